@@ -1,0 +1,1 @@
+"""The targets, and the runtime that they share."""

@@ -1,0 +1,1 @@
+"""The Ryzen AI NPUs: placement, schedules and the simulator."""

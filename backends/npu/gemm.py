@@ -1,0 +1,87 @@
+"""The NPU's schedule for the three-loop matmul, after Taka et al., arXiv 2512.13282.
+
+    for i.0, j.0                    the array's block of C
+      for i.1, j.1 across cores     a core's tile of C, which stays in L1 until K is done
+        for k.0                     k_mt of A and of B come to L2
+          for k.1                   a tile of each comes to L1, laid out for the instruction
+            for i.2, j.2, k.2       instructions, which are the loops i.3, k.3, j.3
+
+Nothing here says how data is broadcast or joined, or what the DMAs do: `tile-to-aie` derives that.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...dialects.tile import dsl
+from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
+from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
+from ...passes.loop.tensorize import Instruction
+from ...support.devices.npu import MatrixInstruction, Npu
+from ...support.elements import TensorSpec
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
+from ...support.locations import blaming
+from ...support.programs import DEVICE, target_npu
+from .tiling import instruction_for, tiling_of
+
+
+def meaning_of(mac: MatrixInstruction) -> Instruction:
+    r, s, t = mac.shape
+
+    def body(a: dsl.Buffer, b: dsl.Buffer, c: dsl.Buffer) -> None:
+        for i, k, j in dsl.grid("ikj", mac.shape):
+            c.update((i, j), "add", a[i, k].to(mac.accumulator) * b[k, j].to(mac.accumulator))
+
+    a, b = TensorSpec((r, s), mac.input), TensorSpec((s, t), mac.input)
+    arguments = [("a", a), ("b", b), ("c", TensorSpec((r, t), mac.accumulator))]
+    return Instruction(mac.name, dsl.trace("meaning", body, arguments))
+
+
+def schedule_gemm(function: func.FuncOp, nest: MatmulNest, npu: Npu) -> Kernel:
+    (a,), (b,), c = nest.a, nest.b, len(function.args) - 1
+    mac = instruction_for(npu, spec_of(function.args[a]).element)
+    tiling, (r, s, t) = tiling_of(function, mac), mac.shape
+    along_m, along_n = tiling.cores(npu)
+    column, row = ("i.1", "j.1") if tiling.swapped else ("j.1", "i.1")
+    c_tile = ["i.2", "j.2", "i.3", "j.3"]
+    return (
+        Kernel(function)
+        .accumulate_in_place(nest.accumulator.result.name_hint or "")
+        .tile({"i": (along_m, tiling.m // r, r), "j": (along_n, tiling.n // t, t)})
+        .tile({"k": (tiling.k_mt // tiling.k, tiling.k // s, s)})
+        .reorder("i.0", "j.0", column, row, "k.0", "k.1", "i.2", "j.2", "k.2", "i.3", "k.3", "j.3")
+        .bind(column, "columns")
+        .bind(row, "rows")
+        .vectorize("j.3")
+        .unroll("i.3")
+        .unroll("k.3")
+        .unroll("k.2")
+        .tensorize("i.3", meaning_of(mac))
+        .stage(a, at="k.1", level="l1", copies=2, layout=["i.2", "k.2", "i.3", "k.3"])
+        .stage(b, at="k.1", level="l1", copies=2, layout=["k.2", "j.2", "k.3", "j.3"])
+        .stage(c, at=row, level="l1", copies=tiling.c_buffers, layout=c_tile)
+        .stage(a, at="k.0", level="l2", copies=2, layout=["k.1", "i.2", "i.3", "k.2", "k.3"])
+        .stage(b, at="k.0", level="l2", copies=2, layout=["k.1", "k.2", "k.3", "j.2", "j.3"])
+        .stage(c, at=column, level="l2", copies=tiling.c_buffers, layout=[row, *c_tile])
+    )
+
+
+@dataclass(frozen=True)
+class NpuSchedule(ModulePass):
+    """Schedule each matmul kernel that is placed on the NPU, by its `npu.tiling`."""
+
+    name = "npu-schedule"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in unscheduled_kernels(op):
+            if DEVICE not in function.attributes:
+                continue
+            with blaming(function):
+                nest = matmul_nest(function)
+                if nest is None or not len(nest.a) == len(nest.b) == 1:
+                    raise TegulaError("the NPU has a schedule only for a matmul that is not empty")
+                install(schedule_gemm(function, nest, target_npu(op)), function, tier=3)

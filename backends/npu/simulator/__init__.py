@@ -1,0 +1,9 @@
+"""A cycle-approximate simulator of the array. It sees nothing but a design's IR.
+
+Bytes move through the BDs' address patterns, streams and locks, so a wrong stride gives wrong
+numbers and a missing release hangs. Time comes from the same events.
+"""
+
+from .machine import Dispatch, Simulator
+
+__all__ = ["Dispatch", "Simulator"]

@@ -1,0 +1,1 @@
+"""Runs `ccuo`, `task` and `tile` IR with NumPy."""

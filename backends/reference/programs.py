@@ -1,0 +1,42 @@
+"""Graphs run by their contracts' references, and kernels by the `tile` interpreter."""
+
+import functools
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.dialects import func
+
+from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.evaluate import evaluate
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.tile.interpreter import interpret
+from ...support.elements import Array
+from ...support.locations import place_of
+from ...support.rewriting import ops_in
+from ..runtime.host import PythonExecutor
+from ..runtime.report import Launch, Timing
+
+
+class GraphProgram:
+    """A whole graph as one launch of tier 1."""
+
+    arena_bytes = 0
+
+    def __init__(self, graph: func.FuncOp) -> None:
+        self._graph = graph
+        operators = tuple(op.CONTRACT.name for op in ops_in(graph, OperatorOp))
+        self.launches = [Launch(graph.sym_name.data, operators, "reference", 1, place_of(graph))]
+        self.weight_bytes = sum(op.array.nbytes for op in ops_in(graph, ConstantOp))
+
+    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
+        start = time.perf_counter()
+        # A reference may return a view of an input or a weight, and the caller owns its outputs.
+        outputs = [
+            np.array(output, order="C") for output in evaluate(self._graph.body.block, inputs)
+        ]
+        return outputs, [Timing(self.launches[0], time.perf_counter() - start)]
+
+
+def interpreting(kernels: Sequence[func.FuncOp]) -> PythonExecutor:
+    return PythonExecutor([functools.partial(interpret, kernel) for kernel in kernels])

@@ -1,0 +1,1 @@
+"""Runs compiled programs from plain tables. Nothing here imports xDSL."""

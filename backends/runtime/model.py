@@ -1,0 +1,135 @@
+"""The compiled model that users hold."""
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ...support.elements import Array
+from ...support.errors import TegulaError, unknown
+from ...support.signature import Port, bind, dimension_names
+from .report import Launch, Profile, Report, Timing
+
+MAX_ON_DEMAND = 16  # Programs kept for shapes that were first seen in a call.
+
+_log = logging.getLogger("tegula")
+
+
+class Runnable(Protocol):
+    @property
+    def launches(self) -> Sequence[Launch]: ...
+
+    @property
+    def arena_bytes(self) -> int: ...
+
+    @property
+    def weight_bytes(self) -> int: ...
+
+    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]: ...
+
+
+@dataclass(frozen=True)
+class Program:
+    """A model compiled for one set of input shapes."""
+
+    runnable: Runnable
+    outputs: Sequence[Port]
+    report: Report
+
+
+class Model:
+    """A compiled model. Any number of threads may call it at once.
+
+    It has a program for each combination of the sizes that it was compiled for. Dimensions that
+    were given no size are specialised at the first call that has a new one.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        buckets: Sequence[Mapping[str, int]],
+        specialize: Callable[[Mapping[str, int]], Program],
+    ) -> None:
+        self._declared, self._buckets, self._specialize = inputs, buckets, specialize
+        self._names = dimension_names(inputs)
+        complete = [dims for dims in buckets if len(dims) == len(self._names)]
+        self._ahead = {self._key(dims): specialize(dims) for dims in complete}
+        self._on_demand = OrderedDict[tuple[int, ...], Program]()
+        self._lock = threading.Lock()
+        fixed = {k: v for k, v in buckets[0].items() if all(b.get(k) == v for b in buckets)}
+        self._inputs = [port.given(fixed) for port in inputs]
+        is_static = len(fixed) == len(self._names)
+        self._outputs = self._latest().outputs if is_static else [p.given(fixed) for p in outputs]
+
+    @property
+    def inputs(self) -> list[Port]:
+        """Each has a `name`, a `dtype` and a `shape`, in which a dimension that varies is a name."""
+        return list(self._inputs)
+
+    @property
+    def outputs(self) -> list[Port]:
+        return list(self._outputs)
+
+    @property
+    def report(self) -> Report:
+        """The facts of the latest compile."""
+        return self._latest().report
+
+    def run(
+        self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        """All outputs in the graph's order, or those named. No later call overwrites them."""
+        names = [port.name for port in self._outputs]
+        wanted = names if outputs is None else [outputs] if isinstance(outputs, str) else outputs
+        for name in wanted:
+            if name not in names:
+                raise unknown("output", name, names)
+        results = self.profile(inputs).outputs
+        return {name: results[name] for name in wanted}
+
+    def profile(self, inputs: Mapping[str, Any]) -> Profile:
+        """Run once, and return the outputs with the time of each launch."""
+        arrays, dims = bind(self._declared, inputs)
+        results, timings = self._program_for(dims).runnable.run(arrays)
+        names = (port.name for port in self._outputs)
+        return Profile(dict(zip(names, results, strict=True)), timings)
+
+    def _key(self, dims: Mapping[str, int]) -> tuple[int, ...]:
+        return tuple(dims[name] for name in self._names)
+
+    def _latest(self) -> Program:
+        with self._lock:
+            programs = [*self._ahead.values(), *self._on_demand.values()]
+        if not programs:
+            raise TegulaError("nothing is compiled yet: pass dims= to compile, or run the model")
+        return programs[-1]
+
+    def _program_for(self, dims: dict[str, int]) -> Program:
+        key = self._key(dims)
+        if key in self._ahead:
+            return self._ahead[key]
+        if not any(bucket.items() <= dims.items() for bucket in self._buckets):
+            raise self._no_bucket(dims)
+        with self._lock:
+            if key not in self._on_demand:
+                _log.info("compiling for %s", _listed(dims))
+                self._on_demand[key] = self._specialize(dims)
+                if len(self._on_demand) > MAX_ON_DEMAND:
+                    self._on_demand.popitem(last=False)
+            self._on_demand.move_to_end(key)
+            return self._on_demand[key]
+
+    def _no_bucket(self, dims: dict[str, int]) -> TegulaError:
+        off = {name for bucket in self._buckets for name in bucket if bucket[name] != dims[name]}
+        port = next(port for port in self._declared if off.intersection(port.shape))
+        given = f"input {port.name!r} has shape {list(port.given(dims).shape)}"
+        compiled = " or ".join(dict.fromkeys(map(_listed, self._buckets)))
+        message = f"{given}, but the model was compiled for {compiled}"
+        return TegulaError(message, notes=[f"expected {port}"])
+
+
+def _listed(dims: Mapping[str, int]) -> str:
+    return ", ".join(f"{name}={size}" for name, size in dims.items())

@@ -1,0 +1,109 @@
+"""A `task` program as tables, and running it."""
+
+import queue
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Literal, Protocol
+
+import numpy as np
+
+from ...support.elements import Array, TensorSpec, aligned_bytes, from_bytes, raw_bytes
+from .report import Launch, Timing
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A buffer. `where` is its offset in the arena, or its number among those of its kind.
+
+    A `fresh` buffer is allocated for each run; the outputs are among those.
+    """
+
+    spec: TensorSpec
+    kind: Literal["input", "constant", "arena", "fresh"]
+    where: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """`kernel` is the executor's own number for what to run, and `slots` its arguments."""
+
+    executor: "Executor"
+    kernel: int
+    slots: tuple[int, ...]
+    launch: Launch
+
+
+@dataclass
+class Frame:
+    """The buffers of one run, by slot."""
+
+    arrays: dict[int, Array] = field(default_factory=dict[int, Array])
+    addresses: dict[int, int] = field(default_factory=dict[int, int])
+
+    def place(self, number: int, slot: Slot, memory: Array) -> None:
+        self.arrays[number] = from_bytes(memory, slot.spec)
+        self.addresses[number] = memory.ctypes.data
+
+
+class Executor(Protocol):
+    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+        """Run consecutive steps. Several threads may call this at once, with different frames."""
+        ...
+
+
+@dataclass
+class Plan:
+    slots: Sequence[Slot]
+    constants: Sequence[Array]
+    steps: Sequence[Step]
+    outputs: Sequence[int]
+
+    def __post_init__(self) -> None:
+        self._idle = queue.SimpleQueue[Frame]()  # So each concurrent run has an arena of its own.
+        self._stages = [list(run) for _, run in groupby(self.steps, lambda step: step.executor)]
+        self._per_run = [(n, s) for n, s in enumerate(self.slots) if s.kind in ("input", "fresh")]
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [step.launch for step in self.steps]
+
+    @property
+    def arena_bytes(self) -> int:
+        ends = (slot.where + slot.spec.nbytes for slot in self.slots if slot.kind == "arena")
+        return max(ends, default=0)
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(constant.nbytes for constant in self.constants)
+
+    def _new_frame(self) -> Frame:
+        frame, arena = Frame(), aligned_bytes(self.arena_bytes)
+        constants = [raw_bytes(np.require(array, requirements="A")) for array in self.constants]
+        for number, slot in enumerate(self.slots):
+            if slot.kind == "arena":
+                frame.place(number, slot, arena[slot.where :])
+            elif slot.kind == "constant":
+                frame.place(number, slot, constants[slot.where])
+        return frame
+
+    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
+        try:
+            frame = self._idle.get_nowait()
+        except queue.Empty:
+            frame = self._new_frame()
+        fresh: dict[int, Array] = {}
+        try:
+            for number, slot in self._per_run:
+                if slot.kind == "fresh" and slot.where not in fresh:
+                    fresh[slot.where] = aligned_bytes(slot.spec.nbytes)
+                memory = (
+                    fresh[slot.where] if slot.kind == "fresh" else raw_bytes(inputs[slot.where])
+                )
+                frame.place(number, slot, memory)
+            timings = [t for steps in self._stages for t in steps[0].executor.run(steps, frame)]
+            return [frame.arrays[number] for number in self.outputs], timings
+        finally:
+            for number, _ in self._per_run:
+                frame.arrays.pop(number, None)
+            self._idle.put(frame)

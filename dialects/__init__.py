@@ -1,0 +1,1 @@
+"""The dialects, from the graph of operators down to the NPU's array."""

@@ -1,0 +1,265 @@
+"""Object FIFOs: queues of buffers between tiles, before they are buffers, locks, flows and BDs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    I32,
+    ArrayAttr,
+    FlatSymbolRefAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    SymbolRefAttr,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasAncestor, HasParent, SymbolOpInterface
+from xdsl.utils.hints import isa
+
+from ...support.devices.npu import Position
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
+from .array import CoreOp, DeviceOp, int32, position_of
+from .attributes import DimsAttr, FifoPort, FifoPortAttr, FifoType, SubviewType
+from .patterns import Pattern
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A FIFO's producer or one of its consumers. No pattern means the objects' own order."""
+
+    tile: SSAValue
+    depth: int
+    pattern: Pattern = ()
+
+    @property
+    def position(self) -> Position:
+        return position_of(self.tile)
+
+
+@irdl_op_definition
+class FifoOp(IRDLOperation):
+    """`aie.objectfifo @f(%producer, {%consumer, ...}, DEPTH) : !aie.objectfifo<TYPE>`
+
+    The producer may have `dimensionsToStream`, and each consumer `dimensionsFromStream`. The depth
+    is one number, or one for each tile.
+    """
+
+    name = "aie.objectfifo"
+    sym_name = prop_def(StringAttr)
+    tiles = var_operand_def(IndexType)
+    depths = prop_def(ArrayAttr[IntegerAttr])
+    dimensions = prop_def(ArrayAttr[DimsAttr])
+    type = prop_def(FifoType)
+    traits = traits_def(HasParent(DeviceOp), SymbolOpInterface())
+
+    def __init__(self, name: str, endpoints: Sequence[Endpoint], object: MemRefType) -> None:
+        properties = {
+            "sym_name": StringAttr(name),
+            "depths": ArrayAttr([int32(end.depth) for end in endpoints]),
+            "dimensions": ArrayAttr([DimsAttr(end.pattern) for end in endpoints]),
+            "type": FifoType(object),
+        }
+        super().__init__(operands=[[end.tile for end in endpoints]], properties=properties)
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        """The producer, then the consumers."""
+        ends = zip(self.tiles, self.depths, self.dimensions, strict=True)
+        return [Endpoint(tile, depth.value.data, dims.pattern) for tile, depth, dims in ends]
+
+    def end_at(self, tile: Position, port: FifoPort) -> int:
+        """The position among the endpoints of the one that `tile` uses through `port`."""
+        for number, end in enumerate(self.tiles):
+            if position_of(end) == tile and (number == 0) == (port == FifoPort.PRODUCE):
+                return number
+        role = "the producer" if port == FifoPort.PRODUCE else "a consumer"
+        raise TegulaError(f"is on {tile}, which is not {role} of @{self.sym_name.data}")
+
+    def verify_(self) -> None:
+        if not 2 <= len(self.tiles) == len(self.depths) == len(self.dimensions):
+            raise TegulaError("needs a producer and at least one consumer, each with a depth")
+        spec_of(self.type.object)
+        for end in self.endpoints:
+            if end.depth < 1 and end.position.kind != "shim":
+                raise TegulaError(f"has a depth of {end.depth} on {end.position}")
+
+    def print(self, printer: Printer) -> None:
+        def print_end(end: Endpoint, keyword: str) -> None:
+            printer.print_ssa_value(end.tile)
+            if end.pattern:
+                printer.print_string(f" {keyword} ")
+                DimsAttr(end.pattern).print_parameter(printer)
+
+        producer, *consumers = self.endpoints
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name)
+        with printer.in_parens():
+            print_end(producer, "dimensionsToStream")
+            printer.print_string(", ")
+            with printer.in_braces():
+                printer.print_list(consumers, lambda end: print_end(end, "dimensionsFromStream"))
+            printer.print_string(", ")
+            same = len(set(self.depths)) == 1
+            printer.print_attribute(self.depths.data[0] if same else self.depths)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : {self.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_end(keyword: str) -> tuple[SSAValue, Pattern]:
+            tile = parser.parse_operand(IndexType())
+            has_pattern = parser.parse_optional_keyword(keyword)
+            return tile, DimsAttr.parse_bare(parser).pattern if has_pattern else ()
+
+        name = parser.parse_symbol_name()
+        with parser.in_parens():
+            ends = [parse_end("dimensionsToStream")]
+            parser.parse_punctuation(",")
+            ends += parser.parse_comma_separated_list(
+                parser.Delimiter.BRACES, lambda: parse_end("dimensionsFromStream")
+            )
+            parser.parse_punctuation(",")
+            given = parser.parse_attribute()
+            depths = ArrayAttr([given] * len(ends)) if isa(given, IntegerAttr) else given
+            if not isa(depths, ArrayAttr[IntegerAttr]) or len(depths) != len(ends):
+                raise TegulaError(f"expected one depth, or {len(ends)}, but got {given}")
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        if not isinstance(type := parser.parse_type(), FifoType):
+            raise TegulaError(f"expected an !aie.objectfifo, but got {type}")
+        pairs = zip(ends, depths, strict=True)
+        op = cls(name.data, [Endpoint(t, d.value.data, p) for (t, p), d in pairs], type.object)
+        op.attributes.update(attributes)
+        return op
+
+
+@irdl_op_definition
+class LinkOp(IRDLOperation):
+    """`aie.objectfifo.link [@in, ...] -> [@out, ...]([JOIN OFFSETS] [SPLIT OFFSETS])`
+
+    The FIFOs meet on one tile and share its buffers. Several inputs are joined into each object of
+    the output, or one input's objects are split over several outputs.
+    """
+
+    name = "aie.objectfifo.link"
+    inputs = prop_def(ArrayAttr[FlatSymbolRefAttr])
+    outputs = prop_def(ArrayAttr[FlatSymbolRefAttr])
+    join_offsets = prop_def(ArrayAttr[IntegerAttr])
+    split_offsets = prop_def(ArrayAttr[IntegerAttr])
+    traits = traits_def(HasParent(DeviceOp))
+
+    def __init__(self, inputs: Sequence[str], outputs: Sequence[str], offsets: Sequence[int]):
+        listed = ArrayAttr([IntegerAttr(offset, i64) for offset in offsets])
+        super().__init__(
+            properties={
+                "inputs": ArrayAttr([SymbolRefAttr(name) for name in inputs]),
+                "outputs": ArrayAttr([SymbolRefAttr(name) for name in outputs]),
+                "join_offsets": listed if len(inputs) > 1 else ArrayAttr(()),
+                "split_offsets": listed if len(outputs) > 1 else ArrayAttr(()),
+            }
+        )
+
+    @property
+    def offsets(self) -> list[int]:
+        """Where each part starts in the shared objects."""
+        return [offset.value.data for offset in (*self.join_offsets, *self.split_offsets)] or [0]
+
+    def verify_(self) -> None:
+        fewer, more = sorted((len(self.inputs), len(self.outputs)))
+        if fewer != 1:
+            raise TegulaError("needs exactly one FIFO on one side, and at least one on the other")
+        if len(self.offsets) != more:
+            raise TegulaError(f"needs {more} offsets, one for each part")
+
+    def print(self, printer: Printer) -> None:
+        join, split = ([o.value.data for o in s] for s in (self.join_offsets, self.split_offsets))
+        printer.print_string(f" {self.inputs} -> {self.outputs}({join} {split})")
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        square = parser.Delimiter.SQUARE
+        inputs = parser.parse_comma_separated_list(square, parser.parse_symbol_name)
+        parser.parse_punctuation("->")
+        outputs = parser.parse_comma_separated_list(square, parser.parse_symbol_name)
+        with parser.in_parens():
+            offsets = parser.parse_comma_separated_list(square, parser.parse_integer)
+            offsets += parser.parse_comma_separated_list(square, parser.parse_integer)
+        op = cls([name.data for name in inputs], [name.data for name in outputs], offsets)
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+
+class FifoUse(IRDLOperation):
+    fifo = prop_def(FlatSymbolRefAttr)
+    port = prop_def(FifoPortAttr)
+    size = prop_def(IntegerAttr[I32])
+    traits = traits_def(HasAncestor(CoreOp))
+
+    def __init__(self, fifo: str, port: FifoPort, count: int, results: Sequence[Attribute] = ()):
+        properties = {"fifo": SymbolRefAttr(fifo), "port": FifoPortAttr(port), "size": int32(count)}
+        super().__init__(properties=properties, result_types=results)
+
+    @property
+    def count(self) -> int:
+        return self.size.value.data
+
+    def verify_(self) -> None:
+        if self.count < 1:
+            raise TegulaError(f"needs a positive number of objects, but has {self.count}")
+
+
+@irdl_op_definition
+class AcquireOp(FifoUse):
+    """Waits until the core holds `size` objects in all, counting those that it holds already."""
+
+    name = "aie.objectfifo.acquire"
+    subview = result_def(SubviewType)
+    assembly_format = "$fifo `(` $port `,` $size `)` attr-dict `:` type($subview)"
+
+
+@irdl_op_definition
+class ReleaseOp(FifoUse):
+    """Gives up the oldest `size` objects that the core holds."""
+
+    name = "aie.objectfifo.release"
+    assembly_format = "$fifo `(` $port `,` $size `)` attr-dict"
+
+
+@irdl_op_definition
+class SubviewAccessOp(IRDLOperation):
+    """One of the objects that an acquire holds, oldest first."""
+
+    name = "aie.objectfifo.subview.access"
+    subview = operand_def(SubviewType)
+    index = prop_def(IntegerAttr[I32])
+    result = result_def(MemRefType)
+    assembly_format = "$subview `[` $index `]` attr-dict `:` type($subview) `->` type($result)"
+
+    def __init__(self, subview: SSAValue, index: int, type: Attribute) -> None:
+        properties = {"index": int32(index)}
+        super().__init__(operands=[subview], properties=properties, result_types=[type])
+
+    def verify_(self) -> None:
+        acquire, index = self.subview.owner, self.index.value.data
+        if not isinstance(acquire, AcquireOp):
+            raise TegulaError("needs the result of an 'aie.objectfifo.acquire'")
+        if not 0 <= index < acquire.count:
+            raise TegulaError(f"takes object {index}, but only {acquire.count} were acquired")
+        if self.result.type != acquire.subview.type.object:
+            raise TegulaError(f"gives {self.result.type}, not {acquire.subview.type.object}")

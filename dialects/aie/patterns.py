@@ -1,0 +1,108 @@
+"""DMA address patterns, as plain maths.
+
+A pattern is a list of dimensions, outermost first. The IR counts elements and the hardware words.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ...support.devices.npu import WORD_BYTES, TileLimits
+from ...support.elements import Array
+from ...support.errors import TegulaError
+
+
+class Dim(NamedTuple):
+    size: int
+    stride: int
+
+
+Pattern: TypeAlias = tuple[Dim, ...]
+
+
+def length(pattern: Iterable[Dim]) -> int:
+    return math.prod(dim.size for dim in pattern)
+
+
+def reach(pattern: Iterable[Dim]) -> int:
+    """One past the greatest offset."""
+    return 1 + sum((dim.size - 1) * dim.stride for dim in pattern)
+
+
+def merged(pattern: Iterable[Dim]) -> Pattern:
+    """The same offsets, in the same order, in as few dimensions as possible but at least one."""
+    dims: list[Dim] = []
+    for dim in pattern:
+        if dims and dims[-1].stride == dim.size * dim.stride:
+            dims[-1] = Dim(dims[-1].size * dim.size, dim.stride)
+        elif dim.size != 1:
+            dims.append(dim)
+    return tuple(dims) or (Dim(1, 1),)
+
+
+def is_linear(pattern: Iterable[Dim]) -> bool:
+    return [dim.stride for dim in merged(pattern)] == [1]
+
+
+def offsets(pattern: Iterable[Dim]) -> Array:
+    result = np.zeros(1, np.intp)
+    for dim in pattern:
+        result = np.add.outer(result, np.arange(dim.size) * dim.stride).ravel()
+    return result
+
+
+def words(what: str, elements: int, element_bytes: int) -> int:
+    count, rest = divmod(elements * element_bytes, WORD_BYTES)
+    if rest:
+        amount = f"{elements * element_bytes} bytes"
+        raise TegulaError(f"has {what} of {amount}, but a DMA counts in words of {WORD_BYTES}")
+    return count
+
+
+def in_words(pattern: Sequence[Dim], element_bytes: int) -> Pattern:
+    *outer, inner = pattern
+    if inner.stride != 1 and inner.size != 1:  # Each element is then a run of its own.
+        outer, inner = ([*outer, inner], Dim(1, 1))
+    steps = [Dim(d.size, words("a stride", d.stride * (d.size > 1), element_bytes)) for d in outer]
+    run = Dim(words("a contiguous run", inner.size, element_bytes), 1)
+    return (*steps, run) if len(steps) < len(pattern) or run.size > 1 else tuple(steps)
+
+
+def check(pattern: Sequence[Dim], element_bytes: int, tile: TileLimits) -> None:
+    """Refuse a pattern that one of the tile's BDs cannot hold."""
+    if any(dim.size < 1 or dim.stride < 0 for dim in pattern):
+        raise TegulaError("needs positive sizes and strides")
+    dims = [dim for dim in in_words(pattern, element_bytes) if dim.size > 1]
+    if len(dims) > tile.dimensions:
+        raise TegulaError(
+            f"has {len(dims)} dimensions, but a {tile.title}'s BD has {tile.dimensions}"
+        )
+    for position, (size, stride) in enumerate(dims):
+        if stride == 0:
+            raise TegulaError(
+                "has a stride of 0, which a BD cannot encode; repeat the task instead"
+            )
+        if stride > tile.max_step_words:
+            limit = f"a {tile.title}'s largest is {tile.max_step_words}"
+            raise TegulaError(f"has a step of {stride} words, but {limit}")
+        if position and size > tile.max_wrap:  # The outermost dimension never wraps.
+            limit = f"a {tile.title}'s largest wrap is {tile.max_wrap}"
+            raise TegulaError(f"has an inner dimension of {size} steps, but {limit}")
+    if length(dims) > tile.max_length_words:
+        limit = f"a {tile.title}'s BD moves at most {tile.max_length_words}"
+        raise TegulaError(f"moves {length(dims)} words, but {limit}")
+
+
+def fitted(pattern: Iterable[Dim], element_bytes: int, tile: TileLimits) -> Pattern:
+    """The same offsets in a form that passes `check`, by merging and then splitting dimensions."""
+    first, *inner = merged(pattern)
+    dims = [first]
+    for size, stride in inner:
+        per_word = max(WORD_BYTES // element_bytes, 1) if stride == 1 else 1
+        most = tile.max_wrap * WORD_BYTES // element_bytes if stride == 1 else tile.max_wrap
+        part = next((n for n in range(most, 0, -per_word) if size % n == 0), size)
+        dims += [Dim(size // part, part * stride)] * (part < size) + [Dim(part, stride)]
+    check(dims, element_bytes, tile)
+    return tuple(dims)

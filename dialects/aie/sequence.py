@@ -1,0 +1,232 @@
+"""The runtime sequence, which the NPU's command processor runs for each dispatch, and `aiex`."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    I32,
+    I64,
+    BoolAttr,
+    DenseArrayBase,
+    FlatSymbolRefAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    SymbolRefAttr,
+    i64,
+)
+from xdsl.ir import Block, BlockArgument, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    attr_def,
+    irdl_op_definition,
+    operand_def,
+    opt_attr_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasAncestor, HasParent, NoTerminator, OptionalSymbolOpInterface
+from xdsl.utils.hints import isa
+
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
+from .array import DeviceOp, int32, lock_of
+from .patterns import Dim, Pattern
+
+MEMCPY_DIMENSIONS = 4
+
+
+@irdl_op_definition
+class SequenceOp(IRDLOperation):
+    """`aie.runtime_sequence @name(%a: TYPE, ...) { ... }`. Its arguments are buffers in DRAM."""
+
+    name = "aie.runtime_sequence"
+    sym_name = opt_prop_def(StringAttr)
+    body = region_def("single_block")
+    traits = traits_def(HasParent(DeviceOp), OptionalSymbolOpInterface(), NoTerminator())
+
+    def __init__(self, name: StringAttr | None, body: Region) -> None:
+        super().__init__(properties={"sym_name": name}, regions=[body])
+
+    @property
+    def block(self) -> Block:
+        return self.body.block
+
+    def verify_(self) -> None:
+        for argument in self.block.args:
+            spec_of(argument)
+
+    def print(self, printer: Printer) -> None:
+        if self.sym_name:
+            printer.print_string(" ")
+            printer.print_symbol_name(self.sym_name)
+        with printer.in_parens():
+            printer.print_list(self.block.args, printer.print_block_argument)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_argument() -> Parser.Argument:
+            argument = parser.parse_argument()
+            argument.location = parser.parse_optional_location()
+            return argument
+
+        name = parser.parse_optional_symbol_name()
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        op = cls(name, parser.parse_region(arguments))
+        op.attributes.update(attributes.data if attributes else {})
+        return op
+
+
+class Command(IRDLOperation):
+    traits = traits_def(HasAncestor(SequenceOp))
+
+
+@irdl_op_definition
+class MemcpyOp(Command):
+    """`aiex.npu.dma_memcpy_nd(%a[OFFSETS][SIZES][STRIDES]) {id = N, metadata = @channel} : TYPE`
+
+    Writes the ShimTile's BD `id` and queues it. Each list has four entries, in elements, outermost
+    first. The outermost dimension runs the BD again: with a stride of 0 on the same data.
+    A transfer to DRAM issues a token when it is done; one from DRAM only with `issue_token`.
+    """
+
+    name = "aiex.npu.dma_memcpy_nd"
+    buffer = operand_def(MemRefType)
+    dynamic = var_operand_def(i64)
+    static = prop_def(DenseArrayBase[I64])
+    id = attr_def(IntegerAttr)
+    metadata = attr_def(FlatSymbolRefAttr)
+    issue_token = opt_attr_def(BoolAttr)
+
+    def __init__(self, buffer: SSAValue, start: int, pattern: Pattern, channel: str, bd: int):
+        offsets = [0] * (MEMCPY_DIMENSIONS - 1) + [start]
+        entries = [*offsets, *(dim.size for dim in pattern), *(dim.stride for dim in pattern)]
+        super().__init__(
+            operands=[buffer, []],
+            properties={"static": DenseArrayBase.from_list(i64, entries)},
+            attributes={
+                "id": IntegerAttr(bd, i64),
+                "metadata": SymbolRefAttr(channel),
+                "issue_token": BoolAttr.from_bool(True),
+            },
+        )
+
+    def _lists(self) -> list[list[int | SSAValue]]:
+        dynamic = iter(self.dynamic)
+        entries = [next(dynamic) if n == DYNAMIC_INDEX else n for n in self.static.get_values()]
+        return [
+            entries[n : n + MEMCPY_DIMENSIONS] for n in range(0, len(entries), MEMCPY_DIMENSIONS)
+        ]
+
+    @property
+    def access(self) -> tuple[int, Pattern]:
+        """The first element, and the four dimensions."""
+        offsets, sizes, strides = ([_constant(x) for x in part] for part in self._lists())
+        start = sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
+        return start, tuple(map(Dim, sizes, strides))
+
+    def verify_(self) -> None:
+        values = self.static.get_values()
+        if len(values) != 3 * MEMCPY_DIMENSIONS or values.count(DYNAMIC_INDEX) != len(self.dynamic):
+            raise TegulaError(f"needs {MEMCPY_DIMENSIONS} offsets, sizes and strides")
+        if not isinstance(self.buffer, BlockArgument):
+            raise TegulaError("needs an argument of the runtime sequence as its buffer")
+        _ = self.access
+
+    def print(self, printer: Printer) -> None:
+        def print_entry(entry: int | SSAValue) -> object:
+            is_number = isinstance(entry, int)
+            return printer.print_int(entry) if is_number else printer.print_ssa_value(entry)
+
+        with printer.in_parens():
+            printer.print_ssa_value(self.buffer)
+            for entries in self._lists():
+                with printer.in_square_brackets():
+                    printer.print_list(entries, print_entry)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : {self.buffer.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_entry() -> int | SSAValue:
+            return parser.parse_optional_operand(i64) or parser.parse_integer(allow_boolean=False)
+
+        with parser.in_parens():
+            buffer = parser.parse_unresolved_operand()
+            square = parser.Delimiter.SQUARE
+            lists = [parser.parse_comma_separated_list(square, parse_entry) for _ in range(3)]
+        if any(len(entries) != MEMCPY_DIMENSIONS for entries in lists):
+            raise TegulaError(f"expected {MEMCPY_DIMENSIONS} offsets, sizes and strides")
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        entries: Sequence[int | SSAValue] = [entry for part in lists for entry in part]
+        static = [entry if isinstance(entry, int) else DYNAMIC_INDEX for entry in entries]
+        dynamic = [entry for entry in entries if not isinstance(entry, int)]
+        return cls.create(
+            operands=[parser.resolve_operand(buffer, parser.parse_type()), *dynamic],
+            properties={"static": DenseArrayBase.from_list(i64, static)},
+            attributes=attributes,
+        )
+
+
+def _constant(entry: int | SSAValue) -> int:
+    if isinstance(entry, int):
+        return entry
+    if not isinstance(entry.owner, arith.ConstantOp) or not isa(entry.owner.value, IntegerAttr):
+        raise TegulaError("needs constants for its offsets, sizes and strides")
+    return entry.owner.value.value.data
+
+
+@irdl_op_definition
+class WaitOp(Command):
+    """Waits for one completion token of a channel, whichever task issued it."""
+
+    name = "aiex.npu.dma_wait"
+    symbol = attr_def(FlatSymbolRefAttr)
+    assembly_format = "attr-dict"
+
+    def __init__(self, channel: str) -> None:
+        super().__init__(attributes={"symbol": SymbolRefAttr(channel)})
+
+
+@irdl_op_definition
+class RtpWriteOp(Command):
+    """Writes a run-time parameter: one 32-bit word of a buffer in the array."""
+
+    name = "aiex.npu.rtp_write"
+    buffer = prop_def(FlatSymbolRefAttr)
+    index = prop_def(IntegerAttr[I32])
+    value = prop_def(IntegerAttr[I32])
+    assembly_format = "`(` $buffer `,` $index `,` $value `)` attr-dict"
+
+    def __init__(self, buffer: str, index: int, value: int) -> None:
+        symbol = SymbolRefAttr(buffer)
+        super().__init__(
+            properties={"buffer": symbol, "index": int32(index), "value": int32(value)}
+        )
+
+
+@irdl_op_definition
+class SetLockOp(Command):
+    name = "aiex.set_lock"
+    lock = operand_def(IndexType)
+    value = prop_def(IntegerAttr[I32])
+    assembly_format = "`(` $lock `,` $value `)` attr-dict"
+
+    def __init__(self, lock: SSAValue, value: int) -> None:
+        super().__init__(operands=[lock], properties={"value": int32(value)})
+
+    def verify_(self) -> None:
+        lock_of(self.lock)

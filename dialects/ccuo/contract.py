@@ -1,0 +1,244 @@
+"""The contract: the one definition of an operator.
+
+A contract is a frozen dataclass whose docstring is the operator's meaning and whose fields are its
+attributes. Fields called `shape` and `element` are kept in the result's type. The op class, its
+syntax and verifier, constant folding, kernels and tests are all derived from it.
+"""
+
+from __future__ import annotations
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias
+
+import numpy as np
+
+from ...support.elements import ELEMENTS, Array, Element, Shape, TensorSpec, convert
+from ...support.errors import TegulaError
+from .tolerance import EXACT, ROUNDED, Tolerance, working_type, worst_mismatch
+
+if TYPE_CHECKING:
+    from ..tile.dsl import Index, Scalar, Subscript
+    from .graph import Tensor
+
+Specs: TypeAlias = Sequence[TensorSpec]
+Arrays: TypeAlias = Sequence[Array]
+
+
+class Fusion(enum.Enum):
+    """How an operator may share a kernel with others."""
+
+    POINTWISE = "joins any kernel, in its loads or in its final store"
+    RELAYOUT = "a one-to-one view: joins any kernel, in its loads or in its final store"
+    VIEW = "joins any kernel, in its loads"
+    ANCHOR = "brings the loops; takes views and pointwise operators into its loads"
+    CONTRACTION = "brings the loops; reads elements many times, so takes only views into its loads"
+    COMPOSITE = "is decomposed first"
+
+
+class Layout(enum.Enum):
+    """What an operator asks of the way its tensors are stored."""
+
+    ANY = "any layout, if all operands and results share it"
+    AXES = "the axes that it names, in their logical order"
+
+
+class Source(Protocol):
+    """An operand as a kernel sees it: a buffer, or other operators inlined."""
+
+    @property
+    def spec(self) -> TensorSpec: ...
+
+    def __getitem__(self, subscript: Subscript, /) -> Scalar: ...
+
+
+class Sink(Protocol):
+    """A result as a kernel sees it. Each element is assigned once, with its final value."""
+
+    @property
+    def spec(self) -> TensorSpec: ...
+
+    def __setitem__(self, subscript: Subscript, value: Scalar, /) -> None: ...
+
+
+Sample: TypeAlias = tuple["Contract", Arrays]
+
+
+@dataclass(frozen=True)
+class Contract(ABC):
+    name: ClassVar[str]
+    operands: ClassVar[tuple[str, ...]] = ("x",)
+    """The operands' names. A last one that starts with `*` stands for one or more."""
+    elements: ClassVar[tuple[Element, ...]] = tuple(ELEMENTS.values())
+    """The types that the last operand, or whichever `typed_operand` names, may have."""
+    typed_operand: ClassVar[int] = -1
+    fusion: ClassVar[Fusion]
+    layout: ClassVar[Layout] = Layout.AXES
+    tolerance: ClassVar[Tolerance] = EXACT
+    """If it is not exact, the reference is given its floats as float64."""
+    floors: ClassVar[Mapping[Element, float]] = {}
+    """The share of a device's peak that a back end is expected to reach, by operand type."""
+
+    @abstractmethod
+    def infer(self, operands: Specs) -> TensorSpec | tuple[TensorSpec, ...]:
+        """The results' types. Refuses operands and attributes that break the operator's rules."""
+
+    @abstractmethod
+    def reference(self, operands: Arrays) -> Array | tuple[Array, ...]: ...
+
+    @classmethod
+    @abstractmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        """Instances with operands, which between them cover the operator's cases."""
+
+    def operations(self, operands: Specs) -> int:
+        """Arithmetic operations; a multiply-add counts as two."""
+        return sum(result.count for result in self.results(operands))
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        return self.tolerance.bound(expected)
+
+    def results(self, operands: Specs) -> tuple[TensorSpec, ...]:
+        """`infer`, after the checks that all operators share."""
+        least, variadic = len(self.operands), self.operands[-1].startswith("*")
+        if len(operands) < least or (len(operands) > least and not variadic):
+            count = f"{'at least ' * variadic}{least} operand{'s' * (least != 1)}"
+            raise TegulaError(f"takes {count}, but has {len(operands)}")
+        if (element := operands[self.typed_operand].element) not in self.elements:
+            raise TegulaError(f"takes {', '.join(map(str, self.elements))}, but not {element}")
+        inferred = self.infer(operands)
+        return inferred if isinstance(inferred, tuple) else (inferred,)
+
+    def evaluate(self, operands: Arrays) -> list[Array]:
+        """The reference's results, rounded once to their types."""
+        specs = [TensorSpec.of(operand) for operand in operands]
+        results = self.results(specs)
+        with np.errstate(all="ignore"):
+            if self.tolerance != EXACT:
+                pairs = zip(operands, specs, strict=True)
+                operands = [x.astype(np.float64) if s.element.is_float else x for x, s in pairs]
+            computed = self.reference(operands)
+        arrays = computed if isinstance(computed, tuple) else (computed,)
+        return [convert(np.asarray(a), r.element) for a, r in zip(arrays, results, strict=True)]
+
+    def violation(self, operands: Arrays, results: Arrays) -> str | None:
+        """How `results` break this contract, if they do."""
+        for actual, expected in zip(results, self.evaluate(operands), strict=True):
+            if (got := TensorSpec.of(actual)) != (want := TensorSpec.of(expected)):
+                return f"a result is {got} where {want} is expected"
+            if mismatch := worst_mismatch(actual, expected, self.error_bound(operands, expected)):
+                return str(mismatch)
+        return None
+
+
+class Inlinable(Contract):
+    """An operator whose kernel is a function from an index to that element's value."""
+
+    @abstractmethod
+    def element_at(self, operands: Sequence[Source], index: Index) -> Scalar: ...
+
+    def result_index(self, operand: TensorSpec, index: Index) -> Index:
+        """Where the operand's element at `index` ends up. Only one-to-one operators are asked."""
+        return index
+
+
+class Elementwise(Contract):
+    """Shares the rules of operators on tensors of one shape. Broadcasting is always explicit."""
+
+    layout = Layout.ANY
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        require_same("type", operands)
+        return operands[0]
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for shape in ((), (0, 3), (3, 37)):
+            yield cls(), [draw(shape) for _ in cls.operands]
+        yield cls(), [draw.special((5, 19)) for _ in cls.operands]
+
+
+class Pointwise(Elementwise, Inlinable):
+    fusion = Fusion.POINTWISE
+    tolerance = ROUNDED
+
+    @abstractmethod
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        """The result for one element of each operand."""
+
+    def element_at(self, operands: Sequence[Source], index: Index) -> Scalar:
+        return self.scalar([operand[index] for operand in operands])
+
+
+class View(Inlinable):
+    """An operator that only selects and rearranges elements."""
+
+    fusion = Fusion.VIEW
+
+    def operations(self, operands: Specs) -> int:
+        return 0
+
+
+class Anchor(Contract):
+    """An operator whose kernel is a loop nest. Schedules address its loops by name."""
+
+    fusion = Fusion.ANCHOR
+
+    @abstractmethod
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None: ...
+
+
+class Composite(Contract):
+    """An operator that is made of others."""
+
+    fusion = Fusion.COMPOSITE
+
+    @abstractmethod
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]: ...
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Draws seeded sample operands of one element type."""
+
+    element: Element
+    rng: np.random.Generator
+
+    def __call__(self, shape: Shape) -> Array:
+        if self.element.is_float:
+            return convert(np.asarray(self.rng.normal(0, 2, shape)), self.element)
+        low, high = (int(limit) for limit in self.element.limits)
+        return np.asarray(self.rng.integers(low, high, shape, self.element.dtype, endpoint=True))
+
+    def special(self, shape: Shape) -> Array:
+        """Like a plain draw, with many of the values that kernels get wrong."""
+        edges = [0, 1, *self.element.limits]
+        if self.element.is_float:
+            edges += [-0.0, np.nan, 1e-30, -100, 100]
+        elif self.element.kind == "signed":
+            edges.append(-1)
+        chosen = self.rng.choice(np.array(edges, self.element.dtype), shape)
+        return np.where(self.rng.random(shape) < 0.5, chosen, self(shape))
+
+
+def require_same(what: str, values: Sequence[object]) -> None:
+    if any(value != values[0] for value in values):
+        listed = " and ".join(map(str, values))
+        raise TegulaError(f"needs operands of one {what}, but has {listed}")
+
+
+def require_axis(axis: int, spec: TensorSpec) -> None:
+    if not 0 <= axis < spec.rank:
+        raise TegulaError(f"names axis {axis}, but {spec} has {spec.rank} axes, counted from 0")
+
+
+def require_per_axis(spec: TensorSpec, **lists: Sequence[int]) -> None:
+    for name, values in lists.items():
+        if len(values) != spec.rank:
+            raise TegulaError(f"needs {spec.rank} '{name}' for {spec}, but has {len(values)}")
+
+
+def widened(value: Scalar) -> Scalar:
+    return value.to(working_type(value.element))

@@ -1,0 +1,1 @@
+"""The contracts, by family."""

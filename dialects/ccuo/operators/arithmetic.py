@@ -1,0 +1,221 @@
+"""Pointwise primitives: conversion, arithmetic, comparison and selection."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import BOOL, ELEMENTS, FLOATS, NUMBERS, Array, Element, TensorSpec
+from ....support.errors import TegulaError
+from ...tile.dsl import Scalar
+from ...tile.scalars import RELATIONS, erf, truncating_divide
+from ..contract import Arrays, Draw, Pointwise, Sample, Specs, require_same
+from ..ops import operator
+from ..tolerance import EXACT, Tolerance
+
+
+@operator
+class Cast(Pointwise):
+    """Converts to the result's element type.
+
+    Floats round to nearest even and integers wrap. A float becomes an integer by truncation,
+    saturating, with NaN as 0. Anything but zero is true.
+    """
+
+    name = "cast"
+    tolerance = EXACT
+    element: Element
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        return operands[0].retyped(self.element)
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0]  # Every reference's result is converted to the result's type.
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0].to(self.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for element in ELEMENTS.values():
+            yield cls(element), [draw.special((3, 21))]
+
+
+class Binary(Pointwise):
+    operands = ("a", "b")
+    elements = NUMBERS
+
+
+@operator
+class Add(Binary):
+    """a + b. Integers wrap."""
+
+    name = "add"
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0] + operands[1]
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0] + values[1]
+
+
+@operator
+class Sub(Binary):
+    """a - b. Integers wrap."""
+
+    name = "sub"
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0] - operands[1]
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0] - values[1]
+
+
+@operator
+class Mul(Binary):
+    """a * b. Integers wrap."""
+
+    name = "mul"
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0] * operands[1]
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0] * values[1]
+
+
+@operator
+class Div(Binary):
+    """a / b. Integers truncate towards zero, and an integer divided by zero is 0."""
+
+    name = "div"
+
+    def reference(self, operands: Arrays) -> Array:
+        a, b = operands
+        return a / b if a.dtype.kind == "f" else truncating_divide(a, b)
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0] / values[1]
+
+
+@operator
+class Pow(Binary):
+    """a to the power b, with the special cases of C's `pow`."""
+
+    name = "pow"
+    elements = FLOATS
+    tolerance = Tolerance(relative=4)
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.power(operands[0], operands[1])
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0] ** values[1]
+
+
+@operator
+class Maximum(Binary):
+    """The greater of a and b; NaN if either is NaN."""
+
+    name = "maximum"
+    tolerance = EXACT
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.maximum(operands[0], operands[1])
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0].combine("max", values[1])
+
+
+class Function(Pointwise):
+    """An operator that the `math` dialect has under the same name."""
+
+    elements = FLOATS
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0].math(self.name)
+
+
+@operator
+class Sqrt(Function):
+    """The square root; NaN below zero."""
+
+    name = "sqrt"
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.sqrt(operands[0])
+
+
+@operator
+class Exp(Function):
+    """e to the power x."""
+
+    name = "exp"
+    tolerance = Tolerance(relative=4)
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.exp(operands[0])
+
+
+@operator
+class Erf(Function):
+    """The Gauss error function."""
+
+    name = "erf"
+    tolerance = Tolerance(relative=12)
+
+    def reference(self, operands: Arrays) -> Array:
+        return erf(operands[0])
+
+
+@operator
+class Compare(Pointwise):
+    """Whether `relation` holds: eq, ne, lt, le, gt or ge. With a NaN only ne holds."""
+
+    name = "compare"
+    operands = ("a", "b")
+    tolerance = EXACT
+    relation: str
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        if self.relation not in RELATIONS:
+            raise TegulaError(f"knows {', '.join(RELATIONS)}, but not '{self.relation}'")
+        return super().infer(operands).retyped(BOOL)
+
+    def reference(self, operands: Arrays) -> Array:
+        return RELATIONS[self.relation](*operands)
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0].compare(self.relation, values[1])
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for relation in RELATIONS:
+            yield cls(relation), [draw.special((7, 19)), draw.special((7, 19))]
+
+
+@operator
+class Select(Pointwise):
+    """a where the condition holds, and b elsewhere. The side not taken has no effect."""
+
+    name = "select"
+    operands = ("condition", "a", "b")
+    tolerance = EXACT
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        condition, a, b = operands
+        require_same("type", [a, b])
+        if condition != a.retyped(BOOL):
+            raise TegulaError(f"needs a condition of type {a.retyped(BOOL)}, but has {condition}")
+        return a
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.where(operands[0], operands[1], operands[2])
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return values[0].select(values[1], values[2])
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        shape = (5, 19)
+        yield cls(), [draw.rng.random(shape) < 0.5, draw.special(shape), draw.special(shape)]

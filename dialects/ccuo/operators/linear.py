@@ -1,0 +1,103 @@
+"""Linear algebra."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import I8, I32, NUMBERS, Array, Element, TensorSpec
+from ....support.errors import TegulaError
+from ...tile.dsl import Accumulator, grid, loop, points
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, require_same
+from ..graph import Tensor, common_shape
+from ..ops import operator
+from ..tolerance import ROUNDED, is_biased, working_type
+from .reductions import summation_bound
+
+
+def accumulator_for(element: Element) -> Element:
+    """Floats accumulate in at least f32, and integers in at least i32."""
+    return I32 if element.is_integer and element.bits < 32 else working_type(element)
+
+
+@operator
+class Matmul(Anchor):
+    """The matrix product of [..., M, K] and [..., K, N], with equal leading axes.
+
+    Products are formed and added, in any order, in the result's type: f32 for 16-bit floats, i32
+    for integers of 8 and 16 bits, and otherwise the operands' type. Integers wrap.
+    """
+
+    name = "matmul"
+    operands = ("a", "b")
+    elements = NUMBERS
+    fusion = Fusion.CONTRACTION
+    tolerance = ROUNDED
+    floors = {I8: 0.85}  # noqa: RUF012 (a ClassVar of the base class)
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        a, b = operands
+        require_same("element type", [a.element, b.element])
+        if min(a.rank, b.rank) < 2 or a.shape[:-2] != b.shape[:-2]:
+            raise TegulaError(f"needs matrices with equal leading axes, but has {a} and {b}")
+        if a.shape[-1] != b.shape[-2]:
+            sizes = f"{a} has {a.shape[-1]} columns and {b} has {b.shape[-2]} rows"
+            raise TegulaError(f"needs as many columns in a as rows in b, but {sizes}")
+        return TensorSpec((*a.shape[:-1], b.shape[-1]), accumulator_for(a.element))
+
+    def reference(self, operands: Arrays) -> Array:
+        a, b = operands
+        if a.dtype.kind == "f":
+            return a @ b
+        if a.shape[-1] << 16 * a.dtype.itemsize < 2**53:  # Exact in float64, which BLAS speeds up.
+            return (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64)
+        return a.astype(np.int64) @ b.astype(np.int64)
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * operands[0].count * operands[1].shape[-1]
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        element = Element.of(expected.dtype)
+        if not element.is_float:
+            return np.zeros(expected.shape)
+        with np.errstate(all="ignore"):
+            a, b = (np.abs(operand.astype(np.float64)) for operand in operands)
+            return summation_bound(a @ b, a.shape[-1], element) + self.tolerance.bound(expected)
+
+    def violation(self, operands: Arrays, results: Arrays) -> str | None:
+        if (found := super().violation(operands, results)) or results[0].dtype.kind != "f":
+            return found
+        (expected,) = self.evaluate(operands)
+        biased = is_biased(results[0], expected, self.error_bound(operands, expected))
+        return "the errors lean one way, as biased rounding makes them" if biased else None
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (a, b), (c,) = operands, results
+        element = c.spec.element
+        for batch in points(c.spec.shape[:-2], "b"):
+            for i, j in grid("ij", c.spec.shape[-2:]):
+                total = Accumulator("total", "add", element)
+                for k in loop("k", a.spec.shape[-1]):
+                    total.update(a[*batch, i, k].to(element) * b[*batch, k, j].to(element))
+                c[*batch, i, j] = total.value
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for batch, m, k, n in (((), 13, 70, 37), ((2, 5), 7, 9, 20), ((), 3, 0, 2), ((), 1, 5, 1)):
+            yield cls(), [draw((*batch, m, k)), draw((*batch, k, n))]
+        yield cls(), [draw.special((9, 2)), draw.special((2, 19))]
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b` by NumPy's rules for vectors and leading axes, in the operands' type."""
+    if 0 in (a.spec.rank, b.spec.rank):
+        raise TegulaError(f"a matrix product needs at least vectors, but has {a.spec} and {b.spec}")
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.spec.rank > 1 else ()
+    a = a.reshape((*a.shape[:-2], math.prod(rows), a.shape[-1]))
+    b = b if columns else b.reshape((*b.shape, 1))
+    batch = common_shape([a.shape[:-2], b.shape[:-2]])
+    if math.prod(b.shape[:-2]) == 1:  # All of a's rows meet one matrix, so this is a single GEMM.
+        a, b = a.reshape((math.prod(a.shape[:-1]), a.shape[-1])), b.reshape(b.shape[-2:])
+    else:
+        a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
+    return a.graph.apply(Matmul(), a, b).cast(a.element).reshape(batch + rows + columns)

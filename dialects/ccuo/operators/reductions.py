@@ -1,0 +1,136 @@
+"""Operators that combine the elements along some axes."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import FLOATS, NUMBERS, Array, Element, TensorSpec
+from ....support.errors import TegulaError
+from ...tile.dsl import Accumulator, points
+from ...tile.scalars import COMBINERS, identity
+from ..contract import (
+    Anchor,
+    Arrays,
+    Composite,
+    Contract,
+    Draw,
+    Sample,
+    Sink,
+    Source,
+    Specs,
+    require_axis,
+    widened,
+)
+from ..graph import Tensor
+from ..ops import operator
+from ..tolerance import ROUNDED, roundoff, working_type
+
+
+def summation_bound(magnitudes: Array, terms: int, element: Element) -> Array:
+    """The error of adding `terms` numbers in any order, given the sum of their magnitudes."""
+    finite = np.nan_to_num(magnitudes, posinf=0)
+    return finite * (terms + 1) * roundoff(working_type(element))
+
+
+class Reduction(Contract):
+    tolerance = ROUNDED
+    axes: tuple[int, ...]
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        (x,) = operands
+        for axis in self.axes:
+            require_axis(axis, x)
+        if list(self.axes) != sorted(set(self.axes)):
+            raise TegulaError(f"needs its axes in rising order, but has {list(self.axes)}")
+        return x.reshaped(extent for axis, extent in enumerate(x.shape) if axis not in self.axes)
+
+    def operations(self, operands: Specs) -> int:
+        return operands[0].count
+
+    def terms(self, shape: Sequence[int]) -> int:
+        return math.prod(shape[axis] for axis in self.axes)
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        (x,) = operands
+        with np.errstate(all="ignore"):
+            magnitudes = np.asarray(self.reference([np.abs(x.astype(np.float64))]))
+        spread = summation_bound(np.abs(magnitudes), self.terms(x.shape), Element.of(x.dtype))
+        return self.tolerance.bound(expected) + spread
+
+
+@operator
+class Reduce(Reduction, Anchor):
+    """Combines the elements along `axes` with add, mul, max or min, in any order.
+
+    The axes are dropped. No elements give the combiner's identity, max and min keep NaN, and
+    16-bit floats accumulate in f32.
+    """
+
+    name = "reduce"
+    elements = NUMBERS
+    combiner: str
+    axes: tuple[int, ...]
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        if self.combiner not in COMBINERS:
+            raise TegulaError(f"knows {', '.join(COMBINERS)}, but not '{self.combiner}'")
+        return super().infer(operands)
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        start = identity(self.combiner, Element.of(x.dtype))
+        return COMBINERS[self.combiner].reduce(x, self.axes, x.dtype, initial=start)
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        rounds = self.combiner in ("add", "mul")
+        return super().error_bound(operands, expected) if rounds else np.zeros(expected.shape)
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x,), (result,) = operands, results
+        for kept in points(result.spec.shape):
+            total = Accumulator("total", self.combiner, working_type(x.spec.element))
+            for dropped in points(tuple(x.spec.shape[axis] for axis in self.axes), "k"):
+                index = list(kept)
+                for axis, coordinate in zip(self.axes, dropped, strict=True):
+                    index.insert(axis, coordinate)
+                total.update(widened(x[index]))
+            result[kept] = total.value.to(x.spec.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for combiner in COMBINERS:
+            yield cls(combiner, (1,)), [draw((3, 19))]
+            yield cls(combiner, (0, 2)), [draw((2, 19, 3))]
+            yield cls(combiner, (1,)), [draw((2, 0))]
+        for combiner in ("max", "min"):
+            yield cls(combiner, (1,)), [draw.special((9, 11))]
+
+
+@operator
+class ReduceMean(Reduction, Composite):
+    """The mean along `axes`, which are dropped. The mean of nothing is NaN."""
+
+    name = "reduce_mean"
+    elements = FLOATS
+    axes: tuple[int, ...]
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0].sum(self.axes) / np.float64(self.terms(operands[0].shape))
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x,) = operands
+        total = x.cast(working_type(x.element)).apply(Reduce("add", self.axes))
+        return (total / self.terms(x.shape)).cast(x.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((1,)), [draw((3, 101))]
+        yield cls((0, 1)), [draw.special((2, 2, 19))]
+        yield cls((0,)), [draw((0, 2))]
+
+
+def keeping_axes(reduction: Reduction, x: Tensor) -> Tensor:
+    """Apply `reduction`, leaving its axes in place with an extent of 1."""
+    shape = (1 if axis in reduction.axes else extent for axis, extent in enumerate(x.shape))
+    return x.apply(reduction).reshape(shape)

@@ -1,0 +1,212 @@
+"""The ops of `ccuo`: one class for each contract, made by `@operator`, and the fusion region."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import ClassVar, Self, TypeVar, dataclass_transform
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.utils import AbstractYieldOperation
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    lazy_traits_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, Pure
+
+from ...support import records
+from ...support.elements import TensorSpec
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of, tensor_type
+from .constants import ConstantOp
+from .contract import Contract
+
+ContractT = TypeVar("ContractT", bound=Contract)
+_IN_RESULT_TYPE = ("shape", "element")
+
+
+class OperatorOp(IRDLOperation):
+    """An operator applied to tensors.
+
+        %y = ccuo.softmax %x {axis = 1} : tensor<4x8xf32>
+        %c = ccuo.matmul %a, %b : (tensor<4x8xi8>, tensor<8x2xi8>) -> tensor<4x2xi32>
+
+    Attributes with a dot in their name are annotations; the others are the contract's fields.
+    """
+
+    CONTRACT: ClassVar[type[Contract]]
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    traits = traits_def(Pure())
+
+    @property
+    def contract(self) -> Contract:
+        if not self.results:
+            raise TegulaError("has no result")
+        result = spec_of(self.results[0])
+        own = {name: value for name, value in self.attributes.items() if "." not in name}
+        return records.from_attributes(
+            self.CONTRACT, own, shape=result.shape, element=result.element
+        )
+
+    @property
+    def annotations(self) -> dict[str, Attribute]:
+        return {name: value for name, value in self.attributes.items() if "." in name}
+
+    @property
+    def operand_specs(self) -> list[TensorSpec]:
+        return [spec_of(operand) for operand in self.operands]
+
+    def verify_(self) -> None:
+        inferred = self.contract.results(self.operand_specs)
+        declared = tuple(spec_of(result) for result in self.results)
+        if inferred != declared:
+            gives, says = (", ".join(map(str, specs)) for specs in (inferred, declared))
+            raise TegulaError(f"gives {gives} for these operands, but its type says {says}")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands, printer.print_ssa_value)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        if len(self.results) == 1 and set(self.operand_types) == set(self.result_types):
+            printer.print_attribute(self.results[0].type)
+        else:
+            printer.print_function_type(self.operand_types, self.result_types)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        operands = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, parser.parse_unresolved_operand
+        )
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":", " and the operator's type")
+        if signature := parser.parse_optional_function_type():
+            inputs, outputs = signature.inputs.data, signature.outputs.data
+        else:
+            outputs = (parser.parse_type(),)
+            inputs = outputs * len(operands)
+        values = parser.resolve_operands(operands, inputs, start)
+        return cls.create(operands=values, result_types=outputs, attributes=attributes)
+
+
+_OPS: dict[str, type[OperatorOp]] = {}
+OPERATORS: Mapping[str, type[OperatorOp]] = MappingProxyType(_OPS)
+
+
+@dataclass_transform(frozen_default=True)
+def operator(contract: type[ContractT]) -> type[ContractT]:
+    """Make `contract` a dataclass, and define the op `ccuo.NAME` for it."""
+    contract = dataclass(frozen=True)(contract)
+    if contract.name in _OPS:
+        raise TegulaError(f"there is already an operator called '{contract.name}'")
+    members = {"name": f"ccuo.{contract.name}", "__doc__": contract.__doc__}
+    op = irdl_op_definition(type(f"{contract.__name__}Op", (OperatorOp,), members))
+    op.CONTRACT = contract
+    _OPS[contract.name] = op
+    return contract
+
+
+def build(contract: Contract, operands: Sequence[SSAValue]) -> OperatorOp:
+    """The op that applies `contract`, with inferred result types."""
+    try:
+        results = contract.results([spec_of(operand) for operand in operands])
+    except TegulaError as error:
+        raise TegulaError(f"'ccuo.{contract.name}' {error.message}") from None
+    return _OPS[contract.name].create(
+        operands=operands,
+        result_types=[tensor_type(result) for result in results],
+        attributes=records.to_attributes(contract, skip=_IN_RESULT_TYPE),
+    )
+
+
+@irdl_op_definition
+class FusionOp(IRDLOperation):
+    """Operators that run as one kernel. It means exactly what its body means.
+
+    %y = ccuo.fusion(%a = %x : tensor<8xf32>) -> tensor<8xf32> {
+      %e = ccuo.exp %a : tensor<8xf32>
+      ccuo.yield %e : tensor<8xf32>
+    }
+    """
+
+    name = "ccuo.fusion"
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    body = region_def("single_block")
+    traits = traits_def(Pure(), IsolatedFromAbove())
+
+    def __init__(self, inputs: Sequence[SSAValue], results: Sequence[Attribute], body: Region):
+        super().__init__(operands=[inputs], result_types=[results], regions=[body])
+
+    @property
+    def block(self) -> Block:
+        return self.body.block
+
+    @property
+    def yielded(self) -> Sequence[SSAValue]:
+        assert self.block.last_op is not None
+        return self.block.last_op.operands
+
+    def verify_(self) -> None:
+        if self.block.arg_types != tuple(self.operand_types):
+            raise TegulaError("needs one block argument for each operand, of the same type")
+        for op in self.block.ops:
+            if not isinstance(op, OperatorOp | ConstantOp | YieldOp):
+                raise TegulaError(f"may hold only operators and constants, not '{op.name}'")
+        if tuple(value.type for value in self.yielded) != tuple(self.result_types):
+            raise TegulaError("must yield one value for each result, of the same type")
+
+    def print(self, printer: Printer) -> None:
+        def print_input(position: int) -> None:
+            printer.print_ssa_value(self.block.args[position])
+            printer.print_string(" = ")
+            printer.print_ssa_value(self.operands[position])
+            printer.print_string(" : ")
+            printer.print_attribute(self.operands[position].type)
+
+        with printer.in_parens():
+            printer.print_list(range(len(self.operands)), print_input)
+        printer.print_string(" -> ")
+        printer.print_list(self.result_types, printer.print_attribute)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_input() -> tuple[Parser.Argument, SSAValue]:
+            argument = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            operand = parser.parse_unresolved_operand()
+            parser.parse_punctuation(":")
+            type = parser.parse_type()
+            return argument.resolve(type), parser.resolve_operand(operand, type)
+
+        inputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_input)
+        parser.parse_punctuation("->")
+        results = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        body = parser.parse_region([argument for argument, _ in inputs])
+        op = cls([value for _, value in inputs], results, body)
+        op.attributes.update(attributes.data if attributes else {})
+        return op
+
+
+@irdl_op_definition
+class YieldOp(AbstractYieldOperation[Attribute]):
+    name = "ccuo.yield"
+    traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(FusionOp), Pure()))
+
+
+def contract_of(value: SSAValue) -> Contract | None:
+    """The contract of the operator that computes `value`, if one does."""
+    return value.owner.contract if isinstance(value.owner, OperatorOp) else None

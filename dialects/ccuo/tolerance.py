@@ -1,0 +1,96 @@
+"""How far a result may be from its reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...support.elements import BF16, F16, F32, F64, Array, Element
+
+# Half the distance from 1 to the next float, and the least normal number.
+_ROUNDOFF = {F64: 2.0**-53, F32: 2.0**-24, F16: 2.0**-11, BF16: 2.0**-8}
+_LEAST_NORMAL = {F64: 2.0**-1022, F32: 2.0**-126, F16: 2.0**-14, BF16: 2.0**-126}
+
+
+def roundoff(element: Element) -> float:
+    return _ROUNDOFF.get(element, 0.0)
+
+
+def working_type(element: Element) -> Element:
+    """The type that kernels compute in: 16-bit floats are widened to f32."""
+    return F32 if element in (F16, BF16) else element
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An error bound in roundoffs of the working type, beyond the result's own rounding.
+
+    `relative` scales with the result. `absolute` does not, and allows for cancellation.
+    Integers are always exact.
+    """
+
+    relative: float = 0
+    absolute: float = 0
+
+    def rtol(self, element: Element) -> float:
+        narrowing = 2 * roundoff(element) if working_type(element) != element else 0
+        return self.relative * roundoff(working_type(element)) + narrowing if self.relative else 0
+
+    def atol(self, element: Element) -> float:
+        underflow = self.rtol(element) * _LEAST_NORMAL.get(element, 0)
+        return self.absolute * roundoff(working_type(element)) + underflow
+
+    def bound(self, expected: Array) -> Array:
+        element = Element.of(expected.dtype)
+        size = np.abs(np.nan_to_num(expected.astype(np.float64), posinf=0, neginf=0))
+        return self.atol(element) + self.rtol(element) * size
+
+
+EXACT = Tolerance()
+ROUNDED = Tolerance(relative=2)
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The element that is furthest outside its bound."""
+
+    index: tuple[int, ...]
+    actual: float
+    expected: float
+    bound: float
+    count: int
+
+    def __str__(self) -> str:
+        values = f"{self.actual:.9g} where {self.expected:.9g} is expected"
+        return f"{values} at {list(self.index)}, beyond {self.bound:.3g} ({self.count} such)"
+
+
+def worst_mismatch(actual: Array, expected: Array, bound: Array | float) -> Mismatch | None:
+    """NaN and infinity must be exactly where `expected` has them; the rest within `bound`."""
+    with np.errstate(all="ignore"):
+        got, want = actual.astype(np.float64), expected.astype(np.float64)
+        limit = np.broadcast_to(bound, want.shape)
+        error = np.abs(got - want)
+        wrong = actual != expected
+        if Element.of(expected.dtype).is_float:
+            close = np.isfinite(error) & (error <= limit)
+            wrong = wrong & ~close & ~(np.isnan(got) & np.isnan(want))
+        if not wrong.any():
+            return None
+        excess = np.where(wrong, np.nan_to_num(error - limit, nan=np.inf), -np.inf)
+    index = tuple(int(i) for i in np.unravel_index(np.argmax(excess), want.shape))
+    return Mismatch(index, got[index], want[index], limit[index], int(wrong.sum()))
+
+
+def is_biased(actual: Array, expected: Array, bound: Array) -> bool:
+    """Whether errors lean one way, as rounding down or towards zero makes them.
+
+    Unbiased errors within their bounds average out, to about 1 / sqrt(n) of the bound.
+    """
+    with np.errstate(all="ignore"):
+        want = expected.astype(np.float64)
+        shares = (actual.astype(np.float64) - want) / bound
+    counted = np.isfinite(shares)
+    if not counted.any():
+        return False
+    leanings = shares[counted].mean(), (shares * np.sign(want))[counted].mean()
+    return bool(np.abs(leanings).max() > 0.02 + 2 / np.sqrt(counted.sum()))

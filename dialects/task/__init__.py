@@ -1,0 +1,7 @@
+"""`task`: the buffers of a program, and the launches and copies between them, in order."""
+
+from xdsl.ir import Dialect
+
+from .ops import AllocOp, ConstantOp, CopyOp, LaunchOp, ViewOp
+
+Task = Dialect("task", [AllocOp, ConstantOp, ViewOp, CopyOp, LaunchOp])

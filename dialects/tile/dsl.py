@@ -1,0 +1,274 @@
+"""The kernel language: Python that, when run, writes `tile` IR.
+
+    def matvec(a, x, y):
+        for i in loop("i", a.shape[0]):
+            total = Accumulator("total", "add", F32)
+            for k in loop("k", a.shape[1]):
+                total.update(a[i, k] * x[k])
+            y[i] = total.value
+
+    kernel = trace("matvec", matvec, [("a", a_spec), ("x", x_spec), ("y", y_spec)])
+
+The body of a loop runs once, with an index expression for its variable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from xdsl.dialects import arith, func, math
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, LocationAttr, UnknownLoc, i1
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...support.affine import Affine
+from ...support.elements import BOOL, F32, I64, Element, Shape, TensorSpec, convert
+from ...support.errors import TegulaError
+from ...support.ir_types import memref_type, scalar_type, spec_of
+from ...support.parser import name_hint
+from .ops import ApplyOp, BufferOp, CheckedIndexOp, ForOp, LoadOp, StoreOp, variable
+from .scalars import combining_op, identity
+
+Index: TypeAlias = tuple[Affine, ...]
+Subscript: TypeAlias = Affine | int | Sequence[Affine | int]
+OpT = TypeVar("OpT", bound=Operation)
+
+_SCALAR_OPS = {op.name: op for dialect in (arith.Arith, math.Math) for op in dialect.operations}
+
+
+@dataclass
+class _Trace:
+    blocks: list[Block]
+    location: LocationAttr = field(default_factory=UnknownLoc)
+    constants: dict[tuple[Element, bytes], arith.ConstantOp] = field(default_factory=dict)
+
+
+_TRACE = ContextVar[_Trace]("trace")
+
+
+def _emit(op: OpT) -> OpT:
+    op.location = _TRACE.get().location
+    current_block().add_op(op)
+    return op
+
+
+def current_block() -> Block:
+    return _TRACE.get().blocks[-1]
+
+
+@contextmanager
+def origin(location: LocationAttr) -> Generator[None]:
+    """Give the ops written within it this origin."""
+    state = _TRACE.get()
+    outer, state.location = state.location, location
+    try:
+        yield
+    finally:
+        state.location = outer
+
+
+def trace(
+    name: str, body: Callable[..., None], arguments: Sequence[tuple[str, TensorSpec]]
+) -> func.FuncOp:
+    """Run `body` on one `Buffer` for each argument, and return the kernel that it wrote."""
+    kernel = func.FuncOp(name, ([memref_type(spec) for _, spec in arguments], []))
+    for value, (label, _) in zip(kernel.args, arguments, strict=True):
+        value.name_hint = name_hint(label)
+    state = _Trace([kernel.body.block])
+    token = _TRACE.set(state)
+    try:
+        body(*map(Buffer, kernel.args))
+        if len(state.blocks) > 1:
+            raise TegulaError(f"kernel '{name}' leaves a loop early, which a trace cannot record")
+        end = _emit(func.ReturnOp())
+    finally:
+        _TRACE.reset(token)
+    block = kernel.body.block
+    block.insert_ops_before(list(state.constants.values()), block.first_op or end)
+    return kernel
+
+
+def loop(name: str, extent: int) -> Iterator[Affine]:
+    for (index,) in grid([name], [extent]):
+        yield index
+
+
+def grid(names: Sequence[str], extents: Sequence[int]) -> Iterator[Index]:
+    """A nest of loops, outermost first."""
+    blocks = _TRACE.get().blocks
+    index: list[Affine] = []
+    for name, extent in zip(names, extents, strict=True):
+        op = _emit(ForOp(name, extent))
+        blocks.append(op.block)
+        index.append(variable(op.index))
+    yield tuple(index)
+    del blocks[len(blocks) - len(index) :]
+
+
+def points(shape: Shape, prefix: str = "d") -> Iterator[Index]:
+    """Loops `d0`, `d1`, ... over every element of `shape`."""
+    return grid([f"{prefix}{axis}" for axis in range(len(shape))], shape)
+
+
+def constant(number: Any, element: Element) -> Scalar:
+    value = convert(np.array(number), element)
+    constants, key = _TRACE.get().constants, (element.signless, value.tobytes())
+    if key not in constants:
+        type: Any = scalar_type(element.signless)
+        signless = value.view(element.signless.dtype)
+        attribute = (
+            FloatAttr(float(value), type) if element.is_float else IntegerAttr(int(signless), type)
+        )
+        constants[key] = arith.ConstantOp(attribute)
+    return Scalar(constants[key].result, element)
+
+
+def _operation(name: str, operands: Sequence[Scalar], result: Element) -> Scalar:
+    values, op = [operand.value for operand in operands], _SCALAR_OPS[name]
+    built: Any = op.create(operands=values, result_types=[scalar_type(result.signless)])
+    return Scalar(_emit(built).results[0], result)
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """One value in a kernel. A Python number beside it takes its type."""
+
+    value: SSAValue
+    element: Element
+
+    def _like(self, other: Scalar | float) -> Scalar:
+        if not isinstance(other, Scalar):
+            return constant(other, self.element)
+        if other.element != self.element:
+            raise TegulaError(f"cannot mix {self.element} and {other.element}; convert with .to()")
+        return other
+
+    def _binary(self, name: str, other: Scalar | float) -> Scalar:
+        return _operation(name, [self, self._like(other)], self.element)
+
+    def combine(self, combiner: str, other: Scalar | float) -> Scalar:
+        """Add, multiply, or take the `max` or `min`, which keep NaN."""
+        return self._binary(combining_op(combiner, self.element), other)
+
+    def __add__(self, other: Scalar | float) -> Scalar:
+        return self.combine("add", other)
+
+    def __mul__(self, other: Scalar | float) -> Scalar:
+        return self.combine("mul", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: Scalar | float) -> Scalar:
+        return self._binary("arith.subf" if self.element.is_float else "arith.subi", other)
+
+    def __rsub__(self, other: float) -> Scalar:
+        return self._like(other) - self
+
+    def __truediv__(self, other: Scalar | float) -> Scalar:
+        suffix = {"float": "f", "signed": "si"}.get(self.element.kind, "ui")
+        return self._binary(f"arith.div{suffix}", other)
+
+    def __rtruediv__(self, other: float) -> Scalar:
+        return self._like(other) / self
+
+    def __pow__(self, other: Scalar | float) -> Scalar:
+        return self._binary("math.powf", other)
+
+    def __bool__(self) -> bool:
+        raise TegulaError("a kernel's value is not known while it is traced; use .select()")
+
+    def math(self, function: str) -> Scalar:
+        """A function of the `math` dialect, such as `exp`."""
+        return _operation(f"math.{function}", [self], self.element)
+
+    def compare(self, relation: str, other: Scalar | float) -> Scalar:
+        """`eq`, `ne`, `lt`, `le`, `gt` or `ge`. With a NaN only `ne` holds."""
+        operands = self.value, self._like(other).value
+        if self.element.is_float:
+            op = arith.CmpfOp(*operands, "une" if relation == "ne" else f"o{relation}")
+        else:
+            sign = "" if relation in ("eq", "ne") else "s" if self.element.kind == "signed" else "u"
+            op = arith.CmpiOp(*operands, sign + relation)
+        return Scalar(_emit(op).result, BOOL)
+
+    def select(self, if_true: Scalar, if_false: Scalar | float) -> Scalar:
+        assert self.value.type == i1
+        return _operation("arith.select", [self, if_true, if_true._like(if_false)], if_true.element)
+
+    def to(self, element: Element) -> Scalar:
+        """Convert by the rules of `support.elements.convert`."""
+        source, sign = self.element, "si" if self.element.kind == "signed" else "ui"
+        if source.signless == element.signless:
+            return Scalar(self.value, element)
+        if element == BOOL:
+            return self.compare("ne", 0)
+        if source.is_float and element.is_float:
+            if source.bits == element.bits:
+                return self.to(F32).to(element)
+            name = "extf" if element.bits > source.bits else "truncf"
+        elif source.is_float:
+            name = "fptosi" if element.kind == "signed" else "fptoui"
+        elif element.is_float:
+            name = f"{sign}tofp"
+        else:
+            name = f"ext{sign}" if element.bits > source.bits else "trunci"
+        return _operation(f"arith.{name}", [self], element)
+
+    def index_into(self, extent: int) -> Affine:
+        """This integer as an index, from the end if negative. Out of range, the kernel fails."""
+        return variable(_emit(CheckedIndexOp(self.to(I64).value, extent)).result)
+
+    @staticmethod
+    def of_index(index: Affine) -> Scalar:
+        return _operation("arith.index_cast", [Scalar(_emit(ApplyOp(index)).result, I64)], I64)
+
+
+def as_index(subscript: Subscript) -> Index:
+    parts = [subscript] if isinstance(subscript, Affine | int) else subscript
+    return tuple(Affine.of(part) for part in parts)
+
+
+class Buffer:
+    """An argument of the kernel, or memory of its own."""
+
+    def __init__(self, value: SSAValue) -> None:
+        self.value = value
+        self.spec = spec_of(value)
+        self.shape = self.spec.shape
+
+    @staticmethod
+    def local(name: str, spec: TensorSpec) -> Buffer:
+        return Buffer(_emit(BufferOp(name, spec)).result)
+
+    def __getitem__(self, subscript: Subscript) -> Scalar:
+        return Scalar(_emit(LoadOp(self.value, as_index(subscript))).result, self.spec.element)
+
+    def __setitem__(self, subscript: Subscript, value: Scalar | float) -> None:
+        self.update(subscript, None, value)
+
+    def update(self, subscript: Subscript, combiner: str | None, value: Scalar | float) -> None:
+        """Combine `value` into an element, or with no combiner overwrite it."""
+        scalar = value if isinstance(value, Scalar) else constant(value, self.spec.element)
+        if scalar.element != self.spec.element:
+            raise TegulaError(f"cannot store {scalar.element} in a buffer of {self.spec.element}")
+        _emit(StoreOp(scalar.value, self.value, as_index(subscript), combiner))
+
+
+class Accumulator:
+    """A running `add`, `mul`, `max` or `min`, which starts at that combiner's identity."""
+
+    def __init__(self, name: str, combiner: str, element: Element) -> None:
+        self._combiner = combiner
+        self._buffer = Buffer.local(name, TensorSpec((), element))
+        self._buffer[()] = identity(combiner, element)
+
+    def update(self, value: Scalar) -> None:
+        self._buffer.update((), self._combiner, value)
+
+    @property
+    def value(self) -> Scalar:
+        return self._buffer[()]

@@ -1,0 +1,1 @@
+"""Reading sources, running pipelines and linking the result into a model."""

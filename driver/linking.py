@@ -1,0 +1,122 @@
+"""Turns a lowered module into something that runs."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
+
+from ..backends.reference.programs import GraphProgram, interpreting
+from ..backends.runtime.host import COPIER
+from ..backends.runtime.model import Runnable
+from ..backends.runtime.plan import Executor, Plan, Slot, Step
+from ..backends.runtime.report import Launch
+from ..dialects.aie.array import device_of
+from ..dialects.aie.sequence import SequenceOp
+from ..dialects.task import ops as task
+from ..dialects.tile.ops import ForOp
+from ..lowering.ccuo_to_tile import is_graph
+from ..passes.aie.lower_fifos import lower_fifos
+from ..support.elements import Array
+from ..support.ir_types import spec_of
+from ..support.locations import error_at, place_of
+from ..support.programs import entry_point
+from ..support.records import get_text
+from ..support.rewriting import ops_in
+
+
+def link(module: ModuleOp, *, native: bool, threads: int = 1) -> Runnable:
+    """Host kernels are compiled if `native`, and else interpreted. Designs are always simulated."""
+    entry = entry_point(module)
+    if is_graph(entry):
+        return GraphProgram(entry)
+    callees = list(task.launches_by_callee(module))
+    kernels = [callee for callee in callees if isinstance(callee, func.FuncOp)]
+    sequences = [callee for callee in callees if isinstance(callee, SequenceOp)]
+    executors: dict[Operation, tuple[Executor, int]] = {}
+    if kernels:
+        host = _native(kernels, threads) if native else interpreting(kernels)
+        executors.update((kernel, (host, number)) for number, kernel in enumerate(kernels))
+    if sequences:
+        npu = _simulated(sequences)
+        executors.update((sequence, (npu, number)) for number, sequence in enumerate(sequences))
+    return _Tables(executors, "cpu" if native else "reference").plan(entry)
+
+
+def _native(kernels: Sequence[func.FuncOp], threads: int) -> Executor:
+    from ..backends.cpu.executor import CpuExecutor  # Loads LLVM.
+
+    return CpuExecutor(kernels, threads)
+
+
+def _simulated(sequences: Sequence[SequenceOp]) -> Executor:
+    from ..backends.npu.executor import NpuExecutor
+
+    for device in set(map(device_of, sequences)):
+        lower_fifos(device)
+    return NpuExecutor(sequences)
+
+
+class _Tables:
+    def __init__(self, executors: dict[Operation, tuple[Executor, int]], host: str) -> None:
+        self._executors, self._host = executors, host
+        self._slots: dict[SSAValue, Slot] = {}
+        self._constants: list[Array] = []
+        self._instructions: dict[Operation, tuple[str, ...]] = {}
+
+    def plan(self, entry: func.FuncOp) -> Plan:
+        *body, end = entry.body.block.ops
+        self._slots.update((arg, Slot(spec_of(arg), "input", arg.index)) for arg in entry.args)
+        for op in body:
+            if not isinstance(op, task.LaunchOp | task.CopyOp):
+                slot = self._slot(op)
+                self._slots[op.results[0]] = slot
+        numbers = {buffer: number for number, buffer in enumerate(self._slots)}
+        steps = [
+            self._step(op, tuple(numbers[operand] for operand in op.operands))
+            for op in body
+            if isinstance(op, task.LaunchOp | task.CopyOp)
+        ]
+        if any(self._slots[output].kind != "fresh" for output in end.operands):
+            raise error_at(end, "an output must be a 'task.alloc' that is not in the arena")
+        outputs = [numbers[output] for output in end.operands]
+        return Plan(list(self._slots.values()), self._constants, steps, outputs)
+
+    def _slot(self, op: Operation) -> Slot:
+        match op:
+            case task.AllocOp(offset=None):
+                return Slot(spec_of(op.result), "fresh", len(self._slots))
+            case task.AllocOp(offset=offset) if offset is not None:
+                return Slot(spec_of(op.result), "arena", offset.value.data)
+            case task.ConstantOp():
+                self._constants.append(op.array)
+                return Slot(spec_of(op.result), "constant", len(self._constants) - 1)
+            case task.ViewOp():
+                source = self._slots[op.source]
+                return Slot(spec_of(op.result), source.kind, source.where)
+            case _:
+                raise error_at(op, f"'{op.name}' cannot be part of a task program")
+
+    def _step(self, op: task.LaunchOp | task.CopyOp, slots: tuple[int, ...]) -> Step:
+        if isinstance(op, task.CopyOp):
+            return Step(COPIER, 0, slots, Launch("copy", (), self._host, 1, place_of(op)))
+        callee = op.resolve()
+        if callee not in self._executors:
+            raise error_at(op, f"{op.callee} is neither a kernel nor a runtime sequence")
+        design = device_of(callee) if isinstance(callee, SequenceOp) else None
+        if design and design not in self._instructions:
+            names = (loop.instruction.data for loop in ops_in(design, ForOp) if loop.instruction)
+            self._instructions[design] = tuple(dict.fromkeys(names))
+        tier = callee.attributes.get(task.TIER)
+        # A kernel without a tier has a schedule of its user's.
+        scheduled = tier.value.data if isa(tier, IntegerAttr) else 3
+        launch = Launch(
+            op.callee.string_value().rpartition(".")[2] if design else op.callee.string_value(),
+            tuple((get_text(callee, task.OPERATORS) or "").split()),
+            design.npu.name if design else self._host,
+            1 if self._host == "reference" and not design else scheduled,
+            place_of(op),
+            self._instructions[design] if design else (),
+        )
+        return Step(*self._executors[callee], slots, launch)

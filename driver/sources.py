@@ -1,0 +1,82 @@
+"""The things that can be compiled: ONNX models, IR files and modules."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..support.errors import TegulaError
+from ..support.files import decode, read_bytes
+from ..support.programs import entry_point, inputs_of, outputs_of
+from ..support.signature import Port, check_dims, ports
+from ..support.verifier import verify
+from .text import read_text
+
+if TYPE_CHECKING:
+    import onnx
+
+Source: TypeAlias = "str | os.PathLike[str] | onnx.ModelProto | ModuleOp"
+
+
+class Opened(Protocol):
+    """A source that has been read."""
+
+    @property
+    def inputs(self) -> Sequence[Port]: ...
+
+    @property
+    def outputs(self) -> Sequence[Port]: ...
+
+    def convert(self, dims: Mapping[str, int]) -> ModuleOp:
+        """A new module, with these sizes for the named dimensions."""
+        ...
+
+
+class _Module:
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+
+    @property
+    def inputs(self) -> Sequence[Port]:
+        return ports(inputs_of(entry_point(self._module)))
+
+    @property
+    def outputs(self) -> Sequence[Port]:
+        return ports(outputs_of(entry_point(self._module)))
+
+    def convert(self, dims: Mapping[str, int]) -> ModuleOp:
+        check_dims([], dims)
+        return self._module.clone()
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def open_source(source: Source) -> Opened:
+    if isinstance(source, ModuleOp):
+        verify(source)
+        return _Module(source)
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if not is_onnx(path):
+            return _Module(read_text(decode(read_bytes(path), str(path)), str(path), path.parent))
+        from ..lowering.from_onnx import OnnxModel
+
+        return OnnxModel.load(path)
+    if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
+        from ..lowering.from_onnx import OnnxModel
+
+        return OnnxModel(source, source.graph.name or "<model>")
+    kind = type(source).__name__
+    raise TegulaError(
+        f"a source must be a path, an onnx.ModelProto or a module, but this is {kind}"
+    )
+
+
+def read(source: Source, *, dims: Mapping[str, int] | None = None) -> ModuleOp:
+    """Read a model or IR as a verified module. `dims` gives each named dimension its size."""
+    return open_source(source).convert(dims or {})

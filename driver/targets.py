@@ -1,0 +1,35 @@
+"""The targets, and the pass that writes one into a module."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from ..support.devices.cpu import host_cpu
+from ..support.devices.npu import NPUS
+from ..support.errors import unknown
+from ..support.programs import CPU, TARGET
+from ..support.records import set_record
+
+TARGETS = ("reference", "cpu", *NPUS)
+PRECISIONS = ("keep", "bf16")
+
+
+def check_target(target: str) -> None:
+    if target not in TARGETS:
+        raise unknown("target", target, TARGETS)
+
+
+@dataclass(frozen=True)
+class SetTarget(ModulePass):
+    """Name the target in the module, with the facts of the host's CPU unless it has some."""
+
+    name = "set-target"
+    target: str = "cpu"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        check_target(self.target)
+        op.attributes[TARGET] = StringAttr(self.target)
+        if self.target != "reference" and CPU not in op.attributes:
+            set_record(op, CPU, host_cpu())

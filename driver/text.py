@@ -1,0 +1,67 @@
+"""Modules as text, with their weights beside them."""
+
+import os
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from ..support.files import cache_directory
+from ..support.ir_types import spec_of
+from ..support.locations import blaming
+from ..support.parser import parse
+from ..support.printer import to_text
+from ..support.programs import WEIGHTS
+from ..support.records import get_text
+from ..support.verifier import verify
+from ..support.weights import Weight
+from .context import new_context
+
+STORE_BESIDE_FILES = "tegula-weights"
+
+
+def _weights(module: ModuleOp) -> list[tuple[Weight, Operation]]:
+    values = ((getattr(op.properties.get("value"), "data", None), op) for op in module.walk())
+    return [(value, op) for value, op in values if isinstance(value, Weight)]
+
+
+def read_text(text: str, name: str, directory: Path) -> ModuleOp:
+    """Parse and verify. A relative path to the weights starts at `directory`."""
+    module = parse(new_context(), text, name)
+    verify(module)
+    if (store := get_text(module, WEIGHTS)) is not None:
+        del module.attributes[WEIGHTS]  # It describes the text, and is written anew with it.
+        for weight, _ in _weights(module):
+            weight.store = (directory / store).absolute()
+    return module
+
+
+def write_text(
+    module: ModuleOp,
+    destination: Path | None = None,
+    store: Path | None = None,
+    *,
+    generic: bool = False,
+    locations: bool = False,
+) -> str:
+    """The text of `module`, for a file or for a pipe, having saved the weights that it names.
+
+    They go to `store`. By default that is beside the file, or for a pipe in the user's cache.
+    """
+    weights = _weights(module)
+    if not weights:
+        return to_text(module, generic=generic, locations=locations)
+    if destination is None or (destination.exists() and not destination.is_file()):
+        store = (store or cache_directory() / "weights").absolute()
+        reference = str(store)
+    else:
+        store = store or destination.parent / STORE_BESIDE_FILES
+        reference = Path(os.path.relpath(store, destination.parent)).as_posix()
+    for weight, op in weights:
+        with blaming(op):
+            weight.save(store, spec_of(op.results[0]))
+    module.attributes[WEIGHTS] = StringAttr(reference)
+    try:
+        return to_text(module, generic=generic, locations=locations)
+    finally:
+        del module.attributes[WEIGHTS]

@@ -1,0 +1,1 @@
+"""Importers, and conversions from one level to the next."""

@@ -1,0 +1,186 @@
+"""Turns graphs into `task` programs over buffers, with one `tile` kernel for each kind of launch."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, TensorType
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from ..dialects.ccuo.constants import ConstantOp, constant_attribute
+from ..dialects.ccuo.contract import View
+from ..dialects.ccuo.operators.shape import Reshape
+from ..dialects.ccuo.ops import FusionOp, OperatorOp
+from ..dialects.task import ops as task
+from ..dialects.tile import dsl
+from ..support.ir_types import memref_type, spec_of
+from ..support.locations import blaming, error_at, inherit_location
+from ..support.programs import functions, symbol_names
+from ..support.rewriting import fresh_name
+from .compose import anchor_of, compose
+
+_NAMED_OPERATORS = 4  # A kernel is named after its first few.
+
+
+@dataclass(frozen=True)
+class _Group:
+    """The operators of one launch: a fusion's body, or an operator by itself."""
+
+    ops: Sequence[Operation]
+    inputs: Sequence[SSAValue]
+    outputs: Sequence[SSAValue]
+    annotations: dict[str, Attribute]
+
+    def structure(self) -> Hashable:
+        """Equal for groups that make the same kernel."""
+        values = [*self.inputs, *(result for op in self.ops for result in op.results)]
+        number = {value: position for position, value in enumerate(values)}
+        steps = tuple(
+            (
+                op.name,
+                tuple(number[operand] for operand in op.operands),
+                frozenset((op.attributes | op.properties).items()),
+            )
+            for op in self.ops
+        )
+        outputs = tuple(number[output] for output in self.outputs)
+        return tuple(v.type for v in values), steps, outputs, frozenset(self.annotations.items())
+
+
+class _Kernels:
+    """Traces each distinct group once."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        self._names = symbol_names(module)
+        self._by_structure: dict[Hashable, func.FuncOp] = {}
+
+    def kernel_for(self, group: _Group, origin: Operation) -> func.FuncOp:
+        structure = group.structure()
+        if structure not in self._by_structure:
+            kernel = self._by_structure[structure] = self._trace(group)
+            inherit_location(kernel, origin.location)
+            self._module.body.block.add_op(kernel)
+        return self._by_structure[structure]
+
+    def _trace(self, group: _Group) -> func.FuncOp:
+        contracts = [op.CONTRACT for op in group.ops if isinstance(op, OperatorOp)]
+        computing = [contract for contract in contracts if not issubclass(contract, View)]
+        operators = [contract.name for contract in computing or contracts] or ["copy"]
+        name = fresh_name("_".join(operators[:_NAMED_OPERATORS]), self._names)
+        self._names.add(name)
+
+        def body(*buffers: dsl.Buffer) -> None:
+            inputs = dict(zip(group.inputs, buffers, strict=False))
+            compose(
+                group.ops, inputs, list(zip(group.outputs, buffers[len(inputs) :], strict=True))
+            )
+
+        arguments = [(f"in{n}", spec_of(value)) for n, value in enumerate(group.inputs)]
+        arguments += [(f"out{n}", spec_of(value)) for n, value in enumerate(group.outputs)]
+        kernel = dsl.trace(name, body, arguments)
+        kernel.sym_visibility = StringAttr("private")
+        kernel.attributes[task.OPERATORS] = StringAttr(" ".join(operators))
+        if anchor := anchor_of(group.ops):
+            kernel.attributes[task.ANCHOR] = StringAttr(anchor.CONTRACT.name)
+        kernel.attributes.update(group.annotations)
+        return kernel
+
+
+class _Bufferization:
+    def __init__(self, function: func.FuncOp, kernels: _Kernels) -> None:
+        self._function, self._kernels = function, kernels
+        self._block = Block(arg_types=[memref_type(spec_of(arg)) for arg in function.args])
+        self._buffers = dict[SSAValue, SSAValue](zip(function.args, self._block.args, strict=True))
+
+    def run(self) -> None:
+        function = self._function
+        for op in function.body.block.ops:
+            with blaming(op):
+                self._lower(op)
+        for tensor, buffer in self._buffers.items():
+            buffer.name_hint = tensor.name_hint
+        function.body.erase_block(function.body.block, safe_erase=False)
+        Region(self._block).move_blocks(function.body)
+        function.update_function_type()
+
+    def _add(self, new: Operation, origin: Operation) -> Operation:
+        new.location = origin.location
+        self._block.add_op(new)
+        return new
+
+    def _allocate(self, like: SSAValue, origin: Operation) -> SSAValue:
+        return self._add(task.AllocOp(spec_of(like)), origin).results[0]
+
+    def _lower(self, op: Operation) -> None:
+        match op:
+            case ConstantOp():
+                self._buffers[op.result] = self._constant(op)
+            case OperatorOp() if op.CONTRACT is Reshape:
+                view = task.ViewOp(self._buffers[op.operands[0]], spec_of(op.results[0]))
+                self._buffers[op.results[0]] = self._add(view, op).results[0]
+            case OperatorOp():
+                inputs = list(dict.fromkeys(op.operands))
+                group = _Group([op], inputs, op.results, op.annotations)
+                self._launch(op, group, [self._buffers[value] for value in inputs])
+            case FusionOp():
+                self._lower_fusion(op)
+            case func.ReturnOp():
+                self._return(op)
+            case _:
+                raise error_at(op, f"'{op.name}' cannot be part of a graph")
+
+    def _constant(self, op: ConstantOp) -> SSAValue:
+        inline = op.value.name == "dense"
+        value = constant_attribute(op.array) if inline else op.value
+        return self._add(task.ConstantOp(value, memref_type(spec_of(op.result))), op).results[0]
+
+    def _lower_fusion(self, fusion: FusionOp) -> None:
+        body = list(fusion.block.ops)[:-1]
+        # Single numbers become literals of the kernel; other constants are passed to it.
+        arrays = [op for op in body if isinstance(op, ConstantOp) and spec_of(op.result).count != 1]
+        inputs = [*fusion.block.args, *(op.result for op in arrays)]
+        reads = [*(self._buffers[x] for x in fusion.operands), *map(self._constant, arrays)]
+        ops = [op for op in body if op not in arrays]
+        self._launch(fusion, _Group(ops, inputs, fusion.yielded, fusion.attributes), reads)
+
+    def _launch(self, op: Operation, group: _Group, reads: Sequence[SSAValue]) -> None:
+        writes = [self._allocate(result, op) for result in op.results]
+        self._buffers.update(zip(op.results, writes, strict=True))
+        if any(spec_of(result).count for result in op.results):
+            kernel = self._kernels.kernel_for(group, op)
+            self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
+
+    def _return(self, op: func.ReturnOp) -> None:
+        """Each output gets memory of its own, which is neither an input nor a constant."""
+        outputs: list[SSAValue] = []
+        for buffer in (self._buffers[operand] for operand in op.operands):
+            root = task.root_of(buffer)
+            if isinstance(root.owner, task.AllocOp) and root not in map(task.root_of, outputs):
+                outputs.append(buffer)
+            else:
+                outputs.append(self._allocate(buffer, op))
+                self._add(task.CopyOp(buffer, outputs[-1]), op)
+        self._add(func.ReturnOp(*outputs), op)
+
+
+def is_graph(function: func.FuncOp) -> bool:
+    signature = function.function_type
+    return any(isinstance(type, TensorType) for type in (*signature.inputs, *signature.outputs))
+
+
+@dataclass(frozen=True)
+class CcuoToTile(ModulePass):
+    """Bufferise each graph, and compose an unscheduled kernel for each fusion or operator."""
+
+    name = "ccuo-to-tile"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        kernels = _Kernels(op)
+        for function in filter(is_graph, functions(op)):
+            if len(function.body.blocks) != 1:
+                raise error_at(function, "a graph must have a single block")
+            with blaming(function):
+                _Bufferization(function, kernels).run()

@@ -1,0 +1,132 @@
+"""Composes the kernels of a group of operators into one.
+
+Pointwise operators and views are functions from an index to a value. Those before the group's
+anchor are inlined into its loads, and those after it into its final store. A group without an
+anchor gets a loop over its result.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ..dialects.ccuo.constants import ConstantOp
+from ..dialects.ccuo.contract import Anchor, Fusion, Inlinable, Source
+from ..dialects.ccuo.ops import OperatorOp
+from ..dialects.tile import dsl
+from ..support.ir_types import spec_of
+from ..support.locations import blaming, error_at
+
+
+def anchor_of(ops: Sequence[Operation]) -> OperatorOp | None:
+    operators = [op for op in ops if isinstance(op, OperatorOp)]
+    for op in operators:
+        if not issubclass(op.CONTRACT, Anchor | Inlinable):
+            raise error_at(op, f"'{op.name}' has no kernel of its own; run 'decompose' first")
+    anchors = [op for op in operators if issubclass(op.CONTRACT, Anchor)]
+    if len(anchors) > 1:
+        clash = f"'{anchors[1].name}' and '{anchors[0].name}'"
+        raise error_at(anchors[1], f"{clash} each bring loops, so they cannot share a fusion")
+    return anchors[0] if anchors else None
+
+
+def compose(
+    ops: Sequence[Operation],
+    inputs: Mapping[SSAValue, dsl.Buffer],
+    outputs: Sequence[tuple[SSAValue, dsl.Buffer]],
+) -> None:
+    """Trace a kernel that computes `outputs` from `inputs` by `ops`."""
+    composition = _Composition(ops, inputs, outputs)
+    anchor = anchor_of(ops)
+    if anchor is not None:
+        contract = anchor.contract
+        assert isinstance(contract, Anchor)
+        with dsl.origin(anchor.location), blaming(anchor):
+            sinks = [_Result(composition, result) for result in anchor.results]
+            contract.kernel(composition.sources(anchor), sinks)
+    for value, buffer in outputs:
+        if anchor is None or value not in composition.downstream(anchor.results):
+            for index in dsl.points(buffer.shape):
+                buffer[index] = composition.read(value, index)
+
+
+class _Composition:
+    def __init__(
+        self,
+        ops: Sequence[Operation],
+        inputs: Mapping[SSAValue, dsl.Buffer],
+        outputs: Sequence[tuple[SSAValue, dsl.Buffer]],
+    ) -> None:
+        self._ops, self._inputs, self._outputs = ops, inputs, outputs
+        self._computed: dict[tuple[Block, SSAValue, dsl.Index], dsl.Scalar] = {}
+
+    def sources(self, op: Operation) -> list[Source]:
+        return [_Operand(self, operand) for operand in op.operands]
+
+    def downstream(self, values: Sequence[SSAValue]) -> set[SSAValue]:
+        reached = set(values)
+        for op in self._ops:
+            if not reached.isdisjoint(op.operands):
+                reached.update(op.results)
+        return reached
+
+    def read(self, value: SSAValue, index: dsl.Index) -> dsl.Scalar:
+        key = dsl.current_block(), value, index
+        if key not in self._computed:
+            self._computed[key] = self._compute(value, index)
+        return self._computed[key]
+
+    def _compute(self, value: SSAValue, index: dsl.Index) -> dsl.Scalar:
+        if value in self._inputs:
+            return self._inputs[value][index]
+        op = value.owner
+        if isinstance(op, ConstantOp):
+            return dsl.constant(op.array.reshape(()), spec_of(value).element)
+        assert isinstance(op, OperatorOp)
+        if not isinstance(contract := op.contract, Inlinable):
+            raise error_at(op, f"this fusion needs several results of '{op.name}' at once")
+        with dsl.origin(op.location):
+            return contract.element_at(self.sources(op), index)
+
+    def write(self, result: SSAValue, index: dsl.Index, scalar: dsl.Scalar) -> None:
+        """Take one element of the anchor's result through the operators after it, to memory."""
+        known = {result: (index, scalar)}
+        for op in self._ops:
+            arrived = [operand for operand in op.operands if operand in known]
+            if not arrived:
+                continue
+            assert isinstance(op, OperatorOp)
+            contract, at = op.contract, known[arrived[0]][0]
+            one_to_one = contract.fusion in (Fusion.POINTWISE, Fusion.RELAYOUT)
+            if not one_to_one or any(known[operand][0] != at for operand in arrived):
+                problem = "needs other elements of the anchor's result than the one at hand"
+                raise error_at(op, f"'{op.name}' cannot be in this fusion: it {problem}")
+            assert isinstance(contract, Inlinable)
+            at = contract.result_index(spec_of(arrived[0]), at)
+            sources = [_Operand(self, x, known[x][1] if x in known else None) for x in op.operands]
+            with dsl.origin(op.location):
+                known[op.results[0]] = at, contract.element_at(sources, at)
+        for value, buffer in self._outputs:
+            if value in known:
+                buffer[known[value][0]] = known[value][1]
+
+
+class _Operand:
+    def __init__(
+        self, composition: _Composition, value: SSAValue, at_hand: dsl.Scalar | None = None
+    ) -> None:
+        self._composition, self._value, self._at_hand = composition, value, at_hand
+        self.spec = spec_of(value)
+
+    def __getitem__(self, subscript: dsl.Subscript) -> dsl.Scalar:
+        if self._at_hand is not None:
+            return self._at_hand
+        return self._composition.read(self._value, dsl.as_index(subscript))
+
+
+class _Result:
+    def __init__(self, composition: _Composition, value: SSAValue) -> None:
+        self._composition, self._value = composition, value
+        self.spec = spec_of(value)
+
+    def __setitem__(self, subscript: dsl.Subscript, scalar: dsl.Scalar) -> None:
+        self._composition.write(self._value, dsl.as_index(subscript), scalar)

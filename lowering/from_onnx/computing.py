@@ -1,0 +1,109 @@
+"""Converters for the operators that compute."""
+
+import functools
+import math
+
+from ...dialects.ccuo.contract import Contract
+from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators import arithmetic
+from ...dialects.ccuo.operators.activations import Gelu, Relu
+from ...dialects.ccuo.operators.linear import matmul
+from ...dialects.ccuo.operators.norms import Layernorm, Softmax
+from ...dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
+from ...support.elements import F64
+from ...support.errors import TegulaError
+from .node import Node, converts, element_of_code, normalized_axis
+
+_ELEMENTWISE: dict[str, Contract] = {
+    "Add": arithmetic.Add(),
+    "Sub": arithmetic.Sub(),
+    "Mul": arithmetic.Mul(),
+    "Div": arithmetic.Div(),
+    "Sqrt": arithmetic.Sqrt(),
+    "Exp": arithmetic.Exp(),
+    "Erf": arithmetic.Erf(),
+    "Where": arithmetic.Select(),
+    "Equal": arithmetic.Compare("eq"),
+    "Less": arithmetic.Compare("lt"),
+    "LessOrEqual": arithmetic.Compare("le"),
+    "Greater": arithmetic.Compare("gt"),
+    "GreaterOrEqual": arithmetic.Compare("ge"),
+    "Relu": Relu(),
+}
+_VARIADIC: dict[str, Contract] = {"Max": arithmetic.Maximum(), "Sum": arithmetic.Add()}
+_COMBINERS = {"ReduceSum": "add", "ReduceProd": "mul", "ReduceMax": "max", "ReduceMin": "min"}
+
+
+@converts(*_ELEMENTWISE)
+def elementwise(node: Node) -> Tensor:
+    return node.graph.broadcasting(_ELEMENTWISE[node.proto.op_type], *node.all_inputs)
+
+
+@converts(*_VARIADIC)
+def variadic(node: Node) -> Tensor:
+    contract = _VARIADIC[node.proto.op_type]
+    return functools.reduce(lambda a, b: a.combine(contract, b), node.all_inputs)
+
+
+@converts("Pow")
+def power(node: Node) -> Tensor:
+    base = node[0] if node[0].element.is_float else node[0].cast(F64)
+    return base.combine(arithmetic.Pow(), node[1].cast(base.element)).cast(node[0].element)
+
+
+@converts("Cast")
+def cast(node: Node) -> Tensor:
+    return node[0].cast(element_of_code(node.attribute("to")))
+
+
+@converts("Gelu")
+def gelu(node: Node) -> Tensor:
+    if node.attribute("approximate", b"none") != b"none":
+        raise TegulaError("only the exact form is supported, not the approximation with tanh")
+    return node[0].apply(Gelu())
+
+
+@converts("MatMul")
+def matrix_product(node: Node) -> Tensor:
+    return matmul(node[0], node[1])
+
+
+@converts("Gemm")
+def gemm(node: Node) -> Tensor:
+    def scaled(x: Tensor, name: str) -> Tensor:
+        return x if (factor := node.attribute(name, 1.0)) == 1 else x * factor
+
+    a = node[0].transpose((1, 0) if node.attribute("transA", 0) else (0, 1))
+    b = node[1].transpose((1, 0) if node.attribute("transB", 0) else (0, 1))
+    product, c = scaled(matmul(a, b), "alpha"), node.optional(2)
+    return product if c is None else product + scaled(c, "beta").broadcast(product.shape)
+
+
+@converts("ReduceMean", *_COMBINERS)
+def reduce(node: Node) -> Tensor:
+    x, rank = node[0], node[0].spec.rank
+    named = node.integers("axes", 1, [])
+    if not named and node.attribute("noop_with_empty_axes", 0):
+        return x
+    axes = tuple(sorted({normalized_axis(axis, rank) for axis in named or range(rank)}))
+    combiner = _COMBINERS.get(node.proto.op_type)
+    reduction = Reduce(combiner, axes) if combiner else ReduceMean(axes)
+    return keeping_axes(reduction, x) if node.attribute("keepdims", 1) else x.apply(reduction)
+
+
+@converts("Softmax")
+def softmax(node: Node) -> Tensor:
+    x, axis = node[0], node.axis(-1 if node.opset >= 13 else 1)
+    if node.opset >= 13:
+        return x.apply(Softmax(axis))
+    # Before opset 13 it runs over all axes from `axis` on.
+    rows = x.reshape((*x.shape[:axis], math.prod(x.shape[axis:])))
+    return rows.apply(Softmax(axis)).reshape(x.shape)
+
+
+@converts("LayerNormalization")
+def layer_normalization(node: Node) -> Tensor:
+    x, axis = node[0], node.axis(-1)
+    bias = node.optional(2) or node.graph.scalar(0, x.element)
+    affine = (part.broadcast(x.shape[axis:]) for part in (node[1], bias))
+    return node.graph.apply(Layernorm(axis, node.attribute("epsilon", 1e-5)), x, *affine)

@@ -1,0 +1,16 @@
+"""Derives an NPU design from a scheduled kernel.
+
+Bound loops say which cores take part, and staged copies become object FIFOs:
+
+- a copy's indices give the DMA dimensions on both sides of its stream;
+- a bound index that a copy does not use gives a broadcast;
+- a bound index that picks a part of an L2 buffer gives a split or a join;
+- a buffer's number of copies gives the FIFO's depth.
+
+The loops around the copies from and to DRAM get their trip counts at run time, so problem sizes
+appear only in the runtime sequence, and kernels that differ only in size share one configuration.
+"""
+
+from .convert import TileToAie
+
+__all__ = ["TileToAie"]

@@ -1,0 +1,156 @@
+"""Reads from a scheduled kernel where its data goes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from ...dialects.tile.copies import Copy, as_copy
+from ...dialects.tile.dependence import describe_access
+from ...dialects.tile.ops import AccessOp, BufferOp, ForOp, loops_around
+from ...support.devices.npu import Npu
+from ...support.errors import TegulaError
+from ...support.locations import error_at
+from ...support.rewriting import fresh_name, ops_in
+
+AXES = ("columns", "rows")
+
+
+def refusal(op: Operation, reason: str) -> TegulaError:
+    return error_at(op, f"cannot map this kernel to the array: {reason}")
+
+
+def level_of(buffer: SSAValue) -> str:
+    """`dram`, `l2` or `l1`. A buffer that names no level is the core's own."""
+    return buffer.owner.memory or "l1" if isinstance(buffer.owner, BufferOp) else "dram"
+
+
+@dataclass(frozen=True)
+class Hop:
+    """A copy between two levels. `near` is its access to the one nearer to the cores."""
+
+    copy: Copy
+    near: AccessOp
+    far: AccessOp
+
+    @property
+    def op(self) -> ForOp:
+        return self.copy.loops[0]
+
+    @property
+    def inwards(self) -> bool:
+        return self.near is self.copy.store
+
+    @property
+    def buffer(self) -> BufferOp:
+        assert isinstance(self.near.buffer.owner, BufferOp)
+        return self.near.buffer.owner
+
+
+@dataclass(frozen=True)
+class Route:
+    """The way between an argument and a buffer in the cores: one hop, or two by way of L2."""
+
+    name: str
+    argument: int
+    hops: tuple[Hop, ...]  # From DRAM inwards.
+
+    @property
+    def inwards(self) -> bool:
+        return self.hops[0].inwards
+
+
+def _as_hop(op: Operation) -> Hop | None:
+    copy = as_copy(op)
+    if copy is None or any(loop.binding in AXES for loop in copy.loops):
+        return None
+    near, far = sorted((copy.load, copy.store), key=lambda a: _DISTANCE[level_of(a.buffer)])
+    return Hop(copy, near, far) if level_of(near.buffer) != level_of(far.buffer) else None
+
+
+_DISTANCE = {"l1": 0, "l2": 1, "dram": 2}
+
+
+def _hops_in(block: Block) -> Iterator[Hop]:
+    for op in block.ops:
+        if hop := _as_hop(op):
+            yield hop
+        elif isinstance(op, ForOp):
+            yield from _hops_in(op.block)
+
+
+class Dataflow:
+    def __init__(self, kernel: func.FuncOp, npu: Npu) -> None:
+        self.kernel = kernel
+        self.hops = {hop.op: hop for hop in _hops_in(kernel.body.block)}
+        self.bound = self._bound_loops(npu)
+        # Loops that order transfers. All others are compute, which runs without touching a lock.
+        self.control = {loop for op in self.hops for loop in loops_around(op)}
+        self.control.update(self.bound.values())
+        self._check_statements()
+        self.routes = self._routes()
+
+    def _bound_loops(self, npu: Npu) -> dict[str, ForOp]:
+        bound: dict[str, ForOp] = {}
+        for loop in ops_in(self.kernel, ForOp):
+            if (axis := loop.binding) not in AXES:
+                continue
+            available = npu.columns if axis == "columns" else npu.compute_rows
+            if axis in bound:
+                raise refusal(loop, f"two loops are bound to the {axis}")
+            if not 1 <= loop.trips <= available:
+                need = f"'{loop.label.data}' needs {loop.trips} {axis}"
+                raise refusal(loop, f"{need}, but {npu.name} has {available}")
+            bound[axis] = loop
+        return bound
+
+    def _check_statements(self) -> None:
+        copying = {loop for hop in self.hops.values() for loop in hop.copy.loops}
+        for loop in ops_in(self.kernel, ForOp):
+            if loop in self.control | copying and (loop.conditions or not loop.trips):
+                raise refusal(
+                    loop, f"'{loop.label.data}' has a tail; pad the problem to whole tiles"
+                )
+        for access in ops_in(self.kernel, AccessOp):
+            if access.parent_op() in copying:
+                continue
+            if (level := level_of(access.buffer)) != "l1":
+                where = f"{describe_access(access)} is in {level.upper()}"
+                raise refusal(access, f"{where}, but a core reaches only L1; stage it there")
+            if not set(loops_around(access)) >= set(self.bound.values()):
+                raise refusal(access, f"{describe_access(access)} is outside a bound loop")
+
+    def _routes(self) -> list[Route]:
+        hops = list(self.hops.values())
+        routes: list[Route] = []
+        for hop in hops:
+            sharing = [other for other in hops if other.near.buffer is hop.near.buffer]
+            onward = [other for other in hops if other.far.buffer is hop.near.buffer]
+            name = f"%{hop.near.buffer.name_hint}"
+            if len(sharing) > 1:
+                raise refusal(hop.op, f"{name} is both filled and emptied by DMA, or twice")
+            if level_of(hop.near.buffer) == "l2" and [o.inwards for o in onward] != [hop.inwards]:
+                raise refusal(hop.op, f"{name} is in L2, so it needs one copy in and one out")
+            if isinstance(argument := hop.far.buffer, BlockArgument):
+                name = fresh_name(f"arg{argument.index}", [route.name for route in routes])
+                routes.append(Route(name, argument.index, (hop, *onward)))
+        if unrouted := [hop for hop in hops if not any(hop in route.hops for route in routes)]:
+            raise refusal(unrouted[0].op, "this copy's data neither comes from DRAM nor goes there")
+        return sorted(routes, key=lambda route: route.argument)
+
+    def axes_used_by(self, access: AccessOp) -> list[str]:
+        return [a for a in AXES if a in self.bound and self.bound[a].index in access.indices]
+
+    def extent(self, axis: str) -> int:
+        return self.bound[axis].trips if axis in self.bound else 1
+
+    def steps_around(self, op: Operation, within: Operation | None = None) -> list[ForOp]:
+        """The loops around `op` that run in time and not across cores, outermost first."""
+        return [loop for loop in loops_around(op, within) if loop.binding not in AXES]
+
+    @property
+    def sized_loops(self) -> list[ForOp]:
+        """The loops whose trip counts depend on the problem's size: those that walk over DRAM."""
+        walking = {loop for route in self.routes for loop in self.steps_around(route.hops[0].op)}
+        return [loop for loop in ops_in(self.kernel, ForOp) if loop in walking]

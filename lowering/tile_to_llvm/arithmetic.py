@@ -1,0 +1,133 @@
+"""The `arith` and `math` ops, with the meanings that `dialects.tile.scalars` gives them."""
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation
+
+from ...dialects.tile.scalars import combining_op, constant_value, evaluator, identity, predicate_of
+from ...support.elements import Element
+from ...support.ir_types import element_of
+from . import functions
+from .builder import Builder, Value
+from .formats import from_memory, memory_type, register_type, rounded, to_memory
+
+_INSTRUCTIONS = {
+    "arith.addf": "fadd",
+    "arith.subf": "fsub",
+    "arith.mulf": "fmul",
+    "arith.divf": "fdiv",
+    "arith.addi": "add",
+    "arith.subi": "sub",
+    "arith.muli": "mul",
+    "arith.andi": "and",
+    "arith.ori": "or",
+    "arith.xori": "xor",
+}
+_INTRINSICS = {
+    "arith.maximumf": "maximum",
+    "arith.minimumf": "minimum",
+    "arith.maxsi": "smax",
+    "arith.minsi": "smin",
+    "arith.maxui": "umax",
+    "arith.minui": "umin",
+    "math.absf": "fabs",
+    "math.sqrt": "sqrt",
+    "math.powf": "pow",
+}
+_CASTS = {
+    "arith.truncf": "fptrunc",
+    "arith.extsi": "sext",
+    "arith.extui": "zext",
+    "arith.trunci": "trunc",
+    "arith.sitofp": "sitofp",
+    "arith.uitofp": "uitofp",
+}
+_DIVISIONS = {
+    "arith.divsi": "sdiv",
+    "arith.divui": "udiv",
+    "arith.remsi": "srem",
+    "arith.remui": "urem",
+}
+_SHIFTS = {"arith.shli": "shl", "arith.shrui": "lshr", "arith.shrsi": "ashr"}
+
+
+def emit_scalar_op(builder: Builder, op: Operation, inputs: Iterable[Value]) -> Value:
+    evaluator(op)  # Refuses what is not supported, in the same words as the interpreter.
+    operands, result = list(inputs), element_of(op.results[0].type)
+    match op:
+        case arith.ConstantOp():
+            return builder.literal(constant_value(op).item(), register_type(result))
+        case arith.CmpiOp() | arith.CmpfOp():
+            return operands[0].compare(predicate_of(op), operands[1])
+        case arith.SelectOp():
+            return operands[0].select(operands[1], operands[2])
+        case arith.BitcastOp():
+            stored = to_memory(operands[0], element_of(op.input.type))
+            return from_memory(stored.cast("bitcast", memory_type(result)), result)
+        case arith.ExtFOp():
+            return operands[0].cast("fpext", register_type(result))
+        case _:
+            return rounded(_compute(op.name, operands, result), result)
+
+
+def _compute(name: str, operands: Sequence[Value], result: Element) -> Value:
+    x, to = operands[0], register_type(result)
+    if name in _INSTRUCTIONS:
+        return x.op(_INSTRUCTIONS[name], operands[1])
+    if name in _INTRINSICS:
+        return x.intrinsic(_INTRINSICS[name], *operands[1:])
+    if name in _CASTS:
+        return x.cast(_CASTS[name], to)
+    if name in _DIVISIONS:
+        return _divide(_DIVISIONS[name], x, operands[1])
+    if name in _SHIFTS:
+        return _shift(_SHIFTS[name], x, operands[1], result.bits)
+    match name:
+        case "arith.negf":
+            return x.builder.emit(f"fneg {x}", x.scalar, x.lanes)
+        case "arith.index_cast":
+            return x.cast("sext" if result.bits == 64 else "trunc", to)
+        case "arith.fptosi" | "arith.fptoui":
+            overload = f"{Value(x.builder, '', to, x.lanes).suffix}.{x.suffix}"
+            return x.builder.call(f"llvm.{name[6:]}.sat.{overload}", [x], to, x.lanes)
+        case "math.exp":
+            return functions.exp(x) if to == "float" else functions.by_lane("exp", x)
+        case "math.erf":
+            return functions.erf(x) if to == "float" else functions.by_lane("erf", x)
+        case _:
+            raise NotImplementedError(name)
+
+
+def _divide(instruction: str, a: Value, b: Value) -> Value:
+    """The processor traps on x / 0 and on MIN / -1, so neither reaches it."""
+    by_zero = b.compare("eq", 0)
+    by_minus_one = b.compare("eq", -1) if instruction[0] == "s" else by_zero
+    result = a.op(instruction, by_zero.op("or", by_minus_one).select(b.like(1), b))
+    if instruction == "sdiv":
+        result = by_minus_one.select(a.like(0) - a, result)
+    return by_zero.select(a.like(0), result)
+
+
+def _shift(instruction: str, a: Value, by: Value, bits: int) -> Value:
+    within = by.compare("ult", bits)
+    beyond = a.op("ashr", bits - 1) if instruction == "ashr" else a.like(0)
+    return within.select(a.op(instruction, by), beyond)
+
+
+def combine(combiner: str, element: Element, total: Value, value: Value) -> Value:
+    return rounded(_compute(combining_op(combiner, element), [total, value], element), element)
+
+
+def neutral(builder: Builder, combiner: str, element: Element) -> Value:
+    """The combiner's identity; for a sum of floats that is -0, which leaves even -0 unchanged."""
+    number = -0.0 if combiner == "add" else identity(combiner, element)
+    return builder.literal(number, register_type(element))
+
+
+def combine_lanes(combiner: str, element: Element, vector: Value) -> Value:
+    name = combining_op(combiner, element)
+    if name in _INTRINSICS:
+        return vector.reduced("f" * element.is_float + _INTRINSICS[name])
+    start = [neutral(vector.builder, combiner, element)] * element.is_float
+    return vector.reduced(_INSTRUCTIONS[name], *start)

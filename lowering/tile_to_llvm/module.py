@@ -1,0 +1,60 @@
+"""Puts kernels together in one LLVM module."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+
+from ...dialects.tile.ops import out_of_range
+from ...support.errors import TegulaError
+from ...support.ir_types import element_of, is_buffer
+from ...support.locations import blaming, error_at
+from .builder import Value
+from .formats import from_memory, memory_type
+from .frame import CHECK_BITS, Check, Unit
+from .statements import Statements
+from .team import TEAM_IR
+
+
+@dataclass(frozen=True)
+class LlvmModule:
+    """`symbols` has the name of each kernel's function, in the order that they were given."""
+
+    text: str
+    symbols: list[str]
+    checks: list[Check]
+
+    def error_for(self, status: int) -> TegulaError:
+        """What a kernel means by a status other than 0."""
+        check = self.checks[status % (1 << CHECK_BITS) - 1]
+        return TegulaError(out_of_range(status >> CHECK_BITS, check.extent), check.place)
+
+
+def emit_module(kernels: Sequence[func.FuncOp]) -> LlvmModule:
+    unit = Unit()
+    names = (re.sub(r"[^A-Za-z0-9_]", "_", kernel.sym_name.data) for kernel in kernels)
+    symbols = [f"kernel.{number}.{name}" for number, name in enumerate(names)]
+    for kernel, symbol in zip(kernels, symbols, strict=True):
+        with blaming(kernel):
+            _emit_kernel(unit, kernel, symbol)
+    text = "\n".join([*unit.definitions, *unit.declarations.values(), TEAM_IR])
+    return LlvmModule(text, symbols, unit.checks)
+
+
+def _emit_kernel(unit: Unit, kernel: func.FuncOp, symbol: str) -> None:
+    if len(kernel.body.blocks) != 1 or kernel.function_type.outputs:
+        raise error_at(kernel, "a kernel must have a single block, and return nothing")
+    statements = Statements(unit, team="%team")
+    builder = statements.builder
+    table = Value(builder, "%arguments", "ptr")
+    for slot, argument in enumerate(kernel.args):
+        address = builder.slot(table, slot)
+        if is_buffer(argument):
+            statements.frame.values[argument] = builder.load(address, "ptr")
+        else:
+            element = element_of(argument.type)
+            stored = builder.load(address, memory_type(element))
+            statements.frame.values[argument] = from_memory(stored, element)
+    statements.emit(kernel.body.block.ops)
+    unit.definitions.append(builder.define(f"i64 @{symbol}({table}, ptr %team)"))

@@ -1,0 +1,221 @@
+"""Lowers object FIFOs to buffers, locks, flows and BD chains.
+
+Each end of a FIFO gets a pool of buffers on its tile, and a DMA channel that loops over them. Linked
+FIFOs share one pool, and so do neighbouring cores, which then need no DMA. An end on a ShimTile
+becomes a named channel, for which the runtime sequence writes the BDs.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count, pairwise
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects.aie.array import (
+    BufferOp,
+    CoreOp,
+    DeviceOp,
+    EndOp,
+    FlowOp,
+    LockOp,
+    MemOp,
+    MemTileDmaOp,
+    Resource,
+    TileOp,
+    UseLockOp,
+    can_reach,
+    position_of,
+)
+from ...dialects.aie.attributes import Direction, FifoPort, LockAction
+from ...dialects.aie.dma import (
+    ChannelId,
+    DmaBdOp,
+    DmaStartOp,
+    NextBdOp,
+    ShimAllocationOp,
+    ends_of,
+)
+from ...dialects.aie.fifo import Endpoint, FifoOp, FifoUse, LinkOp
+from ...dialects.aie.symbols import Symbols
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
+from ...support.locations import inherit_location, naming
+from ...support.rewriting import fresh_name, move, ops_in
+from .core_fifos import lower_core
+from .pools import Part, Pool
+
+
+@dataclass(frozen=True)
+class _Transfers:
+    """What one DMA channel does for a FIFO, for ever."""
+
+    fifo: FifoOp
+    channel: ChannelId
+    end: Endpoint
+    pool: Pool
+
+    def blocks(self) -> list[Block]:
+        sending = self.channel.direction == Direction.MM2S
+        blocks: list[Block] = []
+        for buffer in self.pool.buffers:
+            for part in self.pool.parts:
+                takes, gives = (part.full, part.free) if sending else (part.free, part.full)
+                bd = DmaBdOp(buffer, part.offset, part.length, self.end.pattern)
+                acquire = UseLockOp(takes, LockAction.ACQUIRE)
+                blocks.append(Block([acquire, bd, UseLockOp(gives, LockAction.RELEASE)]))
+        for block, following in pairwise([*blocks, blocks[0]]):
+            block.add_op(NextBdOp(following))
+        return blocks
+
+
+class _Lowering:
+    def __init__(self, device: DeviceOp) -> None:
+        self._device, self._symbols = device, Symbols(device)
+        self._pools: dict[tuple[FifoOp, int], Pool] = {}
+        self._linked: set[tuple[FifoOp, int]] = set()
+        self._channels = {end for flow in ops_in(device, FlowOp) for end in ends_of(flow)}
+        self._transfers = defaultdict[SSAValue, list[_Transfers]](list)
+        self._declarations: list[Operation] = []
+
+    def run(self) -> None:
+        device = self._device
+        fifos, links = ops_in(device, FifoOp), ops_in(device, LinkOp)
+        for link in links:
+            with naming(link):
+                self._link(link)
+        for fifo in fifos:
+            with naming(fifo):
+                self._connect(fifo)
+        programs = [self._dma_program(tile, work) for tile, work in self._transfers.items()]
+        tiles = ops_in(device, TileOp)
+        first = next(op for op in device.block.ops if not isinstance(op, TileOp))
+        move(tiles, InsertPoint.before(first))
+        Rewriter.insert_op(self._declarations, InsertPoint.before(first))
+        Rewriter.insert_op(programs, InsertPoint.before(fifos[0]))
+        for core in ops_in(device, CoreOp):
+            lower_core(core, lambda use, core=core: self._pool_for(core, use))
+        for op in (*links, *fifos):
+            Rewriter.erase_op(op)
+
+    def _declare(self, op: Operation, fifo: FifoOp) -> None:
+        op.location = fifo.location
+        self._declarations.append(op)
+
+    def _resource(self, op: Resource, fifo: FifoOp, end: int, role: str) -> SSAValue:
+        side = f"cons{end - 1}" if end else "prod"
+        name = fresh_name(f"{fifo.sym_name.data}.{side}.{role}", self._symbols)
+        self._symbols.add(name, op)
+        self._declare(op.named(name), fifo)
+        return op.results[0]
+
+    def _pool(self, fifo: FifoOp, end: int, offsets: Sequence[int] = (0,), depth: int = 0) -> Pool:
+        tile, type = fifo.tiles[end], fifo.type.object
+        depth = max(depth, fifo.endpoints[end].depth)
+        buffers = [self._resource(BufferOp(tile, type), fifo, end, f"buf{n}") for n in range(depth)]
+        parts: list[Part] = []
+        for number, (start, stop) in enumerate(pairwise([*offsets, spec_of(type).count])):
+            suffix = str(number) * (len(offsets) > 1)
+            free = self._resource(LockOp(tile, depth), fifo, end, f"free{suffix}")
+            full = self._resource(LockOp(tile, 0), fifo, end, f"full{suffix}")
+            parts.append(Part(start, stop - start, free, full))
+        return Pool(buffers, parts)
+
+    def _link(self, link: LinkOp) -> None:
+        inputs = [self._symbols.find(symbol, FifoOp) for symbol in link.inputs]
+        outputs = [self._symbols.find(symbol, FifoOp) for symbol in link.outputs]
+        tile = position_of(outputs[0].tiles[0])
+        arriving = [(fifo, fifo.end_at(tile, FifoPort.CONSUME)) for fifo in inputs]
+        leaving = [(fifo, fifo.end_at(tile, FifoPort.PRODUCE)) for fifo in outputs]
+        if tile.kind == "shim" or not self._linked.isdisjoint(arriving + leaving):
+            raise TegulaError("needs FIFO ends that are in the array, and in no other link")
+        # The side with the whole objects owns the buffers; the other side has their parts.
+        (whole,), parts = sorted(
+            (arriving, leaving),
+            key=lambda ends: (len(ends), -spec_of(ends[0][0].type.object).nbytes),
+        )
+        size = spec_of(whole[0].type.object).count
+        if any(start >= stop for start, stop in pairwise([-1, *link.offsets, size])):
+            raise TegulaError(f"needs rising offsets below {size}, but has {link.offsets}")
+        pool = self._pools[whole] = self._pool(*whole, link.offsets)
+        self._pools.update((end, pool.only(number)) for number, end in enumerate(parts))
+        self._linked.update(arriving + leaving)
+
+    def _connect(self, fifo: FifoOp) -> None:
+        ends = fifo.endpoints
+        if (owner := self._shared_memory(fifo)) is not None:
+            pool = self._pool(fifo, owner, depth=max(end.depth for end in ends))
+            self._pools[fifo, 0] = self._pools[fifo, 1] = pool
+            return
+        if sum(end.position.kind == "shim" for end in ends) > 1:
+            raise TegulaError("may have only one end on a ShimTile")
+        source, *destinations = (self._channel_for(fifo, number) for number in range(len(ends)))
+        for end, dest in zip(ends[1:], destinations, strict=True):
+            self._declare(FlowOp(ends[0].tile, source.number, end.tile, dest.number), fifo)
+
+    def _shared_memory(self, fifo: FifoOp) -> int | None:
+        """The end whose memory both of a FIFO's two cores reach, if they can do without DMA."""
+        ends = fifo.endpoints
+        if len(ends) > 2 or any(end.pattern or end.position.kind != "compute" for end in ends):
+            return None
+        if not self._linked.isdisjoint({(fifo, 0), (fifo, 1)}):
+            return None
+        return next((n for n in (0, 1) if can_reach(ends[1 - n].position, ends[n].position)), None)
+
+    def _channel_for(self, fifo: FifoOp, number: int) -> ChannelId:
+        end, direction = fifo.endpoints[number], Direction.S2MM if number else Direction.MM2S
+        candidates = (ChannelId(end.position, direction, n) for n in count())
+        channel = next(free for free in candidates if free not in self._channels)
+        if channel.number >= (available := self._device.npu.limits(end.position).channels):
+            need = f"another {direction} channel on {end.position}"
+            raise TegulaError(f"@{fifo.sym_name.data} needs {need}, but all {available} are in use")
+        self._channels.add(channel)
+        if end.position.kind == "shim":
+            named = ShimAllocationOp(fifo.sym_name.data, end.tile, direction, channel.number)
+            self._declare(named, fifo)
+            return channel
+        if (fifo, number) not in self._pools:
+            self._pools[fifo, number] = self._pool(fifo, number)
+        self._transfers[end.tile].append(_Transfers(fifo, channel, end, self._pools[fifo, number]))
+        return channel
+
+    def _dma_program(self, tile: SSAValue, work: list[_Transfers]) -> Operation:
+        starts = [*(Block() for _ in work), Block([EndOp()])]
+        body = Region()
+        for transfers, (start, following) in zip(work, pairwise(starts), strict=True):
+            chain, channel = transfers.blocks(), transfers.channel
+            start.add_op(DmaStartOp(channel.direction, channel.number, chain[0], following))
+            body.add_block([start, *chain])
+            for op in (op for block in (start, *chain) for op in block.ops):
+                op.location = transfers.fifo.location
+        body.add_block(starts[-1])
+        program = (MemOp if position_of(tile).kind == "compute" else MemTileDmaOp)(tile, body)
+        inherit_location(program, work[0].fifo.location)
+        return program
+
+    def _pool_for(self, core: CoreOp, use: FifoUse) -> Pool:
+        fifo = self._symbols.find(use.fifo, FifoOp)
+        end = fifo, fifo.end_at(core.position, use.port.data)
+        if end in self._linked:
+            raise TegulaError(f"uses {use.fifo} where it is linked, so that DMA moves its objects")
+        return self._pools[end]
+
+
+def lower_fifos(device: DeviceOp) -> None:
+    if ops_in(device, FifoOp):
+        _Lowering(device).run()
+
+
+@dataclass(frozen=True)
+class LowerObjectFifos(ModulePass):
+    """Replace object FIFOs by buffers, locks, flows and BD chains."""
+
+    name = "lower-objectfifos"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for device in ops_in(op, DeviceOp):
+            lower_fifos(device)

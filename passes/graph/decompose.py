@@ -1,0 +1,35 @@
+"""Expands composite operators, so that later passes need to know only primitives."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ...dialects.ccuo.contract import Composite
+from ...dialects.ccuo.graph import Graph
+from ...dialects.ccuo.ops import OperatorOp
+from ...support.rewriting import apply_patterns
+
+
+class ExpandComposite(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
+        contract = op.contract
+        if not isinstance(contract, Composite):
+            return
+        graph = Graph(rewriter.insert)
+        made = contract.decompose([graph.tensor(operand) for operand in op.operands])
+        results = made if isinstance(made, tuple) else (made,)
+        rewriter.replace(op, [], [result.value for result in results])
+
+
+@dataclass(frozen=True)
+class Decompose(ModulePass):
+    """Replace each composite operator by its contract's decomposition."""
+
+    name = "decompose"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_patterns(op, [ExpandComposite()])

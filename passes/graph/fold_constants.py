@@ -1,0 +1,33 @@
+"""Evaluates operators whose operands are all constants."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.folding import fold
+from ...dialects.ccuo.ops import OperatorOp
+from ...support.rewriting import apply_patterns
+
+
+class FoldOperator(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
+        arrays = fold(op.contract, op.operands)
+        if arrays is None:
+            return
+        constants = [ConstantOp.of(array) for array in arrays]
+        rewriter.replace(op, constants, [constant.result for constant in constants])
+
+
+@dataclass(frozen=True)
+class FoldConstants(ModulePass):
+    """Replace operators on constants by their results, unless those would take more room."""
+
+    name = "fold-constants"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_patterns(op, [FoldOperator()])

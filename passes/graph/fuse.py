@@ -1,0 +1,165 @@
+"""Groups operators into fusions, each of which becomes one kernel.
+
+The contracts' fusion classes decide. An anchor takes the pointwise operators and one-to-one views
+after it into its final store, and then whatever can be recomputed for free into its loads. The
+operators that remain form groups of their own in the same way. A value with a user outside a group
+is never lost: the group ends there, or, if it is only a view, the group gets a copy.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.operators.shape import Broadcast
+from ...dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp
+from ...support.ir_types import spec_of
+from ...support.programs import DEVICE, functions
+from ...support.rewriting import free_values
+
+MAX_GROUP = 64  # Operators in one fusion; bounds a kernel's size and the depth of its tracing.
+
+_ANCHORS = (Fusion.ANCHOR, Fusion.CONTRACTION)
+_VIEWS = (Fusion.VIEW, Fusion.RELAYOUT)
+
+
+def fuse_ops(ops: Sequence[Operation]) -> FusionOp:
+    """Replace `ops`, each given after its operands, by a fusion with the results of the last.
+
+    The others stay as well if they have users elsewhere.
+    """
+    root, inputs = ops[-1], free_values(ops)
+    body = Block(arg_types=[value.type for value in inputs])
+    inside = dict[SSAValue, SSAValue](zip(inputs, body.args, strict=True))
+    body.add_ops([op.clone(inside) for op in ops])
+    body.add_op(YieldOp(*(inside[result] for result in root.results)))
+    fusion = FusionOp(inputs, root.result_types, Region(body))
+    fusion.location = next((op for op in ops if _class_of(op) in _ANCHORS), root).location
+    block = root.parent_block()
+    assert block is not None
+    block.insert_op_before(fusion, root)
+    for old, new in zip(root.results, fusion.results, strict=True):
+        new.name_hint = old.name_hint
+        old.replace_all_uses_with(new)
+    for op in reversed(ops):
+        if not _users(op):
+            block.erase_op(op)
+    return fusion
+
+
+def _class_of(op: Operation) -> Fusion | None:
+    """None for ops that take no part: other dialects, fusions, and operators for a device."""
+    if isinstance(op, OperatorOp) and DEVICE not in op.attributes:
+        return op.CONTRACT.fusion
+    return None
+
+
+def _users(op: Operation) -> set[Operation]:
+    return {use.operation for result in op.results for use in result.uses}
+
+
+def _operands_first(root: Operation, members: set[Operation]) -> list[Operation]:
+    """An order that depends only on how the ops are connected, so equal groups make one kernel."""
+    ordered: dict[Operation, None] = {}
+
+    def visit(op: Operation) -> None:
+        for owner in (operand.owner for operand in op.operands):
+            if isinstance(owner, Operation) and owner in members and owner not in ordered:
+                visit(owner)
+        ordered[op] = None
+
+    visit(root)
+    return list(ordered)
+
+
+class _Fuser:
+    def __init__(self, block: Block) -> None:
+        self._ops = list(block.ops)
+        self._position = {op: position for position, op in enumerate(self._ops)}
+        self._claimed: set[Operation] = set()
+
+    def run(self) -> None:
+        groups: dict[Operation, list[Operation]] = {}
+        for op in self._ops:
+            if _class_of(op) in _ANCHORS:
+                group = self._with_epilogue(op)
+                self._claimed.update(group)
+                groups[group[-1]] = group
+        for op in reversed(self._ops):
+            if op.parent is None or (op in self._claimed and op not in groups):
+                continue
+            if op in groups or _class_of(op) in (Fusion.POINTWISE, *_VIEWS):
+                members = self._with_prologue(groups.get(op, [op]))
+                if len(members) > 1:
+                    fuse_ops(_operands_first(op, members))
+
+    def _with_epilogue(self, anchor: Operation) -> list[Operation]:
+        """The longest run of users, in program order, from which only the last value escapes."""
+        group, best = [anchor], 1
+        # The views between the anchor and a value. Operands must agree, to be at the same index.
+        frames: dict[SSAValue, tuple[Operation, ...]] = dict.fromkeys(anchor.results, ())
+        waiting = self._positions(_users(anchor)) if len(anchor.results) == 1 else []
+        while waiting and waiting[0] >= 0 and len(group) < MAX_GROUP // 2:
+            op = self._ops[waiting.pop(0)]
+            seen = {frames[operand] for operand in op.operands if operand in frames}
+            kind = _class_of(op)
+            if kind not in (Fusion.POINTWISE, Fusion.RELAYOUT) or op in self._claimed:
+                break
+            if len(seen) > 1:
+                break
+            frames[op.results[0]] = seen.pop() + ((op,) if kind == Fusion.RELAYOUT else ())
+            group.append(op)
+            if not waiting:
+                best = len(group)
+            waiting = sorted({*waiting, *self._positions(_users(op))})
+        return group[:best]
+
+    def _positions(self, ops: Iterable[Operation]) -> list[int]:
+        """Sorted positions in the block; -1 for an op in a nested region."""
+        return sorted(self._position.get(op, -1) for op in ops)
+
+    def _producers(self, op: Operation) -> set[Operation]:
+        owners = (operand.owner for operand in op.operands)
+        return {o for o in owners if isinstance(o, Operation) and o in self._position}
+
+    def _with_prologue(self, group: list[Operation]) -> set[Operation]:
+        members = set(group)
+        # Members that read each element of their operands more than once.
+        rereading = {op for op in group if _class_of(op) == Fusion.CONTRACTION}
+        candidates = {producer for op in group for producer in self._producers(op)} - members
+        while candidates:
+            op = max(candidates, key=self._position.__getitem__)  # So its users are decided.
+            candidates.remove(op)
+            users = _users(op)
+            reread = not users.isdisjoint(rereading)
+            if isinstance(op, ConstantOp):
+                joins = spec_of(op.result).count == 1
+            elif op in self._claimed or len(members) >= MAX_GROUP:
+                joins = False
+            elif _class_of(op) == Fusion.POINTWISE:
+                joins = users <= members and not reread
+            else:
+                joins = _class_of(op) in _VIEWS
+            if joins:
+                members.add(op)
+                candidates |= self._producers(op) - members
+                if reread or (isinstance(op, OperatorOp) and op.CONTRACT is Broadcast):
+                    rereading.add(op)
+        return members
+
+
+@dataclass(frozen=True)
+class Fuse(ModulePass):
+    """Group operators into `ccuo.fusion` regions, as their contracts allow."""
+
+    name = "fuse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            for block in function.body.blocks:
+                _Fuser(block).run()

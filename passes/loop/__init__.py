@@ -1,0 +1,1 @@
+"""Schedule primitives: rewrites of `tile` loops that keep a kernel's meaning."""

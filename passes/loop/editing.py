@@ -1,0 +1,92 @@
+"""The steps that schedule primitives are built from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects.tile.ops import (
+    AccessOp,
+    ApplyOp,
+    BufferOp,
+    ForOp,
+    IndexedOp,
+    loops_around,
+    variable,
+)
+from ...support.affine import Affine
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
+from ...support.locations import error_at, inherit_location
+from ...support.rewriting import ops_in
+
+MARKS = ("unroll", "vector", "bind", "instruction")
+
+
+def refusal(loop: ForOp, action: str, reason: str) -> TegulaError:
+    return error_at(loop, f"cannot {action} '{loop.label.data}': {reason}")
+
+
+def require_unmarked(loop: ForOp, action: str) -> None:
+    if marks := [mark for mark in MARKS if mark in loop.properties]:
+        raise refusal(loop, action, f"it is already marked '{marks[0]}'")
+
+
+def insert_before(anchor: Operation, *ops: Operation) -> None:
+    for op in ops:
+        inherit_location(op, anchor.location)
+    Rewriter.insert_op(ops, InsertPoint.before(anchor))
+
+
+def substitute(scope: Operation, values: Mapping[SSAValue, Affine]) -> None:
+    """Within `scope`, replace each index value by an expression."""
+    for op in list(scope.walk()):
+        if values.keys().isdisjoint(op.operands):
+            continue
+        if isinstance(op, IndexedOp):
+            op.set_expressions([expression.substitute(values) for expression in op.expressions])
+            continue
+        for position, operand in enumerate(op.operands):
+            if operand in values:
+                insert_before(op, computed := ApplyOp(values[operand]))
+                op.operands[position] = computed.result
+
+
+def nest(loops: Iterable[tuple[str, int]]) -> list[ForOp]:
+    """Empty loops with these names and extents, each inside the one before."""
+    ops = [ForOp(name, extent) for name, extent in loops]
+    for outer, inner in pairwise(ops):
+        outer.block.add_op(inner)
+    return ops
+
+
+def attach(conditions: Iterable[Affine], loops: Sequence[ForOp]) -> None:
+    """Give a perfect nest these conditions, each on the outermost loop that can have it."""
+    placed: dict[ForOp, list[Affine]] = {loop: [] for loop in loops}
+    for condition in dict.fromkeys(conditions):
+        users = [loop for loop in loops if condition.uses(loop.index)]
+        placed[users[-1] if users else loops[0]].append(condition)
+    for loop, own in placed.items():
+        loop.set_expressions(own)
+
+
+def facts_at(op: Operation) -> list[Affine]:
+    """Expressions that are negative wherever `op` runs."""
+    return [condition for loop in loops_around(op) for condition in loop.conditions]
+
+
+def accesses_to(buffer: SSAValue, scope: Operation) -> list[AccessOp]:
+    return [access for access in ops_in(scope, AccessOp) if access.buffer is buffer]
+
+
+def hoist_buffer(buffer: BufferOp, loop: ForOp) -> BufferOp:
+    """Move `buffer` to just before `loop`, with a leading axis that gives each iteration a part."""
+    spec = spec_of(buffer.result)
+    widened = spec.reshaped((loop.trips, *spec.shape))
+    hoisted = BufferOp(buffer.result.name_hint, widened, buffer.memory, buffer.depth)
+    insert_before(loop, hoisted)
+    for access in accesses_to(buffer.result, loop):
+        access.redirect(hoisted.result, [variable(loop.index), *access.expressions])
+    Rewriter.erase_op(buffer)
+    return hoisted

@@ -1,0 +1,124 @@
+"""Changing the order of nested loops."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects.tile.dependence import Dependence, carried
+from ...dialects.tile.ops import BufferOp, ForOp, LoadOp, StoreOp, loops_around, variable
+from ...support.elements import TensorSpec
+from ...support.ir_types import element_of
+from ...support.rewriting import free_values, move, ops_in
+from .editing import attach, hoist_buffer, insert_before, refusal, substitute
+
+
+def reorder(kernel: Operation, order: Sequence[str], *, reassociate: bool = False) -> None:
+    """Nest the loops with these names in this order, outermost first.
+
+    A loop that holds other statements besides the one that it must go inside is first split around
+    that one, and the buffers that the parts share get an axis for it:
+
+        for j                           total[J]
+          total = 0                     for j: total[j] = 0
+          for k: total += ...     ->    for k: for j: total[j] += ...
+          c[j] = total                  for j: c[j] = total[j]
+
+    The order of a floating-point sum changes only with `reassociate`.
+    """
+    rank = {name: position for position, name in enumerate(order)}
+    while pair := _first_misplaced(kernel, rank):
+        sink(*pair, reassociate=reassociate)
+
+
+def _first_misplaced(kernel: Operation, rank: dict[str, int]) -> tuple[ForOp, ForOp] | None:
+    for inner in ops_in(kernel, ForOp):
+        around = loops_around(inner) if inner.label.data in rank else []
+        late = [loop for loop in around if rank.get(loop.label.data, -1) > rank[inner.label.data]]
+        if late and late[-1] is not around[-1]:
+            between = f"'{around[-1].label.data}' is between it and '{inner.label.data}'"
+            raise refusal(late[-1], "reorder", f"{between}, so it needs a place in the order too")
+        if late:
+            return late[-1], inner
+    return None
+
+
+def sink(outer: ForOp, inner: ForOp, *, reassociate: bool = False) -> None:
+    """Move `outer` inside `inner`, which is one of its statements."""
+    ops = list(outer.block.ops)
+    parts: list[list[Operation]] = [ops[: ops.index(inner)], [inner], ops[ops.index(inner) + 1 :]]
+    _check_sink(outer, inner, parts, reassociate)
+    if len(ops) > 1:
+        _distribute(outer, parts)
+    conditions = [*outer.conditions, *inner.conditions]
+    move([inner], InsertPoint.before(outer))
+    move(inner.block.ops, InsertPoint.at_end(outer.block))
+    move([outer], InsertPoint.at_end(inner.block))
+    attach(conditions, [inner, outer])
+
+
+def _check_sink(
+    outer: ForOp, inner: ForOp, parts: list[list[Operation]], reassociate: bool
+) -> None:
+    def matters(dependence: Dependence) -> bool:
+        return not (dependence.is_reduction if reassociate else dependence.is_exact_reduction)
+
+    def part_of(op: Operation) -> int:
+        return next(n for n, part in enumerate(parts) if any(p.is_ancestor(op) for p in part))
+
+    action = f"move '{inner.label.data}' outside"
+    if inner.vector or inner.instruction or outer.instruction:
+        raise refusal(outer, action, "reorder loops before you vectorize or tensorize them")
+    for value in _crossing(parts):
+        if isinstance(value.type, IndexType):
+            raise refusal(outer, action, "it computes an index that the inner loop needs")
+    for dependence in filter(matters, carried(outer)):
+        places = {part_of(dependence.first), part_of(dependence.second)}
+        # Within the inner loop the order is kept if only the outer loop separates the accesses.
+        if len(places) > 1 or (places == {1} and any(map(matters, carried(inner, outer)))):
+            hint = "; pass reassociate=True to allow that" if dependence.is_reduction else ""
+            raise refusal(outer, action, f"{dependence}, whose order would change{hint}")
+
+
+def _crossing(parts: list[list[Operation]]) -> list[SSAValue]:
+    """Values that one part defines and a later one uses."""
+    defined = {result for op in chain(*parts) for result in op.results}
+    used = (value for part in parts for value in free_values(part))
+    return [value for value in dict.fromkeys(used) if value in defined]
+
+
+def _distribute(loop: ForOp, parts: list[list[Operation]]) -> None:
+    """Leave the middle part in `loop`, and give the others copies of the loop."""
+    for value in _crossing(parts):
+        buffer = value.owner if isinstance(value.owner, BufferOp) else _spill(value, parts)
+        parts[0][:] = [op for op in parts[0] if op is not buffer]
+        hoist_buffer(buffer, loop)
+    for part, point in ((parts[0], InsertPoint.before), (parts[2], InsertPoint.after)):
+        if not part:
+            continue
+        copy = ForOp(loop.label.data, loop.trips)
+        copy.location = loop.location
+        copy.properties.update(loop.properties)
+        own = {loop.index: variable(copy.index)}
+        copy.set_expressions([condition.substitute(own) for condition in loop.conditions])
+        Rewriter.insert_op(copy, point(loop))
+        move(part, InsertPoint.at_end(copy.block))
+        substitute(copy, own)
+
+
+def _spill(value: SSAValue, parts: list[list[Operation]]) -> BufferOp:
+    """Pass a scalar from the first part to the others through memory."""
+    buffer = BufferOp(value.name_hint or "kept", TensorSpec((), element_of(value.type)))
+    store = StoreOp(value, buffer.result, [])
+    insert_before(parts[1][0], buffer, store)
+    parts[0].append(store)
+    for use in list(value.uses):
+        user = use.operation
+        if not any(op.is_ancestor(user) for op in parts[0]):
+            insert_before(user, load := LoadOp(buffer.result, []))
+            user.operands[use.index] = load.result
+            if user in parts[2]:
+                parts[2].insert(parts[2].index(user), load)
+    return buffer

@@ -1,0 +1,167 @@
+"""Choosing where data lives while loops work on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects.tile.dependence import describe_access, is_defined_in, named_variables
+from ...dialects.tile.indexing import value_of
+from ...dialects.tile.ops import AccessOp, BufferOp, ForOp, LoadOp, StoreOp, loops_around, variable
+from ...support.affine import Affine, Var, determined
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
+from ...support.locations import error_at, inherit_location
+from .editing import accesses_to, attach, insert_before, nest
+
+
+@dataclass(frozen=True)
+class _Block:
+    """The elements that some accesses reach, in terms of loop names."""
+
+    axes: list[Var]
+    index: tuple[Affine, ...]
+    conditions: tuple[Affine, ...]
+
+
+def stage(
+    scope: ForOp | func.FuncOp,
+    buffer: SSAValue,
+    layout: Sequence[str] | None = None,
+    level: str | None = None,
+    copies: int = 1,
+) -> None:
+    """Give the part of `buffer` that one iteration of `scope` touches a local buffer.
+
+    The local buffer has one axis for each loop in `layout`, by default those that index the part.
+    So the layout says how the data is packed. The copies are loops with the same names:
+
+        for j.0                                   for j.0
+          for k: for j.1                            for k: for j.1: b.local[k, j.1] = b[k, ...]
+            ... b[k, j.0 * 16 + j.1]      ->        for k: for j.1: ... b.local[k, j.1]
+
+    What is written is copied back at the end; what is overwritten first is not copied in. If
+    `buffer` is only read, reads that other loops than those of `layout` index are left alone.
+    """
+    accesses = accesses_to(buffer, scope)
+    names = named_variables(accesses, scope)
+    written = any(isinstance(access, StoreOp) for access in accesses)
+    if layout is None:
+        loops = loops_around(accesses[0], scope)
+        layout = [loop.label.data for loop in loops if not accesses[0].is_invariant_in(loop)]
+    if not written:
+        accesses = [a for a in accesses if _is_laid_out(a, scope, layout)] or accesses
+    block = _block_of(accesses, scope, layout, names, written)
+
+    spec = spec_of(buffer).reshaped(axis.extent or 0 for axis in block.axes)
+    local = BufferOp(f"{buffer.name_hint or 'staged'}.{level or 'local'}", spec, level, copies)
+    before: list[Operation] = [local]
+    if not _overwrites(accesses[0], scope, block):
+        before += _copy(block, buffer, local.result, inwards=True)
+    body = scope.body.block
+    first, last = body.first_op, body.last_op
+    assert first is not None and last is not None
+    insert_before(first, *before)
+    if written:
+        after = _copy(block, buffer, local.result, inwards=False)
+        for op in after:
+            inherit_location(op, scope.location)
+        at_return = isinstance(last, func.ReturnOp)
+        Rewriter.insert_op(
+            after, InsertPoint.before(last) if at_return else InsertPoint.after(last)
+        )
+    for access in accesses:
+        own = {loop.label.data: variable(loop.index) for loop in loops_around(access, scope)}
+        access.redirect(local.result, [own[name] for name in layout])
+
+
+def _is_laid_out(access: AccessOp, scope: Operation, layout: Sequence[str]) -> bool:
+    loops = {loop.label.data: loop for loop in loops_around(access, scope)}
+    others = (loop for name, loop in loops.items() if name not in layout)
+    return all(name in loops for name in layout) and all(map(access.is_invariant_in, others))
+
+
+def _block_of(
+    accesses: list[AccessOp],
+    scope: Operation,
+    layout: Sequence[str],
+    names: dict[SSAValue, Affine],
+    written: bool,
+) -> _Block:
+    """The one block that all `accesses` reach; anything else is refused."""
+    buffer = accesses[0].buffer
+    variables = {var.key: var for name in names.values() for var in name.variables()}
+
+    def refuse(access: AccessOp, reason: str) -> TegulaError:
+        message = f"cannot stage %{buffer.name_hint}: {describe_access(access)} {reason}"
+        return error_at(access, message)
+
+    def is_known_outside(expression: Affine) -> bool:
+        others = [var for var in expression.variables() if var.key not in layout]
+        return all(
+            var not in variables.values() and _is_fixed_in(value_of(var), scope) for var in others
+        )
+
+    if not _is_fixed_in(buffer, scope):
+        raise refuse(accesses[0], "uses a buffer that is made inside the loop")
+    blocks: list[_Block] = []
+    for access in accesses:
+        if len(set(layout)) < len(layout) or not _is_laid_out(access, scope, layout):
+            raise refuse(access, f"is not indexed by just the loops {list(layout)}")
+        index = tuple(expression.substitute(names) for expression in access.expressions)
+        if not all(map(is_known_outside, index)):
+            raise refuse(access, "has an index that is computed inside the loop")
+        masks = (
+            c.substitute(names) for loop in loops_around(access, scope) for c in loop.conditions
+        )
+        own = tuple(mask for mask in masks if any(map(mask.uses, layout)))
+        if not all(map(is_known_outside, own)):
+            raise refuse(access, "runs under a condition that other loops take part in")
+        blocks.append(_Block([variables[name] for name in layout], index, own))
+        if index != blocks[0].index or set(own) != set(blocks[0].conditions):
+            raise refuse(access, f"reaches other elements than {describe_access(accesses[0])}")
+    outer = [var for e in blocks[0].index for var in e.variables() if var.key not in layout]
+    distinct = determined(blocks[0].index, outer)
+    if written and any(axis not in distinct and axis.extent != 1 for axis in blocks[0].axes):
+        raise refuse(accesses[0], f"may reach one element from several points of {list(layout)}")
+    # Other conditions are not the block's concern, unless they keep it within the buffer.
+    around = (c for loop in loops_around(accesses[0], scope) for c in loop.conditions)
+    shared = [c for c in around if is_known_outside(c) and all(_runs_under(a, c) for a in accesses)]
+    return _Block(blocks[0].axes, blocks[0].index, (*blocks[0].conditions, *shared))
+
+
+def _is_fixed_in(value: SSAValue, scope: Operation) -> bool:
+    """Whether `value` is already there at the start of `scope`'s body."""
+    return value.owner is scope.regions[0].block or not is_defined_in(value, scope)
+
+
+def _runs_under(access: AccessOp, condition: Affine) -> bool:
+    return any(condition in loop.conditions for loop in loops_around(access))
+
+
+def _overwrites(first: AccessOp, scope: Operation, block: _Block) -> bool:
+    """Whether the first access stores to every element of the block."""
+    extents = {axis.key: axis.extent for axis in block.axes}
+    loops = loops_around(first, scope)
+    whole = all(loop.trips >= (extents.get(loop.label.data) or 1) for loop in loops)
+    unmasked = sum(len(loop.conditions) for loop in loops) <= len(set(block.conditions))
+    return isinstance(first, StoreOp) and first.combiner is None and whole and unmasked
+
+
+def _copy(block: _Block, buffer: SSAValue, local: SSAValue, *, inwards: bool) -> list[Operation]:
+    loops = nest((str(axis.key), axis.extent or 0) for axis in block.axes)
+    if not loops and block.conditions:
+        loops = [ForOp("once", 1)]
+    own = {loop.label.data: variable(loop.index) for loop in loops}
+    outside = buffer, [expression.substitute(own) for expression in block.index]
+    inside = local, [own[str(axis.key)] for axis in block.axes]
+    source, destination = (outside, inside) if inwards else (inside, outside)
+    load = LoadOp(*source)
+    moves: list[Operation] = [load, StoreOp(load.result, *destination)]
+    if not loops:
+        return moves
+    attach([condition.substitute(own) for condition in block.conditions], loops)
+    loops[-1].block.add_ops(moves)
+    return [loops[0]]

@@ -1,0 +1,100 @@
+"""Splitting a loop into nested ones, and taking the tails that this leaves out of the way."""
+
+import math
+from collections.abc import Sequence
+
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects.tile.dependence import is_defined_in
+from ...dialects.tile.indexing import value_of
+from ...dialects.tile.ops import CheckedIndexOp, ForOp, StoreOp, loops_around, variable
+from ...support.affine import Affine, linearize
+from ...support.rewriting import move, ops_in
+from .editing import attach, facts_at, insert_before, nest, refusal, require_unmarked, substitute
+
+
+def tile(loop: ForOp, sizes: Sequence[int]) -> None:
+    """Split `i` into `i.0`, `i.1`, ..., where the inner loops have the extents `sizes`.
+
+    If they do not divide the extent, the tail is masked by a condition:
+
+        for i to 20       ->      for i.0 to 3
+                                    for i.1 to 8 where i.0 * 8 + i.1 < 20
+    """
+    require_unmarked(loop, "tile")
+    if min(sizes, default=0) < 1:
+        raise refusal(loop, "tile", f"sizes must be positive, but are {list(sizes)}")
+    extents = [-(-loop.trips // math.prod(sizes)), *sizes]
+    names = [f"{loop.label.data}.{level}" for level in range(len(extents))]
+    for other in (*loops_around(loop), *ops_in(loop, ForOp)):
+        if other.label.data in names:
+            raise refusal(loop, "tile", f"its nest already has a loop '{other.label.data}'")
+
+    loops = nest(zip(names, extents, strict=True))
+    index = linearize([variable(new.index) for new in loops], extents)
+    conditions = [condition.substitute({loop.index: index}) for condition in loop.conditions]
+    if math.prod(extents) != loop.trips:
+        conditions.append(index - loop.trips)
+    attach(conditions, loops)
+    insert_before(loop, loops[0])
+    move(loop.block.ops, InsertPoint.at_end(loops[-1].block))
+    substitute(loops[-1], {loop.index: index})
+    Rewriter.erase_op(loop)
+
+
+def peel(loop: ForOp, inner: str) -> None:
+    """Split `loop` in two, so that the loops called `inner` in it need no condition.
+
+    The first copy takes the full tiles. The second takes the last one, with a shorter inner loop:
+
+        for i.0 to 3                              for i.0 to 3 where i.0 * 8 < 9
+          for i.1 to 8                  ->          for i.1 to 8
+            where i.0 * 8 + i.1 < 20              for i.0 to 3 where i.0 * 8 > 15
+                                                    for i.1 to 4
+    """
+    masked = [op for op in ops_in(loop, ForOp)[1:] if op.label.data == inner and op.conditions]
+    if not masked:
+        return
+    condition = masked[0].conditions[0]
+    # The condition is `start + offset < 0`, where only the offset changes within an iteration.
+    inside = {value_of(var) for var in condition.variables() if var.key is not loop.index}
+    start = condition.substitute({value: 0 for value in inside if is_defined_in(value, loop)})
+    offset = condition - start
+    if (start.stride(loop.index) or 0) < 0 or start.stride(loop.index) is None:
+        raise refusal(loop, "peel", f"the condition on '{inner}' does not fail last")
+    if offset.minimum() < 0 or math.isinf(offset.maximum()):
+        raise refusal(loop, "peel", f"the condition on '{inner}' is not the tail of a tiling")
+
+    end = start + int(offset.maximum())
+    for part in ([end], [-end - 1, start], [-start - 1]):  # Full, partial, and beyond the end.
+        copy = loop.clone()
+        insert_before(loop, copy)
+        own = {loop.index: variable(copy.index)}
+        copy.set_expressions([*copy.conditions, *(_rounded(c).substitute(own) for c in part)])
+        _tighten(copy, facts_at(copy))
+    Rewriter.erase_op(loop)
+
+
+def _rounded(negative: Affine) -> Affine:
+    """The same condition with its bound at a value that its terms can really take."""
+    step = math.gcd(*negative.terms.values()) or 1
+    return Affine(negative.terms, -((-negative.constant - 1) // step * step) - 1)
+
+
+def _tighten(loop: ForOp, facts: list[Affine]) -> None:
+    """Drop what `facts` decide: conditions that hold, and iterations or loops where one fails."""
+    kept: list[Affine] = []
+    for condition in loop.conditions:
+        if condition.minimum(facts + kept) >= 0:
+            Rewriter.erase_op(loop)
+            return
+        rest = condition - variable(loop.index)
+        if not rest.uses(loop.index) and rest.minimum(facts) == rest.maximum(facts):
+            loop.trips = min(loop.trips, -int(rest.maximum(facts)))
+        elif condition.maximum(facts + kept) >= 0:
+            kept.append(condition)
+    loop.set_expressions(kept)
+    for inner in [op for op in loop.block.ops if isinstance(op, ForOp)]:
+        _tighten(inner, [*facts, *loop.conditions])
+    if not any(isinstance(op, StoreOp | CheckedIndexOp) for op in loop.walk()):
+        Rewriter.erase_op(loop)

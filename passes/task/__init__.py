@@ -1,0 +1,1 @@
+"""Rewrites of `task` programs and of the kernels' interfaces."""

@@ -1,0 +1,1 @@
+"""What every level needs: errors, element types, weights, devices and the corrections to xDSL."""

@@ -1,0 +1,277 @@
+"""Quasi-affine index expressions over bounded variables, as plain maths.
+
+An expression is a sum of atoms with integer coefficients. Variables know their ranges, so `//` and
+`%` simplify as they are built: with `j` below 16, `(16 * i + j) // 32` is `i // 2`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+
+@dataclass(frozen=True)
+class Var:
+    """An integer in `range(extent)`, or any integer if `extent` is None."""
+
+    key: Hashable
+    extent: int | None
+
+
+@dataclass(frozen=True)
+class Div:
+    """Division that rounds down."""
+
+    operand: Affine
+    divisor: int
+
+
+@dataclass(frozen=True)
+class Mod:
+    """The remainder of `Div`, which is never negative."""
+
+    operand: Affine
+    divisor: int
+
+
+Atom: TypeAlias = Var | Div | Mod
+
+
+class Affine:
+    """An immutable expression. Terms stand by falling coefficient, as an address is written."""
+
+    __slots__ = ("constant", "terms")
+
+    def __init__(self, terms: Mapping[Atom, int] | None = None, constant: int = 0) -> None:
+        live = [term for term in (terms or {}).items() if term[1]]
+        self.terms: dict[Atom, int] = dict(sorted(live, key=lambda term: -abs(term[1])))
+        self.constant = constant
+
+    @staticmethod
+    def of(value: Affine | Atom | int) -> Affine:
+        if isinstance(value, Affine):
+            return value
+        return Affine(constant=value) if isinstance(value, int) else Affine({value: 1})
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Affine):
+            return NotImplemented
+        return self.constant == other.constant and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash((self.constant, frozenset(self.terms.items())))
+
+    def __repr__(self) -> str:
+        return self.render(lambda var: str(var.key))
+
+    def __add__(self, other: Affine | int) -> Affine:
+        other = Affine.of(other)
+        terms = dict(self.terms)
+        for atom, coefficient in other.terms.items():
+            terms[atom] = terms.get(atom, 0) + coefficient
+        return Affine(terms, self.constant + other.constant)._recombined()
+
+    __radd__ = __add__
+
+    def __mul__(self, factor: int) -> Affine:
+        return Affine({atom: c * factor for atom, c in self.terms.items()}, self.constant * factor)
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Affine:
+        return self * -1
+
+    def __sub__(self, other: Affine | int) -> Affine:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Affine:
+        return -self + other
+
+    def __floordiv__(self, divisor: int) -> Affine:
+        return self._divided(divisor)[0]
+
+    def __mod__(self, divisor: int) -> Affine:
+        return self._divided(divisor)[1]
+
+    def _split(self, divisor: int) -> tuple[Affine, Affine]:
+        """`whole` and `rest` with `self == whole * divisor + rest`."""
+        whole = {atom: c // divisor for atom, c in self.terms.items() if c % divisor == 0}
+        rest = {atom: c for atom, c in self.terms.items() if c % divisor}
+        return Affine(whole, self.constant // divisor), Affine(rest, self.constant % divisor)
+
+    def _divided(self, divisor: int) -> tuple[Affine, Affine]:
+        whole, rest = self._split(divisor)
+        if rest.is_within(divisor):
+            return whole, rest
+        # (g x + y) // (g d) = x // d, and the remainder is g (x % d) + y, where 0 <= y < g.
+        for common in sorted({math.gcd(c, divisor) for c in rest.terms.values()} - {1})[::-1]:
+            high, low = rest._split(common)
+            if low.is_within(common):
+                quotient, remainder = high._divided(divisor // common)
+                return whole + quotient, remainder * common + low
+        quotient, remainder = Affine.of(Div(rest, divisor)), Affine.of(Mod(rest, divisor))
+        match rest._lone_atom():
+            case Div(operand, first):  # x // a // b = x // (a b)
+                quotient = operand // (first * divisor)
+            case Mod(operand, first) if first % divisor == 0:  # x % (a b) % b = x % b
+                quotient, remainder = operand // divisor % (first // divisor), operand % divisor
+            case _:
+                pass
+        return whole + quotient, remainder
+
+    def _lone_atom(self) -> Atom | None:
+        alone = self.constant == 0 and list(self.terms.values()) == [1]
+        return next(iter(self.terms)) if alone else None
+
+    def _recombined(self) -> Affine:
+        """Apply `d (x // d) + x % d = x`, which makes a reshaped index linear again."""
+        for atom, c in self.terms.items():
+            if isinstance(atom, Mod):
+                quotient = (atom.operand // atom.divisor)._lone_atom()
+                if quotient is not None and self.terms.get(quotient) == c * atom.divisor:
+                    others = {a: n for a, n in self.terms.items() if a not in (atom, quotient)}
+                    return Affine(others, self.constant) + atom.operand * c
+        return self
+
+    def variables(self) -> Iterator[Var]:
+        for atom in self.terms:
+            if isinstance(atom, Var):
+                yield atom
+            else:
+                yield from atom.operand.variables()
+
+    def uses(self, key: Hashable) -> bool:
+        return any(var.key == key for var in self.variables())
+
+    def stride(self, key: Hashable) -> int | None:
+        """The change for one step of a variable; None if that is not the same everywhere."""
+        if any(not isinstance(atom, Var) and atom.operand.uses(key) for atom in self.terms):
+            return None
+        return sum(c for atom, c in self.terms.items() if isinstance(atom, Var) and atom.key == key)
+
+    def evaluate(self, value_of: Callable[[Var], Any]) -> Any:
+        """The value, in whatever arithmetic `value_of` returns: integers, arrays or expressions."""
+        total: Any = self.constant
+        for atom, coefficient in self.terms.items():
+            match atom:
+                case Var():
+                    value = value_of(atom)
+                case Div(operand, divisor):
+                    value = operand.evaluate(value_of) // divisor
+                case Mod(operand, divisor):
+                    value = operand.evaluate(value_of) % divisor
+            total = total + value * coefficient
+        return total
+
+    def substitute(self, values: Mapping[Any, Affine | int]) -> Affine:
+        """Replace the variables whose keys are in `values`."""
+        return Affine.of(self.evaluate(lambda var: Affine.of(values.get(var.key, var))))
+
+    def maximum(self, negative: Sequence[Affine] = ()) -> float:
+        """An upper bound, given that the expressions in `negative` are below zero."""
+        bound: float = self.constant
+        for atom, c in self.terms.items():
+            low, high = _range_of(atom, negative)
+            bound += c * (high if c > 0 else low)
+        for position, fact in enumerate(negative):
+            # self <= self - n (fact + 1) for any n >= 0, so cancel the fact's first term.
+            for atom, c in list(fact.terms.items())[:1]:
+                if (times := self.terms.get(atom, 0) // c) > 0:
+                    others = [*negative[:position], *negative[position + 1 :]]
+                    bound = min(bound, (self - (fact + 1) * times).maximum(others))
+        return bound
+
+    def minimum(self, negative: Sequence[Affine] = ()) -> float:
+        return -(-self).maximum(negative)
+
+    def is_within(self, extent: int, negative: Sequence[Affine] = ()) -> bool:
+        """Whether the value is sure to be in `range(extent)`."""
+        return self.minimum(negative) >= 0 and self.maximum(negative) < extent
+
+    def render(self, name_of: Callable[[Var], str]) -> str:
+        """The expression in MLIR's affine syntax."""
+
+        def atom_text(atom: Atom, bare: bool) -> str:
+            if isinstance(atom, Var):
+                return name_of(atom)
+            operand = atom.operand.render(name_of)
+            if not isinstance(atom.operand._lone_atom(), Var):
+                operand = f"({operand})"
+            text = f"{operand} {'floordiv' if isinstance(atom, Div) else 'mod'} {atom.divisor}"
+            return text if bare else f"({text})"
+
+        parts = [
+            (c < 0, atom_text(atom, c == 1) + (f" * {abs(c)}" if abs(c) != 1 else ""))
+            for atom, c in self.terms.items()
+        ]
+        if self.constant or not parts:
+            parts.append((self.constant < 0, str(abs(self.constant))))
+        first = "-" * parts[0][0] + parts[0][1]
+        return first + "".join(f" {'-' if minus else '+'} {text}" for minus, text in parts[1:])
+
+
+def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
+    match atom:
+        case Var(_, extent):
+            return (-math.inf, math.inf) if extent is None else (0, max(extent - 1, 0))
+        case Div(operand, divisor):
+            low, high = operand.minimum(negative), operand.maximum(negative)
+            return (low, high) if math.isinf(high - low) else (low // divisor, high // divisor)
+        case Mod(_, divisor):
+            return 0, divisor - 1
+
+
+def linearize(index: Iterable[Affine], shape: Sequence[int]) -> Affine:
+    """The position of `index` in a row-major array."""
+    position = Affine()
+    for coordinate, extent in zip(index, shape, strict=True):
+        position = position * extent + coordinate
+    return position
+
+
+def delinearize(position: Affine, shape: Sequence[int]) -> tuple[Affine, ...]:
+    """The index at `position`, which must lie within the row-major array."""
+    index: list[Affine] = []
+    for axis in reversed(range(len(shape))):
+        if math.prod(shape[:axis]) <= 1 or shape[axis] == 0:
+            return (*[Affine()] * axis, position, *index)
+        index.insert(0, position % shape[axis])
+        position //= shape[axis]
+    return ()
+
+
+def determined(known: Iterable[Affine], given: Iterable[Var] = ()) -> set[Var]:
+    """Variables that can be recovered from the values of `known` and of `given`.
+
+    Two points that agree in `known` and in `given` agree in each variable returned.
+    """
+    equations, solved = list(known), set[Atom](given)
+
+    def is_solved(atom: Atom) -> bool:
+        if isinstance(atom, Var):
+            return atom in solved or atom.extent == 1
+        return atom in solved or all(map(is_solved, atom.operand.terms))
+
+    while True:
+        progress = len(solved), len(equations)
+        for equation in equations:
+            solved.update(_digits({a: c for a, c in equation.terms.items() if not is_solved(a)}))
+        for atom in [atom for atom in solved if isinstance(atom, Mod)]:
+            quotient = atom.operand // atom.divisor
+            has_quotient = quotient in equations or all(map(is_solved, quotient.terms))
+            if has_quotient and atom.operand not in equations:
+                equations.append(atom.operand)
+        if progress == (len(solved), len(equations)):
+            return {atom for atom in solved if isinstance(atom, Var)}
+
+
+def _digits(terms: Mapping[Atom, int]) -> Iterator[Atom]:
+    """The leading atoms of a sum whose steps are too large for the other terms to make up."""
+    rest = dict(terms)
+    for atom, coefficient in terms.items():
+        del rest[atom]
+        if Affine(rest).maximum() - Affine(rest).minimum() >= abs(coefficient):
+            return
+        yield atom

@@ -1,0 +1,1 @@
+"""Descriptions of the machines that Tegula compiles for."""

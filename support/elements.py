@@ -1,0 +1,170 @@
+"""Element types and tensor types as plain data, free of xDSL."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from .errors import TegulaError, unknown
+
+Array: TypeAlias = npt.NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+ALIGNMENT = 64  # Bytes: a cache line, and the widest vector.
+
+
+@dataclass(frozen=True)
+class Element:
+    """The type of one element. `name` is its spelling in IR."""
+
+    name: str
+    kind: Literal["bool", "signed", "unsigned", "float"]
+    bits: int
+    numpy_name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def size(self) -> int:
+        """Bytes in memory."""
+        return (self.bits + 7) // 8
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.numpy_name in np.sctypeDict:
+            return np.dtype(self.numpy_name)
+        import ml_dtypes  # Slow to import, so only the narrow floats pay for it.
+
+        return np.dtype(getattr(ml_dtypes, self.numpy_name))
+
+    @property
+    def signless(self) -> "Element":
+        """The type of this element's values in `arith`, which has no unsigned integers."""
+        return ELEMENTS[f"i{self.bits}"] if self.kind == "unsigned" else self
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+        if self.is_float:
+            return -math.inf, math.inf
+        if self.kind == "signed":
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return 0, (1 << self.bits) - 1
+
+    @staticmethod
+    def named(name: str) -> "Element":
+        if name not in ELEMENTS:
+            raise unknown("element type", name, ELEMENTS)
+        return ELEMENTS[name]
+
+    @staticmethod
+    def of(dtype: np.dtype[Any]) -> "Element":
+        if dtype.name not in _BY_NUMPY_NAME:
+            raise TegulaError(f"elements of type {dtype.name} are not supported")
+        return _BY_NUMPY_NAME[dtype.name]
+
+
+BOOL = Element("i1", "bool", 1, "bool")
+I8, I16, I32, I64 = (Element(f"i{n}", "signed", n, f"int{n}") for n in (8, 16, 32, 64))
+U8, U16, U32, U64 = (Element(f"ui{n}", "unsigned", n, f"uint{n}") for n in (8, 16, 32, 64))
+F16, F32, F64 = (Element(f"f{n}", "float", n, f"float{n}") for n in (16, 32, 64))
+BF16 = Element("bf16", "float", 16, "bfloat16")
+
+FLOATS = (F32, F64, F16, BF16)
+INTEGERS = (I8, I16, I32, I64, U8, U16, U32, U64)
+NUMBERS = FLOATS + INTEGERS
+ELEMENTS = {element.name: element for element in (*NUMBERS, BOOL)}
+_BY_NUMPY_NAME = {element.numpy_name: element for element in ELEMENTS.values()}
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """The static shape and the element type of a tensor or a buffer."""
+
+    shape: Shape
+    element: Element
+
+    def __str__(self) -> str:
+        return "x".join([*map(str, self.shape), self.element.name])
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.element.size
+
+    def reshaped(self, shape: Iterable[int]) -> "TensorSpec":
+        return TensorSpec(tuple(shape), self.element)
+
+    def retyped(self, element: Element) -> "TensorSpec":
+        return TensorSpec(self.shape, element)
+
+    @staticmethod
+    def of(array: Array) -> "TensorSpec":
+        return TensorSpec(tuple(array.shape), Element.of(array.dtype))
+
+
+def row_major_strides(shape: Shape) -> Shape:
+    """Strides in elements."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def convert(array: Array, to: Element) -> Array:
+    """Convert as every level of Tegula does.
+
+    Floats round to nearest even, to 16 bits by way of f32, and integers wrap. A float becomes an
+    integer by truncation, saturating at the integer's limits, and NaN becomes 0.
+    """
+    if array.dtype == to.dtype:
+        return array
+    with np.errstate(all="ignore"):
+        if to in (F16, BF16):
+            array = array.astype(np.float32, copy=False)
+        if not (to.is_integer and Element.of(array.dtype).is_float):
+            return array.astype(to.dtype, copy=False)
+        wide = array.astype(np.float64)
+        low, high = (np.array(limit, to.dtype) for limit in to.limits)
+        inside = np.where((wide > low) & (wide < high), wide, 0).astype(to.dtype)
+        return np.where(wide >= high, high, np.where(wide <= low, low, inside))
+
+
+def aligned_bytes(count: int) -> Array:
+    """Uninitialised bytes that start at a multiple of `ALIGNMENT`."""
+    try:
+        memory = np.empty(count + ALIGNMENT, np.uint8)
+    except (MemoryError, ValueError):
+        raise TegulaError(f"there is not enough memory for a buffer of {count} bytes") from None
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + count]
+
+
+def empty(spec: TensorSpec) -> Array:
+    return from_bytes(aligned_bytes(spec.nbytes), spec)
+
+
+def raw_bytes(array: Array) -> Array:
+    """The bytes of `array` in row-major order; a view if it is contiguous."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def from_bytes(data: Array, spec: TensorSpec) -> Array:
+    """View the start of the byte array `data` as a tensor."""
+    return data[: spec.nbytes].view(spec.element.dtype).reshape(spec.shape)

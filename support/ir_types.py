@@ -1,0 +1,58 @@
+"""Conversions between xDSL's builtin types and Tegula's plain ones."""
+
+from typing import cast
+
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute, SSAValue
+
+from .elements import ELEMENTS, I64, Element, TensorSpec
+from .errors import TegulaError
+
+
+def _ir_type(element: Element) -> Attribute:
+    if element.is_float:
+        return getattr(builtin, element.name)
+    unsigned = element.kind == "unsigned"
+    sign = builtin.Signedness.UNSIGNED if unsigned else builtin.Signedness.SIGNLESS
+    return builtin.IntegerType(element.bits, sign)
+
+
+_IR_TYPES = {element: _ir_type(element) for element in ELEMENTS.values()}
+_ELEMENTS = {ir: element for element, ir in _IR_TYPES.items()} | {builtin.IndexType(): I64}
+
+
+def scalar_type(element: Element) -> Attribute:
+    return _IR_TYPES[element]
+
+
+def tensor_type(spec: TensorSpec) -> builtin.TensorType:
+    return builtin.TensorType(scalar_type(spec.element), spec.shape)
+
+
+def memref_type(spec: TensorSpec) -> builtin.MemRefType:
+    return builtin.MemRefType(scalar_type(spec.element), spec.shape)
+
+
+def element_of(type: Attribute) -> Element:
+    """The element that a scalar type stands for; `index` is a 64-bit integer."""
+    if type not in _ELEMENTS:
+        raise TegulaError(f"elements of type {type} are not supported")
+    return _ELEMENTS[type]
+
+
+def is_buffer(value: SSAValue) -> bool:
+    return isinstance(value.type, builtin.MemRefType)
+
+
+def spec_of(source: SSAValue | Attribute) -> TensorSpec:
+    """The shape and element of a tensor or memref, given as a value or as a type."""
+    type = source.type if isinstance(source, SSAValue) else source
+    if not isinstance(type, builtin.TensorType | builtin.MemRefType):
+        raise TegulaError(f"expected a tensor or a memref, but got {type}")
+    shaped = cast(builtin.TensorType | builtin.MemRefType, type)
+    shape = shaped.get_shape()
+    if any(extent < 0 for extent in shape):
+        raise TegulaError(f"shapes must be static, but got {shaped}")
+    if isinstance(shaped, builtin.MemRefType) and not isinstance(shaped.layout, builtin.NoneAttr):
+        raise TegulaError(f"buffers must be dense and row-major, but got {shaped}")
+    return TensorSpec(shape, element_of(shaped.element_type))

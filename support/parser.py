@@ -1,0 +1,126 @@
+"""xDSL's parser, corrected. All use of xDSL's private names is in this file."""
+
+# pyright: reportPrivateUsage=false
+
+import bisect
+import re
+from collections.abc import Sequence
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    ComplexType,
+    FileLineColLoc,
+    IndexType,
+    IntAttr,
+    IntegerType,
+    ModuleOp,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Operation, SSAValue
+from xdsl.parser import AttrParser, Parser
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from .errors import TegulaError, suggestion
+
+MAX_NESTING = 64  # Ops within ops. xDSL's recursion overflows Python's stack at about 160.
+_EXCERPT_WIDTH = 120
+
+
+def name_hint(name: str) -> str | None:
+    """`name` as a value's name that prints and parses back unchanged; None if there is none.
+
+    xDSL tells equal names apart by a suffix `_1`, `_2`, ..., so a name must not end in one.
+    """
+    hint = re.sub(r"(_\d+)+$", "", re.sub(r"[^A-Za-z0-9_.]", "_", name))
+    return hint if hint and not hint[0].isdigit() else None
+
+
+class _Parser(Parser):
+    """Records each op's position, suggests names and reads hex floats as bit patterns."""
+
+    class _TensorLiteralElement(AttrParser._TensorLiteralElement):
+        def to_type(
+            self, parser: AttrParser, type: AnyFloat | IntegerType | IndexType | ComplexType
+        ):
+            if isinstance(type, AnyFloat) and self.span.text[:2].lower() == "0x":
+                bits = int(self.span.text, 16).to_bytes(type.compile_time_size, "little")
+                return next(type.iter_unpack(bits))
+            return super().to_type(parser, type)
+
+    def __init__(self, context: Context, text: str, name: str, line_starts: list[int]) -> None:
+        super().__init__(context, text, name)
+        self._file = StringAttr(name)
+        self._line_starts = line_starts
+        self._depth = 0
+        self._op_start = 0
+
+    def parse_operation(self) -> Operation:
+        start = self._op_start = self.pos
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            self.raise_error(f"ops are nested more than {MAX_NESTING} deep")
+        op = super().parse_operation()
+        self._depth -= 1
+        if isinstance(op.location, UnknownLoc):
+            line, column = _line_and_column(self._line_starts, start)
+            op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+        return op
+
+    def parse_whole(self) -> ModuleOp:
+        if self._current_token.kind == MLIRTokenKind.EOF:
+            return ModuleOp([])
+        try:
+            return self.parse_module()
+        except ParseError as error:
+            if error.msg.startswith("values used but not defined"):
+                self._refuse_undefined_value()
+            if error.msg == "Could not parse entire input!":
+                error.msg = "expected an operation"
+            raise
+        except TegulaError as error:
+            self.raise_error(error.message, self._op_start)
+        except Exception as error:
+            # Constructors of attributes and ops refuse bad text with exceptions of every kind.
+            self.raise_error(str(error) or "this operation is malformed", self._op_start)
+
+    def _refuse_undefined_value(self) -> None:
+        name = next(iter(self.forward_ssa_references))
+        code = re.sub(r"//.*", lambda comment: " " * len(comment[0]), self.lexer.input.content)
+        use = re.search(rf"%{re.escape(name)}(?![\w$.-])", code)
+        self.raise_error(f"%{name} is used but never defined", use.start() if use else 0)
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        op = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if op is None:
+            hint = suggestion(name, (known.name for known in self.ctx.loaded_ops))
+            position = self.lexer.input.content.find(name, self._op_start)
+            self.raise_error(f"unknown operation '{name}'{hint}", max(position, self._op_start))
+        return op
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
+        super()._register_ssa_definition(name, values, span)
+        for value in values:
+            value.name_hint = name_hint(name)
+
+
+def _line_and_column(line_starts: list[int], position: int) -> tuple[int, int]:
+    line = bisect.bisect_right(line_starts, position)
+    return line, position - line_starts[line - 1] + 1
+
+
+def parse(context: Context, text: str, name: str) -> ModuleOp:
+    """Parse `text`, the content of the file `name`, without verifying it."""
+    line_starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
+    try:
+        return _Parser(context, text, name, line_starts).parse_whole()
+    except ParseError as error:
+        line, column = _line_and_column(line_starts, error.span.start)
+        skipped = max(0, column - _EXCERPT_WIDTH * 3 // 4)
+        start = line_starts[line - 1] + skipped
+        excerpt = text[start : start + _EXCERPT_WIDTH].partition("\n")[0].replace("\t", " ")
+        notes = [excerpt, " " * (column - 1 - skipped) + "^"]
+        raise TegulaError(error.msg, f"{name}:{line}:{column}", notes) from None

@@ -1,0 +1,85 @@
+"""Small tools for rewriting IR that xDSL does not have."""
+
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import (
+    GreedyRewritePatternApplier,
+    PatternRewriter,
+    PatternRewriteWalker,
+    RewritePattern,
+)
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from .errors import TegulaError
+from .locations import inherit_location, place_of
+
+OpT = TypeVar("OpT", bound=Operation)
+
+
+@dataclass
+class _KeepOrigins(RewritePattern):
+    """Gives new ops, and errors, the origin of the op that was matched."""
+
+    patterns: RewritePattern
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        inserted: list[Operation] = []
+        rewriter.operation_insertion_handler.append(inserted.append)
+        try:
+            self.patterns.match_and_rewrite(op, rewriter)
+        except TegulaError as error:
+            raise error.at(place_of(op)) from None
+        finally:
+            rewriter.operation_insertion_handler.pop()
+        for new in inserted:
+            inherit_location(new, op.location)
+
+
+def apply_patterns(module: ModuleOp, patterns: Sequence[RewritePattern]) -> None:
+    """Rewrite until no pattern matches, erasing dead ops on the way."""
+    applier = GreedyRewritePatternApplier(list(patterns))
+    PatternRewriteWalker(_KeepOrigins(applier)).rewrite_module(module)
+
+
+def ops_in(root: Operation | Block, kind: type[OpT]) -> list[OpT]:
+    """The ops of one kind at any depth, in program order, as a list that rewrites do not upset."""
+    return [op for op in root.walk() if isinstance(op, kind)]
+
+
+def ancestors(op: Operation) -> Iterator[Operation]:
+    """The ops around `op`, innermost first."""
+    parent = op.parent_op()
+    while parent is not None:
+        yield parent
+        parent = parent.parent_op()
+
+
+def free_values(ops: Iterable[Operation]) -> list[SSAValue]:
+    """The values that `ops` use and do not define, in order of first use."""
+    defined: set[SSAValue] = set()
+    free: dict[SSAValue, None] = {}
+    for op in (inner for outer in ops for inner in outer.walk()):
+        free.update((value, None) for value in op.operands if value not in defined)
+        defined.update(op.results)
+        defined.update(arg for region in op.regions for b in region.blocks for arg in b.args)
+    return list(free)
+
+
+def move(ops: Iterable[Operation], point: InsertPoint) -> None:
+    moved = list(ops)
+    for op in moved:
+        op.detach()
+    Rewriter.insert_op(moved, point)
+
+
+def fresh_name(stem: str, taken: Container[str]) -> str:
+    """`stem`, or else the first of `stem_1`, `stem_2`, ... that is free."""
+    name, suffix = stem, 0
+    while name in taken:
+        suffix += 1
+        name = f"{stem}_{suffix}"
+    return name

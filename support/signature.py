@@ -1,0 +1,110 @@
+"""A model's inputs and outputs, whose dimensions may be names, and arrays checked against them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .elements import Array, Element, TensorSpec, convert
+from .errors import TegulaError, suggestion, unknown
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. Each dimension is a size, or the name of one that may vary."""
+
+    name: str
+    shape: tuple[int | str, ...]
+    element: Element
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.element}[{', '.join(map(str, self.shape))}]"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.element.dtype
+
+    def given(self, dims: Mapping[str, int]) -> "Port":
+        """This port with the sizes that `dims` has for its named dimensions."""
+        shape = tuple(dims.get(dim, dim) if isinstance(dim, str) else dim for dim in self.shape)
+        return Port(self.name, shape, self.element)
+
+
+def ports(specs: Mapping[str, TensorSpec]) -> list[Port]:
+    return [Port(name, spec.shape, spec.element) for name, spec in specs.items()]
+
+
+def dimension_names(inputs: Sequence[Port]) -> list[str]:
+    return list(dict.fromkeys(dim for port in inputs for dim in port.shape if isinstance(dim, str)))
+
+
+def check_dims(inputs: Sequence[Port], dims: Mapping[str, Any]) -> None:
+    for name, size in dims.items():
+        if name not in dimension_names(inputs):
+            raise unknown("dimension", name, dimension_names(inputs))
+        if not isinstance(size, int | np.integer) or isinstance(size, bool) or size < 0:
+            raise TegulaError(f"dimension '{name}' needs a size of 0 or more, but has {size!r}")
+
+
+def specialized(inputs: Sequence[Port], dims: Mapping[str, int]) -> list[TensorSpec]:
+    """The inputs' static types, given a size for every named dimension."""
+    check_dims(inputs, dims)
+    if missing := [name for name in dimension_names(inputs) if name not in dims]:
+        flags = " ".join(f"--dim {name}=N" for name in missing)
+        raise TegulaError(f"give sizes for {', '.join(missing)}: with {flags}, or dims= in Python")
+    return [TensorSpec(tuple(map(int, p.given(dims).shape)), p.element) for p in inputs]
+
+
+def _signature(inputs: Sequence[Port]) -> list[str]:
+    return [f"expected {port}" for port in inputs]
+
+
+def check_names(inputs: Sequence[Port], given: Mapping[str, Any]) -> None:
+    names = [port.name for port in inputs]
+    for name in given:
+        if name not in names:
+            message = f"there is no input {name!r}{suggestion(str(name), names)}"
+            raise TegulaError(message, notes=_signature(inputs))
+
+
+def bind_shape(port: Port, shape: Sequence[int], dims: dict[str, int]) -> None:
+    """Check `shape` against `port`, and record in `dims` the sizes that it gives to names."""
+    expected = port.given(dims)
+    fits = len(shape) == len(port.shape) and all(
+        size == (dims.setdefault(dim, size) if isinstance(dim, str) else dim)
+        for size, dim in zip(shape, port.shape, strict=True)
+    )
+    if not fits:
+        wanted = ", ".join(map(str, expected.shape))
+        raise TegulaError(f"input {port.name!r} has shape {list(shape)}, but must be [{wanted}]")
+
+
+def conform(port: Port, value: Any) -> Array:
+    """`value` as a contiguous, aligned array of the port's type. Nothing may be lost on the way."""
+    try:
+        array = np.asarray(value)
+        if array.dtype != port.dtype:
+            native = array.astype(array.dtype.newbyteorder("="), copy=False)
+            array = convert(native, port.element)
+            back = convert(array, Element.of(native.dtype))
+            kept = (back == native) & ((array < 0) == (native < 0)) | (back != back)
+            if not kept.all():
+                raise TegulaError(f"its {native.dtype} values do not all fit {port.element}")
+    except (TegulaError, ValueError) as error:
+        cause = error.message if isinstance(error, TegulaError) else str(error)
+        raise TegulaError(f"input {port.name!r}: {cause}", notes=_signature([port])) from None
+    return np.require(array, requirements=["C", "A"])
+
+
+def bind(inputs: Sequence[Port], given: Mapping[str, Any]) -> tuple[list[Array], dict[str, int]]:
+    """The arrays in the order of `inputs`, and the sizes of the named dimensions."""
+    check_names(inputs, given)
+    arrays: list[Array] = []
+    dims: dict[str, int] = {}
+    for port in inputs:
+        if port.name not in given:
+            raise TegulaError(f"input {port.name!r} is missing", notes=_signature(inputs))
+        arrays.append(conform(port, given[port.name]))
+        bind_shape(port, arrays[-1].shape, dims)
+    return arrays, dims

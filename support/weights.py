@@ -1,0 +1,92 @@
+"""Large constants, named by the hash of their bytes and kept out of the IR.
+
+A store is a directory with one safetensors file for each weight. The stages of one compile then
+share the files that they have in common, and concurrent writers cannot disagree.
+"""
+
+import hashlib
+import re
+import threading
+from pathlib import Path
+from typing import ClassVar
+from weakref import WeakValueDictionary
+
+from .elements import Array, TensorSpec, from_bytes, raw_bytes
+from .errors import TegulaError
+from .files import read_bytes, write_bytes
+from .tensor_files import from_safetensors, to_safetensors
+
+_DIGEST_LENGTH = 32  # Hex digits of SHA-256 that make a name.
+
+
+def _digest(data: Array) -> str:
+    return hashlib.sha256(data.data).hexdigest()[:_DIGEST_LENGTH]
+
+
+class Weight:
+    """The bytes with one digest. Their shape and type belong to the op that uses them.
+
+    There is one object for each digest, alive for as long as some IR refers to it.
+    """
+
+    _alive: ClassVar["WeakValueDictionary[str, Weight]"] = WeakValueDictionary()
+    _lock = threading.Lock()
+
+    def __init__(self, digest: str) -> None:
+        self.digest = digest
+        self.store: Path | None = None
+        self._data: Array | None = None
+
+    @classmethod
+    def named(cls, digest: str) -> "Weight":
+        if not re.fullmatch(f"[0-9a-f]{{{_DIGEST_LENGTH}}}", digest):
+            raise TegulaError(f"a weight's name is {_DIGEST_LENGTH} hex digits, not '{digest}'")
+        with cls._lock:
+            return cls._alive.setdefault(digest, cls(digest))
+
+    @classmethod
+    def of(cls, array: Array) -> "Weight":
+        """Take over `array`, which nobody may change afterwards."""
+        data = raw_bytes(array)
+        weight = cls.named(_digest(data))
+        if weight._data is None:
+            weight._data = data
+        return weight
+
+    def read(self, spec: TensorSpec) -> Array:
+        if self._data is None:
+            self._data = self._load()
+        if self._data.size != spec.nbytes:
+            raise TegulaError(
+                f"weight {self.digest} has {self._data.size} bytes, but {spec} has {spec.nbytes}"
+            )
+        array = from_bytes(self._data, spec)
+        array.flags.writeable = False
+        return array
+
+    def save(self, store: Path, spec: TensorSpec) -> None:
+        if self._file_in(store).exists():
+            return
+        data = to_safetensors({self.digest: self.read(spec)})
+        try:
+            store.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise TegulaError(f"cannot store weights: {error.strerror}", str(store)) from None
+        write_bytes(self._file_in(store), data)
+
+    def _file_in(self, store: Path) -> Path:
+        return store / f"{self.digest}.safetensors"
+
+    def _load(self) -> Array:
+        if self.store is None:
+            raise TegulaError(
+                f"cannot find weight {self.digest}: the module has no 'tegula.weights' attribute"
+            )
+        path = self._file_in(self.store)
+        try:
+            stored = [raw_bytes(array) for array in from_safetensors(read_bytes(path)).values()]
+        except TegulaError as error:
+            raise error.at(str(path)) from None
+        if [_digest(data) for data in stored] != [self.digest]:
+            raise TegulaError("this weight is damaged: its bytes do not match its name", str(path))
+        return stored[0]

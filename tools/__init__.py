@@ -1,0 +1,1 @@
+"""The `tegula` and `tegula-opt` commands."""

@@ -1,0 +1,81 @@
+"""Arrays in files: .npy, .npz, safetensors or raw bytes, typed by the signature."""
+
+import io
+import math
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ..support.elements import Array, raw_bytes
+from ..support.errors import TegulaError
+from ..support.files import read_bytes, write_bytes
+from ..support.signature import Port
+from ..support.tensor_files import from_safetensors, to_safetensors
+
+_CONTAINERS = (".npz", ".safetensors")
+
+
+def _pick(names: list[str], port: Port) -> str:
+    if port.name not in names and len(names) != 1:
+        raise TegulaError(f"it has no array called {port.name!r}, only: {', '.join(names)}")
+    return port.name if port.name in names else names[0]
+
+
+def _from_numpy(data: bytes, port: Port) -> Array:
+    if not data.startswith((b"\x93NUMPY", b"PK")):
+        raise TegulaError("this is not a NumPy file")
+    try:
+        loaded = np.load(io.BytesIO(data), allow_pickle=False)
+        array: Array = loaded[_pick(loaded.files, port)] if data.startswith(b"PK") else loaded
+    except (ValueError, EOFError, OSError, zipfile.BadZipFile) as error:
+        raise TegulaError(f"this NumPy file cannot be read: {error}") from None
+    forgot_type = array.dtype.kind == "V" and array.dtype.itemsize == port.element.size
+    return array.view(port.dtype) if forgot_type else array  # As it does for bf16.
+
+
+def _from_safetensors(data: bytes, port: Port) -> Array:
+    arrays = from_safetensors(data)
+    return arrays[_pick(list(arrays), port)]
+
+
+def _from_raw(data: bytes, port: Port) -> Array:
+    shape = [extent for extent in port.shape if isinstance(extent, int)]
+    if len(shape) < len(port.shape):
+        raise TegulaError(f"raw bytes have no shape, so give --dim for each name in {port}")
+    if len(data) != (needed := math.prod(shape) * port.element.size):
+        raise TegulaError(f"it has {len(data)} bytes, but {port} has {needed}")
+    return np.frombuffer(data, port.dtype).reshape(shape)
+
+
+def read_array(path: Path, port: Port) -> Array:
+    """From a container, the array with the port's name, or else the only one."""
+    readers = {".npy": _from_numpy, ".npz": _from_numpy, ".safetensors": _from_safetensors}
+    try:
+        return readers.get(path.suffix.lower(), _from_raw)(read_bytes(path), port)
+    except TegulaError as error:
+        raise error.at(str(path)) from None
+
+
+def check_destination(path: Path, count: int) -> None:
+    if count != 1 and path.suffix.lower() not in _CONTAINERS:
+        raise TegulaError(f"there are {count} outputs, so use .npz or .safetensors", str(path))
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    check_destination(path, len(arrays))
+    stream = io.BytesIO()
+    match path.suffix.lower():
+        case ".npz":  # Written by hand, since `np.savez` reserves some names for itself.
+            with zipfile.ZipFile(stream, "w") as archive:
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array)
+        case ".safetensors":
+            stream.write(to_safetensors(arrays))
+        case ".npy":
+            np.save(stream, next(iter(arrays.values())))
+        case _:
+            stream.write(raw_bytes(*arrays.values()).data)
+    write_bytes(path, stream.getvalue())

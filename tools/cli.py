@@ -1,0 +1,101 @@
+"""The `tegula` command. A subcommand's module is imported only when it runs."""
+
+import argparse
+import importlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from .shell import Version, add_dim_option, assignment, guarded, natural, positive
+
+T = TypeVar("T")
+_FORMATS = ".npy, .npz, .safetensors or raw bytes"
+
+
+def _listed(form: str, item: Callable[[str], T]) -> Callable[[str], tuple[T, ...]]:
+    def parse(text: str) -> tuple[T, ...]:
+        if text.count(",") != form.count(","):
+            raise argparse.ArgumentTypeError(f"'{text}' is not of the form {form}")
+        return tuple(item(part.strip()) for part in text.split(","))
+
+    return parse
+
+
+def _add_array_options(parser: argparse.ArgumentParser) -> None:
+    for flag, help in (
+        ("--input", f"an input, as {_FORMATS}; those not given are seeded random values"),
+        ("--expect", "fail unless this output matches the file"),
+    ):
+        parser.add_argument(
+            flag, type=assignment, action="append", default=[], metavar="NAME=FILE", help=help
+        )
+    parser.add_argument("--output", type=Path, metavar="FILE", help=f"save outputs as {_FORMATS}")
+
+
+def _add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="an .onnx file, or IR at any level")
+    parser.add_argument("--target", help="cpu (the default), reference, npu1 or npu2")
+    add_dim_option(parser)
+    parser.add_argument("--precision", help="keep, or bf16 (the default on an NPU)")
+    parser.add_argument("--threads", type=positive, metavar="N", help="default: one for each core")
+    _add_array_options(parser)
+    parser.add_argument("--check", action="store_true", help="compare with the reference target")
+
+
+def _add_gemm(parser: argparse.ArgumentParser) -> None:
+    for name in "MKN":
+        parser.add_argument(name, type=positive)
+    add = parser.add_argument
+    add("--target", default="npu2", choices=["npu1", "npu2"], help="default: npu2")
+    add(
+        "--types",
+        type=_listed("IN,OUT", str),
+        default="i8,i32",
+        metavar="IN,OUT",
+        help="i8,i32 (the default) or bf16,f32",
+    )
+    add(
+        "--tile",
+        type=_listed("m,k,n", positive),
+        default=(),
+        metavar="m,k,n",
+        help="one core's tile",
+    )
+    add("--k-mt", type=positive, default=0, metavar="N", help="how much of K a MemTile holds")
+    add("--c-buffers", type=int, choices=[1, 2], default=1, help="buffers for C in each core")
+    add("--swap-binds", action="store_true", help="spread M over the columns and N over the rows")
+    add("--timing-only", action="store_true", help="skip the data, and the check")
+    add("--emit", choices=["ccuo", "tile", "aie"], help="print the IR at this level and stop")
+
+
+def _add_sim(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("design", help="IR with an aie.device; its arguments are arg0, arg1, ...")
+    parser.add_argument("--sequence", metavar="NAME", help="which runtime sequence, if several")
+    _add_array_options(parser)
+    parser.add_argument("--timing-only", action="store_true", help="skip the data")
+
+
+_COMMANDS = {
+    "run": (_add_run, "compile a model, run it once and check it"),
+    "gemm": (_add_gemm, "derive the NPU design for a matrix product, simulate it and check it"),
+    "sim": (_add_sim, "run a design on the NPU simulator"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="tegula", description="A compiler for neural networks.")
+    parser.add_argument("--version", action=Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (add_options, summary) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        add_options(command)
+        command.add_argument(
+            "--seed", type=natural, default=0, metavar="N", help="of random inputs"
+        )
+        command.add_argument("--json", action="store_true", help="print the results as JSON")
+    options = parser.parse_args(arguments)
+    if options.command == "sim" and options.timing_only and (options.expect or options.output):
+        parser.error("--timing-only computes no outputs, so it cannot go with --expect or --output")
+    return guarded(
+        lambda: importlib.import_module(f".{options.command}", __package__).main(options)
+    )

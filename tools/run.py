@@ -1,0 +1,112 @@
+"""`tegula run`: compile a model, run it once and check it."""
+
+import argparse
+import dataclasses
+from collections import defaultdict
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from ..backends.runtime.report import Profile, Report, Timing
+from ..driver.checking import compare
+from ..driver.compiler import compile
+from ..driver.sampling import sample_inputs
+from ..driver.sources import open_source
+from ..support.elements import BF16
+from ..support.errors import TegulaError
+from ..support.programs import entry_point, outputs_of
+from ..support.signature import bind_shape, check_dims, ports
+from .arrays import check_destination, write_arrays
+from .results import Check, check_expectations, describe, duration, finish, read_arrays, size
+
+_KERNELS_SHOWN = 6  # For each device, the slowest.
+
+
+def main(options: argparse.Namespace) -> int:
+    source, dims = open_source(options.model), dict[str, int](options.dim)
+    check_dims(source.inputs, dims)
+    declared = [port.given(dims) for port in source.inputs]
+    given = read_arrays("input", options.input, declared)
+    files = dict[str, str](options.input)
+    for port in (port for port in declared if port.name in given):
+        try:
+            bind_shape(port, given[port.name].shape, dims)
+        except TegulaError as error:
+            raise error.at(files[port.name]) from None
+    module = source.convert(dims)
+    entry = entry_point(module)
+    expected = read_arrays("output", options.expect, ports(outputs_of(entry)))
+    if options.output:
+        check_destination(options.output, len(source.outputs))
+
+    inputs = sample_inputs(entry, options.seed) | given
+    model = compile(
+        module, target=options.target, precision=options.precision, threads=options.threads
+    )
+    profile, report = model.profile(inputs), dataclasses.replace(model.report, dims=dims)
+    if options.output:
+        write_arrays(options.output, profile.outputs)
+
+    computed_in = BF16 if report.precision == "bf16" else None
+    checks = check_expectations(options, expected, profile.outputs, computed_in)
+    if options.check:
+        for name, wanted in compile(module, target="reference").run(inputs).items():
+            checks.append(
+                Check(name, "reference", compare(profile.outputs[name], wanted, computed_in))
+            )
+    facts = dataclasses.asdict(report) | {
+        "kernels": report.kernels,
+        "launches": [_launch_facts(timing) for timing in profile.timings],
+        "host_seconds": profile.host_seconds,
+        "simulated_seconds": profile.simulated_seconds,
+        "simulated_configure_seconds": profile.simulated_configure_seconds,
+        "outputs": describe(profile.outputs),
+    }
+    return finish(options, facts, _rows(options.model, report, profile), checks, _kernels(profile))
+
+
+def _launch_facts(timing: Timing) -> dict[str, Any]:
+    clock = "simulated_seconds" if timing.simulated else "seconds"
+    return dataclasses.asdict(timing.launch) | {clock: timing.seconds}
+
+
+def _rows(model: str, report: Report, profile: Profile) -> list[tuple[str, str]]:
+    simulated = [timing for timing in profile.timings if timing.simulated]
+    plan = f"{len(report.launches)} launches of {report.kernels} kernels"
+    rows = [
+        ("model", f"{model}, for {report.target} with precision {report.precision}"),
+        ("compiled", f"in {duration(report.compile_seconds)}, to {plan}"),
+        ("memory", f"{size(report.weight_bytes)} of weights, {size(report.arena_bytes)} of arena"),
+        ("host", f"{duration(profile.host_seconds)} measured, in a first run"),
+    ]
+    if simulated:
+        time = f"{duration(profile.simulated_seconds)} simulated in {len(simulated)} dispatches"
+        loading = f"{duration(profile.simulated_configure_seconds)} simulated to load the design"
+        rows.append((simulated[0].launch.device, f"{time}, after {loading}"))
+    return rows + [
+        ("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()
+    ]
+
+
+def _kernels(profile: Profile) -> Table:
+    by_device = defaultdict[str, dict[str, list[Timing]]](dict)
+    for timing in profile.timings:
+        by_device[timing.launch.device].setdefault(timing.launch.kernel, []).append(timing)
+    table = Table("kernel", "device", "tier", "launches", "time", box=box.SIMPLE_HEAD)
+    for kernels in by_device.values():
+        slowest = sorted(kernels.values(), key=lambda runs: -sum(run.seconds for run in runs))
+        for runs in slowest[:_KERNELS_SHOWN]:
+            launch, clock = runs[0].launch, "simulated" if runs[0].simulated else "measured"
+            device = " ".join([launch.device, *launch.instructions])
+            time = f"{duration(sum(run.seconds for run in runs))} {clock}"
+            table.add_row(
+                *map(Text, (launch.kernel, device, str(launch.tier), str(len(runs)), time))
+            )
+        if rest := slowest[_KERNELS_SHOWN:]:
+            launches = [run for runs in rest for run in runs]
+            tiers = ", ".join(sorted({str(run.launch.tier) for run in launches}))
+            row = f"{len(rest)} more", launches[0].launch.device, tiers, str(len(launches))
+            table.add_row(*map(Text, row), style="dim")
+    return table

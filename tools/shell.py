@@ -1,0 +1,78 @@
+"""What both commands do around their work: errors become messages and exit statuses."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+
+from ..support.errors import DesignFault, TegulaError
+
+DONE, FAILED, USAGE, DESIGN_FAULT, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def guarded(work: Callable[[], int]) -> int:
+    try:
+        status = work()
+        sys.stdout.flush()
+    except TegulaError as error:
+        print(error, file=sys.stderr)
+        return DESIGN_FAULT if isinstance(error, DesignFault) else FAILED
+    except MemoryError:
+        print("error: there is not enough memory", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader has what it wants. Keep Python from failing again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return DONE
+    return status
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value):
+        raise argparse.ArgumentTypeError(f"'{text}' needs a name, '=' and a value")
+    return name, value
+
+
+def natural(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    if natural(text) == 0:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, size = assignment(text)
+    return name, natural(size)
+
+
+def add_dim_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dim",
+        type=_dimension,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help="the size of one of an ONNX model's named dimensions",
+    )
+
+
+def version() -> str:
+    from importlib import metadata
+
+    return metadata.version("tegula")
+
+
+class Version(argparse.Action):
+    """Like argparse's own, but it looks the version up only when asked."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(f"{parser.prog} {version()}")
+        parser.exit()
