@@ -28,7 +28,7 @@ def least_cosine(actual: Array, expected: Array) -> float:
             for x in (actual, expected)
         )
         lengths = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
-        cosines: Array = np.where(lengths > 0, (a * b).sum(-1) / lengths, (a == b).all(-1))
+        cosines: Array = np.where(lengths > 0, (a * b).sum(-1) / lengths, np.equal(a, b).all(-1))
     return float(cosines.min(initial=1))
 
 

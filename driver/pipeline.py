@@ -23,7 +23,7 @@ def _instantiate(spec: ArgSpec) -> ModulePass:
     options = [field.name.replace("_", "-") for field in dataclasses.fields(kind)]
     for option in spec.parameters:
         if option.replace("_", "-") not in options:
-            raise unknown(f"option of '{spec.name}',", option, options)
+            raise unknown("option", option, options)
     try:
         return kind.from_pass_spec(spec)
     except ValueError as error:

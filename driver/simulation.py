@@ -105,7 +105,7 @@ class Design:
 
 def _chosen(module: ModuleOp, name: str | None) -> SequenceOp:
     sequences = ops_in(module, SequenceOp)
-    names = [op.sym_name.data if op.sym_name else "" for op in sequences]
+    names = [op.sym_name.data if op.sym_name else f"#{n}" for n, op in enumerate(sequences)]
     if not sequences:
         raise error_at(
             module, "there is no 'aie.device' with an 'aie.runtime_sequence' to simulate"

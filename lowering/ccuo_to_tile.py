@@ -1,4 +1,4 @@
-"""Turns graphs into `task` programs over buffers, with one `tile` kernel for each kind of launch."""
+"""Turns graphs into `task` programs over buffers, with a `tile` kernel for each kind of launch."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass

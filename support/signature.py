@@ -86,8 +86,9 @@ def conform(port: Port, value: Any) -> Array:
         array = np.asarray(value)
         if array.dtype != port.dtype:
             native = array.astype(array.dtype.newbyteorder("="), copy=False)
+            given = Element.of(native.dtype)
             array = convert(native, port.element)
-            back = convert(array, Element.of(native.dtype))
+            back = convert(array, given)
             kept = (back == native) & ((array < 0) == (native < 0)) | (back != back)
             if not kept.all():
                 raise TegulaError(f"its {native.dtype} values do not all fit {port.element}")

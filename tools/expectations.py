@@ -1,4 +1,4 @@
-"""`--verify-diagnostics`: matches diagnostics with the comments that announce them, as MLIR does."""
+"""`--verify-diagnostics`: matches diagnostics with the comments that announce them, as in MLIR."""
 
 import re
 from collections.abc import Sequence

@@ -24,7 +24,7 @@ NPU = StringAttr("npu")
 
 @dataclass(frozen=True)
 class NpuPlace(ModulePass):
-    """Put on the NPU each matmul that has a weight, if the cores have an instruction for its type."""
+    """Put on the NPU each matmul with a weight, if the cores have an instruction for its type."""
 
     name = "npu-place"
 

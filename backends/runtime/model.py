@@ -66,7 +66,7 @@ class Model:
 
     @property
     def inputs(self) -> list[Port]:
-        """Each has a `name`, a `dtype` and a `shape`, in which a dimension that varies is a name."""
+        """Each has a `name`, a `dtype` and a `shape`, where a dimension that varies is a name."""
         return list(self._inputs)
 
     @property

@@ -48,7 +48,7 @@ def int32(value: int) -> IntegerAttr[I32]:
 
 @irdl_op_definition
 class DeviceOp(IRDLOperation):
-    """`aie.device(npu2) @name { ... }`: one configuration of the array, and its runtime sequences."""
+    """`aie.device(npu2) @name { ... }`: one configuration of the array, with its sequences."""
 
     name = "aie.device"
     device = prop_def(StringAttr)
@@ -191,7 +191,7 @@ def lock_of(value: SSAValue) -> LockOp:
 
 @irdl_op_definition
 class UseLockOp(IRDLOperation):
-    """`AcquireGreaterEqual` waits until the lock has `value` and subtracts it; `Release` adds it."""
+    """`AcquireGreaterEqual` waits for the lock to have `value` and takes it; `Release` adds it."""
 
     name = "aie.use_lock"
     lock = operand_def(IndexType)

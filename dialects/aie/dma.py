@@ -240,7 +240,7 @@ def _chain(start: DmaStartOp, tile: Position) -> Chain:
     while block is not None and block not in blocks and not isinstance(block.first_op, EndOp):
         blocks.append(block)
         block = block.last_op.next if isinstance(block.last_op, NextBdOp) else None
-    loops_to = blocks.index(block) if block in blocks else None
+    loops_to = blocks.index(block) if block is not None and block in blocks else None
     return Chain(start, channel, [_link(block) for block in blocks], loops_to)
 
 

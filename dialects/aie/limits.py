@@ -1,4 +1,4 @@
-"""Checks a design against what its device has. Each error is placed at the op that asks too much."""
+"""Checks a design against what its device has. An error is placed at the op that asks too much."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -244,7 +244,7 @@ class _Checker:
         for tile, buffers in self._buffers.items():
             limits = self._npu.limits(tile)
             sizes = {b: -(-spec_of(b.result).nbytes // WORD_BYTES) * WORD_BYTES for b in buffers}
-            available = limits.memory_bytes - limits.stack_bytes
+            available = limits.usable_bytes
             if sum(sizes.values()) > available:
                 largest = sorted(buffers, key=lambda buffer: -sizes[buffer])[:_LISTED_BUFFERS]
                 needs = f"{sum(sizes.values())} bytes, but a {limits.title} has {available}"

@@ -52,7 +52,7 @@ class _Memory:
 
 
 class Interpreter:
-    """Runs `tile` ops. With `sequential` it takes one iteration at a time and trusts no analysis."""
+    """Runs `tile` ops. With `sequential` it takes one iteration at a time, without analysis."""
 
     def __init__(self, buffers: Mapping[SSAValue, Array], *, sequential: bool = False) -> None:
         self._sequential = sequential

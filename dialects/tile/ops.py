@@ -234,7 +234,7 @@ class ForOp(IndexedOp):
 class BufferOp(IRDLOperation):
     """Uninitialised memory that lives until the end of its block.
 
-    On an NPU, `level` names the memory, and with two `copies` one is filled while the other is used.
+    On an NPU, `level` names the memory, and of two `copies` one is filled while the other is used.
     """
 
     name = "tile.buffer"

@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.aie.array import DeviceOp
 from ...dialects.task.ops import kernels, launches_by_callee
-from ...dialects.tile.ops import ForOp
+from ...dialects.tile.ops import BufferOp, ForOp
 from ...support.devices.npu import Npu
 from ...support.locations import inherit_location
 from ...support.printer import to_text
@@ -35,7 +35,9 @@ class _Configuration:
 
 
 def _is_for_npu(kernel: func.FuncOp) -> bool:
-    return DEVICE in kernel.attributes or any(op.binding in AXES for op in ops_in(kernel, ForOp))
+    bound = any(loop.binding in AXES for loop in ops_in(kernel, ForOp))
+    staged = any(buffer.memory for buffer in ops_in(kernel, BufferOp))
+    return bound or staged or DEVICE in kernel.attributes
 
 
 @dataclass(frozen=True)

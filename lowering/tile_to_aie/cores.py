@@ -58,7 +58,7 @@ def _outline(ops: list[Operation], name: str) -> Stretch:
 
 
 class CoreProgram:
-    """One core. For each dispatch it waits for `start`, reads its trip counts and runs the kernel."""
+    """One core. For each dispatch it waits for `start`, reads its trip counts and does its part."""
 
     def __init__(
         self, flow: Dataflow, fabric: Fabric, stretches: dict[Operation, Stretch], place: Place
@@ -102,7 +102,7 @@ class CoreProgram:
         return scf.ForOp(self._number(0), trips, self._number(1), [], body)
 
     def _statements(self, source: Block, code: Block) -> None:
-        """An object that arrives is held to the end of its block; one that leaves, from its start."""
+        """An arriving object is held to the end of its block; a leaving one, from its start."""
         leaving = {hop.buffer: hop for hop in self._flow.hops.values() if not hop.inwards}
         releases: list[Operation] = []
         for op in source.ops:

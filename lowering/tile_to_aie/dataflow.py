@@ -11,6 +11,7 @@ from ...dialects.tile.dependence import describe_access
 from ...dialects.tile.ops import AccessOp, BufferOp, ForOp, loops_around
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
 from ...support.locations import error_at
 from ...support.rewriting import fresh_name, ops_in
 
@@ -89,6 +90,7 @@ class Dataflow:
         self.control = {loop for op in self.hops for loop in loops_around(op)}
         self.control.update(self.bound.values())
         self._check_statements()
+        self._check_l1(npu)
         self.routes = self._routes()
 
     def _bound_loops(self, npu: Npu) -> dict[str, ForOp]:
@@ -120,6 +122,15 @@ class Dataflow:
                 raise refusal(access, f"{where}, but a core reaches only L1; stage it there")
             if not set(loops_around(access)) >= set(self.bound.values()):
                 raise refusal(access, f"{describe_access(access)} is outside a bound loop")
+
+    def _check_l1(self, npu: Npu) -> None:
+        buffers = [op for op in ops_in(self.kernel, BufferOp) if level_of(op.result) == "l1"]
+        needed = sum(op.depth * spec_of(op.result).nbytes for op in buffers)
+        if needed > (available := npu.tiles["compute"].usable_bytes):
+            parts = " + ".join(f"{op.depth} x {spec_of(op.result).nbytes}" for op in buffers)
+            raise refusal(
+                self.kernel, f"a core needs {needed} bytes ({parts}), but has {available}"
+            )
 
     def _routes(self) -> list[Route]:
         hops = list(self.hops.values())

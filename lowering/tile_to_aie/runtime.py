@@ -1,8 +1,8 @@
 """Writes the runtime sequence: the cores' trip counts, then every transfer from and to DRAM.
 
-As many loops as a BD can hold are folded into one transfer, and the rest are unrolled. Transfers are
-issued in the kernel's own order, and a channel waits only for its oldest one, when it needs that
-one's BD again. Everything that this depends on comes earlier in that order, so it cannot deadlock.
+As many loops as a BD can hold are folded into one transfer, and the rest are unrolled. Transfers
+are issued in the kernel's own order, and a channel waits only for its oldest one, when it needs
+that one's BD again. All that this depends on comes earlier in that order, so it cannot deadlock.
 """
 
 from collections import Counter

@@ -1,7 +1,7 @@
 """Turns a copy into the address patterns at the two ends of a stream.
 
-A copy may visit its elements in any order. That order is the stream's, and it is chosen so that both
-ends fit their tiles' BDs.
+A copy may visit its elements in any order. That order is the stream's, and it is chosen so that
+both ends fit their tiles' BDs.
 """
 
 from collections.abc import Iterator, Sequence

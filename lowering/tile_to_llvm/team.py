@@ -75,7 +75,7 @@ done:
 }}
 
 ; Calls function(context, begin, end) on ranges that cover range(items), which is not empty.
-define internal i64 @{PARALLEL}(ptr %team, ptr %function, ptr %context, i64 %items) nounwind noinline {{
+define internal i64 @{PARALLEL}(ptr %team, ptr %function, ptr %context, i64 %items) noinline {{
   %nobody = icmp eq ptr %team, null
   br i1 %nobody, label %alone, label %post
 alone:

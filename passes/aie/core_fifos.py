@@ -15,6 +15,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.aie.array import BufferOp, CoreOp, UseLockOp
 from ...dialects.aie.attributes import FifoPort, LockAction
 from ...dialects.aie.fifo import AcquireOp, FifoUse, SubviewAccessOp
+from ...dialects.tile.scalars import constant_value
 from ...support.locations import inherit_location, naming
 from ...support.rewriting import ops_in
 from .pools import Pool
@@ -112,8 +113,14 @@ class _CoreCode:
 
     def __init__(self, core: CoreOp) -> None:
         self.core = core
+        # The core's own index constants move up to serve both, so that none is there twice.
+        constants = [op for op in core.body.blocks[0].ops if isinstance(op, arith.ConstantOp)]
+        self._prologue: list[Operation] = list(constants)
         self._numbers: dict[int, SSAValue] = {}
-        self._prologue: list[Operation] = []
+        for constant in constants:
+            constant.detach()
+            if isinstance(constant.result.type, IndexType):
+                self._numbers[int(constant_value(constant))] = constant.result
 
     def number(self, value: int) -> SSAValue:
         if value not in self._numbers:

@@ -1,8 +1,8 @@
 """Lowers object FIFOs to buffers, locks, flows and BD chains.
 
-Each end of a FIFO gets a pool of buffers on its tile, and a DMA channel that loops over them. Linked
-FIFOs share one pool, and so do neighbouring cores, which then need no DMA. An end on a ShimTile
-becomes a named channel, for which the runtime sequence writes the BDs.
+Each end of a FIFO gets a pool of buffers on its tile, and a DMA channel that loops over them.
+Linked FIFOs share one pool, and so do neighbouring cores, which then need no DMA. An end on a
+ShimTile becomes a named channel, for which the runtime sequence writes the BDs.
 """
 
 from collections import defaultdict

@@ -15,7 +15,7 @@ from ...support.rewriting import ops_in
 
 @dataclass(frozen=True)
 class MatmulNest:
-    """`a` and `b` map the arguments that each operand is read from to the batch loops indexing them."""
+    """`a` and `b` map the arguments that an operand is read from to the batch loops they use."""
 
     batch: dict[str, int]
     m: int

@@ -49,6 +49,10 @@ class TileLimits:
     max_padding: list[int]
     neighbour_channels: int
 
+    @property
+    def usable_bytes(self) -> int:
+        return self.memory_bytes - self.stack_bytes
+
 
 @dataclass(frozen=True)
 class MatrixInstruction:

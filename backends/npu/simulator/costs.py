@@ -1,7 +1,7 @@
 """The cycles that a core takes for a function of `tile` IR, from its loops and instructions.
 
-A core is a VLIW machine that issues two loads, one store and one arithmetic op in a cycle, each on a
-scalar or one vector register. A matrix instruction hides its loads and stores.
+A core is a VLIW machine that issues two loads, one store and one arithmetic op in a cycle, each on
+a scalar or one vector register. A matrix instruction hides its loads and stores.
 """
 
 import math

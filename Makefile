@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test test-full lint format benchmark
+
+demo: $(READY)
+	@$(BIN)/python examples/transformer_block.py
+
+test: $(READY)
+	$(BIN)/lit --succinct --verbose tests/filecheck
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "not full"
+
+# The tests that download a model or install the package.
+test-full: $(READY)
+	$(BIN)/pytest --quiet --numprocesses 2 -m full
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/basedpyright
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+benchmark: $(READY)
+	$(BIN)/python benchmarks/minilm.py
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("Tegula needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	@touch $@

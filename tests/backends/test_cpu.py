@@ -1,0 +1,130 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness import graph_module, parse, run, run_natively
+from xdsl.dialects import func
+
+import tegula
+from tegula.dialects.ccuo.operators.indexing import Gather
+from tegula.dialects.ccuo.operators.linear import Matmul, matmul
+from tegula.dialects.ccuo.operators.norms import Softmax
+from tegula.dialects.tile.interpreter import interpret
+from tegula.support.devices.cpu import Cpu
+from tegula.support.programs import CPU
+from tegula.support.records import set_record
+from tegula.support.rewriting import ops_in
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RNG.standard_normal(shape, np.float32)
+
+
+@pytest.mark.parametrize("cpu", [Cpu(), Cpu(32, 16), Cpu(64, 32, l2_bytes=8192)], ids=str)
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((97, 130), (130, 203)),
+        ((1, 300), (300, 65)),
+        ((9, 50, 33), (9, 33, 70)),
+        ((2, 70, 300), (2, 300, 90)),
+    ],
+)
+def test_the_gemm_has_tails_on_every_vector_width(cpu, shapes):
+    a, b = (normal(*shape) for shape in shapes)
+    module = graph_module(lambda x, y: (matmul(x, y), matmul(x, x.graph.constant(b))), a, b)
+    set_record(module, CPU, cpu)
+    for result in run(tegula.compile(module, threads=2), a, b):
+        assert Matmul().violation([a, b], [result]) is None
+
+
+def test_a_matrix_times_its_own_transpose():
+    x = normal(37, 20)
+    (result,) = run(tegula.compile(graph_module(lambda x: matmul(x, x.transpose((1, 0))), x)), x)
+    assert Matmul().violation([x, x.T], [result]) is None
+
+
+def test_threads_get_scratch_of_their_own():
+    x = normal(6, 40_000)
+    module = graph_module(lambda x: x.apply(Softmax(1)), x)
+    assert Softmax(1).violation([x], run(tegula.compile(module, threads=3), x)) is None
+
+
+@pytest.mark.parametrize(("target", "threads"), [("reference", 1), ("cpu", 1), ("cpu", 2)])
+@pytest.mark.parametrize("index", [50, -51, 2**40])
+def test_an_index_out_of_range_is_an_error(target, threads, index):
+    table, indices = normal(50, 512), np.zeros(200, np.int64)
+    module = graph_module(lambda x, i: x.graph.apply(Gather(0), x, i), table, indices)
+    model = tegula.compile(module, target=target, threads=threads)
+    with pytest.raises(
+        tegula.TegulaError, match=f"index {index} is out of range for an axis of 50"
+    ):
+        run(model, table, np.where(np.arange(200) == 170, index, indices))
+    assert np.array_equal(run(model, table, indices)[0], table[indices])
+
+
+@pytest.mark.parametrize("execute", [interpret, run_natively])
+@pytest.mark.parametrize("mark", ["", "vector 4"])
+def test_an_access_that_is_not_proved_safe_is_checked(execute, mark):
+    module = parse(f"""func.func @k(%a: memref<8xf32>) {{
+      %one = arith.constant 1.0 : f32
+      tile.for %i to 8 {mark} {{
+        tile.store %one, %a[%i + 1] : memref<8xf32>
+      }}
+      return
+    }}""")
+    memory = np.zeros(9, np.float32)
+    with pytest.raises(tegula.TegulaError, match=r"test\.mlir:4:9: error: index 8 is out of range"):
+        execute(*ops_in(module, func.FuncOp), [memory[:8]])
+    assert memory[8] == 0
+
+
+BINARY = (
+    "addi subi muli divsi divui remsi remui maxsi minsi maxui minui andi ori xori shli shrui shrsi"
+)
+
+
+@pytest.mark.parametrize("name", BINARY.split())
+def test_no_integer_op_traps_or_differs_from_the_interpreter(name):
+    module = parse(f"""func.func @k(%a: memref<9xi32>, %c: memref<9x9xi32>) {{
+      tile.for %i to 9 {{ tile.for %j to 9 vector 8 {{
+        %x = tile.load %a[%i] : memref<9xi32>
+        %y = tile.load %a[%j] : memref<9xi32>
+        %z = arith.{name} %x, %y : i32
+        tile.store %z, %c[%i, %j] : memref<9x9xi32>
+      }} }}
+      return
+    }}""")
+    edges = np.int32([0, 1, -1, 7, -7, 31, 32, 2**31 - 1, -(2**31)])
+    native, interpreted = np.zeros((2, 9, 9), np.int32)
+    run_natively(*ops_in(module, func.FuncOp), [edges, native])
+    interpret(*ops_in(module, func.FuncOp), [edges, interpreted])
+    assert np.array_equal(native, interpreted)
+
+
+@pytest.fixture(scope="module")
+def threaded():
+    x = normal(200, 200)
+    return tegula.compile(graph_module(lambda x: matmul(matmul(x, x), x), x), threads=2)
+
+
+def test_one_model_serves_many_threads(threaded):
+    inputs = [normal(200, 200) for _ in range(24)]
+    with ThreadPoolExecutor(6) as pool:
+        together = list(pool.map(lambda x: run(threaded, x)[0], inputs))
+    assert all(
+        np.array_equal(run(threaded, x)[0], y) for x, y in zip(inputs, together, strict=True)
+    )
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_model_works_after_a_fork(threaded):
+    x = normal(200, 200)
+    (expected,) = run(threaded, x)
+    if (child := os.fork()) == 0:
+        os._exit(0 if np.array_equal(run(threaded, x)[0], expected) else 1)
+    assert os.waitpid(child, 0)[1] == 0

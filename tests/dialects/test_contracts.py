@@ -1,0 +1,71 @@
+"""Every operator is held to its own contract, for every type and sample that it names."""
+
+import numpy as np
+import pytest
+from harness import assert_round_trips, graph_module, run, spec
+
+import tegula
+from tegula.dialects.ccuo.contract import Draw
+from tegula.dialects.ccuo.operators.arithmetic import Exp, Maximum
+from tegula.dialects.ccuo.operators.linear import Matmul
+from tegula.support.elements import BF16
+
+CASES = [
+    pytest.param(contract, element, id=f"{name}-{element}")
+    for name, contract in tegula.contracts().items()
+    for element in contract.elements
+]
+
+
+@pytest.mark.parametrize(("contract", "element"), CASES)
+def test_decomposition_kernel_and_native_code_meet_the_contract(contract, element):
+    samples = list(contract.samples(Draw(element, np.random.default_rng(0))))
+    arrays = [array for _, operands in samples for array in operands]
+
+    def all_samples(*tensors):
+        remaining = iter(tensors)
+        return [
+            result
+            for sample, operands in samples
+            for result in tensors[0].graph.apply_all(sample, [next(remaining) for _ in operands])
+        ]
+
+    module = graph_module(all_samples, *arrays)
+    assert_round_trips(module)
+    models = {"native": tegula.compile(module)}
+    for pipeline in ("decompose", "fuse,ccuo-to-tile"):
+        tegula.apply(module, pipeline)
+        models[pipeline] = tegula.compile(module, target="reference")
+    for way, model in models.items():
+        results = iter(run(model, *arrays))
+        for sample, operands in samples:
+            own = [next(results) for _ in sample.evaluate(operands)]
+            assert sample.violation(operands, own) is None, (way, sample)
+
+
+@pytest.mark.parametrize("name", ["exp", "erf", "gelu"])
+def test_polynomials_meet_the_contract_over_the_whole_range(name):
+    contract = tegula.contracts()[name]()
+    spread = np.arange(0, 2**32, 2**14 + 1, dtype=np.uint64).astype(np.uint32).view(np.float32)
+    x = np.concatenate([spread, np.linspace(-6, 6, 200_001, dtype=np.float32)])
+    model = tegula.compile(graph_module(lambda x: x.apply(contract), x))
+    assert contract.violation([x], run(model, x)) is None
+
+
+def test_a_lost_nan_and_a_small_error_are_violations():
+    x, y = np.float32([1, np.nan]), np.float32([2, 3])
+    assert "nan is expected" in Maximum().violation([x, y], [np.fmax(x, y)])
+    assert Exp().violation([y], [np.exp(y) * np.float32(1 + 1e-6)])
+
+
+def test_cancellation_is_no_violation_but_bias_and_narrow_sums_are():
+    a, b = np.random.default_rng(0).standard_normal((2, 64, 64), np.float32)
+    assert Matmul().violation([a, b], [a @ b]) is None
+    leaning = a @ b - 0.3 * Matmul().error_bound([a, b], a @ b).astype(np.float32)
+    assert "lean" in Matmul().violation([a, b], [leaning])
+    assert Matmul().violation([a, b], [(a @ b).astype(BF16.dtype).astype(np.float32)])
+
+
+def test_operation_counts():
+    assert Matmul().operations([spec("2x3x4xf32"), spec("2x4x5xf32")]) == 2 * 2 * 3 * 4 * 5
+    assert Exp().operations([spec("3x4xf32")]) == 12

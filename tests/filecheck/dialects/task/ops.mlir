@@ -1,0 +1,20 @@
+// RUN: %round-trip
+
+func.func @main(%x: memref<4xf32>) -> memref<2x2xf32> {
+  // CHECK: %w = task.constant dense<1.000000e+00> : tensor<4xf32> : memref<4xf32>
+  %w = task.constant dense<1.0> : tensor<4xf32> : memref<4xf32>
+  // CHECK: %t = task.alloc at 0 : memref<4xf32>
+  %t = task.alloc at 0 : memref<4xf32>
+  // CHECK: task.launch @k reads(%x, %w : memref<4xf32>, memref<4xf32>) writes(%t : memref<4xf32>)
+  task.launch @k reads(%x, %w : memref<4xf32>, memref<4xf32>) writes(%t : memref<4xf32>)
+  // CHECK: %v = task.view %t : memref<4xf32> -> memref<2x2xf32>
+  %v = task.view %t : memref<4xf32> -> memref<2x2xf32>
+  %y = task.alloc : memref<2x2xf32>
+  // CHECK: task.copy %v to %y : memref<2x2xf32> -> memref<2x2xf32>
+  task.copy %v to %y : memref<2x2xf32> -> memref<2x2xf32>
+  return %y : memref<2x2xf32>
+}
+
+func.func private @k(%a: memref<4xf32>, %b: memref<4xf32>, %c: memref<4xf32>) {
+  return
+}

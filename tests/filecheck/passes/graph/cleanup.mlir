@@ -1,0 +1,47 @@
+// RUN: tegula-opt %s -p simplify | filecheck %s --check-prefix SIMPLIFY
+// RUN: tegula-opt %s -p fold-constants | filecheck %s --check-prefix FOLD
+// RUN: tegula-opt %s -p decompose --print-debuginfo | filecheck %s --check-prefix DECOMPOSE
+
+// SIMPLIFY-LABEL: @powers
+// SIMPLIFY:         ccuo.mul %x, %x
+// SIMPLIFY:         ccuo.pow %x, %three
+func.func @powers(%x: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
+  %two = ccuo.constant dense<2.0> : tensor<f32>
+  %three = ccuo.constant dense<3.0> : tensor<f32>
+  %square = ccuo.pow %x, %two : tensor<f32>
+  %cube = ccuo.pow %x, %three : tensor<f32>
+  return %square, %cube : tensor<f32>, tensor<f32>
+}
+
+// SIMPLIFY-LABEL: @there_and_back
+// SIMPLIFY-NEXT:    ccuo.cast
+// SIMPLIFY-NEXT:    ccuo.cast
+// SIMPLIFY-NEXT:    return %x, %widened
+func.func @there_and_back(%x: tensor<6xf32>) -> (tensor<6xf32>, tensor<6xf32>) {
+  %matrix = ccuo.reshape %x : (tensor<6xf32>) -> tensor<2x3xf32>
+  %vector = ccuo.reshape %matrix : (tensor<2x3xf32>) -> tensor<6xf32>
+  %rounded = ccuo.cast %x : (tensor<6xf32>) -> tensor<6xbf16>
+  %widened = ccuo.cast %rounded : (tensor<6xbf16>) -> tensor<6xf32>
+  return %vector, %widened : tensor<6xf32>, tensor<6xf32>
+}
+
+// A result that would take more room than its operands is left to run time.
+// FOLD-LABEL: @constants
+// FOLD:         %small = ccuo.constant dense<[1, 4, 9]>
+// FOLD:         %large = ccuo.mul
+func.func @constants() -> (tensor<3xi32>, tensor<9999x3xi32>) {
+  %c = ccuo.constant dense<[1, 2, 3]> : tensor<3xi32>
+  %small = ccuo.mul %c, %c : tensor<3xi32>
+  %wide = ccuo.broadcast %c : (tensor<3xi32>) -> tensor<9999x3xi32>
+  %large = ccuo.mul %wide, %wide : tensor<9999x3xi32>
+  return %small, %large : tensor<3xi32>, tensor<9999x3xi32>
+}
+
+// DECOMPOSE-LABEL: @composite
+// DECOMPOSE:         ccuo.maximum %x, {{.*}} loc("activation")
+// DECOMPOSE-NEXT:    ccuo.softmax
+func.func @composite(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = ccuo.relu %x : tensor<4xf32> loc("activation")
+  %z = ccuo.softmax %y {axis = 0} : tensor<4xf32>
+  return %z : tensor<4xf32>
+}

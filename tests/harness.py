@@ -1,0 +1,89 @@
+"""What many tests need."""
+
+import contextlib
+import io
+import runpy
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region
+
+from tegula.backends.cpu.native import NativeKernels
+from tegula.dialects.ccuo.graph import Graph
+from tegula.driver.text import read_text
+from tegula.support.elements import Element, TensorSpec
+from tegula.support.ir_types import tensor_type
+from tegula.support.printer import to_text
+from tegula.tools import cli, opt
+
+ROOT = Path(__file__).parent.parent
+
+
+def spec(text):
+    """From `3x4xf32`."""
+    *shape, element = text.split("x")
+    return TensorSpec(tuple(map(int, shape)), Element.named(element))
+
+
+def parse(text):
+    return read_text(text, "test.mlir", Path())
+
+
+def graph_module(write, *inputs):
+    """The module whose outputs are `write(*tensors)`. Inputs are arrays, or types as text."""
+    specs = [spec(x) if isinstance(x, str) else TensorSpec.of(x) for x in inputs]
+    block = Block(arg_types=[tensor_type(each) for each in specs])
+    graph = Graph(block.add_op)
+    made = write(*map(graph.tensor, block.args))
+    results = [tensor.value for tensor in (made if isinstance(made, list | tuple) else [made])]
+    block.add_op(func.ReturnOp(*results))
+    signature = block.arg_types, [result.type for result in results]
+    return ModuleOp([func.FuncOp("main", signature, Region(block))])
+
+
+def run(model, *arrays):
+    names = [port.name for port in model.inputs]
+    return list(model.run(dict(zip(names, arrays, strict=True))).values())
+
+
+def run_natively(kernel, arrays):
+    NativeKernels([kernel]).call(0, [array.ctypes.data for array in arrays])
+
+
+def assert_round_trips(module):
+    text = to_text(module)
+    assert to_text(parse(text)) == text
+    assert to_text(parse(to_text(module, generic=True))) == text
+
+
+def transformer_block():
+    example = runpy.run_path(str(ROOT / "examples" / "transformer_block.py"))
+    return example["transformer_block"](np.random.default_rng(0))
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+def _call(main, arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+    return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def tegula_command(*arguments):
+    return _call(cli.main, arguments)
+
+
+def tegula_opt(*arguments):
+    return _call(opt.main, arguments)

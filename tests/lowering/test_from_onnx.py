@@ -1,0 +1,157 @@
+import warnings
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+import pytest
+from harness import run
+
+import tegula
+from tegula.lowering.from_onnx.node import CONVERTERS
+from tegula.support.printer import to_text
+
+
+def model_of(text, opset=18):
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> m {text}')
+    for node in model.graph.node:
+        node.name = f"make_{node.output[0]}"
+    return model
+
+
+def standard_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        from onnx.backend.test.case.node import collect_testcases
+
+        cases = collect_testcases(None)
+    return [
+        c for c in cases if c.model and all(n.op_type in CONVERTERS for n in c.model.graph.node)
+    ]
+
+
+def with_constant_inputs(case, positions):
+    """Inputs that decide a shape must be known at compile time."""
+    model, (inputs, _) = onnx.ModelProto(), case.data_sets[0]
+    model.CopyFrom(case.model)
+    for position in positions:
+        name = model.graph.input[position].name
+        model.graph.initializer.append(
+            onnx.numpy_helper.from_array(as_array(inputs[position]), name)
+        )
+    return model, [as_array(x) for n, x in enumerate(inputs) if n not in positions]
+
+
+def as_array(value):
+    return (
+        onnx.numpy_helper.to_array(value)
+        if isinstance(value, onnx.TensorProto)
+        else np.asarray(value)
+    )
+
+
+@pytest.mark.full
+def test_onnxs_own_cases_pass_or_are_refused():
+    passed = set()
+    for case in standard_cases():
+        inputs, expected = case.data_sets[0]
+        shaping = [
+            n
+            for n, info in enumerate(case.model.graph.input)
+            if n and info.type.tensor_type.elem_type == 7
+        ]
+        if case.model.graph.node[0].op_type in ("Range", "ConstantOfShape"):
+            shaping = range(len(inputs))
+        try:
+            model, arrays = with_constant_inputs(case, shaping)
+            results = [run(tegula.compile(model, target=t), *arrays) for t in ("reference", "cpu")]
+        except tegula.TegulaError:
+            continue
+        for outputs in results:
+            for ours, theirs in zip(outputs, map(as_array, expected), strict=True):
+                assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), case.name
+                wide = ours.astype(np.float64), theirs.astype(np.float64)
+                np.testing.assert_allclose(*wide, case.rtol, case.atol, err_msg=case.name)
+        passed.update(node.op_type for node in case.model.graph.node)
+    assert passed == set(CONVERTERS)
+
+
+OLDER_OPSETS = [
+    (11, "(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }"),
+    (13, "(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }"),
+    (11, "(float[2,3,4] x) => (float[3] y) { y = ReduceSum<axes=[-1,0], keepdims=0>(x) }"),
+    (11, "(float[2,3,4] x) => (float[1,2,3,4,1] y) { y = Unsqueeze<axes=[-1,0]>(x) }"),
+    (9, "(float[2,3,4] x) => (float[2,2,4] y) { y = Slice<starts=[1], ends=[99], axes=[1]>(x) }"),
+    (11, "(float[2,3,4] x) => (float[2,3,1] y, float[2,3,3] z) { y, z = Split<axis=2, split=[1,3]>(x) }"),
+    (13, """(float[2,3,4] x) => (float[2,3,1] y) <int64[1] s={-9}, int64[1] e={-99}, int64[1] a={-1}>
+            { y = Slice(x, s, e, a, a) }"""),
+    (13, "(float[2,3,4] x) => (float[2,3] y) <float[4] v={1,2,3,4}> { y = MatMul(x, v) }"),
+    (13, "(float[2,3,4] x) => (float[2,4] y) <float[3] v={1,2,3}> { y = MatMul(v, x) }"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("opset", "text"), OLDER_OPSETS)
+def test_each_opset_has_its_own_meaning(opset, text):
+    model, x = model_of(text, opset), np.random.default_rng(0).random((2, 3, 4), np.float32)
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    for ours, theirs in zip(run(tegula.compile(model), x), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, strict=True)
+
+
+def test_shape_arithmetic_leaves_no_op():
+    model = model_of("""(float[batch,6] x) => (float[batch,2,3] y) <int64 first={0}, int64[1] axis={0}, int64[2] rest={2,-1}> {
+        shape = Shape(x)
+        size = Gather(shape, first)
+        sizes = Unsqueeze(size, axis)
+        wanted = Concat<axis=0>(sizes, rest)
+        y = Reshape(x, wanted)
+    }""")
+    module = tegula.read(model, dims={"batch": 5})
+    assert [op.name for op in module.walk()][2:] == ["ccuo.reshape", "func.return"]
+    assert 'tensor<5x2x3xf32> loc("make_y"("m":0:0))' in to_text(module, locations=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "(float[2] x) => (float[2] y) { a = Tan(x)\n b = Tan(a)\n y = my.Own(b) }",
+            "m: error: unsupported ONNX operators: Tan (nodes 'make_a', 'make_b'); my.Own (node 'make_y')",
+        ),
+        (
+            "(float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }",
+            "m: node 'make_y': error: Add: the shapes [2] and [3] do not broadcast together",
+        ),
+        (
+            "(float[2] x, int64[1] s) => (float[2] y) { y = Reshape(x, s) }",
+            "m: node 'make_y': error: Reshape: 's' decides a shape, but its value is known only at run time",
+        ),
+        (
+            "(float[2] x) => (float[2] y) { y = Add(x, y) }",
+            "m: node 'make_y': error: Add: 'y' is not an input, a weight or an earlier node's output",
+        ),
+        (
+            "(float[2] x) => (float[2] y) { y = Softmax<axis=3>(x) }",
+            "m: node 'make_y': error: Softmax: axis 3 is out of range for a tensor with 1 axes",
+        ),
+        (
+            "(float[n] x) => (float[n] y) { y = Exp(x) }",
+            "m: error: give sizes for n: with --dim n=N, or dims= in Python",
+        ),
+        (
+            "(string[2] x) => (string[2] y) { y = Identity(x) }",
+            "m: error: 'x': elements of type STRING are not supported",
+        ),
+    ],
+)  # fmt: skip
+def test_a_bad_model_gets_one_message(text, message):
+    with pytest.raises(tegula.TegulaError) as caught:
+        tegula.read(model_of(text))
+    assert str(caught.value) == message
+
+
+def test_a_truncated_file_is_named(tmp_path):
+    path = tmp_path / "cut.onnx"
+    path.write_bytes(model_of(OLDER_OPSETS[0][1]).SerializeToString()[:-9])
+    with pytest.raises(tegula.TegulaError, match=r"cut\.onnx: error: .* cut short"):
+        tegula.read(path)

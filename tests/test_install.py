@@ -1,0 +1,52 @@
+"""Each way of installing runs the example from outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+
+import pytest
+from harness import ROOT
+
+pytestmark = pytest.mark.full
+
+
+def call(*command, cwd):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A repository with the working tree's files, committed or not."""
+    copy = tmp_path_factory.mktemp("repository")
+    for name in call("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "All"]):
+        call("git", *command, cwd=copy)
+    return copy
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_an_installed_copy_runs_the_example(way, repository, tmp_path):
+    requirement = f"git+{repository.as_uri()}"
+    if way == "wheel":
+        call(sys.executable, "-m", "pip", "wheel", "--no-deps", repository, cwd=tmp_path)
+        (requirement,) = tmp_path.glob("tegula-*.whl")
+    venv.create(tmp_path / "venv", with_pip=True)
+    scripts = tmp_path / "venv" / "bin"
+    call(scripts / "pip", "install", requirement, cwd=tmp_path)
+    shutil.copy(ROOT / "examples" / "transformer_block.py", tmp_path)
+
+    output = call(scripts / "python", "transformer_block.py", "--save", "block.onnx", cwd=tmp_path)
+    assert "Check passed" in output
+    assert "npu2 mac.bf16" in output
+    arguments = "block.onnx", "--dim", "tokens=8"
+    assert "matches" in call(scripts / "tegula", "run", *arguments, "--check", cwd=tmp_path)
+    assert "ccuo.softmax" in call(scripts / "tegula-opt", *arguments, cwd=tmp_path)

@@ -1,0 +1,57 @@
+"""Xenova/all-MiniLM-L6-v2 against ONNX Runtime."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from harness import tegula_opt
+
+import tegula
+from tegula.driver.registry import PIPELINES
+
+pytestmark = pytest.mark.full
+
+
+def sentences(lengths, padded_to):
+    ids = np.random.default_rng(1).integers(0, 30522, (len(lengths), padded_to))
+    mask = (np.arange(padded_to) < np.array(lengths)[:, None]).astype(np.int64)
+    return {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": ids % 2 * mask}
+
+
+def both(path, target, inputs):
+    batch, length = inputs["input_ids"].shape
+    model = tegula.compile(
+        path, target=target, dims={"batch_size": batch, "sequence_length": length}
+    )
+    (expected,) = onnxruntime.InferenceSession(path).run(None, inputs)
+    return model, model.run(inputs)["last_hidden_state"], expected
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+@pytest.mark.parametrize(("lengths", "padded_to"), [([101], 128), ([37, 5, 20], 37), ([1], 1)])
+def test_f32_targets_match(minilm, target, lengths, padded_to):
+    model, actual, expected = both(minilm, target, sentences(lengths, padded_to))
+    assert np.abs(actual - expected).max() < 1e-4
+    assert {launch.device for launch in model.report.launches} == {target}
+    assert target == "reference" or min(launch.tier for launch in model.report.launches) == 2
+
+
+@pytest.mark.parametrize("target", ["npu1", "npu2"])
+def test_npu_targets_keep_each_tokens_direction(minilm, target):
+    model, actual, expected = both(minilm, target, sentences([101], 128))
+    actual, expected = actual[0, :101], expected[0, :101]
+    lengths = np.linalg.norm(actual, axis=1) * np.linalg.norm(expected, axis=1)
+    assert ((actual * expected).sum(axis=1) / lengths).min() >= 0.999
+    on_array = [launch for launch in model.report.launches if launch.device == target]
+    assert len(on_array) == 36
+    assert {launch.instructions for launch in on_array} == {("mac.bf16",)}
+
+
+@pytest.mark.parametrize("target", ["cpu", "npu2"])
+def test_resuming_after_any_pass_gives_the_same_ir(minilm, target, tmp_path):
+    dims = "--dim", "batch_size=1", "--dim", "sequence_length=128"
+    passes, stage = PIPELINES[target], tmp_path / "stage.mlir"
+    direct = tegula_opt(minilm, *dims, "-p", target)
+    assert tegula_opt(minilm, *dims, "-o", stage).status == direct.status == 0
+    for done in range(len(passes)):
+        assert tegula_opt(stage, "-p", ",".join(passes[done:])).out == direct.out, passes[done]
+        assert tegula_opt(stage, "-p", passes[done], "-o", stage).status == 0

@@ -1,0 +1,182 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from harness import tegula_command, tegula_opt
+
+from tegula.support.elements import BF16
+
+GEMM = "gemm", 512, 512, 512, "--target", "npu2", "--types", "i8,i32"
+
+
+def test_gemm_is_bit_exact_and_timing_only_agrees():
+    full, timed = (
+        json.loads(tegula_command(*GEMM, "--json", *more).out) for more in ([], ["--timing-only"])
+    )
+    assert [(check["passed"], check["max_error"]) for check in full["checks"]] == [(True, 0)]
+    assert timed == full | {"checks": []}
+    assert full["dram_bytes"] == 512**3 // 512 + 512**3 // 256 + 4 * 512**2
+    assert full["l2_bytes"] == 2 * 256 * (4 * 64 + 8 * 64) + 4 * 8 * 64 * 64 * 4
+    assert full["simulated_tops"] == pytest.approx(2 * 512**3 / full["simulated_seconds"] / 1e12)
+
+
+def test_gemm_pads_odd_sizes_and_checks_bf16():
+    result = tegula_command(
+        "gemm", 33, 70, 5, "--target", "npu1", "--types", "bf16,f32", "--tile", "16,8,8"
+    )
+    assert result.status == 0
+    assert "padded to 64x128x32" in result.out
+    assert "C matches reference" in result.out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (
+            ["--tile", "128,128,128"],
+            "needs 131072 bytes (1 x 65536 + 2 x 16384 + 2 x 16384), but has 64512",
+        ),
+        (["--tile", "60,64,64"], "the tile 60x64x64 is not a multiple of 8x8x8"),
+        (["--k-mt", "100"], "k_mt is 100, which is not a multiple of the tile's k of 64"),
+        (["--types", "f32,f32"], "npu2 multiplies matrices of i8 and bf16, but not of f32"),
+    ],
+)
+def test_gemm_refuses_with_the_figures(options, message):
+    result = tegula_command(*GEMM, *options)
+    assert (result.status, result.out) == (1, "")
+    assert message in result.err
+
+
+@pytest.fixture(scope="module")
+def simulate(tmp_path_factory):
+    """Runs the emitted design, after an edit, on inputs that `tegula gemm` has never seen."""
+    folder, text = tmp_path_factory.mktemp("design"), tegula_command(*GEMM, "--emit", "aie").out
+    a, b = np.random.default_rng(7).integers(-128, 128, (2, 512, 512), np.int8)
+    np.save(folder / "a.npy", a)
+    (folder / "b.bin").write_bytes(b.tobytes())
+    np.save(folder / "c.npy", (a.astype(float) @ b.astype(float)).astype(np.int32))
+    files = (
+        f"--input=arg0={folder}/a.npy",
+        f"--input=arg1={folder}/b.bin",
+        f"--expect=arg2={folder}/c.npy",
+    )
+
+    def simulate(pattern=None, replacement=""):
+        edited = re.sub(pattern, replacement, text, count=1) if pattern else text
+        assert not pattern or edited != text
+        (folder / "design.mlir").write_text(edited)
+        return tegula_command("sim", folder / "design.mlir", *files)
+
+    return simulate
+
+
+def test_the_emitted_design_is_bit_exact_on_other_inputs(simulate):
+    result = simulate()
+    assert (result.status, result.err) == (0, "")
+    assert "bit-exact" in result.out
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        (r"\[0, 0, 512, 1\]", "[0, 0, 256, 1]"),
+        ("<size = 8, stride = 64>", "<size = 8, stride = 56>"),
+    ],
+    ids=["in the shim", "in a MemTile"],
+)
+def test_editing_a_stride_changes_the_numbers(simulate, edit):
+    result = simulate(*edit)
+    assert result.status == 1
+    assert "'arg2' differs from" in result.err
+
+
+@pytest.mark.parametrize("port", ["Consume", "Produce"])
+def test_deleting_a_release_ends_in_a_deadlock_report(simulate, port):
+    result = simulate(rf"aie\.objectfifo\.release @\S+\({port}, 1\)")
+    assert result.status == 3
+    assert re.match(r".*design\.mlir:\d+:\d+: error: deadlock at cycle \d+", result.err)
+    assert re.search(
+        r"lock 'arg\d\.l1\.\S+' of tile \(0, 2\), which is at 0, and which nothing releases",
+        result.err,
+    )
+
+
+@pytest.fixture
+def square(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (
+        tmp_path / "square.mlir"
+    ).write_text("""func.func @main(%x: tensor<2x3xbf16>) -> tensor<2x3xbf16> {
+      %y = ccuo.mul %x, %x : tensor<2x3xbf16>
+      return %y : tensor<2x3xbf16>
+    }""")
+    x = np.arange(6).reshape(2, 3).astype(BF16.dtype)
+    np.save("x.npy", x)
+    np.save("y.npy", np.arange(6.0).reshape(2, 3) ** 2)
+    return "run", "square.mlir", "--input", "x=x.npy"
+
+
+@pytest.mark.parametrize("file", ["out.npy", "out.npz", "out.safetensors", "out.bin"])
+def test_run_reads_back_each_format_that_it_writes(square, file):
+    assert (
+        tegula_command(*square, "--output", file, "--expect", "out0=y.npy", "--check").status == 0
+    )
+    assert "bit-exact" in tegula_command(*square, "--expect", f"out0={file}").out
+
+
+def test_run_fails_on_a_wrong_expectation(square):
+    result = tegula_command(*square, "--expect", "out0=x.npy", "--json")
+    assert result.status == 1
+    assert json.loads(result.out)["checks"][0]["passed"] is False
+    assert "25 where 5 is expected at [1, 2]" in result.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (
+            ["--input", "x=wide.npy"],
+            1,
+            "wide.npy: error: input 'x' has shape [2, 4], but must be [2, 3]\n",
+        ),
+        (["--input", "y=x.npy"], 1, "error: unknown input 'y'; there are: x\n"),
+        (
+            ["--input", "x=none.npy"],
+            1,
+            "none.npy: error: cannot read the file: No such file or directory\n",
+        ),
+        (["--input", "x=square.mlir"], 1, "but x: bf16[2, 3] has 12\n"),
+        (["--input", "x"], 2, "'x' needs a name, '=' and a value\n"),
+    ],
+)
+def test_run_refuses_bad_arrays(square, arguments, status, message):
+    np.save("wide.npy", np.zeros((2, 4)))
+    result = tegula_command("run", "square.mlir", *arguments)
+    assert result.status == status
+    assert result.err.endswith(message)
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "message"),
+    [
+        ("cse,fusee", "<pipeline>:1:5: error: unknown pass 'fusee'; did you mean 'fuse'?\n"),
+        (
+            "set-target{traget=cpu}",
+            "<pipeline>:1:1: error: unknown option 'traget'; did you mean 'target'?\n",
+        ),
+        ("set-target{target=3}", "<pipeline>:1:1: error: 'set-target': "),
+        ("fuse{", "<pipeline>:1:6: error: "),
+        ("npu-place", "error: this needs one of the targets npu1, npu2, but the module names none"),
+    ],
+)
+def test_a_bad_pipeline_gets_one_message(square, pipeline, message):
+    result = tegula_opt("square.mlir", "-p", pipeline)
+    assert (result.status, result.out, result.err.count("error:")) == (1, "", 1)
+    assert message in result.err
+
+
+def test_a_failed_run_leaves_the_output_file_alone(square, tmp_path):
+    (tmp_path / "kept.mlir").write_text("old")
+    assert tegula_opt("square.mlir", "-p", "npu-place", "-o", "kept.mlir").status == 1
+    assert (tmp_path / "kept.mlir").read_text() == "old"
