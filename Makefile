@@ -11,7 +11,7 @@ test: $(READY)
 	$(BIN)/lit --succinct --verbose tests/filecheck
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "not full"
 
-# The tests that download a model or install the package.
+# The tests that download a model, install the package or need mlir-opt.
 test-full: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 2 -m full
 
@@ -26,6 +26,7 @@ format: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python benchmarks/minilm.py
+	$(BIN)/python benchmarks/opt_driver.py
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("Tegula needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'

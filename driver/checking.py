@@ -32,15 +32,18 @@ def least_cosine(actual: Array, expected: Array) -> float:
     return float(cosines.min(initial=1))
 
 
+def whole_model_tolerance(expected: Array, computed_in: Element | None = None) -> float:
+    element = Element.of(expected.dtype)
+    share = max(_SHARES[element], _SHARES.get(computed_in or F64, 0.1)) if element.is_float else 0
+    return share * float(np.abs(expected[np.isfinite(expected)].astype(np.float64)).max(initial=0))
+
+
 def compare(actual: Array, expected: Array, computed_in: Element | None = None) -> Comparison:
     """Integers must be equal. Floats get the tolerance of their type, or of `computed_in`."""
     if (got := TensorSpec.of(actual)) != (want := TensorSpec.of(expected)):
         return Comparison(np.inf, 0, 0, f"it is {got} where {want} is expected")
-    share = max(_SHARES[want.element], _SHARES[computed_in or F64]) if want.element.is_float else 0
-    wide = expected.astype(np.float64)
-    finite = np.isfinite(wide)
-    tolerance = share * float(np.abs(wide[finite]).max(initial=0))
-    errors = np.abs(actual.astype(np.float64)[finite] - wide[finite])
+    tolerance, finite = whole_model_tolerance(expected, computed_in), np.isfinite(expected)
+    errors = np.abs(actual[finite].astype(np.float64) - expected[finite].astype(np.float64))
     mismatch = worst_mismatch(actual, expected, tolerance)
     problem = f"it has {mismatch}" if mismatch else None
     return Comparison(

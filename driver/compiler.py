@@ -5,18 +5,21 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
+from xdsl.dialects.builtin import ModuleOp
+
 from ..backends.runtime.model import Model, Program
 from ..backends.runtime.report import Report
+from ..lowering.ccuo_to_tile import is_graph
 from ..support.devices.cpu import MAX_THREADS, available_cores
-from ..support.errors import TegulaError, unknown
+from ..support.errors import TegulaError, require
+from ..support.locations import error_at
 from ..support.programs import TARGET, entry_point, outputs_of
 from ..support.records import get_text
 from ..support.signature import check_dims, ports
 from .linking import link
-from .pipeline import read_pipeline, run_passes
-from .registry import default_precision, standard_pipeline
-from .sources import Opened, Source, open_source
-from .targets import PRECISIONS, check_target
+from .pipelines import Pipeline, PipelineLike, pipeline, standard_pipeline
+from .running import Runner
+from .sources import Source, open_source
 
 Dims: TypeAlias = Mapping[str, int | Sequence[int]]
 
@@ -28,6 +31,9 @@ def compile(
     dims: Dims | Sequence[Dims] | None = None,
     precision: str | None = None,
     threads: int | None = None,
+    passes: PipelineLike | None = None,
+    check_each: bool = False,
+    explain: bool = False,
 ) -> Model:
     """Compile an ONNX model, or IR at any level.
 
@@ -40,49 +46,55 @@ def compile(
         precision: `keep`, or `bf16` for the operands of matmuls with a weight. The default is
             `keep`, and `bf16` on an NPU.
         threads: The number of host threads; by default one for each available core.
+        passes: A pipeline to run instead of the target's own, such as an edit of
+            `tegula.pipeline("cpu")`. It then decides the target and the precision.
+        check_each: Run the module after every pass, and raise an error if its numbers change.
+        explain: Print to standard error why patterns and passes left ops alone.
     """
-    return compile_opened(open_source(source), target, dims, precision, threads)
-
-
-def compile_opened(
-    opened: Opened,
-    target: str | None,
-    dims: Dims | Sequence[Dims] | None,
-    precision: str | None,
-    threads: int | None,
-) -> Model:
-    if target is not None:
-        check_target(target)
-    if precision not in (None, *PRECISIONS):
-        raise unknown("precision", str(precision), PRECISIONS)
+    if passes is not None and (target or precision):
+        raise TegulaError("a pipeline decides the target and the precision, so give only that")
+    chosen = None if passes is None else pipeline(passes)
+    standard_pipeline(target or "cpu", precision)  # Refuses wrong names before a first call does.
     if threads is not None and threads not in range(1, MAX_THREADS + 1):
         raise TegulaError(f"threads must be from 1 to {MAX_THREADS}, but is {threads!r}")
-    buckets = _buckets(dims or {})
+    opened, buckets = open_source(source), _buckets({} if dims is None else dims) or [{}]
     for bucket in buckets:
         check_dims(opened.inputs, bucket)
 
     def specialize(sizes: Mapping[str, int]) -> Program:
         start = time.perf_counter()
         module = opened.convert(sizes)
-        chosen = target or get_text(module, TARGET) or "cpu"
-        check_target(chosen)
-        rounding = precision or default_precision(chosen)
-        run_passes(module, read_pipeline(",".join(standard_pipeline(chosen, rounding))))
-        cores = int(threads or min(available_cores(), MAX_THREADS))
-        runnable = link(module, native=chosen != "reference", threads=cores)
-        sizes_used = runnable.arena_bytes, runnable.weight_bytes
-        seconds = time.perf_counter() - start
-        report = Report(chosen, rounding, dict(sizes), seconds, runnable.launches, *sizes_used)
-        return Program(runnable, ports(outputs_of(entry_point(module))), report)
+        own = chosen or pipeline_for(module, target, precision)
+        Runner.for_options(check_each=check_each, explain=explain).run(module, own)
+        return finished(module, own, sizes, threads, start)
 
     return Model(opened.inputs, opened.outputs, buckets, specialize)
+
+
+def pipeline_for(module: ModuleOp, target: str | None, precision: str | None) -> Pipeline:
+    return standard_pipeline(target or get_text(module, TARGET) or "cpu", precision)
+
+
+def finished(
+    module: ModuleOp, passes: Pipeline, dims: Mapping[str, int], threads: int | None, start: float
+) -> Program:
+    """Link a module that `passes` have lowered, in a compile that began at the time `start`."""
+    target, entry = get_text(module, TARGET) or "cpu", entry_point(module)
+    if target != "reference" and is_graph(entry):
+        raise error_at(entry, f"the pipeline leaves a graph, which '{target}' cannot run")
+    cores = int(threads or min(available_cores(), MAX_THREADS))
+    runnable = link(module, entry, native=target != "reference", threads=cores)
+    precisions = (getattr(each, "lowers_precision", None) for each in passes)
+    precision, seconds = next(filter(None, precisions), "keep"), time.perf_counter() - start
+    sizes = runnable.arena_bytes, runnable.weight_bytes
+    report = Report(target, precision, dict(dims), seconds, runnable.launches, *sizes)
+    return Program(runnable, ports(outputs_of(entry)), report)
 
 
 def _buckets(dims: Any) -> list[dict[str, int]]:
     if isinstance(dims, list | tuple):
         return [bucket for entry in cast(Sequence[Any], dims) for bucket in _buckets(entry)]
-    if not isinstance(dims, Mapping):
-        raise TegulaError(f"dims must map names to sizes, but is {dims!r}")
+    require(dims, Mapping, "dims must map names to sizes")
     choices: dict[str, Sequence[Any]] = {}
     for name, sizes in cast(Mapping[str, Any], dims).items():
         choices[name] = sizes if isinstance(sizes, list | tuple | range) else [sizes]

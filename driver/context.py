@@ -1,47 +1,36 @@
 """The dialects that Tegula reads. Each is loaded when it is first named."""
 
+import functools
+from collections.abc import Callable
+
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.ir import Dialect
 
+from ..passes import plugins
+from ..support.errors import TegulaError
+from ..support.lazy import imported
+from .extensions import load_installed
+
 _FROM_XDSL = ("builtin", "func", "arith", "math", "scf", "memref", "affine", "cf", "test")
 
-
-def _ccuo() -> Dialect:
-    from ..dialects.ccuo import dialect
-
-    return dialect()
-
-
-def _tile() -> Dialect:
-    from ..dialects.tile import Tile
-
-    return Tile
+DIALECTS: dict[str, Callable[[], Dialect]] = {
+    "ccuo": lambda: imported("..dialects.ccuo", "dialect", __package__)(),
+    "tile": functools.partial(imported, "..dialects.tile", "Tile", __package__),
+    "task": functools.partial(imported, "..dialects.task", "Task", __package__),
+    "aie": functools.partial(imported, "..dialects.aie", "Aie", __package__),
+    "aiex": functools.partial(imported, "..dialects.aie", "Aiex", __package__),
+}
 
 
-def _task() -> Dialect:
-    from ..dialects.task import Task
-
-    return Task
-
-
-def _aie() -> Dialect:
-    from ..dialects.aie import Aie
-
-    return Aie
-
-
-def _aiex() -> Dialect:
-    from ..dialects.aie import Aiex
-
-    return Aiex
-
-
-DIALECTS = {"ccuo": _ccuo, "tile": _tile, "task": _task, "aie": _aie, "aiex": _aiex}
-
-
-def new_context() -> Context:
-    context, stock = Context(), get_all_dialects()
-    for name, factory in ({name: stock[name] for name in _FROM_XDSL} | DIALECTS).items():
+def new_context(*, allow_unregistered: bool = False) -> Context:
+    load_installed()
+    context, stock = Context(allow_unregistered), get_all_dialects()
+    factories = {name: stock[name] for name in _FROM_XDSL} | DIALECTS
+    for name, dialect in plugins.DIALECTS.items():
+        if name in factories:
+            raise TegulaError(f"there is already a dialect called '{name}'")
+        factories[name] = lambda dialect=dialect: dialect
+    for name, factory in factories.items():
         context.register_dialect(name, factory)
     return context

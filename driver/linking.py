@@ -21,14 +21,12 @@ from ..passes.aie.lower_fifos import lower_fifos
 from ..support.elements import Array
 from ..support.ir_types import spec_of
 from ..support.locations import error_at, place_of
-from ..support.programs import entry_point
 from ..support.records import get_text
 from ..support.rewriting import ops_in
 
 
-def link(module: ModuleOp, *, native: bool, threads: int = 1) -> Runnable:
+def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1) -> Runnable:
     """Host kernels are compiled if `native`, and else interpreted. Designs are always simulated."""
-    entry = entry_point(module)
     if is_graph(entry):
         return GraphProgram(entry)
     callees = list(task.launches_by_callee(module))

@@ -1,6 +1,6 @@
 """Seeded inputs, for when the user gives none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from xdsl.dialects import func
@@ -11,6 +11,7 @@ from ..dialects.ccuo.operators.arithmetic import Cast
 from ..dialects.ccuo.operators.indexing import Gather
 from ..dialects.ccuo.ops import FusionOp, OperatorOp
 from ..support.elements import Array, TensorSpec, convert
+from ..support.ir_types import spec_of
 from ..support.programs import inputs_of
 
 
@@ -36,16 +37,53 @@ def _index_limits(value: SSAValue) -> Iterator[int]:
             yield from _index_limits(user.results[0])
 
 
+def _integers(argument: SSAValue, low: int, high: int, rng: np.random.Generator) -> Array:
+    """Valid indices if the argument feeds a gather, and otherwise from `low` to `high`."""
+    spec = spec_of(argument)
+    if limit := min(_index_limits(argument), default=0):
+        low, high = 0, limit - 1
+    least, most = map(int, spec.element.limits)
+    bounds = max(low, least), min(high, most)
+    return np.asarray(rng.integers(*bounds, spec.shape, spec.element.dtype, endpoint=True))
+
+
 def sample_inputs(entry: func.FuncOp, seed: int = 0) -> dict[str, Array]:
     """Random floats. An integer is a valid index if it feeds a gather, and otherwise 1."""
     rng = np.random.default_rng(seed)
-    inputs: dict[str, Array] = {}
-    for argument, (name, spec) in zip(entry.args, inputs_of(entry).items(), strict=True):
-        if spec.element.is_float:
-            inputs[name] = random_array(spec, rng)
-        elif limit := min(_index_limits(argument), default=0):
-            most = min(limit - 1, int(spec.element.limits[1]))
-            inputs[name] = np.asarray(rng.integers(0, most, spec.shape, spec.element.dtype, True))
-        else:
-            inputs[name] = np.ones(spec.shape, spec.element.dtype)
-    return inputs
+    return {
+        name: random_array(spec, rng) if spec.element.is_float else _integers(argument, 1, 1, rng)
+        for argument, (name, spec) in zip(entry.args, inputs_of(entry).items(), strict=True)
+    }
+
+
+def _with_special_values(array: Array, rng: np.random.Generator) -> Array:
+    """Only a few, so that most results stay finite even where many elements meet."""
+    specials = rng.permutation([np.inf, -np.inf, 0.0, -0.0])
+    places = rng.permutation(array.size)[: min(len(specials) + 1, (array.size + 1) // 2)]
+    array.flat[places] = [np.nan, *specials][: len(places)]
+    return array
+
+
+def probing_inputs(arguments: Sequence[SSAValue]) -> dict[str, list[Array]]:
+    """Sets of inputs, by their description, that between them show most faults of a rewrite.
+
+    An integer may be a mask, which needs 0 and 1, or a number, which needs variety.
+    """
+    rng = np.random.default_rng(0)
+
+    def drawn(low: int, high: int) -> list[Array]:
+        specs = zip(arguments, map(spec_of, arguments), strict=True)
+        return [
+            random_array(s, rng) if s.element.is_float else _integers(x, low, high, rng)
+            for x, s in specs
+        ]
+
+    floats = [spec_of(argument).element.is_float for argument in arguments]
+    probes = {"random inputs": drawn(-100, 100)}
+    if not all(floats):
+        probes["random inputs with integers of 0 and 1"] = drawn(0, 1)
+    if any(floats):
+        pairs = zip(drawn(0, 1), floats, strict=True)
+        special = [_with_special_values(x, rng) if is_float else x for x, is_float in pairs]
+        probes["inputs with NaN, infinities and zeros"] = special
+    return probes

@@ -66,7 +66,6 @@ class Design:
 
     def _arrays(self, given: Mapping[str, Any], seed: int) -> list[Array]:
         """Arguments that are not given are random if the design reads them, and else zeros."""
-        check_names(self.arguments, given)
         rng, arrays = np.random.default_rng(seed), list[Array]()
         for port, spec in zip(self.arguments, self._specs.values(), strict=True):
             arrays.append(array := empty(spec))
@@ -84,6 +83,7 @@ class Design:
     def run(
         self, inputs: Mapping[str, Any], *, timing_only: bool = False, seed: int = 0
     ) -> Simulation:
+        check_names(self.arguments, inputs)
         arrays = (
             list(map(empty, self._specs.values())) if timing_only else self._arrays(inputs, seed)
         )
@@ -133,4 +133,6 @@ def simulate(
         sequence: The name of the runtime sequence, if there are several.
         timing_only: Skip the data. The cycles are the same, and there are no outputs.
     """
-    return Design(read(design), sequence).run(inputs or {}, timing_only=timing_only)
+    return Design(read(design), sequence).run(
+        {} if inputs is None else inputs, timing_only=timing_only
+    )

@@ -79,4 +79,4 @@ def open_source(source: Source) -> Opened:
 
 def read(source: Source, *, dims: Mapping[str, int] | None = None) -> ModuleOp:
     """Read a model or IR as a verified module. `dims` gives each named dimension its size."""
-    return open_source(source).convert(dims or {})
+    return open_source(source).convert({} if dims is None else dims)

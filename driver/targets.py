@@ -7,13 +7,10 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
 from ..support.devices.cpu import host_cpu
-from ..support.devices.npu import NPUS
 from ..support.errors import unknown
 from ..support.programs import CPU, TARGET
 from ..support.records import set_record
-
-TARGETS = ("reference", "cpu", *NPUS)
-PRECISIONS = ("keep", "bf16")
+from .registry import TARGETS
 
 
 def check_target(target: str) -> None:

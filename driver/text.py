@@ -25,9 +25,9 @@ def _weights(module: ModuleOp) -> list[tuple[Weight, Operation]]:
     return [(value, op) for value, op in values if isinstance(value, Weight)]
 
 
-def read_text(text: str, name: str, directory: Path) -> ModuleOp:
+def read_text(text: str, name: str, directory: Path, unknown_ops: bool = False) -> ModuleOp:
     """Parse and verify. A relative path to the weights starts at `directory`."""
-    module = parse(new_context(), text, name)
+    module = parse(new_context(allow_unregistered=unknown_ops), text, name)
     verify(module)
     if (store := get_text(module, WEIGHTS)) is not None:
         del module.attributes[WEIGHTS]  # It describes the text, and is written anew with it.

@@ -19,7 +19,7 @@ from ..support.ir_types import memref_type, spec_of
 from ..support.locations import blaming, error_at, inherit_location
 from ..support.programs import functions, symbol_names
 from ..support.rewriting import fresh_name
-from .compose import anchor_of, compose
+from .compose import anchors_of, compose
 
 _NAMED_OPERATORS = 4  # A kernel is named after its first few.
 
@@ -83,8 +83,8 @@ class _Kernels:
         kernel = dsl.trace(name, body, arguments)
         kernel.sym_visibility = StringAttr("private")
         kernel.attributes[task.OPERATORS] = StringAttr(" ".join(operators))
-        if anchor := anchor_of(group.ops):
-            kernel.attributes[task.ANCHOR] = StringAttr(anchor.CONTRACT.name)
+        if len(anchors := anchors_of(group.ops)) == 1:
+            kernel.attributes[task.ANCHOR] = StringAttr(anchors[0].CONTRACT.name)
         kernel.attributes.update(group.annotations)
         return kernel
 
@@ -184,3 +184,6 @@ class CcuoToTile(ModulePass):
                 raise error_at(function, "a graph must have a single block")
             with blaming(function):
                 _Bufferization(function, kernels).run()
+
+    def lowers(self, op: Operation) -> bool:
+        return op.dialect_name() == "ccuo"

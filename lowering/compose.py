@@ -2,7 +2,8 @@
 
 Pointwise operators and views are functions from an index to a value. Those before the group's
 anchor are inlined into its loads, and those after it into its final store. A group without an
-anchor gets a loop over its result.
+anchor gets a loop over its result. A group that a user has made may have several anchors, or need
+many elements of one at a time; such results are kept in buffers of the kernel's own.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,23 +11,32 @@ from collections.abc import Mapping, Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects.ccuo.constants import ConstantOp
-from ..dialects.ccuo.contract import Anchor, Fusion, Inlinable, Source
+from ..dialects.ccuo.contract import Anchor, Fusion, Inlinable, Sink, Source
 from ..dialects.ccuo.ops import OperatorOp
 from ..dialects.tile import dsl
 from ..support.ir_types import spec_of
 from ..support.locations import blaming, error_at
 
 
-def anchor_of(ops: Sequence[Operation]) -> OperatorOp | None:
+def anchors_of(ops: Sequence[Operation]) -> list[OperatorOp]:
     operators = [op for op in ops if isinstance(op, OperatorOp)]
     for op in operators:
         if not issubclass(op.CONTRACT, Anchor | Inlinable):
             raise error_at(op, f"'{op.name}' has no kernel of its own; run 'decompose' first")
-    anchors = [op for op in operators if issubclass(op.CONTRACT, Anchor)]
-    if len(anchors) > 1:
-        clash = f"'{anchors[1].name}' and '{anchors[0].name}'"
-        raise error_at(anchors[1], f"{clash} each bring loops, so they cannot share a fusion")
-    return anchors[0] if anchors else None
+    return [op for op in operators if issubclass(op.CONTRACT, Anchor)]
+
+
+def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | None:
+    """The values that follow from `anchor`, if each element needs just one of the anchor's."""
+    # For each value, the result and the views that it comes by. Operands must agree on those.
+    paths: dict[SSAValue, tuple[object, ...]] = {result: (result,) for result in anchor.results}
+    for op in ops:
+        if taken := {paths[operand] for operand in op.operands if operand in paths}:
+            kind = op.CONTRACT.fusion if isinstance(op, OperatorOp) else None
+            if len(taken) > 1 or kind not in (Fusion.POINTWISE, Fusion.RELAYOUT):
+                return None
+            paths[op.results[0]] = taken.pop() + ((op,) if kind == Fusion.RELAYOUT else ())
+    return set(paths)
 
 
 def compose(
@@ -35,16 +45,23 @@ def compose(
     outputs: Sequence[tuple[SSAValue, dsl.Buffer]],
 ) -> None:
     """Trace a kernel that computes `outputs` from `inputs` by `ops`."""
-    composition = _Composition(ops, inputs, outputs)
-    anchor = anchor_of(ops)
-    if anchor is not None:
+    stored, anchors = dict(inputs), anchors_of(ops)
+    composition = _Composition(ops, stored, outputs)
+    streamed = _epilogue(anchors[-1], ops) if anchors else None
+    for anchor in anchors:
         contract = anchor.contract
         assert isinstance(contract, Anchor)
         with dsl.origin(anchor.location), blaming(anchor):
-            sinks = [_Result(composition, result) for result in anchor.results]
+            if streamed and anchor is anchors[-1]:
+                sinks: Sequence[Sink] = [_Result(composition, result) for result in anchor.results]
+            else:
+                stored.update(
+                    (r, dsl.Buffer.local(contract.name, spec_of(r))) for r in anchor.results
+                )
+                sinks = [stored[result] for result in anchor.results]
             contract.kernel(composition.sources(anchor), sinks)
     for value, buffer in outputs:
-        if anchor is None or value not in composition.downstream(anchor.results):
+        if value not in (streamed or ()):
             for index in dsl.points(buffer.shape):
                 buffer[index] = composition.read(value, index)
 
@@ -62,13 +79,6 @@ class _Composition:
     def sources(self, op: Operation) -> list[Source]:
         return [_Operand(self, operand) for operand in op.operands]
 
-    def downstream(self, values: Sequence[SSAValue]) -> set[SSAValue]:
-        reached = set(values)
-        for op in self._ops:
-            if not reached.isdisjoint(op.operands):
-                reached.update(op.results)
-        return reached
-
     def read(self, value: SSAValue, index: dsl.Index) -> dsl.Scalar:
         key = dsl.current_block(), value, index
         if key not in self._computed:
@@ -82,8 +92,8 @@ class _Composition:
         if isinstance(op, ConstantOp):
             return dsl.constant(op.array.reshape(()), spec_of(value).element)
         assert isinstance(op, OperatorOp)
-        if not isinstance(contract := op.contract, Inlinable):
-            raise error_at(op, f"this fusion needs several results of '{op.name}' at once")
+        contract = op.contract
+        assert isinstance(contract, Inlinable)
         with dsl.origin(op.location):
             return contract.element_at(self.sources(op), index)
 
@@ -95,13 +105,9 @@ class _Composition:
             if not arrived:
                 continue
             assert isinstance(op, OperatorOp)
-            contract, at = op.contract, known[arrived[0]][0]
-            one_to_one = contract.fusion in (Fusion.POINTWISE, Fusion.RELAYOUT)
-            if not one_to_one or any(known[operand][0] != at for operand in arrived):
-                problem = "needs other elements of the anchor's result than the one at hand"
-                raise error_at(op, f"'{op.name}' cannot be in this fusion: it {problem}")
+            contract = op.contract
             assert isinstance(contract, Inlinable)
-            at = contract.result_index(spec_of(arrived[0]), at)
+            at = contract.result_index(spec_of(arrived[0]), known[arrived[0]][0])
             sources = [_Operand(self, x, known[x][1] if x in known else None) for x in op.operands]
             with dsl.origin(op.location):
                 known[op.results[0]] = at, contract.element_at(sources, at)

@@ -1,1 +1,72 @@
-"""Rewrites within one level."""
+"""Rewrites within one level, and all that is needed to write more.
+
+The names here are public. The modules in this package are not.
+"""
+
+from typing import TYPE_CHECKING
+
+from ..support.lazy import lazy_attributes
+
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+    from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+    from .. import dialects
+    from ..dialects.ccuo.contract import Composite, Elementwise, Pointwise
+    from ..dialects.ccuo.graph import Graph, Tensor
+    from ..dialects.ccuo.ops import operator
+    from ..dialects.ccuo.tolerance import Tolerance
+    from ..support.errors import TegulaError
+    from ..support.patterns import apply_patterns
+    from ..support.watching import each_rewrite, explain, remark
+    from .graph.matching import constant, either, op, scalar, value
+    from .graph.rules import Decline, Match, rule
+    from .plugins import register
+
+__all__ = [
+    "Composite",
+    "Decline",
+    "Elementwise",
+    "Graph",
+    "Match",
+    "ModulePass",
+    "PatternRewriter",
+    "Pointwise",
+    "RewritePattern",
+    "TegulaError",
+    "Tensor",
+    "Tolerance",
+    "apply_patterns",
+    "constant",
+    "dialects",
+    "each_rewrite",
+    "either",
+    "explain",
+    "op",
+    "op_type_rewrite_pattern",
+    "operator",
+    "register",
+    "remark",
+    "rule",
+    "scalar",
+    "value",
+]
+
+__getattr__ = lazy_attributes(
+    __name__,
+    {
+        "xdsl.passes": ["ModulePass"],
+        "xdsl.pattern_rewriter": ["PatternRewriter", "RewritePattern", "op_type_rewrite_pattern"],
+        "..": ["dialects"],
+        "..dialects.ccuo.contract": ["Composite", "Elementwise", "Pointwise"],
+        "..dialects.ccuo.graph": ["Graph", "Tensor"],
+        "..dialects.ccuo.ops": ["operator"],
+        "..dialects.ccuo.tolerance": ["Tolerance"],
+        "..support.errors": ["TegulaError"],
+        "..support.patterns": ["apply_patterns"],
+        "..support.watching": ["each_rewrite", "explain", "remark"],
+        ".graph.matching": ["constant", "either", "op", "scalar", "value"],
+        ".graph.rules": ["Decline", "Match", "rule"],
+        ".plugins": ["register"],
+    },
+)

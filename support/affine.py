@@ -38,6 +38,8 @@ class Mod:
 
 Atom: TypeAlias = Var | Div | Mod
 
+_MOST_EQUATIONS = 64  # Where `determined` gives up deriving more.
+
 
 class Affine:
     """An immutable expression. Terms stand by falling coefficient, as an address is written."""
@@ -176,11 +178,11 @@ class Affine:
             low, high = _range_of(atom, negative)
             bound += c * (high if c > 0 else low)
         for position, fact in enumerate(negative):
-            # self <= self - n (fact + 1) for any n >= 0, so cancel the fact's first term.
-            for atom, c in list(fact.terms.items())[:1]:
-                if (times := self.terms.get(atom, 0) // c) > 0:
-                    others = [*negative[:position], *negative[position + 1 :]]
-                    bound = min(bound, (self - (fact + 1) * times).maximum(others))
+            # self <= self - n (fact + 1) for any n >= 0, so cancel the first term that they share.
+            shared = (self.terms[atom] // c for atom, c in fact.terms.items() if atom in self.terms)
+            if (times := next(shared, 0)) > 0:
+                others = [*negative[:position], *negative[position + 1 :]]
+                bound = min(bound, (self - (fact + 1) * times).maximum(others))
         return bound
 
     def minimum(self, negative: Sequence[Affine] = ()) -> float:
@@ -242,12 +244,14 @@ def delinearize(position: Affine, shape: Sequence[int]) -> tuple[Affine, ...]:
     return ()
 
 
-def determined(known: Iterable[Affine], given: Iterable[Var] = ()) -> set[Var]:
+def determined(
+    known: Iterable[Affine], given: Iterable[Var] = (), negative: Sequence[Affine] = ()
+) -> set[Var]:
     """Variables that can be recovered from the values of `known` and of `given`.
 
-    Two points that agree in `known` and in `given` agree in each variable returned.
+    Two points that agree in those, and where all of `negative` are, agree in each one returned.
     """
-    equations, solved = list(known), set[Atom](given)
+    equations, solved = dict.fromkeys(known), set[Atom](given)
 
     def is_solved(atom: Atom) -> bool:
         if isinstance(atom, Var):
@@ -257,21 +261,27 @@ def determined(known: Iterable[Affine], given: Iterable[Var] = ()) -> set[Var]:
     while True:
         progress = len(solved), len(equations)
         for equation in equations:
-            solved.update(_digits({a: c for a, c in equation.terms.items() if not is_solved(a)}))
+            open_terms = {atom: c for atom, c in equation.terms.items() if not is_solved(atom)}
+            solved.update(_digits(open_terms, negative))
         for atom in [atom for atom in solved if isinstance(atom, Mod)]:
+            # With its remainder known, a quotient can be multiplied out.
             quotient = atom.operand // atom.divisor
-            has_quotient = quotient in equations or all(map(is_solved, quotient.terms))
-            if has_quotient and atom.operand not in equations:
-                equations.append(atom.operand)
-        if progress == (len(solved), len(equations)):
+            if all(map(is_solved, quotient.terms)):
+                equations[atom.operand] = None
+            for term in quotient.terms if len(quotient.terms) == 1 else ():
+                for equation in [e for e in equations if term in e.terms]:
+                    c = equation.terms[term] // quotient.terms[term]
+                    whole = (equation - quotient * c) * atom.divisor + atom.operand * c
+                    equations.update({} if term in whole.terms else {whole: None})
+        if progress == (len(solved), len(equations)) or len(equations) > _MOST_EQUATIONS:
             return {atom for atom in solved if isinstance(atom, Var)}
 
 
-def _digits(terms: Mapping[Atom, int]) -> Iterator[Atom]:
+def _digits(terms: Mapping[Atom, int], negative: Sequence[Affine]) -> Iterator[Atom]:
     """The leading atoms of a sum whose steps are too large for the other terms to make up."""
     rest = dict(terms)
     for atom, coefficient in terms.items():
         del rest[atom]
-        if Affine(rest).maximum() - Affine(rest).minimum() >= abs(coefficient):
+        if Affine(rest).maximum(negative) - Affine(rest).minimum(negative) >= abs(coefficient):
             return
         yield atom

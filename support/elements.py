@@ -160,6 +160,12 @@ def empty(spec: TensorSpec) -> Array:
     return from_bytes(aligned_bytes(spec.nbytes), spec)
 
 
+def poisoned(array: Array) -> Array:
+    """Fill a contiguous array so that reading it too early shows: with NaN, or with all ones."""
+    raw_bytes(array).fill(1 if array.dtype == np.bool_ else 0xFF)
+    return array
+
+
 def raw_bytes(array: Array) -> Array:
     """The bytes of `array` in row-major order; a view if it is contiguous."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

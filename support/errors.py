@@ -1,7 +1,14 @@
 """The errors that bad input can cause."""
 
 import difflib
+import site
+import traceback
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import UnionType
+
+_PACKAGES = ("support", "dialects", "passes", "lowering", "backends", "driver", "tools")
+_FRAMES_SHOWN = 3
 
 
 class TegulaError(Exception):
@@ -30,9 +37,32 @@ class DesignFault(TegulaError):
     """A simulated design hung, or did something that is fatal on the hardware."""
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def crash(culprit: str, error: Exception) -> TegulaError:
+    """An exception in a pass or a plug-in as one message, with the lines of Python that led to it.
+
+    Those are the user's own, or if there are none the last few of ours.
+    """
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [Path(__file__).parents[1] / name for name in _PACKAGES]
+    libraries = [*ours, Path(difflib.__file__).parent, *map(Path, site.getsitepackages())]
+    files = ((frame, Path(frame.filename)) for frame in frames if frame.line)
+    theirs = [frame for frame, file in files if not any(map(file.is_relative_to, libraries))]
+    notes = [f"{f.filename}:{f.lineno}: {f.line}" for f in (theirs or frames)[-_FRAMES_SHOWN:]]
+    cause = str(error).partition("\n")[0]
+    failure = TegulaError(f"{culprit} raised {type(error).__name__}: {cause}", notes=notes)
+    failure.__cause__ = error
+    return failure
+
+
+def require(value: object, kind: type | UnionType, what: str) -> None:
+    """Check an argument of a public function. `what` is such as "dims must be a mapping"."""
+    if not isinstance(value, kind):
+        raise TegulaError(f"{what}, but is {type(value).__name__}")
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
     """The end of a message about a misspelt `word`; empty if nothing known is close to it."""
-    close = difflib.get_close_matches(word, list(known), n=1)
+    close = difflib.get_close_matches(str(word), list(known), n=1)
     return f"; did you mean '{close[0]}'?" if close else ""
 
 

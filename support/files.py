@@ -43,6 +43,13 @@ def write_bytes(path: Path, data: bytes) -> None:
         raise TegulaError(f"cannot write the file: {error.strerror}", str(path)) from None
 
 
+def make_directory(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise TegulaError(f"cannot make this directory: {error.strerror}", str(path)) from None
+
+
 def cache_directory() -> Path:
     if chosen := os.environ.get("TEGULA_CACHE"):
         return Path(chosen).absolute()

@@ -1,5 +1,6 @@
 """Conversions between xDSL's builtin types and Tegula's plain ones."""
 
+import math
 from typing import cast
 
 from xdsl.dialects import builtin
@@ -7,6 +8,8 @@ from xdsl.ir import Attribute, SSAValue
 
 from .elements import ELEMENTS, I64, Element, TensorSpec
 from .errors import TegulaError
+
+MAX_ELEMENTS = 1 << 40  # So that no offset comes near the limits of 64-bit arithmetic.
 
 
 def _ir_type(element: Element) -> Attribute:
@@ -55,4 +58,6 @@ def spec_of(source: SSAValue | Attribute) -> TensorSpec:
         raise TegulaError(f"shapes must be static, but got {shaped}")
     if isinstance(shaped, builtin.MemRefType) and not isinstance(shaped.layout, builtin.NoneAttr):
         raise TegulaError(f"buffers must be dense and row-major, but got {shaped}")
+    if math.prod(extent or 1 for extent in shape) > MAX_ELEMENTS:
+        raise TegulaError(f"a tensor may have {MAX_ELEMENTS} elements, but got {shaped}")
     return TensorSpec(shape, element_of(shaped.element_type))

@@ -3,8 +3,10 @@
 # pyright: reportPrivateUsage=false
 
 import bisect
+import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -14,6 +16,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntAttr,
     IntegerType,
+    LocationAttr,
     ModuleOp,
     StringAttr,
     UnknownLoc,
@@ -27,6 +30,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from .errors import TegulaError, suggestion
 
 MAX_NESTING = 64  # Ops within ops. xDSL's recursion overflows Python's stack at about 160.
+MAX_LITERAL_ELEMENTS = 1 << 22  # xDSL expands even a splat in memory.
 _EXCERPT_WIDTH = 120
 
 
@@ -39,8 +43,15 @@ def name_hint(name: str) -> str | None:
     return hint if hint and not hint[0].isdigit() else None
 
 
+class _Scopes(dict[str, tuple[SSAValue, ...]]):
+    """xDSL copies the table of names for each region. Noting its length does as well."""
+
+    def copy(self) -> Any:
+        return len(self)
+
+
 class _Parser(Parser):
-    """Records each op's position, suggests names and reads hex floats as bit patterns."""
+    """Records each op's position, suggests names, and reads hex floats and location aliases."""
 
     class _TensorLiteralElement(AttrParser._TensorLiteralElement):
         def to_type(
@@ -52,11 +63,44 @@ class _Parser(Parser):
             return super().to_type(parser, type)
 
     def __init__(self, context: Context, text: str, name: str, line_starts: list[int]) -> None:
+        self._scopes = _Scopes()
         super().__init__(context, text, name)
+        aliases = re.finditer(r"(?m)^(#[\w$.-]+)\s*=\s*loc\(", text)
+        self._aliases: dict[str, int | LocationAttr] = {alias[1]: alias.end() for alias in aliases}
         self._file = StringAttr(name)
         self._line_starts = line_starts
         self._depth = 0
         self._op_start = 0
+
+    @property
+    def ssa_values(self) -> _Scopes:
+        return self._scopes
+
+    @ssa_values.setter
+    def ssa_values(self, length: Any) -> None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        while isinstance(length, int) and len(self._scopes) > length:
+            self._scopes.popitem()
+
+    def _parse_location(self) -> LocationAttr:
+        """`mlir-opt` defines most aliases after their uses, so look ahead for them."""
+        name = self._current_token.text
+        if name not in self._aliases:
+            return super()._parse_location()
+        self._consume_token()
+        if isinstance(location := self._aliases.pop(name), int):  # Popped, so a cycle ends.
+            back = self.pos
+            self._resume_from(location)
+            location = self._parse_location()
+            self._resume_from(back)
+        self._aliases[name] = location
+        return location
+
+    def _parse_dense_literal_type(self) -> Any:
+        type = super()._parse_dense_literal_type()
+        if (count := math.prod(type.get_shape())) > MAX_LITERAL_ELEMENTS:
+            limit = f"a literal may have {MAX_LITERAL_ELEMENTS} elements, but this has {count}"
+            raise TegulaError(f"{limit}; broadcast a scalar, or use a weight")
+        return type
 
     def parse_operation(self) -> Operation:
         start = self._op_start = self.pos

@@ -20,7 +20,7 @@ def _text_would_lose_bits(dense: DenseIntOrFPElementsAttr) -> bool:
     return any(map(math.isnan, values)) and element.pack(values) != data
 
 
-class _Printer(Printer):
+class ExactPrinter(Printer):
     def print_attribute(self, attribute: Attribute) -> None:
         if isa(attribute, DenseIntOrFPElementsAttr) and _text_would_lose_bits(attribute):
             self.print_string(f'dense<"0x{attribute.data.data.hex().upper()}"> : {attribute.type}')
@@ -30,5 +30,5 @@ class _Printer(Printer):
 
 def to_text(op: Operation, *, generic: bool = False, locations: bool = False) -> str:
     stream = io.StringIO()
-    _Printer(stream, print_generic_format=generic, print_debuginfo=locations).print_op(op)
+    ExactPrinter(stream, print_generic_format=generic, print_debuginfo=locations).print_op(op)
     return stream.getvalue() + "\n"

@@ -1,48 +1,12 @@
 """Small tools for rewriting IR that xDSL does not have."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
 from typing import TypeVar
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.pattern_rewriter import (
-    GreedyRewritePatternApplier,
-    PatternRewriter,
-    PatternRewriteWalker,
-    RewritePattern,
-)
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from .errors import TegulaError
-from .locations import inherit_location, place_of
-
 OpT = TypeVar("OpT", bound=Operation)
-
-
-@dataclass
-class _KeepOrigins(RewritePattern):
-    """Gives new ops, and errors, the origin of the op that was matched."""
-
-    patterns: RewritePattern
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        inserted: list[Operation] = []
-        rewriter.operation_insertion_handler.append(inserted.append)
-        try:
-            self.patterns.match_and_rewrite(op, rewriter)
-        except TegulaError as error:
-            raise error.at(place_of(op)) from None
-        finally:
-            rewriter.operation_insertion_handler.pop()
-        for new in inserted:
-            inherit_location(new, op.location)
-
-
-def apply_patterns(module: ModuleOp, patterns: Sequence[RewritePattern]) -> None:
-    """Rewrite until no pattern matches, erasing dead ops on the way."""
-    applier = GreedyRewritePatternApplier(list(patterns))
-    PatternRewriteWalker(_KeepOrigins(applier)).rewrite_module(module)
 
 
 def ops_in(root: Operation | Block, kind: type[OpT]) -> list[OpT]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .elements import Array, Element, TensorSpec, convert
-from .errors import TegulaError, suggestion, unknown
+from .errors import TegulaError, require, suggestion, unknown
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ def dimension_names(inputs: Sequence[Port]) -> list[str]:
 
 
 def check_dims(inputs: Sequence[Port], dims: Mapping[str, Any]) -> None:
+    require(dims, Mapping, "dims must map names to sizes")
     for name, size in dims.items():
         if name not in dimension_names(inputs):
             raise unknown("dimension", name, dimension_names(inputs))
@@ -61,6 +62,7 @@ def _signature(inputs: Sequence[Port]) -> list[str]:
 
 
 def check_names(inputs: Sequence[Port], given: Mapping[str, Any]) -> None:
+    require(given, Mapping, "inputs must map names to arrays")
     names = [port.name for port in inputs]
     for name in given:
         if name not in names:

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from .elements import Array, TensorSpec, from_bytes, raw_bytes
 from .errors import TegulaError
-from .files import read_bytes, write_bytes
+from .files import make_directory, read_bytes, write_bytes
 from .tensor_files import from_safetensors, to_safetensors
 
 _DIGEST_LENGTH = 32  # Hex digits of SHA-256 that make a name.
@@ -68,10 +68,7 @@ class Weight:
         if self._file_in(store).exists():
             return
         data = to_safetensors({self.digest: self.read(spec)})
-        try:
-            store.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise TegulaError(f"cannot store weights: {error.strerror}", str(store)) from None
+        make_directory(store)
         write_bytes(self._file_in(store), data)
 
     def _file_in(self, store: Path) -> Path:

@@ -1,7 +1,12 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
+from xdsl.ir import Operation
+
+from tegula.dialects.ccuo import ops
+from tegula.driver import extensions
+from tegula.passes import plugins
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite("harness")
@@ -11,14 +16,29 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    suppress_health_check=[HealthCheck.too_slow],
+    phases=[Phase.explicit, Phase.generate],  # Shrinking compiles for minutes; ask for it by hand.
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+# Hypothesis would print an op field by field, following every link between ops.
+Operation._repr_pretty_ = lambda op, printer, cycle: printer.text(str(op))
 
 
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["TEGULA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_lasting_extensions():
+    """What a test registers is gone after it."""
+    tables = plugins.PASSES, plugins.DIALECTS, ops._OPS
+    saved = [dict(table) for table in tables]
+    yield
+    extensions._run_file.cache_clear()
+    for table, contents in zip(tables, saved, strict=True):
+        table.clear()
+        table.update(contents)
 
 
 @pytest.fixture(scope="session")

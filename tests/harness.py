@@ -11,6 +11,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region
 
+import tegula
 from tegula.backends.cpu.native import NativeKernels
 from tegula.dialects.ccuo.graph import Graph
 from tegula.driver.text import read_text
@@ -87,3 +88,7 @@ def tegula_command(*arguments):
 
 def tegula_opt(*arguments):
     return _call(opt.main, arguments)
+
+
+def passes_of(target):
+    return [str(each.pipeline_pass_spec()) for each in tegula.pipeline(target)]

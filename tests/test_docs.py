@@ -1,4 +1,8 @@
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from harness import ROOT, parse
@@ -25,3 +29,36 @@ def test_a_pages_ir_verifies_and_its_links_lead_somewhere(page):
 def test_every_operator_is_listed():
     manual = (ROOT / "docs" / "ccuo.md").read_text()
     assert [name for name in (*tegula.contracts(), *CONVERTERS) if f"`{name}`" not in manual] == []
+
+
+def follow(tutorial, folder):
+    """Write the files, run the commands, and find in their output what the page shows."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    blocks = re.findall(
+        r"(?ms)^```(\w+)(?: title=(\S+))?\n(.*?)^```", (ROOT / "docs" / tutorial).read_text()
+    )
+    output, shown = "", 0
+    for language, file, text in blocks:
+        if file:
+            (folder / file).write_text(text)
+        elif language == "sh":
+            done = subprocess.run(
+                ["bash", "-ec", text], cwd=folder, env=os.environ | {"PATH": path}, text=True,
+                stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+            )  # fmt: skip
+            output = done.stdout
+            assert (done.returncode != 0) == ("# fails" in text), text + output
+        elif language == "text":
+            for part in re.split(r"\.\.\.|\n", text):
+                assert " ".join(part.split()) in " ".join(output.split()), output
+            shown += 1
+    assert shown
+
+
+@pytest.mark.full
+def test_the_tutorial_on_passes(tmp_path):
+    follow("writing-a-pass.md", tmp_path)
+
+
+def test_the_tutorial_on_operators(tmp_path):
+    follow("adding-an-operator.md", tmp_path)

@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 import tomllib
@@ -8,6 +9,7 @@ import pytest
 from harness import ROOT
 
 import tegula
+import tegula.passes
 
 FOLDERS = ["support", "dialects", "passes", "lowering", "backends", "driver", "tools"]
 SETUP = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
@@ -31,7 +33,7 @@ def test_a_folder_imports_only_from_those_above_it(folder):
             if isinstance(node, ast.ImportFrom) and node.level:
                 target = [
                     *package[: len(package) - node.level + 1],
-                    *(node.module or "").split("."),
+                    *(node.module or node.names[0].name).split("."),
                 ]
                 assert target[0] in allowed, f"{path}:{node.lineno}"
             elif isinstance(node, ast.ImportFrom):
@@ -47,6 +49,10 @@ def test_every_package_and_data_file_is_installed():
 
 
 def test_every_public_name_resolves_and_is_documented():
+    manual = (ROOT / "docs" / "passes.md").read_text()
+    for name in tegula.passes.__all__:
+        assert getattr(tegula.passes, name) is not None
+        assert re.search(rf"`@?{name}\b", manual), name
     manual = (ROOT / "docs" / "python.md").read_text()
     for name in tegula.__all__:
         assert getattr(tegula, name).__doc__

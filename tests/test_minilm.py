@@ -1,12 +1,14 @@
 """Xenova/all-MiniLM-L6-v2 against ONNX Runtime."""
 
+import re
+import shutil
+
 import numpy as np
 import onnxruntime
 import pytest
-from harness import tegula_opt
+from harness import ROOT, passes_of, tegula_command, tegula_opt
 
 import tegula
-from tegula.driver.registry import PIPELINES
 
 pytestmark = pytest.mark.full
 
@@ -49,9 +51,24 @@ def test_npu_targets_keep_each_tokens_direction(minilm, target):
 @pytest.mark.parametrize("target", ["cpu", "npu2"])
 def test_resuming_after_any_pass_gives_the_same_ir(minilm, target, tmp_path):
     dims = "--dim", "batch_size=1", "--dim", "sequence_length=128"
-    passes, stage = PIPELINES[target], tmp_path / "stage.mlir"
+    passes, stage = passes_of(target), tmp_path / "stage.mlir"
     direct = tegula_opt(minilm, *dims, "-p", target)
     assert tegula_opt(minilm, *dims, "-o", stage).status == direct.status == 0
     for done in range(len(passes)):
         assert tegula_opt(stage, "-p", ",".join(passes[done:])).out == direct.out, passes[done]
         assert tegula_opt(stage, "-p", passes[done], "-o", stage).status == 0
+
+
+def test_the_example_pass_takes_part_in_a_checked_run(minilm, tmp_path):
+    example = shutil.copy(ROOT / "examples" / "own_pass" / "reciprocal.py", tmp_path)
+    dims = "--dim", "batch_size=1", "--dim", "sequence_length=128"
+    result = tegula_command(
+        "run", minilm, *dims, "--load", example, "--check-each", "--check", "--statistics"
+    )
+    assert result.status == 0, result.err
+    assert re.search(r"multiply_by_reciprocal +32 ", result.err)
+
+
+def test_checking_each_pass_raises_no_false_alarm_on_the_npu(minilm):
+    dims = {"batch_size": 1, "sequence_length": 32}
+    assert tegula.compile(minilm, target="npu2", dims=dims, check_each=True).report.target == "npu2"

@@ -29,7 +29,9 @@ def _from_numpy(data: bytes, port: Port) -> Array:
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
         array: Array = loaded[_pick(loaded.files, port)] if data.startswith(b"PK") else loaded
-    except (ValueError, EOFError, OSError, zipfile.BadZipFile) as error:
+    except TegulaError:
+        raise
+    except Exception as error:  # Of many kinds: from zip, zlib, and the parser of the header.
         raise TegulaError(f"this NumPy file cannot be read: {error}") from None
     forgot_type = array.dtype.kind == "V" and array.dtype.itemsize == port.element.size
     return array.view(port.dtype) if forgot_type else array  # As it does for bf16.

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from .shell import Version, add_dim_option, assignment, guarded, natural, positive
+from .pass_options import add_pass_options
+from .shell import Version, add_dim_option, add_load_option, assignment, guarded, natural, positive
 
 T = TypeVar("T")
 _FORMATS = ".npy, .npz, .safetensors or raw bytes"
@@ -21,7 +22,12 @@ def _listed(form: str, item: Callable[[str], T]) -> Callable[[str], tuple[T, ...
     return parse
 
 
+def _add_seed_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=natural, default=0, metavar="N", help="of random inputs")
+
+
 def _add_array_options(parser: argparse.ArgumentParser) -> None:
+    _add_seed_option(parser)
     for flag, help in (
         ("--input", f"an input, as {_FORMATS}; those not given are seeded random values"),
         ("--expect", "fail unless this output matches the file"),
@@ -40,11 +46,13 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=positive, metavar="N", help="default: one for each core")
     _add_array_options(parser)
     parser.add_argument("--check", action="store_true", help="compare with the reference target")
+    add_pass_options(parser)
 
 
 def _add_gemm(parser: argparse.ArgumentParser) -> None:
     for name in "MKN":
         parser.add_argument(name, type=positive)
+    _add_seed_option(parser)
     add = parser.add_argument
     add("--target", default="npu2", choices=["npu1", "npu2"], help="default: npu2")
     add(
@@ -75,10 +83,22 @@ def _add_sim(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timing-only", action="store_true", help="skip the data")
 
 
+def _add_reduce(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", help="an .onnx file, or IR at any level")
+    add("-p", "--passes", required=True, help="the pipeline that crashes or changes the numbers")
+    add_dim_option(parser)
+    add(
+        "-o", "--output", type=Path, metavar="FILE", help="the lit test; by default standard output"
+    )
+    add("--seconds", type=positive, default=600, metavar="N", help="then give the best so far")
+
+
 _COMMANDS = {
     "run": (_add_run, "compile a model, run it once and check it"),
     "gemm": (_add_gemm, "derive the NPU design for a matrix product, simulate it and check it"),
     "sim": (_add_sim, "run a design on the NPU simulator"),
+    "reduce": (_add_reduce, "shrink a module on which a pipeline fails, to a lit test"),
 }
 
 
@@ -89,13 +109,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, (add_options, summary) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         add_options(command)
-        command.add_argument(
-            "--seed", type=natural, default=0, metavar="N", help="of random inputs"
-        )
+        add_load_option(command)
         command.add_argument("--json", action="store_true", help="print the results as JSON")
     options = parser.parse_args(arguments)
     if options.command == "sim" and options.timing_only and (options.expect or options.output):
         parser.error("--timing-only computes no outputs, so it cannot go with --expect or --output")
     return guarded(
-        lambda: importlib.import_module(f".{options.command}", __package__).main(options)
+        lambda: importlib.import_module(f".{options.command}", __package__).main(options),
+        options.load,
     )

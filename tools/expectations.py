@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..support.errors import TegulaError
+from ..support.watching import Remark
 
 _COMMENT = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)?"
@@ -46,12 +47,11 @@ def _expectations(text: str, name: str) -> list[_Expectation]:
     return found
 
 
-def unmet(
-    text: str, name: str, diagnostics: Sequence[tuple[str, TegulaError]]
-) -> list[TegulaError]:
+def unmet(text: str, name: str, diagnostics: Sequence[TegulaError | Remark]) -> list[TegulaError]:
     """An error for each diagnostic that was not expected, and each expected one that is missing."""
     waiting, problems = _expectations(text, name), list[TegulaError]()
-    for severity, diagnostic in diagnostics:
+    for diagnostic in diagnostics:
+        severity = "remark" if isinstance(diagnostic, Remark) else "error"
         place = re.fullmatch(rf"{re.escape(name)}:(\d+):\d+", diagnostic.place or "")
         kind = severity, int(place[1]) if place else None
         fitting = (e for e in waiting if (e.severity, e.line) == kind)
@@ -59,7 +59,9 @@ def unmet(
             waiting.remove(match)
         else:
             message = f"unexpected {severity}: {diagnostic.message}"
-            problems.append(TegulaError(message, diagnostic.place, diagnostic.notes))
+            problems.append(
+                TegulaError(message, diagnostic.place, getattr(diagnostic, "notes", ()))
+            )
     for missing in waiting:
         message = f'expected {missing.severity} "{missing.written}" was not produced'
         problems.append(TegulaError(message, f"{name}:{missing.written_at}"))

@@ -2,9 +2,7 @@
 
 import argparse
 import dataclasses
-import json
 import math
-import sys
 
 import numpy as np
 from xdsl.dialects import func
@@ -17,10 +15,10 @@ from ..dialects.aie.array import DeviceOp
 from ..dialects.ccuo.operators.linear import Matmul
 from ..dialects.ccuo.ops import build
 from ..driver.checking import Comparison, compare
-from ..driver.pipeline import read_pipeline, run_passes
+from ..driver.pipelines import standard_pipeline
+from ..driver.running import Runner
 from ..driver.sampling import random_array
 from ..driver.simulation import Design, Simulation
-from ..driver.text import write_text
 from ..support.devices.npu import MatrixInstruction, Npu, npu_named
 from ..support.elements import Array, Element, TensorSpec
 from ..support.errors import TegulaError
@@ -29,15 +27,10 @@ from ..support.locations import inherit_location
 from ..support.programs import DEVICE, ENTRY, named
 from ..support.records import set_record
 from ..support.rewriting import ops_in
-from .results import Check, finish
-from .shell import DONE
+from .results import Check, finish, print_ir
 from .sim import facts_of, rows_of
 
-_TO_LEVEL = {
-    "ccuo": "npu-pad",
-    "tile": "npu-pad,fuse,ccuo-to-tile,npu-schedule",
-    "aie": "npu-pad,fuse,ccuo-to-tile,npu-schedule,tile-to-aie",
-}
+_LAST_PASS = {"ccuo": "npu-pad", "tile": "npu-schedule", "aie": "tile-to-aie"}
 
 
 def gemm_module(a: TensorSpec, b: TensorSpec, tiling: Tiling) -> ModuleOp:
@@ -72,15 +65,14 @@ def main(options: argparse.Namespace) -> int:
     )
     module = gemm_module(a, b, asked)
     tiling = tiling_of(ops_in(module, func.FuncOp)[0].body.block.ops.first or module, mac)
-    passes = f"set-target{{target={npu.name}}},{_TO_LEVEL[options.emit or 'aie']}"
-    run_passes(module, read_pipeline(passes))
+    Runner().run(module, standard_pipeline(npu.name).stop(after=_LAST_PASS[options.emit or "aie"]))
     if options.emit in ("ccuo", "tile"):
-        return _emit(options, module)
+        return print_ir(options, module)
 
     (device,) = ops_in(module, DeviceOp)
     design = Design(ModuleOp([device.clone()]))  # Refuses a tile that does not fit.
     if options.emit:
-        return _emit(options, ModuleOp([device.clone()]))
+        return print_ir(options, ModuleOp([device.clone()]))
     if options.timing_only:
         result, checks = design.run({}, timing_only=True), []
     else:
@@ -98,12 +90,6 @@ def main(options: argparse.Namespace) -> int:
     speed = f"{tops:.3g} TOPS simulated, bound by {bound}"
     rows = [("gemm", problem + padding), ("schedule", tile), ("speed", speed), *rows_of(result)]
     return finish(options, facts, rows, checks)
-
-
-def _emit(options: argparse.Namespace, module: ModuleOp) -> int:
-    text = write_text(module)
-    sys.stdout.write(json.dumps({"ir": text}) + "\n" if options.json else text)
-    return DONE
 
 
 def _checked(design: Design, operands: list[Array]) -> tuple[Simulation, Comparison]:

@@ -1,7 +1,6 @@
 """`tegula-opt`: read IR, run passes on it and print it."""
 
 import argparse
-import inspect
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -9,16 +8,16 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..driver.pipeline import read_pipeline, run_passes
-from ..driver.registry import PIPELINES, pass_named, pass_names
+from ..driver.pipelines import Pipeline, pipeline
 from ..driver.sources import is_onnx, read
 from ..driver.targets import SetTarget
 from ..driver.text import read_text, write_text
 from ..support.errors import TegulaError
 from ..support.files import decode, read_bytes, write_bytes
-from ..support.verifier import verify
+from ..support.watching import Remark
 from .expectations import unmet
-from .shell import DONE, FAILED, Version, add_dim_option, guarded
+from .pass_options import Watching, add_pass_options, edited
+from .shell import DONE, FAILED, Version, add_dim_option, add_load_option, guarded
 
 SPLIT_MARKER = "// -----"
 
@@ -27,34 +26,39 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tegula-opt", description="Run passes on IR.")
     add = parser.add_argument
     add("file", nargs="?", default="-", help="IR or an .onnx model; by default standard input")
-    add("-p", "--passes", default="", metavar="PIPELINE", help="such as fuse,cse or npu2")
+    add(
+        "-p",
+        "--passes",
+        "--pass-pipeline",
+        default="",
+        metavar="PASSES",
+        help="such as fuse,cse or npu2",
+    )
     add("-o", "--output-file", type=Path, metavar="FILE", help="by default standard output")
     add("--target", help="write this target into the module first")
     add_dim_option(parser)
-    add("--weights", type=Path, metavar="DIR", help="where to store the weights of the output")
+    add_load_option(parser)
+    add("--list-passes", action="store_true", help="list the passes and pipelines")
+    add("--help-pass", metavar="NAME", help="describe one pass and its options")
+    add("--version", action=Version, nargs=0, help="print the version")
     add("--split-input-file", action="store_true", help=f"treat parts between {SPLIT_MARKER} apart")
     add(
         "--verify-diagnostics",
         action="store_true",
-        help="match errors with expected-error comments",
+        help="match expected-error and -remark comments",
     )
+    add("--allow-unregistered-dialect", action="store_true", help="read unknown ops' generic form")
     add("--print-op-generic", "--mlir-print-op-generic", action="store_true", help="generic form")
     add("--print-debuginfo", "--mlir-print-debuginfo", action="store_true", help="print locations")
-    add("--list-passes", action="store_true", help="list the passes and pipelines")
-    add("--version", action=Version, nargs=0, help="print the version")
+    add(
+        "--emit",
+        choices=["mlir", "dot", "svg", "llvm"],
+        default="mlir",
+        help="IR, its graph, or its kernels as LLVM IR",
+    )
+    add("--weights", type=Path, metavar="DIR", help="where to store the weights of the output")
+    add_pass_options(parser)
     return parser
-
-
-def _list_passes() -> int:
-    for name in pass_names():
-        summary = (inspect.getdoc(pass_named(name)) or "").partition("\n")[0]
-        print(
-            f"{name:20}{'From xDSL.' if summary.startswith(pass_named(name).__name__) else summary}"
-        )
-    print()
-    for name, passes in PIPELINES.items():
-        print(f"{name:20}{','.join(passes)}")
-    return DONE
 
 
 def _chunks(text: str) -> list[str]:
@@ -67,35 +71,59 @@ def _chunks(text: str) -> list[str]:
     return chunks
 
 
-def _run(options: argparse.Namespace) -> int:
-    if options.list_passes:
-        return _list_passes()
-    passes = [SetTarget(options.target)] * bool(options.target) + read_pipeline(options.passes)
-    path, name = Path(options.file), "<stdin>" if options.file == "-" else options.file
-    destination = None if options.output_file == Path("-") else options.output_file
-
-    def process(load: Callable[[], ModuleOp]) -> str:
-        module = load()
-        run_passes(module, passes, after=lambda _: verify(module))
+def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | None) -> str:
+    if options.emit == "mlir":
         generic, locations = options.print_op_generic, options.print_debuginfo
         return write_text(
             module, destination, options.weights, generic=generic, locations=locations
         )
+    if options.emit == "llvm":
+        from ..dialects.task.ops import kernels
+        from ..lowering.tile_to_llvm import emit_module
 
+        if not kernels(module):
+            raise TegulaError("there are no kernels here to emit; try -p cpu")
+        return emit_module(kernels(module)).text
+    from .graph_view import to_dot, to_svg
+
+    return to_dot(module) if options.emit == "dot" else to_svg(module)
+
+
+def _run(options: argparse.Namespace) -> int:
+    if options.list_passes or options.help_pass:
+        from .pass_help import help_for, list_of_passes
+
+        print(help_for(options.help_pass) if options.help_pass else list_of_passes())
+        return DONE
+    passes = edited(pipeline(options.passes), options)
+    if options.target:
+        passes = Pipeline((SetTarget(options.target), *passes))
+    path, name = Path(options.file), "<stdin>" if options.file == "-" else options.file
+    destination = None if options.output_file == Path("-") else options.output_file
+    heard: list[TegulaError | Remark] = []
+    listener = heard.append if options.verify_diagnostics else None
+    watching = Watching(options, verify_each=True, on_remark=listener)
     outputs: list[str] = []
     errors: list[TegulaError] = []
+
+    def process(text: str, load: Callable[[], ModuleOp]) -> None:
+        heard.clear()
+        try:
+            watching.runner.run(module := load(), passes)
+            outputs.append(_emitted(module, options, destination))
+        except TegulaError as error:
+            (heard if options.verify_diagnostics else errors).append(error)
+        if options.verify_diagnostics:
+            errors.extend(unmet(text, name, heard))
+
     if is_onnx(path):
-        outputs.append(process(lambda: read(path, dims=dict(options.dim))))
+        process("", lambda: read(path, dims=dict(options.dim)))
     else:
         text = decode(sys.stdin.buffer.read() if options.file == "-" else read_bytes(path), name)
-        for chunk in _chunks(text) if options.split_input_file else [text]:
-            raised: list[TegulaError] = []
-            try:
-                outputs.append(process(lambda chunk=chunk: read_text(chunk, name, path.parent)))
-            except TegulaError as error:
-                raised.append(error)
-            verifying = options.verify_diagnostics
-            errors += unmet(chunk, name, [("error", e) for e in raised]) if verifying else raised
+        unknown_ops = options.allow_unregistered_dialect
+        for part in _chunks(text) if options.split_input_file else [text]:
+            process(part, lambda part=part: read_text(part, name, path.parent, unknown_ops))
+    watching.finish()
     for error in errors:
         print(error, file=sys.stderr)
     result = f"{SPLIT_MARKER}\n".join(outputs)
@@ -108,4 +136,4 @@ def _run(options: argparse.Namespace) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    return guarded(lambda: _run(options))
+    return guarded(lambda: _run(options), options.load)

@@ -12,8 +12,10 @@ from typing import Any, cast
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from xdsl.dialects.builtin import ModuleOp
 
 from ..driver.checking import Comparison, compare
+from ..driver.text import write_text
 from ..support.elements import Array, Element, TensorSpec, convert
 from ..support.errors import TegulaError, unknown
 from ..support.signature import Port
@@ -76,6 +78,12 @@ def check_expectations(
             wanted = convert(wanted, ours)
         checks.append(Check(name, file, compare(actual, wanted, computed_in)))
     return checks
+
+
+def print_ir(options: argparse.Namespace, module: ModuleOp) -> int:
+    text = write_text(module)
+    sys.stdout.write(json.dumps({"ir": text}) + "\n" if options.json else text)
+    return DONE
 
 
 def describe(outputs: Mapping[str, Array]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import time
 from collections import defaultdict
 from typing import Any
 
@@ -9,17 +10,29 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from ..backends.runtime.model import Model
 from ..backends.runtime.report import Profile, Report, Timing
 from ..driver.checking import compare
-from ..driver.compiler import compile
+from ..driver.compiler import compile, finished, pipeline_for
 from ..driver.sampling import sample_inputs
 from ..driver.sources import open_source
-from ..support.elements import BF16
+from ..driver.targets import SetTarget
+from ..support.elements import ELEMENTS
 from ..support.errors import TegulaError
-from ..support.programs import entry_point, outputs_of
+from ..support.programs import entry_point, inputs_of, outputs_of
 from ..support.signature import bind_shape, check_dims, ports
 from .arrays import check_destination, write_arrays
-from .results import Check, check_expectations, describe, duration, finish, read_arrays, size
+from .pass_options import Watching, edited
+from .results import (
+    Check,
+    check_expectations,
+    describe,
+    duration,
+    finish,
+    print_ir,
+    read_arrays,
+    size,
+)
 
 _KERNELS_SHOWN = 6  # For each device, the slowest.
 
@@ -35,24 +48,30 @@ def main(options: argparse.Namespace) -> int:
             bind_shape(port, given[port.name].shape, dims)
         except TegulaError as error:
             raise error.at(files[port.name]) from None
+    start = time.perf_counter()
     module = source.convert(dims)
     entry = entry_point(module)
     expected = read_arrays("output", options.expect, ports(outputs_of(entry)))
     if options.output:
         check_destination(options.output, len(source.outputs))
 
-    inputs = sample_inputs(entry, options.seed) | given
-    model = compile(
-        module, target=options.target, precision=options.precision, threads=options.threads
-    )
-    profile, report = model.profile(inputs), dataclasses.replace(model.report, dims=dims)
+    inputs, reference = sample_inputs(entry, options.seed) | given, module.clone()
+    passes = edited(pipeline_for(module, options.target, options.precision), options)
+    watching = Watching(options)
+    watching.runner.run(module, passes)
+    watching.finish()
+    if options.stop_before or options.stop_after:
+        return print_ir(options, module)
+    program = finished(module, passes, dims, options.threads, start)
+    model = Model(ports(inputs_of(entry_point(module))), program.outputs, [{}], lambda _: program)
+    profile, report = model.profile(inputs), program.report
     if options.output:
         write_arrays(options.output, profile.outputs)
 
-    computed_in = BF16 if report.precision == "bf16" else None
+    computed_in = ELEMENTS.get(report.precision)
     checks = check_expectations(options, expected, profile.outputs, computed_in)
     if options.check:
-        for name, wanted in compile(module, target="reference").run(inputs).items():
+        for name, wanted in compile(reference, passes=SetTarget("reference")).run(inputs).items():
             checks.append(
                 Check(name, "reference", compare(profile.outputs[name], wanted, computed_in))
             )
@@ -82,9 +101,9 @@ def _rows(model: str, report: Report, profile: Profile) -> list[tuple[str, str]]
         ("host", f"{duration(profile.host_seconds)} measured, in a first run"),
     ]
     if simulated:
-        time = f"{duration(profile.simulated_seconds)} simulated in {len(simulated)} dispatches"
+        spent = f"{duration(profile.simulated_seconds)} simulated in {len(simulated)} dispatches"
         loading = f"{duration(profile.simulated_configure_seconds)} simulated to load the design"
-        rows.append((simulated[0].launch.device, f"{time}, after {loading}"))
+        rows.append((simulated[0].launch.device, f"{spent}, after {loading}"))
     return rows + [
         ("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()
     ]
@@ -100,9 +119,9 @@ def _kernels(profile: Profile) -> Table:
         for runs in slowest[:_KERNELS_SHOWN]:
             launch, clock = runs[0].launch, "simulated" if runs[0].simulated else "measured"
             device = " ".join([launch.device, *launch.instructions])
-            time = f"{duration(sum(run.seconds for run in runs))} {clock}"
+            spent = f"{duration(sum(run.seconds for run in runs))} {clock}"
             table.add_row(
-                *map(Text, (launch.kernel, device, str(launch.tier), str(len(runs)), time))
+                *map(Text, (launch.kernel, device, str(launch.tier), str(len(runs)), spent))
             )
         if rest := slowest[_KERNELS_SHOWN:]:
             launches = [run for runs in rest for run in runs]

@@ -3,15 +3,20 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..support.errors import DesignFault, TegulaError
 
 DONE, FAILED, USAGE, DESIGN_FAULT, INTERRUPTED = 0, 1, 2, 3, 130
 
 
-def guarded(work: Callable[[], int]) -> int:
+def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:
+    """Load the user's extensions and do the work."""
     try:
+        from ..driver.extensions import load_extension  # Not before `--help` has had its turn.
+
+        for extension in extensions:
+            load_extension(extension)
         status = work()
         sys.stdout.flush()
     except TegulaError as error:
@@ -39,6 +44,8 @@ def assignment(text: str) -> tuple[str, str]:
 def natural(text: str) -> int:
     if not text.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+    if int(text) >= 2**31:
+        raise argparse.ArgumentTypeError(f"{text} is too large")
     return int(text)
 
 
@@ -62,6 +69,11 @@ def add_dim_option(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=N",
         help="the size of one of an ONNX model's named dimensions",
     )
+
+
+def add_load_option(parser: argparse.ArgumentParser) -> None:
+    help = "a Python file or module with passes, patterns, operators or dialects"
+    parser.add_argument("--load", action="append", default=[], metavar="FILE.py", help=help)
 
 
 def version() -> str:

@@ -26,6 +26,7 @@ from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import blaming
 from ...support.programs import DEVICE, target_npu
+from ...support.watching import each_rewrite
 from .tiling import instruction_for, tiling_of
 
 
@@ -77,9 +78,8 @@ class NpuSchedule(ModulePass):
     name = "npu-schedule"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in unscheduled_kernels(op):
-            if DEVICE not in function.attributes:
-                continue
+        placed = [kernel for kernel in unscheduled_kernels(op) if DEVICE in kernel.attributes]
+        for function in each_rewrite("schedule", placed):
             with blaming(function):
                 nest = matmul_nest(function)
                 if nest is None or not len(nest.a) == len(nest.b) == 1:

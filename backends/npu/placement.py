@@ -14,9 +14,11 @@ from ...dialects.ccuo.operators.shape import Pad, Slice
 from ...dialects.ccuo.ops import FusionOp, OperatorOp, build
 from ...passes.graph.precision import has_weight
 from ...support.errors import TegulaError
+from ...support.patterns import apply_patterns
 from ...support.programs import DEVICE, target_npu
 from ...support.records import set_record
-from ...support.rewriting import apply_patterns, ops_in
+from ...support.rewriting import ops_in
+from ...support.watching import explain
 from .tiling import TILING, instruction_for, tiling_of
 
 NPU = StringAttr("npu")
@@ -34,7 +36,15 @@ class NpuPlace(ModulePass):
             if matmul.CONTRACT is not Matmul or isinstance(matmul.parent_op(), FusionOp):
                 continue
             a, b = matmul.operand_specs
-            if a.count and b.count and npu.instruction_for(a.element) and has_weight(matmul):
+            if DEVICE in matmul.attributes:
+                continue
+            if not has_weight(matmul):
+                explain(matmul, "this matmul stays on the host: neither operand is a weight")
+            elif not npu.instruction_for(a.element):
+                explain(
+                    matmul, f"this matmul stays on the host: {npu.name} cannot multiply {a.element}"
+                )
+            elif a.count and b.count:
                 matmul.attributes[DEVICE] = NPU
 
 

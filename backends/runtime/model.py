@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ...support.elements import Array
-from ...support.errors import TegulaError, unknown
+from ...support.errors import TegulaError, require, unknown
 from ...support.signature import Port, bind, dimension_names
 from .report import Launch, Profile, Report, Timing
 
@@ -84,6 +84,7 @@ class Model:
         """All outputs in the graph's order, or those named. No later call overwrites them."""
         names = [port.name for port in self._outputs]
         wanted = names if outputs is None else [outputs] if isinstance(outputs, str) else outputs
+        require(wanted, list | tuple, "outputs must be a list of names")
         for name in wanted:
             if name not in names:
                 raise unknown("output", name, names)
@@ -93,7 +94,10 @@ class Model:
     def profile(self, inputs: Mapping[str, Any]) -> Profile:
         """Run once, and return the outputs with the time of each launch."""
         arrays, dims = bind(self._declared, inputs)
-        results, timings = self._program_for(dims).runnable.run(arrays)
+        try:
+            results, timings = self._program_for(dims).runnable.run(arrays)
+        except MemoryError as error:
+            raise TegulaError(f"there is not enough memory to run the model: {error}") from None
         names = (port.name for port in self._outputs)
         return Profile(dict(zip(names, results, strict=True)), timings)
 

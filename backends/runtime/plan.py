@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from ...support.elements import Array, TensorSpec, aligned_bytes, from_bytes, raw_bytes
+from ...support.elements import Array, TensorSpec, aligned_bytes, from_bytes, poisoned, raw_bytes
 from .report import Launch, Timing
 
 
@@ -58,6 +58,8 @@ class Plan:
     constants: Sequence[Array]
     steps: Sequence[Step]
     outputs: Sequence[int]
+    poisons: bool = False
+    """Fill all buffers before each run, so that an element which is never written shows."""
 
     def __post_init__(self) -> None:
         self._idle = queue.SimpleQueue[Frame]()  # So each concurrent run has an arena of its own.
@@ -101,6 +103,9 @@ class Plan:
                     fresh[slot.where] if slot.kind == "fresh" else raw_bytes(inputs[slot.where])
                 )
                 frame.place(number, slot, memory)
+            for number, slot in enumerate(self.slots) if self.poisons else ():
+                if slot.kind in ("arena", "fresh"):
+                    poisoned(frame.arrays[number])
             timings = [t for steps in self._stages for t in steps[0].executor.run(steps, frame)]
             return [frame.arrays[number] for number in self.outputs], timings
         finally:

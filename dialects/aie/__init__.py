@@ -2,31 +2,73 @@
 
 from xdsl.ir import Dialect
 
-from . import array, attributes, dma, fifo, sequence
+from . import attributes
+from .array import (
+    BufferOp,
+    CoreOp,
+    DeviceOp,
+    EndOp,
+    FlowOp,
+    LockOp,
+    MemOp,
+    MemTileDmaOp,
+    TileOp,
+    UseLockOp,
+)
+from .dma import DmaBdOp, DmaStartOp, NextBdOp, ShimAllocationOp
+from .fifo import AcquireOp, FifoOp, LinkOp, ReleaseOp, SubviewAccessOp
+from .sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, WaitOp
+
+__all__ = [
+    "AcquireOp",
+    "BufferOp",
+    "CoreOp",
+    "DeviceOp",
+    "DmaBdOp",
+    "DmaStartOp",
+    "EndOp",
+    "FifoOp",
+    "FlowOp",
+    "LinkOp",
+    "LockOp",
+    "MemOp",
+    "MemTileDmaOp",
+    "MemcpyOp",
+    "NextBdOp",
+    "ReleaseOp",
+    "RtpWriteOp",
+    "SequenceOp",
+    "SetLockOp",
+    "ShimAllocationOp",
+    "SubviewAccessOp",
+    "TileOp",
+    "UseLockOp",
+    "WaitOp",
+]
 
 Aie = Dialect(
     "aie",
     [
-        array.DeviceOp,
-        array.TileOp,
-        array.BufferOp,
-        array.LockOp,
-        array.UseLockOp,
-        array.FlowOp,
-        array.CoreOp,
-        array.MemOp,
-        array.MemTileDmaOp,
-        array.EndOp,
-        dma.ShimAllocationOp,
-        dma.DmaStartOp,
-        dma.DmaBdOp,
-        dma.NextBdOp,
-        fifo.FifoOp,
-        fifo.LinkOp,
-        fifo.AcquireOp,
-        fifo.ReleaseOp,
-        fifo.SubviewAccessOp,
-        sequence.SequenceOp,
+        DeviceOp,
+        TileOp,
+        BufferOp,
+        LockOp,
+        UseLockOp,
+        FlowOp,
+        CoreOp,
+        MemOp,
+        MemTileDmaOp,
+        EndOp,
+        ShimAllocationOp,
+        DmaStartOp,
+        DmaBdOp,
+        NextBdOp,
+        FifoOp,
+        LinkOp,
+        AcquireOp,
+        ReleaseOp,
+        SubviewAccessOp,
+        SequenceOp,
     ],
     [
         attributes.DirectionAttr,
@@ -39,6 +81,4 @@ Aie = Dialect(
     ],
 )
 
-Aiex = Dialect(
-    "aiex", [sequence.MemcpyOp, sequence.WaitOp, sequence.RtpWriteOp, sequence.SetLockOp]
-)
+Aiex = Dialect("aiex", [MemcpyOp, WaitOp, RtpWriteOp, SetLockOp])

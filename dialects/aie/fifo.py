@@ -93,7 +93,8 @@ class FifoOp(IRDLOperation):
     def verify_(self) -> None:
         if not 2 <= len(self.tiles) == len(self.depths) == len(self.dimensions):
             raise TegulaError("needs a producer and at least one consumer, each with a depth")
-        spec_of(self.type.object)
+        if spec_of(self.type.object).count >= 2**31:
+            raise TegulaError(f"has objects of {self.type.object}, which no tile can hold")
         for end in self.endpoints:
             if end.depth < 1 and end.position.kind != "shim":
                 raise TegulaError(f"has a depth of {end.depth} on {end.position}")

@@ -5,7 +5,9 @@ from xdsl.ir import Dialect
 from .constants import ConstantOp, WeightAttr
 from .contract import Contract
 from .operators import activations, arithmetic, indexing, linear, norms, reductions, shape
-from .ops import OPERATORS, FusionOp, YieldOp
+from .ops import OPERATORS, FusionOp, OperatorOp, YieldOp
+
+__all__ = ["ConstantOp", "FusionOp", "OperatorOp", "YieldOp"]
 
 FAMILIES = (arithmetic, activations, shape, indexing, reductions, linear, norms)
 

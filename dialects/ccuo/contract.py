@@ -74,6 +74,7 @@ class Contract(ABC):
     elements: ClassVar[tuple[Element, ...]] = tuple(ELEMENTS.values())
     """The types that the last operand, or whichever `typed_operand` names, may have."""
     typed_operand: ClassVar[int] = -1
+    commutative: ClassVar[bool] = False
     fusion: ClassVar[Fusion]
     layout: ClassVar[Layout] = Layout.AXES
     tolerance: ClassVar[Tolerance] = EXACT

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -13,11 +13,13 @@ from ...support.elements import Array, Element, Shape, TensorSpec, convert
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from .constants import ConstantOp
-from .contract import Contract
-from .folding import fold
+from .contract import Contract, Elementwise
+from .folding import constant_source, fold, known_array, known_scalar
 from .operators.arithmetic import Add, Cast, Div, Mul, Sub
 from .operators.shape import Broadcast, Reshape, Transpose
-from .ops import build
+from .ops import build, contract_fields, contract_named, contract_of
+
+Operand: TypeAlias = "Tensor | Array | float"
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,8 @@ class Graph:
         return Tensor(self, value)
 
     def constant(self, array: Array) -> Tensor:
-        """Takes over `array`, which nobody may change afterwards."""
-        op = ConstantOp.of(array)
+        """A constant, or if it is large a weight. An array that could still change is copied."""
+        op = ConstantOp.of(np.array(array) if np.asarray(array).flags.writeable else array)
         self.insert(op)
         return self.tensor(op.result)
 
@@ -84,28 +86,80 @@ class Tensor:
     def element(self) -> Element:
         return self.spec.element
 
+    @property
+    def contract(self) -> Contract | None:
+        """The operator that computes this tensor, with its attributes."""
+        return contract_of(self.value)
+
+    @property
+    def array(self) -> Array:
+        """The elements of a constant or a weight, read-only."""
+        if (array := known_array(self.value)) is None:
+            raise TegulaError("this tensor is not a constant, so its elements are not known")
+        return array
+
+    @property
+    def stored(self) -> Array:
+        """Like `array`, but before any broadcast, which operators on tensors apply again."""
+        source = constant_source(self.value)
+        return source.array if source else self.array
+
+    @property
+    def number(self) -> float:
+        """The one number that fills a constant."""
+        if (number := known_scalar(self.value)) is None:
+            raise TegulaError("this tensor is not a constant that is filled with one number")
+        return number
+
     def apply(self, contract: Contract) -> Tensor:
         return self.graph.apply(contract, self)
 
-    def combine(self, contract: Contract, other: Tensor | float) -> Tensor:
-        """Apply a binary operator, broadcasting. A number takes this tensor's element type."""
-        rhs = other if isinstance(other, Tensor) else self.graph.scalar(other, self.element)
-        return self.graph.broadcasting(contract, self, rhs)
+    def op(self, name: str, /, *others: Operand, **attributes: Any) -> Tensor:
+        """Apply the operator of this name to this tensor and `others`, broadcasting if it may."""
+        contract = contract_named(name)(**contract_fields(attributes))
+        apply = self.graph.broadcasting if isinstance(contract, Elementwise) else self.graph.apply
+        return apply(contract, self, *map(self._like, others))
 
-    def __add__(self, other: Tensor | float) -> Tensor:
+    def _like(self, other: Operand) -> Tensor:
+        """A number or an array becomes a constant of this tensor's element type."""
+        return other if isinstance(other, Tensor) else self.graph.scalar(other, self.element)
+
+    def combine(self, contract: Contract, other: Operand) -> Tensor:
+        """Apply a binary operator, broadcasting."""
+        return self.graph.broadcasting(contract, self, self._like(other))
+
+    def __add__(self, other: Operand) -> Tensor:
         return self.combine(Add(), other)
 
-    def __sub__(self, other: Tensor | float) -> Tensor:
+    def __sub__(self, other: Operand) -> Tensor:
         return self.combine(Sub(), other)
 
-    def __mul__(self, other: Tensor | float) -> Tensor:
+    def __mul__(self, other: Operand) -> Tensor:
         return self.combine(Mul(), other)
 
-    def __truediv__(self, other: Tensor | float) -> Tensor:
+    def __truediv__(self, other: Operand) -> Tensor:
         return self.combine(Div(), other)
 
-    def cast(self, element: Element) -> Tensor:
-        return self if element == self.element else self.apply(Cast(element))
+    __radd__, __rmul__ = __add__, __mul__
+    __array_ufunc__ = None  # So that an array on the left of an operator defers to these.
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return self._like(other) - self
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return self._like(other) / self
+
+    def __neg__(self) -> Tensor:
+        return self * -1
+
+    def __matmul__(self, other: Operand) -> Tensor:
+        from .operators.linear import matmul  # The contracts are written with this class.
+
+        return matmul(self, self._like(other))
+
+    def cast(self, element: Element | str) -> Tensor:
+        to = Element.named(str(element))
+        return self if to == self.element else self.apply(Cast(to))
 
     def reshape(self, shape: Iterable[int]) -> Tensor:
         shape = tuple(shape)

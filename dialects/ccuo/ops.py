@@ -1,9 +1,10 @@
 """The ops of `ccuo`: one class for each contract, made by `@operator`, and the fusion region."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.utils import AbstractYieldOperation
@@ -22,8 +23,8 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, Pure
 
 from ...support import records
-from ...support.elements import TensorSpec
-from ...support.errors import TegulaError
+from ...support.elements import Element, TensorSpec
+from ...support.errors import TegulaError, unknown
 from ...support.ir_types import spec_of, tensor_type
 from .constants import ConstantOp
 from .contract import Contract
@@ -106,13 +107,38 @@ OPERATORS: Mapping[str, type[OperatorOp]] = MappingProxyType(_OPS)
 def operator(contract: type[ContractT]) -> type[ContractT]:
     """Make `contract` a dataclass, and define the op `ccuo.NAME` for it."""
     contract = dataclass(frozen=True)(contract)
-    if contract.name in _OPS:
+    if missing := sorted(getattr(contract, "__abstractmethods__", ())):
+        raise TegulaError(f"the contract {contract.__name__} needs {' and '.join(missing)}")
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", getattr(contract, "name", "")):
+        raise TegulaError(f"the contract {contract.__name__} needs a name in lower case")
+    if contract.name in (*_OPS, "constant", "fusion", "yield"):
         raise TegulaError(f"there is already an operator called '{contract.name}'")
+    contract.elements = tuple(Element.named(str(element)) for element in contract.elements)
     members = {"name": f"ccuo.{contract.name}", "__doc__": contract.__doc__}
     op = irdl_op_definition(type(f"{contract.__name__}Op", (OperatorOp,), members))
     op.CONTRACT = contract
     _OPS[contract.name] = op
     return contract
+
+
+def contract_named(name: str) -> type[Contract]:
+    """With or without `ccuo.` in front."""
+    short = name.removeprefix("ccuo.")
+    if short not in _OPS:
+        raise unknown("operator", short, _OPS)
+    return _OPS[short].CONTRACT
+
+
+def contract_fields(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Attributes as users write them, with lists and the names of types, as a contract has them."""
+    return {
+        name: Element.named(str(value)) if name == "element" else _tupled(value)
+        for name, value in values.items()
+    }
+
+
+def _tupled(value: Any) -> Any:
+    return tuple(cast(list[Any], value)) if isinstance(value, list) else value
 
 
 def build(contract: Contract, operands: Sequence[SSAValue]) -> OperatorOp:

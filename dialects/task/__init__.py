@@ -4,4 +4,6 @@ from xdsl.ir import Dialect
 
 from .ops import AllocOp, ConstantOp, CopyOp, LaunchOp, ViewOp
 
+__all__ = ["AllocOp", "ConstantOp", "CopyOp", "LaunchOp", "ViewOp"]
+
 Task = Dialect("task", [AllocOp, ConstantOp, ViewOp, CopyOp, LaunchOp])

@@ -18,12 +18,13 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.rewriter import Rewriter
-from xdsl.traits import Pure, SymbolTable
+from xdsl.traits import Pure
 
 from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
 from ...support.ir_types import memref_type, spec_of
 from ...support.rewriting import ops_in
+from ...support.symbols import lookup
 from ..ccuo.constants import ConstantBase
 from ..tile.ops import StoreOp
 
@@ -142,7 +143,7 @@ class LaunchOp(IRDLOperation):
 
     def resolve(self) -> Operation:
         """The kernel or runtime sequence that this launches."""
-        callee = SymbolTable.lookup_symbol(self, self.callee)
+        callee = lookup(self, self.callee)
         if callee is None or not callee.regions or callee.regions[0].first_block is None:
             raise TegulaError(f"launches {self.callee}, which is not defined")
         return callee

@@ -2,6 +2,8 @@
 
 from xdsl.ir import Dialect
 
-from .ops import ApplyOp, BufferOp, CheckedIndexOp, ForOp, LoadOp, StoreOp
+from .ops import ApplyOp, BufferOp, CallOp, CheckedIndexOp, ForOp, LoadOp, StoreOp
 
-Tile = Dialect("tile", [ForOp, BufferOp, LoadOp, StoreOp, ApplyOp, CheckedIndexOp])
+__all__ = ["ApplyOp", "BufferOp", "CallOp", "CheckedIndexOp", "ForOp", "LoadOp", "StoreOp"]
+
+Tile = Dialect("tile", [ForOp, BufferOp, LoadOp, StoreOp, ApplyOp, CheckedIndexOp, CallOp])

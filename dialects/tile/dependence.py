@@ -6,6 +6,7 @@ The answers are conservative: a loop is called independent only if that is prove
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -81,22 +82,36 @@ def carried(loop: ForOp, outermost: ForOp | None = None) -> Iterator[Dependence]
         if not any(isinstance(access, StoreOp) for access in accesses):
             continue
         names = named_variables(accesses, scope.parent_op() or scope)
-        indices = {a: tuple(e.substitute(names) for e in a.expressions) for a in accesses}
+        reaches = {access: _Reach.of(access, names) for access in accesses}
         own = next(names[loop.index].variables())
         for first, second in combinations_with_replacement(accesses, 2):
             writes = isinstance(first, StoreOp) or isinstance(second, StoreOp)
-            if writes and not _separates(indices[first], indices[second], own, scope):
+            if writes and not _separates(reaches[first], reaches[second], own, scope):
                 yield Dependence(first, second)
 
 
-def _separates(first: Sequence[Affine], second: Sequence[Affine], own: Var, scope: ForOp) -> bool:
-    """Whether the two indices can be equal only where `own` is."""
-    pairs = list(zip(first, second, strict=True))
+class _Reach(NamedTuple):
+    """An access's indices and position, and the conditions that it runs under, by loop names."""
+
+    indices: list[Affine]
+    conditions: list[Affine]
+
+    @staticmethod
+    def of(access: AccessOp, names: dict[SSAValue, Affine]) -> "_Reach":
+        index = *access.expressions, access.position
+        conditions = (condition for loop in loops_around(access) for condition in loop.conditions)
+        return _Reach(*([e.substitute(names) for e in part] for part in (index, conditions)))
+
+
+def _separates(first: _Reach, second: _Reach, own: Var, scope: ForOp) -> bool:
+    """Whether the two accesses can meet only where `own` is equal."""
+    pairs = list(zip(first.indices[:-1], second.indices, strict=False))
     if any(a.maximum() < b.minimum() or b.maximum() < a.minimum() for a, b in pairs):
         return True
-    common = [a for a, b in pairs if a == b]
+    common = [a for a, b in zip(first.indices, second.indices, strict=True) if a == b]
     values = (var for e in common for var in e.variables() if isinstance(var.key, SSAValue))
-    return own in determined(common, [v for v in values if not is_defined_in(value_of(v), scope)])
+    fixed = [var for var in values if not is_defined_in(value_of(var), scope)]
+    return own in determined(common, fixed, [c for c in first.conditions if c in second.conditions])
 
 
 def is_parallel(loop: ForOp) -> bool:

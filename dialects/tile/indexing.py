@@ -18,6 +18,7 @@ from xdsl.printer import Printer
 
 from ...support.affine import Affine, Var
 from ...support.errors import TegulaError
+from ...support.ir_types import MAX_ELEMENTS
 
 
 def value_of(var: Var) -> SSAValue:
@@ -40,6 +41,8 @@ def decode(map: AffineMapAttr, variables: Sequence[Affine]) -> tuple[Affine, ...
     def convert(expr: AffineExpr) -> Affine:
         match expr:
             case AffineConstantExpr(value):
+                if abs(value) > MAX_ELEMENTS:
+                    raise TegulaError(f"has {value} in an index, which no buffer is as large as")
                 return Affine.of(value)
             case AffineDimExpr(position) if position < len(variables):
                 return variables[position]

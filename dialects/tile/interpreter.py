@@ -13,7 +13,7 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
 from ...support.affine import Affine
-from ...support.elements import Array, Shape
+from ...support.elements import Array, Shape, empty, poisoned
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
 from .dependence import is_parallel
@@ -73,7 +73,7 @@ class Interpreter:
                     self._loop(op, lanes)
                 case BufferOp():
                     spec = spec_of(op.result)
-                    array = np.zeros(lanes.shape + spec.shape, spec.element.dtype)
+                    array = poisoned(empty(spec.reshaped(lanes.shape + spec.shape)))
                     self._memory[op.result] = _Memory(array, lanes.indices)
                 case LoadOp():
                     self._values[op.result] = self._load(op, lanes)

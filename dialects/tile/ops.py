@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     I64,
     AffineMapAttr,
+    FlatSymbolRefAttr,
+    FunctionType,
     IndexType,
     IntegerAttr,
     IntegerType,
     MemRefType,
     StringAttr,
+    SymbolRefAttr,
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -41,12 +45,13 @@ from ...support.errors import TegulaError
 from ...support.ir_types import memref_type, scalar_type, spec_of
 from ...support.parser import name_hint
 from ...support.rewriting import ancestors
+from ...support.symbols import lookup
 from . import indexing
 from .scalars import COMBINERS
 
 BINDINGS = ("threads", "rows", "columns")
 LEVELS = ("l1", "l2")
-MAX_STACK_BYTES = 64 * 1024  # A larger buffer is not a host kernel's own, but passed to it.
+MAX_STACK_BYTES = 64 * 1024  # For all of a host kernel's own buffers together.
 
 
 def variable(value: SSAValue) -> Affine:
@@ -451,6 +456,29 @@ class CheckedIndexOp(IRDLOperation):
     def __init__(self, value: SSAValue, extent: int) -> None:
         properties = {"extent": IntegerAttr(extent, i64)}
         super().__init__(operands=[value], result_types=[IndexType()], properties=properties)
+
+
+@irdl_op_definition
+class CallOp(IRDLOperation):
+    """`tile.call @kernel(%a, %c : TYPES)`: how an NPU's core runs a kernel.
+
+    It is not a `func.call`, which `mlir-opt` cannot verify inside a dialect that it does not know.
+    """
+
+    name = "tile.call"
+    callee = prop_def(FlatSymbolRefAttr)
+    arguments = var_operand_def()
+    assembly_format = "$callee `(` ($arguments^ `:` type($arguments))? `)` attr-dict"
+
+    def __init__(self, callee: str, arguments: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[arguments], properties={"callee": SymbolRefAttr(callee)})
+
+    def verify_(self) -> None:
+        kernel = lookup(self, self.callee)
+        if not isinstance(kernel, func.FuncOp):
+            raise TegulaError(f"calls {self.callee}, which is not a function")
+        if kernel.function_type != (given := FunctionType.from_lists(self.operand_types, [])):
+            raise TegulaError(f"calls {self.callee} as {given}, but it is {kernel.function_type}")
 
 
 def loops_around(op: Operation, within: Operation | None = None) -> list[ForOp]:

@@ -4,6 +4,7 @@ import functools
 import math
 
 from ...dialects.ccuo.contract import Contract
+from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators import arithmetic
 from ...dialects.ccuo.operators.activations import Gelu, Relu
@@ -47,8 +48,11 @@ def variadic(node: Node) -> Tensor:
 
 @converts("Pow")
 def power(node: Node) -> Tensor:
-    base = node[0] if node[0].element.is_float else node[0].cast(F64)
-    return base.combine(arithmetic.Pow(), node[1].cast(base.element)).cast(node[0].element)
+    base, exponent = node[0], node[1]
+    number = known_scalar(exponent.value)
+    is_exact = exponent.element == base.element or number in range(-256, 257)
+    element = base.element if base.element.is_float and is_exact else F64
+    return base.cast(element).combine(arithmetic.Pow(), exponent.cast(element)).cast(base.element)
 
 
 @converts("Cast")
@@ -71,12 +75,17 @@ def matrix_product(node: Node) -> Tensor:
 @converts("Gemm")
 def gemm(node: Node) -> Tensor:
     def scaled(x: Tensor, name: str) -> Tensor:
-        return x if (factor := node.attribute(name, 1.0)) == 1 else x * factor
+        factor = node.attribute(name, 1.0)
+        return x if factor == 1 else (x if x.element.is_float else x.cast(F64)) * factor
 
     a = node[0].transpose((1, 0) if node.attribute("transA", 0) else (0, 1))
     b = node[1].transpose((1, 0) if node.attribute("transB", 0) else (0, 1))
     product, c = scaled(matmul(a, b), "alpha"), node.optional(2)
-    return product if c is None else product + scaled(c, "beta").broadcast(product.shape)
+    if c is None:
+        return product.cast(a.element)
+    addend = scaled(c, "beta").broadcast(product.shape)
+    element = product.element if product.element == addend.element else F64
+    return (product.cast(element) + addend.cast(element)).cast(a.element)
 
 
 @converts("ReduceMean", *_COMBINERS)
@@ -88,7 +97,9 @@ def reduce(node: Node) -> Tensor:
     axes = tuple(sorted({normalized_axis(axis, rank) for axis in named or range(rank)}))
     combiner = _COMBINERS.get(node.proto.op_type)
     reduction = Reduce(combiner, axes) if combiner else ReduceMean(axes)
-    return keeping_axes(reduction, x) if node.attribute("keepdims", 1) else x.apply(reduction)
+    wide = x if combiner or x.element.is_float else x.cast(F64)
+    keeps = node.attribute("keepdims", 1)
+    return (keeping_axes(reduction, wide) if keeps else wide.apply(reduction)).cast(x.element)
 
 
 @converts("Softmax")

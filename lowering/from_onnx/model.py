@@ -1,5 +1,6 @@
 """Reads an ONNX model, and converts its graph for given sizes of its named dimensions."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class OnnxModel:
         self._graph = proto.graph
         if not self._graph.output:
             raise TegulaError("this is not an ONNX model: it has no graph with outputs", name)
+        self._refuse_garbled_names()
         versions = [o.version for o in proto.opset_import if o.domain in _STANDARD_DOMAINS]
         self._opset = max(versions, default=0)
         self._refuse_unsupported()
@@ -53,6 +55,17 @@ class OnnxModel:
             raise TegulaError(f"cannot read its external data: {error}", str(path)) from None
         return OnnxModel(proto, str(path))
 
+    def _refuse_garbled_names(self) -> None:
+        """Protobuf gives bytes for a string that is not UTF-8."""
+        graph = self._graph
+        ports = [*graph.input, *graph.output]
+        names: list[object] = [x.name for x in (graph, *ports, *graph.node, *graph.initializer)]
+        names += [dim.dim_param for port in ports for dim in port.type.tensor_type.shape.dim]
+        names += [name for n in graph.node for name in (n.op_type, n.domain, *n.input, *n.output)]
+        for name in names:
+            if not isinstance(name, str):
+                raise TegulaError(f"the model is damaged: the name {name!r} is not text", self.name)
+
     def _refuse_unsupported(self) -> None:
         missing: dict[str, list[str]] = {}
         for position, node in enumerate(self._graph.node):
@@ -64,8 +77,10 @@ class OnnxModel:
             listed = "; ".join(f"{op_type} ({_some(nodes)})" for op_type, nodes in missing.items())
             what = "operator" if len(missing) == 1 else "operators"
             raise TegulaError(f"unsupported ONNX {what}: {listed}", self.name)
-        if self._opset < FIRST_OPSET:
-            message = f"it uses opset {self._opset}, and the earliest supported is {FIRST_OPSET}"
+        if not FIRST_OPSET <= self._opset <= (last := onnx.defs.onnx_opset_version()):
+            message = (
+                f"it uses opset {self._opset}, and those supported are {FIRST_OPSET} to {last}"
+            )
             raise TegulaError(message, self.name)
 
     def _input(self, info: onnx.ValueInfoProto) -> Port:
@@ -139,6 +154,9 @@ class _Conversion:
             except TegulaError as error:
                 message = f"{node.op_type}: {error.message}"
                 raise TegulaError(message, describe(self._location)) from None
+            except (ValueError, OverflowError, MemoryError) as error:  # From NumPy, when folding.
+                message = f"{node.op_type}: its constant inputs are not valid: {error}"
+                raise TegulaError(message, describe(self._location)) from None
         try:
             results = [self._tensor(output.name) for output in self._proto.output]
         except TegulaError as error:
@@ -147,8 +165,11 @@ class _Conversion:
         return results
 
     def _convert(self, node: onnx.NodeProto) -> None:
+        if node.domain:  # Of the standard domain's two names, the checker knows only the empty one.
+            node = copy.deepcopy(node)
+            node.domain = ""
         context = onnx.checker.C.CheckerContext()
-        context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: self._opset}
+        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": self._opset}
         try:
             onnx.checker.check_node(node, context)
         except onnx.checker.ValidationError as error:

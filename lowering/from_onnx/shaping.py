@@ -76,7 +76,10 @@ def flatten(node: Node) -> Tensor:
 @converts("Unsqueeze")
 def unsqueeze(node: Node) -> Tensor:
     shape, axes = list(node[0].shape), node.integers("axes", 1)
-    for axis in sorted(normalized_axis(axis, len(shape) + len(axes)) for axis in axes):
+    positions = {normalized_axis(axis, len(shape) + len(axes)) for axis in axes}
+    if len(positions) < len(axes):
+        raise TegulaError(f"the axes {list(axes)} name one twice")
+    for axis in sorted(positions):
         shape.insert(axis, 1)
     return node[0].reshape(shape)
 

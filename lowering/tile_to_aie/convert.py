@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -16,6 +17,7 @@ from ...support.locations import inherit_location
 from ...support.printer import to_text
 from ...support.programs import DEVICE, symbol_names, target_npu
 from ...support.rewriting import fresh_name, ops_in
+from ...support.watching import each_rewrite
 from .cores import CoreProgram, outline_compute
 from .dataflow import AXES, Dataflow
 from .fabric import Fabric
@@ -49,7 +51,7 @@ class TileToAie(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         launches = launches_by_callee(op)
         loaded: dict[str, _Configuration] = {}
-        for kernel in filter(_is_for_npu, kernels(op)):
+        for kernel in each_rewrite("design", filter(_is_for_npu, kernels(op))):
             npu = target_npu(op)
             flow = Dataflow(kernel, npu)
             fabric = Fabric(flow, npu)
@@ -66,3 +68,6 @@ class TileToAie(ModulePass):
             for launch in launches.get(kernel, []):
                 launch.callee = SymbolRefAttr(device.sym_name, [kernel.sym_name])
             Rewriter.erase_op(kernel)
+
+    def lowers(self, op: Operation) -> bool:
+        return isinstance(op, ForOp) and op.binding in AXES

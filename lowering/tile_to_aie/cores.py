@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ...dialects.aie import array as aie
 from ...dialects.aie.attributes import FifoPort, LockAction, SubviewType
 from ...dialects.aie.fifo import AcquireOp, ReleaseOp, SubviewAccessOp
-from ...dialects.tile.ops import BufferOp, ForOp
+from ...dialects.tile.ops import BufferOp, CallOp, ForOp
 from ...support.locations import inherit_location
 from ...support.rewriting import free_values
 from .dataflow import AXES, Dataflow, Hop, level_of, refusal
@@ -109,7 +109,7 @@ class CoreProgram:
             hop = self._flow.hops.get(op) if isinstance(op, ForOp) else None
             if stretch := self._stretches.get(op):
                 arguments = [self._values[value] for value in stretch.arguments]
-                code.add_op(call := func.CallOp(stretch.function.sym_name.data, arguments, []))
+                code.add_op(call := CallOp(stretch.function.sym_name.data, arguments))
                 call.location = op.location
             elif isinstance(op, BufferOp) and level_of(op.result) == "l1":
                 if op in leaving:

@@ -116,6 +116,9 @@ class Dataflow:
                 )
         for access in ops_in(self.kernel, AccessOp):
             if access.parent_op() in copying:
+                axes = zip(access.expressions, spec_of(access.buffer).shape, strict=True)
+                if not all(index.is_within(extent) for index, extent in axes):
+                    raise refusal(access, f"{describe_access(access)} may be out of range")
                 continue
             if (level := level_of(access.buffer)) != "l1":
                 where = f"{describe_access(access)} is in {level.upper()}"

@@ -37,6 +37,7 @@ class Statements:
         self.frame = Frame(unit)
         self.builder = self.frame.builder
         self._team = team
+        self._buffers: dict[BufferOp, Value] = {}
         self._partials: dict[StoreOp, Value] = {}
 
     def emit(self, ops: Iterable[Operation]) -> None:
@@ -69,11 +70,17 @@ class Statements:
                     frame.values[op.results[0]] = result
 
     def _buffer(self, op: BufferOp) -> Value:
-        spec = spec_of(op.result)
-        if spec.nbytes > MAX_STACK_BYTES:
-            sizes = f"{spec.nbytes} bytes, and the stack takes {MAX_STACK_BYTES}"
-            raise error_at(op, f"this buffer has {sizes}; 'hoist-scratch' makes it an argument")
-        return self.builder.stack(f"[{spec.count} x {memory_type(spec.element)}]")
+        """The copies that unrolling makes of a buffer are never live together, so they are one."""
+        if op not in self._buffers:
+            spec = spec_of(op.result)
+            total = spec.nbytes + sum(spec_of(other.result).nbytes for other in self._buffers)
+            if total > MAX_STACK_BYTES:
+                sizes = f"{total} bytes of stack, of {MAX_STACK_BYTES}"
+                raise error_at(
+                    op, f"this buffer makes {sizes}; 'hoist-scratch' passes it in instead"
+                )
+            self._buffers[op] = self.builder.stack(f"[{spec.count} x {memory_type(spec.element)}]")
+        return self._buffers[op]
 
     def _loop(self, loop: ForOp) -> None:
         """Whole turns of `copies` vectors, then the whole vectors left over, then the tail."""

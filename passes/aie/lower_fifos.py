@@ -46,6 +46,7 @@ from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import inherit_location, naming
 from ...support.rewriting import fresh_name, move, ops_in
+from ...support.watching import each_rewrite
 from .core_fifos import lower_core
 from .pools import Part, Pool
 
@@ -217,5 +218,8 @@ class LowerObjectFifos(ModulePass):
     name = "lower-objectfifos"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for device in ops_in(op, DeviceOp):
+        for device in each_rewrite("device", ops_in(op, DeviceOp)):
             lower_fifos(device)
+
+    def lowers(self, op: Operation) -> bool:
+        return op.name.startswith("aie.objectfifo")

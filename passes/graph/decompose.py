@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.ccuo.contract import Composite
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.rewriting import apply_patterns
+from ...support.patterns import apply_patterns
 
 
 class ExpandComposite(RewritePattern):
@@ -33,3 +34,6 @@ class Decompose(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         apply_patterns(op, [ExpandComposite()])
+
+    def lowers(self, op: Operation) -> bool:
+        return isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Composite)

@@ -8,9 +8,11 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.ccuo.constants import ConstantOp
-from ...dialects.ccuo.folding import fold
+from ...dialects.ccuo.folding import constant_source, fold
+from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.rewriting import apply_patterns
+from ...support.patterns import apply_patterns
+from ...support.watching import explain
 
 
 class FoldOperator(RewritePattern):
@@ -18,6 +20,10 @@ class FoldOperator(RewritePattern):
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
         arrays = fold(op.contract, op.operands)
         if arrays is None:
+            if op.CONTRACT is not Broadcast and all(map(constant_source, op.operands)):
+                explain(
+                    op, f"this '{op.name}' is not folded: its result is larger than its operands"
+                )
             return
         constants = [ConstantOp.of(array) for array in arrays]
         rewriter.replace(op, constants, [constant.result for constant in constants])

@@ -11,16 +11,19 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+from xdsl.traits import IsTerminator
 
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.operators.shape import Broadcast
-from ...dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp
+from ...dialects.ccuo.ops import OperatorOp
 from ...support.ir_types import spec_of
 from ...support.programs import DEVICE, functions
-from ...support.rewriting import free_values
+from ...support.watching import each_rewrite, explain
+from .grouping import fusion_of, operands_first
 
 MAX_GROUP = 64  # Operators in one fusion; bounds a kernel's size and the depth of its tracing.
 
@@ -28,28 +31,15 @@ _ANCHORS = (Fusion.ANCHOR, Fusion.CONTRACTION)
 _VIEWS = (Fusion.VIEW, Fusion.RELAYOUT)
 
 
-def fuse_ops(ops: Sequence[Operation]) -> FusionOp:
-    """Replace `ops`, each given after its operands, by a fusion with the results of the last.
-
-    The others stay as well if they have users elsewhere.
-    """
-    root, inputs = ops[-1], free_values(ops)
-    body = Block(arg_types=[value.type for value in inputs])
-    inside = dict[SSAValue, SSAValue](zip(inputs, body.args, strict=True))
-    body.add_ops([op.clone(inside) for op in ops])
-    body.add_op(YieldOp(*(inside[result] for result in root.results)))
-    fusion = FusionOp(inputs, root.result_types, Region(body))
-    fusion.location = next((op for op in ops if _class_of(op) in _ANCHORS), root).location
-    block = root.parent_block()
-    assert block is not None
-    block.insert_op_before(fusion, root)
-    for old, new in zip(root.results, fusion.results, strict=True):
+def _replace_by_fusion(ops: Sequence[Operation]) -> None:
+    """The ops before the last stay as well if they have users elsewhere."""
+    fusion = fusion_of(ops)
+    for old, new in zip(ops[-1].results, fusion.results, strict=True):
         new.name_hint = old.name_hint
-        old.replace_all_uses_with(new)
-    for op in reversed(ops):
-        if not _users(op):
-            block.erase_op(op)
-    return fusion
+    Rewriter.replace_op(ops[-1], fusion)
+    for op in reversed(ops[:-1]):
+        if not any(result.uses for result in op.results):
+            Rewriter.erase_op(op)
 
 
 def _class_of(op: Operation) -> Fusion | None:
@@ -61,20 +51,6 @@ def _class_of(op: Operation) -> Fusion | None:
 
 def _users(op: Operation) -> set[Operation]:
     return {use.operation for result in op.results for use in result.uses}
-
-
-def _operands_first(root: Operation, members: set[Operation]) -> list[Operation]:
-    """An order that depends only on how the ops are connected, so equal groups make one kernel."""
-    ordered: dict[Operation, None] = {}
-
-    def visit(op: Operation) -> None:
-        for owner in (operand.owner for operand in op.operands):
-            if isinstance(owner, Operation) and owner in members and owner not in ordered:
-                visit(owner)
-        ordered[op] = None
-
-    visit(root)
-    return list(ordered)
 
 
 class _Fuser:
@@ -95,8 +71,8 @@ class _Fuser:
                 continue
             if op in groups or _class_of(op) in (Fusion.POINTWISE, *_VIEWS):
                 members = self._with_prologue(groups.get(op, [op]))
-                if len(members) > 1:
-                    fuse_ops(_operands_first(op, members))
+                for root in each_rewrite("group", [op] if len(members) > 1 else []):
+                    _replace_by_fusion(operands_first(root, members))
 
     def _with_epilogue(self, anchor: Operation) -> list[Operation]:
         """The longest run of users, in program order, from which only the last value escapes."""
@@ -108,9 +84,10 @@ class _Fuser:
             op = self._ops[waiting.pop(0)]
             seen = {frames[operand] for operand in op.operands if operand in frames}
             kind = _class_of(op)
-            if kind not in (Fusion.POINTWISE, Fusion.RELAYOUT) or op in self._claimed:
-                break
-            if len(seen) > 1:
+            if obstacle := self._obstacle(op, agree=len(seen) == 1):
+                ending = f"the fusion of this '{anchor.name}' ends at a '{group[best - 1].name}'"
+                if best < len(group) or not op.has_trait(IsTerminator):
+                    explain(anchor, f"{ending}: a '{op.name}' needs that result, and {obstacle}")
                 break
             frames[op.results[0]] = seen.pop() + ((op,) if kind == Fusion.RELAYOUT else ())
             group.append(op)
@@ -118,6 +95,14 @@ class _Fuser:
                 best = len(group)
             waiting = sorted({*waiting, *self._positions(_users(op))})
         return group[:best]
+
+    def _obstacle(self, op: Operation, *, agree: bool) -> str | None:
+        """Why `op` cannot be part of an anchor's final store."""
+        if _class_of(op) not in (Fusion.POINTWISE, Fusion.RELAYOUT):
+            return "is neither pointwise nor a one-to-one view"
+        if op in self._claimed:
+            return "is in another fusion already"
+        return None if agree else "takes two different elements of it"
 
     def _positions(self, ops: Iterable[Operation]) -> list[int]:
         """Sorted positions in the block; -1 for an op in a nested region."""
@@ -135,14 +120,13 @@ class _Fuser:
         while candidates:
             op = max(candidates, key=self._position.__getitem__)  # So its users are decided.
             candidates.remove(op)
-            users = _users(op)
-            reread = not users.isdisjoint(rereading)
+            reread = any(op in self._producers(member) for member in rereading)
             if isinstance(op, ConstantOp):
                 joins = spec_of(op.result).count == 1
             elif op in self._claimed or len(members) >= MAX_GROUP:
                 joins = False
             elif _class_of(op) == Fusion.POINTWISE:
-                joins = users <= members and not reread
+                joins = not reread and all(use.operation in members for use in op.results[0].uses)
             else:
                 joins = _class_of(op) in _VIEWS
             if joins:

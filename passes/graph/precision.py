@@ -13,7 +13,8 @@ from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp, build
 from ...support.elements import BF16, F16, F32
-from ...support.rewriting import apply_patterns
+from ...support.patterns import apply_patterns
+from ...support.watching import explain
 
 
 def has_weight(op: OperatorOp) -> bool:
@@ -33,6 +34,7 @@ class NarrowMatmul(RewritePattern):
         if op.CONTRACT is not Matmul or op.operand_specs[0].element not in (F32, F16):
             return
         if not has_weight(op):
+            explain(op, "this matmul keeps its precision: neither operand is a weight")
             return
         graph = Graph(rewriter.insert)
         narrow = build(Matmul(), [graph.tensor(x).cast(BF16).value for x in op.operands])
@@ -45,6 +47,7 @@ class UseBf16(ModulePass):
     """Round the operands of each matmul with a weight to bf16. It still accumulates in f32."""
 
     name = "use-bf16"
+    lowers_precision = "bf16"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         apply_patterns(op, [NarrowMatmul()])

@@ -5,44 +5,32 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ...dialects.ccuo.folding import known_scalar
-from ...dialects.ccuo.operators.arithmetic import Cast, Mul, Pow
-from ...dialects.ccuo.operators.shape import Broadcast, Concat, Pad, Reshape
-from ...dialects.ccuo.ops import OperatorOp, build
-from ...support.rewriting import apply_patterns
+from ...dialects.ccuo.graph import Tensor
+from ...support.patterns import apply_patterns
+from .matching import either, op
+from .rules import Match, rule
 
 
-class DropIdentity(RewritePattern):
-    """An operator that the result's type describes, and that leaves the type as it is."""
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
-        described = op.CONTRACT in (Reshape, Broadcast, Cast, Pad, Concat)
-        if described and op.operand_types[0] == op.result_types[0]:
-            rewriter.replace(op, [], op.operands[:1])
+# These operators are described by their result's type, so with an equal one they do nothing.
+@rule(either(*(op(name, "x") for name in ("reshape", "broadcast", "cast", "pad", "concat"))))
+def drop_identity(x: Tensor, match: Match) -> Tensor | None:
+    return x if x.spec == match.root.spec else None
 
 
-class MergeViews(RewritePattern):
-    """reshape(reshape(x)) = reshape(x), and likewise for broadcast."""
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
-        if op.CONTRACT not in (Reshape, Broadcast):
-            return
-        inner = op.operands[0].owner
-        if isinstance(inner, OperatorOp) and inner.CONTRACT is op.CONTRACT:
-            rewriter.replace(op, build(op.contract, inner.operands))
+@rule(op("reshape", op("reshape", "x")))
+def merge_reshapes(x: Tensor, match: Match) -> Tensor:
+    return x.reshape(match.root.shape)
 
 
-class SquareByMultiplying(RewritePattern):
-    """pow(x, 2) = x * x."""
+@rule(op("broadcast", op("broadcast", "x")))
+def merge_broadcasts(x: Tensor, match: Match) -> Tensor:
+    return x.broadcast(match.root.shape)
 
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
-        if op.CONTRACT is Pow and known_scalar(op.operands[1]) == 2:
-            rewriter.replace(op, build(Mul(), [op.operands[0]] * 2))
+
+@rule(op("pow", "x", 2))
+def square_by_multiplying(x: Tensor) -> Tensor:
+    return x * x
 
 
 @dataclass(frozen=True)
@@ -52,4 +40,4 @@ class Simplify(ModulePass):
     name = "simplify"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [DropIdentity(), MergeViews(), SquareByMultiplying()])
+        apply_patterns(op, [drop_identity, merge_reshapes, merge_broadcasts, square_by_multiplying])

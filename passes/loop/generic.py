@@ -1,16 +1,15 @@
 """The schedule that any kernel can have: threads on the outside and vectors on the inside."""
 
-import math
-
 from xdsl.dialects import func
 from xdsl.ir import Operation
 
 from ...dialects.tile.copies import perfect_nest
-from ...dialects.tile.dependence import is_parallel
+from ...dialects.tile.dependence import carried
 from ...dialects.tile.ops import AccessOp, ForOp, loops_around
 from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in
-from .marking import bind, vector_obstacle, vectorize
+from ...support.watching import explain
+from .marking import MAX_LANES, bind, vector_obstacle, vectorize
 
 # Scalar operations below which handing work to another core costs more than it saves.
 MIN_THREADED_WORK = 32_768
@@ -25,22 +24,36 @@ def work_in(op: Operation) -> int:
 
 
 def schedule_generically(kernel: func.FuncOp, vector_bytes: int) -> None:
-    for loop in ops_in(kernel, ForOp):
-        if loop.trips > 1 and vector_obstacle(loop, reassociate=True) is None:
-            sizes = [spec_of(access.buffer).element.size for access in ops_in(loop, AccessOp)]
-            lanes = _VECTORS_IN_FLIGHT * vector_bytes // max([4, *sizes])
-            vectorize(loop, min(lanes, loop.trips), reassociate=True)
-    for outermost in ops_in(kernel, ForOp):
-        if not loops_around(outermost) and work_in(outermost) >= MIN_THREADED_WORK:
-            _thread(perfect_nest(outermost))
-
-
-def _thread(loops: list[ForOp]) -> None:
-    """Bind the leading parallel loops. A vector loop is bound only if it is all that there is."""
-    bound: list[ForOp] = []
+    loops = ops_in(kernel, ForOp)
     for loop in loops:
-        enough = loop.vector and math.prod(outer.trips for outer in bound) > 1
-        if enough or not is_parallel(loop):
+        if loop.trips > 1 and len(ops_in(loop, ForOp)) == 1:
+            _vectorize(loop, vector_bytes)
+    for outermost in loops:
+        if not loops_around(outermost):
+            _thread(outermost)
+
+
+def _vectorize(loop: ForOp, vector_bytes: int) -> None:
+    if obstacle := vector_obstacle(loop, reassociate=True):
+        explain(loop, f"the loop '{loop.label.data}' is not vectorized: {obstacle}")
+        return
+    sizes = [spec_of(access.buffer).element.size for access in ops_in(loop, AccessOp)]
+    lanes = _VECTORS_IN_FLIGHT * vector_bytes // max([4, *sizes])
+    vectorize(loop, min(lanes, loop.trips, MAX_LANES), reassociate=True)
+
+
+def _thread(outermost: ForOp) -> None:
+    """Bind the leading parallel loops. A vector loop is bound only if it is all that there is."""
+    if (work := work_in(outermost)) < MIN_THREADED_WORK:
+        small = f"it has {work} operations, and threads pay from {MIN_THREADED_WORK}"
+        explain(outermost, f"the loop '{outermost.label.data}' is not threaded: {small}")
+        return
+    iterations = 1
+    for loop in perfect_nest(outermost):
+        dependence = next(carried(loop), None)
+        if dependence and iterations == 1:
+            explain(loop, f"the loop '{loop.label.data}' is not threaded: {dependence}")
+        if dependence or (loop.vector and iterations > 1):
             return
         bind(loop, "threads")
-        bound.append(loop)
+        iterations *= loop.trips

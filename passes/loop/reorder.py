@@ -71,6 +71,8 @@ def _check_sink(
     action = f"move '{inner.label.data}' outside"
     if inner.vector or inner.instruction or outer.instruction:
         raise refusal(outer, action, "reorder loops before you vectorize or tensorize them")
+    if inner.bind and (race := next(carried(inner, outer), None)):
+        raise refusal(outer, action, f"it is bound, and then {race}")
     for value in _crossing(parts):
         if isinstance(value.type, IndexType):
             raise refusal(outer, action, "it computes an index that the inner loop needs")

@@ -14,7 +14,7 @@ from ...support.affine import Affine, Var, determined
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import error_at, inherit_location
-from .editing import accesses_to, attach, insert_before, nest
+from .editing import accesses_to, attach, insert_before, nest, refusal
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,10 @@ def stage(
     What is written is copied back at the end; what is overwritten first is not copied in. If
     `buffer` is only read, reads that other loops than those of `layout` index are left alone.
     """
+    if isinstance(scope, ForOp):
+        for loop in (*loops_around(scope), scope):
+            if loop.vector or loop.instruction:
+                raise refusal(loop, "stage inside", "it runs as vectors or as one instruction")
     accesses = accesses_to(buffer, scope)
     names = named_variables(accesses, scope)
     written = any(isinstance(access, StoreOp) for access in accesses)

@@ -1,6 +1,7 @@
-"""Kernels never allocate: a buffer too large for the stack becomes an argument."""
+"""Kernels never allocate: the buffers that do not fit on the stack become arguments."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -15,10 +16,15 @@ from ...support.rewriting import ops_in
 from ..loop.editing import hoist_buffer, insert_before
 
 
+def _too_large(kernel: func.FuncOp) -> list[BufferOp]:
+    """The buffers that remain when the smallest have filled the stack."""
+    buffers = sorted(ops_in(kernel, BufferOp), key=lambda op: spec_of(op.result).nbytes)
+    totals = accumulate(spec_of(buffer.result).nbytes for buffer in buffers)
+    return [op for op, total in zip(buffers, totals, strict=True) if total > MAX_STACK_BYTES]
+
+
 def hoist_scratch(kernel: func.FuncOp, launches: list[LaunchOp]) -> None:
-    for buffer in ops_in(kernel, BufferOp):
-        if buffer.memory or spec_of(buffer.result).nbytes <= MAX_STACK_BYTES:
-            continue
+    for buffer in _too_large(kernel):
         for loop in reversed(loops_around(buffer)):
             if loop.binding:  # Iterations that run at the same time cannot share it.
                 buffer = hoist_buffer(buffer, loop)

@@ -10,15 +10,18 @@ def pack_buffers(buffers: Sequence[tuple[int, int, int]]) -> list[int]:
     The largest buffers go first, each into the lowest gap that holds it.
     """
     offsets = [0] * len(buffers)
-    placed: list[tuple[int, int, int, int]] = []  # Offset, size, start and end, by offset.
+    starts = sorted({start for start, _, _ in buffers})
+    # Two buffers are live together if and only if both are at the start of one of them.
+    live: list[list[tuple[int, int]]] = [[] for _ in starts]
     for index in sorted(range(len(buffers)), key=lambda index: -buffers[index][2]):
         start, end, size = buffers[index]
+        moments = live[bisect.bisect_left(starts, start) : bisect.bisect_left(starts, end)]
         offset = 0
-        for other_offset, other_size, other_start, other_end in placed:
-            if other_start < end and start < other_end:
-                if offset + size <= other_offset:
-                    break
-                offset = max(offset, other_offset + other_size)
+        for low, high in sorted({extent for placed in moments for extent in placed}):
+            if offset + size <= low:
+                break
+            offset = max(offset, high)
         offsets[index] = offset
-        bisect.insort(placed, (offset, size, start, end))
+        for placed in moments:
+            placed.append((offset, offset + size))
     return offsets

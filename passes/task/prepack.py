@@ -22,6 +22,7 @@ from ...support.elements import empty
 from ...support.ir_types import spec_of
 from ...support.programs import symbol_names
 from ...support.rewriting import fresh_name
+from ...support.watching import each_rewrite
 from ..loop.editing import insert_before
 
 
@@ -58,7 +59,7 @@ def _taking_packed(kernel: func.FuncOp, positions: tuple[int, ...], name: str) -
     return variant
 
 
-def prepack(module: ModuleOp, kernel: func.FuncOp, launches: list[LaunchOp]) -> None:
+def prepack(kernel: func.FuncOp, launches: list[LaunchOp], names: set[str]) -> None:
     packings = _packings(kernel)
     by_weights: dict[tuple[int, ...], list[LaunchOp]] = {}
     for launch in launches:
@@ -66,7 +67,7 @@ def prepack(module: ModuleOp, kernel: func.FuncOp, launches: list[LaunchOp]) -> 
         by_weights.setdefault(weights, []).append(launch)
     unchanged = by_weights.pop((), None)
     for positions, group in by_weights.items():
-        name = fresh_name(kernel.sym_name.data + "_packed", symbol_names(module))
+        names.add(name := fresh_name(kernel.sym_name.data + "_packed", names))
         Rewriter.insert_op(_taking_packed(kernel, positions, name), InsertPoint.before(kernel))
         for launch in group:
             _pass_packed(launch, {position: packings[position] for position in positions}, name)
@@ -92,6 +93,7 @@ class PrepackWeights(ModulePass):
     name = "prepack-weights"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for callee, launches in launches_by_callee(op).items():
-            if isinstance(callee, func.FuncOp):
-                prepack(op, callee, launches)
+        launches, names = launches_by_callee(op), symbol_names(op)
+        packing = (k for k in launches if isinstance(k, func.FuncOp) and _packings(k))
+        for kernel in each_rewrite("kernel", packing):
+            prepack(kernel, launches[kernel], names)

@@ -1,17 +1,20 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
-from harness import graph_module, parse, run, run_natively
+from harness import graph_module, parse, run, run_natively, spec
 from xdsl.dialects import func
 
 import tegula
 from tegula.dialects.ccuo.operators.indexing import Gather
 from tegula.dialects.ccuo.operators.linear import Matmul, matmul
 from tegula.dialects.ccuo.operators.norms import Softmax
+from tegula.dialects.tile.dsl import Buffer, loop, trace
 from tegula.dialects.tile.interpreter import interpret
 from tegula.support.devices.cpu import Cpu
+from tegula.support.printer import to_text
 from tegula.support.programs import CPU
 from tegula.support.records import set_record
 from tegula.support.rewriting import ops_in
@@ -128,3 +131,36 @@ def test_a_model_works_after_a_fork(threaded):
     if (child := os.fork()) == 0:
         os._exit(0 if np.array_equal(run(threaded, x)[0], expected) else 1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("m", "n", "shape"),
+    [(12, 20, (20, 12)), (64, 100, (100, 64)), (2, 33, (22, 3)), (7, 90, (630,))],
+)
+def test_a_reshape_across_a_gemms_tail_keeps_its_schedule(m, n, shape, transposed):
+    def write(a, b):
+        reshaped = (a @ b).reshape(shape)
+        return reshaped.transpose(range(len(shape))[::-1]) if transposed else reshaped.op("relu")
+
+    module = graph_module(write, f"{m}x8xf32", f"8x{n}xf32")
+    assert [x.tier for x in tegula.compile(module, check_each=True).report.launches] == [3]
+
+
+def test_many_buffers_do_not_overflow_the_stack():
+    def body(x, y):
+        buffers = [Buffer.local("row", x.spec) for _ in range(200)]
+        for source, destination in pairwise([x, *buffers, y]):
+            for i in loop("i", x.shape[0]):
+                destination[x.shape[0] - 1 - i] = source[i]
+
+    kernel = to_text(trace("k", body, [("x", spec("16384xi32")), ("y", spec("16384xi32"))]))
+    module = parse(f"""!m = memref<16384xi32>
+      func.func @main(%x: !m) -> !m {{
+        %y = task.alloc : !m
+        task.launch @k reads(%x : !m) writes(%y : !m)
+        return %y : !m
+      }}
+      {kernel}""")
+    x = np.arange(16384)
+    assert np.array_equal(run(tegula.compile(module), x)[0], x[::-1])

@@ -104,3 +104,28 @@ def test_compiling_leaves_the_module_as_it_was():
     before = str(module)
     assert run(tegula.compile(module), [1, 2, 3])[0].tolist() == [2, 4, 6]
     assert str(module) == before
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model: model.run([np.zeros(3)]),
+        lambda model: model.run(None),
+        lambda model: model.run(inputs(), outputs=3),
+        lambda model: tegula.apply(MODEL, "fuse"),
+        lambda model: tegula.apply(graph_module(lambda x: x, "f32"), None),
+        lambda model: tegula.read(MODEL, dims=[1]),
+        lambda model: tegula.compile(MODEL, target=3),
+        lambda model: tegula.compile(MODEL, dims={1: 2}),
+        lambda model: tegula.compile(MODEL, dims=np.array([1, 2])),
+        lambda model: tegula.compile(3),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_a_tegula_error(model, call):
+    with pytest.raises(tegula.TegulaError):
+        call(model)
+
+
+@pytest.mark.parametrize("passes", ["fuse , cse", "builtin.module(fuse,cse)", ["fuse", "cse"]])
+def test_the_ways_to_write_a_pipeline(passes):
+    assert str(tegula.pipeline(passes)) == "fuse,cse"

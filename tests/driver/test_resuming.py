@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from harness import assert_round_trips, graph_module, run, tegula_opt, transformer_block
+from harness import assert_round_trips, graph_module, passes_of, run, tegula_opt, transformer_block
 
 import tegula
 from tegula.driver.checking import compare
-from tegula.driver.registry import PIPELINES
 from tegula.driver.text import write_text
 from tegula.support.elements import BF16
 
@@ -31,7 +30,7 @@ def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tm
     direct, stage = tmp_path / "direct.mlir", tmp_path / "stage.mlir"
     assert tegula_opt(block, "--dim", "tokens=5", "-p", target, "-o", direct).status == 0
     assert tegula_opt(block, "--dim", "tokens=5", "-o", stage).status == 0
-    for step in PIPELINES[target]:
+    for step in passes_of(target):
         assert tegula_opt(stage, "-p", step, "-o", stage).status == 0
     assert stage.read_text() == direct.read_text()
     assert tegula_opt(stage, "-p", target, "-o", stage).status == 0
@@ -42,7 +41,7 @@ def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tm
 def test_every_host_stage_runs_on_the_reference(block):
     module = tegula.read(block, dims={"tokens": 5})
     (expected,) = run(tegula.compile(module, target="reference"), X)
-    for step in PIPELINES["cpu"]:
+    for step in passes_of("cpu"):
         tegula.apply(module, step)
         assert (
             compare(*run(tegula.compile(module, target="reference"), X), expected).problem is None
@@ -52,7 +51,7 @@ def test_every_host_stage_runs_on_the_reference(block):
 def test_a_compile_goes_on_from_an_npu_design_with_fifos(block):
     module = tegula.read(block, dims={"tokens": 5})
     (expected,) = run(tegula.compile(module, target="reference"), X)
-    tegula.apply(module, ",".join(PIPELINES["npu1"][: PIPELINES["npu1"].index("tile-to-aie") + 1]))
+    tegula.apply(module, ",".join(passes_of("npu1")[: passes_of("npu1").index("tile-to-aie") + 1]))
     model = tegula.compile(module)
     assert model.report.target == "npu1"
     first, second = run(model, X), run(model, X)

@@ -155,3 +155,23 @@ def test_a_truncated_file_is_named(tmp_path):
     path.write_bytes(model_of(OLDER_OPSETS[0][1]).SerializeToString()[:-9])
     with pytest.raises(tegula.TegulaError, match=r"cut\.onnx: error: .* cut short"):
         tegula.read(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "x", "expected"),
+    [
+        ("(int32[1,1] x) => (int32[1,1] y) { y = Gemm<alpha=0.5, beta=1.5>(x, x, x) }", [[4]], [[14]]),
+        ("(float16[1] x) => (float16[1] y) <int64 e={2049}> { y = Pow(x, e) }", [-1], [-1]),
+        ("(int32[3] x) => (int32[1] y) { y = ReduceMean(x) }", [-1, -2, -5], [-2]),
+        ("(float[1] x) => (float[1] y) { y = ai.onnx.Add(x, x) }", [1], [2]),
+    ],
+)  # fmt: skip
+def test_mixed_types_lose_nothing(text, x, expected):
+    assert run(tegula.compile(model_of(text)), x)[0].tolist() == expected
+
+
+@pytest.mark.parametrize("limit", ["float l={1e30}", "float[2] l={1, 2}"])
+def test_constants_that_cannot_be_folded_are_placed(limit):
+    model = model_of(f"() => (float[n] y) <float s={{1}}, {limit}> {{ y = Range(s, l, s) }}")
+    with pytest.raises(tegula.TegulaError, match="node 'make_y': error: Range: "):
+        tegula.read(model)

@@ -5,6 +5,7 @@ import pytest
 from harness import assert_round_trips, graph_module, run, spec
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from strategies import tilings
 from xdsl.dialects.builtin import ModuleOp
 
 import tegula
@@ -97,6 +98,16 @@ def test_a_kernel_that_cannot_be_mapped_is_refused(schedule, message):
         design_of(schedule(vector_add().tile({"i": (8, 64)})))
 
 
+def test_a_copy_that_runs_into_the_next_row_is_refused():
+    def body(a, c):
+        for i, j in grid("ij", (2, 8)):
+            c[i, j] = a[i, j + 4]
+
+    kernel = Kernel(trace("k", body, [("a", spec("3x8xi32")), ("c", spec("2x8xi32"))]))
+    with pytest.raises(tegula.TegulaError, match=r"%a\[i, j \+ 4\] may be out of range"):
+        design_of(staged(kernel, "i", "l1", "ac"))
+
+
 def check_gemm(m, k, n, element, tiling, target):
     specs = spec(f"{m}x{k}x{element}"), spec(f"{k}x{n}x{element}")
     module = gemm_module(*specs, tiling)
@@ -121,9 +132,9 @@ def test_the_binds_decide_what_is_broadcast_where(swapped):
 @given(
     st.tuples(st.integers(1, 700), st.integers(1, 150), st.integers(1, 300)),
     st.sampled_from(["i8", "bf16"]),
-    st.builds(Tiling, *[st.sampled_from([8, 16, 24])] * 3, st.sampled_from([48, 96]), st.integers(1, 2), st.booleans()),
+    tilings,
     st.sampled_from(["npu1", "npu2"]),
-)  # fmt: skip
+)
 def test_any_size_and_tiling_gives_the_right_numbers(size, element, tiling, target):
     check_gemm(*size, element, tiling, target)
 

@@ -2,70 +2,17 @@
 
 import numpy as np
 import pytest
-from harness import assert_round_trips, run_natively, spec
+from harness import assert_round_trips, run_natively
 from hypothesis import given, settings
-from hypothesis import strategies as st
+from strategies import KERNELS, SHAPES, kernel, matmul, schedules
 from xdsl.dialects.builtin import ModuleOp
 
 from tegula import TegulaError
 from tegula.backends.npu.gemm import meaning_of
-from tegula.dialects.tile.dsl import Accumulator, Scalar, grid, loop, trace
+from tegula.dialects.tile.dsl import grid
 from tegula.dialects.tile.interpreter import interpret
-from tegula.dialects.tile.ops import ForOp
-from tegula.passes.loop.schedule import Kernel
 from tegula.support.devices.npu import npu_named
 from tegula.support.ir_types import spec_of
-from tegula.support.rewriting import ops_in
-
-
-def kernel(body, **types):
-    return Kernel(trace(body.__name__, body, [(name, spec(type)) for name, type in types.items()]))
-
-
-def matmul(a, b, c):
-    for i, j in grid("ij", c.shape):
-        total = Accumulator("total", "add", c.spec.element)
-        for k in loop("k", a.shape[1]):
-            total.update(a[i, k].to(c.spec.element) * b[k, j].to(c.spec.element))
-        c[i, j] = total.value
-
-
-def centre(a, b, c):
-    for i in loop("i", 7):
-        peak = Accumulator("peak", "max", a.spec.element)
-        for j in loop("j", 11):
-            peak.update(a[i, j])
-        shift = peak.value
-        for j in loop("j", 11):
-            c[i, j] = a[i, j] - shift + Scalar.of_index(i * 3 + j).to(a.spec.element) * b[j, 0]
-
-
-def running_sum(a, b, c):
-    for i, j in grid("ij", (7, 10)):
-        c[i, j + 1] = c[i, j] + a[i, j]
-
-
-def skewed(a, b, c):
-    for i, j in grid("ij", (6, 10)):
-        c[i + 1, j] = c[i, j + 1] + b[j, i]
-
-
-def overlapping(a, b, c):
-    for i, j in grid("ij", (5, 6)):
-        c.update((0, i + j), "add", a[i, j])
-        c[1, i + j] = a[j, i]
-
-
-def folded(a, b, c):
-    for i, j in grid("ij", (7, 11)):
-        position = j * 7 + i
-        c[position // 11, position % 11] = a[6 - i, j] * 2
-
-
-SHAPES = {"a": "7x11xi32", "b": "11x11xi32", "c": "7x11xi32"}
-KERNELS = [
-    kernel(body, **SHAPES) for body in (matmul, centre, running_sum, skewed, overlapping, folded)
-]
 
 
 def results(scheduled, execute):
@@ -87,35 +34,10 @@ def assert_same_meaning(plain, scheduled):
         assert np.array_equal(results(scheduled, execute), expected), f"{execute}\n{scheduled}"
 
 
-def random_step(data, current):
-    names = list(dict.fromkeys(op.label.data for op in ops_in(current.function, ForOp)))
-    name, other = (data.draw(st.sampled_from(names)) for _ in range(2))
-    size = data.draw(st.integers(1, 5))
-    steps = [
-        lambda: current.tile({name: size}),
-        lambda: current.reorder(*data.draw(st.permutations(names))),
-        lambda: current.reorder(name, other),
-        lambda: current.peel(name, at=other),
-        lambda: current.stage(size % 3, at=name if size > 1 else None),
-        lambda: current.vectorize(name, size + 1),
-        lambda: current.unroll(name, size),
-        lambda: current.bind(name, "threads"),
-        lambda: current.accumulate_in_place("total"),
-    ]
-    return data.draw(st.sampled_from(steps[:5] + steps))()
-
-
-@settings(max_examples=250)
-@given(st.sampled_from(KERNELS), st.data())
-def test_any_accepted_schedule_keeps_the_meaning(plain, data):
-    scheduled = plain
-    for _ in range(8):
-        before = str(scheduled)
-        try:
-            scheduled = random_step(data, scheduled)
-        except TegulaError:
-            assert str(scheduled) == before
-    assert_same_meaning(plain, scheduled)
+@settings(max_examples=200)
+@given(schedules())
+def test_any_accepted_schedule_keeps_the_meaning(pair):
+    assert_same_meaning(*pair)
 
 
 @pytest.mark.parametrize("peeled", [False, True])
@@ -140,6 +62,12 @@ def test_a_block_that_is_overwritten_is_not_copied_in():
     assert str(plain.stage("c", at="k")).count("tile.load %c[") == 1
 
 
+def diagonals(a, c):
+    for i, j in grid("ij", a.shape):
+        c.update(i + j, "add", a[i, j])
+
+
+DIAGONALS = kernel(diagonals, a="4x4xi32", c="7xi32")
 FLOATS = kernel(matmul, a="4x8xf32", b="8x8xf32", c="4x8xf32")
 MAC = meaning_of(npu_named("npu1").instructions[0])
 
@@ -154,6 +82,8 @@ MAC = meaning_of(npu_named("npu1").instructions[0])
         (lambda: KERNELS[3].reorder("j", "i"), "whose order would change"),
         (lambda: KERNELS[3].bind("i", "threads"), "cannot bind 'i'"),
         (lambda: FLOATS.bind("k", "threads"), "may reach one element in several iterations"),
+        (lambda: KERNELS[5].vectorize("j").stage("a", at="j"), "cannot stage inside 'j'"),
+        (lambda: DIAGONALS.bind("j", "threads").reorder("j", "i"), "it is bound, and then"),
         (lambda: FLOATS.vectorize("k"), "pass reassociate=True"),
         (lambda: FLOATS.tile({"k": 2}).reorder("k.1", "k.0"), "pass reassociate=True"),
         (lambda: FLOATS.vectorize("j"), "reorder it to be innermost"),
@@ -171,8 +101,10 @@ MAC = meaning_of(npu_named("npu1").instructions[0])
     ],
 )
 def test_a_refusal_says_why(step, message):
+    before = list(map(str, (FLOATS, *KERNELS)))
     with pytest.raises(TegulaError, match=message):
         step()
+    assert list(map(str, (FLOATS, *KERNELS))) == before
 
 
 def test_tensorize_needs_the_instructions_meaning():

@@ -41,11 +41,16 @@ def test_simplifying_keeps_values_and_bounds_hold(formula, fact):
 
 
 @settings(max_examples=300)
-@given(st.lists(formulas, min_size=1, max_size=3))
-def test_a_determined_variable_really_is(known):
-    for var in determined(map(symbolic, known)):
+@given(st.lists(formulas, min_size=1, max_size=3), formulas, st.integers(2, 9))
+def test_a_determined_variable_really_is(known, fact, divisor):
+    known = [
+        *known[1:],
+        lambda v, f=known[0]: f(v) // divisor,
+        lambda v, f=known[0]: f(v) % divisor,
+    ]
+    for var in determined(map(symbolic, known), negative=[symbolic(fact) - 9]):
         seen = {}
-        for point in POINTS:
+        for point in (point for point in POINTS if fact(point) < 9):
             assert seen.setdefault(tuple(f(point) for f in known), point[var.key]) == point[var.key]
 
 

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 import tegula
 from tegula.dialects.ccuo.constants import ConstantOp
 from tegula.support.elements import BOOL, ELEMENTS
+from tegula.support.locations import place_of
 from tegula.support.printer import to_text
 
 EDGES = [0, 1, 0x80, 0x7F, 0xFF, 0x4B]
@@ -51,3 +52,41 @@ def test_names_that_end_like_duplicates_stay_apart():
 def test_deep_nesting_is_refused():
     with pytest.raises(tegula.TegulaError, match="nested more than 64 deep"):
         parse("module {" * 500 + "}" * 500)
+
+
+def test_a_huge_splat_is_refused_before_it_is_expanded():
+    with pytest.raises(tegula.TegulaError, match="broadcast a scalar"):
+        parse("%c = ccuo.constant dense<0.0> : tensor<100000x100000xf32>")
+
+
+def test_location_aliases_may_follow_their_uses():
+    module = parse("""#first = loc("a.py":1:2)
+      %a = ccuo.constant dense<1> : tensor<i8> loc(#first)
+      %b = ccuo.add %a, %a : tensor<i8> loc(#both)
+#both = loc(fused[#named, #first])
+#named = loc("sum"(#last))
+#last = loc("b.py":3:4)""")
+    assert [place_of(op) for op in module.ops] == ["a.py:1:2", "b.py:3:4"]
+
+
+def test_an_alias_that_is_its_own_definition_is_refused():
+    with pytest.raises(tegula.TegulaError):
+        parse("%a = ccuo.constant dense<1> : tensor<i8> loc(#a)\n#a = loc(#a)")
+
+
+def test_an_empty_file_is_an_empty_module():
+    assert not list(parse("// Nothing.").ops)
+
+
+def test_a_name_is_not_visible_after_its_region():
+    with pytest.raises(tegula.TegulaError, match="%a is used but never defined"):
+        parse(
+            "module {\n%a = ccuo.constant dense<1> : tensor<i8>\n}\n%b = ccuo.add %a, %a : tensor<i8>"
+        )
+
+
+def test_a_verifier_error_does_not_print_the_module():
+    lines = ["%c0 = ccuo.constant dense<1> : tensor<i8>", "func.func @f() -> i8 { return }"]
+    with pytest.raises(tegula.TegulaError) as caught:
+        parse("\n".join(lines))
+    assert "ccuo" not in str(caught.value)

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 from harness import tegula_command, tegula_opt
 
-from tegula.support.elements import BF16
+from tegula import TegulaError
+from tegula.support.elements import BF16, F32
+from tegula.support.signature import Port
+from tegula.tools.arrays import read_array, write_arrays
 
 GEMM = "gemm", 512, 512, 512, "--target", "npu2", "--types", "i8,i32"
 
@@ -163,7 +166,7 @@ def test_run_refuses_bad_arrays(square, arguments, status, message):
         ("cse,fusee", "<pipeline>:1:5: error: unknown pass 'fusee'; did you mean 'fuse'?\n"),
         (
             "set-target{traget=cpu}",
-            "<pipeline>:1:1: error: unknown option 'traget'; did you mean 'target'?\n",
+            "<pipeline>:1:1: error: 'set-target' has no option 'traget'; did you mean 'target'?\n",
         ),
         ("set-target{target=3}", "<pipeline>:1:1: error: 'set-target': "),
         ("fuse{", "<pipeline>:1:6: error: "),
@@ -180,3 +183,17 @@ def test_a_failed_run_leaves_the_output_file_alone(square, tmp_path):
     (tmp_path / "kept.mlir").write_text("old")
     assert tegula_opt("square.mlir", "-p", "npu-place", "-o", "kept.mlir").status == 1
     assert (tmp_path / "kept.mlir").read_text() == "old"
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.safetensors"])
+def test_no_damaged_byte_of_an_array_file_gives_a_traceback(name, tmp_path):
+    path, port = tmp_path / name, Port("x", (2,), F32)
+    write_arrays(path, {"x": np.ones(2, np.float32)})
+    whole, refused = path.read_bytes(), 0
+    for position, byte in enumerate(whole):
+        path.write_bytes(whole[:position] + bytes([byte ^ 0x49]) + whole[position + 1 :])
+        try:
+            read_array(path, port)
+        except TegulaError:
+            refused += 1
+    assert refused > 20

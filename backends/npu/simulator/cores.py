@@ -7,16 +7,17 @@ from xdsl.ir import Operation, SSAValue
 
 from ....dialects.aie.array import CoreOp, DeviceOp, UseLockOp
 from ....dialects.aie.symbols import Symbols
-from ....dialects.tile.ops import StoreOp
+from ....dialects.tile.ops import CallOp, StoreOp
 from ....support.elements import raw_bytes
 from ....support.errors import DesignFault, TegulaError
 from ....support.locations import error_at, naming
-from ....support.rewriting import ops_in
 from ...cpu.native import NativeKernels
 from .control import Control, Step
 from .costs import cycles_of
 from .events import Activity, Engine, Lock, Process
 from .memory import Memory
+
+Call = func.CallOp | CallOp
 
 
 class Functions:
@@ -24,7 +25,9 @@ class Functions:
 
     def __init__(self, device: DeviceOp, skips_data: bool) -> None:
         self._symbols = Symbols(device)
-        called = list(dict.fromkeys(self.callee(call) for call in ops_in(device, func.CallOp)))
+        called = list(
+            dict.fromkeys(self.callee(op) for op in device.walk() if isinstance(op, Call))
+        )
         for op in (op for function in called for op in function.body.walk()):
             if op.dialect_name() not in ("tile", "arith", "math") and op.name != "func.return":
                 raise error_at(op, f"a core's functions must be tile IR, which has no '{op.name}'")
@@ -32,7 +35,7 @@ class Functions:
         self._numbers = {function: number for number, function in enumerate(called)}
         self._native = NativeKernels(called) if called and not skips_data else None
 
-    def callee(self, call: func.CallOp) -> func.FuncOp:
+    def callee(self, call: Call) -> func.FuncOp:
         with naming(call):
             function = self._symbols.find(call.callee, func.FuncOp)
             if function.is_declaration or function.function_type.outputs:
@@ -71,7 +74,7 @@ class Core(Control):
         match op:
             case UseLockOp():
                 return self._use_lock(op)
-            case func.CallOp():
+            case func.CallOp() | CallOp():
                 return self._call(op)
             case _:
                 return super().step(op)
@@ -91,7 +94,7 @@ class Core(Control):
 
         return run
 
-    def _call(self, op: func.CallOp) -> Step:
+    def _call(self, op: Call) -> Step:
         function, operands = self._functions.callee(op), tuple(op.operands)
 
         def run() -> None:

@@ -50,6 +50,7 @@ class Add(Binary):
     """a + b. Integers wrap."""
 
     name = "add"
+    commutative = True
 
     def reference(self, operands: Arrays) -> Array:
         return operands[0] + operands[1]
@@ -76,6 +77,7 @@ class Mul(Binary):
     """a * b. Integers wrap."""
 
     name = "mul"
+    commutative = True
 
     def reference(self, operands: Arrays) -> Array:
         return operands[0] * operands[1]
@@ -118,6 +120,7 @@ class Maximum(Binary):
     """The greater of a and b; NaN if either is NaN."""
 
     name = "maximum"
+    commutative = True
     tolerance = EXACT
 
     def reference(self, operands: Arrays) -> Array:

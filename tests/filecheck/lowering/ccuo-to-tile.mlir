@@ -37,10 +37,13 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
 
 // -----
 
-func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+// A fusion that a user has made may have two anchors. The first one's result is then kept whole.
+// CHECK-LABEL: @twice
+// CHECK:       func.func private @softmax_softmax
+// CHECK:         %softmax = tile.buffer : memref<4xf32>
+func.func @twice(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = ccuo.fusion(%a = %x : tensor<4xf32>) -> tensor<4xf32> {
     %once = ccuo.softmax %a {axis = 0} : tensor<4xf32>
-    // expected-error @+1 {{each bring loops, so they cannot share a fusion}}
     %twice = ccuo.softmax %once {axis = 0} : tensor<4xf32>
     ccuo.yield %twice : tensor<4xf32>
   }

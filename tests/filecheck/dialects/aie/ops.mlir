@@ -46,9 +46,15 @@ aie.device(npu2_2col) @design {
     %held = aie.objectfifo.acquire @first(Consume, 2) : !aie.objectfifosubview<memref<8xi32>>
     // CHECK: aie.objectfifo.subview.access %held[1] : !aie.objectfifosubview<memref<8xi32>> -> memref<8xi32>
     %object = aie.objectfifo.subview.access %held[1] : !aie.objectfifosubview<memref<8xi32>> -> memref<8xi32>
+    // CHECK: tile.call @kernel(%object : memref<8xi32>)
+    tile.call @kernel(%object : memref<8xi32>)
     // CHECK: aie.objectfifo.release @first(Consume, 1)
     aie.objectfifo.release @first(Consume, 1)
     aie.end
+  }
+
+  func.func private @kernel(%object: memref<8xi32>) {
+    return
   }
 
   // CHECK: aie.runtime_sequence @run(%x: memref<64xi32>) {

@@ -1,0 +1,96 @@
+"""Loads users' Python files, and the packages that have a `tegula.plugins` entry point."""
+
+import functools
+import importlib
+import inspect
+import sys
+import traceback
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from xdsl.ir import Dialect
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import RewritePattern
+
+from ..passes import plugins
+from ..support.errors import TegulaError, crash
+from ..support.files import read_bytes
+from ..support.rewriting import fresh_name
+
+ENTRY_POINTS = "tegula.plugins"
+
+
+def load_extension(reference: str) -> None:
+    """Run a file or import a module, and register the passes, patterns and dialects in it."""
+    path = Path(reference)
+    is_file = path.suffix == ".py" or len(path.parts) > 1
+    _load(reference, lambda: _run_file(path.resolve()) if is_file else _import(reference))
+
+
+@functools.cache
+def load_installed() -> None:
+    for entry in metadata.entry_points(group=ENTRY_POINTS):
+        _load(entry.value, entry.load)
+
+
+def _import(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise TegulaError(f"there is no module '{name}'; a file's name must end in .py") from None
+
+
+@functools.cache
+def _run_file(path: Path) -> ModuleType:
+    module = ModuleType(fresh_name(path.stem, {*sys.modules, *sys.stdlib_module_names}))
+    module.__file__ = str(path)
+    code = compile(read_bytes(path), path, "exec")
+    sys.modules[module.__name__] = module
+    sys.path.append(str(path.parent))  # So that it can import its neighbours.
+    exec(code, vars(module))
+    return module
+
+
+def _load(reference: str, importer: Callable[[], object]) -> None:
+    try:
+        loaded = importer()
+        if isinstance(loaded, ModuleType):
+            _register_members(loaded)
+        elif callable(loaded):
+            loaded()
+    except SyntaxError as error:
+        raise TegulaError(error.msg, f"{error.filename}:{error.lineno}:{error.offset}") from None
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        stem = Path(reference).stem
+        places = [f"{f.filename}:{f.lineno}" for f in frames if Path(f.filename).stem == stem]
+        failure = error if isinstance(error, TegulaError) else crash(f"loading {reference}", error)
+        raise failure.at(places[-1] if places else None) from failure.__cause__
+
+
+def _register_members(module: ModuleType) -> None:
+    """So a file that was written for plain xDSL needs no change."""
+    done = [x for entry in plugins.PASSES.values() for x in plugins.members_of(entry.source)]
+    members = [member for name, member in vars(module).items() if not name.startswith("_")]
+    for member in members:
+        if isinstance(member, Dialect):
+            if any(op.__module__ == module.__name__ for op in member.operations):
+                plugins.register(member)
+        elif getattr(member, "__module__", None) == module.__name__ and _is_pass(member):
+            is_done = any(member is x or member is type(x) for x in done)
+            if not is_done and plugins.as_pass(member).name not in plugins.PASSES:
+                plugins.register(member)
+
+
+def _is_pass(member: Any) -> bool:
+    if not isinstance(member, type) or inspect.isabstract(member):
+        return isinstance(member, RewritePattern)
+    if issubclass(member, RewritePattern):
+        parameters = inspect.signature(member).parameters.values()
+        return all(parameter.default is not parameter.empty for parameter in parameters)
+    return issubclass(member, ModulePass) and hasattr(member, "name")

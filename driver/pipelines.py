@@ -1,0 +1,143 @@
+"""Pipelines: read from text, and edited at the places that their passes' names give."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
+from ..support.errors import TegulaError, suggestion, unknown
+from .registry import PRECISIONS, TARGETS, pass_named, registered, standard_passes
+from .targets import SetTarget, check_target
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Passes in order. Each edit returns a new pipeline; a place is the first pass of that name."""
+
+    passes: tuple[ModulePass, ...] = ()
+
+    def __iter__(self) -> Iterator[ModulePass]:
+        return iter(self.passes)
+
+    def __str__(self) -> str:
+        return ",".join(str(each.pipeline_pass_spec()) for each in self.passes)
+
+    def insert(
+        self, passes: "PipelineLike", *, before: str | None = None, after: str | None = None
+    ) -> "Pipeline":
+        """With `passes` just before or just after a place."""
+        at = self._position(before, after)
+        return Pipeline((*self.passes[:at], *pipeline(passes), *self.passes[at:]))
+
+    def skip(self, *names: str) -> "Pipeline":
+        """Without any pass of these names."""
+        for name in names:
+            self._position(name, None)
+        return Pipeline(tuple(each for each in self.passes if each.name not in names))
+
+    def stop(self, *, before: str | None = None, after: str | None = None) -> "Pipeline":
+        """The passes up to a place."""
+        return Pipeline(self.passes[: self._position(before, after)])
+
+    def start(self, *, before: str | None = None, after: str | None = None) -> "Pipeline":
+        """The passes from a place on."""
+        return Pipeline(self.passes[self._position(before, after) :])
+
+    def _position(self, before: str | None, after: str | None) -> int:
+        if (before is None) == (after is None):
+            raise TegulaError("name one place, with either before= or after=")
+        name, names = before or after or "", [each.name for each in self.passes]
+        if name not in names:
+            hint = suggestion(name, names) or f"; it has: {', '.join(names) or 'none'}"
+            raise TegulaError(f"the pipeline has no pass '{name}'{hint}")
+        return names.index(name) + (before is None)
+
+
+PipelineLike = str | Pipeline | ModulePass | PassLike
+
+
+def pipeline(passes: PipelineLike) -> Pipeline:
+    """A pipeline of text such as `"cpu"` or `"fuse,cse"`, passes, rules or functions, or a list."""
+    if isinstance(passes, Pipeline):
+        return passes
+    if isinstance(passes, str):
+        return Pipeline(tuple(_read(passes)))
+    if isinstance(passes, ModulePass):
+        return Pipeline((passes,))
+    parts = members_of(passes)
+    if parts is passes and not patterns_in(passes):
+        return Pipeline(
+            tuple(each for part in parts for each in pipeline(cast(PipelineLike, part)))
+        )
+    return Pipeline((_instance(as_pass(passes)),))
+
+
+def standard_pipeline(target: str, precision: str | None = None) -> Pipeline:
+    """A target's passes, with those that users have registered for a place among them."""
+    check_target(target)
+    if precision not in (None, *PRECISIONS):
+        raise unknown("precision", str(precision), PRECISIONS)
+    own = (_instance(pass_named(name)) for name in standard_passes(target, precision))
+    result = Pipeline((SetTarget(target), *own))
+    entries = list(registered().values())
+    # Those for the same place run in the order that they were registered in.
+    for entry in [*(e for e in entries if e.before), *(e for e in entries[::-1] if e.after)]:
+        place = entry.before or entry.after or ""
+        try:
+            pass_named(place)
+        except TegulaError as error:
+            raise TegulaError(f"'{entry.kind.name}' has no place: {error.message}") from None
+        if any(each.name == place for each in result):
+            result = result.insert(_instance(entry.kind), before=entry.before, after=entry.after)
+    return result
+
+
+def _place(position: int) -> str:
+    return f"<pipeline>:1:{position + 1}"
+
+
+def _check_options(spec: ArgSpec, options: Sequence[str]) -> None:
+    for option in spec.parameters:
+        if option.replace("_", "-") not in options:
+            hint = suggestion(option, options) or f"; it has: {', '.join(options) or 'none'}"
+            raise TegulaError(f"'{spec.name}' has no option '{option}'{hint}")
+
+
+def _instance(kind: type[ModulePass], spec: ArgSpec | None = None) -> ModulePass:
+    spec = spec or ArgSpec(kind.name, {})
+    _check_options(spec, [field.name.replace("_", "-") for field in dataclasses.fields(kind)])
+    try:
+        return kind.from_pass_spec(spec)
+    except ValueError as error:
+        raise TegulaError(f"'{spec.name}': {error}") from None
+
+
+def _read(text: str) -> Iterator[ModulePass]:
+    # mlir-opt's users wrap a pipeline in its anchor, and anyone may put spaces after commas.
+    text = re.sub(r"^builtin\.module\((.*)\)$", r"\1", text.strip())
+    text = re.sub(r"(\{[^}]*\})|\s*(,)\s*", lambda match: match[1] or match[2], text)
+    try:
+        specs = list(parse_pipeline(text))
+    except ArgSpecParseError as error:
+        # The error has only its text: a heading, a place, the pipeline, a caret and the message.
+        *_, line, caret, message = str(error).rstrip().split("\n")
+        raise TegulaError(message.strip(), _place(caret.find("^")), [line, caret]) from None
+    position = 0
+    for spec in specs:
+        position = text.find(spec.name, position)
+        try:
+            if spec.name in TARGETS:
+                _check_options(spec, ["precision"])
+                precision = ",".join(map(str, spec.parameters.get("precision", ())))
+                yield from standard_pipeline(spec.name, precision or None)
+            else:
+                yield _instance(pass_named(spec.name), spec)
+        except TegulaError as error:
+            raise error.at(_place(position)) from error.__cause__
+        position += len(spec.name)

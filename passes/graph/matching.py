@@ -1,0 +1,268 @@
+"""Patterns over graphs: trees of operators with captures and conditions.
+
+    op("add", op("matmul", "x", constant("w"), one_use=True), scalar("shift"))
+
+A string captures any value, and the same string twice means the same value. A number matches a
+constant that is filled with it. The operands of a commutative operator match in either order.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects.ccuo.folding import constant_source, known_scalar
+from ...dialects.ccuo.ops import OperatorOp, contract_fields, contract_named
+from ...dialects.ccuo.tolerance import roundoff
+from ...support.elements import Element
+from ...support.errors import TegulaError, unknown
+from ...support.ir_types import spec_of
+from ...support.records import fields_of
+
+Like: TypeAlias = "Pattern | str | float"
+
+
+@dataclass(frozen=True)
+class Found:
+    """One way in which a pattern has matched so far. `score` counts the nodes that have."""
+
+    captures: Mapping[str, SSAValue] = field(default_factory=dict[str, SSAValue])
+    ops: tuple[Operation, ...] = ()
+    score: int = 0
+
+
+@dataclass
+class Misses:
+    """The failure that came after the most had matched."""
+
+    score: int = -1
+    reason: str = ""
+
+    def note(self, found: Found, reason: str) -> None:
+        if found.score > self.score:
+            self.score, self.reason = found.score, reason
+
+
+def _what(value: SSAValue) -> str:
+    if constant_source(value):
+        number = known_scalar(value)
+        return "a constant" if number is None else f"the constant {number:g}"
+    return f"a '{value.owner.name}'" if isinstance(value.owner, Operation) else "an argument"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pattern(ABC):
+    """Any pattern can capture its value under a name, and ask for a type or for a single user."""
+
+    name: str | None = None
+    element: str | None = None
+    rank: int | None = None
+    one_use: bool = False
+
+    @property
+    def parts(self) -> Sequence[Pattern]:
+        return ()
+
+    @property
+    def size(self) -> int:
+        """The score of a whole match."""
+        return 1
+
+    def names(self) -> set[str]:
+        return {name for part in self.parts for name in part.names()} | set(
+            filter(None, [self.name])
+        )
+
+    @abstractmethod
+    def _ways(
+        self, value: SSAValue, role: str, found: Found, misses: Misses
+    ) -> Iterator[Found]: ...
+
+    def ways(self, value: SSAValue, role: str, found: Found, misses: Misses) -> Iterator[Found]:
+        """Each way to go on from `found` by matching `value`, which messages call `role`."""
+        for way in self._ways(value, role, found, misses):
+            if objection := self._objection(value, way):
+                misses.note(way, f"{role} {objection}")
+            else:
+                yield (
+                    replace(way, captures={**way.captures, self.name: value}) if self.name else way
+                )
+
+    def _objection(self, value: SSAValue, found: Found) -> str | None:
+        if self.name and found.captures.get(self.name, value) is not value:
+            return f"is not the same value as the other '{self.name}'"
+        if self.element and (element := spec_of(value).element) != Element.named(self.element):
+            return f"has elements of {element}, not {self.element}"
+        if self.rank is not None and (rank := spec_of(value).rank) != self.rank:
+            return f"has rank {rank}, not {self.rank}"
+        if self.one_use and (users := len({use.operation for use in value.uses})) > 1:
+            return f"has {users} users, not one"
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Value(Pattern):
+    @property
+    def size(self) -> int:
+        return 0
+
+    def _ways(self, value: SSAValue, role: str, found: Found, misses: Misses) -> Iterator[Found]:
+        yield found
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Constant(Pattern):
+    is_scalar: bool = False
+    number: float | None = None
+
+    def _ways(self, value: SSAValue, role: str, found: Found, misses: Misses) -> Iterator[Found]:
+        if self._accepts(value):
+            yield replace(found, score=found.score + 1)
+            return
+        wanted = "a single number" if self.is_scalar else "a constant"
+        wanted = wanted if self.number is None else f"{self.number:g}"
+        misses.note(found, f"{role} is {_what(value)}, not {wanted}")
+
+    def _accepts(self, value: SSAValue) -> bool:
+        if not self.is_scalar:
+            return constant_source(value) is not None
+        number = known_scalar(value)
+        if number is None or self.number is None:
+            return number is not None
+        # Whole numbers are exact; others are as near as the type, or an exporter's digits, can be.
+        slack = 0 if self.number % 1 == 0 else 2 * roundoff(spec_of(value).element)
+        return math.isclose(number, self.number, rel_tol=slack)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Operator(Pattern):
+    operator: str
+    operands: tuple[Pattern, ...]
+    attributes: Mapping[str, Any]
+
+    @property
+    def parts(self) -> Sequence[Pattern]:
+        return self.operands
+
+    @property
+    def size(self) -> int:
+        return 1 + sum(operand.size for operand in self.operands)
+
+    def _ways(self, value: SSAValue, role: str, found: Found, misses: Misses) -> Iterator[Found]:
+        owner = value.owner
+        if not isinstance(owner, OperatorOp) or owner.CONTRACT.name != self.operator:
+            misses.note(found, f"{role} is {_what(value)}, not a 'ccuo.{self.operator}'")
+            return
+        found = replace(found, ops=(*found.ops, owner), score=found.score + 1)
+        if self.operands and len(owner.operands) != len(self.operands):
+            misses.note(
+                found, f"{role} has {len(owner.operands)} operands, not {len(self.operands)}"
+            )
+            return
+        numbered = list(enumerate(owner.operands))[: len(self.operands)]
+        for order in [numbered, numbered[::-1]][: 1 + owner.CONTRACT.commutative]:
+            for way in self._operands_from(0, order, found, misses):
+                if wrong := self._wrong_attribute(owner):
+                    misses.note(way, f"{role} has {wrong}")
+                else:
+                    yield way
+
+    def _operands_from(
+        self, first: int, operands: Sequence[tuple[int, SSAValue]], found: Found, misses: Misses
+    ) -> Iterator[Found]:
+        if first == len(operands):
+            yield found
+            return
+        role = f"operand {operands[first][0]} of the '{self.operator}'"
+        for way in self.operands[first].ways(operands[first][1], role, found, misses):
+            yield from self._operands_from(first + 1, operands, way, misses)
+
+    def _wrong_attribute(self, op: OperatorOp) -> str | None:
+        for key, wanted in self.attributes.items():
+            if (actual := getattr(op.contract, key)) != wanted:
+                return f"{key} = {actual}, not {wanted}"
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Either(Pattern):
+    choices: tuple[Pattern, ...]
+
+    @property
+    def parts(self) -> Sequence[Pattern]:
+        return self.choices
+
+    @property
+    def size(self) -> int:
+        return min(choice.size for choice in self.choices)
+
+    def _ways(self, value: SSAValue, role: str, found: Found, misses: Misses) -> Iterator[Found]:
+        for choice in self.choices:
+            yield from choice.ways(value, role, found, misses)
+
+
+def as_pattern(like: object) -> Pattern:
+    match like:
+        case Pattern():
+            return like
+        case str():
+            return _Value(name=like)
+        case int() | float():
+            return _Constant(is_scalar=True, number=like)
+        case _:
+            raise TegulaError(f"a pattern is made of patterns, names and numbers, not {like!r}")
+
+
+def op(
+    operator: str,
+    /,
+    *operands: Like,
+    name: str | None = None,
+    element: str | None = None,
+    rank: int | None = None,
+    one_use: bool = False,
+    **attributes: Any,
+) -> Pattern:
+    """The result of an operator with these attributes. Given no operands, it may have any."""
+    contract = contract_named(operator)
+    for key in attributes.keys() - fields_of(contract).keys():
+        raise unknown(f"attribute of '{contract.name}'", key, fields_of(contract))
+    if operands and len(operands) != len(contract.operands) and "*" not in contract.operands[-1]:
+        counts = f"{len(contract.operands)} operands, but the pattern has {len(operands)}"
+        raise TegulaError(f"'{contract.name}' takes {counts}")
+    return _Operator(
+        operator=contract.name,
+        operands=tuple(map(as_pattern, operands)),
+        attributes=contract_fields(attributes),
+        name=name,
+        element=element,
+        rank=rank,
+        one_use=one_use,
+    )
+
+
+def value(
+    name: str, *, element: str | None = None, rank: int | None = None, one_use: bool = False
+) -> Pattern:
+    """Any value that meets the conditions."""
+    return _Value(name=name, element=element, rank=rank, one_use=one_use)
+
+
+def constant(name: str, *, element: str | None = None, rank: int | None = None) -> Pattern:
+    """A constant or a weight, perhaps broadcast. Its elements are the capture's `array`."""
+    return _Constant(name=name, element=element, rank=rank)
+
+
+def scalar(name: str, *, element: str | None = None) -> Pattern:
+    """A constant that is filled with one number, which is the capture's `number`."""
+    return _Constant(name=name, element=element, is_scalar=True)
+
+
+def either(first: Like, *others: Like, name: str | None = None) -> Pattern:
+    """Whichever of these matches first. What only another choice captures is None."""
+    return _Either(choices=tuple(map(as_pattern, (first, *others))), name=name)

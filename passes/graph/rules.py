@@ -1,0 +1,111 @@
+"""Rules: a graph pattern, and a function that writes what is to replace a match.
+
+    @rule(op("pow", "x", 2))
+    def square_by_multiplying(x):
+        return x * x
+
+The function is given the captures that it has parameters for, as tensors, and the whole `match` if
+it asks for that. A rule is an ordinary xDSL `RewritePattern`.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from ...dialects.ccuo.folding import constant_source
+from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.ops import FusionOp, OperatorOp
+from ...support.errors import TegulaError, unknown
+from ...support.ir_types import spec_of
+from ...support.watching import explain
+from .grouping import fusion_of, operands_first
+from .matching import Found, Like, Misses, as_pattern
+
+
+class Decline(Exception):
+    """Raised by a rule to leave a match alone. `--explain` shows the reason."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """`root` is the value that is being replaced, and `ops` are the operators that matched."""
+
+    root: Tensor
+    ops: Sequence[Operation]
+
+    def fuse(self) -> Tensor:
+        """The matched operators as one fusion. Those with other users also stay where they are."""
+        members, root = set(self.ops), self.ops[0]
+        for value in [operand for op in self.ops for operand in op.operands]:
+            # A broadcast constant comes along, so that it is never stored at full size.
+            while constant_source(value) and isinstance(owner := value.owner, Operation):
+                if owner.operands or spec_of(value).count == 1:
+                    members.add(owner)
+                if not owner.operands:
+                    break
+                value = owner.operands[0]
+        self.root.graph.insert(fusion := fusion_of(operands_first(root, members)))
+        return self.root.graph.tensor(fusion.results[0])
+
+
+Replacement: TypeAlias = Callable[..., Tensor | None]
+
+
+class Rule(RewritePattern):
+    """Looks at operators with one result, outside fusions."""
+
+    def __init__(self, pattern: Like, replacement: Replacement) -> None:
+        self.name = replacement.__name__
+        self.__doc__, self.__module__ = replacement.__doc__, replacement.__module__
+        self._pattern, self._replacement = as_pattern(pattern), replacement
+        self._parameters = list(inspect.signature(replacement).parameters)
+        known = [*sorted(self._pattern.names()), "match"]
+        for parameter in (name for name in self._parameters if name not in known):
+            raise unknown(f"capture in '{self.name}'", parameter, known)
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not isinstance(op, OperatorOp) or len(op.results) != 1:
+            return
+        if isinstance(op.parent_op(), FusionOp):
+            return
+        misses = Misses()
+        for found in self._pattern.ways(op.results[0], "the result", Found(), misses):
+            written: list[Operation] = []
+            try:
+                result = self._replace(op, found, Graph(written.append))
+            except Decline as reason:
+                result = None
+                misses.note(Found(score=found.score + 1), str(reason))
+            if result is not None:
+                rewriter.insert(written)
+                rewriter.replace(op, [], [result.value])
+                return
+            for abandoned in reversed(written):
+                abandoned.erase()
+            misses.note(Found(score=found.score + 1), "")
+        if misses.reason and 2 * misses.score >= self._pattern.size:
+            explain(op, f"'{self.name}' does not apply to this '{op.name}': {misses.reason}")
+
+    def _replace(self, op: OperatorOp, found: Found, graph: Graph) -> Tensor | None:
+        root = graph.tensor(op.results[0])
+        given = {name: graph.tensor(value) for name, value in found.captures.items()}
+        arguments = given | {"match": Match(root, list(dict.fromkeys([op, *found.ops])))}
+        result: object = self._replacement(**{p: arguments.get(p) for p in self._parameters})
+        if result is None or result == root:
+            return None
+        if not isinstance(result, Tensor):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise TegulaError(f"'{self.name}' must return a tensor, not {type(result).__name__}")
+        if result.spec != root.spec:
+            raise TegulaError(
+                f"'{self.name}' replaces a value of {root.spec} by one of {result.spec}"
+            )
+        return result
+
+
+def rule(pattern: Like) -> Callable[[Replacement], Rule]:
+    """Make a rule of a function that returns a replacement, or else None or raises `Decline`."""
+    return lambda replacement: Rule(pattern, replacement)

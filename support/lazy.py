@@ -1,0 +1,23 @@
+"""Lets a package offer names without importing their modules until they are used."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+
+def imported(module: str, name: str, package: str | None) -> Any:
+    """What `from module import name` gives, within `package`."""
+    found = importlib.import_module(module, package)
+    return getattr(found, name, None) or importlib.import_module(f"{found.__name__}.{name}")
+
+
+def lazy_attributes(package: str, names: Mapping[str, Sequence[str]]) -> Callable[[str], Any]:
+    """A `__getattr__` for `package`, given the names that it takes from each module."""
+
+    def getter(name: str) -> Any:
+        for module, offered in names.items():
+            if name in offered:
+                return imported(module, name, package)
+        raise AttributeError(f"module '{package}' has no attribute '{name}'")
+
+    return getter

@@ -1,0 +1,215 @@
+"""Wrong rewrites at every level are each traced to their pass and to the single rewrite."""
+
+import numpy as np
+import pytest
+from harness import graph_module, spec, transformer_block
+from strategies import KERNELS
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, i64
+
+import tegula
+from tegula.backends.npu.tiling import Tiling
+from tegula.dialects.aie.attributes import DimsAttr
+from tegula.passes import (
+    PatternRewriter,
+    RewritePattern,
+    constant,
+    dialects,
+    op,
+    register,
+    rule,
+)
+from tegula.tools.gemm import gemm_module
+
+aie, task, tile = dialects.aie, dialects.task, dialects.tile
+
+
+def graph():
+    def write(x, y):
+        weight = np.random.default_rng(0).standard_normal((8, 8))
+        same = (x - x) + y
+        hidden = (same - x).op("maximum", 0) @ weight
+        ones = np.ones(8)
+        return hidden.op("layernorm", ones, ones, axis=1).op("softmax", axis=1), hidden.op("exp")
+
+    return graph_module(write, "8x8xf32", "8x8xf32")
+
+
+def relu():
+    return graph_module(lambda x: x.op("maximum", 0), "4x9xf32")
+
+
+def program():
+    module = graph_module(lambda x, y: ((x @ y) - y) @ x @ y, "21x21xf32", "21x21xf32")
+    tegula.apply(module, tegula.pipeline("cpu").stop(after="cpu-schedule"))
+    return module
+
+
+def planned():
+    tegula.apply(module := program(), "cpu")
+    return module
+
+
+def bare_kernel(number):
+    return lambda: ModuleOp([KERNELS[number].tile({"j": 4}).function])
+
+
+def design(last="tile-to-aie"):
+    module = gemm_module(spec("64x48xi8"), spec("48x64xi8"), Tiling(16, 16, 16, 48))
+    tegula.apply(module, tegula.pipeline("npu1").stop(after=last))
+    return module
+
+
+def on_each(kind, when):
+    """Makes a plain xDSL pattern of a change, made once to each op of a kind for which `when` holds."""
+
+    def pattern(change):
+        seen = set()
+
+        class Wrong(RewritePattern):
+            def match_and_rewrite(self, op, rewriter: PatternRewriter):
+                if isinstance(op, kind) and op not in seen and when(op):
+                    seen.add(op)
+                    rewriter.has_done_action = True
+                    change(op, rewriter)
+
+        return Wrong
+
+    return pattern
+
+
+def once(pattern, replacement):
+    """A rule that leaves its own results alone."""
+
+    def wrong(match, a, b):
+        if "test.done" in match.ops[0].attributes:
+            return None
+        result = replacement(a, b)
+        result.value.owner.attributes["test.done"] = IntegerAttr(1, i64)
+        return result
+
+    return rule(pattern)(wrong)
+
+
+@on_each(arith.SubfOp, lambda op: True)
+def swap_subtraction(op, rewriter):
+    op.operands = op.operands[::-1]
+
+
+@on_each(tile.ForOp, lambda loop: loop.conditions)
+def shorten_tail(loop, rewriter):
+    loop.set_expressions([condition + 1 for condition in loop.conditions])
+
+
+@on_each(tile.ForOp, lambda loop: loop.conditions)
+def lengthen_tail(loop, rewriter):
+    loop.set_expressions([condition - 1 for condition in loop.conditions])
+
+
+@on_each(tile.ForOp, lambda loop: loop.label.data == "j.1")
+def vectorize_blindly(loop, rewriter):
+    loop.vector = IntegerAttr(4, i64)
+
+
+@on_each(tile.StoreOp, lambda store: isinstance(store.value.owner, arith.ConstantOp))
+def drop_initial_store(store, rewriter):
+    rewriter.erase(store)
+
+
+@on_each(task.AllocOp, lambda alloc: alloc.offset is not None)
+def overlap_buffers(alloc, rewriter):
+    alloc.offset = IntegerAttr(0, i64)
+
+
+@on_each(aie.FifoOp, lambda fifo: fifo.sym_name.data == "arg0.l1.r2")
+def wrong_stride(fifo, rewriter):
+    sent, *received = fifo.dimensions
+    (size, stride), *inner = sent.data
+    fifo.dimensions = ArrayAttr([DimsAttr(((size, stride // 2), *inner)), *received])
+
+
+@on_each(aie.ReleaseOp, lambda release: release.fifo.string_value() == "arg2.l1.c1r1")
+def drop_release(release, rewriter):
+    rewriter.erase(release)
+
+
+@on_each(aie.DmaBdOp, lambda bd: bd.offset.value.data)
+def shift_offset(bd, rewriter):
+    bd.offset = IntegerAttr(0, bd.offset.type)
+
+
+# The module, the rewrite, and what the message must say.
+WRONG = {
+    "swapped operands": (graph, once(op("sub", "a", "b"), lambda a, b: b - a), r"changes the numbers of @main, in its rewrite 2 of 2: 'wrong' on this 'ccuo.sub'"),
+    "a lost NaN": (relu, once(op("maximum", "a", "b"), lambda a, b: a.op("compare", b, relation="gt").op("select", a, b)), r"NaN, infinities and zeros, output 'out0' has 0 where nan is expected"),
+    "a transposed weight": (graph, once(op("matmul", "a", constant("b")), lambda a, b: a @ b.array.T), r"rewrite 1 of 1: 'wrong' on this 'ccuo.matmul'"),
+    "a wrong axis": (graph, once(op("softmax", op("layernorm", "b", "_", "__", name="a")), lambda a, b: a.op("softmax", axis=0)), r"on this 'ccuo.softmax'"),
+    "an undeclared rounding": (graph, once(op("matmul", "a", "b"), lambda a, b: a.cast("f16").op("matmul", b.cast("f16"))), r"on this 'ccuo.matmul'"),
+    "a slightly wrong constant": (relu, once(op("maximum", "a", "b"), lambda a, b: (a * 1.0001).op("relu")), r"on this 'ccuo.maximum'"),
+    "swapped scalars": (program, swap_subtraction, r"rewrite 1 of \d+: 'Wrong' on this 'arith.subf'"),
+    "a tail one short": (bare_kernel(1), shorten_tail, r"changes the numbers of @centre, in its rewrite \d of 2: 'Wrong' on this 'tile.for'"),
+    "a tail one long": (bare_kernel(0), lengthen_tail, r"makes @matmul fail.*index 11 is out of range"),
+    "a dependence ignored": (bare_kernel(2), vectorize_blindly, r"changes the numbers of @running_sum.*vector 4"),
+    "a missing initialisation": (program, drop_initial_store, r"rewrite 1 of \d+: 'Wrong' on this 'tile.store'"),
+    "live buffers overlapping": (planned, overlap_buffers, r"rewrite [2-9] of \d+: 'Wrong' on this 'task.alloc'"),
+    "a wrong DMA stride": (design, wrong_stride, r"changes the numbers.*on this 'aie.objectfifo'.*\+ +aie.objectfifo @arg0.l1.r2"),
+    "a missing release": (design, drop_release, r"makes @main fail.*deadlock.*- +aie.objectfifo.release @arg2.l1.c1r1"),
+    "a wrong BD offset": (lambda: design("lower-objectfifos"), shift_offset, r"changes the numbers.* of 24: 'Wrong' on this 'aie.dma_bd'"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("module", "rewrite", "blame"), WRONG.values(), ids=WRONG)
+def test_a_wrong_rewrite_is_blamed(module, rewrite, blame):
+    passes = tegula.pipeline("dce").insert(rewrite, after="dce").insert("cse", after="wrong")
+    with pytest.raises(tegula.TegulaError, match=f"(?s)the pass 'wrong' .*{blame}"):
+        tegula.apply(module(), passes, check_each=True)
+
+
+def test_the_message_has_the_worst_element_and_only_that_rewrites_lines():
+    with pytest.raises(tegula.TegulaError) as caught:
+        tegula.apply(graph(), WRONG["swapped operands"][1], check_each=True)
+    worst, _, *diff = caught.value.notes
+    assert " is expected at [" in worst
+    changed = [line.split()[3:6] for line in diff if line[0] in "-+" and "ccuo.sub" in line]
+    assert changed == [["ccuo.sub", "%3,", "%0"], ["ccuo.sub", "%0,", "%3"]]
+
+
+def test_a_pass_without_patterns_is_blamed_as_a_whole():
+    def by_hand(module):
+        for each in module.walk():
+            if each.name == "ccuo.sub":
+                each.operands = each.operands[::-1]
+
+    with pytest.raises(
+        tegula.TegulaError, match="the pass 'by-hand' changes the numbers of @main\n"
+    ):
+        tegula.apply(graph(), by_hand, check_each=True)
+
+
+def test_invalid_ir_is_traced_too():
+    retype = on_each(tile.LoadOp, lambda load: True)(lambda load, _: load.set_expressions([]))
+    with pytest.raises(
+        tegula.TegulaError, match=r"(?s)makes the IR invalid, in its rewrite 1 .*has 0 indices"
+    ):
+        tegula.apply(bare_kernel(2)(), retype, check_each=True)
+
+
+def test_a_declared_rounding_passes_but_is_still_held_to_its_type():
+    register(WRONG["an undeclared rounding"][1], name="halve", lowers_precision="f16")
+    register(WRONG["a transposed weight"][1], name="worse", lowers_precision="f16")
+    tegula.apply(graph(), "halve,cpu", check_each=True)
+    with pytest.raises(tegula.TegulaError, match="the pass 'worse' changes the numbers"):
+        tegula.apply(graph(), "worse", check_each=True)
+
+
+def test_cancellation_raises_no_false_alarm():
+    distribute = rule(op("mul", op("sub", "a", "b"), "c"))(lambda a, b, c: a * c - b * c)
+    module = graph_module(lambda x: ((x + 1000) - 1000) * 0.3, "64x64xf32")
+    tegula.apply(module, tegula.pipeline("cpu").insert(distribute, before="fuse"), check_each=True)
+    assert str(module).count("arith.mulf") == 2
+
+
+@pytest.mark.parametrize("target", ["cpu", "npu1"])
+def test_our_own_pipelines_raise_no_false_alarm(target):
+    model = tegula.compile(transformer_block(), target=target, dims={"tokens": 7}, check_each=True)
+    assert model.report.target == target

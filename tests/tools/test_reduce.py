@@ -1,0 +1,74 @@
+import json
+import re
+import shlex
+
+import onnx
+import pytest
+from harness import tegula_command, tegula_opt, transformer_block
+
+WRONG = """
+from xdsl.dialects import arith
+from tegula.passes import *
+
+@rule(op("div", op("sub", "a", "b"), "c"))
+def distribute(a, b, c):
+    return a / c + b / c
+
+@rule(op("softmax", op("mul", "x", scalar("s"))))
+def careless(x, s):
+    return x.op("softmax", axis=x.shape[7])
+
+class Flip(RewritePattern):
+    def match_and_rewrite(self, op, rewriter):
+        if isinstance(op, arith.MaximumfOp | arith.DivfOp):
+            rewriter.replace(op, arith.MulfOp(*op.operands))
+"""
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(transformer_block(), "block.onnx")
+    (tmp_path / "wrong.py").write_text(WRONG)
+    return tmp_path
+
+
+def reduced(files, model, *arguments):
+    """The result, and the outcome of running the test that was written."""
+    result = tegula_command(
+        "reduce", model, *arguments, "--load", "wrong.py", "-o", "out/t.mlir", "--json"
+    )
+    assert result.status == 0, result.err
+    command = re.match(r"// RUN: tegula-opt (.*)", (files / "out" / "t.mlir").read_text())[1]
+    return json.loads(result.out), tegula_opt(
+        *shlex.split(command.replace("%s", "out/t.mlir").replace("%S", "out"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("passes", "most", "message"),
+    [
+        ("decompose,distribute,fuse", 2, "the pass 'distribute' changes the numbers"),
+        ("simplify,careless", 4, "raised IndexError"),
+        ("decompose,fuse,ccuo-to-tile,flip", 12, "the pass 'flip' changes the numbers"),
+    ],
+)
+def test_a_failure_shrinks_to_a_test_that_shows_it(files, passes, most, message):
+    facts, rerun = reduced(files, "block.onnx", "--dim", "tokens=2", "-p", passes)
+    assert facts["ops_after"] <= most < facts["ops_before"]
+    assert rerun.status == 1
+    assert message in rerun.err
+
+
+def test_a_pipeline_that_works_has_nothing_to_reduce(files):
+    result = tegula_command("reduce", "block.onnx", "--dim", "tokens=2", "-p", "decompose")
+    assert (result.status, result.out) == (1, "")
+    assert "there is nothing to reduce" in result.err
+
+
+@pytest.mark.full
+def test_a_wrong_rewrite_on_minilm(files, minilm):
+    dims = "--dim", "batch_size=1", "--dim", "sequence_length=128"
+    facts, rerun = reduced(files, minilm, *dims, "-p", "simplify,distribute,cpu")
+    assert facts["ops_after"] <= 10
+    assert "the pass 'distribute' changes the numbers" in rerun.err

@@ -1,0 +1,54 @@
+"""`--list-passes` and `--help-pass`."""
+
+import dataclasses
+import inspect
+import sys
+import textwrap
+
+from xdsl.passes import get_pass_option_infos
+
+from ..driver.pipelines import standard_pipeline
+from ..driver.registry import OWN_PASSES, TARGETS, XDSL_SUMMARIES, pass_named, pass_names
+
+_NAME_WIDTH = 20
+
+
+def _description(name: str) -> str:
+    kind = pass_named(name)
+    written = inspect.cleandoc(kind.__doc__ or "")
+    is_generated = dataclasses.is_dataclass(kind) and written.startswith(f"{kind.__name__}(")
+    return XDSL_SUMMARIES.get(name) or ("" if is_generated else written)
+
+
+def _pipeline_line(target: str) -> str:
+    passes = ", ".join(each.name for each in standard_pipeline(target))
+    first, rest = f"{target:{_NAME_WIDTH}}", " " * _NAME_WIDTH
+    return textwrap.fill(
+        passes, 100, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )
+
+
+def list_of_passes() -> str:
+    summaries = ((name, _description(name).partition("\n")[0]) for name in pass_names())
+    lines = [f"{name:{_NAME_WIDTH - 1}} {summary}".rstrip() for name, summary in summaries]
+    return "\n".join([*lines, "", "Pipelines:", *map(_pipeline_line, TARGETS)])
+
+
+def help_for(name: str) -> str:
+    if name in TARGETS:
+        return f"{_pipeline_line(name)}\n\nOption: {name}{{precision=keep}}, or bf16"
+    kind = pass_named(name)
+    parts = [f"{name}: {_description(name)}"]
+    if name in OWN_PASSES and "\n" in (
+        background := inspect.getdoc(sys.modules[kind.__module__]) or ""
+    ):
+        parts.append(background.partition("\n\n")[2])
+    if precision := getattr(kind, "lowers_precision", None):
+        parts.append(f"It lowers precision to {precision}.")
+    options = [
+        f"  {option.replace('_', '-')}: {type}{f' = {default}' if default is not None else ''}"
+        for option, type, default in get_pass_option_infos(kind)
+    ]
+    if options:
+        parts.append("\n".join([f"Options, as {name}{{NAME=VALUE}}:", *options]))
+    return "\n\n".join(parts)

@@ -1,0 +1,94 @@
+"""The options that edit and watch a pipeline, which `tegula-opt` and `tegula run` share."""
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from .shell import assignment
+
+if TYPE_CHECKING:
+    from ..driver.pipelines import Pipeline
+    from ..support.watching import Remark
+
+
+def add_pass_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "editing the pipeline; a PLACE is one of its passes"
+    ).add_argument
+    for side in ("before", "after"):
+        help = f"run these passes just {side} that one"
+        add(
+            f"--insert-{side}",
+            type=assignment,
+            action="append",
+            default=[],
+            metavar="PLACE=PASSES",
+            help=help,
+        )
+        add(f"--start-{side}", metavar="PLACE", help=f"begin just {side} this pass")
+        add(f"--stop-{side}", metavar="PLACE", help=f"print the IR just {side} this pass, and stop")
+    add("--skip", action="append", default=[], metavar="PASSES", help="leave these out")
+
+    add = parser.add_argument_group("watching passes, on standard error").add_argument
+    add("--check-each", action="store_true", help="run the module after each pass and compare")
+    add("--explain", action="store_true", help="say why patterns and passes left ops alone")
+    for side in ("before", "after"):
+        flags = f"--print-ir-{side}", f"--mlir-print-ir-{side}"
+        add(
+            *flags, action="append", default=[], metavar="PASSES", help=f"print the IR {side} these"
+        )
+    everything = "--print-ir-after-all", "--mlir-print-ir-after-all", "--print-between-passes"
+    add(*everything, action="store_true", help="print the IR, then a diff for each pass")
+    add("--timing", "--mlir-timing", action="store_true", help="print each pass's time")
+    add(
+        "--statistics",
+        "--mlir-pass-statistics",
+        action="store_true",
+        help="print each pattern's work",
+    )
+
+
+def _names(lists: list[str]) -> list[str]:
+    return [name.strip() for listed in lists for name in listed.split(",")]
+
+
+def edited(passes: "Pipeline", options: argparse.Namespace) -> "Pipeline":
+    for place, inserted in options.insert_before:
+        passes = passes.insert(inserted, before=place)
+    for place, inserted in reversed(options.insert_after):
+        passes = passes.insert(inserted, after=place)
+    skipped = _names(options.skip)
+    passes.skip(*skipped, *_names(options.print_ir_before + options.print_ir_after))  # All exist.
+    if options.stop_before or options.stop_after:
+        passes = passes.stop(before=options.stop_before, after=options.stop_after)
+    if options.start_before or options.start_after:
+        passes = passes.start(before=options.start_before, after=options.start_after)
+    return passes.skip(*(each.name for each in passes if each.name in skipped))
+
+
+class Watching:
+    """The runner that the options ask for. `finish` prints what it has added up."""
+
+    def __init__(
+        self,
+        options: argparse.Namespace,
+        *,
+        verify_each: bool = False,
+        on_remark: "Callable[[Remark], None] | None" = None,
+    ) -> None:
+        from ..driver.running import Instrument, Runner, print_remark
+        from .instruments import PrintChanges, PrintIr, Statistics
+
+        self._options, self._statistics = options, Statistics()
+        printed = _names(options.print_ir_before), _names(options.print_ir_after)
+        printer = PrintIr(*printed, locations=getattr(options, "print_debuginfo", False))
+        instruments: list[Instrument] = [self._statistics, printer]
+        instruments += [PrintChanges()] * options.print_ir_after_all
+        instruments += Runner.for_options(check_each=options.check_each, explain=False).instruments
+        self.runner = Runner(instruments, options.explain, verify_each, on_remark or print_remark)
+
+    def finish(self) -> None:
+        if self._options.timing:
+            self._statistics.print_timing()
+        if self._options.statistics:
+            self._statistics.print_patterns()
