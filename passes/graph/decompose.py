@@ -17,7 +17,7 @@ from ...support.patterns import apply_patterns
 class ExpandComposite(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
-        contract = op.contract
+        contract = op.contract if issubclass(op.CONTRACT, Composite) else None
         if not isinstance(contract, Composite):
             return
         graph = Graph(rewriter.insert)
