@@ -15,7 +15,7 @@ from ..backends.runtime.report import Launch
 from ..dialects.aie.array import device_of
 from ..dialects.aie.sequence import SequenceOp
 from ..dialects.task import ops as task
-from ..dialects.tile.ops import ForOp
+from ..dialects.tile.loops import ForOp
 from ..lowering.ccuo_to_tile import is_graph
 from ..passes.aie.lower_fifos import lower_fifos
 from ..support.elements import Array

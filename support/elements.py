@@ -122,11 +122,6 @@ class TensorSpec:
         return TensorSpec(tuple(array.shape), Element.of(array.dtype))
 
 
-def row_major_strides(shape: Shape) -> Shape:
-    """Strides in elements."""
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 def convert(array: Array, to: Element) -> Array:
     """Convert as every level of Tegula does.
 

@@ -166,5 +166,6 @@ def parse(context: Context, text: str, name: str) -> ModuleOp:
         skipped = max(0, column - _EXCERPT_WIDTH * 3 // 4)
         start = line_starts[line - 1] + skipped
         excerpt = text[start : start + _EXCERPT_WIDTH].partition("\n")[0].replace("\t", " ")
+        excerpt = "".join(character if character.isprintable() else "?" for character in excerpt)
         notes = [excerpt, " " * (column - 1 - skipped) + "^"]
         raise TegulaError(error.msg, f"{name}:{line}:{column}", notes) from None

@@ -17,7 +17,7 @@ from tegula.dialects.ccuo.operators.norms import Softmax
 from tegula.dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
 from tegula.dialects.ccuo.operators.shape import Concat, Pad, Slice
 from tegula.dialects.tile.dsl import Accumulator, Scalar, grid, loop, trace
-from tegula.dialects.tile.ops import ForOp
+from tegula.dialects.tile.loops import ForOp
 from tegula.passes.loop.schedule import Kernel
 from tegula.support.rewriting import ops_in
 from tegula.tools.gemm import gemm_module

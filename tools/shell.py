@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ..support.errors import DesignFault, TegulaError
 
-DONE, FAILED, USAGE, DESIGN_FAULT, INTERRUPTED = 0, 1, 2, 3, 130
+DONE, FAILED, DESIGN_FAULT, INTERRUPTED = 0, 1, 3, 130  # argparse exits with 2.
 
 
 def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:

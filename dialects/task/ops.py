@@ -26,7 +26,7 @@ from ...support.ir_types import memref_type, spec_of
 from ...support.rewriting import ops_in
 from ...support.symbols import lookup
 from ..ccuo.constants import ConstantBase
-from ..tile.ops import StoreOp
+from ..tile.memory import StoreOp
 
 # Attributes of a kernel: the operators that it was composed of, the one that brought its loops,
 # and the tier of its schedule once it has one.

@@ -1,8 +1,13 @@
-"""`tile`: kernels as named loops over buffers."""
+"""`tile`: kernels as named loops over buffers.
+
+A kernel is a `func.func` of these ops and of scalar `arith` and `math` ops.
+"""
 
 from xdsl.ir import Dialect
 
-from .ops import ApplyOp, BufferOp, CallOp, CheckedIndexOp, ForOp, LoadOp, StoreOp
+from .loops import ForOp
+from .memory import BufferOp, LoadOp, StoreOp
+from .ops import ApplyOp, CallOp, CheckedIndexOp
 
 __all__ = ["ApplyOp", "BufferOp", "CallOp", "CheckedIndexOp", "ForOp", "LoadOp", "StoreOp"]
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from .ops import ForOp, LoadOp, StoreOp
+from .loops import ForOp
+from .memory import LoadOp, StoreOp
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from ...support.affine import Affine, Var, determined
 from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in
 from .indexing import value_of
-from .ops import AccessOp, ForOp, StoreOp, loops_around
+from .loops import ForOp, loops_around
+from .memory import AccessOp, StoreOp
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,10 @@ from ...support.elements import BOOL, F32, I64, Element, Shape, TensorSpec, conv
 from ...support.errors import TegulaError
 from ...support.ir_types import memref_type, scalar_type, spec_of
 from ...support.parser import name_hint
-from .ops import ApplyOp, BufferOp, CheckedIndexOp, ForOp, LoadOp, StoreOp, variable
+from .indexed import variable
+from .loops import ForOp
+from .memory import BufferOp, LoadOp, StoreOp
+from .ops import ApplyOp, CheckedIndexOp
 from .scalars import combining_op, identity
 
 Index: TypeAlias = tuple[Affine, ...]

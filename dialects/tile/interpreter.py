@@ -17,18 +17,11 @@ from ...support.elements import Array, Shape, empty, poisoned
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
 from .dependence import is_parallel
+from .indexed import IndexedOp
 from .indexing import value_of
-from .ops import (
-    AccessOp,
-    ApplyOp,
-    BufferOp,
-    CheckedIndexOp,
-    ForOp,
-    IndexedOp,
-    LoadOp,
-    StoreOp,
-    out_of_range,
-)
+from .loops import ForOp
+from .memory import AccessOp, BufferOp, LoadOp, StoreOp, out_of_range
+from .ops import ApplyOp, CheckedIndexOp
 from .scalars import COMBINERS, evaluator
 
 _MAX_LANES = 1 << 20  # Iterations in flight at once; bounds the memory of temporaries.

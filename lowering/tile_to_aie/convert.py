@@ -11,7 +11,8 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.aie.array import DeviceOp
 from ...dialects.task.ops import kernels, launches_by_callee
-from ...dialects.tile.ops import BufferOp, ForOp
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import BufferOp
 from ...support.devices.npu import Npu
 from ...support.locations import inherit_location
 from ...support.printer import to_text

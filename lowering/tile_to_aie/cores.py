@@ -11,7 +11,9 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ...dialects.aie import array as aie
 from ...dialects.aie.attributes import FifoPort, LockAction, SubviewType
 from ...dialects.aie.fifo import AcquireOp, ReleaseOp, SubviewAccessOp
-from ...dialects.tile.ops import BufferOp, CallOp, ForOp
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import BufferOp
+from ...dialects.tile.ops import CallOp
 from ...support.locations import inherit_location
 from ...support.rewriting import free_values
 from .dataflow import AXES, Dataflow, Hop, level_of, refusal

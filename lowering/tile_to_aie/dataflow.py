@@ -8,7 +8,8 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from ...dialects.tile.copies import Copy, as_copy
 from ...dialects.tile.dependence import describe_access
-from ...dialects.tile.ops import AccessOp, BufferOp, ForOp, loops_around
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import AccessOp, BufferOp
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of

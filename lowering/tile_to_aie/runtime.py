@@ -22,7 +22,7 @@ from ...dialects.aie.sequence import (
     SetLockOp,
     WaitOp,
 )
-from ...dialects.tile.ops import loops_around
+from ...dialects.tile.loops import loops_around
 from ...support.devices.npu import WORD_BYTES, Npu
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of

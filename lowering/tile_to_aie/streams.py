@@ -12,7 +12,8 @@ from typing import NamedTuple
 from ...dialects.aie import patterns
 from ...dialects.aie.patterns import Dim, Pattern
 from ...dialects.tile.dependence import describe_access
-from ...dialects.tile.ops import AccessOp, ForOp
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import AccessOp
 from ...support.devices.npu import Npu, TileLimits
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Operation, SSAValue
 
+from ...dialects.tile.indexed import IndexedOp
 from ...dialects.tile.indexing import value_of
-from ...dialects.tile.ops import AccessOp, IndexedOp, loops_around
+from ...dialects.tile.loops import loops_around
+from ...dialects.tile.memory import AccessOp
 from ...support.affine import Affine, Var
 from ...support.ir_types import spec_of
 from ...support.locations import place_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects import func
 
-from ...dialects.tile.ops import out_of_range
+from ...dialects.tile.memory import out_of_range
 from ...support.errors import TegulaError
 from ...support.ir_types import element_of, is_buffer
 from ...support.locations import blaming, error_at

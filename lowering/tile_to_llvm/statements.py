@@ -9,15 +9,9 @@ from xdsl.dialects import arith, func
 from xdsl.ir import Operation
 
 from ...dialects.tile.copies import perfect_nest
-from ...dialects.tile.ops import (
-    MAX_STACK_BYTES,
-    ApplyOp,
-    BufferOp,
-    CheckedIndexOp,
-    ForOp,
-    LoadOp,
-    StoreOp,
-)
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp, LoadOp, StoreOp
+from ...dialects.tile.ops import ApplyOp, CheckedIndexOp
 from ...support.affine import Affine, Var, delinearize
 from ...support.elements import F32, F64
 from ...support.ir_types import spec_of

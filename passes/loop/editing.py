@@ -6,15 +6,10 @@ from itertools import pairwise
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.tile.ops import (
-    AccessOp,
-    ApplyOp,
-    BufferOp,
-    ForOp,
-    IndexedOp,
-    loops_around,
-    variable,
-)
+from ...dialects.tile.indexed import IndexedOp, variable
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import AccessOp, BufferOp
+from ...dialects.tile.ops import ApplyOp
 from ...support.affine import Affine
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of

@@ -5,7 +5,8 @@ from xdsl.ir import Operation
 
 from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import carried
-from ...dialects.tile.ops import AccessOp, ForOp, loops_around
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import AccessOp
 from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in
 from ...support.watching import explain

@@ -2,7 +2,7 @@
 
 from xdsl.rewriter import Rewriter
 
-from ...dialects.tile.ops import BufferOp, LoadOp, StoreOp
+from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
 from .editing import accesses_to

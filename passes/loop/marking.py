@@ -7,7 +7,8 @@ kernel stays as small and as readable as a plain one, and can still be analysed 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 
 from ...dialects.tile.dependence import carried
-from ...dialects.tile.ops import BINDINGS, BufferOp, ForOp
+from ...dialects.tile.loops import BINDINGS, ForOp
+from ...dialects.tile.memory import BufferOp
 from ...support.errors import unknown
 from .editing import refusal
 

@@ -6,7 +6,8 @@ from xdsl.dialects import func
 from xdsl.ir import BlockArgument
 
 from ...dialects.task.ops import ANCHOR
-from ...dialects.tile.ops import BufferOp, ForOp, LoadOp, StoreOp, loops_around
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...support.elements import Element
 from ...support.ir_types import spec_of
 from ...support.records import get_text

@@ -8,7 +8,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.tile.dependence import Dependence, carried
-from ...dialects.tile.ops import BufferOp, ForOp, LoadOp, StoreOp, loops_around, variable
+from ...dialects.tile.indexed import variable
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...support.elements import TensorSpec
 from ...support.ir_types import element_of
 from ...support.rewriting import free_values, move, ops_in

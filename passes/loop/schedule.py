@@ -9,7 +9,8 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from ...dialects.task import ops as task
-from ...dialects.tile.ops import BufferOp, ForOp
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import BufferOp
 from ...support.errors import unknown
 from ...support.locations import blaming, error_at
 from ...support.printer import to_text

@@ -8,8 +8,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.tile.dependence import describe_access, is_defined_in, named_variables
+from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
-from ...dialects.tile.ops import AccessOp, BufferOp, ForOp, LoadOp, StoreOp, loops_around, variable
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.affine import Affine, Var, determined
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of

@@ -8,7 +8,8 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 
 from ...dialects.tile.copies import perfect_nest
-from ...dialects.tile.ops import AccessOp, ForOp
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import AccessOp
 from ...support.rewriting import ops_in
 from .editing import refusal
 

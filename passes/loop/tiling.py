@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.tile.dependence import is_defined_in
+from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
-from ...dialects.tile.ops import CheckedIndexOp, ForOp, StoreOp, loops_around, variable
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import StoreOp
+from ...dialects.tile.ops import CheckedIndexOp
 from ...support.affine import Affine, linearize
 from ...support.rewriting import move, ops_in
 from .editing import attach, facts_at, insert_before, nest, refusal, require_unmarked, substitute

@@ -10,7 +10,8 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects.task.ops import AllocOp, LaunchOp, launches_by_callee
-from ...dialects.tile.ops import MAX_STACK_BYTES, BufferOp, loops_around
+from ...dialects.tile.loops import loops_around
+from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp
 from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in
 from ..loop.editing import hoist_buffer, insert_before

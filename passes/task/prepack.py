@@ -17,7 +17,7 @@ from ...dialects.ccuo.constants import constant_attribute
 from ...dialects.task.ops import ConstantOp, LaunchOp, launches_by_callee
 from ...dialects.tile.copies import Copy, as_copy
 from ...dialects.tile.interpreter import Interpreter
-from ...dialects.tile.ops import BufferOp, StoreOp
+from ...dialects.tile.memory import BufferOp, StoreOp
 from ...support.elements import empty
 from ...support.ir_types import spec_of
 from ...support.programs import symbol_names

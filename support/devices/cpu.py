@@ -15,7 +15,6 @@ class Cpu:
 
     vector_bytes: int = 16
     vector_registers: int = 16
-    l1_bytes: int = 32 * 1024
     l2_bytes: int = 256 * 1024
 
 
@@ -50,7 +49,6 @@ def host_cpu() -> Cpu:
     return Cpu(
         vector_bytes=64 if "+avx512f" in features else 32 if "+avx" in features else 16,
         vector_registers=32 if arm or "+avx512f" in features else 16,
-        l1_bytes=_cache_bytes(1, Cpu.l1_bytes),
         l2_bytes=_cache_bytes(2, Cpu.l2_bytes),
     )
 

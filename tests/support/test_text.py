@@ -3,13 +3,14 @@ import pytest
 from harness import parse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 
 import tegula
 from tegula.dialects.ccuo.constants import ConstantOp
 from tegula.support.elements import BOOL, ELEMENTS
 from tegula.support.locations import place_of
 from tegula.support.printer import to_text
+from tegula.support.symbols import lookup
 
 EDGES = [0, 1, 0x80, 0x7F, 0xFF, 0x4B]
 
@@ -90,3 +91,18 @@ def test_a_verifier_error_does_not_print_the_module():
     with pytest.raises(tegula.TegulaError) as caught:
         parse("\n".join(lines))
     assert "ccuo" not in str(caught.value)
+
+
+def test_a_dense_resource_is_refused_for_it_would_be_shared_between_modules():
+    with pytest.raises(tegula.TegulaError, match="needs a dense literal or a weight"):
+        parse("%c = ccuo.constant dense_resource<blob> : tensor<2xf32> : tensor<2xf32>")
+
+
+def test_a_symbol_is_found_again_after_the_table_has_changed():
+    module = parse("func.func private @a()\nfunc.func private @b()")
+    first, second = module.ops
+    assert lookup(first, SymbolRefAttr("b")) is second
+    first.sym_name, second.sym_name = second.sym_name, first.sym_name
+    assert lookup(first, SymbolRefAttr("b")) is first
+    module.body.block.detach_op(first)
+    assert lookup(second, SymbolRefAttr("b")) is None

@@ -12,7 +12,7 @@ from xdsl.dialects import arith, memref, scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from ....dialects.aie.array import EndOp
-from ....dialects.tile.ops import out_of_range
+from ....dialects.tile.memory import out_of_range
 from ....dialects.tile.scalars import evaluator
 from ....support.ir_types import element_of, is_buffer
 from ....support.locations import blaming, error_at

@@ -7,7 +7,8 @@ from xdsl.ir import Operation, SSAValue
 
 from ....dialects.aie.array import CoreOp, DeviceOp, UseLockOp
 from ....dialects.aie.symbols import Symbols
-from ....dialects.tile.ops import CallOp, StoreOp
+from ....dialects.tile.memory import StoreOp
+from ....dialects.tile.ops import CallOp
 from ....support.elements import raw_bytes
 from ....support.errors import DesignFault, TegulaError
 from ....support.locations import error_at, naming

@@ -12,7 +12,8 @@ from xdsl.dialects import arith, func
 from xdsl.ir import Operation
 
 from ....dialects.tile.copies import perfect_nest
-from ....dialects.tile.ops import BufferOp, ForOp, LoadOp, StoreOp
+from ....dialects.tile.loops import ForOp
+from ....dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ....support.devices.npu import Npu
 from ....support.errors import unknown
 from ....support.ir_types import element_of

@@ -8,7 +8,7 @@ import numpy as np
 from ....support.elements import I32, I64, Array, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import points
-from ...tile.ops import out_of_range
+from ...tile.memory import out_of_range
 from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs, require_axis
 from ..graph import Tensor
 from ..ops import operator

@@ -1,0 +1,183 @@
+"""The loop."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    I64,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import (
+    NoTerminator,
+    RecursiveMemoryEffect,
+)
+
+from ...support.affine import Affine, Var
+from ...support.errors import TegulaError
+from ...support.parser import name_hint
+from ...support.rewriting import ancestors
+from . import indexing
+from .indexed import IndexedOp, variable
+
+BINDINGS = ("threads", "rows", "columns")
+
+
+@irdl_op_definition
+class ForOp(IndexedOp):
+    """A named loop over `range(extent)` that skips the iterations where a condition fails.
+
+        tile.for %j.1 to 16 where %j.0 * 16 + %j.1 < 100 vector 8 { ... }
+
+    Its marks say how it runs: `unroll`, `vector N`, `bind threads|rows|columns`, or as one
+    `instruction "NAME"`. Loops side by side may share a name; a schedule addresses them together.
+    """
+
+    name = "tile.for"
+    variables = var_operand_def(IndexType)
+    label = prop_def(StringAttr)
+    extent = prop_def(IntegerAttr[I64])
+    unroll = opt_prop_def(IntegerAttr[I64])
+    vector = opt_prop_def(IntegerAttr[I64])
+    bind = opt_prop_def(StringAttr)
+    instruction = opt_prop_def(StringAttr)
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    def __init__(self, label: str, extent: int, body: Region | None = None) -> None:
+        super().__init__(
+            operands=[[]],
+            properties={"label": StringAttr(label), "extent": IntegerAttr(extent, i64)},
+            regions=[body or Region(Block(arg_types=[IndexType()]))],
+        )
+        self.index.name_hint = label
+        self.set_expressions([])
+
+    @property
+    def block(self) -> Block:
+        return self.body.block
+
+    @property
+    def index(self) -> SSAValue:
+        return self.body.block.args[0]
+
+    @property
+    def own_variables(self) -> Sequence[SSAValue]:
+        return (self.index,)
+
+    @property
+    def trips(self) -> int:
+        return self.extent.value.data
+
+    @trips.setter
+    def trips(self, extent: int) -> None:
+        self.extent = IntegerAttr(extent, i64)
+
+    @property
+    def conditions(self) -> tuple[Affine, ...]:
+        """An iteration runs if all of these are negative."""
+        return self.expressions
+
+    @property
+    def binding(self) -> str | None:
+        return self.bind.data if self.bind else None
+
+    @property
+    def only_loop(self) -> "ForOp | None":
+        """The loop that is this loop's whole body, if there is one."""
+        first = self.block.first_op
+        return first if isinstance(first, ForOp) and first is self.block.last_op else None
+
+    def verify_(self) -> None:
+        label = self.label.data
+        if self.block.arg_types != (IndexType(),):
+            raise TegulaError("must have one block argument, of type index")
+        if name_hint(label) != label:
+            raise TegulaError(f"cannot be named '{label}': use letters, digits, '_' and '.'")
+        if any(outer.properties.get("label") == self.label for outer in ancestors(self)):
+            raise TegulaError(f"is named '{label}', like a loop around it")
+        if self.trips < 0:
+            raise TegulaError(f"has the negative extent {self.trips}")
+        for mark in ("unroll", "vector"):
+            if (factor := getattr(self, mark)) is not None and factor.value.data < 1:
+                raise TegulaError(f"needs a positive '{mark}', but has {factor.value.data}")
+        if self.binding not in (None, *BINDINGS):
+            raise TegulaError(f"binds to '{self.binding}', not to one of {', '.join(BINDINGS)}")
+        if self.vector and any(isinstance(op, ForOp | BufferOp) for op in self.block.ops):
+            raise TegulaError("is a vector loop, so it may hold neither loops nor buffers")
+        _ = self.conditions
+
+    def print(self, printer: Printer) -> None:
+        self.index.name_hint = self.label.data
+        printer.print_string(" ")
+        printer.print_ssa_value(self.index)
+        printer.print_string(f" to {self.trips}")
+        if conditions := self.conditions:
+            printer.print_string(" where ")
+            printer.print_list(conditions, lambda c: indexing.print_condition(printer, c))
+        if self.bind:
+            printer.print_string(f" bind {self.bind.data}")
+        for mark in ("vector", "unroll"):
+            if (factor := getattr(self, mark)) is not None:
+                printer.print_string(f" {mark} {factor.value.data}")
+        if self.instruction:
+            printer.print_string(" instruction ")
+            printer.print_string_literal(self.instruction.data)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        argument = parser.parse_argument(expect_type=False)
+        spelling = argument.name.text[1:]
+        parser.parse_keyword("to")
+        extent = parser.parse_integer(allow_boolean=False)
+
+        def index(operand: UnresolvedOperand) -> Affine:
+            if operand.operand_name == spelling:
+                return Affine.of(Var(spelling, None))
+            return variable(indexing.resolve_index(parser, operand))
+
+        conditions: list[Affine] = []
+        if parser.parse_optional_keyword("where"):
+            conditions = parser.parse_comma_separated_list(
+                parser.Delimiter.NONE, lambda: indexing.parse_condition(parser, index)
+            )
+        marks: dict[str, Attribute] = {}
+        while mark := parser.parse_optional_keyword_in({"bind", "vector", "unroll", "instruction"}):
+            if mark in ("vector", "unroll"):
+                marks[mark] = IntegerAttr(parser.parse_integer(allow_boolean=False), i64)
+            else:
+                marks[mark] = StringAttr(parser.parse_identifier_or_str_literal())
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        body = parser.parse_region([argument.resolve(IndexType())])
+        loop = cls(name_hint(spelling) or f"loop{spelling}", extent, body)
+        loop.set_expressions([c.substitute({spelling: variable(loop.index)}) for c in conditions])
+        loop.properties.update(marks)
+        loop.attributes.update(attributes.data if attributes else {})
+        return loop
+
+
+def loops_around(op: Operation, within: Operation | None = None) -> list[ForOp]:
+    """The loops that enclose `op` and lie inside `within`, outermost first."""
+    loops: list[ForOp] = []
+    for outer in ancestors(op):
+        if outer is within:
+            break
+        if isinstance(outer, ForOp):
+            loops.insert(0, outer)
+    return loops

@@ -1,0 +1,222 @@
+"""Buffers, and the loads and stores of their elements."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import (
+    I64,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    i64,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    MemoryReadEffect,
+    MemoryWriteEffect,
+)
+
+from ...support.affine import Affine, linearize
+from ...support.elements import TensorSpec
+from ...support.errors import TegulaError
+from ...support.ir_types import memref_type, scalar_type, spec_of
+from ...support.parser import name_hint
+from .indexed import IndexedOp
+from .loops import ForOp
+from .scalars import COMBINERS
+
+LEVELS = ("l1", "l2")
+MAX_STACK_BYTES = 64 * 1024  # For all of a host kernel's own buffers together.
+
+
+@irdl_op_definition
+class BufferOp(IRDLOperation):
+    """Uninitialised memory that lives until the end of its block.
+
+    On an NPU, `level` names the memory, and of two `copies` one is filled while the other is used.
+    """
+
+    name = "tile.buffer"
+    level = opt_prop_def(StringAttr)
+    copies = opt_prop_def(IntegerAttr[I64])
+    result = result_def(MemRefType)
+    assembly_format = "(`in` $level^)? (`copies` $copies^)? attr-dict `:` type($result)"
+
+    def __init__(
+        self, name: str | None, spec: TensorSpec, level: str | None = None, copies: int = 1
+    ) -> None:
+        properties = {
+            "level": StringAttr(level) if level else None,
+            "copies": IntegerAttr(copies, i64) if copies != 1 else None,
+        }
+        super().__init__(result_types=[memref_type(spec)], properties=properties)
+        self.result.name_hint = name_hint(name or "")
+
+    @property
+    def memory(self) -> str | None:
+        return self.level.data if self.level else None
+
+    @property
+    def depth(self) -> int:
+        return self.copies.value.data if self.copies is not None else 1
+
+    def verify_(self) -> None:
+        spec_of(self.result)
+        if self.memory not in (None, *LEVELS):
+            raise TegulaError(f"is in '{self.memory}', not in one of {', '.join(LEVELS)}")
+        if self.depth < 1:
+            raise TegulaError(f"needs at least one copy, but has {self.depth}")
+
+
+class AccessOp(IndexedOp):
+    """Touches one element of a buffer, which is the last of the leading operands."""
+
+    def _construct(
+        self, leading: Sequence[SSAValue], index: Sequence[Affine], results: Sequence[Attribute]
+    ) -> None:
+        IRDLOperation.__init__(self, operands=[*leading, []], result_types=results)
+        self.set_expressions(index)
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[self.LEADING_OPERANDS - 1]
+
+    @property
+    def indices(self) -> Sequence[SSAValue]:
+        return self.operands[self.LEADING_OPERANDS :]
+
+    def redirect(self, buffer: SSAValue, index: Sequence[Affine]) -> None:
+        self.operands[self.LEADING_OPERANDS - 1] = buffer
+        self.set_expressions(index)
+
+    @property
+    def position(self) -> Affine:
+        """The element's offset from the start of the buffer."""
+        return linearize(self.expressions, spec_of(self.buffer).shape)
+
+    def is_invariant_in(self, loop: ForOp) -> bool:
+        """Whether the index is the same in all iterations of `loop`, for equal inner iterations."""
+        computed = (
+            isinstance(v.owner, Operation) and loop.is_ancestor(v.owner) for v in self.indices
+        )
+        return loop.index not in self.indices and not any(computed)
+
+    def verify_(self) -> None:
+        spec, given = spec_of(self.buffer), len(self.expressions)
+        if given != spec.rank:
+            raise TegulaError(f"has {given} indices for a buffer of rank {spec.rank}")
+        moved = (self.results or self.operands)[0].type
+        if moved != _value_type(self.buffer.type):
+            raise TegulaError(f"moves a value of type {moved}, but the buffer holds {spec.element}")
+
+    @classmethod
+    def parse_element(cls, parser: Parser) -> tuple[SSAValue, list[Affine], dict[str, Attribute]]:
+        buffer = parser.parse_unresolved_operand()
+        index = cls.parse_indices(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        return parser.resolve_operand(buffer, parser.parse_type()), index, attributes
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.buffer)
+        self.print_indices(printer)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.buffer.type)
+
+
+def _value_type(buffer: Attribute) -> Attribute:
+    return scalar_type(spec_of(buffer).element.signless)
+
+
+@irdl_op_definition
+class LoadOp(AccessOp):
+    """`%x = tile.load %a[%i, %k + 1] : memref<8x8xf32>`"""
+
+    name = "tile.load"
+    LEADING_OPERANDS: ClassVar[int] = 1
+    source = operand_def(MemRefType)
+    variables = var_operand_def(IndexType)
+    result = result_def()
+    traits = traits_def(MemoryReadEffect())
+
+    def __init__(self, buffer: SSAValue, index: Sequence[Affine]) -> None:
+        self._construct([buffer], index, [_value_type(buffer.type)])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        buffer, index, attributes = cls.parse_element(parser)
+        op = cls(buffer, index)
+        op.attributes.update(attributes)
+        return op
+
+
+@irdl_op_definition
+class StoreOp(AccessOp):
+    """`tile.store %x, %c[%i, %j] : memref<8x8xf32>`
+
+    With a combiner, as in `tile.store add %x, ...`, it accumulates into the element. Schedules may
+    change the order of such updates: freely for integers, and for floats only when asked.
+    """
+
+    name = "tile.store"
+    LEADING_OPERANDS: ClassVar[int] = 2
+    value = operand_def()
+    destination = operand_def(MemRefType)
+    variables = var_operand_def(IndexType)
+    combine = opt_prop_def(StringAttr)
+    traits = traits_def(MemoryWriteEffect(), MemoryReadEffect())
+
+    def __init__(
+        self,
+        value: SSAValue,
+        buffer: SSAValue,
+        index: Sequence[Affine],
+        combiner: str | None = None,
+    ) -> None:
+        self._construct([value, buffer], index, [])
+        if combiner:
+            self.combine = StringAttr(combiner)
+
+    @property
+    def combiner(self) -> str | None:
+        return self.combine.data if self.combine else None
+
+    def verify_(self) -> None:
+        AccessOp.verify_(self)
+        if self.combiner not in (None, *COMBINERS):
+            raise TegulaError(f"combines with '{self.combiner}', not {', '.join(COMBINERS)}")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.combiner} " if self.combiner else " ")
+        printer.print_ssa_value(self.value)
+        printer.print_string(",")
+        AccessOp.print(self, printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        combiner = parser.parse_optional_identifier()
+        value = parser.parse_unresolved_operand()
+        parser.parse_punctuation(",")
+        buffer, index, attributes = cls.parse_element(parser)
+        op = cls(parser.resolve_operand(value, _value_type(buffer.type)), buffer, index, combiner)
+        op.attributes.update(attributes)
+        return op
+
+
+def out_of_range(index: int, extent: int) -> str:
+    """The message of a failed bounds check, the same from every back end."""
+    return f"index {index} is out of range for an axis of {extent}"
