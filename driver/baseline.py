@@ -1,7 +1,7 @@
 """What a module computes on seeded inputs, to hold later versions of it to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects import func
@@ -17,8 +17,11 @@ from ..support.locations import error_at
 from ..support.programs import outputs_of
 from ..support.verifier import verify
 from .checking import whole_model_tolerance
-from .sampling import probing_inputs
+from .sampling import WITH_INFINITIES, probing_inputs
 from .subjects import runs, subjects
+
+# The share of elements that a declared rounding may move any distance, across a pole or a step.
+_OUTLIERS_OF_ROUNDING = 0.01
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class _Probe:
     inputs: Sequence[Array]
     expected: Sequence[Array]
     bounds: Sequence[Array | float]
+    outliers: float = 0
 
 
 class Baseline:
@@ -69,9 +73,11 @@ class Baseline:
                 ways = list(runs(module, name, [probe.inputs for probe in probes]))
             except TegulaError as error:
                 return Difference("fails", f"makes @{name} fail", str(error).split("\n"))
+            subject = subjects(module)[name]
             for results in ways:
                 for probe, outputs in zip(probes, results, strict=True):
-                    if problem := _mismatch(probe, outputs, self._names[name], rounded_to):
+                    allowed = _widened(probe, outputs, subject, rounded_to) if rounded_to else probe
+                    if problem := _mismatch(allowed, outputs, self._names[name]):
                         notes = [f"on {probe.description}, {problem}"]
                         return Difference("numbers", f"changes the numbers of @{name}", notes)
         return None
@@ -87,7 +93,7 @@ def _probes(
     probes: list[_Probe] = []
     failures: list[TegulaError] = []
     block = subject.regions[0].block
-    for description, inputs in probing_inputs(block.args).items():
+    for description, inputs in probing_inputs(block.args):
         try:
             (expected,) = next(runs(module, name, [inputs]))
             if _is_graph(subject):
@@ -104,19 +110,30 @@ def _probes(
     return probes
 
 
-def _mismatch(
-    probe: _Probe, outputs: Sequence[Array], names: Sequence[str], rounded_to: Element | None
-) -> str | None:
+def _widened(probe: _Probe, outputs: Sequence[Array], subject: Operation, to: Element) -> _Probe:
+    """Allow for a declared rounding, and in a graph for whatever amplifies it."""
+    if list(map(TensorSpec.of, outputs)) != list(map(TensorSpec.of, probe.expected)):
+        return probe
+    own = probe.bounds
+    if _is_graph(subject):
+        own = output_bounds(subject.regions[0].block, probe.inputs, outputs)
+    rows = zip(probe.bounds, own, probe.expected, strict=True)
+    bounds = [np.maximum(np.maximum(a, b), whole_model_tolerance(x, to)) for a, b, x in rows]
+    return replace(probe, bounds=bounds, outliers=_OUTLIERS_OF_ROUNDING)
+
+
+def _mismatch(probe: _Probe, outputs: Sequence[Array], names: Sequence[str]) -> str | None:
     if len(outputs) != len(probe.expected):
         return f"there are {len(outputs)} results where there were {len(probe.expected)}"
-    for name, actual, expected, bound in zip(
-        names, outputs, probe.expected, probe.bounds, strict=False
-    ):
+    rows = zip(names, outputs, probe.expected, probe.bounds, strict=False)
+    for name, actual, expected, bound in rows:
         if (got := TensorSpec.of(actual)) != (want := TensorSpec.of(expected)):
             return f"{name} is {got} where it was {want}"
-        if rounded_to:
-            bound = np.maximum(bound, whole_model_tolerance(expected, rounded_to))
-        settled = np.where(np.isinf(bound), expected, actual)  # Rounding alone decides the others.
-        if mismatch := worst_mismatch(settled, expected, bound):
+        free = np.isinf(bound)  # Rounding alone decides these.
+        if probe.description == WITH_INFINITIES:
+            # Whether infinities meet and make a NaN depends on the order of a sum.
+            free = free | np.isnan(expected) | (np.isinf(expected) & np.isnan(actual))
+        mismatch = worst_mismatch(np.where(free, expected, actual), expected, bound)
+        if mismatch and mismatch.count > probe.outliers * expected.size:
             return f"{name} has {mismatch}"
     return None

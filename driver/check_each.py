@@ -6,9 +6,9 @@ from xdsl.passes import ModulePass
 from ..support.changes import Snapshots, difference
 from ..support.elements import Element
 from ..support.errors import TegulaError
-from ..support.watching import Watch
+from ..support.watching import Remark, Rewrite, Watch
 from .baseline import Baseline, Difference
-from .running import Instrument, run_pass
+from .running import Instrument, print_remark, run_pass
 
 _MOST_DIFF_LINES = 60
 
@@ -19,64 +19,92 @@ def declared_precision(current: ModulePass) -> Element | None:
 
 
 class CheckEach(Instrument):
-    """Every stage is held to the first, or to the one after a pass that lowers precision."""
+    """Every stage is held to the first that can run, or to the one after a declared rounding."""
 
     def __init__(self) -> None:
-        self._checked: ModuleOp | None = None
+        self._baseline: Baseline | None = None
+        self._obstacle: TegulaError | None = None
 
     def before(self, current: ModulePass, module: ModuleOp) -> None:
-        if self._checked is not module:
-            self._checked, self._baseline = module, Baseline(module)
+        if self._baseline is None:
+            try:
+                self._baseline = Baseline(module)
+            except TegulaError as error:  # Such as ops of a user's dialect, yet to be lowered.
+                self._obstacle = error
         self._previous = module.clone()
 
     def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
         if module.body.is_structurally_equivalent(self._previous.body):
             return
+        if self._baseline is None:
+            assert self._obstacle is not None
+            unchecked = f"the pass '{current.name}' is not checked: {self._obstacle.message}"
+            print_remark(Remark(unchecked, self._obstacle.place))
+            return
         precision = declared_precision(current)
         if found := self._baseline.difference(module, precision):
-            raise self._blame(current, len(watch.rewrites), found)
+            raise self._blame(current, module, len(watch.rewrites), found)
         if precision:
             self._baseline = Baseline(module, precision)
 
-    def _replay(self, current: ModulePass, limit: int | None) -> tuple[ModuleOp, Watch, list[str]]:
-        """Run the pass again, for `limit` rewrites. Also gives the diff of the last, or of all."""
-        module = self._previous.clone()
-        snapshots = Snapshots(module)
-        before = [snapshots.take(with_dead_ops=False)]
-
-        def after_rewrite(count: int) -> None:
-            if count + 1 == limit:
-                before.append(snapshots.take(with_dead_ops=False))
-
-        run_pass(current, module, watch := Watch(limit=limit, after_rewrite=after_rewrite))
-        try:
-            lines = difference(before[-1], snapshots.take(with_dead_ops=False))
-        except Exception:  # An op that is invalid may be unable to print itself.
-            lines = ["(it cannot be printed)"]
-        more = len(lines) - _MOST_DIFF_LINES
-        return module, watch, lines[:_MOST_DIFF_LINES] + [f"... and {more} more lines"] * (more > 0)
+    def finish(self, succeeded: bool) -> None:
+        baseline, obstacle = self._baseline, self._obstacle
+        self._baseline = self._obstacle = None
+        if succeeded and baseline is None and obstacle is not None:
+            raise obstacle
 
     def _after_rewrites(self, current: ModulePass, count: int) -> Difference | None:
+        assert self._baseline is not None
         module = self._previous.clone()
         run_pass(current, module, Watch(limit=count))
         return self._baseline.difference(module, declared_precision(current))
 
-    def _blame(self, current: ModulePass, total: int, found: Difference) -> TegulaError:
+    def _blame(
+        self, current: ModulePass, module: ModuleOp, total: int, found: Difference
+    ) -> TegulaError:
         """Bisect for a rewrite with no such difference before it, and one after it."""
-        subject, place, good, bad = f"the pass '{current.name}'", None, 0, total
-        if total and self._after_rewrites(current, 0) is None:
-            while bad - good > 1:
-                middle = (good + bad) // 2
-                # The IR may be invalid halfway through a pass that leaves it valid.
-                there = self._after_rewrites(current, middle)
-                if there and (there.kind != "invalid" or found.kind == "invalid"):
-                    bad, found = middle, there
-                else:
-                    good = middle
-            _, watch, lines = self._replay(current, bad)
-            rewrite = watch.rewrites[bad - 1]
-            where = f"rewrite {bad} of {total}: '{rewrite.name}' on this '{rewrite.op_name}'"
-            message, place = f"{subject} {found.text}, in its {where}", rewrite.place
-        else:
-            message, (_, _, lines) = f"{subject} {found.text}", self._replay(current, None)
-        return TegulaError(message, place, [*found.notes, "before (-) and after (+):", *lines])
+        culprit, good, bad = f"the pass '{current.name}'", 0, total
+        # A pass that keeps state, or changes things outside its rewrites, cannot be taken apart.
+        if (
+            not total
+            or self._after_rewrites(current, 0)
+            or not self._after_rewrites(current, total)
+        ):
+            changes = _changes(
+                Snapshots(self._previous).take(with_dead_ops=False), Snapshots(module)
+            )
+            return TegulaError(f"{culprit} {found.text}", None, [*found.notes, *changes])
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            # The IR may be invalid halfway through a pass that leaves it valid.
+            there = self._after_rewrites(current, middle)
+            if there and (there.kind != "invalid" or found.kind == "invalid"):
+                bad, found = middle, there
+            else:
+                good = middle
+        rewrite, changes = self._replay(current, bad)
+        where = f"rewrite {bad} of {total}: '{rewrite.name}' on this '{rewrite.op_name}'"
+        message = f"{culprit} {found.text}, in its {where}"
+        return TegulaError(message, rewrite.place, [*found.notes, *changes])
+
+    def _replay(self, current: ModulePass, count: int) -> tuple[Rewrite, list[str]]:
+        """Run the pass again for `count` rewrites. Gives the last, and what it changed."""
+        snapshots = Snapshots(module := self._previous.clone())
+        before = [snapshots.take(with_dead_ops=False)]
+
+        def after_rewrite(made: int) -> None:
+            if made + 1 == count:
+                before.append(snapshots.take(with_dead_ops=False))
+
+        run_pass(current, module, watch := Watch(limit=count, after_rewrite=after_rewrite))
+        return watch.rewrites[-1], _changes(before[-1], snapshots)
+
+
+def _changes(before: list[str], now: Snapshots) -> list[str]:
+    try:
+        lines = difference(before, now.take(with_dead_ops=False))
+    except Exception:  # An op that is invalid may be unable to print itself.
+        return []
+    more = len(lines) - _MOST_DIFF_LINES
+    shown = lines[:_MOST_DIFF_LINES] + [f"... and {more} more lines"] * (more > 0)
+    return ["before (-) and after (+):", *shown]

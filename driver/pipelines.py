@@ -75,7 +75,8 @@ def pipeline(passes: PipelineLike) -> Pipeline:
         return Pipeline(
             tuple(each for part in parts for each in pipeline(cast(PipelineLike, part)))
         )
-    return Pipeline((_instance(as_pass(passes)),))
+    known = (entry.kind for entry in registered().values() if entry.source is passes)
+    return Pipeline((_instance(next(known, None) or as_pass(passes)),))
 
 
 def standard_pipeline(target: str, precision: str | None = None) -> Pipeline:
@@ -119,9 +120,10 @@ def _instance(kind: type[ModulePass], spec: ArgSpec | None = None) -> ModulePass
 
 
 def _read(text: str) -> Iterator[ModulePass]:
-    # mlir-opt's users wrap a pipeline in its anchor, and anyone may put spaces after commas.
-    text = re.sub(r"^builtin\.module\((.*)\)$", r"\1", text.strip())
-    text = re.sub(r"(\{[^}]*\})|\s*(,)\s*", lambda match: match[1] or match[2], text)
+    # mlir-opt's users wrap passes in their anchors, and anyone may put spaces after commas.
+    while anchored := re.fullmatch(r"(.*?)\b(?:builtin\.module|func\.func)\(([^()]*)\)(.*)", text):
+        text = "".join(anchored.groups())
+    text = re.sub(r"(\{[^}]*\})|\s*(,)\s*", lambda match: match[1] or match[2], text.strip())
     try:
         specs = list(parse_pipeline(text))
     except ArgSpecParseError as error:

@@ -34,6 +34,10 @@ class Failure:
     module: ModuleOp
 
 
+class _Differs(TegulaError):
+    pass
+
+
 class _Witness(Instrument):
     """Remembers the pass that is running and its input, and with a baseline checks its result."""
 
@@ -47,10 +51,19 @@ class _Witness(Instrument):
         if self._baseline is None or module.body.is_structurally_equivalent(self.given.body):
             return
         precision = declared_precision(current)
-        if found := self._baseline.difference(module, precision):
-            raise TegulaError(found.kind)
+        found = self._baseline.difference(module, precision)
+        if found and (found.kind != "invalid" or _is_valid(module)):  # Else the verifier says why.
+            raise _Differs(found.kind)
         if precision:
             self._baseline = Baseline(module, precision)
+
+
+def _is_valid(module: ModuleOp) -> bool:
+    try:
+        verify(module)
+    except TegulaError:
+        return False
+    return True
 
 
 def failure_of(module: ModuleOp, passes: Pipeline, *, checks_numbers: bool) -> Failure | None:
@@ -60,7 +73,7 @@ def failure_of(module: ModuleOp, passes: Pipeline, *, checks_numbers: bool) -> F
     except TegulaError as error:
         # Sizes, types and names are sure to change, so they are no part of the kind.
         kind = re.sub(r"[%@]\S+|\S*\d\S*", "", error.message)
-        return Failure(witness.current, kind, checks_numbers, witness.given)
+        return Failure(witness.current, kind, isinstance(error, _Differs), witness.given)
     return None
 
 
@@ -75,17 +88,23 @@ def size_of(module: ModuleOp) -> int:
 class Reducer:
     def __init__(self, module: ModuleOp, passes: Pipeline, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
-        failure = failure_of(module, passes, checks_numbers=False)
-        failure = failure or failure_of(module, passes, checks_numbers=True)
+        try:
+            failure = failure_of(module, passes, checks_numbers=True)
+        except TegulaError:  # The module cannot run, but a pass may still crash on it.
+            if (failure := failure_of(module, passes, checks_numbers=False)) is None:
+                raise
         if failure is None:
             raise TegulaError(
                 "there is nothing to reduce: the pipeline runs, and keeps the numbers"
             )
-        self.failure, self.module = failure, failure.module
-        self.passes = Pipeline((failure.culprit,))
-        if not self._still_fails(self.module):  # Then the passes before it have a share in it.
-            position = next(n for n, each in enumerate(passes) if each is failure.culprit)
-            self.module, self.passes = module, Pipeline(passes.passes[: position + 1])
+        self.failure = failure
+        position = next(n for n, each in enumerate(passes) if each is failure.culprit)
+        # The pass alone if that is enough, and otherwise with those before it.
+        for start, first in ((failure.module, position), (module, 0)):
+            self.module, self.passes = start, Pipeline(passes.passes[first : position + 1])
+            if self._still_fails(start):
+                return
+        raise TegulaError(f"'{failure.culprit.name}' fails only once, so it seems to keep state")
 
     @property
     def is_out_of_time(self) -> bool:

@@ -31,6 +31,9 @@ class Instrument:
     def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
         pass
 
+    def finish(self, succeeded: bool) -> None:
+        """The pipeline is over for this module."""
+
 
 def print_remark(remark: Remark) -> None:
     print(remark, file=sys.stderr)
@@ -55,7 +58,15 @@ class Runner:
 
     def run(self, module: ModuleOp, passes: Iterable[ModulePass]) -> None:
         """`module` must be valid."""
-        passes = list(passes)
+        succeeded = False
+        try:
+            self._run(module, list(passes))
+            succeeded = True
+        finally:
+            for instrument in self.instruments:
+                instrument.finish(succeeded)
+
+    def _run(self, module: ModuleOp, passes: Sequence[ModulePass]) -> None:
         for number, current in enumerate(passes, start=1):
             for instrument in self.instruments:
                 instrument.before(current, module)

@@ -1,6 +1,8 @@
 """Seeded inputs, for when the user gives none."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from xdsl.dialects import func
@@ -13,6 +15,10 @@ from ..dialects.ccuo.ops import FusionOp, OperatorOp
 from ..support.elements import Array, TensorSpec, convert
 from ..support.ir_types import spec_of
 from ..support.programs import inputs_of
+
+WITH_INFINITIES = "inputs with infinities"
+_LARGE = 40  # Times a standard normal value: enough for exp to overflow.
+_LEAST_ELEMENTS = 32  # Smaller inputs are drawn several times.
 
 
 def random_array(spec: TensorSpec, rng: np.random.Generator) -> Array:
@@ -56,34 +62,40 @@ def sample_inputs(entry: func.FuncOp, seed: int = 0) -> dict[str, Array]:
     }
 
 
-def _with_special_values(array: Array, rng: np.random.Generator) -> Array:
+def _sprinkled(array: Array, values: Sequence[float], rng: np.random.Generator) -> Array:
     """Only a few, so that most results stay finite even where many elements meet."""
-    specials = rng.permutation([np.inf, -np.inf, 0.0, -0.0])
-    places = rng.permutation(array.size)[: min(len(specials) + 1, (array.size + 1) // 2)]
-    array.flat[places] = [np.nan, *specials][: len(places)]
+    places = rng.permutation(array.size)[: min(len(values), (array.size + 1) // 2)]
+    array.flat[places] = rng.permutation(values)[: len(places)]
     return array
 
 
-def probing_inputs(arguments: Sequence[SSAValue]) -> dict[str, list[Array]]:
-    """Sets of inputs, by their description, that between them show most faults of a rewrite.
+def probing_inputs(arguments: Sequence[SSAValue]) -> list[tuple[str, list[Array]]]:
+    """Sets of inputs, each with its description, that between them show most faults of a rewrite.
 
-    An integer may be a mask, which needs 0 and 1, or a number, which needs variety.
+    An integer may be a mask, which needs 0 and 1, a small number, or any bits at all.
     """
-    rng = np.random.default_rng(0)
+    rng, specs = np.random.default_rng(0), [spec_of(argument) for argument in arguments]
 
-    def drawn(low: int, high: int) -> list[Array]:
-        specs = zip(arguments, map(spec_of, arguments), strict=True)
+    def drawn(low: int, high: int, change: Callable[[Array], Array] = np.asarray) -> list[Array]:
         return [
-            random_array(s, rng) if s.element.is_float else _integers(x, low, high, rng)
-            for x, s in specs
+            convert(np.asarray(change(random_array(spec, rng))), spec.element)
+            if spec.element.is_float
+            else _integers(argument, low, high, rng)
+            for argument, spec in zip(arguments, specs, strict=True)
         ]
 
-    floats = [spec_of(argument).element.is_float for argument in arguments]
-    probes = {"random inputs": drawn(-100, 100)}
-    if not all(floats):
-        probes["random inputs with integers of 0 and 1"] = drawn(0, 1)
-    if any(floats):
-        pairs = zip(drawn(0, 1), floats, strict=True)
-        special = [_with_special_values(x, rng) if is_float else x for x, is_float in pairs]
-        probes["inputs with NaN, infinities and zeros"] = special
+    floats = [spec.element.is_float for spec in specs]
+    probes: list[tuple[str, list[Array]]] = []
+    for _ in range(math.ceil(_LEAST_ELEMENTS / max([4, *(spec.count for spec in specs)]))):
+        probes.append(("random inputs", drawn(-100, 100)))
+        probes.append(("large inputs", drawn(-(2**64), 2**64, lambda x: x * _LARGE)))
+        if not all(floats):
+            probes.append(("inputs with integers of 0 and 1", drawn(0, 1)))
+        if any(floats):
+            nan, infinities = [np.nan, np.nan, 0.0, -0.0], [np.inf, -np.inf]
+            probes.append(
+                ("inputs with NaN", drawn(0, 1, partial(_sprinkled, values=nan, rng=rng)))
+            )
+            infinite = drawn(0, 1, partial(_sprinkled, values=infinities, rng=rng))
+            probes.append((WITH_INFINITIES, infinite))
     return probes

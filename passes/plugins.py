@@ -62,7 +62,8 @@ def as_pass(
     """The pass that applies some patterns or calls a function. A pass is taken as it is."""
     members: dict[str, object] = {}
     patterns, is_function = patterns_in(source), inspect.isfunction(source)
-    if lowers_precision:
+    declared = (getattr(each, "lowers_precision", None) for each in members_of(source))
+    if lowers_precision := lowers_precision or next(filter(None, declared), None):
         members["lowers_precision"] = Element.named(lowers_precision).name
     if isinstance(source, type) and issubclass(source, ModulePass):
         members |= {"name": name} if name else {}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from .pass_options import add_pass_options
+from .pass_options import add_edit_options, add_pass_options
 from .shell import Version, add_dim_option, add_load_option, assignment, guarded, natural, positive
 
 T = TypeVar("T")
@@ -92,6 +92,7 @@ def _add_reduce(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, metavar="FILE", help="the lit test; by default standard output"
     )
     add("--seconds", type=positive, default=600, metavar="N", help="then give the best so far")
+    add_edit_options(parser)
 
 
 _COMMANDS = {

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ..support.watching import Remark
 
 
-def add_pass_options(parser: argparse.ArgumentParser) -> None:
+def add_edit_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "editing the pipeline; a PLACE is one of its passes"
     ).add_argument
@@ -26,9 +26,12 @@ def add_pass_options(parser: argparse.ArgumentParser) -> None:
             help=help,
         )
         add(f"--start-{side}", metavar="PLACE", help=f"begin just {side} this pass")
-        add(f"--stop-{side}", metavar="PLACE", help=f"print the IR just {side} this pass, and stop")
+        add(f"--stop-{side}", metavar="PLACE", help=f"stop just {side} this pass")
     add("--skip", action="append", default=[], metavar="PASSES", help="leave these out")
 
+
+def add_pass_options(parser: argparse.ArgumentParser) -> None:
+    add_edit_options(parser)
     add = parser.add_argument_group("watching passes, on standard error").add_argument
     add("--check-each", action="store_true", help="run the module after each pass and compare")
     add("--explain", action="store_true", help="say why patterns and passes left ops alone")
@@ -58,7 +61,8 @@ def edited(passes: "Pipeline", options: argparse.Namespace) -> "Pipeline":
     for place, inserted in reversed(options.insert_after):
         passes = passes.insert(inserted, after=place)
     skipped = _names(options.skip)
-    passes.skip(*skipped, *_names(options.print_ir_before + options.print_ir_after))  # All exist.
+    printed = [*getattr(options, "print_ir_before", []), *getattr(options, "print_ir_after", [])]
+    passes.skip(*skipped, *_names(printed))  # Refuses a name that is not in the pipeline.
     if options.stop_before or options.stop_after:
         passes = passes.stop(before=options.stop_before, after=options.stop_after)
     if options.start_before or options.start_after:

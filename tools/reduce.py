@@ -12,6 +12,7 @@ from ..driver.reduction import Reducer, size_of
 from ..driver.sources import read
 from ..driver.text import write_text
 from ..support.files import make_directory, write_bytes
+from .pass_options import edited
 from .shell import DONE
 
 
@@ -27,7 +28,7 @@ def _as_argument(extension: str, test: Path | None) -> str:
 def main(options: argparse.Namespace) -> int:
     module = read(options.model, dims=dict(options.dim))
     before = size_of(module)
-    reducer = Reducer(module, pipeline(options.passes), options.seconds)
+    reducer = Reducer(module, edited(pipeline(options.passes), options), options.seconds)
     print(
         f"'{reducer.failure.culprit.name}' fails on {size_of(reducer.module)} ops", file=sys.stderr
     )

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
-from ..support.errors import DesignFault, TegulaError
+from ..support.errors import DesignFault, TegulaError, crash
 
 DONE, FAILED, DESIGN_FAULT, INTERRUPTED = 0, 1, 3, 130  # argparse exits with 2.
 
@@ -31,6 +31,9 @@ def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:
         # The reader has what it wants. Keep Python from failing again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return DONE
+    except Exception as error:  # From a user's operator or dialect, or else a fault of ours.
+        print(crash("the program", error), file=sys.stderr)
+        return FAILED
     return status
 
 

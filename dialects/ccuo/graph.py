@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -15,7 +16,7 @@ from ...support.ir_types import spec_of
 from .constants import ConstantOp
 from .contract import Contract, Elementwise
 from .folding import constant_source, fold, known_array, known_scalar
-from .operators.arithmetic import Add, Cast, Div, Mul, Sub
+from .operators.arithmetic import Add, Cast, Div, Mul, Pow, Sub
 from .operators.shape import Broadcast, Reshape, Transpose
 from .ops import build, contract_fields, contract_named, contract_of
 
@@ -122,7 +123,11 @@ class Tensor:
 
     def _like(self, other: Operand) -> Tensor:
         """A number or an array becomes a constant of this tensor's element type."""
-        return other if isinstance(other, Tensor) else self.graph.scalar(other, self.element)
+        if isinstance(other, Tensor):
+            return other
+        if not self.element.is_float and (convert(np.array(other), self.element) != other).any():
+            raise TegulaError(f"a tensor of {self.element} cannot take {other}; cast it first")
+        return self.graph.scalar(other, self.element)
 
     def combine(self, contract: Contract, other: Operand) -> Tensor:
         """Apply a binary operator, broadcasting."""
@@ -149,6 +154,9 @@ class Tensor:
     def __rtruediv__(self, other: Operand) -> Tensor:
         return self._like(other) / self
 
+    def __pow__(self, other: Operand) -> Tensor:
+        return self.combine(Pow(), other)
+
     def __neg__(self) -> Tensor:
         return self * -1
 
@@ -162,7 +170,10 @@ class Tensor:
         return self if to == self.element else self.apply(Cast(to))
 
     def reshape(self, shape: Iterable[int]) -> Tensor:
+        """One extent may be -1, for whatever the others leave."""
         shape = tuple(shape)
+        if shape.count(-1) == 1 and (rest := -math.prod(shape)) > 0 and self.spec.count % rest == 0:
+            shape = tuple(self.spec.count // rest if extent == -1 else extent for extent in shape)
         return self if shape == self.shape else self.apply(Reshape(shape))
 
     def broadcast(self, shape: Shape) -> Tensor:

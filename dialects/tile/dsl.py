@@ -22,19 +22,19 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith, func, math
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, LocationAttr, UnknownLoc, i1
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, LocationAttr, UnknownLoc
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...support.affine import Affine
 from ...support.elements import BOOL, F32, I64, Element, Shape, TensorSpec, convert
-from ...support.errors import TegulaError
+from ...support.errors import TegulaError, unknown
 from ...support.ir_types import memref_type, scalar_type, spec_of
 from ...support.parser import name_hint
 from .indexed import variable
 from .loops import ForOp
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CheckedIndexOp
-from .scalars import combining_op, identity
+from .scalars import MATH_FUNCTIONS, combining_op, identity
 
 Index: TypeAlias = tuple[Affine, ...]
 Subscript: TypeAlias = Affine | int | Sequence[Affine | int]
@@ -181,11 +181,43 @@ class Scalar:
     def __pow__(self, other: Scalar | float) -> Scalar:
         return self._binary("math.powf", other)
 
+    def __neg__(self) -> Scalar:
+        return _operation("arith.negf", [self], self.element) if self.element.is_float else 0 - self
+
+    def __abs__(self) -> Scalar:
+        return self.math("absf") if self.element.is_float else (self < 0).select(-self, self)
+
+    def __and__(self, other: Scalar | int) -> Scalar:
+        return self._binary("arith.andi", other)
+
+    def __or__(self, other: Scalar | int) -> Scalar:
+        return self._binary("arith.ori", other)
+
+    def __lt__(self, other: Scalar | float) -> Scalar:
+        return self.compare("lt", other)
+
+    def __le__(self, other: Scalar | float) -> Scalar:
+        return self.compare("le", other)
+
+    def __gt__(self, other: Scalar | float) -> Scalar:
+        return self.compare("gt", other)
+
+    def __ge__(self, other: Scalar | float) -> Scalar:
+        return self.compare("ge", other)
+
+    def __eq__(self, other: Any) -> Any:
+        return self.compare("eq", other)
+
+    def __ne__(self, other: Any) -> Any:
+        return self.compare("ne", other)
+
     def __bool__(self) -> bool:
         raise TegulaError("a kernel's value is not known while it is traced; use .select()")
 
     def math(self, function: str) -> Scalar:
         """A function of the `math` dialect, such as `exp`."""
+        if function not in MATH_FUNCTIONS:
+            raise unknown("function for a kernel", function, MATH_FUNCTIONS)
         return _operation(f"math.{function}", [self], self.element)
 
     def compare(self, relation: str, other: Scalar | float) -> Scalar:
@@ -198,12 +230,18 @@ class Scalar:
             op = arith.CmpiOp(*operands, sign + relation)
         return Scalar(_emit(op).result, BOOL)
 
-    def select(self, if_true: Scalar, if_false: Scalar | float) -> Scalar:
-        assert self.value.type == i1
-        return _operation("arith.select", [self, if_true, if_true._like(if_false)], if_true.element)
+    def select(self, if_true: Scalar | float, if_false: Scalar | float) -> Scalar:
+        typed = if_true if isinstance(if_true, Scalar) else if_false
+        if self.element != BOOL or not isinstance(typed, Scalar):
+            raise TegulaError(
+                "select needs a comparison, and a kernel's value on at least one side"
+            )
+        sides = typed._like(if_true), typed._like(if_false)
+        return _operation("arith.select", [self, *sides], typed.element)
 
-    def to(self, element: Element) -> Scalar:
+    def to(self, element: Element | str) -> Scalar:
         """Convert by the rules of `support.elements.convert`."""
+        element = Element.named(str(element))
         source, sign = self.element, "si" if self.element.kind == "signed" else "ui"
         if source.signless == element.signless:
             return Scalar(self.value, element)

@@ -116,7 +116,7 @@ class ForOp(IndexedOp):
                 raise TegulaError(f"needs a positive '{mark}', but has {factor.value.data}")
         if self.binding not in (None, *BINDINGS):
             raise TegulaError(f"binds to '{self.binding}', not to one of {', '.join(BINDINGS)}")
-        if self.vector and any(isinstance(op, ForOp | BufferOp) for op in self.block.ops):
+        if self.vector and any(op.name in ("tile.for", "tile.buffer") for op in self.block.ops):
             raise TegulaError("is a vector loop, so it may hold neither loops nor buffers")
         _ = self.conditions
 

@@ -109,6 +109,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "math.powf": np.power,
 }
 
+MATH_FUNCTIONS = ("absf", "sqrt", "exp", "erf")  # Those of one operand.
+
 RELATIONS: dict[str, np.ufunc] = {
     "eq": np.equal,
     "ne": np.not_equal,

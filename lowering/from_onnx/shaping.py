@@ -61,8 +61,6 @@ def reshape(node: Node) -> Tensor:
     x, shape = node[0], node.integers("shape", 1)
     if not node.attribute("allowzero", 0):
         shape = [x.shape[n] if e == 0 and n < x.spec.rank else e for n, e in enumerate(shape)]
-    if shape.count(-1) == 1 and (rest := -math.prod(shape)) > 0 and x.spec.count % rest == 0:
-        shape[shape.index(-1)] = x.spec.count // rest
     return x.reshape(shape)
 
 

@@ -70,9 +70,9 @@ class CoreProgram:
         self._tile = fabric.tile(self._position)
         self._entry = Block()
         self._numbers: dict[int, SSAValue] = {}
-        self._values = {
-            flow.bound[a].index: self._number(place[a]) for a in AXES if a in flow.bound
-        }
+        passed = {value for stretch in stretches.values() for value in stretch.arguments}
+        indices = ((loop.index, place[axis]) for axis, loop in flow.bound.items())
+        self._values = {index: self._number(at) for index, at in indices if index in passed}
         self._trips: dict[ForOp, SSAValue] = {}
 
         sized, label = flow.sized_loops, f"c{place['columns']}r{place['rows']}"

@@ -80,6 +80,10 @@ class Rule(RewritePattern):
             except Decline as reason:
                 result = None
                 misses.note(Found(score=found.score + 1), str(reason))
+            if any(op.results[0] in new.operands for new in written):
+                raise TegulaError(
+                    f"'{self.name}' uses the value that it replaces; use its captures"
+                )
             if result is not None:
                 rewriter.insert(written)
                 rewriter.replace(op, [], [result.value])

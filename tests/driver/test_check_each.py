@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import graph_module, spec, transformer_block
+from harness import graph_module, parse, spec, transformer_block
 from strategies import KERNELS
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, i64
@@ -141,11 +141,14 @@ def shift_offset(bd, rewriter):
 # The module, the rewrite, and what the message must say.
 WRONG = {
     "swapped operands": (graph, once(op("sub", "a", "b"), lambda a, b: b - a), r"changes the numbers of @main, in its rewrite 2 of 2: 'wrong' on this 'ccuo.sub'"),
-    "a lost NaN": (relu, once(op("maximum", "a", "b"), lambda a, b: a.op("compare", b, relation="gt").op("select", a, b)), r"NaN, infinities and zeros, output 'out0' has 0 where nan is expected"),
+    "a lost NaN": (relu, once(op("maximum", "a", "b"), lambda a, b: a.op("compare", b, relation="gt").op("select", a, b)), r"inputs with NaN, output 'out0' has 0 where nan is expected"),
     "a transposed weight": (graph, once(op("matmul", "a", constant("b")), lambda a, b: a @ b.array.T), r"rewrite 1 of 1: 'wrong' on this 'ccuo.matmul'"),
     "a wrong axis": (graph, once(op("softmax", op("layernorm", "b", "_", "__", name="a")), lambda a, b: a.op("softmax", axis=0)), r"on this 'ccuo.softmax'"),
     "an undeclared rounding": (graph, once(op("matmul", "a", "b"), lambda a, b: a.cast("f16").op("matmul", b.cast("f16"))), r"on this 'ccuo.matmul'"),
     "a slightly wrong constant": (relu, once(op("maximum", "a", "b"), lambda a, b: (a * 1.0001).op("relu")), r"on this 'ccuo.maximum'"),
+    "a narrow product": (lambda: graph_module(lambda x, y: x * y, "64xi32", "64xi32"), once(op("mul", "a", "b", element="i32"), lambda a, b: (a.cast("i16") * b.cast("i16")).cast("i32")), r"on large inputs"),
+    "a dropped relu of one element": (lambda: graph_module(lambda x: x.op("maximum", 0), "f32"), once(op("maximum", "a", "b"), lambda a, b: a + 0), r"on this 'ccuo.maximum'"),
+    "a softmax that overflows": (lambda: graph_module(lambda x: x.op("softmax", axis=0), "256xf32"), once(op("softmax", "a", name="b"), lambda a, b: a.op("exp") / a.op("exp").op("reduce", combiner="add", axes=[0])), r"on large inputs"),
     "swapped scalars": (program, swap_subtraction, r"rewrite 1 of \d+: 'Wrong' on this 'arith.subf'"),
     "a tail one short": (bare_kernel(1), shorten_tail, r"changes the numbers of @centre, in its rewrite \d of 2: 'Wrong' on this 'tile.for'"),
     "a tail one long": (bare_kernel(0), lengthen_tail, r"makes @matmul fail.*index 11 is out of range"),
@@ -213,3 +216,68 @@ def test_cancellation_raises_no_false_alarm():
 def test_our_own_pipelines_raise_no_false_alarm(target):
     model = tegula.compile(transformer_block(), target=target, dims={"tokens": 7}, check_each=True)
     assert model.report.target == target
+
+
+W, V = np.random.default_rng(3).standard_normal((2, 32, 32), np.float32)
+
+
+def test_folding_weights_raises_no_false_alarm():
+    @rule(op("matmul", op("matmul", "x", constant("w")), constant("v")))
+    def chained(x, w, v):
+        return x @ (w.array @ v.array)
+
+    @rule(op("add", op("matmul", "x", constant("w")), op("matmul", "x", constant("v"))))
+    def summed(x, w, v):
+        return x @ (w.array + v.array)
+
+    module = graph_module(lambda x: ((x @ W) @ V, (x @ W + x @ V).op("relu")), W)
+    tegula.apply(module, [chained, summed], check_each=True)
+    assert str(module).count("ccuo.matmul") == 2
+
+
+def test_an_amplified_rounding_raises_no_false_alarm():
+    module = graph_module(lambda x: (x / (x @ W), (x @ V).op("sqrt"), (x @ V).op("exp")), W)
+    tegula.apply(module, "cpu{precision=bf16}", check_each=True)
+    assert "bf16" in str(module)
+
+
+def test_a_declaration_follows_the_rule_however_it_is_passed():
+    def rounding():
+        return once(op("matmul", "a", "b"), lambda a, b: a.cast("f16").op("matmul", b.cast("f16")))
+
+    marked = rounding()
+    marked.lowers_precision = "f16"
+    for passes in (marked, register(rounding(), lowers_precision="f16")):
+        tegula.apply(module := graph(), passes, check_each=True)
+        assert "f16" in str(module)
+
+
+def test_a_rule_with_state_is_blamed_as_a_whole():
+    seen = []
+
+    @rule(op("sub", op("add"), "b"))
+    def flip(match):
+        seen.append(match)
+        return None if seen[1:] else match.root.graph.constant(W[:8, :8])
+
+    with pytest.raises(tegula.TegulaError, match="the pass 'flip' changes the numbers of @main\n"):
+        tegula.apply(graph(), flip, check_each=True)
+
+
+def test_checking_begins_once_a_users_ops_are_lowered(capsys):
+    text = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %y = "test.op"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+      %z = ccuo.relu %y : tensor<4xf32>
+      return %z : tensor<4xf32>
+    }"""
+    lower = on_each(object, lambda op: op.name == "test.op")(
+        lambda op, r: r.replace(op, [], op.operands)
+    )
+    wrong = rule(op("relu", "x"))(lambda x: x + 1)
+    with pytest.raises(tegula.TegulaError, match="changes the numbers"):
+        tegula.apply(
+            parse(text), tegula.pipeline(lower).insert(wrong, after="wrong"), check_each=True
+        )
+    assert "remark: the pass 'wrong' is not checked: 'test.op' cannot be" in capsys.readouterr().err
+    with pytest.raises(tegula.TegulaError, match="cannot be checked"):
+        tegula.apply(parse(text), "dce", check_each=True)

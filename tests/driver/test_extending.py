@@ -12,7 +12,7 @@ import pytest
 from harness import ROOT, graph_module, parse, run, tegula_command, tegula_opt
 
 import tegula
-from tegula.passes import op, register, rule
+from tegula.passes import Pointwise, op, operator, register, rule
 
 BIN = Path(sys.executable).parent
 GRAPH = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
@@ -229,3 +229,47 @@ def test_printing_shows_only_what_each_pass_changed(files):
     assert changed == ["-ccuo.constant", "-ccuo.pow", "+ccuo.mul"]
     assert "// IR before 'dce'\nbuiltin.module" in err
     assert err.endswith("// IR after 'dce': unchanged\n")
+
+
+def unary(reference, scalar):
+    members = {
+        "name": "mine",
+        "reference": lambda _, xs: reference(*xs),
+        "scalar": lambda _, xs: scalar(*xs),
+    }
+    operator(type("Mine", (Pointwise,), members))
+    return graph_module(lambda x: x.op("mine"), "64xf32")
+
+
+def test_the_kernel_languages_operators():
+    module = unary(
+        lambda x: np.where(((x > 0) & (x <= 1)) | (x == 0), 1, -abs(x)),
+        lambda x: (((x > 0) & (x <= 1)) | (x == 0)).select(1, -abs(x)),
+    )
+    assert run(tegula.compile(module, check_each=True), np.arange(64) - 2)[0][:5].tolist() == [
+        -2,
+        -1,
+        1,
+        1,
+        -2,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("scalar", "message"),
+    [
+        (lambda x: x + 1 if x == 0 else x, r"use \.select"),
+        (lambda x: x.math("tanh"), "there are: absf, sqrt"),
+    ],
+)
+def test_a_kernel_that_cannot_be_traced_is_refused(scalar, message):
+    with pytest.raises(tegula.TegulaError, match=message):
+        tegula.compile(unary(np.tanh, scalar))
+
+
+def test_an_exception_in_a_users_operator_shows_their_line(files):
+    unary(lambda x: np.tanhh(x), lambda x: x)
+    (files / "g.mlir").write_text(GRAPH.replace("ccuo.exp", "ccuo.mine"))
+    result = tegula_command("run", "g.mlir", "--check")
+    assert (result.status, "Traceback" in result.err) == (1, False)
+    assert "np.tanhh(x)" in result.err

@@ -126,6 +126,8 @@ def test_an_argument_of_the_wrong_type_is_a_tegula_error(model, call):
         call(model)
 
 
-@pytest.mark.parametrize("passes", ["fuse , cse", "builtin.module(fuse,cse)", ["fuse", "cse"]])
+@pytest.mark.parametrize(
+    "passes", ["fuse , cse", "builtin.module(func.func(fuse),cse)", ["fuse", "cse"]]
+)
 def test_the_ways_to_write_a_pipeline(passes):
     assert str(tegula.pipeline(passes)) == "fuse,cse"

@@ -66,7 +66,7 @@ def test_a_vector_add_that_is_split_and_joined_in_l2():
 
 
 def test_vectorizing_and_unrolling_change_the_cycles():
-    plain = vector_add().tile({"i": 1024})
+    plain = vector_add().tile({"i": 2048})
     schedules = plain, plain.vectorize("i.1", 16), plain.vectorize("i.1", 16).unroll("i.1", 8)
     designs = [design_of(staged(kernel, "i.0", "l1")) for kernel in schedules]
     first, second, third = (tegula.simulate(design).cycles for design in designs)

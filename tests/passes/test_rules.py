@@ -103,6 +103,8 @@ def test_matched_operators_can_be_fused_without_a_new_operator():
         (lambda: rule(op("exp", "input"))(lambda inptu: None), "did you mean 'input'"),
         (lambda: rule(op("exp", "x"))(lambda x: x.cast("f16")), r"t.mlir:2:1: .*replaces a value of 2xf32 by one of 2xf16"),
         (lambda: rule(op("exp", "x"))(lambda x: x.array), r"t.mlir:2:1: .*not a constant"),
+        (lambda: rule(op("exp"))(lambda match: match.root * 2), "uses the value that it replaces"),
+        (lambda: rule(op("exp", "x"))(lambda x: x.cast("i32") * 0.5), "a tensor of i32 cannot take 0.5"),
         (lambda: rule(op("exp", "x"))(lambda x: 3), "must return a tensor, not int"),
         (lambda: rule(op("exp", "x"))(lambda x: x.shap), r"(?s)on this 'ccuo.exp', raised AttributeError.*test_rules.py:\d+: .*x.shap"),
     ],
