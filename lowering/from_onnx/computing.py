@@ -11,7 +11,7 @@ from ...dialects.ccuo.operators.activations import Gelu, Relu
 from ...dialects.ccuo.operators.linear import matmul
 from ...dialects.ccuo.operators.norms import Layernorm, Softmax
 from ...dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
-from ...support.elements import F64
+from ...support.elements import BOOL, F64, U8
 from ...support.errors import TegulaError
 from .node import Node, converts, element_of_code, normalized_axis
 
@@ -78,10 +78,13 @@ def gemm(node: Node) -> Tensor:
         factor = node.attribute(name, 1.0)
         return x if factor == 1 else (x if x.element.is_float else x.cast(F64)) * factor
 
-    a = node[0].transpose((1, 0) if node.attribute("transA", 0) else (0, 1))
-    b = node[1].transpose((1, 0) if node.attribute("transB", 0) else (0, 1))
+    def oriented(x: Tensor, name: str) -> Tensor:
+        axes = list(range(x.spec.rank))
+        return x.transpose(axes[:-2] + axes[-2:][::-1]) if node.attribute(name, 0) else x
+
+    a, b = oriented(node[0], "transA"), oriented(node[1], "transB")
     product, c = scaled(matmul(a, b), "alpha"), node.optional(2)
-    if c is None:
+    if c is None or node.attribute("beta", 1.0) == 0:
         return product.cast(a.element)
     addend = scaled(c, "beta").broadcast(product.shape)
     element = product.element if product.element == addend.element else F64
@@ -97,7 +100,8 @@ def reduce(node: Node) -> Tensor:
     axes = tuple(sorted({normalized_axis(axis, rank) for axis in named or range(rank)}))
     combiner = _COMBINERS.get(node.proto.op_type)
     reduction = Reduce(combiner, axes) if combiner else ReduceMean(axes)
-    wide = x if combiner or x.element.is_float else x.cast(F64)
+    wide = x.cast(U8) if x.element == BOOL else x
+    wide = wide if combiner or x.element.is_float else x.cast(F64)
     keeps = node.attribute("keepdims", 1)
     return (keeping_axes(reduction, wide) if keeps else wide.apply(reduction)).cast(x.element)
 
@@ -113,8 +117,15 @@ def softmax(node: Node) -> Tensor:
 
 
 @converts("LayerNormalization")
-def layer_normalization(node: Node) -> Tensor:
-    x, axis = node[0], node.axis(-1)
+def layer_normalization(node: Node) -> tuple[Tensor, ...]:
+    x, axis, epsilon = node[0], node.axis(-1), node.attribute("epsilon", 1e-5)
     bias = node.optional(2) or node.graph.scalar(0, x.element)
     affine = (part.broadcast(x.shape[axis:]) for part in (node[1], bias))
-    return node.graph.apply(Layernorm(axis, node.attribute("epsilon", 1e-5)), x, *affine)
+    y = node.graph.apply(Layernorm(axis, epsilon), x, *affine)
+    if len(node.proto.output) == 1:
+        return (y,)
+    average = ReduceMean(tuple(range(axis, x.spec.rank)))
+    wide = x.cast(element_of_code(node.attribute("stash_type", 1)))
+    mean = keeping_axes(average, wide)
+    variance = keeping_axes(average, (wide - mean) ** 2)
+    return y, mean, 1 / (variance + epsilon).apply(arithmetic.Sqrt())

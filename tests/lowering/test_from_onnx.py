@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import numpy as np
@@ -50,9 +51,12 @@ def as_array(value):
     )
 
 
+KNOWN_LIMITS = "elements of type .* are not supported|is not a tensor|approximation with tanh"
+
+
 @pytest.mark.full
 def test_onnxs_own_cases_pass_or_are_refused():
-    passed = set()
+    passed, unexpected = set(), []
     for case in standard_cases():
         inputs, expected = case.data_sets[0]
         shaping = [
@@ -65,7 +69,9 @@ def test_onnxs_own_cases_pass_or_are_refused():
         try:
             model, arrays = with_constant_inputs(case, shaping)
             results = [run(tegula.compile(model, target=t), *arrays) for t in ("reference", "cpu")]
-        except tegula.TegulaError:
+        except tegula.TegulaError as error:
+            if not re.search(KNOWN_LIMITS, error.message):
+                unexpected.append(f"{case.name}: {error.message}")
             continue
         for outputs in results:
             for ours, theirs in zip(outputs, map(as_array, expected), strict=True):
@@ -73,6 +79,7 @@ def test_onnxs_own_cases_pass_or_are_refused():
                 wide = ours.astype(np.float64), theirs.astype(np.float64)
                 np.testing.assert_allclose(*wide, case.rtol, case.atol, err_msg=case.name)
         passed.update(node.op_type for node in case.model.graph.node)
+    assert not unexpected, "\n".join(unexpected)
     assert passed == set(CONVERTERS)
 
 
