@@ -11,7 +11,7 @@ test: $(READY)
 	$(BIN)/lit --succinct --verbose tests/filecheck
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "not full"
 
-# The tests that download a model, install the package or need mlir-opt.
+# The tests that download a model, install the package, take long, or need Dask or a program.
 test-full: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 2 -m full
 
@@ -25,6 +25,7 @@ format: $(READY)
 	$(BIN)/ruff format
 
 benchmark: $(READY)
+	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/minilm.py
 	$(BIN)/python benchmarks/opt_driver.py
 

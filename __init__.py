@@ -1,6 +1,6 @@
 """Tegula, a compiler for neural networks.
 
-These names, and those of `tegula.passes`, are public; everything else in the package may change.
+These names, and those of `tegula.passes` and `tegula.kernel`, are public; the rest may change.
 Each is imported when it is first used, so that `import tegula` is quick.
 """
 

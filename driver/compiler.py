@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..backends.runtime.model import Model, Program
 from ..backends.runtime.report import Report
 from ..lowering.ccuo_to_tile import is_graph
-from ..support.devices.cpu import MAX_THREADS, available_cores
+from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError, require
 from ..support.locations import error_at
 from ..support.programs import TARGET, entry_point, outputs_of
@@ -30,6 +30,7 @@ def compile(
     target: str | None = None,
     dims: Dims | Sequence[Dims] | None = None,
     precision: str | None = None,
+    cpu: str | None = None,
     threads: int | None = None,
     passes: PipelineLike | None = None,
     check_each: bool = False,
@@ -45,18 +46,18 @@ def compile(
             of mappings for exactly those. A dimension left out is specialised at each new call.
         precision: `keep`, or `bf16` for the operands of matmuls with a weight. The default is
             `keep`, and `bf16` on an NPU.
+        cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
         threads: The number of host threads; by default one for each available core.
         passes: A pipeline to run instead of the target's own, such as an edit of
             `tegula.pipeline("cpu")`. It then decides the target and the precision.
         check_each: Run the module after every pass, and raise an error if its numbers change.
         explain: Print to standard error why patterns and passes left ops alone.
     """
-    if passes is not None and (target or precision):
-        raise TegulaError("a pipeline decides the target and the precision, so give only that")
+    if passes is not None and (target or precision or cpu):
+        raise TegulaError("a pipeline decides the target, CPU and precision, so give only that")
     chosen = None if passes is None else pipeline(passes)
-    standard_pipeline(target or "cpu", precision)  # Refuses wrong names before a first call does.
-    if threads is not None and threads not in range(1, MAX_THREADS + 1):
-        raise TegulaError(f"threads must be from 1 to {MAX_THREADS}, but is {threads!r}")
+    standard_pipeline(target or "cpu", precision, cpu)  # Refuses wrong names at once.
+    checked_threads(threads)
     opened, buckets = open_source(source), _buckets({} if dims is None else dims) or [{}]
     for bucket in buckets:
         check_dims(opened.inputs, bucket)
@@ -64,15 +65,17 @@ def compile(
     def specialize(sizes: Mapping[str, int]) -> Program:
         start = time.perf_counter()
         module = opened.convert(sizes)
-        own = chosen or pipeline_for(module, target, precision)
+        own = chosen or pipeline_for(module, target, precision, cpu)
         Runner.for_options(check_each=check_each, explain=explain).run(module, own)
         return finished(module, own, sizes, threads, start)
 
     return Model(opened.inputs, opened.outputs, buckets, specialize)
 
 
-def pipeline_for(module: ModuleOp, target: str | None, precision: str | None) -> Pipeline:
-    return standard_pipeline(target or get_text(module, TARGET) or "cpu", precision)
+def pipeline_for(
+    module: ModuleOp, target: str | None, precision: str | None, cpu: str | None
+) -> Pipeline:
+    return standard_pipeline(target or get_text(module, TARGET) or "cpu", precision, cpu)
 
 
 def finished(
@@ -82,8 +85,7 @@ def finished(
     target, entry = get_text(module, TARGET) or "cpu", entry_point(module)
     if target != "reference" and is_graph(entry):
         raise error_at(entry, f"the pipeline leaves a graph, which '{target}' cannot run")
-    cores = int(threads or min(available_cores(), MAX_THREADS))
-    runnable = link(module, entry, native=target != "reference", threads=cores)
+    runnable = link(module, entry, native=target != "reference", threads=checked_threads(threads))
     precisions = (getattr(each, "lowers_precision", None) for each in passes)
     precision, seconds = next(filter(None, precisions), "keep"), time.perf_counter() - start
     sizes = runnable.arena_bytes, runnable.weight_bytes

@@ -25,9 +25,12 @@ ENTRY_POINTS = "tegula.plugins"
 
 def load_extension(reference: str) -> None:
     """Run a file or import a module, and register the passes, patterns and dialects in it."""
-    path = Path(reference)
-    is_file = path.suffix == ".py" or len(path.parts) > 1
-    _load(reference, lambda: _run_file(path.resolve()) if is_file else _import(reference))
+    path = Path(reference).resolve()
+    _load(reference, lambda: _run_file(path) if is_file(reference) else _import(reference))
+
+
+def is_file(reference: str) -> bool:
+    return Path(reference).suffix == ".py" or len(Path(reference).parts) > 1
 
 
 @functools.cache

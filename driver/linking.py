@@ -18,9 +18,11 @@ from ..dialects.task import ops as task
 from ..dialects.tile.loops import ForOp
 from ..lowering.ccuo_to_tile import is_graph
 from ..passes.aie.lower_fifos import lower_fifos
+from ..support.devices.cpu import Cpu
 from ..support.elements import Array
 from ..support.ir_types import spec_of
 from ..support.locations import error_at, place_of
+from ..support.programs import target_cpu
 from ..support.records import get_text
 from ..support.rewriting import ops_in
 
@@ -34,7 +36,7 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     sequences = [callee for callee in callees if isinstance(callee, SequenceOp)]
     executors: dict[Operation, tuple[Executor, int]] = {}
     if kernels:
-        host = _native(kernels, threads) if native else interpreting(kernels)
+        host = _native(kernels, target_cpu(module), threads) if native else interpreting(kernels)
         executors.update((kernel, (host, number)) for number, kernel in enumerate(kernels))
     if sequences:
         npu = _simulated(sequences)
@@ -42,10 +44,10 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     return _Tables(executors, "cpu" if native else "reference").plan(entry)
 
 
-def _native(kernels: Sequence[func.FuncOp], threads: int) -> Executor:
+def _native(kernels: Sequence[func.FuncOp], cpu: Cpu, threads: int) -> Executor:
     from ..backends.cpu.executor import CpuExecutor  # Loads LLVM.
 
-    return CpuExecutor(kernels, threads)
+    return CpuExecutor(kernels, cpu, threads)
 
 
 def _simulated(sequences: Sequence[SequenceOp]) -> Executor:

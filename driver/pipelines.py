@@ -11,6 +11,7 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
+from ..support.devices.cpu import cpu_named
 from ..support.errors import TegulaError, suggestion, unknown
 from .registry import PRECISIONS, TARGETS, pass_named, registered, standard_passes
 from .targets import SetTarget, check_target
@@ -79,13 +80,17 @@ def pipeline(passes: PipelineLike) -> Pipeline:
     return Pipeline((_instance(next(known, None) or as_pass(passes)),))
 
 
-def standard_pipeline(target: str, precision: str | None = None) -> Pipeline:
+def standard_pipeline(
+    target: str, precision: str | None = None, cpu: str | None = None
+) -> Pipeline:
     """A target's passes, with those that users have registered for a place among them."""
     check_target(target)
+    if cpu is not None:
+        cpu_named(cpu)
     if precision not in (None, *PRECISIONS):
         raise unknown("precision", str(precision), PRECISIONS)
     own = (_instance(pass_named(name)) for name in standard_passes(target, precision))
-    result = Pipeline((SetTarget(target), *own))
+    result = Pipeline((SetTarget(target, cpu), *own))
     entries = list(registered().values())
     # Those for the same place run in the order that they were registered in.
     for entry in [*(e for e in entries if e.before), *(e for e in entries[::-1] if e.after)]:
@@ -124,6 +129,9 @@ def _read(text: str) -> Iterator[ModulePass]:
     while anchored := re.fullmatch(r"(.*?)\b(?:builtin\.module|func\.func)\(([^()]*)\)(.*)", text):
         text = "".join(anchored.groups())
     text = re.sub(r"(\{[^}]*\})|\s*(,)\s*", lambda match: match[1] or match[2], text.strip())
+    # xDSL wants quotes around a name with a dot, such as a loop's or a file's.
+    dotted = r'"[^"]*"|(?<=[=,])([A-Za-z_./][\w./-]*[./][\w./-]*)'
+    text = re.sub(dotted, lambda match: f'"{match[1]}"' if match[1] else match[0], text)
     try:
         specs = list(parse_pipeline(text))
     except ArgSpecParseError as error:
@@ -135,9 +143,9 @@ def _read(text: str) -> Iterator[ModulePass]:
         position = text.find(spec.name, position)
         try:
             if spec.name in TARGETS:
-                _check_options(spec, ["precision"])
-                precision = ",".join(map(str, spec.parameters.get("precision", ())))
-                yield from standard_pipeline(spec.name, precision or None)
+                _check_options(spec, ["precision", "cpu"])
+                options = {key: ",".join(map(str, x)) for key, x in spec.parameters.items() if x}
+                yield from standard_pipeline(spec.name, **options)
             else:
                 yield _instance(pass_named(spec.name), spec)
         except TegulaError as error:

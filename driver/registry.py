@@ -8,6 +8,10 @@ from ..support.errors import TegulaError, suggestion
 from ..support.lazy import imported
 from .extensions import load_installed
 
+_PRIMITIVES = (
+    *("tile", "peel", "pad", "reorder", "vectorize", "unroll", "unroll-and-jam", "bind"),
+    *("tensorize", "stage", "prefetch", "widen", "precompute", "fuse", "accumulate-in-place"),
+)
 OWN_PASSES = {
     "set-target": (".targets", "SetTarget"),
     "recognize": ("..passes.graph.recognize", "Recognize"),
@@ -16,9 +20,18 @@ OWN_PASSES = {
     "fold-constants": ("..passes.graph.fold_constants", "FoldConstants"),
     "use-bf16": ("..passes.graph.precision", "UseBf16"),
     "npu-place": ("..backends.npu.placement", "NpuPlace"),
+    "use-tuning": (".tuning.store", "UseTuning"),
     "npu-pad": ("..backends.npu.placement", "NpuPad"),
     "fuse": ("..passes.graph.fuse", "Fuse"),
     "ccuo-to-tile": ("..lowering.ccuo_to_tile", "CcuoToTile"),
+    **{
+        f"loop-{name}": ("..passes.loop.primitives", name.title().replace("-", ""))
+        for name in _PRIMITIVES
+    },
+    "loop-generic": ("..passes.loop.generic", "Generic"),
+    "loop-flip-sign": ("..backends.cpu.signs", "FlipSign"),
+    "apply-schedules": (".schedules", "ApplySchedules"),
+    "advise": ("..passes.loop.advice", "Advise"),
     "npu-schedule": ("..backends.npu.gemm", "NpuSchedule"),
     "tile-to-aie": ("..lowering.tile_to_aie", "TileToAie"),
     "cpu-schedule": ("..backends.cpu.schedule", "CpuSchedule"),
@@ -77,8 +90,10 @@ def standard_passes(target: str, precision: str | None = None) -> list[str]:
         return narrowing
     return [
         *["recognize", "decompose", "simplify", "fold-constants", *narrowing],
-        *["npu-place", "npu-pad"] * on_npu,
-        *["cse", "fuse", "ccuo-to-tile"],
+        *["npu-place"] * on_npu,
+        "use-tuning",
+        *["npu-pad"] * on_npu,
+        *["cse", "fuse", "ccuo-to-tile", "apply-schedules"],
         *["npu-schedule", "tile-to-aie"] * on_npu,
         *["cpu-schedule", "prepack-weights", "hoist-scratch", "plan-memory"],
         *["lower-objectfifos"] * on_npu,

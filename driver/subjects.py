@@ -24,7 +24,7 @@ from ..passes.loop.generic import work_in
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.elements import Array, empty
 from ..support.ir_types import is_buffer, spec_of
-from ..support.programs import functions
+from ..support.programs import CPU, functions, target_cpu
 from ..support.rewriting import ops_in
 from ..support.verifier import verify
 from .linking import link
@@ -61,6 +61,8 @@ def runs(
         yield [graph.run(sample)[0] for sample in samples]
         return
     module = module.clone()  # Making it runnable lowers it further.
+    if target_cpu(module).why_not_here():  # Its schedules mean the same on this CPU.
+        del module.attributes[CPU]
     subject = subjects(module)[name]
     if isinstance(subject, SequenceOp):
         yield _simulated(subject, samples)

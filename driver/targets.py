@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
-from ..support.devices.cpu import host_cpu
+from ..support.devices.cpu import cpu_named
 from ..support.errors import unknown
 from ..support.programs import CPU, TARGET
 from ..support.records import set_record
@@ -20,13 +20,14 @@ def check_target(target: str) -> None:
 
 @dataclass(frozen=True)
 class SetTarget(ModulePass):
-    """Name the target in the module, with the facts of the host's CPU unless it has some."""
+    """Name the target in the module, and its `cpu`: by default the module's own, or the host."""
 
     name = "set-target"
     target: str = "cpu"
+    cpu: str | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_target(self.target)
         op.attributes[TARGET] = StringAttr(self.target)
-        if self.target != "reference" and CPU not in op.attributes:
-            set_record(op, CPU, host_cpu())
+        if self.target != "reference" and (self.cpu or CPU not in op.attributes):
+            set_record(op, CPU, cpu_named(self.cpu or "host"))

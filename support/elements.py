@@ -1,6 +1,9 @@
 """Element types and tensor types as plain data, free of xDSL."""
 
+import ctypes
+import functools
 import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -41,7 +44,7 @@ class Element:
     def is_integer(self) -> bool:
         return self.kind in ("signed", "unsigned")
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         if self.numpy_name in np.sctypeDict:
             return np.dtype(self.numpy_name)
@@ -107,7 +110,7 @@ class TensorSpec:
     def count(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @functools.cached_property
     def nbytes(self) -> int:
         return self.count * self.element.size
 
@@ -120,6 +123,10 @@ class TensorSpec:
     @staticmethod
     def of(array: Array) -> "TensorSpec":
         return TensorSpec(tuple(array.shape), Element.of(array.dtype))
+
+
+def is_whole_number(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 def convert(array: Array, to: Element) -> Array:
@@ -141,18 +148,33 @@ def convert(array: Array, to: Element) -> Array:
         return np.where(wide >= high, high, np.where(wide <= low, low, inside))
 
 
-def aligned_bytes(count: int) -> Array:
-    """Uninitialised bytes that start at a multiple of `ALIGNMENT`."""
+def allocated(spec: TensorSpec) -> tuple[Array, int]:
+    """An uninitialised array, and its address, which is a multiple of `ALIGNMENT`."""
     try:
-        memory = np.empty(count + ALIGNMENT, np.uint8)
+        memory = np.empty(spec.nbytes + ALIGNMENT, np.uint8)
     except (MemoryError, ValueError):
-        raise TegulaError(f"there is not enough memory for a buffer of {count} bytes") from None
-    start = -memory.ctypes.data % ALIGNMENT
-    return memory[start : start + count]
+        raise TegulaError(
+            f"there is not enough memory for a buffer of {spec.nbytes} bytes"
+        ) from None
+    address = address_of(memory)
+    start = -address % ALIGNMENT
+    return np.ndarray(spec.shape, spec.element.dtype, memory, start), address + start
+
+
+def aligned_bytes(count: int) -> Array:
+    return empty(TensorSpec((count,), U8))
+
+
+def address_of(array: Array) -> int:
+    """`array.ctypes.data` takes ten times as long, which counts in a call to a small kernel."""
+    if sys.implementation.name != "cpython":
+        return array.ctypes.data
+    # NumPy's C ABI has the data pointer right after the object's header.
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 def empty(spec: TensorSpec) -> Array:
-    return from_bytes(aligned_bytes(spec.nbytes), spec)
+    return allocated(spec)[0]
 
 
 def poisoned(array: Array) -> Array:

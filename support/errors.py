@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import UnionType
 
-_PACKAGES = ("support", "dialects", "passes", "lowering", "backends", "driver", "tools")
+PACKAGES = ("support", "dialects", "passes", "lowering", "backends", "driver", "tools")
 _FRAMES_SHOWN = 3
 
 
@@ -43,7 +43,7 @@ def crash(culprit: str, error: Exception) -> TegulaError:
     Those are the user's own, or if there are none the last few of ours.
     """
     frames = traceback.extract_tb(error.__traceback__)
-    ours = [Path(__file__).parents[1] / name for name in _PACKAGES]
+    ours = [Path(__file__).parents[1] / name for name in PACKAGES]
     libraries = [*ours, Path(difflib.__file__).parent, *map(Path, site.getsitepackages())]
     files = ((frame, Path(frame.filename)) for frame in frames if frame.line)
     theirs = [frame for frame, file in files if not any(map(file.is_relative_to, libraries))]

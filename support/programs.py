@@ -1,7 +1,6 @@
 """What a module says about itself at every level: its entry point, signature and target."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
@@ -39,10 +38,7 @@ def target_npu(module: ModuleOp) -> Npu:
 
 def target_cpu(module: ModuleOp) -> Cpu:
     """The CPU that host kernels are scheduled for."""
-    cpu = get_record(module, CPU, Cpu) or host_cpu()
-    if min(astuple(cpu)) < 8:
-        raise error_at(module, f"every size in '{CPU}' must be at least 8")
-    return cpu
+    return (get_record(module, CPU, Cpu) or host_cpu()).named()
 
 
 def symbol_names(module: ModuleOp) -> set[str]:

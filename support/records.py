@@ -25,7 +25,7 @@ from .locations import error_at
 RecordT = TypeVar("RecordT")
 
 
-def _to_attribute(value: Any) -> Attribute:
+def to_attribute(value: Any) -> Attribute:
     match value:
         case bool():
             return BoolAttr.from_bool(value)
@@ -36,7 +36,7 @@ def _to_attribute(value: Any) -> Attribute:
         case str():
             return StringAttr(value)
         case _:
-            return ArrayAttr([IntegerAttr(int(item), i64) for item in value])
+            return ArrayAttr([to_attribute(x if isinstance(x, str) else int(x)) for x in value])
 
 
 def _integer(attribute: Attribute) -> int | None:
@@ -62,6 +62,16 @@ def _integers(attribute: Attribute) -> tuple[int, ...] | None:
     return tuple(items) if len(items) == len(attribute) else None
 
 
+def plain_value(attribute: Attribute) -> Any:
+    """The opposite of `to_attribute`."""
+    if isa(attribute, ArrayAttr):
+        return tuple(map(plain_value, attribute))
+    values = (read(attribute) for read in (_boolean, _integer, _number, _text))
+    if (value := next((x for x in values if x is not None), None)) is None:
+        raise TegulaError(f"{attribute} is not a number, a string, a boolean or a list of those")
+    return value
+
+
 _READERS: dict[Any, tuple[str, Callable[[Attribute], Any]]] = {
     int: ("an integer", _integer),
     bool: ("true or false", _boolean),
@@ -80,7 +90,7 @@ def fields_of(kind: Any) -> dict[str, tuple[Any, Any]]:
 
 def to_attributes(record: Any, skip: tuple[str, ...] = ()) -> dict[str, Attribute]:
     names = (field.name for field in dataclasses.fields(record) if field.name not in skip)
-    return {name: _to_attribute(getattr(record, name)) for name in names}
+    return {name: to_attribute(getattr(record, name)) for name in names}
 
 
 def from_attributes(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .elements import Array, Element, TensorSpec, convert
+from .elements import Array, Element, TensorSpec, convert, is_whole_number
 from .errors import TegulaError, require, suggestion, unknown
 
 
@@ -44,7 +44,7 @@ def check_dims(inputs: Sequence[Port], dims: Mapping[str, Any]) -> None:
     for name, size in dims.items():
         if name not in dimension_names(inputs):
             raise unknown("dimension", name, dimension_names(inputs))
-        if not isinstance(size, int | np.integer) or isinstance(size, bool) or size < 0:
+        if not is_whole_number(size) or size < 0:
             raise TegulaError(f"dimension '{name}' needs a size of 0 or more, but has {size!r}")
 
 
@@ -72,6 +72,8 @@ def check_names(inputs: Sequence[Port], given: Mapping[str, Any]) -> None:
 
 def bind_shape(port: Port, shape: Sequence[int], dims: dict[str, int]) -> None:
     """Check `shape` against `port`, and record in `dims` the sizes that it gives to names."""
+    if shape == port.shape:
+        return
     expected = port.given(dims)
     fits = len(shape) == len(port.shape) and all(
         size == (dims.setdefault(dim, size) if isinstance(dim, str) else dim)
@@ -97,16 +99,19 @@ def conform(port: Port, value: Any) -> Array:
     except (TegulaError, ValueError) as error:
         cause = error.message if isinstance(error, TegulaError) else str(error)
         raise TegulaError(f"input {port.name!r}: {cause}", notes=_signature([port])) from None
-    return np.require(array, requirements=["C", "A"])
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else np.array(array, order="C")
 
 
 def bind(inputs: Sequence[Port], given: Mapping[str, Any]) -> tuple[list[Array], dict[str, int]]:
     """The arrays in the order of `inputs`, and the sizes of the named dimensions."""
-    check_names(inputs, given)
+    if given.__class__ is not dict or len(given) != len(inputs):
+        check_names(inputs, given)
     arrays: list[Array] = []
     dims: dict[str, int] = {}
     for port in inputs:
         if port.name not in given:
+            check_names(inputs, given)
             raise TegulaError(f"input {port.name!r} is missing", notes=_signature(inputs))
         arrays.append(conform(port, given[port.name]))
         bind_shape(port, arrays[-1].shape, dims)

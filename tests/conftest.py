@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 from tegula.dialects.ccuo import ops
 from tegula.driver import extensions
 from tegula.passes import plugins
+from tegula.passes.loop.catalog import RECIPES
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite("harness")
@@ -34,7 +35,9 @@ def no_lasting_extensions():
     """What a test registers is gone after it."""
     tables = plugins.PASSES, plugins.DIALECTS, ops._OPS
     saved = [dict(table) for table in tables]
+    recipes = list(RECIPES)
     yield
+    RECIPES[:] = recipes
     extensions._run_file.cache_clear()
     for table, contents in zip(tables, saved, strict=True):
         table.clear()

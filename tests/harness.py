@@ -15,12 +15,14 @@ import tegula
 from tegula.backends.cpu.native import NativeKernels
 from tegula.dialects.ccuo.graph import Graph
 from tegula.driver.text import read_text
+from tegula.support.devices.cpu import host_cpu
 from tegula.support.elements import Element, TensorSpec
 from tegula.support.ir_types import tensor_type
 from tegula.support.printer import to_text
 from tegula.tools import cli, opt
 
 ROOT = Path(__file__).parent.parent
+BASELINE = host_cpu().architecture  # The CPU with the fewest instructions that runs here.
 
 
 def spec(text):

@@ -1,10 +1,9 @@
 """Hypothesis strategies for valid modules at each level."""
 
-import contextlib
-
 import numpy as np
 from harness import graph_module, spec
 from hypothesis import strategies as st
+from random_kernels import schedules
 from xdsl.dialects.builtin import ModuleOp
 
 import tegula
@@ -16,10 +15,6 @@ from tegula.dialects.ccuo.operators.linear import matmul as product
 from tegula.dialects.ccuo.operators.norms import Softmax
 from tegula.dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
 from tegula.dialects.ccuo.operators.shape import Concat, Pad, Slice
-from tegula.dialects.tile.dsl import Accumulator, Scalar, grid, loop, trace
-from tegula.dialects.tile.loops import ForOp
-from tegula.passes.loop.schedule import Kernel
-from tegula.support.rewriting import ops_in
 from tegula.tools.gemm import gemm_module
 
 RNG = np.random.default_rng(0)
@@ -65,85 +60,6 @@ def from_recipe(recipe):
     return graph_module(write, X, Y)
 
 
-def kernel(body, **types):
-    return Kernel(trace(body.__name__, body, [(name, spec(type)) for name, type in types.items()]))
-
-
-def matmul(a, b, c):
-    for i, j in grid("ij", c.shape):
-        total = Accumulator("total", "add", c.spec.element)
-        for k in loop("k", a.shape[1]):
-            total.update(a[i, k].to(c.spec.element) * b[k, j].to(c.spec.element))
-        c[i, j] = total.value
-
-
-def centre(a, b, c):
-    for i in loop("i", 7):
-        peak = Accumulator("peak", "max", a.spec.element)
-        for j in loop("j", 11):
-            peak.update(a[i, j])
-        shift = peak.value
-        for j in loop("j", 11):
-            c[i, j] = a[i, j] - shift + Scalar.of_index(i * 3 + j).to(a.spec.element) * b[j, 0]
-
-
-def running_sum(a, b, c):
-    for i, j in grid("ij", (7, 10)):
-        c[i, j + 1] = c[i, j] + a[i, j]
-
-
-def skewed(a, b, c):
-    for i, j in grid("ij", (6, 10)):
-        c[i + 1, j] = c[i, j + 1] + b[j, i]
-
-
-def overlapping(a, b, c):
-    for i, j in grid("ij", (5, 6)):
-        c.update((0, i + j), "add", a[i, j])
-        c[1, i + j] = a[j, i]
-
-
-def folded(a, b, c):
-    for i, j in grid("ij", (7, 11)):
-        position = j * 7 + i
-        c[position // 11, position % 11] = a[6 - i, j] * 2
-
-
-SHAPES = {"a": "7x11xi32", "b": "11x11xi32", "c": "7x11xi32"}
-KERNELS = [
-    kernel(body, **SHAPES) for body in (matmul, centre, running_sum, skewed, overlapping, folded)
-]
-
-
-def random_step(data, current):
-    names = list(dict.fromkeys(op.label.data for op in ops_in(current.function, ForOp)))
-    name, other = (data.draw(st.sampled_from(names)) for _ in range(2))
-    size = data.draw(st.integers(1, 5))
-    steps = [
-        lambda: current.tile({name: size}),
-        lambda: current.reorder(*data.draw(st.permutations(names))),
-        lambda: current.reorder(name, other),
-        lambda: current.peel(name, at=other),
-        lambda: current.stage(size % 3, at=name if size > 1 else None),
-        lambda: current.vectorize(name, size + 1),
-        lambda: current.unroll(name, size),
-        lambda: current.bind(name, "threads"),
-        lambda: current.accumulate_in_place("total"),
-    ]
-    return data.draw(st.sampled_from(steps[:5] + steps))()
-
-
-@st.composite
-def schedules(draw):
-    """A kernel, and the same after some random steps, of which many are refused."""
-    plain = scheduled = draw(st.sampled_from(KERNELS))
-    data = draw(st.data())
-    for _ in range(8):
-        with contextlib.suppress(tegula.TegulaError):
-            scheduled = random_step(data, scheduled)
-    return plain, scheduled
-
-
 def lowered(module, target, last_pass):
     tegula.apply(module, tegula.pipeline(target).stop(after=last_pass))
     return module
@@ -167,7 +83,7 @@ graphs = recipes.map(from_recipe)
 HOST_PASSES = ["ccuo-to-tile", "cpu-schedule", "prepack-weights", "plan-memory"]
 MODULES = {
     "ccuo": graphs | st.builds(lowered, graphs, st.just("cpu"), st.just("fuse")),
-    "tile": schedules().map(lambda pair: ModuleOp([pair[1].function.clone()])),
+    "tile": schedules().map(lambda case: ModuleOp([case.scheduled.function.clone()])),
     "task": st.builds(lowered, graphs, st.just("cpu"), st.sampled_from(HOST_PASSES)),
     "aie": designs(),
 }

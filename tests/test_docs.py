@@ -62,3 +62,16 @@ def test_the_tutorial_on_passes(tmp_path):
 
 def test_the_tutorial_on_operators(tmp_path):
     follow("adding-an-operator.md", tmp_path)
+
+
+def test_the_tutorial_on_schedules(tmp_path):
+    follow("scheduling-a-kernel.md", tmp_path)
+
+
+def test_the_examples_on_kernels_run():
+    scope = {}
+    for page in ("kernels.md", "schedules.md", "tuning.md"):
+        text = (ROOT / "docs" / page).read_text()
+        for listing in re.findall(r"```python.*\n((?s:.*?))```", text):
+            exec(listing, scope)
+    assert "vector" in str(scope["fast"])

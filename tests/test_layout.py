@@ -9,6 +9,7 @@ import pytest
 from harness import ROOT
 
 import tegula
+import tegula.kernel
 import tegula.passes
 
 FOLDERS = ["support", "dialects", "passes", "lowering", "backends", "driver", "tools"]
@@ -53,6 +54,11 @@ def test_every_public_name_resolves_and_is_documented():
     for name in tegula.passes.__all__:
         assert getattr(tegula.passes, name) is not None
         assert re.search(rf"`@?{name}\b", manual), name
+    pages = ("kernels.md", "schedules.md", "tuning.md", "cpu.md")
+    manual = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    methods = [name for name in dir(tegula.kernel.Kernel) if not name.startswith("_")]
+    for name in (*(f"kernel.{name}" for name in tegula.kernel.__all__), *methods):
+        assert re.search(rf"[`.@]{name}\b", manual), name
     manual = (ROOT / "docs" / "python.md").read_text()
     for name in tegula.__all__:
         assert getattr(tegula, name).__doc__

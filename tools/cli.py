@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from .pass_options import add_edit_options, add_pass_options
-from .shell import Version, add_dim_option, add_load_option, assignment, guarded, natural, positive
+from .shell import (
+    Version,
+    add_cpu_option,
+    add_dim_option,
+    add_load_option,
+    assignment,
+    guarded,
+    natural,
+    positive,
+)
 
 T = TypeVar("T")
 _FORMATS = ".npy, .npz, .safetensors or raw bytes"
@@ -43,6 +52,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", help="cpu (the default), reference, npu1 or npu2")
     add_dim_option(parser)
     parser.add_argument("--precision", help="keep, or bf16 (the default on an NPU)")
+    add_cpu_option(parser)
     parser.add_argument("--threads", type=positive, metavar="N", help="default: one for each core")
     _add_array_options(parser)
     parser.add_argument("--check", action="store_true", help="compare with the reference target")
@@ -95,10 +105,34 @@ def _add_reduce(parser: argparse.ArgumentParser) -> None:
     add_edit_options(parser)
 
 
+def _add_tune(parser: argparse.ArgumentParser) -> None:
+    what, add = parser.add_mutually_exclusive_group(required=True), parser.add_argument
+    what.add_argument("source", nargs="?", help="an .onnx file, IR, or a .py file with schedules")
+    what.add_argument(
+        "--matmul", type=_listed("M,K,N", positive), metavar="M,K,N", help="or just this"
+    )
+    add("--element", metavar="TYPE", help="of --matmul's operands; default: f32, and i8 on an NPU")
+    add("--target", default="cpu", choices=["cpu", "npu1", "npu2"], help="default: cpu")
+    add_dim_option(parser)
+    add("--precision", help="keep, or bf16 (the default on an NPU)")
+    add_cpu_option(parser)
+    add("--threads", type=positive, metavar="N", help="of a candidate; default: one for each core")
+    add("--seconds", type=positive, default=60, metavar="N", help="the budget; default: 60")
+    add(
+        "--trials", type=positive, metavar="N", help="at most this many for each operator or kernel"
+    )
+    add("--timeout", type=positive, default=120, metavar="N", help="seconds for one candidate")
+    add("--restart", action="store_true", help="forget earlier trials")
+    add("--plot", type=Path, metavar="FILE", help="save the heat maps as .png, .svg or .pdf")
+    add("--jobs", type=positive, metavar="N", help="local processes; default: enough for the cores")
+    add("--scheduler", metavar="ADDRESS", help="run the candidates on this Dask cluster")
+
+
 _COMMANDS = {
     "run": (_add_run, "compile a model, run it once and check it"),
     "gemm": (_add_gemm, "derive the NPU design for a matrix product, simulate it and check it"),
     "sim": (_add_sim, "run a design on the NPU simulator"),
+    "tune": (_add_tune, "search for the parameters of schedules, for later compiles to use"),
     "reduce": (_add_reduce, "shrink a module on which a pipeline fails, to a lit test"),
 }
 

@@ -33,12 +33,15 @@ from .sim import facts_of, rows_of
 _LAST_PASS = {"ccuo": "npu-pad", "tile": "npu-schedule", "aie": "tile-to-aie"}
 
 
-def gemm_module(a: TensorSpec, b: TensorSpec, tiling: Tiling) -> ModuleOp:
-    """C = A B as a graph, placed on the NPU."""
+def gemm_module(
+    a: TensorSpec, b: TensorSpec, tiling: Tiling | None = None, *, on_npu: bool = True
+) -> ModuleOp:
+    """C = A B as a graph."""
     block = Block(arg_types=[tensor_type(a), tensor_type(b)])
     matmul = build(Matmul(), block.args)
-    matmul.attributes[DEVICE] = NPU
-    set_record(matmul, TILING, tiling)
+    matmul.attributes.update({DEVICE: NPU} if on_npu else {})
+    if tiling:
+        set_record(matmul, TILING, tiling)
     block.add_ops([matmul, func.ReturnOp(*matmul.results)])
     signature = block.arg_types, matmul.result_types
     main = func.FuncOp(ENTRY, signature, Region(block), arg_attrs=named("AB"), res_attrs=named("C"))

@@ -14,10 +14,11 @@ from ..driver.targets import SetTarget
 from ..driver.text import read_text, write_text
 from ..support.errors import TegulaError
 from ..support.files import decode, read_bytes, write_bytes
+from ..support.programs import target_cpu
 from ..support.watching import Remark
 from .expectations import unmet
 from .pass_options import Watching, add_pass_options, edited
-from .shell import DONE, FAILED, Version, add_dim_option, add_load_option, guarded
+from .shell import DONE, FAILED, Version, add_cpu_option, add_dim_option, add_load_option, guarded
 
 SPLIT_MARKER = "// -----"
 
@@ -36,6 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("-o", "--output-file", type=Path, metavar="FILE", help="by default standard output")
     add("--target", help="write this target into the module first")
+    add_cpu_option(parser)
     add_dim_option(parser)
     add_load_option(parser)
     add("--list-passes", action="store_true", help="list the passes and pipelines")
@@ -52,9 +54,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--print-debuginfo", "--mlir-print-debuginfo", action="store_true", help="print locations")
     add(
         "--emit",
-        choices=["mlir", "dot", "svg", "llvm"],
+        choices=["mlir", "dot", "svg", "llvm", "asm", "object"],
         default="mlir",
-        help="IR, its graph, or its kernels as LLVM IR",
+        help="IR, its graph, or its kernels' code",
     )
     add("--weights", type=Path, metavar="DIR", help="where to store the weights of the output")
     add_pass_options(parser)
@@ -71,22 +73,22 @@ def _chunks(text: str) -> list[str]:
     return chunks
 
 
-def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | None) -> str:
+def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | None) -> bytes:
     if options.emit == "mlir":
         generic, locations = options.print_op_generic, options.print_debuginfo
         return write_text(
             module, destination, options.weights, generic=generic, locations=locations
-        )
-    if options.emit == "llvm":
+        ).encode()
+    if options.emit in ("llvm", "asm", "object"):
+        from ..backends.cpu.native import emitted
         from ..dialects.task.ops import kernels
-        from ..lowering.tile_to_llvm import emit_module
 
         if not kernels(module):
             raise TegulaError("there are no kernels here to emit; try -p cpu")
-        return emit_module(kernels(module)).text
+        return emitted(kernels(module), target_cpu(module), options.emit)
     from .graph_view import to_dot, to_svg
 
-    return to_dot(module) if options.emit == "dot" else to_svg(module)
+    return (to_dot(module) if options.emit == "dot" else to_svg(module)).encode()
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -96,14 +98,14 @@ def _run(options: argparse.Namespace) -> int:
         print(help_for(options.help_pass) if options.help_pass else list_of_passes())
         return DONE
     passes = edited(pipeline(options.passes), options)
-    if options.target:
-        passes = Pipeline((SetTarget(options.target), *passes))
+    if options.target or options.cpu:
+        passes = Pipeline((SetTarget(options.target or "cpu", options.cpu), *passes))
     path, name = Path(options.file), "<stdin>" if options.file == "-" else options.file
     destination = None if options.output_file == Path("-") else options.output_file
     heard: list[TegulaError | Remark] = []
     listener = heard.append if options.verify_diagnostics else None
     watching = Watching(options, verify_each=True, on_remark=listener)
-    outputs: list[str] = []
+    outputs: list[bytes] = []
     errors: list[TegulaError] = []
 
     def process(text: str, load: Callable[[], ModuleOp]) -> None:
@@ -126,14 +128,16 @@ def _run(options: argparse.Namespace) -> int:
     watching.finish()
     for error in errors:
         print(error, file=sys.stderr)
-    result = f"{SPLIT_MARKER}\n".join(outputs)
+    result = f"{SPLIT_MARKER}\n".encode().join(outputs)
     if destination is None:
-        sys.stdout.write(result)
+        sys.stdout.write(result.decode())
     elif not errors:
-        write_bytes(destination, result.encode())
+        write_bytes(destination, result)
     return FAILED if errors else DONE
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options = (parser := _parser()).parse_args(arguments)
+    if options.emit == "object" and options.output_file in (None, Path("-")):
+        parser.error("--emit object needs a file, given with -o")
     return guarded(lambda: _run(options), options.load)

@@ -90,16 +90,6 @@ def describe(outputs: Mapping[str, Array]) -> dict[str, str]:
     return {name: str(TensorSpec.of(array)) for name, array in outputs.items()}
 
 
-def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
-    return f"{seconds * scale:.1f} {unit}"
-
-
-def size(count: int) -> str:
-    scale, unit = (2**20, "MB") if count >= 2**20 else (2**10, "KB")
-    return f"{count / scale:.1f} {unit}"
-
-
 def _finite(value: Any) -> Any:
     """JSON has neither NaN nor infinity."""
     if isinstance(value, dict):

@@ -21,17 +21,16 @@ from ..support.elements import ELEMENTS
 from ..support.errors import TegulaError
 from ..support.programs import entry_point, inputs_of, outputs_of
 from ..support.signature import bind_shape, check_dims, ports
+from ..support.units import duration, size
 from .arrays import check_destination, write_arrays
 from .pass_options import Watching, edited
 from .results import (
     Check,
     check_expectations,
     describe,
-    duration,
     finish,
     print_ir,
     read_arrays,
-    size,
 )
 
 _KERNELS_SHOWN = 6  # For each device, the slowest.
@@ -56,7 +55,7 @@ def main(options: argparse.Namespace) -> int:
         check_destination(options.output, len(source.outputs))
 
     inputs, reference = sample_inputs(entry, options.seed) | given, module.clone()
-    passes = edited(pipeline_for(module, options.target, options.precision), options)
+    passes = edited(pipeline_for(module, options.target, options.precision, options.cpu), options)
     watching = Watching(options)
     watching.runner.run(module, passes)
     watching.finish()

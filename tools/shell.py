@@ -74,6 +74,11 @@ def add_dim_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_cpu_option(parser: argparse.ArgumentParser) -> None:
+    help = "build for this CPU, such as x86-64-v3, apple-m1 or x86-64-windows; default: the host"
+    parser.add_argument("--cpu", metavar="NAME", help=help)
+
+
 def add_load_option(parser: argparse.ArgumentParser) -> None:
     help = "a Python file or module with passes, patterns, operators or dialects"
     parser.add_argument("--load", action="append", default=[], metavar="FILE.py", help=help)

@@ -5,8 +5,9 @@ from typing import Any
 
 from ..driver.simulation import Design, Simulation
 from ..driver.sources import read
+from ..support.units import duration, size
 from .arrays import check_destination, write_arrays
-from .results import check_expectations, describe, duration, finish, read_arrays, size
+from .results import check_expectations, describe, finish, read_arrays
 
 
 def facts_of(result: Simulation) -> dict[str, Any]:

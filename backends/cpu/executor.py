@@ -3,16 +3,15 @@
 import functools
 import os
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 from xdsl.dialects import func
 
 from ...lowering.tile_to_llvm import team as layout
-from ...support.devices.cpu import MAX_THREADS
-from ...support.elements import Array, aligned_bytes
+from ...support.devices.cpu import MAX_THREADS, Cpu
+from ...support.elements import Array, address_of, aligned_bytes
 from ...support.errors import TegulaError
 from ..runtime.plan import Frame, Step
 from ..runtime.report import Timing
@@ -26,37 +25,51 @@ def _helpers(process: int) -> ThreadPoolExecutor:
 
 
 class CpuExecutor:
-    def __init__(self, kernels: Sequence[func.FuncOp], threads: int) -> None:
-        self._kernels = NativeKernels(kernels)
+    def __init__(self, kernels: Sequence[func.FuncOp], cpu: Cpu, threads: int) -> None:
+        self._kernels = NativeKernels(kernels, cpu)
         self._threads = threads
 
     def _serve(self, team: Array) -> None:
         """Holds on to the team and the code for as long as a helper is in them."""
-        self._kernels.serve(team.ctypes.data)
+        self._kernels.serve(address_of(team))
 
-    @contextmanager
-    def _team(self) -> Generator[int | None]:
-        """Helpers spin in native code for the length of this block, and sleep outside it."""
+    def _gather(self) -> Array | None:
+        """A team of helpers, who spin in native code until it is dismissed, and then sleep."""
         if self._threads == 1:
-            yield None
-            return
+            return None
         team = aligned_bytes(layout.TEAM_BYTES).view(np.int64)
         team.fill(0)
         team[layout.THREADS // team.itemsize] = self._threads
+        for _ in range(self._threads - 1):
+            _helpers(os.getpid()).submit(self._serve, team)
+        return team
+
+    def call(self, kernel: int, addresses: Sequence[int]) -> None:
+        team = self._gather()
         try:
-            for _ in range(self._threads - 1):
-                _helpers(os.getpid()).submit(self._serve, team)
-            yield team.ctypes.data
+            self._kernels.call(kernel, addresses, None if team is None else address_of(team))
         finally:
-            team[layout.DISMISSED // team.itemsize] = 1
+            _dismiss(team)
 
     def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
-        clock = [time.perf_counter()]
-        with self._team() as team:
+        timings: list[Timing] = []
+        team, start = self._gather(), time.perf_counter()
+        try:
+            address = None if team is None else address_of(team)
             for step in steps:
                 try:
-                    self._kernels.call(step.kernel, [frame.addresses[n] for n in step.slots], team)
+                    self._kernels.call(
+                        step.kernel, [frame.addresses[n] for n in step.slots], address
+                    )
                 except TegulaError as error:  # A kernel is shared, but its launch has one origin.
                     raise TegulaError(error.message, step.launch.origin or error.place) from None
-                clock.append(time.perf_counter())
-        return [Timing(step.launch, clock[n + 1] - clock[n]) for n, step in enumerate(steps)]
+                previous, start = start, time.perf_counter()
+                timings.append(Timing(step.launch, start - previous))
+        finally:
+            _dismiss(team)
+        return timings
+
+
+def _dismiss(team: Array | None) -> None:
+    if team is not None:
+        team[layout.DISMISSED // team.itemsize] = 1

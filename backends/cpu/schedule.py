@@ -1,43 +1,63 @@
 """Chooses a schedule for each kernel that runs on the host."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...dialects.task.ops import ConstantOp, launches_by_callee
+from ...passes.loop.catalog import PARAMETERS, users_recipes
 from ...passes.loop.generic import schedule_generically
 from ...passes.loop.matmul_nest import matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.programs import DEVICE, target_cpu
+from ...support.records import get_record
 from ...support.watching import each_rewrite, remark
+from .blocking import Blocking
 from .gemm import schedule_gemm
 
 
-def _as_gemm(function: func.FuncOp, cpu: Cpu) -> Kernel | None:
-    nest = matmul_nest(function)
-    try:
-        return schedule_gemm(Kernel(function), nest, cpu) if nest else None
-    except TegulaError as refusal:  # What is fused around it may be beyond the analysis.
-        remark(function, f"this matmul gets only the generic schedule: {refusal.message}")
-        return None
+def scheduled_for(
+    kernel: Kernel, cpu: Cpu, *, reassociate: bool, weights: Container[int | str] = ()
+) -> tuple[Kernel, int]:
+    """The kernel with its schedule, and the schedule's tier. `weights` are constant arguments."""
+    function = kernel.function
+    for recipe in users_recipes(function, "cpu"):
+        if result := recipe.applied(kernel, cpu):
+            return result, 3
+    if nest := matmul_nest(function):
+        asked = get_record(function, PARAMETERS, Blocking)
+        try:
+            return schedule_gemm(kernel, nest, cpu, asked or Blocking(), weights, reassociate), 3
+        except TegulaError as refusal:  # What is fused around it may be beyond the analysis.
+            if asked:
+                raise
+            remark(function, f"this matmul gets only the generic schedule: {refusal.message}")
+    return schedule_generically(kernel, cpu, reassociate=reassociate), 2
 
 
 @dataclass(frozen=True)
 class CpuSchedule(ModulePass):
-    """Schedule the host's kernels: a matmul as a packed GEMM, any other in vectors and threads."""
+    """Schedule the host's kernels: a matmul as a packed GEMM, any other in vectors and threads.
+
+    A schedule that a user has registered for an operator comes first.
+    """
 
     name = "cpu-schedule"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         on_host = [kernel for kernel in unscheduled_kernels(op) if DEVICE not in kernel.attributes]
+        launches = launches_by_callee(op)
         for function in each_rewrite("schedule", on_host):
-            cpu = target_cpu(op)
-            if gemm := _as_gemm(function, cpu):
-                install(gemm, function, tier=3)
-            else:
-                schedule_generically(scheduled := function.clone(), cpu.vector_bytes)
-                install(Kernel(scheduled), function, tier=2)
+            passed = zip(*(each.operands for each in launches.get(function, [])), strict=True)
+            constant = (all(isinstance(x.owner, ConstantOp) for x in values) for values in passed)
+            weights = [position for position, is_weight in enumerate(constant) if is_weight]
+            # The contracts allow a sum in any order.
+            result, tier = scheduled_for(
+                Kernel(function), target_cpu(op), reassociate=True, weights=weights
+            )
+            install(result, function, tier)

@@ -16,43 +16,29 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects.tile import dsl
+from ...passes.loop.catalog import users_recipes
 from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
-from ...passes.loop.tensorize import Instruction
-from ...support.devices.npu import MatrixInstruction, Npu
-from ...support.elements import TensorSpec
+from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
 from ...support.locations import blaming
 from ...support.programs import DEVICE, target_npu
 from ...support.watching import each_rewrite
 from .tiling import instruction_for, tiling_of
 
 
-def meaning_of(mac: MatrixInstruction) -> Instruction:
-    r, s, t = mac.shape
-
-    def body(a: dsl.Buffer, b: dsl.Buffer, c: dsl.Buffer) -> None:
-        for i, k, j in dsl.grid("ikj", mac.shape):
-            c.update((i, j), "add", a[i, k].to(mac.accumulator) * b[k, j].to(mac.accumulator))
-
-    a, b = TensorSpec((r, s), mac.input), TensorSpec((s, t), mac.input)
-    arguments = [("a", a), ("b", b), ("c", TensorSpec((r, t), mac.accumulator))]
-    return Instruction(mac.name, dsl.trace("meaning", body, arguments))
-
-
 def schedule_gemm(function: func.FuncOp, nest: MatmulNest, npu: Npu) -> Kernel:
-    (a,), (b,), c = nest.a, nest.b, len(function.args) - 1
-    mac = instruction_for(npu, spec_of(function.args[a]).element)
+    a, b, c = nest.a[0].key, nest.b[0].key, len(function.args) - 1
+    mac = instruction_for(npu, nest.a[0].element)
     tiling, (r, s, t) = tiling_of(function, mac), mac.shape
     along_m, along_n = tiling.cores(npu)
     column, row = ("i.1", "j.1") if tiling.swapped else ("j.1", "i.1")
     c_tile = ["i.2", "j.2", "i.3", "j.3"]
     return (
         Kernel(function)
-        .accumulate_in_place(nest.accumulator.result.name_hint or "")
-        .tile({"i": (along_m, tiling.m // r, r), "j": (along_n, tiling.n // t, t)})
+        .accumulate_in_place(str(nest.total.key))
+        .tile({"i": (along_m, tiling.m // r, r)})
+        .tile({"j": (along_n, tiling.n // t, t)})
         .tile({"k": (tiling.k_mt // tiling.k, tiling.k // s, s)})
         .reorder("i.0", "j.0", column, row, "k.0", "k.1", "i.2", "j.2", "k.2", "i.3", "k.3", "j.3")
         .bind(column, "columns")
@@ -61,7 +47,7 @@ def schedule_gemm(function: func.FuncOp, nest: MatmulNest, npu: Npu) -> Kernel:
         .unroll("i.3")
         .unroll("k.3")
         .unroll("k.2")
-        .tensorize("i.3", meaning_of(mac))
+        .tensorize("i.3", mac.name)
         .stage(a, at="k.1", level="l1", copies=2, layout=["i.2", "k.2", "i.3", "k.3"])
         .stage(b, at="k.1", level="l1", copies=2, layout=["k.2", "j.2", "k.3", "j.3"])
         .stage(c, at=row, level="l1", copies=tiling.c_buffers, layout=c_tile)
@@ -69,6 +55,16 @@ def schedule_gemm(function: func.FuncOp, nest: MatmulNest, npu: Npu) -> Kernel:
         .stage(b, at="k.0", level="l2", copies=2, layout=["k.1", "k.2", "k.3", "j.2", "j.3"])
         .stage(c, at=column, level="l2", copies=tiling.c_buffers, layout=[row, *c_tile])
     )
+
+
+def _scheduled(function: func.FuncOp, npu: Npu) -> Kernel:
+    for recipe in users_recipes(function, "npu"):
+        if result := recipe.applied(Kernel(function), npu):
+            return result
+    nest = matmul_nest(function)
+    if nest is None or not len(nest.a) == len(nest.b) == 1:
+        raise TegulaError("the NPU has a schedule only for a matmul that is not empty")
+    return schedule_gemm(function, nest, npu)
 
 
 @dataclass(frozen=True)
@@ -81,7 +77,4 @@ class NpuSchedule(ModulePass):
         placed = [kernel for kernel in unscheduled_kernels(op) if DEVICE in kernel.attributes]
         for function in each_rewrite("schedule", placed):
             with blaming(function):
-                nest = matmul_nest(function)
-                if nest is None or not len(nest.a) == len(nest.b) == 1:
-                    raise TegulaError("the NPU has a schedule only for a matmul that is not empty")
-                install(schedule_gemm(function, nest, target_npu(op)), function, tier=3)
+                install(_scheduled(function, target_npu(op)), function, tier=3)

@@ -40,9 +40,10 @@ class NpuPlace(ModulePass):
                 continue
             if not has_weight(matmul):
                 explain(matmul, "this matmul stays on the host: neither operand is a weight")
-            elif not npu.instruction_for(a.element):
+            elif not npu.instruction_for(a.element) or a.element != b.element:
+                types = " by ".join(dict.fromkeys([a.element.name, b.element.name]))
                 explain(
-                    matmul, f"this matmul stays on the host: {npu.name} cannot multiply {a.element}"
+                    matmul, f"this matmul stays on the host: {npu.name} cannot multiply {types}"
                 )
             elif a.count and b.count:
                 matmul.attributes[DEVICE] = NPU

@@ -38,6 +38,15 @@ class Tiling:
         return along_m * self.m, self.k_mt, along_n * self.n
 
 
+SPACE = {
+    "m": (64, 16, 32, 48, 80, 96, 112, 128),
+    "k": (64, 32, 48, 96, 128),
+    "n": (64, 16, 32, 48, 80, 96, 112, 128),
+    "c_buffers": (1, 2),
+    "swapped": (False, True),
+}
+
+
 def instruction_for(npu: Npu, element: Element) -> MatrixInstruction:
     if instruction := npu.instruction_for(element):
         return instruction

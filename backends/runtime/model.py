@@ -82,27 +82,31 @@ class Model:
         self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
     ) -> dict[str, Array]:
         """All outputs in the graph's order, or those named. No later call overwrites them."""
+        if outputs is None:
+            return self._run(inputs)[0]
         names = [port.name for port in self._outputs]
-        wanted = names if outputs is None else [outputs] if isinstance(outputs, str) else outputs
+        wanted = [outputs] if isinstance(outputs, str) else outputs
         require(wanted, list | tuple, "outputs must be a list of names")
         for name in wanted:
             if name not in names:
                 raise unknown("output", name, names)
-        results = self.profile(inputs).outputs
+        results = self._run(inputs)[0]
         return {name: results[name] for name in wanted}
 
     def profile(self, inputs: Mapping[str, Any]) -> Profile:
         """Run once, and return the outputs with the time of each launch."""
+        return Profile(*self._run(inputs))
+
+    def _run(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], list[Timing]]:
         arrays, dims = bind(self._declared, inputs)
         try:
             results, timings = self._program_for(dims).runnable.run(arrays)
         except MemoryError as error:
             raise TegulaError(f"there is not enough memory to run the model: {error}") from None
-        names = (port.name for port in self._outputs)
-        return Profile(dict(zip(names, results, strict=True)), timings)
+        return {port.name: x for port, x in zip(self._outputs, results, strict=True)}, timings
 
     def _key(self, dims: Mapping[str, int]) -> tuple[int, ...]:
-        return tuple(dims[name] for name in self._names)
+        return tuple(map(dims.__getitem__, self._names))
 
     def _latest(self) -> Program:
         with self._lock:

@@ -8,7 +8,16 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from ...support.elements import Array, TensorSpec, aligned_bytes, from_bytes, poisoned, raw_bytes
+from ...support.elements import (
+    Array,
+    TensorSpec,
+    address_of,
+    aligned_bytes,
+    allocated,
+    from_bytes,
+    poisoned,
+    raw_bytes,
+)
 from .report import Launch, Timing
 
 
@@ -90,19 +99,23 @@ class Plan:
         return frame
 
     def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
+        """The inputs must be contiguous."""
         try:
             frame = self._idle.get_nowait()
         except queue.Empty:
             frame = self._new_frame()
-        fresh: dict[int, Array] = {}
+        fresh: dict[int, tuple[Array, int]] = {}
         try:
             for number, slot in self._per_run:
-                if slot.kind == "fresh" and slot.where not in fresh:
-                    fresh[slot.where] = aligned_bytes(slot.spec.nbytes)
-                memory = (
-                    fresh[slot.where] if slot.kind == "fresh" else raw_bytes(inputs[slot.where])
-                )
-                frame.place(number, slot, memory)
+                if slot.kind == "input":
+                    array, address = inputs[slot.where], address_of(inputs[slot.where])
+                elif slot.where in fresh:
+                    array, address = fresh[slot.where]
+                else:
+                    array, address = fresh[slot.where] = allocated(slot.spec)
+                if array.shape != slot.spec.shape or array.dtype != slot.spec.element.dtype:
+                    array = from_bytes(raw_bytes(array), slot.spec)
+                frame.arrays[number], frame.addresses[number] = array, address
             for number, slot in enumerate(self.slots) if self.poisons else ():
                 if slot.kind in ("arena", "fresh"):
                     poisoned(frame.arrays[number])

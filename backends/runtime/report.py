@@ -22,7 +22,7 @@ class Launch:
     instructions: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # Not frozen, which would cost a microsecond for each launch.
 class Timing:
     """The time of one launch: measured on the host, or else simulated.
 

@@ -8,7 +8,10 @@ from xdsl.ir import Dialect
 from .loops import ForOp
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CallOp, CheckedIndexOp
+from .steps import ScheduleOp, StepOp
 
 __all__ = ["ApplyOp", "BufferOp", "CallOp", "CheckedIndexOp", "ForOp", "LoadOp", "StoreOp"]
 
-Tile = Dialect("tile", [ForOp, BufferOp, LoadOp, StoreOp, ApplyOp, CheckedIndexOp, CallOp])
+Tile = Dialect(
+    "tile", [ForOp, BufferOp, LoadOp, StoreOp, ApplyOp, CheckedIndexOp, CallOp, ScheduleOp, StepOp]
+)

@@ -30,6 +30,6 @@ def as_copy(op: Operation) -> Copy | None:
     loops = perfect_nest(op)
     match list(loops[-1].block.ops):
         case [LoadOp() as load, StoreOp(combiner=None) as store] if store.value is load.result:
-            return Copy(tuple(loops), load, store)
+            return None if load.mask or store.mask else Copy(tuple(loops), load, store)
         case _:
             return None

@@ -1,48 +1,72 @@
-"""Which iterations of a loop may touch the same element.
+"""Which iterations of loops touch the same element, and how far apart they are.
 
-The answers are conservative: a loop is called independent only if that is proved.
+The answers are conservative: two accesses are called independent only if that is proved.
 """
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
-from typing import NamedTuple
+from itertools import product
+from typing import Literal, NamedTuple, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
 from ...support.affine import Affine, Var, determined
+from ...support.constraints import is_satisfiable, least
 from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in
+from .indexed import variable
 from .indexing import value_of
 from .loops import ForOp, loops_around
 from .memory import AccessOp, StoreOp
 
+Direction: TypeAlias = Literal["<", "=", ">", "*"]
+"""How the source's iteration of a loop compares with the sink's; `*` is any way."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Dependence:
-    """Two accesses, one of them a store, that may meet in different iterations."""
+    """Two accesses, one of them a store, that may reach one element: `source`, and then `sink`."""
 
-    first: AccessOp
-    second: AccessOp
+    source: AccessOp
+    sink: AccessOp
+    _meeting: "_Meeting"
+
+    @functools.cached_property
+    def distance(self) -> dict[str, int]:
+        """For each loop that was asked about, the sink's iteration less the source's.
+
+        Where there are several such distances, this is the nearest, from the outermost loop in.
+        """
+        zero, negative, steps = self._meeting
+        found: dict[str, int] = {}
+        for name, step in steps.items():
+            sign = 1 if is_satisfiable(zero, [*negative, -step - 1]) else -1
+            found[name] = sign * least(step * sign, zero, [*negative, -step * sign - 1])
+            zero = [*zero, step - found[name]]
+        return found
 
     @property
     def is_reduction(self) -> bool:
         """Whether both accumulate with the same combiner, so that they commute."""
-        a, b = self.first, self.second
+        a, b = self.source, self.sink
         both_store = isinstance(a, StoreOp) and isinstance(b, StoreOp)
         return both_store and a.properties.get("combine", 0) == b.properties.get("combine", 1)
 
     @property
     def is_exact_reduction(self) -> bool:
         """Whether it is a reduction whose result no order of the updates can change."""
-        rounds = isinstance(self.first, StoreOp) and self.first.combiner in ("add", "mul")
-        return self.is_reduction and not (rounds and spec_of(self.first.buffer).element.is_float)
+        rounds = isinstance(self.source, StoreOp) and self.source.combiner in ("add", "mul")
+        return self.is_reduction and not (rounds and spec_of(self.source.buffer).element.is_float)
 
     def __str__(self) -> str:
-        if self.first is self.second:
-            return f"{describe_access(self.first)} may reach one element in several iterations"
-        accesses = f"{describe_access(self.first)} and {describe_access(self.second)}"
-        return f"{accesses} may reach one element in different iterations"
+        accesses = self.source, self.sink
+        from_data = any(isinstance(x.owner, Operation) for op in accesses for x in op.indices)
+        may = "may " * (from_data or any(access.mask for access in accesses))
+        steps = ", ".join(f"{count} in '{name}'" for name, count in self.distance.items())
+        first, second = map(describe_access, accesses)
+        second = "a later one" if self.source is self.sink else f"then {second}"
+        return f"{first} and {second} {may}reach the same element (distance {steps})"
 
 
 def describe_access(access: AccessOp) -> str:
@@ -67,53 +91,93 @@ def named_variables(accesses: Sequence[AccessOp], scope: Operation) -> dict[SSAV
     return {loop.index: Affine.of(Var(loop.label.data, extents[loop.label.data])) for loop in loops}
 
 
-def carried(loop: ForOp, outermost: ForOp | None = None) -> Iterator[Dependence]:
-    """The dependences between different iterations of `loop`.
+def dependences(directions: Mapping[ForOp, Direction]) -> Iterator[Dependence]:
+    """The dependences within a nest's innermost loop that have these directions, outermost first.
 
-    Loops around it are held still, except those from `outermost` inwards.
+    Loops around the nest are held still, and loops that are not named may differ in any way. One
+    direction must be `<` or `>`.
     """
-    if loop.trips <= 1:
+    apart = [loop for loop, direction in directions.items() if direction in "<>"]
+    if any(loop.trips <= 1 for loop in apart):
         return
-    scope = outermost or loop
-    shared: dict[SSAValue, list[AccessOp]] = {}
-    for access in ops_in(loop, AccessOp):
-        if not is_defined_in(access.buffer, loop):
-            shared.setdefault(access.buffer, []).append(access)
-    for accesses in shared.values():
+    innermost = list(directions)[-1]
+    scope = next(loop for loop, direction in directions.items() if direction != "=")
+    by_buffer: dict[SSAValue, list[AccessOp]] = {}
+    for access in ops_in(innermost, AccessOp):
+        if not any(is_defined_in(access.buffer, loop) for loop in apart):
+            by_buffer.setdefault(access.buffer, []).append(access)
+    for accesses in by_buffer.values():
         if not any(isinstance(access, StoreOp) for access in accesses):
             continue
         names = named_variables(accesses, scope.parent_op() or scope)
-        reaches = {access: _Reach.of(access, names) for access in accesses}
-        own = next(names[loop.index].variables())
-        for first, second in combinations_with_replacement(accesses, 2):
-            writes = isinstance(first, StoreOp) or isinstance(second, StoreOp)
-            if writes and not _separates(reaches[first], reaches[second], own, scope):
-                yield Dependence(first, second)
+        reaches = {access: _Reach.of(access) for access in accesses}
+        by_name = {access: reach.substitute(names) for access, reach in reaches.items()}
+        differing = {var for loop in apart for var in names[loop.index].variables()}
+        for source, sink in product(accesses, repeat=2):
+            if not (isinstance(source, StoreOp) or isinstance(sink, StoreOp)):
+                continue
+            if differing & _agreeing(by_name[source], by_name[sink], scope):
+                continue
+            meeting = _meeting(reaches[source], reaches[sink], directions, scope)
+            if is_satisfiable(meeting.zero, meeting.negative):
+                yield Dependence(source, sink, meeting)
+
+
+def carried(loop: ForOp) -> Iterator[Dependence]:
+    """The dependences between different iterations of `loop`, within one run of it."""
+    return dependences({loop: "<"})
+
+
+def is_parallel(loop: ForOp) -> bool:
+    return next(carried(loop), None) is None
 
 
 class _Reach(NamedTuple):
-    """An access's indices and position, and the conditions that it runs under, by loop names."""
+    """An access's indices followed by its position, and the conditions that it runs under."""
 
     indices: list[Affine]
     conditions: list[Affine]
 
     @staticmethod
-    def of(access: AccessOp, names: dict[SSAValue, Affine]) -> "_Reach":
-        index = *access.expressions, access.position
-        conditions = (condition for loop in loops_around(access) for condition in loop.conditions)
-        return _Reach(*([e.substitute(names) for e in part] for part in (index, conditions)))
+    def of(access: AccessOp) -> "_Reach":
+        conditions = [condition for loop in loops_around(access) for condition in loop.conditions]
+        return _Reach([*access.expressions, access.position], conditions)
+
+    def substitute(self, values: Mapping[SSAValue, Affine]) -> "_Reach":
+        return _Reach(*([expression.substitute(values) for expression in part] for part in self))
 
 
-def _separates(first: _Reach, second: _Reach, own: Var, scope: ForOp) -> bool:
-    """Whether the two accesses can meet only where `own` is equal."""
-    pairs = list(zip(first.indices[:-1], second.indices, strict=False))
-    if any(a.maximum() < b.minimum() or b.maximum() < a.minimum() for a, b in pairs):
-        return True
+def _agreeing(first: _Reach, second: _Reach, scope: ForOp) -> set[Var]:
+    """Loops, by name, whose iterations must be equal where two accesses meet.
+
+    This settles most questions quickly, and sees through reshapes better than elimination does.
+    """
     common = [a for a, b in zip(first.indices, second.indices, strict=True) if a == b]
     values = (var for e in common for var in e.variables() if isinstance(var.key, SSAValue))
     fixed = [var for var in values if not is_defined_in(value_of(var), scope)]
-    return own in determined(common, fixed, [c for c in first.conditions if c in second.conditions])
+    return determined(common, fixed, [c for c in first.conditions if c in second.conditions])
 
 
-def is_parallel(loop: ForOp) -> bool:
-    return next(carried(loop), None) is None
+class _Meeting(NamedTuple):
+    """What holds when two accesses reach one element, and their distance in each loop."""
+
+    zero: list[Affine]
+    negative: list[Affine]
+    steps: dict[str, Affine]
+
+
+def _meeting(
+    source: _Reach, sink: _Reach, directions: Mapping[ForOp, Direction], scope: ForOp
+) -> _Meeting:
+    def later(expression: Affine) -> Affine:
+        own = (var for var in expression.variables() if is_defined_in(value_of(var), scope))
+        return expression.substitute({v.key: Affine.of(Var((v.key,), v.extent)) for v in own})
+
+    zero = [a - later(b) for a, b in zip(source.indices[:-1], sink.indices, strict=False)]
+    negative = [*source.conditions, *map(later, sink.conditions)]
+    steps: dict[str, Affine] = {}
+    for loop, direction in directions.items():
+        step = steps[loop.label.data] = later(variable(loop.index)) - variable(loop.index)
+        zero += [step] * (direction == "=")
+        negative += {"<": [-step], ">": [step]}.get(direction, [])
+    return _Meeting(zero, negative, steps)

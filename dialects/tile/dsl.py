@@ -22,7 +22,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith, func, math
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, LocationAttr, UnknownLoc
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...support.affine import Affine
@@ -34,7 +35,7 @@ from .indexed import variable
 from .loops import ForOp
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CheckedIndexOp
-from .scalars import MATH_FUNCTIONS, combining_op, identity
+from .scalars import MATH_FUNCTIONS, combining_op, constant_op, identity
 
 Index: TypeAlias = tuple[Affine, ...]
 Subscript: TypeAlias = Affine | int | Sequence[Affine | int]
@@ -46,7 +47,7 @@ _SCALAR_OPS = {op.name: op for dialect in (arith.Arith, math.Math) for op in dia
 @dataclass
 class _Trace:
     blocks: list[Block]
-    location: LocationAttr = field(default_factory=UnknownLoc)
+    locate: Callable[[], LocationAttr]
     constants: dict[tuple[Element, bytes], arith.ConstantOp] = field(default_factory=dict)
 
 
@@ -54,7 +55,7 @@ _TRACE = ContextVar[_Trace]("trace")
 
 
 def _emit(op: OpT) -> OpT:
-    op.location = _TRACE.get().location
+    op.location = _TRACE.get().locate()
     current_block().add_op(op)
     return op
 
@@ -67,21 +68,24 @@ def current_block() -> Block:
 def origin(location: LocationAttr) -> Generator[None]:
     """Give the ops written within it this origin."""
     state = _TRACE.get()
-    outer, state.location = state.location, location
+    outer, state.locate = state.locate, lambda: location
     try:
         yield
     finally:
-        state.location = outer
+        state.locate = outer
 
 
 def trace(
-    name: str, body: Callable[..., None], arguments: Sequence[tuple[str, TensorSpec]]
+    name: str,
+    body: Callable[..., None],
+    arguments: Sequence[tuple[str, TensorSpec]],
+    locate: Callable[[], LocationAttr] = UnknownLoc,
 ) -> func.FuncOp:
     """Run `body` on one `Buffer` for each argument, and return the kernel that it wrote."""
     kernel = func.FuncOp(name, ([memref_type(spec) for _, spec in arguments], []))
     for value, (label, _) in zip(kernel.args, arguments, strict=True):
         value.name_hint = name_hint(label)
-    state = _Trace([kernel.body.block])
+    state = _Trace([kernel.body.block], locate)
     token = _TRACE.set(state)
     try:
         body(*map(Buffer, kernel.args))
@@ -121,12 +125,7 @@ def constant(number: Any, element: Element) -> Scalar:
     value = convert(np.array(number), element)
     constants, key = _TRACE.get().constants, (element.signless, value.tobytes())
     if key not in constants:
-        type: Any = scalar_type(element.signless)
-        signless = value.view(element.signless.dtype)
-        attribute = (
-            FloatAttr(float(value), type) if element.is_float else IntegerAttr(int(signless), type)
-        )
-        constants[key] = arith.ConstantOp(attribute)
+        constants[key] = constant_op(value, element)
     return Scalar(constants[key].result, element)
 
 
@@ -150,12 +149,13 @@ class Scalar:
             raise TegulaError(f"cannot mix {self.element} and {other.element}; convert with .to()")
         return other
 
-    def _binary(self, name: str, other: Scalar | float) -> Scalar:
+    def binary(self, name: str, other: Scalar | float) -> Scalar:
+        """An op of `arith` or `math` by its name."""
         return _operation(name, [self, self._like(other)], self.element)
 
     def combine(self, combiner: str, other: Scalar | float) -> Scalar:
         """Add, multiply, or take the `max` or `min`, which keep NaN."""
-        return self._binary(combining_op(combiner, self.element), other)
+        return self.binary(combining_op(combiner, self.element), other)
 
     def __add__(self, other: Scalar | float) -> Scalar:
         return self.combine("add", other)
@@ -166,20 +166,20 @@ class Scalar:
     __radd__, __rmul__ = __add__, __mul__
 
     def __sub__(self, other: Scalar | float) -> Scalar:
-        return self._binary("arith.subf" if self.element.is_float else "arith.subi", other)
+        return self.binary("arith.subf" if self.element.is_float else "arith.subi", other)
 
     def __rsub__(self, other: float) -> Scalar:
         return self._like(other) - self
 
     def __truediv__(self, other: Scalar | float) -> Scalar:
         suffix = {"float": "f", "signed": "si"}.get(self.element.kind, "ui")
-        return self._binary(f"arith.div{suffix}", other)
+        return self.binary(f"arith.div{suffix}", other)
 
     def __rtruediv__(self, other: float) -> Scalar:
         return self._like(other) / self
 
     def __pow__(self, other: Scalar | float) -> Scalar:
-        return self._binary("math.powf", other)
+        return self.binary("math.powf", other)
 
     def __neg__(self) -> Scalar:
         return _operation("arith.negf", [self], self.element) if self.element.is_float else 0 - self
@@ -188,10 +188,13 @@ class Scalar:
         return self.math("absf") if self.element.is_float else (self < 0).select(-self, self)
 
     def __and__(self, other: Scalar | int) -> Scalar:
-        return self._binary("arith.andi", other)
+        return self.binary("arith.andi", other)
 
     def __or__(self, other: Scalar | int) -> Scalar:
-        return self._binary("arith.ori", other)
+        return self.binary("arith.ori", other)
+
+    def __xor__(self, other: Scalar | int) -> Scalar:
+        return self.binary("arith.xori", other)
 
     def __lt__(self, other: Scalar | float) -> Scalar:
         return self.compare("lt", other)
@@ -214,11 +217,14 @@ class Scalar:
     def __bool__(self) -> bool:
         raise TegulaError("a kernel's value is not known while it is traced; use .select()")
 
-    def math(self, function: str) -> Scalar:
-        """A function of the `math` dialect, such as `exp`."""
+    def math(self, function: str, *, approximate: bool = False) -> Scalar:
+        """A function of the `math` dialect, such as `exp`, with `fastmath<afn>` if approximate."""
         if function not in MATH_FUNCTIONS:
             raise unknown("function for a kernel", function, MATH_FUNCTIONS)
-        return _operation(f"math.{function}", [self], self.element)
+        result = _operation(f"math.{function}", [self], self.element)
+        if approximate and isinstance(op := result.value.owner, Operation):
+            op.properties["fastmath"] = arith.FastMathFlagsAttr([FastMathFlag.APPROX_FUNC])
+        return result
 
     def compare(self, relation: str, other: Scalar | float) -> Scalar:
         """`eq`, `ne`, `lt`, `le`, `gt` or `ge`. With a NaN only `ne` holds."""

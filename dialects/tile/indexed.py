@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
+    IndexType,
     IntegerAttr,
 )
 from xdsl.ir import Block, SSAValue
@@ -44,14 +45,28 @@ class IndexedOp(IRDLOperation):
         return ()
 
     @property
+    def mask(self) -> SSAValue | None:
+        """The condition of a masked access, which stands after the variables."""
+        last = self.operands[-1] if len(self.operands) > self.LEADING_OPERANDS else None
+        return None if last is None or isinstance(last.type, IndexType) else last
+
+    @property
+    def indices(self) -> Sequence[SSAValue]:
+        return self.operands[self.LEADING_OPERANDS : -1 if self.mask else None]
+
+    @property
     def expressions(self) -> tuple[Affine, ...]:
-        values = [*self.own_variables, *self.operands[self.LEADING_OPERANDS :]]
+        values = [*self.own_variables, *self.indices]
         return indexing.decode(self.map, [variable(value) for value in values])
 
     def set_expressions(self, expressions: Sequence[Affine]) -> None:
         own = self.own_variables
         values = [value for value in indexing.values_in(expressions) if value not in own]
-        self.operands = [*self.operands[: self.LEADING_OPERANDS], *values]
+        self.operands = [
+            *self.operands[: self.LEADING_OPERANDS],
+            *values,
+            *filter(None, [self.mask]),
+        ]
         self.map = indexing.encode(expressions, [*own, *values])
 
     @staticmethod

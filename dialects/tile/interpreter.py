@@ -69,9 +69,9 @@ class Interpreter:
                     array = poisoned(empty(spec.reshaped(lanes.shape + spec.shape)))
                     self._memory[op.result] = _Memory(array, lanes.indices)
                 case LoadOp():
-                    self._values[op.result] = self._load(op, lanes)
+                    self._values[op.result] = self._load(op, self._masked(op, lanes))
                 case StoreOp():
-                    self._store(op, lanes)
+                    self._store(op, self._masked(op, lanes))
                 case ApplyOp():
                     self._values[op.result] = self._evaluate(op)[0]
                 case CheckedIndexOp():
@@ -114,16 +114,27 @@ class Interpreter:
             lanes = replace(lanes, mask=None if mask.all() else mask)
         self._run(loop.block.ops, lanes)
 
+    def _masked(self, op: AccessOp, lanes: _Lanes) -> _Lanes:
+        if op.mask is None:
+            return lanes
+        own = self._values[op.mask]
+        return replace(lanes, mask=own if lanes.mask is None else own & lanes.mask)
+
     def _index(self, op: AccessOp, lanes: _Lanes) -> tuple[Array, ...]:
         memory = self._memory[op.buffer]
         axes = zip(self._evaluate(op), memory.array.shape[len(memory.owner) :], strict=True)
         return (*memory.owner, *(_checked(op, index, 0, extent, lanes) for index, extent in axes))
 
     def _load(self, op: LoadOp, lanes: _Lanes) -> Array:
-        loaded = np.array(self._memory[op.buffer].array[self._index(op, lanes)])
-        return loaded.view(spec_of(op.buffer).element.signless.dtype)
+        zero = np.zeros((), spec_of(op.buffer).element.signless.dtype)
+        if lanes.mask is not None and not lanes.mask.any():
+            return zero
+        loaded = np.array(self._memory[op.buffer].array[self._index(op, lanes)]).view(zero.dtype)
+        return np.where(self._values[op.mask], loaded, zero) if op.mask else loaded
 
     def _store(self, op: StoreOp, lanes: _Lanes) -> None:
+        if lanes.mask is not None and not lanes.mask.any():
+            return
         array = self._memory[op.buffer].array
         parts: Sequence[Any] = [self._values[op.value].view(array.dtype), *self._index(op, lanes)]
         if lanes.mask is not None:
@@ -137,9 +148,9 @@ class Interpreter:
 
 def _checked(op: Operation, index: Array, low: int, extent: int, lanes: _Lanes) -> Array:
     """`index`, made harmless in the lanes that are masked off."""
-    if lanes.mask is not None and ((index < low) | (index >= extent)).any():
-        index = np.where(lanes.mask, index, 0)
     outside = (index < low) | (index >= extent)
+    if lanes.mask is not None and outside.any():
+        index, outside = np.where(lanes.mask, index, 0), outside & lanes.mask
     if outside.any():
         raise error_at(op, out_of_range(int(index[outside].flat[0]), extent))
     return index

@@ -92,6 +92,10 @@ class ForOp(IndexedOp):
         return self.expressions
 
     @property
+    def lanes(self) -> int:
+        return self.vector.value.data if self.vector else 1
+
+    @property
     def binding(self) -> str | None:
         return self.bind.data if self.bind else None
 

@@ -1,6 +1,6 @@
 """Buffers, and the loads and stores of their elements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
@@ -9,13 +9,17 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     StringAttr,
+    i1,
     i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
+    base,
+    eq,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     opt_prop_def,
     result_def,
     traits_def,
@@ -38,7 +42,8 @@ from .loops import ForOp
 from .scalars import COMBINERS
 
 LEVELS = ("l1", "l2")
-MAX_STACK_BYTES = 64 * 1024  # For all of a host kernel's own buffers together.
+MAX_STACK_BYTES = 512 * 1024  # For all of a host kernel's own buffers together.
+_INDEX_OR_MASK = base(IndexType) | eq(i1)
 
 
 @irdl_op_definition
@@ -81,7 +86,10 @@ class BufferOp(IRDLOperation):
 
 
 class AccessOp(IndexedOp):
-    """Touches one element of a buffer, which is the last of the leading operands."""
+    """Touches one element of a buffer, which is the last of the leading operands.
+
+    With a mask, as in `%a[%i] if %m`, it does nothing where the mask is false; a load then gives 0.
+    """
 
     def _construct(
         self, leading: Sequence[SSAValue], index: Sequence[Affine], results: Sequence[Attribute]
@@ -93,9 +101,11 @@ class AccessOp(IndexedOp):
     def buffer(self) -> SSAValue:
         return self.operands[self.LEADING_OPERANDS - 1]
 
-    @property
-    def indices(self) -> Sequence[SSAValue]:
-        return self.operands[self.LEADING_OPERANDS :]
+    def masked(self, mask: SSAValue | None) -> Self:
+        """Put `mask` in the place of any that this access has."""
+        kept = self.operands[: self.LEADING_OPERANDS + len(self.indices)]
+        self.operands = [*kept, *filter(None, [mask])]
+        return self
 
     def redirect(self, buffer: SSAValue, index: Sequence[Affine]) -> None:
         self.operands[self.LEADING_OPERANDS - 1] = buffer
@@ -114,6 +124,8 @@ class AccessOp(IndexedOp):
         return loop.index not in self.indices and not any(computed)
 
     def verify_(self) -> None:
+        if not all(isinstance(index.type, IndexType) for index in self.indices):
+            raise TegulaError("may have one mask, after its indices")
         spec, given = spec_of(self.buffer), len(self.expressions)
         if given != spec.rank:
             raise TegulaError(f"has {given} indices for a buffer of rank {spec.rank}")
@@ -122,17 +134,23 @@ class AccessOp(IndexedOp):
             raise TegulaError(f"moves a value of type {moved}, but the buffer holds {spec.element}")
 
     @classmethod
-    def parse_element(cls, parser: Parser) -> tuple[SSAValue, list[Affine], dict[str, Attribute]]:
+    def parse_element(cls, parser: Parser, build: Callable[[SSAValue, list[Affine]], Self]) -> Self:
         buffer = parser.parse_unresolved_operand()
         index = cls.parse_indices(parser)
+        mask = parser.parse_unresolved_operand() if parser.parse_optional_keyword("if") else None
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        return parser.resolve_operand(buffer, parser.parse_type()), index, attributes
+        op = build(parser.resolve_operand(buffer, parser.parse_type()), index)
+        op.attributes.update(attributes)
+        return op.masked(mask and parser.resolve_operand(mask, i1))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_ssa_value(self.buffer)
         self.print_indices(printer)
+        if self.mask:
+            printer.print_string(" if ")
+            printer.print_ssa_value(self.mask)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
         printer.print_attribute(self.buffer.type)
@@ -144,12 +162,16 @@ def _value_type(buffer: Attribute) -> Attribute:
 
 @irdl_op_definition
 class LoadOp(AccessOp):
-    """`%x = tile.load %a[%i, %k + 1] : memref<8x8xf32>`"""
+    """`%x = tile.load %a[%i, %k + 1] : memref<8x8xf32>`
+
+    With `{prefetch = N}` it also asks the cache for the element N further on, which need not exist.
+    """
 
     name = "tile.load"
     LEADING_OPERANDS: ClassVar[int] = 1
     source = operand_def(MemRefType)
-    variables = var_operand_def(IndexType)
+    variables = var_operand_def(_INDEX_OR_MASK)
+    prefetch = opt_attr_def(IntegerAttr[I64])
     result = result_def()
     traits = traits_def(MemoryReadEffect())
 
@@ -158,10 +180,7 @@ class LoadOp(AccessOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        buffer, index, attributes = cls.parse_element(parser)
-        op = cls(buffer, index)
-        op.attributes.update(attributes)
-        return op
+        return cls.parse_element(parser, cls)
 
 
 @irdl_op_definition
@@ -176,7 +195,7 @@ class StoreOp(AccessOp):
     LEADING_OPERANDS: ClassVar[int] = 2
     value = operand_def()
     destination = operand_def(MemRefType)
-    variables = var_operand_def(IndexType)
+    variables = var_operand_def(_INDEX_OR_MASK)
     combine = opt_prop_def(StringAttr)
     traits = traits_def(MemoryWriteEffect(), MemoryReadEffect())
 
@@ -211,10 +230,12 @@ class StoreOp(AccessOp):
         combiner = parser.parse_optional_identifier()
         value = parser.parse_unresolved_operand()
         parser.parse_punctuation(",")
-        buffer, index, attributes = cls.parse_element(parser)
-        op = cls(parser.resolve_operand(value, _value_type(buffer.type)), buffer, index, combiner)
-        op.attributes.update(attributes)
-        return op
+
+        def build(buffer: SSAValue, index: list[Affine]) -> Self:
+            stored = parser.resolve_operand(value, _value_type(buffer.type))
+            return cls(stored, buffer, index, combiner)
+
+        return cls.parse_element(parser, build)
 
 
 def out_of_range(index: int, extent: int) -> str:

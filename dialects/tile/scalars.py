@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Operation
 
 from ...support.elements import BOOL, Array, Element, convert
-from ...support.ir_types import element_of
+from ...support.ir_types import element_of, scalar_type
 from ...support.locations import error_at
 
 COMBINERS: dict[str, np.ufunc] = {
@@ -105,11 +105,21 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "math.absf": np.abs,
     "math.sqrt": np.sqrt,
     "math.exp": np.exp,
+    "math.log": np.log,
+    "math.tanh": np.tanh,
+    "math.sin": np.sin,
+    "math.cos": np.cos,
     "math.erf": erf,
+    "math.floor": np.floor,
+    "math.ceil": np.ceil,
+    "math.trunc": np.trunc,
+    "math.roundeven": np.rint,
     "math.powf": np.power,
 }
 
-MATH_FUNCTIONS = ("absf", "sqrt", "exp", "erf")  # Those of one operand.
+MATH_FUNCTIONS = tuple(  # Those of one operand.
+    name.removeprefix("math.") for name in _FUNCTIONS if "math." in name and name != "math.powf"
+)
 
 RELATIONS: dict[str, np.ufunc] = {
     "eq": np.equal,
@@ -136,6 +146,14 @@ def _float_comparison(predicate: str) -> Callable[[Array, Array], Any]:
         return np.where(unordered, predicate[0] == "u" or predicate == "true", ordered)
 
     return compare
+
+
+def constant_op(number: Any, element: Element) -> arith.ConstantOp:
+    value = convert(np.array(number), element)
+    type: Any = scalar_type(element.signless)
+    if element.is_float:
+        return arith.ConstantOp(FloatAttr(float(value), type))
+    return arith.ConstantOp(IntegerAttr(int(value.view(element.signless.dtype)), type))
 
 
 def constant_value(op: arith.ConstantOp) -> Array:

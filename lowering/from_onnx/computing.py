@@ -11,7 +11,7 @@ from ...dialects.ccuo.operators.activations import Gelu, Relu
 from ...dialects.ccuo.operators.linear import matmul
 from ...dialects.ccuo.operators.norms import Layernorm, Softmax
 from ...dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
-from ...support.elements import BOOL, F64, U8
+from ...support.elements import BOOL, F64, I16, I32, U8
 from ...support.errors import TegulaError
 from .node import Node, converts, element_of_code, normalized_axis
 
@@ -22,6 +22,10 @@ _ELEMENTWISE: dict[str, Contract] = {
     "Div": arithmetic.Div(),
     "Sqrt": arithmetic.Sqrt(),
     "Exp": arithmetic.Exp(),
+    "Log": arithmetic.Log(),
+    "Tanh": arithmetic.Tanh(),
+    "Sin": arithmetic.Sin(),
+    "Cos": arithmetic.Cos(),
     "Erf": arithmetic.Erf(),
     "Where": arithmetic.Select(),
     "Equal": arithmetic.Compare("eq"),
@@ -70,6 +74,20 @@ def gelu(node: Node) -> Tensor:
 @converts("MatMul")
 def matrix_product(node: Node) -> Tensor:
     return matmul(node[0], node[1])
+
+
+@converts("MatMulInteger")
+def integer_product(node: Node) -> Tensor:
+    a, b = node[0], node[1]
+    if node.optional(2) is not None or node.optional(3) is not None:
+        a, b = a.cast(I16), b.cast(I16)
+    if (zero := node.optional(2)) is not None:  # A vector has one for each of A's rows.
+        a -= (zero.reshape((*zero.shape, 1)) if zero.spec.rank == 1 < a.spec.rank else zero).cast(
+            I16
+        )
+    if (zero := node.optional(3)) is not None:
+        b -= zero.cast(I16)
+    return matmul(a, b, I32)
 
 
 @converts("Gemm")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects import arith
+from xdsl.dialects import arith, math
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
 
 from ...dialects.tile.scalars import combining_op, constant_value, evaluator, identity, predicate_of
-from ...support.elements import Element
+from ...support.elements import F64, Element
 from ...support.ir_types import element_of
 from . import functions
 from .builder import Builder, Value
@@ -34,7 +35,13 @@ _INTRINSICS = {
     "math.absf": "fabs",
     "math.sqrt": "sqrt",
     "math.powf": "pow",
+    "math.floor": "floor",
+    "math.ceil": "ceil",
+    "math.trunc": "trunc",
+    "math.roundeven": "rint",
 }
+_EXTREMES = {"arith.maximumf": "ogt", "arith.minimumf": "olt"}
+_BITS = {"float": "i32", "double": "i64"}
 _CASTS = {
     "arith.truncf": "fptrunc",
     "arith.extsi": "sext",
@@ -65,6 +72,8 @@ def emit_scalar_op(builder: Builder, op: Operation, inputs: Iterable[Value]) -> 
         case arith.BitcastOp():
             stored = to_memory(operands[0], element_of(op.input.type))
             return from_memory(stored.cast("bitcast", memory_type(result)), result)
+        case math.ExpOp() if FastMathFlag.APPROX_FUNC in op.fastmath.data and result != F64:
+            return rounded(functions.approximate_exp(operands[0]), result)
         case arith.ExtFOp():
             return operands[0].cast("fpext", register_type(result))
         case _:
@@ -75,6 +84,8 @@ def _compute(name: str, operands: Sequence[Value], result: Element) -> Value:
     x, to = operands[0], register_type(result)
     if name in _INSTRUCTIONS:
         return x.op(_INSTRUCTIONS[name], operands[1])
+    if name in _EXTREMES and x.builder.cpu.architecture == "x86-64":
+        return _extreme(_EXTREMES[name], *operands)
     if name in _INTRINSICS:
         return x.intrinsic(_INTRINSICS[name], *operands[1:])
     if name in _CASTS:
@@ -91,12 +102,21 @@ def _compute(name: str, operands: Sequence[Value], result: Element) -> Value:
         case "arith.fptosi" | "arith.fptoui":
             overload = f"{Value(x.builder, '', to, x.lanes).suffix}.{x.suffix}"
             return x.builder.call(f"llvm.{name[6:]}.sat.{overload}", [x], to, x.lanes)
-        case "math.exp":
-            return functions.exp(x) if to == "float" else functions.by_lane("exp", x)
-        case "math.erf":
-            return functions.erf(x) if to == "float" else functions.by_lane("erf", x)
         case _:
-            raise NotImplementedError(name)
+            return functions.transcendental(name.removeprefix("math."), x)
+
+
+def _extreme(predicate: str, a: Value, b: Value) -> Value:
+    """x86 gives its second operand if either is NaN, so only the first needs a test.
+
+    LLVM's own sequence also orders zeros by their sign, and is twice as long.
+    """
+    tested, other = (a, b) if a.is_literal else (b, a)
+    chosen, bits = tested.compare(predicate, other).select(tested, other), _BITS[a.scalar]
+    if tested.is_literal and not tested.text.startswith(("0x7FF8", "0xFFF8")):
+        return chosen
+    nan = tested.compare("uno", tested).cast("sext", bits)
+    return chosen.cast("bitcast", bits).op("or", nan).cast("bitcast", a.scalar)
 
 
 def _divide(instruction: str, a: Value, b: Value) -> Value:
@@ -127,7 +147,11 @@ def neutral(builder: Builder, combiner: str, element: Element) -> Value:
 
 def combine_lanes(combiner: str, element: Element, vector: Value) -> Value:
     name = combining_op(combiner, element)
+    while name in _EXTREMES and vector.lanes > 1:  # In halves, which overlap if the count is odd.
+        half = -(-vector.lanes // 2)
+        parts = range(half), range(vector.lanes - half, vector.lanes)
+        vector = _compute(name, [vector.shuffled(part) for part in parts], element)
     if name in _INTRINSICS:
-        return vector.reduced("f" * element.is_float + _INTRINSICS[name])
+        return vector.reduced(_INTRINSICS[name])
     start = [neutral(vector.builder, combiner, element)] * element.is_float
     return vector.reduced(_INSTRUCTIONS[name], *start)

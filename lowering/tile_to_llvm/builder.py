@@ -6,11 +6,13 @@ A value has `lanes`; where scalars and vectors meet, the scalars are repeated.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-_SUFFIXES = {"half": "f16", "float": "f32", "double": "f64", "ptr": "p0"}
+from ...support.devices.cpu import Cpu
+
+_SUFFIXES = {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f64", "ptr": "p0"}
 _FLOATS = ("float", "double")
 
 
@@ -75,6 +77,30 @@ class Value:
         text = f"{instruction} {self} to {vector_type(to, self.lanes)}"
         return self.builder.emit(text, to, self.lanes)
 
+    def viewed(self, scalar: str, lanes: int) -> Value:
+        """The same bits as other lanes."""
+        return self.builder.emit(f"bitcast {self} to {vector_type(scalar, lanes)}", scalar, lanes)
+
+    def shuffled(self, sources: Iterable[int]) -> Value:
+        """These lanes, in this order. Those past the last mean nothing."""
+        lanes, emit = [min(source, self.lanes) for source in sources], self.builder.emit
+        if lanes == list(range(self.lanes)):
+            return self
+        if self.lanes == 1:
+            return self.widened(len(lanes))
+        if len(lanes) == 1:
+            return emit(f"extractelement {self}, i32 {lanes[0]}", self.scalar)
+        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        zeros = f"{self.type} zeroinitializer"
+        return emit(f"shufflevector {self}, {zeros}, {mask}", self.scalar, len(lanes))
+
+    def overlaid(self, other: Value, places: Sequence[int]) -> Value:
+        """With the lanes of `other` in these places."""
+        lanes = {place: lane for lane, place in enumerate(places)}
+        spread = other.shuffled(lanes.get(place, place) for place in range(self.lanes))
+        is_other = self.builder.vector([place in lanes for place in range(self.lanes)], "i1")
+        return spread if len(lanes) == self.lanes else is_other.select(spread, self)
+
     def intrinsic(self, name: str, *others: Value | float) -> Value:
         """An intrinsic whose operands and result all have one type."""
         operands = same_lanes(self, *map(self.like, others))
@@ -119,7 +145,8 @@ def same_lanes(*values: Value) -> list[Value]:
 class Builder:
     """The body of one function that returns an i64. `declarations` is shared by a module."""
 
-    def __init__(self, declarations: dict[str, str]) -> None:
+    def __init__(self, declarations: dict[str, str], cpu: Cpu) -> None:
+        self.cpu = cpu
         self.declarations = declarations
         self._allocas: list[str] = []
         self._lines: list[str] = []
@@ -144,9 +171,10 @@ class Builder:
             (number,) = struct.unpack("f", struct.pack("f", number))
         return Value(self, f"0x{struct.pack('>d', number).hex().upper()}", scalar)
 
-    def lane_numbers(self, lanes: int) -> Value:
-        numbers = ", ".join(f"i64 {lane}" for lane in range(lanes))
-        return Value(self, f"<{numbers}>" if lanes > 1 else "0", "i64", lanes)
+    def vector(self, numbers: Sequence[int], scalar: str) -> Value:
+        lanes = [self.literal(number, scalar) for number in numbers]
+        text = f"<{', '.join(map(str, lanes))}>"
+        return Value(self, text, scalar, len(lanes)) if len(lanes) > 1 else lanes[0]
 
     def call(
         self, callee: str, operands: Sequence[Value], scalar: str, lanes: int = 1, flags: str = ""
@@ -187,6 +215,16 @@ class Builder:
         self.do(f"br label %{after}")
         self._lines.append(f"{after}:")
 
+    def branches(self, condition: Value) -> Iterator[bool]:
+        """Yields True while the code for when `condition` holds is written, and then False."""
+        then, otherwise, after = self._name(), self._name(), self._name()
+        self.do(f"br {condition}, label %{then}, label %{otherwise}")
+        for label in (then, otherwise):
+            self._lines.append(f"{label}:")
+            yield label == then
+            self.do(f"br label %{after}")
+        self._lines.append(f"{after}:")
+
     def return_if(self, condition: Value, status: Callable[[], Value]) -> None:
         with self.when(condition):
             self.do(f"ret {status()}")
@@ -209,4 +247,4 @@ class Builder:
 
     def define(self, header: str) -> str:
         body = "\n".join([*self._allocas, *self._lines, "  ret i64 0"])
-        return f"define {header} nounwind {{\n{body}\n}}\n"
+        return f"define {header} #0 {{\n{body}\n}}\n"

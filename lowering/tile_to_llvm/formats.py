@@ -18,11 +18,41 @@ def memory_type(element: Element) -> str:
     return f"i{8 * element.size}" if element in (BOOL, F16, BF16) else register_type(element)
 
 
+def _converts_halves(value: Value) -> bool:
+    """Otherwise LLVM would call helpers that a process need not have."""
+    return value.builder.cpu.architecture == "arm64" or value.builder.cpu.has("f16c")
+
+
+def _from_half(bits: Value) -> Value:
+    if _converts_halves(bits):
+        return bits.cast("bitcast", "half").cast("fpext", "float")
+    wide = bits.cast("zext", "i32")
+    shifted = wide.op("and", 0x7FFF).op("shl", 13)
+    # Scaling moves the exponent to f32's bias, and normalises a subnormal number on the way.
+    finite = (shifted.cast("bitcast", "float") * 2.0**112).cast("bitcast", "i32")
+    size = shifted.compare("uge", 0x7C00 << 13).select(shifted.op("or", 0x7F80_0000), finite)
+    return size.op("or", wide.op("and", 0x8000).op("shl", 16)).cast("bitcast", "float")
+
+
+def _to_half(value: Value) -> Value:
+    """Rounds to nearest even."""
+    if _converts_halves(value):
+        return value.cast("fptrunc", "half").cast("bitcast", "i16")
+    bits = value.cast("bitcast", "i32")
+    size = bits.op("and", 0x7FFF_FFFF)
+    normal = (size + size.op("lshr", 13).op("and", 1) + (0xFFF - (112 << 23))).op("lshr", 13)
+    # Adding 1/2 has the hardware round at 2^-24, the step of the subnormal halves.
+    subnormal = (size.cast("bitcast", "float") + 0.5).cast("bitcast", "i32") - 0x3F00_0000
+    finite = size.compare("ult", 113 << 23).select(subnormal, normal.intrinsic("umin", 0x7C00))
+    half = size.compare("ugt", 0x7F80_0000).select(size.like(0x7E00), finite)
+    return half.op("or", bits.op("lshr", 16).op("and", 0x8000)).cast("trunc", "i16")
+
+
 def from_memory(stored: Value, element: Element) -> Value:
     if element == BF16:
         return stored.cast("zext", "i32").op("shl", 16).cast("bitcast", "float")
     if element == F16:
-        return stored.cast("bitcast", "half").cast("fpext", "float")
+        return _from_half(stored)
     return stored.compare("ne", 0) if element == BOOL else stored
 
 
@@ -31,14 +61,14 @@ def to_memory(value: Value, element: Element) -> Value:
     if element == BF16:
         return value.cast("bitcast", "i32").op("lshr", 16).cast("trunc", "i16")
     if element == F16:
-        return value.cast("fptrunc", "half").cast("bitcast", "i16")
+        return _to_half(value)
     return value.cast("zext", "i8") if element == BOOL else value
 
 
 def rounded(value: Value, element: Element) -> Value:
     """`value`, of the element's register type, rounded to the nearest even `element`."""
     if element == F16:
-        return value.cast("fptrunc", "half").cast("fpext", "float")
+        return _from_half(_to_half(value))
     if element != BF16:
         return value
     bits = value.cast("bitcast", "i32")

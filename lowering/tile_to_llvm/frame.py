@@ -1,5 +1,7 @@
 """The state of one LLVM function while it is written, and its indices and memory accesses."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from xdsl.ir import Operation, SSAValue
@@ -7,15 +9,19 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects.tile.indexed import IndexedOp
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import loops_around
-from ...dialects.tile.memory import AccessOp
+from ...dialects.tile.memory import AccessOp, LoadOp
 from ...support.affine import Affine, Var
+from ...support.devices.cpu import Cpu
+from ...support.elements import ALIGNMENT
 from ...support.ir_types import spec_of
 from ...support.locations import place_of
 from .builder import Builder, Value
 from .formats import from_memory, memory_type, to_memory
 
 LANE = "lane"  # The key of the variable that counts a vector's lanes.
+SLACK = 16  # Elements after each buffer on the stack.
 CHECK_BITS = 20  # A failed check returns its number in these bits, and the index in the others.
+_NEAR_STRIDES = range(-4, 5)  # For these, loading what lies between the lanes beats a gather.
 
 
 @dataclass(frozen=True)
@@ -26,13 +32,30 @@ class Check:
     extent: int
 
 
+@dataclass(frozen=True)
+class Place:
+    """The lowest address of lanes that are `stride` elements apart, or with None one for each.
+
+    If it `is_whole`, lanes that are not live may be touched too.
+    """
+
+    access: AccessOp
+    address: Value
+    stride: int | None
+    is_whole: bool = False
+    is_last: bool = False
+    """Whether it ends a buffer on the stack, after which there is room for a vector."""
+
+
 @dataclass
 class Unit:
     """What the functions of one LLVM module share."""
 
+    cpu: Cpu
     definitions: list[str] = field(default_factory=list[str])
     declarations: dict[str, str] = field(default_factory=dict[str, str])
     checks: list[Check] = field(default_factory=list[Check])
+    operands: dict[Operation, dict[str, AccessOp]] = field(default_factory=dict)  # Of instructions.
     _expressions: dict[IndexedOp, tuple[Affine, ...]] = field(default_factory=dict)
     _accesses: dict[AccessOp, tuple[Affine, list[int]]] = field(default_factory=dict)
 
@@ -56,11 +79,13 @@ class Frame:
 
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
-        self.builder = Builder(unit.declarations)
+        self.builder = Builder(unit.declarations, unit.cpu)
         self.values: dict[SSAValue, Value] = {}
         self.indices: dict[SSAValue, Affine] = {}
         self.lanes = 1
         self.mask: Value | None = None
+        self.private: set[SSAValue] = set()  # Buffers on this function's stack.
+        self._prefetched: set[tuple[SSAValue, Affine]] = set()
 
     def value(self, value: SSAValue) -> Value:
         return self.compute(self.indices[value]) if value in self.indices else self.values[value]
@@ -78,7 +103,11 @@ class Frame:
 
     def compute(self, resolved: Affine) -> Value:
         def in_register(var: Var) -> Value:
-            return var.key if isinstance(var.key, Value) else self.builder.lane_numbers(self.lanes)
+            return (
+                var.key
+                if isinstance(var.key, Value)
+                else self.builder.vector(range(self.lanes), "i64")
+            )
 
         result: Value | int = resolved.evaluate(in_register)
         return result if isinstance(result, Value) else self.builder.literal(result, "i64")
@@ -99,8 +128,18 @@ class Frame:
 
         self.builder.return_if(outside.reduced("or"), status)
 
-    def address(self, access: AccessOp) -> tuple[Value, int]:
-        """The address of the first lane and how many lanes follow it, or an address for each."""
+    @contextmanager
+    def masked(self, access: AccessOp) -> Generator[None]:
+        """Within it, the lanes that the access's own mask rules out are not live."""
+        outer = self.mask
+        if access.mask:
+            own = self.values[access.mask].widened(self.lanes)
+            self.mask = own if outer is None else own.op("and", outer)
+        yield
+        self.mask = outer
+
+    def place(self, access: AccessOp) -> Place:
+        """Where each lane's element is, after the checks that this needs."""
         position, unproved = self.unit.analysis(access)
         spec = spec_of(access.buffer)
         for axis in unproved:
@@ -108,31 +147,78 @@ class Frame:
             self.check(access, index, spec.shape[axis])
         position = self.resolve(position)
         scattered = any(isinstance(v.key, Value) and v.key.lanes > 1 for v in position.variables())
-        contiguous = position.stride(LANE) == 1 and not scattered
-        first = self.compute(position.substitute({LANE: 0}) if contiguous else position)
-        address = self.builder.offset(self.values[access.buffer], memory_type(spec.element), first)
-        return address, self.lanes if contiguous else address.lanes
+        stride = None if scattered else position.stride(LANE)
+        is_own = access.buffer in self.private and not unproved
+        is_near = (isinstance(access, LoadOp) or is_own) and self.mask is None
+        if stride is None or stride not in (_NEAR_STRIDES if is_near else (0, 1)):
+            return Place(access, self._address(access, position), None)
+        lowest = position.substitute({LANE: self.lanes - 1 if stride < 0 else 0})
+        address = self._address(access, lowest)
+        if isinstance(access, LoadOp) and access.prefetch is not None:
+            self._prefetch(access, lowest + access.prefetch.value.data, abs(stride) * self.lanes)
+        if stride == 0 and access.mask and self.mask:  # No lane need be live, nor the index valid.
+            address = self.mask.reduced("or").select(address, self.builder.stack("i64"))
+        is_whole = is_own and position.is_within(spec.count)
+        is_last = is_own and stride == 1 and lowest == Affine.of(spec.count - self.lanes)
+        return Place(access, address, stride, self.mask is None or is_whole, is_last)
 
-    def load(self, access: AccessOp, address: Value, lanes: int) -> Value:
-        element = spec_of(access.buffer).element
-        scalar = memory_type(element)
-        if address.lanes == 1 and (lanes == 1 or self.mask is None):
-            return from_memory(self.builder.load(address, scalar, lanes), element)
-        zeros = Value(self.builder, "zeroinitializer", scalar, lanes)
-        name = f"llvm.masked.{'load' if address.lanes == 1 else 'gather'}.{zeros.suffix}"
-        operands = [address, self._live_lanes(), zeros]
-        loaded = self.builder.call(f"{name}.{address.suffix}", operands, scalar, lanes)
-        return from_memory(loaded, element)
+    def _prefetch(self, access: AccessOp, position: Affine, count: int) -> None:
+        """Once for each cache line, also among the copies that unrolling makes."""
+        line = ALIGNMENT // spec_of(access.buffer).element.size
+        for ahead in (position + offset for offset in range(0, count or 1, line)):
+            key = access.buffer, Affine(ahead.terms, ahead.constant // line)
+            if key not in self._prefetched:
+                self._prefetched.add(key)
+                hints = (self.builder.literal(n, "i32") for n in (0, 3, 1))  # To read, in L1.
+                self.builder.call(
+                    "llvm.prefetch.p0", [self._address(access, ahead), *hints], "void"
+                )
 
-    def store(self, access: AccessOp, value: Value, address: Value, lanes: int) -> None:
-        stored = to_memory(value, spec_of(access.buffer).element).widened(max(lanes, value.lanes))
-        if stored.lanes > lanes:
-            address = address.widened(stored.lanes)
-        if address.lanes == 1 and (lanes == 1 or self.mask is None):
+    def _address(self, access: AccessOp, position: Affine) -> Value:
+        scalar = memory_type(spec_of(access.buffer).element)
+        return self.builder.offset(self.values[access.buffer], scalar, self.compute(position))
+
+    def load(self, place: Place) -> Value:
+        value = self.read(place)
+        return self.mask.select(value, 0) if place.access.mask and self.mask else value
+
+    def read(self, place: Place) -> Value:
+        """The elements, of which those in lanes that are not live mean nothing."""
+        return from_memory(self._stored_at(place), spec_of(place.access.buffer).element)
+
+    def _stored_at(self, place: Place) -> Value:
+        address, stride = place.address, place.stride
+        scalar = memory_type(spec_of(place.access.buffer).element)
+        if stride == 0 or (stride and place.is_whole):
+            span = abs(stride) * (self.lanes - 1) + 1
+            lanes = range(span)[::stride] if stride else [0]
+            return self.builder.load(address, scalar, span).shuffled(lanes)
+        zeros = Value(self.builder, "zeroinitializer", scalar, self.lanes)
+        name = f"llvm.masked.{'load' if stride else 'gather'}.{zeros.suffix}.{address.suffix}"
+        return self.builder.call(name, [address, self._live_lanes(), zeros], scalar, self.lanes)
+
+    def store(self, place: Place, value: Value) -> None:
+        address, stride = place.address, place.stride
+        stored = to_memory(value, spec_of(place.access.buffer).element)
+        if stride == 0 and stored.lanes == 1:
             self.builder.store(stored, address)
             return
-        name = f"llvm.masked.{'store' if address.lanes == 1 else 'scatter'}.{stored.suffix}"
-        self.builder.call(f"{name}.{address.suffix}", [stored, address, self._live_lanes()], "void")
+        stored = stored.widened(self.lanes)
+        if stride and stride != 1 and place.is_whole:  # What lies between the lanes is put back.
+            span = range(abs(stride) * (self.lanes - 1) + 1)
+            kept = self.builder.load(address, stored.scalar, len(span))
+            self.builder.store(kept.overlaid(stored, span[::stride]), address)
+            return
+        if place.is_last and self.mask is None:  # A wider load that follows can then be forwarded.
+            self.builder.store(stored.shuffled(range(1 << (self.lanes - 1).bit_length())), address)
+            return
+        if stride and place.is_whole:  # Unlike a masked store, this can stay in a register.
+            kept = self.mask.select(stored, self._stored_at(place)) if self.mask else stored
+            self.builder.store(kept, address)
+            return
+        address = address if stride else address.widened(self.lanes)
+        name = f"llvm.masked.{'store' if stride else 'scatter'}.{stored.suffix}.{address.suffix}"
+        self.builder.call(name, [stored, address, self._live_lanes()], "void")
 
     def _live_lanes(self) -> Value:
         return (self.mask or self.builder.literal(1, "i1")).widened(self.lanes)

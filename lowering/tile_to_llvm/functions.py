@@ -16,10 +16,32 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 _EXP_RANGE = (-104.0, 89.0)  # Beyond this an f32 result is 0 or infinite.
 _ROUNDER = 1.5 * 2**23  # Adding it leaves an f32's nearest integer in the low bits.
 
+# 2^r for |r| <= 1 / 2, within 9.2e-8.
+_EXP2 = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151279, 0.00132647273)
+_APPROXIMATE_EXP_RANGE = (-88.0, 88.7)  # 2^-127 and 2^128, whose exponents spell 0 and infinity.
+
 # erf(x) / x as a ratio of polynomials in x^2 for |x| <= 4, within 2.5e-8.
 _ERF_ABOVE = (1.12837914, 0.193545614, 0.0531018238, 0.00388336968, 0.000284566833, 1.98678243e-06)
 _ERF_BELOW = (1.0, 0.50485789, 0.115350233, 0.0152073014, 0.00118557808, 3.74202252e-05)
 _ERF_SATURATES = 3.92  # From here on erf rounds to 1 in f32.
+
+# (log(1 + f) - f + f^2 / 2) / f^3 for 1 + f within a factor of sqrt(2) of 1; log is within 5.9e-9.
+_LOG = (
+    *(0.333333317, -0.25000821, 0.200012269, -0.166233572),
+    *(0.142017574, -0.131601833, 0.127615822, -0.0763450073),
+)
+_SQRT_HALF_BITS = 0x3F35_04F3
+
+# (tanh(x) - x) / x^3 in x^2 for small x; tanh is then within 4.4e-9.
+_TANH = (-0.333332819, 0.133314422, -0.0537397147, 0.0206390859, -0.00570498541)
+_TANH_SMALL, _TANH_SATURATES = 0.625, 10.0
+
+# (sin(r) - r) / r^3 in r^2 for |r| <= pi / 2; sin is then within 6.1e-9.
+_SIN = (-0.166666596, 0.00833306624, -0.000198096028, 2.60578033e-06)
+_SIN_RANGE = 2.0**20  # Up to here f64 keeps enough of x - n pi; beyond, the C library is called.
+_PI_HIGH = math.floor(math.pi * 2**30) / 2**30
+_PI_LOW = math.pi - _PI_HIGH + math.sin(math.pi)  # The sine is what math.pi lacks of pi.
+_F64_ROUNDER = 1.5 * 2**52
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -53,11 +75,75 @@ def exp(x: Value) -> Value:
     return vanishes.select(x.like(0), result)
 
 
+def approximate_exp(x: Value) -> Value:
+    """In half the instructions: within 4 + 2 |x| roundoffs, from 2^-126.5 to 2^127.5.
+
+    Beyond that it is 0 or infinite.
+    """
+    x = _clamped(x, *_APPROXIMATE_EXP_RANGE)
+    shifted = x.intrinsic("fmuladd", math.log2(math.e), _ROUNDER + 127)
+    r = x.intrinsic("fmuladd", math.log2(math.e), x.like(_ROUNDER + 127) - shifted)
+    return _polynomial(r, _EXP2) * shifted.cast("bitcast", "i32").op("shl", 23).cast(
+        "bitcast", "float"
+    )
+
+
 def erf(x: Value) -> Value:
     square = x * x
     ratio = (x * _polynomial(square, _ERF_ABOVE)).op("fdiv", _polynomial(square, _ERF_BELOW))
     saturated = square.compare("oge", _ERF_SATURATES**2)
     return saturated.select(x.like(1).intrinsic("copysign", x), _clamped(ratio, -1, 1))
+
+
+def log(x: Value) -> Value:
+    """log(x) = n ln(2) + log(1 + f), where x = 2^n (1 + f)."""
+    subnormal = x.compare("olt", 2.0**-126)
+    bits = subnormal.select(x * 2.0**23, x).cast("bitcast", "i32")
+    power = (bits - _SQRT_HALF_BITS).op("ashr", 23)
+    f = (bits - power.op("shl", 23)).cast("bitcast", "float") - 1.0
+    n = power.cast("sitofp", "float") - subnormal.select(x.like(23), 0)
+    small = (f * f).intrinsic("fmuladd", _polynomial(f, (-0.5, *_LOG)), n * _LN2_LOW)
+    result = n.intrinsic("fmuladd", _LN2_HIGH, f + small)
+    edge = x.compare("oeq", 0).select(x.like(-math.inf), math.nan)
+    return x.compare("ole", 0).select(edge, x.compare("olt", math.inf).select(result, x))
+
+
+def tanh(x: Value) -> Value:
+    """Away from zero, 1 - 2 / (exp(2 |x|) + 1)."""
+    size = _clamped(x.intrinsic("fabs"), 0, _TANH_SATURATES)
+    square = size * size
+    near = (size * square).intrinsic("fmuladd", _polynomial(square, _TANH), size)
+    far = x.like(1) - x.like(2).op("fdiv", exp(size + size) + 1.0)
+    return size.compare("olt", _TANH_SMALL).select(near, far).intrinsic("copysign", x)
+
+
+def _sine(x: Value, function: str) -> Value:
+    """sin(x) = (-1)^n sin(r), where x = n pi + r. A cosine has n shifted by a half."""
+    wide, offset = x.cast("fpext", "double"), 0.5 * (function == "cos")
+    shifted = wide.intrinsic("fmuladd", 1 / math.pi, offset) + _F64_ROUNDER
+    n = shifted - _F64_ROUNDER - offset
+    r = n.intrinsic("fmuladd", -_PI_LOW, n.intrinsic("fmuladd", -_PI_HIGH, wide))
+    r = r.cast("fptrunc", "float")
+    square = r * r
+    sine = (r * square).intrinsic("fmuladd", _polynomial(square, _SIN), r).intrinsic("copysign", r)
+    sign = shifted.cast("bitcast", "i64").cast("trunc", "i32").op("shl", 31)
+    result = sine.cast("bitcast", "i32").op("xor", sign).cast("bitcast", "float")
+
+    builder, slot = x.builder, x.builder.stack(x.type)
+    builder.store(result, slot)
+    large = x.intrinsic("fabs").compare("ogt", _SIN_RANGE)
+    with builder.when(large.reduced("or")):
+        builder.store(large.select(by_lane(function, wide).cast("fptrunc", "float"), result), slot)
+    return builder.load(slot, "float", x.lanes)
+
+
+def transcendental(name: str, x: Value) -> Value:
+    """f64 goes to the C library."""
+    if x.scalar != "float":
+        return by_lane(name, x)
+    if name in ("sin", "cos"):
+        return _sine(x, name)
+    return {"exp": exp, "log": log, "tanh": tanh, "erf": erf}[name](x)
 
 
 def by_lane(function: str, x: Value) -> Value:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 
 from ...dialects.tile.memory import out_of_range
+from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir_types import element_of, is_buffer
 from ...support.locations import blaming, error_at
@@ -14,7 +15,7 @@ from .builder import Value
 from .formats import from_memory, memory_type
 from .frame import CHECK_BITS, Check, Unit
 from .statements import Statements
-from .team import TEAM_IR
+from .team import team_ir
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,25 @@ class LlvmModule:
         return TegulaError(out_of_range(status >> CHECK_BITS, check.extent), check.place)
 
 
-def emit_module(kernels: Sequence[func.FuncOp]) -> LlvmModule:
-    unit = Unit()
+def emit_module(kernels: Sequence[func.FuncOp], cpu: Cpu) -> LlvmModule:
+    unit = Unit(cpu := cpu.named())
     names = (re.sub(r"[^A-Za-z0-9_]", "_", kernel.sym_name.data) for kernel in kernels)
     symbols = [f"kernel.{number}.{name}" for number, name in enumerate(names)]
     for kernel, symbol in zip(kernels, symbols, strict=True):
         with blaming(kernel):
             _emit_kernel(unit, kernel, symbol)
-    text = "\n".join([*unit.definitions, *unit.declarations.values(), TEAM_IR])
+    parts = [f'target triple = "{cpu.triple}"', *unit.definitions, *unit.declarations.values()]
+    text = "\n".join([*parts, team_ir(cpu.system), _attributes(cpu)])
     return LlvmModule(text, symbols, unit.checks)
+
+
+def _attributes(cpu: Cpu) -> str:
+    """Only the listed features are used, whatever else the CPU's name implies."""
+    features = ",".join(f"+{name}" for name in cpu.features.split())
+    model = cpu.name
+    if re.fullmatch(r"(x86-64|arm64).*|.*[^\w.-].*", model, re.DOTALL):  # Not one of LLVM's names.
+        model = "skylake" if cpu.has("avx2") else "generic"  # The generic model predates FMA.
+    return f'attributes #0 = {{ nounwind "target-features"="{features}" "tune-cpu"="{model}" }}\n'
 
 
 def _emit_kernel(unit: Unit, kernel: func.FuncOp, symbol: str) -> None:

@@ -1,11 +1,12 @@
 """Emits the statements of a kernel, carrying out the marks on its loops."""
 
+import functools
 import math
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from itertools import takewhile
 
-from xdsl.dialects import arith, func
+from xdsl.dialects import func
 from xdsl.ir import Operation
 
 from ...dialects.tile.copies import perfect_nest
@@ -13,15 +14,16 @@ from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import ApplyOp, CheckedIndexOp
 from ...support.affine import Affine, Var, delinearize
-from ...support.elements import F32, F64
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
 from ...support.rewriting import free_values
-from .arithmetic import combine, combine_lanes, emit_scalar_op, neutral
+from .arithmetic import emit_scalar_op
 from .builder import Value
-from .formats import memory_type, register_type
-from .frame import LANE, Frame, Unit
+from .dots import emit_dot
+from .formats import memory_type
+from .frame import LANE, SLACK, Frame, Unit
 from .team import PARALLEL
+from .totals import Totals
 
 
 class Statements:
@@ -32,7 +34,7 @@ class Statements:
         self.builder = self.frame.builder
         self._team = team
         self._buffers: dict[BufferOp, Value] = {}
-        self._partials: dict[StoreOp, Value] = {}
+        self._totals = Totals(self.frame)
 
     def emit(self, ops: Iterable[Operation]) -> None:
         frame = self.frame
@@ -40,16 +42,21 @@ class Statements:
             match op:
                 case ForOp() if op.binding == "threads" and self._team:
                     self._parallel(op)
+                case ForOp() if op.instruction and emit_dot(frame, op):
+                    pass
                 case ForOp():
                     self._loop(op)
                 case BufferOp():
                     frame.values[op.result] = self._buffer(op)
                 case LoadOp():
-                    frame.values[op.result] = frame.load(op, *frame.address(op))
-                case StoreOp(combiner=str(combiner)):
-                    self._accumulate(op, combiner)
+                    with frame.masked(op):
+                        frame.values[op.result] = frame.load(frame.place(op))
+                case StoreOp(combiner=str()):
+                    with frame.masked(op):
+                        self._totals.accumulate(op)
                 case StoreOp():
-                    frame.store(op, frame.values[op.value], *frame.address(op))
+                    with frame.masked(op):
+                        frame.store(frame.place(op), frame.values[op.value])
                 case ApplyOp():
                     frame.indices[op.result] = frame.resolve(frame.unit.expressions(op)[0])
                 case CheckedIndexOp():
@@ -73,99 +80,114 @@ class Statements:
                 raise error_at(
                     op, f"this buffer makes {sizes}; 'hoist-scratch' passes it in instead"
                 )
-            self._buffers[op] = self.builder.stack(f"[{spec.count} x {memory_type(spec.element)}]")
+            self._buffers[op] = self.builder.stack(
+                f"[{spec.count + SLACK} x {memory_type(spec.element)}]"
+            )
+            self.frame.private.add(op.result)
         return self._buffers[op]
 
     def _loop(self, loop: ForOp) -> None:
         """Whole turns of `copies` vectors, then the whole vectors left over, then the tail."""
-        width = _width(loop)
-        vectors, tail = divmod(loop.trips, width)
-        copies = loop.unroll.value.data if loop.unroll else 1
+        width, copies = loop.lanes, loop.unroll.value.data if loop.unroll else 1
+        begins, ends, others = self._bounds(loop)
+        begin = max(int(bound.minimum()) for bound in begins if math.isfinite(bound.minimum()))
+        end = min(int(bound.maximum()) for bound in ends if math.isfinite(bound.maximum()))
+        begins = [bound for bound in begins if bound.maximum() > begin]
+        ends = [bound for bound in ends if bound.minimum() < end]
+        if width == copies == 1 and end - begin > 1 and (begins or ends):
+            self._bounded_loop(loop, range(begin, end), begins, ends, others)
+            return
+        vectors, tail = divmod(max(end - begin, 0), width)
         turns = vectors // copies if vectors >= 2 * copies else 0
-        reductions = self._start_partials(loop, width) if vectors > 1 and width > 1 else []
-        if turns:
-            with self.builder.loop(*(self.builder.literal(n, "i64") for n in (0, turns))) as turn:
-                for copy in range(copies):
-                    self._iteration(
-                        loop, (Affine.of(Var(turn, turns)) * copies + copy) * width, width
-                    )
-        for vector in range(turns * copies, vectors):
-            self._iteration(loop, Affine.of(vector * width), width)
-        for store in reductions:
-            self._finish_partial(store, width)
-        if tail:
-            self._iteration(loop, Affine.of(vectors * width), tail)
+        with self._totals.in_lanes(loop, width if end - begin > width else 1):
+            if turns:
+                limits = (self.builder.literal(n, "i64") for n in (0, turns))
+                with self.builder.loop(*limits) as turn:
+                    for copy in range(copies):
+                        first = (Affine.of(Var(turn, turns)) * copies + copy) * width + begin
+                        self._iteration(loop, first, width)
+            for vector in range(turns * copies, vectors):
+                self._iteration(loop, Affine.of(vector * width + begin), width)
+            self._iteration(loop, Affine.of(vectors * width + begin), tail)
 
-    def _enter(self, loop: ForOp, first: Affine, lanes: int, scope: ExitStack) -> None:
-        """Bind the loop's index and apply its conditions, until `scope` is closed."""
-        frame = self.frame
-        frame.lanes = lanes
-        frame.indices[loop.index] = first + Affine.of(Var(LANE, lanes)) if lanes > 1 else first
-        for condition in map(frame.resolve, frame.unit.expressions(loop)):
-            if condition.maximum() >= 0:
-                holds = frame.compute(condition).compare("slt", 0)
-                if holds.lanes > 1:
-                    holds = frame.mask = holds.op("and", frame.mask or 1)
-                scope.enter_context(self.builder.when(holds.reduced("or")))
+    def _bounds(self, loop: ForOp) -> tuple[list[Affine], list[Affine], list[Affine]]:
+        """Where the loop's conditions have it begin and end, and those that say neither."""
+        begins, ends, others = [Affine()], [Affine.of(loop.trips)], list[Affine]()
+        for condition in self.frame.unit.expressions(loop):
+            if step := condition.stride(loop.index):
+                rest = self.frame.resolve(condition.substitute({loop.index: 0}))
+                bound = rest // -step + 1 if step < 0 else (step - 1 - rest) // step
+                (begins if step < 0 else ends).append(bound)
+            else:
+                others.append(condition)
+        return begins, ends, others
+
+    def _bounded_loop(
+        self,
+        loop: ForOp,
+        most: range,
+        begins: list[Affine],
+        ends: list[Affine],
+        conditions: list[Affine],
+    ) -> None:
+        """A plain loop that skips no iteration, but starts late or stops early."""
+        begin, end = (self.builder.literal(n, "i64") for n in (most.start, most.stop))
+        for bound in begins:
+            begin = begin.intrinsic("smax", self.frame.compute(bound))
+        for bound in ends:
+            end = end.intrinsic("smin", self.frame.compute(bound))
+        with self.builder.when(begin.compare("slt", end)), self.builder.loop(begin, end) as index:
+            self.frame.indices[loop.index] = Affine.of(Var(index, most.stop))
+            self._guarded(loop, conditions)
 
     def _iteration(self, loop: ForOp, first: Affine, lanes: int) -> None:
-        with ExitStack() as scope:
-            self._enter(loop, first, lanes, scope)
-            self.emit(loop.block.ops)
-        self.frame.lanes, self.frame.mask = 1, None
+        """LLVM keeps a vector of several registers whole only if their number is a power of two."""
+        frame, register = self.frame, self.frame.unit.cpu.vector_bytes // 4
+        while lanes:
+            frame.lanes = count = lanes if lanes < register else 1 << lanes.bit_length() - 1
+            frame.indices[loop.index] = first + Affine.of(Var(LANE, count)) if count > 1 else first
+            self._guarded(loop, frame.unit.expressions(loop))
+            first, lanes = first + count, lanes - count
+        frame.lanes = 1
 
-    def _start_partials(self, loop: ForOp, width: int) -> list[StoreOp]:
-        """Give each reduction to one element a vector of partial results."""
-        stores = [op for op in loop.block.ops if isinstance(op, StoreOp) and not loop.conditions]
-        reductions = [store for store in stores if store.combiner and store.is_invariant_in(loop)]
-        for store in reductions:
-            start = neutral(self.builder, store.combiner or "", spec_of(store.buffer).element)
-            self._partials[store] = self.builder.stack(start.widened(width).type)
-            self.builder.store(start.widened(width), self._partials[store])
-        return reductions
-
-    def _finish_partial(self, store: StoreOp, width: int) -> None:
-        scalar = register_type(spec_of(store.buffer).element)
-        partial = self.builder.load(self._partials.pop(store), scalar, width)
-        self._combine_into(store, partial, *self.frame.address(store))
-
-    def _accumulate(self, store: StoreOp, combiner: str) -> None:
-        frame, element = self.frame, spec_of(store.buffer).element
-        if partial := self._partials.get(store):
-            total = self.builder.load(partial, register_type(element), frame.lanes)
-            self.builder.store(self._updated(store, total), partial)
+    def _guarded(self, loop: ForOp, conditions: Iterable[Affine]) -> None:
+        """The body under its conditions. A vector in which all of them hold runs with no mask."""
+        frame = self.frame
+        open = [each for each in map(frame.resolve, conditions) if each.maximum() >= 0]
+        if any(condition.minimum() >= 0 for condition in open):
             return
-        address, lanes = frame.address(store)
-        if lanes == frame.lanes:
-            total = frame.load(store, address, lanes)
-            frame.store(store, self._updated(store, total), address, lanes)
-            return
-        value = frame.values[store.value].widened(frame.lanes)
-        if frame.mask:
-            value = frame.mask.select(value, neutral(self.builder, combiner, element))
-        self._combine_into(store, value, address, lanes)
+        by_lane = [condition for condition in open if condition.uses(LANE)]
+        with self._when([condition for condition in open if condition not in by_lane]):
+            if not by_lane:
+                self.emit(loop.block.ops)
+                return
+            for is_whole in self.builder.branches(self._all(map(self._worst_lane, by_lane))):
+                with ExitStack() as scope:
+                    if not is_whole:
+                        frame.mask = self._holds(by_lane)
+                        scope.enter_context(self.builder.when(frame.mask.reduced("or")))
+                    self.emit(loop.block.ops)
+            frame.mask = None
 
-    def _combine_into(self, store: StoreOp, vector: Value, address: Value, lanes: int) -> None:
-        combiner, element = store.combiner or "", spec_of(store.buffer).element
-        total = self.frame.load(store, address, lanes)
-        total = combine(combiner, element, total, combine_lanes(combiner, element, vector))
-        self.frame.store(store, total, address, lanes)
+    def _worst_lane(self, condition: Affine) -> Affine:
+        step = condition.stride(LANE)
+        lane = self.frame.lanes - 1 if step and step > 0 else 0
+        return condition if step is None else condition.substitute({LANE: lane})
 
-    def _updated(self, store: StoreOp, total: Value) -> Value:
-        """`total` with the store's value combined in. A product is added without being rounded."""
-        values, element, source = (
-            self.frame.values,
-            spec_of(store.buffer).element,
-            store.value.owner,
-        )
-        if store.combiner == "add" and isinstance(source, arith.MulfOp) and element in (F32, F64):
-            return values[source.lhs].intrinsic("fmuladd", values[source.rhs], total)
-        return combine(store.combiner or "", element, total, values[store.value])
+    def _holds(self, conditions: Iterable[Affine]) -> Value:
+        tests = (self.frame.compute(condition).compare("slt", 0) for condition in conditions)
+        return functools.reduce(lambda a, b: a.op("and", b), tests)
+
+    def _all(self, conditions: Iterable[Affine]) -> Value:
+        return self._holds(conditions).reduced("and")
+
+    def _when(self, conditions: list[Affine]) -> AbstractContextManager[None]:
+        return self.builder.when(self._holds(conditions)) if conditions else nullcontext()
 
     def _parallel(self, outermost: ForOp) -> None:
         """Hand the team a function that runs a range of the bound loops' iterations."""
         loops = list(takewhile(lambda loop: loop.binding == "threads", perfect_nest(outermost)))
-        counts = [-(-loop.trips // _width(loop)) for loop in loops]
+        counts = [-(-loop.trips // loop.lanes) for loop in loops]
         if 0 in counts:
             return
         inputs = {value: self.frame.value(value) for value in free_values([outermost])}
@@ -182,7 +204,8 @@ class Statements:
                 theirs = worker.builder.load(worker.builder.slot(its_context, slot), ours.scalar)
             worker.frame.values[value] = theirs
         with worker.builder.loop(begin, end) as item:
-            worker._work_item(loops, delinearize(Affine.of(Var(item, math.prod(counts))), counts))
+            position = delinearize(Affine.of(Var(item, math.prod(counts))), counts)
+            worker._work_item(loops, list(map(worker._settled, position, counts)))
 
         definitions = self.frame.unit.definitions
         name = f"@range.{len(definitions)}"
@@ -193,13 +216,22 @@ class Statements:
         status = self.builder.emit(f"call i64 @{PARALLEL}({arguments})", "i64")
         self.builder.return_if(status.compare("ne", 0), lambda: status)
 
-    def _work_item(self, loops: list[ForOp], position: tuple[Affine, ...]) -> None:
+    def _settled(self, index: Affine, extent: int) -> Affine:
+        """An index that LLVM cannot see into, or it would take a remainder apart in inner loops."""
+        if extent == 1:
+            return Affine()
+        self.builder.store(self.frame.compute(index), slot := self.builder.stack("i64"))
+        return Affine.of(Var(self.builder.emit(f"load volatile i64, {slot}", "i64"), extent))
+
+    def _work_item(self, loops: list[ForOp], position: list[Affine]) -> None:
         """One iteration of each outer loop, and one vector of the innermost."""
-        loop, width = loops[-1], _width(loops[-1])
+        loop, width = loops[-1], loops[-1].lanes
         vectors, tail = divmod(loop.trips, width)
         with ExitStack() as scope:
             for outer, index in zip(loops[:-1], position, strict=False):
-                self._enter(outer, index, 1, scope)
+                self.frame.indices[outer.index] = index
+                conditions = map(self.frame.resolve, self.frame.unit.expressions(outer))
+                scope.enter_context(self._when([c for c in conditions if c.maximum() >= 0]))
             if not tail:
                 self._iteration(loop, position[-1] * width, width)
                 return
@@ -208,7 +240,3 @@ class Statements:
                 self._iteration(loop, position[-1] * width, width)
             with self.builder.when(vector.compare("eq", vectors)):
                 self._iteration(loop, Affine.of(vectors * width), tail)
-
-
-def _width(loop: ForOp) -> int:
-    return loop.vector.value.data if loop.vector else 1

@@ -6,8 +6,6 @@ scheduled delays nobody, unless it is in the middle of a chunk. The threads them
 which keeps this free of any system's thread library.
 """
 
-import sys
-
 PARALLEL = "tegula.parallel"
 SERVE = "tegula.serve"
 
@@ -17,9 +15,9 @@ FINISHED, STATUS = 64, 72
 FUNCTION, CONTEXT, ITEMS, CHUNKS, THREADS = 128, 136, 144, 152, 160
 TEAM_BYTES = 192
 
-_CHUNKS_PER_THREAD = 4
+_CHUNKS_PER_THREAD = 16
 _SPINS_PER_YIELD = 2048  # A few microseconds; then a waiting thread offers its core to others.
-_YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+_YIELD = "yield.function"
 
 
 def _fields(**offsets: int) -> str:
@@ -28,7 +26,11 @@ def _fields(**offsets: int) -> str:
     )
 
 
-TEAM_IR = f"""
+def team_ir(system: str) -> str:
+    return _TEAM_IR.replace(_YIELD, "SwitchToThread" if system == "windows" else "sched_yield")
+
+
+_TEAM_IR = f"""
 declare i32 @{_YIELD}()
 
 define internal void @tegula.pause(i64 %spins) nounwind {{

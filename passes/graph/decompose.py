@@ -1,5 +1,6 @@
 """Expands composite operators, so that later passes need to know only primitives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -8,16 +9,19 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ...dialects.ccuo.contract import Composite
+from ...dialects.ccuo.contract import Anchor, Composite
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.patterns import apply_patterns
 
 
+@dataclass(frozen=True)
 class ExpandComposite(RewritePattern):
+    is_expanded: Callable[[Operation], bool]
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
-        contract = op.contract if issubclass(op.CONTRACT, Composite) else None
+        contract = op.contract if self.is_expanded(op) else None
         if not isinstance(contract, Composite):
             return
         graph = Graph(rewriter.insert)
@@ -28,12 +32,18 @@ class ExpandComposite(RewritePattern):
 
 @dataclass(frozen=True)
 class Decompose(ModulePass):
-    """Replace each composite operator by its contract's decomposition."""
+    """Replace each composite operator by its contract's decomposition.
+
+    One that has a kernel of its own stays, unless `all` is set.
+    """
 
     name = "decompose"
+    all: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [ExpandComposite()])
+        apply_patterns(op, [ExpandComposite(self.lowers)])
 
     def lowers(self, op: Operation) -> bool:
-        return isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Composite)
+        if not (isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Composite)):
+            return False
+        return self.all or not issubclass(op.CONTRACT, Anchor)

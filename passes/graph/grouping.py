@@ -32,5 +32,7 @@ def fusion_of(ops: Sequence[Operation]) -> FusionOp:
     body.add_op(YieldOp(*(inside[result] for result in root.results)))
     fusion = FusionOp(inputs, root.result_types, Region(body))
     anchors = (op for op in ops if isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor))
-    fusion.location = next(anchors, root).location
+    anchor = next(anchors, root)
+    fusion.location = anchor.location
+    fusion.attributes.update(anchor.annotations if isinstance(anchor, OperatorOp) else {})
     return fusion

@@ -1,8 +1,9 @@
 """The steps that schedule primitives are built from."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
+from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -11,12 +12,14 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp
 from ...dialects.tile.ops import ApplyOp
 from ...support.affine import Affine
+from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import error_at, inherit_location
 from ...support.rewriting import ops_in
 
 MARKS = ("unroll", "vector", "bind", "instruction")
+_SWEEP_LANES = 16
 
 
 def refusal(loop: ForOp, action: str, reason: str) -> TegulaError:
@@ -85,3 +88,54 @@ def hoist_buffer(buffer: BufferOp, loop: ForOp) -> BufferOp:
         access.redirect(hoisted.result, [variable(loop.index), *access.expressions])
     Rewriter.erase_op(buffer)
     return hoisted
+
+
+def reindex(loop: ForOp, index: Callable[[Affine], Affine]) -> None:
+    """Have iteration `i` of `loop` do what iteration `index(i)` did. Nothing is checked."""
+    values = {loop.index: index(variable(loop.index))}
+    loop.set_expressions([condition.substitute(values) for condition in loop.conditions])
+    for op in list(loop.block.ops):
+        substitute(op, values)
+
+
+def is_in_range(access: AccessOp, facts: Sequence[Affine] | None = None) -> bool:
+    facts = facts_at(access) if facts is None else facts
+    axes = zip(access.expressions, spec_of(access.buffer).shape, strict=True)
+    return all(index.is_within(extent, facts) for index, extent in axes)
+
+
+def within(index: Affine, extent: int, facts: Sequence[Affine]) -> list[Affine]:
+    """The conditions that keep `index` in `range(extent)`, less those that hold anyway."""
+    return [bound for bound in (-index - 1, index - extent) if bound.maximum(facts) >= 0]
+
+
+def require_plain_scope(scope: Operation, action: str) -> None:
+    """Refuse to put statements into a loop that runs as vectors or as one instruction."""
+    for loop in (*loops_around(scope), scope):
+        if isinstance(loop, ForOp) and (loop.vector or loop.instruction):
+            raise refusal(loop, action, "it runs as vectors or as one instruction")
+
+
+def sweep(
+    name: str,
+    shape: Sequence[int],
+    body: Callable[[list[Affine]], list[Operation]],
+    conditions: Callable[[list[Affine]], Iterable[Affine]] = lambda _: (),
+) -> list[Operation]:
+    """Loops `name.0`, `name.1`, ... that fill or copy a box, with the last in vectors."""
+    loops = nest((f"{name}.{axis}", extent) for axis, extent in enumerate(shape))
+    index = [variable(loop.index) for loop in loops]
+    if not loops:
+        return body(index)
+    attach(conditions(index), loops)
+    loops[-1].block.add_ops(body(index))
+    loops[-1].vector = IntegerAttr(max(min(shape[-1], _SWEEP_LANES), 1), i64)
+    return [loops[0]]
+
+
+def retype(buffer: BufferOp, spec: TensorSpec) -> BufferOp:
+    """Put a buffer of another type in this one's place. The caller mends the accesses."""
+    new = BufferOp(buffer.result.name_hint, spec, buffer.memory, buffer.depth)
+    new.location = buffer.location
+    Rewriter.replace_op(buffer, new)
+    return new

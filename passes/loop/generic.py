@@ -1,20 +1,30 @@
 """The schedule that any kernel can have: threads on the outside and vectors on the inside."""
 
-from xdsl.dialects import func
+from dataclasses import dataclass
+
 from xdsl.ir import Operation
 
 from ...dialects.tile.copies import perfect_nest
-from ...dialects.tile.dependence import carried
+from ...dialects.tile.dependence import carried, is_parallel
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
+from ...support.devices.cpu import Cpu
+from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in
 from ...support.watching import explain
+from .body import Body
+from .editing import MARKS
 from .marking import MAX_LANES, bind, vector_obstacle, vectorize
+from .primitive import Primitive
+from .reorder import sink
+from .schedule import Kernel
 
 # Scalar operations below which handing work to another core costs more than it saves.
 MIN_THREADED_WORK = 32_768
 _VECTORS_IN_FLIGHT = 2  # Independent chains, to hide the latency of each.
+_TOTALS_IN_FLIGHT = 4  # For a loop that does little but accumulate.
+_SHORT_BODY = 6
 
 
 def work_in(op: Operation) -> int:
@@ -24,23 +34,66 @@ def work_in(op: Operation) -> int:
     return op.trips * sum(map(work_in, op.block.ops))
 
 
-def schedule_generically(kernel: func.FuncOp, vector_bytes: int) -> None:
-    loops = ops_in(kernel, ForOp)
-    for loop in loops:
-        if loop.trips > 1 and len(ops_in(loop, ForOp)) == 1:
-            _vectorize(loop, vector_bytes)
-    for outermost in loops:
-        if not loops_around(outermost):
-            _thread(outermost)
+@dataclass(frozen=True)
+class Generic(Primitive):
+    """Vectorize the innermost loops and thread the outermost, wherever that is allowed.
+
+    An innermost loop that strides through memory first changes places with one that does not.
+    """
+
+    name = "loop-generic"
+    vector_bytes: int = 16
+    reassociate: bool = False
+
+    def rewrite(self, kernel: Body) -> None:
+        for loop in _innermost(kernel):
+            self._make_contiguous(loop)
+        for loop in _innermost(kernel):
+            self._vectorize(loop)
+        for outermost in ops_in(kernel.function, ForOp):
+            if not loops_around(outermost):
+                _thread(outermost)
+
+    def _make_contiguous(self, inner: ForOp) -> None:
+        outer = inner.parent_op()
+        if not isinstance(outer, ForOp) or not _is_free(outer) or len(ops_in(outer, ForOp)) > 2:
+            return
+        if _strided(inner, inner) and not _strided(inner, outer) and outer.trips >= 4:
+            try:
+                sink(outer, inner, reassociate=self.reassociate)
+            except TegulaError as refusal:
+                explain(inner, f"the loop '{inner.label.data}' stays strided: {refusal.message}")
+
+    def _vectorize(self, loop: ForOp) -> None:
+        sizes = [spec_of(access.buffer).element.size for access in ops_in(loop, AccessOp)]
+        is_light = not any(op.dialect_name() == "math" for op in loop.block.ops)
+        is_short = is_light and len(loop.block.ops) <= _SHORT_BODY and not is_parallel(loop)
+        vectors = _TOTALS_IN_FLIGHT if is_short else _VECTORS_IN_FLIGHT
+        lanes = min(vectors * self.vector_bytes // max([4, *sizes]), loop.trips, MAX_LANES)
+        if obstacle := vector_obstacle(loop, lanes, reassociate=self.reassociate):
+            explain(loop, f"the loop '{loop.label.data}' is not vectorized: {obstacle}")
+        else:
+            vectorize(loop, lanes, reassociate=self.reassociate)
 
 
-def _vectorize(loop: ForOp, vector_bytes: int) -> None:
-    if obstacle := vector_obstacle(loop, reassociate=True):
-        explain(loop, f"the loop '{loop.label.data}' is not vectorized: {obstacle}")
-        return
-    sizes = [spec_of(access.buffer).element.size for access in ops_in(loop, AccessOp)]
-    lanes = _VECTORS_IN_FLIGHT * vector_bytes // max([4, *sizes])
-    vectorize(loop, min(lanes, loop.trips, MAX_LANES), reassociate=True)
+def schedule_generically(kernel: Kernel, cpu: Cpu, *, reassociate: bool) -> Kernel:
+    return kernel.apply(Generic(cpu.vector_bytes, reassociate))
+
+
+def _is_free(loop: ForOp) -> bool:
+    marked = (op for op in loops_around(loop) if op.instruction)
+    return not any(mark in loop.properties for mark in MARKS) and not any(marked)
+
+
+def _innermost(kernel: Body) -> list[ForOp]:
+    loops = ops_in(kernel.function, ForOp)
+    return [op for op in loops if op.trips > 1 and len(ops_in(op, ForOp)) == 1 and _is_free(op)]
+
+
+def _strided(scope: ForOp, loop: ForOp) -> bool:
+    """Whether some access in `scope` is neither contiguous nor still in `loop`."""
+    strides = (access.position.stride(loop.index) for access in ops_in(scope, AccessOp))
+    return any(stride not in (0, 1) for stride in strides)
 
 
 def _thread(outermost: ForOp) -> None:
@@ -54,7 +107,7 @@ def _thread(outermost: ForOp) -> None:
         dependence = next(carried(loop), None)
         if dependence and iterations == 1:
             explain(loop, f"the loop '{loop.label.data}' is not threaded: {dependence}")
-        if dependence or (loop.vector and iterations > 1):
+        if dependence or loop.bind or ((loop.vector or loop.unroll) and iterations > 1):
             return
         bind(loop, "threads")
         iterations *= loop.trips

@@ -18,6 +18,8 @@ def final_copy(accumulator: BufferOp) -> StoreOp | None:
     store = accesses[-1].result.get_user_of_unique_use()
     if not isinstance(store, StoreOp) or store.combiner or store.parent is not accumulator.parent:
         return None
+    if store.mask or accesses[-1].mask:
+        return None
     computed_here = any(value.owner.parent is store.parent for value in store.operands[1:])
     same_type = spec_of(store.buffer).element == spec_of(accumulator.result).element
     alone = accesses_to(store.buffer, scope) == [store]

@@ -4,27 +4,45 @@ They mark the loop and leave its body scalar; code generation carries the marks 
 kernel stays as small and as readable as a plain one, and can still be analysed and rescheduled.
 """
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 
 from ...dialects.tile.dependence import carried
+from ...dialects.tile.instructions import Instruction, operands_of
 from ...dialects.tile.loops import BINDINGS, ForOp
-from ...dialects.tile.memory import BufferOp
-from ...support.errors import unknown
+from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
+from ...support.errors import TegulaError, unknown
 from .editing import refusal
 
 MAX_LANES = 256
 MAX_UNROLL = 1024
+MAX_DISTANCE = 1 << 16
 
 
-def vector_obstacle(loop: ForOp, *, reassociate: bool) -> str | None:
-    """Why `loop` cannot run in vector lanes, if it cannot."""
+def vector_obstacle(loop: ForOp, lanes: int, *, reassociate: bool) -> str | None:
+    """Why `loop` cannot run in vectors, each statement for all lanes before the next, if so."""
     if any(isinstance(op, ForOp | BufferOp) for op in loop.block.ops):
-        return "it holds a loop or a buffer; reorder it to be innermost"
+        return "it holds a loop or a buffer"
+    position = {op: number for number, op in enumerate(loop.block.ops)}
+
+    def is_total(access: AccessOp) -> bool:
+        """Whether it accumulates in lanes, and reaches memory only after the loop."""
+        accumulates = isinstance(access, StoreOp) and access.combiner is not None
+        return accumulates and access.is_invariant_in(loop)
+
     for dependence in carried(loop):
-        if not dependence.is_reduction or not dependence.first.is_invariant_in(loop):
-            return str(dependence)
-        if not reassociate and not dependence.is_exact_reduction:
-            return f"{dependence}, and rounds; pass reassociate=True to allow another order"
+        source, sink = dependence.source, dependence.sink
+        if is_total(source) or is_total(sink):
+            if not dependence.is_reduction:
+                return str(dependence)
+            if not reassociate and not dependence.is_exact_reduction:
+                return f"{dependence}; the sum rounds, so pass reassociate=True to allow any order"
+            continue
+        overwrites = source is sink and not dependence.is_reduction  # Lanes are stored in order.
+        is_kept = overwrites or position[source] < position[sink]
+        if not is_kept and dependence.distance[loop.label.data] < lanes:
+            return f"{dependence}, within a vector of {lanes}"
     return None
 
 
@@ -36,14 +54,14 @@ def vectorize(loop: ForOp, width: int | None = None, *, reassociate: bool = Fals
     lanes = max(loop.trips, 1) if width is None else width
     if not 1 <= lanes <= MAX_LANES:
         raise refusal(loop, "vectorize", f"the width must be 1 to {MAX_LANES}, but is {lanes}")
-    if obstacle := vector_obstacle(loop, reassociate=reassociate):
+    if obstacle := vector_obstacle(loop, lanes, reassociate=reassociate):
         raise refusal(loop, "vectorize", obstacle)
     loop.vector = IntegerAttr(lanes, i64)
 
 
 def unroll(loop: ForOp, factor: int | None = None) -> None:
     """Repeat the body `factor` times in each turn of the loop; by default no loop remains."""
-    copies = max(loop.trips, 1) if factor is None else factor
+    copies = max(-(-loop.trips // loop.lanes), 1) if factor is None else factor
     if not 1 <= copies <= MAX_UNROLL:
         raise refusal(loop, "unroll", f"the factor must be 1 to {MAX_UNROLL}, but is {copies}")
     loop.unroll = IntegerAttr(copies, i64)
@@ -56,3 +74,31 @@ def bind(loop: ForOp, to: str) -> None:
     if dependence := next(carried(loop), None):
         raise refusal(loop, "bind", str(dependence))
     loop.bind = StringAttr(to)
+
+
+def mismatch(loop: ForOp, instruction: Instruction) -> str | None:
+    """How the nest at `loop` differs from the instruction's meaning, if it does."""
+    try:
+        operands_of(loop, instruction)
+    except TegulaError as error:
+        return error.message
+    return None
+
+
+def tensorize(loop: ForOp, instruction: Instruction) -> None:
+    """Run the nest as one instruction. The nest stays in the IR, as the instruction's meaning."""
+    if reason := mismatch(loop, instruction):
+        raise refusal(loop, "tensorize", reason)
+    loop.instruction = StringAttr(instruction.name)
+
+
+def prefetch(loop: ForOp, loads: Sequence[LoadOp], distance: int) -> None:
+    """Have each load ask the cache for what it will read `distance` iterations of `loop` later."""
+    strides = [load.position.stride(loop.index) for load in loads]
+    if not any(strides):
+        raise refusal(loop, "prefetch in", "no load from that buffer advances evenly with it")
+    if not 0 < distance <= MAX_DISTANCE:
+        raise refusal(loop, "prefetch in", f"the distance must be 1 to {MAX_DISTANCE}")
+    for load, stride in zip(loads, strides, strict=True):
+        if stride:
+            load.prefetch = IntegerAttr(stride * distance, i64)

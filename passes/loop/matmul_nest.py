@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects import func
-from xdsl.ir import BlockArgument
+from xdsl.dialects import arith, func
+from xdsl.ir import BlockArgument, SSAValue
 
 from ...dialects.task.ops import ANCHOR
 from ...dialects.tile.loops import ForOp, loops_around
-from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
+from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.elements import Element
 from ...support.ir_types import spec_of
 from ...support.records import get_text
@@ -15,45 +15,81 @@ from ...support.rewriting import ops_in
 
 
 @dataclass(frozen=True)
+class Operand:
+    """A buffer, by its position or name, and the batch loops that index it."""
+
+    key: int | str
+    batch: list[str]
+    element: Element
+    is_contiguous: bool = False
+    """In the loop over k."""
+
+
+@dataclass(frozen=True)
 class MatmulNest:
-    """`a` and `b` map the arguments that an operand is read from to the batch loops they use."""
+    """`loops` are the names of those over `m`, `n` and `k`. A factor may have several reads."""
 
     batch: dict[str, int]
+    loops: tuple[str, str, str]
     m: int
-    k: int
     n: int
-    a: dict[int, list[str]]
-    b: dict[int, list[str]]
-    accumulator: BufferOp
+    k: int
+    a: list[Operand]
+    b: list[Operand]
+    total: Operand
+    update: StoreOp
+    is_direct: bool
+    """Whether each factor is one element that is at most widened."""
 
-    @property
-    def element(self) -> Element:
-        return spec_of(self.accumulator.result).element
+
+def _operand(access: AccessOp, batch: list[ForOp], k: ForOp) -> Operand:
+    buffer = access.buffer
+    names = [loop.label.data for loop in batch if not access.is_invariant_in(loop)]
+    key = buffer.index if isinstance(buffer, BlockArgument) else buffer.name_hint or ""
+    return Operand(key, names, spec_of(buffer).element, access.position.stride(k.index) == 1)
+
+
+def load_behind(factor: SSAValue) -> LoadOp | None:
+    """The load whose value `factor` is, or is a wider form of."""
+    op = factor.owner
+    if not isinstance(op, arith.ExtFOp | arith.ExtSIOp | arith.ExtUIOp):
+        return op if isinstance(op, LoadOp) and not op.mask else None
+    if not isinstance(load := op.input.owner, LoadOp) or load.mask:
+        return None
+    is_unsigned = spec_of(load.buffer).element.kind == "unsigned"
+    return load if isinstance(op, arith.ExtUIOp) == is_unsigned else None
 
 
 def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
-    """None if the kernel is not an unscheduled matmul, or has nothing to multiply."""
-    loops = ops_in(kernel, ForOp)
-    names = [loop.label.data for loop in loops]
-    if get_text(kernel, ANCHOR) != "matmul" or names[-3:] != ["i", "j", "k"]:
+    """None if the kernel is not one unscheduled matmul, or has nothing to multiply."""
+    sums = (store for store in ops_in(kernel, StoreOp) if store.combiner == "add")
+    updates = [op for op in sums if isinstance(op.value.owner, arith.MulfOp | arith.MuliOp)]
+    if get_text(kernel, ANCHOR) not in (None, "matmul") or len(updates) != 1:
         return None
-    *batch, i, j, k = loops
-    updates = [op.buffer.owner for op in k.block.ops if isinstance(op, StoreOp)]
-    if loops_around(k) != loops[:-1] or any(loop.trips == 0 for loop in loops):
+    update, loops = updates[0], loops_around(updates[0])
+    batch, own = loops[:-3], loops[-3:]
+    depths = [loop for loop in own if update.is_invariant_in(loop)]
+    if len(own) < 3 or not depths or any(loop.trips == 0 or loop.conditions for loop in loops):
         return None
-    if len(updates) != 1 or not isinstance(updates[0], BufferOp):
+    k, owner = depths[-1], update.buffer.owner
+    i, j = (loop for loop in own if loop is not k)
+    if len(depths) > 1 and isinstance(owner, BufferOp) and owner.parent is not j.block:
         return None
 
-    def arguments(own: ForOp, other: ForOp) -> dict[int, list[str]]:
-        return {
-            read.buffer.index: [loop.label.data for loop in batch if not read.is_invariant_in(loop)]
-            for read in ops_in(k, LoadOp)
-            if isinstance(read.buffer, BlockArgument)
-            and read.is_invariant_in(other)
-            and not read.is_invariant_in(own)
-        }
+    def operands(own: ForOp, other: ForOp) -> list[Operand]:
+        reads = (op for op in ops_in(loops[-1], LoadOp) if not op.is_invariant_in(own))
+        found = {read.buffer: read for read in reads if read.is_invariant_in(other)}
+        return [_operand(read, batch, k) for read in found.values()]
 
-    extents = {loop.label.data: loop.trips for loop in batch}
+    a, b, product = operands(i, j), operands(j, i), update.value.owner
+    if get_text(kernel, ANCHOR) is None and not (a and b):
+        return None
+    assert isinstance(product, arith.MulfOp | arith.MuliOp)
     return MatmulNest(
-        extents, i.trips, k.trips, j.trips, arguments(i, j), arguments(j, i), updates[0]
+        {loop.label.data: loop.trips for loop in batch},
+        (i.label.data, j.label.data, k.label.data),
+        *(i.trips, j.trips, k.trips),
+        *(a, b, _operand(update, batch, k)),
+        update,
+        is_direct=len(a) == len(b) == 1 and all(map(load_behind, product.operands)),
     )

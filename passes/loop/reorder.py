@@ -1,19 +1,19 @@
 """Changing the order of nested loops."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.tile.dependence import Dependence, carried
+from ...dialects.tile.dependence import carried, dependences
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...support.elements import TensorSpec
 from ...support.ir_types import element_of
-from ...support.rewriting import free_values, move, ops_in
+from ...support.rewriting import OpT, free_values, move, ops_in
 from .editing import attach, hoist_buffer, insert_before, refusal, substitute
 
 
@@ -61,29 +61,42 @@ def sink(outer: ForOp, inner: ForOp, *, reassociate: bool = False) -> None:
     attach(conditions, [inner, outer])
 
 
+def make_innermost(kernel: Operation, name: str, *, reassociate: bool = False) -> None:
+    """Move the loops of this name inside all that they hold, and take their buffers out."""
+
+    def held(kind: type[OpT]) -> Iterator[tuple[ForOp, OpT]]:
+        loops = (
+            loop
+            for loop in ops_in(kernel, ForOp)
+            if loop.label.data == name and not loop.instruction
+        )
+        return ((loop, op) for loop in loops for op in loop.block.ops if isinstance(op, kind))
+
+    while pair := next(held(ForOp), None):
+        sink(*pair, reassociate=reassociate)
+    for loop, buffer in list(held(BufferOp)):
+        hoist_buffer(buffer, loop)
+
+
 def _check_sink(
     outer: ForOp, inner: ForOp, parts: list[list[Operation]], reassociate: bool
 ) -> None:
-    def matters(dependence: Dependence) -> bool:
-        return not (dependence.is_reduction if reassociate else dependence.is_exact_reduction)
-
     def part_of(op: Operation) -> int:
         return next(n for n, part in enumerate(parts) if any(p.is_ancestor(op) for p in part))
 
     action = f"move '{inner.label.data}' outside"
     if inner.vector or inner.instruction or outer.instruction:
         raise refusal(outer, action, "reorder loops before you vectorize or tensorize them")
-    if inner.bind and (race := next(carried(inner, outer), None)):
+    if inner.bind and (race := next(dependences({outer: "*", inner: "<"}), None)):
         raise refusal(outer, action, f"it is bound, and then {race}")
-    for value in _crossing(parts):
-        if isinstance(value.type, IndexType):
-            raise refusal(outer, action, "it computes an index that the inner loop needs")
-    for dependence in filter(matters, carried(outer)):
-        places = {part_of(dependence.first), part_of(dependence.second)}
-        # Within the inner loop the order is kept if only the outer loop separates the accesses.
-        if len(places) > 1 or (places == {1} and any(map(matters, carried(inner, outer)))):
+    if any(value in _crossing(parts) for value in inner.operands):
+        raise refusal(outer, action, "it computes a bound of the inner loop")
+    split = carried(outer) if parts[0] or parts[2] else ()
+    backwards = (each for each in split if part_of(each.source) > part_of(each.sink))
+    for dependence in chain(backwards, dependences({outer: "<", inner: ">"})):
+        if not (dependence.is_reduction if reassociate else dependence.is_exact_reduction):
             hint = "; pass reassociate=True to allow that" if dependence.is_reduction else ""
-            raise refusal(outer, action, f"{dependence}, whose order would change{hint}")
+            raise refusal(outer, action, f"{dependence}, and their order would change{hint}")
 
 
 def _crossing(parts: list[list[Operation]]) -> list[SSAValue]:
@@ -95,6 +108,9 @@ def _crossing(parts: list[list[Operation]]) -> list[SSAValue]:
 
 def _distribute(loop: ForOp, parts: list[list[Operation]]) -> None:
     """Leave the middle part in `loop`, and give the others copies of the loop."""
+    while index := next((x for x in _crossing(parts) if isinstance(x.type, IndexType)), None):
+        assert isinstance(index.owner, Operation)
+        _remake(index, index.owner.clone, parts)  # Memory holds no indices, so compute them again.
     for value in _crossing(parts):
         buffer = value.owner if isinstance(value.owner, BufferOp) else _spill(value, parts)
         parts[0][:] = [op for op in parts[0] if op is not buffer]
@@ -118,11 +134,16 @@ def _spill(value: SSAValue, parts: list[list[Operation]]) -> BufferOp:
     store = StoreOp(value, buffer.result, [])
     insert_before(parts[1][0], buffer, store)
     parts[0].append(store)
+    _remake(value, lambda: LoadOp(buffer.result, []), parts)
+    return buffer
+
+
+def _remake(value: SSAValue, make: Callable[[], Operation], parts: list[list[Operation]]) -> None:
+    """Give each user of `value` after the first part an op of its own for it."""
     for use in list(value.uses):
         user = use.operation
         if not any(op.is_ancestor(user) for op in parts[0]):
-            insert_before(user, load := LoadOp(buffer.result, []))
-            user.operands[use.index] = load.result
+            insert_before(user, op := make())
+            user.operands[use.index] = op.results[0]
             if user in parts[2]:
-                parts[2].insert(parts[2].index(user), load)
-    return buffer
+                parts[2].insert(parts[2].index(user), op)

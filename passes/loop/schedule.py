@@ -1,129 +1,137 @@
-"""The primitives as one chainable interface that addresses loops and buffers by name."""
+"""The primitives as one chain of calls."""
 
-from collections.abc import Callable, Mapping, Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
-from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from ...dialects.task import ops as task
 from ...dialects.tile.loops import ForOp
-from ...dialects.tile.memory import BufferOp
-from ...support.errors import unknown
-from ...support.locations import blaming, error_at
-from ...support.printer import to_text
+from ...support.errors import TegulaError, require
 from ...support.rewriting import ops_in
-from . import in_place, marking, reorder, stage, tensorize, tiling
-from .editing import MARKS, accesses_to
+from . import primitives
+from .body import Body
+from .editing import MARKS
+from .primitive import Primitive
 
 
-@dataclass(frozen=True)
-class Kernel:
-    """Each step returns a new kernel, so a refused step changes nothing and any can be undone.
+@dataclass(frozen=True, eq=False, repr=False)
+class Kernel(Body):
+    """Each step returns a new kernel, so a refused step changes nothing and any can be undone."""
 
-    A step applies to every loop of the name that it is given. A buffer is an argument's position,
-    or a name.
-    """
+    _history: tuple[tuple[func.FuncOp, Primitive], ...] = ()
+    """Each step so far, with the function that it was applied to."""
 
-    function: func.FuncOp
+    @property
+    def steps(self) -> list[Primitive]:
+        return [step for _, step in self._history]
 
-    def __str__(self) -> str:
-        return to_text(self.function)
+    def apply(self, step: Primitive, /) -> Self:
+        history = *self._history, (self.function, step)
+        return dataclasses.replace(self, function=step.rewritten(self.function), _history=history)
 
-    def loops(self, name: str) -> list[ForOp]:
-        loops = ops_in(self.function, ForOp)
-        if found := [loop for loop in loops if loop.label.data == name]:
-            return found
-        with blaming(self.function):
-            raise unknown("loop", name, dict.fromkeys(loop.label.data for loop in loops))
+    def undo(self, steps: int = 1) -> Self:
+        """The kernel as it was before its last steps."""
+        if steps not in range(1, len(self._history) + 1):
+            raise TegulaError(f"cannot undo {steps} of {len(self._history)} steps")
+        function, _ = self._history[-steps]
+        return dataclasses.replace(self, function=function, _history=self._history[:-steps])
 
-    def buffers(self, key: int | str) -> Sequence[SSAValue]:
-        if isinstance(key, int):
-            return [self.function.args[key]]
-        buffers = [*self.function.args, *(op.result for op in ops_in(self.function, BufferOp))]
-        if found := [buffer for buffer in buffers if buffer.name_hint == key]:
-            return found
-        with blaming(self.function):
-            raise unknown("buffer", key, filter(None, (buffer.name_hint for buffer in buffers)))
+    def _step(self, kind: type[Primitive], **options: Any) -> Self:
+        return self.apply(kind.of(options))
 
-    def _copy(self) -> "Kernel":
-        return Kernel(self.function.clone())
+    def tile(
+        self,
+        sizes: Mapping[str, int | Sequence[int]],
+        *,
+        tail: str = "mask",
+        reassociate: bool = False,
+    ) -> Self:
+        """Split each loop `i` into `i.0` over the tiles and `i.1` within one.
 
-    def _each(self, name: str, step: Callable[[ForOp], None]) -> "Kernel":
-        kernel = self._copy()
-        for loop in kernel.loops(name):
-            step(loop)
-        return kernel
+        With several loops, all those over tiles go outside. With `{"i": (4, 8)}`, `i.1` has 4
+        iterations and `i.2` has 8. `tail` is `mask`, `peel` or `pad`.
+        """
+        require(sizes, Mapping, "tile needs a mapping from loops to sizes")
+        lists = {name: n if isinstance(n, list | tuple) else [n] for name, n in sizes.items()}
+        loops = [name for name, each in lists.items() for _ in each]
+        flat = [size for each in lists.values() for size in each]
+        options = {"tail": tail, "reassociate": reassociate}
+        return self._step(primitives.Tile, loops=loops, sizes=flat, **options)
 
-    def tile(self, sizes: Mapping[str, int | Sequence[int]]) -> "Kernel":
-        kernel = self._copy()
-        for name, size in sizes.items():
-            for loop in kernel.loops(name):
-                tiling.tile(loop, [size] if isinstance(size, int) else size)
-        return kernel
+    def peel(self, loop: str, *, at: str) -> Self:
+        """Give the last tile of `loop` its own copy of the loop `at`."""
+        return self._step(primitives.Peel, loop=loop, at=at)
 
-    def peel(self, inner: str, *, at: str) -> "Kernel":
-        self.loops(inner)
-        return self._each(at, lambda loop: tiling.peel(loop, inner))
+    def pad(self, loop: str) -> Self:
+        """Run the tail of `loop` as a whole tile, on buffers that are padded for it."""
+        return self._step(primitives.Pad, loop=loop)
 
-    def reorder(self, *order: str, reassociate: bool = False) -> "Kernel":
-        kernel = self._copy()
-        for name in order:
-            kernel.loops(name)
-        reorder.reorder(kernel.function, order, reassociate=reassociate)
-        return kernel
+    def reorder(self, *loops: str, reassociate: bool = False) -> Self:
+        """Nest loops in this order, outermost first."""
+        return self._step(primitives.Reorder, loops=loops, reassociate=reassociate)
 
-    def vectorize(
-        self, name: str, width: int | None = None, *, reassociate: bool = False
-    ) -> "Kernel":
-        return self._each(name, lambda op: marking.vectorize(op, width, reassociate=reassociate))
+    def vectorize(self, loop: str, width: int | None = None, *, reassociate: bool = False) -> Self:
+        """Run `width` iterations at once, by default all."""
+        return self._step(primitives.Vectorize, loop=loop, width=width, reassociate=reassociate)
 
-    def unroll(self, name: str, factor: int | None = None) -> "Kernel":
-        return self._each(name, lambda loop: marking.unroll(loop, factor))
+    def unroll(self, loop: str, factor: int | None = None) -> Self:
+        """Repeat the body `factor` times in each turn; by default no loop remains."""
+        return self._step(primitives.Unroll, loop=loop, factor=factor)
 
-    def bind(self, name: str, to: str) -> "Kernel":
-        return self._each(name, lambda loop: marking.bind(loop, to))
+    def unroll_and_jam(
+        self, loop: str, factor: int, *, tail: str = "peel", reassociate: bool = False
+    ) -> Self:
+        """Split `i` by `factor`, and unroll `i.1` inside the loops that it holds."""
+        options = {"tail": tail, "reassociate": reassociate}
+        return self._step(primitives.UnrollAndJam, loop=loop, factor=factor, **options)
 
-    def tensorize(self, name: str, instruction: tensorize.Instruction) -> "Kernel":
-        """Applies to the loops of this name that match, of which there must be one."""
-        kernel = self._copy()
-        loops = kernel.loops(name)
-        matching = [loop for loop in loops if tensorize.mismatch(loop, instruction) is None]
-        for loop in matching or [max(loops, key=lambda loop: len(list(loop.walk())))]:
-            tensorize.tensorize(loop, instruction)
-        return kernel
+    def bind(self, loop: str, to: str = "threads") -> Self:
+        """Spread the iterations over `threads`, or an NPU's `rows` or `columns`."""
+        return self._step(primitives.Bind, loop=loop, to=to)
+
+    def tensorize(self, loop: str, instruction: str) -> Self:
+        """Run the nest at `loop` as the instruction whose meaning it is."""
+        return self._step(primitives.Tensorize, loop=loop, instruction=instruction)
 
     def stage(
         self,
-        buffer: int | str,
+        buffer: str | int,
         *,
-        at: str | None,
-        layout: Sequence[str] | None = None,
+        at: str | None = None,
+        layout: Sequence[str] = (),
         level: str | None = None,
         copies: int = 1,
-    ) -> "Kernel":
-        """Stage in each iteration of the loop `at`, or with None once for the whole kernel."""
-        kernel = self._copy()
-        scopes = [kernel.function] if at is None else kernel.loops(at)
-        sites = [(s, b) for s in scopes for b in kernel.buffers(buffer) if accesses_to(b, s)]
-        if not sites:
-            where = "the kernel" if at is None else f"'{at}'"
-            raise error_at(scopes[0], f"cannot stage {buffer!r}: nothing in {where} touches it")
-        for scope, value in sites:
-            stage.stage(scope, value, layout, level, copies)
-        return kernel
+        into: str | None = None,
+        own_loops: bool = False,
+    ) -> Self:
+        """Copy what each iteration of `at` touches into a buffer with an axis for each loop."""
+        options = {"layout": layout, "level": level, "copies": copies, "into": into}
+        return self._step(primitives.Stage, buffer=buffer, at=at, own_loops=own_loops, **options)
 
-    def accumulate_in_place(self, buffer: str) -> "Kernel":
-        kernel = self._copy()
-        for value in kernel.buffers(buffer):
-            if not isinstance(value.owner, BufferOp):
-                raise error_at(
-                    kernel.function, f"cannot accumulate the argument %{buffer} in place"
-                )
-            in_place.accumulate_in_place(value.owner)
-        return kernel
+    def prefetch(self, buffer: str | int, loop: str, distance: int = 1) -> Self:
+        """Have a buffer's loads ask for what they read `distance` turns of `loop` later."""
+        return self._step(primitives.Prefetch, buffer=buffer, loop=loop, distance=distance)
+
+    def widen(self, buffer: str, element: str) -> Self:
+        """Keep a local buffer in a wider type, so that its elements are converted once."""
+        return self._step(primitives.Widen, buffer=buffer, element=element)
+
+    def precompute(self, buffer: str) -> Self:
+        """Move what is done to every element loaded from a local buffer to where it is stored."""
+        return self._step(primitives.Precompute, buffer=buffer)
+
+    def fuse(self, buffer: str, *, at: str) -> Self:
+        """Compute a local buffer inside the loop `at`, just the part that each iteration reads."""
+        return self._step(primitives.Fuse, buffer=buffer, at=at)
+
+    def accumulate_in_place(self, buffer: str) -> Self:
+        """Replace a scalar accumulator by the element that it ends up in."""
+        return self._step(primitives.AccumulateInPlace, buffer=buffer)
 
 
 def unscheduled_kernels(module: ModuleOp) -> list[func.FuncOp]:
@@ -136,7 +144,8 @@ def unscheduled_kernels(module: ModuleOp) -> list[func.FuncOp]:
     ]
 
 
-def install(kernel: Kernel, original: func.FuncOp, tier: int) -> None:
+def install(kernel: Body, original: func.FuncOp, tier: int) -> None:
     """Put a scheduled kernel in the place of the function that it was made from."""
     kernel.function.attributes[task.TIER] = IntegerAttr(tier, i64)
-    Rewriter.replace_op(original, kernel.function)
+    if kernel.function is not original:
+        Rewriter.replace_op(original, kernel.function)

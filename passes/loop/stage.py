@@ -7,7 +7,8 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.tile.dependence import describe_access, is_defined_in, named_variables
+from ...dialects.tile.dependence import describe_access, named_variables
+from ...dialects.tile.footprint import footprint, is_fixed_in
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp, loops_around
@@ -16,7 +17,17 @@ from ...support.affine import Affine, Var, determined
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import error_at, inherit_location
-from .editing import accesses_to, attach, insert_before, nest, refusal
+from .editing import (
+    accesses_to,
+    attach,
+    facts_at,
+    insert_before,
+    is_in_range,
+    nest,
+    require_plain_scope,
+    sweep,
+    within,
+)
 
 
 @dataclass(frozen=True)
@@ -34,26 +45,35 @@ def stage(
     layout: Sequence[str] | None = None,
     level: str | None = None,
     copies: int = 1,
+    name: str | None = None,
+    own_loops: bool = False,
 ) -> None:
     """Give the part of `buffer` that one iteration of `scope` touches a local buffer.
 
     The local buffer has one axis for each loop in `layout`, by default those that index the part.
-    So the layout says how the data is packed. The copies are loops with the same names:
+    So the layout says how the data is packed. The copies are loops with the same names, or with
+    `own_loops` are named after the local buffer, so that they can be scheduled apart:
 
         for j.0                                   for j.0
           for k: for j.1                            for k: for j.1: b.local[k, j.1] = b[k, ...]
             ... b[k, j.0 * 16 + j.1]      ->        for k: for j.1: ... b.local[k, j.1]
 
     What is written is copied back at the end; what is overwritten first is not copied in. If
-    `buffer` is only read, reads that other loops than those of `layout` index are left alone.
+    `buffer` is only read, reads that other loops than those of `layout` index are left alone. Reads
+    at several offsets, as a stencil has, get the box around them, in the buffer's own layout.
     """
-    if isinstance(scope, ForOp):
-        for loop in (*loops_around(scope), scope):
-            if loop.vector or loop.instruction:
-                raise refusal(loop, "stage inside", "it runs as vectors or as one instruction")
+    require_plain_scope(scope, "stage inside")
     accesses = accesses_to(buffer, scope)
     names = named_variables(accesses, scope)
     written = any(isinstance(access, StoreOp) for access in accesses)
+    name = name or f"{buffer.name_hint or 'staged'}.{level or 'local'}"
+    if not is_fixed_in(buffer, scope):
+        raise _refusal(accesses[0], "uses a buffer that is made inside the loop")
+    if guarded := [access for access in accesses if access.mask and not is_in_range(access)]:
+        raise _refusal(guarded[0], "is kept in range only by its mask")
+    if layout is None and not written and _is_stencil(accesses, names):
+        _stage_box(scope, accesses, name, level, copies)
+        return
     if layout is None:
         loops = loops_around(accesses[0], scope)
         layout = [loop.label.data for loop in loops if not accesses[0].is_invariant_in(loop)]
@@ -62,16 +82,17 @@ def stage(
     block = _block_of(accesses, scope, layout, names, written)
 
     spec = spec_of(buffer).reshaped(axis.extent or 0 for axis in block.axes)
-    local = BufferOp(f"{buffer.name_hint or 'staged'}.{level or 'local'}", spec, level, copies)
+    local = BufferOp(name, spec, level, copies)
     before: list[Operation] = [local]
+    prefix = f"{local.result.name_hint}." * own_loops
     if not _overwrites(accesses[0], scope, block):
-        before += _copy(block, buffer, local.result, inwards=True)
+        before += _copy(block, buffer, local.result, prefix, inwards=True)
     body = scope.body.block
     first, last = body.first_op, body.last_op
     assert first is not None and last is not None
     insert_before(first, *before)
     if written:
-        after = _copy(block, buffer, local.result, inwards=False)
+        after = _copy(block, buffer, local.result, prefix, inwards=False)
         for op in after:
             inherit_location(op, scope.location)
         at_return = isinstance(last, func.ReturnOp)
@@ -81,6 +102,47 @@ def stage(
     for access in accesses:
         own = {loop.label.data: variable(loop.index) for loop in loops_around(access, scope)}
         access.redirect(local.result, [own[name] for name in layout])
+
+
+def _refusal(access: AccessOp, reason: str) -> TegulaError:
+    message = f"cannot stage %{access.buffer.name_hint}: {describe_access(access)} {reason}"
+    return error_at(access, message)
+
+
+def _is_stencil(accesses: list[AccessOp], names: dict[SSAValue, Affine]) -> bool:
+    """Whether the accesses differ, or one reaches an element from several points of its loops."""
+    first, *others = ([e.substitute(names) for e in access.expressions] for access in accesses)
+    variables = {var for expression in first for var in expression.variables()}
+    outer = [var for var in variables if isinstance(var.key, SSAValue)]
+    return any(index != first for index in others) or not variables <= determined(first, outer)
+
+
+def _stage_box(
+    scope: Operation, reads: list[AccessOp], name: str, level: str | None, copies: int
+) -> None:
+    if unproved := [read for read in reads if not is_in_range(read)]:
+        raise _refusal(unproved[0], "may be out of range")
+    buffer, spans = reads[0].buffer, footprint(reads, scope)
+    first = scope.regions[0].block.first_op
+    assert first is not None
+    spec, facts = spec_of(buffer), facts_at(first)
+    local = BufferOp(name, spec.reshaped(span.extent for span in spans), level, copies)
+
+    def source(index: list[Affine]) -> list[Affine]:
+        return [span.start + i for span, i in zip(spans, index, strict=True)]
+
+    def moves(index: list[Affine]) -> list[Operation]:
+        return [load := LoadOp(buffer, source(index)), StoreOp(load.result, local.result, index)]
+
+    def conditions(index: list[Affine]) -> list[Affine]:
+        axes = zip(source(index), spec.shape, strict=True)
+        return [condition for axis in axes for condition in within(*axis, facts)]
+
+    shape = spec_of(local.result).shape
+    insert_before(first, local, *sweep(local.result.name_hint or "copy", shape, moves, conditions))
+    for read in reads:
+        index = zip(read.expressions, spans, strict=True)
+        read.redirect(local.result, [i - span.start for i, span in index])
 
 
 def _is_laid_out(access: AccessOp, scope: Operation, layout: Sequence[str]) -> bool:
@@ -97,50 +159,46 @@ def _block_of(
     written: bool,
 ) -> _Block:
     """The one block that all `accesses` reach; anything else is refused."""
-    buffer = accesses[0].buffer
     variables = {var.key: var for name in names.values() for var in name.variables()}
-
-    def refuse(access: AccessOp, reason: str) -> TegulaError:
-        message = f"cannot stage %{buffer.name_hint}: {describe_access(access)} {reason}"
-        return error_at(access, message)
 
     def is_known_outside(expression: Affine) -> bool:
         others = [var for var in expression.variables() if var.key not in layout]
         return all(
-            var not in variables.values() and _is_fixed_in(value_of(var), scope) for var in others
+            var not in variables.values() and is_fixed_in(value_of(var), scope) for var in others
         )
 
-    if not _is_fixed_in(buffer, scope):
-        raise refuse(accesses[0], "uses a buffer that is made inside the loop")
     blocks: list[_Block] = []
+    is_alike, may_differ = True, not written and all(map(is_in_range, accesses))
     for access in accesses:
         if len(set(layout)) < len(layout) or not _is_laid_out(access, scope, layout):
-            raise refuse(access, f"is not indexed by just the loops {list(layout)}")
+            raise _refusal(access, f"is not indexed by just the loops {list(layout)}")
         index = tuple(expression.substitute(names) for expression in access.expressions)
         if not all(map(is_known_outside, index)):
-            raise refuse(access, "has an index that is computed inside the loop")
+            raise _refusal(access, "has an index that is computed inside the loop")
         masks = (
             c.substitute(names) for loop in loops_around(access, scope) for c in loop.conditions
         )
         own = tuple(mask for mask in masks if any(map(mask.uses, layout)))
         if not all(map(is_known_outside, own)):
-            raise refuse(access, "runs under a condition that other loops take part in")
+            raise _refusal(access, "runs under a condition that other loops take part in")
         blocks.append(_Block([variables[name] for name in layout], index, own))
-        if index != blocks[0].index or set(own) != set(blocks[0].conditions):
-            raise refuse(access, f"reaches other elements than {describe_access(accesses[0])}")
+        extents = {op.label.data: op.trips for op in loops_around(access, scope)}
+        is_whole = all(extents[name] == variables[name].extent for name in layout)
+        is_alike = is_alike and is_whole and set(own) == set(blocks[0].conditions)
+        if index != blocks[0].index or not (is_alike or may_differ):
+            raise _refusal(access, f"reaches other elements than {describe_access(accesses[0])}")
+    if not is_alike:  # As after peeling. Between them they read what is within the buffer.
+        axes = zip(blocks[0].index, spec_of(accesses[0].buffer).shape, strict=True)
+        bounds = tuple(condition for axis in axes for condition in within(*axis, []))
+        return _Block(blocks[0].axes, blocks[0].index, bounds)
     outer = [var for e in blocks[0].index for var in e.variables() if var.key not in layout]
     distinct = determined(blocks[0].index, outer)
     if written and any(axis not in distinct and axis.extent != 1 for axis in blocks[0].axes):
-        raise refuse(accesses[0], f"may reach one element from several points of {list(layout)}")
+        raise _refusal(accesses[0], f"may reach one element from several points of {list(layout)}")
     # Other conditions are not the block's concern, unless they keep it within the buffer.
     around = (c for loop in loops_around(accesses[0], scope) for c in loop.conditions)
     shared = [c for c in around if is_known_outside(c) and all(_runs_under(a, c) for a in accesses)]
     return _Block(blocks[0].axes, blocks[0].index, (*blocks[0].conditions, *shared))
-
-
-def _is_fixed_in(value: SSAValue, scope: Operation) -> bool:
-    """Whether `value` is already there at the start of `scope`'s body."""
-    return value.owner is scope.regions[0].block or not is_defined_in(value, scope)
 
 
 def _runs_under(access: AccessOp, condition: Affine) -> bool:
@@ -153,14 +211,17 @@ def _overwrites(first: AccessOp, scope: Operation, block: _Block) -> bool:
     loops = loops_around(first, scope)
     whole = all(loop.trips >= (extents.get(loop.label.data) or 1) for loop in loops)
     unmasked = sum(len(loop.conditions) for loop in loops) <= len(set(block.conditions))
-    return isinstance(first, StoreOp) and first.combiner is None and whole and unmasked
+    is_plain = isinstance(first, StoreOp) and first.combiner is None and first.mask is None
+    return is_plain and whole and unmasked
 
 
-def _copy(block: _Block, buffer: SSAValue, local: SSAValue, *, inwards: bool) -> list[Operation]:
-    loops = nest((str(axis.key), axis.extent or 0) for axis in block.axes)
+def _copy(
+    block: _Block, buffer: SSAValue, local: SSAValue, prefix: str, *, inwards: bool
+) -> list[Operation]:
+    loops = nest((f"{prefix}{axis.key}", axis.extent or 0) for axis in block.axes)
     if not loops and block.conditions:
         loops = [ForOp("once", 1)]
-    own = {loop.label.data: variable(loop.index) for loop in loops}
+    own = {loop.label.data.removeprefix(prefix): variable(loop.index) for loop in loops}
     outside = buffer, [expression.substitute(own) for expression in block.index]
     inside = local, [own[str(axis.key)] for axis in block.axes]
     source, destination = (outside, inside) if inwards else (inside, outside)

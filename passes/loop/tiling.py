@@ -50,9 +50,9 @@ def peel(loop: ForOp, inner: str) -> None:
 
     The first copy takes the full tiles. The second takes the last one, with a shorter inner loop:
 
-        for i.0 to 3                              for i.0 to 3 where i.0 * 8 < 9
+        for i.0 to 3                              for i.0 to 2
           for i.1 to 8                  ->          for i.1 to 8
-            where i.0 * 8 + i.1 < 20              for i.0 to 3 where i.0 * 8 > 15
+            where i.0 * 8 + i.1 < 20              for i.0 to 3 where i.0 > 1
                                                     for i.1 to 4
     """
     masked = [op for op in ops_in(loop, ForOp)[1:] if op.label.data == inner and op.conditions]
@@ -79,9 +79,9 @@ def peel(loop: ForOp, inner: str) -> None:
 
 
 def _rounded(negative: Affine) -> Affine:
-    """The same condition with its bound at a value that its terms can really take."""
+    """The same condition in lowest terms."""
     step = math.gcd(*negative.terms.values()) or 1
-    return Affine(negative.terms, -((-negative.constant - 1) // step * step) - 1)
+    return Affine({x: c // step for x, c in negative.terms.items()}, negative.constant // step)
 
 
 def _tighten(loop: ForOp, facts: list[Affine]) -> None:

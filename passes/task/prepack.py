@@ -4,45 +4,69 @@ A schedule stages an operand without knowing what it is. If the kernel starts by
 and then reads only the copy, a launch that passes a constant can pass the copy instead.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects import func
+from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.constants import constant_attribute
 from ...dialects.task.ops import ConstantOp, LaunchOp, launches_by_callee
-from ...dialects.tile.copies import Copy, as_copy
 from ...dialects.tile.interpreter import Interpreter
-from ...dialects.tile.memory import BufferOp, StoreOp
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
+from ...dialects.tile.ops import CheckedIndexOp
 from ...support.elements import empty
 from ...support.ir_types import spec_of
 from ...support.programs import symbol_names
-from ...support.rewriting import fresh_name
+from ...support.rewriting import free_values, fresh_name, ops_in
 from ...support.watching import each_rewrite
 from ..loop.editing import insert_before
 
 
-def _packings(kernel: func.FuncOp) -> dict[int, Copy]:
-    """The copies that are an argument's only use and a buffer's only source, by argument."""
-    found: dict[int, Copy] = {}
-    for copy in filter(None, map(as_copy, kernel.body.block.ops)):
-        source, packed = copy.load.buffer, copy.store.buffer
-        writers = [use for use in packed.uses if isinstance(use.operation, StoreOp)]
-        is_local = isinstance(packed.owner, BufferOp) and len(writers) == 1
-        if isinstance(source, BlockArgument) and source.has_one_use() and is_local:
-            found[source.index] = copy
+class _Packing(NamedTuple):
+    """A nest that fills a local buffer from one argument, and does nothing else."""
+
+    nest: ForOp
+    source: SSAValue
+    buffer: BufferOp
+
+
+def _users(buffer: SSAValue) -> Iterator[Operation]:
+    return (use.operation for use in buffer.uses)
+
+
+def _packings(kernel: func.FuncOp) -> dict[int, _Packing]:
+    """Those that are an argument's only use and a buffer's only source, by argument."""
+    found: dict[int, _Packing] = {}
+    for nest in (op for op in kernel.body.block.ops if isinstance(op, ForOp)):
+        inputs = [x for x in free_values([nest]) if not isinstance(x.owner, arith.ConstantOp)]
+        sources = [x for x in inputs if isinstance(x, BlockArgument)]
+        buffers = [x.owner for x in inputs if isinstance(x.owner, BufferOp)]
+        if not len(sources) == len(buffers) == len(inputs) - 1 == 1:
+            continue
+        packs = all(isinstance(op, LoadOp) and nest.is_ancestor(op) for op in _users(sources[0]))
+        fills = all(
+            isinstance(op, StoreOp) == nest.is_ancestor(op) for op in _users(buffers[0].result)
+        )
+        if packs and fills and not ops_in(nest, CheckedIndexOp):
+            found[sources[0].index] = _Packing(nest, sources[0], buffers[0])
     return found
 
 
-def _packed(constant: ConstantOp, copy: Copy) -> ConstantOp:
-    array = empty(spec_of(copy.store.buffer))
+def _packed(constant: ConstantOp, packing: _Packing) -> ConstantOp:
+    packed = packing.buffer.result
+    array = empty(spec_of(packed))
     array.fill(0)  # What tails leave out must not vary, for the weight's name is its hash.
-    Interpreter({copy.load.buffer: constant.array, copy.store.buffer: array}).run(copy.loops[:1])
-    return ConstantOp(constant_attribute(array), copy.store.buffer.type)
+    numbers = (x.owner for x in free_values([packing.nest]))
+    ops = [*(op for op in numbers if isinstance(op, arith.ConstantOp)), packing.nest]
+    Interpreter({packing.source: constant.array, packed: array}).run(ops)
+    return ConstantOp(constant_attribute(array), packed.type)
 
 
 def _taking_packed(kernel: func.FuncOp, positions: tuple[int, ...], name: str) -> func.FuncOp:
@@ -50,9 +74,8 @@ def _taking_packed(kernel: func.FuncOp, positions: tuple[int, ...], name: str) -
     variant.sym_name = StringAttr(name)
     block, packings = variant.body.block, _packings(variant)
     for position in positions:
-        buffer = packings[position].store.buffer.owner
-        assert isinstance(buffer, BufferOp)
-        Rewriter.erase_op(packings[position].loops[0])
+        nest, _, buffer = packings[position]
+        Rewriter.erase_op(nest)
         block.erase_arg(block.args[position])
         Rewriter.replace_op(buffer, [], [block.insert_arg(buffer.result.type, position)])
     variant.update_function_type()
@@ -75,12 +98,12 @@ def prepack(kernel: func.FuncOp, launches: list[LaunchOp], names: set[str]) -> N
         Rewriter.erase_op(kernel)
 
 
-def _pass_packed(launch: LaunchOp, packings: dict[int, Copy], callee: str) -> None:
+def _pass_packed(launch: LaunchOp, packings: dict[int, _Packing], callee: str) -> None:
     launch.callee = SymbolRefAttr(callee)
-    for position, copy in packings.items():
+    for position, packing in packings.items():
         plain = launch.operands[position].owner
         assert isinstance(plain, ConstantOp)
-        insert_before(launch, packed := _packed(plain, copy))
+        insert_before(launch, packed := _packed(plain, packing))
         launch.operands[position] = packed.result
         if not plain.result.uses:
             Rewriter.erase_op(plain)

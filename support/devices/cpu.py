@@ -1,59 +1,181 @@
-"""What schedules need to know about a CPU."""
+"""What schedules and code generation need to know about a CPU: the host's, or a named one."""
 
+import dataclasses
 import functools
 import importlib
 import os
+import platform
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..errors import TegulaError, unknown
+
 MAX_THREADS = 256
+
+_TRIPLES = {
+    ("x86-64", "linux"): "x86_64-unknown-linux-gnu",
+    ("x86-64", "macos"): "x86_64-apple-macosx11.0",
+    ("x86-64", "windows"): "x86_64-pc-windows-msvc",
+    ("arm64", "linux"): "aarch64-unknown-linux-gnu",
+    ("arm64", "macos"): "arm64-apple-macosx11.0",
+    ("arm64", "windows"): "aarch64-pc-windows-msvc",
+}
+SYSTEMS = ("linux", "macos", "windows")
+
+# Instruction sets as LLVM spells them. The levels are those of the x86-64 psABI.
+_V2 = "sse2 sse3 ssse3 sse4.1 sse4.2 popcnt"
+_V3 = f"{_V2} avx avx2 fma f16c bmi bmi2 lzcnt movbe"
+_V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
+_FEATURES = {"x86-64": f"{_V4} avxvnni avx512vnni avx512bf16", "arm64": "neon dotprod"}
+
+# Architecture, features, and KB of L1 data cache and of L2. A level's caches are the least usual.
+_NAMED = {
+    "x86-64": ("x86-64", "sse2", 32, 256),
+    "x86-64-v2": ("x86-64", _V2, 32, 256),
+    "x86-64-v3": ("x86-64", _V3, 32, 256),
+    "x86-64-v4": ("x86-64", _V4, 32, 1024),
+    "alderlake": ("x86-64", f"{_V3} avxvnni", 48, 1280),
+    "cascadelake": ("x86-64", f"{_V4} avx512vnni", 32, 1024),
+    "sapphirerapids": ("x86-64", f"{_V4} avxvnni avx512vnni avx512bf16", 48, 2048),
+    "znver3": ("x86-64", _V3, 32, 512),
+    "znver4": ("x86-64", f"{_V4} avx512vnni avx512bf16", 32, 1024),
+    "arm64": ("arm64", "neon", 32, 256),
+    "neoverse-n1": ("arm64", "neon dotprod", 64, 1024),
+    "apple-m1": ("arm64", "neon dotprod", 128, 3072),  # Four cores share 12 MB.
+}
 
 
 @dataclass(frozen=True)
 class Cpu:
-    """The defaults are what every 64-bit x86 or Arm machine has at least."""
+    """The default sizes are what any 64-bit machine has. With no `name`, code is for the host."""
 
     vector_bytes: int = 16
     vector_registers: int = 16
     l2_bytes: int = 256 * 1024
+    l1_bytes: int = 32 * 1024
+    instruction_cache_bytes: int = 32 * 1024
+    cores: int = 4
+    name: str = ""
+    architecture: str = ""
+    system: str = ""
+    features: str = ""
+
+    def __post_init__(self) -> None:
+        sizes = [value for value in dataclasses.astuple(self)[:5] if isinstance(value, int)]
+        if min(sizes) < 8 or self.cores < 1:
+            raise TegulaError("needs sizes of at least 8, and at least one core")
+        if self.name and (self.architecture, self.system) not in _TRIPLES:
+            known = f"x86-64 or arm64, and {', '.join(SYSTEMS)}"
+            raise TegulaError(f"needs an architecture and a system: {known}")
+        allowed = _FEATURES.get(self.architecture, "").split()
+        if unheard := [name for name in self.features.split() if name not in allowed]:
+            raise TegulaError(f"has the unknown feature '{unheard[0]}'")
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.system}" if self.name else "the host"
+
+    @property
+    def triple(self) -> str:
+        return _TRIPLES[self.architecture, self.system]
+
+    def has(self, feature: str) -> bool:
+        return feature in self.features.split()
+
+    def named(self) -> "Cpu":
+        """With the host's instruction set, if this has none of its own."""
+        if self.name:
+            return self
+        names = "name", "architecture", "system", "features"
+        return dataclasses.replace(self, **{key: getattr(host_cpu(), key) for key in names})
+
+    def why_not_here(self) -> str | None:
+        """Why this process cannot run code that is built for this CPU, if it cannot."""
+        own, host = self.named(), host_cpu()
+        if own.triple != host.triple:
+            return f"this is {host.architecture} on {host.system}"
+        missing = [name for name in own.features.split() if not host.has(name)]
+        return f"this CPU lacks {', '.join(missing)}" if missing else None
 
 
-def _cache_bytes(level: int, default: int) -> int:
-    for cache in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
-        try:
-            found, kind, size = ((cache / f).read_text().strip() for f in ("level", "type", "size"))
-            if int(found) == level and kind != "Instruction":
-                return int(size.removesuffix("K")) * 1024 or default
-        except (OSError, ValueError):
-            continue
-    return default
+def _described(name: str, architecture: str, system: str, features: str, **sizes: int) -> Cpu:
+    sets = features.split()
+    width = 64 if "avx512f" in sets else 32 if "avx" in sets else 16
+    registers = 32 if architecture == "arm64" or "avx512f" in sets else 16
+    names = {"name": name, "architecture": architecture, "system": system, "features": features}
+    return dataclasses.replace(Cpu(width, registers), **names, **sizes)
 
 
-@functools.cache
-def host_features() -> str:
-    """The host's instruction sets as LLVM spells them: `+avx2,-avx512f,...`."""
-    llvm = importlib.import_module("llvmlite.binding")
+def _system() -> str:
+    return {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux")
 
+
+def cpu_named(text: str) -> Cpu:
+    """`host`, or a name such as `x86-64-v3`, which may end in `-linux`, `-macos` or `-windows`."""
+    if text == "host":
+        return host_cpu()
+    name, _, system = text.rpartition("-")
+    if system not in SYSTEMS:
+        name, system = text, "macos" if text.startswith("apple") else _system()
+    if name not in _NAMED:
+        raise unknown("CPU", name, ["host", *_NAMED])
+    architecture, features, l1, l2 = _NAMED[name]
+    return _described(name, architecture, system, features, l1_bytes=l1 << 10, l2_bytes=l2 << 10)
+
+
+def _linux_caches() -> dict[str, int]:
+    fields = {("1", "Data"): "l1_bytes", ("1", "Instruction"): "instruction_cache_bytes"}
+    fields["2", "Unified"] = "l2_bytes"
+    sizes: dict[str, int] = {}
+    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        level, kind, size = ((cache / f).read_text().strip() for f in ("level", "type", "size"))
+        if (level, kind) in fields:
+            sizes[fields[level, kind]] = int(size.removesuffix("K")) * 1024
+    return sizes
+
+
+def _macos_caches() -> dict[str, int]:
+    keys = "hw.l1dcachesize", "hw.l1icachesize", "hw.l2cachesize"
+    sizes = map(int, subprocess.check_output(["sysctl", "-n", *keys]).split())
+    return dict(zip(("l1_bytes", "instruction_cache_bytes", "l2_bytes"), sizes, strict=True))
+
+
+def _caches() -> dict[str, int]:
+    """Those that the system tells of."""
     try:
-        return llvm.get_host_cpu_features().flatten()
-    except RuntimeError:
-        return ""  # LLVM cannot ask on every platform; the CPU's name then implies them.
+        sizes = _macos_caches() if _system() == "macos" else _linux_caches()
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return {}
+    return {name: size for name, size in sizes.items() if size > 0}
 
 
 @functools.cache
 def host_cpu() -> Cpu:
     llvm = importlib.import_module("llvmlite.binding")
-
-    features = host_features().split(",")
-    arm = llvm.get_process_triple().startswith(("aarch64", "arm64"))
-    return Cpu(
-        vector_bytes=64 if "+avx512f" in features else 32 if "+avx" in features else 16,
-        vector_registers=32 if arm or "+avx512f" in features else 16,
-        l2_bytes=_cache_bytes(2, Cpu.l2_bytes),
-    )
+    machine = platform.machine().lower()
+    if machine not in ("x86_64", "amd64", "aarch64", "arm64"):
+        raise TegulaError(f"native code needs an x86-64 or arm64 machine, but this is {machine}")
+    architecture = "x86-64" if machine in ("x86_64", "amd64") else "arm64"
+    name: str = llvm.get_host_cpu_name()
+    present: dict[str, bool]
+    try:
+        present = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot ask on every system.
+        present = {}
+    features = " ".join(each for each in _FEATURES[architecture].split() if present.get(each))
+    features = features or _NAMED["apple-m1" if name.startswith("apple") else architecture][1]
+    return _described(name, architecture, _system(), features, cores=available_cores(), **_caches())
 
 
 def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def checked_threads(threads: int | None) -> int:
+    """By default one for each available core."""
+    if threads is not None and threads not in range(1, MAX_THREADS + 1):
+        raise TegulaError(f"threads must be from 1 to {MAX_THREADS}, but is {threads!r}")
+    return int(threads or min(available_cores(), MAX_THREADS))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_round_trips, graph_module, run, spec
+from harness import BASELINE, assert_round_trips, graph_module, run, spec
 
 import tegula
 from tegula.dialects.ccuo.contract import Draw
@@ -33,9 +33,9 @@ def test_decomposition_kernel_and_native_code_meet_the_contract(contract, elemen
     module = graph_module(all_samples, *arrays)
     assert_round_trips(module)
     models = {"native": tegula.compile(module)}
-    for pipeline in ("decompose", "fuse,ccuo-to-tile"):
-        tegula.apply(module, pipeline)
-        models[pipeline] = tegula.compile(module, target="reference")
+    for pipeline in ("decompose{all=true}", "decompose,fuse,ccuo-to-tile"):
+        tegula.apply(lowered := module.clone(), pipeline)
+        models[pipeline] = tegula.compile(lowered, target="reference")
     for way, model in models.items():
         results = iter(run(model, *arrays))
         for sample, operands in samples:
@@ -43,13 +43,18 @@ def test_decomposition_kernel_and_native_code_meet_the_contract(contract, elemen
             assert sample.violation(operands, own) is None, (way, sample)
 
 
-@pytest.mark.parametrize("name", ["exp", "erf", "gelu"])
-def test_polynomials_meet_the_contract_over_the_whole_range(name):
+@pytest.mark.parametrize("cpu", ["host", BASELINE])
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf", "sin", "cos", "gelu"])
+def test_polynomials_meet_the_contract_over_the_whole_range(name, cpu):
     contract = tegula.contracts()[name]()
     spread = np.arange(0, 2**32, 2**14 + 1, dtype=np.uint64).astype(np.uint32).view(np.float32)
-    x = np.concatenate([spread, np.linspace(-6, 6, 200_001, dtype=np.float32)])
-    model = tegula.compile(graph_module(lambda x: x.apply(contract), x))
-    assert contract.violation([x], run(model, x)) is None
+    roots = np.arange(700_000, step=7) * np.pi / 2  # Of the sine and the cosine.
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1, 3.4028235e38]
+    x = np.concatenate([special, np.linspace(-6, 6, 200_001), roots], dtype=np.float32)
+    x = np.concatenate([x, spread])
+    (y,) = run(tegula.compile(graph_module(lambda x: x.apply(contract), x), cpu=cpu), x)
+    assert contract.violation([x], [y]) is None
+    assert np.array_equal(np.signbit(y[:2]), np.signbit(contract.evaluate([x[:2]])[0]))
 
 
 def test_a_lost_nan_and_a_small_error_are_violations():

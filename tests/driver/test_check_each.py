@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from harness import graph_module, parse, spec, transformer_block
-from strategies import KERNELS
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, i64
 
 import tegula
+from tegula import kernel
 from tegula.backends.npu.tiling import Tiling
 from tegula.dialects.aie.attributes import DimsAttr
 from tegula.passes import (
@@ -40,7 +40,7 @@ def relu():
 
 
 def program():
-    module = graph_module(lambda x, y: ((x @ y) - y) @ x @ y, "21x21xf32", "21x21xf32")
+    module = graph_module(lambda x, y: ((x @ y) - x) @ y @ y, "9x72xf32", "72x72xf32")
     tegula.apply(module, tegula.pipeline("cpu").stop(after="cpu-schedule"))
     return module
 
@@ -50,8 +50,27 @@ def planned():
     return module
 
 
-def bare_kernel(number):
-    return lambda: ModuleOp([KERNELS[number].tile({"j": 4}).function])
+def matmul(a, b, c):
+    for i, j in kernel.grid(i=7, j=11):
+        c[i, j] = (a[i] * b[:, j]).sum(dtype="i32")
+
+
+def centre(a, b, c):
+    for i in kernel.loop("i", 7):
+        peak = kernel.buffer("peak", (), "i32", -(2**31))
+        for j in kernel.loop("j", 11):
+            peak[()] = np.maximum(peak, a[i, j])
+        c[i] = a[i] - peak + b[:, 0]
+
+
+def running_sum(a, b, c):
+    for i, j in kernel.grid(i=7, j=10):
+        c[i, j + 1] = c[i, j] + a[i, j]
+
+
+def bare_kernel(body):
+    traced = kernel.trace(body, "7x11xi32", "11x11xi32", "7x11xi32")
+    return lambda: ModuleOp([traced.tile({"j": 4}).function])
 
 
 def design(last="tile-to-aie"):
@@ -150,9 +169,9 @@ WRONG = {
     "a dropped relu of one element": (lambda: graph_module(lambda x: x.op("maximum", 0), "f32"), once(op("maximum", "a", "b"), lambda a, b: a + 0), r"on this 'ccuo.maximum'"),
     "a softmax that overflows": (lambda: graph_module(lambda x: x.op("softmax", axis=0), "256xf32"), once(op("softmax", "a", name="b"), lambda a, b: a.op("exp") / a.op("exp").op("reduce", combiner="add", axes=[0])), r"on large inputs"),
     "swapped scalars": (program, swap_subtraction, r"rewrite 1 of \d+: 'Wrong' on this 'arith.subf'"),
-    "a tail one short": (bare_kernel(1), shorten_tail, r"changes the numbers of @centre, in its rewrite \d of 2: 'Wrong' on this 'tile.for'"),
-    "a tail one long": (bare_kernel(0), lengthen_tail, r"makes @matmul fail.*index 11 is out of range"),
-    "a dependence ignored": (bare_kernel(2), vectorize_blindly, r"changes the numbers of @running_sum.*vector 4"),
+    "a tail one short": (bare_kernel(centre), shorten_tail, r"changes the numbers of @centre, in its rewrite \d of 2: 'Wrong' on this 'tile.for'"),
+    "a tail one long": (bare_kernel(matmul), lengthen_tail, r"makes @matmul fail.*index 11 is out of range"),
+    "a dependence ignored": (bare_kernel(running_sum), vectorize_blindly, r"changes the numbers of @running_sum.*vector 4"),
     "a missing initialisation": (program, drop_initial_store, r"rewrite 1 of \d+: 'Wrong' on this 'tile.store'"),
     "live buffers overlapping": (planned, overlap_buffers, r"rewrite [2-9] of \d+: 'Wrong' on this 'task.alloc'"),
     "a wrong DMA stride": (design, wrong_stride, r"changes the numbers.*on this 'aie.objectfifo'.*\+ +aie.objectfifo @arg0.l1.r2"),
@@ -194,7 +213,7 @@ def test_invalid_ir_is_traced_too():
     with pytest.raises(
         tegula.TegulaError, match=r"(?s)makes the IR invalid, in its rewrite 1 .*has 0 indices"
     ):
-        tegula.apply(bare_kernel(2)(), retype, check_each=True)
+        tegula.apply(bare_kernel(running_sum)(), retype, check_each=True)
 
 
 def test_a_declared_rounding_passes_but_is_still_held_to_its_type():

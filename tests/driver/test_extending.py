@@ -259,7 +259,7 @@ def test_the_kernel_languages_operators():
     ("scalar", "message"),
     [
         (lambda x: x + 1 if x == 0 else x, r"use \.select"),
-        (lambda x: x.math("tanh"), "there are: absf, sqrt"),
+        (lambda x: x.math("lgamma"), "there are: absf, sqrt"),
     ],
 )
 def test_a_kernel_that_cannot_be_traced_is_refused(scalar, message):

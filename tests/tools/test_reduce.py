@@ -48,7 +48,7 @@ def reduced(files, model, *arguments):
 @pytest.mark.parametrize(
     ("passes", "most", "message"),
     [
-        ("decompose,distribute,fuse", 2, "the pass 'distribute' changes the numbers"),
+        ("decompose{all=true},distribute,fuse", 2, "the pass 'distribute' changes the numbers"),
         ("simplify,careless", 4, "raised IndexError"),
         ("decompose,fuse,ccuo-to-tile,flip", 12, "the pass 'flip' changes the numbers"),
     ],

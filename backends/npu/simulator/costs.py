@@ -41,7 +41,7 @@ def _slots_of(op: Operation) -> tuple[str, ...]:
 
 
 def _loop_cycles(loop: ForOp, npu: Npu) -> float:
-    lanes = loop.vector.value.data if loop.vector else 1
+    lanes = loop.lanes
     steps = math.ceil(loop.trips / lanes)
     turns = math.ceil(steps / (loop.unroll.value.data if loop.unroll else 1))
     overhead = turns * npu.timing.loop_cycles if turns > 1 else 0

@@ -161,6 +161,50 @@ class Exp(Function):
 
 
 @operator
+class Log(Function):
+    """The natural logarithm; -infinity at zero, and NaN below."""
+
+    name = "log"
+    tolerance = Tolerance(relative=4)
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.log(operands[0])
+
+
+@operator
+class Tanh(Function):
+    """The hyperbolic tangent."""
+
+    name = "tanh"
+    tolerance = Tolerance(relative=6)
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.tanh(operands[0])
+
+
+@operator
+class Sin(Function):
+    """The sine of x radians, however large; NaN for infinity."""
+
+    name = "sin"
+    tolerance = Tolerance(relative=6)
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.sin(operands[0])
+
+
+@operator
+class Cos(Function):
+    """The cosine of x radians, however large; NaN for infinity."""
+
+    name = "cos"
+    tolerance = Tolerance(relative=6)
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.cos(operands[0])
+
+
+@operator
 class Erf(Function):
     """The Gauss error function."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import I8, I32, NUMBERS, Array, Element, TensorSpec
+from ....support.elements import I8, I32, NUMBERS, U8, Array, Element, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Accumulator, grid, loop, points
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, require_same
@@ -25,7 +25,8 @@ class Matmul(Anchor):
     """The matrix product of [..., M, K] and [..., K, N], with equal leading axes.
 
     Products are formed and added, in any order, in the result's type: f32 for 16-bit floats, i32
-    for integers of 8 and 16 bits, and otherwise the operands' type. Integers wrap.
+    for integers of 8 and 16 bits, and otherwise the operands' type. Integers wrap. The operands
+    have one type, except that bytes may differ in their sign.
     """
 
     name = "matmul"
@@ -37,7 +38,8 @@ class Matmul(Anchor):
 
     def infer(self, operands: Specs) -> TensorSpec:
         a, b = operands
-        require_same("element type", [a.element, b.element])
+        if {a.element, b.element} != {I8, U8}:
+            require_same("element type", [a.element, b.element])
         if min(a.rank, b.rank) < 2 or a.shape[:-2] != b.shape[:-2]:
             raise TegulaError(f"needs matrices with equal leading axes, but has {a} and {b}")
         if a.shape[-1] != b.shape[-2]:
@@ -86,10 +88,13 @@ class Matmul(Anchor):
         for batch, m, k, n in (((), 13, 70, 37), ((2, 5), 7, 9, 20), ((), 3, 0, 2), ((), 1, 5, 1)):
             yield cls(), [draw((*batch, m, k)), draw((*batch, k, n))]
         yield cls(), [draw.special((9, 2)), draw.special((2, 19))]
+        if draw.element in (I8, U8):
+            other = Draw(U8 if draw.element == I8 else I8, draw.rng)
+            yield cls(), [other.special((13, 70)), draw.special((70, 37))]
 
 
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b` by NumPy's rules for vectors and leading axes, in the operands' type."""
+def matmul(a: Tensor, b: Tensor, result: Element | None = None) -> Tensor:
+    """`a @ b` by NumPy's rules for vectors and leading axes, by default in a's type."""
     if 0 in (a.spec.rank, b.spec.rank):
         raise TegulaError(f"a matrix product needs at least vectors, but has {a.spec} and {b.spec}")
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.spec.rank > 1 else ()
@@ -100,4 +105,4 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         a, b = a.reshape((math.prod(a.shape[:-1]), a.shape[-1])), b.reshape(b.shape[-2:])
     else:
         a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
-    return a.graph.apply(Matmul(), a, b).cast(a.element).reshape(batch + rows + columns)
+    return a.graph.apply(Matmul(), a, b).cast(result or a.element).reshape(batch + rows + columns)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ....support.affine import delinearize
 from ....support.elements import FLOATS, Array, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Accumulator, Buffer, loop, points
@@ -55,11 +56,11 @@ class Softmax(Anchor):
             row = Buffer.local("row", TensorSpec((shape[axis],), element))
             peak, total = Accumulator("peak", "max", element), Accumulator("total", "add", element)
             for k in loop("k", shape[axis]):
-                row[k] = value = widened(x[*before, k, *after])
-                peak.update(value)
+                peak.update(widened(x[*before, k, *after]))
             shift = peak.value
             for k in loop("k", shape[axis]):
-                row[k] = value = (row[k] - shift).math("exp")
+                shifted = widened(x[*before, k, *after]) - shift
+                row[k] = value = shifted.math("exp", approximate=True)
                 total.update(value)
             scale = 1 / total.value
             for k in loop("k", shape[axis]):
@@ -74,7 +75,7 @@ class Softmax(Anchor):
 
 
 @operator
-class Layernorm(Composite):
+class Layernorm(Anchor, Composite):
     """(x - mean) / sqrt(variance + epsilon) * scale + bias, over the axes from `axis` on.
 
     Scale and bias have the shape of those axes. Statistics are kept in at least f32.
@@ -103,6 +104,25 @@ class Layernorm(Composite):
 
     def operations(self, operands: Specs) -> int:
         return 7 * operands[0].count
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x, scale, bias), (y,) = operands, results
+        inner, element = scale.spec, working_type(x.spec.element)
+        for outer in points(x.spec.shape[: self.axis]):
+            row = Buffer.local("row", TensorSpec((inner.count,), element))
+            total, squares = (Accumulator(name, "add", element) for name in ("total", "squares"))
+            for k in loop("k", inner.count):
+                row[k] = value = widened(x[*outer, *delinearize(k, inner.shape)])
+                total.update(value)
+            mean = total.value / inner.count
+            for k in loop("k", inner.count):
+                centred = row[k] - mean
+                squares.update(centred * centred)
+            factor = 1 / (squares.value / inner.count + self.epsilon).math("sqrt")
+            for k in loop("k", inner.count):
+                at = delinearize(k, inner.shape)
+                value = (row[k] - mean) * factor * widened(scale[at]) + widened(bias[at])
+                y[*outer, *at] = value.to(x.spec.element)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, scale, bias = (operand.cast(working_type(operand.element)) for operand in operands)

@@ -14,8 +14,8 @@ func.func @main(%a: tensor<64x600xf32>, %b: tensor<600x64xf32>) -> tensor<64x64x
 // -----
 
 func.func @prefix_sums(%x: memref<100000xf32>) {
-  // expected-remark @+2 {{the loop 'i' is not vectorized: the load from %x[i] and the store to %x[i + 1] may reach one element}}
-  // expected-remark-re @+1 {{the loop 'i' is not threaded: the load from {{.*}} in different iterations}}
+  // expected-remark @+2 {{the loop 'i' is not vectorized: the store to %x[i + 1] and then the load from %x[i] reach the same element}}
+  // expected-remark-re @+1 {{the loop 'i' is not threaded: the store to {{.*}} (distance 1 in 'i')}}
   tile.for %i to 99999 {
     %previous = tile.load %x[%i] : memref<100000xf32>
     tile.store add %previous, %x[%i + 1] : memref<100000xf32>

@@ -1,11 +1,11 @@
-// RUN: tegula-opt %s -p cpu | filecheck %s
+// RUN: tegula-opt %s -p cpu --cpu x86-64-v3 | filecheck %s
 
-// The schedule follows the CPU that the IR names, not the one that this test runs on.
-module attributes {tegula.cpu = {vector_bytes = 32, vector_registers = 16, l2_bytes = 524288}} {
-  func.func @main(%a: tensor<64x96xf32>, %b: tensor<96x40xf32>) -> tensor<64x40xf32> {
-    %c = ccuo.matmul %a, %b : (tensor<64x96xf32>, tensor<96x40xf32>) -> tensor<64x40xf32>
-    %y = ccuo.softmax %c {axis = 1} : tensor<64x40xf32>
-    return %y : tensor<64x40xf32>
+// The schedule follows the CPU that is named, not the one that this test runs on.
+module {
+  func.func @main(%a: tensor<62x96xf32>, %b: tensor<96x64xf32>) -> tensor<62x64xf32> {
+    %c = ccuo.matmul %a, %b : (tensor<62x96xf32>, tensor<96x64xf32>) -> tensor<62x64xf32>
+    %y = ccuo.softmax %c {axis = 1} : tensor<62x64xf32>
+    return %y : tensor<62x64xf32>
   }
 
   // CHECK-LABEL: func.func private @by_hand
@@ -22,17 +22,17 @@ module attributes {tegula.cpu = {vector_bytes = 32, vector_registers = 16, l2_by
 
 // CHECK-LABEL: func.func private @matmul
 // CHECK-SAME:    task.tier = 3
-// CHECK:         %in1.local = tile.buffer : memref<3x96x16xf32>
-// CHECK:         tile.for %i.0 to 1 bind threads {
-// CHECK-NEXT:      tile.for %j.0_1 to 3 bind threads {
-// CHECK:               %total = tile.buffer : memref<6x16xf32>
-// CHECK:               tile.for %k_1 to 96 {
-// CHECK-NEXT:            to 6 unroll 6 {
-// CHECK-NEXT:              to 16 vector 16 {
-// The tails: 40 = 2 x 16 + 8 columns, and 64 = 10 x 6 + 4 rows.
-// CHECK:                 to 8 vector 8 {
-// CHECK:                 to 4 unroll 4 {
+// CHECK:         %b.packed = tile.buffer : memref<3x96x24xf32>
+// CHECK:         tile.for %i.0 to {{.*}} bind threads {
+// CHECK-NEXT:      tile.for %j.0 to 3 bind threads {
+// CHECK:               %total = tile.buffer : memref<4x24xf32>
+// CHECK:               tile.for %k to 96 {
+// CHECK-NEXT:            to 4 unroll 4 {
+// CHECK-NEXT:              to 24 vector 24 {
+// The tails: 64 = 2 x 24 + 16 columns, and 62 = 15 x 4 + 2 rows.
+// CHECK:                 to 16 vector 16 {
+// CHECK:                 to 2 unroll 2 {
 
 // CHECK-LABEL: func.func private @softmax
 // CHECK-SAME:    task.tier = 2
-// CHECK:         tile.for %k to 40 vector 16 {
+// CHECK:         tile.for %k to 64 vector 32 {

@@ -43,21 +43,21 @@ func.func private @k(%in: !m, %out: !m) {
 }
 
 // CHECK-LABEL: @with_scratch
-// CHECK-NEXT:    task.alloc at 0 : memref<3x20000xf32>
+// CHECK-NEXT:    task.alloc at 0 : memref<3x200000xf32>
 func.func @with_scratch() {
   task.launch @rows
   return
 }
 
-// CHECK:      @rows(%large: memref<3x20000xf32>)
+// CHECK:      @rows(%large: memref<3x200000xf32>)
 // CHECK:        %small = tile.buffer
 // CHECK:        tile.store %{{.*}}, %large[%i, 7]
 func.func private @rows() {
   tile.for %i to 3 bind threads {
-    %large = tile.buffer : memref<20000xf32>
+    %large = tile.buffer : memref<200000xf32>
     %small = tile.buffer : memref<f32>
     %x = tile.load %small[] : memref<f32>
-    tile.store %x, %large[7] : memref<20000xf32>
+    tile.store %x, %large[7] : memref<200000xf32>
   }
   return
 }

@@ -1,0 +1,56 @@
+"""Times engines in turn, so that a noisy machine treats them alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+Work = Callable[[], object]
+
+_LEAST_ROUNDS = 15
+_SAMPLE_SECONDS = 0.01  # Shorter work is repeated until a sample takes this long.
+
+
+def seconds(work: Work, repeats: int = 1) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        work()
+    return (time.perf_counter() - start) / repeats
+
+
+def interleaved(engines: Sequence[Work], budget: float, pause: float = 0) -> list[list[float]]:
+    """Each engine's seconds in each round.
+
+    With a pause, in which the others' threads go to sleep, an engine first runs once to warm up.
+    """
+    for engine in engines:
+        engine()
+    repeats = [max(round(_SAMPLE_SECONDS / seconds(engine)), 1) for engine in engines]
+    times: list[list[float]] = [[] for _ in engines]
+    end = time.perf_counter() + budget
+    while time.perf_counter() < end or len(times[0]) < _LEAST_ROUNDS:
+        for engine, count, own in zip(engines, repeats, times, strict=True):
+            if pause:
+                time.sleep(pause)
+                engine()
+            own.append(seconds(engine, count))
+    return times
+
+
+def ratios(above: Sequence[float], below: Sequence[float], scale: float = 1) -> list[float]:
+    return [scale * a / b for a, b in zip(above, below, strict=True)]
+
+
+def with_quartiles(values: Sequence[float]) -> str:
+    low, middle, high = statistics.quantiles(values)
+    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*headings, box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*row)
+    Console(width=140).print(table)

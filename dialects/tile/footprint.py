@@ -1,0 +1,48 @@
+"""The box of a buffer that the accesses within a loop reach."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from ...support.affine import Affine
+from ...support.ir_types import spec_of
+from .dependence import is_defined_in
+from .indexing import value_of
+from .memory import AccessOp
+
+
+class Span(NamedTuple):
+    """`extent` indices from `start` on. They may overhang the axis, as a tile's tail does."""
+
+    start: Affine
+    extent: int
+
+
+def is_fixed_in(value: SSAValue, scope: Operation) -> bool:
+    """Whether `value` is already there at the start of `scope`'s body."""
+    return value.owner is scope.regions[0].block or not is_defined_in(value, scope)
+
+
+def footprint(accesses: Sequence[AccessOp], scope: Operation) -> list[Span]:
+    """For each axis, the indices that `accesses` may reach in one run of `scope`'s body."""
+    indices = zip(*(access.expressions for access in accesses), strict=True)
+    shape = spec_of(accesses[0].buffer).shape
+    return [_span(axis, extent, scope) for axis, extent in zip(indices, shape, strict=True)]
+
+
+def _span(indices: Sequence[Affine], extent: int, scope: Operation) -> Span:
+    def fixed_part(index: Affine) -> Affine:
+        terms = (Affine({atom: c}) for atom, c in index.terms.items())
+        fixed = (t for t in terms if all(is_fixed_in(value_of(v), scope) for v in t.variables()))
+        return sum(fixed, Affine())
+
+    base = fixed_part(indices[0])
+    if any(fixed_part(index) != base for index in indices):
+        return Span(Affine(), extent)
+    low = min((index - base).minimum() for index in indices)
+    count = max((index - base).maximum() for index in indices) - low + 1
+    if math.isinf(count) or count >= extent:
+        return Span(Affine(), extent)
+    return Span(base + int(low), int(count))

@@ -1,0 +1,104 @@
+"""A kernel as a function of NumPy arrays. Each line here is part of the time of every call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IntegerAttr
+
+from ..dialects.tile.memory import StoreOp
+from ..lowering.from_python.tracing import RESULTS
+from ..passes.plugins import members_of
+from ..support.elements import Array, address_of, allocated
+from ..support.errors import TegulaError
+from ..support.ir_types import spec_of
+from ..support.locations import blaming
+from ..support.rewriting import ops_in
+from ..support.signature import Port, conform
+
+Run: TypeAlias = Callable[[Sequence[Array], list[int]], None]
+"""Takes contiguous arrays, and their addresses."""
+
+
+class Call:
+    """Checks the arrays, copies those that are not contiguous, and allocates the results."""
+
+    def __init__(self, function: func.FuncOp, run: Run) -> None:
+        self._run, self._name = run, function.sym_name.data
+        with blaming(function):
+            self._specs = [spec_of(argument) for argument in function.args]
+        names = (x.name_hint or f"arg{x.index}" for x in function.args)
+        self._ports = [Port(n, s.shape, s.element) for n, s in zip(names, self._specs, strict=True)]
+        self._forms = [(np.ndarray, port.dtype, port.shape, True) for port in self._ports]
+        self._sizes = [spec.nbytes for spec in self._specs]
+        stores = {store.buffer for store in ops_in(function, StoreOp)}
+        self._written = [argument.index for argument in function.args if argument in stores]
+        results: Any = function.attributes.get(RESULTS)
+        count = results.value.data if isinstance(results, IntegerAttr) else 0
+        self._inputs = len(self._specs) - min(max(count, 0), len(self._specs))
+
+    def __call__(self, *arrays: Any, out: Any = None) -> Any:
+        given: list[Any] = [*arrays] if out is None else [*arrays, *members_of(out)]
+        count = len(given)
+        if count != self._inputs and count != len(self._specs):
+            counts = f"takes {self._inputs} arrays, but has {count}"
+            raise TegulaError(f"{self._name} {counts}", notes=list(map(str, self._ports)))
+        try:
+            forms = [(x.__class__, x.dtype, x.shape, x.flags.c_contiguous) for x in given]
+        except AttributeError:
+            forms = None
+        if forms != self._forms[:count]:
+            return self._through_copies(given)
+        addresses = list(map(address_of, given))
+        for position in self._written:
+            if position < count and not (
+                given[position].flags.writeable and self._is_apart(position, addresses)
+            ):
+                self._check_destination(position, given)
+        for spec in self._specs[count:]:
+            array, address = allocated(spec)
+            given.append(array)
+            addresses.append(address)
+        self._run(given, addresses)
+        return self._results(given)
+
+    def _results(self, arrays: Sequence[Array]) -> Any:
+        results = arrays[self._inputs :]
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def _is_apart(self, position: int, addresses: list[int]) -> bool:
+        start, size = addresses[position], self._sizes[position]
+        overlapping = [
+            -own < x - start < size for x, own in zip(addresses, self._sizes, strict=False)
+        ]
+        return overlapping.count(True) <= 1
+
+    def _through_copies(self, given: list[Any]) -> Any:
+        written = [position for position in self._written if position < len(given)]
+        copies = [self._copy(port, x) for port, x in zip(self._ports, given, strict=False)]
+        for position in written:
+            self._check_destination(position, given)
+        results = self(*copies)
+        for position in written:
+            given[position][...] = copies[position]
+        return results if len(given) < len(self._specs) else self._results(given)
+
+    def _copy(self, port: Port, given: Any) -> Array:
+        is_number = type(given) is float and port.element.is_float  # It is rounded as NumPy would.
+        array = conform(port, np.array(given, port.dtype) if is_number else given)
+        if array.shape != port.shape:
+            shapes = f"has the shape {array.shape}, but must have {port.shape}"
+            raise TegulaError(f"'{port.name}' of {self._name} {shapes}")
+        return array
+
+    def _check_destination(self, position: int, arrays: Sequence[Any]) -> None:
+        port, array = self._ports[position], arrays[position]
+        is_array = np.ndarray in type(array).__mro__
+        if not (is_array and array.flags.writeable and array.dtype == port.dtype):
+            needs = f"so it must be a writeable NumPy array of {port.dtype}"
+            raise TegulaError(f"{self._name} writes '{port.name}', {needs}")
+        for alias, other in zip(self._ports, arrays, strict=False):
+            if alias is not port and np.shares_memory(arrays[position], other):
+                reason = f"{self._name} writes '{port.name}' and takes them to be apart"
+                raise TegulaError(f"'{port.name}' and '{alias.name}' share memory, but {reason}")

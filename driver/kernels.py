@@ -1,0 +1,142 @@
+"""Kernels that can be called on NumPy arrays."""
+
+import dataclasses
+import functools
+import queue
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from xdsl.dialects import func
+
+from ..backends.cpu.executor import CpuExecutor
+from ..backends.cpu.native import emitted
+from ..backends.cpu.schedule import scheduled_for
+from ..dialects.tile.interpreter import interpret
+from ..dialects.tile.loops import ForOp
+from ..lowering.from_python import tracing
+from ..lowering.from_python.elementwise import element_for
+from ..lowering.from_python.storing import checked_shape
+from ..passes.loop import schedule
+from ..passes.loop.advice import advice
+from ..passes.loop.primitive import Primitive, answers_to, kernels_called
+from ..passes.task.hoist_scratch import hoist_scratch
+from ..support import elements
+from ..support.devices.cpu import checked_threads, cpu_named
+from ..support.elements import Array, TensorSpec
+from ..support.errors import TegulaError, require
+from ..support.ir_types import spec_of
+from ..support.locations import place_of
+from ..support.rewriting import ops_in
+from ..support.watching import Remark
+from .calls import Call, Run
+from .schedules import read_module, replayed, schedule_text, schedules_in
+from .tuning.store import with_tuned_parameters
+
+
+def _lowered(function: func.FuncOp) -> func.FuncOp:
+    hoist_scratch(lowered := function.clone(), [])
+    return lowered
+
+
+def _native(function: func.FuncOp, cpu: str, threads: int) -> Run:
+    lowered = _lowered(function)
+    is_threaded = any(loop.binding == "threads" for loop in ops_in(lowered, ForOp))
+    executor = CpuExecutor([lowered], cpu_named(cpu), threads if is_threaded else 1)
+    specs = [spec_of(argument) for argument in lowered.args[len(function.args) :]]
+    idle = queue.SimpleQueue[list[Array]]()  # So each concurrent call has scratch of its own.
+
+    def run(arrays: Sequence[Array], addresses: list[int]) -> None:
+        try:
+            scratch = idle.get_nowait()
+        except queue.Empty:
+            scratch = list(map(elements.empty, specs))
+        try:
+            executor.call(0, [*addresses, *map(elements.address_of, scratch)])
+        finally:
+            idle.put(scratch)
+
+    return run if specs else lambda _, addresses: executor.call(0, addresses)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Kernel(schedule.Kernel):
+    """Loops over buffers, to print, schedule and call. Each step returns a new kernel."""
+
+    def __repr__(self) -> str:
+        return f"<the kernel {self.function.sym_name.data}, after {len(self.steps)} steps>"
+
+    def __call__(self, *arrays: Any, out: Any = None) -> Any:
+        """Run as native code, which the first call compiles."""
+        return self._compiled(*arrays, out=out)
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[..., Any]:
+        return self.compile()
+
+    def compile(self, *, cpu: str = "host", threads: int | None = None) -> Callable[..., Any]:
+        """A function that is called as the kernel is. By default it has a thread for each core."""
+        return Call(self.function, _native(self.function, cpu, checked_threads(threads)))
+
+    def interpret(self, *arrays: Any, out: Any = None) -> Any:
+        """Run with NumPy, ignoring the marks on loops."""
+        call = Call(self.function, lambda given, _: interpret(self.function, given))
+        return call(*arrays, out=out)
+
+    def emit(self, form: str, *, cpu: str = "host") -> str | bytes:
+        """The kernel as `llvm` IR or `asm`, which are text, or as an `object` file."""
+        code = emitted([_lowered(self.function)], cpu_named(cpu), form)
+        return code if form == "object" else code.decode()
+
+    def advice(self, *, cpu: str = "host") -> list[Remark]:
+        """Remarks on working sets, strides and code size, each with a `message` and a `place`."""
+        found = advice(self.function, cpu_named(cpu))
+        return list(dict.fromkeys(Remark(message, place_of(op)) for op, message in found))
+
+    def auto_schedule(self, *, cpu: str = "host", reassociate: bool = False) -> Self:
+        """With the schedule that is registered for it, or else the one that a model's would get."""
+        target = cpu_named(cpu)
+        tuned = dataclasses.replace(self, function=with_tuned_parameters(self.function, target))
+        result, _ = scheduled_for(tuned, target, reassociate=reassociate)
+        return result if isinstance(result, type(self)) else type(self)(result.function)
+
+    @property
+    def schedule(self) -> str:
+        """The steps so far as IR text, which `apply` and the pass `apply-schedules` take."""
+        return schedule_text(self.function, self.steps)
+
+    def apply(self, steps: Primitive | str | Path, /) -> Self:
+        """After a primitive of your own, or after a schedule that is given as text or as a file."""
+        require(steps, Primitive | str | Path, "apply takes a primitive, a schedule or a path")
+        if isinstance(steps, Primitive):
+            return super().apply(steps)
+        found = schedules_in(steps)
+        own = [each for each in found if answers_to(self.function, each.subject.data)]
+        if not own and len(found) > 1:
+            raise TegulaError(f"none of these schedules is for '{self.function.sym_name.data}'")
+        return functools.reduce(replayed, own or found, self)
+
+
+def trace(function: Callable[..., Any], /, *examples: Any, **named: Any) -> Kernel:
+    """The kernel that `function` writes when it is run on arrays like these.
+
+    An example is an array, a number, or a type such as `"64x32xf32"`. What the function returns
+    becomes further arguments, which a call allocates unless it is given `out`.
+    """
+    return Kernel(tracing.trace(function, examples, named))
+
+
+def read(source: str | Path, name: str = "") -> Kernel:
+    """A kernel from IR, as text or in a file. If there are several, give its name."""
+    require(source, str | Path, "read takes IR text or a path")
+    first, *others = kernels_called(read_module(source, "kernel"), name)
+    if others:
+        names = ", ".join(each.sym_name.data for each in (first, *others))
+        raise TegulaError(f"there are several kernels, so name one of: {names}")
+    return Kernel(first.clone())
+
+
+def empty(shape: int | Sequence[int], dtype: Any) -> Array:
+    """An uninitialised NumPy array that starts at a multiple of 64 bytes, as vectors prefer."""
+    return elements.empty(TensorSpec(checked_shape(shape), element_for(dtype)))

@@ -1,0 +1,1 @@
+"""Searches for the parameters of schedules, and the results that they leave."""

@@ -1,0 +1,28 @@
+"""For kernel authors: write loops, schedule them step by step, and call them on NumPy arrays."""
+
+from .dialects.tile.dependence import Dependence
+from .driver.kernels import Kernel, empty, read, trace
+from .driver.recipes import schedule
+from .lowering.from_python.arrays import Array
+from .lowering.from_python.control import grid, loop, when
+from .lowering.from_python.elementwise import erf
+from .lowering.from_python.storing import buffer
+from .passes.loop.editing import reindex
+from .passes.loop.primitive import Primitive
+
+__all__ = [
+    "Array",
+    "Dependence",
+    "Kernel",
+    "Primitive",
+    "buffer",
+    "empty",
+    "erf",
+    "grid",
+    "loop",
+    "read",
+    "reindex",
+    "schedule",
+    "trace",
+    "when",
+]

@@ -1,0 +1,159 @@
+"""NumPy's rules for broadcasting and for types."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...dialects.tile import dsl
+from ...dialects.tile.dsl import Index, Scalar
+from ...support.affine import Affine
+from ...support.elements import BOOL, ELEMENTS, F32, Element, Shape, TensorSpec, is_whole_number
+from ...support.errors import TegulaError, unknown
+from .arrays import Array, Computed, Position, Value, View
+from .state import state
+from .ufuncs import MOST_MULTIPLICATIONS, UFUNCS, multiplied_out
+
+_MOST_CONSTANTS = 256  # Elements of a NumPy array that a kernel may use without an argument.
+
+
+def element_for(dtype: Any) -> Element:
+    """From a name in IR, such as `f32`, or from anything that NumPy takes as a type."""
+    if str(dtype) in ELEMENTS:  # NumPy's `i8` counts bytes.
+        return ELEMENTS[str(dtype)]
+    try:
+        return Element.of(np.dtype(dtype))
+    except TypeError:
+        raise unknown("element type", str(dtype), ELEMENTS) from None
+
+
+def _is_number(x: Any) -> bool:
+    return isinstance(x, int | float) and not isinstance(x, bool | np.generic)
+
+
+def as_array(x: Any, like: Element | None = None) -> Array:
+    """A Python number becomes an element of the type `like`."""
+    if isinstance(x, Array):
+        return x
+    if like and _is_number(x):
+        low, high = like.limits
+        if like.is_integer and not low <= x <= high:
+            raise TegulaError(f"{x} does not fit {like}")
+        return Value(dsl.constant(x, like))
+    numbers = np.asarray(x)
+    if numbers.dtype.kind in "OUS":
+        raise TegulaError(f"a kernel cannot compute with a {type(x).__name__}")
+    spec = TensorSpec.of(numbers)
+    if not spec.rank:
+        return Value(dsl.constant(numbers, spec.element))
+    if spec.count > _MOST_CONSTANTS:
+        limit = f"a kernel holds arrays of up to {_MOST_CONSTANTS} numbers"
+        raise TegulaError(f"{limit}, but this is {spec}; pass it as an argument")
+    buffer = dsl.Buffer.local(state().new_name("constants"), spec)
+    for index in np.ndindex(spec.shape):
+        buffer[index] = dsl.constant(numbers[index], spec.element)
+    return View(buffer)
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise TegulaError(f"cannot broadcast {' and '.join(map(str, shapes))} together") from None
+
+
+def broadcast_index(shape: Shape, index: Index) -> Index:
+    """The element of an array of this shape that stands at `index` once it is broadcast."""
+    own = zip(shape, index[len(index) - len(shape) :], strict=True)
+    return tuple(Affine() if extent == 1 and not i.is_within(1) else i for extent, i in own)
+
+
+def pointwise(
+    function: Callable[..., Scalar], result: Element, *operands: Array, is_cheap: bool = False
+) -> Array:
+    def element(index: Index) -> Scalar:
+        return function(*(x.at(broadcast_index(x.shape, index)) for x in operands))
+
+    if shape := common_shape([x.shape for x in operands]):
+        is_cheap = is_cheap and all(x.is_cheap for x in operands)
+        return Computed(shape, result, element, operands, is_cheap)
+    return Value(element(()))
+
+
+def astype(x: Any, dtype: Any) -> Array:
+    element = element_for(dtype)
+    return pointwise(
+        partial(Scalar.to, element=element), element, as_array(x, element), is_cheap=True
+    )
+
+
+def _type_of(x: Any) -> Any:
+    """A type for NumPy's rules of promotion, in which Python's own types are the weak ones."""
+    if isinstance(x, Array) and x.is_weak and x.element != BOOL:
+        return float if x.element.is_float else int
+    if _is_number(x):
+        return float if isinstance(x, float) else int
+    return x.dtype if isinstance(x, Array) else np.asarray(x).dtype
+
+
+def common_element(*operands: Any) -> Element:
+    examples = (kind() if isinstance(kind, type) else kind for kind in map(_type_of, operands))
+    return Element.of(np.result_type(*examples))
+
+
+def where(condition: Any, x: Any, y: Any) -> Array:
+    element = common_element(x, y)
+    operands = astype(condition, BOOL), astype(x, element), astype(y, element)
+    return pointwise(Scalar.select, element, *operands)
+
+
+def erf(x: Any) -> Array:
+    """The Gauss error function, which NumPy lacks."""
+    x = as_array(x)
+    element = x.element if x.element.is_float else F32
+    return pointwise(partial(Scalar.math, function="erf"), element, astype(x, element))
+
+
+def as_affine(x: Any) -> Affine | None:
+    if isinstance(x, Position):
+        return x.affine
+    return Affine.of(int(x)) if is_whole_number(x) else None
+
+
+def _affine_result(name: str, operands: Sequence[Any]) -> Affine | None:
+    """Arithmetic on loops' indices stays an index where it can, so that it can be analysed."""
+    match name, *map(as_affine, operands):
+        case "add", Affine() as a, Affine() as b:
+            return a + b
+        case "subtract", Affine() as a, Affine() as b:
+            return a - b
+        case "negative", Affine() as a:
+            return -a
+        case "multiply", Affine() as a, Affine() as b if not (a.terms and b.terms):
+            return a * b.constant if a.terms else b * a.constant
+        case "floor_divide" | "remainder", Affine() as a, Affine(terms=terms, constant=n):
+            return None if terms or n <= 0 else a % n if name == "remainder" else a // n
+        case _:
+            return None
+
+
+def apply_ufunc(ufunc: np.ufunc, operands: Sequence[Any]) -> Array:
+    if (affine := _affine_result(ufunc.__name__, operands)) is not None:
+        return Position(affine)
+    types = tuple(map(_type_of, operands))
+    if is_weak := all(isinstance(kind, type) for kind in types):
+        types = tuple(map(np.dtype, types))
+    try:
+        *inputs, result = map(Element.of, ufunc.resolve_dtypes((*types, None)))
+    except TypeError:
+        names = " and ".join(str(np.dtype(kind)) for kind in types)
+        raise TegulaError(f"np.{ufunc.__name__} does not take {names}") from None
+    arrays = [astype(x, element) for x, element in zip(operands, inputs, strict=True)]
+    function = UFUNCS[ufunc.__name__]
+    exponent = operands[-1] if ufunc is np.power and _is_number(operands[-1]) else None
+    if exponent in range(1, MOST_MULTIPLICATIONS + 1):
+        function, arrays = partial(multiplied_out, power=int(operands[-1])), arrays[:1]
+    made = pointwise(function, result, *arrays)
+    made.is_weak = is_weak
+    return made

@@ -1,0 +1,181 @@
+"""NumPy's subscripts and the other ways to rearrange an array."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ...dialects.tile.dsl import Index, Scalar
+from ...support.affine import Affine, delinearize, linearize
+from ...support.elements import BOOL, Shape
+from ...support.errors import TegulaError, unknown
+from .arrays import Array, Computed, IndexMap, Value, View
+from .elementwise import as_affine, as_array, broadcast_index, common_shape, where
+from .state import state
+from .storing import assign, checked_shape
+
+
+def _expanded(subscript: Any, rank: int) -> list[Any]:
+    """With a part for every axis, besides each None."""
+    parts: list[Any] = [*cast(Any, subscript)] if isinstance(subscript, tuple) else [subscript]
+    gaps = [n for n, part in enumerate(parts) if part is ...]
+    given = sum(part is not None for part in parts) - len(gaps)
+    if given > rank or len(gaps) > 1:
+        raise TegulaError(f"there are {given + len(gaps)} indices for an array of {rank} axes")
+    at = gaps[0] if gaps else len(parts)
+    return [*parts[:at], *[slice(None)] * (rank - given), *parts[at + 1 :]]
+
+
+def _sliced(part: slice, extent: int) -> tuple[Affine, int, int]:
+    """The start, the step and the count."""
+    bounds = [None if x is None else as_affine(x) for x in (part.start, part.stop, part.step)]
+    start, stop, step = bounds
+    if [x is None for x in bounds] != [x is None for x in (part.start, part.stop, part.step)]:
+        raise TegulaError("a slice's bounds must be whole numbers, or come from loops' indices")
+    if step is not None and (step.terms or not step.constant):
+        raise TegulaError("a slice's step must be a constant other than 0")
+    if not any(x is not None and x.terms for x in bounds):
+        steps = range(*slice(*(None if x is None else x.constant for x in bounds)).indices(extent))
+        return Affine.of(steps.start), steps.step, len(steps)
+    if start is None or stop is None or (stop - start).terms:
+        raise TegulaError("a slice must have the same length in every iteration")
+    stride = 1 if step is None else step.constant
+    return start, stride, len(range(0, (stop - start).constant, stride))
+
+
+def _single(part: Any, extent: int) -> Affine | Array:
+    """An index that is known from the loops, or an array of those that are data."""
+    if (affine := as_affine(part)) is None:
+        if not (indices := as_array(part)).element.is_integer:
+            hint = "; use np.where" if indices.element == BOOL else ""
+            raise TegulaError(f"an index must be an integer, but is {indices.element}{hint}")
+        return indices if indices.shape else state().as_index(indices.at(()), extent)
+    if not affine.terms and affine.constant not in range(-extent, extent):
+        raise TegulaError(f"index {affine.constant} is out of range for an axis of {extent}")
+    return affine if affine.terms else affine % extent
+
+
+def _selection(shape: Shape, subscript: Any) -> tuple[Shape, IndexMap, list[Array]]:
+    """The result's shape, where its elements are in the operand, and the arrays that say so."""
+    parts, extents = _expanded(subscript, len(shape)), iter(shape)
+    kept: list[int] = []
+    axes: list[tuple[Affine | Array, int, int]] = []  # An index, or a start, a step and an axis.
+    for part in parts:
+        if isinstance(part, slice):
+            start, step, count = _sliced(cast(Any, part), next(extents))
+            axes.append((start, step, len(kept)))
+            kept.append(count)
+        elif part is None:
+            kept.append(1)
+        else:
+            axes.append((_single(part, next(extents)), 0, len(kept)))
+    gathers = [index for index, _, _ in axes if isinstance(index, Array)]
+    inner = common_shape([gather.shape for gather in gathers])
+    places = {place for _, step, place in axes if not step}
+    first = places.pop() if len(places) == 1 else 0  # NumPy puts those that are apart in front.
+
+    def source(index: Index) -> Index:
+        own, others = index[first : first + len(inner)], index[:first] + index[first + len(inner) :]
+        return tuple(
+            state().as_index(start.at(broadcast_index(start.shape, own)), extent)
+            if isinstance(start, Array)
+            else start + (others[place] * step if step else 0)
+            for (start, step, place), extent in zip(axes, shape, strict=True)
+        )
+
+    return (*kept[:first], *inner, *kept[first:]), source, gathers
+
+
+def read(x: Array, subscript: Any) -> Array:
+    shape, source, gathers = _selection(x.shape, subscript)
+    if gathers:
+        return Computed(shape, x.element, lambda index: x.at(source(index)), [x, *gathers])
+    return x.viewed(shape, source) if shape else Value(x.at(source(())))
+
+
+def write(x: Array, subscript: Any, value: Any) -> None:
+    if isinstance(subscript, Array) and subscript.element == BOOL and subscript.shape == x.shape:
+        if (value := as_array(value, x.element)).shape:
+            raise TegulaError("only a single value can be assigned through a mask; use np.where")
+        assign(x, where(subscript, value.astype(x.element), x))
+        return
+    shape, source, gathers = _selection(x.shape, subscript)
+    target = x.viewed(shape, source)
+    if isinstance(target, View) and gathers:
+        target.is_one_to_one = False
+    assign(target, value)
+
+
+def normalized_axes(axes: Any, rank: int) -> tuple[int, ...]:
+    try:
+        return tuple(normalize_axis_tuple(range(rank) if axes is None else axes, rank))
+    except (TypeError, ValueError):
+        raise TegulaError(f"{axes!r} does not name different axes of {rank}") from None
+
+
+def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
+    order = normalized_axes(range(x.ndim)[::-1] if axes is None else axes, x.ndim)
+    if len(order) != x.ndim:
+        raise TegulaError(f"{axes} is not an order of {x.ndim} axes")
+    shape = [x.shape[axis] for axis in order]
+    return x.viewed(shape, lambda index: tuple(index[order.index(n)] for n in range(x.ndim)))
+
+
+def swapaxes(x: Array, first: int, second: int) -> Array:
+    (a,), (b,) = normalized_axes(first, x.ndim), normalized_axes(second, x.ndim)
+    return transpose(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
+
+
+def reshape(x: Array, shape: Any) -> Array:
+    try:
+        new = np.broadcast_to(0, x.shape).reshape(shape).shape
+    except (TypeError, ValueError):
+        raise TegulaError(f"cannot reshape {x.shape} to {shape}") from None
+    return x.viewed(new, lambda index: delinearize(linearize(index, new), x.shape))
+
+
+def broadcast_to(x: Array, shape: Any) -> Array:
+    if common_shape([x.shape, shape := checked_shape(shape)]) != shape:
+        raise TegulaError(f"cannot broadcast {x.shape} to {shape}")
+    return Computed(shape, x.element, lambda i: x.at(broadcast_index(x.shape, i)), [x], x.is_cheap)
+
+
+def take(x: Array, indices: Any, axis: int | None = None) -> Array:
+    x, before = (reshape(x, -1), 0) if axis is None else (x, *normalized_axes(axis, x.ndim))
+    return x[*[slice(None)] * before, indices]
+
+
+def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
+    """No copy is made: a `constant` border is a mask, and an `edge` or `wrap` an index."""
+    if mode not in (modes := ("constant", "edge", "wrap")):
+        raise unknown("mode of padding", mode, modes)
+    try:
+        widths = [checked_shape(list(pair)) for pair in np.broadcast_to(pad_width, (x.ndim, 2))]
+    except ValueError:
+        raise TegulaError(f"{pad_width!r} is not a padding for {x.ndim} axes") from None
+    if mode != "constant" and not math.prod(x.shape):
+        raise TegulaError("an empty array has no edge")
+    axes = list(zip(widths, x.shape, strict=True))
+    fill = as_array(constant_values, x.element).astype(x.element)
+
+    def clamped(i: Affine, extent: int) -> Affine:
+        inside = Scalar.of_index(i).combine("max", 0).combine("min", extent - 1)
+        return i if i.is_within(extent) else inside.index_into(extent)
+
+    def element(index: Index) -> Scalar:
+        inner = [(i - before, n) for i, ((before, _), n) in zip(index, axes, strict=True)]
+        if mode != "constant":
+            return x.at(tuple(i % n if mode == "wrap" else clamped(i, n) for i, n in inner))
+        inside: Scalar | None = None
+        for bound in (b for i, n in inner for b in (-i - 1, i - n) if b.maximum() >= 0):
+            holds = Scalar.of_index(bound) < 0
+            inside = holds if inside is None else inside & holds
+        if inside is None:
+            return x.at(tuple(i for i, _ in inner))
+        with state().masking(inside):
+            value = x.at(tuple(i for i, _ in inner))
+        return inside.select(value, fill.at(()))
+
+    return Computed([n + sum(width) for width, n in axes], x.element, element, [x])

@@ -1,0 +1,110 @@
+"""Reductions and matrix products. Each is computed where it is written, into a buffer."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...dialects.ccuo.tolerance import working_type
+from ...dialects.tile import dsl
+from ...dialects.tile.dsl import Index, Scalar
+from ...support.affine import Affine
+from ...support.elements import BOOL, F64, Element, Shape, TensorSpec
+from ...support.errors import TegulaError
+from .arrays import Array
+from .elementwise import (
+    as_array,
+    astype,
+    broadcast_index,
+    common_element,
+    common_shape,
+    element_for,
+)
+from .indexing import normalized_axes
+from .state import axis_names
+from .storing import copy, filled, intermediate
+
+_COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "max", "all": "min"}
+
+
+def _reduced(
+    stem: str,
+    combiner: str,
+    spec: TensorSpec,
+    extents: Shape,
+    term: Callable[[Index, Index], Scalar],
+    kept: tuple[bool, ...] | None = None,
+) -> Array:
+    """Combine `term` over `extents` for each element. Axes that are not `kept` get no loop."""
+    result, kept = intermediate(stem, spec), kept or (True,) * spec.rank
+    name, element = result.buffer.value.name_hint, working_type(spec.element)
+    names = axis_names(sum(kept) + len(extents), f"{name}.")
+    outer_extents = [extent for extent, has_loop in zip(spec.shape, kept, strict=True) if has_loop]
+    for outer in dsl.grid(names[: sum(kept)], outer_extents):
+        total = dsl.Accumulator(f"{name}.total", combiner, element)
+        for inner in dsl.grid(names[sum(kept) :], extents):
+            total.update(term(outer, inner).to(element))
+        index = iter(outer)
+        result.put(tuple(next(index) if has_loop else Affine() for has_loop in kept), total.value)
+    return filled(result)
+
+
+def reduce(
+    kind: str, x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False
+) -> Array:
+    axes = sorted(normalized_axes(axis, x.ndim))
+    if kind in ("max", "min") and 0 in (x.shape[n] for n in axes):
+        raise TegulaError(f"no elements have a {kind}")
+    if dtype is None:
+        widens = kind in ("sum", "prod") and not x.element.is_float
+        dtype = (
+            BOOL
+            if kind in ("any", "all")
+            else np.zeros(0, x.dtype).sum().dtype
+            if widens
+            else x.element
+        )
+    x = astype(x, dtype)
+
+    def term(outer: Index, inner: Index) -> Scalar:
+        parts = iter(outer), iter(inner)
+        return x.at(tuple(next(parts[n in axes]) for n in range(x.ndim)))
+
+    shape = [
+        1 if n in axes else extent for n, extent in enumerate(x.shape) if keepdims or n not in axes
+    ]
+    kept = tuple(n not in axes for n in range(x.ndim)) if keepdims else None
+    extents = tuple(x.shape[n] for n in axes)
+    return _reduced(
+        kind, _COMBINERS[kind], TensorSpec(tuple(shape), x.element), extents, term, kept
+    )
+
+
+def mean(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Array:
+    element = element_for(dtype or (x.element if x.element.is_float else F64))
+    terms = math.prod(x.shape[n] for n in normalized_axes(axis, x.ndim))
+    return astype(reduce("sum", x, axis, working_type(element), keepdims) / terms, element)
+
+
+def var(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    return mean((x - mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
+
+
+def matmul(a: Any, b: Any) -> Array:
+    element: Element = common_element(a, b)
+    operands = [astype(x, element) for x in (as_array(a), as_array(b))]
+    a, b = (x if x.is_cheap else copy(x) for x in operands)  # Each element is read many times.
+    if not (a.shape and b.shape) or a.shape[-1] != b.shape[max(b.ndim - 2, 0)] or element == BOOL:
+        raise TegulaError(f"cannot multiply matrices of {a.shape} and {b.shape} {element}")
+    batch, rows = common_shape([a.shape[:-2], b.shape[:-2]]), a.shape[-2:-1]
+    columns = b.shape[-1:] if b.ndim > 1 else ()
+
+    def term(outer: Index, inner: Index) -> Scalar:
+        leading, own = outer[: len(batch)], outer[len(batch) :]
+        x = a.at((*broadcast_index(a.shape[:-2], leading), *own[: len(rows)], *inner))
+        y = b.at((*broadcast_index(b.shape[:-2], leading), *inner, *own[len(rows) :]))
+        return x.to(working_type(element)) * y.to(working_type(element))
+
+    spec = TensorSpec((*batch, *rows, *columns), element)
+    return _reduced("matmul", "add", spec, a.shape[-1:], term)

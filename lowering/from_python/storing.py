@@ -1,0 +1,110 @@
+"""Statements: buffers, and assignments to them."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Operation
+from xdsl.rewriter import Rewriter
+
+from ...dialects.tile import dsl
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import BufferOp, LoadOp
+from ...passes.plugins import members_of
+from ...support.elements import TensorSpec, is_whole_number
+from ...support.errors import TegulaError, require
+from ...support.parser import name_hint
+from ...support.rewriting import ops_in
+from .arrays import Array, View
+from .elementwise import as_array, broadcast_index, common_shape, element_for
+from .state import axis_names, state
+
+
+class Intermediate(View):
+    """A buffer that an operation made for its result. `ops` are the statements that fill it."""
+
+    ops: Sequence[Operation] = ()
+
+    def rename(self, name: str | None) -> None:
+        """Its loops and accumulators take the new name as their prefix, or with None have none."""
+        old, new = f"{self.buffer.value.name_hint}.", f"{name}." if name else ""
+        for op in (inner for outer in self.ops for inner in outer.walk()):
+            if isinstance(op, ForOp):
+                op.label = StringAttr(new + op.label.data.removeprefix(old))
+                op.index.name_hint = op.label.data
+            elif isinstance(op, BufferOp):
+                op.result.name_hint = new + (op.result.name_hint or "").removeprefix(old)
+        self.buffer.value.name_hint = name
+
+
+def checked_name(name: str, what: str) -> str:
+    require(name, str, f"the name of {what} must be text")
+    if name_hint(name) != name:
+        rules = "use letters, digits, '_' and '.', and end in no '_' and digits"
+        raise TegulaError(f"{what} cannot be called {name!r}: {rules}")
+    return name
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    extents: Sequence[Any] = members_of(shape)
+    if not all(is_whole_number(extent) and extent >= 0 for extent in extents):
+        raise TegulaError(f"a shape is whole numbers that are known when tracing, not {shape!r}")
+    return tuple(map(int, extents))
+
+
+def buffer(name: str, shape: int | Sequence[int], dtype: Any, fill: Any = None) -> Array:
+    """A buffer of the kernel's own, aligned to 64 bytes. Without `fill` it is uninitialised."""
+    spec = TensorSpec(checked_shape(shape), element_for(dtype))
+    state().names.add(checked_name(name, "a buffer"))
+    made = View(dsl.Buffer.local(name, spec))
+    if fill is not None:
+        assign(made, fill)
+    return made
+
+
+def loop_prefix(target: View) -> str:
+    """Loops that fill one of the kernel's own buffers are named after it."""
+    value = target.buffer.value
+    return f"{value.name_hint}." if isinstance(value.owner, BufferOp) else ""
+
+
+def assign(target: Array, given: Any) -> None:
+    """As in NumPy, all of the right-hand side is read before any of `target` is written."""
+    if not isinstance(target, View):
+        raise TegulaError("only an argument or a buffer can be assigned to; make one with .copy()")
+    value = as_array(given, target.element)
+    if common_shape([target.shape, value.shape]) != target.shape:
+        raise TegulaError(f"cannot assign an array of shape {value.shape} to {target.shape}")
+    block, store = dsl.current_block(), None
+    for index in dsl.grid(axis_names(target.ndim, loop_prefix(target)), target.shape):
+        store = target.put(index, value.at(broadcast_index(value.shape, index)))
+    nest = block.last_op
+    assert store is not None and nest is not None
+    reads = [load for load in ops_in(nest, LoadOp) if load.buffer is store.buffer]
+    if any(not target.is_one_to_one or load.expressions != store.expressions for load in reads):
+        Rewriter.erase_op(nest)
+        assign(target, copy(value))
+    state().stores[store.buffer] += 1
+
+
+def intermediate(stem: str, spec: TensorSpec) -> Intermediate:
+    return Intermediate(dsl.Buffer.local(state().new_name(stem), spec))
+
+
+def filled(result: Intermediate) -> Intermediate:
+    """Note the statements since `result` was made."""
+    ops = reversed(dsl.current_block().ops)
+    result.ops = list(takewhile(lambda op: op is not result.buffer.value.owner, ops))
+    return result
+
+
+def copy(x: Array, name: str | None = None) -> Array:
+    """Compute `x` now, into a buffer. A result that has one anyway is only given the name."""
+    if name is not None and isinstance(x, Intermediate) and x.ops:
+        state().names.add(checked_name(name, "a buffer"))
+        x.rename(name)
+        return View(x.buffer)
+    stem = "copy" if name is None else checked_name(name, "a buffer")
+    assign(result := intermediate(stem, TensorSpec(x.shape, x.element)), x)
+    return filled(result)

@@ -1,0 +1,102 @@
+"""Runs a user's function, and returns the kernel that it wrote."""
+
+import inspect
+import re
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.ir import Block
+from xdsl.rewriter import Rewriter
+
+from ...dialects.tile import dsl
+from ...dialects.tile.memory import BufferOp
+from ...passes.plugins import members_of
+from ...support.elements import TensorSpec
+from ...support.errors import TegulaError
+from ...support.ir_types import memref_type, spec_of
+from ...support.locations import inherit_location
+from ...support.verifier import verify
+from .arrays import View
+from .elementwise import as_array, element_for
+from .state import STATE, State, is_users, state, users_location
+from .storing import Intermediate, assign
+from .tidying import tidy
+
+RESULTS = "tile.results"  # Of a kernel: how many of its last arguments a call may allocate.
+
+
+def spec_for(example: Any) -> TensorSpec:
+    """From text such as `64x32xf32`, or from an array or a number."""
+    if not isinstance(example, str):
+        is_float = isinstance(example, float) and not isinstance(example, np.generic)
+        return TensorSpec.of(np.asarray(example, np.float32 if is_float else None))
+    if not (parts := re.fullmatch(r"((?:\d+x)*)([a-z]\w*)", example)):
+        raise TegulaError(f"{example!r} is not a type such as 64x32xf32")
+    spec = TensorSpec(tuple(map(int, parts[1].split("x")[:-1])), element_for(parts[2]))
+    return spec_of(memref_type(spec))  # Refuses one that is too large.
+
+
+def trace(
+    function: Callable[..., Any], examples: Sequence[Any], named: Mapping[str, Any]
+) -> func.FuncOp:
+    name = re.sub(r"\W", "", getattr(function, "__name__", "kernel"), flags=re.ASCII) or "kernel"
+    try:
+        bound = inspect.signature(function).bind(*examples, **named)
+    except TypeError as error:
+        raise TegulaError(f"cannot trace {name}: {error}") from None
+    specs: dict[str, TensorSpec] = {}
+    for parameter, example in bound.arguments.items():
+        try:
+            specs[parameter] = spec_for(example)
+        except (TegulaError, ValueError) as error:
+            cause = error.message if isinstance(error, TegulaError) else error
+            raise TegulaError(f"cannot trace {name} with this '{parameter}': {cause}") from None
+    results: list[Any] = []
+
+    def body(*buffers: dsl.Buffer) -> None:
+        bound.arguments.update(zip(specs, map(View, buffers), strict=True))
+        returned: Any = function(*bound.args, **bound.kwargs)
+        if returned is not None:
+            results.extend(members_of(returned))
+        for number, result in enumerate(results):
+            _return(result, state().new_name(f"out{number}" if len(results) > 1 else "out"))
+
+    token = STATE.set(State(set(specs)))
+    try:
+        kernel = dsl.trace(name, body, list(specs.items()), users_location)
+    except TegulaError as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+        places = (f"{f.filename}:{f.lineno}:{(f.colno or 0) + 1}" for f in frames[-1:])
+        raise error.at(next(places, None)).with_traceback(None) from None
+    finally:
+        STATE.reset(token)
+    kernel.update_function_type()
+    if results:
+        kernel.attributes[RESULTS] = IntegerAttr(len(results), i64)
+    tidy(kernel)
+    inherit_location(kernel, users_location())
+    verify(kernel)
+    return kernel
+
+
+def _return(given: Any, name: str) -> None:
+    """Give the kernel one more argument for a result. One that has a buffer is made right there."""
+    value = as_array(given)
+    block: Block = dsl.current_block()
+    argument = block.insert_arg(
+        memref_type(TensorSpec(value.shape, value.element)), len(block.args)
+    )
+    own = value.buffer.value.owner if isinstance(value, View) and value.is_whole else None
+    if isinstance(own, BufferOp) and own.parent is block:
+        assert isinstance(value, View)
+        if isinstance(value, Intermediate):
+            value.rename(None)
+        Rewriter.replace_op(own, [], [argument])
+        value.buffer.value = argument
+    else:
+        assign(View(dsl.Buffer(argument)), value)
+    argument.name_hint = name

@@ -1,0 +1,150 @@
+"""What may keep a kernel from running as fast as it could."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects.task.ops import kernels
+from ...dialects.tile.dependence import carried, describe_access, is_defined_in
+from ...dialects.tile.footprint import footprint
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import AccessOp
+from ...dialects.tile.scalars import MATH_FUNCTIONS
+from ...support.devices.cpu import Cpu
+from ...support.ir_types import element_of, spec_of
+from ...support.programs import target_cpu
+from ...support.rewriting import ops_in
+from ...support.units import size
+from ...support.watching import remark
+from .marking import vector_obstacle
+
+_INSTRUCTION_BYTES = 5  # About the mean in vector code, on x86-64 and on arm64.
+_POLYNOMIAL_INSTRUCTIONS = 20
+
+Advice = Iterator[tuple[Operation, str]]
+
+
+def advice(kernel: func.FuncOp, cpu: Cpu) -> Advice:
+    for loop in ops_in(kernel, ForOp):
+        for check in (_marks, _working_set, _strides, _code_size):
+            yield from check(loop, cpu)
+
+
+def _marks(loop: ForOp, cpu: Cpu) -> Advice:
+    """Primitives prove their marks, but those that are written by hand may be wrong."""
+    name = loop.label.data
+    if loop.vector and (reason := vector_obstacle(loop, loop.lanes, reassociate=True)):
+        yield loop, f"'{name}' may give wrong results in vectors: {reason}"
+    if loop.bind and (race := next(carried(loop), None)):
+        yield loop, f"'{name}' may give wrong results on {loop.binding}: {race}"
+
+
+def _touched_bytes(loop: ForOp) -> dict[SSAValue, int]:
+    """By buffer, in one iteration."""
+    by_buffer: dict[SSAValue, list[AccessOp]] = {}
+    for access in ops_in(loop, AccessOp):
+        by_buffer.setdefault(access.buffer, []).append(access)
+
+    def points(access: AccessOp) -> int:
+        return math.prod(
+            x.trips for x in loops_around(access, loop) if not access.is_invariant_in(x)
+        )
+
+    return {
+        buffer: spec_of(buffer).element.size
+        * min(math.prod(span.extent for span in footprint(ops, loop)), sum(map(points, ops)))
+        for buffer, ops in by_buffer.items()
+    }
+
+
+def _working_set(loop: ForOp, cpu: Cpu) -> Advice:
+    """Of each tile, and of any loop whose iterations share more than L2 keeps for them."""
+    name, inner = loop.label.data, ops_in(loop, ForOp)[1:]
+    if not inner or loop.trips < 2:
+        return
+    touched = _touched_bytes(loop)
+    total, caches = sum(touched.values()), {"L1": cpu.l1_bytes, "L2": cpu.l2_bytes}
+    accesses = (op for op in ops_in(loop, AccessOp) if not is_defined_in(op.buffer, loop))
+    shared = [access.buffer for access in accesses if access.is_invariant_in(loop)]
+    touches = f"an iteration of '{name}' touches {size(total)}"
+    if total > cpu.l2_bytes and shared:
+        again = f"%{max(shared, key=touched.__getitem__).name_hint}"
+        lost = f"so {again} has left it when the next one needs it; tile the loops inside"
+        yield loop, f"{touches}, more than L2's {size(cpu.l2_bytes)}, {lost}"
+    elif _is_innermost_over_tiles(loop):
+        level = next((level for level, room in caches.items() if total <= room), None)
+        fits = (
+            f"fits {level}'s {size(caches[level])}"
+            if level
+            else f"exceeds L2's {size(cpu.l2_bytes)}"
+        )
+        yield loop, f"{touches}, a tile that {fits}"
+
+
+def _is_innermost_over_tiles(loop: ForOp) -> bool:
+    def is_over_tiles(op: ForOp) -> bool:
+        stem, _, level = op.label.data.rpartition(".")
+        within = f"{stem}.{int(level) + 1}" if level.isdecimal() else None
+        return any(inner.label.data == within for inner in ops_in(op, ForOp))
+
+    return is_over_tiles(loop) and not (loop.only_loop and is_over_tiles(loop.only_loop))
+
+
+def _strides(loop: ForOp, cpu: Cpu) -> Advice:
+    if loop.trips < 2 or len(ops_in(loop, ForOp)) > 1:
+        return
+    around = loops_around(loop)
+    for access in ops_in(loop, AccessOp) if not any(op.instruction for op in around) else ():
+        stride, spec = access.position.stride(loop.index), spec_of(access.buffer)
+        is_near = loop.lanes == 1 and spec.nbytes <= cpu.l1_bytes // 4  # All of it stays cached.
+        if not stride or abs(stride) == 1 or is_near or (loop.unroll and loop.lanes == 1):
+            continue
+        steps = f"{describe_access(access)} steps by {abs(stride) * spec.element.size} bytes"
+        better = [op.label.data for op in around if access.position.stride(op.index) == 1]
+        cure = f"it is contiguous in '{better[-1]}'" if better else "stage it"
+        yield access, f"the inner loop '{loop.label.data}' is not contiguous: {steps}; {cure}"
+
+
+def _instructions(op: Operation, cpu: Cpu, lanes: int = 1) -> int:
+    if isinstance(op, ForOp):
+        copies = min(op.unroll.value.data, -(-op.trips // op.lanes)) if op.unroll else 1
+        if op.instruction:
+            return 2 * math.ceil(op.trips * 4 / cpu.vector_bytes)
+        return copies * sum(_instructions(inner, cpu, op.lanes) for inner in op.block.ops)
+    moved = (op.results or op.operands)[0].type
+    if op.name in ("tile.buffer", "arith.constant"):
+        return 0
+    is_polynomial = op.name.removeprefix("math.") in MATH_FUNCTIONS[2:]
+    registers = math.ceil(lanes * element_of(moved).size / cpu.vector_bytes)
+    return registers * (_POLYNOMIAL_INSTRUCTIONS if is_polynomial else 1)
+
+
+def _code_size(loop: ForOp, cpu: Cpu) -> Advice:
+    """Said of the innermost unrolled loop that is too large."""
+
+    def is_too_large(op: ForOp) -> bool:
+        return bool(op.unroll) and _instructions(op, cpu) * _INSTRUCTION_BYTES > room
+
+    room = cpu.instruction_cache_bytes
+    if is_too_large(loop) and not any(map(is_too_large, ops_in(loop, ForOp)[1:])):
+        code = f"about {size(_instructions(loop, cpu) * _INSTRUCTION_BYTES)} of code"
+        cache = f"the instruction cache has {size(room)}"
+        yield loop, f"unrolling '{loop.label.data}' makes {code}, but {cache}; use a smaller factor"
+
+
+@dataclass(frozen=True)
+class Advise(ModulePass):
+    """Remark on each kernel's working sets, strides and code size, and on marks that are wrong."""
+
+    name = "advise"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in kernels(op):
+            for place, message in dict.fromkeys(advice(kernel, target_cpu(op))):
+                remark(place, message)

@@ -1,0 +1,82 @@
+"""A kernel's loops, buffers and dependences, by name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.dialects import func
+from xdsl.ir import SSAValue
+
+from ...dialects.tile.dependence import Dependence, Direction, dependences
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import BufferOp
+from ...support.errors import TegulaError, unknown
+from ...support.locations import blaming, error_at
+from ...support.printer import to_text
+from ...support.rewriting import ops_in
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Body:
+    function: func.FuncOp
+
+    def __str__(self) -> str:
+        return to_text(self.function)
+
+    @property
+    def loop_names(self) -> list[str]:
+        """In the order of their first use."""
+        return list(dict.fromkeys(loop.label.data for loop in ops_in(self.function, ForOp)))
+
+    def loops(self, name: str) -> list[ForOp]:
+        """The `tile.for` ops of this name, of which there must be one."""
+        if found := [loop for loop in ops_in(self.function, ForOp) if loop.label.data == name]:
+            return found
+        parts = [known for known in self.loop_names if known.rpartition(".")[0] == name]
+        with blaming(self.function):
+            if parts:
+                raise TegulaError(f"the loop '{name}' has been split into {', '.join(parts)}")
+            raise unknown("loop", name, self.loop_names)
+
+    def buffers(self, key: int | str) -> Sequence[SSAValue]:
+        """The argument at this position, or the buffers of this name."""
+        arguments = self.function.args
+        if isinstance(key, int):
+            if key not in range(len(arguments)):
+                raise error_at(self.function, f"there is no argument {key}, of {len(arguments)}")
+            return [arguments[key]]
+        buffers = [*arguments, *(op.result for op in ops_in(self.function, BufferOp))]
+        if found := [buffer for buffer in buffers if buffer.name_hint == key]:
+            return found
+        with blaming(self.function):
+            raise unknown(
+                "buffer", key, dict.fromkeys(filter(None, (x.name_hint for x in buffers)))
+            )
+
+    def dependences(self, directions: str | Mapping[str, str]) -> list[Dependence]:
+        """Those that a loop carries, or those with a direction for each of some nested loops.
+
+        A direction says how the source's iteration compares with the sink's: `<`, `=`, `>`, or `*`
+        for any way. So `{"i": "<", "j": ">"}` finds what forbids exchanging `i` and `j`.
+        """
+        asked = {directions: "<"} if isinstance(directions, str) else dict(directions)
+        if not set(asked.values()) <= set("<=>*") or not set(asked.values()) & set("<>"):
+            raise TegulaError(f"directions are <, =, > or *, and one must be < or >, not {asked}")
+        nests = [[*loops_around(loop), loop] for name in asked for loop in self.loops(name)]
+        nests = [[loop for loop in nest if loop.label.data in asked] for nest in nests]
+        if not (nests := [nest for nest in nests if len(nest) == len(asked)]):
+            raise error_at(self.function, f"the loops {', '.join(asked)} are not in one nest")
+        return [
+            dependence
+            for nest in nests
+            for dependence in dependences(
+                {op: cast(Direction, asked[op.label.data]) for op in nest}
+            )
+        ]
+
+
+def local_buffers(kernel: Body, name: str) -> list[BufferOp]:
+    ops = [value.owner for value in kernel.buffers(name) if isinstance(value.owner, BufferOp)]
+    if not ops:
+        raise error_at(kernel.function, f"%{name} is an argument, not a buffer of the kernel's")
+    return ops

@@ -1,0 +1,133 @@
+"""Whether linear constraints have a solution in integers, as plain maths.
+
+Equations are solved exactly, by Euclid's algorithm. Inequalities go by Fourier-Motzkin elimination,
+rounding each to the integers as in Pugh's Omega test. So "no" is a proof, and "yes" is right for
+all but unusual systems.
+"""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeAlias
+
+from .affine import Affine, Div, Mod, Var
+
+_Row: TypeAlias = dict[Hashable, int]  # Coefficients by unknown; `_ONE` has the constant.
+_ONE = None
+_MOST_ROWS = 400  # Where elimination gives up, and assumes a solution.
+
+
+def is_satisfiable(zero: Iterable[Affine], negative: Iterable[Affine]) -> bool:
+    """Whether variables within their ranges may make these expressions zero, and those negative."""
+    system = _System()
+    equations = [system.row(expression) for expression in zero]
+    system.nonnegative += [system.row(-expression - 1) for expression in negative]
+    rows = _without_equations(equations, system.nonnegative)
+    return rows is not None and _has_solution(rows)
+
+
+def least(value: Affine, zero: Sequence[Affine], negative: Sequence[Affine]) -> int:
+    """The least `value` in a system that is satisfiable, and in which `value` is bounded."""
+    low, high = int(value.minimum()), int(value.maximum())
+    while low < high:
+        middle = (low + high) // 2
+        if is_satisfiable(zero, [*negative, value - middle - 1]):
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+class _System:
+    """Turns expressions into rows. Each quotient becomes an unknown, with its own bounds."""
+
+    def __init__(self) -> None:
+        self.nonnegative: list[_Row] = []
+        self._numbers: dict[Var | Div, int] = {}
+
+    def row(self, expression: Affine) -> _Row:
+        row: _Row = {_ONE: expression.constant}
+        for atom, coefficient in expression.terms.items():
+            part: _Row = (
+                self._remainder(atom) if isinstance(atom, Mod) else {self._unknown(atom): 1}
+            )
+            row = _sum(row, 1, part, coefficient)
+        return row
+
+    def _remainder(self, atom: Div | Mod) -> _Row:
+        quotient = self._unknown(Div(atom.operand, atom.divisor))
+        return _sum(self.row(atom.operand), 1, {quotient: 1}, -atom.divisor)
+
+    def _unknown(self, atom: Var | Div) -> int:
+        if atom not in self._numbers:
+            number = self._numbers[atom] = len(self._numbers)
+            if isinstance(atom, Div):
+                self._bound(self._remainder(atom), atom.divisor)
+            elif atom.extent is not None:
+                self._bound({number: 1}, atom.extent)
+        return self._numbers[atom]
+
+    def _bound(self, row: _Row, extent: int) -> None:
+        self.nonnegative += [row, _sum({_ONE: extent - 1}, 1, row, -1)]
+
+
+def _sum(a: _Row, times_a: int, b: _Row, times_b: int) -> _Row:
+    total = {key: a.get(key, 0) * times_a + b.get(key, 0) * times_b for key in a | b}
+    return {key: value for key, value in total.items() if value}
+
+
+def _unknowns(row: _Row) -> _Row:
+    return {key: value for key, value in row.items() if key is not _ONE}
+
+
+def _without_equations(equations: list[_Row], rows: list[_Row]) -> list[_Row] | None:
+    """`rows` with an unknown less for each equation; None if the equations have no solution."""
+    while equations:
+        equation, terms = equations[-1], _unknowns(equations[-1])
+        if equation.get(_ONE, 0) % (math.gcd(*terms.values()) or math.inf):
+            return None
+        if not terms:
+            equations.pop()
+            continue
+        # Shift the unknown with the least coefficient by multiples of the others, which leaves them
+        # remainders. Once it is alone in the equation it is zero.
+        pivot = min(terms, key=lambda key: abs(terms[key]))
+        shift = {key: c // terms[pivot] for key, c in equation.items() if key != pivot}
+        if all(c % terms[pivot] == 0 for c in equation.values()):
+            shift[pivot] = 1
+        equations, rows = (
+            [_sum(row, 1, shift, -row[pivot]) if pivot in row else row for row in part]
+            for part in (equations, rows)
+        )
+    return rows
+
+
+def _tightened(rows: list[_Row]) -> list[_Row] | None:
+    """Each row divided through and rounded, and only the strongest of parallel ones."""
+    strongest: dict[frozenset[tuple[Hashable, int]], int] = {}
+    for row in rows:
+        terms, constant = _unknowns(row), row.get(_ONE, 0)
+        if common := math.gcd(*terms.values()):
+            key = frozenset((unknown, c // common) for unknown, c in terms.items())
+            strongest[key] = min(constant // common, strongest.get(key, constant // common))
+        elif constant < 0:
+            return None
+    return [dict(key) | {_ONE: constant} for key, constant in strongest.items()]
+
+
+def _has_solution(nonnegative: list[_Row]) -> bool:
+    while (rows := _tightened(nonnegative)) and len(rows) <= _MOST_ROWS:
+        bounds: dict[Hashable, tuple[list[_Row], list[_Row]]] = {}
+        for row in rows:
+            for unknown, coefficient in _unknowns(row).items():
+                bounds.setdefault(unknown, ([], []))[coefficient < 0].append(row)
+        x = min(sorted(bounds, key=str), key=lambda unknown: _cost(unknown, *bounds[unknown]))
+        lower, upper = bounds[x]
+        nonnegative = [row for row in rows if x not in row]
+        nonnegative += [_sum(low, -high[x], high, low[x]) for low in lower for high in upper]
+    return rows is not None
+
+
+def _cost(x: Hashable, lower: list[_Row], upper: list[_Row]) -> tuple[bool, int]:
+    """Eliminating `x` loses nothing if all its bounds on one side have the coefficient 1."""
+    is_exact = any(all(abs(row[x]) == 1 for row in side) for side in (lower, upper))
+    return not is_exact, len(lower) * len(upper)
