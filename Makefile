@@ -28,6 +28,7 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/minilm.py
 	$(BIN)/python benchmarks/opt_driver.py
+	$(BIN)/python benchmarks/calibrate.py
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("Tegula needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'

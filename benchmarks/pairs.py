@@ -53,4 +53,4 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*headings, box=box.MARKDOWN)
     for row in rows:
         table.add_row(*row)
-    Console(width=140).print(table)
+    Console(width=160).print(table)

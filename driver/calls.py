@@ -1,7 +1,7 @@
 """A kernel as a function of NumPy arrays. Each line here is part of the time of every call."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from xdsl.dialects import func
@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import IntegerAttr
 
 from ..dialects.tile.memory import StoreOp
 from ..lowering.from_python.tracing import RESULTS
-from ..passes.plugins import members_of
 from ..support.elements import Array, address_of, allocated
 from ..support.errors import TegulaError
 from ..support.ir_types import spec_of
@@ -19,6 +18,10 @@ from ..support.signature import Port, conform
 
 Run: TypeAlias = Callable[[Sequence[Array], list[int]], None]
 """Takes contiguous arrays, and their addresses."""
+
+
+def _destinations(out: Any) -> Sequence[Any]:
+    return cast(Sequence[Any], out) if isinstance(out, tuple) else [out]
 
 
 class Call:
@@ -39,7 +42,7 @@ class Call:
         self._inputs = len(self._specs) - min(max(count, 0), len(self._specs))
 
     def __call__(self, *arrays: Any, out: Any = None) -> Any:
-        given: list[Any] = [*arrays] if out is None else [*arrays, *members_of(out)]
+        given: list[Any] = [*arrays] if out is None else [*arrays, *_destinations(out)]
         count = len(given)
         if count != self._inputs and count != len(self._specs):
             counts = f"takes {self._inputs} arrays, but has {count}"

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import inspect
 import queue
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from xdsl.dialects import func
 
 from ..backends.cpu.executor import CpuExecutor
@@ -63,6 +65,8 @@ def _native(function: func.FuncOp, cpu: str, threads: int) -> Run:
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel(schedule.Kernel):
     """Loops over buffers, to print, schedule and call. Each step returns a new kernel."""
+
+    _examples: tuple[Any, ...] = ()
 
     def __repr__(self) -> str:
         return f"<the kernel {self.function.sym_name.data}, after {len(self.steps)} steps>"
@@ -124,7 +128,15 @@ def trace(function: Callable[..., Any], /, *examples: Any, **named: Any) -> Kern
     An example is an array, a number, or a type such as `"64x32xf32"`. What the function returns
     becomes further arguments, which a call allocates unless it is given `out`.
     """
-    return Kernel(tracing.trace(function, examples, named))
+    traced = tracing.trace(function, examples, named)
+    given = inspect.signature(function).bind(*examples, **named).arguments.values()
+    return Kernel(traced, _examples=tuple(given))
+
+
+def examples_of(kernel: schedule.Kernel) -> dict[int, Array]:
+    """The arrays and numbers that it was traced with, by position."""
+    given: Sequence[Any] = getattr(kernel, "_examples", ())
+    return {at: np.array(x, order="C") for at, x in enumerate(given) if not isinstance(x, str)}
 
 
 def read(source: str | Path, name: str = "") -> Kernel:

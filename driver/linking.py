@@ -17,7 +17,7 @@ from ..dialects.aie.sequence import SequenceOp
 from ..dialects.task import ops as task
 from ..dialects.tile.loops import ForOp
 from ..lowering.ccuo_to_tile import is_graph
-from ..passes.aie.lower_fifos import lower_fifos
+from ..passes.aie.finish import finish_design
 from ..support.devices.cpu import Cpu
 from ..support.elements import Array
 from ..support.ir_types import spec_of
@@ -54,7 +54,7 @@ def _simulated(sequences: Sequence[SequenceOp]) -> Executor:
     from ..backends.npu.executor import NpuExecutor
 
     for device in set(map(device_of, sequences)):
-        lower_fifos(device)
+        finish_design(device)
     return NpuExecutor(sequences)
 
 

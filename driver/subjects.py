@@ -19,7 +19,7 @@ from ..dialects.aie.sequence import SequenceOp
 from ..dialects.task import ops as task
 from ..dialects.tile.interpreter import interpret
 from ..lowering.ccuo_to_tile import is_graph
-from ..passes.aie.lower_fifos import lower_fifos
+from ..passes.aie.finish import finish_design
 from ..passes.loop.generic import work_in
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.elements import Array, empty
@@ -91,7 +91,7 @@ def _copies(sample: Sequence[Array]) -> list[Array]:
 
 
 def _simulated(sequence: SequenceOp, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
-    lower_fifos(device := device_of(sequence))
+    finish_design(device := device_of(sequence))
     verify(device)
     simulator, results = Simulator(device), list(map(_copies, samples))
     for arrays in results:

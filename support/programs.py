@@ -17,6 +17,7 @@ ENTRY = "main"
 # Attributes of the module.
 TARGET = "tegula.target"
 CPU = "tegula.cpu"
+NPU_CHANGES = "tegula.npu"  # Also of an `aie.device`.
 WEIGHTS = "tegula.weights"
 # Of the entry point's arguments and results.
 NAME = "tegula.name"
@@ -33,7 +34,8 @@ def target_npu(module: ModuleOp) -> Npu:
     if target not in NPUS:
         has = f"it is '{target}'" if target else "the module names none"
         raise error_at(module, f"this needs one of the targets {', '.join(NPUS)}, but {has}")
-    return npu_named(target)
+    with blaming(module):
+        return npu_named(target, get_text(module, NPU_CHANGES) or "")
 
 
 def target_cpu(module: ModuleOp) -> Cpu:

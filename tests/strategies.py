@@ -15,7 +15,7 @@ from tegula.dialects.ccuo.operators.linear import matmul as product
 from tegula.dialects.ccuo.operators.norms import Softmax
 from tegula.dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
 from tegula.dialects.ccuo.operators.shape import Concat, Pad, Slice
-from tegula.tools.gemm import gemm_module
+from tegula.driver.gemm import gemm_module
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.standard_normal((2, 6, 6), np.float32)
@@ -76,7 +76,9 @@ def designs(draw):
     m, k, n = (draw(st.integers(1, 200)) for _ in range(3))
     element = draw(st.sampled_from(["i8", "bf16"]))
     module = gemm_module(spec(f"{m}x{k}x{element}"), spec(f"{k}x{n}x{element}"), draw(tilings))
-    return lowered(module, "npu1", draw(st.sampled_from(["tile-to-aie", "lower-objectfifos"])))
+    return lowered(
+        module, "npu1", draw(st.sampled_from(["tile-to-aie", "allocate-bds", "lower-objectfifos"]))
+    )
 
 
 graphs = recipes.map(from_recipe)

@@ -53,10 +53,34 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     add_dim_option(parser)
     parser.add_argument("--precision", help="keep, or bf16 (the default on an NPU)")
     add_cpu_option(parser)
+    parser.add_argument(
+        "--device", metavar="FILE", help="TOML with changes to the NPU's description"
+    )
     parser.add_argument("--threads", type=positive, metavar="N", help="default: one for each core")
     _add_array_options(parser)
     parser.add_argument("--check", action="store_true", help="compare with the reference target")
     add_pass_options(parser)
+
+
+def _rate(text: str) -> float:
+    if not 0 < float(text) < 1e6:
+        raise argparse.ArgumentTypeError("it must be above 0, and below a million")
+    return float(text)
+
+
+def _add_simulator_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the simulator").add_argument
+    add("--timing-only", action="store_true", help="skip the data, and any check")
+    add("--device", type=Path, metavar="FILE", help="TOML with changes to the NPU's description")
+    help = "a measured rate for the cores' matrix kernels"
+    add("--kernel-rate", type=_rate, default=0, metavar="MACS_PER_CYCLE", help=help)
+    add(
+        "--details",
+        action="store_true",
+        help="print each core's and channel's time, and memory maps",
+    )
+    add("--trace", type=Path, metavar="FILE", help="write a timeline for Perfetto")
+    add("--report", type=Path, metavar="FILE", help="write an HTML page")
 
 
 def _add_gemm(parser: argparse.ArgumentParser) -> None:
@@ -64,33 +88,33 @@ def _add_gemm(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(name, type=positive)
     _add_seed_option(parser)
     add = parser.add_argument
+    add("--batch", type=positive, default=1, metavar="N", help="this many products, of N pairs")
     add("--target", default="npu2", choices=["npu1", "npu2"], help="default: npu2")
-    add(
-        "--types",
-        type=_listed("IN,OUT", str),
-        default="i8,i32",
-        metavar="IN,OUT",
-        help="i8,i32 (the default) or bf16,f32",
-    )
-    add(
-        "--tile",
-        type=_listed("m,k,n", positive),
-        default=(),
-        metavar="m,k,n",
-        help="one core's tile",
-    )
+    help = "i8 to i8, i16 or i32 (the default); bf16, or on npu2 bfp16, to bf16 or f32"
+    add("--types", type=_listed("IN,OUT", str), default="i8,i32", metavar="IN,OUT", help=help)
+    add("--exact", action="store_true", help="on npu2, do not take bf16 through bfp16")
+    add("--b-layout", choices=["row", "col"], default="row", help="of B in DRAM; default: row")
+    help = "one core's tile; by default it is searched for"
+    add("--tile", type=_listed("m,k,n", positive), default=(), metavar="m,k,n", help=help)
     add("--k-mt", type=positive, default=0, metavar="N", help="how much of K a MemTile holds")
-    add("--c-buffers", type=int, choices=[1, 2], default=1, help="buffers for C in each core")
-    add("--swap-binds", action="store_true", help="spread M over the columns and N over the rows")
-    add("--timing-only", action="store_true", help="skip the data, and the check")
+    add("--c-buffers", type=int, choices=[1, 2], default=0, help="buffers for C in each core")
+    add("--swap-binds", action="store_true", help="with --tile, spread M over the columns")
+    add("--no-bd-overlap", action="store_true", help="set up a round only when the last is done")
     add("--emit", choices=["ccuo", "tile", "aie"], help="print the IR at this level and stop")
+    add(
+        "--sweep",
+        type=Path,
+        metavar="FILE",
+        help="plot the roofline of sizes up to this, as .png, .svg or .pdf",
+    )
+    _add_simulator_options(parser)
 
 
 def _add_sim(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("design", help="IR with an aie.device; its arguments are arg0, arg1, ...")
     parser.add_argument("--sequence", metavar="NAME", help="which runtime sequence, if several")
     _add_array_options(parser)
-    parser.add_argument("--timing-only", action="store_true", help="skip the data")
+    _add_simulator_options(parser)
 
 
 def _add_reduce(parser: argparse.ArgumentParser) -> None:
@@ -149,6 +173,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if options.command == "sim" and options.timing_only and (options.expect or options.output):
         parser.error("--timing-only computes no outputs, so it cannot go with --expect or --output")
+    if options.command == "gemm" and options.swap_binds and not options.tile:
+        parser.error("--swap-binds needs --tile")
     return guarded(
         lambda: importlib.import_module(f".{options.command}", __package__).main(options),
         options.load,

@@ -5,119 +5,121 @@ import dataclasses
 import math
 
 import numpy as np
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, NameLoc, NoneAttr, StringAttr
-from xdsl.ir import Block, Region
+from xdsl.dialects.builtin import ModuleOp
 
-from ..backends.npu.placement import NPU
-from ..backends.npu.tiling import TILING, Tiling, instruction_for, tiling_of
+from ..backends.npu.balance import Problem, Sizes, estimate, kernel_cycles
+from ..backends.npu.search import ranked, single_core_tile
+from ..backends.npu.tiling import Tiling, instruction_for
 from ..dialects.aie.array import DeviceOp
-from ..dialects.ccuo.operators.linear import Matmul
-from ..dialects.ccuo.ops import build
-from ..driver.checking import Comparison, compare
-from ..driver.pipelines import standard_pipeline
-from ..driver.running import Runner
+from ..driver.gemm import Gemm, best_gemm, with_tiling
+from ..driver.gemm_check import checked
 from ..driver.sampling import random_array
-from ..driver.simulation import Design, Simulation
-from ..support.devices.npu import MatrixInstruction, Npu, npu_named
-from ..support.elements import Array, Element, TensorSpec
+from ..support.devices.npu import Npu, changes_from, npu_named
+from ..support.elements import BF16, F32, I8, I16, I32, Element, TensorSpec
 from ..support.errors import TegulaError
-from ..support.ir_types import tensor_type
-from ..support.locations import inherit_location
-from ..support.programs import DEVICE, ENTRY, named
-from ..support.records import set_record
 from ..support.rewriting import ops_in
-from .results import Check, finish, print_ir
-from .sim import facts_of, rows_of
+from .results import Check, print_ir
+from .roofline import Roofline, sweep
+from .sim import check_destinations, facts_of, reported, rows_of
 
-_LAST_PASS = {"ccuo": "npu-pad", "tile": "npu-schedule", "aie": "tile-to-aie"}
-
-
-def gemm_module(
-    a: TensorSpec, b: TensorSpec, tiling: Tiling | None = None, *, on_npu: bool = True
-) -> ModuleOp:
-    """C = A B as a graph."""
-    block = Block(arg_types=[tensor_type(a), tensor_type(b)])
-    matmul = build(Matmul(), block.args)
-    matmul.attributes.update({DEVICE: NPU} if on_npu else {})
-    if tiling:
-        set_record(matmul, TILING, tiling)
-    block.add_ops([matmul, func.ReturnOp(*matmul.results)])
-    signature = block.arg_types, matmul.result_types
-    main = func.FuncOp(ENTRY, signature, Region(block), arg_attrs=named("AB"), res_attrs=named("C"))
-    module = ModuleOp([main])
-    inherit_location(module, NameLoc(StringAttr("gemm"), NoneAttr()))
-    return module
+_OUTPUTS = {I8: (I8, I16, I32), BF16: (BF16, F32)}
 
 
-def _instruction(npu: Npu, types: tuple[str, str]) -> MatrixInstruction:
-    input, output = map(Element.named, types)
-    instruction = instruction_for(npu, input)
-    if output != instruction.accumulator:
-        pairs = " or ".join(f"{known.input},{known.accumulator}" for known in npu.instructions)
-        raise TegulaError(f"the result is the accumulator, so --types must be {pairs}")
-    return instruction
+def _problem(options: argparse.Namespace, npu: Npu) -> Problem:
+    """`bfp16` is bf16 that the cores round so, which is also the default where they can."""
+    asks_bfp16 = options.types[0] == "bfp16"
+    element, output = (
+        BF16 if asks_bfp16 else Element.named(options.types[0]),
+        Element.named(options.types[1]),
+    )
+    emulating = [each.name for each in npu.instructions if each.name.endswith("bfp16")]
+    if asks_bfp16 and (options.exact or not emulating):
+        raise TegulaError("bfp16 is not exact" if emulating else f"{npu.name} has no bfp16")
+    name = emulating[0] if emulating and element == BF16 and not options.exact else ""
+    instruction = instruction_for(npu, element, name)
+    if output not in _OUTPUTS[element]:
+        allowed = ", ".join(map(str, _OUTPUTS[element]))
+        raise TegulaError(f"a product of {element} is one of {allowed}, but not {output}")
+    return Problem(
+        options.M, options.K, options.N, instruction, output, options.b_layout, options.batch
+    )
+
+
+def _gemm(options: argparse.Namespace, problem: Problem, npu: Npu) -> Gemm:
+    k_mt, c_buffers, overlaps = options.k_mt, options.c_buffers, not options.no_bd_overlap
+    if not options.tile:
+        return best_gemm(problem, npu, k_mt=k_mt, c_buffers=c_buffers, overlaps_bds=overlaps)
+    tiling = Tiling(*options.tile, k_mt=k_mt, c_buffers=c_buffers or 1, swapped=options.swap_binds)
+    gemm = with_tiling(problem, npu, tiling, overlaps)  # Refuses a tile of the wrong shape.
+    if k_mt or tiling.is_gemv or tiling.swapped:
+        return gemm
+    (best,) = ranked(problem, npu, 1, tile=options.tile, c_buffers=c_buffers)
+    return with_tiling(problem, npu, best, overlaps)
 
 
 def main(options: argparse.Namespace) -> int:
-    npu, (m, k, n) = npu_named(options.target), (options.M, options.K, options.N)
-    mac = _instruction(npu, options.types)
-    a, b = TensorSpec((m, k), mac.input), TensorSpec((k, n), mac.input)
-    asked = Tiling(
-        *options.tile, k_mt=options.k_mt, c_buffers=options.c_buffers, swapped=options.swap_binds
+    npu = npu_named(
+        options.target, changes_from(options.target, options.device, options.kernel_rate)
     )
-    module = gemm_module(a, b, asked)
-    tiling = tiling_of(ops_in(module, func.FuncOp)[0].body.block.ops.first or module, mac)
-    Runner().run(module, standard_pipeline(npu.name).stop(after=_LAST_PASS[options.emit or "aie"]))
+    problem = _problem(options, npu)
+    check_destinations(options)
+    if options.sweep:
+        return sweep(options, problem, lambda smaller: _gemm(options, smaller, npu))
+    gemm = _gemm(options, problem, npu)
     if options.emit in ("ccuo", "tile"):
-        return print_ir(options, module)
-
-    (device,) = ops_in(module, DeviceOp)
-    design = Design(ModuleOp([device.clone()]))  # Refuses a tile that does not fit.
+        return print_ir(options, gemm.module(options.emit))
+    design, records = gemm.design, bool(options.trace or options.report)  # Refuses what is too big.
     if options.emit:
-        return print_ir(options, ModuleOp([device.clone()]))
-    if options.timing_only:
-        result, checks = design.run({}, timing_only=True), []
-    else:
-        rng = np.random.default_rng(options.seed)
-        result, comparison = _checked(design, [random_array(a, rng), random_array(b, rng)])
-        checks = [Check("C", "reference", comparison)]
-
-    padded = [*design.arguments[0].shape, design.arguments[1].shape[1]]
-    tops, bound = 2 * m * k * n / result.simulated_seconds / 1e12, _bound(result, padded, mac, npu)
-    schedule = dataclasses.asdict(tiling) | {"instruction": mac.name, "padded": padded}
-    facts = facts_of(result) | {"simulated_tops": tops, "bound": bound, "schedule": schedule}
-    problem = f"{m}x{k}x{n}, {mac.input} to {mac.accumulator}"
-    padding = f", padded to {'x'.join(map(str, padded))}" * (padded != [m, k, n])
-    tile = f"{tiling.m}x{tiling.k}x{tiling.n} in each core, k_mt {tiling.k_mt}, with {mac.name}"
-    speed = f"{tops:.3g} TOPS simulated, bound by {bound}"
-    rows = [("gemm", problem + padding), ("schedule", tile), ("speed", speed), *rows_of(result)]
-    return finish(options, facts, rows, checks)
-
-
-def _checked(design: Design, operands: list[Array]) -> tuple[Simulation, Comparison]:
-    """Run on the operands, padded with zeros, and hold the result to the matmul's contract."""
-    inputs = {
-        port.name: np.pad(
-            x, [(0, int(to) - has) for to, has in zip(port.shape, x.shape, strict=True)]
+        return print_ir(
+            options, ModuleOp([op.clone() for op in ops_in(gemm.module("aie"), DeviceOp)])
         )
-        for port, x in zip(design.arguments, operands, strict=False)
-    }
-    result = design.run(inputs)
-    (expected,), (whole,) = Matmul().evaluate(operands), result.outputs.values()
-    actual = whole[: expected.shape[0], : expected.shape[1]]
-    bound = float(Matmul().error_bound(operands, expected).max())
-    problem = Matmul().violation(operands, [actual])
-    return result, dataclasses.replace(compare(actual, expected), tolerance=bound, problem=problem)
+
+    checks: list[Check] = []
+    if options.timing_only:
+        result = design.run({}, timing_only=True, records=True) if records else gemm.timing
+    else:
+        rng, element = np.random.default_rng(options.seed), problem.instruction.input
+        shapes = (problem.batch, problem.m, problem.k), (problem.batch, problem.k, problem.n)
+        a, b = (random_array(TensorSpec(shape, element), rng) for shape in shapes)
+        c, result = gemm.run(a, b, records=records)
+        checks.append(Check("C", "reference", checked(gemm, a, b, c)))
+
+    count = math.prod(gemm.grid)
+    totals = {"cycles": result.cycles * count, "dram_bytes": result.dram_bytes * count}
+    whole = dataclasses.replace(
+        result, simulated_seconds=result.simulated_seconds * count, **totals
+    )
+    tops = problem.operations / whole.simulated_seconds / 1e12
+    schedule = dataclasses.asdict(gemm.tiling) | {"padded": gemm.padded, "dispatches": count}
+    facts = facts_of(whole) | {"simulated_tops": tops, "schedule": schedule} | _model_facts(gemm)
+    rows = [*_rows(gemm), ("speed", f"{tops:.3g} TOPS simulated"), *rows_of(whole)]
+    return reported(options, design, result, facts, rows, checks, Roofline.of(gemm, whole))
 
 
-def _bound(result: Simulation, padded: list[int | str], mac: MatrixInstruction, npu: Npu) -> str:
-    """The resource that would take longest if it were the only one."""
-    timing = npu.timing
-    peak = mac.macs_per_cycle * npu.columns * npu.compute_rows * timing.clock_hz
-    seconds = {
-        "compute": math.prod(map(int, padded)) / peak,
-        "dram": result.dram_bytes / timing.dram_bytes_per_second,
-        "dispatch": timing.dispatch_seconds,
+def _model_facts(gemm: Gemm) -> dict[str, object]:
+    problem, npu, tile = gemm.dispatched, gemm.npu, Sizes.of(gemm.tiling)
+    if gemm.tiling.is_gemv:
+        return {}
+    rate = tile.m * tile.k * tile.n / kernel_cycles(problem, tile, npu)
+    times = {
+        name: float(x) * math.prod(gemm.grid)
+        for name, x in estimate(problem, tile, npu)._asdict().items()
     }
-    return max(seconds, key=seconds.__getitem__)
+    return {
+        "model": times | {"kernel_rate": rate, "single_core_tile": single_core_tile(problem, npu)}
+    }
+
+
+def _rows(gemm: Gemm) -> list[tuple[str, str]]:
+    problem, tiling, count = gemm.problem, gemm.tiling, math.prod(gemm.grid)
+    sizes = [problem.m, problem.k, problem.n]
+    what = f"{problem.batch} of " * (problem.batch > 1) + "x".join(map(str, sizes))
+    layout = "columns" if problem.b_layout == "col" else "rows"
+    types = f"{problem.instruction.input} to {problem.output}, B by {layout}"
+    padding = f", padded to {'x'.join(map(str, gemm.padded))}" * (gemm.padded != sizes)
+    tile = f"{tiling.m}x{tiling.k}x{tiling.n} in each of {tiling.along_m}x{tiling.along_n} cores"
+    how = "in vectors" if tiling.is_gemv else f"k_mt {tiling.k_mt}, with {tiling.instruction}"
+    rest = ", two buffers for C" * (tiling.c_buffers == 2) + f", in {count} dispatches" * (
+        count > 1
+    )
+    return [("gemm", f"{what}, {types}{padding}"), ("schedule", f"{tile}, {how}{rest}")]

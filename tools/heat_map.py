@@ -1,11 +1,8 @@
 """A search's results over its two most telling parameters, for a terminal or as a picture."""
 
-import importlib
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.table import Column, Table
@@ -13,10 +10,8 @@ from rich.text import Text
 
 from ..driver.tuning.search import influence
 from ..driver.tuning.store import Results
-from ..support.errors import TegulaError
-from ..support.files import write_bytes
+from .figures import new_figure, save_figure
 
-FORMATS = (".png", ".svg", ".pdf")
 _COLOURS = ("#b2182b", "#ef8a62", "#fddbc7", "#f7f7f7", "#d1e5f0", "#67a9cf", "#2166ac")
 _RANGE = 0.3  # The colours run from this much slower than the defaults to this much faster.
 
@@ -63,20 +58,8 @@ def _cell(score: float | None) -> Text:
     return Text(f"{score:.2f}", f"{'white' if step in (0, 6) else 'black'} on {_COLOURS[step]}")
 
 
-def figure_class(path: Path) -> Any:
-    """Refuses, before a search is spent, a picture that cannot be made."""
-    if path.suffix not in FORMATS or not path.parent.is_dir():
-        raise TegulaError(
-            f"a plot is a {', '.join(FORMATS)} file in a folder that exists", str(path)
-        )
-    try:
-        return importlib.import_module("matplotlib.figure").Figure
-    except ImportError:
-        raise TegulaError("a plot needs matplotlib: pip install 'tegula[plot]'") from None
-
-
 def plot(maps: Sequence[HeatMap], path: Path) -> None:
-    figure = figure_class(path)(figsize=(7, 4 * len(maps)), layout="constrained")
+    figure = new_figure(path, 7, 4 * len(maps))
     plain = {"parse_math": False}
     for axes, each in zip(figure.subplots(len(maps), squeeze=False).flat, maps, strict=True):
         rows, columns = range(len(each.rows)), range(len(each.columns))
@@ -92,5 +75,4 @@ def plot(maps: Sequence[HeatMap], path: Path) -> None:
         axes.set_title(each.title, fontsize=10, **plain)
         axes.set_facecolor("#dddddd")
         figure.colorbar(image, extend="both")
-    figure.savefig(picture := io.BytesIO(), format=path.suffix[1:], dpi=120)
-    write_bytes(path, picture.getvalue())
+    save_figure(figure, path)

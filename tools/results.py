@@ -9,8 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from rich.console import Console
-from rich.table import Table
+from rich.console import Console, RenderableType
 from rich.text import Text
 from xdsl.dialects.builtin import ModuleOp
 
@@ -104,7 +103,7 @@ def finish(
     facts: Mapping[str, Any],
     rows: Sequence[tuple[str, str]],
     checks: Sequence[Check],
-    details: Table | None = None,
+    details: RenderableType | None = None,
 ) -> int:
     """Print `facts` for `--json` and otherwise `rows`, and return the exit status."""
     if options.json:

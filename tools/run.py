@@ -14,12 +14,14 @@ from ..backends.runtime.model import Model
 from ..backends.runtime.report import Profile, Report, Timing
 from ..driver.checking import compare
 from ..driver.compiler import compile, finished, pipeline_for
+from ..driver.pipelines import Pipeline
 from ..driver.sampling import sample_inputs
 from ..driver.sources import open_source
 from ..driver.targets import SetTarget
 from ..support.elements import ELEMENTS
 from ..support.errors import TegulaError
-from ..support.programs import entry_point, inputs_of, outputs_of
+from ..support.programs import TARGET, entry_point, inputs_of, outputs_of
+from ..support.records import get_text
 from ..support.signature import bind_shape, check_dims, ports
 from ..support.units import duration, size
 from .arrays import check_destination, write_arrays
@@ -56,6 +58,9 @@ def main(options: argparse.Namespace) -> int:
 
     inputs, reference = sample_inputs(entry, options.seed) | given, module.clone()
     passes = edited(pipeline_for(module, options.target, options.precision, options.cpu), options)
+    if options.device:
+        target = options.target or get_text(module, TARGET) or "cpu"
+        passes = Pipeline((SetTarget(target, device=options.device), *passes))
     watching = Watching(options)
     watching.runner.run(module, passes)
     watching.finish()

@@ -1,6 +1,7 @@
 """What both commands do around their work: errors become messages and exit statuses."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -8,10 +9,14 @@ from collections.abc import Callable, Sequence
 from ..support.errors import DesignFault, TegulaError, crash
 
 DONE, FAILED, DESIGN_FAULT, INTERRUPTED = 0, 1, 3, 130  # argparse exits with 2.
+_ALLOCATIONS_PER_COLLECTION = (
+    200_000  # At Python's 700, a compile spends a fifth of its time there.
+)
 
 
 def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:
     """Load the user's extensions and do the work."""
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         from ..driver.extensions import load_extension  # Not before `--help` has had its turn.
 

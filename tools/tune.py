@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ..driver.extensions import is_file, load_extension
+from ..driver.gemm import gemm_module
 from ..driver.pipelines import standard_pipeline
 from ..driver.running import Runner
 from ..driver.sources import read
@@ -31,7 +32,7 @@ from ..support.errors import TegulaError
 from ..support.files import decode, read_bytes
 from ..support.units import duration
 from . import heat_map
-from .gemm import gemm_module
+from .figures import new_figure
 from .shell import DONE
 
 _PROBLEMS_SHOWN = 3
@@ -86,7 +87,7 @@ def _resumed(subject: Subject, machine: str, restart: bool) -> Results:
 def main(options: argparse.Namespace) -> int:
     measures, threads = options.target == "cpu", checked_threads(options.threads)
     if options.plot:
-        heat_map.figure_class(options.plot)
+        new_figure(options.plot)
     subjects, setup = _subjects(options), _setup(options)
     if not options.scheduler and (reason := cpu_named(setup.cpu).why_not_here()):
         raise TegulaError(f"code for {setup.cpu} cannot be timed here: {reason}")

@@ -2,9 +2,10 @@
 
     for i.0, j.0                    the array's block of C
       for i.1, j.1 across cores     a core's tile of C, which stays in L1 until K is done
-        for k.0                     k_mt of A and of B come to L2
+        for k.0                     k_mt of A, and of a column-major B, come to L2
           for k.1                   a tile of each comes to L1, laid out for the instruction
-            for i.2, j.2, k.2       instructions, which are the loops i.3, k.3, j.3
+            for i.2, j.2            a block of C comes to the accumulators
+              for k.2               instructions, which are the loops i.3, k.3, j.3
 
 Nothing here says how data is broadcast or joined, or what the DMAs do: `tile-to-aie` derives that.
 """
@@ -21,39 +22,58 @@ from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
 from ...support.locations import blaming
 from ...support.programs import DEVICE, target_npu
 from ...support.watching import each_rewrite
-from .tiling import instruction_for, tiling_of
+from .bfp16 import RoundToBfp16
+from .gemv import schedule_gemv
+from .tiling import Tiling, instruction_for, tiling_of
+
+_ORDER = "k.0", "k.1", "i.2", "j.2", "k.2", "i.3", "k.3", "j.3"
+_C_TILE = "i.2", "j.2", "i.3", "j.3"
 
 
-def schedule_gemm(function: func.FuncOp, nest: MatmulNest, npu: Npu) -> Kernel:
-    a, b, c = nest.a[0].key, nest.b[0].key, len(function.args) - 1
-    mac = instruction_for(npu, nest.a[0].element)
-    tiling, (r, s, t) = tiling_of(function, mac), mac.shape
-    along_m, along_n = tiling.cores(npu)
+def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) -> Kernel:
+    (a,), (b,), c = nest.a, nest.b, len(kernel.function.args) - 1
+    mac = instruction_for(npu, a.element, tiling.instruction)
+    r, s, t = mac.shape
     column, row = ("i.1", "j.1") if tiling.swapped else ("j.1", "i.1")
-    c_tile = ["i.2", "j.2", "i.3", "j.3"]
-    return (
-        Kernel(function)
-        .accumulate_in_place(str(nest.total.key))
-        .tile({"i": (along_m, tiling.m // r, r)})
-        .tile({"j": (along_n, tiling.n // t, t)})
+    kernel = (
+        kernel.accumulate_in_place(str(nest.total.key), reassociate=tiling.narrows)
+        .tile({"i": (tiling.along_m, tiling.m // r, r)})
+        .tile({"j": (tiling.along_n, tiling.n // t, t)})
         .tile({"k": (tiling.k_mt // tiling.k, tiling.k // s, s)})
-        .reorder("i.0", "j.0", column, row, "k.0", "k.1", "i.2", "j.2", "k.2", "i.3", "k.3", "j.3")
+        .reorder("i.0", "j.0", column, row, *_ORDER)
         .bind(column, "columns")
         .bind(row, "rows")
-        .vectorize("j.3")
+        .stage(c, at="j.2", around="k.2", layout=["i.3", "j.3"], into="totals")
+    )
+    if spec_of(kernel.function.args[c]).element != mac.accumulator:
+        kernel = kernel.widen("totals", mac.accumulator.name, reassociate=True)
+    if b.is_contiguous:  # A DMA moves whole words, so only the core can transpose narrower types.
+        kernel = kernel.stage(b.key, at="k.2", layout=["k.3", "j.3"], into="shuffled")
+    b_tile = ["j.2", "k.2", "j.3", "k.3"] if b.is_contiguous else ["k.2", "j.2", "k.3", "j.3"]
+    kernel = (
+        kernel.vectorize("j.3")
         .unroll("i.3")
         .unroll("k.3")
-        .unroll("k.2")
         .tensorize("i.3", mac.name)
-        .stage(a, at="k.1", level="l1", copies=2, layout=["i.2", "k.2", "i.3", "k.3"])
-        .stage(b, at="k.1", level="l1", copies=2, layout=["k.2", "j.2", "k.3", "j.3"])
-        .stage(c, at=row, level="l1", copies=tiling.c_buffers, layout=c_tile)
-        .stage(a, at="k.0", level="l2", copies=2, layout=["k.1", "i.2", "i.3", "k.2", "k.3"])
-        .stage(b, at="k.0", level="l2", copies=2, layout=["k.1", "k.2", "k.3", "j.2", "j.3"])
-        .stage(c, at=column, level="l2", copies=tiling.c_buffers, layout=[row, *c_tile])
+        .stage(a.key, at="k.1", level="l1", copies=2, layout=["i.2", "k.2", "i.3", "k.3"], into="a")
+        .stage(b.key, at="k.1", level="l1", copies=2, layout=b_tile, into="b")
+        .stage(c, at=row, level="l1", copies=tiling.c_buffers, layout=_C_TILE, into="c")
+    )
+    if mac.name.endswith("bfp16"):
+        kernel = kernel.apply(RoundToBfp16("a", 3)).apply(RoundToBfp16("b", b_tile.index("k.3")))
+    at, layout = "k.1", ["k.2", "k.3", "j.2", "j.3"]
+    if b.is_contiguous:
+        at, layout = "k.0", ["k.1", "j.2", "j.3", "k.2", "k.3"]
+    return (
+        kernel.stage(
+            a.key, at="k.0", level="l2", copies=2, layout=["k.1", "i.2", "i.3", "k.2", "k.3"]
+        )
+        .stage(b.key, at=at, level="l2", copies=2, layout=layout)
+        .stage(c, at=column, level="l2", copies=tiling.c_buffers, layout=[row, *_C_TILE])
     )
 
 
@@ -62,9 +82,10 @@ def _scheduled(function: func.FuncOp, npu: Npu) -> Kernel:
         if result := recipe.applied(Kernel(function), npu):
             return result
     nest = matmul_nest(function)
-    if nest is None or not len(nest.a) == len(nest.b) == 1:
+    if nest is None or not nest.is_direct:
         raise TegulaError("the NPU has a schedule only for a matmul that is not empty")
-    return schedule_gemm(function, nest, npu)
+    tiling = tiling_of(function, npu, nest.a[0].element)
+    return (schedule_gemv if tiling.is_gemv else schedule_gemm)(Kernel(function), nest, tiling, npu)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,18 @@
 """The parameters of the NPU's GEMM design."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
 from ...support.devices.npu import MatrixInstruction, Npu
 from ...support.elements import Element
-from ...support.errors import TegulaError
+from ...support.errors import TegulaError, unknown
 from ...support.records import get_record
 
 TILING = "npu.tiling"  # The attribute of a matmul, and then of its kernel.
-_DRAM_RUN_BYTES = 256  # Of A, by default. Shorter runs waste DRAM's bandwidth.
+LAYOUTS = ("row", "col")
+_DRAM_RUN_BYTES = 384  # Of A, by default. Shorter runs waste DRAM's bandwidth.
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,22 @@ class Tiling:
     k_mt: int = 0  # By default, enough for a long run in DRAM.
     c_buffers: int = 1
     swapped: bool = False
+    along_m: int = 0  # The cores that share M, and those that share N. By default all.
+    along_n: int = 0
+    b_layout: str = ""  # In DRAM. By default `col` if that needs no copy at run time.
+    instruction: str = ""  # By default the exact one for the operands' type.
+    narrows: bool = False
+    """Whether C is kept in the narrower type that it is then cast to, between its tiles of K."""
 
-    def cores(self, npu: Npu) -> tuple[int, int]:
-        """How many share M, and how many N."""
-        return (npu.columns, npu.compute_rows) if self.swapped else (npu.compute_rows, npu.columns)
+    @property
+    def is_gemv(self) -> bool:
+        """Whether one factor is a vector, for which the matrix instructions are of no use."""
+        return 1 in (self.m, self.n)
 
-    def block(self, npu: Npu) -> tuple[int, int, int]:
+    @property
+    def block(self) -> tuple[int, int, int]:
         """What the array does in one step. M, K and N are padded to multiples of these."""
-        along_m, along_n = self.cores(npu)
-        return along_m * self.m, self.k_mt, along_n * self.n
+        return self.along_m * self.m, self.k_mt, self.along_n * self.n
 
 
 SPACE = {
@@ -47,25 +56,40 @@ SPACE = {
 }
 
 
-def instruction_for(npu: Npu, element: Element) -> MatrixInstruction:
-    if instruction := npu.instruction_for(element):
-        return instruction
-    known = " and ".join(str(instruction.input) for instruction in npu.instructions)
-    raise TegulaError(f"{npu.name} multiplies matrices of {known}, but not of {element}")
+def instruction_for(npu: Npu, element: Element, name: str = "") -> MatrixInstruction:
+    own = {each.name: each for each in npu.instructions if each.input == element}
+    if not own:
+        known = " and ".join(dict.fromkeys(str(each.input) for each in npu.instructions))
+        raise TegulaError(f"{npu.name} multiplies matrices of {known}, but not of {element}")
+    if name and name not in own:
+        raise unknown(f"{npu.name} instruction for {element}", name, own)
+    return own[name or next(iter(own))]
 
 
-def tiling_of(op: Operation, instruction: MatrixInstruction) -> Tiling:
-    """The tiling that `op` names, checked, and with defaults for the rest."""
-    tiling = get_record(op, TILING, Tiling) or Tiling()
-    tile = tiling.m, tiling.k, tiling.n
-    if any(size < 1 or size % unit for size, unit in zip(tile, instruction.shape, strict=True)):
-        has, needs = ("x".join(map(str, shape)) for shape in (tile, instruction.shape))
+def completed(tiling: Tiling, npu: Npu, element: Element) -> Tiling:
+    """`tiling`, checked, and with the defaults filled in."""
+    instruction = instruction_for(npu, element, tiling.instruction)
+    tile, units = (tiling.m, tiling.k, tiling.n), (1, 1, 1) if tiling.is_gemv else instruction.shape
+    if any(size < 1 or size % unit for size, unit in zip(tile, units, strict=True)):
+        has, needs = ("x".join(map(str, shape)) for shape in (tile, units))
         raise TegulaError(
             f"the tile {has} is not a multiple of {needs}, the shape of {instruction.name}"
         )
-    k_mt = tiling.k_mt or max(_DRAM_RUN_BYTES // instruction.input.size // tiling.k, 1) * tiling.k
+    steps = 1 if tiling.is_gemv else max(_DRAM_RUN_BYTES // element.size // tiling.k, 1)
+    k_mt = tiling.k_mt or steps * tiling.k
     if k_mt < 1 or k_mt % tiling.k:
         raise TegulaError(f"k_mt is {k_mt}, which is not a multiple of the tile's k of {tiling.k}")
     if tiling.c_buffers not in (1, 2):
         raise TegulaError(f"C may have 1 or 2 buffers, but not {tiling.c_buffers}")
-    return Tiling(*tile, k_mt, tiling.c_buffers, tiling.swapped)
+    if tiling.b_layout not in ("", *LAYOUTS):
+        raise unknown("layout of B", tiling.b_layout, LAYOUTS)
+    cores = (npu.compute_rows, npu.columns)[:: -1 if tiling.swapped else 1]
+    along_m, along_n = tiling.along_m or cores[0], tiling.along_n or cores[1]
+    if min(along_m, along_n) < 1:
+        raise TegulaError(f"a tiling needs at least one core, but has {along_m}x{along_n}")
+    filled = {"k_mt": k_mt, "along_m": along_m, "along_n": along_n}
+    return dataclasses.replace(tiling, instruction=instruction.name, **filled)
+
+
+def tiling_of(op: Operation, npu: Npu, element: Element) -> Tiling:
+    return completed(get_record(op, TILING, Tiling) or Tiling(), npu, element)

@@ -17,7 +17,7 @@ from .array import (
 )
 from .dma import DmaBdOp, DmaStartOp, NextBdOp, ShimAllocationOp
 from .fifo import AcquireOp, FifoOp, LinkOp, ReleaseOp, SubviewAccessOp
-from .sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, WaitOp
+from .sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, TransferOp, WaitOp
 
 __all__ = [
     "AcquireOp",
@@ -81,4 +81,4 @@ Aie = Dialect(
     ],
 )
 
-Aiex = Dialect("aiex", [MemcpyOp, WaitOp, RtpWriteOp, SetLockOp])
+Aiex = Dialect("aiex", [MemcpyOp, WaitOp, RtpWriteOp, SetLockOp, TransferOp])

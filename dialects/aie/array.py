@@ -39,6 +39,8 @@ from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import blaming
 from ...support.parser import name_hint
+from ...support.programs import NPU_CHANGES
+from ...support.records import get_text
 from .attributes import LockAction, LockActionAttr
 
 
@@ -72,7 +74,11 @@ class DeviceOp(IRDLOperation):
     @property
     def npu(self) -> Npu:
         with blaming(self):
-            return npu_named(self.device.data)
+            return npu_named(self.device.data, get_text(self, NPU_CHANGES) or "")
+
+    def change(self, changes: str) -> None:
+        """Have the design be for a device that differs so from the one of its name."""
+        self.attributes.update({NPU_CHANGES: StringAttr(changes)} if changes else {})
 
     def verify_(self) -> None:
         from .limits import check_design  # It imports the ops, which import this.

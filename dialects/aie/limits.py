@@ -32,8 +32,8 @@ from .array import (
 from .attributes import Direction
 from .dma import Chain, ChannelId, DmaBdOp, ShimAllocationOp, chains_of, ends_of
 from .fifo import AcquireOp, FifoOp, FifoUse, LinkOp
-from .routing import check_capacity
-from .sequence import MemcpyOp, RtpWriteOp, SetLockOp, WaitOp
+from .routing import routes_of
+from .sequence import MemcpyOp, RtpWriteOp, SetLockOp, TransferOp, WaitOp
 from .symbols import Symbols
 
 _LISTED_BUFFERS = 8
@@ -45,7 +45,7 @@ def check_design(device: DeviceOp) -> None:
         with naming(op):
             checker.check(op)
     checker.check_memories()
-    check_capacity(device)
+    routes_of(device)
 
 
 def _within(what: str, value: int, low: int, high: int, owner: str) -> None:
@@ -92,6 +92,8 @@ class _Checker:
                 self._fifo_use(op)
             case MemcpyOp():
                 self._memcpy(op)
+            case TransferOp():
+                self._symbols.shim_end(op.channel)
             case WaitOp():
                 self._symbols.shim_end(op.symbol)
             case RtpWriteOp():

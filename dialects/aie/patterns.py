@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...support.devices.npu import WORD_BYTES, TileLimits
+from ...support.devices.npu import WORD_BYTES, Npu, TileLimits
 from ...support.elements import Array
 from ...support.errors import TegulaError
 
@@ -20,6 +20,8 @@ class Dim(NamedTuple):
 
 
 Pattern: TypeAlias = tuple[Dim, ...]
+
+TASK_DIMENSIONS = 4
 
 
 def length(pattern: Iterable[Dim]) -> int:
@@ -106,3 +108,48 @@ def fitted(pattern: Iterable[Dim], element_bytes: int, tile: TileLimits) -> Patt
         dims += [Dim(size // part, part * stride)] * (part < size) + [Dim(part, stride)]
     check(dims, element_bytes, tile)
     return tuple(dims)
+
+
+def as_task(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> Pattern:
+    """As one task of a ShimTile: a repeat or an iteration, then the dimensions of its BD."""
+    shim = npu.tiles["shim"]
+    outer, *inner = merged(pattern)
+    try:
+        dims, outer = fitted(pattern, element_bytes, shim), Dim(1, 0)
+    except TegulaError:
+        step, rest = divmod(outer.stride * element_bytes, WORD_BYTES)
+        most = npu.max_iteration if step else npu.max_repeat
+        if outer.size > most or step > shim.max_step_words or rest or not inner:
+            raise
+        dims = fitted(inner, element_bytes, shim)
+    dims = (*dims, Dim(1, 1)) if dims[-1].stride != 1 else dims  # The start counts in this stride.
+    if len(dims) >= TASK_DIMENSIONS:
+        raise TegulaError("has no contiguous run and no dimension to spare")
+    return (outer, *[Dim(1, 0)] * (TASK_DIMENSIONS - 1 - len(dims)), *dims)
+
+
+def is_one_task(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> bool:
+    try:
+        as_task(pattern, element_bytes, npu)
+    except TegulaError:
+        return False
+    return True
+
+
+def as_tasks(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> list[tuple[int, Pattern]]:
+    """The same offsets, in order, as few tasks, each with its start. Outer dimensions are cut."""
+    (size, stride), *inner = dims = merged(pattern)
+    if not inner or is_one_task(dims, element_bytes, npu):
+        return [(0, as_task(dims, element_bytes, npu))]
+    words("a stride", stride, element_bytes)
+    counts = (n for n in (npu.max_repeat, npu.max_iteration) if n < size)
+    part = next((n for n in counts if is_one_task([Dim(n, stride), *inner], element_bytes, npu)), 1)
+    by_count = {
+        count: as_tasks([Dim(count, stride), *inner], element_bytes, npu)
+        for count in {part, size % part or part}
+    }
+    return [
+        (first * stride + start, task)
+        for first in range(0, size, part)
+        for start, task in by_count[min(part, size - first)]
+    ]

@@ -1,36 +1,51 @@
-"""Checks that the stream switches can carry a design's flows.
+"""Routes a design's flows through the stream switches."""
 
-This does not find routes. It cuts the array in two between each pair of rows or columns, and counts
-the streams that must cross: too many can never be routed. A broadcast crosses a cut once.
-"""
+import functools
+from itertools import product
+from typing import TypeAlias
 
-from collections import defaultdict
-
+from ...support.devices.npu import Npu, Position
 from ...support.locations import error_at
+from ...support.routing import Routing, route
 from .array import DeviceOp, FlowOp
 from .dma import ChannelId, ends_of
 
+Link: TypeAlias = tuple[Position, Position]
 
-def check_capacity(device: DeviceOp) -> None:
-    npu = device.npu
-    rows_with_sideways_links = npu.rows - 1  # All but the MemTiles' row.
-    capacities = {
-        ("row", "up"): npu.streams_up * npu.columns,
-        ("row", "down"): npu.streams_down * npu.columns,
-        ("column", "east"): npu.streams_across * rows_with_sideways_links,
-        ("column", "west"): npu.streams_across * rows_with_sideways_links,
-    }
-    crossing = defaultdict[tuple[str, str, int], set[ChannelId]](set)
+
+def _capacities(npu: Npu) -> dict[Link, int]:
+    links: dict[Link, int] = {}
+    for tile in map(Position._make, product(range(npu.columns), range(npu.rows))):
+        above, east = tile._replace(row=tile.row + 1), tile._replace(column=tile.column + 1)
+        if above.row < npu.rows:
+            links |= {(tile, above): npu.streams_up, (above, tile): npu.streams_down}
+        if east.column < npu.columns and tile.kind != "memory":
+            links |= dict.fromkeys([(tile, east), (east, tile)], npu.streams_across)
+    return links
+
+
+@functools.lru_cache(maxsize=16)  # A design is verified after every pass.
+def _routed(
+    links: tuple[tuple[Link, int], ...], nets: tuple[tuple[Position, tuple[Position, ...]], ...]
+) -> Routing[Position]:
+    return route(dict(links), nets)
+
+
+def routes_of(device: DeviceOp) -> dict[ChannelId, list[Link]]:
+    """The links that each source's stream takes. Refuses flows for which there is no room."""
+    flows: dict[ChannelId, list[FlowOp]] = {}
     for flow in (op for op in device.block.ops if isinstance(op, FlowOp)):
-        source, dest = ends_of(flow)
-        for axis, ways, start, end in (
-            ("row", ("down", "up"), source.tile.row, dest.tile.row),
-            ("column", ("west", "east"), source.tile.column, dest.tile.column),
-        ):
-            way = ways[end > start]
-            for cut in range(min(start, end), max(start, end)):
-                crossing[axis, way, cut].add(source)
-                if (count := len(crossing[axis, way, cut])) > capacities[axis, way]:
-                    where = f"going {way} between {axis}s {cut} and {cut + 1}"
-                    limit = f"{npu.name} carries {capacities[axis, way]}"
-                    raise error_at(flow, f"'aie.flow' is stream {count} {where}, where {limit}")
+        flows.setdefault(ends_of(flow)[0], []).append(flow)
+    capacities = _capacities(device.npu)
+    nets = (
+        (source.tile, tuple(ends_of(op)[1].tile for op in ops)) for source, ops in flows.items()
+    )
+    trees, overfull = _routed(tuple(capacities.items()), tuple(nets))
+    for start, end in overfull:
+        users = [
+            ops[0] for ops, tree in zip(flows.values(), trees, strict=True) if (start, end) in tree
+        ]
+        wanted = f"{len(users)} streams need the way from {start} to {end}"
+        limit = f"which carries {capacities[start, end]}"
+        raise error_at(users[-1], f"'aie.flow' cannot be routed: {wanted}, {limit}")
+    return dict(zip(flows, trees, strict=True))

@@ -39,9 +39,7 @@ from xdsl.utils.hints import isa
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from .array import DeviceOp, int32, lock_of
-from .patterns import Dim, Pattern
-
-MEMCPY_DIMENSIONS = 4
+from .patterns import TASK_DIMENSIONS, Dim, Pattern, reach
 
 
 @irdl_op_definition
@@ -111,7 +109,7 @@ class MemcpyOp(Command):
     issue_token = opt_attr_def(BoolAttr)
 
     def __init__(self, buffer: SSAValue, start: int, pattern: Pattern, channel: str, bd: int):
-        offsets = [0] * (MEMCPY_DIMENSIONS - 1) + [start]
+        offsets = [0] * (TASK_DIMENSIONS - 1) + [start]
         entries = [*offsets, *(dim.size for dim in pattern), *(dim.stride for dim in pattern)]
         super().__init__(
             operands=[buffer, []],
@@ -126,9 +124,7 @@ class MemcpyOp(Command):
     def _lists(self) -> list[list[int | SSAValue]]:
         dynamic = iter(self.dynamic)
         entries = [next(dynamic) if n == DYNAMIC_INDEX else n for n in self.static.get_values()]
-        return [
-            entries[n : n + MEMCPY_DIMENSIONS] for n in range(0, len(entries), MEMCPY_DIMENSIONS)
-        ]
+        return [entries[n : n + TASK_DIMENSIONS] for n in range(0, len(entries), TASK_DIMENSIONS)]
 
     @property
     def access(self) -> tuple[int, Pattern]:
@@ -139,8 +135,8 @@ class MemcpyOp(Command):
 
     def verify_(self) -> None:
         values = self.static.get_values()
-        if len(values) != 3 * MEMCPY_DIMENSIONS or values.count(DYNAMIC_INDEX) != len(self.dynamic):
-            raise TegulaError(f"needs {MEMCPY_DIMENSIONS} offsets, sizes and strides")
+        if len(values) != 3 * TASK_DIMENSIONS or values.count(DYNAMIC_INDEX) != len(self.dynamic):
+            raise TegulaError(f"needs {TASK_DIMENSIONS} offsets, sizes and strides")
         if not isinstance(self.buffer, BlockArgument):
             raise TegulaError("needs an argument of the runtime sequence as its buffer")
         _ = self.access
@@ -167,8 +163,8 @@ class MemcpyOp(Command):
             buffer = parser.parse_unresolved_operand()
             square = parser.Delimiter.SQUARE
             lists = [parser.parse_comma_separated_list(square, parse_entry) for _ in range(3)]
-        if any(len(entries) != MEMCPY_DIMENSIONS for entries in lists):
-            raise TegulaError(f"expected {MEMCPY_DIMENSIONS} offsets, sizes and strides")
+        if any(len(entries) != TASK_DIMENSIONS for entries in lists):
+            raise TegulaError(f"expected {TASK_DIMENSIONS} offsets, sizes and strides")
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         entries: Sequence[int | SSAValue] = [entry for part in lists for entry in part]
@@ -187,6 +183,51 @@ def _constant(entry: int | SSAValue) -> int:
     if not isinstance(entry.owner, arith.ConstantOp) or not isa(entry.owner.value, IntegerAttr):
         raise TegulaError("needs constants for its offsets, sizes and strides")
     return entry.owner.value.value.data
+
+
+@irdl_op_definition
+class TransferOp(Command):
+    """Tegula's own: a transfer of any shape, which has no BD yet and which nothing waits for.
+
+    Neighbours of one `group` are consumed side by side, so their parts must be issued in turn.
+    """
+
+    name = "aiex.transfer"
+    buffer = operand_def(MemRefType)
+    channel = prop_def(FlatSymbolRefAttr)
+    start = prop_def(IntegerAttr[I64])
+    sizes = prop_def(DenseArrayBase[I64])
+    strides = prop_def(DenseArrayBase[I64])
+    group = prop_def(IntegerAttr[I64])
+    assembly_format = (
+        "$buffer `at` $start `sizes` $sizes `strides` $strides `on` $channel `group` $group"
+        " attr-dict `:` type($buffer)"
+    )
+
+    def __init__(self, buffer: SSAValue, start: int, pattern: Pattern, channel: str, group: int):
+        properties = {
+            "channel": SymbolRefAttr(channel),
+            "start": IntegerAttr(start, i64),
+            "sizes": DenseArrayBase.from_list(i64, [dim.size for dim in pattern]),
+            "strides": DenseArrayBase.from_list(i64, [dim.stride for dim in pattern]),
+            "group": IntegerAttr(group, i64),
+        }
+        super().__init__(operands=[buffer], properties=properties)
+
+    @property
+    def pattern(self) -> Pattern:
+        return tuple(map(Dim, self.sizes.get_values(), self.strides.get_values()))
+
+    def verify_(self) -> None:
+        pattern, start, count = self.pattern, self.start.value.data, spec_of(self.buffer).count
+        if len(self.sizes) != len(self.strides) or any(n < 1 or step < 0 for n, step in pattern):
+            raise TegulaError("needs a positive size and a stride for each dimension")
+        if not isinstance(self.buffer, BlockArgument) or not isinstance(
+            self.parent_op(), SequenceOp
+        ):
+            raise TegulaError("must stand directly in a runtime sequence, and use its argument")
+        if start < 0 or start + reach(pattern) > count:
+            raise TegulaError(f"starts at {start} and reaches beyond a buffer of {count}")
 
 
 @irdl_op_definition

@@ -265,6 +265,9 @@ class Scalar:
             name = f"ext{sign}" if element.bits > source.bits else "trunci"
         return _operation(f"arith.{name}", [self], element)
 
+    def bitcast(self, element: Element) -> Scalar:
+        return _operation("arith.bitcast", [self], element)
+
     def index_into(self, extent: int) -> Affine:
         """This integer as an index, from the end if negative. Out of range, the kernel fails."""
         return variable(_emit(CheckedIndexOp(self.to(I64).value, extent)).result)

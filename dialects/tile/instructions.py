@@ -61,6 +61,7 @@ _DEFINITIONS: dict[str, tuple[Callable[..., Instruction], tuple[Element, ...]]] 
     "dot.bf16": (_dot, (BF16, BF16, F32)),
     "mac.i8": (_mac, (I8, I32)),
     "mac.bf16": (_mac, (BF16, F32)),
+    "mac.bf16.bfp16": (_mac, (BF16, F32)),
 }
 
 

@@ -15,7 +15,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...backends.cpu.schedule import scheduled_for
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.ops import OperatorOp
-from ...passes.loop.catalog import Choice
+from ...passes.loop.catalog import Choice, users_recipes
 from ...support.devices.cpu import cpu_named
 from ...support.elements import Array
 from ...support.errors import TegulaError
@@ -23,7 +23,7 @@ from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in
 from ..checking import compare
 from ..compiler import compile
-from ..kernels import Kernel
+from ..kernels import Kernel, examples_of
 from ..pipelines import standard_pipeline
 from ..sampling import probing_inputs, sample_inputs
 from ..text import read_text
@@ -115,6 +115,9 @@ class Bench:
         """It is held to the same kernel without a schedule."""
         if self._right is None:
             self._inputs, self._right = _unscheduled_run(Kernel(function))
+        recipes = users_recipes(function, "cpu")
+        if recipes and recipes[0].applied(Kernel(function), cpu_named(self._setup.cpu)) is None:
+            raise TegulaError(f"the schedule '{recipes[0].function.__name__}' returned None")
         scheduled, _ = scheduled_for(
             Kernel(function), cpu_named(self._setup.cpu), reassociate=False
         )
@@ -131,9 +134,14 @@ class Bench:
 
 
 def _unscheduled_run(kernel: Kernel) -> tuple[list[Array], list[Array]]:
-    """The first inputs that it takes, and what it leaves of them. Integers may be indices."""
-    failure = None
-    for _, inputs in probing_inputs(kernel.function.args):
+    """The first inputs that it takes, and what it leaves of them. Integers may be indices.
+
+    Those are the examples of its trace, and random ones where it was given only types.
+    """
+    traced = (recipe.example for recipe in users_recipes(kernel.function, "cpu") if recipe.example)
+    failure, examples = None, next(map(examples_of, traced), dict[int, Array]())
+    for _, drawn in probing_inputs(kernel.function.args):
+        inputs = [examples.get(position, array) for position, array in enumerate(drawn)]
         arrays = [array.copy() for array in inputs]
         try:
             kernel(*arrays)

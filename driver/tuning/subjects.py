@@ -1,6 +1,7 @@
 """What can be tuned: an operator or a kernel whose schedule has a space of parameters."""
 
 import hashlib
+import inspect
 import json
 from dataclasses import asdict, dataclass
 
@@ -13,7 +14,7 @@ from ...backends.npu import tiling
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Anchor
 from ...dialects.ccuo.ops import OperatorOp, build
-from ...passes.loop.catalog import PARAMETERS, RECIPES, Choice, Space, users_recipes
+from ...passes.loop.catalog import PARAMETERS, RECIPES, Choice, Recipe, Space, users_recipes
 from ...passes.loop.matmul_nest import matmul_nest
 from ...passes.loop.schedule import unscheduled_kernels
 from ...support.devices.cpu import Cpu
@@ -58,6 +59,15 @@ def _digest(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
+def _identity(recipe: Recipe) -> str:
+    """Trials of a schedule say nothing about it once it is edited."""
+    try:
+        source = inspect.getsource(recipe.function)
+    except (OSError, TypeError):
+        source = ""
+    return f"{recipe.function.__name__}-{_digest(source)[:8]}"
+
+
 def machine_name(cpu: Cpu) -> str:
     """The same for machines of one kind."""
     return f"{''.join(filter(str.isalnum, cpu.name))}-{_digest(asdict(cpu))[:8]}"
@@ -85,13 +95,13 @@ def _described(
 def subject_of(op: Operation) -> Subject | None:
     device = "npu" if DEVICE in op.attributes else "cpu"
     if isinstance(op, func.FuncOp):
-        theirs = [(each.function.__name__, each.space) for each in users_recipes(op, device)]
+        theirs = [(_identity(each), each.space) for each in users_recipes(op, device)]
         title = f"{op.sym_name.data} {', '.join(str(spec_of(x)) for x in op.args)}"
         return _described(title, op.clone(), [], device, theirs, matmul_nest(op) is not None)
     assert isinstance(op, OperatorOp)
     name, specs = op.CONTRACT.name, op.operand_specs
     recipes = (each for each in reversed(RECIPES) if (each.subject, each.device) == (name, device))
-    theirs = [(each.function.__name__, each.space) for each in recipes]
+    theirs = [(_identity(each), each.space) for each in recipes]
     if not (theirs or name == "matmul") or not all(spec.count for spec in specs):
         return None
     block = Block(arg_types=op.operand_types)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from xdsl.ir import SSAValue
 
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
@@ -16,7 +18,7 @@ from ...dialects.tile.memory import LoadOp, StoreOp
 from ...passes.loop.editing import is_in_range
 from ...support.affine import Affine
 from ...support.elements import I64, Element, Shape, TensorSpec
-from ...support.errors import TegulaError, suggestion
+from ...support.errors import TegulaError
 from ...support.lazy import imported
 from .state import require_visible, state
 
@@ -38,14 +40,35 @@ class Array(NDArrayOperatorsMixin):
 
     def __init__(self, shape: Sequence[int], element: Element) -> None:
         self.shape: Shape = tuple(shape)
-        self.element = element
+        self.element, self._masks = element, list(state().masks)
+        self.owner: Array = self
+        """The array that this is a view of."""
+        self.buffers = frozenset[SSAValue]()
+        """Those that its elements come from."""
+        self.is_outdated = False
+
+    def require_usable(self) -> None:
+        """Where a Python name would have another value than the kernel gives it."""
+        if self.owner.is_outdated:
+            raise TegulaError(
+                "this uses an expression that was updated in place under another name",
+                notes=["only a buffer can be shared so; make one with .copy()"],
+            )
+        masks = state().masks[: len(self._masks)]
+        if len(masks) < len(self._masks) or any(map(operator.is_not, masks, self._masks)):
+            raise TegulaError(
+                "this uses a value after the kernel.when that it was made in",
+                notes=["only stores are conditional; choose between values with np.where"],
+            )
 
     def at(self, index: Index) -> Scalar:
         raise NotImplementedError
 
     def viewed(self, shape: Sequence[int], source: IndexMap) -> Array:
         """The array whose element at an index is this one's at `source(index)`."""
-        return Computed(shape, self.element, lambda i: self.at(source(i)), [self], self.is_cheap)
+        view = Computed(shape, self.element, lambda i: self.at(source(i)), [self], self.is_cheap)
+        view.owner = self.owner
+        return view
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -86,7 +109,7 @@ class Array(NDArrayOperatorsMixin):
         if name.startswith("_"):
             raise AttributeError(name)
         if name not in (methods := _functions("METHODS")):
-            raise TegulaError(f"a kernel's array has no '{name}'{suggestion(name, methods)}")
+            raise TegulaError(f"a kernel's array has no '{name}'; it has {', '.join(methods)}")
 
         def method(*inputs: Any, **options: Any) -> Any:
             return _functions("call_method")(name, self, inputs, options)
@@ -102,7 +125,9 @@ class Array(NDArrayOperatorsMixin):
     def _not_a_number(self, *_: object, **__: object) -> NoReturn:
         raise TegulaError(
             "a kernel's values are not known while it is traced, so Python cannot use one",
-            notes=["use NumPy's functions and kernel.loop, and pass arrays as arguments"],
+            notes=[
+                "use NumPy's functions, kernel.loop and kernel.buffer; pass arrays as arguments"
+            ],
         )
 
     __index__ = __int__ = __float__ = __array__ = _not_a_number
@@ -131,6 +156,7 @@ class Position(Array):
 
     @property
     def affine(self) -> Affine:
+        self.require_usable()
         for var in self._affine.variables():
             require_visible(value_of(var))
         return self._affine
@@ -153,6 +179,7 @@ class Computed(Array):
         super().__init__(shape, element)
         self._function, self.is_cheap = function, is_cheap
         buffers = (source.buffer.value for source in sources if isinstance(source, View))
+        self.buffers = self.buffers.union(*(source.buffers for source in sources))
         self._stores = {buffer: state().stores[buffer] for buffer in buffers}
         self._known: dict[Hashable, Scalar] = {}
 
@@ -181,6 +208,7 @@ class View(Array):
     ) -> None:
         super().__init__(buffer.shape if shape is None else shape, buffer.spec.element)
         self.buffer, self.is_whole, self.is_one_to_one = buffer, source is None, is_one_to_one
+        self.buffers = frozenset([buffer.value])
         self.source: IndexMap = source or tuple
 
     def viewed(self, shape: Sequence[int], source: IndexMap) -> View:

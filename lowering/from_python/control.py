@@ -13,16 +13,22 @@ from ...support.elements import BOOL
 from ...support.errors import TegulaError
 from ...support.locations import error_at
 from .arrays import Array, Position
-from .elementwise import as_affine, astype
-from .state import open_loops, state
+from .elementwise import as_affine, as_array, astype
+from .state import open_loops, state, users_numbers
 from .storing import checked_name, checked_shape
 
 
-def loop(name: str, *bounds: int | Array) -> Iterator[Array]:
-    """A named loop with the bounds of `range`. The start and the stop may come from outer loops."""
+def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterator[Array]:
+    """A named loop with the bounds of `range`. The start and the stop may come from outer loops.
+
+    They may also be data, if the loop is said to stay `within` the first so many numbers.
+    """
+    if within is not None:
+        yield from _loop_within(name, bounds, *checked_shape(within))
+        return
     limits = [limit for bound in bounds if (limit := as_affine(bound)) is not None]
     if len(limits) != len(bounds) or len(bounds) not in (1, 2, 3):
-        raise TegulaError("a loop takes 1 to 3 bounds: whole numbers, or from outer loops' indices")
+        raise TegulaError("a loop takes 1 to 3 whole numbers or indices; data needs within=")
     start, stop, step = [*[Affine()] * (len(limits) == 1), *limits, Affine.of(1)][:3]
     if step.terms or not step.constant:
         raise TegulaError("a loop's step must be a constant other than 0")
@@ -34,6 +40,23 @@ def loop(name: str, *bounds: int | Array) -> Iterator[Array]:
         yield Position(start + turn * step.constant)
 
 
+def _loop_within(name: str, bounds: Sequence[int | Array], extent: int) -> Iterator[Array]:
+    if len(bounds) not in (1, 2) or not all(
+        as_array(x).element.is_integer and not as_array(x).shape for x in bounds
+    ):
+        raise TegulaError(
+            "a loop within a range takes a stop, or a start and a stop: single integers"
+        )
+    limits = [
+        as_affine(x) or state().as_index(as_array(x).at(()), extent + 1) for x in (0, *bounds)
+    ]
+    for (index,) in _nest([name], [extent]):
+        op = dsl.current_block().parent_op()
+        assert isinstance(op, ForOp)
+        op.set_expressions([limits[-2] - index - 1, index - limits[-1]])
+        yield Position(index)
+
+
 def grid(**extents: int) -> Iterator[tuple[Array, ...]]:
     """Nested loops, outermost first: `for i, j in grid(i=4, j=8)`."""
     if not extents:
@@ -43,7 +66,7 @@ def grid(**extents: int) -> Iterator[tuple[Array, ...]]:
 
 
 def _nest(names: Sequence[str], extents: Sequence[int]) -> Iterator[dsl.Index]:
-    """The body runs twice. If it then writes other IR, it keeps state in a Python variable."""
+    """The body runs twice. If it then does something else, it keeps state in a Python variable."""
     current, block = state(), dsl.current_block()
     for name in names:
         if checked_name(name, "a loop") in open_loops():
@@ -53,10 +76,11 @@ def _nest(names: Sequence[str], extents: Sequence[int]) -> Iterator[dsl.Index]:
     if current.is_repeating:
         return
     first, current.names, current.is_repeating = block.last_op, names_before, True
+    numbers = users_numbers()
     yield from dsl.grid(names, extents)
     current.is_repeating, second = False, block.last_op
     assert first is not None and second is not None
-    if not first.is_structurally_equivalent(second, {block: block}):
+    if numbers != users_numbers() or not first.is_structurally_equivalent(second, {block: block}):
         raise error_at(
             first,
             f"the loop '{names[-1]}' carries a Python variable from one iteration to the next",

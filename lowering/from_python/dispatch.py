@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...support.errors import TegulaError, suggestion
+from ...support.errors import TegulaError
 from . import indexing, reductions, storing
-from .arrays import Array, View
-from .elementwise import apply_ufunc, as_array, astype, element_for, where
+from .arrays import Array, Computed, View
+from .elementwise import apply_ufunc, as_array, astype, where
 from .indexing import read, write
 from .ufuncs import UFUNCS
 
@@ -29,12 +29,28 @@ def _dot(a: Any, b: Any) -> Array:
     return reductions.matmul(a, b)
 
 
-def _like(fill: Any) -> Callable[..., Array]:
-    def make(x: Array, dtype: Any = None) -> Array:
-        element = element_for(dtype or x.element)
-        return storing.copy(indexing.broadcast_to(astype(fill, element), x.shape))
+def _full_like(x: Array, fill_value: Any, dtype: Any = None) -> Array:
+    return storing.copy(indexing.broadcast_to(astype(fill_value, dtype or x.element), x.shape))
 
-    return make
+
+def _zeros_like(x: Array, dtype: Any = None) -> Array:
+    return _full_like(x, 0, dtype)
+
+
+def _ones_like(x: Array, dtype: Any = None) -> Array:
+    return _full_like(x, 1, dtype)
+
+
+def _ravel(x: Array) -> Array:
+    return indexing.reshape(x, -1)
+
+
+def _outer(a: Any, b: Any) -> Array:
+    return _ravel(as_array(a))[:, None] * _ravel(as_array(b))
+
+
+def _round(x: Array) -> Array:
+    return apply_ufunc(np.rint, [x]) if x.element.is_float else astype(x, x.element)
 
 
 _SHARED: dict[str, Callable[..., Array]] = {
@@ -44,6 +60,12 @@ _SHARED: dict[str, Callable[..., Array]] = {
     },
     "mean": reductions.mean,
     "var": reductions.var,
+    "std": reductions.std,
+    "argmax": partial(reductions.position_of, "max"),
+    "argmin": partial(reductions.position_of, "min"),
+    "ravel": _ravel,
+    "round": _round,
+    "squeeze": indexing.squeeze,
     "astype": astype,
     "clip": _clip,
     "copy": storing.copy,
@@ -56,10 +78,16 @@ _SHARED: dict[str, Callable[..., Array]] = {
 METHODS = _SHARED | {"T": indexing.transpose}
 FUNCTIONS = _SHARED | {
     "broadcast_to": indexing.broadcast_to,
-    "ones_like": _like(1),
+    "ones_like": _ones_like,
+    "concatenate": indexing.concatenate,
+    "expand_dims": indexing.expand_dims,
+    "flip": indexing.flip,
+    "full_like": _full_like,
+    "outer": _outer,
+    "stack": indexing.stack,
     "pad": indexing.pad,
     "where": where,
-    "zeros_like": _like(0),
+    "zeros_like": _zeros_like,
 }
 
 
@@ -70,6 +98,8 @@ def _called(
         inspect.signature(function).bind(*inputs, **options)
     except TypeError as error:
         raise TegulaError(f"{what} in a kernel: {error}") from None
+    for x in (x for x in inputs if isinstance(x, Array)):
+        x.require_usable()
     return function(*inputs, **options)
 
 
@@ -80,7 +110,7 @@ def call_method(name: str, x: Array, inputs: Sequence[Any], options: Mapping[str
 
 
 def _unsupported(name: str) -> TegulaError:
-    return TegulaError(f"a kernel has no np.{name}{suggestion(name, [*UFUNCS, *FUNCTIONS])}")
+    return TegulaError(f"a kernel has no np.{name}")
 
 
 def call_function(name: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Array:
@@ -98,7 +128,12 @@ def call_ufunc(
         raise TegulaError(f"np.{ufunc.__name__} has no option '{others[0]}' in a kernel")
     result = reductions.matmul(*inputs) if ufunc is np.matmul else apply_ufunc(ufunc, inputs)
     (target,) = options.get("out", [None])
-    if target is None or (target is inputs[0] and not isinstance(target, View)):
-        return result  # `x += y` on an expression gives x a new one.
+    if target is None:
+        return result
+    if target is inputs[0] and isinstance(target, Computed):  # The name gets a new expression.
+        target.owner.is_outdated = True
+        return astype(result, target.element)
+    if target is inputs[0] and (not isinstance(target, View) or target.is_weak):
+        return result
     storing.assign(target, result)
     return target

@@ -22,6 +22,8 @@ def element_for(dtype: Any) -> Element:
     """From a name in IR, such as `f32`, or from anything that NumPy takes as a type."""
     if str(dtype) in ELEMENTS:  # NumPy's `i8` counts bytes.
         return ELEMENTS[str(dtype)]
+    if isinstance(dtype, str) and dtype not in (each.numpy_name for each in ELEMENTS.values()):
+        raise unknown("element type", dtype, ELEMENTS)
     try:
         return Element.of(np.dtype(dtype))
     except TypeError:
@@ -35,6 +37,7 @@ def _is_number(x: Any) -> bool:
 def as_array(x: Any, like: Element | None = None) -> Array:
     """A Python number becomes an element of the type `like`."""
     if isinstance(x, Array):
+        x.require_usable()
         return x
     if like and _is_number(x):
         low, high = like.limits
@@ -73,7 +76,7 @@ def pointwise(
     function: Callable[..., Scalar], result: Element, *operands: Array, is_cheap: bool = False
 ) -> Array:
     def element(index: Index) -> Scalar:
-        return function(*(x.at(broadcast_index(x.shape, index)) for x in operands))
+        return function(*[x.at(broadcast_index(x.shape, index)) for x in operands])
 
     if shape := common_shape([x.shape for x in operands]):
         is_cheap = is_cheap and all(x.is_cheap for x in operands)
@@ -149,7 +152,10 @@ def apply_ufunc(ufunc: np.ufunc, operands: Sequence[Any]) -> Array:
     except TypeError:
         names = " and ".join(str(np.dtype(kind)) for kind in types)
         raise TegulaError(f"np.{ufunc.__name__} does not take {names}") from None
-    arrays = [astype(x, element) for x, element in zip(operands, inputs, strict=True)]
+    if len(set(inputs)) > 1:
+        raise TegulaError(f"cannot mix {inputs[0]} and {inputs[1]}; convert one with .astype")
+    arrays = [as_array(x, inputs[0]) for x in operands]
+    arrays = [x if x.element == inputs[0] else astype(x, inputs[0]) for x in arrays]
     function = UFUNCS[ufunc.__name__]
     exponent = operands[-1] if ufunc is np.power and _is_number(operands[-1]) else None
     if exponent in range(1, MOST_MULTIPLICATIONS + 1):

@@ -8,13 +8,21 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...dialects.tile.dsl import Index, Scalar
-from ...support.affine import Affine, delinearize, linearize
-from ...support.elements import BOOL, Shape
+from ...support.affine import Affine, Var, delinearize, linearize
+from ...support.elements import BOOL, Shape, TensorSpec
 from ...support.errors import TegulaError, unknown
 from .arrays import Array, Computed, IndexMap, Value, View
-from .elementwise import as_affine, as_array, broadcast_index, common_shape, where
+from .elementwise import (
+    as_affine,
+    as_array,
+    astype,
+    broadcast_index,
+    common_element,
+    common_shape,
+    where,
+)
 from .state import state
-from .storing import assign, checked_shape
+from .storing import assign, checked_shape, copy, filled, intermediate
 
 
 def _expanded(subscript: Any, rank: int) -> list[Any]:
@@ -89,7 +97,7 @@ def _selection(shape: Shape, subscript: Any) -> tuple[Shape, IndexMap, list[Arra
 
 
 def read(x: Array, subscript: Any) -> Array:
-    shape, source, gathers = _selection(x.shape, subscript)
+    shape, source, gathers = _selection(as_array(x).shape, subscript)
     if gathers:
         return Computed(shape, x.element, lambda index: x.at(source(index)), [x, *gathers])
     return x.viewed(shape, source) if shape else Value(x.at(source(())))
@@ -101,7 +109,11 @@ def write(x: Array, subscript: Any, value: Any) -> None:
             raise TegulaError("only a single value can be assigned through a mask; use np.where")
         assign(x, where(subscript, value.astype(x.element), x))
         return
-    shape, source, gathers = _selection(x.shape, subscript)
+    parts = _expanded(subscript, x.ndim)  # Indices that the assignment may change are read first.
+    kept = [
+        copy(y) if isinstance(y, Array) and y.buffers & x.buffers and y.shape else y for y in parts
+    ]
+    shape, source, gathers = _selection(x.shape, tuple(kept))
     target = x.viewed(shape, source)
     if isinstance(target, View) and gathers:
         target.is_one_to_one = False
@@ -133,7 +145,47 @@ def reshape(x: Array, shape: Any) -> Array:
         new = np.broadcast_to(0, x.shape).reshape(shape).shape
     except (TypeError, ValueError):
         raise TegulaError(f"cannot reshape {x.shape} to {shape}") from None
-    return x.viewed(new, lambda index: delinearize(linearize(index, new), x.shape))
+    result = x.viewed(new, lambda index: delinearize(linearize(index, new), x.shape))
+    if not isinstance(result, View):
+        return result
+    index = tuple(Affine.of(Var(axis, extent)) for axis, extent in enumerate(new))
+    position = linearize(result.source(index), result.buffer.shape)
+    is_strided = all(position.stride(axis) is not None for axis in range(len(new)))
+    return result if is_strided else astype(result, x.element)  # Where NumPy makes a copy.
+
+
+def expand_dims(x: Array, axis: Any) -> Array:
+    axes, extents = normalized_axes(axis, x.ndim + np.size(axis)), iter(x.shape)
+    return reshape(x, [1 if n in axes else next(extents) for n in range(x.ndim + len(axes))])
+
+
+def squeeze(x: Array, axis: Any = None) -> Array:
+    axes = normalized_axes(axis, x.ndim)
+    return reshape(
+        x, [n for at, n in enumerate(x.shape) if at not in axes or (n != 1 and axis is None)]
+    )
+
+
+def flip(x: Array, axis: Any = None) -> Array:
+    axes = normalized_axes(axis, x.ndim)
+    return x[*(slice(None, None, -1 if n in axes else 1) for n in range(x.ndim))]
+
+
+def concatenate(arrays: Sequence[Any], axis: int = 0) -> Array:
+    parts = list(map(as_array, arrays))
+    (axis,), start = normalized_axes(axis, parts[0].ndim), 0
+    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in parts}) > 1:
+        raise TegulaError(f"cannot concatenate {' and '.join(str(x.shape) for x in parts)}")
+    shape = (*parts[0].shape[:axis], sum(x.shape[axis] for x in parts), *parts[0].shape[axis + 1 :])
+    result = intermediate("joined", TensorSpec(shape, common_element(*parts)))
+    for x in parts:
+        result[*[slice(None)] * axis, start : start + x.shape[axis]] = x
+        start += x.shape[axis]
+    return filled(result)
+
+
+def stack(arrays: Sequence[Any], axis: int = 0) -> Array:
+    return concatenate([expand_dims(as_array(x), axis) for x in arrays], axis)
 
 
 def broadcast_to(x: Array, shape: Any) -> Array:
@@ -148,8 +200,8 @@ def take(x: Array, indices: Any, axis: int | None = None) -> Array:
 
 
 def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
-    """No copy is made: a `constant` border is a mask, and an `edge` or `wrap` an index."""
-    if mode not in (modes := ("constant", "edge", "wrap")):
+    """No copy is made: a `constant` border is a mask, and any other an index."""
+    if mode not in (modes := ("constant", "edge", "reflect", "wrap")):
         raise unknown("mode of padding", mode, modes)
     try:
         widths = [checked_shape(list(pair)) for pair in np.broadcast_to(pad_width, (x.ndim, 2))]
@@ -158,11 +210,15 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: Any =
     if mode != "constant" and not math.prod(x.shape):
         raise TegulaError("an empty array has no edge")
     axes = list(zip(widths, x.shape, strict=True))
-    fill = as_array(constant_values, x.element).astype(x.element)
+    if (fill := astype(constant_values, x.element)).shape:
+        raise TegulaError("a kernel pads with a single value")
 
     def clamped(i: Affine, extent: int) -> Affine:
-        inside = Scalar.of_index(i).combine("max", 0).combine("min", extent - 1)
-        return i if i.is_within(extent) else inside.index_into(extent)
+        if i.is_within(extent):
+            return i
+        if mode == "reflect" and (last := extent - 1):
+            return abs(Scalar.of_index((i + last) % (2 * last) - last)).index_into(extent)
+        return Scalar.of_index(i).combine("max", 0).combine("min", extent - 1).index_into(extent)
 
     def element(index: Index) -> Scalar:
         inner = [(i - before, n) for i, ((before, _), n) in zip(index, axes, strict=True)]

@@ -10,18 +10,20 @@ from ...dialects.ccuo.tolerance import working_type
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
 from ...support.affine import Affine
-from ...support.elements import BOOL, F64, Element, Shape, TensorSpec
+from ...support.elements import BOOL, F64, I64, Element, Shape, TensorSpec
 from ...support.errors import TegulaError
-from .arrays import Array
+from .arrays import Array, Computed
 from .elementwise import (
+    apply_ufunc,
     as_array,
     astype,
     broadcast_index,
     common_element,
     common_shape,
     element_for,
+    where,
 )
-from .indexing import normalized_axes
+from .indexing import normalized_axes, reshape
 from .state import axis_names
 from .storing import copy, filled, intermediate
 
@@ -87,8 +89,23 @@ def mean(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) 
     return astype(reduce("sum", x, axis, working_type(element), keepdims) / terms, element)
 
 
-def var(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-    return mean((x - mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
+def var(x: Array, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
+    terms = math.prod(x.shape[n] for n in normalized_axes(axis, x.ndim))
+    squares = (x - mean(x, axis, keepdims=True)) ** 2
+    return reduce("sum", squares, axis, keepdims=keepdims) / max(terms - ddof, 0)
+
+
+def std(x: Array, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
+    return apply_ufunc(np.sqrt, [var(x, axis, ddof=ddof, keepdims=keepdims)])
+
+
+def position_of(kind: str, x: Array, axis: int | None = None) -> Array:
+    """Of the first `max` or `min`, or NaN."""
+    x = reshape(x, -1) if axis is None else x
+    (axis,) = normalized_axes(axis or 0, x.ndim)
+    positions = Computed(x.shape, I64, lambda index: Scalar.of_index(index[axis]), [])
+    is_best = (x == reduce(kind, x, axis, keepdims=True)) | (x != x)
+    return reduce("min", where(is_best, positions, x.shape[axis]), axis)
 
 
 def matmul(a: Any, b: Any) -> Array:

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count, islice
 from pathlib import Path
+from types import FrameType
 
 import numpy as np
 from xdsl.dialects import arith
@@ -93,11 +94,22 @@ def require_visible(value: SSAValue) -> None:
         )
 
 
-def users_location() -> LocationAttr:
-    """Where the innermost of the user's own frames is."""
+def _users_frame() -> FrameType | None:
+    """The innermost."""
     frame = inspect.currentframe()
     while frame and not is_users(frame.f_code.co_filename):
         frame = frame.f_back
+    return frame
+
+
+def users_numbers() -> dict[str, str]:
+    """The local variables of the user's function that are Python's numbers, such as counters."""
+    variables = frame.f_locals if (frame := _users_frame()) else {}
+    return {name: repr(x) for name, x in variables.items() if isinstance(x, int | float)}
+
+
+def users_location() -> LocationAttr:
+    frame = _users_frame()
     if frame is None:
         return UnknownLoc()
     *_, column, _ = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -27,13 +28,15 @@ from .storing import Intermediate, assign
 from .tidying import tidy
 
 RESULTS = "tile.results"  # Of a kernel: how many of its last arguments a call may allocate.
+_FRAMES = 8000  # An expression is computed by recursion, with three for each operation.
 
 
 def spec_for(example: Any) -> TensorSpec:
     """From text such as `64x32xf32`, or from an array or a number."""
+    if isinstance(example, tuple):
+        raise TegulaError("a shape is not an example; give an array, or a type such as '8x8xf32'")
     if not isinstance(example, str):
-        is_float = isinstance(example, float) and not isinstance(example, np.generic)
-        return TensorSpec.of(np.asarray(example, np.float32 if is_float else None))
+        return TensorSpec.of(np.asarray(example))
     if not (parts := re.fullmatch(r"((?:\d+x)*)([a-z]\w*)", example)):
         raise TegulaError(f"{example!r} is not a type such as 64x32xf32")
     spec = TensorSpec(tuple(map(int, parts[1].split("x")[:-1])), element_for(parts[2]))
@@ -58,21 +61,27 @@ def trace(
     results: list[Any] = []
 
     def body(*buffers: dsl.Buffer) -> None:
-        bound.arguments.update(zip(specs, map(View, buffers), strict=True))
+        for parameter, view in zip(specs, map(View, buffers), strict=True):
+            view.is_weak = type(bound.arguments[parameter]) in (int, float)
+            bound.arguments[parameter] = view
         returned: Any = function(*bound.args, **bound.kwargs)
         if returned is not None:
             results.extend(members_of(returned))
         for number, result in enumerate(results):
             _return(result, state().new_name(f"out{number}" if len(results) > 1 else "out"))
 
-    token = STATE.set(State(set(specs)))
+    token, frames = STATE.set(State(set(specs))), sys.getrecursionlimit()
+    sys.setrecursionlimit(max(frames, _FRAMES))
     try:
         kernel = dsl.trace(name, body, list(specs.items()), users_location)
     except TegulaError as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-        places = (f"{f.filename}:{f.lineno}:{(f.colno or 0) + 1}" for f in frames[-1:])
+        theirs = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+        places = (f"{f.filename}:{f.lineno}:{(f.colno or 0) + 1}" for f in theirs[-1:])
         raise error.at(next(places, None)).with_traceback(None) from None
+    except RecursionError:
+        raise TegulaError(f"an expression of {name} is too deep; cut it with .copy()") from None
     finally:
+        sys.setrecursionlimit(frames)
         STATE.reset(token)
     kernel.update_function_type()
     if results:

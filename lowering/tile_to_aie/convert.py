@@ -32,6 +32,7 @@ class _Configuration:
         stretches = outline_compute(flow)
         self.cores = [CoreProgram(flow, fabric, stretches, at) for at in fabric.places(AXES, {})]
         self.device = DeviceOp(npu.name)
+        self.device.change(npu.changes)
         self.device.block.add_ops(fabric.tiles[position] for position in sorted(fabric.tiles))
         self.device.block.add_ops(stretch.function for stretch in stretches.values())
         self.device.block.add_ops([*fabric.ops, *(op for core in self.cores for op in core.ops)])
@@ -52,12 +53,13 @@ class TileToAie(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         launches = launches_by_callee(op)
         loaded: dict[str, _Configuration] = {}
-        for kernel in each_rewrite("design", filter(_is_for_npu, kernels(op))):
+        placed = list(filter(_is_for_npu, kernels(op)))
+        for kernel in each_rewrite("design", placed):
             npu = target_npu(op)
             flow = Dataflow(kernel, npu)
             fabric = Fabric(flow, npu)
             own = _Configuration(flow, fabric, npu)
-            configuration = loaded.setdefault(to_text(own.device), own)
+            configuration = loaded.setdefault(to_text(own.device) if placed[1:] else "", own)
             device = configuration.device
             if device.sym_name is None:
                 device.sym_name = StringAttr(fresh_name("array", symbol_names(op)))

@@ -128,7 +128,10 @@ class Dataflow:
                 raise refusal(access, f"{describe_access(access)} is outside a bound loop")
 
     def _check_l1(self, npu: Npu) -> None:
-        buffers = [op for op in ops_in(self.kernel, BufferOp) if level_of(op.result) == "l1"]
+        """A buffer within a stretch of compute is in registers, or on the stack."""
+        scopes = {self.kernel, *self.control}
+        buffers = [op for op in ops_in(self.kernel, BufferOp) if op.parent_op() in scopes]
+        buffers = [op for op in buffers if level_of(op.result) == "l1"]
         needed = sum(op.depth * spec_of(op.result).nbytes for op in buffers)
         if needed > (available := npu.tiles["compute"].usable_bytes):
             parts = " + ".join(f"{op.depth} x {spec_of(op.result).nbytes}" for op in buffers)

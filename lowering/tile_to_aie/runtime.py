@@ -1,29 +1,21 @@
 """Writes the runtime sequence: the cores' trip counts, then every transfer from and to DRAM.
 
-As many loops as a BD can hold are folded into one transfer, and the rest are unrolled. Transfers
-are issued in the kernel's own order, and a channel waits only for its oldest one, when it needs
-that one's BD again. All that this depends on comes earlier in that order, so it cannot deadlock.
+A round is one iteration of the loops around the results' copies. It has one transfer on each
+channel, which covers the loops within it, and those are issued in the kernel's own order.
 """
 
-from collections import Counter
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby, product
 
 from xdsl.ir import Block, Operation, Region
 
 from ...dialects.aie import patterns
 from ...dialects.aie.patterns import Dim, Pattern
-from ...dialects.aie.sequence import (
-    MEMCPY_DIMENSIONS,
-    MemcpyOp,
-    RtpWriteOp,
-    SequenceOp,
-    SetLockOp,
-    WaitOp,
-)
-from ...dialects.tile.loops import loops_around
-from ...support.devices.npu import WORD_BYTES, Npu
+from ...dialects.aie.sequence import RtpWriteOp, SequenceOp, SetLockOp, TransferOp
+from ...dialects.tile.loops import ForOp, loops_around
+from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from .cores import CoreProgram
@@ -31,58 +23,63 @@ from .dataflow import Dataflow, refusal
 from .fabric import ShimChannel
 from .streams import stride_of
 
+_SHORT_ROUND_BYTES = 256 * 1024  # Such a round takes about as long as the commands for it.
+MAX_TRANSFERS = 1 << 18
+
 
 @dataclass(frozen=True)
 class _Transfer:
     order: tuple[int, ...]
-    channel: int
+    channel: ShimChannel
     start: int
     pattern: Pattern
+    group: object
 
 
-def _as_memcpy(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> Pattern:
-    """The four dimensions of a memcpy: a repeat or an iteration, then those of its BD."""
-    shim = npu.tiles["shim"]
-    outer, *inner = patterns.merged(pattern)
-    try:
-        dims, outer = patterns.fitted(pattern, element_bytes, shim), Dim(1, 0)
-    except TegulaError:
-        step, rest = divmod(outer.stride * element_bytes, WORD_BYTES)
-        most = npu.max_iteration if step else npu.max_repeat
-        if outer.size > most or step > shim.max_step_words or rest or not inner:
-            raise
-        dims = patterns.fitted(inner, element_bytes, shim)
-    dims = (*dims, Dim(1, 1)) if dims[-1].stride != 1 else dims  # The start counts in this stride.
-    if len(dims) >= MEMCPY_DIMENSIONS:
-        raise TegulaError("has no contiguous run and no dimension to spare")
-    return (outer, *[Dim(1, 0)] * (MEMCPY_DIMENSIONS - 1 - len(dims)), *dims)
-
-
-def _transfers(flow: Dataflow, channel: ShimChannel, number: int, npu: Npu) -> Iterator[_Transfer]:
+def _pattern(flow: Dataflow, channel: ShimChannel, rounds: Sequence[ForOp]) -> Pattern:
     hop = channel.route.hops[0]
-    steps = flow.steps_around(hop.op)
-    dims = [Dim(loop.trips, stride_of(hop.far, loop)) for loop in steps]
-    unrolled, pattern = _fold(dims, channel, npu)
+    inner = (loop for loop in flow.steps_around(hop.op) if loop not in rounds)
+    return (*(Dim(loop.trips, stride_of(hop.far, loop)) for loop in inner), *channel.pattern)
+
+
+def _element_bytes(channel: ShimChannel) -> int:
+    return spec_of(channel.route.hops[0].far.buffer).element.size
+
+
+def _round_loops(flow: Dataflow, channels: Sequence[ShimChannel], npu: Npu) -> list[ForOp]:
+    """Short rounds are joined for as long as each channel's transfer stays one task."""
+    outputs = (route.hops[0].op for route in flow.routes if not route.inwards)
+    rounds = list(dict.fromkeys(loop for op in outputs for loop in flow.steps_around(op)))
+    while rounds:
+        sizes = (patterns.length(_pattern(flow, c, rounds)) * _element_bytes(c) for c in channels)
+        joined = ((_pattern(flow, c, rounds[:-1]), _element_bytes(c)) for c in channels)
+        if sum(sizes) > _SHORT_ROUND_BYTES or not all(
+            patterns.is_one_task(*x, npu) for x in joined
+        ):
+            break
+        rounds.pop()
+    return rounds
+
+
+def _transfers(flow: Dataflow, channel: ShimChannel, rounds: list[ForOp]) -> Iterator[_Transfer]:
+    hop, pattern = channel.route.hops[0], _pattern(flow, channel, rounds)
     strides = (at * stride_of(hop.far, flow.bound[axis]) for axis, at in channel.place.items())
     base = hop.far.position.constant + sum(strides)
+    around = flow.steps_around(hop.op)
+    outer = {loop: stride_of(hop.far, loop) for loop in around if loop in rounds}
+    try:
+        patterns.in_words(
+            [*(Dim(x.trips, n) for x, n in outer.items()), *pattern], _element_bytes(channel)
+        )
+    except TegulaError as error:
+        raise refusal(hop.op, f"the DMA for %{hop.far.buffer.name_hint} {error.message}") from None
     path = [(op, _position_of(op)) for op in (*loops_around(hop.op), hop.op)]
-    for turns in product(*(range(dim.size) for dim in dims[:unrolled])):
-        turn_of = dict(zip(steps, turns, strict=False))
+    stream = next((loop for loop in around if loop not in rounds), None)
+    for turns in product(*(range(loop.trips) for loop in outer)):
+        turn_of: dict[Operation, int] = dict(zip(outer, turns, strict=True))
         order = tuple(n for op, position in path for n in (position, turn_of.get(op, 0)))
-        start = base + sum(turn * dim.stride for turn, dim in zip(turns, dims, strict=False))
-        yield _Transfer(order, number, start, pattern)
-
-
-def _fold(steps: list[Dim], channel: ShimChannel, npu: Npu) -> tuple[int, Pattern]:
-    """The number of outer steps to unroll, and the pattern that covers the others."""
-    hop, problem = channel.route.hops[0], ""
-    for unrolled in range(len(steps) + 1):
-        pattern = [*steps[unrolled:], *channel.pattern]
-        try:
-            return unrolled, _as_memcpy(pattern, spec_of(hop.far.buffer).element.size, npu)
-        except TegulaError as error:
-            problem = error.message
-    raise refusal(hop.op, f"the DMA for %{hop.far.buffer.name_hint} {problem}")
+        start = base + sum(turn_of[loop] * stride for loop, stride in outer.items())
+        yield _Transfer(order, channel, start, pattern, (turns, stream, hop.inwards))
 
 
 def _position_of(op: Operation) -> int:
@@ -101,22 +98,14 @@ def runtime_sequence(
         block.add_ops([RtpWriteOp(core.parameters, *entry) for entry in enumerate(trips)])
         block.add_op(SetLockOp(core.start.result, 1))
 
-    # A ShimTile's BDs are shared out evenly among its channels.
-    sharers = Counter(channel.column for channel in channels)
-    windows = [
-        max(min(npu.queue_depth, npu.tiles["shim"].bds // sharers[c.column]), 1) for c in channels
-    ]
-    ranks = [sum(c.column == own.column for c in channels[:n]) for n, own in enumerate(channels)]
-    issued = [0] * len(channels)
-    transfers = (t for n, channel in enumerate(channels) for t in _transfers(flow, channel, n, npu))
-    for transfer in sorted(transfers, key=lambda transfer: transfer.order):
-        number, channel = transfer.channel, channels[transfer.channel]
-        if issued[number] >= windows[number]:
-            block.add_op(WaitOp(channel.fifo))
-        bd = ranks[number] * windows[number] + issued[number] % windows[number]
-        buffer = block.args[channel.route.argument]
-        block.add_op(MemcpyOp(buffer, transfer.start, transfer.pattern, channel.fifo, bd))
-        issued[number] += 1
-    for channel, count, window in zip(channels, issued, windows, strict=True):
-        block.add_ops([WaitOp(channel.fifo) for _ in range(min(count, window))])
+    rounds = _round_loops(flow, channels, npu)
+    if (count := len(channels) * math.prod(loop.trips for loop in rounds)) > MAX_TRANSFERS:
+        limit = f"{count} transfers, of at most {MAX_TRANSFERS}; use larger tiles"
+        raise refusal(flow.kernel, f"its runtime sequence needs {limit}")
+    transfers = (each for channel in channels for each in _transfers(flow, channel, rounds))
+    groups = groupby(sorted(transfers, key=lambda each: each.order), lambda each: each.group)
+    for number, (_, group) in enumerate(groups):
+        for each in group:
+            buffer = block.args[each.channel.route.argument]
+            block.add_op(TransferOp(buffer, each.start, each.pattern, each.channel.fifo, number))
     return SequenceOp(flow.kernel.sym_name, Region(block))

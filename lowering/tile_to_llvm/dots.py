@@ -5,10 +5,12 @@ from typing import NamedTuple
 from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.instructions import instruction_named, operands_of
 from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import AccessOp
 from ...support.affine import Affine
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.locations import error_at
+from .builder import Value
 from .frame import Frame
 
 
@@ -59,10 +61,15 @@ def accumulates(cpu: Cpu, name: str) -> bool:
     return form is not None and "c" in form.operands
 
 
-def emit_dot(frame: Frame, loop: ForOp) -> bool:
+def emit_instruction(frame: Frame, loop: ForOp) -> bool:
     """False if the nest must run as loops: the CPU lacks the instruction, or it needs checks."""
-    name = loop.instruction.data if loop.instruction else ""
-    if (form := _form(name, frame.unit.cpu)) is None:
+    name, cpu = loop.instruction.data if loop.instruction else "", frame.unit.cpu
+    form = _form(name, cpu)
+    if name == "mac.i8":  # An NPU's, which its simulator spends most of its time in.
+        lanes = perfect_nest(loop)[-1].trips
+        forms = (each for each in _FORMS["dot.i16"][1] if each.lanes == lanes)
+        form = next((each for each in forms if cpu.has(each.feature)), None)
+    if form is None:
         return False
     try:
         accesses = frame.unit.operands.get(loop) or operands_of(loop, instruction_named(name))
@@ -71,22 +78,56 @@ def emit_dot(frame: Frame, loop: ForOp) -> bool:
     frame.unit.operands[loop] = accesses
     if any(frame.unit.analysis(access)[1] for access in accesses.values()):
         return False
+    if name == "mac.i8":
+        return _emit_matrix_product(frame, perfect_nest(loop), accesses, form)
+    _emit_dot(frame, perfect_nest(loop), accesses, form, _FORMS[name][0])
+    return True
 
-    builder, factor = frame.builder, _FORMS[name][0]
-    total, group = "float" if factor == "bfloat" else "i32", 4 if factor == "i8" else 2
-    lanes, inner = perfect_nest(loop)
+
+def _multiplied(form: _Form, factor: str, a: Value, b: Value, c: Value) -> Value:
+    """`a` and `b` are vectors of 32-bit words."""
+    count = form.lanes * (4 if factor == "i8" else 2)
+    values = {"a": a.viewed(factor, count), "b": b.viewed(factor, count), "c": c}
+    result = c.builder.call(form.intrinsic, [values[x] for x in form.operands], c.scalar, c.lanes)
+    return result if "c" in form.operands else result + c
+
+
+def _emit_dot(
+    frame: Frame, loops: list[ForOp], accesses: dict[str, AccessOp], form: _Form, factor: str
+) -> None:
+    builder, (lanes, inner) = frame.builder, loops
     frame.indices[inner.index] = Affine()
     for first in range(0, lanes.trips, form.lanes):
         frame.indices[lanes.index] = Affine.of(first)
         count = min(form.lanes, lanes.trips - first)
-        at = {role: frame.place(access).address for role, access in accesses.items()}
-        words = {"a": builder.load(at["a"], "i32"), "b": builder.load(at["b"], "i32", count)}
-        values = {
-            role: word.shuffled(range(form.lanes)).viewed(factor, form.lanes * group)
-            for role, word in words.items()
-        }
-        values["c"] = builder.load(at["c"], total, count).shuffled(range(form.lanes))
-        result = builder.call(form.intrinsic, [values[x] for x in form.operands], total, form.lanes)
-        result = result if "c" in form.operands else result + values["c"]
-        builder.store(result.shuffled(range(count)), at["c"])
+        a, b, c = (frame.place(accesses[role]).address for role in "abc")
+        total = builder.load(c, "float" if factor == "bfloat" else "i32", count)
+        words = builder.load(a, "i32"), builder.load(b, "i32", count), total
+        result = _multiplied(form, factor, *(x.shuffled(range(form.lanes)) for x in words))
+        builder.store(result.shuffled(range(count)), c)
+
+
+def _emit_matrix_product(
+    frame: Frame, loops: list[ForOp], accesses: dict[str, AccessOp], form: _Form
+) -> bool:
+    """As dot products of pairs of 16 bits, if all three blocks are dense and row-major."""
+    builder, (r, s, t) = frame.builder, (loop.trips for loop in loops)
+    strides = [[accesses[role].position.stride(loop.index) for loop in loops] for role in "abc"]
+    if s % 2 or strides != [[s, 1, 0], [0, t, 1], [t, 0, 1]]:
+        return False
+    frame.indices.update((loop.index, Affine()) for loop in loops)
+    a, b, c = (frame.place(accesses[role]).address for role in "abc")
+    # By way of memory, from which a word is broadcast for nothing.
+    rows = builder.load(a, "i8", r * s).cast("sext", "i16")
+    builder.do(f"store volatile {rows}, {(widened := builder.stack(rows.type))}")
+    block = builder.load(b, "i8", s * t)
+    orders = ([(k + x) * t + j for j in range(t) for x in (0, 1)] for k in range(0, s, 2))
+    pairs = [block.shuffled(order).cast("sext", "i16").viewed("i32", t) for order in orders]
+    for i in range(r):
+        row = builder.offset(c, "i32", builder.literal(i * t, "i64"))
+        total = builder.load(row, "i32", t)
+        for step, pair in enumerate(pairs):
+            word = builder.offset(widened, "i32", builder.literal(i * s // 2 + step, "i64"))
+            total = _multiplied(form, "i16", builder.load(word, "i32").widened(t), pair, total)
+        builder.store(total, row)
     return True

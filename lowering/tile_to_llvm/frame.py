@@ -21,7 +21,7 @@ from .formats import from_memory, memory_type, to_memory
 LANE = "lane"  # The key of the variable that counts a vector's lanes.
 SLACK = 16  # Elements after each buffer on the stack.
 CHECK_BITS = 20  # A failed check returns its number in these bits, and the index in the others.
-_NEAR_STRIDES = range(-4, 5)  # For these, loading what lies between the lanes beats a gather.
+_NEAR_BYTES = 16  # Up to this stride, loading what lies between the lanes beats a gather.
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,9 @@ class Frame:
         stride = None if scattered else position.stride(LANE)
         is_own = access.buffer in self.private and not unproved
         is_near = (isinstance(access, LoadOp) or is_own) and self.mask is None
-        if stride is None or stride not in (_NEAR_STRIDES if is_near else (0, 1)):
+        if stride is None or not (
+            abs(stride) * spec.element.size <= _NEAR_BYTES if is_near else stride in (0, 1)
+        ):
             return Place(access, self._address(access, position), None)
         lowest = position.substitute({LANE: self.lanes - 1 if stride < 0 else 0})
         address = self._address(access, lowest)

@@ -19,7 +19,7 @@ from ...support.locations import error_at
 from ...support.rewriting import free_values
 from .arithmetic import emit_scalar_op
 from .builder import Value
-from .dots import emit_dot
+from .dots import emit_instruction
 from .formats import memory_type
 from .frame import LANE, SLACK, Frame, Unit
 from .team import PARALLEL
@@ -42,7 +42,7 @@ class Statements:
             match op:
                 case ForOp() if op.binding == "threads" and self._team:
                     self._parallel(op)
-                case ForOp() if op.instruction and emit_dot(frame, op):
+                case ForOp() if op.instruction and emit_instruction(frame, op):
                     pass
                 case ForOp():
                     self._loop(op)

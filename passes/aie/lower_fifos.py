@@ -49,6 +49,7 @@ from ...support.rewriting import fresh_name, move, ops_in
 from ...support.watching import each_rewrite
 from .core_fifos import lower_core
 from .pools import Part, Pool
+from .spilling import spill
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class _Lowering:
             lower_core(core, lambda use, core=core: self._pool_for(core, use))
         for op in (*links, *fifos):
             Rewriter.erase_op(op)
+        spill(device, [op for op in self._declarations if isinstance(op, BufferOp)])
 
     def _declare(self, op: Operation, fifo: FifoOp) -> None:
         op.location = fifo.location

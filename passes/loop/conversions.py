@@ -1,6 +1,6 @@
 """Doing once, as a local buffer is filled, what would be done at each load from it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
@@ -12,6 +12,7 @@ from ...support.ir_types import element_of, scalar_type, spec_of
 from ...support.locations import error_at
 from .editing import accesses_to, insert_before, retype
 
+TRUNCATIONS = arith.TruncFOp | arith.TruncIOp
 _EXTENSIONS: dict[str, type[Operation]] = {
     "float": arith.ExtFOp,
     "signed": arith.ExtSIOp,
@@ -19,7 +20,7 @@ _EXTENSIONS: dict[str, type[Operation]] = {
 }
 
 
-def widen(buffer: BufferOp, element: Element) -> None:
+def widen(buffer: BufferOp, element: Element, *, reassociate: bool = False) -> None:
     """Convert values as they are stored, and not each time that they are loaded.
 
     t : bf16; t[k] = a[k]                 t : f32; t[k] = f32(a[k])
@@ -31,26 +32,52 @@ def widen(buffer: BufferOp, element: Element) -> None:
     kinds = {narrow.kind, "signed"} if narrow.is_integer else {narrow.kind}
     if element.bits <= narrow.bits or element.kind not in kinds:
         raise error_at(buffer, f"cannot widen %{name}: {element} is not a wider kind of {narrow}")
-    if updates := [op for op in accesses if isinstance(op, StoreOp) and op.combiner]:
-        raise error_at(updates[0], f"cannot widen %{name}: its updates would round differently")
+    updates = [op for op in accesses if isinstance(op, StoreOp) and op.combiner]
+    require_same_totals(updates, narrow, f"cannot widen %{name}", reassociate)
 
     wide = retype(buffer, spec.retyped(element)).result
     for access in accesses:
         if isinstance(access, StoreOp):
-            access.operands[0] = _converted(access, access.value, narrow, element)
+            source = access.value.owner
+            if (
+                access.combiner
+                and isinstance(source, TRUNCATIONS)
+                and element_of(source.input.type) == element.signless
+            ):
+                access.operands[0] = source.input
+                if not source.result.uses:
+                    Rewriter.erase_op(source)
+            else:
+                access.operands[0] = converted(access, access.value, narrow, element)
             continue
         insert_before(access, load := LoadOp(wide, access.expressions).masked(access.mask))
         for user in dict.fromkeys(use.operation for use in access.results[0].uses):
             to = element_of(user.results[0].type) if user.results else narrow
-            if isinstance(user, _EXTENSIONS[narrow.kind]) and to.bits >= element.bits:
-                Rewriter.replace_op(user, [], [_converted(user, load.result, element, to)])
-        original = _converted(access, load.result, element, narrow)
+            if (
+                isinstance(user, _EXTENSIONS[narrow.kind])
+                and to.bits >= element.bits
+                and not updates
+            ):
+                Rewriter.replace_op(user, [], [converted(user, load.result, element, to)])
+        original = converted(access, load.result, element, narrow)
         Rewriter.replace_op(access, [], [original])
         if not original.uses and isinstance(original.owner, Operation):
             Rewriter.erase_op(original.owner)
 
 
-def _converted(anchor: Operation, value: SSAValue, source: Element, to: Element) -> SSAValue:
+def require_same_totals(
+    updates: Sequence[StoreOp], narrow: Element, refusal: str, reassociate: bool
+) -> None:
+    """Integer sums and products wrap alike in any width. Those of floats round differently."""
+    for update in updates:
+        if update.combiner not in ("add", "mul"):
+            raise error_at(update, f"{refusal}: it is updated by '{update.combiner}'")
+        if narrow.is_float and not reassociate:
+            reason = "its updates would round differently; pass reassociate=True to allow that"
+            raise error_at(update, f"{refusal}: {reason}")
+
+
+def converted(anchor: Operation, value: SSAValue, source: Element, to: Element) -> SSAValue:
     if source.bits == to.bits:
         return value
     truncation = arith.TruncFOp if source.is_float else arith.TruncIOp

@@ -214,7 +214,8 @@ class Stage(Primitive):
 
     Without `at`, copy once for the whole kernel. The local buffer has one axis for each loop of
     `layout`. The copy has loops of those names, or with `own_loops` puts the buffer's name before
-    them. On an NPU the buffer is in the memory `level`, in 1 or 2 `copies`.
+    them. On an NPU the buffer is in the memory `level`, in 1 or 2 `copies`. If several loops
+    are called `at`, `around` keeps to those that hold a loop of that name.
     """
 
     name = "loop-stage"
@@ -225,6 +226,7 @@ class Stage(Primitive):
     copies: int = 1
     into: str | None = None
     own_loops: bool = False
+    around: str | None = None
 
     def rewrite(self, kernel: Body) -> None:
         if self.level not in (None, *LEVELS):
@@ -236,6 +238,9 @@ class Stage(Primitive):
         for name in self.layout:
             kernel.loops(name)
         scopes = [kernel.function] if self.at is None else kernel.loops(self.at)
+        if self.around is not None:
+            inner = kernel.loops(self.around)
+            scopes = [scope for scope in scopes if any(map(scope.is_ancestor, inner))] or scopes
         sites = [(s, b) for s in scopes for b in kernel.buffers(self.buffer) if accesses_to(b, s)]
         if not sites:
             where = "the kernel" if self.at is None else f"'{self.at}'"
@@ -269,10 +274,11 @@ class Widen(Primitive):
     name = "loop-widen"
     buffer: str
     element: str
+    reassociate: bool = False
 
     def rewrite(self, kernel: Body) -> None:
         for buffer in local_buffers(kernel, self.buffer):
-            conversions.widen(buffer, Element.named(self.element))
+            conversions.widen(buffer, Element.named(self.element), reassociate=self.reassociate)
 
 
 @dataclass(frozen=True)
@@ -306,7 +312,8 @@ class AccumulateInPlace(Primitive):
 
     name = "loop-accumulate-in-place"
     buffer: str
+    reassociate: bool = False
 
     def rewrite(self, kernel: Body) -> None:
         for buffer in local_buffers(kernel, self.buffer):
-            in_place.accumulate_in_place(buffer)
+            in_place.accumulate_in_place(buffer, reassociate=self.reassociate)

@@ -108,18 +108,25 @@ class Kernel(Body):
         copies: int = 1,
         into: str | None = None,
         own_loops: bool = False,
+        around: str | None = None,
     ) -> Self:
         """Copy what each iteration of `at` touches into a buffer with an axis for each loop."""
-        options = {"layout": layout, "level": level, "copies": copies, "into": into}
+        options = {
+            "layout": layout,
+            "level": level,
+            "copies": copies,
+            "into": into,
+            "around": around,
+        }
         return self._step(primitives.Stage, buffer=buffer, at=at, own_loops=own_loops, **options)
 
     def prefetch(self, buffer: str | int, loop: str, distance: int = 1) -> Self:
         """Have a buffer's loads ask for what they read `distance` turns of `loop` later."""
         return self._step(primitives.Prefetch, buffer=buffer, loop=loop, distance=distance)
 
-    def widen(self, buffer: str, element: str) -> Self:
+    def widen(self, buffer: str, element: str, *, reassociate: bool = False) -> Self:
         """Keep a local buffer in a wider type, so that its elements are converted once."""
-        return self._step(primitives.Widen, buffer=buffer, element=element)
+        return self._step(primitives.Widen, buffer=buffer, element=element, reassociate=reassociate)
 
     def precompute(self, buffer: str) -> Self:
         """Move what is done to every element loaded from a local buffer to where it is stored."""
@@ -129,9 +136,9 @@ class Kernel(Body):
         """Compute a local buffer inside the loop `at`, just the part that each iteration reads."""
         return self._step(primitives.Fuse, buffer=buffer, at=at)
 
-    def accumulate_in_place(self, buffer: str) -> Self:
+    def accumulate_in_place(self, buffer: str, *, reassociate: bool = False) -> Self:
         """Replace a scalar accumulator by the element that it ends up in."""
-        return self._step(primitives.AccumulateInPlace, buffer=buffer)
+        return self._step(primitives.AccumulateInPlace, buffer=buffer, reassociate=reassociate)
 
 
 def unscheduled_kernels(module: ModuleOp) -> list[func.FuncOp]:

@@ -1,17 +1,20 @@
 """The Ryzen AI NPUs as data. The figures, and their sources, are in the TOML files beside this."""
 
 import functools
+import json
 import re
 import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 from ..elements import Element
-from ..errors import unknown
+from ..errors import TegulaError, unknown
+from ..files import decode, read_bytes
 
 NPUS = ("npu1", "npu2")
 WORD_BYTES = 4  # DMAs address memory, and streams carry data, in 32-bit words.
+_LARGEST = {"columns": 32, "compute_rows": 8, "shape": 32, "memory_bytes": 1 << 26, "bds": 1024}
 
 TileKind: TypeAlias = Literal["shim", "memory", "compute"]
 
@@ -62,14 +65,26 @@ class MatrixInstruction:
     input: Element
     accumulator: Element
     shape: tuple[int, int, int]
-    macs_per_cycle: int
+    macs_per_cycle: float
+    output_cycles: float
+    """For each total, whenever it is brought into the accumulators and put back."""
 
 
 @dataclass(frozen=True)
 class Timing:
     clock_hz: float
     stream_bytes_per_cycle: int
+    output_byte_cycles: float
+    """What `output_cycles` grows by for each byte that a total has in memory."""
+    kernel_rate: float
     dram_bytes_per_second: float
+    dram_run_seconds: float
+    """The least time for a contiguous run, however short it is."""
+    dram_write_share: float
+    """How much of a write's time holds up reads."""
+    dram_latency_seconds: float
+    restart_seconds: float
+    """Until a ShimTile's channel that had run out of tasks moves data again."""
     dispatch_seconds: float
     configure_seconds: float
     bd_write_seconds: float
@@ -96,6 +111,8 @@ class Npu:
     tiles: dict[TileKind, TileLimits]
     instructions: tuple[MatrixInstruction, ...]
     timing: Timing
+    changes: str = ""
+    """How it differs from the device of its name."""
 
     @property
     def rows(self) -> int:
@@ -104,7 +121,11 @@ class Npu:
     def limits(self, tile: Position) -> TileLimits:
         return self.tiles[tile.kind]
 
+    def output_cycles(self, instruction: MatrixInstruction, kept_in: Element) -> float:
+        return instruction.output_cycles + self.timing.output_byte_cycles * kept_in.size
+
     def instruction_for(self, input: Element) -> MatrixInstruction | None:
+        """The exact one."""
         return next((known for known in self.instructions if known.input == input), None)
 
 
@@ -112,23 +133,93 @@ def _table(name: str) -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
 
 
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    both = (
+        key for key in base if isinstance(base[key], dict) and isinstance(changes.get(key), dict)
+    )
+    return base | changes | {key: _merged(base[key], changes[key]) for key in both}
+
+
+def _check(changes: dict[str, Any], base: dict[str, Any], path: str = "") -> None:
+    """A user's file may change any figure, but only to another of its kind."""
+    for key, value in changes.items():
+        if key not in base:
+            raise unknown("key", path + key, (path + each for each in base))
+        old: Any = base[key]
+        if isinstance(old, dict) and isinstance(value, dict):
+            _check(cast(Any, value), base[key], f"{path}{key}.")
+        elif isinstance(old, str):
+            if value != old:
+                raise TegulaError(f"'{path}{key}' cannot be changed from '{old}'")
+        elif not _is_like(value, base[key], key):
+            raise TegulaError(f"'{path}{key}' must be like {base[key]!r}, but is {value!r}")
+
+
+def _is_like(value: Any, old: Any, key: str) -> bool:
+    if isinstance(old, list):
+        items, olds = cast(list[Any], value), cast(list[Any], old)
+        is_list = isinstance(value, list) and len(items) == len(olds)
+        return is_list and all(map(_is_like, items, olds, [key] * len(olds)))
+    is_real = isinstance(old, float) or key in ("macs_per_cycle", "kernel_rate")
+    if type(value) not in ((int, float) if is_real else (int,)):
+        return False
+    may_be_zero = not old or key.endswith(("_seconds", "_cycles", "_share"))
+    return (value > 0 or (value == 0 and may_be_zero)) and value <= _LARGEST.get(key, 1e15)
+
+
 def _instruction(name: str, fields: dict[str, Any]) -> MatrixInstruction:
     types = Element.named(fields["input"]), Element.named(fields["accumulator"])
-    return MatrixInstruction(name, *types, tuple(fields["shape"]), fields["macs_per_cycle"])
+    rates = fields["macs_per_cycle"], fields["output_cycles"]
+    return MatrixInstruction(name, *types, tuple(fields["shape"]), *rates)
 
 
-@functools.cache
-def npu_named(name: str) -> Npu:
-    """A whole device, such as `npu2`, or its first columns, such as `npu2_3col`."""
+@functools.lru_cache(maxsize=64)
+def npu_named(name: str, changes: str = "") -> Npu:
+    """A whole device, such as `npu2`, or its first columns, such as `npu2_3col`.
+
+    `changes` is TOML with any of the keys of the device's own file and of its family's.
+    """
     if (part := re.fullmatch(r"(\w+)_([1-9])col", name)) and part[1] in NPUS:
-        whole = npu_named(part[1])
+        whole = npu_named(part[1], changes)
         if int(part[2]) <= whole.columns:
             return replace(whole, name=name, columns=int(part[2]))
     if name not in NPUS:
         raise unknown("device", name, NPUS)
     own = _table(name)
-    family = _table(own.pop("family"))
-    tiles = {kind: TileLimits(**limits) for kind, limits in family.pop("tiles").items()}
-    instructions = tuple(_instruction(*item) for item in own.pop("instructions").items())
-    timing = Timing(**family.pop("timing"), **own.pop("timing"))
-    return Npu(name, tiles=tiles, instructions=instructions, timing=timing, **family, **own)
+    facts = _merged(_table(own["family"]), own)
+    try:
+        _check(theirs := tomllib.loads(changes), facts)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise TegulaError(f"this is not TOML: {error}") from None
+    facts = _merged(facts, theirs)
+    del facts["family"]
+    tiles = {kind: TileLimits(**limits) for kind, limits in facts.pop("tiles").items()}
+    instructions = tuple(_instruction(*item) for item in facts.pop("instructions").items())
+    timing = Timing(**facts.pop("timing"))
+    return Npu(
+        name, tiles=tiles, instructions=instructions, timing=timing, changes=changes, **facts
+    )
+
+
+def changes_from(name: str, file: Path | None, kernel_rate: float = 0, earlier: str = "") -> str:
+    """What a user's device file and kernel rate change, on top of `earlier`."""
+    text = decode(read_bytes(file), str(file)) if file else ""
+    try:
+        npu_named(name, text)
+    except TegulaError as error:
+        raise error.at(str(file) if file else None) from None
+    rate = {"timing": {"kernel_rate": kernel_rate}} if kernel_rate else {}
+    return changes_text(
+        functools.reduce(_merged, [tomllib.loads(earlier), tomllib.loads(text), rate])
+    )
+
+
+def changes_text(table: dict[str, Any], path: str = "") -> str:
+    """As TOML with dotted keys."""
+    lines = (
+        changes_text(cast(Any, value), f"{path}{key if key.isidentifier() else json.dumps(key)}.")
+        if isinstance(value, dict)
+        else f"{path}{key} = {json.dumps(value)}\n"
+        for key, value in table.items()
+    )
+    return "".join(lines)

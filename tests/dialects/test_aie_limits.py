@@ -88,7 +88,7 @@ LIMITS = [
     (lambda n: dma("mem", "0, 4", f"S2MM, {n}"), 5, 6, "a MemTile allows 0 to 5"),
     (lambda n: device(f"aie.flow(%shim, DMA : {n}, %mem, DMA : 0)"), 1, 2, "a ShimTile allows 0 to 1"),
     (lambda n: device(f"aie.flow(%shim, DMA : 0, %mem, DMA : 0)\naie.flow(%core, DMA : 0, %mem, DMA : {n})"), 1, 0, "already receives a flow"),
-    (flows_down, 4, 5, "is stream 5 going down between rows 1 and 2, where npu1_1col carries 4"),
+    (flows_down, 4, 5, "5 streams need the way from tile .0, 2. to tile .0, 1., which carries 4"),
     (lambda n: dma("core", "0, 4", bds=n), 16, 17, "to 17 BDs, of 16"),
     (lambda n: dma("mem", "0, 4", "MM2S, 3", bds=n), 24, 25, "odd channels of .* to 25 BDs, of 24"),
     (tasks, 5, 6, "is task 6 of MM2S 0"),

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tegula import TegulaError
+from tegula.dialects.aie import patterns
 from tegula.dialects.aie.patterns import Dim, fitted, in_words, merged, offsets
 from tegula.support.devices.npu import npu_named
 
@@ -38,3 +39,15 @@ def test_a_long_run_is_split_under_the_wrap():
 def test_narrow_elements_cannot_be_transposed():
     with pytest.raises(TegulaError, match="a stride of 1 bytes"):
         fitted([Dim(8, 1), Dim(8, 8)], 1, TILES["memory"])
+
+
+@given(st.lists(st.tuples(st.sampled_from([1, 2, 3, 70, 300]), st.sampled_from([0, 1, 4, 300, 3 << 20])), min_size=1, max_size=4))  # fmt: skip
+def test_splitting_into_tasks_keeps_every_offset(dims):
+    pattern, npu = [patterns.Dim(*dim) for dim in dims], npu_named("npu1")
+    assume(patterns.length(pattern) < 50_000)
+    tasks = patterns.as_tasks(pattern, 4, npu)
+    offsets = np.concatenate([start + patterns.offsets(task) for start, task in tasks])
+    assert np.array_equal(offsets, patterns.offsets(pattern))
+    for _, (outer, *inner) in tasks:
+        patterns.check(inner, 4, npu.tiles["shim"])
+        assert outer.size <= (npu.max_iteration if outer.stride else npu.max_repeat)

@@ -10,6 +10,7 @@ import tegula
 from tegula import kernel
 from tegula.backends.npu.tiling import Tiling
 from tegula.dialects.aie.attributes import DimsAttr
+from tegula.driver.gemm import gemm_module
 from tegula.passes import (
     PatternRewriter,
     RewritePattern,
@@ -19,7 +20,6 @@ from tegula.passes import (
     register,
     rule,
 )
-from tegula.tools.gemm import gemm_module
 
 aie, task, tile = dialects.aie, dialects.task, dialects.tile
 

@@ -25,6 +25,9 @@ EXPRESSIONS = {
     "reductions": lambda x, y, n, m: (x.sum(), n.sum(0), x.max(1, keepdims=True), np.min(n, (0, 1)), x[:, :3].prod(-1), n.mean(1), x.var(0), (x > 2).any(0), (n != 0).all(1), (x > 0).sum()),
     "products": lambda x, y, n, m: (x @ y.T, x[0] @ y.T, x @ y[0], np.dot(x[0], y[0]), n[None] @ m.T + 1, np.exp(x) @ y.T),
     "padding": lambda x, y, n, m: (np.pad(x, 2), np.pad(n, ((0, 1), (3, 0)), constant_values=7), np.pad(x, (1, 2), "edge"), np.pad(x, 3, mode="wrap")),
+    "joins": lambda x, y, n, m: (np.concatenate([x, n], 1), np.stack([x, y], -1), np.outer(x[0], n[:, 0]), np.full_like(n, 3), np.pad(x, (7, 2), "reflect")),
+    "helpers": lambda x, y, n, m: (x.T.ravel(), np.expand_dims(x, (0, -1)).squeeze(), np.flip(x, 1), x.round(), x.std(0, ddof=1), n.argmax(1), np.log(x).argmin(0), x.argmax()),
+    "deep": lambda x, y, n, m: sum(x[i % 3 : i % 3 + 2, i % 7 : i % 7 + 9] * 0.5 for i in range(400)),
     "softmax": lambda x, y, n, m: (e := np.exp(x - x.max(1, keepdims=True))) / e.sum(1, keepdims=True),
     "returned twice": lambda x, y, n, m: (s := x.sum(1), s, s * 2, x, np.zeros_like(n)),
 }  # fmt: skip
@@ -55,6 +58,10 @@ def statements(x, y, n):
     y[:5, :5] = y[:5, :5].T
     y[...] = y[0]
     n[2] = x[3] * 0.01
+    copied = x.T.reshape(-1)
+    copied *= 2
+    n[0, :4] = np.int32([1, 2, 3, 0])
+    n[0, n[0, :4]] = np.arange(4, dtype=np.int32)
 
 
 def test_an_assignment_reads_before_it_writes():
@@ -84,6 +91,26 @@ def test_loops_with_bounds_masks_windows_and_gathers():
     expected[:, :17] += np.maximum.reduce([X[:, :17], X[:, 1:18], X[:, 2:]])
     np.testing.assert_allclose(out, expected, rtol=1e-6)
     assert np.array_equal(counts, np.bincount(N[(N >= 0) & (N < 8)], minlength=8))
+
+
+def test_a_python_number_takes_the_type_of_what_it_meets():
+    for array, number in ((X, 2), (X.astype(np.float64), 0.1), (N.astype(np.uint8), 250)):
+        result = kernel.trace(lambda x, s: x + s, array, number)(array, number)
+        assert result.dtype == array.dtype and np.array_equal(result, array + number)
+
+
+def test_a_loop_may_take_its_bounds_from_data():
+    def row_sums(starts, values, sums):
+        for i in kernel.loop("i", 3):
+            for j in kernel.loop("j", starts[i], starts[i + 1], within=19):
+                sums[i] += values[j]
+
+    starts, plain = np.int32([0, 4, 4, 19]), kernel.trace(row_sums, "4xi32", N[0], "3xi32")
+    for run in (plain.interpret, plain, plain.vectorize("j", 8)):
+        run(starts, N[0], sums := np.zeros(3, np.int32))
+        assert list(sums) == [N[0, :4].sum(), 0, N[0, 4:].sum()]
+    with pytest.raises(TegulaError, match="index 23 is out of range"):
+        plain(starts + 4, N[0], sums)
 
 
 def test_bf16_and_erf():
@@ -118,6 +145,28 @@ def stale(x):
         x[i + 1, 0] = doubled[i, 0]
 
 
+def mean_by_counter(x):
+    count = 0
+    for i in kernel.loop("i", 5):
+        x[0, 0] += x[i, 1]
+        count += 1
+    x[0, 0] /= count
+
+
+def aliased(x):
+    doubled = x * 2
+    row = doubled[0]
+    row += 1
+    return doubled
+
+
+def conditional(x):
+    value = x[0, 0]
+    with kernel.when(value > 0):
+        value += 100
+    x[0, 0] = value
+
+
 def leaving(x):
     for _ in kernel.loop("i", 4):
         break
@@ -128,6 +177,11 @@ def leaving(x):
     [
         (python_sum, "uses a value after the iteration that made it"),
         (counter, "the loop 'i' carries a Python variable"),
+        (mean_by_counter, "the loop 'i' carries a Python variable"),
+        (aliased, "updated in place under another name"),
+        (conditional, "after the kernel.when that it was made in"),
+        (lambda x: x.astype("u8"), "did you mean 'ui8'"),
+        (lambda x: np.pad(x, 1, constant_values=(1, 2)), "pads with a single value"),
         (escaping, "after the iteration that made it"),
         (stale, "an expression of 'x', written since"),
         (leaving, "leaves a loop early"),
@@ -139,7 +193,7 @@ def leaving(x):
         (lambda x: x[0, 0, 0], "3 indices for an array of 2 axes"),
         (lambda x: x[x > 0], "use np.where"),
         (lambda x: x.sum(2), "does not name different axes of 2"),
-        (lambda x: x.summ(), "did you mean 'sum'"),
+        (lambda x: x.summ(), "has no 'summ'; it has sum"),
         (lambda x: np.sort(x), "a kernel has no np.sort"),
         (lambda x: x & 1, "np.bitwise_and does not take float32"),
         (lambda x: x.astype("i8") + 300, "300 does not fit i8"),

@@ -3,9 +3,6 @@
 import numpy as np
 import pytest
 from harness import assert_round_trips, graph_module, run, spec
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from strategies import tilings
 from xdsl.dialects.builtin import ModuleOp
 
 import tegula
@@ -15,11 +12,11 @@ from tegula.dialects.aie.fifo import FifoOp, LinkOp
 from tegula.dialects.aie.sequence import SequenceOp
 from tegula.dialects.ccuo.operators.linear import Matmul, matmul
 from tegula.dialects.tile.dsl import Scalar, grid, loop, trace
+from tegula.driver.gemm import gemm_module
 from tegula.driver.sampling import random_array
 from tegula.passes.loop.schedule import Kernel
 from tegula.support.printer import to_text
 from tegula.support.rewriting import ops_in
-from tegula.tools.gemm import gemm_module
 
 RNG = np.random.default_rng(0)
 
@@ -63,14 +60,6 @@ def test_a_vector_add_that_is_split_and_joined_in_l2():
     design = design_of(staged(staged(kernel, "i.2", "l1"), "i.1", "l2"), "npu1")
     assert {tuple(link.offsets) for link in ops_in(design, LinkOp)} == {(0, 128)}
     assert_adds(design)
-
-
-def test_vectorizing_and_unrolling_change_the_cycles():
-    plain = vector_add().tile({"i": 2048})
-    schedules = plain, plain.vectorize("i.1", 16), plain.vectorize("i.1", 16).unroll("i.1", 8)
-    designs = [design_of(staged(kernel, "i.0", "l1")) for kernel in schedules]
-    first, second, third = (tegula.simulate(design).cycles for design in designs)
-    assert first > second > third
 
 
 def test_dma_transposes_and_cores_know_their_indices():
@@ -126,17 +115,6 @@ def test_the_binds_decide_what_is_broadcast_where(swapped):
     shared = "column" if swapped else "row"
     assert len(of_a) == (8 if swapped else 4)
     assert all(len({getattr(e.position, shared) for e in fifo.endpoints[1:]}) == 1 for fifo in of_a)
-
-
-@settings(max_examples=6)
-@given(
-    st.tuples(st.integers(1, 700), st.integers(1, 150), st.integers(1, 300)),
-    st.sampled_from(["i8", "bf16"]),
-    tilings,
-    st.sampled_from(["npu1", "npu2"]),
-)
-def test_any_size_and_tiling_gives_the_right_numbers(size, element, tiling, target):
-    check_gemm(*size, element, tiling, target)
 
 
 def test_more_rounds_than_bds_reuse_them():

@@ -10,7 +10,20 @@ from tegula.support.elements import BF16, F32
 from tegula.support.signature import Port
 from tegula.tools.arrays import read_array, write_arrays
 
-GEMM = "gemm", 512, 512, 512, "--target", "npu2", "--types", "i8,i32"
+GEMM = (
+    "gemm",
+    512,
+    512,
+    512,
+    "--target",
+    "npu2",
+    "--types",
+    "i8,i32",
+    "--tile",
+    "64,64,64",
+    "--k-mt",
+    256,
+)
 
 
 def test_gemm_is_bit_exact_and_timing_only_agrees():
@@ -20,7 +33,7 @@ def test_gemm_is_bit_exact_and_timing_only_agrees():
     assert [(check["passed"], check["max_error"]) for check in full["checks"]] == [(True, 0)]
     assert timed == full | {"checks": []}
     assert full["dram_bytes"] == 512**3 // 512 + 512**3 // 256 + 4 * 512**2
-    assert full["l2_bytes"] == 2 * 256 * (4 * 64 + 8 * 64) + 4 * 8 * 64 * 64 * 4
+    assert full["l2_bytes"] == 2 * (256 * 4 * 64 + 64 * 8 * 64) + 4 * 8 * 64 * 64 * 4
     assert full["simulated_tops"] == pytest.approx(2 * 512**3 / full["simulated_seconds"] / 1e12)
 
 
@@ -29,7 +42,7 @@ def test_gemm_pads_odd_sizes_and_checks_bf16():
         "gemm", 33, 70, 5, "--target", "npu1", "--types", "bf16,f32", "--tile", "16,8,8"
     )
     assert result.status == 0
-    assert "padded to 64x128x32" in result.out
+    assert "padded to 64x72x32" in result.out
     assert "C matches reference" in result.out
 
 
@@ -43,6 +56,10 @@ def test_gemm_pads_odd_sizes_and_checks_bf16():
         (["--tile", "60,64,64"], "the tile 60x64x64 is not a multiple of 8x8x8"),
         (["--k-mt", "100"], "k_mt is 100, which is not a multiple of the tile's k of 64"),
         (["--types", "f32,f32"], "npu2 multiplies matrices of i8 and bf16, but not of f32"),
+        (["--types", "i8,f32"], "a product of i8 is one of i8, i16, i32, but not f32"),
+        (["--types", "bfp16,f32", "--target", "npu1"], "npu1 has no bfp16"),
+        (["--k-mt", "4096"], "bytes, but a MemTile has 524288"),
+        (["--batch", "200000"], "their product with the batch at most 2^44"),
     ],
 )
 def test_gemm_refuses_with_the_figures(options, message):

@@ -71,6 +71,8 @@ def test_a_bad_candidate_loses_only_itself_and_the_best_is_used_later(folder):
     assert "measured speed" in (folder / "map.svg").read_text()
     script = "import waves; print(waves.waves.auto_schedule())"
     assert "vector 16" in subprocess.check_output([sys.executable, "-c", script], text=True)
+    (folder / "waves.py").write_text(SCHEDULES.replace('"i", 16', '"i", 8'))  # So it is another.
+    assert "vector" not in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
 def matmul_file(folder):

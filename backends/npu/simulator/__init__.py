@@ -4,6 +4,6 @@ Bytes move through the BDs' address patterns, streams and locks, so a wrong stri
 numbers and a missing release hangs. Time comes from the same events.
 """
 
-from .machine import Dispatch, Simulator
+from .machine import Dispatch, Simulator, Unit
 
-__all__ = ["Dispatch", "Simulator"]
+__all__ = ["Dispatch", "Simulator", "Unit"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from xdsl.ir import Operation, SSAValue
@@ -13,10 +14,11 @@ from ....dialects.aie.dma import ChannelId, ShimAllocationOp
 from ....dialects.aie.sequence import Command, MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, WaitOp
 from ....dialects.aie.symbols import Symbols
 from ....support.devices.npu import Position
-from .control import Control, Step
+from .control import Control
 from .descriptors import Access, Descriptor
 from .dma import Channel, Task
-from .events import Activity, Engine, Process
+from .dram import Dram
+from .events import Activity, Engine, Program
 
 
 class CommandProcessor(Control):
@@ -26,48 +28,42 @@ class CommandProcessor(Control):
         engine: Engine,
         values: dict[SSAValue, Any],
         channel: Callable[[ChannelId], Channel],
+        dram: Dram,
     ) -> None:
         super().__init__(engine, values)
         self._symbols, self._timing, self._channel = Symbols(device), device.npu.timing, channel
+        self._dram = dram
         self._shim_bds: dict[tuple[Position, int], Descriptor] = {}
-        self.process = Process("the runtime sequence", engine)
+        self.process = Program("the runtime sequence", None, engine)
 
     def dispatch(self, sequence: SequenceOp) -> None:
-        self.owed = self._timing.dispatch_seconds * self._timing.clock_hz
-        body = self.block(sequence.block)
+        owed = self._timing.dispatch_seconds * self._timing.clock_hz
+        self.process.start(self.activity(sequence.block, owed))
 
-        def run() -> Activity:
-            yield from body()
-            yield from self.catch_up()
+    def step(self, op: Operation) -> None:
+        if isinstance(op, Command):
+            self.emit(f"yield from {self.refer(partial(self._command, op))}(owed); owed = 0")
+        else:
+            super().step(op)
 
-        self.process.start(run())
-
-    def step(self, op: Operation) -> Step:
-        return (lambda: self._command(op)) if isinstance(op, Command) else super().step(op)
-
-    def _spend(self, seconds: float) -> Activity:
-        self.owed += seconds * self._timing.clock_hz
-        self.engine.idle_steps = 0
-        return self.catch_up()
-
-    def _command(self, op: Command) -> Activity:
-        timing = self._timing
+    def _command(self, op: Command, owed: float) -> Activity:
+        timing, self.engine.idle_steps = self._timing, 0
         match op:
             case MemcpyOp():
-                yield from self._spend(timing.bd_write_seconds + timing.push_seconds)
+                yield owed + (timing.bd_write_seconds + timing.push_seconds) * timing.clock_hz
                 self._memcpy(op)
             case WaitOp():
-                yield from self.catch_up()
+                yield owed
                 channel = self._symbols.find(op.symbol, ShimAllocationOp).channel
-                yield from self._channel(channel).take_token(op)
-                yield from self._spend(timing.token_seconds)
+                yield from self._channel(channel).tokens.take(op)
+                yield timing.token_seconds * timing.clock_hz
             case RtpWriteOp():
-                yield from self._spend(timing.word_write_seconds)
+                yield owed + timing.word_write_seconds * timing.clock_hz
                 words = self.values[self._symbols.find(op.buffer, BufferOp).result].words
                 words[op.index.value.data] = op.value.value.data % 2**32
             case _:
                 assert isinstance(op, SetLockOp)
-                yield from self._spend(timing.word_write_seconds)
+                yield owed + timing.word_write_seconds * timing.clock_hz
                 self.values[op.lock].set(op.value.value.data)
 
     def _memcpy(self, op: MemcpyOp) -> None:
@@ -85,4 +81,7 @@ class CommandProcessor(Control):
                 yield replace(bd, access=replace(bd.access, start=bd.access.start + moved))
 
         issues_token = channel.direction == Direction.S2MM or bool(op.issue_token)
-        self._channel(channel).push(Task(op, descriptors(), issues_token))
+        place = [(memory, self._shim_bds[slot].access.start)]
+        self._dram.queued.update(place)
+        on_end = partial(self._dram.queued.subtract, place)
+        self._channel(channel).push(Task(op, descriptors(), issues_token, on_end))

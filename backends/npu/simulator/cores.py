@@ -1,7 +1,10 @@
-"""The cores: control code that is interpreted, calling functions of `tile` IR that run natively."""
+"""The cores: control code that calls functions of `tile` IR that run natively."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
@@ -9,16 +12,20 @@ from ....dialects.aie.array import CoreOp, DeviceOp, UseLockOp
 from ....dialects.aie.symbols import Symbols
 from ....dialects.tile.memory import StoreOp
 from ....dialects.tile.ops import CallOp
-from ....support.elements import raw_bytes
 from ....support.errors import DesignFault, TegulaError
+from ....support.ir_types import element_of
 from ....support.locations import error_at, naming
-from ...cpu.native import NativeKernels
-from .control import Control, Step
-from .costs import cycles_of
-from .events import Activity, Engine, Lock, Process
+from ....support.rewriting import ops_in
+from .control import Control
+from .costs import cycles_of, multiply_adds
+from .events import Engine, Program
 from .memory import Memory
 
 Call = func.CallOp | CallOp
+
+# A core may be this far ahead of the clock when it uses a lock. The cycles are counted later, and
+# the few ops between two locks then need no event of their own.
+_LOCK_SLACK_CYCLES = 32
 
 
 class Functions:
@@ -32,9 +39,16 @@ class Functions:
         for op in (op for function in called for op in function.body.walk()):
             if op.dialect_name() not in ("tile", "arith", "math") and op.name != "func.return":
                 raise error_at(op, f"a core's functions must be tile IR, which has no '{op.name}'")
-        self.cycles = {function: cycles_of(function.body.ops, device.npu) for function in called}
+        self.cycles = {function: cycles_of(function, device.npu) for function in called}
+        stores = {op.buffer for function in called for op in ops_in(function, StoreOp)}
+        self._written = {f: [x.index for x in f.args if x in stores] for f in called}
         self._numbers = {function: number for number, function in enumerate(called)}
-        self._native = NativeKernels(called) if called and not skips_data else None
+        self.calls = dict.fromkeys(called, 0)
+        self._native = None
+        if called and not skips_data:
+            from ...cpu.native import NativeKernels  # Loads LLVM.
+
+            self._native = NativeKernels(called)
 
     def callee(self, call: Call) -> func.FuncOp:
         with naming(call):
@@ -44,22 +58,32 @@ class Functions:
                 raise TegulaError(f"calls {call.callee}, which {problem} and cannot be simulated")
         return function
 
-    def call(self, function: func.FuncOp, arguments: list[Any]) -> None:
+    def take_multiply_adds(self) -> dict[str, int]:
+        """Since this was last asked, by the name of the matrix instruction."""
+        total = Counter[str]()
+        for function, calls in self.calls.items():
+            total.update({name: calls * count for name, count in multiply_adds(function).items()})
+            self.calls[function] = 0
+        return dict(+total)
+
+    def call(self, function: func.FuncOp, arguments: Sequence[Any]) -> None:
+        self.calls[function] += 1
         if self._native is None:
-            for parameter, argument in zip(function.args, arguments, strict=True):
-                if isinstance(argument, Memory) and argument.is_known:
-                    argument.is_known = not any(
-                        isinstance(u.operation, StoreOp) for u in parameter.uses
-                    )
+            for position in self._written[function]:
+                arguments[position].is_known = False
             return
         table = [
-            x.address if isinstance(x, Memory) else int.from_bytes(raw_bytes(x).data, "little")
-            for x in arguments
+            x.address if isinstance(x, Memory) else _bits(x, parameter)
+            for x, parameter in zip(arguments, function.args, strict=True)
         ]
         try:
             self._native.call(self._numbers[function], table)
         except TegulaError as error:
             raise DesignFault(error.message, error.place) from None
+
+
+def _bits(number: float, parameter: SSAValue) -> int:
+    return int.from_bytes(np.array(number, element_of(parameter.type).dtype).tobytes(), "little")
 
 
 class Core(Control):
@@ -68,38 +92,27 @@ class Core(Control):
     ) -> None:
         super().__init__(engine, values)
         self._functions = functions
-        self.process = Process(f"the core of {op.position}", engine)
-        self.process.start(self.block(op.body.blocks[0])())
+        self.process = Program(f"the core of {op.position}", op.position, engine)
+        self.process.start(self.activity(op.body.blocks[0]))
 
-    def step(self, op: Operation) -> Step:
+    def step(self, op: Operation) -> None:
         match op:
             case UseLockOp():
-                return self._use_lock(op)
+                self._use_lock(op)
             case func.CallOp() | CallOp():
-                return self._call(op)
+                function, call = self._functions.callee(op), self.refer(self._functions.call)
+                arguments = "".join(f"{self.name(operand)}, " for operand in op.operands)
+                self.emit(f"{call}({self.refer(function)}, ({arguments}))")
+                self.emit(f"owed += {self.refer(self._functions.cycles[function])}")
             case _:
-                return super().step(op)
+                super().step(op)
 
-    def _use_lock(self, op: UseLockOp) -> Step:
-        lock: Lock = self.values[op.lock]
-        acquires, amount = op.acquires, op.amount
-        if not acquires:
-            lock.releasers.append(self.process)
-
-        def run() -> Activity:
-            yield from self.catch_up()
-            if acquires:
-                yield from lock.acquire(amount, op)
-            else:
-                lock.release(amount, op)
-
-        return run
-
-    def _call(self, op: Call) -> Step:
-        function, operands = self._functions.callee(op), tuple(op.operands)
-
-        def run() -> None:
-            self._functions.call(function, [self.values[operand] for operand in operands])
-            self.owed += self._functions.cycles[function]
-
-        return run
+    def _use_lock(self, op: UseLockOp) -> None:
+        lock, amount = self.name(op.lock), op.amount
+        self.catch_up(beyond=_LOCK_SLACK_CYCLES)
+        if op.acquires:
+            wait = self.refer((self.values[op.lock], op))
+            self.emit(f"while {lock}.value < {amount}: yield {wait}", f"{lock}.value -= {amount}")
+        else:
+            self.values[op.lock].releasers.append(self.process)
+            self.emit(f"{lock}.release({amount}, {self.refer(op)})")

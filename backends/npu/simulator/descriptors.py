@@ -43,6 +43,12 @@ class Access:
         padded = zip(self.pattern, pads, strict=True)
         return patterns.length(dim._replace(size=dim.size + sum(pad)) for dim, pad in padded)
 
+    @property
+    def run(self) -> int:
+        """The words that are contiguous in memory."""
+        size, stride = self.pattern[-1]
+        return size if stride == 1 else 1
+
     def _where(self, begin: int, end: int) -> slice | Array:
         """Offsets from the start. Only those of one turn of the outermost dimension are stored."""
         (outer, *inner), count = self.pattern, end - begin

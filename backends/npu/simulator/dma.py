@@ -1,4 +1,4 @@
-"""DMA channels, the streams between them, and DRAM.
+"""DMA channels, and the streams between them.
 
 A stream holds nothing. It moves words only while its source and all its destinations have a BD
 loaded, as many as the shortest of those still needs.
@@ -7,8 +7,8 @@ loaded, as many as the shortest of those still needs.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
@@ -16,7 +16,10 @@ from ....dialects.aie.attributes import Direction
 from ....dialects.aie.dma import ChannelId
 from ....support.devices.npu import WORD_BYTES, Npu
 from .descriptors import Descriptor
-from .events import Activity, Engine, Process, fault
+from .dram import Dram
+from .events import BUSY, Activity, Engine, Process, fault, wake
+
+DRAM = "DRAM"
 
 
 @dataclass(frozen=True)
@@ -26,85 +29,100 @@ class Task:
     op: Operation
     descriptors: Iterator[Descriptor]
     issues_token: bool = False
+    on_end: Callable[[], None] | None = None
 
 
-@dataclass
-class Dram:
-    """Serves the streams' requests one after another, at the full bandwidth."""
+class Tokens:
+    """A channel's completion tokens that nobody has taken yet."""
 
-    bytes_per_cycle: float
-    bytes_moved: int = 0
-    _free_at: float = 0.0
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self.count, self.cause = channel, 0, "token"
+        self.waiters: list[Process] = []
 
-    def finish_time(self, now: float, count: int) -> float:
-        self.bytes_moved += count
-        self._free_at = max(self._free_at, now) + count / self.bytes_per_cycle
-        return self._free_at
+    def take(self, op: Operation) -> Activity:
+        while not self.count:
+            yield self, op
+        self.count -= 1
+
+    def explain(self) -> tuple[str, Sequence[Process]]:
+        if any(task.issues_token for task in self._channel.tasks):
+            return f"a token from {self._channel.id}", [self._channel]
+        return f"a token from {self._channel.id}, where no task will issue one", []
 
 
-class Channel:
-    """Runs its queued tasks in order. As a condition, it is the wait for one of its tokens."""
+class Channel(Process):
+    """Runs its queued tasks in order. As a condition, it is the wait for its own BD's words."""
+
+    bd: Descriptor
 
     def __init__(self, id: ChannelId, engine: Engine, npu: Npu) -> None:
-        self.id, self._engine, self._depth = id, engine, npu.queue_depth
-        self.process = Process(str(id), engine, finished=True)
+        super().__init__(str(id), id.tile, engine)
+        self.id, self._depth, timing = id, npu.queue_depth, npu.timing
+        self._restart = timing.restart_seconds * timing.clock_hz * (id.tile.kind == "shim")
+        self._peers = "receiver" if id.direction == Direction.MM2S else "sender"
         self.stream = Stream(engine, npu, None, [])
-        self.tokens = 0
+        self.tokens, self.tasks = Tokens(self), deque[Task]()  # The first task is running.
+        self.left = 0
+        """Words of the loaded BD that have not moved yet."""
         self.waiters: list[Process] = []
-        self.loaded: Descriptor | None = None
-        self.done_words = 0
-        self.transfer = _Transfer(self)
-        self._tasks = deque[Task]()  # The first is running.
 
     def push(self, task: Task) -> None:
-        if len(self._tasks) > self._depth:
+        if len(self.tasks) > self._depth:
             queue = f"{self.id} is running one task and has {self._depth} queued"
             raise fault(task.op, f"{queue}, so the hardware would drop this one silently")
-        self._tasks.append(task)
-        if self.process.finished:
-            self.process.start(self._run())
+        self.tasks.append(task)
+        if len(self.tasks) == 1:
+            self.enter("restart")
+            self.engine.after(self._restart, self._next)
 
-    def _run(self) -> Activity:
-        while self._tasks:
-            for bd in self._tasks[0].descriptors:
-                if bd.acquire:
-                    yield from bd.acquire.lock.acquire(bd.acquire.amount, bd.acquire.op)
-                self.loaded, self.done_words = bd, 0
-                self.stream.advance()
-                yield self.transfer, bd.op
-                if bd.release:
-                    bd.release.lock.release(bd.release.amount, bd.release.op)
-            if self._tasks.popleft().issues_token:
-                self.tokens += 1
-                self._engine.wake(self)
+    def _next(self) -> None:
+        while (bd := next(self.tasks[0].descriptors, None)) is None:
+            task = self.tasks.popleft()
+            if task.on_end:
+                task.on_end()
+            if task.issues_token:
+                self.tokens.count += 1
+                wake(self.tokens)
+            if not self.tasks:
+                self.waiting = None
+                self.enter("idle")
+                return
+        self.bd = bd
+        self.wake()
 
-    def take_token(self, op: Operation) -> Activity:
-        while not self.tokens:
-            yield self, op
-        self.tokens -= 1
+    def wake(self) -> None:
+        """Take the BD's lock if that can be done, and then offer the BD to the stream."""
+        bd = self.bd
+        if use := bd.acquire:
+            lock = use.lock
+            if lock.value < use.amount:
+                self.waiting = lock, use.op
+                lock.waiters.append(self)
+                self.enter(lock.cause)
+                return
+            lock.value -= use.amount
+        self.left, self.waiting = bd.access.length, (self, bd.op)
+        self.stream.unloaded -= 1
+        if self.stream.unloaded:
+            self.enter(self._peers)
+        else:
+            self.stream.start()
+
+    def moved(self, words: int) -> None:
+        self.left -= words
+        if self.left:
+            self.enter(self._peers)
+            return
+        if use := self.bd.release:
+            use.lock.release(use.amount, use.op)
+        self._next()
 
     def explain(self) -> tuple[str, Sequence[Process]]:
-        if any(task.issues_token for task in self._tasks):
-            return f"a token from {self.id}", [self.process]
-        return f"a token from {self.id}, where no task will issue one", []
-
-
-@dataclass
-class _Transfer:
-    """The wait for a channel's loaded BD to have moved all its words."""
-
-    channel: Channel
-    waiters: list[Process] = field(default_factory=list[Process])
-
-    def explain(self) -> tuple[str, Sequence[Process]]:
-        channel, stream = self.channel, self.channel.stream
-        assert channel.loaded is not None
-        verb = "send" if channel.id.direction == Direction.MM2S else "receive"
-        left = (channel.loaded.access.length - channel.done_words) * WORD_BYTES
-        if not stream.ends:
-            return f"its stream, to {verb} {left} bytes, but no flow is connected to it", []
-        others = [end.process for end in stream.ends if end.loaded is None]
-        return f"its stream, to {verb} {left} bytes", others
+        verb = "send" if self.id.direction == Direction.MM2S else "receive"
+        what = f"its stream, to {verb} {self.left * WORD_BYTES} bytes"
+        if not self.stream.ends:
+            return f"{what}, but no flow is connected to it", []
+        return what, [end for end in self.stream.ends if not end.left]
 
 
 class Stream:
@@ -119,35 +137,50 @@ class Stream:
         skips_data: bool = False,
     ) -> None:
         self._engine, self._dram, self._skips_data = engine, dram, skips_data
-        self._bytes_per_cycle = npu.timing.stream_bytes_per_cycle
-        self.ends = ends
-        self._moving = 0  # Words.
+        self._cycles_per_word = WORD_BYTES / npu.timing.stream_bytes_per_cycle
+        self._shim = next((end for end in ends if end.id.tile.kind == "shim"), None)
+        self.ends, self.unloaded = ends, len(ends)
+        self._words = self._awaited = 0
 
-    def advance(self) -> None:
-        if self._moving:
+    def start(self) -> None:
+        """All ends have a BD. With DRAM, the words need both its time and the stream's own."""
+        ends, dram, shim = self.ends, self._dram, self._shim
+        self._words = words = min([end.left for end in ends])
+        for end in ends:
+            end.enter(BUSY)
+        if dram is None or shim is None:
+            self._engine.after(words * self._cycles_per_word, self._arrive)
             return
-        left = [end.loaded.access.length - end.done_words for end in self.ends if end.loaded]
-        if not left or len(left) < len(self.ends):
-            return
-        self._moving, now = min(left), self._engine.now
-        cycles = self._moving * WORD_BYTES / self._bytes_per_cycle
-        if self._dram:
-            cycles = max(cycles, self._dram.finish_time(now, self._moving * WORD_BYTES) - now)
-            self._engine.idle_steps = 0
-        self._engine.after(cycles, self._arrive)
+        self._awaited, self._engine.idle_steps = 2, 0
+        self._engine.after(words * self._cycles_per_word + dram.latency, self._streamed)
+        is_write = shim is not ends[0]
+        request = shim.bd.access, words, is_write, self._part_done
+        self._engine.after(dram.latency, lambda: dram.transfer(*request))
+
+    def _streamed(self) -> None:
+        for end in self.ends:
+            end.enter(DRAM)
+        self._part_done()
+
+    def _part_done(self) -> None:
+        self._awaited -= 1
+        if not self._awaited:
+            self._arrive()
 
     def _arrive(self) -> None:
-        words, self._moving, data = self._moving, 0, None
+        words, (source, *destinations) = self._words, self.ends
+        if self._skips_data:
+            for end in destinations:
+                end.bd.access.memory.is_known = False
+        else:
+            done = source.bd.access.length - source.left
+            data = source.bd.access.read(done, done + words)
+            for end in destinations:
+                end.bd.access.write(end.bd.access.length - end.left, data)
+        # One more, so that the stream cannot start again before all its ends have been told.
+        self.unloaded = [end.left for end in self.ends].count(words) + 1
         for end in self.ends:
-            assert end.loaded is not None
-            access = end.loaded.access
-            if self._skips_data:
-                access.memory.is_known &= end is self.ends[0]
-            elif data is None:
-                data = access.read(end.done_words, end.done_words + words)
-            else:
-                access.write(end.done_words, data)
-            end.done_words += words
-            if end.done_words == access.length:
-                end.loaded = None
-                self._engine.wake(end.transfer)
+            end.moved(words)
+        self.unloaded -= 1
+        if not self.unloaded:
+            self.start()

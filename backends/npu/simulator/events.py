@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import heapq
-import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple, Protocol, TypeAlias
 
 from xdsl.ir import Operation
 
+from ....support.devices.npu import Position
 from ....support.errors import DesignFault
 from ....support.locations import place_of
+
+BUSY = "busy"
 
 
 def fault(op: Operation, message: str, notes: Sequence[str] = ()) -> DesignFault:
@@ -19,10 +22,10 @@ def fault(op: Operation, message: str, notes: Sequence[str] = ()) -> DesignFault
 
 
 class Condition(Protocol):
-    """Something that processes wait for."""
+    """Something that processes wait for. `cause` is what their time is then put down to."""
 
-    @property
-    def waiters(self) -> list[Process]: ...
+    cause: str
+    waiters: list[Process]
 
     def explain(self) -> tuple[str, Sequence[Process]]:
         """What is being waited for, and the processes that could bring it about."""
@@ -31,21 +34,53 @@ class Condition(Protocol):
 
 Wait: TypeAlias = tuple[Condition, Operation]
 Activity: TypeAlias = Iterator[float | Wait]
-"""Yields a number of cycles to let pass, or a condition to sleep on and the op that waits."""
+"""Yields a number of cycles of work, or a condition to sleep on and the op that waits."""
 
 
-@dataclass(eq=False)
+class Span(NamedTuple):
+    start: float
+    end: float
+    cause: str
+
+
 class Process:
-    """A core, a DMA channel or the command processor."""
+    """A core, a DMA channel or the command processor. Each of its cycles has one cause."""
 
-    title: str
-    engine: Engine
-    activity: Activity = field(default_factory=lambda: iter(()))
-    waiting: Wait | None = None
-    finished: bool = False
+    def __init__(self, title: str, tile: Position | None, engine: Engine) -> None:
+        self.title, self.tile, self.engine = title, tile, engine
+        self.waiting: Wait | None = None
+        self.cycles = defaultdict[str, float](float)
+        self.spans: list[Span] | None = [] if engine.records else None
+        self.cause, self.since = "idle", 0.0
+        engine.processes.append(self)
+
+    def enter(self, cause: str) -> None:
+        """From now on its time is put down to `cause`."""
+        now = self.engine.now
+        if now > self.since:
+            self.cycles[self.cause] += now - self.since
+            if self.spans is not None:
+                self.spans.append(Span(self.since, now, self.cause))
+            self.since = now
+        self.cause = cause
+
+    def wake(self) -> None:
+        """What it waits for may have happened."""
+        raise NotImplementedError
+
+
+class Program(Process):
+    """A process that runs control code."""
+
+    activity: Activity = iter(())
+    finished = True
 
     def start(self, activity: Activity) -> None:
         self.activity, self.finished = activity, False
+        self.wake()
+
+    def wake(self) -> None:
+        self.waiting = None
         self.engine.after(0, self.resume)
 
     def resume(self) -> None:
@@ -53,65 +88,66 @@ class Process:
         if isinstance(request, tuple):
             self.waiting = request
             request[0].waiters.append(self)
+            self.enter(request[0].cause)
         elif request is None:
             self.finished = True
+            self.enter("idle")
         else:
+            if self.cause is not BUSY:
+                self.enter(BUSY)
             self.engine.after(request, self.resume)
 
 
 class Engine:
-    def __init__(self) -> None:
-        self.now = 0.0
+    """If it `records`, each process keeps its spans of time and not only their totals."""
+
+    def __init__(self, records: bool = False) -> None:
+        self.now, self.records = 0.0, records
+        self.processes: list[Process] = []
         self.idle_steps = 0
         """Events and interpreted ops since the runtime sequence or DRAM last made progress."""
         self._queue: list[tuple[float, int, Callable[[], None]]] = []
-        self._order = itertools.count()
+        self._order = count()
 
     def after(self, cycles: float, action: Callable[[], None]) -> None:
-        heapq.heappush(self._queue, (self.now + cycles, next(self._order), action))
+        heappush(self._queue, (self.now + cycles, next(self._order), action))
 
-    def wake(self, condition: Condition) -> None:
-        """Resume all who wait for `condition`; each looks again whether it holds."""
-        for process in condition.waiters:
-            process.waiting = None
-            self.after(0, process.resume)
-        condition.waiters.clear()
-
-    def run(self, until: Process, deadline: float, idle_budget: int) -> bool:
+    def run(self, until: Program, deadline: float, idle_budget: int) -> bool:
         """Run until the process ends or nothing can move. False if a limit came first."""
         queue = self._queue
         while queue and not until.finished:
             if self.now > deadline or self.idle_steps > idle_budget:
                 return False
-            self.now, _, action = heapq.heappop(queue)
+            self.now, _, action = heappop(queue)
             self.idle_steps += 1
             action()
         return True
 
 
-@dataclass(eq=False)
-class Lock:
-    title: str
-    engine: Engine
-    value: int
-    limit: int
-    releasers: list[Process] = field(default_factory=list[Process])
-    waiters: list[Process] = field(default_factory=list[Process])
+def wake(condition: Condition) -> None:
+    """Resume all who wait for `condition`; each looks again whether it holds."""
+    waiters, condition.waiters = condition.waiters, []
+    for process in waiters:
+        process.wake()
 
-    def acquire(self, amount: int, op: Operation) -> Activity:
-        while self.value < amount:
-            yield self, op
-        self.value -= amount
+
+class Lock:
+    def __init__(self, title: str, cause: str, value: int, limit: int) -> None:
+        self.title, self.cause, self.value, self.limit = title, cause, value, limit
+        self.releasers: list[Process] = []
+        self.waiters: list[Process] = []
 
     def release(self, amount: int, op: Operation) -> None:
         if self.value + amount > self.limit:
             problem = f"it is at {self.value} and holds at most {self.limit}"
             raise fault(op, f"releasing {amount} overflows {self.title}: {problem}")
-        self.set(self.value + amount)
+        self.value += amount
+        if self.waiters:
+            wake(self)
 
     def set(self, value: int) -> None:
         self.value = value
-        self.engine.wake(self)
+        wake(self)
 
     def explain(self) -> tuple[str, Sequence[Process]]:
         nobody = "" if self.releasers else ", and which nothing releases"

@@ -13,7 +13,8 @@ from xdsl.ir import SSAValue
 from ....dialects.aie import array as aie
 from ....dialects.aie.dma import Chain, ChainLink, ChannelId, ShimAllocationOp, chains_of, ends_of
 from ....dialects.aie.sequence import SequenceOp, SetLockOp
-from ....dialects.tile.scalars import evaluator
+from ....dialects.tile.scalars import constant_value
+from ....support.devices.npu import Position
 from ....support.elements import Array
 from ....support.ir_types import spec_of
 from ....support.locations import error_at
@@ -22,8 +23,9 @@ from .commands import CommandProcessor
 from .cores import Core, Functions
 from .deadlock import deadlock
 from .descriptors import Access, Descriptor, LockUse
-from .dma import Channel, Dram, Stream, Task
-from .events import Engine, Lock, fault
+from .dma import Channel, Stream, Task
+from .dram import Dram
+from .events import Engine, Lock, Process, Span, fault
 from .memory import Memory
 
 IDLE_BUDGET = 20_000_000  # Steps without a command or a DRAM transfer, before a design is given up.
@@ -35,30 +37,50 @@ _MODELLED = (
 
 
 @dataclass(frozen=True)
+class Unit:
+    """A `core`, a `channel` or the `sequence`, and its cycles by cause: `busy`, or what it awaited.
+
+    It has its `spans` only if the run was recorded.
+    """
+
+    name: str
+    kind: str
+    tile: Position | None
+    cycles: dict[str, float]
+    spans: list[Span]
+
+
+@dataclass(frozen=True)
 class Dispatch:
     """One run of a runtime sequence. The times are simulated, and include the host's dispatch."""
 
     cycles: int
     seconds: float
     dram_bytes: int
+    dram_busy_cycles: float
+    units: list[Unit]
+    multiply_adds: dict[str, int]
 
 
 class Simulator:
     """A design whose FIFOs have been lowered. With `timing_only` no data moves, in equal time."""
 
-    def __init__(self, device: aie.DeviceOp, *, timing_only: bool = False) -> None:
+    def __init__(
+        self, device: aie.DeviceOp, *, timing_only: bool = False, records: bool = False
+    ) -> None:
         for op in device.block.ops:
             if not isinstance(op, _MODELLED):
                 raise error_at(op, f"the simulator does not model '{op.name}' here")
         self._device, self._npu, self._timing_only = device, device.npu, timing_only
+        self._records = records
         self._functions = Functions(device, timing_only)
         self.load()
 
     def load(self) -> None:
         """Put the array in the state that loading the design leaves it in."""
         device, timing = self._device, self._npu.timing
-        self._engine = Engine()
-        self._dram = Dram(timing.dram_bytes_per_second / timing.clock_hz)
+        self._engine = Engine(self._records)
+        self._dram = Dram(self._engine, timing)
         self._channels: dict[ChannelId, Channel] = {}
         self._values: dict[SSAValue, Any] = {}
         for op in device.walk():
@@ -66,9 +88,10 @@ class Simulator:
                 self._values[op.result] = Memory.zeroed(spec_of(op.result))
             elif isinstance(op, aie.LockOp):
                 limit = self._npu.max_lock_value
-                self._values[op.result] = Lock(op.title, self._engine, op.initial, limit)
+                cause = f"lock {op.sym_name.data}" if op.sym_name else op.title
+                self._values[op.result] = Lock(op.title, cause, op.initial, limit)
             elif isinstance(op, arith.ConstantOp) and op.parent is device.block:
-                self._values[op.result] = evaluator(op)()
+                self._values[op.result] = constant_value(op).item()
         self._connect_streams()
         for program in ops_in(device, aie.TileProgram):
             if isinstance(program, aie.CoreOp):
@@ -76,7 +99,9 @@ class Simulator:
                 continue
             for chain in chains_of(program):
                 self._channel(chain.channel).push(Task(chain.start, self._descriptors(chain)))
-        self._commands = CommandProcessor(device, self._engine, self._values, self._channel)
+        self._commands = CommandProcessor(
+            device, self._engine, self._values, self._channel, self._dram
+        )
         for op in ops_in(device, SetLockOp):
             self._values[op.lock].releasers.append(self._commands.process)
 
@@ -112,14 +137,15 @@ class Simulator:
             for use in (link.acquire, link.release)
         )
         if release:
-            release.lock.releasers.append(channel.process)
+            release.lock.releasers.append(channel)
         return Descriptor(bd, access, acquire, release)
 
     def dispatch(self, sequence: SequenceOp, arrays: Sequence[Array]) -> Dispatch:
         """Run `sequence` on contiguous `arrays`, of which it overwrites the outputs."""
         engine, timing = self._engine, self._npu.timing
         self._values.update(zip(sequence.block.args, map(Memory.of, arrays), strict=True))
-        start, moved, engine.idle_steps = engine.now, self._dram.bytes_moved, 0
+        start, engine.idle_steps = engine.now, 0
+        self._dram.bytes_moved = self._dram.busy_cycles = 0
         deadline = start + timing.watchdog_seconds * timing.clock_hz
         self._commands.dispatch(sequence)
         with np.errstate(all="ignore"):
@@ -133,4 +159,22 @@ class Simulator:
         if not self._commands.process.finished:
             raise deadlock(self._commands.process)
         cycles = math.ceil(engine.now - start)
-        return Dispatch(cycles, cycles / timing.clock_hz, self._dram.bytes_moved - moved)
+        dram, units = self._dram, list(map(_account, engine.processes))
+        return Dispatch(
+            cycles,
+            cycles / timing.clock_hz,
+            dram.bytes_moved,
+            dram.busy_cycles,
+            units,
+            self._functions.take_multiply_adds(),
+        )
+
+
+def _account(process: Process) -> Unit:
+    """Of its time since the last account."""
+    process.enter(process.cause)
+    kind = "channel" if isinstance(process, Channel) else "core" if process.tile else "sequence"
+    unit = Unit(process.title, kind, process.tile, dict(process.cycles), list(process.spans or ()))
+    process.cycles.clear()
+    process.spans = None if process.spans is None else []
+    return unit

@@ -1,5 +1,6 @@
 """Linear algebra."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -51,6 +52,11 @@ class Matmul(Anchor):
         a, b = operands
         if a.dtype.kind == "f":
             return a @ b
+        if a.dtype.itemsize == 1 and a.size:  # Sums of so few are exact even in float32.
+            terms = 1024 if a.dtype == b.dtype == np.int8 else 256
+            parts = (slice(start, start + terms) for start in range(0, a.shape[-1], terms))
+            pairs = ((a[..., k].astype(np.float32), b[..., k, :].astype(np.float32)) for k in parts)
+            return functools.reduce(np.add, ((x @ y).astype(np.int32) for x, y in pairs))
         if a.shape[-1] << 16 * a.dtype.itemsize < 2**53:  # Exact in float64, which BLAS speeds up.
             return (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64)
         return a.astype(np.int64) @ b.astype(np.int64)

@@ -1,6 +1,6 @@
 // RUN: tegula gemm 512 512 512 --target npu1 --tile 32,16,32 --k-mt 64 --emit tile > %t.mlir
 // RUN: filecheck %s --check-prefix TILE < %t.mlir
-// RUN: tegula-opt %t.mlir -p tile-to-aie | filecheck %s --check-prefix AIE
+// RUN: tegula-opt %t.mlir -p tile-to-aie,legalize-dma,allocate-bds | filecheck %s --check-prefix AIE
 
 // TILE:      tile.for %j.1 to 4 bind columns {
 // TILE-NEXT:   tile.buffer in "l2" : memref<4x8x4x4x8xi32>

@@ -1,0 +1,77 @@
+"""DRAM, whose time the transfers that are under way share equally."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from ....support.devices.npu import WORD_BYTES, Timing
+from .descriptors import Access
+from .events import Engine
+from .memory import Memory
+
+
+def service_seconds(timing: Timing, count: Any, run_bytes: Any, is_write: bool) -> Any:
+    """How long `count` bytes in runs of this length keep DRAM from other work. It takes arrays."""
+    seconds = count * np.maximum(
+        1 / timing.dram_bytes_per_second, timing.dram_run_seconds / run_bytes
+    )
+    return seconds * timing.dram_write_share if is_write else seconds
+
+
+class Dram:
+    def __init__(self, engine: Engine, timing: Timing) -> None:
+        self._engine, self._timing = engine, timing
+        self.latency = timing.dram_latency_seconds * timing.clock_hz
+        self.bytes_moved = 0
+        self.busy_cycles = 0.0
+        self.queued = Counter[tuple[Memory, int]]()
+        """Where the BDs that are running or queued start."""
+        # Each transfer that is under way has had `_served` cycles, less what it was at its start.
+        self._served = self._updated = 0.0
+        self._ends: list[tuple[float, int, Callable[[], None]]] = []
+        self._order, self._version = count(), 0
+
+    def _run_words(self, access: Access) -> int:
+        """Channels whose runs lie end to end read the same pages, as if it were one run."""
+        run = words = access.run
+        pitch = next((dim.stride for dim in access.pattern[-2:-1]), 0)
+        for step in (run, -run):
+            start = access.start + step
+            while words < pitch and self.queued[access.memory, start]:
+                start, words = start + step, words + run
+        return words
+
+    def transfer(
+        self, access: Access, words: int, is_write: bool, done: Callable[[], None]
+    ) -> None:
+        size, run = words * WORD_BYTES, self._run_words(access) * WORD_BYTES
+        cycles = float(service_seconds(self._timing, size, run, is_write)) * self._timing.clock_hz
+        self.bytes_moved += size
+        self.busy_cycles += cycles
+        self._catch_up()
+        heappush(self._ends, (self._served + cycles, next(self._order), done))
+        self._plan()
+
+    def _catch_up(self) -> None:
+        now = self._engine.now
+        self._served += (now - self._updated) / len(self._ends) if self._ends else 0
+        self._updated = now
+
+    def _plan(self) -> None:
+        """Any event that was planned before is now out of date."""
+        self._version += 1
+        if self._ends:
+            cycles = max(self._ends[0][0] - self._served, 0) * len(self._ends)
+            self._engine.after(cycles, partial(self._finish, self._version))
+
+    def _finish(self, version: int) -> None:
+        if version == self._version:
+            self._catch_up()
+            *_, done = heappop(self._ends)
+            self._plan()
+            done()

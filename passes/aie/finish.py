@@ -1,0 +1,14 @@
+"""What is left to do before a design can run, at whatever stage it is."""
+
+from ...dialects.aie.array import DeviceOp
+from ...dialects.aie.sequence import SequenceOp
+from .allocate_bds import allocate_bds
+from .legalize_dma import legalize
+from .lower_fifos import lower_fifos
+
+
+def finish_design(device: DeviceOp) -> None:
+    for sequence in (op for op in device.block.ops if isinstance(op, SequenceOp)):
+        legalize(sequence)
+        allocate_bds(sequence, overlap=True)
+    lower_fifos(device)
