@@ -2,26 +2,30 @@
 
 import itertools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.model import Model, Program
 from ..backends.runtime.report import Report
+from ..backends.runtime.staged import Link, StagedProgram
 from ..lowering.ccuo_to_tile import is_graph
+from ..lowering.parts import Part
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError, require
 from ..support.locations import error_at
-from ..support.programs import TARGET, entry_point, outputs_of
+from ..support.programs import TARGET, entry_point, inputs_of, outputs_of
 from ..support.records import get_text
 from ..support.signature import check_dims, ports
 from .linking import link
 from .pipelines import Pipeline, PipelineLike, pipeline, standard_pipeline
 from .running import Runner
-from .sources import Source, open_source
+from .sources import Opened, Source, open_source
 
 Dims: TypeAlias = Mapping[str, int | Sequence[int]]
+Lowering: TypeAlias = Callable[[ModuleOp, Mapping[str, int], float], Program]
+"""Takes a module, the sizes that it was made for, and the time when that began."""
 
 
 def compile(
@@ -62,14 +66,36 @@ def compile(
     for bucket in buckets:
         check_dims(opened.inputs, bucket)
 
-    def specialize(sizes: Mapping[str, int]) -> Program:
-        start = time.perf_counter()
-        module = opened.convert(sizes)
+    def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
         own = chosen or pipeline_for(module, target, precision, cpu)
         Runner.for_options(check_each=check_each, explain=explain).run(module, own)
         return finished(module, own, sizes, threads, start)
 
-    return Model(opened.inputs, opened.outputs, buckets, specialize)
+    return model_of(opened, buckets, lowered)
+
+
+def model_of(source: Opened, buckets: Sequence[Mapping[str, int]], lower: Lowering) -> Model:
+    def specialize(sizes: Mapping[str, int]) -> Program | StagedProgram:
+        first = _link(lambda: source.first_part(sizes), sizes, lower)
+        if first.compile_next is None and first.program:
+            return first.program
+        outputs = [port.given(sizes) for port in source.outputs]
+        return StagedProgram(first, [port.name for port in source.inputs], outputs)
+
+    def overriding(names: Collection[str]) -> Model:
+        return model_of(source.overriding(names), buckets, lower)
+
+    return Model(source.inputs, source.outputs, buckets, specialize, source.optional, overriding)
+
+
+def _link(convert: Callable[[], Part], sizes: Mapping[str, int], lower: Lowering) -> Link:
+    start = time.perf_counter()
+    part = convert()
+    inputs = list(inputs_of(entry_point(part.module))) if part.module else []
+    program = lower(part.module, sizes, start) if part.module else None
+    if (fork := part.fork) is None:
+        return Link(program, inputs)
+    return Link(program, inputs, fork.deciding, lambda x: _link(lambda: fork.rest(x), sizes, lower))
 
 
 def pipeline_for(

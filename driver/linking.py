@@ -1,20 +1,23 @@
 """Turns a lowered module into something that runs."""
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import TypeAlias
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from ..backends.reference.programs import GraphProgram, interpreting
-from ..backends.runtime.host import COPIER
+from ..backends.runtime.host import COPIER, Branch, Loop
 from ..backends.runtime.model import Runnable
-from ..backends.runtime.plan import Executor, Plan, Slot, Step
+from ..backends.runtime.plan import Executor, Plan, Routine, Slot, Step
 from ..backends.runtime.report import Launch
 from ..dialects.aie.array import device_of
 from ..dialects.aie.sequence import SequenceOp
 from ..dialects.task import ops as task
+from ..dialects.task.control import IfOp, WhileOp
 from ..dialects.tile.loops import ForOp
 from ..lowering.ccuo_to_tile import is_graph
 from ..passes.aie.finish import finish_design
@@ -25,6 +28,8 @@ from ..support.locations import error_at, place_of
 from ..support.programs import target_cpu
 from ..support.records import get_text
 from ..support.rewriting import ops_in
+
+_Task: TypeAlias = task.LaunchOp | task.CopyOp | IfOp | WhileOp
 
 
 def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1) -> Runnable:
@@ -62,22 +67,19 @@ class _Tables:
     def __init__(self, executors: dict[Operation, tuple[Executor, int]], host: str) -> None:
         self._executors, self._host = executors, host
         self._slots: dict[SSAValue, Slot] = {}
+        self._numbers: dict[SSAValue, int] = {}
         self._constants: list[Array] = []
         self._instructions: dict[Operation, tuple[str, ...]] = {}
 
     def plan(self, entry: func.FuncOp) -> Plan:
-        *body, end = entry.body.block.ops
         self._slots.update((arg, Slot(spec_of(arg), "input", arg.index)) for arg in entry.args)
-        for op in body:
-            if not isinstance(op, task.LaunchOp | task.CopyOp):
+        for op in entry.body.walk():
+            if not isinstance(op, _Task | func.ReturnOp):
                 slot = self._slot(op)
                 self._slots[op.results[0]] = slot
-        numbers = {buffer: number for number, buffer in enumerate(self._slots)}
-        steps = [
-            self._step(op, tuple(numbers[operand] for operand in op.operands))
-            for op in body
-            if isinstance(op, task.LaunchOp | task.CopyOp)
-        ]
+        self._numbers = numbers = {buffer: number for number, buffer in enumerate(self._slots)}
+        steps, end = self._steps(entry.body), entry.body.block.last_op
+        assert end is not None
         if any(self._slots[output].kind != "fresh" for output in end.operands):
             raise error_at(end, "an output must be a 'task.alloc' that is not in the arena")
         outputs = [numbers[output] for output in end.operands]
@@ -98,7 +100,16 @@ class _Tables:
             case _:
                 raise error_at(op, f"'{op.name}' cannot be part of a task program")
 
-    def _step(self, op: task.LaunchOp | task.CopyOp, slots: tuple[int, ...]) -> Step:
+    def _steps(self, region: Region) -> list[Step]:
+        return [self._step(op) for op in region.ops if isinstance(op, _Task)]
+
+    def _step(self, op: _Task) -> Step:
+        slots = tuple(self._numbers[operand] for operand in op.operands)
+        if isinstance(op, IfOp | WhileOp):
+            bodies = [self._steps(region) for region in op.regions]
+            executor = (Branch if isinstance(op, IfOp) else Loop)(*map(Routine, bodies))
+            launch = Launch(op.name, (), self._host, 1, place_of(op))
+            return Step(executor, 0, slots, launch, tuple(chain(*bodies)))
         if isinstance(op, task.CopyOp):
             return Step(COPIER, 0, slots, Launch("copy", (), self._host, 1, place_of(op)))
         callee = op.resolve()

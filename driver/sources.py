@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..lowering.parts import Part
 from ..support.errors import TegulaError
 from ..support.files import decode, read_bytes
 from ..support.programs import entry_point, inputs_of, outputs_of
@@ -30,12 +31,23 @@ class Opened(Protocol):
     @property
     def outputs(self) -> Sequence[Port]: ...
 
-    def convert(self, dims: Mapping[str, int]) -> ModuleOp:
-        """A new module, with these sizes for the named dimensions."""
+    @property
+    def optional(self) -> Sequence[str]:
+        """The names of inputs that have a default value, and are not among `inputs`."""
+        ...
+
+    def overriding(self, names: Collection[str]) -> "Opened":
+        """With these optional inputs as plain ones."""
+        ...
+
+    def first_part(self, dims: Mapping[str, int]) -> Part:
+        """Usually the only one: a new module, with these sizes for the named dimensions."""
         ...
 
 
 class _Module:
+    optional = ()
+
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
 
@@ -47,9 +59,12 @@ class _Module:
     def outputs(self) -> Sequence[Port]:
         return ports(outputs_of(entry_point(self._module)))
 
-    def convert(self, dims: Mapping[str, int]) -> ModuleOp:
+    def overriding(self, names: Collection[str]) -> Opened:
+        return self
+
+    def first_part(self, dims: Mapping[str, int]) -> Part:
         check_dims([], dims)
-        return self._module.clone()
+        return Part(self._module.clone())
 
 
 def is_onnx(path: Path) -> bool:
@@ -79,4 +94,4 @@ def open_source(source: Source) -> Opened:
 
 def read(source: Source, *, dims: Mapping[str, int] | None = None) -> ModuleOp:
     """Read a model or IR as a verified module. `dims` gives each named dimension its size."""
-    return open_source(source).convert({} if dims is None else dims)
+    return open_source(source).first_part({} if dims is None else dims).whole()

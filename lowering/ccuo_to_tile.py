@@ -1,7 +1,9 @@
 """Turns graphs into `task` programs over buffers, with a `tile` kernel for each kind of launch."""
 
-from collections.abc import Hashable, Sequence
+import inspect
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -10,16 +12,22 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from ..dialects.ccuo.constants import ConstantOp, constant_attribute
-from ..dialects.ccuo.contract import View
+from ..dialects.ccuo.contract import Specs, View
+from ..dialects.ccuo.control import IfOp, WhileOp
 from ..dialects.ccuo.operators.shape import Reshape
-from ..dialects.ccuo.ops import FusionOp, OperatorOp
+from ..dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp, yielded_by
+from ..dialects.task import control
 from ..dialects.task import ops as task
 from ..dialects.tile import dsl
+from ..support.elements import TensorSpec
 from ..support.ir_types import memref_type, spec_of
 from ..support.locations import blaming, error_at, inherit_location
 from ..support.programs import functions, symbol_names
 from ..support.rewriting import fresh_name
+from . import stacking
 from .compose import anchors_of, compose
+
+Buffers: TypeAlias = Sequence[SSAValue]
 
 _NAMED_OPERATORS = 4  # A kernel is named after its first few.
 
@@ -58,9 +66,26 @@ class _Kernels:
         self._by_structure: dict[Hashable, func.FuncOp] = {}
 
     def kernel_for(self, group: _Group, origin: Operation) -> func.FuncOp:
-        structure = group.structure()
+        return self._once(group.structure(), lambda: self._trace(group), origin)
+
+    def plain(self, body: Callable[..., None], specs: Specs, origin: Operation) -> func.FuncOp:
+        """One that is no operator's."""
+        arguments = list(zip(inspect.signature(body).parameters, specs, strict=True))
+        return self._once((body, *specs), lambda: self._new(body.__name__, body, arguments), origin)
+
+    def _new(
+        self, stem: str, body: Callable[..., None], arguments: Sequence[tuple[str, TensorSpec]]
+    ) -> func.FuncOp:
+        self._names.add(name := fresh_name(stem, self._names))
+        kernel = dsl.trace(name, body, arguments)
+        kernel.sym_visibility = StringAttr("private")
+        return kernel
+
+    def _once(
+        self, structure: Hashable, trace: Callable[[], func.FuncOp], origin: Operation
+    ) -> func.FuncOp:
         if structure not in self._by_structure:
-            kernel = self._by_structure[structure] = self._trace(group)
+            kernel = self._by_structure[structure] = trace()
             inherit_location(kernel, origin.location)
             self._module.body.block.add_op(kernel)
         return self._by_structure[structure]
@@ -69,8 +94,6 @@ class _Kernels:
         contracts = [op.CONTRACT for op in group.ops if isinstance(op, OperatorOp)]
         computing = [contract for contract in contracts if not issubclass(contract, View)]
         operators = [contract.name for contract in computing or contracts] or ["copy"]
-        name = fresh_name("_".join(operators[:_NAMED_OPERATORS]), self._names)
-        self._names.add(name)
 
         def body(*buffers: dsl.Buffer) -> None:
             inputs = dict(zip(group.inputs, buffers, strict=False))
@@ -80,8 +103,7 @@ class _Kernels:
 
         arguments = [(f"in{n}", spec_of(value)) for n, value in enumerate(group.inputs)]
         arguments += [(f"out{n}", spec_of(value)) for n, value in enumerate(group.outputs)]
-        kernel = dsl.trace(name, body, arguments)
-        kernel.sym_visibility = StringAttr("private")
+        kernel = self._new("_".join(operators[:_NAMED_OPERATORS]), body, arguments)
         kernel.attributes[task.OPERATORS] = StringAttr(" ".join(operators))
         if len(anchors := anchors_of(group.ops)) == 1:
             kernel.attributes[task.ANCHOR] = StringAttr(anchors[0].CONTRACT.name)
@@ -96,15 +118,21 @@ class _Bufferization:
         self._buffers = dict[SSAValue, SSAValue](zip(function.args, self._block.args, strict=True))
 
     def run(self) -> None:
-        function = self._function
-        for op in function.body.block.ops:
-            with blaming(op):
-                self._lower(op)
+        function, entry = self._function, self._block
+        self._lower_into(self._block, function.body)
         for tensor, buffer in self._buffers.items():
             buffer.name_hint = tensor.name_hint
         function.body.erase_block(function.body.block, safe_erase=False)
-        Region(self._block).move_blocks(function.body)
+        Region(entry).move_blocks(function.body)
         function.update_function_type()
+
+    def _lower_into(self, block: Block, region: Region) -> None:
+        """Further tasks go to `block` too."""
+        self._block = block
+        for op in region.ops:
+            if not isinstance(op, YieldOp):
+                with blaming(op):
+                    self._lower(op)
 
     def _add(self, new: Operation, origin: Operation) -> Operation:
         new.location = origin.location
@@ -127,6 +155,10 @@ class _Bufferization:
                 self._launch(op, group, [self._buffers[value] for value in inputs])
             case FusionOp():
                 self._lower_fusion(op)
+            case IfOp():
+                self._lower_if(op)
+            case WhileOp():
+                self._lower_while(op)
             case func.ReturnOp():
                 self._return(op)
             case _:
@@ -147,11 +179,58 @@ class _Bufferization:
         self._launch(fusion, _Group(ops, inputs, fusion.yielded, fusion.attributes), reads)
 
     def _launch(self, op: Operation, group: _Group, reads: Sequence[SSAValue]) -> None:
-        writes = [self._allocate(result, op) for result in op.results]
-        self._buffers.update(zip(op.results, writes, strict=True))
+        writes = self._results(op)
         if any(spec_of(result).count for result in op.results):
             kernel = self._kernels.kernel_for(group, op)
             self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
+
+    def _results(self, op: Operation) -> list[SSAValue]:
+        buffers = [self._allocate(result, op) for result in op.results]
+        self._buffers.update(zip(op.results, buffers, strict=True))
+        return buffers
+
+    def _assign(self, op: Operation, values: Sequence[SSAValue], to: Sequence[SSAValue]) -> None:
+        """As if all at once: a value that is another destination is saved first."""
+        pairs = [(self._buffers[value], buffer) for value, buffer in zip(values, to, strict=True)]
+        copies: list[task.CopyOp] = []
+        for source, destination in pairs:
+            if task.root_of(source) is destination:
+                continue
+            if task.root_of(source) in to:
+                self._add(task.CopyOp(source, source := self._allocate(source, op)), op)
+            copies.append(task.CopyOp(source, destination))
+        for copy in copies:
+            self._add(copy, op)
+
+    def _lower_if(self, op: IfOp) -> None:
+        outer, results = self._block, self._results(op)
+        branch = self._add(control.IfOp(self._buffers[op.condition]), op)
+        for old, new in zip(op.regions, branch.regions, strict=True):
+            self._lower_into(new.block, old)
+            self._assign(op, yielded_by(old), results)
+        self._block = outer
+
+    def _lower_while(self, op: WhileOp) -> None:
+        outer, results, parts = self._block, self._results(op), len(op.state)
+        state, stacks = results[:parts], results[parts:]
+        self._assign(op, op.state, state)
+        self._buffers.update(zip(op.body.block.args, state, strict=True))
+        heights = [self._add(task.AllocOp(stacking.HEIGHT), op).results[0] for _ in stacks]
+        for stack, height in zip(stacks, heights, strict=True):
+            self._launch_plain(op, stacking.clear, [], [stack, height])
+        loop = self._add(control.WhileOp(state[0]), op)
+        self._lower_into(loop.regions[0].block, op.body)
+        yielded = yielded_by(op.body)
+        for row, stack, height in zip(yielded[parts:], stacks, heights, strict=True):
+            self._launch_plain(op, stacking.push, [self._buffers[row]], [stack, height])
+        self._assign(op, yielded[:parts], state)
+        self._block = outer
+
+    def _launch_plain(
+        self, op: Operation, body: Callable[..., None], reads: Buffers, writes: Buffers
+    ) -> None:
+        kernel = self._kernels.plain(body, [spec_of(x) for x in (*reads, *writes)], op)
+        self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
 
     def _return(self, op: func.ReturnOp) -> None:
         """Each output gets memory of its own, which is neither an input nor a constant."""

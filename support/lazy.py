@@ -1,7 +1,9 @@
 """Lets a package offer names without importing their modules until they are used."""
 
 import importlib
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 
@@ -21,3 +23,9 @@ def lazy_attributes(package: str, names: Mapping[str, Sequence[str]]) -> Callabl
         raise AttributeError(f"module '{package}' has no attribute '{name}'")
 
     return getter
+
+
+def import_all(package: ModuleType) -> list[ModuleType]:
+    """Every module of `package`, for one whose modules register what they define."""
+    names = (module.name for module in pkgutil.iter_modules(package.__path__))
+    return [importlib.import_module(f"{package.__name__}.{name}") for name in names]

@@ -1,6 +1,6 @@
 """Small tools for rewriting IR that xDSL does not have."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -31,6 +31,27 @@ def free_values(ops: Iterable[Operation]) -> list[SSAValue]:
         defined.update(op.results)
         defined.update(arg for region in op.regions for b in region.blocks for arg in b.args)
     return list(free)
+
+
+def used_by(op: Operation) -> Sequence[SSAValue]:
+    """Its operands, and the values from outside that its regions use."""
+    return free_values([op]) if op.regions else op.operands
+
+
+def origins(value: SSAValue) -> tuple[list[Operation], list[SSAValue]]:
+    """The ops that `value` follows from, producers first, and the block arguments."""
+    ops: dict[Operation, None] = {}
+    arguments: dict[SSAValue, None] = {}
+    waiting = [(value, False)]
+    while waiting:
+        value, is_ready = waiting.pop()
+        if not isinstance(op := value.owner, Operation):
+            arguments[value] = None
+        elif is_ready:
+            ops[op] = None
+        elif op not in ops:
+            waiting += [(value, True), *((operand, False) for operand in used_by(op))]
+    return list(ops), list(arguments)
 
 
 def move(ops: Iterable[Operation], point: InsertPoint) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
+import onnxruntime
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region
@@ -45,6 +47,26 @@ def graph_module(write, *inputs):
     block.add_op(func.ReturnOp(*results))
     signature = block.arg_types, [result.type for result in results]
     return ModuleOp([func.FuncOp("main", signature, Region(block))])
+
+
+def model_of(text, opset=18):
+    """From ONNX's text syntax for a graph, which functions of the domain `my` may follow."""
+    imports = f'"": {opset}, "com.microsoft": 1, "my": 1'
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> m {text}")
+    for node in model.graph.node:
+        node.name = f"make_{node.output[0]}"
+    return model
+
+
+def assert_matches_onnx_runtime(model, *arrays, rtol=1e-4, atol=1e-5):
+    """On `reference` and on `cpu`."""
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    names = [port.name for port in session.get_inputs()]
+    expected = session.run(None, dict(zip(names, arrays, strict=True)))
+    for target in ("reference", "cpu"):
+        outputs = run(tegula.compile(model, target=target), *arrays)
+        for ours, theirs in zip(outputs, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol, atol, err_msg=target, strict=True)
 
 
 def run(model, *arrays):

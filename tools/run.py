@@ -50,7 +50,7 @@ def main(options: argparse.Namespace) -> int:
         except TegulaError as error:
             raise error.at(files[port.name]) from None
     start = time.perf_counter()
-    module = source.convert(dims)
+    module = source.first_part(dims).whole()
     entry = entry_point(module)
     expected = read_arrays("output", options.expect, ports(outputs_of(entry)))
     if options.output:

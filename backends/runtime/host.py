@@ -1,11 +1,11 @@
-"""The executor for steps that are Python functions of arrays."""
+"""The executors for steps that run in Python: functions of arrays, branches and loops."""
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...support.elements import Array
-from .plan import Frame, Step
+from .plan import Frame, Routine, Step
 from .report import Timing
 
 
@@ -28,3 +28,29 @@ def _copy(arrays: Sequence[Array]) -> None:
 
 
 COPIER = PythonExecutor([_copy])
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """Each executes one step, whose only slot is the condition. So does a `Loop`."""
+
+    then: Routine
+    otherwise: Routine
+
+    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+        return (self.then if frame.arrays[steps[0].slots[0]] else self.otherwise)(frame)
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    body: Routine
+
+    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+        """Each launch has one timing, for all turns."""
+        totals: dict[int, Timing] = {}
+        while frame.arrays[steps[0].slots[0]]:
+            for timing in self.body(frame):
+                if (total := totals.setdefault(id(timing.launch), timing)) is not timing:
+                    total.seconds += timing.seconds
+                    total.configure_seconds += timing.configure_seconds
+        return list(totals.values())

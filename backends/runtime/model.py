@@ -1,5 +1,6 @@
 """The compiled model that users hold."""
 
+import functools
 import logging
 import threading
 from collections import OrderedDict
@@ -38,12 +39,28 @@ class Program:
     outputs: Sequence[Port]
     report: Report
 
+    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
+        return self.runnable.run(inputs)
+
+
+class Specialized(Protocol):
+    """A program, or a chain of them."""
+
+    @property
+    def outputs(self) -> Sequence[Port]: ...
+
+    @property
+    def report(self) -> Report: ...
+
+    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]: ...
+
 
 class Model:
     """A compiled model. Any number of threads may call it at once.
 
     It has a program for each combination of the sizes that it was compiled for. Dimensions that
-    were given no size are specialised at the first call that has a new one.
+    were given no size are specialised at the first call that has a new one. So is a call that
+    gives an `optional` input, which is otherwise a constant.
     """
 
     def __init__(
@@ -51,13 +68,17 @@ class Model:
         inputs: Sequence[Port],
         outputs: Sequence[Port],
         buckets: Sequence[Mapping[str, int]],
-        specialize: Callable[[Mapping[str, int]], Program],
+        specialize: Callable[[Mapping[str, int]], Specialized],
+        optional: Sequence[str] = (),
+        overriding: Callable[[frozenset[str]], "Model"] | None = None,
     ) -> None:
+        self._optional = frozenset(optional)
+        self._overriding = overriding and functools.lru_cache(MAX_ON_DEMAND)(overriding)
         self._declared, self._buckets, self._specialize = inputs, buckets, specialize
         self._names = dimension_names(inputs)
         complete = [dims for dims in buckets if len(dims) == len(self._names)]
         self._ahead = {self._key(dims): specialize(dims) for dims in complete}
-        self._on_demand = OrderedDict[tuple[int, ...], Program]()
+        self._on_demand = OrderedDict[tuple[int, ...], Specialized]()
         self._lock = threading.Lock()
         fixed = {k: v for k, v in buckets[0].items() if all(b.get(k) == v for b in buckets)}
         self._inputs = [port.given(fixed) for port in inputs]
@@ -98,9 +119,11 @@ class Model:
         return Profile(*self._run(inputs))
 
     def _run(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], list[Timing]]:
+        if self._optional and self._overriding and (given := self._optional.intersection(inputs)):
+            return self._overriding(given)._run(inputs)
         arrays, dims = bind(self._declared, inputs)
         try:
-            results, timings = self._program_for(dims).runnable.run(arrays)
+            results, timings = self._program_for(dims).run(arrays)
         except MemoryError as error:
             raise TegulaError(f"there is not enough memory to run the model: {error}") from None
         return {port.name: x for port, x in zip(self._outputs, results, strict=True)}, timings
@@ -108,14 +131,14 @@ class Model:
     def _key(self, dims: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(map(dims.__getitem__, self._names))
 
-    def _latest(self) -> Program:
+    def _latest(self) -> Specialized:
         with self._lock:
             programs = [*self._ahead.values(), *self._on_demand.values()]
         if not programs:
             raise TegulaError("nothing is compiled yet: pass dims= to compile, or run the model")
         return programs[-1]
 
-    def _program_for(self, dims: dict[str, int]) -> Program:
+    def _program_for(self, dims: dict[str, int]) -> Specialized:
         key = self._key(dims)
         if key in self._ahead:
             return self._ahead[key]

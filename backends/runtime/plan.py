@@ -1,7 +1,7 @@
 """A `task` program as tables, and running it."""
 
 import queue
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, Protocol
@@ -41,6 +41,8 @@ class Step:
     kernel: int
     slots: tuple[int, ...]
     launch: Launch
+    nested: tuple["Step", ...] = ()
+    """Those of a branch or a loop."""
 
 
 @dataclass
@@ -61,6 +63,21 @@ class Executor(Protocol):
         ...
 
 
+class Routine:
+    """Steps to run in order."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._stages = [list(run) for _, run in groupby(steps, lambda step: step.executor)]
+
+    def __call__(self, frame: Frame) -> list[Timing]:
+        return [t for steps in self._stages for t in steps[0].executor.run(steps, frame)]
+
+
+def _launches(steps: Sequence[Step]) -> Iterator[Launch]:
+    for step in steps:
+        yield from _launches(step.nested) if step.nested else [step.launch]
+
+
 @dataclass
 class Plan:
     slots: Sequence[Slot]
@@ -72,12 +89,12 @@ class Plan:
 
     def __post_init__(self) -> None:
         self._idle = queue.SimpleQueue[Frame]()  # So each concurrent run has an arena of its own.
-        self._stages = [list(run) for _, run in groupby(self.steps, lambda step: step.executor)]
+        self._routine = Routine(self.steps)
         self._per_run = [(n, s) for n, s in enumerate(self.slots) if s.kind in ("input", "fresh")]
 
     @property
     def launches(self) -> list[Launch]:
-        return [step.launch for step in self.steps]
+        return list(_launches(self.steps))
 
     @property
     def arena_bytes(self) -> int:
@@ -119,7 +136,7 @@ class Plan:
             for number, slot in enumerate(self.slots) if self.poisons else ():
                 if slot.kind in ("arena", "fresh"):
                     poisoned(frame.arrays[number])
-            timings = [t for steps in self._stages for t in steps[0].executor.run(steps, frame)]
+            timings = self._routine(frame)
             return [frame.arrays[number] for number in self.outputs], timings
         finally:
             for number, _ in self._per_run:

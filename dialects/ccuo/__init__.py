@@ -2,14 +2,16 @@
 
 from xdsl.ir import Dialect
 
+from ...support.lazy import import_all
+from . import operators
 from .constants import ConstantOp, WeightAttr
 from .contract import Contract
-from .operators import activations, arithmetic, indexing, linear, norms, reductions, shape
+from .control import IfOp, WhileOp
 from .ops import OPERATORS, FusionOp, OperatorOp, YieldOp
 
 __all__ = ["ConstantOp", "FusionOp", "OperatorOp", "YieldOp"]
 
-FAMILIES = (arithmetic, activations, shape, indexing, reductions, linear, norms)
+FAMILIES = import_all(operators)
 
 
 def contracts() -> dict[str, type[Contract]]:
@@ -19,4 +21,5 @@ def contracts() -> dict[str, type[Contract]]:
 
 def dialect() -> Dialect:
     """The dialect, with all operators that have been defined so far."""
-    return Dialect("ccuo", [ConstantOp, FusionOp, YieldOp, *OPERATORS.values()], [WeightAttr])
+    structure = ConstantOp, FusionOp, IfOp, WhileOp, YieldOp
+    return Dialect("ccuo", [*structure, *OPERATORS.values()], [WeightAttr])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...support.elements import Array, Element, Shape, TensorSpec, convert
 from ...support.errors import TegulaError
@@ -23,11 +24,22 @@ from .ops import build, contract_fields, contract_named, contract_of
 Operand: TypeAlias = "Tensor | Array | float"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Graph:
     """Hands each new op to `insert`. Operators on constants are folded instead."""
 
     insert: Callable[[Operation], object]
+    location: LocationAttr = field(default_factory=UnknownLoc)
+    """The origin of the ops that are made next."""
+    open_blocks: list[Block] = field(default_factory=list[Block])
+    """Those of the branches and loops that are being written, innermost last."""
+
+    def add(self, op: Operation) -> tuple[Tensor, ...]:
+        """Constants stay outside all branches and loops, so that any of those can use them."""
+        op.location = self.location
+        is_nested = self.open_blocks and not isinstance(op, ConstantOp)
+        (self.open_blocks[-1].add_op if is_nested else self.insert)(op)
+        return tuple(map(self.tensor, op.results))
 
     def tensor(self, value: SSAValue) -> Tensor:
         return Tensor(self, value)
@@ -35,8 +47,7 @@ class Graph:
     def constant(self, array: Array) -> Tensor:
         """A constant, or if it is large a weight. An array that could still change is copied."""
         op = ConstantOp.of(np.array(array) if np.asarray(array).flags.writeable else array)
-        self.insert(op)
-        return self.tensor(op.result)
+        return self.add(op)[0]
 
     def scalar(self, number: Any, element: Element) -> Tensor:
         return self.constant(convert(np.array(number), element))
@@ -47,8 +58,7 @@ class Graph:
         if (arrays := fold(contract, values)) is not None:
             op.erase()
             return tuple(map(self.constant, arrays))
-        self.insert(op)
-        return tuple(map(self.tensor, op.results))
+        return self.add(op)
 
     def apply(self, contract: Contract, *operands: Tensor) -> Tensor:
         (result,) = self.apply_all(contract, operands)

@@ -12,7 +12,6 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
-    lazy_traits_def,
     region_def,
     traits_def,
     var_operand_def,
@@ -20,7 +19,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, Pure
+from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 
 from ...support import records
 from ...support.elements import Element, TensorSpec
@@ -111,7 +110,7 @@ def operator(contract: type[ContractT]) -> type[ContractT]:
         raise TegulaError(f"the contract {contract.__name__} needs {' and '.join(missing)}")
     if not re.fullmatch(r"[a-z][a-z0-9_]*", getattr(contract, "name", "")):
         raise TegulaError(f"the contract {contract.__name__} needs a name in lower case")
-    if contract.name in (*_OPS, "constant", "fusion", "yield"):
+    if contract.name in (*_OPS, "constant", "fusion", "if", "while", "yield"):
         raise TegulaError(f"there is already an operator called '{contract.name}'")
     contract.elements = tuple(Element.named(str(element)) for element in contract.elements)
     members = {"name": f"ccuo.{contract.name}", "__doc__": contract.__doc__}
@@ -154,6 +153,34 @@ def build(contract: Contract, operands: Sequence[SSAValue]) -> OperatorOp:
     )
 
 
+def print_bindings(
+    printer: Printer, arguments: Sequence[SSAValue], operands: Sequence[SSAValue]
+) -> None:
+    """`(%argument = %operand : TYPE, ...)`"""
+
+    def print_one(position: int) -> None:
+        printer.print_ssa_value(arguments[position])
+        printer.print_string(" = ")
+        printer.print_ssa_value(operands[position])
+        printer.print_string(" : ")
+        printer.print_attribute(operands[position].type)
+
+    with printer.in_parens():
+        printer.print_list(range(len(operands)), print_one)
+
+
+def parse_bindings(parser: Parser) -> list[tuple[Parser.Argument, SSAValue]]:
+    def parse_one() -> tuple[Parser.Argument, SSAValue]:
+        argument = parser.parse_argument(expect_type=False)
+        parser.parse_punctuation("=")
+        operand = parser.parse_unresolved_operand()
+        parser.parse_punctuation(":")
+        type = parser.parse_type()
+        return argument.resolve(type), parser.resolve_operand(operand, type)
+
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_one)
+
+
 @irdl_op_definition
 class FusionOp(IRDLOperation):
     """Operators that run as one kernel. It means exactly what its body means.
@@ -179,8 +206,7 @@ class FusionOp(IRDLOperation):
 
     @property
     def yielded(self) -> Sequence[SSAValue]:
-        assert self.block.last_op is not None
-        return self.block.last_op.operands
+        return yielded_by(self.body)
 
     def verify_(self) -> None:
         if self.block.arg_types != tuple(self.operand_types):
@@ -192,15 +218,7 @@ class FusionOp(IRDLOperation):
             raise TegulaError("must yield one value for each result, of the same type")
 
     def print(self, printer: Printer) -> None:
-        def print_input(position: int) -> None:
-            printer.print_ssa_value(self.block.args[position])
-            printer.print_string(" = ")
-            printer.print_ssa_value(self.operands[position])
-            printer.print_string(" : ")
-            printer.print_attribute(self.operands[position].type)
-
-        with printer.in_parens():
-            printer.print_list(range(len(self.operands)), print_input)
+        print_bindings(printer, self.block.args, self.operands)
         printer.print_string(" -> ")
         printer.print_list(self.result_types, printer.print_attribute)
         printer.print_op_attributes(self.attributes, print_keyword=True)
@@ -209,15 +227,7 @@ class FusionOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def parse_input() -> tuple[Parser.Argument, SSAValue]:
-            argument = parser.parse_argument(expect_type=False)
-            parser.parse_punctuation("=")
-            operand = parser.parse_unresolved_operand()
-            parser.parse_punctuation(":")
-            type = parser.parse_type()
-            return argument.resolve(type), parser.resolve_operand(operand, type)
-
-        inputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_input)
+        inputs = parse_bindings(parser)
         parser.parse_punctuation("->")
         results = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         attributes = parser.parse_optional_attr_dict_with_keyword()
@@ -230,7 +240,17 @@ class FusionOp(IRDLOperation):
 @irdl_op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
     name = "ccuo.yield"
-    traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(FusionOp), Pure()))
+    traits = traits_def(IsTerminator(), Pure())
+
+    def verify_(self) -> None:
+        if (parent := self.parent_op()) is not None and parent.dialect_name() != "ccuo":
+            raise TegulaError(f"ends the regions of ccuo's ops, but this is a '{parent.name}'")
+
+
+def yielded_by(region: Region) -> Sequence[SSAValue]:
+    if not isinstance(end := region.block.last_op, YieldOp):
+        raise TegulaError("must end each of its regions with 'ccuo.yield'")
+    return end.operands
 
 
 def contract_of(value: SSAValue) -> Contract | None:

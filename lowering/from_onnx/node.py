@@ -1,44 +1,40 @@
 """One ONNX node, as the converters see it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import onnx
 
-from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Graph, Tensor
-from ...support.elements import Array, Element
+from ...support.elements import Array
 from ...support.errors import TegulaError
+from .protos import array_of
+
+if TYPE_CHECKING:
+    from .scope import Scope
 
 REQUIRED: Any = object()
 
-
-def element_of_code(code: int) -> Element:
-    """The element type for one of `onnx.TensorProto`'s codes."""
-    try:
-        return Element.of(onnx.helper.tensor_dtype_to_np_dtype(code))
-    except (KeyError, TegulaError):
-        names = {number: name for name, number in onnx.TensorProto.DataType.items()}
-        raise TegulaError(f"elements of type {names.get(code, code)} are not supported") from None
-
-
-def array_of(tensor: onnx.TensorProto) -> Array:
-    element_of_code(tensor.data_type)
-    if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        raise TegulaError(f"the data of {tensor.name!r} is in a file that has not been loaded")
-    try:
-        return onnx.numpy_helper.to_array(tensor)
-    except ValueError as error:
-        raise TegulaError(f"the data of {tensor.name!r} is damaged: {error}") from None
+Outputs: TypeAlias = Sequence[Tensor | None]
+"""In the node's order. Those that the node does not name may be None, or left off the end."""
 
 
 @dataclass(frozen=True)
 class Node:
+    """`opset` is the version of the node's own domain."""
+
     proto: onnx.NodeProto
+    name: str
     opset: int
-    graph: Graph
     inputs: Sequence[Tensor | None]
+    scope: Scope
+
+    @property
+    def graph(self) -> Graph:
+        return self.scope.conversion.graph
 
     def __getitem__(self, position: int) -> Tensor:
         if (tensor := self.optional(position)) is None:
@@ -61,13 +57,27 @@ class Node:
             raise TegulaError(f"the attribute '{name}' is missing")
         return default
 
+    def text(self, name: str, default: Any = REQUIRED) -> str:
+        """An attribute that is a string."""
+        value = self.attribute(name, default)
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def wants(self, position: int) -> bool:
+        """Whether the node names this output."""
+        return any(self.proto.output[position : position + 1])
+
     def known(self, position: int) -> Array:
-        """The value of an input that must be known at compile time."""
-        array = known_array(self[position].value)
-        if array is None:
-            name = self.proto.input[position]
-            raise TegulaError(f"{name!r} decides a shape, but its value is known only at run time")
-        return array
+        """The value of an input that decides a shape. The model is specialised on it if need be."""
+        subject = repr("".join(self.proto.input[position : position + 1]))
+        return self.scope.conversion.questions.ask(self[position], subject, is_setting=True)
+
+    def measured(self, tensor: Tensor) -> Array:
+        """The value of a count that is found in data. The model is cut here to learn it."""
+        return self.scope.conversion.questions.ask(tensor, "its data", is_setting=False)
+
+    def expanded(self) -> Outputs:
+        """By the function that defines the operator."""
+        return self.scope.call(self)
 
     def integers(self, name: str, position: int, default: Any = REQUIRED) -> list[int]:
         """A list that early opsets give as an attribute and later ones as an input."""
@@ -86,11 +96,13 @@ def normalized_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
-Converter: TypeAlias = Callable[[Node], Tensor | tuple[Tensor, ...]]
+Converter: TypeAlias = Callable[[Node], Tensor | Outputs]
 CONVERTERS: dict[str, Converter] = {}
 
 
 def converts(*op_types: str) -> Callable[[Converter], Converter]:
+    """An operator of another domain has that in front, as in `com.microsoft.FastGelu`."""
+
     def register(converter: Converter) -> Converter:
         CONVERTERS.update(dict.fromkeys(op_types, converter))
         return converter

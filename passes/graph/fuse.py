@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -18,6 +19,7 @@ from xdsl.traits import IsTerminator
 
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.control import IfOp, WhileOp
 from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.ir_types import spec_of
@@ -145,5 +147,6 @@ class Fuse(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            for block in function.body.blocks:
+            owners = [x for x in function.walk() if isinstance(x, FuncOp | IfOp | WhileOp)]
+            for block in (b for owner in owners for region in owner.regions for b in region.blocks):
                 _Fuser(block).run()

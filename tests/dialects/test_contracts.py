@@ -11,10 +11,10 @@ from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.support.elements import BF16
 
 CASES = [
-    pytest.param(contract, element, id=f"{name}-{element}")
+    pytest.param(contract, element, id=f"{name}-{element}", marks=[pytest.mark.full] * (element != contract.elements[0]))
     for name, contract in tegula.contracts().items()
     for element in contract.elements
-]
+]  # fmt: skip
 
 
 @pytest.mark.parametrize(("contract", "element"), CASES)

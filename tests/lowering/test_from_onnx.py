@@ -1,87 +1,10 @@
-import re
-import warnings
-
 import numpy as np
-import onnx
-import onnx.parser
 import onnxruntime
 import pytest
-from harness import run
+from harness import model_of, run
 
 import tegula
-from tegula.lowering.from_onnx.node import CONVERTERS
 from tegula.support.printer import to_text
-
-
-def model_of(text, opset=18):
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> m {text}')
-    for node in model.graph.node:
-        node.name = f"make_{node.output[0]}"
-    return model
-
-
-def standard_cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        from onnx.backend.test.case.node import collect_testcases
-
-        cases = collect_testcases(None)
-    return [
-        c for c in cases if c.model and all(n.op_type in CONVERTERS for n in c.model.graph.node)
-    ]
-
-
-def with_constant_inputs(case, positions):
-    """Inputs that decide a shape must be known at compile time."""
-    model, (inputs, _) = onnx.ModelProto(), case.data_sets[0]
-    model.CopyFrom(case.model)
-    for position in positions:
-        name = model.graph.input[position].name
-        model.graph.initializer.append(
-            onnx.numpy_helper.from_array(as_array(inputs[position]), name)
-        )
-    return model, [as_array(x) for n, x in enumerate(inputs) if n not in positions]
-
-
-def as_array(value):
-    return (
-        onnx.numpy_helper.to_array(value)
-        if isinstance(value, onnx.TensorProto)
-        else np.asarray(value)
-    )
-
-
-KNOWN_LIMITS = "elements of type .* are not supported|is not a tensor|approximation with tanh"
-
-
-@pytest.mark.full
-def test_onnxs_own_cases_pass_or_are_refused():
-    passed, unexpected = set(), []
-    for case in standard_cases():
-        inputs, expected = case.data_sets[0]
-        shaping = [
-            n
-            for n, info in enumerate(case.model.graph.input)
-            if n and info.type.tensor_type.elem_type == 7
-        ]
-        if case.model.graph.node[0].op_type in ("Range", "ConstantOfShape"):
-            shaping = range(len(inputs))
-        try:
-            model, arrays = with_constant_inputs(case, shaping)
-            results = [run(tegula.compile(model, target=t), *arrays) for t in ("reference", "cpu")]
-        except tegula.TegulaError as error:
-            if not re.search(KNOWN_LIMITS, error.message):
-                unexpected.append(f"{case.name}: {error.message}")
-            continue
-        for outputs in results:
-            for ours, theirs in zip(outputs, map(as_array, expected), strict=True):
-                assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), case.name
-                wide = ours.astype(np.float64), theirs.astype(np.float64)
-                np.testing.assert_allclose(*wide, case.rtol, case.atol, err_msg=case.name)
-        passed.update(node.op_type for node in case.model.graph.node)
-    assert not unexpected, "\n".join(unexpected)
-    assert passed == set(CONVERTERS)
-
 
 OLDER_OPSETS = [
     (11, "(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }"),
@@ -122,8 +45,8 @@ def test_shape_arithmetic_leaves_no_op():
     ("text", "message"),
     [
         (
-            "(float[2] x) => (float[2] y) { a = Tan(x)\n b = Tan(a)\n y = my.Own(b) }",
-            "m: error: unsupported ONNX operators: Tan (nodes 'make_a', 'make_b'); my.Own (node 'make_y')",
+            "(float[2] x) => (float[2] y) { a = RandomNormalLike(x)\n b = RandomNormalLike(a)\n y = my.Own(b) }",
+            "m: error: not supported: RandomNormalLike (node 'make_a', node 'make_b'); my.Own (node 'make_y')",
         ),
         (
             "(float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }",
@@ -147,7 +70,7 @@ def test_shape_arithmetic_leaves_no_op():
         ),
         (
             "(string[2] x) => (string[2] y) { y = Identity(x) }",
-            "m: error: 'x': elements of type STRING are not supported",
+            "m: error: not supported: elements of type STRING (input 'x', output 'y')",
         ),
     ],
 )  # fmt: skip

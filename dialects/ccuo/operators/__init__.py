@@ -1,1 +1,1 @@
-"""The contracts, by family."""
+"""The contracts, by family. Every module here is loaded."""

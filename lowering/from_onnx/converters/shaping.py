@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from ...dialects.ccuo.graph import Tensor, common_shape
-from ...dialects.ccuo.operators.indexing import Gather, Split
-from ...dialects.ccuo.operators.shape import Concat, Slice
-from ...support.errors import TegulaError
-from .node import Node, converts, normalized_axis
+from ....dialects.ccuo.graph import Tensor, common_shape
+from ....dialects.ccuo.operators.indexing import Gather, Split
+from ....dialects.ccuo.operators.shape import Concat, Slice
+from ....support.errors import TegulaError
+from ..node import Node, converts, normalized_axis
 
 _LITERALS = {
     "value": None,

@@ -1,0 +1,79 @@
+"""Runs a model that is compiled in parts, because values decide some of its shapes."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ...support.elements import Array
+from ...support.errors import TegulaError
+from ...support.signature import Port
+from .model import MAX_ON_DEMAND, Program
+from .report import Report, Timing
+
+_log = logging.getLogger("tegula")
+
+
+@dataclass
+class Link:
+    """One part. `compile_next` gives the next, for the values of the `deciding` tensors."""
+
+    program: Program | None
+    inputs: Sequence[str]
+    deciding: Sequence[str] = ()
+    compile_next: Callable[[Sequence[Array]], Link] | None = None
+    _known: OrderedDict[tuple[bytes, ...], Link] = field(
+        default_factory=OrderedDict[tuple[bytes, ...], "Link"]
+    )
+
+    def following(self, values: Sequence[Array]) -> Link:
+        assert self.compile_next
+        key = tuple(value.tobytes() for value in values)
+        if key not in self._known:
+            pairs = zip(self.deciding, values, strict=True)
+            _log.info("compiling for %s", ", ".join(f"{n}={x.tolist()}" for n, x in pairs))
+            self._known[key] = self.compile_next([value.copy() for value in values])
+            if len(self._known) > MAX_ON_DEMAND:
+                self._known.popitem(last=False)
+        self._known.move_to_end(key)
+        return self._known[key]
+
+
+class StagedProgram:
+    """Its report is that of the parts which the latest run took."""
+
+    def __init__(self, first: Link, inputs: Sequence[str], outputs: Sequence[Port]) -> None:
+        self.outputs, self._first, self._inputs = outputs, first, inputs
+        self._latest, self._lock = [first], threading.Lock()
+
+    @property
+    def report(self) -> Report:
+        reports = [link.program.report for link in self._latest if link.program]
+        if not reports:
+            raise TegulaError("nothing is compiled yet: values decide the shapes, so run the model")
+        return dataclasses.replace(
+            reports[0],
+            compile_seconds=sum(report.compile_seconds for report in reports),
+            launches=[launch for report in reports for launch in report.launches],
+            arena_bytes=sum(report.arena_bytes for report in reports),
+            weight_bytes=sum(report.weight_bytes for report in reports),
+        )
+
+    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
+        tensors, path = dict(zip(self._inputs, inputs, strict=True)), [self._first]
+        timings: list[Timing] = []
+        while True:
+            link = path[-1]
+            if program := link.program:
+                results, own = program.run([tensors[name] for name in link.inputs])
+                tensors.update(zip((port.name for port in program.outputs), results, strict=True))
+                timings += own
+            if link.compile_next is None:
+                self._latest = path
+                return [tensors[port.name] for port in self.outputs], timings
+            with self._lock:
+                path.append(link.following([tensors[name] for name in link.deciding]))

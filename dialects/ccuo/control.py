@@ -1,0 +1,118 @@
+"""Branches and loops. Their regions may use the values around them."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from ...support.elements import BOOL, TensorSpec
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of, tensor_type
+from .ops import parse_bindings, print_bindings, yielded_by
+
+CONDITION = TensorSpec((), BOOL)
+
+
+def _require_yields(region: Region, expected: Sequence[TensorSpec]) -> None:
+    if (yielded := [spec_of(value) for value in yielded_by(region)]) != list(expected):
+        wanted, given = (", ".join(map(str, specs)) for specs in (expected, yielded))
+        raise TegulaError(f"must yield ({wanted}), but yields ({given})")
+
+
+@irdl_op_definition
+class IfOp(IRDLOperation):
+    """Runs one of its regions, and gives what that yields.
+
+    %y = ccuo.if %condition -> tensor<8xf32> { ccuo.yield %a : ... } else { ccuo.yield %b : ... }
+    """
+
+    name = "ccuo.if"
+    condition = operand_def(tensor_type(CONDITION))
+    outputs = var_result_def(TensorType)
+    then = region_def("single_block")
+    otherwise = region_def("single_block")
+    traits = traits_def(Pure())
+    assembly_format = (
+        "$condition `->` type($outputs) attr-dict-with-keyword $then `else` $otherwise"
+    )
+
+    def __init__(self, condition: SSAValue, then: Region, otherwise: Region) -> None:
+        types = [value.type for value in yielded_by(then)]
+        super().__init__(operands=[condition], result_types=[types], regions=[then, otherwise])
+
+    def verify_(self) -> None:
+        for region in self.regions:
+            if region.block.args:
+                raise TegulaError("may have no block arguments")
+            _require_yields(region, [spec_of(result) for result in self.results])
+
+
+@irdl_op_definition
+class WhileOp(IRDLOperation):
+    """Runs its body on a state for as long as the state's first part is true.
+
+    The body yields the next state, and then one row for each of the further results. Those stack
+    the rows of all turns; what remains is zero, and a row too many is an error at run time.
+
+    %_, %last, %all = ccuo.while(%go = %true : tensor<i1>, %x = %start : tensor<f32>)
+        -> tensor<i1>, tensor<f32>, tensor<10xf32> {
+      ...
+      ccuo.yield %again, %next, %x : tensor<i1>, tensor<f32>, tensor<f32>
+    }
+    """
+
+    name = "ccuo.while"
+    state = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    body = region_def("single_block")
+    traits = traits_def(Pure())
+
+    def __init__(self, state: Sequence[SSAValue], results: Sequence[Attribute], body: Region):
+        super().__init__(operands=[state], result_types=[results], regions=[body])
+
+    @property
+    def stacks(self) -> Sequence[SSAValue]:
+        return self.results[len(self.state) :]
+
+    def verify_(self) -> None:
+        state, stacks = ([spec_of(value) for value in part] for part in (self.state, self.stacks))
+        if state[:1] != [CONDITION]:
+            raise TegulaError("needs a state that starts with a condition of type tensor<i1>")
+        types = tuple(self.operand_types)
+        if not types == self.body.block.arg_types == tuple(self.result_types[: len(types)]):
+            raise TegulaError("needs the state's types for its block arguments and first results")
+        if any(stack.rank == 0 for stack in stacks):
+            raise TegulaError("needs an axis to stack along in each result after the state")
+        _require_yields(self.body, [*state, *(stack.reshaped(stack.shape[1:]) for stack in stacks)])
+
+    def print(self, printer: Printer) -> None:
+        print_bindings(printer, self.body.block.args, self.operands)
+        printer.print_string(" -> ")
+        printer.print_list(self.result_types, printer.print_attribute)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        state = parse_bindings(parser)
+        parser.parse_punctuation("->")
+        results = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        body = parser.parse_region([argument for argument, _ in state])
+        op = cls([value for _, value in state], results, body)
+        op.attributes.update(attributes.data if attributes else {})
+        return op

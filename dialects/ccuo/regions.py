@@ -1,0 +1,79 @@
+"""Writes branches and loops from Python functions of tensors."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from xdsl.ir import Block, Region
+
+from ...support.elements import BOOL, I64
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of, tensor_type
+from .control import IfOp, WhileOp
+from .graph import Graph, Tensor
+from .ops import YieldOp, yielded_by
+
+Tensors: TypeAlias = Sequence[Tensor]
+Body: TypeAlias = Callable[[Tensor, Tensors], Tensors]
+"""From the number of the turn and the state, to the next state and then the rows to stack."""
+
+
+class ShapeChange(TegulaError):
+    """The branches differ in their types, or a turn changes those of the state."""
+
+
+def _region(graph: Graph, like: Tensors, write: Callable[[Tensors], Tensors]) -> Region:
+    block, location = Block(arg_types=[tensor.value.type for tensor in like]), graph.location
+    graph.open_blocks.append(block)
+    try:
+        results = write([graph.tensor(argument) for argument in block.args])
+        graph.location = location
+        graph.add(YieldOp(*(tensor.value for tensor in results)))
+    except BaseException:
+        block.drop_all_references()
+        raise
+    finally:
+        graph.open_blocks.pop()
+    return Region(block)
+
+
+def _checked(graph: Graph, op: IfOp | WhileOp) -> Tensors:
+    try:
+        op.verify_()
+    except TegulaError as error:
+        op.drop_all_references()
+        raise ShapeChange(f"'{op.name}' {error.message}") from None
+    return graph.add(op)
+
+
+def branch(
+    condition: Tensor, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]
+) -> Tensors:
+    graph, value = condition.graph, condition.reshape(()).value
+    first = _region(graph, [], lambda _: then())
+    try:
+        return _checked(graph, IfOp(value, first, _region(graph, [], lambda _: otherwise())))
+    except BaseException:
+        first.drop_all_references()
+        raise
+
+
+def repeat_while(state: Tensors, body: Callable[[Tensors], Tensors], capacity: int) -> Tensors:
+    """The last state, and stacks of `capacity` rows. See `WhileOp`."""
+    graph = state[0].graph
+    region = _region(graph, state, body)
+    rows = map(spec_of, yielded_by(region)[len(state) :])
+    stacks = [tensor_type(row.reshaped((capacity, *row.shape))) for row in rows]
+    values = [tensor.value for tensor in state]
+    return _checked(graph, WhileOp(values, [*(value.type for value in values), *stacks], region))
+
+
+def repeat(graph: Graph, turns: int, state: Tensors, body: Body) -> Tensors:
+    """The state after so many turns, and then the stacks."""
+
+    def counted(parts: Tensors) -> Tensors:
+        _, turn, *own = parts
+        following = turn + 1
+        return [following.op("compare", turns, relation="lt"), following, *body(turn, own)]
+
+    start = graph.scalar(turns > 0, BOOL), graph.scalar(0, I64)
+    return repeat_while([*start, *state], counted, turns)[2:]

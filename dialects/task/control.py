@@ -1,0 +1,35 @@
+"""Branches and loops of tasks. A condition is a buffer, since a kernel computes it."""
+
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, region_def, traits_def
+from xdsl.traits import NoTerminator
+
+from ...support.ir_types import memref_type
+from ..ccuo.control import CONDITION
+
+
+@irdl_op_definition
+class IfOp(IRDLOperation):
+    name = "task.if"
+    condition = operand_def(memref_type(CONDITION))
+    then = region_def("single_block")
+    otherwise = region_def("single_block")
+    traits = traits_def(NoTerminator())
+    assembly_format = "$condition attr-dict-with-keyword $then `else` $otherwise"
+
+    def __init__(self, condition: SSAValue) -> None:
+        super().__init__(operands=[condition], regions=[Region(Block()), Region(Block())])
+
+
+@irdl_op_definition
+class WhileOp(IRDLOperation):
+    """Reads its condition anew before each turn."""
+
+    name = "task.while"
+    condition = operand_def(memref_type(CONDITION))
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator())
+    assembly_format = "$condition attr-dict-with-keyword $body"
+
+    def __init__(self, condition: SSAValue) -> None:
+        super().__init__(operands=[condition], regions=[Region(Block())])

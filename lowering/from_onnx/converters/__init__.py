@@ -1,0 +1,1 @@
+"""What each ONNX operator becomes, by family. Every module here is loaded."""

@@ -1,0 +1,181 @@
+"""If, Loop and Scan.
+
+Each becomes a region. Where shapes differ between branches or turns, or depend on values computed
+within, the path that a run takes is written out instead.
+"""
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from ....dialects.ccuo.folding import known_scalar
+from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.indexing import Gather
+from ....dialects.ccuo.operators.shape import Concat, Slice, with_axis
+from ....dialects.ccuo.regions import ShapeChange, Tensors, branch, repeat, repeat_while
+from ....support.elements import BOOL, I64
+from ....support.errors import TegulaError
+from ..node import Node, converts, normalized_axis
+from ..protos import element_of_code
+from ..questions import NeedsTurn
+
+MAX_UNROLLED_TURNS = 1024
+
+
+@converts("If")
+def if_else(node: Node) -> Tensors:
+    def side(is_then: bool) -> Tensors:
+        return node.scope.inline(node.attribute("then_branch" if is_then else "else_branch"), [])
+
+    condition = node[0].reshape(())
+    if known_scalar(condition.value) is None:
+        # A branch that is never taken need not be valid for these shapes.
+        with contextlib.suppress(NeedsTurn, TegulaError):
+            return branch(condition, lambda: side(True), lambda: side(False))
+    return side(bool(node.known(0).item()))
+
+
+class _Loop:
+    def __init__(self, node: Node) -> None:
+        self._node, self._graph, self._body = node, node.graph, node.attribute("body")
+        self._limit = (node.optional(0) or node.graph.scalar(I64.limits[1], I64)).reshape(())
+        self._go = node.optional(1) or node.graph.scalar(True, BOOL)
+        self._state = [node[position] for position in range(2, len(node.inputs))]
+        self._stops_early = node.optional(1) is not None and known_scalar(self._go.value) != 1
+
+    def _may_run(self, turn: Tensor, go: Tensor) -> Tensor:
+        return go.reshape(()).op("select", turn.op("compare", self._limit, relation="lt"), False)
+
+    def _turn(self, turn: Tensor, go: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        """Whether to go on, and the next state with the rows."""
+        go = go.reshape(self._go.shape)
+        again, *outputs = self._node.scope.inline(self._body, [turn, go, *state])
+        return (go if self._node.optional(1) is None else again), outputs
+
+    def _region(self, rows: int | None) -> Tensors:
+        """The number of turns, the state and, with a capacity, the stacks."""
+
+        def body(parts: Tensors) -> Tensors:
+            _, turn, *state = parts
+            go, outputs = self._turn(turn, self._graph.scalar(True, BOOL), state)
+            self._stops_early |= known_scalar(go.value) != 1
+            kept = outputs[: len(state)] if rows is None else outputs
+            return [self._may_run(following := turn + 1, go), following, *kept]
+
+        zero = self._graph.scalar(0, I64)
+        return repeat_while([self._may_run(zero, self._go), zero, *self._state], body, rows or 0)[
+            1:
+        ]
+
+    def as_region(self) -> Tensors:
+        """Stacks have as many rows as there are turns, so a first run may have to count those."""
+        turns, *state = self._region(None)
+        if len(self._body.output) == len(state) + 1:
+            return state
+        rows = self._node.measured(turns) if self._stops_early else self._node.known(0)
+        return self._region(max(int(rows.item()), 0))[1:]
+
+    def unrolled(self) -> Tensors:
+        go, state, rows = self._go, self._state, list[Tensors]()
+        limit = self._node.known(0).item() if self._node.optional(0) else np.inf
+        while len(rows) < limit and self._node.measured(go).item():
+            if len(rows) == MAX_UNROLLED_TURNS:
+                raise TegulaError(f"a loop whose shapes change may have {len(rows)} turns at most")
+            turn, true = self._graph.scalar(len(rows), I64), self._graph.scalar(True, BOOL)
+            go, outputs = self._turn(turn, true, state)
+            state = outputs[: len(state)]
+            rows.append(outputs[len(state) :])
+        if rows:
+            return [*state, *map(_stacked, zip(*rows, strict=True))]
+        types = (info.type.tensor_type for info in self._body.output[len(state) + 1 :])
+        return [
+            *state,
+            *(
+                self._graph.scalar(0, element_of_code(type.elem_type)).broadcast(
+                    (0, *(dim.dim_value for dim in type.shape.dim))
+                )
+                for type in types
+            ),
+        ]
+
+
+def _stacked(rows: Sequence[Tensor]) -> Tensor:
+    return rows[0].graph.apply(Concat(0), *(row.reshape((1, *row.shape)) for row in rows))
+
+
+@converts("Loop")
+def loop(node: Node) -> Tensors:
+    with contextlib.suppress(NeedsTurn, ShapeChange):
+        return _Loop(node).as_region()
+    return _Loop(node).unrolled()
+
+
+@converts("Scan")
+def scan(node: Node) -> Tensors:
+    if node.opset >= 9:
+        return _scan(node, node.all_inputs, node.attribute("scan_input_directions", []))
+    # Opset 8 has a leading axis of sequences, each of its own length.
+    inputs = [node[position] for position in range(1, len(node.inputs))]
+    count, directions = node.attribute("num_scan_inputs"), node.attribute("directions", [])
+    batch, longest = inputs[-1].shape[:2]
+    results: list[Tensors] = []
+    for row, length in enumerate(node.integers("", 0, [longest] * batch)):
+        own = [x.graph.apply(Gather(0), x, x.graph.scalar(row, I64)) for x in inputs]
+        own[-count:] = (x.apply(Slice.leading(with_axis(x.shape, 0, length))) for x in own[-count:])
+        made, kept = list(_scan(node, own, directions)), len(own) - count
+        results.append([*made[:kept], *(_lengthened(x, longest) for x in made[kept:])])
+    return [_stacked(rows) for rows in zip(*results, strict=True)]
+
+
+def _lengthened(stack: Tensor, rows: int) -> Tensor:
+    rest = with_axis(stack.shape, 0, rows - stack.shape[0])
+    return stack.graph.apply(Concat(0), stack, stack.graph.scalar(0, stack.element).broadcast(rest))
+
+
+def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
+    count: int = node.attribute("num_scan_inputs")
+    if not 0 < count <= len(inputs):
+        raise TegulaError(f"it has {len(inputs)} inputs, so it cannot scan {count}")
+    state, sequences = inputs[:-count], inputs[-count:]
+    named = zip(node.attribute("scan_input_axes", [0] * count), sequences, strict=True)
+    axes = [normalized_axis(axis, x.spec.rank) for axis, x in named]
+    turns, *others = (x.shape[axis] for x, axis in zip(sequences, axes, strict=True))
+    if any(length != turns for length in others):
+        raise TegulaError(f"its sequences have the different lengths {[turns, *others]}")
+
+    def body(turn: Tensor, own: Tensors) -> Tensors:
+        ways = zip(sequences, axes, backwards or [0] * count, strict=True)
+        items = [
+            x.graph.apply(Gather(axis), x, -1 - turn if back else turn) for x, axis, back in ways
+        ]
+        return node.scope.inline(node.attribute("body"), [*own, *items])
+
+    try:
+        results = repeat(node.graph, turns, state, body)
+    except NeedsTurn:
+        rows: list[Tensors] = []
+        for turn in range(turns):
+            rows.append(
+                body(node.graph.scalar(turn, I64), (rows[-1] if rows else state)[: len(state)])
+            )
+        results = [
+            *rows[-1][: len(state)],
+            *list(map(_stacked, zip(*rows, strict=True)))[len(state) :],
+        ]
+    stacks = results[len(state) :]
+    places = node.attribute("scan_output_axes", [0] * len(stacks))
+    ways = zip(
+        stacks, places, node.attribute("scan_output_directions", [0] * len(stacks)), strict=True
+    )
+    return [*results[: len(state)], *(_placed(*way) for way in ways)]
+
+
+def _placed(stack: Tensor, axis: int, is_reversed: int) -> Tensor:
+    rank = stack.spec.rank
+    if is_reversed:
+        start = with_axis((0,) * rank, 0, stack.shape[0] - 1)
+        stack = stack.apply(Slice(stack.shape, start, with_axis((1,) * rank, 0, -1)))
+    order = list(range(1, rank))
+    order.insert(normalized_axis(axis, rank), 0)
+    return stack.transpose(order)

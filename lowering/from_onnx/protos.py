@@ -1,0 +1,65 @@
+"""ONNX's messages as Tegula's plain data."""
+
+from collections.abc import Iterable, Iterator
+
+import onnx
+
+from ...support.elements import Array, Element
+from ...support.errors import TegulaError
+
+_STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+def element_of_code(code: int) -> Element:
+    """The element type for one of `onnx.TensorProto`'s codes."""
+    try:
+        return Element.of(onnx.helper.tensor_dtype_to_np_dtype(code))
+    except (KeyError, TegulaError):
+        raise TegulaError(f"elements of type {type_name(code)} are not supported") from None
+
+
+def type_name(code: int) -> str:
+    return {number: name for name, number in onnx.TensorProto.DataType.items()}.get(code, str(code))
+
+
+def array_of(tensor: onnx.TensorProto) -> Array:
+    element_of_code(tensor.data_type)
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        raise TegulaError(f"the data of {tensor.name!r} is in a file that has not been loaded")
+    try:
+        return onnx.numpy_helper.to_array(tensor)
+    except ValueError as error:
+        raise TegulaError(f"the data of {tensor.name!r} is damaged: {error}") from None
+
+
+def qualified(node: onnx.NodeProto) -> str:
+    """The operator, such as `Add` or `com.microsoft.FastGelu`."""
+    return node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+
+
+def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    """By domain; the standard one is the empty string."""
+    return {"" if x.domain in _STANDARD_DOMAINS else x.domain: x.version for x in imports}
+
+
+def name_of(node: onnx.NodeProto, position: int) -> str:
+    return node.name or f"#{position}"
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[tuple[str, onnx.NodeProto]]:
+    """Each with its name, at any depth."""
+    for position, node in enumerate(nodes):
+        yield name_of(node, position), node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def names_used(nodes: Iterable[onnx.NodeProto]) -> set[str]:
+    names: set[str] = set()
+    for _, node in all_nodes(nodes):
+        names.update(node.input, (x.name for graph in subgraphs(node) for x in graph.output))
+    return names

@@ -1,0 +1,69 @@
+"""Values that a converter needs, since they decide a shape, and that only a run can give.
+
+Asking for one stops the conversion. `stages` then has the value computed at run time, and starts
+the node again with the answer at hand.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from ...dialects.ccuo.evaluate import evaluate_constant
+from ...dialects.ccuo.folding import known_array
+from ...dialects.ccuo.graph import Tensor
+from ...support.elements import Array
+from ...support.ir_types import spec_of
+from ...support.rewriting import origins
+
+_MOST_SETTINGS = 16  # Elements of an input that is taken for a shape, some axes or the like.
+
+
+class Question(Exception):
+    """`subject` is what a message calls the value."""
+
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+
+
+class NeedsInputs(Question):
+    """The value follows from these small inputs alone, so they can be made constants."""
+
+    def __init__(self, subject: str, inputs: Sequence[SSAValue]) -> None:
+        self.subject, self.inputs = subject, inputs
+
+
+class NeedsResult(Question):
+    """The graph so far must run to give the value."""
+
+    def __init__(self, subject: str, tensor: Tensor) -> None:
+        self.subject, self.tensor = subject, tensor
+
+
+class NeedsTurn(Question):
+    """The value is computed within a branch or a loop, which must therefore be unrolled."""
+
+
+class Questions:
+    """`answers` are those to the first questions of the first node."""
+
+    def __init__(self, answers: Sequence[Array]) -> None:
+        self._left = list(reversed(answers))
+
+    def ask(self, tensor: Tensor, subject: str, *, is_setting: bool) -> Array:
+        """A setting is a shape or the like, as opposed to a count that is found in data."""
+        if (array := known_array(tensor.value)) is not None:
+            return array
+        if (array := evaluate_constant(tensor.value)) is not None:
+            return array
+        arguments, blocks = origins(tensor.value)[1], tensor.graph.open_blocks
+        if is_setting and all(_is_small(x) and x.owner not in blocks for x in arguments):
+            raise NeedsInputs(subject, arguments)
+        if blocks:
+            raise NeedsTurn(subject)
+        if self._left:
+            return self._left.pop()
+        raise NeedsResult(subject, tensor)
+
+
+def _is_small(argument: SSAValue) -> bool:
+    return spec_of(argument).rank <= 1 and spec_of(argument).count <= _MOST_SETTINGS

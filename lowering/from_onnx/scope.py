@@ -1,0 +1,136 @@
+"""Converts the nodes of a graph, of the graphs in their attributes, and of functions."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import onnx
+
+from ...dialects.ccuo.graph import Graph, Tensor
+from ...support.errors import TegulaError
+from ...support.locations import describe, node_location
+from .functions import Functions, instantiated
+from .node import CONVERTERS, Node, Outputs
+from .protos import array_of, name_of, opsets_of, qualified, subgraphs
+from .questions import Questions
+
+MAX_DEPTH = 48  # Of functions and subgraphs within each other.
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What all scopes of one graph share. `file` is what messages call the model."""
+
+    file: str
+    functions: Functions
+    graph: Graph
+    questions: Questions
+
+
+@dataclass
+class Scope:
+    """The tensors that nodes can name. In a function, those of inputs not given are None."""
+
+    conversion: Conversion
+    opsets: Mapping[str, int]
+    initializers: Mapping[str, onnx.TensorProto]
+    tensors: dict[str, Tensor | None] = field(default_factory=dict[str, Tensor | None])
+    outer: Scope | None = None
+    caller: str | None = None
+    """The node whose standard function this is, and which takes the blame for it."""
+    depth: int = 0
+
+    def find(self, name: str) -> Tensor | None:
+        if name not in self.tensors and name in self.initializers:
+            self.tensors[name] = self.conversion.graph.constant(array_of(self.initializers[name]))
+        if name in self.tensors or not name:
+            return self.tensors.get(name)
+        if self.outer is None:
+            raise TegulaError(f"{name!r} is not an input, a weight or an earlier node's output")
+        return self.outer.find(name)
+
+    def __getitem__(self, name: str) -> Tensor:
+        if (tensor := self.find(name)) is None:
+            raise TegulaError(f"the output {name!r} is never computed")
+        return tensor
+
+    def convert(self, node: onnx.NodeProto, position: int) -> None:
+        graph, name = self.conversion.graph, self.caller or name_of(node, position)
+        graph.location = location = node_location(self.conversion.file, name)
+        try:
+            self._convert(node, name)
+        except TegulaError as error:
+            if error.place:
+                raise
+            place = None if self.caller else describe(location)
+            raise TegulaError(f"{node.op_type}: {error.message}", place) from None
+        except (ValueError, OverflowError, MemoryError) as error:  # From NumPy, when folding.
+            message = f"{node.op_type}: its constant inputs are not valid: {error}"
+            raise TegulaError(message, describe(location)) from None
+
+    def _convert(self, proto: onnx.NodeProto, name: str) -> None:
+        if not self.caller:
+            self._check(proto)
+        inputs = [self.find(each) for each in proto.input]
+        node = Node(proto, name, self.opsets.get(_domain(proto), 0), inputs, self)
+        is_local = self.conversion.functions.local(proto) is not None
+        made = (Node.expanded if is_local else CONVERTERS.get(qualified(proto), Node.expanded))(
+            node
+        )
+        results = (made,) if isinstance(made, Tensor) else made
+        if any(proto.output[len(results) :]):
+            raise TegulaError(f"only the first {len(results)} of its outputs can be computed")
+        self.tensors.update(pair for pair in zip(proto.output, results, strict=False) if pair[0])
+
+    def _check(self, node: onnx.NodeProto) -> None:
+        """Against its schema. Subgraphs would fail for the names that they take from outside."""
+        if _domain(node) or any(subgraphs(node)) or self.conversion.functions.local(node):
+            return
+        if node.domain:  # Of the standard domain's two names, the checker knows only the empty one.
+            node = copy.deepcopy(node)
+            node.domain = ""
+        context = onnx.checker.C.CheckerContext()
+        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": self.opsets.get("", 0)}
+        try:
+            onnx.checker.check_node(node, context)
+        except onnx.checker.ValidationError as error:
+            raise TegulaError(str(error).partition("\n")[0]) from None
+
+    def inline(self, proto: onnx.GraphProto, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs of a graph that is an attribute of one of this scope's nodes."""
+        if len(arguments) != len(proto.input):
+            raise TegulaError(f"its graph takes {len(proto.input)} inputs, not {len(arguments)}")
+        weights = {tensor.name: tensor for tensor in proto.initializer}
+        inner = Scope(self.conversion, self.opsets, weights, {}, self, self.caller, self.depth + 1)
+        inner.tensors.update(zip((info.name for info in proto.input), arguments, strict=True))
+        inner._convert_all(proto.node)
+        return [inner[info.name] for info in proto.output]
+
+    def call(self, node: Node) -> Outputs:
+        """The outputs of the function that defines `node`: the model's own, or the standard's."""
+        functions = self.conversion.functions
+        specs = [tensor and tensor.spec for tensor in node.inputs]
+        local = functions.local(node.proto)
+        function = local or functions.standard(node.proto, node.opset, specs)
+        opsets = {**self.opsets, **opsets_of(function.opset_import)}
+        caller = self.caller if local else node.name
+        inner = Scope(self.conversion, opsets, {}, {}, None, caller, self.depth + 1)
+        inner.tensors.update((name, node.optional(n)) for n, name in enumerate(function.input))
+        inner._convert_all(instantiated(function, node.proto))
+        return [inner.tensors.get(name) for name in function.output]
+
+    def _convert_all(self, nodes: Iterable[onnx.NodeProto]) -> None:
+        if self.depth > MAX_DEPTH:
+            raise TegulaError(f"functions and subgraphs nest more than {MAX_DEPTH} deep")
+        location = self.conversion.graph.location
+        try:
+            for position, node in enumerate(nodes):
+                self.convert(node, position)
+        finally:
+            self.conversion.graph.location = location
+
+
+def _domain(node: onnx.NodeProto) -> str:
+    return qualified(node).rpartition(".")[0]

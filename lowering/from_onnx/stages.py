@@ -1,0 +1,127 @@
+"""Converts a model as far as its shapes are known, and says how to go on from there."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import onnx
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region
+from xdsl.transforms.dead_code_elimination import region_dce
+
+from ...dialects.ccuo.folding import constant_source
+from ...dialects.ccuo.graph import Graph, Tensor
+from ...support.elements import Array, Shape, TensorSpec
+from ...support.errors import TegulaError
+from ...support.ir_types import tensor_type
+from ...support.locations import describe, node_location
+from ...support.parser import name_hint
+from ...support.programs import ENTRY, named
+from ...support.rewriting import fresh_name
+from ..parts import Fork, Part
+from .functions import Functions
+from .protos import name_of, names_used, opsets_of
+from .questions import NeedsInputs, NeedsResult, Question, Questions
+from .scope import Conversion, Scope
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The nodes from `start` on, and the tensors that they begin with."""
+
+    model: onnx.ModelProto
+    file: str
+    inputs: Mapping[str, TensorSpec]
+    start: int = 0
+    constants: Mapping[str, tuple[Array, Shape]] = field(
+        default_factory=dict[str, tuple[Array, Shape]]
+    )
+    """Each with the shape that it is broadcast to."""
+    answers: tuple[Array, ...] = ()
+
+    def convert(self) -> Part:
+        proto, block = self.model.graph, Block()
+        scope = self._scope(block)
+        for position in range(self.start, len(proto.node)):
+            try:
+                scope.convert(proto.node[position], position)
+            except NeedsInputs as question:
+                pairs = zip(self.inputs, block.args, strict=True)
+                names = [name for name, argument in pairs if argument in question.inputs]
+                return Part(None, self._fixing(names, self._obstacle(question, position)))
+            except NeedsResult as question:
+                return self._cut(scope, block, position, question)
+        try:
+            results = [(output.name, scope[output.name]) for output in proto.output]
+        except TegulaError as error:
+            raise error.at(self.file) from None
+        return Part(self._module(block, results))
+
+    def _scope(self, block: Block) -> Scope:
+        graph = Graph(block.add_op, node_location(self.file, self.model.graph.name))
+        functions, questions = Functions(self.model.functions), Questions(self.answers)
+        weights = {tensor.name: tensor for tensor in self.model.graph.initializer}
+        conversion = Conversion(self.file, functions, graph, questions)
+        scope = Scope(conversion, opsets_of(self.model.opset_import), weights)
+        for name, spec in self.inputs.items():
+            argument = block.insert_arg(tensor_type(spec), len(block.args))
+            argument.name_hint = name_hint(name)
+            scope.tensors[name] = graph.tensor(argument)
+        for name, (array, shape) in self.constants.items():
+            scope.tensors[name] = graph.constant(array).broadcast(shape)
+        return scope
+
+    def _module(self, block: Block, results: Sequence[tuple[str, Tensor]]) -> ModuleOp:
+        block.add_op(end := func.ReturnOp(*(tensor.value for _, tensor in results)))
+        function = func.FuncOp(
+            ENTRY,
+            (block.arg_types, end.operand_types),
+            Region(block),
+            arg_attrs=named(list(self.inputs)),
+            res_attrs=named([name for name, _ in results]),
+        )
+        region_dce(function.body)
+        module = ModuleOp([function])
+        location = node_location(self.file, self.model.graph.name)
+        module.location = function.location = end.location = location
+        return module
+
+    def _obstacle(self, question: Question, position: int) -> TegulaError:
+        node = self.model.graph.node[position]
+        cause = f"{question.subject} decides a shape, but its value is known only at run time"
+        place = describe(node_location(self.file, name_of(node, position)))
+        return TegulaError(f"{node.op_type}: {cause}", place)
+
+    def _fixing(self, names: Sequence[str], obstacle: TegulaError) -> Fork:
+        """This stage again, with these inputs as constants."""
+
+        def rest(values: Sequence[Array]) -> Part:
+            inputs = {name: spec for name, spec in self.inputs.items() if name not in names}
+            fixed = {name: (x, x.shape) for name, x in zip(names, values, strict=True)}
+            constants = {**self.constants, **fixed}
+            return dataclasses.replace(self, inputs=inputs, constants=constants).convert()
+
+        return Fork(names, rest, obstacle)
+
+    def _cut(self, scope: Scope, block: Block, position: int, question: NeedsResult) -> Part:
+        """A module that ends before this node, with the answer and all that is needed later."""
+        proto = self.model.graph
+        needed = names_used(proto.node[position:]) | {output.name for output in proto.output}
+        given = self.inputs.keys() | self.constants.keys()
+        needed -= scope.initializers.keys() - given
+        live = {name: x for name, x in scope.tensors.items() if x and name in needed}
+        constants = {n: (x.stored, x.shape) for n, x in live.items() if constant_source(x.value)}
+        inputs = {name: x.spec for name, x in live.items() if name not in constants}
+        answer = fresh_name("answer", scope.tensors)
+        results = [(name, live[name]) for name in inputs if name not in self.inputs]
+        earlier = self.answers if position == self.start else ()
+
+        def rest(values: Sequence[Array]) -> Part:
+            answers = (*earlier, *values)
+            return Stage(self.model, self.file, inputs, position, constants, answers).convert()
+
+        module = self._module(block, [*results, (answer, question.tensor)])
+        return Part(module, Fork([answer], rest, self._obstacle(question, position)))

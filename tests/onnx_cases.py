@@ -1,0 +1,110 @@
+"""ONNX's own node tests. As a script, it runs those whose names match and counts the passes:
+
+python tests/onnx_cases.py reference|cpu [REGEX]
+"""
+
+import functools
+import os
+import pickle
+import re
+import sys
+import tempfile
+import tomllib
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import tegula
+from tegula import backend
+from tegula.lowering.from_onnx.protos import all_nodes
+
+_LISTED = tomllib.loads((Path(__file__).parent / "onnx-known-failures.toml").read_text())
+KNOWN_FAILURES = {name: group for group in _LISTED.get("failure", []) for name in group["cases"]}
+_LEFT_OUT = re.compile(
+    r"Random.*|Bernoulli|Multinomial|ImageDecoder|Optional.*|.*Sequence(?<!ReverseSequence).*"
+)
+
+
+@dataclass
+class Case:
+    name: str
+    model: onnx.ModelProto
+    data_sets: list
+    rtol: float
+    atol: float
+
+
+def _is_in_scope(case):
+    """Leaves out strings, sequences, optionals, random, training, images and ai.onnx.ml."""
+    graph = case.model.graph
+    types = [port.type for port in (*graph.input, *graph.output)]
+    return (
+        all(x.tensor_type.elem_type not in (0, onnx.TensorProto.STRING) for x in types)
+        and not any(_LEFT_OUT.fullmatch(node.op_type) or node.domain.endswith((".ml", ".training")) for _, node in all_nodes(graph.node))
+        and "training" not in case.name
+    )  # fmt: skip
+
+
+def _array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+@functools.cache
+def cases():
+    """By name. Making them takes ten seconds, so they are kept in a temporary file."""
+    path = Path(__file__).parent.parent / ".pytest_cache" / f"onnx-{onnx.__version__}.pickle"
+    if not path.exists():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            from onnx.backend.test.case.node import collect_testcases
+
+            made = [(c.name, c.model, c.data_sets, c.rtol, c.atol) for c in collect_testcases(None) if _is_in_scope(c)]  # fmt: skip
+        path.parent.mkdir(exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            pickle.dump(made, file)
+        os.replace(file.name, path)
+    return {fields[0]: Case(*fields) for fields in pickle.loads(path.read_bytes())}
+
+
+def check(case, target):
+    """With the tolerances of ONNX's own runner, which allows bf16 two of its steps."""
+    prepared = backend.prepare(case.model, target=target, threads=1)
+    for inputs, expected in case.data_sets:
+        outputs = prepared.run([_array(value) for value in inputs])
+        for ours, theirs in zip(outputs, map(_array, expected), strict=True):
+            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+            if theirs.dtype.kind in "biu":
+                np.testing.assert_array_equal(ours, theirs)
+                continue
+            rtol = max(case.rtol, 2**-6) if theirs.dtype.name == "bfloat16" else case.rtol
+            with np.errstate(invalid="ignore"):
+                wide = ours.astype(np.float64), theirs.astype(np.float64)
+            np.testing.assert_allclose(*wide, rtol, case.atol)
+    assert all(launch.device == target for launch in prepared.model.report.launches)
+
+
+def failure(case, target):
+    try:
+        check(case, target)
+    except tegula.TegulaError as error:
+        return f"refused: {error.message}"
+    except AssertionError as error:
+        return f"wrong: {' '.join(str(error).split())[:300]}"
+    except Exception as error:
+        return f"crashed: {error!r}"
+    return None
+
+
+if __name__ == "__main__":
+    target, pattern = sys.argv[1], "".join(sys.argv[2:])
+    chosen = [case for name, case in cases().items() if re.search(pattern, name)]
+    failed = 0
+    for case in chosen:
+        if found := failure(case, target):
+            failed += 1
+            print(f"{case.name}{' (known)' * (case.name in KNOWN_FAILURES)}: {found}", flush=True)
+    print(f"{target}: {len(chosen) - failed} of {len(chosen)} pass")
