@@ -14,6 +14,7 @@ from ..support.files import decode, read_bytes
 from ..support.programs import entry_point, inputs_of, outputs_of
 from ..support.signature import Port, check_dims, ports
 from ..support.verifier import verify
+from .hub import HubFile, is_on_hub
 from .text import read_text
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class _Module:
 
 
 def is_onnx(path: Path) -> bool:
-    return path.suffix.lower() == ".onnx"
+    return path.suffix.lower() == ".onnx" or is_on_hub(path)
 
 
 def open_source(source: Source) -> Opened:
@@ -81,6 +82,9 @@ def open_source(source: Source) -> Opened:
             return _Module(read_text(decode(read_bytes(path), str(path)), str(path), path.parent))
         from ..lowering.from_onnx import OnnxModel
 
+        if is_on_hub(path):
+            remote = HubFile.named(path)
+            return OnnxModel.load(remote.fetch(), str(remote), remote.fetch_neighbour)
         return OnnxModel.load(path)
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
         from ..lowering.from_onnx import OnnxModel

@@ -20,6 +20,7 @@ from .shell import (
 
 T = TypeVar("T")
 _FORMATS = ".npy, .npz, .safetensors or raw bytes"
+_MODELS = "an .onnx file, hf://OWNER/REPO[@REVISION]/FILE.onnx, or IR at any level"
 
 
 def _listed(form: str, item: Callable[[str], T]) -> Callable[[str], tuple[T, ...]]:
@@ -48,7 +49,7 @@ def _add_array_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="an .onnx file, or IR at any level")
+    parser.add_argument("model", help=_MODELS)
     parser.add_argument("--target", help="cpu (the default), reference, npu1 or npu2")
     add_dim_option(parser)
     parser.add_argument("--precision", help="keep, or bf16 (the default on an NPU)")
@@ -119,7 +120,7 @@ def _add_sim(parser: argparse.ArgumentParser) -> None:
 
 def _add_reduce(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", help="an .onnx file, or IR at any level")
+    add("model", help=_MODELS)
     add("-p", "--passes", required=True, help="the pipeline that crashes or changes the numbers")
     add_dim_option(parser)
     add(

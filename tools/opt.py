@@ -26,7 +26,8 @@ SPLIT_MARKER = "// -----"
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tegula-opt", description="Run passes on IR.")
     add = parser.add_argument
-    add("file", nargs="?", default="-", help="IR or an .onnx model; by default standard input")
+    help = "IR, an .onnx file or hf://OWNER/REPO/FILE.onnx; by default standard input"
+    add("file", nargs="?", default="-", help=help)
     add(
         "-p",
         "--passes",

@@ -11,6 +11,7 @@ from ...support.files import read_bytes
 from ...support.signature import Port, specialized
 from ..parts import Part
 from .coverage import refuse_unsupported
+from .external import Locator, beside, load_external_data
 from .protos import element_of_code
 from .stages import Stage
 
@@ -36,15 +37,17 @@ class OnnxModel:
         return OnnxModel(self._proto, self.name, names)
 
     @staticmethod
-    def load(path: Path) -> "OnnxModel":
+    def load(path: Path, name: str | None = None, locate: Locator | None = None) -> "OnnxModel":
+        """`locate` finds the files of external data, by default in the model's folder."""
+        name = name or str(path)
         try:
             proto = onnx.load_model_from_string(read_bytes(path))
-            onnx.load_external_data_for_model(proto, str(path.parent))
+            load_external_data(proto, locate or beside(path))
         except DecodeError:
-            raise TegulaError("this is not an ONNX model, or it is cut short", str(path)) from None
-        except (OSError, ValueError, onnx.checker.ValidationError) as error:
-            raise TegulaError(f"cannot read its external data: {error}", str(path)) from None
-        return OnnxModel(proto, str(path))
+            raise TegulaError("this is not an ONNX model, or it is cut short", name) from None
+        except TegulaError as error:
+            raise error.at(name) from None
+        return OnnxModel(proto, name)
 
     def _refuse_garbled_names(self) -> None:
         """Protobuf gives bytes for a string that is not UTF-8."""
