@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dialects.ccuo.tolerance import worst_mismatch
+from ..dialects.ccuo.tolerance import roundoff, worst_mismatch
 from ..support.elements import BF16, F16, F32, F64, Array, Element, TensorSpec
 
 # Errors that a model gathers on its way, as a share of the output's largest magnitude.
@@ -34,7 +34,8 @@ def least_cosine(actual: Array, expected: Array) -> float:
 
 def whole_model_tolerance(expected: Array, computed_in: Element | None = None) -> float:
     element = Element.of(expected.dtype)
-    share = max(_SHARES[element], _SHARES.get(computed_in or F64, 0.1)) if element.is_float else 0
+    own = _SHARES.get(element, 2 * roundoff(element))  # A narrow float may be one step off.
+    share = max(own, _SHARES.get(computed_in or F64, 0.1)) if element.is_float else 0
     return share * float(np.abs(expected[np.isfinite(expected)].astype(np.float64)).max(initial=0))
 
 

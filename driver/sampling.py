@@ -9,10 +9,10 @@ from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
 from ..dialects.ccuo.contract import View
-from ..dialects.ccuo.operators.arithmetic import Cast
+from ..dialects.ccuo.operators.casts import Cast
 from ..dialects.ccuo.operators.indexing import Gather
 from ..dialects.ccuo.ops import FusionOp, OperatorOp
-from ..support.elements import Array, TensorSpec, convert
+from ..support.elements import Array, TensorSpec, convert, random_integers
 from ..support.ir_types import spec_of
 from ..support.programs import inputs_of
 
@@ -25,8 +25,7 @@ def random_array(spec: TensorSpec, rng: np.random.Generator) -> Array:
     """Standard normal floats, or integers from the type's whole range."""
     if spec.element.is_float:
         return convert(np.asarray(rng.standard_normal(spec.shape, np.float32)), spec.element)
-    low, high = map(int, spec.element.limits)
-    return np.asarray(rng.integers(low, high, spec.shape, spec.element.dtype, endpoint=True))
+    return random_integers(rng, spec)
 
 
 def _index_limits(value: SSAValue) -> Iterator[int]:
@@ -49,8 +48,7 @@ def _integers(argument: SSAValue, low: int, high: int, rng: np.random.Generator)
     if limit := min(_index_limits(argument), default=0):
         low, high = 0, limit - 1
     least, most = map(int, spec.element.limits)
-    bounds = max(low, least), min(high, most)
-    return np.asarray(rng.integers(*bounds, spec.shape, spec.element.dtype, endpoint=True))
+    return random_integers(rng, spec, (max(low, least), min(high, most)))
 
 
 def sample_inputs(entry: func.FuncOp, seed: int = 0) -> dict[str, Array]:

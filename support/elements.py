@@ -5,7 +5,7 @@ import functools
 import math
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -20,13 +20,39 @@ ALIGNMENT = 64  # Bytes: a cache line, and the widest vector.
 
 
 @dataclass(frozen=True)
+class Encoding:
+    """How a float of at most 8 bits is coded: a sign, an exponent with this `bias`, a mantissa.
+
+    `family` says which codes are not numbers:
+    - `ieee`: the greatest exponent is for infinity and NaN.
+    - `fn`: all ones are NaN, and nothing is infinite.
+    - `fnuz`: the code of -0 is NaN, and nothing is infinite.
+    - `finite`: none.
+    - `power`: all ones are NaN. There is only an exponent, so there is neither a sign nor zero.
+    """
+
+    mantissa: int
+    bias: int
+    largest: float
+    family: Literal["ieee", "fn", "fnuz", "finite", "power"]
+
+    @property
+    def least_normal(self) -> float:
+        return 2.0 ** ((self.family != "power") - self.bias)
+
+
+@dataclass(frozen=True)
 class Element:
-    """The type of one element. `name` is its spelling in IR."""
+    """The type of one element. `name` is its spelling in IR.
+
+    One of fewer than 8 bits takes a byte, whose other bits are 0.
+    """
 
     name: str
     kind: Literal["bool", "signed", "unsigned", "float"]
     bits: int
     numpy_name: str
+    encoding: Encoding | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return self.name
@@ -44,11 +70,16 @@ class Element:
     def is_integer(self) -> bool:
         return self.kind in ("signed", "unsigned")
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is a type to store in: a float of at most 8 bits, or an integer of fewer."""
+        return self.encoding is not None or (self.is_integer and self.bits < 8)
+
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         if self.numpy_name in np.sctypeDict:
             return np.dtype(self.numpy_name)
-        import ml_dtypes  # Slow to import, so only the narrow floats pay for it.
+        import ml_dtypes  # Slow to import, so only the types that NumPy lacks pay for it.
 
         return np.dtype(getattr(ml_dtypes, self.numpy_name))
 
@@ -60,6 +91,10 @@ class Element:
     @property
     def limits(self) -> tuple[float, float]:
         """The least and the greatest value."""
+        if self.encoding and self.encoding.family == "power":
+            return self.encoding.least_normal, self.encoding.largest
+        if self.encoding and self.encoding.family != "ieee":
+            return -self.encoding.largest, self.encoding.largest
         if self.is_float:
             return -math.inf, math.inf
         if self.kind == "signed":
@@ -84,11 +119,33 @@ I8, I16, I32, I64 = (Element(f"i{n}", "signed", n, f"int{n}") for n in (8, 16, 3
 U8, U16, U32, U64 = (Element(f"ui{n}", "unsigned", n, f"uint{n}") for n in (8, 16, 32, 64))
 F16, F32, F64 = (Element(f"f{n}", "float", n, f"float{n}") for n in (16, 32, 64))
 BF16 = Element("bf16", "float", 16, "bfloat16")
+I2, I4 = (Element(f"i{n}", "signed", n, f"int{n}") for n in (2, 4))
+U2, U4 = (Element(f"ui{n}", "unsigned", n, f"uint{n}") for n in (2, 4))
+
+
+def _small_float(bits: int, form: str, encoding: Encoding) -> Element:
+    return Element(f"f{bits}{form}", "float", bits, f"float{bits}_{form.lower()}", encoding)
+
+
+F8E4M3FN = _small_float(8, "E4M3FN", Encoding(3, 7, 448, "fn"))
+F8E4M3FNUZ = _small_float(8, "E4M3FNUZ", Encoding(3, 8, 240, "fnuz"))
+F8E5M2 = _small_float(8, "E5M2", Encoding(2, 15, 57344, "ieee"))
+F8E5M2FNUZ = _small_float(8, "E5M2FNUZ", Encoding(2, 16, 57344, "fnuz"))
+F8E8M0FNU = _small_float(8, "E8M0FNU", Encoding(0, 127, 2.0**127, "power"))
+F6E2M3FN = _small_float(6, "E2M3FN", Encoding(3, 1, 7.5, "finite"))
+F6E3M2FN = _small_float(6, "E3M2FN", Encoding(2, 3, 28, "finite"))
+F4E2M1FN = _small_float(4, "E2M1FN", Encoding(1, 1, 6, "finite"))
 
 FLOATS = (F32, F64, F16, BF16)
 INTEGERS = (I8, I16, I32, I64, U8, U16, U32, U64)
 NUMBERS = FLOATS + INTEGERS
-ELEMENTS = {element.name: element for element in (*NUMBERS, BOOL)}
+ORDINARY = (*NUMBERS, BOOL)
+FP8 = (F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ)
+SMALL_FLOATS = (*FP8, F6E2M3FN, F6E3M2FN, F4E2M1FN, F8E8M0FNU)
+SMALL_INTEGERS = (I4, U4, I2, U2)
+NARROW = SMALL_FLOATS + SMALL_INTEGERS
+STORABLE = ORDINARY + NARROW  # What an operator that only moves elements can take.
+ELEMENTS = {element.name: element for element in STORABLE}
 _BY_NUMPY_NAME = {element.numpy_name: element for element in ELEMENTS.values()}
 
 
@@ -132,13 +189,15 @@ def is_whole_number(value: object) -> bool:
 def convert(array: Array, to: Element) -> Array:
     """Convert as every level of Tegula does.
 
-    Floats round to nearest even, to 16 bits by way of f32, and integers wrap. A float becomes an
-    integer by truncation, saturating at the integer's limits, and NaN becomes 0.
+    Floats round to nearest even, to 16 bits or fewer by way of f32, and integers wrap. What is too
+    large for a float becomes infinity, or in a type without that NaN, or in a type without either
+    its largest number. A float becomes an integer by truncation, saturating at the integer's
+    limits. In a type without NaN, that becomes 0.
     """
     if array.dtype == to.dtype:
         return array
     with np.errstate(all="ignore"):
-        if to in (F16, BF16):
+        if to.is_float and to.bits < 32:
             array = array.astype(np.float32, copy=False)
         if not (to.is_integer and Element.of(array.dtype).is_float):
             return array.astype(to.dtype, copy=False)
@@ -146,6 +205,15 @@ def convert(array: Array, to: Element) -> Array:
         low, high = (np.array(limit, to.dtype) for limit in to.limits)
         inside = np.where((wide > low) & (wide < high), wide, 0).astype(to.dtype)
         return np.where(wide >= high, high, np.where(wide <= low, low, inside))
+
+
+def random_integers(
+    rng: np.random.Generator, spec: TensorSpec, bounds: tuple[float, float] | None = None
+) -> Array:
+    """Uniform between the bounds, which are included, and by default are the type's limits."""
+    low, high = map(int, bounds or spec.element.limits)
+    drawn = np.int8 if spec.element.is_narrow else spec.element.dtype
+    return convert(np.asarray(rng.integers(low, high, spec.shape, drawn, True)), spec.element)
 
 
 def allocated(spec: TensorSpec) -> tuple[Array, int]:

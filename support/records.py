@@ -88,9 +88,19 @@ def fields_of(kind: Any) -> dict[str, tuple[Any, Any]]:
     return {field.name: (types[field.name], field.default) for field in dataclasses.fields(kind)}
 
 
+def rarely_set(default: Any) -> Any:
+    """A field that is left out of the IR while it has its default."""
+    return dataclasses.field(default=default, metadata={"rarely_set": True})
+
+
 def to_attributes(record: Any, skip: tuple[str, ...] = ()) -> dict[str, Attribute]:
-    names = (field.name for field in dataclasses.fields(record) if field.name not in skip)
-    return {name: to_attribute(getattr(record, name)) for name in names}
+    values = ((field, getattr(record, field.name)) for field in dataclasses.fields(record))
+    return {
+        field.name: to_attribute(value)
+        for field, value in values
+        if field.name not in skip
+        and not ("rarely_set" in field.metadata and value == field.default)
+    }
 
 
 def from_attributes(

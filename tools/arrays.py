@@ -5,10 +5,11 @@ import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from ..support.elements import Array, raw_bytes
+from ..support.elements import Array, Element, raw_bytes
 from ..support.errors import TegulaError
 from ..support.files import read_bytes, write_bytes
 from ..support.signature import Port
@@ -65,6 +66,11 @@ def check_destination(path: Path, count: int) -> None:
         raise TegulaError(f"there are {count} outputs, so use .npz or .safetensors", str(path))
 
 
+def _save(stream: IO[bytes], array: Array) -> None:
+    """f8E5M2 would be written as a float of one byte, which NumPy cannot read back."""
+    np.save(stream, array.view("V1") if Element.of(array.dtype).is_narrow else array)
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     check_destination(path, len(arrays))
     stream = io.BytesIO()
@@ -73,11 +79,11 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
             with zipfile.ZipFile(stream, "w") as archive:
                 for name, array in arrays.items():
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array)
+                        _save(member, array)
         case ".safetensors":
             stream.write(to_safetensors(arrays))
         case ".npy":
-            np.save(stream, next(iter(arrays.values())))
+            _save(stream, next(iter(arrays.values())))
         case _:
             stream.write(raw_bytes(*arrays.values()).data)
     write_bytes(path, stream.getvalue())

@@ -17,7 +17,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Contract
 from ...dialects.ccuo.graph import Graph, Tensor
-from ...dialects.ccuo.operators.arithmetic import Cast
+from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.shape import Concat, Pad, Slice, Transpose
 from ...dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp
@@ -106,7 +106,9 @@ class PadMatmul(RewritePattern):
 
 def _narrowing(matmul: OperatorOp) -> OperatorOp:
     user = matmul.results[0].get_user_of_unique_use()
-    if not (isinstance(user, OperatorOp) and user.CONTRACT is Cast):
+    if not (
+        isinstance(user, OperatorOp) and user.contract == Cast(spec_of(user.results[0]).element)
+    ):
         raise TegulaError("a tiling that narrows needs a cast as the only user of its matmul")
     return user
 

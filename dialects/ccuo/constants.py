@@ -18,7 +18,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.hints import isa
 
-from ...support.elements import BOOL, Array, TensorSpec, from_bytes, raw_bytes
+from ...support.elements import BOOL, Array, Element, TensorSpec, from_bytes, raw_bytes
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of, tensor_type
 from ...support.locations import blaming
@@ -42,13 +42,19 @@ class WeightAttr(Data[Weight]):
         printer.print_string(f'<"{self.data.digest}">')
 
 
+def _is_sign_extended(element: Element) -> bool:
+    """Whether xDSL fills the rest of its byte with its sign, so that `true` is -1."""
+    return element.bits < 8 and element.kind in ("bool", "signed")
+
+
 def constant_attribute(array: Array) -> Attribute:
     """Takes over `array`, which nobody may change afterwards."""
     spec = TensorSpec.of(array)
     if spec.count > MAX_INLINE_ELEMENTS:
         return WeightAttr(Weight.of(array))
-    stored = -array.astype(np.int8) if spec.element == BOOL else array  # xDSL's `true` is -1.
-    return DenseIntOrFPElementsAttr.new([tensor_type(spec), BytesAttr(raw_bytes(stored).tobytes())])
+    if _is_sign_extended(spec.element):
+        array = -array.astype(np.int8) if spec.element == BOOL else array.astype(np.int8)
+    return DenseIntOrFPElementsAttr.new([tensor_type(spec), BytesAttr(raw_bytes(array).tobytes())])
 
 
 class ConstantBase(IRDLOperation):
@@ -70,7 +76,9 @@ class ConstantBase(IRDLOperation):
                 return self.value.data.read(spec)
         assert isa(self.value, DenseIntOrFPElementsAttr)
         data = np.frombuffer(self.value.data.data, np.uint8)
-        return (data != 0).reshape(spec.shape) if spec.element == BOOL else from_bytes(data, spec)
+        if _is_sign_extended(spec.element):
+            return data.astype(spec.element.dtype).reshape(spec.shape)
+        return from_bytes(data, spec)
 
     def verify_(self) -> None:
         spec = spec_of(self.result)

@@ -15,7 +15,16 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
-from ...support.elements import ELEMENTS, Array, Element, Shape, TensorSpec, convert
+from ...support.elements import (
+    ORDINARY,
+    STORABLE,
+    Array,
+    Element,
+    Shape,
+    TensorSpec,
+    convert,
+    random_integers,
+)
 from ...support.errors import TegulaError
 from .tolerance import EXACT, ROUNDED, Tolerance, working_type, worst_mismatch
 
@@ -71,7 +80,7 @@ class Contract(ABC):
     name: ClassVar[str]
     operands: ClassVar[tuple[str, ...]] = ("x",)
     """The operands' names. A last one that starts with `*` stands for one or more."""
-    elements: ClassVar[tuple[Element, ...]] = tuple(ELEMENTS.values())
+    elements: ClassVar[tuple[Element, ...]] = ORDINARY
     """The types that the last operand, or whichever `typed_operand` names, may have."""
     typed_operand: ClassVar[int] = -1
     commutative: ClassVar[bool] = False
@@ -176,6 +185,7 @@ class Pointwise(Elementwise, Inlinable):
 class View(Inlinable):
     """An operator that only selects and rearranges elements."""
 
+    elements = STORABLE
     fusion = Fusion.VIEW
 
     def operations(self, operands: Specs) -> int:
@@ -210,8 +220,7 @@ class Draw:
     def __call__(self, shape: Shape) -> Array:
         if self.element.is_float:
             return convert(np.asarray(self.rng.normal(0, 2, shape)), self.element)
-        low, high = (int(limit) for limit in self.element.limits)
-        return np.asarray(self.rng.integers(low, high, shape, self.element.dtype, endpoint=True))
+        return random_integers(self.rng, TensorSpec(shape, self.element))
 
     def special(self, shape: Shape) -> Array:
         """Like a plain draw, with many of the values that kernels get wrong."""

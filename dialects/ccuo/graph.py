@@ -17,7 +17,8 @@ from ...support.ir_types import spec_of
 from .constants import ConstantOp
 from .contract import Contract, Elementwise
 from .folding import constant_source, fold, known_array, known_scalar
-from .operators.arithmetic import Add, Cast, Div, Mul, Pow, Sub
+from .operators.arithmetic import Add, Div, Mul, Pow, Sub
+from .operators.casts import Cast
 from .operators.shape import Broadcast, Reshape, Transpose
 from .ops import build, contract_fields, contract_named, contract_of
 

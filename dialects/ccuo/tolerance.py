@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...support.elements import BF16, F16, F32, F64, Array, Element
+from ...support.elements import BF16, F16, F32, F64, SMALL_FLOATS, Array, Element
 
 # Half the distance from 1 to the next float, and the least normal number.
 _ROUNDOFF = {F64: 2.0**-53, F32: 2.0**-24, F16: 2.0**-11, BF16: 2.0**-8}
 _LEAST_NORMAL = {F64: 2.0**-1022, F32: 2.0**-126, F16: 2.0**-14, BF16: 2.0**-126}
+_ROUNDOFF |= {x: 0.5 ** (x.encoding.mantissa + 1) for x in SMALL_FLOATS if x.encoding}
+_LEAST_NORMAL |= {x: x.encoding.least_normal for x in SMALL_FLOATS if x.encoding}
 
 
 def roundoff(element: Element) -> float:
@@ -16,8 +18,8 @@ def roundoff(element: Element) -> float:
 
 
 def working_type(element: Element) -> Element:
-    """The type that kernels compute in: 16-bit floats are widened to f32."""
-    return F32 if element in (F16, BF16) else element
+    """The type that kernels compute in: floats of 16 bits or fewer are widened to f32."""
+    return F32 if element.is_float and element.bits < 32 else element
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ def truncating_divide(a: Array, b: Array) -> Array:
 
 
 def _as_unsigned(x: Array) -> Array:
+    if x.dtype.kind == "V":  # Of fewer than 8 bits.
+        return x.view(f"u{x.dtype.name.removeprefix('u')}").astype(np.uint8)
     return x if x.dtype == np.bool_ else x.view(f"u{x.dtype.itemsize}")
 
 

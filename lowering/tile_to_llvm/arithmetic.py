@@ -43,6 +43,7 @@ _INTRINSICS = {
 _EXTREMES = {"arith.maximumf": "ogt", "arith.minimumf": "olt"}
 _BITS = {"float": "i32", "double": "i64"}
 _CASTS = {
+    "arith.extf": "fpext",
     "arith.truncf": "fptrunc",
     "arith.extsi": "sext",
     "arith.extui": "zext",
@@ -74,7 +75,7 @@ def emit_scalar_op(builder: Builder, op: Operation, inputs: Iterable[Value]) -> 
             return from_memory(stored.cast("bitcast", memory_type(result)), result)
         case math.ExpOp() if FastMathFlag.APPROX_FUNC in op.fastmath.data and result != F64:
             return rounded(functions.approximate_exp(operands[0]), result)
-        case arith.ExtFOp():
+        case arith.ExtFOp() if result.bits >= 32:
             return operands[0].cast("fpext", register_type(result))
         case _:
             return rounded(_compute(op.name, operands, result), result)

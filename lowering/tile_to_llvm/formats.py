@@ -1,10 +1,11 @@
 """How each element type is held in memory and in registers.
 
-Registers hold 16-bit floats as f32, rounded after every op, so no machine needs instructions for
-them. Memory holds a boolean as a byte.
+Registers hold floats of 16 bits or fewer as f32, rounded after every op, so no machine needs
+instructions for them. Memory holds whatever has fewer than 8 bits in a byte.
 """
 
 from ...support.elements import BF16, BOOL, F16, F64, Element
+from . import small_floats
 from .builder import Value
 
 
@@ -15,7 +16,7 @@ def register_type(element: Element) -> str:
 
 
 def memory_type(element: Element) -> str:
-    return f"i{8 * element.size}" if element in (BOOL, F16, BF16) else register_type(element)
+    return f"i{8 * element.size}" if element.bits < 32 else register_type(element)
 
 
 def _converts_halves(value: Value) -> bool:
@@ -53,7 +54,11 @@ def from_memory(stored: Value, element: Element) -> Value:
         return stored.cast("zext", "i32").op("shl", 16).cast("bitcast", "float")
     if element == F16:
         return _from_half(stored)
-    return stored.compare("ne", 0) if element == BOOL else stored
+    if element.encoding:
+        return small_floats.decoded(stored, element.encoding, element.bits)
+    if element == BOOL:
+        return stored.compare("ne", 0)
+    return stored.cast("trunc", register_type(element))
 
 
 def to_memory(value: Value, element: Element) -> Value:
@@ -62,13 +67,17 @@ def to_memory(value: Value, element: Element) -> Value:
         return value.cast("bitcast", "i32").op("lshr", 16).cast("trunc", "i16")
     if element == F16:
         return _to_half(value)
-    return value.cast("zext", "i8") if element == BOOL else value
+    if element.encoding:
+        return small_floats.encoded(value, element.encoding, element.bits)
+    return value.cast("zext", memory_type(element))
 
 
 def rounded(value: Value, element: Element) -> Value:
     """`value`, of the element's register type, rounded to the nearest even `element`."""
     if element == F16:
         return _from_half(_to_half(value))
+    if element.encoding:
+        return small_floats.rounded(value, element.encoding)
     if element != BF16:
         return value
     bits = value.cast("bitcast", "i32")

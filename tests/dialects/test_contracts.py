@@ -8,12 +8,14 @@ import tegula
 from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.operators.arithmetic import Exp, Maximum
 from tegula.dialects.ccuo.operators.linear import Matmul
-from tegula.support.elements import BF16
+from tegula.support.elements import BF16, F8E4M3FN, I4
 
+# Two narrow types stand for the rest, which test_narrow_types.py checks code by code.
 CASES = [
     pytest.param(contract, element, id=f"{name}-{element}", marks=[pytest.mark.full] * (element != contract.elements[0]))
     for name, contract in tegula.contracts().items()
     for element in contract.elements
+    if not element.is_narrow or element in (contract.elements[0], F8E4M3FN, I4)
 ]  # fmt: skip
 
 

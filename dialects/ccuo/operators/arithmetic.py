@@ -1,43 +1,23 @@
-"""Pointwise primitives: conversion, arithmetic, comparison and selection."""
+"""Pointwise primitives: arithmetic, comparison and selection."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import BOOL, ELEMENTS, FLOATS, NUMBERS, Array, Element, TensorSpec
+from ....support.elements import (
+    BOOL,
+    FLOATS,
+    NUMBERS,
+    STORABLE,
+    Array,
+    TensorSpec,
+)
 from ....support.errors import TegulaError
 from ...tile.dsl import Scalar
 from ...tile.scalars import RELATIONS, erf, truncating_divide
 from ..contract import Arrays, Draw, Pointwise, Sample, Specs, require_same
 from ..ops import operator
 from ..tolerance import EXACT, Tolerance
-
-
-@operator
-class Cast(Pointwise):
-    """Converts to the result's element type.
-
-    Floats round to nearest even and integers wrap. A float becomes an integer by truncation,
-    saturating, with NaN as 0. Anything but zero is true.
-    """
-
-    name = "cast"
-    tolerance = EXACT
-    element: Element
-
-    def infer(self, operands: Specs) -> TensorSpec:
-        return operands[0].retyped(self.element)
-
-    def reference(self, operands: Arrays) -> Array:
-        return operands[0]  # Every reference's result is converted to the result's type.
-
-    def scalar(self, values: Sequence[Scalar]) -> Scalar:
-        return values[0].to(self.element)
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        for element in ELEMENTS.values():
-            yield cls(element), [draw.special((3, 21))]
 
 
 class Binary(Pointwise):
@@ -247,6 +227,7 @@ class Select(Pointwise):
 
     name = "select"
     operands = ("condition", "a", "b")
+    elements = STORABLE
     tolerance = EXACT
 
     def infer(self, operands: Specs) -> TensorSpec:

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from ....support.elements import I32, I64, Array, TensorSpec
+from ....support.elements import I32, I64, STORABLE, Array, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import points
 from ...tile.memory import out_of_range
@@ -24,6 +24,7 @@ class Gather(Anchor):
 
     name = "gather"
     operands = ("x", "indices")
+    elements = STORABLE
     typed_operand = 0
     axis: int
 

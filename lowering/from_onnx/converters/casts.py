@@ -1,10 +1,36 @@
 """Conversions between element types."""
 
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.casts import Bitcast, Cast
+from ....support.elements import BOOL, F8E8M0FNU, FP8, I32, SMALL_INTEGERS, U8, Element
 from ..node import Node, converts
 from ..protos import element_of_code
 
 
+def _cast(node: Node, to: Element) -> Tensor:
+    x, saturate = node[0], bool(node.attribute("saturate", 1))
+    if to == F8E8M0FNU:
+        return x.apply(Cast(to, saturate, node.text("round_mode", "up")))
+    if to in FP8:
+        return x.apply(Cast(to, saturate))
+    if to in SMALL_INTEGERS and x.element.is_float:  # ONNX's reference and its tests wrap.
+        return x.cast(I32).cast(to)
+    return x.cast(to)
+
+
 @converts("Cast")
 def cast(node: Node) -> Tensor:
-    return node[0].cast(element_of_code(node.attribute("to")))
+    return _cast(node, element_of_code(node.attribute("to")))
+
+
+@converts("CastLike")
+def cast_like(node: Node) -> Tensor:
+    return _cast(node, node[1].element)
+
+
+@converts("BitCast")
+def bitcast(node: Node) -> Tensor:
+    """ONNX counts a boolean as a byte."""
+    x, to = node[0], element_of_code(node.attribute("to"))
+    bits = x.cast(U8) if x.element == BOOL else x
+    return bits.apply(Bitcast(U8 if to == BOOL else to)).cast(to)

@@ -1,0 +1,159 @@
+"""Conversions between element types."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import (
+    BF16,
+    BOOL,
+    F8E4M3FN,
+    F8E5M2,
+    F8E8M0FNU,
+    F16,
+    F32,
+    F64,
+    I4,
+    I8,
+    I32,
+    ORDINARY,
+    STORABLE,
+    U16,
+    Array,
+    Element,
+    TensorSpec,
+    convert,
+)
+from ....support.errors import TegulaError
+from ....support.records import rarely_set
+from ...tile.dsl import Scalar
+from ..contract import Arrays, Draw, Pointwise, Sample, Specs
+from ..ops import operator
+from ..tolerance import EXACT
+
+_ROUNDINGS = ("nearest", "up", "down")
+_F32_EXPONENT = 0x7F80_0000
+_LARGEST = {F16: 65504.0, BF16: 255 * 2.0**120, F32: float(np.finfo(np.float32).max)}
+_LARGEST[F64] = float(np.finfo(np.float64).max)
+
+
+def finite_limits(element: Element) -> tuple[float, float]:
+    """The least and the greatest finite value."""
+    low, high = element.limits
+    largest = element.encoding.largest if element.encoding else _LARGEST.get(element, high)
+    return max(low, -largest), largest
+
+
+def _clamping(source: Element, to: Element) -> tuple[Element, float, float]:
+    """The type in which values are brought into the range of `to`, and the limits in that type."""
+    low, high = finite_limits(to)
+    if to.is_float:
+        return F64 if F64 in (source, to) else F32, low, high
+    return source, max(low, source.limits[0]), min(high, source.limits[1])
+
+
+@operator
+class Cast(Pointwise):
+    """Converts to the result's element type.
+
+    Floats round to nearest even, to 16 bits or fewer by way of f32, and integers wrap. A float
+    becomes an integer by truncation, saturating. Anything but zero is true. What is too large for
+    a float becomes infinity, or in a type without that NaN, or in a type without either its largest
+    number. In a type without NaN, that becomes 0.
+
+    With `saturate`, whatever is out of range, infinity too, becomes the nearest finite value. A
+    cast to the operand's own type never changes anything.
+
+    f8E8M0FNU holds only powers of two, so zero and negative numbers are out of its range, and
+    become NaN. For this type `rounding` may be `up` or `down`, and `nearest` takes ties up.
+    """
+
+    name = "cast"
+    elements = STORABLE
+    tolerance = EXACT
+    element: Element
+    saturate: bool = rarely_set(False)
+    rounding: str = rarely_set("nearest")
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        known = _ROUNDINGS if self.element == F8E8M0FNU else _ROUNDINGS[:1]
+        if self.rounding not in known:
+            ways = " or ".join(f"'{way}'" for way in known)
+            raise TegulaError(f"rounds to {self.element} by {ways}, but not '{self.rounding}'")
+        return operands[0].retyped(self.element)
+
+    def _clamps(self, source: Element) -> bool:
+        is_between_integers = source.is_integer and self.element.is_integer
+        is_needed = source != self.element and (self.element.is_float or is_between_integers)
+        return self.saturate and is_needed
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        if self._clamps(source := Element.of(x.dtype)):
+            within, low, high = _clamping(source, self.element)
+            x = convert(x, I8 if within.is_narrow else within).clip(low, high)
+        if self.rounding == "nearest":
+            return x  # Every reference's result is converted to the result's type.
+        exponent = np.log2(convert(x, F32).astype(np.float64))
+        whole = np.ceil(exponent) if self.rounding == "up" else np.floor(exponent)
+        return np.where(np.isfinite(whole), np.exp2(whole.clip(-127)), np.nan)
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        (x,) = values
+        if self._clamps(x.element):
+            within, low, high = _clamping(x.element, self.element)
+            x = x.to(within).combine("max", low).combine("min", high)
+        if self.rounding != "nearest":
+            x = x.to(F32)
+            power = (x.bitcast(I32) & _F32_EXPONENT).bitcast(F32)
+            power = power.combine("max", self.element.limits[0])
+            power = (power < x).select(power * 2, power) if self.rounding == "up" else power
+            x = (x > 0).select(power, x)
+        return x.to(self.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for element in STORABLE if draw.element == F32 else (*ORDINARY, F8E4M3FN, I4):
+            yield cls(element), [draw.special((3, 21))]
+        for element in (F8E5M2, F16, I4, U16):
+            yield cls(element, saturate=True), [draw.special((21,))]
+        yield cls(F8E8M0FNU, saturate=True, rounding="up"), [draw.special((21,))]
+        yield cls(F8E8M0FNU, rounding="down"), [draw.special((21,))]
+
+
+@operator
+class Bitcast(Pointwise):
+    """Reads each element's bits as the result's element type, which must have as many.
+
+    A NaN of 16 bits or fewer stays one, but may be made quiet.
+    """
+
+    name = "bitcast"
+    elements = tuple(element for element in STORABLE if element != BOOL)
+    tolerance = EXACT
+    element: Element
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        source, to = operands[0].element, self.element
+        if source.bits != to.bits:
+            widths = f"{source} has {source.bits} bits and {to} has {to.bits}"
+            raise TegulaError(f"needs types of one width, but {widths}")
+        return operands[0].retyped(to)
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0].view(self.element.dtype)
+
+    def operations(self, operands: Specs) -> int:
+        return 0
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        (x,) = values
+        is_same = x.element.signless == self.element.signless
+        return x.to(self.element) if is_same else x.bitcast(self.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for element in cls.elements:
+            if element.bits == draw.element.bits:
+                yield cls(element), [draw.special((3, 21))]
+        yield cls(draw.element), [draw((0,))]
