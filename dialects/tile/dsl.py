@@ -99,8 +99,13 @@ def trace(
     return kernel
 
 
-def loop(name: str, extent: int) -> Iterator[Affine]:
+def loop(name: str, extent: int, below: Affine | None = None) -> Iterator[Affine]:
+    """It ends early at `below`, which may depend on outer loops and on data."""
     for (index,) in grid([name], [extent]):
+        if below is not None and below.minimum() < extent:
+            op = current_block().parent_op()
+            assert isinstance(op, ForOp)
+            op.set_expressions([index - below])
         yield index
 
 
