@@ -21,6 +21,7 @@ from .operators.arithmetic import Add, Div, Mul, Pow, Sub
 from .operators.casts import Cast
 from .operators.shape import Broadcast, Reshape, Transpose
 from .ops import build, contract_fields, contract_named, contract_of
+from .tolerance import working_type
 
 Operand: TypeAlias = "Tensor | Array | float"
 
@@ -169,7 +170,61 @@ class Tensor:
         return self.combine(Pow(), other)
 
     def __neg__(self) -> Tensor:
-        return self * -1
+        return self.op("neg")
+
+    def __abs__(self) -> Tensor:
+        return self.op("abs")
+
+    def __mod__(self, other: Operand) -> Tensor:
+        return self.op("mod", other)
+
+    def __floordiv__(self, other: Operand) -> Tensor:
+        return self.op("floor_div", other)
+
+    def __and__(self, other: Operand) -> Tensor:
+        return self.op("bit_and", other)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return self.op("bit_or", other)
+
+    def __xor__(self, other: Operand) -> Tensor:
+        return self.op("bit_xor", other)
+
+    def __invert__(self) -> Tensor:
+        return self.op("bit_not")
+
+    def __lshift__(self, other: Operand) -> Tensor:
+        return self.op("shift_left", other)
+
+    def __rshift__(self, other: Operand) -> Tensor:
+        return self.op("shift_right", other)
+
+    def compare(self, relation: str, other: Operand) -> Tensor:
+        """`eq`, `ne`, `lt`, `le`, `gt` or `ge`. `==` asks whether two tensors are one value."""
+        return self.op("compare", other, relation=relation)
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return self.compare("lt", other)
+
+    def __le__(self, other: Operand) -> Tensor:
+        return self.compare("le", other)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return self.compare("gt", other)
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return self.compare("ge", other)
+
+    def where(self, if_true: Operand, if_false: Operand) -> Tensor:
+        """Choose by this condition, broadcasting. A number takes the type of the other side."""
+        typed = if_true if isinstance(if_true, Tensor) else if_false
+        if not isinstance(typed, Tensor):
+            raise TegulaError("'where' needs a tensor on at least one side")
+        return self.op("select", typed._like(if_true), typed._like(if_false))
+
+    def widened(self) -> Tensor:
+        """In the type that kernels compute in."""
+        return self.cast(working_type(self.element))
 
     def __matmul__(self, other: Operand) -> Tensor:
         from .operators.linear import matmul  # The contracts are written with this class.

@@ -35,13 +35,13 @@ from .indexed import variable
 from .loops import ForOp
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CheckedIndexOp
-from .scalars import MATH_FUNCTIONS, combining_op, constant_op, identity
+from .scalars import ARITH, MATH_FUNCTIONS, combining_op, constant_op, identity
 
 Index: TypeAlias = tuple[Affine, ...]
 Subscript: TypeAlias = Affine | int | Sequence[Affine | int]
 OpT = TypeVar("OpT", bound=Operation)
 
-_SCALAR_OPS = {op.name: op for dialect in (arith.Arith, math.Math) for op in dialect.operations}
+_SCALAR_OPS = {op.name: op for dialect in (ARITH, math.Math) for op in dialect.operations}
 
 
 @dataclass
@@ -183,6 +183,14 @@ class Scalar:
     def __rtruediv__(self, other: float) -> Scalar:
         return self._like(other) / self
 
+    def rem(self, other: Scalar | float) -> Scalar:
+        """The remainder with this value's sign."""
+        suffix = {"float": "f", "signed": "si"}.get(self.element.kind, "ui")
+        return self.binary(f"arith.rem{suffix}", other)
+
+    def copysign(self, other: Scalar) -> Scalar:
+        return self.binary("math.copysign", other)
+
     def __pow__(self, other: Scalar | float) -> Scalar:
         return self.binary("math.powf", other)
 
@@ -191,6 +199,15 @@ class Scalar:
 
     def __abs__(self) -> Scalar:
         return self.math("absf") if self.element.is_float else (self < 0).select(-self, self)
+
+    def __invert__(self) -> Scalar:
+        return self ^ -1
+
+    def __lshift__(self, other: Scalar | int) -> Scalar:
+        return self.binary("arith.shli", other)
+
+    def __rshift__(self, other: Scalar | int) -> Scalar:
+        return self.binary("arith.shrsi" if self.element.kind == "signed" else "arith.shrui", other)
 
     def __and__(self, other: Scalar | int) -> Scalar:
         return self.binary("arith.andi", other)

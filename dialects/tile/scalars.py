@@ -14,11 +14,29 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
-from xdsl.ir import Operation
+from xdsl.ir import Dialect, Operation
+from xdsl.irdl import irdl_op_definition, traits_def
+from xdsl.traits import Pure
 
 from ...support.elements import BOOL, Array, Element, convert
 from ...support.ir_types import element_of, scalar_type
 from ...support.locations import error_at
+
+
+@irdl_op_definition
+class RemfOp(arith.FloatingPointLikeBinaryOperation):
+    """C's `fmod`. MLIR has this op, but xDSL lacks it."""
+
+    name = "arith.remf"
+    traits = traits_def(Pure())
+
+
+ARITH = Dialect(
+    "arith",
+    [*arith.Arith.operations, RemfOp],
+    list(arith.Arith.attributes),
+    [arith.ArithConstantMaterializationInterface()],
+)
 
 COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -74,6 +92,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arith.subf": np.subtract,
     "arith.mulf": np.multiply,
     "arith.divf": np.divide,
+    "arith.remf": np.fmod,
     "arith.negf": np.negative,
     "arith.maximumf": np.maximum,
     "arith.minimumf": np.minimum,
@@ -108,6 +127,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "math.sqrt": np.sqrt,
     "math.exp": np.exp,
     "math.log": np.log,
+    "math.exp2": np.exp2,
+    "math.expm1": np.expm1,
+    "math.log2": np.log2,
+    "math.log1p": np.log1p,
     "math.tanh": np.tanh,
     "math.sin": np.sin,
     "math.cos": np.cos,
@@ -117,10 +140,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "math.trunc": np.trunc,
     "math.roundeven": np.rint,
     "math.powf": np.power,
+    "math.atan2": np.arctan2,
+    "math.copysign": np.copysign,
 }
 
 MATH_FUNCTIONS = tuple(  # Those of one operand.
-    name.removeprefix("math.") for name in _FUNCTIONS if "math." in name and name != "math.powf"
+    name.removeprefix("math.")
+    for name, function in _FUNCTIONS.items()
+    if name.startswith("math.") and getattr(function, "nin", 1) == 1
 )
 
 RELATIONS: dict[str, np.ufunc] = {

@@ -28,10 +28,6 @@ def _remainder(a: Scalar, b: Scalar) -> Scalar:
     return rest if a.element.is_float else (b == 0).select(0, rest)
 
 
-def _shift_right(a: Scalar, b: Scalar) -> Scalar:
-    return a.binary("arith.shrsi" if a.element.kind == "signed" else "arith.shrui", b)
-
-
 def _rounding(function: str) -> Callable[[Scalar], Scalar]:
     return lambda x: x.math(function) if x.element.is_float else x
 
@@ -64,7 +60,7 @@ _UNARY: dict[str, Callable[[Scalar], Scalar]] = {
     "isnan": lambda x: x.compare("ne", x),
     "isinf": lambda x: abs(x.to(F64)).compare("eq", math.inf),
     "isfinite": lambda x: abs(x.to(F64)) < math.inf,
-    "invert": lambda x: x ^ -1,
+    "invert": Scalar.__invert__,
     "logical_not": lambda x: x.to(BOOL) ^ 1,
 }
 _BINARY: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
@@ -86,8 +82,8 @@ _BINARY: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "bitwise_and": Scalar.__and__,
     "bitwise_or": Scalar.__or__,
     "bitwise_xor": Scalar.__xor__,
-    "left_shift": lambda a, b: a.binary("arith.shli", b),
-    "right_shift": _shift_right,
+    "left_shift": Scalar.__lshift__,
+    "right_shift": Scalar.__rshift__,
     "logical_and": lambda a, b: a.to(BOOL) & b.to(BOOL),
     "logical_or": lambda a, b: a.to(BOOL) | b.to(BOOL),
     "logical_xor": lambda a, b: a.to(BOOL) ^ b.to(BOOL),

@@ -18,6 +18,7 @@ _INSTRUCTIONS = {
     "arith.subf": "fsub",
     "arith.mulf": "fmul",
     "arith.divf": "fdiv",
+    "arith.remf": "frem",
     "arith.addi": "add",
     "arith.subi": "sub",
     "arith.muli": "mul",
@@ -35,6 +36,7 @@ _INTRINSICS = {
     "math.absf": "fabs",
     "math.sqrt": "sqrt",
     "math.powf": "pow",
+    "math.copysign": "copysign",
     "math.floor": "floor",
     "math.ceil": "ceil",
     "math.trunc": "trunc",
@@ -104,7 +106,7 @@ def _compute(name: str, operands: Sequence[Value], result: Element) -> Value:
             overload = f"{Value(x.builder, '', to, x.lanes).suffix}.{x.suffix}"
             return x.builder.call(f"llvm.{name[6:]}.sat.{overload}", [x], to, x.lanes)
         case _:
-            return functions.transcendental(name.removeprefix("math."), x)
+            return functions.transcendental(name.removeprefix("math."), *operands)
 
 
 def _extreme(predicate: str, a: Value, b: Value) -> Value:

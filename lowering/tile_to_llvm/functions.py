@@ -3,10 +3,11 @@
 The coefficients are minimax fits for the relative error, lowest power first.
 """
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from .builder import Value
+from .builder import Value, same_lanes
 
 # (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2; exp is then within 3.1e-9.
 _EXP = (0.499999934, 0.166665206, 0.0416683879, 0.00836871545, 0.00138146021)
@@ -14,6 +15,8 @@ _EXP = (0.499999934, 0.166665206, 0.0416683879, 0.00836871545, 0.00138146021)
 _LN2_HIGH = 355 / 512
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _EXP_RANGE = (-104.0, 89.0)  # Beyond this an f32 result is 0 or infinite.
+_EXP2_RANGE = (-151.0, 129.0)
+_EXPM1_SATURATES = -20.0
 _ROUNDER = 1.5 * 2**23  # Adding it leaves an f32's nearest integer in the low bits.
 
 # 2^r for |r| <= 1 / 2, within 9.2e-8.
@@ -36,6 +39,12 @@ _SQRT_HALF_BITS = 0x3F35_04F3
 _TANH = (-0.333332819, 0.133314422, -0.0537397147, 0.0206390859, -0.00570498541)
 _TANH_SMALL, _TANH_SATURATES = 0.625, 10.0
 
+# (atan(t) - t) / t^3 in t^2 for t up to 1; atan is then within 1.7e-8.
+_ATAN = (
+    *(-0.333331527, 0.199937728, -0.142110551, 0.106660035),
+    *(-0.0755221164, 0.0432118265, -0.016367905, 0.00292068604),
+)
+
 # (sin(r) - r) / r^3 in r^2 for |r| <= pi / 2; sin is then within 6.1e-9.
 _SIN = (-0.166666596, 0.00833306624, -0.000198096028, 2.60578033e-06)
 _SIN_RANGE = 2.0**20  # Up to here f64 keeps enough of x - n pi; beyond, the C library is called.
@@ -57,22 +66,57 @@ def _clamped(x: Value, low: float, high: float) -> Value:
     return x.compare("ogt", high).select(x.like(high), x)
 
 
-def exp(x: Value) -> Value:
-    """exp(x) = 2^n exp(r), where x = n ln(2) + r."""
-    low, high = _EXP_RANGE
+def _reduced(x: Value) -> tuple[Value, Value]:
+    """n + `_ROUNDER` and r, where x = n ln(2) + r."""
+    shifted = x.intrinsic("fmuladd", math.log2(math.e), _ROUNDER)
+    n = shifted - _ROUNDER
+    return shifted, n.intrinsic("fmuladd", -_LN2_LOW, n.intrinsic("fmuladd", -_LN2_HIGH, x))
+
+
+def _small_expm1(r: Value) -> Value:
+    return (r * r).intrinsic("fmuladd", _polynomial(r, _EXP), r)
+
+
+def _integer(shifted: Value) -> Value:
+    return shifted.cast("bitcast", "i32") - shifted.like(_ROUNDER).cast("bitcast", "i32")
+
+
+def _two_to(power: Value) -> Value:
+    return (power + 127).op("shl", 23).cast("bitcast", "float")
+
+
+def _exponential(
+    x: Value, low: float, high: float, reduced: Callable[[Value], tuple[Value, Value]]
+) -> Value:
+    """2^n exp(r), which is 0 below `low` and infinite above `high`."""
     # Masked softmax scores are far below the range, and some CPUs are slow to underflow.
     vanishes = x.compare("olt", low)
     x = vanishes.select(x.like(0), x.compare("ogt", high).select(x.like(high), x))
-    shifted = x.intrinsic("fmuladd", math.log2(math.e), _ROUNDER)
-    n = shifted - _ROUNDER
-    r = n.intrinsic("fmuladd", -_LN2_LOW, n.intrinsic("fmuladd", -_LN2_HIGH, x))
-    result = (r * r).intrinsic("fmuladd", _polynomial(r, _EXP), r) + 1.0
+    shifted, r = reduced(x)
+    result, power = _small_expm1(r) + 1.0, _integer(shifted)
     # 2^n in two factors, each a normal number, so that the product may overflow or be subnormal.
-    power = shifted.cast("bitcast", "i32") - x.like(_ROUNDER).cast("bitcast", "i32")
     half = power.op("ashr", 1)
-    for part in (half, power - half):
-        result *= (part + 127).op("shl", 23).cast("bitcast", "float")
-    return vanishes.select(x.like(0), result)
+    return vanishes.select(x.like(0), result * _two_to(half) * _two_to(power - half))
+
+
+def exp(x: Value) -> Value:
+    return _exponential(x, *_EXP_RANGE, _reduced)
+
+
+def exp2(x: Value) -> Value:
+    def reduced(x: Value) -> tuple[Value, Value]:
+        shifted = x + _ROUNDER
+        return shifted, (x - (shifted - _ROUNDER)) * math.log(2)
+
+    return _exponential(x, *_EXP2_RANGE, reduced)
+
+
+def expm1(x: Value) -> Value:
+    """2^n expm1(r) + 2^n - 1, in halves because 2^n alone may overflow."""
+    shifted, r = _reduced(_clamped(x, _EXPM1_SATURATES, _EXP_RANGE[1]))
+    half = _two_to(_integer(shifted) - 1)
+    result = half.intrinsic("fmuladd", _small_expm1(r), half - 0.5) * 2.0
+    return x.intrinsic("fabs").compare("olt", 2.0**-25).select(x, result)
 
 
 def approximate_exp(x: Value) -> Value:
@@ -95,17 +139,51 @@ def erf(x: Value) -> Value:
     return saturated.select(x.like(1).intrinsic("copysign", x), _clamped(ratio, -1, 1))
 
 
-def log(x: Value) -> Value:
-    """log(x) = n ln(2) + log(1 + f), where x = 2^n (1 + f)."""
+def _log_parts(x: Value) -> tuple[Value, Value]:
+    """n and f, where x = 2^n (1 + f)."""
     subnormal = x.compare("olt", 2.0**-126)
     bits = subnormal.select(x * 2.0**23, x).cast("bitcast", "i32")
     power = (bits - _SQRT_HALF_BITS).op("ashr", 23)
     f = (bits - power.op("shl", 23)).cast("bitcast", "float") - 1.0
-    n = power.cast("sitofp", "float") - subnormal.select(x.like(23), 0)
-    small = (f * f).intrinsic("fmuladd", _polynomial(f, (-0.5, *_LOG)), n * _LN2_LOW)
-    result = n.intrinsic("fmuladd", _LN2_HIGH, f + small)
+    return power.cast("sitofp", "float") - subnormal.select(x.like(23), 0), f
+
+
+def _with_log_edges(x: Value, result: Value) -> Value:
     edge = x.compare("oeq", 0).select(x.like(-math.inf), math.nan)
     return x.compare("ole", 0).select(edge, x.compare("olt", math.inf).select(result, x))
+
+
+def log(x: Value) -> Value:
+    n, f = _log_parts(x)
+    small = (f * f).intrinsic("fmuladd", _polynomial(f, (-0.5, *_LOG)), n * _LN2_LOW)
+    return _with_log_edges(x, n.intrinsic("fmuladd", _LN2_HIGH, f + small))
+
+
+def log2(x: Value) -> Value:
+    n, f = _log_parts(x)
+    natural = (f * f).intrinsic("fmuladd", _polynomial(f, (-0.5, *_LOG)), f)
+    return _with_log_edges(x, natural.intrinsic("fmuladd", math.log2(math.e), n))
+
+
+def log1p(x: Value) -> Value:
+    """log(1 + x), with a first-order term for what rounding 1 + x has lost."""
+    total = x + 1.0
+    lost = (x - (total - 1.0)).op("fdiv", total)
+    return (log(total) + lost.compare("ord", lost).select(lost, 0)).intrinsic("copysign", x)
+
+
+def atan2(y: Value, x: Value) -> Value:
+    """The angle within the first octant, reflected into the point's own."""
+    rise, run = y.intrinsic("fabs"), x.intrinsic("fabs")
+    steep = rise.compare("ogt", run)
+    t = steep.select(run, rise).op("fdiv", steep.select(rise, run))
+    # Two zeros or two infinities have no quotient.
+    t = rise.compare("oeq", run).select(rise.compare("oeq", 0).select(rise, 1), t)
+    square = t * t
+    angle = (t * square).intrinsic("fmuladd", _polynomial(square, _ATAN), t)
+    angle = steep.select(x.like(math.pi / 2) - angle, angle)
+    leftwards = x.cast("bitcast", "i32").compare("slt", 0)
+    return leftwards.select(x.like(math.pi) - angle, angle).intrinsic("copysign", y)
 
 
 def tanh(x: Value) -> Value:
@@ -137,22 +215,26 @@ def _sine(x: Value, function: str) -> Value:
     return builder.load(slot, "float", x.lanes)
 
 
-def transcendental(name: str, x: Value) -> Value:
+_IN_VECTORS: dict[str, Callable[..., Value]] = {
+    **{each.__name__: each for each in (exp, exp2, expm1, log, log2, log1p, tanh, erf, atan2)},
+    **{name: functools.partial(_sine, function=name) for name in ("sin", "cos")},
+}
+
+
+def transcendental(name: str, *operands: Value) -> Value:
     """f64 goes to the C library."""
-    if x.scalar != "float":
-        return by_lane(name, x)
-    if name in ("sin", "cos"):
-        return _sine(x, name)
-    return {"exp": exp, "log": log, "tanh": tanh, "erf": erf}[name](x)
+    is_single = operands[0].scalar == "float"
+    return _IN_VECTORS[name](*operands) if is_single else by_lane(name, *operands)
 
 
-def by_lane(function: str, x: Value) -> Value:
+def by_lane(function: str, *operands: Value) -> Value:
     """Call a function of the C library on each lane."""
+    x, *_ = vectors = same_lanes(*operands)
     builder = x.builder
     if x.lanes == 1:
-        return builder.call(function, [x], x.scalar)
+        return builder.call(function, vectors, x.scalar)
     result = Value(builder, "poison", x.scalar, x.lanes)
     for lane in range(x.lanes):
-        value = by_lane(function, builder.emit(f"extractelement {x}, i32 {lane}", x.scalar))
+        value = by_lane(function, *(vector.shuffled([lane]) for vector in vectors))
         result = builder.emit(f"insertelement {result}, {value}, i32 {lane}", x.scalar, x.lanes)
     return result

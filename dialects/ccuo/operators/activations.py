@@ -1,17 +1,23 @@
 """Activation functions."""
 
 import math
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array
+from ....support.elements import FLOATS, NUMBERS, Array, TensorSpec
+from ....support.errors import TegulaError
+from ...tile.dsl import Scalar
 from ...tile.scalars import erf
-from ..contract import Arrays, Composite, Elementwise
+from ..contract import Arrays, Composite, Contract, Draw, Elementwise, Pointwise, Sample, Specs
+from ..formulas import Formula
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import Tolerance, working_type
+from ..tolerance import EXACT, Tolerance
 from .arithmetic import Erf, Maximum
+
+_CUBIC = 0.044715  # Of GELU's approximation, by Hendrycks and Gimpel.
 
 
 @operator
@@ -41,5 +47,358 @@ class Gelu(Elementwise, Composite):
         return x * (1 + erf(np.asarray(x / math.sqrt(2)))) / 2
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
-        x = operands[0].cast(working_type(operands[0].element))
+        x = operands[0].widened()
         return (x * 0.5 * ((x * math.sqrt(0.5)).apply(Erf()) + 1)).cast(operands[0].element)
+
+
+def _logistic(x: Array) -> Array:
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
+
+
+def _gated(x: Scalar, minus_gate: Scalar) -> Scalar:
+    """x sigmoid(gate). The quick exponential errs more only as the result vanishes."""
+    return x / (1 + minus_gate.math("exp", approximate=True))
+
+
+@operator
+class Sigmoid(Formula):
+    """1 / (1 + exp(-x)), accurate also far below zero."""
+
+    name = "sigmoid"
+    tolerance = Tolerance(relative=8)
+
+    def reference(self, operands: Arrays) -> Array:
+        return _logistic(operands[0])
+
+    def formula(self, x: Scalar) -> Scalar:
+        small = (-abs(x)).math("exp")
+        return (x < 0).select(small, 1) / (1 + small)
+
+
+@operator
+class Silu(Formula):
+    """x sigmoid(alpha x), also known as Swish; with an alpha of 1.702 it is QuickGELU."""
+
+    name = "silu"
+    tolerance = Tolerance(relative=16, absolute=8)
+    alpha: float = 1.0
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0] * _logistic(self.alpha * operands[0])
+
+    def formula(self, x: Scalar) -> Scalar:
+        return _gated(x, x * -self.alpha)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(1.702), [draw((19,))]
+
+
+@operator
+class GeluTanh(Formula):
+    """x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2, which is within 0.0005 of `gelu`."""
+
+    name = "gelu_tanh"
+    tolerance = Tolerance(relative=16, absolute=8)
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + _CUBIC * x**3))) / 2
+
+    def formula(self, x: Scalar) -> Scalar:
+        slope = -2 * math.sqrt(2 / math.pi)
+        return _gated(x, x * (x * x * (slope * _CUBIC) + slope))
+
+
+@operator
+class LeakyRelu(Formula):
+    """alpha x below zero, and x elsewhere."""
+
+    name = "leaky_relu"
+    tolerance = Tolerance(relative=3)
+    alpha: float = 0.01
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        return np.where(x < 0, self.alpha * x, x)
+
+    def formula(self, x: Scalar) -> Scalar:
+        return (x < 0).select(x * self.alpha, x)
+
+
+@operator
+class Prelu(Pointwise):
+    """slope x below zero, and x elsewhere, with a slope for each element."""
+
+    name = "prelu"
+    operands = ("x", "slope")
+    elements = NUMBERS
+
+    def reference(self, operands: Arrays) -> Array:
+        x, slope = operands
+        return np.where(x < 0, slope * x, x)
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        x, slope = values
+        return (x < 0).select(x * slope, x)
+
+
+@operator
+class ThresholdedRelu(Formula):
+    """0 up to alpha, which is rounded to the type of x, and x above it. NaN stays NaN."""
+
+    name = "thresholded_relu"
+    tolerance = EXACT
+    alpha: float = 1.0
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        return np.where(x <= np.array(self.alpha, x.dtype), np.zeros_like(x), x)
+
+    def formula(self, x: Scalar) -> Scalar:
+        return (x <= self.alpha).select(0, x)
+
+    def scalar(self, values: Sequence[Scalar]) -> Scalar:
+        return self.formula(values[0])
+
+
+@operator
+class Shrink(Formula):
+    """x - bias above `threshold`, x + bias below its negative, and 0 between. NaN stays NaN.
+
+    Both attributes are rounded to f32.
+    """
+
+    name = "shrink"
+    threshold: float = 0.5
+    bias: float = 0.0
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,), threshold, bias = operands, np.float32(self.threshold), np.float32(self.bias)
+        return np.select([x < -threshold, x <= threshold], [x + bias, 0], x - bias)
+
+    def formula(self, x: Scalar) -> Scalar:
+        threshold, bias = float(np.float32(self.threshold)), float(np.float32(self.bias))
+        return (x < -threshold).select(x + bias, (x <= threshold).select(0, x - bias))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(1.0, 0.3), [draw.special((37,))]
+
+
+@operator
+class Elu(Formula):
+    """alpha (exp(x) - 1) below zero, and x elsewhere."""
+
+    name = "elu"
+    tolerance = Tolerance(relative=8)
+    alpha: float = 1.0
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        return np.where(x < 0, self.alpha * np.expm1(x), x)
+
+    def formula(self, x: Scalar) -> Scalar:
+        return (x < 0).select(x.math("expm1") * self.alpha, x)
+
+
+@operator
+class Selu(Formula):
+    """gamma elu(x, alpha). The defaults keep a mean of 0 and a variance of 1 across layers."""
+
+    name = "selu"
+    tolerance = Tolerance(relative=10)
+    alpha: float = 1.6732632423543772
+    gamma: float = 1.0507009873554805
+
+    def reference(self, operands: Arrays) -> Array:
+        return self.gamma * Elu(self.alpha).reference(operands)
+
+    def formula(self, x: Scalar) -> Scalar:
+        return Elu(self.alpha).formula(x) * self.gamma
+
+
+@operator
+class Celu(Formula):
+    """alpha (exp(x / alpha) - 1) below zero, and x elsewhere. alpha is not 0."""
+
+    name = "celu"
+    tolerance = Tolerance(relative=10)
+    alpha: float = 1.0
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        if self.alpha == 0:
+            raise TegulaError("divides by alpha, which is 0")
+        return super().infer(operands)
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        return np.maximum(x, 0) + np.minimum(0, self.alpha * np.expm1(x / self.alpha))
+
+    def formula(self, x: Scalar) -> Scalar:
+        return (x < 0).select((x / self.alpha).math("expm1") * self.alpha, x)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(1.7), [draw((19,))]
+
+
+@operator
+class HardSigmoid(Formula):
+    """alpha x + beta, kept between 0 and 1. NaN stays NaN."""
+
+    name = "hard_sigmoid"
+    tolerance = Tolerance(relative=4, absolute=4)
+    alpha: float = 0.2
+    beta: float = 0.5
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.clip(self.alpha * operands[0] + self.beta, 0, 1)
+
+    def formula(self, x: Scalar) -> Scalar:
+        return (x * self.alpha + self.beta).combine("max", 0).combine("min", 1)
+
+
+@operator
+class HardSwish(Formula):
+    """x hard_sigmoid(x), with an alpha of 1 / 6 and a beta of 1 / 2."""
+
+    name = "hard_swish"
+    tolerance = Tolerance(relative=6, absolute=6)
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0] * (np.clip(operands[0] + 3, 0, 6) / 6)
+
+    def formula(self, x: Scalar) -> Scalar:
+        return x * HardSigmoid(1 / 6, 0.5).formula(x)
+
+
+@operator
+class Softplus(Formula):
+    """log(1 + exp(x)), without overflow."""
+
+    name = "softplus"
+    tolerance = Tolerance(relative=10)
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.logaddexp(operands[0], 0)
+
+    def formula(self, x: Scalar) -> Scalar:
+        return x.combine("max", 0) + (-abs(x)).math("exp").math("log1p")
+
+
+@operator
+class Softsign(Formula):
+    """x / (1 + |x|); NaN for infinity."""
+
+    name = "softsign"
+    tolerance = Tolerance(relative=4)
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0] / (1 + np.abs(operands[0]))
+
+    def formula(self, x: Scalar) -> Scalar:
+        return x / (1 + abs(x))
+
+
+@operator
+class Mish(Formula):
+    """x tanh(softplus(x))."""
+
+    name = "mish"
+    tolerance = Tolerance(relative=14, absolute=1)
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0] * np.tanh(np.logaddexp(operands[0], 0))
+
+    def formula(self, x: Scalar) -> Scalar:
+        # tanh(log(1 + e)) = n / (n + 2) for n = e (e + 2), which is 1 in f64 from x = 20 on.
+        e = x.combine("min", 20).math("exp")
+        n = e * (e + 2)
+        return x * (n / (n + 2))
+
+
+@operator
+class Softcap(Formula):
+    """cap tanh(x / cap), which keeps x smoothly between -cap and cap. The cap is above 0."""
+
+    name = "softcap"
+    tolerance = Tolerance(relative=12)
+    cap: float = 30.0
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        if not 0 < self.cap < math.inf:
+            raise TegulaError(f"needs a finite cap above 0, but has {self.cap}")
+        return super().infer(operands)
+
+    def reference(self, operands: Arrays) -> Array:
+        return self.cap * np.tanh(operands[0] / self.cap)
+
+    def formula(self, x: Scalar) -> Scalar:
+        return (x * (1 / self.cap)).math("tanh") * self.cap
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        underflow = self.cap * self.tolerance.bound(np.zeros_like(expected))  # Of x / cap.
+        return self.tolerance.bound(expected) + underflow
+
+
+class Gated(Elementwise, Composite):
+    """An activation of the gate, times the value."""
+
+    operands = ("gate", "value")
+    elements = FLOATS
+
+    @property
+    @abstractmethod
+    def activation(self) -> Contract: ...
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.asarray(self.activation.reference(operands[:1])) * operands[1]
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        slack = self.activation.tolerance.bound(np.zeros_like(expected))
+        size = np.nan_to_num(np.abs(operands[1].astype(np.float64)), posinf=0)
+        return self.tolerance.bound(expected) + slack * size
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        gate, value = (operand.widened() for operand in operands)
+        return (gate.apply(self.activation) * value).cast(operands[0].element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(), [draw((0, 3)), draw((0, 3))]
+        yield cls(), [draw.special((5, 19)), draw((5, 19))]
+
+
+@operator
+class Swiglu(Gated):
+    """silu(gate, alpha) value."""
+
+    name = "swiglu"
+    tolerance = Tolerance(relative=18)
+    alpha: float = 1.0
+
+    @property
+    def activation(self) -> Contract:
+        return Silu(self.alpha)
+
+
+@operator
+class Geglu(Gated):
+    """gelu(gate) value, or with `tanh` gelu_tanh(gate) value."""
+
+    name = "geglu"
+    tolerance = Tolerance(relative=18)
+    tanh: bool = False
+
+    @property
+    def activation(self) -> Contract:
+        return GeluTanh() if self.tanh else Gelu()
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(tanh=True), [draw((19,)), draw((19,))]

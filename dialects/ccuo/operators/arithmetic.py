@@ -16,6 +16,7 @@ from ....support.errors import TegulaError
 from ...tile.dsl import Scalar
 from ...tile.scalars import RELATIONS, erf, truncating_divide
 from ..contract import Arrays, Draw, Pointwise, Sample, Specs, require_same
+from ..formulas import Function
 from ..ops import operator
 from ..tolerance import EXACT, Tolerance
 
@@ -110,23 +111,12 @@ class Maximum(Binary):
         return values[0].combine("max", values[1])
 
 
-class Function(Pointwise):
-    """An operator that the `math` dialect has under the same name."""
-
-    elements = FLOATS
-
-    def scalar(self, values: Sequence[Scalar]) -> Scalar:
-        return values[0].math(self.name)
-
-
 @operator
 class Sqrt(Function):
     """The square root; NaN below zero."""
 
     name = "sqrt"
-
-    def reference(self, operands: Arrays) -> Array:
-        return np.sqrt(operands[0])
+    ufunc = np.sqrt
 
 
 @operator
@@ -135,9 +125,7 @@ class Exp(Function):
 
     name = "exp"
     tolerance = Tolerance(relative=4)
-
-    def reference(self, operands: Arrays) -> Array:
-        return np.exp(operands[0])
+    ufunc = np.exp
 
 
 @operator
@@ -146,9 +134,7 @@ class Log(Function):
 
     name = "log"
     tolerance = Tolerance(relative=4)
-
-    def reference(self, operands: Arrays) -> Array:
-        return np.log(operands[0])
+    ufunc = np.log
 
 
 @operator
@@ -157,9 +143,7 @@ class Tanh(Function):
 
     name = "tanh"
     tolerance = Tolerance(relative=6)
-
-    def reference(self, operands: Arrays) -> Array:
-        return np.tanh(operands[0])
+    ufunc = np.tanh
 
 
 @operator
@@ -168,9 +152,7 @@ class Sin(Function):
 
     name = "sin"
     tolerance = Tolerance(relative=6)
-
-    def reference(self, operands: Arrays) -> Array:
-        return np.sin(operands[0])
+    ufunc = np.sin
 
 
 @operator
@@ -179,9 +161,7 @@ class Cos(Function):
 
     name = "cos"
     tolerance = Tolerance(relative=6)
-
-    def reference(self, operands: Arrays) -> Array:
-        return np.cos(operands[0])
+    ufunc = np.cos
 
 
 @operator
