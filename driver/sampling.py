@@ -10,7 +10,6 @@ from xdsl.ir import SSAValue
 
 from ..dialects.ccuo.contract import View
 from ..dialects.ccuo.operators.casts import Cast
-from ..dialects.ccuo.operators.indexing import Gather
 from ..dialects.ccuo.ops import FusionOp, OperatorOp
 from ..support.elements import Array, TensorSpec, convert, random_integers
 from ..support.ir_types import spec_of
@@ -36,14 +35,14 @@ def _index_limits(value: SSAValue) -> Iterator[int]:
             yield from _index_limits(user.block.args[use.index])
         elif not isinstance(user, OperatorOp):
             continue
-        elif isinstance(contract := user.contract, Gather) and use.index == 1:
-            yield user.operand_specs[0].shape[contract.axis]
-        elif isinstance(contract, View | Cast):
+        elif use.index in (limits := user.contract.index_limits(user.operand_specs)):
+            yield limits[use.index]
+        elif isinstance(user.contract, View | Cast):
             yield from _index_limits(user.results[0])
 
 
 def _integers(argument: SSAValue, low: int, high: int, rng: np.random.Generator) -> Array:
-    """Valid indices if the argument feeds a gather, and otherwise from `low` to `high`."""
+    """Valid indices if the argument is used as such, and otherwise from `low` to `high`."""
     spec = spec_of(argument)
     if limit := min(_index_limits(argument), default=0):
         low, high = 0, limit - 1
@@ -52,7 +51,7 @@ def _integers(argument: SSAValue, low: int, high: int, rng: np.random.Generator)
 
 
 def sample_inputs(entry: func.FuncOp, seed: int = 0) -> dict[str, Array]:
-    """Random floats. An integer is a valid index if it feeds a gather, and otherwise 1."""
+    """Random floats. An integer is a valid index if it is used as one, and otherwise 1."""
     rng = np.random.default_rng(seed)
     return {
         name: random_array(spec, rng) if spec.element.is_float else _integers(argument, 1, 1, rng)

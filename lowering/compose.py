@@ -47,7 +47,8 @@ def compose(
     """Trace a kernel that computes `outputs` from `inputs` by `ops`."""
     stored, anchors = dict(inputs), anchors_of(ops)
     composition = _Composition(ops, stored, outputs)
-    streamed = _epilogue(anchors[-1], ops) if anchors else None
+    can_stream = anchors and anchors[-1].CONTRACT.fusion != Fusion.REVISITING
+    streamed, own = _epilogue(anchors[-1], ops) if can_stream else None, dict(outputs)
     for anchor in anchors:
         contract = anchor.contract
         assert isinstance(contract, Anchor)
@@ -56,12 +57,13 @@ def compose(
                 sinks: Sequence[Sink] = [_Result(composition, result) for result in anchor.results]
             else:
                 stored.update(
-                    (r, dsl.Buffer.local(contract.name, spec_of(r))) for r in anchor.results
+                    (r, own.get(r) or dsl.Buffer.local(contract.name, spec_of(r)))
+                    for r in anchor.results
                 )
                 sinks = [stored[result] for result in anchor.results]
             contract.kernel(composition.sources(anchor), sinks)
     for value, buffer in outputs:
-        if value not in (streamed or ()):
+        if value not in (streamed or ()) and stored.get(value) is not buffer:
             for index in dsl.points(buffer.shape):
                 buffer[index] = composition.read(value, index)
 

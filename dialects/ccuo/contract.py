@@ -11,7 +11,7 @@ import enum
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from ...support.errors import TegulaError
 from .tolerance import EXACT, ROUNDED, Tolerance, working_type, worst_mismatch
 
 if TYPE_CHECKING:
-    from ..tile.dsl import Index, Scalar, Subscript
+    from ..tile.dsl import Buffer, Index, Scalar, Subscript
     from .graph import Tensor
 
 Specs: TypeAlias = Sequence[TensorSpec]
@@ -44,6 +44,7 @@ class Fusion(enum.Enum):
     VIEW = "joins any kernel, in its loads"
     ANCHOR = "brings the loops; takes views and pointwise operators into its loads"
     CONTRACTION = "brings the loops; reads elements many times, so takes only views into its loads"
+    REVISITING = "brings the loops; comes back to its results, so nothing joins its stores"
     COMPOSITE = "is decomposed first"
 
 
@@ -81,7 +82,8 @@ class Contract(ABC):
     operands: ClassVar[tuple[str, ...]] = ("x",)
     """The operands' names. A last one that starts with `*` stands for one or more."""
     elements: ClassVar[tuple[Element, ...]] = ORDINARY
-    """The types that the last operand, or whichever `typed_operand` names, may have."""
+    """The types that the last operand, or whichever `typed_operand` names, may have. Without an
+    operand, those of the result."""
     typed_operand: ClassVar[int] = -1
     commutative: ClassVar[bool] = False
     fusion: ClassVar[Fusion]
@@ -110,13 +112,18 @@ class Contract(ABC):
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         return self.tolerance.bound(expected)
 
+    def index_limits(self, operands: Specs) -> Mapping[int, int]:
+        """The operands that hold indices, by position, and a limit below which any is valid."""
+        return {}
+
     def results(self, operands: Specs) -> tuple[TensorSpec, ...]:
         """`infer`, after the checks that all operators share."""
-        least, variadic = len(self.operands), self.operands[-1].startswith("*")
+        least, variadic = len(self.operands), any("*" in name for name in self.operands)
         if len(operands) < least or (len(operands) > least and not variadic):
             count = f"{'at least ' * variadic}{least} operand{'s' * (least != 1)}"
             raise TegulaError(f"takes {count}, but has {len(operands)}")
-        if (element := operands[self.typed_operand].element) not in self.elements:
+        typed = operands[self.typed_operand] if operands else cast(TensorSpec, self.infer(()))
+        if (element := typed.element) not in self.elements:
             raise TegulaError(f"takes {', '.join(map(str, self.elements))}, but not {element}")
         inferred = self.infer(operands)
         return inferred if isinstance(inferred, tuple) else (inferred,)
@@ -125,6 +132,8 @@ class Contract(ABC):
         """The reference's results, rounded once to their types."""
         specs = [TensorSpec.of(operand) for operand in operands]
         results = self.results(specs)
+        if not any(result.count for result in results):
+            return [np.empty(result.shape, result.element.dtype) for result in results]
         with np.errstate(all="ignore"):
             if self.tolerance != EXACT:
                 pairs = zip(operands, specs, strict=True)
@@ -199,6 +208,18 @@ class Anchor(Contract):
 
     @abstractmethod
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None: ...
+
+
+class Revisiting(Anchor):
+    """An anchor that reads its results back, or writes an element more than once."""
+
+    fusion = Fusion.REVISITING
+
+    @abstractmethod
+    def fill(self, operands: Sequence[Source], results: Sequence[Buffer]) -> None: ...
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        self.fill(operands, cast("Sequence[Buffer]", results))
 
 
 class Composite(Contract):

@@ -72,11 +72,11 @@ class OperatorOp(IRDLOperation):
             raise TegulaError(f"gives {gives} for these operands, but its type says {says}")
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
+        printer.print_string(" " if self.operands else "")
         printer.print_list(self.operands, printer.print_ssa_value)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
-        if len(self.results) == 1 and set(self.operand_types) == set(self.result_types):
+        if len(self.results) == 1 and set(self.operand_types) <= set(self.result_types):
             printer.print_attribute(self.results[0].type)
         else:
             printer.print_function_type(self.operand_types, self.result_types)
@@ -84,8 +84,11 @@ class OperatorOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
-        operands = parser.parse_comma_separated_list(
-            parser.Delimiter.NONE, parser.parse_unresolved_operand
+        operands = (
+            parser.parse_optional_undelimited_comma_separated_list(
+                parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
+            )
+            or []
         )
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":", " and the operator's type")

@@ -12,6 +12,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ...dialects.ccuo.contract import Anchor, Composite
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.ops import OperatorOp
+from ...support.elements import empty
+from ...support.ir_types import spec_of
 from ...support.patterns import apply_patterns
 
 
@@ -25,7 +27,11 @@ class ExpandComposite(RewritePattern):
         if not isinstance(contract, Composite):
             return
         graph = Graph(rewriter.insert)
-        made = contract.decompose([graph.tensor(operand) for operand in op.operands])
+        specs = [spec_of(result) for result in op.results]
+        if any(spec.count for spec in specs):
+            made = contract.decompose([graph.tensor(operand) for operand in op.operands])
+        else:
+            made = tuple(graph.constant(empty(spec)) for spec in specs)
         results = made if isinstance(made, tuple) else (made,)
         rewriter.replace(op, [], [result.value for result in results])
 

@@ -29,7 +29,7 @@ from .grouping import fusion_of, operands_first
 
 MAX_GROUP = 64  # Operators in one fusion; bounds a kernel's size and the depth of its tracing.
 
-_ANCHORS = (Fusion.ANCHOR, Fusion.CONTRACTION)
+_ANCHORS = (Fusion.ANCHOR, Fusion.CONTRACTION, Fusion.REVISITING)
 _VIEWS = (Fusion.VIEW, Fusion.RELAYOUT)
 
 
@@ -65,7 +65,7 @@ class _Fuser:
         groups: dict[Operation, list[Operation]] = {}
         for op in self._ops:
             if _class_of(op) in _ANCHORS:
-                group = self._with_epilogue(op)
+                group = [op] if _class_of(op) == Fusion.REVISITING else self._with_epilogue(op)
                 self._claimed.update(group)
                 groups[group[-1]] = group
         for op in reversed(self._ops):

@@ -7,15 +7,23 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.shape import Pad
 from ...support.patterns import apply_patterns
 from .matching import either, op
 from .rules import Match, rule
 
 
 # These operators are described by their result's type, so with an equal one they do nothing.
-@rule(either(*(op(name, "x") for name in ("reshape", "broadcast", "cast", "pad", "concat"))))
+@rule(either(*(op(name, "x") for name in ("reshape", "broadcast", "cast", "concat"))))
 def drop_identity(x: Tensor, match: Match) -> Tensor | None:
     return x if x.spec == match.root.spec else None
+
+
+@rule(op("pad", "x"))
+def drop_empty_border(x: Tensor, match: Match) -> Tensor | None:
+    """With an equal type it may still add on one side what it takes from the other."""
+    pad = match.root.contract
+    return x if isinstance(pad, Pad) and not any(pad.before + pad.after) else None
 
 
 @rule(op("reshape", op("reshape", "x")))
@@ -40,4 +48,13 @@ class Simplify(ModulePass):
     name = "simplify"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [drop_identity, merge_reshapes, merge_broadcasts, square_by_multiplying])
+        apply_patterns(
+            op,
+            [
+                drop_identity,
+                drop_empty_border,
+                merge_reshapes,
+                merge_broadcasts,
+                square_by_multiplying,
+            ],
+        )

@@ -22,7 +22,7 @@ CASES = [
 @pytest.mark.parametrize(("contract", "element"), CASES)
 def test_decomposition_kernel_and_native_code_meet_the_contract(contract, element):
     samples = list(contract.samples(Draw(element, np.random.default_rng(0))))
-    arrays = [array for _, operands in samples for array in operands]
+    arrays = [array for _, operands in samples for array in operands] or [np.zeros(1)]
 
     def all_samples(*tensors):
         remaining = iter(tensors)

@@ -1,18 +1,43 @@
-"""Operators that pick elements out."""
+"""Operators that pick elements out by indices that are known only at run time.
 
+For all of them, a negative index counts from the end and one that is out of range is an error,
+unless the result is empty: then nothing runs, so nothing is checked.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 
 import numpy as np
 
-from ....support.elements import I32, I64, STORABLE, Array, TensorSpec
+from ....support.elements import FLOATS, I32, I64, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import points
 from ...tile.memory import out_of_range
 from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs, require_axis
 from ..graph import Tensor
 from ..ops import operator
-from .shape import Slice, with_axis
+from ..tolerance import Tolerance, working_type
+from .creation import indices_along
+from .rearranging import Split
+from .shape import with_axis
+
+
+def require_indices(indices: TensorSpec, what: str = "indices") -> None:
+    if indices.element not in (I32, I64):
+        raise TegulaError(f"needs {what} of i32 or i64, but has {indices.element}")
+
+
+def checked(indices: Array, extent: int) -> Array:
+    """For references: the indices counted from the start. Refuses any that are out of range."""
+    wide = indices.astype(np.int64)
+    if (outside := (wide < -extent) | (wide >= extent)).any():
+        raise TegulaError(out_of_range(int(wide[outside].flat[0]), extent))
+    return np.where(wide < 0, wide + extent, wide)
+
+
+def resolved(indices: Tensor, extent: int) -> Tensor:
+    """`checked` for decompositions, which must check each axis before they join several."""
+    return indices.graph.apply(Gather(0), indices_along(indices.graph, (extent,)), indices)
 
 
 @operator
@@ -24,26 +49,24 @@ class Gather(Anchor):
 
     name = "gather"
     operands = ("x", "indices")
-    elements = STORABLE
     typed_operand = 0
     axis: int
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, indices = operands
         require_axis(self.axis, x)
-        if indices.element not in (I32, I64):
-            raise TegulaError(f"needs indices of i32 or i64, but has {indices.element}")
+        require_indices(indices)
         return x.reshaped((*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :]))
 
     def reference(self, operands: Arrays) -> Array:
         x, indices = operands
-        extent = x.shape[self.axis]
-        if (outside := (indices < -extent) | (indices >= extent)).any():
-            raise TegulaError(out_of_range(int(indices[outside].flat[0]), extent))
-        return np.take(x, indices, self.axis)
+        return np.take(x, checked(indices, x.shape[self.axis]), self.axis)
 
     def operations(self, operands: Specs) -> int:
         return 0
+
+    def index_limits(self, operands: Specs) -> dict[int, int]:
+        return {1: operands[0].shape[self.axis]}
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x, indices), axis = operands, self.axis
@@ -58,38 +81,241 @@ class Gather(Anchor):
         yield cls(0), [draw((7, 19)), draw.rng.integers(-7, 7, (2, 3))]
         yield cls(1), [draw((3, 7)), draw.rng.integers(-7, 7, 19, np.int32)]
         yield cls(1), [draw((2, 3, 4)), np.array(-1)]
+        yield cls(0), [draw((0, 3)), np.zeros(0, np.int64)]
+
+
+def require_elementwise_indices(x: TensorSpec, indices: TensorSpec, axis: int) -> None:
+    require_axis(axis, x)
+    require_indices(indices)
+    pairs = enumerate(zip(indices.shape, x.shape, strict=False))
+    if indices.rank != x.rank or any(own > most for n, (own, most) in pairs if n != axis):
+        rule = f"indices of x's rank, and no larger than x but for axis {axis}"
+        raise TegulaError(f"needs {rule}, but has {x} and {indices}")
+
+
+def element_index(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]:
+    """For references: each index's own place, but for `axis`, where it is the index."""
+    index = list(np.indices(indices.shape, sparse=True))
+    index[axis] = checked(indices, shape[axis])
+    return tuple(index)
+
+
+def element_positions(shape: Shape, indices: Tensor, axis: int) -> Tensor:
+    """`element_index` for decompositions, as positions in row-major order."""
+    positions = resolved(indices, shape[axis]) * math.prod(shape[axis + 1 :])
+    for other, extent in enumerate(indices.shape):
+        if other != axis and extent > 1:
+            own = indices_along(indices.graph, indices.shape, other)
+            positions += own * math.prod(shape[other + 1 :])
+    return positions
 
 
 @operator
-class Split(Composite):
-    """Cuts x along `axis` into parts of the given `sizes`."""
+class GatherElements(Anchor, Composite):
+    """For each index, the element of x at the same place, but at that index along `axis`.
 
-    name = "split"
+    A negative index counts from the end. One that is out of range is an error at run time.
+    """
+
+    name = "gather_elements"
+    operands = ("x", "indices")
+    typed_operand = 0
     axis: int
-    sizes: tuple[int, ...]
 
-    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        (x,) = operands
-        require_axis(self.axis, x)
-        if sum(self.sizes) != x.shape[self.axis] or min(self.sizes, default=-1) < 0:
-            raise TegulaError(f"cannot cut axis {self.axis} of {x} into {list(self.sizes)}")
-        return tuple(x.reshaped(with_axis(x.shape, self.axis, size)) for size in self.sizes)
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, indices = operands
+        require_elementwise_indices(x, indices, self.axis)
+        return x.reshaped(indices.shape)
 
-    def reference(self, operands: Arrays) -> tuple[Array, ...]:
-        return tuple(np.split(operands[0], list(accumulate(self.sizes[:-1])), self.axis))
+    def reference(self, operands: Arrays) -> Array:
+        x, indices = operands
+        return x[element_index(x.shape, indices, self.axis)]
 
     def operations(self, operands: Specs) -> int:
         return 0
 
-    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        (x,) = operands
-        zeros, ones = (0,) * x.spec.rank, (1,) * x.spec.rank
-        parts = zip(self.infer([x.spec]), accumulate(self.sizes, initial=0), strict=False)
-        return tuple(
-            x.apply(Slice(part.shape, with_axis(zeros, self.axis, start), ones))
-            for part, start in parts
-        )
+    def index_limits(self, operands: Specs) -> dict[int, int]:
+        return {1: operands[0].shape[self.axis]}
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x, indices), axis = operands, self.axis
+        for index in points(indices.spec.shape):
+            chosen = indices[index].index_into(x.spec.shape[axis])
+            results[0][index] = x[*index[:axis], chosen, *index[axis + 1 :]]
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, indices = operands
+        positions = element_positions(x.shape, indices, self.axis)
+        return x.graph.apply(Gather(0), x.reshape((x.spec.count,)), positions)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls(1, (2, 0, 17)), [draw((3, 19))]
+        yield cls(1), [draw.special((3, 7)), draw.rng.integers(-7, 7, (2, 19))]
+        yield cls(0), [draw((4, 3, 5)), draw.rng.integers(-4, 4, (5, 2, 5), np.int32)]
+        yield cls(0), [draw((4, 3)), np.zeros((0, 3), np.int64)]
+
+
+def addressed_axes(x: TensorSpec, indices: TensorSpec, batch_axes: int = 0) -> int:
+    """How many leading axes of x are fixed by the batch and by one tuple of indices."""
+    require_indices(indices)
+    if not 0 <= batch_axes < indices.rank or indices.shape[:batch_axes] != x.shape[:batch_axes]:
+        rule = f"indices with x's first {batch_axes} axes, and then at least one more"
+        raise TegulaError(f"needs {rule}, but has {x} and {indices}")
+    if (count := batch_axes + indices.shape[-1]) > x.rank:
+        raise TegulaError(f"has tuples of {indices.shape[-1]} indices, which is too many for {x}")
+    return count
+
+
+def tuple_index(shape: Shape, indices: Array, batch_axes: int = 0) -> tuple[Array, ...]:
+    """For references: an index into `x[None]`, whose extra axis keeps empty tuples apart."""
+    batch = np.indices(indices.shape[:-1], sparse=True)[:batch_axes]
+    own = map(checked, np.moveaxis(indices, -1, 0), shape[batch_axes:])
+    return np.zeros(indices.shape[:-1], np.int64), *batch, *own
+
+
+def tuple_positions(shape: Shape, indices: Tensor, batch_axes: int = 0) -> Tensor:
+    """`tuple_index` for decompositions, as row-major positions in the axes that it addresses."""
+    graph, (*places, length) = indices.graph, indices.shape
+    coordinates = [indices_along(graph, tuple(places), axis) for axis in range(batch_axes)]
+    parts = graph.apply_all(Split(len(places), (1,) * length), [indices]) if length else ()
+    coordinates += map(resolved, (part.reshape(places) for part in parts), shape[batch_axes:])
+    positions = graph.scalar(0, I64)
+    for coordinate, extent in zip(coordinates, shape, strict=False):
+        positions = positions * extent + coordinate
+    return positions.broadcast(tuple(places))
+
+
+def as_rows(x: Tensor, axes: int) -> Tensor:
+    """With its first `axes` axes as one."""
+    return x.reshape((math.prod(x.shape[:axes]), *x.shape[axes:]))
+
+
+@operator
+class GatherNd(Composite):
+    """The slices of x that the tuples along the last axis of the indices name.
+
+    x and the indices share their first `batch_axes` axes, and a tuple addresses those that follow.
+    A negative index counts from the end. One that is out of range is an error at run time.
+    """
+
+    name = "gather_nd"
+    operands = ("x", "indices")
+    typed_operand = 0
+    batch_axes: int = 0
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, indices = operands
+        return x.reshaped(
+            indices.shape[:-1] + x.shape[addressed_axes(x, indices, self.batch_axes) :]
+        )
+
+    def reference(self, operands: Arrays) -> Array:
+        x, indices = operands
+        return x[None][tuple_index(x.shape, indices, self.batch_axes)]
+
+    def operations(self, operands: Specs) -> int:
+        return 0
+
+    def index_limits(self, operands: Specs) -> dict[int, int]:
+        x, indices = operands
+        return {1: min(x.shape[self.batch_axes :][: indices.shape[-1]], default=0)}
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, indices = operands
+        rows = as_rows(x, self.batch_axes + indices.shape[-1])
+        return x.graph.apply(Gather(0), rows, tuple_positions(x.shape, indices, self.batch_axes))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(), [draw.special((3, 4, 19)), draw.rng.integers(-3, 3, (5, 2))]
+        yield cls(1), [draw((2, 3, 4)), draw.rng.integers(-3, 3, (2, 7, 2), np.int32)]
+        yield cls(), [draw((3,)), np.zeros((2, 0), np.int64)]
+        yield cls(), [draw((3, 2)), np.zeros((0, 1), np.int64)]
+
+
+@operator
+class Embedding(Composite):
+    """The row of the table for each id, times `scale`.
+
+    A negative id stands for padding, and gives zeros. One past the table is an error at run time.
+    """
+
+    name = "embedding"
+    operands = ("table", "ids")
+    elements = FLOATS
+    typed_operand = 0
+    tolerance = Tolerance(relative=3)
+    scale: float = 1.0
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        table, ids = operands
+        require_indices(ids, "ids")
+        if table.rank != 2 or not table.shape[0]:
+            raise TegulaError(f"needs a table of one or more rows, but has {table}")
+        return table.reshaped((*ids.shape, table.shape[1]))
+
+    def reference(self, operands: Arrays) -> Array:
+        table, ids = operands
+        rows = np.zeros((*ids.shape, table.shape[1]))
+        rows[ids >= 0] = table[checked(ids[ids >= 0], len(table))] * self.scale
+        return rows
+
+    def index_limits(self, operands: Specs) -> dict[int, int]:
+        return {1: operands[0].shape[0]}
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        table, ids = operands
+        rows = table.graph.apply(Gather(0), table, ids.op("maximum", 0))
+        scaled = (rows.cast(working_type(rows.element)) * self.scale).cast(rows.element)
+        is_token = ids.op("compare", 0, relation="ge").reshape((*ids.shape, 1))
+        return is_token.op("select", scaled, table.graph.scalar(0, table.element))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(1.7), [draw.special((7, 19)), draw.rng.integers(-2, 7, (2, 5))]
+        yield cls(), [draw((7, 3)), np.zeros(0, np.int32)]
+
+
+@operator
+class DynamicSlice(Composite):
+    """`size` consecutive slices of x along `axis`, from a start that is known only at run time.
+
+    A negative start counts from the end. Slices that run past the end are an error at run time.
+    """
+
+    name = "dynamic_slice"
+    operands = ("x", "start")
+    typed_operand = 0
+    axis: int
+    size: int
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, start = operands
+        require_axis(self.axis, x)
+        require_indices(start, "a start")
+        if start.rank:
+            raise TegulaError(f"needs a scalar as its start, but has {start}")
+        if not 0 <= self.size <= x.shape[self.axis]:
+            raise TegulaError(f"cannot take {self.size} slices from axis {self.axis} of {x}")
+        return x.reshaped(with_axis(x.shape, self.axis, self.size))
+
+    def reference(self, operands: Arrays) -> Array:
+        (x, start), extent = operands, operands[0].shape[self.axis]
+        return np.take(x, checked(checked(start, extent) + np.arange(self.size), extent), self.axis)
+
+    def operations(self, operands: Specs) -> int:
+        return 0
+
+    def index_limits(self, operands: Specs) -> dict[int, int]:
+        return {1: operands[0].shape[self.axis] - self.size + 1}
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, start = operands
+        taken = resolved(start, x.shape[self.axis]) + indices_along(x.graph, (self.size,))
+        return x.graph.apply(Gather(self.axis), x, taken)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(0, 3), [draw.special((7, 19)), np.array(4)]
+        yield cls(1, 17), [draw((2, 23)), np.array(-20, np.int32)]
+        yield cls(0, 0), [draw((2,)), np.array(2)]

@@ -1,13 +1,14 @@
 """Operators that rearrange elements."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from ....support.affine import Affine, delinearize, linearize
-from ....support.elements import Array, Shape, TensorSpec
+from ....support.elements import Array, Element, Shape, TensorSpec, convert
 from ....support.errors import TegulaError
-from ...tile.dsl import Index, Scalar, constant, points
+from ...tile.dsl import Index, Scalar, constant, grid, loop, points
 from ..contract import (
     Anchor,
     Arrays,
@@ -197,42 +198,104 @@ class Concat(Anchor):
         yield cls(1), [draw((2, 3)), draw((2, 17))]
 
 
+PAD_MODES = ("constant", "edge", "reflect", "wrap")
+
+
 @operator
 class Pad(Anchor):
-    """Puts zeros `before` and `after` x on each axis."""
+    """Adds elements `before` and `after` x on each axis. Negative numbers first take some away.
+
+    What is added depends on `mode`: `value`, converted as `cast` does, for constant; the nearest
+    element for edge; x mirrored about its first and last elements for reflect; and x repeated for
+    wrap. The border may be wider than x.
+    """
 
     name = "pad"
     before: tuple[int, ...]
     after: tuple[int, ...]
+    mode: str = "constant"
+    value: float = 0.0
 
     def infer(self, operands: Specs) -> TensorSpec:
         (x,) = operands
         require_per_axis(x, before=self.before, after=self.after)
-        if (least := min(self.before + self.after, default=0)) < 0:
-            raise TegulaError(f"cannot add {least} zeros")
-        return x.reshaped(map(sum, zip(self.before, x.shape, self.after, strict=True)))
+        if self.mode not in PAD_MODES:
+            raise TegulaError(f"knows {', '.join(PAD_MODES)}, but not '{self.mode}'")
+        result = x.reshaped(map(sum, zip(self.before, x.shape, self.after, strict=True)))
+        for axis, kept in enumerate(self._kept(x.shape)):
+            if kept.stop < kept.start:
+                taken = x.shape[axis] + kept.start - kept.stop
+                raise TegulaError(f"cannot take {taken} elements from axis {axis} of {x}")
+            if self.mode != "constant" and result.count and not kept:
+                raise TegulaError(f"has no element on axis {axis} of {x} for the mode {self.mode}")
+        return result
+
+    def _kept(self, shape: Shape) -> list[range]:
+        axes = zip(self.before, shape, self.after, strict=True)
+        return [range(max(-before, 0), extent + min(after, 0)) for before, extent, after in axes]
 
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
-        return np.pad(x, list(zip(self.before, self.after, strict=True))) if x.ndim else x
+        x = x[*(slice(kept.start, kept.stop) for kept in self._kept(x.shape)), ...]
+        widths = np.maximum(np.array([self.before, self.after], np.int64).T, 0)
+        if self.mode != "constant":
+            return np.pad(x, widths, cast(Any, self.mode)) if x.ndim else x
+        value = convert(np.array(float(self.value)), Element.of(x.dtype))
+        padded = np.full(x.shape + widths.sum(1), value)
+        padded[*map(slice, widths[:, 0], widths[:, 0] + x.shape), ...] = x
+        return padded
 
     def operations(self, operands: Specs) -> int:
         return 0
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (result,) = operands, results
-        inner, outer = x.spec.shape, result.spec.shape
-        for index in points(inner):
-            result[_shifted(index, self.before)] = x[index]
-        # The border is a slab on each side of each axis, less the slabs of the axes before it.
-        for axis, (before, after) in enumerate(zip(self.before, self.after, strict=True)):
-            for start, width in ((0, before), (before + inner[axis], after)):
-                corner = (*self.before[:axis], start, *[0] * (len(inner) - axis - 1))
-                slab = (*inner[:axis], width, *outer[axis + 1 :])
-                for index in points(slab) if width else ():
-                    result[_shifted(index, corner)] = constant(0, x.spec.element)
+        shape, kept = result.spec.shape, self._kept(x.spec.shape)
+
+        def border(index: Index, inside: int) -> Scalar:
+            """`index` is known to be within x on its first `inside` axes."""
+            if self.mode == "constant":
+                return constant(float(self.value), x.spec.element)
+            source = list(_shifted(index, [-before for before in self.before]))
+            for axis in range(inside, len(shape)):
+                if shape[axis] > len(kept[axis]):
+                    offset = self._brought_in(source[axis] - kept[axis].start, len(kept[axis]))
+                    source[axis] = offset + kept[axis].start
+            return x[source]
+
+        def write(outer: Index) -> None:
+            """In the order of the result, so that each of its cache lines is visited once."""
+            if (axis := len(outer)) == len(shape):
+                result[outer] = x[_shifted(outer, [-before for before in self.before])]
+                return
+            first = max(self.before[axis], 0)
+            end = first + len(kept[axis])
+            names = [f"d{n}" for n in range(axis, len(shape))]
+            for part in (range(first), None, range(end, shape[axis])):
+                if part is None and end > first:
+                    for i in loop(names[0], end - first):
+                        write((*outer, i + first))
+                elif part:
+                    for i, *rest in grid(names, (len(part), *shape[axis + 1 :])):
+                        index = (*outer, i + part.start, *rest)
+                        result[index] = border(index, axis)
+
+        write(())
+
+    def _brought_in(self, offset: Affine, extent: int) -> Affine:
+        """The one of `extent` elements that stands at `offset` from the first."""
+        last = extent - 1
+        if self.mode == "wrap" or not last:
+            return offset % extent
+        if self.mode == "edge":
+            nearest = Scalar.of_index(offset).combine("max", 0).combine("min", last)
+            return nearest.index_into(extent)
+        return abs(Scalar.of_index((offset + last) % (2 * last) - last)).index_into(extent)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls((1, 0, 2), (0, 3, 9)), [draw((2, 3, 19))]
-        yield cls((1,), (1,)), [draw((0,))]
+        yield cls((1, -2), (-1, 3), value=-np.inf), [draw.special((3, 19))]
+        yield cls((1,), (1,), value=2.5), [draw((0,))]
+        for mode in PAD_MODES[1:]:
+            yield cls((7, -1), (1, 3), mode), [draw((3, 11))]

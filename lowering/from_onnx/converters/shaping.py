@@ -4,12 +4,16 @@ Shapes are static, so `Shape` is a constant, and the graph folds the arithmetic 
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor, common_shape
-from ....dialects.ccuo.operators.indexing import Gather, Split
-from ....dialects.ccuo.operators.shape import Concat, Slice
+from ....dialects.ccuo.operators.indexing import Gather
+from ....dialects.ccuo.operators.rearranging import Split
+from ....dialects.ccuo.operators.shape import Concat, Pad, Slice
+from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
 from ..node import Node, converts, normalized_axis
 
@@ -54,6 +58,11 @@ def identity(node: Node) -> Tensor:
 def shape_of(node: Node) -> Tensor:
     extents = node[0].shape[node.attribute("start", 0) : node.attribute("end", None)]
     return node.graph.constant(np.array(extents, np.int64))
+
+
+@converts("Size")
+def size_of(node: Node) -> Tensor:
+    return node.graph.scalar(node[0].spec.count, I64)
 
 
 @converts("Reshape")
@@ -134,3 +143,29 @@ def split(node: Node) -> tuple[Tensor, ...]:
     size = math.ceil(extent / max(parts, 1))
     even = [max(min(size, extent - part * size), 0) for part in range(parts)]
     return node.graph.apply_all(Split(axis, tuple(node.integers("split", 1, even))), [node[0]])
+
+
+def _per_axis(x: Tensor, axes: Sequence[int], values: Sequence[int]) -> tuple[int, ...]:
+    """The values at their axes, and 0 at the others."""
+    placed = dict(zip((normalized_axis(axis, x.spec.rank) for axis in axes), values, strict=True))
+    if len(placed) < len(axes):
+        raise TegulaError(f"the axes {list(axes)} name one twice")
+    return tuple(placed.get(axis, 0) for axis in range(x.spec.rank))
+
+
+@converts("Pad")
+def pad(node: Node) -> Tensor:
+    x, pads, mode = node[0], node.integers("pads", 1), node.text("mode", "constant")
+    axes = node.integers("axes", 3, range(x.spec.rank))
+    if len(pads) != 2 * len(axes):
+        raise TegulaError(
+            f"it needs {2 * len(axes)} pads for {len(axes)} axes, but has {len(pads)}"
+        )
+    before, after = _per_axis(x, axes, pads[: len(axes)]), _per_axis(x, axes, pads[len(axes) :])
+    if (value := node.optional(2)) is None or mode != "constant" or not value.spec.count:
+        return x.apply(Pad(before, after, mode, node.attribute("value", 0.0)))
+    number = known_scalar((value := value.reshape(())).value)
+    if number is not None and (x.element.is_float or float(number) == number):
+        return x.apply(Pad(before, after, mode, float(number)))
+    is_inside = node.graph.scalar(True, BOOL).broadcast(x.shape).apply(Pad(before, after))
+    return is_inside.op("select", x.apply(Pad(before, after)), value)
