@@ -1,0 +1,371 @@
+"""Convolutions. Like `matmul`, they give their sums in the type that they add in."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ....support.elements import FLOATS, I8, NUMBERS, U8, Array, Element, TensorSpec
+from ....support.errors import TegulaError
+from ...tile.dsl import Buffer, grid, loop, points
+from ..contract import (
+    Anchor,
+    Arrays,
+    Composite,
+    Contract,
+    Draw,
+    Fusion,
+    Sample,
+    Sink,
+    Source,
+    Specs,
+    require_same,
+)
+from ..graph import Tensor
+from ..ops import operator
+from ..planes import padded_reader, row_width, sweep_rows
+from ..tolerance import ROUNDED
+from ..windows import Window, require_each, spatial
+from .linear import Matmul, accumulator_for
+from .patches import Fold, SlidingWindows, Unfold
+from .reductions import Reduce, summation_bound
+from .shape import Pad, Slice, with_axis
+
+
+class Filter(Contract):
+    """Shares the rules of operators whose every result is a sum of products of x and w."""
+
+    operands = ("x", "w")
+    elements = NUMBERS
+    tolerance = ROUNDED
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    pads: tuple[int, ...]
+
+    def total_type(self, x: TensorSpec, w: TensorSpec) -> Element:
+        if {x.element, w.element} != {I8, U8}:
+            require_same("element type", [x.element, w.element])
+        if len(spatial(x)) + 2 != w.rank:
+            raise TegulaError(f"needs x and w of one rank, but has {x} and {w}")
+        return accumulator_for(x.element)
+
+    def window(self, x: Sequence[int], w: Sequence[int]) -> Window:
+        return Window.over(tuple(x[2:]), w[2:], self.strides, self.dilations, self.pads).fitting()
+
+    def terms(self, w: Sequence[int]) -> int:
+        """The most products in one sum."""
+        return math.prod(w[1:])
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * self.results(operands)[0].count * self.terms(operands[1].shape)
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        element = Element.of(expected.dtype)
+        if not element.is_float:
+            return np.zeros(expected.shape)
+        with np.errstate(all="ignore"):
+            sizes = np.asarray(self.reference([np.abs(x.astype(np.float64)) for x in operands]))
+        spread = summation_bound(sizes, self.terms(operands[1].shape), element)
+        return spread + self.tolerance.bound(expected)
+
+
+def require_groups(groups: int, **channels: int) -> None:
+    for side, count in channels.items():
+        if groups < 1 or count % groups:
+            raise TegulaError(f"cannot divide {count} {side} channels into {groups} groups")
+
+
+def _by_tap(w: Array, groups: int) -> Array:
+    """[A, B, *kernel] as [taps, groups, A / groups, B]."""
+    grouped = w.reshape(groups, len(w) // groups, w.shape[1], math.prod(w.shape[2:]))
+    return np.ascontiguousarray(np.moveaxis(grouped, -1, 0))
+
+
+def _product(a: Array, b: Array) -> Array:
+    return Matmul().reference([a, b])
+
+
+@operator
+class Conv(Filter, Composite):
+    """Correlates x [N, C, *image] with M filters w [M, C / groups, *kernel], giving [N, M, ...].
+
+    The windows are those of `unfold`, so the padding is zeros. Each of the `groups` of filters sees
+    its own share of the channels. Types are as for `matmul`: 16-bit floats give f32, integers of 8
+    and 16 bits give i32, and bytes may differ in their sign.
+    """
+
+    name = "conv"
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+    groups: int = 1
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, w = operands
+        element = self.total_type(x, w)
+        require_groups(self.groups, input=x.shape[1], output=w.shape[0])
+        if w.shape[1] * self.groups != x.shape[1]:
+            share = f"{x.shape[1] // self.groups} channels for {x} in {self.groups} groups"
+            raise TegulaError(f"needs filters of {share}, but has {w}")
+        positions = self.window(x.shape, w.shape).positions
+        return TensorSpec((x.shape[0], w.shape[0], *positions), element)
+
+    def reference(self, operands: Arrays) -> Array:
+        x, w = operands
+        window = self.window(x.shape, w.shape)
+        matrices = len(x), self.groups, w.shape[1], math.prod(window.positions)
+        taps = zip(_by_tap(w, self.groups), window.views(window.padded(x)), strict=True)
+        total = functools.reduce(np.add, (_product(a, b.reshape(matrices)) for a, b in taps))
+        return total.reshape(len(x), len(w), *window.positions)
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, w = operands
+        window, shape = self.window(x.shape, w.shape), self.infer([x.spec, w.spec]).shape
+        if self.groups > 1 and w.shape[1] == 1:
+            filters = w.reshape((self.groups, w.shape[0] // self.groups, *window.kernel))
+            return x.graph.apply(DepthwiseConv(self.strides, self.dilations, self.pads), x, filters)
+        return filtered(_columns(x, window), w, self.groups).reshape(shape)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(pads=(1, 1, 1, 1)), [draw((1, 3, 5, 7)), draw((7, 3, 3, 3))]
+        yield cls((2, 1), (1, 2), (2, 0, 1, 3), 2), [draw((2, 4, 8, 5)), draw((6, 2, 3, 2))]
+        yield cls(), [draw.special((1, 2, 19)), draw.special((3, 2, 1))]
+        yield cls(), [draw((1, 0, 2, 2, 2)), draw((2, 0, 2, 1, 2))]
+        if draw.element in (I8, U8):
+            other = Draw(U8 if draw.element == I8 else I8, draw.rng)
+            yield cls(pads=(1, 1)), [other.special((1, 5, 19)), draw.special((3, 5, 3))]
+
+
+def filtered(columns: Tensor, w: Tensor, groups: int) -> Tensor:
+    """The product of filters and unfolded windows, as [N, groups, M / groups, positions]."""
+    batch, depth = (columns.shape[0], groups), math.prod(w.shape[1:])
+    rows, positions = w.shape[0] // groups, math.prod(columns.shape[w.spec.rank :])
+    a = w.reshape((groups, rows, depth)).broadcast((*batch, rows, depth))
+    return w.graph.apply(Matmul(), a, columns.reshape((*batch, depth, positions)))
+
+
+def _columns(x: Tensor, window: Window) -> Tensor:
+    """What `unfold` gives, with less of it stored.
+
+    Taps that are a whole number of strides apart on the first axis see the same rows, shifted. So
+    only one stride's worth of them is stored, and the others are views, in which the positions are
+    still contiguous.
+    """
+    first, *others = window.sweeps
+    if first.taps <= first.stride or not first.positions:
+        return _unfolded(x, window)
+    shifts = (first.span - 1) // first.stride + 1
+    phases = replace(first, taps=first.stride, dilation=1).with_positions(
+        first.positions + shifts - 1
+    )
+    stored, rows = _unfolded(x, Window((phases, *others))), 2 + len(window.sweeps)
+    shifted = stored.apply(SlidingWindows(rows, shifts))
+    ordered = shifted.transpose((0, 1, rows, *range(2, rows), *range(rows + 1, shifted.spec.rank)))
+    span = ordered.reshape((*x.shape[:2], shifts * first.stride, *ordered.shape[4:]))
+    shape = (*x.shape[:2], *window.kernel, *window.positions)
+    return span.apply(
+        Slice(shape, (0,) * len(shape), with_axis((1,) * len(shape), 2, first.dilation))
+    )
+
+
+def _unfolded(x: Tensor, window: Window) -> Tensor:
+    if window.taps == 1 and window.positions == window.extents and not any(window.pads):
+        return x.reshape((*x.shape[:2], *window.kernel, *window.extents))
+    return x.apply(Unfold.of(window))
+
+
+@operator
+class DepthwiseConv(Filter, Anchor, Composite):
+    """Correlates each channel of x [N, C, *image] with its own M filters w [C, M, *kernel].
+
+    Filter m of channel c gives channel `c * M + m`. Windows and types are as for `conv`.
+    """
+
+    name = "depthwise_conv"
+    fusion = Fusion.CONTRACTION
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, w = operands
+        element = self.total_type(x, w)
+        if w.shape[0] != x.shape[1]:
+            raise TegulaError(f"needs filters for the {x.shape[1]} channels of {x}, but has {w}")
+        positions = self.window(x.shape, w.shape).positions
+        return TensorSpec((x.shape[0], w.shape[0] * w.shape[1], *positions), element)
+
+    def terms(self, w: Sequence[int]) -> int:
+        return math.prod(w[2:])
+
+    def reference(self, operands: Arrays) -> Array:
+        x, w = (a if a.dtype.kind == "f" else a.astype(np.int64) for a in operands)
+        window = self.window(x.shape, w.shape)
+        taps = zip(window.all_taps(), window.views(window.padded(x[:, :, None])), strict=True)
+        total = functools.reduce(
+            np.add, (w[..., *tap, *[None] * len(tap)] * at for tap, at in taps)
+        )
+        return total.reshape(len(x), math.prod(w.shape[:2]), *window.positions)
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x, w), (y,) = operands, results
+        window, element = self.window(x.spec.shape, w.spec.shape), y.spec.element
+        for n, c in grid("nc", x.spec.shape[:2]):
+            read = padded_reader(x, (n, c), window, element, 0, row_width(window))
+            for m in loop("m", w.spec.shape[1]):
+                # A copy of its own, which no store can change, stays in registers.
+                weights = Buffer.local("weights", TensorSpec(window.kernel, element))
+                for tap in points(window.kernel, "weight"):
+                    weights[tap] = w[c, m, *tap].to(element)
+                sums = sweep_rows(window, "add", element, read, weights)
+                for position in points(window.positions, "out"):
+                    y[n, c * w.spec.shape[1] + m, *position] = sums[position]
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        result = self.infer([operand.spec for operand in operands])
+        x, w = (operand.cast(result.element) for operand in operands)
+        window = self.window(x.shape, w.shape)
+        columns = x.apply(Unfold.of(window))
+        columns = columns.reshape((*x.shape[:2], 1, window.taps, math.prod(window.positions)))
+        products = columns * w.reshape((*w.shape[:2], window.taps, 1))
+        return products.apply(Reduce("add", (3,))).reshape(result.shape)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((2, 1), (1, 2), (1, 0, 1, 2)), [draw((2, 3, 5, 13)), draw((3, 2, 3, 2))]
+        yield cls(), [draw.special((1, 2, 19)), draw.special((2, 1, 2))]
+        yield cls(), [draw((1, 2, 37)), draw((2, 1, 35))]
+        yield cls(), [draw((0, 2, 3)), draw((2, 1, 3))]
+
+
+@operator
+class ConvTranspose(Filter, Composite):
+    """Spreads x [N, C, *image] through filters w [C, M / groups, *kernel], giving [N, M, ...].
+
+    On each axis, element p times tap t is added to element `p * stride + t * dilation`. `pads` are
+    then cut off the start of each axis and off its end; a negative one adds zeros. Types are as
+    for `conv`, of which this is the transpose.
+    """
+
+    name = "conv_transpose"
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+    groups: int = 1
+
+    def window(self, x: Sequence[int], w: Sequence[int]) -> Window:
+        """Over the result before it is cut, with a position for each element of x."""
+        sweeps = Window.over(tuple(x[2:]), w[2:], self.strides, self.dilations).sweeps
+        return Window(tuple(replace(s, extent=(s.extent - 1) * s.stride + s.span) for s in sweeps))
+
+    def cuts(self, rank: int) -> Array:
+        """As [2, rank]."""
+        require_each("pads", pads := self.pads or (0,) * 2 * rank, 2 * rank)
+        return np.array(pads).reshape(2, rank)
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, w = operands
+        element, whole = self.total_type(x, w), self.window(x.shape, w.shape).extents
+        require_groups(self.groups, input=x.shape[1])
+        if w.shape[0] != x.shape[1]:
+            raise TegulaError(f"needs filters for the {x.shape[1]} channels of {x}, but has {w}")
+        if 0 in spatial(x):
+            raise TegulaError(f"needs an image with elements, but has {x}")
+        cuts = self.cuts(len(whole))
+        if (np.maximum(cuts, 0).sum(0) > whole).any():
+            raise TegulaError(f"cannot cut {list(self.pads)} off a result of {list(whole)}")
+        size = (whole - cuts.sum(0)).tolist()
+        return TensorSpec((x.shape[0], w.shape[1] * self.groups, *size), element)
+
+    def terms(self, w: Sequence[int]) -> int:
+        return w[0] // self.groups * math.prod(w[2:])
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * operands[0].count * math.prod(operands[1].shape[1:])
+
+    def reference(self, operands: Arrays) -> Array:
+        x, w = operands
+        window, cuts = self.window(x.shape, w.shape), self.cuts(x.ndim - 2)
+        matrices = x.reshape(len(x), self.groups, len(w) // self.groups, math.prod(x.shape[2:]))
+        shape = len(x), w.shape[1] * self.groups, *window.extents
+        whole = np.zeros(shape, np.float64 if x.dtype.kind == "f" else np.int64)
+        for tap, view in zip(_by_tap(w, self.groups), window.views(whole), strict=True):
+            view += _product(tap.swapaxes(1, 2), matrices).reshape(view.shape)
+        axes = zip(np.maximum(cuts, 0).T, window.extents, strict=True)
+        kept = whole[:, :, *(slice(start, extent - end) for (start, end), extent in axes)]
+        return np.pad(kept, [(0, 0), (0, 0), *np.maximum(-cuts, 0).T])
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, w = operands
+        window, cuts = self.window(x.shape, w.shape), self.cuts(x.spec.rank - 2)
+        batch, depth = (x.shape[0], self.groups), w.shape[0] // self.groups
+        a = w.reshape((self.groups, depth, w.shape[1] * window.taps)).transpose((0, 2, 1))
+        b = x.reshape((*batch, depth, math.prod(x.shape[2:])))
+        columns = x.graph.apply(Matmul(), a.broadcast((*batch, *a.shape[1:])), b)
+        shape = x.shape[0], w.shape[1] * self.groups, *window.kernel, *x.shape[2:]
+        cut, (before, after) = np.maximum(cuts, 0), np.maximum(-cuts, 0).tolist()
+        size, pads = (window.extents - cut.sum(0)).tolist(), cut.ravel().tolist()
+        y = columns.reshape(shape).apply(
+            Fold(tuple(size), self.strides, self.dilations, tuple(pads))
+        )
+        return y.apply(Pad((0, 0, *before), (0, 0, *after))) if cuts.min() < 0 else y
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((2, 3), (2, 1), (1, 0, 2, -1), 2), [draw((2, 4, 3, 5)), draw((4, 3, 3, 2))]
+        yield cls(), [draw.special((1, 2, 19)), draw.special((2, 1, 2))]
+        yield cls(), [draw((0, 2, 3)), draw((2, 1, 3))]
+
+
+@operator
+class PatchEmbed(Composite):
+    """Cuts x [N, C, *image] into patches and projects each, giving tokens [N, patches, M].
+
+    The filters are w [M, C, *patch], and the bias is [M]. Patches are in row-major order, and what
+    is left over at the end of an axis is dropped. 16-bit floats are computed in f32.
+    """
+
+    name = "patch_embed"
+    operands = ("x", "w", "bias")
+    elements = FLOATS
+    tolerance = ROUNDED
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, w, bias = operands
+        batch, filters, *positions = Conv(w.shape[2:]).infer([x, w]).shape
+        if bias != (expected := x.reshaped((filters,))):
+            raise TegulaError(f"needs a bias of {expected}, but has {bias}")
+        return x.reshaped((batch, math.prod(positions), filters))
+
+    def reference(self, operands: Arrays) -> Array:
+        x, w, bias = operands
+        windows = Unfold(w.shape[2:], w.shape[2:]).reference([x])
+        axes = list(range(1, w.ndim))
+        tokens = np.tensordot(windows, w, (axes, axes))
+        return tokens.reshape(len(x), math.prod(tokens.shape[1:-1]), len(w)) + bias
+
+    def operations(self, operands: Specs) -> int:
+        return self.infer(operands).count * (2 * math.prod(operands[1].shape[1:]) + 1)
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        with np.errstate(all="ignore"):
+            sizes = self.reference([np.abs(x.astype(np.float64)) for x in operands])
+        terms = math.prod(operands[1].shape[1:]) + 1
+        return summation_bound(sizes, terms, Element.of(expected.dtype)) + self.tolerance.bound(
+            expected
+        )
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, w, bias = operands
+        batch, patches, filters = self.infer([operand.spec for operand in operands]).shape
+        sums = x.graph.apply(Conv(w.shape[2:]), x, w).reshape((batch, filters, patches))
+        return (sums.transpose((0, 2, 1)) + bias.cast(sums.element)).cast(x.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(), [draw((2, 3, 7, 8)), draw((5, 3, 3, 2)), draw((5,))]
+        yield cls(), [draw.special((1, 1, 19)), draw((2, 1, 2)), draw((2,))]
+        yield cls(), [draw((0, 1, 4)), draw((2, 1, 2)), draw((2,))]

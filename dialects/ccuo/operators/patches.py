@@ -1,0 +1,180 @@
+"""Cutting tensors into overlapping windows, and putting those together again."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import NUMBERS, Array, Element, TensorSpec
+from ....support.errors import TegulaError
+from ...tile.dsl import Index, Scalar, grid, points
+from ..contract import (
+    Anchor,
+    Arrays,
+    Draw,
+    Fusion,
+    Sample,
+    Sink,
+    Source,
+    Specs,
+    View,
+    require_axis,
+    widened,
+)
+from ..ops import operator
+from ..planes import Plane, padded_reader
+from ..tolerance import ROUNDED, working_type
+from ..windows import Window, require_each, spatial
+from .reductions import summation_bound
+
+
+@operator
+class SlidingWindows(View):
+    """Replaces `axis` by two: element [t, p] of those is element `p * step + t` of x.
+
+    There are `size` values of t, and as many of p as keep the window within x.
+    """
+
+    name = "sliding_windows"
+    axis: int
+    size: int
+    step: int = 1
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        (x,), axis = operands, self.axis
+        require_axis(axis, x)
+        if self.step < 1 or not 1 <= self.size <= x.shape[axis]:
+            window = f"a window of {self.size} by steps of {self.step}"
+            raise TegulaError(f"cannot move {window} along axis {axis} of {x}")
+        positions = (x.shape[axis] - self.size) // self.step + 1
+        return x.reshaped((*x.shape[:axis], self.size, positions, *x.shape[axis + 1 :]))
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        starts = np.arange(0, x.shape[self.axis] - self.size + 1, self.step)
+        return np.take(x, np.arange(self.size)[:, None] + starts, self.axis)
+
+    def element_at(self, operands: Sequence[Source], index: Index) -> Scalar:
+        tap, position, *after = index[self.axis :]
+        return operands[0][*index[: self.axis], position * self.step + tap, *after]
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(1, 3), [draw.special((2, 19))]
+        yield cls(0, 2, 3), [draw((9, 5))]
+        yield cls(1, 2), [draw((0, 2))]
+
+
+@operator
+class Unfold(Anchor):
+    """The windows of [N, C, *image], as [N, C, *kernel, *positions]. Also known as im2col.
+
+    On each axis, tap t at position p is element `p * stride + t * dilation - pad` of the image, or
+    0 outside it. `pads` are those before each axis and then those after, and there are as many
+    positions as keep the window within them. Empty lists mean steps of 1 and no padding.
+    """
+
+    name = "unfold"
+    fusion = Fusion.CONTRACTION
+    kernel_shape: tuple[int, ...]
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, window: Window) -> "Unfold":
+        return cls(window.kernel, window.strides, window.dilations, window.pads)
+
+    def window(self, x: TensorSpec) -> Window:
+        steps = self.strides, self.dilations, self.pads
+        return Window.over(spatial(x), self.kernel_shape, *steps).fitting()
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        (x,) = operands
+        return x.reshaped((*x.shape[:2], *self.kernel_shape, *self.window(x).positions))
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,), spec = operands, TensorSpec.of(operands[0])
+        window = self.window(spec)
+        return np.stack(list(window.views(window.padded(x))), 2).reshape(self.infer([spec]).shape)
+
+    def operations(self, operands: Specs) -> int:
+        return 0
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x,), (y,), window = operands, results, self.window(operands[0].spec)
+        for channel in grid("nc", x.spec.shape[:2]):
+            read = padded_reader(x, channel, window, x.spec.element, 0)
+            for tap in points(window.kernel, "tap"):
+                for position in points(window.positions, "out"):
+                    y[*channel, *tap, *position] = read(window.at(position, tap))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((2, 3), (1, 2), (2, 1), (1, 0, 2, 1)), [draw.special((2, 3, 5, 19))]
+        yield cls((3,)), [draw((1, 2, 11))]
+        yield cls((2,), pads=(1, 1)), [draw((1, 2, 0))]
+
+
+@operator
+class Fold(Anchor):
+    """Adds windows [N, C, *kernel, *positions] into an image [N, C, *size]. Also known as col2im.
+
+    Each element goes where `unfold` with the same attributes takes it from. What falls on the
+    padding is dropped, and an element that no window covers is 0. 16-bit floats add in f32.
+    """
+
+    name = "fold"
+    elements = NUMBERS
+    tolerance = ROUNDED
+    size: tuple[int, ...]
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+
+    def window(self, shape: Sequence[int]) -> Window:
+        kernel = shape[2 : 2 + len(self.size)]
+        return Window.over(self.size, kernel, self.strides, self.dilations, self.pads)
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        (x,), rank = operands, len(self.size)
+        require_each("sizes", self.size, max(rank, 1), least=0)
+        if x.rank != 2 + 2 * rank:
+            raise TegulaError(f"needs {2 + 2 * rank} axes for an image of {rank}, but has {x}")
+        if (positions := self.window(x.shape).positions) != x.shape[-rank:]:
+            image = f"an image of {list(self.size)} has {list(positions)} positions"
+            raise TegulaError(f"has {x}, but {image}")
+        return x.reshaped((*x.shape[:2], *self.size))
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,), window = operands, self.window(operands[0].shape)
+        image = np.zeros((*x.shape[:2], *window.reach), x.dtype)
+        for tap, view in zip(window.all_taps(), window.views(image), strict=True):
+            view += x[:, :, *tap]
+        return window.interior(image)
+
+    def operations(self, operands: Specs) -> int:
+        return operands[0].count
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        (x,) = operands
+        magnitudes = self.reference([np.abs(x.astype(np.float64))])
+        spread = summation_bound(magnitudes, self.window(x.shape).taps, Element.of(x.dtype))
+        return spread + self.tolerance.bound(expected)
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x,), (y,), window = operands, results, self.window(operands[0].spec.shape)
+        for channel in grid("nc", x.spec.shape[:2]):
+            plane = Plane(window.reach, working_type(x.spec.element), 0)
+            for tap in points(window.kernel, "tap"):
+                for position in points(window.positions, "in"):
+                    plane.update(
+                        window.at(position, tap), "add", widened(x[*channel, *tap, *position])
+                    )
+            for index in points(self.size, "out"):
+                y[*channel, *index] = plane[window.inside(index)].to(x.spec.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((5, 19), (1, 2), (2, 1), (1, 0, 2, 1)), [draw((2, 3, 2, 3, 6, 9))]
+        yield cls((12,), (3,)), [draw.special((1, 2, 2, 4))]
+        yield cls((3,)), [draw((0, 2, 2, 2))]

@@ -1,0 +1,281 @@
+"""Pooling: one number for each window of each channel."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import FLOATS, I64, NUMBERS, Array, Element, TensorSpec
+from ....support.errors import TegulaError
+from ...tile.dsl import grid, points
+from ...tile.scalars import COMBINERS, identity
+from ..contract import (
+    Anchor,
+    Arrays,
+    Composite,
+    Contract,
+    Draw,
+    Fusion,
+    Sample,
+    Sink,
+    Source,
+    Specs,
+)
+from ..graph import Tensor
+from ..ops import operator
+from ..planes import padded_reader, row_width, sweep_rows
+from ..tolerance import EXACT, ROUNDED, Tolerance, working_type
+from ..windows import Window, spatial
+from .patches import Unfold
+from .reductions import Reduce, summation_bound
+
+
+class Pool(Contract):
+    """Shares the rules of operators that take [N, C, *image] to [N, C, *positions]."""
+
+    elements = FLOATS
+    tolerance = ROUNDED
+    kernel_shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    pads: tuple[int, ...]
+    ceil_mode: bool
+
+    def window(self, x: Sequence[int]) -> Window:
+        steps = self.strides, self.dilations, self.pads
+        return Window.over(tuple(x[2:]), self.kernel_shape, *steps, self.ceil_mode).fitting()
+
+    def pooled(self, x: TensorSpec) -> TensorSpec:
+        return x.reshaped((*x.shape[:2], *self.window((0, 0, *spatial(x))).positions))
+
+    def infer(self, operands: Specs) -> TensorSpec | tuple[TensorSpec, ...]:
+        return self.pooled(operands[0])
+
+    def taps_of(self, x: Array, fill: float = 0) -> Iterator[Array]:
+        window = self.window(x.shape)
+        return window.views(window.padded(x, fill))
+
+    def combined(self, combiner: str, x: Tensor) -> Tensor:
+        steps = self.strides, self.dilations, self.pads
+        return x.apply(ReduceWindow(combiner, self.kernel_shape, *steps, self.ceil_mode))
+
+    def operations(self, operands: Specs) -> int:
+        return self.pooled(operands[0]).count * math.prod(self.kernel_shape)
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        (x,) = operands
+        with np.errstate(all="ignore"):
+            sizes = np.asarray(self.reference([np.abs(x.astype(np.float64))]))
+        spread = summation_bound(sizes, math.prod(self.kernel_shape), Element.of(x.dtype))
+        return spread + self.tolerance.bound(expected)
+
+
+@operator
+class ReduceWindow(Pool, Anchor):
+    """Combines the elements in each window of [N, C, *image] with add, mul, max or min.
+
+    The windows are those of `unfold`, but the padding takes no part, and a window without elements
+    gives the combiner's identity. With `ceil_mode` a last window may hang over the padding's end,
+    unless it would start in the padding. Max and min keep NaN, and 16-bit floats accumulate in f32.
+    """
+
+    name = "reduce_window"
+    elements = NUMBERS
+    fusion = Fusion.CONTRACTION
+    combiner: str
+    kernel_shape: tuple[int, ...]
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+    ceil_mode: bool = False
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        if self.combiner not in COMBINERS:
+            raise TegulaError(f"knows {', '.join(COMBINERS)}, but not '{self.combiner}'")
+        return self.pooled(operands[0])
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        start = identity(self.combiner, Element.of(x.dtype))
+        return functools.reduce(COMBINERS[self.combiner], self.taps_of(x, start))
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        rounds = self.combiner in ("add", "mul")
+        return super().error_bound(operands, expected) if rounds else np.zeros(expected.shape)
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x,), (y,) = operands, results
+        window, element = self.window(x.spec.shape), working_type(x.spec.element)
+        start = identity(self.combiner, element)
+        for channel in grid("nc", x.spec.shape[:2]):
+            read = padded_reader(x, channel, window, element, start, row_width(window))
+            totals = sweep_rows(window, self.combiner, element, read)
+            for position in points(window.positions, "out"):
+                y[*channel, *position] = totals[position].to(x.spec.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls("add", (2, 3), (1, 2), (2, 1), (1, 0, 2, 1), True), [draw((2, 3, 5, 19))]
+        yield cls("mul", (2,), pads=(2, 0)), [draw((1, 2, 5))]
+        yield cls("min", (35,)), [draw((1, 2, 45))]
+        yield cls("max", (2,), (2,)), [draw.special((1, 3, 37))]
+        yield cls("add", (2,)), [draw((1, 2, 0))]
+
+
+@operator
+class MaxPool(Pool, Composite):
+    """The greatest element in each window of `reduce_window`; NaN if any is NaN.
+
+    With `indices` it also gives where that is in x, as a row-major position in the whole of x: the
+    first of equal ones, or the first NaN. A window without elements gives the least value and -1.
+    """
+
+    name = "max_pool"
+    elements = NUMBERS
+    tolerance = EXACT
+    kernel_shape: tuple[int, ...]
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+    ceil_mode: bool = False
+    indices: bool = False
+
+    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
+        y = self.pooled(operands[0])
+        return (y, y.retyped(I64)) if self.indices else (y,)
+
+    def reference(self, operands: Arrays) -> tuple[Array, ...]:
+        (x,) = operands
+        taps = list(self.taps_of(x, Element.of(x.dtype).limits[0]))
+        peaks = functools.reduce(np.maximum, taps)
+        if not self.indices:
+            return (peaks,)
+        found = np.full(peaks.shape, -1)
+        places = self.taps_of(np.arange(x.size).reshape(x.shape), -1)
+        for tap, place in zip(taps, places, strict=True):
+            found = np.where((found < 0) & ((tap == peaks) | np.isnan(tap)), place, found)
+        return peaks, found
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        return np.zeros(expected.shape)
+
+    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        (x,) = operands
+        peaks = self.combined("max", x)
+        if not self.indices:
+            return (peaks,)
+        window, count = self.window(x.shape), math.prod(x.shape[2:])
+        # Counting down to 1, so that the first is the greatest and the padding's zeros lose.
+        countdown = np.arange(count, 0, -1).reshape(1, 1, *window.extents)
+        ranks = x.graph.constant(Unfold.of(window).reference([countdown]))
+        taps = x.apply(Unfold.of(window))
+        spread = peaks.reshape((*x.shape[:2], *[1] * len(window.kernel), *window.positions))
+        is_peak, is_nan = (
+            taps.op("compare", spread, relation="eq"),
+            taps.op("compare", taps, relation="ne"),
+        )
+        chosen = is_peak.op("select", ranks, is_nan.op("select", ranks, ranks * 0))
+        best = chosen.apply(Reduce("max", tuple(range(2, x.spec.rank))))
+        ends = np.arange(1, math.prod(x.shape[:2]) + 1) * count
+        place = ends.reshape(*x.shape[:2], *[1] * len(window.kernel)) - best
+        return peaks, best.op("compare", 0, relation="gt").op("select", place, best - 1)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((3, 2), (2, 2), (), (1, 0, 1, 1), True, True), [draw.special((2, 2, 6, 10))]
+        yield cls((2,), (), (2,), (3, 0), indices=True), [draw((1, 2, 5))]
+        yield cls((2,)), [draw((0, 2, 3))]
+
+
+@operator
+class AvgPool(Pool, Composite):
+    """The mean of the elements in each window of `reduce_window`; NaN if it has none.
+
+    With `count_include_pad` the padding counts as zeros. What `ceil_mode` adds to it never does.
+    """
+
+    name = "avg_pool"
+    kernel_shape: tuple[int, ...]
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+    ceil_mode: bool = False
+    count_include_pad: bool = False
+
+    def _counts(self, x: Sequence[int]) -> Array:
+        counts = (s.counts(with_padding=self.count_include_pad) for s in self.window(x).sweeps)
+        return functools.reduce(np.multiply.outer, counts)
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        return functools.reduce(np.add, self.taps_of(x)) / self._counts(x.shape)
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x,), counts = operands, self._counts(operands[0].shape)
+        divisor = distinct[0] if len(distinct := np.unique(counts)) == 1 else counts
+        return (self.combined("add", x.cast(working_type(x.element))) / divisor).cast(x.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for counted in (False, True):
+            yield cls((3, 2), (2, 2), (), (1, 0, 1, 1), True, counted), [draw((2, 2, 6, 10))]
+        yield cls((2,), (), (2,), (3, 0)), [draw.special((1, 2, 19))]
+        yield cls((2,)), [draw((0, 2, 3))]
+
+
+def require_order(p: int) -> None:
+    if p < 1:
+        raise TegulaError(f"needs a p of at least 1, but has {p}")
+
+
+def powers(x: Tensor, p: int) -> Tensor:
+    """|x| to the power p, in the working type."""
+    wide = x.cast(working_type(x.element))
+    if p == 2:
+        return wide * wide
+    size = wide.op("maximum", -wide)
+    return size if p == 1 else size**p
+
+
+def root(total: Tensor, p: int) -> Tensor:
+    return total if p == 1 else total.op("sqrt") if p == 2 else total ** (1 / p)
+
+
+# Rounding 1 / p moves a root by up to ln(root) roundoffs, which is below 30 in f32 from p = 3 on.
+ROOTED = Tolerance(relative=40)
+
+
+@operator
+class LpPool(Pool, Composite):
+    """The p-th root of the sum of |x| to the power p, over each window of `reduce_window`.
+
+    The powers are not scaled, so they must fit the working type.
+    """
+
+    name = "lp_pool"
+    tolerance = ROOTED
+    kernel_shape: tuple[int, ...]
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+    ceil_mode: bool = False
+    p: int = 2
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        require_order(self.p)
+        return self.pooled(operands[0])
+
+    def reference(self, operands: Arrays) -> Array:
+        return functools.reduce(np.add, self.taps_of(np.abs(operands[0]) ** self.p)) ** (1 / self.p)
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x,) = operands
+        return root(self.combined("add", powers(x, self.p)), self.p).cast(x.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((3, 2), (2, 2), (), (1, 0, 1, 1), True), [draw((2, 2, 6, 10))]
+        yield cls((2,), p=3), [draw((1, 2, 19))]
+        yield cls((2,), p=1), [draw.special((1, 2, 19))]
+        yield cls((2,)), [draw((0, 2, 3))]

@@ -1,0 +1,90 @@
+"""Parts of the kernels that slide a window over one channel of one image at a time."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+from ...support.affine import Affine, linearize
+from ...support.elements import Element, Shape, TensorSpec
+from ..tile.dsl import Buffer, Index, Scalar, loop, points
+from ..tile.scalars import identity
+from .contract import Source
+from .windows import Window
+
+_LANES = 8  # Rows are computed to a multiple of this, since a part of a vector is slow to load.
+_MOST_UNROLLED = 32  # Taps that are written out; bounds a kernel's size.
+
+
+class Plane:
+    """The kernel's own padded copy of a channel, in which no tap needs a test."""
+
+    def __init__(self, shape: Shape, element: Element, fill: float) -> None:
+        self._shape = shape
+        self._buffer = Buffer.local("plane", TensorSpec((math.prod(shape),), element))
+        for i in loop("fill", math.prod(shape)):
+            self._buffer[i] = fill
+
+    def __getitem__(self, index: Index) -> Scalar:
+        return self._buffer[linearize(index, self._shape)]
+
+    def update(self, index: Index, combiner: str | None, value: Scalar) -> None:
+        self._buffer.update(linearize(index, self._shape), combiner, value)
+
+
+def padded_reader(
+    x: Source, channel: Index, window: Window, element: Element, fill: float, width: int = 0
+) -> Callable[[Index], Scalar]:
+    """Reads a channel by coordinates from the padding's start, for rows of `width` windows."""
+    last = window.sweeps[-1]
+    shape = (*window.reach[:-1], last.with_positions(max(width, last.positions)).reach)
+    if shape == window.extents:
+        return lambda index: x[*channel, *index].to(element)
+    plane = Plane(shape, element, fill)
+    for index in points(window.extents, "in"):
+        plane.update(window.inside(index), None, x[*channel, *index].to(element))
+    return plane.__getitem__
+
+
+def row_width(window: Window) -> int:
+    """How many windows to compute for a row. A channel that needs no copy is not given one."""
+    last = window.sweeps[-1]
+    is_in_place = window.reach == window.extents and last.positions > _LANES
+    return (
+        last.positions
+        if is_in_place or last.positions == 1
+        else -(-last.positions // _LANES) * _LANES
+    )
+
+
+def sweep_rows(
+    window: Window,
+    combiner: str,
+    element: Element,
+    read: Callable[[Index], Scalar],
+    weights: Buffer | None = None,
+) -> Buffer:
+    """Each window's taps combined, after any `weights` have multiplied them, by position."""
+    kernel, width = window.kernel, row_width(window)
+    looped = next(n for n in itertools.count() if math.prod(kernel[n:]) <= _MOST_UNROLLED)
+    totals = Buffer.local("totals", TensorSpec((*window.positions[:-1], width), element))
+
+    def term(position: Index, tap: Sequence[Affine | int]) -> Scalar:
+        value = read(window.at(position, tap))
+        return value if weights is None else value * weights[tap]
+
+    for index in points(totals.shape, "start") if looped else ():
+        totals[index] = identity(combiner, element)
+    for outer in points(kernel[:looped], "tap"):
+        for position in points(totals.shape, "at"):
+            taps = itertools.product(*map(range, kernel[looped:]))
+            terms = [term(position, (*outer, *inner)) for inner in taps]
+            totals.update(position, combiner if looped else None, _tree(combiner, terms))
+    return totals
+
+
+def _tree(combiner: str, terms: Sequence[Scalar]) -> Scalar:
+    """In pairs, so that no step waits for all those before it."""
+    if len(terms) == 1:
+        return terms[0]
+    half = len(terms) // 2
+    return _tree(combiner, terms[:half]).combine(combiner, _tree(combiner, terms[half:]))

@@ -1,0 +1,200 @@
+"""Where a sliding window goes, as plain maths: for convolution, pooling and their relatives."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...support.affine import Affine
+from ...support.elements import Array, Shape, TensorSpec
+from ...support.errors import TegulaError
+
+Coordinate = TypeVar("Coordinate", Affine, Array)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A window's way along an axis of `extent` elements, with padding `before` and `after` them.
+
+    With `ceil` a last window may hang over the padding's end, unless it would start in the padding.
+    """
+
+    extent: int
+    taps: int
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+    ceil: bool = False
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
+    def padded(self) -> int:
+        return self.before + self.extent + self.after
+
+    @property
+    def positions(self) -> int:
+        room = self.padded - self.span
+        if not self.ceil:
+            return max(room // self.stride + 1, 0)
+        last = -(-room // self.stride)
+        return max(last + (last * self.stride < self.before + self.extent), 0)
+
+    @property
+    def reach(self) -> int:
+        """The length, from the padding's start, that holds the elements and every window."""
+        return max((self.positions - 1) * self.stride + self.span, self.before + self.extent)
+
+    def at(self, position: Coordinate, tap: Coordinate | int) -> Coordinate:
+        """Counted from the padding's start."""
+        return position * self.stride + tap * self.dilation
+
+    def coordinates(self) -> Array:
+        """Of each tap of each window, as [taps, positions], counted from the first element."""
+        return self.at(np.arange(self.positions), np.arange(self.taps)[:, None]) - self.before
+
+    def counts(self, *, with_padding: bool) -> Array:
+        """How many taps of each window fall on elements, or also on the padding."""
+        low, high = (-self.before, self.after) if with_padding else (0, 0)
+        coordinates = self.coordinates()
+        return ((coordinates >= low) & (coordinates < self.extent + high)).sum(0)
+
+    def with_positions(self, positions: int) -> Sweep:
+        """With just the padding at the end that gives at least so many windows."""
+        missing = (positions - 1) * self.stride + self.span - self.before - self.extent
+        return replace(self, after=max(missing, 0), ceil=False)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A sweep for each spatial axis, which are those after the batch and the channels."""
+
+    sweeps: tuple[Sweep, ...]
+
+    @staticmethod
+    def over(
+        extents: Shape,
+        kernel: Sequence[int],
+        strides: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        pads: Sequence[int] = (),
+        ceil: bool = False,
+    ) -> Window:
+        """`pads` are all those before, and then all those after. Empty lists take the defaults."""
+        rank = len(extents)
+        strides, dilations, pads = (
+            strides or [1] * rank,
+            dilations or [1] * rank,
+            pads or [0] * 2 * rank,
+        )
+        require_each("kernel sizes", kernel, rank, least=1)
+        require_each("strides", strides, rank, least=1)
+        require_each("dilations", dilations, rank, least=1)
+        require_each("pads", pads, 2 * rank, least=0)
+        axes = zip(extents, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
+        return Window(tuple(Sweep(*axis, ceil) for axis in axes))
+
+    def fitting(self) -> Window:
+        """This window, if it has a position on each axis that has elements."""
+        for axis, sweep in enumerate(self.sweeps, 2):
+            if sweep.extent and not sweep.positions:
+                room = f"axis {axis} has {sweep.padded} with its padding"
+                raise TegulaError(f"has a window that spans {sweep.span} elements, but {room}")
+        return self
+
+    def same(self, *, extra_first: bool) -> Window:
+        """Padded evenly, to ceil(extent / stride) positions. An odd element goes first or last."""
+
+        def padded(sweep: Sweep) -> Sweep:
+            total = replace(sweep, before=0).with_positions(-(-sweep.extent // sweep.stride)).after
+            before, after = halves(total, extra_first=extra_first)
+            return replace(sweep, before=before, after=after)
+
+        return Window(tuple(map(padded, self.sweeps)))
+
+    @property
+    def extents(self) -> Shape:
+        return tuple(sweep.extent for sweep in self.sweeps)
+
+    @property
+    def kernel(self) -> Shape:
+        return tuple(sweep.taps for sweep in self.sweeps)
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.kernel)
+
+    @property
+    def positions(self) -> Shape:
+        return tuple(sweep.positions for sweep in self.sweeps)
+
+    @property
+    def reach(self) -> Shape:
+        return tuple(sweep.reach for sweep in self.sweeps)
+
+    @property
+    def strides(self) -> Shape:
+        return tuple(sweep.stride for sweep in self.sweeps)
+
+    @property
+    def dilations(self) -> Shape:
+        return tuple(sweep.dilation for sweep in self.sweeps)
+
+    @property
+    def pads(self) -> Shape:
+        """With what `ceil` adds, so that they give the same windows without it."""
+        plain = [s.with_positions(s.positions) if s.ceil else s for s in self.sweeps]
+        return (*(sweep.before for sweep in plain), *(sweep.after for sweep in plain))
+
+    def at(self, position: Sequence[Affine], tap: Sequence[Affine | int]) -> tuple[Affine, ...]:
+        return tuple(s.at(p, t) for s, p, t in zip(self.sweeps, position, tap, strict=True))
+
+    def inside(self, index: Sequence[Affine]) -> tuple[Affine, ...]:
+        """Where an element is, counted from the padding's start."""
+        return tuple(i + sweep.before for i, sweep in zip(index, self.sweeps, strict=True))
+
+    def all_taps(self) -> Iterator[tuple[int, ...]]:
+        return itertools.product(*map(range, self.kernel))
+
+    def padded(self, x: Array, fill: Any = 0) -> Array:
+        """x with its last axes padded to the window's reach."""
+        padded = np.full((*x.shape[: -len(self.sweeps)], *self.reach), fill, x.dtype)
+        self.interior(padded)[...] = x
+        return padded
+
+    def interior(self, padded: Array) -> Array:
+        return padded[..., *(slice(s.before, s.before + s.extent) for s in self.sweeps)]
+
+    def views(self, padded: Array) -> Iterator[Array]:
+        """For each tap in row-major order, its elements at all positions."""
+        corner = (..., *map(slice, self.positions))
+        for tap in self.all_taps():
+            axes = zip(tap, self.sweeps, strict=True)
+            yield padded[..., *(slice(t * s.dilation, None, s.stride) for t, s in axes)][corner]
+
+
+def halves(total: int, *, extra_first: bool) -> tuple[int, int]:
+    small, large = total // 2, total - total // 2
+    return (large, small) if extra_first else (small, large)
+
+
+def spatial(x: TensorSpec) -> Shape:
+    """The extents after the batch and the channels."""
+    if x.rank < 3:
+        raise TegulaError(f"needs a batch, channels and at least one more axis, but has {x}")
+    return x.shape[2:]
+
+
+def require_each(what: str, values: Sequence[int], count: int, least: int | None = None) -> None:
+    if len(values) != count:
+        raise TegulaError(f"needs {count} {what}, but has {list(values)}")
+    if least is not None and min(values, default=least) < least:
+        raise TegulaError(f"needs {what} of at least {least}, but has {list(values)}")
