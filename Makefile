@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-full lint format benchmark
+.PHONY: demo test test-full lint format docs benchmark
 
 demo: $(READY)
 	@$(BIN)/python examples/transformer_block.py
@@ -23,6 +23,9 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+docs: $(READY)
+	$(BIN)/tegula ops --markdown > docs/operators.md
 
 benchmark: $(READY)
 	$(BIN)/python benchmarks/kernels.py

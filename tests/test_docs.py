@@ -5,10 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import ROOT, parse
-
-import tegula
-from tegula.lowering.from_onnx.node import CONVERTERS
+from harness import ROOT, parse, tegula_command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,9 +23,10 @@ def test_a_pages_ir_verifies_and_its_links_lead_somewhere(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_every_operator_is_listed():
-    manual = (ROOT / "docs" / "ccuo.md").read_text()
-    assert [name for name in (*tegula.contracts(), *CONVERTERS) if f"`{name}`" not in manual] == []
+def test_the_operator_reference_is_up_to_date():
+    page = (ROOT / "docs" / "operators.md").read_text()
+    is_current = page == tegula_command("ops", "--markdown").out  # A diff would take minutes.
+    assert is_current, "docs/operators.md is stale: run 'make docs'"
 
 
 def follow(tutorial, folder):

@@ -153,12 +153,20 @@ def _add_tune(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run the candidates on this Dask cluster")
 
 
+def _add_ops(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("names", nargs="*", default=[], metavar="NAME", help="explain these; by default list all")
+    add("--schema", action="store_true", help="print the JSON Schema of what --json prints")
+    add("--markdown", action="store_true", help="print the reference page")
+
+
 _COMMANDS = {
     "run": (_add_run, "compile a model, run it once and check it"),
     "gemm": (_add_gemm, "derive the NPU design for a matrix product, simulate it and check it"),
     "sim": (_add_sim, "run a design on the NPU simulator"),
     "tune": (_add_tune, "search for the parameters of schedules, for later compiles to use"),
     "reduce": (_add_reduce, "shrink a module on which a pipeline fails, to a lit test"),
+    "ops": (_add_ops, "list the operators, explain their contracts, or export them"),
 }
 
 
@@ -176,6 +184,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error("--timing-only computes no outputs, so it cannot go with --expect or --output")
     if options.command == "gemm" and options.swap_binds and not options.tile:
         parser.error("--swap-binds needs --tile")
+    if options.command == "ops" and options.markdown and options.json:
+        parser.error("--markdown cannot go with --json")
     return guarded(
         lambda: importlib.import_module(f".{options.command}", __package__).main(options),
         options.load,
