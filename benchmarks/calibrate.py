@@ -29,7 +29,7 @@ ARRAY_ROWS = [row for row in ROWS if row["run"] == "array"]
 # For each device, the array's parameters and where they start.
 STARTS = {
     "npu1": {"dram_bytes_per_second": 17e9, "dram_run_seconds": 16.2e-9, "dram_write_share": 0.5},
-    "npu2": {"dram_bytes_per_second": 60e9, "restart_seconds": 10e-6, "dram_write_share": 0.5},
+    "npu2": {"dram_bytes_per_second": 60e9, "restart_seconds": 30e-6, "dram_write_share": 0.5},
 }
 PULL = 0.01  # A factor of e away from the start costs as much as this relative error in one row.
 NUDGE = 0.05

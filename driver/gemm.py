@@ -36,7 +36,7 @@ MAX_SIDE = 65_536
 MAX_PRODUCT = 1 << 44  # Of the batch and M, K and N.
 MAX_DISPATCHES = 4096
 _CONFIRMED = 4  # The model's best, which are then simulated.
-_CONFIRMING_CALLS = 1_000_000  # Kernel calls that the search may simulate.
+_CONFIRMING_CALLS = 400_000  # Kernel calls that the search may simulate.
 
 _PASSES = {
     "ccuo": "npu-pad",

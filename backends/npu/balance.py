@@ -114,9 +114,10 @@ def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
     )
 
     run = tile.k_mt * a
-    reads = service_seconds(timing, rows * run, run, is_write=False)
-    reads += service_seconds(timing, columns * run, run if is_col else columns * a, is_write=False)
-    writes = service_seconds(timing, rows * columns * c, columns * c, is_write=True)
+    b_runs = (run, run) if is_col else (tile.n * a, columns * a)
+    reads = service_seconds(timing, rows * run, run, run, is_write=False)
+    reads += service_seconds(timing, columns * run, *b_runs, is_write=False)
+    writes = service_seconds(timing, rows * columns * c, tile.n * c, columns * c, is_write=True)
     dram = blocks * reads + writes
     slowest = np.maximum(compute, dram)
     both = slowest * ((compute / slowest) ** _SHARPNESS + (dram / slowest) ** _SHARPNESS) ** (

@@ -119,7 +119,7 @@ def as_task(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> Pattern:
     except TegulaError:
         step, rest = divmod(outer.stride * element_bytes, WORD_BYTES)
         most = npu.max_iteration if step else npu.max_repeat
-        if outer.size > most or step > shim.max_step_words or rest or not inner:
+        if outer.size > most or step > shim.max_step_words or rest:
             raise
         dims = fitted(inner, element_bytes, shim)
     dims = (*dims, Dim(1, 1)) if dims[-1].stride != 1 else dims  # The start counts in this stride.
@@ -139,7 +139,7 @@ def is_one_task(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> bool:
 def as_tasks(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> list[tuple[int, Pattern]]:
     """The same offsets, in order, as few tasks, each with its start. Outer dimensions are cut."""
     (size, stride), *inner = dims = merged(pattern)
-    if not inner or is_one_task(dims, element_bytes, npu):
+    if is_linear(dims) or is_one_task(dims, element_bytes, npu):
         return [(0, as_task(dims, element_bytes, npu))]
     words("a stride", stride, element_bytes)
     counts = (n for n in (npu.max_repeat, npu.max_iteration) if n < size)

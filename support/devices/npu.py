@@ -78,6 +78,7 @@ class Timing:
     """What `output_cycles` grows by for each byte that a total has in memory."""
     kernel_rate: float
     dram_bytes_per_second: float
+    dram_burst_bytes: int
     dram_run_seconds: float
     """The least time for a contiguous run, however short it is."""
     dram_write_share: float

@@ -58,7 +58,7 @@ def test_gemm_pads_odd_sizes_and_checks_bf16():
         (["--types", "f32,f32"], "npu2 multiplies matrices of i8 and bf16, but not of f32"),
         (["--types", "i8,f32"], "a product of i8 is one of i8, i16, i32, but not f32"),
         (["--types", "bfp16,f32", "--target", "npu1"], "npu1 has no bfp16"),
-        (["--k-mt", "16384"], "bytes, but a MemTile has 524288"),
+        (["--k-mt", "4096", "--b-layout", "col"], "bytes, but a MemTile has 524288"),
         (["--batch", "200000"], "their product with the batch at most 2^44"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
@@ -15,11 +15,15 @@ from .events import Engine
 from .memory import Memory
 
 
-def service_seconds(timing: Timing, count: Any, run_bytes: Any, is_write: bool) -> Any:
-    """How long `count` bytes in runs of this length keep DRAM from other work. It takes arrays."""
-    seconds = count * np.maximum(
-        1 / timing.dram_bytes_per_second, timing.dram_run_seconds / run_bytes
-    )
+def service_seconds(timing: Timing, count: Any, run: Any, joined: Any, is_write: bool) -> Any:
+    """How long `count` bytes keep DRAM from other work. It takes arrays.
+
+    They come in runs of `run` bytes, each of which takes whole bursts, from a start that is taken
+    to be a multiple of its length. With those of other channels they make runs of `joined` bytes.
+    """
+    burst = timing.dram_burst_bytes
+    moving = (run + burst - np.gcd(run, burst)) / run / timing.dram_bytes_per_second
+    seconds = count * np.maximum(moving, timing.dram_run_seconds / joined)
     return seconds * timing.dram_write_share if is_write else seconds
 
 
@@ -27,6 +31,7 @@ class Dram:
     def __init__(self, engine: Engine, timing: Timing) -> None:
         self._engine, self._timing = engine, timing
         self.latency = timing.dram_latency_seconds * timing.clock_hz
+        self._cycles_per_byte = cache(self._cost)
         self.bytes_moved = 0
         self.busy_cycles = 0.0
         self.queued = Counter[tuple[Memory, int]]()
@@ -46,11 +51,15 @@ class Dram:
                 start, words = start + step, words + run
         return words
 
+    def _cost(self, run_words: int, joined_words: int, is_write: bool) -> float:
+        runs = run_words * WORD_BYTES, joined_words * WORD_BYTES
+        return float(service_seconds(self._timing, 1, *runs, is_write)) * self._timing.clock_hz
+
     def transfer(
         self, access: Access, words: int, is_write: bool, done: Callable[[], None]
     ) -> None:
-        size, run = words * WORD_BYTES, self._run_words(access) * WORD_BYTES
-        cycles = float(service_seconds(self._timing, size, run, is_write)) * self._timing.clock_hz
+        size = words * WORD_BYTES
+        cycles = size * self._cycles_per_byte(access.run, self._run_words(access), is_write)
         self.bytes_moved += size
         self.busy_cycles += cycles
         self._catch_up()
