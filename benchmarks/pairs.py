@@ -9,19 +9,22 @@ from rich.console import Console
 from rich.table import Table
 
 Work = Callable[[], object]
+Clock = Callable[[], float]
 
 _LEAST_ROUNDS = 15
 _SAMPLE_SECONDS = 0.01  # Shorter work is repeated until a sample takes this long.
 
 
-def seconds(work: Work, repeats: int = 1) -> float:
-    start = time.perf_counter()
+def seconds(work: Work, repeats: int = 1, clock: Clock = time.perf_counter) -> float:
+    start = clock()
     for _ in range(repeats):
         work()
-    return (time.perf_counter() - start) / repeats
+    return (clock() - start) / repeats
 
 
-def interleaved(engines: Sequence[Work], budget: float, pause: float = 0) -> list[list[float]]:
+def interleaved(
+    engines: Sequence[Work], budget: float, pause: float = 0, clock: Clock = time.perf_counter
+) -> list[list[float]]:
     """Each engine's seconds in each round.
 
     With a pause, in which the others' threads go to sleep, an engine first runs once to warm up.
@@ -36,7 +39,7 @@ def interleaved(engines: Sequence[Work], budget: float, pause: float = 0) -> lis
             if pause:
                 time.sleep(pause)
                 engine()
-            own.append(seconds(engine, count))
+            own.append(seconds(engine, count, clock))
     return times
 
 

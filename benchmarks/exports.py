@@ -1,0 +1,157 @@
+"""Makes the ONNX files that `models.py` checks, once, and keeps them in Tegula's cache."""
+
+import math
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from peer import peer_session
+
+from tegula.support.files import cache_directory
+
+LIGHT_MODELS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
+_OPSET = 20
+_LOGIT_SPREAD = 2  # A standard deviation at which a softmax is neither flat nor all in one class.
+
+
+def cached(name: str, make: Callable[[Path], None]) -> Path:
+    """The model's folder appears only when it is whole, with any external data."""
+    folder = cache_directory() / "models" / name
+    if not folder.exists():
+        scratch = folder.with_name(f"{name}.part")
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(parents=True)
+        make(scratch / "model.onnx")
+        scratch.rename(folder)
+    return folder / "model.onnx"
+
+
+def _transformers() -> ModuleType:
+    """It imports a package called `kernels`, which the script of that name here would hide."""
+    sys.path[:] = [folder for folder in sys.path if Path(folder) != Path(__file__).parent]
+    import transformers
+
+    return transformers
+
+
+def export_classifier(repository: str, path: Path) -> None:
+    """From `image`, one of 224 by 224 pixels, to `logits`."""
+    import torch
+
+    model = _transformers().AutoModelForImageClassification.from_pretrained(repository).eval()
+    names = {"input_names": ["image"], "output_names": ["logits"]}
+    image = torch.zeros(1, 3, 224, 224)
+    torch.onnx.export(model, (image,), path, opset_version=_OPSET, verbose=False, **names)
+
+
+def export_decoder(repository: str, path: Path) -> None:
+    """From `input_ids` and each layer's `past.*` to `logits` and `present.*`.
+
+    The lengths of both are named dimensions, so one graph serves for prefill and for decoding.
+    """
+    import torch
+
+    transformers = _transformers()
+
+    class Step(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            load = transformers.AutoModelForCausalLM.from_pretrained
+            self.model = load(repository, dtype=torch.float32)
+
+        def forward(self, ids: torch.Tensor, past: list[torch.Tensor]) -> list[torch.Tensor]:
+            cache = transformers.DynamicCache()
+            for layer, (key, value) in enumerate(zip(past[::2], past[1::2], strict=True)):
+                cache.update(key, value, layer)
+            logits = self.model(ids, past_key_values=cache, use_cache=True).logits
+            return [logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
+
+    step, ids = Step().eval(), torch.arange(5)[None]
+    with torch.no_grad():
+        past = [x.contiguous() for x in step(ids[:, :3], [])[1:]]
+    caches = [f"{layer}.{kind}" for layer in range(len(past) // 2) for kind in ("key", "value")]
+    torch.onnx.export(
+        step,
+        (ids, past),
+        path,
+        input_names=["input_ids", *(f"past.{name}" for name in caches)],
+        output_names=["logits", *(f"present.{name}" for name in caches)],
+        dynamic_shapes=({1: "tokens"}, [{2: "past"}] * len(past)),
+        opset_version=_OPSET,
+        verbose=False,
+    )
+
+
+def seed_light_model(name: str, path: Path) -> None:
+    """One of the onnx package's CNNs, whose weights are all 0.02 there, with random weights.
+
+    Its input is `image`. Its logits are an output too, since a softmax hides most of their errors.
+    """
+    model, rng = onnx.load(LIGHT_MODELS / f"light_{name}.onnx"), np.random.default_rng(0)
+    model.ir_version = 4  # The first in which an initializer need not be an input.
+    graph = model.graph
+    shapes = _remove_weights(graph)
+    users = {x: (node, position) for node in graph.node for position, x in enumerate(node.input)}
+    summed = {x for node in graph.node if node.op_type == "Sum" for x in node.input}
+    factors: dict[str, onnx.TensorProto] = {}  # The second operand of each node, by its output.
+    for weight, shape in shapes.items():
+        node, position = users[weight]
+        while node.op_type in ("Reshape", "Unsqueeze"):
+            node, position = users[node.output[0]]
+        array = _random_weight(node.op_type, position, shape, rng)
+        graph.initializer.append(numpy_helper.from_array(array, weight))
+        if position == 1:
+            factors[node.output[0]] = graph.initializer[-1]
+    for output in summed & factors.keys():  # A residual sum adds its operands' variances.
+        _scale(factors[output], 0.5)
+
+    (image,) = graph.input
+    users[image.name][0].input[0] = image.name = "image"
+    if (last := graph.node[-1]).op_type == "Softmax":
+        graph.output.append(graph.output[0])
+        graph.output[-1].name = last.input[0]
+    noise = {"image": rng.standard_normal((1, 3, 224, 224), np.float32)}
+    spread = peer_session(model.SerializeToString()).run(None, noise)[-1].std()
+    head = next(node.output[0] for node in reversed(graph.node) if node.output[0] in factors)
+    _scale(factors[head], _LOGIT_SPREAD / spread)
+    onnx.save(model, path)
+
+
+def _remove_weights(graph: onnx.GraphProto) -> dict[str, tuple[int, ...]]:
+    """Leave only the initializers that are shapes, and return the shapes of the weights."""
+    given = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    shapes = {name: array.shape for name, array in given.items() if array.dtype == np.float32}
+    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+        shapes[node.output[0]] = tuple(given[node.input[0]])
+        graph.node.remove(node)
+    used = {name for node in graph.node for name in node.input}
+    for tensor in [x for x in graph.initializer if x.name in shapes or x.name not in used]:
+        graph.initializer.remove(tensor)
+    for port in [port for port in graph.input if port.name in given]:
+        graph.input.remove(port)
+    return {name: shape for name, shape in shapes.items() if name in used}
+
+
+def _scale(tensor: onnx.TensorProto, factor: float) -> None:
+    tensor.raw_data = (numpy_helper.to_array(tensor) * np.float32(factor)).tobytes()
+
+
+def _random_weight(
+    user: str, position: int, shape: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """Scaled so that activations keep their size from layer to layer."""
+    normal = rng.standard_normal(shape, np.float32)
+    match user, position:
+        case "Conv", 1:  # A ReLU halves the variance.
+            return normal * math.sqrt(2 / math.prod(shape[1:]))
+        case "Gemm", 1:
+            return normal * math.sqrt(2 / shape[-1])
+        case ("BatchNormalization", 1 | 4) | ("Mul", _):  # Scales and variances.
+            return np.exp(0.2 * normal)
+        case _:
+            return 0.05 * normal

@@ -1,0 +1,194 @@
+"""Real models on `cpu` against ONNX Runtime: errors, compile time and speed, on one thread.
+
+    pip install ".[benchmarks]"
+    python benchmarks/models.py [NAME...]
+
+Models are fetched from the Hugging Face Hub, or made by `exports.py`, once. The error is the
+largest over all outputs, as a share of the output's largest magnitude. The exit status is 1 if a
+model does not match.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import exports
+import numpy as np
+from huggingface_hub import hf_hub_download
+from pairs import interleaved, print_table, ratios, with_quartiles
+from peer import peer_session
+from tokenizers import Tokenizer
+
+import tegula
+
+Arrays = dict[str, np.ndarray]
+
+MOST_ERROR = 1e-4
+LEAST_COSINE = 0.995
+MINILM = "Xenova/all-MiniLM-L6-v2"
+LIGHT_MODELS = (
+    *("bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "resnet50"),
+    *("shufflenet", "squeezenet", "vgg19", "zfnet512"),
+)
+SENTENCES = [
+    "The ferry leaves the harbour at dawn, unless the fog is too thick to see the lighthouse.",
+    "A compiler turns a program that people can read into one that a machine can run.",
+    "She planted tomatoes along the southern wall.",
+    "Prices rose by 3.2% in March, which was more than the central bank had expected.",
+    "Where can I find a good cup of coffee?",
+    "Roman roofs were covered with flat tiles, and curved ones were laid over the joints.",
+]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`is_quantised` models round activations, so that a tiny difference can become a whole step.
+
+    Their outputs are compared as sentence embeddings.
+    """
+
+    name: str
+    path: Path
+    inputs: Arrays
+    is_quantised: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    matches: bool
+    error: float
+    cosine: float | None
+    compile_seconds: float
+    engines: tuple[Callable[[], object], Callable[[], object]]
+
+
+def tokenizer_of(repository: str) -> Tokenizer:
+    return Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+
+
+def minilm(file: str, name: str, *, is_quantised: bool = False) -> Iterator[Case]:
+    tokenizer = tokenizer_of(MINILM)
+    tokenizer.enable_padding()  # To the longest sentence.
+    encoded = tokenizer.encode_batch(SENTENCES)
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    inputs = {
+        x: np.int64([getattr(each, field) for each in encoded]) for x, field in fields.items()
+    }
+    yield Case(name, Path(hf_hub_download(MINILM, file)), inputs, is_quantised)
+
+
+def image() -> np.ndarray:
+    """Patches of colour under noise. Pooling would average plain noise away."""
+    rng = np.random.default_rng(0)
+    patches = rng.standard_normal((1, 3, 7, 7), np.float32).repeat(32, 2).repeat(32, 3)
+    return patches + rng.standard_normal(patches.shape, np.float32) / 2
+
+
+def classifier(repository: str, name: str) -> Iterator[Case]:
+    path = exports.cached(name, partial(exports.export_classifier, repository))
+    yield Case(name, path, {"image": image()})
+
+
+def light_model(original: str, name: str) -> Iterator[Case]:
+    path = exports.cached(name, partial(exports.seed_light_model, original))
+    yield Case(name, path, {"image": image()})
+
+
+def decoder(repository: str, name: str) -> Iterator[Case]:
+    """A prompt with an empty cache, and then the likeliest token with the prompt's cache."""
+    path = exports.cached(name, partial(exports.export_decoder, repository))
+    session = peer_session(path)
+    caches = session.get_inputs()[1:]
+    prompt = np.int64([tokenizer_of(repository).encode(" ".join(SENTENCES)).ids[:64]])
+    empty = {x.name: np.zeros((*x.shape[:2], 0, x.shape[3]), np.float32) for x in caches}
+    logits, *present = session.run(None, prefill := {"input_ids": prompt} | empty)
+    yield Case(f"{name}, prefill", path, prefill)
+    past = dict(zip(empty, present, strict=True))
+    yield Case(f"{name}, decode", path, {"input_ids": logits[:, -1:].argmax(-1)} | past)
+
+
+MODELS: dict[str, Callable[[str], Iterator[Case]]] = {
+    "minilm": partial(minilm, "onnx/model.onnx"),
+    "minilm-quantised": partial(minilm, "onnx/model_quantized.onnx", is_quantised=True),
+    "resnet50": partial(classifier, "microsoft/resnet-50"),
+    "vit": partial(classifier, "google/vit-base-patch16-224"),
+    "distilgpt2": partial(decoder, "distilbert/distilgpt2"),
+    "smollm2": partial(decoder, "HuggingFaceTB/SmolLM2-135M"),
+    **{f"light-{name}": partial(light_model, name) for name in LIGHT_MODELS},
+}
+
+
+def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return np.inf
+    return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+def pooled_cosine(actual: np.ndarray, expected: np.ndarray, mask: np.ndarray) -> float:
+    """The least over the sentences, between the means of their tokens."""
+    a, b = ((states * mask[..., None]).sum(1) for states in (actual, expected))
+    return float(((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min())
+
+
+def check(case: Case) -> Outcome:
+    session = peer_session(case.path)
+    dims = {
+        name: size
+        for port in session.get_inputs()
+        for name, size in zip(port.shape, case.inputs[port.name].shape, strict=True)
+        if isinstance(name, str)
+    }
+    start = time.process_time()
+    model = tegula.compile(case.path, dims=dims, threads=1)
+    compile_seconds = time.process_time() - start
+    engines = partial(model.run, case.inputs), partial(session.run, None, case.inputs)
+    pairs = list(zip(engines[0]().values(), engines[1](), strict=True))
+    error = float(np.max([relative_error(*pair) for pair in pairs]))  # NaN wins, and fails.
+    if not case.is_quantised:
+        return Outcome(error <= MOST_ERROR, error, None, compile_seconds, engines)
+    cosine = pooled_cosine(*pairs[0], case.inputs["attention_mask"])
+    return Outcome(cosine >= LEAST_COSINE, error, cosine, compile_seconds, engines)
+
+
+def measure(case: Case, budget: float) -> tuple[bool, list[str]]:
+    try:
+        outcome = check(case)
+    except tegula.TegulaError as error:
+        print(error, file=sys.stderr)
+        return False, [case.name, "REFUSED"]
+    cosine = "" if outcome.cosine is None else f"{outcome.cosine:.4f}"
+    row = [case.name, "yes" if outcome.matches else "NO", f"{outcome.error:.1e}", cosine]
+    row.append(f"{outcome.compile_seconds:.1f}")
+    if budget:
+        times = interleaved(outcome.engines, budget, clock=time.process_time)
+        row += [f"{statistics.median(own) * 1e3:.1f}" for own in times]
+        row.append(with_quartiles(ratios(*times)))
+    return outcome.matches, row
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODELS)}")
+    help = "the least time spent on timing each model; 0 only checks; default: 2"
+    parser.add_argument("--seconds", type=float, default=2, help=help)
+    options = parser.parse_args()
+    if wrong := [name for name in options.names if name not in MODELS]:
+        parser.error(f"unknown model '{wrong[0]}'; there are: {', '.join(MODELS)}")
+    results: list[tuple[bool, list[str]]] = []
+    for name in options.names or MODELS:
+        for case in MODELS[name](name):
+            print(f"checking {case.name}", file=sys.stderr)
+            results.append(measure(case, options.seconds))
+    headings = ["model", "matches", "error", "pooled cosine", "compile, s"]
+    headings += ["Tegula, ms", "ONNX Runtime, ms", "ratio (quartiles)"] if options.seconds else []
+    print_table(headings, (row for _, row in results))
+    return 0 if all(matches for matches, _ in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
