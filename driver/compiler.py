@@ -7,12 +7,13 @@ from typing import Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..backends.runtime.model import Model, Program
+from ..backends.runtime.model import Model, Program, Specialized
 from ..backends.runtime.report import Report
 from ..backends.runtime.staged import Link, StagedProgram
 from ..lowering.ccuo_to_tile import is_graph
 from ..lowering.parts import Part
 from ..support.devices.cpu import checked_threads
+from ..support.elements import Array
 from ..support.errors import TegulaError, require
 from ..support.locations import error_at
 from ..support.programs import TARGET, entry_point, inputs_of, outputs_of
@@ -75,12 +76,9 @@ def compile(
 
 
 def model_of(source: Opened, buckets: Sequence[Mapping[str, int]], lower: Lowering) -> Model:
-    def specialize(sizes: Mapping[str, int]) -> Program | StagedProgram:
-        first = _link(lambda: source.first_part(sizes), sizes, lower)
-        if first.compile_next is None and first.program:
-            return first.program
-        outputs = [port.given(sizes) for port in source.outputs]
-        return StagedProgram(first, [port.name for port in source.inputs], outputs)
+    def specialize(sizes: Mapping[str, int]) -> Specialized:
+        start = time.perf_counter()
+        return specialized(source, source.first_part(sizes), sizes, lower, start)
 
     def overriding(names: Collection[str]) -> Model:
         return model_of(source.overriding(names), buckets, lower)
@@ -88,14 +86,28 @@ def model_of(source: Opened, buckets: Sequence[Mapping[str, int]], lower: Loweri
     return Model(source.inputs, source.outputs, buckets, specialize, source.optional, overriding)
 
 
-def _link(convert: Callable[[], Part], sizes: Mapping[str, int], lower: Lowering) -> Link:
-    start = time.perf_counter()
-    part = convert()
-    inputs = list(inputs_of(entry_point(part.module))) if part.module else []
-    program = lower(part.module, sizes, start) if part.module else None
-    if (fork := part.fork) is None:
-        return Link(program, inputs)
-    return Link(program, inputs, fork.deciding, lambda x: _link(lambda: fork.rest(x), sizes, lower))
+def specialized(
+    source: Opened, first: Part, sizes: Mapping[str, int], lower: Lowering, start: float
+) -> Specialized:
+    """Later parts are compiled when a run comes to them."""
+
+    def link_of(part: Part, start: float) -> Link:
+        inputs = list(inputs_of(entry_point(part.module))) if part.module else []
+        program = lower(part.module, sizes, start) if part.module else None
+        if (fork := part.fork) is None:
+            return Link(program, inputs)
+
+        def following(values: Sequence[Array]) -> Link:
+            start = time.perf_counter()
+            return link_of(fork.rest(values), start)
+
+        return Link(program, inputs, fork.deciding, following)
+
+    head = link_of(first, start)
+    if head.program and not first.fork:
+        return head.program
+    outputs = [port.given(sizes) for port in source.outputs]
+    return StagedProgram(head, [port.name for port in source.inputs], outputs)
 
 
 def pipeline_for(

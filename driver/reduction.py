@@ -15,7 +15,7 @@ from ..dialects.ccuo.folding import constant_source
 from ..lowering.ccuo_to_tile import is_graph
 from ..support.errors import TegulaError
 from ..support.programs import functions
-from ..support.rewriting import free_values
+from ..support.rewriting import free_values, used_by
 from ..support.verifier import verify
 from ..support.watching import Watch
 from .baseline import Baseline
@@ -182,11 +182,11 @@ def _cut_graph(function: func.FuncOp, gone: set[Operation]) -> None:
     """What the ops that go gave becomes an input, and what only they took becomes an output."""
     *body, _ = function.body.block.ops
     kept = [op for op in body if op not in gone]
-    used = {operand for op in kept for operand in op.operands}
+    used = {operand for op in kept for operand in used_by(op)}
     outputs = [r for op in kept for r in op.results if r not in used and not constant_source(r)]
     needed = set[SSAValue](outputs)
     for op in reversed(kept):
-        needed.update(op.operands if needed.intersection(op.results) else ())
+        needed.update(used_by(op) if needed.intersection(op.results) else ())
     kept = [op for op in kept if needed.intersection(op.results)]
     inputs = free_values(kept)
     block = Block(arg_types=[value.type for value in inputs])

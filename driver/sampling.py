@@ -14,6 +14,7 @@ from ..dialects.ccuo.ops import FusionOp, OperatorOp
 from ..support.elements import Array, TensorSpec, convert, random_integers
 from ..support.ir_types import spec_of
 from ..support.programs import inputs_of
+from ..support.signature import Port, specialized
 
 WITH_INFINITIES = "inputs with infinities"
 _LARGE = 40  # Times a standard normal value: enough for exp to overflow.
@@ -56,6 +57,15 @@ def sample_inputs(entry: func.FuncOp, seed: int = 0) -> dict[str, Array]:
     return {
         name: random_array(spec, rng) if spec.element.is_float else _integers(argument, 1, 1, rng)
         for argument, (name, spec) in zip(entry.args, inputs_of(entry).items(), strict=True)
+    }
+
+
+def plain_inputs(inputs: Sequence[Port], seed: int = 0) -> dict[str, Array]:
+    """Random floats, and 1 for integers."""
+    rng, specs = np.random.default_rng(seed), specialized(inputs, {})
+    return {
+        port.name: random_array(x, rng) if x.element.is_float else np.ones(x.shape, port.dtype)
+        for port, x in zip(inputs, specs, strict=True)
     }
 
 

@@ -121,7 +121,7 @@ class _Bufferization:
         function, entry = self._function, self._block
         self._lower_into(self._block, function.body)
         for tensor, buffer in self._buffers.items():
-            buffer.name_hint = tensor.name_hint
+            buffer.name_hint = buffer.name_hint or tensor.name_hint
         function.body.erase_block(function.body.block, safe_erase=False)
         Region(entry).move_blocks(function.body)
         function.update_function_type()

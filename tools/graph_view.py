@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsTerminator
 
 from ..dialects.ccuo.constants import ConstantBase
 from ..dialects.ccuo.folding import constant_source, known_scalar
@@ -17,6 +18,7 @@ from ..support.ir_types import spec_of
 from ..support.locations import error_at, place_of
 from ..support.programs import DEVICE, functions, inputs_of, outputs_of
 
+_FRAME = 'style="rounded,dashed"; color="#888888"; labeljust=l; fontsize=9'
 _PORT = 'shape=ellipse, fillcolor="#d9ead3"'
 _CONSTANT = 'shape=note, fillcolor="#eeeeee", fontsize=9'
 _ON_HOST = 'fillcolor="#dae8fc"'
@@ -68,10 +70,13 @@ class _Drawing:
         self.lines.append("}")
 
     def _block(self, block: Block) -> list[SSAValue]:
-        *body, end = block.ops
-        for op in body:
+        for op in block.ops:
+            if op.has_trait(IsTerminator):
+                return list(op.operands)
             if isinstance(op, FusionOp):
                 self._fusion(op)
+            elif op.regions:
+                self._control(op)
             elif not _is_passive(op):
                 reads, writes = _reads_and_writes(op)
                 node = self._node(
@@ -80,12 +85,23 @@ class _Drawing:
                 for value in dict.fromkeys(reads):
                     self._edge(self._outside.get(value, value), node)
                 self._source.update((task.root_of(value), node) for value in writes)
-        return list(end.operands)
+        return []
+
+    def _control(self, op: Operation) -> None:
+        """One node stands for the decision: it takes what the regions yield, and gives the rest."""
+        node = self._node(op.name, _ON_HOST, op)
+        for value in op.operands:
+            self._edge(value, node)
+        for name, region in zip(("then", "else"), op.regions, strict=False):
+            self._open_cluster(name if len(op.regions) > 1 else "each turn", _FRAME)
+            self._source.update(dict.fromkeys(region.block.args, node))
+            for value in self._block(region.block):
+                self._edge(value, node)
+            self.lines.append("}")
+        self._source.update(dict.fromkeys(op.results, node))
 
     def _fusion(self, fusion: FusionOp) -> None:
-        self._open_cluster(
-            "fusion", 'style="rounded,dashed"; color="#888888"; labeljust=l; fontsize=9'
-        )
+        self._open_cluster("fusion", _FRAME)
         self._outside.update(zip(fusion.block.args, fusion.operands, strict=True))
         for result, yielded in zip(fusion.results, self._block(fusion.block), strict=True):
             if (inner := self._outside.get(yielded, yielded)) in self._source:

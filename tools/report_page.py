@@ -173,7 +173,7 @@ def _roofline(roof: Roofline) -> str:
         f'<circle cx="{x:.1f}" cy="{y:.1f}" r="5" fill="{_COLOURS[BUSY]}"/>',
         _text(x + 9, y + 14, f"{roof.simulated_tops:.3g} TOPS simulated"),
         _text(616, corners[2][1] - 6, f"peak {roof.peak_tops:.3g} TOPS", "end"),
-        _text(66, corners[0][1] - 24, f"DRAM {roof.dram_bytes_per_second / 1e9:.3g} GB/s"),
+        _text(66, corners[0][1] + 16, f"DRAM {roof.dram_bytes_per_second / 1e9:.3g} GB/s"),
         _text(340, 314, "operations for each byte of DRAM traffic", "middle"),
         _text(54, 10, "TOPS", "end"),
     ]

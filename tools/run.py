@@ -4,23 +4,26 @@ import argparse
 import dataclasses
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
+from xdsl.dialects.builtin import ModuleOp
 
-from ..backends.runtime.model import Model
+from ..backends.runtime.model import Model, Program
 from ..backends.runtime.report import Profile, Report, Timing
 from ..driver.checking import compare
-from ..driver.compiler import compile, finished, pipeline_for
+from ..driver.compiler import finished, model_of, pipeline_for, specialized
 from ..driver.pipelines import Pipeline
-from ..driver.sampling import sample_inputs
-from ..driver.sources import open_source
+from ..driver.running import apply
+from ..driver.sampling import plain_inputs, sample_inputs
+from ..driver.sources import Opened, open_source
 from ..driver.targets import SetTarget
-from ..support.elements import ELEMENTS
+from ..support.elements import ELEMENTS, Array
 from ..support.errors import TegulaError
-from ..support.programs import TARGET, entry_point, inputs_of, outputs_of
+from ..support.programs import TARGET, entry_point, outputs_of
 from ..support.records import get_text
 from ..support.signature import bind_shape, check_dims, ports
 from ..support.units import duration, size
@@ -38,25 +41,20 @@ from .results import (
 _KERNELS_SHOWN = 6  # For each device, the slowest.
 
 
-def main(options: argparse.Namespace) -> int:
-    source, dims = open_source(options.model), dict[str, int](options.dim)
+def _given(options: argparse.Namespace, source: Opened, dims: dict[str, int]) -> dict[str, Array]:
+    """The input files' arrays, whose shapes add to `dims`."""
     check_dims(source.inputs, dims)
-    declared = [port.given(dims) for port in source.inputs]
+    declared, files = [port.given(dims) for port in source.inputs], dict[str, str](options.input)
     given = read_arrays("input", options.input, declared)
-    files = dict[str, str](options.input)
     for port in (port for port in declared if port.name in given):
         try:
             bind_shape(port, given[port.name].shape, dims)
         except TegulaError as error:
             raise error.at(files[port.name]) from None
-    start = time.perf_counter()
-    module = source.first_part(dims).whole()
-    entry = entry_point(module)
-    expected = read_arrays("output", options.expect, ports(outputs_of(entry)))
-    if options.output:
-        check_destination(options.output, len(source.outputs))
+    return given
 
-    inputs, reference = sample_inputs(entry, options.seed) | given, module.clone()
+
+def _run_passes(options: argparse.Namespace, module: ModuleOp) -> Pipeline:
     passes = edited(pipeline_for(module, options.target, options.precision, options.cpu), options)
     if options.device:
         target = options.target or get_text(module, TARGET) or "cpu"
@@ -64,10 +62,38 @@ def main(options: argparse.Namespace) -> int:
     watching = Watching(options)
     watching.runner.run(module, passes)
     watching.finish()
+    return passes
+
+
+def _on_reference(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
+    apply(module, passes := Pipeline((SetTarget("reference"),)))
+    return finished(module, passes, sizes, 1, start)
+
+
+def main(options: argparse.Namespace) -> int:
+    source, dims = open_source(options.model), dict[str, int](options.dim)
+    if overridden := set(source.optional).intersection(name for name, _ in options.input):
+        source = source.overriding(overridden)
+    given, start = _given(options, source, dims), time.perf_counter()
+    first = source.first_part(dims)
+    entry = first.module and entry_point(first.module)
+    outputs = ports(outputs_of(entry)) if entry and not first.fork else source.outputs
+    expected = read_arrays("output", options.expect, outputs)
+    if options.output:
+        check_destination(options.output, len(outputs))
     if options.stop_before or options.stop_after:
+        _run_passes(options, module := first.whole())
         return print_ir(options, module)
-    program = finished(module, passes, dims, options.threads, start)
-    model = Model(ports(inputs_of(entry_point(module))), program.outputs, [{}], lambda _: program)
+
+    def lower(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
+        return finished(module, _run_passes(options, module), sizes, options.threads, start)
+
+    declared = [port.given(dims) for port in source.inputs]
+    inputs = (
+        sample_inputs(entry, options.seed) if entry else plain_inputs(declared, options.seed)
+    ) | given
+    program = specialized(source, first, dims, lower, start)
+    model = Model(declared, program.outputs, [{}], lambda _: program)
     profile, report = model.profile(inputs), program.report
     if options.output:
         write_arrays(options.output, profile.outputs)
@@ -75,7 +101,7 @@ def main(options: argparse.Namespace) -> int:
     computed_in = ELEMENTS.get(report.precision)
     checks = check_expectations(options, expected, profile.outputs, computed_in)
     if options.check:
-        for name, wanted in compile(reference, passes=SetTarget("reference")).run(inputs).items():
+        for name, wanted in model_of(source, [dims], _on_reference).run(inputs).items():
             checks.append(
                 Check(name, "reference", compare(profile.outputs[name], wanted, computed_in))
             )

@@ -32,6 +32,7 @@ ContractT = TypeVar("ContractT", bound=Contract)
 _IN_RESULT_TYPE = ("shape", "element")
 
 
+@irdl_op_definition
 class OperatorOp(IRDLOperation):
     """An operator applied to tensors.
 
@@ -41,6 +42,7 @@ class OperatorOp(IRDLOperation):
     Attributes with a dot in their name are annotations; the others are the contract's fields.
     """
 
+    name = "ccuo.operator"  # Subclasses replace it, and share the rest, which is slow to define.
     CONTRACT: ClassVar[type[Contract]]
     inputs = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
@@ -117,7 +119,7 @@ def operator(contract: type[ContractT]) -> type[ContractT]:
         raise TegulaError(f"there is already an operator called '{contract.name}'")
     contract.elements = tuple(Element.named(str(element)) for element in contract.elements)
     members = {"name": f"ccuo.{contract.name}", "__doc__": contract.__doc__}
-    op = irdl_op_definition(type(f"{contract.__name__}Op", (OperatorOp,), members))
+    op = cast(type[OperatorOp], type(f"{contract.__name__}Op", (OperatorOp,), members))
     op.CONTRACT = contract
     _OPS[contract.name] = op
     return contract
