@@ -30,6 +30,7 @@ docs: $(READY)
 benchmark: $(READY)
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/minilm.py
+	$(BIN)/python benchmarks/operators.py
 	$(BIN)/python benchmarks/opt_driver.py
 	$(BIN)/python benchmarks/calibrate.py
 
