@@ -19,8 +19,10 @@ class Case:
     or a way to draw one. `tolerance` is a share of an output's largest magnitude.
     """
 
-    def __init__(self, nodes: str, tolerance: float = 1e-4, **operands: Draw | Any) -> None:
-        self.nodes, self.tolerance, self.operands = nodes, tolerance, operands
+    def __init__(
+        self, nodes: str, tolerance: float = 1e-4, opset: int = 24, **operands: Any
+    ) -> None:
+        self.nodes, self.tolerance, self.opset, self.operands = nodes, tolerance, opset, operands
 
 
 def normal(*shape: int, scale: float = 1, dtype: Any = np.float32) -> Draw:
@@ -165,7 +167,7 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "grid-sample": Case("y = GridSample(x, grid)", x=PIXELS, grid=uniform(-1, 1, 1, 56, 56, 2)),
     },
     "boxes": {
-        "roi-align": Case("y = RoiAlign<output_height = 7, output_width = 7, sampling_ratio = 2, spatial_scale = 0.25>(x, b, i)", x=PIXELS, b=boxes(100), i=below(1, 100)),
+        "roi-align": Case("y = RoiAlign<output_height = 7, output_width = 7, sampling_ratio = 2, spatial_scale = 0.25>(x, b, i)", opset=21, x=PIXELS, b=boxes(100), i=below(1, 100)),
         "nms": Case("y = NonMaxSuppression(b, s, Most, Overlap)", b=boxes(1, 2000), s=uniform(0, 1, 1, 1, 2000), Most=[100], Overlap=np.float32([0.5])),
     },
     "quantization": {

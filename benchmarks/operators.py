@@ -22,8 +22,6 @@ from peer import peer_session
 
 import tegula
 
-OPSETS = {"": 24, "com.microsoft": 1}
-
 
 def model_of(case: Case) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     rng = np.random.default_rng(0)
@@ -40,7 +38,7 @@ def model_of(case: Case) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
         [helper.make_empty_tensor_value_info(name) for name in nodes[-1].output],
         [numpy_helper.from_array(x, name) for name, x in arrays.items() if name not in inputs],
     )
-    opsets = [helper.make_opsetid(*opset) for opset in OPSETS.items()]
+    opsets = [helper.make_opsetid("", case.opset), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=12), inputs
 
 

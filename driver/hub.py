@@ -4,6 +4,7 @@ import posixpath
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, cast
 from urllib.parse import unquote
 
 from ..support.errors import TegulaError
@@ -51,7 +52,8 @@ class HubFile:
             message = "a model on the Hub needs huggingface_hub: pip install 'tegula[hub]'"
             raise TegulaError(message, str(self)) from None
         try:
-            return Path(hub.hf_hub_download(self.repository, self.file, revision=self.revision))
+            download = cast(Any, hub).hf_hub_download  # Its annotations are incomplete.
+            return Path(download(self.repository, self.file, revision=self.revision))
         except Exception as error:  # Its HTTP client's errors share no base with its own.
             raise TegulaError(self._explained(error), str(self)) from None
 
