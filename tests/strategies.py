@@ -12,9 +12,9 @@ from tegula.dialects.ccuo.operators.activations import Gelu, Relu
 from tegula.dialects.ccuo.operators.arithmetic import Pow
 from tegula.dialects.ccuo.operators.indexing import Gather
 from tegula.dialects.ccuo.operators.linear import matmul as product
-from tegula.dialects.ccuo.operators.norms import Softmax
 from tegula.dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
 from tegula.dialects.ccuo.operators.shape import Concat, Pad, Slice
+from tegula.dialects.ccuo.operators.softmax import Softmax
 from tegula.driver.gemm import gemm_module
 
 RNG = np.random.default_rng(0)

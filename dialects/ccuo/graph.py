@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -221,6 +221,16 @@ class Tensor:
         if not isinstance(typed, Tensor):
             raise TegulaError("'where' needs a tensor on at least one side")
         return self.op("select", typed._like(if_true), typed._like(if_false))
+
+    def reduce(self, combiner: str, axes: Iterable[int], *, keepdims: bool = False) -> Tensor:
+        """Combine along `axes` with add, mul, max or min."""
+        axes = tuple(axes)
+        result = self.op("reduce", combiner=combiner, axes=axes)
+        return result.reshape(self.shape_keeping(axes)) if keepdims else result
+
+    def shape_keeping(self, axes: Container[int]) -> Shape:
+        """The shape of a reduction that leaves `axes` in place, with an extent of 1."""
+        return tuple(1 if axis in axes else extent for axis, extent in enumerate(self.shape))
 
     def widened(self) -> Tensor:
         """In the type that kernels compute in."""

@@ -109,6 +109,13 @@ def loop(name: str, extent: int, below: Affine | None = None) -> Iterator[Affine
         yield index
 
 
+@contextmanager
+def when(name: str, condition: Scalar) -> Generator[None]:
+    """What is written within it runs only if `condition` holds: a loop of at most one turn."""
+    for _ in loop(name, 1, below=condition.index_into(2)):
+        yield
+
+
 def grid(names: Sequence[str], extents: Sequence[int]) -> Iterator[Index]:
     """A nest of loops, outermost first."""
     blocks = _TRACE.get().blocks
@@ -344,3 +351,7 @@ class Accumulator:
     @property
     def value(self) -> Scalar:
         return self._buffer[()]
+
+    @value.setter
+    def value(self, value: Scalar) -> None:
+        self._buffer[()] = value

@@ -10,7 +10,7 @@ from xdsl.dialects import func
 import tegula
 from tegula.dialects.ccuo.operators.indexing import Gather
 from tegula.dialects.ccuo.operators.linear import Matmul, matmul
-from tegula.dialects.ccuo.operators.norms import Softmax
+from tegula.dialects.ccuo.operators.softmax import Softmax
 from tegula.dialects.tile.dsl import Buffer, loop, trace
 from tegula.dialects.tile.interpreter import interpret
 from tegula.support.devices.cpu import Cpu

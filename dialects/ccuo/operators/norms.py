@@ -1,6 +1,7 @@
-"""Softmax and normalisation."""
+"""Normalisation."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -25,53 +26,22 @@ from ..ops import operator
 from ..tolerance import Tolerance, working_type
 from .arithmetic import Sqrt
 from .reductions import ReduceMean, keeping_axes
+from .statistics import ReduceNorm, require_order
 
 
-@operator
-class Softmax(Anchor):
-    """exp(x - m) / sum(exp(x - m)) along `axis`, where m is the maximum along it."""
+def moments(x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
+    """The mean and the variance, with `axes` left in place."""
+    average = ReduceMean(tuple(axes))
+    mean = keeping_axes(average, x)
+    centred = x - mean
+    return mean, keeping_axes(average, centred * centred)
 
-    name = "softmax"
-    elements = FLOATS
-    tolerance = Tolerance(relative=20, absolute=2)
-    axis: int
 
-    def infer(self, operands: Specs) -> TensorSpec:
-        require_axis(self.axis, operands[0])
-        return operands[0]
-
-    def reference(self, operands: Arrays) -> Array:
-        (x,) = operands
-        exponentials = np.exp(x - x.max(self.axis, keepdims=True, initial=-np.inf))
-        return exponentials / exponentials.sum(self.axis, keepdims=True)
-
-    def operations(self, operands: Specs) -> int:
-        return 5 * operands[0].count
-
-    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
-        (x,), (y,), axis = operands, results, self.axis
-        shape, element = x.spec.shape, working_type(x.spec.element)
-        for others in points(shape[:axis] + shape[axis + 1 :]):
-            before, after = others[:axis], others[axis:]
-            row = Buffer.local("row", TensorSpec((shape[axis],), element))
-            peak, total = Accumulator("peak", "max", element), Accumulator("total", "add", element)
-            for k in loop("k", shape[axis]):
-                peak.update(widened(x[*before, k, *after]))
-            shift = peak.value
-            for k in loop("k", shape[axis]):
-                shifted = widened(x[*before, k, *after]) - shift
-                row[k] = value = shifted.math("exp", approximate=True)
-                total.update(value)
-            scale = 1 / total.value
-            for k in loop("k", shape[axis]):
-                y[*before, k, *after] = (row[k] * scale).to(x.spec.element)
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls(1), [draw((3, 101))]
-        yield cls(1), [draw((2, 5, 19))]
-        yield cls(1), [draw.special((19, 3))]
-        yield cls(0), [draw((0, 2))]
+def _centred(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    """x less its mean, and the variance."""
+    terms = np.float64(math.prod(x.shape[axis] for axis in axes))
+    centred = x - x.sum(axes, keepdims=True) / terms
+    return centred, (centred**2).sum(axes, keepdims=True) / terms
 
 
 @operator
@@ -97,9 +67,7 @@ class Layernorm(Anchor, Composite):
 
     def reference(self, operands: Arrays) -> Array:
         x, scale, bias = operands
-        axes, terms = tuple(range(self.axis, x.ndim)), np.float64(scale.size)
-        centred = x - x.sum(axes, keepdims=True) / terms
-        variance = (centred**2).sum(axes, keepdims=True) / terms
+        centred, variance = _centred(x, tuple(range(self.axis, x.ndim)))
         return centred / np.sqrt(variance + self.epsilon) * scale + bias
 
     def operations(self, operands: Specs) -> int:
@@ -125,7 +93,7 @@ class Layernorm(Anchor, Composite):
                 y[*outer, *at] = value.to(x.spec.element)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
-        x, scale, bias = (operand.cast(working_type(operand.element)) for operand in operands)
+        x, scale, bias = map(Tensor.widened, operands)
         mean = ReduceMean(tuple(range(self.axis, x.spec.rank)))
         centred = x - keeping_axes(mean, x)
         deviation = (keeping_axes(mean, centred * centred) + self.epsilon).apply(Sqrt())
@@ -135,3 +103,124 @@ class Layernorm(Anchor, Composite):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls(1), [draw((3, 101)), draw((101,)), draw((101,))]
         yield cls(1, 1e-3), [draw((2, 3, 7)), draw((3, 7)), draw((3, 7))]
+
+
+@operator
+class Rmsnorm(Anchor, Composite):
+    """x / sqrt(mean(x^2) + epsilon) * scale, over the axes from `axis` on.
+
+    The scale has the shape of those axes. The mean is kept in at least f32.
+    """
+
+    name = "rmsnorm"
+    operands = ("x", "scale")
+    elements = FLOATS
+    tolerance = Tolerance(relative=20)
+    axis: int
+    epsilon: float = 1e-5
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, scale = operands
+        require_axis(self.axis, x)
+        if scale != (expected := x.reshaped(x.shape[self.axis :])):
+            raise TegulaError(f"needs a scale of {expected}, but has {scale}")
+        return x
+
+    def reference(self, operands: Arrays) -> Array:
+        x, scale = operands
+        squares = (x**2).sum(tuple(range(self.axis, x.ndim)), keepdims=True)
+        return x / np.sqrt(squares / scale.size + self.epsilon) * scale
+
+    def operations(self, operands: Specs) -> int:
+        return 4 * operands[0].count
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x, scale), (y,) = operands, results
+        inner, element = scale.spec, working_type(x.spec.element)
+        for outer in points(x.spec.shape[: self.axis]):
+            row = Buffer.local("row", TensorSpec((inner.count,), element))
+            squares = Accumulator("squares", "add", element)
+            for k in loop("k", inner.count):
+                row[k] = value = widened(x[*outer, *delinearize(k, inner.shape)])
+                squares.update(value * value)
+            factor = 1 / (squares.value / inner.count + self.epsilon).math("sqrt")
+            for k in loop("k", inner.count):
+                at = delinearize(k, inner.shape)
+                y[*outer, *at] = (row[k] * factor * widened(scale[at])).to(x.spec.element)
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, scale = map(Tensor.widened, operands)
+        mean = keeping_axes(ReduceMean(tuple(range(self.axis, x.spec.rank))), x * x)
+        return (x * (mean + self.epsilon).op("rsqrt") * scale).cast(operands[0].element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(1), [draw((3, 101)), draw((101,))]
+        yield cls(1, 1e-3), [draw.special((9, 1, 3)), draw((1, 3))]
+        yield cls(1), [draw((0, 2)), draw((2,))]
+
+
+@operator
+class MeanVarianceNorm(Composite):
+    """(x - mean) / (sqrt(variance) + epsilon), with the statistics taken along `axes`."""
+
+    name = "mean_variance_norm"
+    elements = FLOATS
+    tolerance = Layernorm.tolerance
+    axes: tuple[int, ...]
+    epsilon: float = 1e-9
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        ReduceMean(self.axes).infer(operands)
+        return operands[0]
+
+    def reference(self, operands: Arrays) -> Array:
+        centred, variance = _centred(operands[0], self.axes)
+        return centred / (np.sqrt(variance) + self.epsilon)
+
+    def operations(self, operands: Specs) -> int:
+        return 6 * operands[0].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x = operands[0].widened()
+        mean, variance = moments(x, self.axes)
+        return ((x - mean) / (variance.op("sqrt") + self.epsilon)).cast(operands[0].element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((0, 2)), [draw((2, 3, 19))]
+        yield cls((1,), 0.1), [draw((0, 3))]
+
+
+@operator
+class LpNormalize(Composite):
+    """x divided by its `reduce_norm` along `axis`. Where that is 0, so is the result."""
+
+    name = "lp_normalize"
+    elements = FLOATS
+    tolerance = Tolerance(relative=20)
+    axis: int
+    p: int = 2
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        require_axis(self.axis, operands[0])
+        require_order(self.p)
+        return operands[0]
+
+    def reference(self, operands: Arrays) -> Array:
+        norm = np.linalg.norm(operands[0], self.p, self.axis, keepdims=True)
+        return np.where(norm == 0, 0, operands[0] / norm)
+
+    def operations(self, operands: Specs) -> int:
+        return 3 * operands[0].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x = operands[0].widened()
+        norm = keeping_axes(ReduceNorm((self.axis,), self.p), x)
+        return (x / norm.compare("eq", 0).where(math.inf, norm)).cast(operands[0].element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(1), [draw((3, 37))]
+        yield cls(0, p=1), [draw.special((2, 37))]
+        yield cls(0), [np.zeros(3, draw.element.dtype)]

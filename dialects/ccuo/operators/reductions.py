@@ -120,7 +120,7 @@ class ReduceMean(Reduction, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands
-        total = x.cast(working_type(x.element)).apply(Reduce("add", self.axes))
+        total = x.widened().apply(Reduce("add", self.axes))
         return (total / self.terms(x.shape)).cast(x.element)
 
     @classmethod
@@ -132,5 +132,4 @@ class ReduceMean(Reduction, Composite):
 
 def keeping_axes(reduction: Reduction, x: Tensor) -> Tensor:
     """Apply `reduction`, leaving its axes in place with an extent of 1."""
-    shape = (1 if axis in reduction.axes else extent for axis, extent in enumerate(x.shape))
-    return x.apply(reduction).reshape(shape)
+    return x.apply(reduction).reshape(x.shape_keeping(reduction.axes))

@@ -1,35 +1,130 @@
-"""Softmax and normalisation."""
+"""Softmax, normalisation and losses."""
 
 import math
+from collections.abc import Sequence
 
 from ....dialects.ccuo.graph import Tensor
-from ....dialects.ccuo.operators import arithmetic
-from ....dialects.ccuo.operators.norms import Layernorm, Softmax
-from ....dialects.ccuo.operators.reductions import ReduceMean, keeping_axes
-from ..node import Node, converts
+from ....dialects.ccuo.operators.norms import moments
+from ....support.elements import F32, F64
+from ....support.errors import TegulaError
+from ..node import Node, Outputs, converts, normalized_axis
 from ..protos import element_of_code
 
+_ALONG_AXIS = {"Softmax": "softmax", "LogSoftmax": "log_softmax", "Hardmax": "hardmax"}
+_NEVER_A_CLASS = -(2**62)
 
-@converts("Softmax")
+
+@converts(*_ALONG_AXIS)
 def softmax(node: Node) -> Tensor:
     x, axis = node[0], node.axis(-1 if node.opset >= 13 else 1)
-    if node.opset >= 13:
-        return x.apply(Softmax(axis))
     # Before opset 13 it runs over all axes from `axis` on.
-    rows = x.reshape((*x.shape[:axis], math.prod(x.shape[axis:])))
-    return rows.apply(Softmax(axis)).reshape(x.shape)
+    rows = x if node.opset >= 13 else x.reshape((*x.shape[:axis], math.prod(x.shape[axis:])))
+    return rows.op(_ALONG_AXIS[node.proto.op_type], axis=axis).reshape(x.shape)
+
+
+def _epsilon(node: Node) -> float:
+    return node.attribute("epsilon", 1e-5)
+
+
+def _of_one_type(tensors: Sequence[Tensor]) -> list[Tensor]:
+    elements = {tensor.element for tensor in tensors}
+    element = tensors[0].element if len(elements) == 1 else F64 if F64 in elements else F32
+    return [tensor.cast(element) for tensor in tensors]
+
+
+def _normalized(node: Node, name: str, operands: Sequence[Tensor]) -> Tensor:
+    """With a scale and perhaps a bias, which may also vary along the axes before `axis`."""
+    (x, *affine), axis = _of_one_type(operands), node.axis(-1)
+    inner, settings = x.shape[axis:], {"axis": axis, "epsilon": _epsilon(node)}
+    if all(math.prod(part.shape[: -len(inner)]) == 1 for part in affine):
+        parts = (part.reshape(part.shape[-len(inner) :]).broadcast(inner) for part in affine)
+        return x.op(name, *parts, **settings)
+    wide, (scale, *bias) = x.widened(), (part.widened().broadcast(x.shape) for part in affine)
+    neutral = (node.graph.scalar(n, wide.element).broadcast(inner) for n in (1, 0)[: len(affine)])
+    return sum(bias, wide.op(name, *neutral, **settings) * scale).cast(x.element)
 
 
 @converts("LayerNormalization")
-def layer_normalization(node: Node) -> tuple[Tensor, ...]:
-    x, axis, epsilon = node[0], node.axis(-1), node.attribute("epsilon", 1e-5)
+def layer_normalization(node: Node) -> Outputs:
+    x = node[0]
     bias = node.optional(2) or node.graph.scalar(0, x.element)
-    affine = (part.broadcast(x.shape[axis:]) for part in (node[1], bias))
-    y = node.graph.apply(Layernorm(axis, epsilon), x, *affine)
+    y = _normalized(node, "layernorm", [x, node[1], bias]).cast(x.element)
     if len(node.proto.output) == 1:
         return (y,)
-    average = ReduceMean(tuple(range(axis, x.spec.rank)))
-    wide = x.cast(element_of_code(node.attribute("stash_type", 1)))
-    mean = keeping_axes(average, wide)
-    variance = keeping_axes(average, (wide - mean) ** 2)
-    return y, mean, 1 / (variance + epsilon).apply(arithmetic.Sqrt())
+    mean, variance = moments(x.widened(), range(node.axis(-1), x.spec.rank))
+    stash = element_of_code(node.attribute("stash_type", 1))
+    return y, mean.cast(stash), (variance + _epsilon(node)).op("rsqrt").cast(stash)
+
+
+@converts("RMSNormalization")
+def rms_normalization(node: Node) -> Tensor:
+    return _normalized(node, "rmsnorm", [node[0], node[1]]).cast(node[1].element)
+
+
+@converts("BatchNormalization")
+def batch_normalization(node: Node) -> Outputs:
+    x, *vectors = _of_one_type([node[position] for position in range(5)])
+    if x.spec.rank == 1 or not node.attribute("spatial", 1):  # Each feature is its own channel.
+        x = x.reshape((*x.shape[:1], math.prod(x.shape[1:])))
+        vectors = [vector.reshape((vector.spec.count,)) for vector in vectors]
+    running: list[Tensor] = []
+    if node.attribute("training_mode", 0):
+        momentum, given = node.attribute("momentum", 0.9), (node[3], node[4])
+        x, *vectors = map(Tensor.widened, (x, *vectors))
+        seen = [m.reshape(x.shape[1:2]) for m in moments(x, [0, *range(2, x.spec.rank)])]
+        for old, new, typed in zip(vectors[2:], seen, given, strict=True):
+            running.append((old * momentum + new * (1 - momentum)).cast(typed.element))
+        vectors[2:] = seen
+    elif any(node.proto.output[1:]):
+        raise TegulaError("gives more than one output only with 'training_mode', from opset 14 on")
+    y = x.op("batchnorm", *vectors, epsilon=_epsilon(node))
+    return y.reshape(node[0].shape).cast(node[0].element), *running
+
+
+@converts("InstanceNormalization")
+def instance_normalization(node: Node) -> Tensor:
+    return node[0].op("instancenorm", node[1], node[2], epsilon=_epsilon(node))
+
+
+@converts("GroupNormalization")
+def group_normalization(node: Node) -> Tensor:
+    x, affine, groups = node[0], [node[1], node[2]], node.attribute("num_groups")
+    if node.opset < 21 and groups > 0:  # The scale and the bias were then given for each group.
+        shape = groups, math.prod(x.shape[1:2]) // groups
+        affine = [part.reshape((groups, 1)).broadcast(shape).reshape((-1,)) for part in affine]
+    return x.op("groupnorm", *affine, groups=groups, epsilon=_epsilon(node))
+
+
+@converts("LpNormalization")
+def lp_normalization(node: Node) -> Tensor:
+    return node[0].op("lp_normalize", axis=node.axis(-1), p=node.attribute("p", 2))
+
+
+@converts("MeanVarianceNormalization")
+def mean_variance_normalization(node: Node) -> Tensor:
+    rank = node[0].spec.rank
+    axes = {
+        normalized_axis(axis, rank) for axis in node.attribute("axes", [0, 2, 3]) or range(rank)
+    }
+    epsilon = node.attribute("epsilon", 1e-9)
+    return node[0].op("mean_variance_norm", axes=sorted(axes), epsilon=epsilon)
+
+
+@converts("LRN")
+def local_response_normalization(node: Node) -> Tensor:
+    defaults = {"alpha": 1e-4, "beta": 0.75, "bias": 1.0}
+    settings = {name: node.attribute(name, default) for name, default in defaults.items()}
+    return node[0].op("lrn", size=node.attribute("size"), **settings)
+
+
+@converts("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
+def loss(node: Node) -> Outputs:
+    x, takes_scores = node[0], node.proto.op_type == "SoftmaxCrossEntropyLoss"
+    result = x.op(
+        "cross_entropy" if takes_scores else "nll_loss",
+        node[1],
+        node.optional(2) or node.graph.scalar(1, x.element).broadcast(x.shape[1:2]),
+        reduction=node.text("reduction", "mean"),
+        ignore_index=node.attribute("ignore_index", _NEVER_A_CLASS),
+    )
+    return (result, x.op("log_softmax", axis=1)) if node.wants(1) else (result,)

@@ -1,23 +1,81 @@
-"""Reductions."""
+"""Reductions, scans and sorting."""
 
 from ....dialects.ccuo.graph import Tensor
-from ....dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
-from ....support.elements import BOOL, F64, U8
-from ..node import Node, converts, normalized_axis
+from ....dialects.ccuo.operators.sorting import Topk
+from ....support.elements import BOOL, F64
+from ....support.errors import TegulaError
+from ..node import Node, Outputs, converts, normalized_axis
 
 _COMBINERS = {"ReduceSum": "add", "ReduceProd": "mul", "ReduceMax": "max", "ReduceMin": "min"}
 
 
-@converts("ReduceMean", *_COMBINERS)
+def _real(x: Tensor) -> Tensor:
+    return x if x.element.is_float else x.cast(F64)
+
+
+def _reduced(op_type: str, x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    match op_type:
+        case "ReduceMax" | "ReduceMin" if x.element == BOOL:
+            return x.op("reduce_any" if op_type == "ReduceMax" else "reduce_all", axes=axes)
+        case "ReduceMean":
+            return _real(x).op("reduce_mean", axes=axes)
+        case "ReduceL1" if x.element.is_integer:
+            return abs(x).reduce("add", axes)
+        case "ReduceL1" | "ReduceL2":
+            return _real(x).op("reduce_norm", axes=axes, p=int(op_type[-1]))
+        case "ReduceSumSquare":
+            return x.widened().op("square").reduce("add", axes)
+        case "ReduceLogSum":
+            return _real(x).widened().reduce("add", axes).op("log")
+        case "ReduceLogSumExp":
+            return _real(x).op("logsumexp", axes=axes)
+        case _:
+            return x.reduce(_COMBINERS[op_type], axes)
+
+
+def _shaped(node: Node, result: Tensor, axes: tuple[int, ...]) -> Tensor:
+    return result.reshape(node[0].shape_keeping(axes)) if node.attribute("keepdims", 1) else result
+
+
+@converts(*_COMBINERS, "ReduceMean", "ReduceL1", "ReduceL2")
+@converts("ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 def reduce(node: Node) -> Tensor:
+    """Over no axes, what comes before and after the sum still applies."""
     x, rank = node[0], node[0].spec.rank
-    named = node.integers("axes", 1, [])
-    if not named and node.attribute("noop_with_empty_axes", 0):
+    everything = [] if node.attribute("noop_with_empty_axes", 0) else range(rank)
+    named = node.integers("axes", 1, []) or everything
+    axes = tuple(sorted({normalized_axis(axis, rank) for axis in named}))
+    if not axes and node.proto.op_type in (*_COMBINERS, "ReduceMean"):
         return x
-    axes = tuple(sorted({normalized_axis(axis, rank) for axis in named or range(rank)}))
-    combiner = _COMBINERS.get(node.proto.op_type)
-    reduction = Reduce(combiner, axes) if combiner else ReduceMean(axes)
-    wide = x.cast(U8) if x.element == BOOL else x
-    wide = wide if combiner or x.element.is_float else x.cast(F64)
-    keeps = node.attribute("keepdims", 1)
-    return (keeping_axes(reduction, wide) if keeps else wide.apply(reduction)).cast(x.element)
+    return _shaped(node, _reduced(node.proto.op_type, x, axes), axes).cast(x.element)
+
+
+@converts("ArgMax", "ArgMin")
+def position_of_extreme(node: Node) -> Tensor:
+    axis, last = node.axis(0), bool(node.attribute("select_last_index", 0))
+    return _shaped(node, node[0].op(node.proto.op_type.lower(), axis=axis, last=last), (axis,))
+
+
+def _one_integer(node: Node, position: int, name: str) -> int:
+    if (value := node.known(position)).size != 1:
+        raise TegulaError(f"'{name}' must be one number, but has the shape {list(value.shape)}")
+    return int(value.item())
+
+
+@converts("CumSum", "CumProd")
+def cumulative(node: Node) -> Tensor:
+    axis = normalized_axis(_one_integer(node, 1, "axis"), node[0].spec.rank)
+    form = {name: bool(node.attribute(name, 0)) for name in ("exclusive", "reverse")}
+    return node[0].op(node.proto.op_type.lower(), axis=axis, **form)
+
+
+@converts("LogCumSumExp")
+def log_cumulative_sum(node: Node) -> Tensor:
+    return node[0].op("logcumsumexp", axis=node.axis(0))
+
+
+@converts("TopK")
+def top_k(node: Node) -> Outputs:
+    k = node.attribute("k") if node.opset < 10 else _one_integer(node, 1, "K")
+    contract = Topk(node.axis(-1), k, bool(node.attribute("largest", 1)))
+    return node.graph.apply_all(contract, [node[0]])
