@@ -230,6 +230,10 @@ class Composite(Contract):
     @abstractmethod
     def decompose(self, operands: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]: ...
 
+    def prefers_kernel(self, operands: Specs) -> bool:
+        """Whether it has a kernel of its own that beats the decomposition for these operands."""
+        return isinstance(self, Anchor)
+
 
 @dataclass(frozen=True)
 class Draw:

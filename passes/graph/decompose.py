@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -9,7 +10,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ...dialects.ccuo.contract import Anchor, Composite
+from ...dialects.ccuo.contract import Composite
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.elements import empty
@@ -40,7 +41,7 @@ class ExpandComposite(RewritePattern):
 class Decompose(ModulePass):
     """Replace each composite operator by its contract's decomposition.
 
-    One that has a kernel of its own stays, unless `all` is set.
+    One that prefers a kernel of its own stays, unless `all` is set.
     """
 
     name = "decompose"
@@ -52,4 +53,4 @@ class Decompose(ModulePass):
     def lowers(self, op: Operation) -> bool:
         if not (isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Composite)):
             return False
-        return self.all or not issubclass(op.CONTRACT, Anchor)
+        return self.all or not cast(Composite, op.contract).prefers_kernel(op.operand_specs)

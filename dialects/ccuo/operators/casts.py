@@ -40,8 +40,8 @@ _LARGEST[F64] = float(np.finfo(np.float64).max)
 def finite_limits(element: Element) -> tuple[float, float]:
     """The least and the greatest finite value."""
     low, high = element.limits
-    largest = element.encoding.largest if element.encoding else _LARGEST.get(element, high)
-    return max(low, -largest), largest
+    largest = element.encoding.largest if element.encoding else _LARGEST.get(element, np.inf)
+    return max(low, -largest), min(high, largest)
 
 
 def _clamping(source: Element, to: Element) -> tuple[Element, float, float]:

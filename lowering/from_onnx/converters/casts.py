@@ -2,7 +2,7 @@
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.casts import Bitcast, Cast
-from ....support.elements import BOOL, F8E8M0FNU, FP8, I32, SMALL_INTEGERS, U8, Element
+from ....support.elements import BOOL, F8E8M0FNU, FP8, SMALL_INTEGERS, U8, Element
 from ..node import Node, converts
 from ..protos import element_of_code
 
@@ -13,8 +13,10 @@ def _cast(node: Node, to: Element) -> Tensor:
         return x.apply(Cast(to, saturate, node.text("round_mode", "up")))
     if to in FP8:
         return x.apply(Cast(to, saturate))
-    if to in SMALL_INTEGERS and x.element.is_float:  # ONNX's reference and its tests wrap.
-        return x.cast(I32).cast(to)
+    if to in SMALL_INTEGERS and x.element.is_float:
+        # What is out of range is undefined, but ONNX's reference makes it 0.
+        (low, high), x = to.limits, x.widened()
+        return ((x > low - 1) & (x < high + 1)).where(x, 0).cast(to)
     return x.cast(to)
 
 

@@ -1,0 +1,148 @@
+"""Exact products of bytes with zero points.
+
+(a - p)(b - q) = ab - p (b - q) - q a, so the heavy part is still a product of bytes, and the zero
+points cost only the sums of each operand by itself.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ....support.elements import I8, I32, U8, Array, TensorSpec
+from ....support.errors import TegulaError
+from ..contract import (
+    Arrays,
+    Composite,
+    Draw,
+    Sample,
+    Specs,
+)
+from ..folding import known_array
+from ..graph import Tensor, common_shape
+from ..ops import operator
+from .convolution import Conv
+from .linear import Matmul, matmul
+from .quantization import is_zero, require_element
+from .reductions import Reduce, keeping_axes
+from .shape import Pad
+
+BYTES = (U8, I8)
+
+
+def _sums(codes: Tensor, axis: int) -> Tensor:
+    """In i32, with the axis kept. Those of a weight are known, though its cast is never folded."""
+    if (known := known_array(codes.value)) is not None:
+        return codes.graph.constant(known.sum(axis, np.int32, keepdims=True))
+    return keeping_axes(Reduce("add", (axis,)), codes.cast(I32))
+
+
+@operator
+class Int8Matmul(Composite):
+    """(a - a_zero) @ (b - b_zero) for bytes [..., M, K] and [..., K, N], exactly, in i32.
+
+    Leading axes broadcast as in NumPy. A zero point has its matrix's type, and broadcasts to
+    [..., M, 1] or [..., 1, N]. Sums wrap, which takes a K above 33,025.
+    """
+
+    name = "int8_matmul"
+    operands = ("a", "b", "a_zero", "b_zero")
+    elements = BYTES
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        a, b, a_zero, b_zero = operands
+        require_element("a", a, BYTES)
+        matrices = Matmul().infer([x.reshaped(x.shape[-2:]) for x in (a, b)])
+        rows, columns = (*a.shape[:-1], 1), (*b.shape[:-2], 1, b.shape[-1])
+        for zero, whole in ((a_zero, a.reshaped(rows)), (b_zero, b.reshaped(columns))):
+            pairs = zip(reversed(zero.shape), reversed(whole.shape), strict=False)
+            fits = zero.rank <= whole.rank and all(own in (1, full) for own, full in pairs)
+            if not fits or zero.element != whole.element:
+                raise TegulaError(f"needs a zero point that broadcasts to {whole}, but has {zero}")
+        return matrices.reshaped(common_shape([a.shape[:-2], b.shape[:-2]]) + matrices.shape)
+
+    def reference(self, operands: Arrays) -> Array:
+        a, b, a_zero, b_zero = (operand.astype(np.float64) for operand in operands)
+        return ((a - a_zero) @ (b - b_zero)).astype(np.int64)
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * self.infer(operands).count * operands[0].shape[-1]
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        a, b, a_zero, b_zero = operands
+        p, q, corrections = a_zero.cast(I32), b_zero.cast(I32), list[Tensor]()
+        if not is_zero(a_zero):
+            corrections.append(p * (_sums(b, b.spec.rank - 2) - q * a.shape[-1]))
+        if not is_zero(b_zero):
+            corrections.append(q * _sums(a, a.spec.rank - 1))
+        return functools.reduce(Tensor.__sub__, corrections, matmul(a, b, I32))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        a = Draw(U8, draw.rng)
+        yield cls(), [a.special((2, 5, 37)), draw.special((37, 19)), a(()), draw((19,))]
+        yield cls(), [draw((3, 5)), draw((2, 5, 3)), draw((3, 1)), draw((2, 1, 3))]
+        yield cls(), [draw((3, 0)), draw((0, 2)), draw(()), draw(())]
+
+
+@operator
+class Int8Conv(Composite):
+    """`conv` of x - x_zero and w - w_zero for bytes, exactly, in i32.
+
+    The padding stands for `x_zero`, so it adds nothing. That is a scalar of x's type. `w_zero` has
+    w's type, and is a scalar or has an element for each filter.
+    """
+
+    name = "int8_conv"
+    operands = ("x", "w", "x_zero", "w_zero")
+    elements = BYTES
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+    groups: int = 1
+
+    @property
+    def conv(self) -> Conv:
+        return Conv(self.strides, self.dilations, self.pads, self.groups)
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, w, x_zero, w_zero = operands
+        require_element("x", x, BYTES)
+        result, each = self.conv.infer([x, w]), w.reshaped(w.shape[:1])
+        if x_zero != x.reshaped(()) or w_zero not in (w.reshaped(()), each):
+            wanted = f"{x.element}, and of {w.element} or {each}"
+            raise TegulaError(f"needs zero points of {wanted}, but has {x_zero} and {w_zero}")
+        return result
+
+    def reference(self, operands: Arrays) -> Array:
+        x, w, x_zero, w_zero = (operand.astype(np.float64) for operand in operands)
+        return self.conv.reference([x - x_zero, (w.T - w_zero).T]).astype(np.int64)
+
+    def operations(self, operands: Specs) -> int:
+        return self.conv.operations(operands[:2])
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x, w, x_zero, w_zero), conv = operands, self.conv
+        shape, rank = conv.infer([x.spec, w.spec]).shape, x.spec.rank - 2
+        filters, terms, corrections = w.shape[0], conv.terms(w.shape), list[Tensor]()
+        by_group = self.groups, filters // self.groups, 1
+        q = w_zero.cast(I32).broadcast((filters,)).reshape(by_group)
+        if not is_zero(x_zero):
+            if any(self.pads):  # The second exclusive or restores x, and fills its border.
+                border = Pad((0, 0, *self.pads[:rank]), (0, 0, *self.pads[rank:]))
+                x, conv = (x ^ x_zero).apply(border) ^ x_zero, replace(conv, pads=())
+            totals = _sums(w.reshape((filters, terms)), 1).reshape(by_group)
+            corrections.append(x_zero.cast(I32) * (totals - q * terms))
+        if not is_zero(w_zero):
+            ones = x.graph.constant(np.ones((self.groups, *w.shape[1:]), np.int8))
+            windows = x.graph.apply(conv, x, ones)
+            corrections.append(q * windows.reshape((shape[0], self.groups, 1, -1)))
+        products = x.graph.apply(conv, x, w).reshape((shape[0], *by_group[:2], -1))
+        return functools.reduce(Tensor.__sub__, corrections, products).reshape(shape)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        x, grouped = Draw(U8, draw.rng), cls((2, 1), (1, 2), (1, 0, 2, 1), 2)
+        yield grouped, [x.special((2, 4, 5, 7)), draw.special((6, 2, 3, 2)), x(()), draw((6,))]
+        yield cls(), [draw((1, 0, 3)), draw((2, 0, 2)), draw(()), draw(())]

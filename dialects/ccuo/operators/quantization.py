@@ -1,0 +1,343 @@
+"""Between floats and the codes that stand for them: value = (code - zero) * scale."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import (
+    BF16,
+    F8E4M3FN,
+    F8E5M2,
+    F8E8M0FNU,
+    F16,
+    F32,
+    FP8,
+    I8,
+    I16,
+    I32,
+    NARROW,
+    U8,
+    U16,
+    Array,
+    Element,
+    Shape,
+    TensorSpec,
+    convert,
+)
+from ....support.errors import TegulaError
+from ....support.records import rarely_set
+from ..contract import Arrays, Composite, Draw, Sample, Specs, require_per_axis, require_same
+from ..folding import known_array
+from ..graph import Tensor
+from ..ops import operator
+from ..tolerance import Tolerance
+from .casts import Cast, finite_limits
+from .reductions import Reduce, keeping_axes
+from .shape import Pad, Slice
+
+REALS = (F32, F16, BF16)
+CODES = (U8, I8, U16, I16, *(element for element in NARROW if element != F8E8M0FNU))
+
+
+def block_counts(x: TensorSpec, block: Shape) -> Shape:
+    require_per_axis(x, block=block)
+    if min(block, default=1) < 1:
+        raise TegulaError(f"needs blocks of at least one element, but has {list(block)}")
+    return tuple(-(-extent // size) for extent, size in zip(x.shape, block, strict=True))
+
+
+def require_parameters(x: TensorSpec, block: Shape, **parameters: TensorSpec) -> None:
+    """Each must be a scalar, or on each axis have one element, or one for each block."""
+    counts = block_counts(x, block) if block else x.shape
+    for name, spec in parameters.items():
+        pairs = zip(spec.shape, counts, strict=False)
+        if spec.rank not in (0, x.rank) or any(own not in (1, count) for own, count in pairs):
+            wanted = f"a scalar, or {list(counts)} with any of those extents 1"
+            raise TegulaError(f"needs '{name}' for {x} to be {wanted}, but it is {spec}")
+
+
+def require_element(name: str, spec: TensorSpec, elements: Sequence[Element]) -> None:
+    if spec.element not in elements:
+        listed = ", ".join(map(str, elements))
+        raise TegulaError(f"takes {listed} for '{name}', but not {spec.element}")
+
+
+def repeated(parameter: Array, shape: Shape, block: Shape) -> Array:
+    """With each block's value repeated for its elements, so that it broadcasts to `shape`."""
+    for axis, size in enumerate(block[: parameter.ndim]):
+        if parameter.shape[axis] > 1:
+            parameter = parameter.take(np.arange(shape[axis]) // size, axis)
+    return parameter
+
+
+def _interleaved(first: Sequence[int], second: Sequence[int]) -> Shape:
+    return tuple(extent for pair in zip(first, second, strict=True) for extent in pair)
+
+
+def spread(parameter: Tensor, shape: Shape, block: Shape) -> Tensor:
+    """Like `repeated`, as views."""
+    counts = parameter.shape
+    sizes = [size if count > 1 else 1 for size, count in zip(block, counts, strict=False)]
+    if math.prod(sizes) == 1:
+        return parameter
+    apart = parameter.reshape(_interleaved(counts, [1] * len(counts)))
+    whole = apart.broadcast(_interleaved(counts, sizes))
+    whole = whole.reshape(count * size for count, size in zip(counts, sizes, strict=True))
+    kept = tuple(map(min, whole.shape, shape))
+    return whole if kept == whole.shape else whole.apply(Slice.leading(kept))
+
+
+def is_zero(x: Tensor) -> bool:
+    """Whether it is known at compile time to hold only zeros."""
+    return known_array(x.value) is not None and not x.stored.astype(np.float32).any()
+
+
+def draw_scales(draw: Draw, shape: Shape, element: Element = F32) -> Array:
+    return convert(np.asarray(draw.rng.uniform(0.01, 0.5, shape)), element)
+
+
+# The block, the shape of x, and that of its scale: for a tensor, an axis, and ragged blocks.
+_GRANULARITIES = (((), (3, 19), ()), ((), (2, 3, 5), (1, 3, 1)), ((2, 8), (5, 19), (3, 3)))
+
+
+@operator
+class Quantize(Composite):
+    """x / scale + zero, in the type of `zero`. The division and the sum are in f32.
+
+    For integers the quotient is first rounded to nearest even, the sum saturates, and NaN gives 0.
+    For floats the sum is rounded as `cast` does with this `saturate`.
+
+    `scale` and `zero` are scalars, or have x's rank, with one element on an axis or one for each
+    of x's. If `block` gives a size for each axis, an element serves so many of x's in a row, and
+    the last one serves what is left.
+    """
+
+    name = "quantize"
+    operands = ("x", "scale", "zero")
+    elements = CODES
+    block: tuple[int, ...] = rarely_set(())
+    saturate: bool = rarely_set(True)
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, scale, zero = operands
+        require_element("x", x, REALS)
+        require_element("scale", scale, REALS)
+        require_parameters(x, self.block, scale=scale, zero=zero)
+        return x.retyped(zero.element)
+
+    def reference(self, operands: Arrays) -> Array:
+        element = Element.of(operands[2].dtype)
+        x, *parameters = (operand.astype(np.float32) for operand in operands)
+        scale, zero = (repeated(each, x.shape, self.block) for each in parameters)
+        codes = (x / scale if element.is_float else np.rint(x / scale)) + zero
+        return codes.clip(*finite_limits(element)) if self.saturate else codes
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * operands[0].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, element = operands[0].cast(F32), operands[2].element
+        scale, zero = (spread(each, x.shape, self.block).cast(F32) for each in operands[1:])
+        if element.is_float:
+            return (x / scale + zero).apply(Cast(element, self.saturate))
+        return ((x / scale).op("round") + zero).cast(element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for (block, shape, counts), real in zip(_GRANULARITIES, REALS, strict=True):
+            x = Draw(real, draw.rng).special(shape)
+            yield cls(block, saturate=not block), [x, draw_scales(draw, counts, real), draw(counts)]
+        ties = np.arange(-9, 10, dtype=np.float32)
+        yield cls(), [ties, np.array(2, np.float32), np.ones((), draw.element.dtype)]
+        yield cls(), [np.zeros((0, 2), np.float32), draw_scales(draw, ()), draw(())]
+
+
+@operator
+class Dequantize(Composite):
+    """(x - zero) * scale, in the type of `scale`.
+
+    x and `zero` have one type. Integers are subtracted in i32, which wraps, and the rest is done
+    in f32. The shapes of `scale` and `zero`, and `block`, are as for `quantize`.
+    """
+
+    name = "dequantize"
+    operands = ("x", "scale", "zero")
+    elements = (*CODES, I32)
+    tolerance = Tolerance(relative=3)
+    block: tuple[int, ...] = rarely_set(())
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, scale, zero = operands
+        require_same("element type for x and zero", [x.element, zero.element])
+        require_element("scale", scale, REALS)
+        require_parameters(x, self.block, scale=scale, zero=zero)
+        return x.retyped(scale.element)
+
+    def reference(self, operands: Arrays) -> Array:
+        x, *parameters = operands
+        scale, zero = (repeated(each, x.shape, self.block) for each in parameters)
+        exact = np.float64 if Element.of(x.dtype).is_float else np.int32
+        return (x.astype(exact) - zero.astype(exact)) * scale
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * operands[0].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, exact = operands[0], F32 if operands[0].element.is_float else I32
+        scale, zero = (spread(each, x.shape, self.block) for each in operands[1:])
+        steps = x if is_zero(operands[2]) else x.cast(exact) - zero.cast(exact)
+        return (steps.cast(F32) * scale.cast(F32)).cast(scale.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for (block, shape, counts), real in zip(_GRANULARITIES, REALS, strict=True):
+            yield cls(block), [draw.special(shape), draw_scales(draw, counts, real), draw(counts)]
+        yield cls(), [draw((0, 2)), draw_scales(draw, ()), draw(())]
+
+
+@operator
+class Requantize(Composite):
+    """Changes integer codes to those of another scale: (x - zero) * multiplier + new_zero.
+
+    The multiplier, of f32, is the old scale over the new one. The difference is taken in i32, and
+    the product in f32 and then rounded to nearest even. The result has the type of `new_zero`, and
+    saturates. Shapes are as for `quantize` without blocks.
+    """
+
+    name = "requantize"
+    operands = ("x", "multiplier", "zero", "new_zero")
+    elements = (U8, I8, U16, I16)
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, multiplier, zero, new_zero = operands
+        require_element("x", x, [element for element in Dequantize.elements if element.is_integer])
+        require_same("element type for x and zero", [x.element, zero.element])
+        require_element("multiplier", multiplier, [F32])
+        require_parameters(x, (), multiplier=multiplier, zero=zero, new_zero=new_zero)
+        return x.retyped(new_zero.element)
+
+    def reference(self, operands: Arrays) -> Array:
+        x, multiplier, zero, new_zero = operands
+        steps = (x.astype(np.int32) - zero.astype(np.int32)).astype(np.float32)
+        return np.rint(steps * multiplier).astype(np.float64) + new_zero
+
+    def operations(self, operands: Specs) -> int:
+        return 3 * operands[0].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, multiplier, zero, new_zero = operands
+        steps = x.op("dequantize", multiplier, zero).op("round")
+        return (steps + new_zero.cast(F32)).cast(new_zero.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        sums = draw.rng.integers(-999, 999, (3, 19), np.int32)
+        yield cls(), [sums, draw_scales(draw, (1, 19)), np.array(7, np.int32), draw(())]
+        yield cls(), [draw.special((37,)), np.array(1.5, np.float32), draw(()), draw(())]
+        yield cls(), [draw((0,)), draw_scales(draw, ()), draw(()), draw(())]
+
+
+@operator
+class DynamicQuantize(Composite):
+    """Gives codes for x, and the `scale` and `zero` with which `quantize` makes them.
+
+    There is one of each for all the elements along `axes`, which are kept with an extent of 1. The
+    codes are ui8, and span the range of those elements and 0. If `symmetric`, they are i8, `zero`
+    is 0, and the greatest magnitude is 127 steps. A scale that would be 0 is 1. All is done in f32.
+    """
+
+    name = "dynamic_quantize"
+    elements = REALS
+    axes: tuple[int, ...]
+    symmetric: bool = False
+
+    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
+        (x,), code = operands, I8 if self.symmetric else U8
+        Reduce("max", self.axes).infer(operands)
+        kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
+        return x.retyped(code), TensorSpec(kept, F32), TensorSpec(kept, code)
+
+    def reference(self, operands: Arrays) -> tuple[Array, ...]:
+        x = operands[0].astype(np.float32)
+        low, high = (f(x, self.axes, keepdims=True, initial=0) for f in (np.min, np.max))
+        scale = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
+        scale = np.where(scale == 0, np.float32(1), scale)
+        zero = convert(np.asarray(np.rint(-low / scale)), U8)
+        zero = np.zeros(zero.shape, np.int8) if self.symmetric else zero
+        return np.rint(x / scale) + zero, scale, zero
+
+    def operations(self, operands: Specs) -> int:
+        return 4 * operands[0].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        x = operands[0].cast(F32)
+
+        def greatest(values: Tensor) -> Tensor:
+            return keeping_axes(Reduce("max", self.axes), values).op("maximum", 0)
+
+        if self.symmetric:
+            scale = _never_zero(greatest(abs(x)) / 127)
+            zero = x.graph.scalar(0, I8).broadcast(scale.shape)
+        else:
+            depth = greatest(-x)
+            scale = _never_zero((greatest(x) + depth) / 255)
+            zero = (depth / scale).op("round").cast(U8)
+        return x.op("quantize", scale, zero), scale, zero
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((0, 1)), [draw((3, 37))]
+        yield cls((1,)), [draw.special((19, 2))]
+        yield cls((1,), symmetric=True), [draw.special((19, 3))]
+        yield cls((0,)), [draw((0, 2))]
+
+
+def _never_zero(scale: Tensor) -> Tensor:
+    return scale.compare("eq", 0).where(1, scale)
+
+
+@operator
+class Fp8BlockQuantize(Composite):
+    """Gives x as 8-bit floats, and for each `block` of it the scale to multiply those by.
+
+    The scale, of f32, makes the block's greatest magnitude the type's largest number; if it would
+    be 0, it is 1. The last block on an axis may be short. The codes are those of `quantize`.
+    """
+
+    name = "fp8_block_quantize"
+    elements = REALS
+    block: tuple[int, ...]
+    element: Element = F8E4M3FN
+
+    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
+        (x,) = operands
+        require_element("result", codes := x.retyped(self.element), FP8)
+        return codes, TensorSpec(block_counts(x, self.block), F32)
+
+    def reference(self, operands: Arrays) -> tuple[Array, ...]:
+        x, (least, largest) = operands[0].astype(np.float32), finite_limits(self.element)
+        peaks = np.abs(x)
+        for axis, size in enumerate(self.block):
+            peaks = np.maximum.reduceat(peaks, np.arange(0, x.shape[axis], size), axis)
+        scale = np.where(peaks / largest == 0, np.float32(1), peaks / largest)
+        return (x / repeated(scale, x.shape, self.block)).clip(least, largest), scale
+
+    def operations(self, operands: Specs) -> int:
+        return 3 * operands[0].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        x, rank = operands[0].cast(F32), len(self.block)
+        block = tuple(map(min, self.block, x.shape))
+        short = tuple(-extent % size for extent, size in zip(x.shape, block, strict=True))
+        sizes = abs(x).apply(Pad((0,) * rank, short)) if any(short) else abs(x)
+        blocks = sizes.reshape(_interleaved(block_counts(x.spec, block), block))
+        peaks = blocks.apply(Reduce("max", tuple(range(1, 2 * rank, 2))))
+        scale = _never_zero(peaks / finite_limits(self.element)[1])
+        return x.op("quantize", scale, x.graph.scalar(0, self.element), block=block), scale
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((1, 16)), [draw((3, 48))]
+        yield cls((2, 3), F8E5M2), [draw.special((5, 19))]
+        yield cls((1, 128)), [draw((0, 19))]

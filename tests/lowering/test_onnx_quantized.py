@@ -1,0 +1,109 @@
+"""Quantised models, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+from harness import assert_matches_onnx_runtime, model_of, run, spec
+from onnx.reference import ReferenceEvaluator
+
+import tegula
+from tegula.dialects.ccuo.contract import Draw
+from tegula.dialects.task.ops import ConstantOp
+from tegula.lowering.from_onnx.converters.packed import _FORMATS
+from tegula.support.ir_types import spec_of
+from tegula.support.rewriting import ops_in
+
+
+def drawn(text, rng):
+    """`3x4xui8` is from the type's whole range. A prefix `+` makes scales, and `#` small codes."""
+    wanted = spec(text.lstrip("+#"))
+    if text[0] == "+":
+        return np.asarray(rng.uniform(0.01, 0.03, wanted.shape), wanted.element.dtype)
+    if text[0] == "#":
+        return rng.integers(-3, 4, wanted.shape).astype(wanted.element.dtype)
+    return Draw(wanted.element, rng)(wanted.shape)
+
+
+def model_with(body, inputs, weights, opset=21):
+    """Input types follow from `drawn`, and the output's from ONNX Runtime or Tegula."""
+    rng, model = np.random.default_rng(0), model_of(f"() => (y) {{ {body} }}", opset)
+    arrays = {name: drawn(text, rng) for name, text in (x.split("=") for x in f"{inputs} {weights}".split())}  # fmt: skip
+    fed = [arrays.pop(each.partition("=")[0]) for each in inputs.split()]
+    for each, array in zip(inputs.split(), fed, strict=True):
+        code = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(each.partition("=")[0], code, array.shape))  # fmt: skip
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in arrays.items())  # fmt: skip
+    return model, fed
+
+
+NBITS = "y = com.microsoft.MatMulNBits<K=40, N=5, block_size=16, bits="
+GATHER = "y = com.microsoft.GatherBlockQuantized<block_size=16, "
+# The graph, its inputs and its weights.
+CASES = {
+    "old QDQ": ("q = QuantizeLinear(x, s) y = DequantizeLinear(q, s)", "x=3x5xf32", "s=+f32", 10),
+    "negative axis": ("y = QuantizeLinear<axis=-1>(x, s, z)", "x=3x5xf32 s=+5xf32 z=5xi8", "", 13),
+    "ragged blocks": ("y = DequantizeLinear<axis=0, block_size=2>(w, s, z)", "s=+3x3xf32", "w=5x3xi4 z=3x3xi4"),
+    "microsoft QDQ": ("q = com.microsoft.QuantizeLinear(x, s, z) y = com.microsoft.DequantizeLinear(q, s, z)", "x=7xf32", "s=+f32 z=i16"),
+    "dynamic": ("q, s, z = DynamicQuantizeLinear(x) y = MatMulInteger(q, w, z, wz)", "x=2x3x9xf32", "w=9x5xui8 wz=5xui8"),
+    "vector": ("y = MatMulInteger(a, b, az)", "a=9xui8 b=2x9x5xui8 az=ui8", ""),
+    "columns": ("y = QLinearMatMul(a, s, z, w, ws, wz, ys, z)", "a=2x3x4xui8", "s=+f32 z=ui8 w=4x5xui8 ws=+5xf32 wz=5xui8 ys=+f32"),
+    "padded conv": ("y = ConvInteger<pads=[1, 2, 0, 1], group=2, strides=[2, 1]>(x, w, z, wz)", "x=1x4x5x5xui8 z=ui8", "w=6x2x3x2xui8 wz=ui8"),
+    "depthwise": ('y = QLinearConv<auto_pad="SAME_UPPER", group=3>(x, s, z, w, ws, wz, ys, z, b)', "x=1x3x6x5xui8", "s=+f32 z=ui8 w=#3x1x3x3xi8 ws=+3xf32 wz=#i8 ys=+f32 b=#3xi32"),
+    "to float": ("y = com.microsoft.MatMulIntegerToFloat(a, w, s, ws, z, wz, b)", "a=3x9xui8", "w=9x5xui8 s=+f32 ws=+5xf32 z=ui8 wz=5xui8 b=5xf32"),
+    "fused dynamic": ('y = com.microsoft.DynamicQuantizeMatMul(x, w, s, "", b)', "x=2x3x9xf32", "w=9x5xui8 s=+f32 b=5xf32"),
+    "gemm": ("y = com.microsoft.QGemm<transB=1, alpha=0.5>(a, s, z, w, ws, wz, c, ys, z)", "a=3x4xui8", "s=+f32 z=ui8 w=5x4xui8 ws=+5xf32 wz=5xui8 c=#5xi32 ys=+f32"),
+    "float gemm": ("y = com.microsoft.QGemm<transA=1>(a, s, z, w, s, z)", "a=4x3xui8", "s=+f32 z=ui8 w=4x5xui8"),
+    "add": ('y = com.microsoft.QLinearAdd(a, s, z, b, t, z, u, z)', "a=3x9xi8 b=9xi8", "s=+f32 t=+f32 u=+f32 z=i8"),
+    "mul": ("y = com.microsoft.QLinearMul(a, s, z, b, t, z, u, z)", "a=3x9xui8 b=3x1xui8", "s=+f32 t=+f32 u=+f32 z=ui8"),
+    "pool": ("y = com.microsoft.QLinearGlobalAveragePool<channels_last=1>(x, s, z, t, z)", "x=2x3x5x4xui8", "s=+f32 t=+f32 z=ui8"),
+    "4 bits": (NBITS + '4>(x, w, s, z, "", b)', "x=1x2x40xf32", "w=5x3x8xui8 s=+15xf32 z=5x2xui8 b=5xf32"),
+    "float zeros": (NBITS + "4>(x, w, s, z)", "x=9x40xf32", "w=5x3x8xui8 s=+5x3xf32 z=5x3xf32"),
+    "8 bits": (NBITS + "8>(x, w, s)", "x=40xf32", "w=5x3x16xui8 s=+5x3xf32"),
+    "packed rows": (GATHER + "bits=4>(w, i, s, z)", "i=#2x3xi64", "w=7x24xui8 s=+7x3xf32 z=7x2xui8"),
+    "int4 columns": (GATHER + "gather_axis=1, quantize_axis=1>(w, i, s)", "i=#5xi32", "w=3x20xi4 s=+3x2xf32"),
+}  # fmt: skip
+QUICK = ("dynamic", "padded conv", "4 bits", "packed rows")
+
+
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.full] * (x not in QUICK)) for x in CASES])  # fmt: skip
+def test_matches_onnx_runtime(name):
+    model, inputs = model_with(*CASES[name])
+    assert_matches_onnx_runtime(model, *inputs)
+
+
+@pytest.mark.parametrize("rows", [1, 32])
+def test_weights_stay_packed(rows):
+    body = "y = com.microsoft.MatMulNBits<K=256, N=64, block_size=64, bits=4>(x, w, s)"
+    model, _ = model_with(body, f"x={rows}x256xf32", "w=64x4x32xui8 s=+64x4xf32")
+    tegula.apply(module := tegula.read(model), "cpu")
+    assert sum(spec_of(op.result).nbytes for op in ops_in(module, ConstantOp)) < 256 * 64 * 3 / 4
+
+
+@pytest.mark.parametrize("name", _FORMATS)
+def test_gguf_formats_match_the_reference_of_onnx(name):
+    elements, size, _ = _FORMATS[name]
+    body = f'y = DequantizePacked<format="gguf:{name}", shape=[20, {2 * elements}]>(x)'
+    model, (x,) = model_with(body, f"x={40 * size}xui8", "", 29)
+    with np.errstate(all="ignore"):
+        (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+    (y,) = run(tegula.compile(model, target="cpu" if name == "q4_k" else "reference"), x)
+    np.testing.assert_array_equal(y, expected, strict=True)
+
+
+REFUSALS = {
+    r"'scale' for 3x5xf32 to be a scalar, or \[3, 5\]": ("y = QuantizeLinear(x, s)", "x=3x5xf32 s=4xf32"),
+    "output_dtype is i8": ("y = QuantizeLinear<output_dtype=3>(x, s, z)", "x=3xf32 s=f32 z=ui8"),
+    "blocks of at least one": ("y = DequantizeLinear<block_size=-2>(x, s)", "x=3x4xi8 s=3x2xf32"),
+    "zero point that broadcasts to 3x1xui8": ("y = MatMulInteger(a, a, z)", "a=3x3xui8 z=2xui8"),
+    "either 'bits'": ("y = Pack<bits=2, radix=3>(x)", "x=4xui8"),
+    "from 1 to 8 bits": ("y = Pack<bits=9>(x)", "x=4xui8"),
+    "takes 18xui8": ('y = DequantizePacked<format="gguf:q4_0", shape=[32]>(x)', "x=17xui8"),
+    "is not supported, only": ('y = DequantizePacked<format="gguf:iq1_s", shape=[256]>(x)', "x=50xui8"),
+    "2, 4 or 8 bits": (NBITS + "3>(x, w, s)", "x=40xf32 w=5x3x6xui8 s=15xf32"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_refusals(message):
+    with pytest.raises(tegula.TegulaError, match=message):
+        tegula.read(model_with(*REFUSALS[message], "", 29)[0])
