@@ -4,7 +4,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import BOOL, I32, I64, NUMBERS, Array, Element, Shape, TensorSpec
+from ....support.elements import (
+    BOOL,
+    I32,
+    I64,
+    NUMBERS,
+    STORABLE,
+    Array,
+    Element,
+    Shape,
+    TensorSpec,
+)
 from ....support.errors import TegulaError
 from ...tile.dsl import Index, Scalar, constant
 from ..contract import Arrays, Composite, Draw, Sample, Source, Specs, View, require_axis
@@ -66,6 +76,7 @@ class Full(Creation):
     """Every element is `value`, converted to the result's type as `cast` does."""
 
     name = "full"
+    elements = STORABLE
     shape: Shape
     element: Element
     value: float = 0.0

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, I32, I64, Array, Shape, TensorSpec
+from ....support.elements import FLOATS, I32, I64, STORABLE, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import points
 from ...tile.memory import out_of_range
@@ -49,6 +49,7 @@ class Gather(Anchor):
 
     name = "gather"
     operands = ("x", "indices")
+    elements = STORABLE
     typed_operand = 0
     axis: int
 
@@ -285,6 +286,7 @@ class DynamicSlice(Composite):
 
     name = "dynamic_slice"
     operands = ("x", "start")
+    elements = STORABLE
     typed_operand = 0
     axis: int
     size: int

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from ....support.elements import I64, Array, TensorSpec
+from ....support.elements import I64, STORABLE, Array, TensorSpec
 from ....support.errors import TegulaError
 from ..contract import Arrays, Composite, Draw, Sample, Specs, require_axis, require_per_axis
 from ..graph import Tensor
@@ -35,6 +35,7 @@ class Split(Rearrangement):
     """Cuts x along `axis` into parts of the given `sizes`."""
 
     name = "split"
+    elements = STORABLE
     axis: int
     sizes: tuple[int, ...]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....support.elements import BOOL, NUMBERS, Array, Element, Shape, TensorSpec
+from ....support.elements import BOOL, NUMBERS, STORABLE, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Buffer, points
 from ...tile.scalars import COMBINERS
@@ -110,6 +110,7 @@ class Scatter(Scattering, Revisiting):
     """
 
     name = "scatter"
+    elements = STORABLE
     axis: int
     combiner: str = "set"
 
@@ -230,6 +231,7 @@ class DynamicUpdateSlice(Composite):
 
     name = "dynamic_update_slice"
     operands = ("x", "update", "start")
+    elements = STORABLE
     typed_operand = 0
     axis: int
     circular: bool = False

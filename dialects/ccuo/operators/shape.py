@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from ....support.affine import Affine, delinearize, linearize
-from ....support.elements import Array, Element, Shape, TensorSpec, convert
+from ....support.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
 from ....support.errors import TegulaError
 from ...tile.dsl import Index, Scalar, constant, grid, loop, points
 from ..contract import (
@@ -168,6 +168,7 @@ class Concat(Anchor):
 
     name = "concat"
     operands = ("*parts",)
+    elements = STORABLE
     axis: int
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -211,6 +212,7 @@ class Pad(Anchor):
     """
 
     name = "pad"
+    elements = STORABLE
     before: tuple[int, ...]
     after: tuple[int, ...]
     mode: str = "constant"
