@@ -17,6 +17,7 @@ from ...support.errors import TegulaError
 from ...support.programs import DEVICE, target_cpu
 from ...support.records import get_record
 from ...support.watching import each_rewrite, remark
+from .attention import is_blocked_attention, schedule_attention
 from .blocking import Blocking
 from .gemm import schedule_gemm
 
@@ -29,6 +30,8 @@ def scheduled_for(
     for recipe in users_recipes(function, "cpu"):
         if result := recipe.applied(kernel, cpu):
             return result, 3
+    if is_blocked_attention(kernel):
+        return schedule_attention(kernel, cpu), 3
     if nest := matmul_nest(function):
         asked = get_record(function, PARAMETERS, Blocking)
         try:

@@ -1,0 +1,207 @@
+"""The kernel of attention, which takes the keys a block at a time and never holds all scores.
+
+For each query it keeps the highest score so far, and the sums of the weights and of the weighted
+values relative to that (Milakov and Gimelshein, 2018; Dao and others, 2022). The queries of a block
+are the last axis of every buffer. So each has a lane of a vector to itself, nothing is summed
+across lanes, and keys and values need no transposing.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ...support.affine import Affine
+from ...support.elements import BOOL, I32, Element, TensorSpec
+from ..tile.dsl import Accumulator, Buffer, Index, Scalar, grid, loop, points
+from .contract import Sink, Source, widened
+from .tolerance import working_type
+
+_MOST_QUERIES, _MOST_KEYS = 64, 96  # The buffers of a block then take about 100 KB in f32.
+_FEW_QUERIES = 4  # Below this, as in decoding, each goes alone, with vectors along its width.
+_KEYS_FOR_ONE_QUERY = 256
+
+
+class Rules(Protocol):
+    """How scores are made, and which count. A side of the window that is -1 has no bound."""
+
+    @property
+    def scale(self) -> float: ...
+    @property
+    def softcap(self) -> float: ...
+    @property
+    def window(self) -> tuple[int, int]: ...
+
+
+def _block(extent: int, most: int, unit: int) -> int:
+    """The size, in whole `unit`s, of equal blocks that cover `extent` and are not above `most`."""
+    return unit * math.ceil(max(extent, 1) / math.ceil(max(extent, 1) / most) / unit)
+
+
+def _repeated(source: Source, *index: Affine) -> Scalar:
+    return source[[at if n != 1 else 0 for at, n in zip(index, source.spec.shape, strict=True)]]
+
+
+def _clamped(value: Scalar, limit: Scalar | int) -> Scalar:
+    return value.combine("max", 0).combine("min", limit)
+
+
+@dataclass(frozen=True)
+class OnlineSoftmax:
+    """`reweigh` changes a weight, given its index among the scores, after it has been counted."""
+
+    rules: Rules
+    operands: Sequence[Source]
+    reweigh: Callable[[Scalar, Index], Scalar] | None = None
+
+    def write(self, y: Sink, log_sum: Sink | None = None) -> None:
+        batch, heads, queries, _ = y.spec.shape
+        rows = 1 if queries < _FEW_QUERIES else _block(queries, _MOST_QUERIES, 8 << (queries > 8))
+        for b, h, block in grid(["b", "h", "block"], [batch, heads, -(-queries // rows)]):
+            state = _Queries(self, (b, h), block * rows, rows)
+            state.take_all_keys()
+            state.store(y, log_sum)
+
+
+class _Queries:
+    """One block of one head's queries, with its running totals."""
+
+    def __init__(self, kernel: OnlineSoftmax, head: Index, start: Affine, rows: int) -> None:
+        self._rules, self._reweigh = kernel.rules, kernel.reweigh
+        q, self._k, self._v, self._mask, self._offsets, self._lengths = kernel.operands[:6]
+        self._head, self._start, self._rows = head, start, rows
+        self._real_rows = -start + q.spec.shape[2]
+        self._key_head = head[0], head[1] // (q.spec.shape[1] // self._k.spec.shape[1])
+        self._element = working_type(q.spec.element)
+        keys = self._k.spec.shape[2]
+        self._size = _block(keys, _MOST_KEYS if rows > 1 else _KEYS_FOR_ONE_QUERY, 8)
+
+        self._queries = self._filled("queries", 0, q.spec.shape[3], rows)
+        for i in self._lanes(only_real=True):
+            for d in loop("d", q.spec.shape[3]):
+                self._queries[d, i] = widened(q[*head, start + i, d]) * self._rules.scale
+        self._peak, self._total = self._filled("peak", -math.inf, rows), self._filled("total", 0, rows)
+        self._sums = self._filled("sums", 0, self._v.spec.shape[3], rows)
+
+    def _local(self, name: str, *shape: int, element: Element | None = None) -> Buffer:
+        return Buffer.local(name, TensorSpec(shape, element or self._element))
+
+    def _filled(self, name: str, value: float, *shape: int) -> Buffer:
+        buffer = self._local(name, *shape)
+        for index in points(shape[:-1]):
+            for i in loop("i", shape[-1]) if shape[-1] != 1 else [0]:
+                buffer[*index, i] = value
+        return buffer
+
+    def _lanes(self, name: str = "i", *, only_real: bool = False) -> Iterable[Affine]:
+        if self._rows == 1:
+            return [Affine()]
+        return loop(name, self._rows, self._real_rows if only_real else None)
+
+    def _visible_keys(self) -> tuple[Affine, Affine]:
+        """Notes from where to where each query sees keys, and returns that for the whole block."""
+        (left, right), keys, b = self._rules.window, self._k.spec.shape[2], self._head[0]
+        length, offset = _clamped(_repeated(self._lengths, b), keys), _repeated(self._offsets, b)
+        self._first = self._local("first", self._rows, element=I32)
+        self._last = self._local("last", self._rows, element=I32)
+        begin, end = Accumulator("begin", "min", I32), Accumulator("end", "max", I32)
+        for i in self._lanes():
+            position = offset + Scalar.of_index(self._start + i)
+            first = _clamped(position - left, length) if left >= 0 else length * 0
+            last = _clamped(position + right + 1, length) if right >= 0 else length
+            self._first[i], self._last[i] = first.to(I32), last.to(I32)
+            begin.update(first.to(I32))
+            end.update(last.to(I32))
+        return begin.value.index_into(keys + 1), end.value.index_into(keys + 1)
+
+    def take_all_keys(self) -> None:
+        (begin, end), size = self._visible_keys(), self._size
+        # The first product runs over whole blocks, so what a short one leaves must be harmless.
+        keys = self._filled("keys", 0, size, self._k.spec.shape[3]) if self._rows > 1 else None
+        blocks = -(-self._k.spec.shape[2] // size)
+        for block in loop("keys", blocks, (end - begin + size - 1) // size):
+            first = begin + block * size
+            count, scores = end - first, self._local("scores", size, self._rows)
+            self._multiply_keys(scores, keys, first, count)
+            self._weigh(scores, first, count, self._raise_peak(scores, first, count))
+            self._add_values(scores, first, count)
+
+    def _reader(
+        self, source: Source, copy: Buffer | None, first: Affine, count: Affine
+    ) -> Callable[[Affine, Affine], Scalar]:
+        """Reads a block of keys or values: through a dense, widened copy if there is one."""
+        if copy is None:
+            return lambda j, d: widened(source[*self._key_head, first + j, d])
+        for j in loop("j", self._size, count):
+            for d in loop("d", copy.shape[1]):
+                copy[j, d] = widened(source[*self._key_head, first + j, d])
+        return lambda j, d: copy[j, d]
+
+    def _multiply_keys(
+        self, scores: Buffer, copy: Buffer | None, first: Affine, count: Affine
+    ) -> None:
+        key = self._reader(self._k, copy, first, count)
+        for j in loop("qk.row", self._size, None if copy else count):
+            for i in self._lanes("qk.lane"):
+                score = Accumulator("score", "add", self._element)
+                for d in loop("qk.step", self._k.spec.shape[3]):
+                    score.update(key(j, d) * self._queries[d, i])
+                scores[j, i] = score.value
+
+    def _raise_peak(self, scores: Buffer, first: Affine, count: Affine) -> Buffer:
+        """Finishes the scores, and returns what to shift them by. The totals move to that too."""
+        old, shift = self._local("old", self._rows), self._local("shift", self._rows)
+        for i in self._lanes():
+            old[i] = self._peak[i]
+        for j in loop("j", self._size, count):
+            for i in self._lanes(only_real=self._mask.spec.shape[2] != 1):
+                scores[j, i] = score = self._finished(scores[j, i], i, first + j)
+                self._peak.update(i, "max", score)
+        for i in self._lanes():
+            peak = self._peak[i]
+            shift[i] = finite = (peak == -math.inf).select(0, peak)
+            old[i] = factor = (old[i] - finite).math("exp", approximate=True)
+            self._total.update(i, "mul", factor)
+        for d in loop("d", self._sums.shape[0]):
+            for i in self._lanes():
+                self._sums.update((d, i), "mul", old[i])
+        return shift
+
+    def _finished(self, score: Scalar, i: Affine, key: Affine) -> Scalar:
+        if cap := self._rules.softcap:
+            score = (score * (1 / cap)).math("tanh") * cap
+        seen = mask = _repeated(self._mask, *self._head, self._start + i, key)
+        if mask.element != BOOL:
+            score, seen = score + mask.to(self._element), widened(mask) != -math.inf
+        if self._rows > 1:  # A lone query is given no other keys than its own.
+            (left, right), position = self._rules.window, Scalar.of_index(key).to(I32)
+            seen = seen & (position >= self._first[i]) if left >= 0 else seen
+            seen = seen & (position < self._last[i]) if right >= 0 else seen
+        return seen.select(score, -math.inf)
+
+    def _weigh(self, scores: Buffer, first: Affine, count: Affine, shift: Buffer) -> None:
+        for j in loop("j", self._size, count):
+            for i in self._lanes():
+                weight = (scores[j, i] - shift[i]).math("exp", approximate=True)
+                self._total.update(i, "add", weight)
+                index = *self._head, self._start + i, first + j
+                scores[j, i] = self._reweigh(weight, index) if self._reweigh else weight
+
+    def _add_values(self, weights: Buffer, first: Affine, count: Affine) -> None:
+        width = self._v.spec.shape[3]
+        copy = self._local("values", self._size, width) if self._rows > 1 else None
+        value = self._reader(self._v, copy, first, count)
+        for j in loop("pv.step", self._size, count):
+            for d in loop("pv.row", width):
+                for i in self._lanes("pv.lane"):
+                    self._sums.update((d, i), "add", value(j, d) * weights[j, i])
+
+    def store(self, y: Sink, log_sum: Sink | None) -> None:
+        for i in self._lanes(only_real=True):
+            at, total = (*self._head, self._start + i), self._total[i]
+            is_blind, factor = total == 0, 1 / total
+            for d in loop("d", self._sums.shape[0]):
+                y[*at, d] = is_blind.select(0, self._sums[d, i] * factor).to(y.spec.element)
+        for i in self._lanes(only_real=True) if log_sum else ():
+            assert log_sum
+            log_sum[*self._head, self._start + i] = self._peak[i] + self._total[i].math("log")

@@ -1,0 +1,283 @@
+"""Scaled dot-product attention."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....support.affine import linearize
+from ....support.elements import BOOL, F16, FLOATS, I64, Array, Shape, TensorSpec
+from ....support.errors import TegulaError
+from ...tile.dsl import Index, Scalar
+from ..chains import Chain
+from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
+from ..graph import Tensor
+from ..online_softmax import OnlineSoftmax
+from ..ops import operator
+from ..signatures import extents, require_multiple
+from ..tolerance import working_type
+from .linear import Matmul
+from .positions import CausalMask, counting, require_positions
+from .random import Dropout, is_kept, kept_by_dropout, require_ratio, require_stream
+
+_PATTERNS = (
+    "batch heads queries width",
+    "batch key_heads keys width",
+    "batch key_heads keys value_width",
+    "batch? heads? queries? keys?:any",
+    "batch?:i64",
+    "batch?:i64",
+)
+
+
+def grouped_product(a: Tensor, b: Tensor) -> Tensor:
+    """Each head of a times the head of b that its group shares, in the working type."""
+    if not a.spec.rank == b.spec.rank == 4 or not b.shape[1] or a.shape[1] % b.shape[1]:
+        raise TegulaError(f"the heads of {a.spec} are not in groups for those of {b.spec}")
+    batch, heads, rows, width = a.shape
+    groups = a.reshape((batch, b.shape[1], heads // b.shape[1] * rows, width))
+    return a.graph.apply(Matmul(), groups, b).reshape((batch, heads, rows, b.shape[3]))
+
+
+def weights_of(scores: Tensor) -> Tensor:
+    """The softmax over the keys, with zeros for a query whose scores are all -infinity."""
+    return scores.op("masked_softmax", scores.compare("ne", -math.inf), axis=scores.spec.rank - 1)
+
+
+def _normalized(scores: Array) -> tuple[Array, Array]:
+    """The weights along the last axis, and the log of the sum that they were divided by."""
+    peak = scores.max(-1, keepdims=True, initial=-np.inf)
+    weights = np.exp(scores - np.where(peak == -np.inf, 0, peak))
+    total = weights.sum(-1, keepdims=True)
+    return weights / np.where(total == 0, 1, total), (peak + np.log(total))[..., 0]
+
+
+@dataclass(frozen=True)
+class Attending(Chain, Anchor, Composite):
+    """What `attention` and `flash_attention` share."""
+
+    fusion = Fusion.CONTRACTION
+    scale: float
+    causal: bool = False
+    left_window: int = -1
+    right_window: int = -1
+    softcap: float = 0.0
+
+    @property
+    def window(self) -> tuple[int, int]:
+        return self.left_window, 0 if self.causal else self.right_window
+
+    def completed(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        mask: Tensor | None = None,
+        offsets: Tensor | int = 0,
+        lengths: Tensor | None = None,
+    ) -> list[Tensor]:
+        """The first six operands, with those that hide nothing for any that are not given."""
+        graph = q.graph
+        mask = mask or graph.scalar(True, BOOL)
+        offsets = offsets if isinstance(offsets, Tensor) else graph.scalar(offsets, I64)
+        lengths = lengths or graph.scalar(math.prod(k.shape[2:3]), I64)
+        mask = mask.reshape((1,) * (4 - mask.spec.rank) + mask.shape)
+        return [q, k, v, mask, *(x.cast(I64).reshape((x.spec.count,)) for x in (offsets, lengths))]
+
+    def _output(self, operands: Specs, *more: str) -> TensorSpec:
+        sizes = extents(self, operands, *_PATTERNS, *more)
+        require_multiple(sizes, "heads", "key_heads")
+        require_positions(-1, left_window=self.left_window, right_window=self.right_window)
+        require_positions(0, keys=sizes["keys"])
+        if operands[3].element not in (BOOL, *FLOATS):
+            raise TegulaError(f"needs a mask of booleans or floats, but has {operands[3]}")
+        if not 0 <= self.softcap < math.inf:
+            raise TegulaError(f"needs a finite softcap of at least 0, but has {self.softcap}")
+        return operands[0].reshaped((*operands[0].shape[:3], sizes["value_width"]))
+
+    def operations(self, operands: Specs) -> int:
+        """The two products, less the half that a causal mask hides if queries are the last keys."""
+        (batch, heads, queries, width), (_, _, keys, value_width) = (operands[n].shape for n in (0, 2))
+        hidden = math.comb(min(queries, keys), 2) * self.causal
+        return 2 * batch * heads * (queries * keys - hidden) * (width + value_width)
+
+    def _attended(self, operands: Arrays, factors: Array | float = 1) -> tuple[Array, Array]:
+        q, k, v, mask, offsets, lengths = operands[:6]
+        k, v = (np.repeat(x, q.shape[1] // k.shape[1], 1) for x in (k, v))
+        scores = q @ k.swapaxes(2, 3) * self.scale
+        scores = self.softcap * np.tanh(scores / self.softcap) if self.softcap else scores
+        exists = np.arange(k.shape[2]) < lengths[:, None, None, None]
+        seen = CausalMask(q.shape[2], k.shape[2], *self.window).reference([offsets])[:, None] & exists
+        if mask.dtype != np.bool_:
+            scores, mask = scores + mask, mask != -np.inf
+        weights, log_sum = _normalized(np.where(seen & mask, scores, -np.inf))
+        return weights * factors @ np.where(exists.swapaxes(2, 3), v, 0), log_sum
+
+    def scores(self, operands: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """Whole and in the working type: scaled, then capped, then masked."""
+        q, k, _, mask, offsets, lengths = operands[:6]
+        scaled = grouped_product(q, k.transpose((0, 1, 3, 2))) * self.scale
+        biased = capped = scaled.op("softcap", cap=self.softcap) if self.softcap else scaled
+        if mask.element != BOOL:
+            biased, mask = capped + mask.cast(capped.element), mask.compare("ne", -math.inf)
+        near = offsets.apply(CausalMask(q.shape[2], k.shape[2], *self.window))
+        exists = counting(k, k.shape[2]) < lengths.reshape((*lengths.shape, 1, 1, 1))
+        seen = mask & exists & near.reshape((near.shape[0], 1, *near.shape[1:]))
+        return scaled, capped, seen.where(biased, -math.inf)
+
+    @staticmethod
+    def _weighted(weights: Tensor, operands: Sequence[Tensor]) -> Tensor:
+        v, lengths = operands[2], operands[5]
+        keys = counting(v, v.shape[2]).reshape((v.shape[2], 1))
+        exists = keys < lengths.reshape((*lengths.shape, 1, 1, 1))
+        return grouped_product(weights, exists.where(v.widened(), 0)).cast(v.element)
+
+
+def _sample(draw: Draw, shape: Shape, key_heads: int, keys: int, mask: Array) -> list[Array]:
+    batch, _, queries, width = shape
+    k, v = draw((batch, key_heads, keys, width)), draw((batch, key_heads, keys, width + 2))
+    return [draw(shape), k, v, mask, np.array([keys - queries]), np.array([keys])]
+
+
+_NO_MASK = np.ones((1, 1, 1, 1), np.bool_)
+
+
+@operator
+class Attention(Attending):
+    """softmax(`scale` q k^T + mask) v, for each head.
+
+    q is [batch, heads, queries, width], and k and v are [batch, key_heads, keys, their width].
+    Neighbouring heads share a key head. A `softcap` c turns each scaled product s into
+    c tanh(s / c). The mask is [batch, heads, queries, keys], where any extent may be 1. If it is
+    of floats, it is then added.
+
+    A key is hidden from a query where the mask is false or -infinity, from its sequence's length
+    on, and outside the window, as in `causal_mask` with these offsets; `causal` makes the window's
+    right side 0. Offsets and lengths are [batch or 1]. A query that sees no key gives zeros.
+
+    What a hidden key holds has no effect. Nor has its value, unless that is within the length and
+    not finite: the results of that head may then be NaN.
+    """
+
+    name = "attention"
+    operands = ("q", "k", "v", "mask", "offsets", "lengths")
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        return self._output(operands)
+
+    def reference(self, operands: Arrays) -> Array:
+        return self._attended(operands)[0]
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        OnlineSoftmax(self, operands).write(*results)
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        return self._weighted(weights_of(self.scores(operands)[2]), operands)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        q, k, v, mask, *_ = _sample(draw, (2, 4, 5, 3), 2, 11, draw.special((2, 1, 5, 11)))
+        k[0, :, 9:], v[0, :, 9:] = np.nan, np.inf
+        yield cls(0.3, causal=True), [q, k, v, mask, np.array([4, -2]), np.array([9, 99])]
+        mask = draw.rng.random((1, 2, 1, 19)) < 0.7
+        yield cls(0.5, left_window=9, softcap=2.0), _sample(draw, (1, 2, 1, 9), 1, 19, mask)
+        yield cls(1.0), _sample(draw, (1, 1, 2, 3), 1, 0, _NO_MASK)
+
+
+@operator
+class FlashAttention(Attending):
+    """`attention` with dropout of the weights, and the log of each query's sum of exp(score).
+
+    That log-sum-exp is [batch, heads, queries], in at least f32, and -infinity for a query that
+    sees no key. It is taken before dropout. The weights are dropped as `dropout` would, with this
+    ratio and stream, from the whole [batch, heads, queries, keys], however the work is tiled.
+
+    Its kernel holds the scores of one block of queries and keys at a time, and skips the keys
+    that the window and the lengths hide from a whole block.
+    """
+
+    name = "flash_attention"
+    operands = ("q", "k", "v", "mask", "offsets", "lengths", "stream")
+    floors = {F16: 0.80}  # noqa: RUF012 (a ClassVar of the base class)
+    dropout: float = 0.0
+
+    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
+        require_stream(operands[6])
+        require_ratio(self.dropout)
+        y = self._output(operands, "2:i64")
+        return y, TensorSpec(y.shape[:3], working_type(y.element))
+
+    def reference(self, operands: Arrays) -> tuple[Array, ...]:
+        if not self.dropout:
+            return self._attended(operands)
+        shape = (*operands[0].shape[:3], operands[1].shape[2])
+        kept = kept_by_dropout(operands[6], shape, self.dropout)
+        return self._attended(operands, kept / (1 - self.dropout))
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        shape = (*operands[0].spec.shape[:3], operands[1].spec.shape[2])
+
+        def dropped(weight: Scalar, index: Index) -> Scalar:
+            kept = is_kept(operands[6], Scalar.of_index(linearize(index, shape)), self.dropout)
+            return kept.select(weight * (1 / (1 - self.dropout)), 0)
+
+        OnlineSoftmax(self, operands, dropped if self.dropout else None).write(*results)
+
+    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        scores = self.scores(operands)[2]
+        weights, _ = scores.graph.apply_all(Dropout(self.dropout), [weights_of(scores), operands[6]])
+        return self._weighted(weights, operands), scores.op("logsumexp", axes=(3,))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        stream = np.array([3, 1000])
+        operands = _sample(draw, (1, 2, 70, 5), 1, 130, _NO_MASK)
+        yield cls(0.4, causal=True, left_window=100, dropout=0.25), [*operands, stream]
+        operands = _sample(draw, (1, 1, 3, 2), 1, 4, np.arange(3).reshape(1, 1, 3, 1) > 0)
+        operands[0][0, 0, 1] = np.nan
+        yield cls(1.0, right_window=1), [*operands, stream]
+
+
+@operator
+class MergeAttention(Chain, Composite):
+    """Joins the results of `flash_attention` over parts of the keys into that over all of them.
+
+    The outputs and the log-sum-exps are each stacked along a first axis of parts. A part whose
+    log-sum-exp is -infinity adds nothing, whatever its output holds.
+    """
+
+    name = "merge_attention"
+    operands = ("outputs", "log_sums")
+
+    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
+        rows, (outputs, log_sums) = "parts batch heads queries", operands
+        extents(self, operands, f"{rows} width", f"{rows}:any")
+        if log_sums.element != (wide := working_type(outputs.element)):
+            raise TegulaError(f"needs 'log_sums' of {wide} for {outputs}, but has {log_sums}")
+        return outputs.reshaped(outputs.shape[1:]), log_sums.reshaped(log_sums.shape[1:])
+
+    def reference(self, operands: Arrays) -> tuple[Array, ...]:
+        outputs, log_sums = operands
+        weights, log_sum = _normalized(np.moveaxis(log_sums, 0, -1))
+        counted = np.where(log_sums[..., None] == -np.inf, 0, outputs)
+        return np.einsum("bhqp,pbhqd->bhqd", weights, counted), log_sum
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * operands[0].count + 5 * operands[1].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        outputs, log_sums = operands
+        columns = log_sums.reshape((*log_sums.shape, 1))
+        counts = columns.compare("ne", -math.inf)
+        terms = counts.where(outputs.widened(), 0) * columns.op("masked_softmax", counts, axis=0)
+        merged = terms.op("reduce", combiner="add", axes=(0,)).cast(outputs.element)
+        return merged, log_sums.op("logsumexp", axes=(0,))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        wide = Draw(working_type(draw.element), draw.rng)
+        outputs, log_sums = draw((3, 1, 2, 3, 19)), wide((3, 1, 2, 3))
+        outputs[0, 0, 0], log_sums[0, 0, 0], log_sums[:, 0, 1, 0] = np.nan, -np.inf, -np.inf
+        yield cls(), [outputs, log_sums]
+        yield cls(), [draw((0, 1, 1, 2, 3)), wide((0, 1, 1, 2))]
