@@ -17,6 +17,7 @@ from ..online_softmax import OnlineSoftmax
 from ..ops import operator
 from ..signatures import extents, require_multiple
 from ..tolerance import working_type
+from .creation import indices_along
 from .linear import Matmul
 from .positions import CausalMask, counting, require_positions
 from .random import Dropout, is_kept, kept_by_dropout, require_ratio, require_stream
@@ -129,8 +130,7 @@ class Attending(Chain, Anchor, Composite):
     @staticmethod
     def _weighted(weights: Tensor, operands: Sequence[Tensor]) -> Tensor:
         v, lengths = operands[2], operands[5]
-        keys = counting(v, v.shape[2]).reshape((v.shape[2], 1))
-        exists = keys < lengths.reshape((*lengths.shape, 1, 1, 1))
+        exists = indices_along(v.graph, v.shape, 2) < lengths.reshape((*lengths.shape, 1, 1, 1))
         return grouped_product(weights, exists.where(v.widened(), 0)).cast(v.element)
 
 
@@ -140,7 +140,7 @@ def _sample(draw: Draw, shape: Shape, key_heads: int, keys: int, mask: Array) ->
     return [draw(shape), k, v, mask, np.array([keys - queries]), np.array([keys])]
 
 
-_NO_MASK = np.ones((1, 1, 1, 1), np.bool_)
+NO_MASK = np.ones((1, 1, 1, 1), np.bool_)
 
 
 @operator
@@ -182,7 +182,7 @@ class Attention(Attending):
         yield cls(0.3, causal=True), [q, k, v, mask, np.array([4, -2]), np.array([9, 99])]
         mask = draw.rng.random((1, 2, 1, 19)) < 0.7
         yield cls(0.5, left_window=9, softcap=2.0), _sample(draw, (1, 2, 1, 9), 1, 19, mask)
-        yield cls(1.0), _sample(draw, (1, 1, 2, 3), 1, 0, _NO_MASK)
+        yield cls(1.0), _sample(draw, (1, 1, 2, 3), 1, 0, NO_MASK)
 
 
 @operator
@@ -232,7 +232,7 @@ class FlashAttention(Attending):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         stream = np.array([3, 1000])
-        operands = _sample(draw, (1, 2, 70, 5), 1, 130, _NO_MASK)
+        operands = _sample(draw, (1, 2, 70, 5), 1, 130, NO_MASK)
         yield cls(0.4, causal=True, left_window=100, dropout=0.25), [*operands, stream]
         operands = _sample(draw, (1, 1, 3, 2), 1, 4, np.arange(3).reshape(1, 1, 3, 1) > 0)
         operands[0][0, 0, 1] = np.nan

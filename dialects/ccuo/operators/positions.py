@@ -11,7 +11,8 @@ from ..graph import Tensor
 from ..ops import operator
 from ..signatures import extents
 from ..tolerance import ROUNDED, Tolerance, roundoff, working_type
-from .indexing import Split
+from .creation import indices_along
+from .rearranging import Split
 from .shape import Concat
 
 MAX_POSITION = 2**31 - 1
@@ -19,7 +20,7 @@ MAX_POSITION = 2**31 - 1
 
 def counting(like: Tensor, count: int) -> Tensor:
     """0, 1, ... in i64."""
-    return like.graph.constant(np.arange(count, dtype=np.int64))
+    return indices_along(like.graph, (count,))
 
 
 def require_positions(least: int, **values: int) -> None:
@@ -30,9 +31,7 @@ def require_positions(least: int, **values: int) -> None:
 
 def _distances(offsets: Tensor, queries: int, keys: int) -> Tensor:
     """How far each key is to the right of each query: [batch, queries, keys]."""
-    positions = offsets.reshape((*offsets.shape, 1, 1)) + counting(offsets, queries).reshape(
-        (queries, 1)
-    )
+    positions = offsets.reshape((*offsets.shape, 1, 1)) + indices_along(offsets.graph, (queries, 1))
     return counting(offsets, keys) - positions
 
 
