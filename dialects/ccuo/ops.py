@@ -29,6 +29,7 @@ from .constants import ConstantOp
 from .contract import Contract
 
 ContractT = TypeVar("ContractT", bound=Contract)
+DIVISIBLE = "ccuo.divisible"  # Of a fusion that may become several kernels if that is faster.
 _IN_RESULT_TYPE = ("shape", "element")
 
 

@@ -1,8 +1,9 @@
-"""Writes branches and loops from Python functions of tensors."""
+"""Writes branches, loops and fusions from Python functions of tensors."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Region
 
 from ...support.elements import BOOL, I64
@@ -10,7 +11,7 @@ from ...support.errors import TegulaError
 from ...support.ir_types import spec_of, tensor_type
 from .control import IfOp, WhileOp
 from .graph import Graph, Tensor
-from .ops import YieldOp, yielded_by
+from .ops import DIVISIBLE, FusionOp, YieldOp, yielded_by
 
 Tensors: TypeAlias = Sequence[Tensor]
 Body: TypeAlias = Callable[[Tensor, Tensors], Tensors]
@@ -77,3 +78,20 @@ def repeat(graph: Graph, turns: int, state: Tensors, body: Body) -> Tensors:
 
     start = graph.scalar(turns > 0, BOOL), graph.scalar(0, I64)
     return repeat_while([*start, *state], counted, turns)[2:]
+
+
+def fused(
+    operands: Tensors, write: Callable[[Tensors], Tensor | Tensors]
+) -> tuple[Tensor, ...]:
+    """One fusion of what `write` makes from the operands, and from no other tensors.
+
+    It is divisible: `fuse` regroups it if that lets each of several anchors have its own schedule.
+    """
+    graph, block = operands[0].graph, Block(arg_types=[x.value.type for x in operands])
+    inner = Graph(block.add_op, graph.location)
+    made = write([inner.tensor(argument) for argument in block.args])
+    results = [tensor.value for tensor in ([made] if isinstance(made, Tensor) else made)]
+    inner.add(YieldOp(*results))
+    op = FusionOp([x.value for x in operands], [value.type for value in results], Region(block))
+    op.attributes[DIVISIBLE] = UnitAttr()
+    return graph.add(op)

@@ -10,13 +10,15 @@ from .contract import Contract, Specs
 def extents(contract: Contract, operands: Specs, *patterns: str) -> dict[str, int]:
     """The extent of each name, given one pattern for each operand.
 
-    An axis whose name ends in `?` may also have the extent 1. The operand has the first one's
-    element type, unless its pattern ends in `:i64`, or in `:any`.
+    An axis whose name ends in `?` may also have the extent 1, and `...` is any leading axes. The
+    operand has the first one's element type, unless its pattern ends in `:i64`, or in `:any`.
     """
     known: dict[str, int] = {}
     for name, spec, pattern in zip(contract.operands, operands, patterns, strict=True):
         text, _, kind = pattern.partition(":")
         axes = text.split()
+        if axes[:1] == ["..."]:
+            axes[:1] = (f"d{n}" for n in range(spec.rank - len(axes) + 1))
         element = {"": operands[0].element, "i64": I64, "any": spec.element}[kind]
         if not _fits(spec, axes, element, known):
             listed = ", ".join(_described(axis, known) for axis in axes)

@@ -21,11 +21,12 @@ from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.control import IfOp, WhileOp
 from ...dialects.ccuo.operators.shape import Broadcast
-from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.ops import DIVISIBLE, FusionOp, OperatorOp
 from ...support.ir_types import spec_of
 from ...support.programs import DEVICE, functions
+from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite, explain
-from .grouping import fusion_of, operands_first
+from .grouping import dissolve, fusion_of, operands_first
 
 MAX_GROUP = 64  # Operators in one fusion; bounds a kernel's size and the depth of its tracing.
 
@@ -53,6 +54,15 @@ def _class_of(op: Operation) -> Fusion | None:
 
 def _users(op: Operation) -> set[Operation]:
     return {use.operation for result in op.results for use in result.uses}
+
+
+def _divide(fusion: FusionOp) -> None:
+    """A kernel with several anchors gets only the generic schedule, and so no fast GEMM."""
+    if fusion.attributes.pop(DIVISIBLE, None) is None:
+        return
+    if sum(_class_of(op) in _ANCHORS for op in fusion.block.ops) > 1:
+        explain(fusion, "this fusion is divided, so that each anchor gets a schedule of its own")
+        dissolve(fusion)
 
 
 class _Fuser:
@@ -147,6 +157,8 @@ class Fuse(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            for fusion in ops_in(function, FusionOp):
+                _divide(fusion)
             owners = [x for x in function.walk() if isinstance(x, FuncOp | IfOp | WhileOp)]
             for block in (b for owner in owners for region in owner.regions for b in region.blocks):
                 _Fuser(block).run()

@@ -1,8 +1,9 @@
-"""Makes a fusion of a group of operators."""
+"""Makes a fusion of a group of operators, and takes one apart."""
 
 from collections.abc import Container, Sequence
 
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import Rewriter
 
 from ...dialects.ccuo.contract import Anchor
 from ...dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp
@@ -36,3 +37,10 @@ def fusion_of(ops: Sequence[Operation]) -> FusionOp:
     fusion.location = anchor.location
     fusion.attributes.update(anchor.annotations if isinstance(anchor, OperatorOp) else {})
     return fusion
+
+
+def dissolve(fusion: FusionOp) -> None:
+    """Put the operators of its body in its place."""
+    outside = dict[SSAValue, SSAValue](zip(fusion.block.args, fusion.operands, strict=True))
+    ops = [op.clone(outside) for op in fusion.block.ops if not isinstance(op, YieldOp)]
+    Rewriter.replace_op(fusion, ops, [outside[value] for value in fusion.yielded])
