@@ -80,9 +80,7 @@ def repeat(graph: Graph, turns: int, state: Tensors, body: Body) -> Tensors:
     return repeat_while([*start, *state], counted, turns)[2:]
 
 
-def fused(
-    operands: Tensors, write: Callable[[Tensors], Tensor | Tensors]
-) -> tuple[Tensor, ...]:
+def fused(operands: Tensors, write: Callable[[Tensors], Tensor | Tensors]) -> tuple[Tensor, ...]:
     """One fusion of what `write` makes from the operands, and from no other tensors.
 
     It is divisible: `fuse` regroups it if that lets each of several anchors have its own schedule.

@@ -88,6 +88,8 @@ class Scope:
         """Against its schema. Subgraphs would fail for the names that they take from outside."""
         if _domain(node) or any(subgraphs(node)) or self.conversion.functions.local(node):
             return
+        if not onnx.defs.has(node.op_type):  # Exporters put some operators of their own here.
+            return
         if node.domain:  # Of the standard domain's two names, the checker knows only the empty one.
             node = copy.deepcopy(node)
             node.domain = ""

@@ -99,7 +99,9 @@ class Attending(Chain, Anchor, Composite):
 
     def operations(self, operands: Specs) -> int:
         """The two products, less the half that a causal mask hides if queries are the last keys."""
-        (batch, heads, queries, width), (_, _, keys, value_width) = (operands[n].shape for n in (0, 2))
+        (batch, heads, queries, width), (_, _, keys, value_width) = (
+            operands[n].shape for n in (0, 2)
+        )
         hidden = math.comb(min(queries, keys), 2) * self.causal
         return 2 * batch * heads * (queries * keys - hidden) * (width + value_width)
 
@@ -109,7 +111,9 @@ class Attending(Chain, Anchor, Composite):
         scores = q @ k.swapaxes(2, 3) * self.scale
         scores = self.softcap * np.tanh(scores / self.softcap) if self.softcap else scores
         exists = np.arange(k.shape[2]) < lengths[:, None, None, None]
-        seen = CausalMask(q.shape[2], k.shape[2], *self.window).reference([offsets])[:, None] & exists
+        seen = (
+            CausalMask(q.shape[2], k.shape[2], *self.window).reference([offsets])[:, None] & exists
+        )
         if mask.dtype != np.bool_:
             scores, mask = scores + mask, mask != -np.inf
         weights, log_sum = _normalized(np.where(seen & mask, scores, -np.inf))
@@ -226,7 +230,9 @@ class FlashAttention(Attending):
 
     def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         scores = self.scores(operands)[2]
-        weights, _ = scores.graph.apply_all(Dropout(self.dropout), [weights_of(scores), operands[6]])
+        weights, _ = scores.graph.apply_all(
+            Dropout(self.dropout), [weights_of(scores), operands[6]]
+        )
         return self._weighted(weights, operands), scores.op("logsumexp", axes=(3,))
 
     @classmethod

@@ -40,7 +40,11 @@ class KvCacheAppend(Composite):
     circular: bool = False
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        rows = (f"batch heads {n} {width}" for n in ("capacity", "tokens") for width in ("width", "value_width"))
+        rows = (
+            f"batch heads {n} {width}"
+            for n in ("capacity", "tokens")
+            for width in ("width", "value_width")
+        )
         sizes = extents(self, operands, *rows, "batch:i64")
         if sizes["tokens"] > sizes["capacity"]:
             raise TegulaError(f"cannot fit {sizes['tokens']} tokens in {sizes['capacity']} rows")
@@ -63,12 +67,18 @@ class KvCacheAppend(Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         lengths, update = operands[4], DynamicUpdateSlice(2, self.circular)
-        caches = (lengths.graph.apply(update, operands[n], operands[n + 2], lengths) for n in (0, 1))
+        caches = (
+            lengths.graph.apply(update, operands[n], operands[n + 2], lengths) for n in (0, 1)
+        )
         return *caches, lengths + operands[2].shape[2]
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        for circular, tokens, lengths in ((False, 2, [3, 0]), (True, 3, [4, 11]), (False, 0, [5, 0])):
+        for circular, tokens, lengths in (
+            (False, 2, [3, 0]),
+            (True, 3, [4, 11]),
+            (False, 0, [5, 0]),
+        ):
             parts = [draw.special((2, 2, rows, width)) for rows in (5, tokens) for width in (3, 9)]
             yield cls(circular), [*parts, np.array(lengths)]
 
@@ -158,12 +168,17 @@ class PagedKvAppend(Composite):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         table = np.array([[4, 0, 99], [1, 3, -3]])
         for tokens in (3, 0):
-            yield cls(), [draw((5, 2, 3, 7)), draw.special((2, 2, tokens, 7)), table, np.array([2, 5])]
+            yield (
+                cls(),
+                [draw((5, 2, 3, 7)), draw.special((2, 2, tokens, 7)), table, np.array([2, 5])],
+            )
 
 
 def _after_cache(attention: Attention, q: Tensor, k: Tensor, v: Tensor, lengths: Tensor) -> Tensor:
     """Attention of queries that are the last tokens of their sequences."""
-    return q.graph.apply(attention, *attention.completed(q, k, v, None, lengths - q.shape[2], lengths))
+    return q.graph.apply(
+        attention, *attention.completed(q, k, v, None, lengths - q.shape[2], lengths)
+    )
 
 
 @operator
@@ -215,7 +230,11 @@ class PagedAttention(Chain, Composite):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        keys, values, table = draw((5, 1, 3, 7)), draw((5, 1, 3, 4)), np.array([[4, 0, 99], [1, 3, 2]])
+        keys, values, table = (
+            draw((5, 1, 3, 7)),
+            draw((5, 1, 3, 4)),
+            np.array([[4, 0, 99], [1, 3, 2]]),
+        )
         keys[0, :, 1:], values[0, :, 1:] = np.nan, np.inf
         yield cls(0.4, 5, 3.0), [draw((2, 2, 2, 7)), keys, values, table, np.array([4, 9])]
         yield cls(0.4), [draw((2, 2, 0, 7)), keys, values, table, np.array([4, 9])]
@@ -274,7 +293,9 @@ class MlaAttention(Chain, Composite):
         absorbed = q.graph.apply(Concat(3), projected(q, key_up.transpose((0, 2, 1))), q_rotary)
         k, v = q.graph.apply(Concat(2), latents, k_rotary), latents
         k, v = (x.reshape((x.shape[0], 1, *x.shape[1:])) for x in (k, v))
-        return projected(_after_cache(Attention(self.scale, True), absorbed, k, v, lengths), value_up)
+        return projected(
+            _after_cache(Attention(self.scale, True), absorbed, k, v, lengths), value_up
+        )
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

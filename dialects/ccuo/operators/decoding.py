@@ -141,7 +141,9 @@ class SampleCategorical(Composite):
 
     def reference(self, operands: Arrays) -> Array:
         tokens = np.zeros(len(operands[1]), np.int64)
-        for b, (row, uniform) in enumerate(zip(*(x.astype(np.float64) for x in operands), strict=True)):
+        for b, (row, uniform) in enumerate(
+            zip(*(x.astype(np.float64) for x in operands), strict=True)
+        ):
             if (possible := np.flatnonzero(row > 0)).size:
                 sums = row[possible].cumsum()
                 tokens[b] = possible[np.searchsorted(sums[:-1], uniform * sums[-1], "right")]
@@ -153,7 +155,10 @@ class SampleCategorical(Composite):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         weights, uniforms = operands
         (batch, size), possible = weights.shape, weights > 0
-        sums, tokens = possible.where(weights.cast(F64), 0).op("cumsum", axis=1), counting(weights, size)
+        sums, tokens = (
+            possible.where(weights.cast(F64), 0).op("cumsum", axis=1),
+            counting(weights, size),
+        )
         beyond = sums > uniforms.cast(F64).reshape((batch, 1)) * sliced(sums, 1, size - 1, 1)
         first = (possible & beyond).where(tokens, size).reduce("min", [1])
         return first.op("minimum", possible.where(tokens, 0).reduce("max", [1]))
@@ -223,8 +228,13 @@ class SpeculativeVerify(Composite):
         draft, target, tokens, uniforms = operands
         (batch, n, size), steps = draft.shape, counting(draft, draft.shape[1] + 1)
         column = tokens.reshape((batch, n, 1))
-        q, p = (sliced(x, 1, 0, n).op("gather_elements", column, axis=2).cast(F64) for x in (draft, target))
-        passes = sliced(uniforms, 1, 0, n).cast(F64) * q.reshape(tokens.shape) < p.reshape(tokens.shape)
+        q, p = (
+            sliced(x, 1, 0, n).op("gather_elements", column, axis=2).cast(F64)
+            for x in (draft, target)
+        )
+        passes = sliced(uniforms, 1, 0, n).cast(F64) * q.reshape(tokens.shape) < p.reshape(
+            tokens.shape
+        )
         accepted = passes.where(n, counting(draft, n)).reduce("min", [1]).op("minimum", n)
         place = accepted.reshape((batch, 1))
 
@@ -246,4 +256,7 @@ class SpeculativeVerify(Composite):
         draft, target = abs(draw((9, 2, 5))), abs(draw((9, 3, 5)))
         target[0], target[1, 0], draft[2] = 0, np.nan, draft.max() + target.max()
         yield cls(), [draft, target, draw.rng.integers(-5, 5, (9, 2)), _uniforms(draw, 9, 3)]
-        yield cls(), [draft[:, :0], target[:, :1], np.zeros((9, 0), np.int64), _uniforms(draw, 9, 1)]
+        yield (
+            cls(),
+            [draft[:, :0], target[:, :1], np.zeros((9, 0), np.int64), _uniforms(draw, 9, 1)],
+        )

@@ -17,7 +17,7 @@ from ..graph import Tensor
 from ..ops import operator
 from ..signatures import extents, require_multiple
 from ..tolerance import ROUNDED, Tolerance
-from .activations import SwiGlu
+from .activations import Swiglu
 from .collectives import AllGather
 from .creation import indices_along
 from .decoding import best_first
@@ -111,7 +111,10 @@ class MoeDispatch(Composite):
         return min(self.experts // choices[0] * self.capacity, math.prod(choices))
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        sizes, (x, choices) = extents(self, operands, "ranks tokens width", "ranks tokens k:i64"), operands
+        sizes, (x, choices) = (
+            extents(self, operands, "ranks tokens width", "ranks tokens k:i64"),
+            operands,
+        )
         if self.experts < 1 or self.capacity < 0:
             rule = "an expert and a capacity of at least 0"
             raise TegulaError(f"needs {rule}, but has {self.experts} and {self.capacity}")
@@ -123,9 +126,14 @@ class MoeDispatch(Composite):
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
         x, choices = operands[0], checked(operands[1], self.experts)
         rows = np.zeros((len(x), self._rows(choices.shape), x.shape[2]), x.dtype)
-        counts, slots = np.zeros((len(x), self.experts // len(x)), np.int64), np.full(choices.shape, -1)
+        counts, slots = (
+            np.zeros((len(x), self.experts // len(x)), np.int64),
+            np.full(choices.shape, -1),
+        )
         for expert, (rank, own) in enumerate(np.ndindex(counts.shape)):
-            source, token, choice = (each[: self.capacity] for each in np.nonzero(choices == expert))
+            source, token, choice = (
+                each[: self.capacity] for each in np.nonzero(choices == expert)
+            )
             places = counts[rank].sum() + np.arange(len(token))
             rows[rank, places], counts[rank, own] = x[source, token], len(token)
             slots[source, token, choice] = rank * rows.shape[1] + places
@@ -141,11 +149,16 @@ class MoeDispatch(Composite):
         """Routing is small, so it is worked out for all ranks together."""
         (x, choices), graph = operands, operands[0].graph
         (ranks, _, k), total, rows = choices.shape, choices.spec.count, self._rows(choices.shape)
-        chosen, capacity = resolved(choices, self.experts).reshape((total, 1)), min(self.capacity, total)
+        chosen, capacity = (
+            resolved(choices, self.experts).reshape((total, 1)),
+            min(self.capacity, total),
+        )
         hits = chosen.compare("eq", counting(x, self.experts)).cast(I64)
         earlier = hits.op("cumsum", axis=0, exclusive=True).op("gather_elements", chosen, axis=1)
         counts = hits.reduce("add", [0]).op("minimum", capacity).reshape((ranks, -1))
-        starts = counts.op("cumsum", axis=1, exclusive=True) + indices_along(graph, (ranks, 1)) * rows
+        starts = (
+            counts.op("cumsum", axis=1, exclusive=True) + indices_along(graph, (ranks, 1)) * rows
+        )
         places = starts.reshape((self.experts,)).op("gather", chosen, axis=0) + earlier
         slots = (earlier < capacity).where(places, -1)
         # One more slot, the last, takes all that are dropped.
@@ -196,7 +209,9 @@ class MoeCombine(Composite):
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         rows, slots, weights = operands
         with np.errstate(all="ignore"):
-            sizes = self.reference([abs(rows.astype(np.float64)), slots, abs(weights.astype(np.float64))])
+            sizes = self.reference(
+                [abs(rows.astype(np.float64)), slots, abs(weights.astype(np.float64))]
+            )
         spread = summation_bound(sizes, slots.shape[2], Element.of(expected.dtype))
         return spread + self.tolerance.bound(expected)
 
@@ -239,7 +254,9 @@ class MoeFfn(Chain, Composite):
         patterns = "ranks tokens width", "ranks tokens experts", *widening, "ranks own hidden width"
         n = extents(self, operands, *patterns)
         if n["ranks"] * n["own"] != n["experts"]:
-            raise TegulaError(f"has logits for {n['experts']} experts, but weights of {operands[2]}")
+            raise TegulaError(
+                f"has logits for {n['experts']} experts, but weights of {operands[2]}"
+            )
         _, choices = TopkSoftmax(self.k).infer(operands[1:2])
         MoeDispatch(n["experts"], self.capacity).infer([operands[0], choices])
         return operands[0]
@@ -250,7 +267,7 @@ class MoeFfn(Chain, Composite):
         y = np.zeros(x.shape)
         for expert, own in enumerate(np.ndindex(gate.shape[:2])):
             rank, token, choice = (each[: self.capacity] for each in np.nonzero(choices == expert))
-            hidden = SwiGlu().reference([x[rank, token] @ gate[own], x[rank, token] @ up[own]])
+            hidden = Swiglu().reference([x[rank, token] @ gate[own], x[rank, token] @ up[own]])
             y[rank, token] += weights[rank, token, choice, None] * (hidden @ down[own])
         return y
 
@@ -265,9 +282,12 @@ class MoeFfn(Chain, Composite):
 
         def on_rank(rank: int) -> Tensor:
             own, sizes, gate, up, down = (
-                sliced(each, 0, rank, 1).reshape(each.shape[1:]) for each in (rows, counts, *matrices)
+                sliced(each, 0, rank, 1).reshape(each.shape[1:])
+                for each in (rows, counts, *matrices)
             )
-            hidden = own.op("grouped_matmul", gate, sizes).op("swiglu", own.op("grouped_matmul", up, sizes))
+            hidden = own.op("grouped_matmul", gate, sizes).op(
+                "swiglu", own.op("grouped_matmul", up, sizes)
+            )
             y = hidden.cast(x.element).op("grouped_matmul", down, sizes)
             return y.cast(x.element).reshape((1, *y.shape))
 

@@ -1,4 +1,7 @@
-"""Common runs of operators, each of which decomposes into one fusion."""
+"""Common runs of operators, each of which decomposes into one fusion.
+
+Weights have a row for each output, as those of `linear` do.
+"""
 
 import math
 from abc import abstractmethod
@@ -35,7 +38,7 @@ def _activated(name: str, x: Array) -> Array:
 
 
 def _product(x: Tensor, weights: Tensor) -> Tensor:
-    return matmul(x, weights, x.widened().element)
+    return matmul(x, weights.transpose((1, 0)), x.widened().element)
 
 
 class Fused(Chain, Composite):
@@ -65,7 +68,7 @@ class Normalizing(Fused):
 
 @operator
 class FusedLinearNorm(Normalizing):
-    """norm(x) weights + bias, with x [..., width] and the weights [width, outputs].
+    """linear(norm(x), weights, bias), with x [..., width] and the weights [outputs, width].
 
     The norm is `layernorm` over the last axis, with its scale and shift, or with `rms` it is
     `rmsnorm` plus the shift.
@@ -77,22 +80,24 @@ class FusedLinearNorm(Normalizing):
     rms: bool = False
 
     def infer(self, operands: Specs) -> TensorSpec:
-        extents(self, operands, "... width", "width", "width", "width outputs", "outputs")
+        extents(self, operands, "... width", "width", "width", "outputs width", "outputs")
         return operands[0].reshaped(operands[0].shape[:-1] + operands[4].shape)
 
     def reference(self, operands: Arrays) -> Array:
-        return self.normalized_array(*operands[:3]) @ operands[3] + operands[4]
+        return self.normalized_array(*operands[:3]) @ operands[3].T + operands[4]
 
     def operations(self, operands: Specs) -> int:
         return operands[0].count * (7 + 2 * operands[4].count)
 
     def steps(self, operands: Sequence[Tensor]) -> Tensor:
         x, scale, shift, weights, bias = operands
-        return (_product(self.normalized(x, scale, shift), weights) + bias.widened()).cast(x.element)
+        return (_product(self.normalized(x, scale, shift), weights) + bias.widened()).cast(
+            x.element
+        )
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        x, *others = map(draw, [(2, 3, 19), (19,), (19,), (19, 5), (5,)])
+        x, *others = map(draw, [(2, 3, 19), (19,), (19,), (5, 19), (5,)])
         x[0, :2, 0] = np.nan, np.inf
         yield cls(), [x, *others]
         yield cls(1e-3, rms=True), [x[1], *others]
@@ -135,7 +140,7 @@ class FusedAddNorm(Normalizing):
 
 @operator
 class FusedLinearAct(Fused):
-    """activation(x weights + bias), with x [..., width] and the weights [width, outputs].
+    """activation(linear(x, weights, bias)), with x [..., width] and the weights [outputs, width].
 
     The `activation` is relu, gelu, gelu_tanh, silu, sigmoid, tanh or hard_swish.
     """
@@ -147,33 +152,37 @@ class FusedLinearAct(Fused):
 
     def infer(self, operands: Specs) -> TensorSpec:
         _activation(self.activation)
-        extents(self, operands, "... width", "width outputs", "outputs")
+        extents(self, operands, "... width", "outputs width", "outputs")
         return operands[0].reshaped(operands[0].shape[:-1] + operands[2].shape)
 
     def reference(self, operands: Arrays) -> Array:
-        return _activated(self.activation, operands[0] @ operands[1] + operands[2])
+        return _activated(self.activation, operands[0] @ operands[1].T + operands[2])
 
     def operations(self, operands: Specs) -> int:
         return 2 * operands[0].count * operands[2].count + 2 * self.infer(operands).count
 
     def steps(self, operands: Sequence[Tensor]) -> Tensor:
         x, weights, bias = operands
-        return (_product(x, weights) + bias.widened()).apply(_activation(self.activation)).cast(x.element)
+        return (
+            (_product(x, weights) + bias.widened())
+            .apply(_activation(self.activation))
+            .cast(x.element)
+        )
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        x, weights, bias = map(draw, [(2, 3, 5), (5, 19), (19,)])
+        x, weights, bias = map(draw, [(2, 3, 5), (19, 5), (19,)])
         x[0, :2, 0] = np.nan, np.inf
         yield cls("relu"), [x, weights, bias]
         yield cls("gelu"), [x[1, 0], weights, bias]
-        yield cls("silu"), [x[1, :, :0], weights[:0], bias]
+        yield cls("silu"), [x[1, :, :0], weights[:, :0], bias]
 
 
 @operator
 class FusedGatedMlp(Fused):
-    """(activation(x gate) * (x up)) down, with an activation of `fused_linear_act`.
+    """(activation(x gate^T) * (x up^T)) down^T, with an activation of `fused_linear_act`.
 
-    x is [..., width], `gate` and `up` are [width, hidden], and `down` is [hidden, outputs].
+    x is [..., width], `gate` and `up` are [hidden, width], and `down` is [outputs, hidden].
     """
 
     name = "fused_gated_mlp"
@@ -182,12 +191,12 @@ class FusedGatedMlp(Fused):
 
     def infer(self, operands: Specs) -> TensorSpec:
         _activation(self.activation)
-        extents(self, operands, "... width", "width hidden", "width hidden", "hidden outputs")
-        return operands[0].reshaped(operands[0].shape[:-1] + operands[3].shape[1:])
+        extents(self, operands, "... width", "hidden width", "hidden width", "outputs hidden")
+        return operands[0].reshaped(operands[0].shape[:-1] + operands[3].shape[:1])
 
     def reference(self, operands: Arrays) -> Array:
         x, gate, up, down = operands
-        return (_activated(self.activation, x @ gate) * (x @ up)) @ down
+        return (_activated(self.activation, x @ gate.T) * (x @ up.T)) @ down.T
 
     def operations(self, operands: Specs) -> int:
         return 2 * math.prod(operands[0].shape[:-1]) * sum(each.count for each in operands[1:])
@@ -195,11 +204,11 @@ class FusedGatedMlp(Fused):
     def steps(self, operands: Sequence[Tensor]) -> Tensor:
         x, gate, up, down = operands
         hidden = _product(x, gate).apply(_activation(self.activation)) * _product(x, up)
-        return hidden.cast(x.element) @ down
+        return _product(hidden.cast(x.element), down).cast(x.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        x, *weights = map(draw, [(3, 5), (5, 19), (5, 19), (19, 4)])
+        x, *weights = map(draw, [(3, 5), (19, 5), (19, 5), (4, 19)])
         x[0, 0] = np.nan
         yield cls(), [x, *weights]
         yield cls("gelu_tanh"), [x[:0], *weights]
@@ -207,9 +216,9 @@ class FusedGatedMlp(Fused):
 
 @operator
 class FusedQkvRope(Fused):
-    """The queries, keys and values of x weights + bias, with `rope` on the first two.
+    """The queries, keys and values of linear(x, weights, bias), with `rope` on the first two.
 
-    x is [batch, tokens, width]. The columns of the weights are those of the query heads, then the
+    x is [batch, tokens, width]. The rows of the weights are those of the query heads, then the
     key heads and then the value heads, all equally wide. Each result is [batch, its heads, tokens,
     the width of a head].
     """
@@ -226,16 +235,18 @@ class FusedQkvRope(Fused):
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         tables = ["batch? tokens pairs"] * 2
-        n = extents(self, operands, "batch tokens width", "width outputs", "outputs", *tables)
+        n = extents(self, operands, "batch tokens width", "outputs width", "outputs", *tables)
         if min(self._counts) < 1 or n["outputs"] % sum(self._counts):
-            raise TegulaError(f"cannot divide {n['outputs']} columns among {list(self._counts)} heads")
+            raise TegulaError(
+                f"cannot divide {n['outputs']} outputs among {list(self._counts)} heads"
+            )
         rest = n["tokens"], n["outputs"] // sum(self._counts)
         q, k, v = (operands[0].reshaped((n["batch"], count, *rest)) for count in self._counts)
         return Rope().infer([q, *operands[3:]]), k, v
 
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
         x, weights, bias, cos, sin = operands
-        heads = np.stack(np.split(x @ weights + bias, sum(self._counts), 2), 1)
+        heads = np.stack(np.split(x @ weights.T + bias, sum(self._counts), 2), 1)
         q, k, v = np.split(heads, [self.heads, self.heads + self.key_heads], 1)
         return *(Rope(self.interleaved).reference([each, cos, sin]) for each in (q, k)), v
 
@@ -252,7 +263,7 @@ class FusedQkvRope(Fused):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        x, weights, bias, *tables = map(draw, [(2, 3, 5), (5, 28), (28,), (1, 3, 3), (1, 3, 3)])
+        x, weights, bias, *tables = map(draw, [(2, 3, 5), (28, 5), (28,), (1, 3, 3), (1, 3, 3)])
         x[0, 0, 0] = np.nan
         yield cls(2, 1), [x, weights, bias, *tables]
         yield cls(2, 1, interleaved=True), [x[:0], weights, bias, *tables]

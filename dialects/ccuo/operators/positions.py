@@ -116,12 +116,16 @@ class CausalMask(Composite):
     def infer(self, operands: Specs) -> TensorSpec:
         require_positions(0, queries=self.queries, keys=self.keys)
         require_positions(-1, left_window=self.left_window, right_window=self.right_window)
-        return TensorSpec((extents(self, operands, "batch")["batch"], self.queries, self.keys), BOOL)
+        return TensorSpec(
+            (extents(self, operands, "batch")["batch"], self.queries, self.keys), BOOL
+        )
 
     def reference(self, operands: Arrays) -> Array:
         positions = operands[0][:, None, None] + np.arange(self.queries)[:, None]
         keys, left, right = np.arange(self.keys), self.left_window, self.right_window
-        return ((left < 0) | (keys >= positions - left)) & ((right < 0) | (keys <= positions + right))
+        return ((left < 0) | (keys >= positions - left)) & (
+            (right < 0) | (keys <= positions + right)
+        )
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         distances = _distances(operands[0], self.queries, self.keys)

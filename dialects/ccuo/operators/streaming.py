@@ -1,6 +1,5 @@
 """Operators over tokens that carry a state of fixed size from one call to the next."""
 
-import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -38,7 +37,9 @@ class CausalConv1d(Composite):
         patterns = "batch channels tokens", "channels taps", "channels", "batch channels history"
         sizes = extents(self, operands, *patterns)
         if min(taps := sizes["taps"], self.dilation) < 1:
-            raise TegulaError(f"needs taps and a dilation from 1, but has {taps} and {self.dilation}")
+            raise TegulaError(
+                f"needs taps and a dilation from 1, but has {taps} and {self.dilation}"
+            )
         if sizes["history"] != (history := (taps - 1) * self.dilation):
             raise TegulaError(f"needs a state of {history} tokens, but has {operands[3]}")
         return operands[0], operands[3]
@@ -99,7 +100,12 @@ class LinearAttention(Chain, Anchor):
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         rows, (q, k, v, _, _, state) = "batch key_heads tokens", operands
-        patterns = "batch heads tokens width", f"{rows} width", f"{rows} value_width", f"{rows} width?"
+        patterns = (
+            "batch heads tokens width",
+            f"{rows} width",
+            f"{rows} value_width",
+            f"{rows} width?",
+        )
         sizes = extents(self, operands, *patterns, rows, "batch key_heads width value_width:any")
         require_multiple(sizes, "heads", "key_heads")
         if state.element not in FLOATS:
@@ -147,7 +153,10 @@ class LinearAttention(Chain, Anchor):
 
     def _update(self, state: Buffer, operands: Sequence[Source], token: Index) -> None:
         (_, k, v, decay, rate, _), (rows, columns) = operands, state.shape
-        factors, novel = _vector("factors", state, decay.spec.shape[3]), _vector("novel", state, columns)
+        factors, novel = (
+            _vector("factors", state, decay.spec.shape[3]),
+            _vector("novel", state, columns),
+        )
         for d in loop("d", factors.shape[0]):
             factors[d] = widened(decay[*token, d]).math("exp")
         for d, e in grid("de", state.shape):

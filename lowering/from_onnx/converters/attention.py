@@ -78,8 +78,13 @@ def attention(node: Node) -> Outputs:
         raise TegulaError("takes past_key with past_value, or nonpad_kv_seqlen, or none of them")
     keys, values = after_past(past_keys, k), after_past(past_values, v)
     offsets = lengths - q.shape[2] if lengths else keys.shape[2] - k.shape[2]
-    window = (min(node.attribute(f"{side}_window_size", -1), MAX_POSITION) for side in ("left", "right"))
-    scale, softcap = node.attribute("scale", usual_scale(q)), max(node.attribute("softcap", 0.0), 0.0)
+    window = (
+        min(node.attribute(f"{side}_window_size", -1), MAX_POSITION) for side in ("left", "right")
+    )
+    scale, softcap = (
+        node.attribute("scale", usual_scale(q)),
+        max(node.attribute("softcap", 0.0), 0.0),
+    )
     contract = Attention(scale, bool(node.attribute("is_causal", 0)), *window, softcap=softcap)
 
     precision = element_of_code(code) if (code := node.attribute("softmax_precision", 0)) else None
@@ -101,7 +106,10 @@ def attention(node: Node) -> Outputs:
 @converts("ai.onnx.preview.FlexAttention")
 def flex_attention(node: Node) -> Tensor:
     q, k, v = (ranked(node, n, 4) for n in range(3))
-    code, contract = node.attribute("softmax_precision", 0), Attention(node.attribute("scale", usual_scale(q)))
+    code, contract = (
+        node.attribute("softmax_precision", 0),
+        Attention(node.attribute("scale", usual_scale(q))),
+    )
     element = element_of_code(code) if code else working_type(q.element)
     graphs = {name: node.attribute(name, None) for name in ("score_mod", "prob_mod")}
     operands = contract.completed(q, k, v)
@@ -120,7 +128,9 @@ def flex_attention(node: Node) -> Tensor:
     return grouped_product(weights, v.cast(element)).cast(v.element)
 
 
-def rotated(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, interleaved: int) -> Tensor:
+def rotated(
+    x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, interleaved: int
+) -> Tensor:
     """With positions, cos and sin are tables with a row for each."""
     tables = (table.op("gather", positions, axis=0) if positions else table for table in (cos, sin))
     return x.graph.apply(Rope(bool(interleaved)), x, *tables)
@@ -132,7 +142,9 @@ def rotary_embedding(node: Node) -> Tensor:
     x = split_heads(node[0], node.attribute("num_heads")) if is_packed else node[0]
     width = node.attribute("rotary_embedding_dim", 0) or x.shape[3]
     if node[1].shape[-1:] != (width / 2,):
-        raise TegulaError(f"turning a width of {width} needs half as many cosines, not {node[1].spec}")
+        raise TegulaError(
+            f"turning a width of {width} needs half as many cosines, not {node[1].spec}"
+        )
     y = rotated(x, node[1], node[2], node.optional(3), node.attribute("interleaved", 0))
     return join_heads(y) if is_packed else y
 
@@ -152,11 +164,17 @@ def linear_attention(node: Node) -> Outputs:
     if value_heads:
         if q.shape[1] != key_heads or value_heads % key_heads:
             counts = f"{q.shape[1]}, {key_heads} and {value_heads}"
-            raise TegulaError(f"needs equal query and key heads that divide v_num_heads, not {counts}")
+            raise TegulaError(
+                f"needs equal query and key heads that divide v_num_heads, not {counts}"
+            )
         q, k = (x.op("repeat_interleave", axis=1, repeats=value_heads // key_heads) for x in (q, k))
     rows = v.shape[:3]
     decay = split_heads(node[4], rows[1]) if "gated" in rule else zeros(k, (*rows, 1))
-    rate = ranked(node, 5, 3).transpose((0, 2, 1)) if "delta" in rule else node.graph.scalar(1, k.element)
+    rate = (
+        ranked(node, 5, 3).transpose((0, 2, 1))
+        if "delta" in rule
+        else node.graph.scalar(1, k.element)
+    )
     state = state or zeros(q, (*rows[:2], k.shape[3], v.shape[3]))
     scale = node.attribute("scale", 0.0) or usual_scale(q)
     contract = LinearAttention(scale, "delta" in rule, keeps_states=node.wants(2))

@@ -49,7 +49,9 @@ def fused_matrix_product(node: Node) -> Tensor:
         axes = list(range(x.spec.rank))
         if node.attribute(f"transBatch{name}", 0) and len(axes) > 2:
             axes.insert(-1, axes.pop(0))
-        return x.transpose(axes[:-2] + axes[-2:][::-1] if node.attribute(f"trans{name}", 0) else axes)
+        return x.transpose(
+            axes[:-2] + axes[-2:][::-1] if node.attribute(f"trans{name}", 0) else axes
+        )
 
     product, alpha = oriented(node[0], "A") @ oriented(node[1], "B"), node.attribute("alpha", 1.0)
     return product if alpha == 1 else product * alpha
@@ -120,16 +122,24 @@ def _clamped_swiglu(node: Node, x: Tensor) -> Tensor:
     gate, value = (sliced(x, 1, start, x.shape[1] // 2, step=2) for start in (0, 1))
     limit = node.attribute("swiglu_limit", math.inf)
     value = value.op("clamp", -limit, limit) + node.attribute("activation_beta", 0.0)
-    return gate.op("minimum", limit).op("swiglu", value, alpha=node.attribute("activation_alpha", 1.0))
+    return gate.op("minimum", limit).op(
+        "swiglu", value, alpha=node.attribute("activation_alpha", 1.0)
+    )
 
 
 @converts("com.microsoft.MoE")
 def mixture_of_experts(node: Node) -> Tensor:
-    refuse_options(node, {6: "fc3_experts_weights"}, "use_sparse_mixer", "swiglu_limit_after_activation")
-    activation = chosen(node, "activation_type", "relu", {*_EXPERT_ACTIVATIONS, "identity", "swiglu"})
+    refuse_options(
+        node, {6: "fc3_experts_weights"}, "use_sparse_mixer", "swiglu_limit_after_activation"
+    )
+    activation = chosen(
+        node, "activation_type", "relu", {*_EXPERT_ACTIVATIONS, "identity", "swiglu"}
+    )
     x, logits, graph = ranked(node, 0, 2, 3), ranked(node, 1, 2), node.graph
     tokens, experts = logits.shape
-    routing = TopkSoftmax(node.attribute("k", 1), bool(node.attribute("normalize_routing_weights", 0)))
+    routing = TopkSoftmax(
+        node.attribute("k", 1), bool(node.attribute("normalize_routing_weights", 0))
+    )
     weights, choices = graph.apply_all(routing, [logits.reshape((1, tokens, experts))])
     everyone = x.reshape((1, tokens, x.shape[-1]))
     rows, counts, slots = graph.apply_all(MoeDispatch(experts, tokens), [everyone, choices])
@@ -139,7 +149,9 @@ def mixture_of_experts(node: Node) -> Tensor:
 
     def layer(x: Tensor, position: int) -> Tensor:
         bias, matrices = node.optional(position + 1), ranked(node, position, 3).transpose((0, 2, 1))
-        return _plus(x.op("grouped_matmul", matrices, sizes), bias and bias.op("gather", owners, axis=0))
+        return _plus(
+            x.op("grouped_matmul", matrices, sizes), bias and bias.op("gather", owners, axis=0)
+        )
 
     hidden = layer(rows.reshape(rows.shape[1:]), 2)
     if activation == "swiglu":

@@ -1,13 +1,12 @@
 """ONNX Runtime's attention operators, with the meaning that they have on its CPU provider."""
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ....dialects.ccuo.graph import Tensor
-from ....dialects.ccuo.operators.attention import Attention, FlashAttention, weights_of
+from ....dialects.ccuo.operators.attention import Attention, FlashAttention
 from ....dialects.ccuo.operators.caches import KvCacheAppend
 from ....dialects.ccuo.operators.positions import MAX_POSITION, counting
 from ....dialects.ccuo.operators.rearranging import Split, sliced
@@ -15,7 +14,16 @@ from ....dialects.ccuo.operators.shape import Concat
 from ....support.elements import I64
 from ....support.errors import TegulaError
 from ..node import Node, Outputs, converts
-from .attention import after_past, join_heads, padded_to, ranked, rotated, split_heads, usual_scale, zeros
+from .attention import (
+    after_past,
+    join_heads,
+    padded_to,
+    ranked,
+    rotated,
+    split_heads,
+    usual_scale,
+    zeros,
+)
 
 
 def refuse_options(node: Node, inputs: Mapping[int, str], *attributes: str) -> None:
@@ -39,7 +47,9 @@ def _unpadded(mask: Tensor, batch: int, keys: int) -> Tensor:
         return (mask > 0).reshape((mask.shape[0], 1, math.prod(mask.shape[1:-1]), mask.shape[-1]))
     if mask.shape not in ((batch,), (2 * batch,)):
         raise TegulaError(f"a mask of {mask.spec} is not supported for a batch of {batch}")
-    end, *start = _unstacked(mask.cast(I64).reshape((-1, batch, 1, 1, 1)), 0, mask.shape[0] // batch)
+    end, *start = _unstacked(
+        mask.cast(I64).reshape((-1, batch, 1, 1, 1)), 0, mask.shape[0] // batch
+    )
     positions = counting(mask, keys)
     return (positions < end) & (positions >= start[0]) if start else positions < end
 
@@ -49,7 +59,9 @@ def _attend(
 ) -> Tensor:
     """Padding only lowers a score, so a query that has nothing else still sees all keys."""
     if mask:
-        lowered = node.graph.scalar(node.attribute("mask_filter_value", -10000.0), q.widened().element)
+        lowered = node.graph.scalar(
+            node.attribute("mask_filter_value", -10000.0), q.widened().element
+        )
         mask = _unpadded(mask, q.shape[0], k.shape[2]).where(0, lowered)
         bias = mask + bias.widened() if bias else mask
     is_causal = bool(node.attribute("unidirectional", 0)) and q.shape[2] > 1
@@ -118,13 +130,18 @@ def _grouped_heads(node: Node) -> list[Tensor]:
         parts = list(node.graph.apply_all(Split(1, counts), [split_heads(node[0], sum(counts))]))
     for position, name in enumerate("qk") if node.optional(14) else ():
         epsilon = node.attribute(f"{name}_norm_epsilon", node.attribute("qk_norm_epsilon", 1e-6))
-        parts[position] = parts[position].op("rmsnorm", node[14 + position], axis=3, epsilon=epsilon)
+        parts[position] = parts[position].op(
+            "rmsnorm", node[14 + position], axis=3, epsilon=epsilon
+        )
     return parts
 
 
 def _present(node: Node, k: Tensor, v: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
     """The past grows to the total length, unless it is a cache that already has room for that."""
-    caches = [ranked(node, 3 + n, 4) if node.optional(3) else sliced(x, 2, 0, 0) for n, x in enumerate((k, v))]
+    caches = [
+        ranked(node, 3 + n, 4) if node.optional(3) else sliced(x, 2, 0, 0)
+        for n, x in enumerate((k, v))
+    ]
     capacity = node[6].reshape(()).op("maximum", caches[0].shape[2])
     caches = [padded_to(cache, 2, int(node.measured(capacity))) for cache in caches]
     return node.graph.apply_all(KvCacheAppend(), [*caches, k, v, offsets])[:2]
