@@ -7,14 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....support.elements import FLOATS, I8, NUMBERS, U8, Array, Element, TensorSpec
+from ....support.elements import FLOATS, I8, NUMBERS, U8, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Buffer, grid, loop, points
 from ..contract import (
     Anchor,
     Arrays,
     Composite,
-    Contract,
     Draw,
     Fusion,
     Sample,
@@ -26,20 +25,19 @@ from ..contract import (
 from ..graph import Tensor
 from ..ops import operator
 from ..planes import padded_reader, row_width, sweep_rows
-from ..tolerance import ROUNDED
-from ..windows import Window, require_each, spatial
+from ..windows import Window, spatial
 from .linear import Matmul, accumulator_for
-from .patches import Fold, SlidingWindows, Unfold
-from .reductions import Reduce, summation_bound
-from .shape import Pad, Slice, with_axis
+from .patches import SlidingWindows, Unfold
+from .reductions import Reduce
+from .shape import Slice, with_axis
+from .sums import Summing
 
 
-class Filter(Contract):
+class Filter(Summing):
     """Shares the rules of operators whose every result is a sum of products of x and w."""
 
     operands = ("x", "w")
     elements = NUMBERS
-    tolerance = ROUNDED
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     pads: tuple[int, ...]
@@ -54,21 +52,11 @@ class Filter(Contract):
     def window(self, x: Sequence[int], w: Sequence[int]) -> Window:
         return Window.over(tuple(x[2:]), w[2:], self.strides, self.dilations, self.pads).fitting()
 
-    def terms(self, w: Sequence[int]) -> int:
-        """The most products in one sum."""
-        return math.prod(w[1:])
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(shapes[1][1:])
 
     def operations(self, operands: Specs) -> int:
-        return 2 * self.results(operands)[0].count * self.terms(operands[1].shape)
-
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        element = Element.of(expected.dtype)
-        if not element.is_float:
-            return np.zeros(expected.shape)
-        with np.errstate(all="ignore"):
-            sizes = np.asarray(self.reference([np.abs(x.astype(np.float64)) for x in operands]))
-        spread = summation_bound(sizes, self.terms(operands[1].shape), element)
-        return spread + self.tolerance.bound(expected)
+        return 2 * self.results(operands)[0].count * self.terms([x.shape for x in operands])
 
 
 def require_groups(groups: int, **channels: int) -> None:
@@ -77,14 +65,10 @@ def require_groups(groups: int, **channels: int) -> None:
             raise TegulaError(f"cannot divide {count} {side} channels into {groups} groups")
 
 
-def _by_tap(w: Array, groups: int) -> Array:
+def by_tap(w: Array, groups: int) -> Array:
     """[A, B, *kernel] as [taps, groups, A / groups, B]."""
     grouped = w.reshape(groups, len(w) // groups, w.shape[1], math.prod(w.shape[2:]))
     return np.ascontiguousarray(np.moveaxis(grouped, -1, 0))
-
-
-def _product(a: Array, b: Array) -> Array:
-    return Matmul().reference([a, b])
 
 
 @operator
@@ -116,8 +100,10 @@ class Conv(Filter, Composite):
         x, w = operands
         window = self.window(x.shape, w.shape)
         matrices = len(x), self.groups, w.shape[1], math.prod(window.positions)
-        taps = zip(_by_tap(w, self.groups), window.views(window.padded(x)), strict=True)
-        total = functools.reduce(np.add, (_product(a, b.reshape(matrices)) for a, b in taps))
+        taps = zip(by_tap(w, self.groups), window.views(window.padded(x)), strict=True)
+        total = functools.reduce(
+            np.add, (Matmul().reference([a, b.reshape(matrices)]) for a, b in taps)
+        )
         return total.reshape(len(x), len(w), *window.positions)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
@@ -198,8 +184,8 @@ class DepthwiseConv(Filter, Anchor, Composite):
         positions = self.window(x.shape, w.shape).positions
         return TensorSpec((x.shape[0], w.shape[0] * w.shape[1], *positions), element)
 
-    def terms(self, w: Sequence[int]) -> int:
-        return math.prod(w[2:])
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(shapes[1][2:])
 
     def reference(self, operands: Arrays) -> Array:
         x, w = (a if a.dtype.kind == "f" else a.astype(np.int64) for a in operands)
@@ -242,86 +228,7 @@ class DepthwiseConv(Filter, Anchor, Composite):
 
 
 @operator
-class ConvTranspose(Filter, Composite):
-    """Spreads x [N, C, *image] through filters w [C, M / groups, *kernel], giving [N, M, ...].
-
-    On each axis, element p times tap t is added to element `p * stride + t * dilation`. `pads` are
-    then cut off the start of each axis and off its end; a negative one adds zeros. Types are as
-    for `conv`, of which this is the transpose.
-    """
-
-    name = "conv_transpose"
-    strides: tuple[int, ...] = ()
-    dilations: tuple[int, ...] = ()
-    pads: tuple[int, ...] = ()
-    groups: int = 1
-
-    def window(self, x: Sequence[int], w: Sequence[int]) -> Window:
-        """Over the result before it is cut, with a position for each element of x."""
-        sweeps = Window.over(tuple(x[2:]), w[2:], self.strides, self.dilations).sweeps
-        return Window(tuple(replace(s, extent=(s.extent - 1) * s.stride + s.span) for s in sweeps))
-
-    def cuts(self, rank: int) -> Array:
-        """As [2, rank]."""
-        require_each("pads", pads := self.pads or (0,) * 2 * rank, 2 * rank)
-        return np.array(pads).reshape(2, rank)
-
-    def infer(self, operands: Specs) -> TensorSpec:
-        x, w = operands
-        element, whole = self.total_type(x, w), self.window(x.shape, w.shape).extents
-        require_groups(self.groups, input=x.shape[1])
-        if w.shape[0] != x.shape[1]:
-            raise TegulaError(f"needs filters for the {x.shape[1]} channels of {x}, but has {w}")
-        if 0 in spatial(x):
-            raise TegulaError(f"needs an image with elements, but has {x}")
-        cuts = self.cuts(len(whole))
-        if (np.maximum(cuts, 0).sum(0) > whole).any():
-            raise TegulaError(f"cannot cut {list(self.pads)} off a result of {list(whole)}")
-        size = (whole - cuts.sum(0)).tolist()
-        return TensorSpec((x.shape[0], w.shape[1] * self.groups, *size), element)
-
-    def terms(self, w: Sequence[int]) -> int:
-        return w[0] // self.groups * math.prod(w[2:])
-
-    def operations(self, operands: Specs) -> int:
-        return 2 * operands[0].count * math.prod(operands[1].shape[1:])
-
-    def reference(self, operands: Arrays) -> Array:
-        x, w = operands
-        window, cuts = self.window(x.shape, w.shape), self.cuts(x.ndim - 2)
-        matrices = x.reshape(len(x), self.groups, len(w) // self.groups, math.prod(x.shape[2:]))
-        shape = len(x), w.shape[1] * self.groups, *window.extents
-        whole = np.zeros(shape, np.float64 if x.dtype.kind == "f" else np.int64)
-        for tap, view in zip(_by_tap(w, self.groups), window.views(whole), strict=True):
-            view += _product(tap.swapaxes(1, 2), matrices).reshape(view.shape)
-        axes = zip(np.maximum(cuts, 0).T, window.extents, strict=True)
-        kept = whole[:, :, *(slice(start, extent - end) for (start, end), extent in axes)]
-        return np.pad(kept, [(0, 0), (0, 0), *np.maximum(-cuts, 0).T])
-
-    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
-        x, w = operands
-        window, cuts = self.window(x.shape, w.shape), self.cuts(x.spec.rank - 2)
-        batch, depth = (x.shape[0], self.groups), w.shape[0] // self.groups
-        a = w.reshape((self.groups, depth, w.shape[1] * window.taps)).transpose((0, 2, 1))
-        b = x.reshape((*batch, depth, math.prod(x.shape[2:])))
-        columns = x.graph.apply(Matmul(), a.broadcast((*batch, *a.shape[1:])), b)
-        shape = x.shape[0], w.shape[1] * self.groups, *window.kernel, *x.shape[2:]
-        cut, (before, after) = np.maximum(cuts, 0), np.maximum(-cuts, 0).tolist()
-        size, pads = (window.extents - cut.sum(0)).tolist(), cut.ravel().tolist()
-        y = columns.reshape(shape).apply(
-            Fold(tuple(size), self.strides, self.dilations, tuple(pads))
-        )
-        return y.apply(Pad((0, 0, *before), (0, 0, *after))) if cuts.min() < 0 else y
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls((2, 3), (2, 1), (1, 0, 2, -1), 2), [draw((2, 4, 3, 5)), draw((4, 3, 3, 2))]
-        yield cls(), [draw.special((1, 2, 19)), draw.special((2, 1, 2))]
-        yield cls(), [draw((0, 2, 3)), draw((2, 1, 3))]
-
-
-@operator
-class PatchEmbed(Composite):
+class PatchEmbed(Summing, Composite):
     """Cuts x [N, C, *image] into patches and projects each, giving tokens [N, patches, M].
 
     The filters are w [M, C, *patch], and the bias is [M]. Patches are in row-major order, and what
@@ -331,7 +238,6 @@ class PatchEmbed(Composite):
     name = "patch_embed"
     operands = ("x", "w", "bias")
     elements = FLOATS
-    tolerance = ROUNDED
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, w, bias = operands
@@ -350,13 +256,8 @@ class PatchEmbed(Composite):
     def operations(self, operands: Specs) -> int:
         return self.infer(operands).count * (2 * math.prod(operands[1].shape[1:]) + 1)
 
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        with np.errstate(all="ignore"):
-            sizes = self.reference([np.abs(x.astype(np.float64)) for x in operands])
-        terms = math.prod(operands[1].shape[1:]) + 1
-        return summation_bound(sizes, terms, Element.of(expected.dtype)) + self.tolerance.bound(
-            expected
-        )
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(shapes[1][1:]) + 1
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, w, bias = operands

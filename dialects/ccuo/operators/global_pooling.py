@@ -6,21 +6,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array, Element, TensorSpec
+from ....support.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import EXACT, ROUNDED
+from ..tolerance import EXACT
 from ..windows import spatial
 from .pooling import ROOTED, powers, require_order, root
-from .reductions import Reduce, ReduceMean, summation_bound
+from .reductions import Reduce, ReduceMean
+from .sums import Summing
 
 
-class GlobalPool(Composite):
+class GlobalPool(Summing, Composite):
     """Shares the rules of operators that take [N, C, *image] to [N, C, 1, ...]."""
 
     elements = FLOATS
-    tolerance = ROUNDED
 
     def infer(self, operands: Specs) -> TensorSpec:
         (x,) = operands
@@ -29,14 +29,8 @@ class GlobalPool(Composite):
     def operations(self, operands: Specs) -> int:
         return operands[0].count
 
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        (x,) = operands
-        if self.tolerance == EXACT:
-            return np.zeros(expected.shape)
-        with np.errstate(all="ignore"):
-            sizes = np.asarray(self.reference([np.abs(x.astype(np.float64))]))
-        spread = summation_bound(sizes, math.prod(x.shape[2:]), Element.of(x.dtype))
-        return spread + self.tolerance.bound(expected)
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(shapes[0][2:])
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import NUMBERS, Array, Element, TensorSpec
+from ....support.elements import NUMBERS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Index, Scalar, grid, points
 from ..contract import (
@@ -22,9 +22,9 @@ from ..contract import (
 )
 from ..ops import operator
 from ..planes import Plane, padded_reader
-from ..tolerance import ROUNDED, working_type
+from ..tolerance import working_type
 from ..windows import Window, require_each, spatial
-from .reductions import summation_bound
+from .sums import Summing
 
 
 @operator
@@ -116,7 +116,7 @@ class Unfold(Anchor):
 
 
 @operator
-class Fold(Anchor):
+class Fold(Summing, Anchor):
     """Adds windows [N, C, *kernel, *positions] into an image [N, C, *size]. Also known as col2im.
 
     Each element goes where `unfold` with the same attributes takes it from. What falls on the
@@ -125,7 +125,6 @@ class Fold(Anchor):
 
     name = "fold"
     elements = NUMBERS
-    tolerance = ROUNDED
     size: tuple[int, ...]
     strides: tuple[int, ...] = ()
     dilations: tuple[int, ...] = ()
@@ -155,11 +154,8 @@ class Fold(Anchor):
     def operations(self, operands: Specs) -> int:
         return operands[0].count
 
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        (x,) = operands
-        magnitudes = self.reference([np.abs(x.astype(np.float64))])
-        spread = summation_bound(magnitudes, self.window(x.shape).taps, Element.of(x.dtype))
-        return spread + self.tolerance.bound(expected)
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return self.window(shapes[0]).taps
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (y,), window = operands, results, self.window(operands[0].spec.shape)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, I64, NUMBERS, Array, Element, TensorSpec
+from ....support.elements import FLOATS, I64, NUMBERS, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import grid, points
 from ...tile.scalars import COMBINERS, identity
@@ -14,7 +14,6 @@ from ..contract import (
     Anchor,
     Arrays,
     Composite,
-    Contract,
     Draw,
     Fusion,
     Sample,
@@ -25,17 +24,18 @@ from ..contract import (
 from ..graph import Tensor
 from ..ops import operator
 from ..planes import padded_reader, row_width, sweep_rows
-from ..tolerance import EXACT, ROUNDED, Tolerance, working_type
-from ..windows import Window, spatial
+from ..tolerance import EXACT, Tolerance, working_type
+from ..windows import Window, require_each, spatial
+from .indexing import checked
 from .patches import Unfold
-from .reductions import Reduce, summation_bound
+from .reductions import Reduce
+from .sums import Summing
 
 
-class Pool(Contract):
+class Pool(Summing):
     """Shares the rules of operators that take [N, C, *image] to [N, C, *positions]."""
 
     elements = FLOATS
-    tolerance = ROUNDED
     kernel_shape: tuple[int, ...]
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
@@ -63,12 +63,8 @@ class Pool(Contract):
     def operations(self, operands: Specs) -> int:
         return self.pooled(operands[0]).count * math.prod(self.kernel_shape)
 
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        (x,) = operands
-        with np.errstate(all="ignore"):
-            sizes = np.asarray(self.reference([np.abs(x.astype(np.float64))]))
-        spread = summation_bound(sizes, math.prod(self.kernel_shape), Element.of(x.dtype))
-        return spread + self.tolerance.bound(expected)
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return math.prod(self.kernel_shape)
 
 
 @operator
@@ -157,9 +153,6 @@ class MaxPool(Pool, Composite):
             found = np.where((found < 0) & ((tap == peaks) | np.isnan(tap)), place, found)
         return peaks, found
 
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        return np.zeros(expected.shape)
-
     def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         (x,) = operands
         peaks = self.combined("max", x)
@@ -171,15 +164,11 @@ class MaxPool(Pool, Composite):
         ranks = x.graph.constant(Unfold.of(window).reference([countdown]))
         taps = x.apply(Unfold.of(window))
         spread = peaks.reshape((*x.shape[:2], *[1] * len(window.kernel), *window.positions))
-        is_peak, is_nan = (
-            taps.op("compare", spread, relation="eq"),
-            taps.op("compare", taps, relation="ne"),
-        )
-        chosen = is_peak.op("select", ranks, is_nan.op("select", ranks, ranks * 0))
+        chosen = (taps.compare("eq", spread) | taps.compare("ne", taps)).where(ranks, 0)
         best = chosen.apply(Reduce("max", tuple(range(2, x.spec.rank))))
         ends = np.arange(1, math.prod(x.shape[:2]) + 1) * count
         place = ends.reshape(*x.shape[:2], *[1] * len(window.kernel)) - best
-        return peaks, best.op("compare", 0, relation="gt").op("select", place, best - 1)
+        return peaks, (best > 0).where(place, -1)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -214,7 +203,7 @@ class AvgPool(Pool, Composite):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,), counts = operands, self._counts(operands[0].shape)
         divisor = distinct[0] if len(distinct := np.unique(counts)) == 1 else counts
-        return (self.combined("add", x.cast(working_type(x.element))) / divisor).cast(x.element)
+        return (self.combined("add", x.widened()) / divisor).cast(x.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -231,11 +220,10 @@ def require_order(p: int) -> None:
 
 def powers(x: Tensor, p: int) -> Tensor:
     """|x| to the power p, in the working type."""
-    wide = x.cast(working_type(x.element))
+    wide = x.widened()
     if p == 2:
         return wide * wide
-    size = wide.op("maximum", -wide)
-    return size if p == 1 else size**p
+    return abs(wide) if p == 1 else abs(wide) ** p
 
 
 def root(total: Tensor, p: int) -> Tensor:
@@ -279,3 +267,47 @@ class LpPool(Pool, Composite):
         yield cls((2,), p=3), [draw((1, 2, 19))]
         yield cls((2,), p=1), [draw.special((1, 2, 19))]
         yield cls((2,)), [draw((0, 2, 3))]
+
+
+@operator
+class MaxUnpool(Composite):
+    """Zeros of the result's shape, with the elements of x at the places that the indices name.
+
+    The indices have the shape of x, and are row-major positions as `max_pool` gives them. Repeated,
+    negative and invalid ones are as for `scatter`.
+    """
+
+    name = "max_unpool"
+    operands = ("x", "indices")
+    elements = NUMBERS
+    typed_operand = 0
+    shape: Shape
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, indices = operands
+        if indices != x.retyped(I64):
+            raise TegulaError(f"needs indices of {x.retyped(I64)}, but has {indices}")
+        require_each("sizes", self.shape, x.rank, least=0)
+        return x.reshaped(self.shape)
+
+    def index_limits(self, operands: Specs) -> dict[int, int]:
+        return {1: math.prod(self.shape)}
+
+    def reference(self, operands: Arrays) -> Array:
+        (x, indices), y = operands, np.zeros(self.shape, operands[0].dtype)
+        checked(indices, y.size)
+        y.put(indices, x)
+        return y
+
+    def operations(self, operands: Specs) -> int:
+        return 0
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, indices = (operand.reshape((operand.spec.count,)) for operand in operands)
+        zeros = x.graph.scalar(0, x.element).broadcast((math.prod(self.shape),))
+        return zeros.op("scatter", indices, x, axis=0).reshape(self.shape)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((1, 2, 19)), [draw.special((1, 2, 9)), draw.rng.integers(-38, 38, (1, 2, 9))]
+        yield cls((1, 1, 2)), [draw((1, 1, 0)), np.zeros((1, 1, 0), np.int64)]

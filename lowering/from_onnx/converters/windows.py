@@ -5,15 +5,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from ....dialects.ccuo.graph import Tensor
-from ....dialects.ccuo.operators.convolution import Conv, ConvTranspose
+from ....dialects.ccuo.operators.conv_transpose import ConvTranspose
+from ....dialects.ccuo.operators.convolution import Conv
 from ....dialects.ccuo.operators.global_pooling import GlobalAvgPool, GlobalLpPool, GlobalMaxPool
 from ....dialects.ccuo.operators.patches import Fold
-from ....dialects.ccuo.operators.pooling import AvgPool, LpPool, MaxPool
+from ....dialects.ccuo.operators.pooling import AvgPool, LpPool, MaxPool, MaxUnpool
+from ....dialects.ccuo.operators.warping import DeformConv
 from ....dialects.ccuo.windows import Window, halves, require_each, spatial
 from ....support.errors import TegulaError, unknown
 from ..node import Node, converts
 
 _PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+_ACTIVATIONS = {  # Each one's operator, and its parameters.
+    "Relu": ("relu",),
+    "Tanh": ("tanh",),
+    "Sigmoid": ("sigmoid",),
+    "LeakyRelu": ("leaky_relu", "alpha"),
+    "HardSigmoid": ("hard_sigmoid", "alpha", "beta"),
+    "Clip": ("clamp", "low", "high"),
+}
 
 
 def _listed(node: Node, name: str) -> tuple[int, ...]:
@@ -64,6 +74,32 @@ def _convolved(node: Node) -> Tensor:
 @converts("Conv")
 def conv(node: Node) -> Tensor:
     return _convolved(node).cast(node[0].element)
+
+
+@converts("com.microsoft.FusedConv")
+def fused_conv(node: Node) -> Tensor:
+    y, activation = _convolved(node), node.text("activation")
+    if activation not in _ACTIVATIONS:
+        raise unknown("activation", activation, _ACTIVATIONS)
+    (name, *parameters), values = _ACTIVATIONS[activation], node.attribute("activation_params", [])
+    require_each("activation_params", values, len(parameters))
+    if addend := node.optional(3):
+        y = y + addend.cast(y.element)
+    named = dict(zip(parameters, values, strict=True))
+    return (y.op(name, *values) if name == "clamp" else y.op(name, **named)).cast(node[0].element)
+
+
+@converts("DeformConv")
+def deform_conv(node: Node) -> Tensor:
+    x, w, offsets = node[0], node[1], node[2]
+    window, shares = filter_window(node, x, w), node.attribute("offset_group", 1)
+    steps = window.strides, window.dilations, window.pads
+    ones = node.graph.scalar(1, x.element)
+    mask = node.optional(4) or ones.broadcast((x.shape[0], shares * window.taps, *window.positions))
+    sums = node.graph.apply(
+        DeformConv(*steps, node.attribute("group", 1), shares), x, w, offsets, mask
+    )
+    return biased(sums, node.optional(3)).cast(x.element)
 
 
 @converts("ConvTranspose")
@@ -120,8 +156,17 @@ def max_pool(node: Node) -> Sequence[Tensor]:
     (peaks, rest), image = results, x.shape[2:]
     within = rest * 0
     for extent in reversed(image):
-        within, rest = within * extent + (rest - rest / extent * extent), rest / extent
+        within, rest = within * extent + rest % extent, rest // extent
     return peaks, rest * math.prod(image) + within
+
+
+@converts("MaxUnpool")
+def max_unpool(node: Node) -> Tensor:
+    x = node[0]
+    sweeps = window_of(node, spatial(x.spec), node.attribute("kernel_shape")).sweeps
+    size = ((s.extent - 1) * s.stride + s.span - s.before - s.after for s in sweeps)
+    shape = node.integers("output_shape", 2, [*x.shape[:2], *size])
+    return node.graph.apply(MaxUnpool(tuple(shape)), x, node[1])
 
 
 @converts("AveragePool")

@@ -1,0 +1,103 @@
+"""The transposed convolution."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ....support.elements import Array, Shape, TensorSpec
+from ....support.errors import TegulaError
+from ..contract import (
+    Arrays,
+    Composite,
+    Draw,
+    Sample,
+    Specs,
+)
+from ..graph import Tensor
+from ..ops import operator
+from ..windows import Window, require_each, spatial
+from .convolution import Filter, by_tap, require_groups
+from .linear import Matmul
+from .patches import Fold
+from .shape import Pad
+
+
+@operator
+class ConvTranspose(Filter, Composite):
+    """Spreads x [N, C, *image] through filters w [C, M / groups, *kernel], giving [N, M, ...].
+
+    On each axis, element p times tap t is added to element `p * stride + t * dilation`. `pads` are
+    then cut off the start of each axis and off its end; a negative one adds zeros. Types are as
+    for `conv`, of which this is the transpose.
+    """
+
+    name = "conv_transpose"
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+    groups: int = 1
+
+    def window(self, x: Sequence[int], w: Sequence[int]) -> Window:
+        """Over the result before it is cut, with a position for each element of x."""
+        sweeps = Window.over(tuple(x[2:]), w[2:], self.strides, self.dilations).sweeps
+        return Window(tuple(replace(s, extent=(s.extent - 1) * s.stride + s.span) for s in sweeps))
+
+    def cuts(self, rank: int) -> Array:
+        """As [2, rank]."""
+        require_each("pads", pads := self.pads or (0,) * 2 * rank, 2 * rank)
+        return np.array(pads).reshape(2, rank)
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, w = operands
+        element, whole = self.total_type(x, w), self.window(x.shape, w.shape).extents
+        require_groups(self.groups, input=x.shape[1])
+        if w.shape[0] != x.shape[1]:
+            raise TegulaError(f"needs filters for the {x.shape[1]} channels of {x}, but has {w}")
+        if 0 in spatial(x):
+            raise TegulaError(f"needs an image with elements, but has {x}")
+        cuts = self.cuts(len(whole))
+        if (np.maximum(cuts, 0).sum(0) > whole).any():
+            raise TegulaError(f"cannot cut {list(self.pads)} off a result of {list(whole)}")
+        size = (whole - cuts.sum(0)).tolist()
+        return TensorSpec((x.shape[0], w.shape[1] * self.groups, *size), element)
+
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return shapes[1][0] // self.groups * math.prod(shapes[1][2:])
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * operands[0].count * math.prod(operands[1].shape[1:])
+
+    def reference(self, operands: Arrays) -> Array:
+        x, w = operands
+        window, cuts = self.window(x.shape, w.shape), self.cuts(x.ndim - 2)
+        matrices = x.reshape(len(x), self.groups, len(w) // self.groups, math.prod(x.shape[2:]))
+        shape = len(x), w.shape[1] * self.groups, *window.extents
+        whole = np.zeros(shape, np.float64 if x.dtype.kind == "f" else np.int64)
+        for tap, view in zip(by_tap(w, self.groups), window.views(whole), strict=True):
+            view += Matmul().reference([tap.swapaxes(1, 2), matrices]).reshape(view.shape)
+        axes = zip(np.maximum(cuts, 0).T, window.extents, strict=True)
+        kept = whole[:, :, *(slice(start, extent - end) for (start, end), extent in axes)]
+        return np.pad(kept, [(0, 0), (0, 0), *np.maximum(-cuts, 0).T])
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, w = operands
+        window, cuts = self.window(x.shape, w.shape), self.cuts(x.spec.rank - 2)
+        batch, depth = (x.shape[0], self.groups), w.shape[0] // self.groups
+        a = w.reshape((self.groups, depth, w.shape[1] * window.taps)).transpose((0, 2, 1))
+        b = x.reshape((*batch, depth, math.prod(x.shape[2:])))
+        columns = x.graph.apply(Matmul(), a.broadcast((*batch, *a.shape[1:])), b)
+        shape = x.shape[0], w.shape[1] * self.groups, *window.kernel, *x.shape[2:]
+        cut, (before, after) = np.maximum(cuts, 0), np.maximum(-cuts, 0).tolist()
+        size, pads = (window.extents - cut.sum(0)).tolist(), cut.ravel().tolist()
+        y = columns.reshape(shape).apply(
+            Fold(tuple(size), self.strides, self.dilations, tuple(pads))
+        )
+        return y.apply(Pad((0, 0, *before), (0, 0, *after))) if cuts.min() < 0 else y
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((2, 3), (2, 1), (1, 0, 2, -1), 2), [draw((2, 4, 3, 5)), draw((4, 3, 3, 2))]
+        yield cls(), [draw.special((1, 2, 19)), draw.special((2, 1, 2))]
+        yield cls(), [draw((0, 2, 3)), draw((2, 1, 3))]

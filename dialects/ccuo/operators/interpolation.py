@@ -1,0 +1,217 @@
+"""Weighted sums of neighbouring elements, of which resizing and warping are made."""
+
+import functools
+import itertools
+import math
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from ....support.affine import Affine
+from ....support.elements import FLOATS, I32, Array, Shape, TensorSpec
+from ....support.errors import TegulaError
+from ...tile.dsl import Buffer, Scalar, grid, loop
+from ..contract import (
+    Anchor,
+    Arrays,
+    Draw,
+    Fusion,
+    Sample,
+    Sink,
+    Source,
+    Specs,
+    require_same,
+    widened,
+)
+from ..graph import Tensor
+from ..ops import operator
+from ..tolerance import working_type
+from ..windows import spatial
+from .indexing import checked, require_indices
+from .rearranging import Split
+from .sums import Summing
+
+_MOST_UNROLLED = 16  # Terms that are written out; bounds a kernel's size.
+_FARTHEST = 2**24  # Coordinates are clamped to this, so that their neighbours are exact in i32.
+_CUBIC_A = -0.75
+NEIGHBOURS = {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}
+
+
+def require_known(value: str, known: Collection[str]) -> None:
+    if value not in known:
+        raise TegulaError(f"knows {', '.join(known)}, but not '{value}'")
+
+
+def weighted(weights: Array, values: Array) -> Array:
+    """Their product, in which a weight of 0 hides even NaN and infinity."""
+    return np.where(weights == 0, 0, weights * values)
+
+
+@operator
+class WeightedGather(Summing, Anchor):
+    """y[b, c, o, i] is the sum over t of weights[b, t, o] * x[b, c, indices[b, t, o], i].
+
+    A term whose weight is 0 is left out, even if x is NaN or infinite there. Indices are as for
+    `gather`. 16-bit floats are computed in f32.
+    """
+
+    name = "weighted_gather"
+    operands = ("x", "indices", "weights")
+    elements = FLOATS
+    fusion = Fusion.CONTRACTION
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, indices, weights = operands
+        require_same("element type", [x.element, weights.element])
+        require_indices(indices)
+        if (x.rank, weights.rank) != (4, 3) or not indices.shape == weights.shape == (
+            x.shape[0],
+            *weights.shape[1:],
+        ):
+            wanted = "x [B, C, P, I], and indices and weights [B, T, O]"
+            raise TegulaError(f"needs {wanted}, but has {x}, {indices} and {weights}")
+        return x.reshaped((*x.shape[:2], weights.shape[2], x.shape[3]))
+
+    def index_limits(self, operands: Specs) -> dict[int, int]:
+        return {1: operands[0].shape[2]}
+
+    def reference(self, operands: Arrays) -> Array:
+        x, indices, weights = operands
+        checked(indices, x.shape[2])
+        total = np.zeros((*x.shape[:2], weights.shape[2], x.shape[3]))
+        for b, t in np.ndindex(weights.shape[:2]):
+            total[b] += weighted(weights[b, t, :, None], x[b][:, indices[b, t]])
+        return total
+
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return shapes[1][1]
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * self.infer(operands).count * operands[1].shape[1]
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x, indices, weights), (y,) = operands, results
+        (*_, extent, inner), terms = x.spec.shape, weights.spec.shape[1]
+
+        def tap(*at: Affine | int) -> tuple[Affine, Scalar]:
+            return indices[at].index_into(extent), widened(weights[at])
+
+        def term(value: Scalar, weight: Scalar) -> Scalar:
+            return weight.compare("eq", 0).select(0, weight * widened(value))
+
+        def along_inner() -> Iterator[Affine]:
+            """Without a loop of one turn, which would keep that over o from being vectorised."""
+            return loop("i", inner) if inner != 1 else iter([Affine()])
+
+        for b, c, o in grid("bco", y.spec.shape[:3]):
+            if 0 < terms <= _MOST_UNROLLED:
+                taps = [tap(b, t, o) for t in range(terms)]
+                for i in along_inner():
+                    first, *others = (term(x[b, c, p, i], weight) for p, weight in taps)
+                    y[b, c, o, i] = sum(others, first).to(y.spec.element)
+                continue
+            totals = Buffer.local("totals", TensorSpec((inner,), working_type(y.spec.element)))
+            for i in along_inner():
+                totals[i] = 0
+            for t in loop("t", terms):
+                p, weight = tap(b, t, o)
+                for i in along_inner():
+                    totals.update(i, "add", term(x[b, c, p, i], weight))
+            for i in along_inner():
+                y[b, c, o, i] = totals[i].to(y.spec.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for inner, terms in ((1, 3), (19, 2), (3, 17), (1, 0)):
+            weights = draw((2, terms, 11))
+            weights[:, :1, ::2] = 0
+            x = draw.special((2, 2, 5, inner)) if terms < 4 else draw((2, 2, 5, inner))
+            yield cls(), [x, draw.rng.integers(-5, 5, weights.shape), weights]
+
+
+def cubic_weight(distance: Array, a: float) -> Array:
+    """Keys' cubic convolution kernel."""
+    d = np.abs(distance)
+    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2
+    return np.where(d >= 2, 0, np.where(d < 1, near, far))
+
+
+def sampled_array(
+    x: Array,
+    coordinates: Arrays,
+    mode: str = "linear",
+    padding: str = "zeros",
+    corners: bool = False,
+) -> Array:
+    """x [B, C, *image] at coordinates [B, O], of which each axis has its own, as [B, C, O]."""
+
+    def taps(coordinate: Array, extent: int) -> Iterator[tuple[Array, Array]]:
+        coordinate = np.clip(coordinate, -_FARTHEST, _FARTHEST)
+        nearby = np.nan_to_num(np.rint(coordinate) if mode == "nearest" else np.floor(coordinate))
+        for at in (nearby.astype(np.int64) + step for step in NEIGHBOURS[mode]):
+            distance = np.abs(coordinate - at)
+            weight = {"nearest": distance * 0 + 1, "linear": 1 - distance}.get(mode)
+            weight = cubic_weight(distance, _CUBIC_A) if weight is None else weight
+            if padding == "reflection":
+                there = np.arange(extent)
+                cycle = np.concatenate([there, there[-2:0:-1] if corners else there[::-1]])
+                at = cycle[at % len(cycle)]
+            inside = np.clip(at, 0, extent - 1)
+            yield inside, weight * (inside == at) if padding == "zeros" else weight
+
+    pixels, batch = np.moveaxis(x, 1, -1), np.arange(len(x))[:, None]
+    total = np.zeros((*coordinates[0].shape, x.shape[1]))
+    for corner in itertools.product(*map(taps, coordinates, x.shape[2:])):
+        weight = functools.reduce(np.multiply, (weight for _, weight in corner))
+        total += weighted(weight[..., None], pixels[batch, *(at for at, _ in corner)])
+    return total.swapaxes(1, 2)
+
+
+def _neighbours(coordinate: Tensor, mode: str) -> tuple[Tensor, Tensor]:
+    """For coordinates [B, 1, O], the elements around each and their weights, as [B, T, O]."""
+    coordinate = coordinate.op("clamp", -_FARTHEST, _FARTHEST)
+    if mode == "nearest":
+        return coordinate.op("round").cast(I32), coordinate * 0 + 1
+    below, steps = coordinate.op("floor"), np.array(NEIGHBOURS[mode])[:, None]
+    d = abs(coordinate - below - steps)
+    if mode == "linear":
+        return below.cast(I32) + steps, 1 - d
+    near = (d * (_CUBIC_A + 2) - (_CUBIC_A + 3)) * d * d + 1
+    return below.cast(I32) + steps, (d < 1).where(near, (d - 1) * (d - 2) * (d - 2) * _CUBIC_A)
+
+
+def sampled(
+    x: Tensor,
+    coordinates: Sequence[Tensor],
+    mode: str = "linear",
+    padding: str = "zeros",
+    corners: bool = False,
+) -> Tensor:
+    """`sampled_array` as a graph."""
+    (batch, channels, *image), count = x.shape, coordinates[0].shape[1]
+    places, weights = x.graph.scalar(0, I32), x.graph.scalar(1, x.element)
+    for axis, (coordinate, extent) in enumerate(zip(coordinates, image, strict=True)):
+        at, weight = _neighbours(coordinate.reshape((batch, 1, count)), mode)
+        if padding == "reflection":
+            period = max(2 * extent - 2 * corners, 1)
+            at = (at % period).op("minimum", period - (not corners) - at % period)
+        inside, weight = at.op("clamp", 0, extent - 1), weight.cast(x.element)
+        if padding == "zeros":
+            weight = weight * inside.compare("eq", at).cast(x.element)
+        own = batch, *(at.shape[1] if n == axis else 1 for n in range(len(image))), count
+        places, weights = places * extent + inside.reshape(own), weights * weight.reshape(own)
+    table = batch, math.prod(places.shape[1:-1]), count
+    flat = x.reshape((batch, channels, math.prod(image), 1))
+    y = x.graph.apply(WeightedGather(), flat, places.reshape(table), weights.reshape(table))
+    return y.reshape(y.shape[:3])
+
+
+def require_pixels(x: TensorSpec) -> None:
+    if not 0 < math.prod(spatial(x)) < 2**31:
+        raise TegulaError(f"needs an image of 1 to {2**31 - 1} elements, but has {x}")
+
+
+def unstacked(x: Tensor, axis: int) -> list[Tensor]:
+    """The slices along `axis`, without it."""
+    parts = x.graph.apply_all(Split(axis, (1,) * x.shape[axis]), [x])
+    return [part.reshape(x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]

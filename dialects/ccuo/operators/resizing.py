@@ -1,0 +1,299 @@
+"""Changing the size of images. Which elements meet, and their weights, is known at compile time."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import (
+    FLOATS,
+    NUMBERS,
+    ORDINARY,
+    Array,
+    Element,
+    Shape,
+    TensorSpec,
+    convert,
+)
+from ....support.errors import TegulaError
+from ..contract import Arrays, Composite, Draw, Sample, Specs, require_axis
+from ..graph import Tensor
+from ..ops import operator
+from ..windows import require_each, spatial
+from .indexing import Gather
+from .interpolation import (
+    NEIGHBOURS,
+    WeightedGather,
+    cubic_weight,
+    require_known,
+    weighted,
+)
+from .reductions import Reduce
+from .shape import Slice, with_axis
+from .sums import Summing
+
+_TRANSFORMS = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "tf_half_pixel_for_nn",
+    "asymmetric",
+    "align_corners",
+    "tf_crop_and_resize",
+)
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+def _along(table: Array, axis: int, rank: int) -> Array:
+    """A vector, shaped to broadcast along `axis`."""
+    return table.reshape(len(table), *[1] * (rank - axis - 1))
+
+
+def _blended(x: Tensor, axis: int, indices: Array, weights: Array) -> Tensor:
+    """With `axis` replaced by weighted sums of its slices. The tables are [terms, results]."""
+    flat = x.reshape((1, math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])))
+    tables = indices[None].astype(np.int32), convert(weights[None], x.element)
+    y = x.graph.apply(WeightedGather(), flat, *map(x.graph.constant, tables))
+    return y.reshape(with_axis(x.shape, axis, indices.shape[1]))
+
+
+def _require_source(x: TensorSpec, axis: int, size: int) -> None:
+    if size < 0 or (size and not 0 < x.shape[axis] < 2**31):
+        raise TegulaError(
+            f"cannot make {size} elements of the {x.shape[axis]} on axis {axis} of {x}"
+        )
+
+
+@operator
+class Resize(Summing, Composite):
+    """Resamples `axis` to `size` elements. Resizing is separable, so an image takes one per axis.
+
+    Element i is read at a coordinate of x that `transform` gives. With n elements in x, and s for
+    `scale`, or for size / n if that is 0, these are:
+
+    - half_pixel: (i + 0.5) / s - 0.5
+    - half_pixel_symmetric: the same, moved by (n - size / s) / 2
+    - pytorch_half_pixel: the same as half_pixel, but 0 if `size` is 1
+    - tf_half_pixel_for_nn: (i + 0.5) / s
+    - asymmetric: i / s
+    - align_corners: even steps from 0 to n - 1
+    - tf_crop_and_resize: even steps from `start` to `end` times n - 1, or their middle if `size` is
+      1. Outside x the result is `extrapolation`.
+
+    `mode` is nearest, which takes any type and rounds the coordinate to f32 and then by `rounding`
+    (round_prefer_floor, round_prefer_ceil, floor or ceil), linear, or cubic with the coefficient
+    `cubic_a`. `antialias` widens those two filters by 1 / s when shrinking. Neighbours outside x
+    repeat its edge, or with `exclude_outside` take no part. Nor does one whose weight is 0.
+    """
+
+    name = "resize"
+    elements = (*FLOATS, *(element for element in ORDINARY if element not in FLOATS))
+    axis: int
+    size: int
+    mode: str = "nearest"
+    transform: str = "half_pixel"
+    scale: float = 0.0
+    rounding: str = "round_prefer_floor"
+    cubic_a: float = -0.75
+    antialias: bool = False
+    exclude_outside: bool = False
+    start: float = 0.0
+    end: float = 1.0
+    extrapolation: float = 0.0
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        (x,) = operands
+        require_axis(self.axis, x)
+        require_known(self.mode, NEIGHBOURS)
+        require_known(self.transform, _TRANSFORMS)
+        require_known(self.rounding, _ROUNDINGS)
+        _require_source(x, self.axis, self.size)
+        if self.mode != "nearest" and not x.element.is_float:
+            raise TegulaError(f"needs floats for the mode '{self.mode}', but has {x}")
+        if self.scale and not abs(self.scale * x.shape[self.axis] - self.size) <= 1:
+            sizes = f"{x.shape[self.axis]} elements to {self.size}"
+            raise TegulaError(f"has a scale of {self.scale}, which does not take {sizes}")
+        if not math.isfinite(self.start - self.end):
+            raise TegulaError(f"needs a finite region, but has {self.start} to {self.end}")
+        return x.reshaped(with_axis(x.shape, self.axis, self.size))
+
+    def _coordinates(self, n: int) -> Array:
+        def unscaled(i: Array | float) -> Array:
+            return np.asarray(i / self.scale if self.scale else i * n / self.size)
+
+        i, steps = np.arange(self.size, dtype=np.float64), max(self.size - 1, 1)
+        match self.transform:
+            case "asymmetric":
+                return unscaled(i)
+            case "tf_half_pixel_for_nn":
+                return unscaled(i + 0.5)
+            case "half_pixel_symmetric":
+                return unscaled(i + 0.5) - 0.5 + (n - unscaled(self.size)) / 2
+            case "pytorch_half_pixel" if self.size == 1:
+                return i
+            case "align_corners":
+                return i * (n - 1) / steps
+            case "tf_crop_and_resize":
+                shares = i / steps if self.size > 1 else i + 0.5
+                return (self.start + shares * (self.end - self.start)) * (n - 1)
+            case _:
+                return unscaled(i + 0.5) - 0.5
+
+    def _is_outside(self, n: int) -> Array:
+        at = self._coordinates(n).astype(np.float32)
+        return ((at < 0) | (at > n - 1)) & (self.transform == "tf_crop_and_resize")
+
+    def _nearest(self, n: int) -> Array:
+        at = self._coordinates(n).astype(np.float32).astype(np.float64)
+        return np.clip(_ROUNDINGS[self.rounding](at), 0, n - 1).astype(np.int32)
+
+    def _filter(self, n: int) -> tuple[Array, Array]:
+        """The neighbours and their weights, as [terms, size]."""
+        at = np.where(self._is_outside(n), 0, self._coordinates(n))
+        squeeze = min(self.scale or self.size / n, 1) if self.antialias else 1
+        radius = math.ceil(len(NEIGHBOURS[self.mode]) / 2 / squeeze)
+        near = np.floor(at).astype(np.int64) + np.arange(1 - radius, radius + 1)[:, None]
+        distance, inside = np.abs(near - at) * squeeze, np.clip(near, 0, n - 1)
+        is_linear = self.mode == "linear"
+        weights = np.maximum(1 - distance, 0) if is_linear else cubic_weight(distance, self.cubic_a)
+        weights = weights * (near == inside) if self.exclude_outside else weights
+        totals = weights.sum(0)
+        return inside, weights / np.where(totals == 0, 1, totals)
+
+    def _terms_of(self, x: Array) -> Iterator[Array]:
+        for at, weights in zip(*self._filter(x.shape[self.axis]), strict=True):
+            yield weighted(_along(weights, self.axis, x.ndim), x.take(at, self.axis))
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,), n = operands, operands[0].shape[self.axis]
+        y = (
+            x.take(self._nearest(n), self.axis)
+            if self.mode == "nearest"
+            else sum(self._terms_of(x))
+        )
+        filler = convert(np.array(self.extrapolation), Element.of(x.dtype))
+        return np.where(_along(self._is_outside(n), self.axis, x.ndim), filler, y)
+
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        is_copy = self.mode == "nearest" or not self.size
+        return 0 if is_copy else len(self._filter(shapes[0][self.axis])[0]) + 1
+
+    def magnitudes(self, operands: Arrays) -> Array:
+        return np.asarray(
+            0 if self.mode == "nearest" else sum(map(np.abs, self._terms_of(operands[0])))
+        )
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * self.infer(operands).count * max(self.terms([operands[0].shape]) - 1, 0)
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x,), n = operands, operands[0].shape[self.axis]
+        if not self.size:
+            return x.apply(Slice.leading(with_axis(x.shape, self.axis, 0)))
+        if self.mode == "nearest":
+            y = x.graph.apply(Gather(self.axis), x, x.graph.constant(self._nearest(n)))
+        else:
+            y = _blended(x.widened(), self.axis, *self._filter(n)).cast(x.element)
+        if not (is_outside := self._is_outside(n)).any():
+            return y
+        filler = x.graph.scalar(self.extrapolation, x.element)
+        return x.graph.constant(_along(is_outside, self.axis, x.spec.rank)).where(filler, y)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(1, 19), [draw.special((2, 7))]
+        yield cls(0, 5, "nearest", "tf_crop_and_resize", start=0.3, end=1.4), [draw((7, 3))]
+        yield cls(1, 0), [draw((2, 0))]
+        if draw.element.is_float:
+            yield cls(0, 7, "linear", "align_corners"), [draw.special((3, 19))]
+            yield (
+                cls(1, 11, "cubic", scale=0.6, antialias=True, exclude_outside=True),
+                [draw((2, 19))],
+            )
+
+
+class AdaptivePool(Composite):
+    """Shares the rules of operators that take [N, C, *image] to [N, C, *size]."""
+
+    size: tuple[int, ...]
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        (x,) = operands
+        require_each("sizes", self.size, len(spatial(x)))
+        for axis, size in enumerate(self.size, 2):
+            _require_source(x, axis, size)
+        return x.reshaped((*x.shape[:2], *self.size))
+
+    def operations(self, operands: Specs) -> int:
+        return operands[0].count
+
+    def binned(self, x: Array, combine: Callable[..., Array]) -> Array:
+        for axis, size in enumerate(self.size, 2):
+            n = x.shape[axis]
+            bins = (range(i * n // size, -(-(i + 1) * n // size)) for i in range(size))
+            x = np.stack([combine(x.take(each, axis), axis) for each in bins], axis)
+        return x
+
+    def bins(self, x: Shape) -> Iterator[tuple[int, Array, Array]]:
+        """Each axis, its bins as [terms, size], and which terms are not there just as filling."""
+        for axis, size in enumerate(self.size, 2):
+            edges = np.arange(size + 1) * x[axis]
+            starts, ends = edges[:-1] // max(size, 1), -(-edges[1:] // max(size, 1))
+            at = starts + np.arange((ends - starts).max(initial=1))[:, None]
+            yield axis, np.minimum(at, ends - 1), at < ends
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for size, x in (
+            ((3, 4), draw((2, 2, 7, 19))),
+            ((11,), draw.special((1, 3, 8))),
+            ((0,), draw((1, 2, 3))),
+        ):
+            yield cls(size=size), [x]
+
+
+@operator
+class AdaptiveAvgPool(AdaptivePool, Summing):
+    """The means of `size` bins on each axis of the image in [N, C, *image].
+
+    Of n elements, bin i has those from floor(i n / size) to before ceil((i + 1) n / size).
+    """
+
+    name = "adaptive_avg_pool"
+    elements = FLOATS
+    size: tuple[int, ...]
+
+    def reference(self, operands: Arrays) -> Array:
+        return self.binned(operands[0], np.mean)
+
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return sum(len(at) + 1 for _, at, _ in self.bins(shapes[0]))
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x = operands[0].widened()
+        for axis, at, is_own in self.bins(x.shape):
+            x = _blended(x, axis, at, is_own / is_own.sum(0))
+        return x.cast(operands[0].element)
+
+
+@operator
+class AdaptiveMaxPool(AdaptivePool):
+    """The greatest element in each bin of `adaptive_avg_pool`; NaN if any is NaN."""
+
+    name = "adaptive_max_pool"
+    elements = NUMBERS
+    size: tuple[int, ...]
+
+    def reference(self, operands: Arrays) -> Array:
+        return self.binned(operands[0], np.max)
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x,) = operands
+        for axis, at, _ in self.bins(x.shape):
+            x = x.graph.apply(Gather(axis), x, x.graph.constant(at)).apply(Reduce("max", (axis,)))
+        return x
