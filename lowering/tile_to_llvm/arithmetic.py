@@ -102,8 +102,10 @@ def _compute(name: str, operands: Sequence[Value], result: Element) -> Value:
             return x.builder.emit(f"fneg {x}", x.scalar, x.lanes)
         case "arith.index_cast":
             return x.cast("sext" if result.bits == 64 else "trunc", to)
-        case "arith.fptosi" | "arith.fptoui" if 1 < result.bits <= 16:
-            return _to_short_integer(x, result.bits, is_signed=name == "arith.fptosi")
+        case "arith.fptosi" | "arith.fptoui" if (
+            1 < result.bits <= (32 if name == "arith.fptosi" else 16)
+        ):
+            return _by_way_of_i32(x, result.bits, is_signed=name == "arith.fptosi")
         case "arith.fptosi" | "arith.fptoui":
             overload = f"{Value(x.builder, '', to, x.lanes).suffix}.{x.suffix}"
             return x.builder.call(f"llvm.{name[6:]}.sat.{overload}", [x], to, x.lanes)
@@ -111,13 +113,14 @@ def _compute(name: str, operands: Sequence[Value], result: Element) -> Value:
             return functions.transcendental(name.removeprefix("math."), *operands)
 
 
-def _to_short_integer(x: Value, bits: int, *, is_signed: bool) -> Value:
+def _by_way_of_i32(x: Value, bits: int, *, is_signed: bool) -> Value:
     """Saturates. For x86, LLVM's own intrinsic takes a vector apart lane by lane."""
     low, high = Element.named(f"{'i' if is_signed else 'ui'}{bits}").limits
     x = x.compare("ord", x).select(x, 0) if is_signed else x
     x = x.compare("ogt", low).select(x, low)
-    x = x.compare("olt", high).select(x, high)
-    return x.cast("fptosi", "i32").cast("trunc", f"i{bits}")
+    if bits == 32:  # The limit is no f32.
+        return x.compare("olt", high + 1).select(x.cast("fptosi", "i32"), high)
+    return x.compare("olt", high).select(x, high).cast("fptosi", "i32").cast("trunc", f"i{bits}")
 
 
 def _extreme(predicate: str, a: Value, b: Value) -> Value:

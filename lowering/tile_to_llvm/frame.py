@@ -45,6 +45,8 @@ class Place:
     is_whole: bool = False
     is_last: bool = False
     """Whether it ends a buffer on the stack, after which there is room for a vector."""
+    offsets: tuple[int, ...] = ()
+    """For a load without a stride whose lanes are near all the same: theirs, from one address."""
 
 
 @dataclass
@@ -150,6 +152,8 @@ class Frame:
         stride = None if scattered else position.stride(LANE)
         is_own = access.buffer in self.private and not unproved
         is_near = (isinstance(access, LoadOp) or is_own) and self.mask is None
+        if stride is None and is_near and not scattered and isinstance(access, LoadOp):
+            return self._irregular(access, position)
         if stride is None or not (
             abs(stride) * spec.element.size <= _NEAR_BYTES if is_near else stride in (0, 1)
         ):
@@ -163,6 +167,17 @@ class Frame:
         is_whole = is_own and position.is_within(spec.count)
         is_last = is_own and stride == 1 and lowest == Affine.of(spec.count - self.lanes)
         return Place(access, address, stride, self.mask is None or is_whole, is_last)
+
+    def _irregular(self, access: LoadOp, position: Affine) -> Place:
+        """Lanes such as those of `i // 2` are read as one vector, if their pattern is fixed."""
+        first, steps = position.substitute({LANE: 0}), list[int]()
+        for lane in range(self.lanes):
+            step = position.substitute({LANE: lane}) - first
+            if step.terms or abs(step.constant) >= 2 * self.lanes:
+                return Place(access, self._address(access, position), None)
+            steps.append(step.constant)
+        offsets = tuple(step - min(steps) for step in steps)
+        return Place(access, self._address(access, first + min(steps)), None, offsets=offsets)
 
     def _prefetch(self, access: AccessOp, position: Affine, count: int) -> None:
         """Once for each cache line, also among the copies that unrolling makes."""
@@ -191,6 +206,10 @@ class Frame:
     def _stored_at(self, place: Place) -> Value:
         address, stride = place.address, place.stride
         scalar = memory_type(spec_of(place.access.buffer).element)
+        if place.offsets:
+            return self.builder.load(address, scalar, max(place.offsets) + 1).shuffled(
+                place.offsets
+            )
         if stride == 0 or (stride and place.is_whole):
             span = abs(stride) * (self.lanes - 1) + 1
             lanes = range(span)[::stride] if stride else [0]

@@ -13,6 +13,7 @@ from ...dialects.ccuo.operators.norms import Layernorm
 from ...dialects.ccuo.operators.reductions import ReduceMean
 from ...support.patterns import apply_patterns
 from .matching import Like, Pattern, either, op, scalar
+from .quantized import QUANTIZED
 from .rules import Decline, rule
 
 _ERF = op("erf", either(op("div", "x", math.sqrt(2)), op("mul", "x", math.sqrt(0.5))))
@@ -65,9 +66,12 @@ def layernorm(
 
 @dataclass(frozen=True)
 class Recognize(ModulePass):
-    """Replace GELU and layer norm, as exporters spell them, by `gelu` and `layernorm`."""
+    """Replace GELU and layer norm, as exporters spell them, by `gelu` and `layernorm`.
+
+    A product of dequantised operands becomes a product of their codes.
+    """
 
     name = "recognize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [gelu, layernorm])
+        apply_patterns(op, [gelu, layernorm, *QUANTIZED])

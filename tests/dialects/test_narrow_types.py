@@ -6,19 +6,21 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import BASELINE, assert_round_trips, graph_module, parse, run
+from harness import BASELINE, assert_round_trips, graph_module, parse, run, tegula_command
 
 import tegula
 from tegula.dialects.ccuo.constants import ConstantOp
 from tegula.dialects.ccuo.operators.casts import Bitcast, Cast, finite_limits
 from tegula.support.elements import (
     F8E4M3FN,
+    F8E5M2,
     F8E8M0FNU,
     F16,
     F32,
     I4,
     NARROW,
     SMALL_FLOATS,
+    U2,
     U8,
     TensorSpec,
 )
@@ -130,3 +132,16 @@ def test_inputs_of_other_types_must_fit():
 def test_contracts_load_without_ml_dtypes():
     code = "import sys, tegula; tegula.contracts(); sys.exit('ml_dtypes' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_command_runs_and_checks_a_model_of_narrow_types(tmp_path):
+    def write(x, codes):
+        clipped = x.cast(F16).apply(Cast(F8E5M2, saturate=True))
+        return x.graph.scalar(1.5, F8E5M2).broadcast((19,)).op("concat", clipped, axis=0), codes.cast(F32).cast(U2)  # fmt: skip
+
+    module = graph_module(write, "19xf8E4M3FN", "19xi4")
+    tegula.apply(lowered := module.clone(), "fuse,ccuo-to-tile")
+    assert_round_trips(lowered)
+    (path := tmp_path / "narrow.mlir").write_text(to_text(module))
+    outcome = tegula_command("run", path, "--check", "--output", tmp_path / "y.safetensors")
+    assert outcome.status == 0, outcome.err

@@ -8,6 +8,7 @@ from onnx.reference import ReferenceEvaluator
 
 import tegula
 from tegula.dialects.ccuo.contract import Draw
+from tegula.dialects.ccuo.ops import OperatorOp
 from tegula.dialects.task.ops import ConstantOp
 from tegula.lowering.from_onnx.converters.packed import _FORMATS
 from tegula.support.ir_types import spec_of
@@ -55,6 +56,8 @@ CASES = {
     "float gemm": ("y = com.microsoft.QGemm<transA=1>(a, s, z, w, s, z)", "a=4x3xui8", "s=+f32 z=ui8 w=4x5xui8"),
     "add": ('y = com.microsoft.QLinearAdd(a, s, z, b, t, z, u, z)', "a=3x9xi8 b=9xi8", "s=+f32 t=+f32 u=+f32 z=i8"),
     "mul": ("y = com.microsoft.QLinearMul(a, s, z, b, t, z, u, z)", "a=3x9xui8 b=3x1xui8", "s=+f32 t=+f32 u=+f32 z=ui8"),
+    "sigmoid": ("y = com.microsoft.QLinearSigmoid(x, s, z, t, z)", "x=19xui8", "s=+f32 t=+f32 z=ui8"),
+    "concat": ("y = com.microsoft.QLinearConcat<axis=-1>(u, z, a, s, z, b, t, z)", "a=2x3xui8 b=2x9xui8", "s=+f32 t=+f32 u=+f32 z=ui8"),
     "pool": ("y = com.microsoft.QLinearGlobalAveragePool<channels_last=1>(x, s, z, t, z)", "x=2x3x5x4xui8", "s=+f32 t=+f32 z=ui8"),
     "4 bits": (NBITS + '4>(x, w, s, z, "", b)', "x=1x2x40xf32", "w=5x3x8xui8 s=+15xf32 z=5x2xui8 b=5xf32"),
     "float zeros": (NBITS + "4>(x, w, s, z)", "x=9x40xf32", "w=5x3x8xui8 s=+5x3xf32 z=5x3xf32"),
@@ -107,3 +110,30 @@ REFUSALS = {
 def test_refusals(message):
     with pytest.raises(tegula.TegulaError, match=message):
         tegula.read(model_with(*REFUSALS[message], "", 29)[0])
+
+
+QDQ = "a = DequantizeLinear(x, s, z) b = DequantizeLinear<axis={}>(w, ws, wz) y = {}"
+BYTES = "s=+f32 z=ui8 ws=+6xf32 wz=6xui8 w="
+BLOCKED = "b = DequantizeLinear<axis=0, block_size=16>(w, s, z) y = MatMul(x, b)"
+# The operator that the product becomes, if any, and the model. Smaller weights are folded.
+QDQ_CASES = {
+    "matmul": ("int8_matmul", QDQ.format(1, "MatMul(a, b)"), "x=2x3x400xui8", BYTES + "400x6xui8"),
+    "gemm": ("int8_matmul", QDQ.format(0, "Gemm<transB=1>(a, b, ws)"), "x=3x400xui8", BYTES + "6x400xui8"),
+    "conv": ("int8_conv", QDQ.format(0, "Conv<pads=[1, 1]>(a, b, ws)"), "x=1x120x5xui8", BYTES + "6x120x3xui8"),
+    "scales along the sum": (None, QDQ.format(1, "Conv(a, b)"), "x=1x6x5xui8", BYTES + "120x6x3xui8"),
+    "int4 weights": ("weight_only_matmul", BLOCKED, "x=2x32xf32", "w=32x70xi4 s=+2x70xf32 z=2x70xi4"),
+    "int8 weights": ("weight_only_matmul", "b = DequantizeLinear(w, s) y = MatMul(x, b)", "x=2x9xf32", "w=9x250xi8 s=+f32"),
+    "ragged groups": (None, BLOCKED, "x=2x20xf32", "w=20x110xui4 s=+2x110xf32 z=2x110xui4"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", QDQ_CASES)
+def test_products_of_dequantised_operands_use_the_codes(name):
+    operator, *description = QDQ_CASES[name]
+    model, inputs = model_with(*description)
+    tegula.apply(module := tegula.read(model), "recognize")
+    names = {op.CONTRACT.name for op in ops_in(module, OperatorOp)}
+    assert names & {"dequantize", "int8_matmul", "int8_conv", "weight_only_matmul"} == {operator or "dequantize"}  # fmt: skip
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": inputs[0]})
+    (y,) = run(tegula.compile(module, target="reference"), *inputs)
+    np.testing.assert_allclose(y, expected, 1e-5, 1e-4, strict=True)

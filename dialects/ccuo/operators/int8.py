@@ -29,6 +29,7 @@ from .reductions import Reduce, keeping_axes
 from .shape import Pad
 
 BYTES = (U8, I8)
+MAX_EXACT_TERMS = 2**31 // 255**2  # The longest sum that fits i32, whatever the zero points.
 
 
 def _sums(codes: Tensor, axis: int) -> Tensor:

@@ -121,6 +121,6 @@ class UnpackBits(Inlinable):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        for bits, axis, shape in ((4, 1, (3, 37)), (3, 0, (23, 5)), (7, 0, (19,)), (2, 1, (2, 0))):
+        for bits, axis, shape in ((4, 1, (3, 71)), (3, 0, (23, 5)), (7, 0, (19,)), (2, 1, (2, 0))):
             words = with_axis(shape, axis, _word_count(shape[axis], bits, draw.element))
             yield cls(bits, axis, shape[axis]), [draw(words)]

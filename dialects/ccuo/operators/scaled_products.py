@@ -30,7 +30,7 @@ from .packing import unpacked
 from .quantization import REALS, block_counts, draw_scales, repeated, require_element
 from .reductions import summation_bound
 
-_FEW_ROWS = 6  # Up to here, unpacking the weights anew for each row beats storing them as floats.
+_FEW_ROWS = 16  # Up to here, unpacking the weights anew for each row beats storing them as floats.
 _LANES = 16  # Partial sums of a row of weights.
 
 
@@ -147,7 +147,7 @@ class WeightOnlyMatmul(ScaledProduct, Anchor, Composite):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         codes = Draw(U8, draw.rng)
-        for bits, m, k, n, groups in ((4, 1, 128, 5, 2), (2, 9, 36, 19, 3), (8, 2, 0, 3, 0)):
+        for bits, m, k, n, groups in ((4, 1, 128, 5, 2), (2, 17, 36, 19, 3), (8, 2, 0, 3, 0)):
             scales = draw_scales(draw, (n, groups), draw.element)
             zeros = codes((n, groups)) >> 8 - bits if bits == 4 else draw((n, groups))
             yield cls(bits), [draw((m, k)), codes((n, k * bits // 8)), scales, zeros]

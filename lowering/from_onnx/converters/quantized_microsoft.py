@@ -59,13 +59,36 @@ def quantized_gemm(node: Node) -> Tensor:
     return requantized(sums, scale / scalar(node[7]), zero_point(node, 8, a.element))
 
 
+def _parameters(node: Node, position: int, like: Tensor) -> tuple[Tensor, Tensor]:
+    """The scale at this position, and the zero point after it."""
+    return scalar(node[position]), scalar(zero_point(node, position + 1, like.element))
+
+
+def _real(node: Node, position: int) -> Tensor:
+    return node[position].op("dequantize", *_parameters(node, position + 1, node[position]))
+
+
 @converts("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
 def quantized_binary(node: Node) -> Tensor:
-    def parameters(at: int) -> tuple[Tensor, Tensor]:
-        return scalar(node[at]), scalar(zero_point(node, at + 1, node[0].element))
+    a, b = _real(node, 0), _real(node, 3)
+    y = a + b if node.proto.op_type == "QLinearAdd" else a * b
+    return y.op("quantize", *_parameters(node, 6, node[0]))
 
-    a, b = (node[at].op("dequantize", *parameters(at + 1)) for at in (0, 3))
-    return (a + b if node.proto.op_type == "QLinearAdd" else a * b).op("quantize", *parameters(6))
+
+@converts("com.microsoft.QLinearSigmoid")
+def quantized_sigmoid(node: Node) -> Tensor:
+    return _real(node, 0).op("sigmoid").op("quantize", *_parameters(node, 3, node[0]))
+
+
+@converts("com.microsoft.QLinearConcat")
+def quantized_concat(node: Node) -> Tensor:
+    result = _parameters(node, 0, node[2])
+    first, *others = (
+        _real(node, at).op("quantize", *result) for at in range(2, len(node.inputs), 3)
+    )
+    return first.op(
+        "concat", *others, axis=normalized_axis(node.attribute("axis"), first.spec.rank)
+    )
 
 
 @converts("com.microsoft.QLinearGlobalAveragePool")
