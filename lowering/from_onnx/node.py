@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import onnx
 
 from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.operators.shape import Slice, with_axis
 from ...support.elements import Array
 from ...support.errors import TegulaError
 from .protos import array_of
@@ -74,6 +75,11 @@ class Node:
     def measured(self, tensor: Tensor) -> Array:
         """The value of a count that is found in data. The model is cut here to learn it."""
         return self.scope.conversion.questions.ask(tensor, "its data", is_setting=False)
+
+    def trimmed(self, padded: Tensor, count: Tensor, axis: int = 0) -> Tensor:
+        """The first `count` slices along `axis`. As with `measured`, the model is cut here."""
+        length, padded = self.scope.conversion.questions.count(count, padded)
+        return padded.apply(Slice.leading(with_axis(padded.shape, axis, length)))
 
     def expanded(self) -> Outputs:
         """By the function that defines the operator."""

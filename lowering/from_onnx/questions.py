@@ -33,7 +33,9 @@ class NeedsInputs(Question):
 
 
 class NeedsResult(Question):
-    """The graph so far must run to give the value."""
+    """The graph so far must run to give the value. It also gives `kept`, if there is one."""
+
+    kept: Tensor | None = None
 
     def __init__(self, subject: str, tensor: Tensor) -> None:
         self.subject, self.tensor = subject, tensor
@@ -48,6 +50,18 @@ class Questions:
 
     def __init__(self, answers: Sequence[Array]) -> None:
         self._left = list(reversed(answers))
+        self.kept: Tensor | None = None
+        """What was computed along with the last answer."""
+
+    def count(self, count: Tensor, padded: Tensor) -> tuple[int, Tensor]:
+        """The count's value, and `padded` as the same run gave it, not to compute it twice."""
+        is_last = len(self._left) == 1
+        try:
+            value = int(self.ask(count, "its data", is_setting=False).item())
+        except NeedsResult as question:
+            question.kept = padded
+            raise
+        return value, self.kept if is_last and not self._left and self.kept else padded
 
     def ask(self, tensor: Tensor, subject: str, *, is_setting: bool) -> Array:
         """A setting is a shape or the like, as opposed to a count that is found in data."""

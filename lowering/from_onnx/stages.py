@@ -41,6 +41,8 @@ class Stage:
     )
     """Each with the shape that it is broadcast to."""
     answers: tuple[Array, ...] = ()
+    kept: str | None = None
+    """The input that was computed along with the last answer."""
 
     def convert(self) -> Part:
         proto, block = self.model.graph, Block()
@@ -72,6 +74,7 @@ class Stage:
             scope.tensors[name] = graph.tensor(argument)
         for name, (array, shape) in self.constants.items():
             scope.tensors[name] = graph.constant(array).broadcast(shape)
+        questions.kept = scope.tensors[self.kept] if self.kept else None
         return scope
 
     def _module(self, block: Block, results: Sequence[tuple[str, Tensor]]) -> ModuleOp:
@@ -113,6 +116,8 @@ class Stage:
         given = self.inputs.keys() | self.constants.keys()
         needed -= scope.initializers.keys() - given
         live = {name: x for name, x in scope.tensors.items() if x and name in needed}
+        if kept := question.kept and fresh_name(f"kept{position}", scope.tensors):
+            live[kept] = question.kept
         constants = {n: (x.stored, x.shape) for n, x in live.items() if constant_source(x.value)}
         inputs = {name: x.spec for name, x in live.items() if name not in constants}
         answer = fresh_name("answer", scope.tensors)
@@ -121,7 +126,8 @@ class Stage:
 
         def rest(values: Sequence[Array]) -> Part:
             answers = (*earlier, *values)
-            return Stage(self.model, self.file, inputs, position, constants, answers).convert()
+            stage = Stage(self.model, self.file, inputs, position, constants, answers, kept)
+            return stage.convert()
 
         module = self._module(block, [*results, (answer, question.tensor)])
         return Part(module, Fork([answer], rest, self._obstacle(question, position)))
