@@ -1,13 +1,13 @@
 """Bounding boxes. A box is any two opposite corners, as (a1, b1, a2, b2)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from ....support.affine import Affine
 from ....support.elements import F32, FLOATS, I32, I64, Array, TensorSpec
 from ....support.errors import TegulaError
-from ...tile.dsl import Accumulator, Buffer, Scalar, constant, grid, loop
+from ...tile.dsl import Accumulator, Buffer, Scalar, grid, loop
 from ..contract import (
     Anchor,
     Arrays,
@@ -26,6 +26,7 @@ from ..tolerance import Tolerance
 from .interpolation import unstacked
 
 _GONE = -(2**31)  # Below the key of every score.
+_BLOCK = 64  # Scores or boxes that are searched together.
 
 
 @operator
@@ -141,28 +142,23 @@ class Nms(Anchor):
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (boxes, scores, most_overlap, least_score), (chosen, counts) = operands, results
         for b, c in grid("bc", counts.spec.shape):
-            picks, taken = (
-                Buffer.local("picks", TensorSpec((self.limit,), I64)),
-                Accumulator("taken", "add", I64),
-            )
-            for step in loop("clear", self.limit):
-                picks[step] = -1
-            if scores.spec.count and self.limit:
-                field = _Candidates(boxes, scores, b, c, least_score[()])
-                for step in loop("step", self.limit, field.count):
-                    for _ in loop("any", 1, field.any_left()):
-                        picks[step] = field.take_best(most_overlap[()])
-                        taken.update(constant(1, I64))
-            for step in loop("out", self.limit):
-                chosen[b, c, step] = picks[step]
-            counts[b, c] = taken.value
+            winners = _Winners(self.limit)
+            if room := scores.spec.shape[2] if self.limit else 0:
+                queue = _Queue(room, lambda n, b=b, c=c: scores[b, c, n], least_score[()])
+                for _ in loop("turn", room, queue.length):
+                    for _ in loop("wanted", 1, (winners.count < self.limit).index_into(2)):
+                        n = queue.pop()
+                        winners.offer(n, [boxes[b, n, k] for k in range(4)], most_overlap[()])
+            for place in loop("out", self.limit):
+                chosen[b, c, place] = winners.indices[place]
+            counts[b, c] = winners.count
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         def thresholds(overlap: float, score: float) -> list[Array]:
             return [np.array(overlap, np.float32), np.array(score, np.float32)]
 
-        yield cls(9), [draw((2, 37, 4)), draw((2, 2, 37)), *thresholds(0.1, 0.5)]
+        yield cls(9), [draw((2, 70, 4)), draw((2, 2, 70)), *thresholds(0.1, 0.5)]
         yield (
             cls(19),
             [draw.special((1, 19, 4)), draw.special((1, 2, 19)), *thresholds(0.2, np.nan)],
@@ -170,59 +166,80 @@ class Nms(Anchor):
         yield cls(2), [draw((1, 0, 4)), draw((1, 2, 0)), *thresholds(0.5, 0)]
 
 
-class _Candidates:
-    """In a kernel: the boxes of one class that pass the threshold, side by side in their order."""
+def _greatest(name: str, extent: int, value: Callable[[Affine], Scalar]) -> Scalar:
+    total = Accumulator("greatest", "max", I32)
+    for i in loop(name, extent):
+        total.update(value(i))
+    return total.value
 
-    def __init__(self, boxes: Source, scores: Source, b: Affine, c: Affine, least: Scalar) -> None:
-        self._room = room = boxes.spec.shape[1]
-        self._origins, self._keys = (
-            Buffer.local(name, TensorSpec((room,), I32)) for name in ("origins", "keys")
-        )
-        self._edges = Buffer.local("edges", TensorSpec((4, room), F32))
-        self._best = Buffer.local("best", TensorSpec((), I32))
-        found = Accumulator("found", "add", I64)
-        for n in loop("filter", room):
-            score = scores[b, c, n]
-            self._origins[found.value.index_into(room)] = Scalar.of_index(n).to(I32)
-            found.update((~(score <= least) & score.compare("eq", score)).to(I64))
-        self.count = found.value.index_into(room + 1)
-        self._best[()] = _GONE
-        for slot in self._slots("load"):
-            n = self._origins[slot].index_into(room)
-            for axis in range(2):
-                one, other = boxes[b, n, axis], boxes[b, n, axis + 2]
-                self._edges[axis, slot] = one.combine("min", other)
-                self._edges[axis + 2, slot] = one.combine("max", other)
-            bits = (scores[b, c, n] + 0).bitcast(I32)  # Adding makes -0 equal to 0.
-            self._keep(slot, (bits < 0).select(bits ^ 0x7FFFFFFF, bits))
 
-    def _slots(self, name: str) -> Iterator[Affine]:
-        return loop(name, self._room, self.count)
+def _first(name: str, extent: int, holds: Callable[[Affine], Scalar]) -> Affine:
+    last = _greatest(name, extent, lambda i: holds(i).select(-Scalar.of_index(i).to(I32), _GONE))
+    return (-last).index_into(extent)
 
-    def _keep(self, slot: Affine, key: Scalar) -> None:
-        self._keys[slot] = key
-        self._best.update((), "max", key)
 
-    def any_left(self) -> Affine:
-        """1 or 0."""
-        return (self._best[()] > _GONE).index_into(2)
+class _Queue:
+    """In a kernel: scores from the best down. Each block knows its best, so few are searched."""
 
-    def take_best(self, most_overlap: Scalar) -> Scalar:
-        """Its index among all boxes. It is dropped, with those that overlap it too much."""
-        best, first = self._best[()], Accumulator("first", "min", I32)
-        for slot in self._slots("find"):
-            first.update(
-                self._keys[slot]
-                .compare("eq", best)
-                .select(Scalar.of_index(slot).to(I32), self._room)
-            )
-        winner = first.value.index_into(self._room)
-        own = [self._edges[n, winner] for n in range(4)]
-        self._keys[winner] = self._best[()] = _GONE
-        for slot in self._slots("drop"):
-            overlap = _overlap(own, [self._edges[n, slot] for n in range(4)])
-            self._keep(slot, (overlap > most_overlap).select(_GONE, self._keys[slot]))
-        return self._origins[winner].to(I64)
+    def __init__(self, room: int, score_at: Callable[[Affine], Scalar], least: Scalar) -> None:
+        self._room, self._blocks = room, -(-room // _BLOCK)
+        self._keys = Buffer.local("keys", TensorSpec((self._blocks * _BLOCK,), I32))
+        self._peaks = Buffer.local("peaks", TensorSpec((self._blocks,), I32))
+        length = Accumulator("length", "add", I32)
+        for n in loop("score", room):
+            score = score_at(n) + 0  # Which makes -0 equal to 0.
+            bits, passes = score.bitcast(I32), ~(score <= least) & score.compare("eq", score)
+            self._keys[n] = passes.select((bits < 0).select(bits ^ ~_GONE, bits), _GONE)
+            length.update(passes.to(I32))
+        for n in loop("rest", -room % _BLOCK):
+            self._keys[room + n] = _GONE
+        for block in loop("block", self._blocks):
+            self._survey(block)
+        self.length = length.value.index_into(room + 1)
+
+    def _survey(self, block: Affine) -> None:
+        self._peaks[block] = _greatest("survey", _BLOCK, lambda i: self._keys[block * _BLOCK + i])
+
+    def pop(self) -> Affine:
+        """The index of the first best score, which leaves the queue."""
+        keys, peaks = self._keys, self._peaks
+        best = _greatest("best", self._blocks, lambda i: peaks[i])
+        block = _first("which", self._blocks, lambda i: peaks[i] >= best)
+        n = block * _BLOCK + _first("where", _BLOCK, lambda i: keys[block * _BLOCK + i] >= best)
+        keys[n] = _GONE
+        self._survey(block)
+        return Scalar.of_index(n).index_into(self._room)
+
+
+class _Winners:
+    """In a kernel: the boxes that have been chosen."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._blocks = limit, -(-limit // _BLOCK)
+        self._edges = Buffer.local("edges", TensorSpec((4, self._blocks * _BLOCK), F32))
+        self._count = Accumulator("count", "add", I64)
+        self.indices = Buffer.local("indices", TensorSpec((limit,), I64))
+        for place in loop("clear", limit):
+            self.indices[place] = -1
+
+    @property
+    def count(self) -> Scalar:
+        return self._count.value
+
+    def offer(self, n: Affine, box: Sequence[Scalar], most_overlap: Scalar) -> None:
+        """Choose box n, unless it overlaps a chosen one too much. There must be room."""
+        own = [box[k].combine(side, box[k + 2]) for side in ("min", "max") for k in range(2)]
+        count, clashes = self.count.index_into(self._limit), Accumulator("clashes", "add", I32)
+        for block in loop("rivals", self._blocks, (count + _BLOCK - 1) // _BLOCK):
+            for _ in loop("open", 1, clashes.value.compare("eq", 0).index_into(2)):
+                for i in loop("rival", _BLOCK, count - block * _BLOCK):
+                    rival = [self._edges[k, block * _BLOCK + i] for k in range(4)]
+                    clashes.update((_overlap(own, rival) > most_overlap).to(I32))
+        wins = clashes.value.compare("eq", 0)
+        for k, edge in enumerate(own):
+            self._edges[k, count] = edge
+        self.indices[count] = wins.select(Scalar.of_index(n), -1)
+        self._count.update(wins.to(I64))
 
 
 def _overlap(a: Sequence[Scalar], b: Sequence[Scalar]) -> Scalar:

@@ -193,6 +193,5 @@ def non_max_suppression(node: Node) -> Tensor:
     classes, room = max(scores.shape[1], 1), max(boxes.shape[1], 1)
     starts = graph.apply(Iota(flat.shape)) // max(limit, 1) * room
     packed, count = graph.apply_all(Compact(), [starts + flat, flat >= 0])
-    found = packed.apply(Slice.leading((int(node.measured(count)),)))
-    found = found.reshape((*found.shape, 1))
+    found = node.trimmed(packed.reshape((*packed.shape, 1)), count)
     return graph.apply(Concat(1), found // (classes * room), found // room % classes, found % room)
