@@ -64,12 +64,14 @@ def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
     """None if the kernel is not one unscheduled matmul, or has nothing to multiply."""
     sums = (store for store in ops_in(kernel, StoreOp) if store.combiner == "add")
     updates = [op for op in sums if isinstance(op.value.owner, arith.MulfOp | arith.MuliOp)]
-    if get_text(kernel, ANCHOR) not in (None, "matmul") or len(updates) != 1:
+    if get_text(kernel, ANCHOR) not in (None, "matmul", "indexed_matmul") or len(updates) != 1:
         return None
     update, loops = updates[0], loops_around(updates[0])
     batch, own = loops[:-3], loops[-3:]
     depths = [loop for loop in own if update.is_invariant_in(loop)]
-    if len(own) < 3 or not depths or any(loop.trips == 0 or loop.conditions for loop in loops):
+    if len(own) < 3 or not depths or any(loop.trips == 0 for loop in loops):
+        return None
+    if any(loop.conditions for loop in loops if loop in own or loop.trips > 1):
         return None
     k, owner = depths[-1], update.buffer.owner
     i, j = (loop for loop in own if loop is not k)

@@ -9,6 +9,7 @@ from ....support.elements import (
     I32,
     I64,
     NUMBERS,
+    ORDINARY,
     STORABLE,
     Array,
     Element,
@@ -29,7 +30,7 @@ class Creation(View):
     """Has no operand: each element follows from its index, so it need never be stored."""
 
     operands = ()
-    elements = (*NUMBERS, BOOL)
+    elements = ORDINARY
     shape: Shape
     element: Element
 
@@ -151,7 +152,7 @@ class Arange(Composite):
         return self.tolerance.bound(expected) + 2 * rounding * products
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
-        start, step = (operand.cast(working_type(operand.element)) for operand in operands)
+        start, step = (operand.widened() for operand in operands)
         counted = start.graph.apply(Iota((self.count,), start.element))
         return (start + counted * step).cast(operands[0].element)
 
@@ -192,12 +193,10 @@ class OneHot(Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         indices, shape = operands[0].cast(I64), self.infer([operands[0].spec]).shape
-        forwards = indices.op("compare", 0, relation="lt").op(
-            "select", indices + self.depth, indices
-        )
+        forwards = (indices < 0).where(indices + self.depth, indices)
         forwards = forwards.reshape((*shape[: self.axis], 1, *shape[self.axis + 1 :]))
         classes = indices_along(indices.graph, shape, self.axis)
-        return forwards.op("compare", classes, relation="eq").cast(self.element)
+        return forwards.compare("eq", classes).cast(self.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

@@ -16,7 +16,7 @@ from ...tile.memory import out_of_range
 from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs, require_axis
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import Tolerance, working_type
+from ..tolerance import Tolerance
 from .creation import indices_along
 from .rearranging import Split
 from .shape import with_axis
@@ -38,6 +38,16 @@ def checked(indices: Array, extent: int) -> Array:
 def resolved(indices: Tensor, extent: int) -> Tensor:
     """`checked` for decompositions, which must check each axis before they join several."""
     return indices.graph.apply(Gather(0), indices_along(indices.graph, (extent,)), indices)
+
+
+def checked_lengths(lengths: Array, most: int) -> Array:
+    """Like `checked`, for numbers from 0 to `most` that do not count from the end."""
+    return checked(np.where(lengths < 0, lengths.astype(np.int64) - (most + 1), lengths), most + 1)
+
+
+def resolved_lengths(lengths: Tensor, most: int) -> Tensor:
+    wide = lengths.cast(I64)
+    return resolved((wide < 0).where(wide - (most + 1), wide), most + 1)
 
 
 @operator
@@ -120,6 +130,7 @@ class GatherElements(Anchor, Composite):
 
     name = "gather_elements"
     operands = ("x", "indices")
+    elements = STORABLE
     typed_operand = 0
     axis: int
 
@@ -201,6 +212,7 @@ class GatherNd(Composite):
 
     name = "gather_nd"
     operands = ("x", "indices")
+    elements = STORABLE
     typed_operand = 0
     batch_axes: int = 0
 
@@ -267,9 +279,9 @@ class Embedding(Composite):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         table, ids = operands
         rows = table.graph.apply(Gather(0), table, ids.op("maximum", 0))
-        scaled = (rows.cast(working_type(rows.element)) * self.scale).cast(rows.element)
-        is_token = ids.op("compare", 0, relation="ge").reshape((*ids.shape, 1))
-        return is_token.op("select", scaled, table.graph.scalar(0, table.element))
+        scaled = (rows.widened() * self.scale).cast(rows.element)
+        is_token = ids.reshape((*ids.shape, 1)) >= 0
+        return is_token.where(scaled, 0)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -321,3 +333,53 @@ class DynamicSlice(Composite):
         yield cls(0, 3), [draw.special((7, 19)), np.array(4)]
         yield cls(1, 17), [draw((2, 23)), np.array(-20, np.int32)]
         yield cls(0, 0), [draw((2,)), np.array(2)]
+
+
+@operator
+class ReverseSequence(Composite):
+    """Reverses the first `lengths[b]` steps of each sequence b, and leaves the others in place.
+
+    `time_axis` is 0 or 1, and the other of the two is the batch. A length that is negative or above
+    the number of steps is an error at run time.
+    """
+
+    name = "reverse_sequence"
+    operands = ("x", "lengths")
+    typed_operand = 0
+    time_axis: int = 0
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, lengths = operands
+        require_indices(lengths, "lengths")
+        if self.time_axis not in (0, 1) or x.rank < 2:
+            raise TegulaError(f"needs time on axis 0 or 1 of two, but has {self.time_axis} and {x}")
+        if lengths.shape != (batch := x.shape[1 - self.time_axis],):
+            raise TegulaError(f"needs {batch} lengths for {x}, but has {lengths}")
+        return x
+
+    def reference(self, operands: Arrays) -> Array:
+        sequences = operands[0].swapaxes(1, self.time_axis).copy()
+        lengths = checked_lengths(operands[1], sequences.shape[1])
+        for sequence, length in zip(sequences, lengths, strict=True):
+            sequence[:length] = sequence[:length][::-1]
+        return sequences.swapaxes(1, self.time_axis)
+
+    def operations(self, operands: Specs) -> int:
+        return 0
+
+    def index_limits(self, operands: Specs) -> dict[int, int]:
+        return {1: operands[0].shape[self.time_axis] + 1}
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x, lengths), axis = operands, self.time_axis
+        shape = x.shape[:2]
+        lengths = resolved_lengths(lengths, shape[axis]).reshape(with_axis(shape, axis, 1))
+        step = indices_along(x.graph, shape, axis)
+        sources = (step < lengths).where(lengths - 1 - step, step)
+        return x.graph.apply(Gather(0), as_rows(x, 2), element_positions(shape, sources, axis))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(), [draw.special((5, 3, 7)), np.array([5, 0, 2])]
+        yield cls(1), [draw((2, 19)), np.array([1, 18], np.int32)]
+        yield cls(), [draw((0, 1)), np.array([0])]

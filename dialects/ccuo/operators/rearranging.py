@@ -63,6 +63,7 @@ class Tile(Rearrangement):
     """Lays `repeats[n]` copies of the whole of x side by side along each axis n."""
 
     name = "tile"
+    elements = STORABLE
     repeats: tuple[int, ...]
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -92,6 +93,7 @@ class RepeatInterleave(Rearrangement):
     """Puts `repeats` copies of each slice along `axis` in its place, as for grouped KV heads."""
 
     name = "repeat_interleave"
+    elements = STORABLE
     axis: int
     repeats: int
 
@@ -203,9 +205,8 @@ class Trilu(Rearrangement):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, diagonal = operands
         rows, columns = (indices_along(x.graph, x.shape[-2:], axis) for axis in (0, 1))
-        rows, columns = rows.broadcast(x.shape), columns.broadcast(x.shape)
-        stays = (columns - rows).op("compare", diagonal, relation="ge" if self.upper else "le")
-        return stays.op("select", x, x.graph.scalar(0, x.element))
+        offsets = columns.broadcast(x.shape) - rows
+        return offsets.compare("ge" if self.upper else "le", diagonal).where(x, 0)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

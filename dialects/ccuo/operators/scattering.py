@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....support.elements import BOOL, NUMBERS, STORABLE, Array, Element, Shape, TensorSpec
+from ....support.elements import BOOL, I64, ORDINARY, STORABLE, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Buffer, points
 from ...tile.scalars import COMBINERS
@@ -47,6 +47,7 @@ class Scattering(Contract):
     """Shares the rules of the operators that differ only in how indices name places."""
 
     operands = ("x", "indices", "updates")
+    elements = STORABLE
     tolerance = ROUNDED
     combiner: str
 
@@ -61,7 +62,7 @@ class Scattering(Contract):
         x, indices, updates = operands
         if self.combiner != "set" and self.combiner not in COMBINERS:
             raise TegulaError(f"knows set, {', '.join(COMBINERS)}, but not '{self.combiner}'")
-        if self.combiner != "set" and x.element not in (*NUMBERS, BOOL):
+        if self.combiner != "set" and x.element not in ORDINARY:
             raise TegulaError(f"can only set elements of {x.element}, not {self.combiner} them")
         if updates != (expected := x.reshaped(self.updates_shape(x, indices))):
             raise TegulaError(
@@ -96,7 +97,7 @@ class Scattering(Contract):
 
 
 def _combiners(draw: Draw) -> tuple[str, ...]:
-    return ("set", *COMBINERS) if draw.element in (*NUMBERS, BOOL) else ("set",)
+    return ("set", *COMBINERS) if draw.element in ORDINARY else ("set",)
 
 
 @operator
@@ -271,12 +272,11 @@ class DynamicUpdateSlice(Composite):
             return x
         extent, shape = x.shape[axis], update.shape[: axis + 1]
         start = start.reshape((start.spec.count, *[1] * axis))
-        if self.circular:  # The remainder has the start's sign, so the sum may count from the end.
-            start -= start / extent * extent
-        places = resolved(start, extent) + indices_along(x.graph, shape, axis)
+        steps = indices_along(x.graph, shape, axis)
         if self.circular:
-            places -= extent
-        positions = resolved(places, extent)
+            positions = (start.cast(I64) % extent + steps) % extent
+        else:
+            positions = resolved(resolved(start, extent) + steps, extent)
         lines = as_rows(x, axis).shape[0]
         firsts = indices_along(x.graph, (lines,)).reshape((*shape[:-1], 1)) * extent
         scattered = x.graph.apply(Scatter(0), as_rows(x, axis + 1), firsts + positions, update)

@@ -225,9 +225,10 @@ class Pad(Anchor):
             raise TegulaError(f"knows {', '.join(PAD_MODES)}, but not '{self.mode}'")
         result = x.reshaped(map(sum, zip(self.before, x.shape, self.after, strict=True)))
         for axis, kept in enumerate(self._kept(x.shape)):
-            if kept.stop < kept.start:
-                taken = x.shape[axis] + kept.start - kept.stop
-                raise TegulaError(f"cannot take {taken} elements from axis {axis} of {x}")
+            if result.shape[axis] < 0:
+                raise TegulaError(
+                    f"would leave {result.shape[axis]} elements on axis {axis} of {x}"
+                )
             if self.mode != "constant" and result.count and not kept:
                 raise TegulaError(f"has no element on axis {axis} of {x} for the mode {self.mode}")
         return result
@@ -238,12 +239,13 @@ class Pad(Anchor):
 
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
-        x = x[*(slice(kept.start, kept.stop) for kept in self._kept(x.shape)), ...]
+        shape = self.infer([TensorSpec.of(x)]).shape
+        x = x[*(slice(kept.start, max(kept.stop, 0)) for kept in self._kept(x.shape)), ...]
         widths = np.maximum(np.array([self.before, self.after], np.int64).T, 0)
         if self.mode != "constant":
             return np.pad(x, widths, cast(Any, self.mode)) if x.ndim else x
         value = convert(np.array(float(self.value)), Element.of(x.dtype))
-        padded = np.full(x.shape + widths.sum(1), value)
+        padded = np.full(shape, value)
         padded[*map(slice, widths[:, 0], widths[:, 0] + x.shape), ...] = x
         return padded
 
@@ -270,7 +272,7 @@ class Pad(Anchor):
             if (axis := len(outer)) == len(shape):
                 result[outer] = x[_shifted(outer, [-before for before in self.before])]
                 return
-            first = max(self.before[axis], 0)
+            first = min(max(self.before[axis], 0), shape[axis])
             end = first + len(kept[axis])
             names = [f"d{n}" for n in range(axis, len(shape))]
             for part in (range(first), None, range(end, shape[axis])):
@@ -299,5 +301,6 @@ class Pad(Anchor):
         yield cls((1, 0, 2), (0, 3, 9)), [draw((2, 3, 19))]
         yield cls((1, -2), (-1, 3), value=-np.inf), [draw.special((3, 19))]
         yield cls((1,), (1,), value=2.5), [draw((0,))]
+        yield cls((-4, 3), (2, -3), value=1.0), [draw((3, 2))]
         for mode in PAD_MODES[1:]:
             yield cls((7, -1), (1, 3), mode), [draw((3, 11))]

@@ -1,0 +1,230 @@
+"""Operators that move elements between the channels, the image and blocks."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....support.elements import Array, Shape, TensorSpec
+from ....support.errors import TegulaError
+from ..contract import Arrays, Draw, Sample, Specs
+from ..graph import Tensor
+from ..ops import operator
+from .rearranging import Rearrangement
+from .shape import Pad, Slice
+
+# The axes of [N, C, H, row, W, column], in the order that they have once blocks are channels.
+_DEPTH_ORDERS = {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)}
+
+
+def _inverse(order: Sequence[int]) -> Iterator[int]:
+    return map(order.index, range(len(order)))
+
+
+class _BlockShuffle(Rearrangement):
+    block: int
+    mode: str
+
+    @abstractmethod
+    def _reshaped(self, x: TensorSpec) -> Shape: ...
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        (x,) = operands
+        if self.mode not in _DEPTH_ORDERS:
+            raise TegulaError(f"knows {' and '.join(_DEPTH_ORDERS)}, but not '{self.mode}'")
+        if x.rank != 4 or self.block < 1:
+            raise TegulaError(
+                f"needs [N, C, H, W] and a block above 0, but has {x} and {self.block}"
+            )
+        return x.reshaped(self._reshaped(x))
+
+    def _places(self, spatial: Shape) -> tuple[Array, ...]:
+        """Where each element of the image is, once blocks are channels."""
+        n, c, h, w = np.indices(spatial, sparse=True)
+        cell = h % self.block * self.block + w % self.block
+        channel = cell * spatial[1] + c if self.mode == "DCR" else c * self.block**2 + cell
+        return n, channel, h // self.block, w // self.block
+
+    def _split(self, spatial: Shape) -> Shape:
+        n, c, h, w = spatial
+        return n, c, h // self.block, self.block, w // self.block, self.block
+
+
+@operator
+class DepthToSpace(_BlockShuffle):
+    """Spreads the channels of [N, C, H, W] over squares of `block` by `block` pixels.
+
+    In the mode DCR a channel's number gives the row in the square, the column and the new channel,
+    in falling order of significance. In CRD, which is a pixel shuffle, the new channel comes first.
+    """
+
+    name = "depth_to_space"
+    block: int
+    mode: str = "DCR"
+
+    def _reshaped(self, x: TensorSpec) -> Shape:
+        n, c, h, w = x.shape
+        if c % self.block**2:
+            raise TegulaError(f"needs a multiple of {self.block**2} channels, but has {x}")
+        return n, c // self.block**2, h * self.block, w * self.block
+
+    def reference(self, operands: Arrays) -> Array:
+        return operands[0][self._places(self._reshaped(TensorSpec.of(operands[0])))]
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x,), order = operands, _DEPTH_ORDERS[self.mode]
+        shape = self._reshaped(x.spec)
+        split = x.reshape(self._split(shape)[axis] for axis in order)
+        return split.transpose(_inverse(order)).reshape(shape)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(2), [draw.special((2, 12, 3, 5))]
+        yield cls(3, "CRD"), [draw((1, 18, 2, 7))]
+        yield cls(2), [draw((1, 4, 0, 1))]
+
+
+@operator
+class SpaceToDepth(_BlockShuffle):
+    """Gathers squares of `block` by `block` pixels into channels, undoing `depth_to_space`."""
+
+    name = "space_to_depth"
+    block: int
+    mode: str = "DCR"
+
+    def _reshaped(self, x: TensorSpec) -> Shape:
+        n, c, h, w = x.shape
+        if h % self.block or w % self.block:
+            raise TegulaError(f"needs a height and a width that {self.block} divides, but has {x}")
+        return n, c * self.block**2, h // self.block, w // self.block
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,) = operands
+        result = np.empty(self._reshaped(TensorSpec.of(x)), x.dtype)
+        result[self._places(x.shape)] = x
+        return result
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x,) = operands
+        split = x.reshape(self._split(x.shape))
+        return split.transpose(_DEPTH_ORDERS[self.mode]).reshape(self._reshaped(x.spec))
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(2), [draw.special((2, 3, 6, 10))]
+        yield cls(3, "CRD"), [draw((1, 2, 6, 21))]
+        yield cls(2), [draw((1, 1, 0, 2))]
+
+
+FRACTAL_ROWS = 16
+PLAIN = "ND"
+
+
+@dataclass(frozen=True)
+class _Blocked:
+    """How a layout stores a plain shape: axes are split in two, reordered, and maybe joined."""
+
+    padded: Shape
+    split: Shape
+    order: Shape
+    stored: Shape
+    place: Callable[..., tuple[Array, ...]]
+    """From a plain index to a stored one."""
+
+
+def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
+    rows = FRACTAL_ROWS
+    match layout, shape:
+        case "ND", _:
+            return _Blocked(shape, shape, tuple(range(len(shape))), shape, lambda *index: index)
+        case "NC1HWC0", (n, c, h, w):
+            c1 = -(-c // c0)
+            return _Blocked(
+                padded=(n, c1 * c0, h, w),
+                split=(n, c1, c0, h, w),
+                order=(0, 1, 3, 4, 2),
+                stored=(n, c1, h, w, c0),
+                place=lambda n, c, y, x: (n, c // c0, y, x, c % c0),
+            )
+        case "FRACTAL_NZ", (*batch, m, n):
+            m1, n1, first = -(-m // rows), -(-n // c0), len(batch)
+            return _Blocked(
+                padded=(*batch, m1 * rows, n1 * c0),
+                split=(*batch, m1, rows, n1, c0),
+                order=(*range(first), first + 2, first, first + 1, first + 3),
+                stored=(*batch, n1, m1, rows, c0),
+                place=lambda *i: (*i[:-2], i[-1] // c0, i[-2] // rows, i[-2] % rows, i[-1] % c0),
+            )
+        case "FRACTAL_Z", (n, c, h, w):
+            n1, c1 = -(-n // rows), -(-c // c0)
+            return _Blocked(
+                padded=(n1 * rows, c1 * c0, h, w),
+                split=(n1, rows, c1, c0, h, w),
+                order=(2, 4, 5, 0, 1, 3),
+                stored=(c1 * h * w, n1, rows, c0),
+                place=lambda n, c, y, x: ((c // c0 * h + y) * w + x, n // rows, n % rows, c % c0),
+            )
+        case _:
+            known = "ND, NC1HWC0 and FRACTAL_Z of 4 axes, and FRACTAL_NZ of 2 or more"
+            raise TegulaError(f"knows {known}, but not '{layout}' of {list(shape)}")
+
+
+@operator
+class TransData(Rearrangement):
+    """Stores a tensor in another layout, from `source` to `target`. `block` is the width C0.
+
+    ND is the plain layout. NC1HWC0 stores [N, C, H, W] as [N, C1, H, W, C0]. FRACTAL_NZ stores
+    [..., M, N] as [..., N1, M1, 16, C0]. FRACTAL_Z stores weights of [N, C, H, W] as
+    [C1 H W, N1, 16, C0]. Ragged blocks are filled up with zeros, and what fills those of x is
+    ignored. `plain` is the shape in ND, which only a blocked x needs to be given.
+    """
+
+    name = "trans_data"
+    source: str
+    target: str
+    block: int = 16
+    plain: tuple[int, ...] = ()
+
+    def _plain(self, shape: Shape) -> Shape:
+        return shape if self.source == PLAIN and not self.plain else self.plain
+
+    def _layouts(self, shape: Shape) -> Iterator[_Blocked]:
+        return (_blocked(x, self._plain(shape), self.block) for x in (self.source, self.target))
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        (x,) = operands
+        if self.block < 1 or min(self.plain, default=0) < 0:
+            raise TegulaError(
+                f"cannot cut {list(self._plain(x.shape))} into blocks of {self.block}"
+            )
+        source, target = self._layouts(x.shape)
+        if source.stored != x.shape:
+            stored = f"{list(self.plain)} in {self.source} is {list(source.stored)}"
+            raise TegulaError(f"has {x}, but {stored}")
+        return x.reshaped(target.stored)
+
+    def reference(self, operands: Arrays) -> Array:
+        (x,), (source, target) = operands, self._layouts(operands[0].shape)
+        result, index = (
+            np.zeros(target.stored, x.dtype),
+            np.indices(self._plain(x.shape), sparse=True),
+        )
+        result[target.place(*index)] = x[source.place(*index)]
+        return result
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        (x,), (source, target) = operands, self._layouts(operands[0].shape)
+        plain = self._plain(x.shape)
+        x = x.reshape(source.split[axis] for axis in source.order).transpose(_inverse(source.order))
+        x = x.reshape(source.padded).apply(Slice.leading(plain))
+        filling = tuple(padded - own for padded, own in zip(target.padded, plain, strict=True))
+        x = x.apply(Pad((0,) * len(plain), filling))
+        return x.reshape(target.split).transpose(target.order).reshape(target.stored)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(PLAIN, "FRACTAL_NZ", 8), [draw.special((2, 19, 11))]
+        yield cls("NC1HWC0", "FRACTAL_Z", 4, (17, 5, 2, 3)), [draw((17, 2, 2, 3, 4))]
+        yield cls("FRACTAL_Z", PLAIN, 4, (3, 5, 1, 2)), [draw((4, 1, 16, 4))]
+        yield cls(PLAIN, "NC1HWC0"), [draw((1, 0, 2, 2))]

@@ -1,0 +1,197 @@
+"""Layers that are a matrix product and a little more."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import FLOATS, Array, Element, TensorSpec
+from ....support.errors import TegulaError
+from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs, require_same
+from ..graph import Tensor
+from ..ops import operator
+from ..tolerance import ROUNDED, working_type
+from .linear import Matmul, matmul
+from .reductions import summation_bound
+
+
+class SumOfProducts(Contract):
+    """Its error scales with the number of terms and with their magnitudes, as a matmul's does."""
+
+    elements = FLOATS
+    typed_operand = 0
+    tolerance = ROUNDED
+
+    @abstractmethod
+    def roundings(self, operands: Specs) -> int:
+        """The most that one term can go through on its way into the result."""
+
+    def magnitudes(self, operands: Arrays) -> Array:
+        """The sums of the terms' magnitudes, given those of the operands that are floats."""
+        return np.asarray(self.reference(operands))
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        element, specs = Element.of(expected.dtype), [TensorSpec.of(x) for x in operands]
+        if not element.is_float or not expected.size:
+            return np.zeros(expected.shape)
+        pairs = zip(operands, specs, strict=True)
+        with np.errstate(all="ignore"):
+            sums = self.magnitudes(
+                [abs(x.astype(float)) if s.element.is_float else x for x, s in pairs]
+            )
+            spread = summation_bound(sums, self.roundings(specs), element)
+        return spread + self.tolerance.bound(expected)
+
+
+def _by_rows(x: Tensor, weight: Tensor) -> Tensor:
+    """x times the transposed weight, not yet rounded to x's type."""
+    return matmul(x, weight.transpose((1, 0)), working_type(x.element))
+
+
+def _projected(x: TensorSpec, weight: TensorSpec) -> TensorSpec:
+    if weight.rank != 2 or x.shape[-1:] != weight.shape[1:]:
+        raise TegulaError(
+            f"needs a weight whose rows are as long as those of {x}, but has {weight}"
+        )
+    require_same("element type", [x.element, weight.element])
+    return x.reshaped((*x.shape[:-1], weight.shape[0]))
+
+
+@operator
+class Gemm(SumOfProducts, Composite):
+    """alpha * a @ b + beta * c for matrices, of which a and b may be stored transposed.
+
+    If beta is 0, c has no effect, even where it is NaN.
+    """
+
+    name = "gemm"
+    operands = ("a", "b", "c")
+    alpha: float = 1.0
+    beta: float = 1.0
+    transpose_a: bool = False
+    transpose_b: bool = False
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        a, b, c = operands
+        if (a.rank, b.rank) != (2, 2):
+            raise TegulaError(f"needs two matrices, but has {a} and {b}")
+        a = a.reshaped(a.shape[::-1]) if self.transpose_a else a
+        b = b.reshaped(b.shape[::-1]) if self.transpose_b else b
+        if c != (result := Matmul().infer([a, b]).retyped(a.element)):
+            raise TegulaError(f"needs a c of {result}, but has {c}")
+        return result
+
+    def _product(self, a: Array, b: Array) -> Array:
+        return (a.T if self.transpose_a else a) @ (b.T if self.transpose_b else b)
+
+    def reference(self, operands: Arrays) -> Array:
+        a, b, c = operands
+        return self.alpha * self._product(a, b) + (self.beta * c if self.beta else 0)
+
+    def magnitudes(self, operands: Arrays) -> Array:
+        a, b, c = operands
+        return abs(self.alpha) * self._product(a, b) + (abs(self.beta) * c if self.beta else 0)
+
+    def roundings(self, operands: Specs) -> int:
+        return operands[0].shape[not self.transpose_a] + 3
+
+    def operations(self, operands: Specs) -> int:
+        return 2 * operands[2].count * (operands[0].shape[not self.transpose_a] + 1)
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        a, b, c = operands
+        a = a.transpose((1, 0)) if self.transpose_a else a
+        b = b.transpose((1, 0)) if self.transpose_b else b
+        total = a.graph.apply(Matmul(), a, b)
+        total = total if self.alpha == 1 else total * self.alpha
+        if self.beta:
+            total += c.widened() if self.beta == 1 else c.widened() * self.beta
+        return total.cast(c.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(-0.3, 1.7, transpose_b=True), [draw((5, 9)), draw((19, 9)), draw((5, 19))]
+        yield cls(beta=0.0, transpose_a=True), [draw((2, 3)), draw((2, 4)), draw.special((3, 4))]
+        yield cls(), [draw((2, 0)), draw((0, 3)), draw.special((2, 3))]
+
+
+@operator
+class Linear(SumOfProducts, Composite):
+    """x of [..., K] times the transposed weight of [N, K], plus the bias of [N]."""
+
+    name = "linear"
+    operands = ("x", "weight", "bias")
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, weight, bias = operands
+        result = _projected(x, weight)
+        if bias != (expected := x.reshaped(weight.shape[:1])):
+            raise TegulaError(f"needs a bias of {expected}, but has {bias}")
+        return result
+
+    def reference(self, operands: Arrays) -> Array:
+        x, weight, bias = operands
+        return x @ weight.T + bias
+
+    def roundings(self, operands: Specs) -> int:
+        return operands[0].shape[-1] + 1
+
+    def operations(self, operands: Specs) -> int:
+        return self.infer(operands).count * (2 * operands[0].shape[-1] + 1)
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, weight, bias = operands
+        return (_by_rows(x, weight) + bias.widened()).cast(x.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls(), [draw((2, 3, 9)), draw((19, 9)), draw.special((19,))]
+        yield cls(), [draw((0,)), draw((2, 0)), draw((2,))]
+
+
+@operator
+class LoraLinear(SumOfProducts, Composite):
+    """`linear` with a low-rank adapter: its weight is in effect weight + scale * up @ down.
+
+    `down` is of [R, K] and `up` of [N, R]. Their product is never formed: x goes through one and
+    then the other, and is not rounded to 16 bits between them.
+    """
+
+    name = "lora_linear"
+    operands = ("x", "weight", "bias", "down", "up")
+    scale: float = 1.0
+
+    def infer(self, operands: Specs) -> TensorSpec:
+        x, weight, _, down, up = operands
+        result = Linear().infer(operands[:3])
+        if _projected(_projected(x, down), up) != result:
+            raise TegulaError(f"needs as many rows in up as in {weight}, but has {up}")
+        return result
+
+    def reference(self, operands: Arrays) -> Array:
+        x, weight, bias, down, up = operands
+        return x @ (weight + self.scale * up @ down).T + bias
+
+    def magnitudes(self, operands: Arrays) -> Array:
+        return LoraLinear(abs(self.scale)).reference(operands)
+
+    def roundings(self, operands: Specs) -> int:
+        return sum(operands[3].shape) + 4
+
+    def operations(self, operands: Specs) -> int:
+        x, weight, _, down, up = operands
+        rows = x.reshaped(x.shape[:-1]).count
+        return rows * (2 * (weight.count + down.count + up.count + up.shape[0]) + down.shape[0])
+
+    def decompose(self, operands: Sequence[Tensor]) -> Tensor:
+        x, weight, bias, down, up = operands
+        adaptation = _by_rows(_by_rows(x, down) * self.scale, up.widened())
+        return (_by_rows(x, weight) + bias.widened() + adaptation).cast(x.element)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield (
+            cls(-0.5),
+            [draw((3, 9)), draw((7, 9)), draw.special((7,)), draw((2, 9)), draw((7, 2))],
+        )
+        yield cls(), [draw((0, 2)), draw((3, 2)), draw((3,)), draw((1, 2)), draw((3, 1))]
