@@ -72,6 +72,12 @@ class Node:
         subject = repr("".join(self.proto.input[position : position + 1]))
         return self.scope.conversion.questions.ask(self[position], subject, is_setting=True)
 
+    def number(self, position: int) -> float:
+        """Like `known`, for an input of one element."""
+        if (spec := self[position].spec).count != 1:
+            raise TegulaError(f"input {position} must be one number, but is {spec}")
+        return self.known(position).item()
+
     def measured(self, tensor: Tensor) -> Array:
         """The value of a count that is found in data. The model is cut here to learn it."""
         return self.scope.conversion.questions.ask(tensor, "its data", is_setting=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import onnx
 
 from ...support.elements import Array, Element
@@ -30,6 +31,18 @@ def array_of(tensor: onnx.TensorProto) -> Array:
         return onnx.numpy_helper.to_array(tensor)
     except ValueError as error:
         raise TegulaError(f"the data of {tensor.name!r} is damaged: {error}") from None
+
+
+def dense_array_of(sparse: onnx.SparseTensorProto) -> Array:
+    """Its indices are row-major positions, or a row of coordinates for each value."""
+    values, indices = array_of(sparse.values), array_of(sparse.indices)
+    try:
+        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        axes = indices.T if indices.ndim == 2 else np.unravel_index(indices, dense.shape)
+        dense.reshape(-1)[np.ravel_multi_index(tuple(axes), dense.shape)] = values
+    except (ValueError, TypeError, MemoryError) as error:
+        raise TegulaError(f"the sparse tensor {sparse.values.name!r} is damaged: {error}") from None
+    return dense
 
 
 def qualified(node: onnx.NodeProto) -> str:

@@ -25,7 +25,6 @@ from ..tolerance import working_type
 from .creation import indices_along
 from .indexing import Gather, checked, checked_lengths, require_indices, resolved_lengths
 from .products import SumOfProducts
-from .reductions import Reduce
 
 _MOST_TILE_ROWS = 96  # With this many, packing a weight costs little beside multiplying by it.
 
@@ -101,14 +100,9 @@ class IndexedMatmul(SumOfProducts, Anchor):
         yield cls(), [draw((1, 2, 0)), draw((2, 0, 3)), np.array([1])]
 
 
-def _totals_before(counts: Tensor) -> Tensor:
-    own, other = (indices_along(counts.graph, counts.shape * 2, axis) for axis in (0, 1))
-    return (other < own).where(counts, 0).apply(Reduce("add", (1,)))
-
-
 def _run_of(places: Tensor, ends: Tensor) -> Tensor:
     """For each place, the number of the first run that ends after it."""
-    return (ends <= places.reshape((*places.shape, 1))).cast(I64).apply(Reduce("add", (1,)))
+    return (ends <= places.reshape((*places.shape, 1))).cast(I64).op("reduce_sum", axes=(1,))
 
 
 @operator
@@ -161,7 +155,7 @@ class GroupedMatmul(SumOfProducts, Composite):
 
         sizes = resolved_lengths(sizes, rows)
         counts = (sizes + (height - 1)) / height
-        first_rows, first_tiles = _totals_before(sizes), _totals_before(counts)
+        first_rows, first_tiles = (n.op("cumsum", axis=0, exclusive=True) for n in (sizes, counts))
         shifts = first_tiles * height - first_rows  # From a row of x to its place in the tiles.
 
         tile = indices_along(graph, (tiles,))

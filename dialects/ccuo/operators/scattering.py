@@ -111,7 +111,6 @@ class Scatter(Scattering, Revisiting):
     """
 
     name = "scatter"
-    elements = STORABLE
     axis: int
     combiner: str = "set"
 

@@ -1,4 +1,4 @@
-"""Converters for the operators that make, measure and rearrange tensors.
+"""Converters for the operators that measure and rearrange tensors.
 
 Shapes are static, so `Shape` is a constant, and the graph folds the arithmetic that follows it.
 """
@@ -10,43 +10,19 @@ import numpy as np
 
 from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor, common_shape
-from ....dialects.ccuo.operators.indexing import Gather
-from ....dialects.ccuo.operators.rearranging import Split
+from ....dialects.ccuo.operators.layouts import DepthToSpace, SpaceToDepth
+from ....dialects.ccuo.operators.rearranging import Split, Tile, Trilu
 from ....dialects.ccuo.operators.shape import Concat, Pad, Slice
 from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
 from ..node import Node, converts, normalized_axis
 
-_LITERALS = {
-    "value": None,
-    "value_float": np.float32,
-    "value_floats": np.float32,
-    "value_int": np.int64,
-    "value_ints": np.int64,
-}
 
-
-@converts("Constant")
-def constant(node: Node) -> Tensor:
-    for name, dtype in _LITERALS.items():
-        if (value := node.attribute(name, None)) is not None:
-            return node.graph.constant(np.asarray(value, dtype))
-    raise TegulaError(f"it needs one of the attributes {', '.join(_LITERALS)}")
-
-
-@converts("ConstantOfShape")
-def constant_of_shape(node: Node) -> Tensor:
-    value = node.attribute("value", np.zeros(1, np.float32))
-    return node.graph.constant(value).reshape(()).broadcast(tuple(node.integers("shape", 0)))
-
-
-@converts("Range")
-def range_of(node: Node) -> Tensor:
-    start, limit, step = (node.known(position).item() for position in range(3))
-    if step == 0:
-        raise TegulaError("the step is 0")
-    count: int = max(math.ceil((limit - start) / step), 0)
-    return node.graph.constant((start + np.arange(count) * step).astype(node[0].element.dtype))
+def _distinct(axes: Sequence[int], rank: int) -> list[int]:
+    normalized = [normalized_axis(axis, rank) for axis in axes]
+    if len(set(normalized)) < len(axes):
+        raise TegulaError(f"the axes {list(axes)} name one twice")
+    return normalized
 
 
 @converts("Identity")
@@ -83,10 +59,7 @@ def flatten(node: Node) -> Tensor:
 @converts("Unsqueeze")
 def unsqueeze(node: Node) -> Tensor:
     shape, axes = list(node[0].shape), node.integers("axes", 1)
-    positions = {normalized_axis(axis, len(shape) + len(axes)) for axis in axes}
-    if len(positions) < len(axes):
-        raise TegulaError(f"the axes {list(axes)} name one twice")
-    for axis in sorted(positions):
+    for axis in sorted(_distinct(axes, len(shape) + len(axes))):
         shape.insert(axis, 1)
     return node[0].reshape(shape)
 
@@ -114,11 +87,6 @@ def concat(node: Node) -> Tensor:
     return node.graph.apply(Concat(node.axis()), *node.all_inputs)
 
 
-@converts("Gather")
-def gather(node: Node) -> Tensor:
-    return node.graph.apply(Gather(node.axis(0)), node[0], node[1])
-
-
 @converts("Slice")
 def slice_of(node: Node) -> Tensor:
     x, starts, ends = node[0], node.integers("starts", 1), node.integers("ends", 2)
@@ -127,6 +95,7 @@ def slice_of(node: Node) -> Tensor:
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise TegulaError("it needs one start, one end and one step other than 0 for each axis")
     taken = [range(extent) for extent in x.shape]
+    _distinct(axes, x.spec.rank)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         whole = taken[normalized_axis(axis, x.spec.rank)]
         # Python and ONNX clamp alike, except that ONNX never starts before the first element.
@@ -142,14 +111,15 @@ def split(node: Node) -> tuple[Tensor, ...]:
     extent = node[0].shape[axis]
     size = math.ceil(extent / max(parts, 1))
     even = [max(min(size, extent - part * size), 0) for part in range(parts)]
-    return node.graph.apply_all(Split(axis, tuple(node.integers("split", 1, even))), [node[0]])
+    sizes = tuple(node.integers("split", 1, even))
+    if (asked := node.attribute("num_outputs", len(sizes))) != parts:
+        raise TegulaError(f"it has {parts} outputs for {asked} parts")
+    return node.graph.apply_all(Split(axis, sizes), [node[0]])
 
 
 def _per_axis(x: Tensor, axes: Sequence[int], values: Sequence[int]) -> tuple[int, ...]:
     """The values at their axes, and 0 at the others."""
-    placed = dict(zip((normalized_axis(axis, x.spec.rank) for axis in axes), values, strict=True))
-    if len(placed) < len(axes):
-        raise TegulaError(f"the axes {list(axes)} name one twice")
+    placed = dict(zip(_distinct(axes, x.spec.rank), values, strict=True))
     return tuple(placed.get(axis, 0) for axis in range(x.spec.rank))
 
 
@@ -168,4 +138,33 @@ def pad(node: Node) -> Tensor:
     if number is not None and (x.element.is_float or float(number) == number):
         return x.apply(Pad(before, after, mode, float(number)))
     is_inside = node.graph.scalar(True, BOOL).broadcast(x.shape).apply(Pad(before, after))
-    return is_inside.op("select", x.apply(Pad(before, after)), value)
+    return is_inside.where(x.apply(Pad(before, after)), value)
+
+
+@converts("CenterCropPad")
+def center_crop_pad(node: Node) -> Tensor:
+    x, wanted = node[0], node.integers("shape", 1)
+    axes = _distinct(node.attribute("axes", range(x.spec.rank)), x.spec.rank)
+    if len(wanted) != len(axes):
+        raise TegulaError(f"it needs {len(axes)} extents, one for each axis, but has {wanted}")
+    growth = [extent - x.shape[axis] for axis, extent in zip(axes, wanted, strict=True)]
+    before = [int(each / 2) for each in growth]
+    after = [each - first for each, first in zip(growth, before, strict=True)]
+    return x.apply(Pad(_per_axis(x, axes, before), _per_axis(x, axes, after)))
+
+
+@converts("Tile")
+def tile(node: Node) -> Tensor:
+    return node[0].apply(Tile(tuple(node.integers("repeats", 1))))
+
+
+@converts("Trilu")
+def trilu(node: Node) -> Tensor:
+    diagonal = (node.optional(1) or node.graph.scalar(0, I64)).reshape(())
+    return node.graph.apply(Trilu(bool(node.attribute("upper", 1))), node[0], diagonal)
+
+
+@converts("DepthToSpace", "SpaceToDepth")
+def shuffle_blocks(node: Node) -> Tensor:
+    kind = DepthToSpace if node.proto.op_type == "DepthToSpace" else SpaceToDepth
+    return node[0].apply(kind(node.attribute("blocksize"), node.text("mode", "DCR")))

@@ -1,0 +1,60 @@
+"""Fourier transforms and mel filters. The windows are expanded by their functions."""
+
+import numpy as np
+import onnx
+
+from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.fourier import Dft, Stft
+from ....support.elements import convert
+from ....support.errors import TegulaError
+from ..node import Node, converts, normalized_axis
+from ..protos import element_of_code
+
+_MEL_BREAK_HERTZ = 700  # Below it the mel scale is about linear, and above it logarithmic.
+
+
+@converts("DFT")
+def dft(node: Node) -> Tensor:
+    x, inverse = node[0], bool(node.attribute("inverse", 0))
+    given = (
+        node.number(2) if node.optional(2) else node.attribute("axis", 1 if node.opset < 20 else -2)
+    )
+    axis, onesided = normalized_axis(int(given), x.spec.rank), bool(node.attribute("onesided", 0))
+    whole = 2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis]
+    return x.apply(Dft(axis, int(node.number(1)) if node.optional(1) else whole, inverse, onesided))
+
+
+@converts("STFT")
+def stft(node: Node) -> Tensor:
+    signal, window = node[0], node.optional(2)
+    if signal.spec.rank == 2:  # As PyTorch exports a real one.
+        signal = signal.reshape((*signal.shape, 1))
+    shape = (
+        (int(node.number(3)),)
+        if node.optional(3)
+        else window.shape
+        if window
+        else signal.shape[1:2]
+    )
+    if window and window.shape != shape:
+        raise TegulaError(f"the window is {window.spec}, but a frame has {shape[0]} samples")
+    window = window or node.graph.scalar(1, signal.element).broadcast(shape)
+    contract = Stft(int(node.number(1)), bool(node.attribute("onesided", 1)))
+    return node.graph.apply(contract, signal, window)
+
+
+@converts("MelWeightMatrix")
+def mel_weight_matrix(node: Node) -> Tensor:
+    """Triangles whose corners lie on whole bins, evenly spaced in mel short of the upper edge."""
+    bands, length, rate, low, high = (node.number(position) for position in range(5))
+    if not (min(bands, length) >= 0 and rate > 0 and 0 <= low <= high < np.inf):
+        has = f"{bands} bands of {length} points at {rate} Hz, from {low} to {high} Hz"
+        raise TegulaError(f"it cannot make {has}")
+    edges = np.log1p(np.array([low, high]) / _MEL_BREAK_HERTZ)
+    hertz = _MEL_BREAK_HERTZ * np.expm1(np.linspace(*edges, int(bands) + 2, endpoint=False))
+    corners, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]
+    left, peak, right = corners[:-2], corners[1:-1], corners[2:]
+    side = np.where(bins < peak, peak - left, right - peak)
+    weights = np.maximum(1 - abs(bins - peak) / np.maximum(side, 1), 0)
+    element = element_of_code(node.attribute("output_datatype", onnx.TensorProto.FLOAT))
+    return node.graph.constant(convert(weights, element))
