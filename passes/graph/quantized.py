@@ -91,7 +91,7 @@ def byte_conv(image: Tensor, filters: Tensor, match: Match) -> Tensor | None:
         return None
     axes = range(image.spec.rank)
     _require_exact(
-        conv.terms(filters.shape), varies=x.varies_along(*axes) or w.varies_along(*axes[1:])
+        math.prod(filters.shape[1:]), varies=x.varies_along(*axes) or w.varies_along(*axes[1:])
     )
     zeros = x.zero.reshape(()), w.zero.reshape((-1,)).broadcast(filters.shape[:1])
     sums = image.graph.apply(Int8Conv(**asdict(conv)), x.codes, w.codes, *zeros)

@@ -10,7 +10,7 @@ import tegula
 from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.ops import OperatorOp
 from tegula.dialects.task.ops import ConstantOp
-from tegula.lowering.from_onnx.converters.packed import _FORMATS
+from tegula.lowering.from_onnx.converters.gguf import FORMATS
 from tegula.support.ir_types import spec_of
 from tegula.support.rewriting import ops_in
 
@@ -82,9 +82,9 @@ def test_weights_stay_packed(rows):
     assert sum(spec_of(op.result).nbytes for op in ops_in(module, ConstantOp)) < 256 * 64 * 3 / 4
 
 
-@pytest.mark.parametrize("name", _FORMATS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_gguf_formats_match_the_reference_of_onnx(name):
-    elements, size, _ = _FORMATS[name]
+    elements, size, _ = FORMATS[name]
     body = f'y = DequantizePacked<format="gguf:{name}", shape=[20, {2 * elements}]>(x)'
     model, (x,) = model_with(body, f"x={40 * size}xui8", "", 29)
     with np.errstate(all="ignore"):

@@ -5,6 +5,7 @@ points cost only the sums of each operand by itself.
 """
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -126,7 +127,7 @@ class Int8Conv(Composite):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x, w, x_zero, w_zero), conv = operands, self.conv
         shape, rank = conv.infer([x.spec, w.spec]).shape, x.spec.rank - 2
-        filters, terms, corrections = w.shape[0], conv.terms(w.shape), list[Tensor]()
+        filters, terms, corrections = w.shape[0], math.prod(w.shape[1:]), list[Tensor]()
         by_group = self.groups, filters // self.groups, 1
         q = w_zero.cast(I32).broadcast((filters,)).reshape(by_group)
         if not is_zero(x_zero):

@@ -7,12 +7,9 @@ import numpy as np
 
 from ....support.elements import (
     BF16,
-    F8E4M3FN,
-    F8E5M2,
     F8E8M0FNU,
     F16,
     F32,
-    FP8,
     I8,
     I16,
     I32,
@@ -33,8 +30,7 @@ from ..graph import Tensor
 from ..ops import operator
 from ..tolerance import Tolerance
 from .casts import Cast, finite_limits
-from .reductions import Reduce, keeping_axes
-from .shape import Pad, Slice
+from .shape import Slice
 
 REALS = (F32, F16, BF16)
 CODES = (U8, I8, U16, I16, *(element for element in NARROW if element != F8E8M0FNU))
@@ -71,7 +67,7 @@ def repeated(parameter: Array, shape: Shape, block: Shape) -> Array:
     return parameter
 
 
-def _interleaved(first: Sequence[int], second: Sequence[int]) -> Shape:
+def interleaved(first: Sequence[int], second: Sequence[int]) -> Shape:
     return tuple(extent for pair in zip(first, second, strict=True) for extent in pair)
 
 
@@ -81,8 +77,8 @@ def spread(parameter: Tensor, shape: Shape, block: Shape) -> Tensor:
     sizes = [size if count > 1 else 1 for size, count in zip(block, counts, strict=False)]
     if math.prod(sizes) == 1:
         return parameter
-    apart = parameter.reshape(_interleaved(counts, [1] * len(counts)))
-    whole = apart.broadcast(_interleaved(counts, sizes))
+    apart = parameter.reshape(interleaved(counts, [1] * len(counts)))
+    whole = apart.broadcast(interleaved(counts, sizes))
     whole = whole.reshape(count * size for count, size in zip(counts, sizes, strict=True))
     kept = tuple(map(min, whole.shape, shape))
     return whole if kept == whole.shape else whole.apply(Slice.leading(kept))
@@ -236,108 +232,3 @@ class Requantize(Composite):
         yield cls(), [sums, draw_scales(draw, (1, 19)), np.array(7, np.int32), draw(())]
         yield cls(), [draw.special((37,)), np.array(1.5, np.float32), draw(()), draw(())]
         yield cls(), [draw((0,)), draw_scales(draw, ()), draw(()), draw(())]
-
-
-@operator
-class DynamicQuantize(Composite):
-    """Gives codes for x, and the `scale` and `zero` with which `quantize` makes them.
-
-    There is one of each for all the elements along `axes`, which are kept with an extent of 1. The
-    codes are ui8, and span the range of those elements and 0. If `symmetric`, they are i8, `zero`
-    is 0, and the greatest magnitude is 127 steps. A scale that would be 0 is 1. All is done in f32.
-    """
-
-    name = "dynamic_quantize"
-    elements = REALS
-    axes: tuple[int, ...]
-    symmetric: bool = False
-
-    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        (x,), code = operands, I8 if self.symmetric else U8
-        Reduce("max", self.axes).infer(operands)
-        kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
-        return x.retyped(code), TensorSpec(kept, F32), TensorSpec(kept, code)
-
-    def reference(self, operands: Arrays) -> tuple[Array, ...]:
-        x = operands[0].astype(np.float32)
-        low, high = (f(x, self.axes, keepdims=True, initial=0) for f in (np.min, np.max))
-        scale = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
-        scale = np.where(scale == 0, np.float32(1), scale)
-        zero = convert(np.asarray(np.rint(-low / scale)), U8)
-        zero = np.zeros(zero.shape, np.int8) if self.symmetric else zero
-        return np.rint(x / scale) + zero, scale, zero
-
-    def operations(self, operands: Specs) -> int:
-        return 4 * operands[0].count
-
-    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        x = operands[0].cast(F32)
-
-        def greatest(values: Tensor) -> Tensor:
-            return keeping_axes(Reduce("max", self.axes), values).op("maximum", 0)
-
-        if self.symmetric:
-            scale = _never_zero(greatest(abs(x)) / 127)
-            zero = x.graph.scalar(0, I8).broadcast(scale.shape)
-        else:
-            depth = greatest(-x)
-            scale = _never_zero((greatest(x) + depth) / 255)
-            zero = (depth / scale).op("round").cast(U8)
-        return x.op("quantize", scale, zero), scale, zero
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls((0, 1)), [draw((3, 37))]
-        yield cls((1,)), [draw.special((19, 2))]
-        yield cls((1,), symmetric=True), [draw.special((19, 3))]
-        yield cls((0,)), [draw((0, 2))]
-
-
-def _never_zero(scale: Tensor) -> Tensor:
-    return scale.compare("eq", 0).where(1, scale)
-
-
-@operator
-class Fp8BlockQuantize(Composite):
-    """Gives x as 8-bit floats, and for each `block` of it the scale to multiply those by.
-
-    The scale, of f32, makes the block's greatest magnitude the type's largest number; if it would
-    be 0, it is 1. The last block on an axis may be short. The codes are those of `quantize`.
-    """
-
-    name = "fp8_block_quantize"
-    elements = REALS
-    block: tuple[int, ...]
-    element: Element = F8E4M3FN
-
-    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        (x,) = operands
-        require_element("result", codes := x.retyped(self.element), FP8)
-        return codes, TensorSpec(block_counts(x, self.block), F32)
-
-    def reference(self, operands: Arrays) -> tuple[Array, ...]:
-        x, (least, largest) = operands[0].astype(np.float32), finite_limits(self.element)
-        peaks = np.abs(x)
-        for axis, size in enumerate(self.block):
-            peaks = np.maximum.reduceat(peaks, np.arange(0, x.shape[axis], size), axis)
-        scale = np.where(peaks / largest == 0, np.float32(1), peaks / largest)
-        return (x / repeated(scale, x.shape, self.block)).clip(least, largest), scale
-
-    def operations(self, operands: Specs) -> int:
-        return 3 * operands[0].count
-
-    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        x, rank = operands[0].cast(F32), len(self.block)
-        block = tuple(map(min, self.block, x.shape))
-        short = tuple(-extent % size for extent, size in zip(x.shape, block, strict=True))
-        sizes = abs(x).apply(Pad((0,) * rank, short)) if any(short) else abs(x)
-        blocks = sizes.reshape(_interleaved(block_counts(x.spec, block), block))
-        peaks = blocks.apply(Reduce("max", tuple(range(1, 2 * rank, 2))))
-        scale = _never_zero(peaks / finite_limits(self.element)[1])
-        return x.op("quantize", scale, x.graph.scalar(0, self.element), block=block), scale
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls((1, 16)), [draw((3, 48))]
-        yield cls((2, 3), F8E5M2), [draw.special((5, 19))]
-        yield cls((1, 128)), [draw((0, 19))]

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
 from ....dialects.ccuo.operators.int8 import Int8Conv, Int8Matmul
-from ....dialects.ccuo.operators.quantization import REALS, Dequantize, DynamicQuantize, Quantize
+from ....dialects.ccuo.operators.quantization import REALS, Dequantize, Quantize
 from ....dialects.ccuo.operators.shape import with_axis
 from ....support.elements import F32, FP8, U8, Element, Shape
 from ....support.errors import TegulaError
@@ -71,11 +72,14 @@ def dequantize(node: Node) -> Tensor:
     return node.graph.apply(Dequantize(block), node[0], scale, zero).cast(element)
 
 
-@converts("DynamicQuantizeLinear")
-def dynamic_quantize(node: Node) -> Sequence[Tensor]:
-    x = node[0]
+def dynamically_quantized(x: Tensor) -> Sequence[Tensor]:
     codes, scale, zero = node.graph.apply_all(DynamicQuantize(tuple(range(x.spec.rank))), [x])
     return codes, scalar(scale), scalar(zero)
+
+
+@converts("DynamicQuantizeLinear")
+def dynamic_quantize(node: Node) -> Sequence[Tensor]:
+    return dynamically_quantized(node[0])
 
 
 def byte_product(a: Tensor, b: Tensor, a_zero: Tensor, b_zero: Tensor) -> Tensor:

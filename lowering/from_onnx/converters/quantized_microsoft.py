@@ -14,7 +14,7 @@ from ....support.errors import TegulaError
 from ..node import Node, converts, normalized_axis
 from .quantized import (
     byte_product,
-    dynamic_quantize,
+    dynamically_quantized,
     product_scale,
     requantized,
     scalar,
@@ -41,7 +41,7 @@ def integer_product_to_float(node: Node) -> Tensor:
 
 @converts("com.microsoft.DynamicQuantizeMatMul")
 def dynamically_quantized_product(node: Node) -> Tensor:
-    (a, scale, zero), b = dynamic_quantize(node), node[1]
+    (a, scale, zero), b = dynamically_quantized(node[0]), node[1]
     zeros = zero, zero_point(node, 3, b.element)
     return _plus(_real_product(a, b, (scale, node[2]), zeros), node.optional(4))
 

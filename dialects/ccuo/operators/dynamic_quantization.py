@@ -1,0 +1,130 @@
+"""Quantisation with scales that are found from the data."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....support.elements import (
+    F8E4M3FN,
+    F8E5M2,
+    F32,
+    FP8,
+    I8,
+    U8,
+    Array,
+    Element,
+    TensorSpec,
+    convert,
+)
+from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..graph import Tensor
+from ..ops import operator
+from .casts import finite_limits
+from .quantization import REALS, block_counts, interleaved, repeated, require_element
+from .reductions import Reduce, keeping_axes
+from .shape import Pad
+
+
+@operator
+class DynamicQuantize(Composite):
+    """Gives codes for x, and the `scale` and `zero` with which `quantize` makes them.
+
+    There is one of each for all the elements along `axes`, which are kept with an extent of 1. The
+    codes are ui8, and span the range of those elements and 0. If `symmetric`, they are i8, `zero`
+    is 0, and the greatest magnitude is 127 steps. A scale that would be 0 is 1. All is done in f32.
+    """
+
+    name = "dynamic_quantize"
+    elements = REALS
+    axes: tuple[int, ...]
+    symmetric: bool = False
+
+    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
+        (x,), code = operands, I8 if self.symmetric else U8
+        Reduce("max", self.axes).infer(operands)
+        kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
+        return x.retyped(code), TensorSpec(kept, F32), TensorSpec(kept, code)
+
+    def reference(self, operands: Arrays) -> tuple[Array, ...]:
+        x = operands[0].astype(np.float32)
+        low, high = (f(x, self.axes, keepdims=True, initial=0) for f in (np.min, np.max))
+        scale = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
+        scale = np.where(scale == 0, np.float32(1), scale)
+        zero = convert(np.asarray(np.rint(-low / scale)), U8)
+        zero = np.zeros(zero.shape, np.int8) if self.symmetric else zero
+        return np.rint(x / scale) + zero, scale, zero
+
+    def operations(self, operands: Specs) -> int:
+        return 4 * operands[0].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        x = operands[0].cast(F32)
+
+        def greatest(values: Tensor) -> Tensor:
+            return keeping_axes(Reduce("max", self.axes), values).op("maximum", 0)
+
+        if self.symmetric:
+            scale = _never_zero(greatest(abs(x)) / 127)
+            zero = x.graph.scalar(0, I8).broadcast(scale.shape)
+        else:
+            depth = greatest(-x)
+            scale = _never_zero((greatest(x) + depth) / 255)
+            zero = (depth / scale).op("round").cast(U8)
+        return x.op("quantize", scale, zero), scale, zero
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((0, 1)), [draw((3, 37))]
+        yield cls((1,)), [draw.special((19, 2))]
+        yield cls((1,), symmetric=True), [draw.special((19, 3))]
+        yield cls((0,)), [draw((0, 2))]
+
+
+def _never_zero(scale: Tensor) -> Tensor:
+    return scale.compare("eq", 0).where(1, scale)
+
+
+@operator
+class Fp8BlockQuantize(Composite):
+    """Gives x as 8-bit floats, and for each `block` of it the scale to multiply those by.
+
+    The scale, of f32, makes the block's greatest magnitude the type's largest number; if it would
+    be 0, it is 1. The last block on an axis may be short. The codes are those of `quantize`.
+    """
+
+    name = "fp8_block_quantize"
+    elements = REALS
+    block: tuple[int, ...]
+    element: Element = F8E4M3FN
+
+    def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
+        (x,) = operands
+        require_element("result", codes := x.retyped(self.element), FP8)
+        return codes, TensorSpec(block_counts(x, self.block), F32)
+
+    def reference(self, operands: Arrays) -> tuple[Array, ...]:
+        x, (least, largest) = operands[0].astype(np.float32), finite_limits(self.element)
+        peaks = np.abs(x)
+        for axis, size in enumerate(self.block):
+            peaks = np.maximum.reduceat(peaks, np.arange(0, x.shape[axis], size), axis)
+        scale = np.where(peaks / largest == 0, np.float32(1), peaks / largest)
+        return (x / repeated(scale, x.shape, self.block)).clip(least, largest), scale
+
+    def operations(self, operands: Specs) -> int:
+        return 3 * operands[0].count
+
+    def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        x, rank = operands[0].cast(F32), len(self.block)
+        block = tuple(map(min, self.block, x.shape))
+        short = tuple(-extent % size for extent, size in zip(x.shape, block, strict=True))
+        sizes = abs(x).apply(Pad((0,) * rank, short)) if any(short) else abs(x)
+        blocks = sizes.reshape(interleaved(block_counts(x.spec, block), block))
+        peaks = blocks.apply(Reduce("max", tuple(range(1, 2 * rank, 2))))
+        scale = _never_zero(peaks / finite_limits(self.element)[1])
+        return x.op("quantize", scale, x.graph.scalar(0, self.element), block=block), scale
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield cls((1, 16)), [draw((3, 48))]
+        yield cls((2, 3), F8E5M2), [draw.special((5, 19))]
+        yield cls((1, 128)), [draw((0, 19))]
