@@ -40,7 +40,9 @@ def test_paged_attention():
     arrays, (q, *pools) = drawn((1, 4, 1, 8), (3, 2, 4, 8), (3, 2, 4, 5))
     k, v = (x[[2, 0]].transpose(0, 1).flatten(1, 2)[None, :, :6] for x in pools)
     expected = attend(q, k, v, scale=0.3, enable_gqa=True)
-    assert_gives([expected], "paged_attention", *arrays, np.int64([[2, 0, 7]]), np.int64([6]), scale=0.3)
+    assert_gives(
+        [expected], "paged_attention", *arrays, np.int64([[2, 0, 7]]), np.int64([6]), scale=0.3
+    )
 
 
 def test_topk_softmax():
@@ -53,9 +55,13 @@ def test_fused_linear_operators():
 
     arrays, (x, scale, shift, w, b) = drawn((2, 3, 8), (8,), (8,), (5, 8), (5,))
     assert_gives([f.linear(f.layer_norm(x, [8], scale, shift), w, b)], "fused_linear_norm", *arrays)
-    assert_gives([f.gelu(f.linear(x, w, b))], "fused_linear_act", arrays[0], *arrays[3:], activation="gelu")
+    assert_gives(
+        [f.gelu(f.linear(x, w, b))], "fused_linear_act", arrays[0], *arrays[3:], activation="gelu"
+    )
     arrays, (x, gate, up, down) = drawn((3, 8), (5, 8), (5, 8), (4, 5))
-    assert_gives([f.linear(f.silu(f.linear(x, gate)) * f.linear(x, up), down)], "fused_gated_mlp", *arrays)
+    assert_gives(
+        [f.linear(f.silu(f.linear(x, gate)) * f.linear(x, up), down)], "fused_gated_mlp", *arrays
+    )
 
 
 def test_fused_conv_norm_act():
@@ -64,4 +70,11 @@ def test_fused_conv_norm_act():
     arrays, (x, w, scale, bias, mean, variance, residual) = drawn((1, 4, 5, 5), (6, 2, 3, 3), *[(6,)] * 4, (1, 6, 3, 3))  # fmt: skip
     variance.abs_()
     y = f.batch_norm(f.conv2d(x, w, stride=2, padding=1, groups=2), mean, variance, scale, bias)
-    assert_gives([f.relu(y + residual)], "fused_conv_norm_act", *arrays, strides=(2, 2), pads=(1,) * 4, groups=2)
+    assert_gives(
+        [f.relu(y + residual)],
+        "fused_conv_norm_act",
+        *arrays,
+        strides=(2, 2),
+        pads=(1,) * 4,
+        groups=2,
+    )

@@ -136,6 +136,15 @@ def _grouped_heads(node: Node) -> list[Tensor]:
     return parts
 
 
+def _positions(node: Node, offsets: Tensor, tokens: int) -> Tensor:
+    steps = counting(offsets, tokens)
+    if not node.optional(9):
+        return offsets.reshape((*offsets.shape, 1)) + steps
+    given, is_first_prompt = node[9].cast(I64), node[6].reshape(()).compare("eq", tokens)
+    first = sliced(given.reshape((given.spec.count,)), 0, 0, 1)
+    return is_first_prompt.where(first + steps, given)
+
+
 def _present(node: Node, k: Tensor, v: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
     """The past grows to the total length, unless it is a cache that already has room for that."""
     caches = [
@@ -156,7 +165,7 @@ def group_query_attention(node: Node) -> Outputs:
     lengths = node[5].cast(I64).reshape((batch,)) + 1
     offsets = (lengths - tokens).op("maximum", 0)  # A first prompt may be padded on the right.
     if node.attribute("do_rotary", 0):
-        positions = node.optional(9) or offsets.reshape((batch, 1)) + counting(q, tokens)
+        positions = _positions(node, offsets, tokens)
         interleaved = node.attribute("rotary_interleaved", 0)
         q, k = (rotated(x, node[7], node[8], positions, interleaved) for x in (q, k))
     keys, values = _present(node, k, v, offsets)
