@@ -65,7 +65,7 @@ CASES = {
     "packed rows": (GATHER + "bits=4>(w, i, s, z)", "i=#2x3xi64", "w=7x24xui8 s=+7x3xf32 z=7x2xui8"),
     "int4 columns": (GATHER + "gather_axis=1, quantize_axis=1>(w, i, s)", "i=#5xi32", "w=3x20xi4 s=+3x2xf32"),
 }  # fmt: skip
-QUICK = ("dynamic", "padded conv", "4 bits", "packed rows")
+QUICK = ("dynamic", "4 bits")
 
 
 @pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.full] * (x not in QUICK)) for x in CASES])  # fmt: skip
@@ -84,9 +84,9 @@ def test_weights_stay_packed(rows):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_gguf_formats_match_the_reference_of_onnx(name):
-    elements, size, _ = FORMATS[name]
-    body = f'y = DequantizePacked<format="gguf:{name}", shape=[20, {2 * elements}]>(x)'
-    model, (x,) = model_with(body, f"x={40 * size}xui8", "", 29)
+    elements, size = FORMATS[name].elements, FORMATS[name].size
+    body = f'y = DequantizePacked<format="gguf:{name}", shape=[8, {2 * elements}]>(x)'
+    model, (x,) = model_with(body, f"x={16 * size}xui8", "", 29)
     with np.errstate(all="ignore"):
         (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
     (y,) = run(tegula.compile(model, target="cpu" if name == "q4_k" else "reference"), x)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -126,14 +125,15 @@ def _nvfp4(b: _Blocks) -> Tensor:
     return _scaled(_four_bit_floats(b.codes(4, 32, 4, 8)), _looked_up(table, b.bytes(0, 4)))
 
 
-class _Format(NamedTuple):
+@dataclass(frozen=True)
+class _Format:
     elements: int
     size: int  # In bytes.
     decode: Callable[[_Blocks], Tensor]
 
 
 # The formats that need codebooks, IQ1 to IQ3, are missing.
-FORMATS: dict[str, _Format] = {
+FORMATS = {
     "q1_0": _Format(128, 18, lambda b: _scaled(b.codes(2, 16, 1, 1) * 2 - 1, b.real(0))),
     "q2_0": _Format(64, 18, lambda b: _scaled(b.codes(2, 16, 2, 1) - 1, b.real(0))),
     "q4_0": _Format(32, 18, lambda b: _scaled(b.codes(2, 16, 4, 16) - 8, b.real(0))),
@@ -161,16 +161,13 @@ FORMATS: dict[str, _Format] = {
 def dequantize_packed(node: Node) -> Tensor:
     x, name, shape = node[0], node.text("format"), tuple(node.attribute("shape"))
     formats = {f"gguf:{short}": each for short, each in FORMATS.items()}
-    if name not in formats:
+    if (format := formats.get(name)) is None:
         raise TegulaError(f"the format {name!r} is not supported, only: {', '.join(formats)}")
-    (elements, size, decode), element = (
-        formats[name],
-        element_of_code(node.attribute("output_dtype", 1)),
-    )
+    elements, size = format.elements, format.size
     if min(shape, default=-1) < 0 or shape[-1] % elements:
         raise TegulaError(f"the shape {list(shape)} has no rows of whole blocks of {elements}")
     blocks = math.prod(shape) // elements
     if x.spec != (expected := TensorSpec((blocks * size,), U8)):
         raise TegulaError(f"{list(shape)} in {name} takes {expected}, but the input is {x.spec}")
-    values = decode(_Blocks(x.reshape((blocks, size)))) if blocks else x
-    return values.cast(element).reshape(shape)
+    values = format.decode(_Blocks(x.reshape((blocks, size)))) if blocks else x
+    return values.cast(element_of_code(node.attribute("output_dtype", 1))).reshape(shape)

@@ -73,7 +73,7 @@ def dequantize(node: Node) -> Tensor:
 
 
 def dynamically_quantized(x: Tensor) -> Sequence[Tensor]:
-    codes, scale, zero = node.graph.apply_all(DynamicQuantize(tuple(range(x.spec.rank))), [x])
+    codes, scale, zero = x.graph.apply_all(DynamicQuantize(tuple(range(x.spec.rank))), [x])
     return codes, scalar(scale), scalar(zero)
 
 
