@@ -100,7 +100,7 @@ class _Gemm:
     ) -> None:
         self.kernel, self._nest, self._method, self._blocking = kernel, nest, method, blocking
         self._lanes, self._is_threaded = lanes, is_threaded
-        self._by_matrix = math.prod(nest.batch.values()) >= _BATCH_FOR_THREADS
+        self._by_matrix = nest.is_guarded or math.prod(nest.batch.values()) >= _BATCH_FOR_THREADS
         self._start = list(nest.batch)[-1] if self._by_matrix else None  # Of one thread's work.
         self._is_deep = blocking.depth < nest.k
         i, j, k = nest.loops

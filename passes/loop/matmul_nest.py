@@ -40,6 +40,8 @@ class MatmulNest:
     update: StoreOp
     is_direct: bool
     """Whether each factor is one element that is at most widened."""
+    is_guarded: bool = False
+    """Whether data decide which matrices are multiplied, so that none can be packed ahead."""
 
 
 def _operand(access: AccessOp, batch: list[ForOp], k: ForOp) -> Operand:
@@ -94,4 +96,5 @@ def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
         *(a, b, _operand(update, batch, k)),
         update,
         is_direct=len(a) == len(b) == 1 and all(map(load_behind, product.operands)),
+        is_guarded=any(loop.conditions for loop in batch),
     )

@@ -82,7 +82,7 @@ def _along_axis(node: Node) -> tuple[Tensor, int]:
 
 def _positions_where(node: Node, mask: Tensor) -> Tensor:
     packed, count = node.graph.apply_all(Compact(), [indices_along(node.graph, mask.shape), mask])
-    return sliced(packed, 0, 0, int(node.measured(count)))
+    return node.trimmed(packed, count)
 
 
 @converts("Compress")
