@@ -9,8 +9,8 @@ from ...support.elements import BF16, F16, F32, F64, SMALL_FLOATS, Array, Elemen
 # Half the distance from 1 to the next float, and the least normal number.
 _ROUNDOFF = {F64: 2.0**-53, F32: 2.0**-24, F16: 2.0**-11, BF16: 2.0**-8}
 _LEAST_NORMAL = {F64: 2.0**-1022, F32: 2.0**-126, F16: 2.0**-14, BF16: 2.0**-126}
-_ROUNDOFF |= {x: 0.5 ** (x.encoding.mantissa + 1) for x in SMALL_FLOATS if x.encoding}
-_LEAST_NORMAL |= {x: x.encoding.least_normal for x in SMALL_FLOATS if x.encoding}
+_ROUNDOFF.update((x, 0.5 ** (x.encoding.mantissa + 1)) for x in SMALL_FLOATS if x.encoding)
+_LEAST_NORMAL.update((x, x.encoding.least_normal) for x in SMALL_FLOATS if x.encoding)
 
 
 def roundoff(element: Element) -> float:

@@ -137,3 +137,10 @@ def test_products_of_dequantised_operands_use_the_codes(name):
     (expected,) = ReferenceEvaluator(model).run(None, {"x": inputs[0]})
     (y,) = run(tegula.compile(module, target="reference"), *inputs)
     np.testing.assert_allclose(y, expected, 1e-5, 1e-4, strict=True)
+
+
+@pytest.mark.parametrize(("opset", "infinity"), [(19, np.nan), (24, 240)])
+def test_infinity_saturates_in_fnuz_types_from_opset_24(opset, infinity):
+    model, _ = model_with("q = Cast<to=18>(x) y = Cast<to=1>(q)", "x=2xf32", "", opset)
+    (y,) = run(tegula.compile(model, target="reference"), np.float32([1e9, np.inf]))
+    np.testing.assert_array_equal(y, [240, infinity])

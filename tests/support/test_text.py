@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 
 import tegula
 from tegula.dialects.ccuo.constants import ConstantOp
-from tegula.support.elements import BOOL, ELEMENTS
+from tegula.support.elements import ELEMENTS
 from tegula.support.locations import place_of
 from tegula.support.printer import to_text
 from tegula.support.symbols import lookup
@@ -23,7 +23,7 @@ def test_a_constant_round_trips_bit_for_bit(element, count, splat, data):
     )
     items = [data.draw(one)] * count if splat else [data.draw(one) for _ in range(count)]
     raw = np.array(items, np.uint8).reshape(-1)
-    array = raw % 2 == 1 if element == BOOL else raw.view(element.dtype)
+    array = (raw % 2**element.bits if element.bits < 8 else raw).view(element.dtype)
     (parsed,) = parse(to_text(ModuleOp([ConstantOp.of(array)]))).ops
     assert parsed.array.tobytes() == array.tobytes()
 

@@ -106,7 +106,7 @@ class Fp8BlockQuantize(Composite):
         x, (least, largest) = operands[0].astype(np.float32), finite_limits(self.element)
         peaks = np.abs(x)
         for axis, size in enumerate(self.block):
-            peaks = np.maximum.reduceat(peaks, np.arange(0, x.shape[axis], size), axis)
+            peaks = np.maximum.reduceat(peaks, range(0, x.shape[axis], size), axis)
         scale = np.where(peaks / largest == 0, np.float32(1), peaks / largest)
         return (x / repeated(scale, x.shape, self.block)).clip(least, largest), scale
 

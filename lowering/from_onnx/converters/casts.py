@@ -1,8 +1,19 @@
 """Conversions between element types."""
 
+import math
+
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.casts import Bitcast, Cast
-from ....support.elements import BOOL, F8E8M0FNU, FP8, SMALL_INTEGERS, U8, Element
+from ....support.elements import (
+    BOOL,
+    F8E4M3FNUZ,
+    F8E5M2FNUZ,
+    F8E8M0FNU,
+    FP8,
+    SMALL_INTEGERS,
+    U8,
+    Element,
+)
 from ..node import Node, converts
 from ..protos import element_of_code
 
@@ -11,6 +22,9 @@ def _cast(node: Node, to: Element) -> Tensor:
     x, saturate = node[0], bool(node.attribute("saturate", 1))
     if to == F8E8M0FNU:
         return x.apply(Cast(to, saturate, node.text("round_mode", "up")))
+    if to in (F8E4M3FNUZ, F8E5M2FNUZ) and node.opset < 24 and x.element.limits[1] == math.inf:
+        x = x.widened()  # Before opset 24, infinity does not saturate in these types.
+        x = x.op("isinf").where(math.nan, x)
     if to in FP8:
         return x.apply(Cast(to, saturate))
     if to in SMALL_INTEGERS and x.element.is_float:
