@@ -8,7 +8,6 @@ from ...support.ir_types import spec_of
 from ...support.records import get_text
 
 _ROWS = 6  # With two vectors each, 12 totals and their factors fit the least 16 registers.
-_UNROLL = 4
 
 
 def is_blocked_attention(kernel: Kernel) -> bool:

@@ -17,7 +17,8 @@ from ..tile.dsl import Accumulator, Buffer, Index, Scalar, grid, loop, points
 from .contract import Sink, Source, widened
 from .tolerance import working_type
 
-_MOST_QUERIES, _MOST_KEYS = 64, 96  # The buffers of a block then take about 100 KB in f32.
+_MOST_QUERIES, _MOST_KEYS = 64, 96
+_BLOCK_BYTES = 256 * 1024  # With wide heads blocks shrink to this, to stay in L2 and on the stack.
 _FEW_QUERIES = 4  # Below this, as in decoding, each goes alone, with vectors along its width.
 _KEYS_FOR_ONE_QUERY = 256
 
@@ -33,9 +34,21 @@ class Rules(Protocol):
     def window(self) -> tuple[int, int]: ...
 
 
-def _block(extent: int, most: int, unit: int) -> int:
+def _block(extent: int, most: float, unit: int) -> int:
     """The size, in whole `unit`s, of equal blocks that cover `extent` and are not above `most`."""
-    return unit * math.ceil(max(extent, 1) / math.ceil(max(extent, 1) / most) / unit)
+    units = math.ceil(max(extent, 1) / unit)
+    return unit * math.ceil(units / math.ceil(units / max(most // unit, 1)))
+
+
+def _blocks(q: TensorSpec, v: TensorSpec) -> tuple[int, int]:
+    """How many queries and how many keys are taken at a time."""
+    queries, keys = q.shape[2], v.shape[2]
+    if queries < _FEW_QUERIES:
+        return 1, _block(keys, _KEYS_FOR_ONE_QUERY, 8)
+    row_bytes = (q.shape[3] + v.shape[3]) * working_type(q.element).size
+    share = _BLOCK_BYTES / max(row_bytes * (_MOST_QUERIES + _MOST_KEYS), _BLOCK_BYTES)
+    rows = _block(queries, share * _MOST_QUERIES, 16 if queries > 8 else 8)
+    return rows, _block(keys, share * _MOST_KEYS, 8)
 
 
 def _repeated(source: Source, *index: Affine) -> Scalar:
@@ -56,9 +69,9 @@ class OnlineSoftmax:
 
     def write(self, y: Sink, log_sum: Sink | None = None) -> None:
         batch, heads, queries, _ = y.spec.shape
-        rows = 1 if queries < _FEW_QUERIES else _block(queries, _MOST_QUERIES, 8 << (queries > 8))
+        rows, keys = _blocks(self.operands[0].spec, self.operands[2].spec)
         for b, h, block in grid(["b", "h", "block"], [batch, heads, -(-queries // rows)]):
-            state = _Queries(self, (b, h), block * rows, rows)
+            state = _Queries(self, (b, h), block * rows, rows, keys)
             state.take_all_keys()
             state.store(y, log_sum)
 
@@ -66,15 +79,15 @@ class OnlineSoftmax:
 class _Queries:
     """One block of one head's queries, with its running totals."""
 
-    def __init__(self, kernel: OnlineSoftmax, head: Index, start: Affine, rows: int) -> None:
+    def __init__(
+        self, kernel: OnlineSoftmax, head: Index, start: Affine, rows: int, keys: int
+    ) -> None:
         self._rules, self._reweigh = kernel.rules, kernel.reweigh
         q, self._k, self._v, self._mask, self._offsets, self._lengths = kernel.operands[:6]
-        self._head, self._start, self._rows = head, start, rows
+        self._head, self._start, self._rows, self._size = head, start, rows, keys
         self._real_rows = -start + q.spec.shape[2]
         self._key_head = head[0], head[1] // (q.spec.shape[1] // self._k.spec.shape[1])
         self._element = working_type(q.spec.element)
-        keys = self._k.spec.shape[2]
-        self._size = _block(keys, _MOST_KEYS if rows > 1 else _KEYS_FOR_ONE_QUERY, 8)
 
         self._queries = self._filled("queries", 0, q.spec.shape[3], rows)
         for i in self._lanes(only_real=True):
@@ -205,6 +218,6 @@ class _Queries:
             is_blind, factor = total == 0, 1 / total
             for d in loop("d", self._sums.shape[0]):
                 y[*at, d] = is_blind.select(0, self._sums[d, i] * factor).to(y.spec.element)
-        for i in self._lanes(only_real=True) if log_sum else ():
-            assert log_sum
-            log_sum[*self._head, self._start + i] = self._peak[i] + self._total[i].math("log")
+        if log_sum:
+            for i in self._lanes(only_real=True):
+                log_sum[*self._head, self._start + i] = self._peak[i] + self._total[i].math("log")

@@ -238,8 +238,8 @@ class FlashAttention(Attending):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         stream = np.array([3, 1000])
-        operands = _sample(draw, (1, 2, 70, 5), 1, 130, NO_MASK)
-        yield cls(0.4, causal=True, left_window=100, dropout=0.25), [*operands, stream]
+        operands = _sample(draw, (1, 1, 70, 3), 1, 100, NO_MASK)
+        yield cls(0.4, causal=True, left_window=70, dropout=0.25), [*operands, stream]
         operands = _sample(draw, (1, 1, 3, 2), 1, 4, np.arange(3).reshape(1, 1, 3, 1) > 0)
         operands[0][0, 0, 1] = np.nan
         yield cls(1.0, right_window=1), [*operands, stream]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, Array, TensorSpec
+from ....support.elements import F8E4M3FN, FLOATS, I8, Array, TensorSpec
 from ....support.errors import TegulaError
 from ..chains import Chain
 from ..contract import Arrays, Composite, Draw, Sample, Specs
@@ -19,6 +19,7 @@ from .positions import counting
 from .scattering import DynamicUpdateSlice, Scatter
 from .shape import Concat
 
+_STORED = (*FLOATS, I8, F8E4M3FN)  # A cache may be quantised.
 _PAGES = "pages key_heads page_size width"
 _TABLE = "batch pages_each:i64"
 
@@ -36,6 +37,7 @@ class KvCacheAppend(Composite):
 
     name = "kv_cache_append"
     operands = ("keys", "values", "new_keys", "new_values", "lengths")
+    elements = _STORED
     typed_operand = 0
     circular: bool = False
 
@@ -93,6 +95,7 @@ class KvCacheGather(Composite):
 
     name = "kv_cache_gather"
     operands = ("pages", "table")
+    elements = _STORED
     typed_operand = 0
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -133,6 +136,7 @@ class PagedKvAppend(Composite):
 
     name = "paged_kv_append"
     operands = ("pages", "update", "table", "lengths")
+    elements = _STORED
     typed_operand = 0
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -255,7 +259,6 @@ class MlaAttention(Chain, Composite):
 
     name = "mla_attention"
     operands = ("q", "q_rotary", "latents", "k_rotary", "key_up", "value_up", "lengths")
-    elements = FLOATS
     rounds_between_steps = True
     scale: float
 

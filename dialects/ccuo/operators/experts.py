@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, I64, Array, Element, TensorSpec
+from ....support.elements import FLOATS, I8, I64, Array, Element, TensorSpec
 from ....support.errors import TegulaError
 from ..chains import Chain
 from ..contract import Arrays, Composite, Draw, Sample, Specs
@@ -103,6 +103,7 @@ class MoeDispatch(Composite):
 
     name = "moe_dispatch"
     operands = ("x", "choices")
+    elements = (*FLOATS, I8)
     typed_operand = 0
     experts: int
     capacity: int

@@ -6,7 +6,8 @@ import numpy as np
 
 from ....support.elements import BOOL, FLOATS, I64, Array, TensorSpec
 from ....support.errors import TegulaError
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ...tile.dsl import Buffer, grid, loop
+from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
 from ..signatures import extents
@@ -36,7 +37,7 @@ def _distances(offsets: Tensor, queries: int, keys: int) -> Tensor:
 
 
 @operator
-class Rope(Composite):
+class Rope(Anchor, Composite):
     """Rotary position embedding: turns pairs (a, b) of x into (a cos - b sin, a sin + b cos).
 
     x is [batch, heads, tokens, width], and cos and sin are [batch or 1, tokens, pairs]. Pair n is
@@ -74,6 +75,22 @@ class Rope(Composite):
             terms = np.maximum(self.reference([x, cos, sin]), self.reference([x, cos, -sin]))
         unit = roundoff(working_type(TensorSpec.of(expected).element))
         return self.tolerance.bound(expected) + unit * np.nan_to_num(terms, posinf=0)
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x, cos, sin), (y,) = operands, results
+        (*rows, width), (tables, _, pairs) = x.spec.shape, cos.spec.shape
+        for b, h, t in grid("bht", rows):
+            # Stores with a stride are quick only into the kernel's own memory.
+            row = Buffer.local("row", TensorSpec((2 * pairs,), working_type(x.spec.element)))
+            for n in loop("n", pairs):
+                i, j = (n * 2, n * 2 + 1) if self.interleaved else (n, n + pairs)
+                c, s = (widened(table[b if tables != 1 else 0, t, n]) for table in (cos, sin))
+                first, second = widened(x[b, h, t, i]), widened(x[b, h, t, j])
+                row[i], row[j] = first * c - second * s, first * s + second * c
+            for d in loop("d", 2 * pairs):
+                y[b, h, t, d] = row[d].to(y.spec.element)
+            for d in loop("d", width - 2 * pairs):
+                y[b, h, t, d + 2 * pairs] = x[b, h, t, d + 2 * pairs]
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, *tables = operands

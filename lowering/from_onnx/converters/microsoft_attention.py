@@ -47,9 +47,8 @@ def _unpadded(mask: Tensor, batch: int, keys: int) -> Tensor:
         return (mask > 0).reshape((mask.shape[0], 1, math.prod(mask.shape[1:-1]), mask.shape[-1]))
     if mask.shape not in ((batch,), (2 * batch,)):
         raise TegulaError(f"a mask of {mask.spec} is not supported for a batch of {batch}")
-    end, *start = _unstacked(
-        mask.cast(I64).reshape((-1, batch, 1, 1, 1)), 0, mask.shape[0] // batch
-    )
+    count = 1 if mask.shape == (batch,) else 2
+    end, *start = _unstacked(mask.cast(I64).reshape((count, batch, 1, 1, 1)), 0, count)
     positions = counting(mask, keys)
     return (positions < end) & (positions >= start[0]) if start else positions < end
 
@@ -86,16 +85,21 @@ def projecting_attention(node: Node) -> Outputs:
     return y, node.graph.apply(Concat(0), *(part.reshape((1, *part.shape)) for part in (k, v)))
 
 
+def _unpacked(node: Node) -> list[Tensor]:
+    """q, k and v. One input may hold the rest too, as [batch, tokens, heads, parts, width]."""
+    parts: list[Tensor] = []
+    for position in range(3):
+        if (x := ranked(node, position, 3, 4, 5)).spec.rank == 5:
+            rest = _unstacked(x, 3, 3 - position)
+            return parts + [each.reshape((*x.shape[:2], x.shape[2] * x.shape[4])) for each in rest]
+        parts.append(x)
+    return parts
+
+
 @converts("com.microsoft.MultiHeadAttention")
 def multi_head_attention(node: Node) -> Outputs:
     refuse_options(node, {8: "past_sequence_length", 9: "cache_indirection"})
-    parts: list[Tensor] = []
-    for position in range(3):
-        if len(parts) < 3 and (x := ranked(node, position, 3, 4, 5)).spec.rank == 5:
-            packed = _unstacked(x, 3, 3 - position)  # [batch, tokens, heads, parts, width]
-            parts += [join_heads(part.transpose((0, 2, 1, 3))) for part in packed]
-        elif len(parts) < 3:
-            parts.append(node[position])
+    parts = _unpacked(node)
     if node.optional(3):  # Keys and values that are already by head have had their bias.
         sizes = [x.shape[2] if x.spec.rank == 3 else x.shape[1] * x.shape[3] for x in parts]
         biases = zip(parts, _cut(ranked(node, 3, 1), sizes), strict=True)
