@@ -90,17 +90,14 @@ class Window:
     ) -> Window:
         """`pads` are all those before, and then all those after. Empty lists take the defaults."""
         rank = len(extents)
-        strides, dilations, pads = (
-            strides or [1] * rank,
-            dilations or [1] * rank,
-            pads or [0] * 2 * rank,
-        )
+        strides, dilations = strides or [1] * rank, dilations or [1] * rank
+        pads = pads or [0] * 2 * rank
         require_each("kernel sizes", kernel, rank, least=1)
         require_each("strides", strides, rank, least=1)
         require_each("dilations", dilations, rank, least=1)
         require_each("pads", pads, 2 * rank, least=0)
         axes = zip(extents, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
-        return Window(tuple(Sweep(*axis, ceil) for axis in axes))
+        return Window(tuple(replace(Sweep(*axis), ceil=ceil) for axis in axes))
 
     def fitting(self) -> Window:
         """This window, if it has a position on each axis that has elements."""

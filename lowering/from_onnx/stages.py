@@ -116,8 +116,9 @@ class Stage:
         given = self.inputs.keys() | self.constants.keys()
         needed -= scope.initializers.keys() - given
         live = {name: x for name, x in scope.tensors.items() if x and name in needed}
-        if kept := question.kept and fresh_name(f"kept{position}", scope.tensors):
-            live[kept] = question.kept
+        kept = None
+        if question.kept:
+            live[kept := fresh_name(f"kept{position}", scope.tensors)] = question.kept
         constants = {n: (x.stored, x.shape) for n, x in live.items() if constant_source(x.value)}
         inputs = {name: x.spec for name, x in live.items() if name not in constants}
         answer = fresh_name("answer", scope.tensors)

@@ -50,7 +50,7 @@ class SlidingWindows(View):
 
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
-        starts = np.arange(0, x.shape[self.axis] - self.size + 1, self.step)
+        starts: Array = np.arange(int(x.shape[self.axis]) - self.size + 1)[:: self.step]
         return np.take(x, np.arange(self.size)[:, None] + starts, self.axis)
 
     def element_at(self, operands: Sequence[Source], index: Index) -> Scalar:

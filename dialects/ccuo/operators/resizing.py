@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -217,6 +218,7 @@ class Resize(Summing, Composite):
             )
 
 
+@dataclass(frozen=True)
 class AdaptivePool(Composite):
     """Shares the rules of operators that take [N, C, *image] to [N, C, *size]."""
 
@@ -244,17 +246,14 @@ class AdaptivePool(Composite):
         for axis, size in enumerate(self.size, 2):
             edges = np.arange(size + 1) * x[axis]
             starts, ends = edges[:-1] // max(size, 1), -(-edges[1:] // max(size, 1))
-            at = starts + np.arange((ends - starts).max(initial=1))[:, None]
+            at: Array = starts + np.arange(int((ends - starts).max(initial=1)))[:, None]
             yield axis, np.minimum(at, ends - 1), at < ends
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        for size, x in (
-            ((3, 4), draw((2, 2, 7, 19))),
-            ((11,), draw.special((1, 3, 8))),
-            ((0,), draw((1, 2, 3))),
-        ):
-            yield cls(size=size), [x]
+        yield cls((3, 4)), [draw((2, 2, 7, 19))]
+        yield cls((11,)), [draw.special((1, 3, 8))]
+        yield cls((0,)), [draw((1, 2, 3))]
 
 
 @operator
@@ -266,7 +265,6 @@ class AdaptiveAvgPool(AdaptivePool, Summing):
 
     name = "adaptive_avg_pool"
     elements = FLOATS
-    size: tuple[int, ...]
 
     def reference(self, operands: Arrays) -> Array:
         return self.binned(operands[0], np.mean)
@@ -287,7 +285,6 @@ class AdaptiveMaxPool(AdaptivePool):
 
     name = "adaptive_max_pool"
     elements = NUMBERS
-    size: tuple[int, ...]
 
     def reference(self, operands: Arrays) -> Array:
         return self.binned(operands[0], np.max)

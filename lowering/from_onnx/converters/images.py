@@ -17,7 +17,7 @@ from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.operators.warping import AffineGrid, GridSample
 from ....support.elements import F32, F64, I64, Array
 from ....support.errors import TegulaError, unknown
-from ..node import Node, converts, normalized_axis
+from ..node import Node, Outputs, converts, normalized_axis
 
 _POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
 _ROI_TRANSFORMS = ("half_pixel", "output_half_pixel")
@@ -92,7 +92,7 @@ def upsample(node: Node) -> Tensor:
 
 
 @converts("Resize")
-def resize(node: Node) -> Tensor:
+def resize(node: Node) -> Tensor | Outputs:
     if node.opset < 11:
         return upsample(node)
     x, scales, sizes = node[0], _given(node, 2), _given(node, 3)
