@@ -7,6 +7,7 @@ The exit status is 1 if any results differ.
 """
 
 import argparse
+import copy
 import statistics
 import sys
 import time
@@ -16,7 +17,7 @@ import numpy as np
 import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
-from operator_cases import FAMILIES, Case
+from operator_cases import FAMILIES, OPSET, Case
 from pairs import interleaved, print_table, ratios, with_quartiles
 from peer import peer_session
 
@@ -42,6 +43,13 @@ def model_of(case: Case) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     return helper.make_model(graph, opset_imports=opsets, ir_version=12), inputs
 
 
+def for_peer(model: onnx.ModelProto, domain: str) -> bytes:
+    if domain:
+        model = copy.deepcopy(model)
+        model.opset_import[0].version, model.graph.node[-1].domain = OPSET, domain
+    return model.SerializeToString()
+
+
 def are_equal(actual: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
     """Floats may differ by a share of the largest magnitude."""
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
@@ -53,7 +61,7 @@ def are_equal(actual: np.ndarray, expected: np.ndarray, tolerance: float) -> boo
 
 def measure(case: Case, budget: float) -> list[str]:
     proto, inputs = model_of(case)
-    theirs = partial(peer_session(proto.SerializeToString()).run, None, inputs)
+    theirs = partial(peer_session(for_peer(proto, case.domain)).run, None, inputs)
     try:
         ours = partial(tegula.compile(proto, threads=1).run, inputs)
         pairs = zip(ours().values(), theirs(), strict=True)

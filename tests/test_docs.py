@@ -20,7 +20,7 @@ def test_a_pages_ir_verifies_and_its_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
 
 
 def test_the_operator_reference_is_up_to_date():

@@ -73,12 +73,12 @@ def page(whole: Facts) -> str:
     blocks.append(_table(("word", "element types"), groups))
     blocks.append(_table(("fusion class", "meaning"), whole["fusion_classes"].items()))
     links = (
-        (f"[{family}](#{family})", ", ".join(each["name"] for each in members))
+        (f"[{family}](#{family.replace('_', '-')})", ", ".join(each["name"] for each in members))
         for family, members in families.items()
     )
     blocks.append(_table(("family", "operators"), links))
     for family, members in families.items():
-        blocks += [f"## {family.capitalize()}", f"{whole['families'][family]}."]
+        blocks += [f"## {family.replace('_', ' ').capitalize()}", f"{whole['families'][family]}."]
         blocks.append("\n".join(map(_entry, members)))
     return "\n\n".join([*blocks, *_onnx_section()])
 
