@@ -1,17 +1,26 @@
 """Bases for pointwise operators that are stated in a line or two."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from ...support.elements import FLOATS, Array
 from ..tile.dsl import Scalar
-from .contract import Arrays, Pointwise, widened
+from .contract import Arrays, Draw, Pointwise, Sample, widened
 
 
-class Ufunc(Pointwise):
+class Brief(Pointwise):
+    """The loops around a pointwise operator are the same for all, so two samples are enough."""
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        for shape in ((0, 3), (11, 19)):
+            yield cls(), [draw.special(shape) for _ in cls.operands]
+
+
+class Ufunc(Brief):
     """An operator whose reference is one of NumPy's functions."""
 
     ufunc: ClassVar[np.ufunc]
@@ -20,7 +29,7 @@ class Ufunc(Pointwise):
         return self.ufunc(*operands)
 
 
-class Formula(Pointwise):
+class Formula(Brief):
     """A function of one operand that takes several steps, and rounds to 16 bits only once."""
 
     elements = FLOATS

@@ -1,13 +1,14 @@
 """What operators share that treat each line along one axis by itself."""
 
 from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 from ...support.affine import Affine
 from ...support.elements import Shape, TensorSpec
 from ..tile.dsl import Index, points
 from .contract import Contract, Specs, require_axis
 
-Line = Callable[[Affine], Index]
+Line: TypeAlias = Callable[[Affine], Index]
 """From a position along the axis to an index into the tensor."""
 
 

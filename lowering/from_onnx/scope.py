@@ -94,7 +94,10 @@ class Scope:
             node = copy.deepcopy(node)
             node.domain = ""
         context = onnx.checker.C.CheckerContext()
-        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": self.opsets.get("", 0)}
+        opset = self.opsets.get("", 0)
+        if node.op_type == "GroupNormalization" and opset >= 18:
+            opset = max(opset, 21)  # The first version is withdrawn, but has the same signature.
+        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
         try:
             onnx.checker.check_node(node, context)
         except onnx.checker.ValidationError as error:

@@ -18,7 +18,6 @@ _INSTRUCTIONS = {
     "arith.subf": "fsub",
     "arith.mulf": "fmul",
     "arith.divf": "fdiv",
-    "arith.remf": "frem",
     "arith.addi": "add",
     "arith.subi": "sub",
     "arith.muli": "mul",
@@ -35,13 +34,13 @@ _INTRINSICS = {
     "arith.minui": "umin",
     "math.absf": "fabs",
     "math.sqrt": "sqrt",
-    "math.powf": "pow",
     "math.copysign": "copysign",
     "math.floor": "floor",
     "math.ceil": "ceil",
     "math.trunc": "trunc",
     "math.roundeven": "rint",
 }
+_C_NAMES = {"math.powf": "pow", "arith.remf": "fmod"}
 _EXTREMES = {"arith.maximumf": "ogt", "arith.minimumf": "olt"}
 _BITS = {"float": "i32", "double": "i64"}
 _CASTS = {
@@ -110,7 +109,9 @@ def _compute(name: str, operands: Sequence[Value], result: Element) -> Value:
             overload = f"{Value(x.builder, '', to, x.lanes).suffix}.{x.suffix}"
             return x.builder.call(f"llvm.{name[6:]}.sat.{overload}", [x], to, x.lanes)
         case _:
-            return functions.transcendental(name.removeprefix("math."), *operands)
+            return functions.transcendental(
+                _C_NAMES.get(name, name.removeprefix("math.")), *operands
+            )
 
 
 def _by_way_of_i32(x: Value, bits: int, *, is_signed: bool) -> Value:

@@ -1,6 +1,7 @@
 """Transcendental functions in vector registers. LLVM would call libm once for each lane.
 
-The coefficients are minimax fits for the relative error, lowest power first.
+Coefficients have the lowest power first. But for the series, they are minimax fits for the
+relative error.
 """
 
 import functools
@@ -51,6 +52,11 @@ _SIN_RANGE = 2.0**20  # Up to here f64 keeps enough of x - n pi; beyond, the C l
 _PI_HIGH = math.floor(math.pi * 2**30) / 2**30
 _PI_LOW = math.pi - _PI_HIGH + math.sin(math.pi)  # The sine is what math.pi lacks of pi.
 _F64_ROUNDER = 1.5 * 2**52
+
+# Taylor's series of log2((1 + s) / (1 - s)) / s in s^2, within 2e-12, and of 2^r, within 3e-10.
+_LOG2_SERIES = [2 / math.log(2) / (2 * k + 1) for k in range(7)]
+_EXP2_SERIES = [math.log(2) ** k / math.factorial(k) for k in range(9)]
+_F64_SQRT_HALF_BITS = 0x3FE6_A09E_667F_3BCD
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -206,17 +212,51 @@ def _sine(x: Value, function: str) -> Value:
     sine = (r * square).intrinsic("fmuladd", _polynomial(square, _SIN), r).intrinsic("copysign", r)
     sign = shifted.cast("bitcast", "i64").cast("trunc", "i32").op("shl", 31)
     result = sine.cast("bitcast", "i32").op("xor", sign).cast("bitcast", "float")
+    return _or_library(result, x.intrinsic("fabs").compare("ogt", _SIN_RANGE), function, wide)
 
-    builder, slot = x.builder, x.builder.stack(x.type)
+
+def power(x: Value, y: Value) -> Value:
+    """exp(y log(x)) in f64, by series. Negative numbers and the special cases go to the library."""
+    base, exponent = (each.cast("fpext", "double") for each in same_lanes(x, y))
+    bits = base.cast("bitcast", "i64")
+    n = (bits - _F64_SQRT_HALF_BITS).op("ashr", 52)
+    mantissa = (bits - n.op("shl", 52)).cast("bitcast", "double")
+    s = (mantissa - 1.0).op("fdiv", mantissa + 1.0)
+    n = n.cast("trunc", "i32").cast("sitofp", "double")
+    logarithm = s.intrinsic("fmuladd", _polynomial(s * s, _LOG2_SERIES), n)
+    product = _clamped(exponent * logarithm, *_EXP2_RANGE)
+    shifted = product + (_F64_ROUNDER + 1023)
+    scale = shifted.cast("bitcast", "i64").op("shl", 52).cast("bitcast", "double")
+    result = _polynomial(product - (shifted - (_F64_ROUNDER + 1023)), _EXP2_SERIES) * scale
+    is_special = x.compare("ule", 0).op("or", (x + y).intrinsic("fabs").compare("ueq", math.inf))
+    return _or_library(result.cast("fptrunc", "float"), is_special, "pow", base, exponent)
+
+
+def fmod(x: Value, y: Value) -> Value:
+    """In f64 the quotient's whole part and the remainder are exact, unless the quotient is huge."""
+    a, b = (each.cast("fpext", "double") for each in same_lanes(x, y))
+    quotient = a.op("fdiv", b).intrinsic("trunc")
+    rest = a - quotient * b
+    is_huge = quotient.intrinsic("fabs").compare("uge", 2.0**24)
+    result = rest.cast("fptrunc", "float").intrinsic("copysign", x)
+    return _or_library(result, is_huge.op("or", rest.compare("uno", rest)), "fmod", a, b)
+
+
+def _or_library(result: Value, is_hard: Value, function: str, *wide: Value) -> Value:
+    """`result`, but in the hard lanes what the C library gives for operands of f64."""
+    builder, slot = result.builder, result.builder.stack(result.type)
     builder.store(result, slot)
-    large = x.intrinsic("fabs").compare("ogt", _SIN_RANGE)
-    with builder.when(large.reduced("or")):
-        builder.store(large.select(by_lane(function, wide).cast("fptrunc", "float"), result), slot)
-    return builder.load(slot, "float", x.lanes)
+    with builder.when(is_hard.reduced("or")):
+        exact = by_lane(function, *wide).cast("fptrunc", "float")
+        builder.store(is_hard.select(exact, result), slot)
+    return builder.load(slot, "float", result.lanes)
 
 
 _IN_VECTORS: dict[str, Callable[..., Value]] = {
-    **{each.__name__: each for each in (exp, exp2, expm1, log, log2, log1p, tanh, erf, atan2)},
+    **{
+        each.__name__: each for each in (exp, exp2, expm1, log, log2, log1p, tanh, erf, atan2, fmod)
+    },
+    "pow": power,
     **{name: functools.partial(_sine, function=name) for name in ("sin", "cos")},
 }
 

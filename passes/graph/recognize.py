@@ -10,7 +10,8 @@ from xdsl.passes import ModulePass
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.activations import Gelu
 from ...dialects.ccuo.operators.norms import Layernorm
-from ...dialects.ccuo.operators.reductions import ReduceMean
+from ...dialects.ccuo.operators.reductions import Reduce, ReduceMean
+from ...dialects.ccuo.operators.softmax import LogSoftmax, Softmax
 from ...support.patterns import apply_patterns
 from .matching import Like, Pattern, either, op, scalar
 from .quantized import QUANTIZED
@@ -64,9 +65,41 @@ def layernorm(
     return x.graph.apply(Layernorm(axis, epsilon.number), x, scale, bias)
 
 
+def _kept(combiner: str, of: Like, name: str) -> Pattern:
+    reduced = op("reduce", of, combiner=combiner, name=name)
+    return op("reshape", reduced, name=f"kept_{name}")
+
+
+_SHIFTED = op("sub", "x", op("broadcast", _kept("max", "x", "peak")), name="shifted")
+
+
+def _axis_of_line(x: Tensor, *statistics: tuple[Tensor, Tensor]) -> int:
+    """The one axis that each statistic is taken along, and that it is then kept with."""
+    axes = {s.contract.axes if isinstance(s.contract, Reduce) else () for s, _ in statistics}
+    if len(axes) > 1 or len(line := axes.pop()) != 1:
+        raise Decline("its maximum and its sum are not along one and the same axis")
+    if any(kept.shape != x.shape_keeping(line) for _, kept in statistics):
+        raise Decline("its statistics do not line up with the lines that they are of")
+    return line[0]
+
+
+@rule(op("div", op("exp", _SHIFTED, name="terms"), op("broadcast", _kept("add", "terms", "total"))))
+def softmax(
+    x: Tensor, peak: Tensor, kept_peak: Tensor, total: Tensor, kept_total: Tensor
+) -> Tensor:
+    return x.apply(Softmax(_axis_of_line(x, (peak, kept_peak), (total, kept_total))))
+
+
+@rule(op("sub", _SHIFTED, op("broadcast", op("log", _kept("add", op("exp", "shifted"), "total")))))
+def log_softmax(
+    x: Tensor, peak: Tensor, kept_peak: Tensor, total: Tensor, kept_total: Tensor
+) -> Tensor:
+    return x.apply(LogSoftmax(_axis_of_line(x, (peak, kept_peak), (total, kept_total))))
+
+
 @dataclass(frozen=True)
 class Recognize(ModulePass):
-    """Replace GELU and layer norm, as exporters spell them, by `gelu` and `layernorm`.
+    """Replace GELU, layer norm, softmax and log-softmax, as exporters spell them, by one op.
 
     A product of dequantised operands becomes a product of their codes.
     """
@@ -74,4 +107,4 @@ class Recognize(ModulePass):
     name = "recognize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [gelu, layernorm, *QUANTIZED])
+        apply_patterns(op, [gelu, layernorm, softmax, log_softmax, *QUANTIZED])

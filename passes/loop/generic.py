@@ -55,10 +55,14 @@ class Generic(Primitive):
                 _thread(outermost)
 
     def _make_contiguous(self, inner: ForOp) -> None:
+        """Loops side by side, such as the passes of a softmax, change places only if all gain."""
         outer = inner.parent_op()
-        if not isinstance(outer, ForOp) or not _is_free(outer) or len(ops_in(outer, ForOp)) > 2:
+        if not isinstance(outer, ForOp) or not _is_free(outer) or outer.trips < 4:
             return
-        if _strided(inner, inner) and not _strided(inner, outer) and outer.trips >= 4:
+        held = ops_in(outer, ForOp)[1:]
+        if all(
+            op.parent_op() is outer and _strided(op, op) and not _strided(op, outer) for op in held
+        ):
             try:
                 sink(outer, inner, reassociate=self.reassociate)
             except TegulaError as refusal:

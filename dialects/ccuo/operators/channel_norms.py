@@ -183,8 +183,8 @@ class Lrn(ChannelNorm):
 
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
-        distance = np.arange(x.shape[1]) - np.arange(x.shape[1])[:, None]
-        windows = (-((self.size - 1) // 2) <= distance) & (distance <= self.size // 2)
+        before, after = (self.size - 1) // 2, self.size // 2
+        windows = (slice(max(c - before, 0), c + after + 1) for c in range(x.shape[1]))
         squares = np.stack([(x[:, window] ** 2).sum(1) for window in windows], 1)
         return x / (self.bias + self.alpha / self.size * squares) ** self.beta
 

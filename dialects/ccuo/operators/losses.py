@@ -1,6 +1,7 @@
 """Losses, with which a model's predictions are scored."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class Loss(Composite):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        make: Callable[..., Contract] = cls
+        make = cast(Callable[..., Contract], cls)
         targets, weights = draw.rng.integers(0, 3, (2, 19)), np.abs(draw((3,)))
         yield make("none", 1), [draw.special((2, 3, 19)), targets, weights]
         yield make("mean"), [draw((3, 3)), np.array([2, -100, 0], np.int32), weights]

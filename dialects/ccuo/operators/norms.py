@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ....support.affine import delinearize
-from ....support.elements import FLOATS, Array, TensorSpec
+from ....support.elements import FLOATS, Array, Element, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Accumulator, Buffer, loop, points
 from ..contract import (
@@ -25,7 +25,7 @@ from ..graph import Tensor
 from ..ops import operator
 from ..tolerance import Tolerance, working_type
 from .arithmetic import Sqrt
-from .reductions import ReduceMean, keeping_axes
+from .reductions import ReduceMean, keeping_axes, summation_bound
 from .statistics import ReduceNorm, require_order
 
 
@@ -198,7 +198,7 @@ class LpNormalize(Composite):
 
     name = "lp_normalize"
     elements = FLOATS
-    tolerance = Tolerance(relative=20)
+    tolerance = Tolerance(relative=4)
     axis: int
     p: int = 2
 
@@ -213,6 +213,11 @@ class LpNormalize(Composite):
 
     def operations(self, operands: Specs) -> int:
         return 3 * operands[0].count
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        sizes, element = np.abs(expected.astype(np.float64)), Element.of(expected.dtype)
+        spread = summation_bound(sizes, expected.shape[self.axis], element)
+        return self.tolerance.bound(expected) + spread
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x = operands[0].widened()

@@ -7,7 +7,7 @@ import numpy as np
 from ....support.elements import I32, INTEGERS, NUMBERS, Array
 from ...tile.dsl import Scalar, constant
 from ..contract import Arrays, Draw, Pointwise, Sample, widened
-from ..formulas import Formula, Function, Ufunc
+from ..formulas import Brief, Formula, Function, Ufunc
 from ..ops import operator
 from ..tolerance import EXACT, Tolerance
 
@@ -70,7 +70,7 @@ class Minimum(Ufunc):
 
 
 @operator
-class Clamp(Pointwise):
+class Clamp(Brief):
     """min(max(x, low), high), so `high` wins if the bounds cross. NaN if any of them is NaN."""
 
     name = "clamp"

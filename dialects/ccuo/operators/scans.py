@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -86,7 +87,7 @@ class Scan(Running):
 class Cumulative(Running):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        make: Callable[..., Contract] = cls
+        make = cast(Callable[..., Contract], cls)
         yield make(0), [draw((0, 2))]
         yield make(1, exclusive=True), [draw((3, 7))]
         yield make(0, reverse=True), [draw((5, 19))]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Exponential(AlongAxis, Anchor):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        make: Callable[..., Contract] = cls
+        make = cast(Callable[..., Contract], cls)
         yield make(1), [draw((3, 101))]
         yield make(1), [draw((2, 5, 19))]
         yield make(1), [draw.special((19, 3))]
@@ -85,14 +86,20 @@ class Softmax(Exponential):
 
 @operator
 class LogSoftmax(Exponential):
-    """x - m - log(sum(exp(x - m))) along `axis`, where m is the maximum along it."""
+    """x - m - log(sum(exp(x - m))) along `axis`, where m is the maximum along it.
+
+    A result near 0 keeps its digits, even where the probability would round to 1.
+    """
 
     name = "log_softmax"
     axis: int
 
     def reference(self, operands: Arrays) -> Array:
         shifted = operands[0] - operands[0].max(self.axis, keepdims=True)
-        return shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True))
+        terms = np.exp(shifted)
+        first = shifted.argmax(self.axis, keepdims=True)
+        np.put_along_axis(terms, first, np.take_along_axis(terms, first, self.axis) - 1, self.axis)
+        return shifted - np.log1p(terms.sum(self.axis, keepdims=True))
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (y,) = operands, results

@@ -1,7 +1,7 @@
 """Sorting, and finding the greatest and the least."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Ranking(AlongAxis, Anchor):
 class Sorting(Ranking):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        make: Callable[..., Contract] = cls
+        make = cast(Callable[..., Contract], cls)
         yield make(0, descending=True), [draw.special((9, 3))]
         yield make(1), [draw.special((2, 67))]
         yield make(1), [draw((2, 0))]
@@ -184,7 +184,7 @@ class Locating(AlongAxis, Anchor):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        make: Callable[..., Contract] = cls
+        make = cast(Callable[..., Contract], cls)
         yield make(1), [draw((3, 101))]
         yield make(1), [draw.special((19, 4))]
         yield make(0, last=True), [draw.special((5, 19))]

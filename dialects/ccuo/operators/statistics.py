@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Combining(Reduction, Composite):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        make: Callable[..., Contract] = cls
+        make = cast(Callable[..., Contract], cls)
         yield make((0, 2), keepdims=True), [draw((2, 9, 2))]
         yield make((1,)), [draw((2, 0))]
 

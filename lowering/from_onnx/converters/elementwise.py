@@ -38,7 +38,7 @@ _RELATIONS = {
     "GreaterOrEqual": "ge",
 }
 _VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add"}
-_MOST_FACTORS = 4  # A constant power up to this is multiplied out, within pow's tolerance.
+_MULTIPLIED_OUT = (3, 4)  # Within pow's tolerance. Squares are left to the pass `simplify`.
 
 
 @converts(*_OPERATORS)
@@ -75,7 +75,7 @@ def modulo(node: Node) -> Tensor:
 def power(node: Node) -> Tensor:
     base, exponent = node[0], node[1]
     number = known_scalar(exponent.value)
-    if number in range(1, _MOST_FACTORS + 1):
+    if base.element.is_float and number in _MULTIPLIED_OUT:
         product = functools.reduce(Tensor.__mul__, [base.widened()] * int(number or 0))
         return product.cast(base.element).broadcast(common_shape([base.shape, exponent.shape]))
     if base.element.is_integer and exponent.element.is_integer:

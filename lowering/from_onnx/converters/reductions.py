@@ -42,7 +42,7 @@ def _shaped(node: Node, result: Tensor, axes: tuple[int, ...]) -> Tensor:
 def reduce(node: Node) -> Tensor:
     """Over no axes, what comes before and after the sum still applies."""
     x, rank = node[0], node[0].spec.rank
-    everything = [] if node.attribute("noop_with_empty_axes", 0) else range(rank)
+    everything = range(0 if node.attribute("noop_with_empty_axes", 0) else rank)
     named = node.integers("axes", 1, []) or everything
     axes = tuple(sorted({normalized_axis(axis, rank) for axis in named}))
     if not axes and node.proto.op_type in (*_COMBINERS, "ReduceMean"):
