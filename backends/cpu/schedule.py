@@ -1,6 +1,7 @@
 """Chooses a schedule for each kernel that runs on the host."""
 
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -20,6 +21,7 @@ from ...support.watching import each_rewrite, remark
 from .attention import is_blocked_attention, schedule_attention
 from .blocking import Blocking
 from .gemm import schedule_gemm
+from .transposes import schedule_transposition, transposition_in
 
 
 def scheduled_for(
@@ -40,6 +42,9 @@ def scheduled_for(
             if asked:
                 raise
             remark(function, f"this matmul gets only the generic schedule: {refusal.message}")
+    elif found := transposition_in(kernel):
+        with suppress(TegulaError):  # An index from data, say, rules out staging.
+            return schedule_transposition(kernel, found), 3
     return schedule_generically(kernel, cpu, reassociate=reassociate), 2
 
 

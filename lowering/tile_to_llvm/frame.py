@@ -21,7 +21,7 @@ from .formats import from_memory, memory_type, to_memory
 LANE = "lane"  # The key of the variable that counts a vector's lanes.
 SLACK = 16  # Elements after each buffer on the stack.
 CHECK_BITS = 20  # A failed check returns its number in these bits, and the index in the others.
-_NEAR_BYTES = 16  # Up to this stride, loading what lies between the lanes beats a gather.
+NEAR_BYTES = 16  # Up to this stride, loading what lies between the lanes beats a gather.
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Frame:
         if stride is None and is_near and not scattered and isinstance(access, LoadOp):
             return self._irregular(access, position)
         if stride is None or not (
-            abs(stride) * spec.element.size <= _NEAR_BYTES if is_near else stride in (0, 1)
+            abs(stride) * spec.element.size <= NEAR_BYTES if is_near else stride in (0, 1)
         ):
             return Place(access, self._address(access, position), None)
         lowest = position.substitute({LANE: self.lanes - 1 if stride < 0 else 0})

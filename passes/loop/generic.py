@@ -1,5 +1,7 @@
 """The schedule that any kernel can have: threads on the outside and vectors on the inside."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.ir import Operation
@@ -8,6 +10,7 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import carried, is_parallel
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
+from ...support.affine import Var
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
@@ -19,12 +22,14 @@ from .marking import MAX_LANES, bind, vector_obstacle, vectorize
 from .primitive import Primitive
 from .reorder import sink
 from .schedule import Kernel
+from .tiling import tile
 
 # Scalar operations below which handing work to another core costs more than it saves.
 MIN_THREADED_WORK = 32_768
 _VECTORS_IN_FLIGHT = 2  # Independent chains, to hide the latency of each.
 _TOTALS_IN_FLIGHT = 4  # For a loop that does little but accumulate.
 _SHORT_BODY = 6
+_LEAST_RUN = 8  # Elements between seams, for a vector load to beat a gather.
 
 
 def work_in(op: Operation) -> int:
@@ -38,7 +43,8 @@ def work_in(op: Operation) -> int:
 class Generic(Primitive):
     """Vectorize the innermost loops and thread the outermost, wherever that is allowed.
 
-    An innermost loop that strides through memory first changes places with one that does not.
+    An innermost loop is first split where a reshape breaks its run, and if it strides through
+    memory it changes places with one that does not.
     """
 
     name = "loop-generic"
@@ -46,6 +52,8 @@ class Generic(Primitive):
     reassociate: bool = False
 
     def rewrite(self, kernel: Body) -> None:
+        for loop in _innermost(kernel):
+            _split_at_seams(loop)
         for loop in _innermost(kernel):
             self._make_contiguous(loop)
         for loop in _innermost(kernel):
@@ -92,6 +100,17 @@ def _is_free(loop: ForOp) -> bool:
 def _innermost(kernel: Body) -> list[ForOp]:
     loops = ops_in(kernel.function, ForOp)
     return [op for op in loops if op.trips > 1 and len(ops_in(op, ForOp)) == 1 and _is_free(op)]
+
+
+def _split_at_seams(loop: ForOp) -> None:
+    """Behind a reshape, an index runs evenly only up to each multiple of some number."""
+    atoms = (atom for access in ops_in(loop, AccessOp) for atom in access.position.terms)
+    seams = [
+        x.divisor for x in atoms if not isinstance(x, Var) and x.operand.stride(loop.index) == 1
+    ]
+    if _LEAST_RUN <= (run := math.gcd(loop.trips, *seams)) < loop.trips and not loop.conditions:
+        with suppress(TegulaError):
+            tile(loop, [run])
 
 
 def _strided(scope: ForOp, loop: ForOp) -> bool:

@@ -79,6 +79,9 @@ def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
     i, j = (loop for loop in own if loop is not k)
     if len(depths) > 1 and isinstance(owner, BufferOp) and owner.parent is not j.block:
         return None
+    is_guarded = any(loop.conditions for loop in batch)
+    if is_guarded and i.trips == 1:  # Packing would be a second pass over what is read just once.
+        return None
 
     def operands(own: ForOp, other: ForOp) -> list[Operand]:
         reads = (op for op in ops_in(loops[-1], LoadOp) if not op.is_invariant_in(own))
@@ -96,5 +99,5 @@ def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
         *(a, b, _operand(update, batch, k)),
         update,
         is_direct=len(a) == len(b) == 1 and all(map(load_behind, product.operands)),
-        is_guarded=any(loop.conditions for loop in batch),
+        is_guarded=is_guarded,
     )

@@ -1,5 +1,6 @@
 """Operators that rearrange elements."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
@@ -8,7 +9,7 @@ import numpy as np
 from ....support.affine import Affine, delinearize, linearize
 from ....support.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
 from ....support.errors import TegulaError
-from ...tile.dsl import Index, Scalar, constant, grid, loop, points
+from ...tile.dsl import Index, Scalar, constant, grid, loop
 from ..contract import (
     Anchor,
     Arrays,
@@ -24,6 +25,8 @@ from ..contract import (
     require_same,
 )
 from ..ops import operator
+
+_MOST_INTERLEAVED = 8
 
 
 def with_axis(shape: Shape, axis: int, extent: int) -> Shape:
@@ -187,16 +190,22 @@ class Concat(Anchor):
         return 0
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
-        offsets = [0] * results[0].spec.rank
-        for part in operands:
-            for index in points(part.spec.shape):
-                results[0][_shifted(index, offsets)] = part[index]
-            offsets[self.axis] += part.spec.shape[self.axis]
+        (result,), shape = results, results[0].spec.shape
+        # Parts that alternate within a cache line are written in one pass.
+        is_interleaved = math.prod(shape[self.axis :]) <= _MOST_INTERLEAVED
+        shared = self.axis * is_interleaved
+        names, offsets = [f"d{axis}" for axis in range(len(shape))], [0] * len(shape)
+        for outer in grid(names[:shared], shape[:shared]):
+            for part in operands:
+                for inner in grid(names[shared:], part.spec.shape[shared:]):
+                    result[_shifted(outer + inner, offsets)] = part[outer + inner]
+                offsets[self.axis] += part.spec.shape[self.axis]
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls(0), [draw((2, 19)), draw((0, 19)), draw((3, 19))]
         yield cls(1), [draw((2, 3)), draw((2, 17))]
+        yield cls(1), [draw((19, 1)), draw((19, 2))]
 
 
 PAD_MODES = ("constant", "edge", "reflect", "wrap")
