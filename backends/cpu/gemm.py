@@ -12,6 +12,7 @@ or all at the start if they are used again. For a weight, that start is at compi
 
 import math
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ...lowering.tile_to_llvm.dots import accumulates, has_instruction
@@ -20,11 +21,14 @@ from ...passes.loop.matmul_nest import MatmulNest
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
 from ...support.elements import BF16, F32, I8, I16, U8, Element
+from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from .blocking import Blocking, Problem, derived
 from .signs import OFFSETS, FlipSign
 
 _BATCH_FOR_THREADS = 8  # From this many matrices on, each thread packs and multiplies its own.
+# A panel of so large a B comes from memory, in more streams than the hardware follows.
+_FAR_BYTES, _PANELS_AHEAD = 16 << 20, 2
 _A, _B, _TILE = "a.packed", "b.packed", "registers"
 
 
@@ -164,6 +168,9 @@ class _Gemm:
             stays = is_weight and nest.m <= blocking.rows and not self._method.instruction
             if nest.is_direct and b.element.bits < self._method.element.bits and not stays:
                 kernel = kernel.widen(name, self._method.element.name)
+            if not (is_weight or is_reused) and nest.k * nest.n * b.element.size >= _FAR_BYTES:
+                with suppress(TegulaError):  # A view of B need not advance evenly.
+                    kernel = kernel.prefetch(b.key, self._panel, _PANELS_AHEAD)
             kernel = kernel.vectorize(f"{name}.{self._column}")
             self.kernel = kernel.unroll(f"{name}.{steps[1]}") if steps[1:] else kernel
             if at is None:

@@ -6,6 +6,7 @@ import pytest
 from harness import assert_matches_onnx_runtime, model_of, run
 
 import tegula
+from tegula.support.printer import to_text
 
 TYPES = {"float32": "float", "int64": "int64", "uint8": "uint8"}
 BOXES = np.float32([[0, 1, 9, 7], [-3, 2, 4, 20], [5, 5, 5, 5], [2.5, 0.5, 6.2, 3.3]])
@@ -147,6 +148,13 @@ def test_a_convolution_is_one_gemm_with_its_bias_and_activation(size, copies):
     *before, gemm = model.report.launches
     assert [launch.operators for launch in before] == copies
     assert (gemm.operators[:2], len(gemm.operators), gemm.tier) == (("matmul", "add"), 3, 3)
+
+
+@pytest.mark.parametrize(("side", "is_prefetched"), [(64, False), (512, True)])
+def test_only_a_large_image_is_prefetched(side, is_prefetched):
+    arrays = [np.empty((1, 16, side, side), np.float32), *operands((6, 16, 3, 3))]
+    tegula.apply(module := tegula.read(one_node("y = Conv(a, b)", arrays)), "cpu")
+    assert ("prefetch" in to_text(module)) == is_prefetched
 
 
 def test_suppression_runs_once_although_its_count_decides_a_shape():
