@@ -53,6 +53,8 @@ class Node:
         for attribute in self.proto.attribute:
             if attribute.name == name:
                 value: Any = onnx.helper.get_attribute_value(attribute)
+                if isinstance(default, int | float) and not isinstance(value, int | float):
+                    raise TegulaError(f"the attribute '{name}' must be a number")
                 return array_of(value) if isinstance(value, onnx.TensorProto) else value
         if default is REQUIRED:
             raise TegulaError(f"the attribute '{name}' is missing")

@@ -59,8 +59,9 @@ def test_flash_attention_never_stores_all_scores():
     assert contract.violation(last, [y[:, :, -3:], log_sum[:, :, -3:]]) is None
 
 
-@pytest.mark.parametrize("queries", [2, 70])  # One at a time, and in blocks.
+@pytest.mark.parametrize("queries", [2, pytest.param(70, marks=pytest.mark.full)])
 def test_the_weights_that_attention_drops_do_not_depend_on_tiling(queries):
+    """Two queries are taken one at a time, and seventy in blocks."""
     q, k = np.zeros((1, 1, queries, 1), np.float32), np.zeros((1, 1, 100, 1), np.float32)
     v = np.eye(100, dtype=np.float32)[None, None]
     weights, _ = natively(FlashAttention(1.0, dropout=0.3), *unmasked(q, k, v))
@@ -116,6 +117,7 @@ def test_top_p_keeps_the_fewest_tokens_that_reach_p():
     assert [np.flatnonzero(row).tolist() for row in kept.values()] == [[1], [1, 3], [1, 2, 3]]
 
 
+@pytest.mark.full
 def test_verified_tokens_follow_the_target_and_not_the_draft():
     rng, rows = np.random.default_rng(0), 20_000
     draft = np.float32([[0.7, 0.1, 0.2, 0], [0.25, 0.25, 0.25, 0.25]])

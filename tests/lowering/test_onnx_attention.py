@@ -81,7 +81,7 @@ MODELS = {
     "experts": ms('MoE<k=2, activation_type="gelu">(x, logits, w1, b1, w2, b2)', w1=(4, 6, 8), b1=(4, 6), **EXPERTS),
     "gated_experts": ms('MoE<k=3, activation_type="swiglu", swiglu_fusion=1, swiglu_limit=2.0, activation_alpha=1.7, activation_beta=1.0, normalize_routing_weights=1>(x, logits, w1, "", w2, b2)', w1=(4, 12, 8), **EXPERTS),
 }
-ALWAYS_NATIVE = ("attention_in_blocks", "decoding_in_a_fixed_cache")
+NATIVE = ("gpt", "multi_head", "prompt", "decoding_in_a_fixed_cache", "sinks", "skip_norm", "embedding", "gated_experts")
 REFUSED = {
     "3 heads": case("Attention<q_num_heads=3, kv_num_heads=2>(q, k, v)", **HEADS),
     "heads = 3 to be a multiple of key_heads = 2": case("Attention(q, k, k)", q=(1, 3, 2, 4), k=(1, 2, 2, 4)),
@@ -94,18 +94,20 @@ REFUSED = {
     "not supported with sliding_window_cache": grouped(", sliding_window_cache=1"),
     "index 5 is out of range": grouped("", lengths=[9], total=5),
     "index 20 is out of range": ms("RotaryEmbedding(x, at, cos, sin)", x=(2, 3, 32), at=np.int64([18]), **TABLES),
+    "'num_heads' must be a number": ms('MultiHeadAttention<num_heads="two">(x, x, x)', x=X),
     "activation 'Cube'": ms('FusedGemm<activation="Cube">(a, a)', a=(2, 2)),
 }
 # fmt: on
 
 
-def _targets():
-    for name in MODELS:
-        yield name, "reference"
-        yield pytest.param(name, "cpu", marks=[pytest.mark.full] * (name not in ALWAYS_NATIVE))
-
-
-@pytest.mark.parametrize(("name", "target"), list(_targets()))
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        *((name, "reference") for name in MODELS),
+        ("attention_in_blocks", "cpu"),
+        *(pytest.param(name, "cpu", marks=pytest.mark.full) for name in NATIVE),
+    ],
+)
 def test_matches_onnx_runtime(name, target):
     model, arrays = MODELS[name]
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, arrays)
@@ -113,6 +115,24 @@ def test_matches_onnx_runtime(name, target):
     atol = 5e-3 if name == "bert" else 2e-5  # A row of -10000 leaves its scores few digits in f32.
     for ours, theirs in zip(outputs, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, 1e-4, atol, strict=True)
+
+
+def test_forms_that_onnx_runtime_lacks_on_a_cpu_match_their_spelled_out_ones():
+    def result(model, arrays):
+        return run(tegula.compile(model, target="reference"), *arrays.values())[0]
+
+    model, arrays = ms("MultiHeadAttention<num_heads=2>(qkv)", qkv=(2, 5, 2, 3, 4))
+    parts = {name: arrays["qkv"][:, :, :, n].reshape(2, 5, 8) for n, name in enumerate("qkv")}
+    apart = ms("MultiHeadAttention<num_heads=2>(q, k, v)", **parts)
+    np.testing.assert_allclose(result(model, arrays), result(*apart), atol=1e-5)
+
+    model, arrays = grouped("", ', ""' * 7 + ", q_scale, k_scale", q_scale=(16,), k_scale=(16,))
+    plain, normed = grouped("")
+    for name in "qk":
+        heads = arrays[name].reshape(2, 5, -1, 16)
+        heads = heads / np.sqrt((heads**2).mean(3, keepdims=True) + 1e-6) * arrays[f"{name}_scale"]
+        normed[name] = heads.reshape(2, 5, -1)
+    np.testing.assert_allclose(result(model, arrays), result(plain, normed), atol=1e-4)
 
 
 @pytest.mark.parametrize("message", REFUSED)

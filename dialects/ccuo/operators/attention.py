@@ -110,7 +110,7 @@ class Attending(Chain, Anchor, Composite):
         k, v = (np.repeat(x, q.shape[1] // k.shape[1], 1) for x in (k, v))
         scores = q @ k.swapaxes(2, 3) * self.scale
         scores = self.softcap * np.tanh(scores / self.softcap) if self.softcap else scores
-        exists = np.arange(k.shape[2]) < lengths[:, None, None, None]
+        exists = np.arange(int(k.shape[2])) < lengths[:, None, None, None]
         seen = (
             CausalMask(q.shape[2], k.shape[2], *self.window).reference([offsets])[:, None] & exists
         )

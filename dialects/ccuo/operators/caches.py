@@ -105,7 +105,7 @@ class KvCacheGather(Composite):
 
     def reference(self, operands: Arrays) -> Array:
         pages, table = operands
-        page, row = np.divmod(np.arange(table.shape[1] * pages.shape[2]), max(pages.shape[2], 1))
+        page, row = np.indices((table.shape[1], pages.shape[2])).reshape(2, -1)
         return pages[checked(table, len(pages))[:, page], :, row].swapaxes(1, 2)
 
     def operations(self, operands: Specs) -> int:
@@ -215,7 +215,8 @@ class PagedAttention(Chain, Composite):
 
     def reference(self, operands: Arrays) -> Array:
         q, keys, values, table, lengths = operands
-        used = np.where(np.arange(table.shape[1]) * keys.shape[2] < lengths[:, None], table, 0)
+        firsts = np.arange(int(table.shape[1])) * int(keys.shape[2])
+        used = np.where(firsts < lengths[:, None], table, 0)
         k, v = (KvCacheGather().reference([pages, used]) for pages in (keys, values))
         return self._attention.reference([q, k, v, NO_MASK, lengths - q.shape[2], lengths])
 

@@ -56,7 +56,7 @@ class TopKFilter(Composite):
         return operands[0]
 
     def reference(self, operands: Arrays) -> Array:
-        return _keeping(operands[0], np.arange(operands[0].shape[1]) < self.k)
+        return _keeping(operands[0], np.arange(int(operands[0].shape[1])) < self.k)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (logits,) = operands

@@ -60,7 +60,7 @@ class Rope(Anchor, Composite):
 
     def reference(self, operands: Arrays) -> Array:
         x, cos, sin = operands[0], operands[1][:, None], operands[2][:, None]
-        pairs, y = np.arange(cos.shape[-1]), x.copy()
+        pairs, y = np.arange(int(cos.shape[-1])), x.copy()
         a, b = (2 * pairs, 2 * pairs + 1) if self.interleaved else (pairs, pairs + pairs.size)
         y[..., a], y[..., b] = x[..., a] * cos - x[..., b] * sin, x[..., a] * sin + x[..., b] * cos
         return y

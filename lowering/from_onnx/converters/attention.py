@@ -97,7 +97,7 @@ def attention(node: Node) -> Outputs:
     outputs = join_heads(y) if is_packed else y, keys, values
     if not node.wants(3):
         return outputs
-    if (mode := node.attribute("qk_matmul_output_mode", 0)) not in range(4):
+    if (mode := int(node.attribute("qk_matmul_output_mode", 0))) not in range(4):
         raise TegulaError(f"qk_matmul_output_mode must be 0 to 3, but it is {mode}")
     scores = contract.scores(operands)
     return *outputs, (*scores, weights_of(scores[2]))[mode].cast(q.element)

@@ -76,7 +76,7 @@ def projecting_attention(node: Node) -> Outputs:
     sizes = node.attribute("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)
     if len(sizes) != 3:
         raise TegulaError(f"needs three qkv_hidden_sizes, but has {sizes}")
-    q, k, v = (split_heads(part, node.attribute("num_heads")) for part in _cut(projected, sizes))
+    q, k, v = (split_heads(part, node.attribute("num_heads", 0)) for part in _cut(projected, sizes))
     if node.optional(4):
         k, v = map(after_past, _unstacked(ranked(node, 4, 5), 0, 2), (k, v))
     y = _attend(node, q, k, v, k.shape[2] - q.shape[2], node.optional(3), node.optional(5))
@@ -104,7 +104,7 @@ def multi_head_attention(node: Node) -> Outputs:
         sizes = [x.shape[2] if x.spec.rank == 3 else x.shape[1] * x.shape[3] for x in parts]
         biases = zip(parts, _cut(ranked(node, 3, 1), sizes), strict=True)
         parts = [x + bias if x.spec.rank == 3 else x for x, bias in biases]
-    heads = node.attribute("num_heads")
+    heads = node.attribute("num_heads", 0)
     q, k, v = (split_heads(x, heads) if x.spec.rank == 3 else x for x in parts)
     keys, values = after_past(node.optional(6), k), after_past(node.optional(7), v)
     past = keys.shape[2] - k.shape[2]
@@ -127,7 +127,7 @@ def rotary_embedding(node: Node) -> Tensor:
 
 def _grouped_heads(node: Node) -> list[Tensor]:
     """q, k and v, with any norm."""
-    counts = node.attribute("num_heads"), *[node.attribute("kv_num_heads")] * 2
+    counts = node.attribute("num_heads", 0), *[node.attribute("kv_num_heads", 0)] * 2
     if node.optional(1):
         parts = [split_heads(node[position], count) for position, count in enumerate(counts)]
     else:
