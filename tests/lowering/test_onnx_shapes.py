@@ -59,7 +59,7 @@ MATCHES = [
     case("y = GatherND<batch_dims=1>(a, b)", floats(2, 3, 4), ints([[-3, -1], [2, -4]])),
     case("y = Scatter<axis=-1>(a, b, c)", floats(2, 3), ints([[2], [0]]), floats(2, 1), opset=10),
     case('y = ScatterND<reduction="max">(a, b, c)', floats(3, 2), ints([[-1], [2]]), floats(2, 2)),
-    case("y = OneHot<axis=-2>(a, b, c)", np.float32([-1, 2, 9]), np.float32(3), floats(2)),
+    case("y = OneHot<axis=-2>(a, b, c)", np.float32([-1, 2, 9]), np.float32([3]), floats(2)),
     case("y = Range(a, b, c)", ints(2**60), ints(2**60 + 7), ints(3)),
     case("y = Compress<axis=-1>(a, b)", floats(2, 4), np.array([False, True, True])),
     case("y = NonZero(a)", np.float32([[[0, np.nan], [-0.0, 2]]])),
