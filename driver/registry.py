@@ -90,7 +90,7 @@ def standard_passes(target: str, precision: str | None = None) -> list[str]:
     on_npu = target in NPUS
     narrowing = ["use-bf16"] * ((precision or default_precision(target)) == "bf16")
     if target == "reference":
-        return narrowing
+        return ["decompose", *narrowing] if narrowing else []  # Composites hide their matmuls.
     return [
         *["recognize", "decompose", "simplify", "fold-constants", *narrowing],
         *["npu-place"] * on_npu,

@@ -232,7 +232,11 @@ def op(
     contract = contract_named(operator)
     for key in attributes.keys() - fields_of(contract).keys():
         raise unknown(f"attribute of '{contract.name}'", key, fields_of(contract))
-    if operands and len(operands) != len(contract.operands) and "*" not in "".join(contract.operands):
+    if (
+        operands
+        and len(operands) != len(contract.operands)
+        and "*" not in "".join(contract.operands)
+    ):
         counts = f"{len(contract.operands)} operands, but the pattern has {len(operands)}"
         raise TegulaError(f"'{contract.name}' takes {counts}")
     return _Operator(

@@ -32,16 +32,18 @@ def _roots(exponents: Array, order: int) -> Array:
 
 def _real_form(matrix: Array, parts: int) -> Array:
     """Of a complex matrix, as [row, its part, the column's part, column]."""
-    blocks = np.array([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
+    blocks = np.array([[np.real(matrix), -np.imag(matrix)], [np.imag(matrix), np.real(matrix)]])
     return blocks[:, :parts].transpose(2, 0, 1, 3)
 
 
 def _times(x: Tensor, factors: Array) -> Tensor:
     """x of [..., parts, n] times complex constants of [..., n]."""
     if x.shape[-2] == 1:
-        return x * np.stack([factors.real, factors.imag], -2)
+        return x * np.stack([np.real(factors), np.imag(factors)], -2)
     swapped = x.apply(Flip((x.spec.rank - 2,)))
-    return x * factors.real[..., None, :] + swapped * np.stack([-factors.imag, factors.imag], -2)
+    return x * np.real(factors)[..., None, :] + swapped * np.stack(
+        [-np.imag(factors), np.imag(factors)], -2
+    )
 
 
 def _transformed(x: Tensor, sign: int) -> Tensor:

@@ -129,7 +129,7 @@ class _Blocked:
     split: Shape
     order: Shape
     stored: Shape
-    place: Callable[..., tuple[Array, ...]]
+    place: Callable[[Sequence[Array]], Sequence[Array]]
     """From a plain index to a stored one."""
 
 
@@ -137,7 +137,7 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
     rows = FRACTAL_ROWS
     match layout, shape:
         case "ND", _:
-            return _Blocked(shape, shape, tuple(range(len(shape))), shape, lambda *index: index)
+            return _Blocked(shape, shape, tuple(range(len(shape))), shape, lambda i: i)
         case "NC1HWC0", (n, c, h, w):
             c1 = -(-c // c0)
             return _Blocked(
@@ -145,7 +145,7 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
                 split=(n, c1, c0, h, w),
                 order=(0, 1, 3, 4, 2),
                 stored=(n, c1, h, w, c0),
-                place=lambda n, c, y, x: (n, c // c0, y, x, c % c0),
+                place=lambda i: (i[0], i[1] // c0, i[2], i[3], i[1] % c0),
             )
         case "FRACTAL_NZ", (*batch, m, n):
             m1, n1, first = -(-m // rows), -(-n // c0), len(batch)
@@ -154,7 +154,7 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
                 split=(*batch, m1, rows, n1, c0),
                 order=(*range(first), first + 2, first, first + 1, first + 3),
                 stored=(*batch, n1, m1, rows, c0),
-                place=lambda *i: (*i[:-2], i[-1] // c0, i[-2] // rows, i[-2] % rows, i[-1] % c0),
+                place=lambda i: (*i[:-2], i[-1] // c0, i[-2] // rows, i[-2] % rows, i[-1] % c0),
             )
         case "FRACTAL_Z", (n, c, h, w):
             n1, c1 = -(-n // rows), -(-c // c0)
@@ -163,7 +163,11 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
                 split=(n1, rows, c1, c0, h, w),
                 order=(2, 4, 5, 0, 1, 3),
                 stored=(c1 * h * w, n1, rows, c0),
-                place=lambda n, c, y, x: ((c // c0 * h + y) * w + x, n // rows, n % rows, c % c0),
+                place=lambda i: (
+                    (i[1] // c0 * h + i[2]) * w + i[3],
+                    *divmod(i[0], rows),
+                    i[1] % c0,
+                ),
             )
         case _:
             known = "ND, NC1HWC0 and FRACTAL_Z of 4 axes, and FRACTAL_NZ of 2 or more"
@@ -210,7 +214,7 @@ class TransData(Rearrangement):
             np.zeros(target.stored, x.dtype),
             np.indices(self._plain(x.shape), sparse=True),
         )
-        result[target.place(*index)] = x[source.place(*index)]
+        result[*target.place(index)] = x[*source.place(index)]
         return result
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:

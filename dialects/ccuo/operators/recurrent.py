@@ -29,25 +29,25 @@ _ACTIVATION_ROUNDINGS = 32  # Of the functions and products that follow a gate's
 class Activation:
     """`defaults` are those of alpha and beta, if it has them."""
 
-    reference: Callable[..., Array]
+    reference: Callable[[Array, float, float], Array]
     defaults: tuple[float, ...] = ()
     is_bounded: bool = False
 
 
 ACTIVATIONS = {
-    "sigmoid": Activation(lambda x: np.exp(-np.logaddexp(0, -x)), is_bounded=True),
-    "tanh": Activation(np.tanh, is_bounded=True),
-    "relu": Activation(lambda x: np.maximum(x, 0)),
+    "sigmoid": Activation(lambda x, a, b: np.exp(-np.logaddexp(0, -x)), is_bounded=True),
+    "tanh": Activation(lambda x, a, b: np.tanh(x), is_bounded=True),
+    "relu": Activation(lambda x, a, b: np.maximum(x, 0)),
     "affine": Activation(lambda x, a, b: a * x + b, (1.0, 0.0)),
-    "leaky_relu": Activation(lambda x, a: np.where(x < 0, a * x, x), (0.01,)),
-    "thresholded_relu": Activation(lambda x, a: np.where(x <= a, 0, x), (1.0,)),
+    "leaky_relu": Activation(lambda x, a, b: np.where(x < 0, a * x, x), (0.01,)),
+    "thresholded_relu": Activation(lambda x, a, b: np.where(x <= a, 0, x), (1.0,)),
     "scaled_tanh": Activation(lambda x, a, b: a * np.tanh(b * x), (1.0, 1.0)),
     "hard_sigmoid": Activation(lambda x, a, b: np.clip(a * x + b, 0, 1), (0.2, 0.5)),
-    "elu": Activation(lambda x, a: np.where(x < 0, a * np.expm1(x), x), (1.0,)),
+    "elu": Activation(lambda x, a, b: np.where(x < 0, a * np.expm1(x), x), (1.0,)),
     "softsign": Activation(
-        lambda x: np.where(np.isinf(x), np.sign(x), x / (1 + abs(x))), is_bounded=True
+        lambda x, a, b: np.where(np.isinf(x), np.sign(x), x / (1 + abs(x))), is_bounded=True
     ),
-    "softplus": Activation(lambda x: np.logaddexp(0, x)),
+    "softplus": Activation(lambda x, a, b: np.logaddexp(0, x)),
 }
 
 
@@ -68,7 +68,8 @@ def _parsed(text: str) -> tuple[str, tuple[float, ...]]:
 
 def _evaluated(text: str, x: Array, clip: float = math.inf) -> Array:
     name, numbers = _parsed(text)
-    return ACTIVATIONS[name].reference(np.clip(x, -clip, clip), *numbers)
+    alpha, beta, *_ = *numbers, 0.0, 0.0
+    return ACTIVATIONS[name].reference(np.clip(x, -clip, clip), alpha, beta)
 
 
 def _applied(text: str, x: Tensor, clip: float = math.inf) -> Tensor:

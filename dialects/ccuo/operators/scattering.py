@@ -251,7 +251,8 @@ class DynamicUpdateSlice(Composite):
 
     def reference(self, operands: Arrays) -> Array:
         (x, update, start), axis = operands, self.axis
-        result, extent, steps = x.copy(), x.shape[axis], np.arange(update.shape[axis])
+        result, extent = x.copy(), x.shape[axis]
+        steps = np.arange(int(update.shape[axis]), dtype=np.int64)
         for batch in np.ndindex(start.shape) if update.size else ():
             first = int(start[batch]) % extent if self.circular else checked(start[batch], extent)
             places = (first + steps) % extent if self.circular else checked(first + steps, extent)

@@ -8,12 +8,12 @@ from ....dialects.ccuo.operators.indexing import (
     Gather,
     GatherElements,
     GatherNd,
-    ReverseSequence,
     as_rows,
 )
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice, ScatterElements, ScatterNd
 from ....dialects.ccuo.operators.selection import Compact, Unique
+from ....dialects.ccuo.operators.sequences import ReverseSequence
 from ....dialects.ccuo.operators.shape import Concat
 from ....support.elements import BOOL, I64, U64
 from ....support.errors import TegulaError, unknown

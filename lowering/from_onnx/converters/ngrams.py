@@ -41,8 +41,9 @@ def _slot(items: Sequence[Any], bits: int) -> Any:
 
 def _buckets(grams: Array, bits: int) -> Array:
     """For each slot, the numbers of the n-grams that have it, and then -1."""
-    order = np.argsort(slots := _slot(list(grams.T), bits))
-    depths = np.arange(len(order)) - np.searchsorted(slots[order], slots[order])
+    slots = np.asarray(_slot(list(grams.T), bits), np.int64)
+    order = np.argsort(slots)
+    depths = np.arange(len(order), dtype=np.intp) - slots[order].searchsorted(slots[order])
     table = np.full((1 << bits, depths.max() + 1), -1)
     table[slots[order], depths] = order
     return table

@@ -1,11 +1,13 @@
 """Fourier transforms and mel filters. The windows are expanded by their functions."""
 
+import math
+
 import numpy as np
 import onnx
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.fourier import Dft, Stft
-from ....support.elements import convert
+from ....support.elements import Array, convert
 from ....support.errors import TegulaError
 from ..node import Node, converts, normalized_axis
 from ..protos import element_of_code
@@ -50,11 +52,11 @@ def mel_weight_matrix(node: Node) -> Tensor:
     if not (min(bands, length) >= 0 and rate > 0 and 0 <= low <= high < np.inf):
         has = f"{bands} bands of {length} points at {rate} Hz, from {low} to {high} Hz"
         raise TegulaError(f"it cannot make {has}")
-    edges = np.log1p(np.array([low, high]) / _MEL_BREAK_HERTZ)
-    hertz = _MEL_BREAK_HERTZ * np.expm1(np.linspace(*edges, int(bands) + 2, endpoint=False))
+    first, last = (math.log1p(edge / _MEL_BREAK_HERTZ) for edge in (low, high))
+    hertz = _MEL_BREAK_HERTZ * np.expm1(np.linspace(first, last, int(bands) + 2, endpoint=False))
     corners, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]
     left, peak, right = corners[:-2], corners[1:-1], corners[2:]
-    side = np.where(bins < peak, peak - left, right - peak)
+    side: Array = np.where(bins < peak, peak - left, right - peak)
     weights = np.maximum(1 - abs(bins - peak) / np.maximum(side, 1), 0)
     element = element_of_code(node.attribute("output_datatype", onnx.TensorProto.FLOAT))
     return node.graph.constant(convert(weights, element))
