@@ -95,6 +95,10 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "sigmoid": Case("y = Sigmoid(x)", x=WIDE),
         "softplus": Case("y = Softplus(x)", x=TOKENS),
     },
+    "piecewise": {
+        "elu": Case("y = Elu(x)", x=TOKENS),
+        "hard-swish": Case("y = HardSwish(x)", x=PIXELS),
+    },
     "casts": {
         "to-f16": Case("y = Cast<to = 10>(x)", x=TOKENS),
         "to-i32": Case("y = Cast<to = 6>(x)", x=TOKENS),
@@ -118,6 +122,9 @@ FAMILIES: dict[str, dict[str, Case]] = {
     "indexing": {
         "embedding": Case("y = Gather(W, i)", W=normal(30522, 768), i=below(30522, 512)),
         "gather-elements": Case("y = GatherElements<axis = 1>(x, i)", x=TOKENS, i=below(768, 512, 256)),
+    },
+    "sequences": {
+        "reverse-sequence": Case("y = ReverseSequence(x, n)", x=normal(64, 8, 768), n=[64, 50, 9, 33, 64, 1, 20, 47]),
     },
     "scattering": {
         "scatter-rows": Case('y = ScatterND<reduction = "add">(x, i, u)', x=TOKENS, i=below(512, 128, 1), u=normal(128, 768)),
