@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from .driver.running import apply
     from .driver.simulation import simulate
     from .driver.sources import read
-    from .support.errors import TegulaError
+    from .support.errors import DesignFault, TegulaError
 
 __all__ = [
+    "DesignFault",
     "Model",
     "Pipeline",
     "TegulaError",
@@ -40,6 +41,6 @@ __getattr__ = lazy_attributes(
         ".driver.running": ["apply"],
         ".driver.simulation": ["simulate"],
         ".driver.sources": ["read"],
-        ".support.errors": ["TegulaError"],
+        ".support.errors": ["DesignFault", "TegulaError"],
     },
 )

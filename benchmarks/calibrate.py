@@ -16,9 +16,10 @@ import numpy as np
 from pairs import print_table
 
 from tegula.backends.npu.balance import Problem
+from tegula.backends.npu.simulator.settings import Settings
 from tegula.backends.npu.tiling import Tiling, instruction_for
+from tegula.driver.designs import Design
 from tegula.driver.gemm import with_tiling
-from tegula.driver.simulation import Design
 from tegula.support.devices.npu import changes_text, npu_named
 from tegula.support.elements import Element
 
@@ -95,7 +96,7 @@ def simulated(row: Row, fit: Fit):
         functools.reduce(lambda inner, name: inner.setdefault(name, {}), path, table)[key] = value
     design = design_of(ARRAY_ROWS.index(row))
     design.device.change(changes_text(table))
-    return design.run({}, timing_only=True)
+    return design.run({}, Settings(timing_only=True))
 
 
 def tops(row: Row, fit: Fit) -> float:

@@ -12,10 +12,11 @@ from ..support.errors import TegulaError
 from ..support.lazy import imported
 from .extensions import load_installed
 
-_FROM_XDSL = ("builtin", "func", "math", "scf", "memref", "affine", "cf", "test")
+_FROM_XDSL = ("builtin", "func", "math", "scf", "affine", "cf", "test")
 
 DIALECTS: dict[str, Callable[[], Dialect]] = {
     "arith": functools.partial(imported, "..dialects.tile.scalars", "ARITH", __package__),
+    "memref": functools.partial(imported, "..support.memrefs", "MEMREF", __package__),
     "ccuo": lambda: imported("..dialects.ccuo", "dialect", __package__)(),
     "tile": functools.partial(imported, "..dialects.tile", "Tile", __package__),
     "task": functools.partial(imported, "..dialects.task", "Task", __package__),

@@ -59,6 +59,12 @@ def _run_file(path: Path) -> ModuleType:
     return module
 
 
+def module_of(path: Path) -> ModuleType:
+    """Run a user's file, once."""
+    _load(str(path), lambda: _run_file(path.absolute()))
+    return _run_file(path.absolute())
+
+
 def _load(reference: str, importer: Callable[[], object]) -> None:
     try:
         loaded = importer()

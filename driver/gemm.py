@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -17,7 +17,9 @@ from ..backends.npu.gemv import gemv_tiling
 from ..backends.npu.padding import transposition
 from ..backends.npu.placement import NPU
 from ..backends.npu.search import ranked
+from ..backends.npu.simulator.settings import Settings
 from ..backends.npu.tiling import TILING, Tiling, completed
+from ..dialects.aie.sequence import SequenceOp
 from ..dialects.ccuo.graph import Graph
 from ..dialects.ccuo.operators.linear import Matmul
 from ..support.devices.npu import Npu
@@ -27,10 +29,11 @@ from ..support.ir_types import tensor_type
 from ..support.locations import inherit_location
 from ..support.programs import DEVICE, ENTRY, NPU_CHANGES, TARGET, named
 from ..support.records import set_record
+from ..support.rewriting import ops_in
 from ..support.watching import Watch
+from .designs import Design, Simulation
 from .pipelines import pipeline
 from .running import run_pass
-from .simulation import Design, Simulation
 
 MAX_SIDE = 65_536
 MAX_PRODUCT = 1 << 44  # Of the batch and M, K and N.
@@ -122,12 +125,12 @@ class Gemm:
 
     @functools.cached_property
     def design(self) -> Design:
-        return Design(self.module("aie"), is_ours=True)
+        return Design(ops_in(self.module("aie"), SequenceOp)[0], is_ours=True)
 
     @functools.cached_property
     def timing(self) -> Simulation:
         """Of one dispatch, without the data."""
-        return self.design.run({}, timing_only=True)
+        return self.design.run({}, Settings(timing_only=True))
 
     @property
     def seconds(self) -> float:
@@ -142,7 +145,8 @@ class Gemm:
             operands = x, y.swapaxes(1, 2) if each.b_layout == "col" else y
             ports = zip(design.arguments, operands, strict=False)
             result = design.run(
-                {port.name: x if each.batch > 1 else x[0] for port, x in ports}, records=records
+                {port.name: x if each.batch > 1 else x[0] for port, x in ports},
+                Settings(records=records),
             )
             (whole,), part = result.outputs.values(), c[:, rows, columns]
             part[...] = whole[..., : part.shape[1], : part.shape[2]]
@@ -178,7 +182,13 @@ def with_tiling(problem: Problem, npu: Npu, tiling: Tiling, overlaps_bds: bool =
 
 
 def best_gemm(
-    problem: Problem, npu: Npu, *, k_mt: int = 0, c_buffers: int = 0, overlaps_bds: bool = True
+    problem: Problem,
+    npu: Npu,
+    *,
+    k_mt: int = 0,
+    c_buffers: int = 0,
+    overlaps_bds: bool = True,
+    units: Sequence[int] = (),
 ) -> Gemm:
     """The model ranks the tilings, and the simulator decides among its best."""
     if 1 in (problem.m, problem.n):
@@ -186,7 +196,7 @@ def best_gemm(
             problem.m, problem.k, problem.n, problem.instruction.input, problem.b_layout, npu
         )
         return with_tiling(problem, npu, tiling, overlaps_bds)
-    tilings = ranked(problem, npu, _CONFIRMED, k_mt=k_mt, c_buffers=c_buffers)
+    tilings = ranked(problem, npu, _CONFIRMED, k_mt=k_mt, c_buffers=c_buffers, units=units)
     gemms = [with_tiling(problem, npu, tiling, overlaps_bds) for tiling in tilings]
     affordable = gemms[: _CONFIRMING_CALLS // gemms[0].kernel_calls]
     return min(affordable, key=lambda gemm: gemm.seconds) if len(affordable) > 1 else gemms[0]

@@ -41,6 +41,7 @@ OWN_PASSES = {
     "prepack-weights": ("..passes.task.prepack", "PrepackWeights"),
     "hoist-scratch": ("..passes.task.hoist_scratch", "HoistScratch"),
     "plan-memory": ("..passes.task.plan_memory", "PlanMemory"),
+    "place-tiles": ("..passes.aie.place_tiles", "PlaceTiles"),
     "lower-objectfifos": ("..passes.aie.lower_fifos", "LowerObjectFifos"),
 }
 _XDSL_PASSES = {

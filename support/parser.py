@@ -102,6 +102,14 @@ class _Parser(Parser):
             raise TegulaError(f"{limit}; broadcast a scalar, or use a weight")
         return type
 
+    def parse_identifier(self) -> str:
+        """MLIR also takes a comparison's predicate in quotes."""
+        is_predicate = self.lexer.input.content.endswith(
+            ("arith.cmpi ", "arith.cmpf "), 0, self.pos
+        )
+        quoted = self.parse_optional_str_literal() if is_predicate else None
+        return quoted or super().parse_identifier()
+
     def parse_operation(self) -> Operation:
         start = self._op_start = self.pos
         self._depth += 1
@@ -169,3 +177,25 @@ def parse(context: Context, text: str, name: str) -> ModuleOp:
         excerpt = "".join(character if character.isprintable() else "?" for character in excerpt)
         notes = [excerpt, " " * (column - 1 - skipped) + "^"]
         raise TegulaError(error.msg, f"{name}:{line}:{column}", notes) from None
+
+
+def skip_statement(parser: Parser) -> str:
+    """The text up to the end of the line, or of the braces that open on it."""
+    text, depth = parser.lexer.input.content, 0
+    start = end = parser.pos
+    while (token := parser._current_token).kind != MLIRTokenKind.EOF:
+        if depth == 0 and (token.text == "}" or "\n" in text[end : token.span.start]):
+            break
+        depth += (token.text == "{") - (token.text == "}")
+        end = parser._consume_token().span.end
+    return text[start:end]
+
+
+def parse_defined_operand(parser: Parser) -> SSAValue | None:
+    """One whose type is not written, and which must therefore be defined already."""
+    if (operand := parser.parse_optional_unresolved_operand()) is None:
+        return None
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"%{operand.operand_name} is not defined yet", operand.span)
+    return values[operand.index]

@@ -89,6 +89,7 @@ def _add_gemm(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(name, type=positive)
     _add_seed_option(parser)
     add = parser.add_argument
+    add("--export", type=Path, metavar="DIR", help="write the design for mlir-aie, and stop")
     add("--batch", type=positive, default=1, metavar="N", help="this many products, of N pairs")
     add("--target", default="npu2", choices=["npu1", "npu2"], help="default: npu2")
     help = "i8 to i8, i16 or i32 (the default); bf16, or on npu2 bfp16, to bf16 or f32"
@@ -112,8 +113,20 @@ def _add_gemm(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_sim(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("design", help="IR with an aie.device; its arguments are arg0, arg1, ...")
-    parser.add_argument("--sequence", metavar="NAME", help="which runtime sequence, if several")
+    add = parser.add_argument
+    help = "IR with an aie.device, by default standard input; its arguments are arg0, arg1, ..."
+    add("design", nargs="?", default="-", help=help)
+    add("--design-name", metavar="NAME", help="which aie.device, if several")
+    add("--sequence", metavar="NAME", help="which runtime sequence, if several")
+    help = "Python functions that stand in for external kernels of the same names"
+    add("--kernels", type=Path, action="append", default=[], metavar="FILE.py", help=help)
+    help = "as for building the kernels, such as DIM_M=32"
+    add("--define", "-D", action="append", default=[], metavar="NAME[=VALUE]", help=help)
+    help = "kernels without a stand-in do nothing, and what they write is unknown"
+    add("--stub-kernels", action="store_true", help=help)
+    add("--strict", action="store_true", help="make warnings of hazards fatal")
+    add("--jitter", type=natural, metavar="SEED", help="vary the timing at random")
+    add("--runs", type=positive, default=1, metavar="N", help="dispatch N times without reloading")
     _add_array_options(parser)
     _add_simulator_options(parser)
 

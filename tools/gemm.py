@@ -8,7 +8,9 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.npu.balance import Problem, Sizes, estimate, kernel_cycles
+from ..backends.npu.export import stock_multiples
 from ..backends.npu.search import ranked, single_core_tile
+from ..backends.npu.simulator.settings import Settings
 from ..backends.npu.tiling import Tiling, instruction_for
 from ..dialects.aie.array import DeviceOp
 from ..driver.gemm import Gemm, best_gemm, with_tiling
@@ -18,6 +20,7 @@ from ..support.devices.npu import Npu, changes_from, npu_named
 from ..support.elements import BF16, F32, I8, I16, I32, Element, TensorSpec
 from ..support.errors import TegulaError
 from ..support.rewriting import ops_in
+from .export import export
 from .results import Check, print_ir
 from .roofline import Roofline, sweep
 from .sim import check_destinations, facts_of, reported, rows_of
@@ -48,7 +51,10 @@ def _problem(options: argparse.Namespace, npu: Npu) -> Problem:
 def _gemm(options: argparse.Namespace, problem: Problem, npu: Npu) -> Gemm:
     k_mt, c_buffers, overlaps = options.k_mt, options.c_buffers, not options.no_bd_overlap
     if not options.tile:
-        return best_gemm(problem, npu, k_mt=k_mt, c_buffers=c_buffers, overlaps_bds=overlaps)
+        units = stock_multiples(problem, npu) if options.export else ()
+        return best_gemm(
+            problem, npu, k_mt=k_mt, c_buffers=c_buffers, overlaps_bds=overlaps, units=units
+        )
     tiling = Tiling(*options.tile, k_mt=k_mt, c_buffers=c_buffers or 1, swapped=options.swap_binds)
     gemm = with_tiling(problem, npu, tiling, overlaps)  # Refuses a tile of the wrong shape.
     if k_mt or tiling.is_gemv or tiling.swapped:
@@ -68,6 +74,8 @@ def main(options: argparse.Namespace) -> int:
     gemm = _gemm(options, problem, npu)
     if options.emit in ("ccuo", "tile"):
         return print_ir(options, gemm.module(options.emit))
+    if options.export:
+        return export(options, gemm)
     design, records = gemm.design, bool(options.trace or options.report)  # Refuses what is too big.
     if options.emit:
         return print_ir(
@@ -76,7 +84,9 @@ def main(options: argparse.Namespace) -> int:
 
     checks: list[Check] = []
     if options.timing_only:
-        result = design.run({}, timing_only=True, records=True) if records else gemm.timing
+        result = (
+            design.run({}, Settings(timing_only=True, records=True)) if records else gemm.timing
+        )
     else:
         rng, element = np.random.default_rng(options.seed), problem.instruction.input
         shapes = (problem.batch, problem.m, problem.k), (problem.batch, problem.k, problem.n)

@@ -9,7 +9,7 @@ from ..backends.npu.simulator import Unit
 from ..backends.npu.simulator.events import BUSY
 from ..dialects.aie.array import DeviceOp
 from ..dialects.aie.routing import routes_of
-from ..driver.simulation import Simulation
+from ..driver.designs import Simulation
 from ..support.devices.npu import Npu, Position
 from ..support.units import duration, size
 from .roofline import Roofline

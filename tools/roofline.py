@@ -10,8 +10,8 @@ from typing import Any
 
 from ..backends.npu.balance import Problem
 from ..backends.npu.tiling import LAYOUTS
+from ..driver.designs import Design, Simulation
 from ..driver.gemm import Gemm
-from ..driver.simulation import Design, Simulation
 from ..support.devices.npu import MatrixInstruction, Npu
 from .figures import new_figure, save_figure
 from .shell import DONE

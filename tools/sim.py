@@ -1,21 +1,34 @@
 """`tegula sim`: run a design on the simulator, and say where its time went."""
 
 import argparse
+import dataclasses
 import re
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
+from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.npu.simulator import Unit
-from ..driver.simulation import Design, Simulation, changed_design
+from ..backends.npu.simulator.settings import Settings
+from ..driver.designs import Design, Simulation
+from ..driver.simulation import (
+    chosen_sequence,
+    design_of,
+    integer_arguments,
+    require_no_hazards,
+    stand_ins,
+)
 from ..driver.sources import read
+from ..driver.text import read_text
 from ..support.errors import TegulaError
-from ..support.files import write_bytes
+from ..support.files import decode, write_bytes
 from ..support.units import duration, size
 from .arrays import check_destination, write_arrays
 from .results import Check, check_expectations, describe, finish, read_arrays
@@ -29,7 +42,8 @@ def facts_of(result: Simulation) -> dict[str, Any]:
     own = {name: value for name, value in vars(result).items() if name != "outputs"}
     units = [{"name": unit.name, "kind": unit.kind, "cycles": unit.cycles} for unit in result.units]
     memories = {str(tile): sizes for tile, sizes in result.memories.items()}
-    return own | {"bound": result.bound, "units": units, "memories": memories}
+    warnings = [dataclasses.asdict(warning) for warning in result.warnings]
+    return own | {"bound": result.bound, "units": units, "memories": memories, "warnings": warnings}
 
 
 def _causes(units: Sequence[Unit], *, merged: bool = False) -> str:
@@ -94,21 +108,46 @@ def reported(
     return finish(options, facts, rows, checks, _details(dispatch) if options.details else None)
 
 
-def main(options: argparse.Namespace) -> int:
-    design = changed_design(
-        read(options.design), options.sequence, options.device, options.kernel_rate
+def _module(name: str) -> ModuleOp:
+    if name != "-":
+        return read(name)
+    return read_text(decode(sys.stdin.buffer.read(), "<stdin>"), "<stdin>", Path())
+
+
+def _settings(options: argparse.Namespace) -> Settings:
+    defines = (define.partition("=") for define in options.define)
+    return Settings(
+        timing_only=options.timing_only,
+        records=bool(options.trace or options.report),
+        checks=not options.timing_only,
+        jitter=options.jitter,
+        kernels={name: f for file in options.kernels for name, f in stand_ins(file).items()},
+        defines={name: value or "1" for name, _, value in defines},
+        stubs=options.stub_kernels,
     )
-    inputs = read_arrays("argument", options.input, design.arguments)
+
+
+def main(options: argparse.Namespace) -> int:
+    sequence = chosen_sequence(_module(options.design), options.design_name, options.sequence)
+    files = [pair for pair in options.input if pair[0] not in integer_arguments(sequence)]
+    design = design_of(sequence, dict(options.input), options.device, options.kernel_rate)
+    inputs = read_arrays("argument", files, design.arguments)
     expected = read_arrays("output", options.expect, design.outputs)
     check_destinations(options)
     if options.output:
         check_destination(options.output, len(design.outputs))
-    records = bool(options.trace or options.report)
-    result = design.run(inputs, timing_only=options.timing_only, seed=options.seed, records=records)
+    result = design.run(inputs, _settings(options), seed=options.seed, runs=options.runs)
+    if options.strict:
+        require_no_hazards(result)
+    for warning in result.warnings:
+        print(warning, file=sys.stderr)
+    if lacking := [name for name in result.unknown if options.output or name in expected]:
+        raise TegulaError(f"{lacking[0]} depends on a stub, so it cannot be saved or checked")
     if options.output:
         write_arrays(options.output, result.outputs)
-    outputs = describe(result.outputs)
+    outputs = describe(result.outputs) | dict.fromkeys(result.unknown, "unknown")
     rows = [*rows_of(result), *(("output", f"{name}: {spec}") for name, spec in outputs.items())]
+    rows += [("inherited", line) for line in result.inherited or ["nothing"] * (options.runs > 1)]
     checks = check_expectations(options, expected, result.outputs)
     facts = facts_of(result) | {"outputs": outputs}
     return reported(

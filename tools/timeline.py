@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..backends.npu.simulator import Unit
 from ..backends.npu.simulator.events import Span
-from ..driver.simulation import Simulation
+from ..driver.designs import Simulation
 from ..support.devices.npu import Npu
 
 

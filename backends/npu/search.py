@@ -1,5 +1,6 @@
 """Finds tilings for a GEMM by the balance model: a core's best, then the balance, then k_mt."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,14 @@ def _chosen(tiles: Sizes, which: Any) -> Sizes:
     return Sizes(*(sizes[which] for sizes in np.broadcast_arrays(*tiles)))
 
 
-def _tiles(problem: Problem, npu: Npu, c_buffers: int) -> Sizes:
+def _tiles(problem: Problem, npu: Npu, c_buffers: int, units: Sequence[int] = ()) -> Sizes:
     """All that fit L1, each on no more cores than it has work for."""
     extents, limits = (problem.m, problem.k, problem.n), (_LONGEST_SIDE, _DEEPEST, _LONGEST_SIDE)
     ranges = [
         np.arange(unit, min(extent + unit - 1, most) + 1, unit)
-        for extent, unit, most in zip(extents, problem.instruction.shape, limits, strict=True)
+        for extent, unit, most in zip(
+            extents, units or problem.instruction.shape, limits, strict=True
+        )
     ]
     m, k, n, buffers = np.ix_(*ranges, np.array([c_buffers] if c_buffers else [1, 2]))
     along_m = np.minimum(npu.compute_rows, -(-problem.m // m))
@@ -50,16 +53,17 @@ def ranked(
     tile: tuple[int, ...] = (),
     k_mt: int = 0,
     c_buffers: int = 0,
+    units: Sequence[int] = (),
 ) -> list[Tiling]:
     """By their estimated time, no two with the same `m` and `n`.
 
-    What is given is kept, and a given tile runs on the whole array.
+    What is given is kept, and a given tile runs on the whole array. Its sides are multiples of `units`.
     """
     if tile:
         given = *tile, tile[1], c_buffers or 1, npu.compute_rows, npu.columns
         tiles = Sizes(*(np.array([size]) for size in given))
     else:
-        tiles = _tiles(problem, npu, c_buffers)
+        tiles = _tiles(problem, npu, c_buffers, units)
         tiles = _chosen(tiles, k_mt % tiles.k == 0)
     if not len(tiles.m):
         dividing = f", with a k that divides {k_mt}," * bool(k_mt)

@@ -1,84 +1,32 @@
 """`aie` and `aiex`: programs for the NPU's array, in the names and syntax of Xilinx/mlir-aie."""
 
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, Operation
 
-from . import attributes
-from .array import (
-    BufferOp,
-    CoreOp,
-    DeviceOp,
-    EndOp,
-    FlowOp,
-    LockOp,
-    MemOp,
-    MemTileDmaOp,
-    TileOp,
-    UseLockOp,
-)
-from .dma import DmaBdOp, DmaStartOp, NextBdOp, ShimAllocationOp
-from .fifo import AcquireOp, FifoOp, LinkOp, ReleaseOp, SubviewAccessOp
-from .sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, TransferOp, WaitOp
+from . import array, attributes, bd, dma, fifo, fifo_uses, resources, sequence, streams, tasks
+from .foreign import FOREIGN_OPS
 
-__all__ = [
-    "AcquireOp",
-    "BufferOp",
-    "CoreOp",
-    "DeviceOp",
-    "DmaBdOp",
-    "DmaStartOp",
-    "EndOp",
-    "FifoOp",
-    "FlowOp",
-    "LinkOp",
-    "LockOp",
-    "MemOp",
-    "MemTileDmaOp",
-    "MemcpyOp",
-    "NextBdOp",
-    "ReleaseOp",
-    "RtpWriteOp",
-    "SequenceOp",
-    "SetLockOp",
-    "ShimAllocationOp",
-    "SubviewAccessOp",
-    "TileOp",
-    "UseLockOp",
-    "WaitOp",
+_OPS: list[type[Operation]] = [
+    *(array.DeviceOp, array.TileOp, array.LogicalTileOp, array.EndOp),
+    *(array.CoreOp, array.MemOp, array.MemTileDmaOp),
+    *(resources.BufferOp, resources.LockOp, resources.UseLockOp),
+    *(streams.FlowOp, streams.PacketFlowOp, streams.PacketSourceOp, streams.PacketDestOp),
+    *(dma.ShimAllocationOp, dma.DmaOp, dma.DmaStartOp, dma.NextBdOp, bd.DmaBdOp),
+    *(fifo.FifoOp, fifo.LinkOp),
+    *(fifo_uses.AcquireOp, fifo_uses.ReleaseOp, fifo_uses.SubviewAccessOp),
+    *(sequence.SequenceOp, sequence.MemcpyOp, sequence.TransferOp, sequence.WaitOp),
+    *(sequence.RtpWriteOp, sequence.SetLockOp),
+    *(tasks.ConfigureOp, tasks.ConfigureForOp, tasks.SyncOp),
+    *(tasks.StartTaskOp, tasks.AwaitTaskOp, tasks.FreeTaskOp),
+    *FOREIGN_OPS,
 ]
 
 Aie = Dialect(
     "aie",
+    [op for op in _OPS if op.name.startswith("aie.")],
     [
-        DeviceOp,
-        TileOp,
-        BufferOp,
-        LockOp,
-        UseLockOp,
-        FlowOp,
-        CoreOp,
-        MemOp,
-        MemTileDmaOp,
-        EndOp,
-        ShimAllocationOp,
-        DmaStartOp,
-        DmaBdOp,
-        NextBdOp,
-        FifoOp,
-        LinkOp,
-        AcquireOp,
-        ReleaseOp,
-        SubviewAccessOp,
-        SequenceOp,
-    ],
-    [
-        attributes.DirectionAttr,
-        attributes.LockActionAttr,
-        attributes.FifoPortAttr,
-        attributes.DimsAttr,
-        attributes.PadsAttr,
-        attributes.FifoType,
-        attributes.SubviewType,
+        *(attributes.DirectionAttr, attributes.LockActionAttr, attributes.FifoPortAttr),
+        *(attributes.DimsAttr, attributes.PadsAttr, attributes.PacketAttr),
+        *(attributes.IterationAttr, attributes.FifoType, attributes.SubviewType),
     ],
 )
-
-Aiex = Dialect("aiex", [MemcpyOp, WaitOp, RtpWriteOp, SetLockOp, TransferOp])
+Aiex = Dialect("aiex", [op for op in _OPS if op.name.startswith("aiex.")])

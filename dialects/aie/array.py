@@ -1,4 +1,4 @@
-"""The array itself: a device with its tiles, their buffers, locks and cores, and flows."""
+"""The array itself: a device with its tiles, and their programs."""
 
 from typing import Self
 
@@ -6,16 +6,13 @@ from xdsl.dialects.builtin import (
     I32,
     IndexType,
     IntegerAttr,
-    MemRefType,
     StringAttr,
-    i32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
-    opt_attr_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -34,18 +31,12 @@ from xdsl.traits import (
     SymbolTable,
 )
 
-from ...support.devices.npu import Npu, Position, npu_named
+from ...support.devices.npu import Npu, Position, TileKind, npu_named
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
 from ...support.locations import blaming
-from ...support.parser import name_hint
 from ...support.programs import NPU_CHANGES
 from ...support.records import get_text
-from .attributes import LockAction, LockActionAttr
-
-
-def int32(value: int) -> IntegerAttr[I32]:
-    return IntegerAttr(value, i32)
+from .numbers import int32
 
 
 @irdl_op_definition
@@ -120,6 +111,57 @@ class TileOp(IRDLOperation):
         self.result.name_hint = f"tile.{position.column}.{position.row}"
 
 
+_LOGICAL_KINDS: dict[str, TileKind] = {
+    "CoreTile": "compute",
+    "MemTile": "memory",
+    "ShimNOCTile": "shim",
+}
+
+
+@irdl_op_definition
+class LogicalTileOp(IRDLOperation):
+    """`%t = aie.logical_tile<CoreTile>(COLUMN, ROW)`, with `?` for what `place-tiles` chooses."""
+
+    name = "aie.logical_tile"
+    tile_type = prop_def(StringAttr)
+    col = opt_prop_def(IntegerAttr[I32])
+    row = opt_prop_def(IntegerAttr[I32])
+    result = result_def(IndexType)
+    traits = traits_def(HasParent(DeviceOp))
+
+    @property
+    def wishes(self) -> list[int | None]:
+        return [None if wish is None else wish.value.data for wish in (self.col, self.row)]
+
+    def verify_(self) -> None:
+        if self.tile_type.data not in _LOGICAL_KINDS:
+            raise TegulaError(f"must be one of {', '.join(_LOGICAL_KINDS)}")
+
+    def print(self, printer: Printer) -> None:
+        column, row = ("?" if wish is None else wish for wish in self.wishes)
+        printer.print_string(f"<{self.tile_type.data}>({column}, {row})")
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_angle_brackets():
+            properties: dict[str, Attribute] = {"tile_type": StringAttr(parser.parse_identifier())}
+        for opening, field in (("(", "col"), (",", "row")):
+            parser.parse_characters(opening)
+            if not parser.parse_optional_punctuation("?"):
+                properties[field] = int32(parser.parse_integer())
+        parser.parse_punctuation(")")
+        attributes = parser.parse_optional_attr_dict()
+        return cls.create(result_types=[IndexType()], properties=properties, attributes=attributes)
+
+
+def tile_kind(tile: SSAValue) -> TileKind:
+    """Of a tile that need not be placed yet."""
+    if isinstance(tile.owner, LogicalTileOp):
+        return _LOGICAL_KINDS[tile.owner.tile_type.data]
+    return position_of(tile).kind
+
+
 def position_of(tile: SSAValue) -> Position:
     if not isinstance(tile.owner, TileOp):
         raise TegulaError("needs an 'aie.tile' as its tile")
@@ -137,129 +179,7 @@ class OnTile(IRDLOperation):
         return position_of(self.tile)
 
     def verify_(self) -> None:
-        position_of(self.tile)
-
-
-class Resource(OnTile):
-    sym_name = opt_attr_def(StringAttr)
-
-    def named(self, name: str) -> Self:
-        self.sym_name = StringAttr(name)
-        self.results[0].name_hint = name_hint(name)
-        return self
-
-    @property
-    def title(self) -> str:
-        """What messages call it."""
-        name = self.sym_name.data if self.sym_name else self.results[0].name_hint
-        kind = self.name.removeprefix("aie.")
-        return f"{kind} '{name}' of {self.position}" if name else f"a {kind} of {self.position}"
-
-
-@irdl_op_definition
-class BufferOp(Resource):
-    name = "aie.buffer"
-    result = result_def(MemRefType)
-    assembly_format = "`(` $tile `)` attr-dict `:` type($result)"
-
-    def __init__(self, tile: SSAValue, type: Attribute) -> None:
-        super().__init__(operands=[tile], result_types=[type])
-
-    def verify_(self) -> None:
-        OnTile.verify_(self)
-        spec_of(self.result)
-
-
-@irdl_op_definition
-class LockOp(Resource):
-    """A counting semaphore."""
-
-    name = "aie.lock"
-    id = opt_prop_def(IntegerAttr[I32], prop_name="lockID")
-    init = opt_attr_def(IntegerAttr[I32])
-    result = result_def(IndexType)
-    assembly_format = "`(` $tile (`,` $lockID^)? `)` attr-dict"
-
-    def __init__(self, tile: SSAValue, initial: int) -> None:
-        attributes = {"init": int32(initial)}
-        super().__init__(operands=[tile], attributes=attributes, result_types=[IndexType()])
-
-    @property
-    def initial(self) -> int:
-        return self.init.value.data if self.init is not None else 0
-
-
-def lock_of(value: SSAValue) -> LockOp:
-    if not isinstance(value.owner, LockOp):
-        raise TegulaError("needs an 'aie.lock' as its lock")
-    return value.owner
-
-
-@irdl_op_definition
-class UseLockOp(IRDLOperation):
-    """`AcquireGreaterEqual` waits for the lock to have `value` and takes it; `Release` adds it."""
-
-    name = "aie.use_lock"
-    lock = operand_def(IndexType)
-    action = prop_def(LockActionAttr)
-    value = prop_def(IntegerAttr[I32], default_value=int32(1))
-    traits = traits_def(HasAncestor(DeviceOp))
-
-    def __init__(self, lock: SSAValue, action: LockAction, value: int = 1) -> None:
-        properties = {"action": LockActionAttr(action), "value": int32(value)}
-        super().__init__(operands=[lock], properties=properties)
-
-    @property
-    def acquires(self) -> bool:
-        return self.action.data == LockAction.ACQUIRE
-
-    @property
-    def amount(self) -> int:
-        return self.value.value.data
-
-    def verify_(self) -> None:
-        lock_of(self.lock)
-
-    def print(self, printer: Printer) -> None:
-        with printer.in_parens():
-            printer.print_ssa_value(self.lock)
-            printer.print_string(f", {self.action.data}, {self.amount}")
-        printer.print_op_attributes(self.attributes)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        with parser.in_parens():
-            lock = parser.parse_operand(IndexType())
-            parser.parse_punctuation(",")
-            action = parser.parse_str_enum(LockAction)
-            amount = parser.parse_integer() if parser.parse_optional_punctuation(",") else 1
-        op = cls(lock, action, amount)
-        op.attributes.update(parser.parse_optional_attr_dict())
-        return op
-
-
-@irdl_op_definition
-class FlowOp(IRDLOperation):
-    """A stream from an MM2S channel to an S2MM channel. Flows from one channel are a broadcast."""
-
-    name = "aie.flow"
-    source = operand_def(IndexType)
-    dest = operand_def(IndexType)
-    source_channel = prop_def(IntegerAttr[I32])
-    dest_channel = prop_def(IntegerAttr[I32])
-    traits = traits_def(HasParent(DeviceOp))
-    assembly_format = (
-        "`(` $source `,` `DMA` `:` $source_channel `,` $dest `,` `DMA` `:` $dest_channel `)`"
-        " attr-dict"
-    )
-
-    def __init__(self, source: SSAValue, sending: int, dest: SSAValue, receiving: int) -> None:
-        properties = {"source_channel": int32(sending), "dest_channel": int32(receiving)}
-        super().__init__(operands=[source, dest], properties=properties)
-
-    def verify_(self) -> None:
-        position_of(self.source)
-        position_of(self.dest)
+        tile_kind(self.tile)
 
 
 class TileProgram(OnTile):

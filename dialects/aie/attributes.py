@@ -1,5 +1,6 @@
 """The attributes and types of `aie`."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import MemRefType
@@ -26,6 +27,7 @@ class Direction(StrEnum):
 
 class LockAction(StrEnum):
     ACQUIRE = "AcquireGreaterEqual"
+    EQUAL = "Acquire"
     RELEASE = "Release"
 
 
@@ -49,6 +51,60 @@ class FifoPortAttr(EnumAttribute[FifoPort], SpacedOpaqueSyntaxAttribute):
     name = "aie.fifo_port"
 
 
+def parse_direction(parser: AttrParser) -> DirectionAttr:
+    return DirectionAttr(parser.parse_str_enum(Direction))
+
+
+def _parse_fields(parser: AttrParser, keys: Sequence[str]) -> tuple[int, ...]:
+    """`<KEY = 1, ...>` in any order, or only the numbers. A key that is left out is 0."""
+    given: dict[str, int] = {}
+
+    def field() -> None:
+        key = parser.parse_optional_keyword_in(set(keys) - given.keys())
+        if key:
+            parser.parse_punctuation("=")
+        elif len(given) == len(keys):
+            parser.raise_error("expected '>'")
+        given[key or keys[len(given)]] = parser.parse_integer(allow_boolean=False)
+
+    parser.parse_comma_separated_list(parser.Delimiter.ANGLE, field)
+    return tuple(given.get(key, 0) for key in keys)
+
+
+def _fields_text(keys: Sequence[str], numbers: Sequence[int]) -> str:
+    return f"<{', '.join(f'{key} = {n}' for key, n in zip(keys, numbers, strict=True))}>"
+
+
+class _Fields(Data[tuple[int, ...]]):
+    KEYS: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
+        return _parse_fields(parser, cls.KEYS)
+
+    @classmethod
+    def parse_bare(cls, parser: AttrParser) -> Self:
+        own = parser.parse_optional_attribute()
+        return own if isinstance(own, cls) else cls(cls.parse_parameter(parser))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(_fields_text(self.KEYS, self.data))
+
+
+@irdl_attr_definition
+class PacketAttr(_Fields):
+    name = "aie.packet_info"
+    KEYS = ("pkt_type", "pkt_id")
+
+
+@irdl_attr_definition
+class IterationAttr(_Fields):
+    """Load k of a BD starts `(current + k) % size` strides further on."""
+
+    name = "aie.bd_iteration"
+    KEYS = ("size", "stride", "current")
+
+
 class _Pairs(Data[tuple[tuple[int, int], ...]], OpaqueSyntaxAttribute):
     """`[<FIRST = 1, SECOND = 2>, ...]`"""
 
@@ -56,16 +112,9 @@ class _Pairs(Data[tuple[tuple[int, int], ...]], OpaqueSyntaxAttribute):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> tuple[tuple[int, int], ...]:
-        def field(key: str) -> int:
-            parser.parse_keyword(key)
-            parser.parse_punctuation("=")
-            return parser.parse_integer(allow_boolean=False)
-
         def pair() -> tuple[int, int]:
-            with parser.in_angle_brackets():
-                first = field(cls.KEYS[0])
-                parser.parse_punctuation(",")
-                return first, field(cls.KEYS[1])
+            first, second = _parse_fields(parser, cls.KEYS)
+            return first, second
 
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, pair))
 
@@ -74,7 +123,7 @@ class _Pairs(Data[tuple[tuple[int, int], ...]], OpaqueSyntaxAttribute):
         return cls(cls.parse_parameter(parser))
 
     def print_parameter(self, printer: Printer) -> None:
-        pairs = (f"<{self.KEYS[0]} = {a}, {self.KEYS[1]} = {b}>" for a, b in self.data)
+        pairs = (_fields_text(self.KEYS, pair) for pair in self.data)
         printer.print_string(f"[{', '.join(pairs)}]")
 
 

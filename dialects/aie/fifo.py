@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Self
 
 from xdsl.dialects.builtin import (
     I32,
     ArrayAttr,
+    BoolAttr,
     FlatSymbolRefAttr,
     IndexType,
     IntegerAttr,
@@ -19,22 +21,23 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
-    operand_def,
+    opt_attr_def,
+    opt_prop_def,
     prop_def,
-    result_def,
     traits_def,
     var_operand_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import HasAncestor, HasParent, SymbolOpInterface
+from xdsl.traits import HasParent, SymbolOpInterface
 from xdsl.utils.hints import isa
 
 from ...support.devices.npu import Position
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
-from .array import CoreOp, DeviceOp, int32, position_of
-from .attributes import DimsAttr, FifoPort, FifoPortAttr, FifoType, SubviewType
+from .array import DeviceOp, position_of, tile_kind
+from .attributes import DimsAttr, FifoPort, FifoType, PadsAttr
+from .numbers import int32
 from .patterns import Pattern
 
 
@@ -56,7 +59,8 @@ class FifoOp(IRDLOperation):
     """`aie.objectfifo @f(%producer, {%consumer, ...}, DEPTH) : !aie.objectfifo<TYPE>`
 
     The producer may have `dimensionsToStream`, and each consumer `dimensionsFromStream`. The depth
-    is one number, or one for each tile.
+    is one for each tile, or one number, which a core that is reached by DMA adapts to its needs.
+    Each object is sent `repeat_count` times, and a MemTile goes round its buffers `iter_count` times.
     """
 
     name = "aie.objectfifo"
@@ -65,12 +69,19 @@ class FifoOp(IRDLOperation):
     depths = prop_def(ArrayAttr[IntegerAttr])
     dimensions = prop_def(ArrayAttr[DimsAttr])
     type = prop_def(FifoType)
+    initial_values = opt_prop_def(ArrayAttr[Attribute])
+    via_dma = opt_attr_def(BoolAttr, attr_name="via_DMA")
+    repeat_count = opt_attr_def(IntegerAttr[I32])
+    iter_count = opt_attr_def(IntegerAttr[I32])
+    padding = opt_attr_def(PadsAttr, attr_name="padDimensions")
     traits = traits_def(HasParent(DeviceOp), SymbolOpInterface())
 
     def __init__(self, name: str, endpoints: Sequence[Endpoint], object: MemRefType) -> None:
+        depths = [end.depth for end in endpoints]
+        is_plain = len(set(depths)) == 1 and depths[0] <= 2  # No core would adapt these.
         properties = {
             "sym_name": StringAttr(name),
-            "depths": ArrayAttr([int32(end.depth) for end in endpoints]),
+            "depths": ArrayAttr(list(map(int32, depths[:1] if is_plain else depths))),
             "dimensions": ArrayAttr([DimsAttr(end.pattern) for end in endpoints]),
             "type": FifoType(object),
         }
@@ -79,8 +90,12 @@ class FifoOp(IRDLOperation):
     @property
     def endpoints(self) -> list[Endpoint]:
         """The producer, then the consumers."""
-        ends = zip(self.tiles, self.depths, self.dimensions, strict=True)
+        ends = zip(self.tiles, cycle(self.depths), self.dimensions, strict=False)
         return [Endpoint(tile, depth.value.data, dims.pattern) for tile, depth, dims in ends]
+
+    @property
+    def repeats(self) -> int:
+        return 1 if self.repeat_count is None else self.repeat_count.value.data
 
     def end_at(self, tile: Position, port: FifoPort) -> int:
         """The position among the endpoints of the one that `tile` uses through `port`."""
@@ -91,13 +106,21 @@ class FifoOp(IRDLOperation):
         raise TegulaError(f"is on {tile}, which is not {role} of @{self.sym_name.data}")
 
     def verify_(self) -> None:
-        if not 2 <= len(self.tiles) == len(self.depths) == len(self.dimensions):
-            raise TegulaError("needs a producer and at least one consumer, each with a depth")
+        if not 2 <= len(self.tiles) == len(self.dimensions):
+            raise TegulaError("needs a producer and at least one consumer")
+        if len(self.depths) not in (1, len(self.tiles)):
+            raise TegulaError(f"needs one depth, or {len(self.tiles)}, but has {len(self.depths)}")
+        known = "via_DMA", "repeat_count", "iter_count", "padDimensions"
+        for name, value in self.attributes.items():
+            if "." not in name and name not in known and value != BoolAttr.from_bool(False):
+                raise TegulaError(f"has the option '{name}', which is not modelled")
+        if self.repeats < 1 or len(self.initial_values or ()) > self.endpoints[0].depth:
+            raise TegulaError("needs a positive repeat count, and room for its initial values")
         if spec_of(self.type.object).count >= 2**31:
             raise TegulaError(f"has objects of {self.type.object}, which no tile can hold")
         for end in self.endpoints:
-            if end.depth < 1 and end.position.kind != "shim":
-                raise TegulaError(f"has a depth of {end.depth} on {end.position}")
+            if end.depth < 1 and tile_kind(end.tile) != "shim":
+                raise TegulaError(f"has a depth of {end.depth} in the array")
 
     def print(self, printer: Printer) -> None:
         def print_end(end: Endpoint, keyword: str) -> None:
@@ -115,10 +138,12 @@ class FifoOp(IRDLOperation):
             with printer.in_braces():
                 printer.print_list(consumers, lambda end: print_end(end, "dimensionsFromStream"))
             printer.print_string(", ")
-            same = len(set(self.depths)) == 1
-            printer.print_attribute(self.depths.data[0] if same else self.depths)
+            printer.print_attribute(self.depths.data[0] if len(self.depths) == 1 else self.depths)
         printer.print_op_attributes(self.attributes)
         printer.print_string(f" : {self.type}")
+        if self.initial_values:
+            printer.print_string(" = ")
+            printer.print_attribute(self.initial_values)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -136,16 +161,18 @@ class FifoOp(IRDLOperation):
             )
             parser.parse_punctuation(",")
             given = parser.parse_attribute()
-            depths = ArrayAttr([given] * len(ends)) if isa(given, IntegerAttr) else given
-            if not isa(depths, ArrayAttr[IntegerAttr]) or len(depths) != len(ends):
+            depths = ArrayAttr([given]) if isa(given, IntegerAttr) else given
+            if not isa(depths, ArrayAttr[IntegerAttr]):
                 raise TegulaError(f"expected one depth, or {len(ends)}, but got {given}")
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         if not isinstance(type := parser.parse_type(), FifoType):
             raise TegulaError(f"expected an !aie.objectfifo, but got {type}")
-        pairs = zip(ends, depths, strict=True)
-        op = cls(name.data, [Endpoint(t, d.value.data, p) for (t, p), d in pairs], type.object)
+        op = cls(name.data, [Endpoint(tile, 1, pattern) for tile, pattern in ends], type.object)
+        op.depths = ArrayAttr([int32(depth.value.data) for depth in depths])
         op.attributes.update(attributes)
+        if parser.parse_optional_punctuation("="):
+            op.properties["initial_values"] = parser.parse_attribute()
         return op
 
 
@@ -204,63 +231,3 @@ class LinkOp(IRDLOperation):
         op = cls([name.data for name in inputs], [name.data for name in outputs], offsets)
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
-
-
-class FifoUse(IRDLOperation):
-    fifo = prop_def(FlatSymbolRefAttr)
-    port = prop_def(FifoPortAttr)
-    size = prop_def(IntegerAttr[I32])
-    traits = traits_def(HasAncestor(CoreOp))
-
-    def __init__(self, fifo: str, port: FifoPort, count: int, results: Sequence[Attribute] = ()):
-        properties = {"fifo": SymbolRefAttr(fifo), "port": FifoPortAttr(port), "size": int32(count)}
-        super().__init__(properties=properties, result_types=results)
-
-    @property
-    def count(self) -> int:
-        return self.size.value.data
-
-    def verify_(self) -> None:
-        if self.count < 1:
-            raise TegulaError(f"needs a positive number of objects, but has {self.count}")
-
-
-@irdl_op_definition
-class AcquireOp(FifoUse):
-    """Waits until the core holds `size` objects in all, counting those that it holds already."""
-
-    name = "aie.objectfifo.acquire"
-    subview = result_def(SubviewType)
-    assembly_format = "$fifo `(` $port `,` $size `)` attr-dict `:` type($subview)"
-
-
-@irdl_op_definition
-class ReleaseOp(FifoUse):
-    """Gives up the oldest `size` objects that the core holds."""
-
-    name = "aie.objectfifo.release"
-    assembly_format = "$fifo `(` $port `,` $size `)` attr-dict"
-
-
-@irdl_op_definition
-class SubviewAccessOp(IRDLOperation):
-    """One of the objects that an acquire holds, oldest first."""
-
-    name = "aie.objectfifo.subview.access"
-    subview = operand_def(SubviewType)
-    index = prop_def(IntegerAttr[I32])
-    result = result_def(MemRefType)
-    assembly_format = "$subview `[` $index `]` attr-dict `:` type($subview) `->` type($result)"
-
-    def __init__(self, subview: SSAValue, index: int, type: Attribute) -> None:
-        properties = {"index": int32(index)}
-        super().__init__(operands=[subview], properties=properties, result_types=[type])
-
-    def verify_(self) -> None:
-        acquire, index = self.subview.owner, self.index.value.data
-        if not isinstance(acquire, AcquireOp):
-            raise TegulaError("needs the result of an 'aie.objectfifo.acquire'")
-        if not 0 <= index < acquire.count:
-            raise TegulaError(f"takes object {index}, but only {acquire.count} were acquired")
-        if self.result.type != acquire.subview.type.object:
-            raise TegulaError(f"gives {self.result.type}, not {acquire.subview.type.object}")

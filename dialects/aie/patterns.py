@@ -28,6 +28,12 @@ def length(pattern: Iterable[Dim]) -> int:
     return math.prod(dim.size for dim in pattern)
 
 
+def padded_length(pattern: Sequence[Dim], padding: Sequence[tuple[int, int]]) -> int:
+    """The padding is for the innermost dimensions."""
+    pads = [*[(0, 0)] * (len(pattern) - len(padding)), *padding]
+    return math.prod(dim.size + sum(pad) for dim, pad in zip(pattern, pads, strict=False))
+
+
 def reach(pattern: Iterable[Dim]) -> int:
     """One past the greatest offset."""
     return 1 + sum((dim.size - 1) * dim.stride for dim in pattern)

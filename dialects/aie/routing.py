@@ -7,8 +7,8 @@ from typing import TypeAlias
 from ...support.devices.npu import Npu, Position
 from ...support.locations import error_at
 from ...support.routing import Routing, route
-from .array import DeviceOp, FlowOp
-from .dma import ChannelId, ends_of
+from .array import DeviceOp
+from .streams import ChannelId, FlowOp, ends_of
 
 Link: TypeAlias = tuple[Position, Position]
 

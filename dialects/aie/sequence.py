@@ -1,9 +1,9 @@
 """The runtime sequence, which the NPU's command processor runs for each dispatch, and `aiex`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     I32,
@@ -13,12 +13,13 @@ from xdsl.dialects.builtin import (
     FlatSymbolRefAttr,
     IndexType,
     IntegerAttr,
+    IntegerType,
     MemRefType,
     StringAttr,
     SymbolRefAttr,
     i64,
 )
-from xdsl.ir import Block, BlockArgument, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     attr_def,
@@ -34,17 +35,19 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasAncestor, HasParent, NoTerminator, OptionalSymbolOpInterface
-from xdsl.utils.hints import isa
 
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
-from .array import DeviceOp, int32, lock_of
+from .array import DeviceOp
+from .attributes import PacketAttr
+from .numbers import Deferring, constant_of, int32, parse_entry
 from .patterns import TASK_DIMENSIONS, Dim, Pattern, reach
+from .resources import lock_of
 
 
 @irdl_op_definition
 class SequenceOp(IRDLOperation):
-    """`aie.runtime_sequence @name(%a: TYPE, ...) { ... }`. Its arguments are buffers in DRAM."""
+    """`aie.runtime_sequence @name(%a: TYPE, ...) { ... }`, on buffers in DRAM, and on integers."""
 
     name = "aie.runtime_sequence"
     sym_name = opt_prop_def(StringAttr)
@@ -60,7 +63,8 @@ class SequenceOp(IRDLOperation):
 
     def verify_(self) -> None:
         for argument in self.block.args:
-            spec_of(argument)
+            if not isinstance(argument.type, IntegerType | IndexType):
+                spec_of(argument)
 
     def print(self, printer: Printer) -> None:
         if self.sym_name:
@@ -107,6 +111,7 @@ class MemcpyOp(Command):
     id = attr_def(IntegerAttr)
     metadata = attr_def(FlatSymbolRefAttr)
     issue_token = opt_attr_def(BoolAttr)
+    packet = opt_attr_def(PacketAttr)
 
     def __init__(self, buffer: SSAValue, start: int, pattern: Pattern, channel: str, bd: int):
         offsets = [0] * (TASK_DIMENSIONS - 1) + [start]
@@ -127,9 +132,20 @@ class MemcpyOp(Command):
         return [entries[n : n + TASK_DIMENSIONS] for n in range(0, len(entries), TASK_DIMENSIONS)]
 
     @property
+    def is_constant(self) -> bool:
+        return None not in map(constant_of, self.dynamic)
+
+    def settle(self) -> None:
+        """Once the operands have become constants."""
+        numbers = [constant_of(entry) or 0 for part in self._lists() for entry in part]
+        self.operands, self.static = [self.buffer], DenseArrayBase.from_list(i64, numbers)
+
+    @property
     def access(self) -> tuple[int, Pattern]:
         """The first element, and the four dimensions."""
-        offsets, sizes, strides = ([_constant(x) for x in part] for part in self._lists())
+        if not self.is_constant:
+            raise TegulaError("needs constants for its offsets, sizes and strides")
+        offsets, sizes, strides = ([constant_of(x) or 0 for x in part] for part in self._lists())
         start = sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
         return start, tuple(map(Dim, sizes, strides))
 
@@ -139,7 +155,6 @@ class MemcpyOp(Command):
             raise TegulaError(f"needs {TASK_DIMENSIONS} offsets, sizes and strides")
         if not isinstance(self.buffer, BlockArgument):
             raise TegulaError("needs an argument of the runtime sequence as its buffer")
-        _ = self.access
 
     def print(self, printer: Printer) -> None:
         def print_entry(entry: int | SSAValue) -> object:
@@ -156,16 +171,18 @@ class MemcpyOp(Command):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def parse_entry() -> int | SSAValue:
-            return parser.parse_optional_operand(i64) or parser.parse_integer(allow_boolean=False)
-
         with parser.in_parens():
             buffer = parser.parse_unresolved_operand()
-            square = parser.Delimiter.SQUARE
-            lists = [parser.parse_comma_separated_list(square, parse_entry) for _ in range(3)]
+            square, entry = parser.Delimiter.SQUARE, partial(parse_entry, parser)
+            lists = [parser.parse_comma_separated_list(square, entry) for _ in range(3)]
+            attributes: dict[str, Attribute] = {}
+            if parser.parse_optional_punctuation(","):
+                parser.parse_keyword("packet")
+                parser.parse_punctuation("=")
+                attributes["packet"] = PacketAttr.parse_bare(parser)
         if any(len(entries) != TASK_DIMENSIONS for entries in lists):
             raise TegulaError(f"expected {TASK_DIMENSIONS} offsets, sizes and strides")
-        attributes = parser.parse_optional_attr_dict()
+        attributes.update(parser.parse_optional_attr_dict())
         parser.parse_punctuation(":")
         entries: Sequence[int | SSAValue] = [entry for part in lists for entry in part]
         static = [entry if isinstance(entry, int) else DYNAMIC_INDEX for entry in entries]
@@ -175,14 +192,6 @@ class MemcpyOp(Command):
             properties={"static": DenseArrayBase.from_list(i64, static)},
             attributes=attributes,
         )
-
-
-def _constant(entry: int | SSAValue) -> int:
-    if isinstance(entry, int):
-        return entry
-    if not isinstance(entry.owner, arith.ConstantOp) or not isa(entry.owner.value, IntegerAttr):
-        raise TegulaError("needs constants for its offsets, sizes and strides")
-    return entry.owner.value.value.data
 
 
 @irdl_op_definition
@@ -243,31 +252,63 @@ class WaitOp(Command):
 
 
 @irdl_op_definition
-class RtpWriteOp(Command):
+class RtpWriteOp(Command, Deferring):
     """Writes a run-time parameter: one 32-bit word of a buffer in the array."""
 
     name = "aiex.npu.rtp_write"
     buffer = prop_def(FlatSymbolRefAttr)
     index = prop_def(IntegerAttr[I32])
     value = prop_def(IntegerAttr[I32])
-    assembly_format = "`(` $buffer `,` $index `,` $value `)` attr-dict"
 
     def __init__(self, buffer: str, index: int, value: int) -> None:
-        symbol = SymbolRefAttr(buffer)
-        super().__init__(
-            properties={"buffer": symbol, "index": int32(index), "value": int32(value)}
-        )
+        properties = {"buffer": SymbolRefAttr(buffer), "index": int32(index), "value": int32(value)}
+        super().__init__(operands=[[]], properties=properties)
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_string(f"{self.buffer}, {self.index.value.data}, ")
+            self.print_entry(printer, "value", self.value.value.data)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : i32" * len(self.dynamic))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_parens():
+            buffer = parser.parse_symbol_name().data
+            parser.parse_punctuation(",")
+            op = cls(buffer, parser.parse_integer(), 0)
+            parser.parse_punctuation(",")
+            op.give("value", parse_entry(parser))
+        op.attributes.update(parser.parse_optional_attr_dict())
+        if parser.parse_optional_punctuation(":"):
+            parser.parse_type()
+        return op
 
 
 @irdl_op_definition
-class SetLockOp(Command):
+class SetLockOp(Command, Deferring):
     name = "aiex.set_lock"
     lock = operand_def(IndexType)
     value = prop_def(IntegerAttr[I32])
-    assembly_format = "`(` $lock `,` $value `)` attr-dict"
 
     def __init__(self, lock: SSAValue, value: int) -> None:
-        super().__init__(operands=[lock], properties={"value": int32(value)})
+        super().__init__(operands=[lock, []], properties={"value": int32(value)})
 
     def verify_(self) -> None:
         lock_of(self.lock)
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_ssa_value(self.lock)
+            printer.print_string(", ")
+            self.print_entry(printer, "value", self.value.value.data)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_parens():
+            op = cls(parser.parse_operand(IndexType()), 0)
+            parser.parse_punctuation(",")
+            op.give("value", parse_entry(parser))
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op

@@ -11,6 +11,8 @@ from .array import DeviceOp
 from .attributes import Direction
 from .dma import ShimAllocationOp
 from .fifo import FifoOp
+from .streams import ChannelId
+from .tasks import Configure, ConfigureForOp, ConfigureOp
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -45,3 +47,13 @@ class Symbols:
             raise TegulaError(f"needs {symbol} to have one ShimTile, but it has {len(shims)}")
         number, end = shims[0]
         return end.position, Direction.S2MM if number else Direction.MM2S
+
+    def channel_of(self, task: Configure) -> ChannelId:
+        """Until a FIFO is lowered, its channel's number is taken to be 0."""
+        if isinstance(task, ConfigureOp):
+            return task.channel
+        assert isinstance(task, ConfigureForOp)
+        named = self._ops.get(task.symbol.root_reference.data)
+        if isinstance(named, ShimAllocationOp):
+            return named.channel
+        return ChannelId(*self.shim_end(task.symbol), 0)

@@ -8,9 +8,11 @@ from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, i32
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...dialects.aie import array as aie
+from ...dialects.aie import resources
+from ...dialects.aie.array import CoreOp, EndOp
 from ...dialects.aie.attributes import FifoPort, LockAction, SubviewType
-from ...dialects.aie.fifo import AcquireOp, ReleaseOp, SubviewAccessOp
+from ...dialects.aie.fifo_uses import AcquireOp, ReleaseOp, SubviewAccessOp
+from ...dialects.aie.resources import LockOp, UseLockOp
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp
 from ...dialects.tile.ops import CallOp
@@ -77,20 +79,20 @@ class CoreProgram:
 
         sized, label = flow.sized_loops, f"c{place['columns']}r{place['rows']}"
         self.parameters = f"trips.{label}"
-        counts = aie.BufferOp(self._tile, MemRefType(i32, [max(len(sized), 1)]))
-        self.start = aie.LockOp(self._tile, 0).named(f"start.{label}")
+        counts = resources.BufferOp(self._tile, MemRefType(i32, [max(len(sized), 1)]))
+        self.start = LockOp(self._tile, 0).named(f"start.{label}")
         self.ops: list[Operation] = [counts.named(self.parameters), self.start]
 
         dispatch = Block(
-            [aie.UseLockOp(self.start.result, LockAction.ACQUIRE)], arg_types=[IndexType()]
+            [UseLockOp(self.start.result, LockAction.ACQUIRE)], arg_types=[IndexType()]
         )
         for slot, loop in enumerate(sized):
             count = memref.LoadOp.get(counts, [self._number(slot)])
             dispatch.add_ops([count, trips := arith.IndexCastOp(count, IndexType())])
             self._trips[loop] = trips.result
         self._statements(flow.kernel.body.block, dispatch)
-        self._entry.add_ops([self._loop(self._number(sys.maxsize), dispatch), aie.EndOp()])
-        self.ops.append(aie.CoreOp(self._tile, Region(self._entry)))
+        self._entry.add_ops([self._loop(self._number(sys.maxsize), dispatch), EndOp()])
+        self.ops.append(CoreOp(self._tile, Region(self._entry)))
 
     def _number(self, value: int) -> SSAValue:
         if value not in self._numbers:
@@ -117,7 +119,7 @@ class CoreProgram:
                 if op in leaving:
                     self._acquire(leaving[op], code)
                 elif not any(hop.buffer is op for hop in self._flow.hops.values()):
-                    self.ops.append(own := aie.BufferOp(self._tile, op.result.type))
+                    self.ops.append(own := resources.BufferOp(self._tile, op.result.type))
                     self._values[op.result] = own.result
             elif hop and level_of(hop.near.buffer) == "l1":
                 if hop.inwards:
@@ -145,6 +147,6 @@ class CoreProgram:
     def _acquire(self, hop: Hop, code: Block) -> None:
         type, port = hop.buffer.result.type, FifoPort.CONSUME if hop.inwards else FifoPort.PRODUCE
         acquire = AcquireOp(self._fifo(hop), port, 1, [SubviewType(type)])
-        code.add_ops([acquire, access := SubviewAccessOp(acquire.subview, 0, type)])
+        code.add_ops([acquire, access := SubviewAccessOp(acquire.held[0], 0, type)])
         access.result.name_hint = hop.near.buffer.name_hint
         self._values[hop.near.buffer] = access.result

@@ -12,11 +12,12 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.aie.array import BufferOp, CoreOp, UseLockOp
+from ...dialects.aie.array import CoreOp
 from ...dialects.aie.attributes import FifoPort, LockAction
-from ...dialects.aie.fifo import AcquireOp, FifoUse, SubviewAccessOp
+from ...dialects.aie.fifo_uses import AcquireOp, FifoUse, SubviewAccessOp
+from ...dialects.aie.resources import BufferOp, UseLockOp
 from ...dialects.tile.scalars import constant_value
-from ...support.locations import inherit_location, naming
+from ...support.locations import error_at, inherit_location, naming
 from ...support.rewriting import ops_in
 from .pools import Pool
 
@@ -43,7 +44,7 @@ class _Port:
 
     def __init__(self, code: "_CoreCode", pool: Pool, uses: list[FifoUse]) -> None:
         self._code, self._buffers, self._uses = code, pool.buffers, uses
-        (part,) = pool.parts
+        (part,), self._weight = pool.parts, pool.weight
         producing = uses[0].port.data == FifoPort.PRODUCE
         self._takes, self._gives = (part.free, part.full) if producing else (part.full, part.free)
         self._known = objects_held(code.core, uses)
@@ -52,6 +53,9 @@ class _Port:
 
     def rewrite(self) -> None:
         for use in self._uses:
+            if use.count > len(self._buffers):
+                holds = f"{use.fifo} holds {len(self._buffers)} here"
+                raise error_at(use, f"'{use.name}' asks for {use.count} objects, but {holds}")
             builder = Builder(
                 InsertPoint.before(use),
                 operation_insertion_handler=[lambda op, at=use: inherit_location(op, at.location)],
@@ -67,16 +71,18 @@ class _Port:
         if self._held is not None:
             held = builder.insert(memref.LoadOp.get(self._held, [])).res
             one = Block(
-                [UseLockOp(self._takes, LockAction.ACQUIRE), scf.YieldOp()], arg_types=[held.type]
+                [UseLockOp(self._takes, LockAction.ACQUIRE, self._weight), scf.YieldOp()],
+                arg_types=[held.type],
             )
             builder.insert(scf.ForOp(held, number(acquire.count), number(1), [], one))
             most = builder.insert(arith.MaxSIOp(held, number(acquire.count)))
             builder.insert(memref.StoreOp.get(most, self._held, []))
         elif self._known and (missing := acquire.count - self._known[acquire]) > 0:
-            builder.insert(UseLockOp(self._takes, LockAction.ACQUIRE, missing))
-        for access in [use.operation for use in acquire.subview.uses]:
-            assert isinstance(access, SubviewAccessOp)
-            Rewriter.replace_op(access, [], [self._buffer(access.index.value.data, builder)])
+            builder.insert(UseLockOp(self._takes, LockAction.ACQUIRE, missing * self._weight))
+        for value, place in acquire.objects:
+            value.replace_all_uses_with(self._buffer(place, builder))
+            if isinstance(value.owner, SubviewAccessOp):
+                Rewriter.erase_op(value.owner)
 
     def _ahead(self, steps: int, builder: Builder) -> SSAValue:
         assert self._next is not None
@@ -98,7 +104,7 @@ class _Port:
 
     def _release(self, release: FifoUse, builder: Builder) -> None:
         number = self._code.number
-        builder.insert(UseLockOp(self._gives, LockAction.RELEASE, release.count))
+        builder.insert(UseLockOp(self._gives, LockAction.RELEASE, release.count * self._weight))
         if self._next is not None:
             builder.insert(memref.StoreOp.get(self._ahead(release.count, builder), self._next, []))
         if self._held is not None:

@@ -5,74 +5,64 @@ Linked FIFOs share one pool, and so do neighbouring cores, which then need no DM
 ShimTile becomes a named channel, for which the runtime sequence writes the BDs.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.aie.array import (
-    BufferOp,
     CoreOp,
     DeviceOp,
-    EndOp,
-    FlowOp,
-    LockOp,
     MemOp,
     MemTileDmaOp,
-    Resource,
     TileOp,
-    UseLockOp,
     can_reach,
     position_of,
 )
-from ...dialects.aie.attributes import Direction, FifoPort, LockAction
-from ...dialects.aie.dma import (
-    ChannelId,
-    DmaBdOp,
-    DmaStartOp,
-    NextBdOp,
-    ShimAllocationOp,
-    ends_of,
-)
-from ...dialects.aie.fifo import Endpoint, FifoOp, FifoUse, LinkOp
+from ...dialects.aie.attributes import Direction, FifoPort
+from ...dialects.aie.chains import chains_of
+from ...dialects.aie.dma import ShimAllocationOp
+from ...dialects.aie.fifo import FifoOp, LinkOp
+from ...dialects.aie.fifo_uses import AcquireOp, FifoUse
+from ...dialects.aie.resources import FIFO_ROLE, BufferOp, FifoRole, LockOp, Resource
+from ...dialects.aie.streams import DMA, ChannelId, FlowOp, PacketPort, ends_of
 from ...dialects.aie.symbols import Symbols
+from ...dialects.aie.tasks import ConfigureOp
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
-from ...support.locations import inherit_location, naming
+from ...support.locations import naming
+from ...support.records import set_record
 from ...support.rewriting import fresh_name, move, ops_in
 from ...support.watching import each_rewrite
 from .core_fifos import lower_core
+from .fifo_dma import Transfers, dma_program
 from .pools import Part, Pool
 from .spilling import spill
 
 
-@dataclass(frozen=True)
-class _Transfers:
-    """What one DMA channel does for a FIFO, for ever."""
+def _channels_in_use(device: DeviceOp) -> Iterator[ChannelId]:
+    for op in device.walk():
+        if isinstance(op, FlowOp):
+            yield from ends_of(op)
+        elif isinstance(op, ShimAllocationOp | ConfigureOp) or (
+            isinstance(op, PacketPort) and op.bundle.data == DMA
+        ):
+            yield op.channel
+        elif isinstance(op, MemOp | MemTileDmaOp):
+            yield from (chain.channel for chain in chains_of(op))
 
-    fifo: FifoOp
-    channel: ChannelId
-    end: Endpoint
-    pool: Pool
 
-    def blocks(self) -> list[Block]:
-        sending = self.channel.direction == Direction.MM2S
-        blocks: list[Block] = []
-        for buffer in self.pool.buffers:
-            for part in self.pool.parts:
-                takes, gives = (part.full, part.free) if sending else (part.free, part.full)
-                bd = DmaBdOp(buffer, part.offset, part.length, self.end.pattern)
-                acquire = UseLockOp(takes, LockAction.ACQUIRE)
-                blocks.append(Block([acquire, bd, UseLockOp(gives, LockAction.RELEASE)]))
-        for block, following in pairwise([*blocks, blocks[0]]):
-            block.add_op(NextBdOp(following))
-        return blocks
+def _smallness(ends: Sequence[tuple[FifoOp, int]]) -> tuple[int, bool, int]:
+    """Orders the sides of a link. Objects that are padded as they leave are not stored so."""
+    (fifo, end), *_ = ends
+    return len(ends), end == 0 and fifo.padding is not None, -spec_of(fifo.type.object).nbytes
 
 
 class _Lowering:
@@ -80,8 +70,13 @@ class _Lowering:
         self._device, self._symbols = device, Symbols(device)
         self._pools: dict[tuple[FifoOp, int], Pool] = {}
         self._linked: set[tuple[FifoOp, int]] = set()
-        self._channels = {end for flow in ops_in(device, FlowOp) for end in ends_of(flow)}
-        self._transfers = defaultdict[SSAValue, list[_Transfers]](list)
+        self._channels = set(_channels_in_use(device))
+        self._most_held = Counter[tuple[SSAValue, str]]()
+        for core in ops_in(device, CoreOp):
+            for acquire in ops_in(core, AcquireOp):
+                key = core.tile, acquire.fifo.string_value()
+                self._most_held[key] = max(self._most_held[key], acquire.count)
+        self._transfers = defaultdict[SSAValue, list[Transfers]](list)
         self._declarations: list[Operation] = []
 
     def run(self) -> None:
@@ -93,7 +88,7 @@ class _Lowering:
         for fifo in fifos:
             with naming(fifo):
                 self._connect(fifo)
-        programs = [self._dma_program(tile, work) for tile, work in self._transfers.items()]
+        programs = [dma_program(tile, work) for tile, work in self._transfers.items()]
         tiles = ops_in(device, TileOp)
         first = next(op for op in device.block.ops if not isinstance(op, TileOp))
         move(tiles, InsertPoint.before(first))
@@ -116,17 +111,39 @@ class _Lowering:
         self._declare(op.named(name), fifo)
         return op.results[0]
 
-    def _pool(self, fifo: FifoOp, end: int, offsets: Sequence[int] = (0,), depth: int = 0) -> Pool:
-        tile, type = fifo.tiles[end], fifo.type.object
-        depth = max(depth, fifo.endpoints[end].depth)
-        buffers = [self._resource(BufferOp(tile, type), fifo, end, f"buf{n}") for n in range(depth)]
+    def _depth(self, fifo: FifoOp, end: int) -> int:
+        """Given one depth, mlir-aie lets a core have one more than it ever holds, to prefetch."""
+        own, tile = fifo.endpoints[end].depth, fifo.tiles[end]
+        if len(fifo.depths) > 1 or (end == 0 and fifo.initial_values):
+            return own
+        most = self._most_held[tile, fifo.sym_name.data]
+        return own if most == 0 or most == own == 1 else most + 1
+
+    def _pool(
+        self, fifo: FifoOp, end: int, offsets: Sequence[int] = (0,), depth: int = 0, weight: int = 0
+    ) -> Pool:
+        tile, type, depth = fifo.tiles[end], fifo.type.object, depth or self._depth(fifo, end)
+        is_first = end == 0 or self._shared_memory(fifo) is not None
+        initial = list(fifo.initial_values or ()) if is_first else []
+        weight = weight or (fifo.repeats if is_first else 1)
+        if depth * weight > (most := self._device.npu.max_lock_value):
+            raise TegulaError(
+                f"needs locks that count to {depth * weight}, but they stop at {most}"
+            )
+        contents = [*initial, *[None] * (depth - len(initial))]
+        buffers = [
+            self._resource(BufferOp(tile, type, content), fifo, end, f"buf{number}")
+            for number, content in enumerate(contents)
+        ]
         parts: list[Part] = []
         for number, (start, stop) in enumerate(pairwise([*offsets, spec_of(type).count])):
-            suffix = str(number) * (len(offsets) > 1)
-            free = self._resource(LockOp(tile, depth), fifo, end, f"free{suffix}")
-            full = self._resource(LockOp(tile, 0), fifo, end, f"full{suffix}")
-            parts.append(Part(start, stop - start, free, full))
-        return Pool(buffers, parts)
+            locks: list[SSAValue] = []
+            for role, objects in (("free", depth - len(initial)), ("full", len(initial))):
+                lock, suffix = LockOp(tile, objects * weight), str(number) * (len(offsets) > 1)
+                set_record(lock, FIFO_ROLE, FifoRole(fifo.sym_name.data, role, depth, weight))
+                locks.append(self._resource(lock, fifo, end, role + suffix))
+            parts.append(Part(start, stop - start, *locks))
+        return Pool(buffers, parts, weight)
 
     def _link(self, link: LinkOp) -> None:
         inputs = [self._symbols.find(symbol, FifoOp) for symbol in link.inputs]
@@ -137,14 +154,12 @@ class _Lowering:
         if tile.kind == "shim" or not self._linked.isdisjoint(arriving + leaving):
             raise TegulaError("needs FIFO ends that are in the array, and in no other link")
         # The side with the whole objects owns the buffers; the other side has their parts.
-        (whole,), parts = sorted(
-            (arriving, leaving),
-            key=lambda ends: (len(ends), -spec_of(ends[0][0].type.object).nbytes),
-        )
+        (whole,), parts = sorted((arriving, leaving), key=_smallness)
         size = spec_of(whole[0].type.object).count
         if any(start >= stop for start, stop in pairwise([-1, *link.offsets, size])):
             raise TegulaError(f"needs rising offsets below {size}, but has {link.offsets}")
-        pool = self._pools[whole] = self._pool(*whole, link.offsets)
+        weight = math.lcm(*(fifo.repeats for fifo in outputs))
+        pool = self._pools[whole] = self._pool(*whole, link.offsets, weight=weight)
         self._pools.update((end, pool.only(number)) for number, end in enumerate(parts))
         self._linked.update(arriving + leaving)
 
@@ -165,7 +180,8 @@ class _Lowering:
         ends = fifo.endpoints
         if len(ends) > 2 or any(end.pattern or end.position.kind != "compute" for end in ends):
             return None
-        if not self._linked.isdisjoint({(fifo, 0), (fifo, 1)}):
+        needs_dma = fifo.via_dma or fifo.repeat_count is not None
+        if needs_dma or not self._linked.isdisjoint({(fifo, 0), (fifo, 1)}):
             return None
         return next((n for n in (0, 1) if can_reach(ends[1 - n].position, ends[n].position)), None)
 
@@ -183,22 +199,8 @@ class _Lowering:
             return channel
         if (fifo, number) not in self._pools:
             self._pools[fifo, number] = self._pool(fifo, number)
-        self._transfers[end.tile].append(_Transfers(fifo, channel, end, self._pools[fifo, number]))
+        self._transfers[end.tile].append(Transfers(fifo, channel, end, self._pools[fifo, number]))
         return channel
-
-    def _dma_program(self, tile: SSAValue, work: list[_Transfers]) -> Operation:
-        starts = [*(Block() for _ in work), Block([EndOp()])]
-        body = Region()
-        for transfers, (start, following) in zip(work, pairwise(starts), strict=True):
-            chain, channel = transfers.blocks(), transfers.channel
-            start.add_op(DmaStartOp(channel.direction, channel.number, chain[0], following))
-            body.add_block([start, *chain])
-            for op in (op for block in (start, *chain) for op in block.ops):
-                op.location = transfers.fifo.location
-        body.add_block(starts[-1])
-        program = (MemOp if position_of(tile).kind == "compute" else MemTileDmaOp)(tile, body)
-        inherit_location(program, work[0].fifo.location)
-        return program
 
     def _pool_for(self, core: CoreOp, use: FifoUse) -> Pool:
         fifo = self._symbols.find(use.fifo, FifoOp)

@@ -21,6 +21,8 @@ class Pool:
 
     buffers: list[SSAValue]
     parts: list[Part]
+    weight: int = 1
+    """What one buffer counts in the locks: the number of times that it is sent."""
 
     def only(self, part: int) -> "Pool":
-        return Pool(self.buffers, [self.parts[part]])
+        return Pool(self.buffers, [self.parts[part]], self.weight)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.aie.array import BufferOp, DeviceOp, MemTileDmaOp, TileOp, position_of
-from ...dialects.aie.dma import chains_of
+from ...dialects.aie.array import DeviceOp, MemTileDmaOp, TileOp, position_of
+from ...dialects.aie.chains import chains_of
+from ...dialects.aie.resources import BufferOp
 from ...support.devices.npu import Position
 from ...support.ir_types import spec_of
 

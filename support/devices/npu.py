@@ -122,6 +122,12 @@ class Npu:
     def limits(self, tile: Position) -> TileLimits:
         return self.tiles[tile.kind]
 
+    def bd_ids(self, tile: Position, channel: int) -> range:
+        """Those that a channel of this number can use."""
+        limits = self.limits(tile)
+        size = limits.bds // limits.bd_banks
+        return range(first := channel % limits.bd_banks * size, first + size)
+
     def output_cycles(self, instruction: MatrixInstruction, kept_in: Element) -> float:
         return instruction.output_cycles + self.timing.output_byte_cycles * kept_in.size
 

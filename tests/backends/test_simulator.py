@@ -5,7 +5,7 @@ import pytest
 from harness import parse
 
 import tegula
-from tegula.backends.npu.simulator import machine
+from tegula.backends.npu.simulator import simulator
 from tegula.support.errors import DesignFault
 
 X = np.arange(64, dtype=np.int32)
@@ -152,7 +152,7 @@ def test_a_repeat_count_of_three_means_four_runs():
     assert np.array_equal(result, np.tile(X[8:24], 4))
 
 
-def test_a_bd_that_is_rewritten_while_queued_moves_the_new_data():
+def test_a_bd_that_is_rewritten_while_it_must_be_queued_is_fatal():
     def with_ids(*ids):
         stalled = memcpy("x", "in", 0, 0, "1, 1, 1, 48")  # More than the FIFOs hold.
         queued = [
@@ -161,14 +161,8 @@ def test_a_bd_that_is_rewritten_while_queued_moves_the_new_data():
         return output(design(DOUBLER, "".join([stalled, *queued, memcpy("y", "out", 9), WAIT])))
 
     assert np.array_equal(with_ids(1, 2), 2 * X)
-    assert np.array_equal(with_ids(1, 1)[48:], 2 * np.tile(X[56:], 2))
-
-
-def test_a_push_to_a_full_queue_is_fatal():
-    pushes = [memcpy("y", "out", bd, 8 * bd, "1, 1, 1, 8") for bd in range(6)]
-    tegula.simulate(design(DOUBLER, "".join(pushes[:5])))
-    with pytest.raises(DesignFault, match="has 4 queued, so the hardware would drop this one"):
-        tegula.simulate(design(DOUBLER, "".join(pushes)))
+    with pytest.raises(DesignFault, match=r"BD 1 of tile \(0, 0\) is rewritten while a task that"):
+        with_ids(1, 1)
 
 
 def test_a_wait_for_a_token_that_no_task_issues():
@@ -185,7 +179,9 @@ def test_a_hang_is_followed_to_the_core_that_has_stopped():
     with pytest.raises(DesignFault) as caught:
         tegula.simulate(design(body))
     assert "to receive 32 bytes" in caught.value.notes[1]
-    assert caught.value.notes[-1].endswith("the core of tile (0, 2), which has nothing more to do")
+    *_, core, result, _ = caught.value.notes
+    assert core.endswith("the core of tile (0, 2), which has nothing more to do")
+    assert result == "FIFO @out on tile (0, 2), of depth 2: 7 produced, 7 consumed"
 
 
 FOREVER = """
@@ -207,7 +203,7 @@ def test_a_lock_holds_at_most_63():
 
 
 def test_a_design_that_never_ends_hits_the_budget(monkeypatch):
-    monkeypatch.setattr(machine, "IDLE_BUDGET", 10_000)
+    monkeypatch.setattr(simulator, "IDLE_BUDGET", 10_000)
     with pytest.raises(DesignFault, match="does not seem to end"):
         tegula.simulate(design(DOUBLER + FOREVER.replace("AMOUNT", "0"), WAIT))
 

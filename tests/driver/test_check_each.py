@@ -10,6 +10,9 @@ import tegula
 from tegula import kernel
 from tegula.backends.npu.tiling import Tiling
 from tegula.dialects.aie.attributes import DimsAttr
+from tegula.dialects.aie.bd import DmaBdOp
+from tegula.dialects.aie.fifo import FifoOp
+from tegula.dialects.aie.fifo_uses import ReleaseOp
 from tegula.driver.gemm import gemm_module
 from tegula.passes import (
     PatternRewriter,
@@ -140,19 +143,19 @@ def overlap_buffers(alloc, rewriter):
     alloc.offset = IntegerAttr(0, i64)
 
 
-@on_each(aie.FifoOp, lambda fifo: fifo.sym_name.data == "arg0.l1.r2")
+@on_each(FifoOp, lambda fifo: fifo.sym_name.data == "arg0.l1.r2")
 def wrong_stride(fifo, rewriter):
     sent, *received = fifo.dimensions
     (size, stride), *inner = sent.data
     fifo.dimensions = ArrayAttr([DimsAttr(((size, stride // 2), *inner)), *received])
 
 
-@on_each(aie.ReleaseOp, lambda release: release.fifo.string_value() == "arg2.l1.c1r1")
+@on_each(ReleaseOp, lambda release: release.fifo.string_value() == "arg2.l1.c1r1")
 def drop_release(release, rewriter):
     rewriter.erase(release)
 
 
-@on_each(aie.DmaBdOp, lambda bd: bd.offset.value.data)
+@on_each(DmaBdOp, lambda bd: bd.offset.value.data)
 def shift_offset(bd, rewriter):
     bd.offset = IntegerAttr(0, bd.offset.type)
 

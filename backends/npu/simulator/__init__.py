@@ -4,6 +4,7 @@ Bytes move through the BDs' address patterns, streams and locks, so a wrong stri
 numbers and a missing release hangs. Time comes from the same events.
 """
 
-from .machine import Dispatch, Simulator, Unit
+from .settings import Settings
+from .simulator import Dispatch, Simulator, Unit
 
-__all__ = ["Dispatch", "Simulator", "Unit"]
+__all__ = ["Dispatch", "Settings", "Simulator", "Unit"]

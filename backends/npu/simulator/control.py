@@ -1,69 +1,41 @@
-"""Turns the control code of cores and of the command processor into Python generators.
+"""Turns the control flow and the arithmetic of a core into a Python generator.
 
-That code is `scf`, scalar `arith`, `memref` loads and stores, and whatever a subclass adds. Each op
-takes one cycle. Only names that are made here appear in the Python, never a design's own.
+Each op takes one cycle. Only names that are made here appear in the Python, never a design's own.
 """
 
 import functools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import numpy as np
-from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects import affine, arith, cf, scf
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsTerminator
 
-from ....dialects.aie.array import EndOp
-from ....dialects.tile.memory import out_of_range
-from ....dialects.tile.scalars import constant_value, evaluator, predicate_of
-from ....support.ir_types import element_of, is_buffer, spec_of
+from ....dialects.tile.scalars import constant_value
+from ....support.ir_types import is_buffer
 from ....support.locations import blaming, error_at
 from .events import Activity, Engine, fault
+from .scalars import affine_expressions, expression
 
 _MOST_CYCLES_OWED = 4096  # A loop without locks lets others run after this many.
 _MOST_NESTED = 16  # Python compiles no more loops than 20 in each other.
-_WRAP = "({} + 0x8000000000000000 & 0xFFFFFFFFFFFFFFFF) - 0x8000000000000000"
 
-# What a core does between two locks is mostly arithmetic on indices, so that does without NumPy.
-_INDEX_OPS = {
-    "arith.addi": _WRAP.format("{0} + {1}"),
-    "arith.subi": _WRAP.format("{0} - {1}"),
-    "arith.muli": _WRAP.format("{0} * {1}"),
-    "arith.remsi": "{0} % {1} if {0} >= 0 and {1} > 0 else {2}",
-}
-_RELATIONS = {"eq": "==", "ne": "!=", "slt": "<", "sle": "<=", "sgt": ">", "sge": ">="}
+_compiled = functools.lru_cache(maxsize=32)(compile)  # The cores of a design mostly run the same.
 
 
 def _unknown(op: Operation) -> NoReturn:
-    raise error_at(op, "this depends on data, which a timing-only run does not compute")
+    raise error_at(op, "this depends on data, which a timing-only run or a stub does not compute")
 
 
-def _outside(op: memref.LoadOp | memref.StoreOp, index: Sequence[int | None]) -> NoReturn:
-    for coordinate, extent in zip(index, spec_of(op.memref).shape, strict=True):
-        if coordinate is not None and not 0 <= coordinate < extent:
-            raise fault(op, out_of_range(coordinate, extent))
-    _unknown(op)
-
-
-def _steps(op: scf.ForOp, start: int | None, stop: int | None, step: int | None) -> range:
-    if start is None or stop is None or step is None:
-        _unknown(op)
+def _steps(op: Operation, start: int, stop: int, step: int) -> range:
     if step < 1:
         raise fault(op, f"this loop has a step of {step}")
     return range(start, stop, step)
 
 
-def _on_numbers(op: Operation) -> Callable[..., Any]:
-    function, types = evaluator(op), [element_of(operand.type).dtype for operand in op.operands]
-    return lambda *numbers: function(*map(np.array, numbers, types)).item()
-
-
-_compiled = functools.lru_cache(maxsize=32)(compile)  # The cores of a design mostly run the same.
-
-
 class Control:
-    """`values` holds Python numbers, `Memory`s and `Lock`s. None is data that a run has skipped.
+    """`values` holds Python numbers, `View`s and `Lock`s. None is data that a run has skipped.
 
     In the code, `owed` is cycles of work that is done, but that the clock has not caught up with.
     """
@@ -71,17 +43,15 @@ class Control:
     def __init__(self, engine: Engine, values: dict[SSAValue, Any]) -> None:
         self.engine, self.values = engine, values
         self._names: dict[SSAValue, str] = {}
-        self._globals: dict[str, Any] = {}
-        self._lines: list[str] = []
+        self._globals: dict[str, Any] = {"engine": engine, "unknown": _unknown}
+        self._lines = ["def run(owed):"]
         self._depth = 1
 
-    def activity(self, block: Block, owed: float = 0) -> Activity:
-        self._names, self._lines = {}, ["def run(owed):"]
-        self._globals = {"engine": self.engine, "unknown": _unknown, "outside": _outside}
-        self._block(block)
+    def activity(self, region: Region) -> Activity:
+        self.region(region, ())
         self.emit("yield owed")
         exec(_compiled("\n".join(self._lines), "<control code>", "exec"), self._globals)
-        return self._globals["run"](owed)
+        return self._globals["run"](0)
 
     def emit(self, *lines: str) -> None:
         self._lines += (" " * self._depth + line for line in lines)
@@ -92,15 +62,32 @@ class Control:
 
     def name(self, value: SSAValue) -> str:
         if value not in self._names:
-            known = value in self.values
-            self._names[value] = self.refer(self.values[value]) if known else f"v{len(self._names)}"
+            if isinstance(value.owner, arith.ConstantOp):
+                self._names[value] = self.refer(constant_value(value.owner).item())
+            elif value in self.values:
+                self._names[value] = self.refer(self.values[value])
+            else:
+                self._names[value] = f"v{len(self._names)}"
         return self._names[value]
+
+    def known(self, values: Sequence[SSAValue], user: Operation) -> list[str]:
+        """The names of values that `user` cannot do without."""
+        names = list(map(self.name, values))
+        if names and self.engine.settings.skips_data:
+            self.emit(
+                f"if {' or '.join(f'{x} is None' for x in names)}: unknown({self.refer(user)})"
+            )
+        return names
 
     def catch_up(self, beyond: float = 0) -> None:
         self.emit(f"if owed > {beyond}: yield owed; owed = 0")
 
+    def assign(self, targets: Sequence[SSAValue], sources: Sequence[SSAValue]) -> None:
+        if targets:
+            self.emit(" = ".join(", ".join(map(self.name, side)) for side in (targets, sources)))
+
     @contextmanager
-    def _indented(self, op: Operation, header: str) -> Generator[None]:
+    def indented(self, op: Operation, header: str) -> Generator[None]:
         if self._depth > _MOST_NESTED:
             raise error_at(
                 op, f"the simulator runs control code that is nested {_MOST_NESTED} deep"
@@ -110,88 +97,126 @@ class Control:
         yield
         self._depth -= 1
 
-    def _block(self, block: Block) -> None:
-        cycles = 0
+    def region(self, region: Region, results: Sequence[SSAValue]) -> None:
+        """`results` get what it yields or returns. Several blocks are the cases of one loop."""
+        blocks = list(region.blocks)
+        if not any(block.last_op and block.last_op.successors for block in blocks):
+            self.assign(results, self._block(blocks[0]) if blocks else ())
+            return
+        assert region.parent is not None
+        self.emit(f"{(at := f'b{self._depth}')} = 0")
+        with self.indented(region.parent, f"while {at} >= 0:"):
+            for number, block in enumerate(blocks):
+                with self.indented(region.parent, f"if {at} == {number}:"):
+                    self._case(block, at, blocks, results)
+            self.catch_up(beyond=_MOST_CYCLES_OWED)
+
+    def _case(
+        self, block: Block, at: str, blocks: list[Block], results: Sequence[SSAValue]
+    ) -> None:
+        def jump(to: Block, arguments: Sequence[SSAValue]) -> None:
+            self.assign(to.args, arguments)
+            self.emit(f"{at} = {blocks.index(to)}; owed += 1")
+
+        yielded = self._block(block)
+        match end := block.last_op:
+            case cf.BranchOp():
+                jump(end.successor, end.arguments)
+            case cf.ConditionalBranchOp():
+                with self.indented(end, f"if {self.known([end.cond], end)[0]}:"):
+                    jump(end.then_block, end.then_arguments)
+                with self.indented(end, "else:"):
+                    jump(end.else_block, end.else_arguments)
+            case Operation() if end.successors:
+                raise error_at(end, f"the simulator does not model '{end.name}' here")
+            case _:
+                self.assign(results, yielded)
+                self.emit(f"{at} = -1")
+
+    def _block(self, block: Block) -> Sequence[SSAValue]:
+        """The operands of its terminator."""
+        cycles, yielded = 0, ()
         for op in block.ops:
-            if isinstance(op, arith.ConstantOp):
-                self._names[op.result] = self.refer(constant_value(op).item())
-            elif not isinstance(op, EndOp | scf.YieldOp):
+            if op.has_trait(IsTerminator):
+                yielded = op.operands
+            elif not isinstance(op, arith.ConstantOp):
                 cycles += 1
-                if op.dialect_name() not in ("arith", "math", "memref"):
+                if op.regions or op.dialect_name() not in ("arith", "math", "memref", "affine"):
                     self.emit(f"owed += {cycles}")
                     cycles = 0
                 with blaming(op):
                     self.step(op)
         self.emit(f"owed += {cycles}; engine.idle_steps += {len(block.ops)}")
+        return yielded
 
     def step(self, op: Operation) -> None:
         """Write the code of one op."""
         match op:
             case scf.ForOp():
-                self._for(op)
-            case scf.IfOp():
-                self._if(op)
-            case memref.LoadOp():
-                memory, at = self._element(op)
-                element = f"{memory}.elements.item({at}) if {memory}.is_known else None"
-                self.emit(f"{self.name(op.res)} = {element}")
-            case memref.StoreOp():
-                (memory, at), value = self._element(op), self.name(op.value)
-                self.emit(
-                    f"if {value} is None: {memory}.is_known = False",
-                    f"else: {memory}.elements[{at}] = {value}",
+                self._for(op, self.known((op.lb, op.ub, op.step), op), op.iter_args)
+            case affine.ForOp():
+                low = affine_expressions(
+                    op.lowerBoundMap.data, self.known(op.lowerBoundOperands, op)
                 )
-            case arith.SelectOp() if is_buffer(op.result):
-                condition, (a, b) = self._known(op.cond, op), map(self.name, (op.lhs, op.rhs))
-                self.emit(f"{self.name(op.result)} = {a} if {condition} else {b}")
+                high = affine_expressions(
+                    op.upperBoundMap.data, self.known(op.upperBoundOperands, op)
+                )
+                bounds = f"max([{', '.join(low)}])", f"min([{', '.join(high)}])"
+                self._for(op, [*bounds, str(op.step.value.data)], op.inits)
+            case scf.WhileOp():
+                self._while(op)
+            case scf.IfOp():
+                self._choose(op, self.known([op.cond], op), op.regions)
+            case scf.IndexSwitchOp():
+                tests = [f"{self.known([op.arg], op)[0]} == {n}" for n in op.cases.get_values()]
+                self._choose(op, tests, [*op.case_regions, op.default_region])
+            case scf.ExecuteRegionOp():
+                self.region(op.regions[0], op.results)
+            case affine.ApplyOp() | affine.MinOp():
+                parts = affine_expressions(op.map.data, self.known(op.operands, op))
+                self.emit(f"{self.name(op.results[0])} = min([{', '.join(parts)}])")
+            case arith.SelectOp():
+                condition, a, b = map(self.name, op.operands)
+                self.known([op.cond] * is_buffer(op.result), op)
+                self._define(op, f"{a} if {condition} else {b}", [condition])
             case _ if op.dialect_name() in ("arith", "math"):
-                self._scalar(op)
+                operands = list(map(self.name, op.operands))
+                self._define(op, expression(op, operands, self.refer), operands)
             case _:
                 raise error_at(op, f"the simulator does not model '{op.name}' here")
 
-    def _known(self, value: SSAValue, user: Operation) -> str:
-        self.emit(f"if {self.name(value)} is None: unknown({self.refer(user)})")
-        return self.name(value)
+    def _define(self, op: Operation, value: str, operands: Sequence[str]) -> None:
+        if self.engine.settings.skips_data:
+            value = f"None if {' or '.join(f'{x} is None' for x in operands)} else {value}"
+        self.emit(f"{self.name(op.results[0])} = {value}")
 
-    def _assign(self, targets: Sequence[SSAValue], sources: Sequence[SSAValue]) -> None:
-        if targets:
-            self.emit(" = ".join(", ".join(map(self.name, side)) for side in (targets, sources)))
-
-    def _scalar(self, op: Operation) -> None:
-        operands = list(map(self.name, op.operands))
-        value = f"{self.refer(_on_numbers(op))}({', '.join(operands)})"
-        if isinstance(op.operands[0].type, IndexType):
-            if isinstance(op, arith.CmpiOp) and predicate_of(op) in _RELATIONS:
-                value = f" {_RELATIONS[predicate_of(op)]} ".join(operands)
-            value = _INDEX_OPS[op.name].format(*operands, value) if op.name in _INDEX_OPS else value
-        skipped = " or ".join(f"{operand} is None" for operand in operands)
-        self.emit(f"{self.name(op.results[0])} = None if {skipped} else {value}")
-
-    def _element(self, op: memref.LoadOp | memref.StoreOp) -> tuple[str, str]:
-        index = list(map(self.name, op.indices))
-        at = f"({''.join(f'{i}, ' for i in index)})"
-        if index:
-            axes = zip(index, spec_of(op.memref).shape, strict=True)
-            wrong = " or ".join(f"{i} is None or not 0 <= {i} < {extent}" for i, extent in axes)
-            self.emit(f"if {wrong}: outside({self.refer(op)}, {at})")
-        return self.name(op.memref), at
-
-    def _for(self, op: scf.ForOp) -> None:
-        block = op.body.block
-        index, *carried = block.args
-        self._assign(carried, op.iter_args)
-        bounds = ", ".join([self.refer(op), *map(self.name, (op.lb, op.ub, op.step))])
-        with self._indented(op, f"for {self.name(index)} in {self.refer(_steps)}({bounds}):"):
-            self._block(block)
-            self._assign(carried, block.last_op.operands if block.last_op else ())
+    def _for(self, op: Operation, bounds: Sequence[str], initial: Sequence[SSAValue]) -> None:
+        index, *carried = op.regions[0].block.args
+        self.assign(carried, initial)
+        steps = f"{self.refer(_steps)}({self.refer(op)}, {', '.join(bounds)})"
+        with self.indented(op, f"for {self.name(index)} in {steps}:"):
+            self.region(op.regions[0], carried)
             self.emit("owed += 1")
             self.catch_up(beyond=_MOST_CYCLES_OWED)
-        self._assign(op.results, carried)
+        self.assign(op.results, carried)
 
-    def _if(self, op: scf.IfOp) -> None:
-        headers = f"if {self._known(op.cond, op)}:", "else:"
-        for header, region in zip(headers, (op.true_region, op.false_region), strict=True):
-            if (block := region.first_block) and block.last_op:
-                with self._indented(op, header):
-                    self._block(block)
-                    self._assign(op.results, block.last_op.operands)
+    def _while(self, op: scf.WhileOp) -> None:
+        before, after = op.before_region.block, op.after_region.block
+        self.assign(before.args, op.arguments)
+        with self.indented(op, "while True:"):
+            condition, *passed = self._block(before)
+            self.emit(f"if not {self.known([condition], op)[0]}: break", "owed += 1")
+            self.assign(after.args, passed)
+            self.region(op.after_region, before.args)
+            self.catch_up(beyond=_MOST_CYCLES_OWED)
+        self.assign(op.results, passed)
+
+    def _choose(self, op: Operation, tests: Sequence[str], regions: Sequence[Region]) -> None:
+        """The last region is for when no test holds."""
+        headers = [f"{'el' * bool(n)}if {test}:" for n, test in enumerate(tests)]
+        for header, region in zip(
+            [*headers, "else:" if tests else "if True:"], regions, strict=True
+        ):
+            if region.blocks:
+                with self.indented(op, header):
+                    self.region(region, op.results)

@@ -1,89 +1,67 @@
-"""The cores: control code that calls functions of `tile` IR that run natively."""
+"""A core: control code that uses locks and buffers, and calls functions."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn, TypeAlias, cast
 
-import numpy as np
-from xdsl.dialects import func
+from xdsl.dialects import affine, func, memref
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, NoneAttr
 from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
 
-from ....dialects.aie.array import CoreOp, DeviceOp, UseLockOp
-from ....dialects.aie.symbols import Symbols
-from ....dialects.tile.memory import StoreOp
+from ....dialects.aie.array import CoreOp
+from ....dialects.aie.attributes import LockAction
+from ....dialects.aie.resources import BufferOp, LockOp, UseLockOp
+from ....dialects.tile.memory import out_of_range
 from ....dialects.tile.ops import CallOp
-from ....support.errors import DesignFault, TegulaError
-from ....support.ir_types import element_of
-from ....support.locations import error_at, naming
-from ....support.rewriting import ops_in
+from ....support.ir_types import spec_of
+from ....support.locations import blaming, error_at
 from .control import Control
-from .costs import cycles_of, multiply_adds
-from .events import Engine, Program
-from .memory import Memory
-
-Call = func.CallOp | CallOp
+from .events import Engine, Process, Program, fault
+from .functions import Call, Functions, Routine, touch
+from .memory import View, row_major
+from .scalars import affine_expressions
+from .views import ViewOp, shape_of, viewed
 
 # A core may be this far ahead of the clock when it uses a lock. The cycles are counted later, and
 # the few ops between two locks then need no event of their own.
 _LOCK_SLACK_CYCLES = 32
 
-
-class Functions:
-    """The functions that a design's cores call, each compiled once. Accesses are bounds-checked."""
-
-    def __init__(self, device: DeviceOp, skips_data: bool) -> None:
-        self._symbols = Symbols(device)
-        called = list(
-            dict.fromkeys(self.callee(op) for op in device.walk() if isinstance(op, Call))
-        )
-        for op in (op for function in called for op in function.body.walk()):
-            if op.dialect_name() not in ("tile", "arith", "math") and op.name != "func.return":
-                raise error_at(op, f"a core's functions must be tile IR, which has no '{op.name}'")
-        self.cycles = {function: cycles_of(function, device.npu) for function in called}
-        stores = {op.buffer for function in called for op in ops_in(function, StoreOp)}
-        self._written = {f: [x.index for x in f.args if x in stores] for f in called}
-        self._numbers = {function: number for number, function in enumerate(called)}
-        self.calls = dict.fromkeys(called, 0)
-        self._native = None
-        if called and not skips_data:
-            from ...cpu.native import NativeKernels  # Loads LLVM.
-
-            self._native = NativeKernels(called)
-
-    def callee(self, call: Call) -> func.FuncOp:
-        with naming(call):
-            function = self._symbols.find(call.callee, func.FuncOp)
-            if function.is_declaration or function.function_type.outputs:
-                problem = "has no body" if function.is_declaration else "returns a value"
-                raise TegulaError(f"calls {call.callee}, which {problem} and cannot be simulated")
-        return function
-
-    def take_multiply_adds(self) -> dict[str, int]:
-        """Since this was last asked, by the name of the matrix instruction."""
-        total = Counter[str]()
-        for function, calls in self.calls.items():
-            total.update({name: calls * count for name, count in multiply_adds(function).items()})
-            self.calls[function] = 0
-        return dict(+total)
-
-    def call(self, function: func.FuncOp, arguments: Sequence[Any]) -> None:
-        self.calls[function] += 1
-        if self._native is None:
-            for position in self._written[function]:
-                arguments[position].is_known = False
-            return
-        table = [
-            x.address if isinstance(x, Memory) else _bits(x, parameter)
-            for x, parameter in zip(arguments, function.args, strict=True)
-        ]
-        try:
-            self._native.call(self._numbers[function], table)
-        except TegulaError as error:
-            raise DesignFault(error.message, error.place) from None
+_Access: TypeAlias = memref.LoadOp | memref.StoreOp | affine.LoadOp | affine.StoreOp
 
 
-def _bits(number: float, parameter: SSAValue) -> int:
-    return int.from_bytes(np.array(number, element_of(parameter.type).dtype).tobytes(), "little")
+def _outside(op: Operation, view: View, index: Sequence[int]) -> NoReturn:
+    wrong = next(pair for pair in zip(index, view.shape, strict=True) if not 0 <= pair[0] < pair[1])
+    raise fault(op, out_of_range(*wrong))
+
+
+class _Site:
+    """The elements that one load or store has touched since the core last used a lock."""
+
+    __slots__ = ("_core", "_is_write", "_op", "high", "low", "view")
+
+    def __init__(self, core: "Core", op: Operation, is_write: bool) -> None:
+        self._core, self._op, self._is_write = core, op, is_write
+        self.view: View | None = None
+        self.low = self.high = 0
+
+    def begin(self, view: View, offset: int) -> None:
+        if self.view is None:
+            self._core.active.append(self)
+        self.end()
+        self.view, self.low, self.high = view, offset, offset
+
+    def end(self) -> None:
+        if view := self.view:
+            low, high = (view.start + n * view.spec.element.size for n in (self.low, self.high + 1))
+            touch(self._core.process, self._op, view.memory, low, high, is_write=self._is_write)
+        self.view = None
+
+    def unwritten(self, view: View, offset: int) -> None:
+        if monitor := self._core.engine.monitor:
+            byte = view.start + offset * view.spec.element.size
+            monitor.unwritten(self._core.process, self._op, view.memory, byte)
+            view.written.fill(-1)  # Once is enough.
 
 
 class Core(Control):
@@ -91,28 +69,125 @@ class Core(Control):
         self, op: CoreOp, engine: Engine, values: dict[SSAValue, Any], functions: Functions
     ) -> None:
         super().__init__(engine, values)
-        self._functions = functions
+        self._functions, self._callers = functions, list[func.FuncOp]()
+        self.active: list[_Site] = []
         self.process = Program(f"the core of {op.position}", op.position, engine)
-        self.process.start(self.activity(op.body.blocks[0]))
+        self.process.start(self.activity(op.body))
+
+    def flush(self) -> None:
+        """Tell the monitor of the accesses so far."""
+        for site in self.active:
+            site.end()
+        self.active.clear()
 
     def step(self, op: Operation) -> None:
         match op:
             case UseLockOp():
                 self._use_lock(op)
             case func.CallOp() | CallOp():
-                function, call = self._functions.callee(op), self.refer(self._functions.call)
-                arguments = "".join(f"{self.name(operand)}, " for operand in op.operands)
-                self.emit(f"{call}({self.refer(function)}, ({arguments}))")
-                self.emit(f"owed += {self.refer(self._functions.cycles[function])}")
+                self._call(op)
+            case memref.LoadOp() | memref.StoreOp():
+                self._access(op, self.known(op.indices, op))
+            case affine.LoadOp() | affine.StoreOp():
+                self._access(op, affine_expressions(op.map.data, self.known(op.indices, op)))
+            case memref.AllocOp() | memref.AllocaOp():
+                view = View.allocated("a local buffer", spec_of(op.results[0]))
+                self.emit(f"{self.name(op.results[0])} = {self.refer(view)}")
+            case memref.GetGlobalOp():
+                self.emit(f"{self.name(op.memref)} = {self.refer(self._global(op))}")
+            case memref.DimOp():
+                view, axis = self.known(op.operands, op)
+                self.emit(f"{self.name(op.result)} = {view}.shape[{axis}]")
+            case memref.CopyOp():
+                self._run(op, self._functions.copy(op))
+            case BufferOp() | LockOp() | memref.DeallocOp():
+                pass
+            case _ if op.name == "memref.assume_alignment":
+                self.assign(op.results, op.operands)
+            case _ if isinstance(op, ViewOp):
+                self.known(op.operands, op)
+                self._run(op, partial(self._view, op))
             case _:
                 super().step(op)
 
+    @staticmethod
+    def _view(op: ViewOp, _: Process, source: View, *numbers: int) -> tuple[Sequence[Any], float]:
+        with blaming(op):
+            return [viewed(op, source, *numbers)], 0
+
+    def _global(self, op: memref.GetGlobalOp) -> View:
+        initial = self._functions.symbols.find(op.name_, memref.GlobalOp).initial_value
+        content = initial.data.data if isa(initial, DenseIntOrFPElementsAttr) else None
+        return View.allocated(f"the global {op.name_}", spec_of(op.memref), content)
+
+    def _access(self, op: _Access, index: Sequence[str]) -> None:
+        view, shape, settings = self.name(op.memref), shape_of(op.memref), self.engine.settings
+        is_dense = (
+            isinstance(cast(MemRefType, op.memref.type).layout, NoneAttr) and min((*shape, 0)) == 0
+        )
+        axes = range(len(shape))
+        extents = shape if is_dense else [f"{view}.shape[{axis}]" for axis in axes]
+        strides = row_major(shape) if is_dense else [f"{view}.strides[{axis}]" for axis in axes]
+        if index:
+            inside = " and ".join(f"0 <= {i} < {n}" for i, n in zip(index, extents, strict=True))
+            outside = f"{self.refer(_outside)}({self.refer(op)}, {view}, ({', '.join(index)},))"
+            self.emit(f"if not ({inside}): {outside}")
+        terms = (
+            i if step == 1 else f"{i} * {step}" for i, step in zip(index, strides, strict=True)
+        )
+        self.emit(f"at = {' + '.join(terms) or 0}")
+        if settings.checks:
+            self._watch(op, view, is_write=not op.results)
+        if op.results:
+            unless = f" if {view}.memory.is_known else None" * settings.skips_data
+            self.emit(f"{self.name(op.results[0])} = {view}.items[at]{unless}")
+            return
+        value = self.name(op.operands[0])
+        if settings.skips_data:
+            self.emit(f"if {value} is None: {view}.memory.is_known = False")
+        self.emit(f"{'else: ' * settings.skips_data}{view}.items[at] = {value}")
+
+    def _watch(self, op: Operation, view: str, *, is_write: bool) -> None:
+        site = self.refer(_Site(self, op, is_write))
+        self.emit(
+            f"if {view} is not {site}.view: {site}.begin({view}, at)",
+            f"elif at > {site}.high: {site}.high = at",
+            f"elif at < {site}.low: {site}.low = at",
+            f"{view}.flags[at] = -1"
+            if is_write
+            else f"if not {view}.flags[at]: {site}.unwritten({view}, at)",
+        )
+
+    def _run(self, op: Operation, routine: Routine) -> None:
+        operands = "".join(f", {self.name(operand)}" for operand in op.operands)
+        results = "".join(f"{self.name(result)}, " for result in op.results)
+        call = f"{self.refer(routine)}({self.refer(self.process)}{operands})"
+        self.emit(f"({results}), spent = {call}; owed += spent")
+
+    def _call(self, op: Call) -> None:
+        """A function of control code is written out where it is called."""
+        function = self._functions.callee(op)
+        if routine := self._functions.routine(op):
+            self._run(op, routine)
+            return
+        if function in self._callers:
+            raise error_at(op, f"{op.callee} calls itself, which is not modelled")
+        self._callers.append(function)
+        self.assign(function.args, op.operands)
+        self.region(function.body, op.results)
+        self._callers.pop()
+
     def _use_lock(self, op: UseLockOp) -> None:
-        lock, amount = self.name(op.lock), op.amount
+        lock, process = self.name(op.lock), self.refer(self.process)
+        (amount,) = self.known(op.dynamic, op) or [op.amount]
         self.catch_up(beyond=_LOCK_SLACK_CYCLES)
-        if op.acquires:
-            wait = self.refer((self.values[op.lock], op))
-            self.emit(f"while {lock}.value < {amount}: yield {wait}", f"{lock}.value -= {amount}")
+        if self.engine.settings.checks:
+            self.emit(f"{self.refer(self.flush)}()")
+        wait = f"yield {self.refer((self.values[op.lock], op))}"
+        if op.action.data == LockAction.EQUAL:
+            self.emit(f"while {lock}.value != {amount}: {wait}", f"{lock}.observe({process})")
+        elif op.acquires:
+            self.emit(f"while {lock}.value < {amount}: {wait}", f"{lock}.take({amount}, {process})")
         else:
             self.values[op.lock].releasers.append(self.process)
-            self.emit(f"{lock}.release({amount}, {self.refer(op)})")
+            self.emit(f"{lock}.release({amount}, {self.refer(op)}, {process})")

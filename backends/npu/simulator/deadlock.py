@@ -1,26 +1,103 @@
-"""Explains a hang."""
+"""Explains a hang, and what a run leaves behind for the next."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from ....dialects.aie.resources import FifoRole
+from ....support.devices.npu import WORD_BYTES, Position
 from ....support.errors import DesignFault
 from ....support.locations import place_of
+from .commands import Gamble
+from .dma import Channel
 from .events import Process
+from .hazards import placed
+from .locks import Lock
+from .machine import Machine
+
+_MOST_LISTED = 12
 
 
-def deadlock(sequence: Process) -> DesignFault:
-    """Follow the waits from the runtime sequence until they close a circle or lead nowhere."""
+class Deadlock(DesignFault):
+    """`full` names the FIFOs that something waits for room in, those of the circle first."""
+
+    full: Sequence[str] = ()
+
+
+def waits_from(first: Process) -> tuple[list[str], list[Process]]:
+    """Follow the waits until they close a circle or lead nowhere: the notes, and who waits."""
     chain: list[Process] = []
     notes: list[str] = []
-    process: Process | None = sequence
+    process: Process | None = first
     while process is not None and process.waiting is not None and process not in chain:
         chain.append(process)
         condition, op = process.waiting
         what, wakers = condition.explain()
-        place = place_of(op)
-        notes.append(f"{f'{place}: ' if place else ''}{process.title} waits for {what}")
+        at = f", at BD {process.bd.id}," if isinstance(process, Channel) else ""
+        notes.append(placed(op, f"{process.title}{at} waits for {what}"))
         process = next((waker for waker in wakers if waker not in chain), next(iter(wakers), None))
     if process in chain:
         notes.append(f"and that is up to {process.title}, which closes the circle")
     elif process is not None:
-        notes.append(f"and that is up to {process.title}, which has nothing more to do")
+        state = "has nothing more to do" if process.cause == "idle" else "is busy"
+        notes.append(f"and that is up to {process.title}, which {state}")
+    return notes, chain
+
+
+def _role_awaited(process: Process) -> FifoRole | None:
+    condition = process.waiting and process.waiting[0]
+    return condition.role if isinstance(condition, Lock) else None
+
+
+def _counts(locks: Sequence[Lock]) -> dict[tuple[str, Position, int], Counter[str]]:
+    """By FIFO, tile and depth: the objects that became `full`, and `free` again."""
+    counts = defaultdict[tuple[str, Position, int], Counter[str]](Counter)
+    for lock in locks:
+        if role := lock.role:
+            own, first = counts[role.fifo, lock.op.position, role.depth], lock.op.initial
+            objects = (lock.released + first * (role.counts == "full")) // role.weight
+            own[role.counts] = min(own.get(role.counts, objects), objects)  # Of a link's parts.
+    return counts
+
+
+def _listed(lines: Sequence[str]) -> list[str]:
+    rest = len(lines) - _MOST_LISTED
+    return [*lines[:_MOST_LISTED], *[f"and {rest} more"] * (rest > 0)]
+
+
+def deadlock(sequence: Process, locks: Sequence[Lock]) -> Deadlock:
     assert sequence.waiting is not None
+    (notes, chain), (condition, op) = waits_from(sequence), sequence.waiting
     message = f"deadlock at cycle {sequence.engine.now:.0f}: nothing in the design can move"
-    return DesignFault(message, place_of(sequence.waiting[1]), notes)
+    if isinstance(condition, Gamble):
+        message = condition.loss.message
+        notes = [*condition.loss.notes, "it is so with any timing, because:", *notes[1:]]
+    met = [role.fifo for role in map(_role_awaited, chain) if role]
+    counts = sorted(_counts(locks).items(), key=lambda item: item[0][0] not in met)
+    notes += _listed(
+        [
+            f"FIFO @{fifo} on {tile}, of depth {depth}: {n['full']} produced, {n['free']} consumed"
+            for (fifo, tile, depth), n in counts
+        ]
+    )
+    error = Deadlock(message, place_of(op), notes)
+    roles = map(_role_awaited, (*chain, *sequence.engine.processes))
+    error.full = list(dict.fromkeys(role.fifo for role in roles if role and role.counts == "free"))
+    return error
+
+
+def leftovers(machine: Machine) -> list[str]:
+    found = [f"{core.process.title} has ended" for core in machine.cores if core.process.finished]
+    for channel in machine.channels.values():
+        if count := len(channel.tokens.clocks):
+            found.append(f"{channel.id} has {count} token{'s' * (count > 1)} that nothing took")
+        if channel.id.tile.kind == "shim" and channel.tasks:
+            found.append(placed(channel.tasks[0].op, f"{channel.id} has not finished this task"))
+        elif channel.left and (moved := channel.bd.length - channel.left) > 1:
+            found.append(f"{channel.id} is {moved * WORD_BYTES} bytes into BD {channel.bd.id}")
+    for (fifo, tile, _), counts in _counts(machine.locks).items():
+        if (count := counts["full"] - counts["free"]) > 0:
+            found.append(f"FIFO @{fifo} on {tile} still has {count} object{'s' * (count > 1)}")
+    for lock in machine.locks:
+        if lock.role is None and lock.value > lock.op.initial:
+            found.append(f"{lock.op.title} is at {lock.value}, and began at {lock.op.initial}")
+    return _listed(found)

@@ -1,17 +1,22 @@
 """Buffer descriptors as a DMA engine holds them, and the words that they move."""
 
 import functools
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
 
 from ....dialects.aie import patterns
-from ....dialects.aie.array import UseLockOp
+from ....dialects.aie.attributes import Direction, PacketAttr
 from ....dialects.aie.patterns import Pattern
+from ....dialects.aie.resources import UseLockOp
+from ....dialects.aie.streams import ChannelId
 from ....support.elements import Array
-from .events import Lock
-from .memory import Memory
+from .locks import Lock
+from .memory import Memory, View
 
 _offsets = functools.lru_cache(maxsize=32)(patterns.offsets)
 
@@ -26,10 +31,11 @@ class Access:
     padding: tuple[tuple[int, int], ...] = ()
 
     @staticmethod
-    def of_elements(
-        memory: Memory, start: int, pattern: Pattern, padding: tuple[tuple[int, int], ...] = ()
+    def of(
+        view: View, start: int, pattern: Pattern, padding: tuple[tuple[int, int], ...] = ()
     ) -> "Access":
-        size = memory.spec.element.size
+        """From numbers that count elements."""
+        memory, size = view.memory, view.spec.element.size
         dims = patterns.in_words(pattern, size)
         if padding:
             before, after = (patterns.words("padding", pad, size) for pad in padding[-1])
@@ -39,9 +45,7 @@ class Access:
 
     @functools.cached_property
     def length(self) -> int:
-        pads = self.padding or [()] * len(self.pattern)
-        padded = zip(self.pattern, pads, strict=True)
-        return patterns.length(dim._replace(size=dim.size + sum(pad)) for dim, pad in padded)
+        return patterns.padded_length(self.pattern, self.padding)
 
     @property
     def run(self) -> int:
@@ -61,6 +65,13 @@ class Access:
         bases = np.arange(first, (end - 1) // turn.size + 1) * outer.stride
         return np.add.outer(bases, turn).ravel()[skipped : skipped + count]
 
+    def places(self, begin: int, end: int) -> slice | Array:
+        """The words of the memory that this part of the stream is, or for padding all."""
+        where = _offsets(self.pattern) if self.padding else self._where(begin, end)
+        if isinstance(where, slice):
+            return slice(self.start + where.start, self.start + where.stop, where.step)
+        return where + self.start
+
     def read(self, begin: int, end: int) -> Array:
         words = self.memory.words[self.start :]
         if not self.padding:
@@ -77,11 +88,51 @@ class LockUse:
     lock: Lock
     op: UseLockOp
     amount: int
+    is_exact: bool
 
 
-@dataclass(frozen=True)
+class Packet(NamedTuple):
+    id: int
+    header: int
+
+    @staticmethod
+    def of(info: PacketAttr | None, channel: ChannelId) -> "Packet | None":
+        """The header has the id, the type, the sender's row and column, and a bit for odd parity."""
+        if info is None or channel.direction != Direction.MM2S:
+            return None
+        (type, id), (column, row) = info.data, channel.tile
+        header = id & 31 | (type & 7) << 12 | row << 16 | column << 21
+        return Packet(id, header | (1 - header.bit_count() % 2) << 31)
+
+
+@dataclass(eq=False)
 class Descriptor:
+    """`access` is that of its latest load, which differs from load to load if it iterates."""
+
     op: Operation
+    id: int
     access: Access
     acquire: LockUse | None = None
     release: LockUse | None = None
+    packet: Packet | None = None
+    _turns: Iterator[Access] | None = None
+
+    def __post_init__(self) -> None:
+        self.length = self.access.length + (self.packet is not None)
+        """Words on the stream."""
+
+    def iterate(self, view: View, size: int, stride: int, current: int = 0) -> None:
+        if size > 1 and stride:
+            first, step = self.access, patterns.words("a stride", stride, view.spec.element.size)
+            starts = (first.start + (current + turn) % size * step for turn in range(size))
+            self._turns = itertools.cycle([replace(first, start=start) for start in starts])
+
+    def load(self) -> None:
+        if self._turns:
+            self.access = next(self._turns)
+
+    def read(self, begin: int, end: int) -> Array:
+        if self.packet is None:
+            return self.access.read(begin, end)
+        data = self.access.read(max(begin - 1, 0), end - 1) if end > 1 else np.empty(0, np.uint32)
+        return data if begin else np.concatenate([np.array([self.packet.header], np.uint32), data])

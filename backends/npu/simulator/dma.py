@@ -6,43 +6,65 @@ loaded, as many as the shortest of those still needs.
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
+import numpy as np
 from xdsl.ir import Operation
 
 from ....dialects.aie.attributes import Direction
-from ....dialects.aie.dma import ChannelId
+from ....dialects.aie.streams import ChannelId
 from ....support.devices.npu import WORD_BYTES, Npu
 from .descriptors import Descriptor
 from .dram import Dram
-from .events import BUSY, Activity, Engine, Process, fault, wake
+from .events import BUSY, Activity, Engine, Process, wake, wake_all
+from .memory import WRITTEN
+from .ordering import Clock, Monitor, Touch
 
 DRAM = "DRAM"
 
 
-@dataclass(frozen=True)
 class Task:
-    """`descriptors` is lazy: each BD is read when the channel gets to it."""
+    """Its BDs `runs` times, or for ever if the last leads back to the one at `loops_to`."""
 
-    op: Operation
-    descriptors: Iterator[Descriptor]
-    issues_token: bool = False
-    on_end: Callable[[], None] | None = None
+    def __init__(
+        self,
+        op: Operation,
+        bds: Sequence[Descriptor],
+        loops_to: int | None,
+        runs: int,
+        issues_token: bool = False,
+    ) -> None:
+        self.op, self.bds, self.issues_token = op, bds, issues_token
+        self.loads = itertools.chain(bds, itertools.cycle(bds[loops_to or 0 :]))
+        self.loads_left = len(bds) * runs if loops_to is None else math.inf
+        self.on_end: Callable[[], None] | None = None
+        self.clock: Clock | None = None
+        """What was known to the one who pushed it."""
+        self.end: int | None = None
+        """Once it is done, the channel's stamp of its last words."""
 
 
 class Tokens:
     """A channel's completion tokens that nobody has taken yet."""
 
     def __init__(self, channel: Channel) -> None:
-        self._channel, self.count, self.cause = channel, 0, "token"
+        self._channel, self.clocks, self.cause = channel, deque[Clock | None](), "token"
         self.waiters: list[Process] = []
 
-    def take(self, op: Operation) -> Activity:
-        while not self.count:
+    def issue(self) -> None:
+        monitor = self._channel.engine.monitor
+        self.clocks.append(monitor and monitor.signal(self._channel))
+        wake(self)
+
+    def take(self, op: Operation, process: Process) -> Activity:
+        while not self.clocks:
             yield self, op
-        self.count -= 1
+        clock = self.clocks.popleft()
+        if monitor := process.engine.monitor:
+            monitor.learn(process, clock)
 
     def explain(self) -> tuple[str, Sequence[Process]]:
         if any(task.issues_token for task in self._channel.tasks):
@@ -57,37 +79,45 @@ class Channel(Process):
 
     def __init__(self, id: ChannelId, engine: Engine, npu: Npu) -> None:
         super().__init__(str(id), id.tile, engine)
-        self.id, self._depth, timing = id, npu.queue_depth, npu.timing
+        self.id, timing = id, npu.timing
         self._restart = timing.restart_seconds * timing.clock_hz * (id.tile.kind == "shim")
-        self._peers = "receiver" if id.direction == Direction.MM2S else "sender"
+        self._awaited = "receiver" if id.direction == Direction.MM2S else "sender"
         self.stream = Stream(engine, npu, None, [])
         self.tokens, self.tasks = Tokens(self), deque[Task]()  # The first task is running.
         self.left = 0
         """Words of the loaded BD that have not moved yet."""
         self.waiters: list[Process] = []
+        self.watchers: list[Process] = []
+        """Those to wake whenever it loads a BD or ends a task."""
+        self.peers: list[Channel] = []
+        """Those that it may exchange packets with."""
+        self.send_packet: Callable[[Channel], None] | None = None
+        self.kind, self.stamp = "channel", 0
 
     def push(self, task: Task) -> None:
-        if len(self.tasks) > self._depth:
-            queue = f"{self.id} is running one task and has {self._depth} queued"
-            raise fault(task.op, f"{queue}, so the hardware would drop this one silently")
         self.tasks.append(task)
         if len(self.tasks) == 1:
             self.enter("restart")
             self.engine.after(self._restart, self._next)
 
     def _next(self) -> None:
-        while (bd := next(self.tasks[0].descriptors, None)) is None:
-            task = self.tasks.popleft()
+        if self.watchers:
+            wake_all(self.watchers)
+        while not (task := self.tasks[0]).loads_left:
+            self.tasks.popleft().end = self.stamp
             if task.on_end:
                 task.on_end()
             if task.issues_token:
-                self.tokens.count += 1
-                wake(self.tokens)
+                self.tokens.issue()
             if not self.tasks:
                 self.waiting = None
                 self.enter("idle")
                 return
-        self.bd = bd
+        if task.clock is not None and self.engine.monitor:
+            self.engine.monitor.learn(self, task.clock)
+        task.loads_left -= 1
+        self.bd = next(task.loads)
+        self.bd.load()
         self.wake()
 
     def wake(self) -> None:
@@ -95,48 +125,70 @@ class Channel(Process):
         bd = self.bd
         if use := bd.acquire:
             lock = use.lock
-            if lock.value < use.amount:
+            if lock.value != use.amount if use.is_exact else lock.value < use.amount:
                 self.waiting = lock, use.op
                 lock.waiters.append(self)
                 self.enter(lock.cause)
                 return
-            lock.value -= use.amount
-        self.left, self.waiting = bd.access.length, (self, bd.op)
+            if use.is_exact:
+                lock.observe(self)
+            else:
+                lock.take(use.amount, self)
+        self.left, self.waiting = bd.length, (self, bd.op)
         self.stream.unloaded -= 1
         if self.stream.unloaded:
-            self.enter(self._peers)
+            self.enter(self._awaited)
         else:
             self.stream.start()
+        if self.send_packet:
+            self.send_packet(self)
 
     def moved(self, words: int) -> None:
         self.left -= words
         if self.left:
-            self.enter(self._peers)
+            self.enter(self._awaited)
             return
         if use := self.bd.release:
-            use.lock.release(use.amount, use.op)
+            use.lock.release(use.amount, use.op, self)
         self._next()
 
     def explain(self) -> tuple[str, Sequence[Process]]:
         verb = "send" if self.id.direction == Direction.MM2S else "receive"
         what = f"its stream, to {verb} {self.left * WORD_BYTES} bytes"
-        if not self.stream.ends:
+        if not self.stream.ends and not self.peers:
             return f"{what}, but no flow is connected to it", []
-        return what, [end for end in self.stream.ends if not end.left]
+        return what, [end for end in self.stream.ends if not end.left] or self.peers
+
+    def account(self, words: int, monitor: Monitor) -> None:
+        """Tell the monitor of the next `words`. A sender's reads come before it meets the others."""
+        access, is_write = self.bd.access, self.id.direction == Direction.S2MM
+        self.stamp, end = monitor.stamp(self) - (not is_write), access.length - self.left + words
+        if end <= 0 or not (is_write or self.id.tile.kind != "shim"):
+            return
+        memory, places = access.memory, access.places(max(end - words, 0), end)
+        if is_write:
+            memory.written_words[places] = WRITTEN
+        if self.id.tile.kind == "shim":
+            return
+        each = (
+            np.arange(places.start, places.stop, places.step)
+            if isinstance(places, slice)
+            else places
+        )
+        if not is_write and not (written := memory.written_words[places]).all():
+            monitor.unwritten(self, self.bd.op, memory, int(each[written.argmin()]) * WORD_BYTES)
+        low, high = int(each.min()), int(each.max()) + 1
+        touch = Touch(self, self.bd.op, is_write, low * WORD_BYTES, high * WORD_BYTES)
+        monitor.touch(memory, touch, self.stamp, each if high - low > len(each) else None)
 
 
 class Stream:
     """`ends` are the source and then the destinations. `dram` is given if one is a ShimTile."""
 
     def __init__(
-        self,
-        engine: Engine,
-        npu: Npu,
-        dram: Dram | None,
-        ends: Sequence[Channel],
-        skips_data: bool = False,
+        self, engine: Engine, npu: Npu, dram: Dram | None, ends: Sequence[Channel]
     ) -> None:
-        self._engine, self._dram, self._skips_data = engine, dram, skips_data
+        self._engine, self._dram, self._skips_data = engine, dram, engine.settings.timing_only
         self._cycles_per_word = WORD_BYTES / npu.timing.stream_bytes_per_cycle
         self._shim = next((end for end in ends if end.id.tile.kind == "shim"), None)
         self.ends, self.unloaded = ends, len(ends)
@@ -173,10 +225,19 @@ class Stream:
             for end in destinations:
                 end.bd.access.memory.is_known = False
         else:
-            done = source.bd.access.length - source.left
-            data = source.bd.access.read(done, done + words)
+            done = source.bd.length - source.left
+            data, is_known = source.bd.read(done, done + words), source.bd.access.memory.is_known
             for end in destinations:
-                end.bd.access.write(end.bd.access.length - end.left, data)
+                (access := end.bd.access).write(end.bd.length - end.left, data)
+                access.memory.is_known &= is_known
+                access.memory.is_received = True
+        if monitor := self._engine.monitor:
+            monitor.meet(self.ends)
+            for end in self.ends:
+                end.account(words, monitor)
+        self.pass_on(words)
+
+    def pass_on(self, words: int) -> None:
         # One more, so that the stream cannot start again before all its ends have been told.
         self.unloaded = [end.left for end in self.ends].count(words) + 1
         for end in self.ends:

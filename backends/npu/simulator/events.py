@@ -1,7 +1,8 @@
-"""The event loop, and the locks that processes meet at. Time is in cycles."""
+"""The event loop and its processes. Time is in cycles."""
 
 from __future__ import annotations
 
+import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
@@ -13,8 +14,12 @@ from xdsl.ir import Operation
 from ....support.devices.npu import Position
 from ....support.errors import DesignFault
 from ....support.locations import place_of
+from .hazards import Hazards
+from .ordering import Monitor
+from .settings import Settings
 
 BUSY = "busy"
+_MOST_JITTER = 4  # Times as fast, or as slow.
 
 
 def fault(op: Operation, message: str, notes: Sequence[str] = ()) -> DesignFault:
@@ -47,12 +52,15 @@ class Process:
     """A core, a DMA channel or the command processor. Each of its cycles has one cause."""
 
     def __init__(self, title: str, tile: Position | None, engine: Engine) -> None:
+        self.kind = "core" if tile else "sequence"
         self.title, self.tile, self.engine = title, tile, engine
         self.waiting: Wait | None = None
         self.cycles = defaultdict[str, float](float)
-        self.spans: list[Span] | None = [] if engine.records else None
+        self.spans: list[Span] | None = [] if engine.settings.records else None
         self.cause, self.since = "idle", 0.0
         engine.processes.append(self)
+        if engine.monitor:
+            engine.monitor.add(self)
 
     def enter(self, cause: str) -> None:
         """From now on its time is put down to `cause`."""
@@ -99,10 +107,10 @@ class Program(Process):
 
 
 class Engine:
-    """If it `records`, each process keeps its spans of time and not only their totals."""
-
-    def __init__(self, records: bool = False) -> None:
-        self.now, self.records = 0.0, records
+    def __init__(self, settings: Settings, most_processes: int) -> None:
+        self.now, self.settings, self.hazards = 0.0, settings, Hazards()
+        self.monitor = Monitor(self.hazards, most_processes) if settings.checks else None
+        self._random = None if settings.jitter is None else random.Random(settings.jitter)
         self.processes: list[Process] = []
         self.idle_steps = 0
         """Events and interpreted ops since the runtime sequence or DRAM last made progress."""
@@ -110,6 +118,8 @@ class Engine:
         self._order = count()
 
     def after(self, cycles: float, action: Callable[[], None]) -> None:
+        if self._random:
+            cycles *= _MOST_JITTER ** self._random.uniform(-1, 1)
         heappush(self._queue, (self.now + cycles, next(self._order), action))
 
     def run(self, until: Program, deadline: float, idle_budget: int) -> bool:
@@ -126,29 +136,11 @@ class Engine:
 
 def wake(condition: Condition) -> None:
     """Resume all who wait for `condition`; each looks again whether it holds."""
-    waiters, condition.waiters = condition.waiters, []
-    for process in waiters:
+    wake_all(condition.waiters)
+
+
+def wake_all(waiters: list[Process]) -> None:
+    woken = waiters.copy()
+    waiters.clear()
+    for process in woken:
         process.wake()
-
-
-class Lock:
-    def __init__(self, title: str, cause: str, value: int, limit: int) -> None:
-        self.title, self.cause, self.value, self.limit = title, cause, value, limit
-        self.releasers: list[Process] = []
-        self.waiters: list[Process] = []
-
-    def release(self, amount: int, op: Operation) -> None:
-        if self.value + amount > self.limit:
-            problem = f"it is at {self.value} and holds at most {self.limit}"
-            raise fault(op, f"releasing {amount} overflows {self.title}: {problem}")
-        self.value += amount
-        if self.waiters:
-            wake(self)
-
-    def set(self, value: int) -> None:
-        self.value = value
-        wake(self)
-
-    def explain(self) -> tuple[str, Sequence[Process]]:
-        nobody = "" if self.releasers else ", and which nothing releases"
-        return f"{self.title}, which is at {self.value}{nobody}", self.releasers

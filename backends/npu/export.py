@@ -1,0 +1,84 @@
+"""Turns our GEMM design into one for mlir-aie, whose cores call its stock matmul kernel."""
+
+from typing import cast
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, FlatSymbolRefAttr, StringAttr, SymbolRefAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.utils.hints import isa
+
+from ...dialects.aie.array import DeviceOp
+from ...dialects.aie.fifo_uses import AcquireOp, SubviewAccessOp
+from ...dialects.aie.sequence import SequenceOp
+from ...dialects.aie.symbols import Symbols
+from ...dialects.tile.ops import CallOp
+from ...support.devices.npu import Npu
+from ...support.rewriting import ops_in
+from .balance import Problem
+from .simulator.costs import multiply_adds
+from .simulator.stock import BFP16_DEFINE
+from .tiling import Tiling
+
+KERNEL_OBJECT = "mm.o"
+
+
+def stock_multiples(problem: Problem, npu: Npu) -> tuple[int, int, int]:
+    """What the stock kernel needs of a tile's sides, since it works on several instructions at once."""
+    r, s, t = problem.instruction.shape
+    if npu.name != "npu1":
+        return 2 * r, s, 2 * t
+    return 4 * r, s, (4 if problem.instruction.input.is_float else 2) * t
+
+
+def stock_defines(problem: Problem, tiling: Tiling) -> dict[str, str | None]:
+    defines: dict[str, str | None] = {f"{problem.instruction.input}_{problem.output}_ONLY": None}
+    defines |= {"DIM_M": str(tiling.m), "DIM_K": str(tiling.k), "DIM_N": str(tiling.n)}
+    defines |= dict.fromkeys(["B_COL_MAJ"] * (problem.b_layout == "col"))
+    return defines | dict.fromkeys([BFP16_DEFINE] * problem.instruction.name.endswith("bfp16"))
+
+
+def _matrix_of(value: SSAValue) -> str:
+    """The sequence's argument that an object is a tile of, which its FIFO is named after."""
+    assert isinstance(value.owner, SubviewAccessOp)
+    return cast(AcquireOp, value.owner.subview.owner).fifo.string_value().partition(".")[0]
+
+
+def use_stock_kernels(device: DeviceOp, problem: Problem) -> None:
+    """The stock matmul also shuffles and rounds its operands, so only it and the zeroing remain."""
+    symbols, declared = Symbols(device), dict[str, func.FuncOp]()
+    for call in ops_in(device, CallOp):
+        operands = sorted(call.operands, key=_matrix_of)
+        if multiply_adds(symbols.find(call.callee, func.FuncOp)):
+            name = f"matmul_{problem.instruction.input}_{problem.output}"
+        elif _matrix_of(operands[0]) == "arg2":
+            name = f"zero_{problem.output}"
+        else:
+            Rewriter.erase_op(call)
+            continue
+        declared[name] = func.FuncOp.external(name, [x.type for x in operands], [])
+        declared[name].attributes["link_with"] = StringAttr(KERNEL_OBJECT)
+        Rewriter.replace_op(call, func.CallOp(name, operands, []))
+    for function in ops_in(device, func.FuncOp):
+        Rewriter.erase_op(function)
+    Rewriter.insert_op(list(declared.values()), InsertPoint.at_start(device.block))
+
+
+def _plain(attribute: Attribute, is_name: bool) -> Attribute:
+    if isa(attribute, ArrayAttr):
+        return ArrayAttr([_plain(each, False) for each in attribute])
+    if isa(attribute, FlatSymbolRefAttr):
+        return SymbolRefAttr(attribute.string_value().replace(".", "_"))
+    if is_name and isinstance(attribute, StringAttr):
+        return StringAttr(attribute.data.replace(".", "_"))
+    return attribute
+
+
+def make_plain(device: DeviceOp) -> None:
+    """Drop our annotations, and the dots in names, which become those of C symbols."""
+    for op in device.walk():
+        op.attributes = {name: value for name, value in op.attributes.items() if "." not in name}
+        for table in (op.attributes, op.properties):
+            table.update({key: _plain(value, key == "sym_name") for key, value in table.items()})
+        if isinstance(op, DeviceOp | SequenceOp):
+            op.sym_name = None  # So that they get the names that mlir-aie's tools look for.

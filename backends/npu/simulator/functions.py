@@ -1,0 +1,226 @@
+"""The functions that cores call: those of `tile` IR run natively, and external ones in Python."""
+
+import contextlib
+import inspect
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.dialects import func, memref
+from xdsl.ir import Operation, SSAValue
+
+from ....dialects.aie.array import DeviceOp
+from ....dialects.aie.symbols import Symbols
+from ....dialects.tile.memory import AccessOp, StoreOp
+from ....dialects.tile.ops import CallOp
+from ....support.devices.npu import Npu
+from ....support.errors import DesignFault, TegulaError, suggestion
+from ....support.ir_types import element_of
+from ....support.locations import blaming, error_at, naming
+from ....support.rewriting import ops_in
+from .costs import cycles_of, multiply_adds
+from .events import Process
+from .memory import Memory, View
+from .ordering import Touch
+from .settings import Settings
+from .stand_ins import StandIn, streaming_cycles
+from .stock import stock_kernel
+
+Call: TypeAlias = func.CallOp | CallOp
+Routine: TypeAlias = Callable[..., tuple[Sequence[Any], float]]
+"""From the calling process and the arguments, to the results and the cycles."""
+
+_POISON = 0xA5
+
+
+def touch(
+    process: Process, op: Operation, memory: Memory, low: int, high: int, *, is_write: bool
+) -> None:
+    if monitor := process.engine.monitor:
+        monitor.touch(memory, Touch(process, op, is_write, low, high), monitor.stamp(process))
+
+
+def _read(process: Process, op: Operation, view: View) -> None:
+    """A part that was never written may be one that the function does not look at."""
+    if (monitor := process.engine.monitor) and view.spec.count and not view.written.any():
+        monitor.unwritten(process, op, view.memory, view.start)
+    touch(process, op, view.memory, view.start, view.stop, is_write=False)
+
+
+def _wrote(process: Process, op: Operation, view: View, *, is_known: bool) -> None:
+    view.memory.is_known &= is_known
+    if process.engine.monitor:
+        view.written.fill(-1)
+        touch(process, op, view.memory, view.start, view.stop, is_write=True)
+
+
+def _bits(number: float, parameter: SSAValue) -> int:
+    return int.from_bytes(np.array(number, element_of(parameter.type).dtype).tobytes(), "little")
+
+
+def _are_known(arguments: Sequence[Any]) -> bool:
+    return all(x.memory.is_known if isinstance(x, View) else x is not None for x in arguments)
+
+
+def _is_kernel(function: func.FuncOp) -> bool:
+    return any(op.dialect_name() == "tile" for op in function.walk())
+
+
+def _stand_in_for(function: func.FuncOp, npu: Npu, settings: Settings) -> StandIn:
+    name, least = function.sym_name.data, streaming_cycles(function, npu)
+    if (own := settings.kernels.get(name)) is not None:
+        cost = getattr(own, "cycles", least)
+        with contextlib.suppress(ValueError):  # Not all callables have a signature.
+            if "defines" in inspect.signature(own).parameters:
+                own = partial(own, defines=dict(settings.defines))
+        return StandIn(name, own, cost)
+    if settings.stubs:
+        return StandIn(name, None, least)
+    if stock := stock_kernel(function, npu, settings.defines):
+        return stock
+    if settings.timing_only:
+        return StandIn(name, None, least)
+    advice = "give a Python function of that name with --kernels FILE.py, or use --stub-kernels"
+    hint = suggestion(name, settings.kernels)
+    raise TegulaError(f"calls @{name}, which has no body and no stand-in{hint}", notes=[advice])
+
+
+class Functions:
+    """Those of one design, each compiled once. Their accesses are bounds-checked."""
+
+    def __init__(self, device: DeviceOp, settings: Settings) -> None:
+        self.symbols, self._npu, self._settings = Symbols(device), device.npu, settings
+        called = dict.fromkeys(self.callee(op) for op in device.walk() if isinstance(op, Call))
+        self._kernels = list(filter(_is_kernel, called))
+        for op in (op for function in self._kernels for op in function.body.walk()):
+            if op.dialect_name() not in ("tile", "arith", "math") and op.name != "func.return":
+                raise error_at(op, f"a core's functions must be tile IR, which has no '{op.name}'")
+        self._cycles = {function: cycles_of(function, self._npu) for function in self._kernels}
+        self._products: dict[func.FuncOp, Mapping[str, int]] = {
+            function: multiply_adds(function) for function in self._kernels
+        }
+        self._calls = dict.fromkeys(called, 0)
+        self._native = None
+        if self._kernels and not settings.timing_only:
+            from ...cpu.native import NativeKernels  # Loads LLVM.
+
+            self._native = NativeKernels(self._kernels)
+
+    def callee(self, call: Call) -> func.FuncOp:
+        with naming(call):
+            return self.symbols.find(call.callee, func.FuncOp)
+
+    def take_multiply_adds(self) -> dict[str, int]:
+        """Since this was last asked, by the name of the matrix instruction."""
+        total = Counter[str]()
+        for function, counts in self._products.items():
+            total.update({name: self._calls[function] * count for name, count in counts.items()})
+            self._calls[function] = 0
+        return dict(+total)
+
+    def routine(self, call: Call) -> Routine | None:
+        """None for a function of control code."""
+        function = self.callee(call)
+        if function in self._cycles:
+            return self._kernel(call, function)
+        if not function.is_declaration:
+            return None
+        with naming(call):
+            stand_in = _stand_in_for(function, self._npu, self._settings)
+        self._products[function] = stand_in.products
+        is_run = stand_in.function and not self._settings.timing_only
+        return partial(self._stand_in if is_run else self._stub, call, function, stand_in)
+
+    def _kernel(self, call: Call, function: func.FuncOp) -> Routine:
+        accesses = ops_in(function, AccessOp)
+        first = {op.buffer: op for op in reversed(accesses)}
+        fresh = {x for x, op in first.items() if isinstance(op, StoreOp) and not op.combiner}
+        stored = {op.buffer for op in accesses if isinstance(op, StoreOp)}
+        reads = [x.index for x in function.args if x in first and x not in fresh]
+        writes = [x.index for x in function.args if x in stored]
+        native, number, checks = self._native, self._kernels.index(function), self._settings.checks
+        outcome = (), self._cycles[function]
+
+        def run(process: Process, *arguments: Any) -> tuple[Sequence[Any], float]:
+            self._calls[function] += 1
+            is_known = native is not None and _are_known(arguments)
+            for position in reads if checks else ():
+                _read(process, call, arguments[position])
+            for position in writes:
+                _wrote(process, call, arguments[position], is_known=is_known)
+            if native and is_known:
+                pairs = zip(arguments, function.args, strict=True)
+                try:
+                    native.call(
+                        number,
+                        [x.address if isinstance(x, View) else _bits(x, p) for x, p in pairs],
+                    )
+                except TegulaError as error:
+                    raise DesignFault(error.message, error.place) from None
+            return outcome
+
+        return run
+
+    def copy(self, op: memref.CopyOp) -> Routine:
+        def run(process: Process, source: View, to: View) -> tuple[Sequence[Any], float]:
+            _read(process, op, source)
+            _wrote(process, op, to, is_known=source.memory.is_known)
+            to.array[...] = source.array
+            return (), math.ceil(8 * to.spec.nbytes / self._npu.timing.vector_bits)
+
+        return run
+
+    def _stub(
+        self,
+        call: Call,
+        function: func.FuncOp,
+        stand_in: StandIn,
+        process: Process,
+        *arguments: Any,
+    ) -> tuple[Sequence[Any], float]:
+        """It is taken to read what a DMA brings or the design provides, and to write the rest."""
+        self._calls[function] += 1
+        for view in (x for x in arguments if isinstance(x, View)):
+            memory = view.memory
+            if memory.is_received or (memory.is_known and view.written.any()):
+                touch(process, call, memory, view.start, view.stop, is_write=False)
+                memory.is_known &= not memory.is_received  # It might be changed in place.
+            else:
+                _wrote(process, call, view, is_known=False)
+        return [None] * len(call.results), stand_in.cycles(arguments)
+
+    def _stand_in(
+        self,
+        call: Call,
+        function: func.FuncOp,
+        stand_in: StandIn,
+        process: Process,
+        *arguments: Any,
+    ) -> tuple[Sequence[Any], float]:
+        """What it writes shows by what has changed, so what was never written is poisoned first."""
+        if not _are_known(arguments):
+            return self._stub(call, function, stand_in, process, *arguments)
+        self._calls[function] += 1
+        views = [x for x in arguments if isinstance(x, View)]
+        for position in stand_in.updates:
+            _read(process, call, arguments[position])
+            _wrote(process, call, arguments[position], is_known=True)
+        blank = [view for view in views if process.engine.monitor and not view.written.any()]
+        for view in blank:
+            view.array[...] = np.full(view.spec.element.size, _POISON, np.uint8).view(
+                view.array.dtype
+            )[0]
+        before = [view.array.tobytes() for view in views]
+        with blaming(call):
+            results = stand_in.run(arguments, call.result_types)
+        for view, old in zip(views, before, strict=True):
+            if view.array.tobytes() != old:
+                _wrote(process, call, view, is_known=True)
+            else:
+                _read(process, call, view)
+                if view in blank:
+                    view.array[...] = 0
+        return results, stand_in.cycles(arguments)

@@ -1,0 +1,118 @@
+"""Dispatches runtime sequences to a loaded design, and accounts for their time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....dialects.aie.array import DeviceOp
+from ....dialects.aie.sequence import SequenceOp
+from ....support.devices.npu import Position
+from ....support.elements import Array
+from ....support.ir_types import is_buffer
+from .deadlock import deadlock, leftovers, waits_from
+from .events import Engine, Process, Span, fault
+from .functions import Functions
+from .machine import Machine
+from .memory import Memory, View
+from .settings import Settings
+
+IDLE_BUDGET = 20_000_000  # Steps without a command or a DRAM transfer, before a design is given up.
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A `core`, a `channel` or the `sequence`, and its cycles by cause: `busy`, or what it awaited.
+
+    It has its `spans` only if the run was recorded.
+    """
+
+    name: str
+    kind: str
+    tile: Position | None
+    cycles: dict[str, float]
+    spans: list[Span]
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """One run of a runtime sequence. The times are simulated, and include the host's dispatch."""
+
+    cycles: int
+    seconds: float
+    dram_bytes: int
+    dram_busy_cycles: float
+    units: list[Unit]
+    multiply_adds: dict[str, int]
+    buffers: list[Memory]
+    """Those of the sequence's arguments."""
+
+
+class Simulator:
+    """A design whose FIFOs have been lowered. Its `hazards` are those since it was loaded."""
+
+    def __init__(self, device: DeviceOp, settings: Settings | None = None) -> None:
+        self._device, self._settings = device, settings or Settings()
+        self._functions = Functions(device, self._settings)
+        self.load()
+
+    def load(self) -> None:
+        """Put the array in the state that loading the design leaves it in."""
+        npu = self._device.npu
+        units = npu.columns * npu.rows * (2 * max(x.channels for x in npu.tiles.values()) + 1) + 1
+        self._machine = Machine(self._device, Engine(self._settings, units), self._functions)
+        self.hazards = self._machine.engine.hazards
+
+    def leftovers(self) -> list[str]:
+        """What the next dispatch would find otherwise than the first did."""
+        return leftovers(self._machine)
+
+    def dispatch(self, sequence: SequenceOp, arrays: Sequence[Array]) -> Dispatch:
+        """Run `sequence` on contiguous `arrays`, of which it overwrites the outputs."""
+        machine, arguments = self._machine, filter(is_buffer, sequence.block.args)
+        engine, dram, timing = machine.engine, machine.dram, machine.npu.timing
+        views = {
+            x: View.of(f"arg{x.index}", array) for x, array in zip(arguments, arrays, strict=True)
+        }
+        machine.values.update(views)
+        start, engine.idle_steps = engine.now, 0
+        dram.bytes_moved = dram.busy_cycles = 0
+        deadline, process = (
+            start + timing.watchdog_seconds * timing.clock_hz,
+            machine.commands.process,
+        )
+        machine.commands.dispatch(sequence)
+        with np.errstate(all="ignore"):
+            within_limits = engine.run(process, deadline, IDLE_BUDGET)
+        for core in machine.cores:
+            core.flush()
+        if engine.now > deadline:
+            limit = f"{timing.watchdog_seconds:g} s of simulated time"
+            raise fault(sequence, f"this run takes over {limit}, so the driver's watchdog kills it")
+        if not within_limits:
+            idling = f"{IDLE_BUDGET} steps without a command or a DRAM transfer"
+            message = f"the design does not seem to end: it has taken {idling}"
+            raise fault(sequence, message, waits_from(process)[0])
+        if not process.finished:
+            raise deadlock(process, machine.locks)
+        cycles = math.ceil(engine.now - start)
+        return Dispatch(
+            cycles,
+            cycles / timing.clock_hz,
+            dram.bytes_moved,
+            dram.busy_cycles,
+            list(map(_account, engine.processes)),
+            self._functions.take_multiply_adds(),
+            [view.memory for view in views.values()],
+        )
+
+
+def _account(process: Process) -> Unit:
+    """Of its time since the last account."""
+    process.enter(process.cause)
+    spans = list(process.spans or ())
+    unit = Unit(process.title, process.kind, process.tile, dict(process.cycles), spans)
+    process.cycles.clear()
+    process.spans = None if process.spans is None else []
+    return unit

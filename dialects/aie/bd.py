@@ -1,0 +1,184 @@
+"""The buffer descriptor (BD): one transfer between a buffer and a stream."""
+
+from functools import partial
+from itertools import dropwhile
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    I32,
+    IntegerAttr,
+    MemRefType,
+)
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_attr_def,
+    opt_prop_def,
+    prop_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasAncestor
+
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
+from .array import DeviceOp, MemOp, MemTileDmaOp
+from .attributes import DimsAttr, IterationAttr, PacketAttr, PadsAttr
+from .dma import DmaOp
+from .numbers import Deferring, Entry, int32, parse_entry
+from .patterns import TASK_DIMENSIONS, Dim, Pattern, length
+from .resources import BufferOp
+from .sequence import Command
+
+
+@irdl_op_definition
+class DmaBdOp(Deferring):
+    """`aie.dma_bd(%buffer : TYPE, OFFSET, LENGTH, [DIMENSIONS], [PADDING])`, all in elements.
+
+    The length includes padding. If it exceeds the pattern's, the outermost dimension goes on. In a
+    task, the outermost of four dimensions is the iteration, which the length does not cover.
+    """
+
+    name = "aie.dma_bd"
+    buffer = operand_def(MemRefType)
+    offset = prop_def(IntegerAttr[I32])
+    len = prop_def(IntegerAttr[I32])
+    dimensions = opt_prop_def(DimsAttr)
+    pad_dimensions = opt_prop_def(PadsAttr)
+    bd_id = opt_attr_def(IntegerAttr[I32])
+    packet = opt_attr_def(PacketAttr)
+    iteration = opt_attr_def(IterationAttr)
+    traits = traits_def(HasAncestor(DeviceOp))
+
+    def __init__(self, buffer: SSAValue, offset: int, count: int, pattern: Pattern = ()) -> None:
+        dimensions = DimsAttr(pattern) if pattern else None
+        properties = {"offset": int32(offset), "len": int32(count), "dimensions": dimensions}
+        super().__init__(operands=[buffer, []], properties=properties)
+
+    @property
+    def _all_dims(self) -> Pattern:
+        return self.dimensions.pattern if self.dimensions else ()
+
+    @property
+    def _iterates(self) -> bool:
+        return len(self._all_dims) == TASK_DIMENSIONS and isinstance(self.parent_op(), Command)
+
+    @property
+    def dims(self) -> Pattern:
+        """As they are written, but for the iteration."""
+        return self._all_dims[self._iterates :]
+
+    @property
+    def turns(self) -> tuple[int, ...]:
+        """The iteration's size and stride, and the step that it starts at."""
+        if self.iteration:
+            return self.iteration.data
+        return (*self._all_dims[0], 0) if self._iterates else (1, 0, 0)
+
+    @property
+    def padding(self) -> tuple[tuple[int, int], ...]:
+        """For each of `dims`, or none. Those that are written count from the innermost."""
+        pads = self.pad_dimensions.data if self.pad_dimensions else ()
+        return ((0, 0),) * (len(self.dims) - len(pads)) + pads if pads else ()
+
+    @property
+    def pattern(self) -> Pattern:
+        """The dimensions, with the outermost as long as the length makes it."""
+        total, dims = self.len.value.data, self.dims
+        if self.padding and dims:
+            return dims
+        outermost, *inner = tuple(dropwhile(lambda dim: dim.size == 1, dims)) or [Dim(1, 1)]
+        if total % (turn := max(length(inner), 1)):
+            has = f"its pattern has {length(dims)} in turns of {turn}"
+            raise TegulaError(f"has a length of {total} elements, but {has}")
+        return (Dim(total // turn, outermost.stride), *inner)
+
+    def set_number(self, field: str, number: int) -> None:
+        part, _, position = field.partition(".")
+        if position:
+            dims = list(self._all_dims)
+            dims[int(position)] = dims[int(position)]._replace(**{part: number})
+            self.dimensions = DimsAttr(tuple(dims))
+        else:
+            Deferring.set_number(self, field, number)
+
+    def verify_(self) -> None:
+        parent = self.parent_op()
+        if not isinstance(parent, Command | MemOp | MemTileDmaOp | DmaOp):
+            raise TegulaError("must be in a tile's DMA program, or in a task")
+        if not isinstance(self.buffer.owner, BufferOp) and not isinstance(parent, Command):
+            raise TegulaError("needs an 'aie.buffer' as its buffer")
+        if isinstance(value := self.attributes.get("pad_value"), IntegerAttr) and value.value.data:
+            raise TegulaError("has a 'pad_value', but only padding with zeros is modelled")
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_ssa_value(self.buffer)
+            printer.print_string(f" : {self.buffer.type}")
+            (self._print_named if self.dynamic else self._print_listed)(printer)
+        printer.print_op_attributes(self.attributes)
+
+    def _print_listed(self, printer: Printer) -> None:
+        printer.print_string(f", {self.offset.value.data}, {self.len.value.data}")
+        for part in filter(None, (self.dimensions, self.pad_dimensions)):
+            printer.print_string(", ")
+            part.print_parameter(printer)
+
+    def _print_named(self, printer: Printer) -> None:
+        for field, number in (("offset", self.offset), ("len", self.len)):
+            printer.print_string(f" {field} = ")
+            self.print_entry(printer, field, number.value.data)
+        for part in Dim._fields:
+            entries = [(f"{part}.{n}", getattr(dim, part)) for n, dim in enumerate(self._all_dims)]
+            printer.print_string(f" {part}s = ")
+            with printer.in_square_brackets():
+                printer.print_list(entries, lambda entry: self.print_entry(printer, *entry))
+        if self.pad_dimensions:
+            printer.print_string(" pad ")
+            self.pad_dimensions.print_parameter(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_parens():
+            operand = parser.parse_unresolved_operand()
+            parser.parse_punctuation(":")
+            buffer = parser.resolve_operand(operand, parser.parse_type())
+            op = cls(buffer, 0, spec_of(buffer).count)
+            op._parse_listed(parser)
+            op._parse_named(parser)
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+    def _parse_listed(self, parser: Parser) -> None:
+        for field in ("offset", "len"):
+            if parser.parse_optional_punctuation(","):
+                self.give(field, parser.parse_integer())
+        if parser.parse_optional_punctuation(","):
+            self.dimensions = DimsAttr.parse_bare(parser)
+        if parser.parse_optional_punctuation(","):
+            self.pad_dimensions = PadsAttr.parse_bare(parser)
+
+    def _parse_named(self, parser: Parser) -> None:
+        """The later spelling: `offset = N len = N sizes = [...] strides = [...] pad [...]`."""
+
+        def has(keyword: str) -> bool:
+            return bool(parser.parse_optional_keyword(keyword) and parser.parse_punctuation("="))
+
+        def entries(keyword: str) -> list[Entry]:
+            square, entry = parser.Delimiter.SQUARE, partial(parse_entry, parser)
+            return parser.parse_comma_separated_list(square, entry) if has(keyword) else []
+
+        for field in filter(has, ("offset", "len")):
+            self.give(field, parse_entry(parser))
+        sizes, strides = entries("sizes"), entries("strides")
+        if len(sizes) != len(strides):
+            raise TegulaError(f"expected {len(sizes)} strides, one for each size")
+        if sizes:
+            self.dimensions = DimsAttr(((1, 1),) * len(sizes))
+        for position, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+            self.give(f"size.{position}", size)
+            self.give(f"stride.{position}", stride)
+        if parser.parse_optional_keyword("pad"):
+            self.pad_dimensions = PadsAttr.parse_bare(parser)

@@ -1,0 +1,93 @@
+"""Checks one transfer against the fields of its tile's BDs."""
+
+import contextlib
+from collections.abc import Generator
+from contextlib import contextmanager
+
+from xdsl.ir import SSAValue
+
+from ...support.devices.npu import Npu, Position
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
+from . import patterns
+from .attributes import Direction
+from .bd import DmaBdOp
+from .patterns import Dim, Pattern
+from .streams import ChannelId
+
+_TASKS_SHOWN = 4
+
+
+def within(what: str, value: int, low: int, high: int, owner: str) -> None:
+    if not low <= value <= high:
+        raise TegulaError(f"has {what} {value}, but {owner} allows {low} to {high}")
+
+
+def _text(pattern: Pattern) -> str:
+    return f"sizes {[dim.size for dim in pattern]} with strides {[dim.stride for dim in pattern]}"
+
+
+def _legal_forms(pattern: Pattern, size: int, tile: Position, npu: Npu) -> list[str]:
+    """The same offsets in one BD, or on a ShimTile in several tasks."""
+    with contextlib.suppress(TegulaError):
+        return [
+            f"one BD can do the same as {_text(patterns.fitted(pattern, size, npu.limits(tile)))}"
+        ]
+    if tile.kind != "shim" or not 0 < patterns.length(pattern) < 2**32:
+        return []
+    with contextlib.suppress(TegulaError):
+        tasks = patterns.as_tasks(pattern, size, npu)
+        shown = [f"  from offset +{start}: {_text(task)}" for start, task in tasks[:_TASKS_SHOWN]]
+        more = ["  ..."] * (len(tasks) > _TASKS_SHOWN)
+        count = f"{len(tasks)} tasks" if len(tasks) > 1 else "one task"
+        return [f"{count} can do the same:", *shown, *more]
+    return []
+
+
+@contextmanager
+def suggesting(pattern: Pattern, size: int, tile: Position, npu: Npu) -> Generator[None]:
+    """A pattern that is refused within it gets a legal split, if there is one."""
+    try:
+        yield
+    except TegulaError as error:
+        is_valid = all(dim.size > 0 and dim.stride >= 0 for dim in pattern)
+        notes = _legal_forms(pattern, size, tile, npu) if is_valid else []
+        raise TegulaError(error.message, notes=notes) from None
+
+
+def check_access(
+    buffer: SSAValue, start: int, outer: Dim, pattern: Pattern, tile: Position, npu: Npu
+) -> None:
+    """`outer` is the iteration, or with a stride of 0 a repeat."""
+    spec, limits = spec_of(buffer), npu.limits(tile)
+    patterns.words("an offset", start, size := spec.element.size)
+    is_linear = all(dim.size > 0 for dim in pattern) and patterns.is_linear(pattern)
+    with suggesting((outer, *pattern), size, tile, npu):
+        patterns.check(patterns.merged(pattern) if is_linear else pattern, size, limits)
+        if outer.stride and outer.size > 1:
+            within("an iteration of", outer.size, 1, npu.max_iteration, "a BD")
+            step = patterns.words("a stride", outer.stride, size)
+            within("a step, in words, of", step, 1, limits.max_step_words, f"a {limits.title}")
+        within("a repeat of", outer.size, 1, npu.max_repeat, "a task")
+    end = start + patterns.reach((outer, *pattern))
+    if start < 0 or end > spec.count:
+        raise TegulaError(f"reaches elements {start} to {end - 1} of a buffer of {spec.count}")
+
+
+def check_bd(bd: DmaBdOp, channel: ChannelId, npu: Npu) -> None:
+    size, stride, _ = bd.turns
+    check_access(bd.buffer, bd.offset.value.data, Dim(size, stride), bd.pattern, channel.tile, npu)
+    if not bd.padding:
+        return
+    limits, element = npu.limits(channel.tile), spec_of(bd.buffer).element
+    if channel.direction != Direction.MM2S or not limits.max_padding:
+        raise TegulaError("has padding, which only a MemTile adds, and only when it sends")
+    if len(bd.padding) != len(bd.dims):
+        raise TegulaError(f"has {len(bd.dims)} dimensions, but padding for {len(bd.padding)}")
+    allowed = [*limits.max_padding, *[0] * len(bd.padding)]
+    for depth, pads in enumerate(bd.padding[::-1]):
+        for pad in pads:
+            steps = pad if depth else patterns.words("padding", pad, element.size)
+            within("a padding of", steps, 0, allowed[depth], f"dimension {depth}")
+    if (total := patterns.padded_length(bd.dims, bd.padding)) != bd.len.value.data:
+        raise TegulaError(f"has a length of {bd.len.value.data}, but pads to {total} elements")

@@ -1,0 +1,79 @@
+"""The chains of BDs that a DMA program or a task describes, in either of their styles."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation
+
+from ...support.locations import error_at
+from .array import EndOp, TileProgram
+from .bd import DmaBdOp
+from .dma import DmaOp, DmaStartOp, NextBdOp
+from .resources import BufferOp, LockOp, UseLockOp
+from .streams import ChannelId
+from .tasks import Configure
+
+
+@dataclass(frozen=True)
+class ChainLink:
+    acquire: UseLockOp | None
+    bd: DmaBdOp
+    release: UseLockOp | None
+
+
+@dataclass(frozen=True)
+class Chain:
+    """What the op `start` queues. After the last link it goes back to `loops_to`, or ends."""
+
+    start: Operation
+    channel: ChannelId
+    links: list[ChainLink]
+    loops_to: int | None
+    runs: int
+
+
+def chains_of(program: TileProgram) -> list[Chain]:
+    """The tasks that a tile's DMA program queues, in order."""
+    chains: list[Chain] = []
+    for op in program.body.blocks[0].ops:
+        if isinstance(op, DmaOp):
+            links = [_link(region.block.ops, op) for region in op.bodies]
+            chains.append(Chain(op, op.channel_on(program.position), links, op.loops_to, op.runs))
+    starts, op = list[DmaStartOp](), program.body.blocks[0].last_op
+    while isinstance(op, DmaStartOp):
+        if op in starts:
+            raise error_at(op, "'aie.dma_start' is reached again, so it would be queued for ever")
+        starts.append(op)
+        chains.append(Chain(op, op.channel_on(program.position), *_follow(op.first), op.runs))
+        op = op.following.last_op
+    return chains
+
+
+def chain_of_task(task: Configure, channel: ChannelId) -> Chain:
+    return Chain(task, channel, *_follow(task.body.blocks[0]), task.runs)
+
+
+def _follow(first: Block) -> tuple[list[ChainLink], int | None]:
+    blocks: list[Block] = []
+    block: Block | None = first
+    while block is not None and block not in blocks and not isinstance(block.first_op, EndOp):
+        blocks.append(block)
+        block = block.last_op.next if isinstance(block.last_op, NextBdOp) else None
+    loops_to = blocks.index(block) if block is not None and block in blocks else None
+    return [_link(each.ops, each.last_op) for each in blocks if each.last_op], loops_to
+
+
+def _link(block: Iterable[Operation], end: Operation) -> ChainLink:
+    passive = BufferOp | LockOp | NextBdOp | EndOp
+    ops = [op for op in block if not isinstance(op, passive) and op.dialect_name() != "arith"]
+    uses = [op for op in ops if isinstance(op, UseLockOp)]
+    bds = [op for op in ops if isinstance(op, DmaBdOp)]
+    acquires, releases = [u for u in uses if u.acquires], [u for u in uses if not u.acquires]
+    for kind, found in (("'aie.dma_bd'", bds), ("acquire", acquires), ("release", releases)):
+        if len(found) > 1:
+            raise error_at(found[1], f"a BD has at most one {kind}, but this has {len(found)}")
+    if not bds or isinstance(end, DmaStartOp):
+        raise error_at(end, "a BD's block needs an 'aie.dma_bd', and 'aie.next_bd' or 'aie.end'")
+    if strangers := [op for op in ops if op not in (*uses, *bds)]:
+        raise error_at(strangers[0], f"a BD cannot run '{strangers[0].name}'")
+    return ChainLink(next(iter(acquires), None), bds[0], next(iter(releases), None))

@@ -1,0 +1,180 @@
+"""What a tile's memory holds: buffers, and the locks that guard them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    I32,
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_attr_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    HasAncestor,
+)
+from xdsl.utils.hints import isa
+
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of, tensor_type
+from ...support.parser import name_hint
+from .array import DeviceOp, OnTile
+from .attributes import LockAction, LockActionAttr
+from .numbers import Deferring, int32, parse_entry
+
+
+class Resource(OnTile):
+    sym_name = opt_attr_def(StringAttr)
+
+    def named(self, name: str) -> Self:
+        self.sym_name = StringAttr(name)
+        self.results[0].name_hint = name_hint(name)
+        return self
+
+    @property
+    def title(self) -> str:
+        """What messages call it."""
+        name = self.sym_name.data if self.sym_name else self.results[0].name_hint
+        kind = self.name.removeprefix("aie.")
+        return f"{kind} '{name}' of {self.position}" if name else f"a {kind} of {self.position}"
+
+
+@irdl_op_definition
+class BufferOp(Resource):
+    name = "aie.buffer"
+    initial_value = opt_prop_def(Attribute)
+    result = result_def(MemRefType)
+
+    def __init__(self, tile: SSAValue, type: Attribute, initial: Attribute | None = None) -> None:
+        properties = {"initial_value": initial}
+        super().__init__(operands=[tile], result_types=[type], properties=properties)
+
+    def verify_(self) -> None:
+        OnTile.verify_(self)
+        spec, initial = spec_of(self.result), self.initial_value
+        if initial is not None and not (
+            isa(initial, DenseIntOrFPElementsAttr) and len(initial.data.data) == spec.nbytes
+        ):
+            raise TegulaError(f"needs a dense literal of {spec} as its initial value")
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_ssa_value(self.tile)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : {self.result.type}")
+        if isa(self.initial_value, DenseIntOrFPElementsAttr):
+            printer.print_string(" = ")
+            self.initial_value.print_without_type(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_parens():
+            tile = parser.parse_operand(IndexType())
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        op = cls(tile, type := parser.parse_type())
+        op.attributes.update(attributes)
+        if parser.parse_optional_punctuation("="):
+            parser.parse_keyword("dense")
+            op.initial_value = parser.parse_dense_int_or_fp_elements_attr(
+                tensor_type(spec_of(type))
+            )
+        return op
+
+
+@irdl_op_definition
+class LockOp(Resource):
+    """A counting semaphore."""
+
+    name = "aie.lock"
+    id = opt_prop_def(IntegerAttr[I32], prop_name="lockID")
+    init = opt_attr_def(IntegerAttr[I32])
+    result = result_def(IndexType)
+    assembly_format = "`(` $tile (`,` $lockID^)? `)` attr-dict"
+
+    def __init__(self, tile: SSAValue, initial: int) -> None:
+        attributes = {"init": int32(initial)}
+        super().__init__(operands=[tile], attributes=attributes, result_types=[IndexType()])
+
+    @property
+    def initial(self) -> int:
+        return self.init.value.data if self.init is not None else 0
+
+
+@dataclass(frozen=True)
+class FifoRole:
+    """What a lock that was made for a FIFO counts: its `free` or its `full` buffers."""
+
+    fifo: str
+    counts: str
+    depth: int
+    weight: int
+
+
+FIFO_ROLE = "tegula.fifo"
+
+
+def lock_of(value: SSAValue) -> LockOp:
+    if not isinstance(value.owner, LockOp):
+        raise TegulaError("needs an 'aie.lock' as its lock")
+    return value.owner
+
+
+@irdl_op_definition
+class UseLockOp(Deferring):
+    """`AcquireGreaterEqual` waits for the lock to have `value` and takes it; `Release` adds it.
+
+    `Acquire` waits for exactly that value, and leaves it.
+    """
+
+    name = "aie.use_lock"
+    lock = operand_def(IndexType)
+    action = prop_def(LockActionAttr)
+    value = prop_def(IntegerAttr[I32], default_value=int32(1))
+    traits = traits_def(HasAncestor(DeviceOp))
+
+    def __init__(self, lock: SSAValue, action: LockAction, value: int = 1) -> None:
+        properties = {"action": LockActionAttr(action), "value": int32(value)}
+        super().__init__(operands=[lock, []], properties=properties)
+
+    @property
+    def acquires(self) -> bool:
+        return self.action.data != LockAction.RELEASE
+
+    @property
+    def amount(self) -> int:
+        return self.value.value.data
+
+    def verify_(self) -> None:
+        lock_of(self.lock)
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_ssa_value(self.lock)
+            printer.print_string(f", {self.action.data}, ")
+            self.print_entry(printer, "value", self.amount)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_parens():
+            lock = parser.parse_operand(IndexType())
+            parser.parse_punctuation(",")
+            op = cls(lock, parser.parse_str_enum(LockAction))
+            if parser.parse_optional_punctuation(","):
+                op.give("value", parse_entry(parser))
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op

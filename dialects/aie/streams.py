@@ -1,0 +1,186 @@
+"""The ways that data takes between DMA channels: circuits, and routes for packets."""
+
+from typing import NamedTuple, Self
+
+from xdsl.dialects.builtin import I32, BoolAttr, IndexType, IntegerAttr, StringAttr
+from xdsl.ir import Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    lazy_traits_def,
+    operand_def,
+    opt_attr_def,
+    prop_def,
+    region_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasParent, NoTerminator
+
+from ...support.devices.npu import Position
+from ...support.errors import TegulaError
+from .array import DeviceOp, EndOp, position_of, tile_kind
+from .attributes import Direction
+from .numbers import int32
+
+DMA, TRACE = "DMA", "Trace"
+MAX_PACKET_ID = 31
+_CONTROL = ("TileControl", "Ctrl")
+
+
+class ChannelId(NamedTuple):
+    tile: Position
+    direction: Direction
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.direction} {self.number} of {self.tile}"
+
+
+def _parse_port(parser: Parser) -> tuple[SSAValue, str, int]:
+    """`%tile, BUNDLE : NUMBER`"""
+    tile = parser.parse_operand(IndexType())
+    parser.parse_punctuation(",")
+    bundle = parser.parse_identifier_or_str_literal()
+    parser.parse_punctuation(":")
+    return tile, bundle, parser.parse_integer()
+
+
+@irdl_op_definition
+class FlowOp(IRDLOperation):
+    """A stream from an MM2S channel to an S2MM channel. Flows from one channel are a broadcast."""
+
+    name = "aie.flow"
+    source = operand_def(IndexType)
+    dest = operand_def(IndexType)
+    source_channel = prop_def(IntegerAttr[I32])
+    dest_channel = prop_def(IntegerAttr[I32])
+    traits = traits_def(HasParent(DeviceOp))
+
+    def __init__(self, source: SSAValue, sending: int, dest: SSAValue, receiving: int) -> None:
+        properties = {"source_channel": int32(sending), "dest_channel": int32(receiving)}
+        super().__init__(operands=[source, dest], properties=properties)
+
+    def verify_(self) -> None:
+        tile_kind(self.source)
+        tile_kind(self.dest)
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_ssa_value(self.source)
+            printer.print_string(f", DMA : {self.source_channel.value.data}, ")
+            printer.print_ssa_value(self.dest)
+            printer.print_string(f", DMA : {self.dest_channel.value.data}")
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_parens():
+            source, sender, sending = _parse_port(parser)
+            parser.parse_punctuation(",")
+            dest, receiver, receiving = _parse_port(parser)
+        if (sender, receiver) != (DMA, DMA):
+            raise TegulaError(
+                f"an 'aie.flow' from {sender} to {receiver} is not modelled, only DMA"
+            )
+        op = cls(source, sending, dest, receiving)
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+
+def ends_of(flow: FlowOp) -> tuple[ChannelId, ChannelId]:
+    return (
+        ChannelId(position_of(flow.source), Direction.MM2S, flow.source_channel.value.data),
+        ChannelId(position_of(flow.dest), Direction.S2MM, flow.dest_channel.value.data),
+    )
+
+
+class PacketPort(IRDLOperation):
+    """`NAME<%tile, BUNDLE : NUMBER>`"""
+
+    tile = operand_def(IndexType)
+    bundle = prop_def(StringAttr)
+    number = prop_def(IntegerAttr[I32])
+    traits = lazy_traits_def(lambda: (HasParent(PacketFlowOp),))
+
+    @property
+    def channel(self) -> ChannelId:
+        direction = Direction.MM2S if isinstance(self, PacketSourceOp) else Direction.S2MM
+        return ChannelId(position_of(self.tile), direction, self.number.value.data)
+
+    def verify_(self) -> None:
+        tile_kind(self.tile)
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_ssa_value(self.tile)
+            printer.print_string(", ")
+            printer.print_identifier_or_string_literal(self.bundle.data)
+            printer.print_string(f" : {self.number.value.data}")
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_angle_brackets():
+            tile, bundle, number = _parse_port(parser)
+        properties = {"bundle": StringAttr(bundle), "number": int32(number)}
+        attributes = parser.parse_optional_attr_dict()
+        return cls.create(operands=[tile], properties=properties, attributes=attributes)
+
+
+@irdl_op_definition
+class PacketSourceOp(PacketPort):
+    name = "aie.packet_source"
+
+
+@irdl_op_definition
+class PacketDestOp(PacketPort):
+    name = "aie.packet_dest"
+
+
+@irdl_op_definition
+class PacketFlowOp(IRDLOperation):
+    """Takes the packets with this `id` from any of its sources to all of its destinations.
+
+    A packet is what one BD sends. Routes from a tile's control or trace unit carry no data.
+    """
+
+    name = "aie.packet_flow"
+    id = prop_def(IntegerAttr[I32])
+    keep_pkt_header = opt_attr_def(BoolAttr)
+    body = region_def("single_block")
+    traits = traits_def(HasParent(DeviceOp), NoTerminator())
+
+    def ports(self, kind: type[PacketPort]) -> list[PacketPort]:
+        return [op for op in self.body.ops if isinstance(op, kind)]
+
+    @property
+    def bundles(self) -> set[str]:
+        """Of the sources."""
+        return {port.bundle.data for port in self.ports(PacketSourceOp)}
+
+    def verify_(self) -> None:
+        if not all(isinstance(op, PacketPort | EndOp) for op in self.body.ops):
+            raise TegulaError("may hold only sources and destinations")
+        if not self.ports(PacketSourceOp) or not self.ports(PacketDestOp):
+            raise TegulaError("needs a source and a destination")
+        if not 0 <= self.id.value.data <= MAX_PACKET_ID:
+            raise TegulaError(f"has the id {self.id.value.data}, of 0 to {MAX_PACKET_ID}")
+        others = {port.bundle.data for port in self.ports(PacketPort)} - {DMA}
+        if others and not self.bundles <= {TRACE, *_CONTROL}:
+            what = "control packets" if others.intersection(_CONTROL) else f"a {min(others)} port"
+            raise TegulaError(f"is a route for {what}, which is not modelled")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f"({self.id.value.data}) ")
+        printer.print_region(self.body, print_empty_block=False)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        with parser.in_parens():
+            properties = {"id": int32(parser.parse_integer())}
+        body: Region = parser.parse_region([])
+        attributes = parser.parse_optional_attr_dict()
+        return cls.create(properties=properties, attributes=attributes, regions=[body])

@@ -1,0 +1,20 @@
+// A BD is written again with no wait for the transfer that uses it.
+// RUN: %warns
+// RUN: %clean
+
+aie.device(npu1_1col) {
+  %shim = aie.tile(0, 0)
+  %mem = aie.tile(0, 1)
+  aie.objectfifo @in(%shim, {%mem}, 2 : i32) : !aie.objectfifo<memref<4xi32>>
+  aie.objectfifo @out(%mem, {%shim}, 2 : i32) : !aie.objectfifo<memref<4xi32>>
+  aie.objectfifo.link [@in] -> [@out]([] [])
+  aie.runtime_sequence(%x: memref<16xi32>, %y: memref<16xi32>) {
+    aiex.npu.dma_memcpy_nd(%y[0, 0, 0, 0][1, 1, 1, 16][0, 0, 0, 1]) {id = 9, metadata = @out} : memref<16xi32>
+    aiex.npu.dma_memcpy_nd(%x[0, 0, 0, 0][1, 1, 1, 8][0, 0, 0, 1]) {id = 0, metadata = @in, issue_token = true} : memref<16xi32>
+    aiex.npu.dma_wait {symbol = @in}  // fix
+    // CHECK: <stdin>:17:{{[0-9]+}}: warning: BD 0 of tile (0, 0) is rewritten while it may still be queued or running
+    // CHECK: <stdin>:13:{{[0-9]+}}: it was started here
+    aiex.npu.dma_memcpy_nd(%x[0, 0, 0, 8][1, 1, 1, 8][0, 0, 0, 1]) {id = 0, metadata = @in} : memref<16xi32>
+    aiex.npu.dma_wait {symbol = @out}
+  }
+}
