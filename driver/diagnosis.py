@@ -27,6 +27,7 @@ from ..support.rewriting import ops_in
 IGNORED = "ignored"  # The kind of warning that is no hazard.
 _MOST_SUSPECTS = 4
 _RANGES_SHOWN = 4
+_ONE_DEPTH = "from one number, a core gets only what it acquires and one more"
 
 
 def check_text(device: DeviceOp, hazards: Hazards) -> None:
@@ -116,6 +117,6 @@ def cure(device: DeviceOp, hang: Deadlock, run: Callable[[DeviceOp], object]) ->
                     first,
                     f"with a depth of {depth} for {listed} the run ends; a rerun confirmed it",
                 ),
-                f"write it for each tile, as [{written}]: from one number, a core gets only what it acquires and one more",
+                f"write it for each tile, as [{written}]: {_ONE_DEPTH}",
             ]
     return []

@@ -80,11 +80,12 @@ def stand_ins(source: "Kernels | None") -> dict[str, Callable[..., Any]]:
         source = module_of(Path(source))
     if isinstance(source, ModuleType):
         return {name: value for name, value in vars(source).items() if callable(value)}
-    require(source or {}, Mapping, "kernels must be a file, a module, or map names to functions")
-    for name, function in (source or {}).items():
+    given: Mapping[str, Any] = source or {}
+    require(given, Mapping, "kernels must be a file, a module, or map names to functions")
+    for name, function in given.items():
         if not callable(function):
             raise TegulaError(f"the stand-in for @{name} must be a function")
-    return dict(source or {})
+    return dict(given)
 
 
 def require_no_hazards(result: Simulation) -> None:
@@ -116,13 +117,13 @@ def simulate(
         inputs: Arrays and integers for `arg0`, `arg1`, ...; arrays left out are seeded and random.
         kernels: Stand-ins for external functions: by name, or the functions of a file or module.
         defines: Those that the C++ kernels would be built with, such as `DIM_M`.
-        stub_kernels: External functions without a stand-in do nothing, and their outputs are unknown.
+        stub_kernels: Functions without a stand-in do nothing, and their outputs are unknown.
         design_name: The name of the `aie.device`, if there are several.
         sequence: The name of the runtime sequence, if there are several.
         strict: Raise an error if there is any warning of a hazard.
         jitter: A seed, for random changes to how long everything takes.
         runs: Dispatch so many times without loading the design again, and give the last result.
-        timing_only: Skip the data and the checks. The cycles are the same, and there are no outputs.
+        timing_only: Skip the data and the checks. The cycles are the same; there are no outputs.
         device: A TOML file with changes to the description of the design's NPU.
     """
     require(given := {} if inputs is None else inputs, Mapping, "inputs must map names to arrays")

@@ -7,12 +7,14 @@ from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.parser import Parser
 
-from .ir_types import spec_of, tensor_type
+from .parser import parse_dense_literal
 
 
 def _parse_conversion(cls: type[Operation], parser: Parser) -> Operation:
     """`%a : TYPE to TYPE`, or for a copy `%a, %b : TYPE to TYPE`."""
-    names = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
+    names = parser.parse_comma_separated_list(
+        parser.Delimiter.NONE, parser.parse_unresolved_operand
+    )
     parser.parse_punctuation(":")
     source = parser.parse_type()
     parser.parse_keyword("to")
@@ -33,9 +35,7 @@ def _parse_global(cls: type[Operation], parser: Parser) -> Operation:
     if parser.parse_optional_punctuation("=") and not parser.parse_optional_keyword(
         "uninitialized"
     ):
-        parser.parse_keyword("dense")
-        literal = parser.parse_dense_int_or_fp_elements_attr(tensor_type(spec_of(type)))
-        properties["initial_value"] = literal
+        properties["initial_value"] = parse_dense_literal(parser, type)
     return cls.create(properties=properties, attributes=parser.parse_optional_attr_dict())
 
 

@@ -6,7 +6,7 @@ import bisect
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -21,13 +21,14 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import AttrParser, Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from .errors import TegulaError, suggestion
+from .ir_types import spec_of, tensor_type
 
 MAX_NESTING = 64  # Ops within ops. xDSL's recursion overflows Python's stack at about 160.
 MAX_LITERAL_ELEMENTS = 1 << 22  # xDSL expands even a splat in memory.
@@ -102,13 +103,13 @@ class _Parser(Parser):
             raise TegulaError(f"{limit}; broadcast a scalar, or use a weight")
         return type
 
-    def parse_identifier(self) -> str:
+    def parse_identifier(self, *, context_msg: str = "") -> str:
         """MLIR also takes a comparison's predicate in quotes."""
         is_predicate = self.lexer.input.content.endswith(
             ("arith.cmpi ", "arith.cmpf "), 0, self.pos
         )
         quoted = self.parse_optional_str_literal() if is_predicate else None
-        return quoted or super().parse_identifier()
+        return quoted or super().parse_identifier(context_msg=context_msg)
 
     def parse_operation(self) -> Operation:
         start = self._op_start = self.pos
@@ -199,3 +200,9 @@ def parse_defined_operand(parser: Parser) -> SSAValue | None:
     if operand.index >= len(values):
         parser.raise_error(f"%{operand.operand_name} is not defined yet", operand.span)
     return values[operand.index]
+
+
+def parse_dense_literal(parser: Parser, type: Attribute) -> Attribute:
+    """`dense<...>` for a buffer of a type that is known already."""
+    parser.parse_keyword("dense")
+    return parser.parse_dense_int_or_fp_elements_attr(cast(Any, tensor_type(spec_of(type))))

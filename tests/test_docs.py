@@ -58,6 +58,11 @@ def test_the_tutorial_on_passes(tmp_path):
     follow("writing-a-pass.md", tmp_path)
 
 
+@pytest.mark.full
+def test_the_guide_to_a_hanging_design(tmp_path):
+    follow("debugging-a-design.md", tmp_path)
+
+
 def test_the_tutorial_on_operators(tmp_path):
     follow("adding-an-operator.md", tmp_path)
 

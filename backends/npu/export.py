@@ -3,7 +3,7 @@
 from typing import cast
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, FlatSymbolRefAttr, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.hints import isa
@@ -24,7 +24,7 @@ KERNEL_OBJECT = "mm.o"
 
 
 def stock_multiples(problem: Problem, npu: Npu) -> tuple[int, int, int]:
-    """What the stock kernel needs of a tile's sides, since it works on several instructions at once."""
+    """What the stock kernel needs of a tile's sides, as it runs several instructions at once."""
     r, s, t = problem.instruction.shape
     if npu.name != "npu1":
         return 2 * r, s, 2 * t
@@ -67,7 +67,7 @@ def use_stock_kernels(device: DeviceOp, problem: Problem) -> None:
 def _plain(attribute: Attribute, is_name: bool) -> Attribute:
     if isa(attribute, ArrayAttr):
         return ArrayAttr([_plain(each, False) for each in attribute])
-    if isa(attribute, FlatSymbolRefAttr):
+    if isinstance(attribute, SymbolRefAttr):
         return SymbolRefAttr(attribute.string_value().replace(".", "_"))
     if is_name and isinstance(attribute, StringAttr):
         return StringAttr(attribute.data.replace(".", "_"))

@@ -57,7 +57,8 @@ def ranked(
 ) -> list[Tiling]:
     """By their estimated time, no two with the same `m` and `n`.
 
-    What is given is kept, and a given tile runs on the whole array. Its sides are multiples of `units`.
+    What is given is kept, and a given tile runs on the whole array.
+    Other tiles' sides are multiples of `units`, if those are given.
     """
     if tile:
         given = *tile, tile[1], c_buffers or 1, npu.compute_rows, npu.columns

@@ -114,7 +114,7 @@ class Start(IRDLOperation):
 
 @irdl_op_definition
 class DmaOp(Start):
-    """`aie.dma(DIRECTION, CHANNEL) [{ BD }, ...]`, which goes round for ever unless `loop` is off."""
+    """`aie.dma(DIRECTION, CHANNEL) [{ BD }, ...]`, which goes round unless `loop` is off."""
 
     name = "aie.dma"
     loop = opt_attr_def(BoolAttr)

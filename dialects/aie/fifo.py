@@ -60,7 +60,7 @@ class FifoOp(IRDLOperation):
 
     The producer may have `dimensionsToStream`, and each consumer `dimensionsFromStream`. The depth
     is one for each tile, or one number, which a core that is reached by DMA adapts to its needs.
-    Each object is sent `repeat_count` times, and a MemTile goes round its buffers `iter_count` times.
+    An object is sent `repeat_count` times. A MemTile goes round its buffers `iter_count` times.
     """
 
     name = "aie.objectfifo"

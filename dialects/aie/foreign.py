@@ -1,4 +1,4 @@
-"""mlir-aie's ops that Tegula does not model. Those for tracing are skipped, and the rest refused."""
+"""mlir-aie's ops that Tegula does not model. Tracing is skipped, and the rest refused."""
 
 from typing import Any, NoReturn, Self
 
@@ -25,8 +25,10 @@ _REFUSED = {
         "aie.shim_dma aie.external_buffer aie.objectfifo.register_external_buffers"
     ),
     "it sets a stream switch by hand": "aie.switchbox aie.shim_mux aie.wire",
-    "only FIFOs on their own tiles are": "aie.objectfifo.allocate",
-    "only chains within a task are": "aie.bd_chain aiex.dma_start_bd_chain aiex.dma_start_bd_chain_for",
+    "it moves a FIFO to another tile": "aie.objectfifo.allocate",
+    "it is a chain of BDs outside a task": (
+        "aie.bd_chain aiex.dma_start_bd_chain aiex.dma_start_bd_chain_for"
+    ),
 }
 
 

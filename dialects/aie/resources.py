@@ -29,8 +29,8 @@ from xdsl.traits import (
 from xdsl.utils.hints import isa
 
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of, tensor_type
-from ...support.parser import name_hint
+from ...support.ir_types import spec_of
+from ...support.parser import name_hint, parse_dense_literal
 from .array import DeviceOp, OnTile
 from .attributes import LockAction, LockActionAttr
 from .numbers import Deferring, int32, parse_entry
@@ -88,10 +88,7 @@ class BufferOp(Resource):
         op = cls(tile, type := parser.parse_type())
         op.attributes.update(attributes)
         if parser.parse_optional_punctuation("="):
-            parser.parse_keyword("dense")
-            op.initial_value = parser.parse_dense_int_or_fp_elements_attr(
-                tensor_type(spec_of(type))
-            )
+            op.initial_value = parse_dense_literal(parser, type)
         return op
 
 

@@ -4,7 +4,7 @@ What is left is a list of commands with constant numbers.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import arith, scf
@@ -37,7 +37,8 @@ class _Unrolling:
     def define(self, value: SSAValue, number: Any) -> None:
         if not isinstance(value.type, IntegerType | IndexType):
             raise TegulaError(f"a runtime sequence computes with integers, not with {value.type}")
-        constant = IntegerAttr(int(number), value.type, truncate_bits=True)
+        type = cast(IntegerType | IndexType, value.type)
+        constant = IntegerAttr(int(number), type, truncate_bits=True)
         self.values[value] = arith.ConstantOp(constant).result
 
     def _number(self, value: SSAValue) -> int:

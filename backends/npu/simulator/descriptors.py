@@ -97,7 +97,7 @@ class Packet(NamedTuple):
 
     @staticmethod
     def of(info: PacketAttr | None, channel: ChannelId) -> "Packet | None":
-        """The header has the id, the type, the sender's row and column, and a bit for odd parity."""
+        """The header has the id, the type, the sender's row and column, and odd parity."""
         if info is None or channel.direction != Direction.MM2S:
             return None
         (type, id), (column, row) = info.data, channel.tile

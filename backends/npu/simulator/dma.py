@@ -17,6 +17,7 @@ from xdsl.ir import Operation
 from ....dialects.aie.attributes import Direction
 from ....dialects.aie.streams import ChannelId
 from ....support.devices.npu import WORD_BYTES, Npu
+from ....support.elements import Array
 from .descriptors import Descriptor
 from .dram import Dram
 from .events import BUSY, Activity, Engine, Process, wake, wake_all
@@ -160,7 +161,7 @@ class Channel(Process):
         return what, [end for end in self.stream.ends if not end.left] or self.peers
 
     def account(self, words: int, monitor: Monitor) -> None:
-        """Tell the monitor of the next `words`. A sender's reads come before it meets the others."""
+        """Tell the monitor of the next `words`. A sender reads before it meets the others."""
         access, is_write = self.bd.access, self.id.direction == Direction.S2MM
         self.stamp, end = monitor.stamp(self) - (not is_write), access.length - self.left + words
         if end <= 0 or not (is_write or self.id.tile.kind != "shim"):
@@ -170,7 +171,7 @@ class Channel(Process):
             memory.written_words[places] = WRITTEN
         if self.id.tile.kind == "shim":
             return
-        each = (
+        each: Array = (
             np.arange(places.start, places.stop, places.step)
             if isinstance(places, slice)
             else places

@@ -75,7 +75,7 @@ class Simulator:
         views = {
             x: View.of(f"arg{x.index}", array) for x, array in zip(arguments, arrays, strict=True)
         }
-        machine.values.update(views)
+        machine.values.update(views.items())
         start, engine.idle_steps = engine.now, 0
         dram.bytes_moved = dram.busy_cycles = 0
         deadline, process = (

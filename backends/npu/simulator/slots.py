@@ -1,4 +1,4 @@
-"""Who has which of a tile's BDs. The design's DMA programs keep theirs, and tasks borrow the rest."""
+"""Who has which of a tile's BDs. DMA programs keep theirs, and tasks borrow the rest."""
 
 from collections.abc import Sequence
 from typing import TypeAlias

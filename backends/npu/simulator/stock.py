@@ -110,7 +110,7 @@ def _zero(function: func.FuncOp, element: Element, npu: Npu, defines: Mapping[st
 
 
 def _pass_through(function: func.FuncOp, npu: Npu, defines: Mapping[str, str]) -> StandIn:
-    """The stock kernel's elements have 32 bits unless `BIT_WIDTH` is given. Here they are the type's."""
+    """Without `BIT_WIDTH`, elements are taken to be as wide as the memref's."""
     width = str(defines.get("BIT_WIDTH", ""))
 
     def pass_through(source: Array, destination: Array, *extents: int) -> None:
