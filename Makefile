@@ -2,17 +2,17 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-full lint format docs benchmark
+.PHONY: bytecode demo test test-full lint format docs benchmark
 
 demo: $(READY)
 	@$(BIN)/python examples/transformer_block.py
 
-test: $(READY)
+test: bytecode
 	$(BIN)/lit --succinct --verbose tests/filecheck
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "not full"
 
 # The tests that download a model, install the package, take long, or need Dask or a program.
-test-full: $(READY)
+test-full: bytecode
 	$(BIN)/pytest --quiet --numprocesses 2 -m full
 
 lint: $(READY)
@@ -33,6 +33,10 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/operators.py
 	$(BIN)/python benchmarks/opt_driver.py
 	$(BIN)/python benchmarks/calibrate.py
+
+# The tests start hundreds of processes, also where Python is told to write no bytecode itself.
+bytecode: $(READY)
+	@$(BIN)/python -m compileall -q -x '\.venv|build' .
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("Tegula needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'

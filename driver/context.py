@@ -1,11 +1,13 @@
 """The dialects that Tegula reads. Each is loaded when it is first named."""
 
 import functools
-from collections.abc import Callable
+import importlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, Operation
 
 from ..passes import plugins
 from ..support.errors import TegulaError
@@ -25,10 +27,31 @@ DIALECTS: dict[str, Callable[[], Dialect]] = {
 }
 
 
+def _ccuo() -> Any:
+    return importlib.import_module("..dialects.ccuo.ops", __package__)
+
+
+class _Context(Context):
+    """Asks for each of ccuo's operators when it is named."""
+
+    def get_optional_op(
+        self, name: str, *, dialect_stack: Sequence[str] = ()
+    ) -> type[Operation] | None:
+        own = _ccuo().op_named(name.removeprefix("ccuo.")) if name.startswith("ccuo.") else None
+        return own or super().get_optional_op(name, dialect_stack=dialect_stack)
+
+    @property
+    def loaded_ops(self) -> Iterable[type[Operation]]:
+        return [*super().loaded_ops, *_ccuo().all_operators().values()]
+
+
 def new_context(*, allow_unregistered: bool = False) -> Context:
     load_installed()
-    context, stock = Context(allow_unregistered), get_all_dialects()
+    context, stock = _Context(allow_unregistered), get_all_dialects()
     factories = {name: stock[name] for name in _FROM_XDSL} | DIALECTS
+    factories["ccuo"] = lambda: imported("..dialects.ccuo", "dialect", __package__)(
+        with_operators=False
+    )
     for name, dialect in plugins.DIALECTS.items():
         if name in factories:
             raise TegulaError(f"there is already a dialect called '{name}'")

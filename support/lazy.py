@@ -1,5 +1,6 @@
 """Lets a package offer names without importing their modules until they are used."""
 
+import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,7 @@ def lazy_attributes(package: str, names: Mapping[str, Sequence[str]]) -> Callabl
     return getter
 
 
+@functools.cache
 def import_all(package: ModuleType) -> list[ModuleType]:
     """Every module of `package`, for one whose modules register what they define."""
     names = (module.name for module in pkgutil.iter_modules(package.__path__))

@@ -9,6 +9,7 @@ from tegula.driver import extensions
 from tegula.passes import plugins
 from tegula.passes.loop.catalog import RECIPES
 
+ops.all_operators()  # Before any test's tables are saved.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite("harness")
 

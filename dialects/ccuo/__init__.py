@@ -2,24 +2,22 @@
 
 from xdsl.ir import Dialect
 
-from ...support.lazy import import_all
-from . import operators
+from . import graph as graph  # It loads the operators that all others are written with.
 from .constants import ConstantOp, WeightAttr
 from .contract import Contract
 from .control import IfOp, WhileOp
-from .ops import OPERATORS, FusionOp, OperatorOp, YieldOp
+from .ops import FusionOp, OperatorOp, YieldOp, all_operators
 
 __all__ = ["ConstantOp", "FusionOp", "OperatorOp", "YieldOp"]
-
-FAMILIES = import_all(operators)
 
 
 def contracts() -> dict[str, type[Contract]]:
     """Every operator's contract, by name."""
-    return {name: OPERATORS[name].CONTRACT for name in sorted(OPERATORS)}
+    return {name: op.CONTRACT for name, op in sorted(all_operators().items())}
 
 
-def dialect() -> Dialect:
+def dialect(*, with_operators: bool = True) -> Dialect:
     """The dialect, with all operators that have been defined so far."""
     structure = ConstantOp, FusionOp, IfOp, WhileOp, YieldOp
-    return Dialect("ccuo", [*structure, *OPERATORS.values()], [WeightAttr])
+    operators = all_operators().values() if with_operators else ()
+    return Dialect("ccuo", [*structure, *operators], [WeightAttr])

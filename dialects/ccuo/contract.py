@@ -26,6 +26,7 @@ from ...support.elements import (
     random_integers,
 )
 from ...support.errors import TegulaError
+from ...support.frozen import Frozen, frozen
 from .tolerance import EXACT, ROUNDED, Tolerance, working_type, worst_mismatch
 
 if TYPE_CHECKING:
@@ -76,8 +77,8 @@ class Sink(Protocol):
 Sample: TypeAlias = tuple["Contract", Arrays]
 
 
-@dataclass(frozen=True)
-class Contract(ABC):
+@frozen
+class Contract(Frozen, ABC):
     name: ClassVar[str]
     operands: ClassVar[tuple[str, ...]] = ("x",)
     """The operands' names. A last one that starts with `*` stands for one or more."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
@@ -24,7 +23,10 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 from ...support import records
 from ...support.elements import Element, TensorSpec
 from ...support.errors import TegulaError, unknown
+from ...support.frozen import frozen
 from ...support.ir_types import spec_of, tensor_type
+from ...support.lazy import import_all
+from . import operators
 from .constants import ConstantOp
 from .contract import Contract
 
@@ -105,18 +107,29 @@ class OperatorOp(IRDLOperation):
 
 
 _OPS: dict[str, type[OperatorOp]] = {}
-OPERATORS: Mapping[str, type[OperatorOp]] = MappingProxyType(_OPS)
+_STRUCTURE = "constant", "fusion", "if", "while", "yield"
+
+
+def all_operators() -> Mapping[str, type[OperatorOp]]:
+    """By name. Most commands need few families, so the rest are loaded only now."""
+    import_all(operators)
+    return MappingProxyType(_OPS)
+
+
+def op_named(name: str) -> type[OperatorOp] | None:
+    return None if name in _STRUCTURE else _OPS.get(name) or all_operators().get(name)
 
 
 @dataclass_transform(frozen_default=True)
 def operator(contract: type[ContractT]) -> type[ContractT]:
     """Make `contract` a dataclass, and define the op `ccuo.NAME` for it."""
-    contract = dataclass(frozen=True)(contract)
+    contract = frozen(contract)
     if missing := sorted(getattr(contract, "__abstractmethods__", ())):
         raise TegulaError(f"the contract {contract.__name__} needs {' and '.join(missing)}")
     if not re.fullmatch(r"[a-z][a-z0-9_]*", getattr(contract, "name", "")):
         raise TegulaError(f"the contract {contract.__name__} needs a name in lower case")
-    if contract.name in (*_OPS, "constant", "fusion", "if", "while", "yield"):
+    is_own = contract.__module__.startswith(operators.__name__)
+    if contract.name in (*(_OPS if is_own else all_operators()), *_STRUCTURE):
         raise TegulaError(f"there is already an operator called '{contract.name}'")
     contract.elements = tuple(Element.named(str(element)) for element in contract.elements)
     members = {"name": f"ccuo.{contract.name}", "__doc__": contract.__doc__}
@@ -129,9 +142,9 @@ def operator(contract: type[ContractT]) -> type[ContractT]:
 def contract_named(name: str) -> type[Contract]:
     """With or without `ccuo.` in front."""
     short = name.removeprefix("ccuo.")
-    if short not in _OPS:
-        raise unknown("operator", short, _OPS)
-    return _OPS[short].CONTRACT
+    if (op := op_named(short)) is None:
+        raise unknown("operator", short, all_operators())
+    return op.CONTRACT
 
 
 def contract_fields(values: Mapping[str, Any]) -> dict[str, Any]:

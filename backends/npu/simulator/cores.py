@@ -187,7 +187,8 @@ class Core(Control):
         if op.action.data == LockAction.EQUAL:
             self.emit(f"while {lock}.value != {amount}: {wait}", f"{lock}.observe({process})")
         elif op.acquires:
-            self.emit(f"while {lock}.value < {amount}: {wait}", f"{lock}.take({amount}, {process})")
+            taking = f".take({amount}, {process})" if self.engine.monitor else f".value -= {amount}"
+            self.emit(f"while {lock}.value < {amount}: {wait}", lock + taking)
         else:
             self.values[op.lock].releasers.append(self.process)
             self.emit(f"{lock}.release({amount}, {self.refer(op)}, {process})")

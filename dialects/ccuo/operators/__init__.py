@@ -1,1 +1,1 @@
-"""The contracts, by family. Every module here is loaded."""
+"""The contracts, by family. Every module here is loaded when it is needed."""

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ....support.affine import linearize
 from ....support.elements import BOOL, F16, FLOATS, I64, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.frozen import frozen
 from ...tile.dsl import Index, Scalar
 from ..chains import Chain
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
@@ -54,7 +54,7 @@ def _normalized(scores: Array) -> tuple[Array, Array]:
     return weights / np.where(total == 0, 1, total), (peak + np.log(total))[..., 0]
 
 
-@dataclass(frozen=True)
+@frozen
 class Attending(Chain, Anchor, Composite):
     """What `attention` and `flash_attention` share."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from ....support.elements import (
     convert,
 )
 from ....support.errors import TegulaError
+from ....support.frozen import frozen
 from ..contract import Arrays, Composite, Draw, Sample, Specs, require_axis
 from ..graph import Tensor
 from ..ops import operator
@@ -218,7 +218,7 @@ class Resize(Summing, Composite):
             )
 
 
-@dataclass(frozen=True)
+@frozen
 class AdaptivePool(Composite):
     """Shares the rules of operators that take [N, C, *image] to [N, C, *size]."""
 
