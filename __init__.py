@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .backends.runtime.model import Model
     from .dialects.ccuo import contracts
     from .driver.compiler import compile
+    from .driver.loading import load
     from .driver.pipelines import Pipeline, pipeline
     from .driver.running import apply
     from .driver.simulation import simulate
@@ -26,6 +27,7 @@ __all__ = [
     "apply",
     "compile",
     "contracts",
+    "load",
     "pipeline",
     "read",
     "simulate",
@@ -37,6 +39,7 @@ __getattr__ = lazy_attributes(
         ".backends.runtime.model": ["Model"],
         ".dialects.ccuo": ["contracts"],
         ".driver.compiler": ["compile"],
+        ".driver.loading": ["load"],
         ".driver.pipelines": ["Pipeline", "pipeline"],
         ".driver.running": ["apply"],
         ".driver.simulation": ["simulate"],

@@ -1,6 +1,6 @@
-"""MiniLM at 1x128: latency against ONNX Runtime, compile time, and the time to simulate.
+"""MiniLM at 1x128: latency against ONNX Runtime, and the times to compile, load and simulate.
 
-    python benchmarks/minilm.py
+    python benchmarks/minilm.py [--files]      with --files, only the saved models
 
 Each latency ratio is the median over pairs of runs, one of each engine, taken in turn.
 """
@@ -9,8 +9,10 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -26,6 +28,12 @@ import tegula
 DIMS = {"batch_size": 1, "sequence_length": 128}
 PAIRS = 60
 SETTLE_SECONDS = 0.1  # Longer than either engine's idle threads keep spinning.
+STARTS = 9
+FIRST_RESULT = """
+import sys, numpy, tegula
+model, ones = tegula.load(sys.argv[1]), numpy.ones((1, 128), numpy.int64)
+model.run({port.name: ones for port in model.inputs})
+"""
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -65,8 +73,28 @@ def target_row(path: str, inputs: dict[str, np.ndarray], target: str) -> list[st
     return [target, f"{compiling:.1f}", f"{running:.2f}", simulated]
 
 
+def file_row(path: str, lengths: list[int], precision: str) -> list[str]:
+    """The time is that of a whole process, with the file in the system's cache."""
+    model = tegula.compile(path, dims=DIMS | {"sequence_length": lengths}, precision=precision)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(file := Path(folder) / "minilm.tgm")
+        command = [sys.executable, "-c", FIRST_RESULT, file]
+        times = [seconds(lambda: subprocess.run(command, check=True)) for _ in range(STARTS)]
+        megabytes = f"{file.stat().st_size / 1e6:.1f}"
+    spread = f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})"
+    return [", ".join(map(str, lengths)), precision, megabytes, spread]
+
+
 def main() -> None:
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    headings = "buckets", "precision", "file, MB", "first result in a new process, s"
+    files = Table(*headings, box=box.MARKDOWN)
+    for lengths, precision in (([128], "keep"), ([32, 64, 128], "keep"), ([128], "bf16")):
+        files.add_row(*file_row(path, lengths, precision))
+    Console(width=120).print(files)
+    if "--files" in sys.argv:
+        return
+
     ids = np.random.default_rng(0).integers(0, 30522, tuple(DIMS.values()))
     mask = (np.arange(ids.size) < 100).astype(np.int64).reshape(ids.shape)
     inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}

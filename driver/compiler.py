@@ -1,5 +1,7 @@
 """`tegula.compile`."""
 
+import dataclasses
+import functools
 import itertools
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,6 +10,7 @@ from typing import Any, TypeAlias, cast
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.model import Model, Program, Specialized
+from ..backends.runtime.padding import Padding
 from ..backends.runtime.report import Report
 from ..backends.runtime.staged import Link, StagedProgram
 from ..lowering.ccuo_to_tile import is_graph
@@ -20,8 +23,10 @@ from ..support.programs import TARGET, entry_point, inputs_of, outputs_of
 from ..support.records import get_text
 from ..support.signature import check_dims, ports
 from .linking import link
+from .padding import padding_for
 from .pipelines import Pipeline, PipelineLike, pipeline, standard_pipeline
 from .running import Runner
+from .saving import KeepGraph, contents_of
 from .sources import Opened, Source, open_source
 
 Dims: TypeAlias = Mapping[str, int | Sequence[int]]
@@ -34,6 +39,7 @@ def compile(
     *,
     target: str | None = None,
     dims: Dims | Sequence[Dims] | None = None,
+    pad: Mapping[str, float] | None = None,
     precision: str | None = None,
     cpu: str | None = None,
     threads: int | None = None,
@@ -50,6 +56,8 @@ def compile(
             IR names, and otherwise `cpu`.
         dims: Sizes for the model's named dimensions. A list of sizes compiles for each, and a list
             of mappings for exactly those. A dimension left out is specialised at each new call.
+        pad: A value for each input, with which a call of other sizes is padded up to the next
+            bucket. Its outputs are trimmed. A warning says if that changes the results.
         precision: `keep`, or `bf16` for the operands of matmuls with a weight. The default is
             `keep`, and `bf16` on an NPU.
         cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
@@ -64,27 +72,34 @@ def compile(
     chosen = None if passes is None else pipeline(passes)
     standard_pipeline(target or "cpu", precision, cpu)  # Refuses wrong names at once.
     checked_threads(threads)
-    opened, buckets = open_source(source), _buckets({} if dims is None else dims) or [{}]
-    for bucket in buckets:
-        check_dims(opened.inputs, bucket)
+    opened = open_source(source)
+    buckets = buckets_of(opened, {} if dims is None else dims)
+    padding = None if pad is None else padding_for(opened, buckets, pad)
 
     def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
         own = chosen or pipeline_for(module, target, precision, cpu)
-        Runner.for_options(check_each=check_each, explain=explain).run(module, own)
-        return finished(module, own, sizes, threads, start)
+        runner = Runner.for_options(check_each=check_each, explain=explain)
+        return compiled(module, own, runner, sizes, threads, start)
 
-    return model_of(opened, buckets, lowered)
+    return model_of(opened, buckets, lowered, padding)
 
 
-def model_of(source: Opened, buckets: Sequence[Mapping[str, int]], lower: Lowering) -> Model:
+def model_of(
+    source: Opened,
+    buckets: Sequence[Mapping[str, int]],
+    lower: Lowering,
+    padding: Padding | None = None,
+) -> Model:
     def specialize(sizes: Mapping[str, int]) -> Specialized:
         start = time.perf_counter()
         return specialized(source, source.first_part(sizes), sizes, lower, start)
 
     def overriding(names: Collection[str]) -> Model:
-        return model_of(source.overriding(names), buckets, lower)
+        return model_of(source.overriding(names), buckets, lower, padding)
 
-    return Model(source.inputs, source.outputs, buckets, specialize, source.optional, overriding)
+    return Model(
+        source.inputs, source.outputs, buckets, specialize, source.optional, overriding, padding
+    )
 
 
 def specialized(
@@ -105,10 +120,11 @@ def specialized(
         return Link(program, inputs, fork.deciding, following)
 
     head = link_of(first, start)
-    if head.program and not first.fork:
+    if not first.fork:
+        assert head.program
         return head.program
     outputs = [port.given(sizes) for port in source.outputs]
-    return StagedProgram(head, [port.name for port in source.inputs], outputs)
+    return StagedProgram(head, [port.name for port in source.inputs], outputs, first.fork.obstacle)
 
 
 def pipeline_for(
@@ -117,19 +133,50 @@ def pipeline_for(
     return standard_pipeline(target or get_text(module, TARGET) or "cpu", precision, cpu)
 
 
-def finished(
-    module: ModuleOp, passes: Pipeline, dims: Mapping[str, int], threads: int | None, start: float
+def compiled(
+    module: ModuleOp,
+    passes: Pipeline,
+    runner: Runner,
+    dims: Mapping[str, int],
+    threads: int | None,
+    start: float,
+    precision: str = "keep",
 ) -> Program:
-    """Link a module that `passes` have lowered, in a compile that began at the time `start`."""
+    """Lower and link a module of that `precision`, in a compile that began at the time `start`."""
+    keeper = KeepGraph()
+    dataclasses.replace(runner, instruments=[*runner.instruments, keeper]).run(module, passes)
+    precisions = (getattr(each, "lowers_precision", None) for each in passes)
+    precision = next(filter(None, precisions), precision)
+    return finished(keeper.graph or module, module, precision, dims, threads, start)
+
+
+def finished(
+    graph: ModuleOp,
+    module: ModuleOp,
+    precision: str,
+    dims: Mapping[str, int],
+    threads: int | None,
+    start: float,
+) -> Program:
+    """Link `module`, which is `graph` lowered."""
     target, entry = get_text(module, TARGET) or "cpu", entry_point(module)
     if target != "reference" and is_graph(entry):
         raise error_at(entry, f"the pipeline leaves a graph, which '{target}' cannot run")
     runnable = link(module, entry, native=target != "reference", threads=checked_threads(threads))
-    precisions = (getattr(each, "lowers_precision", None) for each in passes)
-    precision, seconds = next(filter(None, precisions), "keep"), time.perf_counter() - start
-    sizes = runnable.arena_bytes, runnable.weight_bytes
+    seconds, sizes = time.perf_counter() - start, (runnable.arena_bytes, runnable.weight_bytes)
     report = Report(target, precision, dict(dims), seconds, runnable.launches, *sizes)
-    return Program(runnable, ports(outputs_of(entry)), report)
+    outputs = ports(outputs_of(entry))
+    contents = functools.partial(contents_of, graph, module, runnable, outputs, report)
+    return Program(runnable, outputs, report, contents)
+
+
+def buckets_of(source: Opened, dims: Dims | Sequence[Dims]) -> list[dict[str, int]]:
+    """Each combination of sizes, once."""
+    buckets: list[dict[str, int]] = []
+    for bucket in _buckets(dims) or [{}]:
+        check_dims(source.inputs, bucket)
+        buckets += [bucket] * (bucket not in buckets)
+    return buckets
 
 
 def _buckets(dims: Any) -> list[dict[str, int]]:

@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 from xdsl.dialects import func
 
-from ..backends.cpu.executor import CpuExecutor
-from ..backends.cpu.native import emitted
+from ..backends.cpu.native import emitted, object_code
 from ..backends.cpu.schedule import scheduled_for
+from ..backends.runtime.threads import CpuExecutor
 from ..dialects.tile.interpreter import interpret
 from ..dialects.tile.loops import ForOp
 from ..lowering.from_python import tracing
@@ -45,7 +45,7 @@ def _lowered(function: func.FuncOp) -> func.FuncOp:
 def _native(function: func.FuncOp, cpu: str, threads: int) -> Run:
     lowered = _lowered(function)
     is_threaded = any(loop.binding == "threads" for loop in ops_in(lowered, ForOp))
-    executor = CpuExecutor([lowered], cpu_named(cpu), threads if is_threaded else 1)
+    executor = CpuExecutor(object_code([lowered], cpu_named(cpu)), threads if is_threaded else 1)
     specs = [spec_of(argument) for argument in lowered.args[len(function.args) :]]
     idle = queue.SimpleQueue[list[Array]]()  # So each concurrent call has scratch of its own.
 

@@ -14,6 +14,7 @@ from ..backends.runtime.host import COPIER, Branch, Loop
 from ..backends.runtime.model import Runnable
 from ..backends.runtime.plan import Executor, Plan, Routine, Slot, Step
 from ..backends.runtime.report import Launch
+from ..backends.runtime.threads import CpuExecutor
 from ..dialects.aie.array import device_of
 from ..dialects.aie.sequence import SequenceOp
 from ..dialects.task import ops as task
@@ -50,9 +51,9 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
 
 
 def _native(kernels: Sequence[func.FuncOp], cpu: Cpu, threads: int) -> Executor:
-    from ..backends.cpu.executor import CpuExecutor  # Loads LLVM.
+    from ..backends.cpu.native import object_code  # Loads LLVM.
 
-    return CpuExecutor(kernels, cpu, threads)
+    return CpuExecutor(object_code(kernels, cpu), threads)
 
 
 def _simulated(sequences: Sequence[SequenceOp]) -> Executor:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..backends.runtime.container import SUFFIX
 from ..lowering.parts import Part
 from ..support.errors import TegulaError
 from ..support.files import decode, read_bytes
@@ -78,6 +79,9 @@ def open_source(source: Source) -> Opened:
         return _Module(source)
     if isinstance(source, str | os.PathLike):
         path = Path(source)
+        if path.suffix.lower() == SUFFIX:
+            message = "this model is compiled already: it is for tegula.load or tegula run"
+            raise TegulaError(message, str(path))
         if not is_onnx(path):
             return _Module(read_text(decode(read_bytes(path), str(path)), str(path), path.parent))
         from ..lowering.from_onnx import OnnxModel

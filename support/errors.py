@@ -71,3 +71,8 @@ def unknown(what: str, word: str, known: Iterable[str]) -> TegulaError:
     names = list(known)
     hint = suggestion(word, names) or (f"; there are: {', '.join(names)}" if names else "")
     return TegulaError(f"unknown {what} '{word}'{hint}")
+
+
+def out_of_range(index: int, extent: int) -> str:
+    """The message of a failed bounds check, the same from every back end."""
+    return f"index {index} is out of range for an axis of {extent}"

@@ -3,7 +3,10 @@
 import codecs
 import os
 import uuid
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from .errors import TegulaError
 
@@ -26,21 +29,35 @@ def decode(data: bytes, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def write_bytes(path: Path, data: bytes) -> None:
-    """Replace `path` in one step, so that a failure leaves the old file whole."""
+@contextmanager
+def replacing(path: Path, *, durably: bool = False) -> Generator[IO[bytes]]:
+    """A stream that replaces `path` in one step, so that a failure leaves the old file whole.
+
+    With `durably`, so does a power cut.
+    """
     target = path.resolve()
     scratch = target.parent / f".{uuid.uuid4().hex}.part"
     try:
         if path.exists() and not path.is_file():
-            path.write_bytes(data)  # A device or a pipe is written to, never replaced.
+            with path.open("wb") as stream:  # A device or a pipe is written to, never replaced.
+                yield stream
             return
         try:
-            scratch.write_bytes(data)
+            with scratch.open("wb") as stream:
+                yield stream
+                if durably:
+                    stream.flush()
+                    os.fsync(stream.fileno())
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise TegulaError(f"cannot write the file: {error.strerror}", str(path)) from None
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with replacing(path) as stream:
+        stream.write(data)
 
 
 def make_directory(path: Path) -> None:

@@ -39,6 +39,10 @@ def dimension_names(inputs: Sequence[Port]) -> list[str]:
     return list(dict.fromkeys(dim for port in inputs for dim in port.shape if isinstance(dim, str)))
 
 
+def listed(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
 def check_dims(inputs: Sequence[Port], dims: Mapping[str, Any]) -> None:
     require(dims, Mapping, "dims must map names to sizes")
     for name, size in dims.items():

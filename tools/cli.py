@@ -48,19 +48,47 @@ def _add_array_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, metavar="FILE", help=f"save outputs as {_FORMATS}")
 
 
-def _add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help=_MODELS)
+def _add_target_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", help="cpu (the default), reference, npu1 or npu2")
-    add_dim_option(parser)
     parser.add_argument("--precision", help="keep, or bf16 (the default on an NPU)")
     add_cpu_option(parser)
     parser.add_argument(
         "--device", metavar="FILE", help="TOML with changes to the NPU's description"
     )
+
+
+def _add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help=f"a .tgm file, {_MODELS}")
+    add_dim_option(parser)
+    _add_target_options(parser)
     parser.add_argument("--threads", type=positive, metavar="N", help="default: one for each core")
     _add_array_options(parser)
     parser.add_argument("--check", action="store_true", help="compare with the reference target")
     add_pass_options(parser)
+
+
+def _sizes(text: str) -> tuple[str, list[int]]:
+    name, sizes = assignment(text)
+    return name, list(map(natural, sizes.split(",")))
+
+
+def _add_compile(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", help=_MODELS)
+    add("-o", "--output", type=Path, required=True, metavar="FILE.tgm", help="the file to write")
+    help = "a named dimension's sizes; each combination is a bucket"
+    add("--dim", type=_sizes, action="append", default=[], metavar="NAME=N,...", help=help)
+    help = "pad this input of a call up to the next bucket"
+    add("--pad", type=assignment, action="append", default=[], metavar="INPUT=VALUE", help=help)
+    _add_target_options(parser)
+    add_pass_options(parser)
+
+
+def _add_inspect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="a .tgm file")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--details", action="store_true", help="list each weight, buffer and task")
+    add("--ir", choices=["graph", "lowered"], help="print this form of each bucket's IR instead")
 
 
 def _rate(text: str) -> float:
@@ -174,7 +202,9 @@ def _add_ops(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS = {
-    "run": (_add_run, "compile a model, run it once and check it"),
+    "run": (_add_run, "compile or load a model, run it once and check it"),
+    "compile": (_add_compile, "compile a model into one .tgm file"),
+    "inspect": (_add_inspect, "check a .tgm file, and show what it holds"),
     "gemm": (_add_gemm, "derive the NPU design for a matrix product, simulate it and check it"),
     "sim": (_add_sim, "run a design on the NPU simulator"),
     "tune": (_add_tune, "search for the parameters of schedules, for later compiles to use"),

@@ -1,10 +1,12 @@
-"""`tegula run`: compile a model, run it once and check it."""
+"""`tegula run`: compile or load a model, run it once and check it."""
 
 import argparse
 import dataclasses
+import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -12,20 +14,26 @@ from rich.table import Table
 from rich.text import Text
 from xdsl.dialects.builtin import ModuleOp
 
+from ..backends.runtime.archive import Archive, Contents
+from ..backends.runtime.container import SUFFIX
 from ..backends.runtime.model import Model, Program
+from ..backends.runtime.padding import Padding
 from ..backends.runtime.report import Profile, Report, Timing
 from ..driver.checking import compare
-from ..driver.compiler import finished, model_of, pipeline_for, specialized
+from ..driver.compiler import compiled, model_of, pipeline_for, specialized
+from ..driver.loading import restored
 from ..driver.pipelines import Pipeline
-from ..driver.running import apply
+from ..driver.recompiling import recompiled, stored_graph
+from ..driver.running import Runner
 from ..driver.sampling import plain_inputs, sample_inputs
-from ..driver.sources import Opened, open_source
+from ..driver.sources import open_source
 from ..driver.targets import SetTarget
+from ..support.devices.cpu import checked_threads
 from ..support.elements import ELEMENTS, Array
 from ..support.errors import TegulaError
 from ..support.programs import TARGET, entry_point, outputs_of
 from ..support.records import get_text
-from ..support.signature import bind_shape, check_dims, ports
+from ..support.signature import Port, bind_shape, check_dims, listed, ports
 from ..support.units import duration, size
 from .arrays import check_destination, write_arrays
 from .pass_options import Watching, edited
@@ -39,12 +47,18 @@ from .results import (
 )
 
 _KERNELS_SHOWN = 6  # For each device, the slowest.
+_FOR_COMPILING = [
+    *["target", "precision", "cpu", "device", "skip", "check_each"],
+    *(f"{edit}_{side}" for edit in ("insert", "start", "stop") for side in ("before", "after")),
+]
 
 
-def _given(options: argparse.Namespace, source: Opened, dims: dict[str, int]) -> dict[str, Array]:
+def _given(
+    options: argparse.Namespace, inputs: Sequence[Port], dims: dict[str, int]
+) -> dict[str, Array]:
     """The input files' arrays, whose shapes add to `dims`."""
-    check_dims(source.inputs, dims)
-    declared, files = [port.given(dims) for port in source.inputs], dict[str, str](options.input)
+    check_dims(inputs, dims)
+    declared, files = [port.given(dims) for port in inputs], dict[str, str](options.input)
     given = read_arrays("input", options.input, declared)
     for port in (port for port in declared if port.name in given):
         try:
@@ -54,39 +68,61 @@ def _given(options: argparse.Namespace, source: Opened, dims: dict[str, int]) ->
     return given
 
 
-def _run_passes(options: argparse.Namespace, module: ModuleOp) -> Pipeline:
+def _pipeline(options: argparse.Namespace, module: ModuleOp) -> Pipeline:
     passes = edited(pipeline_for(module, options.target, options.precision, options.cpu), options)
     if options.device:
         target = options.target or get_text(module, TARGET) or "cpu"
         passes = Pipeline((SetTarget(target, device=options.device), *passes))
-    watching = Watching(options)
-    watching.runner.run(module, passes)
-    watching.finish()
     return passes
 
 
+def lowered(
+    options: argparse.Namespace,
+    module: ModuleOp,
+    sizes: Mapping[str, int],
+    threads: int | None,
+    start: float,
+) -> Program:
+    """Compiled as the options say."""
+    passes, watching = _pipeline(options, module), Watching(options)
+    program = compiled(module, passes, watching.runner, sizes, threads, start)
+    watching.finish()
+    return program
+
+
 def _on_reference(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-    apply(module, passes := Pipeline((SetTarget("reference"),)))
-    return finished(module, passes, sizes, 1, start)
+    return compiled(module, Pipeline((SetTarget("reference"),)), Runner(), sizes, 1, start)
 
 
-def main(options: argparse.Namespace) -> int:
-    source, dims = open_source(options.model), dict[str, int](options.dim)
-    if overridden := set(source.optional).intersection(name for name, _ in options.input):
-        source = source.overriding(overridden)
-    given, start = _given(options, source, dims), time.perf_counter()
-    first = source.first_part(dims)
-    entry = first.module and entry_point(first.module)
-    outputs = ports(outputs_of(entry)) if entry and not first.fork else source.outputs
+def _read_expected(options: argparse.Namespace, outputs: Sequence[Port]) -> dict[str, Array]:
     expected = read_arrays("output", options.expect, outputs)
     if options.output:
         check_destination(options.output, len(outputs))
+    return expected
+
+
+def main(options: argparse.Namespace) -> int:
+    is_saved = Path(options.model).suffix.lower() == SUFFIX
+    return _run_saved(options) if is_saved else _compile_and_run(options)
+
+
+def _compile_and_run(options: argparse.Namespace) -> int:
+    source, dims = open_source(options.model), dict[str, int](options.dim)
+    if overridden := set(source.optional).intersection(name for name, _ in options.input):
+        source = source.overriding(overridden)
+    given, start = _given(options, source.inputs, dims), time.perf_counter()
+    first = source.first_part(dims)
+    entry = first.module and entry_point(first.module)
+    outputs = ports(outputs_of(entry)) if entry and not first.fork else source.outputs
+    expected = _read_expected(options, outputs)
     if options.stop_before or options.stop_after:
-        _run_passes(options, module := first.whole())
+        module, watching = first.whole(), Watching(options)
+        watching.runner.run(module, _pipeline(options, module))
+        watching.finish()
         return print_ir(options, module)
 
     def lower(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-        return finished(module, _run_passes(options, module), sizes, options.threads, start)
+        return lowered(options, module, sizes, options.threads, start)
 
     declared = [port.given(dims) for port in source.inputs]
     inputs = (
@@ -94,17 +130,72 @@ def main(options: argparse.Namespace) -> int:
     ) | given
     program = specialized(source, first, dims, lower, start)
     model = Model(declared, program.outputs, [{}], lambda _: program)
-    profile, report = model.profile(inputs), program.report
+    profile = model.profile(inputs)
+    wanted = model_of(source, [dims], _on_reference).run(inputs) if options.check else {}
+    return _conclude(options, program.report, profile, expected, wanted)
+
+
+def _run_saved(options: argparse.Namespace) -> int:
+    for name in _FOR_COMPILING:
+        if getattr(options, name):
+            flag = "--" + name.replace("_", "-")
+            raise TegulaError(
+                f"this model is compiled already, so {flag} has no use", options.model
+            )
+    start, threads = time.perf_counter(), checked_threads(options.threads)
+    archive, dims = Archive(Path(options.model)), dict[str, int](options.dim)
+    manifest, given = archive.manifest, _given(options, archive.manifest.inputs, dims)
+    contents = _bucket_for(archive, dims)
+    dims = {**contents.bucket.dims, **dims}
+    is_exact = dims == contents.bucket.dims
+    outputs = contents.bucket.outputs if is_exact else [x.given(dims) for x in manifest.outputs]
+    expected = _read_expected(options, outputs)
+
+    def profiled(program: Program) -> Profile:
+        buckets, padding = [contents.bucket.dims], manifest.padding
+        model = Model(manifest.inputs, outputs, buckets, lambda _: program, padding=padding)
+        return model.profile(inputs)
+
+    program = restored(archive, contents, threads)
+    seconds, inputs = time.perf_counter() - start, given
+    if len(given) < len(manifest.inputs):
+        drawn = sample_inputs(entry_point(stored_graph(archive, contents)), options.seed)
+        cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.inputs}
+        inputs = {name: drawn[name][cut] for name, cut in cuts.items()} | given
+    profile = profiled(program)
+    wanted = (
+        profiled(recompiled(archive, contents, "reference", 1)).outputs if options.check else {}
+    )
+    return _conclude(options, program.report, profile, expected, wanted, seconds)
+
+
+def _bucket_for(archive: Archive, dims: Mapping[str, int]) -> Contents:
+    """The smallest that takes these sizes, whichever others it has."""
+    padding = archive.manifest.padding or Padding({}, [], [])
+    buckets = [each.bucket.dims for each in archive.programs]
+    fitting = [b for b in buckets if padding.nearest([b], {**b, **dims}) is not None]
+    if not fitting:
+        compiled_for = " or ".join(map(listed, buckets))
+        message = f"the sizes are {listed(dims)}, but the model was compiled for {compiled_for}"
+        raise TegulaError(message, archive.file.name)
+    return archive.programs[buckets.index(min(fitting, key=lambda b: math.prod(b.values())))]
+
+
+def _conclude(
+    options: argparse.Namespace,
+    report: Report,
+    profile: Profile,
+    expected: Mapping[str, Array],
+    reference: Mapping[str, Array],
+    load_seconds: float | None = None,
+) -> int:
     if options.output:
         write_arrays(options.output, profile.outputs)
 
     computed_in = ELEMENTS.get(report.precision)
     checks = check_expectations(options, expected, profile.outputs, computed_in)
-    if options.check:
-        for name, wanted in model_of(source, [dims], _on_reference).run(inputs).items():
-            checks.append(
-                Check(name, "reference", compare(profile.outputs[name], wanted, computed_in))
-            )
+    for name, wanted in reference.items():
+        checks.append(Check(name, "reference", compare(profile.outputs[name], wanted, computed_in)))
     facts = dataclasses.asdict(report) | {
         "kernels": report.kernels,
         "launches": [_launch_facts(timing) for timing in profile.timings],
@@ -113,7 +204,9 @@ def main(options: argparse.Namespace) -> int:
         "simulated_configure_seconds": profile.simulated_configure_seconds,
         "outputs": describe(profile.outputs),
     }
-    return finish(options, facts, _rows(options.model, report, profile), checks, _kernels(profile))
+    facts |= {} if load_seconds is None else {"load_seconds": load_seconds}
+    rows = _rows(options.model, report, profile, load_seconds)
+    return finish(options, facts, rows, checks, _kernels(profile))
 
 
 def _launch_facts(timing: Timing) -> dict[str, Any]:
@@ -121,12 +214,17 @@ def _launch_facts(timing: Timing) -> dict[str, Any]:
     return dataclasses.asdict(timing.launch) | {clock: timing.seconds}
 
 
-def _rows(model: str, report: Report, profile: Profile) -> list[tuple[str, str]]:
+def _rows(
+    model: str, report: Report, profile: Profile, load_seconds: float | None
+) -> list[tuple[str, str]]:
     simulated = [timing for timing in profile.timings if timing.simulated]
     plan = f"{len(report.launches)} launches of {report.kernels} kernels"
+    bucket = f" for {listed(report.dims)}" if report.dims else ""
     rows = [
         ("model", f"{model}, for {report.target} with precision {report.precision}"),
-        ("compiled", f"in {duration(report.compile_seconds)}, to {plan}"),
+        ("compiled", f"in {duration(report.compile_seconds)}, to {plan}")
+        if load_seconds is None
+        else ("loaded", f"in {duration(load_seconds)}, with {plan}{bucket}"),
         ("memory", f"{size(report.weight_bytes)} of weights, {size(report.arena_bytes)} of arena"),
         ("host", f"{duration(profile.host_seconds)} measured, in a first run"),
     ]

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from ..support.errors import DesignFault, TegulaError, crash
+from ..support.versions import version
 
 DONE, FAILED, DESIGN_FAULT, INTERRUPTED = 0, 1, 3, 130  # argparse exits with 2.
 _ALLOCATIONS_PER_COLLECTION = (
@@ -87,12 +88,6 @@ def add_cpu_option(parser: argparse.ArgumentParser) -> None:
 def add_load_option(parser: argparse.ArgumentParser) -> None:
     help = "a Python file or module with passes, patterns, operators or dialects"
     parser.add_argument("--load", action="append", default=[], metavar="FILE.py", help=help)
-
-
-def version() -> str:
-    from importlib import metadata
-
-    return metadata.version("tegula")
 
 
 class Version(argparse.Action):

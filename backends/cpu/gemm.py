@@ -77,9 +77,8 @@ def schedule_gemm(
 ) -> Kernel:
     method, matrices = _method(nest, cpu, reassociate), math.prod(nest.batch.values())
     lanes = cpu.vector_bytes // nest.total.element.size
-    problem = Problem(
-        nest.m, nest.k, nest.n, lanes, method.element.size, _spare_registers(method, cpu)
-    )
+    spare, has_weight = _spare_registers(method, cpu), any(b.key in weights for b in nest.b)
+    problem = Problem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
     blocking = derived(asked, problem, cpu, method.group, matrices)
     is_threaded = matrices * nest.m * nest.k * nest.n >= MIN_THREADED_WORK * blocking.rows
     gemm = _Gemm(kernel, nest, method, blocking, lanes, is_threaded)

@@ -2,15 +2,19 @@
 
 import functools
 import logging
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 from ...support.elements import Array
 from ...support.errors import TegulaError, require, unknown
-from ...support.signature import Port, bind, dimension_names
+from ...support.signature import Port, bind, dimension_names, listed
+from .archive import Contents, write_archive
+from .padding import Padding
 from .report import Launch, Profile, Report, Timing
 
 MAX_ON_DEMAND = 16  # Programs kept for shapes that were first seen in a call.
@@ -38,6 +42,8 @@ class Program:
     runnable: Runnable
     outputs: Sequence[Port]
     report: Report
+    contents: Callable[[], Contents]
+    """Gathers what a file holds of it."""
 
     def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
         return self.runnable.run(inputs)
@@ -52,6 +58,9 @@ class Specialized(Protocol):
     @property
     def report(self) -> Report: ...
 
+    @property
+    def contents(self) -> Callable[[], Contents]: ...
+
     def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]: ...
 
 
@@ -60,7 +69,8 @@ class Model:
 
     It has a program for each combination of the sizes that it was compiled for. Dimensions that
     were given no size are specialised at the first call that has a new one. So is a call that
-    gives an `optional` input, which is otherwise a constant.
+    gives an `optional` input, which is otherwise a constant. With `padding`, a call whose sizes are
+    those of no bucket takes the next larger one.
     """
 
     def __init__(
@@ -71,16 +81,22 @@ class Model:
         specialize: Callable[[Mapping[str, int]], Specialized],
         optional: Sequence[str] = (),
         overriding: Callable[[frozenset[str]], "Model"] | None = None,
+        padding: Padding | None = None,
     ) -> None:
         self._optional = frozenset(optional)
-        self._overriding = overriding and functools.lru_cache(MAX_ON_DEMAND)(overriding)
-        self._declared, self._buckets, self._specialize = inputs, buckets, specialize
-        self._names = dimension_names(inputs)
+        self._overriding = (
+            optional and overriding and functools.lru_cache(MAX_ON_DEMAND)(overriding)
+        )
+        self._declared, self._declared_outputs = inputs, outputs
+        self._names, self._buckets, self._padding = dimension_names(inputs), buckets, padding
         complete = [dims for dims in buckets if len(dims) == len(self._names)]
         self._ahead = {self._key(dims): specialize(dims) for dims in complete}
+        # It holds on to the source, with a second copy of the weights.
+        self._specialize = specialize if len(complete) < len(buckets) else None
         self._on_demand = OrderedDict[tuple[int, ...], Specialized]()
         self._lock = threading.Lock()
         fixed = {k: v for k, v in buckets[0].items() if all(b.get(k) == v for b in buckets)}
+        fixed = {k: v for k, v in fixed.items() if not (padding and k in padding.dimensions)}
         self._inputs = [port.given(fixed) for port in inputs]
         is_static = len(fixed) == len(self._names)
         self._outputs = self._latest().outputs if is_static else [p.given(fixed) for p in outputs]
@@ -98,6 +114,11 @@ class Model:
     def report(self) -> Report:
         """The facts of the latest compile."""
         return self._latest().report
+
+    @property
+    def reports(self) -> list[Report]:
+        """One for each set of sizes that is compiled, which are its `dims`."""
+        return [program.report for program in self._programs()]
 
     def run(
         self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
@@ -118,23 +139,47 @@ class Model:
         """Run once, and return the outputs with the time of each launch."""
         return Profile(*self._run(inputs))
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one `.tgm` file, for `tegula.load`. A failure leaves an older file whole."""
+        require(path, str | os.PathLike, "the file to save must be a path")
+        if open_ := [name for name in self._names if any(name not in b for b in self._buckets)]:
+            example = ", ".join(f'"{name}": [...]' for name in open_)
+            message = f"this model cannot be saved: it has no sizes for {', '.join(open_)}"
+            notes = [f"compile it with dims={{{example}}}, and pad= for the sizes in between"]
+            raise TegulaError(message, notes=notes)
+        programs = [program.contents() for program in self._ahead.values()]
+        write_archive(Path(path), self._declared, self._declared_outputs, self._padding, programs)
+
     def _run(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], list[Timing]]:
         if self._optional and self._overriding and (given := self._optional.intersection(inputs)):
             return self._overriding(given)._run(inputs)
         arrays, dims = bind(self._declared, inputs)
         try:
-            results, timings = self._program_for(dims).run(arrays)
+            results, timings = self._run_in_bucket(arrays, dims)
         except MemoryError as error:
             raise TegulaError(f"there is not enough memory to run the model: {error}") from None
         return {port.name: x for port, x in zip(self._outputs, results, strict=True)}, timings
 
+    def _run_in_bucket(
+        self, arrays: list[Array], dims: dict[str, int]
+    ) -> tuple[list[Array], list[Timing]]:
+        padding = self._padding
+        if not padding or (sizes := padding.nearest(self._buckets, dims)) in (None, dims):
+            return self._program_for(dims).run(arrays)
+        assert sizes
+        padded = padding.padded(self._declared, arrays, sizes)
+        results, timings = self._program_for(sizes).run(padded)
+        return padding.trimmed(results, dims, sizes), timings
+
     def _key(self, dims: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(map(dims.__getitem__, self._names))
 
-    def _latest(self) -> Specialized:
+    def _programs(self) -> list[Specialized]:
         with self._lock:
-            programs = [*self._ahead.values(), *self._on_demand.values()]
-        if not programs:
+            return [*self._ahead.values(), *self._on_demand.values()]
+
+    def _latest(self) -> Specialized:
+        if not (programs := self._programs()):
             raise TegulaError("nothing is compiled yet: pass dims= to compile, or run the model")
         return programs[-1]
 
@@ -142,11 +187,11 @@ class Model:
         key = self._key(dims)
         if key in self._ahead:
             return self._ahead[key]
-        if not any(bucket.items() <= dims.items() for bucket in self._buckets):
+        if not (self._specialize and any(b.items() <= dims.items() for b in self._buckets)):
             raise self._no_bucket(dims)
         with self._lock:
             if key not in self._on_demand:
-                _log.info("compiling for %s", _listed(dims))
+                _log.info("compiling for %s", listed(dims))
                 self._on_demand[key] = self._specialize(dims)
                 if len(self._on_demand) > MAX_ON_DEMAND:
                     self._on_demand.popitem(last=False)
@@ -157,10 +202,6 @@ class Model:
         off = {name for bucket in self._buckets for name in bucket if bucket[name] != dims[name]}
         port = next(port for port in self._declared if off.intersection(port.shape))
         given = f"input {port.name!r} has shape {list(port.given(dims).shape)}"
-        compiled = " or ".join(dict.fromkeys(map(_listed, self._buckets)))
+        compiled = " or ".join(dict.fromkeys(map(listed, self._buckets)))
         message = f"{given}, but the model was compiled for {compiled}"
         return TegulaError(message, notes=[f"expected {port}"])
-
-
-def _listed(dims: Mapping[str, int]) -> str:
-    return ", ".join(f"{name}={size}" for name, size in dims.items())

@@ -33,6 +33,10 @@ class Slot:
     where: int
 
 
+def arena_end(slots: Sequence[Slot]) -> int:
+    return max((x.where + x.spec.nbytes for x in slots if x.kind == "arena"), default=0)
+
+
 @dataclass(frozen=True)
 class Step:
     """`kernel` is the executor's own number for what to run, and `slots` its arguments."""
@@ -67,6 +71,7 @@ class Routine:
     """Steps to run in order."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps = steps
         self._stages = [list(run) for _, run in groupby(steps, lambda step: step.executor)]
 
     def __call__(self, frame: Frame) -> list[Timing]:
@@ -98,8 +103,7 @@ class Plan:
 
     @property
     def arena_bytes(self) -> int:
-        ends = (slot.where + slot.spec.nbytes for slot in self.slots if slot.kind == "arena")
-        return max(ends, default=0)
+        return arena_end(self.slots)
 
     @property
     def weight_bytes(self) -> int:

@@ -8,6 +8,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from ...support.elements import Array
 from ...support.errors import TegulaError
@@ -46,7 +47,10 @@ class Link:
 class StagedProgram:
     """Its report is that of the parts which the latest run took."""
 
-    def __init__(self, first: Link, inputs: Sequence[str], outputs: Sequence[Port]) -> None:
+    def __init__(
+        self, first: Link, inputs: Sequence[str], outputs: Sequence[Port], obstacle: TegulaError
+    ) -> None:
+        self._obstacle = obstacle
         self.outputs, self._first, self._inputs = outputs, first, inputs
         self._latest, self._lock = [first], threading.Lock()
 
@@ -62,6 +66,14 @@ class StagedProgram:
             arena_bytes=sum(report.arena_bytes for report in reports),
             weight_bytes=sum(report.weight_bytes for report in reports),
         )
+
+    def contents(self) -> NoReturn:
+        notes = [
+            "a file holds only static shapes: make that value a constant of the model,",
+            "or cut the model before this node, or compile it where it runs",
+        ]
+        cause = self._obstacle
+        raise TegulaError(f"this model cannot be saved: {cause.message}", cause.place, notes)
 
     def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
         tensors, path = dict(zip(self._inputs, inputs, strict=True)), [self._first]

@@ -16,11 +16,11 @@ from ...support.elements import Element, TensorSpec
 from ...support.ir_types import tensor_type
 from ...support.printer import to_text
 from ...support.records import fields_of
+from ...support.versions import SCHEMA_VERSION
 from .contract import Anchor, Composite, Contract, Draw, Fusion, Inlinable, Layout, Sample
 from .graph import Graph
 from .ops import OperatorOp, build
 
-SCHEMA_VERSION = 1  # Raised when a field is removed or changes its meaning, not when one is added.
 SCHEMA_FILE = Path(__file__).with_suffix(".schema.json")
 
 Facts: TypeAlias = dict[str, Any]

@@ -35,6 +35,7 @@ from xdsl.traits import (
 from ...support.affine import Affine, linearize
 from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
+from ...support.errors import out_of_range as out_of_range
 from ...support.ir_types import memref_type, scalar_type, spec_of
 from ...support.parser import name_hint
 from .indexed import IndexedOp
@@ -236,8 +237,3 @@ class StoreOp(AccessOp):
             return cls(stored, buffer, index, combiner)
 
         return cls.parse_element(parser, build)
-
-
-def out_of_range(index: int, extent: int) -> str:
-    """The message of a failed bounds check, the same from every back end."""
-    return f"index {index} is out of range for an axis of {extent}"

@@ -11,6 +11,7 @@ from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import AccessOp, LoadOp
 from ...support.affine import Affine, Var
+from ...support.calling import CHECK_BITS, Check
 from ...support.devices.cpu import Cpu
 from ...support.elements import ALIGNMENT
 from ...support.ir_types import spec_of
@@ -20,16 +21,7 @@ from .formats import from_memory, memory_type, to_memory
 
 LANE = "lane"  # The key of the variable that counts a vector's lanes.
 SLACK = 16  # Elements after each buffer on the stack.
-CHECK_BITS = 20  # A failed check returns its number in these bits, and the index in the others.
 NEAR_BYTES = 16  # Up to this stride, loading what lies between the lanes beats a gather.
-
-
-@dataclass(frozen=True)
-class Check:
-    """A run-time test that an index is within `extent`."""
-
-    place: str | None
-    extent: int
 
 
 @dataclass(frozen=True)

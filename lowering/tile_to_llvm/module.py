@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 from xdsl.dialects import func
 
-from ...dialects.tile.memory import out_of_range
+from ...support.calling import Check
 from ...support.devices.cpu import Cpu
-from ...support.errors import TegulaError
 from ...support.ir_types import element_of, is_buffer
 from ...support.locations import blaming, error_at
 from .builder import Value
 from .formats import from_memory, memory_type
-from .frame import CHECK_BITS, Check, Unit
+from .frame import Unit
 from .statements import Statements
 from .team import team_ir
 
@@ -25,11 +24,6 @@ class LlvmModule:
     text: str
     symbols: list[str]
     checks: list[Check]
-
-    def error_for(self, status: int) -> TegulaError:
-        """What a kernel means by a status other than 0."""
-        check = self.checks[status % (1 << CHECK_BITS) - 1]
-        return TegulaError(out_of_range(status >> CHECK_BITS, check.extent), check.place)
 
 
 def emit_module(kernels: Sequence[func.FuncOp], cpu: Cpu) -> LlvmModule:

@@ -6,14 +6,20 @@ scheduled delays nobody, unless it is in the middle of a chunk. The threads them
 which keeps this free of any system's thread library.
 """
 
-PARALLEL = "tegula.parallel"
-SERVE = "tegula.serve"
+from ...support.calling import (
+    CHUNKS,
+    CONTEXT,
+    DISMISSED,
+    FINISHED,
+    FUNCTION,
+    ITEMS,
+    SERVE,
+    STATUS,
+    THREADS,
+    UNCLAIMED,
+)
 
-# Byte offsets. What helpers poll, what the caller polls and the job are on separate cache lines.
-UNCLAIMED, DISMISSED = 0, 8
-FINISHED, STATUS = 64, 72
-FUNCTION, CONTEXT, ITEMS, CHUNKS, THREADS = 128, 136, 144, 152, 160
-TEAM_BYTES = 192
+PARALLEL = "tegula.parallel"
 
 _CHUNKS_PER_THREAD = 16
 _SPINS_PER_YIELD = 2048  # A few microseconds; then a waiting thread offers its core to others.

@@ -4,6 +4,7 @@ A schedule stages an operand without knowing what it is. If the kernel starts by
 and then reads only the copy, a launch that passes a constant can pass the copy instead.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.ccuo.constants import constant_attribute
+from ...dialects.ccuo.constants import WeightAttr, constant_attribute
 from ...dialects.task.ops import ConstantOp, LaunchOp, launches_by_callee
 from ...dialects.tile.interpreter import Interpreter
 from ...dialects.tile.loops import ForOp
@@ -23,7 +24,9 @@ from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
 from ...support.elements import empty
 from ...support.ir_types import spec_of
+from ...support.packed import PACKED_FROM, Unpacking
 from ...support.programs import symbol_names
+from ...support.records import set_record
 from ...support.rewriting import free_values, fresh_name, ops_in
 from ...support.watching import each_rewrite
 from ..loop.editing import insert_before
@@ -66,7 +69,28 @@ def _packed(constant: ConstantOp, packing: _Packing) -> ConstantOp:
     numbers = (x.owner for x in free_values([packing.nest]))
     ops = [*(op for op in numbers if isinstance(op, arith.ConstantOp)), packing.nest]
     Interpreter({packing.source: constant.array, packed: array}).run(ops)
-    return ConstantOp(constant_attribute(array), packed.type)
+    result = ConstantOp(constant_attribute(array), packed.type)
+    if isinstance(weight := constant.value, WeightAttr) and (
+        unpacking := _inverse(packing, weight.data.digest)
+    ):
+        set_record(result, PACKED_FROM, unpacking)
+    return result
+
+
+def _inverse(packing: _Packing, digest: str) -> Unpacking | None:
+    """If each plain axis is cut into some of the packed ones, like a number into its digits."""
+    loads, stores = ops_in(packing.nest, LoadOp), ops_in(packing.nest, StoreOp)
+    if len(loads) != 1 or len(stores) != 1:
+        return None
+    plain, packed = spec_of(packing.source), spec_of(packing.buffer.result)
+    axes = {atom: n for n, index in enumerate(stores[0].expressions) for atom in index.terms}
+    digits = [[axes.get(atom, -1) for atom in index.terms] for index in loads[0].expressions]
+    order = [axis for group in digits for axis in group]
+    order += [axis for axis, size in enumerate(packed.shape) if size == 1 and axis not in order]
+    if sorted(order) != list(range(packed.rank)):
+        return None
+    padded = tuple(math.prod(packed.shape[axis] for axis in group) for group in digits)
+    return Unpacking(digest, tuple(order), padded, plain.shape, plain.element.name)
 
 
 def _taking_packed(kernel: func.FuncOp, positions: tuple[int, ...], name: str) -> func.FuncOp:

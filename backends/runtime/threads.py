@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from xdsl.dialects import func
 
-from ...lowering.tile_to_llvm import team as layout
-from ...support.devices.cpu import MAX_THREADS, Cpu
+from ...support import calling as layout
+from ...support.devices.cpu import MAX_THREADS
 from ...support.elements import Array, address_of, aligned_bytes
 from ...support.errors import TegulaError
-from ..runtime.plan import Frame, Step
-from ..runtime.report import Timing
-from .native import NativeKernels
+from .objects import LinkedCode, ObjectCode
+from .plan import Frame, Step
+from .report import Timing
 
 
 @functools.cache
@@ -25,13 +24,18 @@ def _helpers(process: int) -> ThreadPoolExecutor:
 
 
 class CpuExecutor:
-    def __init__(self, kernels: Sequence[func.FuncOp], cpu: Cpu, threads: int) -> None:
-        self._kernels = NativeKernels(kernels, cpu)
-        self._threads = threads
+    """Code for another machine is refused only when it is run, since it may be meant for a file."""
+
+    def __init__(self, code: ObjectCode, threads: int) -> None:
+        self.code, self._threads = code, threads
+        self._linked = None if code.exports.cpu.why_not_here() else LinkedCode(code)
+
+    def linked(self) -> LinkedCode:
+        return self._linked or LinkedCode(self.code)  # Which says why it cannot run.
 
     def _serve(self, team: Array) -> None:
         """Holds on to the team and the code for as long as a helper is in them."""
-        self._kernels.serve(address_of(team))
+        self.linked().serve(address_of(team))
 
     def _gather(self) -> Array | None:
         """A team of helpers, who spin in native code until it is dismissed, and then sleep."""
@@ -45,22 +49,20 @@ class CpuExecutor:
         return team
 
     def call(self, kernel: int, addresses: Sequence[int]) -> None:
-        team = self._gather()
+        code, team = self.linked(), self._gather()
         try:
-            self._kernels.call(kernel, addresses, None if team is None else address_of(team))
+            code.call(kernel, addresses, None if team is None else address_of(team))
         finally:
             _dismiss(team)
 
     def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
         timings: list[Timing] = []
-        team, start = self._gather(), time.perf_counter()
+        code, team, start = self.linked(), self._gather(), time.perf_counter()
         try:
             address = None if team is None else address_of(team)
             for step in steps:
                 try:
-                    self._kernels.call(
-                        step.kernel, [frame.addresses[n] for n in step.slots], address
-                    )
+                    code.call(step.kernel, [frame.addresses[n] for n in step.slots], address)
                 except TegulaError as error:  # A kernel is shared, but its launch has one origin.
                     raise TegulaError(error.message, step.launch.origin or error.place) from None
                 previous, start = start, time.perf_counter()

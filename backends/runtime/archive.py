@@ -1,0 +1,149 @@
+"""What a `.tgm` file holds: a manifest, each bucket's members, and the weights that they share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...support.elements import Array, TensorSpec
+from ...support.errors import TegulaError
+from ...support.packed import Unpacking
+from ...support.plain_data import from_plain, parse_json
+from ...support.signature import Port, dimension_names
+from ...support.versions import CODE_VERSION, SCHEMA_VERSION, version
+from .container import MANIFEST, Container, write_container
+from .padding import Padding, filler
+from .tables import Tables, check_tables
+
+# A bucket's members. A program that is still a graph has only the two forms of IR.
+GRAPH, LOWERED, TABLES, CODE = "graph.mlir", "lowered.mlir", "tables.json", "code.o"
+_WEIGHTS = "weights/"
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A stored weight from which one of the graph's is unpacked."""
+
+    weight: str
+    spec: TensorSpec
+    unpacking: Unpacking
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """One program. `weights` are the digests of all that it needs from the file."""
+
+    dims: Mapping[str, int]
+    target: str
+    precision: str
+    outputs: Sequence[Port]
+    weights: Sequence[str]
+    packed: Sequence[Packed]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    release: str
+    schema_version: int
+    code_version: int
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    padding: Padding | None
+    buckets: Sequence[Bucket]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A bucket with its bytes: its own members by name, and its weights by digest."""
+
+    bucket: Bucket
+    members: Mapping[str, Array]
+    weights: Mapping[str, Array]
+
+
+def write_archive(
+    path: Path,
+    inputs: Sequence[Port],
+    outputs: Sequence[Port],
+    padding: Padding | None,
+    programs: Sequence[Contents],
+) -> None:
+    members = {
+        _folder(number) + name: data
+        for number, program in enumerate(programs)
+        for name, data in program.members.items()
+    }
+    members |= {_WEIGHTS + name: x for program in programs for name, x in program.weights.items()}
+    buckets = [program.bucket for program in programs]
+    manifest = Manifest(version(), SCHEMA_VERSION, CODE_VERSION, inputs, outputs, padding, buckets)
+    write_container(path, manifest, members)
+
+
+def _folder(bucket: int) -> str:
+    return f"buckets/{bucket}/"
+
+
+def is_weight(member: str) -> bool:
+    return member.startswith(_WEIGHTS)
+
+
+class Archive:
+    """A file that has passed its checks."""
+
+    def __init__(self, path: Path, *, check_weights: bool = True) -> None:
+        self.file = file = Container(path)
+        with file.reading(MANIFEST):
+            self.manifest = manifest = from_plain(Manifest, file.manifest)
+            _check_manifest(manifest)
+        release = manifest.release
+        file.refuse_newer("operator schema", manifest.schema_version, SCHEMA_VERSION, release)
+        for name in file.members:
+            if check_weights or not is_weight(name):
+                file.check(name)
+        self.programs = [self._contents(*pair) for pair in enumerate(manifest.buckets)]
+
+    def _contents(self, number: int, bucket: Bucket) -> Contents:
+        folder, listed = _folder(number), self.file.members
+        own = [name for name in (GRAPH, LOWERED, TABLES, CODE) if folder + name in listed]
+        for name in (folder + GRAPH, folder + LOWERED, *(_WEIGHTS + x for x in bucket.weights)):
+            if name not in listed:
+                raise self.file.damaged(f"{name!r} is missing")
+        members = {name: self.file.member(folder + name) for name in own}
+        weights = {digest: self.file.member(_WEIGHTS + digest) for digest in bucket.weights}
+        return Contents(bucket, members, weights)
+
+    def tables(self, program: Contents) -> Tables | None:
+        """None for a graph, and where they are of another release's kind."""
+        if TABLES not in program.members or self.manifest.code_version != CODE_VERSION:
+            return None
+        with self.file.reading(TABLES):
+            tables = from_plain(Tables, parse_json(program.members[TABLES].tobytes()))
+            if missing := set(tables.constants).difference(program.weights):
+                raise TegulaError(f"the weight {min(missing)} is unknown")
+            if tables.exports and CODE not in program.members:
+                raise TegulaError(f"the kernels' {CODE} is missing")
+            inputs = [port.given(program.bucket.dims) for port in self.manifest.inputs]
+            constants = [program.weights[digest] for digest in tables.constants]
+            check_tables(tables, inputs, program.bucket.outputs, constants)
+        return tables
+
+
+def _check_manifest(manifest: Manifest) -> None:
+    names, buckets = set(dimension_names(manifest.inputs)), manifest.buckets
+    if not buckets:
+        raise TegulaError("there is no bucket")
+    for bucket in buckets:
+        if set(bucket.dims) != names or len(bucket.outputs) != len(manifest.outputs):
+            raise TegulaError("a bucket does not fit the signature")
+        if any(packed.weight not in bucket.weights for packed in bucket.packed):
+            raise TegulaError("a packed weight is unknown")
+    if not (padding := manifest.padding):
+        return
+    for port in manifest.inputs:
+        if set(port.shape).intersection(padding.dimensions):
+            filler(port, padding.values.get(port.name, ""))
+    for trim in padding.trims:
+        exists = 0 <= trim.output < len(manifest.outputs) and trim.dimension in names
+        if not (
+            exists and all(0 <= trim.axis < len(b.outputs[trim.output].shape) for b in buckets)
+        ):
+            raise TegulaError("an axis to trim does not exist")

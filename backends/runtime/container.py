@@ -1,0 +1,154 @@
+"""The outside of a `.tgm` file: an uncompressed zip, whose members are aligned and checksummed.
+
+Members are mapped and never extracted, so their names are not paths, and none can be larger than
+the file.
+"""
+
+import mmap
+import os
+import struct
+import zipfile
+import zlib
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ...support.elements import ALIGNMENT, Array
+from ...support.errors import TegulaError
+from ...support.files import replacing
+from ...support.plain_data import from_plain, parse_json, to_json, to_plain
+from ...support.versions import FORMAT_VERSION
+
+SUFFIX = ".tgm"
+MANIFEST = "manifest.json"
+
+# From PKWARE's APPNOTE: a local header, of which only the lengths of what follows it matter here,
+# and the field that zip64 adds. Android's zipalign has the id for a field that aligns.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_ZIP64_BYTES = 20
+_ALIGNING, _ALIGNING_ID = struct.Struct("<HHH"), 0xD935
+_UNIX = 3
+
+
+@dataclass(frozen=True)
+class Checksum:
+    size: int
+    crc32: int
+
+
+@dataclass(frozen=True)
+class _Format:
+    format_version: int
+    release: str
+
+
+@dataclass(frozen=True)
+class _Index:
+    members: Mapping[str, Checksum]
+
+
+def as_member(data: bytes) -> Array:
+    return np.frombuffer(data, np.uint8)
+
+
+def write_container(path: Path, manifest: Any, members: Mapping[str, Array]) -> None:
+    """The same arguments give the same bytes. `manifest` is a dataclass that has a `release`."""
+    if path.exists() and not path.is_file():
+        raise TegulaError("cannot write the file: this is not a regular file", str(path))
+    sums = {name: Checksum(data.size, zlib.crc32(data.data)) for name, data in members.items()}
+    text = to_json({"format_version": FORMAT_VERSION, **to_plain(manifest), "members": sums})
+    with replacing(path, durably=True) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, data in {MANIFEST: as_member(text), **members}.items():
+            with archive.open(_aligned(name, stream.tell()), "w", force_zip64=True) as member:
+                member.write(data.data)
+
+
+def _aligned(name: str, position: int) -> zipfile.ZipInfo:
+    info = zipfile.ZipInfo(name)  # Dated 1980.
+    header = _LOCAL_HEADER.size + len(name) + _ALIGNING.size + _ZIP64_BYTES
+    gap = -(position + header) % ALIGNMENT
+    info.extra = _ALIGNING.pack(_ALIGNING_ID, 2 + gap, ALIGNMENT) + bytes(gap)
+    info.create_system, info.external_attr = _UNIX, 0o644 << 16
+    return info
+
+
+class Container:
+    """An open file. The arrays that it gives keep it mapped."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        try:
+            with path.open("rb") as file:
+                self._entries = self._directory(file)
+                self._bytes = np.frombuffer(
+                    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8
+                )
+        except OSError as error:
+            raise TegulaError(f"cannot read the file: {error.strerror}", self.name) from None
+        self.size = self._bytes.size
+        self.check(MANIFEST)
+        text = self.member(MANIFEST).tobytes()
+        with self.reading(MANIFEST):
+            self.manifest = parse_json(text)
+            own = from_plain(_Format, self.manifest)
+        self.refuse_newer("format version", own.format_version, FORMAT_VERSION, own.release)
+        with self.reading(MANIFEST):
+            self.members = from_plain(_Index, self.manifest).members
+        for name, expected in self.members.items():
+            if Checksum(self.member(name).size, self._entries[name].CRC) != expected:
+                raise self.damaged(f"{name!r} is not what the manifest describes")
+
+    def _directory(self, file: IO[bytes]) -> dict[str, zipfile.ZipInfo]:
+        is_zip = file.read(2) == b"PK"
+        try:
+            entries = {entry.filename: entry for entry in zipfile.ZipFile(file).infolist()}
+        except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, struct.error):
+            if is_zip:
+                raise self.damaged("it is cut short, or its directory is broken") from None
+            entries = {}
+        if MANIFEST not in entries:
+            cause = f"it has no {MANIFEST}" if entries else "it is not a zip"
+            notes = ["make one with tegula compile, or with model.save"]
+            raise TegulaError(f"this is not a {SUFFIX} file: {cause}", self.name, notes)
+        if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries.values()):
+            message = "its members are compressed, so they cannot be mapped; zip them with -0"
+            raise TegulaError(message, self.name)
+        if sum(entry.file_size for entry in entries.values()) > file.seek(0, os.SEEK_END):
+            raise self.damaged("its members claim more bytes than it has")
+        return entries
+
+    def member(self, name: str) -> Array:
+        """Its bytes, in place."""
+        if name not in self._entries:
+            raise self.damaged(f"{name!r} is missing")
+        entry = self._entries[name]
+        if 0 <= (at := entry.header_offset) <= self.size - _LOCAL_HEADER.size:
+            start = at + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(self._bytes.data, at))
+            if start + entry.file_size <= self.size:
+                return self._bytes[start : start + entry.file_size]
+        raise self.damaged(f"{name!r} lies outside it")
+
+    def check(self, name: str) -> None:
+        if zlib.crc32(self.member(name).data) != self._entries[name].CRC:
+            raise self.damaged(f"{name!r} does not match its checksum")
+
+    def damaged(self, cause: str) -> TegulaError:
+        return TegulaError(f"the file is damaged: {cause}", self.name)
+
+    @contextmanager
+    def reading(self, name: str) -> Generator[None]:
+        """Take an error without a place as damage to this member."""
+        try:
+            yield
+        except TegulaError as error:
+            raise error if error.place else self.damaged(f"in {name}, {error.message}") from None
+
+    def refuse_newer(self, what: str, theirs: int, ours: int, release: str) -> None:
+        if theirs > ours:
+            message = f"this file is from Tegula {release} and has {what} {theirs}"
+            notes = ["upgrade Tegula, or compile the model again with this release"]
+            raise TegulaError(f"{message}, but this release reads up to {ours}", self.name, notes)

@@ -1,0 +1,81 @@
+"""Pads a call's inputs up to a bucket, and trims its outputs."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...support.elements import F64, Array, convert
+from ...support.errors import TegulaError
+from ...support.signature import Port
+
+
+@dataclass(frozen=True)
+class Trim:
+    """This axis of an output has `factor` more elements for each one that `dimension` gains."""
+
+    output: int
+    axis: int
+    dimension: str
+    factor: int
+
+
+@dataclass(frozen=True)
+class Padding:
+    """Only `dimensions` are padded. `values` are by input, as text, since JSON has no infinity."""
+
+    values: Mapping[str, str]
+    dimensions: Sequence[str]
+    trims: Sequence[Trim]
+
+    def nearest(
+        self, buckets: Sequence[Mapping[str, int]], dims: Mapping[str, int]
+    ) -> dict[str, int] | None:
+        """The sizes in the smallest bucket that `dims` can be padded to."""
+
+        def holds(bucket: Mapping[str, int]) -> bool:
+            return all(
+                dims[name] == size or (dims[name] < size and name in self.dimensions)
+                for name, size in bucket.items()
+            )
+
+        candidates = ({**dims, **bucket} for bucket in buckets if holds(bucket))
+        return min(candidates, key=lambda sizes: math.prod(sizes.values()), default=None)
+
+    def padded(
+        self, inputs: Sequence[Port], arrays: Sequence[Array], sizes: Mapping[str, int]
+    ) -> list[Array]:
+        results = list(arrays)
+        for number, (port, array) in enumerate(zip(inputs, arrays, strict=True)):
+            if (shape := tuple(map(int, port.given(sizes).shape))) != array.shape:
+                results[number] = np.full(shape, filler(port, self.values[port.name]))
+                results[number][tuple(map(slice, array.shape))] = array
+        return results
+
+    def trimmed(
+        self, outputs: Sequence[Array], dims: Mapping[str, int], sizes: Mapping[str, int]
+    ) -> list[Array]:
+        results = list(outputs)
+        for trim in self.trims:
+            array, gained = results[trim.output], sizes[trim.dimension] - dims[trim.dimension]
+            kept = slice(max(array.shape[trim.axis] - trim.factor * gained, 0))
+            results[trim.output] = array[(*[slice(None)] * trim.axis, kept)]
+        return [np.asarray(array, order="C") for array in results]
+
+
+@functools.lru_cache(64)
+def filler(port: Port, text: str) -> Array:
+    """The number that `text` spells, in the port's type. Only a float may be rounded."""
+    element, word = port.element, {"true": "1", "false": "0"}.get(text.strip().lower(), text)
+    try:
+        number = float(word)
+        if element.is_float:
+            return convert(np.array(number, F64.dtype), element)
+        whole = int(word) if word.strip().lstrip("+-").isdecimal() else number
+        if number.is_integer() and element.limits[0] <= whole <= element.limits[1]:
+            return np.array(int(whole)).astype(element.dtype)
+    except ValueError:
+        pass
+    raise TegulaError(f"input {port.name!r} cannot be padded with {text!r}: it is of {element}")

@@ -1,0 +1,150 @@
+"""A plan as plain data, which a file can hold."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal
+
+from ...support.elements import U8, Array, TensorSpec
+from ...support.errors import TegulaError
+from ...support.signature import Port
+from .host import COPIER, Branch, Loop
+from .objects import Exports, ObjectCode
+from .plan import Executor, Plan, Routine, Slot, Step
+from .report import Launch
+from .threads import CpuExecutor
+
+_ADDRESSABLE = 1 << 47  # Bytes of a 64-bit process.
+_MAX_RANK = 64  # NumPy's.
+_BODIES = {"launch": 0, "copy": 0, "if": 2, "while": 1}
+
+
+@dataclass(frozen=True)
+class Task:
+    """`slots` are a kernel's arguments, a copy's source and destination, or a condition."""
+
+    kind: Literal["launch", "copy", "if", "while"]
+    stream: int
+    kernel: int
+    slots: tuple[int, ...]
+    launch: Launch
+    bodies: Sequence[Sequence["Task"]]
+
+
+@dataclass(frozen=True)
+class Tables:
+    """`constants` are weights' digests. With `exports`, all kernels are in that object code."""
+
+    slots: Sequence[Slot]
+    constants: Sequence[str]
+    tasks: Sequence[Task]
+    outputs: Sequence[int]
+    exports: Exports | None
+    runs_alone: bool
+    """Whether these and the object code are enough, as they are unless a launch is simulated."""
+
+
+def flattened(tasks: Sequence[Task], depth: int = 0) -> Iterator[tuple[int, Task]]:
+    """Each task, and how many branches and loops are around it."""
+    for task in tasks:
+        yield depth, task
+        for body in task.bodies:
+            yield from flattened(body, depth + 1)
+
+
+def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, ObjectCode | None]:
+    launchers: set[Executor] = set()
+
+    def task_of(step: Step) -> Task:
+        match step.executor:
+            case Branch(then, otherwise):
+                kind, routines = "if", [then, otherwise]
+            case Loop(body):
+                kind, routines = "while", [body]
+            case executor if executor is COPIER:
+                kind, routines = "copy", []
+            case executor:
+                kind, routines = "launch", []
+                launchers.add(executor)
+        bodies = [list(map(task_of, routine.steps)) for routine in routines]
+        return Task(kind, 0, step.kernel, step.slots, step.launch, bodies)
+
+    tasks, constants = list(map(task_of, plan.steps)), list(map(digest_of, plan.constants))
+    code = [each.code for each in launchers if isinstance(each, CpuExecutor)]
+    runs_alone = len(code) == len(launchers)
+    own = code[0] if code and runs_alone else None
+    return Tables(plan.slots, constants, tasks, plan.outputs, own and own.exports, runs_alone), own
+
+
+def plan_of(tables: Tables, constants: Sequence[Array], native: Executor | None) -> Plan:
+    def step_of(task: Task) -> Step:
+        bodies = [list(map(step_of, body)) for body in task.bodies]
+        if task.kind in ("if", "while"):
+            executor = (Branch if task.kind == "if" else Loop)(*map(Routine, bodies))
+        else:
+            executor = COPIER if task.kind == "copy" else native
+        assert executor
+        return Step(executor, task.kernel, task.slots, task.launch, tuple(chain(*bodies)))
+
+    # Native code needs only addresses, and NumPy's narrow types take most of a second to import.
+    seen = {n for _, task in flattened(tables.tasks) if task.kind != "launch" for n in task.slots}
+    slots = [
+        _as_bytes(slot) if slot.kind in ("arena", "constant") and number not in seen else slot
+        for number, slot in enumerate(tables.slots)
+    ]
+    return Plan(slots, constants, list(map(step_of, tables.tasks)), tables.outputs)
+
+
+def _as_bytes(slot: Slot) -> Slot:
+    return Slot(TensorSpec((slot.spec.nbytes,), U8), slot.kind, slot.where)
+
+
+def check_tables(
+    tables: Tables, inputs: Sequence[Port], outputs: Sequence[Port], constants: Sequence[Array]
+) -> None:
+    """Every buffer must lie in the memory that it names, and every task name what exists."""
+    slots, fresh = tables.slots, dict[int, int]()
+    sizes = {
+        "input": [_spec(port).nbytes for port in inputs],
+        "constant": [constant.nbytes for constant in constants],
+    }
+    for number, slot in enumerate(slots):
+        spec, where = slot.spec, slot.where
+        fits = _is_possible(spec) and where >= 0
+        if slot.kind == "arena":
+            fits = fits and where + spec.nbytes < _ADDRESSABLE and not where % spec.element.size
+        elif slot.kind == "fresh":
+            fits = fits and fresh.setdefault(where, spec.nbytes) == spec.nbytes
+        else:
+            fits = fits and sizes[slot.kind][where : where + 1] == [spec.nbytes]
+        if not fits:
+            raise TegulaError(f"buffer {number}, {spec} at {slot.kind} {where}, is impossible")
+    for _, task in flattened(tables.tasks):
+        if not _is_sound(task, tables):
+            raise TegulaError(f"the task '{task.launch.kernel}' names what does not exist")
+    made = [slots[n] for n in tables.outputs if 0 <= n < len(slots) and slots[n].kind == "fresh"]
+    if len(made) != len(tables.outputs) or [x.spec for x in made] != list(map(_spec, outputs)):
+        raise TegulaError("the outputs are not those of the signature")
+
+
+def _spec(port: Port) -> TensorSpec:
+    return TensorSpec(tuple(n if isinstance(n, int) else -1 for n in port.shape), port.element)
+
+
+def _is_possible(spec: TensorSpec) -> bool:
+    if spec.rank > _MAX_RANK or min(spec.shape, default=0) < 0:
+        return False
+    return spec.reshaped(max(n, 1) for n in spec.shape).nbytes < _ADDRESSABLE
+
+
+def _is_sound(task: Task, tables: Tables) -> bool:
+    exist = all(0 <= number < len(tables.slots) for number in task.slots)
+    if not exist or task.stream or len(task.bodies) != _BODIES[task.kind]:
+        return False
+    specs = [tables.slots[number].spec for number in task.slots]
+    if task.kind == "launch":
+        kernels = len(tables.exports.symbols) if tables.exports else 0
+        return 0 <= task.kernel < kernels or not tables.runs_alone
+    if task.kind == "copy":
+        return len(specs) == 2 and specs[0] == specs[1] and not task.kernel
+    return [spec.count for spec in specs] == [1]

@@ -1,0 +1,69 @@
+"""`tegula.load`. Only a program that cannot run from its tables imports the compiler."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..backends.runtime.archive import CODE, Archive, Contents
+from ..backends.runtime.model import Model, Program
+from ..backends.runtime.objects import ObjectCode
+from ..backends.runtime.report import Report
+from ..backends.runtime.tables import Tables, plan_of
+from ..backends.runtime.threads import CpuExecutor
+from ..support.devices.cpu import checked_threads
+from ..support.errors import TegulaError, require
+from ..support.signature import listed
+from ..support.versions import CODE_VERSION
+
+_log = logging.getLogger("tegula")
+
+
+def load(
+    path: str | os.PathLike[str], *, threads: int | None = None, check_weights: bool = True
+) -> Model:
+    """Load a `.tgm` file. It holds native code, so load only one that you trust.
+
+    Args:
+        path: A file from `Model.save` or `tegula compile`.
+        threads: The number of host threads; by default one for each available core.
+        check_weights: Compare the weights with their checksums, which touches all their pages.
+    """
+    require(path, str | os.PathLike, "the file to load must be a path")
+    count, archive = checked_threads(threads), Archive(Path(path), check_weights=check_weights)
+    manifest, buckets = archive.manifest, [each.bucket.dims for each in archive.programs]
+
+    def program_for(dims: Mapping[str, int]) -> Program:
+        return restored(archive, archive.programs[buckets.index(dims)], count)
+
+    return Model(manifest.inputs, manifest.outputs, buckets, program_for, padding=manifest.padding)
+
+
+def restored(archive: Archive, contents: Contents, threads: int) -> Program:
+    """From its tables, or else from its lowered IR, or else compiled again from its graph."""
+    tables, bucket = archive.tables(contents), contents.bucket
+    try:
+        if archive.manifest.code_version != CODE_VERSION:
+            raise TegulaError(f"this release cannot use code from {archive.manifest.release}")
+        if tables and tables.runs_alone:
+            return _from_tables(tables, contents, threads)
+        from .recompiling import relinked
+
+        return relinked(archive, contents, threads)
+    except TegulaError as obstacle:
+        sizes = f" for {listed(bucket.dims)}" if bucket.dims else ""
+        _log.warning("%s: compiling again%s: %s", archive.file.name, sizes, obstacle.message)
+    from .recompiling import recompiled
+
+    return recompiled(archive, contents, bucket.target, threads)
+
+
+def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
+    native, bucket = None, contents.bucket
+    if tables.exports:
+        native = CpuExecutor(ObjectCode(contents.members[CODE].tobytes(), tables.exports), threads)
+        native.linked()
+    plan = plan_of(tables, [contents.weights[digest] for digest in tables.constants], native)
+    sizes = plan.arena_bytes, plan.weight_bytes
+    report = Report(bucket.target, bucket.precision, dict(bucket.dims), 0, plan.launches, *sizes)
+    return Program(plan, bucket.outputs, report, lambda: contents)

@@ -1,0 +1,61 @@
+"""Makes programs of the IR in a `.tgm` file."""
+
+import dataclasses
+import time
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..backends.runtime.archive import GRAPH, LOWERED, Archive, Contents
+from ..backends.runtime.model import Program
+from ..support.errors import TegulaError
+from ..support.files import decode
+from ..support.programs import CPU, target_cpu
+from ..support.weights import Weight
+from .compiler import compiled, finished
+from .pipelines import standard_pipeline
+from .running import Runner
+from .text import read_text
+
+
+def stored_graph(archive: Archive, contents: Contents) -> ModuleOp:
+    """Without its weights."""
+    return _parsed(archive, contents, GRAPH)
+
+
+def _parsed(archive: Archive, contents: Contents, member: str) -> ModuleOp:
+    name = f"{archive.file.name}/{member}"
+    return read_text(decode(contents.members[member].tobytes(), name), name, Path())
+
+
+def _with_weights(archive: Archive, contents: Contents, member: str) -> ModuleOp:
+    """The graph or the lowered IR, with its weights."""
+    arrays = dict(contents.weights)
+    with archive.file.reading(member):
+        for packed in contents.bucket.packed if member == GRAPH else ():
+            data = contents.weights[packed.weight]
+            arrays[packed.unpacking.plain] = packed.unpacking.applied(data, packed.spec)
+    weights = {digest: Weight.of(array) for digest, array in arrays.items()}  # Alive until read.
+    for digest, weight in weights.items():
+        if weight.digest != digest:
+            raise archive.file.damaged(f"the weight {digest} does not match its name")
+    return _parsed(archive, contents, member)
+
+
+def relinked(archive: Archive, contents: Contents, threads: int) -> Program:
+    """No pass runs."""
+    start, bucket = time.perf_counter(), contents.bucket
+    module = _with_weights(archive, contents, LOWERED)
+    if bucket.target != "reference" and (reason := (cpu := target_cpu(module)).why_not_here()):
+        raise TegulaError(f"code for {cpu} cannot run here: {reason}")
+    program = finished(module, module, bucket.precision, bucket.dims, threads, start)
+    return dataclasses.replace(program, contents=lambda: contents)
+
+
+def recompiled(archive: Archive, contents: Contents, target: str, threads: int) -> Program:
+    """For this machine. The graph's precision has been lowered already."""
+    start, bucket = time.perf_counter(), contents.bucket
+    module = _with_weights(archive, contents, GRAPH)
+    module.attributes.pop(CPU, None)
+    passes = standard_pipeline(target, "keep")
+    return compiled(module, passes, Runner(), bucket.dims, threads, start, bucket.precision)

@@ -1,0 +1,82 @@
+"""Keeps a program's graph while it is compiled, and gathers what a `.tgm` file holds of it."""
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..backends.runtime.archive import CODE, GRAPH, LOWERED, TABLES, Bucket, Contents, Packed
+from ..backends.runtime.container import as_member
+from ..backends.runtime.model import Runnable
+from ..backends.runtime.plan import Plan
+from ..backends.runtime.report import Report
+from ..backends.runtime.tables import tables_of
+from ..dialects.ccuo.constants import ConstantBase, WeightAttr
+from ..support.elements import Array, raw_bytes
+from ..support.ir_types import spec_of
+from ..support.packed import PACKED_FROM, Unpacking
+from ..support.plain_data import to_json
+from ..support.printer import to_text
+from ..support.records import get_record
+from ..support.rewriting import ops_in
+from ..support.signature import Port
+from ..support.weights import Weight
+from .running import Instrument
+
+# From the first of these on, a module is shaped for one machine.
+_FOR_A_MACHINE = ("npu-place", "use-tuning", "npu-pad", "fuse", "ccuo-to-tile")
+
+
+class KeepGraph(Instrument):
+    """Copies the module as late as it suits any machine. Its weights are those to be packed."""
+
+    graph: ModuleOp | None = None
+
+    def before(self, current: ModulePass, module: ModuleOp) -> None:
+        if self.graph is None and current.name in _FOR_A_MACHINE:
+            self.graph = module.clone()
+
+
+def contents_of(
+    graph: ModuleOp, lowered: ModuleOp, runnable: Runnable, outputs: Sequence[Port], report: Report
+) -> Contents:
+    weights = {digest: raw_bytes(op.array) for digest, op in _weights_in(lowered)}
+    texts = {GRAPH: to_text(graph, locations=True), LOWERED: to_text(lowered, locations=True)}
+    members = {name: text.encode() for name, text in texts.items()}
+
+    def stored(constant: Array) -> str:
+        digest = Weight.of(constant).digest
+        weights.setdefault(digest, raw_bytes(constant))
+        return digest
+
+    if isinstance(runnable, Plan):
+        tables, code = tables_of(runnable, stored)
+        members |= {TABLES: to_json(tables)} | ({CODE: code.image} if code else {})
+    packings, packed = dict(_packings(lowered)), list[Packed]()
+    for digest, op in dict(_weights_in(graph)).items():
+        if digest in weights:
+            continue
+        if (packing := packings.get(digest)) and _gives_back(packing, weights[packing.weight]):
+            packed.append(packing)
+        else:
+            weights[digest] = raw_bytes(op.array)
+    bucket = Bucket(report.dims, report.target, report.precision, outputs, list(weights), packed)
+    return Contents(bucket, {name: as_member(data) for name, data in members.items()}, weights)
+
+
+def _weights_in(module: ModuleOp) -> Iterator[tuple[str, ConstantBase]]:
+    for op in ops_in(module, ConstantBase):
+        if isinstance(op.value, WeightAttr):
+            yield op.value.data.digest, op
+
+
+def _packings(module: ModuleOp) -> Iterator[tuple[str, Packed]]:
+    """By the digest of the plain weight."""
+    for digest, op in _weights_in(module):
+        if unpacking := get_record(op, PACKED_FROM, Unpacking):
+            yield unpacking.plain, Packed(digest, spec_of(op.result), unpacking)
+
+
+def _gives_back(packed: Packed, data: Array) -> bool:
+    """A conversion on the way may have lost something, such as a NaN's payload."""
+    return Weight.of(packed.unpacking.applied(data, packed.spec)).digest == packed.unpacking.plain

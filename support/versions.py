@@ -1,0 +1,18 @@
+"""The versions of what Tegula writes for others, and for its later releases, to read."""
+
+SCHEMA_VERSION = 1
+"""Of the operators. Raised when a field is removed or changes its meaning, not for a new one."""
+
+FORMAT_VERSION = 1
+"""Of a `.tgm` file's manifest and weights. Raised when an older release would misread them."""
+
+CODE_VERSION = 1
+"""Of a `.tgm` file's tables, object code and lowered IR. Raised with any change to their meaning or
+to `calling.py`. A file with another number is compiled again from its graph."""
+
+
+def version() -> str:
+    """Of this release."""
+    from importlib import metadata  # Slow to import.
+
+    return metadata.version("tegula")

@@ -1,0 +1,116 @@
+"""`tegula inspect`: what a `.tgm` file holds. None of its code is loaded."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from itertools import count
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from ..backends.runtime.archive import GRAPH, LOWERED, Archive, Contents, is_weight
+from ..backends.runtime.plan import arena_end
+from ..backends.runtime.tables import Tables, flattened
+from ..support.files import decode
+from ..support.plain_data import to_plain
+from ..support.signature import listed
+from ..support.units import size
+from ..support.versions import CODE_VERSION
+from .results import finish
+from .shell import DONE
+
+
+def main(options: argparse.Namespace) -> int:
+    archive = Archive(options.file)
+    file = archive.file
+    if options.ir:
+        member = GRAPH if options.ir == "graph" else LOWERED
+        texts = (decode(each.members[member].tobytes(), file.name) for each in archive.programs)
+        text = "// -----\n".join(texts)
+        sys.stdout.write(json.dumps({"ir": text}) + "\n" if options.json else text)
+        return DONE
+    programs = [(contents, archive.tables(contents)) for contents in archive.programs]
+    buckets = [
+        to_plain(each.bucket) | {"tables": to_plain(tables), "loads": _loading(archive, tables)}
+        for each, tables in programs
+    ]
+    facts = file.manifest | {"file": file.name, "bytes": file.size, "buckets": buckets}
+    rows = list(_rows(archive))
+    for number, (contents, tables) in enumerate(programs):
+        lines = [*_summary(contents, tables), _loading(archive, tables)]
+        rows += zip([f"bucket {number}", *[""] * len(lines)], lines, strict=False)
+    details = [_members(archive, weights=options.details)]
+    for number, (_, tables) in enumerate(programs) if options.details else ():
+        details += [_buffers(number, tables), _tasks(number, tables)] if tables else []
+    return finish(options, facts, rows, [], Group(*details))
+
+
+def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
+    file, manifest = archive.file, archive.manifest
+    yield "file", f"{file.name}, {size(file.size)}; all checksums match"
+    versions = f"operator schema {manifest.schema_version}, code {manifest.code_version}"
+    own = f"format {file.manifest['format_version']}, {versions}"
+    yield "versions", f"Tegula {manifest.release}; {own}"
+    yield from (("input", str(port)) for port in manifest.inputs)
+    outputs = manifest.outputs if manifest.buckets[1:] else manifest.buckets[0].outputs
+    yield from (("output", str(port)) for port in outputs)
+    if padding := manifest.padding:
+        yield "padding", f"of {', '.join(padding.dimensions)}, with {listed(padding.values)}"
+    weights = [checksum.size for name, checksum in file.members.items() if is_weight(name)]
+    packed = {each.weight for bucket in manifest.buckets for each in bucket.packed}
+    yield "weights", f"{size(sum(weights))} in {len(weights)} arrays, {len(packed)} of them packed"
+
+
+def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
+    bucket = contents.bucket
+    sizes = f"{listed(bucket.dims)}, " if bucket.dims else ""
+    yield f"{sizes}for {bucket.target} with precision {bucket.precision}"
+    if tables:
+        tasks, arena = len(list(flattened(tables.tasks))), size(arena_end(tables.slots))
+        yield f"{tasks} tasks, {len(tables.slots)} buffers, {arena} of arena"
+    if exports := tables and tables.exports:
+        yield f"{len(exports.symbols)} native kernels for {exports.cpu}: {exports.cpu.features}"
+
+
+def _loading(archive: Archive, tables: Tables | None) -> str:
+    if archive.manifest.code_version != CODE_VERSION:
+        return "is compiled again here: this release cannot use its code"
+    if not (tables and tables.runs_alone):
+        return "loads from its IR"
+    reason = tables.exports and tables.exports.cpu.why_not_here()
+    return f"is compiled again here: {reason}" if reason else "loads from its tables"
+
+
+def _table(title: str | None, headings: str, rows: Iterator[tuple[object, ...]]) -> Table:
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    for heading in headings.split():
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    return table
+
+
+def _members(archive: Archive, *, weights: bool) -> Table:
+    members = ((n, x) for n, x in archive.file.members.items() if weights or not is_weight(n))
+    rows = ((name, size(each.size), f"{each.crc32:08x}") for name, each in members)
+    return _table(None, "member size CRC-32", rows)
+
+
+def _buffers(bucket: int, tables: Tables) -> Table:
+    rows = (
+        (n, slot.spec, slot.kind, tables.constants[slot.where] if is_constant else slot.where)
+        for n, slot in enumerate(tables.slots)
+        for is_constant in [slot.kind == "constant"]
+    )
+    return _table(f"The memory of bucket {bucket}", "buffer type kind at", rows)
+
+
+def _tasks(bucket: int, tables: Tables) -> Table:
+    rows = (
+        (n, "  " * depth + x.launch.kernel, x.launch.device, x.stream, " ".join(map(str, x.slots)))
+        for n, (depth, x) in zip(count(), flattened(tables.tasks))
+    )
+    return _table(f"The tasks of bucket {bucket}", "task kernel device stream buffers", rows)
