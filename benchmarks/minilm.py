@@ -30,9 +30,10 @@ PAIRS = 60
 SETTLE_SECONDS = 0.1  # Longer than either engine's idle threads keep spinning.
 STARTS = 9
 FIRST_RESULT = """
-import sys, numpy, tegula
+import sys, time, numpy, tegula
 model, ones = tegula.load(sys.argv[1]), numpy.ones((1, 128), numpy.int64)
 model.run({port.name: ones for port in model.inputs})
+print(time.time())
 """
 
 
@@ -74,13 +75,14 @@ def target_row(path: str, inputs: dict[str, np.ndarray], target: str) -> list[st
 
 
 def file_row(path: str, lengths: list[int], precision: str) -> list[str]:
-    """The time is that of a whole process, with the file in the system's cache."""
+    """The time counts from before Python starts, with the file in the system's cache."""
     model = tegula.compile(path, dims=DIMS | {"sequence_length": lengths}, precision=precision)
     with tempfile.TemporaryDirectory() as folder:
         model.save(file := Path(folder) / "minilm.tgm")
         command = [sys.executable, "-c", FIRST_RESULT, file]
-        times = [seconds(lambda: subprocess.run(command, check=True)) for _ in range(STARTS)]
+        spans = [(time.time(), float(subprocess.check_output(command))) for _ in range(STARTS)]
         megabytes = f"{file.stat().st_size / 1e6:.1f}"
+    times = [end - start for start, end in spans]
     spread = f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})"
     return [", ".join(map(str, lengths)), precision, megabytes, spread]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -12,7 +13,7 @@ from ..backends.runtime.plan import Plan
 from ..backends.runtime.report import Report
 from ..backends.runtime.tables import tables_of
 from ..dialects.ccuo.constants import ConstantBase, WeightAttr
-from ..support.elements import Array, raw_bytes
+from ..support.elements import Array, TensorSpec, raw_bytes
 from ..support.ir_types import spec_of
 from ..support.packed import PACKED_FROM, Unpacking
 from ..support.plain_data import to_json
@@ -25,6 +26,7 @@ from .running import Instrument
 
 # From the first of these on, a module is shaped for one machine.
 _FOR_A_MACHINE = ("npu-place", "use-tuning", "npu-pad", "fuse", "ccuo-to-tile")
+_GLANCE = 64  # Elements that tell most weights apart.
 
 
 class KeepGraph(Instrument):
@@ -52,11 +54,11 @@ def contents_of(
     if isinstance(runnable, Plan):
         tables, code = tables_of(runnable, stored)
         members |= {TABLES: to_json(tables)} | ({CODE: code.image} if code else {})
-    packings, packed = dict(_packings(lowered)), list[Packed]()
+    packings, packed = _Packings(lowered), list[Packed]()
     for digest, op in dict(_weights_in(graph)).items():
         if digest in weights:
             continue
-        if (packing := packings.get(digest)) and _gives_back(packing, weights[packing.weight]):
+        if packing := packings.giving_back(digest, op.array):
             packed.append(packing)
         else:
             weights[digest] = raw_bytes(op.array)
@@ -70,13 +72,41 @@ def _weights_in(module: ModuleOp) -> Iterator[tuple[str, ConstantBase]]:
             yield op.value.data.digest, op
 
 
-def _packings(module: ModuleOp) -> Iterator[tuple[str, Packed]]:
-    """By the digest of the plain weight."""
-    for digest, op in _weights_in(module):
-        if unpacking := get_record(op, PACKED_FROM, Unpacking):
-            yield unpacking.plain, Packed(digest, spec_of(op.result), unpacking)
+class _Packings:
+    """The weights of a lowered module, as sources of those that its graph had."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._arrays = {digest: op.array for digest, op in _weights_in(module)}
+        self._recorded = {
+            unpacking.plain: Packed(digest, spec_of(op.result), unpacking)
+            for digest, op in _weights_in(module)
+            if (unpacking := get_record(op, PACKED_FROM, Unpacking))
+        }
+
+    def giving_back(self, digest: str, plain: Array) -> Packed | None:
+        """Each is tried, since a conversion may have lost something, such as a NaN's payload."""
+        for packed in self._candidates(digest, plain):
+            result = packed.unpacking.applied(raw_bytes(self._arrays[packed.weight]), packed.spec)
+            if _alike(result, plain, _GLANCE) and _alike(result, plain, plain.size):
+                return packed
+        return None
+
+    def _candidates(self, digest: str, plain: Array) -> Iterator[Packed]:
+        """What `prepack-weights` has recorded, or else a matrix that is padded or transposed."""
+        if digest in self._recorded:
+            yield self._recorded[digest]
+        spec, axes = TensorSpec.of(plain), tuple(range(plain.ndim))
+        for other, array in self._arrays.items():
+            if (array.dtype, array.ndim) == (plain.dtype, plain.ndim):
+                for order in (axes, (*axes[:-2], *axes[:-3:-1])):
+                    padded = tuple(array.shape[axis] for axis in order)
+                    unpacking = Unpacking(digest, order, padded, spec.shape, spec.element.name)
+                    yield Packed(other, TensorSpec.of(array), unpacking)
 
 
-def _gives_back(packed: Packed, data: Array) -> bool:
-    """A conversion on the way may have lost something, such as a NaN's payload."""
-    return Weight.of(packed.unpacking.applied(data, packed.spec)).digest == packed.unpacking.plain
+def _alike(a: Array, b: Array, count: int) -> bool:
+    """Bit for bit, in their first `count` elements."""
+    if a.shape != b.shape:
+        return False
+    a, b = (x if count >= x.size else x.flat[:count] for x in (a, b))
+    return np.array_equal(raw_bytes(a), raw_bytes(b))

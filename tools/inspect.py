@@ -54,8 +54,14 @@ def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
     versions = f"operator schema {manifest.schema_version}, code {manifest.code_version}"
     own = f"format {file.manifest['format_version']}, {versions}"
     yield "versions", f"Tegula {manifest.release}; {own}"
-    yield from (("input", str(port)) for port in manifest.inputs)
-    outputs = manifest.outputs if manifest.buckets[1:] else manifest.buckets[0].outputs
+    first, padded = manifest.buckets[0], manifest.padding.dimensions if manifest.padding else ()
+    fixed = {
+        name: extent
+        for name, extent in first.dims.items()
+        if name not in padded and all(each.dims[name] == extent for each in manifest.buckets)
+    }
+    yield from (("input", str(port.given(fixed))) for port in manifest.inputs)
+    outputs = first.outputs if fixed == first.dims else [x.given(fixed) for x in manifest.outputs]
     yield from (("output", str(port)) for port in outputs)
     if padding := manifest.padding:
         yield "padding", f"of {', '.join(padding.dimensions)}, with {listed(padding.values)}"

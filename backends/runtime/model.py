@@ -84,9 +84,8 @@ class Model:
         padding: Padding | None = None,
     ) -> None:
         self._optional = frozenset(optional)
-        self._overriding = (
-            optional and overriding and functools.lru_cache(MAX_ON_DEMAND)(overriding)
-        )
+        overriding = overriding if optional else None
+        self._overriding = overriding and functools.lru_cache(MAX_ON_DEMAND)(overriding)
         self._declared, self._declared_outputs = inputs, outputs
         self._names, self._buckets, self._padding = dimension_names(inputs), buckets, padding
         complete = [dims for dims in buckets if len(dims) == len(self._names)]

@@ -75,7 +75,8 @@ class LinkedCode:
     def call(self, kernel: int, arguments: Sequence[int], team: int | None = None) -> None:
         """`arguments` are the addresses of buffers, and the bits of scalars."""
         table = array.array("Q", arguments).tobytes()
-        if status := self._functions[kernel](table, team):
+        status: int = self._functions[kernel](table, team)
+        if status:
             check = self._checks[status % (1 << CHECK_BITS) - 1]
             raise TegulaError(out_of_range(status >> CHECK_BITS, check.extent), check.place)
 

@@ -172,6 +172,7 @@ def test_a_model_for_an_npu_loads_from_its_lowered_ir(tmp_path, caplog):
     model = through_a_file(tegula.compile(embedding(), target="npu2", dims={"n": 16}), tmp_path)
     assert_embeds(model, 16, atol=0.5)
     assert "npu2" in {launch.device for launch in model.report.launches} and not caplog.records
+    assert "1 of them packed" in tegula_command("inspect", tmp_path / "m.tgm").out
 
 
 @pytest.mark.parametrize("element", [BF16, F8E4M3FN, I4], ids=str)
