@@ -5,6 +5,7 @@
 Each latency ratio is the median over pairs of runs, one of each engine, taken in turn.
 """
 
+import functools
 import os
 import statistics
 import subprocess
@@ -80,7 +81,10 @@ def file_row(path: str, lengths: list[int], precision: str) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         model.save(file := Path(folder) / "minilm.tgm")
         command = [sys.executable, "-c", FIRST_RESULT, file]
-        spans = [(time.time(), float(subprocess.check_output(command))) for _ in range(STARTS)]
+        cached = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        child = functools.partial(subprocess.check_output, command, env=cached)
+        child()  # Writes the bytecode, as pip does.
+        spans = [(time.time(), float(child())) for _ in range(STARTS)]
         megabytes = f"{file.stat().st_size / 1e6:.1f}"
     times = [end - start for start, end in spans]
     spread = f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})"

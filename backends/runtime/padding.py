@@ -50,6 +50,8 @@ class Padding:
         results = list(arrays)
         for number, (port, array) in enumerate(zip(inputs, arrays, strict=True)):
             if (shape := tuple(map(int, port.given(sizes).shape))) != array.shape:
+                if port.name not in self.values:  # An optional one, which the call has given.
+                    raise TegulaError(f"input {port.name!r} has no value to be padded with")
                 results[number] = np.full(shape, filler(port, self.values[port.name]))
                 results[number][tuple(map(slice, array.shape))] = array
         return results
