@@ -15,10 +15,12 @@ from ..support.lazy import imported
 from .extensions import load_installed
 
 _FROM_XDSL = ("builtin", "func", "math", "scf", "affine", "cf", "test")
-
-DIALECTS: dict[str, Callable[[], Dialect]] = {
+_CORRECTED: dict[str, Callable[[], Dialect]] = {
     "arith": functools.partial(imported, "..dialects.tile.scalars", "ARITH", __package__),
     "memref": functools.partial(imported, "..support.memrefs", "MEMREF", __package__),
+}
+
+OWN_DIALECTS: dict[str, Callable[[], Dialect]] = {
     "ccuo": lambda: imported("..dialects.ccuo", "dialect", __package__)(),
     "tile": functools.partial(imported, "..dialects.tile", "Tile", __package__),
     "task": functools.partial(imported, "..dialects.task", "Task", __package__),
@@ -48,7 +50,7 @@ class _Context(Context):
 def new_context(*, allow_unregistered: bool = False) -> Context:
     load_installed()
     context, stock = _Context(allow_unregistered), get_all_dialects()
-    factories = {name: stock[name] for name in _FROM_XDSL} | DIALECTS
+    factories = {name: stock[name] for name in _FROM_XDSL} | _CORRECTED | OWN_DIALECTS
     factories["ccuo"] = lambda: imported("..dialects.ccuo", "dialect", __package__)(
         with_operators=False
     )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
@@ -77,7 +77,7 @@ def design_of(
 
 def stand_ins(source: "Kernels | None") -> dict[str, Callable[..., Any]]:
     if isinstance(source, str | os.PathLike):
-        source = module_of(Path(source))
+        source = module_of(Path(cast("os.PathLike[str]", source)))
     if isinstance(source, ModuleType):
         return {name: value for name, value in vars(source).items() if callable(value)}
     given: Mapping[str, Any] = source or {}

@@ -5,11 +5,11 @@ import functools
 from xdsl.universe import Universe
 
 from ..support.lazy import imported
-from .context import DIALECTS
+from .context import OWN_DIALECTS
 from .registry import OWN_PASSES
 
 UNIVERSE = Universe(
-    all_dialects=DIALECTS,
+    all_dialects=OWN_DIALECTS,
     all_passes={
         name: functools.partial(imported, *home, __package__) for name, home in OWN_PASSES.items()
     },

@@ -27,7 +27,8 @@ def lazy_attributes(package: str, names: Mapping[str, Sequence[str]]) -> Callabl
 
 
 @functools.cache
-def import_all(package: ModuleType) -> list[ModuleType]:
+def import_all(package: str) -> list[ModuleType]:
     """Every module of `package`, for one whose modules register what they define."""
-    names = (module.name for module in pkgutil.iter_modules(package.__path__))
-    return [importlib.import_module(f"{package.__name__}.{name}") for name in names]
+    folders = importlib.import_module(package).__path__
+    names = (module.name for module in pkgutil.iter_modules(folders))
+    return [importlib.import_module(f"{package}.{name}") for name in names]

@@ -23,7 +23,9 @@ def for_modules(level, check):
     )()
 
 
-@pytest.mark.parametrize("level", MODULES)
+@pytest.mark.parametrize(
+    "level", ["ccuo", "tile", "task", pytest.param("aie", marks=pytest.mark.full)]
+)
 def test_modules_round_trip_and_the_standard_pipeline_keeps_their_meaning(level):
     def check(module):
         assert_round_trips(module)

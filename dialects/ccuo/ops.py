@@ -112,7 +112,7 @@ _STRUCTURE = "constant", "fusion", "if", "while", "yield"
 
 def all_operators() -> Mapping[str, type[OperatorOp]]:
     """By name. Most commands need few families, so the rest are loaded only now."""
-    import_all(operators)
+    import_all(operators.__name__)
     return MappingProxyType(_OPS)
 
 

@@ -11,7 +11,7 @@ from .functions import Functions, schema_of
 from .node import CONVERTERS
 from .protos import all_nodes, element_of_code, opsets_of, qualified, subgraphs, type_name
 
-FAMILIES = import_all(converters)
+FAMILIES = import_all(converters.__name__)
 FIRST_OPSET = 7  # Earlier ones broadcast by other rules.
 _NAMES_SHOWN = 3
 

@@ -49,7 +49,12 @@ def program():
 
 
 def planned():
-    tegula.apply(module := program(), "cpu")
+    def write(x):  # No kernel that transposes can work in place, whatever the vectors' width.
+        for _ in range(3):
+            x = x.transpose((1, 0)).op("softmax", axis=1)
+        return x
+
+    tegula.apply(module := graph_module(write, "9x72xf32"), "cpu")
     return module
 
 
@@ -234,7 +239,7 @@ def test_cancellation_raises_no_false_alarm():
     assert str(module).count("arith.mulf") == 2
 
 
-@pytest.mark.parametrize("target", ["cpu", "npu1"])
+@pytest.mark.parametrize("target", ["cpu", pytest.param("npu1", marks=pytest.mark.full)])
 def test_our_own_pipelines_raise_no_false_alarm(target):
     model = tegula.compile(transformer_block(), target=target, dims={"tokens": 7}, check_each=True)
     assert model.report.target == target

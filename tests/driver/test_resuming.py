@@ -25,7 +25,7 @@ def block(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("target", ["cpu", "npu1"])
+@pytest.mark.parametrize("target", ["cpu", pytest.param("npu1", marks=pytest.mark.full)])
 def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tmp_path):
     direct, stage = tmp_path / "direct.mlir", tmp_path / "stage.mlir"
     assert tegula_opt(block, "--dim", "tokens=5", "-p", target, "-o", direct).status == 0

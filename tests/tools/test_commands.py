@@ -111,7 +111,7 @@ def test_editing_a_stride_changes_the_numbers(simulate, edit):
     assert "'arg2' differs from" in result.err
 
 
-@pytest.mark.parametrize("port", ["Consume", "Produce"])
+@pytest.mark.parametrize("port", [pytest.param("Consume", marks=pytest.mark.full), "Produce"])
 def test_deleting_a_release_ends_in_a_deadlock_report(simulate, port):
     result = simulate(rf"aie\.objectfifo\.release @\S+\({port}, 1\)")
     assert result.status == 3

@@ -17,7 +17,6 @@ from xdsl.ir import Operation
 from ....dialects.aie.attributes import Direction
 from ....dialects.aie.streams import ChannelId
 from ....support.devices.npu import WORD_BYTES, Npu
-from ....support.elements import Array
 from .descriptors import Descriptor
 from .dram import Dram
 from .events import BUSY, Activity, Engine, Process, wake, wake_all
@@ -171,11 +170,8 @@ class Channel(Process):
             memory.written_words[places] = WRITTEN
         if self.id.tile.kind == "shim":
             return
-        each: Array = (
-            np.arange(places.start, places.stop, places.step)
-            if isinstance(places, slice)
-            else places
-        )
+        is_run = isinstance(places, slice)
+        each = np.arange(*places.indices(len(memory.written_words))) if is_run else places
         if not is_write and not (written := memory.written_words[places]).all():
             monitor.unwritten(self, self.bd.op, memory, int(each[written.argmin()]) * WORD_BYTES)
         low, high = int(each.min()), int(each.max()) + 1
