@@ -29,7 +29,7 @@ class GraphProgram:
         self.launches = [Launch(graph.sym_name.data, operators, "reference", 1, place_of(graph))]
         self.weight_bytes = sum(op.array.nbytes for op in ops_in(graph, ConstantOp))
 
-    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
+    def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
         start = time.perf_counter()
         # A reference may return a view of an input or a weight, and the caller owns its outputs.
         outputs = [

@@ -32,7 +32,9 @@ class Runnable(Protocol):
     @property
     def weight_bytes(self) -> int: ...
 
-    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]: ...
+    def run(
+        self, inputs: Sequence[Array], timed: bool = False
+    ) -> tuple[list[Array], list[Timing]]: ...
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class Program:
     contents: Callable[[], Contents]
     """Gathers what a file holds of it."""
 
-    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
-        return self.runnable.run(inputs)
+    def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
+        return self.runnable.run(inputs, timed)
 
 
 class Specialized(Protocol):
@@ -61,7 +63,9 @@ class Specialized(Protocol):
     @property
     def contents(self) -> Callable[[], Contents]: ...
 
-    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]: ...
+    def run(
+        self, inputs: Sequence[Array], timed: bool = False
+    ) -> tuple[list[Array], list[Timing]]: ...
 
 
 class Model:
@@ -136,7 +140,7 @@ class Model:
 
     def profile(self, inputs: Mapping[str, Any]) -> Profile:
         """Run once, and return the outputs with the time of each launch."""
-        return Profile(*self._run(inputs))
+        return Profile(*self._run(inputs, timed=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one `.tgm` file, for `tegula.load`. A failure leaves an older file whole."""
@@ -149,25 +153,27 @@ class Model:
         programs = [program.contents() for program in self._ahead.values()]
         write_archive(Path(path), self._declared, self._declared_outputs, self._padding, programs)
 
-    def _run(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Array], list[Timing]]:
+    def _run(
+        self, inputs: Mapping[str, Any], timed: bool = False
+    ) -> tuple[dict[str, Array], list[Timing]]:
         if self._optional and self._overriding and (given := self._optional.intersection(inputs)):
-            return self._overriding(given)._run(inputs)
+            return self._overriding(given)._run(inputs, timed)
         arrays, dims = bind(self._declared, inputs)
         try:
-            results, timings = self._run_in_bucket(arrays, dims)
+            results, timings = self._run_in_bucket(arrays, dims, timed)
         except MemoryError as error:
             raise TegulaError(f"there is not enough memory to run the model: {error}") from None
         return {port.name: x for port, x in zip(self._outputs, results, strict=True)}, timings
 
     def _run_in_bucket(
-        self, arrays: list[Array], dims: dict[str, int]
+        self, arrays: list[Array], dims: dict[str, int], timed: bool
     ) -> tuple[list[Array], list[Timing]]:
         padding = self._padding
         if not padding or (sizes := padding.nearest(self._buckets, dims)) in (None, dims):
-            return self._program_for(dims).run(arrays)
+            return self._program_for(dims).run(arrays, timed)
         assert sizes
         padded = padding.padded(self._declared, arrays, sizes)
-        results, timings = self._program_for(sizes).run(padded)
+        results, timings = self._program_for(sizes).run(padded, timed)
         return padding.trimmed(results, dims, sizes), timings
 
     def _key(self, dims: Mapping[str, int]) -> tuple[int, ...]:

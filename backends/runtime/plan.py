@@ -1,6 +1,7 @@
 """A `task` program as tables, and running it."""
 
 import queue
+from array import array as NativeArray
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -51,10 +52,12 @@ class Step:
 
 @dataclass
 class Frame:
-    """The buffers of one run, by slot."""
+    """The buffers of one run, by slot. Native code reads `addresses` in place."""
 
+    addresses: "NativeArray[int]"
     arrays: dict[int, Array] = field(default_factory=dict[int, Array])
-    addresses: dict[int, int] = field(default_factory=dict[int, int])
+    timed: bool = False
+    """Whether timings are wanted. If not, an executor need return none."""
 
     def place(self, number: int, slot: Slot, memory: Array) -> None:
         self.arrays[number] = from_bytes(memory, slot.spec)
@@ -63,7 +66,10 @@ class Frame:
 
 class Executor(Protocol):
     def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
-        """Run consecutive steps. Several threads may call this at once, with different frames."""
+        """Run consecutive steps, which are the same object in every run.
+
+        Several threads may call this at once, with different frames.
+        """
         ...
 
 
@@ -110,8 +116,9 @@ class Plan:
         return sum(constant.nbytes for constant in self.constants)
 
     def _new_frame(self) -> Frame:
-        frame, arena = Frame(), aligned_bytes(self.arena_bytes)
-        constants = [raw_bytes(np.require(array, requirements="A")) for array in self.constants]
+        frame = Frame(NativeArray("Q", [0] * len(self.slots)))
+        arena = aligned_bytes(self.arena_bytes)
+        constants = [raw_bytes(np.require(x, requirements="A")) for x in self.constants]
         for number, slot in enumerate(self.slots):
             if slot.kind == "arena":
                 frame.place(number, slot, arena[slot.where :])
@@ -119,12 +126,13 @@ class Plan:
                 frame.place(number, slot, constants[slot.where])
         return frame
 
-    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
+    def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
         """The inputs must be contiguous."""
         try:
             frame = self._idle.get_nowait()
         except queue.Empty:
             frame = self._new_frame()
+        frame.timed = timed
         fresh: dict[int, tuple[Array, int]] = {}
         try:
             for number, slot in self._per_run:

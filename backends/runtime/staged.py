@@ -75,13 +75,13 @@ class StagedProgram:
         cause = self._obstacle
         raise TegulaError(f"this model cannot be saved: {cause.message}", cause.place, notes)
 
-    def run(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Timing]]:
+    def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
         tensors, path = dict(zip(self._inputs, inputs, strict=True)), [self._first]
         timings: list[Timing] = []
         while True:
             link = path[-1]
             if program := link.program:
-                results, own = program.run([tensors[name] for name in link.inputs])
+                results, own = program.run([tensors[name] for name in link.inputs], timed)
                 tensors.update(zip((port.name for port in program.outputs), results, strict=True))
                 timings += own
             if link.compile_next is None:
