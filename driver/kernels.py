@@ -46,6 +46,7 @@ def _native(function: func.FuncOp, cpu: str, threads: int) -> Run:
     lowered = _lowered(function)
     is_threaded = any(loop.binding == "threads" for loop in ops_in(lowered, ForOp))
     executor = CpuExecutor(object_code([lowered], cpu_named(cpu)), threads if is_threaded else 1)
+    call = executor.function(0, len(lowered.args))
     specs = [spec_of(argument) for argument in lowered.args[len(function.args) :]]
     idle = queue.SimpleQueue[list[Array]]()  # So each concurrent call has scratch of its own.
 
@@ -55,11 +56,11 @@ def _native(function: func.FuncOp, cpu: str, threads: int) -> Run:
         except queue.Empty:
             scratch = list(map(elements.empty, specs))
         try:
-            executor.call(0, [*addresses, *map(elements.address_of, scratch)])
+            call([*addresses, *map(elements.address_of, scratch)])
         finally:
             idle.put(scratch)
 
-    return run if specs else lambda _, addresses: executor.call(0, addresses)
+    return run if specs else lambda _, addresses: call(addresses)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,9 +5,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..backends.runtime.archive import CODE, Archive, Contents
+from ..backends.runtime.archive import Archive, Contents, stored_code
 from ..backends.runtime.model import Model, Program
-from ..backends.runtime.objects import ObjectCode
 from ..backends.runtime.report import Report
 from ..backends.runtime.tables import Tables, plan_of
 from ..backends.runtime.threads import CpuExecutor
@@ -61,7 +60,7 @@ def restored(archive: Archive, contents: Contents, threads: int) -> Program:
 def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
     native, bucket = None, contents.bucket
     if tables.exports:
-        native = CpuExecutor(ObjectCode(contents.members[CODE].tobytes(), tables.exports), threads)
+        native = CpuExecutor(stored_code(contents, tables.exports), threads)
         native.linked()
     plan = plan_of(tables, [contents.weights[digest] for digest in tables.constants], native)
     sizes = plan.arena_bytes, plan.weight_bytes

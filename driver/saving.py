@@ -6,7 +6,15 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..backends.runtime.archive import CODE, GRAPH, LOWERED, TABLES, Bucket, Contents, Packed
+from ..backends.runtime.archive import (
+    GRAPH,
+    LOWERED,
+    TABLES,
+    Bucket,
+    Contents,
+    Packed,
+    code_members,
+)
 from ..backends.runtime.container import as_member
 from ..backends.runtime.model import Runnable
 from ..backends.runtime.plan import Plan
@@ -53,7 +61,7 @@ def contents_of(
 
     if isinstance(runnable, Plan):
         tables, code = tables_of(runnable, stored)
-        members |= {TABLES: to_json(tables)} | ({CODE: code.image} if code else {})
+        members |= {TABLES: to_json(tables)} | (code_members(code) if code else {})
     packings, packed = _Packings(lowered), list[Packed]()
     for digest, op in dict(_weights_in(graph)).items():
         if digest in weights:

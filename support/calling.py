@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass
 
-SERVE = "tegula.serve"  # The function in which a helper thread works for a team.
+# The functions of the native runtime; `lowering/tile_to_llvm/runtime.py` says what each does.
+RUN, CLOCK, RESET, GROW = "tegula.run", "tegula.clock", "tegula.reset", "tegula.grow"
 
-# A team's fields, as byte offsets. What helpers poll, what the caller polls and the job are on
-# separate cache lines.
-UNCLAIMED, DISMISSED = 0, 8
-FINISHED, STATUS = 64, 72
-FUNCTION, CONTEXT, ITEMS, CHUNKS, THREADS = 128, 136, 144, 152, 160
-TEAM_BYTES = 192
+# What it needs of CPython's stable ABI, which has these on every system. Locks need no GIL.
+THREAD_API = (
+    "PyThread_start_new_thread",
+    "PyThread_allocate_lock",
+    "PyThread_acquire_lock",
+    "PyThread_release_lock",
+)
+
+# A script is 64-bit words: the threads to use, the most arguments that a step has, and the steps,
+# followed by 0. A step is a kernel's address, the number of its arguments, and the slot of each.
+FIRST_STEP = 2
 
 CHECK_BITS = 20  # A failed check returns its number in these bits, and the index in the others.
 

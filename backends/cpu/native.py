@@ -8,7 +8,8 @@ from typing import Any
 from xdsl.dialects import func
 
 from ...lowering.tile_to_llvm import emit_module
-from ...support.devices.cpu import Cpu, host_cpu
+from ...lowering.tile_to_llvm.runtime import runtime_ir
+from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
 from ..runtime.objects import LLVM_LOCK, Exports, LinkedCode, ObjectCode, target_machine
 
@@ -31,6 +32,7 @@ def machine_code(text: str, *, assembly: bool = False) -> bytes:
         module.data_layout = str(machine.target_data)
         module.verify()
         with llvm.create_new_module_pass_manager() as passes:
+            passes.add_always_inliner_pass()
             passes.add_sroa_pass()
             passes.add_instruction_combine_pass()
             passes.add_simplify_cfg_pass()
@@ -45,14 +47,25 @@ def emitted(kernels: Sequence[func.FuncOp], cpu: Cpu, form: str) -> bytes:
     return text.encode() if form == "llvm" else machine_code(text, assembly=form == "asm")
 
 
+def _kernel_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[Exports, list[bytes]]:
+    modules = [emit_module([kernel], cpu) for kernel in kernels]
+    exports = Exports(cpu.named(), [x.symbols[0] for x in modules], [x.checks for x in modules])
+    return exports, [machine_code(module.text) for module in modules]
+
+
+@functools.cache
+def runtime_code(cpu: Cpu) -> bytes:
+    return machine_code(runtime_ir(cpu))
+
+
 def object_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> ObjectCode:
-    module = emit_module(kernels, cpu)
-    exports = Exports(cpu.named(), module.symbols, module.checks)
-    return ObjectCode(machine_code(module.text), exports)
+    own = cpu.named()
+    baseline = cpu_named(f"{own.architecture}-{own.system}")
+    return ObjectCode(*_kernel_code(kernels, cpu), runtime_code(baseline))
 
 
 class NativeKernels(LinkedCode):
     """Kernels that are compiled and linked in one step."""
 
     def __init__(self, kernels: Sequence[func.FuncOp], cpu: Cpu | None = None) -> None:
-        super().__init__(object_code(kernels, cpu or host_cpu()))
+        super().__init__(*_kernel_code(kernels, cpu or host_cpu()))

@@ -11,11 +11,12 @@ from ...support.plain_data import from_plain, parse_json
 from ...support.signature import Port, dimension_names
 from ...support.versions import CODE_VERSION, SCHEMA_VERSION, version
 from .container import MANIFEST, Container, write_container
+from .objects import Exports, ObjectCode
 from .padding import Padding, filler
 from .tables import Tables, check_tables
 
 # A bucket's members. A program that is still a graph has only the two forms of IR.
-GRAPH, LOWERED, TABLES, CODE = "graph.mlir", "lowered.mlir", "tables.json", "code.o"
+GRAPH, LOWERED, TABLES, RUNTIME = "graph.mlir", "lowered.mlir", "tables.json", "runtime.o"
 _WEIGHTS = "weights/"
 
 
@@ -82,6 +83,22 @@ def _folder(bucket: int) -> str:
     return f"buckets/{bucket}/"
 
 
+def _kernel(number: int) -> str:
+    return f"kernels/{number}.o"
+
+
+def code_members(code: ObjectCode) -> dict[str, bytes]:
+    return {RUNTIME: code.runtime} | {_kernel(n): image for n, image in enumerate(code.kernels)}
+
+
+def stored_code(program: Contents, exports: Exports) -> ObjectCode:
+    names = RUNTIME, *map(_kernel, range(len(exports.symbols)))
+    if missing := [name for name in names if name not in program.members]:
+        raise TegulaError(f"the object file {missing[0]} is missing")
+    runtime, *kernels = (program.members[name].tobytes() for name in names)
+    return ObjectCode(exports, kernels, runtime)
+
+
 def is_weight(member: str) -> bool:
     return member.startswith(_WEIGHTS)
 
@@ -103,7 +120,7 @@ class Archive:
 
     def _contents(self, number: int, bucket: Bucket) -> Contents:
         folder, listed = _folder(number), self.file.members
-        own = [name for name in (GRAPH, LOWERED, TABLES, CODE) if folder + name in listed]
+        own = [name.removeprefix(folder) for name in listed if name.startswith(folder)]
         for name in (folder + GRAPH, folder + LOWERED, *(_WEIGHTS + x for x in bucket.weights)):
             if name not in listed:
                 raise self.file.damaged(f"{name!r} is missing")
@@ -119,8 +136,8 @@ class Archive:
             tables = from_plain(Tables, parse_json(program.members[TABLES].tobytes()))
             if missing := set(tables.constants).difference(program.weights):
                 raise TegulaError(f"the weight {min(missing)} is unknown")
-            if tables.exports and CODE not in program.members:
-                raise TegulaError(f"the kernels' {CODE} is missing")
+            if tables.exports:
+                stored_code(program, tables.exports)
             inputs = [port.given(program.bucket.dims) for port in self.manifest.inputs]
             constants = [program.weights[digest] for digest in tables.constants]
             check_tables(tables, inputs, program.bucket.outputs, constants)

@@ -5,33 +5,48 @@ import ctypes
 import functools
 import importlib
 import itertools
+import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...support.calling import CHECK_BITS, SERVE, Check
+from ...support.calling import CHECK_BITS, Check
 from ...support.devices.cpu import Cpu, host_cpu
 from ...support.errors import TegulaError, out_of_range
 
 LLVM_LOCK = threading.Lock()  # llvmlite has one LLVM context for the whole process.
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
+if hasattr(os, "register_at_fork"):  # A child must not find LLVM in the middle of something.
+    os.register_at_fork(
+        before=LLVM_LOCK.acquire,
+        after_in_parent=LLVM_LOCK.release,
+        after_in_child=LLVM_LOCK.release,
+    )
+
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _library_numbers = itertools.count()
 
 
 @dataclass(frozen=True)
 class Exports:
-    """What a caller must know of object code: its CPU, each kernel's symbol, and its checks."""
+    """What a caller must know of object code: its CPU, and each kernel's symbol and checks."""
 
     cpu: Cpu
     symbols: Sequence[str]
-    checks: Sequence[Check]
+    checks: Sequence[Sequence[Check]]
+
+    def __post_init__(self) -> None:
+        if len(self.symbols) != len(self.checks):
+            raise TegulaError("each kernel needs a list of checks")
 
 
 @dataclass(frozen=True)
 class ObjectCode:
-    image: bytes
+    """An object file for each kernel, and one of the runtime that launches them."""
+
     exports: Exports
+    kernels: Sequence[bytes]
+    runtime: bytes
 
 
 def _llvm() -> Any:
@@ -41,8 +56,12 @@ def _llvm() -> Any:
 def target_machine(triple: str) -> Any:
     """For the architecture's baseline. Each function names the features that it may use."""
     llvm = _llvm()
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    if triple == host_cpu().triple:  # The other targets would only take memory.
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     baseline = "x86-64" if triple.startswith("x86") else "generic"
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(baseline, opt=2, reloc="pic", codemodel="small")
@@ -53,32 +72,37 @@ def _linker() -> Any:
     return _llvm().create_lljit_compiler(target_machine(host_cpu().triple), suppress_errors=True)
 
 
+def linked(image: bytes, symbols: Sequence[str], imports: Mapping[str, int] | None = None) -> Any:
+    """A library that maps these symbols to addresses, and unloads the code when it is freed."""
+    library = _llvm().JITLibraryBuilder().add_object_img(image).add_current_process()
+    for symbol in symbols:
+        library.export_symbol(symbol)
+    for symbol, address in (imports or {}).items():
+        library.import_symbol(symbol, address)
+    try:
+        with LLVM_LOCK:
+            return library.link(_linker(), f"tegula{next(_library_numbers)}")
+    except RuntimeError as error:  # Such as a function that this process's C library lacks.
+        raise TegulaError(f"the compiled code cannot be loaded here: {error}") from None
+
+
 class LinkedCode:
     """Kernels in this process, by their number. The code is unloaded along with this object."""
 
-    def __init__(self, code: ObjectCode) -> None:
-        exports = code.exports
+    def __init__(self, exports: Exports, images: Sequence[bytes]) -> None:
         if reason := exports.cpu.why_not_here():
             raise TegulaError(f"code for {exports.cpu} cannot run here: {reason}")
-        library = _llvm().JITLibraryBuilder().add_object_img(code.image)
-        library.add_current_process()
-        for symbol in (*exports.symbols, SERVE):
-            library.export_symbol(symbol)
-        try:
-            with LLVM_LOCK:
-                self._library = library.link(_linker(), f"tegula{next(_library_numbers)}")
-        except RuntimeError as error:  # Such as a function that this process's C library lacks.
-            raise TegulaError(f"the compiled code cannot be loaded here: {error}") from None
-        self._functions = [_SIGNATURE(self._library[symbol]) for symbol in exports.symbols]
-        self._serve, self._checks = _SIGNATURE(self._library[SERVE]), exports.checks
+        symbols, self._checks = exports.symbols, exports.checks
+        self._libraries = [linked(x, [name]) for x, name in zip(images, symbols, strict=True)]
+        self.addresses: list[int] = [x[n] for x, n in zip(self._libraries, symbols, strict=True)]
+        self._functions = list(map(_KERNEL, self.addresses))
 
-    def call(self, kernel: int, arguments: Sequence[int], team: int | None = None) -> None:
-        """`arguments` are the addresses of buffers, and the bits of scalars."""
-        table = array.array("Q", arguments).tobytes()
-        status: int = self._functions[kernel](table, team)
-        if status:
-            check = self._checks[status % (1 << CHECK_BITS) - 1]
-            raise TegulaError(out_of_range(status >> CHECK_BITS, check.extent), check.place)
+    def call(self, kernel: int, arguments: Sequence[int]) -> None:
+        """On this thread alone. `arguments` are the addresses of buffers, and scalars' bits."""
+        if status := self._functions[kernel](array.array("Q", arguments).tobytes(), None):
+            raise self.failure(kernel, status)
 
-    def serve(self, team: int) -> None:
-        self._serve(None, team)
+    def failure(self, kernel: int, status: int, origin: str | None = None) -> TegulaError:
+        """A kernel is shared, but its launch has one `origin`."""
+        check = self._checks[kernel][status % (1 << CHECK_BITS) - 1]
+        return TegulaError(out_of_range(status >> CHECK_BITS, check.extent), origin or check.place)

@@ -1,26 +1,48 @@
-"""Runs native kernels, with helper threads."""
+"""Runs native kernels: any number of launches in one call, with the pool's helper threads."""
 
+import ctypes
 import functools
-import os
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from array import array
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from ...support import calling as layout
-from ...support.devices.cpu import MAX_THREADS
-from ...support.elements import Array, address_of, aligned_bytes
-from ...support.errors import TegulaError
+from ...support.calling import FIRST_STEP
 from .objects import LinkedCode, ObjectCode
 from .plan import Frame, Step
+from .pool import pool_of
 from .report import Timing
 
 
-@functools.cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, since a fork's child has none of its parent's threads."""
-    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="tegula")
+class _Call(NamedTuple):
+    kernel: int
+    slots: Sequence[int]
+    origin: str | None
+
+
+class _Script:
+    """Calls of kernels, as the table that the native runtime follows."""
+
+    def __init__(self, code: LinkedCode, runtime: bytes, calls: Sequence[_Call], threads: int):
+        self._code, self._pool, self._threads = code, pool_of(runtime), threads
+        self._words = array("Q", [threads, max(len(call.slots) for call in calls)])
+        self._calls: dict[int, _Call] = {}
+        for call in calls:
+            self._calls[len(self._words)] = call
+            self._words.extend([code.addresses[call.kernel], len(call.slots), *call.slots])
+        self._words.append(0)
+        self._address = self._words.buffer_info()[0]
+
+    def run(self, addresses: "array[int]") -> None:
+        """The runtime comes back now and then, so that Ctrl-C stops a long run."""
+        pool, position, status = self._pool, FIRST_STEP, ctypes.c_int64()
+        if pool.threads < self._threads:
+            pool.reserve(self._threads)
+        table, outcome = addresses.buffer_info()[0], ctypes.byref(status)
+        while position := pool.run(self._address, table, position, outcome):
+            if status:
+                call = self._calls[position]
+                raise self._code.failure(call.kernel, status.value, call.origin)
 
 
 class CpuExecutor:
@@ -28,50 +50,41 @@ class CpuExecutor:
 
     def __init__(self, code: ObjectCode, threads: int) -> None:
         self.code, self._threads = code, threads
-        self._linked = None if code.exports.cpu.why_not_here() else LinkedCode(code)
+        self._scripts: dict[int, tuple[_Script, object]] = {}  # By the id of the object it holds.
+        self._linked = None
+        if not code.exports.cpu.why_not_here():
+            self.linked()
 
     def linked(self) -> LinkedCode:
-        return self._linked or LinkedCode(self.code)  # Which says why it cannot run.
+        """Raises an error if the code cannot run here."""
+        if self._linked is None:
+            self._linked = LinkedCode(self.code.exports, self.code.kernels)
+            pool_of(self.code.runtime)
+        return self._linked
 
-    def _serve(self, team: Array) -> None:
-        """Holds on to the team and the code for as long as a helper is in them."""
-        self.linked().serve(address_of(team))
-
-    def _gather(self) -> Array | None:
-        """A team of helpers, who spin in native code until it is dismissed, and then sleep."""
+    def function(self, kernel: int, arguments: int) -> Callable[[Sequence[int]], None]:
+        """One kernel, as a function of the addresses of its arguments."""
         if self._threads == 1:
-            return None
-        team = aligned_bytes(layout.TEAM_BYTES).view(np.int64)
-        team.fill(0)
-        team[layout.THREADS // team.itemsize] = self._threads
-        for _ in range(self._threads - 1):
-            _helpers(os.getpid()).submit(self._serve, team)
-        return team
-
-    def call(self, kernel: int, addresses: Sequence[int]) -> None:
-        code, team = self.linked(), self._gather()
-        try:
-            code.call(kernel, addresses, None if team is None else address_of(team))
-        finally:
-            _dismiss(team)
+            return functools.partial(self.linked().call, kernel)
+        script = self._script([_Call(kernel, range(arguments), None)])
+        return lambda addresses: script.run(array("Q", addresses))
 
     def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
-        timings: list[Timing] = []
-        code, team, start = self.linked(), self._gather(), time.perf_counter()
-        try:
-            address = None if team is None else address_of(team)
-            for step in steps:
-                try:
-                    code.call(step.kernel, [frame.addresses[n] for n in step.slots], address)
-                except TegulaError as error:  # A kernel is shared, but its launch has one origin.
-                    raise TegulaError(error.message, step.launch.origin or error.place) from None
-                previous, start = start, time.perf_counter()
-                timings.append(Timing(step.launch, start - previous))
-        finally:
-            _dismiss(team)
-        return timings
+        if frame.timed:
+            return [self._timed(step, frame) for step in steps]
+        self._script_for(steps, steps).run(frame.addresses)
+        return []
 
+    def _timed(self, step: Step, frame: Frame) -> Timing:
+        script, start = self._script_for(step, [step]), time.perf_counter()
+        script.run(frame.addresses)
+        return Timing(step.launch, time.perf_counter() - start)
 
-def _dismiss(team: Array | None) -> None:
-    if team is not None:
-        team[layout.DISMISSED // team.itemsize] = 1
+    def _script_for(self, owner: object, steps: Sequence[Step]) -> _Script:
+        if id(owner) not in self._scripts:
+            calls = [_Call(step.kernel, step.slots, step.launch.origin) for step in steps]
+            self._scripts[id(owner)] = self._script(calls), owner
+        return self._scripts[id(owner)][0]
+
+    def _script(self, calls: Sequence[_Call]) -> _Script:
+        return _Script(self.linked(), self.code.runtime, calls, self._threads)

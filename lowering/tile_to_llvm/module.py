@@ -14,7 +14,7 @@ from .builder import Value
 from .formats import from_memory, memory_type
 from .frame import Unit
 from .statements import Statements
-from .team import team_ir
+from .team import PARALLEL, PARALLEL_IR
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ def emit_module(kernels: Sequence[func.FuncOp], cpu: Cpu) -> LlvmModule:
         with blaming(kernel):
             _emit_kernel(unit, kernel, symbol)
     parts = [f'target triple = "{cpu.triple}"', *unit.definitions, *unit.declarations.values()]
-    text = "\n".join([*parts, team_ir(cpu.system), _attributes(cpu)])
+    parts += [PARALLEL_IR] * any(PARALLEL in definition for definition in unit.definitions)
+    text = "\n".join([*parts, _attributes(cpu)])
     return LlvmModule(text, symbols, unit.checks)
 
 

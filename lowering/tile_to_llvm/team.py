@@ -1,136 +1,273 @@
-"""The threads' side of a compiled module, in LLVM IR.
+"""A team of threads, in LLVM IR: how a kernel hands it a loop, and how its members share that.
 
-A team is a block of memory that one caller and its helper threads share. The caller posts a job in
-chunks, and all of them claim chunks until none is left. So a helper that the system has not
-scheduled delays nobody, unless it is in the middle of a chunk. The threads themselves are Python's,
-which keeps this free of any system's thread library.
+Each member has a seat, and the seats form a ring. The leader, who called the kernel, deals a job's
+chunks out in that order, so a thread gets the same part of one kernel after another and finds it in
+its cache. A member takes from the front of its own share, and then from the back of the others'. So
+a helper that the system has not scheduled delays nobody, unless it is in the middle of a chunk.
+
+Seats are never freed, so a thread may look at any, however late it is. A job cannot end while a
+claimed chunk is unreported, so only then may the rest of its seat be read.
 """
 
-from ...support.calling import (
-    CHUNKS,
-    CONTEXT,
-    DISMISSED,
-    FINISHED,
-    FUNCTION,
-    ITEMS,
-    SERVE,
-    STATUS,
-    THREADS,
-    UNCLAIMED,
-)
+from ...support.devices.cpu import MAX_THREADS
 
 PARALLEL = "tegula.parallel"
 
-_CHUNKS_PER_THREAD = 16
-_SPINS_PER_YIELD = 2048  # A few microseconds; then a waiting thread offers its core to others.
-_YIELD = "yield.function"
+_CHUNKS_PER_THREAD = 64
+_CLAIM_SHIFT = 2  # A claim takes a quarter of what is left of a share, so the last are small.
+_YIELD_MICROSECONDS = 20  # A waiting thread offers its core to others this often,
+_SPIN_MICROSECONDS = 300  # and sleeps after this long.
+
+SEAT_BYTES = 128
+# A helper learns all of a job from one cache line. A share has its first chunk in its upper half
+# and its end in the lower, and is 0 if it is empty. The leader's seat counts the job's chunks down.
+_SEAT = [
+    *("share", "function", "context", "items", "chunks", "leader", "next", "asleep"),
+    *("unfinished", "status", "lock", "hired"),
+]
+_TEAM = ["fork", "leader", "size"]
 
 
-def _fields(**offsets: int) -> str:
-    return "\n  ".join(
-        f"%{f}.at = getelementptr i8, ptr %team, i64 {n}" for f, n in offsets.items()
-    )
+def _fields(layout: list[str], base: str, names: str) -> str:
+    offsets = {name: 8 * layout.index(name) for name in names.split()}
+    lines = (f"%{base}.{x} = getelementptr i8, ptr %{base}, i64 {n}" for x, n in offsets.items())
+    return "\n  ".join(lines)
 
 
-def team_ir(system: str) -> str:
-    return _TEAM_IR.replace(_YIELD, "SwitchToThread" if system == "windows" else "sched_yield")
+def seat_fields(seat: str, names: str) -> str:
+    """Defines `%SEAT.NAME` as the address of each of these fields of `%SEAT`."""
+    return _fields(_SEAT, seat, names)
 
 
-_TEAM_IR = f"""
-declare i32 @{_YIELD}()
+def team_fields() -> str:
+    return _fields(_TEAM, "team", " ".join(_TEAM))
 
-define internal void @tegula.pause(i64 %spins) nounwind {{
-  %phase = urem i64 %spins, {_SPINS_PER_YIELD}
-  %tired = icmp eq i64 %phase, {_SPINS_PER_YIELD - 1}
-  br i1 %tired, label %yield, label %done
+
+# All that a kernel's own object holds of this.
+PARALLEL_IR = f"""
+; Calls function(context, begin, end) on ranges that cover range(items), which is not empty.
+define internal i64 @{PARALLEL}(ptr %team, ptr %function, ptr %context, i64 %items) noinline #0 {{
+  %nobody = icmp eq ptr %team, null
+  br i1 %nobody, label %alone, label %together
+alone:
+  %own = call i64 %function(ptr %context, i64 0, i64 %items)
+  ret i64 %own
+together:
+  %fork = load ptr, ptr %team
+  %status = call i64 %fork(ptr %team, ptr %function, ptr %context, i64 %items)
+  ret i64 %status
+}}
+"""
+
+_WAITING_IR = f"""
+; Spins, and then sleeps, until the word is or is not 0. Returns whether it gave up its core.
+define internal i1 @await(ptr %seat, ptr %word, i1 %for.zero) nounwind {{
+entry:
+  {seat_fields("seat", "asleep lock")}
+  br label %begin
+begin:
+  %slept = phi i1 [false, %entry], [true, %sleep]
+  %start = call i64 @llvm.readcyclecounter()
+  br label %poll
+poll:
+  %rested = phi i1 [%slept, %begin], [%rested, %pause], [true, %yield]
+  %since = phi i64 [%start, %begin], [%since, %pause], [%back, %yield]
+  %value = load atomic i64, ptr %word acquire, align 8
+  %zero = icmp eq i64 %value, 0
+  %ready = icmp eq i1 %zero, %for.zero
+  br i1 %ready, label %done, label %pause
+pause:
+  call void @pause()
+  %due = call i1 @elapsed(i64 %since, i64 {_YIELD_MICROSECONDS})
+  br i1 %due, label %idle, label %poll
+idle:
+  %long = call i1 @elapsed(i64 %start, i64 {_SPIN_MICROSECONDS})
+  br i1 %long, label %announce, label %yield
 yield:
-  call i32 @{_YIELD}()
+  call void @yield()
+  %back = call i64 @llvm.readcyclecounter()
+  br label %poll
+announce:
+  store atomic i64 1, ptr %seat.asleep seq_cst, align 8
+  %last = load atomic i64, ptr %word seq_cst, align 8
+  %last.zero = icmp eq i64 %last, 0
+  %late = icmp eq i1 %last.zero, %for.zero
+  br i1 %late, label %retract, label %sleep
+retract:  ; Whoever clears the flag releases the lock, and that must not be left over.
+  %flag = atomicrmw xchg ptr %seat.asleep, i64 0 seq_cst
+  %unseen = icmp ne i64 %flag, 0
+  br i1 %unseen, label %done, label %sleep
+sleep:
+  %lock = load ptr, ptr %seat.lock
+  call i32 @PyThread_acquire_lock(ptr %lock, i32 1)
+  br label %begin
+done:
+  ret i1 %rested
+}}
+
+define internal void @wake(ptr %seat) nounwind {{
+  {seat_fields("seat", "asleep lock")}
+  %flag = load atomic i64, ptr %seat.asleep seq_cst, align 8
+  %awake = icmp eq i64 %flag, 0
+  br i1 %awake, label %done, label %clear
+clear:
+  %still = atomicrmw xchg ptr %seat.asleep, i64 0 seq_cst
+  %cleared = icmp eq i64 %still, 0
+  br i1 %cleared, label %done, label %release
+release:
+  %lock = load ptr, ptr %seat.lock
+  call void @PyThread_release_lock(ptr %lock)
   br label %done
 done:
   ret void
 }}
+"""
 
-; Runs chunks until none is unclaimed. The job cannot change while a claimed chunk is unfinished.
-define internal void @tegula.work(ptr %team) nounwind noinline {{
-  {_fields(unclaimed=UNCLAIMED, finished=FINISHED, status=STATUS, function=FUNCTION)}
-  {_fields(context=CONTEXT, items=ITEMS, chunks=CHUNKS)}
+_WORKING_IR = f"""
+; Runs a seat's chunks until none is unclaimed, or the stint is over. Returns whether it is.
+define internal i1 @drain(ptr %seat, i1 %own, i64 %since, i64 %stint) nounwind {{
+entry:
+  {seat_fields("seat", "share function context items chunks leader")}
   br label %look
 look:
-  %left = load atomic i64, ptr %unclaimed.at monotonic, align 8
-  %any = icmp sgt i64 %left, 0
-  br i1 %any, label %claim, label %done
+  %finished = phi i64 [0, %entry], [%finished, %claim], [%more, %run]
+  %worst = phi i64 [0, %entry], [%worst, %claim], [%worse, %run]
+  %share = load atomic i64, ptr %seat.share monotonic, align 8
+  %empty = icmp eq i64 %share, 0
+  br i1 %empty, label %leave, label %claim
 claim:
-  %fewer = sub i64 %left, 1
-  %attempt = cmpxchg ptr %unclaimed.at, i64 %left, i64 %fewer acquire monotonic
+  %front = lshr i64 %share, 32
+  %back = and i64 %share, 4294967295
+  %left = sub i64 %back, %front
+  %rounded = add i64 %left, {(1 << _CLAIM_SHIFT) - 1}
+  %count = lshr i64 %rounded, {_CLAIM_SHIFT}
+  %shifted = shl i64 %count, 32
+  %beheaded = add i64 %share, %shifted
+  %curtailed = sub i64 %share, %count
+  %shorter = select i1 %own, i64 %beheaded, i64 %curtailed
+  %all = icmp eq i64 %count, %left
+  %rest = select i1 %all, i64 0, i64 %shorter
+  %attempt = cmpxchg ptr %seat.share, i64 %share, i64 %rest acquire monotonic
   %claimed = extractvalue {{i64, i1}} %attempt, 1
   br i1 %claimed, label %run, label %look
 run:
-  %function = load ptr, ptr %function.at
-  %context = load ptr, ptr %context.at
-  %items = load i64, ptr %items.at
-  %chunks = load i64, ptr %chunks.at
-  %chunk = sub i64 %chunks, %left
-  %from = mul i64 %chunk, %items
-  %to = add i64 %from, %items
-  %begin = udiv i64 %from, %chunks
-  %end = udiv i64 %to, %chunks
+  %function = load ptr, ptr %seat.function
+  %context = load ptr, ptr %seat.context
+  %items = load i64, ptr %seat.items
+  %chunks = load i64, ptr %seat.chunks
+  %tail = sub i64 %back, %count
+  %first = select i1 %own, i64 %front, i64 %tail
+  %after = add i64 %first, %count
+  %begin = call i64 @scaled(i64 %first, i64 %items, i64 %chunks)
+  %end = call i64 @scaled(i64 %after, i64 %items, i64 %chunks)
   %status = call i64 %function(ptr %context, i64 %begin, i64 %end)
-  atomicrmw umax ptr %status.at, i64 %status monotonic
-  atomicrmw add ptr %finished.at, i64 1 release
-  br label %look
+  %worse = call i64 @llvm.umax.i64(i64 %worst, i64 %status)
+  %more = add i64 %finished, %count
+  %over = call i1 @elapsed(i64 %since, i64 %stint)
+  br i1 %over, label %leave, label %look
+leave:
+  %tired = phi i1 [false, %look], [true, %run]
+  %total = phi i64 [%finished, %look], [%more, %run]
+  %outcome = phi i64 [%worst, %look], [%worse, %run]
+  %any = icmp ne i64 %total, 0
+  br i1 %any, label %report, label %done
+report:
+  %leader = load ptr, ptr %seat.leader
+  {seat_fields("leader", "unfinished status")}
+  atomicrmw umax ptr %leader.status, i64 %outcome monotonic
+  %before = atomicrmw sub ptr %leader.unfinished, i64 %total seq_cst
+  %is.last = icmp eq i64 %before, %total
+  br i1 %is.last, label %finish, label %done
+finish:
+  call void @wake(ptr %leader)
+  br label %done
 done:
-  ret void
+  ret i1 %tired
 }}
 
-; Calls function(context, begin, end) on ranges that cover range(items), which is not empty.
-define internal i64 @{PARALLEL}(ptr %team, ptr %function, ptr %context, i64 %items) noinline {{
-  %nobody = icmp eq ptr %team, null
-  br i1 %nobody, label %alone, label %post
-alone:
-  %own = call i64 %function(ptr %context, i64 0, i64 %items)
-  ret i64 %own
-post:
-  {_fields(unclaimed=UNCLAIMED, finished=FINISHED, status=STATUS, function=FUNCTION)}
-  {_fields(context=CONTEXT, items=ITEMS, chunks=CHUNKS, threads=THREADS)}
-  %threads = load i64, ptr %threads.at
-  %wanted = mul i64 %threads, {_CHUNKS_PER_THREAD}
-  %few = icmp ult i64 %items, %wanted
-  %chunks = select i1 %few, i64 %items, i64 %wanted
-  store ptr %function, ptr %function.at
-  store ptr %context, ptr %context.at
-  store i64 %items, ptr %items.at
-  store i64 %chunks, ptr %chunks.at
-  store i64 0, ptr %finished.at
-  store i64 0, ptr %status.at
-  store atomic i64 %chunks, ptr %unclaimed.at release, align 8
-  call void @tegula.work(ptr %team)
-  br label %wait
-wait:
-  %spins = phi i64 [0, %post], [%more, %wait]
-  %more = add i64 %spins, 1
-  call void @tegula.pause(i64 %spins)
-  %finished = load atomic i64, ptr %finished.at acquire, align 8
-  %all = icmp eq i64 %finished, %chunks
-  br i1 %all, label %done, label %wait
+; Drains its own seat and then the others of the ring, which a late helper may no longer be in.
+define internal i1 @work(ptr %home, i64 %since, i64 %stint) nounwind {{
+entry:
+  br label %visit
+visit:
+  %seat = phi ptr [%home, %entry], [%following, %step]
+  %visited = phi i64 [1, %entry], [%more, %step]
+  %own = icmp eq ptr %seat, %home
+  %tired = call i1 @drain(ptr %seat, i1 %own, i64 %since, i64 %stint)
+  br i1 %tired, label %done, label %step
+step:
+  %following = call ptr @after(ptr %seat)
+  %more = add i64 %visited, 1
+  %away = icmp ne ptr %following, %home
+  %few = icmp ult i64 %visited, {MAX_THREADS}
+  %again = and i1 %away, %few
+  br i1 %again, label %visit, label %done
 done:
-  %status = load i64, ptr %status.at
-  ret i64 %status
+  ret i1 %tired
 }}
 
-; What a helper thread does until the caller dismisses the team.
-define i64 @{SERVE}(ptr %unused, ptr %team) nounwind {{
-start:
-  {_fields(dismissed=DISMISSED)}
-  br label %poll
-poll:
-  %spins = phi i64 [0, %start], [%more, %poll]
-  %more = add i64 %spins, 1
-  call void @tegula.work(ptr %team)
-  call void @tegula.pause(i64 %spins)
-  %dismissed = load atomic i64, ptr %dismissed.at monotonic, align 8
-  %stay = icmp eq i64 %dismissed, 0
-  br i1 %stay, label %poll, label %done
-done:
-  ret i64 0
+define internal ptr @after(ptr %seat) alwaysinline nounwind {{
+  {seat_fields("seat", "next")}
+  %next = load atomic ptr, ptr %seat.next acquire, align 8
+  ret ptr %next
+}}
+
+define internal i64 @scaled(i64 %x, i64 %times, i64 %over) alwaysinline nounwind {{
+  %product = mul i64 %x, %times
+  %quotient = udiv i64 %product, %over
+  ret i64 %quotient
 }}
 """
+
+_FORKING_IR = f"""
+; What `{PARALLEL}` does with a team.
+define internal i64 @fork(ptr %team, ptr %function, ptr %context, i64 %items) nounwind {{
+entry:
+  {team_fields()}
+  %leader = load ptr, ptr %team.leader
+  %size = load i64, ptr %team.size
+  {seat_fields("leader", "unfinished status")}
+  %wanted = mul i64 %size, {_CHUNKS_PER_THREAD}
+  %chunks = call i64 @llvm.umin.i64(i64 %items, i64 %wanted)
+  store i64 0, ptr %leader.status
+  store i64 %chunks, ptr %leader.unfinished
+  br label %deal
+deal:
+  %seat = phi ptr [%leader, %entry], [%following, %deal]
+  %members = phi i64 [1, %entry], [%more, %deal]
+  %front = phi i64 [0, %entry], [%back, %deal]
+  {seat_fields("seat", "share function context items chunks")}
+  store ptr %function, ptr %seat.function
+  store ptr %context, ptr %seat.context
+  store i64 %items, ptr %seat.items
+  store i64 %chunks, ptr %seat.chunks
+  %later = sub i64 %size, %members
+  %theirs = call i64 @scaled(i64 %later, i64 %chunks, i64 %size)
+  %back = sub i64 %chunks, %theirs
+  %upper = shl i64 %front, 32
+  %range = or i64 %upper, %back
+  %none = icmp eq i64 %front, %back
+  %share = select i1 %none, i64 0, i64 %range
+  store atomic i64 %share, ptr %seat.share release, align 8
+  %following = call ptr @after(ptr %seat)
+  %more = add i64 %members, 1
+  %dealt = icmp eq ptr %following, %leader
+  br i1 %dealt, label %publish, label %deal
+publish:
+  fence seq_cst
+  br label %rouse
+rouse:
+  %previous = phi ptr [%leader, %publish], [%helper, %rouse]
+  %helper = call ptr @after(ptr %previous)
+  call void @wake(ptr %helper)
+  %roused = icmp eq ptr %helper, %leader
+  br i1 %roused, label %join, label %rouse
+join:
+  call i1 @work(ptr %leader, i64 0, i64 -1)
+  call i1 @await(ptr %leader, ptr %leader.unfinished, i1 true)
+  %status = load i64, ptr %leader.status
+  ret i64 %status
+}}
+"""
+
+TEAM_IR = _WAITING_IR + _WORKING_IR + _FORKING_IR

@@ -11,8 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import TegulaError, unknown
+from .quotas import cpu_quota
 
 MAX_THREADS = 256
+
+_quota = functools.cache(cpu_quota)
 
 _TRIPLES = {
     ("x86-64", "linux"): "x86_64-unknown-linux-gnu",
@@ -169,9 +172,9 @@ def host_cpu() -> Cpu:
 
 
 def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Those that this process may run on, and that its quota is enough to keep busy."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(int(min(allowed or 1, _quota())), 1)
 
 
 def checked_threads(threads: int | None) -> int:

@@ -61,7 +61,7 @@ def _emulation(match):
 def emulated(monkeypatch):
     """Runs any CPU's LLVM IR here, with its dot products in software and its vectors split up."""
     declaration = r"declare (?P<total><[^>]+>) @(?P<name>emulated\S+)\((?P<accumulates>(?P=total), )?(?P<factor><[^>]+>), (?P=factor)\)"  # fmt: skip
-    own = native.emit_module([], host_cpu()).text
+    own, runtime = native.emit_module([], host_cpu()).text, native.runtime_code(cpu_named(BASELINE))
 
     def retargeted(text, compile=native.machine_code):
         text = re.sub(declaration, _emulation, re.sub(r"@llvm\.(x86|aarch64)", "@emulated", text))
@@ -70,6 +70,7 @@ def emulated(monkeypatch):
         return compile(text)
 
     monkeypatch.setattr(native, "machine_code", retargeted)
+    monkeypatch.setattr(native, "runtime_code", lambda cpu: runtime)
     monkeypatch.setattr(Cpu, "why_not_here", lambda cpu: None)
 
 
@@ -165,13 +166,13 @@ def test_an_object_needs_only_the_symbols_that_the_manual_lists(name, system, tm
 
 
 ARM_PROGRAM = """
-.globl _start, sched_yield, sin, cos, memset
+.globl _start, sin, cos, memset
 _start: adr x0, table; mov x1, 0; bl {symbol}; mov x19, x0
   mov x0, 1; ldr x1, =array{last}; ldr x2, ={size}; mov x8, 64; svc 0
   mov x0, x19; mov x8, 93; svc 0
 memset: cbz x2, 1f; sub x2, x2, 1; strb w1, [x0, x2]; b memset
 1: ret
-sched_yield: sin: cos: udf 0
+sin: cos: udf 0
 .balign 8
 table: .quad {table}
 .data

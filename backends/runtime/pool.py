@@ -1,0 +1,69 @@
+"""This process's helper threads, which live in native code from their first use to its end."""
+
+import ctypes
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from ...support.calling import CLOCK, GROW, RESET, RUN, THREAD_API
+from ...support.devices.cpu import checked_threads
+from .objects import linked
+
+_STACK_BYTES = 8 << 20  # A kernel may keep more there than some systems give a thread.
+_CALIBRATION_NANOSECONDS = 20_000
+
+_WORD, _POINTER = ctypes.c_int64, ctypes.c_void_p
+_log = logging.getLogger("tegula")
+
+
+class Pool:
+    """The native runtime, linked for good: its threads may be in it until the process is gone."""
+
+    def __init__(self, image: bytes) -> None:
+        api = {x: ctypes.cast(ctypes.pythonapi[x], _POINTER).value or 0 for x in THREAD_API}
+        library = linked(image, [RUN, CLOCK, RESET, GROW], api)
+        library.detach()
+        self.run = ctypes.CFUNCTYPE(_WORD, _POINTER, _POINTER, _WORD, _POINTER)(library[RUN])
+        self._reset = ctypes.PYFUNCTYPE(None, _WORD)(library[RESET])
+        self._grow = ctypes.PYFUNCTYPE(_WORD)(library[GROW])
+        clock = ctypes.PYFUNCTYPE(_WORD)(library[CLOCK])
+        self._rate = max(1, *(_ticks_per_microsecond(clock) for _ in range(3)))
+        self._empty()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._empty)
+
+    def _empty(self) -> None:
+        self._reset(self._rate)
+        self._lock = threading.Lock()
+        self.threads = 1  # A caller, and the helpers that have been asked for.
+
+    def reserve(self, threads: int) -> None:
+        """Start enough helpers for a team of `threads`, or for several that fill the cores."""
+        with self._lock:
+            wanted, usual = max(threads, checked_threads(None)), threading.stack_size(_STACK_BYTES)
+            try:
+                while self.threads < wanted:
+                    self.threads += 1
+                    if not self._grow():
+                        _log.warning("the system allows only %d threads", self.threads - 1)
+                        self.threads = wanted
+            finally:
+                threading.stack_size(usual)
+
+
+def _ticks_per_microsecond(clock: Callable[[], int]) -> int:
+    """Too few, if the thread is interrupted at a bad moment, but never too many."""
+    start, first = time.perf_counter_ns(), clock()
+    while time.perf_counter_ns() < start + _CALIBRATION_NANOSECONDS:
+        pass
+    return (clock() - first) * 1000 // (time.perf_counter_ns() - start)
+
+
+_POOLS: dict[bytes, Pool] = {}
+
+
+def pool_of(runtime: bytes) -> Pool:
+    """All models of one release have the same runtime, and so share their helpers."""
+    return _POOLS.get(runtime) or _POOLS.setdefault(runtime, Pool(runtime))
