@@ -26,7 +26,8 @@ from ..support.devices.cpu import Cpu
 from ..support.elements import Array
 from ..support.ir_types import spec_of
 from ..support.locations import error_at, place_of
-from ..support.programs import target_cpu
+from ..support.ordering import HOST
+from ..support.programs import target_cpu, updated_inputs
 from ..support.records import get_text
 from ..support.rewriting import ops_in
 
@@ -81,7 +82,8 @@ class _Tables:
         self._numbers = numbers = {buffer: number for number, buffer in enumerate(self._slots)}
         steps, end = self._steps(entry.body), entry.body.block.last_op
         assert end is not None
-        if any(self._slots[output].kind != "fresh" for output in end.operands):
+        new = (x for n, x in enumerate(end.operands) if n not in updated_inputs(entry))
+        if any(self._slots[output].kind != "fresh" for output in new):
             raise error_at(end, "an output must be a 'task.alloc' that is not in the arena")
         outputs = [numbers[output] for output in end.operands]
         return Plan(list(self._slots.values()), self._constants, steps, outputs)
@@ -91,13 +93,13 @@ class _Tables:
             case task.AllocOp(offset=None):
                 return Slot(spec_of(op.result), "fresh", len(self._slots))
             case task.AllocOp(offset=offset) if offset is not None:
-                return Slot(spec_of(op.result), "arena", offset.value.data)
+                return Slot(spec_of(op.result), "arena", HOST, offset.value.data)
             case task.ConstantOp():
                 self._constants.append(op.array)
                 return Slot(spec_of(op.result), "constant", len(self._constants) - 1)
             case task.ViewOp():
                 source = self._slots[op.source]
-                return Slot(spec_of(op.result), source.kind, source.where)
+                return Slot(spec_of(op.result), source.kind, source.where, source.offset + op.start)
             case _:
                 raise error_at(op, f"'{op.name}' cannot be part of a task program")
 

@@ -40,6 +40,7 @@ OWN_PASSES = {
     "cpu-schedule": ("..backends.cpu.schedule", "CpuSchedule"),
     "prepack-weights": ("..passes.task.prepack", "PrepackWeights"),
     "hoist-scratch": ("..passes.task.hoist_scratch", "HoistScratch"),
+    "update-in-place": ("..passes.task.in_place", "UpdateInPlace"),
     "plan-memory": ("..passes.task.plan_memory", "PlanMemory"),
     "place-tiles": ("..passes.aie.place_tiles", "PlaceTiles"),
     "lower-objectfifos": ("..passes.aie.lower_fifos", "LowerObjectFifos"),
@@ -99,6 +100,7 @@ def standard_passes(target: str, precision: str | None = None) -> list[str]:
         *["npu-pad"] * on_npu,
         *["cse", "fuse", "ccuo-to-tile", "apply-schedules"],
         *["npu-schedule", "tile-to-aie", "legalize-dma", "allocate-bds"] * on_npu,
-        *["cpu-schedule", "prepack-weights", "hoist-scratch", "plan-memory"],
+        *["cpu-schedule", "prepack-weights", "hoist-scratch", "update-in-place"],
+        "plan-memory",
         *["lower-objectfifos"] * on_npu,
     ]

@@ -83,7 +83,7 @@ def runs(
         plan = link(module, subject, native=native)
         assert isinstance(plan, Plan)
         plan.poisons = True
-        yield [plan.run(sample)[0] for sample in samples]
+        yield [plan.run(_copies(sample))[0] for sample in samples]
 
 
 def _copies(sample: Sequence[Array]) -> list[Array]:

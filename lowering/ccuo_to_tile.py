@@ -14,7 +14,6 @@ from xdsl.passes import ModulePass
 from ..dialects.ccuo.constants import ConstantOp, constant_attribute
 from ..dialects.ccuo.contract import Specs, View
 from ..dialects.ccuo.control import IfOp, WhileOp
-from ..dialects.ccuo.operators.shape import Reshape
 from ..dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp, yielded_by
 from ..dialects.task import control
 from ..dialects.task import ops as task
@@ -22,10 +21,11 @@ from ..dialects.tile import dsl
 from ..support.elements import TensorSpec
 from ..support.ir_types import memref_type, spec_of
 from ..support.locations import blaming, error_at, inherit_location
-from ..support.programs import functions, symbol_names
+from ..support.programs import functions, symbol_names, updated_inputs
 from ..support.rewriting import fresh_name
 from . import stacking
 from .compose import anchors_of, compose
+from .views import parts_of, view_offset
 
 Buffers: TypeAlias = Sequence[SSAValue]
 
@@ -116,6 +116,13 @@ class _Bufferization:
         self._function, self._kernels = function, kernels
         self._block = Block(arg_types=[memref_type(spec_of(arg)) for arg in function.args])
         self._buffers = dict[SSAValue, SSAValue](zip(function.args, self._block.args, strict=True))
+        # For a tensor that is made as a part of a concatenation: that, and where in it.
+        self._homes: dict[SSAValue, tuple[SSAValue, int]] = {}
+        self._joined: set[Operation] = set()
+        for op in function.walk():
+            if (parts := parts_of(op)) and not parts.keys() & self._homes.keys():
+                self._homes.update((part, (op.results[0], at)) for part, at in parts.items())
+                self._joined.add(op)
 
     def run(self) -> None:
         function, entry = self._function, self._block
@@ -146,8 +153,10 @@ class _Bufferization:
         match op:
             case ConstantOp():
                 self._buffers[op.result] = self._constant(op)
-            case OperatorOp() if op.CONTRACT is Reshape:
-                view = task.ViewOp(self._buffers[op.operands[0]], spec_of(op.results[0]))
+            case _ if op in self._joined:
+                pass
+            case _ if (offset := view_offset(op)) is not None:
+                view = task.ViewOp(self._buffers[op.operands[0]], spec_of(op.results[0]), offset)
                 self._buffers[op.results[0]] = self._add(view, op).results[0]
             case OperatorOp():
                 inputs = list(dict.fromkeys(op.operands))
@@ -185,9 +194,16 @@ class _Bufferization:
             self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
 
     def _results(self, op: Operation) -> list[SSAValue]:
-        buffers = [self._allocate(result, op) for result in op.results]
-        self._buffers.update(zip(op.results, buffers, strict=True))
-        return buffers
+        return [self._memory_for(result, op) for result in op.results]
+
+    def _memory_for(self, tensor: SSAValue, origin: Operation) -> SSAValue:
+        if tensor not in self._buffers and tensor in self._homes:
+            whole, offset = self._homes[tensor]
+            view = task.ViewOp(self._memory_for(whole, origin), spec_of(tensor), offset)
+            self._buffers[tensor] = self._add(view, origin).results[0]
+        elif tensor not in self._buffers:
+            self._buffers[tensor] = self._allocate(tensor, origin)
+        return self._buffers[tensor]
 
     def _assign(self, op: Operation, values: Sequence[SSAValue], to: Sequence[SSAValue]) -> None:
         """As if all at once: a value that is another destination is saved first."""
@@ -233,15 +249,20 @@ class _Bufferization:
         self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
 
     def _return(self, op: func.ReturnOp) -> None:
-        """Each output gets memory of its own, which is neither an input nor a constant."""
+        """Each output gets memory of its own: that of the input which it updates, or new."""
+        updated = {n: self._block.args[at] for n, at in updated_inputs(self._function).items()}
         outputs: list[SSAValue] = []
-        for buffer in (self._buffers[operand] for operand in op.operands):
+        for position, buffer in enumerate(self._buffers[operand] for operand in op.operands):
             root = task.root_of(buffer)
-            if isinstance(root.owner, task.AllocOp) and root not in map(task.root_of, outputs):
+            is_own = isinstance(root.owner, task.AllocOp) and task.is_whole(buffer)
+            if position in updated:
+                outputs.append(updated[position])
+            elif is_own and root not in map(task.root_of, outputs):
                 outputs.append(buffer)
             else:
                 outputs.append(self._allocate(buffer, op))
                 self._add(task.CopyOp(buffer, outputs[-1]), op)
+        self._assign(op, [op.operands[position] for position in updated], list(updated.values()))
         self._add(func.ReturnOp(*outputs), op)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.utils.hints import isa
 
 from .devices.cpu import Cpu, host_cpu
 from .devices.npu import NPUS, Npu, npu_named
@@ -21,6 +22,8 @@ NPU_CHANGES = "tegula.npu"  # Also of an `aie.device`.
 WEIGHTS = "tegula.weights"
 # Of the entry point's arguments and results.
 NAME = "tegula.name"
+# Of a result: the position of the argument in whose memory it is returned.
+UPDATES = "tegula.updates"
 # Of an operator, and then of its kernel: where it runs, if not on the host.
 DEVICE = "tegula.device"
 
@@ -96,3 +99,20 @@ def outputs_of(function: func.FuncOp) -> dict[str, TensorSpec]:
         specs = [spec_of(type) for type in function.function_type.outputs]
     defaults = [f"out{position}" for position in range(len(specs))]
     return _by_name(function, _names(function.res_attrs, defaults), specs)
+
+
+def updated_inputs(function: func.FuncOp) -> dict[int, int]:
+    """For each result that takes over an argument's memory, that argument's position."""
+    found: dict[int, int] = {}
+    inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
+    for output, (type, entry) in enumerate(zip(outputs, function.res_attrs or (), strict=False)):
+        if (attribute := entry.data.get(UPDATES)) is None:
+            continue
+        position = attribute.value.data if isa(attribute, IntegerAttr) else -1
+        if not 0 <= position < len(inputs) or inputs[position] != type:
+            rule = f"the position of an argument of its type, {type}"
+            raise error_at(function, f"'{UPDATES}' of result {output} must be {rule}")
+        if position in found.values():
+            raise error_at(function, f"two results update argument {position}")
+        found[output] = position
+    return found

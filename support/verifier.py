@@ -1,15 +1,24 @@
 """xDSL's verifier, with located errors and the dominance check that it lacks."""
 
+from collections.abc import Callable
+
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl.dominance import DominanceInfo
 from xdsl.utils.exceptions import DiagnosticException
 
 from .locations import error_at, naming
 
+MODULE_CHECKS: list[Callable[[ModuleOp], None]] = []
+"""A dialect adds here what no single op can tell. These may rely on each op's being valid."""
+
 
 def verify(op: Operation) -> None:
     """Check `op` and all within it. Inner ops come first, so an op may rely on its body."""
     _verify(op, set(op.operands))
+    if isinstance(op, ModuleOp):
+        for check in MODULE_CHECKS:
+            check(op)
 
 
 def _verify(op: Operation, visible: set[SSAValue]) -> None:

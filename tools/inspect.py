@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..backends.runtime.archive import GRAPH, LOWERED, Archive, Contents, is_weight
-from ..backends.runtime.plan import arena_end
+from ..backends.runtime.plan import arena_sizes
 from ..backends.runtime.tables import Tables, flattened
 from ..support.files import decode
 from ..support.plain_data import to_plain
@@ -75,7 +75,10 @@ def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
     sizes = f"{listed(bucket.dims)}, " if bucket.dims else ""
     yield f"{sizes}for {bucket.target} with precision {bucket.precision}"
     if tables:
-        tasks, arena = len(list(flattened(tables.tasks))), size(arena_end(tables.slots))
+        tasks, arena = (
+            len(list(flattened(tables.tasks))),
+            size(sum(arena_sizes(tables.slots).values())),
+        )
         yield f"{tasks} tasks, {len(tables.slots)} buffers, {arena} of arena"
     if exports := tables and tables.exports:
         yield f"{len(exports.symbols)} native kernels for {exports.cpu}: {exports.cpu.features}"
@@ -107,11 +110,11 @@ def _members(archive: Archive, *, weights: bool) -> Table:
 
 def _buffers(bucket: int, tables: Tables) -> Table:
     rows = (
-        (n, slot.spec, slot.kind, tables.constants[slot.where] if is_constant else slot.where)
+        (n, slot.spec, slot.kind, where, slot.offset)
         for n, slot in enumerate(tables.slots)
-        for is_constant in [slot.kind == "constant"]
+        for where in [tables.constants[int(slot.where)] if slot.kind == "constant" else slot.where]
     )
-    return _table(f"The memory of bucket {bucket}", "buffer type kind at", rows)
+    return _table(f"The memory of bucket {bucket}", "buffer type kind in at", rows)
 
 
 def _tasks(bucket: int, tables: Tables) -> Table:

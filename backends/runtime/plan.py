@@ -2,7 +2,7 @@
 
 import queue
 from array import array as NativeArray
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, Protocol
@@ -24,18 +24,28 @@ from .report import Launch, Timing
 
 @dataclass(frozen=True)
 class Slot:
-    """A buffer. `where` is its offset in the arena, or its number among those of its kind.
+    """A buffer, which starts `offset` bytes into some memory.
 
-    A `fresh` buffer is allocated for each run; the outputs are among those.
+    `where` is the device whose arena that is, or else its number among those of its kind. `fresh`
+    memory is allocated for each run, as large as the first slot in it; the outputs are among that.
     """
 
     spec: TensorSpec
     kind: Literal["input", "constant", "arena", "fresh"]
-    where: int
+    where: int | str
+    offset: int = 0
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.spec.nbytes
 
 
-def arena_end(slots: Sequence[Slot]) -> int:
-    return max((x.where + x.spec.nbytes for x in slots if x.kind == "arena"), default=0)
+def arena_sizes(slots: Sequence[Slot]) -> dict[str, int]:
+    """In bytes, by device."""
+    sizes: dict[str, int] = {}
+    for slot in (slot for slot in slots if slot.kind == "arena"):
+        sizes[str(slot.where)] = max(slot.end, sizes.get(str(slot.where), 0))
+    return sizes
 
 
 @dataclass(frozen=True)
@@ -101,7 +111,13 @@ class Plan:
     def __post_init__(self) -> None:
         self._idle = queue.SimpleQueue[Frame]()  # So each concurrent run has an arena of its own.
         self._routine = Routine(self.steps)
-        self._per_run = [(n, s) for n, s in enumerate(self.slots) if s.kind in ("input", "fresh")]
+        self._per_run = [
+            (number, slot, int(slot.where))
+            for number, slot in enumerate(self.slots)
+            if slot.kind in ("input", "fresh")
+        ]
+        returned = (self.slots[number] for number in self.outputs)
+        self._updated = {int(slot.where) for slot in returned if slot.kind == "input"}
 
     @property
     def launches(self) -> list[Launch]:
@@ -109,7 +125,7 @@ class Plan:
 
     @property
     def arena_bytes(self) -> int:
-        return arena_end(self.slots)
+        return sum(arena_sizes(self.slots).values())
 
     @property
     def weight_bytes(self) -> int:
@@ -117,17 +133,19 @@ class Plan:
 
     def _new_frame(self) -> Frame:
         frame = Frame(NativeArray("Q", [0] * len(self.slots)))
-        arena = aligned_bytes(self.arena_bytes)
+        arenas = {device: aligned_bytes(n) for device, n in arena_sizes(self.slots).items()}
         constants = [raw_bytes(np.require(x, requirements="A")) for x in self.constants]
         for number, slot in enumerate(self.slots):
             if slot.kind == "arena":
-                frame.place(number, slot, arena[slot.where :])
+                frame.place(number, slot, arenas[str(slot.where)][slot.offset :])
             elif slot.kind == "constant":
-                frame.place(number, slot, constants[slot.where])
+                frame.place(number, slot, constants[int(slot.where)][slot.offset :])
         return frame
 
     def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
-        """The inputs must be contiguous."""
+        """The inputs must be contiguous. Those that an output updates are overwritten."""
+        if self._updated:
+            inputs = _safe_to_write(inputs, self._updated)
         try:
             frame = self._idle.get_nowait()
         except queue.Empty:
@@ -135,22 +153,34 @@ class Plan:
         frame.timed = timed
         fresh: dict[int, tuple[Array, int]] = {}
         try:
-            for number, slot in self._per_run:
+            for number, slot, where in self._per_run:
                 if slot.kind == "input":
-                    array, address = inputs[slot.where], address_of(inputs[slot.where])
-                elif slot.where in fresh:
-                    array, address = fresh[slot.where]
+                    array, address = inputs[where], address_of(inputs[where])
+                elif where in fresh:
+                    array, address = fresh[where]
                 else:
-                    array, address = fresh[slot.where] = allocated(slot.spec)
+                    array, address = fresh[where] = allocated(slot.spec)
                 if array.shape != slot.spec.shape or array.dtype != slot.spec.element.dtype:
-                    array = from_bytes(raw_bytes(array), slot.spec)
-                frame.arrays[number], frame.addresses[number] = array, address
+                    array = from_bytes(raw_bytes(array)[slot.offset :], slot.spec)
+                frame.arrays[number], frame.addresses[number] = array, address + slot.offset
             for number, slot in enumerate(self.slots) if self.poisons else ():
                 if slot.kind in ("arena", "fresh"):
                     poisoned(frame.arrays[number])
             timings = self._routine(frame)
             return [frame.arrays[number] for number in self.outputs], timings
         finally:
-            for number, _ in self._per_run:
+            for number, _, _ in self._per_run:
                 frame.arrays.pop(number, None)
             self._idle.put(frame)
+
+
+def _safe_to_write(inputs: Sequence[Array], updated: Collection[int]) -> list[Array]:
+    """With a copy for each updated input that is read-only, or shares memory with another."""
+    unsafe = {number for number in updated if not inputs[number].flags.writeable}
+    reach, furthest = 0, -1
+    for address, number in sorted((address_of(x), n) for n, x in enumerate(inputs) if x.size):
+        if address < reach:
+            unsafe.update(n for n in (number, furthest) if n in updated)
+        if address + inputs[number].nbytes > reach:
+            reach, furthest = address + inputs[number].nbytes, number
+    return [array.copy() if number in unsafe else array for number, array in enumerate(inputs)]

@@ -16,6 +16,7 @@ from .threads import CpuExecutor
 
 _ADDRESSABLE = 1 << 47  # Bytes of a 64-bit process.
 _MAX_RANK = 64  # NumPy's.
+_RETURNED = ("fresh", "input")
 _BODIES = {"launch": 0, "copy": 0, "if": 2, "while": 1}
 
 
@@ -96,33 +97,32 @@ def plan_of(tables: Tables, constants: Sequence[Array], native: Executor | None)
 
 
 def _as_bytes(slot: Slot) -> Slot:
-    return Slot(TensorSpec((slot.spec.nbytes,), U8), slot.kind, slot.where)
+    return Slot(TensorSpec((slot.spec.nbytes,), U8), slot.kind, slot.where, slot.offset)
 
 
 def check_tables(
     tables: Tables, inputs: Sequence[Port], outputs: Sequence[Port], constants: Sequence[Array]
 ) -> None:
     """Every buffer must lie in the memory that it names, and every task name what exists."""
-    slots, fresh = tables.slots, dict[int, int]()
-    sizes = {
-        "input": [_spec(port).nbytes for port in inputs],
-        "constant": [constant.nbytes for constant in constants],
+    slots = tables.slots
+    sizes: dict[tuple[str, int | str], int] = {
+        **{("input", number): _spec(port).nbytes for number, port in enumerate(inputs)},
+        **{("constant", number): constant.nbytes for number, constant in enumerate(constants)},
     }
     for number, slot in enumerate(slots):
-        spec, where = slot.spec, slot.where
-        fits = _is_possible(spec) and where >= 0
-        if slot.kind == "arena":
-            fits = fits and where + spec.nbytes < _ADDRESSABLE and not where % spec.element.size
-        elif slot.kind == "fresh":
-            fits = fits and fresh.setdefault(where, spec.nbytes) == spec.nbytes
-        else:
-            fits = fits and sizes[slot.kind][where : where + 1] == [spec.nbytes]
-        if not fits:
-            raise TegulaError(f"buffer {number}, {spec} at {slot.kind} {where}, is impossible")
+        spec, memory = slot.spec, (slot.kind, slot.where)
+        fits = _is_possible(spec) and slot.offset >= 0 and not slot.offset % spec.element.size
+        if fits and isinstance(slot.where, str) == (slot.kind == "arena"):
+            sizes.setdefault(
+                memory, {"arena": _ADDRESSABLE, "fresh": spec.nbytes}.get(slot.kind, -1)
+            )
+        if not fits or slot.end > sizes.get(memory, -1):
+            place = f"{slot.offset} of {slot.kind} {slot.where}"
+            raise TegulaError(f"buffer {number}, {spec} at {place}, is impossible")
     for _, task in flattened(tables.tasks):
         if not _is_sound(task, tables):
             raise TegulaError(f"the task '{task.launch.kernel}' names what does not exist")
-    made = [slots[n] for n in tables.outputs if 0 <= n < len(slots) and slots[n].kind == "fresh"]
+    made = [slots[n] for n in tables.outputs if 0 <= n < len(slots) and slots[n].kind in _RETURNED]
     if len(made) != len(tables.outputs) or [x.spec for x in made] != list(map(_spec, outputs)):
         raise TegulaError("the outputs are not those of the signature")
 

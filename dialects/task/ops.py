@@ -4,8 +4,16 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import I64, IntegerAttr, MemRefType, ModuleOp, SymbolRefAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import (
+    I64,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    SymbolRefAttr,
+    UnitAttr,
+    i64,
+)
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -23,6 +31,8 @@ from xdsl.traits import Pure
 from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
 from ...support.ir_types import memref_type, spec_of
+from ...support.ordering import Extent
+from ...support.programs import functions, updated_inputs
 from ...support.rewriting import ops_in
 from ...support.symbols import lookup
 from ..ccuo.constants import ConstantBase
@@ -48,9 +58,14 @@ class AllocOp(IRDLOperation):
         super().__init__(result_types=[memref_type(spec)])
 
     def verify_(self) -> None:
-        size = spec_of(self.result).element.size
-        if self.offset is not None and ((offset := self.offset.value.data) < 0 or offset % size):
-            raise TegulaError(f"needs an offset of 0, {size}, {2 * size}, ..., but has {offset}")
+        if self.offset is not None:
+            _require_aligned(self.offset.value.data, self.result)
+
+
+def _require_aligned(offset: int, buffer: SSAValue) -> None:
+    size = spec_of(buffer).element.size
+    if offset < 0 or offset % size:
+        raise TegulaError(f"needs an offset of 0, {size}, {2 * size}, ..., but has {offset}")
 
 
 @irdl_op_definition
@@ -63,21 +78,29 @@ class ConstantOp(ConstantBase):
 
 @irdl_op_definition
 class ViewOp(IRDLOperation):
-    """The same bytes as another type."""
+    """Some of the source's bytes, from `offset` on, as another type."""
 
     name = "task.view"
     source = operand_def(MemRefType)
+    offset = opt_prop_def(IntegerAttr[I64])
     result = result_def(MemRefType)
     traits = traits_def(Pure())
-    assembly_format = "$source attr-dict `:` type($source) `->` type($result)"
+    assembly_format = "$source (`at` $offset^)? attr-dict `:` type($source) `->` type($result)"
 
-    def __init__(self, source: SSAValue, spec: TensorSpec) -> None:
-        super().__init__(operands=[source], result_types=[memref_type(spec)])
+    def __init__(self, source: SSAValue, spec: TensorSpec, offset: int = 0) -> None:
+        properties = {"offset": IntegerAttr(offset, i64) if offset else None}
+        super().__init__(operands=[source], result_types=[memref_type(spec)], properties=properties)
+
+    @property
+    def start(self) -> int:
+        return 0 if self.offset is None else self.offset.value.data
 
     def verify_(self) -> None:
-        source, result = spec_of(self.source), spec_of(self.result)
-        if source.nbytes != result.nbytes:
-            raise TegulaError(f"has {result.nbytes} bytes, but its source has {source.nbytes}")
+        _require_aligned(self.start, self.result)
+        _require_aligned(extent_of(self.result).start, self.result)
+        end, available = self.start + spec_of(self.result).nbytes, spec_of(self.source).nbytes
+        if end > available:
+            raise TegulaError(f"ends after {end} bytes, but its source has {available}")
 
 
 def root_of(buffer: SSAValue) -> SSAValue:
@@ -87,11 +110,28 @@ def root_of(buffer: SSAValue) -> SSAValue:
     return buffer
 
 
-def _require_writable(buffer: SSAValue, reads: Sequence[SSAValue]) -> None:
-    if not isinstance(root_of(buffer).owner, AllocOp):
-        raise TegulaError("may write only to a 'task.alloc', not to an input or a constant")
-    if root_of(buffer) in map(root_of, reads):
-        raise TegulaError("writes a buffer that it is also given as another operand")
+def extent_of(buffer: SSAValue) -> Extent[SSAValue]:
+    """Which bytes of its root it is."""
+    start, size = 0, spec_of(buffer).nbytes
+    while isinstance(buffer.owner, ViewOp):
+        start, buffer = start + buffer.owner.start, buffer.owner.source
+    return Extent(buffer, start, start + size)
+
+
+def is_whole(buffer: SSAValue) -> bool:
+    root = root_of(buffer)
+    return root is buffer or spec_of(root).nbytes == spec_of(buffer).nbytes
+
+
+def is_writable(root: SSAValue) -> bool:
+    if isinstance(root, BlockArgument) and isinstance(owner := root.block.parent_op(), func.FuncOp):
+        return root.index in updated_inputs(owner).values()
+    return isinstance(root.owner, AllocOp)
+
+
+def _require_writable(buffer: SSAValue) -> None:
+    if not is_writable(root_of(buffer)):
+        raise TegulaError("may write only to a 'task.alloc', or to an input that a result updates")
 
 
 @irdl_op_definition
@@ -106,27 +146,40 @@ class CopyOp(IRDLOperation):
     def __init__(self, source: SSAValue, destination: SSAValue) -> None:
         super().__init__(operands=[source, destination])
 
+    @property
+    def reads(self) -> Sequence[SSAValue]:
+        return (self.source,)
+
+    @property
+    def writes(self) -> Sequence[SSAValue]:
+        return (self.destination,)
+
     def verify_(self) -> None:
         if self.source.type != self.destination.type:
             raise TegulaError(f"cannot copy {self.source.type} to {self.destination.type}")
-        _require_writable(self.destination, [self.source])
+        _require_writable(self.destination)
+        source, destination = extent_of(self.source), extent_of(self.destination)
+        if source != destination and source.overlaps(destination):
+            raise TegulaError("writes over a part of its source")
 
 
 @irdl_op_definition
 class LaunchOp(IRDLOperation):
     """Runs a kernel on the host, or `@device::@sequence` on an NPU.
 
-    The callee's arguments are the buffers that it only reads, then its results and scratch.
+    The callee's arguments are the buffers that it only reads, then its results and scratch. Only
+    a launch that is `in_place` may write a buffer that it is also given to read.
     """
 
     name = "task.launch"
     callee = prop_def(SymbolRefAttr)
     reads = var_operand_def(MemRefType)
     writes = var_operand_def(MemRefType)
+    in_place = opt_prop_def(UnitAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$callee (`reads` `(` $reads^ `:` type($reads) `)`)?"
-        " (`writes` `(` $writes^ `:` type($writes) `)`)? attr-dict"
+        " (`writes` `(` $writes^ `:` type($writes) `)`)? (`in_place` $in_place^)? attr-dict"
     )
 
     def __init__(
@@ -138,6 +191,7 @@ class LaunchOp(IRDLOperation):
         """Put a launch with other destinations in this one's place."""
         new = LaunchOp(self.callee, self.reads, writes)
         new.location, new.attributes = self.location, self.attributes
+        new.properties = self.properties | new.properties
         Rewriter.replace_op(self, new)
         return new
 
@@ -158,8 +212,22 @@ class LaunchOp(IRDLOperation):
         for position, parameter in enumerate(parameters[: len(self.reads)]):
             if any(isinstance(use.operation, StoreOp) for use in parameter.uses):
                 raise TegulaError(f"lists operand {position} as read, but {self.callee} writes it")
-        for position, buffer in enumerate(self.writes):
-            _require_writable(buffer, [*self.reads, *self.writes[:position]])
+        for buffer in self.writes:
+            _require_writable(buffer)
+        for first, second in self.overlapping():
+            pair = f"operands {first} and {second}"
+            if first >= len(self.reads):
+                raise TegulaError(f"writes the same bytes as {pair}")
+            if self.in_place is None:
+                raise TegulaError(f"reads and writes the same bytes as {pair}, without 'in_place'")
+            if extent_of(self.operands[first]).start != extent_of(self.operands[second]).start:
+                raise TegulaError(f"has {pair} overlap, but they do not start together")
+
+    def overlapping(self) -> list[tuple[int, int]]:
+        """The positions of each two operands that share bytes, of which the second is written."""
+        extents = list(map(extent_of, self.operands))
+        pairs = ((a, b) for b in range(len(self.reads), len(extents)) for a in range(b))
+        return [(a, b) for a, b in pairs if extents[a].overlaps(extents[b])]
 
 
 def launches_by_callee(module: ModuleOp) -> dict[Operation, list[LaunchOp]]:
@@ -169,12 +237,17 @@ def launches_by_callee(module: ModuleOp) -> dict[Operation, list[LaunchOp]]:
     return {launches[0].resolve(): launches for launches in by_name.values()}
 
 
+def programs(module: ModuleOp) -> list[func.FuncOp]:
+    """The module's functions of `task` IR."""
+    simple = (function for function in functions(module) if len(function.body.blocks) == 1)
+    return [f for f in simple if any(op.dialect_name() == "task" for op in f.body.ops)]
+
+
 def kernels(module: ModuleOp) -> list[func.FuncOp]:
     """The module's functions of `tile` IR: those with a body that return and launch nothing."""
-    functions = (op for op in module.ops if isinstance(op, func.FuncOp) and not op.is_declaration)
     return [
         function
-        for function in functions
+        for function in functions(module)
         if not function.function_type.outputs
         and not any(op.dialect_name() in ("task", "ccuo") for op in function.body.ops)
     ]

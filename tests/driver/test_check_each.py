@@ -49,12 +49,13 @@ def program():
 
 
 def planned():
-    def write(x):  # No kernel that transposes can work in place, whatever the vectors' width.
+    def write(x):  # These kernels go wrong when their buffers overlap, whatever the vectors' width.
         for _ in range(3):
             x = x.transpose((1, 0)).op("softmax", axis=1)
         return x
 
-    tegula.apply(module := graph_module(write, "9x72xf32"), "cpu")
+    module = graph_module(write, "9x72xf32")
+    tegula.apply(module, tegula.pipeline("cpu").skip("update-in-place"))
     return module
 
 

@@ -12,7 +12,7 @@ func.func private @k(%a: memref<4xf32>) {
   return
 }
 func.func @main(%x: memref<4xf32>) {
-  // expected-error @+1 {{'task.launch' may write only to a 'task.alloc', not to an input or a constant}}
+  // expected-error @+1 {{'task.launch' may write only to a 'task.alloc', or to an input that a result updates}}
   task.launch @k writes(%x : memref<4xf32>)
   return
 }
@@ -33,7 +33,7 @@ func.func @main(%x: memref<f32>) {
 // -----
 
 func.func @main(%x: memref<4xf32>) {
-  // expected-error @+1 {{'task.view' has 20 bytes, but its source has 16}}
+  // expected-error @+1 {{'task.view' ends after 20 bytes, but its source has 16}}
   %v = task.view %x : memref<4xf32> -> memref<5xf32>
   return
 }

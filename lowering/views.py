@@ -1,0 +1,85 @@
+"""Finds the operators that need no kernel, since their results' bytes are in place already."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsTerminator
+
+from ..dialects.ccuo.contract import View
+from ..dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice, Transpose
+from ..dialects.ccuo.ops import FusionOp, OperatorOp
+from ..dialects.tile import dsl
+from ..support.affine import Affine, Var, linearize
+from ..support.elements import TensorSpec
+from ..support.ir_types import spec_of
+
+_SELECTING = (Reshape, Slice, Transpose, Broadcast)
+
+
+@dataclass(frozen=True)
+class _Positions:
+    """Stands for a tensor. In place of an element, it gives the position that this came from."""
+
+    spec: TensorSpec
+    at: Callable[[dsl.Index], Any]
+
+    def __getitem__(self, subscript: dsl.Subscript) -> Any:
+        return self.at(dsl.as_index(subscript))
+
+
+def _selected(op: OperatorOp, operand: _Positions) -> _Positions:
+    contract = op.contract
+    assert isinstance(contract, View)
+    return _Positions(spec_of(op.results[0]), lambda index: contract.element_at([operand], index))
+
+
+def _is_chain(op: Operation, steps: Sequence[Operation]) -> bool:
+    """Whether `steps` take the only operand of `op`, one after another, to its only result."""
+    if not isinstance(op, FusionOp):
+        return isinstance(op, OperatorOp) and not op.annotations
+    given = [(x,) for x in op.block.args] + [tuple(step.results) for step in steps]
+    return not op.attributes and given == [tuple(step.operands) for step in op.block.ops]
+
+
+def view_offset(op: Operation) -> int | None:
+    """Where the result starts in the operand, in bytes, if it is one stretch of that."""
+    if isinstance(op, OperatorOp) and op.CONTRACT is Reshape:
+        return 0
+    steps = list(op.block.ops)[:-1] if isinstance(op, FusionOp) else [op]
+    views = [x for x in steps if isinstance(x, OperatorOp) and x.CONTRACT in _SELECTING]
+    if len(views) != len(steps) or not _is_chain(op, steps):
+        return None
+    source, result = spec_of(op.operands[0]), spec_of(op.results[0])
+    if not result.count or _leaves_its_block(op.results[0]):  # It would be copied after all.
+        return None
+    positions = _Positions(source, lambda index: linearize(index, source.shape))
+    for view in views:
+        positions = _selected(view, positions)
+    index = [Affine.of(Var(axis, n) if n > 1 else 0) for axis, n in enumerate(result.shape)]
+    shift: Affine = positions[index] - linearize(index, result.shape)
+    return None if shift.terms else shift.constant * source.element.size
+
+
+def _leaves_its_block(value: SSAValue) -> bool:
+    return any(use.operation.has_trait(IsTerminator) for use in value.uses)
+
+
+def parts_of(op: Operation) -> dict[SSAValue, int]:
+    """For a concatenation whose operands can be written straight into it, their byte offsets."""
+    if not isinstance(op, OperatorOp) or not isinstance(contract := op.contract, Concat):
+        return {}
+    if op.annotations or math.prod(spec_of(op.results[0]).shape[: contract.axis]) != 1:
+        return {}
+    offsets, end = dict[SSAValue, int](), 0
+    for part in op.operands:
+        maker = part.owner
+        is_computed = isinstance(maker, OperatorOp | FusionOp) and view_offset(maker) is None
+        if not is_computed or maker.parent is not op.parent:
+            return {}
+        if part in offsets or _leaves_its_block(part):
+            return {}
+        offsets[part], end = end, end + spec_of(part).nbytes
+    return offsets
