@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
@@ -37,10 +37,13 @@ class Pipeline:
         return Pipeline((*self.passes[:at], *pipeline(passes), *self.passes[at:]))
 
     def skip(self, *names: str) -> "Pipeline":
-        """Without any pass of these names."""
-        for name in names:
+        """Without any pass of these names, and with each rule `PASS.RULE` switched off."""
+        passes = list(self.passes)
+        for name, _, rule in (name.partition(".") for name in names):
             self._position(name, None)
-        return Pipeline(tuple(each for each in self.passes if each.name not in names))
+            kept = (each for each in passes if each.name != name or rule)
+            passes = [_without(each, rule) if each.name == name else each for each in kept]
+        return Pipeline(tuple(passes))
 
     def stop(self, *, before: str | None = None, after: str | None = None) -> "Pipeline":
         """The passes up to a place."""
@@ -58,6 +61,12 @@ class Pipeline:
             hint = suggestion(name, names) or f"; it has: {', '.join(names) or 'none'}"
             raise TegulaError(f"the pipeline has no pass '{name}'{hint}")
         return names.index(name) + (before is None)
+
+
+def _without(own: ModulePass, rule: str) -> ModulePass:
+    if not hasattr(own, "rule_names"):
+        raise TegulaError(f"'{own.name}' has no rules to switch off")
+    return dataclasses.replace(own, skip=(*cast(Any, own).skip, rule))
 
 
 PipelineLike = str | Pipeline | ModulePass | PassLike

@@ -31,6 +31,8 @@ class Rules(Protocol):
     @property
     def softcap(self) -> float: ...
     @property
+    def softmax(self) -> str: ...
+    @property
     def window(self) -> tuple[int, int]: ...
 
 
@@ -176,7 +178,7 @@ class _Queries:
         for i in self._lanes():
             peak = self._peak[i]
             shift[i] = finite = (peak == -math.inf).select(0, peak)
-            old[i] = factor = (old[i] - finite).math("exp", approximate=True)
+            old[i] = factor = self._weight(old[i] - finite)
             self._total.update(i, "mul", factor)
         for d in loop("d", self._sums.shape[0]):
             for i in self._lanes():
@@ -195,10 +197,14 @@ class _Queries:
             seen = seen & (position < self._last[i]) if right >= 0 else seen
         return seen.select(score, -math.inf)
 
+    def _weight(self, shifted: Scalar) -> Scalar:
+        weight = shifted.math("exp", approximate=True)
+        return (weight == weight).select(weight, 0) if self._rules.softmax == "guarded" else weight
+
     def _weigh(self, scores: Buffer, first: Affine, count: Affine, shift: Buffer) -> None:
         for j in loop("j", self._size, count):
             for i in self._lanes():
-                weight = (scores[j, i] - shift[i]).math("exp", approximate=True)
+                weight = self._weight(scores[j, i] - shift[i])
                 self._total.update(i, "add", weight)
                 index = *self._head, self._start + i, first + j
                 scores[j, i] = self._reweigh(weight, index) if self._reweigh else weight
@@ -215,9 +221,11 @@ class _Queries:
     def store(self, y: Sink, log_sum: Sink | None) -> None:
         for i in self._lanes(only_real=True):
             at, total = (*self._head, self._start + i), self._total[i]
-            is_blind, factor = total == 0, 1 / total
+            factor = (
+                1 / total if self._rules.softmax == "plain" else (total == 0).select(0, 1 / total)
+            )
             for d in loop("d", self._sums.shape[0]):
-                y[*at, d] = is_blind.select(0, self._sums[d, i] * factor).to(y.spec.element)
+                y[*at, d] = (self._sums[d, i] * factor).to(y.spec.element)
         if log_sum:
             for i in self._lanes(only_real=True):
                 log_sum[*self._head, self._start + i] = self._peak[i] + self._total[i].math("log")

@@ -20,6 +20,7 @@ from ...support.patterns import apply_patterns
 
 @dataclass(frozen=True)
 class ExpandComposite(RewritePattern):
+    name = "expand_composite"
     is_expanded: Callable[[Operation], bool]
 
     @op_type_rewrite_pattern
@@ -41,16 +42,19 @@ class ExpandComposite(RewritePattern):
 class Decompose(ModulePass):
     """Replace each composite operator by its contract's decomposition.
 
-    One that prefers a kernel of its own stays, unless `all` is set.
+    One that prefers a kernel of its own stays, unless `all` is set. So do those named in `keep`.
     """
 
     name = "decompose"
     all: bool = False
+    keep: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         apply_patterns(op, [ExpandComposite(self.lowers)])
 
     def lowers(self, op: Operation) -> bool:
         if not (isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Composite)):
+            return False
+        if op.CONTRACT.name in self.keep:
             return False
         return self.all or not cast(Composite, op.contract).prefers_kernel(op.operand_specs)

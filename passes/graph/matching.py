@@ -73,6 +73,11 @@ class Pattern(ABC):
         """The score of a whole match."""
         return 1
 
+    @property
+    def roots(self) -> frozenset[str] | None:
+        """The operators whose results it can match; None for any."""
+        return None
+
     def names(self) -> set[str]:
         return {name for part in self.parts for name in part.names()} | set(
             filter(None, [self.name])
@@ -153,6 +158,10 @@ class _Operator(Pattern):
     def size(self) -> int:
         return 1 + sum(operand.size for operand in self.operands)
 
+    @property
+    def roots(self) -> frozenset[str]:
+        return frozenset([self.operator])
+
     def _ways(self, value: SSAValue, role: str, found: Found, misses: Misses) -> Iterator[Found]:
         owner = value.owner
         if not isinstance(owner, OperatorOp) or owner.CONTRACT.name != self.operator:
@@ -200,6 +209,11 @@ class _Either(Pattern):
     @property
     def size(self) -> int:
         return min(choice.size for choice in self.choices)
+
+    @property
+    def roots(self) -> frozenset[str] | None:
+        each = [choice.roots for choice in self.choices]
+        return None if None in each else frozenset[str]().union(*filter(None, each))
 
     def _ways(self, value: SSAValue, role: str, found: Found, misses: Misses) -> Iterator[Found]:
         for choice in self.choices:

@@ -3,33 +3,54 @@
 import math
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
+from xdsl.ir import Operation
 
 from ...dialects.ccuo.graph import Tensor
-from ...dialects.ccuo.operators.activations import Gelu
-from ...dialects.ccuo.operators.norms import Layernorm
+from ...dialects.ccuo.operators.activations import Gelu, GeluTanh, Silu, Swiglu
+from ...dialects.ccuo.operators.norms import Layernorm, Rmsnorm
 from ...dialects.ccuo.operators.reductions import Reduce, ReduceMean
 from ...dialects.ccuo.operators.softmax import LogSoftmax, Softmax
-from ...support.patterns import apply_patterns
-from .matching import Like, Pattern, either, op, scalar
+from ...dialects.ccuo.ops import OperatorOp
+from .attention import attention, rope, rope_by_halves
+from .decompose import ExpandComposite
+from .matching import Found, Like, Misses, Pattern, either, op, scalar
 from .quantized import QUANTIZED
-from .rules import Decline, rule
+from .rules import Decline, RuleSet, rule
 
 _ERF = op("erf", either(op("div", "x", math.sqrt(2)), op("mul", "x", math.sqrt(0.5))))
-_GATE = op("add", _ERF, 1, one_use=True)
+_CUBE = either(op("pow", "x", 3), op("mul", op("mul", "x", "x"), "x"))
+_TANH = op("tanh", op("mul", op("add", "x", op("mul", _CUBE, 0.044715)), math.sqrt(2 / math.pi)))
 
 
-@rule(
-    either(
-        op("mul", op("mul", "x", _GATE, one_use=True), 0.5),
-        op("mul", op("mul", "x", 0.5), _GATE),
-        op("mul", "x", op("mul", _GATE, 0.5, one_use=True)),
+def _halved_gate(step: Pattern) -> Pattern:
+    """x (1 + step) / 2."""
+    gate = op("add", step, 1, one_use=True)
+    return either(
+        op("mul", op("mul", "x", gate, one_use=True), 0.5),
+        op("mul", op("mul", "x", 0.5), gate),
+        op("mul", "x", op("mul", gate, 0.5, one_use=True)),
     )
-)
+
+
+@rule(_halved_gate(_ERF))
 def gelu(x: Tensor) -> Tensor:
     return x.apply(Gelu())
+
+
+@rule(_halved_gate(_TANH))
+def gelu_tanh(x: Tensor) -> Tensor:
+    return x.apply(GeluTanh())
+
+
+@rule(op("mul", "x", op("sigmoid", either("x", op("mul", "x", scalar("alpha"))), one_use=True)))
+def silu(x: Tensor, alpha: Tensor | None) -> Tensor:
+    return x.apply(Silu(alpha.number if alpha else 1.0))
+
+
+@rule(op("mul", op("silu", "gate", name="opened", one_use=True), "value"))
+def swiglu(gate: Tensor, opened: Tensor, value: Tensor) -> Tensor | None:
+    assert isinstance(opened.contract, Silu)
+    return None if value == opened else gate.graph.apply(Swiglu(opened.contract.alpha), gate, value)
 
 
 def _mean(of: Like, name: str) -> Pattern:
@@ -37,11 +58,27 @@ def _mean(of: Like, name: str) -> Pattern:
     return op("reshape", op("reduce_mean", of, name=name), name=f"kept_{name}")
 
 
+def _normalized(x: Like, name: str) -> Pattern:
+    """x, which is captured as `name`, over the root of its mean square."""
+    square = either(op("pow", name, 2), op("mul", name, name))
+    shifted = op("add", _mean(square, "variance"), scalar("epsilon"))
+    root = op("sqrt", shifted)
+    inverse = either(op("rsqrt", shifted), op("reciprocal", root), op("div", 1, root))
+    return either(op("div", x, op("broadcast", root)), op("mul", x, op("broadcast", inverse)))
+
+
+def _first_axis(x: Tensor, *statistics: tuple[Tensor, Tensor]) -> int:
+    """The first of the last axes, which each statistic is taken over and is then kept with."""
+    axis, rank = statistics[0][0].spec.rank, x.spec.rank
+    if any(mean.contract != ReduceMean(tuple(range(axis, rank))) for mean, _ in statistics):
+        raise Decline("its statistics are not all over the last axes")
+    if any(kept.shape != x.shape_keeping(range(axis, rank)) for _, kept in statistics):
+        raise Decline("its statistics do not line up with the rows that they are of")
+    return axis
+
+
 _CENTRED = op("sub", "x", op("broadcast", _mean("x", "mean")), name="centred")
-_SQUARE = either(op("pow", "centred", 2), op("mul", "centred", "centred"))
-_DEVIATION = op("sqrt", op("add", _mean(_SQUARE, "variance"), scalar("epsilon")))
-_NORMALIZED = op("div", _CENTRED, op("broadcast", _DEVIATION), one_use=True)
-_SCALED = op("mul", _NORMALIZED, op("broadcast", "scale"), one_use=True)
+_SCALED = op("mul", _normalized(_CENTRED, "centred"), op("broadcast", "scale"), one_use=True)
 
 
 @rule(op("add", _SCALED, op("broadcast", "bias")))
@@ -55,14 +92,30 @@ def layernorm(
     scale: Tensor,
     bias: Tensor,
 ) -> Tensor:
-    axis, rank = mean.spec.rank, x.spec.rank
-    if not mean.contract == variance.contract == ReduceMean(tuple(range(axis, rank))):
-        raise Decline("its statistics are not both over the last axes")
-    if not kept_mean.shape == kept_variance.shape == (*mean.shape, *[1] * (rank - axis)):
-        raise Decline("its statistics do not line up with the rows that they are of")
+    axis = _first_axis(x, (mean, kept_mean), (variance, kept_variance))
     if not scale.shape == bias.shape == x.shape[axis:]:
         raise Decline(f"its scale and bias are not of the shape {list(x.shape[axis:])}")
     return x.graph.apply(Layernorm(axis, epsilon.number), x, scale, bias)
+
+
+@rule(_normalized("x", "x"))
+def rmsnorm(x: Tensor, variance: Tensor, kept_variance: Tensor, epsilon: Tensor) -> Tensor | None:
+    axis = _first_axis(x, (variance, kept_variance))
+    if _is_centred(x):
+        return None  # It may be part of a layer norm.
+    ones = x.graph.scalar(1, x.element).broadcast(x.shape[axis:])
+    return x.graph.apply(Rmsnorm(axis, epsilon.number), x, ones)
+
+
+def _is_centred(x: Tensor) -> bool:
+    return any(_CENTRED.ways(x.value, "", Found(), Misses()))
+
+
+@rule(op("mul", op("rmsnorm", "x", 1, name="norm", one_use=True), op("broadcast", "scale")))
+def rmsnorm_scale(x: Tensor, norm: Tensor, scale: Tensor) -> Tensor | None:
+    assert isinstance(norm.contract, Rmsnorm)
+    is_row = scale.shape == x.shape[norm.contract.axis :]
+    return x.graph.apply(norm.contract, x, scale) if is_row else None
 
 
 def _kept(combiner: str, of: Like, name: str) -> Pattern:
@@ -97,14 +150,19 @@ def log_softmax(
     return x.apply(LogSoftmax(_axis_of_line(x, (peak, kept_peak), (total, kept_total))))
 
 
+def _is_split(op: Operation) -> bool:
+    return isinstance(op, OperatorOp) and op.CONTRACT.name == "split"
+
+
 @dataclass(frozen=True)
-class Recognize(ModulePass):
-    """Replace GELU, layer norm, softmax and log-softmax, as exporters spell them, by one op.
+class Recognize(RuleSet):
+    """Replace activations, norms, softmax, rope and attention, as exporters spell them, by one op.
 
     A product of dequantised operands becomes a product of their codes.
     """
 
     name = "recognize"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [gelu, layernorm, softmax, log_softmax, *QUANTIZED])
+    rules = (
+        *(gelu, gelu_tanh, silu, swiglu, layernorm, rmsnorm, rmsnorm_scale, softmax, log_softmax),
+        *(ExpandComposite(_is_split), rope, rope_by_halves, attention, *QUANTIZED),
+    )

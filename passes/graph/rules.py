@@ -9,11 +9,15 @@ it asks for that. A rule is an ordinary xDSL `RewritePattern`.
 """
 
 import inspect
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
-from xdsl.ir import Operation
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from ...dialects.ccuo.folding import constant_source
@@ -21,6 +25,7 @@ from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.ops import FusionOp, OperatorOp
 from ...support.errors import TegulaError, unknown
 from ...support.ir_types import spec_of
+from ...support.patterns import apply_patterns, name_of
 from ...support.watching import explain
 from .grouping import fusion_of, operands_first
 from .matching import Found, Like, Misses, as_pattern
@@ -62,6 +67,7 @@ class Rule(RewritePattern):
         self.name = replacement.__name__
         self.__doc__, self.__module__ = replacement.__doc__, replacement.__module__
         self._pattern, self._replacement = as_pattern(pattern), replacement
+        self._roots, self._size = self._pattern.roots, self._pattern.size
         self._parameters = list(inspect.signature(replacement).parameters)
         known = [*sorted(self._pattern.names()), "match"]
         for parameter in (name for name in self._parameters if name not in known):
@@ -70,7 +76,8 @@ class Rule(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, OperatorOp) or len(op.results) != 1:
             return
-        if isinstance(op.parent_op(), FusionOp):
+        is_candidate = self._roots is None or op.CONTRACT.name in self._roots
+        if not is_candidate or isinstance(op.parent_op(), FusionOp):
             return
         misses = Misses()
         for found in self._pattern.ways(op.results[0], "the result", Found(), misses):
@@ -85,13 +92,13 @@ class Rule(RewritePattern):
                     f"'{self.name}' uses the value that it replaces; use its captures"
                 )
             if result is not None:
-                rewriter.insert(written)
+                rewriter.insert(_needed(written, result.value))
                 rewriter.replace(op, [], [result.value])
                 return
             for abandoned in reversed(written):
                 abandoned.erase()
             misses.note(Found(score=found.score + 1), "")
-        if misses.reason and 2 * misses.score >= self._pattern.size:
+        if misses.reason and 2 * misses.score >= self._size:
             explain(op, f"'{self.name}' does not apply to this '{op.name}': {misses.reason}")
 
     def _replace(self, op: OperatorOp, found: Found, graph: Graph) -> Tensor | None:
@@ -110,6 +117,44 @@ class Rule(RewritePattern):
         return result
 
 
+def _needed(written: Sequence[Operation], result: SSAValue) -> list[Operation]:
+    """Erases the others."""
+    kept: list[Operation] = []
+    for op in reversed(written):
+        if any(value is result or value.uses for value in op.results):
+            kept.append(op)
+        else:
+            op.erase()
+    return kept[::-1]
+
+
 def rule(pattern: Like) -> Callable[[Replacement], Rule]:
     """Make a rule of a function that returns a replacement, or else None or raises `Decline`."""
     return lambda replacement: Rule(pattern, replacement)
+
+
+@dataclass(frozen=True)
+class Switched(ModulePass):
+    """A pass made of named rules, of which those in `skip` are switched off."""
+
+    skip: tuple[str, ...] = ()
+
+    @classmethod
+    @abstractmethod
+    def rule_names(cls) -> list[str]: ...
+
+    def __post_init__(self) -> None:
+        for name in (name for name in self.skip if name not in self.rule_names()):
+            raise unknown(f"rule of '{self.name}'", name, self.rule_names())
+
+
+@dataclass(frozen=True)
+class RuleSet(Switched):
+    rules: ClassVar[Sequence[RewritePattern]]
+
+    @classmethod
+    def rule_names(cls) -> list[str]:
+        return list(dict.fromkeys(map(name_of, cls.rules)))
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_patterns(op, [each for each in self.rules if name_of(each) not in self.skip])

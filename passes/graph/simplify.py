@@ -1,16 +1,18 @@
-"""Algebraic rules that hold for every value, NaN and infinity included."""
+"""Algebraic rules that hold for every value, NaN, infinity and the sign of zero included."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
+import numpy as np
 
+from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
-from ...dialects.ccuo.operators.shape import Pad
-from ...support.patterns import apply_patterns
-from .matching import either, op
-from .rules import Match, rule
+from ...dialects.ccuo.operators.shape import Concat, Pad, Slice, with_axis
+from ...support.elements import BOOL, Element, convert
+from .control import CONTROL
+from .matching import either, op, scalar
+from .rules import Match, RuleSet, rule
+from .views import is_view, operands_of, shortened
 
 
 # These operators are described by their result's type, so with an equal one they do nothing.
@@ -26,6 +28,13 @@ def drop_empty_border(x: Tensor, match: Match) -> Tensor | None:
     return x if isinstance(pad, Pad) and not any(pad.before + pad.after) else None
 
 
+@rule(op("concat"))
+def drop_empty_parts(match: Match) -> Tensor | None:
+    parts, concat = operands_of(match.root), match.root.contract
+    kept = [part for part in parts if part.spec.count]
+    return match.root.graph.apply(concat, *kept) if concat and 0 < len(kept) < len(parts) else None
+
+
 @rule(op("reshape", op("reshape", "x")))
 def merge_reshapes(x: Tensor, match: Match) -> Tensor:
     return x.reshape(match.root.shape)
@@ -36,25 +45,85 @@ def merge_broadcasts(x: Tensor, match: Match) -> Tensor:
     return x.broadcast(match.root.shape)
 
 
+@rule(either(op("reshape", "x"), op("transpose", "x"), op("slice", "x")))
+def merge_views(x: Tensor, match: Match) -> Tensor | None:
+    may_shrink = is_view(x) or x.shape == match.root.shape
+    return shortened(match.root) if may_shrink and match.root.spec.count else None
+
+
+@rule(op("slice", op("concat", name="whole")))
+def slice_one_part(whole: Tensor, match: Match) -> Tensor | None:
+    cut, concat = match.root.contract, whole.contract
+    assert isinstance(cut, Slice) and isinstance(concat, Concat)
+    axis = concat.axis
+    first = cut.starts[axis]
+    for part in operands_of(whole):
+        last = first + (cut.shape[axis] - 1) * cut.steps[axis]
+        if 0 <= min(first, last) <= max(first, last) < part.shape[axis]:
+            return part.apply(replace(cut, starts=with_axis(cut.starts, axis, first)))
+        first -= part.shape[axis]
+    return None
+
+
 @rule(op("pow", "x", 2))
 def square_by_multiplying(x: Tensor) -> Tensor:
     return x * x
 
 
+@rule(either(op("mul", "x", 1), op("div", "x", 1), op("pow", "x", 1), op("neg", op("neg", "x"))))
+def drop_neutral_factor(x: Tensor) -> Tensor:
+    return x
+
+
+@rule(either(op("add", "x", scalar("term")), op("sub", "x", scalar("term"), name="difference")))
+def drop_zero_term(x: Tensor, term: Tensor, difference: Tensor | None) -> Tensor | None:
+    """Adding +0 is no identity for floats: it turns -0 into +0."""
+    is_negative = (math.copysign(1, term.number) < 0) == (difference is None)
+    return x if term.number == 0 and (is_negative or not x.element.is_float) else None
+
+
+@rule(op("div", "x", scalar("divisor")))
+def scale_by_power_of_two(x: Tensor, divisor: Tensor) -> Tensor | None:
+    if not x.element.is_float or abs(math.frexp(divisor.number)[0]) != 0.5:
+        return None
+    factor = 1 / divisor.number
+    with np.errstate(all="ignore"):
+        is_exact = math.isfinite(factor) and float(convert(np.array(factor), x.element)) == factor
+    return x * factor if is_exact else None
+
+
+def _holds(wide: Element, narrow: Element) -> bool:
+    """Whether every value of `narrow` is one of `wide`."""
+    if narrow.is_float:
+        return wide.is_float and wide.bits >= max(32, narrow.bits)
+    (low, high), (least, most) = narrow.limits, wide.limits
+    return wide.is_integer and least <= low and high <= most
+
+
+@rule(op("cast", op("cast", "x", name="wide")))
+def merge_casts(x: Tensor, wide: Tensor, match: Match) -> Tensor | None:
+    return x.cast(match.root.element) if _holds(wide.element, x.element) else None
+
+
+@rule(op("select", "condition", "a", "b"))
+def decide_select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor | None:
+    holds = True if a == b else known_scalar(condition.value)
+    return None if holds is None else a if holds else b
+
+
+@rule(either(op("bit_and", "x", 1, element=BOOL.name), op("bit_or", "x", 0)))
+def drop_neutral_mask(x: Tensor) -> Tensor:
+    return x
+
+
 @dataclass(frozen=True)
-class Simplify(ModulePass):
-    """Drop operators that do nothing, merge chains of views, and square by multiplying."""
+class Simplify(RuleSet):
+    """Drop what does nothing, merge views and casts, and tidy branches and loops."""
 
     name = "simplify"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(
-            op,
-            [
-                drop_identity,
-                drop_empty_border,
-                merge_reshapes,
-                merge_broadcasts,
-                square_by_multiplying,
-            ],
-        )
+    rules = (
+        *(drop_identity, drop_empty_border, drop_empty_parts),
+        *(merge_reshapes, merge_broadcasts, merge_views, slice_one_part, merge_casts),
+        *(square_by_multiplying, scale_by_power_of_two, decide_select),
+        *(drop_neutral_factor, drop_zero_term, drop_neutral_mask, *CONTROL),
+    )

@@ -22,6 +22,7 @@ from .linear import Matmul
 from .positions import CausalMask, counting, require_positions
 from .random import Dropout, is_kept, kept_by_dropout, require_ratio, require_stream
 
+_SOFTMAXES = "masked", "plain", "guarded"
 _PATTERNS = (
     "batch heads queries width",
     "batch key_heads keys width",
@@ -64,6 +65,7 @@ class Attending(Chain, Anchor, Composite):
     left_window: int = -1
     right_window: int = -1
     softcap: float = 0.0
+    softmax: str = "masked"
 
     @property
     def window(self) -> tuple[int, int]:
@@ -95,6 +97,8 @@ class Attending(Chain, Anchor, Composite):
             raise TegulaError(f"needs a mask of booleans or floats, but has {operands[3]}")
         if not 0 <= self.softcap < math.inf:
             raise TegulaError(f"needs a finite softcap of at least 0, but has {self.softcap}")
+        if self.softmax not in _SOFTMAXES:
+            raise TegulaError(f"knows {', '.join(_SOFTMAXES)}, but not '{self.softmax}'")
         return operands[0].reshaped((*operands[0].shape[:3], sizes["value_width"]))
 
     def operations(self, operands: Specs) -> int:
@@ -117,6 +121,10 @@ class Attending(Chain, Anchor, Composite):
         if mask.dtype != np.bool_:
             scores, mask = scores + mask, mask != -np.inf
         weights, log_sum = _normalized(np.where(seen & mask, scores, -np.inf))
+        if self.softmax == "plain":
+            weights = np.where(log_sum[..., None] == -np.inf, np.nan, weights)
+        elif self.softmax == "guarded":
+            weights = np.where(np.isfinite(log_sum[..., None]), weights, 0)
         return weights * factors @ np.where(exists.swapaxes(2, 3), v, 0), log_sum
 
     def scores(self, operands: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
@@ -130,6 +138,12 @@ class Attending(Chain, Anchor, Composite):
         exists = counting(k, k.shape[2]) < lengths.reshape((*lengths.shape, 1, 1, 1))
         seen = mask & exists & near.reshape((near.shape[0], 1, *near.shape[1:]))
         return scaled, capped, seen.where(biased, -math.inf)
+
+    def _weights(self, scores: Tensor) -> Tensor:
+        if self.softmax == "masked":
+            return weights_of(scores)
+        plain = scores.op("softmax", axis=3)
+        return plain if self.softmax == "plain" else plain.op("isnan").where(0, plain)
 
     @staticmethod
     def _weighted(weights: Tensor, operands: Sequence[Tensor]) -> Tensor:
@@ -158,7 +172,10 @@ class Attention(Attending):
 
     A key is hidden from a query where the mask is false or -infinity, from its sequence's length
     on, and outside the window, as in `causal_mask` with these offsets; `causal` makes the window's
-    right side 0. Offsets and lengths are [batch or 1]. A query that sees no key gives zeros.
+    right side 0. Offsets and lengths are [batch or 1].
+
+    With the `softmax` masked, a query that sees no key gives zeros, and with plain it gives NaN.
+    With guarded, its weights are 0, as are those of any query for which they would be NaN.
 
     What a hidden key holds has no effect. Nor has its value, unless that is within the length and
     not finite: the results of that head may then be NaN.
@@ -177,7 +194,7 @@ class Attention(Attending):
         OnlineSoftmax(self, operands).write(*results)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
-        return self._weighted(weights_of(self.scores(operands)[2]), operands)
+        return self._weighted(self._weights(self.scores(operands)[2]), operands)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -187,6 +204,11 @@ class Attention(Attending):
         mask = draw.rng.random((1, 2, 1, 19)) < 0.7
         yield cls(0.5, left_window=9, softcap=2.0), _sample(draw, (1, 2, 1, 9), 1, 19, mask)
         yield cls(1.0), _sample(draw, (1, 1, 2, 3), 1, 0, NO_MASK)
+        for softmax, queries in ("plain", 2), ("guarded", 5):
+            mask = np.arange(queries).reshape(1, 1, -1, 1) > np.arange(3)
+            operands = _sample(draw, (1, 2, queries, 3), 2, 3, mask)
+            operands[0][0, 0, 1] = np.nan
+            yield cls(1.0, softmax=softmax), operands
 
 
 @operator
@@ -231,7 +253,7 @@ class FlashAttention(Attending):
     def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         scores = self.scores(operands)[2]
         weights, _ = scores.graph.apply_all(
-            Dropout(self.dropout), [weights_of(scores), operands[6]]
+            Dropout(self.dropout), [self._weights(scores), operands[6]]
         )
         return self._weighted(weights, operands), scores.op("logsumexp", axes=(3,))
 
