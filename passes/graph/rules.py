@@ -8,11 +8,12 @@ The function is given the captures that it has parameters for, as tensors, and t
 it asks for that. A rule is an ordinary xDSL `RewritePattern`.
 """
 
+import copy
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -67,11 +68,17 @@ class Rule(RewritePattern):
         self.name = replacement.__name__
         self.__doc__, self.__module__ = replacement.__doc__, replacement.__module__
         self._pattern, self._replacement = as_pattern(pattern), replacement
-        self._roots, self._size = self._pattern.roots, self._pattern.size
+        self._roots, self._near_miss = self._pattern.roots, self._pattern.size / 2
         self._parameters = list(inspect.signature(replacement).parameters)
         known = [*sorted(self._pattern.names()), "match"]
         for parameter in (name for name in self._parameters if name not in known):
             raise unknown(f"capture in '{self.name}'", parameter, known)
+
+    def reticent(self) -> Self:
+        """A copy that does not explain itself at every operator like the root of its pattern."""
+        rule = copy.copy(self)
+        rule._near_miss = max(self._near_miss, 2)
+        return rule
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, OperatorOp) or len(op.results) != 1:
@@ -98,7 +105,7 @@ class Rule(RewritePattern):
             for abandoned in reversed(written):
                 abandoned.erase()
             misses.note(Found(score=found.score + 1), "")
-        if misses.reason and 2 * misses.score >= self._size:
+        if misses.reason and misses.score >= self._near_miss:
             explain(op, f"'{self.name}' does not apply to this '{op.name}': {misses.reason}")
 
     def _replace(self, op: OperatorOp, found: Found, graph: Graph) -> Tensor | None:
@@ -157,4 +164,5 @@ class RuleSet(Switched):
         return list(dict.fromkeys(map(name_of, cls.rules)))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [each for each in self.rules if name_of(each) not in self.skip])
+        rules = (each for each in self.rules if name_of(each) not in self.skip)
+        apply_patterns(op, [x.reticent() if isinstance(x, Rule) else x for x in rules])

@@ -86,7 +86,7 @@ def test_matched_operators_can_be_fused_without_a_new_operator():
 
     module = graph_module(lambda q, k, v: ((q @ k) * 0.5).op("softmax", axis=1) @ v, X, X, X)
     model = tegula.compile(
-        module, passes=tegula.pipeline("cpu").insert(attention, before="fuse"), check_each=True
+        module, passes=tegula.pipeline("cpu").insert(attention, before="recognize"), check_each=True
     )
     (launch,) = model.report.launches
     assert launch.operators == ("matmul", "mul", "softmax", "matmul")
