@@ -20,10 +20,11 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 from pairs import interleaved, print_table, ratios, with_quartiles
-from peak import Peak, has
 
 import tegula
 from tegula import kernel
+from tegula.backends.runtime.peaks import PeakLoop
+from tegula.support.devices.cpu import host_cpu
 
 SIZES = [(256, 256, 256), (1024, 1024, 1024), (2048, 2048, 2048), (128, 384, 1536)]
 ODD_SIZE = (1000, 999, 1001)
@@ -58,7 +59,7 @@ def gemm(m: int, k: int, n: int, threads: list[int]) -> list:
 
 def f32() -> Rows:
     yield ["f32 GEMM", "GFLOP/s", "peak", "times OpenBLAS", "share of peak"]
-    peak = Peak("f32")
+    peak = PeakLoop("f32")
     for size in (*SIZES, ODD_SIZE):
         work = 2 * np.prod(size)
         ours, theirs, most = interleaved([*gemm(*size, [1]), peak], BUDGET * (1 + (work > 1e10)))
@@ -100,7 +101,7 @@ def int8() -> Rows:
 
     Without VNNI its sums then saturate, so it is also timed with an unsigned B, where they do not.
     """
-    peak, means = Peak("int8"), []
+    peak, means = PeakLoop("i8"), []
     peers = "times ONNX Runtime", "which is exact", "times its exact form"
     yield ["int8 GEMM", "GOP/s", f"{peak.name} peak", "share of peak", *peers]
     for m, k, n in SIZES:
@@ -124,13 +125,13 @@ def int8() -> Rows:
 def bf16() -> Rows:
     """With a constant B on both sides. The time includes rounding A to bf16."""
     yield ["bf16 GEMM", "times our f32"]
-    for m, k, n in SIZES if has("avx512bf16") else ():
+    for m, k, n in SIZES if host_cpu().has("avx512bf16") else ():
         a = normal(m, k)
         model = one_node("MatMul", a, np.float32, normal(k, n))
         models = [tegula.compile(model, threads=1, precision=each) for each in ("bf16", "keep")]
         narrow, wide = interleaved([lambda x=x, a=a: x.run({"x": a}) for x in models], BUDGET)
         yield [label((m, k, n)), with_quartiles(ratios(wide, narrow))]
-    if not has("avx512bf16"):
+    if not host_cpu().has("avx512bf16"):
         yield ["this CPU has no bf16 instruction"]
 
 

@@ -1,6 +1,6 @@
 """Where an op came from, and errors that point there."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import cast
 
@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     IntAttr,
     LocationAttr,
     NameLoc,
+    NoneAttr,
     StringAttr,
     UnknownLoc,
 )
@@ -40,6 +41,27 @@ def describe(location: Attribute) -> str | None:
             return next(filter(None, map(describe, cast(ArrayAttr[Attribute], parts))), None)
         case _:
             return None
+
+
+def _parts(location: LocationAttr) -> Iterator[LocationAttr]:
+    if isinstance(location, FusedLoc):
+        for part in cast(ArrayAttr[LocationAttr], location.locations):
+            yield from _parts(part)
+    elif not isinstance(location, UnknownLoc):
+        yield location
+
+
+def joint_location(ops: Iterable[Operation]) -> LocationAttr:
+    """For an op that does the work of all these. Errors point to the first."""
+    distinct = {id(op.location): op.location for op in ops}.values()
+    parts = tuple({describe(x): x for whole in distinct for x in _parts(whole)}.values())
+    return FusedLoc(parts, NoneAttr()) if len(parts) > 1 else next(iter(parts), UnknownLoc())
+
+
+def nodes_of(op: Operation) -> tuple[str, ...]:
+    """All that `op` came from: the names of a model's nodes, or else lines."""
+    names = (x.desc.data if isinstance(x, NameLoc) else describe(x) for x in _parts(op.location))
+    return tuple(filter(None, names))
 
 
 def place_of(op: Operation) -> str | None:

@@ -1,6 +1,6 @@
 """xDSL's pattern driver, corrected.
 
-Under a watch, every `PatternRewriteWalker` gives new ops the origin of the op that they replace,
+Under a watch, every `PatternRewriteWalker` gives new ops the origins of the ops that they replace,
 counts its patterns' work, stops patterns that undo each other, and says which pattern an exception
 came from. This extends xDSL's own class, so that it also holds for a pass written for plain xDSL.
 """
@@ -11,16 +11,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, Region
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.pattern_rewriter import (
     GreedyRewritePatternApplier,
     PatternRewriter,
     PatternRewriteWalker,
     RewritePattern,
 )
+from xdsl.traits import Pure
 
 from .errors import TegulaError, crash
-from .locations import inherit_location, place_of
+from .locations import inherit_location, joint_location, place_of
 from .watching import Rewrite, Watch, current_watch, watched
 
 # The rewrites that one run of the driver may make: for each op that it starts with, and besides.
@@ -48,7 +49,7 @@ class _Watched(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if self._watch.is_spent:
             return
-        inserted: list[Operation] = []
+        inserted, operands = list[Operation](), op.operands[:]
         rewriter.operation_insertion_handler.append(inserted.append)
         start = time.perf_counter()
         try:
@@ -64,12 +65,26 @@ class _Watched(RewritePattern):
         self._tally.seconds += time.perf_counter() - start
         if not rewriter.has_done_action:
             return
+        location = joint_location([op, *_left_dead(operands if inserted else ())])
         for new in inserted:
-            inherit_location(new, op.location)
+            inherit_location(new, location)
         self._watch.reasons.pop(op, None)  # Why it was left alone earlier no longer matters.
         self._watch.record(Rewrite(self._name, op.name, place_of(op)))
         if len(self._watch.rewrites) > self._most:
             raise _Escape(_endless(self._watch.rewrites))
+
+
+def _left_dead(values: Sequence[SSAValue]) -> list[Operation]:
+    """The ops, constants aside, that only served to compute these values, if nothing uses them."""
+    dead, waiting = dict[Operation, None](), list(values)
+    while waiting:
+        op = waiting.pop().owner
+        if not isinstance(op, Operation) or op in dead or not (op.operands and op.has_trait(Pure)):
+            continue
+        if all(use.operation in dead for result in op.results for use in result.uses):
+            dead[op] = None
+            waiting += op.operands
+    return list(dead)
 
 
 def _endless(rewrites: list[Rewrite]) -> TegulaError:

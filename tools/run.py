@@ -4,14 +4,10 @@ import argparse
 import dataclasses
 import math
 import time
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.archive import Archive, Contents
@@ -37,6 +33,7 @@ from ..support.signature import Port, bind_shape, check_dims, listed, ports
 from ..support.units import duration, size
 from .arrays import check_destination, write_arrays
 from .pass_options import Watching, edited
+from .profile import details, kernel_facts, summary, typical
 from .results import (
     Check,
     check_expectations,
@@ -46,7 +43,6 @@ from .results import (
     read_arrays,
 )
 
-_KERNELS_SHOWN = 6  # For each device, the slowest.
 _FOR_COMPILING = [
     *["target", "precision", "cpu", "device", "skip", "check_each"],
     *(f"{edit}_{side}" for edit in ("insert", "start", "stop") for side in ("before", "after")),
@@ -130,9 +126,9 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     ) | given
     program = specialized(source, first, dims, lower, start)
     model = Model(declared, program.outputs, [{}], lambda _: program)
-    profile = model.profile(inputs)
+    timed = _timed(options, lambda: model.profile(inputs))
     wanted = model_of(source, [dims], _on_reference).run(inputs) if options.check else {}
-    return _conclude(options, program.report, profile, expected, wanted)
+    return _conclude(options, program.report, *timed, expected, wanted)
 
 
 def _run_saved(options: argparse.Namespace) -> int:
@@ -162,11 +158,11 @@ def _run_saved(options: argparse.Namespace) -> int:
         drawn = sample_inputs(entry_point(stored_graph(archive, contents)), options.seed)
         cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.inputs}
         inputs = {name: drawn[name][cut] for name, cut in cuts.items()} | given
-    profile = profiled(program)
+    timed = _timed(options, lambda: profiled(program))
     wanted = (
         profiled(recompiled(archive, contents, "reference", 1)).outputs if options.check else {}
     )
-    return _conclude(options, program.report, profile, expected, wanted, seconds)
+    return _conclude(options, program.report, *timed, expected, wanted, seconds)
 
 
 def _bucket_for(archive: Archive, dims: Mapping[str, int]) -> Contents:
@@ -181,10 +177,16 @@ def _bucket_for(archive: Archive, dims: Mapping[str, int]) -> Contents:
     return archive.programs[buckets.index(min(fitting, key=lambda b: math.prod(b.values())))]
 
 
+def _timed(options: argparse.Namespace, run: Callable[[], Profile]) -> tuple[Profile, int]:
+    """With the number of runs after the first whose medians it has."""
+    return typical(run(), run) if options.profile else (run(), 0)
+
+
 def _conclude(
     options: argparse.Namespace,
     report: Report,
     profile: Profile,
+    runs: int,
     expected: Mapping[str, Array],
     reference: Mapping[str, Array],
     load_seconds: float | None = None,
@@ -205,8 +207,9 @@ def _conclude(
         "outputs": describe(profile.outputs),
     }
     facts |= {} if load_seconds is None else {"load_seconds": load_seconds}
-    rows = _rows(options.model, report, profile, load_seconds)
-    return finish(options, facts, rows, checks, _kernels(profile))
+    facts |= {"profile": list(map(kernel_facts, profile.kernels))} if options.profile else {}
+    rows = _rows(options.model, report, profile, runs, load_seconds)
+    return finish(options, facts, rows, checks, (details if options.profile else summary)(profile))
 
 
 def _launch_facts(timing: Timing) -> dict[str, Any]:
@@ -215,18 +218,19 @@ def _launch_facts(timing: Timing) -> dict[str, Any]:
 
 
 def _rows(
-    model: str, report: Report, profile: Profile, load_seconds: float | None
+    model: str, report: Report, profile: Profile, runs: int, load_seconds: float | None
 ) -> list[tuple[str, str]]:
     simulated = [timing for timing in profile.timings if timing.simulated]
     plan = f"{len(report.launches)} launches of {report.kernels} kernels"
     bucket = f" for {listed(report.dims)}" if report.dims else ""
+    when = f"as each launch's median of {runs} runs" if runs else "in a first run"
     rows = [
         ("model", f"{model}, for {report.target} with precision {report.precision}"),
         ("compiled", f"in {duration(report.compile_seconds)}, to {plan}")
         if load_seconds is None
         else ("loaded", f"in {duration(load_seconds)}, with {plan}{bucket}"),
         ("memory", f"{size(report.weight_bytes)} of weights, {size(report.arena_bytes)} of arena"),
-        ("host", f"{duration(profile.host_seconds)} measured, in a first run"),
+        ("host", f"{duration(profile.host_seconds)} measured, {when}"),
     ]
     if simulated:
         spent = f"{duration(profile.simulated_seconds)} simulated in {len(simulated)} dispatches"
@@ -235,25 +239,3 @@ def _rows(
     return rows + [
         ("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()
     ]
-
-
-def _kernels(profile: Profile) -> Table:
-    by_device = defaultdict[str, dict[str, list[Timing]]](dict)
-    for timing in profile.timings:
-        by_device[timing.launch.device].setdefault(timing.launch.kernel, []).append(timing)
-    table = Table("kernel", "device", "tier", "launches", "time", box=box.SIMPLE_HEAD)
-    for kernels in by_device.values():
-        slowest = sorted(kernels.values(), key=lambda runs: -sum(run.seconds for run in runs))
-        for runs in slowest[:_KERNELS_SHOWN]:
-            launch, clock = runs[0].launch, "simulated" if runs[0].simulated else "measured"
-            device = " ".join([launch.device, *launch.instructions])
-            spent = f"{duration(sum(run.seconds for run in runs))} {clock}"
-            table.add_row(
-                *map(Text, (launch.kernel, device, str(launch.tier), str(len(runs)), spent))
-            )
-        if rest := slowest[_KERNELS_SHOWN:]:
-            launches = [run for runs in rest for run in runs]
-            tiers = ", ".join(sorted({str(run.launch.tier) for run in launches}))
-            row = f"{len(rest)} more", launches[0].launch.device, tiers, str(len(launches))
-            table.add_row(*map(Text, row), style="dim")
-    return table

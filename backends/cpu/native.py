@@ -1,9 +1,7 @@
 """Compiles kernels to object code for any CPU."""
 
 import functools
-import importlib
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects import func
 
@@ -11,33 +9,9 @@ from ...lowering.tile_to_llvm import emit_module
 from ...lowering.tile_to_llvm.runtime import runtime_ir
 from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
-from ..runtime.objects import LLVM_LOCK, Exports, LinkedCode, ObjectCode, target_machine
-
-llvm: Any = importlib.import_module("llvmlite.binding")  # It has no type annotations.
+from ..runtime.objects import Exports, LinkedCode, ObjectCode, machine_code
 
 FORMS = ("llvm", "asm", "object")
-
-
-@functools.cache
-def _compiler(triple: str) -> tuple[Any, Any]:
-    """The target machine and a pass builder, which is made once because each one leaks."""
-    machine = target_machine(triple)
-    return machine, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
-
-
-def machine_code(text: str, *, assembly: bool = False) -> bytes:
-    """The schedule has already tiled, vectorised and unrolled, so LLVM only needs to tidy up."""
-    with LLVM_LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine, builder = _compiler(module.triple)
-        module.data_layout = str(machine.target_data)
-        module.verify()
-        with llvm.create_new_module_pass_manager() as passes:
-            passes.add_always_inliner_pass()
-            passes.add_sroa_pass()
-            passes.add_instruction_combine_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, builder)
-        return machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
 
 
 def emitted(kernels: Sequence[func.FuncOp], cpu: Cpu, form: str) -> bytes:

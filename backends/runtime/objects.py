@@ -1,4 +1,4 @@
-"""Object code, and linking it into this process."""
+"""Object code: making it of LLVM IR, and linking it into this process."""
 
 import array
 import ctypes
@@ -15,12 +15,12 @@ from ...support.calling import CHECK_BITS, Check
 from ...support.devices.cpu import Cpu, host_cpu
 from ...support.errors import TegulaError, out_of_range
 
-LLVM_LOCK = threading.Lock()  # llvmlite has one LLVM context for the whole process.
+_LLVM_LOCK = threading.Lock()  # llvmlite has one LLVM context for the whole process.
 if hasattr(os, "register_at_fork"):  # A child must not find LLVM in the middle of something.
     os.register_at_fork(
-        before=LLVM_LOCK.acquire,
-        after_in_parent=LLVM_LOCK.release,
-        after_in_child=LLVM_LOCK.release,
+        before=_LLVM_LOCK.acquire,
+        after_in_parent=_LLVM_LOCK.release,
+        after_in_child=_LLVM_LOCK.release,
     )
 
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
@@ -53,7 +53,7 @@ def _llvm() -> Any:
     return importlib.import_module("llvmlite.binding")  # It has no type annotations.
 
 
-def target_machine(triple: str) -> Any:
+def _target_machine(triple: str) -> Any:
     """For the architecture's baseline. Each function names the features that it may use."""
     llvm = _llvm()
     if triple == host_cpu().triple:  # The other targets would only take memory.
@@ -68,8 +68,31 @@ def target_machine(triple: str) -> Any:
 
 
 @functools.cache
+def _compiler(triple: str) -> tuple[Any, Any]:
+    """The target machine and a pass builder, which is made once because each one leaks."""
+    llvm, machine = _llvm(), _target_machine(triple)
+    return machine, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+
+
+def machine_code(text: str, *, assembly: bool = False) -> bytes:
+    """The schedule has already tiled, vectorised and unrolled, so LLVM only needs to tidy up."""
+    llvm = _llvm()
+    with _LLVM_LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        machine, builder = _compiler(module.triple)
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        with llvm.create_new_module_pass_manager() as passes:
+            passes.add_always_inliner_pass()
+            passes.add_sroa_pass()
+            passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(module, builder)
+        return machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
+
+
+@functools.cache
 def _linker() -> Any:
-    return _llvm().create_lljit_compiler(target_machine(host_cpu().triple), suppress_errors=True)
+    return _llvm().create_lljit_compiler(_target_machine(host_cpu().triple), suppress_errors=True)
 
 
 def linked(image: bytes, symbols: Sequence[str], imports: Mapping[str, int] | None = None) -> Any:
@@ -80,7 +103,7 @@ def linked(image: bytes, symbols: Sequence[str], imports: Mapping[str, int] | No
     for symbol, address in (imports or {}).items():
         library.import_symbol(symbol, address)
     try:
-        with LLVM_LOCK:
+        with _LLVM_LOCK:
             return library.link(_linker(), f"tegula{next(_library_numbers)}")
     except RuntimeError as error:  # Such as a function that this process's C library lacks.
         raise TegulaError(f"the compiled code cannot be loaded here: {error}") from None

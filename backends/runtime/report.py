@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...support.elements import Array
+from .peaks import Peak, peak_for
 
 
 @dataclass(frozen=True)
@@ -11,7 +12,9 @@ class Launch:
     """One kernel's turn in a run.
 
     Tier 1 is NumPy, tier 2 a portable kernel with the generic schedule, and tier 3 a back end's own
-    schedule. `device` is `reference`, `cpu` or a simulated NPU. `origin` is a line or a node.
+    schedule. `device` is `reference`, `cpu` or a simulated NPU. `origin` is a line or a node,
+    and `nodes` are all those that were fused into it. `operations` are its contracts' counts, and
+    `bytes` the most of its operands that it touches.
     """
 
     kernel: str
@@ -20,9 +23,12 @@ class Launch:
     tier: int
     origin: str | None
     instructions: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    operations: int = 0
+    bytes: int = 0
 
 
-@dataclass(slots=True)  # Not frozen, which would cost a microsecond for each launch.
+@dataclass(slots=True)
 class Timing:
     """The time of one launch: measured on the host, or else simulated.
 
@@ -33,6 +39,56 @@ class Timing:
     seconds: float
     simulated: bool = False
     configure_seconds: float = 0
+    threads: int = 0
+    """Those that native code on the host was given."""
+    turns: int = 1
+    """How often it ran in this time, as in a loop."""
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    """All launches of one kernel in a run."""
+
+    kernel: str
+    device: str
+    tier: int
+    simulated: bool
+    seconds: float
+    operations: int
+    bytes: int
+    timings: Sequence[Timing]
+
+    @staticmethod
+    def of(timings: Sequence[Timing]) -> "KernelTime":
+        first = timings[0].launch
+        return KernelTime(
+            *(first.kernel, first.device, first.tier, timings[0].simulated),
+            sum(timing.seconds for timing in timings),
+            sum(timing.launch.operations * timing.turns for timing in timings),
+            sum(timing.launch.bytes * timing.turns for timing in timings),
+            timings,
+        )
+
+    @property
+    def nodes(self) -> list[tuple[str, ...]]:
+        """Those of each launch."""
+        return [timing.launch.nodes for timing in self.timings]
+
+    @property
+    def peak(self) -> Peak | None:
+        """For native code. It is measured when a process first asks for it."""
+        first = self.timings[0]
+        return peak_for(first.launch.instructions, first.threads) if first.threads else None
+
+    @property
+    def share_of_peak(self) -> float | None:
+        if not (self.operations and self.seconds and (peak := self.peak)):
+            return None
+        return self.operations / self.seconds / peak.operations_per_second
+
+    @property
+    def bytes_per_second(self) -> float | None:
+        return self.bytes / self.seconds if self.bytes and self.seconds else None
 
 
 @dataclass(frozen=True)
@@ -41,6 +97,14 @@ class Profile:
 
     outputs: dict[str, Array]
     timings: Sequence[Timing]
+
+    @property
+    def kernels(self) -> list[KernelTime]:
+        """The slowest first."""
+        by_kernel: dict[tuple[str, str], list[Timing]] = {}
+        for timing in self.timings:
+            by_kernel.setdefault((timing.launch.device, timing.launch.kernel), []).append(timing)
+        return sorted(map(KernelTime.of, by_kernel.values()), key=lambda kernel: -kernel.seconds)
 
     @property
     def host_seconds(self) -> float:

@@ -78,7 +78,7 @@ class CpuExecutor:
     def _timed(self, step: Step, frame: Frame) -> Timing:
         script, start = self._script_for(step, [step]), time.perf_counter()
         script.run(frame.addresses)
-        return Timing(step.launch, time.perf_counter() - start)
+        return Timing(step.launch, time.perf_counter() - start, threads=self._threads)
 
     def _script_for(self, owner: object, steps: Sequence[Step]) -> _Script:
         if id(owner) not in self._scripts:

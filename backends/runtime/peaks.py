@@ -1,0 +1,134 @@
+"""The most that one core can multiply and add: independent chains of one instruction, no memory.
+
+The loops are written here in LLVM IR, so that they owe nothing to the compiler that they measure.
+"""
+
+import ctypes
+import functools
+import timeit
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ...support.devices.cpu import host_cpu
+from .objects import linked, machine_code
+
+_CHAINS = 12  # More than any core's latency times its pipes.
+_TURNS = 100_000
+_TRIES = 30  # The best counts, so neither a waking core nor another process spoils it.
+
+
+@dataclass(frozen=True)
+class _Instruction:
+    """`call` takes the total as {c}, or as {narrow} if that is a factor, and a factor as {x}."""
+
+    name: str
+    feature: str
+    total: str
+    factor: str
+    call: str
+    multiply_adds: int
+
+
+def _float(name: str, feature: str, lanes: int) -> _Instruction:
+    vector, call = f"<{lanes} x float>", f"fmuladd.v{lanes}f32({{c}}, {{x}}, {{x}})"
+    return _Instruction(name, feature, vector, vector, call, lanes)
+
+
+def _dot(name: str, feature: str, lanes: int, factor: str, intrinsic: str) -> _Instruction:
+    total, count = "float" if factor == "bfloat" else "i32", lanes * (4 if factor == "i8" else 2)
+    types = f"<{lanes} x {total}>", f"<{count} x {factor}>"
+    return _Instruction(name, feature, *types, f"{intrinsic}({{c}}, {{x}}, {{x}})", count)
+
+
+def _pmaddwd(feature: str, lanes: int, intrinsic: str) -> _Instruction:
+    """The additions that must follow it are not counted."""
+    types = f"<{lanes} x i32>", f"<{2 * lanes} x i16>"
+    return _Instruction("pmaddwd", feature, *types, f"{intrinsic}({{narrow}}, {{x}})", 2 * lanes)
+
+
+# By the type of the factors, best first. What a CPU has no instruction for is widened.
+_F32 = [
+    _float("FMA", "avx512f", 16),
+    _float("FMA", "fma", 8),
+    _float("FMA", "neon", 4),
+    _float("mulps", "sse2", 4),
+]
+_I16 = [
+    _dot("VNNI", "avx512vnni", 16, "i16", "x86.avx512.vpdpwssd.512"),
+    _dot("VNNI", "avxvnni", 8, "i16", "x86.avx512.vpdpwssd.256"),
+    _pmaddwd("avx512bw", 16, "x86.avx512.pmaddw.d.512"),
+    _pmaddwd("avx2", 8, "x86.avx2.pmadd.wd"),
+    _pmaddwd("sse2", 4, "x86.sse2.pmadd.wd"),
+]
+_I8 = [
+    _dot("VNNI", "avx512vnni", 16, "i8", "x86.avx512.vpdpbusd.512"),
+    _dot("VNNI", "avxvnni", 8, "i8", "x86.avx512.vpdpbusd.256"),
+    _dot("sdot", "dotprod", 4, "i8", "aarch64.neon.sdot.v4i32.v16i8"),
+]
+_BF16 = [_dot("dpbf16ps", "avx512bf16", 16, "bfloat", "x86.avx512bf16.dpbf16ps.512")]
+_INSTRUCTIONS = {"f32": _F32, "bf16": _BF16 + _F32, "i16": _I16 + _F32, "i8": _I8 + _I16 + _F32}
+
+
+def _loop(instruction: _Instruction) -> str:
+    total, factor, cpu = instruction.total, instruction.factor, host_cpu()
+    starts, phis, calls, stores = (list[str]() for _ in range(4))
+    for n in range(_CHAINS):
+        operands = {"c": f"{total} %c{n}", "x": f"{factor} %x", "narrow": f"{factor} %narrow{n}"}
+        starts.append(f"%start{n} = load volatile {total}, ptr %memory, align 1")
+        phis.append(f"%c{n} = phi {total} [%start{n}, %entry], [%next{n}, %loop]")
+        calls.append(f"%narrow{n} = bitcast {total} %c{n} to {factor}")
+        calls.append(f"%next{n} = call {total} @llvm.{instruction.call.format(**operands)}")
+        stores.append(f"store volatile {total} %next{n}, ptr %memory, align 1")
+    signature = instruction.call.format(c=total, x=factor, narrow=factor)
+    features = ",".join(f"+{name}" for name in cpu.features.split())
+    return "\n".join([
+        f'target triple = "{cpu.triple}"',
+        f"declare {total} @llvm.{signature}",
+        f'define void @peak(ptr %memory) "target-features"="{features}" {{',
+        "entry:", f"%x = load {factor}, ptr %memory, align 1", *starts, "br label %loop",
+        "loop:", "%turn = phi i64 [0, %entry], [%following, %loop]", *phis, *calls,
+        "%following = add i64 %turn, 1", f"%more = icmp ult i64 %following, {_TURNS}",
+        "br i1 %more, label %loop, label %done",
+        "done:", *stores, "ret void", "}",
+    ])  # fmt: skip
+
+
+class PeakLoop:
+    """Calling it does `operations` on factors of a type, where a multiply-add counts as two."""
+
+    def __init__(self, factors: str) -> None:
+        instruction = next(x for x in _INSTRUCTIONS[factors] if host_cpu().has(x.feature))
+        self.name = f"{factors} {instruction.name}"
+        self.operations = 2 * instruction.multiply_adds * _CHAINS * _TURNS
+        self._library = linked(machine_code(_loop(instruction)), ["peak"])
+        self._function = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._library["peak"])
+        self._memory = ctypes.create_string_buffer(64)
+
+    def __call__(self) -> None:
+        self._function(self._memory)
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The operations of an instruction in a second: `per_core`, as measured here, on `cores`."""
+
+    name: str
+    per_core: float
+    cores: int
+
+    @property
+    def operations_per_second(self) -> float:
+        return self.per_core * self.cores
+
+
+@functools.cache
+def _measured(factors: str) -> tuple[str, float]:
+    loop = PeakLoop(factors)
+    return loop.name, loop.operations / min(timeit.repeat(loop, number=1, repeat=_TRIES))
+
+
+def peak_for(instructions: Iterable[str], threads: int) -> Peak:
+    """For a kernel with these `tile` instructions, such as `dot.ui8.i8`; without one, f32's."""
+    named = {part for instruction in instructions for part in instruction.split(".")}
+    factors = next((each for each in ("i8", "i16", "bf16") if each in named), "f32")
+    return Peak(*_measured(factors), min(threads, host_cpu().cores))

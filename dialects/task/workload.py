@@ -1,0 +1,33 @@
+"""How much a kernel computes and moves, for a profile to set against its time."""
+
+import math
+
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Operation
+from xdsl.utils.hints import isa
+
+from ...support.ir_types import is_buffer, spec_of
+from ...support.rewriting import ops_in
+from ..tile.loops import ForOp, loops_around
+
+OPERATIONS = "task.operations"  # Of a kernel: the sum of its operators' counts, by their contracts.
+
+
+def operations_of(callee: Operation) -> int:
+    count = callee.attributes.get(OPERATIONS)
+    return count.value.data if isa(count, IntegerAttr) else 0
+
+
+def bytes_touched(kernel: Operation) -> int:
+    """Each argument once, or as much of it as its accesses can reach, as of a gather's table."""
+    total = 0
+    for argument in filter(is_buffer, kernel.regions[0].blocks[0].args):
+        nests = (loops_around(use.operation) for use in argument.uses)
+        spec, accesses = spec_of(argument), sum(math.prod(x.trips for x in nest) for nest in nests)
+        total += min(accesses, spec.count) * spec.element.size
+    return total
+
+
+def instructions_in(code: Operation) -> tuple[str, ...]:
+    names = (loop.instruction.data for loop in ops_in(code, ForOp) if loop.instruction)
+    return tuple(dict.fromkeys(names))
