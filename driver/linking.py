@@ -19,17 +19,16 @@ from ..dialects.aie.array import device_of
 from ..dialects.aie.sequence import SequenceOp
 from ..dialects.task import ops as task
 from ..dialects.task.control import IfOp, WhileOp
-from ..dialects.tile.loops import ForOp
+from ..dialects.task.workload import bytes_touched, instructions_in, operations_of
 from ..lowering.ccuo_to_tile import is_graph
 from ..passes.aie.finish import finish_design
 from ..support.devices.cpu import Cpu
 from ..support.elements import Array
 from ..support.ir_types import spec_of
-from ..support.locations import error_at, place_of
+from ..support.locations import error_at, nodes_of, place_of
 from ..support.ordering import HOST
 from ..support.programs import target_cpu, updated_inputs
 from ..support.records import get_text
-from ..support.rewriting import ops_in
 
 _Task: TypeAlias = task.LaunchOp | task.CopyOp | IfOp | WhileOp
 
@@ -119,9 +118,8 @@ class _Tables:
         if callee not in self._executors:
             raise error_at(op, f"{op.callee} is neither a kernel nor a runtime sequence")
         design = device_of(callee) if isinstance(callee, SequenceOp) else None
-        if design and design not in self._instructions:
-            names = (loop.instruction.data for loop in ops_in(design, ForOp) if loop.instruction)
-            self._instructions[design] = tuple(dict.fromkeys(names))
+        if (code := design or callee) not in self._instructions:
+            self._instructions[code] = instructions_in(code)
         tier = callee.attributes.get(task.TIER)
         # A kernel without a tier has a schedule of its user's.
         scheduled = tier.value.data if isa(tier, IntegerAttr) else 3
@@ -131,6 +129,9 @@ class _Tables:
             design.npu.name if design else self._host,
             1 if self._host == "reference" and not design else scheduled,
             place_of(op),
-            self._instructions[design] if design else (),
+            self._instructions[code],
+            nodes_of(op),
+            operations_of(callee),
+            0 if design else bytes_touched(callee),
         )
         return Step(*self._executors[callee], slots, launch)

@@ -17,11 +17,13 @@ from ..dialects.ccuo.control import IfOp, WhileOp
 from ..dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp, yielded_by
 from ..dialects.task import control
 from ..dialects.task import ops as task
+from ..dialects.task.workload import OPERATIONS
 from ..dialects.tile import dsl
 from ..support.elements import TensorSpec
 from ..support.ir_types import memref_type, spec_of
-from ..support.locations import blaming, error_at, inherit_location
+from ..support.locations import blaming, error_at, inherit_location, joint_location
 from ..support.programs import functions, symbol_names, updated_inputs
+from ..support.records import to_attribute
 from ..support.rewriting import fresh_name
 from . import stacking
 from .compose import anchors_of, compose
@@ -105,6 +107,10 @@ class _Kernels:
         arguments += [(f"out{n}", spec_of(value)) for n, value in enumerate(group.outputs)]
         kernel = self._new("_".join(operators[:_NAMED_OPERATORS]), body, arguments)
         kernel.attributes[task.OPERATORS] = StringAttr(" ".join(operators))
+        counts = (
+            x.contract.operations(x.operand_specs) for x in group.ops if isinstance(x, OperatorOp)
+        )
+        kernel.attributes[OPERATIONS] = to_attribute(int(sum(counts)))
         if len(anchors := anchors_of(group.ops)) == 1:
             kernel.attributes[task.ANCHOR] = StringAttr(anchors[0].CONTRACT.name)
         kernel.attributes.update(group.annotations)
@@ -191,7 +197,9 @@ class _Bufferization:
         writes = self._results(op)
         if any(spec_of(result).count for result in op.results):
             kernel = self._kernels.kernel_for(group, op)
-            self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
+            launch = self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
+            working = (x for x in group.ops if x.operands and x.name != "ccuo.reshape")
+            launch.location = joint_location([op, *working])
 
     def _results(self, op: Operation) -> list[SSAValue]:
         return [self._memory_for(result, op) for result in op.results]
