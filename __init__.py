@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .driver.compiler import compile
     from .driver.loading import load
     from .driver.pipelines import Pipeline, pipeline
+    from .driver.precision import Precision
     from .driver.running import apply
     from .driver.simulation import simulate
     from .driver.sources import read
@@ -23,6 +24,7 @@ __all__ = [
     "DesignFault",
     "Model",
     "Pipeline",
+    "Precision",
     "TegulaError",
     "apply",
     "compile",
@@ -41,6 +43,7 @@ __getattr__ = lazy_attributes(
         ".driver.compiler": ["compile"],
         ".driver.loading": ["load"],
         ".driver.pipelines": ["Pipeline", "pipeline"],
+        ".driver.precision": ["Precision"],
         ".driver.running": ["apply"],
         ".driver.simulation": ["simulate"],
         ".driver.sources": ["read"],

@@ -76,11 +76,17 @@ class Baseline:
             subject = subjects(module)[name]
             for results in ways:
                 for probe, outputs in zip(probes, results, strict=True):
+                    if rounded_to and rounded_to.is_integer and not _is_finite(probe):
+                        continue  # No code stands for those.
                     allowed = _widened(probe, outputs, subject, rounded_to) if rounded_to else probe
                     if problem := _mismatch(allowed, outputs, self._names[name]):
                         notes = [f"on {probe.description}, {problem}"]
                         return Difference("numbers", f"changes the numbers of @{name}", notes)
         return None
+
+
+def _is_finite(probe: _Probe) -> bool:
+    return all(np.isfinite(array).all() for array in probe.inputs)
 
 
 def _is_graph(subject: Operation) -> bool:

@@ -18,6 +18,15 @@ def declared_precision(current: ModulePass) -> Element | None:
     return Element.named(name) if name else None
 
 
+def difference_after(
+    current: ModulePass, module: ModuleOp, baseline: Baseline
+) -> Difference | None:
+    """A pass that `saturates` holds only for inputs like its samples, which the seeded are not."""
+    found = baseline.difference(module, declared_precision(current))
+    is_expected = found and found.kind == "numbers" and getattr(current, "saturates", False)
+    return None if is_expected else found
+
+
 class CheckEach(Instrument):
     """Every stage is held to the first that can run, or to the one after a declared rounding."""
 
@@ -42,7 +51,7 @@ class CheckEach(Instrument):
             print_remark(Remark(unchecked, self._obstacle.place))
             return
         precision = declared_precision(current)
-        if found := self._baseline.difference(module, precision):
+        if found := difference_after(current, module, self._baseline):
             raise self._blame(current, module, len(watch.rewrites), found)
         if precision:
             self._baseline = Baseline(module, precision)
@@ -57,7 +66,7 @@ class CheckEach(Instrument):
         assert self._baseline is not None
         module = self._previous.clone()
         run_pass(current, module, Watch(limit=count))
-        return self._baseline.difference(module, declared_precision(current))
+        return difference_after(current, module, self._baseline)
 
     def _blame(
         self, current: ModulePass, module: ModuleOp, total: int, found: Difference

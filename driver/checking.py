@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..dialects.ccuo.tolerance import roundoff, worst_mismatch
-from ..support.elements import BF16, F16, F32, F64, Array, Element, TensorSpec
+from ..support.elements import BF16, F16, F32, F64, I4, Array, Element, TensorSpec
 
 # Errors that a model gathers on its way, as a share of the output's largest magnitude.
-_SHARES = {F64: 1e-9, F32: 1e-4, F16: 5e-3, BF16: 3e-2}
+_SHARES = {F64: 1e-9, F32: 1e-4, F16: 5e-3, BF16: 3e-2, I4: 0.5}
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,17 @@ class Comparison:
 
 
 def least_cosine(actual: Array, expected: Array) -> float:
+    return float(row_cosines(actual, expected).min(initial=1))
+
+
+def row_cosines(actual: Array, expected: Array) -> Array:
     with np.errstate(all="ignore"):
         a, b = (
             np.nan_to_num(np.atleast_1d(x).astype(np.float64), False, 0, 0, 0)
             for x in (actual, expected)
         )
         lengths = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
-        cosines: Array = np.where(lengths > 0, (a * b).sum(-1) / lengths, np.equal(a, b).all(-1))
-    return float(cosines.min(initial=1))
+        return np.where(lengths > 0, (a * b).sum(-1) / lengths, np.equal(a, b).all(-1))
 
 
 def whole_model_tolerance(expected: Array, computed_in: Element | None = None) -> float:

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from ..backends.runtime.model import Model, Program, Specialized
 from ..backends.runtime.padding import Padding
-from ..backends.runtime.report import Report
+from ..backends.runtime.report import Accuracy, Report
 from ..backends.runtime.staged import Link, StagedProgram
 from ..lowering.ccuo_to_tile import is_graph
 from ..lowering.parts import Part
@@ -19,12 +19,14 @@ from ..support.devices.cpu import checked_threads
 from ..support.elements import Array
 from ..support.errors import TegulaError, require
 from ..support.locations import error_at
-from ..support.programs import TARGET, entry_point, inputs_of, outputs_of
+from ..support.precisions import precision_of_element
+from ..support.programs import PART, TARGET, entry_point, inputs_of, outputs_of
 from ..support.records import get_text
 from ..support.signature import check_dims, ports
 from .linking import link
 from .padding import padding_for
-from .pipelines import Pipeline, PipelineLike, pipeline, standard_pipeline
+from .pipelines import Narrowing, Pipeline, PipelineLike, pipeline, standard_pipeline
+from .precision import Precision, as_pass
 from .running import Runner
 from .saving import KeepGraph, contents_of
 from .sources import Opened, Source, open_source
@@ -40,7 +42,7 @@ def compile(
     target: str | None = None,
     dims: Dims | Sequence[Dims] | None = None,
     pad: Mapping[str, float] | None = None,
-    precision: str | None = None,
+    precision: str | Precision | None = None,
     cpu: str | None = None,
     threads: int | None = None,
     passes: PipelineLike | None = None,
@@ -58,8 +60,8 @@ def compile(
             of mappings for exactly those. A dimension left out is specialised at each new call.
         pad: A value for each input, with which a call of other sizes is padded up to the next
             bucket. Its outputs are trimmed. A warning says if that changes the results.
-        precision: `keep`, or `bf16` for the operands of matmuls with a weight. The default is
-            `keep`, and `bf16` on an NPU.
+        precision: `keep`, `bf16`, `int8` or `int4` for the layers with weights, or a
+            `tegula.Precision`. The default is `keep`, and `bf16` on an NPU.
         cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
         threads: The number of host threads; by default one for each available core.
         passes: A pipeline to run instead of the target's own, such as an edit of
@@ -70,16 +72,18 @@ def compile(
     if passes is not None and (target or precision or cpu):
         raise TegulaError("a pipeline decides the target, CPU and precision, so give only that")
     chosen = None if passes is None else pipeline(passes)
-    standard_pipeline(target or "cpu", precision, cpu)  # Refuses wrong names at once.
+    named = precision.default if isinstance(precision, Precision) else precision
+    standard_pipeline(target or "cpu", named, cpu)  # Refuses wrong names at once.
     checked_threads(threads)
     opened = open_source(source)
     buckets = buckets_of(opened, {} if dims is None else dims)
     padding = None if pad is None else padding_for(opened, buckets, pad)
+    narrowing, accuracy = resolved(opened, target, precision, cpu)
 
     def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-        own = chosen or pipeline_for(module, target, precision, cpu)
+        own = chosen or pipeline_for(module, target, narrowing, cpu)
         runner = Runner.for_options(check_each=check_each, explain=explain)
-        return compiled(module, own, runner, sizes, threads, start)
+        return compiled(module, own, runner, sizes, threads, start, accuracy=accuracy)
 
     return model_of(opened, buckets, lowered, padding)
 
@@ -109,6 +113,8 @@ def specialized(
 
     def link_of(part: Part, start: float) -> Link:
         inputs = list(inputs_of(entry_point(part.module))) if part.module else []
+        if part.module and first.fork:
+            part.module.attributes[PART] = StringAttr("first" if part is first else "later")
         program = lower(part.module, sizes, start) if part.module else None
         if (fork := part.fork) is None:
             return Link(program, inputs)
@@ -127,8 +133,25 @@ def specialized(
     return StagedProgram(head, [port.name for port in source.inputs], outputs, first.fork.obstacle)
 
 
+def resolved(
+    source: Opened, target: str | None, precision: str | Precision | None, cpu: str | None
+) -> tuple[Narrowing, Accuracy | None]:
+    """A precision as a pipeline takes it, and what it costs on its samples."""
+    if not isinstance(precision, Precision):
+        return precision, None
+    lowering = as_pass(precision)
+    if not precision.samples:
+        return lowering, None
+    from .accuracy import measured
+
+    def before(module: ModuleOp) -> Pipeline:
+        return pipeline_for(module, target, lowering, cpu).stop(before=lowering.name)
+
+    return measured(source, precision, before)
+
+
 def pipeline_for(
-    module: ModuleOp, target: str | None, precision: str | None, cpu: str | None
+    module: ModuleOp, target: str | None, precision: Narrowing, cpu: str | None
 ) -> Pipeline:
     return standard_pipeline(target or get_text(module, TARGET) or "cpu", precision, cpu)
 
@@ -141,13 +164,14 @@ def compiled(
     threads: int | None,
     start: float,
     precision: str = "keep",
+    accuracy: Accuracy | None = None,
 ) -> Program:
     """Lower and link a module of that `precision`, in a compile that began at the time `start`."""
     keeper = KeepGraph()
     dataclasses.replace(runner, instruments=[*runner.instruments, keeper]).run(module, passes)
     precisions = (getattr(each, "lowers_precision", None) for each in passes)
-    precision = next(filter(None, precisions), precision)
-    return finished(keeper.graph or module, module, precision, dims, threads, start)
+    precision = precision_of_element(next(filter(None, precisions), precision))
+    return finished(keeper.graph or module, module, precision, dims, threads, start, accuracy)
 
 
 def finished(
@@ -157,6 +181,7 @@ def finished(
     dims: Mapping[str, int],
     threads: int | None,
     start: float,
+    accuracy: Accuracy | None,
 ) -> Program:
     """Link `module`, which is `graph` lowered."""
     target, entry = get_text(module, TARGET) or "cpu", entry_point(module)
@@ -164,7 +189,7 @@ def finished(
         raise error_at(entry, f"the pipeline leaves a graph, which '{target}' cannot run")
     runnable = link(module, entry, native=target != "reference", threads=checked_threads(threads))
     seconds, sizes = time.perf_counter() - start, (runnable.arena_bytes, runnable.weight_bytes)
-    report = Report(target, precision, dict(dims), seconds, runnable.launches, *sizes)
+    report = Report(target, precision, dict(dims), seconds, runnable.launches, *sizes, accuracy)
     outputs = ports(outputs_of(entry))
     contents = functools.partial(contents_of, graph, module, runnable, outputs, report)
     return Program(runnable, outputs, report, contents)

@@ -64,5 +64,13 @@ def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
         native.linked()
     plan = plan_of(tables, [contents.weights[digest] for digest in tables.constants], native)
     sizes = plan.arena_bytes, plan.weight_bytes
-    report = Report(bucket.target, bucket.precision, dict(bucket.dims), 0, plan.launches, *sizes)
+    report = Report(
+        bucket.target,
+        bucket.precision,
+        dict(bucket.dims),
+        0,
+        plan.launches,
+        *sizes,
+        bucket.accuracy,
+    )
     return Program(plan, bucket.outputs, report, lambda: contents)

@@ -13,7 +13,8 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
 from ..support.devices.cpu import cpu_named
 from ..support.errors import TegulaError, suggestion, unknown
-from .registry import PRECISIONS, TARGETS, pass_named, registered, standard_passes
+from ..support.precisions import KEEP, PRECISIONS
+from .registry import TARGETS, default_precision, pass_named, registered, standard_passes
 from .targets import SetTarget, check_target
 
 
@@ -70,6 +71,8 @@ def _without(own: ModulePass, rule: str) -> ModulePass:
 
 
 PipelineLike = str | Pipeline | ModulePass | PassLike
+Narrowing = str | ModulePass | None
+"""A precision's name, the pass that lowers to one, or None for the target's default."""
 
 
 def pipeline(passes: PipelineLike) -> Pipeline:
@@ -89,16 +92,16 @@ def pipeline(passes: PipelineLike) -> Pipeline:
     return Pipeline((_instance(next(known, None) or as_pass(passes)),))
 
 
-def standard_pipeline(
-    target: str, precision: str | None = None, cpu: str | None = None
-) -> Pipeline:
+def standard_pipeline(target: str, precision: Narrowing = None, cpu: str | None = None) -> Pipeline:
     """A target's passes, with those that users have registered for a place among them."""
     check_target(target)
     if cpu is not None:
         cpu_named(cpu)
-    if precision not in (None, *PRECISIONS):
-        raise unknown("precision", str(precision), PRECISIONS)
-    own = (_instance(pass_named(name)) for name in standard_passes(target, precision))
+    lowering = _lowering(default_precision(target) if precision is None else precision)
+    own = (
+        lowering if lowering and name == lowering.name else _instance(pass_named(name))
+        for name in standard_passes(target, narrows=lowering is not None)
+    )
     result = Pipeline((SetTarget(target, cpu), *own))
     entries = list(registered().values())
     # Those for the same place run in the order that they were registered in.
@@ -111,6 +114,15 @@ def standard_pipeline(
         if any(each.name == place for each in result):
             result = result.insert(_instance(entry.kind), before=entry.before, after=entry.after)
     return result
+
+
+def _lowering(precision: str | ModulePass) -> ModulePass | None:
+    if isinstance(precision, ModulePass):
+        return precision
+    if precision not in PRECISIONS:
+        raise unknown("precision", str(precision), PRECISIONS)
+    spec = ArgSpec("lower-precision", {"to": (precision,)})
+    return None if precision == KEEP else _instance(pass_named(spec.name), spec)
 
 
 def _place(position: int) -> str:

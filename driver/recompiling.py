@@ -48,7 +48,9 @@ def relinked(archive: Archive, contents: Contents, threads: int) -> Program:
     module = _with_weights(archive, contents, LOWERED)
     if bucket.target != "reference" and (reason := (cpu := target_cpu(module)).why_not_here()):
         raise TegulaError(f"code for {cpu} cannot run here: {reason}")
-    program = finished(module, module, bucket.precision, bucket.dims, threads, start)
+    program = finished(
+        module, module, bucket.precision, bucket.dims, threads, start, bucket.accuracy
+    )
     return dataclasses.replace(program, contents=lambda: contents)
 
 
@@ -58,4 +60,6 @@ def recompiled(archive: Archive, contents: Contents, target: str, threads: int) 
     module = _with_weights(archive, contents, GRAPH)
     module.attributes.pop(CPU, None)
     passes = standard_pipeline(target, "keep")
-    return compiled(module, passes, Runner(), bucket.dims, threads, start, bucket.precision)
+    return compiled(
+        module, passes, Runner(), bucket.dims, threads, start, bucket.precision, bucket.accuracy
+    )

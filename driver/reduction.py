@@ -19,7 +19,7 @@ from ..support.rewriting import free_values, used_by
 from ..support.verifier import verify
 from ..support.watching import Watch
 from .baseline import Baseline
-from .check_each import declared_precision
+from .check_each import declared_precision, difference_after
 from .pipelines import Pipeline
 from .running import Instrument, Runner
 
@@ -51,7 +51,7 @@ class _Witness(Instrument):
         if self._baseline is None or module.body.is_structurally_equivalent(self.given.body):
             return
         precision = declared_precision(current)
-        found = self._baseline.difference(module, precision)
+        found = difference_after(current, module, self._baseline)
         if found and (found.kind != "invalid" or _is_valid(module)):  # Else the verifier says why.
             raise _Differs(found.kind)
         if precision:

@@ -18,7 +18,7 @@ OWN_PASSES = {
     "decompose": ("..passes.graph.decompose", "Decompose"),
     "simplify": ("..passes.graph.simplify", "Simplify"),
     "fold-constants": ("..passes.graph.fold_constants", "FoldConstants"),
-    "use-bf16": ("..passes.graph.precision", "UseBf16"),
+    "lower-precision": ("..passes.graph.precision", "LowerPrecision"),
     "npu-place": ("..backends.npu.placement", "NpuPlace"),
     "use-tuning": (".tuning.store", "UseTuning"),
     "npu-pad": ("..backends.npu.padding", "NpuPad"),
@@ -58,7 +58,6 @@ XDSL_SUMMARIES = {
 BUILT_IN = OWN_PASSES | _XDSL_PASSES
 
 TARGETS = ("reference", "cpu", *NPUS)
-PRECISIONS = ("keep", "bf16")
 
 
 def registered() -> dict[str, plugins.Registration]:
@@ -87,14 +86,14 @@ def default_precision(target: str) -> str:
     return "bf16" if target in NPUS else "keep"
 
 
-def standard_passes(target: str, precision: str | None = None) -> list[str]:
+def standard_passes(target: str, *, narrows: bool) -> list[str]:
     """What follows `set-target`. Each pass leaves alone what is already lowered."""
     on_npu = target in NPUS
-    narrowing = ["use-bf16"] * ((precision or default_precision(target)) == "bf16")
+    narrowing = ["lower-precision"] * narrows
     if target == "reference":
-        return ["decompose", *narrowing] if narrowing else []  # Composites hide their matmuls.
+        return ["recognize", *narrowing] if narrows else []
     return [
-        *["recognize", "decompose", "simplify", "fold-constants", *narrowing],
+        *["recognize", *narrowing, "decompose", "simplify", "fold-constants"],
         *["npu-place"] * on_npu,
         "use-tuning",
         *["npu-pad"] * on_npu,

@@ -70,7 +70,15 @@ def contents_of(
             packed.append(packing)
         else:
             weights[digest] = raw_bytes(op.array)
-    bucket = Bucket(report.dims, report.target, report.precision, outputs, list(weights), packed)
+    bucket = Bucket(
+        report.dims,
+        report.target,
+        report.precision,
+        outputs,
+        list(weights),
+        packed,
+        report.accuracy,
+    )
     return Contents(bucket, {name: as_member(data) for name, data in members.items()}, weights)
 
 

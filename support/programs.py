@@ -16,6 +16,7 @@ from .records import get_record, get_text
 ENTRY = "main"
 
 # Attributes of the module.
+PART = "tegula.part"  # `first` or `later`, if the module is only a part of its model.
 TARGET = "tegula.target"
 CPU = "tegula.cpu"
 NPU_CHANGES = "tegula.npu"  # Also of an `aie.device`.

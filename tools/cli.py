@@ -21,6 +21,7 @@ from .shell import (
 T = TypeVar("T")
 _FORMATS = ".npy, .npz, .safetensors or raw bytes"
 _MODELS = "an .onnx file, hf://OWNER/REPO[@REVISION]/FILE.onnx, or IR at any level"
+_PRECISIONS = "keep (the default), bf16 (the default on an NPU), int8 or int4"
 
 
 def _listed(form: str, item: Callable[[str], T]) -> Callable[[str], tuple[T, ...]]:
@@ -48,9 +49,21 @@ def _add_array_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, metavar="FILE", help=f"save outputs as {_FORMATS}")
 
 
+def _add_precision_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("precision").add_argument
+    add("--precision", help=_PRECISIONS)
+    help = "for a kind of operator, a node or a glob of nodes; the last that matches decides"
+    form = "PATTERN=PRECISION"
+    add("--precision-of", type=assignment, action="append", default=[], metavar=form, help=help)
+    add("--activations", help="of int8: auto (the default), dynamic, calibrated or float")
+    add("--group-size", type=positive, metavar="N", help="int4 weights with one scale; default: 32")
+    help = "all inputs of one call, to calibrate with and to report the error on"
+    add("--sample", action="append", default=[], metavar="FILE", help=help)
+
+
 def _add_target_options(parser: argparse.ArgumentParser) -> None:
+    _add_precision_options(parser)
     parser.add_argument("--target", help="cpu (the default), reference, npu1 or npu2")
-    parser.add_argument("--precision", help="keep, or bf16 (the default on an NPU)")
     add_cpu_option(parser)
     parser.add_argument(
         "--device", metavar="FILE", help="TOML with changes to the NPU's description"
@@ -182,7 +195,7 @@ def _add_tune(parser: argparse.ArgumentParser) -> None:
     add("--element", metavar="TYPE", help="of --matmul's operands; default: f32, and i8 on an NPU")
     add("--target", default="cpu", choices=["cpu", "npu1", "npu2"], help="default: cpu")
     add_dim_option(parser)
-    add("--precision", help="keep, or bf16 (the default on an NPU)")
+    add("--precision", help=_PRECISIONS)
     add_cpu_option(parser)
     add("--threads", type=positive, metavar="N", help="of a candidate; default: one for each core")
     add("--seconds", type=positive, default=60, metavar="N", help="the budget; default: 60")

@@ -3,14 +3,11 @@
 import argparse
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from xdsl.dialects.builtin import ModuleOp
-
 from ..backends.runtime.container import SUFFIX
-from ..backends.runtime.model import Program
 from ..driver.compiler import buckets_of, model_of
 from ..driver.padding import PaddingWarning, padding_for
 from ..driver.sources import open_source
@@ -18,8 +15,9 @@ from ..support.errors import TegulaError
 from ..support.plain_data import to_plain
 from ..support.signature import listed, specialized
 from ..support.units import duration, size
+from .precision import accuracy_rows
 from .results import finish
-from .run import lowered
+from .run import lowering
 
 T = TypeVar("T")
 
@@ -52,10 +50,7 @@ def main(options: argparse.Namespace) -> int:
     for warning in caught:
         print(f"{options.model}: warning: {warning.message}", file=sys.stderr)
 
-    def lower(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-        return lowered(options, module, sizes, 1, start)
-
-    model = model_of(source, buckets, lower, padding)
+    model = model_of(source, buckets, lowering(options, source, 1), padding)
     model.save(options.output)
     reports, total = model.reports, options.output.stat().st_size
     facts = {
@@ -70,4 +65,5 @@ def main(options: argparse.Namespace) -> int:
         plan = f"{len(report.launches)} launches and {size(report.arena_bytes)} of arena"
         text = f"{plan}, compiled in {duration(report.compile_seconds)}"
         rows.append(("bucket", f"{listed(report.dims)}: {text}" if report.dims else text))
+    rows += accuracy_rows(reports[0].accuracy)
     return finish(options, facts, [*rows, ("file", f"{options.output}, {size(total)}")], [])

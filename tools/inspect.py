@@ -19,6 +19,7 @@ from ..support.plain_data import to_plain
 from ..support.signature import listed
 from ..support.units import size
 from ..support.versions import CODE_VERSION
+from .precision import accuracy_rows
 from .results import finish
 from .shell import DONE
 
@@ -68,6 +69,7 @@ def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
     weights = [checksum.size for name, checksum in file.members.items() if is_weight(name)]
     packed = {each.weight for bucket in manifest.buckets for each in bucket.packed}
     yield "weights", f"{size(sum(weights))} in {len(weights)} arrays, {len(packed)} of them packed"
+    yield from accuracy_rows(first.accuracy)
 
 
 def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:

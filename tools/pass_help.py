@@ -36,14 +36,14 @@ def list_of_passes() -> str:
 
 def help_for(name: str) -> str:
     if name in TARGETS:
-        return f"{_pipeline_line(name)}\n\nOption: {name}{{precision=keep}}, or bf16"
+        return f"{_pipeline_line(name)}\n\nOption: {name}{{precision=keep}}, or bf16, int8 or int4"
     kind = pass_named(name)
     parts = [f"{name}: {_description(name)}"]
     if name in OWN_PASSES and "\n" in (
         background := inspect.getdoc(sys.modules[kind.__module__]) or ""
     ):
         parts.append(background.partition("\n\n")[2])
-    if precision := getattr(kind, "lowers_precision", None):
+    if isinstance(precision := getattr(kind, "lowers_precision", None), str):
         parts.append(f"It lowers precision to {precision}.")
     options = [
         f"  {option.replace('_', '-')}: {type}{f' = {default}' if default is not None else ''}"

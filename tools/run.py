@@ -14,25 +14,27 @@ from ..backends.runtime.archive import Archive, Contents
 from ..backends.runtime.container import SUFFIX
 from ..backends.runtime.model import Model, Program
 from ..backends.runtime.padding import Padding
-from ..backends.runtime.report import Profile, Report, Timing
+from ..backends.runtime.report import Accuracy, Profile, Report, Timing
 from ..driver.checking import compare
-from ..driver.compiler import compiled, model_of, pipeline_for, specialized
+from ..driver.compiler import Lowering, compiled, model_of, pipeline_for, resolved, specialized
 from ..driver.loading import restored
-from ..driver.pipelines import Pipeline
+from ..driver.pipelines import Narrowing, Pipeline
 from ..driver.recompiling import recompiled, stored_graph
 from ..driver.running import Runner
 from ..driver.sampling import plain_inputs, sample_inputs
-from ..driver.sources import open_source
+from ..driver.sources import Opened, open_source
 from ..driver.targets import SetTarget
 from ..support.devices.cpu import checked_threads
-from ..support.elements import ELEMENTS, Array
+from ..support.elements import Array
 from ..support.errors import TegulaError
+from ..support.precisions import element_of_precision
 from ..support.programs import TARGET, entry_point, outputs_of
 from ..support.records import get_text
 from ..support.signature import Port, bind_shape, check_dims, listed, ports
 from ..support.units import duration, size
 from .arrays import check_destination, write_arrays
 from .pass_options import Watching, edited
+from .precision import FINER_OPTIONS, accuracy_rows, precision_from
 from .profile import details, kernel_facts, summary, typical
 from .results import (
     Check,
@@ -44,7 +46,7 @@ from .results import (
 )
 
 _FOR_COMPILING = [
-    *["target", "precision", "cpu", "device", "skip", "check_each"],
+    *["target", "precision", "cpu", "device", "skip", "check_each", *FINER_OPTIONS],
     *(f"{edit}_{side}" for edit in ("insert", "start", "stop") for side in ("before", "after")),
 ]
 
@@ -64,26 +66,31 @@ def _given(
     return given
 
 
-def _pipeline(options: argparse.Namespace, module: ModuleOp) -> Pipeline:
-    passes = edited(pipeline_for(module, options.target, options.precision, options.cpu), options)
+def _pipeline(options: argparse.Namespace, module: ModuleOp, narrowing: Narrowing) -> Pipeline:
+    passes = edited(pipeline_for(module, options.target, narrowing, options.cpu), options)
     if options.device:
         target = options.target or get_text(module, TARGET) or "cpu"
         passes = Pipeline((SetTarget(target, device=options.device), *passes))
     return passes
 
 
-def lowered(
-    options: argparse.Namespace,
-    module: ModuleOp,
-    sizes: Mapping[str, int],
-    threads: int | None,
-    start: float,
-) -> Program:
-    """Compiled as the options say."""
-    passes, watching = _pipeline(options, module), Watching(options)
-    program = compiled(module, passes, watching.runner, sizes, threads, start)
-    watching.finish()
-    return program
+def _precision(options: argparse.Namespace, source: Opened) -> tuple[Narrowing, Accuracy | None]:
+    return resolved(source, options.target, precision_from(options, source.inputs), options.cpu)
+
+
+def lowering(options: argparse.Namespace, source: Opened, threads: int | None) -> Lowering:
+    """Compiles as the options say."""
+    narrowing, accuracy = _precision(options, source)
+
+    def lower(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
+        passes, watching = _pipeline(options, module, narrowing), Watching(options)
+        program = compiled(
+            module, passes, watching.runner, sizes, threads, start, accuracy=accuracy
+        )
+        watching.finish()
+        return program
+
+    return lower
 
 
 def _on_reference(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
@@ -113,18 +120,15 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     expected = _read_expected(options, outputs)
     if options.stop_before or options.stop_after:
         module, watching = first.whole(), Watching(options)
-        watching.runner.run(module, _pipeline(options, module))
+        watching.runner.run(module, _pipeline(options, module, _precision(options, source)[0]))
         watching.finish()
         return print_ir(options, module)
-
-    def lower(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-        return lowered(options, module, sizes, options.threads, start)
 
     declared = [port.given(dims) for port in source.inputs]
     inputs = (
         sample_inputs(entry, options.seed) if entry else plain_inputs(declared, options.seed)
     ) | given
-    program = specialized(source, first, dims, lower, start)
+    program = specialized(source, first, dims, lowering(options, source, options.threads), start)
     model = Model(declared, program.outputs, [{}], lambda _: program)
     timed = _timed(options, lambda: model.profile(inputs))
     wanted = model_of(source, [dims], _on_reference).run(inputs) if options.check else {}
@@ -194,7 +198,7 @@ def _conclude(
     if options.output:
         write_arrays(options.output, profile.outputs)
 
-    computed_in = ELEMENTS.get(report.precision)
+    computed_in = element_of_precision(report.precision)
     checks = check_expectations(options, expected, profile.outputs, computed_in)
     for name, wanted in reference.items():
         checks.append(Check(name, "reference", compare(profile.outputs[name], wanted, computed_in)))
@@ -236,6 +240,5 @@ def _rows(
         spent = f"{duration(profile.simulated_seconds)} simulated in {len(simulated)} dispatches"
         loading = f"{duration(profile.simulated_configure_seconds)} simulated to load the design"
         rows.append((simulated[0].launch.device, f"{spent}, after {loading}"))
-    return rows + [
-        ("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()
-    ]
+    rows += [("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()]
+    return rows + accuracy_rows(report.accuracy)

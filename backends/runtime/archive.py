@@ -13,6 +13,7 @@ from ...support.versions import CODE_VERSION, SCHEMA_VERSION, version
 from .container import MANIFEST, Container, write_container
 from .objects import Exports, ObjectCode
 from .padding import Padding, filler
+from .report import Accuracy
 from .tables import Tables, check_tables
 
 # A bucket's members. A program that is still a graph has only the two forms of IR.
@@ -39,6 +40,7 @@ class Bucket:
     outputs: Sequence[Port]
     weights: Sequence[str]
     packed: Sequence[Packed]
+    accuracy: Accuracy | None = None
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,35 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class OutputError:
+    """`error` is relative, in the root of mean squares. Cosines are of rows of the last axis."""
+
+    name: str
+    error: float
+    max_error: float
+    mean_cosine: float
+    least_cosine: float
+
+
+@dataclass(frozen=True)
+class LayerError:
+    """The relative error of a node's own result, if its input is exact."""
+
+    name: str
+    precision: str
+    error: float
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """What a precision costs on so many `samples`. The layers that err most come first."""
+
+    samples: int
+    outputs: Sequence[OutputError]
+    layers: Sequence[LayerError]
+
+
+@dataclass(frozen=True)
 class Report:
     """The facts of a compile, for one set of input shapes."""
 
@@ -130,6 +159,7 @@ class Report:
     launches: Sequence[Launch]
     arena_bytes: int
     weight_bytes: int
+    accuracy: Accuracy | None = None
 
     @property
     def kernels(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
@@ -19,14 +19,33 @@ from .control import IfOp, WhileOp
 from .ops import FusionOp, OperatorOp
 
 Compute: TypeAlias = Callable[[Contract, Arrays], list[Array]]
+Observer: TypeAlias = Callable[[SSAValue, Array], None]
 Values: TypeAlias = ChainMap[SSAValue, Array]
 
 
+class _Hooks(NamedTuple):
+    compute: Compute = Contract.evaluate
+    observe: Observer | None = None
+
+    def shown(self, values: Sequence[SSAValue], arrays: Arrays) -> dict[SSAValue, Array]:
+        made = dict(zip(values, arrays, strict=True))
+        if self.observe:
+            for value, array in made.items():
+                self.observe(value, array)
+        return made
+
+
 def evaluate(
-    block: Block, arguments: Sequence[Array], compute: Compute = Contract.evaluate
+    block: Block,
+    arguments: Sequence[Array],
+    compute: Compute = Contract.evaluate,
+    observe: Observer | None = None,
 ) -> list[Array]:
-    """The values that `block` returns or yields. Each other value is dropped after its last use."""
-    return _run(block, arguments, ChainMap(), compute)
+    """The values that `block` returns or yields. Each other value is dropped after its last use.
+
+    `observe` is shown every value when it is made, also in branches and loops.
+    """
+    return _run(block, arguments, ChainMap(), _Hooks(compute, observe))
 
 
 def evaluate_constant(value: SSAValue) -> Array | None:
@@ -36,47 +55,47 @@ def evaluate_constant(value: SSAValue) -> Array | None:
         return None
     values: Values = ChainMap()
     for op in ops:
-        values.update(zip(op.results, _results(op, values, Contract.evaluate), strict=True))
+        values.update(zip(op.results, _results(op, values, _Hooks()), strict=True))
     return values[value]
 
 
-def _run(block: Block, arguments: Arrays, outer: Values, compute: Compute) -> list[Array]:
-    own = dict[SSAValue, Array](zip(block.args, arguments, strict=True))
+def _run(block: Block, arguments: Arrays, outer: Values, hooks: _Hooks) -> list[Array]:
+    own = hooks.shown(block.args, arguments)
     values, used = outer.new_child(own), {op: used_by(op) for op in block.ops}
     last_user = {value: op for op, operands in used.items() for value in operands}
     for op in block.ops:
         if op.has_trait(IsTerminator):
             return [values[operand] for operand in op.operands]
-        own.update(zip(op.results, _results(op, values, compute), strict=True))
+        own.update(hooks.shown(op.results, _results(op, values, hooks)))
         for value in used[op]:
             if last_user[value] is op:
                 own.pop(value, None)
     return []
 
 
-def _results(op: Operation, values: Values, compute: Compute) -> list[Array]:
+def _results(op: Operation, values: Values, hooks: _Hooks) -> list[Array]:
     operands = [values[operand] for operand in op.operands]
     match op:
         case ConstantOp():
             return [op.array]
         case OperatorOp():
             with blaming(op):
-                return compute(op.contract, operands)
+                return hooks.compute(op.contract, operands)
         case FusionOp():
-            return evaluate(op.block, operands, compute)
+            return evaluate(op.block, operands, *hooks)
         case IfOp():
-            return _run((op.then if operands[0] else op.otherwise).block, [], values, compute)
+            return _run((op.then if operands[0] else op.otherwise).block, [], values, hooks)
         case WhileOp():
-            return _repeat(op, operands, values, compute)
+            return _repeat(op, operands, values, hooks)
         case _:
             raise error_at(op, f"'{op.name}' cannot be part of a graph")
 
 
-def _repeat(loop: WhileOp, state: list[Array], values: Values, compute: Compute) -> list[Array]:
+def _repeat(loop: WhileOp, state: list[Array], values: Values, hooks: _Hooks) -> list[Array]:
     stacks = [np.zeros(spec.shape, spec.element.dtype) for spec in map(spec_of, loop.stacks)]
     turn = 0
     while state[0]:
-        yielded = _run(loop.body.block, state, values, compute)
+        yielded = _run(loop.body.block, state, values, hooks)
         state, rows = yielded[: len(state)], yielded[len(state) :]
         for stack, row in zip(stacks, rows, strict=True):
             if turn >= len(stack):

@@ -16,6 +16,7 @@ from .contract import Arrays, Contract
 from .evaluate import evaluate
 from .tolerance import ROUNDED
 
+_QUANTIZERS = ("quantize", "dynamic_quantize")
 _TRIALS = 3
 _MARGIN = 8  # Times the spread that the trials show.
 
@@ -23,6 +24,10 @@ _MARGIN = 8  # Times the spread that the trials show.
 def _disturbed(contract: Contract, operands: Arrays, rng: np.random.Generator) -> list[Array]:
     specs = [TensorSpec.of(operand) for operand in operands]
     results = contract.evaluate(operands)
+    if contract.name in _QUANTIZERS and Element.of(results[0].dtype).is_integer:
+        codes = results[0]  # The least error before it can tip any of them.
+        moved = codes.astype(np.float64) + rng.choice([-1, 1], codes.shape)
+        results[0] = convert(np.asarray(moved), Element.of(codes.dtype))
     for position, result in enumerate(results):
         element = Element.of(result.dtype)
         if not element.is_float or not result.size:

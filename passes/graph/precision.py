@@ -1,20 +1,38 @@
-"""Runs the matmuls that dominate a model, those with a weight, on bf16 operands."""
+"""Chooses a precision for each layer, and lowers it to that.
 
+Only layers are narrowed: matmuls and convolutions with a weight, and large embedding tables. Sums,
+norms, softmax, activation functions and the residual stream are sensitive, and stay as they are.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property, partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import Rewriter
+from xdsl.transforms.dead_code_elimination import region_dce
 
 from ...dialects.ccuo.constants import ConstantOp
-from ...dialects.ccuo.graph import Graph
-from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.ops import OperatorOp, build
-from ...support.elements import BF16, F16, F32
-from ...support.patterns import apply_patterns
-from ...support.watching import explain
+from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.ops import OperatorOp
+from ...support.devices.npu import NPUS
+from ...support.elements import BF16
+from ...support.errors import TegulaError, suggestion, unknown
+from ...support.locations import blaming, error_at
+from ...support.precisions import KEEP, PRECISIONS, ROUNDED_TO
+from ...support.programs import PART, TARGET, target_cpu
+from ...support.records import get_text
+from ...support.watching import each_rewrite, explain, remark
+from . import narrowing
+from .layers import LAYER_KINDS, Layer, exposed_layers, graph_before, node_name, outside_fusions
+from .narrowing import Activations
+
+ACTIVATIONS = ("auto", "dynamic", "calibrated", "float")
 
 
 def has_weight(op: OperatorOp) -> bool:
@@ -28,26 +46,168 @@ def has_weight(op: OperatorOp) -> bool:
     return any(map(is_weight, op.operands))
 
 
-class NarrowMatmul(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
-        if op.CONTRACT is not Matmul or op.operand_specs[0].element not in (F32, F16):
-            return
-        if not has_weight(op):
-            explain(op, "this matmul keeps its precision: neither operand is a weight")
-            return
-        graph = Graph(rewriter.insert)
-        narrow = build(Matmul(), [graph.tensor(x).cast(BF16).value for x in op.operands])
-        narrow.attributes.update(op.annotations)
-        rewriter.replace(op, narrow)
+@dataclass(frozen=True)
+class Choice:
+    """An operator that is to be narrowed. `write` makes what replaces its results."""
+
+    op: OperatorOp
+    precision: str
+    write: Callable[[Graph], Tensor | Sequence[Tensor]]
+
+    def written(self) -> list[SSAValue]:
+        """Before the operator, which stays."""
+        with blaming(self.op):
+            made = self.write(graph_before(self.op))
+        return [tensor.value for tensor in ([made] if isinstance(made, Tensor) else made)]
 
 
 @dataclass(frozen=True)
-class UseBf16(ModulePass):
-    """Round the operands of each matmul with a weight to bf16. It still accumulates in f32."""
+class LowerPrecision(ModulePass):
+    """Give the layers operands of bf16, int8 or int4. They still add in 32 bits.
 
-    name = "use-bf16"
-    lowers_precision = "bf16"
+    Each of `overrides` is "PATTERN=PRECISION", for a kind of operator, a node's name or a glob of
+    names; the last that matches decides. `activations` of int8 are `dynamic`, `calibrated` or
+    `float`, and `auto` leaves them as floats only for few rows. Each of the calibrated `ranges` is
+    "NODE=LOW:HIGH". Weights of int4 have a scale for each `group-size`.
+    """
+
+    name = "lower-precision"
+    to: str = "bf16"
+    overrides: tuple[str, ...] = ()
+    activations: str = "auto"
+    group_size: int = 32
+    ranges: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for precision in self._precisions():
+            if precision not in PRECISIONS:
+                raise unknown("precision", precision, PRECISIONS)
+        if self.activations not in ACTIVATIONS:
+            raise unknown("kind of activations", self.activations, ACTIVATIONS)
+        if self.activations in ("dynamic", "calibrated") and "int8" not in self._precisions():
+            raise TegulaError(f"only int8 has {self.activations} activations, and nothing is int8")
+        if self.group_size < 2 or self.group_size % 2:
+            raise TegulaError(f"a group's size must be even and above 0, but is {self.group_size}")
+        if self._bounds and not self.saturates:
+            raise TegulaError("ranges are only for calibrated activations")
+
+    @property
+    def lowers_precision(self) -> str | None:
+        element = ROUNDED_TO.get(max(self._precisions(), key=PRECISIONS.index))
+        return element and element.name
+
+    @property
+    def saturates(self) -> bool:
+        return self.activations == "calibrated"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [NarrowMatmul()])
+        choices = {choice.op: choice for choice in self.choices(op)}
+        for old in each_rewrite("narrow", choices):
+            Rewriter.replace_op(old, [], choices[old].written())
+        region_dce(op.body)
+
+    def choices(self, module: ModuleOp) -> list[Choice]:
+        """This exposes the layers, and changes no result."""
+        operators = _operators(module)
+        names = {name for op in operators for name in (op.CONTRACT.name, node_name(op))}
+        layers = exposed_layers(module)
+        if not operators:  # It is lowered already.
+            return []
+        others = list(self._other_operators(module))
+        try:
+            self._refuse_idle_overrides(names, layers, {x.op.CONTRACT.name for x in others})
+        except TegulaError as error:
+            if (part := get_text(module, PART)) is None:
+                raise
+            if part == "first":  # The others are not known until a run comes to them.
+                remark(module, f"in the first part of this model, {error.message}")
+        return [*filter(None, (self._choice(module, layer) for layer in layers)), *others]
+
+    def _overrides(self) -> list[tuple[str, str]]:
+        return [_assignment(text, "PATTERN=PRECISION") for text in self.overrides]
+
+    def _precisions(self) -> list[str]:
+        return [self.to, *(precision for _, precision in self._overrides())]
+
+    @cached_property
+    def _bounds(self) -> dict[str, tuple[float, float]]:
+        pairs = (_assignment(text, "NODE=LOW:HIGH") for text in self.ranges)
+        return {name: _range(text) for name, text in pairs}
+
+    def _other_operators(self, module: ModuleOp) -> Iterator[Choice]:
+        """Those that are not layers are narrowed only if their kind is asked for."""
+        asked = dict(self._overrides())
+        for op in _operators(module):
+            if op.CONTRACT.name not in LAYER_KINDS and asked.get(op.CONTRACT.name) == "bf16":
+                yield Choice(op, "bf16", partial(narrowing.operator_in_bf16, op))
+
+    def _refuse_idle_overrides(
+        self, names: set[str], layers: list[Layer], others: set[str]
+    ) -> None:
+        of_layers = {name for layer in layers for name in (*layer.kinds, layer.name)}
+        for pattern, precision in self._overrides():
+            if _matches(pattern, of_layers) or pattern in others:
+                continue
+            if not _matches(pattern, names):
+                hint = suggestion(pattern, sorted(names | of_layers))
+                raise TegulaError(f"the override '{pattern}' matches no operator or node{hint}")
+            if precision != KEEP:
+                note = "a layer is a matmul or a convolution with a weight, or a large table"
+                message = (
+                    f"the override '{pattern}' matches no layer, so nothing can be {precision}"
+                )
+                raise TegulaError(message, notes=[note])
+        for name in self._bounds.keys() - of_layers:
+            hint = suggestion(name, sorted(of_layers))
+            raise TegulaError(f"there is a range for '{name}', which is no layer{hint}")
+
+    def _choice(self, module: ModuleOp, layer: Layer) -> Choice | None:
+        op, names = layer.op, (*layer.kinds, layer.name)
+        asked = [precision for pattern, precision in self._overrides() if _matches(pattern, names)]
+        precision = [self.to, *asked][-1]
+        if precision == KEEP or (precision == "bf16" and op.operand_specs[0].element == BF16):
+            return None
+        if precision == "bf16":
+            return Choice(op, precision, partial(narrowing.in_bf16, layer))
+        if precision == "int4" and narrowing.is_projection(layer):
+            write = partial(narrowing.in_int4, layer, group_size=self.group_size)
+            return Choice(op, precision, write)
+        if precision == "int4":
+            explain(op, f"this {op.CONTRACT.name} gets int8: only rows times a matrix have int4")
+        activations = self._activations(module, layer)
+        return Choice(op, "int8", partial(narrowing.in_int8, layer, activations=activations))
+
+    def _activations(self, module: ModuleOp, layer: Layer) -> Activations:
+        """An NPU multiplies only bytes of one sign, as arm64 does, and x86 only those of two."""
+        is_on_npu = get_text(module, TARGET) in NPUS
+        method = "dynamic" if is_on_npu and self.activations == "auto" else self.activations
+        bounds = self._bounds.get(layer.name)
+        if self.saturates and not bounds and narrowing.quantizes_activations(layer, method):
+            notes = ["give samples that reach it, or an override that takes it out of int8"]
+            raise error_at(layer.op, "this layer is to be calibrated, but has no range", notes)
+        return Activations(method, bounds, is_on_npu or target_cpu(module).architecture == "arm64")
+
+
+def _operators(module: ModuleOp) -> list[OperatorOp]:
+    return [op for op in outside_fusions(module) if isinstance(op, OperatorOp)]
+
+
+def _matches(pattern: str, names: Iterable[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for name in names)
+
+
+def _assignment(text: str, form: str) -> tuple[str, str]:
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise TegulaError(f"'{text}' is not of the form {form}")
+    return name, value
+
+
+def _range(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise TegulaError(f"the range '{text}' is not of the form LOW:HIGH") from None
+    if not -math.inf < low <= high < math.inf:
+        raise TegulaError(f"the range '{text}' must be finite, and may not fall")
+    return low, high

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ....support.affine import Affine
 from ....support.elements import (
     F8E4M3FN,
     F8E5M2,
@@ -16,7 +17,9 @@ from ....support.elements import (
     TensorSpec,
     convert,
 )
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ....support.records import rarely_set
+from ...tile.dsl import Accumulator, Index, Scalar, constant, points
+from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from .casts import finite_limits
@@ -24,23 +27,27 @@ from .quantization import REALS, block_counts, interleaved, repeated, require_el
 from .reductions import Reduce, keeping_axes
 from .shape import Pad
 
+_TOP_BIT = 0x80
+
 
 @operator
-class DynamicQuantize(Composite):
+class DynamicQuantize(Anchor, Composite):
     """Gives codes for x, and the `scale` and `zero` with which `quantize` makes them.
 
     There is one of each for all the elements along `axes`, which are kept with an extent of 1. The
-    codes are ui8, and span the range of those elements and 0. If `symmetric`, they are i8, `zero`
-    is 0, and the greatest magnitude is 127 steps. A scale that would be 0 is 1. All is done in f32.
+    codes are ui8, and span the range of those elements and 0. If `signed`, they and `zero` are 128
+    less, as i8. If `symmetric`, they are i8, `zero` is 0, and the greatest magnitude is 127 steps.
+    A scale that would be 0 is 1. All is done in f32.
     """
 
     name = "dynamic_quantize"
     elements = REALS
     axes: tuple[int, ...]
     symmetric: bool = False
+    signed: bool = rarely_set(False)
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        (x,), code = operands, I8 if self.symmetric else U8
+        (x,), code = operands, I8 if self.symmetric or self.signed else U8
         Reduce("max", self.axes).infer(operands)
         kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
         return x.retyped(code), TensorSpec(kept, F32), TensorSpec(kept, code)
@@ -50,12 +57,52 @@ class DynamicQuantize(Composite):
         low, high = (f(x, self.axes, keepdims=True, initial=0) for f in (np.min, np.max))
         scale = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
         scale = np.where(scale == 0, np.float32(1), scale)
+        if self.symmetric:
+            return np.rint(x / scale), scale, np.zeros(scale.shape, np.int8)
         zero = convert(np.asarray(np.rint(-low / scale)), U8)
-        zero = np.zeros(zero.shape, np.int8) if self.symmetric else zero
-        return np.rint(x / scale) + zero, scale, zero
+        codes = convert(np.asarray(np.rint(x / scale) + zero), U8)
+        flipped = _TOP_BIT * self.signed
+        return codes ^ flipped, scale, zero ^ flipped
 
     def operations(self, operands: Specs) -> int:
         return 4 * operands[0].count
+
+    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
+        (x,), (codes, scales, zeros) = operands, results
+        extents = x.spec.shape
+        line = tuple(extents[axis] for axis in self.axes)
+        for kept in points(tuple(n for axis, n in enumerate(extents) if axis not in self.axes)):
+
+            def at(along: Sequence[Affine | int], kept: Index = kept) -> list[Affine | int]:
+                index = list[Affine | int](kept)
+                for axis, coordinate in zip(self.axes, along, strict=True):
+                    index.insert(axis, coordinate)
+                return index
+
+            low, high = Accumulator("low", "min", F32), Accumulator("high", "max", F32)
+            for along in points(line, "k"):
+                low.update(value := x[at(along)].to(F32))
+                high.update(value)
+            scale, zero = self._parameters(low.value, high.value)
+            scales[at([0] * len(line))], zeros[at([0] * len(line))] = scale, self._code(zero)
+            for along in points(line, "q"):
+                codes[at(along)] = self._code(
+                    (x[at(along)].to(F32) / scale).math("roundeven") + zero
+                )
+
+    def _parameters(self, low: Scalar, high: Scalar) -> tuple[Scalar, Scalar]:
+        """The scale and the zero point, as floats."""
+        depth, height = (-low).combine("max", 0), high.combine("max", 0)
+        scale = height.combine("max", depth) / 127 if self.symmetric else (height + depth) / 255
+        scale = (scale == 0).select(1, scale)
+        if self.symmetric:
+            return scale, constant(0, F32)
+        return scale, (depth / scale).math("roundeven").to(U8).to(F32)
+
+    def _code(self, steps: Scalar) -> Scalar:
+        if self.symmetric:
+            return steps.to(I8)
+        return (steps.to(U8) ^ _TOP_BIT).to(I8) if self.signed else steps.to(U8)
 
     def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         x = operands[0].cast(F32)
@@ -70,13 +117,17 @@ class DynamicQuantize(Composite):
             depth = greatest(-x)
             scale = _never_zero((greatest(x) + depth) / 255)
             zero = (depth / scale).op("round").cast(U8)
-        return x.op("quantize", scale, zero), scale, zero
+        codes = x.op("quantize", scale, zero)
+        if self.signed and not self.symmetric:
+            codes, zero = ((each ^ _TOP_BIT).cast(I8) for each in (codes, zero))
+        return codes, scale, zero
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls((0, 1)), [draw((3, 37))]
         yield cls((1,)), [draw.special((19, 2))]
         yield cls((1,), symmetric=True), [draw.special((19, 3))]
+        yield cls((0, 2), signed=True), [draw((2, 3, 19))]
         yield cls((0,)), [draw((0, 2))]
 
 

@@ -1,6 +1,5 @@
 """Matrix products of floats that are stored as codes and scales."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ....support.elements import F32, FP8, I32, U8, Array, Element, TensorSpec
 from ....support.errors import TegulaError
-from ...tile.dsl import Accumulator, Buffer, grid, loop
+from ...tile.dsl import Accumulator, grid, loop
 from ..contract import (
     Anchor,
     Arrays,
@@ -29,9 +28,6 @@ from .linear import Matmul, matmul
 from .packing import unpacked
 from .quantization import REALS, block_counts, draw_scales, repeated, require_element
 from .reductions import summation_bound
-
-_FEW_ROWS = 16  # Up to here, unpacking the weights anew for each row beats storing them as floats.
-_LANES = 16  # Partial sums of a row of weights.
 
 
 class ScaledProduct(Contract):
@@ -99,34 +95,22 @@ class WeightOnlyMatmul(ScaledProduct, Anchor, Composite):
         group = x.shape[1] // max(scales.shape[1], 1)
         return x, ((codes - zeros.repeat(group, 1)) * scales.repeat(group, 1)).T
 
-    def prefers_kernel(self, operands: Specs) -> bool:
-        return operands[0].shape[0] <= _FEW_ROWS
-
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x, codes, scales, zeros), (y,) = operands, results
-        (m, n), width, groups = y.spec.shape, codes.spec.shape[1], scales.spec.shape[1]
-        planes, group = U8.bits // self.bits, width // max(groups, 1)
-        lanes = math.gcd(group, _LANES)
-        # In the order of the bytes, for each place in a byte.
-        rows = Buffer.local("rows", TensorSpec((m, planes, width), F32))
-        for i, plane, k in grid(("row", "plane", "byte"), rows.shape):
-            rows[i, plane, k] = x[i, k * planes + plane].to(F32)
-        for j, i in grid("ji", (n, m)):
-            partial = Buffer.local("partial", TensorSpec((lanes,), F32))
-            for lane in loop("clear", lanes):
-                partial[lane] = 0
-            for g, step, lane in grid(("g", "step", "lane"), (groups, group // lanes, lanes)):
-                k = g * group + step * lanes + lane
-                byte, zero = codes[j, k].to(I32), zeros[j, g].to(F32)
-                first, *others = (
-                    ((byte >> plane * self.bits & (1 << self.bits) - 1).to(F32) - zero)
-                    * rows[i, plane, k]
-                    for plane in range(planes)
-                )
-                partial.update(lane, "add", sum(others, first) * scales[j, g].to(F32))
+        groups, planes = scales.spec.shape[1], U8.bits // self.bits
+        size = codes.spec.shape[1] // max(groups, 1)
+        exact = F32 if zeros.spec.element.is_float else I32
+        for i, j in grid("ij", y.spec.shape):
             total = Accumulator("total", "add", F32)
-            for lane in loop("gather", lanes):
-                total.update(partial[lane])
+            for g in loop("g", groups):
+                partial = Accumulator("partial", "add", F32)
+                for k in loop("k", size):
+                    byte, zero = codes[j, g * size + k].to(I32), zeros[j, g].to(exact)
+                    for plane in range(planes):
+                        code = byte >> plane * self.bits & (1 << self.bits) - 1
+                        factor = x[i, (g * size + k) * planes + plane].to(F32)
+                        partial.update(factor * (code.to(exact) - zero).to(F32))
+                total.update(partial.value * scales[j, g].to(F32))
             y[i, j] = total.value.to(y.spec.element)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:

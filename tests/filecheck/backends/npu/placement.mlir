@@ -1,4 +1,4 @@
-// RUN: tegula-opt %s --target npu1 -p use-bf16,npu-place,npu-pad | filecheck %s
+// RUN: tegula-opt %s --target npu1 -p lower-precision,npu-place,npu-pad | filecheck %s
 
 // Only a matmul with a weight goes to the array, in bf16, padded to whole steps of it.
 // CHECK:      %[[NARROW:.*]] = ccuo.cast %x : (tensor<3x4xf32>) -> tensor<3x4xbf16>

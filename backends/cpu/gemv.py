@@ -1,0 +1,73 @@
+"""The CPU's schedule for rows times packed weights, which are unpacked in registers.
+
+    for j.0 on threads                  a panel of columns, whose codes are one run of memory
+      for i.0                           a tile of the result
+        for g                           a group of weights with one scale
+          for k: for i.1: for j.1       unpack a vector of bytes, multiply and add
+        whatever is fused after the product, and the store
+
+With few rows that runs at the speed of memory. With many, each unpacked vector serves a tile's
+rows, and the panel stays in L2. Panels are as wide for any number of rows, so that a model's
+buckets share the packed weights.
+"""
+
+from collections.abc import Container
+
+from xdsl.ir import BlockArgument
+
+from ...dialects.task.ops import ANCHOR
+from ...dialects.tile.memory import LoadOp
+from ...passes.loop.generic import MIN_THREADED_WORK, work_in
+from ...passes.loop.schedule import Kernel
+from ...support.devices.cpu import Cpu
+from ...support.elements import U8
+from ...support.ir_types import spec_of
+from ...support.records import get_text
+from ...support.rewriting import ops_in
+
+_VECTORS = 4  # In a panel's width: a cache line of codes with AVX-512, and enough chains of adds.
+_BYTES_AHEAD = 8192  # The hardware prefetches only within a page, and memory is some pages away.
+_ZEROS = "zeros"
+
+
+def is_weight_only_product(kernel: Kernel) -> bool:
+    if get_text(kernel.function, ANCHOR) != "weight_only_matmul":
+        return False
+    return kernel.loop_names == list("ijgk") and all(kernel.loops(x)[0].trips for x in "ijgk")
+
+
+def _by_column(kernel: Kernel) -> dict[int, list[str]]:
+    """The arguments that the sums read for each column, and which other loops index them."""
+    i, j, g, k = (kernel.loops(name)[0] for name in "ijgk")
+    return {
+        load.buffer.index: [loop.label.data for loop in (g, k) if not load.is_invariant_in(loop)]
+        for load in ops_in(g, LoadOp)
+        if isinstance(load.buffer, BlockArgument)
+        and load.is_invariant_in(i)
+        and not load.is_invariant_in(j)
+    }
+
+
+def schedule_gemv(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) -> Kernel:
+    m, n = (kernel.loops(name)[0].trips for name in "ij")
+    is_threaded = work_in(kernel.loops("i")[0]) >= MIN_THREADED_WORK * _VECTORS
+    columns = min(_VECTORS * cpu.vector_bytes // 4, n)
+    # Beside the totals, two rows' worth of registers hold the bytes and the weights.
+    most_rows = cpu.vector_registers // _VECTORS - 2
+    rows, operands = -(-m // -(-m // most_rows)), _by_column(kernel)
+
+    kernel = kernel.tile({"i": rows}).tile({"j": columns})
+    kernel = kernel.reorder("j.0", "i.0", "g", "k", "i.1", "j.1")
+    for position, loops in operands.items():
+        name, is_weight = f"packed{position}", position in weights
+        at, layout = (None, ["j.0", *loops, "j.1"]) if is_weight else ("j.0", [*loops, "j.1"])
+        kernel = kernel.stage(position, at=at, layout=layout, into=name, own_loops=True)
+        kernel = kernel.vectorize(f"{name}.j.1")
+        if is_weight and "k" in loops:
+            kernel = kernel.prefetch(name, "k", _BYTES_AHEAD // columns)
+        if "k" not in loops and spec_of(kernel.buffers(name)[0]).element == U8:
+            # Zero points are widened once for each group, into registers.
+            kernel = kernel.stage(name, at="g", layout=["j.1"], into=_ZEROS).widen(_ZEROS, "i32")
+    kernel = kernel.bind("j.0") if is_threaded else kernel
+    kernel = kernel.peel("i.1", at="i.0").peel("j.1", at="j.0")
+    return kernel.vectorize("j.1").unroll("i.1")

@@ -1,0 +1,163 @@
+"""Runs sample inputs on the reference, to calibrate a precision and to measure what it costs."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
+
+from ..backends.runtime.report import Accuracy, LayerError, OutputError
+from ..dialects.ccuo.contract import Arrays
+from ..dialects.ccuo.evaluate import Observer, evaluate
+from ..dialects.ccuo.operators.indexing import Gather
+from ..lowering.ccuo_to_tile import is_graph
+from ..passes.graph.layers import exposed_layers, node_name
+from ..passes.graph.precision import LowerPrecision
+from ..support.elements import Array
+from ..support.errors import TegulaError, require
+from ..support.locations import error_at
+from ..support.programs import entry_point, outputs_of
+from ..support.signature import bind
+from .checking import row_cosines
+from .pipelines import Pipeline
+from .precision import Precision, as_pass
+from .running import Runner
+from .sources import Opened
+
+Before: TypeAlias = Callable[[ModuleOp], Pipeline]
+
+
+@dataclass
+class _Batch:
+    """A module for one set of sizes, and the samples that have those."""
+
+    module: ModuleOp
+    samples: dict[int, Arrays]
+
+    def run(self, observe: Observer | None = None) -> list[list[Array]]:
+        block, outputs = entry_point(self.module).body.block, list[list[Array]]()
+        for number, inputs in self.samples.items():
+            try:
+                outputs.append(evaluate(block, inputs, observe=observe))
+            except TegulaError as error:
+                error.notes += (f"in sample {number}",)
+                raise
+        return outputs
+
+
+@dataclass
+class _Tally:
+    """The differences between two versions of a tensor, over all samples."""
+
+    squared_error: float = 0
+    squared_size: float = 0
+    max_error: float = 0
+    cosines: list[Array] = field(default_factory=list[Array])
+
+    def add(self, actual: Array, expected: Array) -> None:
+        finite = np.isfinite(expected)
+        wanted = expected[finite].astype(np.float64)
+        errors = np.nan_to_num(
+            abs(actual[finite].astype(np.float64) - wanted), False, np.inf, np.inf
+        )
+        self.squared_error += float(errors @ errors)
+        self.squared_size += float(wanted @ wanted)
+        self.max_error = max(self.max_error, float(errors.max(initial=0)))
+        self.cosines.append(row_cosines(actual, expected).ravel())
+
+    @property
+    def error(self) -> float:
+        return (self.squared_error / (self.squared_size or 1)) ** 0.5
+
+    def of_output(self, name: str) -> OutputError:
+        cosines = np.concatenate(self.cosines)
+        mean, least = (cosines.mean(), cosines.min()) if cosines.size else (1, 1)
+        return OutputError(name, self.error, self.max_error, float(mean), float(least))
+
+
+def measured(
+    source: Opened, precision: Precision, before: Before
+) -> tuple[LowerPrecision, Accuracy]:
+    """The pass with its ranges, and its cost. `before` gives the passes that it comes after."""
+    lowering, batches = as_pass(precision), _batches(source, precision, before)
+    if lowering.saturates:
+        lowering = dataclasses.replace(lowering, ranges=_ranges(batches))
+    outputs, layers = defaultdict[str, _Tally](_Tally), defaultdict[tuple[str, str], _Tally](_Tally)
+    for batch in batches:
+        _compare(batch, lowering, outputs, layers)
+    costs = [LayerError(*key, tally.error) for key, tally in layers.items()]
+    return lowering, Accuracy(
+        len(precision.samples),
+        tuple(tally.of_output(name) for name, tally in outputs.items()),
+        tuple(sorted(costs, key=lambda layer: -layer.error)),
+    )
+
+
+def _batches(source: Opened, precision: Precision, before: Before) -> list[_Batch]:
+    by_sizes = defaultdict[frozenset[tuple[str, int]], dict[int, Arrays]](dict)
+    for number, sample in enumerate(precision.samples):
+        require(sample, Mapping, "a sample must map names to arrays")
+        try:
+            arrays, dims = bind(source.inputs, sample)
+        except TegulaError as error:
+            raise TegulaError(f"sample {number}: {error.message}", notes=error.notes) from None
+        by_sizes[frozenset(dims.items())][number] = arrays
+    batches = [_Batch(source.first_part(dict(x)).whole(), each) for x, each in by_sizes.items()]
+    for batch in batches:
+        if not is_graph(entry := entry_point(batch.module)):
+            raise error_at(entry, "samples need a graph, but this function is lowered already")
+        Runner(on_remark=lambda _: None).run(batch.module, before(batch.module))
+    return batches
+
+
+def _ranges(batches: Sequence[_Batch]) -> tuple[str, ...]:
+    """The least and the greatest finite activation that each layer takes."""
+    bounds = defaultdict[str, tuple[float, float]](lambda: (0, 0))
+    readers = defaultdict[SSAValue, list[str]](list)
+
+    def observe(value: SSAValue, array: Array) -> None:
+        for name in readers.get(value, ()):
+            finite, (low, high) = array[np.isfinite(array)].astype(np.float32), bounds[name]
+            bounds[name] = float(finite.min(initial=low)), float(finite.max(initial=high))
+
+    for batch in batches:
+        probed = dataclasses.replace(batch, module=batch.module.clone())
+        for layer in (x for x in exposed_layers(probed.module) if x.op.CONTRACT is not Gather):
+            readers[layer.op.operands[1 - layer.weight_position]].append(layer.name)
+        probed.run(observe)
+    return tuple(f"{name}={low!r}:{high!r}" for name, (low, high) in bounds.items())
+
+
+def _compare(
+    batch: _Batch,
+    lowering: LowerPrecision,
+    outputs: Mapping[str, _Tally],
+    layers: Mapping[tuple[str, str], _Tally],
+) -> None:
+    """At first each narrow layer runs beside the exact one, so that its error is only its own."""
+    written = [(choice, choice.written()) for choice in lowering.choices(batch.module)]
+    twins: dict[SSAValue, tuple[SSAValue, _Tally]] = {
+        choice.op.results[0]: (values[0], layers[node_name(choice.op), choice.precision])
+        for choice, values in written
+    }
+    narrow, waiting = {value for value, _ in twins.values()}, dict[SSAValue, Array]()
+
+    def observe(value: SSAValue, array: Array) -> None:
+        if value in narrow:
+            waiting[value] = array
+        if value in twins:
+            twin, tally = twins[value]
+            tally.add(waiting.pop(twin), array)
+
+    expected = batch.run(observe)
+    for choice, values in written:
+        Rewriter.replace_op(choice.op, [], values)
+    names = outputs_of(entry_point(batch.module))
+    for actual, wanted in zip(batch.run(), expected, strict=True):
+        for name, *pair in zip(names, actual, wanted, strict=True):
+            outputs[name].add(*pair)

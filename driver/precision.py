@@ -1,0 +1,47 @@
+"""`tegula.Precision`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from ..passes.graph.precision import LowerPrecision
+from ..support.errors import TegulaError, require
+
+
+@dataclass(frozen=True, eq=False)
+class Precision:
+    """Finer choices for `tegula.compile(precision=...)` than a name gives.
+
+    Args:
+        default: `keep`, `bf16`, `int8` or `int4`, for the layers that no override names.
+        overrides: A precision for a kind of operator, a node's name, or a glob of names. The last
+            that matches decides, and one that matches nothing is refused.
+        activations: For int8: `dynamic` takes the range of each row as it comes, `calibrated` one
+            for each layer from the samples, and `float` leaves them. `auto` is `float` for a matmul
+            of few rows, and otherwise `dynamic`.
+        group_size: How many int4 weights share a scale.
+        samples: Inputs as for `Model.run`, of any sizes. `report.accuracy` then tells what the
+            precision costs on them.
+    """
+
+    default: str
+    _: KW_ONLY
+    overrides: Mapping[str, str] = field(default_factory=dict[str, str])
+    activations: str = "auto"
+    group_size: int = 32
+    samples: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        require(self.overrides, Mapping, "overrides must map names to precisions")
+        for text in (self.default, self.activations, *self.overrides, *self.overrides.values()):
+            require(text, str, "a precision, a kind of activations or an override must be a string")
+        require(self.group_size, int, "a group's size must be an integer")
+        require(self.samples, list | tuple, "samples must be a list of mappings of inputs")
+        if as_pass(self).saturates and not self.samples:
+            raise TegulaError("calibrated activations need samples to take their ranges from")
+
+
+def as_pass(precision: Precision) -> LowerPrecision:
+    """As yet without the calibrated ranges."""
+    overrides = tuple(f"{pattern}={name}" for pattern, name in precision.overrides.items())
+    return LowerPrecision(precision.default, overrides, precision.activations, precision.group_size)

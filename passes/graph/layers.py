@@ -1,0 +1,146 @@
+"""Finds a model's layers: the operators whose weights hold most of its bytes and its work."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp, NameLoc
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.contract import Composite, Elementwise
+from ...dialects.ccuo.evaluate import evaluate_constant
+from ...dialects.ccuo.graph import Graph
+from ...dialects.ccuo.operators.convolution import Conv
+from ...dialects.ccuo.operators.indexing import Gather
+from ...dialects.ccuo.operators.linear import Matmul
+from ...dialects.ccuo.operators.quantization import REALS
+from ...dialects.ccuo.ops import DIVISIBLE, FusionOp, OperatorOp
+from ...support.elements import Array
+from ...support.ir_types import spec_of
+from ...support.locations import blaming, describe
+from ...support.watching import explain
+from .decompose import Decompose
+from .grouping import dissolve
+
+LAYER_KINDS = (Matmul.name, Conv.name, Gather.name)
+LEAST_TABLE = 1 << 20  # Elements. A smaller table is not worth any error.
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`kinds` are the operator's name, and those of the composites that it was a part of."""
+
+    op: OperatorOp
+    kinds: tuple[str, ...]
+    weight_position: int
+
+    @property
+    def name(self) -> str:
+        return node_name(self.op)
+
+    @property
+    def weight(self) -> Array:
+        """A matrix that is broadcast over a batch is given just once."""
+        array = evaluate_constant(self.op.operands[self.weight_position])
+        assert array is not None
+        batch = array.strides[:-2] if self.op.CONTRACT is Matmul else ()
+        return array[tuple(slice(None if stride else 1) for stride in batch)]
+
+
+def node_name(op: Operation) -> str:
+    """That of the model's node, or else the place in the text."""
+    location = op.location
+    return location.desc.data if isinstance(location, NameLoc) else describe(location) or op.name
+
+
+def graph_before(op: Operation) -> Graph:
+    return Graph(lambda new: Rewriter.insert_op(new, InsertPoint.before(op)), op.location)
+
+
+def exposed_layers(module: ModuleOp) -> list[Layer]:
+    """Composites that may hide a layer are expanded, which changes no result."""
+    finder = _Finder()
+    return [layer for op in outside_fusions(module) for layer in finder.layers(op, ())]
+
+
+def outside_fusions(*roots: Operation) -> list[Operation]:
+    """The roots and all that they hold, in order."""
+    ops = (op for root in roots for op in root.walk())
+    return [op for op in ops if not isinstance(op.parent_op(), FusionOp)]
+
+
+class _Finder:
+    """Is shown each op after those that it uses."""
+
+    def __init__(self) -> None:
+        self._weights: set[SSAValue] = set()
+
+    def layers(self, op: Operation, outer: tuple[str, ...]) -> Iterator[Layer]:
+        known = [operand in self._weights for operand in op.operands]
+        if isinstance(op, ConstantOp) or (isinstance(op, OperatorOp) and known and all(known)):
+            self._weights.update(x for x in op.results if spec_of(x).element.is_float)
+        elif isinstance(op, OperatorOp) and op.CONTRACT.name in LAYER_KINDS:
+            yield from self._as_layer(op, outer, known)
+        elif self._may_hide_layers(op):
+            kinds = (*outer, op.CONTRACT.name) if isinstance(op, OperatorOp) else outer
+            for part in _expanded(op):
+                yield from self.layers(part, kinds)
+
+    def _as_layer(
+        self, op: OperatorOp, outer: tuple[str, ...], known: list[bool]
+    ) -> Iterator[Layer]:
+        specs, kinds = op.operand_specs, (op.CONTRACT.name, *outer)
+        if specs[0].element not in REALS or not all(spec.count for spec in specs):
+            return
+        if op.CONTRACT is Gather:
+            if known[0] and not outer and specs[0].rank > 1 and specs[0].count >= LEAST_TABLE:
+                yield Layer(op, kinds, 0)
+        elif obstacle := _obstacle(op, known):
+            explain(op, f"this {op.CONTRACT.name} keeps its precision: {obstacle}")
+        else:
+            yield Layer(op, kinds, int(known[1]))
+
+    def _may_hide_layers(self, op: Operation) -> bool:
+        if not any(x in self._weights and spec_of(x).rank > 1 for x in op.operands):
+            return False
+        if isinstance(op, OperatorOp):
+            return Decompose().lowers(op) and not issubclass(op.CONTRACT, Elementwise)
+        return isinstance(op, FusionOp) and DIVISIBLE in op.attributes
+
+
+def _obstacle(op: OperatorOp, known: list[bool]) -> str | None:
+    contract, (a, b) = op.contract, op.operand_specs
+    if isinstance(contract, Conv):
+        if not known[1]:
+            return "its filters are not a weight"
+        if contract.groups > 1 and b.shape[1] == 1:
+            return "it is depthwise, which is sensitive and has few weights"
+    elif not any(known):
+        return "neither operand is a weight"
+    # Such as positions times frequencies, whose angles need every bit.
+    terms = math.prod(b.shape[1:]) if isinstance(contract, Conv) else a.shape[-1]
+    return "it sums nothing, so nothing averages its errors out" if terms == 1 else None
+
+
+def _expanded(op: Operation) -> list[Operation]:
+    """Replace a composite or a fusion by its parts, and return those."""
+    block, previous, following = op.parent, op.prev_op, op.next_op
+    assert block is not None
+    if isinstance(op, FusionOp):
+        dissolve(op)
+    else:
+        assert isinstance(op, OperatorOp)
+        graph, contract = graph_before(op), op.contract
+        assert isinstance(contract, Composite)
+        with blaming(op):
+            made = contract.decompose([graph.tensor(operand) for operand in op.operands])
+        Rewriter.replace_op(
+            op, [], [x.value for x in (made if isinstance(made, tuple) else [made])]
+        )
+    parts, part = list[Operation](), previous.next_op if previous else block.first_op
+    while part is not None and part is not following:
+        parts.append(part)
+        part = part.next_op
+    return outside_fusions(*parts)

@@ -1,0 +1,16 @@
+"""The names of precisions, and the types that they round to."""
+
+from .elements import BF16, ELEMENTS, I4, I8, Element
+
+KEEP = "keep"
+ROUNDED_TO = {"bf16": BF16, "int8": I8, "int4": I4}
+PRECISIONS = (KEEP, *ROUNDED_TO)  # From the widest to the narrowest.
+
+
+def element_of_precision(name: str) -> Element | None:
+    """A user's pass may round to any type, whose name is then that of the precision."""
+    return ROUNDED_TO.get(name) or ELEMENTS.get(name)
+
+
+def precision_of_element(name: str) -> str:
+    return next((own for own, element in ROUNDED_TO.items() if element.name == name), name)
