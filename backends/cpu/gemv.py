@@ -33,7 +33,7 @@ _ZEROS = "zeros"
 def is_weight_only_product(kernel: Kernel) -> bool:
     if get_text(kernel.function, ANCHOR) != "weight_only_matmul":
         return False
-    return kernel.loop_names == list("ijgk") and all(kernel.loops(x)[0].trips for x in "ijgk")
+    return all(name in kernel.loop_names and kernel.loops(name)[0].trips for name in "ijgk")
 
 
 def _by_column(kernel: Kernel) -> dict[int, list[str]]:

@@ -21,6 +21,7 @@ from ...support.watching import each_rewrite, remark
 from .attention import is_blocked_attention, schedule_attention
 from .blocking import Blocking
 from .gemm import schedule_gemm
+from .gemv import is_weight_only_product, schedule_gemv
 from .transposes import schedule_transposition, transposition_in
 
 
@@ -34,7 +35,12 @@ def scheduled_for(
             return result, 3
     if is_blocked_attention(kernel):
         return schedule_attention(kernel, cpu), 3
-    if nest := matmul_nest(function):
+    if is_weight_only_product(kernel):
+        try:
+            return schedule_gemv(kernel, cpu, weights), 3
+        except TegulaError as refusal:
+            remark(function, f"this product gets only the generic schedule: {refusal.message}")
+    elif nest := matmul_nest(function):
         asked = get_record(function, PARAMETERS, Blocking)
         try:
             return schedule_gemm(kernel, nest, cpu, asked or Blocking(), weights, reassociate), 3
