@@ -1,15 +1,23 @@
-"""Compiles kernels to object code for any CPU."""
+"""Compiles kernels to object code for any CPU, or takes that from the disk cache."""
 
 import functools
-from collections.abc import Sequence
+import pickle
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from xdsl.dialects import func
 
 from ...lowering.tile_to_llvm import emit_module
 from ...lowering.tile_to_llvm.runtime import runtime_ir
+from ...support.cache import kernel_cache, key_of
+from ...support.calling import Check
 from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
-from ..runtime.objects import Exports, LinkedCode, ObjectCode, machine_code
+from ...support.locations import place_of
+from ...support.printer import to_text
+from ..runtime.objects import Exports, LinkedCode, ObjectCode, llvm_version, machine_code
+
+T = TypeVar("T")
 
 FORMS = ("llvm", "asm", "object")
 
@@ -21,15 +29,39 @@ def emitted(kernels: Sequence[func.FuncOp], cpu: Cpu, form: str) -> bytes:
     return text.encode() if form == "llvm" else machine_code(text, assembly=form == "asm")
 
 
+def _cached(compile: Callable[[], T], *facts: object) -> T:
+    if (cache := kernel_cache()) is None:
+        return compile()
+    if entry := cache.get(key := key_of("code", llvm_version(), *facts)):
+        return pickle.loads(entry)
+    cache.put(key, pickle.dumps(result := compile()))
+    return result
+
+
+def _compiled(kernel: func.FuncOp, cpu: Cpu) -> tuple[str, list[Check], bytes]:
+    """A check's place is kept as a position, so an entry serves a kernel from any source."""
+    positions: dict[str | None, int] = {}
+    pattern = [positions.setdefault(place_of(op), len(positions)) for op in kernel.walk()]
+
+    def compile() -> tuple[str, list[tuple[int, int]], bytes]:
+        module = emit_module([kernel], cpu)
+        checks = [(positions[check.place], check.extent) for check in module.checks]
+        return module.symbols[0], checks, machine_code(module.text)
+
+    symbol, checks, image = _cached(compile, to_text(kernel, generic=True), pattern, cpu)
+    places = list(positions)
+    return symbol, [Check(places[position], extent) for position, extent in checks], image
+
+
 def _kernel_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[Exports, list[bytes]]:
-    modules = [emit_module([kernel], cpu) for kernel in kernels]
-    exports = Exports(cpu.named(), [x.symbols[0] for x in modules], [x.checks for x in modules])
-    return exports, [machine_code(module.text) for module in modules]
+    compiled = [_compiled(kernel, cpu.named()) for kernel in kernels]
+    exports = Exports(cpu.named(), [x for x, _, _ in compiled], [x for _, x, _ in compiled])
+    return exports, [image for _, _, image in compiled]
 
 
 @functools.cache
 def runtime_code(cpu: Cpu) -> bytes:
-    return machine_code(runtime_ir(cpu))
+    return _cached(lambda: machine_code(runtime_ir(cpu)), cpu)
 
 
 def object_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> ObjectCode:

@@ -53,6 +53,10 @@ def _llvm() -> Any:
     return importlib.import_module("llvmlite.binding")  # It has no type annotations.
 
 
+def llvm_version() -> str:
+    return f"{_llvm().llvm_version_info} {importlib.import_module('llvmlite').__version__}"
+
+
 def _target_machine(triple: str) -> Any:
     """For the architecture's baseline. Each function names the features that it may use."""
     llvm = _llvm()

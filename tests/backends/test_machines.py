@@ -69,6 +69,7 @@ def emulated(monkeypatch):
             text = re.sub(f"{line} .*", re.search(f"{line} .*", own)[0], text)
         return compile(text)
 
+    monkeypatch.setenv("TEGULA_KERNEL_CACHE_MB", "0")
     monkeypatch.setattr(native, "machine_code", retargeted)
     monkeypatch.setattr(native, "runtime_code", lambda cpu: runtime)
     monkeypatch.setattr(Cpu, "why_not_here", lambda cpu: None)
