@@ -12,13 +12,15 @@ from xdsl.utils.hints import isa
 from ..backends.reference.programs import GraphProgram, interpreting
 from ..backends.runtime.host import COPIER, Branch, Loop
 from ..backends.runtime.model import Runnable
-from ..backends.runtime.plan import Executor, Plan, Routine, Slot, Step
+from ..backends.runtime.plan import Executor, Plan, Slot, Step
 from ..backends.runtime.report import Launch
+from ..backends.runtime.streams import RECORD, WAIT, routine_of
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.aie.array import device_of
 from ..dialects.aie.sequence import SequenceOp
 from ..dialects.task import ops as task
 from ..dialects.task.control import IfOp, WhileOp
+from ..dialects.task.events import RecordOp, WaitOp
 from ..dialects.task.workload import bytes_touched, instructions_in, operations_of
 from ..lowering.ccuo_to_tile import is_graph
 from ..passes.aie.finish import finish_design
@@ -26,27 +28,31 @@ from ..support.devices.cpu import Cpu
 from ..support.elements import Array
 from ..support.ir_types import spec_of
 from ..support.locations import error_at, nodes_of, place_of
-from ..support.ordering import HOST
 from ..support.programs import target_cpu, updated_inputs
 from ..support.records import get_text
 
-_Task: TypeAlias = task.LaunchOp | task.CopyOp | IfOp | WhileOp
+_Task: TypeAlias = task.QueuedOp | IfOp | WhileOp
+_Executors: TypeAlias = dict[tuple[Operation, str], tuple[Executor, int]]
+"""By callee and stream: who runs it, and under which number."""
 
 
 def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1) -> Runnable:
     """Host kernels are compiled if `native`, and else interpreted. Designs are always simulated."""
     if is_graph(entry):
         return GraphProgram(entry)
-    callees = list(task.launches_by_callee(module))
-    kernels = [callee for callee in callees if isinstance(callee, func.FuncOp)]
-    sequences = [callee for callee in callees if isinstance(callee, SequenceOp)]
-    executors: dict[Operation, tuple[Executor, int]] = {}
+    launched = task.launches_by_callee(module)
+    streams = {callee: {x.stream for x in launches} for callee, launches in launched.items()}
+    kernels = [callee for callee in launched if isinstance(callee, func.FuncOp)]
+    sequences = [callee for callee in launched if isinstance(callee, SequenceOp)]
+    executors: _Executors = {}
     if kernels:
         host = _native(kernels, target_cpu(module), threads) if native else interpreting(kernels)
-        executors.update((kernel, (host, number)) for number, kernel in enumerate(kernels))
-    if sequences:
-        npu = _simulated(sequences)
-        executors.update((sequence, (npu, number)) for number, sequence in enumerate(sequences))
+        executors.update(((k, s), (host, n)) for n, k in enumerate(kernels) for s in streams[k])
+    for design in set(map(device_of, sequences)):
+        finish_design(design)
+    for stream in {stream for sequence in sequences for stream in streams[sequence]}:
+        npu = _simulated(own := [each for each in sequences if stream in streams[each]])
+        executors.update(((sequence, stream), (npu, n)) for n, sequence in enumerate(own))
     return _Tables(executors, "cpu" if native else "reference").plan(entry)
 
 
@@ -59,16 +65,15 @@ def _native(kernels: Sequence[func.FuncOp], cpu: Cpu, threads: int) -> Executor:
 def _simulated(sequences: Sequence[SequenceOp]) -> Executor:
     from ..backends.npu.executor import NpuExecutor
 
-    for device in set(map(device_of, sequences)):
-        finish_design(device)
     return NpuExecutor(sequences)
 
 
 class _Tables:
-    def __init__(self, executors: dict[Operation, tuple[Executor, int]], host: str) -> None:
+    def __init__(self, executors: _Executors, host: str) -> None:
         self._executors, self._host = executors, host
         self._slots: dict[SSAValue, Slot] = {}
         self._numbers: dict[SSAValue, int] = {}
+        self._events: dict[SSAValue, int] = {}
         self._constants: list[Array] = []
         self._instructions: dict[Operation, tuple[str, ...]] = {}
 
@@ -85,14 +90,14 @@ class _Tables:
         if any(self._slots[output].kind != "fresh" for output in new):
             raise error_at(end, "an output must be a 'task.alloc' that is not in the arena")
         outputs = [numbers[output] for output in end.operands]
-        return Plan(list(self._slots.values()), self._constants, steps, outputs)
+        return Plan(list(self._slots.values()), self._constants, routine_of(steps), outputs)
 
     def _slot(self, op: Operation) -> Slot:
         match op:
             case task.AllocOp(offset=None):
                 return Slot(spec_of(op.result), "fresh", len(self._slots))
             case task.AllocOp(offset=offset) if offset is not None:
-                return Slot(spec_of(op.result), "arena", HOST, offset.value.data)
+                return Slot(spec_of(op.result), "arena", op.device, offset.value.data)
             case task.ConstantOp():
                 self._constants.append(op.array)
                 return Slot(spec_of(op.result), "constant", len(self._constants) - 1)
@@ -106,16 +111,23 @@ class _Tables:
         return [self._step(op) for op in region.ops if isinstance(op, _Task)]
 
     def _step(self, op: _Task) -> Step:
+        if isinstance(op, RecordOp | WaitOp):
+            event = self._events.setdefault(op.event, len(self._events))
+            launch = Launch(op.name, (), self._host, 1, place_of(op), stream=op.stream)
+            return Step(RECORD if isinstance(op, RecordOp) else WAIT, event, (), launch)
         slots = tuple(self._numbers[operand] for operand in op.operands)
         if isinstance(op, IfOp | WhileOp):
             bodies = [self._steps(region) for region in op.regions]
-            executor = (Branch if isinstance(op, IfOp) else Loop)(*map(Routine, bodies))
+            executor = (Branch if isinstance(op, IfOp) else Loop)(*map(routine_of, bodies))
             launch = Launch(op.name, (), self._host, 1, place_of(op))
             return Step(executor, 0, slots, launch, tuple(chain(*bodies)))
         if isinstance(op, task.CopyOp):
-            return Step(COPIER, 0, slots, Launch("copy", (), self._host, 1, place_of(op)))
+            moved = 2 * spec_of(op.source).nbytes
+            launch = Launch("copy", (), self._host, 1, place_of(op), bytes=moved, stream=op.stream)
+            return Step(COPIER, 0, slots, launch, writes=1)
+        assert isinstance(op, task.LaunchOp)
         callee = op.resolve()
-        if callee not in self._executors:
+        if (callee, op.stream) not in self._executors:
             raise error_at(op, f"{op.callee} is neither a kernel nor a runtime sequence")
         design = device_of(callee) if isinstance(callee, SequenceOp) else None
         if (code := design or callee) not in self._instructions:
@@ -133,5 +145,6 @@ class _Tables:
             nodes_of(op),
             operations_of(callee),
             0 if design else bytes_touched(callee),
+            op.stream,
         )
-        return Step(*self._executors[callee], slots, launch)
+        return Step(*self._executors[callee, op.stream], slots, launch, writes=len(op.writes))

@@ -41,6 +41,7 @@ OWN_PASSES = {
     "prepack-weights": ("..passes.task.prepack", "PrepackWeights"),
     "hoist-scratch": ("..passes.task.hoist_scratch", "HoistScratch"),
     "update-in-place": ("..passes.task.in_place", "UpdateInPlace"),
+    "assign-streams": ("..passes.task.assign_streams", "AssignStreams"),
     "plan-memory": ("..passes.task.plan_memory", "PlanMemory"),
     "place-tiles": ("..passes.aie.place_tiles", "PlaceTiles"),
     "lower-objectfifos": ("..passes.aie.lower_fifos", "LowerObjectFifos"),
@@ -100,6 +101,7 @@ def standard_passes(target: str, *, narrows: bool) -> list[str]:
         *["cse", "fuse", "ccuo-to-tile", "apply-schedules"],
         *["npu-schedule", "tile-to-aie", "legalize-dma", "allocate-bds"] * on_npu,
         *["cpu-schedule", "prepack-weights", "hoist-scratch", "update-in-place"],
+        *["assign-streams"] * on_npu,
         "plan-memory",
         *["lower-objectfifos"] * on_npu,
     ]

@@ -1,21 +1,171 @@
-"""What streams and events say about the order of tasks, as plain maths."""
+"""What streams and events say about the order of tasks, as plain maths.
 
+A stream runs its tasks one after another. A task that awaits an event comes after the one that
+records it. A body, of a branch or a loop, has streams of its own: they start with the task that
+holds it, which ends when they all have. Such a task is on the host's stream.
+
+Tasks are given in an order in which each event is recorded before it is awaited. That is one way
+to run them, so no streams can wait for each other in a cycle.
+"""
+
+import bisect
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from itertools import accumulate, product, takewhile
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 HOST = "host"  # The device, and the stream of the thread that calls a program.
 
-MemoryT = TypeVar("MemoryT", covariant=True)
+T = TypeVar("T", covariant=True)
+Clock: TypeAlias = dict[Hashable, int]
+"""A vector clock: for each stream, the position of the last task that is known to have ended."""
 
 
 @dataclass(frozen=True)
-class Extent(Generic[MemoryT]):
+class Extent(Generic[T]):
     """The bytes in `range(start, stop)` of some memory."""
 
-    memory: MemoryT
+    memory: T
     start: int
     stop: int
 
     def overlaps(self, other: "Extent[object]") -> bool:
         same = self.memory == other.memory
         return same and max(self.start, other.start) < min(self.stop, other.stop)
+
+    def covers(self, other: "Extent[object]") -> bool:
+        return self.memory == other.memory and self.start <= other.start and other.stop <= self.stop
+
+
+Extents: TypeAlias = Sequence[Extent[Hashable]]
+
+
+@dataclass(frozen=True, eq=False)
+class Task(Generic[T]):
+    """`source` is what it stands for."""
+
+    source: T
+    stream: str = HOST
+    reads: Extents = ()
+    writes: Extents = ()
+    records: Hashable = None
+    awaits: Hashable = None
+    bodies: Sequence[Sequence["Task[T]"]] = ()
+
+    def flattened(self) -> Iterator["Task[T]"]:
+        yield self
+        for body in self.bodies:
+            for task in body:
+                yield from task.flattened()
+
+
+@dataclass(frozen=True)
+class Moment(Generic[T]):
+    """A task's place in the order. One with bodies has a moment before them, and one after."""
+
+    task: Task[T]
+    position: int
+    lane: Hashable
+    """Its stream, told apart from those of the same name in the bodies around it."""
+    clock: Clock
+
+
+def latest(clocks: Iterable[Clock]) -> Clock:
+    joined: Clock = {}
+    for clock in clocks:
+        for lane, position in clock.items():
+            joined[lane] = max(position, joined.get(lane, -1))
+    return joined
+
+
+def premature_wait(tasks: Sequence[Task[T]]) -> Task[T] | None:
+    """A task that awaits what no earlier one in its body records, or records an event again."""
+    recorded: set[Hashable] = {None}
+    for task in tasks:
+        if task.awaits not in recorded or (task.records is not None and task.records in recorded):
+            return task
+        recorded.add(task.records)
+        if inner := next(filter(None, map(premature_wait, task.bodies)), None):
+            return inner
+    return None
+
+
+def moments_of(tasks: Sequence[Task[T]]) -> list[Moment[T]]:
+    """One turn stands for all of a loop's, since each starts when the last has ended."""
+    moments: list[Moment[T]] = []
+
+    def arrive(task: Task[T], lane: Hashable, known: Clock) -> Clock:
+        moments.append(Moment(task, len(moments), lane, known | {lane: len(moments)}))
+        return moments[-1].clock
+
+    def run(body: Sequence[Task[T]], start: Clock, depth: int) -> Clock:
+        streams, events = dict[str, Clock](), dict[Hashable, Clock]()
+        for task in body:
+            lane = HOST if task.stream == HOST else (depth, task.stream)
+            clock = streams.get(task.stream, start)
+            if task.awaits is not None:
+                clock = latest([clock, events[task.awaits]])
+            clock = arrive(task, lane, clock)
+            for inner in task.bodies:
+                clock = run(inner, clock, depth + 1)
+            streams[task.stream] = arrive(task, lane, clock) if task.bodies else clock
+            if task.records is not None:
+                events[task.records] = streams[task.stream]
+        return latest([start, *streams.values()])
+
+    run(tasks, {}, 0)
+    return moments
+
+
+class Race(NamedTuple, Generic[T]):
+    """Two tasks that nothing orders, and bytes that one writes and the other reads or writes."""
+
+    first: Task[T]
+    second: Task[T]
+    shared: Extent[Hashable]
+
+    def described(self, first: str, second: str, memory: str) -> str:
+        def doing(task: Task[T]) -> str:
+            verb = "writes" if any(map(self.shared.overlaps, task.writes)) else "reads"
+            return f"on stream '{task.stream}' {verb}"
+
+        where = f"bytes {self.shared.start} to {self.shared.stop - 1} of {memory}"
+        both = f"{second} {doing(self.second)} {where}, which {first} {doing(self.first)}"
+        return f"{both}, and no event orders the two"
+
+
+def first_race(moments: Sequence[Moment[T]]) -> Race[T] | None:
+    earlier: dict[Hashable, list[Moment[T]]] = {}
+    for moment in moments:
+        for lane, others in earlier.items():
+            known = moment.clock.get(lane, -1)
+            for other in takewhile(lambda x, known=known: x.position > known, reversed(others)):
+                if shared := _conflict(other.task, moment.task):
+                    return Race(other.task, moment.task, shared)
+        earlier.setdefault(moment.lane, []).append(moment)
+    return None
+
+
+def _conflict(a: Task[object], b: Task[object]) -> Extent[Hashable] | None:
+    for x, y in (*product(a.writes, [*b.reads, *b.writes]), *product(a.reads, b.writes)):
+        if x.overlaps(y):
+            return Extent(x.memory, max(x.start, y.start), min(x.stop, y.stop))
+    return None
+
+
+def lifetimes(buffers: Sequence[Sequence[Moment[object]]]) -> list[tuple[int, int]]:
+    """A range of positions for each buffer, given the moments that use it, in order.
+
+    If two ranges are apart, all uses of the one buffer are ordered before all uses of the other.
+    So a buffer lives on until the last one has started that does not know it to be dead.
+    """
+    by_start = sorted(buffers, key=lambda uses: uses[0].position)
+    ends = [uses[-1].position + 1 for uses in buffers]
+    for lane in {moment.lane for uses in buffers for moment in uses}:
+        known = (min(moment.clock.get(lane, -1) for moment in uses) for uses in reversed(by_start))
+        known_from_here_on = list(accumulate(known, min))[::-1]
+        for number, uses in enumerate(buffers):
+            last = max((moment.position for moment in uses if moment.lane == lane), default=-1)
+            if unaware := bisect.bisect_left(known_from_here_on, last):
+                ends[number] = max(ends[number], by_start[unaware - 1][0].position + 1)
+    return [(uses[0].position, end) for uses, end in zip(buffers, ends, strict=True)]

@@ -77,6 +77,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=positive, metavar="N", help="default: one for each core")
     _add_array_options(parser)
     parser.add_argument("--check", action="store_true", help="compare with the reference target")
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="write a timeline for Perfetto")
     help = "run it several times, and show each kernel's time, share of peak and source nodes"
     parser.add_argument("--profile", action="store_true", help=help)
     add_pass_options(parser)

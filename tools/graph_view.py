@@ -13,6 +13,7 @@ from ..dialects.ccuo.constants import ConstantBase
 from ..dialects.ccuo.folding import constant_source, known_scalar
 from ..dialects.ccuo.ops import FusionOp, OperatorOp
 from ..dialects.task import ops as task
+from ..dialects.task.events import RecordOp, WaitOp
 from ..support.errors import TegulaError
 from ..support.ir_types import spec_of
 from ..support.locations import error_at, place_of
@@ -111,7 +112,9 @@ class _Drawing:
 
 def _is_passive(op: Operation) -> bool:
     is_constant = bool(op.results) and constant_source(op.results[0]) is not None
-    return is_constant or isinstance(op, ConstantBase | task.AllocOp | task.ViewOp)
+    return is_constant or isinstance(
+        op, ConstantBase | task.AllocOp | task.ViewOp | RecordOp | WaitOp
+    )
 
 
 def _is_on_npu(op: Operation) -> bool:

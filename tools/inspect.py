@@ -13,7 +13,7 @@ from rich.text import Text
 
 from ..backends.runtime.archive import GRAPH, LOWERED, Archive, Contents, is_weight
 from ..backends.runtime.plan import arena_sizes
-from ..backends.runtime.tables import Tables, flattened
+from ..backends.runtime.tables import Tables, Task, flattened, streams_of
 from ..support.files import decode
 from ..support.plain_data import to_plain
 from ..support.signature import listed
@@ -77,11 +77,11 @@ def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
     sizes = f"{listed(bucket.dims)}, " if bucket.dims else ""
     yield f"{sizes}for {bucket.target} with precision {bucket.precision}"
     if tables:
-        tasks, arena = (
-            len(list(flattened(tables.tasks))),
-            size(sum(arena_sizes(tables.slots).values())),
-        )
-        yield f"{tasks} tasks, {len(tables.slots)} buffers, {arena} of arena"
+        kinds, streams = [task.kind for _, task in flattened(tables.tasks)], streams_of(tables)
+        events = f", with {kinds.count('record')} events" if streams[1:] else ""
+        yield f"{len(kinds)} tasks on {', '.join(streams)}{events}"
+        arenas = (f", {size(n)} of arena on {at}" for at, n in arena_sizes(tables.slots).items())
+        yield f"{len(tables.slots)} buffers{''.join(arenas)}"
     if exports := tables and tables.exports:
         yield f"{len(exports.symbols)} native kernels for {exports.cpu}: {exports.cpu.features}"
 
@@ -121,7 +121,16 @@ def _buffers(bucket: int, tables: Tables) -> Table:
 
 def _tasks(bucket: int, tables: Tables) -> Table:
     rows = (
-        (n, "  " * depth + x.launch.kernel, x.launch.device, x.stream, " ".join(map(str, x.slots)))
+        (n, "  " * depth + _title(x), x.launch.device, x.launch.stream, *_reads_and_writes(x))
         for n, (depth, x) in zip(count(), flattened(tables.tasks))
     )
-    return _table(f"The tasks of bucket {bucket}", "task kernel device stream buffers", rows)
+    return _table(f"The tasks of bucket {bucket}", "task kernel device stream reads writes", rows)
+
+
+def _title(task: Task) -> str:
+    return f"{task.kind} {task.kernel}" if task.kind in ("record", "wait") else task.launch.kernel
+
+
+def _reads_and_writes(task: Task) -> tuple[str, str]:
+    numbers, reads = list(map(str, task.slots)), len(task.slots) - task.writes
+    return " ".join(numbers[:reads]), " ".join(numbers[reads:])

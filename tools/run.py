@@ -27,6 +27,7 @@ from ..driver.targets import SetTarget
 from ..support.devices.cpu import checked_threads
 from ..support.elements import Array
 from ..support.errors import TegulaError
+from ..support.files import write_bytes
 from ..support.precisions import element_of_precision
 from ..support.programs import TARGET, entry_point, outputs_of
 from ..support.records import get_text
@@ -44,6 +45,7 @@ from .results import (
     print_ir,
     read_arrays,
 )
+from .stream_trace import perfetto_trace
 
 _FOR_COMPILING = [
     *["target", "precision", "cpu", "device", "skip", "check_each", *FINER_OPTIONS],
@@ -130,7 +132,7 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     ) | given
     program = specialized(source, first, dims, lowering(options, source, options.threads), start)
     model = Model(declared, program.outputs, [{}], lambda _: program)
-    timed = _timed(options, lambda: model.profile(inputs))
+    timed = _timed(options, inputs, lambda: model.profile(inputs))
     wanted = model_of(source, [dims], _on_reference).run(inputs) if options.check else {}
     return _conclude(options, program.report, *timed, expected, wanted)
 
@@ -162,7 +164,7 @@ def _run_saved(options: argparse.Namespace) -> int:
         drawn = sample_inputs(entry_point(stored_graph(archive, contents)), options.seed)
         cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.inputs}
         inputs = {name: drawn[name][cut] for name, cut in cuts.items()} | given
-    timed = _timed(options, lambda: profiled(program))
+    timed = _timed(options, inputs, lambda: profiled(program))
     wanted = (
         profiled(recompiled(archive, contents, "reference", 1)).outputs if options.check else {}
     )
@@ -181,8 +183,12 @@ def _bucket_for(archive: Archive, dims: Mapping[str, int]) -> Contents:
     return archive.programs[buckets.index(min(fitting, key=lambda b: math.prod(b.values())))]
 
 
-def _timed(options: argparse.Namespace, run: Callable[[], Profile]) -> tuple[Profile, int]:
+def _timed(
+    options: argparse.Namespace, inputs: Mapping[str, Array], run: Callable[[], Profile]
+) -> tuple[Profile, int]:
     """With the number of runs after the first whose medians it has."""
+    for array in inputs.values():
+        array.setflags(write=False)  # They are used again, so none may be updated in place.
     return typical(run(), run) if options.profile else (run(), 0)
 
 
@@ -197,6 +203,8 @@ def _conclude(
 ) -> int:
     if options.output:
         write_arrays(options.output, profile.outputs)
+    if options.trace:
+        write_bytes(options.trace, perfetto_trace(profile).encode())
 
     computed_in = element_of_precision(report.precision)
     checks = check_expectations(options, expected, profile.outputs, computed_in)

@@ -52,6 +52,7 @@ class Loop:
             for timing in self.body(frame):
                 if (total := totals.setdefault(id(timing.launch), timing)) is not timing:
                     total.seconds += timing.seconds
+                    total.overlap += timing.overlap
                     total.turns += timing.turns
                     total.configure_seconds += timing.configure_seconds
         return list(totals.values())

@@ -21,6 +21,8 @@ from ...support.elements import (
 )
 from .report import Launch, Timing
 
+EVENTS = ("task.record", "task.wait")  # The names of the steps that only order others.
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -58,6 +60,8 @@ class Step:
     launch: Launch
     nested: tuple["Step", ...] = ()
     """Those of a branch or a loop."""
+    writes: int = 0
+    """How many of the last `slots` it may write."""
 
 
 @dataclass
@@ -96,21 +100,23 @@ class Routine:
 
 def _launches(steps: Sequence[Step]) -> Iterator[Launch]:
     for step in steps:
-        yield from _launches(step.nested) if step.nested else [step.launch]
+        if step.nested:
+            yield from _launches(step.nested)
+        elif step.launch.kernel not in EVENTS:
+            yield step.launch
 
 
 @dataclass
 class Plan:
     slots: Sequence[Slot]
     constants: Sequence[Array]
-    steps: Sequence[Step]
+    routine: Routine
     outputs: Sequence[int]
     poisons: bool = False
     """Fill all buffers before each run, so that an element which is never written shows."""
 
     def __post_init__(self) -> None:
         self._idle = queue.SimpleQueue[Frame]()  # So each concurrent run has an arena of its own.
-        self._routine = Routine(self.steps)
         self._per_run = [
             (number, slot, int(slot.where))
             for number, slot in enumerate(self.slots)
@@ -121,7 +127,7 @@ class Plan:
 
     @property
     def launches(self) -> list[Launch]:
-        return list(_launches(self.steps))
+        return list(_launches(self.routine.steps))
 
     @property
     def arena_bytes(self) -> int:
@@ -152,26 +158,25 @@ class Plan:
             frame = self._new_frame()
         frame.timed = timed
         fresh: dict[int, tuple[Array, int]] = {}
-        try:
-            for number, slot, where in self._per_run:
-                if slot.kind == "input":
-                    array, address = inputs[where], address_of(inputs[where])
-                elif where in fresh:
-                    array, address = fresh[where]
-                else:
-                    array, address = fresh[where] = allocated(slot.spec)
-                if array.shape != slot.spec.shape or array.dtype != slot.spec.element.dtype:
-                    array = from_bytes(raw_bytes(array)[slot.offset :], slot.spec)
-                frame.arrays[number], frame.addresses[number] = array, address + slot.offset
-            for number, slot in enumerate(self.slots) if self.poisons else ():
-                if slot.kind in ("arena", "fresh"):
-                    poisoned(frame.arrays[number])
-            timings = self._routine(frame)
-            return [frame.arrays[number] for number in self.outputs], timings
-        finally:
-            for number, _, _ in self._per_run:
-                frame.arrays.pop(number, None)
-            self._idle.put(frame)
+        for number, slot, where in self._per_run:
+            if slot.kind == "input":
+                array, address = inputs[where], address_of(inputs[where])
+            elif where in fresh:
+                array, address = fresh[where]
+            else:
+                array, address = fresh[where] = allocated(slot.spec)
+            if array.shape != slot.spec.shape or array.dtype != slot.spec.element.dtype:
+                array = from_bytes(raw_bytes(array)[slot.offset :], slot.spec)
+            frame.arrays[number], frame.addresses[number] = array, address + slot.offset
+        for number, slot in enumerate(self.slots) if self.poisons else ():
+            if slot.kind in ("arena", "fresh"):
+                poisoned(frame.arrays[number])
+        timings = self.routine(frame)  # If it fails, a stream may still be using the frame.
+        outputs = [frame.arrays[number] for number in self.outputs]
+        for number, _, _ in self._per_run:
+            del frame.arrays[number]
+        self._idle.put(frame)
+        return outputs, timings
 
 
 def _safe_to_write(inputs: Sequence[Array], updated: Collection[int]) -> list[Array]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...support.elements import Array
+from ...support.ordering import HOST
 from .peaks import Peak, peak_for
 
 
@@ -26,6 +27,7 @@ class Launch:
     nodes: tuple[str, ...] = ()
     operations: int = 0
     bytes: int = 0
+    stream: str = HOST
 
 
 @dataclass(slots=True)
@@ -43,6 +45,21 @@ class Timing:
     """Those that native code on the host was given."""
     turns: int = 1
     """How often it ran in this time, as in a loop."""
+    overlap: float = 0
+    """How long before the end of all earlier launches it starts, as it can on another stream."""
+
+    @property
+    def duration(self) -> float:
+        return self.configure_seconds + self.seconds
+
+
+def starts_of(timings: Sequence[Timing]) -> list[float]:
+    """When each starts, on a timeline on which measured and simulated times stand side by side."""
+    starts, horizon = list[float](), 0.0
+    for timing in timings:
+        starts.append(max(horizon - timing.overlap, 0))
+        horizon = max(horizon, starts[-1] + timing.duration)
+    return starts
 
 
 @dataclass(frozen=True)

@@ -3,31 +3,37 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 
+from ...support import ordering
 from ...support.elements import U8, Array, TensorSpec
 from ...support.errors import TegulaError
 from ...support.signature import Port
 from .host import COPIER, Branch, Loop
 from .objects import Exports, ObjectCode
-from .plan import Executor, Plan, Routine, Slot, Step
+from .plan import Executor, Plan, Slot, Step
 from .report import Launch
+from .streams import RECORD, WAIT, routine_of
 from .threads import CpuExecutor
 
 _ADDRESSABLE = 1 << 47  # Bytes of a 64-bit process.
 _MAX_RANK = 64  # NumPy's.
 _RETURNED = ("fresh", "input")
-_BODIES = {"launch": 0, "copy": 0, "if": 2, "while": 1}
+_BODIES = {"if": 2, "while": 1}
+_BUILT_IN: dict[str, Executor] = {"copy": COPIER, "record": RECORD, "wait": WAIT}
 
 
 @dataclass(frozen=True)
 class Task:
-    """`slots` are a kernel's arguments, a copy's source and destination, or a condition."""
+    """`slots` are a kernel's arguments, a copy's source and destination, or a condition.
 
-    kind: Literal["launch", "copy", "if", "while"]
-    stream: int
+    It may write the last `writes` of them. The `kernel` of a record or a wait is its event.
+    """
+
+    kind: Literal["launch", "copy", "record", "wait", "if", "while"]
     kernel: int
     slots: tuple[int, ...]
+    writes: int
     launch: Launch
     bodies: Sequence[Sequence["Task"]]
 
@@ -53,8 +59,14 @@ def flattened(tasks: Sequence[Task], depth: int = 0) -> Iterator[tuple[int, Task
             yield from flattened(body, depth + 1)
 
 
+def streams_of(tables: Tables) -> list[str]:
+    named = (task.launch.stream for _, task in flattened(tables.tasks))
+    return list(dict.fromkeys([ordering.HOST, *named]))
+
+
 def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, ObjectCode | None]:
     launchers: set[Executor] = set()
+    kinds: dict[Executor, Any] = {executor: kind for kind, executor in _BUILT_IN.items()}
 
     def task_of(step: Step) -> Task:
         match step.executor:
@@ -62,15 +74,15 @@ def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, Ob
                 kind, routines = "if", [then, otherwise]
             case Loop(body):
                 kind, routines = "while", [body]
-            case executor if executor is COPIER:
-                kind, routines = "copy", []
+            case executor if executor in kinds:
+                kind, routines = kinds[executor], []
             case executor:
                 kind, routines = "launch", []
                 launchers.add(executor)
         bodies = [list(map(task_of, routine.steps)) for routine in routines]
-        return Task(kind, 0, step.kernel, step.slots, step.launch, bodies)
+        return Task(kind, step.kernel, step.slots, step.writes, step.launch, bodies)
 
-    tasks, constants = list(map(task_of, plan.steps)), list(map(digest_of, plan.constants))
+    tasks, constants = list(map(task_of, plan.routine.steps)), list(map(digest_of, plan.constants))
     code = [each.code for each in launchers if isinstance(each, CpuExecutor)]
     runs_alone = len(code) == len(launchers)
     own = code[0] if code and runs_alone else None
@@ -81,11 +93,13 @@ def plan_of(tables: Tables, constants: Sequence[Array], native: Executor | None)
     def step_of(task: Task) -> Step:
         bodies = [list(map(step_of, body)) for body in task.bodies]
         if task.kind in ("if", "while"):
-            executor = (Branch if task.kind == "if" else Loop)(*map(Routine, bodies))
+            executor = (Branch if task.kind == "if" else Loop)(*map(routine_of, bodies))
         else:
-            executor = COPIER if task.kind == "copy" else native
+            executor = _BUILT_IN.get(task.kind, native)
         assert executor
-        return Step(executor, task.kernel, task.slots, task.launch, tuple(chain(*bodies)))
+        return Step(
+            executor, task.kernel, task.slots, task.launch, tuple(chain(*bodies)), task.writes
+        )
 
     # Native code needs only addresses, and NumPy's narrow types take most of a second to import.
     seen = {n for _, task in flattened(tables.tasks) if task.kind != "launch" for n in task.slots}
@@ -93,7 +107,7 @@ def plan_of(tables: Tables, constants: Sequence[Array], native: Executor | None)
         _as_bytes(slot) if slot.kind in ("arena", "constant") and number not in seen else slot
         for number, slot in enumerate(tables.slots)
     ]
-    return Plan(slots, constants, list(map(step_of, tables.tasks)), tables.outputs)
+    return Plan(slots, constants, routine_of(list(map(step_of, tables.tasks))), tables.outputs)
 
 
 def _as_bytes(slot: Slot) -> Slot:
@@ -103,7 +117,10 @@ def _as_bytes(slot: Slot) -> Slot:
 def check_tables(
     tables: Tables, inputs: Sequence[Port], outputs: Sequence[Port], constants: Sequence[Array]
 ) -> None:
-    """Every buffer must lie in the memory that it names, and every task name what exists."""
+    """Every buffer must lie in the memory that it names, and every task name what exists.
+
+    The streams must be free of races and cycles.
+    """
     slots = tables.slots
     sizes: dict[tuple[str, int | str], int] = {
         **{("input", number): _spec(port).nbytes for number, port in enumerate(inputs)},
@@ -112,19 +129,53 @@ def check_tables(
     for number, slot in enumerate(slots):
         spec, memory = slot.spec, (slot.kind, slot.where)
         fits = _is_possible(spec) and slot.offset >= 0 and not slot.offset % spec.element.size
-        if fits and isinstance(slot.where, str) == (slot.kind == "arena"):
-            sizes.setdefault(
-                memory, {"arena": _ADDRESSABLE, "fresh": spec.nbytes}.get(slot.kind, -1)
-            )
+        if slot.kind == ("arena" if isinstance(slot.where, str) else "fresh"):
+            sizes.setdefault(memory, _ADDRESSABLE if slot.kind == "arena" else spec.nbytes)
         if not fits or slot.end > sizes.get(memory, -1):
             place = f"{slot.offset} of {slot.kind} {slot.where}"
             raise TegulaError(f"buffer {number}, {spec} at {place}, is impossible")
     for _, task in flattened(tables.tasks):
         if not _is_sound(task, tables):
-            raise TegulaError(f"the task '{task.launch.kernel}' names what does not exist")
+            raise TegulaError(f"the task {_name(task)} names what does not exist")
     made = [slots[n] for n in tables.outputs if 0 <= n < len(slots) and slots[n].kind in _RETURNED]
     if len(made) != len(tables.outputs) or [x.spec for x in made] != list(map(_spec, outputs)):
         raise TegulaError("the outputs are not those of the signature")
+    _check_writes(tables)
+    if streams_of(tables) != [ordering.HOST]:
+        _check_streams([_ordered(task, slots) for task in tables.tasks])
+
+
+def _check_writes(tables: Tables) -> None:
+    returned = {(tables.slots[n].kind, tables.slots[n].where) for n in tables.outputs}
+    for _, task in flattened(tables.tasks):
+        for slot in (tables.slots[n] for n in task.slots[len(task.slots) - task.writes :]):
+            if slot.kind in ("input", "constant") and (slot.kind, slot.where) not in returned:
+                raise TegulaError(f"the task {_name(task)} writes {slot.kind} {slot.where}")
+
+
+def _ordered(task: Task, slots: Sequence[Slot]) -> ordering.Task[Task]:
+    used = (slots[number] for number in task.slots)
+    extents = [ordering.Extent(f"{x.kind} {x.where!r}", x.offset, x.end) for x in used]
+    reads = len(extents) - task.writes
+    return ordering.Task(
+        *(task, task.launch.stream, extents[:reads], extents[reads:]),
+        records=task.kernel if task.kind == "record" else None,
+        awaits=task.kernel if task.kind == "wait" else None,
+        bodies=[[_ordered(inner, slots) for inner in body] for body in task.bodies],
+    )
+
+
+def _check_streams(tasks: Sequence[ordering.Task[Task]]) -> None:
+    if early := ordering.premature_wait(tasks):
+        event = f"event {early.source.kernel} of stream '{early.stream}'"
+        raise TegulaError(f"{event} is not recorded once and then awaited, so the run could hang")
+    if race := ordering.first_race(ordering.moments_of(tasks)):
+        names = _name(race.first.source), _name(race.second.source)
+        raise TegulaError(race.described(*names, str(race.shared.memory)))
+
+
+def _name(task: Task) -> str:
+    return f"'{task.launch.kernel}'"
 
 
 def _spec(port: Port) -> TensorSpec:
@@ -139,12 +190,15 @@ def _is_possible(spec: TensorSpec) -> bool:
 
 def _is_sound(task: Task, tables: Tables) -> bool:
     exist = all(0 <= number < len(tables.slots) for number in task.slots)
-    if not exist or task.stream or len(task.bodies) != _BODIES[task.kind]:
+    exist = exist and 0 <= task.writes <= len(task.slots)
+    if not exist or len(task.bodies) != _BODIES.get(task.kind, 0):
         return False
     specs = [tables.slots[number].spec for number in task.slots]
     if task.kind == "launch":
         kernels = len(tables.exports.symbols) if tables.exports else 0
         return 0 <= task.kernel < kernels or not tables.runs_alone
     if task.kind == "copy":
-        return len(specs) == 2 and specs[0] == specs[1] and not task.kernel
-    return [spec.count for spec in specs] == [1]
+        return len(specs) == 2 and specs[0] == specs[1] and (task.kernel, task.writes) == (0, 1)
+    if task.kind in ("record", "wait"):
+        return not specs
+    return [spec.count for spec in specs] == [1] and task.launch.stream == ordering.HOST

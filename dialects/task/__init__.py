@@ -1,14 +1,19 @@
-"""`task`: the buffers of a program, and the launches and copies between them, in order."""
+"""`task`: the buffers of a program, and the launches, copies and events on its streams."""
 
 from xdsl.ir import Dialect
 
 from ...support.verifier import MODULE_CHECKS
 from .control import IfOp, WhileOp
+from .events import EventType, RecordOp, WaitOp
 from .ops import AllocOp, ConstantOp, CopyOp, LaunchOp, ViewOp
 from .safety import verify_programs
 
-__all__ = ["AllocOp", "ConstantOp", "CopyOp", "LaunchOp", "ViewOp"]
+__all__ = ["AllocOp", "ConstantOp", "CopyOp", "LaunchOp", "RecordOp", "ViewOp", "WaitOp"]
 
-Task = Dialect("task", [AllocOp, ConstantOp, ViewOp, CopyOp, LaunchOp, IfOp, WhileOp])
+Task = Dialect(
+    "task",
+    [AllocOp, ConstantOp, ViewOp, CopyOp, LaunchOp, RecordOp, WaitOp, IfOp, WhileOp],
+    [EventType],
+)
 
 MODULE_CHECKS.append(verify_programs)

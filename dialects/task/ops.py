@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     ModuleOp,
+    StringAttr,
     SymbolRefAttr,
     UnitAttr,
     i64,
@@ -31,7 +32,7 @@ from xdsl.traits import Pure
 from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
 from ...support.ir_types import memref_type, spec_of
-from ...support.ordering import Extent
+from ...support.ordering import HOST, Extent
 from ...support.programs import functions, updated_inputs
 from ...support.rewriting import ops_in
 from ...support.symbols import lookup
@@ -47,15 +48,24 @@ TIER = "task.tier"
 
 @irdl_op_definition
 class AllocOp(IRDLOperation):
-    """A buffer for one run. With an `offset` it is that part of the run's arena."""
+    """A buffer for one run, on the host or `in` a device. An `offset` is into their arena."""
 
     name = "task.alloc"
     offset = opt_prop_def(IntegerAttr[I64])
+    memory = opt_prop_def(StringAttr)
     result = result_def(MemRefType)
-    assembly_format = "(`at` $offset^)? attr-dict `:` type($result)"
+    assembly_format = "(`in` $memory^)? (`at` $offset^)? attr-dict `:` type($result)"
 
     def __init__(self, spec: TensorSpec) -> None:
         super().__init__(result_types=[memref_type(spec)])
+
+    @property
+    def device(self) -> str:
+        return HOST if self.memory is None else self.memory.data
+
+    @device.setter
+    def device(self, name: str) -> None:
+        self.memory = None if name == HOST else StringAttr(name)
 
     def verify_(self) -> None:
         if self.offset is not None:
@@ -118,6 +128,11 @@ def extent_of(buffer: SSAValue) -> Extent[SSAValue]:
     return Extent(buffer, start, start + size)
 
 
+def device_of(buffer: SSAValue) -> str:
+    owner = root_of(buffer).owner
+    return owner.device if isinstance(owner, AllocOp) else HOST
+
+
 def is_whole(buffer: SSAValue) -> bool:
     root = root_of(buffer)
     return root is buffer or spec_of(root).nbytes == spec_of(buffer).nbytes
@@ -134,17 +149,32 @@ def _require_writable(buffer: SSAValue) -> None:
         raise TegulaError("may write only to a 'task.alloc', or to an input that a result updates")
 
 
+class QueuedOp(IRDLOperation):
+    """A task that is `on` a stream, by default the host's. A launch's stream names its device."""
+
+    on = opt_prop_def(StringAttr)
+
+    @property
+    def stream(self) -> str:
+        return HOST if self.on is None else self.on.data
+
+    @stream.setter
+    def stream(self, name: str) -> None:
+        self.on = None if name == HOST else StringAttr(name)
+
+
 @irdl_op_definition
-class CopyOp(IRDLOperation):
+class CopyOp(QueuedOp):
     name = "task.copy"
     source = operand_def(MemRefType)
     destination = operand_def(MemRefType)
     assembly_format = (
-        "$source `to` $destination attr-dict `:` type($source) `->` type($destination)"
+        "$source `to` $destination (`on` $on^)? attr-dict `:` type($source) `->` type($destination)"
     )
 
-    def __init__(self, source: SSAValue, destination: SSAValue) -> None:
+    def __init__(self, source: SSAValue, destination: SSAValue, stream: str = HOST) -> None:
         super().__init__(operands=[source, destination])
+        self.stream = stream
 
     @property
     def reads(self) -> Sequence[SSAValue]:
@@ -164,7 +194,7 @@ class CopyOp(IRDLOperation):
 
 
 @irdl_op_definition
-class LaunchOp(IRDLOperation):
+class LaunchOp(QueuedOp):
     """Runs a kernel on the host, or `@device::@sequence` on an NPU.
 
     The callee's arguments are the buffers that it only reads, then its results and scratch. Only
@@ -179,7 +209,8 @@ class LaunchOp(IRDLOperation):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$callee (`reads` `(` $reads^ `:` type($reads) `)`)?"
-        " (`writes` `(` $writes^ `:` type($writes) `)`)? (`in_place` $in_place^)? attr-dict"
+        " (`writes` `(` $writes^ `:` type($writes) `)`)?"
+        " (`in_place` $in_place^)? (`on` $on^)? attr-dict"
     )
 
     def __init__(
@@ -241,6 +272,10 @@ def programs(module: ModuleOp) -> list[func.FuncOp]:
     """The module's functions of `task` IR."""
     simple = (function for function in functions(module) if len(function.body.blocks) == 1)
     return [f for f in simple if any(op.dialect_name() == "task" for op in f.body.ops)]
+
+
+def has_streams(program: func.FuncOp) -> bool:
+    return any(task.stream != HOST for task in ops_in(program, QueuedOp))
 
 
 def kernels(module: ModuleOp) -> list[func.FuncOp]:

@@ -1,15 +1,26 @@
-"""The checks of a program that no single op can make."""
+"""The checks of a program that no single op can make.
+
+Run in the order of its text, a program must leave each buffer alone while it is in use. Its events
+must then order each two tasks that meet in some bytes, so that any other way to run it is the same.
+"""
 
 import functools
+from collections.abc import Hashable, Sequence
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
 
-from ...support.locations import error_at
+from ...support.ir_types import spec_of
+from ...support.locations import error_at, place_of
+from ...support.ordering import HOST, Moment, first_race, moments_of
 from ...support.programs import UPDATES, functions, updated_inputs
 from ...support.rewriting import ops_in
 from .aliasing import why_not_in_place
-from .ops import LaunchOp, is_whole, programs, root_of
+from .control import IfOp, WhileOp
+from .ops import AllocOp, ConstantOp, LaunchOp, device_of, is_whole, programs, root_of
+from .order import bytes_of, tasks_of, uses_of
 
 
 def verify_programs(module: ModuleOp) -> None:
@@ -18,11 +29,18 @@ def verify_programs(module: ModuleOp) -> None:
     obstacle_to = functools.cache(why_not_in_place)  # Many launches share a kernel.
     for function in programs(module):
         _verify_updates(function)
+        _verify_devices(function)
         for launch in ops_in(function, LaunchOp):
             for source, destination in launch.overlapping() if launch.in_place else ():
                 if obstacle := obstacle_to(launch.resolve(), source, destination):
                     pair = f"operand {destination} over operand {source}"
                     raise error_at(launch, f"{launch.callee} cannot write {pair}: {obstacle}")
+        moments = moments_of(tasks_of(function.body.block))
+        _verify_arenas(moments)
+        if race := first_race(moments):
+            first, second = race.first.source, race.second.source
+            message = race.described(_name(first), _name(second), _memory(race.shared.memory))
+            raise error_at(second, message, _pointing_to(first))
 
 
 def _verify_updates(function: func.FuncOp) -> None:
@@ -31,6 +49,47 @@ def _verify_updates(function: func.FuncOp) -> None:
     for output, position in updated_inputs(function).items():
         returned = end.operands[output]
         if root_of(returned) is not function.args[position] or not is_whole(returned):
-            raise error_at(
-                end, f"result {output} has '{UPDATES}', so it must be argument {position}"
-            )
+            message = f"result {output} has '{UPDATES}', so it must be argument {position}"
+            raise error_at(end, message)
+
+
+def _verify_devices(function: func.FuncOp) -> None:
+    """Only a copy reaches the memory of another device. All devices have the constants."""
+    for op in function.walk():
+        if isinstance(op, LaunchOp | IfOp | WhileOp | func.ReturnOp):
+            here = op.stream if isinstance(op, LaunchOp) else HOST
+            for position, buffer in enumerate(op.operands):
+                if device_of(buffer) != here and not isinstance(root_of(buffer).owner, ConstantOp):
+                    there = f"its operand {position} is in the memory of '{device_of(buffer)}'"
+                    raise error_at(op, f"{_name(op)} is on '{here}', but {there}")
+
+
+def _verify_arenas(moments: Sequence[Moment[Operation]]) -> None:
+    live: list[tuple[AllocOp, Moment[Operation]]] = []
+    for alloc, uses in uses_of(moments).items():
+        if alloc.offset is None:
+            continue
+        live = [(other, last) for other, last in live if last.position >= uses[0].position]
+        own = bytes_of(alloc.result)
+        for other, last in live:
+            if own.overlaps(theirs := bytes_of(other.result)):
+                first, stop = max(own.start, theirs.start), min(own.stop, theirs.stop)
+                user, later = uses[0].task.source, last.task.source
+                taking = f"{_name(user)} takes bytes {first} to {stop - 1} of {_memory(own.memory)}"
+                needing = f"{_name(later)} still needs {_memory(other.result)} there"
+                raise error_at(user, f"{taking}, but {needing}", _pointing_to(later))
+        live.append((alloc, uses[-1]))
+
+
+def _name(op: Operation) -> str:
+    return str(op.callee) if isinstance(op, LaunchOp) else f"'{op.name}'"
+
+
+def _memory(memory: Hashable) -> str:
+    if isa(memory, SSAValue):
+        return f"%{memory.name_hint}" if memory.name_hint else f"a buffer of {spec_of(memory)}"
+    return f"the arena of '{memory}'"
+
+
+def _pointing_to(op: Operation) -> list[str]:
+    return [f"{place}: that is this {_name(op)}" for place in filter(None, [place_of(op)])]

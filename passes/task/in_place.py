@@ -22,6 +22,7 @@ from ...dialects.task.ops import (
     LaunchOp,
     ViewOp,
     extent_of,
+    has_streams,
     is_whole,
     is_writable,
     launches_by_callee,
@@ -50,8 +51,6 @@ class _Kernels:
         return [x for x in block.ops if only_copies(x, block.args[source], block.args[destination])]
 
     def _obstacle(self, kernel: Operation, source: int, destination: int) -> str | None:
-        if DEVICE in kernel.attributes:
-            return "it runs on a device"
         idle = self.carrying(kernel, source, destination)
         stores = {op for nest in idle for op in nest.walk() if not op.results}
         return why_not_in_place(kernel, source, destination, stores)
@@ -108,6 +107,8 @@ class _Coalescing:
             return "the one buffer is still needed when the other is written"
         meetings = [each for each in self._handovers[dropped] if kept in _buffers_of(each)]
         for launch, source, destination in meetings:
+            if DEVICE in launch.attributes or DEVICE in launch.resolve().attributes:
+                return f"{launch.callee} runs on a device"
             if obstacle := self._kernels.obstacle(launch.resolve(), source, destination):
                 return f"{launch.callee} cannot run in place: {obstacle}"
         self._replace(dropped.owner, kept)
@@ -141,7 +142,8 @@ def _buffers_of(handover: Handover) -> tuple[SSAValue, SSAValue]:
 
 
 def update_in_place(function: func.FuncOp, kernels: _Kernels) -> None:
-    if any(alloc.offset is not None for alloc in ops_in(function, AllocOp)):
+    placed = (x.offset is not None or x.memory is not None for x in ops_in(function, AllocOp))
+    if has_streams(function) or any(placed):
         return
     _Coalescing(function, kernels).run()
     for copy in ops_in(function, CopyOp):

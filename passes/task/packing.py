@@ -1,27 +1,40 @@
 """Places buffers with known lifetimes in one arena, as plain maths."""
 
-import bisect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+Buffer: TypeAlias = tuple[int, int, int]
+"""Its start, end and size. It is live in `range(start, end)`."""
+
+WORK = {"low": 0, "medium": 2_000, "high": 200_000}
+_MAX_TOTAL = 1 << 61
 
 
-def pack_buffers(buffers: Sequence[tuple[int, int, int]]) -> list[int]:
-    """Offsets for `(start, end, size)` triples; a buffer is live in `range(start, end)`.
+def pack_buffers(buffers: Iterable[Buffer], effort: Literal["low", "high"] = "low") -> list[int]:
+    return packed(list(buffers), WORK[effort])
 
-    The largest buffers go first, each into the lowest gap that holds it.
-    """
-    offsets = [0] * len(buffers)
-    starts = sorted({start for start, _, _ in buffers})
-    # Two buffers are live together if and only if both are at the start of one of them.
-    live: list[list[tuple[int, int]]] = [[] for _ in starts]
-    for index in sorted(range(len(buffers)), key=lambda index: -buffers[index][2]):
-        start, end, size = buffers[index]
-        moments = live[bisect.bisect_left(starts, start) : bisect.bisect_left(starts, end)]
-        offset = 0
-        for low, high in sorted({extent for placed in moments for extent in placed}):
-            if offset + size <= low:
-                break
-            offset = max(offset, high)
-        offsets[index] = offset
-        for placed in moments:
-            placed.append((offset, offset + size))
-    return offsets
+
+def largest_live_total(buffers: Sequence[Buffer]) -> int:
+    """No arena can be smaller."""
+    changes = sorted(x for start, end, size in buffers for x in ((start, size), (end, -size)))
+    return max(accumulate(change for _, change in changes), default=0)
+
+
+def height_of(buffers: Sequence[Buffer], offsets: Sequence[int]) -> int:
+    return max((at + size for (_, _, size), at in zip(buffers, offsets, strict=True)), default=0)
+
+
+def packed(buffers: Sequence[Buffer], work: int) -> list[int]:
+    starts, ends, sizes = np.array(buffers, np.int64).reshape(-1, 3).T
+    offsets = np.zeros(len(buffers), np.int64)
+    order = np.argsort(-sizes, kind="stable")
+    for n, b in enumerate(order):
+        m = order[:n]
+        m = m[(starts[m] < ends[b]) & (starts[b] < ends[m])]
+        m = m[np.argsort(offsets[m])]
+        tops = np.maximum.accumulate(np.append(0, offsets[m] + sizes[m]))
+        offsets[b] = tops[np.argmax(np.append(offsets[m], _MAX_TOTAL) - tops >= sizes[b])]
+    return offsets.tolist()

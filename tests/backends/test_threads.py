@@ -92,7 +92,8 @@ for _ in range(5):
     assert os.waitpid(child, 0)[1] == 0
 
 plan = model._latest().runnable
-endless = tegula.backends.runtime.plan.Plan(plan.slots, [], [*plan.steps] * 20_000, plan.outputs)
+routine = type(plan.routine)([*plan.routine.steps] * 20_000)
+endless = type(plan)(plan.slots, [], routine, plan.outputs)
 pool, = tegula.backends.runtime.pool._POOLS.values()
 def interrupted(script, table, start, status, run=pool.run):
     position = run(script, table, start, status)

@@ -286,7 +286,7 @@ def test_the_commands(saved, tmp_path):
     shown = tegula_command("inspect", file, "--details").out
     assert all(x in shown for x in ("ids: i64[n]", "ids=0", "from its tables", "tasks of bucket 1"))
     facts = json.loads(tegula_command("inspect", file, "--json").out)
-    assert facts["buckets"][1]["tables"]["tasks"][0]["stream"] == 0
+    assert facts["buckets"][1]["tables"]["tasks"][0]["launch"]["stream"] == "host"
     assert "ccuo.matmul" in tegula_command("inspect", file, "--ir", "graph").out
 
     for arguments, message in (

@@ -1,0 +1,50 @@
+"""A program's tasks as the plain data that the maths of ordering takes."""
+
+from collections.abc import Hashable, Sequence
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...support.ordering import HOST, Extent, Moment, Task
+from ...support.rewriting import free_values
+from .control import IfOp, WhileOp
+from .events import RecordOp, WaitOp
+from .ops import AllocOp, CopyOp, LaunchOp, extent_of, root_of
+
+
+def bytes_of(buffer: SSAValue) -> Extent[Hashable]:
+    """In a device's arena, named by the device, or else in the buffer's root."""
+    extent = extent_of(buffer)
+    alloc = extent.memory.owner
+    if not isinstance(alloc, AllocOp) or alloc.offset is None:
+        return extent
+    return Extent(alloc.device, *(alloc.offset.value.data + n for n in (extent.start, extent.stop)))
+
+
+def tasks_of(block: Block) -> list[Task[Operation]]:
+    return [task for op in block.ops if (task := _task(op))]
+
+
+def _task(op: Operation) -> Task[Operation] | None:
+    match op:
+        case LaunchOp() | CopyOp():
+            return Task(op, op.stream, [*map(bytes_of, op.reads)], [*map(bytes_of, op.writes)])
+        case RecordOp():
+            return Task(op, op.stream, records=op.event)
+        case WaitOp():
+            return Task(op, op.stream, awaits=op.event)
+        case IfOp() | WhileOp():
+            bodies = [tasks_of(region.block) for region in op.regions]
+            return Task(op, HOST, [bytes_of(op.condition)], bodies=bodies)
+        case _:
+            return None
+
+
+def uses_of(moments: Sequence[Moment[Operation]]) -> dict[AllocOp, list[Moment[Operation]]]:
+    """A loop uses, from its start to its end, all that outlives a turn."""
+    uses: dict[AllocOp, list[Moment[Operation]]] = {}
+    for moment in moments:
+        op = moment.task.source
+        for buffer in free_values([op]) if isinstance(op, WhileOp) else op.operands:
+            if isinstance(alloc := root_of(buffer).owner, AllocOp):
+                uses.setdefault(alloc, []).append(moment)
+    return uses

@@ -1,0 +1,101 @@
+"""Gives each launch on a device its operands in that device's memory.
+
+A buffer that only one device uses lives there. Any other lives on the host, and a device works on
+a mirror of it, which serves for as long as nothing writes the original.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from xdsl.dialects import func
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects.task.ops import (
+    AllocOp,
+    ConstantOp,
+    CopyOp,
+    LaunchOp,
+    ViewOp,
+    device_of,
+    extent_of,
+    root_of,
+)
+from ...support.ir_types import spec_of
+from ...support.ordering import HOST, Extent
+
+
+def add_transfers(function: func.FuncOp) -> None:
+    """Each launch must be on its device's stream already."""
+    users = defaultdict[SSAValue, set[str]](set)
+    for op in function.walk():
+        for buffer in () if isinstance(op, ViewOp) else op.operands:
+            users[root_of(buffer)].add(op.stream if isinstance(op, LaunchOp) else HOST)
+    for root, devices in users.items():
+        if isinstance(root.owner, AllocOp):
+            root.owner.device = devices.pop() if len(devices) == 1 else HOST
+    _Mirrors(function.body.block).run()
+
+
+def _written_in(op: Operation) -> Iterator[Extent[SSAValue]]:
+    for inner in op.walk():
+        if isinstance(inner, LaunchOp | CopyOp):
+            yield from map(extent_of, inner.writes)
+
+
+class _Mirrors:
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._valid = defaultdict[SSAValue, dict[tuple[Extent[SSAValue], str], SSAValue]](dict)
+        self._written = defaultdict[SSAValue, list[Extent[SSAValue]]](list)
+
+    def run(self) -> None:
+        for op in list(self._block.ops):
+            written = list(_written_in(op))
+            for region in op.regions:
+                _Mirrors(region.block).run()
+            made = self._redirect(op) if isinstance(op, LaunchOp) and op.stream != HOST else {}
+            for extent in written:
+                self._written[extent.memory].append(extent)
+                valid = self._valid[extent.memory]
+                for stale in [key for key in valid if key[0].overlaps(extent)]:
+                    del valid[stale]
+            for extent, mirror in made.items():
+                self._valid[extent.memory][extent, device_of(mirror)] = mirror
+
+    def _redirect(self, launch: LaunchOp) -> dict[Extent[SSAValue], SSAValue]:
+        """Returns the mirrors that it writes."""
+        made: dict[Extent[SSAValue], SSAValue] = {}
+        for position, buffer in enumerate(tuple(launch.operands)):
+            if device_of(buffer) == launch.stream or isinstance(root_of(buffer).owner, ConstantOp):
+                continue
+            is_written = position >= len(launch.reads)
+            launch.operands[position] = mirror = self._mirror(buffer, launch, is_written)
+            if is_written:
+                made[extent_of(buffer)] = mirror
+                copy = CopyOp(mirror, buffer, f"{launch.stream}.out")
+                _insert(copy, launch, InsertPoint.after(launch))
+        return made
+
+    def _mirror(self, buffer: SSAValue, launch: LaunchOp, is_written: bool) -> SSAValue:
+        extent, spec, point = extent_of(buffer), spec_of(buffer), InsertPoint.before(launch)
+        valid, key = self._valid[extent.memory], (extent, launch.stream)
+        if key not in valid:
+            _insert(alloc := AllocOp(spec), launch, point)
+            alloc.device, valid[key] = launch.stream, alloc.result
+            if not is_written or self._may_hold_values(extent):  # A kernel need not write all.
+                _insert(CopyOp(buffer, alloc.result, f"{launch.stream}.in"), launch, point)
+        if valid[key].type == buffer.type:
+            return valid[key]
+        _insert(view := ViewOp(valid[key], spec), launch, point)
+        return view.result
+
+    def _may_hold_values(self, extent: Extent[SSAValue]) -> bool:
+        owner = extent.memory.owner
+        is_new = isinstance(owner, AllocOp) and owner.parent is self._block
+        return not is_new or any(map(extent.overlaps, self._written[extent.memory]))
+
+
+def _insert(op: Operation, origin: Operation, point: InsertPoint) -> None:
+    op.location = origin.location
+    Rewriter.insert_op(op, point)
