@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -23,13 +22,13 @@ from ..backends.runtime.tables import tables_of
 from ..dialects.ccuo.constants import ConstantBase, WeightAttr
 from ..support.elements import Array, TensorSpec, raw_bytes
 from ..support.ir_types import spec_of
-from ..support.packed import PACKED_FROM, Unpacking
+from ..support.packed import PACKED_FROM, Unpacking, have_same_bits
 from ..support.plain_data import to_json
 from ..support.printer import to_text
 from ..support.records import get_record
 from ..support.rewriting import ops_in
 from ..support.signature import Port
-from ..support.weights import Weight
+from ..support.weights import Weight, digest_of
 from .running import Instrument
 
 # From the first of these on, a module is shaped for one machine.
@@ -66,7 +65,7 @@ def contents_of(
     for digest, op in dict(_weights_in(graph)).items():
         if digest in weights:
             continue
-        if packing := packings.giving_back(digest, op.array):
+        if packing := packings.giving_back(digest, op):
             packed.append(packing)
         else:
             weights[digest] = raw_bytes(op.array)
@@ -99,18 +98,23 @@ class _Packings:
             if (unpacking := get_record(op, PACKED_FROM, Unpacking))
         }
 
-    def giving_back(self, digest: str, plain: Array) -> Packed | None:
-        """Each is tried, since a conversion may have lost something, such as a NaN's payload."""
-        for packed in self._candidates(digest, plain):
-            result = packed.unpacking.applied(raw_bytes(self._arrays[packed.weight]), packed.spec)
-            if _alike(result, plain, _GLANCE) and _alike(result, plain, plain.size):
+    def giving_back(self, digest: str, plain: ConstantBase) -> Packed | None:
+        """One that `prepack-weights` has recorded is checked without reading the plain weight."""
+        recorded = self._recorded.get(digest)
+        if recorded and digest_of(raw_bytes(self._unpacked(recorded))) == digest:
+            return recorded
+        for packed in self._candidates(digest, array := plain.array):
+            result = self._unpacked(packed)
+            is_likely = have_same_bits(result.flat[:_GLANCE], array.flat[:_GLANCE])
+            if is_likely and have_same_bits(result, array):
                 return packed
         return None
 
+    def _unpacked(self, packed: Packed) -> Array:
+        return packed.unpacking.applied(raw_bytes(self._arrays[packed.weight]), packed.spec)
+
     def _candidates(self, digest: str, plain: Array) -> Iterator[Packed]:
-        """What `prepack-weights` has recorded, or else a matrix that is padded or transposed."""
-        if digest in self._recorded:
-            yield self._recorded[digest]
+        """Matrices that may be this one, padded or transposed."""
         spec, axes = TensorSpec.of(plain), tuple(range(plain.ndim))
         for other, array in self._arrays.items():
             if (array.dtype, array.ndim) == (plain.dtype, plain.ndim):
@@ -118,11 +122,3 @@ class _Packings:
                     padded = tuple(array.shape[axis] for axis in order)
                     unpacking = Unpacking(digest, order, padded, spec.shape, spec.element.name)
                     yield Packed(other, TensorSpec.of(array), unpacking)
-
-
-def _alike(a: Array, b: Array, count: int) -> bool:
-    """Bit for bit, in their first `count` elements."""
-    if a.shape != b.shape:
-        return False
-    a, b = (x if count >= x.size else x.flat[:count] for x in (a, b))
-    return np.array_equal(raw_bytes(a), raw_bytes(b))

@@ -1,5 +1,6 @@
 """Conversions between xDSL's builtin types and Tegula's plain ones."""
 
+import functools
 import math
 from typing import cast
 
@@ -10,6 +11,7 @@ from .elements import ELEMENTS, I64, Element, TensorSpec
 from .errors import TegulaError
 
 MAX_ELEMENTS = 1 << 40  # So that no offset comes near the limits of 64-bit arithmetic.
+_TYPES_KEPT = 4096  # Making a type, or even hashing one, takes xDSL tens of microseconds.
 
 
 def _ir_type(element: Element) -> Attribute:
@@ -28,10 +30,12 @@ def scalar_type(element: Element) -> Attribute:
     return _IR_TYPES[element]
 
 
+@functools.lru_cache(_TYPES_KEPT)
 def tensor_type(spec: TensorSpec) -> builtin.TensorType:
     return builtin.TensorType(scalar_type(spec.element), spec.shape)
 
 
+@functools.lru_cache(_TYPES_KEPT)
 def memref_type(spec: TensorSpec) -> builtin.MemRefType:
     return builtin.MemRefType(scalar_type(spec.element), spec.shape)
 
@@ -47,9 +51,20 @@ def is_buffer(value: SSAValue) -> bool:
     return isinstance(value.type, builtin.MemRefType)
 
 
+_SPECS: dict[int, tuple[TensorSpec, Attribute]] = {}  # By the id of the type, which it keeps alive.
+
+
 def spec_of(source: SSAValue | Attribute) -> TensorSpec:
     """The shape and element of a tensor or memref, given as a value or as a type."""
     type = source.type if isinstance(source, SSAValue) else source
+    if (known := _SPECS.get(id(type))) is None:
+        if len(_SPECS) >= _TYPES_KEPT:
+            _SPECS.clear()
+        known = _SPECS[id(type)] = _spec_of_type(type), type
+    return known[0]
+
+
+def _spec_of_type(type: Attribute) -> TensorSpec:
     if not isinstance(type, builtin.TensorType | builtin.MemRefType):
         raise TegulaError(f"expected a tensor or a memref, but got {type}")
     shaped = cast(builtin.TensorType | builtin.MemRefType, type)

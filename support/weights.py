@@ -7,6 +7,7 @@ share the files that they have in common, and concurrent writers cannot disagree
 import hashlib
 import re
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 from weakref import WeakValueDictionary
@@ -19,7 +20,7 @@ from .tensor_files import from_safetensors, to_safetensors
 _DIGEST_LENGTH = 32  # Hex digits of SHA-256 that make a name.
 
 
-def _digest(data: Array) -> str:
+def digest_of(data: Array) -> str:
     return hashlib.sha256(data.data).hexdigest()[:_DIGEST_LENGTH]
 
 
@@ -36,6 +37,7 @@ class Weight:
         self.digest = digest
         self.store: Path | None = None
         self._data: Array | None = None
+        self._recipe: Callable[[], Array] | None = None
 
     @classmethod
     def named(cls, digest: str) -> "Weight":
@@ -48,19 +50,24 @@ class Weight:
     def of(cls, array: Array) -> "Weight":
         """Take over `array`, which nobody may change afterwards."""
         data = raw_bytes(array)
-        weight = cls.named(_digest(data))
+        weight = cls.named(digest_of(data))
         if weight._data is None:
             weight._data = data
         return weight
 
+    def forget(self, recipe: Callable[[], Array]) -> None:
+        """Free the bytes. If they are read again, `recipe` gives exactly the same."""
+        self._recipe = recipe
+        self._data = None
+
     def read(self, spec: TensorSpec) -> Array:
-        if self._data is None:
-            self._data = self._load()
-        if self._data.size != spec.nbytes:
+        if (data := self._data) is None:
+            data = self._data = raw_bytes(self._recipe()) if self._recipe else self._load()
+        if data.size != spec.nbytes:
             raise TegulaError(
-                f"weight {self.digest} has {self._data.size} bytes, but {spec} has {spec.nbytes}"
+                f"weight {self.digest} has {data.size} bytes, but {spec} has {spec.nbytes}"
             )
-        array = from_bytes(self._data, spec)
+        array = from_bytes(data, spec)
         array.flags.writeable = False
         return array
 
@@ -84,6 +91,6 @@ class Weight:
             stored = [raw_bytes(array) for array in from_safetensors(read_bytes(path)).values()]
         except TegulaError as error:
             raise error.at(str(path)) from None
-        if [_digest(data) for data in stored] != [self.digest]:
+        if [digest_of(data) for data in stored] != [self.digest]:
             raise TegulaError("this weight is damaged: its bytes do not match its name", str(path))
         return stored[0]

@@ -3,8 +3,9 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from io import BufferedReader
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO, TypeAlias
+from typing import TypeAlias
 
 import onnx
 
@@ -12,6 +13,11 @@ from ...support.errors import TegulaError
 
 Locator: TypeAlias = Callable[[str], Path]
 """Finds a file by its path from the model's folder."""
+
+Loader: TypeAlias = Callable[[onnx.TensorProto, BufferedReader, range, bool], None]
+"""Takes a tensor's bytes from a file, and whether it is an initializer of the main graph."""
+
+_Found: TypeAlias = tuple[onnx.TensorProto, bool]
 
 
 def beside(model: Path) -> Locator:
@@ -26,14 +32,15 @@ def beside(model: Path) -> Locator:
     return locate
 
 
-def load_external_data(model: onnx.ModelProto, locate: Locator) -> None:
-    by_file = defaultdict[str, list[onnx.TensorProto]](list)
-    for tensor in _all_tensors(model):
+def load_external_data(model: onnx.ModelProto, locate: Locator, load: Loader) -> None:
+    by_file = defaultdict[str, list[_Found]](list)
+    for number, tensor in enumerate(_all_tensors(model)):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            by_file[_entries(tensor).get("location", "")].append(tensor)
+            is_own = number < len(model.graph.initializer)  # Those come first.
+            by_file[_entries(tensor).get("location", "")].append((tensor, is_own))
     for location, tensors in by_file.items():
         try:
-            _load_file(locate(_within_folder(location)), tensors)
+            _load_file(locate(_within_folder(location)), tensors, load)
         except (TegulaError, OSError, ValueError, RuntimeError) as error:  # The last: link loops.
             cause = getattr(error, "message", None) or getattr(error, "strerror", None) or error
             raise TegulaError(f"cannot read its external data {location!r}: {cause}") from None
@@ -46,17 +53,17 @@ def _within_folder(location: str) -> str:
     return path
 
 
-def _load_file(path: Path, tensors: Iterable[onnx.TensorProto]) -> None:
+def _load_file(path: Path, tensors: Iterable[_Found], load: Loader) -> None:
     if not path.is_file():
         raise TegulaError("there is no such file")
     with path.open("rb") as file:
-        for tensor in tensors:
-            tensor.raw_data = _data_of(tensor, file, path.stat().st_size)
+        for tensor, is_own in tensors:
+            load(tensor, file, _place_of(tensor, path.stat().st_size), is_own)
             tensor.ClearField("data_location")
             tensor.ClearField("external_data")
 
 
-def _data_of(tensor: onnx.TensorProto, file: BinaryIO, size: int) -> bytes:
+def _place_of(tensor: onnx.TensorProto, size: int) -> range:
     entries = _entries(tensor)
     for key in ("offset", "length"):
         if not entries.get(key, "0").isdecimal():
@@ -65,8 +72,7 @@ def _data_of(tensor: onnx.TensorProto, file: BinaryIO, size: int) -> bytes:
     end = start + int(entries["length"]) if "length" in entries else max(start, size)
     if end > size:
         raise TegulaError(f"it has {size} bytes, but {tensor.name!r} ends at byte {end}")
-    file.seek(start)
-    return file.read(end - start)
+    return range(start, end)
 
 
 def _entries(tensor: onnx.TensorProto) -> dict[str, str]:

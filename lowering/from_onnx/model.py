@@ -7,22 +7,30 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from ...support.errors import TegulaError
-from ...support.files import read_bytes
 from ...support.signature import Port, specialized
 from ..parts import Part
 from .coverage import refuse_unsupported
-from .external import Locator, beside, load_external_data
+from .external import Locator, beside
 from .protos import element_of_code
+from .reading import Stored, read_model
 from .stages import Stage
 
 
 class OnnxModel:
     """A model whose operators are all supported. `name` is what messages call it.
 
-    An input that has an initializer is a constant, unless it is `overridden`.
+    An input that has an initializer is a constant, unless it is `overridden`. Initializers that
+    are `stored` have no data in the proto.
     """
 
-    def __init__(self, proto: onnx.ModelProto, name: str, overridden: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        proto: onnx.ModelProto,
+        name: str,
+        overridden: Collection[str] = (),
+        stored: Mapping[str, Stored] | None = None,
+    ) -> None:
+        self._stored = stored or {}
         self.name, self._proto, self._graph = name, proto, proto.graph
         if not self._graph.output:
             raise TegulaError("this is not an ONNX model: it has no graph with outputs", name)
@@ -34,20 +42,19 @@ class OnnxModel:
         self.outputs = [self._port(info) for info in self._graph.output]
 
     def overriding(self, names: Collection[str]) -> "OnnxModel":
-        return OnnxModel(self._proto, self.name, names)
+        return OnnxModel(self._proto, self.name, names, self._stored)
 
     @staticmethod
     def load(path: Path, name: str | None = None, locate: Locator | None = None) -> "OnnxModel":
         """`locate` finds the files of external data, by default in the model's folder."""
         name = name or str(path)
         try:
-            proto = onnx.load_model_from_string(read_bytes(path))
-            load_external_data(proto, locate or beside(path))
+            proto, stored = read_model(path, locate or beside(path))
         except DecodeError:
             raise TegulaError("this is not an ONNX model, or it is cut short", name) from None
         except TegulaError as error:
             raise error.at(name) from None
-        return OnnxModel(proto, name)
+        return OnnxModel(proto, name, stored=stored)
 
     def _refuse_garbled_names(self) -> None:
         """Protobuf gives bytes for a string that is not UTF-8."""
@@ -83,4 +90,4 @@ class OnnxModel:
         except TegulaError as error:
             raise error.at(self.name) from None
         inputs = {port.name: spec for port, spec in zip(self.inputs, specs, strict=True)}
-        return Stage(self._proto, self.name, inputs).convert()
+        return Stage(self._proto, self._stored, self.name, inputs).convert()

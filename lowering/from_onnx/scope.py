@@ -8,13 +8,16 @@ from dataclasses import dataclass, field
 
 import onnx
 
+from ...dialects.ccuo.constants import ConstantOp, WeightAttr
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...support.errors import TegulaError
+from ...support.ir_types import tensor_type
 from ...support.locations import describe, node_location
 from .functions import Functions, instantiated
 from .node import CONVERTERS, Node, Outputs
 from .protos import array_of, name_of, opsets_of, qualified, subgraphs
 from .questions import Questions
+from .reading import Stored
 
 MAX_DEPTH = 48  # Of functions and subgraphs within each other.
 
@@ -35,7 +38,7 @@ class Scope:
 
     conversion: Conversion
     opsets: Mapping[str, int]
-    initializers: Mapping[str, onnx.TensorProto]
+    initializers: Mapping[str, onnx.TensorProto | Stored]
     tensors: dict[str, Tensor | None] = field(default_factory=dict[str, Tensor | None])
     outer: Scope | None = None
     caller: str | None = None
@@ -44,12 +47,19 @@ class Scope:
 
     def find(self, name: str) -> Tensor | None:
         if name not in self.tensors and name in self.initializers:
-            self.tensors[name] = self.conversion.graph.constant(array_of(self.initializers[name]))
+            self.tensors[name] = self._constant(self.initializers[name])
         if name in self.tensors or not name:
             return self.tensors.get(name)
         if self.outer is None:
             raise TegulaError(f"{name!r} is not an input, a weight or an earlier node's output")
         return self.outer.find(name)
+
+    def _constant(self, initializer: onnx.TensorProto | Stored) -> Tensor:
+        graph = self.conversion.graph
+        if not isinstance(initializer, Stored):
+            return graph.constant(array_of(initializer))
+        weight, spec = initializer
+        return graph.add(ConstantOp(WeightAttr(weight), tensor_type(spec)))[0]
 
     def __getitem__(self, name: str) -> Tensor:
         if (tensor := self.find(name)) is None:

@@ -25,6 +25,7 @@ from ..parts import Fork, Part
 from .functions import Functions
 from .protos import name_of, names_used, opsets_of
 from .questions import NeedsInputs, NeedsResult, Question, Questions
+from .reading import Stored
 from .scope import Conversion, Scope
 
 
@@ -33,6 +34,7 @@ class Stage:
     """The nodes from `start` on, and the tensors that they begin with."""
 
     model: onnx.ModelProto
+    stored: Mapping[str, Stored]
     file: str
     inputs: Mapping[str, TensorSpec]
     start: int = 0
@@ -67,7 +69,7 @@ class Stage:
         functions, questions = Functions(self.model.functions), Questions(self.answers)
         weights = {tensor.name: tensor for tensor in self.model.graph.initializer}
         conversion = Conversion(self.file, functions, graph, questions)
-        scope = Scope(conversion, opsets_of(self.model.opset_import), weights)
+        scope = Scope(conversion, opsets_of(self.model.opset_import), {**weights, **self.stored})
         for name, spec in self.inputs.items():
             argument = block.insert_arg(tensor_type(spec), len(block.args))
             argument.name_hint = name_hint(name)
@@ -127,8 +129,8 @@ class Stage:
 
         def rest(values: Sequence[Array]) -> Part:
             answers = (*earlier, *values)
-            stage = Stage(self.model, self.file, inputs, position, constants, answers, kept)
-            return stage.convert()
+            stage = dataclasses.replace(self, inputs=inputs, start=position, constants=constants)
+            return dataclasses.replace(stage, answers=answers, kept=kept).convert()
 
         module = self._module(block, [*results, (answer, question.tensor)])
         return Part(module, Fork([answer], rest, self._obstacle(question, position)))

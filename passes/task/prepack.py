@@ -5,9 +5,11 @@ and then reads only the copy, a launch that passes a constant can pass the copy 
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func
@@ -22,14 +24,19 @@ from ...dialects.tile.interpreter import Interpreter
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
-from ...support.elements import empty
+from ...support.elements import Array, TensorSpec, empty, raw_bytes
 from ...support.ir_types import spec_of
-from ...support.packed import PACKED_FROM, Unpacking
+from ...support.packed import PACKED_FROM, Unpacking, have_same_bits
 from ...support.programs import symbol_names
-from ...support.records import set_record
+from ...support.records import get_record, set_record
 from ...support.rewriting import free_values, fresh_name, ops_in
 from ...support.watching import each_rewrite
+from ...support.weights import Weight
 from ..loop.editing import insert_before
+from .strided import copy_strided
+
+_Holders: TypeAlias = Counter[Weight | None]
+"""The number of constants that have each weight."""
 
 
 class _Packing(NamedTuple):
@@ -62,19 +69,30 @@ def _packings(kernel: func.FuncOp) -> dict[int, _Packing]:
     return found
 
 
-def _packed(constant: ConstantOp, packing: _Packing) -> ConstantOp:
+def _packed(plain: Array, packing: _Packing) -> Array:
     packed = packing.buffer.result
     array = empty(spec_of(packed))
     array.fill(0)  # What tails leave out must not vary, for the weight's name is its hash.
-    numbers = (x.owner for x in free_values([packing.nest]))
-    ops = [*(op for op in numbers if isinstance(op, arith.ConstantOp)), packing.nest]
-    Interpreter({packing.source: constant.array, packed: array}).run(ops)
-    result = ConstantOp(constant_attribute(array), packed.type)
-    if isinstance(weight := constant.value, WeightAttr) and (
-        unpacking := _inverse(packing, weight.data.digest)
-    ):
-        set_record(result, PACKED_FROM, unpacking)
-    return result
+    if not copy_strided(packing.nest, plain, array):
+        numbers = (x.owner for x in free_values([packing.nest]))
+        ops = [*(op for op in numbers if isinstance(op, arith.ConstantOp)), packing.nest]
+        Interpreter({packing.source: plain, packed: array}).run(ops)
+    return array
+
+
+def _packed_constant(plain: ConstantOp, packing: _Packing) -> ConstantOp:
+    """It says how to unpack it, unless a conversion has lost something, such as a NaN's payload."""
+    array = _packed(plain.array, packing)
+    packed = ConstantOp(constant_attribute(array), packing.buffer.result.type)
+    if (weight := _weight_of(plain)) and (unpacking := _inverse(packing, weight.digest)):
+        unpacked = unpacking.applied(raw_bytes(array), TensorSpec.of(array))
+        if have_same_bits(unpacked, plain.array):
+            set_record(packed, PACKED_FROM, unpacking)
+    return packed
+
+
+def _weight_of(constant: ConstantOp) -> Weight | None:
+    return constant.value.data if isinstance(constant.value, WeightAttr) else None
 
 
 def _inverse(packing: _Packing, digest: str) -> Unpacking | None:
@@ -106,7 +124,9 @@ def _taking_packed(kernel: func.FuncOp, positions: tuple[int, ...], name: str) -
     return variant
 
 
-def prepack(kernel: func.FuncOp, launches: list[LaunchOp], names: set[str]) -> None:
+def prepack(
+    kernel: func.FuncOp, launches: list[LaunchOp], names: set[str], holders: _Holders
+) -> None:
     packings = _packings(kernel)
     by_weights: dict[tuple[int, ...], list[LaunchOp]] = {}
     for launch in launches:
@@ -117,20 +137,33 @@ def prepack(kernel: func.FuncOp, launches: list[LaunchOp], names: set[str]) -> N
         names.add(name := fresh_name(kernel.sym_name.data + "_packed", names))
         Rewriter.insert_op(_taking_packed(kernel, positions, name), InsertPoint.before(kernel))
         for launch in group:
-            _pass_packed(launch, {position: packings[position] for position in positions}, name)
+            _pass_packed(
+                launch, {position: packings[position] for position in positions}, name, holders
+            )
     if not unchanged:
         Rewriter.erase_op(kernel)
 
 
-def _pass_packed(launch: LaunchOp, packings: dict[int, _Packing], callee: str) -> None:
+def _pass_packed(
+    launch: LaunchOp, packings: dict[int, _Packing], callee: str, holders: _Holders
+) -> None:
     launch.callee = SymbolRefAttr(callee)
     for position, packing in packings.items():
         plain = launch.operands[position].owner
         assert isinstance(plain, ConstantOp)
-        insert_before(launch, packed := _packed(plain, packing))
+        insert_before(launch, packed := _packed_constant(plain, packing))
         launch.operands[position] = packed.result
         if not plain.result.uses:
-            Rewriter.erase_op(plain)
+            _erase(plain, packed, holders)
+
+
+def _erase(plain: ConstantOp, packed: ConstantOp, holders: _Holders) -> None:
+    """A weight that the module now has only packed is freed, whatever else still names it."""
+    Rewriter.erase_op(plain)
+    holders[weight := _weight_of(plain)] -= 1
+    holders[_weight_of(packed)] += 1
+    if weight and not holders[weight] and (how := get_record(packed, PACKED_FROM, Unpacking)):
+        weight.forget(partial(how.applied, raw_bytes(packed.array), spec_of(packed.result)))
 
 
 @dataclass(frozen=True)
@@ -141,6 +174,7 @@ class PrepackWeights(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         launches, names = launches_by_callee(op), symbol_names(op)
+        holders = Counter(map(_weight_of, ops_in(op, ConstantOp)))
         packing = (k for k in launches if isinstance(k, func.FuncOp) and _packings(k))
         for kernel in each_rewrite("kernel", packing):
-            prepack(kernel, launches[kernel], names)
+            prepack(kernel, launches[kernel], names, holders)
