@@ -21,7 +21,7 @@ from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Transpose
 from ...dialects.ccuo.ops import OperatorOp, contract_of
 from ...support.elements import F32, U8, Shape
 from .decompose import ExpandComposite
-from .matching import op
+from .matching import either, op
 from .rules import Decline, Match, rule
 
 
@@ -121,9 +121,24 @@ def weight_only_matmul(x: Tensor, b: Tensor) -> Tensor | None:
     return x.graph.apply(WeightOnlyMatmul(element.bits), x.cast(F32), packed, *parameters)
 
 
+_SUMS = op("cast", either(op("int8_matmul"), op("int8_conv")), name="sums")
+
+
+@rule(op("mul", _SUMS, op("broadcast", op("mul", "a", "b"))))
+def scale_in_final_store(sums: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """Under its broadcast, a product of scales would be a launch of its own."""
+    return sums * (a.broadcast(sums.shape) * b)
+
+
 def _hides_quantized_matmul(op: Operation) -> bool:
     is_product = isinstance(op, OperatorOp) and op.CONTRACT.name in ("gemm", "linear")
     return is_product and isinstance(contract_of(op.operands[1]), Dequantize)
 
 
-QUANTIZED = (ExpandComposite(_hides_quantized_matmul), byte_matmul, byte_conv, weight_only_matmul)
+QUANTIZED = (
+    ExpandComposite(_hides_quantized_matmul),
+    byte_matmul,
+    byte_conv,
+    weight_only_matmul,
+    scale_in_final_store,
+)

@@ -82,6 +82,15 @@ def test_weights_stay_packed(rows):
     assert sum(spec_of(op.result).nbytes for op in ops_in(module, ConstantOp)) < 256 * 64 * 3 / 4
 
 
+def test_zero_points_and_scales_are_applied_in_the_final_store():
+    body = """q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z) f = Cast<to=1>(p)
+        both = Mul(s, ws) y = Mul(f, both)"""
+    model, inputs = model_with(body, "x=2x3x9xf32", "w=9x5xi8 ws=+5xf32")
+    launches = tegula.compile(model).report.launches
+    assert ["matmul" in x.operators for x in launches if "mul" in x.operators] == [True]
+    assert_matches_onnx_runtime(model, *inputs)
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_gguf_formats_match_the_reference_of_onnx(name):
     elements, size = FORMATS[name].elements, FORMATS[name].size

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....support.elements import I8, I32, U8, Array, TensorSpec
+from ....support.elements import I8, I32, U8, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ..contract import (
     Arrays,
@@ -25,7 +25,7 @@ from ..graph import Tensor, common_shape
 from ..ops import operator
 from .convolution import Conv
 from .linear import Matmul, matmul
-from .quantization import is_zero, require_element
+from .quantization import is_zero, require_element, spread
 from .reductions import Reduce, keeping_axes
 from .shape import Pad
 
@@ -38,6 +38,13 @@ def _sums(codes: Tensor, axis: int) -> Tensor:
     if (known := known_array(codes.value)) is not None:
         return codes.graph.constant(known.sum(axis, np.int32, keepdims=True))
     return keeping_axes(Reduce("add", (axis,)), codes.cast(I32))
+
+
+def _factor(zero: Tensor, shape: Shape) -> Tensor:
+    """In i32. One from data is broadcast now, so that its whole term joins the final store."""
+    return (
+        zero.cast(I32) if known_array(zero.value) is not None else zero.cast(I32).broadcast(shape)
+    )
 
 
 @operator
@@ -73,12 +80,13 @@ class Int8Matmul(Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         a, b, a_zero, b_zero = operands
-        p, q, corrections = a_zero.cast(I32), b_zero.cast(I32), list[Tensor]()
+        products, corrections = matmul(a, b, I32), list[Tensor]()
         if not is_zero(a_zero):
-            corrections.append(p * (_sums(b, b.spec.rank - 2) - q * a.shape[-1]))
+            totals = _sums(b, b.spec.rank - 2) - b_zero.cast(I32) * a.shape[-1]
+            corrections.append(_factor(a_zero, products.shape) * totals)
         if not is_zero(b_zero):
-            corrections.append(q * _sums(a, a.spec.rank - 1))
-        return functools.reduce(Tensor.__sub__, corrections, matmul(a, b, I32))
+            corrections.append(_factor(b_zero, products.shape) * _sums(a, a.spec.rank - 1))
+        return functools.reduce(Tensor.__sub__, corrections, products)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -128,20 +136,20 @@ class Int8Conv(Composite):
         (x, w, x_zero, w_zero), conv = operands, self.conv
         shape, rank = conv.infer([x.spec, w.spec]).shape, x.spec.rank - 2
         filters, terms, corrections = w.shape[0], math.prod(w.shape[1:]), list[Tensor]()
-        by_group = self.groups, filters // self.groups, 1
-        q = w_zero.cast(I32).broadcast((filters,)).reshape(by_group)
+        by_filter = filters, *(1,) * rank
+        q = w_zero.reshape(by_filter if w_zero.spec.rank else ())
         if not is_zero(x_zero):
             if any(self.pads):  # The second exclusive or restores x, and fills its border.
                 border = Pad((0, 0, *self.pads[:rank]), (0, 0, *self.pads[rank:]))
                 x, conv = (x ^ x_zero).apply(border) ^ x_zero, replace(conv, pads=())
-            totals = _sums(w.reshape((filters, terms)), 1).reshape(by_group)
-            corrections.append(x_zero.cast(I32) * (totals - q * terms))
+            totals = _sums(w.reshape((filters, terms)), 1).reshape(by_filter) - q.cast(I32) * terms
+            corrections.append(_factor(x_zero, shape) * totals)
         if not is_zero(w_zero):
             ones = x.graph.constant(np.ones((self.groups, *w.shape[1:]), np.int8))
             windows = x.graph.apply(conv, x, ones)
-            corrections.append(q * windows.reshape((shape[0], self.groups, 1, -1)))
-        products = x.graph.apply(conv, x, w).reshape((shape[0], *by_group[:2], -1))
-        return functools.reduce(Tensor.__sub__, corrections, products).reshape(shape)
+            block = (1, filters // self.groups, *(1,) * rank)
+            corrections.append(_factor(q, shape) * spread(windows, shape, block))
+        return functools.reduce(Tensor.__sub__, corrections, x.graph.apply(conv, x, w))
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
