@@ -1,9 +1,9 @@
 """Composes the kernels of a group of operators into one.
 
-Pointwise operators and views are functions from an index to a value. Those before the group's
-anchor are inlined into its loads, and those after it into its final store. A group without an
-anchor gets a loop over its result. A group that a user has made may have several anchors, or need
-many elements of one at a time; such results are kept in buffers of the kernel's own.
+Pointwise operators and views are functions from an index to a value. Those before a stage's anchor
+are inlined into its loads, and those after it into its final store. A stage without an anchor gets
+a loop over its result. Stages hand their results on in buffers of the kernel's own, and all but the
+main one put their operator's name before those of their loops and buffers.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,16 +14,12 @@ from ..dialects.ccuo.constants import ConstantOp
 from ..dialects.ccuo.contract import Anchor, Fusion, Inlinable, Sink, Source
 from ..dialects.ccuo.ops import OperatorOp
 from ..dialects.tile import dsl
+from ..passes.graph.grouping import anchors_of
+from ..passes.graph.stages import Stage, Staging
 from ..support.ir_types import spec_of
 from ..support.locations import blaming, error_at
-
-
-def anchors_of(ops: Sequence[Operation]) -> list[OperatorOp]:
-    operators = [op for op in ops if isinstance(op, OperatorOp)]
-    for op in operators:
-        if not issubclass(op.CONTRACT, Anchor | Inlinable):
-            raise error_at(op, f"'{op.name}' has no kernel of its own; run 'decompose' first")
-    return [op for op in operators if issubclass(op.CONTRACT, Anchor)]
+from ..support.programs import DEVICE
+from ..support.rewriting import fresh_name
 
 
 def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | None:
@@ -45,27 +41,68 @@ def compose(
     outputs: Sequence[tuple[SSAValue, dsl.Buffer]],
 ) -> None:
     """Trace a kernel that computes `outputs` from `inputs` by `ops`."""
-    stored, anchors = dict(inputs), anchors_of(ops)
-    composition = _Composition(ops, stored, outputs)
-    can_stream = anchors and anchors[-1].CONTRACT.fusion != Fusion.REVISITING
-    streamed, own = _epilogue(anchors[-1], ops) if can_stream else None, dict(outputs)
-    for anchor in anchors:
-        contract = anchor.contract
-        assert isinstance(contract, Anchor)
+    for op in ops:
+        if isinstance(op, OperatorOp) and not issubclass(op.CONTRACT, Anchor | Inlinable):
+            raise error_at(op, f"'{op.name}' has no kernel of its own; run 'decompose' first")
+    stored, own, names = dict(inputs), dict(outputs), set[str]()
+    stages, main = _stages(ops, list(own)), anchors_of(ops)[-1:]
+    for members, results in stages:
+        anchor = next((op for op in members if _is_anchor(op)), members[-1])
+        assert isinstance(anchor, OperatorOp)
+        names.add(name := fresh_name(anchor.CONTRACT.name, names))
+        is_main = [anchor] == main or len(stages) == 1
         with dsl.origin(anchor.location), blaming(anchor):
-            if streamed and anchor is anchors[-1]:
-                sinks: Sequence[Sink] = [_Result(composition, result) for result in anchor.results]
-            else:
-                stored.update(
-                    (r, own.get(r) or dsl.Buffer.local(contract.name, spec_of(r)))
-                    for r in anchor.results
-                )
-                sinks = [stored[result] for result in anchor.results]
-            contract.kernel(composition.sources(anchor), sinks)
-    for value, buffer in outputs:
-        if value not in (streamed or ()) and stored.get(value) is not buffer:
-            for index in dsl.points(buffer.shape):
-                buffer[index] = composition.read(value, index)
+            buffers = [own.get(x) or dsl.Buffer.local(name, spec_of(x)) for x in results]
+            with dsl.prefixed("" if is_main else f"{name}."):
+                _trace(members, anchor, stored, list(zip(results, buffers, strict=True)))
+        stored.update(zip(results, buffers, strict=True))
+    rest = [(value, buffer) for value, buffer in outputs if stored.get(value) is not buffer]
+    _Composition(ops, stored, rest).fill(rest)
+
+
+def _is_anchor(op: Operation) -> bool:
+    return isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor)
+
+
+def _stages(
+    ops: Sequence[Operation], results: Sequence[SSAValue]
+) -> list[tuple[list[Operation], list[SSAValue]]]:
+    """The ops and the results of each, producers first. On a device all are one nest."""
+    anchors = sum(map(_is_anchor, ops))
+    if anchors == 1 and (len(ops) == 1 or any(DEVICE in op.attributes for op in ops)):
+        return [(list(ops), list(results))]
+    stages = Staging(ops, escaping=results).stages
+    makers = {result: stage for stage in stages for result in stage.results}
+    needs = {stage: [makers[x] for x in stage.inputs if x in makers] for stage in stages}
+    ordered: list[Stage] = []
+    while needs:
+        ordered.append(stage := next(x for x in needs if needs.keys().isdisjoint(needs[x])))
+        del needs[stage]
+    return [([op for op in ops if op in stage.ops], stage.results) for stage in ordered]
+
+
+def _trace(
+    ops: Sequence[Operation],
+    anchor: OperatorOp,
+    inputs: Mapping[SSAValue, dsl.Buffer],
+    outputs: Sequence[tuple[SSAValue, dsl.Buffer]],
+) -> None:
+    stored, own, contract = dict(inputs), dict(outputs), anchor.contract
+    # A view that another stage stores is still inlined here if it is among these ops.
+    for result in (result for op in ops for result in op.results):
+        stored.pop(result, None)
+    composition, streamed = _Composition(ops, stored, outputs), None
+    if isinstance(contract, Anchor):
+        streamed = _epilogue(anchor, ops) if contract.fusion != Fusion.REVISITING else None
+        sinks: Sequence[Sink] = [_Result(composition, result) for result in anchor.results]
+        if not streamed:
+            kept = [
+                own.get(x) or dsl.Buffer.local(contract.name, spec_of(x)) for x in anchor.results
+            ]
+            stored.update(zip(anchor.results, sinks := kept, strict=True))
+        contract.kernel(composition.sources(anchor), sinks)
+    done = {*(streamed or ()), *stored}
+    composition.fill([(value, buffer) for value, buffer in outputs if value not in done])
 
 
 class _Composition:
@@ -80,6 +117,11 @@ class _Composition:
 
     def sources(self, op: Operation) -> list[Source]:
         return [_Operand(self, operand) for operand in op.operands]
+
+    def fill(self, outputs: Sequence[tuple[SSAValue, dsl.Buffer]]) -> None:
+        for value, buffer in outputs:
+            for index in dsl.points(buffer.shape):
+                buffer[index] = self.read(value, index)
 
     def read(self, value: SSAValue, index: dsl.Index) -> dsl.Scalar:
         key = dsl.current_block(), value, index

@@ -6,14 +6,16 @@
           for k.1: for i.2: for j.1 as vectors      multiply and add, or a dot product over k.2
       whatever is fused after the matmul, and the store
 
-A is read in place, unless it must be converted. B is packed into panels: each just before its use,
-or all at the start if they are used again. For a weight, that start is at compile time.
+A is read in place, unless it must be converted. If it is a view of an image's windows, this is a
+direct convolution, and K has a loop over their rows too. B is packed into panels: each just before
+its use, or all at the start if they are used again. For a weight, that start is at compile time.
 """
 
 import math
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ...lowering.tile_to_llvm.dots import accumulates, has_instruction
 from ...passes.loop.generic import MIN_THREADED_WORK
@@ -29,6 +31,7 @@ from .signs import OFFSETS, FlipSign
 _BATCH_FOR_THREADS = 8  # From this many matrices on, each thread packs and multiplies its own.
 # A panel of so large a B comes from memory, in more streams than the hardware follows.
 _FAR_BYTES, _PANELS_AHEAD = 16 << 20, 2
+_LEAST_RUN = 8  # Steps of K that repay finding their rows of A anew.
 _A, _B, _TILE = "a.packed", "b.packed", "registers"
 
 
@@ -67,6 +70,16 @@ def _spare_registers(method: _Method, cpu: Cpu) -> int:
     return int(not (cpu.architecture == "arm64" or (method.element.is_float and cpu.has("fma"))))
 
 
+def _copies_a(nest: MatmulNest, method: _Method) -> bool:
+    """Whether A cannot be read in place: for its type, or because it comes in short pieces."""
+    if not nest.is_direct:
+        return False
+    (a,) = nest.a
+    is_broken = a.run < nest.k and (a.run < _LEAST_RUN or a.run % method.group != 0)
+    is_scattered = method.instruction is not None and not a.is_contiguous
+    return a.element.bits < method.element.bits or is_broken or is_scattered
+
+
 def schedule_gemm(
     kernel: Kernel,
     nest: MatmulNest,
@@ -79,9 +92,11 @@ def schedule_gemm(
     lanes = cpu.vector_bytes // nest.total.element.size
     spare, has_weight = _spare_registers(method, cpu), any(b.key in weights for b in nest.b)
     problem = Problem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
-    blocking = derived(asked, problem, cpu, method.group, matrices)
+    run = nest.k if _copies_a(nest, method) else math.gcd(nest.k, *(a.run for a in nest.a))
+    run = run if run > 1 and run % method.group == 0 else nest.k
+    blocking = derived(asked, problem, cpu, run if run < nest.k else method.group, matrices)
     is_threaded = matrices * nest.m * nest.k * nest.n >= MIN_THREADED_WORK * blocking.rows
-    gemm = _Gemm(kernel, nest, method, blocking, lanes, is_threaded)
+    gemm = _Gemm(kernel, nest, method, blocking, lanes, run, is_threaded)
     gemm.prepare_a()
     gemm.block()
     gemm.pack_b(weights)
@@ -99,6 +114,7 @@ class _Gemm:
         method: _Method,
         blocking: Blocking,
         lanes: int,
+        run: int,
         is_threaded: bool,
     ) -> None:
         self.kernel, self._nest, self._method, self._blocking = kernel, nest, method, blocking
@@ -109,12 +125,14 @@ class _Gemm:
         i, j, k = nest.loops
         self._block, self._tile, self._row = (f"{i}.{level}" for level in range(3))
         self._panel, self._column = f"{j}.0", f"{j}.1"
-        self._sizes_of_k = [blocking.depth // method.group] * self._is_deep
-        self._sizes_of_k += [method.group] * bool(method.instruction)
-        self._ks = (
-            [f"{k}.{n}" for n in range(len(self._sizes_of_k) + 1)] if self._sizes_of_k else [k]
-        )
-        self._step = self._ks[self._is_deep]
+        # The levels of K, outermost first: blocks for the cache, runs, steps, and a dot's group.
+        levels = [blocking.depth] * self._is_deep + [run] * (run < blocking.depth)
+        levels += [method.group] * bool(method.instruction)
+        self._sizes_of_k = [size // inner for size, inner in pairwise([*levels, 1])]
+        ks = [f"{k}.{n}" for n in range(len(levels) + 1)] if levels else [k]
+        last = len(ks) - bool(method.instruction)
+        self._depths, self._steps = ks[: self._is_deep], ks[self._is_deep : last]
+        self._group = ks[last:]
 
     def _batch_of(self, operand: list[str]) -> list[str]:
         return [] if self._by_matrix else operand
@@ -123,44 +141,48 @@ class _Gemm:
         for loop in loops if self._is_threaded else ():
             self.kernel = self.kernel.bind(loop)
 
+    def _staged(
+        self, key: int | str, at: str | None, layout: list[str], into: str, around: str
+    ) -> Kernel:
+        """A copy for the whole kernel is made after any stage that computes the operand."""
+        nest = None if at else around
+        return self.kernel.stage(key, at=at, layout=layout, into=into, own_loops=True, around=nest)
+
     def prepare_a(self) -> None:
         nest, method, (i, _, k) = self._nest, self._method, self._nest.loops
         if method.flips_sign:
             self.kernel = self.kernel.reorder(*nest.loops).apply(FlipSign())
             self.kernel = self.kernel.vectorize(f"{OFFSETS}.{k}", 4 * self._lanes)
-        if not nest.is_direct:
+        if not _copies_a(nest, method):
             return
         (a,) = nest.a
-        is_narrow = a.element.bits < method.element.bits
-        if is_narrow or (method.instruction and not a.is_contiguous):
-            layout = [*self._batch_of(a.batch), i, k]
-            kernel = self.kernel.stage(
-                a.key, at=self._start, layout=layout, into=_A, own_loops=True
-            )
-            kernel = kernel.widen(_A, method.element.name) if is_narrow else kernel
-            self.kernel = kernel.vectorize(f"{_A}.{k}", 4 * self._lanes)
-            self._share(*(f"{_A}.{name}" for name in layout[:-1] if not self._by_matrix))
+        layout, along = [*self._batch_of(a.batch), i, k], f"{_A}.{k}"
+        kernel = self._staged(a.key, self._start, layout, _A, around=k)
+        if a.element.bits < method.element.bits:
+            kernel = kernel.widen(_A, method.element.name)
+        if _LEAST_RUN <= a.run < nest.k:
+            kernel, along = kernel.tile({along: a.run}), f"{along}.1"
+        self.kernel = kernel.vectorize(along, 4 * self._lanes)
+        self._share(*(f"{_A}.{name}" for name in layout[:-1] if not self._by_matrix))
 
     def block(self) -> None:
         (i, j, k), blocking = self._nest.loops, self._blocking
         kernel = self.kernel.tile({i: (blocking.block_rows // blocking.rows, blocking.rows)})
         kernel = kernel.tile({j: min(blocking.vectors * self._lanes, self._nest.n)})
         kernel = kernel.tile({k: self._sizes_of_k}) if self._sizes_of_k else kernel
-        depths, steps = self._ks[: self._is_deep], self._ks[self._is_deep :]
-        tile = self._tile, steps[0], self._row, self._column, *steps[1:]
-        self.kernel = kernel.reorder(self._block, self._panel, *depths, *tile)
+        tile = self._tile, *self._steps, self._row, self._column, *self._group
+        self.kernel = kernel.reorder(self._block, self._panel, *self._depths, *tile)
 
     def pack_b(self, weights: Container[int | str]) -> None:
         nest, blocking = self._nest, self._blocking
-        depths, steps = self._ks[: self._is_deep], self._ks[self._is_deep :]
-        panel = [steps[0], self._column, *steps[1:]]
+        depths, panel = self._depths, [*self._steps, self._column, *self._group]
         for number, b in enumerate(nest.b):
             name, is_weight = f"{_B}{number or ''}", b.key in weights and not self._by_matrix
             is_reused = blocking.block_rows < nest.m or len(b.batch) < len(nest.batch)
             at, layout = [self._panel, *depths][-1], panel
             if is_weight or is_reused:
                 at, layout = self._start, [*self._batch_of(b.batch), self._panel, *depths, *panel]
-            kernel = self.kernel.stage(b.key, at=at, layout=layout, into=name, own_loops=True)
+            kernel = self._staged(b.key, at, layout, name, around=self._tile)
             if self._method.flips_sign:
                 kernel = kernel.precompute(name)
             # A weight that only one tile reads is bound by memory, so it stays narrow if it can.
@@ -171,7 +193,7 @@ class _Gemm:
                 with suppress(TegulaError):  # A view of B need not advance evenly.
                     kernel = kernel.prefetch(b.key, self._panel, _PANELS_AHEAD)
             kernel = kernel.vectorize(f"{name}.{self._column}")
-            self.kernel = kernel.unroll(f"{name}.{steps[1]}") if steps[1:] else kernel
+            self.kernel = kernel.unroll(f"{name}.{self._group[0]}") if self._group else kernel
             if at is None:
                 self._share(*(f"{name}.{loop}" for loop in layout[: layout.index(self._panel) + 1]))
 
@@ -184,11 +206,11 @@ class _Gemm:
             kernel = kernel.stage(nest.total.key, at=self._tile, layout=layout, into=_TILE)
         kernel = kernel.peel(self._row, at=self._tile).peel(self._column, at=self._tile)
         if method.instruction:
-            kernel = kernel.peel(self._ks[-1], at=self._step)
+            kernel = kernel.peel(self._group[0], at=self._steps[-1])
             if nest.k >= method.group:
                 kernel = kernel.tensorize(self._column, method.instruction)
             kernel = kernel.vectorize(self._column, self._lanes).unroll(self._column)
         else:
             kernel = kernel.vectorize(self._column)
         kernel, factor = kernel.unroll(self._row), self._blocking.unroll
-        self.kernel = kernel.unroll(self._step, factor) if factor > 1 else kernel
+        self.kernel = kernel.unroll(self._steps[-1], factor) if factor > 1 else kernel

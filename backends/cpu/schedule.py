@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects.task.ops import ConstantOp, launches_by_callee
 from ...passes.loop.catalog import PARAMETERS, users_recipes
-from ...passes.loop.generic import schedule_generically
+from ...passes.loop.generic import schedule_generically, schedule_the_rest
 from ...passes.loop.matmul_nest import matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.cpu import Cpu
@@ -20,6 +20,7 @@ from ...support.records import get_record
 from ...support.watching import each_rewrite, remark
 from .attention import is_blocked_attention, schedule_attention
 from .blocking import Blocking
+from .cached import cached_schedule
 from .gemm import schedule_gemm
 from .gemv import is_weight_only_product, schedule_gemv
 from .transposes import schedule_transposition, transposition_in
@@ -29,29 +30,37 @@ def scheduled_for(
     kernel: Kernel, cpu: Cpu, *, reassociate: bool, weights: Container[int | str] = ()
 ) -> tuple[Kernel, int]:
     """The kernel with its schedule, and the schedule's tier. `weights` are constant arguments."""
-    function = kernel.function
-    for recipe in users_recipes(function, "cpu"):
+    for recipe in users_recipes(kernel.function, "cpu"):
         if result := recipe.applied(kernel, cpu):
             return result, 3
+    if result := _own_schedule(kernel, cpu, reassociate, weights):
+        return schedule_the_rest(result, cpu, reassociate=reassociate), 3
+    return schedule_generically(kernel, cpu, reassociate=reassociate), 2
+
+
+def _own_schedule(
+    kernel: Kernel, cpu: Cpu, reassociate: bool, weights: Container[int | str]
+) -> Kernel | None:
+    function = kernel.function
     if is_blocked_attention(kernel):
-        return schedule_attention(kernel, cpu), 3
+        return schedule_attention(kernel, cpu)
     if is_weight_only_product(kernel):
         try:
-            return schedule_gemv(kernel, cpu, weights), 3
+            return schedule_gemv(kernel, cpu, weights)
         except TegulaError as refusal:
             remark(function, f"this product gets only the generic schedule: {refusal.message}")
     elif nest := matmul_nest(function):
         asked = get_record(function, PARAMETERS, Blocking)
         try:
-            return schedule_gemm(kernel, nest, cpu, asked or Blocking(), weights, reassociate), 3
+            return schedule_gemm(kernel, nest, cpu, asked or Blocking(), weights, reassociate)
         except TegulaError as refusal:  # What is fused around it may be beyond the analysis.
             if asked:
                 raise
             remark(function, f"this matmul gets only the generic schedule: {refusal.message}")
     elif found := transposition_in(kernel):
         with suppress(TegulaError):  # An index from data, say, rules out staging.
-            return schedule_transposition(kernel, found), 3
-    return schedule_generically(kernel, cpu, reassociate=reassociate), 2
+            return schedule_transposition(kernel, found)
+    return None
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ class CpuSchedule(ModulePass):
             constant = (all(isinstance(x.owner, ConstantOp) for x in values) for values in passed)
             weights = [position for position, is_weight in enumerate(constant) if is_weight]
             # The contracts allow a sum in any order.
-            result, tier = scheduled_for(
-                Kernel(function), target_cpu(op), reassociate=True, weights=weights
+            result, tier = cached_schedule(
+                scheduled_for, Kernel(function), target_cpu(op), reassociate=True, weights=weights
             )
             install(result, function, tier)

@@ -44,6 +44,8 @@ class Fusion(enum.Enum):
     RELAYOUT = "a one-to-one view: joins any kernel, in its loads or in its final store"
     VIEW = "joins any kernel, in its loads"
     ANCHOR = "brings the loops; takes views and pointwise operators into its loads"
+    REDUCTION = "an anchor whose loops may also go before those of its user, in one kernel"
+    LIGHT = "like a reduction, and its loops may also follow those of a contraction"
     CONTRACTION = "brings the loops; reads elements many times, so takes only views into its loads"
     REVISITING = "brings the loops; comes back to its results, so nothing joins its stores"
     COMPOSITE = "is decomposed first"

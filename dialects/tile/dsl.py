@@ -49,6 +49,7 @@ class _Trace:
     blocks: list[Block]
     locate: Callable[[], LocationAttr]
     constants: dict[tuple[Element, bytes], arith.ConstantOp] = field(default_factory=dict)
+    prefix: str = ""
 
 
 _TRACE = ContextVar[_Trace]("trace")
@@ -73,6 +74,17 @@ def origin(location: LocationAttr) -> Generator[None]:
         yield
     finally:
         state.locate = outer
+
+
+@contextmanager
+def prefixed(prefix: str) -> Generator[None]:
+    """Put this before the names of the loops and buffers that are made within it."""
+    state = _TRACE.get()
+    outer, state.prefix = state.prefix, state.prefix + prefix
+    try:
+        yield
+    finally:
+        state.prefix = outer
 
 
 def trace(
@@ -121,7 +133,7 @@ def grid(names: Sequence[str], extents: Sequence[int]) -> Iterator[Index]:
     blocks = _TRACE.get().blocks
     index: list[Affine] = []
     for name, extent in zip(names, extents, strict=True):
-        op = _emit(ForOp(name, extent))
+        op = _emit(ForOp(_TRACE.get().prefix + name, extent))
         blocks.append(op.block)
         index.append(variable(op.index))
     yield tuple(index)
@@ -321,7 +333,7 @@ class Buffer:
 
     @staticmethod
     def local(name: str, spec: TensorSpec) -> Buffer:
-        return Buffer(_emit(BufferOp(name, spec)).result)
+        return Buffer(_emit(BufferOp(_TRACE.get().prefix + name, spec)).result)
 
     def __getitem__(self, subscript: Subscript) -> Scalar:
         return Scalar(_emit(LoadOp(self.value, as_index(subscript))).result, self.spec.element)

@@ -1,164 +1,174 @@
 """Groups operators into fusions, each of which becomes one kernel.
 
-The contracts' fusion classes decide. An anchor takes the pointwise operators and one-to-one views
-after it into its final store, and then whatever can be recomputed for free into its loads. The
-operators that remain form groups of their own in the same way. A value with a user outside a group
-is never lost: the group ends there, or, if it is only a view, the group gets a copy.
+A fusion is one stage, or several that hand their results on within the kernel: a chain of
+reductions, or a contraction with the norm or the padding before it and the rope after it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
-from xdsl.traits import IsTerminator
+from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.control import IfOp, WhileOp
-from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import DIVISIBLE, FusionOp, OperatorOp
-from ...support.ir_types import spec_of
+from ...dialects.tile.steps import ScheduleOp
 from ...support.programs import DEVICE, functions
-from ...support.rewriting import ops_in
+from ...support.rewriting import ops_in, used_by
 from ...support.watching import each_rewrite, explain
-from .grouping import dissolve, fusion_of, operands_first
+from ..loop.catalog import PARAMETERS, RECIPES
+from .grouping import dissolve, fusion_of, operands_first, sort_topologically
+from .rules import Switched
+from .stages import MAX_STAGE, Stage, Staging, fusion_class
 
-MAX_GROUP = 64  # Operators in one fusion; bounds a kernel's size and the depth of its tracing.
-
-_ANCHORS = (Fusion.ANCHOR, Fusion.CONTRACTION, Fusion.REVISITING)
-_VIEWS = (Fusion.VIEW, Fusion.RELAYOUT)
-
-
-def _replace_by_fusion(ops: Sequence[Operation]) -> None:
-    """The ops before the last stay as well if they have users elsewhere."""
-    fusion = fusion_of(ops)
-    for old, new in zip(ops[-1].results, fusion.results, strict=True):
-        new.name_hint = old.name_hint
-    Rewriter.replace_op(ops[-1], fusion)
-    for op in reversed(ops[:-1]):
-        if not any(result.uses for result in op.results):
-            Rewriter.erase_op(op)
+_MOST_STAGES = 8
+_CHAINED = Fusion.REDUCTION, Fusion.LIGHT
 
 
-def _class_of(op: Operation) -> Fusion | None:
-    """None for ops that take no part: other dialects, fusions, and operators for a device."""
-    if isinstance(op, OperatorOp) and DEVICE not in op.attributes:
-        return op.CONTRACT.fusion
-    return None
-
-
-def _users(op: Operation) -> set[Operation]:
-    return {use.operation for result in op.results for use in result.uses}
+def _class_on_host(op: Operation) -> Fusion | None:
+    return None if DEVICE in op.attributes else fusion_class(op)
 
 
 def _divide(fusion: FusionOp) -> None:
-    """A kernel with several anchors gets only the generic schedule, and so no fast GEMM."""
+    """Of several contractions in one kernel, none gets a schedule of its own."""
     if fusion.attributes.pop(DIVISIBLE, None) is None:
         return
-    if sum(_class_of(op) in _ANCHORS for op in fusion.block.ops) > 1:
+    if sum(fusion_class(op) == Fusion.CONTRACTION for op in fusion.block.ops) > 1:
         explain(fusion, "this fusion is divided, so that each anchor gets a schedule of its own")
         dissolve(fusion)
 
 
-class _Fuser:
-    def __init__(self, block: Block) -> None:
-        self._ops = list(block.ops)
-        self._position = {op: position for position, op in enumerate(self._ops)}
-        self._claimed: set[Operation] = set()
+class _Chains:
+    """Joins stages. An operator in `apart` has a schedule of its user's, and so its own kernel."""
 
-    def run(self) -> None:
-        groups: dict[Operation, list[Operation]] = {}
-        for op in self._ops:
-            if _class_of(op) in _ANCHORS:
-                group = [op] if _class_of(op) == Fusion.REVISITING else self._with_epilogue(op)
-                self._claimed.update(group)
-                groups[group[-1]] = group
-        for op in reversed(self._ops):
-            if op.parent is None or (op in self._claimed and op not in groups):
+    def __init__(self, staging: Staging, apart: Iterable[str]) -> None:
+        self._staging, self._apart = staging, set(apart)
+        self._chain_of = {stage: [stage] for stage in staging.stages}
+        self._maker = {result: stage for stage in self._chain_of for result in stage.results}
+
+    @property
+    def chains(self) -> list[list[Stage]]:
+        return [chain for stage, chain in self._chain_of.items() if stage is chain[-1]]
+
+    def join_users(self) -> None:
+        """A stage goes before its users if they are all in one chain."""
+        for stage in reversed(self._chain_of):
+            first, *others = self._consumers(stage) or [None]
+            if first and self._are_together(first, others) and self._may_lead(stage, first):
+                self._join([stage], self._chain_of[first])
+
+    def join_contractions(self) -> None:
+        """A light stage goes after a contraction, if it needs nothing that could depend on that."""
+        order = {stage: position for position, stage in enumerate(self._chain_of)}
+        for stage, chain in self._chain_of.items():
+            if stage.kind != Fusion.LIGHT or len(chain) > 1:
                 continue
-            if op in groups or _class_of(op) in (Fusion.POINTWISE, *_VIEWS):
-                members = self._with_prologue(groups.get(op, [op]))
-                for root in each_rewrite("group", [op] if len(members) > 1 else []):
-                    _replace_by_fusion(operands_first(root, members))
+            makers = (self._maker[x] for x in stage.inputs if x in self._maker)
+            maker = max(makers, key=order.__getitem__, default=None)
+            before = self._chain_of[maker] if maker and maker.kind == Fusion.CONTRACTION else []
+            if before and self._is_open(before, stage) and not self._is_reached(stage, before):
+                self._join(before, [stage])
 
-    def _with_epilogue(self, anchor: Operation) -> list[Operation]:
-        """The longest run of users, in program order, from which only the last value escapes."""
-        group, best = [anchor], 1
-        # The views between the anchor and a value. Operands must agree, to be at the same index.
-        frames: dict[SSAValue, tuple[Operation, ...]] = dict.fromkeys(anchor.results, ())
-        waiting = self._positions(_users(anchor)) if len(anchor.results) == 1 else []
-        while waiting and waiting[0] >= 0 and len(group) < MAX_GROUP // 2:
-            op = self._ops[waiting.pop(0)]
-            seen = {frames[operand] for operand in op.operands if operand in frames}
-            kind = _class_of(op)
-            if obstacle := self._obstacle(op, agree=len(seen) == 1):
-                ending = f"the fusion of this '{anchor.name}' ends at a '{group[best - 1].name}'"
-                if best < len(group) or not op.has_trait(IsTerminator):
-                    explain(anchor, f"{ending}: a '{op.name}' needs that result, and {obstacle}")
-                break
-            frames[op.results[0]] = seen.pop() + ((op,) if kind == Fusion.RELAYOUT else ())
-            group.append(op)
-            if not waiting:
-                best = len(group)
-            waiting = sorted({*waiting, *self._positions(_users(op))})
-        return group[:best]
+    def _is_reached(self, stage: Stage, chain: list[Stage]) -> bool:
+        """Whether something outside the chain needs its results, and is needed by the stage."""
+        own = {result for each in chain for result in each.results}
+        waiting, seen = list(stage.inputs - own), set[SSAValue]()
+        while waiting:
+            if (value := waiting.pop()) in own:
+                return True
+            if value not in seen and isinstance(op := value.owner, Operation):
+                seen.add(value)
+                others = self._chain_of[self._maker[value]] if value in self._maker else []
+                waiting += [x for each in others for x in each.inputs] or used_by(op)
+        return False
 
-    def _obstacle(self, op: Operation, *, agree: bool) -> str | None:
-        """Why `op` cannot be part of an anchor's final store."""
-        if _class_of(op) not in (Fusion.POINTWISE, Fusion.RELAYOUT):
-            return "is neither pointwise nor a one-to-one view"
-        if op in self._claimed:
-            return "is in another fusion already"
-        return None if agree else "takes two different elements of it"
+    def _consumers(self, stage: Stage) -> list[Stage | None]:
+        return list({each for x in stage.results for each in self._staging.consumers(x)} - {stage})
 
-    def _positions(self, ops: Iterable[Operation]) -> list[int]:
-        """Sorted positions in the block; -1 for an op in a nested region."""
-        return sorted(self._position.get(op, -1) for op in ops)
+    def _are_together(self, first: Stage, others: list[Stage | None]) -> bool:
+        return all(each in self._chain_of[first] for each in others)
 
-    def _producers(self, op: Operation) -> set[Operation]:
-        owners = (operand.owner for operand in op.operands)
-        return {o for o in owners if isinstance(o, Operation) and o in self._position}
+    def _may_lead(self, stage: Stage, user: Stage) -> bool:
+        chain = self._chain_of[user]
+        is_anchored = any(each.kind in (*_CHAINED, Fusion.CONTRACTION) for each in chain)
+        is_useful = stage.kind in _CHAINED or (stage.kind == Fusion.POINTWISE and is_anchored)
+        return is_useful and self._is_open(chain, stage)
 
-    def _with_prologue(self, group: list[Operation]) -> set[Operation]:
-        members = set(group)
-        # Members that read each element of their operands more than once.
-        rereading = {op for op in group if _class_of(op) == Fusion.CONTRACTION}
-        candidates = {producer for op in group for producer in self._producers(op)} - members
-        while candidates:
-            op = max(candidates, key=self._position.__getitem__)  # So its users are decided.
-            candidates.remove(op)
-            reread = any(op in self._producers(member) for member in rereading)
-            if isinstance(op, ConstantOp):
-                joins = spec_of(op.result).count == 1
-            elif op in self._claimed or len(members) >= MAX_GROUP:
-                joins = False
-            elif _class_of(op) == Fusion.POINTWISE:
-                joins = not reread and all(use.operation in members for use in op.results[0].uses)
-            else:
-                joins = _class_of(op) in _VIEWS
-            if joins:
-                members.add(op)
-                candidates |= self._producers(op) - members
-                if reread or (isinstance(op, OperatorOp) and op.CONTRACT is Broadcast):
-                    rereading.add(op)
-        return members
+    def _is_open(self, chain: list[Stage], stage: Stage) -> bool:
+        stages = [*chain, stage]
+        anchors = [op for each in stages if isinstance(op := each.own[0], OperatorOp)]
+        is_small = len(stages) <= _MOST_STAGES and sum(len(x.ops) for x in stages) <= 2 * MAX_STAGE
+        return (
+            is_small
+            and not any(each.kind in (Fusion.ANCHOR, Fusion.REVISITING) for each in stages)
+            and not any(op.CONTRACT.name in self._apart for op in anchors)
+            and not any(
+                PARAMETERS in op.attributes and op.CONTRACT.fusion in _CHAINED for op in anchors
+            )
+        )
+
+    def _join(self, first: list[Stage], second: list[Stage]) -> None:
+        self._chain_of.update(dict.fromkeys(chain := [*first, *second], chain))
+
+
+def _results(chain: list[Stage], staging: Staging) -> list[SSAValue]:
+    made = (result for stage in chain for result in stage.results)
+    return [x for x in made if staging.consumers(x).difference(chain) or not x.uses]
+
+
+def _replace_by_fusion(last: Operation, members: set[Operation], results: list[SSAValue]) -> None:
+    """An op that has users elsewhere too stays."""
+    ops = operands_first(results, members)
+    Rewriter.insert_op(fusion := fusion_of(ops, results), InsertPoint.after(last))
+    for old, new in zip(results, fusion.results, strict=True):
+        new.name_hint = old.name_hint
+        old.replace_all_uses_with(new)
+    for op in reversed(ops):
+        if not any(result.uses for result in op.results):
+            Rewriter.erase_op(op)
 
 
 @dataclass(frozen=True)
-class Fuse(ModulePass):
-    """Group operators into `ccuo.fusion` regions, as their contracts allow."""
+class Fuse(Switched):
+    """Group operators into `ccuo.fusion` regions, as their contracts allow.
+
+    The rules are `epilogues` and `prologues`, which join an anchor's stores and loads; `chains`,
+    by which stages go before their users; and `sequels`, by which they follow a contraction.
+    """
 
     name = "fuse"
 
+    @classmethod
+    def rule_names(cls) -> list[str]:
+        return ["epilogues", "prologues", "chains", "sequels"]
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apart = [recipe.subject for recipe in RECIPES]
+        apart += (each.subject.data for each in op.ops if isinstance(each, ScheduleOp))
         for function in functions(op):
             for fusion in ops_in(function, FusionOp):
                 _divide(fusion)
             owners = [x for x in function.walk() if isinstance(x, FuncOp | IfOp | WhileOp)]
             for block in (b for owner in owners for region in owner.regions for b in region.blocks):
-                _Fuser(block).run()
+                self._fuse(block, apart)
+
+    def _fuse(self, block: Block, apart: Iterable[str]) -> None:
+        inlining = {rule: rule not in self.skip for rule in ("epilogues", "prologues")}
+        staging = Staging(list(block.ops), _class_on_host, (), **inlining)
+        joined = _Chains(staging, apart)
+        if "chains" not in self.skip:
+            joined.join_users()
+        if "sequels" not in self.skip:
+            joined.join_contractions()
+        groups = {
+            chain[-1].own[-1]: (members, _results(chain, staging))
+            for chain in reversed(joined.chains)
+            if len(members := {op for stage in chain for op in stage.ops}) > 1
+        }
+        for last in each_rewrite("group", list(groups)):
+            _replace_by_fusion(last, *groups[last])
+        sort_topologically(block)

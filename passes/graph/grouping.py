@@ -1,39 +1,46 @@
 """Makes a fusion of a group of operators, and takes one apart."""
 
+import heapq
 from collections.abc import Container, Sequence
 
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.ccuo.contract import Anchor
+from ...dialects.ccuo.contract import Anchor, Fusion
 from ...dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp
-from ...support.rewriting import free_values
+from ...support.rewriting import free_values, move, used_by
 
 
-def operands_first(root: Operation, members: Container[Operation]) -> list[Operation]:
+def operands_first(results: Sequence[SSAValue], members: Container[Operation]) -> list[Operation]:
     """An order that depends only on how the ops are connected, so equal groups make one kernel."""
     ordered: dict[Operation, None] = {}
 
-    def visit(op: Operation) -> None:
-        for owner in (operand.owner for operand in op.operands):
+    def visit(values: Sequence[SSAValue]) -> None:
+        for owner in (value.owner for value in values):
             if isinstance(owner, Operation) and owner in members and owner not in ordered:
-                visit(owner)
-        ordered[op] = None
+                visit(owner.operands)
+                ordered[owner] = None
 
-    visit(root)
+    visit(results)
     return list(ordered)
 
 
-def fusion_of(ops: Sequence[Operation]) -> FusionOp:
-    """A fusion of copies of `ops`, each given after its operands, with the results of the last."""
-    root, inputs = ops[-1], free_values(ops)
+def anchors_of(ops: Sequence[Operation]) -> list[OperatorOp]:
+    """The operators that bring loops, or if just one of them is a contraction, that one."""
+    anchors = [op for op in ops if isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor)]
+    heavy = [op for op in anchors if op.CONTRACT.fusion == Fusion.CONTRACTION]
+    return heavy if len(heavy) == 1 else anchors
+
+
+def fusion_of(ops: Sequence[Operation], results: Sequence[SSAValue] = ()) -> FusionOp:
+    """Of copies of `ops`, each given after its operands. The last gives the default results."""
+    results, inputs = results or ops[-1].results, free_values(ops)
     body = Block(arg_types=[value.type for value in inputs])
     inside = dict[SSAValue, SSAValue](zip(inputs, body.args, strict=True))
     body.add_ops([op.clone(inside) for op in ops])
-    body.add_op(YieldOp(*(inside[result] for result in root.results)))
-    fusion = FusionOp(inputs, root.result_types, Region(body))
-    anchors = (op for op in ops if isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor))
-    anchor = next(anchors, root)
+    body.add_op(YieldOp(*(inside[result] for result in results)))
+    fusion = FusionOp(inputs, [result.type for result in results], Region(body))
+    anchor, *_ = anchors_of(ops) or ops[-1:]
     fusion.location = anchor.location
     fusion.attributes.update(anchor.annotations if isinstance(anchor, OperatorOp) else {})
     return fusion
@@ -44,3 +51,24 @@ def dissolve(fusion: FusionOp) -> None:
     outside = dict[SSAValue, SSAValue](zip(fusion.block.args, fusion.operands, strict=True))
     ops = [op.clone(outside) for op in fusion.block.ops if not isinstance(op, YieldOp)]
     Rewriter.replace_op(fusion, ops, [outside[value] for value in fusion.yielded])
+
+
+def sort_topologically(block: Block) -> None:
+    """Delay each op that stands before one of its operands."""
+    ops = list(block.ops)
+    position: dict[object, int] = {op: number for number, op in enumerate(ops)}
+    needs = [{position[x.owner] for x in used_by(op) if x.owner in position} for op in ops]
+    if all(max(needed, default=-1) < number for number, needed in enumerate(needs)):
+        return
+    needs[-1] = set(range(len(ops) - 1))  # The terminator.
+    users: list[list[int]] = [[] for _ in ops]
+    for number, needed in enumerate(needs):
+        for earlier in needed:
+            users[earlier].append(number)
+    ready = [number for number, needed in enumerate(needs) if not needed]
+    while ready:
+        move([ops[number := heapq.heappop(ready)]], InsertPoint.at_end(block))
+        for user in users[number]:
+            needs[user].remove(number)
+            if not needs[user]:
+                heapq.heappush(ready, user)

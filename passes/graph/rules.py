@@ -54,7 +54,7 @@ class Match:
                 if not owner.operands:
                     break
                 value = owner.operands[0]
-        self.root.graph.insert(fusion := fusion_of(operands_first(root, members)))
+        self.root.graph.insert(fusion := fusion_of(operands_first(root.results, members)))
         return self.root.graph.tensor(fusion.results[0])
 
 

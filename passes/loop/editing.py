@@ -31,6 +31,11 @@ def require_unmarked(loop: ForOp, action: str) -> None:
         raise refusal(loop, action, f"it is already marked '{marks[0]}'")
 
 
+def is_plain(op: Operation) -> bool:
+    """Whether no loop in it has a mark."""
+    return not any(mark in loop.properties for loop in ops_in(op, ForOp) for mark in MARKS)
+
+
 def insert_before(anchor: Operation, *ops: Operation) -> None:
     for op in ops:
         inherit_location(op, anchor.location)

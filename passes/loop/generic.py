@@ -17,8 +17,9 @@ from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in
 from ...support.watching import explain
 from .body import Body
-from .editing import MARKS
+from .editing import MARKS, is_plain
 from .marking import MAX_LANES, bind, vector_obstacle, vectorize
+from .merging import merge_rows
 from .primitive import Primitive
 from .reorder import sink
 from .schedule import Kernel
@@ -43,24 +44,29 @@ def work_in(op: Operation) -> int:
 class Generic(Primitive):
     """Vectorize the innermost loops and thread the outermost, wherever that is allowed.
 
-    An innermost loop is first split where a reshape breaks its run, and if it strides through
-    memory it changes places with one that does not.
+    A nest that feeds the next is first merged with it, row by row. An innermost loop is split where
+    a reshape breaks its run, and if it strides through memory it changes places with one that does
+    not. With `rest`, only the nests that have no mark yet are touched.
     """
 
     name = "loop-generic"
     vector_bytes: int = 16
     reassociate: bool = False
+    rest: bool = False
 
     def rewrite(self, kernel: Body) -> None:
-        for loop in _innermost(kernel):
-            _split_at_seams(loop)
-        for loop in _innermost(kernel):
-            self._make_contiguous(loop)
-        for loop in _innermost(kernel):
-            self._vectorize(loop)
-        for outermost in ops_in(kernel.function, ForOp):
-            if not loops_around(outermost):
-                _thread(outermost)
+        block = kernel.function.body.block
+        left = {op for op in block.ops if self.rest and not is_plain(op)}
+
+        def nests() -> list[ForOp]:
+            return [op for op in block.ops if isinstance(op, ForOp) and op not in left]
+
+        merge_rows(block)
+        for step in _split_at_seams, self._make_contiguous, self._vectorize:
+            for loop in [loop for nest in nests() for loop in _innermost(nest)]:
+                step(loop)
+        for outermost in nests():
+            _thread(outermost)
 
     def _make_contiguous(self, inner: ForOp) -> None:
         """Loops side by side, such as the passes of a softmax, change places only if all gain."""
@@ -92,13 +98,20 @@ def schedule_generically(kernel: Kernel, cpu: Cpu, *, reassociate: bool) -> Kern
     return kernel.apply(Generic(cpu.vector_bytes, reassociate))
 
 
+def schedule_the_rest(kernel: Kernel, cpu: Cpu, *, reassociate: bool) -> Kernel:
+    """For the stages that are fused before and after one that has a schedule of its own."""
+    if not any(isinstance(op, ForOp) and is_plain(op) for op in kernel.function.body.ops):
+        return kernel
+    return kernel.apply(Generic(cpu.vector_bytes, reassociate, rest=True))
+
+
 def _is_free(loop: ForOp) -> bool:
     marked = (op for op in loops_around(loop) if op.instruction)
     return not any(mark in loop.properties for mark in MARKS) and not any(marked)
 
 
-def _innermost(kernel: Body) -> list[ForOp]:
-    loops = ops_in(kernel.function, ForOp)
+def _innermost(nest: ForOp) -> list[ForOp]:
+    loops = ops_in(nest, ForOp)
     return [op for op in loops if op.trips > 1 and len(ops_in(op, ForOp)) == 1 and _is_free(op)]
 
 

@@ -8,6 +8,7 @@ from xdsl.ir import BlockArgument, SSAValue
 from ...dialects.task.ops import ANCHOR
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
+from ...support.affine import Affine, Var
 from ...support.elements import Element
 from ...support.ir_types import spec_of
 from ...support.records import get_text
@@ -21,8 +22,10 @@ class Operand:
     key: int | str
     batch: list[str]
     element: Element
-    is_contiguous: bool = False
-    """In the loop over k."""
+    run: int
+    """It advances evenly in the loop over k, up to each multiple of this."""
+    is_contiguous: bool
+    """Within a run."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,19 @@ def _operand(access: AccessOp, batch: list[ForOp], k: ForOp) -> Operand:
     buffer = access.buffer
     names = [loop.label.data for loop in batch if not access.is_invariant_in(loop)]
     key = buffer.index if isinstance(buffer, BlockArgument) else buffer.name_hint or ""
-    return Operand(key, names, spec_of(buffer).element, access.position.stride(k.index) == 1)
+    run, stride = _run(access.position, k)
+    return Operand(key, names, spec_of(buffer).element, run, stride == 1)
+
+
+def _run(position: Affine, k: ForOp) -> tuple[int, int | None]:
+    """The longest run, and the stride within it. A view of windows has seams between its taps."""
+    if (stride := position.stride(k.index)) is not None:
+        return k.trips, stride
+    for run in (n for n in range(k.trips // 2, 1, -1) if k.trips % n == 0):
+        split = Affine.of(Var("run", k.trips // run)) * run + Affine.of(Var("step", run))
+        if (stride := position.substitute({k.index: split}).stride("step")) is not None:
+            return run, stride
+    return 1, None
 
 
 def load_behind(factor: SSAValue) -> LoadOp | None:
@@ -66,6 +81,8 @@ def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
     """None if the kernel is not one unscheduled matmul, or has nothing to multiply."""
     sums = (store for store in ops_in(kernel, StoreOp) if store.combiner == "add")
     updates = [op for op in sums if isinstance(op.value.owner, arith.MulfOp | arith.MuliOp)]
+    if get_text(kernel, ANCHOR):  # The buffers of other stages have a prefix.
+        updates = [op for op in updates if "." not in (op.buffer.name_hint or "")]
     if get_text(kernel, ANCHOR) not in (None, "matmul", "indexed_matmul") or len(updates) != 1:
         return None
     update, loops = updates[0], loops_around(updates[0])

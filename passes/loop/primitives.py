@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from xdsl.ir import Operation
+
 from ...dialects.tile.instructions import instruction_named
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LEVELS, LoadOp
@@ -11,7 +13,7 @@ from ...support.errors import TegulaError, unknown
 from ...support.locations import error_at
 from ...support.parser import name_hint
 from ...support.rewriting import ops_in
-from . import conversions, fusion, in_place, marking, padding, reorder, stage, tiling
+from . import conversions, fusion, in_place, marking, merging, padding, reorder, stage, tiling
 from .body import Body, local_buffers
 from .editing import accesses_to, refusal
 from .primitive import Primitive
@@ -215,7 +217,8 @@ class Stage(Primitive):
     Without `at`, copy once for the whole kernel. The local buffer has one axis for each loop of
     `layout`. The copy has loops of those names, or with `own_loops` puts the buffer's name before
     them. On an NPU the buffer is in the memory `level`, in 1 or 2 `copies`. If several loops
-    are called `at`, `around` keeps to those that hold a loop of that name.
+    are called `at`, `around` keeps to those that hold a loop of that name. Without `at`, it keeps
+    to the nests that do, and the copy is made just before them.
     """
 
     name = "loop-stage"
@@ -238,8 +241,11 @@ class Stage(Primitive):
         for name in self.layout:
             kernel.loops(name)
         scopes = [kernel.function] if self.at is None else kernel.loops(self.at)
+        nests: list[Operation] = []
         if self.around is not None:
             inner = kernel.loops(self.around)
+            outer = () if self.at else kernel.function.body.ops
+            nests = [op for op in outer if any(map(op.is_ancestor, inner))]
             scopes = [scope for scope in scopes if any(map(scope.is_ancestor, inner))] or scopes
         sites = [(s, b) for s in scopes for b in kernel.buffers(self.buffer) if accesses_to(b, s)]
         if not sites:
@@ -248,7 +254,8 @@ class Stage(Primitive):
             raise error_at(scopes[0], f"cannot stage {self.buffer!r}: {reason}")
         for scope, value in sites:
             layout = self.layout or None
-            stage.stage(scope, value, layout, self.level, self.copies, self.into, self.own_loops)
+            memory = self.level, self.copies, self.into
+            stage.stage(scope, value, layout, *memory, self.own_loops, nests)
 
 
 @dataclass(frozen=True)
@@ -304,6 +311,22 @@ class Fuse(Primitive):
     def rewrite(self, kernel: Body) -> None:
         for buffer in local_buffers(kernel, self.buffer):
             fusion.fuse(buffer, kernel.loops(self.at))
+
+
+@dataclass(frozen=True)
+class Merge(Primitive):
+    """Make one loop, called `into`, of `loop` and the loop of that name which follows it."""
+
+    name = "loop-merge"
+    loop: str
+    into: str
+
+    def rewrite(self, kernel: Body) -> None:
+        firsts, seconds = kernel.loops(self.loop), kernel.loops(self.into)
+        pairs = (pair for op in firsts if op.parent for pair in merging.neighbours(op.parent))
+        if not (found := next(((a, b) for a, b in pairs if a in firsts and b in seconds), None)):
+            raise refusal(firsts[0], "merge", f"no loop '{self.into}' follows it")
+        merging.merge(*found)
 
 
 @dataclass(frozen=True)

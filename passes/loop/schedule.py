@@ -10,12 +10,10 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.rewriter import Rewriter
 
 from ...dialects.task import ops as task
-from ...dialects.tile.loops import ForOp
 from ...support.errors import TegulaError, require
-from ...support.rewriting import ops_in
 from . import primitives
 from .body import Body
-from .editing import MARKS
+from .editing import is_plain
 from .primitive import Primitive
 
 
@@ -136,6 +134,10 @@ class Kernel(Body):
         """Compute a local buffer inside the loop `at`, just the part that each iteration reads."""
         return self._step(primitives.Fuse, buffer=buffer, at=at)
 
+    def merge(self, loop: str, *, into: str) -> Self:
+        """Make one loop of two neighbours, and shrink the buffers that pass between them."""
+        return self._step(primitives.Merge, loop=loop, into=into)
+
     def accumulate_in_place(self, buffer: str, *, reassociate: bool = False) -> Self:
         """Replace a scalar accumulator by the element that it ends up in."""
         return self._step(primitives.AccumulateInPlace, buffer=buffer, reassociate=reassociate)
@@ -146,8 +148,7 @@ def unscheduled_kernels(module: ModuleOp) -> list[func.FuncOp]:
     return [
         kernel
         for kernel in task.kernels(module)
-        if task.TIER not in kernel.attributes
-        and not any(mark in loop.properties for loop in ops_in(kernel, ForOp) for mark in MARKS)
+        if task.TIER not in kernel.attributes and is_plain(kernel)
     ]
 
 

@@ -47,6 +47,7 @@ def stage(
     copies: int = 1,
     name: str | None = None,
     own_loops: bool = False,
+    nests: Sequence[Operation] = (),
 ) -> None:
     """Give the part of `buffer` that one iteration of `scope` touches a local buffer.
 
@@ -61,18 +62,25 @@ def stage(
     What is written is copied back at the end; what is overwritten first is not copied in. If
     `buffer` is only read, reads that other loops than those of `layout` index are left alone. Reads
     at several offsets, as a stencil has, get the box around them, in the buffer's own layout.
+    Given `nests` of the scope, it keeps to the statements from the first to the last of those.
     """
     require_plain_scope(scope, "stage inside")
-    accesses = accesses_to(buffer, scope)
+    statements = list(scope.body.block.ops)
+    if nests:
+        statements = statements[statements.index(nests[0]) : statements.index(nests[-1]) + 1]
+    accesses = [access for op in statements for access in accesses_to(buffer, op)]
+    if not accesses:
+        raise error_at(statements[0], f"cannot stage %{buffer.name_hint}: this does not touch it")
+    first, last = statements[0], statements[-1]
     names = named_variables(accesses, scope)
     written = any(isinstance(access, StoreOp) for access in accesses)
     name = name or f"{buffer.name_hint or 'staged'}.{level or 'local'}"
-    if not is_fixed_in(buffer, scope):
+    if any(op.is_ancestor(buffer.owner) for op in statements):
         raise _refusal(accesses[0], "uses a buffer that is made inside the loop")
     if guarded := [access for access in accesses if access.mask and not is_in_range(access)]:
         raise _refusal(guarded[0], "is kept in range only by its mask")
     if layout is None and not written and _is_stencil(accesses, names):
-        _stage_box(scope, accesses, name, level, copies)
+        _stage_box(scope, first, accesses, name, level, copies)
         return
     if layout is None:
         loops = loops_around(accesses[0], scope)
@@ -87,9 +95,6 @@ def stage(
     prefix = f"{local.result.name_hint}." * own_loops
     if not _overwrites(accesses[0], scope, block):
         before += _copy(block, buffer, local.result, prefix, inwards=True)
-    body = scope.body.block
-    first, last = body.first_op, body.last_op
-    assert first is not None and last is not None
     insert_before(first, *before)
     if written:
         after = _copy(block, buffer, local.result, prefix, inwards=False)
@@ -118,13 +123,16 @@ def _is_stencil(accesses: list[AccessOp], names: dict[SSAValue, Affine]) -> bool
 
 
 def _stage_box(
-    scope: Operation, reads: list[AccessOp], name: str, level: str | None, copies: int
+    scope: Operation,
+    first: Operation,
+    reads: list[AccessOp],
+    name: str,
+    level: str | None,
+    copies: int,
 ) -> None:
     if unproved := [read for read in reads if not is_in_range(read)]:
         raise _refusal(unproved[0], "may be out of range")
     buffer, spans = reads[0].buffer, footprint(reads, scope)
-    first = scope.regions[0].block.first_op
-    assert first is not None
     spec, facts = spec_of(buffer), facts_at(first)
     local = BufferOp(name, spec.reshaped(span.extent for span in spans), level, copies)
 

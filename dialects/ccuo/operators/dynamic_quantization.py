@@ -19,7 +19,7 @@ from ....support.elements import (
 )
 from ....support.records import rarely_set
 from ...tile.dsl import Accumulator, Index, Scalar, constant, points
-from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs
+from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from .casts import finite_limits
@@ -41,6 +41,7 @@ class DynamicQuantize(Anchor, Composite):
     """
 
     name = "dynamic_quantize"
+    fusion = Fusion.REDUCTION
     elements = REALS
     axes: tuple[int, ...]
     symmetric: bool = False

@@ -13,7 +13,18 @@ from ....support.elements import I32, I64, STORABLE, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import points
 from ...tile.memory import out_of_range
-from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs, require_axis
+from ..contract import (
+    Anchor,
+    Arrays,
+    Composite,
+    Draw,
+    Fusion,
+    Sample,
+    Sink,
+    Source,
+    Specs,
+    require_axis,
+)
 from ..graph import Tensor
 from ..ops import operator
 from .creation import indices_along
@@ -56,6 +67,7 @@ class Gather(Anchor):
     """
 
     name = "gather"
+    fusion = Fusion.LIGHT
     operands = ("x", "indices")
     elements = STORABLE
     typed_operand = 0

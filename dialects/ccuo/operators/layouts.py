@@ -118,7 +118,7 @@ class SpaceToDepth(_BlockShuffle):
 
 
 FRACTAL_ROWS = 16
-PLAIN = "ND"
+PLAIN, CHANNELS_LAST, BLOCKED = "ND", "NHWC", "NC1HWC0"
 
 
 @dataclass(frozen=True)
@@ -138,14 +138,17 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
     match layout, shape:
         case "ND", _:
             return _Blocked(shape, shape, tuple(range(len(shape))), shape, lambda i: i)
-        case "NC1HWC0", (n, c, h, w):
+        case "NHWC", (n, c, *image) if image:
+            order = 0, *range(2, len(shape)), 1
+            return _Blocked(shape, shape, order, (n, *image, c), lambda i: [i[x] for x in order])
+        case "NC1HWC0", (n, c, *image) if image:
             c1 = -(-c // c0)
             return _Blocked(
-                padded=(n, c1 * c0, h, w),
-                split=(n, c1, c0, h, w),
-                order=(0, 1, 3, 4, 2),
-                stored=(n, c1, h, w, c0),
-                place=lambda i: (i[0], i[1] // c0, i[2], i[3], i[1] % c0),
+                padded=(n, c1 * c0, *image),
+                split=(n, c1, c0, *image),
+                order=(0, 1, *range(3, len(shape) + 1), 2),
+                stored=(n, c1, *image, c0),
+                place=lambda i: (i[0], i[1] // c0, *i[2:], i[1] % c0),
             )
         case "FRACTAL_NZ", (*batch, m, n):
             m1, n1, first = -(-m // rows), -(-n // c0), len(batch)
@@ -170,7 +173,9 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
                 ),
             )
         case _:
-            known = "ND, NC1HWC0 and FRACTAL_Z of 4 axes, and FRACTAL_NZ of 2 or more"
+            known = (
+                "ND, FRACTAL_NZ of 2 axes or more, NHWC and NC1HWC0 of 3 or more, FRACTAL_Z of 4"
+            )
             raise TegulaError(f"knows {known}, but not '{layout}' of {list(shape)}")
 
 
@@ -178,10 +183,10 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
 class TransData(Rearrangement):
     """Stores a tensor in another layout, from `source` to `target`. `block` is the width C0.
 
-    ND is the plain layout. NC1HWC0 stores [N, C, H, W] as [N, C1, H, W, C0]. FRACTAL_NZ stores
-    [..., M, N] as [..., N1, M1, 16, C0]. FRACTAL_Z stores weights of [N, C, H, W] as
-    [C1 H W, N1, 16, C0]. Ragged blocks are filled up with zeros, and what fills those of x is
-    ignored. `plain` is the shape in ND, which only a blocked x needs to be given.
+    ND is the plain layout. NHWC stores [N, C, *image] as [N, *image, C], and NC1HWC0 as
+    [N, C1, *image, C0]. FRACTAL_NZ stores [..., M, N] as [..., N1, M1, 16, C0]. FRACTAL_Z stores
+    weights of [N, C, H, W] as [C1 H W, N1, 16, C0]. Ragged blocks are filled up with zeros, and
+    what fills those of x is ignored. `plain` is the shape in ND, which only a blocked x needs.
     """
 
     name = "trans_data"
@@ -191,6 +196,8 @@ class TransData(Rearrangement):
     plain: tuple[int, ...] = ()
 
     def _plain(self, shape: Shape) -> Shape:
+        if self.source == CHANNELS_LAST and not self.plain:
+            return shape[:1] + shape[-1:] + shape[1:-1]
         return shape if self.source == PLAIN and not self.plain else self.plain
 
     def _layouts(self, shape: Shape) -> Iterator[_Blocked]:
@@ -221,9 +228,10 @@ class TransData(Rearrangement):
         (x,), (source, target) = operands, self._layouts(operands[0].shape)
         plain = self._plain(x.shape)
         x = x.reshape(source.split[axis] for axis in source.order).transpose(_inverse(source.order))
-        x = x.reshape(source.padded).apply(Slice.leading(plain))
+        x = x.reshape(source.padded)
+        x = x if x.shape == plain else x.apply(Slice.leading(plain))
         filling = tuple(padded - own for padded, own in zip(target.padded, plain, strict=True))
-        x = x.apply(Pad((0,) * len(plain), filling))
+        x = x.apply(Pad((0,) * len(plain), filling)) if any(filling) else x
         return x.reshape(target.split).transpose(target.order).reshape(target.stored)
 
     @classmethod
@@ -232,3 +240,4 @@ class TransData(Rearrangement):
         yield cls("NC1HWC0", "FRACTAL_Z", 4, (17, 5, 2, 3)), [draw((17, 2, 2, 3, 4))]
         yield cls("FRACTAL_Z", PLAIN, 4, (3, 5, 1, 2)), [draw((4, 1, 16, 4))]
         yield cls(PLAIN, "NC1HWC0"), [draw((1, 0, 2, 2))]
+        yield cls("NHWC", "NC1HWC0", 2), [draw((2, 7, 3))]

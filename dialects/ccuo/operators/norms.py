@@ -14,6 +14,7 @@ from ..contract import (
     Arrays,
     Composite,
     Draw,
+    Fusion,
     Sample,
     Sink,
     Source,
@@ -52,6 +53,7 @@ class Layernorm(Anchor, Composite):
     """
 
     name = "layernorm"
+    fusion = Fusion.REDUCTION
     operands = ("x", "scale", "bias")
     elements = FLOATS
     tolerance = Tolerance(relative=20, absolute=160)
@@ -113,6 +115,7 @@ class Rmsnorm(Anchor, Composite):
     """
 
     name = "rmsnorm"
+    fusion = Fusion.REDUCTION
     operands = ("x", "scale")
     elements = FLOATS
     tolerance = Tolerance(relative=20)

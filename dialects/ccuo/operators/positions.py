@@ -7,7 +7,7 @@ import numpy as np
 from ....support.elements import BOOL, FLOATS, I64, Array, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Buffer, grid, loop
-from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs, widened
+from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
 from ..signatures import extents
@@ -46,6 +46,7 @@ class Rope(Anchor, Composite):
     """
 
     name = "rope"
+    fusion = Fusion.LIGHT
     operands = ("x", "cos", "sin")
     elements = FLOATS
     tolerance = ROUNDED

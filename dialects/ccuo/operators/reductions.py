@@ -15,6 +15,7 @@ from ..contract import (
     Composite,
     Contract,
     Draw,
+    Fusion,
     Sample,
     Sink,
     Source,
@@ -68,6 +69,7 @@ class Reduce(Reduction, Anchor):
     """
 
     name = "reduce"
+    fusion = Fusion.REDUCTION
     elements = NUMBERS
     combiner: str
     axes: tuple[int, ...]

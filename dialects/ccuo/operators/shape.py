@@ -221,6 +221,7 @@ class Pad(Anchor):
     """
 
     name = "pad"
+    fusion = Fusion.LIGHT
     elements = STORABLE
     before: tuple[int, ...]
     after: tuple[int, ...]

@@ -15,6 +15,7 @@ from ..contract import (
     Composite,
     Contract,
     Draw,
+    Fusion,
     Sample,
     Sink,
     Source,
@@ -29,6 +30,7 @@ from .sorting import Argmax
 
 
 class Exponential(AlongAxis, Anchor):
+    fusion = Fusion.REDUCTION
     elements = FLOATS
     tolerance = Tolerance(relative=20, absolute=2)
 

@@ -1,4 +1,5 @@
 // RUN: tegula-opt %s -p fuse | filecheck %s
+// RUN: tegula-opt %s -p "fuse{skip=chains,epilogues,sequels}" | filecheck %s --check-prefix OFF
 
 !m = tensor<4x4xf32>
 
@@ -19,10 +20,11 @@ func.func @views_before_and_anything_one_to_one_after(%a: !m, %bias: tensor<4xf3
   return %y : tensor<16xf32>
 }
 
-// A matmul would compute its operand again for every use, and a reduction only once.
 // CHECK-LABEL: @pointwise_before
-// CHECK-NEXT:    %e = ccuo.exp
-// CHECK-NEXT:    %c = ccuo.matmul
+// CHECK-NEXT:    %c = ccuo.fusion
+// CHECK-NEXT:      ccuo.exp
+// CHECK-NEXT:      ccuo.matmul
+// CHECK:         }
 // CHECK-NEXT:    %sums = ccuo.fusion
 // CHECK-NEXT:      ccuo.sqrt
 // CHECK-NEXT:      ccuo.reduce
@@ -35,8 +37,10 @@ func.func @pointwise_before(%a: !m) -> (!m, tensor<4xf32>) {
 }
 
 // CHECK-LABEL: @a_value_with_another_user_survives
-// CHECK-NEXT:    %c = ccuo.matmul
-// CHECK-NEXT:    %e = ccuo.exp
+// CHECK-NEXT:    %c, %e = ccuo.fusion
+// CHECK-NEXT:      [[C:%.*]] = ccuo.matmul
+// CHECK-NEXT:      [[E:%.*]] = ccuo.exp
+// CHECK-NEXT:      ccuo.yield [[C]], [[E]]
 func.func @a_value_with_another_user_survives(%a: !m) -> (!m, !m) {
   %c = ccuo.matmul %a, %a : !m
   %e = ccuo.exp %c : !m
@@ -45,10 +49,70 @@ func.func @a_value_with_another_user_survives(%a: !m) -> (!m, !m) {
 
 // CHECK-LABEL: @two_elements_of_the_anchor_are_never_at_hand_together
 // CHECK-NEXT:    %c = ccuo.matmul
-// CHECK-NEXT:    ccuo.fusion
+// CHECK-NEXT:    %y = ccuo.fusion
 func.func @two_elements_of_the_anchor_are_never_at_hand_together(%a: !m) -> !m {
   %c = ccuo.matmul %a, %a : !m
   %t = ccuo.transpose %c {permutation = [1, 0]} : !m
   %y = ccuo.add %c, %t : !m
   return %y : !m
+}
+
+!row = tensor<4xf32>
+
+// CHECK-LABEL: @norm_linear_activation
+// CHECK-NEXT:    %y = ccuo.fusion
+// CHECK-NEXT:      ccuo.rmsnorm
+// CHECK-NEXT:      ccuo.matmul
+// CHECK-NEXT:      ccuo.silu
+// OFF-LABEL: @norm_linear_activation
+// OFF-NEXT:    ccuo.rmsnorm
+// OFF-NEXT:    ccuo.matmul
+// OFF-NEXT:    ccuo.silu
+func.func @norm_linear_activation(%a: !m, %scale: !row) -> !m {
+  %n = ccuo.rmsnorm %a, %scale {axis = 1} : (!m, !row) -> !m
+  %c = ccuo.matmul %n, %a : !m
+  %y = ccuo.silu %c : !m
+  return %y : !m
+}
+
+// The addition comes after the second matmul, so the norm cannot take it.
+// CHECK-LABEL: @a_norm_that_is_also_the_residual
+// CHECK-NEXT:    %n = ccuo.rmsnorm
+// CHECK-NEXT:    %c = ccuo.matmul
+// CHECK-NEXT:    %y = ccuo.fusion
+// CHECK-NEXT:      ccuo.matmul
+// CHECK-NEXT:      ccuo.add
+func.func @a_norm_that_is_also_the_residual(%a: !m, %scale: !row) -> !m {
+  %n = ccuo.rmsnorm %a, %scale {axis = 1} : (!m, !row) -> !m
+  %c = ccuo.matmul %n, %a : !m
+  %d = ccuo.matmul %c, %a : !m
+  %y = ccuo.add %d, %n : !m
+  return %y : !m
+}
+
+// CHECK-LABEL: @matmul_and_rope
+// CHECK-NEXT:    %y = ccuo.fusion
+// CHECK-NEXT:      ccuo.matmul
+// CHECK-NEXT:      ccuo.reshape
+// CHECK-NEXT:      ccuo.rope
+// OFF-LABEL: @matmul_and_rope
+// OFF-NEXT:    %c = ccuo.matmul
+func.func @matmul_and_rope(%a: !m, %t: tensor<1x4x2xf32>) -> tensor<1x1x4x4xf32> {
+  %c = ccuo.matmul %a, %a : !m
+  %x = ccuo.reshape %c : (!m) -> tensor<1x1x4x4xf32>
+  %y = ccuo.rope %x, %t, %t : (tensor<1x1x4x4xf32>, tensor<1x4x2xf32>, tensor<1x4x2xf32>) -> tensor<1x1x4x4xf32>
+  return %y : tensor<1x1x4x4xf32>
+}
+
+// CHECK-LABEL: @a_chain_of_reductions
+// CHECK-NEXT:    %sums = ccuo.fusion
+// CHECK:         }
+// CHECK-NEXT:    return
+func.func @a_chain_of_reductions(%a: !m) -> !row {
+  %peaks = ccuo.reduce %a {combiner = "max", axes = [1]} : (!m) -> !row
+  %column = ccuo.reshape %peaks : (!row) -> tensor<4x1xf32>
+  %wide = ccuo.broadcast %column : (tensor<4x1xf32>) -> !m
+  %shifted = ccuo.sub %a, %wide : !m
+  %sums = ccuo.reduce %shifted {combiner = "add", axes = [1]} : (!m) -> !row
+  return %sums : !row
 }

@@ -1,0 +1,191 @@
+"""What operators on images become when their channels are stored last, whole or in blocks."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias, TypeVar
+
+from ...dialects.ccuo.contract import Contract, Layout, Specs
+from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.convolution import Conv, DepthwiseConv
+from ...dialects.ccuo.operators.indexing import Gather
+from ...dialects.ccuo.operators.layouts import BLOCKED, CHANNELS_LAST, PLAIN, TransData
+from ...dialects.ccuo.operators.linear import Matmul, accumulator_for
+from ...dialects.ccuo.operators.patches import SlidingWindows
+from ...dialects.ccuo.operators.pooling import ReduceWindow
+from ...dialects.ccuo.operators.reductions import Reduce
+from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, with_axis
+from ...dialects.ccuo.windows import Window
+from ...dialects.tile.scalars import identity
+from ...support.elements import Shape
+
+T = TypeVar("T")
+Tensors: TypeAlias = Sequence[Tensor]
+
+
+@dataclass(frozen=True)
+class Storage:
+    """NHWC, or with a `block` NC1HWC0. Channels that the block does not divide are one block."""
+
+    block: int = 0
+
+    def lanes(self, channels: int) -> int:
+        return self.block if self.block and channels % self.block == 0 else channels
+
+    def spread(self, per_axis: Sequence[T], blocks: T) -> tuple[T, ...]:
+        """From a value for each plain axis to one for each stored one."""
+        batch, channels, *image = per_axis
+        return batch, *[blocks] * bool(self.block), *image, channels
+
+    def shape(self, plain: Shape) -> Shape:
+        lanes = self.lanes(plain[1])
+        return self.spread(with_axis(plain, 1, lanes), plain[1] // lanes)
+
+    def axis(self, plain: int, rank: int) -> int:
+        return self.spread(range(rank), -1).index(plain)
+
+    def _conversion(self, source: str, target: str, plain: Shape) -> TransData:
+        block = {"block": self.lanes(plain[1])} if self.block else {}
+        return TransData(source, target, **block, plain=plain if source == BLOCKED else ())
+
+    def into(self, x: Tensor) -> Tensor:
+        if is_the_same_in_all(x.shape):
+            return x.reshape(self.shape(x.shape))
+        return x.apply(self._conversion(PLAIN, BLOCKED if self.block else CHANNELS_LAST, x.shape))
+
+    def out_of(self, x: Tensor, plain: Shape) -> Tensor:
+        if is_the_same_in_all(plain):
+            return x.reshape(plain)
+        return x.apply(self._conversion(BLOCKED if self.block else CHANNELS_LAST, PLAIN, plain))
+
+    def whole_channels(self, x: Tensor) -> Tensor:
+        """A view of a stored tensor in NHWC."""
+        if not self.block:
+            return x
+        last = x.spec.rank - 1
+        return x.transpose((0, *range(2, last), 1, last)).reshape(
+            (x.shape[0], *x.shape[2:last], -1)
+        )
+
+    def in_blocks(self, x: Tensor) -> Tensor:
+        """The inverse of `whole_channels`."""
+        if not self.block:
+            return x
+        rank = x.spec.rank
+        split = x.reshape((*x.shape[:-1], -1, self.lanes(x.shape[-1])))
+        return split.transpose((0, rank - 1, *range(1, rank - 1), rank))
+
+
+def is_the_same_in_all(plain: Shape) -> bool:
+    return plain[1] == 1 or math.prod(plain[2:]) == 1
+
+
+@dataclass(frozen=True)
+class Form:
+    """`write` is given the operands at the positions `stored` so, and gives its result so."""
+
+    stored: Sequence[int]
+    write: Callable[[Tensors], Tensor]
+    gives_plain: bool = False
+
+
+def form_of(contract: Contract, operands: Specs, storage: Storage) -> Form | None:
+    """None for an operator that needs the plain layout."""
+    result, *others = contract.results(operands)
+    if others or not operands or (x := operands[0]).rank < 3:
+        return None
+    if not all(each.count for each in (*operands, result)):
+        return None
+    rank, everything = x.rank, range(len(operands))
+
+    def using(other: Contract, stored: Sequence[int] = (0,)) -> Form:
+        return Form(stored, lambda tensors: tensors[0].graph.apply(other, *tensors))
+
+    keeps_blocks = not storage.block or result.shape[1:2] == x.shape[1:2]
+    match contract:
+        case Conv(groups=groups) if groups == 1 or operands[1].shape[1] > 1:
+            window = contract.window(x.shape, operands[1].shape)
+            return Form([0], lambda t: _convolved(t[0], t[1], window, groups, storage))
+        case Conv() | DepthwiseConv() if result.shape[1] == x.shape[1]:
+            window = contract.window(x.shape, operands[1].shape)
+            return Form([0], lambda t: _depthwise(t[0], t[1], window, storage))
+        case ReduceWindow(combiner) if x.element.is_float or combiner in ("add", "mul"):
+            window, fill = contract.window(x.shape), identity(combiner, x.element)
+            return Form([0], lambda t: _combined(_taps(t[0], window, fill, storage), combiner))
+        case Reduce(combiner, axes) if axes == tuple(range(2, rank)):
+            over = Reduce(combiner, tuple(storage.axis(axis, rank) for axis in axes))
+            return Form([0], lambda t: t[0].apply(over).reshape(result.shape), gives_plain=True)
+        case Reshape(shape) if len(shape) > 2 and shape[:2] == x.shape[:2]:
+            return using(Reshape(storage.shape(shape)))
+        case Concat(1) if storage.block:
+            fits = all(each.shape[1] % storage.block == 0 for each in operands)
+            return using(contract, everything) if fits else None
+        case Concat(axis):
+            return using(Concat(storage.axis(axis, rank)), everything)
+        case Gather(axis) if axis > 1 and operands[1].rank == 1:
+            return using(Gather(storage.axis(axis, rank)))
+        case Slice(shape, starts, steps) if keeps_blocks and steps[1] == 1:
+            return using(
+                Slice(storage.shape(shape), storage.spread(starts, 0), storage.spread(steps, 1))
+            )
+        case Pad(before, after) if not (storage.block and (before[1] or after[1])):
+            return using(
+                replace(contract, before=storage.spread(before, 0), after=storage.spread(after, 0))
+            )
+        case _ if contract.layout == Layout.ANY and {x.shape for x in operands} == {result.shape}:
+            return using(contract, everything)
+        case _:
+            return None
+
+
+def _padded(x: Tensor, window: Window, fill: float, storage: Storage) -> Tensor:
+    sides = [(s.before, s.reach - s.before - s.extent) for s in window.sweeps]
+    before, after = (storage.spread((0, 0, *side), 0) for side in zip(*sides, strict=True))
+    return x.apply(Pad(before, after, value=float(fill))) if any(before + after) else x
+
+
+def _windows(x: Tensor, window: Window) -> Tensor:
+    """A view of padded [..., *image, C] as [..., *positions, *kernel, C]."""
+    first, count = x.spec.rank - 1 - len(window.sweeps), len(window.sweeps)
+    for number, sweep in enumerate(window.sweeps):
+        axis = first + 2 * number
+        if sweep.span == sweep.stride == 1:
+            x = x.reshape((*x.shape[:axis], 1, *x.shape[axis:]))
+        else:
+            x = x.apply(SlidingWindows(axis, sweep.span, sweep.stride))
+        shape = (*x.shape[:axis], sweep.taps, sweep.positions, *x.shape[axis + 2 :])
+        if shape != x.shape:
+            steps = with_axis((1,) * len(shape), axis, sweep.dilation)
+            x = x.apply(Slice(shape, (0,) * len(shape), steps))
+    taps = range(first, first + 2 * count, 2)
+    return x.transpose((*range(first), *(axis + 1 for axis in taps), *taps, x.spec.rank - 1))
+
+
+def _convolved(x: Tensor, w: Tensor, window: Window, groups: int, storage: Storage) -> Tensor:
+    """A matmul whose first operand is a view of the windows, with a row for each position."""
+    windows = _windows(storage.whole_channels(_padded(x, window, 0, storage)), window)
+    rows, (filters, channels) = x.shape[0] * math.prod(window.positions), w.shape[:2]
+    batch = (groups,) * (groups > 1)
+    a = windows.reshape((rows, window.taps, groups, channels)).transpose((2, 0, 1, 3))
+    b = w.reshape((groups, filters // groups, channels, window.taps)).transpose((0, 3, 2, 1))
+    a, b = a.reshape((*batch, rows, -1)), b.reshape((*batch, -1, filters // groups))
+    sums = x.graph.apply(Matmul(), a, b)
+    sums = sums.transpose((1, 0, 2)) if batch else sums
+    return storage.in_blocks(sums.reshape((x.shape[0], *window.positions, filters)))
+
+
+def _taps(x: Tensor, window: Window, fill: float, storage: Storage) -> Tensor:
+    """A view of the windows as [..., *positions, taps, C]."""
+    windows = _windows(_padded(x, window, fill, storage), window)
+    return windows.reshape((*windows.shape[: x.spec.rank - 1], window.taps, x.shape[-1]))
+
+
+def _combined(taps: Tensor, combiner: str) -> Tensor:
+    return taps.apply(Reduce(combiner, (taps.spec.rank - 2,)))
+
+
+def _depthwise(x: Tensor, w: Tensor, window: Window, storage: Storage) -> Tensor:
+    element, lanes = accumulator_for(x.element), x.shape[-1]
+    weights = w.reshape((-1, lanes, window.taps)).transpose((0, 2, 1)).cast(element)
+    weights = weights.reshape((-1, *[1] * len(window.sweeps), window.taps, lanes))
+    return _combined(_taps(x, window, 0, storage).cast(element) * weights, "add")

@@ -1,0 +1,134 @@
+"""Chooses how each image is stored, with the fewest conversions.
+
+The back end names the layout that its convolutions want. Inputs and outputs are plain, and so are
+the operands of operators that have no other form. All others may take either side.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.transforms.dead_code_elimination import dce
+
+from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.operators.convolution import Conv
+from ...dialects.ccuo.operators.layouts import BLOCKED, CHANNELS_LAST, PLAIN
+from ...dialects.ccuo.operators.shape import Broadcast
+from ...dialects.ccuo.ops import FusionOp, OperatorOp, contract_of
+from ...support.cuts import least_cut
+from ...support.errors import TegulaError, unknown
+from ...support.ir_types import spec_of
+from ...support.rewriting import ops_in
+from ...support.watching import each_rewrite
+from .channels_last import Form, Storage, form_of, is_the_same_in_all
+from .views import operands_of
+
+_CONVERSION = 1 << 64  # One weighs more than any number of bytes, which only decide ties.
+_OUTSIDE = None  # Whatever needs the plain layout.
+
+
+def _is_free(value: SSAValue) -> bool:
+    """Whether it can be had in any layout at no cost."""
+    if isinstance(value.owner, Operation) and isinstance(contract_of(value), Broadcast):
+        shape = spec_of(source := value.owner.operands[0]).shape
+        aligned = (1,) * (spec_of(value).rank - len(shape)) + shape
+        return isinstance(source.owner, ConstantOp) or is_the_same_in_all(aligned)
+    return isinstance(value.owner, ConstantOp) or is_the_same_in_all(spec_of(value).shape)
+
+
+class _Assignment:
+    def __init__(self, block: Block, storage: Storage) -> None:
+        self._storage, self._forms = storage, dict[Operation, Form]()
+        self._stored: dict[SSAValue, Tensor] = {}
+        for op in (op for op in block.ops if isinstance(op, OperatorOp) and not op.annotations):
+            if form := form_of(op.contract, op.operand_specs, storage):
+                self._forms[op] = form
+
+    def chosen(self, wanting: list[Operation], refusing: list[Operation]) -> list[Operation]:
+        """The operators that work on the other layout, in program order."""
+        inside = least_cut(self._groups(), {*wanting} & self._forms.keys(), {_OUTSIDE, *refusing})
+        return [op for op in self._forms if op in inside]
+
+    def _groups(self) -> Iterator[tuple[set[Operation | None], int]]:
+        """For each value, the operators that need a conversion unless they agree."""
+        values = {op.operands[n]: None for op, form in self._forms.items() for n in form.stored}
+        values |= {op.results[0]: None for op, form in self._forms.items() if not form.gives_plain}
+        for value in (value for value in values if not _is_free(value)):
+            maker = value.owner if isinstance(value.owner, Operation) else _OUTSIDE
+            form = self._forms.get(maker) if maker else None
+            ends = {maker if form and not form.gives_plain else _OUTSIDE}
+            for use in value.uses:
+                form = self._forms.get(use.operation)
+                ends.add(use.operation if form and use.index in form.stored else _OUTSIDE)
+            yield ends, _CONVERSION + spec_of(value).nbytes
+
+    def rewrite(self, op: Operation) -> None:
+        """Its users get a conversion back, which dies unless one of them stays plain."""
+        graph = Graph(lambda new: Rewriter.insert_op(new, InsertPoint.before(op)), op.location)
+        form, (old,) = self._forms[op], op.results
+        operands = [graph.tensor(operand) for operand in op.operands]
+        made = form.write([self._in(x) if n in form.stored else x for n, x in enumerate(operands)])
+        plain = made if form.gives_plain else self._storage.out_of(made, spec_of(old).shape)
+        if not form.gives_plain:
+            self._stored[plain.value] = made
+        plain.value.name_hint = plain.value.name_hint or old.name_hint
+        Rewriter.replace_op(op, [], [plain.value])
+
+    def _in(self, x: Tensor) -> Tensor:
+        if x.value not in self._stored:
+            self._stored[x.value] = self._converted(x)
+        return x.graph.tensor(self._stored[x.value].value)
+
+    def _converted(self, x: Tensor) -> Tensor:
+        if not (isinstance(x.contract, Broadcast) and _is_free(x.value)):
+            return self._storage.into(x)
+        (source,) = operands_of(x)
+        source = source.reshape((1,) * (x.spec.rank - source.spec.rank) + source.shape)
+        return self._storage.into(source).broadcast(self._storage.shape(x.shape))
+
+
+@dataclass(frozen=True)
+class AssignLayouts(ModulePass):
+    """Store images as convolutions want them, with `trans_data` only where it must be.
+
+    `layout` is NHWC, NC1HWC0 with channels in blocks of `block`, or ND. It is asked for by each
+    convolution with at least `filters` filters in a group, which then is a matmul of its windows.
+    """
+
+    name = "assign-layouts"
+    layout: str = CHANNELS_LAST
+    block: int = 16
+    filters: int = 8
+
+    def __post_init__(self) -> None:
+        if self.layout not in (known := (CHANNELS_LAST, BLOCKED, PLAIN)):
+            raise unknown("layout", self.layout, known)
+        if self.block < 1:
+            raise TegulaError(f"a block needs at least 1 channel, not {self.block}")
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        convolutions: dict[Block, list[OperatorOp]] = {}
+        for each in ops_in(op, OperatorOp) if self.layout != PLAIN else ():
+            if each.CONTRACT is Conv and each.parent and not isinstance(each.parent_op(), FusionOp):
+                convolutions.setdefault(each.parent, []).append(each)
+        for block, own in convolutions.items():
+            dense = {each: filters for each in own if (filters := _filters(each))}
+            wanting: list[Operation] = [x for x in dense if dense[x] >= self.filters]
+            assignment = _Assignment(block, Storage(self.block * (self.layout == BLOCKED)))
+            chosen = assignment.chosen(wanting, [x for x in dense if x not in wanting])
+            for each in each_rewrite("convert", chosen):
+                assignment.rewrite(each)
+        if convolutions:
+            dce(op)
+
+
+def _filters(op: OperatorOp) -> int:
+    """In each group; 0 for a depthwise convolution, which has no preference."""
+    conv, (filters, channels, *_) = op.contract, op.operand_specs[1].shape
+    assert isinstance(conv, Conv)
+    return 0 if conv.groups > 1 and channels == 1 else filters // conv.groups

@@ -1,0 +1,204 @@
+"""Divides operators into stages, each of which is one loop nest. Nothing is changed.
+
+The contracts' fusion classes decide. An anchor takes the pointwise operators and one-to-one views
+after it into its final store, and whatever can be recomputed for free into its loads. The operators
+that remain form stages of their own in the same way. A value with a user outside its stage is a
+result of that stage, unless it is only a view, of which each user gets a copy.
+"""
+
+import heapq
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsTerminator
+
+from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.ops import OperatorOp
+from ...support.ir_types import spec_of
+from ...support.rewriting import used_by
+from ...support.watching import explain
+
+MAX_STAGE = 64  # Operators; bounds a kernel's size and the depth of its tracing.
+
+VIEWS = Fusion.VIEW, Fusion.RELAYOUT
+_INLINED = Fusion.POINTWISE, *VIEWS
+
+Classifier = Callable[[Operation], Fusion | None]
+"""None for an op that takes no part."""
+
+
+def fusion_class(op: Operation) -> Fusion | None:
+    kind = op.CONTRACT.fusion if isinstance(op, OperatorOp) else None
+    return None if kind == Fusion.COMPOSITE else kind
+
+
+@dataclass(eq=False)
+class Stage:
+    """`own` are the anchor and its epilogue, or else the last operator. `inlined` are in loads."""
+
+    own: list[Operation]
+    kind: Fusion
+    inlined: set[Operation] = field(default_factory=set[Operation])
+    results: list[SSAValue] = field(default_factory=list[SSAValue])
+    rereading: set[Operation] = field(default_factory=set[Operation])
+    """Those that read each element of their operands more than once."""
+
+    @property
+    def ops(self) -> set[Operation]:
+        return {*self.own, *self.inlined}
+
+    @property
+    def inputs(self) -> set[SSAValue]:
+        ops = self.ops
+        return {x for op in ops for x in op.operands if x.owner not in ops}
+
+    def rereads(self, op: Operation) -> bool:
+        """Whether it would compute an element of `op` more than once, as a norm would its scale."""
+        first, users = self.own[0], _users(op)
+        is_minor = (
+            first in users and spec_of(op.results[0]).count < spec_of(first.operands[0]).count
+        )
+        return is_minor or not users.isdisjoint(self.rereading)
+
+
+def _users(op: Operation) -> set[Operation]:
+    return {use.operation for result in op.results for use in result.uses}
+
+
+class Staging:
+    """`ops` are in program order. The `escaping` values have users that are not among them."""
+
+    def __init__(
+        self,
+        ops: Sequence[Operation],
+        class_of: Classifier = fusion_class,
+        escaping: Collection[SSAValue] = (),
+        *,
+        epilogues: bool = True,
+        prologues: bool = True,
+    ) -> None:
+        self._ops, self._escaping, self._prologues = ops, escaping, prologues
+        self._position = {op: position for position, op in enumerate(ops)}
+        self._classes = {op: class_of(op) for op in ops}
+        self._owner: dict[Operation, Stage] = {}
+        self._holders: dict[Operation, set[Stage | None]] = {}
+        for op, kind in self._classes.items():
+            if kind and kind not in _INLINED:
+                grows = epilogues and kind != Fusion.REVISITING and len(op.results) == 1
+                stage = Stage(self._with_epilogue(op) if grows else [op], kind)
+                stage.rereading.update([op] * (kind == Fusion.CONTRACTION))
+                self._owner.update(dict.fromkeys(stage.own, stage))
+        for op in reversed(ops):
+            self._place(op)
+
+    @property
+    def stages(self) -> list[Stage]:
+        """In the order of their last operators."""
+        return sorted(set(self._owner.values()), key=lambda stage: self._position[stage.own[-1]])
+
+    def consumers(self, value: SSAValue) -> set[Stage | None]:
+        """The stages that use it, and None if anything else does."""
+        held = (self._holders.get(use.operation, {None}) for use in value.uses)
+        return set[Stage | None]([None] * (value in self._escaping)).union(*held)
+
+    def _with_epilogue(self, anchor: Operation) -> list[Operation]:
+        """The users, in program order, as far as only the last value escapes.
+
+        Those after that join too if they would otherwise need a pass over memory to themselves.
+        """
+        group, best = [anchor], 1
+        # The views between the anchor and a value. Operands must agree, to be at the same index.
+        frames: dict[SSAValue, tuple[Operation, ...]] = {anchor.results[0]: ()}
+        waiting = sorted(self._position.get(op, -1) for op in _users(anchor))
+        escapes, seen = anchor.results[0] in self._escaping, set(waiting)
+        while waiting and len(group) < MAX_STAGE // 2:
+            position = heapq.heappop(waiting)
+            op = self._ops[position]
+            taken = {frames[operand] for operand in op.operands if operand in frames}
+            obstacle = position >= 0 and self._obstacle(op, group, agree=len(taken) == 1)
+            if obstacle and not escapes and (best < len(group) or not op.has_trait(IsTerminator)):
+                ending = f"the fusion of this '{anchor.name}' ends at a '{group[best - 1].name}'"
+                explain(anchor, f"{ending}: a '{op.name}' needs that result, and {obstacle}")
+            if obstacle or position < 0:
+                escapes = True
+                continue
+            is_view = self._classes[op] == Fusion.RELAYOUT
+            frames[op.results[0]] = taken.pop() + ((op,) if is_view else ())
+            group.append(op)
+            best = best if waiting or escapes else len(group)
+            escapes |= op.results[0] in self._escaping
+            for user in {self._position.get(user, -1) for user in _users(op)} - seen:
+                seen.add(user)
+                heapq.heappush(waiting, user)
+        kept = set(group[:best])
+        for op in reversed(group[best:]):
+            if _users(op) & kept or self._needs_storing(op):
+                kept.add(op)
+        return [op for op in group if op in kept]
+
+    def _obstacle(self, op: Operation, group: list[Operation], *, agree: bool) -> str | None:
+        """Why `op` cannot be part of an anchor's final store."""
+        if self._classes[op] not in (Fusion.POINTWISE, Fusion.RELAYOUT):
+            return "is neither pointwise nor a one-to-one view"
+        if op in self._owner:
+            return "is in another fusion already"
+        others = [x.owner for x in op.operands if x.owner not in group]
+        if not agree or any(each in group for each in self._upstream(others, group[0])):
+            return "takes two different elements of it"
+        return None
+
+    def _upstream(self, owners: Sequence[object], first: Operation) -> Iterator[Operation]:
+        """What must run before these ops, with stages taken as a whole, as far back as `first`."""
+        waiting, seen = list(owners), set[Operation]()
+        while waiting:
+            op = waiting.pop()
+            if not isinstance(op, Operation) or op in seen or op not in self._position:
+                continue
+            together = self._owner[op].own if op in self._owner else [op]
+            seen.update(together)
+            if self._position[together[-1]] >= self._position[first]:
+                yield from together
+                waiting += (x.owner for each in together for x in used_by(each))
+
+    def _needs_storing(self, op: Operation) -> bool:
+        """Whether it is pointwise, and has a user that cannot take it into its loads."""
+        waiting = [op] if self._classes[op] == Fusion.POINTWISE else []
+        while waiting:
+            if (last := waiting.pop()).results[0] in self._escaping:
+                return True
+            for user in _users(last):
+                if (kind := self._classes.get(user)) in (None, Fusion.CONTRACTION):
+                    return True
+                waiting += [user] * (kind in VIEWS)
+        return False
+
+    def _place(self, op: Operation) -> None:
+        """Its users are placed already."""
+        kind, stage = self._classes[op], self._owner.get(op)
+        consumers = {result: self.consumers(result) for result in op.results}
+        everyone = set[Stage | None]().union(*consumers.values())
+        takers = {each for each in everyone if each and not stage and self._takes(each, op)}
+        if kind == Fusion.POINTWISE and len(everyone) > 1:
+            takers.clear()
+        if kind and not stage and (takers != everyone or not takers):
+            stage = self._owner[op] = Stage([op], kind)
+        for taker in takers:
+            taker.inlined.add(op)
+        for holder in filter(None, [*takers, stage]):
+            repeats = any(spec_of(x).count < spec_of(op.results[0]).count for x in op.operands)
+            if (kind in VIEWS and repeats) or (holder in takers and holder.rereads(op)):
+                holder.rereading.add(op)
+        if stage:
+            stage.results[:0] = (x for x in op.results if consumers[x] != {stage})
+        self._holders[op] = {*takers, stage} if stage or not kind else set(takers)
+
+    def _takes(self, stage: Stage, op: Operation) -> bool:
+        if isinstance(op, ConstantOp):
+            return spec_of(op.result).count == 1
+        if len(stage.own) + len(stage.inlined) >= MAX_STAGE or not self._prologues:
+            return False
+        if self._classes[op] == Fusion.POINTWISE:
+            return not stage.rereads(op)
+        return self._classes[op] in VIEWS
