@@ -1,12 +1,13 @@
-"""Fits the NPUs' timing to npu-calibration.csv, and prints prediction against measurement.
+"""Fits the NPUs' timing to the two calibration files, and prints prediction against measurement.
 
-    python benchmarks/calibrate.py
+    python benchmarks/calibrate.py [gemm|vector] [--shipped]
 
-The kernels' parameters come from the measured rates, by least squares. The others come from the
-array's speeds, by Gauss-Newton steps on the simulator itself. Each starts at a published figure,
-which a weak pull keeps it near if the rows say little about it.
+The matrix kernels' parameters come from the measured rates, by least squares. The others come from
+the array's speeds, by Gauss-Newton steps on the simulator itself. Each starts at a published
+figure, which a weak pull keeps it near if the rows say little about it. The GEMMs take 15 minutes.
 """
 
+import argparse
 import csv
 import functools
 from dataclasses import dataclass
@@ -15,23 +16,35 @@ from pathlib import Path
 import numpy as np
 from pairs import print_table
 
+import tegula
 from tegula.backends.npu.balance import Problem
 from tegula.backends.npu.simulator.settings import Settings
 from tegula.backends.npu.tiling import Tiling, instruction_for
+from tegula.dialects.aie.sequence import SequenceOp
 from tegula.driver.designs import Design
-from tegula.driver.gemm import with_tiling
+from tegula.driver.gemm import best_gemm, with_tiling
+from tegula.driver.text import read_text
 from tegula.support.devices.npu import changes_text, npu_named
-from tegula.support.elements import Element
+from tegula.support.elements import BF16, Element
+from tegula.support.rewriting import ops_in
 
-LINES = (Path(__file__).parent / "npu-calibration.csv").read_text().splitlines()
-ROWS = list(csv.DictReader(line for line in LINES if not line.startswith("#")))
+
+def read(name: str) -> list[dict[str, str]]:
+    lines = (Path(__file__).parent / name).read_text().splitlines()
+    return list(csv.DictReader(line for line in lines if not line.startswith("#")))
+
+
+ROWS, VECTOR_ROWS = read("npu-calibration.csv"), read("npu-vector-calibration.csv")
 ARRAY_ROWS = [row for row in ROWS if row["run"] == "array"]
+TIMED_ROWS = ARRAY_ROWS + VECTOR_ROWS
 
 # For each device, the array's parameters and where they start.
 STARTS = {
     "npu1": {"dram_bytes_per_second": 17e9, "dram_run_seconds": 16.2e-9, "dram_write_share": 0.5},
     "npu2": {"dram_bytes_per_second": 60e9, "restart_seconds": 30e-6, "dram_write_share": 0.5},
 }
+VECTOR_START = {"float_op_cycles": 4, "dispatch_seconds": 120e-6}
+LIMITS = {"dispatch_seconds": (85e-6, 150e-6)}  # As reported for npu2.
 PULL = 0.01  # A factor of e away from the start costs as much as this relative error in one row.
 NUDGE = 0.05
 STEPS = 3
@@ -82,31 +95,53 @@ def fit_kernels(rows: list[Row]) -> Fit:
     return {key: 1 / x if key[-1] == "macs_per_cycle" else max(x, 0) for key, x in pairs}
 
 
+def add_design(row: Row) -> Design:
+    vector = f"tensor<{row['M']}xbf16>"
+    text = f"""module attributes {{tegula.npu = "columns = {row["columns"]}"}} {{
+      func.func @main(%a: {vector}, %b: {vector}) -> {vector} {{
+        %c = ccuo.add %a, %b : {vector}
+        return %c : {vector}
+      }}
+    }}"""
+    module = read_text(text, "add", Path())
+    tegula.apply(module, f"force-npu,{row['device']}")
+    return Design(ops_in(module, SequenceOp)[0], is_ours=True)
+
+
 @functools.cache
 def design_of(number: int) -> Design:
-    row = ARRAY_ROWS[number]
+    row = TIMED_ROWS[number]
+    npu = npu_named(row["device"])
+    if row["run"] == "add":
+        return add_design(row)
+    if row["run"] == "gemv":
+        sizes = int(row["M"]), int(row["K"]), 1
+        return best_gemm(Problem(*sizes, instruction_for(npu, BF16), BF16, "col"), npu).design
     tiling, overlaps = Tiling(*tile_of(row), k_mt=int(row["k_mt"])), row["bd_overlap"] == "yes"
-    return with_tiling(problem_of(row), npu_named(row["device"]), tiling, overlaps).design
+    return with_tiling(problem_of(row), npu, tiling, overlaps).design
 
 
-def simulated(row: Row, fit: Fit):
-    """With the device's own figures, but for those in `fit`."""
+@functools.cache
+def _simulated(number: int, fit: frozenset):
     table: dict = {"timing": {"kernel_rate": 0}}
-    for (*path, key), value in fit.items():
+    for (*path, key), value in fit:
         functools.reduce(lambda inner, name: inner.setdefault(name, {}), path, table)[key] = value
-    design = design_of(ARRAY_ROWS.index(row))
+    design = design_of(number)
     design.device.change(changes_text(table))
     return design.run({}, Settings(timing_only=True))
 
 
-def tops(row: Row, fit: Fit) -> float:
-    return _tops(ARRAY_ROWS.index(row), frozenset(fit.items()))
+def simulated(row: Row, fit: Fit):
+    """With the device's own figures, but for those in `fit`."""
+    return _simulated(TIMED_ROWS.index(row), frozenset(fit.items()))
 
 
-@functools.cache
-def _tops(number: int, fit: frozenset) -> float:
-    row = ARRAY_ROWS[number]
-    return problem_of(row).operations / simulated(row, dict(fit)).simulated_seconds / 1e12
+def error(row: Row, fit: Fit) -> float:
+    """Relative, in what was measured: a GEMM's speed, or the others' time."""
+    seconds = simulated(row, fit).simulated_seconds
+    if row in VECTOR_ROWS:
+        return seconds * 1e6 / float(row["microseconds"]) - 1
+    return problem_of(row).operations / seconds / 1e12 / float(row["tops"]) - 1
 
 
 @dataclass(frozen=True)
@@ -122,8 +157,12 @@ class Fitting:
         return self.kernels | {("timing", key): value for key, value in values}
 
     def residuals(self, drift: np.ndarray) -> np.ndarray:
-        ratios = [tops(row, self.fit_at(drift)) / float(row["tops"]) for row in self.rows]
-        return np.concatenate([np.log(ratios), PULL * drift])
+        errors = [error(row, self.fit_at(drift)) for row in self.rows]
+        return np.concatenate([np.log1p(errors), PULL * drift])
+
+    def limited(self, drift: np.ndarray) -> np.ndarray:
+        limits = [np.divide(LIMITS.get(key, (1e-30, 1e30)), x) for key, x in self.start.items()]
+        return drift.clip(*np.log(limits).T)
 
     def slopes(self, drift: np.ndarray) -> np.ndarray:
         nudged = [self.residuals(drift + NUDGE * axis) for axis in np.eye(len(drift))]
@@ -133,6 +172,10 @@ class Fitting:
         """One Gauss-Newton step, shortened until the simulator agrees that it is better."""
         residuals = self.residuals(drift)
         step = np.linalg.lstsq(slopes, -residuals)[0].clip(-0.7, 0.7)
+        is_held = ~np.isclose(self.limited(drift + step), drift + step)
+        if is_held.any():  # Those stop at their limits, and the others make up for that.
+            step = (self.limited(drift + step) - drift) * is_held
+            step += np.linalg.lstsq(slopes * ~is_held, -residuals - slopes @ step)[0]
         trials = (drift + share * step for share in (1, 1 / 3, 1 / 9))
         norm = np.linalg.norm
         return next((x for x in trials if norm(self.residuals(x)) < norm(residuals)), drift)
@@ -145,20 +188,24 @@ def kernels_without(row: Row, rows: list[Row]) -> Fit:
     return fit_kernels(others if is_settled else rows)
 
 
-def fit_device(device: str) -> tuple[Fit, list[float]]:
-    """The fit, and each array row's relative error when the fit is made without that row."""
-    rows = [row for row in ROWS if row["device"] == device]
-    arrays = [row for row in rows if row in ARRAY_ROWS]
-    whole, drift = Fitting(arrays, fit_kernels(rows), STARTS[device]), np.zeros(len(STARTS[device]))
+def fit_rows(whole: Fitting, kernel_rows: list[Row]) -> tuple[Fit, list[float]]:
+    """The fit, and each row's relative error when the fit is made without that row."""
+    drift, left_out = np.zeros(len(whole.start)), []
     for _ in range(STEPS):
         drift = whole.improved(drift, whole.slopes(drift))
-    left_out = []
-    for number, row in enumerate(arrays):
-        others = [each for each in arrays if each is not row]
-        rest = Fitting(others, kernels_without(row, rows), whole.start)
+    for number, row in enumerate(whole.rows):
+        others = [each for each in whole.rows if each is not row]
+        kernels = kernels_without(row, kernel_rows) if kernel_rows else {}
+        rest = Fitting(others, kernels, whole.start)
         own = rest.improved(drift, np.delete(whole.slopes(drift), number, axis=0))
-        left_out.append(tops(row, rest.fit_at(own)) / float(row["tops"]) - 1)
+        left_out.append(error(row, rest.fit_at(own)))
     return whole.fit_at(drift), left_out
+
+
+def fit_gemms(device: str) -> tuple[Fit, list[float]]:
+    rows = [row for row in ROWS if row["device"] == device]
+    arrays = [row for row in rows if row in ARRAY_ROWS]
+    return fit_rows(Fitting(arrays, fit_kernels(rows), STARTS[device]), rows)
 
 
 def shipped(device: str, path: tuple[str, ...]) -> float:
@@ -167,33 +214,61 @@ def shipped(device: str, path: tuple[str, ...]) -> float:
     return getattr(owners[path[-2]], path[-1])
 
 
-def main() -> None:
-    fits = {device: fit_device(device) for device in STARTS}
+def report(fits: dict[str, tuple[Fit, list[float]]], headings: list[str], table: list) -> None:
+    """The table's rows are in the order of the fits' own, and get their leave-one-out errors."""
+    if not fits:
+        print_table(headings, table)
+        return
     parameters = (
         [device, ".".join(path[1:]), f"{value:.4g}", f"{shipped(device, path):.4g}"]
         for device, (fit, _) in fits.items()
         for path, value in fit.items()
     )
     print_table(["device", "parameter", "fitted now", "in the device's file"], parameters)
-    left_out, table = [error for _, own in fits.values() for error in own], []
-    for row, unseen in zip(
-        sorted(ARRAY_ROWS, key=lambda row: row["device"]), left_out, strict=True
-    ):
+    left_out = [each for _, own in fits.values() for each in own]
+    rows = ([*row, f"{unseen:+.1%}"] for row, unseen in zip(table, left_out, strict=True))
+    print_table([*headings, "left out"], rows)
+    print(f"mean leave-one-out error: {np.mean(np.abs(left_out)):.1%}")
+
+
+def gemms(*, fits: bool) -> None:
+    table = []
+    for row in sorted(ARRAY_ROWS, key=lambda row: row["device"]):
         measured, result = float(row["tops"]), simulated(row, {})
         rate = {("timing", "kernel_rate"): float(row["macs_per_cycle"])}
         design = f"{row['in']},{row['out']} {'x'.join(map(str, tile_of(row)))} k_mt {row['k_mt']}"
         table.append([
-            row["device"], design + " no overlap" * (row["bd_overlap"] == "no"), f"{measured:.2f}",
-            f"{(own := tops(row, {})):.2f}", f"{own / measured - 1:+.1%}",
-            f"{tops(row, rate) / measured - 1:+.1%}", f"{unseen:+.1%}",
+            row["device"], design + " no overlap" * (row["bd_overlap"] == "no"),
             f"{result.l1_bytes / 1024:.1f} ({row['l1_kb']})",
             f"{result.l2_bytes / 1024:.0f} ({row['l2_kb'] or '-'})",
+            f"{measured:.2f}", f"{measured * (1 + error(row, {})):.2f}",
+            f"{error(row, {}):+.1%}", f"{error(row, rate):+.1%}",
         ])  # fmt: skip
-    errors_by = "error", "given the rate", "left out"
-    print_table(
-        ["device", "design", "measured TOPS", "simulated", *errors_by, "L1 KB", "L2 KB"], table
-    )
-    print(f"mean leave-one-out error: {np.mean(np.abs(left_out)):.1%}")
+    headings = ["device", "design", "L1 KB", "L2 KB", "measured TOPS", "simulated", "error"]
+    report({x: fit_gemms(x) for x in STARTS if fits}, [*headings, "given the rate"], table)
+
+
+def vectors(*, fits: bool) -> None:
+    table = [
+        [
+            *(row["device"], f"{row['run']} {'x'.join(filter(None, [row['M'], row['K']]))}"),
+            *(row["columns"], row["microseconds"]),
+            *(f"{simulated(row, {}).simulated_seconds * 1e6:.0f}", f"{error(row, {}):+.1%}"),
+        ]
+        for row in VECTOR_ROWS
+    ]
+    fitted = {"npu2": fit_rows(Fitting(VECTOR_ROWS, {}, VECTOR_START), [])} if fits else {}
+    report(fitted, ["device", "kernel", "cores", "measured us", "simulated", "error"], table)
+
+
+def main() -> None:
+    parts = {"vector": vectors, "gemm": gemms}
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("part", nargs="?", choices=parts, help="by default both")
+    parser.add_argument("--shipped", action="store_true", help="fit nothing; only compare")
+    options = parser.parse_args()
+    for name in [options.part] if options.part else parts:
+        parts[name](fits=not options.shipped)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from ..support.records import get_text
 from ..support.signature import check_dims, ports
 from .linking import link
 from .padding import padding_for
-from .pipelines import Narrowing, Pipeline, PipelineLike, pipeline, standard_pipeline
+from .pipelines import Narrowing, Pipeline, PipelineLike, forcing_npu, pipeline, standard_pipeline
 from .precision import Precision, as_pass
 from .running import Runner
 from .saving import KeepGraph, contents_of
@@ -44,6 +44,7 @@ def compile(
     pad: Mapping[str, float] | None = None,
     precision: str | Precision | None = None,
     cpu: str | None = None,
+    force_npu: bool = False,
     threads: int | None = None,
     passes: PipelineLike | None = None,
     check_each: bool = False,
@@ -63,6 +64,7 @@ def compile(
         precision: `keep`, `bf16`, `int8` or `int4` for the layers with weights, or a
             `tegula.Precision`. The default is `keep`, and `bf16` on an NPU.
         cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
+        force_npu: Put on the NPU all that can run there, and not only what is faster there.
         threads: The number of host threads; by default one for each available core.
         passes: A pipeline to run instead of the target's own, such as an edit of
             `tegula.pipeline("cpu")`. It then decides the target and the precision.
@@ -82,6 +84,7 @@ def compile(
 
     def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
         own = chosen or pipeline_for(module, target, narrowing, cpu)
+        own = forcing_npu(own) if force_npu else own
         runner = Runner.for_options(check_each=check_each, explain=explain)
         return compiled(module, own, runner, sizes, threads, start, accuracy=accuracy)
 

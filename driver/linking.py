@@ -21,7 +21,7 @@ from ..dialects.aie.sequence import SequenceOp
 from ..dialects.task import ops as task
 from ..dialects.task.control import IfOp, WhileOp
 from ..dialects.task.events import RecordOp, WaitOp
-from ..dialects.task.workload import bytes_touched, instructions_in, operations_of
+from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
 from ..lowering.ccuo_to_tile import is_graph
 from ..passes.aie.finish import finish_design
 from ..support.devices.cpu import Cpu
@@ -130,7 +130,8 @@ class _Tables:
         if (callee, op.stream) not in self._executors:
             raise error_at(op, f"{op.callee} is neither a kernel nor a runtime sequence")
         design = device_of(callee) if isinstance(callee, SequenceOp) else None
-        if (code := design or callee) not in self._instructions:
+        code = design if design and INSTRUCTIONS not in callee.attributes else callee
+        if code not in self._instructions:
             self._instructions[code] = instructions_in(code)
         tier = callee.attributes.get(task.TIER)
         # A kernel without a tier has a schedule of its user's.

@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
 from ..support.devices.cpu import cpu_named
+from ..support.devices.npu import NPUS
 from ..support.errors import TegulaError, suggestion, unknown
 from ..support.precisions import KEEP, PRECISIONS
 from .registry import TARGETS, default_precision, pass_named, registered, standard_passes
@@ -99,8 +100,8 @@ def standard_pipeline(target: str, precision: Narrowing = None, cpu: str | None 
         cpu_named(cpu)
     lowering = _lowering(default_precision(target) if precision is None else precision)
     own = (
-        lowering if lowering and name == lowering.name else _instance(pass_named(name))
-        for name in standard_passes(target, narrows=lowering is not None)
+        lowering if lowering and text == lowering.name else next(_read(text))
+        for text in standard_passes(target, narrows=lowering is not None)
     )
     result = Pipeline((SetTarget(target, cpu), *own))
     entries = list(registered().values())
@@ -114,6 +115,13 @@ def standard_pipeline(target: str, precision: Narrowing = None, cpu: str | None 
         if any(each.name == place for each in result):
             result = result.insert(_instance(entry.kind), before=entry.before, after=entry.after)
     return result
+
+
+def forcing_npu(passes: Pipeline) -> Pipeline:
+    """So that all goes to the NPU that can run there."""
+    if not any(each.name == "npu-place" for each in passes):
+        raise TegulaError(f"only a compile for {' or '.join(NPUS)} can force work onto the NPU")
+    return passes.insert("force-npu", before="npu-place")
 
 
 def _lowering(precision: str | ModulePass) -> ModulePass | None:

@@ -10,15 +10,19 @@ from .extensions import load_installed
 
 _PRIMITIVES = (
     *("tile", "peel", "pad", "reorder", "vectorize", "unroll", "unroll-and-jam", "bind"),
-    *("tensorize", "stage", "prefetch", "widen", "precompute", "fuse", "accumulate-in-place"),
+    *("tensorize", "stage", "prefetch", "widen", "precompute", "fuse"),
+    *("merge", "accumulate-in-place"),
 )
 OWN_PASSES = {
     "set-target": (".targets", "SetTarget"),
     "recognize": ("..passes.graph.recognize", "Recognize"),
     "decompose": ("..passes.graph.decompose", "Decompose"),
     "simplify": ("..passes.graph.simplify", "Simplify"),
+    "assign-layouts": ("..passes.graph.layouts", "AssignLayouts"),
+    "merge-siblings": ("..passes.graph.siblings", "MergeSiblings"),
     "fold-constants": ("..passes.graph.fold_constants", "FoldConstants"),
     "lower-precision": ("..passes.graph.precision", "LowerPrecision"),
+    "force-npu": ("..backends.npu.placement", "ForceNpu"),
     "npu-place": ("..backends.npu.placement", "NpuPlace"),
     "use-tuning": (".tuning.store", "UseTuning"),
     "npu-pad": ("..backends.npu.padding", "NpuPad"),
@@ -34,6 +38,7 @@ OWN_PASSES = {
     "apply-schedules": (".schedules", "ApplySchedules"),
     "advise": ("..passes.loop.advice", "Advise"),
     "npu-schedule": ("..backends.npu.gemm", "NpuSchedule"),
+    "npu-offload": ("..backends.npu.offloading", "NpuOffload"),
     "tile-to-aie": ("..lowering.tile_to_aie", "TileToAie"),
     "legalize-dma": ("..passes.aie.legalize_dma", "LegalizeDma"),
     "allocate-bds": ("..passes.aie.allocate_bds", "AllocateBds"),
@@ -94,12 +99,14 @@ def standard_passes(target: str, *, narrows: bool) -> list[str]:
     if target == "reference":
         return ["recognize", *narrowing] if narrows else []
     return [
-        *["recognize", *narrowing, "decompose", "simplify", "fold-constants"],
-        *["npu-place"] * on_npu,
+        *["recognize", *narrowing, "decompose{keep=conv}"],
+        "assign-layouts" + "{filters=1}" * on_npu,
+        *["decompose", "simplify", "fold-constants", "cse", "merge-siblings"],
+        *["npu-place" + "{narrow=true}" * narrows, "simplify"] * on_npu,
         "use-tuning",
         *["npu-pad"] * on_npu,
         *["cse", "fuse", "ccuo-to-tile", "apply-schedules"],
-        *["npu-schedule", "tile-to-aie", "legalize-dma", "allocate-bds"] * on_npu,
+        *["npu-schedule", "npu-offload", "tile-to-aie", "legalize-dma", "allocate-bds"] * on_npu,
         *["cpu-schedule", "prepack-weights", "hoist-scratch", "update-in-place"],
         *["assign-streams"] * on_npu,
         "plan-memory",

@@ -5,9 +5,13 @@ from collections.abc import Sequence
 
 from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.sequence import SequenceOp
+from ...support.devices.npu import Npu
+from ..runtime.array_time import ArrayTime
 from ..runtime.plan import Frame, Step
 from ..runtime.report import Timing
 from .simulator import Simulator
+from .simulator.events import BUSY
+from .simulator.simulator import Dispatch
 
 
 class NpuExecutor:
@@ -16,6 +20,7 @@ class NpuExecutor:
     def __init__(self, sequences: Sequence[SequenceOp]) -> None:
         self._sequences = sequences
         self._simulators = {d: Simulator(d) for d in dict.fromkeys(map(device_of, sequences))}
+        self._unused = set(self._simulators)
         self._loaded: DeviceOp | None = None
         self._turn = threading.Lock()
 
@@ -27,10 +32,22 @@ class NpuExecutor:
         sequence = self._sequences[step.kernel]
         device = device_of(sequence)
         simulator, reloads = self._simulators[device], self._loaded is not device
-        if reloads:
+        if reloads and device not in self._unused:
             simulator.load()
+        self._unused.discard(device)
         self._loaded = None  # After a fault the array's state is of no use.
         result = simulator.dispatch(sequence, [frame.arrays[slot] for slot in step.slots])
         self._loaded = device
-        configure = device.npu.timing.configure_seconds * reloads
-        return Timing(step.launch, result.seconds, simulated=True, configure_seconds=configure)
+        configure, parts = device.npu.timing.configure_seconds * reloads, _parts(result, device.npu)
+        return Timing(
+            step.launch, result.seconds, simulated=True, configure_seconds=configure, array=parts
+        )
+
+
+def _parts(result: Dispatch, npu: Npu) -> ArrayTime:
+    """The start of the ShimTiles' idle channels counts as part of the dispatch."""
+    timing = npu.timing
+    busiest = max((x.cycles.get(BUSY, 0) for x in result.units if x.kind == "core"), default=0)
+    dispatch = min(timing.dispatch_seconds + timing.restart_seconds, result.seconds)
+    compute = min(busiest / timing.clock_hz, result.seconds - dispatch)
+    return ArrayTime(compute, result.seconds - dispatch - compute, dispatch, result.assumed)

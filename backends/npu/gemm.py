@@ -6,6 +6,7 @@
           for k.1                   a tile of each comes to L1, laid out for the instruction
             for i.2, j.2            a block of C comes to the accumulators
               for k.2               instructions, which are the loops i.3, k.3, j.3
+        for i.2, j.2                the epilogue, if there is one
 
 Nothing here says how data is broadcast or joined, or what the DMAs do: `tile-to-aie` derives that.
 """
@@ -18,6 +19,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...passes.loop.catalog import users_recipes
+from ...passes.loop.editing import accesses_to
 from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.npu import Npu
@@ -39,17 +41,26 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
     mac = instruction_for(npu, a.element, tiling.instruction)
     r, s, t = mac.shape
     column, row = ("i.1", "j.1") if tiling.swapped else ("j.1", "i.1")
+    vectors = [n for n in range(c) if n not in (a.key, b.key) and kernel.function.args[n].uses]
+    # A column's part of a vector then comes once for all its tiles of C.
+    blocks = [f"{column[0]}.0", column, f"{row[0]}.0"] if vectors else ["i.0", "j.0", column]
+    try:
+        kernel, sums = (
+            kernel.accumulate_in_place(str(nest.total.key), reassociate=tiling.narrows),
+            c,
+        )
+    except TegulaError:  # There is an epilogue, so the totals get a tile of their own.
+        sums = nest.total.key
     kernel = (
-        kernel.accumulate_in_place(str(nest.total.key), reassociate=tiling.narrows)
-        .tile({"i": (tiling.along_m, tiling.m // r, r)})
+        kernel.tile({"i": (tiling.along_m, tiling.m // r, r)})
         .tile({"j": (tiling.along_n, tiling.n // t, t)})
         .tile({"k": (tiling.k_mt // tiling.k, tiling.k // s, s)})
-        .reorder("i.0", "j.0", column, row, *_ORDER)
+        .reorder(*blocks, row, *_ORDER)
         .bind(column, "columns")
         .bind(row, "rows")
-        .stage(c, at="j.2", around="k.2", layout=["i.3", "j.3"], into="totals")
+        .stage(sums, at="j.2", around="k.2", layout=["i.3", "j.3"], into="totals")
     )
-    if spec_of(kernel.function.args[c]).element != mac.accumulator:
+    if spec_of(kernel.buffers("totals")[0]).element != mac.accumulator:
         kernel = kernel.widen("totals", mac.accumulator.name, reassociate=True)
     if b.is_contiguous:  # A DMA moves whole words, so only the core can transpose narrower types.
         kernel = kernel.stage(b.key, at="k.2", layout=["k.3", "j.3"], into="shuffled")
@@ -63,6 +74,11 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
         .stage(b.key, at="k.1", level="l1", copies=2, layout=b_tile, into="b")
         .stage(c, at=row, level="l1", copies=tiling.c_buffers, layout=_C_TILE, into="c")
     )
+    for vector in vectors:
+        load, *_ = accesses_to(kernel.function.args[vector], across := kernel.loops(row)[0])
+        kernel = kernel.stage(
+            vector, at=column if load.is_invariant_in(across) else row, level="l1"
+        )
     if mac.name.endswith("bfp16"):
         kernel = kernel.apply(RoundToBfp16("a", 3)).apply(RoundToBfp16("b", b_tile.index("k.3")))
     at, layout = "k.1", ["k.2", "k.3", "j.2", "j.3"]
@@ -73,7 +89,7 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
             a.key, at="k.0", level="l2", copies=2, layout=["k.1", "i.2", "i.3", "k.2", "k.3"]
         )
         .stage(b.key, at=at, level="l2", copies=2, layout=layout)
-        .stage(c, at=column, level="l2", copies=tiling.c_buffers, layout=[row, *_C_TILE])
+        .stage(c, at=blocks[-1], level="l2", copies=tiling.c_buffers, layout=[row, *_C_TILE])
     )
 
 

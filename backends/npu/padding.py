@@ -1,11 +1,10 @@
 """Brings each matmul on the NPU into the form that its design takes.
 
 Its operands are padded with zeros to whole steps of the array, a weight is stored column by column,
-and a product that would outlast the driver's watchdog becomes several.
+its epilogue joins it, and a product that would outlast the driver's watchdog becomes several.
 """
 
 import dataclasses
-import math
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -13,24 +12,30 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
 
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Contract
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.operators.shape import Concat, Pad, Slice, Transpose
+from ...dialects.ccuo.operators.shape import Broadcast, Concat, Pad, Slice, Transpose
 from ...dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp
+from ...dialects.task.workload import OPERATIONS
+from ...support.devices.npu import MatrixInstruction, Npu
 from ...support.elements import Element
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
-from ...support.locations import inherit_location
+from ...support.locations import blaming, inherit_location, joint_location
 from ...support.patterns import apply_patterns
 from ...support.programs import DEVICE, target_npu
-from ...support.records import set_record
-from .balance import Problem, dispatch_sizes
-from .placement import NPU
-from .tiling import TILING, Tiling, instruction_for, tiling_of
+from ...support.records import get_record, set_record, to_attribute
+from ...support.rewriting import ops_in
+from .balance import Problem, Sizes, dispatch_sizes
+from .epilogue import Epilogue, Vector, epilogue_of
+from .placement import FORCE_NPU, NPU, problems_of
+from .search import GUEST_BYTES, has_room_for_epilogue, shared_tilings
+from .tiling import TILING, Tiling, completed, instruction_for
 
 
 def transposition(rank: int) -> Transpose:
@@ -70,38 +75,71 @@ def _joined(parts: list[Tensor], axis: int) -> Tensor:
     return first.graph.apply(Concat(axis % first.spec.rank), *parts) if parts[1:] else first
 
 
+def _vector_parts(x: Tensor, axis: int, extent: int, size: int) -> list[Tensor]:
+    """One for each slab of C, as a row or a column."""
+    line = x.reshape((x.spec.count,))
+    line = _applied(line, Broadcast((extent,))) if x.spec.count != extent else line
+    return _parts(line.reshape((1, extent) if axis == -1 else (extent, 1)), axis, size, 1)
+
+
 @dataclass
 class PadMatmul(RewritePattern):
-    module: ModuleOp
+    npu: Npu
+    shared: dict[MatrixInstruction, Tiling]
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
         if DEVICE not in op.attributes:
             return
-        if op.CONTRACT is not Matmul or op.attributes[DEVICE] != NPU:
-            raise TegulaError(f"only a matmul can have a '{DEVICE}', which must be {NPU}")
-        npu, graph = target_npu(self.module), Graph(rewriter.insert)
+        problem, tiling = self._problem(op)
+        last, epilogue = op, Epilogue([op], {})
+        if tiling.narrows:
+            last = _narrowing(op)
+        elif not tiling.is_gemv and has_room_for_epilogue(problem, Sizes.of(tiling), self.npu):
+            last = (epilogue := epilogue_of(op)).ops[-1]
+        location = joint_location(epilogue.ops)
+        graph = Graph(lambda new: rewriter.insert(new, InsertPoint.before(last)), location)
         a, b = map(graph.tensor, op.operands)
-        tiling, columns = tiling_of(op, npu, a.element), _untransposed(b)
-        is_free = columns is not None or isinstance(b.value.owner, ConstantOp)
-        tiling = dataclasses.replace(tiling, b_layout=tiling.b_layout or ("row", "col")[is_free])
-        last = _narrowing(op) if tiling.narrows else op
-        result, (m, k) = spec_of(last.results[0]), a.shape[-2:]
-
-        mac, batch = instruction_for(npu, a.element, tiling.instruction), math.prod(a.shape[:-2])
-        problem = Problem(m, k, b.shape[-1], mac, result.element, tiling.b_layout, batch)
-        rows, width = dispatch_sizes(problem, tiling, npu)
-        depth, is_col = -(-k // tiling.k_mt) * tiling.k_mt, tiling.b_layout == "col"
+        sizes = dispatch_sizes(problem, tiling, self.npu)
+        depth, is_col = -(-problem.k // tiling.k_mt) * tiling.k_mt, tiling.b_layout == "col"
+        shape = spec_of(op.results[0]).shape
         if is_col:
-            b = _applied(b, transposition(b.spec.rank)) if columns is None else columns
-        slabs = _parts(b, -2 if is_col else -1, width, depth)
-        products = [
-            [_product(x, y, op, tiling, result.element) for y in slabs]
-            for x in _parts(a, -2, rows, depth)
-        ]
-        whole = _joined([_joined(row, -1) for row in products], -2)
-        trimmed = whole if whole.shape == result.shape else whole.apply(Slice.leading(result.shape))
-        rewriter.replace(last, [], [trimmed.value])
+            b = _untransposed(b) or _applied(b, transposition(b.spec.rank))
+        slabs = _parts(b, -2 if is_col else -1, sizes[-1], depth)
+        lines = {
+            x: _vector_parts(graph.tensor(x.source), x.axis, shape[x.axis], sizes[x.axis])
+            for x in epilogue.vectors
+        }
+        strips, rows = _parts(a, -2, sizes[-2], depth), list[Tensor]()
+        useful = sum(each.contract.operations(each.operand_specs) for each in epilogue.ops)
+        count = to_attribute(useful // (len(strips) * len(slabs)))  # Padding is not counted.
+        for down, x in enumerate(strips):
+            products: list[Tensor] = []
+            for across, y in enumerate(slabs):
+                vectors = {v: parts[(down, across)[v.axis]] for v, parts in lines.items()}
+                fusion = _product(x, y, vectors, epilogue, tiling, problem.output)
+                fusion.attributes[OPERATIONS] = count
+                products += graph.add(fusion)
+            rows.append(_joined(products, -1))
+        whole = _joined(rows, -2)
+        trimmed = whole if whole.shape == shape else whole.apply(Slice.leading(shape))
+        rewriter.replace(last, [], [trimmed.reshape(spec_of(last.results[0]).shape).value])
+        for dead in reversed(epilogue.ops[: -1 if last in epilogue.ops else None]):
+            rewriter.erase(dead)
+
+    def _problem(self, op: OperatorOp) -> tuple[Problem, Tiling]:
+        (a, _), b = op.operand_specs, Graph(lambda _: None).tensor(op.operands[1])
+        (problem,) = problems_of(op, a.element, self.npu)
+        given = get_record(op, TILING, Tiling) or self.shared[problem.instruction]
+        tiling = completed(given, self.npu, a.element)
+        is_free = _untransposed(b) is not None or isinstance(b.value.owner, ConstantOp)
+        tiling = dataclasses.replace(tiling, b_layout=tiling.b_layout or ("row", "col")[is_free])
+        return dataclasses.replace(
+            problem,
+            instruction=instruction_for(self.npu, a.element, tiling.instruction),
+            output=spec_of((_narrowing(op) if tiling.narrows else op).results[0]).element,
+            b_layout=tiling.b_layout,
+        ), tiling
 
 
 def _narrowing(matmul: OperatorOp) -> OperatorOp:
@@ -113,26 +151,46 @@ def _narrowing(matmul: OperatorOp) -> OperatorOp:
     return user
 
 
-def _product(a: Tensor, b: Tensor, origin: OperatorOp, tiling: Tiling, element: Element) -> Tensor:
-    """One dispatch: a fusion of the matmul, B's transposition and the result's cast."""
-    body = Block(arg_types=[a.value.type, b.value.type])
-    x, y = map(Graph(body.add_op).tensor, body.args)
+def _product(
+    a: Tensor,
+    b: Tensor,
+    vectors: dict[Vector, Tensor],
+    epilogue: Epilogue,
+    tiling: Tiling,
+    element: Element,
+) -> FusionOp:
+    """One dispatch: a fusion of the matmul, B's transposition, and the epilogue or the cast."""
+    operands, origin = [x.value for x in (a, b, *vectors.values())], epilogue.ops[0]
+    body = Block(arg_types=[operand.type for operand in operands])
+    x, y, *lines = map(Graph(body.add_op).tensor, body.args)
     y = y.apply(transposition(y.spec.rank)) if tiling.b_layout == "col" else y
-    result = x.graph.apply(Matmul(), x, y).cast(element).value
-    body.add_op(YieldOp(result))
-    fusion = FusionOp([a.value, b.value], [result.type], Region(body))
+    c = epilogue.applied(x.graph.apply(Matmul(), x, y), dict(zip(vectors, lines, strict=True)))
+    body.add_op(YieldOp(result := c.cast(element).value))
+    fusion = FusionOp(operands, [result.type], Region(body))
     inherit_location(fusion, origin.location)
     fusion.attributes.update(origin.annotations)
     set_record(fusion, TILING, tiling)
-    a.graph.insert(fusion)
-    return a.graph.tensor(fusion.results[0])
+    return fusion
 
 
 @dataclass(frozen=True)
 class NpuPad(ModulePass):
-    """Record the tiling of each matmul on the NPU, pad it, and cut it into dispatches."""
+    """Give the NPU's matmuls a tiling and their epilogues, pad them, and cut them into dispatches.
+
+    Those without a tiling share the one that is best for them all.
+    """
 
     name = "npu-pad"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [PadMatmul(op)])
+        if not (placed := [x for x in ops_in(op, OperatorOp) if DEVICE in x.attributes]):
+            return
+        npu, problems = target_npu(op), list[Problem]()
+        for matmul in placed:
+            with blaming(matmul):
+                if matmul.CONTRACT is not Matmul or matmul.attributes[DEVICE] != NPU:
+                    raise TegulaError(f"only a matmul can have a '{DEVICE}', which must be {NPU}")
+                own = problems_of(matmul, matmul.operand_specs[0].element, npu)
+                problems += own * (TILING not in matmul.attributes)
+        reserved = GUEST_BYTES * (FORCE_NPU in op.attributes)
+        apply_patterns(op, [PadMatmul(npu, shared_tilings(problems, npu, reserved))])

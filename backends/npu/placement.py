@@ -1,41 +1,153 @@
-"""Decides which operators run on the array."""
+"""Decides which matrix products run on the array."""
 
+import math
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...dialects.ccuo.graph import Graph
+from ...dialects.ccuo.operators.attention import Attending
 from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.ops import FusionOp, OperatorOp
+from ...dialects.ccuo.ops import FusionOp, OperatorOp, build
+from ...passes.graph.decompose import Decompose, ExpandComposite
 from ...passes.graph.precision import has_weight
+from ...support.devices.npu import Npu
+from ...support.elements import BF16, F16, F32, Element
+from ...support.patterns import apply_patterns
 from ...support.programs import DEVICE, target_npu
 from ...support.rewriting import ops_in
-from ...support.watching import explain
+from ...support.watching import each_rewrite, explain
+from .balance import Problem, Sizes, estimate
+from .search import shared_tilings
+from .tiling import instruction_for
+from .weighing import Option, worth_moving
 
 NPU = StringAttr("npu")
+FORCE_NPU = "tegula.force_npu"  # Of the module.
+
+
+def problems_of(op: OperatorOp, element: Element, npu: Npu) -> list[Problem]:
+    """The products of a matmul or of attention, with factors of this type."""
+    a, b, *others = (spec.shape for spec in op.operand_specs)
+    if op.CONTRACT is Matmul:
+        batch, sides = math.prod(a[:-2]), [(*a[-2:], b[-1])]
+    else:
+        batch, rows = math.prod(b[:2]), a[1] // max(b[1], 1) * a[2]
+        sides = [(rows, a[3], b[2]), (rows, b[2], others[0][3])]
+    mac = instruction_for(npu, element)
+    return [Problem(m, k, n, mac, mac.accumulator, "col", batch) for m, k, n in sides]
+
+
+def _option(op: OperatorOp, problems: Sequence[Problem], tile: Sizes, npu: Npu) -> Option:
+    """The host hands over each factor that is not a weight, and takes each result."""
+    work = sum(x.operations for x in problems) / npu.host.operations_per_second
+    weights = sum(x.batch * x.k * x.n * x.instruction.input.size for x in problems)
+    others = sum(x.batch * x.m * x.k * x.instruction.input.size for x in problems)
+    others += sum(x.batch * x.m * x.n * x.output.size for x in problems)
+    host = max(work, (weights + others) / npu.host.bytes_per_second)
+    transfer = (others + weights * (not has_weight(op))) / npu.host.bytes_per_second
+    array = sum(float(estimate(x, tile, npu).seconds) for x in problems)
+    return Option(host, array, transfer, problems[0].instruction)
+
+
+def _place(matmul: OperatorOp, element: Element) -> None:
+    if any(spec.element != element for spec in matmul.operand_specs):
+        graph = Graph(
+            lambda op: Rewriter.insert_op(op, InsertPoint.before(matmul)), matmul.location
+        )
+        narrow = build(Matmul(), [graph.tensor(x).cast(element).value for x in matmul.operands])
+        narrow.attributes.update(matmul.annotations)
+        narrow.location = matmul.location
+        Rewriter.replace_op(matmul, matmul := narrow)
+    matmul.attributes[DEVICE] = NPU
+
+
+def _expanded(module: ModuleOp, composites: Container[Operation]) -> list[OperatorOp]:
+    """Decompose these, and give the matmuls that this makes."""
+    known, is_composite = set(ops_in(module, OperatorOp)), Decompose().lowers
+    apply_patterns(
+        module, [ExpandComposite(lambda x: x in composites or (x not in known and is_composite(x)))]
+    )
+    return [x for x in ops_in(module, OperatorOp) if x.CONTRACT is Matmul and x not in known]
+
+
+@dataclass(frozen=True)
+class ForceNpu(ModulePass):
+    """Have later passes put on the NPU all that can run there, whatever it costs."""
+
+    name = "force-npu"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        op.attributes[FORCE_NPU] = UnitAttr()
 
 
 @dataclass(frozen=True)
 class NpuPlace(ModulePass):
-    """Put on the NPU each matmul with a weight, if the cores have an instruction for its type."""
+    """Put on the NPU the matmuls, and the products of attention, that repay the cost of that.
+
+    With `narrow`, attention's factors may be rounded to bf16, and if the NPU is forced any others.
+    """
 
     name = "npu-place"
+    narrow: bool = False
+
+    @property
+    def lowers_precision(self) -> str | None:
+        return "bf16" if self.narrow else None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        npu = target_npu(op)
-        for matmul in ops_in(op, OperatorOp):
-            if matmul.CONTRACT is not Matmul or isinstance(matmul.parent_op(), FusionOp):
-                continue
-            a, b = matmul.operand_specs
-            if DEVICE in matmul.attributes:
-                continue
-            if not has_weight(matmul):
-                explain(matmul, "this matmul stays on the host: neither operand is a weight")
-            elif not npu.instruction_for(a.element) or a.element != b.element:
-                types = " by ".join(dict.fromkeys([a.element.name, b.element.name]))
-                explain(
-                    matmul, f"this matmul stays on the host: {npu.name} cannot multiply {types}"
-                )
-            elif a.count and b.count:
-                matmul.attributes[DEVICE] = NPU
+        npu, is_forced = target_npu(op), FORCE_NPU in op.attributes
+        elements = {
+            each: element
+            for each in ops_in(op, OperatorOp)
+            if (element := self._factors(each, npu, is_forced))
+        }
+        problems = {each: problems_of(each, element, npu) for each, element in elements.items()}
+        options: list[Option] = []
+        if not is_forced:
+            tilings = shared_tilings([x for own in problems.values() for x in own], npu)
+            tiles = {mac: Sizes.of(tiling) for mac, tiling in tilings.items()}
+            options = [
+                _option(x, own, tiles[own[0].instruction], npu) for x, own in problems.items()
+            ]
+        load, moved = npu.timing.configure_seconds, dict(elements)
+        for each, option, moves in zip(
+            elements, options, worth_moving(options, load), strict=False
+        ):
+            if not moves:
+                del moved[each]
+                _stays(each, option.why_not(npu.name, load))
+        if attentions := {each for each in moved if each.CONTRACT is not Matmul}:
+            moved |= dict.fromkeys(_expanded(op, attentions), BF16)
+        for matmul in each_rewrite(
+            "product", [x for x in moved if x.parent and x not in attentions]
+        ):
+            _place(matmul, moved[matmul])
+
+    def _factors(self, op: OperatorOp, npu: Npu, is_forced: bool) -> Element | None:
+        """The type in which the array would multiply them, if it can."""
+        is_attention = issubclass(op.CONTRACT, Attending)
+        if not (is_attention or op.CONTRACT is Matmul) or isinstance(op.parent_op(), FusionOp):
+            return None
+        factors = op.operand_specs[: 2 + is_attention]
+        if DEVICE in op.attributes or not all(spec.count for spec in factors):
+            return None
+        a, b = (spec.element for spec in factors[:2])
+        if self.narrow and a in (F32, F16, BF16) and (is_attention or is_forced):
+            return BF16
+        if is_attention:
+            _stays(op, f"{npu.name} needs its weights in bf16, and the precision is kept")
+        elif a != b or not npu.instruction_for(a):
+            _stays(op, f"{npu.name} cannot multiply {' by '.join(dict.fromkeys([a.name, b.name]))}")
+        else:
+            return a
+        return None
+
+
+def _stays(op: OperatorOp, reason: str) -> None:
+    explain(op, f"this {op.CONTRACT.name} stays on the host: {reason}")

@@ -1,19 +1,26 @@
 """Finds tilings for a GEMM by the balance model: a core's best, then the balance, then k_mt."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...support.devices.npu import Npu
+from ...support.devices.npu import MatrixInstruction, Npu
 from ...support.errors import TegulaError
 from .balance import Problem, Sizes, estimate, fits_l2, l1_bytes, step_cycles
+from .epilogue import MOST_VECTORS
 from .tiling import Tiling
 
 _LONGEST_SIDE, _DEEPEST = 512, 1024
 _COUNTER_BYTES = 64  # Of L1, for a core's trip counts and its place in each FIFO.
 _BALANCED_TILES = 2000  # Those that go on to the choice of k_mt.
 _MOST_STEPS_IN_L2 = 32
+
+GUEST_BYTES = 36 * 1024  # Of L1, for the blocks of kernels that use a configuration's FIFOs.
+_SHARED_SIDES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128)
+_SHARED_DEPTHS, _SHARED_STEPS = (16, 32, 48, 64, 96, 128, 192, 256), (1, 2, 3, 4)
+_ABOUT_EQUAL = 1.03  # The balance model is no more accurate than this.
 
 
 def _chosen(tiles: Sizes, which: Any) -> Sizes:
@@ -92,3 +99,50 @@ def ranked(
         if len(candidates) == count:
             break
     return list(candidates.values())
+
+
+def has_room_for_epilogue(problem: Problem, tile: Sizes, npu: Npu, reserved: int = 0) -> Any:
+    """The totals and the vectors are then in the core's own memory, which has `reserved` bytes."""
+    vectors = MOST_VECTORS * (np.maximum(tile.m, tile.n) + 16)
+    own = np.maximum((tile.m * tile.n + vectors) * problem.output.size, reserved)
+    return l1_bytes(problem, tile) + own <= npu.tiles["compute"].usable_bytes - 4 * _COUNTER_BYTES
+
+
+def shared_tilings(
+    problems: Sequence[Problem], npu: Npu, reserved: int = 0
+) -> dict[MatrixInstruction, Tiling]:
+    """For each instruction, the one with which all its problems take the least time in all."""
+    counts = defaultdict[MatrixInstruction, Counter[Problem]](Counter)
+    for problem in problems:
+        counts[problem.instruction][problem] += 1
+    return {mac: _shared(own, npu, reserved) for mac, own in counts.items()}
+
+
+def _shared(counts: Counter[Problem], npu: Npu, reserved: int) -> Tiling:
+    """The host's time to pad A counts too. Of those about as fast, it has the fewest steps."""
+    first = next(iter(counts))
+    choices = zip(
+        (_SHARED_SIDES, _SHARED_DEPTHS, _SHARED_SIDES), first.instruction.shape, strict=True
+    )
+    sides = (np.unique(-(-np.array(sizes) // unit) * unit) for sizes, unit in choices)
+    m, k, n, steps = np.ix_(*sides, np.array(_SHARED_STEPS))
+    along_m = np.minimum(npu.compute_rows, -(-max(x.m for x in counts) // m))
+    along_n = np.minimum(npu.columns, -(-max(x.n for x in counts) // n))
+    tiles = Sizes(*np.broadcast_arrays(m, k, n, k * steps, 1, along_m, along_n))
+    fits = fits_l2(first, tiles, npu) & has_room_for_epilogue(first, tiles, npu, reserved)
+    if not fits.any():
+        raise TegulaError(f"no tile fits a core's {npu.tiles['compute'].usable_bytes} bytes")
+    tiles, seconds, calls = _chosen(tiles, fits), 0, 0
+    for problem, count in counts.items():
+        rows = -(-problem.m // (tiles.along_m * tiles.m)) * tiles.along_m * problem.batch
+        columns = -(-problem.n // (tiles.along_n * tiles.n)) * tiles.along_n
+        depth = -(-problem.k // tiles.k_mt) * tiles.k_mt
+        padding = (
+            rows * tiles.m * depth * problem.instruction.input.size / npu.host.bytes_per_second
+        )
+        seconds += count * (estimate(problem, tiles, npu).seconds + padding)
+        calls += count * rows * columns * (depth // tiles.k + 2)
+    close = np.flatnonzero(seconds <= _ABOUT_EQUAL * np.min(seconds))
+    best = close[np.lexsort((np.take(seconds, close), np.take(calls, close)))[0]]
+    sizes: dict[str, Any] = {name: int(x[best]) for name, x in tiles._asdict().items()}
+    return Tiling(**sizes, b_layout="col")

@@ -20,7 +20,6 @@ class Tiling:
     """A core multiplies `m` x `k` by `k` x `n`, and a MemTile holds `k_mt` of K at a time.
 
     M goes across the array's rows and N across its columns, or if `swapped` the other way round.
-    The default does not depend on the problem, so that a model's matmuls share one configuration.
     """
 
     m: int = 64

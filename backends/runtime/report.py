@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...support.elements import Array
 from ...support.ordering import HOST
+from .array_time import ArrayTime, Layer, layers_of
 from .peaks import Peak, peak_for
 
 
@@ -45,6 +46,8 @@ class Timing:
     """Those that native code on the host was given."""
     turns: int = 1
     """How often it ran in this time, as in a loop."""
+    array: ArrayTime | None = None
+    """The parts of a simulated time."""
     overlap: float = 0
     """How long before the end of all earlier launches it starts, as it can on another stream."""
 
@@ -122,6 +125,10 @@ class Profile:
         for timing in self.timings:
             by_kernel.setdefault((timing.launch.device, timing.launch.kernel), []).append(timing)
         return sorted(map(KernelTime.of, by_kernel.values()), key=lambda kernel: -kernel.seconds)
+
+    @property
+    def layers(self) -> list[Layer]:
+        return layers_of(self.timings)
 
     @property
     def host_seconds(self) -> float:

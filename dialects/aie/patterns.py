@@ -4,7 +4,7 @@ A pattern is a list of dimensions, outermost first. The IR counts elements and t
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -59,6 +59,41 @@ def offsets(pattern: Iterable[Dim]) -> Array:
     for dim in pattern:
         result = np.add.outer(result, np.arange(dim.size) * dim.stride).ravel()
     return result
+
+
+def sections(pattern: Sequence[Dim], begin: int, end: int) -> Iterator[tuple[int, Pattern]]:
+    """The offsets from `begin` to `end` of a pattern that is repeated for ever, as few patterns.
+
+    Each comes with its start.
+    """
+    return _sections((Dim(end, 0), *merged(pattern)), begin, end)
+
+
+def _sections(pattern: Pattern, begin: int, end: int) -> Iterator[tuple[int, Pattern]]:
+    (_, stride), inner = pattern[0], pattern[1:]
+    while begin < end:
+        turn, skipped = divmod(begin, size := length(inner))
+        if not skipped and (whole := (end - begin) // size):
+            yield turn * stride, (Dim(whole, stride), *inner)
+            begin += whole * size
+            continue
+        stop = min(skipped + end - begin, size)
+        yield from ((turn * stride + at, part) for at, part in _sections(inner, skipped, stop))
+        begin += stop - skipped
+
+
+def folded(pieces: Iterable[tuple[int, Pattern]]) -> list[tuple[int, Pattern]]:
+    """The same offsets, with each run of equal patterns at evenly rising starts as one."""
+    runs: list[tuple[int, Dim, Pattern]] = []
+    for start, pattern in pieces:
+        if runs and runs[-1][2] == pattern:
+            first, (count, step), _ = runs[-1]
+            step = start - first if count == 1 else step
+            if step >= 0 and start == first + count * step:
+                runs[-1] = first, Dim(count + 1, step), pattern
+                continue
+        runs.append((start, Dim(1, 0), pattern))
+    return [(start, merged((outer, *pattern))) for start, outer, pattern in runs]
 
 
 def words(what: str, elements: int, element_bytes: int) -> int:

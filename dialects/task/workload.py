@@ -7,10 +7,12 @@ from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
 from ...support.ir_types import is_buffer, spec_of
+from ...support.records import get_text
 from ...support.rewriting import ops_in
 from ..tile.loops import ForOp, loops_around
 
 OPERATIONS = "task.operations"  # Of a kernel: the sum of its operators' counts, by their contracts.
+INSTRUCTIONS = "task.instructions"  # Of a runtime sequence: those of the kernel that it was.
 
 
 def operations_of(callee: Operation) -> int:
@@ -29,5 +31,7 @@ def bytes_touched(kernel: Operation) -> int:
 
 
 def instructions_in(code: Operation) -> tuple[str, ...]:
+    if (listed := get_text(code, INSTRUCTIONS)) is not None:
+        return tuple(listed.split())
     names = (loop.instruction.data for loop in ops_in(code, ForOp) if loop.instruction)
     return tuple(dict.fromkeys(names))

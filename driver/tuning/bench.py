@@ -100,7 +100,7 @@ class Bench:
         for position in self._subject.weights:
             op.operands[position] = graph.constant(operands[position]).value
         passes = standard_pipeline(setup.target, "keep", setup.cpu).skip("use-tuning")
-        passes = passes.skip("npu-place") if setup.target != "cpu" else passes
+        passes = passes.skip("npu-place", "npu-offload") if setup.target != "cpu" else passes
         model = compile(module, passes=passes, threads=setup.threads)
         profile = model.profile(inputs)
         results, problem = list(profile.outputs.values()), None

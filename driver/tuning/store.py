@@ -16,7 +16,7 @@ from ...passes.loop.catalog import Choice
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.files import cache_directory, decode, make_directory, read_bytes, write_bytes
-from ...support.programs import TARGET, target_cpu
+from ...support.programs import DEVICE, TARGET, target_cpu
 from ...support.records import get_text, to_attribute
 from ...support.watching import remark
 from .search import Point
@@ -136,5 +136,8 @@ class UseTuning(ModulePass):
     name = "use-tuning"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for each in tunable_ops(op) if tuning_directory().is_dir() else ():
+        ops = tunable_ops(op) if tuning_directory().is_dir() else []
+        # Products of several shapes share one tiling, as a reload costs more than tuning gains.
+        shapes = {each.operand_types for each in ops if DEVICE in each.attributes}
+        for each in (x for x in ops if len(shapes) == 1 or DEVICE not in x.attributes):
             _give_parameters(each, target_cpu(op), get_text(op, TARGET) or "")

@@ -8,9 +8,12 @@ Bound loops say which cores take part, and staged copies become object FIFOs:
 - a buffer's number of copies gives the FIFO's depth.
 
 The loops around the copies from and to DRAM get their trip counts at run time, so problem sizes
-appear only in the runtime sequence, and kernels that differ only in size share one configuration.
+appear only in the runtime sequence, and kernels with the same FIFOs share one configuration. If
+their compute differs, the cores have a program for each, and the sequence sends its number.
 """
 
-from .convert import TileToAie
+from .convert import TileToAie, is_for_npu
+from .dataflow import GUEST
+from .lodging import Lodging, Room
 
-__all__ = ["TileToAie"]
+__all__ = ["GUEST", "Lodging", "Room", "TileToAie", "is_for_npu"]

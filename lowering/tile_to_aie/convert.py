@@ -1,5 +1,6 @@
 """The pass: replaces each kernel for the NPU by a runtime sequence of a design."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -11,34 +12,67 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.aie.array import DeviceOp
 from ...dialects.task.ops import kernels, launches_by_callee
+from ...dialects.task.workload import INSTRUCTIONS, instructions_in
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp
 from ...support.devices.npu import Npu
 from ...support.locations import inherit_location
-from ...support.printer import to_text
 from ...support.programs import DEVICE, symbol_names, target_npu
+from ...support.records import get_text
 from ...support.rewriting import fresh_name, ops_in
 from ...support.watching import each_rewrite
-from .cores import CoreProgram, outline_compute
-from .dataflow import AXES, Dataflow
+from .cores import Core
+from .dataflow import AXES, GUEST, Dataflow, refusal
 from .fabric import Fabric
-from .runtime import runtime_sequence
+from .guests import guests_of
+from .lodging import Lodging
+from .programs import Library, program_of
+from .runtime import runtime_sequence, transfers_of
 
 
-class _Configuration:
-    """All of a design that stays loaded between dispatches."""
+def _design(fabric: Fabric, flows: Sequence[Dataflow], npu: Npu) -> DeviceOp:
+    """One configuration, with a runtime sequence for each of the kernels that share it."""
+    library, guests = Library(), [guests_of(x, fabric.flow if x.is_guest else x) for x in flows]
+    programs = [program_of(*each, library) for each in zip(flows, guests, strict=True)]
+    distinct, counts = list(dict.fromkeys(programs)), max(len(x.sized_loops) for x in flows)
+    own_bytes = max(flow.own_bytes for flow in flows)
+    cores = [Core(fabric, at, distinct, counts, own_bytes) for at in fabric.places(AXES, {})]
+    device = DeviceOp(npu.name)
+    device.change(npu.changes)
+    device.block.add_ops(fabric.tiles[position] for position in sorted(fabric.tiles))
+    device.block.add_ops([*library.functions.values(), *fabric.ops])
+    device.block.add_ops(op for core in cores for op in core.ops)
+    for flow, own, program in zip(flows, guests, programs, strict=True):
+        parameters = dict(enumerate(loop.trips for loop in flow.sized_loops))
+        parameters |= {counts: distinct.index(program)} if distinct[1:] else {}
+        working = [core for core in cores if core.place["columns"] < flow.extent("columns")]
+        transfers = transfers_of(flow, fabric, own, npu)
+        sequence = runtime_sequence(flow.kernel, working, parameters, transfers)
+        sequence.attributes.update(flow.kernel.attributes)
+        sequence.attributes[INSTRUCTIONS] = StringAttr(" ".join(instructions_in(flow.kernel)))
+        inherit_location(sequence, flow.kernel.location)
+        device.block.add_op(sequence)
+    inherit_location(device, fabric.flow.kernel.location)
+    return device
 
-    def __init__(self, flow: Dataflow, fabric: Fabric, npu: Npu) -> None:
-        stretches = outline_compute(flow)
-        self.cores = [CoreProgram(flow, fabric, stretches, at) for at in fabric.places(AXES, {})]
-        self.device = DeviceOp(npu.name)
-        self.device.change(npu.changes)
-        self.device.block.add_ops(fabric.tiles[position] for position in sorted(fabric.tiles))
-        self.device.block.add_ops(stretch.function for stretch in stretches.values())
-        self.device.block.add_ops([*fabric.ops, *(op for core in self.cores for op in core.ops)])
+
+def _configurations(placed: Sequence[func.FuncOp], npu: Npu) -> dict[Lodging, list[Dataflow]]:
+    """Kernels with the same FIFOs share one, with their guests."""
+    owners = {x.sym_name.data: Lodging(x, npu) for x in placed if GUEST not in x.attributes}
+    firsts: dict[Hashable, Lodging] = {}
+    sharing: dict[Lodging, list[Dataflow]] = {}
+    for kernel in placed:
+        name = get_text(kernel, GUEST) or kernel.sym_name.data
+        if name not in owners:
+            raise refusal(kernel, f"its '{GUEST}' must name a kernel that has FIFOs of its own")
+        first = firsts.setdefault(owners[name].signature, owners[name])
+        flow = Dataflow(kernel, npu) if GUEST in kernel.attributes else owners[name].flow
+        first.require_room(flow)
+        sharing.setdefault(first, []).append(flow)
+    return sharing
 
 
-def _is_for_npu(kernel: func.FuncOp) -> bool:
+def is_for_npu(kernel: func.FuncOp) -> bool:
     bound = any(loop.binding in AXES for loop in ops_in(kernel, ForOp))
     staged = any(buffer.memory for buffer in ops_in(kernel, BufferOp))
     return bound or staged or DEVICE in kernel.attributes
@@ -46,31 +80,25 @@ def _is_for_npu(kernel: func.FuncOp) -> bool:
 
 @dataclass(frozen=True)
 class TileToAie(ModulePass):
-    """Derive a design with object FIFOs from each kernel that is scheduled for the array."""
+    """Derive designs with object FIFOs from the kernels that are scheduled for the array."""
 
     name = "tile-to-aie"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        launches = launches_by_callee(op)
-        loaded: dict[str, _Configuration] = {}
-        placed = list(filter(_is_for_npu, kernels(op)))
-        for kernel in each_rewrite("design", placed):
-            npu = target_npu(op)
-            flow = Dataflow(kernel, npu)
-            fabric = Fabric(flow, npu)
-            own = _Configuration(flow, fabric, npu)
-            configuration = loaded.setdefault(to_text(own.device) if placed[1:] else "", own)
-            device = configuration.device
-            if device.sym_name is None:
-                device.sym_name = StringAttr(fresh_name("array", symbol_names(op)))
-                op.body.block.add_op(device)
-            sequence = runtime_sequence(flow, fabric.channels, configuration.cores, npu)
-            sequence.attributes.update(kernel.attributes)
-            device.block.add_op(sequence)
-            inherit_location(device, kernel.location)
-            for launch in launches.get(kernel, []):
-                launch.callee = SymbolRefAttr(device.sym_name, [kernel.sym_name])
-            Rewriter.erase_op(kernel)
+        if not (placed := list(filter(is_for_npu, kernels(op)))):
+            return
+        launches, npu = launches_by_callee(op), target_npu(op)
+        sharing = _configurations(placed, npu)
+        owners = {lodging.flow.kernel: lodging for lodging in sharing}
+        for first in each_rewrite("design", owners):
+            flows = sharing[owners[first]]
+            device = _design(owners[first].fabric, flows, npu)
+            device.sym_name = name = StringAttr(fresh_name("array", symbol_names(op)))
+            op.body.block.add_op(device)
+            for kernel in (flow.kernel for flow in flows):
+                for launch in launches.get(kernel, []):
+                    launch.callee = SymbolRefAttr(name, [kernel.sym_name])
+                Rewriter.erase_op(kernel)
 
     def lowers(self, op: Operation) -> bool:
         return isinstance(op, ForOp) and op.binding in AXES

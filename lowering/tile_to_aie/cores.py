@@ -1,98 +1,81 @@
-"""Writes the cores' programs: loops and FIFO operations around calls to the kernel's compute."""
+"""Writes a core's code, which has the programs of all the kernels of a configuration."""
 
 import sys
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Sequence
 
-from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, i32
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, MemRefType, i8, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...dialects.aie import resources
 from ...dialects.aie.array import CoreOp, EndOp
 from ...dialects.aie.attributes import FifoPort, LockAction, SubviewType
 from ...dialects.aie.fifo_uses import AcquireOp, ReleaseOp, SubviewAccessOp
-from ...dialects.aie.resources import LockOp, UseLockOp
-from ...dialects.tile.loops import ForOp
-from ...dialects.tile.memory import BufferOp
+from ...dialects.aie.resources import BufferOp, LockOp, UseLockOp
 from ...dialects.tile.ops import CallOp
-from ...support.locations import inherit_location
-from ...support.rewriting import free_values
-from .dataflow import AXES, Dataflow, Hop, level_of, refusal
+from ...support.ir_types import memref_type
 from .fabric import Fabric, Place, core_at
+from .programs import (
+    Acquire,
+    Call,
+    Coordinate,
+    Held,
+    Loop,
+    Own,
+    Parameter,
+    Program,
+    Release,
+    Turn,
+    Value,
+    parameters_of,
+)
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """Consecutive statements that touch no lock, as a function that every core calls."""
+class Core:
+    """For each dispatch it waits for `start`, reads its parameters and runs a program.
 
-    function: func.FuncOp
-    arguments: list[SSAValue]
-
-
-def outline_compute(flow: Dataflow) -> dict[Operation, Stretch]:
-    """The kernel's stretches, each under its first op."""
-
-    def is_compute(op: Operation) -> bool:
-        is_declaration = isinstance(op, BufferOp | arith.ConstantOp | func.ReturnOp)
-        return not (is_declaration or op in flow.control or op in flow.hops)
-
-    stretches: dict[Operation, Stretch] = {}
-    for owner in (op for op in flow.kernel.walk() if op is flow.kernel or op in flow.control):
-        for compute, run in groupby(owner.regions[0].ops, is_compute):
-            if compute:
-                ops = list(run)
-                stretches[ops[0]] = _outline(ops, f"compute{len(stretches)}")
-    return stretches
-
-
-def _outline(ops: list[Operation], name: str) -> Stretch:
-    needed = free_values(ops)
-    constants = [value.owner for value in needed if isinstance(value.owner, arith.ConstantOp)]
-    arguments = [value for value in needed if value.owner not in constants]
-    if any(isinstance(v.owner, Operation) and not isinstance(v.owner, BufferOp) for v in arguments):
-        raise refusal(ops[0], "a scalar is computed before a transfer and used after it")
-    function = func.FuncOp(name, ([value.type for value in arguments], []), visibility="private")
-    inside = dict[SSAValue, SSAValue](zip(arguments, function.args, strict=True))
-    for outer, inner in inside.items():
-        inner.name_hint = outer.name_hint
-    function.body.block.add_ops([*(op.clone(inside) for op in (*constants, *ops)), func.ReturnOp()])
-    inherit_location(function, ops[0].location)
-    return Stretch(function, arguments)
-
-
-class CoreProgram:
-    """One core. For each dispatch it waits for `start`, reads its trip counts and does its part."""
+    The parameters are `counts` trip counts and then, if there is a choice, the program's number.
+    """
 
     def __init__(
-        self, flow: Dataflow, fabric: Fabric, stretches: dict[Operation, Stretch], place: Place
+        self, fabric: Fabric, place: Place, programs: Sequence[Program], counts: int, own_bytes: int
     ) -> None:
-        self._flow, self._fabric, self._stretches = flow, fabric, stretches
-        self._position = core_at(place)
-        self._tile = fabric.tile(self._position)
-        self._entry = Block()
+        self.place, self._fabric, self._position = place, fabric, core_at(place)
+        self._entry, tile = Block(), fabric.tile(self._position)
         self._numbers: dict[int, SSAValue] = {}
-        passed = {value for stretch in stretches.values() for value in stretch.arguments}
-        indices = ((loop.index, place[axis]) for axis, loop in flow.bound.items())
-        self._values = {index: self._number(at) for index, at in indices if index in passed}
-        self._trips: dict[ForOp, SSAValue] = {}
+        self._values: dict[Value | Parameter, SSAValue] = {}
 
-        sized, label = flow.sized_loops, f"c{place['columns']}r{place['rows']}"
+        label, slots = f"c{place['columns']}r{place['rows']}", counts + (len(programs) > 1)
         self.parameters = f"trips.{label}"
-        counts = resources.BufferOp(self._tile, MemRefType(i32, [max(len(sized), 1)]))
-        self.start = LockOp(self._tile, 0).named(f"start.{label}")
-        self.ops: list[Operation] = [counts.named(self.parameters), self.start]
+        self._sent = BufferOp(tile, MemRefType(i32, [max(slots, 1)])).named(self.parameters)
+        self.start = LockOp(tile, 0).named(f"start.{label}")
+        self._own = BufferOp(tile, MemRefType(i8, [own_bytes])).named(f"own.{label}")
 
         dispatch = Block(
             [UseLockOp(self.start.result, LockAction.ACQUIRE)], arg_types=[IndexType()]
         )
-        for slot, loop in enumerate(sized):
-            count = memref.LoadOp.get(counts, [self._number(slot)])
-            dispatch.add_ops([count, trips := arith.IndexCastOp(count, IndexType())])
-            self._trips[loop] = trips.result
-        self._statements(flow.kernel.body.block, dispatch)
+        self._choose(programs, counts, dispatch)
         self._entry.add_ops([self._loop(self._number(sys.maxsize), dispatch), EndOp()])
-        self.ops.append(CoreOp(self._tile, Region(self._entry)))
+        memory = [self._sent, self.start, *[self._own] * bool(own_bytes)]
+        self.ops: list[Operation] = [*memory, CoreOp(tile, Region(self._entry))]
+
+    def _choose(self, programs: Sequence[Program], slot: int, code: Block) -> None:
+        if len(programs) == 1:
+            self._program(programs[0], code)
+            return
+        *cases, last = (Region(self._program(program, Block())) for program in programs)
+        for region in (*cases, last):
+            region.block.add_op(scf.YieldOp())
+        numbers = DenseArrayBase.from_list(i64, range(len(cases)))
+        code.add_op(scf.IndexSwitchOp(self._read(slot, code), numbers, last, cases, []))
+
+    def _read(self, slot: int, code: Block) -> SSAValue:
+        word = memref.LoadOp.get(self._sent, [self._number(slot)])
+        code.add_ops([word, number := arith.IndexCastOp(word, IndexType())])
+        return number.result
+
+    def _program(self, program: Program, code: Block) -> Block:
+        self._values.update((x, self._read(x.slot, code)) for x in parameters_of(program))
+        return self._write(program, code)
 
     def _number(self, value: int) -> SSAValue:
         if value not in self._numbers:
@@ -101,52 +84,46 @@ class CoreProgram:
             self._numbers[value] = constant.result
         return self._numbers[value]
 
+    def _value(self, value: Value) -> SSAValue:
+        if isinstance(value, Coordinate):
+            return self._number(self.place[value.axis] % value.extent)
+        if isinstance(value, Own) and value not in self._values:
+            view = memref.ViewOp(self._own, self._number(value.offset), [], memref_type(value.spec))
+            self._entry.add_op(view)
+            self._values[value] = view.result
+        return self._values[value]
+
     def _loop(self, trips: SSAValue, body: Block) -> scf.ForOp:
         body.add_op(scf.YieldOp())
         return scf.ForOp(self._number(0), trips, self._number(1), [], body)
 
-    def _statements(self, source: Block, code: Block) -> None:
-        """An arriving object is held to the end of its block; a leaving one, from its start."""
-        leaving = {hop.buffer: hop for hop in self._flow.hops.values() if not hop.inwards}
-        releases: list[Operation] = []
-        for op in source.ops:
-            hop = self._flow.hops.get(op) if isinstance(op, ForOp) else None
-            if stretch := self._stretches.get(op):
-                arguments = [self._values[value] for value in stretch.arguments]
-                code.add_op(call := CallOp(stretch.function.sym_name.data, arguments))
-                call.location = op.location
-            elif isinstance(op, BufferOp) and level_of(op.result) == "l1":
-                if op in leaving:
-                    self._acquire(leaving[op], code)
-                elif not any(hop.buffer is op for hop in self._flow.hops.values()):
-                    self.ops.append(own := resources.BufferOp(self._tile, op.result.type))
-                    self._values[op.result] = own.result
-            elif hop and level_of(hop.near.buffer) == "l1":
-                if hop.inwards:
-                    self._acquire(hop, code)
-                    releases.append(ReleaseOp(self._fifo(hop), FifoPort.CONSUME, 1))
-                else:
-                    code.add_op(ReleaseOp(self._fifo(hop), FifoPort.PRODUCE, 1))
-            elif isinstance(op, ForOp) and op in self._flow.control:
-                self._control(op, code)
-        code.add_ops(releases)
+    def _write(self, program: Program, code: Block) -> Block:
+        for statement in program:
+            match statement:
+                case Loop(name, 1, body):
+                    self._values[Turn(name)] = self._number(0)
+                    self._write(body, code)
+                case Loop(name, trips, body):
+                    inner = Block(arg_types=[IndexType()])
+                    inner.args[0].name_hint, self._values[Turn(name)] = name, inner.args[0]
+                    is_sent = isinstance(trips, Parameter)
+                    count = self._values[trips] if is_sent else self._number(trips)
+                    code.add_op(self._loop(count, self._write(body, inner)))
+                case Acquire(route):
+                    self._acquire(route, code)
+                case Release(route):
+                    code.add_op(ReleaseOp(*self._end(route), 1))
+                case Call(function, arguments, location):
+                    code.add_op(call := CallOp(function, list(map(self._value, arguments))))
+                    call.location = location
+        return code
 
-    def _control(self, loop: ForOp, code: Block) -> None:
-        if loop.binding in AXES:
-            self._statements(loop.block, code)
-            return
-        body = Block(arg_types=[IndexType()])
-        body.args[0].name_hint = loop.label.data
-        self._values[loop.index] = body.args[0]
-        self._statements(loop.block, body)
-        code.add_op(self._loop(self._trips.get(loop) or self._number(loop.trips), body))
+    def _end(self, route: int) -> tuple[str, FifoPort]:
+        port = FifoPort.CONSUME if self._fabric.flow.routes[route].inwards else FifoPort.PRODUCE
+        return self._fabric.core_fifos[route, self._position], port
 
-    def _fifo(self, hop: Hop) -> str:
-        return self._fabric.core_fifos[hop, self._position]
-
-    def _acquire(self, hop: Hop, code: Block) -> None:
-        type, port = hop.buffer.result.type, FifoPort.CONSUME if hop.inwards else FifoPort.PRODUCE
-        acquire = AcquireOp(self._fifo(hop), port, 1, [SubviewType(type)])
-        code.add_ops([acquire, access := SubviewAccessOp(acquire.held[0], 0, type)])
-        access.result.name_hint = hop.near.buffer.name_hint
-        self._values[hop.near.buffer] = access.result
+    def _acquire(self, route: int, code: Block) -> None:
+        buffer = self._fabric.flow.routes[route].hops[-1].buffer.result
+        acquire = AcquireOp(*self._end(route), 1, [SubviewType(buffer.type)])
+        code.add_ops([acquire, access := SubviewAccessOp(acquire.held[0], 0, buffer.type)])
+        access.result.name_hint, self._values[Held(route)] = buffer.name_hint, access.result

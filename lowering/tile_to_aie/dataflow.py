@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects import func
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
 from ...dialects.tile.copies import Copy, as_copy
 from ...dialects.tile.dependence import describe_access
@@ -14,9 +15,11 @@ from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
-from ...support.rewriting import fresh_name, ops_in
+from ...support.rewriting import ancestors, fresh_name, move, ops_in
 
 AXES = ("columns", "rows")
+GUEST = "npu.guest"  # Of a kernel without FIFOs of its own: the name of one whose FIFOs it uses.
+ALIGNMENT = 64  # Bytes, of a buffer in a core's own memory: one vector.
 
 
 def refusal(op: Operation, reason: str) -> TegulaError:
@@ -83,6 +86,8 @@ def _hops_in(block: Block) -> Iterator[Hop]:
 
 
 class Dataflow:
+    """`routes` get FIFOs, and `guests` travel over those of others."""
+
     def __init__(self, kernel: func.FuncOp, npu: Npu) -> None:
         self.kernel = kernel
         self.hops = {hop.op: hop for hop in _hops_in(kernel.body.block)}
@@ -91,8 +96,9 @@ class Dataflow:
         self.control = {loop for op in self.hops for loop in loops_around(op)}
         self.control.update(self.bound.values())
         self._check_statements()
-        self._check_l1(npu)
-        self.routes = self._routes()
+        self.is_guest = GUEST in kernel.attributes
+        self.routes, self.guests = self._divided(self._routes(), npu)
+        self._lay_out_l1(npu)
 
     def _bound_loops(self, npu: Npu) -> dict[str, ForOp]:
         bound: dict[str, ForOp] = {}
@@ -127,16 +133,37 @@ class Dataflow:
             if not set(loops_around(access)) >= set(self.bound.values()):
                 raise refusal(access, f"{describe_access(access)} is outside a bound loop")
 
-    def _check_l1(self, npu: Npu) -> None:
-        """A buffer within a stretch of compute is in registers, or on the stack."""
-        scopes = {self.kernel, *self.control}
-        buffers = [op for op in ops_in(self.kernel, BufferOp) if op.parent_op() in scopes]
-        buffers = [op for op in buffers if level_of(op.result) == "l1"]
-        needed = sum(op.depth * spec_of(op.result).nbytes for op in buffers)
-        if needed > (available := npu.tiles["compute"].usable_bytes):
-            parts = " + ".join(f"{op.depth} x {spec_of(op.result).nbytes}" for op in buffers)
+    def _divided(self, routes: list[Route], npu: Npu) -> tuple[list[Route], list[Route]]:
+        """The last to arrive get the channels, so that none is held while a guest needs it."""
+        if self.is_guest:
+            return [], routes
+        channels, order = npu.tiles["compute"].channels, list(self.hops.values())
+        arriving = sorted((x for x in routes if x.inwards), key=lambda x: order.index(x.hops[0]))
+        if (results := len(routes) - len(arriving)) > channels:
+            raise refusal(self.kernel, f"it has {results} results, and a core {channels} channels")
+        guests = arriving[:-channels]
+        return [route for route in routes if route not in guests], guests
+
+    def _lay_out_l1(self, npu: Npu) -> None:
+        """A small buffer within a stretch of compute is in registers, or on the stack."""
+        scopes, core = {self.kernel, *self.control}, npu.tiles["compute"]
+        buffers = [op for op in ops_in(self.kernel, BufferOp) if level_of(op.result) == "l1"]
+        for op in buffers:
+            if op.parent_op() not in scopes and 2 * spec_of(op.result).nbytes > core.stack_bytes:
+                stretch = next(outer for outer in ancestors(op) if outer.parent_op() in scopes)
+                move([op], InsertPoint.before(stretch))
+        objects = [route.hops[-1].buffer for route in self.routes]
+        self.fifo_bytes = sum(op.depth * spec_of(op.result).nbytes for op in objects)
+        self.offsets: dict[SSAValue, int] = {}
+        self.own_bytes = 0
+        for op in (op for op in buffers if op.parent_op() in scopes and op not in objects):
+            self.offsets[op.result] = self.own_bytes
+            self.own_bytes += -(-spec_of(op.result).nbytes // ALIGNMENT) * ALIGNMENT
+        if (needed := self.fifo_bytes + self.own_bytes) > core.usable_bytes:
+            parts = [f"{op.depth} x {spec_of(op.result).nbytes}" for op in objects]
+            total = " + ".join(parts + [str(self.own_bytes)] * bool(self.own_bytes))
             raise refusal(
-                self.kernel, f"a core needs {needed} bytes ({parts}), but has {available}"
+                self.kernel, f"a core needs {needed} bytes ({total}), but has {core.usable_bytes}"
             )
 
     def _routes(self) -> list[Route]:
@@ -170,5 +197,6 @@ class Dataflow:
     @property
     def sized_loops(self) -> list[ForOp]:
         """The loops whose trip counts depend on the problem's size: those that walk over DRAM."""
-        walking = {loop for route in self.routes for loop in self.steps_around(route.hops[0].op)}
+        routes = *self.routes, *self.guests
+        walking = {loop for route in routes for loop in self.steps_around(route.hops[0].op)}
         return [loop for loop in ops_in(self.kernel, ForOp) if loop in walking]

@@ -1,13 +1,13 @@
 """Places a kernel's routes on the array, as object FIFOs and links."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects.aie.array import TileOp
+from ...dialects.aie.array import TileOp, position_of
 from ...dialects.aie.fifo import Endpoint, FifoOp, LinkOp
 from ...dialects.aie.patterns import Pattern
 from ...support.devices.npu import FIRST_COMPUTE_ROW, Npu, Position
@@ -19,33 +19,31 @@ Place: TypeAlias = Mapping[str, int]
 """Values for some of the bound axes. It stands for all the cores that agree with it."""
 
 
-@dataclass(frozen=True)
-class ShimChannel:
-    """A FIFO that the runtime sequence feeds or drains, for the cores of one place."""
-
-    fifo: str
-    column: int
-    route: Route
-    place: Place
-    pattern: Pattern  # Of one object in DRAM.
-
-
 class Fabric:
+    """Routes go by their numbers, so that kernels with an equal `signature` can use one fabric."""
+
     def __init__(self, flow: Dataflow, npu: Npu) -> None:
-        self._flow, self._npu = flow, npu
+        self.flow, self._npu = flow, npu
         self.tiles: dict[Position, TileOp] = {}
         self.ops: list[Operation] = []
-        self.channels: list[ShimChannel] = []
-        self.core_fifos: dict[tuple[Hop, Position], str] = {}
+        self.shim_fifos = defaultdict[int, list[tuple[str, Place]]](list)
+        """Those that the runtime sequence feeds or drains, each for the cores of one place."""
+        self.core_fifos: dict[tuple[int, Position], str] = {}
         for number, route in enumerate(flow.routes):
             self._place(route, number)
+
+    @property
+    def signature(self) -> Hashable:
+        fifos = (op for op in self.ops if isinstance(op, FifoOp))
+        ends = ((op.type, op.depths, op.dimensions, *map(position_of, op.tiles)) for op in fifos)
+        return *ends, *(tuple(op.offsets) for op in self.ops if isinstance(op, LinkOp))
 
     def tile(self, position: Position) -> SSAValue:
         return self.tiles.setdefault(position, TileOp(position)).result
 
     def places(self, axes: Sequence[str], within: Place) -> Iterator[Place]:
         free = [axis for axis in axes if axis not in within]
-        for values in product(*(range(self._flow.extent(axis)) for axis in free)):
+        for values in product(*(range(self.flow.extent(axis)) for axis in free)):
             yield {**within, **dict(zip(free, values, strict=True))}
 
     def cores(self, place: Place) -> list[Position]:
@@ -56,20 +54,20 @@ class Fabric:
         if "columns" in place:
             return place["columns"]
         if "rows" in place:
-            return place["rows"] * self._npu.columns // self._flow.extent("rows")
+            return place["rows"] * self._npu.columns // self.flow.extent("rows")
         return number % self._npu.columns
 
     def _place(self, route: Route, number: int) -> None:
-        flow, first = self._flow, route.hops[0]
+        flow, first = self.flow, route.hops[0]
         parts = parts_of(flow, route)
         outer = dram_stream(first, parts, self._npu)
         inner = core_stream(flow, route.hops[1], parts, self._npu) if route.hops[1:] else None
         for place in self.places(flow.axes_used_by(first.far), {}):
             column, name = self._column(place, number), _name(route, first, place)
-            self.channels.append(ShimChannel(name, column, route, place, outer.far))
+            self.shim_fifos[number].append((name, place))
             shim = Endpoint(self.tile(Position(column, 0)), first.buffer.depth)
             if inner is None:
-                self._fifo_to_cores(name, first, shim, place, outer.near)
+                self._fifo_to_cores(name, route, shim, place, outer.near)
                 continue
             memory = self.tile(Position(column, 1))
             self._fifo(name, first, shim, [Endpoint(memory, first.buffer.depth, outer.near)])
@@ -80,12 +78,12 @@ class Fabric:
     def _through_l2(
         self, route: Route, outer: str, memory: Endpoint, place: Place, stream: Stream
     ) -> None:
-        hop, axes = route.hops[1], self._flow.axes_used_by(route.hops[1].far)
+        hop, axes = route.hops[1], self.flow.axes_used_by(route.hops[1].far)
         by_offset: dict[int, str] = {}
         for part in self.places(axes, place):
-            offset = sum(part[a] * stride_of(hop.far, self._flow.bound[a]) for a in axes)
+            offset = sum(part[a] * stride_of(hop.far, self.flow.bound[a]) for a in axes)
             by_offset[offset] = _name(route, hop, part)
-            self._fifo_to_cores(by_offset[offset], hop, memory, part, stream.near)
+            self._fifo_to_cores(by_offset[offset], route, memory, part, stream.near)
         offsets = sorted(by_offset)
         parts = [by_offset[offset] for offset in offsets]
         link = LinkOp([outer], parts, offsets) if route.inwards else LinkOp(parts, [outer], offsets)
@@ -93,13 +91,13 @@ class Fabric:
         self.ops.append(link)
 
     def _fifo_to_cores(
-        self, name: str, hop: Hop, far: Endpoint, place: Place, pattern: Pattern
+        self, name: str, route: Route, far: Endpoint, place: Place, pattern: Pattern
     ) -> None:
-        cores = self.cores(place)
+        cores, hop, number = self.cores(place), route.hops[-1], self.flow.routes.index(route)
         self._fifo(
             name, hop, far, [Endpoint(self.tile(c), hop.buffer.depth, pattern) for c in cores]
         )
-        self.core_fifos.update(((hop, core), name) for core in cores)
+        self.core_fifos.update(((number, core), name) for core in cores)
 
     def _fifo(self, name: str, hop: Hop, far: Endpoint, near: list[Endpoint]) -> None:
         if not hop.inwards and len(near) > 1:

@@ -1,14 +1,16 @@
-"""Writes the runtime sequence: the cores' trip counts, then every transfer from and to DRAM.
+"""Writes the runtime sequence: the cores' parameters, then every transfer from and to DRAM.
 
-A round is one iteration of the loops around the results' copies. It has one transfer on each
-channel, which covers the loops within it, and those are issued in the kernel's own order.
+A round is one iteration of the loops around the results' copies and the guests'. A route has one
+transfer on each of its channels in a round, which covers the loops within it, and those are issued
+in the kernel's own order.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, product
 
+from xdsl.dialects import func
 from xdsl.ir import Block, Operation, Region
 
 from ...dialects.aie import patterns
@@ -18,41 +20,72 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
-from .cores import CoreProgram
-from .dataflow import Dataflow, refusal
-from .fabric import ShimChannel
-from .streams import stride_of
+from .cores import Core
+from .dataflow import Dataflow, Route, refusal
+from .fabric import Fabric, Place
+from .guests import Guest
+from .streams import dram_stream, parts_of, stride_of
 
 _SHORT_ROUND_BYTES = 256 * 1024  # Such a round takes about as long as the commands for it.
 MAX_TRANSFERS = 1 << 18
 
 
 @dataclass(frozen=True)
-class _Transfer:
+class _Piece:
+    """What one channel moves for each turn of a route's copy: all, or one of a guest's sections.
+
+    It starts at `offset` from the copy's first element, or if it `is_filler` from the argument's.
+    """
+
+    fifo: str
+    route: Route
+    place: Place
+    pattern: Pattern
+    offset: int = 0
+    section: int = 0
+    is_filler: bool = False
+
+    @property
+    def element_bytes(self) -> int:
+        return spec_of(self.route.hops[0].far.buffer).element.size
+
+
+@dataclass(frozen=True)
+class Transfer:
     order: tuple[int, ...]
-    channel: ShimChannel
+    piece: _Piece
     start: int
     pattern: Pattern
     group: object
 
 
-def _pattern(flow: Dataflow, channel: ShimChannel, rounds: Sequence[ForOp]) -> Pattern:
-    hop = channel.route.hops[0]
+def _pieces(flow: Dataflow, fabric: Fabric, guests: Sequence[Guest], npu: Npu) -> Iterator[_Piece]:
+    for number, route in enumerate(flow.routes):
+        pattern = dram_stream(route.hops[0], parts_of(flow, route), npu).far
+        yield from (_Piece(fifo, route, at, pattern) for fifo, at in fabric.shim_fifos[number])
+    for guest in guests:
+        own = guest.transfers()
+        for n, (offset, pattern) in enumerate([*own, *guest.filler()]):
+            for fifo, place in fabric.shim_fifos[guest.carrier.number]:
+                if place.get("columns", 0) < flow.extent("columns"):
+                    yield _Piece(fifo, guest.route, place, pattern, offset, n, n >= len(own))
+
+
+def _pattern(flow: Dataflow, piece: _Piece, rounds: Sequence[ForOp]) -> Pattern:
+    hop = piece.route.hops[0]
     inner = (loop for loop in flow.steps_around(hop.op) if loop not in rounds)
-    return (*(Dim(loop.trips, stride_of(hop.far, loop)) for loop in inner), *channel.pattern)
+    return (*(Dim(loop.trips, stride_of(hop.far, loop)) for loop in inner), *piece.pattern)
 
 
-def _element_bytes(channel: ShimChannel) -> int:
-    return spec_of(channel.route.hops[0].far.buffer).element.size
-
-
-def _round_loops(flow: Dataflow, channels: Sequence[ShimChannel], npu: Npu) -> list[ForOp]:
+def _round_loops(flow: Dataflow, pieces: Sequence[_Piece], npu: Npu) -> list[ForOp]:
     """Short rounds are joined for as long as each channel's transfer stays one task."""
+    fixed = [loop for route in flow.guests for loop in flow.steps_around(route.hops[0].op)]
     outputs = (route.hops[0].op for route in flow.routes if not route.inwards)
-    rounds = list(dict.fromkeys(loop for op in outputs for loop in flow.steps_around(op)))
-    while rounds:
-        sizes = (patterns.length(_pattern(flow, c, rounds)) * _element_bytes(c) for c in channels)
-        joined = ((_pattern(flow, c, rounds[:-1]), _element_bytes(c)) for c in channels)
+    rounds = list(dict.fromkeys([*fixed, *(x for op in outputs for x in flow.steps_around(op))]))
+    own = [piece for piece in pieces if piece.route in flow.routes]
+    while rounds and rounds[-1] not in fixed:
+        sizes = (patterns.length(_pattern(flow, x, rounds)) * x.element_bytes for x in own)
+        joined = ((_pattern(flow, x, rounds[:-1]), x.element_bytes) for x in own)
         if sum(sizes) > _SHORT_ROUND_BYTES or not all(
             patterns.is_one_task(*x, npu) for x in joined
         ):
@@ -61,25 +94,27 @@ def _round_loops(flow: Dataflow, channels: Sequence[ShimChannel], npu: Npu) -> l
     return rounds
 
 
-def _transfers(flow: Dataflow, channel: ShimChannel, rounds: list[ForOp]) -> Iterator[_Transfer]:
-    hop, pattern = channel.route.hops[0], _pattern(flow, channel, rounds)
-    strides = (at * stride_of(hop.far, flow.bound[axis]) for axis, at in channel.place.items())
-    base = hop.far.position.constant + sum(strides)
+def _transfers(flow: Dataflow, piece: _Piece, rounds: list[ForOp]) -> Iterator[Transfer]:
+    hop, pattern = piece.route.hops[0], _pattern(flow, piece, rounds)
+    cores = [(flow.bound[axis], at) for axis, at in piece.place.items() if axis in flow.bound]
+    base = hop.far.position.constant + sum(at * stride_of(hop.far, loop) for loop, at in cores)
     around = flow.steps_around(hop.op)
     outer = {loop: stride_of(hop.far, loop) for loop in around if loop in rounds}
     try:
-        patterns.in_words(
-            [*(Dim(x.trips, n) for x, n in outer.items()), *pattern], _element_bytes(channel)
-        )
+        patterns.words("an offset", base + piece.offset, piece.element_bytes)
+        steps = (Dim(loop.trips, stride) for loop, stride in outer.items())
+        patterns.in_words([*steps, *patterns.merged(pattern)], piece.element_bytes)
     except TegulaError as error:
         raise refusal(hop.op, f"the DMA for %{hop.far.buffer.name_hint} {error.message}") from None
     path = [(op, _position_of(op)) for op in (*loops_around(hop.op), hop.op)]
     stream = next((loop for loop in around if loop not in rounds), None)
+    together = (hop, piece.section) if piece.route in flow.guests else (stream, hop.inwards)
     for turns in product(*(range(loop.trips) for loop in outer)):
         turn_of: dict[Operation, int] = dict(zip(outer, turns, strict=True))
         order = tuple(n for op, position in path for n in (position, turn_of.get(op, 0)))
         start = base + sum(turn_of[loop] * stride for loop, stride in outer.items())
-        yield _Transfer(order, channel, start, pattern, (turns, stream, hop.inwards))
+        start = piece.offset + start * (not piece.is_filler)
+        yield Transfer((*order, piece.section), piece, start, pattern, (turns, *together))
 
 
 def _position_of(op: Operation) -> int:
@@ -87,25 +122,33 @@ def _position_of(op: Operation) -> int:
     return op.parent.get_operation_index(op)
 
 
-def runtime_sequence(
-    flow: Dataflow, channels: Sequence[ShimChannel], cores: Sequence[CoreProgram], npu: Npu
-) -> SequenceOp:
-    block = Block(arg_types=[argument.type for argument in flow.kernel.args])
-    for number, argument in enumerate(block.args):
-        argument.name_hint = f"arg{number}"
-    trips = [loop.trips for loop in flow.sized_loops]
-    for core in cores:
-        block.add_ops([RtpWriteOp(core.parameters, *entry) for entry in enumerate(trips)])
-        block.add_op(SetLockOp(core.start.result, 1))
-
-    rounds = _round_loops(flow, channels, npu)
-    if (count := len(channels) * math.prod(loop.trips for loop in rounds)) > MAX_TRANSFERS:
+def transfers_of(
+    flow: Dataflow, fabric: Fabric, guests: Sequence[Guest], npu: Npu
+) -> list[Transfer]:
+    """In the order that they are issued in."""
+    pieces = list(_pieces(flow, fabric, guests, npu))
+    rounds = _round_loops(flow, pieces, npu)
+    if (count := len(pieces) * math.prod(loop.trips for loop in rounds)) > MAX_TRANSFERS:
         limit = f"{count} transfers, of at most {MAX_TRANSFERS}; use larger tiles"
         raise refusal(flow.kernel, f"its runtime sequence needs {limit}")
-    transfers = (each for channel in channels for each in _transfers(flow, channel, rounds))
-    groups = groupby(sorted(transfers, key=lambda each: each.order), lambda each: each.group)
-    for number, (_, group) in enumerate(groups):
+    transfers = (each for piece in pieces for each in _transfers(flow, piece, rounds))
+    return sorted(transfers, key=lambda each: each.order)
+
+
+def runtime_sequence(
+    kernel: func.FuncOp,
+    cores: Sequence[Core],
+    parameters: Mapping[int, int],
+    transfers: Sequence[Transfer],
+) -> SequenceOp:
+    block = Block(arg_types=[argument.type for argument in kernel.args])
+    for number, argument in enumerate(block.args):
+        argument.name_hint = f"arg{number}"
+    for core in cores:
+        block.add_ops([RtpWriteOp(core.parameters, *entry) for entry in parameters.items()])
+        block.add_op(SetLockOp(core.start.result, 1))
+    for number, (_, group) in enumerate(groupby(transfers, lambda each: each.group)):
         for each in group:
-            buffer = block.args[each.channel.route.argument]
-            block.add_op(TransferOp(buffer, each.start, each.pattern, each.channel.fifo, number))
-    return SequenceOp(flow.kernel.sym_name, Region(block))
+            buffer = block.args[each.piece.route.argument]
+            block.add_op(TransferOp(buffer, each.start, each.pattern, each.piece.fifo, number))
+    return SequenceOp(kernel.sym_name, Region(block))

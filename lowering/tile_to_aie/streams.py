@@ -14,6 +14,7 @@ from ...dialects.aie.patterns import Dim, Pattern
 from ...dialects.tile.dependence import describe_access
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp
+from ...support.affine import Affine, linearize
 from ...support.devices.npu import Npu, TileLimits
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
@@ -77,10 +78,21 @@ def _too_hard(hop: Hop, error: TegulaError) -> TegulaError:
     return refusal(hop.op, f"the DMA for %{hop.near.buffer.name_hint} {error.message}")
 
 
-def dram_stream(hop: Hop, parts: int, npu: Npu) -> Stream:
+def _dram_order(hop: Hop, part: int) -> list[_Axis]:
     """Part by part, and within a part in DRAM's order, which makes the longest runs there."""
+    return sorted(_axes(hop), key=lambda axis: (-(axis.near // part), -axis.far))
+
+
+def place_in_stream(hop: Hop, parts: int, offset: Affine) -> Affine:
+    """When the element at `offset` in a part of the near buffer passes between it and DRAM."""
     part = spec_of(hop.near.buffer).count // parts
-    axes = sorted(_axes(hop), key=lambda axis: (-(axis.near // part), -axis.far))
+    axes = [axis for axis in _dram_order(hop, part) if axis.near < part]
+    return linearize([offset // x.near % x.size for x in axes], [x.size for x in axes])
+
+
+def dram_stream(hop: Hop, parts: int, npu: Npu) -> Stream:
+    part = spec_of(hop.near.buffer).count // parts
+    axes = _dram_order(hop, part)
     near = [Dim(axis.size, axis.near) for axis in axes if axis.near < part]
     tile = npu.tiles["memory" if level_of(hop.near.buffer) == "l2" else "compute"]
     try:

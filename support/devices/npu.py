@@ -95,6 +95,18 @@ class Timing:
     watchdog_seconds: float
     vector_bits: int
     loop_cycles: int
+    float_op_cycles: float
+    """For one op on one vector of f32, outside the matrix instructions."""
+    function_ops: int
+    """The ops that stand for a division, a root or a function such as exp."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """The CPU beside the array, as placement takes it to be."""
+
+    operations_per_second: float
+    bytes_per_second: float
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,9 @@ class Npu:
     tiles: dict[TileKind, TileLimits]
     instructions: tuple[MatrixInstruction, ...]
     timing: Timing
+    host: Host
+    measured: str
+    """The kinds of a core's work whose cycles a measurement backs, with commas between them."""
     changes: str = ""
     """How it differs from the device of its name."""
 
@@ -202,10 +217,8 @@ def npu_named(name: str, changes: str = "") -> Npu:
     del facts["family"]
     tiles = {kind: TileLimits(**limits) for kind, limits in facts.pop("tiles").items()}
     instructions = tuple(_instruction(*item) for item in facts.pop("instructions").items())
-    timing = Timing(**facts.pop("timing"))
-    return Npu(
-        name, tiles=tiles, instructions=instructions, timing=timing, changes=changes, **facts
-    )
+    facts |= {"timing": Timing(**facts["timing"]), "host": Host(**facts["host"])}
+    return Npu(name, tiles=tiles, instructions=instructions, changes=changes, **facts)
 
 
 def changes_from(name: str, file: Path | None, kernel_rate: float = 0, earlier: str = "") -> str:

@@ -51,3 +51,15 @@ def test_splitting_into_tasks_keeps_every_offset(dims):
     for _, (outer, *inner) in tasks:
         patterns.check(inner, 4, npu.tiles["shim"])
         assert outer.size <= (npu.max_iteration if outer.stride else npu.max_repeat)
+
+
+@given(
+    st.lists(st.builds(patterns.Dim, st.integers(1, 4), st.integers(0, 9)), min_size=1, max_size=3),
+    st.integers(0, 70),
+    st.integers(0, 70),
+)
+def test_sections_of_a_repeated_pattern_have_its_offsets(pattern, begin, count):
+    pieces = list(patterns.sections(pattern, begin, begin + count))
+    expected = np.resize(patterns.offsets(pattern), begin + count)[begin:].tolist()
+    for each in (pieces, patterns.folded(pieces)):
+        assert [start + n for start, own in each for n in patterns.offsets(own)] == expected

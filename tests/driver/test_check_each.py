@@ -242,7 +242,8 @@ def test_cancellation_raises_no_false_alarm():
 
 @pytest.mark.parametrize("target", ["cpu", pytest.param("npu1", marks=pytest.mark.full)])
 def test_our_own_pipelines_raise_no_false_alarm(target):
-    model = tegula.compile(transformer_block(), target=target, dims={"tokens": 7}, check_each=True)
+    options = {"dims": {"tokens": 7}, "check_each": True, "force_npu": target != "cpu"}
+    model = tegula.compile(transformer_block(), target=target, **options)
     assert model.report.target == target
 
 

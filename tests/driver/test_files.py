@@ -169,7 +169,9 @@ def test_branches_loops_and_copies_are_saved(target, tmp_path, caplog):
 
 @pytest.mark.full
 def test_a_model_for_an_npu_loads_from_its_lowered_ir(tmp_path, caplog):
-    model = through_a_file(tegula.compile(embedding(), target="npu2", dims={"n": 16}), tmp_path)
+    model = through_a_file(
+        tegula.compile(embedding(), target="npu2", dims={"n": 16}, force_npu=True), tmp_path
+    )
     assert_embeds(model, 16, atol=0.5)
     assert "npu2" in {launch.device for launch in model.report.launches} and not caplog.records
     assert "1 of them packed" in tegula_command("inspect", tmp_path / "m.tgm").out

@@ -142,9 +142,9 @@ def test_a_models_matmuls_share_one_configuration():
     x = RNG.standard_normal((5, 40), np.float32)
     module = graph_module(layers, x)
     (expected,) = run(tegula.compile(module, target="reference", precision="bf16"), x)
-    profile = tegula.compile(module, target="npu1").profile({"arg0": x})
+    profile = tegula.compile(module, target="npu1", force_npu=True).profile({"arg0": x})
     np.testing.assert_allclose(
         profile.outputs["out0"], expected, atol=0.01 * np.abs(expected).max()
     )
     loads = [timing.configure_seconds > 0 for timing in profile.timings if timing.simulated]
-    assert loads == [True, False, True]  # Only the batch adds a loop to the cores' program.
+    assert loads == [True, False, False]

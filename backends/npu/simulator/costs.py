@@ -1,8 +1,9 @@
 """The cycles that a core takes for a function of `tile` IR, from its loops and instructions.
 
 A core is a VLIW machine that issues two loads, one store and one arithmetic op in a cycle, each on
-a scalar or one vector register. Matrix instructions are pipelined, which hides their loops and the
-loading of their factors. What shows is each time that totals come into the accumulators.
+a scalar or one vector register. Arithmetic on floats takes longer. Matrix instructions are
+pipelined, which hides their loops and the loading of their factors. What shows is each time that
+totals come into the accumulators.
 """
 
 import math
@@ -16,12 +17,16 @@ from ....dialects.tile.copies import perfect_nest
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ....support.devices.npu import MatrixInstruction, Npu
+from ....support.elements import F32, Element
 from ....support.errors import unknown
 from ....support.ir_types import element_of, spec_of
 from ....support.locations import blaming, error_at
 from ....support.rewriting import ops_in
 
 _ISSUE_WIDTH = {"load": 2, "store": 1, "arithmetic": 1}
+_SIGN_OPS = ("math.absf", "math.copysign")
+_SUMS_AND_PRODUCTS = arith.AddfOp | arith.SubfOp | arith.MulfOp | arith.ExtFOp | arith.TruncFOp
+_OTHER = "comparisons and integer arithmetic"
 
 
 def cycles_of(function: func.FuncOp, npu: Npu) -> float:
@@ -38,16 +43,67 @@ def multiply_adds(function: func.FuncOp) -> Counter[str]:
     return counts
 
 
+def is_function(op: Operation) -> bool:
+    """Whether no single instruction computes it."""
+    is_division = op.name.startswith(("arith.div", "arith.rem"))
+    return is_division or (op.dialect_name() == "math" and op.name not in _SIGN_OPS)
+
+
+def assumptions(function: func.FuncOp, npu: Npu) -> list[str]:
+    """The kinds of its work whose cycles no measurement on this device backs."""
+    nests = [op for op in ops_in(function, ForOp) if op.instruction]
+    kinds = list(multiply_adds(function)) if not npu.timing.kernel_rate else []
+    for op in function.walk() if not nests else ():
+        if op.dialect_name() in ("arith", "math") and not _is_folded(op):
+            kinds.append(_kind_of(op))
+        elif isinstance(op, StoreOp) and op.combiner not in (None, "add"):
+            kinds.append(_OTHER)
+    kinds = kinds or ["copies in a core"] * (not nests and bool(ops_in(function, LoadOp)))
+    return [kind for kind in dict.fromkeys(kinds) if kind not in npu.measured.split(", ")]
+
+
+def _kind_of(op: Operation) -> str:
+    if is_function(op):
+        return "functions and division"
+    return "float sums and products" if isinstance(op, _SUMS_AND_PRODUCTS) else _OTHER
+
+
+def _is_folded(op: Operation) -> bool:
+    return all(isinstance(operand.owner, arith.ConstantOp) for operand in op.operands)
+
+
+def _is_accumulated(op: Operation) -> bool:
+    """Whether it is the product of a multiply-add, which is one instruction."""
+    user = op.result.get_user_of_unique_use() if isinstance(op, arith.MulfOp) else None
+    return isinstance(user, StoreOp) and user.combiner == "add"
+
+
 def _block_cycles(ops: Iterable[Operation], npu: Npu, lanes: int) -> float:
-    slots, nested = Counter[str](), 0.0
+    slots, nested = dict.fromkeys(_ISSUE_WIDTH, 0.0), 0.0
     for op in ops:
         if isinstance(op, ForOp):
             nested += _loop_cycles(op, npu)
-        elif not isinstance(op, BufferOp | arith.ConstantOp | func.ReturnOp):
-            bits = element_of((op.results or op.operands)[0].type).bits
+        elif not (_is_folded(op) or _is_accumulated(op)):
+            element = element_of((op.results or op.operands)[0].type)
             for slot in _slots_of(op):
-                slots[slot] += math.ceil(lanes * bits / npu.timing.vector_bits)
+                is_arithmetic = slot == "arithmetic"
+                slots[slot] += (
+                    _arithmetic_cycles(op, element, lanes, npu)
+                    if is_arithmetic
+                    else math.ceil(lanes * element.bits / npu.timing.vector_bits)
+                )
     return nested + max((slots[slot] / width for slot, width in _ISSUE_WIDTH.items()))
+
+
+def _arithmetic_cycles(op: Operation, element: Element, lanes: int, npu: Npu) -> float:
+    """Floats are computed in f32, so an op on narrower ones converts its operands and result."""
+    timing, count = npu.timing, npu.timing.function_ops if is_function(op) else 1
+    if not element.is_float:
+        return count * math.ceil(lanes * element.bits / timing.vector_bits)
+    if element.bits < F32.bits and not isinstance(op, arith.TruncFOp | arith.SelectOp):
+        count += min(len(op.operands), 2) + 1
+    vectors = math.ceil(lanes * max(element.bits, F32.bits) / timing.vector_bits)
+    return count * vectors * timing.float_op_cycles
 
 
 def _slots_of(op: Operation) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ from ....support.errors import DesignFault, TegulaError, suggestion
 from ....support.ir_types import element_of
 from ....support.locations import blaming, error_at, naming
 from ....support.rewriting import ops_in
-from .costs import cycles_of, multiply_adds
+from .costs import assumptions, cycles_of, multiply_adds
 from .events import Process
 from .memory import Memory, View
 from .ordering import Touch
@@ -102,6 +102,7 @@ class Functions:
         self._products: dict[func.FuncOp, Mapping[str, int]] = {
             function: multiply_adds(function) for function in self._kernels
         }
+        self._assumed = {function: assumptions(function, self._npu) for function in self._kernels}
         self._calls = dict.fromkeys(called, 0)
         self._native = None
         if self._kernels and not settings.timing_only:
@@ -113,13 +114,14 @@ class Functions:
         with naming(call):
             return self.symbols.find(call.callee, func.FuncOp)
 
-    def take_multiply_adds(self) -> dict[str, int]:
-        """Since this was last asked, by the name of the matrix instruction."""
+    def take_work(self) -> tuple[dict[str, int], tuple[str, ...]]:
+        """Since this was last asked: multiply-adds by instruction, and the costs only assumed."""
         total = Counter[str]()
+        assumed = [x for f, kinds in self._assumed.items() if self._calls[f] for x in kinds]
         for function, counts in self._products.items():
             total.update({name: self._calls[function] * count for name, count in counts.items()})
             self._calls[function] = 0
-        return dict(+total)
+        return dict(+total), tuple(dict.fromkeys(assumed))
 
     def routine(self, call: Call) -> Routine | None:
         """None for a function of control code."""

@@ -45,6 +45,8 @@ class Dispatch:
     dram_busy_cycles: float
     units: list[Unit]
     multiply_adds: dict[str, int]
+    assumed: tuple[str, ...]
+    """The kinds of the cores' work whose cycles no measurement backs."""
     buffers: list[Memory]
     """Those of the sequence's arguments."""
 
@@ -103,7 +105,7 @@ class Simulator:
             dram.bytes_moved,
             dram.busy_cycles,
             list(map(_account, engine.processes)),
-            self._functions.take_multiply_adds(),
+            *self._functions.take_work(),
             [view.memory for view in views.values()],
         )
 

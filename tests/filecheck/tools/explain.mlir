@@ -2,9 +2,10 @@
 
 func.func @main(%a: tensor<64x600xf32>, %b: tensor<600x64xf32>) -> tensor<64x64xf32> {
   // expected-remark @+3 {{this matmul keeps its precision: neither operand is a weight}}
-  // expected-remark @+2 {{this matmul stays on the host: neither operand is a weight}}
+  // expected-remark @+2 {{this matmul stays on the host: npu1 cannot multiply f32}}
   // expected-remark @+1 {{ends at a 'ccuo.matmul': a 'ccuo.softmax' needs that result, and is neither pointwise nor a one-to-one view}}
   %c = ccuo.matmul %a, %b : (tensor<64x600xf32>, tensor<600x64xf32>) -> tensor<64x64xf32>
+  // expected-remark @below {{the kernel softmax stays on the host}}
   %y = ccuo.softmax %c {axis = 1} : tensor<64x64xf32>
   return %y : tensor<64x64xf32>
 }

@@ -1,0 +1,177 @@
+"""Sends data that has no channel of its own over the FIFOs of other data.
+
+A core has two channels each way, and their BDs are part of the configuration. So a third operand,
+and all those of a kernel that is to run without a reload, travel as guests. A guest fills whole
+objects of its carrier, which arrive shuffled by the carrier's patterns. The core undoes that as it
+copies the guest into memory of its own.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
+
+from ...dialects.aie import patterns
+from ...dialects.aie.patterns import Dim, Pattern
+from ...dialects.tile.indexed import variable
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import LoadOp, StoreOp
+from ...passes.loop.editing import attach, nest
+from ...support.affine import Affine, Var, delinearize
+from ...support.devices.npu import WORD_BYTES
+from ...support.elements import TensorSpec
+from ...support.ir_types import memref_type, spec_of
+from ...support.locations import inherit_location
+from .dataflow import Dataflow, Route, refusal
+from .streams import parts_of, place_in_stream, stride_of
+
+_LANES = 32
+
+
+class Carrier:
+    """One of a configuration's routes, as a way for bytes to go between DRAM and the cores.
+
+    A `load` is what a core gets or gives of one object in DRAM, as one or several of its own.
+    """
+
+    def __init__(self, flow: Dataflow, route: Route) -> None:
+        self.number, self.route = flow.routes.index(route), route
+        self.axes, self.parts = flow.axes_used_by(route.hops[0].far), parts_of(flow, route)
+        self.load = spec_of(route.hops[0].near.buffer).nbytes // self.parts
+        self.object = spec_of(route.hops[-1].near.buffer)
+        self.objects = self.load // self.object.nbytes
+        self.joined = flow.axes_used_by(route.hops[-1].far) if route.hops[1:] else []
+        self._steps = flow.steps_around(route.hops[-1].op, within=route.hops[0].op.parent_op())
+
+    def position(self, step: Affine, loops: Sequence[ForOp]) -> Affine:
+        """Where in a load an element of a core's object is. `loops` are like those of its copy."""
+        first, last = self.route.hops[0], self.route.hops[-1]
+        turns = delinearize(step, [loop.trips for loop in self._steps])
+        own = [*turns, *(variable(loop.index) for loop in loops)]
+        access = first.near if first is last else last.far
+        theirs = zip((*self._steps, *last.copy.loops), own, strict=True)
+        stored = sum((index * stride_of(access, loop) for loop, index in theirs), Affine())
+        return place_in_stream(first, self.parts, stored)
+
+
+@dataclass(frozen=True)
+class Guest:
+    """`shared` are the bound loops whose cores get their parts one after another in one stream."""
+
+    route: Route
+    carrier: Carrier
+    shared: Sequence[ForOp]
+
+    @property
+    def _spec(self) -> TensorSpec:
+        return spec_of(self.route.hops[0].near.buffer)
+
+    @property
+    def loads(self) -> int:
+        cores = math.prod(loop.trips for loop in self.shared) if self.route.inwards else 1
+        return math.ceil(cores * self._spec.nbytes / self.carrier.load)
+
+    @property
+    def as_carried(self) -> TensorSpec:
+        """Its buffer in the core, with the carrier's elements."""
+        element = self.carrier.object.element
+        return TensorSpec((self._spec.nbytes // element.size,), element)
+
+    def transfers(self) -> list[tuple[int, Pattern]]:
+        """In DRAM, from its first element, for one channel and one turn of its copy."""
+        hop, load = self.route.hops[0], self.carrier.load // self._spec.element.size
+        loops = sorted(hop.copy.loops, key=lambda loop: -stride_of(hop.near, loop))
+        own = [Dim(loop.trips, stride_of(hop.far, loop)) for loop in loops]
+        cores = [Dim(loop.trips, stride_of(hop.far, loop)) for loop in self.shared]
+        if self.route.inwards:
+            return [(0, (*cores, *own))]
+        starts = patterns.offsets(cores).tolist()
+        return patterns.folded(
+            (starts[part % len(starts)] + start, section)
+            for first in range(0, self.loads * load, load)
+            for part in range(self.carrier.parts)
+            for start, section in patterns.sections(own, first, first + load)
+        )
+
+    def filler(self) -> Iterator[tuple[int, Pattern]]:
+        """What completes an arriving guest's last load: any of its argument, in long runs.
+
+        One that leaves is repeated instead, since all that a core sends is written somewhere.
+        """
+        whole = spec_of(self.route.hops[0].far.buffer)
+        size = whole.element.size
+        sent = sum(patterns.length(pattern) for _, pattern in self.transfers())
+        run = Dim(whole.nbytes // WORD_BYTES * WORD_BYTES // size, 1)
+        missing = self.loads * self.carrier.load // size - sent if self.route.inwards else 0
+        return patterns.sections([run], 0, missing)
+
+    def copier(self) -> func.FuncOp:
+        """Its arguments are an object, the guest's buffer, and the numbers of the load, of the
+        object in that, and of the core in each of `shared`."""
+        carrier, (length,), hop = self.carrier, self.as_carried.shape, self.carrier.route.hops[-1]
+        types = [memref_type(carrier.object), memref_type(self.as_carried)]
+        types += [IndexType()] * (2 + len(self.shared))
+        function = func.FuncOp("unpack" if hop.inwards else "pack", (types, []))
+        names = "object", "guest", "load", "step", *(loop.binding for loop in self.shared)
+        for argument, name in zip(function.args, names, strict=True):
+            argument.name_hint = name
+        held, own, load, step, *cores = function.args
+        loops = nest((loop.label.data, loop.trips) for loop in hop.copy.loops)
+        inner, index = loops[-1], [variable(loop.index) for loop in loops]
+        at = carrier.position(Affine.of(Var(step, carrier.objects)), loops)
+        at += variable(load) * (carrier.objects * carrier.object.count)
+        if hop.inwards:
+            for position, core in enumerate(cores):
+                others = math.prod(loop.trips for loop in self.shared[position + 1 :])
+                at -= variable(core) * (others * length)
+            is_aligned = at.stride(inner.index) == 1 and length % inner.trips == 0
+            first = at.substitute({inner.index: 0}) if is_aligned else at
+            attach([-first - 1, first - length], loops)
+        source, destination = ((held, index), (own, [at])) if hop.inwards else (
+            (own, [at % length]), (held, index)
+        )  # fmt: skip
+        inner.block.add_ops([value := LoadOp(*source), StoreOp(value.result, *destination)])
+        inner.vector = IntegerAttr(min(inner.trips, _LANES), i64)
+        function.body.block.add_ops([loops[0], func.ReturnOp()])
+        inherit_location(function, self.route.hops[0].op.location)
+        return function
+
+
+def guests_of(flow: Dataflow, owner: Dataflow) -> list[Guest]:
+    """Each on the route of `owner`, whose configuration they use, that wastes the fewest bytes."""
+    carriers = [Carrier(owner, route) for route in owner.routes]
+    guests: list[Guest] = []
+    for route in flow.guests:
+        hop, name = route.hops[0], f"%{route.hops[0].far.buffer.name_hint}"
+        if route.hops[1:]:
+            raise refusal(hop.op, f"{name} has no channel of its own, so it cannot be in L2")
+        if (size := spec_of(hop.near.buffer).nbytes) % WORD_BYTES:
+            raise refusal(hop.op, f"a core's part of {name} has {size} bytes, not whole words")
+        used = flow.axes_used_by(hop.far)
+        options = [
+            Guest(route, carrier, [flow.bound[a] for a in used if a not in carrier.axes])
+            for carrier in carriers
+            if _can_carry(carrier, route, flow)
+        ]
+        if not options:
+            raise refusal(hop.op, f"{name} has no channel of its own, and none that it can share")
+        guests.append(min(options, key=lambda guest: guest.loads * guest.carrier.load))
+    return guests
+
+
+def _can_carry(carrier: Carrier, route: Route, flow: Dataflow) -> bool:
+    hop = route.hops[0]
+    if (
+        carrier.route.inwards != route.inwards
+        or carrier.load % spec_of(hop.far.buffer).element.size
+    ):
+        return False
+    if carrier.object.element.size > WORD_BYTES or carrier.joined not in ([], ["rows"]):
+        return False
+    if route.inwards and carrier.parts > 1:
+        return False
+    if flow.is_guest:  # It may leave columns idle, which would stall a stream across them.
+        return carrier.axes == ["columns"]
+    return route.inwards

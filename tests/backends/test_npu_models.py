@@ -1,0 +1,162 @@
+"""Whole graphs on the array: epilogues, other kernels as guests, placement and the report."""
+
+import itertools
+import json
+import math
+
+import numpy as np
+import onnx
+import pytest
+from harness import assert_round_trips, graph_module, run, tegula_command, transformer_block
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tegula
+from tegula.backends.npu.balance import Problem, Sizes, estimate
+from tegula.backends.npu.search import shared_tilings
+from tegula.backends.npu.tiling import Tiling, completed, instruction_for
+from tegula.backends.npu.weighing import Option, worth_moving
+from tegula.backends.runtime.array_time import Layer
+from tegula.dialects.aie.sequence import SequenceOp
+from tegula.dialects.ccuo.operators.attention import Attention
+from tegula.dialects.ccuo.operators.linear import Matmul, matmul
+from tegula.support.devices.npu import npu_named
+from tegula.support.elements import BF16
+from tegula.support.records import set_record
+from tegula.support.rewriting import ops_in
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RNG.standard_normal(shape, np.float32)
+
+
+def forced(write, *inputs, target="npu2", precision=None, tolerance=1e-5):
+    """The launches on the array, and the whole run, which is held to the reference."""
+    module = graph_module(write, *inputs)
+    reference = tegula.compile(module, target="reference", precision=precision or "bf16")
+    model = tegula.compile(module, target=target, precision=precision, force_npu=True)
+    profile = model.profile({port.name: x for port, x in zip(model.inputs, inputs, strict=True)})
+    for actual, expected in zip(profile.outputs.values(), run(reference, *inputs), strict=True):
+        np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max())
+    on_array = [" ".join(x.launch.operators) for x in profile.timings if x.simulated]
+    return on_array, Layer.of("", profile.timings)
+
+
+def test_products_with_different_epilogues_share_one_configuration():
+    w, v, bias = normal(20, 12), normal(2, 12, 9), normal(12)
+
+    def layers(x, gains):
+        first = (matmul(x, x.graph.constant(w)) + x.graph.constant(bias)).op("relu")
+        return first, matmul(first, x.graph.constant(v)) * gains + 1
+
+    launches, whole = forced(layers, normal(1, 10, 20), normal(10, 1), tolerance=1e-3)
+    assert [launch.split()[:2] for launch in launches] == [["matmul", "add"], ["matmul", "mul"]]
+    assert whole.loads == 1
+
+
+def test_guests_arrive_and_leave_bit_for_bit():
+    """The carrier's elements are bf16, among which these integers have NaNs and denormals."""
+    w = normal(16, 16)
+
+    def both(x, a, b, c):
+        return matmul(x, x.graph.constant(w)), a * b + c
+
+    a, b = RNG.integers(-(2**31), 2**31, (2, 12, 301), np.int32)
+    inputs = normal(16, 16), a, b, b[0] + 1
+    model = tegula.compile(graph_module(both, *inputs), target="npu1", force_npu=True)
+    profile = model.profile({f"arg{n}": x for n, x in enumerate(inputs)})
+    assert np.array_equal(profile.outputs["out1"], a * b + inputs[3])
+    whole = Layer.of("", profile.timings)
+    assert (whole.dispatches, whole.loads) == (2, 1)
+
+
+def test_norms_and_softmax_share_a_configuration_without_a_product():
+    def norms(x, residual, scale, bias):
+        normed = (x + residual).op("layernorm", scale, bias, axis=1)
+        return normed.op("softmax", axis=1).op("rmsnorm", scale, axis=1)
+
+    launches, whole = forced(norms, *normal(2, 6, 40), *normal(2, 40), precision="keep")
+    assert launches == ["add layernorm", "softmax", "rmsnorm"] and whole.loads == 1
+    assert "functions and division" in whole.assumed
+
+
+def test_attention_runs_on_the_array():
+    def attend(q, k, v, mask):
+        contract = Attention(0.3, causal=True)
+        return q.graph.apply(contract, *contract.completed(q, k, v, mask))
+
+    inputs = normal(1, 4, 8, 8), *normal(2, 1, 2, 12, 8), normal(12)
+    launches, whole = forced(attend, *inputs, tolerance=0.01)
+    assert sum("matmul" in x for x in launches) == 2 and any("softmax" in x for x in launches)
+    assert whole.loads == 1 and whole.array_operations > 0.85 * whole.operations
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_shared_design_has_no_hazard_and_round_trips(swapped):
+    def layer(a, b, bias, gains):
+        c = a.graph.apply(Matmul(), a, b)
+        set_record(c.value.owner, "npu.tiling", Tiling(8, 16, 8, 32, 1, swapped, 2, 3))
+        return ((c + bias) * gains).op("softmax", axis=1)
+
+    inputs = normal(36, 40).astype(BF16.dtype), normal(40, 50).astype(BF16.dtype)
+    inputs += normal(50), normal(36, 1)
+    assert forced(layer, *inputs)[0] == ["matmul add mul", "softmax"]
+    module = graph_module(layer, *inputs)
+    tegula.apply(module, "force-npu,npu2")
+    assert_round_trips(module)
+    for sequence in ops_in(module, SequenceOp):
+        tegula.simulate(module, sequence=sequence.sym_name.data, strict=True, jitter=1, runs=2)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", ["npu1", "npu2"])
+def test_a_forced_block_reports_its_time_by_layer(target, tmp_path):
+    onnx.save(transformer_block(), path := tmp_path / "block.onnx")
+    arguments = "run", path, "--target", target, "--dim", "tokens=24", "--force-npu", "--check"
+    result = tegula_command(*arguments, "--json")
+    assert result.status == 0, result.err
+    facts = json.loads(result.out)
+    total = {key: sum(x[key] for x in facts["layers"]) for key in facts["layers"][0] if key not in ("name", "assumed")}  # fmt: skip
+    parts = total["compute_seconds"] + total["dram_seconds"] + total["dispatch_seconds"]
+    assert math.isclose(parts, facts["simulated_seconds"])
+    assert total["loads"] == 1 and total["array_operations"] > 0.99 * total["operations"]
+    assumed = {kind for layer in facts["layers"] for kind in layer["assumed"]}
+    assert ("mac.bf16" in assumed, "float sums and products" in assumed) == (target == "npu2", target == "npu1")  # fmt: skip
+
+
+def test_only_an_npu_can_be_forced():
+    with pytest.raises(tegula.TegulaError, match="only a compile for npu1 or npu2 can force"):
+        tegula.compile(graph_module(lambda x: x + 1, "4xf32"), force_npu=True)
+
+
+seconds = st.integers(0, 9)
+
+
+@given(st.lists(st.builds(Option, seconds, seconds, st.just(1), st.sampled_from("abc")), max_size=6), seconds)  # fmt: skip
+def test_placement_finds_the_shortest_run(options, load):
+    def total(moves):
+        loaded = [x.configuration for x, moved in zip(options, moves, strict=True) if moved]
+        changes = sum(a != b for a, b in zip(loaded, loaded[1:] + loaded[:1], strict=True))
+        pairs = zip(options, moves, strict=True)
+        return changes * load + sum(x.array + x.transfer if moved else x.host for x, moved in pairs)
+
+    best = min(map(total, itertools.product([False, True], repeat=len(options))))
+    assert total(worth_moving(options, load)) == best
+
+
+def test_the_shared_tiling_suits_the_products_as_a_whole():
+    npu = npu_named("npu2")
+    mac = instruction_for(npu, BF16)
+    problems = [
+        Problem(100, k, n, mac, mac.accumulator, "col") for k, n in [(300, 900), (900, 300)]
+    ]
+
+    def total(tiling):
+        tile = Sizes.of(completed(tiling, npu, BF16))
+        return sum(estimate(problem, tile, npu).seconds for problem in problems)
+
+    (shared,) = shared_tilings(problems, npu).values()
+    assert shared.block[0] < 150 and total(shared) < total(Tiling())
