@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from pairs import ratios, with_quartiles
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -54,12 +55,15 @@ def main() -> None:
             subprocess.run(line, env=environment, stdout=subprocess.DEVNULL, check=True)
             return time.perf_counter() - start
 
-        runs = ("tegula-opt", SMALL_CCUO), ("xdsl-opt", SMALL_ARITH)
-        _, *pairs = [[seconds(*run) for run in runs] for _ in range(PAIRS + 1)]
-        ours, theirs = (f"{statistics.median(times):.2f}" for times in zip(*pairs, strict=True))
-        low, middle, high = statistics.quantiles(a / b for a, b in pairs)
-        start_up = Table("tegula-opt, s", "xdsl-opt, s", "ratio (quartiles)", box=box.MARKDOWN)
-        start_up.add_row(ours, theirs, f"{middle:.2f} ({low:.2f} to {high:.2f})")
+        files = {"add": SMALL_CCUO, "matmul, softmax and others": layers(5)}
+        runs = [("xdsl-opt", SMALL_ARITH), *(("tegula-opt", text) for text in files.values())]
+        _, *rounds = [[seconds(*run) for run in runs] for _ in range(PAIRS + 1)]
+        theirs, *all_ours = zip(*rounds, strict=True)
+        headings = "a file with", "tegula-opt, s", "xdsl-opt, s", "ratio (quartiles)"
+        start_up = Table(*headings, box=box.MARKDOWN)
+        for label, ours in zip(files, all_ours, strict=True):
+            medians = (f"{statistics.median(times):.2f}" for times in (ours, theirs))
+            start_up.add_row(label, *medians, with_quartiles(ratios(ours, theirs)))
 
         growth = Table(
             "us for each op, after start-up", *(f"{n:,} ops" for n in SIZES), box=box.MARKDOWN

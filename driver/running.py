@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 
 from ..support import patterns
 from ..support.errors import TegulaError, crash, require
+from ..support.heap import compiling
 from ..support.locations import error_at, place_of
 from ..support.verifier import verify
 from ..support.watching import Remark, Watch, watched
@@ -60,7 +61,8 @@ class Runner:
         """`module` must be valid."""
         succeeded = False
         try:
-            self._run(module, list(passes))
+            with compiling():
+                self._run(module, list(passes))
             succeeded = True
         finally:
             for instrument in self.instruments:

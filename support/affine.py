@@ -9,11 +9,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 
-@dataclass(frozen=True)
-class Var:
+class Var(NamedTuple):  # Which is hashed without a call to Python.
     """An integer in `range(extent)`, or any integer if `extent` is None."""
 
     key: Hashable
@@ -47,15 +46,26 @@ class Affine:
     __slots__ = ("constant", "terms")
 
     def __init__(self, terms: Mapping[Atom, int] | None = None, constant: int = 0) -> None:
-        live = [term for term in (terms or {}).items() if term[1]]
-        self.terms: dict[Atom, int] = dict(sorted(live, key=lambda term: -abs(term[1])))
+        live = [term for term in terms.items() if term[1]] if terms else []
+        if len(live) > 1:
+            live.sort(key=lambda term: -abs(term[1]))
+        self.terms: dict[Atom, int] = dict(live)
         self.constant = constant
+
+    @staticmethod
+    def _ordered(terms: dict[Atom, int], constant: int) -> Affine:
+        """Of terms that are in order already, and none of which is 0."""
+        result = object.__new__(Affine)
+        result.terms, result.constant = terms, constant
+        return result
 
     @staticmethod
     def of(value: Affine | Atom | int) -> Affine:
         if isinstance(value, Affine):
             return value
-        return Affine(constant=value) if isinstance(value, int) else Affine({value: 1})
+        return (
+            Affine._ordered({}, value) if isinstance(value, int) else Affine._ordered({value: 1}, 0)
+        )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Affine):
@@ -70,6 +80,9 @@ class Affine:
 
     def __add__(self, other: Affine | int) -> Affine:
         other = Affine.of(other)
+        if not (self.terms and other.terms):
+            terms = self.terms or other.terms
+            return Affine._ordered(terms, self.constant + other.constant)._recombined()
         terms = dict(self.terms)
         for atom, coefficient in other.terms.items():
             terms[atom] = terms.get(atom, 0) + coefficient
@@ -78,7 +91,10 @@ class Affine:
     __radd__ = __add__
 
     def __mul__(self, factor: int) -> Affine:
-        return Affine({atom: c * factor for atom, c in self.terms.items()}, self.constant * factor)
+        if factor == 1:
+            return self
+        terms = {atom: c * factor for atom, c in self.terms.items()} if factor else {}
+        return Affine._ordered(terms, self.constant * factor)
 
     __rmul__ = __mul__
 

@@ -8,7 +8,7 @@ came from. This extends xDSL's own class, so that it also holds for a pass writt
 import dataclasses
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
@@ -41,15 +41,18 @@ class _Escape(BaseException):
 
 
 class _Watched(RewritePattern):
+    """A pattern may have `op_names`, and is then tried on no other ops."""
+
     def __init__(self, pattern: RewritePattern, watch: Watch, most: int) -> None:
         self._pattern, self._watch, self._most = pattern, watch, most
         self._name = name_of(pattern)
         self._tally = watch.tallies[self._name]
+        self._op_names: Container[str] | None = getattr(pattern, "op_names", None)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if self._watch.is_spent:
+        if (self._op_names is not None and op.name not in self._op_names) or self._watch.is_spent:
             return
-        inserted, operands = list[Operation](), op.operands[:]
+        inserted, operands = list[Operation](), tuple(op.operands)
         rewriter.operation_insertion_handler.append(inserted.append)
         start = time.perf_counter()
         try:

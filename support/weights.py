@@ -55,6 +55,13 @@ class Weight:
             weight._data = data
         return weight
 
+    @classmethod
+    def bytes_held(cls) -> int:
+        """By all weights that are alive."""
+        with cls._lock:
+            held = [weight._data for weight in cls._alive.values()]
+        return sum(data.size for data in held if data is not None)
+
     def forget(self, recipe: Callable[[], Array]) -> None:
         """Free the bytes. If they are read again, `recipe` gives exactly the same."""
         self._recipe = recipe

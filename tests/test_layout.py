@@ -11,6 +11,7 @@ from harness import ROOT
 import tegula
 import tegula.kernel
 import tegula.passes
+from tegula.dialects.ccuo import ops
 
 FOLDERS = ["support", "dialects", "passes", "lowering", "backends", "driver", "tools"]
 SETUP = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
@@ -76,3 +77,12 @@ def test_every_public_name_resolves_and_is_documented():
 def test_heavy_packages_are_imported_only_when_used(module, unwanted, tmp_path):
     script = f"import sys, {module}; print([n for n in {unwanted} if n in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"[]"
+
+
+def test_naming_an_operator_loads_few_families(tmp_path):
+    assert set(ops.all_operators()) == set(ops._families())
+    script = """import sys
+from tegula.dialects.ccuo.ops import op_named
+assert op_named("matmul") and op_named("softmax")
+print(sum(".ccuo.operators." in name for name in sys.modules))"""
+    assert int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)) <= 12

@@ -1,7 +1,10 @@
 """The ops of `ccuo`: one class for each contract, made by `@operator`, and the fusion region."""
 
+import functools
+import importlib
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
@@ -33,6 +36,11 @@ from .contract import Contract
 ContractT = TypeVar("ContractT", bound=Contract)
 DIVISIBLE = "ccuo.divisible"  # Of a fusion that may become several kernels if that is faster.
 _IN_RESULT_TYPE = ("shape", "element")
+_LATEST = "latest"  # An op's contract, with the result type and attributes that it was made of.
+
+
+def _are_same(a: Mapping[str, Attribute], b: Mapping[str, Attribute]) -> bool:
+    return len(a) == len(b) and all(b.get(name) is value for name, value in a.items())
 
 
 @irdl_op_definition
@@ -57,9 +65,12 @@ class OperatorOp(IRDLOperation):
             raise TegulaError("has no result")
         result = spec_of(self.results[0])
         own = {name: value for name, value in self.attributes.items() if "." not in name}
-        return records.from_attributes(
-            self.CONTRACT, own, shape=result.shape, element=result.element
-        )
+        known = vars(self).get(_LATEST)
+        if known is None or known[0] is not result or not _are_same(known[1], own):
+            given = {"shape": result.shape, "element": result.element}
+            contract = records.from_attributes(self.CONTRACT, own, **given)
+            known = vars(self)[_LATEST] = result, own, contract
+        return known[2]
 
     @property
     def annotations(self) -> dict[str, Attribute]:
@@ -117,7 +128,22 @@ def all_operators() -> Mapping[str, type[OperatorOp]]:
 
 
 def op_named(name: str) -> type[OperatorOp] | None:
-    return None if name in _STRUCTURE else _OPS.get(name) or all_operators().get(name)
+    if name in _STRUCTURE:
+        return None
+    if name not in _OPS and (family := _families().get(name)):
+        importlib.import_module(f"{operators.__name__}.{family}")
+    return _OPS.get(name) or all_operators().get(name)
+
+
+@functools.cache
+def _families() -> dict[str, str]:
+    """Where each operator seems to be defined. Reading all takes as long as importing one."""
+    return {
+        name.decode(): path.stem
+        for folder in operators.__path__
+        for path in Path(folder).glob("*.py")
+        for name in re.findall(rb'\n    name\b[^=\n]*= "(\w+)"', path.read_bytes())
+    }
 
 
 @dataclass_transform(frozen_default=True)

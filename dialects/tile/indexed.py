@@ -19,9 +19,10 @@ from xdsl.printer import Printer
 from ...support.affine import Affine, Var
 from . import indexing
 
+_DECODED = "decoded"
 
-def variable(value: SSAValue) -> Affine:
-    """An index value as an expression that knows the value's range."""
+
+def _var(value: SSAValue) -> Var:
     owner = value.owner
     op = owner.parent_op() if isinstance(owner, Block) else owner
     bound = (
@@ -30,7 +31,12 @@ def variable(value: SSAValue) -> Affine:
         else None
     )
     extent: int | None = bound.value.data if isinstance(bound, IntegerAttr) else None
-    return Affine.of(Var(value, extent))
+    return Var(value, extent)
+
+
+def variable(value: SSAValue) -> Affine:
+    """An index value as an expression that knows the value's range."""
+    return Affine.of(_var(value))
 
 
 class IndexedOp(IRDLOperation):
@@ -56,8 +62,13 @@ class IndexedOp(IRDLOperation):
 
     @property
     def expressions(self) -> tuple[Affine, ...]:
-        values = [*self.own_variables, *self.indices]
-        return indexing.decode(self.map, [variable(value) for value in values])
+        """They are decoded again only if the map, a variable or its range has changed."""
+        map, variables = self.map, [_var(x) for x in (*self.own_variables, *self.indices)]
+        known = vars(self).get(_DECODED)
+        if known is None or known[0] is not map or known[1] != variables:
+            decoded = indexing.decode(map, [Affine.of(each) for each in variables])
+            known = vars(self)[_DECODED] = map, variables, decoded
+        return known[2]
 
     def set_expressions(self, expressions: Sequence[Affine]) -> None:
         own = self.own_variables
