@@ -105,7 +105,9 @@ def standard_passes(target: str, *, narrows: bool) -> list[str]:
         *["npu-place" + "{narrow=true}" * narrows, "simplify"] * on_npu,
         "use-tuning",
         *["npu-pad"] * on_npu,
-        *["cse", "fuse", "ccuo-to-tile", "apply-schedules"],
+        "cse",
+        "fuse" + "{skip=chains,sequels}" * on_npu,  # The cores take one nest of loops at a time.
+        *["ccuo-to-tile", "apply-schedules"],
         *["npu-schedule", "npu-offload", "tile-to-aie", "legalize-dma", "allocate-bds"] * on_npu,
         *["cpu-schedule", "prepack-weights", "hoist-scratch", "update-in-place"],
         *["assign-streams"] * on_npu,

@@ -64,6 +64,8 @@ def _add_precision_options(parser: argparse.ArgumentParser) -> None:
 def _add_target_options(parser: argparse.ArgumentParser) -> None:
     _add_precision_options(parser)
     parser.add_argument("--target", help="cpu (the default), reference, npu1 or npu2")
+    help = "put on the NPU all that can run there, and not only what is faster there"
+    parser.add_argument("--force-npu", action="store_true", help=help)
     add_cpu_option(parser)
     parser.add_argument(
         "--device", metavar="FILE", help="TOML with changes to the NPU's description"

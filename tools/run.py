@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rich.console import Group
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.archive import Archive, Contents
@@ -18,7 +19,7 @@ from ..backends.runtime.report import Accuracy, Profile, Report, Timing
 from ..driver.checking import compare
 from ..driver.compiler import Lowering, compiled, model_of, pipeline_for, resolved, specialized
 from ..driver.loading import restored
-from ..driver.pipelines import Narrowing, Pipeline
+from ..driver.pipelines import Narrowing, Pipeline, forcing_npu
 from ..driver.recompiling import recompiled, stored_graph
 from ..driver.running import Runner
 from ..driver.sampling import plain_inputs, sample_inputs
@@ -33,6 +34,7 @@ from ..support.programs import TARGET, entry_point, outputs_of
 from ..support.records import get_text
 from ..support.signature import Port, bind_shape, check_dims, listed, ports
 from ..support.units import duration, size
+from .array_report import array_rows, layer_table
 from .arrays import check_destination, write_arrays
 from .pass_options import Watching, edited
 from .precision import FINER_OPTIONS, accuracy_rows, precision_from
@@ -48,7 +50,7 @@ from .results import (
 from .stream_trace import perfetto_trace
 
 _FOR_COMPILING = [
-    *["target", "precision", "cpu", "device", "skip", "check_each", *FINER_OPTIONS],
+    *["target", "precision", "cpu", "device", "force_npu", "skip", "check_each", *FINER_OPTIONS],
     *(f"{edit}_{side}" for edit in ("insert", "start", "stop") for side in ("before", "after")),
 ]
 
@@ -69,7 +71,8 @@ def _given(
 
 
 def _pipeline(options: argparse.Namespace, module: ModuleOp, narrowing: Narrowing) -> Pipeline:
-    passes = edited(pipeline_for(module, options.target, narrowing, options.cpu), options)
+    passes = pipeline_for(module, options.target, narrowing, options.cpu)
+    passes = edited(forcing_npu(passes) if options.force_npu else passes, options)
     if options.device:
         target = options.target or get_text(module, TARGET) or "cpu"
         passes = Pipeline((SetTarget(target, device=options.device), *passes))
@@ -221,7 +224,10 @@ def _conclude(
     facts |= {} if load_seconds is None else {"load_seconds": load_seconds}
     facts |= {"profile": list(map(kernel_facts, profile.kernels))} if options.profile else {}
     rows = _rows(options.model, report, profile, runs, load_seconds)
-    return finish(options, facts, rows, checks, (details if options.profile else summary)(profile))
+    is_simulated = any(timing.array for timing in profile.timings)
+    facts |= {"layers": list(map(dataclasses.asdict, profile.layers))} if is_simulated else {}
+    tables = Group(details(profile), layer_table(profile)) if options.profile else summary(profile)
+    return finish(options, facts, rows, checks, tables)
 
 
 def _launch_facts(timing: Timing) -> dict[str, Any]:
@@ -232,7 +238,6 @@ def _launch_facts(timing: Timing) -> dict[str, Any]:
 def _rows(
     model: str, report: Report, profile: Profile, runs: int, load_seconds: float | None
 ) -> list[tuple[str, str]]:
-    simulated = [timing for timing in profile.timings if timing.simulated]
     plan = f"{len(report.launches)} launches of {report.kernels} kernels"
     bucket = f" for {listed(report.dims)}" if report.dims else ""
     when = f"as each launch's median of {runs} runs" if runs else "in a first run"
@@ -244,9 +249,6 @@ def _rows(
         ("memory", f"{size(report.weight_bytes)} of weights, {size(report.arena_bytes)} of arena"),
         ("host", f"{duration(profile.host_seconds)} measured, {when}"),
     ]
-    if simulated:
-        spent = f"{duration(profile.simulated_seconds)} simulated in {len(simulated)} dispatches"
-        loading = f"{duration(profile.simulated_configure_seconds)} simulated to load the design"
-        rows.append((simulated[0].launch.device, f"{spent}, after {loading}"))
+    rows += array_rows(report.target, profile)
     rows += [("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()]
     return rows + accuracy_rows(report.accuracy)
