@@ -33,38 +33,42 @@ class Call:
             self._specs = [spec_of(argument) for argument in function.args]
         names = (x.name_hint or f"arg{x.index}" for x in function.args)
         self._ports = [Port(n, s.shape, s.element) for n, s in zip(names, self._specs, strict=True)]
-        self._forms = [(np.ndarray, port.dtype, port.shape, True) for port in self._ports]
         self._sizes = [spec.nbytes for spec in self._specs]
         stores = {store.buffer for store in ops_in(function, StoreOp)}
         self._written = [argument.index for argument in function.args if argument in stores]
         results: Any = function.attributes.get(RESULTS)
         count = results.value.data if isinstance(results, IntegerAttr) else 0
         self._inputs = len(self._specs) - min(max(count, 0), len(self._specs))
+        self._has_one_result = len(self._specs) == self._inputs + 1
+        forms = [(port.dtype, port.shape) for port in self._ports]
+        # By the number of arrays given: their forms, those that are written, and what to allocate.
+        self._ways = {
+            given: (forms[:given], [n for n in self._written if n < given], self._specs[given:])
+            for given in (self._inputs, len(self._specs))
+        }
 
     def __call__(self, *arrays: Any, out: Any = None) -> Any:
         given: list[Any] = [*arrays] if out is None else [*arrays, *_destinations(out)]
-        count = len(given)
-        if count != self._inputs and count != len(self._specs):
-            counts = f"takes {self._inputs} arrays, but has {count}"
+        if (way := self._ways.get(len(given))) is None:
+            counts = f"takes {self._inputs} arrays, but has {len(given)}"
             raise TegulaError(f"{self._name} {counts}", notes=list(map(str, self._ports)))
-        try:
-            forms = [(x.__class__, x.dtype, x.shape, x.flags.c_contiguous) for x in given]
-        except AttributeError:
-            forms = None
-        if forms != self._forms[:count]:
-            return self._through_copies(given)
-        addresses = list(map(address_of, given))
-        for position in self._written:
-            if position < count and not (
-                given[position].flags.writeable and self._is_apart(position, addresses)
-            ):
+        forms, written, allocations = way
+        addresses: list[int] = []
+        for x, (dtype, shape) in zip(given, forms):  # noqa: B905, since `strict` costs 0.2 us.
+            if x.__class__ is not np.ndarray or x.dtype != dtype or x.shape != shape:
+                return self._through_copies(given)
+            if not x.flags.c_contiguous:
+                return self._through_copies(given)
+            addresses.append(address_of(x))
+        for position in written:
+            if not (given[position].flags.writeable and self._is_apart(position, addresses)):
                 self._check_destination(position, given)
-        for spec in self._specs[count:]:
+        for spec in allocations:
             array, address = allocated(spec)
             given.append(array)
             addresses.append(address)
         self._run(given, addresses)
-        return self._results(given)
+        return given[-1] if self._has_one_result else self._results(given)
 
     def _results(self, arrays: Sequence[Array]) -> Any:
         results = arrays[self._inputs :]

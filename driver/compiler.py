@@ -18,6 +18,7 @@ from ..lowering.parts import Part
 from ..support.devices.cpu import checked_threads
 from ..support.elements import Array
 from ..support.errors import TegulaError, require
+from ..support.heap import compiling
 from ..support.locations import error_at
 from ..support.precisions import precision_of_element
 from ..support.programs import PART, TARGET, entry_point, inputs_of, outputs_of
@@ -36,6 +37,7 @@ Lowering: TypeAlias = Callable[[ModuleOp, Mapping[str, int], float], Program]
 """Takes a module, the sizes that it was made for, and the time when that began."""
 
 
+@compiling()
 def compile(
     source: Source,
     *,
@@ -97,6 +99,7 @@ def model_of(
     lower: Lowering,
     padding: Padding | None = None,
 ) -> Model:
+    @compiling()
     def specialize(sizes: Mapping[str, int]) -> Specialized:
         start = time.perf_counter()
         return specialized(source, source.first_part(sizes), sizes, lower, start)

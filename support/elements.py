@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import math
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -17,6 +16,10 @@ Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 ALIGNMENT = 64  # Bytes: a cache line, and the widest vector.
+
+_BYTE = np.dtype(np.uint8)
+_DATA_OFFSET = object.__basicsize__  # NumPy's C ABI has the data pointer right after the header.
+_pointer_at = ctypes.c_size_t.from_address
 
 
 @dataclass(frozen=True)
@@ -219,7 +222,7 @@ def random_integers(
 def allocated(spec: TensorSpec) -> tuple[Array, int]:
     """An uninitialised array, and its address, which is a multiple of `ALIGNMENT`."""
     try:
-        memory = np.empty(spec.nbytes + ALIGNMENT, np.uint8)
+        memory = np.empty(spec.nbytes + ALIGNMENT, _BYTE)
     except (MemoryError, ValueError):
         raise TegulaError(
             f"there is not enough memory for a buffer of {spec.nbytes} bytes"
@@ -235,10 +238,7 @@ def aligned_bytes(count: int) -> Array:
 
 def address_of(array: Array) -> int:
     """`array.ctypes.data` takes ten times as long, which counts in a call to a small kernel."""
-    if sys.implementation.name != "cpython":
-        return array.ctypes.data
-    # NumPy's C ABI has the data pointer right after the object's header.
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    return _pointer_at(id(array) + _DATA_OFFSET).value
 
 
 def empty(spec: TensorSpec) -> Array:

@@ -6,8 +6,9 @@ import functools
 import importlib
 import itertools
 import os
+import struct
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -128,6 +129,16 @@ class LinkedCode:
         """On this thread alone. `arguments` are the addresses of buffers, and scalars' bits."""
         if status := self._functions[kernel](array.array("Q", arguments).tobytes(), None):
             raise self.failure(kernel, status)
+
+    def function(self, kernel: int, arguments: int) -> Callable[[Sequence[int]], None]:
+        """The same for one kernel, a little sooner."""
+        native, table_of = self._functions[kernel], struct.Struct(f"{arguments}Q").pack
+
+        def call(addresses: Sequence[int]) -> None:
+            if status := native(table_of(*addresses), None):
+                raise self.failure(kernel, status)
+
+        return call
 
     def failure(self, kernel: int, status: int, origin: str | None = None) -> TegulaError:
         """A kernel is shared, but its launch has one `origin`."""

@@ -1,7 +1,6 @@
 """Runs native kernels: any number of launches in one call, with the pool's helper threads."""
 
 import ctypes
-import functools
 import time
 from array import array
 from collections.abc import Callable, Sequence
@@ -65,7 +64,7 @@ class CpuExecutor:
     def function(self, kernel: int, arguments: int) -> Callable[[Sequence[int]], None]:
         """One kernel, as a function of the addresses of its arguments."""
         if self._threads == 1:
-            return functools.partial(self.linked().call, kernel)
+            return self.linked().function(kernel, arguments)
         script = self._script([_Call(kernel, range(arguments), None)])
         return lambda addresses: script.run(array("Q", addresses))
 
