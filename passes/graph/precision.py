@@ -157,9 +157,6 @@ class LowerPrecision(ModulePass):
                     f"the override '{pattern}' matches no layer, so nothing can be {precision}"
                 )
                 raise TegulaError(message, notes=[note])
-        for name in self._bounds.keys() - of_layers:
-            hint = suggestion(name, sorted(of_layers))
-            raise TegulaError(f"there is a range for '{name}', which is no layer{hint}")
 
     def _choice(self, module: ModuleOp, layer: Layer) -> Choice | None:
         op, names = layer.op, (*layer.kinds, layer.name)
