@@ -215,7 +215,8 @@ def test_a_file_holds_the_codes_once_for_all_buckets(way, rows, bits, tmp_path):
     assert (tmp_path / "m.tgm").stat().st_size < 1024 * 1024 * bits / 8 * 1.15
 
 
-@pytest.mark.parametrize("way", ["int8", *(pytest.param(x, marks=pytest.mark.full) for x in ("int4", "calibrated"))])  # fmt: skip
+@pytest.mark.full
+@pytest.mark.parametrize("way", ["int8", "int4", "calibrated"])
 def test_checking_each_pass_raises_no_false_alarm(way):
     precision = WAYS.get(way) or Precision("int8", activations=way, samples=[X])
     model = tegula.compile(two_layers(), dims={"n": 9}, precision=precision, check_each=True)
