@@ -12,6 +12,7 @@ from ...dialects.ccuo.operators.arithmetic import Add, Div, Mul
 from ...dialects.ccuo.operators.attention import Attention
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.indexing import Gather
+from ...dialects.ccuo.operators.lengths import MaskTail
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.positions import Rope
 from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice, with_axis
@@ -22,6 +23,7 @@ from .rules import Decline, Match, rule
 from .views import every, is_constant_along, operands_of, repeats, unbroadcast
 
 _ABSORBING = -1e30  # In f32, adding any score below 1e22 to this or to less changes nothing.
+_STEPS = "add", "mul", "div", "select", "tanh"  # That may lie between a product and its softmax.
 
 
 def _users(x: Tensor) -> int:
@@ -50,18 +52,19 @@ def _unscaled(x: Tensor) -> tuple[Tensor, float]:
 
 def _leads_to_product(x: Tensor) -> bool:
     x = _same_matrices(x)
-    is_step = x.contract is not None and x.contract.name in ("add", "mul", "div", "select")
+    is_step = x.contract is not None and x.contract.name in _STEPS
     sources = (each for each in operands_of(x) if is_step and _users(each) == 1)
     return isinstance(x.contract, Matmul) or any(map(_leads_to_product, sources))
 
 
 @dataclass
 class _Scores:
-    """`scale` times the `product`, plus the `masks`. `shape` has four axes."""
+    """`scale` times the `product`, under any `softcap`, plus the `masks`. `shape` has four axes."""
 
     product: Tensor
     shape: Shape = ()
     scale: float = 1
+    softcap: float = 0
     masks: list[Tensor] = field(default_factory=list[Tensor])
 
     def peel(self) -> None:
@@ -83,7 +86,10 @@ class _Scores:
         if source != x:
             self.scale *= factor
             return source
-        inner = next((each for each in operands if _leads_to_product(each)), None)
+        inner = next((x for x in operands if not self.softcap and _leads_to_product(x)), None)
+        if inner and name == "tanh":  # c tanh(s) = c tanh(c s / c)
+            self.softcap = self.scale
+            return inner
         if inner and isinstance(x.contract, Add):
             term = operands[operands[0] == inner]
             scaled = term if self.scale == 1 else unbroadcast(term) * self.scale
@@ -114,11 +120,21 @@ def _softmax_behind(weights: Tensor) -> tuple[Tensor, str]:
     return weights, kind
 
 
+def _before_tail(x: Tensor, axis: int, value: float) -> tuple[Tensor, Tensor | None]:
+    """x before `value` was put past a run-time length on this one of its last axes, and that."""
+    inner = _same_matrices(x)
+    if inner.contract != MaskTail(inner.spec.rank + axis, value):
+        return x, None
+    whole, length = operands_of(inner)
+    return whole, length
+
+
 _PRODUCT = op("matmul", "weights", "v")
 
 
 @rule(either(op("cast", _PRODUCT), _PRODUCT))
 def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
+    (weights, length), (v, v_length) = _before_tail(weights, -1, 0), _before_tail(v, -2, 0)
     softmax, kind = _softmax_behind(weights)
     if softmax.contract != Softmax(softmax.spec.rank - 1) or match.root.element != v.element:
         return None
@@ -126,7 +142,10 @@ def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
         raise Decline("its weights have another user")
     if not (weights.spec.count and v.spec.count):
         return None
-    scores = _Scores(operands_of(softmax)[0])
+    logits, logits_length = _before_tail(operands_of(softmax)[0], -1, -math.inf)
+    if not length == v_length == logits_length:
+        raise Decline("its scores, weights and values do not end at one run-time length")
+    scores = _Scores(logits)
     scores.peel()
     (q, q_scale), (turned, k_scale) = map(_unscaled, operands_of(scores.product))
     if q.element != v.element or not q.spec.count:
@@ -135,8 +154,10 @@ def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
     k = turned.transpose((0, 1, 3, 2))
     group = math.gcd(repeats(k, 1), repeats(v, 1))
     k, v = (every(x, (1, group, 1, 1)) for x in (k, v))
-    contract = Attention(scores.scale * q_scale * k_scale, softmax=kind)
-    y = q.graph.apply(contract, *contract.completed(q, k, v, scores.mask()))
+    contract = Attention(scores.scale * q_scale * k_scale, softcap=scores.softcap, softmax=kind)
+    y = q.graph.apply(contract, *contract.completed(q, k, v, scores.mask(), lengths=length))
+    if length and kind == "plain":  # A sum over no keys at all is 0, not NaN.
+        y = (length > 0).where(y, 0)
     return y.reshape(match.root.shape)
 
 
