@@ -1,6 +1,6 @@
 """Reads an ONNX model, and converts its graph for given sizes of its named dimensions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import onnx
@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from ...support.errors import TegulaError
 from ...support.signature import Port, specialized
+from ...support.state import StateLayout
 from ..parts import Part
 from .coverage import refuse_unsupported
 from .external import Locator, beside
@@ -85,9 +86,17 @@ class OnnxModel:
         return Port(info.name, shape, element_of_code(tensor.elem_type or onnx.TensorProto.FLOAT))
 
     def first_part(self, dims: Mapping[str, int]) -> Part:
+        return self._stage(self.inputs, dims).convert()
+
+    def growing_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Part:
+        from .growth.step import Step
+
+        stage = self._stage(layout.at_capacity(self.inputs), dims)
+        return Part(Step(stage, self.inputs, layout).convert())
+
+    def _stage(self, inputs: Sequence[Port], dims: Mapping[str, int]) -> Stage:
         try:
-            specs = specialized(self.inputs, dims)
+            names, specs = [port.name for port in inputs], specialized(inputs, dims)
         except TegulaError as error:
             raise error.at(self.name) from None
-        inputs = {port.name: spec for port, spec in zip(self.inputs, specs, strict=True)}
-        return Stage(self._proto, self._stored, self.name, inputs).convert()
+        return Stage(self._proto, self._stored, self.name, dict(zip(names, specs, strict=True)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import onnx
@@ -14,12 +14,17 @@ from ...support.errors import TegulaError
 from ...support.ir_types import tensor_type
 from ...support.locations import describe, node_location
 from .functions import Functions, instantiated
-from .node import CONVERTERS, Node, Outputs
+from .growth.bounded import Bounded
+from .node import CONVERTERS, Converter, Node, Outputs
 from .protos import array_of, name_of, opsets_of, qualified, subgraphs
 from .questions import Questions
 from .reading import Stored
 
 MAX_DEPTH = 48  # Of functions and subgraphs within each other.
+
+
+def usual_converter(node: Node) -> Converter:
+    return CONVERTERS.get(qualified(node.proto), Node.expanded)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Conversion:
     functions: Functions
     graph: Graph
     questions: Questions
+    converter_for: Callable[[Node], Converter]
 
 
 @dataclass
@@ -75,7 +81,7 @@ class Scope:
             if error.place:
                 raise
             place = None if self.caller else describe(location)
-            raise TegulaError(f"{node.op_type}: {error.message}", place) from None
+            raise TegulaError(f"{node.op_type}: {error.message}", place, error.notes) from None
         except (ValueError, OverflowError, MemoryError) as error:  # From NumPy, when folding.
             message = f"{node.op_type}: its constant inputs are not valid: {error}"
             raise TegulaError(message, describe(location)) from None
@@ -86,9 +92,7 @@ class Scope:
         inputs = [self.find(each) for each in proto.input]
         node = Node(proto, name, self.opsets.get(_domain(proto), 0), inputs, self)
         is_local = self.conversion.functions.local(proto) is not None
-        made = (Node.expanded if is_local else CONVERTERS.get(qualified(proto), Node.expanded))(
-            node
-        )
+        made = node.expanded() if is_local else self.conversion.converter_for(node)(node)
         results = (made,) if isinstance(made, Tensor) else made
         if any(proto.output[len(results) :]):
             raise TegulaError(f"only the first {len(results)} of its outputs can be computed")
@@ -113,14 +117,22 @@ class Scope:
         except onnx.checker.ValidationError as error:
             raise TegulaError(str(error).partition("\n")[0]) from None
 
-    def inline(self, proto: onnx.GraphProto, arguments: Sequence[Tensor]) -> list[Tensor]:
-        """The outputs of a graph that is an attribute of one of this scope's nodes."""
+    def inline(
+        self, proto: onnx.GraphProto, arguments: Sequence[Tensor], *, as_they_are: bool = False
+    ) -> list[Tensor]:
+        """The outputs of a graph that is an attribute of one of this scope's nodes.
+
+        They may grow with a state only if the node passes them on `as_they_are`.
+        """
         if len(arguments) != len(proto.input):
             raise TegulaError(f"its graph takes {len(proto.input)} inputs, not {len(arguments)}")
         weights = {tensor.name: tensor for tensor in proto.initializer}
         inner = Scope(self.conversion, self.opsets, weights, {}, self, self.caller, self.depth + 1)
         inner.tensors.update(zip((info.name for info in proto.input), arguments, strict=True))
         inner._convert_all(proto.node)
+        for info in proto.output:
+            if isinstance(inner[info.name], Bounded) and not as_they_are:
+                raise TegulaError(f"the output {info.name!r} of its graph grows with the state")
         return [inner[info.name] for info in proto.output]
 
     def call(self, node: Node) -> Outputs:

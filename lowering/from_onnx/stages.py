@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import onnx
@@ -23,10 +23,11 @@ from ...support.programs import ENTRY, named
 from ...support.rewriting import fresh_name
 from ..parts import Fork, Part
 from .functions import Functions
+from .node import Converter, Node
 from .protos import name_of, names_used, opsets_of
 from .questions import NeedsInputs, NeedsResult, Question, Questions
 from .reading import Stored
-from .scope import Conversion, Scope
+from .scope import Conversion, Scope, usual_converter
 
 
 @dataclass(frozen=True)
@@ -48,27 +49,30 @@ class Stage:
 
     def convert(self) -> Part:
         proto, block = self.model.graph, Block()
-        scope = self._scope(block)
+        scope = self.scope(block, Graph(block.add_op), usual_converter)
         for position in range(self.start, len(proto.node)):
             try:
                 scope.convert(proto.node[position], position)
             except NeedsInputs as question:
                 pairs = zip(self.inputs, block.args, strict=True)
                 names = [name for name, argument in pairs if argument in question.inputs]
-                return Part(None, self._fixing(names, self._obstacle(question, position)))
+                return Part(None, self._fixing(names, self.obstacle(question, position)))
             except NeedsResult as question:
                 return self._cut(scope, block, position, question)
         try:
             results = [(output.name, scope[output.name]) for output in proto.output]
         except TegulaError as error:
             raise error.at(self.file) from None
-        return Part(self._module(block, results))
+        return Part(self.module(block, results))
 
-    def _scope(self, block: Block) -> Scope:
-        graph = Graph(block.add_op, node_location(self.file, self.model.graph.name))
+    def scope(
+        self, block: Block, graph: Graph, converter_for: Callable[[Node], Converter]
+    ) -> Scope:
+        """With the inputs as arguments of `block`, which `graph` writes to."""
+        graph.location = node_location(self.file, self.model.graph.name)
         functions, questions = Functions(self.model.functions), Questions(self.answers)
         weights = {tensor.name: tensor for tensor in self.model.graph.initializer}
-        conversion = Conversion(self.file, functions, graph, questions)
+        conversion = Conversion(self.file, functions, graph, questions, converter_for)
         scope = Scope(conversion, opsets_of(self.model.opset_import), {**weights, **self.stored})
         for name, spec in self.inputs.items():
             argument = block.insert_arg(tensor_type(spec), len(block.args))
@@ -79,7 +83,7 @@ class Stage:
         questions.kept = scope.tensors[self.kept] if self.kept else None
         return scope
 
-    def _module(self, block: Block, results: Sequence[tuple[str, Tensor]]) -> ModuleOp:
+    def module(self, block: Block, results: Sequence[tuple[str, Tensor]]) -> ModuleOp:
         block.add_op(end := func.ReturnOp(*(tensor.value for _, tensor in results)))
         function = func.FuncOp(
             ENTRY,
@@ -94,7 +98,7 @@ class Stage:
         module.location = function.location = end.location = location
         return module
 
-    def _obstacle(self, question: Question, position: int) -> TegulaError:
+    def obstacle(self, question: Question, position: int) -> TegulaError:
         node = self.model.graph.node[position]
         cause = f"{question.subject} decides a shape, but its value is known only at run time"
         place = describe(node_location(self.file, name_of(node, position)))
@@ -132,5 +136,5 @@ class Stage:
             stage = dataclasses.replace(self, inputs=inputs, start=position, constants=constants)
             return dataclasses.replace(stage, answers=answers, kept=kept).convert()
 
-        module = self._module(block, [*results, (answer, question.tensor)])
-        return Part(module, Fork([answer], rest, self._obstacle(question, position)))
+        module = self.module(block, [*results, (answer, question.tensor)])
+        return Part(module, Fork([answer], rest, self.obstacle(question, position)))

@@ -25,15 +25,16 @@ MAX_UNROLLED_TURNS = 1024
 
 @converts("If")
 def if_else(node: Node) -> Tensors:
-    def side(is_then: bool) -> Tensors:
-        return node.scope.inline(node.attribute("then_branch" if is_then else "else_branch"), [])
+    def side(is_then: bool, *, is_taken: bool = False) -> Tensors:
+        graph = node.attribute("then_branch" if is_then else "else_branch")
+        return node.scope.inline(graph, [], as_they_are=is_taken)
 
     condition = node[0].reshape(())
     if known_scalar(condition.value) is None:
         # A branch that is never taken need not be valid for these shapes.
         with contextlib.suppress(NeedsTurn, TegulaError):
             return branch(condition, lambda: side(True), lambda: side(False))
-    return side(bool(node.known(0).item()))
+    return side(bool(node.known(0).item()), is_taken=True)
 
 
 class _Loop:

@@ -13,6 +13,7 @@ from ....dialects.ccuo.operators.rearranging import Split, sliced
 from ....dialects.ccuo.operators.shape import Concat
 from ....support.elements import I64
 from ....support.errors import TegulaError
+from ..growth.bounded import Bounded, appended, counted, extents_of, size_of
 from ..node import Node, Outputs, converts
 from .attention import (
     after_past,
@@ -54,7 +55,13 @@ def _unpadded(mask: Tensor, batch: int, keys: int) -> Tensor:
 
 
 def _attend(
-    node: Node, q: Tensor, k: Tensor, v: Tensor, past: int, mask: Tensor | None, bias: Tensor | None
+    node: Node,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    past: Tensor | int,
+    mask: Tensor | None,
+    bias: Tensor | None,
 ) -> Tensor:
     """Padding only lowers a score, so a query that has nothing else still sees all keys."""
     if mask:
@@ -65,7 +72,8 @@ def _attend(
         bias = mask + bias.widened() if bias else mask
     is_causal = bool(node.attribute("unidirectional", 0)) and q.shape[2] > 1
     contract = Attention(node.attribute("scale", 0.0) or usual_scale(q), is_causal)
-    return join_heads(node.graph.apply(contract, *contract.completed(q, k, v, bias, past)))
+    operands = contract.completed(q, k, v, bias, past, size_of(k, 2))
+    return join_heads(node.graph.apply(contract, *operands))
 
 
 @converts("com.microsoft.Attention")
@@ -107,7 +115,7 @@ def multi_head_attention(node: Node) -> Outputs:
     heads = node.attribute("num_heads", 0)
     q, k, v = (split_heads(x, heads) if x.spec.rank == 3 else x for x in parts)
     keys, values = after_past(node.optional(6), k), after_past(node.optional(7), v)
-    past = keys.shape[2] - k.shape[2]
+    past = size_of(node[6], 2) if node.optional(6) else 0
     return _attend(node, q, keys, values, past, node.optional(4), node.optional(5)), keys, values
 
 
@@ -151,6 +159,9 @@ def _positions(node: Node, offsets: Tensor, tokens: int) -> Tensor:
 
 def _present(node: Node, k: Tensor, v: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
     """The past grows to the total length, unless it is a cache that already has room for that."""
+    if isinstance(node.optional(3), Bounded):
+        start = counted(offsets, (extents_of(node[3])[2] + 1,))  # No gap may be left before it.
+        return tuple(appended(ranked(node, 3 + n, 4), x, 2, start) for n, x in enumerate((k, v)))
     caches = [
         ranked(node, 3 + n, 4) if node.optional(3) else sliced(x, 2, 0, 0)
         for n, x in enumerate((k, v))

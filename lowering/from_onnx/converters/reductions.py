@@ -37,14 +37,18 @@ def _shaped(node: Node, result: Tensor, axes: tuple[int, ...]) -> Tensor:
     return result.reshape(node[0].shape_keeping(axes)) if node.attribute("keepdims", 1) else result
 
 
+def reduced_axes(node: Node) -> tuple[int, ...]:
+    rank = node[0].spec.rank
+    everything = range(0 if node.attribute("noop_with_empty_axes", 0) else rank)
+    named = node.integers("axes", 1, []) or everything
+    return tuple(sorted({normalized_axis(axis, rank) for axis in named}))
+
+
 @converts(*_COMBINERS, "ReduceMean", "ReduceL1", "ReduceL2")
 @converts("ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 def reduce(node: Node) -> Tensor:
     """Over no axes, what comes before and after the sum still applies."""
-    x, rank = node[0], node[0].spec.rank
-    everything = range(0 if node.attribute("noop_with_empty_axes", 0) else rank)
-    named = node.integers("axes", 1, []) or everything
-    axes = tuple(sorted({normalized_axis(axis, rank) for axis in named}))
+    x, axes = node[0], reduced_axes(node)
     if not axes and node.proto.op_type in (*_COMBINERS, "ReduceMean"):
         return x
     return _shaped(node, _reduced(node.proto.op_type, x, axes), axes).cast(x.element)

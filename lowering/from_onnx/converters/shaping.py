@@ -18,7 +18,7 @@ from ....support.errors import TegulaError
 from ..node import Node, converts, normalized_axis
 
 
-def _distinct(axes: Sequence[int], rank: int) -> list[int]:
+def distinct_axes(axes: Sequence[int], rank: int) -> list[int]:
     normalized = [normalized_axis(axis, rank) for axis in axes]
     if len(set(normalized)) < len(axes):
         raise TegulaError(f"the axes {list(axes)} name one twice")
@@ -59,7 +59,7 @@ def flatten(node: Node) -> Tensor:
 @converts("Unsqueeze")
 def unsqueeze(node: Node) -> Tensor:
     shape, axes = list(node[0].shape), node.integers("axes", 1)
-    for axis in sorted(_distinct(axes, len(shape) + len(axes))):
+    for axis in sorted(distinct_axes(axes, len(shape) + len(axes))):
         shape.insert(axis, 1)
     return node[0].reshape(shape)
 
@@ -95,7 +95,7 @@ def slice_of(node: Node) -> Tensor:
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise TegulaError("it needs one start, one end and one step other than 0 for each axis")
     taken = [range(extent) for extent in x.shape]
-    _distinct(axes, x.spec.rank)
+    distinct_axes(axes, x.spec.rank)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         whole = taken[normalized_axis(axis, x.spec.rank)]
         # Python and ONNX clamp alike, except that ONNX never starts before the first element.
@@ -119,7 +119,7 @@ def split(node: Node) -> tuple[Tensor, ...]:
 
 def _per_axis(x: Tensor, axes: Sequence[int], values: Sequence[int]) -> tuple[int, ...]:
     """The values at their axes, and 0 at the others."""
-    placed = dict(zip(_distinct(axes, x.spec.rank), values, strict=True))
+    placed = dict(zip(distinct_axes(axes, x.spec.rank), values, strict=True))
     return tuple(placed.get(axis, 0) for axis in range(x.spec.rank))
 
 
@@ -144,7 +144,7 @@ def pad(node: Node) -> Tensor:
 @converts("CenterCropPad")
 def center_crop_pad(node: Node) -> Tensor:
     x, wanted = node[0], node.integers("shape", 1)
-    axes = _distinct(node.attribute("axes", range(x.spec.rank)), x.spec.rank)
+    axes = distinct_axes(node.attribute("axes", range(x.spec.rank)), x.spec.rank)
     if len(wanted) != len(axes):
         raise TegulaError(f"it needs {len(axes)} extents, one for each axis, but has {wanted}")
     growth = [extent - x.shape[axis] for axis, extent in zip(axes, wanted, strict=True)]

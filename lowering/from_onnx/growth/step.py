@@ -1,0 +1,173 @@
+"""Converts one step of a model whose state grows."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+
+from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice
+from ....dialects.ccuo.operators.shape import Slice
+from ....dialects.ccuo.ops import OperatorOp
+from ....support.errors import TegulaError
+from ....support.lazy import import_all
+from ....support.locations import describe, node_location
+from ....support.records import to_attribute
+from ....support.signature import Port
+from ....support.state import GROWTH, Pair, StateLayout
+from ..protos import name_of
+from ..questions import Question
+from ..scope import Scope
+from ..stages import Stage
+from .bounded import Bounded, bounded, extents_of, start_of
+from .extents import alike, most, normal, replaced, spelt
+from .lengths import Lengths
+from .rules import converter_for
+
+import_all(cast(str, __package__))
+
+
+class _Regrow(Exception):
+    def __init__(self, growth: int) -> None:
+        self.growth = growth
+
+
+@dataclass(frozen=True)
+class Step:
+    """`ports` are the model's own inputs, where the stage's have the capacity, and the length."""
+
+    stage: Stage
+    ports: Sequence[Port]
+    layout: StateLayout
+
+    def convert(self) -> ModuleOp:
+        """Buffers are sized by how much a step appends, which shows only at the first append.
+
+        So that is guessed. If no guess works, the one that came furthest says why.
+        """
+        guesses, attempts = deque(self._guesses()), dict[int, _Attempt]()
+        errors: dict[int, TegulaError] = {}
+        while guesses:
+            if (growth := guesses.popleft()) in attempts:
+                continue
+            attempts[growth] = attempt = _Attempt(self, growth)
+            try:
+                return attempt.convert()
+            except _Regrow as seen:
+                errors[growth] = attempt.refusal("how much it appends depends on its mask")
+                guesses.appendleft(seen.growth)
+            except TegulaError as error:
+                if attempt.is_confirmed:
+                    raise
+                errors[growth] = error
+        raise errors[max(attempts, key=lambda growth: attempts[growth].position)]
+
+    def _guesses(self) -> Iterator[int]:
+        """The extents of the ordinary inputs, the named and the inner ones first."""
+        layout = self.layout
+        state = {pair.input for pair in layout.pairs}
+        shared = {dim for port in self.ports if port.name in state for dim in port.shape}
+        axes = [
+            (isinstance(dim, int) or dim in shared, self.stage.inputs[port.name].shape[axis])
+            for port in self.ports
+            for axis, dim in reversed(list(enumerate(port.shape)))
+            if port.name not in state and dim not in (*layout.past, *layout.total)
+        ]
+        yield from (n for _, n in sorted(axes, key=lambda x: x[0]) if n <= layout.capacity)
+        yield 1
+
+
+class _Attempt:
+    def __init__(self, step: Step, growth: int) -> None:
+        self._step, self._growth, self._layout = step, growth, step.layout
+        self._stage, self._block = step.stage, Block()
+        self._graph = Lengths(self._block.add_op)
+        self._caches: dict[str, Tensor] = {}
+        self.position, self.is_confirmed = 0, False
+
+    def convert(self) -> ModuleOp:
+        proto, scope = self._stage.model.graph, self._scope()
+        appends = {pair.output: pair for pair in self._layout.pairs if pair.axis is not None}
+        names, results = [output.name for output in proto.output], dict[str, Tensor]()
+        for self.position, node in enumerate(proto.node):
+            try:
+                scope.convert(node, self.position)
+            except Question as question:
+                error = self._stage.obstacle(question, self.position)
+                note = "with a state that grows, a shape may depend only on the length"
+                raise TegulaError(error.message, error.place, [note]) from None
+            for name in node.output:
+                if name in appends:
+                    results[name] = self._appended(appends[name], scope[name])
+                elif name in names:
+                    self._refuse_growing(name, scope[name])
+        outputs = [(name, results.get(name) or self._output(scope, name)) for name in names]
+        module = self._stage.module(self._block, outputs)
+        module.attributes[GROWTH] = to_attribute(self._growth)
+        return module
+
+    def _scope(self) -> Scope:
+        layout, graph = self._layout, self._graph
+        scope = self._stage.scope(self._block, graph, converter_for)
+        graph.start(cast(Tensor, scope.tensors.pop(layout.length)), layout.capacity - self._growth)
+        sizes = dict.fromkeys(layout.past, graph.lengths)
+        sizes |= dict.fromkeys(layout.total, graph.lengths + self._growth)
+        axes = {pair.input: pair.axis for pair in layout.pairs}
+        for port in self._step.ports:
+            x = scope[port.name]
+            if (axis := axes.get(port.name)) is not None:
+                self._caches[port.name] = x
+                scope.tensors[port.name] = start_of(x, axis, graph.lengths)
+            elif sizes.keys() & port.shape:
+                extents = [
+                    sizes.get(str(dim), n) for dim, n in zip(port.shape, x.shape, strict=True)
+                ]
+                scope.tensors[port.name] = bounded(x.apply(Slice.leading(most(extents))), extents)
+        return scope
+
+    def refusal(self, cause: str, *notes: str) -> TegulaError:
+        node = self._stage.model.graph.node[self.position]
+        place = describe(node_location(self._stage.file, name_of(node, self.position)))
+        return TegulaError(f"{node.op_type}: {cause}", place, notes)
+
+    def _appended(self, pair: Pair, present: Tensor) -> Tensor:
+        """The cache after the step."""
+        cache, axis, lengths = self._caches[pair.input], pair.axis or 0, self._graph.lengths
+        extents, capacity = extents_of(present), self._layout.capacity
+        growth = normal(extents[axis] - lengths) if len(extents) == cache.spec.rank else -1
+        if not self.is_confirmed and isinstance(growth, int) and 0 <= growth != self._growth:
+            if growth <= capacity:
+                raise _Regrow(growth)
+            self.is_confirmed = True
+            raise self.refusal(f"a step appends {growth} positions, but the capacity is {capacity}")
+        if not alike(extents, wanted := replaced(cache.shape, axis, lengths + self._growth)):
+            raise self.refusal(f"{pair.output!r} is {spelt(extents)}, but must be {spelt(wanted)}")
+        self.is_confirmed = True
+        updated = present.cache if isinstance(present, Bounded) else None
+        if not updated or _before_updates(updated).value is not cache.value:
+            rule = f"it is not {pair.input!r} with more appended along axis {axis}"
+            raise self.refusal(f"{pair.output!r} cannot be kept in place: {rule}")
+        return updated
+
+    def _refuse_growing(self, name: str, output: Tensor) -> None:
+        if isinstance(output, Bounded):
+            cause = f"the output {name!r} of {spelt(output.extents)} grows, but is not of the state"
+            raise self.refusal(cause, "pair it with an input that grows, or remove it")
+
+    def _output(self, scope: Scope, name: str) -> Tensor:
+        try:
+            output = scope[name]
+        except TegulaError as error:
+            raise error.at(self._stage.file) from None
+        if isinstance(output, Bounded):
+            raise TegulaError(f"the output {name!r} is an input that grows", self._stage.file)
+        return output
+
+
+def _before_updates(x: Tensor) -> Tensor:
+    while isinstance(x.contract, DynamicUpdateSlice):
+        x = x.graph.tensor(cast(OperatorOp, x.value.owner).operands[0])
+    return x
