@@ -10,6 +10,7 @@ from .support.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from .backends.runtime.model import Model
+    from .backends.runtime.state import State
     from .dialects.ccuo import contracts
     from .driver.compiler import compile
     from .driver.loading import load
@@ -25,6 +26,7 @@ __all__ = [
     "Model",
     "Pipeline",
     "Precision",
+    "State",
     "TegulaError",
     "apply",
     "compile",
@@ -39,6 +41,7 @@ __getattr__ = lazy_attributes(
     __name__,
     {
         ".backends.runtime.model": ["Model"],
+        ".backends.runtime.state": ["State"],
         ".dialects.ccuo": ["contracts"],
         ".driver.compiler": ["compile"],
         ".driver.loading": ["load"],

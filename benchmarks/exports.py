@@ -31,7 +31,7 @@ def cached(name: str, make: Callable[[Path], None]) -> Path:
     return folder / "model.onnx"
 
 
-def _transformers() -> ModuleType:
+def import_transformers() -> ModuleType:
     """It imports a package called `kernels`, which the script of that name here would hide."""
     sys.path[:] = [folder for folder in sys.path if Path(folder) != Path(__file__).parent]
     import transformers
@@ -43,7 +43,7 @@ def export_classifier(repository: str, path: Path) -> None:
     """From `image`, one of 224 by 224 pixels, to `logits`."""
     import torch
 
-    model = _transformers().AutoModelForImageClassification.from_pretrained(repository).eval()
+    model = import_transformers().AutoModelForImageClassification.from_pretrained(repository).eval()
     names = {"input_names": ["image"], "output_names": ["logits"]}
     image = torch.zeros(1, 3, 224, 224)
     torch.onnx.export(model, (image,), path, opset_version=_OPSET, verbose=False, **names)
@@ -56,7 +56,7 @@ def export_decoder(repository: str, path: Path) -> None:
     """
     import torch
 
-    transformers = _transformers()
+    transformers = import_transformers()
 
     class Step(torch.nn.Module):
         def __init__(self) -> None:

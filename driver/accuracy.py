@@ -28,6 +28,7 @@ from .pipelines import Pipeline
 from .precision import Precision, as_pass
 from .running import Runner
 from .sources import Opened
+from .state import Stateful
 
 Before: TypeAlias = Callable[[ModuleOp], Pipeline]
 
@@ -99,11 +100,13 @@ def measured(
 
 
 def _batches(source: Opened, precision: Precision, before: Before) -> list[_Batch]:
+    stateful = source if isinstance(source, Stateful) else None
+    source = stateful.plain if stateful else source  # Whose tensors have nothing past a length.
     by_sizes = defaultdict[frozenset[tuple[str, int]], dict[int, Arrays]](dict)
     for number, sample in enumerate(precision.samples):
         require(sample, Mapping, "a sample must map names to arrays")
         try:
-            arrays, dims = bind(source.inputs, sample)
+            arrays, dims = bind(source.inputs, stateful.completed(sample) if stateful else sample)
         except TegulaError as error:
             raise TegulaError(f"sample {number}: {error.message}", notes=error.notes) from None
         by_sizes[frozenset(dims.items())][number] = arrays

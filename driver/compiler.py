@@ -29,8 +29,9 @@ from .padding import padding_for
 from .pipelines import Narrowing, Pipeline, PipelineLike, forcing_npu, pipeline, standard_pipeline
 from .precision import Precision, as_pass
 from .running import Runner
-from .saving import KeepGraph, contents_of
+from .saving import KeepGraph, contents_of, growth_of
 from .sources import Opened, Source, open_source
+from .state import Stateful, with_state
 
 Dims: TypeAlias = Mapping[str, int | Sequence[int]]
 Lowering: TypeAlias = Callable[[ModuleOp, Mapping[str, int], float], Program]
@@ -44,6 +45,8 @@ def compile(
     target: str | None = None,
     dims: Dims | Sequence[Dims] | None = None,
     pad: Mapping[str, float] | None = None,
+    state: Mapping[str, str] | None = None,
+    capacity: Mapping[str, int] | None = None,
     precision: str | Precision | None = None,
     cpu: str | None = None,
     force_npu: bool = False,
@@ -63,6 +66,9 @@ def compile(
             of mappings for exactly those. A dimension left out is specialised at each new call.
         pad: A value for each input, with which a call of other sizes is padded up to the next
             bucket. Its outputs are trimmed. A warning says if that changes the results.
+        state: For each output that a `State` keeps, the input that it is in the next run, as in
+            `{"present.*": "past.*"}`.
+        capacity: For the dimension along which the state grows, the most that it may reach.
         precision: `keep`, `bf16`, `int8` or `int4` for the layers with weights, or a
             `tegula.Precision`. The default is `keep`, and `bf16` on an NPU.
         cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
@@ -79,7 +85,7 @@ def compile(
     named = precision.default if isinstance(precision, Precision) else precision
     standard_pipeline(target or "cpu", named, cpu)  # Refuses wrong names at once.
     checked_threads(threads)
-    opened = open_source(source)
+    opened = with_state(open_source(source), state, capacity, has_padding=pad is not None)
     buckets = buckets_of(opened, {} if dims is None else dims)
     padding = None if pad is None else padding_for(opened, buckets, pad)
     narrowing, accuracy = resolved(opened, target, precision, cpu)
@@ -107,9 +113,9 @@ def model_of(
     def overriding(names: Collection[str]) -> Model:
         return model_of(source.overriding(names), buckets, lower, padding)
 
-    return Model(
-        source.inputs, source.outputs, buckets, specialize, source.optional, overriding, padding
-    )
+    layout = source.layout if isinstance(source, Stateful) else None
+    signature = source.inputs, source.outputs
+    return Model(*signature, buckets, specialize, source.optional, overriding, padding, layout)
 
 
 def specialized(
@@ -198,13 +204,15 @@ def finished(
     report = Report(target, precision, dict(dims), seconds, runnable.launches, *sizes, accuracy)
     outputs = ports(outputs_of(entry))
     contents = functools.partial(contents_of, graph, module, runnable, outputs, report)
-    return Program(runnable, outputs, report, contents)
+    return Program(runnable, outputs, report, contents, growth_of(module))
 
 
 def buckets_of(source: Opened, dims: Dims | Sequence[Dims]) -> list[dict[str, int]]:
     """Each combination of sizes, once."""
-    buckets: list[dict[str, int]] = []
-    for bucket in _buckets(dims) or [{}]:
+    buckets, given = list[dict[str, int]](), _buckets(dims) or [{}]
+    if isinstance(source, Stateful):
+        source.check(given)
+    for bucket in given:
         check_dims(source.inputs, bucket)
         buckets += [bucket] * (bucket not in buckets)
     return buckets

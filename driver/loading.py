@@ -35,7 +35,8 @@ def load(
     def program_for(dims: Mapping[str, int]) -> Program:
         return restored(archive, archive.programs[buckets.index(dims)], count)
 
-    return Model(manifest.inputs, manifest.outputs, buckets, program_for, padding=manifest.padding)
+    signature = manifest.inputs, manifest.outputs
+    return Model(*signature, buckets, program_for, padding=manifest.padding, layout=manifest.state)
 
 
 def restored(archive: Archive, contents: Contents, threads: int) -> Program:
@@ -73,4 +74,4 @@ def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
         *sizes,
         bucket.accuracy,
     )
-    return Program(plan, bucket.outputs, report, lambda: contents)
+    return Program(plan, bucket.outputs, report, lambda: contents, bucket.growth)

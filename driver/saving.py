@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.utils.hints import isa
 
 from ..backends.runtime.archive import (
     GRAPH,
@@ -28,6 +29,7 @@ from ..support.printer import to_text
 from ..support.records import get_record
 from ..support.rewriting import ops_in
 from ..support.signature import Port
+from ..support.state import GROWTH
 from ..support.weights import Weight, digest_of
 from .running import Instrument
 
@@ -44,6 +46,11 @@ class KeepGraph(Instrument):
     def before(self, current: ModulePass, module: ModuleOp) -> None:
         if self.graph is None and current.name in _FOR_A_MACHINE:
             self.graph = module.clone()
+
+
+def growth_of(module: ModuleOp) -> int:
+    """How many positions a run appends to the model's state."""
+    return growth.value.data if isa(growth := module.attributes.get(GROWTH), IntegerAttr) else 0
 
 
 def contents_of(
@@ -77,6 +84,7 @@ def contents_of(
         list(weights),
         packed,
         report.accuracy,
+        growth_of(lowered),
     )
     return Contents(bucket, {name: as_member(data) for name, data in members.items()}, weights)
 

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -14,6 +14,7 @@ from ..support.errors import TegulaError
 from ..support.files import decode, read_bytes
 from ..support.programs import entry_point, inputs_of, outputs_of
 from ..support.signature import Port, check_dims, ports
+from ..support.state import StateLayout
 from ..support.verifier import verify
 from .hub import HubFile, is_on_hub
 from .text import read_text
@@ -45,6 +46,13 @@ class Opened(Protocol):
     def first_part(self, dims: Mapping[str, int]) -> Part:
         """Usually the only one: a new module, with these sizes for the named dimensions."""
         ...
+
+
+@runtime_checkable
+class Growable(Protocol):
+    """A source whose named dimensions can be left to run time."""
+
+    def growing_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Part: ...
 
 
 class _Module:

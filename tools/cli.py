@@ -13,6 +13,7 @@ from .shell import (
     add_dim_option,
     add_load_option,
     assignment,
+    dimension,
     guarded,
     natural,
     positive,
@@ -98,6 +99,10 @@ def _add_compile(parser: argparse.ArgumentParser) -> None:
     add("--dim", type=_sizes, action="append", default=[], metavar="NAME=N,...", help=help)
     help = "pad this input of a call up to the next bucket"
     add("--pad", type=assignment, action="append", default=[], metavar="INPUT=VALUE", help=help)
+    help = "keep this output in a state, as that input of the next run; both may have a *"
+    add("--state", type=assignment, action="append", default=[], metavar="OUTPUT=INPUT", help=help)
+    help = "the dimension along which the state grows, and how far"
+    add("--capacity", type=dimension, action="append", default=[], metavar="NAME=N", help=help)
     _add_target_options(parser)
     add_pass_options(parser)
 

@@ -11,6 +11,7 @@ from ..backends.runtime.container import SUFFIX
 from ..driver.compiler import buckets_of, model_of
 from ..driver.padding import PaddingWarning, padding_for
 from ..driver.sources import open_source
+from ..driver.state import with_state
 from ..support.errors import TegulaError
 from ..support.plain_data import to_plain
 from ..support.signature import listed, specialized
@@ -42,7 +43,10 @@ def main(options: argparse.Namespace) -> int:
     if options.stop_before or options.stop_after:
         raise TegulaError("a file needs the whole pipeline; for a part of it use tegula-opt")
     source, pad = open_source(options.model), _once_each("--pad", options.pad)
-    buckets = buckets_of(source, _once_each("--dim", options.dim))
+    dims, pairs = _once_each("--dim", options.dim), _once_each("--state", options.state)
+    capacity = _once_each("--capacity", options.capacity)
+    source = with_state(source, pairs or None, capacity or None, has_padding=bool(pad))
+    buckets = buckets_of(source, dims)
     specialized(source.inputs, buckets[0])  # Asks for the sizes that are missing.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PaddingWarning)

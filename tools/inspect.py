@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 
 from rich import box
@@ -16,7 +16,8 @@ from ..backends.runtime.plan import arena_sizes
 from ..backends.runtime.tables import Tables, Task, flattened, streams_of
 from ..support.files import decode
 from ..support.plain_data import to_plain
-from ..support.signature import listed
+from ..support.signature import Port, listed, specialized
+from ..support.state import StateLayout
 from ..support.units import size
 from ..support.versions import CODE_VERSION
 from .precision import accuracy_rows
@@ -61,9 +62,12 @@ def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
         for name, extent in first.dims.items()
         if name not in padded and all(each.dims[name] == extent for each in manifest.buckets)
     }
-    yield from (("input", str(port.given(fixed))) for port in manifest.inputs)
+    yield from (("input", str(port.given(fixed))) for port in manifest.given())
     outputs = first.outputs if fixed == first.dims else [x.given(fixed) for x in manifest.outputs]
-    yield from (("output", str(port)) for port in outputs)
+    yield from (("output", str(port)) for port in manifest.returned(outputs))
+    if manifest.state:
+        lines = list(_state(manifest.state, [port.given(fixed) for port in manifest.inputs]))
+        yield from zip(["state", *[""] * len(lines)], lines, strict=False)
     if padding := manifest.padding:
         yield "padding", f"of {', '.join(padding.dimensions)}, with {listed(padding.values)}"
     weights = [checksum.size for name, checksum in file.members.items() if is_weight(name)]
@@ -72,10 +76,24 @@ def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
     yield from accuracy_rows(first.accuracy)
 
 
+def _state(layout: StateLayout, inputs: Sequence[Port]) -> Iterator[str]:
+    held = {pair.input for pair in layout.pairs}
+    ports = [port for port in inputs if port.name in held]
+    specs = dict(zip((port.name for port in ports), specialized(ports, {}), strict=True))
+    growth = f"; {', '.join(layout.past)} grows up to {layout.capacity}" * bool(layout.capacity)
+    yield f"{len(specs)} arrays, {size(sum(spec.nbytes for spec in specs.values()))}{growth}"
+    for spec in dict.fromkeys(specs.values()):
+        first, *alike = (pair for pair in layout.pairs if specs[pair.input] == spec)
+        more = f", and {len(alike)} more like it" * bool(alike)
+        yield f"{first.output} to {first.input}: {spec}{more}"
+
+
 def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
     bucket = contents.bucket
     sizes = f"{listed(bucket.dims)}, " if bucket.dims else ""
     yield f"{sizes}for {bucket.target} with precision {bucket.precision}"
+    if bucket.growth:
+        yield f"a run appends {bucket.growth} to the state's length"
     if tables:
         kinds, streams = [task.kind for _, task in flattened(tables.tasks)], streams_of(tables)
         events = f", with {kinds.count('record')} events" if streams[1:] else ""

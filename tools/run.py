@@ -24,6 +24,7 @@ from ..driver.recompiling import recompiled, stored_graph
 from ..driver.running import Runner
 from ..driver.sampling import plain_inputs, sample_inputs
 from ..driver.sources import Opened, open_source
+from ..driver.state import Stateful
 from ..driver.targets import SetTarget
 from ..support.devices.cpu import checked_threads
 from ..support.elements import Array
@@ -80,7 +81,8 @@ def _pipeline(options: argparse.Namespace, module: ModuleOp, narrowing: Narrowin
 
 
 def _precision(options: argparse.Namespace, source: Opened) -> tuple[Narrowing, Accuracy | None]:
-    return resolved(source, options.target, precision_from(options, source.inputs), options.cpu)
+    given = source.layout.given(source.inputs) if isinstance(source, Stateful) else source.inputs
+    return resolved(source, options.target, precision_from(options, given), options.cpu)
 
 
 def lowering(options: argparse.Namespace, source: Opened, threads: int | None) -> Lowering:
@@ -149,23 +151,27 @@ def _run_saved(options: argparse.Namespace) -> int:
             )
     start, threads = time.perf_counter(), checked_threads(options.threads)
     archive, dims = Archive(Path(options.model)), dict[str, int](options.dim)
-    manifest, given = archive.manifest, _given(options, archive.manifest.inputs, dims)
+    manifest, given = archive.manifest, _given(options, archive.manifest.given(), dims)
     contents = _bucket_for(archive, dims)
     dims = {**contents.bucket.dims, **dims}
     is_exact = dims == contents.bucket.dims
     outputs = contents.bucket.outputs if is_exact else [x.given(dims) for x in manifest.outputs]
-    expected = _read_expected(options, outputs)
+    expected, layout = _read_expected(options, manifest.returned(outputs)), manifest.state
+    if layout:  # Each run is the first step of a new state.
+        dims |= dict.fromkeys(layout.past, 0) | dict.fromkeys(layout.total, contents.bucket.growth)
 
     def profiled(program: Program) -> Profile:
         buckets, padding = [contents.bucket.dims], manifest.padding
-        model = Model(manifest.inputs, outputs, buckets, lambda _: program, padding=padding)
-        return model.profile(inputs)
+        model = Model(
+            manifest.inputs, outputs, buckets, lambda _: program, padding=padding, layout=layout
+        )
+        return model.profile(inputs, state=layout and model.state())
 
     program = restored(archive, contents, threads)
     seconds, inputs = time.perf_counter() - start, given
-    if len(given) < len(manifest.inputs):
+    if len(given) < len(manifest.given()):
         drawn = sample_inputs(entry_point(stored_graph(archive, contents)), options.seed)
-        cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.inputs}
+        cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.given()}
         inputs = {name: drawn[name][cut] for name, cut in cuts.items()} | given
     timed = _timed(options, inputs, lambda: profiled(program))
     wanted = (

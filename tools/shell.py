@@ -64,7 +64,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _dimension(text: str) -> tuple[str, int]:
+def dimension(text: str) -> tuple[str, int]:
     name, size = assignment(text)
     return name, natural(size)
 
@@ -72,7 +72,7 @@ def _dimension(text: str) -> tuple[str, int]:
 def add_dim_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dim",
-        type=_dimension,
+        type=dimension,
         action="append",
         default=[],
         metavar="NAME=N",

@@ -9,6 +9,7 @@ from ...support.errors import TegulaError
 from ...support.packed import Unpacking
 from ...support.plain_data import from_plain, parse_json
 from ...support.signature import Port, dimension_names
+from ...support.state import StateLayout
 from ...support.versions import CODE_VERSION, SCHEMA_VERSION, version
 from .container import MANIFEST, Container, write_container
 from .objects import Exports, ObjectCode
@@ -41,6 +42,8 @@ class Bucket:
     weights: Sequence[str]
     packed: Sequence[Packed]
     accuracy: Accuracy | None = None
+    growth: int = 0
+    """How many positions a run appends to the state."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,15 @@ class Manifest:
     inputs: Sequence[Port]
     outputs: Sequence[Port]
     padding: Padding | None
+    state: StateLayout | None
     buckets: Sequence[Bucket]
+
+    def given(self) -> Sequence[Port]:
+        """The inputs that a caller gives."""
+        return self.state.given(self.inputs) if self.state else self.inputs
+
+    def returned(self, outputs: Sequence[Port]) -> Sequence[Port]:
+        return self.state.returned(outputs) if self.state else outputs
 
 
 @dataclass(frozen=True)
@@ -68,6 +79,7 @@ def write_archive(
     inputs: Sequence[Port],
     outputs: Sequence[Port],
     padding: Padding | None,
+    state: StateLayout | None,
     programs: Sequence[Contents],
 ) -> None:
     members = {
@@ -77,7 +89,8 @@ def write_archive(
     }
     members |= {_WEIGHTS + name: x for program in programs for name, x in program.weights.items()}
     buckets = [program.bucket for program in programs]
-    manifest = Manifest(version(), SCHEMA_VERSION, CODE_VERSION, inputs, outputs, padding, buckets)
+    versions = version(), SCHEMA_VERSION, CODE_VERSION
+    manifest = Manifest(*versions, inputs, outputs, padding, state, buckets)
     write_container(path, manifest, members)
 
 
@@ -155,8 +168,30 @@ def _check_manifest(manifest: Manifest) -> None:
             raise TegulaError("a bucket does not fit the signature")
         if any(packed.weight not in bucket.weights for packed in bucket.packed):
             raise TegulaError("a packed weight is unknown")
-    if not (padding := manifest.padding):
-        return
+    if manifest.state:
+        _check_state(manifest, manifest.state)
+    if manifest.padding:
+        _check_padding(manifest, manifest.padding)
+
+
+def _check_state(manifest: Manifest, state: StateLayout) -> None:
+    inputs, buckets = {port.name: port for port in manifest.inputs}, manifest.buckets
+    outputs = {port.name for port in manifest.outputs}
+    for pair in state.pairs:
+        port = inputs.get(pair.input)
+        if not port or pair.output not in outputs or len({port.given(x.dims) for x in buckets}) > 1:
+            raise TegulaError(f"the state's {pair.input!r} does not fit the signature")
+        if pair.axis is not None and (pair.axis, state.capacity) not in enumerate(port.shape):
+            raise TegulaError(f"the state's {pair.input!r} does not have its capacity")
+    declared = state.at_capacity(state.growing)
+    if any(inputs.get(port.name) != port for port in declared):
+        raise TegulaError("the inputs that grow with the state do not fit the signature")
+    if not all(0 <= bucket.growth <= state.capacity for bucket in buckets):
+        raise TegulaError("a bucket's step does not fit the state")
+
+
+def _check_padding(manifest: Manifest, padding: Padding) -> None:
+    names, buckets = set(dimension_names(manifest.inputs)), manifest.buckets
     for port in manifest.inputs:
         if set(port.shape).intersection(padding.dimensions):
             filler(port, padding.values.get(port.name, ""))

@@ -13,9 +13,11 @@ from typing import Any, Protocol
 from ...support.elements import Array
 from ...support.errors import TegulaError, require, unknown
 from ...support.signature import Port, bind, dimension_names, listed
+from ...support.state import StateLayout
 from .archive import Contents, write_archive
 from .padding import Padding
 from .report import Launch, Profile, Report, Timing
+from .state import State, Stepper
 
 MAX_ON_DEMAND = 16  # Programs kept for shapes that were first seen in a call.
 
@@ -46,6 +48,8 @@ class Program:
     report: Report
     contents: Callable[[], Contents]
     """Gathers what a file holds of it."""
+    growth: int = 0
+    """How many positions a run appends to the model's state."""
 
     def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
         return self.runnable.run(inputs, timed)
@@ -63,6 +67,9 @@ class Specialized(Protocol):
     @property
     def contents(self) -> Callable[[], Contents]: ...
 
+    @property
+    def growth(self) -> int: ...
+
     def run(
         self, inputs: Sequence[Array], timed: bool = False
     ) -> tuple[list[Array], list[Timing]]: ...
@@ -74,7 +81,8 @@ class Model:
     It has a program for each combination of the sizes that it was compiled for. Dimensions that
     were given no size are specialised at the first call that has a new one. So is a call that
     gives an `optional` input, which is otherwise a constant. With `padding`, a call whose sizes are
-    those of no bucket takes the next larger one.
+    those of no bucket takes the next larger one. With a `layout`, some of the programs' inputs and
+    outputs are not the caller's, but those of a `State`.
     """
 
     def __init__(
@@ -86,6 +94,7 @@ class Model:
         optional: Sequence[str] = (),
         overriding: Callable[[frozenset[str]], "Model"] | None = None,
         padding: Padding | None = None,
+        layout: StateLayout | None = None,
     ) -> None:
         self._optional = frozenset(optional)
         overriding = overriding if optional else None
@@ -103,6 +112,11 @@ class Model:
         self._inputs = [port.given(fixed) for port in inputs]
         is_static = len(fixed) == len(self._names)
         self._outputs = self._latest().outputs if is_static else [p.given(fixed) for p in outputs]
+        self._layout = layout
+        self._stepper = layout and Stepper(layout, inputs, outputs, fixed)
+        if layout:
+            self._inputs = [port.given(fixed) for port in layout.given(inputs)]
+            self._outputs = layout.returned(self._outputs)
 
     @property
     def inputs(self) -> list[Port]:
@@ -123,24 +137,37 @@ class Model:
         """One for each set of sizes that is compiled, which are its `dims`."""
         return [program.report for program in self._programs()]
 
+    def state(self, arrays: Mapping[str, Any] | None = None) -> State:
+        """A new state: empty or of zeros, or else with these arrays, as `State.arrays` gives."""
+        if not self._stepper:
+            raise TegulaError("this model has no state: it was compiled without state=")
+        return self._stepper.new_state(arrays)
+
     def run(
-        self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str] | None = None,
+        *,
+        state: State | None = None,
     ) -> dict[str, Array]:
-        """All outputs in the graph's order, or those named. No later call overwrites them."""
+        """All outputs in the graph's order, or those named. No later call overwrites them.
+
+        A model with a state is given one, and advances it.
+        """
         if outputs is None:
-            return self._run(inputs)[0]
+            return self._run(inputs, state)[0]
         names = [port.name for port in self._outputs]
         wanted = [outputs] if isinstance(outputs, str) else outputs
         require(wanted, list | tuple, "outputs must be a list of names")
         for name in wanted:
             if name not in names:
                 raise unknown("output", name, names)
-        results = self._run(inputs)[0]
+        results = self._run(inputs, state)[0]
         return {name: results[name] for name in wanted}
 
-    def profile(self, inputs: Mapping[str, Any]) -> Profile:
+    def profile(self, inputs: Mapping[str, Any], *, state: State | None = None) -> Profile:
         """Run once, and return the outputs with the time of each launch."""
-        return Profile(*self._run(inputs, timed=True))
+        return Profile(*self._run(inputs, state, timed=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one `.tgm` file, for `tegula.load`. A failure leaves an older file whole."""
@@ -151,16 +178,21 @@ class Model:
             notes = [f"compile it with dims={{{example}}}, and pad= for the sizes in between"]
             raise TegulaError(message, notes=notes)
         programs = [program.contents() for program in self._ahead.values()]
-        write_archive(Path(path), self._declared, self._declared_outputs, self._padding, programs)
+        signature = self._declared, self._declared_outputs
+        write_archive(Path(path), *signature, self._padding, self._layout, programs)
 
     def _run(
-        self, inputs: Mapping[str, Any], timed: bool = False
+        self, inputs: Mapping[str, Any], state: State | None, timed: bool = False
     ) -> tuple[dict[str, Array], list[Timing]]:
         if self._optional and self._overriding and (given := self._optional.intersection(inputs)):
-            return self._overriding(given)._run(inputs, timed)
-        arrays, dims = bind(self._declared, inputs)
+            return self._overriding(given)._run(inputs, state, timed)
         try:
-            results, timings = self._run_in_bucket(arrays, dims, timed)
+            if stepper := self._stepper:
+                results, timings = stepper.step(inputs, state, self._program_for, timed)
+            elif state is None:
+                results, timings = self._run_in_bucket(*bind(self._declared, inputs), timed)
+            else:
+                raise TegulaError("this model takes no state: it was compiled without state=")
         except MemoryError as error:
             raise TegulaError(f"there is not enough memory to run the model: {error}") from None
         return {port.name: x for port, x in zip(self._outputs, results, strict=True)}, timings

@@ -47,6 +47,8 @@ class Link:
 class StagedProgram:
     """Its report is that of the parts which the latest run took."""
 
+    growth = 0
+
     def __init__(
         self, first: Link, inputs: Sequence[str], outputs: Sequence[Port], obstacle: TegulaError
     ) -> None:

@@ -1,0 +1,215 @@
+"""What a model carries from one run to the next, such as a cache of keys and values."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...support.elements import ALIGNMENT, Array, TensorSpec, address_of, is_whole_number
+from ...support.errors import TegulaError, require
+from ...support.signature import Port, bind, dimension_names
+from ...support.state import StateLayout
+from .report import Timing
+
+if TYPE_CHECKING:
+    from .model import Specialized
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One buffer of a state. It grows along `axis`, or else not at all."""
+
+    name: str
+    spec: TensorSpec
+    axis: int | None
+
+    def zeros(self) -> Array:
+        """The system provides their pages only once they are written."""
+        try:
+            memory = np.zeros(self.spec.nbytes + ALIGNMENT, np.uint8)
+        except (MemoryError, ValueError):
+            raise TegulaError(f"there is not enough memory for a state of {self.spec}") from None
+        start = -address_of(memory) % ALIGNMENT
+        return np.ndarray(self.spec.shape, self.spec.element.dtype, memory, start)
+
+    def filled(self, buffer: Array, length: int) -> Array:
+        return buffer if self.axis is None else buffer[(*[slice(None)] * self.axis, slice(length))]
+
+    def holding(self, array: Array, length: int) -> Array:
+        self.filled(buffer := self.zeros(), length)[...] = array
+        return buffer
+
+
+class State:
+    """The tensors that a model carries from one run to the next. `Model.state` makes one.
+
+    Those that grow have room for `capacity` positions, of which the first `length` are filled.
+    Calls that share a state take turns, and one that fails does not advance it.
+    """
+
+    def __init__(
+        self, parts: Sequence[_Part], capacity: int, buffers: list[Array], length: int
+    ) -> None:
+        self._parts, self._capacity, self._buffers, self._length = parts, capacity, buffers, length
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        filled = f", {self._length} of {self._capacity} positions filled" * bool(self._capacity)
+        return f"<tegula.State of {len(self._parts)} arrays{filled}>"
+
+    @property
+    def length(self) -> int:
+        return self._length
+
+    @property
+    def capacity(self) -> int:
+        return self._capacity
+
+    def arrays(self) -> dict[str, Array]:
+        """Copies, up to the length, by the names of their inputs."""
+        with self._lock:
+            pairs = zip(self._parts, self._buffers, strict=True)
+            return {part.name: part.filled(x, self._length).copy() for part, x in pairs}
+
+    def copy(self) -> State:
+        """A state that goes on from here by itself."""
+        with self._lock:
+            length, pairs = self._length, zip(self._parts, self._buffers, strict=True)
+            buffers = [part.holding(part.filled(x, length), length) for part, x in pairs]
+        return State(self._parts, self._capacity, buffers, length)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> State:
+        return self.copy()
+
+    def reset(self) -> None:
+        """Empty what grows, and zero the rest."""
+        with self._lock:
+            self._length = 0
+            for part, buffer in zip(self._parts, self._buffers, strict=True):
+                if part.axis is None:
+                    buffer[...] = 0
+
+    def rewind(self, length: int) -> None:
+        """Forget all but the first `length` positions."""
+        if fixed := [part.name for part in self._parts if part.axis is None]:
+            message = f"this state cannot be rewound: each step overwrites {fixed[0]!r}"
+            raise TegulaError(message, notes=["keep a copy() of the state to come back to"])
+        with self._lock:
+            if not (is_whole_number(length) and 0 <= length <= self._length):
+                message = f"a state of length {self._length} cannot be rewound to {length!r}"
+                raise TegulaError(message)
+            self._length = int(length)
+
+    def _advance(self, run: Callable[[list[Array], int], tuple[list[Array], int]]) -> None:
+        with self._lock:
+            self._buffers, self._length = run(self._buffers, self._length)
+
+
+class Stepper:
+    """Puts a call's inputs and a state's buffers together for a program, and takes them apart.
+
+    `sizes` are those that all buckets agree on.
+    """
+
+    def __init__(
+        self,
+        layout: StateLayout,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        sizes: Mapping[str, int],
+    ) -> None:
+        self._layout, self._given = layout, layout.given(inputs)
+        ports, names = {port.name: port for port in inputs}, [port.name for port in outputs]
+        held = [ports[pair.input] for pair in layout.pairs]
+        self._sizes = {name: sizes[name] for name in dimension_names(held)}
+        self._parts = [
+            _Part(x.name, TensorSpec(tuple(map(int, x.given(sizes).shape)), x.element), pair.axis)
+            for x, pair in zip(held, layout.pairs, strict=True)
+        ]
+        gathered = [*(port.name for port in (*self._given, *held)), layout.length]
+        self._order = [gathered.index(name) for name in ports]
+        self._kept = [names.index(pair.output) for pair in layout.pairs]
+        self._returned = [number for number in range(len(names)) if number not in self._kept]
+
+    def new_state(self, arrays: Mapping[str, Any] | None) -> State:
+        parts, capacity = self._parts, self._layout.capacity
+        if arrays is None:
+            return State(parts, capacity, [part.zeros() for part in parts], 0)
+        ports = [
+            Port(
+                part.name,
+                tuple("length" if n == part.axis else e for n, e in enumerate(part.spec.shape)),
+                part.spec.element,
+            )
+            for part in parts
+        ]
+        given, dims = bind(ports, arrays)
+        if (length := dims.get("length", 0)) > capacity:
+            raise TegulaError(f"the arrays have {length} positions, but the capacity is {capacity}")
+        buffers = [part.holding(x, length) for part, x in zip(parts, given, strict=True)]
+        return State(parts, capacity, buffers, length)
+
+    def step(
+        self,
+        inputs: Mapping[str, Any],
+        state: State | None,
+        program_for: Callable[[dict[str, int]], Specialized],
+        timed: bool,
+    ) -> tuple[list[Array], list[Timing]]:
+        if state is None:
+            raise TegulaError("this model has a state: make one with model.state(), and pass it")
+        require(state, State, "a state must be one from model.state()")
+        if state._parts is not self._parts and state._parts != self._parts:  # pyright: ignore[reportPrivateUsage]
+            raise TegulaError("this state is another model's: its arrays are not this one's")
+        layout, (arrays, dims) = self._layout, bind(self._given, inputs)
+        grown = {name: dims.pop(name) for name in (*layout.past, *layout.total) if name in dims}
+        program = program_for(self._sizes | dims)
+        results, timings = list[Array](), list[Timing]()
+
+        def run(buffers: list[Array], length: int) -> tuple[list[Array], int]:
+            self._check(length, program.growth, grown)
+            gathered = [*self._at_capacity(arrays), *buffers, np.array(length, np.int64)]
+            results[:], timings[:] = program.run([gathered[n] for n in self._order], timed)
+            return self._next_buffers(results), length + program.growth
+
+        state._advance(run)  # pyright: ignore[reportPrivateUsage]
+        return [results[number] for number in self._returned], timings
+
+    def _check(self, length: int, growth: int, grown: Mapping[str, int]) -> None:
+        layout = self._layout
+        if length + growth > layout.capacity:
+            held = f"it holds {length} of {layout.capacity} positions"
+            notes = ["rewind or reset it, or compile the model with a larger capacity"]
+            raise TegulaError(
+                f"the state is full: {held}, and this step adds {growth}", None, notes
+            )
+        for name, size in grown.items():
+            if size != (wanted := length + growth * (name in layout.total)):
+                port = next(port for port in layout.growing if name in port.shape)
+                why = f"the state holds {length} positions, and this step adds {growth}"
+                has = f"input {port.name!r} has {size} along {name!r}"
+                raise TegulaError(f"{has}, but must have {wanted}: {why}")
+
+    def _at_capacity(self, arrays: list[Array]) -> list[Array]:
+        layout, results = self._layout, list(arrays)
+        for port in layout.growing:
+            array = arrays[number := self._given.index(port)]
+            sizes = zip(port.shape, array.shape, strict=True)
+            shape = [layout.capacity if d in (*layout.past, *layout.total) else n for d, n in sizes]
+            results[number] = np.zeros(shape, array.dtype)
+            results[number][tuple(map(slice, array.shape))] = array
+        return results
+
+    def _next_buffers(self, results: Sequence[Array]) -> list[Array]:
+        """Where values decide a model's shapes, the compile could not check these."""
+        buffers = [results[number] for number in self._kept]
+        for part, buffer in zip(self._parts, buffers, strict=True):
+            if part.axis is None and (spec := TensorSpec.of(buffer)) != part.spec:
+                raise TegulaError(f"the state's {part.name!r} would become {spec}, not {part.spec}")
+        return buffers

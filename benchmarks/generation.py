@@ -1,0 +1,94 @@
+"""Generation with a state: its tokens against PyTorch's, and its steps against stateless ones.
+
+    pip install ".[benchmarks]"
+    python benchmarks/generation.py [NAME...]
+
+The model is saved once, and `examples/generate.py` takes greedy tokens from the file. The exit
+status is 1 if the first of those are not PyTorch's. All runs on one thread, in f32.
+"""
+
+import argparse
+import runpy
+import statistics
+import sys
+import tempfile
+import time
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import exports
+import numpy as np
+from models import SENTENCES, tokenizer_of
+from pairs import interleaved, print_table, ratios, with_quartiles
+
+import tegula
+
+REPOSITORIES = {"smollm2": "HuggingFaceTB/SmolLM2-135M", "distilgpt2": "distilbert/distilgpt2"}
+CAPACITY, GENERATED, COMPARED = 1024, 512, 64
+TIMED_LENGTH = 64
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "generate.py"))
+
+
+def pytorch_tokens(repository: str, prompt: list[int]) -> list[int]:
+    import torch
+
+    torch.set_num_threads(1)
+    load = exports.import_transformers().AutoModelForCausalLM.from_pretrained
+    model, ids, cache, tokens = load(repository, dtype=torch.float32), prompt, None, []
+    with torch.no_grad():
+        for _ in range(COMPARED):
+            step = model(torch.tensor([ids]), past_key_values=cache, use_cache=True)
+            ids, cache = [int(step.logits[0, -1].argmax())], step.past_key_values
+            tokens += ids
+    return tokens
+
+
+def step_ratio(model: tegula.Model, path: Path, tokens: list[int]) -> list[str]:
+    """Against the same graph compiled for that one length, which copies its past at each step."""
+    plain = tegula.compile(path, dims={"tokens": 1, "past": TIMED_LENGTH}, threads=1)
+    state, token = model.state(), {"input_ids": np.int64([[tokens[TIMED_LENGTH]]])}
+    EXAMPLE["feed"](model, state, tokens[:TIMED_LENGTH])
+
+    def step() -> None:
+        model.run(token, state=state)
+        state.rewind(TIMED_LENGTH)
+
+    engines = step, partial(plain.run, token | state.arrays())
+    times = interleaved(engines, 3, clock=time.process_time)
+    return [*(f"{statistics.median(x) * 1e3:.1f}" for x in times), with_quartiles(ratios(*times))]
+
+
+def measure(name: str, folder: Path) -> tuple[bool, list[str]]:
+    repository, file = REPOSITORIES[name], folder / f"{name}.tgm"
+    path = exports.cached(name, partial(exports.export_decoder, repository))
+    options = {"state": {"present.*": "past.*"}, "capacity": {"past": CAPACITY}}
+    tegula.compile(path, dims={"tokens": [1, 32]}, **options).save(file)
+    model = tegula.load(file, threads=1)
+    prompt, start = (
+        tokenizer_of(repository).encode(" ".join(SENTENCES[:2])).ids,
+        time.process_time(),
+    )
+    tokens = list(islice(EXAMPLE["greedy"](model, prompt), GENERATED))
+    rate = GENERATED / (time.process_time() - start)
+    equal = sum(map(int.__eq__, tokens, pytorch_tokens(repository, prompt)))
+    row = [name, f"{equal} of {COMPARED}", f"{rate:.1f}", *step_ratio(model, path, prompt + tokens)]
+    return equal == COMPARED, row
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(REPOSITORIES)}")
+    names = parser.parse_args().names or list(REPOSITORIES)
+    if wrong := [name for name in names if name not in REPOSITORIES]:
+        parser.error(f"unknown model '{wrong[0]}'; there are: {', '.join(REPOSITORIES)}")
+    with tempfile.TemporaryDirectory() as folder:
+        results = [measure(name, Path(folder)) for name in names]
+    headings = ["model", "tokens as PyTorch's", f"tokens/s over {GENERATED}"]
+    headings += [f"step at {TIMED_LENGTH}, ms", "stateless, ms", "ratio (quartiles)"]
+    print_table(headings, (row for _, row in results))
+    return 0 if all(matches for matches, _ in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

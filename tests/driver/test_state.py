@@ -1,0 +1,272 @@
+"""Models with a state: the object, its options, its file and the example."""
+
+import copy
+import json
+import runpy
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import numpy as np
+import onnx
+import pytest
+from decoders import PAIRS, decoder, step_inputs
+from harness import ROOT, graph_module, model_of, tegula_command
+
+import tegula
+from tegula.backends.runtime.archive import Archive
+from tegula.driver.recompiling import recompiled
+
+IDS = np.random.default_rng(0).integers(0, 11, (1, 10))
+OPTIONS = {"state": PAIRS, "capacity": {"past": 10}, "dims": {"batch": 1, "tokens": [1, 4]}}
+RECURRENT = """(float[batch, 3] x, float[batch, 3] h) => (float[batch, 3] y, float[batch, 3] next) {
+    sum = Add(h, x)  next = Tanh(sum)  y = Sub(next, h)
+}"""
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("state")
+    onnx.save(decoder("optimum"), folder / "decoder.onnx")
+    flags = [
+        "--dim",
+        "batch=1",
+        "--dim",
+        "tokens=1,4",
+        "--state",
+        "present.*=past.*",
+        "--capacity",
+        "past=10",
+    ]
+    outcome = tegula_command("compile", folder / "decoder.onnx", "-o", folder / "m.tgm", *flags)
+    assert outcome.status == 0, outcome.err
+    return folder / "m.tgm"
+
+
+@pytest.fixture(scope="module")
+def model(saved):
+    return tegula.load(saved)
+
+
+@pytest.fixture(scope="module")
+def whole():
+    """The logits of all of IDS, from one run without a state."""
+    plain, empty = tegula.compile(decoder("optimum"), target="reference"), np.zeros((1, 2, 0, 8))
+    inputs = step_inputs(plain.inputs, IDS, 0) | {"past.key": empty, "past.value": empty}
+    return plain.run(inputs)["logits"]
+
+
+def step(model, state, ids):
+    return model.run(step_inputs(model.inputs, ids, state.length), state=state)["logits"]
+
+
+def assert_goes_on(model, state, whole, *chunks):
+    for size in chunks:
+        span = slice(state.length, state.length + size)
+        np.testing.assert_allclose(step(model, state, IDS[:, span]), whole[:, span], 1e-4, 1e-5)
+
+
+def test_the_signature_is_what_a_caller_gives_and_gets(model):
+    assert [str(port) for port in (*model.inputs, *model.outputs)] == [
+        "ids: i64[1, tokens]",
+        "mask: i64[1, total]",
+        "positions: i64[1, tokens]",
+        "logits: f32[1, tokens, 11]",
+    ]
+
+
+def test_all_buckets_share_the_buffers_and_never_move_them(model, whole):
+    state = model.state()
+    addresses = [buffer.ctypes.data for buffer in state._buffers]
+    assert_goes_on(model, state, whole, 4, 1, 4, 1)
+    assert [buffer.ctypes.data for buffer in state._buffers] == addresses
+    assert repr(state) == "<tegula.State of 2 arrays, 10 of 10 positions filled>"
+
+
+def test_a_full_state_is_an_error_and_stays_usable(model, whole):
+    assert_goes_on(model, state := model.state(), whole, 4, 4)
+    with pytest.raises(tegula.TegulaError, match=r"full: it holds 8 of 10 .* this step adds 4"):
+        step(model, state, IDS[:, :4])
+    assert_goes_on(model, state, whole, 1, 1)
+
+
+def test_rewinding_resetting_copying_and_restoring(model, whole):
+    assert_goes_on(model, state := model.state(), whole, 4)
+    others = state.copy(), copy.copy(state), copy.deepcopy(state), model.state(state.arrays())
+    step(model, state, 10 - IDS[:, 4:8])
+    for other in others:
+        assert_goes_on(model, other, whole, 1, 4)
+    state.rewind(3)
+    state.arrays()["past.key"][...] = 0
+    assert state.arrays()["past.value"].shape == (1, 2, 3, 8)
+    assert_goes_on(model, state, whole, 4, 1)
+    state.reset()
+    assert_goes_on(model, state, whole, 1, 4)
+    for length in (6, -1, 1.0, None):
+        with pytest.raises(tegula.TegulaError, match="a state of length 5 cannot be rewound"):
+            state.rewind(length)
+
+
+def test_each_thread_has_its_own_state(model, whole):
+    def generate(number):
+        for _ in range(5):
+            assert_goes_on(model, model.state(), whole, *[[1] * 10, [4, 1, 4]][number % 2])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(generate, range(8)))
+
+
+def test_threads_that_share_a_state_take_turns():
+    text = "(float[1] x, float[n] past) => (present, y) { present = Concat<axis=0>(past, x) y = Size(past) }"  # fmt: skip
+    model = tegula.compile(model_of(text), state={"present": "past"}, capacity={"n": 200})
+    state = model.state()
+    with ThreadPoolExecutor(4) as pool:
+        places = list(pool.map(lambda n: model.run({"x": [n]}, state=state)["y"], range(200)))
+    assert state.arrays()["past"][np.array(places)].tolist() == list(range(200))
+
+
+def test_wrong_calls(model):
+    state, inputs = model.state(), step_inputs(model.inputs, IDS[:, :1], 0)
+    plain = tegula.compile(model_of(RECURRENT), target="reference")
+    foreign = tegula.compile(model_of(RECURRENT), target="reference", state={"next": "h"}, dims={"batch": 1})  # fmt: skip
+    long = {name: np.zeros((1, 2, 11, 8)) for name in state.arrays()}
+    calls = {
+        "make one with model.state": lambda: model.run(inputs),
+        "must be one from model.state": lambda: model.run(inputs, state={}),
+        "another model's": lambda: model.run(inputs, state=foreign.state()),
+        "'mask' has 2 along 'total', but must have 1": lambda: model.run(inputs | {"mask": [[1, 1]]}, state=state),
+        "no input 'past.key'": lambda: model.run(inputs | state.arrays(), state=state),
+        "compiled for batch=1, tokens=1 or": lambda: step(model, state, IDS[:, :2]),
+        "index 99 is out of range": lambda: step(model, state, np.int64([[99]])),
+        "'past.value' is missing": lambda: model.state({"past.key": np.zeros((1, 2, 0, 8))}),
+        "11 positions, but the capacity is 10": lambda: model.state(long),
+        "has no state": plain.state,
+        "takes no state": lambda: plain.run({}, state=state),
+    }  # fmt: skip
+    for message, call in calls.items():
+        with pytest.raises(tegula.TegulaError, match=message):
+            call()
+    assert state.length == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"state": None}, "no outputs are paired"),
+        ({"state": ["present.key"]}, "state must map outputs to inputs"),
+        ({"state": {}}, "at least one output"),
+        ({"state": {"past.*": "present.*"}}, "no output matches 'past.*'; the outputs are logits"),
+        ({"state": {"present.*": "pest.*"}}, "no input 'pest.key' .*did you mean 'past.key'"),
+        ({"state": {"present.*": "past.key"}}, "the same number of"),
+        ({"state": {"present.key": "past.key", "present.value": "past.key"}}, "'past.key' is paired twice"),
+        ({"state": {"present.key": "past.key"}}, "'present.value' of .* grows, but is not of the state"),
+        ({"state": {"present.key": "past.value", "present.value": "past.key"}}, "it is not 'past.value' with more"),
+        ({"capacity": None}, r"'past' needs one size in dims(.|\n)*capacity=\{\"past\": N\}"),
+        ({"capacity": None, "dims": {"batch": 1, "tokens": 1, "past": 3, "total": 4}}, r"is 1x2x4x8xf32(.|\n)*if past grows"),
+        ({"capacity": 10}, "capacity must map"),
+        ({"capacity": {"pest": 10}}, "unknown dimension 'pest'"),
+        ({"capacity": {"past": 0}}, "must be from 1 to"),
+        ({"capacity": {"total": 10}}, "no input of the state has the dimension 'total'"),
+        ({"capacity": {"past": 10, "total": 11}}, "the same capacity"),
+        ({"capacity": {"past": 10, "batch": 10}}, "grows along one axis"),
+        ({"capacity": {"past": 3}, "dims": {"batch": 1, "tokens": 4}}, "4 positions, but the capacity is 3"),
+        ({"dims": {"batch": 1, "tokens": 1, "past": 10}}, "'past' grows with the state"),
+        ({"dims": {"batch": [1, 2], "tokens": 1}}, "'batch' needs one size"),
+        ({"pad": {"ids": 0}}, "cannot be padded"),
+    ],
+)  # fmt: skip
+def test_wrong_options(options, message):
+    with pytest.raises(tegula.TegulaError, match=message):
+        tegula.compile(decoder("optimum"), target="reference", **OPTIONS | options)
+
+
+def test_sizes_that_are_left_open_are_compiled_on_demand(whole):
+    options = OPTIONS | {"dims": {"batch": 1}, "target": "reference"}
+    model = tegula.compile(decoder("optimum"), **options)
+    assert_goes_on(model, model.state(), whole, 3, 7)
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_a_state_that_does_not_grow(target, tmp_path):
+    options = {"target": target, "state": {"next": "h"}, "dims": {"batch": 2}}
+    tegula.compile(model_of(RECURRENT), **options).save(tmp_path / "m.tgm")
+    model = tegula.load(tmp_path / "m.tgm")
+    state, h = model.state({"h": np.ones((2, 3))}), np.ones((2, 3))
+    for x in np.random.default_rng(0).standard_normal((3, 2, 3), np.float32):
+        y = model.run({"x": x}, state=state)["y"]
+        np.testing.assert_allclose(y, -h + (h := np.tanh(h + x)), atol=1e-6)
+    with pytest.raises(tegula.TegulaError, match="each step overwrites 'h'"):
+        state.rewind(0)
+    kept = state.copy()
+    state.reset()
+    assert not state.arrays()["h"].any()
+    np.testing.assert_allclose(kept.arrays()["h"], h, atol=1e-6)
+
+
+def test_ir_may_have_a_state_and_what_it_writes_in_part_stays_in_place():
+    def write(table, row, at):
+        table = table.op("dynamic_update_slice", row, at, axis=0)
+        return table, table.reduce("add", [0])
+
+    module = graph_module(write, "4x3xf32", "1x3xf32", "i64")
+    state = (model := tegula.compile(module, state={"out0": "arg0"})).state()
+    address = state._buffers[0].ctypes.data
+    sums = [
+        model.run({"arg1": [[n] * 3], "arg2": n % 2}, state=state)["out1"][0] for n in (1, 2, 3)
+    ]
+    assert (sums, state._buffers[0].ctypes.data) == ([1, 3, 5], address)
+
+
+def test_a_file_is_compiled_again_from_its_graph(saved, whole, monkeypatch, caplog):
+    archive = Archive(saved)
+    assert [recompiled(archive, x, "reference", 1).growth for x in archive.programs] == [1, 4]
+    monkeypatch.setattr("tegula.driver.loading.CODE_VERSION", -1)
+    model = tegula.load(saved)
+    assert "compiling again" in caplog.text
+    assert_goes_on(model, model.state(), whole, 4, 1)
+
+
+def test_a_file_runs_without_the_compiler(saved):
+    script = f"""if True:
+        import sys, tegula
+        state = (model := tegula.load({str(saved)!r})).state()
+        model.run({{"ids": [[1]], "mask": [[1]], "positions": [[0]]}}, state=state)
+        print(state.length, [name for name in ("xdsl", "onnx") if name in sys.modules])
+    """
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"1 []"
+
+
+def test_the_commands_show_and_run_a_state(saved):
+    shown = " ".join(tegula_command("inspect", saved).out.split())
+    assert "input mask: i64[1, total]" in shown
+    assert "state 2 arrays, 1.2 KB; past grows up to 10" in shown
+    assert "present.key to past.key: 1x2x10x8xf32, and 1 more like it" in shown
+    assert "appends 4" in shown
+    assert json.loads(tegula_command("inspect", saved, "--json").out)["state"]["capacity"] == 10
+    outcome = tegula_command("run", saved, "--dim", "tokens=4", "--check")
+    assert outcome.status == 0, outcome.err
+    assert "logits" in outcome.out and "present" not in outcome.out
+
+
+def test_the_example_generates_what_runs_without_a_state_do():
+    proto = decoder("dynamo")
+    for names in (node.input for node in proto.graph.node):
+        names[:] = ["input_ids" if name == "ids" else name for name in names]
+    proto.graph.input[0].name = "input_ids"
+    model = tegula.compile(proto, target="reference", **OPTIONS)
+    greedy = runpy.run_path(str(ROOT / "examples" / "generate.py"))["greedy"]
+    tokens = [*IDS[0, :5], *islice(greedy(model, IDS[0, :5].tolist()), 5)]
+    inputs = {"input_ids": [tokens]} | model.state().arrays()
+    logits = tegula.compile(proto, target="reference").run(inputs)["logits"]
+    assert logits[0, 4:-1].argmax(1).tolist() == tokens[5:]
+
+
+def test_a_precision_is_calibrated_on_samples_that_start_from_an_empty_state(whole):
+    proto = decoder("optimum")
+    sample = step_inputs(proto.graph.input, IDS, 0)
+    precision = tegula.Precision("int8", activations="calibrated", samples=[sample])
+    model = tegula.compile(proto, target="reference", precision=precision, **OPTIONS)
+    error = abs(step(model, model.state(), IDS[:, :4]) - whole[:, :4]).max()
+    assert 1e-4 < error < 0.05 * abs(whole).max()
+    assert model.report.accuracy.outputs[0].name == "logits"
