@@ -80,13 +80,13 @@ class Int8Matmul(Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         a, b, a_zero, b_zero = operands
-        products, corrections = matmul(a, b, I32), list[Tensor]()
+        shape, corrections = self.infer([x.spec for x in operands]).shape, list[Tensor]()
         if not is_zero(a_zero):
             totals = _sums(b, b.spec.rank - 2) - b_zero.cast(I32) * a.shape[-1]
-            corrections.append(_factor(a_zero, products.shape) * totals)
+            corrections.append(_factor(a_zero, shape) * totals)
         if not is_zero(b_zero):
-            corrections.append(_factor(b_zero, products.shape) * _sums(a, a.spec.rank - 1))
-        return functools.reduce(Tensor.__sub__, corrections, products)
+            corrections.append(_factor(b_zero, shape) * _sums(a, a.spec.rank - 1))
+        return functools.reduce(Tensor.__sub__, corrections, matmul(a, b, I32))
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

@@ -37,3 +37,126 @@ func.func @main(%x: memref<4xf32>) {
   %v = task.view %x : memref<4xf32> -> memref<5xf32>
   return
 }
+
+// -----
+
+!m = memref<4xf32>
+func.func private @k(%a: !m, %b: !m) {
+  tile.for %i to 4 {
+    %x = tile.load %a[3 - %i] : !m
+    tile.store %x, %b[%i] : !m
+  }
+  return
+}
+func.func @main(%x: !m) {
+  %t = task.alloc : !m
+  // expected-error @+1 {{'task.launch' reads and writes the same bytes as operands 0 and 1, without 'in_place'}}
+  task.launch @k reads(%t : !m) writes(%t : !m)
+  return
+}
+
+// -----
+
+!m = memref<4xf32>
+func.func private @k(%a: !m, %b: !m) {
+  tile.for %i to 4 {
+    %x = tile.load %a[3 - %i] : !m
+    tile.store %x, %b[%i] : !m
+  }
+  return
+}
+func.func @main(%x: !m) {
+  %t = task.alloc : !m
+  // expected-error @+1 {{@k cannot write operand 1 over operand 0: the load from %a[-i + 3] may come after the store to %b[i]}}
+  task.launch @k reads(%t : !m) writes(%t : !m) in_place
+  return
+}
+
+// -----
+
+!m = memref<4xf32>
+func.func private @k(%a: !m, %b: !m) {
+  tile.for %i to 4 {
+    %x = tile.load %a[3 - %i] : !m
+    tile.store %x, %b[%i] : !m
+  }
+  return
+}
+func.func @main(%x: !m) {
+  %t = task.alloc at 16 : !m
+  task.copy %x to %t on "copies" : !m -> !m
+  %y = task.alloc : !m
+  // expected-error @+1 {{@k on stream 'host' reads bytes 16 to 31 of the arena of 'host', which 'task.copy' on stream 'copies' writes, and no event orders the two}}
+  task.launch @k reads(%t : !m) writes(%y : !m)
+  return
+}
+
+// -----
+
+!m = memref<4xf32>
+func.func private @k(%a: !m, %b: !m) {
+  tile.for %i to 4 {
+    %x = tile.load %a[3 - %i] : !m
+    tile.store %x, %b[%i] : !m
+  }
+  return
+}
+func.func @main(%x: !m) {
+  %t = task.alloc at 0 : !m
+  task.copy %x to %t : !m -> !m
+  %u = task.alloc at 8 : !m
+  // expected-error @+1 {{'task.copy' takes bytes 8 to 15 of the arena of 'host', but @k still needs %t there}}
+  task.copy %x to %u : !m -> !m
+  task.launch @k reads(%t : !m) writes(%u : !m)
+  return
+}
+
+// -----
+
+!m = memref<4xf32>
+func.func private @k(%a: !m, %b: !m) {
+  tile.for %i to 4 {
+    %x = tile.load %a[3 - %i] : !m
+    tile.store %x, %b[%i] : !m
+  }
+  return
+}
+func.func @main(%x: !m) {
+  %t = task.alloc in "npu" : !m
+  // expected-error @+1 {{@k is on 'npu', but its operand 0 is in the memory of 'host'}}
+  task.launch @k reads(%x : !m) writes(%t : !m) on "npu"
+  return
+}
+
+// -----
+
+!m = memref<4xf32>
+func.func @main(%x: !m) {
+  // expected-error @+1 {{'task.wait' uses operand 0 where it is not defined}}
+  task.wait %b on "a"
+  %a = task.record on "a"
+  task.wait %a on "b"
+  %b = task.record on "b"
+  return
+}
+
+// -----
+
+!m = memref<4xf32>
+func.func @main(%x: memref<i1>) {
+  %e = task.record on "a"
+  task.while %x {
+    // expected-error @+1 {{'task.wait' needs an event that a 'task.record' in its own block gives}}
+    task.wait %e
+  }
+  return
+}
+
+// -----
+
+!m = memref<4xf32>
+func.func @main(%x: !m) -> (!m {tegula.updates = 0}) {
+  %y = task.alloc : !m
+  // expected-error @+1 {{result 0 has 'tegula.updates', so it must be argument 0}}
+  return %y : !m
+}
