@@ -124,7 +124,7 @@ def _step(rng, k):
         lambda: k.bind(name),
         lambda: k.accumulate_in_place(local),
         lambda: k.widen(local, "i64"),
-        lambda: k.prefetch(buffer, name, size),
+        lambda: k.prefetch(buffer, name, size, spread=size == 1),
         lambda: k.auto_schedule(),
     ]
     return rng.choice(steps[:7] + steps)()

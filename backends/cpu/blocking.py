@@ -97,9 +97,11 @@ def derived(asked: Blocking, problem: Problem, cpu: Cpu, group: int, items: int)
     rows, vectors = min(fitting, key=lambda shape: _cycles(problem, *shape))
     rows, columns = min(rows, problem.m), vectors * problem.lanes
 
-    # A panel of B stays in half of L2 while the rows of a block pass by.
-    most_depth = cpu.l2_bytes // 2 // (columns * problem.bytes_per_k)
+    # A panel of B stays in L2 while the rows of a block pass by, and a weight's next one comes in.
+    most_depth = cpu.l2_bytes // (2 + problem.has_weight) // (columns * problem.bytes_per_k)
     depth = _even_block(problem.k, asked.depth or most_depth, group)
+    exact = (n for n in range(depth, depth // 2 - 1, -group) if n and problem.k % n == 0)
+    depth = depth if asked.depth or depth >= problem.k else next(exact, depth)
     panels = items * math.ceil(problem.n / columns)
     shared = problem.m // math.ceil(_ITEMS_PER_CORE * cpu.cores / panels) + rows - 1
     cached = _ROWS_IN_L2S * cpu.l2_bytes // (problem.k * problem.bytes_per_k)

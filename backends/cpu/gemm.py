@@ -31,6 +31,8 @@ from .signs import OFFSETS, FlipSign
 _BATCH_FOR_THREADS = 8  # From this many matrices on, each thread packs and multiplies its own.
 # A panel of so large a B comes from memory, in more streams than the hardware follows.
 _FAR_BYTES, _PANELS_AHEAD = 16 << 20, 2
+_LEAST_PREFETCHED = 8192  # Elements of a weight.
+_BYTES_AHEAD = 4096  # The hardware prefetches only within a page.
 _LEAST_RUN = 8  # Steps of K that repay finding their rows of A anew.
 _A, _B, _TILE = "a.packed", "b.packed", "registers"
 
@@ -192,10 +194,21 @@ class _Gemm:
             if not (is_weight or is_reused) and nest.k * nest.n * b.element.size >= _FAR_BYTES:
                 with suppress(TegulaError):  # A view of B need not advance evenly.
                     kernel = kernel.prefetch(b.key, self._panel, _PANELS_AHEAD)
+            if is_weight:
+                kernel = self._prefetched(kernel, name)
             kernel = kernel.vectorize(f"{name}.{self._column}")
             self.kernel = kernel.unroll(f"{name}.{self._group[0]}") if self._group else kernel
             if at is None:
                 self._share(*(f"{name}.{loop}" for loop in layout[: layout.index(self._panel) + 1]))
+
+    def _prefetched(self, kernel: Kernel, name: str) -> Kernel:
+        """A model's weights are too many to stay in any cache from one run to the next."""
+        if self._nest.k * self._nest.n < _LEAST_PREFETCHED:
+            return kernel
+        if self._nest.m > 2 * self._blocking.rows:
+            return kernel.prefetch(name, [self._panel, *self._depths][-1], spread=True)
+        step_bytes = self._blocking.vectors * self._lanes * 4
+        return kernel.prefetch(name, self._steps[-1], _BYTES_AHEAD // step_bytes)
 
     def fill_registers(self) -> None:
         nest, method = self._nest, self._method
@@ -205,6 +218,8 @@ class _Gemm:
             layout = [self._row, self._column]
             kernel = kernel.stage(nest.total.key, at=self._tile, layout=layout, into=_TILE)
         kernel = kernel.peel(self._row, at=self._tile).peel(self._column, at=self._tile)
+        if self._is_deep and nest.k % self._blocking.depth:
+            kernel = kernel.peel(self._steps[-1], at=self._depths[0])
         if method.instruction:
             kernel = kernel.peel(self._group[0], at=self._steps[-1])
             if nest.k >= method.group:

@@ -166,6 +166,7 @@ class LoadOp(AccessOp):
     """`%x = tile.load %a[%i, %k + 1] : memref<8x8xf32>`
 
     With `{prefetch = N}` it also asks the cache for the element N further on, which need not exist.
+    With `{prefetch_next = "j"}` it asks, a little at a time, for what the next turn of `j` reads.
     """
 
     name = "tile.load"
@@ -173,6 +174,7 @@ class LoadOp(AccessOp):
     source = operand_def(MemRefType)
     variables = var_operand_def(_INDEX_OR_MASK)
     prefetch = opt_attr_def(IntegerAttr[I64])
+    prefetch_next = opt_attr_def(StringAttr)
     result = result_def()
     traits = traits_def(MemoryReadEffect())
 

@@ -151,6 +151,8 @@ class Builder:
         self._allocas: list[str] = []
         self._lines: list[str] = []
         self._count = 0
+        # For each open loop, the number of values before it, and the line that it starts at.
+        self._loops: list[tuple[int, int]] = []
 
     def _name(self) -> str:
         self._count += 1
@@ -234,9 +236,11 @@ class Builder:
     def loop(self, begin: Value, end: Value) -> Generator[Value]:
         """A loop over `range(begin, end)`, which must not be empty."""
         entry, body, latch, after, following = (self._name() for _ in range(5))
+        self._loops.append((self._count, len(self._lines) + 1))
         self._lines += [f"  br label %{entry}", f"{entry}:", f"  br label %{body}", f"{body}:"]
         index = self.emit(f"phi i64 [{begin.text}, %{entry}], [%{following}, %{latch}]", "i64")
         yield index
+        self._loops.pop()
         self._lines += [
             f"  br label %{latch}",
             f"{latch}:",
@@ -244,6 +248,20 @@ class Builder:
         ]
         more = Value(self, f"%{following}", "i64").compare("slt", end)
         self._lines += [f"  br {more}, label %{body}, label %{after}", f"{after}:"]
+
+    def depth(self, values: Iterable[Value]) -> int:
+        """How many of the open loops were open when the newest of these was made."""
+        newest = max((int(x.text[2:]) for x in values if x.text[2:].isdigit()), default=0)
+        return sum(count < newest for count, _ in self._loops)
+
+    @contextmanager
+    def hoisted(self, depth: int) -> Generator[None]:
+        """What is written within it goes before the open loops, but for the outermost `depth`."""
+        start = len(self._lines)
+        yield
+        if depth < len(self._loops):
+            self._lines[self._loops[depth][1]] += "".join(f"\n{x}" for x in self._lines[start:])
+            del self._lines[start:]
 
     def define(self, header: str) -> str:
         body = "\n".join([*self._allocas, *self._lines, "  ret i64 0"])

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
@@ -18,6 +19,7 @@ from ...support.ir_types import spec_of
 from ...support.locations import place_of
 from .builder import Builder, Value
 from .formats import from_memory, memory_type, to_memory
+from .prefetching import L1, L2, spread_over_turn
 
 LANE = "lane"  # The key of the variable that counts a vector's lanes.
 SLACK = 16  # Elements after each buffer on the stack.
@@ -80,6 +82,7 @@ class Frame:
         self.mask: Value | None = None
         self.private: set[SSAValue] = set()  # Buffers on this function's stack.
         self._prefetched: set[tuple[SSAValue, Affine]] = set()
+        self._spreads: dict[LoadOp, list[Affine]] = {}
 
     def value(self, value: SSAValue) -> Value:
         return self.compute(self.indices[value]) if value in self.indices else self.values[value]
@@ -152,8 +155,8 @@ class Frame:
             return Place(access, self._address(access, position), None)
         lowest = position.substitute({LANE: self.lanes - 1 if stride < 0 else 0})
         address = self._address(access, lowest)
-        if isinstance(access, LoadOp) and access.prefetch is not None:
-            self._prefetch(access, lowest + access.prefetch.value.data, abs(stride) * self.lanes)
+        if isinstance(access, LoadOp) and access.attributes:
+            self._prefetch(access, lowest, abs(stride) * self.lanes)
         if stride == 0 and access.mask and self.mask:  # No lane need be live, nor the index valid.
             address = self.mask.reduced("or").select(address, self.builder.stack("i64"))
         is_whole = is_own and position.is_within(spec.count)
@@ -171,21 +174,36 @@ class Frame:
         offsets = tuple(step - min(steps) for step in steps)
         return Place(access, self._address(access, first + min(steps)), None, offsets=offsets)
 
-    def _prefetch(self, access: AccessOp, position: Affine, count: int) -> None:
+    def _prefetch(self, load: LoadOp, first: Affine, count: int) -> None:
         """Once for each cache line, also among the copies that unrolling makes."""
-        line = ALIGNMENT // spec_of(access.buffer).element.size
-        for ahead in (position + offset for offset in range(0, count or 1, line)):
-            key = access.buffer, Affine(ahead.terms, ahead.constant // line)
+        line, wanted = ALIGNMENT // spec_of(load.buffer).element.size, list[tuple[Affine, int]]()
+        if load.prefetch is not None:
+            ahead = first + load.prefetch.value.data
+            wanted += ((ahead + offset, L1) for offset in range(0, count or 1, line))
+        if load.prefetch_next is not None:
+            if load not in self._spreads:
+                self._spreads[load] = list(spread_over_turn(load, load.prefetch_next.data, line))
+            wanted += ((self.resolve(position), L2) for position in self._spreads[load])
+        for position, cache in wanted:
+            key = load.buffer, Affine(position.terms, position.constant // line)
             if key not in self._prefetched:
                 self._prefetched.add(key)
-                hints = (self.builder.literal(n, "i32") for n in (0, 3, 1))  # To read, in L1.
+                hints = (self.builder.literal(n, "i32") for n in (0, cache, 1))  # Data, to read.
                 self.builder.call(
-                    "llvm.prefetch.p0", [self._address(access, ahead), *hints], "void"
+                    "llvm.prefetch.p0", [self._address(load, position), *hints], "void"
                 )
 
     def _address(self, access: AccessOp, position: Affine) -> Value:
-        scalar = memory_type(spec_of(access.buffer).element)
-        return self.builder.offset(self.values[access.buffer], scalar, self.compute(position))
+        """LLVM would leave a division in the innermost loop, so that part is found outside it."""
+        scalar, base = memory_type(spec_of(access.buffer).element), self.values[access.buffer]
+        divided = Affine({x: c for x, c in position.terms.items() if not isinstance(x, Var)})
+        keys = [var.key for var in divided.variables()]
+        if keys and all(isinstance(key, Value) and key.lanes == 1 for key in keys):
+            depth = self.builder.depth([base, *cast(list[Value], keys)])
+            with self.builder.hoisted(depth):
+                base = self.builder.offset(base, scalar, self.compute(divided))
+            position = position - divided
+        return self.builder.offset(base, scalar, self.compute(position))
 
     def load(self, place: Place) -> Value:
         value = self.read(place)

@@ -68,7 +68,8 @@ class Rule(RewritePattern):
         self.name = replacement.__name__
         self.__doc__, self.__module__ = replacement.__doc__, replacement.__module__
         self._pattern, self._replacement = as_pattern(pattern), replacement
-        self._roots, self._near_miss = self._pattern.roots, self._pattern.size / 2
+        roots, self._near_miss = self._pattern.roots, self._pattern.size / 2
+        self.op_names = roots and {f"ccuo.{name}" for name in roots}
         self._parameters = list(inspect.signature(replacement).parameters)
         known = [*sorted(self._pattern.names()), "match"]
         for parameter in (name for name in self._parameters if name not in known):
@@ -83,7 +84,7 @@ class Rule(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, OperatorOp) or len(op.results) != 1:
             return
-        is_candidate = self._roots is None or op.CONTRACT.name in self._roots
+        is_candidate = not self.op_names or op.name in self.op_names
         if not is_candidate or isinstance(op.parent_op(), FusionOp):
             return
         misses = Misses()

@@ -92,13 +92,17 @@ def tensorize(loop: ForOp, instruction: Instruction) -> None:
     loop.instruction = StringAttr(instruction.name)
 
 
-def prefetch(loop: ForOp, loads: Sequence[LoadOp], distance: int) -> None:
+def prefetch(loop: ForOp, loads: Sequence[LoadOp], distance: int, spread: bool) -> None:
     """Have each load ask the cache for what it will read `distance` iterations of `loop` later."""
     strides = [load.position.stride(loop.index) for load in loads]
     if not any(strides):
         raise refusal(loop, "prefetch in", "no load from that buffer advances evenly with it")
     if not 0 < distance <= MAX_DISTANCE:
         raise refusal(loop, "prefetch in", f"the distance must be 1 to {MAX_DISTANCE}")
+    if spread and distance > 1:
+        raise refusal(loop, "prefetch in", "only the next turn can be spread out")
     for load, stride in zip(loads, strides, strict=True):
-        if stride:
+        if stride and spread:
+            load.prefetch_next = loop.label
+        elif stride:
             load.prefetch = IntegerAttr(stride * distance, i64)

@@ -260,18 +260,22 @@ class Stage(Primitive):
 
 @dataclass(frozen=True)
 class Prefetch(Primitive):
-    """Have a buffer's loads ask the cache for what they read `distance` turns of `loop` later."""
+    """Have a buffer's loads ask the cache for what they read `distance` turns of `loop` later.
+
+    If a turn reads its block many times, `spread` asks for the next block once, evenly over a turn.
+    """
 
     name = "loop-prefetch"
     buffer: str | int
     loop: str
     distance: int = 1
+    spread: bool = False
 
     def rewrite(self, kernel: Body) -> None:
         buffers, loops = kernel.buffers(self.buffer), kernel.loops(self.loop)
         loads = {op: [x for x in ops_in(op, LoadOp) if x.buffer in buffers] for op in loops}
         for loop in [op for op in loops if loads[op]] or loops:
-            marking.prefetch(loop, loads[loop], self.distance)
+            marking.prefetch(loop, loads[loop], self.distance, self.spread)
 
 
 @dataclass(frozen=True)

@@ -118,9 +118,13 @@ class Kernel(Body):
         }
         return self._step(primitives.Stage, buffer=buffer, at=at, own_loops=own_loops, **options)
 
-    def prefetch(self, buffer: str | int, loop: str, distance: int = 1) -> Self:
+    def prefetch(
+        self, buffer: str | int, loop: str, distance: int = 1, *, spread: bool = False
+    ) -> Self:
         """Have a buffer's loads ask for what they read `distance` turns of `loop` later."""
-        return self._step(primitives.Prefetch, buffer=buffer, loop=loop, distance=distance)
+        return self._step(
+            primitives.Prefetch, buffer=buffer, loop=loop, distance=distance, spread=spread
+        )
 
     def widen(self, buffer: str, element: str, *, reassociate: bool = False) -> Self:
         """Keep a local buffer in a wider type, so that its elements are converted once."""
