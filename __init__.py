@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .driver.running import apply
     from .driver.simulation import simulate
     from .driver.sources import read
+    from .passes.task.packing import pack_buffers
     from .support.errors import DesignFault, TegulaError
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "compile",
     "contracts",
     "load",
+    "pack_buffers",
     "pipeline",
     "read",
     "simulate",
@@ -50,6 +52,7 @@ __getattr__ = lazy_attributes(
         ".driver.running": ["apply"],
         ".driver.simulation": ["simulate"],
         ".driver.sources": ["read"],
+        ".passes.task.packing": ["pack_buffers"],
         ".support.errors": ["DesignFault", "TegulaError"],
     },
 )
