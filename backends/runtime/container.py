@@ -10,7 +10,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Generator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -84,11 +84,10 @@ class Container:
         try:
             with path.open("rb") as file:
                 self._entries = self._directory(file)
-                self._bytes = np.frombuffer(
-                    mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8
-                )
+                self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError as error:
             raise TegulaError(f"cannot read the file: {error.strerror}", self.name) from None
+        self._bytes = np.frombuffer(self._mapping, np.uint8)
         self.size = self._bytes.size
         self.check(MANIFEST)
         text = self.member(MANIFEST).tobytes()
@@ -135,6 +134,9 @@ class Container:
     def check(self, name: str) -> None:
         if zlib.crc32(self.member(name).data) != self._entries[name].CRC:
             raise self.damaged(f"{name!r} does not match its checksum")
+        if hasattr(mmap, "MADV_DONTNEED"):  # Runs may never touch most of it, as of an embedding.
+            with suppress(OSError):  # It is locked in memory.
+                self._mapping.madvise(mmap.MADV_DONTNEED)
 
     def damaged(self, cause: str) -> TegulaError:
         return TegulaError(f"the file is damaged: {cause}", self.name)
