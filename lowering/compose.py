@@ -52,7 +52,10 @@ def compose(
         names.add(name := fresh_name(anchor.CONTRACT.name, names))
         is_main = [anchor] == main or len(stages) == 1
         with dsl.origin(anchor.location), blaming(anchor):
-            buffers = [own.get(x) or dsl.Buffer.local(name, spec_of(x)) for x in results]
+            buffers = [
+                own.get(x) or dsl.Buffer.local(f"{name}.{n}" if n else name, spec_of(x))
+                for n, x in enumerate(results)
+            ]
             with dsl.prefixed("" if is_main else f"{name}."):
                 _trace(members, anchor, stored, list(zip(results, buffers, strict=True)))
         stored.update(zip(results, buffers, strict=True))
