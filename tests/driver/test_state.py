@@ -1,6 +1,7 @@
 """Models with a state: the object, its options, its file and the example."""
 
 import copy
+import dataclasses
 import json
 import runpy
 import subprocess
@@ -15,7 +16,7 @@ from decoders import PAIRS, decoder, step_inputs
 from harness import ROOT, graph_module, model_of, tegula_command
 
 import tegula
-from tegula.backends.runtime.archive import Archive
+from tegula.backends.runtime.archive import Archive, write_archive
 from tegula.driver.recompiling import recompiled
 
 IDS = np.random.default_rng(0).integers(0, 11, (1, 10))
@@ -270,3 +271,18 @@ def test_a_precision_is_calibrated_on_samples_that_start_from_an_empty_state(who
     error = abs(step(model, model.state(), IDS[:, :4]) - whole[:, :4]).max()
     assert 1e-4 < error < 0.05 * abs(whole).max()
     assert model.report.accuracy.outputs[0].name == "logits"
+
+
+def test_a_file_whose_state_does_not_fit_its_programs_is_refused(saved, tmp_path):
+    archive = Archive(saved)
+    manifest, first = archive.manifest, archive.manifest.state.pairs[0]
+    for change in (
+        {"pairs": [dataclasses.replace(first, input="other")]},
+        {"pairs": [dataclasses.replace(first, axis=7)]},
+        {"capacity": 11},
+        {"length": "other"},
+    ):
+        layout, path = dataclasses.replace(manifest.state, **change), tmp_path / "m.tgm"
+        write_archive(path, manifest.inputs, manifest.outputs, None, layout, archive.programs)
+        with pytest.raises(tegula.TegulaError, match=r"damaged.*state"):
+            tegula.load(path)

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from decoders import PAIRS, POSITIONS, SPELLINGS, VOCABULARY, decoder, step_inputs
-from harness import model_of
+from harness import graph_module, model_of
 
 import tegula
 
@@ -215,3 +215,23 @@ def test_attention_to_an_empty_past_gives_zeros():
     assert any("attention" in launch.operators for launch in model.report.launches)
     feeds = [{"x": x} for x in np.random.default_rng(0).standard_normal((3, 2, 2, 3), np.float32)]
     assert_steps_match(proto, model, feeds)
+
+
+def test_a_capacity_beyond_a_table_of_the_model_is_refused():
+    options = {"dims": {"batch": 1, "tokens": 1}, "state": PAIRS, "capacity": {"past": 20}}
+    with pytest.raises(
+        tegula.TegulaError, match=r"(?s)make_biased.*more than the model has positions"
+    ):
+        tegula.compile(decoder("sliced_table"), **options)
+
+
+@pytest.mark.parametrize(("which", "fill"), [(0, 0.0), (1, 0.0), (0, 1.0)])
+def test_attention_is_recognised_only_if_all_its_tails_are_hidden_alike(which, fill):
+    def write(q, k, v, *lengths):
+        scores = (q @ k).op("mask_tail", lengths[0], axis=2, value=-np.inf)
+        weights = scores.op("softmax", axis=2).op("mask_tail", lengths[0], axis=2)
+        return weights @ v.op("mask_tail", lengths[which], axis=1, value=fill)
+
+    module = graph_module(write, "2x1x3xf32", "2x3x5xf32", "2x5x3xf32", "i64", "i64")
+    tegula.apply(module, "recognize", check_each=True)
+    assert ("ccuo.attention" in str(module)) == (not which and not fill)

@@ -15,6 +15,7 @@ Extent: TypeAlias = int | Array
 Extents: TypeAlias = tuple[Extent, ...]
 
 _OPEN_DIMENSION = "if an input's axis counts the old and the new positions, give it a capacity too"
+_SHORT_TABLE = "an extent stops growing: the capacity may be more than the model has positions for"
 
 
 def normal(extent: Any) -> Extent:
@@ -65,7 +66,9 @@ def spelt(extents: Iterable[Extent]) -> str:
 def mismatch(verb: str, *shapes: Extents) -> TegulaError:
     listed = " and ".join(map(spelt, shapes))
     message = f"the shapes {listed} do not {verb} at every length of the state"
-    return TegulaError(message, notes=[_OPEN_DIMENSION])
+    extents = (np.asarray(extent) for shape in shapes for extent in shape if grows(extent))
+    is_clamped = any(extent[-1] == extent[-2] for extent in extents)
+    return TegulaError(message, notes=[_SHORT_TABLE if is_clamped else _OPEN_DIMENSION])
 
 
 def common(shapes: Sequence[Extents]) -> Extents:
