@@ -106,7 +106,7 @@ def test_a_saved_npu_model_overlaps_the_host_in_its_timeline(tmp_path):
         weight = np.random.default_rng(0).standard_normal((64, 64))
         return x @ weight, x.op("sort", axis=1)
 
-    model = tegula.compile(graph_module(write, "64x64xf32"), target="npu1")
+    model = tegula.compile(graph_module(write, "64x64xf32"), target="npu1", force_npu=True)
     model.save(file := tmp_path / "m.tgm")
     x = np.random.default_rng(1).standard_normal((64, 64), np.float32)
     np.testing.assert_equal(run(model, x), list(model.profile({"arg0": x}).outputs.values()))
