@@ -10,11 +10,14 @@ import struct
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...support.calling import CHECK_BITS, Check
 from ...support.devices.cpu import Cpu, host_cpu
 from ...support.errors import TegulaError, out_of_range
+
+if TYPE_CHECKING:
+    from .report import Launch
 
 _LLVM_LOCK = threading.Lock()  # llvmlite has one LLVM context for the whole process.
 if hasattr(os, "register_at_fork"):  # A child must not find LLVM in the middle of something.
@@ -140,7 +143,11 @@ class LinkedCode:
 
         return call
 
-    def failure(self, kernel: int, status: int, origin: str | None = None) -> TegulaError:
-        """A kernel is shared, but its launch has one `origin`."""
+    def failure(self, kernel: int, status: int, launch: "Launch | None" = None) -> TegulaError:
+        """A kernel is shared, and its checks have the places of the first launch that needed it."""
         check = self._checks[kernel][status % (1 << CHECK_BITS) - 1]
-        return TegulaError(out_of_range(status >> CHECK_BITS, check.extent), origin or check.place)
+        message, place = out_of_range(status >> CHECK_BITS, check.extent), check.place or ""
+        if launch is None or any(place == x or place.endswith(repr(x)) for x in launch.nodes):
+            return TegulaError(message, check.place)
+        fused = [f"its kernel does the work of {', '.join(launch.nodes)}"] * (len(launch.nodes) > 1)
+        return TegulaError(message, launch.origin or check.place, fused)

@@ -10,13 +10,13 @@ from ...support.calling import FIRST_STEP
 from .objects import LinkedCode, ObjectCode
 from .plan import Frame, Step
 from .pool import pool_of
-from .report import Timing
+from .report import Launch, Timing
 
 
 class _Call(NamedTuple):
     kernel: int
     slots: Sequence[int]
-    origin: str | None
+    launch: Launch | None
 
 
 class _Script:
@@ -41,7 +41,7 @@ class _Script:
         while position := pool.run(self._address, table, position, outcome):
             if status:
                 call = self._calls[position]
-                raise self._code.failure(call.kernel, status.value, call.origin)
+                raise self._code.failure(call.kernel, status.value, call.launch)
 
 
 class CpuExecutor:
@@ -81,7 +81,7 @@ class CpuExecutor:
 
     def _script_for(self, owner: object, steps: Sequence[Step]) -> _Script:
         if id(owner) not in self._scripts:
-            calls = [_Call(step.kernel, step.slots, step.launch.origin) for step in steps]
+            calls = [_Call(step.kernel, step.slots, step.launch) for step in steps]
             self._scripts[id(owner)] = self._script(calls), owner
         return self._scripts[id(owner)][0]
 
