@@ -1,11 +1,15 @@
 """The CPU's schedule for attention: each of its two products gets a tile in registers."""
 
+from contextlib import suppress
+
 from ...dialects.task.ops import ANCHOR
 from ...passes.loop.generic import MIN_THREADED_WORK, schedule_generically, work_in
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
+from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.records import get_text
+from .transposes import transposed, transposition_in
 
 _ROWS = 6  # With two vectors each, 12 totals and their factors fit the least 16 registers.
 
@@ -31,4 +35,8 @@ def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
             kernel = kernel.stage("sums", at=f"{row}.0", layout=layout, into="registers")
         kernel = kernel.peel(f"{row}.1", at=f"{row}.0").peel(f"{lane}.1", at=f"{lane}.0")
         kernel = kernel.vectorize(f"{lane}.1").unroll(f"{row}.1")
+    for name in "mask0", "in.lane", "out.lane":
+        if name in kernel.loop_names and (found := transposition_in(kernel.loops(name)[0])):
+            with suppress(TegulaError):
+                kernel = transposed(kernel, found)
     return schedule_generically(kernel, cpu, reassociate=True)

@@ -11,7 +11,6 @@ from ...support.errors import TegulaError
 _FMA_LATENCY, _FMAS_PER_CYCLE, _LOADS_PER_CYCLE = 4, 2, 2  # Of most cores since 2013.
 _MOST_ROWS = 6  # Each is a stream for the hardware to prefetch, and may share a set of L1.
 _MOST_VECTORS = 8
-_TALL = 16  # Rows from which a last, partial tile matters little.
 _ROWS_IN_L2S = 8  # A block of A is read from L3, of which a core's share is about this many L2s.
 _ITEMS_PER_CORE = 4  # So that the threads end at about the same time.
 _UNROLL = 4
@@ -89,7 +88,7 @@ def derived(asked: Blocking, problem: Problem, cpu: Cpu, group: int, items: int)
     fitting = [(r, v) for r, v in shapes if r * v + (v if r > 1 else 0) + 1 <= room]
     if not fitting:
         raise TegulaError(f"the tile does not fit {cpu.vector_registers} registers")
-    if problem.has_weight and problem.m >= _TALL:
+    if problem.has_weight:
         # Panels of one width for any number of rows let a model's buckets share a packed weight.
         even = dataclasses.replace(problem, m=math.lcm(*range(1, _MOST_ROWS + 1)))
         _, width = min(fitting, key=lambda shape: _cycles(even, *shape))

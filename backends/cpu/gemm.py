@@ -14,17 +14,18 @@ its use, or all at the start if they are used again. For a weight, that start is
 import math
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ...lowering.tile_to_llvm.dots import accumulates, has_instruction
-from ...passes.loop.generic import MIN_THREADED_WORK
+from ...passes.loop.generic import MIN_THREADED_WORK, schedule_the_rest
 from ...passes.loop.matmul_nest import MatmulNest
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
 from ...support.elements import BF16, F32, I8, I16, U8, Element
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
+from ...support.watching import explain
 from .blocking import Blocking, Problem, derived
 from .signs import OFFSETS, FlipSign
 
@@ -33,6 +34,8 @@ _BATCH_FOR_THREADS = 8  # From this many matrices on, each thread packs and mult
 _FAR_BYTES, _PANELS_AHEAD = 16 << 20, 2
 _LEAST_PREFETCHED = 8192  # Elements of a weight.
 _BYTES_AHEAD = 4096  # The hardware prefetches only within a page.
+_LEAST_FED = 48  # Rows that repay a pass over all of B.
+_BLOCKS_PER_CORE = 4
 _LEAST_RUN = 8  # Steps of K that repay finding their rows of A anew.
 _A, _B, _TILE = "a.packed", "b.packed", "registers"
 
@@ -98,12 +101,36 @@ def schedule_gemm(
     run = run if run > 1 and run % method.group == 0 else nest.k
     blocking = derived(asked, problem, cpu, run if run < nest.k else method.group, matrices)
     is_threaded = matrices * nest.m * nest.k * nest.n >= MIN_THREADED_WORK * blocking.rows
-    gemm = _Gemm(kernel, nest, method, blocking, lanes, run, is_threaded)
-    gemm.prepare_a()
-    gemm.block()
-    gemm.pack_b(weights)
-    gemm.fill_registers()
-    return gemm.kernel
+
+    def scheduled(blocking: Blocking, *, by_panel: bool) -> Kernel:
+        gemm = _Gemm(kernel, nest, method, blocking, lanes, run, is_threaded)
+        gemm.prepare_a()
+        gemm.block()
+        gemm.pack_b(weights)
+        gemm.fill_registers(by_panel=by_panel)
+        return gemm.kernel
+
+    if not asked.block_rows and (rows := _rows_fed_at_once(kernel, nest, method, blocking, cpu)):
+        try:
+            fed = scheduled(replace(blocking, block_rows=rows), by_panel=False)
+            fed = schedule_the_rest(fed, cpu, reassociate=reassociate)
+            return fed.fuse(str(nest.a[0].key), at=f"{nest.loops[0]}.0")
+        except TegulaError as refusal:
+            explain(kernel.function, f"this matmul's operand is computed whole: {refusal.message}")
+    return scheduled(blocking, by_panel=True)
+
+
+def _rows_fed_at_once(
+    kernel: Kernel, nest: MatmulNest, method: _Method, blocking: Blocking, cpu: Cpu
+) -> int | None:
+    """If an earlier stage computes A by rows, and it is large: as many as stay in L2 beside B."""
+    if not nest.is_direct or nest.batch or _copies_a(nest, method):
+        return None
+    (a,) = nest.a
+    if isinstance(a.key, int) or spec_of(kernel.buffers(a.key)[0]).shape[-2:] != (nest.m, nest.k):
+        return None
+    rows = cpu.l2_bytes // 3 // (nest.k * a.element.size * blocking.rows) * blocking.rows
+    return rows if _LEAST_FED <= rows <= nest.m // (_BLOCKS_PER_CORE * cpu.cores) else None
 
 
 class _Gemm:
@@ -210,9 +237,10 @@ class _Gemm:
         step_bytes = self._blocking.vectors * self._lanes * 4
         return kernel.prefetch(name, self._steps[-1], _BYTES_AHEAD // step_bytes)
 
-    def fill_registers(self) -> None:
+    def fill_registers(self, *, by_panel: bool) -> None:
         nest, method = self._nest, self._method
-        self._share(*nest.batch, *[self._block, self._panel] * (not self._by_matrix))
+        own = [self._block, self._panel] if by_panel else [self._block]
+        self._share(*nest.batch, *own * (not self._by_matrix))
         kernel = self.kernel
         if self._is_deep or spec_of(nest.update.buffer).rank:  # Otherwise the totals are the tile.
             layout = [self._row, self._column]

@@ -1,7 +1,6 @@
 """Chooses a schedule for each kernel that runs on the host."""
 
 from collections.abc import Container
-from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -23,7 +22,7 @@ from .blocking import Blocking
 from .cached import cached_schedule
 from .gemm import schedule_gemm
 from .gemv import is_weight_only_product, schedule_gemv
-from .transposes import schedule_transposition, transposition_in
+from .transposes import schedule_transposition
 
 
 def scheduled_for(
@@ -57,10 +56,7 @@ def _own_schedule(
             if asked:
                 raise
             remark(function, f"this matmul gets only the generic schedule: {refusal.message}")
-    elif found := transposition_in(kernel):
-        with suppress(TegulaError):  # An index from data, say, rules out staging.
-            return schedule_transposition(kernel, found)
-    return None
+    return schedule_transposition(kernel)
 
 
 @dataclass(frozen=True)

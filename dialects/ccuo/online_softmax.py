@@ -8,12 +8,12 @@ across lanes, and keys and values need no transposing.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ...support.affine import Affine
 from ...support.elements import BOOL, I32, Element, TensorSpec
-from ..tile.dsl import Accumulator, Buffer, Index, Scalar, grid, loop, points
+from ..tile.dsl import Accumulator, Buffer, Index, Scalar, Subscript, as_index, grid, loop, points
 from .contract import Sink, Source, widened
 from .tolerance import working_type
 
@@ -49,7 +49,10 @@ def _blocks(q: TensorSpec, v: TensorSpec) -> tuple[int, int]:
         return 1, _block(keys, _KEYS_FOR_ONE_QUERY, 8)
     row_bytes = (q.shape[3] + v.shape[3]) * working_type(q.element).size
     share = _BLOCK_BYTES / max(row_bytes * (_MOST_QUERIES + _MOST_KEYS), _BLOCK_BYTES)
-    rows = _block(queries, share * _MOST_QUERIES, 16 if queries > 8 else 8)
+    unit = 16 if queries > 8 else 8
+    rows, wide = (_block(queries, share * _MOST_QUERIES * n, unit) for n in (1, 2))
+    if -queries % wide < -queries % rows:  # Fewer lanes are idle.
+        return wide, _block(keys, share * _MOST_KEYS * 0.6, 8)
     return rows, _block(keys, share * _MOST_KEYS, 8)
 
 
@@ -72,10 +75,32 @@ class OnlineSoftmax:
     def write(self, y: Sink, log_sum: Sink | None = None) -> None:
         batch, heads, queries, _ = y.spec.shape
         rows, keys = _blocks(self.operands[0].spec, self.operands[2].spec)
+        kernel = replace(self, operands=[*self.operands[:3], self._mask(), *self.operands[4:]])
         for b, h, block in grid(["b", "h", "block"], [batch, heads, -(-queries // rows)]):
-            state = _Queries(self, (b, h), block * rows, rows, keys)
+            state = _Queries(kernel, (b, h), block * rows, rows, keys)
             state.take_all_keys()
             state.store(y, log_sum)
+
+    def _mask(self) -> Source:
+        """One that several heads share is first turned, so that its queries are neighbours too."""
+        q, mask = self.operands[0].spec, self.operands[3]
+        batch, heads, queries, keys = mask.spec.shape
+        if queries < _FEW_QUERIES or keys == 1 or (batch, heads) == q.shape[:2]:
+            return mask
+        turned = Buffer.local("mask", mask.spec.reshaped((batch, heads, keys, queries)))
+        for b, h, j, i in points(turned.shape, "mask"):
+            turned[b, h, j, i] = mask[b, h, i, j]
+        return _Turned(mask.spec, turned)
+
+
+@dataclass(frozen=True)
+class _Turned:
+    spec: TensorSpec
+    buffer: Buffer
+
+    def __getitem__(self, subscript: Subscript, /) -> Scalar:
+        b, h, i, j = as_index(subscript)
+        return self.buffer[b, h, j, i]
 
 
 class _Queries:
@@ -92,8 +117,8 @@ class _Queries:
         self._element = working_type(q.spec.element)
 
         self._queries = self._filled("queries", 0, q.spec.shape[3], rows)
-        for i in self._lanes(only_real=True):
-            for d in loop("d", q.spec.shape[3]):
+        for i in self._lanes("in.lane", only_real=True):
+            for d in loop("in.row", q.spec.shape[3]):
                 self._queries[d, i] = widened(q[*head, start + i, d]) * self._rules.scale
         self._peak, self._total = (
             self._filled("peak", -math.inf, rows),
@@ -219,13 +244,14 @@ class _Queries:
                     self._sums.update((d, i), "add", value(j, d) * weights[j, i])
 
     def store(self, y: Sink, log_sum: Sink | None) -> None:
-        for i in self._lanes(only_real=True):
-            at, total = (*self._head, self._start + i), self._total[i]
-            factor = (
-                1 / total if self._rules.softmax == "plain" else (total == 0).select(0, 1 / total)
-            )
-            for d in loop("d", self._sums.shape[0]):
-                y[*at, d] = (self._sums[d, i] * factor).to(y.spec.element)
+        factors, is_plain = self._local("factors", self._rows), self._rules.softmax == "plain"
+        for i in self._lanes():
+            total = self._total[i]
+            factors[i] = 1 / total if is_plain else (total == 0).select(0, 1 / total)
+        for i in self._lanes("out.lane", only_real=True):
+            for d in loop("out.row", self._sums.shape[0]):
+                value = self._sums[d, i] * factors[i]
+                y[*self._head, self._start + i, d] = value.to(y.spec.element)
         if log_sum:
             for i in self._lanes(only_real=True):
                 log_sum[*self._head, self._start + i] = self._peak[i] + self._total[i].math("log")

@@ -90,9 +90,14 @@ class Value:
             return self.widened(len(lanes))
         if len(lanes) == 1:
             return emit(f"extractelement {self}, i32 {lanes[0]}", self.scalar)
-        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
-        zeros = f"{self.type} zeroinitializer"
-        return emit(f"shufflevector {self}, {zeros}, {mask}", self.scalar, len(lanes))
+        return self.joined(Value(self.builder, "zeroinitializer", self.scalar, self.lanes), lanes)
+
+    def joined(self, other: Value, sources: Sequence[int]) -> Value:
+        """These lanes of both vectors, of which those of `other` come second."""
+        mask = f"<{len(sources)} x i32> <{', '.join(f'i32 {lane}' for lane in sources)}>"
+        return self.builder.emit(
+            f"shufflevector {self}, {other}, {mask}", self.scalar, len(sources)
+        )
 
     def overlaid(self, other: Value, places: Sequence[int]) -> Value:
         """With the lanes of `other` in these places."""

@@ -152,9 +152,9 @@ class Frame:
         if stride is None or not (
             abs(stride) * spec.element.size <= NEAR_BYTES if is_near else stride in (0, 1)
         ):
-            return Place(access, self._address(access, position), None)
+            return Place(access, self.address(access, position), None)
         lowest = position.substitute({LANE: self.lanes - 1 if stride < 0 else 0})
-        address = self._address(access, lowest)
+        address = self.address(access, lowest)
         if isinstance(access, LoadOp) and access.attributes:
             self._prefetch(access, lowest, abs(stride) * self.lanes)
         if stride == 0 and access.mask and self.mask:  # No lane need be live, nor the index valid.
@@ -169,10 +169,10 @@ class Frame:
         for lane in range(self.lanes):
             step = position.substitute({LANE: lane}) - first
             if step.terms or abs(step.constant) >= 2 * self.lanes:
-                return Place(access, self._address(access, position), None)
+                return Place(access, self.address(access, position), None)
             steps.append(step.constant)
         offsets = tuple(step - min(steps) for step in steps)
-        return Place(access, self._address(access, first + min(steps)), None, offsets=offsets)
+        return Place(access, self.address(access, first + min(steps)), None, offsets=offsets)
 
     def _prefetch(self, load: LoadOp, first: Affine, count: int) -> None:
         """Once for each cache line, also among the copies that unrolling makes."""
@@ -190,10 +190,10 @@ class Frame:
                 self._prefetched.add(key)
                 hints = (self.builder.literal(n, "i32") for n in (0, cache, 1))  # Data, to read.
                 self.builder.call(
-                    "llvm.prefetch.p0", [self._address(load, position), *hints], "void"
+                    "llvm.prefetch.p0", [self.address(load, position), *hints], "void"
                 )
 
-    def _address(self, access: AccessOp, position: Affine) -> Value:
+    def address(self, access: AccessOp, position: Affine) -> Value:
         """LLVM would leave a division in the innermost loop, so that part is found outside it."""
         scalar, base = memory_type(spec_of(access.buffer).element), self.values[access.buffer]
         divided = Affine({x: c for x, c in position.terms.items() if not isinstance(x, Var)})

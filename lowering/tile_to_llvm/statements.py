@@ -18,6 +18,7 @@ from ...support.ir_types import spec_of
 from ...support.locations import error_at
 from ...support.rewriting import free_values
 from .arithmetic import emit_scalar_op
+from .blocks import Blocks
 from .builder import Value
 from .dots import emit_instruction
 from .formats import memory_type
@@ -34,7 +35,7 @@ class Statements:
         self.builder = self.frame.builder
         self._team = team
         self._buffers: dict[BufferOp, Value] = {}
-        self._totals = Totals(self.frame)
+        self._totals, self._blocks = Totals(self.frame), Blocks(self.frame)
 
     def emit(self, ops: Iterable[Operation]) -> None:
         frame = self.frame
@@ -48,6 +49,8 @@ class Statements:
                     self._loop(op)
                 case BufferOp():
                     frame.values[op.result] = self._buffer(op)
+                case LoadOp() if column := self._blocks.load(op):
+                    frame.values[op.result] = column
                 case LoadOp():
                     with frame.masked(op):
                         frame.values[op.result] = frame.load(frame.place(op))

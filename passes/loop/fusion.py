@@ -112,7 +112,7 @@ def _sweeping_loop(access: AccessOp, axis: int, producer: Operation) -> ForOp | 
     for loop in loops_around(access, producer.parent_op()):
         offset = access.expressions[axis] - variable(loop.index)
         inside = {each.expressions[axis] for each in accesses_to(access.buffer, loop)}
-        if not offset.terms and len(inside) == 1:
+        if offset.minimum() == offset.maximum() and len(inside) == 1:
             return loop
     return None
 
