@@ -6,9 +6,9 @@
           for k: for i.1: for j.1       unpack a vector of bytes, multiply and add
         whatever is fused after the product, and the store
 
-With few rows that runs at the speed of memory. With many, each unpacked vector serves a tile's
-rows, and the panel stays in L2. Panels are as wide for any number of rows, so that a model's
-buckets share the packed weights.
+With few rows, bytes go at the speed of memory, and narrower codes at that of their unpacking. With
+many, each unpacked vector serves a tile's rows, and the panel stays in L2. Panels are as wide for
+any number of rows, so that a model's buckets share the packed weights.
 """
 
 from collections.abc import Container
@@ -55,6 +55,8 @@ def schedule_gemv(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) -> Ke
     # Beside the totals, two rows' worth of registers hold the bytes and the weights.
     most_rows = cpu.vector_registers // _VECTORS - 2
     rows, operands = -(-m // -(-m // most_rows)), _by_column(kernel)
+    steps = _BYTES_AHEAD // columns
+    ahead = {"k": steps, "g": -(-steps // kernel.loops("k")[0].trips)}
 
     kernel = kernel.tile({"i": rows}).tile({"j": columns})
     kernel = kernel.reorder("j.0", "i.0", "g", "k", "i.1", "j.1")
@@ -63,8 +65,8 @@ def schedule_gemv(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) -> Ke
         at, layout = (None, ["j.0", *loops, "j.1"]) if is_weight else ("j.0", [*loops, "j.1"])
         kernel = kernel.stage(position, at=at, layout=layout, into=name, own_loops=True)
         kernel = kernel.vectorize(f"{name}.j.1")
-        if is_weight and "k" in loops:
-            kernel = kernel.prefetch(name, "k", _BYTES_AHEAD // columns)
+        if is_weight and loops:  # Codes and scales are asked for equally early.
+            kernel = kernel.prefetch(name, loops[-1], ahead[loops[-1]])
         if "k" not in loops and spec_of(kernel.buffers(name)[0]).element == U8:
             # Zero points are widened once for each group, into registers.
             kernel = kernel.stage(name, at="g", layout=["j.1"], into=_ZEROS).widen(_ZEROS, "i32")

@@ -78,6 +78,16 @@ def test_each_kind_of_layer_errs_as_much_as_its_precision_should(way, target):
         assert typical / 2 < error(*pair) < typical * 2, name
 
 
+@pytest.mark.parametrize("cpu", [pytest.param("host", marks=pytest.mark.full), BASELINE])
+def test_siblings_share_one_quantiser_and_one_fast_gemm(cpu):
+    x, weights = normal(9, 64), [normal(64, 32, seed=n) for n in range(3)]
+    module = graph_module(lambda x: [x @ w for w in weights], x)
+    model = tegula.compile(module, precision="int8", cpu=cpu)
+    (gemm,) = (launch for launch in model.report.launches if "matmul" in launch.operators)
+    assert (gemm.tier, gemm.operators.count("dynamic_quantize")) == (3, 1)
+    assert all(error(y, x @ w) < 0.016 for y, w in zip(run(model, x), weights, strict=True))
+
+
 def test_rows_have_scales_of_their_own():
     x, w = normal(8, 64) * np.float32(10.0 ** np.arange(-4, 4))[:, None], normal(64, 32)
     x[3] = 0
