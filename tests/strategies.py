@@ -38,6 +38,8 @@ STEPS = [
     lambda a, b: a.apply(Gelu()),
     lambda a, b: a.apply(Relu()).combine(Pow(), 2) * 0.1,
     lambda a, b: a.apply(Softmax(0)),
+    lambda a, b: a.op("rmsnorm", weight(a, (6,)), axis=1),
+    lambda a, b: a.reshape((1, 1, 6, 6)).op("rope", *[b.apply(Slice.leading((6, 3))).reshape((1, 6, 3))] * 2).reshape((6, 6)),
     lambda a, b: b - keeping_axes(ReduceMean((1,)), a),
     lambda a, b: b + a.apply(Reduce("max", (0,))),
     lambda a, b: a.apply(Slice((6, 6), (5, 0), (-1, 1))),

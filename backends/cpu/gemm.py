@@ -155,7 +155,7 @@ class _Gemm:
         self._block, self._tile, self._row = (f"{i}.{level}" for level in range(3))
         self._panel, self._column = f"{j}.0", f"{j}.1"
         # The levels of K, outermost first: blocks for the cache, runs, steps, and a dot's group.
-        levels = [blocking.depth] * self._is_deep + [run] * (run < blocking.depth)
+        levels = [blocking.depth] * self._is_deep + [run] * (run < min(blocking.depth, nest.k))
         levels += [method.group] * bool(method.instruction)
         self._sizes_of_k = [size // inner for size, inner in pairwise([*levels, 1])]
         ks = [f"{k}.{n}" for n in range(len(levels) + 1)] if levels else [k]

@@ -86,6 +86,11 @@ def test_each_cpus_gemm_meets_the_contract(cpu, types, request):
     assert Matmul().violation([a, b], [scheduled.compile(cpu=cpu)(a, b)]) is None
 
 
+def test_a_product_shorter_than_a_dot_instruction_is_still_packed():
+    a, b = np.ones((3, 3), np.uint8), np.ones((3, 5), np.int8)
+    assert "b.packed" in str(product(a, b).auto_schedule(cpu="cascadelake"))
+
+
 @pytest.mark.parametrize(
     ("cpu", "types", "instruction"),
     [

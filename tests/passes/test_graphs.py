@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_round_trips, graph_module, run
+from harness import BASELINE, assert_round_trips, graph_module, run
 from hypothesis import given, settings
 from strategies import X, Y, graphs, weight
 
@@ -53,3 +53,27 @@ def test_bf16_precision_rounds_only_matmuls_with_a_weight(target):
     narrow = run(tegula.compile(module, target=target, precision="bf16"), X, Y)
     assert 1e-4 < np.abs(exact[0] - narrow[0]).max() < 0.1
     assert np.array_equal(exact[1], narrow[1])
+
+
+def test_a_chain_of_reductions_is_one_pass_over_the_rows():
+    def write(x):
+        centred = x - x.reduce("max", [1], keepdims=True)
+        return centred / (centred * centred).reduce("add", [1], keepdims=True).op("sqrt")
+
+    x = np.random.default_rng(0).standard_normal((999, 400), np.float32)
+    model = tegula.compile(module := graph_module(write, x))
+    assert (len(model.report.launches), model.report.arena_bytes) == (1, 0)
+    (expected,) = run(tegula.compile(module, target="reference"), x)
+    np.testing.assert_allclose(run(model, x)[0], expected, atol=1e-6)
+
+
+def test_a_large_norm_is_computed_block_by_block_inside_its_matmul():
+    def write(x):
+        return matmul(x.op("rmsnorm", weight(x, (256,)), axis=2), weight(x, (256, 20)))
+
+    x = np.random.default_rng(0).standard_normal((1, 4001, 256), np.float32)
+    module = graph_module(write, x)
+    (expected,) = run(tegula.compile(module, target="reference"), x)
+    model = tegula.compile(module, cpu=BASELINE)
+    assert (len(model.report.launches), model.report.arena_bytes) == (1, 0)
+    np.testing.assert_allclose(run(model, x)[0], expected, atol=1e-4)

@@ -1,5 +1,6 @@
 """Schedules keep a kernel's meaning, or are refused."""
 
+import random
 from collections import Counter
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from harness import assert_round_trips
 from hypothesis import given, settings
-from random_kernels import PLAIN, function_of, inputs, schedules
+from random_kernels import PLAIN, TRACED, function_of, inputs, schedules
 from xdsl.dialects.builtin import ModuleOp
 
 from tegula import TegulaError, kernel
@@ -39,6 +40,29 @@ def test_any_accepted_schedule_of_any_kernel_keeps_its_meaning(examples):
     check()
     assert len(accepted) >= 10 and accepted.total() > 2 * examples
     assert len(refused) > examples // 5
+
+
+def test_neighbouring_loops_merge_only_where_that_keeps_the_meaning():
+    rng, outcomes = random.Random(0), Counter()
+    for _ in range(40):
+        stored, read = (rng.choice(["i", "i", "i + 1", "8 - i", "i // 2"]) for _ in "sr")
+        text = f"""def f(lib, a, g, c, d):
+  t = lib.buffer("t", (10,), "int32")
+  t[...] = 0 if {rng.random() < 0.5} else a[0, :10]
+  for i in lib.loop("p", 9): t[{stored}] = c[i, 0] + a[i, 1]
+  for i in lib.loop("i", 9): c[{rng.choice(["i", "i + 1"])}, 0] = t[{read}]"""
+        f = function_of(text)
+        plain = kernel.trace(lambda a, g, c, d, f=f: f(TRACED, a, g, c, d), *inputs())
+        try:
+            merged = plain.merge("p", into="i")
+        except TegulaError as refusal:
+            outcomes["distance" in refusal.message] += 1
+            continue
+        f(PLAIN, *(expected := inputs()))
+        merged.interpret(*(arrays := inputs()))
+        assert all(map(np.array_equal, arrays, expected)), text
+        outcomes["merged"] += 1
+    assert outcomes.keys() == {"merged", True} and min(outcomes.values()) > 5
 
 
 def results(k, run):
