@@ -10,8 +10,8 @@ import onnxruntime
 _ERRORS_ONLY = 3
 
 
-def peer_session(model: Path | bytes) -> onnxruntime.InferenceSession:
-    """On one thread, with all its optimisations."""
+def peer_session(model: Path | bytes, threads: int = 1) -> onnxruntime.InferenceSession:
+    """With all its optimisations."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, _ERRORS_ONLY
+    options.intra_op_num_threads, options.log_severity_level = threads, _ERRORS_ONLY
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

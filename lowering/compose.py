@@ -6,6 +6,7 @@ a loop over its result. Stages hand their results on in buffers of the kernel's 
 main one put their operator's name before those of their loops and buffers.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -19,7 +20,6 @@ from ..passes.graph.stages import Stage, Staging
 from ..support.ir_types import spec_of
 from ..support.locations import blaming, error_at
 from ..support.programs import DEVICE
-from ..support.rewriting import fresh_name
 
 
 def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | None:
@@ -49,7 +49,9 @@ def compose(
     for members, results in stages:
         anchor = next((op for op in members if _is_anchor(op)), members[-1])
         assert isinstance(anchor, OperatorOp)
-        names.add(name := fresh_name(anchor.CONTRACT.name, names))
+        # xDSL takes a suffix such as _1 for its own, and drops it.
+        numbered = (f"{anchor.CONTRACT.name}{number or ''}" for number in itertools.count())
+        names.add(name := next(each for each in numbered if each not in names))
         is_main = [anchor] == main or len(stages) == 1
         with dsl.origin(anchor.location), blaming(anchor):
             buffers = [

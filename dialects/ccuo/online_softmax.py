@@ -12,8 +12,19 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ...support.affine import Affine
-from ...support.elements import BOOL, I32, Element, TensorSpec
-from ..tile.dsl import Accumulator, Buffer, Index, Scalar, Subscript, as_index, grid, loop, points
+from ...support.elements import BOOL, I32, I64, Element, TensorSpec
+from ..tile.dsl import (
+    Accumulator,
+    Buffer,
+    Index,
+    Scalar,
+    Subscript,
+    as_index,
+    constant,
+    grid,
+    loop,
+    points,
+)
 from .contract import Sink, Source, widened
 from .tolerance import working_type
 
@@ -144,17 +155,19 @@ class _Queries:
     def _visible_keys(self) -> tuple[Affine, Affine]:
         """Notes from where to where each query sees keys, and returns that for the whole block."""
         (left, right), keys, b = self._rules.window, self._k.spec.shape[2], self._head[0]
-        length, offset = _clamped(_repeated(self._lengths, b), keys), _repeated(self._offsets, b)
+        length = _clamped(_repeated(self._lengths, b), keys)
         self._first = self._local("first", self._rows, element=I32)
         self._last = self._local("last", self._rows, element=I32)
         begin, end = Accumulator("begin", "min", I32), Accumulator("end", "max", I32)
         for i in self._lanes():
-            position = offset + Scalar.of_index(self._start + i)
-            first = _clamped(position - left, length) if left >= 0 else length * 0
-            last = _clamped(position + right + 1, length) if right >= 0 else length
-            self._first[i], self._last[i] = first.to(I32), last.to(I32)
-            begin.update(first.to(I32))
-            end.update(last.to(I32))
+            first, last = constant(0, I64), length
+            if max(left, right) >= 0:
+                position = _repeated(self._offsets, b) + Scalar.of_index(self._start + i)
+                first = _clamped(position - left, length) if left >= 0 else first
+                last = _clamped(position + (right + 1), length) if right >= 0 else last
+            self._first[i], self._last[i] = first, last = first.to(I32), last.to(I32)
+            begin.update(first)
+            end.update(last)
         return begin.value.index_into(keys + 1), end.value.index_into(keys + 1)
 
     def take_all_keys(self) -> None:
@@ -216,8 +229,9 @@ class _Queries:
         seen = mask = _repeated(self._mask, *self._head, self._start + i, key)
         if mask.element != BOOL:
             score, seen = score + mask.to(self._element), widened(mask) != -math.inf
-        if self._rows > 1:  # A lone query is given no other keys than its own.
-            (left, right), position = self._rules.window, Scalar.of_index(key).to(I32)
+        left, right = self._rules.window
+        if self._rows > 1 and max(left, right) >= 0:  # A lone query is given only its own keys.
+            position = Scalar.of_index(key).to(I32)
             seen = seen & (position >= self._first[i]) if left >= 0 else seen
             seen = seen & (position < self._last[i]) if right >= 0 else seen
         return seen.select(score, -math.inf)

@@ -77,3 +77,10 @@ def test_a_large_norm_is_computed_block_by_block_inside_its_matmul():
     model = tegula.compile(module, cpu=BASELINE)
     assert (len(model.report.launches), model.report.arena_bytes) == (1, 0)
     np.testing.assert_allclose(run(model, x)[0], expected, atol=1e-4)
+
+
+def test_two_stages_of_one_operator_keep_their_buffers_apart():
+    module = graph_module(lambda x, y: matmul(x * 3, y * 5), X, Y)
+    (launch,) = (model := tegula.compile(module)).report.launches
+    assert launch.tier == 3
+    np.testing.assert_allclose(run(model, X, Y)[0], X @ Y * 15, atol=1e-4)
