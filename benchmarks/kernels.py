@@ -9,7 +9,6 @@ default schedules, untuned, and one thread unless they say otherwise.
 import os
 import statistics
 import sys
-from collections.abc import Iterator
 
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
 os.environ.pop("OPENBLAS_CORETYPE", None)  # So that it chooses its best kernels itself.
@@ -19,7 +18,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
-from pairs import interleaved, print_table, ratios, with_quartiles
+from pairs import Rows, interleaved, print_table, ratios, with_quartiles
 
 import tegula
 from tegula import kernel
@@ -30,8 +29,6 @@ SIZES = [(256, 256, 256), (1024, 1024, 1024), (2048, 2048, 2048), (128, 384, 153
 ODD_SIZE = (1000, 999, 1001)
 BUDGET = 10  # Seconds for each row.
 RNG = np.random.default_rng(0)
-
-Rows = Iterator[list[str]]
 
 
 def label(size: tuple[int, ...]) -> str:

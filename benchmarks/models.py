@@ -14,7 +14,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import exports
@@ -35,14 +35,8 @@ LIGHT_MODELS = (
     *("bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "resnet50"),
     *("shufflenet", "squeezenet", "vgg19", "zfnet512"),
 )
-SENTENCES = [
-    "The ferry leaves the harbour at dawn, unless the fog is too thick to see the lighthouse.",
-    "A compiler turns a program that people can read into one that a machine can run.",
-    "She planted tomatoes along the southern wall.",
-    "Prices rose by 3.2% in March, which was more than the central bank had expected.",
-    "Where can I find a good cup of coffee?",
-    "Roman roofs were covered with flat tiles, and curved ones were laid over the joints.",
-]
+SENTENCES = Path(__file__).with_name("sentences.txt").read_text(encoding="utf-8").splitlines()
+TOKENS = 128
 
 
 @dataclass(frozen=True)
@@ -67,19 +61,23 @@ class Outcome:
     engines: tuple[Callable[[], object], Callable[[], object]]
 
 
+@cache
 def tokenizer_of(repository: str) -> Tokenizer:
     return Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
 
 
-def minilm(file: str, name: str, *, is_quantised: bool = False) -> Iterator[Case]:
+def encoded(texts: list[str], most: int = TOKENS) -> Arrays:
+    """MiniLM's inputs, padded to the longest text."""
     tokenizer = tokenizer_of(MINILM)
-    tokenizer.enable_padding()  # To the longest sentence.
-    encoded = tokenizer.encode_batch(SENTENCES)
+    tokenizer.enable_padding()
+    tokenizer.enable_truncation(most)
+    rows = tokenizer.encode_batch(texts)
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    inputs = {
-        x: np.int64([getattr(each, field) for each in encoded]) for x, field in fields.items()
-    }
-    yield Case(name, Path(hf_hub_download(MINILM, file)), inputs, is_quantised)
+    return {name: np.int64([getattr(row, x) for row in rows]) for name, x in fields.items()}
+
+
+def minilm(file: str, name: str, *, is_quantised: bool = False) -> Iterator[Case]:
+    yield Case(name, Path(hf_hub_download(MINILM, file)), encoded(SENTENCES[:6]), is_quantised)
 
 
 def image() -> np.ndarray:
@@ -104,7 +102,7 @@ def decoder(repository: str, name: str) -> Iterator[Case]:
     path = exports.cached(name, partial(exports.export_decoder, repository))
     session = peer_session(path)
     caches = session.get_inputs()[1:]
-    prompt = np.int64([tokenizer_of(repository).encode(" ".join(SENTENCES)).ids[:64]])
+    prompt = np.int64([tokenizer_of(repository).encode(" ".join(SENTENCES)).ids[:TOKENS]])
     empty = {x.name: np.zeros((*x.shape[:2], 0, x.shape[3]), np.float32) for x in caches}
     logits, *present = session.run(None, prefill := {"input_ids": prompt} | empty)
     yield Case(f"{name}, prefill", path, prefill)
@@ -123,26 +121,32 @@ MODELS: dict[str, Callable[[str], Iterator[Case]]] = {
 }
 
 
+@cache
+def cases_of(name: str) -> list[Case]:
+    return list(MODELS[name](name))
+
+
+def dims_of(session, inputs: Arrays) -> dict[str, int]:
+    ports = session.get_inputs()
+    sizes = (pair for x in ports for pair in zip(x.shape, inputs[x.name].shape, strict=True))
+    return {name: size for name, size in sizes if isinstance(name, str)}
+
+
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return np.inf
     return float(np.abs(actual - expected).max() / np.abs(expected).max())
 
 
-def pooled_cosine(actual: np.ndarray, expected: np.ndarray, mask: np.ndarray) -> float:
-    """The least over the sentences, between the means of their tokens."""
+def pooled_cosines(actual: np.ndarray, expected: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """For each sentence, between the means of their tokens."""
     a, b = ((states * mask[..., None]).sum(1) for states in (actual, expected))
-    return float(((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min())
+    return (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
 
 
 def check(case: Case) -> Outcome:
     session = peer_session(case.path)
-    dims = {
-        name: size
-        for port in session.get_inputs()
-        for name, size in zip(port.shape, case.inputs[port.name].shape, strict=True)
-        if isinstance(name, str)
-    }
+    dims = dims_of(session, case.inputs)
     start = time.process_time()
     model = tegula.compile(case.path, dims=dims, threads=1)
     compile_seconds = time.process_time() - start
@@ -151,7 +155,7 @@ def check(case: Case) -> Outcome:
     error = float(np.max([relative_error(*pair) for pair in pairs]))  # NaN wins, and fails.
     if not case.is_quantised:
         return Outcome(error <= MOST_ERROR, error, None, compile_seconds, engines)
-    cosine = pooled_cosine(*pairs[0], case.inputs["attention_mask"])
+    cosine = pooled_cosines(*pairs[0], case.inputs["attention_mask"]).min()
     return Outcome(cosine >= LEAST_COSINE, error, cosine, compile_seconds, engines)
 
 
@@ -167,7 +171,7 @@ def measure(case: Case, budget: float) -> tuple[bool, list[str]]:
     if budget:
         times = interleaved(outcome.engines, budget, clock=time.process_time)
         row += [f"{statistics.median(own) * 1e3:.1f}" for own in times]
-        row.append(with_quartiles(ratios(*times)))
+        row.append(with_quartiles(ratios(*times[::-1])))
     return outcome.matches, row
 
 
@@ -181,11 +185,13 @@ def main() -> int:
         parser.error(f"unknown model '{wrong[0]}'; there are: {', '.join(MODELS)}")
     results: list[tuple[bool, list[str]]] = []
     for name in options.names or MODELS:
-        for case in MODELS[name](name):
+        for case in cases_of(name):
             print(f"checking {case.name}", file=sys.stderr)
             results.append(measure(case, options.seconds))
     headings = ["model", "matches", "error", "pooled cosine", "compile, s"]
-    headings += ["Tegula, ms", "ONNX Runtime, ms", "ratio (quartiles)"] if options.seconds else []
+    headings += (
+        ["Tegula, ms", "ONNX Runtime, ms", "our speed as a multiple"] if options.seconds else []
+    )
     print_table(headings, (row for _, row in results))
     return 0 if all(matches for matches, _ in results) else 1
 

@@ -2,12 +2,13 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+Rows = Iterator[list[str]]  # The headings first.
 Work = Callable[[], object]
 Clock = Callable[[], float]
 

@@ -1,0 +1,165 @@
+"""Whole models: every table of docs/benchmarks.md that is about them.
+
+    pip install ".[benchmarks]"
+    python benchmarks/speed.py [TABLE...] [--only TEXT] [--seconds S]
+
+A speed is the median over pairs of runs, one of each engine, with its quartiles. With two threads,
+a timed run follows a pause, in which the other engine's threads go to sleep, and a run to warm up.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import footprint
+from models import SENTENCES, Case, cases_of, dims_of, encoded
+from pairs import Rows, interleaved, print_table, ratios, with_quartiles
+from peer import peer_session
+
+import tegula
+
+PAUSE = 0.06  # Longer than either engine's idle threads keep spinning.
+BUCKETS = [16, 32, 64, 128]
+STARTS = 9
+FIRST_RESULT = """
+import sys, time, numpy, tegula
+model, ones = tegula.load(sys.argv[1]), numpy.ones((1, 128), numpy.int64)
+model.run({port.name: ones for port in model.inputs})
+print(time.time())
+"""
+
+
+@dataclass(frozen=True)
+class Row:
+    """`shape` is MiniLM's. A decoder's `step` 0 is its prefill, and 1 its next token."""
+
+    label: str
+    model: str
+    precision: str = "keep"
+    shape: tuple[int, int] | None = None
+    step: int = 0
+
+    def case(self) -> Case:
+        case = cases_of(self.model)[self.step]
+        if not self.shape:
+            return case
+        count, length = self.shape
+        texts = [" ".join(SENTENCES[first:]) for first in range(count)]
+        return replace(case, inputs=encoded(texts, length))
+
+
+ROWS = [
+    Row("MiniLM, 1x128", "minilm", shape=(1, 128)),
+    Row("MiniLM, 8x32", "minilm", shape=(8, 32)),
+    Row("ViT-base", "vit"),
+    Row("distilgpt2, prefill", "distilgpt2"),
+    Row("SmolLM2, prefill", "smollm2"),
+    Row("ResNet-50", "resnet50"),
+    Row("quantised MiniLM, 1x128", "minilm-quantised", shape=(1, 128)),
+    Row("distilgpt2, decode", "distilgpt2", step=1),
+    Row("SmolLM2, decode", "smollm2", step=1),
+    Row("MiniLM, 1x128", "minilm", "bf16", (1, 128)),
+    Row("MiniLM, 1x128", "minilm", "int8", (1, 128)),
+    Row("ResNet-50", "resnet50", "int8"),
+    Row("distilgpt2, decode", "distilgpt2", "int8", step=1),
+    Row("SmolLM2, decode", "smollm2", "int8", step=1),
+    Row("SmolLM2, decode", "smollm2", "int4", step=1),
+]
+
+
+def race(engines: list, threads: int, budget: float) -> list[str]:
+    ours, theirs = interleaved(engines, budget, PAUSE * (threads > 1))
+    times = " / ".join(f"{statistics.median(own) * 1e3:.1f}" for own in (ours, theirs))
+    return [times, with_quartiles(ratios(theirs, ours))]
+
+
+def cpu(options: argparse.Namespace) -> Rows:
+    each = "ms, ours / theirs", "our speed as a multiple"
+    yield ["model", "precision", "launches", *(f"{x}, {n}" for n in (1, 2) for x in each)]
+    for row in (row for row in ROWS if options.only in f"{row.label} {row.precision}"):
+        case, cells = row.case(), []
+        for threads in 1, 2:
+            session = peer_session(case.path, threads)
+            dims = dims_of(session, case.inputs)
+            model = tegula.compile(case.path, dims=dims, precision=row.precision, threads=threads)
+            engines = [partial(model.run, case.inputs), partial(session.run, None, case.inputs)]
+            cells += race(engines, threads, options.seconds)
+        yield [row.label, row.precision, str(len(model.report.launches)), *cells]
+
+
+def buckets(options: argparse.Namespace) -> Rows:
+    """One call for each text. ONNX Runtime takes each at its own length."""
+    path = cases_of("minilm")[0].path
+    calls = [encoded([" ".join(SENTENCES[n : n + 1 + n % 5])]) for n in range(len(SENTENCES))]
+    lengths = [call["input_ids"].size for call in calls]
+    padded = sum(min(size for size in BUCKETS if size >= length) for length in lengths)
+    label = f"{len(calls)} texts of {min(lengths)} to {max(lengths)} tokens"
+    dims, pad = {"batch_size": 1, "sequence_length": BUCKETS}, dict.fromkeys(calls[0], 0)
+    yield ["MiniLM", "padding", "threads", "ms, ours / theirs", "our speed as a multiple"]
+    for threads in 1, 2:
+        model = tegula.compile(path, dims=dims, pad=pad, threads=threads)
+        runs = model.run, partial(peer_session(path, threads).run, None)
+        engines = [lambda run=run: list(map(run, calls)) for run in runs]
+        waste = f"{padded / sum(lengths) - 1:.0%}"
+        yield [label, waste, str(threads), *race(engines, threads, options.seconds)]
+
+
+def busy(options: argparse.Namespace) -> Rows:
+    yield ["while another process spins", "two threads' speed as a multiple of one's"]
+    for row in ROWS[0], ROWS[5], ROWS[7]:
+        case = row.case()
+        dims = dims_of(peer_session(case.path), case.inputs)
+        models = [tegula.compile(case.path, dims=dims, threads=count) for count in (1, 2)]
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
+            try:
+                times = interleaved([partial(x.run, case.inputs) for x in models], options.seconds)
+            finally:
+                rival.kill()
+        yield [row.label, with_quartiles(ratios(*times))]
+
+
+def files(options: argparse.Namespace) -> Rows:
+    """The time counts from before Python starts, with the file in the system's cache."""
+    yield ["MiniLM's buckets", "file, MB", "first result in a new process, s"]
+    for lengths in [128], [32, 64, 128]:
+        dims = {"batch_size": 1, "sequence_length": lengths}
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder) / "minilm.tgm"
+            tegula.compile(cases_of("minilm")[0].path, dims=dims).save(file)
+            cached = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+            command = [sys.executable, "-c", FIRST_RESULT, file]
+            child = partial(subprocess.check_output, command, env=cached)
+            child()  # Writes the bytecode, as pip does.
+            spans = [(time.time(), float(child())) for _ in range(STARTS)]
+            megabytes = f"{file.stat().st_size / 1e6:.1f}"
+        seconds = with_quartiles([end - start for start, end in spans])
+        yield [", ".join(map(str, lengths)), megabytes, seconds]
+
+
+def main() -> None:
+    tables = {
+        **{each.__name__: each for each in (cpu, buckets, busy, files)},
+        "compile": lambda _: footprint.times(),
+        "memory": lambda _: footprint.memory(),
+    }
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(tables)}")
+    parser.add_argument("--only", default="", metavar="TEXT", help="the cpu rows that have it")
+    parser.add_argument("--seconds", type=float, default=3, help="the least spent on each figure")
+    options = parser.parse_args()
+    if wrong := [name for name in options.tables if name not in tables]:
+        parser.error(f"unknown table '{wrong[0]}'; there are: {', '.join(tables)}")
+    for name in options.tables or tables:
+        headings, *rows = tables[name](options)
+        print_table(headings, rows)
+
+
+if __name__ == "__main__":
+    main()
