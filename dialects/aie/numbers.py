@@ -1,5 +1,6 @@
 """Numbers that mlir-aie's later spelling may give as values, where the earlier has attributes."""
 
+from functools import lru_cache
 from typing import TypeAlias
 
 from xdsl.dialects import arith
@@ -16,6 +17,7 @@ from ...support.parser import parse_defined_operand
 Entry: TypeAlias = int | SSAValue
 
 
+@lru_cache(maxsize=1024)
 def int32(value: int) -> IntegerAttr[I32]:
     if not -(2**31) <= value < 2**32:
         raise TegulaError(f"{value} does not fit 32 bits")

@@ -1,7 +1,7 @@
 """The runtime sequence, which the NPU's command processor runs for each dispatch, and `aiex`."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Self
 
 from xdsl.dialects.builtin import (
@@ -43,6 +43,20 @@ from .attributes import PacketAttr
 from .numbers import Deferring, constant_of, int32, parse_entry
 from .patterns import TASK_DIMENSIONS, Dim, Pattern, reach
 from .resources import lock_of
+
+# A sequence has thousands of commands with the same few attributes, which are slow to make.
+_symbol = lru_cache(maxsize=1024)(SymbolRefAttr)
+_TRUE = BoolAttr.from_bool(True)
+
+
+@lru_cache(maxsize=1024)
+def _int64(value: int) -> IntegerAttr[I64]:
+    return IntegerAttr(value, i64)
+
+
+@lru_cache(maxsize=1024)
+def _int64s(*values: int) -> DenseArrayBase[I64]:
+    return DenseArrayBase.from_list(i64, values)
 
 
 @irdl_op_definition
@@ -120,9 +134,9 @@ class MemcpyOp(Command):
             operands=[buffer, []],
             properties={"static": DenseArrayBase.from_list(i64, entries)},
             attributes={
-                "id": IntegerAttr(bd, i64),
-                "metadata": SymbolRefAttr(channel),
-                "issue_token": BoolAttr.from_bool(True),
+                "id": _int64(bd),
+                "metadata": _symbol(channel),
+                "issue_token": _TRUE,
             },
         )
 
@@ -215,11 +229,11 @@ class TransferOp(Command):
 
     def __init__(self, buffer: SSAValue, start: int, pattern: Pattern, channel: str, group: int):
         properties = {
-            "channel": SymbolRefAttr(channel),
-            "start": IntegerAttr(start, i64),
-            "sizes": DenseArrayBase.from_list(i64, [dim.size for dim in pattern]),
-            "strides": DenseArrayBase.from_list(i64, [dim.stride for dim in pattern]),
-            "group": IntegerAttr(group, i64),
+            "channel": _symbol(channel),
+            "start": _int64(start),
+            "sizes": _int64s(*(dim.size for dim in pattern)),
+            "strides": _int64s(*(dim.stride for dim in pattern)),
+            "group": _int64(group),
         }
         super().__init__(operands=[buffer], properties=properties)
 
@@ -248,7 +262,7 @@ class WaitOp(Command):
     assembly_format = "attr-dict"
 
     def __init__(self, channel: str) -> None:
-        super().__init__(attributes={"symbol": SymbolRefAttr(channel)})
+        super().__init__(attributes={"symbol": _symbol(channel)})
 
 
 @irdl_op_definition
@@ -261,7 +275,7 @@ class RtpWriteOp(Command, Deferring):
     value = prop_def(IntegerAttr[I32])
 
     def __init__(self, buffer: str, index: int, value: int) -> None:
-        properties = {"buffer": SymbolRefAttr(buffer), "index": int32(index), "value": int32(value)}
+        properties = {"buffer": _symbol(buffer), "index": int32(index), "value": int32(value)}
         super().__init__(operands=[[]], properties=properties)
 
     def print(self, printer: Printer) -> None:

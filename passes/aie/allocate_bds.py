@@ -7,6 +7,7 @@ oldest depends on was issued before it, so this cannot deadlock.
 Without the overlap, all of a round's results are awaited before the next round's inputs are set up.
 """
 
+import functools
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
@@ -27,14 +28,13 @@ from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite
 
 
-def allocate_bds(sequence: SequenceOp, *, overlap: bool) -> None:
+def allocate_bds(sequence: SequenceOp, symbols: Symbols, *, overlap: bool) -> None:
     transfers = [op for op in sequence.block.ops if isinstance(op, TransferOp)]
     if not transfers:
         return
     if theirs := ops_in(sequence, MemcpyOp):
         raise error_at(theirs[0], "a sequence with an 'aiex.transfer' cannot choose BDs itself")
-    device = device_of(sequence)
-    npu, symbols = device.npu, Symbols(device)
+    npu = device_of(sequence).npu
     ends = {op.channel.string_value(): op.channel for op in transfers}
     shims = {name: symbols.shim_end(symbol) for name, symbol in ends.items()}
     sharers = defaultdict[Position, list[str]](list)
@@ -77,8 +77,9 @@ class AllocateBds(ModulePass):
     overlap: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        symbols_of = functools.cache(Symbols)
         for sequence in each_rewrite("sequence", ops_in(op, SequenceOp)):
-            allocate_bds(sequence, overlap=self.overlap)
+            allocate_bds(sequence, symbols_of(device_of(sequence)), overlap=self.overlap)
 
     def lowers(self, op: Operation) -> bool:
         return isinstance(op, TransferOp)

@@ -2,6 +2,7 @@
 
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
+from ...dialects.aie.symbols import Symbols
 from .allocate_bds import allocate_bds
 from .legalize_dma import legalize
 from .lower_fifos import lower_fifos
@@ -11,8 +12,9 @@ from .unroll_sequence import unroll_sequence
 
 def finish_design(device: DeviceOp) -> None:
     place_tiles(device)
+    symbols = Symbols(device)
     for sequence in (op for op in device.block.ops if isinstance(op, SequenceOp)):
         unroll_sequence(sequence, {})
         legalize(sequence)
-        allocate_bds(sequence, overlap=True)
+        allocate_bds(sequence, symbols, overlap=True)
     lower_fifos(device)

@@ -62,6 +62,8 @@ class Access:
             return _offsets(self.pattern)
         turn = _offsets(tuple(inner))
         first, skipped = divmod(begin, turn.size)
+        if skipped + count <= turn.size:
+            return turn[skipped : skipped + count] + first * outer.stride
         bases = np.arange(first, (end - 1) // turn.size + 1) * outer.stride
         return np.add.outer(bases, turn).ravel()[skipped : skipped + count]
 

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 
 from ....dialects.aie.array import DeviceOp
@@ -58,6 +59,8 @@ def _wrote(process: Process, op: Operation, view: View, *, is_known: bool) -> No
 
 
 def _bits(number: float, parameter: SSAValue) -> int:
+    if type(parameter.type) is IndexType and number >= 0:
+        return int(number)
     return int.from_bytes(np.array(number, element_of(parameter.type).dtype).tobytes(), "little")
 
 
