@@ -123,7 +123,8 @@ class _Tables:
             return Step(executor, 0, slots, launch, tuple(chain(*bodies)))
         if isinstance(op, task.CopyOp):
             moved = 2 * spec_of(op.source).nbytes
-            launch = Launch("copy", (), self._host, 1, place_of(op), bytes=moved, stream=op.stream)
+            origin = place_of(op), (), nodes_of(op)
+            launch = Launch("copy", (), self._host, 1, *origin, bytes=moved, stream=op.stream)
             return Step(COPIER, 0, slots, launch, writes=1)
         assert isinstance(op, task.LaunchOp)
         callee = op.resolve()

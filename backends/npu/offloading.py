@@ -22,7 +22,7 @@ from ...support.records import get_text
 from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite, explain
 from .placement import FORCE_NPU, NPU
-from .search import GUEST_BYTES
+from .search import guest_bytes
 from .simulator.costs import is_function
 from .spreading import Spread, Sweep, ranked_spreads
 from .sweeps import schedule_sweep, sweep_of
@@ -125,7 +125,7 @@ class NpuOffload(ModulePass):
         lodging, moves = Lodging(placed[0], npu) if placed else None, dict[_Candidate, _Move]()
         for candidate in sorted(candidates, key=lambda each: -each.host):
             try:
-                reserved = GUEST_BYTES * (not lodging and len(candidates) > 1)
+                reserved = guest_bytes(npu) * (not lodging and len(candidates) > 1)
                 moves[candidate] = move = candidate.move(lodging, reserved)
                 lodging = lodging or Lodging(move.kernel.function, npu)
             except TegulaError as error:

@@ -34,7 +34,7 @@ from ...support.rewriting import ops_in
 from .balance import Problem, Sizes, dispatch_sizes
 from .epilogue import Epilogue, Vector, epilogue_of
 from .placement import FORCE_NPU, NPU, problems_of
-from .search import GUEST_BYTES, has_room_for_epilogue, shared_tilings
+from .search import guest_bytes, has_room_for_epilogue, shared_tilings
 from .tiling import TILING, Tiling, completed, instruction_for
 
 
@@ -190,7 +190,9 @@ class NpuPad(ModulePass):
             with blaming(matmul):
                 if matmul.CONTRACT is not Matmul or matmul.attributes[DEVICE] != NPU:
                     raise TegulaError(f"only a matmul can have a '{DEVICE}', which must be {NPU}")
+                if not all(spec.count for spec in matmul.operand_specs):
+                    raise TegulaError("the NPU cannot multiply an empty matrix")
                 own = problems_of(matmul, matmul.operand_specs[0].element, npu)
                 problems += own * (TILING not in matmul.attributes)
-        reserved = GUEST_BYTES * (FORCE_NPU in op.attributes)
+        reserved = guest_bytes(npu) * (FORCE_NPU in op.attributes)
         apply_patterns(op, [PadMatmul(npu, shared_tilings(problems, npu, reserved))])

@@ -90,7 +90,8 @@ class ForceNpu(ModulePass):
 class NpuPlace(ModulePass):
     """Put on the NPU the matmuls, and the products of attention, that repay the cost of that.
 
-    With `narrow`, attention's factors may be rounded to bf16, and if the NPU is forced any others.
+    With `narrow`, attention's factors may be rounded to bf16. If the NPU is forced, so may those of
+    any product without a weight, on which `lower-precision` has not decided.
     """
 
     name = "npu-place"
@@ -138,7 +139,7 @@ class NpuPlace(ModulePass):
         if DEVICE in op.attributes or not all(spec.count for spec in factors):
             return None
         a, b = (spec.element for spec in factors[:2])
-        if self.narrow and a in (F32, F16, BF16) and (is_attention or is_forced):
+        if self.narrow and a in (F32, F16, BF16) and (is_attention or (is_forced and not has_weight(op))):
             return BF16
         if is_attention:
             _stays(op, f"{npu.name} needs its weights in bf16, and the precision is kept")

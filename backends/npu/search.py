@@ -17,7 +17,6 @@ _COUNTER_BYTES = 64  # Of L1, for a core's trip counts and its place in each FIF
 _BALANCED_TILES = 2000  # Those that go on to the choice of k_mt.
 _MOST_STEPS_IN_L2 = 32
 
-GUEST_BYTES = 36 * 1024  # Of L1, for the blocks of kernels that use a configuration's FIFOs.
 _SHARED_SIDES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128)
 _SHARED_DEPTHS, _SHARED_STEPS = (16, 32, 48, 64, 96, 128, 192, 256), (1, 2, 3, 4)
 _ABOUT_EQUAL = 1.03  # The balance model is no more accurate than this.
@@ -99,6 +98,11 @@ def ranked(
         if len(candidates) == count:
             break
     return list(candidates.values())
+
+
+def guest_bytes(npu: Npu) -> int:
+    """What a configuration leaves of L1 if other kernels are to use its FIFOs."""
+    return npu.tiles["compute"].memory_bytes * 9 // 16
 
 
 def has_room_for_epilogue(problem: Problem, tile: Sizes, npu: Npu, reserved: int = 0) -> Any:

@@ -77,13 +77,15 @@ def sweep_of(kernel: Kernel, npu: Npu) -> Sweep:
 def schedule_sweep(kernel: Kernel, sweep: Sweep, spread: Spread, *, is_guest: bool) -> Kernel:
     names = [loop.label.data for loop in _independent_loops(kernel)]
     shares = {"columns": spread.columns} | ({"rows": spread.rows} if spread.rows.cores > 1 else {})
-    bound, steps = dict.fromkeys(shares, ""), list[str]()
+    bound, steps, once = dict.fromkeys(shares, ""), list[str](), ""
     for position, name in enumerate(names[: spread.cut + 1]):
         axes = [axis for axis, share in shares.items() if share.loop == position]
-        sizes = [shares[axis].cores for axis in axes] + [spread.block] * (position == spread.cut)
+        sizes = [shares[axis].cores for axis in axes]
+        sizes += [1, spread.block] * (position == spread.cut)
         kernel = kernel.tile({name: sizes}) if sizes else kernel
         bound.update((axis, f"{name}.{level}") for level, axis in enumerate(axes, 1))
         steps.append(f"{name}.0" if sizes else name)
+        once = f"{name}.{len(axes) + 1}"  # The loop of one turn, for the copy of a single element.
     kernel = _vectorized(kernel.reorder(*bound.values(), *steps))
     for axis, loop in bound.items():
         kernel = kernel.bind(loop, axis)
@@ -94,7 +96,7 @@ def schedule_sweep(kernel: Kernel, sweep: Sweep, spread: Spread, *, is_guest: bo
     sizes = [(spread.level_of(x, sweep), spread.bytes_of(x, sweep)) for x in sweep.operands]
     for n in sorted(range(len(arguments)), key=lambda n: sizes[n], reverse=True):
         at = scopes[sizes[n][0]]
-        layout = _layout(kernel, arguments[n], at)
+        layout = _layout(kernel, arguments[n], at) or [once]
         kernel = kernel.stage(arguments[n], at=at, level="l1", copies=2 - is_guest, layout=layout)
     return kernel
 
