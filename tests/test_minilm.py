@@ -19,10 +19,10 @@ def sentences(lengths, padded_to):
     return {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": ids % 2 * mask}
 
 
-def both(path, target, inputs):
+def both(path, target, inputs, **options):
     batch, length = inputs["input_ids"].shape
     model = tegula.compile(
-        path, target=target, dims={"batch_size": batch, "sequence_length": length}
+        path, target=target, dims={"batch_size": batch, "sequence_length": length}, **options
     )
     (expected,) = onnxruntime.InferenceSession(path).run(None, inputs)
     return model, model.run(inputs)["last_hidden_state"], expected
@@ -37,15 +37,16 @@ def test_f32_targets_match(minilm, target, lengths, padded_to):
     assert target == "reference" or min(launch.tier for launch in model.report.launches) == 2
 
 
-@pytest.mark.parametrize("target", ["npu1", "npu2"])
-def test_npu_targets_keep_each_tokens_direction(minilm, target):
-    model, actual, expected = both(minilm, target, sentences([101], 128))
+@pytest.mark.parametrize(("target", "is_forced"), [("npu1", False), ("npu2", True)])
+def test_npu_targets_keep_each_tokens_direction(minilm, target, is_forced):
+    model, actual, expected = both(minilm, target, sentences([101], 128), force_npu=is_forced)
     actual, expected = actual[0, :101], expected[0, :101]
     lengths = np.linalg.norm(actual, axis=1) * np.linalg.norm(expected, axis=1)
     assert ((actual * expected).sum(axis=1) / lengths).min() >= 0.999
     on_array = [launch for launch in model.report.launches if launch.device == target]
-    assert len(on_array) == 36
-    assert {launch.instructions for launch in on_array} == {("mac.bf16",)}
+    share = sum(x.operations for x in on_array) / sum(x.operations for x in model.report.launches)
+    assert share > (0.99 if is_forced else 0.9)
+    assert sum(x.instructions == ("mac.bf16",) for x in on_array) == (36 if is_forced else 24)
 
 
 @pytest.mark.parametrize("target", ["cpu", "npu2"])

@@ -6,7 +6,7 @@
           for o.2, k.1                  in vectors along whichever is contiguous
 
 The matrix is read once, so it goes straight from DRAM to L1, in runs that are long enough for
-DRAM's whole bandwidth. One core keeps up with a column's share of that.
+DRAM's whole bandwidth. A ShimTile's channels then serve one core in each column.
 """
 
 import math

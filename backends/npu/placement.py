@@ -139,7 +139,11 @@ class NpuPlace(ModulePass):
         if DEVICE in op.attributes or not all(spec.count for spec in factors):
             return None
         a, b = (spec.element for spec in factors[:2])
-        if self.narrow and a in (F32, F16, BF16) and (is_attention or (is_forced and not has_weight(op))):
+        if (
+            self.narrow
+            and a in (F32, F16, BF16)
+            and (is_attention or (is_forced and not has_weight(op)))
+        ):
             return BF16
         if is_attention:
             _stays(op, f"{npu.name} needs its weights in bf16, and the precision is kept")

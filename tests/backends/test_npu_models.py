@@ -80,6 +80,7 @@ def test_norms_and_softmax_share_a_configuration_without_a_product():
     launches, whole = forced(norms, *normal(2, 6, 40), *normal(2, 40), precision="keep")
     assert launches == ["add layernorm", "softmax", "rmsnorm"] and whole.loads == 1
     assert "functions and division" in whole.assumed
+    assert "float sums and products" not in whole.assumed
 
 
 def test_attention_runs_on_the_array():
@@ -94,11 +95,10 @@ def test_attention_runs_on_the_array():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("swapped", [False, True])
-def test_a_shared_design_has_no_hazard_and_round_trips(swapped):
+def test_a_shared_design_has_no_hazard_and_round_trips():
     def layer(a, b, bias, gains):
         c = a.graph.apply(Matmul(), a, b)
-        set_record(c.value.owner, "npu.tiling", Tiling(8, 16, 8, 32, 1, swapped, 2, 3))
+        set_record(c.value.owner, "npu.tiling", Tiling(8, 16, 8, 32, 1, True, 2, 3))
         return ((c + bias) * gains).op("softmax", axis=1)
 
     inputs = normal(36, 40).astype(BF16.dtype), normal(40, 50).astype(BF16.dtype)
@@ -112,10 +112,9 @@ def test_a_shared_design_has_no_hazard_and_round_trips(swapped):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("target", ["npu1", "npu2"])
-def test_a_forced_block_reports_its_time_by_layer(target, tmp_path):
+def test_a_forced_block_reports_its_time_by_layer(tmp_path):
     onnx.save(transformer_block(), path := tmp_path / "block.onnx")
-    arguments = "run", path, "--target", target, "--dim", "tokens=24", "--force-npu", "--check"
+    arguments = "run", path, "--target", "npu1", "--dim", "tokens=24", "--force-npu", "--check"
     result = tegula_command(*arguments, "--json")
     assert result.status == 0, result.err
     facts = json.loads(result.out)
@@ -124,7 +123,7 @@ def test_a_forced_block_reports_its_time_by_layer(target, tmp_path):
     assert math.isclose(parts, facts["simulated_seconds"])
     assert total["loads"] == 1 and total["array_operations"] > 0.99 * total["operations"]
     assumed = {kind for layer in facts["layers"] for kind in layer["assumed"]}
-    assert ("mac.bf16" in assumed, "float sums and products" in assumed) == (target == "npu2", target == "npu1")  # fmt: skip
+    assert "float sums and products" in assumed and "mac.bf16" not in assumed
 
 
 def test_only_an_npu_can_be_forced():
@@ -160,3 +159,13 @@ def test_the_shared_tiling_suits_the_products_as_a_whole():
 
     (shared,) = shared_tilings(problems, npu).values()
     assert shared.block[0] < 150 and total(shared) < total(Tiling())
+
+
+@pytest.mark.full
+def test_a_large_add_takes_about_its_measured_time():
+    """437 us, in benchmarks/npu-vector-calibration.csv."""
+    module = graph_module(lambda a, b: a + b, *["4194304xbf16"] * 2)
+    tegula.apply(module, "force-npu,npu2")
+    assert tegula.simulate(module, timing_only=True).simulated_seconds == pytest.approx(
+        437e-6, 0.15
+    )

@@ -28,8 +28,9 @@ def block(tmp_path_factory):
 @pytest.mark.parametrize("target", ["cpu", pytest.param("npu1", marks=pytest.mark.full)])
 def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tmp_path):
     direct, stage = tmp_path / "direct.mlir", tmp_path / "stage.mlir"
-    assert tegula_opt(block, "--dim", "tokens=5", "-p", target, "-o", direct).status == 0
-    assert tegula_opt(block, "--dim", "tokens=5", "-o", stage).status == 0
+    tokens = f"tokens={5 if target == 'cpu' else 64}"  # Enough for products to go to the array.
+    assert tegula_opt(block, "--dim", tokens, "-p", target, "-o", direct).status == 0
+    assert tegula_opt(block, "--dim", tokens, "-o", stage).status == 0
     for step in passes_of(target):
         assert tegula_opt(stage, "-p", step, "-o", stage).status == 0
     assert stage.read_text() == direct.read_text()
@@ -51,9 +52,9 @@ def test_every_host_stage_runs_on_the_reference(block):
 def test_a_compile_goes_on_from_an_npu_design_with_fifos(block):
     module = tegula.read(block, dims={"tokens": 5})
     (expected,) = run(tegula.compile(module, target="reference"), X)
-    tegula.apply(module, ",".join(passes_of("npu1")[: passes_of("npu1").index("tile-to-aie") + 1]))
+    tegula.apply(module, tegula.pipeline("force-npu,npu1").stop(after="tile-to-aie"))
     model = tegula.compile(module)
-    assert model.report.target == "npu1"
+    assert "npu1" in {launch.device for launch in model.report.launches}
     first, second = run(model, X), run(model, X)
     assert compare(*first, expected, BF16).problem is None
     assert np.array_equal(first, second)

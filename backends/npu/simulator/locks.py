@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 
 from ....dialects.aie.resources import FIFO_ROLE, FifoRole, LockOp
 from ....support.records import get_record
-from .events import Process, fault, wake
+from .events import Process, fault, wake_all
 from .ordering import Clock
 
 
@@ -51,7 +51,7 @@ class Lock:
             self._latest = monitor.signal(process)
             self._clocks += [self._latest] * amount
         if self.waiters:
-            wake(self)
+            wake_all(self.waiters)
 
     def set(self, value: int, op: Operation, process: Process) -> None:
         self.value = 0
