@@ -25,12 +25,11 @@ def block(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("target", ["cpu", pytest.param("npu1", marks=pytest.mark.full)])
+@pytest.mark.parametrize("target", ["cpu", pytest.param("force-npu,npu1", marks=pytest.mark.full)])
 def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tmp_path):
     direct, stage = tmp_path / "direct.mlir", tmp_path / "stage.mlir"
-    tokens = f"tokens={5 if target == 'cpu' else 64}"  # Enough for products to go to the array.
-    assert tegula_opt(block, "--dim", tokens, "-p", target, "-o", direct).status == 0
-    assert tegula_opt(block, "--dim", tokens, "-o", stage).status == 0
+    assert tegula_opt(block, "--dim", "tokens=5", "-p", target, "-o", direct).status == 0
+    assert tegula_opt(block, "--dim", "tokens=5", "-o", stage).status == 0
     for step in passes_of(target):
         assert tegula_opt(stage, "-p", step, "-o", stage).status == 0
     assert stage.read_text() == direct.read_text()
