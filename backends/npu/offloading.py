@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func
@@ -73,11 +74,11 @@ class _Candidate:
         )
 
     def move(self, lodging: Lodging | None, reserved: int = 0) -> _Move:
-        """As a guest if that can be, and else with FIFOs of its own."""
+        """As a guest if it can be, and else with FIFOs that leave `reserved` bytes if they can."""
         error = TegulaError("no block of its iterations fits a core in whole words")
         for place in [lodging, None] if lodging and lodging.room else [None]:
-            spreads = ranked_spreads(self._sweep, self._npu, place and place.room, reserved)
-            for seconds, spread in spreads[:_SPREADS_TRIED]:
+            ranked = partial(ranked_spreads, self._sweep, self._npu, place and place.room)
+            for seconds, spread in (ranked(reserved) or ranked(0))[:_SPREADS_TRIED]:
                 if not self._is_forced and seconds + self._transfer >= self.host:
                     load = self._npu.timing.configure_seconds
                     raise TegulaError(self.option(seconds, None).why_not(self._npu.name, load))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
@@ -13,7 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.attention import Attending
 from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.ops import FusionOp, OperatorOp, build
+from ...dialects.ccuo.ops import FusionOp, OperatorOp
 from ...passes.graph.decompose import Decompose, ExpandComposite
 from ...passes.graph.precision import has_weight
 from ...support.devices.npu import Npu
@@ -55,16 +56,24 @@ def _option(op: OperatorOp, problems: Sequence[Problem], tile: Sizes, npu: Npu) 
     return Option(host, array, transfer, problems[0].instruction)
 
 
+def _repaying(factors: dict[OperatorOp, Element], npu: Npu) -> dict[OperatorOp, Element]:
+    problems = {op: problems_of(op, element, npu) for op, element in factors.items()}
+    tilings = shared_tilings([x for own in problems.values() for x in own], npu)
+    options = {
+        op: _option(op, own, Sizes.of(tilings[own[0].instruction]), npu)
+        for op, own in problems.items()
+    }
+    load = npu.timing.configure_seconds
+    moves = dict(zip(options, worth_moving(list(options.values()), load), strict=True))
+    for op in (op for op in options if not moves[op]):
+        _stays(op, options[op].why_not(npu.name, load))
+    return {op: element for op, element in factors.items() if moves[op]}
+
+
 def _place(matmul: OperatorOp, element: Element) -> None:
-    if any(spec.element != element for spec in matmul.operand_specs):
-        graph = Graph(
-            lambda op: Rewriter.insert_op(op, InsertPoint.before(matmul)), matmul.location
-        )
-        narrow = build(Matmul(), [graph.tensor(x).cast(element).value for x in matmul.operands])
-        narrow.attributes.update(matmul.annotations)
-        narrow.location = matmul.location
-        Rewriter.replace_op(matmul, matmul := narrow)
-    matmul.attributes[DEVICE] = NPU
+    graph = Graph(partial(Rewriter.insert_op, insertion_point=InsertPoint.before(matmul)))
+    graph.location, matmul.attributes[DEVICE] = matmul.location, NPU
+    matmul.operands = [graph.tensor(x).cast(element).value for x in matmul.operands]
 
 
 def _expanded(module: ModuleOp, composites: Container[Operation]) -> list[OperatorOp]:
@@ -103,31 +112,13 @@ class NpuPlace(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         npu, is_forced = target_npu(op), FORCE_NPU in op.attributes
-        elements = {
-            each: element
-            for each in ops_in(op, OperatorOp)
-            if (element := self._factors(each, npu, is_forced))
-        }
-        problems = {each: problems_of(each, element, npu) for each, element in elements.items()}
-        options: list[Option] = []
-        if not is_forced:
-            tilings = shared_tilings([x for own in problems.values() for x in own], npu)
-            tiles = {mac: Sizes.of(tiling) for mac, tiling in tilings.items()}
-            options = [
-                _option(x, own, tiles[own[0].instruction], npu) for x, own in problems.items()
-            ]
-        load, moved = npu.timing.configure_seconds, dict(elements)
-        for each, option, moves in zip(
-            elements, options, worth_moving(options, load), strict=False
-        ):
-            if not moves:
-                del moved[each]
-                _stays(each, option.why_not(npu.name, load))
+        factors = ((x, self._factors(x, npu, is_forced)) for x in ops_in(op, OperatorOp))
+        moved = {each: element for each, element in factors if element}
+        moved = moved if is_forced else _repaying(moved, npu)
         if attentions := {each for each in moved if each.CONTRACT is not Matmul}:
             moved |= dict.fromkeys(_expanded(op, attentions), BF16)
-        for matmul in each_rewrite(
-            "product", [x for x in moved if x.parent and x not in attentions]
-        ):
+        matmuls = [each for each in moved if each.parent and each not in attentions]
+        for matmul in each_rewrite("product", matmuls):
             _place(matmul, moved[matmul])
 
     def _factors(self, op: OperatorOp, npu: Npu, is_forced: bool) -> Element | None:
@@ -139,14 +130,11 @@ class NpuPlace(ModulePass):
         if DEVICE in op.attributes or not all(spec.count for spec in factors):
             return None
         a, b = (spec.element for spec in factors[:2])
-        if (
-            self.narrow
-            and a in (F32, F16, BF16)
-            and (is_attention or (is_forced and not has_weight(op)))
-        ):
+        may_round = self.narrow and (is_attention or (is_forced and not has_weight(op)))
+        if may_round and a in (F32, F16, BF16):
             return BF16
         if is_attention:
-            _stays(op, f"{npu.name} needs its weights in bf16, and the precision is kept")
+            _stays(op, f"{npu.name} would round its factors to bf16, but their precision is kept")
         elif a != b or not npu.instruction_for(a):
             _stays(op, f"{npu.name} cannot multiply {' by '.join(dict.fromkeys([a.name, b.name]))}")
         else:

@@ -6,6 +6,7 @@ of those numbers is a divisor.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -88,39 +89,62 @@ def _spreads(extents: Sequence[int], columns: int, rows: int, most: int) -> Iter
             )
 
 
-def _seconds(sweep: Sweep, spread: Spread, room: Room | None, most: int, npu: Npu) -> float:
-    """Infinite if it does not fit."""
-    timing, steps, columns = npu.timing, spread.steps(sweep), spread.columns.cores
-    rate, latency = timing.stream_bytes_per_cycle, timing.dram_latency_seconds * timing.clock_hz
+class _Traffic(NamedTuple):
+    """One operand's, on one column's `channel`: `turns` times `size` bytes, in so many `pieces`."""
+
+    channel: int
+    turns: int
+    size: int
+    pieces: int
+    copied: int
+    """The bytes that a core copies in each turn, if the operand is a guest."""
+    held: int
+    """Its bytes of L1."""
+
+
+def _traffic(sweep: Sweep, spread: Spread, room: Room | None) -> Iterator[_Traffic]:
     sizes = [spread.bytes_of(operand, sweep) for operand in sweep.operands]
-    turns = [math.prod(steps[: spread.level_of(operand, sweep)]) for operand in sweep.operands]
-    arriving = (n for n, operand in enumerate(sweep.operands) if not operand.is_result)
+    turns = [math.prod(spread.steps(sweep)[: spread.level_of(x, sweep)]) for x in sweep.operands]
+    arriving = [n for n, operand in enumerate(sweep.operands) if not operand.is_result]
     carriers = sorted(arriving, key=lambda n: (turns[n], sizes[n]))[-2:]
-    needed, busy = sweep.scratch + _SLACK_BYTES, sweep.cycles / columns / spread.rows.cores
-    streams, traffic, transfers, ends = dict[int, float](), 0.0, 0, 0.0
     for n, (operand, size) in enumerate(zip(sweep.operands, sizes, strict=True)):
-        has_fifo = not room and (operand.is_result or n in carriers)
-        channel, carried, parts = n, size, 1
         if room and operand.is_result:
-            channel, carried, parts = -2, -(-size // room.load_out) * room.load_out, room.rows
-        elif not has_fifo:
+            sent = -(-size // room.load_out) * room.load_out
+            yield _Traffic(-1, turns[n], room.rows * sent, room.rows * -(-sent // size), sent, size)
+        elif room or not (operand.is_result or n in carriers):
             load = room.load_in if room else sizes[carriers[-1]]
             cores = spread.rows.cores if spread.rows.loop in operand.loops else 1
-            channel, carried = -1 if room else carriers[-1], -(-cores * size // load) * load
-        pieces = parts * -(-carried // size) if operand.is_result else 1 + (carried != size)
-        moving = parts * carried / rate + pieces * latency
-        streams[channel] = streams.get(channel, 0) + turns[n] * moving
-        busy += turns[n] * (_CONTROL_CYCLES + carried / rate * (not has_fifo))
-        share = timing.dram_write_share if operand.is_result else 1
-        traffic += turns[n] * columns * parts * carried * share
-        transfers += turns[n] * columns * min(pieces, 2 * parts) * bool(room or len(sizes) > 3)
-        needed, ends = needed + size * (1 + has_fifo), ends + moving
-    if needed > most or transfers > _MOST_TRANSFERS or any(n % WORD_BYTES for n in sizes):
+            sent = -(-cores * size // load) * load
+            yield _Traffic(carriers[-1], turns[n], sent, 1 + (sent > cores * size), sent, size)
+        else:
+            yield _Traffic(n, turns[n], size, 1, 0, 2 * size)
+
+
+def _seconds(sweep: Sweep, spread: Spread, room: Room | None, most: int, npu: Npu) -> float:
+    """That of the busiest of cores, streams, DRAM and commands. Infinite if it does not fit."""
+    timing, columns, flows = npu.timing, spread.columns.cores, list(_traffic(sweep, spread, room))
+    rate, latency = timing.stream_bytes_per_cycle, timing.dram_latency_seconds * timing.clock_hz
+    # Only a guest needs commands in each turn, and its repeats need none.
+    transfers = columns * sum(
+        x.turns * min(x.pieces, 2 * spread.rows.cores) for x in flows if x.copied
+    )
+    needed = sweep.scratch + _SLACK_BYTES + sum(x.held for x in flows)
+    is_in_words = all(spread.bytes_of(x, sweep) % WORD_BYTES == 0 for x in sweep.operands)
+    if needed > most or transfers > _MOST_TRANSFERS or not is_in_words:
         return math.inf
-    commands = transfers * (timing.bd_write_seconds + timing.push_seconds + timing.token_seconds)
-    cycles = max(busy, *streams.values())
-    slowest = max(cycles / timing.clock_hz, traffic / timing.dram_bytes_per_second, commands)
-    return timing.dispatch_seconds + timing.restart_seconds + ends / timing.clock_hz + slowest
+    core = sweep.cycles / columns / spread.rows.cores
+    core += sum(x.turns * (_CONTROL_CYCLES + x.copied / rate) for x in flows)
+    streams, ends, dram = defaultdict[int, float](float), 0.0, 0.0
+    for operand, flow in zip(sweep.operands, flows, strict=True):
+        streams[flow.channel] += flow.turns * (once := flow.size / rate + flow.pieces * latency)
+        ends += once
+        dram += columns * flow.turns * flow.size * timing.dram_write_share**operand.is_result
+    busiest = max(
+        max(core, *streams.values()) / timing.clock_hz,
+        dram / timing.dram_bytes_per_second,
+        transfers * (timing.bd_write_seconds + timing.push_seconds + timing.token_seconds),
+    )
+    return timing.dispatch_seconds + timing.restart_seconds + ends / timing.clock_hz + busiest
 
 
 def ranked_spreads(

@@ -152,7 +152,7 @@ class Dataflow:
             if op.parent_op() not in scopes and 2 * spec_of(op.result).nbytes > core.stack_bytes:
                 stretch = next(outer for outer in ancestors(op) if outer.parent_op() in scopes)
                 move([op], InsertPoint.before(stretch))
-        objects = [route.hops[-1].buffer for route in self.routes]
+        objects = [op for op in buffers if any(op is x.hops[-1].buffer for x in self.routes)]
         self.fifo_bytes = sum(op.depth * spec_of(op.result).nbytes for op in objects)
         self.offsets: dict[SSAValue, int] = {}
         self.own_bytes = 0

@@ -108,8 +108,10 @@ class Guest:
         return patterns.sections([run], 0, missing)
 
     def copier(self) -> func.FuncOp:
-        """Its arguments are an object, the guest's buffer, and the numbers of the load, of the
-        object in that, and of the core in each of `shared`."""
+        """Copies between one of the carrier's objects and the guest's buffer.
+
+        It is also told which load that object is of, which step of it, and the core's place.
+        """
         carrier, (length,), hop = self.carrier, self.as_carried.shape, self.carrier.route.hops[-1]
         types = [memref_type(carrier.object), memref_type(self.as_carried)]
         types += [IndexType()] * (2 + len(self.shared))
@@ -129,9 +131,8 @@ class Guest:
             is_aligned = at.stride(inner.index) == 1 and length % inner.trips == 0
             first = at.substitute({inner.index: 0}) if is_aligned else at
             attach([-first - 1, first - length], loops)
-        source, destination = ((held, index), (own, [at])) if hop.inwards else (
-            (own, [at % length]), (held, index)
-        )  # fmt: skip
+        sides = (own, [at if hop.inwards else at % length]), (held, index)
+        source, destination = reversed(sides) if hop.inwards else sides
         inner.block.add_ops([value := LoadOp(*source), StoreOp(value.result, *destination)])
         inner.vector = IntegerAttr(min(inner.trips, _LANES), i64)
         function.body.block.add_ops([loops[0], func.ReturnOp()])
@@ -162,16 +163,9 @@ def guests_of(flow: Dataflow, owner: Dataflow) -> list[Guest]:
 
 
 def _can_carry(carrier: Carrier, route: Route, flow: Dataflow) -> bool:
-    hop = route.hops[0]
-    if (
-        carrier.route.inwards != route.inwards
-        or carrier.load % spec_of(hop.far.buffer).element.size
-    ):
-        return False
-    if carrier.object.element.size > WORD_BYTES or carrier.joined not in ([], ["rows"]):
-        return False
-    if route.inwards and carrier.parts > 1:
-        return False
-    if flow.is_guest:  # It may leave columns idle, which would stall a stream across them.
-        return carrier.axes == ["columns"]
-    return route.inwards
+    element = spec_of(route.hops[0].far.buffer).element
+    is_whole = carrier.load % element.size == 0 and carrier.object.element.size <= WORD_BYTES
+    is_plain = not carrier.joined or (carrier.joined == ["rows"] and not route.inwards)
+    # A kernel that is a guest may leave columns idle, which would stall a stream across them.
+    reaches = not flow.is_guest or carrier.axes == ["columns"]
+    return carrier.route.inwards == route.inwards and is_whole and is_plain and reaches
