@@ -5,7 +5,8 @@
 Each model is compiled with the default placement, and with `force_npu`. The cosine is the least
 over the output's rows, against ONNX Runtime in f32. The host's time is measured on one thread in a
 first run, and includes conversions, padding, im2col and copies. All other milliseconds are
-simulated. The exit status is 1 if a cosine is too low.
+simulated. "On the array" is a share of the operations, without padding, and "CPU s" is what
+compiling and running take. The exit status is 1 if a cosine is too low.
 """
 
 import argparse
@@ -27,9 +28,9 @@ from tegula.tools.array_report import layer_table
 TOKENS = 128
 LEAST_COSINES = {"minilm": 0.999, "resnet50": 0.9999}
 HEADINGS = [
-    *("model", "placement", "operations on the array", "cosine", "dispatches", "loads"),
-    *("compute, ms", "DRAM, ms", "dispatch, ms", "reconfiguration, ms", "host, ms"),
-    "compile and run, CPU s",
+    *("model", "placement", "on the array", "cosine", "dispatches", "loads"),
+    *("compute, ms", "DRAM, ms", "dispatch, ms", "reconfig., ms", "host, ms"),
+    "CPU s",
 ]
 
 
