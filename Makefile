@@ -29,10 +29,12 @@ docs: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python benchmarks/kernels.py
-	$(BIN)/python benchmarks/minilm.py
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/generation.py
+	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/operators.py
 	$(BIN)/python benchmarks/opt_driver.py
-	$(BIN)/python benchmarks/calibrate.py
+	$(BIN)/python benchmarks/calibrate.py --shipped
 
 # The tests start hundreds of processes, also where Python is told to write no bytecode itself.
 bytecode: $(READY)

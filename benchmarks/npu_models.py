@@ -25,7 +25,6 @@ from tegula.backends.runtime.array_time import Layer
 from tegula.backends.runtime.report import Profile
 from tegula.tools.array_report import layer_table
 
-TOKENS = 128
 LEAST_COSINES = {"minilm": 0.999, "resnet50": 0.9999}
 HEADINGS = [
     *("model", "placement", "on the array", "cosine", "dispatches", "loads"),
@@ -35,12 +34,10 @@ HEADINGS = [
 
 
 def case_of(name: str) -> models.Case:
-    (case,) = models.MODELS[name](name)
+    (case,), text = models.cases_of(name), " ".join(models.SENTENCES)
     if name != "minilm":
         return case
-    ids = np.resize(case.inputs["input_ids"][case.inputs["attention_mask"] > 0], (1, TOKENS))
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
-    return models.Case(f"{name} 1x{TOKENS}", case.path, inputs)
+    return models.Case(f"{name} 1x{models.TOKENS}", case.path, models.encoded([text]))
 
 
 def least_cosine(a: np.ndarray, b: np.ndarray) -> float:

@@ -18,7 +18,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import contention
 import footprint
+import npu_models
 from models import SENTENCES, Case, cases_of, dims_of, encoded
 from pairs import Rows, interleaved, print_table, ratios, with_quartiles
 from peer import peer_session
@@ -111,20 +113,6 @@ def buckets(options: argparse.Namespace) -> Rows:
         yield [label, waste, str(threads), *race(engines, threads, options.seconds)]
 
 
-def busy(options: argparse.Namespace) -> Rows:
-    yield ["while another process spins", "two threads' speed as a multiple of one's"]
-    for row in ROWS[0], ROWS[5], ROWS[7]:
-        case = row.case()
-        dims = dims_of(peer_session(case.path), case.inputs)
-        models = [tegula.compile(case.path, dims=dims, threads=count) for count in (1, 2)]
-        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
-            try:
-                times = interleaved([partial(x.run, case.inputs) for x in models], options.seconds)
-            finally:
-                rival.kill()
-        yield [row.label, with_quartiles(ratios(*times))]
-
-
 def files(options: argparse.Namespace) -> Rows:
     """The time counts from before Python starts, with the file in the system's cache."""
     yield ["MiniLM's buckets", "file, MB", "first result in a new process, s"]
@@ -145,9 +133,11 @@ def files(options: argparse.Namespace) -> Rows:
 
 def main() -> None:
     tables = {
-        **{each.__name__: each for each in (cpu, buckets, busy, files)},
+        **{each.__name__: each for each in (cpu, buckets, files)},
+        "busy": lambda _: contention.rows(),
         "compile": lambda _: footprint.times(),
         "memory": lambda _: footprint.memory(),
+        "npu": lambda _: [npu_models.HEADINGS, *npu_models.rows()],
     }
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(tables)}")
