@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from .support.lazy import lazy_attributes
 
 if TYPE_CHECKING:
+    from .backends.interface import Target
     from .backends.runtime.model import Model
     from .backends.runtime.state import State
     from .dialects.ccuo import contracts
@@ -28,6 +29,7 @@ __all__ = [
     "Pipeline",
     "Precision",
     "State",
+    "Target",
     "TegulaError",
     "apply",
     "compile",
@@ -42,6 +44,7 @@ __all__ = [
 __getattr__ = lazy_attributes(
     __name__,
     {
+        ".backends.interface": ["Target"],
         ".backends.runtime.model": ["Model"],
         ".backends.runtime.state": ["State"],
         ".dialects.ccuo": ["contracts"],

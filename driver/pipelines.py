@@ -15,8 +15,8 @@ from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import NPUS
 from ..support.errors import TegulaError, suggestion, unknown
 from ..support.precisions import KEEP, PRECISIONS
-from .registry import TARGETS, default_precision, pass_named, registered, standard_passes
-from .targets import SetTarget, check_target
+from .registry import is_target, pass_named, registered
+from .targets import SetTarget, chosen_target
 
 
 @dataclass(frozen=True)
@@ -95,15 +95,15 @@ def pipeline(passes: PipelineLike) -> Pipeline:
 
 def standard_pipeline(target: str, precision: Narrowing = None, cpu: str | None = None) -> Pipeline:
     """A target's passes, with those that users have registered for a place among them."""
-    check_target(target)
+    chosen = chosen_target(target)
     if cpu is not None:
         cpu_named(cpu)
-    lowering = _lowering(default_precision(target) if precision is None else precision)
+    lowering = _lowering(chosen.precision if precision is None else precision)
     own = (
         lowering if lowering and text == lowering.name else next(_read(text))
-        for text in standard_passes(target, narrows=lowering is not None)
+        for text in chosen.passes(narrows=lowering is not None)
     )
-    result = Pipeline((SetTarget(target, cpu), *own))
+    result = Pipeline((SetTarget(chosen.name, cpu), *own))
     entries = list(registered().values())
     # Those for the same place run in the order that they were registered in.
     for entry in [*(e for e in entries if e.before), *(e for e in entries[::-1] if e.after)]:
@@ -171,7 +171,7 @@ def _read(text: str) -> Iterator[ModulePass]:
     for spec in specs:
         position = text.find(spec.name, position)
         try:
-            if spec.name in TARGETS:
+            if is_target(spec.name):
                 _check_options(spec, ["precision", "cpu"])
                 options = {key: ",".join(map(str, x)) for key, x in spec.parameters.items() if x}
                 yield from standard_pipeline(spec.name, **options)

@@ -1,10 +1,16 @@
-"""The passes and the standard pipelines, by name. A pass is imported only when it is asked for."""
+"""The passes and the back ends, by name. A pass is imported only when it is asked for."""
+
+import functools
+from importlib import metadata
 
 from xdsl.passes import ModulePass
 
 from ..passes import plugins
-from ..support.devices.npu import NPUS
-from ..support.errors import TegulaError, suggestion
+from ..backends.cpu.target import CPU
+from ..backends.interface import Target
+from ..backends.npu.target import TARGETS as NPUS
+from ..backends.reference.target import REFERENCE
+from ..support.errors import TegulaError, crash, suggestion, unknown
 from ..support.lazy import imported
 from .extensions import load_installed
 
@@ -22,6 +28,7 @@ OWN_PASSES = {
     "merge-siblings": ("..passes.graph.siblings", "MergeSiblings"),
     "fold-constants": ("..passes.graph.fold_constants", "FoldConstants"),
     "lower-precision": ("..passes.graph.precision", "LowerPrecision"),
+    "negotiate": (".negotiation", "Negotiate"),
     "force-npu": ("..backends.npu.placement", "ForceNpu"),
     "npu-place": ("..backends.npu.placement", "NpuPlace"),
     "use-tuning": (".tuning.store", "UseTuning"),
@@ -63,13 +70,14 @@ XDSL_SUMMARIES = {
 }
 BUILT_IN = OWN_PASSES | _XDSL_PASSES
 
-TARGETS = ("reference", "cpu", *NPUS)
+TARGET_ENTRY_POINTS, AUTO = "tegula.targets", "auto"
+OWN_TARGETS = {target.name: target for target in (REFERENCE, CPU, *NPUS.values())}
 
 
 def registered() -> dict[str, plugins.Registration]:
     """The passes of users and of installed packages."""
     load_installed()
-    for name in plugins.PASSES.keys() & {*BUILT_IN, *TARGETS}:
+    for name in plugins.PASSES.keys() & {*BUILT_IN, *OWN_TARGETS, AUTO}:
         module = plugins.PASSES.pop(name).kind.__module__
         raise TegulaError(f"{module} has a pass called '{name}', but that name is Tegula's own")
     return plugins.PASSES
@@ -83,34 +91,39 @@ def pass_named(name: str) -> type[ModulePass]:
     if name in registered():
         return registered()[name].kind
     if name not in BUILT_IN:
-        hint = suggestion(name, [*pass_names(), *TARGETS]) or "; see tegula-opt --list-passes"
+        hint = suggestion(name, [*pass_names(), *target_names()]) or "; see tegula-opt --list-passes"
         raise TegulaError(f"unknown pass '{name}'{hint}")
     return imported(*BUILT_IN[name], __package__)
 
 
-def default_precision(target: str) -> str:
-    return "bf16" if target in NPUS else "keep"
+@functools.cache
+def _offered() -> dict[str, metadata.EntryPoint]:
+    """The back ends of installed packages. None can take a name of Tegula's."""
+    entries = metadata.entry_points(group=TARGET_ENTRY_POINTS)
+    return {x.name: x for x in entries if x.name not in {*OWN_TARGETS, *BUILT_IN, AUTO}}
 
 
-def standard_passes(target: str, *, narrows: bool) -> list[str]:
-    """What follows `set-target`. Each pass leaves alone what is already lowered."""
-    on_npu = target in NPUS
-    narrowing = ["lower-precision"] * narrows
-    if target == "reference":
-        return ["recognize", *narrowing] if narrows else []
-    return [
-        *["recognize", *narrowing, "decompose{keep=conv}"],
-        "assign-layouts" + "{filters=1}" * on_npu,
-        *["decompose", "simplify", "fold-constants", "cse", "merge-siblings"],
-        *["npu-place" + "{narrow=true}" * narrows, "simplify"] * on_npu,
-        "use-tuning",
-        *["npu-pad"] * on_npu,
-        "cse",
-        "fuse" + "{skip=chains,sequels}" * on_npu,  # The cores take one nest of loops at a time.
-        *["ccuo-to-tile", "apply-schedules"],
-        *["npu-schedule", "npu-offload", "tile-to-aie", "legalize-dma", "allocate-bds"] * on_npu,
-        *["cpu-schedule", "prepack-weights", "hoist-scratch", "update-in-place"],
-        *["assign-streams"] * on_npu,
-        "plan-memory",
-        *["lower-objectfifos"] * on_npu,
-    ]
+def target_names() -> list[str]:
+    return [*OWN_TARGETS, *sorted(_offered())]
+
+
+def is_target(name: str) -> bool:
+    return name in (*OWN_TARGETS, AUTO) or (name not in BUILT_IN and name in _offered())
+
+
+def target_named(name: str) -> Target:
+    """Only this back end's package is imported, so another's faults are no matter."""
+    if name in OWN_TARGETS:
+        return OWN_TARGETS[name]
+    if name not in _offered():
+        raise unknown("target", name, target_names())
+    entry = _offered()[name]
+    try:
+        target = entry.load()
+    except TegulaError as error:
+        raise error.at(entry.value) from None
+    except Exception as error:
+        raise crash(f"loading the back end '{name}'", error) from error
+    if not isinstance(target, Target) or target.name != name:
+        raise TegulaError(f"this must be a tegula.Target with the name '{name}'", entry.value)
+    return target

@@ -1,4 +1,9 @@
-"""The targets, and the pass that writes one into a module."""
+"""The choice of a target, and the pass that writes it into a module."""
+
+import logging
+from ..backends.gate import DEVICE_GATE, HOST_GATE
+from ..backends.interface import Target
+from ..support.versions import SCHEMA_VERSION
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,22 +14,46 @@ from xdsl.passes import ModulePass
 
 from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import changes_from
-from ..support.errors import unknown
+from ..support.errors import TegulaError, crash
 from ..support.programs import CPU, NPU_CHANGES, TARGET
 from ..support.records import set_record
-from .registry import TARGETS
+from .certification.standing import uncertified
+from .registry import AUTO, OWN_TARGETS, target_named, target_names
+
+_log = logging.getLogger("tegula")
 
 
-def check_target(target: str) -> None:
-    if target not in TARGETS:
-        raise unknown("target", target, TARGETS)
+def _usable(target: Target) -> Target:
+    target.require_schema(SCHEMA_VERSION)
+    try:
+        is_present = target.available()
+    except Exception as error:
+        raise crash(f"looking for the device of '{target.name}'", error) from error
+    if not is_present:
+        raise TegulaError(f"this machine has no device for the back end '{target.name}'")
+    return target
+
+
+def chosen_target(name: str) -> Target:
+    """`auto` is the real device of the highest priority that is present, current and certified."""
+    if name != AUTO:
+        return _usable(target_named(name))
+    candidates = [OWN_TARGETS["cpu"]]
+    for each in target_names():
+        try:
+            if not (target := _usable(target_named(each))).simulated:
+                candidates.append(target)
+        except TegulaError as error:
+            _log.info("auto passes over '%s': %s", each, error.message)
+    ranked = sorted(candidates, key=lambda target: -target.priority)
+    return next(target for target in ranked if target.name == "cpu" or not uncertified(target))
 
 
 @dataclass(frozen=True)
 class SetTarget(ModulePass):
     """Name the target in the module, and its `cpu`: by default the module's own, or the host.
 
-    `device` is a file with changes to an NPU's description.
+    `device` is a file with changes to an NPU's description. What is not certified is noted too.
     """
 
     name = "set-target"
@@ -33,9 +62,14 @@ class SetTarget(ModulePass):
     device: str | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        check_target(self.target)
-        op.attributes[TARGET] = StringAttr(self.target)
+        target = chosen_target(self.target)
+        op.attributes[TARGET] = StringAttr(target.name)
+        host = target if target.stages is None else OWN_TARGETS["cpu"]
+        for gate, owner in (HOST_GATE, host), (DEVICE_GATE, target is not host and target):
+            op.attributes.pop(gate, None)
+            if owner and (gap := uncertified(owner)):
+                set_record(op, gate, gap)
         if self.device:
-            op.attributes[NPU_CHANGES] = StringAttr(changes_from(self.target, Path(self.device)))
-        if self.target != "reference" and (self.cpu or CPU not in op.attributes):
+            op.attributes[NPU_CHANGES] = StringAttr(changes_from(target.name, Path(self.device)))
+        if target.stages is not None and (self.cpu or CPU not in op.attributes):
             set_record(op, CPU, cpu_named(self.cpu or "host"))

@@ -11,6 +11,7 @@ from tegula.passes.loop.catalog import RECIPES
 
 ops.all_operators()  # Before any test's tables are saved.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["TEGULA_UNCERTIFIED"] = "1"  # So that an edited schedule is tested, and not tier 2.
 pytest.register_assert_rewrite("harness")
 
 settings.register_profile(

@@ -8,7 +8,7 @@ import textwrap
 from xdsl.passes import get_pass_option_infos
 
 from ..driver.pipelines import standard_pipeline
-from ..driver.registry import OWN_PASSES, TARGETS, XDSL_SUMMARIES, pass_named, pass_names
+from ..driver.registry import OWN_PASSES, OWN_TARGETS, XDSL_SUMMARIES, is_target, pass_named, pass_names
 
 _NAME_WIDTH = 20
 
@@ -31,11 +31,11 @@ def _pipeline_line(target: str) -> str:
 def list_of_passes() -> str:
     summaries = ((name, _description(name).partition("\n")[0]) for name in pass_names())
     lines = [f"{name:{_NAME_WIDTH - 1}} {summary}".rstrip() for name, summary in summaries]
-    return "\n".join([*lines, "", "Pipelines:", *map(_pipeline_line, TARGETS)])
+    return "\n".join([*lines, "", "Pipelines:", *map(_pipeline_line, OWN_TARGETS)])
 
 
 def help_for(name: str) -> str:
-    if name in TARGETS:
+    if is_target(name):
         return f"{_pipeline_line(name)}\n\nOption: {name}{{precision=keep}}, or bf16, int8 or int4"
     kind = pass_named(name)
     parts = [f"{name}: {_description(name)}"]

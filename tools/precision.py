@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..backends.runtime.report import Accuracy
 from ..driver.precision import Precision
-from ..driver.registry import default_precision
+from ..driver.targets import chosen_target
 from ..support.signature import Port
 from .arrays import read_array
 
@@ -24,7 +24,7 @@ def precision_from(options: argparse.Namespace, inputs: Sequence[Port]) -> str |
         overrides.pop(pattern, None)
         overrides[pattern] = precision
     return Precision(
-        options.precision or default_precision(options.target or "cpu"),
+        options.precision or chosen_target(options.target or "cpu").precision,
         overrides=overrides,
         samples=[{x.name: read_array(Path(file), x) for x in inputs} for file in options.sample],
         **given,

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects.task.ops import ConstantOp, launches_by_callee
+from ...dialects.task.ops import OPERATORS, ConstantOp, launches_by_callee
 from ...passes.loop.catalog import PARAMETERS, users_recipes
 from ...passes.loop.generic import schedule_generically, schedule_the_rest
 from ...passes.loop.matmul_nest import matmul_nest
@@ -15,8 +15,9 @@ from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.programs import DEVICE, target_cpu
-from ...support.records import get_record
+from ...support.records import get_record, get_text
 from ...support.watching import each_rewrite, remark
+from ..gate import HOST_GATE, refuses
 from .attention import is_blocked_attention, schedule_attention
 from .blocking import Blocking
 from .cached import cached_schedule
@@ -26,15 +27,28 @@ from .transposes import schedule_transposition
 
 
 def scheduled_for(
-    kernel: Kernel, cpu: Cpu, *, reassociate: bool, weights: Container[int | str] = ()
+    kernel: Kernel, cpu: Cpu, *, reassociate: bool, weights: Container[int | str] = (), certified: bool = True
 ) -> tuple[Kernel, int]:
     """The kernel with its schedule, and the schedule's tier. `weights` are constant arguments."""
     for recipe in users_recipes(kernel.function, "cpu"):
         if result := recipe.applied(kernel, cpu):
             return result, 3
-    if result := _own_schedule(kernel, cpu, reassociate, weights):
+    if certified and (result := _own_schedule(kernel, cpu, reassociate, weights)):
         return schedule_the_rest(result, cpu, reassociate=reassociate), 3
     return schedule_generically(kernel, cpu, reassociate=reassociate), 2
+
+
+def has_own_schedule(kernel: Kernel) -> bool:
+    """Whether it is of a kind that gets tier 3 from this back end, and not from a user."""
+    kinds = is_blocked_attention, is_weight_only_product, schedule_transposition
+    is_known = matmul_nest(kernel.function) or any(is_kind(kernel) for is_kind in kinds)
+    return bool(is_known) and not users_recipes(kernel.function, "cpu")
+
+
+def _is_certified(kernel: Kernel, module: ModuleOp) -> bool:
+    if HOST_GATE not in module.attributes or not has_own_schedule(kernel):
+        return True
+    return not refuses(module, HOST_GATE, (get_text(kernel.function, OPERATORS) or "").split())
 
 
 def _own_schedule(
@@ -75,8 +89,9 @@ class CpuSchedule(ModulePass):
             passed = zip(*(each.operands for each in launches.get(function, [])), strict=True)
             constant = (all(isinstance(x.owner, ConstantOp) for x in values) for values in passed)
             weights = [position for position, is_weight in enumerate(constant) if is_weight]
-            # The contracts allow a sum in any order.
+            kernel = Kernel(function)
             result, tier = cached_schedule(
-                scheduled_for, Kernel(function), target_cpu(op), reassociate=True, weights=weights
+                scheduled_for, kernel, target_cpu(op), reassociate=True,  # The contracts allow a sum in any order.
+ weights=weights, certified=_is_certified(kernel, op)
             )
             install(result, function, tier)

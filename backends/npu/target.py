@@ -1,0 +1,60 @@
+"""The declarations of `npu1` and `npu2`."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...support.devices.npu import NPUS, npu_named
+from ...support.elements import Element
+from ...support.versions import SCHEMA_VERSION
+from ..interface import Target
+
+if TYPE_CHECKING:
+    from ...dialects.ccuo.contract import Contract
+
+_HERE = Path(__file__).parent
+_SCHEDULES = "bfp16", "epilogue", "gemm", "gemv", "padding", "spreading", "sweeps", "target"
+_SWEPT = "POINTWISE", "REDUCTION", "LIGHT"  # Fusion classes whose kernels go through rows.
+_STAGES = {
+    "place": ["npu-place{narrow=$narrows}", "simplify"],
+    "shape": ["npu-pad"],
+    "fuse": ["fuse{skip=chains,sequels}"],  # The cores take one nest of loops at a time.
+    "schedule": ["npu-schedule", "npu-offload", "tile-to-aie", "legalize-dma", "allocate-bds"],
+    "streams": ["assign-streams"],
+    "finish": ["lower-objectfifos"],
+}
+
+
+def _types(contract: type[Contract]) -> tuple[str, ...]:
+    """Other operators reach the array as far as they decompose into these."""
+    if contract.name == "matmul":
+        return "i8", "bf16"
+    return ("f32", "bf16", "i32") if contract.fusion.name in _SWEPT else ()
+
+
+def _peak(name: str, element: Element) -> tuple[str, float]:
+    npu = npu_named(name)
+    mac, cores = npu.instruction_for(element), npu.columns * npu.compute_rows
+    assert mac
+    return f"{mac.name} on {cores} cores", 2 * mac.macs_per_cycle * cores * npu.timing.clock_hz
+
+
+def _declared(name: str) -> Target:
+    kernel = _HERE.parents[1] / "dialects/ccuo/operators/linear.py"
+    return Target(
+        name=name,
+        schema_version=SCHEMA_VERSION,
+        operators=_types,
+        layouts={"filters": 1},
+        stages=_STAGES,
+        precision="bf16",
+        sources=[*(_HERE / f"{schedule}.py" for schedule in _SCHEDULES), kernel],
+        certificate=_HERE / f"{name}.json",
+        peak=functools.partial(_peak, name),
+        simulated=True,
+    )
+
+
+TARGETS = {name: _declared(name) for name in NPUS}

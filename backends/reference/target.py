@@ -1,0 +1,8 @@
+"""The declaration of `reference`. It has only tier 1, which needs no certificate."""
+
+from ...support.versions import SCHEMA_VERSION
+from ..interface import Target, every_type
+
+REFERENCE = Target(
+    name="reference", schema_version=SCHEMA_VERSION, operators=every_type, stages=None, priority=-1
+)
