@@ -40,7 +40,7 @@ class Target:
     """Options of `assign-layouts`."""
     stages: Mapping[str, Sequence[str]] | None = field(default_factory=dict[str, Sequence[str]])
     """Its passes at each stage of the pipeline. With None, the graph is not lowered."""
-    link: Callable[[FuncOp], Callable[[Sequence[Array]], object]] | None = None
+    link: Callable[[FuncOp], Callable[[Sequence[Array]], None]] | None = None
     """Makes a function of its buffers of each kernel that `negotiate` has placed on it."""
     precision: str = "keep"
     sources: Sequence[Path] = ()

@@ -13,7 +13,8 @@ import numpy as np
 from xdsl.dialects import func
 
 from ..backends.cpu.native import emitted, object_code
-from ..backends.cpu.schedule import scheduled_for
+from ..backends.cpu.schedule import has_own_schedule, scheduled_for
+from ..backends.cpu.target import CPU
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.tile.interpreter import interpret
 from ..dialects.tile.loops import ForOp
@@ -33,6 +34,7 @@ from ..support.locations import place_of
 from ..support.rewriting import ops_in
 from ..support.watching import Remark
 from .calls import Call, Run
+from .certification.standing import uncertified
 from .schedules import read_module, replayed, schedule_text, schedules_in
 from .tuning.store import with_tuned_parameters
 
@@ -103,7 +105,10 @@ class Kernel(schedule.Kernel):
         """With the schedule that is registered for it, or else the one that a model's would get."""
         target = cpu_named(cpu)
         tuned = dataclasses.replace(self, function=with_tuned_parameters(self.function, target))
-        result, _ = scheduled_for(tuned, target, reassociate=reassociate)
+        # Plain loops do not say which operator they are, so any gap in the certificate counts.
+        if refused := uncertified(CPU) if has_own_schedule(tuned) else None:
+            refused.warn()
+        result, _ = scheduled_for(tuned, target, reassociate=reassociate, certified=not refused)
         return result if isinstance(result, type(self)) else type(self)(result.function)
 
     @property

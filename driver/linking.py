@@ -9,8 +9,9 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
+from ..backends.interface import Target
 from ..backends.reference.programs import GraphProgram, interpreting
-from ..backends.runtime.host import COPIER, Branch, Loop
+from ..backends.runtime.host import COPIER, Branch, Loop, PythonExecutor
 from ..backends.runtime.model import Runnable
 from ..backends.runtime.plan import Executor, Plan, Slot, Step
 from ..backends.runtime.report import Launch
@@ -26,10 +27,13 @@ from ..lowering.ccuo_to_tile import is_graph
 from ..passes.aie.finish import finish_design
 from ..support.devices.cpu import Cpu
 from ..support.elements import Array
+from ..support.errors import TegulaError, crash
 from ..support.ir_types import spec_of
 from ..support.locations import error_at, nodes_of, place_of
-from ..support.programs import target_cpu, updated_inputs
+from ..support.programs import DEVICE, TARGET, target_cpu, updated_inputs
 from ..support.records import get_text
+from ..support.versions import SCHEMA_VERSION
+from .registry import OWN_TARGETS, target_named
 
 _Task: TypeAlias = task.QueuedOp | IfOp | WhileOp
 _Executors: TypeAlias = dict[tuple[Operation, str], tuple[Executor, int]]
@@ -45,6 +49,10 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     kernels = [callee for callee in launched if isinstance(callee, func.FuncOp)]
     sequences = [callee for callee in launched if isinstance(callee, SequenceOp)]
     executors: _Executors = {}
+    if native and (placed := [kernel for kernel in kernels if _back_end_of(kernel)]):
+        theirs = _linked_by(target_named(get_text(module, TARGET) or ""), placed)
+        executors.update(((k, s), (theirs, n)) for n, k in enumerate(placed) for s in streams[k])
+        kernels = [kernel for kernel in kernels if kernel not in placed]
     if kernels:
         host = _native(kernels, target_cpu(module), threads) if native else interpreting(kernels)
         executors.update(((k, s), (host, n)) for n, k in enumerate(kernels) for s in streams[k])
@@ -54,6 +62,25 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
         npu = _simulated(own := [each for each in sequences if stream in streams[each]])
         executors.update(((sequence, stream), (npu, n)) for n, sequence in enumerate(own))
     return _Tables(executors, "cpu" if native else "reference").plan(entry)
+
+
+def _back_end_of(kernel: Operation) -> str | None:
+    """The target, if that is another package's and `negotiate` has placed the kernel on it."""
+    device, module = get_text(kernel, DEVICE), kernel.parent_op()
+    is_theirs = module and device not in OWN_TARGETS and device == get_text(module, TARGET)
+    return device if is_theirs else None
+
+
+def _linked_by(target: Target, kernels: Sequence[func.FuncOp]) -> Executor:
+    target.require_schema(SCHEMA_VERSION)
+    if not target.link:
+        raise error_at(kernels[0], f"'{target.name}' links no kernels, but this is placed on it")
+    try:
+        return PythonExecutor(list(map(target.link, kernels)))
+    except TegulaError:
+        raise
+    except Exception as error:
+        raise crash(f"the back end '{target.name}'", error) from error
 
 
 def _native(kernels: Sequence[func.FuncOp], cpu: Cpu, threads: int) -> Executor:
@@ -140,7 +167,7 @@ class _Tables:
         launch = Launch(
             op.callee.string_value().rpartition(".")[2] if design else op.callee.string_value(),
             tuple((get_text(callee, task.OPERATORS) or "").split()),
-            design.npu.name if design else self._host,
+            design.npu.name if design else _back_end_of(callee) or self._host,
             1 if self._host == "reference" and not design else scheduled,
             place_of(op),
             self._instructions[code],

@@ -5,11 +5,11 @@ from importlib import metadata
 
 from xdsl.passes import ModulePass
 
-from ..passes import plugins
 from ..backends.cpu.target import CPU
 from ..backends.interface import Target
 from ..backends.npu.target import TARGETS as NPUS
 from ..backends.reference.target import REFERENCE
+from ..passes import plugins
 from ..support.errors import TegulaError, crash, suggestion, unknown
 from ..support.lazy import imported
 from .extensions import load_installed
@@ -91,7 +91,9 @@ def pass_named(name: str) -> type[ModulePass]:
     if name in registered():
         return registered()[name].kind
     if name not in BUILT_IN:
-        hint = suggestion(name, [*pass_names(), *target_names()]) or "; see tegula-opt --list-passes"
+        hint = (
+            suggestion(name, [*pass_names(), *target_names()]) or "; see tegula-opt --list-passes"
+        )
         raise TegulaError(f"unknown pass '{name}'{hint}")
     return imported(*BUILT_IN[name], __package__)
 

@@ -1,10 +1,6 @@
 """The choice of a target, and the pass that writes it into a module."""
 
 import logging
-from ..backends.gate import DEVICE_GATE, HOST_GATE
-from ..backends.interface import Target
-from ..support.versions import SCHEMA_VERSION
-
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +8,14 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
+from ..backends.gate import DEVICE_GATE, HOST_GATE
+from ..backends.interface import Target
 from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import changes_from
 from ..support.errors import TegulaError, crash
 from ..support.programs import CPU, NPU_CHANGES, TARGET
 from ..support.records import set_record
+from ..support.versions import SCHEMA_VERSION
 from .certification.standing import uncertified
 from .registry import AUTO, OWN_TARGETS, target_named, target_names
 
@@ -65,7 +64,7 @@ class SetTarget(ModulePass):
         target = chosen_target(self.target)
         op.attributes[TARGET] = StringAttr(target.name)
         host = target if target.stages is None else OWN_TARGETS["cpu"]
-        for gate, owner in (HOST_GATE, host), (DEVICE_GATE, target is not host and target):
+        for gate, owner in (HOST_GATE, host), (DEVICE_GATE, None if target is host else target):
             op.attributes.pop(gate, None)
             if owner and (gap := uncertified(owner)):
                 set_record(op, gate, gap)

@@ -8,7 +8,14 @@ import textwrap
 from xdsl.passes import get_pass_option_infos
 
 from ..driver.pipelines import standard_pipeline
-from ..driver.registry import OWN_PASSES, OWN_TARGETS, XDSL_SUMMARIES, is_target, pass_named, pass_names
+from ..driver.registry import (
+    OWN_PASSES,
+    OWN_TARGETS,
+    XDSL_SUMMARIES,
+    is_target,
+    pass_named,
+    pass_names,
+)
 
 _NAME_WIDTH = 20
 

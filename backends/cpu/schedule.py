@@ -27,7 +27,12 @@ from .transposes import schedule_transposition
 
 
 def scheduled_for(
-    kernel: Kernel, cpu: Cpu, *, reassociate: bool, weights: Container[int | str] = (), certified: bool = True
+    kernel: Kernel,
+    cpu: Cpu,
+    *,
+    reassociate: bool,
+    weights: Container[int | str] = (),
+    certified: bool = True,
 ) -> tuple[Kernel, int]:
     """The kernel with its schedule, and the schedule's tier. `weights` are constant arguments."""
     for recipe in users_recipes(kernel.function, "cpu"):
@@ -91,7 +96,11 @@ class CpuSchedule(ModulePass):
             weights = [position for position, is_weight in enumerate(constant) if is_weight]
             kernel = Kernel(function)
             result, tier = cached_schedule(
-                scheduled_for, kernel, target_cpu(op), reassociate=True,  # The contracts allow a sum in any order.
- weights=weights, certified=_is_certified(kernel, op)
+                scheduled_for,
+                kernel,
+                target_cpu(op),
+                reassociate=True,  # The contracts allow a sum in any order.
+                weights=weights,
+                certified=_is_certified(kernel, op),
             )
             install(result, function, tier)

@@ -10,7 +10,16 @@ from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects.task.ops import ANCHOR, ConstantOp, LaunchOp, kernels, launches_by_callee
+from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.ops import contract_named
+from ...dialects.task.ops import (
+    ANCHOR,
+    OPERATORS,
+    ConstantOp,
+    LaunchOp,
+    kernels,
+    launches_by_callee,
+)
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import StoreOp
 from ...lowering.tile_to_aie import GUEST, Lodging, is_for_npu
@@ -22,11 +31,13 @@ from ...support.programs import DEVICE, target_npu
 from ...support.records import get_text
 from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite, explain
+from ..gate import DEVICE_GATE, refuses
 from .placement import FORCE_NPU, NPU
 from .search import guest_bytes
 from .simulator.costs import is_function
 from .spreading import Spread, Sweep, ranked_spreads
 from .sweeps import schedule_sweep, sweep_of
+from .target import SWEPT_TYPES, TARGETS
 from .weighing import Option, worth_moving
 
 _PRODUCTS = ("matmul", "attention", "flash_attention")  # `npu-place` has decided on those.
@@ -48,6 +59,20 @@ def _operations(kernel: func.FuncOp, npu: Npu) -> float:
     )
 
 
+def _operators(kernel: func.FuncOp) -> list[str]:
+    return (get_text(kernel, OPERATORS) or "").split()
+
+
+def _require_declared(kernel: func.FuncOp, npu: Npu) -> None:
+    """Views compute nothing, so they need no declaration."""
+    elements = {spec_of(argument).element.name for argument in kernel.args}
+    for contract in map(contract_named, _operators(kernel)):
+        is_view = contract.fusion in (Fusion.VIEW, Fusion.RELAYOUT)
+        types = TARGETS[npu.name].types_of(contract)
+        if not (is_view or (types and elements.intersection(SWEPT_TYPES))):
+            raise TegulaError(f"{npu.name} does not declare {contract.name} for any of its types")
+
+
 @dataclass(frozen=True)
 class _Move:
     kernel: Kernel
@@ -63,6 +88,7 @@ class _Candidate:
         if not (operations := _operations(function, npu)):
             raise TegulaError("it only moves or converts data")
         self._sweep: Sweep = sweep_of(Kernel(function), npu)
+        _require_declared(function, npu)
         sizes = {x: spec_of(x).nbytes / npu.host.bytes_per_second for x in launch.operands}
         self._transfer = sum(n for x, n in sizes.items() if not isinstance(x.owner, ConstantOp))
         # The host's rate is that of multiply-adds, which count twice.
@@ -117,7 +143,9 @@ class NpuOffload(ModulePass):
             if kernel in launches and not (is_product or is_for_npu(kernel)):
                 try:
                     first = launches[kernel][0]
-                    candidates.append(_Candidate(kernel, first, npu, FORCE_NPU in op.attributes))
+                    candidate = _Candidate(kernel, first, npu, FORCE_NPU in op.attributes)
+                    if not refuses(op, DEVICE_GATE, _operators(kernel)):
+                        candidates.append(candidate)
                 except TegulaError as error:
                     _stays(kernel, error.message)
         if not candidates:

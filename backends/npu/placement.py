@@ -15,8 +15,10 @@ from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.attention import Attending
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import FusionOp, OperatorOp
+from ...dialects.tile.steps import ScheduleOp
 from ...passes.graph.decompose import Decompose, ExpandComposite
 from ...passes.graph.precision import has_weight
+from ...passes.loop.catalog import RECIPES
 from ...support.devices.npu import Npu
 from ...support.elements import BF16, F16, F32, Element
 from ...support.patterns import apply_patterns
@@ -115,6 +117,8 @@ class NpuPlace(ModulePass):
         factors = ((x, self._factors(x, npu, is_forced)) for x in ops_in(op, OperatorOp))
         moved = {each: element for each, element in factors if element}
         moved = moved if is_forced else _repaying(moved, npu)
+        if moved and not _has_users_schedule(op) and refuses(op, DEVICE_GATE, [Matmul.name]):
+            return
         if attentions := {each for each in moved if each.CONTRACT is not Matmul}:
             moved |= dict.fromkeys(_expanded(op, attentions), BF16)
         matmuls = [each for each in moved if each.parent and each not in attentions]
@@ -140,6 +144,11 @@ class NpuPlace(ModulePass):
         else:
             return a
         return None
+
+
+def _has_users_schedule(module: ModuleOp) -> bool:
+    subjects = [recipe.subject for recipe in RECIPES if recipe.device == NPU.data]
+    return Matmul.name in (*subjects, *(x.subject.data for x in ops_in(module, ScheduleOp)))
 
 
 def _stays(op: OperatorOp, reason: str) -> None:

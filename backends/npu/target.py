@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _HERE = Path(__file__).parent
 _SCHEDULES = "bfp16", "epilogue", "gemm", "gemv", "padding", "spreading", "sweeps", "target"
 _SWEPT = "POINTWISE", "REDUCTION", "LIGHT"  # Fusion classes whose kernels go through rows.
+SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify"],
     "shape": ["npu-pad"],
@@ -31,7 +32,7 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
     """Other operators reach the array as far as they decompose into these."""
     if contract.name == "matmul":
         return "i8", "bf16"
-    return ("f32", "bf16", "i32") if contract.fusion.name in _SWEPT else ()
+    return SWEPT_TYPES if contract.fusion.name in _SWEPT else ()
 
 
 def _peak(name: str, element: Element) -> tuple[str, float]:
