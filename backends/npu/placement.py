@@ -25,6 +25,7 @@ from ...support.patterns import apply_patterns
 from ...support.programs import DEVICE, target_npu
 from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite, explain
+from ..gate import DEVICE_GATE, refuses
 from .balance import Problem, Sizes, estimate
 from .search import shared_tilings
 from .tiling import instruction_for
