@@ -15,8 +15,8 @@ PARALLEL = "tegula.parallel"
 
 _CHUNKS_PER_THREAD = 64
 _CLAIM_SHIFT = 2  # A claim takes a quarter of what is left of a share, so the last are small.
-_YIELD_MICROSECONDS = 20  # A waiting thread offers its core to others this often,
-_SPIN_MICROSECONDS = 300  # and sleeps after this long.
+_YIELD_MICROSECONDS = 20  # A waiting helper offers its core to others this often.
+_SPIN_MICROSECONDS = 300  # Any waiting thread sleeps after this long.
 
 SEAT_BYTES = 128
 # A helper learns all of a job from one cache line. A share has its first chunk in its upper half
@@ -70,8 +70,8 @@ begin:
   %start = call i64 @llvm.readcyclecounter()
   br label %poll
 poll:
-  %rested = phi i1 [%slept, %begin], [%rested, %pause], [true, %yield]
-  %since = phi i64 [%start, %begin], [%since, %pause], [%back, %yield]
+  %rested = phi i1 [%slept, %begin], [%rested, %pause], [%rested, %offer], [true, %yield]
+  %since = phi i64 [%start, %begin], [%since, %pause], [%since, %offer], [%back, %yield]
   %value = load atomic i64, ptr %word acquire, align 8
   %zero = icmp eq i64 %value, 0
   %ready = icmp eq i1 %zero, %for.zero
@@ -82,7 +82,9 @@ pause:
   br i1 %due, label %idle, label %poll
 idle:
   %long = call i1 @elapsed(i64 %start, i64 {_SPIN_MICROSECONDS})
-  br i1 %long, label %announce, label %yield
+  br i1 %long, label %announce, label %offer
+offer:  ; A leader waits for the end of a chunk, and would lose a whole time slice to a stranger.
+  br i1 %for.zero, label %poll, label %yield
 yield:
   call void @yield()
   %back = call i64 @llvm.readcyclecounter()
