@@ -1,10 +1,11 @@
-"""The things that can be compiled: ONNX models, IR files and modules."""
+"""The things that can be compiled: ONNX models, PyTorch's programs, IR files and modules."""
 
+import importlib.util
 import os
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -21,8 +22,11 @@ from .text import read_text
 
 if TYPE_CHECKING:
     import onnx
+    from torch.export import ExportedProgram
 
-Source: TypeAlias = "str | os.PathLike[str] | onnx.ModelProto | ModuleOp"
+Source: TypeAlias = "str | os.PathLike[str] | onnx.ModelProto | ExportedProgram | ModuleOp"
+
+_EXPORTED = ".pt2"
 
 
 class Opened(Protocol):
@@ -78,7 +82,18 @@ class _Module:
 
 
 def is_onnx(path: Path) -> bool:
-    return path.suffix.lower() == ".onnx" or is_on_hub(path)
+    """Whether it is for an importer, rather than IR."""
+    return path.suffix.lower() in (".onnx", _EXPORTED) or is_on_hub(path)
+
+
+def _open_exported(path: Path) -> Opened:
+    if importlib.util.find_spec("torch") is None:
+        raise TegulaError("reading this needs PyTorch: pip install 'tegula[torch]'", str(path))
+    from ..lowering.from_torch.exported import ExportedModel
+    from .pytorch.operators import define_operators
+
+    define_operators()  # The program may call them.
+    return ExportedModel.load(path)
 
 
 def open_source(source: Source) -> Opened:
@@ -90,6 +105,8 @@ def open_source(source: Source) -> Opened:
         if path.suffix.lower() == SUFFIX:
             message = "this model is compiled already: it is for tegula.load or tegula run"
             raise TegulaError(message, str(path))
+        if path.suffix.lower() == _EXPORTED and not is_on_hub(path):
+            return _open_exported(path)
         if not is_onnx(path):
             return _Module(read_text(decode(read_bytes(path), str(path)), str(path), path.parent))
         from ..lowering.from_onnx import OnnxModel
@@ -101,11 +118,17 @@ def open_source(source: Source) -> Opened:
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
         from ..lowering.from_onnx import OnnxModel
 
-        return OnnxModel(source, source.graph.name or "<model>")
-    kind = type(source).__name__
-    raise TegulaError(
-        f"a source must be a path, an onnx.ModelProto or a module, but this is {kind}"
-    )
+        proto = cast("onnx.ModelProto", source)
+        return OnnxModel(proto, proto.graph.name or "<model>")
+    torch, notes = sys.modules.get("torch"), list[str]()
+    if torch and isinstance(source, torch.export.ExportedProgram):
+        from ..lowering.from_torch.exported import ExportedModel
+
+        return ExportedModel(cast("ExportedProgram", source), "<exported program>")
+    if torch and isinstance(source, torch.nn.Module):
+        notes.append("give torch.export.export(model, inputs), or use torch.compile")
+    kinds = "a path, an onnx.ModelProto, an ExportedProgram or a module of IR"
+    raise TegulaError(f"a source must be {kinds}, but this is {type(source).__name__}", notes=notes)
 
 
 def read(source: Source, *, dims: Mapping[str, int] | None = None) -> ModuleOp:

@@ -1,0 +1,1 @@
+"""Tegula inside PyTorch: its operators, and the back end of `torch.compile`."""

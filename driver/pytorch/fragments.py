@@ -1,0 +1,145 @@
+"""Runs a fragment of a graph, with a program for each set of sizes and of weights."""
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import fx
+
+from ...backends.runtime.model import MAX_ON_DEMAND, Model
+from ...lowering.from_torch.conversion import Conversion
+from ...lowering.from_torch.coverage import traced
+from ...lowering.from_torch.partition import Fragment
+from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
+from ...support.elements import Array, raw_bytes
+from ..compiler import compile
+
+FILE = "<torch.compile>"
+
+_log = logging.getLogger("tegula")
+
+
+@dataclass
+class _Weight:
+    """A parameter or a buffer, as it was compiled in."""
+
+    array: Array
+    stamp: tuple[int, int] | None
+    has_changed: bool = False
+
+    def is_still(self, tensor: torch.Tensor, *, trusting: bool) -> bool:
+        """PyTorch does not count what is written through `.data` or NumPy, so this compares."""
+        stamp = _stamp(tensor)
+        if trusting and stamp and stamp == self.stamp:
+            return True
+        self.stamp = stamp
+        if tensor.shape != self.array.shape:
+            return False
+        words = np.uint64 if self.array.nbytes % 8 == 0 else np.uint8
+        then, now = (raw_bytes(x).view(words) for x in (self.array, array_of(tensor)))
+        return np.array_equal(then, now)
+
+
+def _stamp(tensor: Any) -> tuple[int, int] | None:
+    """A tensor from inference mode has no count of its changes."""
+    return None if tensor.is_inference() else (tensor.data_ptr(), tensor._version)
+
+
+class FragmentRunner(torch.nn.Module):
+    """Inputs that are `weights` are constants of its programs, which are thus packed and folded.
+
+    One that changes is compiled in anew. If it changes again, it is an input from then on.
+    """
+
+    def __init__(
+        self,
+        fragment: Fragment,
+        weights: Container[fx.Node],
+        options: Mapping[str, Any],
+        *,
+        trusting: bool,
+    ) -> None:
+        super().__init__()
+        self._fragment, self._options, self._trusting = fragment, options, trusting
+        self._weights: dict[fx.Node, _Weight | None] = {
+            node: None for node in fragment.inputs if node in weights
+        }
+        self._orders = [_memory_order(node.meta["val"]) for node in fragment.outputs]
+        self._lock = threading.Lock()
+        self.programs = OrderedDict[tuple[Any, ...], Model]()
+
+    def forward(self, *arguments: Any) -> list[torch.Tensor]:
+        given = dict(zip(self._fragment.inputs, arguments, strict=True))
+        with self._lock:
+            self._refresh(given)
+            model = self._program_for(given)
+            inputs = {
+                node.name: array_of(x)
+                for node, x in given.items()
+                if node not in self._weights and isinstance(x, torch.Tensor)
+            }
+        results = map(tensor_of, model.run(inputs).values())
+        return [_laid_out(x, order) for x, order in zip(results, self._orders, strict=True)]
+
+    def _refresh(self, given: Mapping[fx.Node, Any]) -> None:
+        restless = 0
+        for node, weight in list(self._weights.items()):
+            tensor = given[node]
+            if weight and weight.is_still(tensor, trusting=self._trusting):
+                continue
+            self.programs.clear()
+            if weight and weight.has_changed:
+                del self._weights[node]
+                restless += 1
+            else:
+                now = snapshot_of(tensor), _stamp(tensor)
+                self._weights[node] = _Weight(*now, has_changed=weight is not None)
+        if restless:
+            _log.warning(
+                "%d weights keep changing, so they are inputs from now on: they are not packed,"
+                " keep their precision, and their layers stay on the host",
+                restless,
+            )
+
+    def _program_for(self, given: Mapping[fx.Node, Any]) -> Model:
+        key = tuple(x.shape if isinstance(x, torch.Tensor) else repr(x) for x in given.values())
+        if key not in self.programs:
+            self.programs[key] = self._compiled(given)
+            if len(self.programs) > MAX_ON_DEMAND:
+                self.programs.popitem(last=False)
+        self.programs.move_to_end(key)
+        return self.programs[key]
+
+    def _compiled(self, given: Mapping[fx.Node, Any]) -> Model:
+        conversion = Conversion(FILE)
+        values, inputs = conversion.values, list[str]()
+        for node, value in given.items():
+            if weight := self._weights.get(node):
+                values[node] = conversion.graph.constant(weight.array)
+            elif isinstance(value, torch.Tensor):
+                values[node] = conversion.input(node.name, spec_of(value))
+                inputs.append(str(values[node].spec))
+            else:
+                values[node] = value
+        _log.info("compiling a graph of PyTorch for %s", ", ".join(inputs))
+        conversion.convert(self._fragment.nodes)
+        outputs = {node.name: values[node] for node in self._fragment.outputs}
+        return compile(conversion.module(outputs), **self._options)
+
+
+def _memory_order(example: torch.Tensor) -> list[int]:
+    """The axes from the outermost in memory to the innermost."""
+    strides = [traced(stride) for stride in example.stride()]
+    return sorted(range(len(strides)), key=lambda axis: -strides[axis])
+
+
+def _laid_out(x: torch.Tensor, order: list[int]) -> torch.Tensor:
+    """With the strides that PyTorch would have given it, on which later views rely."""
+    if x.permute(order).is_contiguous():
+        return x
+    return torch.empty_permuted(x.shape, order, dtype=x.dtype, device="cpu").copy_(x)

@@ -1,0 +1,75 @@
+"""Defines `torch.ops.ccuo.NAME` for each contract."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ...backends.runtime.model import Model
+from ...dialects.ccuo import contracts
+from ...dialects.ccuo.contract import Contract
+from ...lowering.from_torch.conversion import Function
+from ...lowering.from_torch.schemas import (
+    NAMESPACE,
+    gives_list,
+    instance_of,
+    operands_of,
+    schema_of,
+)
+from ...lowering.from_torch.tensors import array_of, dtype_of, spec_of, tensor_of
+from ...support.elements import TensorSpec
+from ...support.errors import TegulaError
+from ...support.locations import node_location
+from ..compiler import compile
+
+MAX_PROGRAMS = 256  # Kept for the latest combinations of operator, attributes and operand types.
+
+_defined = set[str]()
+
+
+def define_operators() -> None:
+    """Those that are not defined yet, so a plug-in that is loaded later may call it again."""
+    for name, contract in contracts().items():
+        if name not in _defined:
+            _define(contract)
+            _defined.add(name)
+
+
+def _define(kind: type[Contract]) -> None:
+    as_list = gives_list(kind)
+
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        tensors = operands_of(arguments)
+        model = _compiled(instance_of(kind, keywords), tuple(map(spec_of, tensors)))
+        arrays = model.run({f"arg{n}": array_of(x) for n, x in enumerate(tensors)})
+        results = [tensor_of(array) for array in arrays.values()]
+        return results if as_list else results[0]
+
+    def shapes(*arguments: Any, **keywords: Any) -> Any:
+        specs = [spec_of(x) for x in operands_of(arguments)]
+        results = [
+            torch.empty(spec.shape, dtype=dtype_of(spec.element), device="cpu")
+            for spec in _inferred(instance_of(kind, keywords), specs)
+        ]
+        return results if as_list else results[0]
+
+    name, schema = f"{NAMESPACE}::{kind.name}", schema_of(kind, as_list=as_list)
+    operator: Any = torch.library.custom_op(name, run, mutates_args=(), schema=schema)
+    operator.register_fake(shapes)
+
+
+def _inferred(contract: Contract, operands: Sequence[TensorSpec]) -> Sequence[TensorSpec]:
+    """A contract's arithmetic works on symbolic sizes too, which PyTorch then guards."""
+    try:
+        return contract.results(operands)
+    except TegulaError as error:
+        raise TegulaError(f"'ccuo.{contract.name}' {error.message}") from None
+
+
+@functools.lru_cache(MAX_PROGRAMS)
+def _compiled(contract: Contract, operands: tuple[TensorSpec, ...]) -> Model:
+    function = Function(node_location("torch.ops", f"{NAMESPACE}.{contract.name}"))
+    inputs = [function.input(f"arg{n}", spec) for n, spec in enumerate(operands)]
+    results = function.graph.apply_all(contract, inputs)
+    return compile(function.module({f"out{n}": x for n, x in enumerate(results)}))

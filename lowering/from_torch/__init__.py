@@ -1,0 +1,1 @@
+"""Imports PyTorch's graphs of ATen operators as `ccuo` graphs with static shapes."""

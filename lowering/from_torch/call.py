@@ -1,0 +1,77 @@
+"""One call of an ATen operator as its converter sees it, and the table of converters."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.tolerance import working_type
+from ...support.elements import BOOL, I32, Element, Shape, TensorSpec
+
+Value: TypeAlias = Tensor | float
+Results: TypeAlias = Sequence[Tensor]
+"""Those that are not wanted may be left off the end."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """`name` is the operator's, without its overload. PyTorch says what its `results` are."""
+
+    name: str
+    graph: Graph
+    results: Sequence[TensorSpec]
+    wanted: Container[int]
+
+    @property
+    def shape(self) -> Shape:
+        return self.results[0].shape
+
+    @property
+    def element(self) -> Element:
+        return self.results[0].element
+
+    def typed(self, value: Value, element: Element | None = None) -> Tensor:
+        """A tensor or a number in this type, which by default is the result's."""
+        element = element or self.element
+        return (
+            value.cast(element) if isinstance(value, Tensor) else self.graph.scalar(value, element)
+        )
+
+    def working(self, value: Value) -> Tensor:
+        """In the type in which the result is computed, before it is rounded."""
+        return self.typed(value, I32 if self.element == BOOL else working_type(self.element))
+
+    def filled(self, value: Value, shape: Shape) -> Tensor:
+        return self.typed(value).broadcast(shape)
+
+
+def along(x: Tensor, dim: int) -> tuple[Tensor, int]:
+    """x and its axis `dim`, counted from the front. To PyTorch, a scalar has one axis too."""
+    x = x.reshape(x.shape or (1,))
+    return x, dim % x.spec.rank
+
+
+Converter: TypeAlias = Callable[..., Tensor | Results]
+"""Takes the call, and then every argument of the operator's schema, in order.
+
+The importer casts what it gives to the results' types, and adds or drops axes of extent 1.
+"""
+
+ConverterT = TypeVar("ConverterT", bound=Converter)
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converts(*names: str) -> Callable[[ConverterT], ConverterT]:
+    """A name is such as `relu` for the default overload, or `add.Tensor`."""
+
+    def register(converter: ConverterT) -> ConverterT:
+        CONVERTERS.update({f"aten::{name}": converter for name in names})
+        return converter
+
+    return register
+
+
+def overloads(names: str | Sequence[str], *suffixes: str) -> list[str]:
+    """Each of these overloads of each operator."""
+    listed = [names] if isinstance(names, str) else names
+    return [f"{name}.{suffix}" for name in listed for suffix in suffixes]

@@ -1,0 +1,1 @@
+"""One module for each family of operators. Importing it fills the table of converters."""

@@ -1,0 +1,148 @@
+"""Convolution, pooling and resampling."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
+
+from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.pooling import MaxPool
+from ....dialects.ccuo.windows import Window
+from ....support.errors import TegulaError
+from ..call import Call, Results, converts
+
+Sizes: TypeAlias = Sequence[int]
+
+_RANKS = "1d", "2d", "3d"
+_NEAREST = {"mode": "nearest", "transform": "asymmetric", "rounding": "floor"}
+_NEAREST_EXACT = {**_NEAREST, "transform": "tf_half_pixel_for_nn"}
+_SMOOTHED = {"antialias": True, "exclude_outside": True}
+_RESAMPLINGS: dict[str, dict[str, Any]] = {
+    **{f"upsample_nearest{rank}": _NEAREST for rank in _RANKS},
+    **{f"_upsample_nearest_exact{rank}": _NEAREST_EXACT for rank in _RANKS},
+    **{f"upsample_{n}": {"mode": "linear"} for n in ("linear1d", "bilinear2d", "trilinear3d")},
+    "upsample_bicubic2d": {"mode": "cubic"},
+    "_upsample_bilinear2d_aa": {"mode": "linear", **_SMOOTHED},
+    "_upsample_bicubic2d_aa": {"mode": "cubic", "cubic_a": -0.5, **_SMOOTHED},
+}
+
+
+def _each(values: Sizes, rank: int) -> tuple[int, ...]:
+    """One number may stand for all axes."""
+    return tuple(values) * (rank if len(values) == 1 else 1)
+
+
+def _batched(call: Call, x: Tensor) -> tuple[Tensor, int]:
+    """With a batch axis, and the rank of its images, which is in the operator's name."""
+    rank = next(n for n in (1, 2, 3) if f"{n}d" in call.name)
+    return x.reshape((1, *x.shape)[-rank - 2 :]), rank
+
+
+def _window(rank: int, kernel: Sizes, strides: Sizes, pads: Sizes, ceil: bool) -> dict[str, Any]:
+    return {
+        "kernel_shape": _each(kernel, rank),
+        "strides": _each(strides or kernel, rank),
+        "pads": _each(pads, rank) * 2,
+        "ceil_mode": ceil,
+    }
+
+
+@converts("convolution")
+def convolution(
+    call: Call,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    strides: Sizes,
+    padding: Sizes,
+    dilations: Sizes,
+    transposed: bool,
+    output_padding: Sizes,
+    groups: int,
+) -> Tensor:
+    rank = w.spec.rank - 2
+    before, extra = _each(padding, rank), _each(output_padding if transposed else [0], rank)
+    y = x.op(
+        "conv_transpose" if transposed else "conv",
+        w,
+        strides=_each(strides, rank),
+        dilations=_each(dilations, rank),
+        pads=(*before, *(pad - more for pad, more in zip(before, extra, strict=True))),
+        groups=groups,
+    )
+    return y + bias.cast(y.element).reshape(bias.shape + (1,) * rank) if bias else y
+
+
+@converts("max_pool2d_with_indices", "max_pool3d_with_indices")
+def max_pool(
+    call: Call, x: Tensor, kernel: Sizes, strides: Sizes, pads: Sizes, dilations: Sizes, ceil: bool
+) -> Results:
+    x, rank = _batched(call, x)
+    window = _window(rank, kernel, strides, pads, ceil)
+    contract = MaxPool(**window, dilations=_each(dilations, rank), indices=1 in call.wanted)
+    y, *indices = call.graph.apply_all(contract, [x])
+    return [y, *(each % math.prod(x.shape[2:]) for each in indices)]
+
+
+@converts("avg_pool2d", "avg_pool3d")
+def avg_pool(
+    call: Call,
+    x: Tensor,
+    kernel: Sizes,
+    strides: Sizes,
+    pads: Sizes,
+    ceil: bool,
+    count_pads: bool,
+    divisor: int | None,
+) -> Tensor:
+    x, rank = _batched(call, x)
+    window = _window(rank, kernel, strides, pads, ceil)
+    if divisor is None:
+        return x.op("avg_pool", **window, count_include_pad=count_pads)
+    return x.widened().op("reduce_window", combiner="add", **window) / divisor
+
+
+@converts("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
+@converts("adaptive_max_pool2d", "adaptive_max_pool3d")
+def adaptive_pool(call: Call, x: Tensor, size: Sizes) -> Tensor:
+    x, rank = _batched(call, x)
+    return x.op(call.name.strip("_")[:-2], size=call.shape[-rank:])
+
+
+@converts(*_RESAMPLINGS, *(f"{name}.vec" for name in _RESAMPLINGS))
+def upsample(call: Call, x: Tensor, size: Sizes | None, *rest: Any) -> Tensor:
+    """`rest` is `align_corners`, unless the mode is nearest, and the scales: a list, or each."""
+    settings = _RESAMPLINGS[call.name]
+    if settings["mode"] != "nearest":
+        if not x.element.is_float:
+            raise TegulaError(f"interpolating {x.element} is not supported")
+        aligned, rest, x = rest[0], rest[1:], x.widened()
+        if aligned and "antialias" in settings:
+            raise TegulaError("antialiasing with aligned corners is not supported")
+        settings = {**settings, "transform": "align_corners" if aligned else "half_pixel"}
+    scales = cast(Sequence[Any], rest[0]) if isinstance(rest[0], Sequence) else rest * x.spec.rank
+    for axis, scale in zip(range(2, x.spec.rank), scales, strict=False):
+        x = x.op("resize", axis=axis, size=call.shape[axis], scale=float(scale or 0), **settings)
+    return x
+
+
+@converts("grid_sampler_2d", "grid_sampler_3d")
+def grid_sample(
+    call: Call, x: Tensor, grid: Tensor, mode: int, padding: int, aligned: bool
+) -> Tensor:
+    return x.op(
+        "grid_sample",
+        grid,
+        mode=("linear", "nearest", "cubic")[mode],
+        padding=("zeros", "border", "reflection")[padding],
+        align_corners=aligned,
+    )
+
+
+@converts("col2im")
+def col2im(
+    call: Call, x: Tensor, size: Sizes, kernel: Sizes, dilations: Sizes, pads: Sizes, strides: Sizes
+) -> Tensor:
+    window = Window.over(tuple(size), kernel, tuple(strides), tuple(dilations), tuple(pads) * 2)
+    windows = x.reshape(((1, *call.shape)[-4], call.shape[-3], *kernel, *window.positions))
+    steps = {"strides": window.strides, "dilations": window.dilations, "pads": window.pads}
+    return windows.op("fold", size=tuple(size), **steps)

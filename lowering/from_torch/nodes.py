@@ -1,0 +1,67 @@
+"""What the nodes of an FX graph say about themselves."""
+
+import operator
+import re
+from pathlib import Path
+from typing import Any, TypeAlias, cast
+
+import torch
+from torch import fx
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, NameLoc, StringAttr
+
+from ...support.locations import node_location
+
+# PyTorch has no public name for the type of `torch.ops.aten.relu.default`.
+Overload: TypeAlias = Any
+_OVERLOAD: type[object] = cast(Any, torch.ops.aten).relu.default.__class__
+
+_SIZES = {"aten::sym_size.int", "aten::sym_numel"}
+_FRAME = re.compile(r'File "(.+)", line (\d+)')
+_TORCH = Path(torch.__file__).parent
+
+
+def overload_of(node: fx.Node) -> Overload | None:
+    return node.target if isinstance(node.target, _OVERLOAD) else None
+
+
+def qualified(node: fx.Node) -> str:
+    """Such as `aten::add.Tensor`."""
+    if overload := overload_of(node):
+        return overload.name()
+    return getattr(node.target, "__name__", str(node.target))
+
+
+def arguments_of(overload: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """One for each parameter of the schema, in order."""
+    rest = overload._schema.arguments[len(args) :]
+    return [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]
+
+
+def is_item(node: fx.Node) -> bool:
+    """Whether it picks one of an operator's results."""
+    return node.target is operator.getitem
+
+
+def is_view(node: fx.Node) -> bool:
+    return bool((overload := overload_of(node)) and overload.is_view)
+
+
+def is_arithmetic(node: fx.Node) -> bool:
+    """Whether it computes or checks plain numbers, from others or from the sizes of tensors."""
+    values = (each.meta.get("val") for each in (node, *node.all_input_nodes))
+    has_tensors = any(isinstance(value, torch.Tensor | list | tuple) for value in values)
+    return node.op == "call_function" and (not has_tensors or qualified(node) in _SIZES)
+
+
+def location_of(node: fx.Node, file: str) -> LocationAttr:
+    """Its name after that of its module, and its line in the innermost code that is not torch's."""
+    modules: dict[str, tuple[str, object]] = node.meta.get("nn_module_stack") or {}
+    path = next(reversed(modules.values()), ("",))[0]
+    path = ".".join(re.findall(r"\w+", re.sub(r"^L\['\w+'\]|\._modules", "", path)))
+    name = f"{path}/{node.name}" if path else node.name
+    frames: list[tuple[str, str]] = _FRAME.findall(node.meta.get("stack_trace") or "")
+    for source, line in reversed(frames):
+        if not Path(source).is_relative_to(_TORCH):
+            place = FileLineColLoc(StringAttr(source), IntAttr(int(line)), IntAttr(1))
+            return NameLoc(StringAttr(name), place)
+    return node_location(file, name)

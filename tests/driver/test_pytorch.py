@@ -1,0 +1,208 @@
+"""`torch.compile` and `torch.ops.ccuo`. PyTorch is imported only if these tests run."""
+
+import logging
+import os
+
+import numpy as np
+import pytest
+
+import tegula
+from tegula import TegulaError
+from tegula.dialects.ccuo.contract import Draw
+
+pytestmark = pytest.mark.full
+
+# One of each kind of schema. TEGULA_OPCHECK=all checks every operator, which takes minutes.
+CHECKED = "softmax", "concat", "iota", "cast", "split", "max_pool", "rnn_cell", "attention"
+
+
+@pytest.fixture
+def torch():
+    import torch
+
+    import tegula.pytorch  # noqa: F401 (defines the operators)
+
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield torch
+
+
+@pytest.fixture
+def compiled(torch):
+    def compiled(model, dynamic=None, **options):
+        backend = tegula.pytorch.backend
+        return torch.compile(model, backend=backend, dynamic=dynamic, options=options)
+
+    return compiled
+
+
+def launched():
+    reports = tegula.pytorch.reports()
+    return {name for report in reports for launch in report.launches for name in launch.operators}
+
+
+def test_every_contract_has_a_schema_and_a_shape_function(torch):
+    from torch._subclasses.fake_tensor import FakeTensorMode
+
+    for name, contract in tegula.contracts().items():
+        sample, arrays, arguments, keywords = call_of(contract)
+        with FakeTensorMode(allow_non_fake_inputs=True):
+            fakes = getattr(torch.ops.ccuo, name)(*arguments, **keywords)
+        shapes = [x.shape for x in (fakes if isinstance(fakes, list) else [fakes])]
+        assert shapes == [x.shape for x in sample.evaluate(arrays)], name
+
+
+def call_of(contract):
+    """Its largest sample, and that as arguments."""
+    from tegula.lowering.from_torch.tensors import DTYPES, tensor_of
+
+    samples = contract.samples(Draw(contract.elements[0], np.random.default_rng(0)))
+    # opcheck compares results with `==`, which NaN fails.
+    usable = (s for s in samples if not any(np.isnan(y).any() for y in s[0].evaluate(s[1])))
+    sample, arrays = max(usable, key=lambda sample: sum(x.size for x in sample[1]))
+    tensors = [tensor_of(np.array(x)) for x in arrays]
+    keywords = {name: DTYPES.get(value, value) for name, value in vars(sample).items()}
+    return sample, arrays, [tensors] if "*" in "".join(contract.operands) else tensors, keywords
+
+
+@pytest.mark.parametrize(
+    "name", tegula.contracts() if os.environ.get("TEGULA_OPCHECK") == "all" else CHECKED
+)
+def test_an_operator_passes_opcheck_and_meets_its_contract(torch, name):
+    from tegula.lowering.from_torch.tensors import array_of
+
+    operator = getattr(torch.ops.ccuo, name).default
+    sample, arrays, arguments, keywords = call_of(tegula.contracts()[name])
+    results = operator(*arguments, **keywords)
+    results = results if isinstance(results, list) else [results]
+    assert sample.violation(arrays, [array_of(x) for x in results]) is None
+    torch.library.opcheck(operator, tuple(arguments), keywords)
+
+
+def test_operators_take_any_strides_and_refuse_bad_operands(torch):
+    x = torch.randn(4, 6).bfloat16()
+    torch.testing.assert_close(torch.ops.ccuo.relu(x.t()[::2]), x.t()[::2].relu())
+    with pytest.raises(TegulaError, match=r"'ccuo\.matmul' needs as many columns"):
+        torch.ops.ccuo.matmul(x, x)
+
+
+def test_an_mlp_with_dynamic_shapes(torch, compiled):
+    nn = torch.nn
+    model = nn.Sequential(nn.Linear(16, 40), nn.GELU(), nn.LayerNorm(40), nn.Linear(40, 5))
+    fast = compiled(model, dynamic=True, threads=1)
+    for batch in (3, 7, 3):
+        x = torch.randn(batch, 2, 16)
+        torch.testing.assert_close(fast(x), model(x))
+    assert len(tegula.pytorch.reports()) == 2
+    assert not tegula.pytorch.unsupported()
+
+
+def test_a_resnet_block(torch, compiled):
+    nn = torch.nn
+    body = nn.Sequential(nn.Conv2d(8, 16, 3, 2, 1), nn.BatchNorm2d(16), nn.ReLU(inplace=True), nn.Conv2d(16, 16, 3, 1, 1), nn.BatchNorm2d(16))  # fmt: skip
+    shortcut, x = nn.Conv2d(8, 16, 1, 2), torch.randn(2, 8, 10, 10)
+    body(x)  # Gives it statistics.
+    body.eval()
+
+    def block(x):
+        return (body(x) + shortcut(x)).relu_()
+
+    x = x.to(memory_format=torch.channels_last)
+    torch.testing.assert_close(compiled(block)(x), block(x), check_stride=True)
+    assert not tegula.pytorch.unsupported()
+
+
+def test_a_gpt_block(torch, compiled):
+    nn, f = torch.nn, torch.nn.functional
+    words, norm, qkv = nn.Embedding(50, 32), nn.LayerNorm(32), nn.Linear(32, 96)
+
+    def block(ids):
+        x = words(ids)
+        q, k, v = (y.unflatten(2, (4, 8)).transpose(1, 2) for y in qkv(norm(x)).split(32, 2))
+        mixed = f.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + mixed.transpose(1, 2).flatten(2)
+        return f.linear(torch.ops.ccuo.rmsnorm(x, norm.weight, axis=2), words.weight), k
+
+    ids = torch.randint(50, (2, 9))
+    torch.testing.assert_close(compiled(block)(ids), block(ids), check_stride=True)
+    assert "attention" in launched()
+    assert not tegula.pytorch.unsupported()
+
+
+def test_unsupported_operators_run_in_pytorch_and_are_reported(torch, compiled, caplog):
+    def function(x):
+        y = (x.t() * 2).exp()
+        z = y.lgamma() + torch.rand(x.shape[1], 1)
+        return z.tanh().lgamma().sum(1), y[1:].as_strided((2, 2), (1, 2)) + 1, x[1], z.mT
+
+    fast = compiled(function, dynamic=True, target="reference")
+    for x in (torch.randn(3, 4), torch.randn(5, 6)):
+        results = [(torch.manual_seed(1), each(x))[1] for each in (fast, function)]
+        torch.testing.assert_close(*results, check_stride=True)
+        assert results[0][2].data_ptr() == x[1].data_ptr()
+    names = sorted(use.operator for use in tegula.pytorch.unsupported())
+    assert names == ["aten::as_strided", "aten::lgamma", "aten::lgamma", "aten::rand"]
+    assert all(use.place.startswith(__file__) for use in tegula.pytorch.unsupported())
+    (warning,) = (x for x in caplog.records if x.name == "tegula" and x.levelno >= logging.WARNING)
+    assert all(name in warning.message for name in names)
+    torch.compiler.reset()
+    assert not tegula.pytorch.unsupported()
+
+
+def test_weights_never_go_stale(torch, compiled, caplog):
+    model, x = torch.nn.Linear(8, 8), torch.randn(2, 8)
+    fast, shared = compiled(model, target="reference"), model.bias.detach().numpy()
+    for change in (
+        lambda: None,
+        lambda: model.weight.data[3, 4].add_(1),
+        lambda: shared.fill(2),
+        lambda: model.weight.mul_(2),
+        lambda: setattr(model, "weight", torch.nn.Parameter(torch.randn(8, 8))),
+    ):
+        change()
+        torch.testing.assert_close(fast(x), model(x))
+    assert caplog.text.count("keep changing") == 1
+
+
+def test_unchecked_weights_still_follow_what_pytorch_counts(torch, compiled):
+    model, x = torch.nn.Linear(8, 8), torch.randn(2, 8)
+    fast = compiled(model, target="reference", check_weights=False)
+    fast(x)
+    model.load_state_dict(torch.nn.Linear(8, 8).state_dict())
+    torch.testing.assert_close(fast(x), model(x))
+
+
+def test_changes_in_place_reach_buffers_and_inputs(torch, compiled):
+    ours, theirs, x = torch.nn.BatchNorm1d(4), torch.nn.BatchNorm1d(4), torch.randn(5, 4)
+    fast, copy = compiled(lambda x: ours(x.mul_(2)), target="reference"), x.clone()
+    for _ in range(2):
+        torch.testing.assert_close(fast(x), theirs(copy.mul_(2)))
+    torch.testing.assert_close([x, ours.state_dict()], [copy, theirs.state_dict()])
+
+
+def test_the_forward_pass_runs_with_gradients_on_and_the_backward_pass_refuses(torch, compiled):
+    model, x = torch.nn.Linear(8, 8), torch.randn(2, 8)
+
+    def function(x):
+        with torch.no_grad():
+            fixed = model(x)
+        return model(x) + fixed, fixed
+
+    with torch.enable_grad():
+        y, fixed = compiled(function, target="reference")(x)
+        assert torch.is_grad_enabled()
+        assert (y.requires_grad, fixed.requires_grad) == (True, False)
+        torch.testing.assert_close(y, function(x)[0])
+        with pytest.raises(TegulaError, match="inference only"):
+            (y.relu_() + model(x)).sum().backward()
+
+
+def test_options(torch, compiled):
+    model, x = torch.nn.Linear(64, 64), torch.randn(8, 64)
+    error = (compiled(model, precision="int8")(x) - model(x)).abs().max()
+    assert 1e-4 < error < 0.05
+    assert [report.precision for report in tegula.pytorch.reports()] == ["int8"]
+    for options, message in ({"thread": 1}, "did you mean 'threads'"), ({"target": "gpu"}, "gpu"):
+        with pytest.raises(TegulaError, match=message):
+            tegula.pytorch.backend(None, [], options=options)
