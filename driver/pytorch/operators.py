@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.fx.node import map_aggregate
 
 from ...backends.runtime.model import Model
 from ...dialects.ccuo import contracts
@@ -48,10 +49,12 @@ def _define(kind: type[Contract]) -> None:
 
     def shapes(*arguments: Any, **keywords: Any) -> Any:
         specs = [spec_of(x) for x in operands_of(arguments)]
-        results = [
-            torch.empty(spec.shape, dtype=dtype_of(spec.element), device="cpu")
-            for spec in _inferred(instance_of(kind, keywords), specs)
-        ]
+        try:
+            inferred = _inferred(instance_of(kind, keywords), specs)
+        except TypeError:  # The contract needs plain numbers. PyTorch then specialises on them.
+            contract = instance_of(kind, {name: _plain(x) for name, x in keywords.items()})
+            inferred = _inferred(contract, [spec.reshaped(_plain(spec.shape)) for spec in specs])
+        results = [torch.empty(x.shape, dtype=dtype_of(x.element), device="cpu") for x in inferred]
         return results if as_list else results[0]
 
     name, schema = f"{NAMESPACE}::{kind.name}", schema_of(kind, as_list=as_list)
@@ -59,8 +62,12 @@ def _define(kind: type[Contract]) -> None:
     operator.register_fake(shapes)
 
 
+def _plain(value: Any) -> Any:
+    return map_aggregate(value, lambda x: int(x) if isinstance(x, torch.SymInt) else x)
+
+
 def _inferred(contract: Contract, operands: Sequence[TensorSpec]) -> Sequence[TensorSpec]:
-    """A contract's arithmetic works on symbolic sizes too, which PyTorch then guards."""
+    """Most contracts' arithmetic works on symbolic sizes too, which PyTorch then guards."""
     try:
         return contract.results(operands)
     except TegulaError as error:

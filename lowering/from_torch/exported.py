@@ -13,7 +13,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind, TensorArgument
 
 from ...support.elements import Array
-from ...support.errors import TegulaError
+from ...support.errors import TegulaError, crash
 from ...support.files import read_bytes
 from ...support.signature import Port, specialized
 from ..parts import Part
@@ -32,9 +32,7 @@ class ExportedModel:
     optional = ()
 
     def __init__(self, program: ExportedProgram, name: str) -> None:
-        with warnings.catch_warnings():  # PyTorch uses what it has deprecated itself.
-            warnings.simplefilter("ignore", FutureWarning)
-            program = cast(Any, program).run_decompositions(decompositions())
+        program = _decomposed(program, name)
         self.name, self._graph = name, program.graph
         drop_checks(self._graph, of_elements=True)
         lacking = [*summary(unsupported(self._graph, name).values()), *_lacks(program)]
@@ -97,6 +95,24 @@ class ExportedModel:
         values.update({node: conversion.graph.constant(x) for node, x in self._weights.items()})
         conversion.convert(node for node in self._graph.nodes if node.op == "call_function")
         return Part(conversion.module({name: values[x] for name, x in self._outputs.items()}))
+
+
+def _decomposed(program: ExportedProgram, name: str) -> ExportedProgram:
+    try:
+        with warnings.catch_warnings():  # PyTorch uses what it has deprecated itself.
+            warnings.simplefilter("ignore", FutureWarning)
+            _forget_derived_ranges(program)
+            return cast(Any, program).run_decompositions(decompositions())
+    except Exception as error:
+        raise crash("PyTorch's decomposition", error).at(name) from error
+
+
+def _forget_derived_ranges(program: ExportedProgram) -> None:
+    """`torch.export.load` files those of sizes such as `2*batch` as symbols', which fails later."""
+    for node in program.graph.find_nodes(op="placeholder"):
+        for size in cast(list[Any], getattr(node.meta.get("val"), "shape", [])):
+            if type(size) is not int and not size.node.expr.is_symbol:
+                size.node.shape_env.var_to_range.pop(size.node.expr, None)
 
 
 def _lacks(program: ExportedProgram) -> Iterator[str]:

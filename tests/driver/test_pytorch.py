@@ -57,10 +57,16 @@ def call_of(contract):
     """Its largest sample, and that as arguments."""
     from tegula.lowering.from_torch.tensors import DTYPES, tensor_of
 
-    samples = contract.samples(Draw(contract.elements[0], np.random.default_rng(0)))
-    # opcheck compares results with `==`, which NaN fails.
-    usable = (s for s in samples if not any(np.isnan(y).any() for y in s[0].evaluate(s[1])))
-    sample, arrays = max(usable, key=lambda sample: sum(x.size for x in sample[1]))
+    rng = np.random.default_rng(0)
+    samples = list(contract.samples(Draw(contract.elements[0], rng)))
+    # opcheck takes NaN for a mismatch, so the floats are drawn again where they lead to that.
+    samples += [
+        (sample, [rng.uniform(low, low + 1, x.shape).astype(x.dtype) if x.dtype.kind == "f" else x for x in arrays])
+        for low in (0, 1)
+        for sample, arrays in samples
+    ]  # fmt: skip
+    samples.sort(key=lambda sample: -sum(x.size for x in sample[1]))
+    sample, arrays = next(s for s in samples if not any(np.isnan(y).any() for y in s[0].evaluate(s[1])))  # fmt: skip
     tensors = [tensor_of(np.array(x)) for x in arrays]
     keywords = {name: DTYPES.get(value, value) for name, value in vars(sample).items()}
     return sample, arrays, [tensors] if "*" in "".join(contract.operands) else tensors, keywords
