@@ -18,6 +18,8 @@ from pairs import interleaved, print_table
 
 import tegula.pytorch
 
+sys.modules["kernels"] = None  # transformers would take our kernels.py for the package.
+
 MOST_ERROR = 1e-4
 TOKENS = 128
 TEXT, IMAGES = "AutoModelForCausalLM", "AutoModelForImageClassification"
