@@ -64,7 +64,9 @@ def _add_precision_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_target_options(parser: argparse.ArgumentParser) -> None:
     _add_precision_options(parser)
-    parser.add_argument("--target", help="cpu (the default), reference, npu1 or npu2")
+    parser.add_argument(
+        "--target", help="cpu (the default), auto, reference, npu1, npu2 or an installed back end"
+    )
     help = "put on the NPU all that can run there, and not only what is faster there"
     parser.add_argument("--force-npu", action="store_true", help=help)
     add_cpu_option(parser)
@@ -83,6 +85,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trace", type=Path, metavar="FILE", help="write a timeline for Perfetto")
     help = "run it several times, and show each kernel's time, share of peak and source nodes"
     parser.add_argument("--profile", action="store_true", help=help)
+    _add_trust_option(parser)
     add_pass_options(parser)
 
 
@@ -109,6 +112,7 @@ def _add_compile(parser: argparse.ArgumentParser) -> None:
 
 def _add_inspect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="a .tgm file")
+    _add_trust_option(parser)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--details", action="store_true", help="list each weight, buffer and task")
     add("--ir", choices=["graph", "lowered"], help="print this form of each bucket's IR instead")
@@ -217,6 +221,60 @@ def _add_tune(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run the candidates on this Dask cluster")
 
 
+def _add_trust_option(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
+    help = "refuse a file unless it is signed with this public key's private one"
+    parser.add_argument("--trusted-key", type=Path, required=required, metavar="PEM", help=help)
+
+
+def _add_certify(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--target", default="cpu", help="a back end's name; default: cpu")
+    add(
+        "--cases",
+        type=positive,
+        metavar="N",
+        help="a partial run of about so many; it certifies nothing",
+    )
+    _add_seed_option(parser)
+    add("-o", "--output", type=Path, metavar="FILE", help="also write the certificate here")
+    add("--sign", type=Path, metavar="PEM", help="sign it with this Ed25519 private key")
+    add(
+        "--watts",
+        type=_rate,
+        metavar="W",
+        help="the power that the device draws, for the leaderboard",
+    )
+    add("--timeout", type=positive, default=120, metavar="N", help="seconds for one module")
+    add("--restart", action="store_true", help="forget a run that was cut short")
+    add("--jobs", type=positive, metavar="N", help="local processes; default: one for each core")
+    add("--scheduler", metavar="ADDRESS", help="run the cases on this Dask cluster")
+
+
+def _add_leaderboard(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "certificates",
+        type=Path,
+        nargs="*",
+        metavar="CERTIFICATE",
+        help="default: those that back ends ship",
+    )
+    add("-o", "--output", type=Path, required=True, metavar="FILE.html", help="the page to write")
+    _add_trust_option(parser)
+
+
+def _add_sign(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="a .tgm file or a certificate")
+    parser.add_argument(
+        "--key", type=Path, required=True, metavar="PEM", help="an Ed25519 private key"
+    )
+
+
+def _add_verify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="a .tgm file or a certificate")
+    _add_trust_option(parser, required=True)
+
+
 def _add_ops(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("names", nargs="*", default=[], metavar="NAME", help="explain these; by default list all")
@@ -231,6 +289,10 @@ _COMMANDS = {
     "gemm": (_add_gemm, "derive the NPU design for a matrix product, simulate it and check it"),
     "sim": (_add_sim, "run a design on the NPU simulator"),
     "tune": (_add_tune, "search for the parameters of schedules, for later compiles to use"),
+    "certify": (_add_certify, "hold a back end to the contracts, and write its certificate"),
+    "leaderboard": (_add_leaderboard, "write a page that ranks the speeds in certificates"),
+    "sign": (_add_sign, "sign a .tgm file or a certificate, in place"),
+    "verify": (_add_verify, "check the signature of a .tgm file or a certificate"),
     "reduce": (_add_reduce, "shrink a module on which a pipeline fails, to a lit test"),
     "ops": (_add_ops, "list the operators, explain their contracts, or export them"),
 }

@@ -6,7 +6,6 @@ import math
 import sys
 import time
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -15,7 +14,7 @@ from rich.text import Text
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ..driver.extensions import is_file, load_extension
+from ..driver.extensions import load_extension
 from ..driver.gemm import gemm_module
 from ..driver.pipelines import standard_pipeline
 from ..driver.running import Runner
@@ -25,11 +24,11 @@ from ..driver.tuning.pools import cluster_pool, local_pool
 from ..driver.tuning.store import DamagedResults, Results
 from ..driver.tuning.subjects import Subject, subject_of, tunable_ops
 from ..driver.tuning.tuner import Tuner
+from ..driver.tuning.worker import files_of
 from ..passes.loop.catalog import RECIPES
 from ..support.devices.cpu import available_cores, checked_threads, cpu_named
 from ..support.elements import Element, TensorSpec
 from ..support.errors import TegulaError
-from ..support.files import decode, read_bytes
 from ..support.units import duration
 from . import heat_map
 from .figures import new_figure
@@ -69,11 +68,7 @@ def _subjects(options: argparse.Namespace) -> list[Subject]:
 
 def _setup(options: argparse.Namespace) -> Setup:
     names: list[str] = [*options.load, *[options.source] * (options.source or "").endswith(".py")]
-    files: dict[str, str | None] = {}
-    for name in names:
-        path = Path(name).resolve()
-        files |= {str(path): decode(read_bytes(path), name)} if is_file(name) else {name: None}
-    return Setup(options.target, options.cpu or "host", options.threads, files)
+    return Setup(options.target, options.cpu or "host", options.threads, files_of(names))
 
 
 def _resumed(subject: Subject, machine: str, restart: bool) -> Results:

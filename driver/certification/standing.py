@@ -31,6 +31,12 @@ def local_certificate(target: Target) -> Path:
     return cache_directory() / "certificates" / f"{target.name}.json"
 
 
+def is_current(path: Path, target: Target) -> bool:
+    with suppress(TegulaError):
+        return read_certificate(path).source_hash == source_hash(target)
+    return False
+
+
 def _certificates(target: Target) -> list[Certificate]:
     paths = [Path(target.certificate)] if target.certificate else []
     with suppress(RuntimeError):  # A user without a home.

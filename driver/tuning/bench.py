@@ -29,6 +29,7 @@ from ..sampling import probing_inputs, sample_inputs
 from ..text import read_text
 from .store import Trial, set_parameters
 from .subjects import Subject
+from .worker import Files
 
 _SECONDS, _CONFIRMING_SECONDS = 0.2, 1.0
 _LEAST_PAIRS = 5
@@ -37,12 +38,10 @@ _HOPELESS = 0.5  # A candidate this slow is not timed again.
 
 @dataclass(frozen=True)
 class Setup:
-    """`files` are the user's extensions by name, with their text; None for an installed module."""
-
     target: str
     cpu: str
     threads: int | None
-    files: dict[str, str | None]
+    files: Files
 
 
 class _Candidate(NamedTuple):
@@ -150,3 +149,14 @@ def _unscheduled_run(kernel: Kernel) -> tuple[list[Array], list[Array]]:
         else:
             return inputs, arrays
     raise failure or TegulaError("there are no inputs to try")
+
+
+_latest: dict[str, Bench] = {}
+
+
+def tried(subject: Subject, setup: Setup, parameters: dict[str, Choice], confirming: bool) -> Trial:
+    """A worker's job. It keeps the bench for as long as the subject stays the same."""
+    if (key := f"{subject.key} {setup}") not in _latest:
+        _latest.clear()
+        _latest[key] = Bench(subject, setup)
+    return _latest[key].trial(parameters, confirming=confirming)

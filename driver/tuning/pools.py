@@ -1,4 +1,4 @@
-"""Where trials run: in local processes, or on a Dask cluster."""
+"""Where jobs run: in local processes, or on a Dask cluster."""
 
 import importlib
 import queue
@@ -6,14 +6,14 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from ...support.devices.cpu import cpu_named
 from ...support.errors import TegulaError
-from .store import Trial
 from .subjects import machine_name
 from .worker import Job, Worker, run_on_this_machine
 
+T = TypeVar("T")
 _CONNECT_SECONDS = 15
 
 
@@ -21,9 +21,15 @@ _CONNECT_SECONDS = 15
 class Pool:
     """`machine` names the kind of CPU that its workers have."""
 
-    submit: Callable[[Job], Future[Trial]]
+    submit: Callable[[Job[Any]], Future[Any]]
     size: Callable[[], int]
     machine: str
+
+
+def answer_of(future: Future[T | str]) -> T | str:
+    if error := future.exception():  # Such as Dask giving up on a job whose workers kept dying.
+        return f"it was lost: {error}"
+    return future.result()
 
 
 def own_machine(cpu: str) -> str:
@@ -36,7 +42,7 @@ def local_pool(count: int, cpu: str) -> Generator[Pool]:
     for worker in workers:
         idle.put(worker)
 
-    def run(job: Job) -> Trial:
+    def run(job: Job[T]) -> T | str:
         worker = idle.get()
         try:
             return worker.run(job)
@@ -54,7 +60,7 @@ def local_pool(count: int, cpu: str) -> Generator[Pool]:
 
 @contextmanager
 def cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[Pool]:
-    """Dask runs a trial again elsewhere if its worker dies."""
+    """Dask runs a job again elsewhere if its worker dies."""
     try:
         distributed: Any = importlib.import_module("distributed")
     except ImportError:

@@ -1,13 +1,14 @@
 """The search over one subject's space, within a time."""
 
+import functools
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 
 from ...support.errors import TegulaError
-from .bench import Setup
-from .pools import Pool
+from .bench import Setup, tried
+from .pools import Pool, answer_of
 from .search import Point, next_point
 from .store import Results, Trial
 from .worker import Job
@@ -27,7 +28,7 @@ class Tuner:
 
     def tune(self, results: Results, seconds: float, most_trials: int | None) -> None:
         """Go on from the trials that `results` has. The defaults are tried, whatever the time."""
-        start, running = time.monotonic(), dict[Future[Trial], Point]()
+        start, running = time.monotonic(), dict[Future[Trial | str], Point]()
         defaults = (0,) * len(results.subject.space)
         if defaults in results.trials and results.trials[defaults].problem:
             del results.trials[defaults]  # The user has been told, and may have mended it.
@@ -60,10 +61,10 @@ class Tuner:
         sizes = [len(values) for values in results.subject.space.values()]
         return next_point(sizes, results.scores, taken, step=len(taken))
 
-    def _submit(self, results: Results, point: Point) -> Future[Trial]:
+    def _submit(self, results: Results, point: Point) -> Future[Trial | str]:
         subject, confirming = results.subject, point in results.trials
-        job = Job(subject, self.setup, subject.parameters(point), confirming, self.timeout_seconds)
-        return self.pool.submit(job)
+        work = functools.partial(tried, subject, self.setup, subject.parameters(point), confirming)
+        return self.pool.submit(Job(work, self.setup.files, self.timeout_seconds))
 
 
 def _unconfirmed(results: Results) -> Point | None:
@@ -72,7 +73,7 @@ def _unconfirmed(results: Results) -> Point | None:
     return best if best and any(best) and not results.trials[best].is_confirmed else None
 
 
-def _outcome(future: Future[Trial], results: Results, point: Point) -> Trial:
-    if error := future.exception():  # Such as Dask giving up on a trial whose workers kept dying.
-        return Trial(results.subject.parameters(point), problem=f"it was lost: {error}")
-    return future.result()
+def _outcome(future: Future[Trial | str], results: Results, point: Point) -> Trial:
+    if isinstance(answer := answer_of(future), str):
+        return Trial(results.subject.parameters(point), problem=answer)
+    return answer

@@ -1,51 +1,61 @@
-"""Trials run in a process of their own, so that one that crashes or hangs loses only itself.
+"""Jobs run in a process of their own, so that one that crashes or hangs loses only itself.
 
-The process reads jobs and writes trials, as one line of JSON each.
+The process reads pickled jobs from a pipe, and writes pickled answers to another.
 """
 
 import contextlib
-import dataclasses
-import json
 import os
+import pickle
 import queue
 import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Generic, TypeAlias, TypeVar
 
-from ...passes.loop.catalog import Choice
 from ...support.errors import TegulaError, crash
-from ..extensions import load_extension
-from .bench import Bench, Setup
-from .store import Trial
-from .subjects import Subject
+from ...support.files import decode, read_bytes
+from ..certification.standing import UNCERTIFIED
+from ..extensions import is_file, load_extension
+
+T = TypeVar("T")
+Files: TypeAlias = Mapping[str, str | None]
+"""The user's extensions by name, with their text; None for an installed module."""
 
 
 @dataclass(frozen=True)
-class Job:
-    subject: Subject
-    setup: Setup
-    parameters: dict[str, Choice]
-    confirming: bool
+class Job(Generic[T]):
+    """It is answered with the result of `work`, or with a text that says why there is none."""
+
+    work: Callable[[], T]
+    files: Files
     timeout_seconds: float
+
+
+def files_of(extensions: Sequence[str]) -> Files:
+    files: dict[str, str | None] = {}
+    for name in extensions:
+        path = Path(name).resolve()
+        files |= {str(path): decode(read_bytes(path), name)} if is_file(name) else {name: None}
+    return files
 
 
 class Worker:
     """Starts its process when it is first needed, and again after a crash."""
 
     def __init__(self) -> None:
-        self._process: subprocess.Popen[str] | None = None
-        self._setup: Setup | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._files: Files | None = None
         self._turn = threading.Lock()
 
-    def run(self, job: Job) -> Trial:
+    def run(self, job: Job[T]) -> T | str:
         with self._turn:
-            if self._process is None or self._setup != job.setup:
+            if self._process is None or self._files != job.files:
                 self.stop()
-                self._process, self._setup = _started(), job.setup
+                self._process, self._files = _started(), job.files
             process = self._process
             assert process.stdin and process.stdout
             expired = threading.Event()
@@ -53,20 +63,19 @@ class Worker:
             timer.daemon = True
             timer.start()
             try:
-                with contextlib.suppress(OSError, ValueError):  # Then the process is gone.
-                    print(json.dumps(dataclasses.asdict(job)), file=process.stdin, flush=True)
-                    return Trial.of(json.loads(process.stdout.readline()))
+                with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):  # It is gone.
+                    pickle.dump((job.files, pickle.dumps(job.work)), process.stdin)
+                    process.stdin.flush()
+                    return pickle.load(process.stdout)
             finally:
                 timer.cancel()
             self.stop()
             with contextlib.suppress(OSError):
                 process.communicate()
             if expired.is_set():
-                return Trial(job.parameters, problem=f"it took over {job.timeout_seconds:g} s")
+                return f"it took over {job.timeout_seconds:g} s"
             how = "signal" if process.returncode < 0 else "status"
-            return Trial(
-                job.parameters, problem=f"it crashed, with {how} {abs(process.returncode)}"
-            )
+            return f"it crashed, with {how} {abs(process.returncode)}"
 
     def stop(self) -> None:
         process, self._process = self._process, None
@@ -75,24 +84,30 @@ class Worker:
             process.wait()
 
 
-def _started() -> subprocess.Popen[str]:
-    """In a session of its own, so that Ctrl-C does not look like a candidate's crash."""
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    command = [sys.executable, "-P", "-m", __name__]
+def _started() -> subprocess.Popen[bytes]:
+    """In a session of its own, so that Ctrl-C does not look like a job's crash.
+
+    Its jobs check tier-3 kernels, so it must get them without a certificate.
+    """
     return subprocess.Popen(
-        command, **pipes, stderr=subprocess.DEVNULL, text=True, start_new_session=True
+        [sys.executable, "-P", "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {UNCERTIFIED: "1"},
+        start_new_session=True,
     )
 
 
 _SHARED = Worker()
 
 
-def run_on_this_machine(job: Job) -> Trial:
+def run_on_this_machine(job: Job[T]) -> T | str:
     """What a Dask worker is given to do."""
     return _SHARED.run(job)
 
 
-def _load(files: dict[str, str | None]) -> None:
+def _load(files: Files) -> None:
     """A cluster's machines do not have the user's files, so those come with the job."""
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
@@ -102,30 +117,29 @@ def _load(files: dict[str, str | None]) -> None:
             load_extension(name if text is None else str(path))
 
 
-def _read_jobs(source: IO[str], jobs: queue.SimpleQueue[Any]) -> None:
-    for line in source:
-        jobs.put(json.loads(line))
-    os._exit(0)  # The search is over or dead, so even a candidate that hangs must end.
+def _read_jobs(source: IO[bytes], jobs: queue.SimpleQueue[Any]) -> None:
+    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            jobs.put(pickle.load(source))
+    os._exit(0)  # Whoever asked is done or dead, so even a job that hangs must end.
 
 
 def _serve() -> None:
-    answers, jobs = os.fdopen(os.dup(1), "w"), queue.SimpleQueue[Any]()
+    answers, jobs = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[Any]()
     os.dup2(2, 1)  # What a schedule prints is not an answer.
-    threading.Thread(target=_read_jobs, args=(sys.stdin, jobs), daemon=True).start()
-    benches: dict[str, Bench] = {}
+    threading.Thread(target=_read_jobs, args=(sys.stdin.buffer, jobs), daemon=True).start()
     is_loaded = False
-    while job := jobs.get():
-        subject, setup = Subject(**job["subject"]), Setup(**job["setup"])
+    while True:
+        files, work = jobs.get()
         try:
             if not is_loaded:
-                _load(setup.files)
+                _load(files)
                 is_loaded = True
-            benches = {subject.key: benches.get(subject.key) or Bench(subject, setup)}
-            trial = benches[subject.key].trial(job["parameters"], confirming=job["confirming"])
+            answer = pickle.loads(work)()
         except Exception as error:
-            failure = error if isinstance(error, TegulaError) else crash("it", error)
-            trial = Trial(job["parameters"], problem=failure.message)
-        print(json.dumps(dataclasses.asdict(trial)), file=answers, flush=True)
+            answer = (error if isinstance(error, TegulaError) else crash("it", error)).message
+        pickle.dump(answer, answers)
+        answers.flush()
 
 
 if __name__ == "__main__":
