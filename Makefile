@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 
-.PHONY: bytecode demo test test-full lint format docs benchmark
+.PHONY: bytecode demo test test-full lint format docs certify benchmark
 
 demo: $(READY)
 	@$(BIN)/python examples/transformer_block.py
@@ -26,6 +26,12 @@ format: $(READY)
 
 docs: $(READY)
 	$(BIN)/tegula ops --markdown > docs/operators.md
+
+# After any edit to a back end's kernels or schedules. It also measures, so run it on an idle machine.
+certify: bytecode
+	$(BIN)/tegula certify --target cpu -o backends/cpu/cpu.json
+	$(BIN)/tegula certify --target npu1 -o backends/npu/npu1.json
+	$(BIN)/tegula certify --target npu2 -o backends/npu/npu2.json
 
 benchmark: $(READY)
 	$(BIN)/python benchmarks/kernels.py

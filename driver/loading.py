@@ -13,13 +13,18 @@ from ..backends.runtime.threads import CpuExecutor
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError, require
 from ..support.signature import listed
+from ..support.signing import KeyFile
 from ..support.versions import CODE_VERSION
 
 _log = logging.getLogger("tegula")
 
 
 def load(
-    path: str | os.PathLike[str], *, threads: int | None = None, check_weights: bool = True
+    path: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    check_weights: bool = True,
+    trusted_key: KeyFile | None = None,
 ) -> Model:
     """Load a `.tgm` file. It holds native code, so load only one that you trust.
 
@@ -27,9 +32,12 @@ def load(
         path: A file from `Model.save` or `tegula compile`.
         threads: The number of host threads; by default one for each available core.
         check_weights: Compare the weights with their checksums, which touches all their pages.
+        trusted_key: The PEM file of an Ed25519 public key. Unless the file is as it was signed with
+            that key's private one, it is refused before any of it is parsed.
     """
     require(path, str | os.PathLike, "the file to load must be a path")
-    count, archive = checked_threads(threads), Archive(Path(path), check_weights=check_weights)
+    count = checked_threads(threads)
+    archive = Archive(Path(path), check_weights=check_weights, trusted_key=trusted_key)
     manifest, buckets = archive.manifest, [each.bucket.dims for each in archive.programs]
 
     def program_for(dims: Mapping[str, int]) -> Program:

@@ -19,7 +19,7 @@ KeyFile: TypeAlias = str | os.PathLike[str]
 
 BLANK = "ed25519:" + "0" * 128  # What a writer leaves for `sign` to fill.
 _SIGNATURE = re.compile(rb"ed25519:([0-9a-f]{128})")
-TAIL_BYTES = len(BLANK) + 8
+_TAIL_BYTES = len(BLANK) + 8
 _CONTEXT = b"tegula signed file\0"  # So that what the key signs elsewhere cannot pass for this.
 
 
@@ -46,7 +46,7 @@ def _key(path: KeyFile, kind: str) -> Any:
 
 
 def _digits(data: memoryview) -> slice | None:
-    start = max(len(data) - TAIL_BYTES, 0)
+    start = max(len(data) - _TAIL_BYTES, 0)
     found = _SIGNATURE.search(bytes(data[start:]))
     return slice(start + found.start(1), start + found.end(1)) if found else None
 

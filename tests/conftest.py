@@ -1,11 +1,12 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from xdsl.ir import Operation
 
 from tegula.dialects.ccuo import ops
-from tegula.driver import extensions
+from tegula.driver import extensions, registry
 from tegula.passes import plugins
 from tegula.passes.loop.catalog import RECIPES
 
@@ -51,3 +52,29 @@ def minilm():
     from huggingface_hub import hf_hub_download
 
     return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+@pytest.fixture
+def offer(tmp_path, monkeypatch):
+    """Installs the example back end under a name, with edits. Certificates then count."""
+    monkeypatch.delenv("TEGULA_UNCERTIFIED")
+    monkeypatch.setenv("TEGULA_CACHE", str(tmp_path / "cache"))
+
+    def install(name, *edits):
+        text = (
+            Path(__file__).parents[1] / "examples/blas_back_end/tegula_blas/__init__.py"
+        ).read_text()
+        for old, new in [('name="blas"', f'name="{name}"'), *edits]:
+            assert old in text
+            text = text.replace(old, new)
+        module = f"{name}_{tmp_path.name}"
+        (info := tmp_path / name / f"{name}-1.dist-info").mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(f"[tegula.targets]\n{name} = {module}:TARGET\n")
+        (source := tmp_path / name / f"{module}.py").write_text(text)
+        monkeypatch.syspath_prepend(source.parent)
+        registry._offered.cache_clear()
+        return source
+
+    yield install
+    registry._offered.cache_clear()

@@ -26,7 +26,7 @@ from .shell import DONE
 
 
 def main(options: argparse.Namespace) -> int:
-    archive = Archive(options.file)
+    archive = Archive(options.file, trusted_key=options.trusted_key)
     file = archive.file
     if options.ir:
         member = GRAPH if options.ir == "graph" else LOWERED

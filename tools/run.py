@@ -113,6 +113,10 @@ def _read_expected(options: argparse.Namespace, outputs: Sequence[Port]) -> dict
 
 def main(options: argparse.Namespace) -> int:
     is_saved = Path(options.model).suffix.lower() == SUFFIX
+    if options.trusted_key and not is_saved:
+        raise TegulaError(
+            f"a trusted key is required, but only a {SUFFIX} file can be signed", options.model
+        )
     return _run_saved(options) if is_saved else _compile_and_run(options)
 
 
@@ -150,7 +154,8 @@ def _run_saved(options: argparse.Namespace) -> int:
                 f"this model is compiled already, so {flag} has no use", options.model
             )
     start, threads = time.perf_counter(), checked_threads(options.threads)
-    archive, dims = Archive(Path(options.model)), dict[str, int](options.dim)
+    archive = Archive(Path(options.model), trusted_key=options.trusted_key)
+    dims = dict[str, int](options.dim)
     manifest, given = archive.manifest, _given(options, archive.manifest.given(), dims)
     contents = _bucket_for(archive, dims)
     dims = {**contents.bucket.dims, **dims}

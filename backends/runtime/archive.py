@@ -9,6 +9,7 @@ from ...support.errors import TegulaError
 from ...support.packed import Unpacking
 from ...support.plain_data import from_plain, parse_json
 from ...support.signature import Port, dimension_names
+from ...support.signing import KeyFile
 from ...support.state import StateLayout
 from ...support.versions import CODE_VERSION, SCHEMA_VERSION, version
 from .container import MANIFEST, Container, write_container
@@ -121,8 +122,10 @@ def is_weight(member: str) -> bool:
 class Archive:
     """A file that has passed its checks."""
 
-    def __init__(self, path: Path, *, check_weights: bool = True) -> None:
-        self.file = file = Container(path)
+    def __init__(
+        self, path: Path, *, check_weights: bool = True, trusted_key: KeyFile | None = None
+    ) -> None:
+        self.file = file = Container(path, trusted_key)
         with file.reading(MANIFEST):
             self.manifest = manifest = from_plain(Manifest, file.manifest)
             _check_manifest(manifest)

@@ -4,23 +4,25 @@ Members are mapped and never extracted, so their names are not paths, and none c
 the file.
 """
 
+import io
 import mmap
 import os
 import struct
 import zipfile
 import zlib
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
 from ...support.elements import ALIGNMENT, Array
 from ...support.errors import TegulaError
-from ...support.files import replacing
+from ...support.files import read_bytes, replacing
 from ...support.plain_data import from_plain, parse_json, to_json, to_plain
+from ...support.signing import BLANK, KeyFile, verify
 from ...support.versions import FORMAT_VERSION
 
 SUFFIX = ".tgm"
@@ -32,6 +34,7 @@ _LOCAL_HEADER = struct.Struct("<26xHH")
 _ZIP64_BYTES = 20
 _ALIGNING, _ALIGNING_ID = struct.Struct("<HHH"), 0xD935
 _UNIX = 3
+_LENGTH = struct.Struct("<H")
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,25 @@ def write_container(path: Path, manifest: Any, members: Mapping[str, Array]) -> 
                 member.write(data.data)
 
 
+def sign_container(path: Path, sign: Callable[[memoryview], None]) -> None:
+    """The signature is the zip's comment, which ends the file and follows its own length."""
+    data = read_bytes(path)
+    end = len(data) - len(zipfile.ZipFile(io.BytesIO(data)).comment) - _LENGTH.size
+    signed = bytearray(memoryview(data)[:end])
+    signed += _LENGTH.pack(len(BLANK)) + BLANK.encode()
+    sign(memoryview(signed))
+    with replacing(path, durably=True) as stream:
+        stream.write(signed)
+
+
+def _verified_copy(file: io.BufferedReader, trusted_key: KeyFile, name: str) -> mmap.mmap:
+    """A mapping of the file itself would show whatever is written to it after the check."""
+    copy = mmap.mmap(-1, max(os.fstat(file.fileno()).st_size, 1))
+    file.readinto(copy)
+    verify(memoryview(copy), trusted_key, name)
+    return copy
+
+
 def _aligned(name: str, position: int) -> zipfile.ZipInfo:
     info = zipfile.ZipInfo(name)  # Dated 1980.
     header = _LOCAL_HEADER.size + len(name) + _ALIGNING.size + _ZIP64_BYTES
@@ -79,15 +101,17 @@ def _aligned(name: str, position: int) -> zipfile.ZipInfo:
 class Container:
     """An open file. The arrays that it gives keep it mapped."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, trusted_key: KeyFile | None = None) -> None:
         self.name = str(path)
         try:
             with path.open("rb") as file:
-                self._entries = self._directory(file)
-                self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                copy = None if trusted_key is None else _verified_copy(file, trusted_key, self.name)
+                self._entries = self._directory(cast(IO[bytes], copy) if copy else file)
+                self._mapping = copy or mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._is_copy = copy is not None
         except OSError as error:
             raise TegulaError(f"cannot read the file: {error.strerror}", self.name) from None
-        self._bytes = np.frombuffer(self._mapping, np.uint8)
+        self._bytes = np.frombuffer(memoryview(self._mapping).toreadonly(), np.uint8)
         self.size = self._bytes.size
         self.check(MANIFEST)
         text = self.member(MANIFEST).tobytes()
@@ -116,7 +140,8 @@ class Container:
         if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries.values()):
             message = "its members are compressed, so they cannot be mapped; zip them with -0"
             raise TegulaError(message, self.name)
-        if sum(entry.file_size for entry in entries.values()) > file.seek(0, os.SEEK_END):
+        file.seek(0, os.SEEK_END)
+        if sum(entry.file_size for entry in entries.values()) > file.tell():
             raise self.damaged("its members claim more bytes than it has")
         return entries
 
@@ -134,7 +159,8 @@ class Container:
     def check(self, name: str) -> None:
         if zlib.crc32(self.member(name).data) != self._entries[name].CRC:
             raise self.damaged(f"{name!r} does not match its checksum")
-        if hasattr(mmap, "MADV_DONTNEED"):  # Runs may never touch most of it, as of an embedding.
+        # Runs may never touch most of it, as of an embedding.
+        if hasattr(mmap, "MADV_DONTNEED") and not self._is_copy:
             with suppress(OSError):  # It is locked in memory.
                 self._mapping.madvise(mmap.MADV_DONTNEED)
 

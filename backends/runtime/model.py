@@ -13,8 +13,10 @@ from typing import Any, Protocol
 from ...support.elements import Array
 from ...support.errors import TegulaError, require, unknown
 from ...support.signature import Port, bind, dimension_names, listed
+from ...support.signing import KeyFile, signer
 from ...support.state import StateLayout
 from .archive import Contents, write_archive
+from .container import sign_container
 from .padding import Padding
 from .report import Launch, Profile, Report, Timing
 from .state import State, Stepper
@@ -169,8 +171,12 @@ class Model:
         """Run once, and return the outputs with the time of each launch."""
         return Profile(*self._run(inputs, state, timed=True))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one `.tgm` file, for `tegula.load`. A failure leaves an older file whole."""
+    def save(self, path: str | os.PathLike[str], *, sign: KeyFile | None = None) -> None:
+        """Write one `.tgm` file, for `tegula.load`. A failure leaves an older file whole.
+
+        `sign` is the PEM file of an Ed25519 private key.
+        """
+        signing = None if sign is None else signer(sign)
         require(path, str | os.PathLike, "the file to save must be a path")
         if open_ := [name for name in self._names if any(name not in b for b in self._buckets)]:
             example = ", ".join(f'"{name}": [...]' for name in open_)
@@ -180,6 +186,8 @@ class Model:
         programs = [program.contents() for program in self._ahead.values()]
         signature = self._declared, self._declared_outputs
         write_archive(Path(path), *signature, self._padding, self._layout, programs)
+        if signing:
+            sign_container(Path(path), signing)
 
     def _run(
         self, inputs: Mapping[str, Any], state: State | None, timed: bool = False

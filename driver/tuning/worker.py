@@ -16,10 +16,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Generic, TypeAlias, TypeVar
 
+from ...support.cache import LIMIT
 from ...support.errors import TegulaError, crash
 from ...support.files import decode, read_bytes
 from ..certification.standing import UNCERTIFIED
 from ..extensions import is_file, load_extension
+
+# Jobs check tier-3 kernels, so they need them without a certificate. What they compile is used
+# once, and NumPy's idle threads would spin on the other workers' cores.
+_ENVIRONMENT = {UNCERTIFIED: "1", LIMIT: "0", "OPENBLAS_NUM_THREADS": "1"}
 
 T = TypeVar("T")
 Files: TypeAlias = Mapping[str, str | None]
@@ -85,16 +90,13 @@ class Worker:
 
 
 def _started() -> subprocess.Popen[bytes]:
-    """In a session of its own, so that Ctrl-C does not look like a job's crash.
-
-    Its jobs check tier-3 kernels, so it must get them without a certificate.
-    """
+    """In a session of its own, so that Ctrl-C does not look like a job's crash."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {UNCERTIFIED: "1"},
+        env=os.environ | _ENVIRONMENT,
         start_new_session=True,
     )
 

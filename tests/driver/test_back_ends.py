@@ -1,0 +1,131 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from back_ends import keep, layer, made_up, places
+from harness import graph_module, run
+
+import tegula
+from tegula import kernel
+from tegula.driver import registry
+from tegula.driver.certification.certificate import FULL_RUN, Failure, read_certificate
+from tegula.driver.certification.certifier import planned
+from tegula.driver.certification.standing import source_hash, uncertified
+
+pytestmark = pytest.mark.usefixtures("offer")
+FAILED = [Failure("stress", "conv", "f32", "it is wrong", ["matmul"])]
+
+
+@pytest.fixture
+def unshipped(monkeypatch):
+    for name, target in registry.OWN_TARGETS.items():
+        monkeypatch.setitem(
+            registry.OWN_TARGETS, name, dataclasses.replace(target, certificate=None)
+        )
+
+
+def test_a_back_end_gets_what_it_declares_and_survives_a_file(offer, tmp_path):
+    offer("blas")
+    keep(made_up("blas"))
+    module, operands, expected = layer()
+    tegula.compile(module, target="blas").save(tmp_path / "m.tgm")
+    model = tegula.load(tmp_path / "m.tgm")
+    assert [(x.device, x.operators) for x in model.report.launches] == [("blas", ("matmul",)), ("cpu", ("neg",))]  # fmt: skip
+    np.testing.assert_array_equal(run(model, *operands)[0], expected)
+    tegula.apply(integers := layer(np.int32)[0], "set-target{target=blas},negotiate")
+    assert "tegula.device" not in str(integers)
+
+
+def test_auto_takes_the_best_real_device_that_is_present_current_and_certified(offer):
+    def chosen():
+        return tegula.pipeline("auto").passes[0].target
+
+    for name, field in ("absent", "available=lambda: False"), ("modelled", "simulated=True"), ("low", "priority=-1"):  # fmt: skip
+        offer(name, ("schema_version=1", f"schema_version=1, {field}"))
+        keep(made_up(name))
+    offer("old", ("schema_version=1", "schema_version=0"))
+    keep(made_up("old"))
+    offer("broken", ("import numpy as np", "import a_missing_driver"))
+    offer("blas")
+    assert chosen() == "cpu"
+    keep(made_up("blas"))
+    assert chosen() == "blas"
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (("schema_version=1", "schema_version=0"), "knows operator schema 0, but the model has schema 1"),
+        (("schema_version=1", "schema_version=1, available=lambda: False"), "has no device"),
+        (("schema_version=1", "schema_version=1, stages={'plaec': []}"), "did you mean 'place'"),
+        (("import numpy as np", "import a_missing_driver"), "raised ModuleNotFoundError"),
+        (("TARGET =", "TARGET = 1,"), "must be a tegula.Target"),
+        (('{"matmul": [', '{"matmull": ['), "did you mean 'matmul'"),
+        (('"f64"', '"f65"'), "unknown type of matmul 'f65'"),
+        (('{"matmul": [', '{"linear": ['), "must declare its parts"),
+    ],
+)  # fmt: skip
+def test_a_bad_declaration_is_refused(offer, edit, message):
+    offer("bad", edit)
+    with pytest.raises(tegula.TegulaError, match=message):
+        tegula.pipeline("bad")
+        planned(registry.target_named("bad"), None, 0)
+
+
+def test_the_hash_follows_the_text_and_not_its_line_ends(offer):
+    source = offer("blas")
+    target, text = registry.target_named("blas"), source.read_bytes()
+    keep(made_up("blas"))
+    source.write_bytes(text.replace(b"\n", b"\r\n"))
+    assert uncertified(target) is None
+    source.write_bytes(text + b"# An edit.\n")
+    assert "source has changed" in uncertified(target).reason
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        (None, "no certificate"),
+        ({"source_hash": "sha256:0"}, "has changed"),
+        ({"complete": False}, "partial run"),
+        ({"failures": FAILED}, "for matmul: they have failed"),
+    ],
+)
+def test_tier_2_replaces_what_is_not_certified_with_one_warning(unshipped, caplog, changes, reason):
+    if changes:
+        keep(made_up("cpu", **changes))
+    module = graph_module(lambda a, b: [a @ b, b @ a], "5x7xf32", "7x5xf32")
+    a, b = np.arange(70, dtype=np.float32).reshape(2, 5, 7)
+    model = tegula.compile(module)
+    assert places(model) == [("cpu", 2)] * 2
+    np.testing.assert_array_equal(run(model, a, b.T.copy())[1], b.T @ a)
+    assert [reason in record.getMessage() for record in caplog.records] == [True]
+
+
+def test_other_kernels_and_a_users_schedule_stay(unshipped, caplog):
+    module = graph_module(lambda a: a @ a, "8x8xf32")
+    keep(made_up("cpu", failures=[dataclasses.replace(FAILED[0], kernels=["attention"])]))
+    assert places(tegula.compile(module)) == [("cpu", 3)]
+    keep(made_up("cpu", failures=FAILED))
+    kernel.schedule("matmul")(lambda k, cpu: k.unroll("k"))
+    assert places(tegula.compile(module)) == [("cpu", 3)]
+    assert not caplog.records
+
+
+def test_an_uncertified_npu_leaves_everything_to_the_host(unshipped, caplog):
+    keep(made_up("cpu"))
+    module = graph_module(lambda a, x: [a @ a, x.op("exp")], "64x64xi8", "64x64xf32")
+    model = tegula.compile(module, target="npu2", force_npu=True)
+    assert {launch.device for launch in model.report.launches} == {"cpu"}
+    assert len(caplog.records) == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["cpu", "npu1", "npu2"])
+def test_the_shipped_certificates_are_current(name):
+    target = registry.target_named(name)
+    advice = f"the certificate of '{name}' is stale: run 'make certify'"
+    assert target.certificate.exists(), advice
+    certificate = read_certificate(target.certificate)
+    assert certificate.source_hash == source_hash(target), advice
+    assert (certificate.verdict, certificate.cases >= FULL_RUN) == ("passed", True)
