@@ -61,9 +61,8 @@ def attention(name: str, q: Shape, kv: Shape, **attributes: Any) -> _Maker:
         mask = draw.rng.random((1, 1, q[2], kv[2])) < 0.8 if q[2] % 2 else mask
         counts = [np.array([kv[2] - q[2]]), np.array([kv[2]])]
         counts += [np.array([3, 1000])] * (name == "flash_attention")
-        contract = partial(contract_named(name), scale=q[3] ** -0.5)
-        operands = [draw(q), draw(kv), draw(kv), mask, *counts]
-        return Program(contract(**attributes), operands)  # pyright: ignore[reportCallIssue]
+        contract = contract_named(name)(**{"scale": q[3] ** -0.5, **attributes})
+        return Program(contract, [draw(q), draw(kv), draw(kv), mask, *counts])
 
     return make
 
@@ -82,6 +81,13 @@ def _packed(bits: int, m: int, k: int, n: int, weights: Sequence[int]) -> _Maker
 def _mixed_signs(draw: Draw) -> Program:
     a, b = Draw(U8, draw.rng).special((67, 259)), draw.special((259, 131))
     return Program(contract_named("matmul")(), [a, b], [1])
+
+
+def _gated(draw: Draw) -> Program:
+    """Its hidden values may be rounded to f16, so small weights keep them within that range."""
+    shapes = (75, 136), (75, 136), (40, 75)
+    weights = [convert(draw(shape).astype(np.float64) / 32, draw.element) for shape in shapes]
+    return Program(contract_named("fused_gated_mlp")(), [draw((67, 136)), *weights], [1, 2, 3])
 
 
 def _graph(
@@ -131,7 +137,7 @@ def _stress() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
     for name in ("attention", "flash_attention"):
         yield name, name, floats, attention(name, (2, 3, 77, 40), (2, 3, 131, 40))
         yield name, name, floats, attention(name, (1, 4, 150, 64), (1, 2, 150, 64), causal=True)
-    for sizes in (4, 1, 544, 203, [1, 2, 3]), (8, 13, 96, 75, [1, 2, 3]), (2, 7, 160, 67, []):
+    for sizes in (4, 1, 544, 203, (1, 2, 3)), (8, 13, 96, 75, (1, 2, 3)), (2, 7, 160, 67, ()):
         yield "weight_only_matmul", "weight_only_matmul", floats, _packed(*sizes)
     for shape, order in ((259, 131), (1, 0)), ((3, 37, 35, 19), (0, 3, 1, 2)):
         yield "transpose", "transpose", every, plain("transpose", shape, permutation=order)
@@ -150,8 +156,7 @@ def _fusions() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
     for activation in ("relu", "gelu"):
         make = plain("fused_linear_act", x, (75, 136), (75,), weights=[1, 2], activation=activation)
         yield "fused_linear_act", "matmul", floats, make
-    make = plain("fused_gated_mlp", x, (75, 136), (75, 136), (40, 75), weights=[1, 2, 3])
-    yield "fused_gated_mlp", "matmul", floats, make
+    yield "fused_gated_mlp", "matmul", floats, _gated
     for rms in (False, True):
         make = plain("fused_add_norm", _ROWS, _ROWS, row, row, rms=rms)
         yield "fused_add_norm", "layernorm", floats, make
