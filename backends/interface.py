@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Operators: TypeAlias = "Mapping[str, Collection[str]] | Callable[[type[Contract]], Collection[str]]"
 
 _STAGES: Mapping[str, Sequence[str]] = {
+    "partition": (),
     "place": (),
     "shape": (),
     "fuse": ("fuse",),
@@ -81,7 +82,7 @@ class Target:
         own = {**_STAGES, "place": ["negotiate"] * bool(self.link), **self.stages}
         layouts = " ".join(f"{option}={value}" for option, value in self.layouts.items())
         passes = [
-            *["recognize", *narrowing, "decompose{keep=conv}"],
+            *["recognize", *narrowing, *own["partition"], "decompose{keep=conv}"],
             f"assign-layouts{{{layouts}}}" if layouts else "assign-layouts",
             *["decompose", "simplify", "fold-constants", "cse", "merge-siblings"],
             *[*own["place"], "use-tuning", *own["shape"], "cse", *own["fuse"]],

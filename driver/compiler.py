@@ -15,6 +15,7 @@ from ..backends.runtime.report import Accuracy, Report
 from ..backends.runtime.staged import Link, StagedProgram
 from ..lowering.ccuo_to_tile import is_graph
 from ..lowering.parts import Part
+from ..support.devices.cluster import ClusterLike, description_of
 from ..support.devices.cpu import checked_threads
 from ..support.elements import Array
 from ..support.errors import TegulaError, require
@@ -26,7 +27,15 @@ from ..support.records import get_text
 from ..support.signature import check_dims, ports
 from .linking import link
 from .padding import padding_for
-from .pipelines import Narrowing, Pipeline, PipelineLike, forcing_npu, pipeline, standard_pipeline
+from .pipelines import (
+    Narrowing,
+    Pipeline,
+    PipelineLike,
+    forcing_npu,
+    pipeline,
+    put_on_cluster,
+    standard_pipeline,
+)
 from .precision import Precision, as_pass
 from .running import Runner
 from .saving import KeepGraph, contents_of, growth_of
@@ -50,6 +59,7 @@ def compile(
     precision: str | Precision | None = None,
     cpu: str | None = None,
     force_npu: bool = False,
+    cluster: ClusterLike | None = None,
     threads: int | None = None,
     passes: PipelineLike | None = None,
     check_each: bool = False,
@@ -73,6 +83,8 @@ def compile(
             `tegula.Precision`. The default is `keep`, and `bf16` on an NPU.
         cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
         force_npu: Put on the NPU all that can run there, and not only what is faster there.
+        cluster: Simulated devices to divide mixtures of experts among: a TOML file, or a mapping
+            with its keys. The target must be `cpu`.
         threads: The number of host threads; by default one for each available core.
         passes: A pipeline to run instead of the target's own, such as an edit of
             `tegula.pipeline("cpu")`. It then decides the target and the precision.
@@ -85,6 +97,7 @@ def compile(
     named = precision.default if isinstance(precision, Precision) else precision
     standard_pipeline(target or "cpu", named, cpu)  # Refuses wrong names at once.
     checked_threads(threads)
+    description = None if cluster is None else description_of(cluster)
     opened = with_state(open_source(source), state, capacity, has_padding=pad is not None)
     buckets = buckets_of(opened, {} if dims is None else dims)
     padding = None if pad is None else padding_for(opened, buckets, pad)
@@ -93,6 +106,7 @@ def compile(
     def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
         own = chosen or pipeline_for(module, target, narrowing, cpu)
         own = forcing_npu(own) if force_npu else own
+        put_on_cluster(module, own, description)
         runner = Runner.for_options(check_each=check_each, explain=explain)
         return compiled(module, own, runner, sizes, threads, start, accuracy=accuracy)
 

@@ -11,9 +11,9 @@ from xdsl.utils.hints import isa
 
 from ..backends.interface import Target
 from ..backends.reference.programs import GraphProgram, interpreting
-from ..backends.runtime.host import COPIER, Branch, Loop, PythonExecutor
+from ..backends.runtime.host import COPIER, EXCHANGER, UNLINKED, Branch, Loop, PythonExecutor
 from ..backends.runtime.model import Runnable
-from ..backends.runtime.plan import Executor, Plan, Slot, Step
+from ..backends.runtime.plan import Executor, Plan, Routine, Slot, Step
 from ..backends.runtime.report import Launch
 from ..backends.runtime.streams import RECORD, WAIT, routine_of
 from ..backends.runtime.threads import CpuExecutor
@@ -22,9 +22,12 @@ from ..dialects.aie.sequence import SequenceOp
 from ..dialects.task import ops as task
 from ..dialects.task.control import IfOp, WhileOp
 from ..dialects.task.events import RecordOp, WaitOp
+from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
 from ..lowering.ccuo_to_tile import is_graph
 from ..passes.aie.finish import finish_design
+from ..support.clusters import cluster_of
+from ..support.devices.cluster import Cluster
 from ..support.devices.cpu import Cpu
 from ..support.elements import Array
 from ..support.errors import TegulaError, crash
@@ -61,7 +64,7 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     for stream in {stream for sequence in sequences for stream in streams[sequence]}:
         npu = _simulated(own := [each for each in sequences if stream in streams[each]])
         executors.update(((sequence, stream), (npu, n)) for n, sequence in enumerate(own))
-    return _Tables(executors, "cpu" if native else "reference").plan(entry)
+    return _Tables(executors, "cpu" if native else "reference").plan(entry, cluster_of(module))
 
 
 def _back_end_of(kernel: Operation) -> str | None:
@@ -95,6 +98,17 @@ def _simulated(sequences: Sequence[SequenceOp]) -> Executor:
     return NpuExecutor(sequences)
 
 
+def _routine(entry: func.FuncOp, steps: Sequence[Step], cluster: Cluster | None) -> Routine:
+    tasks = [op for op in entry.body.ops if isinstance(op, _Task)]
+    if cluster and task.has_streams(entry):
+        from ..backends.cluster.streams import ClusterStreams
+
+        return ClusterStreams(tasks, steps, cluster)
+    for op in (op for op in tasks if isinstance(op, TransferOp)):
+        raise error_at(op, f"'{op.name}' needs links, but the module describes no cluster")
+    return routine_of(steps)
+
+
 class _Tables:
     def __init__(self, executors: _Executors, host: str) -> None:
         self._executors, self._host = executors, host
@@ -104,7 +118,7 @@ class _Tables:
         self._constants: list[Array] = []
         self._instructions: dict[Operation, tuple[str, ...]] = {}
 
-    def plan(self, entry: func.FuncOp) -> Plan:
+    def plan(self, entry: func.FuncOp, cluster: Cluster | None) -> Plan:
         self._slots.update((arg, Slot(spec_of(arg), "input", arg.index)) for arg in entry.args)
         for op in entry.body.walk():
             if not isinstance(op, _Task | func.ReturnOp):
@@ -117,7 +131,8 @@ class _Tables:
         if any(self._slots[output].kind != "fresh" for output in new):
             raise error_at(end, "an output must be a 'task.alloc' that is not in the arena")
         outputs = [numbers[output] for output in end.operands]
-        return Plan(list(self._slots.values()), self._constants, routine_of(steps), outputs)
+        routine = _routine(entry, steps, cluster)
+        return Plan(list(self._slots.values()), self._constants, routine, outputs)
 
     def _slot(self, op: Operation) -> Slot:
         match op:
@@ -153,6 +168,11 @@ class _Tables:
             origin = place_of(op), (), nodes_of(op)
             launch = Launch("copy", (), self._host, 1, *origin, bytes=moved, stream=op.stream)
             return Step(COPIER, 0, slots, launch, writes=1)
+        if isinstance(op, ExchangeOp | SendOp | ReceiveOp):
+            slots = tuple(self._numbers[buffer] for buffer in (*op.reads, *op.writes))
+            launch = Launch(op.name, (), self._host, 1, place_of(op), stream=op.stream)
+            executor = EXCHANGER if isinstance(op, ExchangeOp) else UNLINKED
+            return Step(executor, 0, slots, launch, writes=len(op.writes))
         assert isinstance(op, task.LaunchOp)
         callee = op.resolve()
         if (callee, op.stream) not in self._executors:

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
+from ..support.clusters import set_cluster
+from ..support.devices.cluster import Description
 from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import NPUS
 from ..support.errors import TegulaError, suggestion, unknown
@@ -122,6 +125,14 @@ def forcing_npu(passes: Pipeline) -> Pipeline:
     if not any(each.name == "npu-place" for each in passes):
         raise TegulaError(f"only a compile for {' or '.join(NPUS)} can force work onto the NPU")
     return passes.insert("force-npu", before="npu-place")
+
+
+def put_on_cluster(module: ModuleOp, passes: Pipeline, description: Description | None) -> None:
+    if description is None:
+        return
+    if any(isinstance(each, SetTarget) and each.target != "cpu" for each in passes):
+        raise TegulaError("a cluster names the kinds of its devices, so the target must be 'cpu'")
+    set_cluster(module, description)
 
 
 def _lowering(precision: str | ModulePass) -> ModulePass | None:

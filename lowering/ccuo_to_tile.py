@@ -14,18 +14,19 @@ from xdsl.passes import ModulePass
 from ..dialects.ccuo.constants import ConstantOp, constant_attribute
 from ..dialects.ccuo.contract import Specs, View
 from ..dialects.ccuo.control import IfOp, WhileOp
+from ..dialects.ccuo.devices import CallOp, ExchangeOp
 from ..dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp, yielded_by
-from ..dialects.task import control
+from ..dialects.task import control, exchanges
 from ..dialects.task import ops as task
-from ..dialects.task.workload import OPERATIONS
+from ..dialects.task.workload import OPERATIONS, PRODUCTS
 from ..dialects.tile import dsl
 from ..support.elements import TensorSpec
 from ..support.ir_types import memref_type, spec_of
 from ..support.locations import blaming, error_at, inherit_location, joint_location
-from ..support.programs import functions, symbol_names, updated_inputs
-from ..support.records import to_attribute
-from ..support.rewriting import fresh_name
-from . import stacking
+from ..support.programs import DEVICE, functions, symbol_names, updated_inputs
+from ..support.records import set_record, to_attribute
+from ..support.rewriting import fresh_name, ops_in
+from . import devices, stacking
 from .compose import anchors_of, compose
 from .views import parts_of, view_offset
 
@@ -118,8 +119,8 @@ class _Kernels:
 
 
 class _Bufferization:
-    def __init__(self, function: func.FuncOp, kernels: _Kernels) -> None:
-        self._function, self._kernels = function, kernels
+    def __init__(self, function: func.FuncOp, kernels: _Kernels, is_called: bool) -> None:
+        self._function, self._kernels, self._is_called = function, kernels, is_called
         self._block = Block(arg_types=[memref_type(spec_of(arg)) for arg in function.args])
         self._buffers = dict[SSAValue, SSAValue](zip(function.args, self._block.args, strict=True))
         # For a tensor that is made as a part of a concatenation: that, and where in it.
@@ -174,6 +175,12 @@ class _Bufferization:
                 self._lower_if(op)
             case WhileOp():
                 self._lower_while(op)
+            case CallOp():
+                inputs = [self._buffers[value] for value in op.operands]
+                outputs = devices.inline(op, inputs, self._block)
+                self._buffers.update(zip(op.results, outputs, strict=True))
+            case ExchangeOp():
+                self._lower_exchange(op)
             case func.ReturnOp():
                 self._return(op)
             case _:
@@ -200,6 +207,8 @@ class _Bufferization:
             launch = self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
             working = (x for x in group.ops if x.operands and x.name != "ccuo.reshape")
             launch.location = joint_location([op, *working])
+            if self._is_called and (products := devices.products_in(group.ops, group.inputs)):
+                set_record(launch, PRODUCTS, products)
 
     def _results(self, op: Operation) -> list[SSAValue]:
         return [self._memory_for(result, op) for result in op.results]
@@ -250,11 +259,19 @@ class _Bufferization:
         self._assign(op, yielded[:parts], state)
         self._block = outer
 
+    def _lower_exchange(self, op: ExchangeOp) -> None:
+        results = self._results(op)
+        for rows, device in zip(results, op.devices, strict=True):
+            if spec_of(rows).count:
+                self._launch_plain(op, devices.zero, [], [rows]).attributes[DEVICE] = device
+        buffers = [*(self._buffers[value] for value in op.operands), *results]
+        self._add(exchanges.ExchangeOp(op.devices, buffers), op)
+
     def _launch_plain(
         self, op: Operation, body: Callable[..., None], reads: Buffers, writes: Buffers
-    ) -> None:
+    ) -> Operation:
         kernel = self._kernels.plain(body, [spec_of(x) for x in (*reads, *writes)], op)
-        self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
+        return self._add(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes), op)
 
     def _return(self, op: func.ReturnOp) -> None:
         """Each output gets memory of its own: that of the input which it updates, or new."""
@@ -287,11 +304,14 @@ class CcuoToTile(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         kernels = _Kernels(op)
-        for function in filter(is_graph, functions(op)):
+        called = {call.resolve() for call in ops_in(op, CallOp)}
+        for function in sorted(filter(is_graph, functions(op)), key=lambda f: f not in called):
             if len(function.body.blocks) != 1:
                 raise error_at(function, "a graph must have a single block")
             with blaming(function):
-                _Bufferization(function, kernels).run()
+                _Bufferization(function, kernels, function in called).run()
+        for function in called:
+            op.body.block.erase_op(function)
 
     def lowers(self, op: Operation) -> bool:
         return op.dialect_name() == "ccuo"

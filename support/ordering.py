@@ -9,6 +9,7 @@ to run them, so no streams can wait for each other in a cycle.
 """
 
 import bisect
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, product, takewhile
@@ -135,14 +136,18 @@ class Race(NamedTuple, Generic[T]):
 
 
 def first_race(moments: Sequence[Moment[T]]) -> Race[T] | None:
-    earlier: dict[Hashable, list[Moment[T]]] = {}
+    # By memory and lane: the moments that write it, and those that touch it at all.
+    writers, users = (defaultdict[Hashable, dict[Hashable, list[Moment[T]]]](dict) for _ in "wu")
     for moment in moments:
-        for lane, others in earlier.items():
-            known = moment.clock.get(lane, -1)
-            for other in takewhile(lambda x, known=known: x.position > known, reversed(others)):
-                if shared := _conflict(other.task, moment.task):
-                    return Race(other.task, moment.task, shared)
-        earlier.setdefault(moment.lane, []).append(moment)
+        written = dict.fromkeys(extent.memory for extent in moment.task.writes)
+        for memory in written | dict.fromkeys(extent.memory for extent in moment.task.reads):
+            for lane, others in (users if memory in written else writers)[memory].items():
+                known = moment.clock.get(lane, -1)
+                for other in takewhile(lambda x, known=known: x.position > known, reversed(others)):
+                    if shared := _conflict(other.task, moment.task):
+                        return Race(other.task, moment.task, shared)
+            for earlier in (users, writers) if memory in written else (users,):
+                earlier[memory].setdefault(moment.lane, []).append(moment)
     return None
 
 

@@ -8,17 +8,27 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..driver.pipelines import Pipeline, pipeline
+from ..driver.pipelines import Pipeline, pipeline, put_on_cluster
 from ..driver.sources import is_onnx, read
 from ..driver.targets import SetTarget
 from ..driver.text import read_text, write_text
+from ..support.devices.cluster import description_of
 from ..support.errors import TegulaError
 from ..support.files import decode, read_bytes, write_bytes
 from ..support.programs import target_cpu
 from ..support.watching import Remark
 from .expectations import unmet
 from .pass_options import Watching, add_pass_options, edited
-from .shell import DONE, FAILED, Version, add_cpu_option, add_dim_option, add_load_option, guarded
+from .shell import (
+    DONE,
+    FAILED,
+    Version,
+    add_cluster_option,
+    add_cpu_option,
+    add_dim_option,
+    add_load_option,
+    guarded,
+)
 
 SPLIT_MARKER = "// -----"
 
@@ -39,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output-file", type=Path, metavar="FILE", help="by default standard output")
     add("--target", help="write this target into the module first")
     add_cpu_option(parser)
+    add_cluster_option(parser)
     add_dim_option(parser)
     add_load_option(parser)
     add("--list-passes", action="store_true", help="list the passes and pipelines")
@@ -101,6 +112,7 @@ def _run(options: argparse.Namespace) -> int:
     passes = edited(pipeline(options.passes), options)
     if options.target or options.cpu:
         passes = Pipeline((SetTarget(options.target or "cpu", options.cpu), *passes))
+    cluster = description_of(options.cluster) if options.cluster else None
     path, name = Path(options.file), "<stdin>" if options.file == "-" else options.file
     destination = None if options.output_file == Path("-") else options.output_file
     heard: list[TegulaError | Remark] = []
@@ -112,7 +124,8 @@ def _run(options: argparse.Namespace) -> int:
     def process(text: str, load: Callable[[], ModuleOp]) -> None:
         heard.clear()
         try:
-            watching.runner.run(module := load(), passes)
+            put_on_cluster(module := load(), passes, cluster)
+            watching.runner.run(module, passes)
             outputs.append(_emitted(module, options, destination))
         except TegulaError as error:
             (heard if options.verify_diagnostics else errors).append(error)

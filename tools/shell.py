@@ -85,6 +85,11 @@ def add_cpu_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cpu", metavar="NAME", help=help)
 
 
+def add_cluster_option(parser: argparse.ArgumentParser) -> None:
+    help = "TOML with simulated devices and their links, to divide mixtures of experts among"
+    parser.add_argument("--cluster", metavar="FILE", help=help)
+
+
 def add_load_option(parser: argparse.ArgumentParser) -> None:
     help = "a Python file or module with passes, patterns, operators or dialects"
     parser.add_argument("--load", action="append", default=[], metavar="FILE.py", help=help)

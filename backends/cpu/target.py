@@ -13,6 +13,7 @@ CPU = Target(
     name="cpu",
     schema_version=SCHEMA_VERSION,
     operators=every_type,
+    stages={"partition": ["partition-experts"], "streams": ["assign-streams", "order-exchanges"]},
     sources=[
         _HERE,
         *(_ROOT / f"dialects/ccuo/{name}.py" for name in _KERNELS),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...support.elements import Array
+from ...support.exchanges import exchange
 from .plan import Frame, Routine, Step
 from .report import Timing
 
@@ -27,7 +28,9 @@ def _copy(arrays: Sequence[Array]) -> None:
     destination[...] = source
 
 
-COPIER = PythonExecutor([_copy])
+COPIER, EXCHANGER = PythonExecutor([_copy]), PythonExecutor([exchange])
+UNLINKED = PythonExecutor([])
+"""Of a send or a receive, which the routine of a cluster carries out itself."""
 
 
 @dataclass(frozen=True, eq=False)

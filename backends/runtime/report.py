@@ -8,6 +8,8 @@ from ...support.ordering import HOST
 from .array_time import ArrayTime, Layer, layers_of
 from .peaks import Peak, peak_for
 
+LINK = "link"  # The `device` of a time in which bytes move in a cluster.
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -137,6 +139,12 @@ class Profile:
     @property
     def simulated_seconds(self) -> float:
         return sum(timing.seconds for timing in self.timings if timing.simulated)
+
+    @property
+    def elapsed_seconds(self) -> float:
+        """The length of the timeline, on which streams overlap. On a cluster it is simulated."""
+        pairs = zip(starts_of(self.timings), self.timings, strict=True)
+        return max((start + timing.duration for start, timing in pairs), default=0)
 
     @property
     def simulated_configure_seconds(self) -> float:

@@ -6,6 +6,7 @@ from . import graph as graph  # It loads the operators that all others are writt
 from .constants import ConstantOp, WeightAttr
 from .contract import Contract
 from .control import IfOp, WhileOp
+from .devices import CallOp, ExchangeOp
 from .ops import FusionOp, OperatorOp, YieldOp, all_operators
 
 __all__ = ["ConstantOp", "FusionOp", "OperatorOp", "YieldOp"]
@@ -18,6 +19,6 @@ def contracts() -> dict[str, type[Contract]]:
 
 def dialect(*, with_operators: bool = True) -> Dialect:
     """The dialect, with all operators that have been defined so far."""
-    structure = ConstantOp, FusionOp, IfOp, WhileOp, YieldOp
+    structure = ConstantOp, FusionOp, IfOp, WhileOp, YieldOp, CallOp, ExchangeOp
     operators = all_operators().values() if with_operators else ()
     return Dialect("ccuo", [*structure, *operators], [WeightAttr])

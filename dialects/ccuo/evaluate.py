@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from ...support.elements import Array
+from ...support.exchanges import exchange
 from ...support.ir_types import spec_of
 from ...support.locations import blaming, error_at
 from ...support.rewriting import origins, used_by
@@ -16,6 +17,7 @@ from ..tile.memory import out_of_range
 from .constants import ConstantOp
 from .contract import Arrays, Contract
 from .control import IfOp, WhileOp
+from .devices import CallOp, ExchangeOp
 from .ops import FusionOp, OperatorOp
 
 Compute: TypeAlias = Callable[[Contract, Arrays], list[Array]]
@@ -87,6 +89,13 @@ def _results(op: Operation, values: Values, hooks: _Hooks) -> list[Array]:
             return _run((op.then if operands[0] else op.otherwise).block, [], values, hooks)
         case WhileOp():
             return _repeat(op, operands, values, hooks)
+        case CallOp():
+            return evaluate(op.resolve().body.block, operands, *hooks)
+        case ExchangeOp():
+            results = [np.zeros(x.shape, x.element.dtype) for x in map(spec_of, op.results)]
+            with blaming(op):
+                exchange([*map(np.ascontiguousarray, operands), *results])
+            return results
         case _:
             raise error_at(op, f"'{op.name}' cannot be part of a graph")
 

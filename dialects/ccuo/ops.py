@@ -118,7 +118,7 @@ class OperatorOp(IRDLOperation):
 
 
 _OPS: dict[str, type[OperatorOp]] = {}
-_STRUCTURE = "constant", "fusion", "if", "while", "yield"
+_STRUCTURE = "constant", "fusion", "if", "while", "yield", "call", "exchange"
 
 
 def all_operators() -> Mapping[str, type[OperatorOp]]:

@@ -5,6 +5,7 @@ from xdsl.ir import Dialect
 from ...support.verifier import MODULE_CHECKS
 from .control import IfOp, WhileOp
 from .events import EventType, RecordOp, WaitOp
+from .exchanges import ExchangeOp, ReceiveOp, SendOp
 from .ops import AllocOp, ConstantOp, CopyOp, LaunchOp, ViewOp
 from .safety import verify_programs
 
@@ -12,7 +13,10 @@ __all__ = ["AllocOp", "ConstantOp", "CopyOp", "LaunchOp", "RecordOp", "ViewOp", 
 
 Task = Dialect(
     "task",
-    [AllocOp, ConstantOp, ViewOp, CopyOp, LaunchOp, RecordOp, WaitOp, IfOp, WhileOp],
+    [
+        *(AllocOp, ConstantOp, ViewOp, CopyOp, LaunchOp, RecordOp, WaitOp, IfOp, WhileOp),
+        *(ExchangeOp, SendOp, ReceiveOp),
+    ],
     [EventType],
 )
 

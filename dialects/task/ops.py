@@ -144,7 +144,7 @@ def is_writable(root: SSAValue) -> bool:
     return isinstance(root.owner, AllocOp)
 
 
-def _require_writable(buffer: SSAValue) -> None:
+def require_writable(buffer: SSAValue) -> None:
     if not is_writable(root_of(buffer)):
         raise TegulaError("may write only to a 'task.alloc', or to an input that a result updates")
 
@@ -187,7 +187,7 @@ class CopyOp(QueuedOp):
     def verify_(self) -> None:
         if self.source.type != self.destination.type:
             raise TegulaError(f"cannot copy {self.source.type} to {self.destination.type}")
-        _require_writable(self.destination)
+        require_writable(self.destination)
         source, destination = extent_of(self.source), extent_of(self.destination)
         if source != destination and source.overlaps(destination):
             raise TegulaError("writes over a part of its source")
@@ -244,7 +244,7 @@ class LaunchOp(QueuedOp):
             if any(isinstance(use.operation, StoreOp) for use in parameter.uses):
                 raise TegulaError(f"lists operand {position} as read, but {self.callee} writes it")
         for buffer in self.writes:
-            _require_writable(buffer)
+            require_writable(buffer)
         for first, second in self.overlapping():
             pair = f"operands {first} and {second}"
             if first >= len(self.reads):

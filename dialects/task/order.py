@@ -8,7 +8,8 @@ from ...support.ordering import HOST, Extent, Moment, Task
 from ...support.rewriting import free_values
 from .control import IfOp, WhileOp
 from .events import RecordOp, WaitOp
-from .ops import AllocOp, CopyOp, LaunchOp, extent_of, root_of
+from .exchanges import Accessing
+from .ops import AllocOp, extent_of, root_of
 
 
 def bytes_of(buffer: SSAValue) -> Extent[Hashable]:
@@ -26,7 +27,7 @@ def tasks_of(block: Block) -> list[Task[Operation]]:
 
 def _task(op: Operation) -> Task[Operation] | None:
     match op:
-        case LaunchOp() | CopyOp():
+        case _ if isinstance(op, Accessing):
             return Task(op, op.stream, [*map(bytes_of, op.reads)], [*map(bytes_of, op.writes)])
         case RecordOp():
             return Task(op, op.stream, records=op.event)

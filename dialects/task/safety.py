@@ -5,6 +5,7 @@ must then order each two tasks that meet in some bytes, so that any other way to
 """
 
 import functools
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from xdsl.dialects import func
@@ -14,11 +15,12 @@ from xdsl.utils.hints import isa
 
 from ...support.ir_types import spec_of
 from ...support.locations import error_at, place_of
-from ...support.ordering import HOST, Moment, first_race, moments_of
+from ...support.ordering import HOST, Extent, Moment, first_race, moments_of
 from ...support.programs import UPDATES, functions, updated_inputs
 from ...support.rewriting import ops_in
 from .aliasing import why_not_in_place
 from .control import IfOp, WhileOp
+from .exchanges import TransferOp, device_behind
 from .ops import AllocOp, ConstantOp, LaunchOp, device_of, is_whole, programs, root_of
 from .order import bytes_of, tasks_of, uses_of
 
@@ -54,10 +56,11 @@ def _verify_updates(function: func.FuncOp) -> None:
 
 
 def _verify_devices(function: func.FuncOp) -> None:
-    """Only a copy reaches the memory of another device. All devices have the constants."""
+    """Only a copy or a whole exchange reaches another device's memory. All have the constants."""
     for op in function.walk():
-        if isinstance(op, LaunchOp | IfOp | WhileOp | func.ReturnOp):
-            here = op.stream if isinstance(op, LaunchOp) else HOST
+        if isinstance(op, LaunchOp | TransferOp | IfOp | WhileOp | func.ReturnOp):
+            here = op.stream if isinstance(op, LaunchOp | TransferOp) else HOST
+            here = device_behind(here) if isinstance(op, TransferOp) else here
             for position, buffer in enumerate(op.operands):
                 if device_of(buffer) != here and not isinstance(root_of(buffer).owner, ConstantOp):
                     there = f"its operand {position} is in the memory of '{device_of(buffer)}'"
@@ -65,20 +68,20 @@ def _verify_devices(function: func.FuncOp) -> None:
 
 
 def _verify_arenas(moments: Sequence[Moment[Operation]]) -> None:
-    live: list[tuple[AllocOp, Moment[Operation]]] = []
+    arenas = defaultdict[str, list[tuple[AllocOp, Extent[Hashable], Moment[Operation]]]](list)
     for alloc, uses in uses_of(moments).items():
         if alloc.offset is None:
             continue
-        live = [(other, last) for other, last in live if last.position >= uses[0].position]
-        own = bytes_of(alloc.result)
-        for other, last in live:
-            if own.overlaps(theirs := bytes_of(other.result)):
+        live, own = arenas[alloc.device], bytes_of(alloc.result)
+        live[:] = [entry for entry in live if entry[2].position >= uses[0].position]
+        for other, theirs, last in live:
+            if own.overlaps(theirs):
                 first, stop = max(own.start, theirs.start), min(own.stop, theirs.stop)
                 user, later = uses[0].task.source, last.task.source
                 taking = f"{_name(user)} takes bytes {first} to {stop - 1} of {_memory(own.memory)}"
                 needing = f"{_name(later)} still needs {_memory(other.result)} there"
                 raise error_at(user, f"{taking}, but {needing}", _pointing_to(later))
-        live.append((alloc, uses[-1]))
+        live.append((alloc, own, uses[-1]))
 
 
 def _name(op: Operation) -> str:

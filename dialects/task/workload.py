@@ -1,18 +1,46 @@
 """How much a kernel computes and moves, for a profile to set against its time."""
 
 import math
+from dataclasses import dataclass
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
 from ...support.ir_types import is_buffer, spec_of
-from ...support.records import get_text
+from ...support.locations import error_at
+from ...support.records import get_record, get_text
 from ...support.rewriting import ops_in
 from ..tile.loops import ForOp, loops_around
 
 OPERATIONS = "task.operations"  # Of a kernel: the sum of its operators' counts, by their contracts.
 INSTRUCTIONS = "task.instructions"  # Of a runtime sequence: those of the kernel that it was.
+PRODUCTS = "task.products"  # Of a launch on a device of a cluster.
+
+
+@dataclass(frozen=True)
+class Products:
+    """A batch of m x k by k x n. If `ids` is an operand's position, a negative id skips one."""
+
+    batch: int
+    m: int
+    k: int
+    n: int
+    element: str
+    ids: int = -1
+
+    @property
+    def operations_each(self) -> int:
+        return 2 * self.m * self.k * self.n
+
+
+def products_of(launch: Operation) -> Products | None:
+    found = get_record(launch, PRODUCTS, Products)
+    if found and (
+        min(found.batch, found.m, found.k, found.n) < 1 or found.ids >= len(launch.operands)
+    ):
+        raise error_at(launch, f"'{PRODUCTS}' needs sizes of at least 1, and an operand for 'ids'")
+    return found
 
 
 def operations_of(callee: Operation) -> int:

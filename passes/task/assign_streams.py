@@ -81,6 +81,13 @@ def _rewrite(block: Block, tasks: Sequence[Operation]) -> None:
         place(op)
 
 
+def renew_events(block: Block) -> None:
+    """Keep the order of the tasks, and give them just the events that they now need."""
+    for event in reversed([op for op in block.ops if isinstance(op, RecordOp | WaitOp)]):
+        block.erase_op(event)
+    _rewrite(block, _with_events(tasks_of(block)))
+
+
 def _schedule(block: Block) -> None:
     tasks = tasks_of(block)
     if any(task.stream != HOST for task in tasks):

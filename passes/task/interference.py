@@ -8,6 +8,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.task.control import IfOp, WhileOp
+from ...dialects.task.exchanges import Accessing
 from ...dialects.task.ops import AllocOp, CopyOp, LaunchOp, is_whole, is_writable, root_of
 
 
@@ -54,7 +55,7 @@ class Interference:
                     live |= _roots(op) | self._live_before(op.body.block, set(), records=False)
                     if records:
                         self._live_before(op.body.block, live, records=True)
-                case CopyOp() | LaunchOp():
+                case _ if isinstance(op, Accessing):
                     if records:
                         self._record(op, live)
                     dead = {root_of(x) for x in op.writes if self._starts_anew(op, x)}
@@ -63,12 +64,12 @@ class Interference:
                     pass
         return live
 
-    def _starts_anew(self, op: CopyOp | LaunchOp, buffer: SSAValue) -> bool:
+    def _starts_anew(self, op: Accessing, buffer: SSAValue) -> bool:
         """A kernel may read its destination, or leave a part of it as it was."""
         overwrites = isinstance(op, CopyOp) and is_whole(buffer)
         return overwrites or (op, root_of(buffer)) in self._first_writes
 
-    def _record(self, op: CopyOp | LaunchOp, live: set[SSAValue]) -> None:
+    def _record(self, op: Accessing, live: set[SSAValue]) -> None:
         for destination, written in enumerate(op.writes, len(op.reads)):
             others = live | set(map(root_of, op.writes))
             for source, read in enumerate(op.reads):

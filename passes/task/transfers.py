@@ -11,6 +11,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...dialects.task.exchanges import Accessing, ExchangeOp
 from ...dialects.task.ops import (
     AllocOp,
     ConstantOp,
@@ -25,12 +26,20 @@ from ...support.ir_types import spec_of
 from ...support.ordering import HOST, Extent
 
 
+def _homes(op: Operation) -> list[str]:
+    """The device that needs each operand."""
+    if isinstance(op, ExchangeOp):
+        return op.names * (len(op.operands) // len(op.names))
+    return [op.stream if isinstance(op, LaunchOp) else HOST] * len(op.operands)
+
+
 def add_transfers(function: func.FuncOp) -> None:
     """Each launch must be on its device's stream already."""
     users = defaultdict[SSAValue, set[str]](set)
     for op in function.walk():
-        for buffer in () if isinstance(op, ViewOp) else op.operands:
-            users[root_of(buffer)].add(op.stream if isinstance(op, LaunchOp) else HOST)
+        if not isinstance(op, ViewOp):
+            for buffer, device in zip(op.operands, _homes(op), strict=True):
+                users[root_of(buffer)].add(device)
     for root, devices in users.items():
         if isinstance(root.owner, AllocOp):
             root.owner.device = devices.pop() if len(devices) == 1 else HOST
@@ -39,7 +48,7 @@ def add_transfers(function: func.FuncOp) -> None:
 
 def _written_in(op: Operation) -> Iterator[Extent[SSAValue]]:
     for inner in op.walk():
-        if isinstance(inner, LaunchOp | CopyOp):
+        if isinstance(inner, Accessing):
             yield from map(extent_of, inner.writes)
 
 
@@ -54,7 +63,7 @@ class _Mirrors:
             written = list(_written_in(op))
             for region in op.regions:
                 _Mirrors(region.block).run()
-            made = self._redirect(op) if isinstance(op, LaunchOp) and op.stream != HOST else {}
+            made = self._redirect(op) if isinstance(op, LaunchOp | ExchangeOp) else {}
             for extent in written:
                 self._written[extent.memory].append(extent)
                 valid = self._valid[extent.memory]
@@ -63,31 +72,30 @@ class _Mirrors:
             for extent, mirror in made.items():
                 self._valid[extent.memory][extent, device_of(mirror)] = mirror
 
-    def _redirect(self, launch: LaunchOp) -> dict[Extent[SSAValue], SSAValue]:
+    def _redirect(self, task: LaunchOp | ExchangeOp) -> dict[Extent[SSAValue], SSAValue]:
         """Returns the mirrors that it writes."""
         made: dict[Extent[SSAValue], SSAValue] = {}
-        for position, buffer in enumerate(tuple(launch.operands)):
-            if device_of(buffer) == launch.stream or isinstance(root_of(buffer).owner, ConstantOp):
+        for position, device in enumerate(_homes(task)):
+            buffer, is_written = task.operands[position], position >= len(task.reads)
+            if device in (HOST, device_of(buffer)) or isinstance(root_of(buffer).owner, ConstantOp):
                 continue
-            is_written = position >= len(launch.reads)
-            launch.operands[position] = mirror = self._mirror(buffer, launch, is_written)
+            task.operands[position] = mirror = self._mirror(buffer, task, device, is_written)
             if is_written:
                 made[extent_of(buffer)] = mirror
-                copy = CopyOp(mirror, buffer, f"{launch.stream}.out")
-                _insert(copy, launch, InsertPoint.after(launch))
+                _insert(CopyOp(mirror, buffer, f"{device}.out"), task, InsertPoint.after(task))
         return made
 
-    def _mirror(self, buffer: SSAValue, launch: LaunchOp, is_written: bool) -> SSAValue:
-        extent, spec, point = extent_of(buffer), spec_of(buffer), InsertPoint.before(launch)
-        valid, key = self._valid[extent.memory], (extent, launch.stream)
+    def _mirror(self, buffer: SSAValue, task: Operation, device: str, is_written: bool) -> SSAValue:
+        extent, spec, point = extent_of(buffer), spec_of(buffer), InsertPoint.before(task)
+        valid, key = self._valid[extent.memory], (extent, device)
         if key not in valid:
-            _insert(alloc := AllocOp(spec), launch, point)
-            alloc.device, valid[key] = launch.stream, alloc.result
+            _insert(alloc := AllocOp(spec), task, point)
+            alloc.device, valid[key] = device, alloc.result
             if not is_written or self._may_hold_values(extent):  # A kernel need not write all.
-                _insert(CopyOp(buffer, alloc.result, f"{launch.stream}.in"), launch, point)
+                _insert(CopyOp(buffer, alloc.result, f"{device}.in"), task, point)
         if valid[key].type == buffer.type:
             return valid[key]
-        _insert(view := ViewOp(valid[key], spec), launch, point)
+        _insert(view := ViewOp(valid[key], spec), task, point)
         return view.result
 
     def _may_hold_values(self, extent: Extent[SSAValue]) -> bool:

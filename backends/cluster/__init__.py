@@ -1,0 +1,1 @@
+"""Runs a program on the simulated devices of a cluster, in the NPU simulator's event engine."""
