@@ -47,7 +47,12 @@ class Call:
             for given in (self._inputs, len(self._specs))
         }
 
-    def __call__(self, *arrays: Any, out: Any = None) -> Any:
+    def __call__(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
+        if named:
+            message = (
+                f"{self._name} takes its arrays by position, but has {', '.join(named)} by name"
+            )
+            raise TegulaError(message, notes=list(map(str, self._ports)))
         given: list[Any] = [*arrays] if out is None else [*arrays, *_destinations(out)]
         if (way := self._ways.get(len(given))) is None:
             counts = f"takes {self._inputs} arrays, but has {len(given)}"

@@ -38,6 +38,7 @@ from .running import run_pass
 MAX_SIDE = 65_536
 MAX_PRODUCT = 1 << 44  # Of the batch and M, K and N.
 MAX_DISPATCHES = 4096
+MAX_KERNEL_CALLS = 1 << 24  # In one dispatch. Each is several events to simulate.
 _CONFIRMED = 4  # The model's best, which are then simulated.
 _CONFIRMING_CALLS = 400_000  # Kernel calls that the search may simulate.
 
@@ -125,6 +126,9 @@ class Gemm:
 
     @functools.cached_property
     def design(self) -> Design:
+        if self.kernel_calls > MAX_KERNEL_CALLS:
+            limit = f"{self.kernel_calls} kernel calls to simulate, of at most {MAX_KERNEL_CALLS}"
+            raise TegulaError(f"this has {limit}; use larger tiles, or a smaller product")
         return Design(ops_in(self.module("aie"), SequenceOp)[0], is_ours=True)
 
     @functools.cached_property

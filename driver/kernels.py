@@ -74,9 +74,9 @@ class Kernel(schedule.Kernel):
     def __repr__(self) -> str:
         return f"<the kernel {self.function.sym_name.data}, after {len(self.steps)} steps>"
 
-    def __call__(self, *arrays: Any, out: Any = None) -> Any:
+    def __call__(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
         """Run as native code, which the first call compiles."""
-        return self._compiled(*arrays, out=out)
+        return self._compiled(*arrays, out=out, **named)
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., Any]:
@@ -86,10 +86,10 @@ class Kernel(schedule.Kernel):
         """A function that is called as the kernel is. By default it has a thread for each core."""
         return Call(self.function, _native(self.function, cpu, checked_threads(threads)))
 
-    def interpret(self, *arrays: Any, out: Any = None) -> Any:
+    def interpret(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
         """Run with NumPy, ignoring the marks on loops."""
         call = Call(self.function, lambda given, _: interpret(self.function, given))
-        return call(*arrays, out=out)
+        return call(*arrays, out=out, **named)
 
     def emit(self, form: str, *, cpu: str = "host") -> str | bytes:
         """The kernel as `llvm` IR or `asm`, which are text, or as an `object` file."""

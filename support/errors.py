@@ -1,6 +1,7 @@
 """The errors that bad input can cause."""
 
 import difflib
+import re
 import site
 import traceback
 from collections.abc import Iterable, Sequence
@@ -25,7 +26,8 @@ class TegulaError(Exception):
 
     def __str__(self) -> str:
         prefix = f"{self.place}: " if self.place else ""
-        return "\n".join([f"{prefix}error: {self.message}", *(f"  {note}" for note in self.notes)])
+        lines = [f"{prefix}error: {self.message}", *(f"  {note}" for note in self.notes)]
+        return printable("\n".join(lines))
 
     def at(self, place: str | None) -> "TegulaError":
         """This error, placed at `place` unless it already knows better."""
@@ -37,11 +39,20 @@ class DesignFault(TegulaError):
     """A simulated design hung, or did something that is fatal on the hardware."""
 
 
+def printable(text: str) -> str:
+    """With `?` for each character that a terminal would take as a command."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
 def crash(culprit: str, error: Exception) -> TegulaError:
     """An exception in a pass or a plug-in as one message, with the lines of Python that led to it.
 
     Those are the user's own, or if there are none the last few of ours.
     """
+    if isinstance(error, MemoryError):
+        return TegulaError(
+            f"{culprit} needs more memory than there is", notes=str(error).splitlines()
+        )
     frames = traceback.extract_tb(error.__traceback__)
     ours = [Path(__file__).parents[1] / name for name in PACKAGES]
     libraries = [*ours, Path(difflib.__file__).parent, *map(Path, site.getsitepackages())]

@@ -4,22 +4,46 @@ import codecs
 import os
 import uuid
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
 from typing import IO
 
 from .errors import TegulaError
 
+MAX_TEXT_BYTES = 1 << 28
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+_unfinished: set[Path] = set()
+
+
+@contextmanager
+def reading(path: Path) -> Generator[BufferedReader]:
+    """The open file. What keeps it from being read becomes an error that names it."""
+    if "\0" in str(path):
+        raise TegulaError(f"{str(path)!r} is not a path: it has a null character")
+    try:
+        with path.open("rb") as file:
+            if file.peek(len(_LFS_POINTER)).startswith(_LFS_POINTER):
+                message = "this is a Git LFS pointer, and not the file itself; run 'git lfs pull'"
+                raise TegulaError(message, str(path))
+            yield file
+    except OSError as error:
+        cause = "it is a folder" if os.path.isdir(path) else error.strerror
+        raise TegulaError(f"cannot read the file: {cause}", str(path)) from None
+    except MemoryError:
+        raise TegulaError("there is not enough memory to read the file", str(path)) from None
+
 
 def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise TegulaError(f"cannot read the file: {error.strerror}", str(path)) from None
+    with reading(path) as file:
+        return file.read()
 
 
 def decode(data: bytes, name: str) -> str:
     """Text from UTF-8, or from UTF-16 with a byte-order mark, with `\\n` ending its lines."""
+    if len(data) > MAX_TEXT_BYTES:
+        raise TegulaError(f"text may have {MAX_TEXT_BYTES} bytes, but this has {len(data)}", name)
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")
@@ -43,6 +67,7 @@ def replacing(path: Path, *, durably: bool = False) -> Generator[IO[bytes]]:
                 yield stream
             return
         try:
+            _unfinished.add(scratch)
             with scratch.open("wb") as stream:
                 yield stream
                 if durably:
@@ -51,8 +76,16 @@ def replacing(path: Path, *, durably: bool = False) -> Generator[IO[bytes]]:
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
+            _unfinished.discard(scratch)
     except OSError as error:
         raise TegulaError(f"cannot write the file: {error.strerror}", str(path)) from None
+
+
+def discard_unfinished() -> None:
+    """Remove what `replacing` is writing, before an exit that unwinds nothing."""
+    for scratch in list(_unfinished):
+        with suppress(OSError):
+            scratch.unlink()
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -6,6 +6,7 @@ import bisect
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 from xdsl.context import Context
@@ -25,13 +26,15 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import AttrParser, Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Span
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from .errors import TegulaError, suggestion
 from .ir_types import spec_of, tensor_type
 
-MAX_NESTING = 64  # Ops within ops. xDSL's recursion overflows Python's stack at about 160.
+MAX_NESTING = 64  # Of ops, and of attributes. xDSL overflows Python's stack at about 150.
 MAX_LITERAL_ELEMENTS = 1 << 22  # xDSL expands even a splat in memory.
+MAX_SPLAT_ELEMENTS = 1 << 25  # Of all literals together, beyond what the text could spell out.
+MAX_ALIASED = 1 << 16  # Uses of aliases within one alias, when all are written out.
 _EXCERPT_WIDTH = 120
 
 
@@ -51,6 +54,17 @@ class _Scopes(dict[str, tuple[SSAValue, ...]]):
         return len(self)
 
 
+class _Lexer(MLIRLexer):
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        """Printers escape all that is not ASCII, which xDSL would then read as bytes."""
+        token = super()._lex_string_literal(start_pos)
+        if token.kind == MLIRTokenKind.BYTES_LIT:
+            with suppress(UnicodeDecodeError):
+                StringLiteral.from_span(token.span).bytes_contents.decode()
+                return MLIRToken(MLIRTokenKind.STRING_LIT, token.span)
+        return token
+
+
 class _Parser(Parser):
     """Records each op's position, suggests names, and reads hex floats and location aliases."""
 
@@ -66,11 +80,15 @@ class _Parser(Parser):
     def __init__(self, context: Context, text: str, name: str, line_starts: list[int]) -> None:
         self._scopes = _Scopes()
         super().__init__(context, text, name)
-        aliases = re.finditer(r"(?m)^(#[\w$.-]+)\s*=\s*loc\(", text)
+        self._parser_state.lexer = _Lexer(self.lexer.input)
+        self._resume_from(0)
+        aliases = re.finditer(r"(?m)^[ \t]*(#[\w$.-]+)\s*=\s*loc\(", text)
         self._aliases: dict[str, int | LocationAttr] = {alias[1]: alias.end() for alias in aliases}
         self._file = StringAttr(name)
         self._line_starts = line_starts
-        self._depth = 0
+        self._depth = self._attribute_depth = 0
+        self._spare_elements = MAX_SPLAT_ELEMENTS + len(text)
+        self._alias_sizes: dict[str, int] = {}
         self._op_start = 0
 
     @property
@@ -101,7 +119,29 @@ class _Parser(Parser):
         if (count := math.prod(type.get_shape())) > MAX_LITERAL_ELEMENTS:
             limit = f"a literal may have {MAX_LITERAL_ELEMENTS} elements, but this has {count}"
             raise TegulaError(f"{limit}; broadcast a scalar, or use a weight")
+        self._spare_elements -= count
+        if self._spare_elements < 0:
+            limit = f"the splats of one text may have {MAX_SPLAT_ELEMENTS} elements together"
+            raise TegulaError(f"{limit}; broadcast scalars instead")
         return type
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        self._attribute_depth += 1
+        try:
+            if self._attribute_depth > MAX_NESTING:
+                self.raise_error(f"attributes are nested more than {MAX_NESTING} deep")
+            return super().parse_optional_attribute()
+        finally:
+            self._attribute_depth -= 1
+
+    def _parse_alias_def(self) -> None:
+        """Aliases of aliases can stand for exponentially much."""
+        name, start = self._current_token.text, self.pos
+        super()._parse_alias_def()
+        used = re.findall(r"[#!][\w$.-]+", self.lexer.input.content[start : self.pos])
+        size = self._alias_sizes[name] = 1 + sum(self._alias_sizes.get(each, 0) for each in used)
+        if size > MAX_ALIASED:
+            self.raise_error(f"{name} stands for {size} aliases, of at most {MAX_ALIASED}", start)
 
     def parse_identifier(self, *, context_msg: str = "") -> str:
         """MLIR also takes a comparison's predicate in quotes."""
@@ -136,6 +176,10 @@ class _Parser(Parser):
             raise
         except TegulaError as error:
             self.raise_error(error.message, self._op_start)
+        except RecursionError:
+            self.raise_error("this is nested too deeply", self._op_start)
+        except MemoryError:
+            self.raise_error("there is not enough memory to read this", self._op_start)
         except Exception as error:
             # Constructors of attributes and ops refuse bad text with exceptions of every kind.
             self.raise_error(str(error) or "this operation is malformed", self._op_start)

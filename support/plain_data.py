@@ -21,6 +21,7 @@ import numpy as np
 
 from .elements import Element
 from .errors import TegulaError
+from .files import decode
 
 T = TypeVar("T")
 _Reader: TypeAlias = Callable[[Any], Any]
@@ -45,9 +46,11 @@ def to_json(value: Any) -> bytes:
 
 def parse_json(data: bytes) -> Any:
     try:
-        return json.loads(data)
+        return json.loads(decode(data, ""))
     except (ValueError, RecursionError) as error:
         raise TegulaError(f"it is not JSON: {error}") from None
+    except MemoryError:
+        raise TegulaError("there is not enough memory to read it") from None
 
 
 def from_plain(kind: type[T], value: Any) -> T:

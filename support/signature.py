@@ -88,17 +88,26 @@ def bind_shape(port: Port, shape: Sequence[int], dims: dict[str, int]) -> None:
         raise TegulaError(f"input {port.name!r} has shape {list(shape)}, but must be [{wanted}]")
 
 
+def _is_lossless(given: Array, converted: Array) -> bool:
+    elements = Element.of(given.dtype), Element.of(converted.dtype)
+    back = convert(converted, elements[0])
+    kept = (back == given) & ((converted < 0) == (given < 0)) | (back != back) & (given != given)
+    for numbers, own, other in zip((given, converted), elements, elements[::-1], strict=True):
+        if own.is_float and other.is_integer:  # Saturation may undo what rounding did.
+            wide, (low, high) = numbers.astype(np.float64), other.limits
+            kept &= (wide >= float(low)) & (wide < float(high + 1))
+    return bool(kept.all())
+
+
 def conform(port: Port, value: Any) -> Array:
     """`value` as a contiguous, aligned array of the port's type. Nothing may be lost on the way."""
     try:
         array = np.asarray(value)
         if array.dtype != port.dtype:
             native = array.astype(array.dtype.newbyteorder("="), copy=False)
-            given = Element.of(native.dtype)
+            Element.of(native.dtype)  # Refuses text, objects and the like.
             array = convert(native, port.element)
-            back = convert(array, given)
-            kept = (back == native) & ((array < 0) == (native < 0)) | (back != back)
-            if not kept.all():
+            if not _is_lossless(native, array):
                 raise TegulaError(f"its {native.dtype} values do not all fit {port.element}")
     except (TegulaError, ValueError) as error:
         cause = error.message if isinstance(error, TegulaError) else str(error)

@@ -8,6 +8,7 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 from weakref import WeakValueDictionary
@@ -79,7 +80,9 @@ class Weight:
         return array
 
     def save(self, store: Path, spec: TensorSpec) -> None:
-        if self._file_in(store).exists():
+        """A damaged file is written again."""
+        with suppress(TegulaError):
+            self._load_from(store)
             return
         data = to_safetensors({self.digest: self.read(spec)})
         make_directory(store)
@@ -93,7 +96,10 @@ class Weight:
             raise TegulaError(
                 f"cannot find weight {self.digest}: the module has no 'tegula.weights' attribute"
             )
-        path = self._file_in(self.store)
+        return self._load_from(self.store)
+
+    def _load_from(self, store: Path) -> Array:
+        path = self._file_in(store)
         try:
             stored = [raw_bytes(array) for array in from_safetensors(read_bytes(path)).values()]
         except TegulaError as error:

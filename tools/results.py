@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, cast
 
 from rich.console import Console, RenderableType
+from rich.segment import Segment, Segments
 from rich.text import Text
 from xdsl.dialects.builtin import ModuleOp
 
 from ..driver.checking import Comparison, compare
 from ..driver.text import write_text
 from ..support.elements import Array, Element, TensorSpec, convert
-from ..support.errors import TegulaError, unknown
+from ..support.errors import TegulaError, printable, unknown
 from ..support.signature import Port
 from .arrays import read_array
 from .shell import DONE, FAILED
@@ -98,6 +99,13 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _inert(console: Console, shown: RenderableType, *, wraps: bool) -> Segments:
+    """Laid out, and without the escape codes that users' names may hold."""
+    options = console.options if wraps else console.options.update(no_wrap=True, overflow="ignore")
+    segments = console.render(shown, options)
+    return Segments(Segment(printable(each.text), each.style) for each in segments)
+
+
 def finish(
     options: argparse.Namespace,
     facts: Mapping[str, Any],
@@ -112,9 +120,9 @@ def finish(
         console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         width = max(len(label) for label, _ in rows) + 2
         for label, value in [*rows, *(("check", check.line()) for check in checks)]:
-            console.print(Text(label.ljust(width), "bold") + value)
+            console.print(_inert(console, Text(label.ljust(width), "bold") + value, wraps=False))
         if details:
-            console.print(details, soft_wrap=False)
+            console.print(_inert(console, details, wraps=True))
     failed = [check for check in checks if check.comparison.problem]
     for check in failed:
         problem = f"{check.output!r} differs from {check.against}: {check.comparison.problem}"

@@ -19,8 +19,10 @@ from ...support.elements import (
     poisoned,
     raw_bytes,
 )
+from ...support.errors import TegulaError
 from .report import Launch, Timing
 
+MAX_ARENA_BYTES = 1 << 40
 EVENTS = ("task.record", "task.wait")  # The names of the steps that only order others.
 
 
@@ -116,6 +118,9 @@ class Plan:
     """Fill all buffers before each run, so that an element which is never written shows."""
 
     def __post_init__(self) -> None:
+        if self.arena_bytes > MAX_ARENA_BYTES:
+            limit = f"a run's buffers may take {MAX_ARENA_BYTES} bytes"
+            raise TegulaError(f"{limit}, but these take {self.arena_bytes}")
         self._idle = queue.SimpleQueue[Frame]()  # So each concurrent run has an arena of its own.
         self._per_run = [
             (number, slot, int(slot.where))

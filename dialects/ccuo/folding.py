@@ -13,6 +13,7 @@ from .operators.shape import Broadcast
 from .ops import OperatorOp
 
 _SMALL_BYTES = 8192  # A constant of this size is never thought of as bloat.
+MAX_EXPANDED = 1 << 25  # Elements that broadcasting or repeating a constant may make for a fold.
 
 
 def constant_source(value: SSAValue) -> ConstantOp | None:
@@ -43,7 +44,11 @@ def fold(contract: Contract, operands: Sequence[SSAValue]) -> list[Array] | None
     sources = [source for operand in operands if (source := constant_source(operand))]
     if len(sources) < len(operands) or isinstance(contract, Broadcast):
         return None
+    specs = [spec_of(operand) for operand in operands]
+    results, stored = contract.results(specs), sum(spec_of(x.result).count for x in set(sources))
     room = max(_SMALL_BYTES, sum(spec_of(source.result).nbytes for source in sources))
-    if sum(spec.nbytes for spec in contract.results([spec_of(o) for o in operands])) > room:
+    if sum(spec.nbytes for spec in results) > room:
+        return None
+    if any(spec.count > max(stored, MAX_EXPANDED) for spec in (*specs, *results)):
         return None
     return contract.evaluate([array for o in operands if (array := known_array(o)) is not None])

@@ -32,7 +32,7 @@ from ...support.errors import TegulaError, unknown
 from ...support.ir_types import memref_type, scalar_type, spec_of
 from ...support.parser import name_hint
 from .indexed import variable
-from .loops import ForOp
+from .loops import MAX_KERNEL_OPS, ForOp
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CheckedIndexOp
 from .scalars import ARITH, MATH_FUNCTIONS, combining_op, constant_op, identity
@@ -50,13 +50,19 @@ class _Trace:
     locate: Callable[[], LocationAttr]
     constants: dict[tuple[Element, bytes], arith.ConstantOp] = field(default_factory=dict)
     prefix: str = ""
+    ops: int = 0
 
 
 _TRACE = ContextVar[_Trace]("trace")
 
 
 def _emit(op: OpT) -> OpT:
-    op.location = _TRACE.get().locate()
+    state = _TRACE.get()
+    state.ops += 1
+    if state.ops > MAX_KERNEL_OPS:
+        notes = ["a loop over range() is written out, and one over kernel.loop() is not"]
+        raise TegulaError(f"a kernel may have {MAX_KERNEL_OPS} ops", notes=notes)
+    op.location = state.locate()
     current_block().add_op(op)
     return op
 

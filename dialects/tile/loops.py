@@ -34,6 +34,7 @@ from . import indexing
 from .indexed import IndexedOp, variable
 
 BINDINGS = ("threads", "rows", "columns")
+MAX_KERNEL_OPS = 1 << 16  # With its loops unrolled as they are marked.
 
 
 @irdl_op_definition
@@ -185,3 +186,12 @@ def loops_around(op: Operation, within: Operation | None = None) -> list[ForOp]:
         if isinstance(outer, ForOp):
             loops.insert(0, outer)
     return loops
+
+
+def unrolled_size(block: Block) -> int:
+    """How many ops it has once its loops are unrolled as they are marked."""
+    size = len(block.ops)
+    for loop in (op for op in block.ops if isinstance(op, ForOp)):
+        copies = min(loop.unroll.value.data, -(-loop.trips // loop.lanes)) if loop.unroll else 1
+        size += copies * unrolled_size(loop.block)
+    return size

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import onnx
 
 from ...support.errors import TegulaError
+from ...support.files import reading
 
 Locator: TypeAlias = Callable[[str], Path]
 """Finds a file by its path from the model's folder."""
@@ -56,7 +57,7 @@ def _within_folder(location: str) -> str:
 def _load_file(path: Path, tensors: Iterable[_Found], load: Loader) -> None:
     if not path.is_file():
         raise TegulaError("there is no such file")
-    with path.open("rb") as file:
+    with reading(path) as file:
         for tensor, is_own in tensors:
             load(tensor, file, _place_of(tensor, path.stat().st_size), is_own)
             tensor.ClearField("data_location")

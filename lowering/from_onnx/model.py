@@ -15,6 +15,7 @@ from .external import Locator, beside
 from .protos import element_of_code
 from .reading import Stored, read_model
 from .stages import Stage
+from .structure import check_structure
 
 
 class OnnxModel:
@@ -36,6 +37,10 @@ class OnnxModel:
         if not self._graph.output:
             raise TegulaError("this is not an ONNX model: it has no graph with outputs", name)
         self._refuse_garbled_names()
+        try:
+            check_structure(proto)
+        except TegulaError as error:
+            raise error.at(name) from None
         refuse_unsupported(proto, name)
         weights = {tensor.name for tensor in self._graph.initializer}.difference(overridden)
         self.inputs = [self._input(info) for info in self._graph.input if info.name not in weights]

@@ -19,15 +19,14 @@ from .node import CONVERTERS, Converter, Node, Outputs
 from .protos import array_of, name_of, opsets_of, qualified, subgraphs
 from .questions import Questions
 from .reading import Stored
-
-MAX_DEPTH = 48  # Of functions and subgraphs within each other.
+from .structure import check_depth
 
 
 def usual_converter(node: Node) -> Converter:
     return CONVERTERS.get(qualified(node.proto), Node.expanded)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Conversion:
     """What all scopes of one graph share. `file` is what messages call the model."""
 
@@ -36,6 +35,8 @@ class Conversion:
     graph: Graph
     questions: Questions
     converter_for: Callable[[Node], Converter]
+    nodes: int = 0
+    """How many have been converted."""
 
 
 @dataclass
@@ -75,6 +76,7 @@ class Scope:
     def convert(self, node: onnx.NodeProto, position: int) -> None:
         graph, name = self.conversion.graph, self.caller or name_of(node, position)
         graph.location = location = node_location(self.conversion.file, name)
+        self.conversion.nodes += 1
         try:
             self._convert(node, name)
         except TegulaError as error:
@@ -149,8 +151,7 @@ class Scope:
         return [inner.tensors.get(name) for name in function.output]
 
     def _convert_all(self, nodes: Iterable[onnx.NodeProto]) -> None:
-        if self.depth > MAX_DEPTH:
-            raise TegulaError(f"functions and subgraphs nest more than {MAX_DEPTH} deep")
+        check_depth(self.depth)
         location = self.conversion.graph.location
         try:
             for position, node in enumerate(nodes):

@@ -28,6 +28,7 @@ from .storing import Intermediate, assign
 from .tidying import tidy
 
 RESULTS = "tile.results"  # Of a kernel: how many of its last arguments a call may allocate.
+_VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 _FRAMES = 8000  # An expression is computed by recursion, with three for each operation.
 
 
@@ -49,10 +50,14 @@ def trace(
     name = re.sub(r"\W", "", getattr(function, "__name__", "kernel"), flags=re.ASCII) or "kernel"
     try:
         bound = inspect.signature(function).bind(*examples, **named)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:  # The latter for a built-in without a signature.
         raise TegulaError(f"cannot trace {name}: {error}") from None
     specs: dict[str, TensorSpec] = {}
     for parameter, example in bound.arguments.items():
+        if (own := bound.signature.parameters[parameter]).kind in _VARIADIC:
+            raise TegulaError(
+                f"cannot trace {name} with '{own}': give each array its own parameter"
+            )
         try:
             specs[parameter] = spec_for(example)
         except (TegulaError, ValueError) as error:
@@ -75,9 +80,9 @@ def trace(
     try:
         kernel = dsl.trace(name, body, list(specs.items()), users_location)
     except TegulaError as error:
-        theirs = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-        places = (f"{f.filename}:{f.lineno}:{(f.colno or 0) + 1}" for f in theirs[-1:])
-        raise error.at(next(places, None)).with_traceback(None) from None
+        raise error.at(_users_place(error)).with_traceback(None) from None
+    except TypeError as error:  # As from a call in the function that does not fit its signature.
+        raise TegulaError(f"cannot trace {name}: {error}", _users_place(error)) from error
     except RecursionError:
         raise TegulaError(f"an expression of {name} is too deep; cut it with .copy()") from None
     finally:
@@ -90,6 +95,11 @@ def trace(
     inherit_location(kernel, users_location())
     verify(kernel)
     return kernel
+
+
+def _users_place(error: Exception) -> str | None:
+    theirs = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+    return next((f"{f.filename}:{f.lineno}:{(f.colno or 0) + 1}" for f in theirs[-1:]), None)
 
 
 def _return(given: Any, name: str) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects import func
 
+from ...dialects.tile.loops import MAX_KERNEL_OPS, unrolled_size
 from ...support.calling import Check
 from ...support.devices.cpu import Cpu
 from ...support.ir_types import element_of, is_buffer
@@ -51,6 +52,10 @@ def _attributes(cpu: Cpu) -> str:
 def _emit_kernel(unit: Unit, kernel: func.FuncOp, symbol: str) -> None:
     if len(kernel.body.blocks) != 1 or kernel.function_type.outputs:
         raise error_at(kernel, "a kernel must have a single block, and return nothing")
+    if (size := unrolled_size(kernel.body.block)) > MAX_KERNEL_OPS:
+        raise error_at(
+            kernel, f"this unrolls to {size} ops, but a kernel may have {MAX_KERNEL_OPS}"
+        )
     statements = Statements(unit, team="%team")
     builder = statements.builder
     table = Value(builder, "%arguments", "ptr")

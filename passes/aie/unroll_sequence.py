@@ -26,6 +26,17 @@ from ...support.rewriting import ops_in
 MAX_STEPS = 1 << 20
 
 
+def _least_steps(op: Operation) -> int:
+    """Those within a loop whose bounds are constants, so that a long one is refused at once."""
+    if not isinstance(op, scf.ForOp):
+        return 0
+    start, stop, step = map(constant_of, (op.lb, op.ub, op.step))
+    if start is None or stop is None or step is None or step < 1:
+        return 0
+    turns = max(-((start - stop) // step), 0)
+    return turns * sum(1 + _least_steps(inner) for inner in op.body.ops)
+
+
 class _Unrolling:
     """A number is kept as a constant that is in no block, until a command needs it."""
 
@@ -53,7 +64,7 @@ class _Unrolling:
         """What it yields."""
         for op in region.ops:
             self._steps += 1
-            if self._steps > MAX_STEPS:
+            if self._steps + _least_steps(op) > MAX_STEPS:
                 raise error_at(op, f"a runtime sequence may take {MAX_STEPS} steps")
             if isinstance(op, scf.YieldOp):
                 return op.operands

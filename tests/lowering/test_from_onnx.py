@@ -58,7 +58,23 @@ def test_shape_arithmetic_leaves_no_op():
         ),
         (
             "(float[2] x) => (float[2] y) { y = Add(x, y) }",
-            "m: node 'make_y': error: Add: 'y' is not an input, a weight or an earlier node's output",
+            "m: error: the graph has a cycle: 'y' -> 'y'",
+        ),
+        (
+            "(bool c) => (bool y) { a = If(c) <then_branch = t () => (bool r) { r = Not(y) }, else_branch = e () => (bool r) { r = Not(c) }> y = Not(a) }",
+            "m: error: the graph has a cycle: 'a' -> 'y' -> 'a'",
+        ),
+        (
+            "(float[2] x) => (float[2] y) { y = Exp(a) a = Exp(x) }",
+            "m: error: the nodes are not in topological order, as ONNX requires: node 'make_y' uses 'a' before it is computed",
+        ),
+        (
+            "(float[2] x) => (float[2] y) { y = Exp(x) y = Neg(x) }",
+            "m: error: the nodes 'make_y' and 'make_y' both compute 'y'",
+        ),
+        (
+            "(float[2] x) => (float[2] y) { y = Add(x, z) }",
+            "m: node 'make_y': error: Add: 'z' is not an input, a weight or an earlier node's output",
         ),
         (
             "(float[2] x) => (float[2] y) { y = Softmax<axis=3>(x) }",

@@ -21,6 +21,7 @@ from ..protos import element_of_code
 from ..questions import NeedsTurn
 
 MAX_UNROLLED_TURNS = 1024
+MAX_UNROLLED_NODES = 1 << 15
 
 
 @converts("If")
@@ -35,6 +36,11 @@ def if_else(node: Node) -> Tensors:
         with contextlib.suppress(NeedsTurn, TegulaError):
             return branch(condition, lambda: side(True), lambda: side(False))
     return side(bool(node.known(0).item()), is_taken=True)
+
+
+def _check_unrolled(node: Node, nodes_before: int) -> None:
+    if node.scope.conversion.nodes - nodes_before > MAX_UNROLLED_NODES:
+        raise TegulaError(f"a loop whose shapes change may unroll to {MAX_UNROLLED_NODES} nodes")
 
 
 class _Loop:
@@ -80,9 +86,11 @@ class _Loop:
     def unrolled(self) -> Tensors:
         go, state, rows = self._go, self._state, list[Tensors]()
         limit = self._node.known(0).item() if self._node.optional(0) else np.inf
+        before = self._node.scope.conversion.nodes
         while len(rows) < limit and self._node.measured(go).item():
             if len(rows) == MAX_UNROLLED_TURNS:
                 raise TegulaError(f"a loop whose shapes change may have {len(rows)} turns at most")
+            _check_unrolled(self._node, before)
             turn, true = self._graph.scalar(len(rows), I64), self._graph.scalar(True, BOOL)
             go, outputs = self._turn(turn, true, state)
             state = outputs[: len(state)]
@@ -155,8 +163,9 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
     try:
         results = repeat(node.graph, turns, state, body)
     except NeedsTurn:
-        rows: list[Tensors] = []
+        rows, before = list[Tensors](), node.scope.conversion.nodes
         for turn in range(turns):
+            _check_unrolled(node, before)
             rows.append(
                 body(node.graph.scalar(turn, I64), (rows[-1] if rows else state)[: len(state)])
             )

@@ -1,0 +1,73 @@
+"""Refuses a model whose nodes cannot be converted one after another, or would never be done."""
+
+import graphlib
+from collections.abc import Sequence
+
+import onnx
+
+from ...support.errors import TegulaError
+from .functions import Functions
+from .protos import name_of, subgraphs
+
+MAX_DEPTH = 48  # Of functions and subgraphs within each other.
+MAX_NODES = 1 << 18  # With each call of a function written out.
+_NAMES_SHOWN = 8
+
+
+def check_structure(model: onnx.ModelProto) -> None:
+    functions, sizes = Functions(model.functions), dict[int, int]()
+
+    def size(nodes: Sequence[onnx.NodeProto], depth: int) -> int:
+        check_depth(depth)
+        _check_order(nodes)
+        total = len(nodes)
+        for node in nodes:
+            total += sum(size(graph.node, depth + 1) for graph in subgraphs(node))
+            if function := functions.local(node):
+                if id(function) not in sizes:
+                    sizes[id(function)] = size(function.node, depth + 1)
+                total += sizes[id(function)]
+        return total
+
+    if (count := size(model.graph.node, 0)) > MAX_NODES:
+        limit = f"a model may have {MAX_NODES} nodes, with its functions written out"
+        raise TegulaError(f"{limit}, but this has {count}")
+
+
+def check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise TegulaError(f"functions and subgraphs nest more than {MAX_DEPTH} deep")
+
+
+def _check_order(nodes: Sequence[onnx.NodeProto]) -> None:
+    makers: dict[str, int] = {}
+    for position, node in enumerate(nodes):
+        for name in filter(None, node.output):
+            if (first := makers.setdefault(name, position)) != position:
+                both = f"{name_of(nodes[first], first)!r} and {name_of(node, position)!r}"
+                raise TegulaError(f"the nodes {both} both compute {name!r}")
+    for position, node in enumerate(nodes):
+        if late := sorted(name for name in _needs(node) if makers.get(name, -1) >= position):
+            _refuse_cycles(nodes)
+            use = f"node {name_of(node, position)!r} uses {late[0]!r} before it is computed"
+            raise TegulaError(f"the nodes are not in topological order, as ONNX requires: {use}")
+
+
+def _needs(node: onnx.NodeProto) -> set[str]:
+    """Its inputs, and what its subgraphs take from outside."""
+    needed = set(node.input)
+    for graph in subgraphs(node):
+        own = {x.name for x in (*graph.input, *graph.initializer)}
+        own.update(name for inner in graph.node for name in inner.output)
+        needed |= {x.name for x in graph.output}.union(*map(_needs, graph.node)) - own
+    return needed
+
+
+def _refuse_cycles(nodes: Sequence[onnx.NodeProto]) -> None:
+    needs = {name: sorted(_needs(node)) for node in nodes for name in node.output if name}
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        names = [repr(name) for name in error.args[1]]
+        names[_NAMES_SHOWN:-1] = ["..."] * bool(names[_NAMES_SHOWN:-1])
+        raise TegulaError(f"the graph has a cycle: {' -> '.join(names)}") from None

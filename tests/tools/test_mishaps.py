@@ -1,0 +1,107 @@
+"""Odd names, wrong files and wrong calls, and what happens to a command from outside."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from harness import assert_round_trips, tegula_command, tegula_opt
+from onnx import helper, numpy_helper
+
+import tegula
+from tegula import kernel
+from tegula.support.elements import Element
+from tegula.support.signature import Port, conform
+
+NAME = 'a"\\ [bold]x[/y] <b>&é名 \x1b[31m :smile: {0} %s'
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 90000000\n"
+
+
+@pytest.fixture
+def named(tmp_path):
+    """A model whose every name is awkward."""
+    x, y = (helper.make_tensor_value_info(NAME + end, 1, [2, 32]) for end in "xy")
+    weight = numpy_helper.from_array(np.arange(32, dtype=np.float32), NAME + "w")
+    node = helper.make_node("Add", [x.name, weight.name], [y.name], NAME)
+    graph = helper.make_graph([node], NAME, [x], [y], [weight])
+    onnx.save(helper.make_model(graph), path := tmp_path / "my [b]modèle.onnx")
+    return path
+
+
+def test_names_come_back_from_text_and_from_a_saved_model(named, tmp_path):
+    text, saved = tmp_path / "a b é.mlir", tmp_path / "a b é.tgm"
+    assert tegula_opt(named, "-p", "cpu", "--print-debuginfo", "-o", text).status == 0
+    assert tegula_command("compile", named, "-o", saved).status == 0
+    for file in (text, saved):
+        assert list(json.loads(tegula_command("run", file, "--json").out)["outputs"]) == [
+            NAME + "y"
+        ]
+    assert_round_trips(tegula.read(named))
+
+
+def test_names_are_neither_markup_nor_escape_codes_nor_code(named, tmp_path):
+    tegula.compile(named).save(saved := tmp_path / "m.tgm")
+    for done in (
+        tegula_command("run", named, "--check"),
+        tegula_command("inspect", saved, "--details"),
+        tegula_command("run", named, "--input", "?=x.npy"),
+    ):
+        assert NAME.replace("\x1b", "?") in done.out + done.err
+        assert "\x1b" not in done.out + done.err
+    done = tegula_opt(named, "-p", "cpu", "--emit", "llvm")
+    assert done.status == 0 and "smile" not in done.out
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "m.mlir"])
+def test_a_pointer_and_a_folder_are_named(name, tmp_path):
+    (path := tmp_path / name).write_text(POINTER)
+    assert f"{path}: error: this is a Git LFS pointer" in tegula_command("run", path).err
+    path.unlink()
+    path.mkdir()
+    assert "it is a folder" in tegula_command("run", path).err
+
+
+def test_a_pointer_for_external_data_is_not_taken_for_weights(named):
+    onnx.save(onnx.load(named), named, save_as_external_data=True, location="w", size_threshold=0)
+    named.with_name("w").write_text(POINTER)
+    with pytest.raises(tegula.TegulaError, match="external data 'w': this is a Git LFS pointer"):
+        tegula.read(named)
+
+
+def test_a_damaged_weight_in_a_store_is_written_again(named, tmp_path):
+    tegula_opt(named, "-o", tmp_path / "m.mlir")
+    (file,) = (tmp_path / "tegula-weights").iterdir()
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-1] + b"?")
+    tegula_opt(named, "-o", tmp_path / "m.mlir")
+    assert file.read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    ("value", "element"),
+    [
+        (np.int64(2**63 - 1), "f32"),
+        (np.int32(-(2**31)), "f16"),
+        (np.float32(2**31), "i32"),
+        (np.float32(1000), "f8E4M3FN"),
+    ],
+)
+def test_a_loss_is_seen_although_converting_back_would_hide_it(value, element):
+    port = Port("x", (), Element.named(element))
+    assert conform(port, value.dtype.type(-8)) == -8
+    with pytest.raises(tegula.TegulaError, match="do not all fit"):
+        conform(port, value)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: kernel.trace(max, "4xf32"), "cannot trace max"),
+        (lambda: kernel.trace(lambda *a: a[0], "4xf32"), r"'\*a': give each array its own"),
+        (lambda: kernel.trace(lambda a: list(kernel.grid(4)), "4xf32"), r"mishaps\.py:\d+.*grid"),
+        (lambda: kernel.trace(lambda a: -a, "4xf32").interpret(a=0), "by position, but has a"),
+    ],
+)
+def test_a_kernel_whose_signature_does_not_fit(call, message):
+    with pytest.raises(tegula.TegulaError, match=message):
+        call()
