@@ -13,12 +13,10 @@ import sys
 import time
 
 import torch
-import transformers
+from exports import import_transformers
 from pairs import interleaved, print_table
 
 import tegula.pytorch
-
-sys.modules["kernels"] = None  # transformers would take our kernels.py for the package.
 
 MOST_ERROR = 1e-4
 TOKENS = 128
@@ -35,7 +33,8 @@ MODELS = {
 def measured(name: str, *, check_weights: bool) -> tuple[float, list[str]]:
     """The error, and the model's row of the table."""
     kind, repository = MODELS[name]
-    model = getattr(transformers, kind).from_pretrained(repository, dtype=torch.float32).eval()
+    loader = getattr(import_transformers(), kind)
+    model = loader.from_pretrained(repository, dtype=torch.float32).eval()
     torch.manual_seed(0)
     is_text = kind == TEXT
     x = (
