@@ -81,7 +81,7 @@ class _Module:
         return Part(self._module.clone())
 
 
-def is_onnx(path: Path) -> bool:
+def is_model(path: Path) -> bool:
     """Whether it is for an importer, rather than IR."""
     return path.suffix.lower() in (".onnx", _EXPORTED) or is_on_hub(path)
 
@@ -107,7 +107,7 @@ def open_source(source: Source) -> Opened:
             raise TegulaError(message, str(path))
         if path.suffix.lower() == _EXPORTED and not is_on_hub(path):
             return _open_exported(path)
-        if not is_onnx(path):
+        if not is_model(path):
             return _Module(read_text(decode(read_bytes(path), str(path)), str(path), path.parent))
         from ..lowering.from_onnx import OnnxModel
 

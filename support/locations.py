@@ -51,17 +51,20 @@ def _parts(location: LocationAttr) -> Iterator[LocationAttr]:
         yield location
 
 
+def _name(location: LocationAttr) -> str | None:
+    return location.desc.data if isinstance(location, NameLoc) else describe(location)
+
+
 def joint_location(ops: Iterable[Operation]) -> LocationAttr:
     """For an op that does the work of all these. Errors point to the first."""
     distinct = {id(op.location): op.location for op in ops}.values()
-    parts = tuple({describe(x): x for whole in distinct for x in _parts(whole)}.values())
+    parts = tuple({_name(x): x for whole in distinct for x in _parts(whole)}.values())
     return FusedLoc(parts, NoneAttr()) if len(parts) > 1 else next(iter(parts), UnknownLoc())
 
 
 def nodes_of(op: Operation) -> tuple[str, ...]:
     """All that `op` came from: the names of a model's nodes, or else lines."""
-    names = (x.desc.data if isinstance(x, NameLoc) else describe(x) for x in _parts(op.location))
-    return tuple(filter(None, names))
+    return tuple(filter(None, map(_name, _parts(op.location))))
 
 
 def place_of(op: Operation) -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from ..driver.pipelines import Pipeline, pipeline, put_on_cluster
-from ..driver.sources import is_onnx, read
+from ..driver.sources import is_model, read
 from ..driver.targets import SetTarget
 from ..driver.text import read_text, write_text
 from ..support.devices.cluster import description_of
@@ -132,7 +132,7 @@ def _run(options: argparse.Namespace) -> int:
         if options.verify_diagnostics:
             errors.extend(unmet(text, name, heard))
 
-    if is_onnx(path):
+    if is_model(path):
         process("", lambda: read(path, dims=dict(options.dim)))
     else:
         text = decode(sys.stdin.buffer.read() if options.file == "-" else read_bytes(path), name)

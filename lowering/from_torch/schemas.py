@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any, cast, get_type_hints
 
 import numpy as np
 import torch
@@ -15,13 +15,13 @@ from .tensors import element_of
 
 NAMESPACE = "ccuo"
 
-_TYPES = {
-    "int": "SymInt",
-    "tuple[int, ...]": "SymInt[]",
-    "float": "float",
-    "bool": "bool",
-    "str": "str",
-    "Element": "ScalarType",
+_TYPES: dict[object, str] = {
+    int: "SymInt",
+    tuple[int, ...]: "SymInt[]",
+    float: "float",
+    bool: "bool",
+    str: "str",
+    Element: "ScalarType",
 }
 
 
@@ -34,23 +34,19 @@ def gives_list(contract: type[Contract]) -> bool:
 def schema_of(contract: type[Contract], *, as_list: bool) -> str:
     """Operands are positional, and attributes go by keyword."""
     operands = [f"Tensor[] {x[1:]}" if x[0] == "*" else f"Tensor {x}" for x in contract.operands]
-    attributes = [_parameter(field) for field in dataclasses.fields(contract)]
+    hints = get_type_hints(contract)
+    attributes = [_parameter(x, _TYPES[hints[x.name]]) for x in dataclasses.fields(contract)]
     parameters = [*operands, *["*"] * bool(attributes), *attributes]
     return f"({', '.join(parameters)}) -> {'Tensor[]' if as_list else 'Tensor'}"
 
 
-def _parameter(field: dataclasses.Field[Any]) -> str:
-    kind = _TYPES[field.type if isinstance(field.type, str) else _spelling(field.type)]
+def _parameter(field: dataclasses.Field[Any], kind: str) -> str:
     default: Any = field.default
     if default is dataclasses.MISSING:
         return f"{kind} {field.name}"
     if isinstance(default, Element) or default in (math.inf, -math.inf):
         return f"{kind}? {field.name}=None"  # A schema cannot spell these defaults.
     return f"{kind} {field.name}={list(default) if kind[-1] == ']' else default!r}"
-
-
-def _spelling(kind: object) -> str:
-    return kind.__name__ if isinstance(kind, type) else str(kind)
 
 
 def instance_of(contract: type[Contract], keywords: Mapping[str, Any]) -> Contract:

@@ -83,7 +83,10 @@ def test_an_operator_passes_opcheck_and_meets_its_contract(torch, name):
     results = operator(*arguments, **keywords)
     results = results if isinstance(results, list) else [results]
     assert sample.violation(arrays, [array_of(x) for x in results]) is None
-    torch.library.opcheck(operator, tuple(arguments), keywords)
+    checks = ["test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic"]
+    # The check of the schema compares operands with allclose, which PyTorch lacks for FP8.
+    checks += ["test_schema"] * all("float8" not in x.dtype.name for x in arrays)
+    torch.library.opcheck(operator, tuple(arguments), keywords, test_utils=checks)
 
 
 def test_operators_take_any_strides_and_refuse_bad_operands(torch):
@@ -154,6 +157,30 @@ def test_unsupported_operators_run_in_pytorch_and_are_reported(torch, compiled, 
     assert all(name in warning.message for name in names)
     torch.compiler.reset()
     assert not tegula.pytorch.unsupported()
+
+
+def test_numbers_branches_and_sizes_that_depend_on_data(torch):
+    def function(x, factor):
+        y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * factor,)) + torch.tensor([1.0, 2, 3])
+        return y[y > 1.5].exp(), y.flatten()[: x.shape[0] + 1] * x.max().item()
+
+    options = {"target": "reference"}
+    fast = torch.compile(function, backend=tegula.pytorch.backend, fullgraph=True, dynamic=True, options=options)  # fmt: skip
+    for rows, factor in (4, 0.5), (5, 1.5):
+        x = torch.randn(rows, 3)
+        torch.testing.assert_close(fast(x, factor), function(x, factor))
+    assert "cond" in [use.operator for use in tegula.pytorch.unsupported()]
+
+
+def test_results_share_no_memory_that_they_would_not_in_pytorch(torch, compiled):
+    def function(x):
+        y = x + 1
+        return x.clone(), y, y.clone(), torch.zeros(40), torch.zeros(40)
+
+    fast, x = compiled(function), torch.randn(40)
+    for _ in range(2):
+        results = [[y.add_(n + 1) for n, y in enumerate(each(x))] for each in (fast, function)]
+        torch.testing.assert_close(*results)
 
 
 def test_weights_never_go_stale(torch, compiled, caplog):
