@@ -206,11 +206,12 @@ class _Gemm:
         nest, blocking = self._nest, self._blocking
         depths, panel = self._depths, [*self._steps, self._column, *self._group]
         for number, b in enumerate(nest.b):
-            name, is_weight = f"{_B}{number or ''}", b.key in weights and not self._by_matrix
+            name, is_weight = f"{_B}{number or ''}", b.key in weights and not nest.is_guarded
             is_reused = blocking.block_rows < nest.m or len(b.batch) < len(nest.batch)
             at, layout = [self._panel, *depths][-1], panel
             if is_weight or is_reused:
-                at, layout = self._start, [*self._batch_of(b.batch), self._panel, *depths, *panel]
+                at, batch = (None, b.batch) if is_weight else (self._start, self._batch_of(b.batch))
+                layout = [*batch, self._panel, *depths, *panel]
             kernel = self._staged(b.key, at, layout, name, around=self._tile)
             if self._method.flips_sign:
                 kernel = kernel.precompute(name)
