@@ -130,13 +130,13 @@ class Affine:
                 quotient, remainder = high._divided(divisor // common)
                 return whole + quotient, remainder * common + low
         quotient, remainder = Affine.of(Div(rest, divisor)), Affine.of(Mod(rest, divisor))
-        match rest._lone_atom():
-            case Div(operand, first):  # x // a // b = x // (a b)
-                quotient = operand // (first * divisor)
-            case Mod(operand, first) if first % divisor == 0:  # x % (a b) % b = x % b
-                quotient, remainder = operand // divisor % (first // divisor), operand % divisor
-            case _:
-                pass
+        inner = next((x for x, c in rest.terms.items() if c == 1 and isinstance(x, Div)), None)
+        if inner:  # (y + x // a) // b = (a y + x) // (a b)
+            others = rest - Affine.of(inner)
+            quotient = (others * inner.divisor + inner.operand) // (inner.divisor * divisor)
+        elif isinstance(lone := rest._lone_atom(), Mod) and lone.divisor % divisor == 0:
+            remainder = lone.operand % divisor  # x % (a b) % b = x % b
+            quotient = lone.operand // divisor % (lone.divisor // divisor)
         return whole + quotient, remainder
 
     def _lone_atom(self) -> Atom | None:

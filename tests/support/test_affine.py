@@ -70,3 +70,9 @@ def test_a_reshaped_index_is_linear_again_and_still_injective():
 def test_a_tails_condition_bounds_its_index():
     assert not (i * 4 + j).is_within(18)
     assert (i * 4 + j).is_within(18, [i * 4 + j - 18])
+
+
+def test_a_tiled_and_reshaped_index_is_linear_again():
+    position = Affine.of(Var("block", 8)) * 144 + Affine.of(Var("tile", 24)) * 6 + k
+    index = delinearize(Affine.of(Var("row", 1152)), shape := (36, 2, 4, 4))
+    assert linearize([x.substitute({"row": position}) for x in index], shape) == position
