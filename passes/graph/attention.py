@@ -59,13 +59,16 @@ def _leads_to_product(x: Tensor) -> bool:
 
 @dataclass
 class _Scores:
-    """`scale` times the `product`, under any `softcap`, plus the `masks`. `shape` has four axes."""
+    """`scale` times the `product`, under any `softcap`, plus the `masks`. `shape` has four axes.
+
+    The last mask comes first. Each is a term, or what is seen and a fill for the rest.
+    """
 
     product: Tensor
     shape: Shape = ()
     scale: float = 1
     softcap: float = 0
-    masks: list[Tensor] = field(default_factory=list[Tensor])
+    masks: list[tuple[Tensor, float | None]] = field(default_factory=list)
 
     def peel(self) -> None:
         """Take in the operators that lie between the matmul and the softmax, from the last."""
@@ -93,20 +96,26 @@ class _Scores:
         if inner and isinstance(x.contract, Add):
             term = operands[operands[0] == inner]
             scaled = term if self.scale == 1 else unbroadcast(term) * self.scale
-            self.masks.append(scaled.broadcast(x.shape))
+            self.masks.append((scaled.broadcast(x.shape), None))
             return inner
         if inner and name == "select" and self.scale == 1:
             condition, if_true, if_false = operands
             fill = known_scalar((if_false if inner == if_true else if_true).value)
             if fill is not None and fill <= _ABSORBING and x.element.bits <= F32.bits:
                 seen = unbroadcast(condition) if inner == if_true else ~unbroadcast(condition)
-                self.masks.append(seen.where(0, x.graph.scalar(fill, x.element)).broadcast(x.shape))
+                self.masks.append((seen.broadcast(x.shape), fill))
                 return inner
         raise Decline(f"its scores come through a '{name or 'input'}' that is no scale or mask")
 
     def mask(self) -> Tensor | None:
-        terms = [unbroadcast(term.reshape(self.shape)).widened() for term in self.masks]
-        return sum(terms[1:], terms[0]) if terms else None
+        total = None
+        for mask, fill in reversed(self.masks):
+            term = unbroadcast(mask.reshape(self.shape))
+            if fill is None:
+                total = total + term.widened() if total else term.widened()
+            else:  # It absorbs a score, but must replace an earlier mask, which may be as low.
+                total = term.where(total or term.graph.scalar(0, F32), fill)
+        return total
 
 
 def _softmax_behind(weights: Tensor) -> tuple[Tensor, str]:

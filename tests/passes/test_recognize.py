@@ -54,6 +54,12 @@ def selected(q, k, v):
     return scores.op("softmax", axis=3) @ v
 
 
+def hidden_twice(q, k, v):
+    """The first query sees no key, so it weighs all alike, even those under both masks."""
+    scores = q @ turned(k) + q.graph.constant(np.where(CAUSAL, 0, -np.inf).astype(np.float32))
+    return q.graph.constant(np.tril(CAUSAL, -1)).where(scores, LEAST).op("softmax", axis=3) @ v
+
+
 def in_half(q, k, v):
     return (q @ turned(k) * 0.01).cast("f32").op("softmax", axis=3).cast("f16") @ v
 
@@ -88,6 +94,7 @@ FOUND = [
     ("attention", by_three_axes, [HEADS] * 3 + ["2x1x5x5xf32"]),
     ("attention", selected, [HEADS] * 3),
     ("attention", in_half, ["1x1x5x8xf16"] * 3),
+    ("attention", hidden_twice, [HEADS] * 3),
     ("rope", rotate_half, [HEADS]),
     ("rope", rotate_by_input, [HEADS, "2x1x5x4xf32"]),
     ("rope", rotate_by_input, [HEADS, "1x4x1x4xf32"]),
