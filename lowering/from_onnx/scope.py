@@ -101,14 +101,16 @@ class Scope:
         self.tensors.update(pair for pair in zip(proto.output, results, strict=False) if pair[0])
 
     def _check(self, node: onnx.NodeProto) -> None:
-        """Against its schema. Subgraphs would fail for the names that they take from outside."""
-        if _domain(node) or any(subgraphs(node)) or self.conversion.functions.local(node):
+        """Against its schema."""
+        if _domain(node) or self.conversion.functions.local(node):
             return
         if not onnx.defs.has(node.op_type):  # Exporters put some operators of their own here.
             return
-        if node.domain:  # Of the standard domain's two names, the checker knows only the empty one.
+        if node.domain or any(subgraphs(node)):
             node = copy.deepcopy(node)
-            node.domain = ""
+            node.domain = ""  # Of the standard domain's two names, the checker knows only this one.
+            for graph in subgraphs(node):  # It would fail for the names that it takes from outside.
+                graph.CopyFrom(onnx.GraphProto(name="unchecked"))
         context = onnx.checker.C.CheckerContext()
         opset = self.opsets.get("", 0)
         if node.op_type == "GroupNormalization" and opset >= 18:

@@ -159,3 +159,10 @@ def test_regions_are_drawn(passes, tmp_path):
     onnx.save(model_of(NESTED), path := tmp_path / "m.onnx")
     drawing = tegula_opt(path, "-p", passes, "--emit", "dot").out
     assert all(f'label="{name}"' in drawing for name in ("each turn", "then", "else"))
+
+
+def test_a_node_with_a_subgraph_is_checked_against_its_schema():
+    text = """(bool c, float[3] x) => (float[3] y) {
+        y = If(c) <then_branch = 1, else_branch = b () => (float[3] s) { s = Neg(x) }> }"""
+    with pytest.raises(tegula.TegulaError, match=r"make_y.*If: .*then_branch"):
+        tegula.compile(model_of(text))
