@@ -7,6 +7,7 @@ import numpy as np
 
 from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.shape import Concat, Pad, Slice, with_axis
 from ...support.elements import BOOL, Element, convert
 from .control import CONTROL
@@ -102,7 +103,14 @@ def _holds(wide: Element, narrow: Element) -> bool:
 
 @rule(op("cast", op("cast", "x", name="wide")))
 def merge_casts(x: Tensor, wide: Tensor, match: Match) -> Tensor | None:
-    return x.cast(match.root.element) if _holds(wide.element, x.element) else None
+    """A cast to the operand's own type does not saturate, so there both may have to stay."""
+    outer = match.root.contract
+    assert isinstance(outer, Cast) and isinstance(wide.contract, Cast)
+    if not _holds(wide.element, x.element) or wide.contract.saturate:
+        return None
+    if outer.element == x.element:
+        return None if outer.saturate else x
+    return x.apply(outer)
 
 
 @rule(op("select", "condition", "a", "b"))

@@ -9,6 +9,7 @@ from harness import graph_module, run
 
 import tegula
 from tegula import TegulaError
+from tegula.support.elements import Element
 
 RNG = np.random.default_rng(0)
 CAUSAL = np.tril(np.ones((5, 5), bool))
@@ -179,3 +180,15 @@ def test_merged_views_select_the_same_elements():
         assert np.array_equal(run(tegula.compile(module, target="reference"), x)[0], expected)
         shortened += len(list(module.walk())) < ops
     assert shortened > 30
+
+
+@pytest.mark.parametrize(("wide", "narrow", "dtype"), [("f32", "f8E5M2", np.float16), ("i32", "i8", np.int16)])  # fmt: skip
+def test_merged_casts_still_saturate(wide, narrow, dtype):
+    saturating = tegula.contracts()["cast"](Element.named(narrow), saturate=True)
+    x = np.array([1, 30_000, -30_000], dtype) * np.array(
+        [1, np.inf if wide == "f32" else 1, 1], dtype
+    )
+    module = graph_module(lambda x: x.cast(wide).apply(saturating).cast(wide), x)
+    (expected,) = run(tegula.compile(module, target="reference"), x)
+    tegula.apply(module, "simplify")
+    np.testing.assert_array_equal(run(tegula.compile(module, target="reference"), x)[0], expected)
