@@ -4,7 +4,7 @@
 
 Each layer is compiled once for its number of devices. A trial draws the routing, the devices' kinds
 and every link's figures, runs the lowered program in the event engine, and compares its bits with
-those of the same layer on one CPU. It is then run again with the rule removed.
+those of the same layer on one CPU. Every fourth is run again with the rule removed.
 """
 
 import argparse
@@ -81,7 +81,7 @@ class Layer:
         return [each.astype(Element.named(self.element).dtype) for each in (x, logits, *weights)]
 
 
-LAYERS = [Layer.drawn(devices, element) for devices in SIZES for element in ("bf16", "f32")]
+LAYERS = [Layer.drawn(devices, "f32" if devices % 4 == 3 else "bf16") for devices in SIZES]
 
 
 def described(kinds, buffer_bytes=64):
@@ -90,9 +90,12 @@ def described(kinds, buffer_bytes=64):
     return {"devices": devices, "links": [figures]}
 
 
+DEVICES = list(cluster_from(described(KINDS)).devices.values())
+
+
 def drawn_cluster(count, rng):
     """From 10 MB/s to 100 GB/s, from 10 ns to 100 us, and buffers from 4 bytes to 4 KB."""
-    devices = cluster_from(described(rng.choice(KINDS, count))).devices
+    devices = {f"d{rank}": DEVICES[kind] for rank, kind in enumerate(rng.integers(3, size=count))}
     pairs = list(permutations(["host", *devices], 2))
     rates, latencies = (10 ** rng.uniform(*span, len(pairs)) for span in ((7, 11), (-8, -4)))
     buffers = 2 ** (rng.uniform(2, 10) + rng.uniform(0, 2, len(pairs)))
@@ -122,9 +125,9 @@ def trials(layer, seeds):
     set_cluster(module := layer.module(), described(["cpu"] * layer.devices))
     tegula.apply(module, "cpu")
     remove_the_rule(unruly := module.clone(), random.Random(layer.devices))
-    one_device, plans = linked(alone), {"ordered": linked(module), "unordered": linked(unruly)}
+    one_device, plans = linked(alone), [("ordered", linked(module)), ("unordered", linked(unruly))]
     counts = Counter()
-    for seed in seeds:
+    for number, seed in enumerate(seeds):
         rng = np.random.default_rng(seed)
         inputs, cluster = layer.inputs(rng.choice(ROUTINGS), rng), drawn_cluster(layer.devices, rng)
         chosen = np.argsort(-inputs[1][0].astype(np.float32), kind="stable")[:, : layer.k]
@@ -134,7 +137,7 @@ def trials(layer, seeds):
         counts["with all tokens to one expert"] += bool(loads.max() == layer.tokens)
         counts["with overflow"] += bool(loads.max() > layer.capacity)
         (expected,), _ = one_device.run(inputs)
-        for name, plan in plans.items():
+        for name, plan in plans[: 1 if number % 4 else 2]:
             plan.routine.cluster, start = cluster, time.process_time()
             try:
                 (actual,), _ = plan.run(inputs)

@@ -41,13 +41,15 @@ def by_device(operands: Sequence[T], devices: int) -> list[Sequence[T]]:
 
 def stretches(rows: Array, segments: Array) -> list[memoryview]:
     """The bytes of each segment that has any, in place."""
-    found: list[memoryview] = []
-    for first, count in segments.tolist():
-        if not 0 <= first <= first + count <= len(rows):
-            raise TegulaError(f"a segment of {count} rows from row {first} is not in {len(rows)}")
-        if count and rows.size:
-            found.append(raw_bytes(rows[first : first + count]).data)
-    return found
+    spans = [(first, first + count) for first, count in segments.tolist() if count]
+    for first, end in spans:
+        if not 0 <= first < end <= len(rows):
+            segment = f"a segment of {end - first} rows from row {first}"
+            raise TegulaError(f"{segment} is not in {len(rows)}")
+    if not spans or not rows.size:
+        return []
+    data, size = raw_bytes(rows).data, rows.nbytes // len(rows)
+    return [data[first * size : end * size] for first, end in spans]
 
 
 def exchange(arrays: Sequence[Array]) -> None:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from .pass_options import add_edit_options, add_pass_options
 from .shell import (
     Version,
+    add_cluster_option,
     add_cpu_option,
     add_dim_option,
     add_load_option,
@@ -70,6 +71,7 @@ def _add_target_options(parser: argparse.ArgumentParser) -> None:
     help = "put on the NPU all that can run there, and not only what is faster there"
     parser.add_argument("--force-npu", action="store_true", help=help)
     add_cpu_option(parser)
+    add_cluster_option(parser)
     parser.add_argument(
         "--device", metavar="FILE", help="TOML with changes to the NPU's description"
     )

@@ -19,13 +19,14 @@ from ..backends.runtime.report import Accuracy, Profile, Report, Timing
 from ..driver.checking import compare
 from ..driver.compiler import Lowering, compiled, model_of, pipeline_for, resolved, specialized
 from ..driver.loading import restored
-from ..driver.pipelines import Narrowing, Pipeline, forcing_npu
+from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster
 from ..driver.recompiling import recompiled, stored_graph
 from ..driver.running import Runner
 from ..driver.sampling import plain_inputs, sample_inputs
 from ..driver.sources import Opened, open_source
 from ..driver.state import Stateful
 from ..driver.targets import SetTarget
+from ..support.devices.cluster import description_of
 from ..support.devices.cpu import checked_threads
 from ..support.elements import Array
 from ..support.errors import TegulaError
@@ -37,6 +38,7 @@ from ..support.signature import Port, bind_shape, check_dims, listed, ports
 from ..support.units import duration, size
 from .array_report import array_rows, layer_table
 from .arrays import check_destination, write_arrays
+from .cluster_report import cluster_facts, cluster_rows, cluster_table
 from .pass_options import Watching, edited
 from .precision import FINER_OPTIONS, accuracy_rows, precision_from
 from .profile import details, kernel_facts, summary, typical
@@ -51,7 +53,17 @@ from .results import (
 from .stream_trace import perfetto_trace
 
 _FOR_COMPILING = [
-    *["target", "precision", "cpu", "device", "force_npu", "skip", "check_each", *FINER_OPTIONS],
+    *[
+        "target",
+        "precision",
+        "cpu",
+        "device",
+        "force_npu",
+        "cluster",
+        "skip",
+        "check_each",
+        *FINER_OPTIONS,
+    ],
     *(f"{edit}_{side}" for edit in ("insert", "start", "stop") for side in ("before", "after")),
 ]
 
@@ -77,6 +89,7 @@ def _pipeline(options: argparse.Namespace, module: ModuleOp, narrowing: Narrowin
     if options.device:
         target = options.target or get_text(module, TARGET) or "cpu"
         passes = Pipeline((SetTarget(target, device=options.device), *passes))
+    put_on_cluster(module, passes, description_of(options.cluster) if options.cluster else None)
     return passes
 
 
@@ -238,6 +251,9 @@ def _conclude(
     is_simulated = any(timing.array for timing in profile.timings)
     facts |= {"layers": list(map(dataclasses.asdict, profile.layers))} if is_simulated else {}
     tables = Group(details(profile), layer_table(profile)) if options.profile else summary(profile)
+    if on_cluster := cluster_facts(profile):
+        facts |= on_cluster
+        tables = Group(tables, cluster_table(profile, all_links=options.profile))
     return finish(options, facts, rows, checks, tables)
 
 
@@ -258,7 +274,9 @@ def _rows(
         if load_seconds is None
         else ("loaded", f"in {duration(load_seconds)}, with {plan}{bucket}"),
         ("memory", f"{size(report.weight_bytes)} of weights, {size(report.arena_bytes)} of arena"),
-        ("host", f"{duration(profile.host_seconds)} measured, {when}"),
+    ]
+    rows += cluster_rows(profile) or [
+        ("host", f"{duration(profile.host_seconds)} measured, {when}")
     ]
     rows += array_rows(report.target, profile)
     rows += [("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()]

@@ -7,6 +7,7 @@ takes the longer of its operations and its bytes at the CPU's rates, as `npu-pla
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 from ...dialects.task.workload import Products
 from ...support.devices.cluster import Device
@@ -14,23 +15,32 @@ from ...support.devices.npu import NPUS, npu_named
 from ...support.elements import Element
 from ..npu.balance import Problem, Sizes, estimate
 from ..npu.search import shared_tilings
-from ..runtime.report import Launch, Timing
+from ..runtime.report import Launch
 
 
-def simulated(launch: Launch, products: Products | None, used: int, device: Device) -> Timing:
+class Cost(NamedTuple):
+    """`unit` is `cpu` or an NPU."""
+
+    unit: str
+    seconds: float
+    operations: int
+    bytes: int
+
+    def describing(self, launch: Launch) -> Launch:
+        counts = {"operations": self.operations, "bytes": self.bytes}
+        return dataclasses.replace(launch, device=self.unit, instructions=(), **counts)
+
+
+def cost_of(launch: Launch, products: Products | None, used: int, device: Device) -> Cost:
     """Of the `products`, only so many are `used` in this run. What is fused to them is all done."""
     whole, each = (products.batch, products.operations_each) if products else (used, 0)
     rest, cpu = max(launch.operations - whole * each, 0), device.cpu
     operations, touched = rest + used * each, launch.bytes * used // whole
     if products and device.kind in NPUS and (on_array := _on_array(products, device.kind)):
-        unit, seconds = device.kind, on_array(used) + rest / cpu.operations_per_second
-    else:
-        unit = "cpu"
-        seconds = max(operations / cpu.operations_per_second, touched / cpu.bytes_per_second)
-    own = dataclasses.replace(
-        launch, device=unit, instructions=(), operations=operations, bytes=touched
-    )
-    return Timing(own, seconds, simulated=True)
+        seconds = on_array(used) + rest / cpu.operations_per_second
+        return Cost(device.kind, seconds, operations, touched)
+    seconds = max(operations / cpu.operations_per_second, touched / cpu.bytes_per_second)
+    return Cost("cpu", seconds, operations, touched)
 
 
 @functools.lru_cache(maxsize=256)

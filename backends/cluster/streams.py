@@ -26,7 +26,7 @@ from ..npu.simulator.deadlock import Deadlock, waits_from
 from ..npu.simulator.events import Activity, Engine, Process, Program, wake
 from ..runtime.plan import Frame, Routine, Step
 from ..runtime.report import LINK, Launch, Timing
-from .costs import simulated
+from .costs import cost_of
 from .links import Awaited, Channel
 
 
@@ -64,10 +64,8 @@ class ClusterStreams(Routine):
                 device, _ = map(cluster.device, ends)  # Refuses an unknown one.
             self._streams[stream].append(_Task(op, [step], ends, products))
             if isinstance(op, LaunchOp) and step.launch.device not in NPUS:
-                at_most = simulated(
-                    step.launch, products, products.batch if products else 1, device
-                )
-                step = dataclasses.replace(step, launch=at_most.launch)
+                at_most = cost_of(step.launch, products, products.batch if products else 1, device)
+                step = dataclasses.replace(step, launch=at_most.describing(step.launch))
             self.steps.append(step)
 
     def __call__(self, frame: Frame) -> list[Timing]:
@@ -140,7 +138,10 @@ class _Run:
             self._note_bytes(task, seconds := size / link.bytes_per_second, size)
             return seconds + link.latency_seconds
         if isinstance(task.op, LaunchOp) and step.launch.device not in NPUS:
-            timings = [simulated(step.launch, products, used, self._cluster.device(task.ends[0]))]
+            cost = cost_of(step.launch, products, used, self._cluster.device(task.ends[0]))
+            if not frame.timed:
+                return cost.seconds
+            timings = [Timing(cost.describing(step.launch), cost.seconds, simulated=True)]
         self._spans += [(self._engine.now, timing) for timing in timings]
         return sum(timing.duration for timing in timings if timing.simulated)
 

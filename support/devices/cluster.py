@@ -52,7 +52,7 @@ class Cluster:
     def device(self, name: str) -> Device:
         if name != HOST and name not in self.devices:
             raise unknown("device", name, self.devices)
-        return self.devices.get(name) or _device({"kind": "cpu"})
+        return self.devices.get(name) or Device("cpu", npu_named(NPUS[-1]).host)
 
     def link(self, source: str, destination: str) -> Link:
         """From a device to itself it is a copy in memory, which reads and writes each byte."""

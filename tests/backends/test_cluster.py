@@ -174,18 +174,19 @@ def assert_trials_pass(layers, count):
     total = sum((counts for _, counts in experts.all_trials(layers, count)), Counter())
     assert total["ordered: equal"] == count
     assert total["unordered: deadlock"] > 0
-    assert total["unordered: deadlock"] + total["unordered: equal"] == count
+    assert total["unordered: deadlock"] + total["unordered: equal"] >= count / 4
+    assert not total["unordered: different"] + total["unordered: other hang"]
     for case in ("an empty expert", "all tokens to one expert", "overflow"):
         assert total[f"with {case}"] > count / 10
 
 
 def test_a_few_trials():
-    assert_trials_pass([SMALL], 20)
+    assert_trials_pass([SMALL], 80)
 
 
 @pytest.mark.full
 def test_200_trials():
-    assert_trials_pass([experts.LAYERS[n] for n in (0, 7, 28)], 200)
+    assert_trials_pass([experts.LAYERS[n] for n in (0, 5, 14)], 200)
 
 
 @pytest.mark.full
@@ -202,7 +203,7 @@ def test_time_follows_the_routing_and_a_saved_model_keeps_its_cluster(tmp_path):
     busy = Counter()
     for timing in profile.timings:
         busy[timing.launch.stream, timing.launch.device] += timing.seconds
-    assert busy["d0", "npu2"] == 0
+    assert busy["d0", "npu2"] == pytest.approx(960 / 50e9)  # No dispatch: only the fused swiglu.
     assert 3 * 120e-6 < busy["d1", "npu1"] < profile.elapsed_seconds  # Three dispatches.
     assert busy["d0 -> d1", "link"] > busy["d0 -> d2", "link"] > 0
 
