@@ -2,10 +2,10 @@
 
 import logging
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from ...lowering.from_torch.conversion import Conversion
 from ...lowering.from_torch.coverage import traced
 from ...lowering.from_torch.partition import Fragment
 from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
-from ...support.elements import Array, raw_bytes
+from ...support.elements import raw_bytes
 from ..compiler import compile
 
 FILE = "<torch.compile>"
@@ -24,20 +24,19 @@ FILE = "<torch.compile>"
 _log = logging.getLogger("tegula")
 
 
-@dataclass
 class _Weight:
     """A parameter or a buffer, as it was compiled in."""
 
-    array: Array
-    stamp: tuple[int, int] | None
-    has_changed: bool = False
+    def __init__(self, tensor: torch.Tensor, *, has_changed: bool) -> None:
+        self.array, self.has_changed = snapshot_of(tensor), has_changed
+        self._seen, self._last = weakref.ref(tensor), _stamp(tensor)
 
     def is_still(self, tensor: torch.Tensor, *, trusting: bool) -> bool:
         """PyTorch does not count what is written through `.data` or NumPy, so this compares."""
         stamp = _stamp(tensor)
-        if trusting and stamp and stamp == self.stamp:
+        if trusting and self._seen() is tensor and stamp and stamp == self._last:
             return True
-        self.stamp = stamp
+        self._seen, self._last = weakref.ref(tensor), stamp
         if tensor.shape != self.array.shape:
             return False
         words = np.uint64 if self.array.nbytes % 8 == 0 else np.uint8
@@ -45,9 +44,9 @@ class _Weight:
         return np.array_equal(then, now)
 
 
-def _stamp(tensor: Any) -> tuple[int, int] | None:
+def _stamp(tensor: torch.Tensor) -> tuple[int, int] | None:
     """A tensor from inference mode has no count of its changes."""
-    return None if tensor.is_inference() else (tensor.data_ptr(), tensor._version)
+    return None if tensor.is_inference() else (tensor.data_ptr(), cast(Any, tensor)._version)
 
 
 class FragmentRunner(torch.nn.Module):
@@ -97,8 +96,7 @@ class FragmentRunner(torch.nn.Module):
                 del self._weights[node]
                 restless += 1
             else:
-                now = snapshot_of(tensor), _stamp(tensor)
-                self._weights[node] = _Weight(*now, has_changed=weight is not None)
+                self._weights[node] = _Weight(tensor, has_changed=weight is not None)
         if restless:
             _log.warning(
                 "%d weights keep changing, so they are inputs from now on: they are not packed,"

@@ -1,7 +1,7 @@
 """The symbolic sizes of an exported program as named dimensions."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import torch
@@ -64,8 +64,6 @@ def _varies(size: Any) -> bool:
 def _given_name(size: Any) -> str | None:
     """A `.pt2` file does not keep these."""
     environment = size.node.shape_env
-    sources = environment.var_to_sources.get(size.node.expr, ())
-    names: Iterator[str | None] = (
-        environment.source_name_to_debug_name.get(source.name) for source in sources
-    )
-    return next(filter(None, names), None)
+    sources: Sequence[Any] = environment.var_to_sources.get(size.node.expr, ())
+    names: dict[str, str] = environment.source_name_to_debug_name
+    return next((names[source.name] for source in sources if source.name in names), None)
