@@ -65,7 +65,7 @@ GROUPS = {
         f.conv_transpose2d(image, w, v, 2, 1, 1), f.conv_transpose1d(image[:, :, 0], w[:, :, 0], stride=3, groups=2)
         f.max_pool2d(image, 3, 2, 1), *f.max_pool2d(image[0], 2, dilation=2, ceil_mode=True, return_indices=True), f.max_pool1d(x, 2), f.max_pool3d(image, 2)
         f.avg_pool2d(image, 3, 2, 1, True), f.avg_pool2d(image, 2, 2, 1, True, False), f.avg_pool2d(image, 2, divisor_override=3), f.avg_pool1d(x, 2), f.avg_pool3d(image, 2)
-        f.adaptive_avg_pool2d(image, 1), f.adaptive_avg_pool2d(image, (3, 4)), f.adaptive_avg_pool1d(x, 3), f.adaptive_max_pool2d(image, (2, 4))
+        f.adaptive_avg_pool2d(image, 1), image.as_strided((2, 1, 4, 7, 6), (168, 5, 42, 6, 1)), f.adaptive_avg_pool2d(image, (3, 4)), f.adaptive_avg_pool1d(x, 3), f.adaptive_max_pool2d(image, (2, 4))
         f.interpolate(image, scale_factor=2), f.interpolate(image, (9, 4), mode="nearest-exact"), f.interpolate(image, scale_factor=1.7, mode="bilinear")
         f.interpolate(image, (4, 9), mode="bilinear", align_corners=True), f.interpolate(image, (9, 9), mode="bicubic"), f.interpolate(image[0], 9, mode="linear")
         f.interpolate(image, (3, 4), mode="bilinear", antialias=True), f.interpolate(image, (3, 4), mode="bicubic", antialias=True)

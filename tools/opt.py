@@ -36,7 +36,7 @@ SPLIT_MARKER = "// -----"
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tegula-opt", description="Run passes on IR.")
     add = parser.add_argument
-    help = "IR, an .onnx file or hf://OWNER/REPO/FILE.onnx; by default standard input"
+    help = "IR, an .onnx or .pt2 file, or hf://OWNER/REPO/FILE.onnx; by default standard input"
     add("file", nargs="?", default="-", help=help)
     add(
         "-p",

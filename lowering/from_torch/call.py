@@ -4,6 +4,8 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
+from torch import fx
+
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.tolerance import working_type
 from ...support.elements import BOOL, I32, Element, Shape, TensorSpec
@@ -17,6 +19,7 @@ Results: TypeAlias = Sequence[Tensor]
 class Call:
     """`name` is the operator's, without its overload. PyTorch says what its `results` are."""
 
+    node: fx.Node
     name: str
     graph: Graph
     results: Sequence[TensorSpec]
@@ -62,10 +65,10 @@ CONVERTERS: dict[str, Converter] = {}
 
 
 def converts(*names: str) -> Callable[[ConverterT], ConverterT]:
-    """A name is such as `relu` for the default overload, or `add.Tensor`."""
+    """A name is such as `relu` for the default overload, `add.Tensor`, or `prims::iota`."""
 
     def register(converter: ConverterT) -> ConverterT:
-        CONVERTERS.update({f"aten::{name}": converter for name in names})
+        CONVERTERS.update({name if "::" in name else f"aten::{name}": converter for name in names})
         return converter
 
     return register

@@ -129,7 +129,7 @@ def converted(
         operands = operands_of(arguments[: len(contract.operands)])
         made = graph.apply_all(instance_of(contract, kwargs), operands)
     else:
-        made = CONVERTERS[qualified(node)](Call(name, graph, specs, items), *arguments)
+        made = CONVERTERS[qualified(node)](Call(node, name, graph, specs, items), *arguments)
     results = [made] if isinstance(made, Tensor) else made
     if max(items, default=0) >= len(results):
         raise TegulaError(f"only the first {len(results)} of its results can be computed")

@@ -107,6 +107,16 @@ def test_an_mlp_with_dynamic_shapes(torch, compiled):
     assert not tegula.pytorch.unsupported()
 
 
+def test_a_float_that_varies_is_an_input(torch, compiled):
+    fast, x = (
+        compiled(lambda x, factor: x * factor, dynamic=True, target="reference"),
+        torch.ones(3),
+    )
+    assert [fast(x, factor)[0] for factor in (0.5, 1.5)] == [0.5, 1.5]
+    assert len(tegula.pytorch.reports()) == 1
+    assert not tegula.pytorch.unsupported()
+
+
 def test_a_resnet_block(torch, compiled):
     nn = torch.nn
     body = nn.Sequential(nn.Conv2d(8, 16, 3, 2, 1), nn.BatchNorm2d(16), nn.ReLU(inplace=True), nn.Conv2d(16, 16, 3, 1, 1), nn.BatchNorm2d(16))  # fmt: skip
@@ -115,7 +125,8 @@ def test_a_resnet_block(torch, compiled):
     body.eval()
 
     def block(x):
-        return (body(x) + shortcut(x)).relu_()
+        y = (body(x) + shortcut(x)).relu_()
+        return y, nn.functional.adaptive_avg_pool2d(y, 1).flatten(1) * 2
 
     x = x.to(memory_format=torch.channels_last)
     torch.testing.assert_close(compiled(block)(x), block(x), check_stride=True)
@@ -134,7 +145,7 @@ def test_a_gpt_block(torch, compiled):
         return f.linear(torch.ops.ccuo.rmsnorm(x, norm.weight, axis=2), words.weight), k
 
     ids = torch.randint(50, (2, 9))
-    torch.testing.assert_close(compiled(block)(ids), block(ids), check_stride=True)
+    torch.testing.assert_close(compiled(block, dynamic=True)(ids), block(ids), check_stride=True)
     assert "attention" in launched()
     assert not tegula.pytorch.unsupported()
 

@@ -6,7 +6,7 @@ from ....support.elements import F64, I64
 from ..call import Call, Value, converts
 
 
-@converts("clone", "alias", "detach", "lift_fresh_copy", "_to_copy")
+@converts("clone", "alias", "detach", "lift_fresh_copy", "_to_copy", "prims::convert_element_type")
 def same(call: Call, x: Tensor, *_: object) -> Tensor:
     return x
 

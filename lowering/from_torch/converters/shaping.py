@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from torch import fx
+
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.shape import Slice, with_axis
 from ....support.elements import I64
@@ -34,6 +36,22 @@ def moved(x: Tensor, axes: Sequence[int], to: int) -> Tensor:
 @converts("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
 def reshape(call: Call, x: Tensor, *_: object) -> Tensor:
     return x.reshape(call.shape)
+
+
+@converts("as_strided")
+def as_strided(call: Call, x: Tensor, *_: object) -> Tensor:
+    """PyTorch uses it to give axes of extent 1 other strides, which moves no element."""
+    before, after = (_addressing(node) for node in (call.node.all_input_nodes[0], call.node))
+    if before != after:
+        raise TegulaError("it depends on where elements are in memory")
+    return x.reshape(call.shape)
+
+
+def _addressing(node: fx.Node) -> list[str]:
+    """As text, since comparing symbolic sizes would specialise on them."""
+    example = node.meta["val"]
+    axes = (f"{n} by {step}" for n, step in zip(example.shape, example.stride(), strict=True))
+    return [str(example.storage_offset()), *(x for x in axes if not x.startswith("1 by"))]
 
 
 @converts("expand")
