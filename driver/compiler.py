@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias, cast
@@ -41,6 +42,8 @@ from .running import Runner
 from .saving import KeepGraph, contents_of, growth_of
 from .sources import Opened, Source, open_source
 from .state import Stateful, with_state
+
+MAX_BUCKETS = 4096
 
 Dims: TypeAlias = Mapping[str, int | Sequence[int]]
 Lowering: TypeAlias = Callable[[ModuleOp, Mapping[str, int], float], Program]
@@ -241,4 +244,6 @@ def _buckets(dims: Any) -> list[dict[str, int]]:
         choices[name] = sizes if isinstance(sizes, list | tuple | range) else [sizes]
         if not choices[name]:
             raise TegulaError(f"dimension '{name}' has an empty list of sizes")
+    if (count := math.prod(map(len, choices.values()))) > MAX_BUCKETS:
+        raise TegulaError(f"these sizes make {count} buckets, of at most {MAX_BUCKETS}; try pad=")
     return [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]

@@ -73,7 +73,8 @@ def _load(reference: str, importer: Callable[[], object]) -> None:
         elif callable(loaded):
             loaded()
     except SyntaxError as error:
-        raise TegulaError(error.msg, f"{error.filename}:{error.lineno}:{error.offset}") from None
+        place = f"{error.filename}:{error.lineno}:{error.offset}" if error.lineno else reference
+        raise TegulaError(error.msg, place) from None
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         stem = Path(reference).stem

@@ -166,6 +166,7 @@ def _instance(kind: type[ModulePass], spec: ArgSpec | None = None) -> ModulePass
 
 def _read(text: str) -> Iterator[ModulePass]:
     # mlir-opt's users wrap passes in their anchors, and anyone may put spaces after commas.
+    text = re.sub(r"\s*[\r\n]\s*", " ", text.removeprefix("\ufeff"))
     while anchored := re.fullmatch(r"(.*?)\b(?:builtin\.module|func\.func)\(([^()]*)\)(.*)", text):
         text = "".join(anchored.groups())
     text = re.sub(r"(\{[^}]*\})|\s*(,)\s*", lambda match: match[1] or match[2], text.strip())

@@ -1,15 +1,20 @@
 """What both commands do around their work: errors become messages and exit statuses."""
 
 import argparse
+import errno
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from ..support.errors import DesignFault, TegulaError, crash
 from ..support.versions import version
+from .interrupts import interruptible
 
 DONE, FAILED, DESIGN_FAULT, INTERRUPTED = 0, 1, 3, 130  # argparse exits with 2.
+_DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _ALLOCATIONS_PER_COLLECTION = (
     200_000  # At Python's 700, a compile spends a fifth of its time there.
 )
@@ -18,13 +23,16 @@ _ALLOCATIONS_PER_COLLECTION = (
 def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:
     """Load the user's extensions and do the work."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe's encoding may lack a name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from ..driver.extensions import load_extension  # Not before `--help` has had its turn.
 
-        for extension in extensions:
-            load_extension(extension)
-        status = work()
-        sys.stdout.flush()
+        with interruptible(INTERRUPTED):
+            for extension in extensions:
+                load_extension(extension)
+            status = work()
+            sys.stdout.flush()
     except TegulaError as error:
         print(error, file=sys.stderr)
         return DESIGN_FAULT if isinstance(error, DesignFault) else FAILED
@@ -33,14 +41,23 @@ def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:
         return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has what it wants. Keep Python from failing again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # The reader has what it wants.
+        _drop_output()
         return DONE
     except Exception as error:  # From a user's operator or dialect, or else a fault of ours.
-        print(crash("the program", error), file=sys.stderr)
+        if isinstance(error, OSError) and error.errno in _DISK_FULL:
+            print(TegulaError(f"cannot write: {error.strerror}", error.filename), file=sys.stderr)
+            _drop_output()
+        else:
+            print(crash("the program", error), file=sys.stderr)
         return FAILED
     return status
+
+
+def _drop_output() -> None:
+    """Keep Python from failing again when it flushes at exit."""
+    with suppress(io.UnsupportedOperation):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def assignment(text: str) -> tuple[str, str]:

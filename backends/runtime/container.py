@@ -20,7 +20,7 @@ import numpy as np
 
 from ...support.elements import ALIGNMENT, Array
 from ...support.errors import TegulaError
-from ...support.files import read_bytes, replacing
+from ...support.files import read_bytes, reading, replacing
 from ...support.plain_data import from_plain, parse_json, to_json, to_plain
 from ...support.signing import BLANK, KeyFile, verify
 from ...support.versions import FORMAT_VERSION
@@ -103,14 +103,11 @@ class Container:
 
     def __init__(self, path: Path, trusted_key: KeyFile | None = None) -> None:
         self.name = str(path)
-        try:
-            with path.open("rb") as file:
-                copy = None if trusted_key is None else _verified_copy(file, trusted_key, self.name)
-                self._entries = self._directory(cast(IO[bytes], copy) if copy else file)
-                self._mapping = copy or mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                self._is_copy = copy is not None
-        except OSError as error:
-            raise TegulaError(f"cannot read the file: {error.strerror}", self.name) from None
+        with reading(path) as file:
+            copy = None if trusted_key is None else _verified_copy(file, trusted_key, self.name)
+            self._entries = self._directory(cast(IO[bytes], copy) if copy else file)
+            self._mapping = copy or mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            self._is_copy = copy is not None
         self._bytes = np.frombuffer(memoryview(self._mapping).toreadonly(), np.uint8)
         self.size = self._bytes.size
         self.check(MANIFEST)

@@ -34,7 +34,7 @@ from . import indexing
 from .indexed import IndexedOp, variable
 
 BINDINGS = ("threads", "rows", "columns")
-MAX_KERNEL_OPS = 1 << 16  # With its loops unrolled as they are marked.
+MAX_KERNEL_OPS = 1 << 15  # With its loops unrolled as they are marked.
 
 
 @irdl_op_definition

@@ -42,7 +42,8 @@ class Trial:
         """From JSON. Raises `TypeError` or `ValueError` if that is not a trial."""
         trial = Trial(**fields)
         numbers: list[Any] = [] if trial.problem else [trial.seconds, trial.speedup]
-        if not all(0 < number < float("inf") for number in numbers) or not trial.parameters:
+        are_times = all(isinstance(x, int | float) and 0 < x < float("inf") for x in numbers)
+        if not (are_times and trial.parameters):
             raise ValueError("a trial needs parameters and positive times")
         return dataclasses.replace(trial, parameters=dict(trial.parameters))
 

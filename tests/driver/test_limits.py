@@ -118,3 +118,9 @@ def test_a_long_runtime_sequence_is_refused_before_it_is_unrolled():
 def test_a_product_with_too_much_to_simulate():
     done = tegula_command("gemm", 16384, 16384, 16384, "--tile", "16,16,16", "--k-mt", 64)
     assert done.status == 1 and "kernel calls to simulate" in done.err
+
+
+def test_buckets_are_counted_before_they_are_listed():
+    model = model_of("(float[a,b] x) => (float[a,b] y) { y = Relu(x) }")
+    with pytest.raises(tegula.TegulaError, match="10000000000 buckets, of at most 4096"):
+        tegula.compile(model, dims={"a": range(10**5), "b": range(10**5)})

@@ -1,6 +1,12 @@
 """Odd names, wrong files and wrong calls, and what happens to a command from outside."""
 
+import errno
+import io
 import json
+import signal
+import subprocess
+import sys
+import time
 
 import numpy as np
 import onnx
@@ -12,6 +18,7 @@ import tegula
 from tegula import kernel
 from tegula.support.elements import Element
 from tegula.support.signature import Port, conform
+from tegula.tools import cli
 
 NAME = 'a"\\ [bold]x[/y] <b>&é名 \x1b[31m :smile: {0} %s'
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 90000000\n"
@@ -52,7 +59,7 @@ def test_names_are_neither_markup_nor_escape_codes_nor_code(named, tmp_path):
     assert done.status == 0 and "smile" not in done.out
 
 
-@pytest.mark.parametrize("name", ["m.onnx", "m.mlir"])
+@pytest.mark.parametrize("name", ["m.onnx", "m.mlir", "m.tgm"])
 def test_a_pointer_and_a_folder_are_named(name, tmp_path):
     (path := tmp_path / name).write_text(POINTER)
     assert f"{path}: error: this is a Git LFS pointer" in tegula_command("run", path).err
@@ -105,3 +112,51 @@ def test_a_loss_is_seen_although_converting_back_would_hide_it(value, element):
 def test_a_kernel_whose_signature_does_not_fit(call, message):
     with pytest.raises(tegula.TegulaError, match=message):
         call()
+
+
+def test_a_full_disk_and_a_narrow_encoding(named, monkeypatch):
+    def written_to(stream):
+        monkeypatch.setattr(sys, "stdout", stream)
+        monkeypatch.setattr(sys, "stderr", errors := io.StringIO())
+        return cli.main(["run", str(named)]), errors.getvalue()
+
+    class Full(io.StringIO):
+        def write(self, text):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert written_to(Full()) == (1, "error: cannot write: No space left on device\n")
+    assert written_to(narrow := io.TextIOWrapper(io.BytesIO(), "cp1252")) == (0, "")
+    assert b"\xe9\\u540d" in narrow.buffer.getvalue()
+
+
+STUCK = """
+import ctypes, pathlib, signal, sys
+from tegula.support.files import replacing
+from tegula.tools.shell import guarded
+
+def work():
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # So that the call does not return.
+    with replacing(pathlib.Path(sys.argv[1])):
+        print(flush=True)
+        ctypes.CDLL(None).sleep(60)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+guarded(work, [])
+"""
+
+
+@pytest.mark.full
+def test_ctrl_c_ends_a_command_that_is_in_native_code(tmp_path):
+    command = [sys.executable, "-c", STUCK, tmp_path / "out"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        time.sleep(0.2)
+        assert list(tmp_path.iterdir())
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_pipeline_may_come_from_a_file_of_several_lines():
+    text = "\ufeffbuiltin.module(\r\n\tfunc.func( decompose ),\r\n\tfuse\r\n)\r\n"
+    assert tegula.pipeline(text) == tegula.pipeline("decompose,fuse")
