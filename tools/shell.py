@@ -23,8 +23,8 @@ _ALLOCATIONS_PER_COLLECTION = (
 def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:
     """Load the user's extensions and do the work."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe's encoding may lack a name's letters.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")  # A pipe's encoding may lack a name's letters.
     try:
         from ..driver.extensions import load_extension  # Not before `--help` has had its turn.
 
