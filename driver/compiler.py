@@ -68,11 +68,11 @@ def compile(
     check_each: bool = False,
     explain: bool = False,
 ) -> Model:
-    """Compile an ONNX model, or IR at any level.
+    """Compile an ONNX model, a program exported from PyTorch, or IR at any level.
 
     Args:
-        source: The path of an `.onnx` or `.mlir` file, `hf://OWNER/REPO[@REVISION]/FILE.onnx`, an
-            `onnx.ModelProto`, or a module.
+        source: The path of an `.onnx`, `.pt2` or `.mlir` file, an `onnx.ModelProto`,
+            `hf://OWNER/REPO[@REVISION]/FILE.onnx`, a `torch.export.ExportedProgram`, or a module.
         target: `cpu`, `reference`, or the simulated `npu1` or `npu2`. By default the one that the
             IR names, and otherwise `cpu`.
         dims: Sizes for the model's named dimensions. A list of sizes compiles for each, and a list

@@ -22,7 +22,7 @@ from .shell import (
 
 T = TypeVar("T")
 _FORMATS = ".npy, .npz, .safetensors or raw bytes"
-_MODELS = "an .onnx file, hf://OWNER/REPO[@REVISION]/FILE.onnx, or IR at any level"
+_MODELS = "an .onnx or .pt2 file, hf://OWNER/REPO[@REVISION]/FILE.onnx, or IR at any level"
 _PRECISIONS = "keep (the default), bf16 (the default on an NPU), int8 or int4"
 
 
