@@ -31,7 +31,8 @@ class Uncertified:
 
     def warn(self) -> None:
         which = f" for {', '.join(self.operators.split())}" if self.operators else ""
-        replaced = f"tier 2 replaces the tier-3 kernels of '{self.target}'{which}"
+        by = "tier 2" if self.target == "cpu" else "the host"
+        replaced = f"{by} replaces the tier-3 kernels of '{self.target}'{which}"
         _log.warning("%s: %s; see tegula certify --target %s", replaced, self.reason, self.target)
 
 

@@ -1,16 +1,13 @@
 """Certificates, and a model to try them on."""
 
 import dataclasses
-from concurrent.futures import Future
 
 import numpy as np
 from harness import ROOT, graph_module
 
 from tegula.driver import registry
 from tegula.driver.certification.certificate import FORMAT, Certificate, Speed
-from tegula.driver.certification.certifier import Certifier, planned
 from tegula.driver.certification.standing import local_certificate, source_hash
-from tegula.driver.tuning.pools import Pool
 
 EXAMPLE = ROOT / "examples" / "blas_back_end"
 PRODUCT = "c[...] = a.astype(c.dtype, copy=False) @ b.astype(c.dtype, copy=False)"
@@ -29,19 +26,6 @@ def keep(certificate, key=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     certificate.write(path, key)
     return path
-
-
-def certified_in_this_process(name, cases, monkeypatch):
-    def submit(job):
-        (future := Future()).set_result(job.work())
-        return future
-
-    target = registry.target_named(name)
-    certifier = Certifier(target, Pool(submit, lambda: 1, "a machine"), {}, 60)
-    with monkeypatch.context() as patch:
-        patch.setenv("TEGULA_UNCERTIFIED", "1")
-        outcomes = [outcome for _, outcome in certifier.outcomes(planned(target, cases, 0))]
-    return certifier.certificate(outcomes, [], is_full=cases is None, seed=0, watts=None)
 
 
 def layer(element=np.float32):

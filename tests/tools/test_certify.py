@@ -1,69 +1,66 @@
 import dataclasses
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from back_ends import EXAMPLE, PRODUCT, certified_in_this_process, keep, layer, made_up, places
-from harness import run, tegula_command
+from back_ends import EXAMPLE, PRODUCT, keep, layer, made_up, places
+from harness import parse, run, tegula_command
 
 import tegula
 from tegula.backends.cpu import schedule
 from tegula.dialects.ccuo.operators.arithmetic import Mul
 from tegula.driver import registry
-from tegula.driver.certification import certifier, trials
+from tegula.driver.certification import certifier
 from tegula.driver.certification.certificate import FULL_RUN, Speed
 from tegula.driver.certification.programs import Program
-from tegula.driver.certification.suites import INPUTS, PARITY, declared
+from tegula.driver.certification.suites import INPUTS, PARITY, STRESS, declared
 from tegula.support.elements import BF16
+from tegula.support.printer import to_text
 
-WIDE = "a.astype(float) @ b.astype(float)"
+STORE, UPDATE = r"tile.store (%\w+), %out0", r"tile.store add (%\w+), %total"
 SPOILED = {
-    "lost_nan": (f"c[...] = np.where(np.isnan(x := {WIDE}), 0, x)", "nan is expected"),
-    "biased_rounding": (f"c[...] = (x := {WIDE}); c[...] = np.where(c > x, np.nextafter(c, -np.inf), c)", "lean one way"),
-    "wrong_tail": (f"c[...] = {WIDE}; c[..., max(c.shape[-1] // 32 * 32, 32) :] = 0", "0 where"),
-    "sums_in_f16": ("c[...] = sum((a[..., k, None] * b[..., None, k, :]).astype('f2') for k in range(a.shape[-1]))", "is expected"),
+    "nan is expected": (STORE, r"""%nan = arith.cmpf uno, \1, \1 : f32
+        %zero = arith.constant 0.0 : f32
+        %kept = arith.select %nan, %zero, \1 : f32
+        tile.store %kept, %out0"""),
+    "lean one way": (STORE, r"""%nearly = arith.constant 0.99999994 : f32
+        %shrunk = arith.mulf \1, %nearly : f32
+        tile.store %shrunk, %out0"""),
+    "67x259xf32": (r"%k to (\d+)", lambda k: f"%k to {int(k[1]) // 8 * 8 or k[1]}"),
+    "1031x3xf32": (UPDATE, r"""%old = tile.load %total[] : memref<f32>
+        %sum = arith.addf %old, \1 : f32
+        %half = arith.truncf %sum : f32 to f16
+        %new = arith.extf %half : f16 to f32
+        tile.store %new, %total"""),
 }  # fmt: skip
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", SPOILED)
-def test_a_spoiled_kernel_fails_and_tier_2_gives_right_answers(offer, monkeypatch, caplog, name):
-    (product, symptom), (module, operands, expected) = SPOILED[name], layer()
-    offer(name, (PRODUCT, product), (', "f64", "f16"', ""))
-    certificate = certified_in_this_process(name, 100, monkeypatch)
-    assert any(symptom in failure.problem for failure in certificate.failures)
-    keep(made_up(name, failures=certificate.failures))  # As if all the rest had passed.
-    keep(made_up("cpu"))
-    model = tegula.compile(module, target=name)
-    assert [device for device, _ in places(model)] == ["cpu"]
-    np.testing.assert_allclose(run(model, *operands)[0], expected, atol=1e-3)
-    assert ["failed certification" in record.getMessage() for record in caplog.records] == [True]
-
-
-@pytest.mark.full
-def test_a_wrong_tail_in_the_cpus_own_schedule_fails(offer, monkeypatch):
-    def short(kernel, nest, *rest):
-        """It leaves out the steps of K that do not fill a group of four."""
-        kernel = type(kernel)(kernel.function.clone())
-        loop = kernel.loops("k")[0]
-        loop.properties["extent"] = type(loop.properties["extent"])(loop.trips // 4 * 4, 64)
-        return kernel
+@pytest.mark.parametrize("symptom", SPOILED, ids=["lost NaN", "biased rounding", "wrong tail", "sums in f16"])  # fmt: skip
+def test_a_spoiled_kernel_fails_and_tier_2_gives_right_answers(offer, monkeypatch, caplog, symptom):
+    def spoiled(kernel, *rest):
+        text = re.sub(*SPOILED[symptom], to_text(kernel.function))
+        return type(kernel)(parse(text).body.block.first_op.clone())
 
     monkeypatch.setenv("TEGULA_KERNEL_CACHE_MB", "0")
-    monkeypatch.setattr(schedule, "schedule_gemm", short)
+    monkeypatch.setattr(schedule, "schedule_gemm", spoiled)
+    plan = certifier.planned(registry.target_named("cpu"), None, 0)
     with monkeypatch.context() as patch:
         patch.setenv("TEGULA_UNCERTIFIED", "1")
-        failure = trials.Trial("cpu", PARITY, "linear", "f32", 4, 0)().failure
-    assert list(failure.kernels) == ["matmul"]
-    keep(made_up("cpu", failures=[failure]))
+        outcomes = [x() for x in plan if (x.suite, x.subject, x.type) == (STRESS, "matmul", "f32")]
+    failures = [outcome.failure for outcome in outcomes if outcome.failure]
+    assert any(symptom in failure.problem for failure in failures)
+    keep(made_up("cpu", failures=failures))  # As if all the rest had passed.
     module, operands, expected = layer()
     model = tegula.compile(module)
     assert places(model) == [("cpu", 2)]
     np.testing.assert_allclose(run(model, *operands)[0], expected, atol=1e-3)
+    assert ["failed certification" in record.getMessage() for record in caplog.records] == [True]
 
 
 def test_truncation_to_a_narrow_float_is_within_the_bound_and_still_fails():
@@ -132,6 +129,9 @@ def test_a_crash_on_a_cluster_is_a_failed_case(offer, monkeypatch):
         outcome = tegula_command("certify", "--target", "crashing", "--cases", 12, "--scheduler", cluster.scheduler_address)  # fmt: skip
     assert outcome.status == 1
     assert "parity of matmul in f16, it crashed, with status 7" in outcome.out
+    assert [x for x, _ in places(tegula.compile(layer(np.float16)[0], target="crashing"))] == [
+        "cpu"
+    ]
 
 
 def test_the_leaderboard_ranks_marks_and_keeps_names_as_text(tmp_path):
