@@ -144,8 +144,8 @@ class Certifier:
     def speeds(self, on_problem: Callable[[str], None]) -> Iterator[Speed]:
         """One at a time, so that none disturbs another."""
         for each in measurements(self.target):
-            future: Future[Speed | str] = self._submit(each)
-            if isinstance(answer := answer_of(future), str):
+            answer: Speed | str = answer_of(self._submit(each))
+            if isinstance(answer, str):
                 on_problem(f"{each.operator} in {each.type} is not measured: {answer}")
             else:
                 yield answer

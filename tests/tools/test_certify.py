@@ -13,13 +13,21 @@ from harness import parse, run, tegula_command
 
 import tegula
 from tegula.backends.cpu import schedule
+from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.operators.arithmetic import Mul
 from tegula.driver import registry
-from tegula.driver.certification import certifier
+from tegula.driver.certification import certifier, trials
 from tegula.driver.certification.certificate import FULL_RUN, Speed
 from tegula.driver.certification.programs import Program
-from tegula.driver.certification.suites import INPUTS, PARITY, STRESS, declared
-from tegula.support.elements import BF16
+from tegula.driver.certification.suites import (
+    BIT_FOR_BIT,
+    INPUTS,
+    PARITY,
+    STRESS,
+    declared,
+    large_programs,
+)
+from tegula.support.elements import BF16, F32
 from tegula.support.printer import to_text
 
 STORE, UPDATE = r"tile.store (%\w+), %out0", r"tile.store add (%\w+), %total"
@@ -168,3 +176,11 @@ def test_a_damaged_certificate_is_refused(tmp_path, edit, message):
     (path := tmp_path / "a.json").write_text(edit(made_up("cpu").text().decode()))
     outcome = tegula_command("leaderboard", path, "-o", tmp_path / "a.html")
     assert outcome.status == 1 and message in outcome.err
+
+
+@pytest.mark.full
+def test_the_programs_that_are_compared_bit_for_bit_really_are_fused():
+    target, draw = registry.target_named("cpu"), Draw(F32, np.random.default_rng(0))
+    *_, last = (each.make(draw) for each in large_programs() if each.subject == BIT_FOR_BIT)
+    fused, apart = (trials.built(target, [last], 1, *skip)[0] for skip in ([], ["fuse.chains"]))
+    assert len(fused.report.launches) == 1 < len(apart.report.launches)
