@@ -15,6 +15,7 @@ from ...backends.interface import Target
 from ...dialects.ccuo import contracts
 from ...dialects.ccuo.contract import Contract, Draw, Fusion
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.fused import Fused, FusedLinearNorm
 from ...dialects.ccuo.ops import contract_named
 from ...support.elements import (
     BF16,
@@ -111,6 +112,12 @@ def _reduced(x: Tensor, w: Tensor) -> Sequence[Tensor]:
     return [(x @ w * 0.125).op("softmax", axis=1)]
 
 
+def _steps(contract: Fused, *operands: Tensor) -> Sequence[Tensor]:
+    """Outside of its own fusion, so that the pipeline decides whether they share a kernel."""
+    results = contract.steps(operands)
+    return results if isinstance(results, tuple) else [results]
+
+
 def _widened(contract: type[Contract], draw: Draw) -> Program:
     """A pointwise operator's first sample that is not empty, at a size for vectors and threads."""
     own, operands = next(x for x in contract.samples(draw) if all(y.size > 1 for y in x[1]))
@@ -162,8 +169,9 @@ def _fusions() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
         yield "fused_add_norm", "layernorm", floats, make
         for rows, width in (67, 136), (2051, 776):  # The second is computed block by block.
             shapes = (rows, width), (width,), (width,), (75, width), (75,)
+            steps = partial(_steps, FusedLinearNorm(rms=rms))
+            yield BIT_FOR_BIT, "matmul", [F32], _graph(steps, *shapes, weights=[1, 2, 3, 4])
             make = plain("fused_linear_norm", *shapes, weights=[1, 2, 3, 4], rms=rms)
-            yield BIT_FOR_BIT, "matmul", [F32], make
             yield "fused_linear_norm", "matmul", floats if rows < 100 else [F32], make
     yield "shared value", "matmul", floats, _graph(_shared, x, w, (75,), weights=[1, 2])
     yield "transposed", "matmul", floats, _graph(_transposed, x[::-1], w, (75, 67), weights=[1])
