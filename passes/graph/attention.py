@@ -31,10 +31,11 @@ def _users(x: Tensor) -> int:
 
 
 def _same_matrices(x: Tensor) -> Tensor:
-    """x before any conversions between floats, and reshapes of its leading axes."""
+    """x before conversions between floats of 16 bits or more, and reshapes of its leading axes."""
     while isinstance(x.contract, Cast | Reshape):
         (source,) = operands_of(x)
-        if source.shape[-2:] != x.shape[-2:] or not source.element.is_float or _users(source) > 1:
+        is_fine = source.element.is_float and source.element.bits >= 16
+        if source.shape[-2:] != x.shape[-2:] or not is_fine or _users(source) > 1:
             break
         x = source
     return x
