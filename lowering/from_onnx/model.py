@@ -12,7 +12,7 @@ from ...support.state import StateLayout
 from ..parts import Part
 from .coverage import refuse_unsupported
 from .external import Locator, beside
-from .protos import element_of_code
+from .protos import element_of_code, names_in
 from .reading import Stored, read_model
 from .stages import Stage
 from .structure import check_structure
@@ -64,12 +64,7 @@ class OnnxModel:
 
     def _refuse_garbled_names(self) -> None:
         """Protobuf gives bytes for a string that is not UTF-8."""
-        graph = self._graph
-        ports = [*graph.input, *graph.output]
-        names: list[object] = [x.name for x in (graph, *ports, *graph.node, *graph.initializer)]
-        names += [dim.dim_param for port in ports for dim in port.type.tensor_type.shape.dim]
-        names += [name for n in graph.node for name in (n.op_type, n.domain, *n.input, *n.output)]
-        for name in names:
+        for name in names_in(self._proto):
             if not isinstance(name, str):
                 raise TegulaError(f"the model is damaged: the name {name!r} is not text", self.name)
 

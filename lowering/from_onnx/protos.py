@@ -1,6 +1,7 @@
 """ONNX's messages as Tegula's plain data."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import onnx
@@ -76,3 +77,18 @@ def names_used(nodes: Iterable[onnx.NodeProto]) -> set[str]:
     for _, node in all_nodes(nodes):
         names.update(node.input, (x.name for graph in subgraphs(node) for x in graph.output))
     return names
+
+
+def names_in(model: onnx.ModelProto) -> Iterator[object]:
+    """All strings at any depth, but for those that only describe it."""
+    waiting: list[Any] = [model]
+    while waiting:
+        if isinstance(message := waiting.pop(), onnx.TensorProto):
+            yield message.name  # Listing its fields would copy its data.
+            continue
+        for field, value in message.ListFields():
+            values: Iterable[Any] = value if field.is_repeated else [value]
+            if field.message_type and field.name != "metadata_props":
+                waiting += values
+            elif field.type == field.TYPE_STRING and not field.name.startswith(("doc", "producer")):
+                yield from values

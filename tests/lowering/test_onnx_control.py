@@ -166,3 +166,11 @@ def test_a_node_with_a_subgraph_is_checked_against_its_schema():
         y = If(c) <then_branch = 1, else_branch = b () => (float[3] s) { s = Neg(x) }> }"""
     with pytest.raises(tegula.TegulaError, match=r"make_y.*If: .*then_branch"):
         tegula.compile(model_of(text))
+
+
+def test_a_garbled_name_is_refused_at_any_depth():
+    text = """(bool c, float[3] x) => (float[3] y) { y = If(c) <
+        then_branch = a () => (float[3] r) { r = Abs(x) }, else_branch = b () => (float[3] s) { s = Neg(x) }> }"""
+    garbled = model_of(text).SerializeToString().replace(b"Neg", b"N\xffg")
+    with pytest.raises(tegula.TegulaError, match="is not text"):
+        tegula.compile(onnx.ModelProto.FromString(garbled))
