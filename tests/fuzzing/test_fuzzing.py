@@ -68,5 +68,4 @@ def test_inferences_and_compiles_do_not_grow_the_process():
     x = np.ones(4, np.float32)
     warm = resident_after(range(10), 100)
     growth = resident_after(range(10, 210), 10_000) - warm
-    print(growth)
     assert growth < 20e6
