@@ -165,11 +165,19 @@ def neutral(builder: Builder, combiner: str, element: Element) -> Value:
 
 def combine_lanes(combiner: str, element: Element, vector: Value) -> Value:
     name = combining_op(combiner, element)
-    while name in _EXTREMES and vector.lanes > 1:  # In halves, which overlap if the count is odd.
-        half = -(-vector.lanes // 2)
-        parts = range(half), range(vector.lanes - half, vector.lanes)
-        vector = _compute(name, [vector.shuffled(part) for part in parts], element)
+    if name in _EXTREMES and vector.lanes > 1:
+        return _extreme_lane(_EXTREMES[name], vector)
     if name in _INTRINSICS:
         return vector.reduced(_INTRINSICS[name])
     start = [neutral(vector.builder, combiner, element)] * element.is_float
     return vector.reduced(_INSTRUCTIONS[name], *start)
+
+
+def _extreme_lane(predicate: str, vector: Value) -> Value:
+    """In halves, which overlap if the count is odd. NaN is looked for once, and meanwhile."""
+    has_nan = vector.compare("uno", vector).reduced("or")
+    while vector.lanes > 1:
+        half = -(-vector.lanes // 2)
+        a, b = map(vector.shuffled, (range(half), range(vector.lanes - half, vector.lanes)))
+        vector = a.compare(predicate, b).select(a, b)
+    return has_nan.select(vector.like(float("nan")), vector)
