@@ -55,7 +55,7 @@ def planned():
         return x
 
     module = graph_module(write, "9x72xf32")
-    tegula.apply(module, tegula.pipeline("cpu").skip("update-in-place"))
+    tegula.apply(module, tegula.pipeline("cpu").skip("update-in-place", "fuse.chains"))
     return module
 
 
