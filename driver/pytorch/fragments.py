@@ -29,7 +29,8 @@ class _Weight:
 
     def __init__(self, tensor: torch.Tensor, *, has_changed: bool) -> None:
         self.array, self.has_changed = snapshot_of(tensor), has_changed
-        self._seen, self._last = weakref.ref(tensor), _stamp(tensor)
+        self._seen = weakref.ref(tensor)
+        self._last: tuple[int, int] | None = _stamp(tensor)
 
     def is_still(self, tensor: torch.Tensor, *, trusting: bool) -> bool:
         """PyTorch does not count what is written through `.data` or NumPy, so this compares."""
