@@ -62,12 +62,12 @@ def test_resuming_after_any_pass_gives_the_same_ir(minilm, target, tmp_path):
 
 def test_the_example_pass_takes_part_in_a_checked_run(minilm, tmp_path):
     example = shutil.copy(ROOT / "examples" / "own_pass" / "reciprocal.py", tmp_path)
-    dims = "--dim", "batch_size=1", "--dim", "sequence_length=128"
+    dims = "--dim", "batch_size=1", "--dim", "sequence_length=16"
     result = tegula_command(
         "run", minilm, *dims, "--load", example, "--check-each", "--check", "--statistics"
     )
     assert result.status == 0, result.err
-    assert re.search(r"multiply_by_reciprocal +32 ", result.err)
+    assert re.search(r"multiply_by_reciprocal +12 ", result.err)
 
 
 def test_checking_each_pass_raises_no_false_alarm_on_the_npu(minilm):

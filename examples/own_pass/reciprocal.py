@@ -14,4 +14,4 @@ def multiply_by_reciprocal(x, divisor):
     return x * (1 / divisor.stored)
 
 
-register(multiply_by_reciprocal, after="decompose")
+register(multiply_by_reciprocal, before="recognize")
