@@ -99,12 +99,24 @@ class Reducer:
             )
         self.failure = failure
         position = next(n for n, each in enumerate(passes) if each is failure.culprit)
-        # The pass alone if that is enough, and otherwise with those before it.
-        for start, first in ((failure.module, position), (module, 0)):
-            self.module, self.passes = start, Pipeline(passes.passes[first : position + 1])
-            if self._still_fails(start):
-                return
-        raise TegulaError(f"'{failure.culprit.name}' fails only once, so it seems to keep state")
+        self.module, self.passes = module, Pipeline(passes.passes[: position + 1])
+        # Cutting a graph leaves a graph, but a part of a fused kernel may write no output.
+        is_lowered = not any(map(is_graph, functions(failure.module)))
+        if not is_lowered and self._isolate(failure.module):
+            return
+        if not self._still_fails(module):
+            raise TegulaError(
+                f"'{failure.culprit.name}' fails only once, so it seems to keep state"
+            )
+
+    def _isolate(self, given: ModuleOp) -> bool:
+        """Go on with the pass alone, on what it is given, if that is enough."""
+        whole, self.passes = self.passes, Pipeline(self.passes.passes[-1:])
+        if is_enough := self._still_fails(given):
+            self.module = given
+        else:
+            self.passes = whole
+        return is_enough
 
     @property
     def is_out_of_time(self) -> bool:
@@ -121,6 +133,16 @@ class Reducer:
         )
 
     def run(self, on_progress: Callable[[int], None]) -> None:
+        if any(map(is_graph, functions(self.module))):
+            self._shrink(on_progress)
+            if len(self.passes.passes) == 1:
+                return
+        last = failure_of(self.module, self.passes, checks_numbers=self.failure.changes_numbers)
+        if last:
+            self._isolate(last.module)
+        self._shrink(on_progress)
+
+    def _shrink(self, on_progress: Callable[[int], None]) -> None:
         """Try to do without ever smaller runs of ops, until no single op can go."""
         while True:
             before = self.module
@@ -136,7 +158,7 @@ class Reducer:
         while start < len(ops := _removable(self.module, with_constants)):
             if self.is_out_of_time:
                 return
-            smaller = _without(self.module, ops[start : start + length])
+            smaller = _without(self.module, ops[start : start + length], last=with_constants)
             if _count(smaller) < _count(self.module) and self._still_fails(smaller):
                 self.module = smaller
                 on_progress(size_of(smaller))
@@ -153,6 +175,13 @@ def _is_in_graph(op: Operation) -> bool:
     return isinstance(parent, func.FuncOp) and is_graph(parent) and len(parent.body.blocks) == 1
 
 
+def _stand_in(op: Operation, last: bool = False) -> SSAValue | None:
+    """For arithmetic in a kernel, its first or last operand that its users can take instead."""
+    is_arithmetic = op.dialect_name() in ("arith", "math") and len(op.results) == 1
+    fitting = [x for x in op.operands if is_arithmetic and x.type == op.results[0].type]
+    return fitting[-last] if fitting else None
+
+
 def _removable(module: ModuleOp, with_constants: bool) -> list[Operation]:
     """Constants go with their last user, so at first only the others are tried."""
     ops = (op for op in module.body.walk() if not op.has_trait(IsTerminator))
@@ -160,12 +189,12 @@ def _removable(module: ModuleOp, with_constants: bool) -> list[Operation]:
         op
         for op in ops
         if (with_constants or not (op.results and constant_source(op.results[0])))
-        and (_is_in_graph(op) or not any(result.uses for result in op.results))
+        and (_is_in_graph(op) or _stand_in(op) or not any(result.uses for result in op.results))
         and (op.parent_op() is not module or len(module.ops) > 1)
     ]
 
 
-def _without(module: ModuleOp, doomed: Sequence[Operation]) -> ModuleOp:
+def _without(module: ModuleOp, doomed: Sequence[Operation], last: bool) -> ModuleOp:
     copy = module.clone()
     twins = dict(zip(module.walk(), copy.walk(), strict=True))
     gone = {twins[op] for op in doomed}
@@ -173,6 +202,8 @@ def _without(module: ModuleOp, doomed: Sequence[Operation]) -> ModuleOp:
         if len(function.body.blocks) == 1 and function not in gone:
             _cut_graph(function, gone)
     for op in reversed(list(copy.body.walk())):
+        if op in gone and op.parent is not None and (other := _stand_in(op, last)):
+            op.results[0].replace_all_uses_with(other)
         if op in gone and op.parent is not None and not any(r.uses for r in op.results):
             op.parent.erase_op(op)
     return copy

@@ -25,7 +25,7 @@ from ...support.devices.cpu import Cpu
 from ...support.elements import BF16, F32, I8, I16, U8, Element
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
-from ...support.watching import explain
+from ...support.watching import explain, remark
 from .blocking import Blocking, Problem, derived
 from .signs import OFFSETS, FlipSign
 
@@ -167,8 +167,12 @@ class _Gemm:
         return [] if self._by_matrix else operand
 
     def _share(self, *loops: str) -> None:
-        for loop in loops if self._is_threaded else ():
-            self.kernel = self.kernel.bind(loop)
+        """A store through views may be beyond the analysis, which must not cost the tiles too."""
+        try:
+            for loop in loops if self._is_threaded else ():
+                self.kernel = self.kernel.bind(loop)
+        except TegulaError as refusal:
+            remark(self.kernel.function, f"this matmul has fewer threads: {refusal.message}")
 
     def _staged(
         self, key: int | str, at: str | None, layout: list[str], into: str, around: str

@@ -7,6 +7,7 @@ import contextlib
 import io
 import os
 import random
+import re
 import sys
 
 import numpy as np
@@ -70,7 +71,7 @@ def check_graph(seed):
         with guarded(side):
             np.testing.assert_equal(compiled.run(inputs), outputs, f"with guards at the {side}")
     np.testing.assert_equal(inputs, originals, "an input was overwritten")
-    assert "generic schedule" not in remarks.getvalue(), remarks.getvalue()
+    assert not re.search("generic schedule|fewer threads", remarks.getvalue()), remarks.getvalue()
 
 
 if __name__ == "__main__":

@@ -106,8 +106,9 @@ func.func @matmul_and_rope(%a: !m, %t: tensor<1x4x2xf32>) -> tensor<1x1x4x4xf32>
 
 // CHECK-LABEL: @a_chain_of_reductions
 // CHECK-NEXT:    %sums = ccuo.fusion
-// CHECK:         }
-// CHECK-NEXT:    func.return
+// CHECK-NEXT:      ccuo.reduce {{.*}}"max"
+// CHECK:           ccuo.reduce {{.*}}"add"
+// CHECK-NEXT:      ccuo.yield
 func.func @a_chain_of_reductions(%a: !m) -> !row {
   %peaks = ccuo.reduce %a {combiner = "max", axes = [1]} : (!m) -> !row
   %column = ccuo.reshape %peaks : (!row) -> tensor<4x1xf32>
