@@ -93,6 +93,7 @@ def cpu(options: argparse.Namespace) -> Rows:
             model = tegula.compile(case.path, dims=dims, precision=row.precision, threads=threads)
             engines = [partial(model.run, case.inputs), partial(session.run, None, case.inputs)]
             cells += race(engines, threads, options.seconds)
+        print(row.label, row.precision, *cells, file=sys.stderr)
         yield [row.label, row.precision, str(len(model.report.launches)), *cells]
 
 

@@ -189,9 +189,9 @@ def loops_around(op: Operation, within: Operation | None = None) -> list[ForOp]:
 
 
 def unrolled_size(block: Block) -> int:
-    """How many ops it has once its loops are unrolled as they are marked."""
+    """How many ops it has with its loops unrolled as marked. An instruction's body is no ops."""
     size = len(block.ops)
     for loop in (op for op in block.ops if isinstance(op, ForOp)):
         copies = min(loop.unroll.value.data, -(-loop.trips // loop.lanes)) if loop.unroll else 1
-        size += copies * unrolled_size(loop.block)
+        size += copies if loop.instruction else copies * unrolled_size(loop.block)
     return size

@@ -14,6 +14,7 @@ import tegula
 from tegula import kernel
 from tegula.backends.cpu import native
 from tegula.dialects.ccuo.operators.linear import Matmul
+from tegula.dialects.tile.loops import MAX_KERNEL_OPS, unrolled_size
 from tegula.support.devices.cpu import Cpu, cpu_named, host_cpu
 from tegula.support.elements import TensorSpec
 from tegula.support.printer import to_text
@@ -84,6 +85,12 @@ def test_each_cpus_gemm_meets_the_contract(cpu, types, request):
     scheduled = product(a, b).auto_schedule(cpu=cpu, reassociate=True)
     assert "b.packed" in str(scheduled)
     assert Matmul().violation([a, b], [scheduled.compile(cpu=cpu)(a, b)]) is None
+
+
+def test_a_tile_of_dot_products_is_far_below_the_largest_kernel():
+    a, b = np.ones((128, 384), np.uint8), np.ones((384, 384), np.int8)
+    scheduled = product(a, b).auto_schedule(cpu="cascadelake")
+    assert unrolled_size(scheduled.function.body.block) < MAX_KERNEL_OPS // 4
 
 
 def test_a_product_shorter_than_a_dot_instruction_is_still_packed():
