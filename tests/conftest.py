@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from tegula.passes.loop.catalog import RECIPES
 ops.all_operators()  # Before any test's tables are saved.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["TEGULA_UNCERTIFIED"] = "1"  # So that an edited schedule is tested, and not tier 2.
+# A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("harness")
 
 settings.register_profile(

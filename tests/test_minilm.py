@@ -34,6 +34,7 @@ def test_f32_targets_match(minilm, target, lengths, padded_to):
     model, actual, expected = both(minilm, target, sentences(lengths, padded_to))
     assert np.abs(actual - expected).max() < 1e-4
     assert {launch.device for launch in model.report.launches} == {target}
+    assert target == "reference" or len(model.report.launches) <= 45
     assert target == "reference" or min(launch.tier for launch in model.report.launches) == 2
 
 
