@@ -49,7 +49,8 @@ class Blocks:
         return (
             along.trips == PIECE <= along.unroll.value.data
             and lanes.bit_count() == along.lanes == 1
-            and not along.bind
+            and across.trips <= across.lanes  # So all turns are one straight run of code.
+            and not (along.bind or across.bind)
             and step > NEAR_BYTES
             and position.stride(along.index) == 1
             and not (unproved or load.mask or unit.expressions(along) or unit.expressions(across))

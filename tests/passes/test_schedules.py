@@ -78,6 +78,15 @@ def assert_same_meaning(plain, scheduled):
         assert np.array_equal(results(scheduled, run), expected), str(scheduled)
 
 
+@pytest.mark.parametrize(("width", "is_bound"), [(32, False), (8, False), (32, True)])
+def test_an_unrolled_loop_along_rows_transposes_with_any_vector_loop(width, is_bound):
+    plain = kernel.trace(lambda x: x.T + 1, "32x8xi32")
+    rows, columns = plain.loop_names
+    scheduled = plain.tile({rows: 4}).unroll(f"{rows}.1")
+    scheduled = scheduled.bind(columns) if is_bound else scheduled
+    assert_same_meaning(plain, scheduled.vectorize(columns, width))
+
+
 def product(a="4x8xf32", b="8x8xf32", element="f32"):
     return kernel.trace(lambda a, b: a.astype(element) @ b.astype(element), a, b)
 
