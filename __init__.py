@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from .dialects.ccuo import contracts
     from .driver.compiler import compile
     from .driver.loading import load
+    from .driver.npu.simulation import simulate
     from .driver.pipelines import Pipeline, pipeline
     from .driver.precision import Precision
-    from .driver.running import apply
-    from .driver.simulation import simulate
+    from .driver.runner import apply
     from .driver.sources import read
     from .passes.task.packing import pack_buffers
     from .support.errors import DesignFault, TegulaError
@@ -52,8 +52,8 @@ __getattr__ = lazy_attributes(
         ".driver.loading": ["load"],
         ".driver.pipelines": ["Pipeline", "pipeline"],
         ".driver.precision": ["Precision"],
-        ".driver.running": ["apply"],
-        ".driver.simulation": ["simulate"],
+        ".driver.runner": ["apply"],
+        ".driver.npu.simulation": ["simulate"],
         ".driver.sources": ["read"],
         ".passes.task.packing": ["pack_buffers"],
         ".support.errors": ["DesignFault", "TegulaError"],

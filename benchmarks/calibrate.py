@@ -21,8 +21,8 @@ from tegula.backends.npu.balance import Problem
 from tegula.backends.npu.simulator.settings import Settings
 from tegula.backends.npu.tiling import Tiling, instruction_for
 from tegula.dialects.aie.sequence import SequenceOp
-from tegula.driver.designs import Design
-from tegula.driver.gemm import best_gemm, with_tiling
+from tegula.driver.npu.designs import Design
+from tegula.driver.npu.gemm import best_gemm, with_tiling
 from tegula.driver.text import read_text
 from tegula.support.devices.npu import changes_text, npu_named
 from tegula.support.elements import BF16, Element

@@ -23,7 +23,7 @@ from rich.console import Console
 import tegula
 from tegula.backends.runtime.array_time import Layer
 from tegula.backends.runtime.report import Profile
-from tegula.tools.array_report import layer_table
+from tegula.tools.reports.npu_time import layer_table
 
 LEAST_COSINES = {"minilm": 0.999, "resnet50": 0.9999}
 HEADINGS = [

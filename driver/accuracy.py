@@ -23,10 +23,10 @@ from ..support.errors import TegulaError, require
 from ..support.locations import error_at
 from ..support.programs import entry_point, outputs_of
 from ..support.signature import bind
-from .checking import row_cosines
+from .checking.comparison import row_cosines
 from .pipelines import Pipeline
 from .precision import Precision, as_pass
-from .running import Runner
+from .runner import Runner
 from .sources import Opened
 from .state import Stateful
 

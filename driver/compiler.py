@@ -38,7 +38,7 @@ from .pipelines import (
     standard_pipeline,
 )
 from .precision import Precision, as_pass
-from .running import Runner
+from .runner import Runner
 from .saving import KeepGraph, contents_of, growth_of
 from .sources import Opened, Source, open_source
 from .state import Stateful, with_state

@@ -18,8 +18,8 @@ from ..support.elements import Array, Element
 from ..support.errors import TegulaError, require, unknown
 from ..support.programs import entry_point, outputs_of
 from ..support.signature import Port, dimension_names
-from .checking import compare
-from .sampling import sample_inputs
+from .checking.comparison import compare
+from .checking.sampling import sample_inputs
 from .sources import Opened
 
 _ROOMY = 3  # The least size that has two smaller ones to be compared with.

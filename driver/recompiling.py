@@ -14,7 +14,7 @@ from ..support.programs import CPU, target_cpu
 from ..support.weights import Weight
 from .compiler import compiled, finished
 from .pipelines import standard_pipeline
-from .running import Runner
+from .runner import Runner
 from .text import read_text
 
 

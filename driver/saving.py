@@ -31,7 +31,7 @@ from ..support.rewriting import ops_in
 from ..support.signature import Port
 from ..support.state import GROWTH
 from ..support.weights import Weight, digest_of
-from .running import Instrument
+from .runner import Instrument
 
 # From the first of these on, a module is shaped for one machine.
 _FOR_A_MACHINE = ("npu-place", "use-tuning", "npu-pad", "fuse", "ccuo-to-tile")

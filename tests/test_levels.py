@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from strategies import MODULES
 
 import tegula
-from tegula.driver.baseline import Baseline
+from tegula.driver.checking.baseline import Baseline
 from tegula.support.printer import to_text
 
 MLIR_OPT = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")

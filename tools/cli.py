@@ -317,6 +317,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command == "ops" and options.markdown and options.json:
         parser.error("--markdown cannot go with --json")
     return guarded(
-        lambda: importlib.import_module(f".{options.command}", __package__).main(options),
+        lambda: importlib.import_module(f".commands.{options.command}", __package__).main(options),
         options.load,
     )

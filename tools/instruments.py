@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..driver.running import Instrument
+from ..driver.runner import Instrument
 from ..support.changes import Snapshots, difference
 from ..support.printer import to_text
 from ..support.watching import Tally, Watch

@@ -98,7 +98,7 @@ def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | 
         if not kernels(module):
             raise TegulaError("there are no kernels here to emit; try -p cpu")
         return emitted(kernels(module), target_cpu(module), options.emit)
-    from .graph_view import to_dot, to_svg
+    from .reports.graph_view import to_dot, to_svg
 
     return (to_dot(module) if options.emit == "dot" else to_svg(module)).encode()
 

@@ -80,7 +80,7 @@ class Watching:
         verify_each: bool = False,
         on_remark: "Callable[[Remark], None] | None" = None,
     ) -> None:
-        from ..driver.running import Instrument, Runner, print_remark
+        from ..driver.runner import Instrument, Runner, print_remark
         from .instruments import PrintChanges, PrintIr, Statistics
 
         self._options, self._statistics = options, Statistics()

@@ -14,7 +14,7 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 from xdsl.dialects.builtin import ModuleOp
 
-from ..driver.checking import Comparison, compare
+from ..driver.checking.comparison import Comparison, compare
 from ..driver.text import write_text
 from ..support.elements import Array, Element, TensorSpec, convert
 from ..support.errors import TegulaError, printable, unknown

@@ -22,8 +22,8 @@ from .attention import is_blocked_attention, schedule_attention
 from .blocking import Blocking
 from .cached import cached_schedule
 from .gemm import schedule_gemm
-from .gemv import is_weight_only_product, schedule_gemv
 from .transposes import schedule_transposition
+from .weight_only import is_weight_only_product, schedule_gemv
 
 
 def scheduled_for(

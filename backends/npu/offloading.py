@@ -33,12 +33,12 @@ from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite, explain
 from ..gate import DEVICE_GATE, refuses
 from .placement import FORCE_NPU, NPU
+from .profitability import Option, worth_moving
 from .search import guest_bytes
 from .simulator.costs import is_function
 from .spreading import Spread, Sweep, ranked_spreads
 from .sweeps import schedule_sweep, sweep_of
 from .target import SWEPT_TYPES, TARGETS
-from .weighing import Option, worth_moving
 
 _PRODUCTS = ("matmul", "attention", "flash_attention")  # `npu-place` has decided on those.
 _SPREADS_TRIED = 3  # The maths does not know all that a DMA cannot do.

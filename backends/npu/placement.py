@@ -27,9 +27,9 @@ from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite, explain
 from ..gate import DEVICE_GATE, refuses
 from .balance import Problem, Sizes, estimate
+from .profitability import Option, worth_moving
 from .search import shared_tilings
 from .tiling import instruction_for
-from .weighing import Option, worth_moving
 
 NPU = StringAttr("npu")
 FORCE_NPU = "tegula.force_npu"  # Of the module.

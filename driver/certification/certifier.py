@@ -17,9 +17,9 @@ from ...support.errors import TegulaError, unknown
 from ...support.files import make_directory
 from ...support.plain_data import from_plain, parse_json, to_json
 from ...support.versions import version
+from ..jobs.pools import Pool, answer_of
+from ..jobs.worker import Files, Job
 from ..registry import target_named
-from ..tuning.pools import Pool, answer_of
-from ..tuning.worker import Files, Job
 from .certificate import FORMAT, FULL_RUN, Certificate, Speed, Tally
 from .speeds import measurements
 from .standing import source_hash

@@ -18,7 +18,7 @@ from ...support.packed import have_same_bits
 from ..compiler import compiled
 from ..pipelines import forcing_npu, standard_pipeline
 from ..registry import target_named
-from ..running import Runner
+from ..runner import Runner
 from .certificate import Failure, Tally
 from .programs import Program, module_of
 from .suites import BIT_FOR_BIT, INPUTS, PARITY, drawn, large_programs

@@ -21,15 +21,15 @@ from ...support.elements import Array
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in
-from ..checking import compare
+from ..checking.comparison import compare
+from ..checking.sampling import probing_inputs, sample_inputs
 from ..compiler import compile
+from ..jobs.worker import Files
 from ..kernels import Kernel, examples_of
 from ..pipelines import standard_pipeline
-from ..sampling import probing_inputs, sample_inputs
 from ..text import read_text
 from .store import Trial, set_parameters
 from .subjects import Subject
-from .worker import Files
 
 _SECONDS, _CONFIRMING_SECONDS = 0.2, 1.0
 _LEAST_PAIRS = 5

@@ -19,8 +19,9 @@ from ...support.files import cache_directory, decode, make_directory, read_bytes
 from ...support.programs import DEVICE, TARGET, target_cpu
 from ...support.records import get_text, to_attribute
 from ...support.watching import remark
+from ..jobs.machines import machine_name
 from .search import Point
-from .subjects import Subject, machine_name, subject_of, tunable_ops
+from .subjects import Subject, subject_of, tunable_ops
 
 FORMAT = 1
 _NOISE = 0.02  # A measured gain below this is not worth leaving the defaults for.

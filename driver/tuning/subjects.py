@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +17,6 @@ from ...dialects.ccuo.ops import OperatorOp, build
 from ...passes.loop.catalog import PARAMETERS, RECIPES, Choice, Recipe, Space, users_recipes
 from ...passes.loop.matmul_nest import matmul_nest
 from ...passes.loop.schedule import unscheduled_kernels
-from ...support.devices.cpu import Cpu
 from ...support.ir_types import spec_of
 from ...support.printer import to_text
 from ...support.programs import DEVICE, ENTRY
@@ -66,11 +65,6 @@ def _identity(recipe: Recipe) -> str:
     except (OSError, TypeError):
         source = ""
     return f"{recipe.function.__name__}-{_digest(source)[:8]}"
-
-
-def machine_name(cpu: Cpu) -> str:
-    """The same for machines of one kind."""
-    return f"{''.join(filter(str.isalnum, cpu.name))}-{_digest(asdict(cpu))[:8]}"
 
 
 def _described(

@@ -7,11 +7,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 
 from ...support.errors import TegulaError
+from ..jobs.pools import Pool, answer_of
+from ..jobs.worker import Job
 from .bench import Setup, tried
-from .pools import Pool, answer_of
 from .search import Point, next_point
 from .store import Results, Trial
-from .worker import Job
 
 _SEARCHING = 0.8  # The share of the time before the best are measured again.
 _TICK_SECONDS = 0.25

@@ -28,7 +28,7 @@ from ...support.rewriting import ops_in, used_by
 from ...support.watching import each_rewrite, remark
 from . import routing
 from .grouping import sort_topologically
-from .ranks import Parts, Ranks
+from .sharding import Parts, Ranks
 
 
 class _Route(NamedTuple):

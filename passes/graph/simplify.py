@@ -10,7 +10,7 @@ from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.shape import Concat, Pad, Slice, with_axis
 from ...support.elements import BOOL, Element, convert
-from .control import CONTROL
+from .control_flow import CONTROL
 from .matching import either, op, scalar
 from .rules import Match, RuleSet, rule
 from .views import is_view, operands_of, shortened

@@ -17,9 +17,9 @@ from tegula.backends.npu import bfp16
 from tegula.backends.npu.balance import Problem, Sizes, estimate, l1_bytes
 from tegula.backends.npu.search import ranked, single_core_tile
 from tegula.backends.npu.tiling import Tiling, instruction_for
-from tegula.driver.gemm import best_gemm, with_tiling
-from tegula.driver.gemm_check import checked
-from tegula.driver.sampling import random_array
+from tegula.driver.checking.sampling import random_array
+from tegula.driver.npu.gemm import best_gemm, with_tiling
+from tegula.driver.npu.gemm_check import checked
 from tegula.support.devices import npu as devices
 from tegula.support.devices.npu import npu_named
 from tegula.support.elements import BF16, Element, TensorSpec, convert

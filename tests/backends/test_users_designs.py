@@ -12,8 +12,8 @@ from harness import ROOT, assert_round_trips, parse, tegula_command
 import tegula
 from tegula.backends.npu.balance import Problem
 from tegula.backends.npu.tiling import Tiling, instruction_for
-from tegula.driver.gemm import with_tiling
-from tegula.driver.sampling import random_array
+from tegula.driver.checking.sampling import random_array
+from tegula.driver.npu.gemm import with_tiling
 from tegula.support.devices.npu import npu_named
 from tegula.support.elements import Element, TensorSpec
 

@@ -13,7 +13,7 @@ from tegula.dialects.aie.attributes import DimsAttr
 from tegula.dialects.aie.bd import DmaBdOp
 from tegula.dialects.aie.fifo import FifoOp
 from tegula.dialects.aie.fifo_uses import ReleaseOp
-from tegula.driver.gemm import gemm_module
+from tegula.driver.npu.gemm import gemm_module
 from tegula.passes import (
     PatternRewriter,
     RewritePattern,

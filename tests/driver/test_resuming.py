@@ -11,7 +11,7 @@ import pytest
 from harness import assert_round_trips, graph_module, passes_of, run, tegula_opt, transformer_block
 
 import tegula
-from tegula.driver.checking import compare
+from tegula.driver.checking.comparison import compare
 from tegula.driver.text import write_text
 from tegula.support.elements import BF16
 

@@ -7,7 +7,7 @@ from harness import assert_matches_onnx_runtime, model_of, run
 
 import tegula
 from tegula import TegulaError
-from tegula.driver.sampling import sample_inputs
+from tegula.driver.checking.sampling import sample_inputs
 from tegula.support.programs import functions
 
 RNG = np.random.default_rng(0)

@@ -12,8 +12,8 @@ from tegula.dialects.aie.fifo import FifoOp, LinkOp
 from tegula.dialects.aie.sequence import SequenceOp
 from tegula.dialects.ccuo.operators.linear import Matmul, matmul
 from tegula.dialects.tile.dsl import Scalar, grid, loop, trace
-from tegula.driver.gemm import gemm_module
-from tegula.driver.sampling import random_array
+from tegula.driver.checking.sampling import random_array
+from tegula.driver.npu.gemm import gemm_module
 from tegula.passes.loop.schedule import Kernel
 from tegula.support.printer import to_text
 from tegula.support.rewriting import ops_in

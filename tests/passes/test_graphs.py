@@ -9,7 +9,7 @@ from strategies import X, Y, graphs, weight
 import tegula
 from tegula.dialects.ccuo.operators.activations import Gelu
 from tegula.dialects.ccuo.operators.linear import matmul
-from tegula.driver.checking import compare
+from tegula.driver.checking.comparison import compare
 
 
 @settings(max_examples=80)

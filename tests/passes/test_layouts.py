@@ -8,7 +8,7 @@ import pytest
 from harness import graph_module, run
 
 import tegula
-from tegula.driver.checking import compare
+from tegula.driver.checking.comparison import compare
 from tegula.support.cuts import least_cut
 
 RNG = np.random.default_rng(0)

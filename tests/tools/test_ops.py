@@ -9,7 +9,7 @@ from harness import parse, tegula_command
 
 import tegula
 from tegula.lowering.from_onnx.inventory import inventories
-from tegula.tools.ops_page import page
+from tegula.tools.reports.ops_page import page
 
 OWN_OPERATOR = '''"""Operators of my own."""
 from tegula.passes import Composite, Elementwise, operator

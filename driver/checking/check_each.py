@@ -1,0 +1,119 @@
+"""`--check-each`: runs the module after every pass, and traces a difference to a single rewrite."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...support.changes import Snapshots, difference
+from ...support.elements import Element
+from ...support.errors import TegulaError
+from ...support.watching import Remark, Rewrite, Watch
+from ..runner import Instrument, print_remark, run_pass
+from .baseline import Baseline, Difference
+
+_MOST_DIFF_LINES = 60
+
+
+def declared_precision(current: ModulePass) -> Element | None:
+    name: str | None = getattr(current, "lowers_precision", None)
+    return Element.named(name) if name else None
+
+
+def difference_after(
+    current: ModulePass, module: ModuleOp, baseline: Baseline
+) -> Difference | None:
+    """A pass that `saturates` holds only for inputs like its samples, which the seeded are not."""
+    found = baseline.difference(module, declared_precision(current))
+    is_expected = found and found.kind == "numbers" and getattr(current, "saturates", False)
+    return None if is_expected else found
+
+
+class CheckEach(Instrument):
+    """Every stage is held to the first that can run, or to the one after a declared rounding."""
+
+    def __init__(self) -> None:
+        self._baseline: Baseline | None = None
+        self._obstacle: TegulaError | None = None
+
+    def before(self, current: ModulePass, module: ModuleOp) -> None:
+        if self._baseline is None:
+            try:
+                self._baseline = Baseline(module)
+            except TegulaError as error:  # Such as ops of a user's dialect, yet to be lowered.
+                self._obstacle = error
+        self._previous = module.clone()
+
+    def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
+        if module.body.is_structurally_equivalent(self._previous.body):
+            return
+        if self._baseline is None:
+            assert self._obstacle is not None
+            unchecked = f"the pass '{current.name}' is not checked: {self._obstacle.message}"
+            print_remark(Remark(unchecked, self._obstacle.place))
+            return
+        precision = declared_precision(current)
+        if found := difference_after(current, module, self._baseline):
+            raise self._blame(current, module, len(watch.rewrites), found)
+        if precision:
+            self._baseline = Baseline(module, precision)
+
+    def finish(self, succeeded: bool) -> None:
+        baseline, obstacle = self._baseline, self._obstacle
+        self._baseline = self._obstacle = None
+        if succeeded and baseline is None and obstacle is not None:
+            raise obstacle
+
+    def _after_rewrites(self, current: ModulePass, count: int) -> Difference | None:
+        assert self._baseline is not None
+        module = self._previous.clone()
+        run_pass(current, module, Watch(limit=count))
+        return difference_after(current, module, self._baseline)
+
+    def _blame(
+        self, current: ModulePass, module: ModuleOp, total: int, found: Difference
+    ) -> TegulaError:
+        """Bisect for a rewrite with no such difference before it, and one after it."""
+        culprit, good, bad = f"the pass '{current.name}'", 0, total
+        # A pass that keeps state, or changes things outside its rewrites, cannot be taken apart.
+        if (
+            not total
+            or self._after_rewrites(current, 0)
+            or not self._after_rewrites(current, total)
+        ):
+            changes = _changes(
+                Snapshots(self._previous).take(with_dead_ops=False), Snapshots(module)
+            )
+            return TegulaError(f"{culprit} {found.text}", None, [*found.notes, *changes])
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            # The IR may be invalid halfway through a pass that leaves it valid.
+            there = self._after_rewrites(current, middle)
+            if there and (there.kind != "invalid" or found.kind == "invalid"):
+                bad, found = middle, there
+            else:
+                good = middle
+        rewrite, changes = self._replay(current, bad)
+        where = f"rewrite {bad} of {total}: '{rewrite.name}' on this '{rewrite.op_name}'"
+        message = f"{culprit} {found.text}, in its {where}"
+        return TegulaError(message, rewrite.place, [*found.notes, *changes])
+
+    def _replay(self, current: ModulePass, count: int) -> tuple[Rewrite, list[str]]:
+        """Run the pass again for `count` rewrites. Gives the last, and what it changed."""
+        snapshots = Snapshots(module := self._previous.clone())
+        before = [snapshots.take(with_dead_ops=False)]
+
+        def after_rewrite(made: int) -> None:
+            if made + 1 == count:
+                before.append(snapshots.take(with_dead_ops=False))
+
+        run_pass(current, module, watch := Watch(limit=count, after_rewrite=after_rewrite))
+        return watch.rewrites[-1], _changes(before[-1], snapshots)
+
+
+def _changes(before: list[str], now: Snapshots) -> list[str]:
+    try:
+        lines = difference(before, now.take(with_dead_ops=False))
+    except Exception:  # An op that is invalid may be unable to print itself.
+        return []
+    more = len(lines) - _MOST_DIFF_LINES
+    shown = lines[:_MOST_DIFF_LINES] + [f"... and {more} more lines"] * (more > 0)
+    return ["before (-) and after (+):", *shown]

@@ -1,0 +1,230 @@
+"""Shrinks a module on which a pipeline fails, for as long as it fails in the same way."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.traits import IsTerminator
+
+from ...dialects.ccuo.folding import constant_source
+from ...lowering.ccuo_to_tile import is_graph
+from ...support.errors import TegulaError
+from ...support.programs import functions
+from ...support.rewriting import free_values, used_by
+from ...support.verifier import verify
+from ...support.watching import Watch
+from ..pipelines import Pipeline
+from ..runner import Instrument, Runner
+from .baseline import Baseline
+from .check_each import declared_precision, difference_after
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`kind` stays the same as the module shrinks. `module` is what the `culprit` was given."""
+
+    culprit: ModulePass
+    kind: str
+    changes_numbers: bool
+    module: ModuleOp
+
+
+class _Differs(TegulaError):
+    pass
+
+
+class _Witness(Instrument):
+    """Remembers the pass that is running and its input, and with a baseline checks its result."""
+
+    def __init__(self, baseline: Baseline | None) -> None:
+        self._baseline = baseline
+
+    def before(self, current: ModulePass, module: ModuleOp) -> None:
+        self.current, self.given = current, module.clone()
+
+    def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
+        if self._baseline is None or module.body.is_structurally_equivalent(self.given.body):
+            return
+        precision = declared_precision(current)
+        found = difference_after(current, module, self._baseline)
+        if found and (found.kind != "invalid" or _is_valid(module)):  # Else the verifier says why.
+            raise _Differs(found.kind)
+        if precision:
+            self._baseline = Baseline(module, precision)
+
+
+def _is_valid(module: ModuleOp) -> bool:
+    try:
+        verify(module)
+    except TegulaError:
+        return False
+    return True
+
+
+def failure_of(module: ModuleOp, passes: Pipeline, *, checks_numbers: bool) -> Failure | None:
+    witness = _Witness(Baseline(module) if checks_numbers else None)
+    try:
+        Runner([witness], verify_each=True, on_remark=lambda _: None).run(module.clone(), passes)
+    except TegulaError as error:
+        # Sizes, types and names are sure to change, so they are no part of the kind.
+        kind = re.sub(r"[%@]\S+|\S*\d\S*", "", error.message)
+        return Failure(witness.current, kind, isinstance(error, _Differs), witness.given)
+    return None
+
+
+def size_of(module: ModuleOp) -> int:
+    """The number of ops, besides the module, its functions and their terminators."""
+    frames = (ModuleOp, func.FuncOp)
+    return sum(
+        not isinstance(op, frames) and not op.has_trait(IsTerminator) for op in module.walk()
+    )
+
+
+class Reducer:
+    def __init__(self, module: ModuleOp, passes: Pipeline, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
+        try:
+            failure = failure_of(module, passes, checks_numbers=True)
+        except TegulaError:  # The module cannot run, but a pass may still crash on it.
+            if (failure := failure_of(module, passes, checks_numbers=False)) is None:
+                raise
+        if failure is None:
+            raise TegulaError(
+                "there is nothing to reduce: the pipeline runs, and keeps the numbers"
+            )
+        self.failure = failure
+        position = next(n for n, each in enumerate(passes) if each is failure.culprit)
+        self.module, self.passes = module, Pipeline(passes.passes[: position + 1])
+        # Cutting a graph leaves a graph, but a part of a fused kernel may write no output.
+        is_lowered = not any(map(is_graph, functions(failure.module)))
+        if not is_lowered and self._isolate(failure.module):
+            return
+        if not self._still_fails(module):
+            raise TegulaError(
+                f"'{failure.culprit.name}' fails only once, so it seems to keep state"
+            )
+
+    def _isolate(self, given: ModuleOp) -> bool:
+        """Go on with the pass alone, on what it is given, if that is enough."""
+        whole, self.passes = self.passes, Pipeline(self.passes.passes[-1:])
+        if is_enough := self._still_fails(given):
+            self.module = given
+        else:
+            self.passes = whole
+        return is_enough
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def _still_fails(self, module: ModuleOp) -> bool:
+        try:
+            verify(module)
+            found = failure_of(module, self.passes, checks_numbers=self.failure.changes_numbers)
+        except TegulaError:
+            return False
+        return bool(
+            found and (found.culprit, found.kind) == (self.failure.culprit, self.failure.kind)
+        )
+
+    def run(self, on_progress: Callable[[int], None]) -> None:
+        if any(map(is_graph, functions(self.module))):
+            self._shrink(on_progress)
+            if len(self.passes.passes) == 1:
+                return
+        last = failure_of(self.module, self.passes, checks_numbers=self.failure.changes_numbers)
+        if last:
+            self._isolate(last.module)
+        self._shrink(on_progress)
+
+    def _shrink(self, on_progress: Callable[[int], None]) -> None:
+        """Try to do without ever smaller runs of ops, until no single op can go."""
+        while True:
+            before = self.module
+            for with_constants in (False, True):
+                length = len(_removable(self.module, with_constants))
+                for halvings in range(1, length.bit_length() + 1):
+                    self._sweep(-(-length >> halvings), with_constants, on_progress)
+            if self.module is before:
+                return
+
+    def _sweep(self, length: int, with_constants: bool, on_progress: Callable[[int], None]) -> None:
+        start = 0
+        while start < len(ops := _removable(self.module, with_constants)):
+            if self.is_out_of_time:
+                return
+            smaller = _without(self.module, ops[start : start + length], last=with_constants)
+            if _count(smaller) < _count(self.module) and self._still_fails(smaller):
+                self.module = smaller
+                on_progress(size_of(smaller))
+            else:
+                start += length
+
+
+def _count(module: ModuleOp) -> int:
+    return sum(1 for _ in module.walk())
+
+
+def _is_in_graph(op: Operation) -> bool:
+    parent = op.parent_op()
+    return isinstance(parent, func.FuncOp) and is_graph(parent) and len(parent.body.blocks) == 1
+
+
+def _stand_in(op: Operation, last: bool = False) -> SSAValue | None:
+    """For arithmetic in a kernel, its first or last operand that its users can take instead."""
+    is_arithmetic = op.dialect_name() in ("arith", "math") and len(op.results) == 1
+    fitting = [x for x in op.operands if is_arithmetic and x.type == op.results[0].type]
+    return fitting[-last] if fitting else None
+
+
+def _removable(module: ModuleOp, with_constants: bool) -> list[Operation]:
+    """Constants go with their last user, so at first only the others are tried."""
+    ops = (op for op in module.body.walk() if not op.has_trait(IsTerminator))
+    return [
+        op
+        for op in ops
+        if (with_constants or not (op.results and constant_source(op.results[0])))
+        and (_is_in_graph(op) or _stand_in(op) or not any(result.uses for result in op.results))
+        and (op.parent_op() is not module or len(module.ops) > 1)
+    ]
+
+
+def _without(module: ModuleOp, doomed: Sequence[Operation], last: bool) -> ModuleOp:
+    copy = module.clone()
+    twins = dict(zip(module.walk(), copy.walk(), strict=True))
+    gone = {twins[op] for op in doomed}
+    for function in filter(is_graph, functions(copy)):
+        if len(function.body.blocks) == 1 and function not in gone:
+            _cut_graph(function, gone)
+    for op in reversed(list(copy.body.walk())):
+        if op in gone and op.parent is not None and (other := _stand_in(op, last)):
+            op.results[0].replace_all_uses_with(other)
+        if op in gone and op.parent is not None and not any(r.uses for r in op.results):
+            op.parent.erase_op(op)
+    return copy
+
+
+def _cut_graph(function: func.FuncOp, gone: set[Operation]) -> None:
+    """What the ops that go gave becomes an input, and what only they took becomes an output."""
+    *body, _ = function.body.block.ops
+    kept = [op for op in body if op not in gone]
+    used = {operand for op in kept for operand in used_by(op)}
+    outputs = [r for op in kept for r in op.results if r not in used and not constant_source(r)]
+    needed = set[SSAValue](outputs)
+    for op in reversed(kept):
+        needed.update(used_by(op) if needed.intersection(op.results) else ())
+    kept = [op for op in kept if needed.intersection(op.results)]
+    inputs = free_values(kept)
+    block = Block(arg_types=[value.type for value in inputs])
+    inside = dict[SSAValue, SSAValue](zip(inputs, block.args, strict=True))
+    block.add_ops([op.clone(inside) for op in kept])
+    block.add_op(func.ReturnOp(*(inside[output] for output in outputs)))
+    function.body.erase_block(function.body.block, safe_erase=False)
+    Region(block).move_blocks(function.body)
+    function.arg_attrs = function.res_attrs = None
+    function.update_function_type()

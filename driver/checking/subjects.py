@@ -1,0 +1,113 @@
+"""The things in a module that can be run by themselves, at whatever level it is.
+
+They are its public graphs and programs, and the kernels and runtime sequences that nothing
+launches. Each keeps its name as it is lowered.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from ...backends.cpu.native import NativeKernels
+from ...backends.npu.simulator import Simulator
+from ...backends.runtime.plan import Plan
+from ...dialects.aie.array import device_of
+from ...dialects.aie.sequence import SequenceOp
+from ...dialects.task import ops as task
+from ...dialects.tile.interpreter import interpret
+from ...lowering.ccuo_to_tile import is_graph
+from ...passes.aie.finish import finish_design
+from ...passes.loop.generic import work_in
+from ...passes.task.hoist_scratch import hoist_scratch
+from ...support.elements import Array, empty
+from ...support.ir_types import is_buffer, spec_of
+from ...support.programs import CPU, functions, target_cpu
+from ...support.rewriting import ops_in
+from ...support.verifier import verify
+from ..linking import link
+
+_MOST_INTERPRETED = 2_000_000  # Scalar ops; anything larger runs only as native code.
+
+
+def subjects(module: ModuleOp) -> dict[str, Operation]:
+    launched, kernels = task.launches_by_callee(module), task.kernels(module)
+    found: dict[str, Operation] = {}
+    for function in functions(module):
+        is_public = function.sym_visibility != StringAttr("private")
+        is_whole = all(map(is_buffer, function.args)) if function in kernels else is_public
+        if is_whole and function not in launched and len(function.body.blocks) == 1:
+            found[function.sym_name.data] = function
+    for number, sequence in enumerate(ops_in(module, SequenceOp)):
+        if sequence not in launched:
+            found[sequence.sym_name.data if sequence.sym_name else f"#{number}"] = sequence
+    return found
+
+
+def runs(
+    module: ModuleOp, name: str, samples: Sequence[Sequence[Array]]
+) -> Iterator[list[list[Array]]]:
+    """For each way to run the subject, its results on each sample.
+
+    Native code carries out the marks on loops, and the interpreter shows reads of memory that was
+    never written, so kernels run both ways if they are small. The results of a kernel or a sequence
+    are all its arguments.
+    """
+    subject = subjects(module)[name]
+    if isinstance(subject, func.FuncOp) and is_graph(subject):
+        graph = link(module, subject, native=False)
+        yield [graph.run(sample)[0] for sample in samples]
+        return
+    module = module.clone()  # Making it runnable lowers it further.
+    if target_cpu(module).why_not_here():  # Its schedules mean the same on this CPU.
+        del module.attributes[CPU]
+    subject = subjects(module)[name]
+    if isinstance(subject, SequenceOp):
+        yield _simulated(subject, samples)
+        return
+    assert isinstance(subject, func.FuncOp)
+    is_kernel = subject in task.kernels(module)
+    callees: dict[Operation, list[task.LaunchOp]]
+    callees = {subject: []} if is_kernel else task.launches_by_callee(module)
+    kernels = {op: launches for op, launches in callees.items() if isinstance(op, func.FuncOp)}
+    work = sum(work_in(op) * max(len(n), 1) for k, n in kernels.items() for op in k.body.ops)
+    for kernel, launches in kernels.items():
+        hoist_scratch(kernel, launches)
+    interpreted = work <= _MOST_INTERPRETED and len(kernels) == len(callees)
+    for native in (False, True) if interpreted else (True,):
+        if is_kernel:
+            yield _kernel_results(subject, samples, native)
+            continue
+        plan = link(module, subject, native=native)
+        assert isinstance(plan, Plan)
+        plan.poisons = True
+        yield [plan.run(_copies(sample))[0] for sample in samples]
+
+
+def _copies(sample: Sequence[Array]) -> list[Array]:
+    return [np.array(array, order="C") for array in sample]
+
+
+def _simulated(sequence: SequenceOp, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+    finish_design(device := device_of(sequence))
+    verify(device)
+    simulator, results = Simulator(device), list(map(_copies, samples))
+    for arrays in results:
+        simulator.load()
+        simulator.dispatch(sequence, arrays)
+    return results
+
+
+def _kernel_results(
+    kernel: func.FuncOp, samples: Sequence[Sequence[Array]], native: bool
+) -> list[list[Array]]:
+    code, results = NativeKernels([kernel]) if native else None, list(map(_copies, samples))
+    for arrays in results:
+        everything = [*arrays, *(empty(spec_of(scratch)) for scratch in kernel.args[len(arrays) :])]
+        if code:
+            code.call(0, [array.ctypes.data for array in everything])
+        else:
+            interpret(kernel, everything)
+    return results

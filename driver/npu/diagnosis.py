@@ -1,0 +1,122 @@
+"""What can be said of a design beside the simulator: from its text, its outputs and reruns."""
+
+import bisect
+import functools
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from xdsl.dialects.builtin import ArrayAttr
+from xdsl.ir import Operation
+
+from ...backends.npu.simulator.deadlock import Deadlock
+from ...backends.npu.simulator.hazards import Hazards, placed
+from ...backends.npu.simulator.memory import Memory
+from ...dialects.aie import patterns
+from ...dialects.aie.array import DeviceOp
+from ...dialects.aie.bd import DmaBdOp
+from ...dialects.aie.fifo import FifoOp, LinkOp
+from ...dialects.aie.foreign import TraceOp
+from ...dialects.aie.numbers import int32
+from ...dialects.aie.streams import TRACE, PacketFlowOp
+from ...dialects.aie.tasks import Configure
+from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
+from ...support.rewriting import ops_in
+
+IGNORED = "ignored"  # The kind of warning that is no hazard.
+_MOST_SUSPECTS = 4
+_RANGES_SHOWN = 4
+_ONE_DEPTH = "from one number, a core gets only what it acquires and one more"
+
+
+def check_text(device: DeviceOp, hazards: Hazards) -> None:
+    """Before FIFOs are lowered, since their BDs may be parts of a longer pattern."""
+    for op in device.walk():
+        if isinstance(op, TraceOp) or (isinstance(op, PacketFlowOp) and TRACE in op.bundles):
+            message = "the hardware's trace is ignored; --trace writes the simulator's own"
+            if not any(hazard.kind == IGNORED for hazard in hazards.found):
+                hazards.report(IGNORED, op, message)
+        elif isinstance(op, DmaBdOp) and op.dims and not op.padding and not op.dynamic:
+            _check_length(op, patterns.length(op.dims), op.len.value.data, "its length", hazards)
+            task, (size, stride, _) = op.parent_op(), op.turns
+            if isinstance(task, Configure) and not op.iteration and task.runs < size:
+                how = "iterates" if stride else "is to repeat"
+                message = (
+                    f"this BD {how} {size} times, but its task's repeat_count runs it {task.runs}"
+                )
+                hazards.report("length", op, message)
+    linked = {
+        name.string_value() for op in ops_in(device, LinkOp) for name in (*op.inputs, *op.outputs)
+    }
+    for fifo in ops_in(device, FifoOp):
+        is_plain = fifo.sym_name.data not in linked and fifo.padding is None
+        for end in (end for end in fifo.endpoints if is_plain and end.pattern):
+            count = spec_of(fifo.type.object).count
+            _check_length(fifo, patterns.length(end.pattern), count, "an object", hazards)
+
+
+def _check_length(op: Operation, covered: int, moved: int, what: str, hazards: Hazards) -> None:
+    if covered != moved:
+        effect = "it is cut short" if covered > moved else "its outermost dimension runs on"
+        longer = "longer" if covered > moved else "shorter"
+        message = f"this pattern of {covered} elements is {longer} than {what}, {moved}: {effect}"
+        hazards.report("length", op, message)
+
+
+def check_written(output: Memory, writer: Operation, hazards: Hazards) -> None:
+    missing = np.concatenate([[False], output.written == 0, [False]])
+    edges = np.flatnonzero(missing[1:] != missing[:-1]).reshape(-1, 2)
+    if len(edges):
+        ranges = ", ".join(f"{start} to {stop - 1}" for start, stop in edges[:_RANGES_SHOWN])
+        count = f"{int(missing.sum())} of the {output.data.size} bytes of {output.title}"
+        message = f"{count} are never written: {ranges}{', ...' * (len(edges) > _RANGES_SHOWN)}"
+        hazards.report("output-unwritten", writer, message)
+
+
+def _deepened(device: DeviceOp, names: Sequence[str], depth: int) -> DeviceOp:
+    copy = device.clone()
+    for fifo in ops_in(copy, FifoOp):
+        if fifo.sym_name.data in names:
+            fifo.depths = ArrayAttr([int32(max(depth, end.depth)) for end in fifo.endpoints])
+    return copy
+
+
+def _least_depth(ends_with: Callable[[int], bool | None], most: int) -> int | None:
+    """`ends_with` gives None for a depth that does not fit. Both that and ending are monotonic."""
+    outcome = functools.cache(ends_with)
+    high = next(
+        (n for n in (2**k for k in range(1, most.bit_length())) if outcome(n) is not False), most
+    )
+    depth = bisect.bisect_left(
+        range(high + 1), True, high // 2 + 1, key=lambda n: outcome(n) is not False
+    )
+    return depth if depth <= high and outcome(depth) else None
+
+
+def cure(device: DeviceOp, hang: Deadlock, run: Callable[[DeviceOp], object]) -> list[str]:
+    """Notes on the least depth that lets the run end, of one FIFO or else of all that are full."""
+
+    def ends_with(names: Sequence[str], depth: int) -> bool | None:
+        try:
+            run(_deepened(device, names, depth))
+        except Deadlock:
+            return False
+        except TegulaError:
+            return None
+        return True
+
+    fifos = {fifo.sym_name.data: fifo for fifo in ops_in(device, FifoOp)}
+    full = [name for name in hang.full if name in fifos]
+    for names in [*([name] for name in full[:_MOST_SUSPECTS]), *[full] * (len(full) > 1)]:
+        if depth := _least_depth(partial(ends_with, names), device.npu.max_lock_value):
+            first, listed = fifos[names[0]], " and ".join(f"@{name}" for name in names)
+            written = ", ".join(str(max(depth, end.depth)) for end in first.endpoints)
+            return [
+                placed(
+                    first,
+                    f"with a depth of {depth} for {listed} the run ends; a rerun confirmed it",
+                ),
+                f"write it for each tile, as [{written}]: {_ONE_DEPTH}",
+            ]
+    return []

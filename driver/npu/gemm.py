@@ -1,0 +1,206 @@
+"""One matrix product on an NPU: its design, the choice of its tiling, and its simulation."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, NameLoc, NoneAttr, StringAttr
+from xdsl.ir import Block, Region
+
+from ...backends.npu.balance import Problem, dispatch_sizes
+from ...backends.npu.gemv import gemv_tiling
+from ...backends.npu.padding import transposition
+from ...backends.npu.placement import NPU
+from ...backends.npu.search import ranked
+from ...backends.npu.simulator.settings import Settings
+from ...backends.npu.tiling import TILING, Tiling, completed
+from ...dialects.aie.sequence import SequenceOp
+from ...dialects.ccuo.graph import Graph
+from ...dialects.ccuo.operators.linear import Matmul
+from ...support.devices.npu import Npu
+from ...support.elements import Array, Element, TensorSpec
+from ...support.errors import TegulaError
+from ...support.ir_types import tensor_type
+from ...support.locations import inherit_location
+from ...support.programs import DEVICE, ENTRY, NPU_CHANGES, TARGET, named
+from ...support.records import set_record
+from ...support.rewriting import ops_in
+from ...support.watching import Watch
+from ..pipelines import pipeline
+from ..runner import run_pass
+from .designs import Design, Simulation
+
+MAX_SIDE = 65_536
+MAX_PRODUCT = 1 << 44  # Of the batch and M, K and N.
+MAX_DISPATCHES = 4096
+MAX_KERNEL_CALLS = 1 << 24  # In one dispatch. Each is several events to simulate.
+_CONFIRMED = 4  # The model's best, which are then simulated.
+_CONFIRMING_CALLS = 400_000  # Kernel calls that the search may simulate.
+
+_PASSES = {
+    "ccuo": "npu-pad",
+    "tile": "ccuo-to-tile,npu-schedule",
+    "aie": "tile-to-aie,legalize-dma",
+}
+
+
+def gemm_module(
+    a: TensorSpec,
+    b: TensorSpec,
+    tiling: Tiling | None = None,
+    output: Element | None = None,
+    *,
+    on_npu: bool = True,
+) -> ModuleOp:
+    """C = A B as a graph. If the tiling has B by columns, the second argument is its transpose."""
+    is_col, flip = tiling is not None and tiling.b_layout == "col", transposition(b.rank)
+    block = Block(arg_types=[tensor_type(a), tensor_type(flip.infer([b]) if is_col else b)])
+    x, y = map(Graph(block.add_op).tensor, block.args)
+    c = x.graph.apply(Matmul(), x, y.apply(flip) if is_col else y)
+    assert block.last_op is not None
+    block.last_op.attributes.update({DEVICE: NPU} if on_npu else {})
+    if tiling:
+        set_record(block.last_op, TILING, tiling)
+    block.add_op(func.ReturnOp(result := c.cast(output or c.element).value))
+    signature = block.arg_types, [result.type]
+    main = func.FuncOp(ENTRY, signature, Region(block), arg_attrs=named("AB"), res_attrs=named("C"))
+    module = ModuleOp([main])
+    inherit_location(module, NameLoc(StringAttr("gemm"), NoneAttr()))
+    return module
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """The design is for one dispatch, whose sizes are padded. A large problem repeats it."""
+
+    problem: Problem
+    npu: Npu
+    tiling: Tiling
+    overlaps_bds: bool = True
+
+    @functools.cached_property
+    def dispatched(self) -> Problem:
+        (m, n), depth = dispatch_sizes(self.problem, self.tiling, self.npu), self.tiling.k_mt
+        return dataclasses.replace(self.problem, m=m, k=-(-self.problem.k // depth) * depth, n=n)
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """How many dispatches cover M, and how many N."""
+        return -(-self.problem.m // self.dispatched.m), -(-self.problem.n // self.dispatched.n)
+
+    @property
+    def padded(self) -> list[int]:
+        (down, across), each = self.grid, self.dispatched
+        return [down * each.m, each.k, across * each.n]
+
+    @property
+    def kernel_calls(self) -> int:
+        """In one dispatch."""
+        return self.dispatched.operations // (2 * self.tiling.m * self.tiling.k * self.tiling.n)
+
+    def module(self, level: str) -> ModuleOp:
+        """At the level `ccuo` or `tile` for the whole problem, and at `aie` for one dispatch."""
+        problem = self.dispatched if level == "aie" else self.problem
+        if math.prod(self.grid) > MAX_DISPATCHES:
+            raise TegulaError(
+                f"this needs {math.prod(self.grid)} dispatches, of at most {MAX_DISPATCHES}"
+            )
+        batch, element = (problem.batch,) * (problem.batch > 1), problem.instruction.input
+        shapes = (*batch, problem.m, problem.k), (*batch, problem.k, problem.n)
+        a, b = (TensorSpec(shape, element) for shape in shapes)
+        module = gemm_module(a, b, self.tiling, problem.output)
+        module.attributes[TARGET] = StringAttr(self.npu.name)
+        module.attributes.update(
+            {NPU_CHANGES: StringAttr(self.npu.changes)} if self.npu.changes else {}
+        )
+        passes = list(_PASSES.values())[: list(_PASSES).index(level) + 1]
+        passes += [f"allocate-bds{{overlap={str(self.overlaps_bds).lower()}}}"] * (level == "aie")
+        for each in pipeline(",".join(passes)):
+            run_pass(each, module, Watch())
+        return module
+
+    @functools.cached_property
+    def design(self) -> Design:
+        if self.kernel_calls > MAX_KERNEL_CALLS:
+            limit = f"{self.kernel_calls} kernel calls to simulate, of at most {MAX_KERNEL_CALLS}"
+            raise TegulaError(f"this has {limit}; use larger tiles, or a smaller product")
+        return Design(ops_in(self.module("aie"), SequenceOp)[0], is_ours=True)
+
+    @functools.cached_property
+    def timing(self) -> Simulation:
+        """Of one dispatch, without the data."""
+        return self.design.run({}, Settings(timing_only=True))
+
+    @property
+    def seconds(self) -> float:
+        return self.timing.simulated_seconds * math.prod(self.grid)
+
+    def run(self, a: Array, b: Array, *, records: bool = False) -> tuple[Array, Simulation]:
+        """C of [batch, M, K] and [batch, K, N], and the last dispatch. All take the same time."""
+        each, design, result = self.dispatched, self.design, None
+        c = np.empty((*a.shape[:2], b.shape[2]), each.output.dtype)
+        for rows, columns in product(_slabs(a.shape[1], each.m), _slabs(b.shape[2], each.n)):
+            x, y = _padded(a[:, rows], each.m, each.k), _padded(b[:, :, columns], each.k, each.n)
+            operands = x, y.swapaxes(1, 2) if each.b_layout == "col" else y
+            ports = zip(design.arguments, operands, strict=False)
+            result = design.run(
+                {port.name: x if each.batch > 1 else x[0] for port, x in ports},
+                Settings(records=records),
+            )
+            (whole,), part = result.outputs.values(), c[:, rows, columns]
+            part[...] = whole[..., : part.shape[1], : part.shape[2]]
+        assert result is not None
+        return c, dataclasses.replace(result, outputs={})
+
+
+def _slabs(extent: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, extent, size))
+
+
+def _padded(x: Array, rows: int, columns: int) -> Array:
+    widths = [(0, 0), (0, rows - x.shape[1]), (0, columns - x.shape[2])]
+    return x if x.shape[1:] == (rows, columns) else np.pad(x, widths)
+
+
+def with_tiling(problem: Problem, npu: Npu, tiling: Tiling, overlaps_bds: bool = True) -> Gemm:
+    """The layout, the instruction and the narrowing are the problem's."""
+    if max(problem.m, problem.k, problem.n) > MAX_SIDE or problem.operations // 2 > MAX_PRODUCT:
+        limits = (
+            f"{MAX_SIDE}, and their product with the batch at most 2^{MAX_PRODUCT.bit_length() - 1}"
+        )
+        raise TegulaError(f"M, K and N may each be at most {limits}")
+    mac = problem.instruction
+    own = {
+        "b_layout": problem.b_layout,
+        "instruction": mac.name,
+        "narrows": problem.output != mac.accumulator,
+    }
+    return Gemm(
+        problem, npu, completed(dataclasses.replace(tiling, **own), npu, mac.input), overlaps_bds
+    )
+
+
+def best_gemm(
+    problem: Problem,
+    npu: Npu,
+    *,
+    k_mt: int = 0,
+    c_buffers: int = 0,
+    overlaps_bds: bool = True,
+    units: Sequence[int] = (),
+) -> Gemm:
+    """The model ranks the tilings, and the simulator decides among its best."""
+    if 1 in (problem.m, problem.n):
+        tiling = gemv_tiling(
+            problem.m, problem.k, problem.n, problem.instruction.input, problem.b_layout, npu
+        )
+        return with_tiling(problem, npu, tiling, overlaps_bds)
+    tilings = ranked(problem, npu, _CONFIRMED, k_mt=k_mt, c_buffers=c_buffers, units=units)
+    gemms = [with_tiling(problem, npu, tiling, overlaps_bds) for tiling in tilings]
+    affordable = gemms[: _CONFIRMING_CALLS // gemms[0].kernel_calls]
+    return min(affordable, key=lambda gemm: gemm.seconds) if len(affordable) > 1 else gemms[0]

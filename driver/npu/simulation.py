@@ -1,0 +1,150 @@
+"""`tegula.simulate`: runs a design by itself."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar, cast
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from ...backends.npu.simulator.settings import Settings
+from ...dialects.aie.array import device_of
+from ...dialects.aie.sequence import SequenceOp
+from ...support.devices.npu import changes_from
+from ...support.elements import is_whole_number
+from ...support.errors import DesignFault, TegulaError, require, unknown
+from ...support.ir_types import is_buffer
+from ...support.locations import error_at
+from ...support.rewriting import ops_in
+from ..extensions import module_of
+from ..sources import read
+from ..text import read_text
+from .designs import Design, Simulation
+from .diagnosis import IGNORED
+
+OpT = TypeVar("OpT", bound=Operation)
+Kernels: TypeAlias = "Mapping[str, Callable[..., Any]] | str | os.PathLike[str] | ModuleType"
+
+
+def _chosen(what: str, flag: str, ops: Sequence[OpT], name: str | None, default: str) -> OpT:
+    """One without a name has mlir-aie's `default`, or else its position."""
+    symbols = [op.get_attr_or_prop("sym_name") for op in ops]
+    own = [symbol.data if isinstance(symbol, StringAttr) else None for symbol in symbols]
+    names = [x or (default if own.count(None) == 1 else f"#{n}") for n, x in enumerate(own)]
+    if name is None and len(ops) > 1:
+        raise TegulaError(
+            f"choose a {what}, with --{flag} or {flag.replace('-', '_')}=: {', '.join(names)}"
+        )
+    if name is not None and name.removeprefix("@") not in names:
+        raise unknown(what, name, names)
+    return ops[0 if name is None else names.index(name.removeprefix("@"))]
+
+
+def chosen_sequence(module: ModuleOp, device: str | None, name: str | None) -> SequenceOp:
+    sequences = ops_in(module, SequenceOp)
+    if not sequences:
+        raise error_at(
+            module, "there is no 'aie.device' with an 'aie.runtime_sequence' to simulate"
+        )
+    named = [op for op in sequences if op.sym_name and op.sym_name.data == name]
+    devices = list(dict.fromkeys(map(device_of, named if device is None and named else sequences)))
+    own = ops_in(_chosen("design", "design-name", devices, device, "main"), SequenceOp)
+    return _chosen("runtime sequence", "sequence", own, name, "sequence")
+
+
+def integer_arguments(sequence: SequenceOp) -> dict[str, int]:
+    """Their positions, by name."""
+    return {f"arg{x.index}": x.index for x in sequence.block.args if not is_buffer(x)}
+
+
+def design_of(
+    sequence: SequenceOp, inputs: Mapping[str, Any], file: Path | None, kernel_rate: float = 0
+) -> Design:
+    """Of `inputs` it takes the integers. `file` has changes to the device's description."""
+    device, numbers = device_of(sequence), dict[int, int]()
+    if file or kernel_rate:
+        device.change(changes_from(device.device.data, file, kernel_rate, device.npu.changes))
+    for name, position in integer_arguments(sequence).items():
+        if name in inputs:
+            if not re.fullmatch(r"-?\d{1,18}", str(inputs[name])):
+                raise TegulaError(f"{name} must be an integer, but is {inputs[name]!r}")
+            numbers[position] = int(inputs[name])
+    return Design(sequence, numbers)
+
+
+def stand_ins(source: "Kernels | None") -> dict[str, Callable[..., Any]]:
+    if isinstance(source, str | os.PathLike):
+        source = module_of(Path(cast("os.PathLike[str]", source)))
+    if isinstance(source, ModuleType):
+        return {name: value for name, value in vars(source).items() if callable(value)}
+    given: Mapping[str, Any] = source or {}
+    require(given, Mapping, "kernels must be a file, a module, or map names to functions")
+    for name, function in given.items():
+        if not callable(function):
+            raise TegulaError(f"the stand-in for @{name} must be a function")
+    return dict(given)
+
+
+def require_no_hazards(result: Simulation) -> None:
+    if hazards := [hazard for hazard in result.warnings if hazard.kind != IGNORED]:
+        first, *others = hazards
+        rest = (line for hazard in others for line in str(hazard).splitlines())
+        raise DesignFault(first.message, first.place, [*first.notes, *rest])
+
+
+def simulate(
+    design: "str | os.PathLike[str] | ModuleOp",
+    inputs: Mapping[str, Any] | None = None,
+    kernels: "Kernels | None" = None,
+    *,
+    defines: Mapping[str, object] | None = None,
+    stub_kernels: bool = False,
+    design_name: str | None = None,
+    sequence: str | None = None,
+    strict: bool = False,
+    jitter: int | None = None,
+    runs: int = 1,
+    timing_only: bool = False,
+    device: "str | os.PathLike[str] | None" = None,
+) -> Simulation:
+    """Run a design's runtime sequence on the simulator.
+
+    Args:
+        design: The path of a file with an `aie.device`, its text, or a module.
+        inputs: Arrays and integers for `arg0`, `arg1`, ...; arrays left out are seeded and random.
+        kernels: Stand-ins for external functions: by name, or the functions of a file or module.
+        defines: Those that the C++ kernels would be built with, such as `DIM_M`.
+        stub_kernels: Functions without a stand-in do nothing, and their outputs are unknown.
+        design_name: The name of the `aie.device`, if there are several.
+        sequence: The name of the runtime sequence, if there are several.
+        strict: Raise an error if there is any warning of a hazard.
+        jitter: A seed, for random changes to how long everything takes.
+        runs: Dispatch so many times without loading the design again, and give the last result.
+        timing_only: Skip the data and the checks. The cycles are the same; there are no outputs.
+        device: A TOML file with changes to the description of the design's NPU.
+    """
+    require(given := {} if inputs is None else inputs, Mapping, "inputs must map names to arrays")
+    require(defines or {}, Mapping, "defines must map names to values")
+    if not (is_whole_number(runs) and runs > 0 and (jitter is None or is_whole_number(jitter))):
+        raise TegulaError("runs must be a positive integer, and jitter an integer")
+    is_text = isinstance(design, str) and "aie.device" in design and "{" in design
+    module = read_text(str(design), "<design>", Path()) if is_text else read(design)
+    chosen = chosen_sequence(module, design_name, sequence)
+    settings = Settings(
+        timing_only=timing_only,
+        checks=not timing_only,
+        jitter=None if jitter is None else int(jitter),
+        kernels=stand_ins(kernels),
+        defines={name: str(value) for name, value in (defines or {}).items()},
+        stubs=stub_kernels,
+    )
+    arrays = {name: x for name, x in given.items() if name not in integer_arguments(chosen)}
+    result = design_of(chosen, given, Path(device) if device else None).run(
+        arrays, settings, runs=runs
+    )
+    if strict:
+        require_no_hazards(result)
+    return result

@@ -1,0 +1,136 @@
+"""Runs passes, with the checks that every pass gets and the instruments that were asked for."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from ..support import patterns
+from ..support.errors import TegulaError, crash, require
+from ..support.heap import compiling
+from ..support.locations import error_at, place_of
+from ..support.verifier import verify
+from ..support.watching import Remark, Watch, watched
+from .context import new_context
+from .pipelines import PipelineLike, pipeline
+from .registry import BUILT_IN
+
+CORRECTIONS = (patterns,)  # Importing it is what extends xDSL's pattern driver.
+
+
+class Instrument:
+    """Is told of each pass. It may raise an error, but must leave the module as it is."""
+
+    def before(self, current: ModulePass, module: ModuleOp) -> None:
+        pass
+
+    def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
+        pass
+
+    def finish(self, succeeded: bool) -> None:
+        """The pipeline is over for this module."""
+
+
+def print_remark(remark: Remark) -> None:
+    print(remark, file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """The module is verified after the last pass, after any user's, and with `verify_each` all."""
+
+    instruments: Sequence[Instrument] = ()
+    explains: bool = False
+    verify_each: bool = False
+    on_remark: Callable[[Remark], None] = print_remark
+
+    @staticmethod
+    def for_options(*, check_each: bool, explain: bool) -> "Runner":
+        if not check_each:
+            return Runner(explains=explain)
+        from .checking.check_each import CheckEach
+
+        return Runner([CheckEach()], explain)
+
+    def run(self, module: ModuleOp, passes: Iterable[ModulePass]) -> None:
+        """`module` must be valid."""
+        succeeded = False
+        try:
+            with compiling():
+                self._run(module, list(passes))
+            succeeded = True
+        finally:
+            for instrument in self.instruments:
+                instrument.finish(succeeded)
+
+    def _run(self, module: ModuleOp, passes: Sequence[ModulePass]) -> None:
+        for number, current in enumerate(passes, start=1):
+            for instrument in self.instruments:
+                instrument.before(current, module)
+            watch, start = Watch(self.explains), time.perf_counter()
+            try:
+                run_pass(current, module, watch)
+            finally:
+                for remark in watch.all_remarks():
+                    self.on_remark(remark)
+            seconds = time.perf_counter() - start
+            for instrument in self.instruments:
+                instrument.after(current, module, watch, seconds)
+            _refuse_leftovers(current, module)
+            is_trusted = current.name in BUILT_IN and not self.verify_each
+            if not is_trusted or number == len(passes):
+                _verify_after(None if is_trusted else current, module)
+
+
+def run_pass(current: ModulePass, module: ModuleOp, watch: Watch) -> None:
+    try:
+        with watched(watch):
+            current.apply(new_context(), module)
+    except TegulaError:
+        raise
+    except MemoryError:
+        raise TegulaError(f"there is not enough memory for the pass '{current.name}'") from None
+    except Exception as error:
+        raise crash(f"the pass '{current.name}'", error) from error
+
+
+def _verify_after(current: ModulePass | None, module: ModuleOp) -> None:
+    try:
+        verify(module)
+    except TegulaError as error:
+        error.notes += (f"after the pass '{current.name}'",) if current else ()
+        raise
+
+
+def _refuse_leftovers(current: ModulePass, module: ModuleOp) -> None:
+    """A lowering has a method `lowers` that says which ops must be gone after it."""
+    lowers: Callable[[Operation], bool] | None = getattr(current, "lowers", None)
+    left = [op for op in module.walk() if lowers(op)] if lowers else []
+    if left:
+        counts = Counter(op.name for op in left)
+        first = {op.name: place_of(op) or "unknown" for op in reversed(left)}
+        listed = ", ".join(f"{count} '{name}'" for name, count in counts.items())
+        notes = [f"{first[name]}: the first '{name}'" for name in counts if name != left[0].name]
+        raise error_at(left[0], f"'{current.name}' has left behind {listed}", notes)
+
+
+def apply(
+    module: ModuleOp, passes: PipelineLike, *, check_each: bool = False, explain: bool = False
+) -> None:
+    """Run passes on `module`, in place.
+
+    Args:
+        module: From `tegula.read`.
+        passes: Text such as `"fuse,cse"`, a `Pipeline`, a pass, or rules.
+        check_each: Run the module after every pass, and raise an error if its numbers change.
+        explain: Print to standard error why patterns and passes left ops alone.
+    """
+    chosen = pipeline(passes)
+    require(module, ModuleOp, "the module must be one from tegula.read")
+    verify(module)
+    Runner.for_options(check_each=check_each, explain=explain).run(module, chosen)

@@ -1,0 +1,154 @@
+"""`tegula inspect`: what a `.tgm` file holds. None of its code is loaded."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from ...backends.runtime.archive import GRAPH, LOWERED, Archive, Contents, is_weight
+from ...backends.runtime.plan import arena_sizes
+from ...backends.runtime.tables import Tables, Task, flattened, streams_of
+from ...support.files import decode
+from ...support.plain_data import to_plain
+from ...support.signature import Port, listed, specialized
+from ...support.state import StateLayout
+from ...support.units import size
+from ...support.versions import CODE_VERSION
+from ..precision import accuracy_rows
+from ..results import finish
+from ..shell import DONE
+
+
+def main(options: argparse.Namespace) -> int:
+    archive = Archive(options.file, trusted_key=options.trusted_key)
+    file = archive.file
+    if options.ir:
+        member = GRAPH if options.ir == "graph" else LOWERED
+        texts = (decode(each.members[member].tobytes(), file.name) for each in archive.programs)
+        text = "// -----\n".join(texts)
+        sys.stdout.write(json.dumps({"ir": text}) + "\n" if options.json else text)
+        return DONE
+    programs = [(contents, archive.tables(contents)) for contents in archive.programs]
+    buckets = [
+        to_plain(each.bucket) | {"tables": to_plain(tables), "loads": _loading(archive, tables)}
+        for each, tables in programs
+    ]
+    facts = file.manifest | {"file": file.name, "bytes": file.size, "buckets": buckets}
+    rows = list(_rows(archive))
+    for number, (contents, tables) in enumerate(programs):
+        lines = [*_summary(contents, tables), _loading(archive, tables)]
+        rows += zip([f"bucket {number}", *[""] * len(lines)], lines, strict=False)
+    details = [_members(archive, weights=options.details)]
+    for number, (_, tables) in enumerate(programs) if options.details else ():
+        details += [_buffers(number, tables), _tasks(number, tables)] if tables else []
+    return finish(options, facts, rows, [], Group(*details))
+
+
+def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
+    file, manifest = archive.file, archive.manifest
+    yield "file", f"{file.name}, {size(file.size)}; all checksums match"
+    versions = f"operator schema {manifest.schema_version}, code {manifest.code_version}"
+    own = f"format {file.manifest['format_version']}, {versions}"
+    yield "versions", f"Tegula {manifest.release}; {own}"
+    first, padded = manifest.buckets[0], manifest.padding.dimensions if manifest.padding else ()
+    fixed = {
+        name: extent
+        for name, extent in first.dims.items()
+        if name not in padded and all(each.dims[name] == extent for each in manifest.buckets)
+    }
+    yield from (("input", str(port.given(fixed))) for port in manifest.given())
+    outputs = first.outputs if fixed == first.dims else [x.given(fixed) for x in manifest.outputs]
+    yield from (("output", str(port)) for port in manifest.returned(outputs))
+    if manifest.state:
+        lines = list(_state(manifest.state, [port.given(fixed) for port in manifest.inputs]))
+        yield from zip(["state", *[""] * len(lines)], lines, strict=False)
+    if padding := manifest.padding:
+        yield "padding", f"of {', '.join(padding.dimensions)}, with {listed(padding.values)}"
+    weights = [checksum.size for name, checksum in file.members.items() if is_weight(name)]
+    packed = {each.weight for bucket in manifest.buckets for each in bucket.packed}
+    yield "weights", f"{size(sum(weights))} in {len(weights)} arrays, {len(packed)} of them packed"
+    yield from accuracy_rows(first.accuracy)
+
+
+def _state(layout: StateLayout, inputs: Sequence[Port]) -> Iterator[str]:
+    held = {pair.input for pair in layout.pairs}
+    ports = [port for port in inputs if port.name in held]
+    specs = dict(zip((port.name for port in ports), specialized(ports, {}), strict=True))
+    growth = f"; {', '.join(layout.past)} grows up to {layout.capacity}" * bool(layout.capacity)
+    yield f"{len(specs)} arrays, {size(sum(spec.nbytes for spec in specs.values()))}{growth}"
+    for spec in dict.fromkeys(specs.values()):
+        first, *alike = (pair for pair in layout.pairs if specs[pair.input] == spec)
+        more = f", and {len(alike)} more like it" * bool(alike)
+        yield f"{first.output} to {first.input}: {spec}{more}"
+
+
+def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
+    bucket = contents.bucket
+    sizes = f"{listed(bucket.dims)}, " if bucket.dims else ""
+    yield f"{sizes}for {bucket.target} with precision {bucket.precision}"
+    if bucket.growth:
+        yield f"a run appends {bucket.growth} to the state's length"
+    if tables:
+        kinds, streams = [task.kind for _, task in flattened(tables.tasks)], streams_of(tables)
+        events = f", with {kinds.count('record')} events" if streams[1:] else ""
+        yield f"{len(kinds)} tasks on {', '.join(streams)}{events}"
+        arenas = (f", {size(n)} of arena on {at}" for at, n in arena_sizes(tables.slots).items())
+        yield f"{len(tables.slots)} buffers{''.join(arenas)}"
+    if exports := tables and tables.exports:
+        yield f"{len(exports.symbols)} native kernels for {exports.cpu}: {exports.cpu.features}"
+
+
+def _loading(archive: Archive, tables: Tables | None) -> str:
+    if archive.manifest.code_version != CODE_VERSION:
+        return "is compiled again here: this release cannot use its code"
+    if not (tables and tables.runs_alone):
+        return "loads from its IR"
+    reason = tables.exports and tables.exports.cpu.why_not_here()
+    return f"is compiled again here: {reason}" if reason else "loads from its tables"
+
+
+def _table(title: str | None, headings: str, rows: Iterator[tuple[object, ...]]) -> Table:
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    for heading in headings.split():
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    return table
+
+
+def _members(archive: Archive, *, weights: bool) -> Table:
+    members = ((n, x) for n, x in archive.file.members.items() if weights or not is_weight(n))
+    rows = ((name, size(each.size), f"{each.crc32:08x}") for name, each in members)
+    return _table(None, "member size CRC-32", rows)
+
+
+def _buffers(bucket: int, tables: Tables) -> Table:
+    rows = (
+        (n, slot.spec, slot.kind, where, slot.offset)
+        for n, slot in enumerate(tables.slots)
+        for where in [tables.constants[int(slot.where)] if slot.kind == "constant" else slot.where]
+    )
+    return _table(f"The memory of bucket {bucket}", "buffer type kind in at", rows)
+
+
+def _tasks(bucket: int, tables: Tables) -> Table:
+    rows = (
+        (n, "  " * depth + _title(x), x.launch.device, x.launch.stream, *_reads_and_writes(x))
+        for n, (depth, x) in zip(count(), flattened(tables.tasks))
+    )
+    return _table(f"The tasks of bucket {bucket}", "task kernel device stream reads writes", rows)
+
+
+def _title(task: Task) -> str:
+    return f"{task.kind} {task.kernel}" if task.kind in ("record", "wait") else task.launch.kernel
+
+
+def _reads_and_writes(task: Task) -> tuple[str, str]:
+    numbers, reads = list(map(str, task.slots)), len(task.slots) - task.writes
+    return " ".join(numbers[:reads]), " ".join(numbers[reads:])

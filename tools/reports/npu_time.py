@@ -1,0 +1,61 @@
+"""An NPU's share of a run and its time by layer, as `tegula run` shows them."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from ...backends.runtime.array_time import Layer
+from ...backends.runtime.report import Profile
+from ...support.devices.npu import NPUS
+from ...support.units import duration
+
+_PARTS = "compute", "DRAM", "dispatch", "reconfiguration"
+_MARK = "*"
+
+
+def _simulated(layer: Layer) -> list[str]:
+    seconds = layer.dram_seconds, layer.dispatch_seconds, layer.configure_seconds
+    compute = duration(layer.compute_seconds) + _MARK * bool(layer.assumed)
+    return [compute * bool(layer.dispatches), *(duration(x) if x else "" for x in seconds)]
+
+
+def _footnote(assumed: Sequence[str]) -> str:
+    return f"{_MARK} no measurement backs the cycles of {'; '.join(assumed)}"
+
+
+def array_rows(target: str, profile: Profile) -> list[tuple[str, str]]:
+    """For the summary."""
+    whole = Layer.of("", profile.timings)
+    if not whole.dispatches:
+        advice = "nothing ran there; --explain says why, and --force-npu moves all that it can"
+        return [(target, advice)] * (target in NPUS)
+    device = next(timing.launch.device for timing in profile.timings if timing.array)
+    loads = f"{whole.loads} load{'s' * (whole.loads != 1)} of a configuration"
+    share = f"{whole.array_operations / (whole.operations or 1):.1%} of the operations"
+    parts = (f"{name} {x}" for name, x in zip(_PARTS, _simulated(whole), strict=True) if x)
+    spent = f"{duration(profile.simulated_seconds)} simulated in {whole.dispatches} dispatches"
+    rows = [(device, f"{spent}, besides {loads}; {share}"), ("simulated", ", ".join(parts))]
+    return rows + [("", _footnote(whole.assumed))] * bool(whole.assumed)
+
+
+def layer_table(profile: Profile) -> RenderableType:
+    whole = Layer.of("all", profile.timings)
+    if not whole.dispatches:
+        return Group()
+    headings = *_PARTS[:-1], "reconfig.", "host"
+    table = Table(
+        Column("layer", overflow="fold"),
+        *(Column(name, justify="right", no_wrap=True) for name in headings),
+        title="the host's time is measured, and the rest simulated",
+        caption=_footnote(whole.assumed) if whole.assumed else None,
+        box=box.SIMPLE_HEAD,
+        collapse_padding=True,
+        pad_edge=False,
+    )
+    for layer in (*profile.layers, whole):
+        host = duration(layer.host_seconds) if layer.host_seconds else ""
+        table.add_row(*map(Text, (layer.name, *_simulated(layer), host)))
+    return table

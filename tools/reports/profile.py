@@ -1,0 +1,112 @@
+"""Where a run's time went, kernel by kernel, as `tegula run` shows it."""
+
+import dataclasses
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from ...backends.runtime.report import KernelTime, Profile
+from ...support.units import duration
+
+_KERNELS_SHOWN = 6  # Without --profile, for each device, the slowest.
+_MOST_RUNS, _BUDGET_SECONDS = 25, 2
+
+
+def typical(first: Profile, again: Callable[[], Profile]) -> tuple[Profile, int]:
+    """Each launch's median time over further runs, and their number. A simulation has only one."""
+    runs, end = list[Profile](), time.perf_counter() + _BUDGET_SECONDS
+    if any(timing.simulated for timing in first.timings):
+        return first, 0
+    while not runs or (len(runs) < _MOST_RUNS and time.perf_counter() < end):
+        runs.append(Profile({}, again().timings))
+    timings = [
+        dataclasses.replace(same[0], seconds=statistics.median(each.seconds for each in same))
+        for same in zip(*(run.timings for run in runs), strict=False)
+    ]
+    return Profile(first.outputs, timings), len(runs)
+
+
+def kernel_facts(kernel: KernelTime) -> dict[str, Any]:
+    clock = "simulated_seconds" if kernel.simulated else "seconds"
+    names = "kernel", "device", "tier", "operations", "bytes", "share_of_peak", "nodes"
+    return {name: getattr(kernel, name) for name in names} | {
+        "launches": len(kernel.timings),
+        clock: kernel.seconds,
+        "bytes_per_second": kernel.bytes_per_second,
+        "peak": kernel.peak and dataclasses.asdict(kernel.peak),
+    }
+
+
+def _by_device(profile: Profile) -> list[list[KernelTime]]:
+    kernels, devices = profile.kernels, dict.fromkeys(x.launch.device for x in profile.timings)
+    return [[kernel for kernel in kernels if kernel.device == device] for device in devices]
+
+
+def _time(kernel: KernelTime) -> str:
+    return f"{duration(kernel.seconds)} {'simulated' if kernel.simulated else 'measured'}"
+
+
+def summary(profile: Profile) -> Table:
+    table = Table("kernel", "device", "tier", "launches", "time", box=box.SIMPLE_HEAD)
+    for kernels in _by_device(profile):
+        for each in kernels[:_KERNELS_SHOWN]:
+            device = " ".join([each.device, *each.timings[0].launch.instructions])
+            row = each.kernel, device, str(each.tier), str(len(each.timings)), _time(each)
+            table.add_row(*map(Text, row))
+        if rest := kernels[_KERNELS_SHOWN:]:
+            tiers = ", ".join(sorted({str(each.tier) for each in rest}))
+            launches = sum(len(each.timings) for each in rest)
+            row = f"{len(rest)} more", rest[0].device, tiers, str(launches)
+            table.add_row(*map(Text, row), style="dim")
+    return table
+
+
+def details(profile: Profile) -> RenderableType:
+    """A table for each device, since simulated time is not added to measured time."""
+    kernels = profile.kernels
+    lines = itertools.chain(_peaks(kernels), map(_sources, kernels))
+    return Group(*map(_table, _by_device(profile)), *lines)
+
+
+def _table(kernels: Sequence[KernelTime]) -> Table:
+    clock = "simulated" if kernels[0].simulated else "measured"
+    figures = "tier", "calls", clock, "share", "GOP/s", "of peak", "GB/s"
+    columns = (Column(name, justify="right", no_wrap=True) for name in figures)
+    name = Column(f"kernel on {kernels[0].device}", overflow="fold")
+    table = Table(name, *columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+    total = sum(each.seconds for each in kernels) or 1
+    for each in kernels:
+        share, rate = each.share_of_peak, each.bytes_per_second
+        row = (
+            *(each.kernel, str(each.tier), str(len(each.timings)), duration(each.seconds)),
+            f"{each.seconds / total:.1%}",
+            f"{each.operations / each.seconds / 1e9:.1f}" if each.operations else "",
+            "" if share is None else f"{share:.0%}",
+            f"{rate / 1e9:.1f}" if rate else "",
+        )
+        table.add_row(*map(Text, row))
+    return table
+
+
+def _peaks(kernels: Sequence[KernelTime]) -> Iterator[Text]:
+    peaks = dict.fromkeys(each.peak for each in kernels if each.peak)
+    for peak in peaks:
+        rate = f"{peak.per_core / 1e9:.0f} GOP/s" + f" times {peak.cores} cores" * (peak.cores > 1)
+        yield Text(f"peak: {peak.name}, {rate}, measured now in a loop without memory")
+    yield from [Text()] * bool(peaks)
+
+
+def _sources(kernel: KernelTime) -> Text:
+    first, *others = kernel.nodes
+    more = f" (the first of {len(others) + 1} launches)" if others else ""
+    peak = f" [{kernel.peak.name}]" if kernel.peak else ""
+    return Text.assemble(
+        (kernel.kernel, "bold"), peak, f": {', '.join(first) or '?'}", (more, "dim")
+    )
