@@ -7,7 +7,12 @@ from ..interface import Target, every_type
 
 _HERE = Path(__file__).parent
 _ROOT = _HERE.parents[1]
-_KERNELS = "operators/linear", "operators/attention", "operators/scaled_products", "online_softmax"
+_KERNELS = (
+    "operators/linear",
+    "operators/attention",
+    "operators/scaled_products",
+    "kernels/online_softmax",
+)
 
 CPU = Target(
     name="cpu",

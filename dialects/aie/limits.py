@@ -12,6 +12,7 @@ from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import naming
 from ...support.rewriting import ancestors
+from ...support.shapes import round_up
 from . import patterns
 from .array import (
     CoreOp,
@@ -235,7 +236,7 @@ class _Checker:
     def check_memories(self) -> None:
         for tile, buffers in self._buffers.items():
             limits = self._npu.limits(tile)
-            sizes = {b: -(-spec_of(b.result).nbytes // WORD_BYTES) * WORD_BYTES for b in buffers}
+            sizes = {b: round_up(spec_of(b.result).nbytes, WORD_BYTES) for b in buffers}
             stack = self._stacks.get(tile, limits.stack_bytes)
             available = limits.memory_bytes - stack
             if sum(sizes.values()) > available:

@@ -27,7 +27,8 @@ from ...support.elements import (
 )
 from ...support.errors import TegulaError
 from ...support.frozen import Frozen, frozen
-from .tolerance import EXACT, ROUNDED, Tolerance, working_type, worst_mismatch
+from .requirements import require_same
+from .tolerance import EXACT, ROUNDED, Tolerance, in_float64, working_type, worst_mismatch
 
 if TYPE_CHECKING:
     from ..tile.dsl import Buffer, Index, Scalar, Subscript
@@ -133,14 +134,12 @@ class Contract(Frozen, ABC):
 
     def evaluate(self, operands: Arrays) -> list[Array]:
         """The reference's results, rounded once to their types."""
-        specs = [TensorSpec.of(operand) for operand in operands]
-        results = self.results(specs)
+        results = self.results([TensorSpec.of(operand) for operand in operands])
         if not any(result.count for result in results):
             return [np.empty(result.shape, result.element.dtype) for result in results]
         with np.errstate(all="ignore"):
             if self.tolerance != EXACT:
-                pairs = zip(operands, specs, strict=True)
-                operands = [x.astype(np.float64) if s.element.is_float else x for x, s in pairs]
+                operands = list(map(in_float64, operands))
             computed = self.reference(operands)
         arrays = computed if isinstance(computed, tuple) else (computed,)
         return [convert(np.asarray(a), r.element) for a, r in zip(arrays, results, strict=True)]
@@ -194,14 +193,18 @@ class Pointwise(Elementwise, Inlinable):
         return self.scalar([operand[index] for operand in operands])
 
 
-class View(Inlinable):
+class DataMovement(Contract):
+    """An operator that does no arithmetic."""
+
+    def operations(self, operands: Specs) -> int:
+        return 0
+
+
+class View(DataMovement, Inlinable):
     """An operator that only selects and rearranges elements."""
 
     elements = STORABLE
     fusion = Fusion.VIEW
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
 
 class Anchor(Contract):
@@ -261,22 +264,11 @@ class Draw:
         return np.where(self.rng.random(shape) < 0.5, chosen, self(shape))
 
 
-def require_same(what: str, values: Sequence[object]) -> None:
-    if any(value != values[0] for value in values):
-        listed = " and ".join(map(str, values))
-        raise TegulaError(f"needs operands of one {what}, but has {listed}")
-
-
-def require_axis(axis: int, spec: TensorSpec) -> None:
-    if not 0 <= axis < spec.rank:
-        raise TegulaError(f"names axis {axis}, but {spec} has {spec.rank} axes, counted from 0")
-
-
-def require_per_axis(spec: TensorSpec, **lists: Sequence[int]) -> None:
-    for name, values in lists.items():
-        if len(values) != spec.rank:
-            raise TegulaError(f"needs {spec.rank} '{name}' for {spec}, but has {len(values)}")
-
-
 def widened(value: Scalar) -> Scalar:
+    """In the type that kernels compute in."""
     return value.to(working_type(value.element))
+
+
+def clamped(value: Scalar, low: Scalar | float, high: Scalar | float) -> Scalar:
+    """`high` wins if the bounds cross, and NaN stays NaN."""
+    return value.combine("max", low).combine("min", high)

@@ -14,6 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...support.elements import Array, Element, Shape, TensorSpec, convert
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
+from ...support.shapes import common_shape
 from .constants import ConstantOp
 from .contract import Contract, Elementwise
 from .folding import constant_source, fold, known_array, known_scalar
@@ -70,14 +71,6 @@ class Graph:
         """Apply `contract` to the operands, broadcast to a common shape as NumPy would."""
         shape = common_shape([operand.shape for operand in operands])
         return self.apply(contract, *(operand.broadcast(shape) for operand in operands))
-
-
-def common_shape(shapes: Sequence[Shape]) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(str(list(shape)) for shape in shapes)
-        raise TegulaError(f"the shapes {listed} do not broadcast together") from None
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,17 @@ def working_type(element: Element) -> Element:
     return F32 if element.is_float and element.bits < 32 else element
 
 
+def in_float64(array: Array) -> Array:
+    """Floats of any type as float64. Other arrays stay as they are."""
+    return array.astype(np.float64) if Element.of(array.dtype).is_float else array
+
+
+def summation_bound(magnitudes: Array, terms: int, element: Element) -> Array:
+    """The error of adding `terms` numbers in any order, given the sum of their magnitudes."""
+    finite = np.nan_to_num(magnitudes, posinf=0)
+    return finite * (terms + 1) * roundoff(working_type(element))
+
+
 @dataclass(frozen=True)
 class Tolerance:
     """An error bound in roundoffs of the working type, beyond the result's own rounding.

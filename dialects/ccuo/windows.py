@@ -13,6 +13,8 @@ import numpy as np
 from ...support.affine import Affine
 from ...support.elements import Array, Shape, TensorSpec
 from ...support.errors import TegulaError
+from ...support.shapes import ceil_div
+from .requirements import require_each
 
 Coordinate = TypeVar("Coordinate", Affine, Array)
 
@@ -45,7 +47,7 @@ class Sweep:
         room = self.padded - self.span
         if not self.ceil:
             return max(room // self.stride + 1, 0)
-        last = -(-room // self.stride)
+        last = ceil_div(room, self.stride)
         return max(last + (last * self.stride < self.before + self.extent), 0)
 
     @property
@@ -111,7 +113,9 @@ class Window:
         """Padded evenly, to ceil(extent / stride) positions. An odd element goes first or last."""
 
         def padded(sweep: Sweep) -> Sweep:
-            total = replace(sweep, before=0).with_positions(-(-sweep.extent // sweep.stride)).after
+            total = (
+                replace(sweep, before=0).with_positions(ceil_div(sweep.extent, sweep.stride)).after
+            )
             before, after = halves(total, extra_first=extra_first)
             return replace(sweep, before=before, after=after)
 
@@ -188,10 +192,3 @@ def spatial(x: TensorSpec) -> Shape:
     if x.rank < 3:
         raise TegulaError(f"needs a batch, channels and at least one more axis, but has {x}")
     return x.shape[2:]
-
-
-def require_each(what: str, values: Sequence[int], count: int, least: int | None = None) -> None:
-    if len(values) != count:
-        raise TegulaError(f"needs {count} {what}, but has {list(values)}")
-    if least is not None and min(values, default=least) < least:
-        raise TegulaError(f"needs {what} of at least {least}, but has {list(values)}")

@@ -30,6 +30,7 @@ from ...support.affine import Affine, Var
 from ...support.errors import TegulaError
 from ...support.parser import name_hint
 from ...support.rewriting import ancestors
+from ...support.shapes import ceil_div
 from . import indexing
 from .indexed import IndexedOp, variable
 
@@ -192,6 +193,6 @@ def unrolled_size(block: Block) -> int:
     """How many ops it has with its loops unrolled as marked. An instruction's body is no ops."""
     size = len(block.ops)
     for loop in (op for op in block.ops if isinstance(op, ForOp)):
-        copies = min(loop.unroll.value.data, -(-loop.trips // loop.lanes)) if loop.unroll else 1
+        copies = min(loop.unroll.value.data, ceil_div(loop.trips, loop.lanes)) if loop.unroll else 1
         size += copies if loop.instruction else copies * unrolled_size(loop.block)
     return size

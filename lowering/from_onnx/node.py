@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import onnx
 
 from ...dialects.ccuo.graph import Graph, Tensor
-from ...dialects.ccuo.operators.shape import Slice, with_axis
+from ...dialects.ccuo.operators.shape import Slice
 from ...support.elements import Array
 from ...support.errors import TegulaError
+from ...support.shapes import normalized_axis, with_axis
 from .protos import array_of
 
 if TYPE_CHECKING:
@@ -102,12 +103,6 @@ class Node:
     def axis(self, default: Any = REQUIRED) -> int:
         """The attribute `axis`, as an axis of the first input."""
         return normalized_axis(self.attribute("axis", default), self[0].spec.rank)
-
-
-def normalized_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise TegulaError(f"axis {axis} is out of range for a tensor with {rank} axes")
-    return axis % rank
 
 
 Converter: TypeAlias = Callable[[Node], Tensor | Outputs]

@@ -12,6 +12,7 @@ from ...support.affine import Affine
 from ...support.elements import BOOL
 from ...support.errors import TegulaError
 from ...support.locations import error_at
+from ...support.shapes import ceil_div
 from .arrays import Array, Position
 from .elementwise import as_affine, as_array, astype
 from .state import open_loops, state, users_numbers
@@ -33,7 +34,7 @@ def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterator
     if step.terms or not step.constant:
         raise TegulaError("a loop's step must be a constant other than 0")
     length, stride = (stop - start) * (1 if step.constant > 0 else -1), abs(step.constant)
-    for (turn,) in _nest([name], [max(-(-int(length.maximum()) // stride), 0)]):
+    for (turn,) in _nest([name], [max(ceil_div(int(length.maximum()), stride), 0)]):
         op = dsl.current_block().parent_op()
         assert isinstance(op, ForOp)
         op.set_expressions([turn * stride - length] if length.terms else [])

@@ -16,6 +16,7 @@ from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
 from ...support.rewriting import ancestors, fresh_name, move, ops_in
+from ...support.shapes import round_up
 
 AXES = ("columns", "rows")
 GUEST = "npu.guest"  # Of a kernel without FIFOs of its own: the name of one whose FIFOs it uses.
@@ -158,7 +159,7 @@ class Dataflow:
         self.own_bytes = 0
         for op in (op for op in buffers if op.parent_op() in scopes and op not in objects):
             self.offsets[op.result] = self.own_bytes
-            self.own_bytes += -(-spec_of(op.result).nbytes // ALIGNMENT) * ALIGNMENT
+            self.own_bytes += round_up(spec_of(op.result).nbytes, ALIGNMENT)
         if (needed := self.fifo_bytes + self.own_bytes) > core.usable_bytes:
             parts = [f"{op.depth} x {spec_of(op.result).nbytes}" for op in objects]
             total = " + ".join(parts + [str(self.own_bytes)] * bool(self.own_bytes))

@@ -24,6 +24,7 @@ from ...support.devices.npu import WORD_BYTES
 from ...support.elements import TensorSpec
 from ...support.ir_types import memref_type, spec_of
 from ...support.locations import inherit_location
+from ...support.shapes import ceil_div
 from .dataflow import Dataflow, Route, refusal
 from .streams import parts_of, place_in_stream, stride_of
 
@@ -71,7 +72,7 @@ class Guest:
     @property
     def loads(self) -> int:
         cores = math.prod(loop.trips for loop in self.shared) if self.route.inwards else 1
-        return math.ceil(cores * self._spec.nbytes / self.carrier.load)
+        return ceil_div(cores * self._spec.nbytes, self.carrier.load)
 
     @property
     def as_carried(self) -> TensorSpec:

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from ...dialects.tile.scalars import combining_op, constant_value, evaluator, identity, predicate_of
 from ...support.elements import F64, Element
 from ...support.ir_types import element_of
+from ...support.shapes import ceil_div
 from . import functions
 from .builder import Builder, Value
 from .formats import from_memory, memory_type, register_type, rounded, to_memory
@@ -177,7 +178,7 @@ def _extreme_lane(predicate: str, vector: Value) -> Value:
     """In halves, which overlap if the count is odd. NaN is looked for once, and meanwhile."""
     has_nan = vector.compare("uno", vector).reduced("or")
     while vector.lanes > 1:
-        half = -(-vector.lanes // 2)
+        half = ceil_div(vector.lanes, 2)
         a, b = map(vector.shuffled, (range(half), range(vector.lanes - half, vector.lanes)))
         vector = a.compare(predicate, b).select(a, b)
     return has_nan.select(vector.like(float("nan")), vector)

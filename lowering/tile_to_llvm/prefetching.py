@@ -8,6 +8,7 @@ from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp
 from ...support.affine import Affine, linearize
+from ...support.shapes import ceil_div
 
 L1, L2 = 3, 2  # LLVM's degrees of locality.
 
@@ -25,7 +26,7 @@ def spread_over_turn(load: LoadOp, label: str, line: int) -> Iterator[Affine]:
     inner = list(takewhile(_has_turns, around[1:]))
     start = load.position.substitute({loop.index: 0 for loop in around[1:]}) + size
     extents = [loop.trips for loop in inner]
-    pace = 1 << (-(-size // max(math.prod(extents), 1)) - 1).bit_length()
+    pace = 1 << (ceil_div(size, max(math.prod(extents), 1)) - 1).bit_length()
     progress = linearize([variable(loop.index) for loop in inner], extents)
     for offset in range(0, pace if inner else 0, line):
         yield start + progress * pace + offset

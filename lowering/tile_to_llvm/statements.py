@@ -17,6 +17,7 @@ from ...support.affine import Affine, Var, delinearize
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
 from ...support.rewriting import free_values
+from ...support.shapes import ceil_div
 from .arithmetic import emit_scalar_op
 from .blocks import Blocks
 from .builder import Value
@@ -190,7 +191,7 @@ class Statements:
     def _parallel(self, outermost: ForOp) -> None:
         """Hand the team a function that runs a range of the bound loops' iterations."""
         loops = list(takewhile(lambda loop: loop.binding == "threads", perfect_nest(outermost)))
-        counts = [-(-loop.trips // loop.lanes) for loop in loops]
+        counts = [ceil_div(loop.trips, loop.lanes) for loop in loops]
         if 0 in counts:
             return
         inputs = {value: self.frame.value(value) for value in free_values([outermost])}

@@ -15,9 +15,10 @@ from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.lengths import MaskTail
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.positions import Rope
-from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice, with_axis
+from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice
 from ...dialects.ccuo.operators.softmax import Softmax
 from ...support.elements import F32, Shape
+from ...support.shapes import with_axis
 from .matching import either, op
 from .rules import Decline, Match, rule
 from .views import every, is_constant_along, operands_of, repeats, unbroadcast

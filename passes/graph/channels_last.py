@@ -14,10 +14,11 @@ from ...dialects.ccuo.operators.linear import Matmul, accumulator_for
 from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.pooling import ReduceWindow
 from ...dialects.ccuo.operators.reductions import Reduce
-from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, with_axis
+from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice
 from ...dialects.ccuo.windows import Window
 from ...dialects.tile.scalars import identity
 from ...support.elements import Shape
+from ...support.shapes import with_axis
 
 T = TypeVar("T")
 Tensors: TypeAlias = Sequence[Tensor]

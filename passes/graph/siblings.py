@@ -16,10 +16,11 @@ from ...dialects.ccuo.contract import Elementwise
 from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Slice, with_axis
+from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Slice
 from ...dialects.ccuo.ops import FusionOp, OperatorOp
 from ...support.elements import Array
 from ...support.rewriting import ops_in
+from ...support.shapes import with_axis
 from ...support.watching import each_rewrite, explain
 from .rules import Decline
 from .views import is_view, operands_of

@@ -8,8 +8,9 @@ import numpy as np
 from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.casts import Cast
-from ...dialects.ccuo.operators.shape import Concat, Pad, Slice, with_axis
+from ...dialects.ccuo.operators.shape import Concat, Pad, Slice
 from ...support.elements import BOOL, Element, convert
+from ...support.shapes import with_axis
 from .control_flow import CONTROL
 from .matching import either, op, scalar
 from .rules import Match, RuleSet, rule

@@ -10,8 +10,8 @@ from ....support.elements import FLOATS, NUMBERS, Array, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Scalar
 from ...tile.scalars import erf
+from ..bases import Formula
 from ..contract import Arrays, Composite, Contract, Draw, Elementwise, Sample, Specs
-from ..formulas import Formula
 from ..graph import Tensor
 from ..ops import operator
 from ..tolerance import Tolerance

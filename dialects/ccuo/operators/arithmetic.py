@@ -15,9 +15,10 @@ from ....support.elements import (
 from ....support.errors import TegulaError
 from ...tile.dsl import Scalar
 from ...tile.scalars import RELATIONS, erf, truncating_divide
-from ..contract import Arrays, Draw, Pointwise, Sample, Specs, require_same
-from ..formulas import Function
+from ..bases import MathFunction
+from ..contract import Arrays, Draw, Pointwise, Sample, Specs
 from ..ops import operator
+from ..requirements import require_known, require_same
 from ..tolerance import EXACT, Tolerance
 
 
@@ -112,7 +113,7 @@ class Maximum(Binary):
 
 
 @operator
-class Sqrt(Function):
+class Sqrt(MathFunction):
     """The square root; NaN below zero."""
 
     name = "sqrt"
@@ -120,7 +121,7 @@ class Sqrt(Function):
 
 
 @operator
-class Exp(Function):
+class Exp(MathFunction):
     """e to the power x."""
 
     name = "exp"
@@ -129,7 +130,7 @@ class Exp(Function):
 
 
 @operator
-class Log(Function):
+class Log(MathFunction):
     """The natural logarithm; -infinity at zero, and NaN below."""
 
     name = "log"
@@ -138,7 +139,7 @@ class Log(Function):
 
 
 @operator
-class Tanh(Function):
+class Tanh(MathFunction):
     """The hyperbolic tangent."""
 
     name = "tanh"
@@ -147,7 +148,7 @@ class Tanh(Function):
 
 
 @operator
-class Sin(Function):
+class Sin(MathFunction):
     """The sine of x radians, however large; NaN for infinity."""
 
     name = "sin"
@@ -156,7 +157,7 @@ class Sin(Function):
 
 
 @operator
-class Cos(Function):
+class Cos(MathFunction):
     """The cosine of x radians, however large; NaN for infinity."""
 
     name = "cos"
@@ -165,7 +166,7 @@ class Cos(Function):
 
 
 @operator
-class Erf(Function):
+class Erf(MathFunction):
     """The Gauss error function."""
 
     name = "erf"
@@ -185,8 +186,7 @@ class Compare(Pointwise):
     relation: str
 
     def infer(self, operands: Specs) -> TensorSpec:
-        if self.relation not in RELATIONS:
-            raise TegulaError(f"knows {', '.join(RELATIONS)}, but not '{self.relation}'")
+        require_known(self.relation, RELATIONS)
         return super().infer(operands).retyped(BOOL)
 
     def reference(self, operands: Arrays) -> Array:

@@ -10,16 +10,16 @@ from ....support.elements import BOOL, F16, FLOATS, I64, Array, Shape, TensorSpe
 from ....support.errors import TegulaError
 from ....support.frozen import frozen
 from ...tile.dsl import Index, Scalar
-from ..chains import Chain
+from ..bases import Chain
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
-from ..online_softmax import OnlineSoftmax
+from ..kernels.online_softmax import OnlineSoftmax
 from ..ops import operator
-from ..signatures import extents, require_multiple
+from ..requirements import extents, require_known, require_multiple
 from ..tolerance import working_type
-from .creation import indices_along
+from .creation import counting, indices_along
 from .linear import Matmul
-from .positions import CausalMask, counting, require_positions
+from .positions import CausalMask, require_positions
 from .random import Dropout, is_kept, kept_by_dropout, require_ratio, require_stream
 
 _SOFTMAXES = "masked", "plain", "guarded"
@@ -97,8 +97,7 @@ class Attending(Chain, Anchor, Composite):
             raise TegulaError(f"needs a mask of booleans or floats, but has {operands[3]}")
         if not 0 <= self.softcap < math.inf:
             raise TegulaError(f"needs a finite softcap of at least 0, but has {self.softcap}")
-        if self.softmax not in _SOFTMAXES:
-            raise TegulaError(f"knows {', '.join(_SOFTMAXES)}, but not '{self.softmax}'")
+        require_known(self.softmax, _SOFTMAXES)
         return operands[0].reshaped((*operands[0].shape[:3], sizes["value_width"]))
 
     def operations(self, operands: Specs) -> int:

@@ -7,23 +7,14 @@ import numpy as np
 from ....support.affine import Affine
 from ....support.elements import F32, FLOATS, I32, I64, Array, TensorSpec
 from ....support.errors import TegulaError
-from ...tile.dsl import Accumulator, Buffer, Scalar, grid, loop
-from ..contract import (
-    Anchor,
-    Arrays,
-    Composite,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-    require_same,
-)
+from ....support.shapes import ceil_div
+from ...tile.dsl import Accumulator, Buffer, Scalar, grid, loop, when
+from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_same
 from ..tolerance import Tolerance
-from .interpolation import unstacked
+from .rearranging import unstacked
 
 _GONE = -(2**31)  # Below the key of every score.
 _BLOCK = 64  # Scores or boxes that are searched together.
@@ -146,7 +137,7 @@ class Nms(Anchor):
             if room := scores.spec.shape[2] if self.limit else 0:
                 queue = _Queue(room, lambda n, b=b, c=c: scores[b, c, n], least_score[()])
                 for _ in loop("turn", room, queue.length):
-                    for _ in loop("wanted", 1, (winners.count < self.limit).index_into(2)):
+                    with when("wanted", winners.count < self.limit):
                         n = queue.pop()
                         winners.offer(n, [boxes[b, n, k] for k in range(4)], most_overlap[()])
             for place in loop("out", self.limit):
@@ -182,7 +173,7 @@ class _Queue:
     """In a kernel: scores from the best down. Each block knows its best, so few are searched."""
 
     def __init__(self, room: int, score_at: Callable[[Affine], Scalar], least: Scalar) -> None:
-        self._room, self._blocks = room, -(-room // _BLOCK)
+        self._room, self._blocks = room, ceil_div(room, _BLOCK)
         self._keys = Buffer.local("keys", TensorSpec((self._blocks * _BLOCK,), I32))
         self._peaks = Buffer.local("peaks", TensorSpec((self._blocks,), I32))
         length = Accumulator("length", "add", I32)
@@ -215,7 +206,7 @@ class _Winners:
     """In a kernel: the boxes that have been chosen."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._blocks = limit, -(-limit // _BLOCK)
+        self._limit, self._blocks = limit, ceil_div(limit, _BLOCK)
         self._edges = Buffer.local("edges", TensorSpec((4, self._blocks * _BLOCK), F32))
         self._count = Accumulator("count", "add", I64)
         self.indices = Buffer.local("indices", TensorSpec((limit,), I64))
@@ -231,7 +222,7 @@ class _Winners:
         own = [box[k].combine(side, box[k + 2]) for side in ("min", "max") for k in range(2)]
         count, clashes = self.count.index_into(self._limit), Accumulator("clashes", "add", I32)
         for block in loop("rivals", self._blocks, (count + _BLOCK - 1) // _BLOCK):
-            for _ in loop("open", 1, clashes.value.compare("eq", 0).index_into(2)):
+            with when("open", clashes.value.compare("eq", 0)):
                 for i in loop("rival", _BLOCK, count - block * _BLOCK):
                     rival = [self._edges[k, block * _BLOCK + i] for k in range(4)]
                     clashes.update((_overlap(own, rival) > most_overlap).to(I32))

@@ -7,15 +7,15 @@ import numpy as np
 
 from ....support.elements import F8E4M3FN, FLOATS, I8, Array, TensorSpec
 from ....support.errors import TegulaError
-from ..chains import Chain
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..bases import Chain
+from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..signatures import extents
+from ..requirements import extents
 from .attention import NO_MASK, Attention, grouped_product
-from .creation import indices_along
-from .indexing import Gather, GatherElements, as_rows, checked, resolved
-from .positions import counting
+from .creation import counting, indices_along
+from .indexing import Gather, GatherElements, checked, resolved
+from .rearranging import as_rows
 from .scattering import DynamicUpdateSlice, Scatter
 from .shape import Concat
 
@@ -25,7 +25,7 @@ _TABLE = "batch pages_each:i64"
 
 
 @operator
-class KvCacheAppend(Composite):
+class KvCacheAppend(DataMovement, Composite):
     """The caches of keys and values with new tokens after each sequence's last, and the lengths.
 
     A cache is [batch, heads, capacity, width], and what is appended is [batch, heads, tokens,
@@ -61,9 +61,6 @@ class KvCacheAppend(Composite):
             keys[b, :, row], values[b, :, row] = new_keys[b, :, token], new_values[b, :, token]
         return keys, values, lengths + new_keys.shape[2]
 
-    def operations(self, operands: Specs) -> int:
-        return 0
-
     def index_limits(self, operands: Specs) -> dict[int, int]:
         return {4: operands[0].shape[2] - operands[2].shape[2] + 1}
 
@@ -86,7 +83,7 @@ class KvCacheAppend(Composite):
 
 
 @operator
-class KvCacheGather(Composite):
+class KvCacheGather(DataMovement, Composite):
     """Each sequence's pages in a row: [batch, heads, pages_each * page_size, width].
 
     The pool of pages is [pages, heads, page_size, width], and the table [batch, pages_each]. A
@@ -108,9 +105,6 @@ class KvCacheGather(Composite):
         page, row = np.indices((table.shape[1], pages.shape[2])).reshape(2, -1)
         return pages[checked(table, len(pages))[:, page], :, row].swapaxes(1, 2)
 
-    def operations(self, operands: Specs) -> int:
-        return 0
-
     def index_limits(self, operands: Specs) -> dict[int, int]:
         return {1: operands[0].shape[0]}
 
@@ -126,7 +120,7 @@ class KvCacheGather(Composite):
 
 
 @operator
-class PagedKvAppend(Composite):
+class PagedKvAppend(DataMovement, Composite):
     """A pool of pages, as in `kv_cache_gather`, with new tokens after each sequence's last.
 
     The update is [batch, heads, tokens, width]. The token at position p goes to row p mod page_size
@@ -150,9 +144,6 @@ class PagedKvAppend(Composite):
             column, row = divmod(checked(lengths[b] + token, table.shape[1] * size), size)
             result[checked(table[b, column], len(pages)), :, row] = update[b, :, token]
         return result
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def index_limits(self, operands: Specs) -> dict[int, int]:
         pages, update, table, _ = operands

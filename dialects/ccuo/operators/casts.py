@@ -27,7 +27,7 @@ from ....support.elements import (
 from ....support.errors import TegulaError
 from ....support.records import rarely_set
 from ...tile.dsl import Scalar
-from ..contract import Arrays, Draw, Pointwise, Sample, Specs
+from ..contract import Arrays, DataMovement, Draw, Pointwise, Sample, Specs, clamped
 from ..ops import operator
 from ..tolerance import EXACT
 
@@ -102,7 +102,7 @@ class Cast(Pointwise):
         (x,) = values
         if self._clamps(x.element):
             within, low, high = _clamping(x.element, self.element)
-            x = x.to(within).combine("max", low).combine("min", high)
+            x = clamped(x.to(within), low, high)
         if self.rounding != "nearest":
             x = x.to(F32)
             power = (x.bitcast(I32) & _F32_EXPONENT).bitcast(F32)
@@ -122,7 +122,7 @@ class Cast(Pointwise):
 
 
 @operator
-class Bitcast(Pointwise):
+class Bitcast(DataMovement, Pointwise):
     """Reads each element's bits as the result's element type, which must have as many.
 
     A NaN of 16 bits or fewer stays one, but may be made quiet.
@@ -142,9 +142,6 @@ class Bitcast(Pointwise):
 
     def reference(self, operands: Arrays) -> Array:
         return operands[0].view(self.element.dtype)
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def scalar(self, values: Sequence[Scalar]) -> Scalar:
         (x,) = values

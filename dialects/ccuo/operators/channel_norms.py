@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, Array, Element, TensorSpec
+from ....support.elements import FLOATS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.shapes import with_axis
+from ..bases import Summing
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_operand
 from ..tolerance import Tolerance
 from .norms import Layernorm, moments
-from .reductions import summation_bound
-from .shape import Pad, Slice, with_axis
+from .shape import Pad, Slice
 
 
 def per_channel(rank: int, channels: int) -> tuple[int, ...]:
@@ -31,8 +33,7 @@ class ChannelNorm(Composite):
         if x.rank < 2:
             raise TegulaError(f"needs a batch and channels, but has {x}")
         for name, vector in zip(self.operands[1:], vectors, strict=True):
-            if vector != (expected := x.reshaped(x.shape[1:2])):
-                raise TegulaError(f"needs a {name} of {expected}, but has {vector}")
+            require_operand(f"a {name}", vector, x.reshaped(x.shape[1:2]))
         return x
 
     @staticmethod
@@ -42,7 +43,7 @@ class ChannelNorm(Composite):
 
 
 @operator
-class Batchnorm(ChannelNorm):
+class Batchnorm(Summing, ChannelNorm):
     """(x - mean) / sqrt(variance + epsilon) * scale + bias, with given statistics for axis 1.
 
     Where all but x are constants it costs one multiplication and one addition.
@@ -50,7 +51,6 @@ class Batchnorm(ChannelNorm):
 
     name = "batchnorm"
     operands = ("x", "scale", "bias", "mean", "variance")
-    tolerance = Tolerance(relative=2)
     epsilon: float = 1e-5
 
     def reference(self, operands: Arrays) -> Array:
@@ -60,13 +60,13 @@ class Batchnorm(ChannelNorm):
     def operations(self, operands: Specs) -> int:
         return 2 * operands[0].count
 
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+    def terms(self, shapes: Sequence[Shape]) -> int:
         """The three terms may cancel, and each is rounded up to seven times."""
-        x, scale, bias, mean, variance = (np.abs(a.astype(np.float64)) for a in operands)
-        with np.errstate(all="ignore"):
-            magnitudes = self.reference([x, scale, bias, -mean, variance])
-        spread = summation_bound(magnitudes, 6, Element.of(expected.dtype))
-        return self.tolerance.bound(expected) + spread
+        return 6
+
+    def magnitudes(self, operands: Arrays) -> Array:
+        x, scale, bias, mean, variance = map(np.abs, operands)
+        return self.reference([x, scale, bias, -mean, variance])
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, scale, bias, mean, variance = map(Tensor.widened, operands)

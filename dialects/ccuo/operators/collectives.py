@@ -12,7 +12,7 @@ import numpy as np
 from ....support.elements import NUMBERS, Array, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import points
-from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs
+from ..contract import Anchor, Arrays, Composite, DataMovement, Draw, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..tolerance import working_type
@@ -31,7 +31,7 @@ def _sum_in_order(x: Array) -> Array:
 
 
 @operator
-class AllToAll(Anchor):
+class AllToAll(DataMovement, Anchor):
     """Each rank sends one part to each: x[s, d] is what s sends to d, and it arrives as y[d, s].
 
     So a rank holds what it receives in the order of the sources.
@@ -46,9 +46,6 @@ class AllToAll(Anchor):
     def reference(self, operands: Arrays) -> Array:
         return operands[0].swapaxes(0, 1)
 
-    def operations(self, operands: Specs) -> int:
-        return 0
-
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         for destination, source, *rest in points(operands[0].spec.shape):
             results[0][destination, source, *rest] = operands[0][source, destination, *rest]
@@ -60,7 +57,7 @@ class AllToAll(Anchor):
 
 
 @operator
-class AllGather(Composite):
+class AllGather(DataMovement, Composite):
     """Each rank receives every rank's tensor, in the order of the sources: y[d, s] is x[s]."""
 
     name = "all_gather"
@@ -70,9 +67,6 @@ class AllGather(Composite):
 
     def reference(self, operands: Arrays) -> Array:
         return np.stack([operands[0]] * len(operands[0]))
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,), (ranks, *shape) = operands, operands[0].shape

@@ -17,7 +17,8 @@ from ..contract import (
 )
 from ..graph import Tensor
 from ..ops import operator
-from ..windows import Window, require_each, spatial
+from ..requirements import require_each
+from ..windows import Window, spatial
 from .convolution import Filter, by_tap, require_groups
 from .linear import Matmul
 from .patches import Fold

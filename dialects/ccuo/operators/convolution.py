@@ -9,28 +9,19 @@ import numpy as np
 
 from ....support.elements import FLOATS, I8, NUMBERS, U8, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.shapes import with_axis
 from ...tile.dsl import Buffer, grid, loop, points
-from ..contract import (
-    Anchor,
-    Arrays,
-    Composite,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-    require_same,
-)
+from ..bases import Summing
+from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
+from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator
-from ..planes import padded_reader, row_width, sweep_rows
+from ..requirements import require_operand, require_same
 from ..windows import Window, spatial
 from .linear import Matmul, accumulator_for
 from .patches import SlidingWindows, Unfold
 from .reductions import Reduce
-from .shape import Slice, with_axis
-from .sums import Summing
+from .shape import Slice
 
 
 class Filter(Summing):
@@ -242,8 +233,7 @@ class PatchEmbed(Summing, Composite):
     def infer(self, operands: Specs) -> TensorSpec:
         x, w, bias = operands
         batch, filters, *positions = Conv(w.shape[2:]).infer([x, w]).shape
-        if bias != (expected := x.reshaped((filters,))):
-            raise TegulaError(f"needs a bias of {expected}, but has {bias}")
+        require_operand("a bias", bias, x.reshaped((filters,)))
         return x.reshaped((batch, math.prod(positions), filters))
 
     def reference(self, operands: Arrays) -> Array:

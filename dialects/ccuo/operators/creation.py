@@ -18,9 +18,10 @@ from ....support.elements import (
 )
 from ....support.errors import TegulaError
 from ...tile.dsl import Index, Scalar, constant
-from ..contract import Arrays, Composite, Draw, Sample, Source, Specs, View, require_axis
+from ..contract import Arrays, Composite, Draw, Sample, Source, Specs, View
 from ..graph import Graph, Tensor
 from ..ops import operator
+from ..requirements import require_axis
 from ..tolerance import ROUNDED, roundoff, working_type
 
 _UNFOLDED = (83, 101)  # A shape too large for a sample to become a constant.
@@ -70,6 +71,16 @@ def indices_along(graph: Graph, shape: Shape, axis: int = 0) -> Tensor:
     """An iota of i64 that broadcasts to `shape`, with an extent of 1 on the other axes."""
     own = tuple(extent if n == axis else 1 for n, extent in enumerate(shape))
     return graph.apply(Iota(own, I64, axis))
+
+
+def counting(like: Tensor, count: int) -> Tensor:
+    """0, 1, ... in i64."""
+    return indices_along(like.graph, (count,))
+
+
+def zeros(like: Tensor, shape: Shape) -> Tensor:
+    """In the graph and the type of `like`."""
+    return like.graph.scalar(0, like.element).broadcast(shape)
 
 
 @operator

@@ -10,9 +10,9 @@ from ....support.errors import TegulaError
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..signatures import extents
+from ..requirements import extents
+from .creation import counting
 from .indexing import checked
-from .positions import counting
 from .rearranging import sliced
 from .sorting import Argsort, Topk
 

@@ -18,12 +18,14 @@ from ....support.elements import (
     convert,
 )
 from ....support.records import rarely_set
+from ....support.shapes import interleaved
 from ...tile.dsl import Accumulator, Index, Scalar, constant, points
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_element
 from .casts import finite_limits
-from .quantization import REALS, block_counts, interleaved, repeated, require_element
+from .quantization import REALS, block_counts, repeated
 from .reductions import Reduce, keeping_axes
 from .shape import Pad
 

@@ -12,11 +12,12 @@ import numpy as np
 
 from ....support.elements import NUMBERS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
-from ..contract import Arrays, Composite, Draw, Sample, Specs, require_same
+from ..bases import Summing
+from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_same
 from .linear import Matmul, accumulator_for
-from .products import SumOfProducts
 from .rearranging import sliced
 from .reductions import Reduce
 
@@ -132,7 +133,7 @@ def _contracted(a: _Term, b: _Term, needed: Collection[str], equation: _Equation
 
 
 @operator
-class Einsum(SumOfProducts, Composite):
+class Einsum(Summing, Composite):
     """Sums of products of the operands' elements, by an `equation` such as `bij,bjk->bik`.
 
     Letters label axes. The sum is over those that the result lacks, and one that repeats within a
@@ -144,6 +145,7 @@ class Einsum(SumOfProducts, Composite):
     name = "einsum"
     operands = ("*terms",)
     elements = NUMBERS
+    typed_operand = 0
     equation: str
 
     def _parsed(self, operands: Specs | Arrays | Sequence[Tensor]) -> _Equation:
@@ -161,10 +163,10 @@ class Einsum(SumOfProducts, Composite):
         terms = [part for x, labels in pairs for part in (x, list(map(number, labels)))]
         return np.einsum(*terms, list(map(number, equation.output)), optimize=True)
 
-    def roundings(self, operands: Specs) -> int:
-        equation = self._parsed(operands)
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        equation = _parsed(self.equation, shapes)
         summed = [label for label in equation.extents if label not in equation.output]
-        return math.prod(equation.shape(summed)) + len(operands)
+        return math.prod(equation.shape(summed)) + len(shapes)
 
     def operations(self, operands: Specs) -> int:
         """Of the sum as it is written. Joining three or more operands in pairs may take fewer."""

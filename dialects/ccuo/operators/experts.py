@@ -9,22 +9,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, I8, I64, Array, Element, TensorSpec
+from ....support.elements import FLOATS, I8, I64, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
-from ..chains import Chain
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..bases import Chain, Summing
+from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..signatures import extents, require_multiple
-from ..tolerance import ROUNDED, Tolerance
+from ..requirements import extents, require_multiple
+from ..tolerance import Tolerance
 from .activations import Swiglu
 from .collectives import AllGather
-from .creation import indices_along
+from .creation import counting, indices_along, zeros
 from .decoding import best_first
-from .indexing import as_rows, checked, resolved
-from .positions import counting
-from .rearranging import sliced
-from .reductions import summation_bound
+from .indexing import checked, resolved
+from .rearranging import as_rows, sliced
 from .shape import Concat
 from .sorting import Topk
 
@@ -33,7 +31,7 @@ def _fetch(rows: Tensor, numbers: Tensor) -> Tensor:
     """The rows that each rank asks for, by their number among all ranks', or zeros if negative."""
     ranks, count, width = rows.shape
     if not count:
-        return rows.graph.scalar(0, rows.element).broadcast((*numbers.shape, width))
+        return zeros(rows, (*numbers.shape, width))
     own_copy = indices_along(rows.graph, numbers.shape) * (ranks * count)
     places = resolved(numbers.op("maximum", 0), ranks * count) + own_copy
     fetched = as_rows(rows.apply(AllGather()), 3).op("gather", places, axis=0)
@@ -86,7 +84,7 @@ class TopkSoftmax(Composite):
 
 
 @operator
-class MoeDispatch(Composite):
+class MoeDispatch(DataMovement, Composite):
     """Sends each token to the ranks that hold its chosen experts.
 
     x is [ranks, tokens, width] and the choices are [ranks, tokens, k]. An expert takes at most
@@ -140,9 +138,6 @@ class MoeDispatch(Composite):
             slots[source, token, choice] = rank * rows.shape[1] + places
         return rows, counts, slots
 
-    def operations(self, operands: Specs) -> int:
-        return 0
-
     def index_limits(self, operands: Specs) -> dict[int, int]:
         return {1: self.experts}
 
@@ -175,7 +170,7 @@ class MoeDispatch(Composite):
 
 
 @operator
-class MoeCombine(Composite):
+class MoeCombine(Summing, Composite):
     """Each token's sum, over its choices, of the weight times the row in that choice's slot.
 
     The rows are [ranks, n, width], and the slots, as from `moe_dispatch`, and the weights are
@@ -186,7 +181,6 @@ class MoeCombine(Composite):
     name = "moe_combine"
     operands = ("rows", "slots", "weights")
     elements = FLOATS
-    tolerance = ROUNDED
 
     def infer(self, operands: Specs) -> TensorSpec:
         n = extents(self, operands, "ranks n width", "ranks tokens k:i64", "ranks tokens k")
@@ -207,14 +201,8 @@ class MoeCombine(Composite):
     def index_limits(self, operands: Specs) -> dict[int, int]:
         return {1: math.prod(operands[0].shape[:2])}
 
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        rows, slots, weights = operands
-        with np.errstate(all="ignore"):
-            sizes = self.reference(
-                [abs(rows.astype(np.float64)), slots, abs(weights.astype(np.float64))]
-            )
-        spread = summation_bound(sizes, slots.shape[2], Element.of(expected.dtype))
-        return spread + self.tolerance.bound(expected)
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return shapes[1][2]
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         rows, slots, weights = operands

@@ -10,14 +10,16 @@ import numpy as np
 
 from ....support.elements import F64, FLOATS, Array, TensorSpec
 from ....support.errors import TegulaError
-from ..contract import Arrays, Composite, Draw, Sample, Specs, require_same
+from ....support.shapes import inverse_permutation, with_axis
+from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_same
 from ..tolerance import ROUNDED, roundoff
 from .creation import indices_along
 from .indexing import Gather
 from .rearranging import Flip, sliced
-from .shape import Pad, with_axis
+from .shape import Pad
 
 _MOST_RADIX = 32  # Each stage is a matrix product, whose cost for one point grows with its radix.
 _MOST_DENSE = 64
@@ -155,7 +157,7 @@ class Dft(Composite):
             x = x.graph.apply(Gather(2), x, x.graph.constant(mirrored)) * signs[: x.shape[1]]
         y = _transformed(x, -1) / n if self.inverse else _transformed(x, 1)
         y = sliced(sliced(y, 1, 0, result.shape[-1]), 2, 0, result.shape[self.axis])
-        y = y.reshape((*outer, *y.shape[1:])).transpose(map(order.index, range(last + 1)))
+        y = y.reshape((*outer, *y.shape[1:])).transpose(inverse_permutation(order))
         return y.cast(result.element)
 
     @classmethod

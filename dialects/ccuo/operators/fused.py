@@ -11,15 +11,15 @@ import numpy as np
 
 from ....support.elements import Array, TensorSpec
 from ....support.errors import TegulaError
-from ..chains import Chain
-from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs, require_same
+from ..bases import Chain
+from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import contract_named, operator
 from ..regions import fused
-from ..signatures import extents
+from ..requirements import extents, require_same
 from .channel_norms import Batchnorm
 from .convolution import Conv
-from .linear import matmul
+from .linear import times_transposed
 from .norms import Layernorm, Rmsnorm
 from .positions import Rope
 from .rearranging import Split
@@ -35,10 +35,6 @@ def _activation(name: str) -> Contract:
 
 def _activated(name: str, x: Array) -> Array:
     return np.asarray(_activation(name).reference([x]))
-
-
-def _product(x: Tensor, weights: Tensor) -> Tensor:
-    return matmul(x, weights.transpose((1, 0)), x.widened().element)
 
 
 class Fused(Chain, Composite):
@@ -91,7 +87,7 @@ class FusedLinearNorm(Normalizing):
 
     def steps(self, operands: Sequence[Tensor]) -> Tensor:
         x, scale, shift, weights, bias = operands
-        return (_product(self.normalized(x, scale, shift), weights) + bias.widened()).cast(
+        return (times_transposed(self.normalized(x, scale, shift), weights) + bias.widened()).cast(
             x.element
         )
 
@@ -164,7 +160,7 @@ class FusedLinearAct(Fused):
     def steps(self, operands: Sequence[Tensor]) -> Tensor:
         x, weights, bias = operands
         return (
-            (_product(x, weights) + bias.widened())
+            (times_transposed(x, weights) + bias.widened())
             .apply(_activation(self.activation))
             .cast(x.element)
         )
@@ -203,8 +199,10 @@ class FusedGatedMlp(Fused):
 
     def steps(self, operands: Sequence[Tensor]) -> Tensor:
         x, gate, up, down = operands
-        hidden = _product(x, gate).apply(_activation(self.activation)) * _product(x, up)
-        return _product(hidden.cast(x.element), down).cast(x.element)
+        hidden = times_transposed(x, gate).apply(_activation(self.activation)) * times_transposed(
+            x, up
+        )
+        return times_transposed(hidden.cast(x.element), down).cast(x.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -256,7 +254,7 @@ class FusedQkvRope(Fused):
 
     def steps(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         (x, weights, bias, cos, sin), graph = operands, operands[0].graph
-        projected = (_product(x, weights) + bias.widened()).cast(x.element)
+        projected = (times_transposed(x, weights) + bias.widened()).cast(x.element)
         heads = projected.reshape((*x.shape[:2], sum(self._counts), -1)).transpose((0, 2, 1, 3))
         q, k, v = graph.apply_all(Split(1, self._counts), [heads])
         return *(graph.apply(Rope(self.interleaved), each, cos, sin) for each in (q, k)), v

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
+from ..bases import Summing
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..tolerance import EXACT
 from ..windows import spatial
-from .pooling import ROOTED, powers, require_order, root
+from .pooling import ROOTED, powers, require_power, root
 from .reductions import Reduce, ReduceMean
-from .sums import Summing
 
 
 class GlobalPool(Summing, Composite):
@@ -94,7 +94,7 @@ class GlobalLpPool(GlobalPool):
     p: int = 2
 
     def infer(self, operands: Specs) -> TensorSpec:
-        require_order(self.p)
+        require_power(self.p)
         return super().infer(operands)
 
     def reference(self, operands: Arrays) -> Array:

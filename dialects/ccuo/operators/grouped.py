@@ -4,27 +4,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import I64, Array, TensorSpec
+from ....support.elements import FLOATS, I64, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Accumulator, constant, grid, loop
-from ..contract import (
-    Anchor,
-    Arrays,
-    Composite,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-    require_same,
-)
+from ..bases import Summing
+from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_indices, require_same
 from ..tolerance import working_type
 from .creation import indices_along
-from .indexing import Gather, checked, checked_lengths, require_indices, resolved_lengths
-from .products import SumOfProducts
+from .indexing import Gather, checked, checked_lengths, resolved_lengths
 
 _MOST_TILE_ROWS = 96  # With this many, packing a weight costs little beside multiplying by it.
 
@@ -43,7 +33,7 @@ def _weighted(x: TensorSpec, rank: int, weights: TensorSpec) -> TensorSpec:
 
 
 @operator
-class IndexedMatmul(SumOfProducts, Anchor):
+class IndexedMatmul(Summing, Anchor):
     """Each of T matrices of [M, K] times the one of G weights of [K, N] that its id names.
 
     A negative id gives zeros, and costs no products. One of G or more is an error at run time.
@@ -52,6 +42,8 @@ class IndexedMatmul(SumOfProducts, Anchor):
 
     name = "indexed_matmul"
     operands = ("x", "weights", "ids")
+    elements = FLOATS
+    typed_operand = 0
     fusion = Fusion.CONTRACTION
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -68,8 +60,8 @@ class IndexedMatmul(SumOfProducts, Anchor):
             result[matrix] = x[matrix] @ weights[checked(ids[matrix], len(weights))]
         return result
 
-    def roundings(self, operands: Specs) -> int:
-        return operands[0].shape[-1]
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return shapes[0][-1]
 
     def operations(self, operands: Specs) -> int:
         return 2 * operands[0].count * operands[1].shape[2]
@@ -106,7 +98,7 @@ def _run_of(places: Tensor, ends: Tensor) -> Tensor:
 
 
 @operator
-class GroupedMatmul(SumOfProducts, Composite):
+class GroupedMatmul(Summing, Composite):
     """Consecutive groups of the rows of x, of [M, K], each times its own weight from [G, K, N].
 
     The G sizes of the groups are known only at run time, and may be 0. Rows after the last group
@@ -116,6 +108,8 @@ class GroupedMatmul(SumOfProducts, Composite):
 
     name = "grouped_matmul"
     operands = ("x", "weights", "sizes")
+    elements = FLOATS
+    typed_operand = 0
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, weights, sizes = operands
@@ -132,8 +126,8 @@ class GroupedMatmul(SumOfProducts, Composite):
             result[end - size : end] = x[end - size : end] @ weight
         return result
 
-    def roundings(self, operands: Specs) -> int:
-        return operands[0].shape[-1]
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return shapes[0][-1]
 
     def operations(self, operands: Specs) -> int:
         return 2 * operands[0].count * operands[1].shape[2]

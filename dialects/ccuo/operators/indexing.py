@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import I32, I64, STORABLE, Array, Shape, TensorSpec
+from ....support.elements import I64, STORABLE, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import points
 from ...tile.memory import out_of_range
@@ -17,23 +17,19 @@ from ..contract import (
     Anchor,
     Arrays,
     Composite,
+    DataMovement,
     Draw,
     Fusion,
     Sample,
     Sink,
     Source,
     Specs,
-    require_axis,
 )
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_axis, require_indices
 from .creation import indices_along
-from .rearranging import Split
-
-
-def require_indices(indices: TensorSpec, what: str = "indices") -> None:
-    if indices.element not in (I32, I64):
-        raise TegulaError(f"needs {what} of i32 or i64, but has {indices.element}")
+from .rearranging import Split, as_rows
 
 
 def checked(indices: Array, extent: int) -> Array:
@@ -60,7 +56,7 @@ def resolved_lengths(lengths: Tensor, most: int) -> Tensor:
 
 
 @operator
-class Gather(Anchor):
+class Gather(DataMovement, Anchor):
     """Replaces `axis` of x by the slices that the indices name.
 
     A negative index counts from the end. One that is out of range is an error at run time.
@@ -82,9 +78,6 @@ class Gather(Anchor):
     def reference(self, operands: Arrays) -> Array:
         x, indices = operands
         return np.take(x, checked(indices, x.shape[self.axis]), self.axis)
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def index_limits(self, operands: Specs) -> dict[int, int]:
         return {1: operands[0].shape[self.axis]}
@@ -132,7 +125,7 @@ def element_positions(shape: Shape, indices: Tensor, axis: int) -> Tensor:
 
 
 @operator
-class GatherElements(Anchor, Composite):
+class GatherElements(DataMovement, Anchor, Composite):
     """For each index, the element of x at the same place, but at that index along `axis`.
 
     A negative index counts from the end. One that is out of range is an error at run time.
@@ -152,9 +145,6 @@ class GatherElements(Anchor, Composite):
     def reference(self, operands: Arrays) -> Array:
         x, indices = operands
         return x[element_index(x.shape, indices, self.axis)]
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def index_limits(self, operands: Specs) -> dict[int, int]:
         return {1: operands[0].shape[self.axis]}
@@ -207,13 +197,8 @@ def tuple_positions(shape: Shape, indices: Tensor, batch_axes: int = 0) -> Tenso
     return positions.broadcast(tuple(places))
 
 
-def as_rows(x: Tensor, axes: int) -> Tensor:
-    """With its first `axes` axes as one."""
-    return x.reshape((math.prod(x.shape[:axes]), *x.shape[axes:]))
-
-
 @operator
-class GatherNd(Composite):
+class GatherNd(DataMovement, Composite):
     """The slices of x that the tuples along the last axis of the indices name.
 
     x and the indices share their first `batch_axes` axes, and a tuple addresses those that follow.
@@ -235,9 +220,6 @@ class GatherNd(Composite):
     def reference(self, operands: Arrays) -> Array:
         x, indices = operands
         return x[None][tuple_index(x.shape, indices, self.batch_axes)]
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def index_limits(self, operands: Specs) -> dict[int, int]:
         x, indices = operands

@@ -13,6 +13,7 @@ import numpy as np
 
 from ....support.elements import I8, I32, U8, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.shapes import common_shape
 from ..contract import (
     Arrays,
     Composite,
@@ -21,11 +22,12 @@ from ..contract import (
     Specs,
 )
 from ..folding import known_array
-from ..graph import Tensor, common_shape
+from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_element
 from .convolution import Conv
 from .linear import Matmul, matmul
-from .quantization import is_zero, require_element, spread
+from .quantization import is_zero, spread
 from .reductions import Reduce, keeping_axes
 from .shape import Pad
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,35 +11,19 @@ from ....support.affine import Affine
 from ....support.elements import FLOATS, I32, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Buffer, Scalar, grid, loop
-from ..contract import (
-    Anchor,
-    Arrays,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-    require_same,
-    widened,
-)
+from ..bases import Summing
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_indices, require_same
 from ..tolerance import working_type
 from ..windows import spatial
-from .indexing import checked, require_indices
-from .rearranging import Split
-from .sums import Summing
+from .indexing import checked
 
 _MOST_UNROLLED = 16  # Terms that are written out; bounds a kernel's size.
 _FARTHEST = 2**24  # Coordinates are clamped to this, so that their neighbours are exact in i32.
 _CUBIC_A = -0.75
 NEIGHBOURS = {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}
-
-
-def require_known(value: str, known: Collection[str]) -> None:
-    if value not in known:
-        raise TegulaError(f"knows {', '.join(known)}, but not '{value}'")
 
 
 def weighted(weights: Array, values: Array) -> Array:
@@ -209,9 +193,3 @@ def sampled(
 def require_pixels(x: TensorSpec) -> None:
     if not 0 < math.prod(spatial(x)) < 2**31:
         raise TegulaError(f"needs an image of 1 to {2**31 - 1} elements, but has {x}")
-
-
-def unstacked(x: Tensor, axis: int) -> list[Tensor]:
-    """The slices along `axis`, without it."""
-    parts = x.graph.apply_all(Split(axis, (1,) * x.shape[axis]), [x])
-    return [part.reshape(x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....support.elements import Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.shapes import ceil_div, inverse_permutation
 from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
@@ -16,10 +17,6 @@ from .shape import Pad, Slice
 
 # The axes of [N, C, H, row, W, column], in the order that they have once blocks are channels.
 _DEPTH_ORDERS = {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)}
-
-
-def _inverse(order: Sequence[int]) -> Iterator[int]:
-    return map(order.index, range(len(order)))
 
 
 class _BlockShuffle(Rearrangement):
@@ -76,7 +73,7 @@ class DepthToSpace(_BlockShuffle):
         (x,), order = operands, _DEPTH_ORDERS[self.mode]
         shape = self._reshaped(x.spec)
         split = x.reshape(self._split(shape)[axis] for axis in order)
-        return split.transpose(_inverse(order)).reshape(shape)
+        return split.transpose(inverse_permutation(order)).reshape(shape)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -142,7 +139,7 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
             order = 0, *range(2, len(shape)), 1
             return _Blocked(shape, shape, order, (n, *image, c), lambda i: [i[x] for x in order])
         case "NC1HWC0", (n, c, *image) if image:
-            c1 = -(-c // c0)
+            c1 = ceil_div(c, c0)
             return _Blocked(
                 padded=(n, c1 * c0, *image),
                 split=(n, c1, c0, *image),
@@ -151,7 +148,7 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
                 place=lambda i: (i[0], i[1] // c0, *i[2:], i[1] % c0),
             )
         case "FRACTAL_NZ", (*batch, m, n):
-            m1, n1, first = -(-m // rows), -(-n // c0), len(batch)
+            m1, n1, first = ceil_div(m, rows), ceil_div(n, c0), len(batch)
             return _Blocked(
                 padded=(*batch, m1 * rows, n1 * c0),
                 split=(*batch, m1, rows, n1, c0),
@@ -160,7 +157,7 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
                 place=lambda i: (*i[:-2], i[-1] // c0, i[-2] // rows, i[-2] % rows, i[-1] % c0),
             )
         case "FRACTAL_Z", (n, c, h, w):
-            n1, c1 = -(-n // rows), -(-c // c0)
+            n1, c1 = ceil_div(n, rows), ceil_div(c, c0)
             return _Blocked(
                 padded=(n1 * rows, c1 * c0, h, w),
                 split=(n1, rows, c1, c0, h, w),
@@ -227,7 +224,9 @@ class TransData(Rearrangement):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,), (source, target) = operands, self._layouts(operands[0].shape)
         plain = self._plain(x.shape)
-        x = x.reshape(source.split[axis] for axis in source.order).transpose(_inverse(source.order))
+        x = x.reshape(source.split[axis] for axis in source.order).transpose(
+            inverse_permutation(source.order)
+        )
         x = x.reshape(source.padded)
         x = x if x.shape == plain else x.apply(Slice.leading(plain))
         filling = tuple(padded - own for padded, own in zip(target.padded, plain, strict=True))

@@ -7,9 +7,10 @@ import numpy as np
 
 from ....support.elements import I64, ORDINARY, Array, Element, TensorSpec, convert
 from ....support.errors import TegulaError
-from ..contract import Arrays, Composite, Draw, Sample, Specs, require_axis
+from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_axis
 from .creation import indices_along
 
 

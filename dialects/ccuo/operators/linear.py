@@ -8,12 +8,13 @@ import numpy as np
 
 from ....support.elements import I8, I32, NUMBERS, U8, Array, Element, TensorSpec
 from ....support.errors import TegulaError
+from ....support.shapes import common_shape
 from ...tile.dsl import Accumulator, grid, loop, points
-from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, require_same
-from ..graph import Tensor, common_shape
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
+from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import ROUNDED, is_biased, working_type
-from .reductions import summation_bound
+from ..requirements import require_same
+from ..tolerance import ROUNDED, is_biased, summation_bound, working_type
 
 
 def accumulator_for(element: Element) -> Element:
@@ -112,3 +113,8 @@ def matmul(a: Tensor, b: Tensor, result: Element | None = None) -> Tensor:
     else:
         a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
     return a.graph.apply(Matmul(), a, b).cast(result or a.element).reshape(batch + rows + columns)
+
+
+def times_transposed(x: Tensor, weight: Tensor) -> Tensor:
+    """x times the transposed weight, not yet rounded to x's type."""
+    return matmul(x, weight.transpose((1, 0)), working_type(x.element))

@@ -8,8 +8,8 @@ import numpy as np
 from ....support.elements import BOOL, FLOATS, NUMBERS, Array, TensorSpec, convert
 from ....support.errors import TegulaError
 from ...tile.dsl import Scalar
+from ..bases import Ufunc
 from ..contract import Arrays, Draw, Pointwise, Sample, Specs
-from ..formulas import Ufunc
 from ..ops import operator
 from ..tolerance import EXACT
 from .numbers import INTEGERS_FROM_I32

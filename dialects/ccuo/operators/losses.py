@@ -11,8 +11,8 @@ from ...tile.memory import out_of_range
 from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import ROUNDED, working_type
-from .reductions import summation_bound
+from ..requirements import require_known, require_operand
+from ..tolerance import ROUNDED, summation_bound, working_type
 from .softmax import LogSoftmax
 
 _REDUCTIONS = ("none", "sum", "mean")
@@ -27,15 +27,13 @@ class Loss(Composite):
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, targets, weights = operands
-        if self.reduction not in _REDUCTIONS:
-            raise TegulaError(f"knows {', '.join(_REDUCTIONS)}, but not '{self.reduction}'")
+        require_known(self.reduction, _REDUCTIONS)
         if x.rank < 2:
             raise TegulaError(f"needs a batch and classes, but has {x}")
         shape = x.shape[:1] + x.shape[2:]
         if targets.shape != shape or targets.element not in (I32, I64):
             raise TegulaError(f"needs {list(shape)} targets of i32 or i64, but has {targets}")
-        if weights != (expected := x.reshaped(x.shape[1:2])):
-            raise TegulaError(f"needs weights of {expected}, but has {weights}")
+        require_operand("weights", weights, x.reshaped(x.shape[1:2]))
         return x.reshaped(shape if self.reduction == "none" else ())
 
     def index_limits(self, operands: Specs) -> Mapping[int, int]:

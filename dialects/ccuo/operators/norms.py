@@ -9,25 +9,14 @@ from ....support.affine import delinearize
 from ....support.elements import FLOATS, Array, Element, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Accumulator, Buffer, loop, points
-from ..contract import (
-    Anchor,
-    Arrays,
-    Composite,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-    require_axis,
-    widened,
-)
+from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import Tolerance, working_type
+from ..requirements import require_axis, require_operand
+from ..tolerance import Tolerance, summation_bound, working_type
 from .arithmetic import Sqrt
-from .reductions import ReduceMean, keeping_axes, summation_bound
-from .statistics import ReduceNorm, require_order
+from .reductions import ReduceMean, keeping_axes
+from .statistics import ReduceNorm, require_norm_order
 
 
 def moments(x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
@@ -125,8 +114,7 @@ class Rmsnorm(Anchor, Composite):
     def infer(self, operands: Specs) -> TensorSpec:
         x, scale = operands
         require_axis(self.axis, x)
-        if scale != (expected := x.reshaped(x.shape[self.axis :])):
-            raise TegulaError(f"needs a scale of {expected}, but has {scale}")
+        require_operand("a scale", scale, x.reshaped(x.shape[self.axis :]))
         return x
 
     def reference(self, operands: Arrays) -> Array:
@@ -207,7 +195,7 @@ class LpNormalize(Composite):
 
     def infer(self, operands: Specs) -> TensorSpec:
         require_axis(self.axis, operands[0])
-        require_order(self.p)
+        require_norm_order(self.p)
         return operands[0]
 
     def reference(self, operands: Arrays) -> Array:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ....support.elements import I32, INTEGERS, NUMBERS, Array
 from ...tile.dsl import Scalar, constant
-from ..contract import Arrays, Draw, Pointwise, Sample, widened
-from ..formulas import Brief, Formula, Function, Ufunc
+from ..bases import Formula, MathFunction, SimplePointwise, Ufunc
+from ..contract import Arrays, Draw, Pointwise, Sample, clamped, widened
 from ..ops import operator
 from ..tolerance import EXACT, Tolerance
 
@@ -70,7 +70,7 @@ class Minimum(Ufunc):
 
 
 @operator
-class Clamp(Brief):
+class Clamp(SimplePointwise):
     """min(max(x, low), high), so `high` wins if the bounds cross. NaN if any of them is NaN."""
 
     name = "clamp"
@@ -83,12 +83,11 @@ class Clamp(Brief):
         return np.minimum(np.maximum(x, low), high)
 
     def scalar(self, values: Sequence[Scalar]) -> Scalar:
-        x, low, high = values
-        return x.combine("max", low).combine("min", high)
+        return clamped(*values)
 
 
 @operator
-class Floor(Function):
+class Floor(MathFunction):
     """The greatest whole number that is not above x."""
 
     name = "floor"
@@ -97,7 +96,7 @@ class Floor(Function):
 
 
 @operator
-class Ceil(Function):
+class Ceil(MathFunction):
     """The least whole number that is not below x."""
 
     name = "ceil"
@@ -106,7 +105,7 @@ class Ceil(Function):
 
 
 @operator
-class Trunc(Function):
+class Trunc(MathFunction):
     """x without its fraction, so rounded towards zero."""
 
     name = "trunc"
@@ -115,7 +114,7 @@ class Trunc(Function):
 
 
 @operator
-class Round(Function):
+class Round(MathFunction):
     """The nearest whole number. A half goes to the even one."""
 
     name = "round"

@@ -10,10 +10,11 @@ import numpy as np
 
 from ....support.elements import I64, U8, U32, Array, Element, TensorSpec
 from ....support.errors import TegulaError
+from ....support.shapes import ceil_div, with_axis
 from ...tile.dsl import Index, Scalar, constant
-from ..contract import Arrays, Draw, Fusion, Inlinable, Sample, Source, Specs, require_axis
+from ..contract import Arrays, Draw, Fusion, Inlinable, Sample, Source, Specs
 from ..ops import operator
-from .shape import with_axis
+from ..requirements import require_axis
 
 _WORDS = (U8, U32)
 
@@ -23,7 +24,7 @@ def _word_count(codes: int, bits: int, word: Element) -> int:
         raise TegulaError(f"needs from 1 to 8 bits for a code, but has {bits}")
     if word not in _WORDS:
         raise TegulaError(f"packs into ui8 or ui32, but not {word}")
-    return -(-codes * bits // word.bits)
+    return ceil_div(codes * bits, word.bits)
 
 
 def unpacked(words: Array, bits: int, count: int) -> Array:

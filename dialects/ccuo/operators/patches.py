@@ -7,9 +7,11 @@ import numpy as np
 from ....support.elements import NUMBERS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Index, Scalar, grid, points
+from ..bases import Summing
 from ..contract import (
     Anchor,
     Arrays,
+    DataMovement,
     Draw,
     Fusion,
     Sample,
@@ -17,14 +19,13 @@ from ..contract import (
     Source,
     Specs,
     View,
-    require_axis,
     widened,
 )
+from ..kernels.planes import Plane, padded_reader
 from ..ops import operator
-from ..planes import Plane, padded_reader
+from ..requirements import require_axis, require_each
 from ..tolerance import working_type
-from ..windows import Window, require_each, spatial
-from .sums import Summing
+from ..windows import Window, spatial
 
 
 @operator
@@ -65,7 +66,7 @@ class SlidingWindows(View):
 
 
 @operator
-class Unfold(Anchor):
+class Unfold(DataMovement, Anchor):
     """The windows of [N, C, *image], as [N, C, *kernel, *positions]. Also known as im2col.
 
     On each axis, tap t at position p is element `p * stride + t * dilation - pad` of the image, or
@@ -96,9 +97,6 @@ class Unfold(Anchor):
         (x,), spec = operands, TensorSpec.of(operands[0])
         window = self.window(spec)
         return np.stack(list(window.views(window.padded(x))), 2).reshape(self.infer([spec]).shape)
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (y,), window = operands, results, self.window(operands[0].spec)

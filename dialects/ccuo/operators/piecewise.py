@@ -7,8 +7,8 @@ import numpy as np
 from ....support.elements import FLOATS, NUMBERS, Array, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Scalar
-from ..contract import Arrays, Draw, Sample, Specs
-from ..formulas import Brief, Formula
+from ..bases import Formula, SimplePointwise
+from ..contract import Arrays, Draw, Sample, Specs, clamped
 from ..ops import operator
 from ..tolerance import EXACT, Tolerance
 
@@ -30,7 +30,7 @@ class LeakyRelu(Formula):
 
 
 @operator
-class Prelu(Brief):
+class Prelu(SimplePointwise):
     """slope x below zero, and x elsewhere, with a slope for each element."""
 
     name = "prelu"
@@ -47,7 +47,7 @@ class Prelu(Brief):
 
 
 @operator
-class ThresholdedRelu(Brief):
+class ThresholdedRelu(SimplePointwise):
     """x above alpha, which is rounded to the type of x, and otherwise 0, also for NaN."""
 
     name = "thresholded_relu"
@@ -159,7 +159,7 @@ class HardSigmoid(Formula):
         return np.clip(self.alpha * operands[0] + self.beta, 0, 1)
 
     def formula(self, x: Scalar) -> Scalar:
-        return (x * self.alpha + self.beta).combine("max", 0).combine("min", 1)
+        return clamped(x * self.alpha + self.beta, 0, 1)
 
 
 @operator

@@ -10,10 +10,12 @@ from ....support.elements import FLOATS, I64, NUMBERS, Array, Element, Shape, Te
 from ....support.errors import TegulaError
 from ...tile.dsl import grid, points
 from ...tile.scalars import COMBINERS, identity
+from ..bases import Summing
 from ..contract import (
     Anchor,
     Arrays,
     Composite,
+    DataMovement,
     Draw,
     Fusion,
     Sample,
@@ -22,14 +24,15 @@ from ..contract import (
     Specs,
 )
 from ..graph import Tensor
+from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator
-from ..planes import padded_reader, row_width, sweep_rows
+from ..requirements import require_each, require_known
 from ..tolerance import EXACT, Tolerance, working_type
-from ..windows import Window, require_each, spatial
+from ..windows import Window, spatial
+from .creation import zeros
 from .indexing import checked
 from .patches import Unfold
 from .reductions import Reduce
-from .sums import Summing
 
 
 class Pool(Summing):
@@ -87,8 +90,7 @@ class ReduceWindow(Pool, Anchor):
     ceil_mode: bool = False
 
     def infer(self, operands: Specs) -> TensorSpec:
-        if self.combiner not in COMBINERS:
-            raise TegulaError(f"knows {', '.join(COMBINERS)}, but not '{self.combiner}'")
+        require_known(self.combiner, COMBINERS)
         return self.pooled(operands[0])
 
     def reference(self, operands: Arrays) -> Array:
@@ -213,7 +215,7 @@ class AvgPool(Pool, Composite):
         yield cls((2,)), [draw((0, 2, 3))]
 
 
-def require_order(p: int) -> None:
+def require_power(p: int) -> None:
     if p < 1:
         raise TegulaError(f"needs a p of at least 1, but has {p}")
 
@@ -251,7 +253,7 @@ class LpPool(Pool, Composite):
     p: int = 2
 
     def infer(self, operands: Specs) -> TensorSpec:
-        require_order(self.p)
+        require_power(self.p)
         return self.pooled(operands[0])
 
     def reference(self, operands: Arrays) -> Array:
@@ -270,7 +272,7 @@ class LpPool(Pool, Composite):
 
 
 @operator
-class MaxUnpool(Composite):
+class MaxUnpool(DataMovement, Composite):
     """Zeros of the result's shape, with the elements of x at the places that the indices name.
 
     The indices have the shape of x, and are row-major positions as `max_pool` gives them. Repeated,
@@ -299,13 +301,10 @@ class MaxUnpool(Composite):
         y.put(indices, x)
         return y
 
-    def operations(self, operands: Specs) -> int:
-        return 0
-
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, indices = (operand.reshape((operand.spec.count,)) for operand in operands)
-        zeros = x.graph.scalar(0, x.element).broadcast((math.prod(self.shape),))
-        return zeros.op("scatter", indices, x, axis=0).reshape(self.shape)
+        flat = zeros(x, (math.prod(self.shape),))
+        return flat.op("scatter", indices, x, axis=0).reshape(self.shape)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

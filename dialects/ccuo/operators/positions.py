@@ -10,18 +10,13 @@ from ...tile.dsl import Buffer, grid, loop
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
-from ..signatures import extents
+from ..requirements import extents
 from ..tolerance import ROUNDED, Tolerance, roundoff, working_type
-from .creation import indices_along
+from .creation import counting, indices_along
 from .rearranging import Split
 from .shape import Concat
 
 MAX_POSITION = 2**31 - 1
-
-
-def counting(like: Tensor, count: int) -> Tensor:
-    """0, 1, ... in i64."""
-    return indices_along(like.graph, (count,))
 
 
 def require_positions(least: int, **values: int) -> None:

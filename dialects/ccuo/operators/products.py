@@ -1,51 +1,17 @@
 """Layers that are a matrix product and a little more."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, Array, Element, TensorSpec
+from ....support.elements import FLOATS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
-from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs, require_same
+from ..bases import Summing
+from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import ROUNDED, working_type
-from .linear import Matmul, matmul
-from .reductions import summation_bound
-
-
-class SumOfProducts(Contract):
-    """Its error scales with the number of terms and with their magnitudes, as a matmul's does."""
-
-    elements = FLOATS
-    typed_operand = 0
-    tolerance = ROUNDED
-
-    @abstractmethod
-    def roundings(self, operands: Specs) -> int:
-        """The most that one term can go through on its way into the result."""
-
-    def magnitudes(self, operands: Arrays) -> Array:
-        """The sums of the terms' magnitudes, given those of the operands that are floats."""
-        return np.asarray(self.reference(operands))
-
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        element, specs = Element.of(expected.dtype), [TensorSpec.of(x) for x in operands]
-        if not element.is_float or not expected.size:
-            return np.zeros(expected.shape)
-        pairs = zip(operands, specs, strict=True)
-        with np.errstate(all="ignore"):
-            sums = self.magnitudes(
-                [abs(x.astype(float)) if s.element.is_float else x for x, s in pairs]
-            )
-            spread = summation_bound(sums, self.roundings(specs), element)
-        return spread + self.tolerance.bound(expected)
-
-
-def _by_rows(x: Tensor, weight: Tensor) -> Tensor:
-    """x times the transposed weight, not yet rounded to x's type."""
-    return matmul(x, weight.transpose((1, 0)), working_type(x.element))
+from ..requirements import require_operand, require_same
+from .linear import Matmul, times_transposed
 
 
 def _projected(x: TensorSpec, weight: TensorSpec) -> TensorSpec:
@@ -58,7 +24,7 @@ def _projected(x: TensorSpec, weight: TensorSpec) -> TensorSpec:
 
 
 @operator
-class Gemm(SumOfProducts, Composite):
+class Gemm(Summing, Composite):
     """alpha * a @ b + beta * c for matrices, of which a and b may be stored transposed.
 
     If beta is 0, c has no effect, even where it is NaN.
@@ -66,6 +32,8 @@ class Gemm(SumOfProducts, Composite):
 
     name = "gemm"
     operands = ("a", "b", "c")
+    elements = FLOATS
+    typed_operand = 0
     alpha: float = 1.0
     beta: float = 1.0
     transpose_a: bool = False
@@ -89,11 +57,11 @@ class Gemm(SumOfProducts, Composite):
         return self.alpha * self._product(a, b) + (self.beta * c if self.beta else 0)
 
     def magnitudes(self, operands: Arrays) -> Array:
-        a, b, c = operands
+        a, b, c = map(np.abs, operands)
         return abs(self.alpha) * self._product(a, b) + (abs(self.beta) * c if self.beta else 0)
 
-    def roundings(self, operands: Specs) -> int:
-        return operands[0].shape[not self.transpose_a] + 3
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return shapes[0][not self.transpose_a] + 3
 
     def operations(self, operands: Specs) -> int:
         return 2 * operands[2].count * (operands[0].shape[not self.transpose_a] + 1)
@@ -116,32 +84,33 @@ class Gemm(SumOfProducts, Composite):
 
 
 @operator
-class Linear(SumOfProducts, Composite):
+class Linear(Summing, Composite):
     """x of [..., K] times the transposed weight of [N, K], plus the bias of [N]."""
 
     name = "linear"
     operands = ("x", "weight", "bias")
+    elements = FLOATS
+    typed_operand = 0
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, weight, bias = operands
         result = _projected(x, weight)
-        if bias != (expected := x.reshaped(weight.shape[:1])):
-            raise TegulaError(f"needs a bias of {expected}, but has {bias}")
+        require_operand("a bias", bias, x.reshaped(weight.shape[:1]))
         return result
 
     def reference(self, operands: Arrays) -> Array:
         x, weight, bias = operands
         return x @ weight.T + bias
 
-    def roundings(self, operands: Specs) -> int:
-        return operands[0].shape[-1] + 1
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return shapes[0][-1] + 1
 
     def operations(self, operands: Specs) -> int:
         return self.infer(operands).count * (2 * operands[0].shape[-1] + 1)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, weight, bias = operands
-        return (_by_rows(x, weight) + bias.widened()).cast(x.element)
+        return (times_transposed(x, weight) + bias.widened()).cast(x.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -150,7 +119,7 @@ class Linear(SumOfProducts, Composite):
 
 
 @operator
-class LoraLinear(SumOfProducts, Composite):
+class LoraLinear(Summing, Composite):
     """`linear` with a low-rank adapter: its weight is in effect weight + scale * up @ down.
 
     `down` is of [R, K] and `up` of [N, R]. Their product is never formed: x goes through one and
@@ -159,6 +128,8 @@ class LoraLinear(SumOfProducts, Composite):
 
     name = "lora_linear"
     operands = ("x", "weight", "bias", "down", "up")
+    elements = FLOATS
+    typed_operand = 0
     scale: float = 1.0
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -173,10 +144,10 @@ class LoraLinear(SumOfProducts, Composite):
         return x @ (weight + self.scale * up @ down).T + bias
 
     def magnitudes(self, operands: Arrays) -> Array:
-        return LoraLinear(abs(self.scale)).reference(operands)
+        return LoraLinear(abs(self.scale)).reference(list(map(np.abs, operands)))
 
-    def roundings(self, operands: Specs) -> int:
-        return sum(operands[3].shape) + 4
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return sum(shapes[3]) + 4
 
     def operations(self, operands: Specs) -> int:
         x, weight, _, down, up = operands
@@ -185,8 +156,8 @@ class LoraLinear(SumOfProducts, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, weight, bias, down, up = operands
-        adaptation = _by_rows(_by_rows(x, down) * self.scale, up.widened())
-        return (_by_rows(x, weight) + bias.widened() + adaptation).cast(x.element)
+        adaptation = times_transposed(times_transposed(x, down) * self.scale, up.widened())
+        return (times_transposed(x, weight) + bias.widened() + adaptation).cast(x.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

@@ -24,10 +24,12 @@ from ....support.elements import (
 )
 from ....support.errors import TegulaError
 from ....support.records import rarely_set
-from ..contract import Arrays, Composite, Draw, Sample, Specs, require_per_axis, require_same
+from ....support.shapes import ceil_div, interleaved
+from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..folding import known_array
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_element, require_per_axis, require_same
 from ..tolerance import Tolerance
 from .casts import Cast, finite_limits
 from .shape import Slice
@@ -40,7 +42,7 @@ def block_counts(x: TensorSpec, block: Shape) -> Shape:
     require_per_axis(x, block=block)
     if min(block, default=1) < 1:
         raise TegulaError(f"needs blocks of at least one element, but has {list(block)}")
-    return tuple(-(-extent // size) for extent, size in zip(x.shape, block, strict=True))
+    return tuple(ceil_div(extent, size) for extent, size in zip(x.shape, block, strict=True))
 
 
 def require_parameters(x: TensorSpec, block: Shape, **parameters: TensorSpec) -> None:
@@ -53,22 +55,12 @@ def require_parameters(x: TensorSpec, block: Shape, **parameters: TensorSpec) ->
             raise TegulaError(f"needs '{name}' for {x} to be {wanted}, but it is {spec}")
 
 
-def require_element(name: str, spec: TensorSpec, elements: Sequence[Element]) -> None:
-    if spec.element not in elements:
-        listed = ", ".join(map(str, elements))
-        raise TegulaError(f"takes {listed} for '{name}', but not {spec.element}")
-
-
 def repeated(parameter: Array, shape: Shape, block: Shape) -> Array:
     """With each block's value repeated for its elements, so that it broadcasts to `shape`."""
     for axis, size in enumerate(block[: parameter.ndim]):
         if parameter.shape[axis] > 1:
             parameter = parameter.take(np.arange(shape[axis]) // size, axis)
     return parameter
-
-
-def interleaved(first: Sequence[int], second: Sequence[int]) -> Shape:
-    return tuple(extent for pair in zip(first, second, strict=True) for extent in pair)
 
 
 def spread(parameter: Tensor, shape: Shape, block: Shape) -> Tensor:

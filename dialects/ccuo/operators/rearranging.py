@@ -1,5 +1,6 @@
 """Operators that cut, repeat, mirror and shuffle a tensor, all made of views."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -7,16 +8,17 @@ import numpy as np
 
 from ....support.elements import I64, STORABLE, Array, TensorSpec
 from ....support.errors import TegulaError
-from ..contract import Arrays, Composite, Draw, Sample, Specs, require_axis, require_per_axis
+from ....support.shapes import interleaved, with_axis
+from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_axis, require_per_axis
 from .creation import indices_along
-from .shape import Concat, Slice, with_axis
+from .shape import Concat, Pad, Slice
 
 
-class Rearrangement(Composite):
-    def operations(self, operands: Specs) -> int:
-        return 0
+class Rearrangement(DataMovement, Composite):
+    """An operator that decomposes into views, and so computes nothing."""
 
 
 def sliced(x: Tensor, axis: int, start: int, count: int, step: int = 1) -> Tensor:
@@ -28,6 +30,31 @@ def sliced(x: Tensor, axis: int, start: int, count: int, step: int = 1) -> Tenso
         with_axis((1,) * x.spec.rank, axis, step),
     )
     return x.apply(Slice(with_axis(x.shape, axis, count), starts, steps))
+
+
+def unstacked(x: Tensor, axis: int) -> list[Tensor]:
+    """The slices along `axis`, without it."""
+    parts = x.graph.apply_all(Split(axis, (1,) * x.shape[axis]), [x])
+    return [part.reshape(x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]
+
+
+def stacked(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+    """Joined along a new axis."""
+    rows = (x.reshape((*x.shape[:axis], 1, *x.shape[axis:])) for x in parts)
+    return parts[0].graph.apply(Concat(axis), *rows)
+
+
+def as_rows(x: Tensor, axes: int) -> Tensor:
+    """With its first `axes` axes as one."""
+    return x.reshape((math.prod(x.shape[:axes]), *x.shape[axes:]))
+
+
+def padded_to(x: Tensor, axis: int, extent: int, value: float = 0) -> Tensor:
+    """With `value` appended along `axis`, if x is shorter than `extent`."""
+    if (missing := extent - x.shape[axis]) <= 0:
+        return x
+    none = (0,) * x.spec.rank
+    return x.apply(Pad(none, with_axis(none, axis, missing), value=value))
 
 
 @operator
@@ -78,8 +105,8 @@ class Tile(Rearrangement):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands
-        spread = x.reshape(n for extent in x.shape for n in (1, extent))
-        copies = tuple(n for pair in zip(self.repeats, x.shape, strict=True) for n in pair)
+        spread = x.reshape(interleaved([1] * x.spec.rank, x.shape))
+        copies = interleaved(self.repeats, x.shape)
         return spread.broadcast(copies).reshape(self.infer([x.spec]).shape)
 
     @classmethod

@@ -17,10 +17,9 @@ from ....support.errors import TegulaError
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import ROUNDED, working_type
-from .linear import matmul
+from ..tolerance import ROUNDED, summation_bound
+from .linear import times_transposed
 from .rearranging import sliced
-from .reductions import summation_bound
 
 _ACTIVATION_ROUNDINGS = 32  # Of the functions and products that follow a gate's sum.
 
@@ -84,8 +83,7 @@ def _applied(text: str, x: Tensor, clip: float = math.inf) -> Tensor:
 
 
 def _recurring(hidden: Tensor, weights: Tensor) -> Tensor:
-    weights = weights.cast(hidden.element).transpose((1, 0))
-    return matmul(hidden, weights, working_type(hidden.element))
+    return times_transposed(hidden, weights.cast(hidden.element))
 
 
 def _gates(x: Tensor, size: int) -> list[Tensor]:

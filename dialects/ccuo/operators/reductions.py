@@ -5,37 +5,32 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array, Element, TensorSpec
+from ....support.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Accumulator, points
 from ...tile.scalars import COMBINERS, identity
+from ..bases import Summing
 from ..contract import (
     Anchor,
     Arrays,
     Composite,
-    Contract,
     Draw,
     Fusion,
     Sample,
     Sink,
     Source,
     Specs,
-    require_axis,
     widened,
 )
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import ROUNDED, roundoff, working_type
+from ..requirements import require_axis, require_known
+from ..tolerance import working_type
 
 
-def summation_bound(magnitudes: Array, terms: int, element: Element) -> Array:
-    """The error of adding `terms` numbers in any order, given the sum of their magnitudes."""
-    finite = np.nan_to_num(magnitudes, posinf=0)
-    return finite * (terms + 1) * roundoff(working_type(element))
+class Reduction(Summing):
+    """Shares the rules of operators that drop `axes`."""
 
-
-class Reduction(Contract):
-    tolerance = ROUNDED
     axes: tuple[int, ...]
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -49,15 +44,12 @@ class Reduction(Contract):
     def operations(self, operands: Specs) -> int:
         return operands[0].count
 
-    def terms(self, shape: Sequence[int]) -> int:
+    def length(self, shape: Sequence[int]) -> int:
+        """How many elements are combined into one."""
         return math.prod(shape[axis] for axis in self.axes)
 
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        (x,) = operands
-        with np.errstate(all="ignore"):
-            magnitudes = np.asarray(self.reference([np.abs(x.astype(np.float64))]))
-        spread = summation_bound(np.abs(magnitudes), self.terms(x.shape), Element.of(x.dtype))
-        return self.tolerance.bound(expected) + spread
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return self.length(shapes[0])
 
 
 @operator
@@ -75,8 +67,7 @@ class Reduce(Reduction, Anchor):
     axes: tuple[int, ...]
 
     def infer(self, operands: Specs) -> TensorSpec:
-        if self.combiner not in COMBINERS:
-            raise TegulaError(f"knows {', '.join(COMBINERS)}, but not '{self.combiner}'")
+        require_known(self.combiner, COMBINERS)
         return super().infer(operands)
 
     def reference(self, operands: Arrays) -> Array:
@@ -118,12 +109,12 @@ class ReduceMean(Reduction, Composite):
     axes: tuple[int, ...]
 
     def reference(self, operands: Arrays) -> Array:
-        return operands[0].sum(self.axes) / np.float64(self.terms(operands[0].shape))
+        return operands[0].sum(self.axes) / np.float64(self.length(operands[0].shape))
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands
         total = x.widened().apply(Reduce("add", self.axes))
-        return (total / self.terms(x.shape)).cast(x.element)
+        return (total / self.length(x.shape)).cast(x.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

@@ -17,21 +17,17 @@ from ....support.elements import (
 )
 from ....support.errors import TegulaError
 from ....support.frozen import frozen
-from ..contract import Arrays, Composite, Draw, Sample, Specs, require_axis
+from ....support.shapes import ceil_div, with_axis
+from ..bases import Summing
+from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..windows import require_each, spatial
+from ..requirements import require_axis, require_each, require_known
+from ..windows import spatial
 from .indexing import Gather
-from .interpolation import (
-    NEIGHBOURS,
-    WeightedGather,
-    cubic_weight,
-    require_known,
-    weighted,
-)
+from .interpolation import NEIGHBOURS, WeightedGather, cubic_weight, weighted
 from .reductions import Reduce
-from .shape import Slice, with_axis
-from .sums import Summing
+from .shape import Slice
 
 _TRANSFORMS = (
     "half_pixel",
@@ -237,7 +233,7 @@ class AdaptivePool(Composite):
     def binned(self, x: Array, combine: Callable[..., Array]) -> Array:
         for axis, size in enumerate(self.size, 2):
             n = x.shape[axis]
-            bins = (range(i * n // size, -(-(i + 1) * n // size)) for i in range(size))
+            bins = (range(i * n // size, ceil_div((i + 1) * n, size)) for i in range(size))
             x = np.stack([combine(x.take(each, axis), axis) for each in bins], axis)
         return x
 

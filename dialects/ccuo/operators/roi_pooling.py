@@ -12,23 +12,23 @@ from ....support.elements import F32, FLOATS, I32, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Buffer, Scalar, constant, grid, loop
 from ...tile.scalars import identity
-from ..contract import Anchor, Arrays, Draw, Sample, Sink, Source, Specs, widened
+from ..bases import Summing
+from ..contract import Anchor, Arrays, Draw, Sample, Sink, Source, Specs, clamped, widened
 from ..ops import operator
+from ..requirements import require_each, require_indices, require_known, require_operand
 from ..tolerance import working_type
-from ..windows import require_each
-from .indexing import checked, require_indices
-from .interpolation import require_known, require_pixels
-from .sums import Summing
+from .indexing import checked
+from .interpolation import require_pixels
 
 _MOST_SAMPLES = 1024  # On one axis of one bin, so that no box can keep a kernel busy for hours.
 
 
-def _clamped(value: Scalar, most: int) -> Scalar:
+def _whole(value: Scalar, most: int) -> Scalar:
     """An integer from 0 to `most`; 0 for NaN."""
-    return value.to(I32).combine("max", 0).combine("min", most)
+    return clamped(value.to(I32), 0, most)
 
 
-def _clamped_array(value: Array, most: int) -> Array:
+def _whole_array(value: Array, most: int) -> Array:
     return np.clip(np.nan_to_num(value), 0, most).astype(np.int64)
 
 
@@ -50,8 +50,7 @@ class RoiPool(Anchor):
         require_indices(images, "batch indices")
         if images.rank != 1:
             raise TegulaError(f"needs a vector of batch indices, but has {images}")
-        if boxes != (expected := TensorSpec((*images.shape, 4), F32)):
-            raise TegulaError(f"needs boxes of {expected}, but has {boxes}")
+        require_operand("boxes", boxes, TensorSpec((*images.shape, 4), F32))
         return x.reshaped((*images.shape, x.shape[1], *self.size))
 
     def index_limits(self, operands: Specs) -> dict[int, int]:
@@ -143,7 +142,7 @@ class RoiAlign(RoiPool, Summing):
         """On one axis, as [bins, samples, 2]: their places and weights, and which are inside."""
         start, end = start - self.aligned / 2, end - self.aligned / 2
         length = (end - start if self.aligned else np.maximum(end - start, 1)) / bins
-        count = self.sampling_ratio or int(_clamped_array(np.ceil(length), _MOST_SAMPLES))
+        count = self.sampling_ratio or int(_whole_array(np.ceil(length), _MOST_SAMPLES))
         i, k = np.indices((bins, count, 1), np.float32)[:2]
         at = start + i * length + (k + 0.5) * length / count
         is_inside, at = (at >= -1) & (at <= extent), np.clip(np.nan_to_num(at), 0, extent - 1)
@@ -179,7 +178,7 @@ class RoiAlign(RoiPool, Summing):
         start, end = (edge - self.aligned / 2 for edge in span)
         length = (end - start if self.aligned else (end - start).combine("max", 1)) / bins
         ratio = self.sampling_ratio
-        count = constant(ratio, I32) if ratio else _clamped(length.math("ceil"), _MOST_SAMPLES)
+        count = constant(ratio, I32) if ratio else _whole(length.math("ceil"), _MOST_SAMPLES)
         first, below = (
             start + Scalar.of_index(i).to(F32) * length,
             count.index_into(_MOST_SAMPLES + 1),
@@ -201,9 +200,9 @@ class RoiAlign(RoiPool, Summing):
         def neighbours(
             coordinate: Scalar, extent: int
         ) -> tuple[Scalar, list[tuple[Affine, Scalar]]]:
-            clamped = coordinate.combine("max", 0).combine("min", extent - 1)
-            low = _clamped(clamped, extent - 1)
-            high, share = (low + 1).combine("min", extent - 1), (clamped - low.to(F32)).to(element)
+            inside = clamped(coordinate, 0, extent - 1)
+            low = _whole(inside, extent - 1)
+            high, share = (low + 1).combine("min", extent - 1), (inside - low.to(F32)).to(element)
             pair = [(low.index_into(extent), 1 - share), (high.index_into(extent), share)]
             return (coordinate >= -1) & (coordinate <= extent), pair
 
@@ -258,8 +257,7 @@ class MaxRoiPool(RoiPool):
                 np.maximum(last - first + 1, 1) / count
             )
             ends = (
-                _clamped_array(first + e, extent)
-                for e in (np.floor(edges[:-1]), np.ceil(edges[1:]))
+                _whole_array(first + e, extent) for e in (np.floor(edges[:-1]), np.ceil(edges[1:]))
             )
             return list(map(slice, *ends))
 
@@ -287,8 +285,8 @@ class MaxRoiPool(RoiPool):
                 (edge + constant(0.5, F32).copysign(edge)).math("trunc") for edge in edges
             )
             length, n = (last - first + 1).combine("max", 1) / bins, Scalar.of_index(i).to(F32)
-            start = _clamped(first + (n * length).math("floor"), extent)
-            end = _clamped(first + ((n + 1) * length).math("ceil"), extent)
+            start = _whole(first + (n * length).math("floor"), extent)
+            end = _whole(first + ((n + 1) * length).math("ceil"), extent)
             return start.index_into(extent + 1), (end - start).combine("max", 0).index_into(
                 extent + 1
             )

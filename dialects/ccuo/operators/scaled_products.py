@@ -5,35 +5,32 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import F32, FP8, I32, U8, Array, Element, TensorSpec
+from ....support.elements import F32, FP8, I32, U8, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Accumulator, grid, loop
+from ..bases import Summing
 from ..contract import (
     Anchor,
     Arrays,
     Composite,
-    Contract,
     Draw,
     Fusion,
     Sample,
     Sink,
     Source,
     Specs,
-    require_same,
 )
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import ROUNDED
+from ..requirements import require_element, require_same
 from .linear import Matmul, matmul
 from .packing import unpacked
-from .quantization import REALS, block_counts, draw_scales, repeated, require_element
-from .reductions import summation_bound
+from .quantization import REALS, block_counts, draw_scales, repeated
 
 
-class ScaledProduct(Contract):
+class ScaledProduct(Summing):
     """Shares the error bound of a dot product whose factors are first scaled."""
 
-    tolerance = ROUNDED
     _ROUNDINGS = 3  # Of each term, before it is added.
 
     @abstractmethod
@@ -47,12 +44,12 @@ class ScaledProduct(Contract):
     def operations(self, operands: Specs) -> int:
         return 2 * self.results(operands)[0].count * operands[0].shape[-1]
 
-    def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        with np.errstate(all="ignore"):
-            wide = [x.astype(np.float64) if Element.of(x.dtype).is_float else x for x in operands]
-            a, b = map(np.abs, self.factors(wide))
-            spread = summation_bound(a @ b, a.shape[-1] + self._ROUNDINGS, F32)
-        return spread + self.tolerance.bound(expected)
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return shapes[0][-1] + self._ROUNDINGS
+
+    def magnitudes(self, operands: Arrays) -> Array:
+        a, b = map(np.abs, self.factors(operands))
+        return a @ b
 
 
 @operator

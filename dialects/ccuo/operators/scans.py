@@ -7,20 +7,18 @@ from typing import cast
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array, Element, TensorSpec
-from ....support.errors import TegulaError
+from ....support.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
 from ...tile.dsl import Accumulator, loop
 from ...tile.scalars import COMBINERS, identity
+from ..bases import AlongAxis, Summing
 from ..contract import Anchor, Arrays, Contract, Draw, Sample, Sink, Source, Specs, widened
-from ..lines import AlongAxis
 from ..ops import operator
-from ..tolerance import ROUNDED, Tolerance, working_type
-from .reductions import summation_bound
+from ..requirements import require_known
+from ..tolerance import Tolerance, summation_bound, working_type
 
 
-class Running(AlongAxis, Anchor):
+class Running(Summing, AlongAxis, Anchor):
     elements = NUMBERS
-    tolerance = ROUNDED
     exclusive = False
     reverse = False
 
@@ -35,14 +33,12 @@ class Running(AlongAxis, Anchor):
         totals = totals[:-1] if self.exclusive else totals[1:]
         return np.moveaxis(totals[:: -1 if self.reverse else 1], 0, self.axis)
 
+    def terms(self, shapes: Sequence[Shape]) -> int:
+        return shapes[0][self.axis]
+
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        (x,) = operands
-        if self.combined_by in ("max", "min"):
-            return np.zeros(expected.shape)
-        with np.errstate(all="ignore"):
-            magnitudes = self.reference([np.abs(x.astype(np.float64))])
-        spread = summation_bound(magnitudes, x.shape[self.axis], Element.of(x.dtype))
-        return self.tolerance.bound(expected) + spread
+        rounds = self.combined_by in ("add", "mul")
+        return super().error_bound(operands, expected) if rounds else np.zeros(expected.shape)
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (y,) = operands, results
@@ -71,8 +67,7 @@ class Scan(Running):
         return self.combiner
 
     def infer(self, operands: Specs) -> TensorSpec | tuple[TensorSpec, ...]:
-        if self.combiner not in COMBINERS:
-            raise TegulaError(f"knows {', '.join(COMBINERS)}, but not '{self.combiner}'")
+        require_known(self.combiner, COMBINERS)
         return super().infer(operands)
 
     @classmethod

@@ -8,37 +8,37 @@ import numpy as np
 
 from ....support.elements import BOOL, I64, ORDINARY, STORABLE, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.shapes import with_axis
 from ...tile.dsl import Buffer, points
 from ...tile.scalars import COMBINERS
 from ..contract import (
     Arrays,
     Composite,
     Contract,
+    DataMovement,
     Draw,
     Revisiting,
     Sample,
     Source,
     Specs,
-    require_axis,
 )
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_axis, require_indices
 from ..tolerance import ROUNDED, roundoff, working_type
 from .creation import indices_along
 from .indexing import (
     Gather,
     addressed_axes,
-    as_rows,
     checked,
     element_index,
     element_positions,
     require_elementwise_indices,
-    require_indices,
     resolved,
     tuple_index,
     tuple_positions,
 )
-from .shape import with_axis
+from .rearranging import as_rows
 
 _ON_BOOLEANS = {"add": "max", "mul": "min"}
 
@@ -221,7 +221,7 @@ class ScatterNd(Scattering, Composite):
 
 
 @operator
-class DynamicUpdateSlice(Composite):
+class DynamicUpdateSlice(DataMovement, Composite):
     """x, with the update written over it along `axis`, from a start that is known at run time.
 
     The start is a scalar, or has one element for each slice along axis 0. If it is negative it
@@ -258,9 +258,6 @@ class DynamicUpdateSlice(Composite):
             places = (first + steps) % extent if self.circular else checked(first + steps, extent)
             result[batch][*[slice(None)] * (axis - len(batch)), places] = update[batch]
         return result
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def index_limits(self, operands: Specs) -> dict[int, int]:
         x, update, _ = operands

@@ -10,13 +10,14 @@ import numpy as np
 
 from ....support.elements import BOOL, I64, U8, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.shapes import with_axis
 from ...tile.dsl import Accumulator, Buffer, loop, points
-from ..contract import Arrays, Composite, Draw, Revisiting, Sample, Source, Specs, require_axis
+from ..contract import Arrays, Composite, Draw, Revisiting, Sample, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..regions import Tensors, repeat
+from ..requirements import require_axis
 from .creation import indices_along
-from .shape import with_axis
 
 COUNT = TensorSpec((), I64)
 

@@ -6,22 +6,22 @@ import numpy as np
 
 from ....support.elements import FLOATS, STORABLE, Array, TensorSpec
 from ....support.errors import TegulaError
-from ..contract import Arrays, Composite, Draw, Sample, Specs, require_axis
+from ....support.shapes import with_axis
+from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_axis, require_indices
 from ..tolerance import Tolerance
 from .creation import indices_along
 from .indexing import (
     Gather,
-    as_rows,
     checked,
     checked_lengths,
     element_positions,
-    require_indices,
     resolved,
     resolved_lengths,
 )
-from .shape import with_axis
+from .rearranging import as_rows
 
 
 @operator
@@ -68,7 +68,7 @@ class Embedding(Composite):
 
 
 @operator
-class DynamicSlice(Composite):
+class DynamicSlice(DataMovement, Composite):
     """`size` consecutive slices of x along `axis`, from a start that is known only at run time.
 
     A negative start counts from the end. Slices that run past the end are an error at run time.
@@ -95,9 +95,6 @@ class DynamicSlice(Composite):
         (x, start), extent = operands, operands[0].shape[self.axis]
         return np.take(x, checked(checked(start, extent) + np.arange(self.size), extent), self.axis)
 
-    def operations(self, operands: Specs) -> int:
-        return 0
-
     def index_limits(self, operands: Specs) -> dict[int, int]:
         return {1: operands[0].shape[self.axis] - self.size + 1}
 
@@ -114,7 +111,7 @@ class DynamicSlice(Composite):
 
 
 @operator
-class ReverseSequence(Composite):
+class ReverseSequence(DataMovement, Composite):
     """Reverses the first `lengths[b]` steps of each sequence b, and leaves the others in place.
 
     `time_axis` is 0 or 1, and the other of the two is the batch. A length that is negative or above
@@ -141,9 +138,6 @@ class ReverseSequence(Composite):
         for sequence, length in zip(sequences, lengths, strict=True):
             sequence[:length] = sequence[:length][::-1]
         return sequences.swapaxes(1, self.time_axis)
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def index_limits(self, operands: Specs) -> dict[int, int]:
         return {1: operands[0].shape[self.time_axis] + 1}

@@ -9,10 +9,12 @@ import numpy as np
 from ....support.affine import Affine, delinearize, linearize
 from ....support.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
 from ....support.errors import TegulaError
+from ....support.shapes import with_axis
 from ...tile.dsl import Index, Scalar, constant, grid, loop
 from ..contract import (
     Anchor,
     Arrays,
+    DataMovement,
     Draw,
     Fusion,
     Sample,
@@ -20,17 +22,12 @@ from ..contract import (
     Source,
     Specs,
     View,
-    require_axis,
-    require_per_axis,
-    require_same,
+    clamped,
 )
 from ..ops import operator
+from ..requirements import require_axis, require_known, require_per_axis, require_same
 
 _MOST_INTERLEAVED = 8
-
-
-def with_axis(shape: Shape, axis: int, extent: int) -> Shape:
-    return (*shape[:axis], extent, *shape[axis + 1 :])
 
 
 def _shifted(index: Index, offsets: Sequence[int]) -> Index:
@@ -166,7 +163,7 @@ class Slice(View):
 
 
 @operator
-class Concat(Anchor):
+class Concat(DataMovement, Anchor):
     """Joins tensors along `axis`. Any of them may be empty."""
 
     name = "concat"
@@ -185,9 +182,6 @@ class Concat(Anchor):
 
     def reference(self, operands: Arrays) -> Array:
         return np.concatenate(operands, self.axis)
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (result,), shape = results, results[0].spec.shape
@@ -212,7 +206,7 @@ PAD_MODES = ("constant", "edge", "reflect", "wrap")
 
 
 @operator
-class Pad(Anchor):
+class Pad(DataMovement, Anchor):
     """Adds elements `before` and `after` x on each axis. Negative numbers first take some away.
 
     What is added depends on `mode`: `value`, converted as `cast` does, for constant; the nearest
@@ -231,8 +225,7 @@ class Pad(Anchor):
     def infer(self, operands: Specs) -> TensorSpec:
         (x,) = operands
         require_per_axis(x, before=self.before, after=self.after)
-        if self.mode not in PAD_MODES:
-            raise TegulaError(f"knows {', '.join(PAD_MODES)}, but not '{self.mode}'")
+        require_known(self.mode, PAD_MODES)
         result = x.reshaped(map(sum, zip(self.before, x.shape, self.after, strict=True)))
         for axis, kept in enumerate(self._kept(x.shape)):
             if result.shape[axis] < 0:
@@ -258,9 +251,6 @@ class Pad(Anchor):
         padded = np.full(shape, value)
         padded[*map(slice, widths[:, 0], widths[:, 0] + x.shape), ...] = x
         return padded
-
-    def operations(self, operands: Specs) -> int:
-        return 0
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (result,) = operands, results
@@ -302,8 +292,7 @@ class Pad(Anchor):
         if self.mode == "wrap" or not last:
             return offset % extent
         if self.mode == "edge":
-            nearest = Scalar.of_index(offset).combine("max", 0).combine("min", last)
-            return nearest.index_into(extent)
+            return clamped(Scalar.of_index(offset), 0, last).index_into(extent)
         return abs(Scalar.of_index((offset + last) % (2 * last) - last)).index_into(extent)
 
     @classmethod

@@ -9,6 +9,7 @@ import numpy as np
 from ....support.elements import BOOL, FLOATS, Array, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Accumulator, Buffer, Index, Scalar, loop
+from ..bases import AlongAxis, Line
 from ..contract import (
     Anchor,
     Arrays,
@@ -23,7 +24,6 @@ from ..contract import (
     widened,
 )
 from ..graph import Tensor
-from ..lines import AlongAxis, Line
 from ..ops import operator
 from ..tolerance import Tolerance, working_type
 from .sorting import Argmax

@@ -8,16 +8,18 @@ import numpy as np
 from ....support.affine import Affine
 from ....support.elements import BOOL, I64, NUMBERS, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.shapes import with_axis
 from ...tile.dsl import Accumulator, Scalar, loop
-from ..contract import Anchor, Arrays, Contract, Draw, Sample, Sink, Source, Specs, require_axis
-from ..lines import AlongAxis
+from ..bases import AlongAxis
+from ..contract import Anchor, Arrays, Contract, Draw, Sample, Sink, Source, Specs
+from ..kernels.ranking import key_of, key_type, least_positions
 from ..ops import operator
-from ..ranking import key_of, key_type, least_positions
-from .shape import with_axis
+from ..requirements import require_axis
+from ..tolerance import in_float64
 
 
 def _order(x: Array, axis: int, *, descending: bool) -> Array:
-    x = x.astype(np.float64) if TensorSpec.of(x).element.is_float else x
+    x = in_float64(x)
     if not descending:
         return np.argsort(x, axis, kind="stable")
     return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
@@ -150,7 +152,7 @@ class Locating(AlongAxis, Anchor):
 
     def reference(self, operands: Arrays) -> Array:
         (x,), find = operands, np.argmax if self.combiner == "max" else np.argmin
-        x = x.astype(np.float64) if TensorSpec.of(x).element.is_float else x
+        x = in_float64(x)
         if self.last:
             return x.shape[self.axis] - 1 - find(np.flip(x, self.axis), self.axis)
         return find(x, self.axis)

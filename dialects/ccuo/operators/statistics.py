@@ -11,8 +11,8 @@ from ....support.errors import TegulaError
 from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..tolerance import EXACT, Tolerance
-from .reductions import Reduce, ReduceMean, Reduction, keeping_axes, summation_bound
+from ..tolerance import EXACT, Tolerance, summation_bound
+from .reductions import Reduce, ReduceMean, Reduction, keeping_axes
 
 
 class Combining(Reduction, Composite):
@@ -131,18 +131,18 @@ class ReduceVar(Reduction, Composite):
     correction: int = 0
 
     def _divisor(self, shape: Sequence[int]) -> int:
-        return max(self.terms(shape) - self.correction, 0)
+        return max(self.length(shape) - self.correction, 0)
 
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
-        centred = x - x.sum(self.axes, keepdims=True) / np.float64(self.terms(x.shape))
+        centred = x - x.sum(self.axes, keepdims=True) / np.float64(self.length(x.shape))
         return (centred**2).sum(self.axes) / np.float64(self._divisor(x.shape))
 
     def operations(self, operands: Specs) -> int:
         return 4 * operands[0].count
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        terms, element = self.terms(operands[0].shape), Element.of(expected.dtype)
+        terms, element = self.length(operands[0].shape), Element.of(expected.dtype)
         spread = summation_bound(np.abs(expected.astype(np.float64)), terms, element)
         drift = ReduceMean(self.axes).error_bound(operands, np.zeros_like(expected))  # The mean's.
         return self.tolerance.bound(expected) + spread + 2 * drift**2
@@ -160,7 +160,7 @@ class ReduceVar(Reduction, Composite):
         yield cls((0,)), [draw((0, 2))]
 
 
-def require_order(p: int) -> None:
+def require_norm_order(p: int) -> None:
     if p not in (1, 2):
         raise TegulaError(f"knows the norms with a p of 1 and 2, but not {p}")
 
@@ -179,7 +179,7 @@ class ReduceNorm(Reduction, Composite):
     p: int = 2
 
     def infer(self, operands: Specs) -> TensorSpec:
-        require_order(self.p)
+        require_norm_order(self.p)
         return super().infer(operands)
 
     def reference(self, operands: Arrays) -> Array:
@@ -223,7 +223,7 @@ class Logsumexp(Reduction, Composite):
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         """A sum's relative error is its logarithm's absolute error."""
-        terms, element = self.terms(operands[0].shape), Element.of(expected.dtype)
+        terms, element = self.length(operands[0].shape), Element.of(expected.dtype)
         return self.tolerance.bound(expected) + summation_bound(np.ones(()), terms, element)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:

@@ -7,14 +7,13 @@ import numpy as np
 from ....support.elements import FLOATS, Array, Element, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Buffer, Index, grid, loop, points
-from ..chains import Chain
+from ..bases import Chain
 from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
-from ..signatures import extents, require_multiple
-from ..tolerance import ROUNDED, working_type
+from ..requirements import extents, require_multiple
+from ..tolerance import ROUNDED, summation_bound, working_type
 from .rearranging import sliced
-from .reductions import summation_bound
 from .shape import Concat
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...tile.dsl import Scalar, constant
-from ..formulas import Formula, Function, Ufunc
+from ..bases import Formula, MathFunction, Ufunc
 from ..ops import operator
 from ..tolerance import Tolerance
 
@@ -13,7 +13,7 @@ _HUGE = 2.0**60  # Beside this 1 is lost even in f64, and its square still fits 
 
 
 @operator
-class Exp2(Function):
+class Exp2(MathFunction):
     """2 to the power x, which is exact for a whole x."""
 
     name = "exp2"
@@ -22,7 +22,7 @@ class Exp2(Function):
 
 
 @operator
-class Expm1(Function):
+class Expm1(MathFunction):
     """exp(x) - 1, accurate also near zero."""
 
     name = "expm1"
@@ -31,7 +31,7 @@ class Expm1(Function):
 
 
 @operator
-class Log2(Function):
+class Log2(MathFunction):
     """The logarithm to base 2, which is exact for powers of 2; -infinity at zero, and NaN below."""
 
     name = "log2"
@@ -40,7 +40,7 @@ class Log2(Function):
 
 
 @operator
-class Log1p(Function):
+class Log1p(MathFunction):
     """log(1 + x), accurate also near zero; -infinity at -1, and NaN below."""
 
     name = "log1p"
@@ -49,7 +49,7 @@ class Log1p(Function):
 
 
 @operator
-class Atan2(Function):
+class Atan2(MathFunction):
     """The angle of the point (x, y), from -pi to pi, with the special cases of C's `atan2`."""
 
     name = "atan2"

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....support.elements import F32, F64, FLOATS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ..bases import Summing
 from ..contract import (
     Arrays,
     Composite,
@@ -17,20 +18,18 @@ from ..contract import (
 )
 from ..graph import Tensor
 from ..ops import operator
-from ..windows import require_each
+from ..requirements import require_each, require_known, require_operand
 from .convolution import Conv, Filter, filtered, require_groups
-from .interpolation import (
-    NEIGHBOURS,
-    require_known,
-    require_pixels,
-    sampled,
-    sampled_array,
-    unstacked,
-)
-from .sums import Summing, largest
+from .interpolation import NEIGHBOURS, require_pixels, sampled, sampled_array
+from .rearranging import unstacked
 
 _PADDINGS = ("zeros", "border", "reflection")
 Placed = TypeVar("Placed", Array, Tensor)
+
+
+def _largest(x: Array) -> Array:
+    """The greatest finite magnitude."""
+    return np.abs(x[np.isfinite(x)]).max(initial=0)
 
 
 @operator
@@ -89,7 +88,7 @@ class GridSample(Summing, Composite):
 
     def magnitudes(self, operands: Arrays) -> Array:
         """On each axis, the weights' magnitudes add up to less than 1.5."""
-        return largest(operands[0]) * 1.5 ** (operands[0].ndim - 2) * (self.mode != "nearest")
+        return _largest(operands[0]) * 1.5 ** (operands[0].ndim - 2) * (self.mode != "nearest")
 
     def operations(self, operands: Specs) -> int:
         return 2 * self.infer(operands).count * len(NEIGHBOURS[self.mode]) ** (operands[0].rank - 2)
@@ -198,8 +197,7 @@ class DeformConv(Filter, Composite):
         require_groups(self.offset_groups, input=x.shape[1])
         moved = self.offset_groups * math.prod(w.shape[2:])
         for name, given, each in (("offsets", offsets, x.rank - 2), ("a mask", mask, 1)):
-            if given != (expected := x.reshaped((x.shape[0], moved * each, *y.shape[2:]))):
-                raise TegulaError(f"needs {name} of {expected}, but has {given}")
+            require_operand(f"{name}", given, x.reshaped((x.shape[0], moved * each, *y.shape[2:])))
         return y
 
     def _unmoved(self, x: Shape, w: Shape) -> list[Array]:

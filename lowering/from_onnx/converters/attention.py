@@ -5,11 +5,12 @@ from collections.abc import Container
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attention, grouped_product, weights_of
+from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.positions import MAX_POSITION, Rope
-from ....dialects.ccuo.operators.shape import Pad, with_axis
+from ....dialects.ccuo.operators.rearranging import padded_to
 from ....dialects.ccuo.operators.streaming import CausalConv1d, LinearAttention
 from ....dialects.ccuo.tolerance import working_type
-from ....support.elements import BOOL, F64, Shape
+from ....support.elements import BOOL, F64
 from ....support.errors import TegulaError
 from ..growth.bounded import joined, size_of
 from ..node import Node, Outputs, converts
@@ -45,19 +46,8 @@ def after_past(past: Tensor | None, new: Tensor) -> Tensor:
     return joined([past, new], 2) if past else new
 
 
-def zeros(like: Tensor, shape: Shape) -> Tensor:
-    return like.graph.scalar(0, like.element).broadcast(shape)
-
-
 def usual_scale(q: Tensor) -> float:
     return 1 / math.sqrt(q.shape[-1] or 1)
-
-
-def padded_to(x: Tensor, axis: int, extent: int, value: float = 0) -> Tensor:
-    if (missing := extent - x.shape[axis]) <= 0:
-        return x
-    none = (0,) * x.spec.rank
-    return x.apply(Pad(none, with_axis(none, axis, missing), value=value))
 
 
 def _whole_mask(mask: Tensor, like: Tensor, keys: int) -> Tensor:

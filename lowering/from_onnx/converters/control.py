@@ -11,12 +11,15 @@ import numpy as np
 
 from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.indexing import Gather
-from ....dialects.ccuo.operators.shape import Concat, Slice, with_axis
+from ....dialects.ccuo.operators.rearranging import stacked
+from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.regions import ShapeChange, Tensors, branch, repeat, repeat_while
 from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
-from ..node import Node, converts, normalized_axis
+from ....support.shapes import normalized_axis, with_axis
+from ..node import Node, converts
 from ..protos import element_of_code
 from ..questions import NeedsTurn
 
@@ -96,7 +99,7 @@ class _Loop:
             state = outputs[: len(state)]
             rows.append(outputs[len(state) :])
         if rows:
-            return [*state, *map(_stacked, zip(*rows, strict=True))]
+            return [*state, *map(stacked, zip(*rows, strict=True))]
         types = (info.type.tensor_type for info in self._body.output[len(state) + 1 :])
         return [
             *state,
@@ -107,10 +110,6 @@ class _Loop:
                 for type in types
             ),
         ]
-
-
-def _stacked(rows: Sequence[Tensor]) -> Tensor:
-    return rows[0].graph.apply(Concat(0), *(row.reshape((1, *row.shape)) for row in rows))
 
 
 @converts("Loop")
@@ -134,12 +133,12 @@ def scan(node: Node) -> Tensors:
         own[-count:] = (x.apply(Slice.leading(with_axis(x.shape, 0, length))) for x in own[-count:])
         made, kept = list(_scan(node, own, directions)), len(own) - count
         results.append([*made[:kept], *(_lengthened(x, longest) for x in made[kept:])])
-    return [_stacked(rows) for rows in zip(*results, strict=True)]
+    return [stacked(rows) for rows in zip(*results, strict=True)]
 
 
 def _lengthened(stack: Tensor, rows: int) -> Tensor:
     rest = with_axis(stack.shape, 0, rows - stack.shape[0])
-    return stack.graph.apply(Concat(0), stack, stack.graph.scalar(0, stack.element).broadcast(rest))
+    return stack.graph.apply(Concat(0), stack, zeros(stack, rest))
 
 
 def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
@@ -171,7 +170,7 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
             )
         results = [
             *rows[-1][: len(state)],
-            *list(map(_stacked, zip(*rows, strict=True)))[len(state) :],
+            *list(map(stacked, zip(*rows, strict=True)))[len(state) :],
         ]
     stacks = results[len(state) :]
     places = node.attribute("scan_output_axes", [0] * len(stacks))

@@ -9,7 +9,8 @@ from ....dialects.ccuo.operators.creation import Arange, Eye, OneHot
 from ....dialects.ccuo.operators.rearranging import Split
 from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
-from ..node import Node, converts, normalized_axis
+from ....support.shapes import normalized_axis
+from ..node import Node, converts
 from ..protos import dense_array_of, element_of_code
 
 _LITERALS = {

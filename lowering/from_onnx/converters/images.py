@@ -17,7 +17,8 @@ from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.operators.warping import AffineGrid, GridSample
 from ....support.elements import F32, F64, I64, Array
 from ....support.errors import TegulaError, unknown
-from ..node import Node, Outputs, converts, normalized_axis
+from ....support.shapes import distinct_axes
+from ..node import Node, Outputs, converts
 
 _POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
 _ROI_TRANSFORMS = ("half_pixel", "output_half_pixel")
@@ -96,9 +97,7 @@ def resize(node: Node) -> Tensor | Outputs:
     if node.opset < 11:
         return upsample(node)
     x, scales, sizes = node[0], _given(node, 2), _given(node, 3)
-    axes = [normalized_axis(n, x.spec.rank) for n in node.attribute("axes", range(x.spec.rank))]
-    if len(set(axes)) < len(axes):
-        raise TegulaError(f"the axes {axes} name one twice")
+    axes = distinct_axes(node.attribute("axes", range(x.spec.rank)), x.spec.rank)
     extents = [x.shape[axis] for axis in axes]
     if scales is not None and sizes is None:
         targets = _scaled(extents, scales)

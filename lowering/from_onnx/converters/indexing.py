@@ -4,13 +4,8 @@ import math
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import indices_along
-from ....dialects.ccuo.operators.indexing import (
-    Gather,
-    GatherElements,
-    GatherNd,
-    as_rows,
-)
-from ....dialects.ccuo.operators.rearranging import sliced
+from ....dialects.ccuo.operators.indexing import Gather, GatherElements, GatherNd
+from ....dialects.ccuo.operators.rearranging import as_rows, sliced
 from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice, ScatterElements, ScatterNd
 from ....dialects.ccuo.operators.selection import Compact, Unique
 from ....dialects.ccuo.operators.sequences import ReverseSequence

@@ -3,15 +3,15 @@
 import math
 
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.creation import counting, zeros
 from ....dialects.ccuo.operators.experts import MoeCombine, MoeDispatch, TopkSoftmax
 from ....dialects.ccuo.operators.fused import FusedAddNorm
-from ....dialects.ccuo.operators.positions import counting
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....support.elements import F32, I32, I64
 from ....support.errors import TegulaError
 from ..node import CONVERTERS, Node, Outputs, converts
 from ..protos import element_of_code
-from .attention import chosen, ranked, zeros
+from .attention import chosen, ranked
 from .microsoft_attention import refuse_options
 
 _EPSILON = 1e-12

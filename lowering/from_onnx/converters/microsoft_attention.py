@@ -8,23 +8,14 @@ import numpy as np
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attention, FlashAttention
 from ....dialects.ccuo.operators.caches import KvCacheAppend
-from ....dialects.ccuo.operators.positions import MAX_POSITION, counting
-from ....dialects.ccuo.operators.rearranging import Split, sliced
-from ....dialects.ccuo.operators.shape import Concat
+from ....dialects.ccuo.operators.creation import counting, zeros
+from ....dialects.ccuo.operators.positions import MAX_POSITION
+from ....dialects.ccuo.operators.rearranging import Split, padded_to, sliced, stacked
 from ....support.elements import I64
 from ....support.errors import TegulaError
 from ..growth.bounded import Bounded, appended, counted, extents_of, size_of
 from ..node import Node, Outputs, converts
-from .attention import (
-    after_past,
-    join_heads,
-    padded_to,
-    ranked,
-    rotated,
-    split_heads,
-    usual_scale,
-    zeros,
-)
+from .attention import after_past, join_heads, ranked, rotated, split_heads, usual_scale
 
 
 def refuse_options(node: Node, inputs: Mapping[int, str], *attributes: str) -> None:
@@ -90,7 +81,7 @@ def projecting_attention(node: Node) -> Outputs:
     y = _attend(node, q, k, v, k.shape[2] - q.shape[2], node.optional(3), node.optional(5))
     if not node.wants(1):
         return (y,)
-    return y, node.graph.apply(Concat(0), *(part.reshape((1, *part.shape)) for part in (k, v)))
+    return y, stacked([k, v])
 
 
 def _unpacked(node: Node) -> list[Tensor]:

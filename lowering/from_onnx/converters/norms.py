@@ -7,7 +7,8 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.norms import moments
 from ....support.elements import F32, F64
 from ....support.errors import TegulaError
-from ..node import Node, Outputs, converts, normalized_axis
+from ....support.shapes import normalized_axis
+from ..node import Node, Outputs, converts
 from ..protos import element_of_code
 
 _ALONG_AXIS = {"Softmax": "softmax", "LogSoftmax": "log_softmax", "Hardmax": "hardmax"}

@@ -8,10 +8,11 @@ from ....dialects.ccuo.operators.packing import UnpackBits
 from ....dialects.ccuo.operators.quantization import spread
 from ....dialects.ccuo.operators.reductions import Reduce, keeping_axes
 from ....dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
-from ....dialects.ccuo.operators.shape import Pad, with_axis
+from ....dialects.ccuo.operators.shape import Pad
 from ....support.elements import F32, I32, U8
 from ....support.errors import TegulaError
-from ..node import Node, converts, normalized_axis
+from ....support.shapes import ceil_div, normalized_axis, with_axis
+from ..node import Node, converts
 from .quantized import (
     byte_product,
     dynamically_quantized,
@@ -96,7 +97,7 @@ def quantized_global_average(node: Node) -> Tensor:
     x, first = node[0], 1 if node.attribute("channels_last", 0) else 2
     total = Reduce("add", tuple(range(first, first + x.spec.rank - 2)))
     sums = keeping_axes(total, x.cast(I32) - scalar(node[2]).cast(I32))
-    return requantized(sums, scalar(node[1]) / (scalar(node[3]) * total.terms(x.shape)), node[4])
+    return requantized(sums, scalar(node[1]) / (scalar(node[3]) * total.length(x.shape)), node[4])
 
 
 def _bits(node: Node) -> int:
@@ -117,12 +118,12 @@ def weight_only_product(node: Node) -> Tensor:
         raise TegulaError("neither g_idx nor weights that are packed for a GPU are supported")
     if size < 1 or x.shape[-1:] != (k,):
         raise TegulaError(f"K is {k} and the block_size is {size}, but the input is {x.spec}")
-    groups, rows = -(-k // size), x.reshape((math.prod(x.shape[:-1]), k))
+    groups, rows = ceil_div(k, size), x.reshape((math.prod(x.shape[:-1]), k))
     rows = rows.apply(Pad((0, 0), (0, -k % size))) if k % size else rows
     if (zeros := node.optional(3)) is None:
         zeros = node.graph.scalar(1 << bits - 1, U8).broadcast((n, groups))
     elif zeros.element == U8:
-        zeros = _unpacked(zeros.reshape((n, -(-groups * bits // U8.bits))), bits, groups)
+        zeros = _unpacked(zeros.reshape((n, ceil_div(groups * bits, U8.bits))), bits, groups)
     codes = node[1].reshape((n, groups * size * bits // U8.bits))
     parameters = node[2].reshape((n, groups)), zeros.reshape((n, groups))
     y = node.graph.apply(WeightOnlyMatmul(bits), rows, codes, *parameters)
@@ -140,7 +141,7 @@ def gather_block_quantized(node: Node) -> Tensor:
     size = node.attribute("block_size", 128) or shape[blocked]
     if bits < U8.bits and axis == rank - 1:
         raise TegulaError("codes cannot be gathered along the axis that they are packed on")
-    counts = with_axis(shape, blocked, -(-shape[blocked] // max(size, 1)))
+    counts = with_axis(shape, blocked, ceil_div(shape[blocked], max(size, 1)))
 
     def gathered(x: Tensor) -> Tensor:
         return x.op("gather", indices, axis=axis)

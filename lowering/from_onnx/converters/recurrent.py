@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.indexing import resolved_lengths
-from ....dialects.ccuo.operators.rearranging import Split, sliced
+from ....dialects.ccuo.operators.rearranging import Split, sliced, stacked
 from ....dialects.ccuo.operators.recurrent import ACTIVATIONS, Cell, GruCell, LstmCell, RnnCell
-from ....dialects.ccuo.operators.shape import Concat
 from ....dialects.ccuo.regions import Tensors, repeat
 from ....support.elements import Shape
 from ....support.errors import TegulaError, unknown
@@ -68,7 +68,7 @@ class _Layer:
         self, position: int, direction: int, shape: Shape, *, is_state: bool = False
     ) -> Tensor:
         if (given := self._node.optional(position)) is None:
-            return self._node.graph.scalar(0, self._x.element).broadcast(shape)
+            return zeros(self._x, shape)
         expected = (self._directions, *shape)
         if is_state and self.is_batch_first:
             expected = (shape[0], self._directions, shape[1])
@@ -113,13 +113,6 @@ class _Layer:
         return [history.op("flip", axes=[0]) if is_backwards else history, *last]
 
 
-def _stacked(parts: Tensors) -> Tensor:
-    """Along a new axis before the batch."""
-    *steps, batch, size = parts[0].shape
-    spread = [part.reshape((*steps, 1, batch, size)) for part in parts]
-    return parts[0].graph.apply(Concat(len(steps)), *spread)
-
-
 @converts(*_KINDS)
 def recurrent(node: Node) -> Outputs:
     if (direction := node.text("direction", "forward")) not in _BACKWARDS:
@@ -129,7 +122,10 @@ def recurrent(node: Node) -> Outputs:
     runs = [
         layer.run(cell, n, is_backwards=ways[n]) for n, cell in enumerate(_cells(node, len(ways)))
     ]
-    history, *last = (_stacked(parts).cast(node[0].element) for parts in zip(*runs, strict=True))
+    history, *last = (  # The directions go before the batch.
+        stacked(parts, parts[0].spec.rank - 2).cast(node[0].element)
+        for parts in zip(*runs, strict=True)
+    )
     if layer.is_batch_first:
         history, last = history.transpose((2, 0, 1, 3)), [x.transpose((1, 0, 2)) for x in last]
     return [history, *last][: len(node.proto.output)]

@@ -4,7 +4,8 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.sorting import Topk
 from ....support.elements import BOOL, F64
 from ....support.errors import TegulaError
-from ..node import Node, Outputs, converts, normalized_axis
+from ....support.shapes import normalized_axis
+from ..node import Node, Outputs, converts
 
 _COMBINERS = {"ReduceSum": "add", "ReduceProd": "mul", "ReduceMax": "max", "ReduceMin": "min"}
 

@@ -9,20 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....dialects.ccuo.folding import known_scalar
-from ....dialects.ccuo.graph import Tensor, common_shape
+from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.layouts import DepthToSpace, SpaceToDepth
 from ....dialects.ccuo.operators.rearranging import Split, Tile, Trilu
 from ....dialects.ccuo.operators.shape import Concat, Pad, Slice
 from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
-from ..node import Node, converts, normalized_axis
-
-
-def distinct_axes(axes: Sequence[int], rank: int) -> list[int]:
-    normalized = [normalized_axis(axis, rank) for axis in axes]
-    if len(set(normalized)) < len(axes):
-        raise TegulaError(f"the axes {list(axes)} name one twice")
-    return normalized
+from ....support.shapes import ceil_div, common_shape, distinct_axes, normalized_axis
+from ..node import Node, converts
 
 
 @converts("Identity")
@@ -109,7 +103,7 @@ def slice_of(node: Node) -> Tensor:
 def split(node: Node) -> tuple[Tensor, ...]:
     axis, parts = node.axis(0), len(node.proto.output)
     extent = node[0].shape[axis]
-    size = math.ceil(extent / max(parts, 1))
+    size = ceil_div(extent, max(parts, 1))
     even = [max(min(size, extent - part * size), 0) for part in range(parts)]
     sizes = tuple(node.integers("split", 1, even))
     if (asked := node.attribute("num_outputs", len(sizes))) != parts:

@@ -9,7 +9,8 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.fourier import Dft, Stft
 from ....support.elements import Array, convert
 from ....support.errors import TegulaError
-from ..node import Node, converts, normalized_axis
+from ....support.shapes import normalized_axis
+from ..node import Node, converts
 from ..protos import element_of_code
 
 _MEL_BREAK_HERTZ = 700  # Below it the mel scale is about linear, and above it logarithmic.

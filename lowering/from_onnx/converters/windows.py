@@ -11,7 +11,8 @@ from ....dialects.ccuo.operators.global_pooling import GlobalAvgPool, GlobalLpPo
 from ....dialects.ccuo.operators.patches import Fold
 from ....dialects.ccuo.operators.pooling import AvgPool, LpPool, MaxPool, MaxUnpool
 from ....dialects.ccuo.operators.warping import DeformConv
-from ....dialects.ccuo.windows import Window, halves, require_each, spatial
+from ....dialects.ccuo.requirements import require_each
+from ....dialects.ccuo.windows import Window, halves, spatial
 from ....support.errors import TegulaError, unknown
 from ..node import Node, converts
 

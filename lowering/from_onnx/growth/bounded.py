@@ -8,13 +8,14 @@ import numpy as np
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import indices_along
-from ....dialects.ccuo.operators.indexing import Gather, as_rows
+from ....dialects.ccuo.operators.indexing import Gather
 from ....dialects.ccuo.operators.lengths import MaskTail
-from ....dialects.ccuo.operators.rearranging import sliced
+from ....dialects.ccuo.operators.rearranging import as_rows, sliced
 from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice
-from ....dialects.ccuo.operators.shape import Concat, Pad, with_axis
+from ....dialects.ccuo.operators.shape import Concat, Pad
 from ....support.elements import I64
 from ....support.errors import TegulaError
+from ....support.shapes import with_axis
 from .extents import (
     Extent,
     Extents,

@@ -3,9 +3,10 @@
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.indexing import addressed_axes
 from ....dialects.ccuo.operators.rearranging import sliced
-from ....dialects.ccuo.operators.shape import Pad, with_axis
+from ....dialects.ccuo.operators.shape import Pad
 from ....support.elements import BOOL
 from ....support.errors import TegulaError
+from ....support.shapes import with_axis
 from ..node import Node, Outputs
 from .bounded import at_run_time, bounded, counted, extents_of, masked, require_static
 from .extents import Extents, alike, grows, mismatch, most, replaced

@@ -7,8 +7,8 @@ import numpy as np
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import Iota
 from ....support.errors import TegulaError
-from ..converters.shaping import distinct_axes
-from ..node import Node, Outputs, normalized_axis
+from ....support.shapes import distinct_axes, normalized_axis
+from ..node import Node, Outputs
 from .bounded import (
     at_run_time,
     bounded,

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....dialects.ccuo.graph import Tensor, common_shape
-from ....dialects.ccuo.operators.shape import with_axis
+from ....dialects.ccuo.graph import Tensor
 from ....support.elements import BOOL, I64, U8, Shape
 from ....support.errors import TegulaError
+from ....support.shapes import common_shape, inverse_permutation, with_axis
 from ..call import Call, Value, along, converts
 from .shaping import joined, moved, sliced
 
@@ -145,4 +145,4 @@ def index_put(
     updates = moved(values, range(at.position, at.position + at.rank), 0)
     order = [*at.axes, *(axis for axis in range(x.spec.rank) if axis not in at.axes)]
     y = front.op("scatter_nd", at.tuples(), updates, combiner=combiner)
-    return y.transpose(map(order.index, range(x.spec.rank)))
+    return y.transpose(inverse_permutation(order))

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....dialects.ccuo.graph import Tensor, common_shape
+from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attention
 from ....dialects.ccuo.operators.linear import accumulator_for, matmul
 from ....support.elements import Shape
 from ....support.errors import TegulaError
+from ....support.shapes import common_shape
 from ..call import Call, along, converts
 
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from torch import fx
 
 from ....dialects.ccuo.graph import Tensor
-from ....dialects.ccuo.operators.shape import Slice, with_axis
+from ....dialects.ccuo.operators.shape import Slice
 from ....support.elements import I64
 from ....support.errors import TegulaError
+from ....support.shapes import with_axis
 from ..call import Call, Results, along, converts
 
 _PADDINGS = {"reflection": "reflect", "replication": "edge"}

@@ -4,12 +4,13 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from ...support.affine import Affine, linearize
-from ...support.elements import Element, Shape, TensorSpec
-from ..tile.dsl import Buffer, Index, Scalar, loop, points
-from ..tile.scalars import identity
-from .contract import Source
-from .windows import Window
+from ....support.affine import Affine, linearize
+from ....support.elements import Element, Shape, TensorSpec
+from ....support.shapes import round_up
+from ...tile.dsl import Buffer, Index, Scalar, loop, points
+from ...tile.scalars import identity
+from ..contract import Source
+from ..windows import Window
 
 _LANES = 8  # Rows are computed to a multiple of this, since a part of a vector is slow to load.
 _MOST_UNROLLED = 32  # Taps that are written out; bounds a kernel's size.
@@ -50,9 +51,7 @@ def row_width(window: Window) -> int:
     last = window.sweeps[-1]
     is_in_place = window.reach == window.extents and last.positions > _LANES
     return (
-        last.positions
-        if is_in_place or last.positions == 1
-        else -(-last.positions // _LANES) * _LANES
+        last.positions if is_in_place or last.positions == 1 else round_up(last.positions, _LANES)
     )
 
 

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from ...support.affine import Affine
-from ...support.elements import BOOL, I32, I64, Element, TensorSpec
-from ..tile.dsl import (
+from ....support.affine import Affine
+from ....support.elements import BOOL, I32, I64, Element, TensorSpec
+from ....support.shapes import ceil_div
+from ...tile.dsl import (
     Accumulator,
     Buffer,
     Index,
@@ -25,8 +26,8 @@ from ..tile.dsl import (
     loop,
     points,
 )
-from .contract import Sink, Source, widened
-from .tolerance import working_type
+from ..contract import Sink, Source, clamped, widened
+from ..tolerance import working_type
 
 _MOST_QUERIES, _MOST_KEYS = 64, 96
 _BLOCK_BYTES = 256 * 1024  # With wide heads blocks shrink to this, to stay in L2 and on the stack.
@@ -49,7 +50,7 @@ class Rules(Protocol):
 
 def _block(extent: int, most: float, unit: int) -> int:
     """The size, in whole `unit`s, of equal blocks that cover `extent` and are not above `most`."""
-    units = math.ceil(max(extent, 1) / unit)
+    units = ceil_div(max(extent, 1), unit)
     return unit * math.ceil(units / math.ceil(units / max(most // unit, 1)))
 
 
@@ -71,10 +72,6 @@ def _repeated(source: Source, *index: Affine) -> Scalar:
     return source[[at if n != 1 else 0 for at, n in zip(index, source.spec.shape, strict=True)]]
 
 
-def _clamped(value: Scalar, limit: Scalar | int) -> Scalar:
-    return value.combine("max", 0).combine("min", limit)
-
-
 @dataclass(frozen=True)
 class OnlineSoftmax:
     """`reweigh` changes a weight, given its index among the scores, after it has been counted."""
@@ -87,7 +84,7 @@ class OnlineSoftmax:
         batch, heads, queries, _ = y.spec.shape
         rows, keys = _blocks(self.operands[0].spec, self.operands[2].spec)
         kernel = replace(self, operands=[*self.operands[:3], self._mask(), *self.operands[4:]])
-        for b, h, block in grid(["b", "h", "block"], [batch, heads, -(-queries // rows)]):
+        for b, h, block in grid(["b", "h", "block"], [batch, heads, ceil_div(queries, rows)]):
             state = _Queries(kernel, (b, h), block * rows, rows, keys)
             state.take_all_keys()
             state.store(y, log_sum)
@@ -155,7 +152,7 @@ class _Queries:
     def _visible_keys(self) -> tuple[Affine, Affine]:
         """Notes from where to where each query sees keys, and returns that for the whole block."""
         (left, right), keys, b = self._rules.window, self._k.spec.shape[2], self._head[0]
-        length = _clamped(_repeated(self._lengths, b), keys)
+        length = clamped(_repeated(self._lengths, b), 0, keys)
         self._first = self._local("first", self._rows, element=I32)
         self._last = self._local("last", self._rows, element=I32)
         begin, end = Accumulator("begin", "min", I32), Accumulator("end", "max", I32)
@@ -163,8 +160,8 @@ class _Queries:
             first, last = constant(0, I64), length
             if max(left, right) >= 0:
                 position = _repeated(self._offsets, b) + Scalar.of_index(self._start + i)
-                first = _clamped(position - left, length) if left >= 0 else first
-                last = _clamped(position + (right + 1), length) if right >= 0 else last
+                first = clamped(position - left, 0, length) if left >= 0 else first
+                last = clamped(position + (right + 1), 0, length) if right >= 0 else last
             self._first[i], self._last[i] = first, last = first.to(I32), last.to(I32)
             begin.update(first)
             end.update(last)
@@ -174,7 +171,7 @@ class _Queries:
         (begin, end), size = self._visible_keys(), self._size
         # The first product runs over whole blocks, so what a short one leaves must be harmless.
         keys = self._filled("keys", 0, size, self._k.spec.shape[3]) if self._rows > 1 else None
-        blocks = -(-self._k.spec.shape[2] // size)
+        blocks = ceil_div(self._k.spec.shape[2], size)
         for block in loop("keys", blocks, (end - begin + size - 1) // size):
             first = begin + block * size
             count, scores = end - first, self._local("scores", size, self._rows)

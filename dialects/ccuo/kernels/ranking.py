@@ -6,10 +6,11 @@ Elements are compared as integer keys. One of three methods runs, as the sizes d
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ...support.affine import Affine
-from ...support.elements import I32, I64, Element, TensorSpec
-from ..tile.dsl import Accumulator, Buffer, Scalar, constant, loop, when
-from .contract import widened
+from ....support.affine import Affine
+from ....support.elements import I32, I64, Element, TensorSpec
+from ....support.shapes import ceil_div, round_up
+from ...tile.dsl import Accumulator, Buffer, Scalar, constant, loop, when
+from ..contract import widened
 
 Keys: TypeAlias = Callable[[Affine], Scalar]
 Positions: TypeAlias = Callable[[Affine], Scalar]
@@ -40,7 +41,7 @@ def least_positions(keys: Keys, element: Element, length: int, count: int) -> Po
     """From each rank below `count` to a position. `element` is the type of the keys."""
     if count * length <= _MOST_SCANNED or count == 1:
         return _selected(keys, element, length, count)
-    groups = -(-2 * count // _GROUP_MULTIPLE) * _GROUP_MULTIPLE
+    groups = round_up(2 * count, _GROUP_MULTIPLE)
     if 4 * groups <= length:
         return _filtered(keys, element, length, count, groups)
     entries = _Entries(element, length)
@@ -85,7 +86,7 @@ def _filtered(keys: Keys, element: Element, length: int, count: int, groups: int
     bound = best.sorted(Affine.of(groups))[0](Affine.of(count - 1))
 
     candidates, found = _Entries(element, length), Accumulator("found", "add", I64)
-    for block in loop("block", -(-length // _BLOCK)):
+    for block in loop("block", ceil_div(length, _BLOCK)):
         start, least = block * _BLOCK, Accumulator("least", "min", element)
         for k in loop("k", _BLOCK, below=length - start):
             least.update(row[start + k])

@@ -1,0 +1,1 @@
+"""The kernels that are too long to stand in a contract, or that several contracts share."""
