@@ -39,6 +39,7 @@ MAX_SIDE = 65_536
 MAX_PRODUCT = 1 << 44  # Of the batch and M, K and N.
 MAX_DISPATCHES = 4096
 MAX_KERNEL_CALLS = 1 << 24  # In one dispatch. Each is several events to simulate.
+MAX_PRODUCT_WITH_DATA, MAX_DATA_BYTES = 1 << 40, 1 << 32  # Of the padded A, B and C.
 _CONFIRMED = 4  # The model's best, which are then simulated.
 _CONFIRMING_CALLS = 400_000  # Kernel calls that the search may simulate.
 
@@ -139,6 +140,17 @@ class Gemm:
     @property
     def seconds(self) -> float:
         return self.timing.simulated_seconds * math.prod(self.grid)
+
+    def require_room_for_data(self) -> None:
+        (m, k, n), problem = self.padded, self.problem
+        size = (m + n) * k * problem.instruction.input.size + m * n * problem.output.size
+        for what, count, most in [
+            ("multiply-adds", problem.batch * m * k * n, MAX_PRODUCT_WITH_DATA),
+            ("bytes of matrices", problem.batch * size, MAX_DATA_BYTES),
+        ]:
+            if count > most:
+                message = f"a run with data may have {most} {what}, but this has {count}"
+                raise TegulaError(message, notes=["--timing-only gives the same cycles"])
 
     def run(self, a: Array, b: Array, *, records: bool = False) -> tuple[Array, Simulation]:
         """C of [batch, M, K] and [batch, K, N], and the last dispatch. All take the same time."""

@@ -5,7 +5,7 @@ import pytest
 from harness import parse
 
 import tegula
-from tegula.backends.npu.simulator import simulator
+from tegula.backends.npu.simulator import events
 from tegula.support.errors import DesignFault
 
 X = np.arange(64, dtype=np.int32)
@@ -202,10 +202,42 @@ def test_a_lock_holds_at_most_63():
         tegula.simulate(design(DOUBLER + FOREVER.replace("AMOUNT", "10")))
 
 
-def test_a_design_that_never_ends_hits_the_budget(monkeypatch):
-    monkeypatch.setattr(simulator, "IDLE_BUDGET", 10_000)
-    with pytest.raises(DesignFault, match="does not seem to end"):
-        tegula.simulate(design(DOUBLER + FOREVER.replace("AMOUNT", "0"), WAIT))
+SPINNING_DMA = """
+  %b = aie.buffer(%above) : memref<64xi32>
+  aie.flow(%shim, DMA : 1, %above, DMA : 0)
+  aie.mem(%above) {
+    aie.dma_start(S2MM, 0, ^bd, ^end)
+  ^bd:
+    aie.dma_bd(%b : memref<64xi32>, 0, 64)
+    aie.next_bd ^bd
+  ^end:
+    aie.end
+  }"""
+ENDLESS_TASK = """
+  %task = aiex.dma_configure_task(%shim, MM2S, 1) {
+    aie.dma_bd(%x : memref<64xi32>, 0, 64)
+    aie.next_bd ^bd
+  ^bd:
+    aie.dma_bd(%x : memref<64xi32>, 0, 64)
+    aie.next_bd ^bd
+  }
+  aiex.dma_start_task(%task)
+"""
+
+
+@pytest.mark.parametrize(
+    ("limit", "body", "sequence", "message"),
+    [
+        ("MAX_IDLE_OPS", FOREVER.replace("aie.use_lock", "//"), WAIT, "10000 ops of its cores"),
+        ("MAX_IDLE_EVENTS", FOREVER.replace("AMOUNT", "0"), WAIT, "10000 events"),
+        ("MAX_IDLE_EVENTS", SPINNING_DMA, ENDLESS_TASK + WAIT, "10000 events"),
+    ],
+    ids=["loop", "lock", "DRAM"],
+)
+def test_a_design_that_never_ends_hits_the_budget(monkeypatch, limit, body, sequence, message):
+    monkeypatch.setattr(events, limit, 10_000)
+    with pytest.raises(DesignFault, match=f"does not seem to end: it has taken {message}"):
+        tegula.simulate(design(DOUBLER + body, sequence))
 
 
 def test_timing_only_gives_the_same_cycles_and_refuses_to_guess():

@@ -116,8 +116,12 @@ def test_a_long_runtime_sequence_is_refused_before_it_is_unrolled():
 
 
 def test_a_product_with_too_much_to_simulate():
-    done = tegula_command("gemm", 16384, 16384, 16384, "--tile", "16,16,16", "--k-mt", 64)
+    done = tegula_command("gemm", 8192, 8192, 8192, "--tile", "16,16,16", "--k-mt", 64)
     assert done.status == 1 and "kernel calls to simulate" in done.err
+    done = tegula_command("gemm", 16384, 16384, 16384, "--tile", "64,64,64", "--k-mt", 64)
+    assert done.status == 1 and "with data may have 1099511627776 multiply-adds" in done.err
+    done = tegula_command("gemm", 65536, 64, 65536, "--tile", "64,64,64", "--k-mt", 64)
+    assert done.status == 1 and "4294967296 bytes of matrices" in done.err
 
 
 def test_buckets_are_counted_before_they_are_listed():

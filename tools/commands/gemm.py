@@ -72,6 +72,8 @@ def main(options: argparse.Namespace) -> int:
     if options.sweep:
         return sweep(options, problem, lambda smaller: _gemm(options, smaller, npu))
     gemm = _gemm(options, problem, npu)
+    if not (options.timing_only or options.emit or options.export):
+        gemm.require_room_for_data()
     if options.emit in ("ccuo", "tile"):
         return print_ir(options, gemm.module(options.emit))
     if options.export:

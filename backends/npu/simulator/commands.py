@@ -75,7 +75,7 @@ class CommandProcessor:
     def _run(self, sequence: SequenceOp) -> Activity:
         yield self._cycles(self._npu.timing.dispatch_seconds)
         for op in sequence.block.ops:
-            self._engine.idle_steps = 0
+            self._engine.progress()
             with naming(op):
                 yield from self._command(op)
         self._check_all_done()

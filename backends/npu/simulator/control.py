@@ -135,7 +135,7 @@ class Control:
 
     def _block(self, block: Block) -> Sequence[SSAValue]:
         """The operands of its terminator."""
-        cycles, yielded = 0, ()
+        cycles, events, yielded = 0, 0, ()
         for op in block.ops:
             if op.has_trait(IsTerminator):
                 yielded = op.operands
@@ -143,10 +143,12 @@ class Control:
                 cycles += 1
                 if op.regions or op.dialect_name() not in ("arith", "math", "memref", "affine"):
                     self.emit(f"owed += {cycles}")
-                    cycles = 0
+                    cycles, events = 0, events + (not op.regions)
                 with blaming(op):
                     self.step(op)
-        self.emit(f"owed += {cycles}; engine.idle_steps += {len(block.ops)}")
+        self.emit(f"owed += {cycles}; engine.idle_ops += {len(block.ops)}")
+        if events:  # Calls and uses of locks take as long to simulate.
+            self.emit(f"engine.idle_events += {events}")
         return yielded
 
     def step(self, op: Operation) -> None:

@@ -200,7 +200,9 @@ class Stream:
         if dram is None or shim is None:
             self._engine.after(words * self._cycles_per_word, self._arrive)
             return
-        self._awaited, self._engine.idle_steps = 2, 0
+        if shim.tasks[0].loads_left < math.inf:
+            self._engine.progress()
+        self._awaited = 2
         self._engine.after(words * self._cycles_per_word + dram.latency, self._streamed)
         is_write = shim is not ends[0]
         request = shim.bd.access, words, is_write, self._part_done

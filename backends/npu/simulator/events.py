@@ -21,6 +21,9 @@ from .settings import Settings
 BUSY = "busy"
 _MOST_JITTER = 4  # Times as fast, or as slow.
 
+# Without progress, before a design is given up. Either takes seconds to simulate.
+MAX_IDLE_EVENTS, MAX_IDLE_OPS = 1 << 21, 1 << 26
+
 
 def fault(op: Operation, message: str, notes: Sequence[str] = ()) -> DesignFault:
     return DesignFault(message, place_of(op), notes)
@@ -112,8 +115,8 @@ class Engine:
         self.monitor = Monitor(self.hazards, most_processes) if settings.checks else None
         self._random = None if settings.jitter is None else random.Random(settings.jitter)
         self.processes: list[Process] = []
-        self.idle_steps = 0
-        """Events and interpreted ops since the runtime sequence or DRAM last made progress."""
+        self.idle_events = self.idle_ops = 0
+        """Events, and plain ops of control code, since the last progress."""
         self._queue: list[tuple[float, int, Callable[[], None]]] = []
         self._order = count()
 
@@ -122,14 +125,28 @@ class Engine:
             cycles *= _MOST_JITTER ** self._random.uniform(-1, 1)
         heappush(self._queue, (self.now + cycles, next(self._order), action))
 
-    def run(self, until: Program, deadline: float, idle_budget: int) -> bool:
+    def progress(self) -> None:
+        """Something has happened that can happen only a finite number of times in a dispatch."""
+        self.idle_events = self.idle_ops = 0
+
+    @property
+    def idling(self) -> str:
+        """The limit that has been passed."""
+        is_events = self.idle_events > MAX_IDLE_EVENTS
+        return f"{MAX_IDLE_EVENTS} events" if is_events else f"{MAX_IDLE_OPS} ops of its cores"
+
+    def run(self, until: Program, deadline: float) -> bool:
         """Run until the process ends or nothing can move. False if a limit came first."""
         queue = self._queue
         while queue and not until.finished:
-            if self.now > deadline or self.idle_steps > idle_budget:
+            if (
+                self.now > deadline
+                or self.idle_events > MAX_IDLE_EVENTS
+                or self.idle_ops > MAX_IDLE_OPS
+            ):
                 return False
             self.now, _, action = heappop(queue)
-            self.idle_steps += 1
+            self.idle_events += 1
             action()
         return True
 

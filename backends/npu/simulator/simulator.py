@@ -18,8 +18,6 @@ from .machine import Machine
 from .memory import Memory, View
 from .settings import Settings
 
-IDLE_BUDGET = 20_000_000  # Steps without a command or a DRAM transfer, before a design is given up.
-
 
 @dataclass(frozen=True)
 class Unit:
@@ -78,7 +76,8 @@ class Simulator:
             x: View.of(f"arg{x.index}", array) for x, array in zip(arguments, arrays, strict=True)
         }
         machine.values.update(views.items())
-        start, engine.idle_steps = engine.now, 0
+        start = engine.now
+        engine.progress()
         dram.bytes_moved = dram.busy_cycles = 0
         deadline, process = (
             start + timing.watchdog_seconds * timing.clock_hz,
@@ -86,14 +85,14 @@ class Simulator:
         )
         machine.commands.dispatch(sequence)
         with np.errstate(all="ignore"):
-            within_limits = engine.run(process, deadline, IDLE_BUDGET)
+            within_limits = engine.run(process, deadline)
         for core in machine.cores:
             core.flush()
         if engine.now > deadline:
             limit = f"{timing.watchdog_seconds:g} s of simulated time"
             raise fault(sequence, f"this run takes over {limit}, so the driver's watchdog kills it")
         if not within_limits:
-            idling = f"{IDLE_BUDGET} steps without a command or a DRAM transfer"
+            idling = f"{engine.idling} without a command or a finite task's DRAM transfer"
             message = f"the design does not seem to end: it has taken {idling}"
             raise fault(sequence, message, waits_from(process)[0])
         if not process.finished:
