@@ -34,7 +34,7 @@ certify: bytecode
 	$(BIN)/tegula certify --target npu2 -o backends/npu/npu2.json
 
 benchmark: $(READY)
-	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/single_kernels.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/generation.py
 	$(BIN)/python benchmarks/models.py

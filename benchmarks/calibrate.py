@@ -7,14 +7,13 @@ the array's speeds, by Gauss-Newton steps on the simulator itself. Each starts a
 figure, which a weak pull keeps it near if the rows say little about it. The GEMMs take 15 minutes.
 """
 
-import argparse
 import csv
 import functools
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pairs import print_table
+from measuring import parser_for, print_table
 
 import tegula
 from tegula.backends.npu.balance import Problem
@@ -263,7 +262,7 @@ def vectors(*, fits: bool) -> None:
 
 def main() -> None:
     parts = {"vector": vectors, "gemm": gemms}
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="by default both")
     parser.add_argument("--shipped", action="store_true", help="fit nothing; only compare")
     options = parser.parse_args()

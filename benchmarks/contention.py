@@ -17,8 +17,8 @@ from pathlib import Path
 
 import numpy as np
 from footprint import dims_of, path_of
-from kernels import gemm
-from pairs import Work, print_table, ratios, with_quartiles
+from measuring import Work, print_table, ratios, with_quartiles
+from single_kernels import gemm
 
 import tegula
 

@@ -2,10 +2,8 @@
 
 import math
 import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 import onnx
@@ -31,19 +29,12 @@ def cached(name: str, make: Callable[[Path], None]) -> Path:
     return folder / "model.onnx"
 
 
-def import_transformers() -> ModuleType:
-    """It imports a package called `kernels`, which the script of that name here would hide."""
-    sys.path[:] = [folder for folder in sys.path if Path(folder) != Path(__file__).parent]
-    import transformers
-
-    return transformers
-
-
 def export_classifier(repository: str, path: Path) -> None:
     """From `image`, one of 224 by 224 pixels, to `logits`."""
     import torch
+    import transformers
 
-    model = import_transformers().AutoModelForImageClassification.from_pretrained(repository).eval()
+    model = transformers.AutoModelForImageClassification.from_pretrained(repository).eval()
     names = {"input_names": ["image"], "output_names": ["logits"]}
     image = torch.zeros(1, 3, 224, 224)
     torch.onnx.export(model, (image,), path, opset_version=_OPSET, verbose=False, **names)
@@ -55,8 +46,7 @@ def export_decoder(repository: str, path: Path) -> None:
     The lengths of both are named dimensions, so one graph serves for prefill and for decoding.
     """
     import torch
-
-    transformers = import_transformers()
+    import transformers
 
     class Step(torch.nn.Module):
         def __init__(self) -> None:

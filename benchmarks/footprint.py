@@ -126,7 +126,7 @@ def memory(names: Iterable[str] = MODELS) -> Rows:
 
 
 def main() -> None:
-    from pairs import print_table
+    from measuring import print_table
 
     tables = [each for each in (times, memory) if each.__name__ in sys.argv] or [times, memory]
     names = [name for name in sys.argv[1:] if name not in ("times", "memory")] or MODELS

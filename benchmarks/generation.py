@@ -7,9 +7,7 @@ The model is saved once, and `examples/generate.py` takes greedy tokens from the
 status is 1 if the first of those are not PyTorch's. All runs on one thread, in f32.
 """
 
-import argparse
 import runpy
-import statistics
 import sys
 import tempfile
 import time
@@ -19,8 +17,8 @@ from pathlib import Path
 
 import exports
 import numpy as np
+from measuring import interleaved, median_ms, parser_for, print_table, ratios, with_quartiles
 from models import SENTENCES, tokenizer_of
-from pairs import interleaved, print_table, ratios, with_quartiles
 
 import tegula
 
@@ -32,9 +30,10 @@ EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "generate.
 
 def pytorch_tokens(repository: str, prompt: list[int]) -> list[int]:
     import torch
+    from transformers import AutoModelForCausalLM
 
     torch.set_num_threads(1)
-    load = exports.import_transformers().AutoModelForCausalLM.from_pretrained
+    load = AutoModelForCausalLM.from_pretrained
     model, ids, cache, tokens = load(repository, dtype=torch.float32), prompt, None, []
     with torch.no_grad():
         for _ in range(COMPARED):
@@ -56,7 +55,7 @@ def step_ratio(model: tegula.Model, path: Path, tokens: list[int]) -> list[str]:
 
     engines = step, partial(plain.run, token | state.arrays())
     times = interleaved(engines, 3, clock=time.process_time)
-    return [*(f"{statistics.median(x) * 1e3:.1f}" for x in times), with_quartiles(ratios(*times))]
+    return [*map(median_ms, times), with_quartiles(ratios(*times))]
 
 
 def measure(name: str, folder: Path) -> tuple[bool, list[str]]:
@@ -65,10 +64,8 @@ def measure(name: str, folder: Path) -> tuple[bool, list[str]]:
     options = {"state": {"present.*": "past.*"}, "capacity": {"past": CAPACITY}}
     tegula.compile(path, dims={"tokens": [1, 32]}, **options).save(file)
     model = tegula.load(file, threads=1)
-    prompt, start = (
-        tokenizer_of(repository).encode(" ".join(SENTENCES[:2])).ids,
-        time.process_time(),
-    )
+    prompt = tokenizer_of(repository).encode(" ".join(SENTENCES[:2])).ids
+    start = time.process_time()
     tokens = list(islice(EXAMPLE["greedy"](model, prompt), GENERATED))
     rate = GENERATED / (time.process_time() - start)
     equal = sum(map(int.__eq__, tokens, pytorch_tokens(repository, prompt)))
@@ -77,11 +74,7 @@ def measure(name: str, folder: Path) -> tuple[bool, list[str]]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(REPOSITORIES)}")
-    names = parser.parse_args().names or list(REPOSITORIES)
-    if wrong := [name for name in names if name not in REPOSITORIES]:
-        parser.error(f"unknown model '{wrong[0]}'; there are: {', '.join(REPOSITORIES)}")
+    names = parser_for(__doc__, "model", REPOSITORIES).parse_args().names
     with tempfile.TemporaryDirectory() as folder:
         results = [measure(name, Path(folder)) for name in names]
     headings = ["model", "tokens as PyTorch's", f"tokens/s over {GENERATED}"]

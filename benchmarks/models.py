@@ -8,8 +8,6 @@ largest over all outputs, as a share of the output's largest magnitude. The exit
 model does not match.
 """
 
-import argparse
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -20,7 +18,7 @@ from pathlib import Path
 import exports
 import numpy as np
 from huggingface_hub import hf_hub_download
-from pairs import interleaved, print_table, ratios, with_quartiles
+from measuring import interleaved, median_ms, parser_for, print_table, ratios, with_quartiles
 from peer import peer_session
 from tokenizers import Tokenizer
 
@@ -170,28 +168,24 @@ def measure(case: Case, budget: float) -> tuple[bool, list[str]]:
     row.append(f"{outcome.compile_seconds:.1f}")
     if budget:
         times = interleaved(outcome.engines, budget, clock=time.process_time)
-        row += [f"{statistics.median(own) * 1e3:.1f}" for own in times]
+        row += map(median_ms, times)
         row.append(with_quartiles(ratios(*times[::-1])))
     return outcome.matches, row
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODELS)}")
+    parser = parser_for(__doc__, "model", MODELS)
     help = "the least time spent on timing each model; 0 only checks; default: 2"
     parser.add_argument("--seconds", type=float, default=2, help=help)
     options = parser.parse_args()
-    if wrong := [name for name in options.names if name not in MODELS]:
-        parser.error(f"unknown model '{wrong[0]}'; there are: {', '.join(MODELS)}")
     results: list[tuple[bool, list[str]]] = []
-    for name in options.names or MODELS:
+    for name in options.names:
         for case in cases_of(name):
             print(f"checking {case.name}", file=sys.stderr)
             results.append(measure(case, options.seconds))
     headings = ["model", "matches", "error", "pooled cosine", "compile, s"]
-    headings += (
-        ["Tegula, ms", "ONNX Runtime, ms", "our speed as a multiple"] if options.seconds else []
-    )
+    if options.seconds:
+        headings += ["Tegula, ms", "ONNX Runtime, ms", "our speed as a multiple"]
     print_table(headings, (row for _, row in results))
     return 0 if all(matches for matches, _ in results) else 1
 

@@ -9,14 +9,13 @@ simulated. "On the array" is a share of the operations, without padding, and "CP
 compiling and running take. The exit status is 1 if a cosine is too low.
 """
 
-import argparse
 import sys
 import time
 from collections.abc import Iterator, Sequence
 
 import models
 import numpy as np
-from pairs import print_table
+from measuring import parser_for, print_table
 from peer import peer_session
 from rich.console import Console
 
@@ -74,14 +73,11 @@ def rows(names: Sequence[str] = tuple(LEAST_COSINES), target: str = "npu2") -> l
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(LEAST_COSINES)}")
+    parser = parser_for(__doc__, "model", LEAST_COSINES)
     parser.add_argument("--target", choices=["npu1", "npu2"], default="npu2")
     parser.add_argument("--layers", action="store_true", help="also give each run by layer")
     options = parser.parse_args()
-    if wrong := [name for name in options.names if name not in LEAST_COSINES]:
-        parser.error(f"unknown model '{wrong[0]}'; there are: {', '.join(LEAST_COSINES)}")
-    results = list(measured(options.names or list(LEAST_COSINES), options.target))
+    results = list(measured(options.names, options.target))
     for row, profile, _ in results if options.layers else ():
         Console(width=160).print(f"{row[0]}, {row[1]}", layer_table(profile))
     print_table(HEADINGS, (row for row, _, _ in results))

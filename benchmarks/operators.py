@@ -6,9 +6,7 @@ A name is a family or a case of `operator_cases.py`. A ratio above 1 means that 
 The exit status is 1 if any results differ.
 """
 
-import argparse
 import copy
-import statistics
 import sys
 import time
 from functools import partial
@@ -16,9 +14,9 @@ from functools import partial
 import numpy as np
 import onnx
 import onnx.parser
+from measuring import interleaved, median_ms, parser_for, print_table, ratios, with_quartiles
 from onnx import helper, numpy_helper
 from operator_cases import FAMILIES, OPSET, Case
-from pairs import interleaved, print_table, ratios, with_quartiles
 from peer import peer_session
 
 import tegula
@@ -70,24 +68,21 @@ def measure(case: Case, budget: float) -> list[str]:
         return ["REFUSED"]
     verdict = "yes" if all(are_equal(*pair, case.tolerance) for pair in pairs) else "NO"
     times = interleaved([ours, theirs], budget, clock=time.process_time)
-    medians = (f"{statistics.median(own) * 1e3:.3f}" for own in times)
+    medians = (median_ms(own, 3) for own in times)
     return [verdict, *medians, with_quartiles(ratios(*times))]
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"such as {', '.join(FAMILIES)}")
+    cases = [(family, name, x) for family, own in FAMILIES.items() for name, x in own.items()]
+    known = dict.fromkeys([*FAMILIES, *(name for _, name, _ in cases)])
+    parser = parser_for(__doc__, "name", known)
     help = "the least time spent on timing each case; default: 0.5"
     parser.add_argument("--seconds", type=float, default=0.5, help=help)
     options = parser.parse_args()
-    cases = [(family, name, x) for family, own in FAMILIES.items() for name, x in own.items()]
-    known = dict.fromkeys([*FAMILIES, *(name for _, name, _ in cases)])
-    if wrong := [name for name in options.names if name not in known]:
-        parser.error(f"unknown name '{wrong[0]}'; there are: {', '.join(known)}")
     rows = [
         [family, name, *measure(case, options.seconds)]
         for family, name, case in cases
-        if not options.names or {family, name}.intersection(options.names)
+        if {family, name}.intersection(options.names)
     ]
     headings = "family", "case", "equal", "Tegula, ms", "ONNX Runtime, ms", "ratio (quartiles)"
     print_table(headings, rows)

@@ -14,10 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from pairs import ratios, with_quartiles
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from measuring import print_table, ratios, with_quartiles
 
 PAIRS = 30
 SIZES = (1_000, 10_000, 100_000)
@@ -60,20 +57,19 @@ def main() -> None:
         _, *rounds = [[seconds(*run) for run in runs] for _ in range(PAIRS + 1)]
         theirs, *all_ours = zip(*rounds, strict=True)
         headings = "a file with", "tegula-opt, s", "xdsl-opt, s", "ratio (quartiles)"
-        start_up = Table(*headings, box=box.MARKDOWN)
+        start_up = []
         for label, ours in zip(files, all_ours, strict=True):
             medians = (f"{statistics.median(times):.2f}" for times in (ours, theirs))
-            start_up.add_row(label, *medians, with_quartiles(ratios(ours, theirs)))
+            start_up.append([label, *medians, with_quartiles(ratios(ours, theirs))])
+        print_table(headings, start_up)
 
-        growth = Table(
-            "us for each op, after start-up", *(f"{n:,} ops" for n in SIZES), box=box.MARKDOWN
-        )
+        growth = []
         for passes in PIPELINES:
             fixed = min(seconds("tegula-opt", layers(5), "-p", passes) for _ in range(3))
             times = [(seconds("tegula-opt", layers(n), "-p", passes) - fixed) / n for n in SIZES]
             label = f"with `-p {passes}`" if passes else "read, verify and print"
-            growth.add_row(label, *(f"{each * 1e6:.0f}" for each in times))
-    Console(width=120).print(start_up, growth)
+            growth.append([label, *(f"{each * 1e6:.0f}" for each in times)])
+        print_table(["us for each op, after start-up", *(f"{n:,} ops" for n in SIZES)], growth)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """MiniLM's pooled sentence embeddings in each precision, against ONNX Runtime's in f32.
 
-pip install ".[benchmarks]"
-python benchmarks/precision.py
+    pip install ".[benchmarks]"
+    python benchmarks/precision.py
+
+Each row has the mean and the least of the sentences' cosines.
 """
 
+from measuring import print_table
 from models import SENTENCES, cases_of, encoded, pooled_cosines
-from pairs import print_table
 from peer import peer_session
 
 import tegula

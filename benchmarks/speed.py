@@ -9,7 +9,6 @@ a timed run follows a pause, in which the other engine's threads go to sleep, an
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,8 +20,8 @@ from pathlib import Path
 import contention
 import footprint
 import npu_models
+from measuring import Rows, interleaved, median_ms, parser_for, print_table, ratios, with_quartiles
 from models import SENTENCES, Case, cases_of, dims_of, encoded
-from pairs import Rows, interleaved, print_table, ratios, with_quartiles
 from peer import peer_session
 
 import tegula
@@ -78,7 +77,7 @@ ROWS = [
 
 def race(engines: list, threads: int, budget: float) -> list[str]:
     ours, theirs = interleaved(engines, budget, PAUSE * (threads > 1))
-    times = " / ".join(f"{statistics.median(own) * 1e3:.1f}" for own in (ours, theirs))
+    times = " / ".join(map(median_ms, (ours, theirs)))
     return [times, with_quartiles(ratios(theirs, ours))]
 
 
@@ -140,14 +139,11 @@ def main() -> None:
         "memory": lambda _: footprint.memory(),
         "npu": lambda _: [npu_models.HEADINGS, *npu_models.rows()],
     }
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(tables)}")
+    parser = parser_for(__doc__, "table", tables)
     parser.add_argument("--only", default="", metavar="TEXT", help="the cpu rows that have it")
     parser.add_argument("--seconds", type=float, default=3, help="the least spent on each figure")
     options = parser.parse_args()
-    if wrong := [name for name in options.tables if name not in tables]:
-        parser.error(f"unknown table '{wrong[0]}'; there are: {', '.join(tables)}")
-    for name in options.tables or tables:
+    for name in options.names:
         headings, *rows = tables[name](options)
         print_table(headings, rows)
 

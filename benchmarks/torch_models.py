@@ -7,14 +7,12 @@ The error is the largest difference in the logits, as a share of their largest m
 status is 1 if a model does not match.
 """
 
-import argparse
-import statistics
 import sys
 import time
 
 import torch
-from exports import import_transformers
-from pairs import interleaved, print_table
+import transformers
+from measuring import interleaved, median_ms, parser_for, print_table
 
 import tegula.pytorch
 
@@ -33,15 +31,13 @@ MODELS = {
 def measured(name: str, *, check_weights: bool) -> tuple[float, list[str]]:
     """The error, and the model's row of the table."""
     kind, repository = MODELS[name]
-    loader = getattr(import_transformers(), kind)
+    loader = getattr(transformers, kind)
     model = loader.from_pretrained(repository, dtype=torch.float32).eval()
     torch.manual_seed(0)
-    is_text = kind == TEXT
-    x = (
-        torch.randint(model.config.vocab_size, (1, TOKENS))
-        if is_text
-        else torch.randn(1, 3, 224, 224)
-    )
+    if kind == TEXT:
+        x = torch.randint(model.config.vocab_size, (1, TOKENS))
+    else:
+        x = torch.randn(1, 3, 224, 224)
     torch.compiler.reset()
     options = {"threads": 1, "check_weights": check_weights}
     fast = torch.compile(model, backend=tegula.pytorch.backend, options=options)
@@ -51,17 +47,16 @@ def measured(name: str, *, check_weights: bool) -> tuple[float, list[str]]:
     error = float((ours - theirs).abs().max() / theirs.abs().max())
     times = interleaved([lambda: fast(x), lambda: model(x)], budget=1, clock=time.process_time)
     counts = len(tegula.pytorch.reports()), len(tegula.pytorch.unsupported())
-    milliseconds = (f"{1e3 * statistics.median(each):.1f}" for each in times)
+    milliseconds = map(median_ms, times)
     return error, [name, f"{error:.1e}", *map(str, counts), f"{first_call:.1f}", *milliseconds]
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MODELS))
+    parser = parser_for(__doc__, "model", MODELS)
     parser.add_argument("--no-check-weights", dest="check_weights", action="store_false")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    rows = [measured(name, check_weights=options.check_weights) for name in options.names or MODELS]
+    rows = [measured(name, check_weights=options.check_weights) for name in options.names]
     headings = "model", "error", "programs", "unsupported", "first call, s", "ms", "eager ms"
     print_table(headings, [row for _, row in rows])
     return int(not all(error <= MOST_ERROR for error, _ in rows))

@@ -1,6 +1,6 @@
 """Single kernels against OpenBLAS, ONNX Runtime, NumPy and the core's measured peak.
 
-    python benchmarks/kernels.py [f32] [threads] [int8] [bf16] [norms] [elementwise]
+    python benchmarks/single_kernels.py [f32] [threads] [int8] [bf16] [norms] [elementwise]
 
 Every speed is a ratio, the median over rounds in which each engine runs in turn. All use the
 default schedules, untuned, and one thread unless they say otherwise.
@@ -8,17 +8,16 @@ default schedules, untuned, and one thread unless they say otherwise.
 
 import os
 import statistics
-import sys
 
-os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
+os.environ.update(OPENBLAS_NUM_THREADS="1")
 os.environ.pop("OPENBLAS_CORETYPE", None)  # So that it chooses its best kernels itself.
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import numpy as np
 import onnx
-import onnxruntime
+from measuring import Rows, interleaved, parser_for, print_table, ratios, with_quartiles
 from onnx import helper, numpy_helper
-from pairs import Rows, interleaved, print_table, ratios, with_quartiles
+from peer import peer_session
 
 import tegula
 from tegula import kernel
@@ -86,9 +85,7 @@ def one_node(op: str, x: np.ndarray, result: type, *weights: np.ndarray) -> onnx
 
 
 def both(model: onnx.ModelProto, x: np.ndarray) -> list:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = peer_session(model.SerializeToString())
     compiled = tegula.compile(model, threads=1)
     return [lambda: compiled.run({"x": x})["y"], lambda: session.run(None, {"x": x})[0]]
 
@@ -171,7 +168,7 @@ def elementwise() -> Rows:
 
 def main() -> None:
     tables = {each.__name__: each for each in (f32, threads, int8, bf16, norms, elementwise)}
-    for name in sys.argv[1:] or tables:
+    for name in parser_for(__doc__, "table", tables).parse_args().names:
         headings, *rows = tables[name]()
         print_table(headings, rows)
 

@@ -1,6 +1,6 @@
 """Simulates the designs of an mlir-aie checkout that run on hardware, and checks their results.
 
-    python benchmarks/mlir_aie.py CHECKOUT [npu1|npu2]
+    python benchmarks/mlir_aie_designs.py CHECKOUT [npu1|npu2]
 
 The designs are test/npu-xrt/**/*.mlir, unchanged but for the device's placeholder. The inputs and
 the expected outputs here are those of their host programs in fifield/mlir-aie at 9796296.
@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from pairs import print_table
+from measuring import print_table
 
 import tegula
 

@@ -1,8 +1,12 @@
-"""Times engines in turn, so that a noisy machine treats them alike."""
+"""What the scripts share: their arguments, timing, and tables.
 
+Engines are timed in turn, so that a noisy machine treats them alike.
+"""
+
+import argparse
 import statistics
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -14,6 +18,22 @@ Clock = Callable[[], float]
 
 _LEAST_ROUNDS = 15
 _SAMPLE_SECONDS = 0.01  # Shorter work is repeated until a sample takes this long.
+
+
+def parser_for(doc: str, what: str = "", names: Collection[str] = ()) -> argparse.ArgumentParser:
+    """With `names`, it takes any of those as the option `names`, and by default has them all."""
+    parser = argparse.ArgumentParser(description=doc.partition("\n")[0])
+
+    def known(name: str) -> str:
+        if name not in names:
+            listed = ", ".join(names)
+            raise argparse.ArgumentTypeError(f"unknown {what} '{name}'; there are: {listed}")
+        return name
+
+    if names:
+        usage = {"metavar": what.upper(), "help": f"of {', '.join(names)}; by default all"}
+        parser.add_argument("names", type=known, nargs="*", default=list(names), **usage)
+    return parser
 
 
 def seconds(work: Work, repeats: int = 1, clock: Clock = time.perf_counter) -> float:
@@ -46,6 +66,10 @@ def interleaved(
 
 def ratios(above: Sequence[float], below: Sequence[float], scale: float = 1) -> list[float]:
     return [scale * a / b for a, b in zip(above, below, strict=True)]
+
+
+def median_ms(times: Sequence[float], digits: int = 1) -> str:
+    return f"{statistics.median(times) * 1e3:.{digits}f}"
 
 
 def with_quartiles(values: Sequence[float]) -> str:
