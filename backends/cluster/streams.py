@@ -1,8 +1,6 @@
 """Runs a program's streams as processes of the event engine. Time is in simulated seconds."""
 
 import dataclasses
-import math
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -85,9 +83,7 @@ class _Run:
     def timings(self) -> list[Timing]:
         for stream, process in self._processes.items():
             process.start(self._work(self._streams[stream]))
-        never = Program("the run", None, self._engine)
-        never.finished = False  # So the engine goes on until nothing can move.
-        self._engine.run(never, math.inf, sys.maxsize)
+        self._engine.drain()
         self._check_end()
         horizon = 0.0
         for start, timing in self._spans:

@@ -150,6 +150,12 @@ class Engine:
             action()
         return True
 
+    def drain(self) -> None:
+        """Run until nothing can move, for processes that are known to be finite."""
+        while self._queue:
+            self.now, _, action = heappop(self._queue)
+            action()
+
 
 def wake(condition: Condition) -> None:
     """Resume all who wait for `condition`; each looks again whether it holds."""
