@@ -4,11 +4,14 @@ python -m fuzzing.differential graphs --seconds 600
 """
 
 import contextlib
+import copy
 import io
 import os
 import random
 import re
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -16,62 +19,67 @@ import tegula
 from tegula.support.devices.cpu import host_cpu
 
 from . import campaign
-from .drafts import session_of
 from .guard_pages import guarded
+from .oracle import Oracle, compare
 from .random_graphs import random_graph
 
 SECONDS = 60
-_ROUNDING = {"keep": 2**-20, "bf16": 2**-8, "int8": 2**-7, "int4": 2**-7}
+_ROUNDING = {"keep": 2**-20, "f16": 2**-11, "bf16": 2**-8, "int8": 2**-7, "int4": 2**-7}
 """About how much of a value a layer may lose, beyond what its weights have lost."""
 
 
-def _tolerances(session, inputs, expected, rounding):
-    """For each output, from its size and from how much it moves when the inputs are rounded."""
-    noise = np.random.default_rng(0)
-    shaken = {
-        name: np.asarray(x * noise.uniform(1 - rounding, 1 + rounding, x.shape), x.dtype) if x.dtype.kind == "f" else x
-        for name, x in inputs.items()
-    }  # fmt: skip
-    for exact, moved in zip(expected, session.run(None, shaken), strict=True):
-        is_moderate = np.abs(exact) < 1e20  # Unlike what a mask hides.
-        exact, moved = (x[is_moderate].astype(np.float64) for x in (exact, moved))
-        yield 16 * (rounding * np.abs(exact).max(initial=1) + np.abs(moved - exact).max(initial=0))
-
-
-def _compare(outputs, expected, tolerances, what):
-    for (name, ours), theirs, tolerance in zip(outputs.items(), expected, tolerances, strict=True):
-        message = f"{name} on {what}"
-        np.testing.assert_allclose(ours, theirs, 1e-5, tolerance, err_msg=message, strict=True)
-
-
-def options_for(seed):
-    choices = random.Random(f"options {seed}")
+def _options(rng, case):
+    """Named dimensions get buckets, or are left to the first call, or some of each."""
     cpus = [None, "x86-64-v3"] if host_cpu().architecture == "x86-64" else [None]
-    precision = choices.choice(["keep"] * 7 + ["bf16", "int8", "int4"])
-    return {"cpu": choices.choice(cpus), "threads": choices.randint(1, 2), "precision": precision}
+    has_codes = any("QuantizeLinear" in node.op_type for node in case.model.graph.node)
+    precision = rng.choice(["keep"] * 7 + ["bf16", "int8", "int4"] * (not has_codes))
+    listed = {name: sorted({dims[name] for dims in case.dims}) for name in list(case.dims[0])[:1]}
+    dims = rng.choice([None, listed, [dict(x) for x in sorted({tuple(x.items()) for x in case.dims})]])  # fmt: skip
+    return {"cpu": rng.choice(cpus), "threads": rng.randint(1, 2), "precision": precision, "dims": dims}  # fmt: skip
+
+
+def _is_static(case, dims):
+    return not case.dims[0] or isinstance(dims, list) or set(dims or ()) == set(case.dims[0])
+
+
+def _check_saved(model, calls, outputs):
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "random.tgm"))
+        loaded = tegula.load(path, threads=1)
+        assert (loaded.inputs, loaded.outputs) == (model.inputs, model.outputs)
+        np.testing.assert_equal(list(map(loaded.run, calls)), outputs, "after saving and loading")
 
 
 def check_graph(seed):
-    (model, inputs), options = random_graph(seed), options_for(seed)
-    session, precision = session_of(model), options["precision"]
-    expected, originals = session.run(None, inputs), {name: x.copy() for name, x in inputs.items()}
-    tolerances = list(_tolerances(session, inputs, expected, _ROUNDING["keep"]))
-    outputs = tegula.compile(model, target="reference").run(inputs)
-    _compare(outputs, expected, tolerances, "reference")
-    if precision != "keep":
-        tolerances = list(_tolerances(session, inputs, expected, _ROUNDING[precision]))
-        expected = (
-            tegula.compile(model, target="reference", precision=precision).run(inputs).values()
-        )
+    case, rng = random_graph(seed), random.Random(f"options {seed}")
+    options, oracle, originals = _options(rng, case), Oracle(case.model), copy.deepcopy(case.calls)
+    precision, dims = options["precision"], options["dims"]
+    rounding = _ROUNDING["f16" if case.dtype == np.float16 else "keep"]
+    reference = tegula.compile(case.model, target="reference", dims=dims)
+    exact = list(map(reference.run, case.calls))
+    for inputs, outputs in zip(case.calls, exact, strict=True):
+        oracle.check(inputs, outputs, rounding, "reference")
+
     with contextlib.redirect_stderr(io.StringIO()) as remarks:
-        compiled = tegula.compile(model, target="cpu", **options)
-        outputs = compiled.run(inputs)
-    _compare(outputs, expected, tolerances, f"cpu with {options}")
+        compiled = tegula.compile(case.model, target="cpu", **options)
+        native = list(map(compiled.run, case.calls))
+    assert not re.search("generic schedule|fewer threads", remarks.getvalue()), remarks.getvalue()
+    for inputs, outputs in zip(case.calls, native, strict=True):
+        if precision == "keep":
+            oracle.check(inputs, outputs, rounding, f"cpu with {options}")
+        else:
+            narrowed = tegula.compile(case.model, target="reference", precision=precision)
+            _, tolerances = oracle.expected(inputs, outputs, _ROUNDING[precision])
+            compare(outputs, narrowed.run(inputs), tolerances, f"cpu with {options}")
+
     for side in ("start", "end"):
         with guarded(side):
-            np.testing.assert_equal(compiled.run(inputs), outputs, f"with guards at the {side}")
-    np.testing.assert_equal(inputs, originals, "an input was overwritten")
-    assert not re.search("generic schedule|fewer threads", remarks.getvalue()), remarks.getvalue()
+            again = list(map(compiled.run, case.calls))
+        np.testing.assert_equal(again, native, f"with guards at the {side}")
+    if _is_static(case, dims) and rng.random() < 0.5:
+        model, outputs = rng.choice([(compiled, native), (compiled, native), (reference, exact)])
+        _check_saved(model, case.calls, outputs)
+    np.testing.assert_equal(case.calls, originals, "an input was overwritten")
 
 
 if __name__ == "__main__":

@@ -22,17 +22,25 @@ def _window(g, x):
     return window
 
 
-def convolution(g, x):
+def filters_for(g, x):
+    """The shape of a convolution's weights, and its attributes."""
     window, channels = _window(g, x), x.shape[1]
     group = g.choice([1, 1, channels, g.choice([n for n in range(1, 9) if channels % n == 0])])
     filters = g.choice([1, 1, 2] if group > 4 else [1, 3, 8, 8, 12, 16, 17, 32, 40])
-    kernel, bias = window["kernel_shape"], g.normal([filters * group]) if g.chance(0.6) else None
-    scale = (channels // group * math.prod(kernel)) ** -0.5
+    return (filters * group, channels // group, *window["kernel_shape"]), window | {"group": group}
+
+
+def convolution(g, x):
+    shape, attributes = filters_for(g, x)
+    bias, scale = g.normal(shape[:1]) if g.chance(0.6) else None, math.prod(shape[1:]) ** -0.5
     if g.chance(0.12):
-        weights = g.normal((channels, filters, *kernel), scale)
-        return g.ConvTranspose(x, weights, bias, group=group, **window)
-    weights = g.given(g.normal((filters * group, channels // group, *kernel), scale), 0.9)
-    return g.Conv(x, weights, bias, group=group, **window)
+        weights = g.normal((x.shape[1], shape[0] // attributes["group"], *shape[2:]), scale)
+        return g.ConvTranspose(x, weights, bias, **attributes)
+    return g.Conv(x, g.given(g.normal(shape, scale), 0.9), bias, **attributes)
+
+
+def max_pool(g, x):
+    return g.MaxPool(x, ceil_mode=g.randint(0, 1), **_window(g, x))
 
 
 def pool(g, x):
@@ -41,7 +49,7 @@ def pool(g, x):
         y = g.node(g.choice(["GlobalAveragePool", "GlobalMaxPool"]), x)
         return g.Mul(x, g.Sigmoid(y)) if g.chance(0.7) else y
     if g.chance(0.5):
-        return g.MaxPool(x, ceil_mode=g.randint(0, 1), **window)
+        return max_pool(g, x)
     return g.AveragePool(x, count_include_pad=g.randint(0, 1), **window)
 
 

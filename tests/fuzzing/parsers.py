@@ -94,20 +94,21 @@ def check_pipeline(seed):
         tegula.apply(parse(text), passes)
 
 
-def _import_mutant(rng, original):
+def _import_mutant(rng, original, dims=None):
     model = onnx.ModelProto.FromString(original.SerializeToString())
     for _ in range(changes := rng.choice([0, 1, 1, 1, 1, 2, 3])):
         mutants.change_message(rng, model)
     data = model.SerializeToString()
     with _file_of(data if changes else mutants.of_bytes(rng, data), ".onnx") as path, _may_refuse():
-        tegula.apply(tegula.read(path), "decompose")
+        tegula.apply(tegula.read(path, dims=dims), "decompose")
 
 
-_graph = functools.lru_cache(1)(random_graph)
+_case = functools.lru_cache(1)(random_graph)
 
 
 def check_onnx(seed):
-    _import_mutant(random.Random(seed), _graph(seed // 20)[0])
+    case = _case(seed // 20)
+    _import_mutant(random.Random(seed), case.model, case.dims[0])
 
 
 def check_operator(seed):

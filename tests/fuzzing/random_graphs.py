@@ -1,236 +1,83 @@
 """Random ONNX graphs, of single operators and of the spellings that passes look for.
 
-A motif takes a draft and an f32 value, and returns a value or several. Nothing branches on a
-computed float, so that rounding cannot change a result by much.
+A motif takes a draft and a value of its pool, and returns a value or several, of the same type.
+Nothing branches on a computed float, so that rounding cannot change a result by much.
 """
 
-import math
+import contextlib
+import random
 
 import numpy as np
-from onnx import TensorProto
 
-from . import images, transformers
+from . import basics, control, images, integers, quantized, transformers
+from .dimensions import NamedDraft
 from .drafts import Draft, Unfit
 
-_LAST = 2**62
+_MOVES = {basics.transpose: 3, basics.reshape: 2, basics.cut: 2, basics.concat: 2}
+_MOVES |= dict.fromkeys([basics.expand, basics.split, basics.pad, basics.gather, basics.scatter], 1)
+_CONTROL = {control.branch: 0.4, control.loop: 0.4}
+_FLOATS = {basics.unary: 4, basics.binary: 6, basics.reduce: 2, basics.product: 3}
+_FLOATS |= {basics.along_lines: 1, basics.siblings: 1, basics.through_doubles: 0.3, transformers.norm: 1}  # fmt: skip
+_LAYERS = {basics.product: 10, basics.siblings: 5, transformers.norm: 4, transformers.activation: 3}
+_ATTENTION = {transformers.attention: 14, transformers.rope: 6, transformers.norm: 3}
+_IMAGES = {images.convolution: 22, images.pool: 7, images.resize: 3, images.channelwise: 5, basics.concat: 4}  # fmt: skip
+_VIEWS = {motif: 3 * weight for motif, weight in _MOVES.items()}
+_NESTED = {control.branch: 4, control.loop: 5, basics.scatter: 4}
+_EXACT = {integers.convert: 3, integers.reduce: 3, integers.triangle: 1, integers.look_up: 2, integers.positions: 1}  # fmt: skip
+_INTEGERS = {integers.unary: 4, integers.binary: 10, integers.divide: 4, integers.select: 5}
+_INTEGERS |= {integers.shift: 2, integers.rank: 3, integers.product: 2}
+_QDQ = {quantized.qdq: 5, quantized.qdq_moved: 3, quantized.qlinear: 4}
+_QUANTIZED = [
+    _QDQ | {quantized.qdq_product: 20},
+    _QDQ | _IMAGES | {images.convolution: 1, quantized.qdq_convolution: 25, quantized.dynamic_convolution: 5},
+    {quantized.dynamic_products: 20, transformers.norm: 4, transformers.activation: 3},
+    {quantized.weights_only: 20, transformers.norm: 4, transformers.activation: 3},
+]  # fmt: skip
 
 
-def partner(g, shape):
-    """Something that broadcasts to `shape`, if possible an earlier value."""
-    fitting = [x for x in g.pool if x.rank <= len(shape) and all(a in (1, b) for a, b in zip(x.shape[::-1], shape[::-1], strict=False))]  # fmt: skip
-    if fitting and g.chance(0.6):
-        return g.choice(fitting)
-    if g.chance(0.15):
-        return g.constant(g.choice([0.0, -0.0, 1.0, 2.0, 0.5, -1.0]))
-    return g.given(g.normal([n if g.chance(0.7) else 1 for n in shape[g.randint(0, len(shape)) :]]))
+def _singles(rng):
+    theme = rng.choice([{}, _LAYERS, _ATTENTION, _IMAGES, _VIEWS, _NESTED])
+    return np.float32, _MOVES | _CONTROL | _FLOATS | theme
 
 
-def unary(g, x):
-    plain = "Relu Tanh Sigmoid Neg Abs Erf Softplus LeakyRelu HardSwish Gelu Sin Elu Identity"
-    return g.Clip(x, -0.5, 1.0) if g.chance(0.1) else g.node(g.choice(plain.split()), x)
+def _halves(rng):
+    return np.float16, _singles(rng)[1] | {basics.in_singles: 2}
 
 
-def binary(g, x):
-    other = partner(g, x.shape)
-    if g.chance(0.1):
-        return g.Div(x, g.Add(g.Abs(other), 1.0))
-    if g.chance(0.1):
-        return g.Where(g.given(g.normal(other.shape) > 0), *g.sample([x, other], 2))
-    return g.node(g.choice(["Add", "Add", "Mul", "Mul", "Sub", "Max"]), *g.sample([x, other], 2))
+def _exact(rng):
+    dtype, theme = (bool, {integers.logic: 12}) if rng.random() < 0.25 else (rng.choice(integers.TYPES), _INTEGERS)  # fmt: skip
+    return dtype, _MOVES | _CONTROL | _EXACT | theme
 
 
-def transpose(g, x):
-    return g.Transpose(x, perm=g.sample(range(x.rank), x.rank))
+def _quantized(rng):
+    """Without subgraphs, whose codes could not be shown."""
+    return np.float32, _MOVES | _FLOATS | rng.choice(_QUANTIZED)
 
 
-def reshape(g, x):
-    left, shape = x.array.size, []
-    for _ in range(g.randint(0, 3)):
-        shape.append(g.choice([n for n in range(1, min(left, 200) + 1) if left % n == 0]))
-        left //= shape[-1]
-    return g.Reshape(x, g.sample([*shape, left], len(shape) + 1))
+KINDS = _singles, _halves, _exact, _quantized
+"""Seeds take them in turn. Each gives a type, and motifs with their weights."""
 
 
-def expand(g, x):
-    y = g.Unsqueeze(x, [g.randint(0, x.rank)]) if x.rank < 5 else x
-    return g.Expand(y, [g.randint(1, 4) if n == 1 else n for n in y.shape])
-
-
-def cut(g, x):
-    axis, step = g.randrange(x.rank), g.choice([1, 1, 1, 2, 3, -1, -2])
-    start, end = (
-        g.randrange(x.shape[axis]),
-        g.choice([_LAST * np.sign(step), -1, x.shape[axis] // 2]),
-    )
-    return g.Slice(x, [start], [end], [axis], [step])
-
-
-def split(g, x):
-    return g.Split(x, axis=g.randrange(x.rank), num_outputs=(n := g.randint(2, 3)), results=n)
-
-
-def concat(g, x):
-    axis = g.randrange(x.rank)
-    others = [y for y in g.pool if y.rank == x.rank and np.array_equal(np.delete(y.shape, axis), np.delete(x.shape, axis))]  # fmt: skip
-    others.append(g.given(g.normal((*x.shape[:axis], g.extent(), *x.shape[axis + 1 :]))))
-    parts = [x, *g.choices(others, k=g.randint(1, 3))]
-    return g.Concat(*g.sample(parts, len(parts)), axis=axis)
-
-
-def pad(g, x):
-    mode = g.choice(["constant", "constant", "edge", "reflect", "wrap"])
-    widths = [0, 0, 0, 1, 2] + [-1] * (mode == "constant")
-    pads = [min(g.choice(widths), n - 1) for n in x.shape * 2]
-    return g.Pad(x, pads, g.choice([0.0, 1.5]), mode=mode)
-
-
-def gather(g, x):
-    axis = g.randrange(x.rank)
-    n, shape = x.shape[axis], [g.randint(1, 5) for _ in range(g.randint(x.rank == 1, 2))]
-    if g.chance(0.25):
-        return g.GatherElements(x, g.given(g.integers(-n, n, x.shape)), axis=axis)
-    return g.Gather(x, g.given(g.integers(-n, n, shape)), axis=axis)
-
-
-def scatter(g, x):
-    rows = np.array(g.sample(range(x.shape[0]), g.randint(1, min(4, x.shape[0]))))
-    updates = g.Tanh(g.Gather(x, rows[::-1].copy())) if g.chance(0.5) else g.input(g.normal((len(rows), *x.shape[1:])))  # fmt: skip
-    return g.ScatterND(x, g.given(rows[:, None]), updates, reduction=g.choice(["none", "add"]))
-
-
-def reduce(g, x):
-    axes = g.sample(range(x.rank), g.randint(1, min(2, x.rank)))
-    kind, keeps = (
-        g.choice(["Sum", "Mean", "Max", "Min", "L2"]),
-        len(axes) == x.rank or g.chance(0.6),
-    )
-    y = g.node(f"Reduce{kind}", x, axes, keepdims=int(keeps))
-    return g.Sub(x, y) if keeps and g.chance(0.5) else y
-
-
-def along_lines(g, x):
-    axis = g.choice([-1, g.randrange(x.rank)])
-    if g.chance(0.25):
-        return g.CumSum(x, axis, reverse=g.randint(0, 1), exclusive=g.randint(0, 1))
-    return g.node(g.choice(["Softmax", "LogSoftmax"]), x, axis=axis)
-
-
-def through_doubles(g, x):
-    return g.Cast(g.Neg(g.Cast(x, to=TensorProto.DOUBLE)), to=TensorProto.FLOAT)
-
-
-def product(g, x):
-    k, n = x.shape[-1], g.extent()
-    if x.rank == 2 and g.chance(0.3):
-        turn_a, turn_b = g.randint(0, 1), g.randint(0, 1)
-        k = x.shape[1 - turn_a]
-        b = g.given(g.normal((n, k) if turn_b else (k, n), k**-0.5), 0.7)
-        c = partner(g, (x.shape[turn_a], n))
-        return g.Gemm(x, b, c, transA=turn_a, transB=turn_b, alpha=g.choice([1.0, 0.5]))
-    if x.rank > 1 and g.chance(0.25):
-        other = g.choice([y for y in [x, *g.pool] if y.shape[-1] == k and y.rank > 1])
-        return g.MatMul(x, transformers.turned(g, other))
-    if x.rank > 1 and g.chance(0.15):
-        return g.MatMul(g.given(g.normal((n, x.shape[-2]), x.shape[-2] ** -0.5)), x)
-    batch = [g.choice([1, n]) for n in x.shape[:-2]] if g.chance(0.2) else []
-    return g.MatMul(x, g.given(g.normal((*batch, k, n), k**-0.5), 0.75))
-
-
-def siblings(g, x):
-    k, width = x.shape[-1], g.extent()
-    tail = g.choices(["Add", "Add", "Mul", "Sub", "Relu", "Tanh"], k=g.randint(0, 3))
-    shared, products = partner(g, (*x.shape[:-1], 1)), []
-    for _ in range(g.randint(2, 3)):
-        n = width if g.chance(0.5) else g.extent()
-        y = g.MatMul(x, g.normal((k, n), k**-0.5))
-        for name in tail:
-            other = g.choice([g.normal([n]), g.normal([n]), g.normal([]), shared, y, partner(g, y.shape)])  # fmt: skip
-            y = g.node(name, y) if name in ("Relu", "Tanh") else g.node(name, *g.sample([y, other], 2))  # fmt: skip
-        products.append(y)
-    return products
-
-
-def _alike(g, x):
-    """A few steps on from x, with its shape."""
-    y = x
-    for _ in range(g.randint(0, 3)):
-        made = attempt(g, y) or [y]
-        y = made[0] if made[0].shape == x.shape else y
-    return g.choice([each for each in g.pool if each.shape == x.shape] or [y]) if g.chance(0.2) else y  # fmt: skip
-
-
-def branch(g, x):
-    starts = [x, *g.choices(g.pool, k=g.randint(0, 2))]
-    then, otherwise = (g.subgraph(lambda: [_alike(g, y) for y in starts]) for _ in range(2))
-    condition = g.given(np.array(g.chance(0.5)), 0.3)
-    return g.If(condition, then_branch=then, else_branch=otherwise, results=len(starts))
-
-
-def loop(g, x):
-    starts, stacks = [x, *g.choices([x, *g.pool], k=g.randint(0, 2))], g.chance(0.3)
-
-    def turn(_, going, *state):
-        g.pool += state
-        new = [g.Tanh(_alike(g, y)) if g.chance(0.6) else y for y in state]
-        if len(state) > 1 and state[0].shape == state[1].shape and g.chance(0.5):
-            new[:2] = new[1::-1]
-        return [going, *new, *[_alike(g, state[0])] * stacks]
-
-    arguments = np.array(0), np.array(True), *(y.array for y in starts)
-    body = g.subgraph(turn, *map(g.named, arguments))
-    trips = g.constant(g.randint(1, 3)) if stacks else g.given(np.array(g.randint(0, 3)))
-    return g.Loop(trips, np.array(True), *starts, body=body, results=len(starts) + stacks)
-
-
-_COMMON = {unary: 4, binary: 6, transpose: 3, reshape: 2, cut: 2, concat: 2, reduce: 2, product: 3}
-_COMMON |= dict.fromkeys([expand, split, pad, gather, scatter, along_lines, siblings], 1)
-_COMMON |= {through_doubles: 0.3, branch: 0.4, loop: 0.4, transformers.norm: 1}
-_THEMES = [
-    {},
-    {product: 10, siblings: 5, transformers.norm: 4, transformers.activation: 3},
-    {transformers.attention: 14, transformers.rope: 6, transformers.norm: 3},
-    {images.convolution: 22, images.pool: 7, images.resize: 3, images.channelwise: 5, concat: 4},
-    {transpose: 10, reshape: 6, cut: 6, expand: 3, concat: 4, scatter: 4, pad: 3},
-    {branch: 4, loop: 5, scatter: 4},
-]
-
-
-def attempt(g, x):
-    """What a random motif makes of x, scaled to a moderate size; or nothing."""
-    count, (motif,) = len(g.nodes), g.choices(list(g.motifs), list(g.motifs.values()))
-    if motif in (branch, loop) and len(g.values) > 150:
-        return []
-    try:
-        made = motif(g, x)
-        made = made if isinstance(made, list) else [made]
-        peaks = [float(np.abs(y.array).max()) for y in made]
-        if not all(map(math.isfinite, peaks)) or not all(y.rank for y in made):
-            raise Unfit
-        made = [g.Mul(y, 3 / peak) if peak > 12 else y for y, peak in zip(made, peaks, strict=True)]
-    except Unfit:
-        del g.nodes[count:]
-        return []
-    g.pool += made
-    return made
+def _first_shape(g):
+    shape = [g.extent() for _ in range(g.randint(2, 3))]
+    if images.convolution in g.motifs:
+        sides = (min(n + 2, 33) for n in shape[: g.choice([1, 2, 2, 2, 2, 3])])
+        return [g.randint(1, 2), g.choice([1, 3, 8, 12, 16, 24]), *sides]
+    if transformers.attention in g.motifs or g.chance(0.3):
+        return [g.randint(1, 2), g.choice([1, 2, 3, 4, 6]), *shape[:2]]
+    return shape
 
 
 def random_graph(seed):
-    """A model and its inputs."""
-    g = Draft(seed)
-    theme = g.choice(_THEMES)
-    g.motifs = _COMMON | theme
-    while not g.nodes:
-        shape = [g.extent() for _ in range(g.randint(2, 3))]
-        if images.convolution in theme:
-            shape = [g.randint(1, 2), g.choice([1, 3, 8, 12, 16, 24]), *(min(n + 2, 33) for n in shape[: g.choice([1, 2, 2, 2, 2, 3])])]  # fmt: skip
-        elif transformers.attention in theme or g.chance(0.3):
-            shape = [g.randint(1, 2), g.choice([1, 2, 3, 4, 6]), *shape[:2]]
-        if math.prod(shape) > 600_000:
-            continue
-        g.pool = [g.input(g.normal(shape))]
-        for _ in range(g.randint(2, 10)):
-            attempt(g, g.pool[-1] if g.chance(0.7) else g.choice(g.pool))
+    """A `Case`. Every third has named dimensions."""
+    kind = KINDS[seed % len(KINDS)](random.Random(f"kind {seed}"))
+    g = (NamedDraft if seed % 3 == 2 else Draft)(seed, *kind)
+    while len(g.pool) < 2:
+        with contextlib.suppress(Unfit):
+            g.pool = [g.start(_first_shape(g))]
+            for _ in range(g.randint(2, 10)):
+                g.attempt(g.pool[-1] if g.chance(0.7) else g.choice(g.pool))
     read = {name for node in g.nodes for name in node.input}
     inner = [g.values[node.output[0]] for node in g.nodes if g.chance(0.03)]
     ends = [x for x in g.pool[1:] if g.chance(0.1 if x.name in read else 0.9)]
-    return g.finished(list(dict.fromkeys([g.pool[-1], *ends, *inner])))
+    return g.finished(list(dict.fromkeys([g.pool[-1], *ends, *inner, *g.shown])))

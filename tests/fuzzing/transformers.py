@@ -86,14 +86,16 @@ def _keys(g, q, length, width, group):
 
 def _masked(g, scores):
     shape = [n if g.chance(0.6) else 1 for n in scores.shape[g.randrange(scores.rank) :]]
-    seen = g.normal(shape) > -0.5
+    seen = g.coins(shape, 0.7)
     seen[..., 0] |= g.chance(0.8)
-    fill = g.choice([-math.inf, -3e38, -1e30, -20.0])
-    match g.randrange(7):
+    # Some of a score outlives a sum with f16's lowest value in f32, but not in f16.
+    lowest = [-3e38, -1e30] if g.dtype == np.float32 else []
+    fill = g.choice([-math.inf, *lowest, -20.0])
+    match g.randrange(8):
         case 0:
             return _either_way(g, "Add", scores, g.given(g.normal(shape)))
         case 1:
-            return g.Add(scores, g.given(np.where(seen, 0, fill).astype(np.float32)))
+            return g.Add(scores, g.given(np.where(seen, 0, fill).astype(g.dtype)))
         case 2:
             return g.Where(g.given(seen), scores, fill)
         case 3:
@@ -102,6 +104,9 @@ def _masked(g, scores):
             return g.Mul(g.Tanh(g.Div(scores, 3.0)), g.choice([3.0, 2.0, -3.0]))
         case 5:
             return g.Sub(scores, g.given(g.normal(shape)))
+        case 6:
+            hidden = g.Sub(1.0, g.cast(g.input(seen.astype(np.int64)), g.dtype))
+            return g.Add(scores, g.Mul(hidden, max(fill, -1e30 if lowest else -20.0)))
     return g.node(g.choice(["Mul", "Div"]), scores, g.choice([0.5, 2.0, 0.7, -1.0]))
 
 
