@@ -46,10 +46,16 @@ def _checked(graph: Graph, op: IfOp | WhileOp) -> Tensors:
     return graph.add(op)
 
 
+def as_condition(x: Tensor) -> Tensor:
+    if x.element != BOOL or x.spec.count != 1:
+        raise TegulaError(f"a condition must be one bool, but is {x.spec}")
+    return x.reshape(())
+
+
 def branch(
     condition: Tensor, then: Callable[[], Tensors], otherwise: Callable[[], Tensors]
 ) -> Tensors:
-    graph, value = condition.graph, condition.reshape(()).value
+    graph, value = condition.graph, as_condition(condition).value
     first = _region(graph, [], lambda _: then())
     try:
         return _checked(graph, IfOp(value, first, _region(graph, [], lambda _: otherwise())))

@@ -10,6 +10,7 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LEVELS, LoadOp
 from ...support.elements import Element
 from ...support.errors import TegulaError, unknown
+from ...support.ir_types import MAX_ELEMENTS
 from ...support.locations import error_at
 from ...support.parser import name_hint
 from ...support.rewriting import ops_in
@@ -234,7 +235,7 @@ class Stage(Primitive):
     def rewrite(self, kernel: Body) -> None:
         if self.level not in (None, *LEVELS):
             raise unknown("level", self.level or "", LEVELS)
-        if self.copies < 1:
+        if not 0 < self.copies <= MAX_ELEMENTS:
             raise TegulaError(f"cannot stage in {self.copies} copies")
         if self.into is not None and name_hint(self.into) != self.into:
             raise TegulaError(f"cannot name a buffer {self.into!r}: use letters, digits, _ and .")

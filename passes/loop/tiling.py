@@ -12,6 +12,7 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
 from ...support.affine import Affine, linearize
+from ...support.ir_types import MAX_ELEMENTS
 from ...support.rewriting import move, ops_in
 from .editing import attach, facts_at, insert_before, nest, refusal, require_unmarked, substitute
 
@@ -27,6 +28,9 @@ def tile(loop: ForOp, sizes: Sequence[int]) -> None:
     require_unmarked(loop, "tile")
     if min(sizes, default=0) < 1:
         raise refusal(loop, "tile", f"sizes must be positive, but are {list(sizes)}")
+    if math.prod(sizes) > MAX_ELEMENTS:
+        reason = f"a tile may have {MAX_ELEMENTS} turns, but its sizes are {list(sizes)}"
+        raise refusal(loop, "tile", reason)
     extents = [-(-loop.trips // math.prod(sizes)), *sizes]
     names = [f"{loop.label.data}.{level}" for level in range(len(extents))]
     for other in (*loops_around(loop), *ops_in(loop, ForOp)):

@@ -141,6 +141,14 @@ def test_one_message_lists_what_is_missing_at_any_depth():
     assert not backend.is_compatible(model_of(text)) and backend.is_compatible(model_of(SWAP))
 
 
+@pytest.mark.parametrize(("declared", "spec"), [("float", "f32"), ("bool[2]", "2xi1")])
+def test_a_condition_is_one_bool(declared, spec):
+    with pytest.raises(
+        tegula.TegulaError, match=f"If: a condition must be one bool, but is .*{spec}"
+    ):
+        tegula.read(model_of(BRANCH.replace("bool c", f"{declared} c")))
+
+
 def test_a_function_that_calls_itself_is_refused():
     text = """(float[3] x) => (float[3] y) { y = my.F(x) } <domain: "my", opset_import: ["my": 1]> F(a) => (b) { b = my.F(a) }"""
     with pytest.raises(tegula.TegulaError, match="nest more than"):

@@ -15,7 +15,14 @@ from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.indexing import Gather
 from ....dialects.ccuo.operators.rearranging import stacked
 from ....dialects.ccuo.operators.shape import Concat, Slice
-from ....dialects.ccuo.regions import ShapeChange, Tensors, branch, repeat, repeat_while
+from ....dialects.ccuo.regions import (
+    ShapeChange,
+    Tensors,
+    as_condition,
+    branch,
+    repeat,
+    repeat_while,
+)
 from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
 from ....support.shapes import normalized_axis, with_axis
@@ -33,7 +40,7 @@ def if_else(node: Node) -> Tensors:
         graph = node.attribute("then_branch" if is_then else "else_branch")
         return node.scope.inline(graph, [], as_they_are=is_taken)
 
-    condition = node[0].reshape(())
+    condition = as_condition(node[0])
     if known_scalar(condition.value) is None:
         # A branch that is never taken need not be valid for these shapes.
         with contextlib.suppress(NeedsTurn, TegulaError):
@@ -55,7 +62,7 @@ class _Loop:
         self._stops_early = node.optional(1) is not None and known_scalar(self._go.value) != 1
 
     def _may_run(self, turn: Tensor, go: Tensor) -> Tensor:
-        return go.reshape(()).op("select", turn.op("compare", self._limit, relation="lt"), False)
+        return as_condition(go).op("select", turn.op("compare", self._limit, relation="lt"), False)
 
     def _turn(self, turn: Tensor, go: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         """Whether to go on, and the next state with the rows."""
