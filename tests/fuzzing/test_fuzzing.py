@@ -13,7 +13,7 @@ from fuzzing.guard_pages import guarded
 from tegula.backends.runtime.threads import CpuExecutor
 
 
-@pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 33), marks=pytest.mark.full)])
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 34), marks=pytest.mark.full)])
 def test_random_graphs_agree_with_onnx_runtime(seeds):
     assert campaign.failures(differential.check_graph, seeds, differential.SECONDS) == {}
 
