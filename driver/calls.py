@@ -9,7 +9,8 @@ from xdsl.dialects.builtin import IntegerAttr
 
 from ..dialects.tile.memory import StoreOp
 from ..lowering.from_python.tracing import RESULTS
-from ..support.elements import Array, address_of, allocated
+from ..support.arrays import address_of, allocated
+from ..support.elements import Array
 from ..support.errors import TegulaError
 from ..support.ir_types import spec_of
 from ..support.locations import blaming

@@ -14,7 +14,6 @@ from ..backends.runtime.model import Model, Program, Specialized
 from ..backends.runtime.padding import Padding
 from ..backends.runtime.report import Accuracy, Report
 from ..backends.runtime.staged import Link, StagedProgram
-from ..lowering.ccuo_to_tile import is_graph
 from ..lowering.parts import Part
 from ..support.devices.cluster import ClusterLike, description_of
 from ..support.devices.cpu import checked_threads
@@ -23,7 +22,7 @@ from ..support.errors import TegulaError, require
 from ..support.heap import compiling
 from ..support.locations import error_at
 from ..support.precisions import precision_of_element
-from ..support.programs import PART, TARGET, entry_point, inputs_of, outputs_of
+from ..support.programs import PART, TARGET, entry_point, inputs_of, is_graph, outputs_of
 from ..support.records import get_text
 from ..support.signature import check_dims, ports
 from .linking import link

@@ -25,7 +25,8 @@ from ..passes.loop import schedule
 from ..passes.loop.advice import advice
 from ..passes.loop.primitive import Primitive, answers_to, kernels_called
 from ..passes.task.hoist_scratch import hoist_scratch
-from ..support import elements
+from ..support.arrays import address_of
+from ..support.arrays import empty as aligned_empty
 from ..support.devices.cpu import checked_threads, cpu_named
 from ..support.elements import Array, TensorSpec
 from ..support.errors import TegulaError, require
@@ -56,9 +57,9 @@ def _native(function: func.FuncOp, cpu: str, threads: int) -> Run:
         try:
             scratch = idle.get_nowait()
         except queue.Empty:
-            scratch = list(map(elements.empty, specs))
+            scratch = list(map(aligned_empty, specs))
         try:
-            call([*addresses, *map(elements.address_of, scratch)])
+            call([*addresses, *map(address_of, scratch)])
         finally:
             idle.put(scratch)
 
@@ -157,4 +158,4 @@ def read(source: str | Path, name: str = "") -> Kernel:
 
 def empty(shape: int | Sequence[int], dtype: Any) -> Array:
     """An uninitialised NumPy array that starts at a multiple of 64 bytes, as vectors prefer."""
-    return elements.empty(TensorSpec(checked_shape(shape), element_for(dtype)))
+    return aligned_empty(TensorSpec(checked_shape(shape), element_for(dtype)))

@@ -24,7 +24,6 @@ from ..dialects.task.control import IfOp, WhileOp
 from ..dialects.task.events import RecordOp, WaitOp
 from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
-from ..lowering.ccuo_to_tile import is_graph
 from ..passes.aie.finish import finish_design
 from ..support.clusters import cluster_of
 from ..support.devices.cluster import Cluster
@@ -33,7 +32,7 @@ from ..support.elements import Array
 from ..support.errors import TegulaError, crash
 from ..support.ir_types import spec_of
 from ..support.locations import error_at, nodes_of, place_of
-from ..support.programs import DEVICE, TARGET, target_cpu, updated_inputs
+from ..support.programs import DEVICE, TARGET, is_graph, target_cpu, updated_inputs
 from ..support.records import get_text
 from ..support.versions import SCHEMA_VERSION
 from .registry import OWN_TARGETS, target_named

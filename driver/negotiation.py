@@ -7,7 +7,8 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
 from ..backends.gate import DEVICE_GATE, refuses
-from ..dialects.ccuo.ops import FusionOp, OperatorOp
+from ..dialects.ccuo.ops import OperatorOp
+from ..dialects.ccuo.region_ops import FusionOp
 from ..dialects.tile.steps import ScheduleOp
 from ..passes.loop.catalog import RECIPES
 from ..support.ir_types import spec_of

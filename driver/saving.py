@@ -21,15 +21,16 @@ from ..backends.runtime.plan import Plan
 from ..backends.runtime.report import Report
 from ..backends.runtime.tables import tables_of
 from ..dialects.ccuo.constants import ConstantBase, WeightAttr
-from ..support.elements import Array, TensorSpec, raw_bytes
+from ..support.arrays import have_same_bits, raw_bytes
+from ..support.elements import Array, TensorSpec
 from ..support.ir_types import spec_of
-from ..support.packed import PACKED_FROM, Unpacking, have_same_bits
 from ..support.plain_data import to_json
 from ..support.printer import to_text
 from ..support.records import get_record
 from ..support.rewriting import ops_in
 from ..support.signature import Port
 from ..support.state import GROWTH
+from ..support.unpacking import PACKED_FROM, Unpacking
 from ..support.weights import Weight, digest_of
 from .runner import Instrument
 

@@ -8,7 +8,8 @@ segments, one after another, and says nothing of its own length.
 from collections.abc import Sequence
 from typing import TypeVar
 
-from .elements import I64, Array, TensorSpec, raw_bytes
+from .arrays import raw_bytes
+from .elements import I64, Array, TensorSpec
 from .errors import TegulaError
 
 T = TypeVar("T")

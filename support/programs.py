@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+)
 from xdsl.utils.hints import isa
 
 from .devices.cpu import Cpu, host_cpu
@@ -31,6 +38,11 @@ DEVICE = "tegula.device"
 
 def functions(module: ModuleOp) -> list[func.FuncOp]:
     return [op for op in module.ops if isinstance(op, func.FuncOp) and not op.is_declaration]
+
+
+def is_graph(function: func.FuncOp) -> bool:
+    signature = function.function_type
+    return any(isinstance(type, TensorType) for type in (*signature.inputs, *signature.outputs))
 
 
 def target_npu(module: ModuleOp) -> Npu:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import from_bytes
 from .elements import (
     BOOL,
     F8E4M3FN,
@@ -21,7 +22,6 @@ from .elements import (
     Array,
     Element,
     TensorSpec,
-    from_bytes,
 )
 from .errors import TegulaError
 

@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl.dominance import DominanceInfo
 from xdsl.utils.exceptions import DiagnosticException
 
-from . import shortcuts as shortcuts  # Importing it is what speeds xDSL up.
+from . import fast_paths as fast_paths  # Importing it is what speeds xDSL up.
 from .locations import error_at, naming
 
 MODULE_CHECKS: list[Callable[[ModuleOp], None]] = []

@@ -8,7 +8,7 @@ FORMAT_VERSION = 1
 
 CODE_VERSION = 1
 """Of a `.tgm` file's tables, object code and lowered IR. Raised with any change to their meaning or
-to `calling.py`. A file with another number is compiled again from its graph."""
+to `abi.py`. A file with another number is compiled again from its graph."""
 
 
 def version() -> str:

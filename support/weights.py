@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import ClassVar
 from weakref import WeakValueDictionary
 
-from .elements import Array, TensorSpec, from_bytes, raw_bytes
+from .arrays import from_bytes, raw_bytes
+from .elements import Array, TensorSpec
 from .errors import TegulaError
 from .files import make_directory, read_bytes, write_bytes
 from .tensor_files import from_safetensors, to_safetensors

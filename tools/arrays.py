@@ -9,7 +9,8 @@ from typing import IO
 
 import numpy as np
 
-from ..support.elements import Array, Element, raw_bytes
+from ..support.arrays import raw_bytes
+from ..support.elements import Array, Element
 from ..support.errors import TegulaError
 from ..support.files import read_bytes, write_bytes
 from ..support.signature import Port

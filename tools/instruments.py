@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..driver.runner import Instrument
-from ..support.changes import Snapshots, difference
+from ..support.diffs import Snapshots, difference
 from ..support.printer import to_text
 from ..support.watching import Tally, Watch
 

@@ -8,8 +8,8 @@ from xdsl.dialects import func
 from ...passes.loop.catalog import users_recipes
 from ...passes.loop.schedule import Kernel
 from ...support.cache import kernel_cache, key_of
+from ...support.pickling import Origins, restored, snapshot
 from ...support.printer import to_text
-from ...support.snapshots import Origins, restored, snapshot
 from ...support.watching import Watch, current_watch
 
 Facts = ParamSpec("Facts")

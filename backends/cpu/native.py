@@ -9,8 +9,8 @@ from xdsl.dialects import func
 
 from ...lowering.tile_to_llvm import emit_module
 from ...lowering.tile_to_llvm.runtime import runtime_ir
+from ...support.abi import Check
 from ...support.cache import kernel_cache, key_of
-from ...support.calling import Check
 from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
 from ...support.locations import place_of

@@ -22,7 +22,7 @@ CPU = Target(
     sources=[
         _HERE,
         *(_ROOT / f"dialects/ccuo/{name}.py" for name in _KERNELS),
-        *(_ROOT / f"lowering/tile_to_llvm/{name}.py" for name in ("dots", "blocks")),
+        *(_ROOT / f"lowering/tile_to_llvm/{name}.py" for name in ("dots", "transposes")),
     ],
     certificate=_HERE / "cpu.json",
     priority=0,

@@ -13,11 +13,11 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, LoadOp, StoreOp
-from ...lowering.tile_to_llvm.blocks import PIECE
 from ...lowering.tile_to_llvm.frame import NEAR_BYTES
+from ...lowering.tile_to_llvm.transposes import PIECE
 from ...passes.loop.generic import MIN_THREADED_WORK
 from ...passes.loop.schedule import Kernel
-from ...support.elements import ALIGNMENT
+from ...support.arrays import ALIGNMENT
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.rewriting import ops_in

@@ -22,7 +22,7 @@ from ...dialects.task.ops import (
 )
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import StoreOp
-from ...lowering.tile_to_aie import GUEST, Lodging, is_for_npu
+from ...lowering.tile_to_aie import GUEST, Configuration, is_for_npu
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
@@ -77,7 +77,7 @@ def _require_declared(kernel: func.FuncOp, npu: Npu) -> None:
 class _Move:
     kernel: Kernel
     seconds: float
-    lodging: Lodging | None
+    configuration: Configuration | None
 
 
 class _Candidate:
@@ -99,10 +99,10 @@ class _Candidate:
             math.inf if self._is_forced else self.host, seconds, self._transfer, configuration
         )
 
-    def move(self, lodging: Lodging | None, reserved: int = 0) -> _Move:
+    def move(self, configuration: Configuration | None, reserved: int = 0) -> _Move:
         """As a guest if it can be, and else with FIFOs that leave `reserved` bytes if they can."""
         error = TegulaError("no block of its iterations fits a core in whole words")
-        for place in [lodging, None] if lodging and lodging.room else [None]:
+        for place in [configuration, None] if configuration and configuration.room else [None]:
             ranked = partial(ranked_spreads, self._sweep, self._npu, place and place.room)
             for seconds, spread in (ranked(reserved) or ranked(0))[:_SPREADS_TRIED]:
                 if not self._is_forced and seconds + self._transfer >= self.host:
@@ -114,12 +114,14 @@ class _Candidate:
                     error = refusal
         raise error
 
-    def _scheduled(self, spread: Spread, lodging: Lodging | None) -> Kernel:
-        kernel = schedule_sweep(Kernel(self.function), self._sweep, spread, is_guest=bool(lodging))
+    def _scheduled(self, spread: Spread, configuration: Configuration | None) -> Kernel:
+        kernel = schedule_sweep(
+            Kernel(self.function), self._sweep, spread, is_guest=bool(configuration)
+        )
         kernel.function.attributes[DEVICE] = NPU
-        if lodging:
-            kernel.function.attributes[GUEST] = lodging.name
-        (lodging or Lodging(kernel.function, self._npu)).check(kernel.function)
+        if configuration:
+            kernel.function.attributes[GUEST] = configuration.name
+        (configuration or Configuration(kernel.function, self._npu)).check(kernel.function)
         return kernel
 
 
@@ -151,12 +153,15 @@ class NpuOffload(ModulePass):
         if not candidates:
             return
         placed = [x for x in kernels(op) if is_for_npu(x) and GUEST not in x.attributes]
-        lodging, moves = Lodging(placed[0], npu) if placed else None, dict[_Candidate, _Move]()
+        configuration, moves = (
+            Configuration(placed[0], npu) if placed else None,
+            dict[_Candidate, _Move](),
+        )
         for candidate in sorted(candidates, key=lambda each: -each.host):
             try:
-                reserved = guest_bytes(npu) * (not lodging and len(candidates) > 1)
-                moves[candidate] = move = candidate.move(lodging, reserved)
-                lodging = lodging or Lodging(move.kernel.function, npu)
+                reserved = guest_bytes(npu) * (not configuration and len(candidates) > 1)
+                moves[candidate] = move = candidate.move(configuration, reserved)
+                configuration = configuration or Configuration(move.kernel.function, npu)
             except TegulaError as error:
                 _stays(candidate.function, error.message)
         scheduled = {each.function: move.kernel for each, move in moves.items()}
@@ -168,10 +173,12 @@ def _chosen(
     module: ModuleOp, moves: dict[_Candidate, _Move], placed: list[func.FuncOp], npu: Npu
 ) -> list[func.FuncOp]:
     """Those whose launches are all worth moving, each after any that it is a guest of."""
-    options = {x.sym_name: Option(math.inf, 0, 0, Lodging(x, npu).signature) for x in placed}
+    options = {x.sym_name: Option(math.inf, 0, 0, Configuration(x, npu).signature) for x in placed}
     for candidate, move in moves.items():
-        lodging = move.lodging or Lodging(move.kernel.function, npu)
-        options[candidate.function.sym_name] = candidate.option(move.seconds, lodging.signature)
+        configuration = move.configuration or Configuration(move.kernel.function, npu)
+        options[candidate.function.sym_name] = candidate.option(
+            move.seconds, configuration.signature
+        )
     order = [x.callee.root_reference for x in ops_in(module, LaunchOp)]
     order, load = [name for name in order if name in options], npu.timing.configure_seconds
     verdicts = worth_moving([options[name] for name in order], load)
@@ -179,7 +186,7 @@ def _chosen(
     chosen: list[func.FuncOp] = []
     for candidate, move in moves.items():
         name = candidate.function.sym_name
-        if name in staying or (move.lodging and move.lodging.name in staying):
+        if name in staying or (move.configuration and move.configuration.name in staying):
             _stays(candidate.function, options[name].why_not(npu.name, load))
         else:
             chosen.append(candidate.function)

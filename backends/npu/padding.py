@@ -20,7 +20,8 @@ from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.shape import Broadcast, Concat, Pad, Slice, Transpose
-from ...dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp, YieldOp
 from ...dialects.task.workload import OPERATIONS
 from ...support.devices.npu import MatrixInstruction, Npu
 from ...support.elements import Element

@@ -14,7 +14,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.attention import Attending
 from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.ops import FusionOp, OperatorOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp
 from ...dialects.tile.steps import ScheduleOp
 from ...passes.graph.decompose import Decompose, ExpandComposite
 from ...passes.graph.precision import has_weight

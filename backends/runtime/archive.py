@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ...support.elements import Array, TensorSpec
 from ...support.errors import TegulaError
-from ...support.packed import Unpacking
 from ...support.plain_data import from_plain, parse_json
 from ...support.signature import Port, dimension_names
 from ...support.signing import KeyFile
 from ...support.state import StateLayout
+from ...support.unpacking import Unpacking
 from ...support.versions import CODE_VERSION, SCHEMA_VERSION, version
 from .container import MANIFEST, Container, write_container
 from .objects import Exports, ObjectCode

@@ -18,7 +18,8 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from ...support.elements import ALIGNMENT, Array
+from ...support.arrays import ALIGNMENT
+from ...support.elements import Array
 from ...support.errors import TegulaError
 from ...support.files import read_bytes, reading, replacing
 from ...support.plain_data import from_plain, parse_json, to_json, to_plain

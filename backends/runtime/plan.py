@@ -9,16 +9,8 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from ...support.elements import (
-    Array,
-    TensorSpec,
-    address_of,
-    aligned_bytes,
-    allocated,
-    from_bytes,
-    poisoned,
-    raw_bytes,
-)
+from ...support.arrays import address_of, aligned_bytes, allocated, from_bytes, poisoned, raw_bytes
+from ...support.elements import Array, TensorSpec
 from ...support.errors import TegulaError
 from .report import Launch, Timing
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from ...support.calling import CLOCK, GROW, RESET, RUN, THREAD_API
+from ...support.abi import CLOCK, GROW, RESET, RUN, THREAD_API
 from ...support.devices.cpu import checked_threads
 from .objects import linked
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...support.elements import ALIGNMENT, Array, TensorSpec, address_of, is_whole_number
+from ...support.arrays import ALIGNMENT, address_of
+from ...support.elements import Array, TensorSpec, is_whole_number
 from ...support.errors import TegulaError, require
 from ...support.signature import Port, bind, dimension_names
 from ...support.state import StateLayout

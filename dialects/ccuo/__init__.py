@@ -5,9 +5,9 @@ from xdsl.ir import Dialect
 from . import graph as graph  # It loads the operators that all others are written with.
 from .constants import ConstantOp, WeightAttr
 from .contract import Contract
-from .control import IfOp, WhileOp
 from .devices import CallOp, ExchangeOp
-from .ops import FusionOp, OperatorOp, YieldOp, all_operators
+from .ops import OperatorOp, all_operators
+from .region_ops import FusionOp, IfOp, WhileOp, YieldOp
 
 __all__ = ["ConstantOp", "FusionOp", "OperatorOp", "YieldOp"]
 

@@ -18,7 +18,8 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.hints import isa
 
-from ...support.elements import BOOL, Array, Element, TensorSpec, from_bytes, raw_bytes
+from ...support.arrays import from_bytes, raw_bytes
+from ...support.elements import BOOL, Array, Element, TensorSpec
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of, tensor_type
 from ...support.locations import blaming

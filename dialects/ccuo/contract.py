@@ -15,16 +15,8 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias, cast
 
 import numpy as np
 
-from ...support.elements import (
-    ORDINARY,
-    STORABLE,
-    Array,
-    Element,
-    Shape,
-    TensorSpec,
-    convert,
-    random_integers,
-)
+from ...support.arrays import random_integers
+from ...support.elements import ORDINARY, STORABLE, Array, Element, Shape, TensorSpec, convert
 from ...support.errors import TegulaError
 from ...support.frozen import Frozen, frozen
 from .requirements import require_same

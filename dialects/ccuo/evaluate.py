@@ -16,9 +16,9 @@ from ...support.rewriting import origins, used_by
 from ..tile.memory import out_of_range
 from .constants import ConstantOp
 from .contract import Arrays, Contract
-from .control import IfOp, WhileOp
 from .devices import CallOp, ExchangeOp
-from .ops import FusionOp, OperatorOp
+from .ops import OperatorOp
+from .region_ops import FusionOp, IfOp, WhileOp
 
 Compute: TypeAlias = Callable[[Contract, Arrays], list[Array]]
 Observer: TypeAlias = Callable[[SSAValue, Array], None]

@@ -1,4 +1,4 @@
-"""The ops of `ccuo`: one class for each contract, made by `@operator`, and the fusion region."""
+"""The op of an operator, and the registry in which `@operator` makes one for each contract."""
 
 import functools
 import importlib
@@ -9,19 +9,17 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
-    region_def,
     traits_def,
     var_operand_def,
     var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
+from xdsl.traits import Pure
 
 from ...support import records
 from ...support.elements import Element, TensorSpec
@@ -30,11 +28,9 @@ from ...support.frozen import frozen
 from ...support.ir_types import spec_of, tensor_type
 from ...support.lazy import import_all
 from . import operators
-from .constants import ConstantOp
 from .contract import Contract
 
 ContractT = TypeVar("ContractT", bound=Contract)
-DIVISIBLE = "ccuo.divisible"  # Of a fusion that may become several kernels if that is faster.
 _IN_RESULT_TYPE = ("shape", "element")
 _LATEST = "latest"  # An op's contract, with the result type and attributes that it was made of.
 
@@ -196,106 +192,6 @@ def build(contract: Contract, operands: Sequence[SSAValue]) -> OperatorOp:
         result_types=[tensor_type(result) for result in results],
         attributes=records.to_attributes(contract, skip=_IN_RESULT_TYPE),
     )
-
-
-def print_bindings(
-    printer: Printer, arguments: Sequence[SSAValue], operands: Sequence[SSAValue]
-) -> None:
-    """`(%argument = %operand : TYPE, ...)`"""
-
-    def print_one(position: int) -> None:
-        printer.print_ssa_value(arguments[position])
-        printer.print_string(" = ")
-        printer.print_ssa_value(operands[position])
-        printer.print_string(" : ")
-        printer.print_attribute(operands[position].type)
-
-    with printer.in_parens():
-        printer.print_list(range(len(operands)), print_one)
-
-
-def parse_bindings(parser: Parser) -> list[tuple[Parser.Argument, SSAValue]]:
-    def parse_one() -> tuple[Parser.Argument, SSAValue]:
-        argument = parser.parse_argument(expect_type=False)
-        parser.parse_punctuation("=")
-        operand = parser.parse_unresolved_operand()
-        parser.parse_punctuation(":")
-        type = parser.parse_type()
-        return argument.resolve(type), parser.resolve_operand(operand, type)
-
-    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_one)
-
-
-@irdl_op_definition
-class FusionOp(IRDLOperation):
-    """Operators that run as one kernel. It means exactly what its body means.
-
-    %y = ccuo.fusion(%a = %x : tensor<8xf32>) -> tensor<8xf32> {
-      %e = ccuo.exp %a : tensor<8xf32>
-      ccuo.yield %e : tensor<8xf32>
-    }
-    """
-
-    name = "ccuo.fusion"
-    inputs = var_operand_def(TensorType)
-    outputs = var_result_def(TensorType)
-    body = region_def("single_block")
-    traits = traits_def(Pure(), IsolatedFromAbove())
-
-    def __init__(self, inputs: Sequence[SSAValue], results: Sequence[Attribute], body: Region):
-        super().__init__(operands=[inputs], result_types=[results], regions=[body])
-
-    @property
-    def block(self) -> Block:
-        return self.body.block
-
-    @property
-    def yielded(self) -> Sequence[SSAValue]:
-        return yielded_by(self.body)
-
-    def verify_(self) -> None:
-        if self.block.arg_types != tuple(self.operand_types):
-            raise TegulaError("needs one block argument for each operand, of the same type")
-        for op in self.block.ops:
-            if not isinstance(op, OperatorOp | ConstantOp | YieldOp):
-                raise TegulaError(f"may hold only operators and constants, not '{op.name}'")
-        if tuple(value.type for value in self.yielded) != tuple(self.result_types):
-            raise TegulaError("must yield one value for each result, of the same type")
-
-    def print(self, printer: Printer) -> None:
-        print_bindings(printer, self.block.args, self.operands)
-        printer.print_string(" -> ")
-        printer.print_list(self.result_types, printer.print_attribute)
-        printer.print_op_attributes(self.attributes, print_keyword=True)
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        inputs = parse_bindings(parser)
-        parser.parse_punctuation("->")
-        results = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-        attributes = parser.parse_optional_attr_dict_with_keyword()
-        body = parser.parse_region([argument for argument, _ in inputs])
-        op = cls([value for _, value in inputs], results, body)
-        op.attributes.update(attributes.data if attributes else {})
-        return op
-
-
-@irdl_op_definition
-class YieldOp(AbstractYieldOperation[Attribute]):
-    name = "ccuo.yield"
-    traits = traits_def(IsTerminator(), Pure())
-
-    def verify_(self) -> None:
-        if (parent := self.parent_op()) is not None and parent.dialect_name() != "ccuo":
-            raise TegulaError(f"ends the regions of ccuo's ops, but this is a '{parent.name}'")
-
-
-def yielded_by(region: Region) -> Sequence[SSAValue]:
-    if not isinstance(end := region.block.last_op, YieldOp):
-        raise TegulaError("must end each of its regions with 'ccuo.yield'")
-    return end.operands
 
 
 def contract_of(value: SSAValue) -> Contract | None:

@@ -9,9 +9,8 @@ from xdsl.ir import Block, Region
 from ...support.elements import BOOL, I64
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of, tensor_type
-from .control import IfOp, WhileOp
 from .graph import Graph, Tensor
-from .ops import DIVISIBLE, FusionOp, YieldOp, yielded_by
+from .region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp, YieldOp, yielded_by
 
 Tensors: TypeAlias = Sequence[Tensor]
 Body: TypeAlias = Callable[[Tensor, Tensors], Tensors]

@@ -5,7 +5,7 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, region_def
 from xdsl.traits import NoTerminator
 
 from ...support.ir_types import memref_type
-from ..ccuo.control import CONDITION
+from ..ccuo.region_ops import CONDITION
 
 
 @irdl_op_definition

@@ -13,7 +13,8 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
 from ...support.affine import Affine
-from ...support.elements import Array, Shape, empty, poisoned
+from ...support.arrays import empty, poisoned
+from ...support.elements import Array, Shape
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
 from .dependence import is_parallel

@@ -10,11 +10,10 @@ from xdsl.ir import Operation
 
 from ...dialects.ccuo.sensitivity import output_bounds
 from ...dialects.ccuo.tolerance import worst_mismatch
-from ...lowering.ccuo_to_tile import is_graph
 from ...support.elements import Array, Element, TensorSpec
 from ...support.errors import TegulaError
 from ...support.locations import error_at
-from ...support.programs import outputs_of
+from ...support.programs import is_graph, outputs_of
 from ...support.verifier import verify
 from .comparison import whole_model_tolerance
 from .sampling import WITH_INFINITIES, probing_inputs

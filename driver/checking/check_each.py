@@ -3,7 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...support.changes import Snapshots, difference
+from ...support.diffs import Snapshots, difference
 from ...support.elements import Element
 from ...support.errors import TegulaError
 from ...support.watching import Remark, Rewrite, Watch

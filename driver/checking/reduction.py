@@ -12,9 +12,8 @@ from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
 from ...dialects.ccuo.folding import constant_source
-from ...lowering.ccuo_to_tile import is_graph
 from ...support.errors import TegulaError
-from ...support.programs import functions
+from ...support.programs import functions, is_graph
 from ...support.rewriting import free_values, used_by
 from ...support.verifier import verify
 from ...support.watching import Watch

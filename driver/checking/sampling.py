@@ -10,8 +10,10 @@ from xdsl.ir import SSAValue
 
 from ...dialects.ccuo.contract import View
 from ...dialects.ccuo.operators.casts import Cast
-from ...dialects.ccuo.ops import FusionOp, OperatorOp
-from ...support.elements import Array, TensorSpec, convert, random_integers
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp
+from ...support.arrays import random_integers
+from ...support.elements import Array, TensorSpec, convert
 from ...support.ir_types import spec_of
 from ...support.programs import inputs_of
 from ...support.signature import Port, specialized

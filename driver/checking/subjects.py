@@ -18,13 +18,13 @@ from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.task import ops as task
 from ...dialects.tile.interpreter import interpret
-from ...lowering.ccuo_to_tile import is_graph
 from ...passes.aie.finish import finish_design
 from ...passes.loop.generic import work_in
 from ...passes.task.hoist_scratch import hoist_scratch
-from ...support.elements import Array, empty
+from ...support.arrays import empty
+from ...support.elements import Array
 from ...support.ir_types import is_buffer, spec_of
-from ...support.programs import CPU, functions, target_cpu
+from ...support.programs import CPU, functions, is_graph, target_cpu
 from ...support.rewriting import ops_in
 from ...support.verifier import verify
 from ..linking import link

@@ -25,8 +25,9 @@ from ...dialects.aie.tasks import Configure
 from ...passes.aie.finish import finish_design
 from ...passes.aie.place_tiles import place_tiles
 from ...passes.aie.unroll_sequence import unroll_sequence
+from ...support.arrays import empty
 from ...support.devices.npu import Position
-from ...support.elements import Array, empty
+from ...support.elements import Array
 from ...support.errors import DesignFault
 from ...support.ir_types import is_buffer, spec_of
 from ...support.rewriting import ops_in

@@ -16,7 +16,7 @@ from ...lowering.from_torch.conversion import Conversion
 from ...lowering.from_torch.coverage import traced
 from ...lowering.from_torch.partition import Fragment
 from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
-from ...support.elements import raw_bytes
+from ...support.arrays import raw_bytes
 from ..compiler import compile
 
 FILE = "<torch.compile>"

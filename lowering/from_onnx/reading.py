@@ -10,7 +10,8 @@ from typing import NamedTuple
 import onnx
 
 from ...dialects.ccuo.constants import MAX_INLINE_ELEMENTS
-from ...support.elements import TensorSpec, aligned_bytes
+from ...support.arrays import aligned_bytes
+from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
 from ...support.files import read_bytes
 from ...support.weights import Weight

@@ -12,8 +12,8 @@ appear only in the runtime sequence, and kernels with the same FIFOs share one c
 their compute differs, the cores have a program for each, and the sequence sends its number.
 """
 
+from .configuration import Configuration, Room
 from .convert import TileToAie, is_for_npu
 from .dataflow import GUEST
-from .lodging import Lodging, Room
 
-__all__ = ["GUEST", "Lodging", "Room", "TileToAie", "is_for_npu"]
+__all__ = ["GUEST", "Configuration", "Room", "TileToAie", "is_for_npu"]

@@ -21,11 +21,11 @@ from ...support.programs import DEVICE, symbol_names, target_npu
 from ...support.records import get_text
 from ...support.rewriting import fresh_name, ops_in
 from ...support.watching import each_rewrite
+from .configuration import Configuration
 from .cores import Core
 from .dataflow import AXES, GUEST, Dataflow, refusal
 from .fabric import Fabric
 from .guests import guests_of
-from .lodging import Lodging
 from .programs import Library, program_of
 from .runtime import runtime_sequence, transfers_of
 
@@ -56,11 +56,11 @@ def _design(fabric: Fabric, flows: Sequence[Dataflow], npu: Npu) -> DeviceOp:
     return device
 
 
-def _configurations(placed: Sequence[func.FuncOp], npu: Npu) -> dict[Lodging, list[Dataflow]]:
+def _configurations(placed: Sequence[func.FuncOp], npu: Npu) -> dict[Configuration, list[Dataflow]]:
     """Kernels with the same FIFOs share one, with their guests."""
-    owners = {x.sym_name.data: Lodging(x, npu) for x in placed if GUEST not in x.attributes}
-    firsts: dict[Hashable, Lodging] = {}
-    sharing: dict[Lodging, list[Dataflow]] = {}
+    owners = {x.sym_name.data: Configuration(x, npu) for x in placed if GUEST not in x.attributes}
+    firsts: dict[Hashable, Configuration] = {}
+    sharing: dict[Configuration, list[Dataflow]] = {}
     for kernel in placed:
         name = get_text(kernel, GUEST) or kernel.sym_name.data
         if name not in owners:
@@ -89,7 +89,7 @@ class TileToAie(ModulePass):
             return
         launches, npu = launches_by_callee(op), target_npu(op)
         sharing = _configurations(placed, npu)
-        owners = {lodging.flow.kernel: lodging for lodging in sharing}
+        owners = {configuration.flow.kernel: configuration for configuration in sharing}
         for first in each_rewrite("design", owners):
             flows = sharing[owners[first]]
             device = _design(owners[first].fabric, flows, npu)

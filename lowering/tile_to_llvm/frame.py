@@ -11,10 +11,10 @@ from ...dialects.tile.indexed import IndexedOp
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import AccessOp, LoadOp
+from ...support.abi import CHECK_BITS, Check
 from ...support.affine import Affine, Var
-from ...support.calling import CHECK_BITS, Check
+from ...support.arrays import ALIGNMENT
 from ...support.devices.cpu import Cpu
-from ...support.elements import ALIGNMENT
 from ...support.ir_types import spec_of
 from ...support.locations import place_of
 from .builder import Builder, Value

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 
 from ...dialects.tile.loops import MAX_KERNEL_OPS, unrolled_size
-from ...support.calling import Check
+from ...support.abi import Check
 from ...support.devices.cpu import Cpu
 from ...support.ir_types import element_of, is_buffer
 from ...support.locations import blaming, error_at

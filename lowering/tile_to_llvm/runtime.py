@@ -1,19 +1,19 @@
 """The native runtime, in LLVM IR: a process's pool of helper threads, and the loop over launches.
 
-A caller hires idle helpers for as long as it runs, so concurrent callers share the pool and none
+A caller takes idle helpers for as long as it runs, so concurrent callers share the pool and none
 waits for another. Threads and locks are CPython's own, so no system's thread library is named.
 """
 
-from ...support.calling import CLOCK, GROW, RESET, RUN
+from ...support.abi import CLOCK, GROW, RESET, RUN
 from ...support.devices.cpu import MAX_THREADS, Cpu
 from .team import SEAT_BYTES, TEAM_IR, seat_fields, team_fields
 
 # A helper offers its core between chunks, well within a scheduler's time slice. If another process
 # wants that core, it then takes it from a helper who holds no work that the team would wait for.
-_STINT_MICROSECONDS = 500
+_QUANTUM_MICROSECONDS = 500
 _TURN_MICROSECONDS = 50_000  # Then a run goes back to Python, which may have a signal to handle.
 
-_HELPER_BYTES = 2 * SEAT_BYTES  # Its own seat, and one for a leader whose first hire it is.
+_HELPER_BYTES = 2 * SEAT_BYTES  # Its own seat, and one for a leader whose first helper it is.
 _POOL_BYTES = MAX_THREADS * _HELPER_BYTES
 _PAUSES = {"x86-64": "llvm.x86.sse2.pause()", "arm64": "llvm.aarch64.isb(i32 15)"}
 
@@ -79,8 +79,8 @@ define i64 @{GROW}() nounwind {{
   %count = load i64, ptr @helpers
   %seat = getelementptr [{_HELPER_BYTES} x i8], ptr @pool, i64 %count
   %spare = getelementptr i8, ptr %seat, i64 {SEAT_BYTES}
-  %has.seat = call i1 @furnish(ptr %seat)
-  %has.spare = call i1 @furnish(ptr %spare)
+  %has.seat = call i1 @init.seat(ptr %seat)
+  %has.spare = call i1 @init.seat(ptr %spare)
   %has.both = and i1 %has.seat, %has.spare
   br i1 %has.both, label %start, label %failed
 start:
@@ -97,7 +97,7 @@ failed:
 }}
 
 ; A seat's lock is held, except between a wake and the end of the sleep that it is for.
-define internal i1 @furnish(ptr %seat) nounwind {{
+define internal i1 @init.seat(ptr %seat) nounwind {{
   {seat_fields("seat", "next lock")}
   store [{SEAT_BYTES // 8} x i64] zeroinitializer, ptr %seat
   store ptr %seat, ptr %seat.next
@@ -119,43 +119,43 @@ entry:
   br label %wait
 wait:
   %earlier = phi i64 [0, %entry], [%since, %help]
-  %rested = call i1 @await(ptr %seat, ptr %seat.share, i1 false)
+  %gave.way = call i1 @await(ptr %seat, ptr %seat.share, i1 false)
   br label %help
 help:
-  %fresh = phi i1 [%rested, %wait], [true, %yield]
+  %fresh = phi i1 [%gave.way, %wait], [true, %yield]
   %before = phi i64 [%earlier, %wait], [%since, %yield]
   %now = call i64 @llvm.readcyclecounter()
   %since = select i1 %fresh, i64 %now, i64 %before
-  %tired = call i1 @work(ptr %seat, i64 %since, i64 {_STINT_MICROSECONDS})
-  br i1 %tired, label %yield, label %wait
+  %expired = call i1 @work(ptr %seat, i64 %since, i64 {_QUANTUM_MICROSECONDS})
+  br i1 %expired, label %yield, label %wait
 yield:
   call void @yield()
   br label %help
 }}
 
 ; Makes a team of up to `threads`, in the pool's order. Returns it, or null if none is idle.
-define internal ptr @hire(ptr %team, i64 %threads) nounwind {{
+define internal ptr @acquire.team(ptr %team, i64 %threads) nounwind {{
 entry:
   {team_fields()}
   %helpers = load atomic i64, ptr @helpers acquire, align 8
   br label %consider
 consider:
-  %number = phi i64 [0, %entry], [%following, %ask], [%following, %seat.it]
-  %size = phi i64 [1, %entry], [%size, %ask], [%larger, %seat.it]
-  %first = phi ptr [null, %entry], [%first, %ask], [%leader, %seat.it]
-  %last = phi ptr [null, %entry], [%last, %ask], [%seat, %seat.it]
+  %number = phi i64 [0, %entry], [%following, %ask], [%following, %join]
+  %size = phi i64 [1, %entry], [%size, %ask], [%larger, %join]
+  %first = phi ptr [null, %entry], [%first, %ask], [%leader, %join]
+  %last = phi ptr [null, %entry], [%last, %ask], [%seat, %join]
   %remain = icmp ult i64 %number, %helpers
   %short = icmp ult i64 %size, %threads
   %again = and i1 %remain, %short
   br i1 %again, label %ask, label %done
 ask:
   %seat = getelementptr [{_HELPER_BYTES} x i8], ptr @pool, i64 %number
-  {seat_fields("seat", "hired")}
+  {seat_fields("seat", "taken")}
   %following = add i64 %number, 1
-  %was = atomicrmw xchg ptr %seat.hired, i64 1 acquire
+  %was = atomicrmw xchg ptr %seat.taken, i64 1 acquire
   %idle = icmp eq i64 %was, 0
-  br i1 %idle, label %seat.it, label %consider
-seat.it:
+  br i1 %idle, label %join, label %consider
+join:
   %spare = getelementptr i8, ptr %seat, i64 {SEAT_BYTES}
   %is.first = icmp eq ptr %first, null
   %leader = select i1 %is.first, ptr %spare, ptr %first
@@ -181,7 +181,7 @@ define internal void @link(ptr %seat, ptr %next, ptr %leader) alwaysinline nounw
 }}
 
 ; Once the first helper is let go, the leader's seat is another's, so it is only compared with.
-define internal void @dismiss(ptr %team) nounwind {{
+define internal void @release.team(ptr %team) nounwind {{
 entry:
   %nobody = icmp eq ptr %team, null
   br i1 %nobody, label %done, label %begin
@@ -192,9 +192,9 @@ begin:
   br label %release
 release:
   %seat = phi ptr [%first, %begin], [%following, %release]
-  {seat_fields("seat", "hired")}
+  {seat_fields("seat", "taken")}
   %following = call ptr @after(ptr %seat)
-  store atomic i64 0, ptr %seat.hired release, align 8
+  store atomic i64 0, ptr %seat.taken release, align 8
   %all = icmp eq ptr %following, %leader
   br i1 %all, label %done, label %release
 done:
@@ -211,7 +211,7 @@ entry:
   %threads = call i64 @word(ptr %script, i64 0)
   %most = call i64 @word(ptr %script, i64 1)
   %arguments = alloca i64, i64 %most
-  %team = call ptr @hire(ptr %record, i64 %threads)
+  %team = call ptr @acquire.team(ptr %record, i64 %threads)
   %since = call i64 @llvm.readcyclecounter()
   br label %step
 step:
@@ -246,7 +246,7 @@ continue:
   br i1 %over, label %done, label %step
 done:
   %reached = phi i64 [%position, %launch], [0, %advance], [%at, %continue]
-  call void @dismiss(ptr %team)
+  call void @release.team(ptr %team)
   store i64 %outcome, ptr %status
   ret i64 %reached
 }}

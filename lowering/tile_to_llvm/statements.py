@@ -19,13 +19,13 @@ from ...support.locations import error_at
 from ...support.rewriting import free_values
 from ...support.shapes import ceil_div
 from .arithmetic import emit_scalar_op
-from .blocks import Blocks
 from .builder import Value
 from .dots import emit_instruction
 from .formats import memory_type
 from .frame import LANE, SLACK, Frame, Unit
+from .reductions import Reductions
 from .team import PARALLEL
-from .totals import Totals
+from .transposes import TransposedLoads
 
 
 class Statements:
@@ -36,7 +36,7 @@ class Statements:
         self.builder = self.frame.builder
         self._team = team
         self._buffers: dict[BufferOp, Value] = {}
-        self._totals, self._blocks = Totals(self.frame), Blocks(self.frame)
+        self._reductions, self._transposes = Reductions(self.frame), TransposedLoads(self.frame)
 
     def emit(self, ops: Iterable[Operation]) -> None:
         frame = self.frame
@@ -50,14 +50,14 @@ class Statements:
                     self._loop(op)
                 case BufferOp():
                     frame.values[op.result] = self._buffer(op)
-                case LoadOp() if column := self._blocks.load(op):
+                case LoadOp() if column := self._transposes.load(op):
                     frame.values[op.result] = column
                 case LoadOp():
                     with frame.masked(op):
                         frame.values[op.result] = frame.load(frame.place(op))
                 case StoreOp(combiner=str()):
                     with frame.masked(op):
-                        self._totals.accumulate(op)
+                        self._reductions.accumulate(op)
                 case StoreOp():
                     with frame.masked(op):
                         frame.store(frame.place(op), frame.values[op.value])
@@ -103,7 +103,7 @@ class Statements:
             return
         vectors, tail = divmod(max(end - begin, 0), width)
         turns = vectors // copies if vectors >= 2 * copies else 0
-        with self._totals.in_lanes(loop, width if end - begin > width else 1):
+        with self._reductions.in_lanes(loop, width if end - begin > width else 1):
             if turns:
                 limits = (self.builder.literal(n, "i64") for n in (0, turns))
                 with self.builder.loop(*limits) as turn:
@@ -209,7 +209,7 @@ class Statements:
             worker.frame.values[value] = theirs
         with worker.builder.loop(begin, end) as item:
             position = delinearize(Affine.of(Var(item, math.prod(counts))), counts)
-            worker._work_item(loops, list(map(worker._settled, position, counts)))
+            worker._work_item(loops, list(map(worker._opaque, position, counts)))
 
         definitions = self.frame.unit.definitions
         name = f"@range.{len(definitions)}"
@@ -220,7 +220,7 @@ class Statements:
         status = self.builder.emit(f"call i64 @{PARALLEL}({arguments})", "i64")
         self.builder.return_if(status.compare("ne", 0), lambda: status)
 
-    def _settled(self, index: Affine, extent: int) -> Affine:
+    def _opaque(self, index: Affine, extent: int) -> Affine:
         """An index that LLVM cannot see into, or it would take a remainder apart in inner loops."""
         if extent == 1:
             return Affine()

@@ -23,7 +23,7 @@ SEAT_BYTES = 128
 # and its end in the lower, and is 0 if it is empty. The leader's seat counts the job's chunks down.
 _SEAT = [
     *("share", "function", "context", "items", "chunks", "leader", "next", "asleep"),
-    *("unfinished", "status", "lock", "hired"),
+    *("unfinished", "status", "lock", "taken"),
 ]
 _TEAM = ["fork", "leader", "size"]
 
@@ -70,7 +70,7 @@ begin:
   %start = call i64 @llvm.readcyclecounter()
   br label %poll
 poll:
-  %rested = phi i1 [%slept, %begin], [%rested, %pause], [%rested, %offer], [true, %yield]
+  %gave.way = phi i1 [%slept, %begin], [%gave.way, %pause], [%gave.way, %offer], [true, %yield]
   %since = phi i64 [%start, %begin], [%since, %pause], [%since, %offer], [%back, %yield]
   %value = load atomic i64, ptr %word acquire, align 8
   %zero = icmp eq i64 %value, 0
@@ -83,7 +83,7 @@ pause:
 idle:
   %long = call i1 @elapsed(i64 %start, i64 {_SPIN_MICROSECONDS})
   br i1 %long, label %announce, label %offer
-offer:  ; A leader waits for the end of a chunk, and would lose a whole time slice to a stranger.
+offer:  ; A leader waits only for the end of a chunk, and would lose a whole time slice.
   br i1 %for.zero, label %poll, label %yield
 yield:
   call void @yield()
@@ -104,7 +104,7 @@ sleep:
   call i32 @PyThread_acquire_lock(ptr %lock, i32 1)
   br label %begin
 done:
-  ret i1 %rested
+  ret i1 %gave.way
 }}
 
 define internal void @wake(ptr %seat) nounwind {{
@@ -126,8 +126,8 @@ done:
 """
 
 _WORKING_IR = f"""
-; Runs a seat's chunks until none is unclaimed, or the stint is over. Returns whether it is.
-define internal i1 @drain(ptr %seat, i1 %own, i64 %since, i64 %stint) nounwind {{
+; Runs a seat's chunks until none is unclaimed, or the quantum is over. Returns whether it is.
+define internal i1 @drain(ptr %seat, i1 %own, i64 %since, i64 %quantum) nounwind {{
 entry:
   {seat_fields("seat", "share function context items chunks leader")}
   br label %look
@@ -144,9 +144,9 @@ claim:
   %rounded = add i64 %left, {(1 << _CLAIM_SHIFT) - 1}
   %count = lshr i64 %rounded, {_CLAIM_SHIFT}
   %shifted = shl i64 %count, 32
-  %beheaded = add i64 %share, %shifted
-  %curtailed = sub i64 %share, %count
-  %shorter = select i1 %own, i64 %beheaded, i64 %curtailed
+  %without.front = add i64 %share, %shifted
+  %without.back = sub i64 %share, %count
+  %shorter = select i1 %own, i64 %without.front, i64 %without.back
   %all = icmp eq i64 %count, %left
   %rest = select i1 %all, i64 0, i64 %shorter
   %attempt = cmpxchg ptr %seat.share, i64 %share, i64 %rest acquire monotonic
@@ -165,10 +165,10 @@ run:
   %status = call i64 %function(ptr %context, i64 %begin, i64 %end)
   %worse = call i64 @llvm.umax.i64(i64 %worst, i64 %status)
   %more = add i64 %finished, %count
-  %over = call i1 @elapsed(i64 %since, i64 %stint)
+  %over = call i1 @elapsed(i64 %since, i64 %quantum)
   br i1 %over, label %leave, label %look
 leave:
-  %tired = phi i1 [false, %look], [true, %run]
+  %expired = phi i1 [false, %look], [true, %run]
   %total = phi i64 [%finished, %look], [%more, %run]
   %outcome = phi i64 [%worst, %look], [%worse, %run]
   %any = icmp ne i64 %total, 0
@@ -184,19 +184,19 @@ finish:
   call void @wake(ptr %leader)
   br label %done
 done:
-  ret i1 %tired
+  ret i1 %expired
 }}
 
 ; Drains its own seat and then the others of the ring, which a late helper may no longer be in.
-define internal i1 @work(ptr %home, i64 %since, i64 %stint) nounwind {{
+define internal i1 @work(ptr %home, i64 %since, i64 %quantum) nounwind {{
 entry:
   br label %visit
 visit:
   %seat = phi ptr [%home, %entry], [%following, %step]
   %visited = phi i64 [1, %entry], [%more, %step]
   %own = icmp eq ptr %seat, %home
-  %tired = call i1 @drain(ptr %seat, i1 %own, i64 %since, i64 %stint)
-  br i1 %tired, label %done, label %step
+  %expired = call i1 @drain(ptr %seat, i1 %own, i64 %since, i64 %quantum)
+  br i1 %expired, label %done, label %step
 step:
   %following = call ptr @after(ptr %seat)
   %more = add i64 %visited, 1
@@ -205,7 +205,7 @@ step:
   %again = and i1 %away, %few
   br i1 %again, label %visit, label %done
 done:
-  ret i1 %tired
+  ret i1 %expired
 }}
 
 define internal ptr @after(ptr %seat) alwaysinline nounwind {{
@@ -257,13 +257,13 @@ deal:
   br i1 %dealt, label %publish, label %deal
 publish:
   fence seq_cst
-  br label %rouse
-rouse:
-  %previous = phi ptr [%leader, %publish], [%helper, %rouse]
+  br label %wake.next
+wake.next:
+  %previous = phi ptr [%leader, %publish], [%helper, %wake.next]
   %helper = call ptr @after(ptr %previous)
   call void @wake(ptr %helper)
-  %roused = icmp eq ptr %helper, %leader
-  br i1 %roused, label %join, label %rouse
+  %all.awake = icmp eq ptr %helper, %leader
+  br i1 %all.awake, label %join, label %wake.next
 join:
   call i1 @work(ptr %leader, i64 0, i64 -1)
   call i1 @await(ptr %leader, ptr %leader.unfinished, i1 true)

@@ -8,9 +8,9 @@ from xdsl.rewriter import InsertPoint
 
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Inlinable
-from ...dialects.ccuo.control import IfOp, WhileOp
 from ...dialects.ccuo.folding import known_scalar
-from ...dialects.ccuo.ops import OperatorOp, YieldOp, yielded_by
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import IfOp, WhileOp, YieldOp, yielded_by
 
 
 def _is_outside(value: SSAValue, op: Operation) -> bool:

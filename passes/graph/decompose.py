@@ -13,7 +13,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ...dialects.ccuo.contract import Composite
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.elements import empty
+from ...support.arrays import empty
 from ...support.ir_types import spec_of
 from ...support.patterns import apply_patterns
 

@@ -14,8 +14,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.contract import Fusion
-from ...dialects.ccuo.control import IfOp, WhileOp
-from ...dialects.ccuo.ops import DIVISIBLE, FusionOp, OperatorOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
 from ...dialects.tile.steps import ScheduleOp
 from ...support.programs import DEVICE, functions
 from ...support.rewriting import ops_in, used_by

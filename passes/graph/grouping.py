@@ -7,7 +7,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.contract import Anchor, Fusion
-from ...dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp, YieldOp
 from ...support.rewriting import free_values, move, used_by
 
 

@@ -16,7 +16,8 @@ from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.quantization import REALS
-from ...dialects.ccuo.ops import DIVISIBLE, FusionOp, OperatorOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp
 from ...support.elements import Array
 from ...support.ir_types import spec_of
 from ...support.locations import blaming, describe

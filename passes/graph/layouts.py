@@ -19,10 +19,11 @@ from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.layouts import BLOCKED, CHANNELS_LAST, PLAIN
 from ...dialects.ccuo.operators.shape import Broadcast
-from ...dialects.ccuo.ops import FusionOp, OperatorOp, contract_of
-from ...support.cuts import least_cut
+from ...dialects.ccuo.ops import OperatorOp, contract_of
+from ...dialects.ccuo.region_ops import FusionOp
 from ...support.errors import TegulaError, unknown
 from ...support.ir_types import spec_of
+from ...support.min_cut import least_cut
 from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite
 from .channels_last import Form, Storage, form_of, is_the_same_in_all

@@ -23,7 +23,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.graph import Graph, Tensor
-from ...dialects.ccuo.ops import FusionOp, OperatorOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp
 from ...support.errors import TegulaError, unknown
 from ...support.ir_types import spec_of
 from ...support.patterns import apply_patterns, name_of

@@ -17,7 +17,8 @@ from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Slice
-from ...dialects.ccuo.ops import FusionOp, OperatorOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp
 from ...support.elements import Array
 from ...support.rewriting import ops_in
 from ...support.shapes import with_axis

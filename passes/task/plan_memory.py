@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects.task.ops import AllocOp, programs, root_of
 from ...dialects.task.order import tasks_of, uses_of
-from ...support.elements import ALIGNMENT
+from ...support.arrays import ALIGNMENT
 from ...support.ir_types import spec_of
 from ...support.ordering import lifetimes, moments_of
 from ...support.rewriting import ops_in

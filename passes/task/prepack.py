@@ -24,12 +24,13 @@ from ...dialects.tile.interpreter import Interpreter
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
-from ...support.elements import Array, TensorSpec, empty, raw_bytes
+from ...support.arrays import empty, have_same_bits, raw_bytes
+from ...support.elements import Array, TensorSpec
 from ...support.ir_types import spec_of
-from ...support.packed import PACKED_FROM, Unpacking, have_same_bits
 from ...support.programs import symbol_names
 from ...support.records import get_record, set_record
 from ...support.rewriting import free_values, fresh_name, ops_in
+from ...support.unpacking import PACKED_FROM, Unpacking
 from ...support.watching import each_rewrite
 from ...support.weights import Weight
 from ..loop.editing import insert_before

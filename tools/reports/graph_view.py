@@ -11,7 +11,8 @@ from xdsl.traits import IsTerminator
 
 from ...dialects.ccuo.constants import ConstantBase
 from ...dialects.ccuo.folding import constant_source, known_scalar
-from ...dialects.ccuo.ops import FusionOp, OperatorOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp
 from ...dialects.task import ops as task
 from ...dialects.task.events import RecordOp, WaitOp
 from ...support.errors import TegulaError

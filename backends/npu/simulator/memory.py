@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ....support.arrays import aligned_bytes, raw_bytes
 from ....support.devices.npu import WORD_BYTES
-from ....support.elements import Array, Element, Shape, TensorSpec, aligned_bytes, raw_bytes
+from ....support.elements import Array, Element, Shape, TensorSpec
 from ....support.errors import DesignFault
 
 WRITTEN = 0xFFFF_FFFF

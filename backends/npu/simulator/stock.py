@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from xdsl.dialects import func
 
+from ....support.arrays import raw_bytes
 from ....support.devices.npu import Npu
-from ....support.elements import Array, Element, TensorSpec, convert, raw_bytes
+from ....support.elements import Array, Element, TensorSpec, convert
 from ....support.errors import DesignFault, TegulaError
 from ....support.ir_types import spec_of
 from .. import bfp16

@@ -3,17 +3,11 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from .elements import Array, Element, TensorSpec, convert, from_bytes
+from .arrays import from_bytes
+from .elements import Array, Element, TensorSpec, convert
 from .errors import TegulaError
 
 PACKED_FROM = "task.packed_from"  # The attribute of a constant that has an `Unpacking`.
-
-
-def have_same_bits(a: Array, b: Array) -> bool:
-    bits = f"u{a.itemsize}"
-    return a.dtype == b.dtype and np.array_equal(a.view(bits), b.view(bits))
 
 
 @dataclass(frozen=True)

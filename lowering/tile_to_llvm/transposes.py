@@ -17,7 +17,7 @@ from .frame import LANE, NEAR_BYTES, Frame
 PIECE = 4  # Elements of a row. With 4 bytes each, they fill the part of a register that unpacks.
 
 
-class Blocks:
+class TransposedLoads:
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
         self._columns: dict[tuple[LoadOp, object], list[Value]] = {}

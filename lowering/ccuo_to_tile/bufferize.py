@@ -1,125 +1,36 @@
-"""Turns graphs into `task` programs over buffers, with a `tile` kernel for each kind of launch."""
+"""The pass: gives each tensor of a graph a buffer, and each op a launch, a view or a copy."""
 
-import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, TensorType
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from ..dialects.ccuo.constants import ConstantOp, constant_attribute
-from ..dialects.ccuo.contract import Specs, View
-from ..dialects.ccuo.control import IfOp, WhileOp
-from ..dialects.ccuo.devices import CallOp, ExchangeOp
-from ..dialects.ccuo.ops import FusionOp, OperatorOp, YieldOp, yielded_by
-from ..dialects.task import control, exchanges
-from ..dialects.task import ops as task
-from ..dialects.task.workload import OPERATIONS, PRODUCTS
-from ..dialects.tile import dsl
-from ..support.elements import TensorSpec
-from ..support.ir_types import memref_type, spec_of
-from ..support.locations import blaming, error_at, inherit_location, joint_location
-from ..support.programs import DEVICE, functions, symbol_names, updated_inputs
-from ..support.records import set_record, to_attribute
-from ..support.rewriting import fresh_name, ops_in
-from . import devices, stacking
-from .compose import anchors_of, compose
+from ...dialects.ccuo.constants import ConstantOp, constant_attribute
+from ...dialects.ccuo.devices import CallOp, ExchangeOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp, IfOp, WhileOp, YieldOp, yielded_by
+from ...dialects.task import control, exchanges
+from ...dialects.task import ops as task
+from ...dialects.task.workload import PRODUCTS
+from ...support.ir_types import memref_type, spec_of
+from ...support.locations import blaming, error_at, joint_location
+from ...support.programs import DEVICE, functions, is_graph, updated_inputs
+from ...support.records import set_record
+from ...support.rewriting import ops_in
+from . import devices
+from .kernels import HEIGHT, Group, Kernels, clear, push, zero
 from .views import parts_of, view_offset
 
 Buffers: TypeAlias = Sequence[SSAValue]
 
-_NAMED_OPERATORS = 4  # A kernel is named after its first few.
-
-
-@dataclass(frozen=True)
-class _Group:
-    """The operators of one launch: a fusion's body, or an operator by itself."""
-
-    ops: Sequence[Operation]
-    inputs: Sequence[SSAValue]
-    outputs: Sequence[SSAValue]
-    annotations: dict[str, Attribute]
-
-    def structure(self) -> Hashable:
-        """Equal for groups that make the same kernel."""
-        values = [*self.inputs, *(result for op in self.ops for result in op.results)]
-        number = {value: position for position, value in enumerate(values)}
-        steps = tuple(
-            (
-                op.name,
-                tuple(number[operand] for operand in op.operands),
-                frozenset((op.attributes | op.properties).items()),
-            )
-            for op in self.ops
-        )
-        outputs = tuple(number[output] for output in self.outputs)
-        return tuple(v.type for v in values), steps, outputs, frozenset(self.annotations.items())
-
-
-class _Kernels:
-    """Traces each distinct group once."""
-
-    def __init__(self, module: ModuleOp) -> None:
-        self._module = module
-        self._names = symbol_names(module)
-        self._by_structure: dict[Hashable, func.FuncOp] = {}
-
-    def kernel_for(self, group: _Group, origin: Operation) -> func.FuncOp:
-        return self._once(group.structure(), lambda: self._trace(group), origin)
-
-    def plain(self, body: Callable[..., None], specs: Specs, origin: Operation) -> func.FuncOp:
-        """One that is no operator's."""
-        arguments = list(zip(inspect.signature(body).parameters, specs, strict=True))
-        return self._once((body, *specs), lambda: self._new(body.__name__, body, arguments), origin)
-
-    def _new(
-        self, stem: str, body: Callable[..., None], arguments: Sequence[tuple[str, TensorSpec]]
-    ) -> func.FuncOp:
-        self._names.add(name := fresh_name(stem, self._names))
-        kernel = dsl.trace(name, body, arguments)
-        kernel.sym_visibility = StringAttr("private")
-        return kernel
-
-    def _once(
-        self, structure: Hashable, trace: Callable[[], func.FuncOp], origin: Operation
-    ) -> func.FuncOp:
-        if structure not in self._by_structure:
-            kernel = self._by_structure[structure] = trace()
-            inherit_location(kernel, origin.location)
-            self._module.body.block.add_op(kernel)
-        return self._by_structure[structure]
-
-    def _trace(self, group: _Group) -> func.FuncOp:
-        contracts = [op.CONTRACT for op in group.ops if isinstance(op, OperatorOp)]
-        computing = [contract for contract in contracts if not issubclass(contract, View)]
-        operators = [contract.name for contract in computing or contracts] or ["copy"]
-
-        def body(*buffers: dsl.Buffer) -> None:
-            inputs = dict(zip(group.inputs, buffers, strict=False))
-            compose(
-                group.ops, inputs, list(zip(group.outputs, buffers[len(inputs) :], strict=True))
-            )
-
-        arguments = [(f"in{n}", spec_of(value)) for n, value in enumerate(group.inputs)]
-        arguments += [(f"out{n}", spec_of(value)) for n, value in enumerate(group.outputs)]
-        kernel = self._new("_".join(operators[:_NAMED_OPERATORS]), body, arguments)
-        kernel.attributes[task.OPERATORS] = StringAttr(" ".join(operators))
-        counts = (
-            x.contract.operations(x.operand_specs) for x in group.ops if isinstance(x, OperatorOp)
-        )
-        kernel.attributes[OPERATIONS] = to_attribute(int(sum(counts)))
-        if len(anchors := anchors_of(group.ops)) == 1:
-            kernel.attributes[task.ANCHOR] = StringAttr(anchors[0].CONTRACT.name)
-        kernel.attributes.update(group.annotations)
-        return kernel
-
 
 class _Bufferization:
-    def __init__(self, function: func.FuncOp, kernels: _Kernels, is_called: bool) -> None:
+    def __init__(self, function: func.FuncOp, kernels: Kernels, is_called: bool) -> None:
         self._function, self._kernels, self._is_called = function, kernels, is_called
         self._block = Block(arg_types=[memref_type(spec_of(arg)) for arg in function.args])
         self._buffers = dict[SSAValue, SSAValue](zip(function.args, self._block.args, strict=True))
@@ -167,7 +78,7 @@ class _Bufferization:
                 self._buffers[op.results[0]] = self._add(view, op).results[0]
             case OperatorOp():
                 inputs = list(dict.fromkeys(op.operands))
-                group = _Group([op], inputs, op.results, op.annotations)
+                group = Group([op], inputs, op.results, op.annotations)
                 self._launch(op, group, [self._buffers[value] for value in inputs])
             case FusionOp():
                 self._lower_fusion(op)
@@ -198,9 +109,9 @@ class _Bufferization:
         inputs = [*fusion.block.args, *(op.result for op in arrays)]
         reads = [*(self._buffers[x] for x in fusion.operands), *map(self._constant, arrays)]
         ops = [op for op in body if op not in arrays]
-        self._launch(fusion, _Group(ops, inputs, fusion.yielded, fusion.attributes), reads)
+        self._launch(fusion, Group(ops, inputs, fusion.yielded, fusion.attributes), reads)
 
-    def _launch(self, op: Operation, group: _Group, reads: Sequence[SSAValue]) -> None:
+    def _launch(self, op: Operation, group: Group, reads: Sequence[SSAValue]) -> None:
         writes = self._results(op)
         if any(spec_of(result).count for result in op.results):
             kernel = self._kernels.kernel_for(group, op)
@@ -248,14 +159,14 @@ class _Bufferization:
         state, stacks = results[:parts], results[parts:]
         self._assign(op, op.state, state)
         self._buffers.update(zip(op.body.block.args, state, strict=True))
-        heights = [self._add(task.AllocOp(stacking.HEIGHT), op).results[0] for _ in stacks]
+        heights = [self._add(task.AllocOp(HEIGHT), op).results[0] for _ in stacks]
         for stack, height in zip(stacks, heights, strict=True):
-            self._launch_plain(op, stacking.clear, [], [stack, height])
+            self._launch_plain(op, clear, [], [stack, height])
         loop = self._add(control.WhileOp(state[0]), op)
         self._lower_into(loop.regions[0].block, op.body)
         yielded = yielded_by(op.body)
         for row, stack, height in zip(yielded[parts:], stacks, heights, strict=True):
-            self._launch_plain(op, stacking.push, [self._buffers[row]], [stack, height])
+            self._launch_plain(op, push, [self._buffers[row]], [stack, height])
         self._assign(op, yielded[:parts], state)
         self._block = outer
 
@@ -263,7 +174,7 @@ class _Bufferization:
         results = self._results(op)
         for rows, device in zip(results, op.devices, strict=True):
             if spec_of(rows).count:
-                self._launch_plain(op, devices.zero, [], [rows]).attributes[DEVICE] = device
+                self._launch_plain(op, zero, [], [rows]).attributes[DEVICE] = device
         buffers = [*(self._buffers[value] for value in op.operands), *results]
         self._add(exchanges.ExchangeOp(op.devices, buffers), op)
 
@@ -291,11 +202,6 @@ class _Bufferization:
         self._add(func.ReturnOp(*outputs), op)
 
 
-def is_graph(function: func.FuncOp) -> bool:
-    signature = function.function_type
-    return any(isinstance(type, TensorType) for type in (*signature.inputs, *signature.outputs))
-
-
 @dataclass(frozen=True)
 class CcuoToTile(ModulePass):
     """Bufferise each graph, and compose an unscheduled kernel for each fusion or operator."""
@@ -303,7 +209,7 @@ class CcuoToTile(ModulePass):
     name = "ccuo-to-tile"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        kernels = _Kernels(op)
+        kernels = Kernels(op)
         called = {call.resolve() for call in ops_in(op, CallOp)}
         for function in sorted(filter(is_graph, functions(op)), key=lambda f: f not in called):
             if len(function.body.blocks) != 1:

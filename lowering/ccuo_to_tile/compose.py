@@ -11,15 +11,15 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects.ccuo.constants import ConstantOp
-from ..dialects.ccuo.contract import Anchor, Fusion, Inlinable, Sink, Source
-from ..dialects.ccuo.ops import OperatorOp
-from ..dialects.tile import dsl
-from ..passes.graph.grouping import anchors_of
-from ..passes.graph.stages import Stage, Staging
-from ..support.ir_types import spec_of
-from ..support.locations import blaming, error_at
-from ..support.programs import DEVICE
+from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.contract import Anchor, Fusion, Inlinable, Sink, Source
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.tile import dsl
+from ...passes.graph.grouping import anchors_of
+from ...passes.graph.stages import Stage, Staging
+from ...support.ir_types import spec_of
+from ...support.locations import blaming, error_at
+from ...support.programs import DEVICE
 
 
 def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | None:

@@ -8,13 +8,14 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from ..dialects.ccuo.contract import View
-from ..dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice, Transpose
-from ..dialects.ccuo.ops import FusionOp, OperatorOp
-from ..dialects.tile import dsl
-from ..support.affine import Affine, Var, linearize
-from ..support.elements import TensorSpec
-from ..support.ir_types import spec_of
+from ...dialects.ccuo.contract import View
+from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice, Transpose
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import FusionOp
+from ...dialects.tile import dsl
+from ...support.affine import Affine, Var, linearize
+from ...support.elements import TensorSpec
+from ...support.ir_types import spec_of
 
 _SELECTING = (Reshape, Slice, Transpose, Broadcast)
 

@@ -1,4 +1,4 @@
-"""Stores that accumulate."""
+"""Stores that accumulate. In a vector loop, each lane keeps a partial result."""
 
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from .formats import register_type
 from .frame import Frame, Place
 
 
-class Totals:
+class Reductions:
     def __init__(self, frame: Frame) -> None:
         self._frame, self._builder = frame, frame.builder
         self._partials: dict[StoreOp, tuple[Value, int]] = {}

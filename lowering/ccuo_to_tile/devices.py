@@ -1,4 +1,4 @@
-"""What bufferising takes for a graph that is divided among devices."""
+"""Bufferises a `ccuo.call`, by which a graph runs a part of itself on a device of a cluster."""
 
 import math
 from collections.abc import Sequence
@@ -6,22 +6,16 @@ from collections.abc import Sequence
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects.ccuo.contract import View
-from ..dialects.ccuo.devices import CallOp
-from ..dialects.ccuo.operators.linear import Matmul
-from ..dialects.ccuo.ops import OperatorOp
-from ..dialects.task.ops import LaunchOp
-from ..dialects.task.workload import Products
-from ..dialects.tile.dsl import Buffer, points
-from ..support.ir_types import spec_of
-from ..support.programs import DEVICE
-from ..support.rewriting import ops_in
-from .compose import anchors_of
-
-
-def zero(rows: Buffer) -> None:
-    for index in points(rows.shape):
-        rows[index] = 0
+from ...dialects.ccuo.contract import View
+from ...dialects.ccuo.devices import CallOp
+from ...dialects.ccuo.operators.linear import Matmul
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.task.ops import LaunchOp
+from ...dialects.task.workload import Products
+from ...passes.graph.grouping import anchors_of
+from ...support.ir_types import spec_of
+from ...support.programs import DEVICE
+from ...support.rewriting import ops_in
 
 
 def inline(call: CallOp, inputs: Sequence[SSAValue], block: Block) -> list[SSAValue]:

@@ -25,8 +25,8 @@ class Room:
     free_bytes: int
 
 
-class Lodging:
-    """The FIFOs of a scheduled kernel."""
+class Configuration:
+    """The FIFOs that a scheduled kernel sets the array up with, which others may share."""
 
     def __init__(self, kernel: func.FuncOp, npu: Npu) -> None:
         self.name, self._npu, self.flow = kernel.sym_name, npu, Dataflow(kernel, npu)

@@ -1,0 +1,129 @@
+"""Traces a module's kernels: one for each distinct group of operators, and a few fixed ones."""
+
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...dialects.ccuo.contract import Specs, View
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.task import ops as task
+from ...dialects.task.workload import OPERATIONS
+from ...dialects.tile import dsl
+from ...passes.graph.grouping import anchors_of
+from ...support.elements import I64, TensorSpec
+from ...support.ir_types import spec_of
+from ...support.locations import inherit_location
+from ...support.programs import symbol_names
+from ...support.records import to_attribute
+from ...support.rewriting import fresh_name
+from .compose import compose
+
+_NAMED_OPERATORS = 4  # A kernel is named after its first few.
+HEIGHT = TensorSpec((), I64)  # How many rows a loop has stacked.
+
+
+@dataclass(frozen=True)
+class Group:
+    """The operators of one launch: a fusion's body, or an operator by itself."""
+
+    ops: Sequence[Operation]
+    inputs: Sequence[SSAValue]
+    outputs: Sequence[SSAValue]
+    annotations: dict[str, Attribute]
+
+    def structure(self) -> Hashable:
+        """Equal for groups that make the same kernel."""
+        values = [*self.inputs, *(result for op in self.ops for result in op.results)]
+        number = {value: position for position, value in enumerate(values)}
+        steps = tuple(
+            (
+                op.name,
+                tuple(number[operand] for operand in op.operands),
+                frozenset((op.attributes | op.properties).items()),
+            )
+            for op in self.ops
+        )
+        outputs = tuple(number[output] for output in self.outputs)
+        return tuple(v.type for v in values), steps, outputs, frozenset(self.annotations.items())
+
+
+class Kernels:
+    """Traces each distinct group once."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        self._names = symbol_names(module)
+        self._by_structure: dict[Hashable, func.FuncOp] = {}
+
+    def kernel_for(self, group: Group, origin: Operation) -> func.FuncOp:
+        return self._once(group.structure(), lambda: self._trace(group), origin)
+
+    def plain(self, body: Callable[..., None], specs: Specs, origin: Operation) -> func.FuncOp:
+        """The kernel that `body` writes for these arguments, such as `clear`."""
+        arguments = list(zip(inspect.signature(body).parameters, specs, strict=True))
+        return self._once((body, *specs), lambda: self._new(body.__name__, body, arguments), origin)
+
+    def _new(
+        self, stem: str, body: Callable[..., None], arguments: Sequence[tuple[str, TensorSpec]]
+    ) -> func.FuncOp:
+        self._names.add(name := fresh_name(stem, self._names))
+        kernel = dsl.trace(name, body, arguments)
+        kernel.sym_visibility = StringAttr("private")
+        return kernel
+
+    def _once(
+        self, structure: Hashable, trace: Callable[[], func.FuncOp], origin: Operation
+    ) -> func.FuncOp:
+        if structure not in self._by_structure:
+            kernel = self._by_structure[structure] = trace()
+            inherit_location(kernel, origin.location)
+            self._module.body.block.add_op(kernel)
+        return self._by_structure[structure]
+
+    def _trace(self, group: Group) -> func.FuncOp:
+        contracts = [op.CONTRACT for op in group.ops if isinstance(op, OperatorOp)]
+        computing = [contract for contract in contracts if not issubclass(contract, View)]
+        operators = [contract.name for contract in computing or contracts] or ["copy"]
+
+        def body(*buffers: dsl.Buffer) -> None:
+            inputs = dict(zip(group.inputs, buffers, strict=False))
+            compose(
+                group.ops, inputs, list(zip(group.outputs, buffers[len(inputs) :], strict=True))
+            )
+
+        arguments = [(f"in{n}", spec_of(value)) for n, value in enumerate(group.inputs)]
+        arguments += [(f"out{n}", spec_of(value)) for n, value in enumerate(group.outputs)]
+        kernel = self._new("_".join(operators[:_NAMED_OPERATORS]), body, arguments)
+        kernel.attributes[task.OPERATORS] = StringAttr(" ".join(operators))
+        counts = (
+            x.contract.operations(x.operand_specs) for x in group.ops if isinstance(x, OperatorOp)
+        )
+        kernel.attributes[OPERATIONS] = to_attribute(int(sum(counts)))
+        if len(anchors := anchors_of(group.ops)) == 1:
+            kernel.attributes[task.ANCHOR] = StringAttr(anchors[0].CONTRACT.name)
+        kernel.attributes.update(group.annotations)
+        return kernel
+
+
+def clear(stack: dsl.Buffer, height: dsl.Buffer) -> None:
+    """Before a loop, for each result in which it stacks the rows of its turns."""
+    height[()] = 0
+    for index in dsl.points(stack.shape):
+        stack[index] = 0
+
+
+def push(row: dsl.Buffer, stack: dsl.Buffer, height: dsl.Buffer) -> None:
+    top = height[()].index_into(stack.shape[0])
+    for index in dsl.points(row.shape):
+        stack[top, *index] = row[index]
+    height.update((), "add", 1)
+
+
+def zero(rows: dsl.Buffer) -> None:
+    """Before an exchange, which writes only the rows that arrive."""
+    for index in dsl.points(rows.shape):
+        rows[index] = 0
