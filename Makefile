@@ -1,5 +1,5 @@
 PYTHON ?= python3
-BIN := $(CURDIR)/.venv/bin
+BIN := .venv/bin
 READY := .venv/.ready
 
 .PHONY: bytecode demo test test-full lint format docs certify benchmark

@@ -36,6 +36,7 @@ def follow(tutorial, folder):
         r"(?ms)^```(\w+)(?: title=(\S+))?\n(.*?)^```", (ROOT / "docs" / tutorial).read_text()
     )
     output, shown = "", 0
+    (folder := folder / "my földer").mkdir()
     for language, file, text in blocks:
         if file:
             (folder / file).write_text(text)

@@ -1,5 +1,5 @@
-// RUN: tegula-opt %s --load %S/reciprocal.py -p multiply-by-reciprocal \
-// RUN:   --check-each --explain --verify-diagnostics | filecheck %s
+// RUN: tegula-opt "%s" --load "%S/reciprocal.py" -p multiply-by-reciprocal \
+// RUN:   --check-each --explain --verify-diagnostics | filecheck "%s"
 
 // CHECK-LABEL: @by_a_constant
 // CHECK:         ccuo.constant dense<[5.000000e-01, 2.500000e-01]>

@@ -134,10 +134,10 @@ def test_stock_xdsl_opt_has_our_dialects_and_passes(files):
 
 
 def test_the_example_passes_lit_outside_the_checkout(tmp_path):
-    shutil.copytree(ROOT / "examples" / "own_pass", tmp_path / "copy")
-    assert len((tmp_path / "copy" / "reciprocal.py").read_text().splitlines()) <= 30
+    shutil.copytree(ROOT / "examples" / "own_pass", tmp_path / "my copy")
+    assert len((tmp_path / "my copy" / "reciprocal.py").read_text().splitlines()) <= 30
     done = subprocess.run(
-        [BIN / "lit", "-v", "."], cwd=tmp_path / "copy", capture_output=True, text=True
+        [BIN / "lit", "-v", "."], cwd=tmp_path / "my copy", capture_output=True, text=True
     )
     assert "Passed: 1" in done.stdout, done.stdout + done.stderr
 

@@ -36,12 +36,12 @@ def files(tmp_path, monkeypatch):
 def reduced(files, model, *arguments):
     """The result, and the outcome of running the test that was written."""
     result = tegula_command(
-        "reduce", model, *arguments, "--load", "wrong.py", "-o", "out/t.mlir", "--json"
+        "reduce", model, *arguments, "--load", "wrong.py", "-o", "o t/t.mlir", "--json"
     )
     assert result.status == 0, result.err
-    command = re.match(r"// RUN: tegula-opt (.*)", (files / "out" / "t.mlir").read_text())[1]
+    command = re.match(r"// RUN: tegula-opt (.*)", (files / "o t" / "t.mlir").read_text())[1]
     return json.loads(result.out), tegula_opt(
-        *shlex.split(command.replace("%s", "out/t.mlir").replace("%S", "out"))
+        *shlex.split(command.replace("%s", "o t/t.mlir").replace("%S", "o t"))
     )
 
 

@@ -22,7 +22,7 @@ def _as_argument(extension: str, test: Path | None) -> str:
         return shlex.quote(extension)
     if test is None:
         return shlex.quote(str(Path(extension).absolute()))
-    return "%S/" + shlex.quote(Path(os.path.relpath(extension, test.parent)).as_posix())
+    return '"%S"/' + shlex.quote(Path(os.path.relpath(extension, test.parent)).as_posix())
 
 
 def main(options: argparse.Namespace) -> int:
@@ -37,7 +37,7 @@ def main(options: argparse.Namespace) -> int:
         print(f"stopped after {options.seconds} s; --seconds allows more", file=sys.stderr)
 
     command = [
-        "tegula-opt %s",
+        'tegula-opt "%s"',  # lit does not quote paths, which may have spaces.
         *(f"--load {_as_argument(x, options.output)}" for x in options.load),
     ]
     command += ["-p", shlex.quote(str(reducer.passes))]
