@@ -110,6 +110,10 @@ class Affine:
     def __floordiv__(self, divisor: int) -> Affine:
         return self._divided(divisor)[0]
 
+    def quotient(self, divisor: int, negative: Sequence[Affine]) -> Affine:
+        """`self // divisor`, given that the expressions in `negative` are below zero."""
+        return self._divided(divisor, negative)[0]
+
     def __mod__(self, divisor: int) -> Affine:
         return self._divided(divisor)[1]
 
@@ -119,21 +123,22 @@ class Affine:
         rest = {atom: c for atom, c in self.terms.items() if c % divisor}
         return Affine(whole, self.constant // divisor), Affine(rest, self.constant % divisor)
 
-    def _divided(self, divisor: int) -> tuple[Affine, Affine]:
+    def _divided(self, divisor: int, negative: Sequence[Affine] = ()) -> tuple[Affine, Affine]:
         whole, rest = self._split(divisor)
-        if rest.is_within(divisor):
+        if rest.is_within(divisor, negative):
             return whole, rest
         # (g x + y) // (g d) = x // d, and the remainder is g (x % d) + y, where 0 <= y < g.
         for common in sorted({math.gcd(c, divisor) for c in rest.terms.values()} - {1})[::-1]:
             high, low = rest._split(common)
-            if low.is_within(common):
-                quotient, remainder = high._divided(divisor // common)
+            if low.is_within(common, negative):
+                quotient, remainder = high._divided(divisor // common, negative)
                 return whole + quotient, remainder * common + low
         quotient, remainder = Affine.of(Div(rest, divisor)), Affine.of(Mod(rest, divisor))
         inner = next((x for x, c in rest.terms.items() if c == 1 and isinstance(x, Div)), None)
         if inner:  # (y + x // a) // b = (a y + x) // (a b)
             others = rest - Affine.of(inner)
-            quotient = (others * inner.divisor + inner.operand) // (inner.divisor * divisor)
+            dividend = others * inner.divisor + inner.operand
+            quotient = dividend.quotient(inner.divisor * divisor, negative)
         elif isinstance(lone := rest._lone_atom(), Mod) and lone.divisor % divisor == 0:
             remainder = lone.operand % divisor  # x % (a b) % b = x % b
             quotient = lone.operand // divisor % (lone.divisor // divisor)
@@ -267,6 +272,10 @@ def determined(
 
     Two points that agree in those, and where all of `negative` are, agree in each one returned.
     """
+    known = list(known)
+    still = {var.key: 0 for each in known for var in each.variables() if var.extent == 1}
+    if still:  # They would hide that two quotients are the same.
+        known, negative = ([each.substitute(still) for each in part] for part in (known, negative))
     equations, solved = dict.fromkeys(known), set[Atom](given)
 
     def is_solved(atom: Atom) -> bool:
@@ -282,7 +291,9 @@ def determined(
         for atom in [atom for atom in solved if isinstance(atom, Mod)]:
             # With its remainder known, a quotient can be multiplied out.
             quotient = atom.operand // atom.divisor
-            if all(map(is_solved, quotient.terms)):
+            # What a loop's extent once simplified may take its tail's condition now.
+            forms = quotient, atom.operand.quotient(atom.divisor, negative)
+            if any(all(map(is_solved, form.terms)) for form in forms):
                 equations[atom.operand] = None
             for term in quotient.terms if len(quotient.terms) == 1 else ():
                 for equation in [e for e in equations if term in e.terms]:

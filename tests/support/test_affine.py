@@ -1,5 +1,6 @@
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -65,6 +66,15 @@ def test_a_reshaped_index_is_linear_again_and_still_injective():
         index = delinearize(position, shape)
         assert linearize(index, shape) == position
         assert determined(index) == set(VARIABLES)
+
+
+@pytest.mark.parametrize("width", [16, 20, 32, 48, 64])
+def test_a_reshaped_index_is_injective_after_its_loop_is_split(width):
+    extents = {"row": 5934, "column": 48, "tile": -(-48 // width), "lane": width}
+    row, column, tile, lane = (Affine.of(Var(*each)) for each in extents.items())
+    split = tile * width + lane
+    index = [x.substitute({"column": split}) for x in delinearize(row * 48 + column, (86, 92, 36))]
+    assert {var.key for var in determined(index, negative=[split - 48])} >= {"row", "lane"}
 
 
 def test_a_tails_condition_bounds_its_index():
