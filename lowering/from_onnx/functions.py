@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import onnx
+from onnx.checker import ValidationError
+from onnx.shape_inference import InferenceError
 
 from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
@@ -44,7 +46,10 @@ class Functions:
             whole.attribute.extend(each for each in defaults if each.name not in given)
             types = [_type_proto(spec).SerializeToString() for spec in inputs]
             build = schema.get_context_dependent_function_with_opset_version
-            body = build(version, whole.SerializeToString(), types)
+            try:
+                body = build(version, whole.SerializeToString(), types)
+            except (InferenceError, ValidationError, RuntimeError, IndexError) as error:
+                raise TegulaError(str(error).partition("\n")[0].rpartition("Error] ")[2]) from None
         function = onnx.FunctionProto.FromString(body)
         if not function.node:
             raise TegulaError("the standard does not define it for these inputs and attributes")

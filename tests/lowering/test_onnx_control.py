@@ -149,6 +149,12 @@ def test_a_condition_is_one_bool(declared, spec):
         tegula.read(model_of(BRANCH.replace("bool c", f"{declared} c")))
 
 
+def test_the_standard_says_why_it_has_no_body_for_a_node():
+    text = "(uint8[2,5] x) => (uint8[2,1] y) { y = Pack<group_size = 0, radix = 3>(x) }"
+    with pytest.raises(tegula.TegulaError, match=r"'make_y': error: Pack: radix .* be positive"):
+        tegula.read(model_of(text, opset=29))
+
+
 def test_a_function_that_calls_itself_is_refused():
     text = """(float[3] x) => (float[3] y) { y = my.F(x) } <domain: "my", opset_import: ["my": 1]> F(a) => (b) { b = my.F(a) }"""
     with pytest.raises(tegula.TegulaError, match="nest more than"):
