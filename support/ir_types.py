@@ -11,6 +11,7 @@ from .elements import ELEMENTS, I64, Element, TensorSpec
 from .errors import TegulaError
 
 MAX_ELEMENTS = 1 << 40  # So that no offset comes near the limits of 64-bit arithmetic.
+MAX_RANK = 64  # NumPy's limit.
 _TYPES_KEPT = 4096  # Making a type, or even hashing one, takes xDSL tens of microseconds.
 
 
@@ -73,6 +74,8 @@ def _spec_of_type(type: Attribute) -> TensorSpec:
         raise TegulaError(f"shapes must be static, but got {shaped}")
     if isinstance(shaped, builtin.MemRefType) and not isinstance(shaped.layout, builtin.NoneAttr):
         raise TegulaError(f"buffers must be dense and row-major, but got {shaped}")
+    if len(shape) > MAX_RANK:
+        raise TegulaError(f"a tensor may have {MAX_RANK} axes, but got one of {len(shape)}")
     if math.prod(extent or 1 for extent in shape) > MAX_ELEMENTS:
         raise TegulaError(f"a tensor may have {MAX_ELEMENTS} elements, but got {shaped}")
     return TensorSpec(shape, element_of(shaped.element_type))

@@ -1,5 +1,6 @@
 """Computing at compile time what depends only on constants."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from xdsl.ir import SSAValue
 from ...support.elements import Array
 from ...support.ir_types import spec_of
 from .constants import MAX_INLINE_ELEMENTS, ConstantOp
-from .contract import Contract
+from .contract import Contract, Fusion, Specs
 from .operators.shape import Broadcast
 from .ops import OperatorOp
 
@@ -49,6 +50,16 @@ def fold(contract: Contract, operands: Sequence[SSAValue]) -> list[Array] | None
     room = max(_SMALL_BYTES, sum(spec_of(source.result).nbytes for source in sources))
     if sum(spec.nbytes for spec in results) > room:
         return None
-    if any(spec.count > max(stored, MAX_EXPANDED) for spec in (*specs, *results)):
+    if _expansion(contract, specs, results, stored) > max(stored, MAX_EXPANDED):
         return None
     return contract.evaluate([array for o in operands if (array := known_array(o)) is not None])
+
+
+def _expansion(contract: Contract, operands: Specs, results: Specs, stored: int) -> int:
+    """About the most elements that the reference works on, of which `stored` are in the model."""
+    largest = max(spec.count for spec in (*operands, *results))
+    if pads := getattr(contract, "pads", ()):  # A sliding window's first operand is padded.
+        largest = max(largest, operands[0].count * math.prod(1 + abs(width) for width in pads))
+    if largest > max(stored, _SMALL_BYTES) and contract.fusion == Fusion.CONTRACTION:
+        return max(largest, contract.operations(operands))
+    return largest

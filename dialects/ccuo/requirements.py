@@ -5,6 +5,7 @@ Their messages have the operator as their subject, as in "'ccuo.pad' needs ...".
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,9 @@ from ...support.errors import TegulaError
 
 if TYPE_CHECKING:
     from .contract import Contract, Specs
+
+MAX_TABLE = 1 << 24  # Entries. Building one takes several times its size in float64.
+MAX_WRITTEN_OUT = 1024
 
 
 def require_same(what: str, values: Sequence[object]) -> None:
@@ -58,6 +62,18 @@ def require_indices(indices: TensorSpec, what: str = "indices") -> None:
 def require_operand(what: str, spec: TensorSpec, expected: TensorSpec) -> None:
     if spec != expected:
         raise TegulaError(f"needs {what} of {expected}, but has {spec}")
+
+
+def require_table(*shape: int) -> None:
+    """Before an array is built at compile time whose shape follows from sizes alone."""
+    if (count := math.prod(shape)) > MAX_TABLE:
+        raise TegulaError(f"its sizes need a table of {count} entries, of at most {MAX_TABLE}")
+
+
+def require_written_out(what: str, count: int) -> None:
+    """Before ops are written for each of as many things as a size says."""
+    if count > MAX_WRITTEN_OUT:
+        raise TegulaError(f"it has {count} {what}, and at most {MAX_WRITTEN_OUT} are written out")
 
 
 def extents(contract: Contract, operands: Specs, *patterns: str) -> dict[str, int]:

@@ -59,15 +59,21 @@ class Sweep:
         """Counted from the padding's start."""
         return position * self.stride + tap * self.dilation
 
-    def coordinates(self) -> Array:
-        """Of each tap of each window, as [taps, positions], counted from the first element."""
-        return self.at(np.arange(self.positions), np.arange(self.taps)[:, None]) - self.before
-
     def counts(self, *, with_padding: bool) -> Array:
         """How many taps of each window fall on elements, or also on the padding."""
-        low, high = (-self.before, self.after) if with_padding else (0, 0)
-        coordinates = self.coordinates()
-        return ((coordinates >= low) & (coordinates < self.extent + high)).sum(0)
+        return self._counts_at(np.arange(self.positions), with_padding)
+
+    def is_always_full(self, *, with_padding: bool) -> bool:
+        """Whether `counts` would be `taps` for every window."""
+        ends = np.array([0, self.positions - 1])
+        return bool((self._counts_at(ends, with_padding) == self.taps).all())
+
+    def _counts_at(self, positions: Array, with_padding: bool) -> Array:
+        low, high = (0, self.padded) if with_padding else (self.before, self.before + self.extent)
+        starts = self.at(positions, 0)
+        skipped = np.maximum(-((starts - low) // self.dilation), 0)
+        reached = np.minimum(-((starts - high) // self.dilation), self.taps)
+        return np.maximum(reached - skipped, 0)
 
     def with_positions(self, positions: int) -> Sweep:
         """With just the padding at the end that gives at least so many windows."""

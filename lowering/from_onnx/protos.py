@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from ...dialects.ccuo.requirements import require_table
 from ...support.elements import Array, Element
 from ...support.errors import TegulaError
 
@@ -37,11 +38,12 @@ def array_of(tensor: onnx.TensorProto) -> Array:
 def dense_array_of(sparse: onnx.SparseTensorProto) -> Array:
     """Its indices are row-major positions, or a row of coordinates for each value."""
     values, indices = array_of(sparse.values), array_of(sparse.indices)
+    require_table(*sparse.dims)
     try:
         dense = np.zeros(tuple(sparse.dims), values.dtype)
         axes = indices.T if indices.ndim == 2 else np.unravel_index(indices, dense.shape)
         dense.reshape(-1)[np.ravel_multi_index(tuple(axes), dense.shape)] = values
-    except (ValueError, TypeError, MemoryError) as error:
+    except (ValueError, TypeError) as error:
         raise TegulaError(f"the sparse tensor {sparse.values.name!r} is damaged: {error}") from None
     return dense
 

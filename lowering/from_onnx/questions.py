@@ -11,11 +11,15 @@ from xdsl.ir import SSAValue
 from ...dialects.ccuo.evaluate import evaluate_constant
 from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.requirements import require_table
 from ...support.elements import Array
+from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
-from ...support.rewriting import origins
+from ...support.rewriting import ops_in, origins
 
 _MOST_SETTINGS = 16  # Elements of an input that is taken for a shape, some axes or the like.
+_MOST_ASKED = 1 << 16  # Elements of any value that is asked for, even of a constant.
 
 
 class Question(Exception):
@@ -65,11 +69,17 @@ class Questions:
 
     def ask(self, tensor: Tensor, subject: str, *, is_setting: bool) -> Array:
         """A setting is a shape or the like, as opposed to a count that is found in data."""
+        if tensor.spec.count > _MOST_ASKED:
+            size = f"it may have {_MOST_ASKED} elements, but is {tensor.spec}"
+            raise TegulaError(f"{subject} decides a shape, so {size}")
         if (array := known_array(tensor.value)) is not None:
             return array
+        (ops, arguments), blocks = origins(tensor.value), tensor.graph.open_blocks
+        if not arguments:
+            for op in (x for outer in ops for x in ops_in(outer, OperatorOp)):
+                require_table(sum(spec_of(result).count for result in op.results))
         if (array := evaluate_constant(tensor.value)) is not None:
             return array
-        arguments, blocks = origins(tensor.value)[1], tensor.graph.open_blocks
         if is_setting and all(_is_small(x) and x.owner not in blocks for x in arguments):
             raise NeedsInputs(subject, arguments)
         if blocks:

@@ -1,6 +1,7 @@
 """Past each limit of docs/limits.md comes a refusal, before the work that it would cost."""
 
 import numpy as np
+import onnx
 import pytest
 from harness import model_of, parse, run, tegula_command
 
@@ -80,6 +81,78 @@ def test_constants_do_not_double_for_ever(monkeypatch):
     module = tegula.read(model_of(f"() => (float[n] c4) <float[2] c0 = {{1, 2}}> {{ {doubling} }}"))
     assert sum(op.name == "ccuo.concat" for op in module.walk()) == 2
     assert run(tegula.compile(module, target="reference"))[0].tolist() == [1, 2] * 16
+
+
+TABLE, WRITTEN_OUT = r"a table of \d+ entries, of at most 16777216", "at most 1024 are written out"
+IMAGE, SIGNAL, HUGE = "float[1,1,8,8] x", "float[1,100000000,1] x", "100000000"
+FILL = f"<int64[1] n = {{{HUGE}}}> {{ c = ConstantOfShape<value = int64[1] {{1}}>(n)"
+RESIZED = f"<int64[4] s = {{1, 1, 8, {HUGE}}}>"
+SPARSE_GRAMS = (
+    'mode="TF", min_gram_length=2, max_gram_length=2, pool_int64s=[1,2], ngram_counts=[0,0]'
+)
+MEL = f"<int64 n = {{{HUGE}}}, int64 m = {{80}}, float a = {{0}}, float b = {{30}}>"
+TOO_LARGE = {
+    "resize": (IMAGE, f"{RESIZED} {{ y = Resize(x, , , s) }}", TABLE),
+    "resize's filter": (f"float[{HUGE}] x", '<int64[1] s = {2}> { y = Resize<mode="linear", antialias=1>(x, , , s) }', TABLE),
+    "dft": (SIGNAL, "{ y = DFT(x) }", TABLE),
+    "dft of a prime": ("float[1,4194319,1] x", "{ y = DFT(x) }", TABLE),
+    "inverse dft": ("float[1,50000001,2] x", "{ y = DFT<inverse=1, onesided=1>(x) }", TABLE),
+    "stft": (SIGNAL, "<int64 step = {1}> { y = STFT(x, step) }", TABLE),
+    "mel": (IMAGE, f"{MEL} {{ y = MelWeightMatrix(m, n, m, a, b) }}", TABLE),
+    "average": (f"float[1,1,{HUGE}] x", "{ y = AveragePool<kernel_shape=[3], pads=[1,1]>(x) }", TABLE),
+    "indices": (f"float[1,1,{HUGE}] x", "{ p, y = MaxPool<kernel_shape=[3]>(x) }", TABLE),
+    "grid": ("float[1,2,3] x", f"{RESIZED} {{ y = AffineGrid(x, s) }}", TABLE),
+    "deformed": ("float[1,1,9000,9000] x, float[1,1,1,1] w, float[1,2,9000,9000] d", "{ y = DeformConv(x, w, d) }", TABLE),
+    "weights": ("int64[4] x", '{ y = TfIdfVectorizer<mode="IDF", min_gram_length=1, max_gram_length=1, max_skip_count=0, pool_int64s=[1], '
+                f"ngram_counts=[0], ngram_indexes=[{HUGE}], weights=[1.0]>(x) }}", TABLE),
+    "a computed shape": (IMAGE, f"{FILL} s = ReduceMax(c) y = Expand(x, s) }}", TABLE),
+    "a long shape": (IMAGE, f"{FILL} y = Reshape(x, c) }}", "may have 65536 elements"),
+    "channels": (f"float[1,{HUGE}] x", f"{{ y = LRN<size={HUGE}>(x) }}", WRITTEN_OUT),
+    "skips": (f"int64[{HUGE}] x", f"{{ y = TfIdfVectorizer<{SPARSE_GRAMS}, ngram_indexes=[0], max_skip_count={HUGE}>(x) }}", WRITTEN_OUT),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("inputs", "body", "message"), TOO_LARGE.values(), ids=TOO_LARGE)
+def test_sizes_alone_cannot_make_a_compile_long(inputs, body, message):
+    model = model_of(f"({inputs}) => (float[] y) {body}", opset=20)
+    with pytest.raises(tegula.TegulaError, match=f"node 'make_.': .*{message}"):
+        tegula.apply(tegula.read(model), "decompose")
+
+
+def test_a_tensor_has_no_more_axes_than_numpy_allows():
+    model = model_of("""(float[1] x) => (float[] y) <int64[1] n = {70}> {
+        ones = ConstantOfShape<value = int64[1] {1}>(n) y = Reshape(x, ones) }""")
+    with pytest.raises(tegula.TegulaError, match="may have 64 axes, but got one of 70"):
+        tegula.compile(model)
+
+
+def test_a_sparse_constant_is_a_table():
+    model = model_of("() => (float[] y) { y = Constant<value_float=1.0>() }")
+    sparse = onnx.helper.make_sparse_tensor(
+        *map(onnx.numpy_helper.from_array, (np.float32([1]), np.int64([0]))), [10**8]
+    )
+    model.graph.node[0].attribute[0].CopyFrom(onnx.helper.make_attribute("sparse_value", sparse))
+    with pytest.raises(tegula.TegulaError, match=TABLE):
+        tegula.read(model)
+
+
+def test_a_huge_average_without_padding_needs_no_table():
+    model = model_of(
+        f"(float[1,1,{HUGE}] x) => (float[] y) {{ y = AveragePool<kernel_shape=[9000]>(x) }}"
+    )
+    tegula.apply(module := tegula.read(model), "decompose")
+    assert "dense<9.000000e+03>" in str(module)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [f"Conv<pads=[{HUGE},{HUGE}], strides=[{HUGE}]>(one, one)", "Attention(few, many, many)"],
+)
+def test_costly_work_on_tiny_constants_is_left_to_run_time(node):
+    model = model_of(f"""() => (float[] y)
+        <float[1,1,1] one = {{1}}, int64[4] q = {{1, 1, 1000, 1}}, int64[4] k = {{1, 1, 10000000, 1}}>
+        {{ few = Expand(one, q) many = Expand(one, k) y = {node} }}""", opset=23)  # fmt: skip
+    assert f"ccuo.{node[:4].lower()}" in str(tegula.read(model))
 
 
 def test_an_arena_has_a_size():

@@ -108,6 +108,7 @@ REFUSALS = {
     "blocks of at least one": ("y = DequantizeLinear<block_size=-2>(x, s)", "x=3x4xi8 s=3x2xf32"),
     "zero point that broadcasts to 3x1xui8": ("y = MatMulInteger(a, a, z)", "a=3x3xui8 z=2xui8"),
     "either 'bits'": ("y = Pack<bits=2, radix=3>(x)", "x=4xui8"),
+    "radix must be in": ("y = Pack<radix=300, group_size=2>(x)", "x=4xui8"),
     "from 1 to 8 bits": ("y = Pack<bits=9>(x)", "x=4xui8"),
     "takes 18xui8": ('y = DequantizePacked<format="gguf:q4_0", shape=[32]>(x)', "x=17xui8"),
     "is not supported, only": ('y = DequantizePacked<format="gguf:iq1_s", shape=[256]>(x)', "x=50xui8"),

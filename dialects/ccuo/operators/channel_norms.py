@@ -12,7 +12,7 @@ from ..bases import Summing
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..requirements import require_operand
+from ..requirements import require_operand, require_written_out
 from ..tolerance import Tolerance
 from .norms import Layernorm, moments
 from .shape import Pad, Slice
@@ -195,6 +195,7 @@ class Lrn(ChannelNorm):
         x = operands[0].widened()
         zeros, ones = (0,) * x.spec.rank, (1,) * x.spec.rank
         before, after = (min(n // 2, x.shape[1]) for n in (self.size - 1, self.size))
+        require_written_out("channels in a window", before + after + 1)
         squares = (x * x).apply(Pad(with_axis(zeros, 1, before), with_axis(zeros, 1, after)))
         starts = (with_axis(zeros, 1, start) for start in range(before + after + 1))
         first, *others = (squares.apply(Slice(x.shape, start, ones)) for start in starts)

@@ -15,6 +15,7 @@ from ...tile.dsl import points
 from ..contract import Anchor, Arrays, Composite, DataMovement, Draw, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..requirements import require_written_out
 from ..tolerance import working_type
 from .rearranging import sliced
 from .shape import Pad
@@ -102,6 +103,7 @@ class ReduceScatter(Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands
+        require_written_out("ranks", x.shape[0])
         received = x.apply(AllToAll())
         parts = (sliced(received, 1, source, 1).widened() for source in range(x.shape[0]))
         return functools.reduce(Tensor.__add__, parts).cast(x.element).reshape(x.shape[1:])

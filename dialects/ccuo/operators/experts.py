@@ -15,7 +15,7 @@ from ..bases import Chain, Summing
 from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..requirements import extents, require_multiple
+from ..requirements import extents, require_multiple, require_written_out
 from ..tolerance import Tolerance
 from .activations import Swiglu
 from .collectives import AllGather
@@ -206,6 +206,7 @@ class MoeCombine(Summing, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         rows, slots, weights = operands
+        require_written_out("choices", slots.shape[2])
         factors = (slots >= 0).where(weights, 0).reshape((*slots.shape, 1))
         fetched = _fetch(rows, slots)
         terms = (
@@ -265,6 +266,7 @@ class MoeFfn(Chain, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x, logits, *matrices), graph = operands, operands[0].graph
+        require_written_out("ranks", x.shape[0])
         weights, choices = graph.apply_all(TopkSoftmax(self.k, self.renormalize), [logits])
         dispatch = MoeDispatch(logits.shape[2], self.capacity)
         rows, counts, slots = graph.apply_all(dispatch, [x, choices])

@@ -14,7 +14,7 @@ from ....support.shapes import inverse_permutation, with_axis
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..requirements import require_same
+from ..requirements import require_same, require_table
 from ..tolerance import ROUNDED, roundoff
 from .creation import indices_along
 from .indexing import Gather
@@ -51,6 +51,7 @@ def _times(x: Tensor, factors: Array) -> Tensor:
 def _transformed(x: Tensor, sign: int) -> Tensor:
     """From [lines, parts, n] to [lines, 2, n], by Cooley and Tukey's splitting."""
     lines, parts, n = x.shape
+    require_table(2, n)  # The twiddle factors.
     radix = max(r for r in range(1, min(math.isqrt(n), _MOST_RADIX) + 1) if n % r == 0)
     if n <= (_MOST_DENSE if radix > 1 else _MOST_DENSE_PRIME):
         matrix = _real_form(_roots(np.outer(range(n), range(n)), sign * n), parts)
@@ -70,7 +71,8 @@ def _transformed(x: Tensor, sign: int) -> Tensor:
 def _by_convolution(x: Tensor, sign: int) -> Tensor:
     """Bluestein's: since 2jk = j² + k² - (k - j)², any length is a convolution with a chirp."""
     n = x.shape[-1]
-    size, chirp = 1 << (2 * n - 2).bit_length(), _roots(np.arange(n) ** 2, sign * 2 * n)
+    require_table(2, size := 1 << (2 * n - 2).bit_length())
+    chirp = _roots(np.arange(n) ** 2, sign * 2 * n)
     response = np.concatenate([chirp, np.zeros(size - 2 * n + 1), chirp[:0:-1]]).conj()
     spectrum = _transformed(_times(x, chirp).apply(Pad((0, 0, 0), (0, 0, size - n))), 1)
     convolved = _transformed(_times(spectrum, np.fft.fft(response) / size), -1)
@@ -152,6 +154,7 @@ class Dft(Composite):
         x = x.cast(F64).apply(Pad((0, 0, 0), (0, 0, self._taken - x.shape[2])))
         x += x * 0  # Infinity becomes NaN, which every bin then gets.
         if self.inverse and self.onesided:
+            require_table(2, n)
             mirrored = np.minimum(np.arange(n), n - np.arange(n))
             signs = np.array([np.ones(n), np.where(mirrored < np.arange(n), -1, 1)])
             x = x.graph.apply(Gather(2), x, x.graph.constant(mirrored)) * signs[: x.shape[1]]

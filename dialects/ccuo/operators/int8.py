@@ -21,10 +21,10 @@ from ..contract import (
     Sample,
     Specs,
 )
-from ..folding import known_array
+from ..folding import MAX_EXPANDED, known_array
 from ..graph import Tensor
 from ..ops import operator
-from ..requirements import require_element
+from ..requirements import require_element, require_table
 from .convolution import Conv
 from .linear import Matmul, matmul
 from .quantization import is_zero, spread
@@ -37,7 +37,9 @@ MAX_EXACT_TERMS = 2**31 // 255**2  # The longest sum that fits i32, whatever the
 
 def _sums(codes: Tensor, axis: int) -> Tensor:
     """In i32, with the axis kept. Those of a weight are known, though its cast is never folded."""
-    if (known := known_array(codes.value)) is not None:
+    if (known := known_array(codes.value)) is not None and known.size <= max(
+        codes.stored.size, MAX_EXPANDED
+    ):
         return codes.graph.constant(known.sum(axis, np.int32, keepdims=True))
     return keeping_axes(Reduce("add", (axis,)), codes.cast(I32))
 
@@ -147,6 +149,7 @@ class Int8Conv(Composite):
             totals = _sums(w.reshape((filters, terms)), 1).reshape(by_filter) - q.cast(I32) * terms
             corrections.append(_factor(x_zero, shape) * totals)
         if not is_zero(w_zero):
+            require_table(self.groups, terms)
             ones = x.graph.constant(np.ones((self.groups, *w.shape[1:]), np.int8))
             windows = x.graph.apply(conv, x, ones)
             block = (1, filters // self.groups, *(1,) * rank)

@@ -26,7 +26,7 @@ from ..contract import (
 from ..graph import Tensor
 from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator
-from ..requirements import require_each, require_known
+from ..requirements import require_each, require_known, require_table
 from ..tolerance import EXACT, Tolerance, working_type
 from ..windows import Window, spatial
 from .creation import zeros
@@ -161,6 +161,8 @@ class MaxPool(Pool, Composite):
         if not self.indices:
             return (peaks,)
         window, count = self.window(x.shape), math.prod(x.shape[2:])
+        for table in (window.reach, window.kernel + window.positions, x.shape[:2]):
+            require_table(*table)
         # Counting down to 1, so that the first is the greatest and the padding's zeros lose.
         countdown = np.arange(count, 0, -1).reshape(1, 1, *window.extents)
         ranks = x.graph.constant(Unfold.of(window).reference([countdown]))
@@ -203,8 +205,13 @@ class AvgPool(Pool, Composite):
         return functools.reduce(np.add, self.taps_of(x)) / self._counts(x.shape)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
-        (x,), counts = operands, self._counts(operands[0].shape)
-        divisor = distinct[0] if len(distinct := np.unique(counts)) == 1 else counts
+        (x,), window = operands, self.window(operands[0].shape)
+        if all(s.is_always_full(with_padding=self.count_include_pad) for s in window.sweeps):
+            divisor = window.taps
+        else:
+            require_table(*window.positions)
+            counts = self._counts(x.shape)
+            divisor = distinct[0] if len(distinct := np.unique(counts)) == 1 else counts
         return (self.combined("add", x.widened()) / divisor).cast(x.element)
 
     @classmethod

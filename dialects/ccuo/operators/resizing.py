@@ -22,7 +22,7 @@ from ..bases import Summing
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..requirements import require_axis, require_each, require_known
+from ..requirements import require_axis, require_each, require_known, require_table
 from ..windows import spatial
 from .indexing import Gather
 from .interpolation import NEIGHBOURS, WeightedGather, cubic_weight, weighted
@@ -123,6 +123,7 @@ class Resize(Summing, Composite):
         def unscaled(i: Array | float) -> Array:
             return np.asarray(i / self.scale if self.scale else i * n / self.size)
 
+        require_table(self.size)
         i, steps = np.arange(self.size, dtype=np.float64), max(self.size - 1, 1)
         match self.transform:
             case "asymmetric":
@@ -149,11 +150,18 @@ class Resize(Summing, Composite):
         at = self._coordinates(n).astype(np.float32).astype(np.float64)
         return np.clip(_ROUNDINGS[self.rounding](at), 0, n - 1).astype(np.int32)
 
+    def _squeeze(self, n: int) -> float:
+        """By which distances are multiplied, so that the filter widens."""
+        return min(self.scale or self.size / n, 1) if self.antialias else 1
+
+    def _radius(self, n: int) -> int:
+        return math.ceil(len(NEIGHBOURS[self.mode]) / 2 / self._squeeze(n))
+
     def _filter(self, n: int) -> tuple[Array, Array]:
         """The neighbours and their weights, as [terms, size]."""
+        squeeze, radius = self._squeeze(n), self._radius(n)
+        require_table(2 * radius, self.size)
         at = np.where(self._is_outside(n), 0, self._coordinates(n))
-        squeeze = min(self.scale or self.size / n, 1) if self.antialias else 1
-        radius = math.ceil(len(NEIGHBOURS[self.mode]) / 2 / squeeze)
         near = np.floor(at).astype(np.int64) + np.arange(1 - radius, radius + 1)[:, None]
         distance, inside = np.abs(near - at) * squeeze, np.clip(near, 0, n - 1)
         is_linear = self.mode == "linear"
@@ -178,7 +186,7 @@ class Resize(Summing, Composite):
 
     def terms(self, shapes: Sequence[Shape]) -> int:
         is_copy = self.mode == "nearest" or not self.size
-        return 0 if is_copy else len(self._filter(shapes[0][self.axis])[0]) + 1
+        return 0 if is_copy else 2 * self._radius(shapes[0][self.axis]) + 1
 
     def magnitudes(self, operands: Arrays) -> Array:
         return np.asarray(
@@ -240,6 +248,7 @@ class AdaptivePool(Composite):
     def bins(self, x: Shape) -> Iterator[tuple[int, Array, Array]]:
         """Each axis, its bins as [terms, size], and which terms are not there just as filling."""
         for axis, size in enumerate(self.size, 2):
+            require_table(x[axis] + size)  # About the terms of all bins.
             edges = np.arange(size + 1) * x[axis]
             starts, ends = edges[:-1] // max(size, 1), -(-edges[1:] // max(size, 1))
             at: Array = starts + np.arange(int((ends - starts).max(initial=1)))[:, None]

@@ -18,7 +18,7 @@ from ..contract import (
 )
 from ..graph import Tensor
 from ..ops import operator
-from ..requirements import require_each, require_known, require_operand
+from ..requirements import require_each, require_known, require_operand, require_table
 from .convolution import Conv, Filter, filtered, require_groups
 from .interpolation import NEIGHBOURS, require_pixels, sampled, sampled_array
 from .rearranging import unstacked
@@ -138,6 +138,7 @@ class AffineGrid(Summing, Composite):
         return theta.reshaped((theta.shape[0], *self.size, rank))
 
     def _line(self, extent: int) -> Array:
+        require_table(extent)
         if self.align_corners:
             return np.linspace(-1, 1, extent)
         return (2 * np.arange(extent) + 1) / max(extent, 1) - 1
@@ -203,6 +204,7 @@ class DeformConv(Filter, Composite):
     def _unmoved(self, x: Shape, w: Shape) -> list[Array]:
         """For each axis, the coordinates as [taps, positions]."""
         window, rank = self.window(x, w), len(x) - 2
+        require_table(rank, *window.kernel, *window.positions)
         index = np.indices(window.kernel + window.positions).reshape(2 * rank, window.taps, -1)
         return [s.at(index[rank + n], index[n]) - s.before for n, s in enumerate(window.sweeps)]
 

@@ -23,6 +23,7 @@ from ....dialects.ccuo.regions import (
     repeat,
     repeat_while,
 )
+from ....dialects.ccuo.requirements import require_written_out
 from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
 from ....support.shapes import normalized_axis, with_axis
@@ -134,6 +135,7 @@ def scan(node: Node) -> Tensors:
     inputs = [node[position] for position in range(1, len(node.inputs))]
     count, directions = node.attribute("num_scan_inputs"), node.attribute("directions", [])
     batch, longest = inputs[-1].shape[:2]
+    require_written_out("sequences", batch)
     results: list[Tensors] = []
     for row, length in enumerate(node.integers("", 0, [longest] * batch)):
         own = [x.graph.apply(Gather(0), x, x.graph.scalar(row, I64)) for x in inputs]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.rearranging import sliced
+from ....dialects.ccuo.requirements import require_table, require_written_out
 from ....support.elements import F32, I64, Array
 from ....support.errors import TegulaError, unknown
 from ..node import Node, converts
@@ -44,6 +45,7 @@ def _buckets(grams: Array, bits: int) -> Array:
     slots = np.asarray(_slot(list(grams.T), bits), np.int64)
     order = np.argsort(slots)
     depths = np.arange(len(order), dtype=np.intp) - slots[order].searchsorted(slots[order])
+    require_table(1 << bits, int(depths.max()) + 1)
     table = np.full((1 << bits, depths.max() + 1), -1)
     table[slots[order], depths] = order
     return table
@@ -85,12 +87,14 @@ def tf_idf_vectorizer(node: Node) -> Tensor:
         gaps = grams.shape[1] - 1
         farthest = min(skips + 1, (rows.shape[1] - 1) // gaps) if gaps else 1
         if gaps + 1 in lengths and grams.size and rows.spec.count:
+            require_written_out("distances between items", farthest)
             for distance in range(1, farthest + 1):
                 counts = _counted(counts, rows, grams, columns, distance)
     counts = counts.op("minimum", 1) if mode == "IDF" else counts
     if mode != "TF" and (weights := node.attribute("weights", None)):
         if len(weights) != len(indexes):
             raise TegulaError(f"it needs {len(indexes)} weights, but has {len(weights)}")
+        require_table(width)
         by_column = np.zeros(width)
         by_column[indexes] = weights
         counts *= by_column

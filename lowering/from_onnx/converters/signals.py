@@ -7,6 +7,7 @@ import onnx
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.fourier import Dft, Stft
+from ....dialects.ccuo.requirements import require_table
 from ....support.elements import Array, convert
 from ....support.errors import TegulaError
 from ....support.shapes import normalized_axis
@@ -53,6 +54,7 @@ def mel_weight_matrix(node: Node) -> Tensor:
     if not (min(bands, length) >= 0 and rate > 0 and 0 <= low <= high < np.inf):
         has = f"{bands} bands of {length} points at {rate} Hz, from {low} to {high} Hz"
         raise TegulaError(f"it cannot make {has}")
+    require_table(int(length) // 2 + 1, int(bands) + 2)
     first, last = (math.log1p(edge / _MEL_BREAK_HERTZ) for edge in (low, high))
     hertz = _MEL_BREAK_HERTZ * np.expm1(np.linspace(first, last, int(bands) + 2, endpoint=False))
     corners, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]
