@@ -3,15 +3,15 @@
 import io
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from ..support.arrays import raw_bytes
-from ..support.elements import Array, Element
-from ..support.errors import TegulaError
+from ..support.elements import Array, Element, TensorSpec
+from ..support.errors import TegulaError, unknown
 from ..support.files import read_bytes, write_bytes
 from ..support.signature import Port
 from ..support.tensor_files import from_safetensors, to_safetensors
@@ -62,7 +62,8 @@ def read_array(path: Path, port: Port) -> Array:
         raise error.at(str(path)) from None
 
 
-def check_destination(path: Path, count: int) -> None:
+def require_room(path: Path, count: int) -> None:
+    """Only a container holds several arrays."""
     if count != 1 and path.suffix.lower() not in _CONTAINERS:
         raise TegulaError(f"there are {count} outputs, so use .npz or .safetensors", str(path))
 
@@ -73,7 +74,7 @@ def _save(stream: IO[bytes], array: Array) -> None:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    check_destination(path, len(arrays))
+    require_room(path, len(arrays))
     stream = io.BytesIO()
     match path.suffix.lower():
         case ".npz":  # Written by hand, since `np.savez` reserves some names for itself.
@@ -88,3 +89,21 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
         case _:
             stream.write(raw_bytes(*arrays.values()).data)
     write_bytes(path, stream.getvalue())
+
+
+def read_arrays(
+    what: str, files: Iterable[tuple[str, str]], ports: Sequence[Port]
+) -> dict[str, Array]:
+    by_name = {port.name: port for port in ports}
+    arrays: dict[str, Array] = {}
+    for name, file in files:
+        if name not in by_name:
+            raise unknown(what, name, by_name)
+        if name in arrays:
+            raise TegulaError(f"{what} '{name}' is given twice")
+        arrays[name] = read_array(Path(file), by_name[name])
+    return arrays
+
+
+def describe(outputs: Mapping[str, Array]) -> dict[str, str]:
+    return {name: str(TensorSpec.of(array)) for name, array in outputs.items()}

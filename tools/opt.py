@@ -15,63 +15,51 @@ from ..driver.text import read_text, write_text
 from ..support.devices.cluster import description_of
 from ..support.errors import TegulaError
 from ..support.files import decode, read_bytes, write_bytes
-from ..support.programs import target_cpu
+from ..support.programs import TARGET, target_cpu
+from ..support.records import get_text
 from ..support.watching import Remark
-from .expectations import unmet
-from .pass_options import Watching, add_pass_options, edited
-from .shell import (
-    DONE,
-    FAILED,
-    Version,
+from .options import (
     add_cluster_option,
     add_cpu_option,
     add_dim_option,
     add_load_option,
-    guarded,
+    by_name,
+    new_parser,
 )
+from .pass_options import Instrumentation, add_edit_options, add_watch_options, edited
+from .shell import DONE, FAILED, guarded
+from .verify_diagnostics import unmet
 
 SPLIT_MARKER = "// -----"
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tegula-opt", description="Run passes on IR.")
+    parser = new_parser("tegula-opt", "Run passes on IR.")
     add = parser.add_argument
     help = "IR, an .onnx or .pt2 file, or hf://OWNER/REPO/FILE.onnx; by default standard input"
     add("file", nargs="?", default="-", help=help)
-    add(
-        "-p",
-        "--passes",
-        "--pass-pipeline",
-        default="",
-        metavar="PASSES",
-        help="such as fuse,cse or npu2",
-    )
-    add("-o", "--output-file", type=Path, metavar="FILE", help="by default standard output")
+    help = "such as fuse,cse or npu2"
+    add("-p", "--passes", "--pass-pipeline", default="", metavar="PASSES", help=help)
+    help = "by default standard output"
+    add("-o", "--output", "--output-file", type=Path, metavar="FILE", help=help)
     add("--target", help="write this target into the module first")
-    add_cpu_option(parser)
-    add_cluster_option(parser)
-    add_dim_option(parser)
-    add_load_option(parser)
+    add_cpu_option(add)
+    add_cluster_option(add)
+    add_dim_option(add)
+    add_load_option(add)
     add("--list-passes", action="store_true", help="list the passes and pipelines")
     add("--help-pass", metavar="NAME", help="describe one pass and its options")
-    add("--version", action=Version, nargs=0, help="print the version")
     add("--split-input-file", action="store_true", help=f"treat parts between {SPLIT_MARKER} apart")
-    add(
-        "--verify-diagnostics",
-        action="store_true",
-        help="match expected-error and -remark comments",
-    )
+    help = "match expected-error and -remark comments"
+    add("--verify-diagnostics", action="store_true", help=help)
     add("--allow-unregistered-dialect", action="store_true", help="read unknown ops' generic form")
     add("--print-op-generic", "--mlir-print-op-generic", action="store_true", help="generic form")
     add("--print-debuginfo", "--mlir-print-debuginfo", action="store_true", help="print locations")
-    add(
-        "--emit",
-        choices=["mlir", "dot", "svg", "llvm", "asm", "object"],
-        default="mlir",
-        help="IR, its graph, or its kernels' code",
-    )
+    forms = "mlir", "dot", "svg", "llvm", "asm", "object"
+    add("--emit", choices=forms, default="mlir", help="IR, its graph, or its kernels' code")
     add("--weights", type=Path, metavar="DIR", help="where to store the weights of the output")
-    add_pass_options(parser)
+    add_edit_options(parser)
+    add_watch_options(parser)
     return parser
 
 
@@ -87,10 +75,8 @@ def _chunks(text: str) -> list[str]:
 
 def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | None) -> bytes:
     if options.emit == "mlir":
-        generic, locations = options.print_op_generic, options.print_debuginfo
-        return write_text(
-            module, destination, options.weights, generic=generic, locations=locations
-        ).encode()
+        form = {"generic": options.print_op_generic, "locations": options.print_debuginfo}
+        return write_text(module, destination, options.weights, **form).encode()
     if options.emit in ("llvm", "asm", "object"):
         from ..backends.cpu.native import emitted
         from ..dialects.task.ops import kernels
@@ -103,6 +89,13 @@ def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | 
     return (to_dot(module) if options.emit == "dot" else to_svg(module)).encode()
 
 
+def _with_target(passes: Pipeline, module: ModuleOp, options: argparse.Namespace) -> Pipeline:
+    if not (options.target or options.cpu):
+        return passes
+    target = options.target or get_text(module, TARGET) or "cpu"
+    return Pipeline((SetTarget(target, options.cpu), *passes))
+
+
 def _run(options: argparse.Namespace) -> int:
     if options.list_passes or options.help_pass:
         from .pass_help import help_for, list_of_passes
@@ -110,36 +103,35 @@ def _run(options: argparse.Namespace) -> int:
         print(help_for(options.help_pass) if options.help_pass else list_of_passes())
         return DONE
     passes = edited(pipeline(options.passes), options)
-    if options.target or options.cpu:
-        passes = Pipeline((SetTarget(options.target or "cpu", options.cpu), *passes))
     cluster = description_of(options.cluster) if options.cluster else None
     path, name = Path(options.file), "<stdin>" if options.file == "-" else options.file
-    destination = None if options.output_file == Path("-") else options.output_file
-    heard: list[TegulaError | Remark] = []
-    listener = heard.append if options.verify_diagnostics else None
-    watching = Watching(options, verify_each=True, on_remark=listener)
+    destination = None if options.output == Path("-") else options.output
+    diagnostics: list[TegulaError | Remark] = []
+    listener = diagnostics.append if options.verify_diagnostics else None
+    instrumentation = Instrumentation(options, verify_each=True, on_remark=listener)
     outputs: list[bytes] = []
     errors: list[TegulaError] = []
 
     def process(text: str, load: Callable[[], ModuleOp]) -> None:
-        heard.clear()
+        diagnostics.clear()
         try:
-            put_on_cluster(module := load(), passes, cluster)
-            watching.runner.run(module, passes)
+            own = _with_target(passes, module := load(), options)
+            put_on_cluster(module, own, cluster)
+            instrumentation.runner.run(module, own)
             outputs.append(_emitted(module, options, destination))
         except TegulaError as error:
-            (heard if options.verify_diagnostics else errors).append(error)
+            (diagnostics if options.verify_diagnostics else errors).append(error)
         if options.verify_diagnostics:
-            errors.extend(unmet(text, name, heard))
+            errors.extend(unmet(text, name, diagnostics))
 
     if is_model(path):
-        process("", lambda: read(path, dims=dict(options.dim)))
+        process("", lambda: read(path, dims=by_name("--dim", options.dim)))
     else:
         text = decode(sys.stdin.buffer.read() if options.file == "-" else read_bytes(path), name)
         unknown_ops = options.allow_unregistered_dialect
         for part in _chunks(text) if options.split_input_file else [text]:
             process(part, lambda part=part: read_text(part, name, path.parent, unknown_ops))
-    watching.finish()
+    instrumentation.finish()
     for error in errors:
         print(error, file=sys.stderr)
     result = f"{SPLIT_MARKER}\n".encode().join(outputs)
@@ -152,6 +144,6 @@ def _run(options: argparse.Namespace) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = (parser := _parser()).parse_args(arguments)
-    if options.emit == "object" and options.output_file in (None, Path("-")):
+    if options.emit == "object" and options.output in (None, Path("-")):
         parser.error("--emit object needs a file, given with -o")
     return guarded(lambda: _run(options), options.load)

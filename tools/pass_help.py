@@ -43,13 +43,14 @@ def list_of_passes() -> str:
 
 def help_for(name: str) -> str:
     if is_target(name):
-        return f"{_pipeline_line(name)}\n\nOption: {name}{{precision=keep}}, or bf16, int8 or int4"
+        usage = f"Options, as {name}{{precision=bf16 cpu=x86-64-v3}}:"
+        options = "  precision: keep, bf16, int8 or int4", "  cpu: a name, as for --cpu"
+        return "\n".join([_pipeline_line(name), "", usage, *options])
     kind = pass_named(name)
     parts = [f"{name}: {_description(name)}"]
-    if name in OWN_PASSES and "\n" in (
-        background := inspect.getdoc(sys.modules[kind.__module__]) or ""
-    ):
-        parts.append(background.partition("\n\n")[2])
+    module_doc = inspect.getdoc(sys.modules[kind.__module__]) if name in OWN_PASSES else None
+    if background := (module_doc or "").partition("\n\n")[2]:
+        parts.append(background)
     if isinstance(precision := getattr(kind, "lowers_precision", None), str):
         parts.append(f"It lowers precision to {precision}.")
     options = [

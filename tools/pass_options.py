@@ -1,54 +1,41 @@
-"""The options that edit and watch a pipeline, which `tegula-opt` and `tegula run` share."""
+"""The options that edit and watch a pipeline. The compiler is imported only once they are used."""
 
 import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .shell import assignment
+from .options import add_repeated, assignment
 
 if TYPE_CHECKING:
     from ..driver.pipelines import Pipeline
     from ..support.watching import Remark
 
 
-def add_edit_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group(
-        "editing the pipeline; a PLACE is one of its passes"
-    ).add_argument
+def add_edit_options(parser: argparse.ArgumentParser, *, may_stop: bool = True) -> None:
+    group = parser.add_argument_group("editing the pipeline; a PLACE is one of its passes")
+    add = group.add_argument
+    parser.set_defaults(stop_before=None, stop_after=None, print_ir_before=[], print_ir_after=[])
     for side in ("before", "after"):
         help = f"run these passes just {side} that one"
-        add(
-            f"--insert-{side}",
-            type=assignment,
-            action="append",
-            default=[],
-            metavar="PLACE=PASSES",
-            help=help,
-        )
+        add_repeated(add, f"--insert-{side}", type=assignment, metavar="PLACE=PASSES", help=help)
         add(f"--start-{side}", metavar="PLACE", help=f"begin just {side} this pass")
-        add(f"--stop-{side}", metavar="PLACE", help=f"stop just {side} this pass")
-    add("--skip", action="append", default=[], metavar="PASSES", help="leave these out")
+        if may_stop:
+            add(f"--stop-{side}", metavar="PLACE", help=f"stop just {side} this pass")
+    add_repeated(add, "--skip", metavar="PASSES", help="leave out these passes, or a PASS.RULE")
 
 
-def add_pass_options(parser: argparse.ArgumentParser) -> None:
-    add_edit_options(parser)
+def add_watch_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("watching passes, on standard error").add_argument
     add("--check-each", action="store_true", help="run the module after each pass and compare")
     add("--explain", action="store_true", help="say why patterns and passes left ops alone")
     for side in ("before", "after"):
         flags = f"--print-ir-{side}", f"--mlir-print-ir-{side}"
-        add(
-            *flags, action="append", default=[], metavar="PASSES", help=f"print the IR {side} these"
-        )
-    everything = "--print-ir-after-all", "--mlir-print-ir-after-all", "--print-between-passes"
-    add(*everything, action="store_true", help="print the IR, then a diff for each pass")
+        add_repeated(add, *flags, metavar="PASSES", help=f"print the IR {side} these")
+    flags = "--print-ir-after-all", "--mlir-print-ir-after-all", "--print-between-passes"
+    add(*flags, action="store_true", help="print the IR, then a diff for each pass")
     add("--timing", "--mlir-timing", action="store_true", help="print each pass's time")
-    add(
-        "--statistics",
-        "--mlir-pass-statistics",
-        action="store_true",
-        help="print each pattern's work",
-    )
+    help = "print each pattern's work"
+    add("--statistics", "--mlir-pass-statistics", action="store_true", help=help)
 
 
 def _names(lists: list[str]) -> list[str]:
@@ -56,21 +43,25 @@ def _names(lists: list[str]) -> list[str]:
 
 
 def edited(passes: "Pipeline", options: argparse.Namespace) -> "Pipeline":
+    """A pass that is skipped can still be the place to insert, start or stop at."""
     for place, inserted in options.insert_before:
         passes = passes.insert(inserted, before=place)
     for place, inserted in reversed(options.insert_after):
         passes = passes.insert(inserted, after=place)
     skipped = _names(options.skip)
-    printed = [*getattr(options, "print_ir_before", []), *getattr(options, "print_ir_after", [])]
-    passes.skip(*skipped, *_names(printed))  # Refuses a name that is not in the pipeline.
+    for name in (*skipped, *_names(options.print_ir_before), *_names(options.print_ir_after)):
+        passes.skip(name)  # Refuses a name that is not in the pipeline.
     if options.stop_before or options.stop_after:
         passes = passes.stop(before=options.stop_before, after=options.stop_after)
     if options.start_before or options.start_after:
         passes = passes.start(before=options.start_before, after=options.start_after)
-    return passes.skip(*(each.name for each in passes if each.name in skipped))
+    for name in skipped:
+        if any(each.name == name.partition(".")[0] for each in passes):
+            passes = passes.skip(name)
+    return passes
 
 
-class Watching:
+class Instrumentation:
     """The runner that the options ask for. `finish` prints what it has added up."""
 
     def __init__(

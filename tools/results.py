@@ -1,93 +1,28 @@
-"""What the `tegula` commands share: reading inputs, checking outputs and printing results."""
+"""How the subcommands print: results to standard output, and progress to standard error."""
 
 import argparse
-import dataclasses
 import json
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, cast
 
 from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, ProgressColumn, TextColumn, TimeElapsedColumn
 from rich.segment import Segment, Segments
 from rich.text import Text
-from xdsl.dialects.builtin import ModuleOp
 
-from ..driver.checking.comparison import Comparison, compare
-from ..driver.text import write_text
-from ..support.elements import Array, Element, TensorSpec, convert
-from ..support.errors import TegulaError, printable, unknown
-from ..support.signature import Port
-from .arrays import read_array
+from ..support.errors import TegulaError, printable
+from .checks import Check
 from .shell import DONE, FAILED
 
-
-def read_arrays(
-    what: str, files: Iterable[tuple[str, str]], ports: Sequence[Port]
-) -> dict[str, Array]:
-    by_name = {port.name: port for port in ports}
-    arrays: dict[str, Array] = {}
-    for name, file in files:
-        if name not in by_name:
-            raise unknown(what, name, by_name)
-        if name in arrays:
-            raise TegulaError(f"{what} '{name}' is given twice")
-        arrays[name] = read_array(Path(file), by_name[name])
-    return arrays
+Rows: TypeAlias = Sequence[tuple[str, str | Text]]
+"""A label and a value for each line of a summary."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Check:
-    output: str
-    against: str
-    comparison: Comparison
-
-    def facts(self) -> dict[str, Any]:
-        passed = self.comparison.problem is None
-        own = {"output": self.output, "against": self.against, "passed": passed}
-        return own | dataclasses.asdict(self.comparison)
-
-    def line(self) -> Text:
-        result = self.comparison
-        if result.problem:
-            return Text(f"{self.output} differs from {self.against}", "red")
-        error = f"max error {result.max_error:.2g} of {result.tolerance:.2g} allowed"
-        how = f"{error}, least cosine {result.cosine:.6f}" if result.max_error else "bit-exact"
-        return Text(f"{self.output} matches {self.against}: {how}", "green")
-
-
-def check_expectations(
-    options: argparse.Namespace,
-    expected: Mapping[str, Array],
-    outputs: Mapping[str, Array],
-    computed_in: Element | None = None,
-) -> list[Check]:
-    """Compare with the `--expect` files. Their values count, whatever type they are kept in."""
-    checks: list[Check] = []
-    for name, file in options.expect:
-        actual, wanted = outputs[name], expected[name]
-        if wanted.size == actual.size and 1 in (wanted.ndim, actual.ndim):
-            wanted = wanted.reshape(actual.shape)
-        try:
-            wanted = wanted.astype(wanted.dtype.newbyteorder("="))
-            ours, theirs = Element.of(actual.dtype), Element.of(wanted.dtype)
-        except TegulaError as error:
-            raise error.at(file) from None
-        if ours.is_float or (ours != theirs and (convert(wanted, ours) == wanted).all()):
-            wanted = convert(wanted, ours)
-        checks.append(Check(name, file, compare(actual, wanted, computed_in)))
-    return checks
-
-
-def print_ir(options: argparse.Namespace, module: ModuleOp) -> int:
-    text = write_text(module)
+def print_ir(options: argparse.Namespace, text: str) -> int:
     sys.stdout.write(json.dumps({"ir": text}) + "\n" if options.json else text)
     return DONE
-
-
-def describe(outputs: Mapping[str, Array]) -> dict[str, str]:
-    return {name: str(TensorSpec.of(array)) for name, array in outputs.items()}
 
 
 def _finite(value: Any) -> Any:
@@ -99,6 +34,10 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def print_json(facts: Mapping[str, Any]) -> None:
+    print(json.dumps(_finite(dict(facts)), indent=2))
+
+
 def _inert(console: Console, shown: RenderableType, *, wraps: bool) -> Segments:
     """Laid out, and without the escape codes that users' names may hold."""
     options = console.options if wraps else console.options.update(no_wrap=True, overflow="ignore")
@@ -106,23 +45,35 @@ def _inert(console: Console, shown: RenderableType, *, wraps: bool) -> Segments:
     return Segments(Segment(printable(each.text), each.style) for each in segments)
 
 
+def print_rows(rows: Rows, details: RenderableType | None = None) -> None:
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    width = max(len(label) for label, _ in rows) + 2
+    for label, value in rows:
+        console.print(_inert(console, Text(label.ljust(width), "bold") + value, wraps=False))
+    if details:
+        console.print(_inert(console, details, wraps=True))
+
+
+def progress_bar(*columns: ProgressColumn) -> Progress:
+    """A description, the bar, these columns and the time. It shows only on a terminal."""
+    console = Console(stderr=True)
+    description = TextColumn("{task.description}", markup=False)
+    shown = description, BarColumn(), *columns, TimeElapsedColumn()
+    return Progress(*shown, console=console, transient=True, disable=not console.is_terminal)
+
+
 def finish(
     options: argparse.Namespace,
     facts: Mapping[str, Any],
-    rows: Sequence[tuple[str, str]],
-    checks: Sequence[Check],
+    rows: Rows,
+    checks: Sequence[Check] = (),
     details: RenderableType | None = None,
 ) -> int:
     """Print `facts` for `--json` and otherwise `rows`, and return the exit status."""
     if options.json:
-        print(json.dumps(_finite({**facts, "checks": [c.facts() for c in checks]}), indent=2))
+        print_json({**facts, "checks": [check.facts() for check in checks]})
     else:
-        console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-        width = max(len(label) for label, _ in rows) + 2
-        for label, value in [*rows, *(("check", check.line()) for check in checks)]:
-            console.print(_inert(console, Text(label.ljust(width), "bold") + value, wraps=False))
-        if details:
-            console.print(_inert(console, details, wraps=True))
+        print_rows([*rows, *(("check", check.line()) for check in checks)], details)
     failed = [check for check in checks if check.comparison.problem]
     for check in failed:
         problem = f"{check.output!r} differs from {check.against}: {check.comparison.problem}"

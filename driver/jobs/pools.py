@@ -4,7 +4,7 @@ import importlib
 import queue
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -37,7 +37,7 @@ def own_machine(cpu: str) -> str:
 
 
 @contextmanager
-def local_pool(count: int, cpu: str) -> Generator[Pool]:
+def _local_pool(count: int, cpu: str) -> Generator[Pool]:
     workers, idle = [Worker() for _ in range(count)], queue.LifoQueue[Worker]()
     for worker in workers:
         idle.put(worker)
@@ -59,7 +59,7 @@ def local_pool(count: int, cpu: str) -> Generator[Pool]:
 
 
 @contextmanager
-def cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[Pool]:
+def _cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[Pool]:
     """Dask runs a job again elsewhere if its worker dies."""
     try:
         distributed: Any = importlib.import_module("distributed")
@@ -86,3 +86,12 @@ def cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[Pool]:
             )
         finally:
             executor.shutdown(wait=False)
+
+
+def open_pool(
+    scheduler: str | None, processes: int, cpu: str, *, measures: bool
+) -> AbstractContextManager[Pool]:
+    """On this `scheduler`'s cluster, or else local. If it `measures`, its CPUs must be alike."""
+    if scheduler:
+        return _cluster_pool(scheduler, cpu, measures=measures)
+    return _local_pool(processes, cpu)

@@ -95,6 +95,10 @@ class Gemm:
         return -(-self.problem.m // self.dispatched.m), -(-self.problem.n // self.dispatched.n)
 
     @property
+    def dispatches(self) -> int:
+        return math.prod(self.grid)
+
+    @property
     def padded(self) -> list[int]:
         (down, across), each = self.grid, self.dispatched
         return [down * each.m, each.k, across * each.n]
@@ -107,10 +111,8 @@ class Gemm:
     def module(self, level: str) -> ModuleOp:
         """At the level `ccuo` or `tile` for the whole problem, and at `aie` for one dispatch."""
         problem = self.dispatched if level == "aie" else self.problem
-        if math.prod(self.grid) > MAX_DISPATCHES:
-            raise TegulaError(
-                f"this needs {math.prod(self.grid)} dispatches, of at most {MAX_DISPATCHES}"
-            )
+        if (count := self.dispatches) > MAX_DISPATCHES:
+            raise TegulaError(f"this needs {count} dispatches, of at most {MAX_DISPATCHES}")
         batch, element = (problem.batch,) * (problem.batch > 1), problem.instruction.input
         shapes = (*batch, problem.m, problem.k), (*batch, problem.k, problem.n)
         a, b = (TensorSpec(shape, element) for shape in shapes)
@@ -139,7 +141,16 @@ class Gemm:
 
     @property
     def seconds(self) -> float:
-        return self.timing.simulated_seconds * math.prod(self.grid)
+        return self.in_all(self.timing).simulated_seconds
+
+    def in_all(self, dispatch: Simulation) -> Simulation:
+        """With the time and the DRAM traffic of all dispatches."""
+        return dataclasses.replace(
+            dispatch,
+            cycles=dispatch.cycles * self.dispatches,
+            simulated_seconds=dispatch.simulated_seconds * self.dispatches,
+            dram_bytes=dispatch.dram_bytes * self.dispatches,
+        )
 
     def require_room_for_data(self) -> None:
         (m, k, n), problem = self.padded, self.problem

@@ -289,7 +289,7 @@ def test_the_commands(saved, tmp_path):
     assert all(x in shown for x in ("ids: i64[n]", "ids=0", "from its tables", "tasks of bucket 1"))
     facts = json.loads(tegula_command("inspect", file, "--json").out)
     assert facts["buckets"][1]["tables"]["tasks"][0]["launch"]["stream"] == "host"
-    assert "ccuo.matmul" in tegula_command("inspect", file, "--ir", "graph").out
+    assert "ccuo.matmul" in tegula_command("inspect", file, "--emit", "graph").out
 
     for arguments, message in (
         (["run", file, "--dim", "n=17"], "compiled for n=4 or n=16"),

@@ -3,7 +3,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import tegula_command, tegula_opt
+from harness import ROOT, tegula_command, tegula_opt
 
 from tegula import TegulaError
 from tegula.support.elements import BF16, F32
@@ -214,3 +214,61 @@ def test_no_damaged_byte_of_an_array_file_gives_a_traceback(name, tmp_path):
         except TegulaError:
             refused += 1
     assert refused > 20
+
+
+NEGATED_TWICE = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %a = ccuo.neg %x : tensor<4xf32>
+  %b = ccuo.neg %a : tensor<4xf32>
+  return %b : tensor<4xf32>
+}"""
+
+
+@pytest.fixture
+def negated_twice(tmp_path):
+    (path := tmp_path / "g.mlir").write_text(NEGATED_TWICE)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("options", "negations"),
+    [
+        ([], 0),
+        (["--skip", "simplify.drop_neutral_factor"], 2),
+        (["--skip", "simplify.merge_casts"], 0),
+        (["--skip", "simplify,simplify.merge_casts", "--print-ir-after", "simplify"], 2),
+        (["--skip", "simplify.merge_casts", "--stop-before", "simplify"], 2),
+    ],
+)
+def test_skip_switches_off_one_rule(negated_twice, options, negations):
+    result = tegula_opt(negated_twice, "-p", "simplify", *options)
+    assert (result.status, result.out.count("ccuo.neg")) == (0, negations)
+
+
+def test_choosing_a_cpu_keeps_the_target_that_the_module_names(negated_twice):
+    negated_twice.write_text(tegula_opt(negated_twice, "--target", "npu1").out)
+    assert 'tegula.target = "npu1"' in tegula_opt(negated_twice, "--cpu", "x86-64").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["run", "FILE", "--dim", "n=1", "--dim", "n=2"], 1, "--dim gives 'n' twice"),
+        (["run", "FILE", "-o", "nowhere/y.npy"], 1, "its directory does not exist"),
+        (["run", "FILE", "--prof"], 2, "unrecognized arguments: --prof"),
+        (["compile", "FILE", "-o", "m.tgm", "--stop-after", "fuse"], 2, "unrecognized arguments"),
+        (["gemm", 8, 8, 8, "--emit", "aie", "--export", "out"], 2, "not allowed with"),
+    ],
+)
+def test_options_that_would_be_lost_are_refused(negated_twice, arguments, status, message):
+    result = tegula_command(*(negated_twice if each == "FILE" else each for each in arguments))
+    assert result.status == status
+    assert message in result.err
+
+
+def test_the_manual_has_every_flag():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    commands = re.search(r"\{(.*?)\}", tegula_command("--help").out)[1].split(",")
+    helps = [tegula_opt("--help").out, *(tegula_command(name, "--help").out for name in commands)]
+    flags = set(re.findall(r"(?m)^  (?:-\w(?: \S+)?, )?(--[\w-]+)", "".join(helps)))
+    assert len(flags) > 80
+    assert sorted(flags - set(re.findall(r"--[\w-]+", manual))) == []

@@ -80,3 +80,12 @@ def test_a_compile_can_require_a_signed_certificate(offer, tmp_path, monkeypatch
     assert uncertified(target)
     with pytest.raises(tegula.TegulaError, match="altered"):
         read_certificate(path, public)
+
+
+def test_compile_signs_its_file(tmp_path):
+    (private, public), model = key_pair(tmp_path, "a"), tmp_path / "m.tgm"
+    (source := tmp_path / "g.mlir").write_text(str(graph_module(lambda x: -x, "3xf32")))
+    assert tegula_command("compile", source, "-o", model, "--sign", public).status == 1
+    assert not model.exists()
+    assert tegula_command("compile", source, "-o", model, "--sign", private).status == 0
+    assert tegula_command("verify", model, "--trusted-key", public).status == 0

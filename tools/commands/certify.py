@@ -2,18 +2,16 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.text import Text
+from rich.progress import MofNCompleteColumn
 
 from ...driver.certification.certificate import Certificate
 from ...driver.certification.certifier import Certifier, Journal, planned
 from ...driver.certification.standing import is_current, local_certificate, source_hash
 from ...driver.certification.trials import Trial
-from ...driver.jobs.pools import cluster_pool, local_pool
+from ...driver.jobs.pools import open_pool
 from ...driver.jobs.worker import files_of
 from ...driver.targets import chosen_target
 from ...support.cache import key_of
@@ -21,6 +19,8 @@ from ...support.devices.cpu import available_cores
 from ...support.errors import TegulaError
 from ...support.files import make_directory
 from ...support.signing import signer
+from ..options import require_directories
+from ..results import print_rows, progress_bar
 from ..shell import DONE, FAILED
 
 _FAILURES_SHOWN, _LINES_OF_PROGRESS = 10, 10
@@ -32,20 +32,16 @@ def _remark(message: str) -> None:
 
 def _work_through(certifier: Certifier, trials: Sequence[Trial], journal: Journal) -> None:
     """A log gets a line for each tenth, where a terminal has a bar."""
-    left, console = [x for x in trials if x.key not in journal.outcomes], Console(stderr=True)
+    left = [trial for trial in trials if trial.key not in journal.outcomes]
     if earlier := len(trials) - len(left):
         _remark(f"resuming after {earlier} of {len(trials)} modules")
-    label = TextColumn("{task.description}", markup=False)
-    columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with progress_bar(MofNCompleteColumn()) as bar:
         task = bar.add_task("", total=len(trials))
         for done, (trial, outcome) in enumerate(certifier.outcomes(left), start=earlier + 1):
             journal.record(trial, outcome)
             failed = sum(each.tally.failures for each in journal.outcomes.values())
             bar.update(task, completed=done, description=f"{trial.target}: {failed} cases failed")
-            if not console.is_terminal and done % -(-len(trials) // _LINES_OF_PROGRESS) == 0:
+            if bar.disable and done % -(-len(trials) // _LINES_OF_PROGRESS) == 0:
                 print(f"{done} of {len(trials)} modules; {failed} cases failed", file=sys.stderr)
 
 
@@ -54,16 +50,10 @@ def main(options: argparse.Namespace) -> int:
     trials, local = planned(target, options.cases, options.seed), local_certificate(target)
     if options.sign:
         signer(options.sign)  # A run takes minutes, so what would fail at its end fails now.
-    if options.output and not options.output.parent.is_dir():
-        raise TegulaError(
-            "cannot write the file: its directory does not exist", str(options.output)
-        )
+    require_directories(options.output)
     source = source_hash(target)
-    with (
-        cluster_pool(options.scheduler, "host", measures=True)
-        if options.scheduler
-        else local_pool(options.jobs or available_cores(), "host")
-    ) as pool:
+    processes = options.jobs or available_cores()
+    with open_pool(options.scheduler, processes, "host", measures=True) as pool:
         certifier = Certifier(target, pool, files, options.timeout)
         certifier.require_source(source)
         run = key_of(source, files, options.seed, options.cases, pool.machine)[:16]
@@ -77,11 +67,10 @@ def main(options: argparse.Namespace) -> int:
     outcomes = [journal.outcomes[trial.key] for trial in trials]
     facts = {"is_full": options.cases is None, "seed": options.seed, "watts": options.watts}
     certificate = certifier.certificate(outcomes, speeds, **facts)
-    paths: list[Path] = [options.output] * bool(options.output)
+    paths: list[Path] = [options.output] if options.output else []
     # Extensions are not the back end, and a partial run that passes adds nothing to a verdict.
-    if not files and (
-        certificate.complete or certificate.failures or not is_current(local, target)
-    ):
+    is_news = certificate.complete or certificate.failures or not is_current(local, target)
+    if is_news and not files:
         make_directory(local.parent)
         paths.append(local)
     for path in paths:
@@ -90,30 +79,22 @@ def main(options: argparse.Namespace) -> int:
     if options.json:
         sys.stdout.write(certificate.text(options.sign).decode())
     else:
-        _print(certificate, paths)
+        print_rows([*_rows(certificate), *(("kept in", str(path)) for path in paths)])
     return FAILED if certificate.failures else DONE
 
 
-def _print(certificate: Certificate, paths: Sequence[Path]) -> None:
-    clock, failures = "simulated" if certificate.simulated else "measured", certificate.failures
+def _rows(certificate: Certificate) -> Iterator[tuple[str, str]]:
+    yield "target", f"{certificate.target}, on {certificate.machine}"
+    yield "source", certificate.source_hash
     counts = f"{certificate.programs} compiled programs; {certificate.tier3_cases} reach tier 3"
-    rows = [
-        ("target", f"{certificate.target}, on {certificate.machine}"),
-        ("source", certificate.source_hash),
-        ("cases", f"{certificate.cases}, as draws of inputs for {counts}"),
-        *(
-            ("failed", f"{x.suite} of {x.subject} in {x.type}, {x.problem}")
-            for x in failures[:_FAILURES_SHOWN]
-        ),
-        *[("failed", f"{len(failures) - _FAILURES_SHOWN} more")]
-        * (len(failures) > _FAILURES_SHOWN),
-    ]
-    for x in certificate.speeds:
-        rate = f"{x.operator} in {x.type}: {x.operations_per_second / 1e9:,.0f} GOP/s {clock}"
-        rows.append(
-            ("speed", "; ".join(filter(None, [f"{rate}, {x.share:.1%} of {x.peak}", x.verdict])))
-        )
-    rows += [("result", certificate.verdict), *(("kept in", str(path)) for path in paths)]
-    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-    for label, value in rows:
-        console.print(Text(label.ljust(9), "bold") + value)
+    yield "cases", f"{certificate.cases}, as draws of inputs for {counts}"
+    for failure in certificate.failures[:_FAILURES_SHOWN]:
+        yield "failed", f"{failure.suite} of {failure.subject} in {failure.type}, {failure.problem}"
+    if others := certificate.failures[_FAILURES_SHOWN:]:
+        yield "failed", f"{len(others)} more"
+    clock = "simulated" if certificate.simulated else "measured"
+    for speed in certificate.speeds:
+        rate = f"{speed.operations_per_second / 1e9:,.0f} GOP/s {clock}"
+        text = f"{speed.operator} in {speed.type}: {rate}, {speed.share:.1%} of {speed.peak}"
+        yield "speed", f"{text}; {speed.verdict}" if speed.verdict else text
+    yield "result", certificate.verdict

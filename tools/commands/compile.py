@@ -3,9 +3,6 @@
 import argparse
 import sys
 import warnings
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TypeVar
 
 from ...backends.runtime.container import SUFFIX
 from ...driver.compiler import buckets_of, model_of
@@ -15,36 +12,23 @@ from ...driver.state import with_state
 from ...support.errors import TegulaError
 from ...support.plain_data import to_plain
 from ...support.signature import listed, specialized
+from ...support.signing import signer
 from ...support.units import duration, size
-from ..precision import accuracy_rows
+from ..compile_options import lowering
+from ..options import by_name, require_directories
+from ..reports.accuracy import accuracy_rows
 from ..results import finish
-from .run import lowering
-
-T = TypeVar("T")
-
-
-def _once_each(flag: str, pairs: Sequence[tuple[str, T]]) -> dict[str, T]:
-    names = [name for name, _ in pairs]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise TegulaError(f"{flag} gives '{repeated[0]}' twice")
-    return dict(pairs)
-
-
-def _check_destination(path: Path) -> None:
-    """Before the compile, which may take minutes."""
-    if path.suffix.lower() != SUFFIX:
-        raise TegulaError(f"the file's name must end in {SUFFIX}", str(path))
-    if not path.parent.is_dir():
-        raise TegulaError("cannot write the file: its directory does not exist", str(path))
 
 
 def main(options: argparse.Namespace) -> int:
-    _check_destination(options.output)
-    if options.stop_before or options.stop_after:
-        raise TegulaError("a file needs the whole pipeline; for a part of it use tegula-opt")
-    source, pad = open_source(options.model), _once_each("--pad", options.pad)
-    dims, pairs = _once_each("--dim", options.dim), _once_each("--state", options.state)
-    capacity = _once_each("--capacity", options.capacity)
+    if options.output.suffix.lower() != SUFFIX:
+        raise TegulaError(f"the file's name must end in {SUFFIX}", str(options.output))
+    require_directories(options.output)
+    if options.sign:
+        signer(options.sign)  # Refuses a bad key before the compile.
+    source, pad = open_source(options.model), by_name("--pad", options.pad)
+    dims, pairs = by_name("--dim", options.dim), by_name("--state", options.state)
+    capacity = by_name("--capacity", options.capacity)
     source = with_state(source, pairs or None, capacity or None, has_padding=bool(pad))
     buckets = buckets_of(source, dims)
     specialized(source.inputs, buckets[0])  # Asks for the sizes that are missing.
@@ -55,7 +39,7 @@ def main(options: argparse.Namespace) -> int:
         print(f"{options.model}: warning: {warning.message}", file=sys.stderr)
 
     model = model_of(source, buckets, lowering(options, source, 1), padding)
-    model.save(options.output)
+    model.save(options.output, sign=options.sign)
     reports, total = model.reports, options.output.stat().st_size
     facts = {
         "file": str(options.output),
@@ -70,4 +54,4 @@ def main(options: argparse.Namespace) -> int:
         text = f"{plan}, compiled in {duration(report.compile_seconds)}"
         rows.append(("bucket", f"{listed(report.dims)}: {text}" if report.dims else text))
     rows += accuracy_rows(reports[0].accuracy)
-    return finish(options, facts, [*rows, ("file", f"{options.output}, {size(total)}")], [])
+    return finish(options, facts, [*rows, ("file", f"{options.output}, {size(total)}")])

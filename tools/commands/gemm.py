@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import math
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -14,16 +13,21 @@ from ...backends.npu.simulator.settings import Settings
 from ...backends.npu.tiling import Tiling, instruction_for
 from ...dialects.aie.array import DeviceOp
 from ...driver.checking.sampling import random_array
+from ...driver.npu.designs import Simulation
 from ...driver.npu.gemm import Gemm, best_gemm, with_tiling
 from ...driver.npu.gemm_check import checked
+from ...driver.text import write_text
 from ...support.devices.npu import Npu, changes_from, npu_named
 from ...support.elements import BF16, F32, I8, I16, I32, Element, TensorSpec
 from ...support.errors import TegulaError
 from ...support.rewriting import ops_in
-from ..reports.roofline import Roofline, sweep
-from ..results import Check, print_ir
+from ..checks import Check
+from ..options import require_directories
+from ..reports.roofline import Roofline
+from ..reports.simulation import facts_of, report_simulation, rows_of
+from ..results import print_ir
 from .gemm_export import export
-from .sim import check_destinations, facts_of, reported, rows_of
+from .gemm_sweep import sweep
 
 _OUTPUTS = {I8: (I8, I16, I32), BF16: (BF16, F32)}
 
@@ -63,49 +67,45 @@ def _gemm(options: argparse.Namespace, problem: Problem, npu: Npu) -> Gemm:
     return with_tiling(problem, npu, best, overlaps)
 
 
+def _simulate(options: argparse.Namespace, gemm: Gemm) -> tuple[Simulation, list[Check]]:
+    """One dispatch, and the check of the whole product."""
+    problem, records = gemm.problem, bool(options.trace or options.report)
+    if options.timing_only:
+        recorded = Settings(timing_only=True, records=True)
+        return gemm.design.run({}, recorded) if records else gemm.timing, []
+    rng, element = np.random.default_rng(options.seed), problem.instruction.input
+    shapes = (problem.batch, problem.m, problem.k), (problem.batch, problem.k, problem.n)
+    a, b = (random_array(TensorSpec(shape, element), rng) for shape in shapes)
+    c, dispatch = gemm.run(a, b, records=records)
+    return dispatch, [Check("C", "reference", checked(gemm, a, b, c))]
+
+
 def main(options: argparse.Namespace) -> int:
-    npu = npu_named(
-        options.target, changes_from(options.target, options.device, options.kernel_rate)
-    )
+    changes = changes_from(options.target, options.device, options.kernel_rate)
+    npu = npu_named(options.target, changes)
     problem = _problem(options, npu)
-    check_destinations(options)
+    require_directories(options.trace, options.report)
     if options.sweep:
         return sweep(options, problem, lambda smaller: _gemm(options, smaller, npu))
     gemm = _gemm(options, problem, npu)
-    if not (options.timing_only or options.emit or options.export):
-        gemm.require_room_for_data()
     if options.emit in ("ccuo", "tile"):
-        return print_ir(options, gemm.module(options.emit))
+        return print_ir(options, write_text(gemm.module(options.emit)))
     if options.export:
         return export(options, gemm)
-    design, records = gemm.design, bool(options.trace or options.report)  # Refuses what is too big.
+    if not (options.timing_only or options.emit):
+        gemm.require_room_for_data()
+    design = gemm.design  # Refuses what is too large, or beyond the array's limits.
     if options.emit:
-        return print_ir(
-            options, ModuleOp([op.clone() for op in ops_in(gemm.module("aie"), DeviceOp)])
-        )
-
-    checks: list[Check] = []
-    if options.timing_only:
-        result = (
-            design.run({}, Settings(timing_only=True, records=True)) if records else gemm.timing
-        )
-    else:
-        rng, element = np.random.default_rng(options.seed), problem.instruction.input
-        shapes = (problem.batch, problem.m, problem.k), (problem.batch, problem.k, problem.n)
-        a, b = (random_array(TensorSpec(shape, element), rng) for shape in shapes)
-        c, result = gemm.run(a, b, records=records)
-        checks.append(Check("C", "reference", checked(gemm, a, b, c)))
-
-    count = math.prod(gemm.grid)
-    totals = {"cycles": result.cycles * count, "dram_bytes": result.dram_bytes * count}
-    whole = dataclasses.replace(
-        result, simulated_seconds=result.simulated_seconds * count, **totals
-    )
-    tops = problem.operations / whole.simulated_seconds / 1e12
-    schedule = dataclasses.asdict(gemm.tiling) | {"padded": gemm.padded, "dispatches": count}
+        devices = [op.clone() for op in ops_in(gemm.module("aie"), DeviceOp)]
+        return print_ir(options, write_text(ModuleOp(devices)))
+    dispatch, checks = _simulate(options, gemm)
+    whole = gemm.in_all(dispatch)
+    roofline = Roofline.of(gemm, whole)
+    tops, extent = roofline.simulated_tops, {"padded": gemm.padded, "dispatches": gemm.dispatches}
+    schedule = dataclasses.asdict(gemm.tiling) | extent
     facts = facts_of(whole) | {"simulated_tops": tops, "schedule": schedule} | _model_facts(gemm)
     rows = [*_rows(gemm), ("speed", f"{tops:.3g} TOPS simulated"), *rows_of(whole)]
-    return reported(options, design, result, facts, rows, checks, Roofline.of(gemm, whole))
+    return report_simulation(options, design, dispatch, facts, rows, checks, roofline)
 
 
 def _model_facts(gemm: Gemm) -> dict[str, object]:
@@ -114,7 +114,7 @@ def _model_facts(gemm: Gemm) -> dict[str, object]:
         return {}
     rate = tile.m * tile.k * tile.n / kernel_cycles(problem, tile, npu)
     times = {
-        name: float(x) * math.prod(gemm.grid)
+        name: float(x) * gemm.dispatches
         for name, x in estimate(problem, tile, npu)._asdict().items()
     }
     return {
@@ -123,7 +123,7 @@ def _model_facts(gemm: Gemm) -> dict[str, object]:
 
 
 def _rows(gemm: Gemm) -> list[tuple[str, str]]:
-    problem, tiling, count = gemm.problem, gemm.tiling, math.prod(gemm.grid)
+    problem, tiling, count = gemm.problem, gemm.tiling, gemm.dispatches
     sizes = [problem.m, problem.k, problem.n]
     what = f"{problem.batch} of " * (problem.batch > 1) + "x".join(map(str, sizes))
     layout = "columns" if problem.b_layout == "col" else "rows"
@@ -131,7 +131,8 @@ def _rows(gemm: Gemm) -> list[tuple[str, str]]:
     padding = f", padded to {'x'.join(map(str, gemm.padded))}" * (gemm.padded != sizes)
     tile = f"{tiling.m}x{tiling.k}x{tiling.n} in each of {tiling.along_m}x{tiling.along_n} cores"
     how = "in vectors" if tiling.is_gemv else f"k_mt {tiling.k_mt}, with {tiling.instruction}"
-    rest = ", two buffers for C" * (tiling.c_buffers == 2) + f", in {count} dispatches" * (
-        count > 1
-    )
-    return [("gemm", f"{what}, {types}{padding}"), ("schedule", f"{tile}, {how}{rest}")]
+    if tiling.c_buffers == 2:
+        how += ", two buffers for C"
+    if count > 1:
+        how += f", in {count} dispatches"
+    return [("gemm", f"{what}, {types}{padding}"), ("schedule", f"{tile}, {how}")]

@@ -18,7 +18,7 @@ from ...dialects.aie.sequence import SequenceOp
 from ...driver.npu.designs import Design
 from ...driver.npu.gemm import Gemm
 from ...support.errors import TegulaError
-from ...support.files import write_bytes
+from ...support.files import make_directory, write_bytes
 from ...support.printer import to_text
 from ...support.rewriting import ops_in
 from ..results import finish
@@ -95,10 +95,7 @@ def export(options: argparse.Namespace, gemm: Gemm) -> int:
         family="aie2" if gemm.npu.name == "npu1" else "aie2p",
         object=KERNEL_OBJECT,
     )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise TegulaError(f"cannot make the folder: {error.strerror}", str(folder)) from None
+    make_directory(folder)
     files = {folder / "aie.mlir": to_text(module), folder / "README.md": guide}
     for path, text in files.items():
         write_bytes(path, text.encode())
@@ -107,4 +104,4 @@ def export(options: argparse.Namespace, gemm: Gemm) -> int:
         ("wrote", f"{' and '.join(map(str, files))}, not tried on hardware"),
         ("defines", flags),
     ]
-    return finish(options, facts, rows, [])
+    return finish(options, facts, rows)

@@ -1,8 +1,6 @@
 """`tegula inspect`: what a `.tgm` file holds. None of its code is loaded."""
 
 import argparse
-import json
-import sys
 from collections.abc import Iterator, Sequence
 from itertools import count
 
@@ -20,20 +18,17 @@ from ...support.signature import Port, listed, specialized
 from ...support.state import StateLayout
 from ...support.units import size
 from ...support.versions import CODE_VERSION
-from ..precision import accuracy_rows
-from ..results import finish
-from ..shell import DONE
+from ..reports.accuracy import accuracy_rows
+from ..results import finish, print_ir
 
 
 def main(options: argparse.Namespace) -> int:
     archive = Archive(options.file, trusted_key=options.trusted_key)
     file = archive.file
-    if options.ir:
-        member = GRAPH if options.ir == "graph" else LOWERED
+    if options.emit:
+        member = GRAPH if options.emit == "graph" else LOWERED
         texts = (decode(each.members[member].tobytes(), file.name) for each in archive.programs)
-        text = "// -----\n".join(texts)
-        sys.stdout.write(json.dumps({"ir": text}) + "\n" if options.json else text)
-        return DONE
+        return print_ir(options, "// -----\n".join(texts))
     programs = [(contents, archive.tables(contents)) for contents in archive.programs]
     buckets = [
         to_plain(each.bucket) | {"tables": to_plain(tables), "loads": _loading(archive, tables)}

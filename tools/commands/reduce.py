@@ -1,7 +1,6 @@
 """`tegula reduce`: shrink a module on which a pipeline fails, and write it as a lit test."""
 
 import argparse
-import json
 import os
 import shlex
 import sys
@@ -12,7 +11,9 @@ from ...driver.pipelines import pipeline
 from ...driver.sources import read
 from ...driver.text import write_text
 from ...support.files import make_directory, write_bytes
+from ..options import by_name
 from ..pass_options import edited
+from ..results import print_json
 from ..shell import DONE
 
 
@@ -26,7 +27,7 @@ def _as_argument(extension: str, test: Path | None) -> str:
 
 
 def main(options: argparse.Namespace) -> int:
-    module = read(options.model, dims=dict(options.dim))
+    module = read(options.model, dims=by_name("--dim", options.dim))
     before = size_of(module)
     reducer = Reducer(module, edited(pipeline(options.passes), options), options.seconds)
     print(
@@ -50,7 +51,7 @@ def main(options: argparse.Namespace) -> int:
         write_bytes(options.output, test.encode())
     if options.json:
         sizes = {"ops_before": before, "ops_after": size_of(reducer.module)}
-        print(json.dumps({"pass": reducer.failure.culprit.name, **sizes, "test": test}, indent=2))
+        print_json({"pass": reducer.failure.culprit.name, **sizes, "test": test})
     elif not options.output:
         sys.stdout.write(test)
     return DONE

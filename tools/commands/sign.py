@@ -15,4 +15,4 @@ def main(options: argparse.Namespace) -> int:
         sign_container(options.file, signer(options.key))
     else:
         read_certificate(options.file).write(options.file, options.key)
-    return finish(options, {"file": str(options.file)}, [("signed", str(options.file))], [])
+    return finish(options, {"file": str(options.file)}, [("signed", str(options.file))])

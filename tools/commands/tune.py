@@ -1,21 +1,18 @@
 """`tegula tune`: search for the parameters of schedules, and keep them for later compiles."""
 
 import argparse
-import json
 import math
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.text import Text
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...driver.extensions import load_extension
-from ...driver.jobs.pools import cluster_pool, local_pool
+from ...driver.jobs.pools import Pool, open_pool
 from ...driver.jobs.worker import files_of
 from ...driver.npu.gemm import gemm_module
 from ...driver.pipelines import standard_pipeline
@@ -30,8 +27,10 @@ from ...support.devices.cpu import available_cores, checked_threads, cpu_named
 from ...support.elements import Element, TensorSpec
 from ...support.errors import TegulaError
 from ...support.units import duration
+from ..options import by_name
 from ..reports import heat_map
 from ..reports.figures import new_figure
+from ..results import print_json, print_rows, progress_bar
 from ..shell import DONE
 
 _PROBLEMS_SHOWN = 3
@@ -43,7 +42,7 @@ def _ops(options: argparse.Namespace) -> list[Operation]:
         return [recipe.example.function for recipe in RECIPES if recipe.example]
     module: ModuleOp
     if options.source:
-        module = read(options.source, dims=dict(options.dim))
+        module = read(options.source, dims=by_name("--dim", options.dim))
     else:
         (m, k, n), on_npu = options.matmul, options.target != "cpu"
         element = Element.named(options.element or ("i8" if on_npu else "f32"))
@@ -79,27 +78,13 @@ def _resumed(subject: Subject, machine: str, restart: bool) -> Results:
         return Results(subject, machine)
 
 
-def main(options: argparse.Namespace) -> int:
-    measures, threads = options.target == "cpu", checked_threads(options.threads)
-    if options.plot:
-        new_figure(options.plot)
-    subjects, setup = _subjects(options), _setup(options)
-    if not options.scheduler and (reason := cpu_named(setup.cpu).why_not_here()):
-        raise TegulaError(f"code for {setup.cpu} cannot be timed here: {reason}")
-    jobs = options.jobs or max(available_cores() // (threads if measures else 1), 1)
-    chosen = (
-        cluster_pool(options.scheduler, setup.cpu, measures=measures)
-        if options.scheduler
-        else local_pool(jobs, setup.cpu)
-    )
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    console, searches = Console(stderr=True), list[tuple[Results, int]]()
-    with (
-        chosen as pool,
-        Progress(
-            *columns, console=console, transient=True, disable=not console.is_terminal
-        ) as progress,
-    ):
+def _search(
+    options: argparse.Namespace, subjects: list[Subject], setup: Setup, pool: Pool
+) -> list[tuple[Results, int]]:
+    """Each subject's results, and how many of its trials are from earlier runs."""
+    machine = pool.machine if options.target == "cpu" else options.target
+    searches: list[tuple[Results, int]] = []
+    with progress_bar() as progress:
         start, bar = time.monotonic(), progress.add_task("", total=options.seconds)
 
         def show(results: Results) -> None:
@@ -109,18 +94,30 @@ def main(options: argparse.Namespace) -> int:
 
         tuner = Tuner(pool, setup, options.timeout, show)
         for position, subject in enumerate(subjects):
-            results = _resumed(
-                subject, pool.machine if measures else options.target, options.restart
-            )
+            results = _resumed(subject, machine, options.restart)
             searches.append((results, len(results.trials)))
-            share = (options.seconds - (time.monotonic() - start)) / (len(subjects) - position)
-            tuner.tune(results, share, options.trials)
+            seconds_left = options.seconds - (time.monotonic() - start)
+            tuner.tune(results, seconds_left / (len(subjects) - position), options.trials)
+    return searches
+
+
+def main(options: argparse.Namespace) -> int:
+    measures, threads = options.target == "cpu", checked_threads(options.threads)
+    if options.plot:
+        new_figure(options.plot)
+    subjects, setup = _subjects(options), _setup(options)
+    if not options.scheduler and (reason := cpu_named(setup.cpu).why_not_here()):
+        raise TegulaError(f"code for {setup.cpu} cannot be timed here: {reason}")
+    processes = options.jobs or max(available_cores() // (threads if measures else 1), 1)
+    with open_pool(options.scheduler, processes, setup.cpu, measures=measures) as pool:
+        searches = _search(options, subjects, setup, pool)
     maps = [heat_map.HeatMap.of(results) for results, _ in searches]
     facts = [_facts(*search) for search in searches]
     if options.json:
-        print(json.dumps({"subjects": facts}, indent=2))
+        print_json({"subjects": facts})
     else:
-        _print(facts, maps)
+        for own, heat in zip(facts, maps, strict=True):
+            print_rows(list(_rows(own)), heat.table())
     if options.plot:
         heat_map.plot(maps, options.plot)
     return DONE
@@ -144,25 +141,16 @@ def _facts(results: Results, resumed: int) -> dict[str, Any]:
     }
 
 
-def _print(subjects: list[dict[str, Any]], maps: list[heat_map.HeatMap]) -> None:
-    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-    for facts, heat in zip(subjects, maps, strict=True):
-        best, trials = facts["best"], facts["trials"]
-        problems = Counter[str](trial["problem"] for trial in trials if trial["problem"])
-        clock = "measured" if "seconds" in best else "simulated"
-        spent = duration(best.get("seconds") or best["simulated_seconds"])
-        earlier = f", {facts['resumed']} of them earlier" if facts["resumed"] else ""
-        rows = [
-            ("subject", facts["subject"]),
-            ("tried", f"{len(trials)} of {facts['space']}{earlier}; {problems.total()} failed"),
-            *(
-                ("failed", f"{n} x {problem}")
-                for problem, n in problems.most_common(_PROBLEMS_SHOWN)
-            ),
-            ("best", ", ".join(f"{name}={value}" for name, value in best["parameters"].items())),
-            ("time", f"{spent} {clock}, {best['speedup']:.2f} times as fast as the defaults"),
-            ("kept in", facts["file"]),
-        ]
-        for label, value in rows:
-            console.print(Text(label.ljust(9), "bold") + value)
-        console.print(heat.table(), soft_wrap=False)
+def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    best, trials = facts["best"], facts["trials"]
+    problems = Counter[str](trial["problem"] for trial in trials if trial["problem"])
+    earlier = f", {facts['resumed']} of them earlier" if facts["resumed"] else ""
+    yield "subject", facts["subject"]
+    yield "tried", f"{len(trials)} of {facts['space']}{earlier}; {problems.total()} failed"
+    for problem, count in problems.most_common(_PROBLEMS_SHOWN):
+        yield "failed", f"{count} x {problem}"
+    yield "best", ", ".join(f"{name}={value}" for name, value in best["parameters"].items())
+    clock = "measured" if "seconds" in best else "simulated"
+    spent = duration(best.get("seconds") or best["simulated_seconds"])
+    yield "time", f"{spent} {clock}, {best['speedup']:.2f} times as fast as the defaults"
+    yield "kept in", facts["file"]

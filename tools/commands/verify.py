@@ -11,4 +11,4 @@ def main(options: argparse.Namespace) -> int:
     name = str(options.file)
     verify(memoryview(read_bytes(options.file)), options.trusted_key, name)
     rows = [("verified", f"{name} is as it was signed with the key of {options.trusted_key}")]
-    return finish(options, {"file": name, "verified": True}, rows, [])
+    return finish(options, {"file": name, "verified": True}, rows)

@@ -2,9 +2,7 @@
 
 import dataclasses
 import itertools
-import statistics
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich import box
@@ -16,21 +14,6 @@ from ...backends.runtime.report import KernelTime, Profile
 from ...support.units import duration
 
 _KERNELS_SHOWN = 6  # Without --profile, for each device, the slowest.
-_MOST_RUNS, _BUDGET_SECONDS = 25, 2
-
-
-def typical(first: Profile, again: Callable[[], Profile]) -> tuple[Profile, int]:
-    """Each launch's median time over further runs, and their number. A simulation has only one."""
-    runs, end = list[Profile](), time.perf_counter() + _BUDGET_SECONDS
-    if any(timing.simulated for timing in first.timings):
-        return first, 0
-    while not runs or (len(runs) < _MOST_RUNS and time.perf_counter() < end):
-        runs.append(Profile({}, again().timings))
-    timings = [
-        dataclasses.replace(same[0], seconds=statistics.median(each.seconds for each in same))
-        for same in zip(*(run.timings for run in runs), strict=False)
-    ]
-    return Profile(first.outputs, timings), len(runs)
 
 
 def kernel_facts(kernel: KernelTime) -> dict[str, Any]:

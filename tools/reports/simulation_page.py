@@ -10,10 +10,10 @@ from ...backends.npu.simulator.events import BUSY
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.routing import routes_of
 from ...driver.npu.designs import Simulation
-from ...support.devices.npu import Npu, Position
+from ...support.devices.npu import Position
 from ...support.units import duration, size
+from .pages import document
 from .roofline import Roofline
-from .timeline import binned, in_order
 
 _COLOURS = {
     "busy": "#2166ac",
@@ -24,9 +24,6 @@ _COLOURS = {
 }
 _TILE_COLOURS = {"shim": "#f3e6d8", "memory": "#e3f0dc", "compute": "#dfeaf6"}
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #222 }
-body { max-width: 1040px; margin: 2em auto; padding: 0 1em }
-h1 { font-size: 1.5em } h2 { font-size: 1.15em; margin-top: 2em } p { color: #555 }
 th { text-align: left; padding-right: 1.5em; vertical-align: top }
 svg { max-width: 100%; height: auto; font-size: 11px } summary { cursor: pointer; margin: .5em 0 }
 .key { display: inline-block; width: .9em; height: .9em; margin: 0 .3em -.1em 1em }
@@ -51,13 +48,9 @@ def _rect(x: float, y: float, width: float, height: float, fill: str, tip: str =
 def _kind(cause: str) -> str:
     if cause in (BUSY, "idle"):
         return cause
-    return (
-        "waits for DRAM"
-        if cause in ("DRAM", "restart")
-        else "waits for a lock"
-        if "lock" in cause
-        else "waits for its stream"
-    )
+    if cause in ("DRAM", "restart"):
+        return "waits for DRAM"
+    return "waits for a lock" if "lock" in cause else "waits for its stream"
 
 
 def _shares(unit: Unit) -> str:
@@ -95,11 +88,8 @@ def _array(device: DeviceOp, result: Simulation) -> str:
         ]
         parts.append(_text(x + 5, y + 14, f"{limits.title} {tile.column},{tile.row}"))
         if units:
-            lead = next((unit for unit in units if unit.kind == "core"), None)
-            busy = (
-                max(unit.cycles.get(BUSY, 0) for unit in ([lead] if lead else units))
-                / result.cycles
-            )
+            leading = [unit for unit in units if unit.kind == "core"] or units
+            busy = max(unit.cycles.get(BUSY, 0) for unit in leading) / result.cycles
             parts += [
                 _text(x + 5, y + 29, f"{busy:.0%} busy"),
                 _rect(x, y + height - 4, width * busy, 4, _COLOURS[BUSY]),
@@ -108,11 +98,21 @@ def _array(device: DeviceOp, result: Simulation) -> str:
     return _svg(npu.columns * _PITCH[0], npu.rows * _PITCH[1] - 25, parts)
 
 
+def _binned(unit: Unit, cycles: float, bins: int) -> list[dict[str, float]]:
+    """For each of `bins` equal stretches of the run, the share of it by cause."""
+    width, shares = cycles / bins, [dict[str, float]() for _ in range(bins)]
+    for start, end, cause in unit.spans:
+        for at in range(int(start / width), min(int(end / width) + 1, bins)):
+            overlap = min(end, (at + 1) * width) - max(start, at * width)
+            shares[at][cause] = shares[at].get(cause, 0) + overlap / width
+    return shares
+
+
 def _lane(unit: Unit, result: Simulation, y: int) -> Iterator[str]:
     """Each stretch of time is a stack of its causes."""
     yield f"<g><title>{escape(_shares(unit))}</title>{_text(_LABEL - 6, y + 10, unit.name, 'end')}"
     stacks: list[tuple[int, ...]] = []
-    for shares in binned(unit, result.cycles, _BINS):
+    for shares in _binned(unit, result.cycles, _BINS):
         sums = (sum(x for cause, x in shares.items() if _kind(cause) == kind) for kind in _COLOURS)
         stacks.append(tuple(round(x * (_LANE - 1)) for x in accumulate(sums)))
     x, step = float(_LABEL), _PLOT / _BINS
@@ -129,14 +129,10 @@ def _timeline(units: Sequence[Unit], result: Simulation) -> str:
         part for row, unit in enumerate(units) for part in _lane(unit, result, 18 + row * _LANE)
     ]
     for tick, anchor in enumerate(["start", "middle", "middle", "middle", "end"]):
-        parts.append(
-            _text(
-                _LABEL + _PLOT * tick / 4, 11, duration(result.simulated_seconds * tick / 4), anchor
-            )
-        )
-    return _svg(_LABEL + _PLOT, 20 + len(units) * _LANE, parts).replace(
-        "<svg", '<svg shape-rendering="crispEdges"', 1
-    )
+        time = duration(result.simulated_seconds * tick / 4)
+        parts.append(_text(_LABEL + _PLOT * tick / 4, 11, time, anchor))
+    drawing = _svg(_LABEL + _PLOT, 20 + len(units) * _LANE, parts)
+    return drawing.replace("<svg", '<svg shape-rendering="crispEdges"', 1)
 
 
 def _roofline(roof: Roofline) -> str:
@@ -183,29 +179,25 @@ def _roofline(roof: Roofline) -> str:
 def page(
     device: DeviceOp, result: Simulation, rows: Sequence[tuple[str, str]], roofline: Roofline | None
 ) -> str:
-    npu: Npu = device.npu
-    units = in_order(result)
-    main = [
-        unit for unit in units if unit.kind != "channel" or (unit.tile and unit.tile.kind == "shim")
-    ]
+    """The timelines keep the order of the result's units."""
+
+    def is_inner_channel(unit: Unit) -> bool:
+        return unit.kind == "channel" and not (unit.tile and unit.tile.kind == "shim")
+
+    main = [unit for unit in result.units if not is_inner_channel(unit)]
     main.sort(key=lambda unit: ("sequence", "core", "channel").index(unit.kind))
-    keys = "".join(
-        f'<span class="key" style="background:{x}"></span>{kind}' for kind, x in _COLOURS.items()
-    )
-    title = f"A simulated run on {escape(npu.name)}"
-    return "\n".join([
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
-        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
-        f"<h1>{title}</h1><table>",
+    keys = (f'<span class="key" style="background:{x}"></span>{k}' for k, x in _COLOURS.items())
+    body = [
+        "<table>",
         *(f"<tr><th>{escape(label)}<td>{escape(value)}" for label, value in rows),
         "</table><h2>The array</h2>",
         "<p>Red streams go down. Point at a tile for its times and its memory map.</p>",
         _array(device, result),
-        f"<h2>One dispatch, in simulated time</h2><p>{keys}</p>",
+        f"<h2>One dispatch, in simulated time</h2><p>{''.join(keys)}</p>",
         _timeline(main, result),
         "<details><summary>The channels of the MemTiles and the cores</summary>",
-        _timeline([unit for unit in units if not any(unit is each for each in main)], result),
+        _timeline(list(filter(is_inner_channel, result.units)), result),
         "</details>",
         f"<h2>Roofline</h2>{_roofline(roofline)}" if roofline else "",
-        "</html>\n",
-    ])  # fmt: skip
+    ]
+    return document(f"A simulated run on {device.npu.name}", _STYLE, body)

@@ -1,0 +1,90 @@
+"""Compiles as the options of `tegula run` and `tegula compile` say."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..backends.runtime.model import Program
+from ..backends.runtime.report import Accuracy
+from ..driver.compiler import Lowering, compiled, pipeline_for, resolved
+from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster
+from ..driver.precision import Precision
+from ..driver.sources import Opened
+from ..driver.state import Stateful
+from ..driver.targets import SetTarget, chosen_target
+from ..support.devices.cluster import description_of
+from ..support.errors import TegulaError
+from ..support.programs import TARGET
+from ..support.records import get_text
+from ..support.signature import Port
+from .arrays import read_array
+from .pass_options import Instrumentation, edited
+
+_FINER_PRECISION = ("precision_of", "activations", "group_size", "sample")
+_SHAPING_A_COMPILE = (
+    *("target", "precision", "cpu", "device", "force_npu", "cluster", "skip", "check_each"),
+    *_FINER_PRECISION,
+    *(f"{edit}_{side}" for edit in ("insert", "start", "stop") for side in ("before", "after")),
+)
+
+
+def _asked_precision(options: argparse.Namespace, inputs: Sequence[Port]) -> str | Precision | None:
+    if not any(getattr(options, name) for name in _FINER_PRECISION):
+        return options.precision
+    given = {name: x for name in ("activations", "group_size") if (x := getattr(options, name))}
+    # The last that matches decides, also if a pattern is given twice.
+    overrides = dict[str, str]()
+    for pattern, precision in options.precision_of:
+        overrides.pop(pattern, None)
+        overrides[pattern] = precision
+    return Precision(
+        options.precision or chosen_target(options.target or "cpu").precision,
+        overrides=overrides,
+        samples=[{x.name: read_array(Path(file), x) for x in inputs} for file in options.sample],
+        **given,
+    )
+
+
+def _precision(options: argparse.Namespace, source: Opened) -> tuple[Narrowing, Accuracy | None]:
+    given = source.layout.given(source.inputs) if isinstance(source, Stateful) else source.inputs
+    return resolved(source, options.target, _asked_precision(options, given), options.cpu)
+
+
+def _pipeline(options: argparse.Namespace, module: ModuleOp, narrowing: Narrowing) -> Pipeline:
+    passes = pipeline_for(module, options.target, narrowing, options.cpu)
+    passes = edited(forcing_npu(passes) if options.force_npu else passes, options)
+    if options.device:
+        target = options.target or get_text(module, TARGET) or "cpu"
+        passes = Pipeline((SetTarget(target, device=options.device), *passes))
+    put_on_cluster(module, passes, description_of(options.cluster) if options.cluster else None)
+    return passes
+
+
+def lowering(options: argparse.Namespace, source: Opened, threads: int | None) -> Lowering:
+    narrowing, accuracy = _precision(options, source)
+
+    def lower(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
+        passes, instrumentation = _pipeline(options, module, narrowing), Instrumentation(options)
+        runner = instrumentation.runner
+        program = compiled(module, passes, runner, sizes, threads, start, accuracy=accuracy)
+        instrumentation.finish()
+        return program
+
+    return lower
+
+
+def lower_partly(options: argparse.Namespace, source: Opened, module: ModuleOp) -> None:
+    """Run the passes up to `--stop-before` or `--stop-after`, and link nothing."""
+    narrowing, _ = _precision(options, source)
+    instrumentation = Instrumentation(options)
+    instrumentation.runner.run(module, _pipeline(options, module, narrowing))
+    instrumentation.finish()
+
+
+def refuse_compile_options(options: argparse.Namespace) -> None:
+    for name in _SHAPING_A_COMPILE:
+        if getattr(options, name):
+            message = f"this model is compiled already, so --{name.replace('_', '-')} has no use"
+            raise TegulaError(message, options.model)

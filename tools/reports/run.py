@@ -1,0 +1,78 @@
+"""What `tegula run` says of a model and its run."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Group, RenderableType
+
+from ...backends.runtime.report import Profile, Report, Timing
+from ...support.signature import listed
+from ...support.units import duration, size
+from ..arrays import describe
+from .accuracy import accuracy_rows
+from .cluster import cluster_facts, cluster_rows, cluster_table
+from .npu_time import array_rows, layer_table
+from .profile import details, kernel_facts, summary
+
+
+@dataclass(frozen=True)
+class RunReport:
+    model: str
+    report: Report
+    profile: Profile
+    runs: int
+    """How many the times are the medians of; 0 if they are those of the first."""
+    load_seconds: float | None
+    """None if the model was compiled."""
+    is_detailed: bool
+
+    def facts(self) -> dict[str, Any]:
+        profile = self.profile
+        facts = dataclasses.asdict(self.report) | {
+            "kernels": self.report.kernels,
+            "launches": list(map(_launch_facts, profile.timings)),
+            "host_seconds": profile.host_seconds,
+            "simulated_seconds": profile.simulated_seconds,
+            "simulated_configure_seconds": profile.simulated_configure_seconds,
+            "outputs": describe(profile.outputs),
+        }
+        if self.load_seconds is not None:
+            facts["load_seconds"] = self.load_seconds
+        if self.is_detailed:
+            facts["profile"] = list(map(kernel_facts, profile.kernels))
+        if any(timing.array for timing in profile.timings):
+            facts["layers"] = list(map(dataclasses.asdict, profile.layers))
+        return facts | cluster_facts(profile)
+
+    def rows(self) -> list[tuple[str, str]]:
+        report, profile = self.report, self.profile
+        rows = [("model", f"{self.model}, for {report.target} with precision {report.precision}")]
+        plan = f"{len(report.launches)} launches of {report.kernels} kernels"
+        if self.load_seconds is None:
+            rows.append(("compiled", f"in {duration(report.compile_seconds)}, to {plan}"))
+        else:
+            bucket = f" for {listed(report.dims)}" if report.dims else ""
+            rows.append(("loaded", f"in {duration(self.load_seconds)}, with {plan}{bucket}"))
+        memory = f"{size(report.weight_bytes)} of weights, {size(report.arena_bytes)} of arena"
+        rows.append(("memory", memory))
+        when = f"as each launch's median of {self.runs} runs" if self.runs else "in a first run"
+        on_host = "host", f"{duration(profile.host_seconds)} measured, {when}"
+        rows += cluster_rows(profile) or [on_host]
+        rows += array_rows(report.target, profile)
+        rows += [("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()]
+        return rows + accuracy_rows(report.accuracy)
+
+    def tables(self) -> RenderableType:
+        profile = self.profile
+        own = (
+            Group(details(profile), layer_table(profile)) if self.is_detailed else summary(profile)
+        )
+        if cluster_facts(profile):
+            return Group(own, cluster_table(profile, all_links=self.is_detailed))
+        return own
+
+
+def _launch_facts(timing: Timing) -> dict[str, Any]:
+    clock = "simulated_seconds" if timing.simulated else "seconds"
+    return dataclasses.asdict(timing.launch) | {clock: timing.seconds}
