@@ -89,6 +89,8 @@ class Call:
 
     def _through_copies(self, given: list[Any]) -> Any:
         written = [position for position in self._written if position < len(given)]
+        for position in written:
+            self._check_type(self._ports[position], given[position])
         copies = [self._copy(port, x) for port, x in zip(self._ports, given, strict=False)]
         for position in written:
             self._check_destination(position, given)
@@ -98,19 +100,20 @@ class Call:
         return results if len(given) < len(self._specs) else self._results(given)
 
     def _copy(self, port: Port, given: Any) -> Array:
-        is_number = type(given) is float and port.element.is_float  # It is rounded as NumPy would.
-        array = conform(port, np.array(given, port.dtype) if is_number else given)
+        array = conform(port, given)
         if array.shape != port.shape:
             shapes = f"has the shape {array.shape}, but must have {port.shape}"
             raise TegulaError(f"'{port.name}' of {self._name} {shapes}")
         return array
 
-    def _check_destination(self, position: int, arrays: Sequence[Any]) -> None:
-        port, array = self._ports[position], arrays[position]
+    def _check_type(self, port: Port, array: Any) -> None:
         is_array = np.ndarray in type(array).__mro__
         if not (is_array and array.flags.writeable and array.dtype == port.dtype):
             needs = f"so it must be a writeable NumPy array of {port.dtype}"
             raise TegulaError(f"{self._name} writes '{port.name}', {needs}")
+
+    def _check_destination(self, position: int, arrays: Sequence[Any]) -> None:
+        self._check_type(port := self._ports[position], arrays[position])
         for alias, other in zip(self._ports, arrays, strict=False):
             if alias is not port and np.shares_memory(arrays[position], other):
                 reason = f"{self._name} writes '{port.name}' and takes them to be apart"

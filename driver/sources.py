@@ -86,6 +86,15 @@ def is_model(path: Path) -> bool:
     return path.suffix.lower() in (".onnx", _EXPORTED) or is_on_hub(path)
 
 
+def ir_text(data: bytes, name: str) -> str:
+    """Of a source that is taken for IR only because its name says nothing else."""
+    try:
+        return decode(data, name)
+    except TegulaError as error:
+        hint = f"it is read as IR; a model is a file that ends in .onnx, {_EXPORTED} or {SUFFIX}"
+        raise TegulaError(error.message, name, [hint]) from None
+
+
 def _open_exported(path: Path) -> Opened:
     if importlib.util.find_spec("torch") is None:
         raise TegulaError("reading this needs PyTorch: pip install 'tegula[torch]'", str(path))
@@ -108,7 +117,7 @@ def open_source(source: Source) -> Opened:
         if path.suffix.lower() == _EXPORTED and not is_on_hub(path):
             return _open_exported(path)
         if not is_model(path):
-            return _Module(read_text(decode(read_bytes(path), str(path)), str(path), path.parent))
+            return _Module(read_text(ir_text(read_bytes(path), str(path)), str(path), path.parent))
         from ..lowering.from_onnx import OnnxModel
 
         if is_on_hub(path):

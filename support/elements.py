@@ -182,6 +182,18 @@ def is_whole_number(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
+def element_for(dtype: Any) -> Element:
+    """From a name in IR, such as `f32`, or from anything that NumPy takes as a type."""
+    if str(dtype) in ELEMENTS:  # NumPy's `i8` counts bytes.
+        return ELEMENTS[str(dtype)]
+    if dtype is None or (isinstance(dtype, str) and dtype not in _BY_NUMPY_NAME):
+        raise unknown("element type", str(dtype), ELEMENTS)
+    try:
+        return Element.of(np.dtype(dtype))
+    except TypeError:
+        raise unknown("element type", str(dtype), ELEMENTS) from None
+
+
 def convert(array: Array, to: Element) -> Array:
     """Convert as every level of Tegula does.
 

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import uuid
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from .errors import TegulaError
 
 MAX_TEXT_BYTES = 1 << 28
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_ADDRESS = re.compile(r"([a-z][a-z0-9]+):/(.*)")  # `pathlib` drops the second slash.
 
 _unfinished: set[Path] = set()
 
@@ -29,6 +31,9 @@ def reading(path: Path) -> Generator[BufferedReader]:
                 raise TegulaError(message, str(path))
             yield file
     except OSError as error:
+        if address := _ADDRESS.match(path.as_posix()):
+            message = "this must be a local file, so download it first"
+            raise TegulaError(message, "://".join(address.groups())) from None
         cause = "it is a folder" if os.path.isdir(path) else error.strerror
         raise TegulaError(f"cannot read the file: {cause}", str(path)) from None
     except MemoryError:
@@ -50,6 +55,8 @@ def decode(data: bytes, name: str) -> str:
     except UnicodeDecodeError as error:
         message = f"this is not UTF-8 or UTF-16 text (byte {error.start} is invalid)"
         raise TegulaError(message, name) from None
+    if "\0" in text[:2]:
+        raise TegulaError("this is not text, or it is UTF-16 without a byte-order mark", name)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -1,5 +1,6 @@
 """A model's inputs and outputs, whose dimensions may be names, and arrays checked against them."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,7 +57,7 @@ def specialized(inputs: Sequence[Port], dims: Mapping[str, int]) -> list[TensorS
     """The inputs' static types, given a size for every named dimension."""
     check_dims(inputs, dims)
     if missing := [name for name in dimension_names(inputs) if name not in dims]:
-        flags = " ".join(f"--dim {name}=N" for name in missing)
+        flags = " ".join("--dim " + shlex.quote(f"{name}=N") for name in missing)
         raise TegulaError(f"give sizes for {', '.join(missing)}: with {flags}, or dims= in Python")
     return [TensorSpec(tuple(map(int, p.given(dims).shape)), p.element) for p in inputs]
 
@@ -99,17 +100,32 @@ def _is_lossless(given: Array, converted: Array) -> bool:
     return bool(kept.all())
 
 
+def _converted(array: Array, element: Element, *, is_untyped: bool) -> Array:
+    native = array.astype(array.dtype.newbyteorder("="), copy=False)
+    is_float = Element.of(native.dtype).is_float  # Refuses text, objects and the like.
+    result, rounds = convert(native, element), is_float and element.is_float
+    if rounds and is_untyped:
+        if (np.isfinite(result) != np.isfinite(native)).any():
+            raise TegulaError(f"its values do not all fit {element}")
+    elif not _is_lossless(native, result):
+        hint = f"; round them with .astype('{element.numpy_name}')" * rounds
+        raise TegulaError(f"its {native.dtype} values do not all fit {element}{hint}")
+    return result
+
+
 def conform(port: Port, value: Any) -> Array:
-    """`value` as a contiguous, aligned array of the port's type. Nothing may be lost on the way."""
+    """`value` as a contiguous, aligned array of the port's type.
+
+    Nothing may be lost on the way, except that Python's floats, which have no type to keep, are
+    rounded.
+    """
     try:
         array = np.asarray(value)
         if array.dtype != port.dtype:
-            native = array.astype(array.dtype.newbyteorder("="), copy=False)
-            Element.of(native.dtype)  # Refuses text, objects and the like.
-            array = convert(native, port.element)
-            if not _is_lossless(native, array):
-                raise TegulaError(f"its {native.dtype} values do not all fit {port.element}")
-    except (TegulaError, ValueError) as error:
+            if array.dtype.kind in "OUS" and not array.ndim:
+                raise TegulaError(f"it must be an array, but is {type(value).__name__}")
+            array = _converted(array, port.element, is_untyped=type(value) in (float, list, tuple))
+    except (TegulaError, ValueError, TypeError, RuntimeError) as error:  # The last two: PyTorch's.
         cause = error.message if isinstance(error, TegulaError) else str(error)
         raise TegulaError(f"input {port.name!r}: {cause}", notes=_signature([port])) from None
     flags = array.flags

@@ -11,7 +11,7 @@ import enum
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -134,6 +134,11 @@ class Contract(Frozen, ABC):
                 operands = list(map(in_float64, operands))
             computed = self.reference(operands)
         arrays = computed if isinstance(computed, tuple) else (computed,)
+        shapes = [None if x is None else np.shape(x) for x in cast(Sequence[Any], arrays)]
+        if shapes != (wanted := [result.shape for result in results]):
+            got, due = (" and ".join(map(str, each)) for each in (shapes, wanted))
+            message = f"the reference of '{self.name}' must return the shape {due}, not {got}"
+            raise TegulaError(message)
         return [convert(np.asarray(a), r.element) for a, r in zip(arrays, results, strict=True)]
 
     def violation(self, operands: Arrays, results: Arrays) -> str | None:
@@ -182,7 +187,10 @@ class Pointwise(Elementwise, Inlinable):
         """The result for one element of each operand."""
 
     def element_at(self, operands: Sequence[Source], index: Index) -> Scalar:
-        return self.scalar([operand[index] for operand in operands])
+        result = cast("Scalar | None", self.scalar([operand[index] for operand in operands]))
+        if result is None:
+            raise TegulaError(f"the method scalar of '{self.name}' returns nothing")
+        return result
 
 
 class DataMovement(Contract):

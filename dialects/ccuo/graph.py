@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...support.elements import Array, Element, Shape, TensorSpec, convert
+from ...support.elements import Array, Element, Shape, TensorSpec, convert, element_for
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.shapes import common_shape
@@ -79,6 +79,9 @@ class Tensor:
 
     graph: Graph
     value: SSAValue
+
+    def __repr__(self) -> str:
+        return f"<a tensor of {self.spec}>"
 
     @property
     def spec(self) -> TensorSpec:
@@ -235,7 +238,7 @@ class Tensor:
         return matmul(self, self._like(other))
 
     def cast(self, element: Element | str) -> Tensor:
-        to = Element.named(str(element))
+        to = element_for(element)
         return self if to == self.element else self.apply(Cast(to))
 
     def reshape(self, shape: Iterable[int]) -> Tensor:

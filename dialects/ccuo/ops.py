@@ -22,13 +22,14 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from ...support import records
-from ...support.elements import Element, TensorSpec
+from ...support.elements import TensorSpec, element_for
 from ...support.errors import TegulaError, unknown
 from ...support.frozen import frozen
 from ...support.ir_types import spec_of, tensor_type
 from ...support.lazy import import_all
 from . import operators
 from .contract import Contract
+from .declarations import check_declaration
 
 ContractT = TypeVar("ContractT", bound=Contract)
 _IN_RESULT_TYPE = ("shape", "element")
@@ -145,15 +146,13 @@ def _families() -> dict[str, str]:
 @dataclass_transform(frozen_default=True)
 def operator(contract: type[ContractT]) -> type[ContractT]:
     """Make `contract` a dataclass, and define the op `ccuo.NAME` for it."""
-    contract = frozen(contract)
-    if missing := sorted(getattr(contract, "__abstractmethods__", ())):
-        raise TegulaError(f"the contract {contract.__name__} needs {' and '.join(missing)}")
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", getattr(contract, "name", "")):
-        raise TegulaError(f"the contract {contract.__name__} needs a name in lower case")
     is_own = contract.__module__.startswith(operators.__name__)
+    if not is_own:
+        check_declaration(contract)
+    contract = frozen(contract)
     if contract.name in (*(_OPS if is_own else all_operators()), *_STRUCTURE):
         raise TegulaError(f"there is already an operator called '{contract.name}'")
-    contract.elements = tuple(Element.named(str(element)) for element in contract.elements)
+    contract.elements = tuple(map(element_for, contract.elements))
     members = {"name": f"ccuo.{contract.name}", "__doc__": contract.__doc__}
     op = cast(type[OperatorOp], type(f"{contract.__name__}Op", (OperatorOp,), members))
     op.CONTRACT = contract
@@ -172,7 +171,7 @@ def contract_named(name: str) -> type[Contract]:
 def contract_fields(values: Mapping[str, Any]) -> dict[str, Any]:
     """Attributes as users write them, with lists and the names of types, as a contract has them."""
     return {
-        name: Element.named(str(value)) if name == "element" else _tupled(value)
+        name: element_for(value) if name == "element" else _tupled(value)
         for name, value in values.items()
     }
 

@@ -27,7 +27,7 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...support.affine import Affine
-from ...support.elements import BOOL, F32, I64, Element, Shape, TensorSpec, convert
+from ...support.elements import BOOL, F32, I64, Element, Shape, TensorSpec, convert, element_for
 from ...support.errors import TegulaError, unknown
 from ...support.ir_types import memref_type, scalar_type, spec_of
 from ...support.parser import name_hint
@@ -294,7 +294,7 @@ class Scalar:
 
     def to(self, element: Element | str) -> Scalar:
         """Convert by the rules of `support.elements.convert`."""
-        element = Element.named(str(element))
+        element = element_for(element)
         source, sign = self.element, "si" if self.element.kind == "signed" else "ui"
         if source.signless == element.signless:
             return Scalar(self.value, element)

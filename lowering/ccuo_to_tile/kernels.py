@@ -22,7 +22,7 @@ from ...support.records import to_attribute
 from ...support.rewriting import fresh_name
 from .compose import compose
 
-_NAMED_OPERATORS = 4  # A kernel is named after its first few.
+_NAMED_OPERATORS = 4  # A kernel is named after its first few, and its anchor.
 HEIGHT = TensorSpec((), I64)  # How many rows a loop has stacked.
 
 
@@ -97,13 +97,16 @@ class Kernels:
 
         arguments = [(f"in{n}", spec_of(value)) for n, value in enumerate(group.inputs)]
         arguments += [(f"out{n}", spec_of(value)) for n, value in enumerate(group.outputs)]
-        kernel = self._new("_".join(operators[:_NAMED_OPERATORS]), body, arguments)
+        anchors, named = anchors_of(group.ops), operators[:_NAMED_OPERATORS]
+        if len(anchors) == 1 and anchors[0].CONTRACT.name not in named:
+            named[-1] = anchors[0].CONTRACT.name
+        kernel = self._new("_".join(named), body, arguments)
         kernel.attributes[task.OPERATORS] = StringAttr(" ".join(operators))
         counts = (
             x.contract.operations(x.operand_specs) for x in group.ops if isinstance(x, OperatorOp)
         )
         kernel.attributes[OPERATIONS] = to_attribute(int(sum(counts)))
-        if len(anchors := anchors_of(group.ops)) == 1:
+        if len(anchors) == 1:
             kernel.attributes[task.ANCHOR] = StringAttr(anchors[0].CONTRACT.name)
         kernel.attributes.update(group.annotations)
         return kernel

@@ -10,7 +10,7 @@ from ...dialects.tile import dsl
 from ...dialects.tile.loops import ForOp
 from ...support.affine import Affine
 from ...support.elements import BOOL
-from ...support.errors import TegulaError
+from ...support.errors import TegulaError, require
 from ...support.locations import error_at
 from ...support.shapes import ceil_div
 from .arrays import Array, Position
@@ -24,6 +24,7 @@ def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterator
 
     They may also be data, if the loop is said to stay `within` the first so many numbers.
     """
+    require(name, str, 'a loop takes its name first, as in loop("i", 8); that must be text')
     if within is not None:
         yield from _loop_within(name, bounds, *checked_shape(within))
         return

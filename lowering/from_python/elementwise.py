@@ -9,25 +9,21 @@ import numpy as np
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
 from ...support.affine import Affine
-from ...support.elements import BOOL, ELEMENTS, F32, Element, Shape, TensorSpec, is_whole_number
-from ...support.errors import TegulaError, unknown
+from ...support.elements import (
+    BOOL,
+    F32,
+    Element,
+    Shape,
+    TensorSpec,
+    element_for,
+    is_whole_number,
+)
+from ...support.errors import TegulaError
 from .arrays import Array, Computed, Position, Value, View
 from .state import state
 from .ufuncs import MOST_MULTIPLICATIONS, UFUNCS, multiplied_out
 
 _MOST_CONSTANTS = 256  # Elements of a NumPy array that a kernel may use without an argument.
-
-
-def element_for(dtype: Any) -> Element:
-    """From a name in IR, such as `f32`, or from anything that NumPy takes as a type."""
-    if str(dtype) in ELEMENTS:  # NumPy's `i8` counts bytes.
-        return ELEMENTS[str(dtype)]
-    if isinstance(dtype, str) and dtype not in (each.numpy_name for each in ELEMENTS.values()):
-        raise unknown("element type", dtype, ELEMENTS)
-    try:
-        return Element.of(np.dtype(dtype))
-    except TypeError:
-        raise unknown("element type", str(dtype), ELEMENTS) from None
 
 
 def _is_number(x: Any) -> bool:

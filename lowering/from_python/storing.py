@@ -12,12 +12,12 @@ from ...dialects.tile import dsl
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp
 from ...passes.plugins import members_of
-from ...support.elements import TensorSpec, is_whole_number
+from ...support.elements import TensorSpec, element_for, is_whole_number
 from ...support.errors import TegulaError, require
 from ...support.parser import name_hint
 from ...support.rewriting import ops_in
 from .arrays import Array, View
-from .elementwise import as_array, broadcast_index, common_shape, element_for
+from .elementwise import as_array, broadcast_index, common_shape
 from .state import axis_names, state
 
 

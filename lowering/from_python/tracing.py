@@ -14,15 +14,16 @@ from xdsl.ir import Block
 from xdsl.rewriter import Rewriter
 
 from ...dialects.tile import dsl
-from ...dialects.tile.memory import BufferOp
+from ...dialects.tile.memory import BufferOp, StoreOp
 from ...passes.plugins import members_of
-from ...support.elements import TensorSpec
+from ...support.elements import TensorSpec, element_for
 from ...support.errors import TegulaError
 from ...support.ir_types import memref_type, spec_of
 from ...support.locations import inherit_location
+from ...support.rewriting import ops_in
 from ...support.verifier import verify
 from .arrays import View
-from .elementwise import as_array, element_for
+from .elementwise import as_array
 from .state import STATE, State, is_users, state, users_location
 from .storing import Intermediate, assign
 from .tidying import tidy
@@ -47,6 +48,8 @@ def spec_for(example: Any) -> TensorSpec:
 def trace(
     function: Callable[..., Any], examples: Sequence[Any], named: Mapping[str, Any]
 ) -> func.FuncOp:
+    if not callable(function):
+        raise TegulaError(f"trace takes a function first, but has {type(function).__name__}")
     name = re.sub(r"\W", "", getattr(function, "__name__", "kernel"), flags=re.ASCII) or "kernel"
     try:
         bound = inspect.signature(function).bind(*examples, **named)
@@ -88,6 +91,10 @@ def trace(
     finally:
         sys.setrecursionlimit(frames)
         STATE.reset(token)
+    is_written = any(store.buffer in kernel.args for store in ops_in(kernel, StoreOp))
+    if not (results or is_written) and all(spec.count for spec in specs.values()):
+        hint = "return a result, or assign to an argument's elements, as in y[...] = x"
+        raise TegulaError(f"{name} returns nothing and writes no argument", notes=[hint])
     kernel.update_function_type()
     if results:
         kernel.attributes[RESULTS] = IntegerAttr(len(results), i64)

@@ -17,9 +17,10 @@ from typing import Any, TypeAlias
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects.ccuo.folding import constant_source, known_scalar
+from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.ops import OperatorOp, contract_fields, contract_named
 from ...dialects.ccuo.tolerance import roundoff
-from ...support.elements import Element
+from ...support.elements import element_for
 from ...support.errors import TegulaError, unknown
 from ...support.ir_types import spec_of
 from ...support.records import fields_of
@@ -101,7 +102,7 @@ class Pattern(ABC):
     def _objection(self, value: SSAValue, found: Found) -> str | None:
         if self.name and found.captures.get(self.name, value) is not value:
             return f"is not the same value as the other '{self.name}'"
-        if self.element and (element := spec_of(value).element) != Element.named(self.element):
+        if self.element and (element := spec_of(value).element) != element_for(self.element):
             return f"has elements of {element}, not {self.element}"
         if self.rank is not None and (rank := spec_of(value).rank) != self.rank:
             return f"has rank {rank}, not {self.rank}"
@@ -228,6 +229,8 @@ def as_pattern(like: object) -> Pattern:
             return _Value(name=like)
         case int() | float():
             return _Constant(is_scalar=True, number=like)
+        case Tensor():
+            raise TegulaError('op() makes a pattern; to apply an operator, write x.op("add", y)')
         case _:
             raise TegulaError(f"a pattern is made of patterns, names and numbers, not {like!r}")
 
@@ -243,7 +246,7 @@ def op(
     **attributes: Any,
 ) -> Pattern:
     """The result of an operator with these attributes. Given no operands, it may have any."""
-    contract = contract_named(operator)
+    contract, parts = contract_named(operator), tuple(map(as_pattern, operands))
     for key in attributes.keys() - fields_of(contract).keys():
         raise unknown(f"attribute of '{contract.name}'", key, fields_of(contract))
     if (
@@ -255,7 +258,7 @@ def op(
         raise TegulaError(f"'{contract.name}' takes {counts}")
     return _Operator(
         operator=contract.name,
-        operands=tuple(map(as_pattern, operands)),
+        operands=parts,
         attributes=contract_fields(attributes),
         name=name,
         element=element,

@@ -25,7 +25,7 @@ from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
-from ...support.errors import TegulaError, unknown
+from ...support.errors import TegulaError, suggestion, unknown
 from ...support.ir_types import spec_of
 from ...support.patterns import apply_patterns, name_of
 from ...support.watching import explain
@@ -74,7 +74,8 @@ class Rule(RewritePattern):
         self._parameters = list(inspect.signature(replacement).parameters)
         known = [*sorted(self._pattern.names()), "match"]
         for parameter in (name for name in self._parameters if name not in known):
-            raise unknown(f"capture in '{self.name}'", parameter, known)
+            hint = suggestion(parameter, known) or f"; it has: {', '.join(known)}"
+            raise TegulaError(f"the pattern of '{self.name}' captures no '{parameter}'{hint}")
 
     def reticent(self) -> Self:
         """A copy that does not explain itself at every operator like the root of its pattern."""
@@ -139,6 +140,8 @@ def _needed(written: Sequence[Operation], result: SSAValue) -> list[Operation]:
 
 def rule(pattern: Like) -> Callable[[Replacement], Rule]:
     """Make a rule of a function that returns a replacement, or else None or raises `Decline`."""
+    if inspect.isfunction(pattern):
+        raise TegulaError('a rule needs a pattern, as in @rule(op("exp", "x"))')
     return lambda replacement: Rule(pattern, replacement)
 
 

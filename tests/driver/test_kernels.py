@@ -48,7 +48,7 @@ WIDE = np.zeros((7, 6), np.float32)
         (lambda: AXPY(A), "takes 2 arrays, but has 1"),
         (lambda: AXPY(A, WIDE), r"'b' of lambda has the shape \(7, 6\), but must have \(6, 6\)"),
         (lambda: AXPY(A, np.full((6, 6), 0.1)), "do not all fit f32"),
-        (lambda: AXPY(A, B, out=np.zeros((6, 6))), "must be a writeable NumPy array of float32"),
+        (lambda: AXPY(A, B, out=np.full((6, 6), 0.1)), "must be a writeable NumPy array of float32"),
         (lambda: AXPY(A, B, out=np.broadcast_to(A.copy(), (6, 6))), "must be a writeable"),
         (lambda: AXPY.compile(cpu="pentium"), "unknown CPU 'pentium'"),
         (lambda: AXPY.compile(threads=0), "threads must be from 1"),

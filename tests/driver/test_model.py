@@ -57,8 +57,10 @@ def test_an_input_is_converted_if_nothing_is_lost(model, form):
         ({"x": np.zeros((2, 3, 1))}, r"input 'x' has shape \[2, 3, 1\], but must be \[n, k\]"),
         ({"shift": np.zeros(4)}, r"input 'shift' has shape \[4\], but must be \[3\]"),
         ({"x": np.zeros((5, 3))}, r"input 'x' has shape \[5, 3\], but .* compiled for n=2, k=3"),
-        ({"x": np.full((2, 3), 0.1)}, "its float64 values do not all fit f32"),
-        ({"x": "text"}, "input 'x': elements of type str128 are not supported"),
+        ({"x": np.full((2, 3), 0.1)}, r"do not all fit f32; round them with .astype\('float32'"),
+        ({"x": [[1e300] * 3] * 2}, "its values do not all fit f32"),
+        ({"x": None}, "input 'x': it must be an array, but is NoneType"),
+        ({"x": ["text"]}, "input 'x': elements of type str128 are not supported"),
         ({"shfit": 0}, "there is no input 'shfit'; did you mean 'shift'"),
     ],
 )

@@ -11,11 +11,12 @@ import time
 import numpy as np
 import onnx
 import pytest
-from harness import assert_round_trips, tegula_command, tegula_opt
+from harness import assert_round_trips, parse, run, tegula_command, tegula_opt
 from onnx import helper, numpy_helper
 
 import tegula
 from tegula import kernel
+from tegula.passes import Pointwise, operator
 from tegula.support.elements import Element
 from tegula.support.signature import Port, conform
 from tegula.tools import cli
@@ -100,10 +101,68 @@ def test_a_loss_is_seen_although_converting_back_would_hide_it(value, element):
         conform(port, value)
 
 
+def test_pythons_floats_are_rounded_only_to_floats():
+    rounded = conform(Port("x", (2,), Element.named("f32")), [0.1, np.inf])
+    assert rounded.tobytes() == np.float32([0.1, np.inf]).tobytes()
+    with pytest.raises(tegula.TegulaError, match="do not all fit i32"):
+        conform(Port("x", (1,), Element.named("i32")), [0.5])
+
+
+def test_an_object_that_will_not_be_an_array():
+    class Attached:
+        def __array__(self, *_, **__):
+            raise RuntimeError("detach it")
+
+    with pytest.raises(tegula.TegulaError, match="input 'x': detach it"):
+        conform(Port("x", (), Element.named("f32")), Attached())
+
+
+def test_a_source_that_is_no_ir(named):
+    named.with_name("wide").write_text("// IR", "utf-16-le")
+    for source, message in (
+        (named.rename(named.with_suffix(".pb")), "a model is a file that ends in .onnx"),
+        (named.with_name("wide"), "UTF-16 without a byte-order mark"),
+        ("s3://bucket/m.onnx", "s3://bucket/m.onnx: error: this must be a local file"),
+    ):
+        with pytest.raises(tegula.TegulaError, match=message):
+            tegula.read(source)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"operands": 2}, "the operands of the contract Twice must be a tuple"),
+        ({"operands": (1,)}, "must be a name, but is int"),
+        ({"elements": "f32"}, "the elements of the contract Twice must be a tuple"),
+        ({"tolerance": 1e-5}, "must be a Tolerance, but is float"),
+        ({"reference": lambda self, a, b: a}, r"must define reference\(self, operands\)"),
+        ({"reference": lambda self, x: x[0].sum()}, r"must return the shape \(4,\), not \(\)"),
+        ({"reference": lambda self, x: None}, "must return the shape .*, not None"),
+        ({"scalar": lambda self, x: None}, "scalar of 'twice' returns nothing"),
+    ],
+)
+def test_a_mistake_in_an_operator(change, message):
+    def doubled(self, operands):
+        return operands[0] * 2
+
+    members = {"name": "twice", "reference": doubled, "scalar": doubled, "__module__": __name__}
+    text = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %y = ccuo.twice %x : tensor<4xf32>
+      return %y : tensor<4xf32>
+    }"""
+    with pytest.raises(tegula.TegulaError, match=message):
+        operator(type("Twice", (Pointwise,), members | change))
+        for target in ("reference", "cpu"):
+            run(tegula.compile(parse(text), target=target), [1, 2, 3, 4])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: kernel.trace(max, "4xf32"), "cannot trace max"),
+        (lambda: kernel.trace("4xf32", abs), "takes a function first, but has str"),
+        (lambda: kernel.trace(lambda a: print(end=""), "4xf32"), "returns nothing and writes no"),
+        (lambda: kernel.trace(lambda a: list(kernel.loop(4)), "4xf32"), "takes its name first"),
         (lambda: kernel.trace(lambda *a: a[0], "4xf32"), r"'\*a': give each array its own"),
         (lambda: kernel.trace(lambda a: list(kernel.grid(4)), "4xf32"), r"mishaps\.py:\d+.*grid"),
         (lambda: kernel.trace(lambda a: -a, "4xf32").interpret(a=0), "by position, but has a"),
