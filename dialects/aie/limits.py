@@ -141,10 +141,8 @@ class _Checker:
         return channel
 
     def _program(self, program: TileProgram) -> None:
-        tile, needed = (
-            program.position,
-            "memory" if isinstance(program, MemTileDmaOp) else "compute",
-        )
+        tile = program.position
+        needed = "memory" if isinstance(program, MemTileDmaOp) else "compute"
         if tile.kind != needed:
             has = self._npu.limits(tile).title
             raise TegulaError(f"needs a {self._npu.tiles[needed].title}, but {tile} is a {has}")

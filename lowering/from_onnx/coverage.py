@@ -6,14 +6,22 @@ import onnx
 
 from ...support.errors import TegulaError
 from ...support.lazy import import_all
+from ..importing import some_places
 from . import converters
 from .functions import Functions, schema_of
 from .node import CONVERTERS
-from .protos import all_nodes, element_of_code, opsets_of, qualified, subgraphs, type_name
+from .protos import (
+    all_nodes,
+    domain_of,
+    element_of_code,
+    opsets_of,
+    qualified,
+    subgraphs,
+    type_name,
+)
 
 FAMILIES = import_all(converters.__name__)
 FIRST_OPSET = 7  # Earlier ones broadcast by other rules.
-_NAMES_SHOWN = 3
 
 
 def refuse_unsupported(model: onnx.ModelProto, file: str) -> None:
@@ -24,7 +32,9 @@ def refuse_unsupported(model: onnx.ModelProto, file: str) -> None:
     for what, where in (*nodes, *_missing_types(model.graph)):
         missing.setdefault(what, {})[where] = None
     if missing:
-        listed = "; ".join(f"{what} ({_some(list(places))})" for what, places in missing.items())
+        listed = "; ".join(
+            f"{what} ({some_places(list(places))})" for what, places in missing.items()
+        )
         raise TegulaError(f"not supported: {listed}", file)
 
 
@@ -43,8 +53,7 @@ def _missing_operators(
 
 
 def _lack(node: onnx.NodeProto, opsets: Mapping[str, int]) -> str | None:
-    operator = qualified(node)
-    domain = operator.rpartition(".")[0]
+    operator, domain = qualified(node), domain_of(node)
     schema = schema_of(node, opset := opsets.get(domain, 0))
     if not domain and opset < FIRST_OPSET:
         later = schema_of(node, FIRST_OPSET)
@@ -74,8 +83,3 @@ def _missing_types(graph: onnx.GraphProto) -> Iterator[tuple[str, str]]:
             element_of_code(code)
         except TegulaError:
             yield f"elements of type {type_name(code)}", where
-
-
-def _some(places: list[str]) -> str:
-    more = f" and {len(places) - _NAMES_SHOWN} more" if len(places) > _NAMES_SHOWN else ""
-    return ", ".join(places[:_NAMES_SHOWN]) + more

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import onnx
 
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.shape import Slice
 from ...support.elements import Array
-from ...support.errors import TegulaError
+from ...support.errors import TegulaError, unknown
 from ...support.shapes import normalized_axis, with_axis
 from .protos import array_of
 
@@ -46,6 +46,13 @@ class Node:
     def optional(self, position: int) -> Tensor | None:
         return self.inputs[position] if position < len(self.inputs) else None
 
+    def ranked(self, position: int, *ranks: int) -> Tensor:
+        """An input that must have one of these ranks."""
+        if (x := self[position]).spec.rank not in ranks:
+            wanted = " or ".join(map(str, ranks))
+            raise TegulaError(f"input {position} must have {wanted} axes, but it is {x.spec}")
+        return x
+
     @property
     def all_inputs(self) -> list[Tensor]:
         return [self[position] for position in range(max(len(self.inputs), 1))]
@@ -65,6 +72,22 @@ class Node:
         """An attribute that is a string."""
         value = self.attribute(name, default)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def choice(self, name: str, known: Collection[str], default: Any = REQUIRED) -> str:
+        """An attribute that is one of a few strings."""
+        if (value := self.text(name, default)) not in known:
+            raise unknown(name, value, known)
+        return value
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        """An attribute that is 0 or 1."""
+        return bool(self.attribute(name, default))
+
+    def refuse_options(self, inputs: Mapping[int, str], *flags: str) -> None:
+        """If it has any of these optional inputs, given by position, or of these flags."""
+        used = [name for position, name in inputs.items() if self.optional(position)]
+        if used := used + list(filter(self.flag, flags)):
+            raise TegulaError(f"is not supported with {' or '.join(used)}")
 
     def wants(self, position: int) -> bool:
         """Whether the node names this output."""
@@ -106,13 +129,14 @@ class Node:
 
 
 Converter: TypeAlias = Callable[[Node], Tensor | Outputs]
+ConverterT = TypeVar("ConverterT", bound=Converter)
 CONVERTERS: dict[str, Converter] = {}
 
 
-def converts(*op_types: str) -> Callable[[Converter], Converter]:
+def converts(*op_types: str) -> Callable[[ConverterT], ConverterT]:
     """An operator of another domain has that in front, as in `com.microsoft.FastGelu`."""
 
-    def register(converter: Converter) -> Converter:
+    def register(converter: ConverterT) -> ConverterT:
         CONVERTERS.update(dict.fromkeys(op_types, converter))
         return converter
 

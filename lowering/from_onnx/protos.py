@@ -48,6 +48,11 @@ def dense_array_of(sparse: onnx.SparseTensorProto) -> Array:
     return dense
 
 
+def domain_of(node: onnx.NodeProto) -> str:
+    """The standard one is the empty string."""
+    return "" if node.domain in _STANDARD_DOMAINS else node.domain
+
+
 def qualified(node: onnx.NodeProto) -> str:
     """The operator, such as `Add` or `com.microsoft.FastGelu`."""
     return node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"

@@ -45,7 +45,7 @@ class NeedsResult(Question):
         self.subject, self.tensor = subject, tensor
 
 
-class NeedsTurn(Question):
+class NeedsUnrolling(Question):
     """The value is computed within a branch or a loop, which must therefore be unrolled."""
 
 
@@ -83,7 +83,7 @@ class Questions:
         if is_setting and all(_is_small(x) and x.owner not in blocks for x in arguments):
             raise NeedsInputs(subject, arguments)
         if blocks:
-            raise NeedsTurn(subject)
+            raise NeedsUnrolling(subject)
         if self._left:
             return self._left.pop()
         raise NeedsResult(subject, tensor)

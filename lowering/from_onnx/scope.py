@@ -16,7 +16,7 @@ from ...support.locations import describe, node_location
 from .functions import Functions, instantiated
 from .growth.bounded import Bounded
 from .node import CONVERTERS, Converter, Node, Outputs
-from .protos import array_of, name_of, opsets_of, qualified, subgraphs
+from .protos import array_of, domain_of, name_of, opsets_of, qualified, subgraphs
 from .questions import Questions
 from .reading import Stored
 from .structure import check_depth
@@ -92,7 +92,7 @@ class Scope:
         if not self.caller:
             self._check(proto)
         inputs = [self.find(each) for each in proto.input]
-        node = Node(proto, name, self.opsets.get(_domain(proto), 0), inputs, self)
+        node = Node(proto, name, self.opsets.get(domain_of(proto), 0), inputs, self)
         is_local = self.conversion.functions.local(proto) is not None
         made = node.expanded() if is_local else self.conversion.converter_for(node)(node)
         results = (made,) if isinstance(made, Tensor) else made
@@ -102,7 +102,7 @@ class Scope:
 
     def _check(self, node: onnx.NodeProto) -> None:
         """Against its schema."""
-        if _domain(node) or self.conversion.functions.local(node):
+        if domain_of(node) or self.conversion.functions.local(node):
             return
         if not onnx.defs.has(node.op_type):  # Exporters put some operators of their own here.
             return
@@ -160,7 +160,3 @@ class Scope:
                 self.convert(node, position)
         finally:
             self.conversion.graph.location = location
-
-
-def _domain(node: onnx.NodeProto) -> str:
-    return qualified(node).rpartition(".")[0]

@@ -7,10 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import onnx
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Region
-from xdsl.transforms.dead_code_elimination import region_dce
+from xdsl.ir import Block
 
 from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.graph import Graph, Tensor
@@ -19,8 +17,8 @@ from ...support.errors import TegulaError
 from ...support.ir_types import tensor_type
 from ...support.locations import describe, node_location
 from ...support.parser import name_hint
-from ...support.programs import ENTRY, named
 from ...support.rewriting import fresh_name
+from ..importing import graph_module
 from ..parts import Fork, Part
 from .functions import Functions
 from .node import Converter, Node
@@ -84,19 +82,8 @@ class Stage:
         return scope
 
     def module(self, block: Block, results: Sequence[tuple[str, Tensor]]) -> ModuleOp:
-        block.add_op(end := func.ReturnOp(*(tensor.value for _, tensor in results)))
-        function = func.FuncOp(
-            ENTRY,
-            (block.arg_types, end.operand_types),
-            Region(block),
-            arg_attrs=named(list(self.inputs)),
-            res_attrs=named([name for name, _ in results]),
-        )
-        region_dce(function.body)
-        module = ModuleOp([function])
         location = node_location(self.file, self.model.graph.name)
-        module.location = function.location = end.location = location
-        return module
+        return graph_module(block, list(self.inputs), results, location)
 
     def obstacle(self, question: Question, position: int) -> TegulaError:
         node = self.model.graph.node[position]

@@ -8,10 +8,8 @@ from torch import fx
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import has_free_symbols
 from torch.fx.node import map_aggregate, map_arg
-from xdsl.dialects import func
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
-from xdsl.ir import Block, Region
-from xdsl.transforms.dead_code_elimination import region_dce
+from xdsl.ir import Block
 
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.ops import contract_named
@@ -21,7 +19,8 @@ from ...support.ir_types import tensor_type
 from ...support.lazy import import_all
 from ...support.locations import describe, node_location
 from ...support.parser import name_hint
-from ...support.programs import ENTRY, named
+from ...support.programs import ENTRY
+from ..importing import graph_module
 from . import converters
 from .call import CONVERTERS, Call
 from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified
@@ -45,18 +44,7 @@ class Function:
         return self.graph.tensor(argument)
 
     def module(self, outputs: Mapping[str, Tensor]) -> ModuleOp:
-        self._block.add_op(end := func.ReturnOp(*(x.value for x in outputs.values())))
-        function = func.FuncOp(
-            ENTRY,
-            (self._block.arg_types, end.operand_types),
-            Region(self._block),
-            arg_attrs=named(self._inputs),
-            res_attrs=named(list(outputs)),
-        )
-        region_dce(function.body)
-        module = ModuleOp([function])
-        module.location = function.location = end.location = self._location
-        return module
+        return graph_module(self._block, self._inputs, list(outputs.items()), self._location)
 
 
 class Conversion(Function):

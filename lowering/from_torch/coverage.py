@@ -12,12 +12,12 @@ from xdsl.dialects.builtin import UnknownLoc
 from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
 from ...support.locations import describe
+from ..importing import some_places
 from .call import CONVERTERS
 from .conversion import Function, converted, has_converter, specs_of
 from .nodes import Overload, is_arithmetic, is_item, location_of, qualified
 from .tensors import spec_of
 
-_PLACES_SHOWN = 3
 # Not among the decompositions to core ATen, though they lead there.
 _ALSO_DECOMPOSED = (
     *("_native_batch_norm_legit_functional", "_euclidean_dist", "_weight_norm_interface"),
@@ -48,13 +48,7 @@ def summary(uses: Iterable[Unsupported]) -> list[str]:
     places: dict[tuple[str, str], list[str]] = {}
     for use in uses:
         places.setdefault((use.operator, use.reason), []).append(use.place)
-    return [f"{op}: {reason} ({_some(found)})" for (op, reason), found in places.items()]
-
-
-def _some(places: list[str]) -> str:
-    shown = list(dict.fromkeys(places))[:_PLACES_SHOWN]
-    more = f" and {len(places) - len(shown)} more" if len(places) > len(shown) else ""
-    return ", ".join(shown) + more
+    return [f"{op}: {reason} ({some_places(found)})" for (op, reason), found in places.items()]
 
 
 def drop_checks(graph: fx.Graph, *, of_elements: bool = False) -> None:

@@ -82,10 +82,8 @@ def rounded(value: Value, encoding: Encoding) -> Value:
     if encoding.family == "power":
         return _nearest_power(bits, encoding)
     sign, size = bits.op("and", _SIGN), bits.op("and", ~_SIGN)
-    is_nan, size = (
-        size.compare("sgt", _INFINITY),
-        size.intrinsic("smin", _bits_of(2 * encoding.largest)),
-    )
+    is_nan = size.compare("sgt", _INFINITY)
+    size = size.intrinsic("smin", _bits_of(2 * encoding.largest))
     # Adding a number whose last bit is worth one step has the hardware round to nearest even.
     binade = size.op("and", _INFINITY).intrinsic("smax", _bits_of(encoding.least_normal))
     counter = _float(binade + (_MANTISSA - encoding.mantissa << _MANTISSA))

@@ -31,10 +31,8 @@ class TransposedLoads:
         assert isinstance(across, ForOp) and isinstance(along, ForOp)
         turn, key = frame.indices[along.index].constant, (load, frame.indices[across.index])
         if turn == 0:
-            position, scalar = (
-                frame.resolve(load.position),
-                memory_type(spec_of(load.buffer).element),
-            )
+            position = frame.resolve(load.position)
+            scalar = memory_type(spec_of(load.buffer).element)
             starts = (position.substitute({LANE: lane}) for lane in range(frame.lanes))
             rows = [frame.builder.load(frame.address(load, at), scalar, PIECE) for at in starts]
             self._columns[key] = _transposed(rows)

@@ -89,12 +89,15 @@ def test_stated_results(name, target):
 
 
 REFUSED = {
-    "must be LEFT or RIGHT": ('y = BitShift<direction="UP">(x, x)', ints(1)),
-    "must be none or tanh": ('y = Gelu<approximate="fast">(x)', X),
+    "unknown direction 'UP'; there are: LEFT, RIGHT": (
+        'y = BitShift<direction="UP">(x, x)',
+        ints(1),
+    ),
+    "unknown approximate 'fast'; there are: none, tanh": ('y = Gelu<approximate="fast">(x)', X),
     "axis -4 is out of range": ("y = ArgMax<axis=-4>(x)", X),
     "nothing to choose from": ("y = ArgMax(x)", floats(0, 3)),
     "cannot take 4 elements": ("y, y2 = TopK(x, a)", X, np.array([4])),
-    "'axis' must be one number": ("y = CumSum(x, a)", X, np.array([0, 1])),
+    "input 1 must be one number": ("y = CumSum(x, a)", X, np.array([0, 1])),
     "4 channels into 3 groups": ("y = GroupNormalization<num_groups=3>(x, a, a)", X, POSITIVE),
     "needs a scale of 4xf32": ("y = InstanceNormalization(x, a, a)", X, floats(3)),
     "p of 1 and 2, but not 3": ("y = LpNormalization<p=3>(x)", X),

@@ -128,10 +128,8 @@ class _Queries:
         for i in self._lanes("in.lane", only_real=True):
             for d in loop("in.row", q.spec.shape[3]):
                 self._queries[d, i] = widened(q[*head, start + i, d]) * self._rules.scale
-        self._peak, self._total = (
-            self._filled("peak", -math.inf, rows),
-            self._filled("total", 0, rows),
-        )
+        self._peak = self._filled("peak", -math.inf, rows)
+        self._total = self._filled("total", 0, rows)
         self._sums = self._filled("sums", 0, self._v.spec.shape[3], rows)
 
     def _local(self, name: str, *shape: int, element: Element | None = None) -> Buffer:

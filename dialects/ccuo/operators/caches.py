@@ -226,11 +226,9 @@ class PagedAttention(Chain, Composite):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        keys, values, table = (
-            draw((5, 1, 3, 7)),
-            draw((5, 1, 3, 4)),
-            np.array([[4, 0, 99], [1, 3, 2]]),
-        )
+        keys = draw((5, 1, 3, 7))
+        values = draw((5, 1, 3, 4))
+        table = np.array([[4, 0, 99], [1, 3, 2]])
         keys[0, :, 1:], values[0, :, 1:] = np.nan, np.inf
         yield cls(0.4, 5, 3.0), [draw((2, 2, 2, 7)), keys, values, table, np.array([4, 9])]
         yield cls(0.4), [draw((2, 2, 0, 7)), keys, values, table, np.array([4, 9])]

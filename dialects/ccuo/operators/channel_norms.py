@@ -113,10 +113,8 @@ class Groupnorm(ChannelNorm):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, scale, bias = map(Tensor.widened, operands)
         batch, channels, *rest = x.shape
-        grouped, shape = (
-            (batch, self.groups, channels // self.groups),
-            per_channel(x.spec.rank, channels),
-        )
+        grouped = (batch, self.groups, channels // self.groups)
+        shape = per_channel(x.spec.rank, channels)
         mean, variance = moments(x.reshape((*grouped, math.prod(rest))), (2, 3))
 
         def of_channels(statistic: Tensor) -> Tensor:

@@ -155,10 +155,8 @@ class SampleCategorical(Composite):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         weights, uniforms = operands
         (batch, size), possible = weights.shape, weights > 0
-        sums, tokens = (
-            possible.where(weights.cast(F64), 0).op("cumsum", axis=1),
-            counting(weights, size),
-        )
+        sums = possible.where(weights.cast(F64), 0).op("cumsum", axis=1)
+        tokens = counting(weights, size)
         beyond = sums > uniforms.cast(F64).reshape((batch, 1)) * sliced(sums, 1, size - 1, 1)
         first = (possible & beyond).where(tokens, size).reduce("min", [1])
         return first.op("minimum", possible.where(tokens, 0).reduce("max", [1]))

@@ -110,10 +110,8 @@ class MoeDispatch(DataMovement, Composite):
         return min(self.experts // choices[0] * self.capacity, math.prod(choices))
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        sizes, (x, choices) = (
-            extents(self, operands, "ranks tokens width", "ranks tokens k:i64"),
-            operands,
-        )
+        sizes = extents(self, operands, "ranks tokens width", "ranks tokens k:i64")
+        (x, choices) = operands
         if self.experts < 1 or self.capacity < 0:
             rule = "an expert and a capacity of at least 0"
             raise TegulaError(f"needs {rule}, but has {self.experts} and {self.capacity}")
@@ -125,10 +123,8 @@ class MoeDispatch(DataMovement, Composite):
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
         x, choices = operands[0], checked(operands[1], self.experts)
         rows = np.zeros((len(x), self._rows(choices.shape), x.shape[2]), x.dtype)
-        counts, slots = (
-            np.zeros((len(x), self.experts // len(x)), np.int64),
-            np.full(choices.shape, -1),
-        )
+        counts = np.zeros((len(x), self.experts // len(x)), np.int64)
+        slots = np.full(choices.shape, -1)
         for expert, (rank, own) in enumerate(np.ndindex(counts.shape)):
             source, token, choice = (
                 each[: self.capacity] for each in np.nonzero(choices == expert)
@@ -145,10 +141,8 @@ class MoeDispatch(DataMovement, Composite):
         """Routing is small, so it is worked out for all ranks together."""
         (x, choices), graph = operands, operands[0].graph
         (ranks, _, k), total, rows = choices.shape, choices.spec.count, self._rows(choices.shape)
-        chosen, capacity = (
-            resolved(choices, self.experts).reshape((total, 1)),
-            min(self.capacity, total),
-        )
+        chosen = resolved(choices, self.experts).reshape((total, 1))
+        capacity = min(self.capacity, total)
         hits = chosen.compare("eq", counting(x, self.experts)).cast(I64)
         earlier = hits.op("cumsum", axis=0, exclusive=True).op("gather_elements", chosen, axis=1)
         counts = hits.reduce("add", [0]).op("minimum", capacity).reshape((ranks, -1))

@@ -214,10 +214,8 @@ class TransData(Rearrangement):
 
     def reference(self, operands: Arrays) -> Array:
         (x,), (source, target) = operands, self._layouts(operands[0].shape)
-        result, index = (
-            np.zeros(target.stored, x.dtype),
-            np.indices(self._plain(x.shape), sparse=True),
-        )
+        result = np.zeros(target.stored, x.dtype)
+        index = np.indices(self._plain(x.shape), sparse=True)
         result[*target.place(index)] = x[*source.place(index)]
         return result
 

@@ -126,8 +126,6 @@ class CrossEntropy(Loss):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, targets, weights = operands
-        loss, logarithms = (
-            NllLoss(self.reduction, self.ignore_index),
-            x.widened().apply(LogSoftmax(1)),
-        )
+        loss = NllLoss(self.reduction, self.ignore_index)
+        logarithms = x.widened().apply(LogSoftmax(1))
         return x.graph.apply(loss, logarithms, targets, weights.widened()).cast(x.element)

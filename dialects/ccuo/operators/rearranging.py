@@ -25,16 +25,14 @@ def sliced(x: Tensor, axis: int, start: int, count: int, step: int = 1) -> Tenso
     """`count` slices along one axis."""
     if (start, count, step) == (0, x.shape[axis], 1):
         return x
-    starts, steps = (
-        with_axis((0,) * x.spec.rank, axis, start),
-        with_axis((1,) * x.spec.rank, axis, step),
-    )
+    starts = with_axis((0,) * x.spec.rank, axis, start)
+    steps = with_axis((1,) * x.spec.rank, axis, step)
     return x.apply(Slice(with_axis(x.shape, axis, count), starts, steps))
 
 
-def unstacked(x: Tensor, axis: int) -> list[Tensor]:
-    """The slices along `axis`, without it."""
-    parts = x.graph.apply_all(Split(axis, (1,) * x.shape[axis]), [x])
+def unstacked(x: Tensor, axis: int, count: int | None = None) -> list[Tensor]:
+    """The slices along `axis`, without it. If a `count` is given, there must be so many."""
+    parts = x.graph.apply_all(Split(axis, (1,) * (count or x.shape[axis])), [x])
     return [part.reshape(x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]
 
 

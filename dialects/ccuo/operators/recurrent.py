@@ -266,10 +266,8 @@ class LstmCell(Cell):
 
     def reference(self, operands: Arrays) -> tuple[Array, Array]:
         input, weights, hidden, cell, peepholes = operands
-        (si, so, sf, sg), (pi, po, pf) = (
-            np.split(input + hidden @ weights.T, 4, 1),
-            np.split(peepholes, 3),
-        )
+        (si, so, sf, sg) = np.split(input + hidden @ weights.T, 4, 1)
+        (pi, po, pf) = np.split(peepholes, 3)
         i = _evaluated(self.gate, si + pi * cell, self.clip)
         f = 1 - i if self.coupled else _evaluated(self.gate, sf + pf * cell, self.clip)
         cell = f * cell + i * _evaluated(self.candidate, sg, self.clip)

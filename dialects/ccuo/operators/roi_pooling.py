@@ -179,10 +179,8 @@ class RoiAlign(RoiPool, Summing):
         length = (end - start if self.aligned else (end - start).combine("max", 1)) / bins
         ratio = self.sampling_ratio
         count = constant(ratio, I32) if ratio else _whole(length.math("ceil"), _MOST_SAMPLES)
-        first, below = (
-            start + Scalar.of_index(i).to(F32) * length,
-            count.index_into(_MOST_SAMPLES + 1),
-        )
+        first = start + Scalar.of_index(i).to(F32) * length
+        below = count.index_into(_MOST_SAMPLES + 1)
         steps = loop(name, ratio) if ratio else loop(name, _MOST_SAMPLES, below)
         return count, (
             first + (Scalar.of_index(k).to(F32) + 0.5) * length / count.to(F32) for k in steps

@@ -152,10 +152,8 @@ class LinearAttention(Chain, Anchor):
 
     def _update(self, state: Buffer, operands: Sequence[Source], token: Index) -> None:
         (_, k, v, decay, rate, _), (rows, columns) = operands, state.shape
-        factors, novel = (
-            _vector("factors", state, decay.spec.shape[3]),
-            _vector("novel", state, columns),
-        )
+        factors = _vector("factors", state, decay.spec.shape[3])
+        novel = _vector("novel", state, columns)
         for d in loop("d", factors.shape[0]):
             factors[d] = widened(decay[*token, d]).math("exp")
         for d, e in grid("de", state.shape):

@@ -228,10 +228,8 @@ class DeformConv(Filter, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, w, offsets, mask = (operand.widened() for operand in operands)
-        y, unmoved = (
-            self.infer([x.spec, w.spec, offsets.spec, mask.spec]),
-            self._unmoved(x.shape, w.shape),
-        )
+        y = self.infer([x.spec, w.spec, offsets.spec, mask.spec])
+        unmoved = self._unmoved(x.shape, w.shape)
         batch, (taps, positions) = x.shape[0] * self.offset_groups, unmoved[0].shape
         moves = unstacked(offsets.reshape((batch, taps, len(unmoved), positions)).cast(F64), 2)
         flat = batch, taps * positions

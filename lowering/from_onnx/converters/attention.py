@@ -1,7 +1,6 @@
 """The standard's attention, rotary embedding and operators with a state."""
 
 import math
-from collections.abc import Container
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attention, grouped_product, weights_of
@@ -15,19 +14,6 @@ from ....support.errors import TegulaError
 from ..growth.bounded import joined, size_of
 from ..node import Node, Outputs, converts
 from ..protos import element_of_code
-
-
-def ranked(node: Node, position: int, *ranks: int) -> Tensor:
-    if (x := node[position]).spec.rank not in ranks:
-        wanted = " or ".join(map(str, ranks))
-        raise TegulaError(f"input {position} must have {wanted} axes, but it is {x.spec}")
-    return x
-
-
-def chosen(node: Node, name: str, default: str, known: Container[str]) -> str:
-    if (value := node.text(name, default)) not in known:
-        raise TegulaError(f"the {name} '{value}' is not supported")
-    return value
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
@@ -59,8 +45,8 @@ def _whole_mask(mask: Tensor, like: Tensor, keys: int) -> Tensor:
 
 @converts("Attention")
 def attention(node: Node) -> Outputs:
-    is_packed = ranked(node, 0, 3, 4).spec.rank == 3
-    q, k, v = (ranked(node, n, node[0].spec.rank) for n in range(3))
+    is_packed = node.ranked(0, 3, 4).spec.rank == 3
+    q, k, v = (node.ranked(n, node[0].spec.rank) for n in range(3))
     if is_packed:
         q = split_heads(q, node.attribute("q_num_heads"))
         k, v = (split_heads(x, node.attribute("kv_num_heads")) for x in (k, v))
@@ -72,11 +58,9 @@ def attention(node: Node) -> Outputs:
     window = (
         min(node.attribute(f"{side}_window_size", -1), MAX_POSITION) for side in ("left", "right")
     )
-    scale, softcap = (
-        node.attribute("scale", usual_scale(q)),
-        max(node.attribute("softcap", 0.0), 0.0),
-    )
-    contract = Attention(scale, bool(node.attribute("is_causal", 0)), *window, softcap=softcap)
+    scale = node.attribute("scale", usual_scale(q))
+    softcap = max(node.attribute("softcap", 0.0), 0.0)
+    contract = Attention(scale, node.flag("is_causal"), *window, softcap=softcap)
 
     precision = element_of_code(code) if (code := node.attribute("softmax_precision", 0)) else None
     element = q.element if v.element == q.element else working_type(q.element)
@@ -97,11 +81,9 @@ def attention(node: Node) -> Outputs:
 
 @converts("ai.onnx.preview.FlexAttention")
 def flex_attention(node: Node) -> Tensor:
-    q, k, v = (ranked(node, n, 4) for n in range(3))
-    code, contract = (
-        node.attribute("softmax_precision", 0),
-        Attention(node.attribute("scale", usual_scale(q))),
-    )
+    q, k, v = (node.ranked(n, 4) for n in range(3))
+    code = node.attribute("softmax_precision", 0)
+    contract = Attention(node.attribute("scale", usual_scale(q)))
     element = element_of_code(code) if code else working_type(q.element)
     graphs = {name: node.attribute(name, None) for name in ("score_mod", "prob_mod")}
     operands = contract.completed(q, k, v)
@@ -130,7 +112,7 @@ def rotated(
 
 @converts("RotaryEmbedding")
 def rotary_embedding(node: Node) -> Tensor:
-    is_packed = ranked(node, 0, 3, 4).spec.rank == 3
+    is_packed = node.ranked(0, 3, 4).spec.rank == 3
     x = split_heads(node[0], node.attribute("num_heads")) if is_packed else node[0]
     width = node.attribute("rotary_embedding_dim", 0) or x.shape[3]
     if node[1].shape[-1:] != (width / 2,):
@@ -146,7 +128,7 @@ _UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
 
 @converts("LinearAttention")
 def linear_attention(node: Node) -> Outputs:
-    rule, state = chosen(node, "update_rule", "gated_delta", _UPDATE_RULES), node.optional(3)
+    rule, state = node.choice("update_rule", _UPDATE_RULES, "gated_delta"), node.optional(3)
     for position, name, word in ((4, "decay", "gated"), (5, "beta", "delta")):
         if bool(node.optional(position)) != (word in rule):
             raise TegulaError(f"the rule '{rule}' {'needs' if word in rule else 'takes no'} {name}")
@@ -163,7 +145,7 @@ def linear_attention(node: Node) -> Outputs:
     rows = v.shape[:3]
     decay = split_heads(node[4], rows[1]) if "gated" in rule else zeros(k, (*rows, 1))
     rate = (
-        ranked(node, 5, 3).transpose((0, 2, 1))
+        node.ranked(5, 3).transpose((0, 2, 1))
         if "delta" in rule
         else node.graph.scalar(1, k.element)
     )
@@ -176,8 +158,8 @@ def linear_attention(node: Node) -> Outputs:
 
 @converts("CausalConvWithState")
 def causal_convolution(node: Node) -> Outputs:
-    x, weights, dilation = ranked(node, 0, 3), ranked(node, 1, 3), node.attribute("dilation", 1)
-    activation = chosen(node, "activation", "none", ("none", "silu", "swish"))
+    x, weights, dilation = node.ranked(0, 3), node.ranked(1, 3), node.attribute("dilation", 1)
+    activation = node.choice("activation", ("none", "silu", "swish"), "none")
     channels, taps = x.shape[1], weights.shape[2]
     bias = node.optional(2) or zeros(x, (channels,))
     state = node.optional(3) or zeros(x, (*x.shape[:2], max((taps - 1) * dilation, 0)))

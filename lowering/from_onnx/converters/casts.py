@@ -19,7 +19,7 @@ from ..protos import element_of_code
 
 
 def _cast(node: Node, to: Element) -> Tensor:
-    x, saturate = node[0], bool(node.attribute("saturate", 1))
+    x, saturate = node[0], node.flag("saturate", True)
     if to == F8E8M0FNU:
         return x.apply(Cast(to, saturate, node.text("round_mode", "up")))
     if to in (F8E4M3FNUZ, F8E5M2FNUZ) and node.opset < 24 and x.element.limits[1] == math.inf:

@@ -13,7 +13,7 @@ from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.indexing import Gather
-from ....dialects.ccuo.operators.rearranging import stacked
+from ....dialects.ccuo.operators.rearranging import sliced, stacked
 from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.regions import (
     ShapeChange,
@@ -29,7 +29,7 @@ from ....support.errors import TegulaError
 from ....support.shapes import normalized_axis, with_axis
 from ..node import Node, converts
 from ..protos import element_of_code
-from ..questions import NeedsTurn
+from ..questions import NeedsUnrolling
 
 MAX_UNROLLED_TURNS = 1024
 MAX_UNROLLED_NODES = 1 << 15
@@ -44,7 +44,7 @@ def if_else(node: Node) -> Tensors:
     condition = as_condition(node[0])
     if known_scalar(condition.value) is None:
         # A branch that is never taken need not be valid for these shapes.
-        with contextlib.suppress(NeedsTurn, TegulaError):
+        with contextlib.suppress(NeedsUnrolling, TegulaError):
             return branch(condition, lambda: side(True), lambda: side(False))
     return side(bool(node.known(0).item()), is_taken=True)
 
@@ -82,9 +82,8 @@ class _Loop:
             return [self._may_run(following := turn + 1, go), following, *kept]
 
         zero = self._graph.scalar(0, I64)
-        return repeat_while([self._may_run(zero, self._go), zero, *self._state], body, rows or 0)[
-            1:
-        ]
+        start = [self._may_run(zero, self._go), zero, *self._state]
+        return repeat_while(start, body, rows or 0)[1:]
 
     def as_region(self) -> Tensors:
         """Stacks have as many rows as there are turns, so a first run may have to count those."""
@@ -122,7 +121,7 @@ class _Loop:
 
 @converts("Loop")
 def loop(node: Node) -> Tensors:
-    with contextlib.suppress(NeedsTurn, ShapeChange):
+    with contextlib.suppress(NeedsUnrolling, ShapeChange):
         return _Loop(node).as_region()
     return _Loop(node).unrolled()
 
@@ -170,7 +169,7 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
 
     try:
         results = repeat(node.graph, turns, state, body)
-    except NeedsTurn:
+    except NeedsUnrolling:
         rows, before = list[Tensors](), node.scope.conversion.nodes
         for turn in range(turns):
             _check_unrolled(node, before)
@@ -192,8 +191,7 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
 def _placed(stack: Tensor, axis: int, is_reversed: int) -> Tensor:
     rank = stack.spec.rank
     if is_reversed:
-        start = with_axis((0,) * rank, 0, stack.shape[0] - 1)
-        stack = stack.apply(Slice(stack.shape, start, with_axis((1,) * rank, 0, -1)))
+        stack = sliced(stack, 0, stack.shape[0] - 1, stack.shape[0], step=-1)
     order = list(range(1, rank))
     order.insert(normalized_axis(axis, rank), 0)
     return stack.transpose(order)

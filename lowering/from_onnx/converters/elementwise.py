@@ -69,7 +69,7 @@ def mean(node: Node) -> Tensor:
 
 @converts("Mod")
 def modulo(node: Node) -> Tensor:
-    return node[0].op("rem" if node.attribute("fmod", 0) else "mod", node[1])
+    return node[0].op("rem" if node.flag("fmod") else "mod", node[1])
 
 
 @converts("Pow")
@@ -89,8 +89,7 @@ def power(node: Node) -> Tensor:
 
 @converts("BitShift")
 def bit_shift(node: Node) -> Tensor:
-    if (direction := node.text("direction")) not in ("LEFT", "RIGHT"):
-        raise TegulaError(f"the direction must be LEFT or RIGHT, not '{direction}'")
+    direction = node.choice("direction", ("LEFT", "RIGHT"))
     return node[0].op(f"shift_{direction.lower()}", node[1])
 
 
@@ -128,9 +127,7 @@ def is_inf(node: Node) -> Tensor:
 
 
 def _uses_tanh(node: Node) -> bool:
-    if (form := node.text("approximate", "none")) not in ("none", "tanh"):
-        raise TegulaError(f"'approximate' must be none or tanh, not '{form}'")
-    return form == "tanh"
+    return node.choice("approximate", ("none", "tanh"), "none") == "tanh"
 
 
 @converts("Gelu")

@@ -16,9 +16,9 @@ from ....dialects.ccuo.operators.selection import Compact
 from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.operators.warping import AffineGrid, GridSample
 from ....support.elements import F32, F64, I64, Array
-from ....support.errors import TegulaError, unknown
+from ....support.errors import TegulaError
 from ....support.shapes import distinct_axes
-from ..node import Node, Outputs, converts
+from ..node import Node, converts
 
 _POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
 _ROI_TRANSFORMS = ("half_pixel", "output_half_pixel")
@@ -72,8 +72,7 @@ def _scaled(extents: Sequence[int], scales: Sequence[float] | Array) -> list[tup
 
 def _sized(node: Node, extents: Sequence[int], sizes: Array) -> list[tuple[int, float]]:
     _require_count("sizes", sizes, len(extents))
-    if (policy := node.text("keep_aspect_ratio_policy", "stretch")) not in _POLICIES:
-        raise unknown("keep_aspect_ratio_policy", policy, _POLICIES)
+    policy = node.choice("keep_aspect_ratio_policy", _POLICIES, "stretch")
     if (choose := _POLICIES[policy]) is None or 0 in extents:
         return [(int(size), 0.0) for size in sizes]
     scale = choose(int(size) / n for size, n in zip(sizes, extents, strict=True))
@@ -93,7 +92,7 @@ def upsample(node: Node) -> Tensor:
 
 
 @converts("Resize")
-def resize(node: Node) -> Tensor | Outputs:
+def resize(node: Node) -> Tensor:
     if node.opset < 11:
         return upsample(node)
     x, scales, sizes = node[0], _given(node, 2), _given(node, 3)
@@ -112,8 +111,8 @@ def resize(node: Node) -> Tensor | Outputs:
         transform=node.text("coordinate_transformation_mode", "half_pixel"),
         rounding=node.text("nearest_mode", "round_prefer_floor"),
         cubic_a=node.attribute("cubic_coeff_a", -0.75),
-        antialias=bool(node.attribute("antialias", 0)),
-        exclude_outside=bool(node.attribute("exclude_outside", 0)),
+        antialias=node.flag("antialias"),
+        exclude_outside=node.flag("exclude_outside"),
         extrapolation=node.attribute("extrapolation_value", 0.0),
     )
     roi = _given(node, 1) if shared.transform == "tf_crop_and_resize" else None
@@ -130,9 +129,7 @@ def resize(node: Node) -> Tensor | Outputs:
 @converts("GridSample")
 def grid_sample(node: Node) -> Tensor:
     mode = node.text("mode", "linear").removeprefix("bi")  # Opset 16 says bilinear and bicubic.
-    contract = GridSample(
-        mode, node.text("padding_mode", "zeros"), bool(node.attribute("align_corners", 0))
-    )
+    contract = GridSample(mode, node.text("padding_mode", "zeros"), node.flag("align_corners"))
     x = node[0] if node[0].element.is_float else node[0].cast(F64)
     return node.graph.apply(contract, x, node[1]).cast(node[0].element)
 
@@ -140,14 +137,13 @@ def grid_sample(node: Node) -> Tensor:
 @converts("AffineGrid")
 def affine_grid(node: Node) -> Tensor:
     size = node.integers("size", 1)
-    return node[0].apply(AffineGrid(tuple(size[2:]), bool(node.attribute("align_corners", 0))))
+    return node[0].apply(AffineGrid(tuple(size[2:]), node.flag("align_corners")))
 
 
 @converts("RoiAlign")
 def roi_align(node: Node) -> Tensor:
-    transform = node.text("coordinate_transformation_mode", _ROI_TRANSFORMS[node.opset < 16])
-    if transform not in _ROI_TRANSFORMS:
-        raise unknown("coordinate_transformation_mode", transform, _ROI_TRANSFORMS)
+    default = _ROI_TRANSFORMS[node.opset < 16]
+    transform = node.choice("coordinate_transformation_mode", _ROI_TRANSFORMS, default)
     contract = RoiAlign(
         size=(node.attribute("output_height", 1), node.attribute("output_width", 1)),
         spatial_scale=node.attribute("spatial_scale", 1.0),
@@ -179,7 +175,7 @@ def non_max_suppression(node: Node) -> Tensor:
     graph, boxes, scores = node.graph, node[0], node[1]
     if boxes.spec.rank != 3 or boxes.shape[2] != 4:
         raise TegulaError(f"the boxes must be [B, N, 4], but are {boxes.spec}")
-    if node.attribute("center_point_box", 0):
+    if node.flag("center_point_box"):
         centres, sizes = (
             boxes.apply(Slice((*boxes.shape[:2], 2), (0, 0, n), (1, 1, 1))) for n in (0, 2)
         )

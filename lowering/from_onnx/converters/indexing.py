@@ -11,7 +11,7 @@ from ....dialects.ccuo.operators.selection import Compact, Unique
 from ....dialects.ccuo.operators.sequences import ReverseSequence
 from ....dialects.ccuo.operators.shape import Concat
 from ....support.elements import BOOL, I64, U64
-from ....support.errors import TegulaError, unknown
+from ....support.errors import TegulaError
 from ..node import Node, Outputs, converts
 
 _COMBINERS = {"none": "set", "add": "add", "mul": "mul", "max": "max", "min": "min", "mean": "add"}
@@ -35,8 +35,7 @@ def gather_nd(node: Node) -> Tensor:
 @converts("Scatter", "ScatterElements", "ScatterND")
 def scatter(node: Node) -> Tensor:
     x, indices, updates, graph = node[0], node[1], node[2], node.graph
-    if (reduction := node.text("reduction", "none")) not in _COMBINERS:
-        raise unknown("reduction", reduction, _COMBINERS)
+    reduction = node.choice("reduction", _COMBINERS, "none")
     combiner, is_nd = _COMBINERS[reduction], node.proto.op_type == "ScatterND"
     contract = ScatterNd(combiner) if is_nd else ScatterElements(node.axis(0), combiner)
     if reduction != "mean":
@@ -52,8 +51,7 @@ def scatter(node: Node) -> Tensor:
 
 @converts("TensorScatter")
 def tensor_scatter(node: Node) -> Tensor:
-    if (mode := node.text("mode", "linear")) not in ("linear", "circular"):
-        raise unknown("mode", mode, ("linear", "circular"))
+    mode = node.choice("mode", ("linear", "circular"), "linear")
     start = node.optional(2) or node.graph.scalar(0, I64)
     update = DynamicUpdateSlice(node.axis(-2), circular=mode == "circular")
     return node.graph.apply(update, node[0], node[1], start)
@@ -101,7 +99,7 @@ def non_zero(node: Node) -> Tensor:
 @converts("Unique")
 def unique(node: Node) -> Outputs:
     x, axis = _along_axis(node)
-    contract = Unique(axis, bool(node.attribute("sorted", 1)))
+    contract = Unique(axis, node.flag("sorted", True))
     values, firsts, inverse, counts, found = node.graph.apply_all(contract, [x])
     count = int(node.measured(found))
     firsts, counts = (sliced(each, 0, 0, count) for each in (firsts, counts))

@@ -22,7 +22,7 @@ def matrix_product(node: Node) -> Tensor:
 def gemm(node: Node) -> Tensor:
     a, b, c = node[0], node[1], node.optional(2)
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0) if c else 0.0
-    turns_a, turns_b = bool(node.attribute("transA", 0)), bool(node.attribute("transB", 0))
+    turns_a, turns_b = node.flag("transA"), node.flag("transB")
     if a.element.is_float and a.spec.rank == b.spec.rank == 2:
         shape = a.shape[turns_a], b.shape[not turns_b]
         c = (c or node.graph.scalar(0, a.element)).broadcast(shape)
@@ -48,12 +48,11 @@ def gemm(node: Node) -> Tensor:
 def grouped_matmul(node: Node) -> Tensor:
     """The rows are sorted by their group, multiplied, and put back."""
     x, weights, groups, bias = node[0], node[1], node[2], node.optional(3)
-    if (x.spec.rank, weights.spec.rank, groups.spec.rank) != (2, 3, 2) or groups.shape[
-        0
-    ] != x.shape[0]:
+    ranks = x.spec.rank, weights.spec.rank, groups.spec.rank
+    if ranks != (2, 3, 2) or groups.shape[0] != x.shape[0]:
         has = f"{x.spec}, {weights.spec} and {groups.spec}"
         raise TegulaError(f"it needs [M, K], weights of three axes and [M, S], but has {has}")
-    weights = weights.transpose((0, 2, 1)) if node.attribute("transB", 0) else weights
+    weights = weights.transpose((0, 2, 1)) if node.flag("transB") else weights
     (count, _, columns), zero = weights.shape, node.graph.scalar(0, I64)
     ids = resolved_lengths(as_rows(groups, 2), count - 1)
     ones, order = (zero + 1).broadcast(ids.shape), ids.op("argsort", axis=0)

@@ -9,10 +9,9 @@ from ....dialects.ccuo.operators.fused import FusedAddNorm
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....support.elements import F32, I32, I64
 from ....support.errors import TegulaError
-from ..node import CONVERTERS, Node, Outputs, converts
+from ..node import Node, Outputs, converts
 from ..protos import element_of_code
-from .attention import chosen, ranked
-from .microsoft_attention import refuse_options
+from .linear import gemm
 
 _EPSILON = 1e-12
 _GELUS = {"Gelu": "gelu", "BiasGelu": "gelu", "FastGelu": "gelu_tanh"}
@@ -47,11 +46,9 @@ def quick_gelu(node: Node) -> Tensor:
 def fused_matrix_product(node: Node) -> Tensor:
     def oriented(x: Tensor, name: str) -> Tensor:
         axes = list(range(x.spec.rank))
-        if node.attribute(f"transBatch{name}", 0) and len(axes) > 2:
+        if node.flag(f"transBatch{name}") and len(axes) > 2:
             axes.insert(-1, axes.pop(0))
-        return x.transpose(
-            axes[:-2] + axes[-2:][::-1] if node.attribute(f"trans{name}", 0) else axes
-        )
+        return x.transpose(axes[:-2] + axes[-2:][::-1] if node.flag(f"trans{name}") else axes)
 
     product, alpha = oriented(node[0], "A") @ oriented(node[1], "B"), node.attribute("alpha", 1.0)
     return product if alpha == 1 else product * alpha
@@ -59,10 +56,8 @@ def fused_matrix_product(node: Node) -> Tensor:
 
 @converts("com.microsoft.FusedGemm")
 def fused_gemm(node: Node) -> Tensor:
-    name, *options = _GEMM_ACTIVATIONS[chosen(node, "activation", "", _GEMM_ACTIVATIONS)]
-    product = CONVERTERS["Gemm"](node)
-    assert isinstance(product, Tensor)
-    return product.op(name, **{key: node.attribute(f"activation_{key}") for key in options})
+    name, *options = _GEMM_ACTIVATIONS[node.choice("activation", _GEMM_ACTIVATIONS, "")]
+    return gemm(node).op(name, **{key: node.attribute(f"activation_{key}") for key in options})
 
 
 def _statistics(x: Tensor, axis: int, epsilon: float, *, rms: bool) -> tuple[Tensor, Tensor]:
@@ -89,7 +84,7 @@ def rms_normalization(node: Node) -> Outputs:
 @converts("com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization")
 def skip_normalization(node: Node) -> Outputs:
     rms, epsilon = "Simplified" in node.proto.op_type, node.attribute("epsilon", _EPSILON)
-    x, scale = _plus(ranked(node, 0, 2, 3), node.optional(3 if rms else 4)), node[2]
+    x, scale = _plus(node.ranked(0, 2, 3), node.optional(3 if rms else 4)), node[2]
     shift, skip = None if rms else node.optional(3), node[1].broadcast(x.shape)
     axis = x.spec.rank - 1
     if node.wants(3):
@@ -106,7 +101,7 @@ def skip_normalization(node: Node) -> Outputs:
 
 @converts("com.microsoft.EmbedLayerNormalization")
 def embed_normalization(node: Node) -> Outputs:
-    tokens = ranked(node, 0, 2)
+    tokens = node.ranked(0, 2)
     positions = node.optional(8) or counting(tokens, tokens.shape[1])
     total = node[2].op("gather", tokens, axis=0) + node[3].op("gather", positions, axis=0)
     if node.optional(1):
@@ -129,17 +124,15 @@ def _clamped_swiglu(node: Node, x: Tensor) -> Tensor:
 
 @converts("com.microsoft.MoE")
 def mixture_of_experts(node: Node) -> Tensor:
-    refuse_options(
-        node, {6: "fc3_experts_weights"}, "use_sparse_mixer", "swiglu_limit_after_activation"
+    node.refuse_options(
+        {6: "fc3_experts_weights"}, "use_sparse_mixer", "swiglu_limit_after_activation"
     )
-    activation = chosen(
-        node, "activation_type", "relu", {*_EXPERT_ACTIVATIONS, "identity", "swiglu"}
+    activation = node.choice(
+        "activation_type", (*_EXPERT_ACTIVATIONS, "identity", "swiglu"), "relu"
     )
-    x, logits, graph = ranked(node, 0, 2, 3), ranked(node, 1, 2), node.graph
+    x, logits, graph = node.ranked(0, 2, 3), node.ranked(1, 2), node.graph
     tokens, experts = logits.shape
-    routing = TopkSoftmax(
-        node.attribute("k", 1), bool(node.attribute("normalize_routing_weights", 0))
-    )
+    routing = TopkSoftmax(node.attribute("k", 1), node.flag("normalize_routing_weights"))
     weights, choices = graph.apply_all(routing, [logits.reshape((1, tokens, experts))])
     everyone = x.reshape((1, tokens, x.shape[-1]))
     rows, counts, slots = graph.apply_all(MoeDispatch(experts, tokens), [everyone, choices])
@@ -148,7 +141,7 @@ def mixture_of_experts(node: Node) -> Tensor:
     owners = (sizes.op("cumsum", axis=0) <= row_numbers).cast(I64).reduce("add", [1])
 
     def layer(x: Tensor, position: int) -> Tensor:
-        bias, matrices = node.optional(position + 1), ranked(node, position, 3).transpose((0, 2, 1))
+        bias, matrices = node.optional(position + 1), node.ranked(position, 3).transpose((0, 2, 1))
         return _plus(
             x.op("grouped_matmul", matrices, sizes), bias and bias.op("gather", owners, axis=0)
         )

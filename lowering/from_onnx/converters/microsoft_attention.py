@@ -1,7 +1,7 @@
 """ONNX Runtime's attention operators, with the meaning that they have on its CPU provider."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,27 +10,16 @@ from ....dialects.ccuo.operators.attention import Attention, FlashAttention
 from ....dialects.ccuo.operators.caches import KvCacheAppend
 from ....dialects.ccuo.operators.creation import counting, zeros
 from ....dialects.ccuo.operators.positions import MAX_POSITION
-from ....dialects.ccuo.operators.rearranging import Split, padded_to, sliced, stacked
+from ....dialects.ccuo.operators.rearranging import Split, padded_to, sliced, stacked, unstacked
 from ....support.elements import I64
 from ....support.errors import TegulaError
-from ..growth.bounded import Bounded, appended, counted, extents_of, size_of
+from ..growth.bounded import Bounded, appended, checked_indices, extents_of, size_of
 from ..node import Node, Outputs, converts
-from .attention import after_past, join_heads, ranked, rotated, split_heads, usual_scale
-
-
-def refuse_options(node: Node, inputs: Mapping[int, str], *attributes: str) -> None:
-    used = [name for position, name in inputs.items() if node.optional(position)]
-    if used := used + [name for name in attributes if node.attribute(name, 0)]:
-        raise TegulaError(f"is not supported with {' or '.join(used)}")
+from .attention import after_past, join_heads, rotated, split_heads, usual_scale
 
 
 def _cut(x: Tensor, sizes: Sequence[int]) -> tuple[Tensor, ...]:
     return x.graph.apply_all(Split(x.spec.rank - 1, tuple(sizes)), [x])
-
-
-def _unstacked(x: Tensor, axis: int, count: int) -> list[Tensor]:
-    parts = x.graph.apply_all(Split(axis, (1,) * count), [x])
-    return [part.reshape(x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]
 
 
 def _unpadded(mask: Tensor, batch: int, keys: int) -> Tensor:
@@ -40,7 +29,7 @@ def _unpadded(mask: Tensor, batch: int, keys: int) -> Tensor:
     if mask.shape not in ((batch,), (2 * batch,)):
         raise TegulaError(f"a mask of {mask.spec} is not supported for a batch of {batch}")
     count = 1 if mask.shape == (batch,) else 2
-    end, *start = _unstacked(mask.cast(I64).reshape((count, batch, 1, 1, 1)), 0, count)
+    end, *start = unstacked(mask.cast(I64).reshape((count, batch, 1, 1, 1)), 0, count)
     positions = counting(mask, keys)
     return (positions < end) & (positions >= start[0]) if start else positions < end
 
@@ -61,7 +50,7 @@ def _attend(
         )
         mask = _unpadded(mask, q.shape[0], k.shape[2]).where(0, lowered)
         bias = mask + bias.widened() if bias else mask
-    is_causal = bool(node.attribute("unidirectional", 0)) and q.shape[2] > 1
+    is_causal = node.flag("unidirectional") and q.shape[2] > 1
     contract = Attention(node.attribute("scale", 0.0) or usual_scale(q), is_causal)
     operands = contract.completed(q, k, v, bias, past, size_of(k, 2))
     return join_heads(node.graph.apply(contract, *operands))
@@ -69,15 +58,15 @@ def _attend(
 
 @converts("com.microsoft.Attention")
 def projecting_attention(node: Node) -> Outputs:
-    refuse_options(node, {6: "past_sequence_length"}, "past_present_share_buffer", "do_rotary")
-    x, weights, bias = ranked(node, 0, 3), ranked(node, 1, 2), node.optional(2)
+    node.refuse_options({6: "past_sequence_length"}, "past_present_share_buffer", "do_rotary")
+    x, weights, bias = node.ranked(0, 3), node.ranked(1, 2), node.optional(2)
     projected = x @ weights + bias if bias else x @ weights
     sizes = node.attribute("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)
     if len(sizes) != 3:
         raise TegulaError(f"needs three qkv_hidden_sizes, but has {sizes}")
     q, k, v = (split_heads(part, node.attribute("num_heads", 0)) for part in _cut(projected, sizes))
     if node.optional(4):
-        k, v = map(after_past, _unstacked(ranked(node, 4, 5), 0, 2), (k, v))
+        k, v = map(after_past, unstacked(node.ranked(4, 5), 0, 2), (k, v))
     y = _attend(node, q, k, v, k.shape[2] - q.shape[2], node.optional(3), node.optional(5))
     if not node.wants(1):
         return (y,)
@@ -88,8 +77,8 @@ def _unpacked(node: Node) -> list[Tensor]:
     """q, k and v. One input may hold the rest too, as [batch, tokens, heads, parts, width]."""
     parts: list[Tensor] = []
     for position in range(3):
-        if (x := ranked(node, position, 3, 4, 5)).spec.rank == 5:
-            rest = _unstacked(x, 3, 3 - position)
+        if (x := node.ranked(position, 3, 4, 5)).spec.rank == 5:
+            rest = unstacked(x, 3, 3 - position)
             return parts + [each.reshape((*x.shape[:2], x.shape[2] * x.shape[4])) for each in rest]
         parts.append(x)
     return parts
@@ -97,11 +86,11 @@ def _unpacked(node: Node) -> list[Tensor]:
 
 @converts("com.microsoft.MultiHeadAttention")
 def multi_head_attention(node: Node) -> Outputs:
-    refuse_options(node, {8: "past_sequence_length", 9: "cache_indirection"})
+    node.refuse_options({8: "past_sequence_length", 9: "cache_indirection"})
     parts = _unpacked(node)
     if node.optional(3):  # Keys and values that are already by head have had their bias.
         sizes = [x.shape[2] if x.spec.rank == 3 else x.shape[1] * x.shape[3] for x in parts]
-        biases = zip(parts, _cut(ranked(node, 3, 1), sizes), strict=True)
+        biases = zip(parts, _cut(node.ranked(3, 1), sizes), strict=True)
         parts = [x + bias if x.spec.rank == 3 else x for x, bias in biases]
     heads = node.attribute("num_heads", 0)
     q, k, v = (split_heads(x, heads) if x.spec.rank == 3 else x for x in parts)
@@ -112,8 +101,8 @@ def multi_head_attention(node: Node) -> Outputs:
 
 @converts("com.microsoft.RotaryEmbedding")
 def rotary_embedding(node: Node) -> Tensor:
-    refuse_options(node, {}, "is_packed_batching")
-    x, positions, cos, sin = ranked(node, 0, 3, 4), node[1], ranked(node, 2, 2), ranked(node, 3, 2)
+    node.refuse_options({}, "is_packed_batching")
+    x, positions, cos, sin = node.ranked(0, 3, 4), node[1], node.ranked(2, 2), node.ranked(3, 2)
     if width := node.attribute("rotary_embedding_dim", 0):
         cos, sin = (sliced(table, 1, 0, width // 2) for table in (cos, sin))
     if x.spec.rank == 3:
@@ -151,10 +140,12 @@ def _positions(node: Node, offsets: Tensor, tokens: int) -> Tensor:
 def _present(node: Node, k: Tensor, v: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
     """The past grows to the total length, unless it is a cache that already has room for that."""
     if isinstance(node.optional(3), Bounded):
-        start = counted(offsets, (extents_of(node[3])[2] + 1,))  # No gap may be left before it.
-        return tuple(appended(ranked(node, 3 + n, 4), x, 2, start) for n, x in enumerate((k, v)))
+        start = checked_indices(
+            offsets, (extents_of(node[3])[2] + 1,)
+        )  # No gap may be left before it.
+        return tuple(appended(node.ranked(3 + n, 4), x, 2, start) for n, x in enumerate((k, v)))
     caches = [
-        ranked(node, 3 + n, 4) if node.optional(3) else sliced(x, 2, 0, 0)
+        node.ranked(3 + n, 4) if node.optional(3) else sliced(x, 2, 0, 0)
         for n, x in enumerate((k, v))
     ]
     capacity = node[6].reshape(()).op("maximum", caches[0].shape[2])
@@ -165,12 +156,12 @@ def _present(node: Node, k: Tensor, v: Tensor, offsets: Tensor) -> tuple[Tensor,
 @converts("com.microsoft.GroupQueryAttention")
 def group_query_attention(node: Node) -> Outputs:
     unsupported = {12: "k_scale", 13: "v_scale", 16: "query_seqlens"}
-    refuse_options(node, unsupported, "sliding_window_cache", "kv_cache_bit_width")
+    node.refuse_options(unsupported, "sliding_window_cache", "kv_cache_bit_width")
     q, k, v = _grouped_heads(node)
     batch, heads, tokens, _ = q.shape
     lengths = node[5].cast(I64).reshape((batch,)) + 1
     offsets = (lengths - tokens).op("maximum", 0)  # A first prompt may be padded on the right.
-    if node.attribute("do_rotary", 0):
+    if node.flag("do_rotary"):
         positions = _positions(node, offsets, tokens)
         interleaved = node.attribute("rotary_interleaved", 0)
         q, k = (rotated(x, node[7], node[8], positions, interleaved) for x in (q, k))
@@ -179,11 +170,11 @@ def group_query_attention(node: Node) -> Outputs:
     window = node.attribute("local_window_size", -1)  # It counts the query's own position.
     contract = FlashAttention(
         node.attribute("scale", 0.0) or usual_scale(q),
-        causal=bool(node.attribute("causal", 1)),
+        causal=node.flag("causal", True),
         left_window=min(window, MAX_POSITION) - 1 if window > 0 else -1,
         softcap=node.attribute("softcap", 0.0),
     )
-    bias = node.optional(10) and padded_to(ranked(node, 10, 4), 3, keys.shape[2])
+    bias = node.optional(10) and padded_to(node.ranked(10, 4), 3, keys.shape[2])
     operands = contract.completed(q, keys, values, bias, offsets, lengths)
     unused_stream = node.graph.constant(np.zeros(2, np.int64))
     y, log_sum = node.graph.apply_all(contract, [*operands, unused_stream])

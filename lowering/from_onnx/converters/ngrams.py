@@ -10,7 +10,7 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....dialects.ccuo.requirements import require_table, require_written_out
 from ....support.elements import F32, I64, Array
-from ....support.errors import TegulaError, unknown
+from ....support.errors import TegulaError
 from ..node import Node, converts
 
 _MODES = ("TF", "IDF", "TFIDF")
@@ -20,10 +20,8 @@ _MULTIPLIER = 0x9E3779B97F4A7C15 - 2**64  # 2^64 over the golden ratio, as an i6
 def _pool(node: Node) -> Iterator[tuple[Array, Array]]:
     """For each length from 1 on, the n-grams as rows, and the column of the result for each."""
     items = np.array(node.attribute("pool_int64s"), np.int64)
-    columns, starts = (
-        np.array(node.attribute("ngram_indexes"), np.int64),
-        node.attribute("ngram_counts"),
-    )
+    columns = np.array(node.attribute("ngram_indexes"), np.int64)
+    starts = node.attribute("ngram_counts")
     for length, part in enumerate(np.split(items, starts)[1:], 1):
         count, rest = divmod(len(part), length)
         if rest or count > len(columns):
@@ -72,9 +70,7 @@ def _counted(counts: Tensor, rows: Tensor, grams: Array, columns: Array, distanc
 
 @converts("TfIdfVectorizer")
 def tf_idf_vectorizer(node: Node) -> Tensor:
-    x, mode, indexes = node[0], node.text("mode"), node.attribute("ngram_indexes")
-    if mode not in _MODES:
-        raise unknown("mode", mode, _MODES)
+    x, mode, indexes = node[0], node.choice("mode", _MODES), node.attribute("ngram_indexes")
     if x.spec.rank not in (1, 2):
         raise TegulaError(f"it needs a vector or a matrix, but has {x.spec}")
     if min(indexes, default=0) < 0:

@@ -65,11 +65,11 @@ def rms_normalization(node: Node) -> Tensor:
 @converts("BatchNormalization")
 def batch_normalization(node: Node) -> Outputs:
     x, *vectors = _of_one_type([node[position] for position in range(5)])
-    if x.spec.rank == 1 or not node.attribute("spatial", 1):  # Each feature is its own channel.
+    if x.spec.rank == 1 or not node.flag("spatial", True):  # Each feature is its own channel.
         x = x.reshape((*x.shape[:1], math.prod(x.shape[1:])))
         vectors = [vector.reshape((vector.spec.count,)) for vector in vectors]
     running: list[Tensor] = []
-    if node.attribute("training_mode", 0):
+    if node.flag("training_mode"):
         momentum, given = node.attribute("momentum", 0.9), (node[3], node[4])
         x, *vectors = map(Tensor.widened, (x, *vectors))
         seen = [m.reshape(x.shape[1:2]) for m in moments(x, [0, *range(2, x.spec.rank)])]

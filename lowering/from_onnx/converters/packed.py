@@ -28,6 +28,4 @@ def pack(node: Node) -> Tensor | Outputs:
 def unpack(node: Node) -> Tensor | Outputs:
     if (bits := _bits(node)) is None:
         return node.expanded()
-    if (count := node.known(1)).size != 1:
-        raise TegulaError(f"the count must be one number, but is {node[1].spec}")
-    return node[0].apply(UnpackBits(bits, node.axis(-1), count.item()))
+    return node[0].apply(UnpackBits(bits, node.axis(-1), int(node.number(1))))

@@ -60,7 +60,7 @@ def quantize(node: Node) -> Tensor:
     if (asked := _output_type(node, zero.element)) != zero.element:
         raise TegulaError(f"the output_dtype is {asked}, but the zero point is {zero.spec}")
     scale, zero, block = _granularity(node, zero)
-    saturate = bool(node.attribute("saturate", 1)) or zero.element not in FP8
+    saturate = node.flag("saturate", True) or zero.element not in FP8
     return node.graph.apply(Quantize(block, saturate), _real(node[0]), _real(scale), zero)
 
 

@@ -50,7 +50,7 @@ def dynamically_quantized_product(node: Node) -> Tensor:
 @converts("com.microsoft.QGemm")
 def quantized_gemm(node: Node) -> Tensor:
     a, b = (
-        x.transpose((1, 0)) if node.attribute(name, 0) else x
+        x.transpose((1, 0)) if node.flag(name) else x
         for x, name in ((node[0], "transA"), (node[3], "transB"))
     )
     sums = _plus(byte_product(a, b, node[2], zero_point(node, 5, b.element)), node.optional(6))
@@ -94,7 +94,7 @@ def quantized_concat(node: Node) -> Tensor:
 
 @converts("com.microsoft.QLinearGlobalAveragePool")
 def quantized_global_average(node: Node) -> Tensor:
-    x, first = node[0], 1 if node.attribute("channels_last", 0) else 2
+    x, first = node[0], 1 if node.flag("channels_last") else 2
     total = Reduce("add", tuple(range(first, first + x.spec.rank - 2)))
     sums = keeping_axes(total, x.cast(I32) - scalar(node[2]).cast(I32))
     return requantized(sums, scalar(node[1]) / (scalar(node[3]) * total.length(x.shape)), node[4])

@@ -40,9 +40,9 @@ def _cells(node: Node, directions: int) -> Iterator[Cell]:
         raise TegulaError(f"it needs {needed} activations, but has {len(names)}")
     for own in (names[first:] for first in range(0, needed, len(usual))):
         if kind is LstmCell:
-            yield LstmCell(own[0], own[1], own[2], clip, bool(node.attribute("input_forget", 0)))
+            yield LstmCell(own[0], own[1], own[2], clip, node.flag("input_forget"))
         elif kind is GruCell:
-            yield GruCell(own[0], own[1], clip, bool(node.attribute("linear_before_reset", 0)))
+            yield GruCell(own[0], own[1], clip, node.flag("linear_before_reset"))
         else:
             yield RnnCell(own[0], clip)
 
@@ -52,7 +52,7 @@ class _Layer:
 
     def __init__(self, node: Node, directions: int) -> None:
         self._node, self._directions = node, directions
-        self.is_batch_first = bool(node.attribute("layout", 0))
+        self.is_batch_first = node.flag("layout")
         if (node[0].spec.rank, node[2].spec.rank) != (3, 3):
             raise TegulaError(f"X and R need three axes, but are {node[0].spec} and {node[2].spec}")
         self._x = self._swapped(node[0]).widened()
@@ -84,10 +84,8 @@ class _Layer:
         """The hidden state at every step, and then the last states."""
         graph, size, rows = self._node.graph, self._size, cell.GATES * self._size
         weights = self._input(1, direction, (rows, self._x.shape[2]))
-        recurrence, biases = (
-            self._input(2, direction, (rows, size)),
-            self._input(3, direction, (2 * rows,)),
-        )
+        recurrence = self._input(2, direction, (rows, size))
+        biases = self._input(3, direction, (2 * rows,))
         bias, recurrent_bias = graph.apply_all(Split(0, (rows, rows)), [biases])
         own = [self._input(7, direction, (3 * size,))] if isinstance(cell, LstmCell) else []
         if isinstance(cell, GruCell):  # The reset gate may scale the last of the recurrent biases.
@@ -115,8 +113,7 @@ class _Layer:
 
 @converts(*_KINDS)
 def recurrent(node: Node) -> Outputs:
-    if (direction := node.text("direction", "forward")) not in _BACKWARDS:
-        raise unknown("direction", direction, _BACKWARDS)
+    direction = node.choice("direction", _BACKWARDS, "forward")
     ways = _BACKWARDS[direction]
     layer = _Layer(node, len(ways))
     runs = [

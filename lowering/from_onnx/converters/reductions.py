@@ -3,7 +3,6 @@
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.sorting import Topk
 from ....support.elements import BOOL, F64
-from ....support.errors import TegulaError
 from ....support.shapes import normalized_axis
 from ..node import Node, Outputs, converts
 
@@ -35,12 +34,12 @@ def _reduced(op_type: str, x: Tensor, axes: tuple[int, ...]) -> Tensor:
 
 
 def _shaped(node: Node, result: Tensor, axes: tuple[int, ...]) -> Tensor:
-    return result.reshape(node[0].shape_keeping(axes)) if node.attribute("keepdims", 1) else result
+    return result.reshape(node[0].shape_keeping(axes)) if node.flag("keepdims", True) else result
 
 
 def reduced_axes(node: Node) -> tuple[int, ...]:
     rank = node[0].spec.rank
-    everything = range(0 if node.attribute("noop_with_empty_axes", 0) else rank)
+    everything = range(0 if node.flag("noop_with_empty_axes") else rank)
     named = node.integers("axes", 1, []) or everything
     return tuple(sorted({normalized_axis(axis, rank) for axis in named}))
 
@@ -57,20 +56,14 @@ def reduce(node: Node) -> Tensor:
 
 @converts("ArgMax", "ArgMin")
 def position_of_extreme(node: Node) -> Tensor:
-    axis, last = node.axis(0), bool(node.attribute("select_last_index", 0))
+    axis, last = node.axis(0), node.flag("select_last_index")
     return _shaped(node, node[0].op(node.proto.op_type.lower(), axis=axis, last=last), (axis,))
-
-
-def _one_integer(node: Node, position: int, name: str) -> int:
-    if (value := node.known(position)).size != 1:
-        raise TegulaError(f"'{name}' must be one number, but has the shape {list(value.shape)}")
-    return int(value.item())
 
 
 @converts("CumSum", "CumProd")
 def cumulative(node: Node) -> Tensor:
-    axis = normalized_axis(_one_integer(node, 1, "axis"), node[0].spec.rank)
-    form = {name: bool(node.attribute(name, 0)) for name in ("exclusive", "reverse")}
+    axis = normalized_axis(int(node.number(1)), node[0].spec.rank)
+    form = {name: node.flag(name) for name in ("exclusive", "reverse")}
     return node[0].op(node.proto.op_type.lower(), axis=axis, **form)
 
 
@@ -81,6 +74,6 @@ def log_cumulative_sum(node: Node) -> Tensor:
 
 @converts("TopK")
 def top_k(node: Node) -> Outputs:
-    k = node.attribute("k") if node.opset < 10 else _one_integer(node, 1, "K")
-    contract = Topk(node.axis(-1), k, bool(node.attribute("largest", 1)))
+    k = node.attribute("k") if node.opset < 10 else int(node.number(1))
+    contract = Topk(node.axis(-1), k, node.flag("largest", True))
     return node.graph.apply_all(contract, [node[0]])

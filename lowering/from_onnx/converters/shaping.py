@@ -38,7 +38,7 @@ def size_of(node: Node) -> Tensor:
 @converts("Reshape")
 def reshape(node: Node) -> Tensor:
     x, shape = node[0], node.integers("shape", 1)
-    if not node.attribute("allowzero", 0):
+    if not node.flag("allowzero"):
         shape = [x.shape[n] if e == 0 and n < x.spec.rank else e for n, e in enumerate(shape)]
     return x.reshape(shape)
 
@@ -155,7 +155,7 @@ def tile(node: Node) -> Tensor:
 @converts("Trilu")
 def trilu(node: Node) -> Tensor:
     diagonal = (node.optional(1) or node.graph.scalar(0, I64)).reshape(())
-    return node.graph.apply(Trilu(bool(node.attribute("upper", 1))), node[0], diagonal)
+    return node.graph.apply(Trilu(node.flag("upper", True)), node[0], diagonal)
 
 
 @converts("DepthToSpace", "SpaceToDepth")

@@ -19,11 +19,11 @@ _MEL_BREAK_HERTZ = 700  # Below it the mel scale is about linear, and above it l
 
 @converts("DFT")
 def dft(node: Node) -> Tensor:
-    x, inverse = node[0], bool(node.attribute("inverse", 0))
+    x, inverse = node[0], node.flag("inverse")
     given = (
         node.number(2) if node.optional(2) else node.attribute("axis", 1 if node.opset < 20 else -2)
     )
-    axis, onesided = normalized_axis(int(given), x.spec.rank), bool(node.attribute("onesided", 0))
+    axis, onesided = normalized_axis(int(given), x.spec.rank), node.flag("onesided")
     whole = 2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis]
     return x.apply(Dft(axis, int(node.number(1)) if node.optional(1) else whole, inverse, onesided))
 
@@ -33,17 +33,12 @@ def stft(node: Node) -> Tensor:
     signal, window = node[0], node.optional(2)
     if signal.spec.rank == 2:  # As PyTorch exports a real one.
         signal = signal.reshape((*signal.shape, 1))
-    shape = (
-        (int(node.number(3)),)
-        if node.optional(3)
-        else window.shape
-        if window
-        else signal.shape[1:2]
-    )
+    usual = window.shape if window else signal.shape[1:2]
+    shape = (int(node.number(3)),) if node.optional(3) else usual
     if window and window.shape != shape:
         raise TegulaError(f"the window is {window.spec}, but a frame has {shape[0]} samples")
     window = window or node.graph.scalar(1, signal.element).broadcast(shape)
-    contract = Stft(int(node.number(1)), bool(node.attribute("onesided", 1)))
+    contract = Stft(int(node.number(1)), node.flag("onesided", True))
     return node.graph.apply(contract, signal, window)
 
 

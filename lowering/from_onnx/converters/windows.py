@@ -79,9 +79,7 @@ def conv(node: Node) -> Tensor:
 
 @converts("com.microsoft.FusedConv")
 def fused_conv(node: Node) -> Tensor:
-    y, activation = _convolved(node), node.text("activation")
-    if activation not in _ACTIVATIONS:
-        raise unknown("activation", activation, _ACTIVATIONS)
+    y, activation = _convolved(node), node.choice("activation", _ACTIVATIONS)
     (name, *parameters), values = _ACTIVATIONS[activation], node.attribute("activation_params", [])
     require_each("activation_params", values, len(parameters))
     if addend := node.optional(3):
@@ -109,9 +107,8 @@ def conv_transpose(node: Node) -> Tensor:
     window, rank = filter_window(node, x, w), x.spec.rank - 2
     extra = _listed(node, "output_padding") or (0,) * rank
     require_each("output paddings", extra, rank, least=0)
-    wanted = _listed(node, "output_shape")[
-        -rank:
-    ]  # Some exporters put the batch and channels first.
+    # Some exporters put the batch and the channels first.
+    wanted = _listed(node, "output_shape")[-rank:]
     if not wanted and "SAME" in padding:
         wanted = tuple(sweep.extent * sweep.stride for sweep in window.sweeps)
     cuts = [(sweep.before, sweep.after) for sweep in window.sweeps]
@@ -143,7 +140,7 @@ def _pooling(node: Node) -> dict[str, Any]:
     steps = {"strides": window.strides, "dilations": window.dilations, "pads": window.pads}
     return {
         "kernel_shape": window.kernel,
-        "ceil_mode": bool(node.attribute("ceil_mode", 0)),
+        "ceil_mode": node.flag("ceil_mode"),
     } | steps
 
 
@@ -172,7 +169,7 @@ def max_unpool(node: Node) -> Tensor:
 
 @converts("AveragePool")
 def average_pool(node: Node) -> Tensor:
-    counted = bool(node.attribute("count_include_pad", 0))
+    counted = node.flag("count_include_pad")
     return node[0].apply(AvgPool(**_pooling(node), count_include_pad=counted))
 
 

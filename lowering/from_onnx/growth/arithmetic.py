@@ -8,7 +8,7 @@ from ....support.errors import TegulaError
 from ..converters import casts, elementwise, norms, reductions
 from ..node import Node, Outputs
 from .bounded import bounded, expanded, extents_of, growing_axes, masked, require_static, scalar
-from .extents import Extents, common, mismatch, product, same
+from .extents import Extents, common_extents, mismatch, product, same
 from .rules import ANY, converted_by, follows, on_buffers, shaped_like, with_extents
 
 _BROADCASTING = converted_by(
@@ -23,7 +23,7 @@ _UNARY = converted_by(
 
 @follows(*_BROADCASTING, growing=ANY)
 def broadcasting(node: Node) -> Outputs:
-    extents = common([extents_of(x) for x in node.inputs if x])
+    extents = common_extents([extents_of(x) for x in node.inputs if x])
     return with_extents(on_buffers(node), extents)
 
 
@@ -37,7 +37,7 @@ def keeping_shape(node: Node) -> Outputs:
 def normalization(node: Node) -> Outputs:
     x, axis = node[0], node.axis(-1)
     require_static(x, range(axis, x.spec.rank), "normalise along")
-    common([extents_of(each) for each in node.inputs if each])
+    common_extents([extents_of(each) for each in node.inputs if each])
     return [y and bounded(y, extents_of(x)[:axis] + y.shape[axis:]) for y in on_buffers(node)]
 
 
@@ -72,7 +72,7 @@ def reduce(node: Node) -> Outputs:
     if op_type != "ReduceMean" or not set(growing_axes(x)).intersection(axes):
         return with_extents(on_buffers(node, terms), extents)
     wide = terms.widened() if x.element.is_float else terms.cast(F64)
-    total = wide.reduce("add", axes, keepdims=bool(node.attribute("keepdims", 1)))
+    total = wide.reduce("add", axes, keepdims=node.flag("keepdims", True))
     count = scalar(x, product(extents_of(x)[axis] for axis in axes))
     return [bounded((total / count.cast(total.element)).cast(x.element), extents)]
 
@@ -80,7 +80,7 @@ def reduce(node: Node) -> Outputs:
 @follows("ArgMax", "ArgMin")
 def position_of_extreme(node: Node) -> Outputs:
     x, axes = node[0], (node.axis(0),)
-    if node.attribute("select_last_index", 0):
+    if node.flag("select_last_index"):
         require_static(x, axes, "select the last index along")
     terms = masked(x, axes, _neutral(node.proto.op_type, x))
     return with_extents(on_buffers(node, terms), _remaining(node, axes))
@@ -94,7 +94,7 @@ def matrix_product(node: Node) -> Outputs:
         raise TegulaError(f"it needs at least vectors, but has {a.spec} and {b.spec}")
     if not same(left[-1], right[inner]):
         raise mismatch("multiply", left, right)
-    batch = common([left[:-2], right[:-2]])
+    batch = common_extents([left[:-2], right[:-2]])
     extents = *batch, *left[-2:-1], *right[inner + 1 :]
     if not same(product(right[:-2]), 1):  # Repeated first, so that the mask stays by the product.
         b, inner = expanded(b, batch + right[-2:]), len(batch)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from ....support.errors import TegulaError
 from ..node import Node, Outputs
 from .bounded import Bounded, extents_of, require_static
-from .extents import Extent, mismatch, same, spelt
-from .rules import follows, is_known, on_buffers, settings
+from .extents import Extent, described, mismatch, same
+from .rules import follows, integers_of, is_known, on_buffers
 
 
 def _count_keys(node: Node, *pairs: Sequence[int]) -> Extent:
@@ -56,7 +56,7 @@ def group_query_attention(node: Node) -> Outputs:
     if any(isinstance(x, Bounded) for x in node.inputs):
         keys = _count_keys(node, (0,), (3, 4))
         _check_mask(node, 10, keys)
-        if is_known(node[6]) and not same(settings(node, "", 6)[0], keys):
-            total = spelt(settings(node, "", 6))
-            raise TegulaError(f"its total_sequence_length is {total}, not {spelt([keys])}")
+        if is_known(node[6]) and not same(integers_of(node, "", 6)[0], keys):
+            total = described(integers_of(node, "", 6))
+            raise TegulaError(f"its total_sequence_length is {total}, not {described([keys])}")
     return on_buffers(node)

@@ -20,15 +20,15 @@ from .extents import (
     Extent,
     Extents,
     alike,
-    common,
+    common_extents,
+    contiguous_runs,
+    described,
     grows,
     mismatch,
-    most,
-    normal,
     product,
     replaced,
-    runs,
-    spelt,
+    simplified,
+    upper_bounds,
 )
 from .lengths import Lengths
 
@@ -55,8 +55,8 @@ def growing_axes(x: Tensor) -> list[int]:
 
 def bounded(x: Tensor, extents: Iterable[Extent]) -> Tensor:
     """The start of the buffer x, which must be no larger than these extents need."""
-    extents = tuple(map(normal, extents))
-    assert x.shape == most(extents)
+    extents = tuple(map(simplified, extents))
+    assert x.shape == upper_bounds(extents)
     if alike(extents_of(x), extents):
         return x
     return Bounded(x.graph, x.value, extents) if any(map(grows, extents)) else buffer_of(x)
@@ -67,19 +67,21 @@ def buffer_of(x: Tensor) -> Tensor:
 
 
 def start_of(cache: Tensor, axis: int, extent: Extent) -> Bounded:
-    extents = replaced(cache.shape, axis, normal(extent))
-    return Bounded(cache.graph, sliced(cache, axis, 0, most(extents)[axis]).value, extents, cache)
+    extents = replaced(cache.shape, axis, simplified(extent))
+    return Bounded(
+        cache.graph, sliced(cache, axis, 0, upper_bounds(extents)[axis]).value, extents, cache
+    )
 
 
 def at_run_time(like: Tensor, *extents: Extent) -> Tensor:
     """These extents as a vector in the graph of `like`."""
     if not any(map(grows, extents)):
-        return like.graph.constant(np.array(most(extents), np.int64))
+        return like.graph.constant(np.array(upper_bounds(extents), np.int64))
     return cast(Lengths, like.graph).tabulated(np.stack(np.broadcast_arrays(*extents), axis=1))
 
 
 def scalar(like: Tensor, extent: Extent) -> Tensor:
-    if isinstance(extent := normal(extent), int):
+    if isinstance(extent := simplified(extent), int):
         return like.graph.scalar(extent, I64)
     return cast(Lengths, like.graph).tabulated(extent)
 
@@ -91,7 +93,7 @@ def size_of(x: Tensor, axis: int) -> Tensor:
 def require_static(x: Tensor, axes: Container[int], what: str) -> None:
     for axis in growing_axes(x):
         if axis in axes:
-            shape = spelt(extents_of(x))
+            shape = described(extents_of(x))
             raise TegulaError(
                 f"it cannot {what} axis {axis} of {shape}, which grows with the state"
             )
@@ -108,21 +110,21 @@ def masked(x: Tensor, axes: Container[int], value: float) -> Tensor:
 
 def expanded(x: Tensor, extents: Extents) -> Tensor:
     if any(np.min(extent) < 0 for extent in extents):
-        raise TegulaError(f"the shape {spelt(extents)} is negative at some length of the state")
-    extents = common([extents_of(x), extents])
-    return bounded(x.broadcast(most(extents)), extents)
+        raise TegulaError(f"the shape {described(extents)} is negative at some length of the state")
+    extents = common_extents([extents_of(x), extents])
+    return bounded(x.broadcast(upper_bounds(extents)), extents)
 
 
 def reshaped(x: Tensor, extents: Iterable[Extent]) -> Tensor:
     """A view, unless a growing axis is joined to one before it, which closes the gaps."""
-    old, new = extents_of(x), tuple(map(normal, extents))
+    old, new = extents_of(x), tuple(map(simplified, extents))
     if any(np.min(extent) < 0 for extent in new) or not alike([product(old)], [product(new)]):
         raise mismatch("have equally many elements", old, new)
-    if alike(runs(old), runs(new)):
-        return bounded(x.reshape(most(new)), new)
+    if alike(contiguous_runs(old), contiguous_runs(new)):
+        return bounded(x.reshape(upper_bounds(new)), new)
     position = place = x.graph.scalar(0, I64)
     for axis, extent in enumerate(new):
-        position = position * scalar(x, extent) + indices_along(x.graph, most(new), axis)
+        position = position * scalar(x, extent) + indices_along(x.graph, upper_bounds(new), axis)
     for axis, extent in reversed(list(enumerate(old))):
         size = scalar(x, np.maximum(extent, 1))
         place += position % size * product(x.shape[axis + 1 :])
@@ -133,7 +135,7 @@ def reshaped(x: Tensor, extents: Iterable[Extent]) -> Tensor:
 def part_of(x: Tensor, axis: int, first: Extent, count: Extent, step: int = 1) -> Tensor:
     """`count` slices along `axis`."""
     extents = replaced(extents_of(x), axis, count)
-    size = most(extents)[axis]
+    size = upper_bounds(extents)[axis]
     if isinstance(first, int):
         return bounded(sliced(x, axis, first, size, step if size > 1 else 1), extents)
     places = scalar(x, first) + indices_along(x.graph, (size,)) * step
@@ -169,13 +171,13 @@ def appended(x: Tensor, new: Tensor, axis: int, start: Tensor) -> Tensor:
     none, extents = (0,) * x.spec.rank, replaced(extents_of(x), axis, total)
     longer = x.apply(Pad(none, with_axis(none, axis, new.shape[axis])))
     whole = x.graph.apply(update, longer, new, start)
-    return bounded(sliced(whole, axis, 0, most(extents)[axis]), extents)
+    return bounded(sliced(whole, axis, 0, upper_bounds(extents)[axis]), extents)
 
 
-def counted(indices: Tensor, extents: Extents) -> Tensor:
+def checked_indices(indices: Tensor, extents: Extents) -> Tensor:
     """From the start of these axes. One that is out of their range is out of the buffer's too."""
     sizes = at_run_time(indices, *extents).reshape(() if len(extents) == 1 else (len(extents),))
     wide = indices.cast(I64)
     wide = (wide < 0).where(wide + sizes, wide)
-    checked = ((wide >= 0) & (wide < sizes)).where(wide, max(most(extents)) + 1)
+    checked = ((wide >= 0) & (wide < sizes)).where(wide, max(upper_bounds(extents)) + 1)
     return bounded(checked, extents_of(indices))

@@ -18,14 +18,14 @@ _OPEN_DIMENSION = "if an input's axis counts the old and the new positions, give
 _SHORT_TABLE = "an extent stops growing: the capacity may be more than the model has positions for"
 
 
-def normal(extent: Any) -> Extent:
+def simplified(extent: Any) -> Extent:
     """A number, unless it does depend on the length."""
     table = np.asarray(extent, np.int64)
     return int(table.flat[0]) if (table == table.flat[0]).all() else table
 
 
 def grows(extent: Extent) -> bool:
-    return not isinstance(normal(extent), int)
+    return not isinstance(simplified(extent), int)
 
 
 def same(a: Extent, b: Extent) -> bool:
@@ -36,42 +36,42 @@ def alike(a: Sequence[Extent], b: Sequence[Extent]) -> bool:
     return len(a) == len(b) and all(map(same, a, b))
 
 
-def most(extents: Iterable[Extent]) -> Shape:
+def upper_bounds(extents: Iterable[Extent]) -> Shape:
     """The shape of a buffer that has room at every length."""
     return tuple(int(np.max(extent)) for extent in extents)
 
 
 def product(extents: Iterable[Any]) -> Extent:
-    return normal(math.prod(extents))
+    return simplified(math.prod(extents))
 
 
 def replaced(extents: Extents, axis: int, *new: Extent) -> Extents:
     return *extents[:axis], *new, *extents[axis + 1 :]
 
 
-def spelt(extents: Iterable[Extent]) -> str:
+def described(extents: Iterable[Extent]) -> str:
     """Such as `[1, 2 length + 3]`."""
 
     def one(extent: Extent) -> str:
         if isinstance(extent, int):
             return str(extent)
-        if grows(slope := normal(np.diff(extent))):
+        if grows(slope := simplified(np.diff(extent))):
             return f"{extent.min()} to {extent.max()}"
         rest = f" {'-' if extent[0] < 0 else '+'} {abs(extent[0])}" * bool(extent[0])
         return f"{slope} length".removeprefix("1 ") + rest
 
-    return f"[{', '.join(one(normal(extent)) for extent in extents)}]"
+    return f"[{', '.join(one(simplified(extent)) for extent in extents)}]"
 
 
 def mismatch(verb: str, *shapes: Extents) -> TegulaError:
-    listed = " and ".join(map(spelt, shapes))
+    listed = " and ".join(map(described, shapes))
     message = f"the shapes {listed} do not {verb} at every length of the state"
     extents = (np.asarray(extent) for shape in shapes for extent in shape if grows(extent))
     is_clamped = any(extent[-1] == extent[-2] for extent in extents)
     return TegulaError(message, notes=[_SHORT_TABLE if is_clamped else _OPEN_DIMENSION])
 
 
-def common(shapes: Sequence[Extents]) -> Extents:
+def common_extents(shapes: Sequence[Extents]) -> Extents:
     """What they broadcast to. An axis is repeated only if it has one element at every length."""
     result: list[Extent] = []
     for column in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
@@ -82,7 +82,7 @@ def common(shapes: Sequence[Extents]) -> Extents:
     return tuple(reversed(result))
 
 
-def runs(extents: Extents) -> list[Extent]:
+def contiguous_runs(extents: Extents) -> list[Extent]:
     """The axes, with each that is static joined to the one before it.
 
     Elements lie at the same places in the buffers of two shapes that agree in this.
@@ -91,7 +91,7 @@ def runs(extents: Extents) -> list[Extent]:
     return [product(extents[start:end]) for start, end in itertools.pairwise(starts)]
 
 
-def taken(extent: Extent, start: Extent, end: Extent, step: int) -> tuple[Extent, Extent]:
+def slice_bounds(extent: Extent, start: Extent, end: Extent, step: int) -> tuple[Extent, Extent]:
     """The first element of ONNX's slice of an axis, and how many there are."""
     start, end = (np.where(np.less(x, 0), np.minimum(x, 0) + extent, x) for x in (start, end))
     if step > 0:
@@ -99,7 +99,7 @@ def taken(extent: Extent, start: Extent, end: Extent, step: int) -> tuple[Extent
     else:
         start, end = np.clip(start, 0, extent - 1), np.clip(end, -1, extent - 1)
     count = np.maximum(-((start - end) // step), 0)
-    return _where_it_matters(start, count > 0), normal(count)
+    return _where_it_matters(start, count > 0), simplified(count)
 
 
 def quotient(whole: Extent, part: Extent) -> Extent:
@@ -112,4 +112,4 @@ def _where_it_matters(values: Any, matters: Any) -> Extent:
     values, matters = np.broadcast_arrays(values, matters)
     if not matters.any():
         return 0
-    return normal(values if grows(values[matters]) else values[matters])
+    return simplified(values if grows(values[matters]) else values[matters])

@@ -8,13 +8,15 @@ from ....support.elements import BOOL
 from ....support.errors import TegulaError
 from ....support.shapes import with_axis
 from ..node import Node, Outputs
-from .bounded import at_run_time, bounded, counted, extents_of, masked, require_static
-from .extents import Extents, alike, grows, mismatch, most, replaced
+from .bounded import at_run_time, bounded, checked_indices, extents_of, masked, require_static
+from .extents import Extents, alike, grows, mismatch, replaced, upper_bounds
 from .rules import ANY, follows, on_buffers, shaped_like, with_extents
 
 
 def _for_reading(indices: Tensor, extents: Extents) -> Tensor:
-    return masked(counted(indices, extents) if any(map(grows, extents)) else indices, ANY, 0)
+    return masked(
+        checked_indices(indices, extents) if any(map(grows, extents)) else indices, ANY, 0
+    )
 
 
 @follows("Gather", growing=ANY)
@@ -28,7 +30,7 @@ def gather(node: Node) -> Outputs:
 def gather_elements(node: Node) -> Outputs:
     x, indices, axis = node[0], node[1], node.axis(0)
     pairs = zip(*(replaced(extents_of(each), axis) for each in (x, indices)), strict=False)
-    if any(max(most([own - limit])) > 0 for limit, own in pairs):
+    if any(max(upper_bounds([own - limit])) > 0 for limit, own in pairs):
         raise mismatch(f"fit but for axis {axis}", extents_of(x), extents_of(indices))
     outputs = on_buffers(node, x, _for_reading(indices, extents_of(x)[axis : axis + 1]))
     return shaped_like(indices, outputs)
@@ -60,6 +62,6 @@ def scatter_nd(node: Node) -> Outputs:
     everywhere = node.graph.scalar(True, BOOL).broadcast(indices.shape)
     is_real = masked(bounded(everywhere, extents_of(indices)), ANY, False)
     spare, none = at_run_time(x, x.shape[0], *[0] * (end - 1)), (0,) * x.spec.rank
-    places = is_real.where(counted(indices, extents_of(x)[:end]), spare)
+    places = is_real.where(checked_indices(indices, extents_of(x)[:end]), spare)
     outputs = on_buffers(node, x.apply(Pad(none, with_axis(none, 0, 1))), places)
     return shaped_like(x, [y and sliced(y, 0, 0, x.shape[0]) for y in outputs])

@@ -14,7 +14,7 @@ from ....support.errors import TegulaError
 from ..node import CONVERTERS, REQUIRED, Converter, Node, Outputs
 from ..protos import qualified
 from .bounded import Bounded, bounded, extents_of
-from .extents import Extents, normal, spelt
+from .extents import Extents, described, simplified
 from .lengths import Lengths
 
 ANY = range(2**31)
@@ -49,7 +49,7 @@ def converter_for(node: Node) -> Converter:
     rule, graph = RULES.get(op_type), cast(Lengths, node.graph)
     for position, x in enumerate(node.inputs):
         if isinstance(x, Bounded) and not (rule and position in rule.growing):
-            subject = f"its input {node.proto.input[position]!r} of {spelt(x.extents)}"
+            subject = f"its input {node.proto.input[position]!r} of {described(x.extents)}"
             raise TegulaError(f"it needs static shapes, but {subject} grows with the state")
     is_needed = any(isinstance(x, Bounded) or graph.varies(x) for x in node.inputs if x)
     return rule.convert if rule and is_needed else CONVERTERS[op_type]
@@ -83,9 +83,9 @@ def table_of(node: Node, position: int) -> Array:
     return np.broadcast_to(node.known(position), (len(graph.lengths), *x.shape))
 
 
-def settings(node: Node, name: str, position: int, default: object = REQUIRED) -> Extents:
+def integers_of(node: Node, name: str, position: int, default: object = REQUIRED) -> Extents:
     """`Node.integers`, each of which may depend on the length."""
     if node.optional(position) is None:
         return tuple(node.attribute(name, default))
     table = table_of(node, position)
-    return tuple(map(normal, table.reshape(len(table), table[0].size).T))
+    return tuple(map(simplified, table.reshape(len(table), table[0].size).T))

@@ -21,8 +21,18 @@ from .bounded import (
     reshaped,
     scalar,
 )
-from .extents import Extent, most, normal, product, quotient, replaced, same, spelt, taken
-from .rules import ANY, follows, on_buffers, settings, table_of
+from .extents import (
+    Extent,
+    described,
+    product,
+    quotient,
+    replaced,
+    same,
+    simplified,
+    slice_bounds,
+    upper_bounds,
+)
+from .rules import ANY, follows, integers_of, on_buffers, table_of
 
 
 @follows("Shape")
@@ -45,27 +55,27 @@ def range_of(node: Node) -> Tensor:
         raise TegulaError("the step is 0")
     element = node[0].element
     count = np.ceil((limit - start) / step) if element.is_float else -((start - limit) // step)
-    extents = (normal(np.maximum(count, 0)),)
+    extents = (simplified(np.maximum(count, 0)),)
     first, stride = (node[position].reshape(()).widened() for position in (0, 2))
-    counted = node.graph.apply(Iota(most(extents), first.element))
+    counted = node.graph.apply(Iota(upper_bounds(extents), first.element))
     return bounded((first + counted * stride).cast(element), extents)
 
 
 @follows("ConstantOfShape", growing=())
 def constant_of_shape(node: Node) -> Tensor:
     value = node.graph.constant(node.attribute("value", np.zeros(1, np.float32)))
-    return expanded(value.reshape(()), settings(node, "shape", 0))
+    return expanded(value.reshape(()), integers_of(node, "shape", 0))
 
 
 @follows("Expand")
 def expand(node: Node) -> Tensor:
-    return expanded(node[0], settings(node, "shape", 1))
+    return expanded(node[0], integers_of(node, "shape", 1))
 
 
 @follows("Reshape")
 def reshape(node: Node) -> Tensor:
-    old, new = extents_of(node[0]), settings(node, "shape", 1)
-    if not node.attribute("allowzero", 0):
+    old, new = extents_of(node[0]), integers_of(node, "shape", 1)
+    if not node.flag("allowzero"):
         new = tuple(old[n] if same(e, 0) and n < len(old) else e for n, e in enumerate(new))
     for axis in (axis for axis, extent in enumerate(new) if same(extent, -1)):
         return reshaped(
@@ -111,13 +121,13 @@ def concat(node: Node) -> Tensor:
 
 @follows("Slice")
 def slice_of(node: Node) -> Tensor:
-    x, starts, ends = node[0], settings(node, "starts", 1), settings(node, "ends", 2)
+    x, starts, ends = node[0], integers_of(node, "starts", 1), integers_of(node, "ends", 2)
     axes = distinct_axes(node.integers("axes", 3, range(len(starts))), x.spec.rank)
     steps = node.integers("steps", 4, [1] * len(starts))
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise TegulaError("it needs one start, one end and one step other than 0 for each axis")
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        x = part_of(x, axis, *taken(extents_of(x)[axis], start, end, step), step)
+        x = part_of(x, axis, *slice_bounds(extents_of(x)[axis], start, end, step), step)
     return x
 
 
@@ -126,19 +136,21 @@ def split(node: Node) -> Outputs:
     x, axis, extents = node[0], node.axis(0), extents_of(node[0])
     if axis not in growing_axes(x):
         return [y and bounded(y, replaced(extents, axis, y.shape[axis])) for y in on_buffers(node)]
-    if not (sizes := settings(node, "split", 1, ())):
+    if not (sizes := integers_of(node, "split", 1, ())):
         require_static(x, [axis], "evenly divide")
     if not same(sum(sizes), extents[axis]) or any(np.min(size) < 0 for size in sizes):
-        raise TegulaError(f"it cannot cut axis {axis} of {spelt(extents)} into {spelt(sizes)}")
+        raise TegulaError(
+            f"it cannot cut axis {axis} of {described(extents)} into {described(sizes)}"
+        )
     firsts = itertools.accumulate(sizes, initial=0)
-    return [part_of(x, axis, normal(first), n) for first, n in zip(firsts, sizes, strict=False)]
+    return [part_of(x, axis, simplified(first), n) for first, n in zip(firsts, sizes, strict=False)]
 
 
 @follows("Tile")
 def tile(node: Node) -> Tensor:
-    extents, repeats = extents_of(node[0]), settings(node, "repeats", 1)
+    extents, repeats = extents_of(node[0]), integers_of(node, "repeats", 1)
     if len(repeats) != len(extents):
-        raise TegulaError(f"it needs {len(extents)} repeats, but has {spelt(repeats)}")
+        raise TegulaError(f"it needs {len(extents)} repeats, but has {described(repeats)}")
     pairs = list(zip(repeats, extents, strict=True))
     apart = reshaped(node[0], (each for extent in extents for each in (1, extent)))
     return reshaped(expanded(apart, tuple(itertools.chain(*pairs))), map(product, pairs))
@@ -146,10 +158,10 @@ def tile(node: Node) -> Tensor:
 
 @follows("Pad")
 def pad(node: Node) -> Outputs:
-    x, pads = node[0], settings(node, "pads", 1)
+    x, pads = node[0], integers_of(node, "pads", 1)
     axes = distinct_axes(node.integers("axes", 3, range(x.spec.rank)), x.spec.rank)
     if len(pads) != 2 * len(axes) or any(np.min(width) < 0 for width in pads):
-        raise TegulaError(f"it needs {2 * len(axes)} pads of 0 or more, but has {spelt(pads)}")
+        raise TegulaError(f"it needs {2 * len(axes)} pads of 0 or more, but has {described(pads)}")
     if (mode := node.text("mode", "constant")) != "constant":
         raise TegulaError(f"the mode {mode} cannot follow the length of the state")
     value = node.optional(2) or node.graph.scalar(node.attribute("value", 0.0), x.element)

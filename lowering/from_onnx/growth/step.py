@@ -23,7 +23,7 @@ from ..questions import Question
 from ..scope import Scope
 from ..stages import Stage
 from .bounded import Bounded, bounded, extents_of, start_of
-from .extents import alike, most, normal, replaced, spelt
+from .extents import alike, described, replaced, simplified, upper_bounds
 from .lengths import Lengths
 from .rules import converter_for
 
@@ -125,7 +125,9 @@ class _Attempt:
                 extents = [
                     sizes.get(str(dim), n) for dim, n in zip(port.shape, x.shape, strict=True)
                 ]
-                scope.tensors[port.name] = bounded(x.apply(Slice.leading(most(extents))), extents)
+                scope.tensors[port.name] = bounded(
+                    x.apply(Slice.leading(upper_bounds(extents))), extents
+                )
         return scope
 
     def refusal(self, cause: str, *notes: str) -> TegulaError:
@@ -137,14 +139,16 @@ class _Attempt:
         """The cache after the step."""
         cache, axis, lengths = self._caches[pair.input], pair.axis or 0, self._graph.lengths
         extents, capacity = extents_of(present), self._layout.capacity
-        growth = normal(extents[axis] - lengths) if len(extents) == cache.spec.rank else -1
+        growth = simplified(extents[axis] - lengths) if len(extents) == cache.spec.rank else -1
         if not self.is_confirmed and isinstance(growth, int) and 0 <= growth != self._growth:
             if growth <= capacity:
                 raise _Regrow(growth)
             self.is_confirmed = True
             raise self.refusal(f"a step appends {growth} positions, but the capacity is {capacity}")
         if not alike(extents, wanted := replaced(cache.shape, axis, lengths + self._growth)):
-            raise self.refusal(f"{pair.output!r} is {spelt(extents)}, but must be {spelt(wanted)}")
+            raise self.refusal(
+                f"{pair.output!r} is {described(extents)}, but must be {described(wanted)}"
+            )
         self.is_confirmed = True
         updated = present.cache if isinstance(present, Bounded) else None
         if not updated or _before_updates(updated).value is not cache.value:
@@ -154,7 +158,9 @@ class _Attempt:
 
     def _refuse_growing(self, name: str, output: Tensor) -> None:
         if isinstance(output, Bounded):
-            cause = f"the output {name!r} of {spelt(output.extents)} grows, but is not of the state"
+            cause = (
+                f"the output {name!r} of {described(output.extents)} grows, but is not of the state"
+            )
             raise self.refusal(cause, "pair it with an input that grows, or remove it")
 
     def _output(self, scope: Scope, name: str) -> Tensor:

@@ -6,21 +6,17 @@ from collections.abc import Sequence
 from torch import fx
 
 from ....dialects.ccuo.graph import Tensor
-from ....dialects.ccuo.operators.shape import Slice
+from ....dialects.ccuo.operators import rearranging
 from ....support.elements import I64
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
 from ..call import Call, Results, along, converts
 
 _PADDINGS = {"reflection": "reflect", "replication": "edge"}
 
 
 def sliced(x: Tensor, axis: int, span: range) -> Tensor:
-    if span == range(x.shape[axis]):
-        return x
-    starts = with_axis((0,) * x.spec.rank, axis, span.start if span else 0)
-    steps = with_axis((1,) * x.spec.rank, axis, span.step if len(span) > 1 else 1)
-    return x.apply(Slice(shape=with_axis(x.shape, axis, len(span)), starts=starts, steps=steps))
+    start, step = span.start if span else 0, span.step if len(span) > 1 else 1
+    return rearranging.sliced(x, axis, start, len(span), step)
 
 
 def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
