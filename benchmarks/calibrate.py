@@ -83,7 +83,7 @@ def fit_kernels(rows: list[Row]) -> Fit:
         mac, cycles = problem.instruction, k / float(row["macs_per_cycle"])
         terms: Fit = {("instructions", mac.name, "output_cycles"): 1}
         terms["timing", "output_byte_cycles"] = problem.output.size
-        has_peak = not mac.name.endswith("bfp16")
+        has_peak = not mac.is_bfp16
         terms |= {} if has_peak else {("instructions", mac.name, "macs_per_cycle"): k}
         rest = cycles - k / mac.macs_per_cycle * has_peak
         equations.append(({key: x / cycles for key, x in terms.items()}, rest / cycles))
@@ -183,7 +183,7 @@ class Fitting:
 def kernels_without(row: Row, rows: list[Row]) -> Fit:
     """All of `rows` count if the others cannot settle the instruction's parameters."""
     others = [each for each in rows if kernel_of(each) != kernel_of(row)]
-    is_settled = not problem_of(row).instruction.name.endswith("bfp16")
+    is_settled = not problem_of(row).instruction.is_bfp16
     return fit_kernels(others if is_settled else rows)
 
 

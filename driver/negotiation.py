@@ -9,8 +9,7 @@ from xdsl.passes import ModulePass
 from ..backends.gate import DEVICE_GATE, refuses
 from ..dialects.ccuo.ops import OperatorOp
 from ..dialects.ccuo.region_ops import FusionOp
-from ..dialects.tile.steps import ScheduleOp
-from ..passes.loop.catalog import RECIPES
+from ..passes.loop.catalog import scheduled_by_users
 from ..support.ir_types import spec_of
 from ..support.locations import error_at
 from ..support.programs import DEVICE, TARGET
@@ -30,8 +29,7 @@ class Negotiate(ModulePass):
         target = target_named(get_text(op, TARGET) or "cpu")
         if not target.link:
             raise error_at(op, f"'{target.name}' links no kernels, so none can be placed on it")
-        scheduled = {recipe.subject for recipe in RECIPES}
-        scheduled.update(each.subject.data for each in ops_in(op, ScheduleOp))
+        scheduled = scheduled_by_users(op)
         placed: list[OperatorOp] = []
         for each in ops_in(op, OperatorOp):
             contract, types = each.CONTRACT, target.types_of(each.CONTRACT)

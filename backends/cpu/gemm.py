@@ -166,7 +166,7 @@ class _Gemm:
     def _batch_of(self, operand: list[str]) -> list[str]:
         return [] if self._by_matrix else operand
 
-    def _share(self, *loops: str) -> None:
+    def _bind_to_threads(self, *loops: str) -> None:
         """A store through views may be beyond the analysis, which must not cost the tiles too."""
         try:
             for loop in loops if self._is_threaded else ():
@@ -196,7 +196,7 @@ class _Gemm:
         if _LEAST_RUN <= a.run < nest.k:
             kernel, along = kernel.tile({along: a.run}), f"{along}.1"
         self.kernel = kernel.vectorize(along, 4 * self._lanes)
-        self._share(*(f"{_A}.{name}" for name in layout[:-1] if not self._by_matrix))
+        self._bind_to_threads(*(f"{_A}.{name}" for name in layout[:-1] if not self._by_matrix))
 
     def block(self) -> None:
         (i, j, k), blocking = self._nest.loops, self._blocking
@@ -231,7 +231,9 @@ class _Gemm:
             kernel = kernel.vectorize(f"{name}.{self._column}")
             self.kernel = kernel.unroll(f"{name}.{self._group[0]}") if self._group else kernel
             if at is None:
-                self._share(*(f"{name}.{loop}" for loop in layout[: layout.index(self._panel) + 1]))
+                self._bind_to_threads(
+                    *(f"{name}.{loop}" for loop in layout[: layout.index(self._panel) + 1])
+                )
 
     def _prefetched(self, kernel: Kernel, name: str) -> Kernel:
         """A model's weights are too many to stay in any cache from one run to the next."""
@@ -245,7 +247,7 @@ class _Gemm:
     def fill_registers(self, *, by_panel: bool) -> None:
         nest, method = self._nest, self._method
         own = [self._block, self._panel] if by_panel else [self._block]
-        self._share(*nest.batch, *own * (not self._by_matrix))
+        self._bind_to_threads(*nest.batch, *own * (not self._by_matrix))
         kernel = self.kernel
         if self._is_deep or spec_of(nest.update.buffer).rank:  # Otherwise the totals are the tile.
             layout = [self._row, self._column]

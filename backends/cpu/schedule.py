@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.task.ops import OPERATORS, ConstantOp, launches_by_callee
-from ...passes.loop.catalog import PARAMETERS, users_recipes
+from ...passes.loop.catalog import PARAMETERS, apply_users_recipe, users_recipes
 from ...passes.loop.generic import schedule_generically, schedule_the_rest
 from ...passes.loop.matmul_nest import matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
@@ -23,7 +23,7 @@ from .blocking import Blocking
 from .cached import cached_schedule
 from .gemm import schedule_gemm
 from .transposes import schedule_transposition
-from .weight_only import is_weight_only_product, schedule_gemv
+from .weight_only import is_weight_only_product, schedule_weight_only
 
 
 def scheduled_for(
@@ -35,9 +35,8 @@ def scheduled_for(
     certified: bool = True,
 ) -> tuple[Kernel, int]:
     """The kernel with its schedule, and the schedule's tier. `weights` are constant arguments."""
-    for recipe in users_recipes(kernel.function, "cpu"):
-        if result := recipe.applied(kernel, cpu):
-            return result, 3
+    if result := apply_users_recipe(kernel, "cpu", cpu):
+        return result, 3
     if certified and (result := _own_schedule(kernel, cpu, reassociate, weights)):
         return schedule_the_rest(result, cpu, reassociate=reassociate), 3
     return schedule_generically(kernel, cpu, reassociate=reassociate), 2
@@ -64,7 +63,7 @@ def _own_schedule(
         return schedule_attention(kernel, cpu)
     if is_weight_only_product(kernel):
         try:
-            return schedule_gemv(kernel, cpu, weights)
+            return schedule_weight_only(kernel, cpu, weights)
         except TegulaError as refusal:
             remark(function, f"this product gets only the generic schedule: {refusal.message}")
     elif nest := matmul_nest(function):

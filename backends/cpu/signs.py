@@ -12,7 +12,7 @@ from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...dialects.tile.scalars import constant_op
 from ...passes.loop.body import Body
 from ...passes.loop.editing import insert_before, nest
-from ...passes.loop.matmul_nest import load_behind, matmul_nest
+from ...passes.loop.matmul_nest import MatmulNest, load_behind, matmul_nest
 from ...passes.loop.primitive import Primitive
 from ...support.elements import I8, TensorSpec
 from ...support.errors import TegulaError
@@ -20,6 +20,11 @@ from ...support.rewriting import ops_in
 
 OFFSETS = "offsets"
 _HALF = 128  # Flipping a byte's top bit adds this to a signed one, and takes it from an unsigned.
+
+
+def _is_of_bytes(matmul: MatmulNest) -> bool:
+    factors = {operand.element.bits for operand in (*matmul.a, *matmul.b)}
+    return matmul.is_direct and factors == {I8.bits} and matmul.total.element.bits > I8.bits
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,7 @@ class FlipSign(Primitive):
 
     def rewrite(self, kernel: Body) -> None:
         found = matmul_nest(kernel.function)
-        if not (
-            found
-            and found.is_direct
-            and found.a[0].element.bits
-            == found.b[0].element.bits
-            == I8.bits
-            < found.total.element.bits
-        ):
+        if not (found and _is_of_bytes(found)):
             raise TegulaError("cannot flip signs: this is not a plain matmul of bytes")
         update, element = found.update, found.total.element
         *rows, j, k = loops_around(update)

@@ -48,7 +48,7 @@ def _by_column(kernel: Kernel) -> dict[int, list[str]]:
     }
 
 
-def schedule_gemv(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) -> Kernel:
+def schedule_weight_only(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) -> Kernel:
     m, n = (kernel.loops(name)[0].trips for name in "ij")
     is_threaded = work_in(kernel.loops("i")[0]) >= MIN_THREADED_WORK * _VECTORS
     columns = min(_VECTORS * cpu.vector_bytes // 4, n)

@@ -106,9 +106,7 @@ def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
     block = np.maximum(steps * step_cycles(problem, tile, npu), np.maximum(a_arrives, b_arrives))
     drain, zeroing = tile.m * tile.n * c / rate, tile.m * tile.n / problem.instruction.shape[2]
     busy = blocks * block + zeroing + drain * (tile.c_buffers == 1)
-    commands = (tile.along_m + 2 * tile.along_n) * (
-        timing.bd_write_seconds + timing.push_seconds + timing.token_seconds
-    )
+    commands = (tile.along_m + 2 * tile.along_n) * timing.transfer_seconds
     compute = np.maximum(
         np.maximum(busy, (tile.along_m + 1) * drain + latency) / timing.clock_hz, commands
     )

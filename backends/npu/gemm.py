@@ -18,7 +18,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...passes.loop.catalog import users_recipes
+from ...passes.loop.catalog import apply_users_recipe
 from ...passes.loop.editing import accesses_to
 from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
@@ -45,10 +45,8 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
     # A column's part of a vector then comes once for all its tiles of C.
     blocks = [f"{column[0]}.0", column, f"{row[0]}.0"] if vectors else ["i.0", "j.0", column]
     try:
-        kernel, sums = (
-            kernel.accumulate_in_place(str(nest.total.key), reassociate=tiling.narrows),
-            c,
-        )
+        kernel = kernel.accumulate_in_place(str(nest.total.key), reassociate=tiling.narrows)
+        sums = c
     except TegulaError:  # There is an epilogue, so the totals get a tile of their own.
         sums = nest.total.key
     kernel = (
@@ -79,7 +77,7 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
         kernel = kernel.stage(
             vector, at=column if load.is_invariant_in(across) else row, level="l1"
         )
-    if mac.name.endswith("bfp16"):
+    if mac.is_bfp16:
         kernel = kernel.apply(RoundToBfp16("a", 3)).apply(RoundToBfp16("b", b_tile.index("k.3")))
     at, layout = "k.1", ["k.2", "k.3", "j.2", "j.3"]
     if b.is_contiguous:
@@ -94,9 +92,8 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
 
 
 def _scheduled(function: func.FuncOp, npu: Npu) -> Kernel:
-    for recipe in users_recipes(function, "npu"):
-        if result := recipe.applied(Kernel(function), npu):
-            return result
+    if result := apply_users_recipe(Kernel(function), "npu", npu):
+        return result
     nest = matmul_nest(function)
     if nest is None or not nest.is_direct:
         raise TegulaError("the NPU has a schedule only for a matmul that is not empty")

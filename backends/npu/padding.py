@@ -64,11 +64,9 @@ def _parts(x: Tensor, axis: int, size: int, depth: int) -> list[Tensor]:
     whole, count = _applied(x, pad) if any(pad.after) else x, shape[axis] // size
     shape[axis] = size
     starts = (tuple(n * size * (at == axis % rank) for at in range(rank)) for n in range(count))
-    return (
-        [whole]
-        if count == 1
-        else [_applied(whole, Slice(tuple(shape), x, (1,) * rank)) for x in starts]
-    )
+    if count == 1:
+        return [whole]
+    return [_applied(whole, Slice(tuple(shape), start, (1,) * rank)) for start in starts]
 
 
 def _joined(parts: list[Tensor], axis: int) -> Tensor:
@@ -135,12 +133,10 @@ class PadMatmul(RewritePattern):
         tiling = completed(given, self.npu, a.element)
         is_free = _untransposed(b) is not None or isinstance(b.value.owner, ConstantOp)
         tiling = dataclasses.replace(tiling, b_layout=tiling.b_layout or ("row", "col")[is_free])
-        return dataclasses.replace(
-            problem,
-            instruction=instruction_for(self.npu, a.element, tiling.instruction),
-            output=spec_of((_narrowing(op) if tiling.narrows else op).results[0]).element,
-            b_layout=tiling.b_layout,
-        ), tiling
+        instruction = instruction_for(self.npu, a.element, tiling.instruction)
+        output = spec_of((_narrowing(op) if tiling.narrows else op).results[0]).element
+        chosen = {"instruction": instruction, "output": output, "b_layout": tiling.b_layout}
+        return dataclasses.replace(problem, **chosen), tiling
 
 
 def _narrowing(matmul: OperatorOp) -> OperatorOp:

@@ -3,23 +3,20 @@
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.ccuo.graph import Graph
+from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.operators.attention import Attending
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
-from ...dialects.tile.steps import ScheduleOp
 from ...passes.graph.decompose import Decompose, ExpandComposite
-from ...passes.graph.precision import has_weight
-from ...passes.loop.catalog import RECIPES
+from ...passes.graph.editing import graph_before
+from ...passes.loop.catalog import scheduled_by_users
 from ...support.devices.npu import Npu
 from ...support.elements import BF16, F16, F32, Element
 from ...support.patterns import apply_patterns
@@ -48,6 +45,17 @@ def problems_of(op: OperatorOp, element: Element, npu: Npu) -> list[Problem]:
     return [Problem(m, k, n, mac, mac.accumulator, "col", batch) for m, k, n in sides]
 
 
+def _has_weight(op: OperatorOp) -> bool:
+    """Whether one of `op`'s operands is a constant, or a view or conversion of one."""
+
+    def is_weight(value: SSAValue) -> bool:
+        while isinstance(value.owner, OperatorOp) and len(value.owner.operands) == 1:
+            value = value.owner.operands[0]
+        return isinstance(value.owner, ConstantOp)
+
+    return any(map(is_weight, op.operands))
+
+
 def _option(op: OperatorOp, problems: Sequence[Problem], tile: Sizes, npu: Npu) -> Option:
     """The host hands over each factor that is not a weight, and takes each result."""
     work = sum(x.operations for x in problems) / npu.host.operations_per_second
@@ -55,7 +63,7 @@ def _option(op: OperatorOp, problems: Sequence[Problem], tile: Sizes, npu: Npu) 
     others = sum(x.batch * x.m * x.k * x.instruction.input.size for x in problems)
     others += sum(x.batch * x.m * x.n * x.output.size for x in problems)
     host = max(work, (weights + others) / npu.host.bytes_per_second)
-    transfer = (others + weights * (not has_weight(op))) / npu.host.bytes_per_second
+    transfer = (others + weights * (not _has_weight(op))) / npu.host.bytes_per_second
     array = sum(float(estimate(x, tile, npu).seconds) for x in problems)
     return Option(host, array, transfer, problems[0].instruction)
 
@@ -75,8 +83,8 @@ def _repaying(factors: dict[OperatorOp, Element], npu: Npu) -> dict[OperatorOp, 
 
 
 def _place(matmul: OperatorOp, element: Element) -> None:
-    graph = Graph(partial(Rewriter.insert_op, insertion_point=InsertPoint.before(matmul)))
-    graph.location, matmul.attributes[DEVICE] = matmul.location, NPU
+    graph = graph_before(matmul)
+    matmul.attributes[DEVICE] = NPU
     matmul.operands = [graph.tensor(x).cast(element).value for x in matmul.operands]
 
 
@@ -119,7 +127,8 @@ class NpuPlace(ModulePass):
         factors = ((x, self._factors(x, npu, is_forced)) for x in ops_in(op, OperatorOp))
         moved = {each: element for each, element in factors if element}
         moved = moved if is_forced else _repaying(moved, npu)
-        if moved and not _has_users_schedule(op) and refuses(op, DEVICE_GATE, [Matmul.name]):
+        is_users = Matmul.name in scheduled_by_users(op, "npu")
+        if moved and not is_users and refuses(op, DEVICE_GATE, [Matmul.name]):
             return
         if attentions := {each for each in moved if each.CONTRACT is not Matmul}:
             moved |= dict.fromkeys(_expanded(op, attentions), BF16)
@@ -136,7 +145,7 @@ class NpuPlace(ModulePass):
         if DEVICE in op.attributes or not all(spec.count for spec in factors):
             return None
         a, b = (spec.element for spec in factors[:2])
-        may_round = self.narrow and (is_attention or (is_forced and not has_weight(op)))
+        may_round = self.narrow and (is_attention or (is_forced and not _has_weight(op)))
         if may_round and a in (F32, F16, BF16):
             return BF16
         if is_attention:
@@ -146,11 +155,6 @@ class NpuPlace(ModulePass):
         else:
             return a
         return None
-
-
-def _has_users_schedule(module: ModuleOp) -> bool:
-    subjects = [recipe.subject for recipe in RECIPES if recipe.device == NPU.data]
-    return Matmul.name in (*subjects, *(x.subject.data for x in ops_in(module, ScheduleOp)))
 
 
 def _stays(op: OperatorOp, reason: str) -> None:

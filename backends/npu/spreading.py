@@ -142,7 +142,7 @@ def _seconds(sweep: Sweep, spread: Spread, room: Room | None, most: int, npu: Np
     busiest = max(
         max(core, *streams.values()) / timing.clock_hz,
         dram / timing.dram_bytes_per_second,
-        transfers * (timing.bd_write_seconds + timing.push_seconds + timing.token_seconds),
+        transfers * timing.transfer_seconds,
     )
     return timing.dispatch_seconds + timing.restart_seconds + ends / timing.clock_hz + busiest
 

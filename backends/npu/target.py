@@ -37,9 +37,9 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
 
 def _peak(name: str, element: Element) -> tuple[str, float]:
     npu = npu_named(name)
-    mac, cores = npu.instruction_for(element), npu.columns * npu.compute_rows
+    mac = npu.instruction_for(element)
     assert mac
-    return f"{mac.name} on {cores} cores", 2 * mac.macs_per_cycle * cores * npu.timing.clock_hz
+    return f"{mac.name} on {npu.columns * npu.compute_rows} cores", npu.peak_operations(mac)
 
 
 def _declared(name: str) -> Target:

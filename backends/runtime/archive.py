@@ -16,7 +16,8 @@ from .container import MANIFEST, Container, write_container
 from .objects import Exports, ObjectCode
 from .padding import Padding, filler
 from .report import Accuracy
-from .tables import Tables, check_tables
+from .table_checks import check_tables
+from .tables import Tables
 
 # A bucket's members. A program that is still a graph has only the two forms of IR.
 GRAPH, LOWERED, TABLES, RUNTIME = "graph.mlir", "lowered.mlir", "tables.json", "runtime.o"

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
 from ...dialects.ccuo.folding import constant_source
+from ...passes.graph.editing import outlined
 from ...support.errors import TegulaError
 from ...support.programs import functions, is_graph
-from ...support.rewriting import free_values, used_by
+from ...support.rewriting import used_by
 from ...support.verifier import verify
 from ...support.watching import Watch
 from ..pipelines import Pipeline
@@ -218,11 +219,8 @@ def _cut_graph(function: func.FuncOp, gone: set[Operation]) -> None:
     for op in reversed(kept):
         needed.update(used_by(op) if needed.intersection(op.results) else ())
     kept = [op for op in kept if needed.intersection(op.results)]
-    inputs = free_values(kept)
-    block = Block(arg_types=[value.type for value in inputs])
-    inside = dict[SSAValue, SSAValue](zip(inputs, block.args, strict=True))
-    block.add_ops([op.clone(inside) for op in kept])
-    block.add_op(func.ReturnOp(*(inside[output] for output in outputs)))
+    block, _, returned = outlined(kept, outputs)
+    block.add_op(func.ReturnOp(*returned))
     function.body.erase_block(function.body.block, safe_erase=False)
     Region(block).move_blocks(function.body)
     function.arg_attrs = function.res_attrs = None

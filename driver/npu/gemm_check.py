@@ -18,7 +18,7 @@ _FLIPS = 4  # Roundings of one element that may fall the other way, for the orde
 
 def checked(gemm: Gemm, a: Array, b: Array, c: Array) -> Comparison:
     """The arrays have a batch axis. Integers must be exact, and floats within their contract."""
-    if gemm.problem.instruction.name.endswith("bfp16") and not gemm.tiling.is_gemv:
+    if gemm.problem.instruction.is_bfp16 and not gemm.tiling.is_gemv:
         a, b = (np.stack([bfp16.rounded(x, axis) for x in xs]) for xs, axis in ((a, 1), (b, 0)))
     rounds = gemm.problem.output.is_float and gemm.tiling.narrows
     depth = a.shape[2] if gemm.tiling.is_gemv else gemm.tiling.k

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...backends.cpu.schedule import scheduled_for
-from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.ops import OperatorOp
+from ...passes.graph.editing import graph_before
 from ...passes.loop.catalog import Choice, users_recipes
 from ...support.devices.cpu import cpu_named
 from ...support.elements import Array
@@ -95,7 +94,7 @@ class Bench:
         if not spec_of(op.operands[0]).element.is_float:  # Ones would hide a wrong index.
             inputs = dict(zip(inputs, probing_inputs(main.args)[0][1], strict=True))
         operands = list(inputs.values())
-        graph = Graph(lambda new: Rewriter.insert_op(new, InsertPoint.before(op)))
+        graph = graph_before(op)
         for position in self._subject.weights:
             op.operands[position] = graph.constant(operands[position]).value
         passes = standard_pipeline(setup.target, "keep", setup.cpu).skip("use-tuning")

@@ -59,7 +59,7 @@ def _channels_in_use(device: DeviceOp) -> Iterator[ChannelId]:
             yield from (chain.channel for chain in chains_of(op))
 
 
-def _smallness(ends: Sequence[tuple[FifoOp, int]]) -> tuple[int, bool, int]:
+def _owner_first(ends: Sequence[tuple[FifoOp, int]]) -> tuple[int, bool, int]:
     """Orders the sides of a link. Objects that are padded as they leave are not stored so."""
     (fifo, end), *_ = ends
     return len(ends), end == 0 and fifo.padding is not None, -spec_of(fifo.type.object).nbytes
@@ -154,7 +154,7 @@ class _Lowering:
         if tile.kind == "shim" or not self._linked.isdisjoint(arriving + leaving):
             raise TegulaError("needs FIFO ends that are in the array, and in no other link")
         # The side with the whole objects owns the buffers; the other side has their parts.
-        (whole,), parts = sorted((arriving, leaving), key=_smallness)
+        (whole,), parts = sorted((arriving, leaving), key=_owner_first)
         size = spec_of(whole[0].type.object).count
         if any(start >= stop for start, stop in pairwise([-1, *link.offsets, size])):
             raise TegulaError(f"needs rising offsets below {size}, but has {link.offsets}")

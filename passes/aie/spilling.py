@@ -22,8 +22,8 @@ def spill(device: DeviceOp, candidates: Sequence[BufferOp]) -> None:
     if all(used[buffer.position] <= limits.usable_bytes for buffer in own):
         return
     chains = (chain for op in ops if isinstance(op, MemTileDmaOp) for chain in chains_of(op))
-    near = (chain for chain in chains if chain.channel.number >= limits.neighbour_channels)
-    bound = {link.bd.buffer for chain in near for link in chain.links}
+    local = (chain for chain in chains if chain.channel.number >= limits.neighbour_channels)
+    pinned = {link.bd.buffer for chain in local for link in chain.links}
     tiles = {position_of(op.result): op for op in ops if isinstance(op, TileOp)}
     for buffer in sorted(own, key=lambda buffer: -spec_of(buffer.result).nbytes):
         home, size = buffer.position, spec_of(buffer.result).nbytes
@@ -33,7 +33,7 @@ def spill(device: DeviceOp, candidates: Sequence[BufferOp]) -> None:
             for x in beside
             if 0 <= x.column < npu.columns and used[x] + size <= limits.usable_bytes
         ]
-        if used[home] <= limits.usable_bytes or buffer.result in bound or not free:
+        if used[home] <= limits.usable_bytes or buffer.result in pinned or not free:
             continue
         if free[0] not in tiles:
             tiles[free[0]] = TileOp(free[0])

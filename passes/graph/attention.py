@@ -19,16 +19,13 @@ from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice
 from ...dialects.ccuo.operators.softmax import Softmax
 from ...support.elements import F32, Shape
 from ...support.shapes import with_axis
+from .editing import operands_of, user_count
 from .matching import either, op
 from .rules import Decline, Match, rule
-from .views import every, is_constant_along, operands_of, repeats, unbroadcast
+from .views import every, is_constant_along, repeats, unbroadcast
 
 _ABSORBING = -1e30  # In f32, adding any score below 1e22 to this or to less changes nothing.
 _STEPS = "add", "mul", "div", "select", "tanh"  # That may lie between a product and its softmax.
-
-
-def _users(x: Tensor) -> int:
-    return len({use.operation for use in x.value.uses})
 
 
 def _same_matrices(x: Tensor) -> Tensor:
@@ -36,7 +33,7 @@ def _same_matrices(x: Tensor) -> Tensor:
     while isinstance(x.contract, Cast | Reshape):
         (source,) = operands_of(x)
         is_fine = source.element.is_float and source.element.bits >= 16
-        if source.shape[-2:] != x.shape[-2:] or not is_fine or _users(source) > 1:
+        if source.shape[-2:] != x.shape[-2:] or not is_fine or user_count(source.value) > 1:
             break
         x = source
     return x
@@ -55,7 +52,7 @@ def _unscaled(x: Tensor) -> tuple[Tensor, float]:
 def _leads_to_product(x: Tensor) -> bool:
     x = _same_matrices(x)
     is_step = x.contract is not None and x.contract.name in _STEPS
-    sources = (each for each in operands_of(x) if is_step and _users(each) == 1)
+    sources = (each for each in operands_of(x) if is_step and user_count(each.value) == 1)
     return isinstance(x.contract, Matmul) or any(map(_leads_to_product, sources))
 
 
@@ -76,7 +73,7 @@ class _Scores:
         """Take in the operators that lie between the matmul and the softmax, from the last."""
         while True:
             self.product = x = _same_matrices(self.product)
-            if _users(x) > 1:
+            if user_count(x.value) > 1:
                 raise Decline("its scores have another user")
             if not self.shape and x.spec.rank == 4:
                 self.shape = x.shape
@@ -149,7 +146,7 @@ def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
     softmax, kind = _softmax_behind(weights)
     if softmax.contract != Softmax(softmax.spec.rank - 1) or match.root.element != v.element:
         return None
-    if _users(weights) > 1 or _users(softmax) > 1 + (kind == "guarded"):
+    if user_count(weights.value) > 1 or user_count(softmax.value) > 1 + (kind == "guarded"):
         raise Decline("its weights have another user")
     if not (weights.spec.count and v.spec.count):
         return None

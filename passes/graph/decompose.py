@@ -6,7 +6,7 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
@@ -18,6 +18,15 @@ from ...support.ir_types import spec_of
 from ...support.patterns import apply_patterns
 
 
+def decomposition_of(op: OperatorOp, graph: Graph) -> list[SSAValue]:
+    """Write the parts of a composite to `graph`, and give what stands for its results."""
+    specs = [spec_of(result) for result in op.results]
+    if not any(spec.count for spec in specs):
+        return [graph.constant(empty(spec)).value for spec in specs]
+    made = cast(Composite, op.contract).decompose([graph.tensor(x) for x in op.operands])
+    return [result.value for result in (made if isinstance(made, tuple) else (made,))]
+
+
 @dataclass(frozen=True)
 class ExpandComposite(RewritePattern):
     name = "expand_composite"
@@ -25,17 +34,8 @@ class ExpandComposite(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
-        contract = op.contract if self.is_expanded(op) else None
-        if not isinstance(contract, Composite):
-            return
-        graph = Graph(rewriter.insert)
-        specs = [spec_of(result) for result in op.results]
-        if any(spec.count for spec in specs):
-            made = contract.decompose([graph.tensor(operand) for operand in op.operands])
-        else:
-            made = tuple(graph.constant(empty(spec)) for spec in specs)
-        results = made if isinstance(made, tuple) else (made,)
-        rewriter.replace(op, [], [result.value for result in results])
+        if self.is_expanded(op) and isinstance(op.contract, Composite):
+            rewriter.replace(op, [], decomposition_of(op, Graph(rewriter.insert)))
 
 
 @dataclass(frozen=True)

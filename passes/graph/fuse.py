@@ -16,11 +16,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
-from ...dialects.tile.steps import ScheduleOp
 from ...support.programs import DEVICE, functions
 from ...support.rewriting import ops_in, used_by
 from ...support.watching import each_rewrite, explain
-from ..loop.catalog import PARAMETERS, RECIPES
+from ..loop.catalog import PARAMETERS, scheduled_by_users
 from .grouping import dissolve, fusion_of, operands_first, sort_topologically
 from .rules import Switched
 from .stages import MAX_STAGE, Stage, Staging, fusion_class
@@ -147,8 +146,7 @@ class Fuse(Switched):
         return ["epilogues", "prologues", "chains", "sequels"]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apart = [recipe.subject for recipe in RECIPES]
-        apart += (each.subject.data for each in op.ops if isinstance(each, ScheduleOp))
+        apart = scheduled_by_users(op)
         for function in functions(op):
             for fusion in ops_in(function, FusionOp):
                 _divide(fusion)

@@ -9,7 +9,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.ccuo.contract import Anchor, Fusion
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp, YieldOp
-from ...support.rewriting import free_values, move, used_by
+from ...support.rewriting import move, used_by
+from .editing import outlined
 
 
 def operands_first(results: Sequence[SSAValue], members: Container[Operation]) -> list[Operation]:
@@ -35,12 +36,9 @@ def anchors_of(ops: Sequence[Operation]) -> list[OperatorOp]:
 
 def fusion_of(ops: Sequence[Operation], results: Sequence[SSAValue] = ()) -> FusionOp:
     """Of copies of `ops`, each given after its operands. The last gives the default results."""
-    results, inputs = results or ops[-1].results, free_values(ops)
-    body = Block(arg_types=[value.type for value in inputs])
-    inside = dict[SSAValue, SSAValue](zip(inputs, body.args, strict=True))
-    body.add_ops([op.clone(inside) for op in ops])
-    body.add_op(YieldOp(*(inside[result] for result in results)))
-    fusion = FusionOp(inputs, [result.type for result in results], Region(body))
+    body, inputs, yielded = outlined(ops, results or ops[-1].results)
+    body.add_op(YieldOp(*yielded))
+    fusion = FusionOp(inputs, [result.type for result in yielded], Region(body))
     anchor, *_ = anchors_of(ops) or ops[-1:]
     fusion.location = anchor.location
     fusion.attributes.update(anchor.annotations if isinstance(anchor, OperatorOp) else {})

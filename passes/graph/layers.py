@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp, NameLoc
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from ...dialects.ccuo.constants import ConstantOp
-from ...dialects.ccuo.contract import Composite, Elementwise
+from ...dialects.ccuo.contract import Elementwise
 from ...dialects.ccuo.evaluate import evaluate_constant
-from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.linear import Matmul
@@ -22,7 +21,8 @@ from ...support.elements import Array
 from ...support.ir_types import spec_of
 from ...support.locations import blaming, describe
 from ...support.watching import explain
-from .decompose import Decompose
+from .decompose import Decompose, decomposition_of
+from .editing import graph_before
 from .grouping import dissolve
 
 LAYER_KINDS = (Matmul.name, Conv.name, Gather.name)
@@ -54,10 +54,6 @@ def node_name(op: Operation) -> str:
     """That of the model's node, or else the place in the text."""
     location = op.location
     return location.desc.data if isinstance(location, NameLoc) else describe(location) or op.name
-
-
-def graph_before(op: Operation) -> Graph:
-    return Graph(lambda new: Rewriter.insert_op(new, InsertPoint.before(op)), op.location)
 
 
 def exposed_layers(module: ModuleOp) -> list[Layer]:
@@ -133,13 +129,9 @@ def _expanded(op: Operation) -> list[Operation]:
         dissolve(op)
     else:
         assert isinstance(op, OperatorOp)
-        graph, contract = graph_before(op), op.contract
-        assert isinstance(contract, Composite)
         with blaming(op):
-            made = contract.decompose([graph.tensor(operand) for operand in op.operands])
-        Rewriter.replace_op(
-            op, [], [x.value for x in (made if isinstance(made, tuple) else [made])]
-        )
+            results = decomposition_of(op, graph_before(op))
+        Rewriter.replace_op(op, [], results)
     parts, part = list[Operation](), previous.next_op if previous else block.first_op
     while part is not None and part is not following:
         parts.append(part)

@@ -11,11 +11,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 from xdsl.transforms.dead_code_elimination import dce
 
 from ...dialects.ccuo.constants import ConstantOp
-from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.layouts import BLOCKED, CHANNELS_LAST, PLAIN
 from ...dialects.ccuo.operators.shape import Broadcast
@@ -27,7 +27,7 @@ from ...support.min_cut import least_cut
 from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite
 from .channels_last import Form, Storage, form_of, is_the_same_in_all
-from .views import operands_of
+from .editing import graph_before, operands_of
 
 _CONVERSION = 1 << 64  # One weighs more than any number of bytes, which only decide ties.
 _OUTSIDE = None  # Whatever needs the plain layout.
@@ -70,7 +70,7 @@ class _Assignment:
 
     def rewrite(self, op: Operation) -> None:
         """Its users get a conversion back, which dies unless one of them stays plain."""
-        graph = Graph(lambda new: Rewriter.insert_op(new, InsertPoint.before(op)), op.location)
+        graph = graph_before(op)
         form, (old,) = self._forms[op], op.results
         operands = [graph.tensor(operand) for operand in op.operands]
         made = form.write([self._in(x) if n in form.stored else x for n, x in enumerate(operands)])

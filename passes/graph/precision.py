@@ -17,7 +17,6 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.transforms.dead_code_elimination import region_dce
 
-from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.devices.npu import NPUS
@@ -29,21 +28,11 @@ from ...support.programs import PART, TARGET, target_cpu
 from ...support.records import get_text
 from ...support.watching import each_rewrite, explain, remark
 from . import narrowing
-from .layers import LAYER_KINDS, Layer, exposed_layers, graph_before, node_name, outside_fusions
+from .editing import graph_before
+from .layers import LAYER_KINDS, Layer, exposed_layers, node_name, outside_fusions
 from .narrowing import Activations
 
 ACTIVATIONS = ("auto", "dynamic", "calibrated", "float")
-
-
-def has_weight(op: OperatorOp) -> bool:
-    """Whether one of `op`'s operands is a constant, or a view or conversion of one."""
-
-    def is_weight(value: SSAValue) -> bool:
-        while isinstance(value.owner, OperatorOp) and len(value.owner.operands) == 1:
-            value = value.owner.operands[0]
-        return isinstance(value.owner, ConstantOp)
-
-    return any(map(is_weight, op.operands))
 
 
 @dataclass(frozen=True)

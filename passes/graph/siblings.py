@@ -23,8 +23,9 @@ from ...support.elements import Array
 from ...support.rewriting import ops_in
 from ...support.shapes import with_axis
 from ...support.watching import each_rewrite, explain
+from .editing import operands_of, user_count
 from .rules import Decline
-from .views import is_view, operands_of
+from .views import is_view
 
 
 def _users(x: Tensor) -> Iterator[Tensor]:
@@ -35,7 +36,7 @@ def _users(x: Tensor) -> Iterator[Tensor]:
 def _tail(product: Tensor) -> list[Tensor]:
     """The product, and the elementwise operators and the reshapes of its rows that follow it."""
     tail, length = [product], 1
-    while len({use.operation for use in tail[-1].value.uses}) == 1:
+    while user_count(tail[-1].value) == 1:
         user = next(_users(tail[-1]), None)
         is_elementwise = user and isinstance(user.contract, Elementwise)
         if not user or user.shape[-1:] != product.shape[-1:]:

@@ -12,9 +12,10 @@ from ...dialects.ccuo.operators.shape import Concat, Pad, Slice
 from ...support.elements import BOOL, Element, convert
 from ...support.shapes import with_axis
 from .control_flow import CONTROL
+from .editing import operands_of
 from .matching import either, op, scalar
 from .rules import Match, RuleSet, rule
-from .views import is_view, operands_of, shortened
+from .views import is_view, shortened
 
 
 # These operators are described by their result's type, so with an equal one they do nothing.

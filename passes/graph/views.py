@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from xdsl.ir import Operation
-
 from ...dialects.ccuo.contract import View
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.shape import Slice
@@ -13,11 +11,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.tile.dsl import Index, Scalar, Subscript, as_index
 from ...support.affine import Affine, Var, linearize
 from ...support.elements import TensorSpec
-
-
-def operands_of(x: Tensor) -> list[Tensor]:
-    owner = x.value.owner
-    return list(map(x.graph.tensor, owner.operands)) if isinstance(owner, Operation) else []
+from .editing import operands_of
 
 
 def is_view(x: Tensor) -> bool:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import DictionaryAttr
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
 from xdsl.ir import Operation
 
+from ...dialects.tile.steps import ScheduleOp
 from ...support.errors import TegulaError, crash, require
 from ...support.locations import blaming, error_at
 from ...support.records import plain_value
@@ -57,6 +58,18 @@ RECIPES: list[Recipe] = []
 def users_recipes(kernel: func.FuncOp, device: str) -> list[Recipe]:
     """The latest first."""
     return [r for r in reversed(RECIPES) if r.device == device and answers_to(kernel, r.subject)]
+
+
+def apply_users_recipe(kernel: Kernel, device: str, machine: object) -> Kernel | None:
+    """The latest that does not decline."""
+    results = (recipe.applied(kernel, machine) for recipe in users_recipes(kernel.function, device))
+    return next(filter(None, results), None)
+
+
+def scheduled_by_users(module: ModuleOp, device: str | None = None) -> set[str]:
+    """The subjects of its `tile.schedule` ops, and of the recipes for this device or for any."""
+    written = (op.subject.data for op in module.ops if isinstance(op, ScheduleOp))
+    return {*written, *(each.subject for each in RECIPES if device in (None, each.device))}
 
 
 def parameters_of(op: Operation) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from ...support.programs import DEVICE
 from ...support.records import get_text
 from ...support.rewriting import ops_in, used_by
 from ...support.watching import each_rewrite
-from .scheduling import dependences_of, fewest_waits, list_schedule
+from .list_scheduling import dependences_of, fewest_waits, list_schedule
 from .transfers import add_transfers
 
 _NPU = "npu"  # The device of a runtime sequence that names none.

@@ -34,7 +34,7 @@ from ...support.unpacking import PACKED_FROM, Unpacking
 from ...support.watching import each_rewrite
 from ...support.weights import Weight
 from ..loop.editing import insert_before
-from .strided import copy_strided
+from .strided_copy import copy_strided
 
 _Holders: TypeAlias = Counter[Weight | None]
 """The number of constants that have each weight."""

@@ -22,8 +22,8 @@ UNBOUNDED = 1 << 62
 
 _STEPS_PER_BUFFER = 4  # Of one attempt.
 _ELEMENTS_PER_STEP = 15_000  # NumPy gets through these in the time of a step's own overhead.
-_AMBITIONS = (1, 1 / 2, 1, 1 / 8, 1, 1 / 4, 1, 1 / 32)  # The share of the excess to remove.
-_MEMORY = 0.8  # The share of a section's blame that the next attempt inherits.
+_REDUCTIONS = (1, 1 / 2, 1, 1 / 8, 1, 1 / 4, 1, 1 / 32)  # The share of the excess to remove.
+_DECAY = 0.8  # The share of a section's count of failures that the next attempt inherits.
 _NOISE = 1.5  # A buffer's priority is multiplied by up to 1 plus this.
 
 
@@ -63,10 +63,10 @@ class _Decision(NamedTuple):
 
 class _Attempt:
     def __init__(
-        self, sections: _Sections, tables: _Tables, capacity: int, priority: Array, blame: Array
+        self, sections: _Sections, tables: _Tables, capacity: int, priority: Array, failures: Array
     ) -> None:
         self._sections, self._tables, self._capacity = sections, tables, capacity
-        self._priority, self._blame = priority, blame
+        self._priority, self._failures = priority, failures
         self._offsets = np.zeros_like(sections.sizes)
         self._lowest = np.zeros_like(sections.sizes)  # Possible offset; UNBOUNDED once placed.
         self._support = np.zeros_like(sections.sizes)  # The top of the placed neighbours.
@@ -84,11 +84,11 @@ class _Attempt:
             if slack[tightest] == UNBOUNDED:
                 return self._offsets
             if slack[tightest] < 0:
-                self._blame[tightest] += 1
+                self._failures[tightest] += 1
                 if not self._jump_back(tables.members[tightest]):
                     return None
                 continue
-            ease = (slack + self._capacity / 10) / self._blame
+            ease = (slack + self._capacity / 10) / self._failures
             urgent = np.where(floors == floors.min() if level else floors < UNBOUNDED, ease, np.inf)
             buffer = self._candidate(int(urgent.argmin()), floors)
             if self._lowest[buffer] == self._support[buffer]:
@@ -160,18 +160,21 @@ def lowered(starts: Array, ends: Array, sizes: Array, offsets: Array, work: int)
     if steps < len(sizes):  # Too few to place each buffer once.
         return offsets
     tables, rng = _Tables(sections), random.Random(0)
-    blames = {ambition: np.ones(len(sections.totals)) for ambition in _AMBITIONS}
+    all_failures = {reduction: np.ones(len(sections.totals)) for reduction in _REDUCTIONS}
     lengths = (ends - starts).astype(np.float64)
     for number in count():
         height = int((offsets + sizes).max())
         if steps <= 0 or height == least:
             break
-        ambition = _AMBITIONS[number % len(_AMBITIONS)]
-        capacity, blame = height - max(int((height - least) * ambition), 1), blames[ambition]
+        reduction = _REDUCTIONS[number % len(_REDUCTIONS)]
+        capacity, failures = (
+            height - max(int((height - least) * reduction), 1),
+            all_failures[reduction],
+        )
         noise = np.array([1 + _NOISE * rng.random() for _ in sizes])
         priority = rng.choice([lengths, lengths, widths, lengths * sizes]) * noise
-        attempt = _Attempt(sections, tables, capacity, priority, blame)
+        attempt = _Attempt(sections, tables, capacity, priority, failures)
         found = attempt.run(_STEPS_PER_BUFFER * len(sizes), level=rng.random() < 0.5)
         offsets, steps = offsets if found is None else found, steps - attempt.steps
-        blame += (1 - blame) * (1 - _MEMORY)
+        failures += (1 - failures) * (1 - _DECAY)
     return offsets

@@ -69,6 +69,11 @@ class MatrixInstruction:
     output_cycles: float
     """For each total, whenever it is brought into the accumulators and put back."""
 
+    @property
+    def is_bfp16(self) -> bool:
+        """Whether it rounds its bf16 factors to blocks with one exponent first."""
+        return self.name.endswith("bfp16")
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -99,6 +104,11 @@ class Timing:
     """For one op on one vector of f32, outside the matrix instructions."""
     function_ops: int
     """The ops that stand for a division, a root or a function such as exp."""
+
+    @property
+    def transfer_seconds(self) -> float:
+        """Of the commands for one transfer: to write its BD, push it and await it."""
+        return self.bd_write_seconds + self.push_seconds + self.token_seconds
 
 
 @dataclass(frozen=True)
@@ -142,6 +152,11 @@ class Npu:
         limits = self.limits(tile)
         size = limits.bds // limits.bd_banks
         return range(first := channel % limits.bd_banks * size, first + size)
+
+    def peak_operations(self, instruction: MatrixInstruction) -> float:
+        """In a second, on all cores. A multiply-add counts as two."""
+        cores = self.columns * self.compute_rows
+        return 2 * instruction.macs_per_cycle * cores * self.timing.clock_hz
 
     def output_cycles(self, instruction: MatrixInstruction, kept_in: Element) -> float:
         return instruction.output_cycles + self.timing.output_byte_cycles * kept_in.size

@@ -11,11 +11,12 @@ from random_programs import interleaved, random_program
 from xdsl.rewriter import InsertPoint, Rewriter
 
 import tegula
-from tegula.backends.runtime.tables import check_tables, flattened, tables_of
+from tegula.backends.runtime.table_checks import check_tables
+from tegula.backends.runtime.tables import flattened, tables_of
 from tegula.dialects.task import WaitOp
 from tegula.dialects.task.safety import verify_programs
 from tegula.driver.linking import link
-from tegula.passes.task.scheduling import fewest_waits, list_schedule
+from tegula.passes.task.list_scheduling import fewest_waits, list_schedule
 from tegula.support.programs import entry_point, inputs_of, outputs_of
 from tegula.support.rewriting import ops_in
 from tegula.support.signature import ports

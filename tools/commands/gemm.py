@@ -39,7 +39,7 @@ def _problem(options: argparse.Namespace, npu: Npu) -> Problem:
         BF16 if asks_bfp16 else Element.named(options.types[0]),
         Element.named(options.types[1]),
     )
-    emulating = [each.name for each in npu.instructions if each.name.endswith("bfp16")]
+    emulating = [each.name for each in npu.instructions if each.is_bfp16]
     if asks_bfp16 and (options.exact or not emulating):
         raise TegulaError("bfp16 is not exact" if emulating else f"{npu.name} has no bfp16")
     name = emulating[0] if emulating and element == BF16 and not options.exact else ""

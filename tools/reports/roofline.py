@@ -25,7 +25,7 @@ class Roofline:
 
     @staticmethod
     def at(npu: Npu, mac: MatrixInstruction, operations: int, result: Simulation) -> "Roofline":
-        peak = 2 * mac.macs_per_cycle * npu.columns * npu.compute_rows * npu.timing.clock_hz / 1e12
+        peak = npu.peak_operations(mac) / 1e12
         tops = operations / result.simulated_seconds / 1e12
         return Roofline(
             peak, npu.timing.dram_bytes_per_second, operations / result.dram_bytes, tops

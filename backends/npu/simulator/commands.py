@@ -43,8 +43,8 @@ if TYPE_CHECKING:
     from .machine import Machine
 
 
-class Gamble:
-    """The wait for a channel to get on, which the hardware does not do."""
+class AssumedWait:
+    """A wait for a channel that the hardware does not do. `loss` is the fault if it never ends."""
 
     cause = "luck"
 
@@ -172,7 +172,7 @@ class CommandProcessor:
         self._engine.hazards.report("bd-rewritten", op, message, [note])
         while task.loads_left:
             loss = fault(op, f"{bd} {what} while a task that has yet to load it is queued", [note])
-            yield Gamble(theirs, loss), op
+            yield AssumedWait(theirs, loss), op
 
     def _push(self, id: ChannelId, task: Task) -> Activity:
         channel, depth = self._machine.channel(id), self._npu.queue_depth
@@ -188,7 +188,7 @@ class CommandProcessor:
         while len(channel.tasks) > depth:
             queue = f"{id} is running one task and has {depth} queued"
             loss = fault(task.op, f"{queue}, so the hardware would drop this one silently")
-            yield Gamble(channel, loss), task.op
+            yield AssumedWait(channel, loss), task.op
         unsettled.append(task)
         self._users.update(((id.tile, bd.id), (channel, task)) for bd in task.bds)
         if id.tile.kind == "shim":

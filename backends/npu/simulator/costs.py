@@ -169,7 +169,7 @@ def _matrix_instruction(nest: ForOp, npu: Npu) -> MatrixInstruction | None:
     """None for the rounding to bfp16, which is part of the rate of the product that needs it."""
     name = nest.instruction.data if nest.instruction else ""
     known = {instruction.name: instruction for instruction in npu.instructions}
-    if name == "round.bfp16" and any(each.endswith("bfp16") for each in known):
+    if name == "round.bfp16" and any(each.is_bfp16 for each in npu.instructions):
         return None
     if name not in known:
         with blaming(nest):

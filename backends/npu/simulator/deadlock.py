@@ -7,7 +7,7 @@ from ....dialects.aie.resources import FifoRole
 from ....support.devices.npu import WORD_BYTES, Position
 from ....support.errors import DesignFault
 from ....support.locations import place_of
-from .commands import Gamble
+from .commands import AssumedWait
 from .dma import Channel
 from .events import Process
 from .hazards import placed
@@ -68,7 +68,7 @@ def deadlock(sequence: Process, locks: Sequence[Lock]) -> Deadlock:
     assert sequence.waiting is not None
     (notes, chain), (condition, op) = waits_from(sequence), sequence.waiting
     message = f"deadlock at cycle {sequence.engine.now:.0f}: nothing in the design can move"
-    if isinstance(condition, Gamble):
+    if isinstance(condition, AssumedWait):
         message = condition.loss.message
         notes = [*condition.loss.notes, "it is so with any timing, because:", *notes[1:]]
     met = [role.fifo for role in map(_role_awaited, chain) if role]

@@ -68,18 +68,13 @@ def _matmul(
     (m, k, n), (input, output) = _sides(defines), map(Element.named, match.group(2, 3))
     specs = TensorSpec((m, k), input), TensorSpec((k, n), input), TensorSpec((m, n), output)
     _require(function, specs, f"DIM_M={m}, DIM_K={k} and DIM_N={n}")
-    macs = {each.name: each for each in npu.instructions}
-    plain = macs.get(f"mac.{input}")
-    mac = (
-        None
-        if match[1]
-        else macs.get(f"mac.{input}.bfp16", plain)
-        if BFP16_DEFINE in defines
-        else plain
-    )
-    r, s, t = (
-        (m, k, n) if match[1] else mac.shape if mac else _I16_SHAPES[npu.name.partition("_")[0]]
-    )
+    macs, is_scalar = {each.name: each for each in npu.instructions}, bool(match[1])
+    plain = None if is_scalar else macs.get(f"mac.{input}")
+    mac = macs.get(f"mac.{input}.bfp16", plain) if plain and BFP16_DEFINE in defines else plain
+    if is_scalar:
+        r, s, t = m, k, n
+    else:
+        r, s, t = mac.shape if mac else _I16_SHAPES[npu.name.partition("_")[0]]
     if m % r or k % s or n % t:
         raise TegulaError(f"needs a tile that is a multiple of {r}x{s}x{t}, but has {m}x{k}x{n}")
     layouts = ((r, s), False), ((s, t), "B_COL_MAJ" in defines), ((r, t), "C_COL_MAJ" in defines)
@@ -89,12 +84,12 @@ def _matmul(
             _matrix(x, spec, *how) for x, spec, how in zip(buffers, specs, layouts, strict=True)
         ]
         a, b, c = (view.reshape(spec.shape) for view, spec in zip(views, specs, strict=True))
-        if mac and mac is not plain:
+        if mac and mac.is_bfp16:
             a, b = bfp16.rounded(a, 1), bfp16.rounded(b, 0)
         views[2][...] = convert(_product(a, b, c), output).reshape(views[2].shape)
 
     if mac is None:  # One multiply-add in a cycle, or one instruction in two.
-        return StandIn(match[0], matmul, m * k * n / (1 if match[1] else r * s * t / 2), [2])
+        return StandIn(match[0], matmul, m * k * n / (1 if is_scalar else r * s * t / 2), [2])
     modelled = k / mac.macs_per_cycle + npu.output_cycles(mac, output)
     each = k / npu.timing.kernel_rate if npu.timing.kernel_rate else modelled
     return StandIn(match[0], matmul, m * n * each, [2], {mac.name: m * k * n})

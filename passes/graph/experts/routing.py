@@ -4,11 +4,11 @@ A device packs its own tokens by expert. Once it knows how many every device has
 it can tell which the capacity drops and where each row belongs, with no further message.
 """
 
-from ...dialects.ccuo.contract import Contract
-from ...dialects.ccuo.graph import Tensor
-from ...dialects.ccuo.operators.experts import MoeCombine, MoeDispatch
-from ...dialects.ccuo.operators.indexing import resolved
-from ...dialects.ccuo.operators.shape import Concat
+from ....dialects.ccuo.contract import Contract
+from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.experts import MoeCombine, MoeDispatch
+from ....dialects.ccuo.operators.indexing import resolved
+from ....dialects.ccuo.operators.shape import Concat
 
 
 def with_rank_axis(x: Tensor) -> Tensor:

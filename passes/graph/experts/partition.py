@@ -10,24 +10,24 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.transforms.dead_code_elimination import dce
 
-from ...dialects.ccuo.devices import CallOp
-from ...dialects.ccuo.graph import Graph, Tensor
-from ...dialects.ccuo.operators.experts import MoeCombine, MoeDispatch, MoeFfn, TopkSoftmax
-from ...dialects.ccuo.operators.grouped import GroupedMatmul
-from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.operators.rearranging import sliced
-from ...dialects.ccuo.operators.shape import Concat, Slice
-from ...dialects.ccuo.ops import OperatorOp
-from ...support.devices.cluster import Cluster
-from ...support.devices.npu import NPUS, npu_named
-from ...support.elements import Element
-from ...support.errors import TegulaError
-from ...support.locations import naming
-from ...support.programs import entry_point
-from ...support.rewriting import ops_in, used_by
-from ...support.watching import each_rewrite, remark
+from ....dialects.ccuo.devices import CallOp
+from ....dialects.ccuo.graph import Graph, Tensor
+from ....dialects.ccuo.operators.experts import MoeCombine, MoeDispatch, MoeFfn, TopkSoftmax
+from ....dialects.ccuo.operators.grouped import GroupedMatmul
+from ....dialects.ccuo.operators.linear import Matmul
+from ....dialects.ccuo.operators.rearranging import sliced
+from ....dialects.ccuo.operators.shape import Concat, Slice
+from ....dialects.ccuo.ops import OperatorOp
+from ....support.devices.cluster import Cluster
+from ....support.devices.npu import NPUS, npu_named
+from ....support.elements import Element
+from ....support.errors import TegulaError
+from ....support.locations import naming
+from ....support.programs import entry_point
+from ....support.rewriting import ops_in, used_by
+from ....support.watching import each_rewrite, remark
+from ..grouping import sort_topologically
 from . import routing
-from .grouping import sort_topologically
 from .sharding import Parts, Ranks
 
 

@@ -8,15 +8,15 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...dialects.ccuo.devices import CallOp, ExchangeOp
-from ...dialects.ccuo.graph import Graph, Tensor
-from ...dialects.ccuo.operators.rearranging import sliced
-from ...dialects.ccuo.operators.shape import Concat
-from ...support.locations import inherit_location
-from ...support.programs import symbol_names
-from ...support.rewriting import free_values, fresh_name
+from ....dialects.ccuo.devices import CallOp, ExchangeOp
+from ....dialects.ccuo.graph import Graph, Tensor
+from ....dialects.ccuo.operators.rearranging import sliced
+from ....dialects.ccuo.operators.shape import Concat
+from ....support.locations import inherit_location
+from ....support.programs import symbol_names
+from ....support.rewriting import fresh_name
+from ..editing import operands_of, outlined
 from .routing import with_rank_axis, without_rank_axis
-from .views import operands_of
 
 Parts: TypeAlias = Sequence[Tensor]
 
@@ -56,13 +56,11 @@ class Ranks:
 
     def move(self, name: str, ops: Sequence[Operation], device: str) -> None:
         """Have a device run these ops, in a call that takes over their uses."""
-        inputs, members = free_values(ops), set(ops)
+        members = set(ops)
         made = (result for op in ops for result in op.results)
         results = [x for x in made if any(use.operation not in members for use in x.uses)]
-        block = Block(arg_types=[value.type for value in inputs])
-        inside = dict[SSAValue, SSAValue](zip(inputs, block.args, strict=True))
-        block.add_ops([op.clone(inside) for op in ops])
-        callee = self._callee(name, block, [inside[result] for result in results])
+        block, inputs, returned = outlined(ops, results)
+        callee = self._callee(name, block, returned)
         for old, new in zip(results, self.graph.add(CallOp(callee, inputs, device)), strict=True):
             old.replace_all_uses_with(new.value)
 
