@@ -1,7 +1,7 @@
 """Tegula, a compiler for neural networks.
 
-These names, and those of `tegula.passes` and `tegula.kernel`, are public; the rest may change.
-Each is imported when it is first used, so that `import tegula` is quick.
+These names are public, as are those of `passes`, `kernel`, `backend` and `pytorch`; the rest may
+change. Each is imported when it is first used, so that `import tegula` is quick.
 """
 
 from typing import TYPE_CHECKING
@@ -44,6 +44,7 @@ __all__ = [
 __getattr__ = lazy_attributes(
     __name__,
     {
+        ".": ["backend", "kernel", "passes", "pytorch"],
         ".backends.interface": ["Target"],
         ".backends.runtime.model": ["Model"],
         ".backends.runtime.state": ["State"],
@@ -59,3 +60,7 @@ __getattr__ = lazy_attributes(
         ".support.errors": ["DesignFault", "TegulaError"],
     },
 )
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "backend", "kernel", "passes"]  # Tools fetch each, and torch is optional.

@@ -59,6 +59,7 @@ class Target:
         require(self.schema_version, int, "a target's schema_version must be a whole number")
         if not callable(self.operators):
             require(self.operators, Mapping, "a target's operators must map names to types")
+        require(self.stages, Mapping | None, "a target's stages must map names to passes")
         for stage in set(self.stages or ()).difference(_STAGES):
             raise unknown("stage", stage, _STAGES)
 

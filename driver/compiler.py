@@ -15,6 +15,7 @@ from ..backends.runtime.padding import Padding
 from ..backends.runtime.report import Accuracy, Report
 from ..backends.runtime.staged import Link, StagedProgram
 from ..lowering.parts import Part
+from ..support.arguments import checks_arguments
 from ..support.devices.cluster import ClusterLike, description_of
 from ..support.devices.cpu import checked_threads
 from ..support.elements import Array
@@ -49,6 +50,7 @@ Lowering: TypeAlias = Callable[[ModuleOp, Mapping[str, int], float], Program]
 """Takes a module, the sizes that it was made for, and the time when that began."""
 
 
+@checks_arguments
 @compiling()
 def compile(
     source: Source,
@@ -93,6 +95,7 @@ def compile(
         check_each: Run the module after every pass, and raise an error if its numbers change.
         explain: Print to standard error why patterns and passes left ops alone.
     """
+    require(precision, str | Precision | None, "precision must be a name or a tegula.Precision")
     if passes is not None and (target or precision or cpu):
         raise TegulaError("a pipeline decides the target, CPU and precision, so give only that")
     chosen = None if passes is None else pipeline(passes)

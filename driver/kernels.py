@@ -25,6 +25,7 @@ from ..passes.loop import schedule
 from ..passes.loop.advice import advice
 from ..passes.loop.primitive import Primitive, answers_to, kernels_called
 from ..passes.task.hoist_scratch import hoist_scratch
+from ..support.arguments import checks_arguments
 from ..support.arrays import address_of
 from ..support.arrays import empty as aligned_empty
 from ..support.devices.cpu import checked_threads, cpu_named
@@ -83,6 +84,7 @@ class Kernel(schedule.Kernel):
     def _compiled(self) -> Callable[..., Any]:
         return self.compile()
 
+    @checks_arguments
     def compile(self, *, cpu: str = "host", threads: int | None = None) -> Callable[..., Any]:
         """A function that is called as the kernel is. By default it has a thread for each core."""
         return Call(self.function, _native(self.function, cpu, checked_threads(threads)))
@@ -92,16 +94,19 @@ class Kernel(schedule.Kernel):
         call = Call(self.function, lambda given, _: interpret(self.function, given))
         return call(*arrays, out=out, **named)
 
+    @checks_arguments
     def emit(self, form: str, *, cpu: str = "host") -> str | bytes:
         """The kernel as `llvm` IR or `asm`, which are text, or as an `object` file."""
         code = emitted([_lowered(self.function)], cpu_named(cpu), form)
         return code if form == "object" else code.decode()
 
+    @checks_arguments
     def advice(self, *, cpu: str = "host") -> list[Remark]:
         """Remarks on working sets, strides and code size, each with a `message` and a `place`."""
         found = advice(self.function, cpu_named(cpu))
         return list(dict.fromkeys(Remark(message, place_of(op)) for op, message in found))
 
+    @checks_arguments
     def auto_schedule(self, *, cpu: str = "host", reassociate: bool = False) -> Self:
         """With the schedule that is registered for it, or else the one that a model's would get."""
         target = cpu_named(cpu)
@@ -146,6 +151,7 @@ def examples_of(kernel: schedule.Kernel) -> dict[int, Array]:
     return {at: np.array(x, order="C") for at, x in enumerate(given) if not isinstance(x, str)}
 
 
+@checks_arguments
 def read(source: str | Path, name: str = "") -> Kernel:
     """A kernel from IR, as text or in a file. If there are several, give its name."""
     require(source, str | Path, "read takes IR text or a path")

@@ -10,8 +10,9 @@ from ..backends.runtime.model import Model, Program
 from ..backends.runtime.report import Report
 from ..backends.runtime.tables import Tables, plan_of
 from ..backends.runtime.threads import CpuExecutor
+from ..support.arguments import checks_arguments
 from ..support.devices.cpu import checked_threads
-from ..support.errors import TegulaError, require
+from ..support.errors import TegulaError
 from ..support.signature import listed
 from ..support.signing import KeyFile
 from ..support.versions import CODE_VERSION
@@ -19,6 +20,7 @@ from ..support.versions import CODE_VERSION
 _log = logging.getLogger("tegula")
 
 
+@checks_arguments
 def load(
     path: str | os.PathLike[str],
     *,
@@ -35,7 +37,6 @@ def load(
         trusted_key: The PEM file of an Ed25519 public key. Unless the file is as it was signed with
             that key's private one, it is refused before any of it is parsed.
     """
-    require(path, str | os.PathLike, "the file to load must be a path")
     count = checked_threads(threads)
     archive = Archive(Path(path), check_weights=check_weights, trusted_key=trusted_key)
     manifest, buckets = archive.manifest, [each.bucket.dims for each in archive.programs]

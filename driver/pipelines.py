@@ -12,6 +12,7 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
+from ..support.arguments import checks_arguments
 from ..support.clusters import set_cluster
 from ..support.devices.cluster import Description
 from ..support.devices.cpu import cpu_named
@@ -34,6 +35,7 @@ class Pipeline:
     def __str__(self) -> str:
         return ",".join(str(each.pipeline_pass_spec()) for each in self.passes)
 
+    @checks_arguments
     def insert(
         self, passes: "PipelineLike", *, before: str | None = None, after: str | None = None
     ) -> "Pipeline":
@@ -41,6 +43,7 @@ class Pipeline:
         at = self._position(before, after)
         return Pipeline((*self.passes[:at], *pipeline(passes), *self.passes[at:]))
 
+    @checks_arguments
     def skip(self, *names: str) -> "Pipeline":
         """Without any pass of these names, and with each rule `PASS.RULE` switched off."""
         passes = list(self.passes)
@@ -50,10 +53,12 @@ class Pipeline:
             passes = [_without(each, rule) if each.name == name else each for each in kept]
         return Pipeline(tuple(passes))
 
+    @checks_arguments
     def stop(self, *, before: str | None = None, after: str | None = None) -> "Pipeline":
         """The passes up to a place."""
         return Pipeline(self.passes[: self._position(before, after)])
 
+    @checks_arguments
     def start(self, *, before: str | None = None, after: str | None = None) -> "Pipeline":
         """The passes from a place on."""
         return Pipeline(self.passes[self._position(before, after) :])

@@ -6,12 +6,14 @@ from typing import Any, TypeVar, cast
 
 from ..passes.loop.catalog import RECIPES, Choice, Recipe, Space
 from ..passes.loop.schedule import Kernel
+from ..support.arguments import checks_arguments
 from ..support.errors import TegulaError, require, unknown
 
 F = TypeVar("F", bound=Callable[..., Kernel | None])
 DEVICES = ("cpu", "npu")
 
 
+@checks_arguments
 def schedule(
     subject: str | Kernel, *, device: str = "cpu", space: Space | None = None
 ) -> Callable[[F], F]:

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ..support import patterns
+from ..support.arguments import checks_arguments
 from ..support.errors import TegulaError, crash, require
 from ..support.heap import compiling
 from ..support.locations import error_at, place_of
@@ -119,6 +120,7 @@ def _refuse_leftovers(current: ModulePass, module: ModuleOp) -> None:
         raise error_at(left[0], f"'{current.name}' has left behind {listed}", notes)
 
 
+@checks_arguments
 def apply(
     module: ModuleOp, passes: PipelineLike, *, check_each: bool = False, explain: bool = False
 ) -> None:

@@ -70,3 +70,7 @@ __getattr__ = lazy_attributes(
         ".plugins": ["register"],
     },
 )
+
+
+def __dir__() -> list[str]:
+    return __all__

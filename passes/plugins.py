@@ -12,6 +12,7 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
+from ..support.arguments import checks_arguments
 from ..support.elements import Element
 from ..support.errors import TegulaError
 from ..support.patterns import apply_patterns, name_of
@@ -86,6 +87,7 @@ def as_pass(
     return dataclass(frozen=True)(type(own_name, (ModulePass,), members))
 
 
+@checks_arguments
 def register(
     source: T,
     *,

@@ -11,7 +11,7 @@ from typing import Any
 def imported(module: str, name: str, package: str | None) -> Any:
     """What `from module import name` gives, within `package`."""
     found = importlib.import_module(module, package)
-    return getattr(found, name, None) or importlib.import_module(f"{found.__name__}.{name}")
+    return vars(found).get(name) or importlib.import_module(f"{found.__name__}.{name}")
 
 
 def lazy_attributes(package: str, names: Mapping[str, Sequence[str]]) -> Callable[[str], Any]:

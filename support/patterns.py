@@ -20,7 +20,7 @@ from xdsl.pattern_rewriter import (
 )
 from xdsl.traits import Pure
 
-from .errors import TegulaError, crash
+from .errors import TegulaError, crash, require
 from .locations import inherit_location, joint_location, place_of
 from .watching import Rewrite, Watch, current_watch, watched
 
@@ -128,5 +128,9 @@ PatternRewriteWalker.rewrite_region = _rewrite_region
 
 def apply_patterns(module: ModuleOp, patterns: Sequence[RewritePattern]) -> None:
     """Rewrite until no pattern matches, erasing dead ops on the way."""
+    require(module, ModuleOp, "apply_patterns takes a module")
+    require(patterns, list | tuple, "patterns must be a list")
+    for pattern in patterns:
+        require(pattern, RewritePattern, "a pattern must be a rule or a RewritePattern")
     with watched(current_watch() or Watch()):
         PatternRewriteWalker(GreedyRewritePatternApplier(list(patterns))).rewrite_module(module)

@@ -22,6 +22,9 @@ class Port:
     def __str__(self) -> str:
         return f"{self.name}: {self.element}[{', '.join(map(str, self.shape))}]"
 
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.element.dtype

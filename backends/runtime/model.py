@@ -8,8 +8,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
+from ...support.arguments import checks_arguments
 from ...support.elements import Array
 from ...support.errors import TegulaError, require, unknown
 from ...support.signature import Port, bind, dimension_names, listed
@@ -120,6 +121,14 @@ class Model:
             self._inputs = [port.given(fixed) for port in layout.given(inputs)]
             self._outputs = layout.returned(self._outputs)
 
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, side)) for side in (self._inputs, self._outputs))
+        return f"<tegula.Model ({inputs}) -> ({outputs})>"
+
+    def __reduce__(self) -> NoReturn:
+        message = "a model holds native code, so it cannot be pickled or copied"
+        raise TegulaError(message, notes=["share it among threads, or save it and tegula.load it"])
+
     @property
     def inputs(self) -> list[Port]:
         """Each has a `name`, a `dtype` and a `shape`, where a dimension that varies is a name."""
@@ -158,6 +167,8 @@ class Model:
         """
         if outputs is None:
             return self._run(inputs, state)[0]
+        if isinstance(outputs, Mapping):
+            raise TegulaError("run takes the inputs first, and then the names of the outputs")
         names = [port.name for port in self._outputs]
         wanted = [outputs] if isinstance(outputs, str) else outputs
         require(wanted, list | tuple, "outputs must be a list of names")
@@ -171,13 +182,13 @@ class Model:
         """Run once, and return the outputs with the time of each launch."""
         return Profile(*self._run(inputs, state, timed=True))
 
+    @checks_arguments
     def save(self, path: str | os.PathLike[str], *, sign: KeyFile | None = None) -> None:
         """Write one `.tgm` file, for `tegula.load`. A failure leaves an older file whole.
 
         `sign` is the PEM file of an Ed25519 private key.
         """
         signing = None if sign is None else signer(sign)
-        require(path, str | os.PathLike, "the file to save must be a path")
         if open_ := [name for name in self._names if any(name not in b for b in self._buckets)]:
             example = ", ".join(f'"{name}": [...]' for name in open_)
             message = f"this model cannot be saved: it has no sizes for {', '.join(open_)}"

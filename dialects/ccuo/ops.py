@@ -146,7 +146,7 @@ def _families() -> dict[str, str]:
 @dataclass_transform(frozen_default=True)
 def operator(contract: type[ContractT]) -> type[ContractT]:
     """Make `contract` a dataclass, and define the op `ccuo.NAME` for it."""
-    is_own = contract.__module__.startswith(operators.__name__)
+    is_own = getattr(contract, "__module__", "").startswith(operators.__name__)
     if not is_own:
         check_declaration(contract)
     contract = frozen(contract)

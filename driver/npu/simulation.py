@@ -13,8 +13,8 @@ from xdsl.ir import Operation
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp
+from ...support.arguments import checks_arguments
 from ...support.devices.npu import changes_from
-from ...support.elements import is_whole_number
 from ...support.errors import DesignFault, TegulaError, require, unknown
 from ...support.ir_types import is_buffer
 from ...support.locations import error_at
@@ -80,7 +80,7 @@ def stand_ins(source: "Kernels | None") -> dict[str, Callable[..., Any]]:
         source = module_of(Path(cast("os.PathLike[str]", source)))
     if isinstance(source, ModuleType):
         return {name: value for name, value in vars(source).items() if callable(value)}
-    given: Mapping[str, Any] = source or {}
+    given: Mapping[str, Any] = {} if source is None else source
     require(given, Mapping, "kernels must be a file, a module, or map names to functions")
     for name, function in given.items():
         if not callable(function):
@@ -95,6 +95,7 @@ def require_no_hazards(result: Simulation) -> None:
         raise DesignFault(first.message, first.place, [*first.notes, *rest])
 
 
+@checks_arguments
 def simulate(
     design: "str | os.PathLike[str] | ModuleOp",
     inputs: Mapping[str, Any] | None = None,
@@ -108,7 +109,7 @@ def simulate(
     jitter: int | None = None,
     runs: int = 1,
     timing_only: bool = False,
-    device: "str | os.PathLike[str] | None" = None,
+    device: str | os.PathLike[str] | None = None,
 ) -> Simulation:
     """Run a design's runtime sequence on the simulator.
 
@@ -127,9 +128,9 @@ def simulate(
         device: A TOML file with changes to the description of the design's NPU.
     """
     require(given := {} if inputs is None else inputs, Mapping, "inputs must map names to arrays")
-    require(defines or {}, Mapping, "defines must map names to values")
-    if not (is_whole_number(runs) and runs > 0 and (jitter is None or is_whole_number(jitter))):
-        raise TegulaError("runs must be a positive integer, and jitter an integer")
+    require(defines, Mapping | None, "defines must map names to values")
+    if runs < 1:
+        raise TegulaError(f"runs must be at least 1, but is {runs}")
     is_text = isinstance(design, str) and "aie.device" in design and "{" in design
     module = read_text(str(design), "<design>", Path()) if is_text else read(design)
     chosen = chosen_sequence(module, design_name, sequence)

@@ -20,6 +20,7 @@ from ...dialects.ccuo.folding import constant_source, known_scalar
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.ops import OperatorOp, contract_fields, contract_named
 from ...dialects.ccuo.tolerance import roundoff
+from ...support.arguments import checks_arguments
 from ...support.elements import element_for
 from ...support.errors import TegulaError, unknown
 from ...support.ir_types import spec_of
@@ -235,6 +236,7 @@ def as_pattern(like: object) -> Pattern:
             raise TegulaError(f"a pattern is made of patterns, names and numbers, not {like!r}")
 
 
+@checks_arguments
 def op(
     operator: str,
     /,
@@ -267,6 +269,7 @@ def op(
     )
 
 
+@checks_arguments
 def value(
     name: str, *, element: str | None = None, rank: int | None = None, one_use: bool = False
 ) -> Pattern:
@@ -274,11 +277,13 @@ def value(
     return _Value(name=name, element=element, rank=rank, one_use=one_use)
 
 
+@checks_arguments
 def constant(name: str, *, element: str | None = None, rank: int | None = None) -> Pattern:
     """A constant or a weight, perhaps broadcast. Its elements are the capture's `array`."""
     return _Constant(name=name, element=element, rank=rank)
 
 
+@checks_arguments
 def scalar(name: str, *, element: str | None = None) -> Pattern:
     """A constant that is filled with one number, which is the capture's `number`."""
     return _Constant(name=name, element=element, is_scalar=True)

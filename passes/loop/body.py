@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from ...dialects.tile.dependence import Dependence, Direction, dependences
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp
-from ...support.errors import TegulaError, unknown
+from ...support.errors import TegulaError, require, unknown
 from ...support.locations import blaming, error_at
 from ...support.printer import to_text
 from ...support.rewriting import ops_in
@@ -30,6 +30,7 @@ class Body:
 
     def loops(self, name: str) -> list[ForOp]:
         """The `tile.for` ops of this name, of which there must be one."""
+        require(name, str, "a loop's name must be a string")
         if found := [loop for loop in ops_in(self.function, ForOp) if loop.label.data == name]:
             return found
         parts = [known for known in self.loop_names if known.rpartition(".")[0] == name]
@@ -40,6 +41,7 @@ class Body:
 
     def buffers(self, key: int | str) -> Sequence[SSAValue]:
         """The argument at this position, or the buffers of this name."""
+        require(key, int | str, "a buffer is given by its position or its name")
         arguments = self.function.args
         if isinstance(key, int):
             if key not in range(len(arguments)):
@@ -59,8 +61,10 @@ class Body:
         A direction says how the source's iteration compares with the sink's: `<`, `=`, `>`, or `*`
         for any way. So `{"i": "<", "j": ">"}` finds what forbids exchanging `i` and `j`.
         """
+        require(directions, str | Mapping, "directions must be a loop, or map loops to them")
         asked = {directions: "<"} if isinstance(directions, str) else dict(directions)
-        if not set(asked.values()) <= set("<=>*") or not set(asked.values()) & set("<>"):
+        given = set(map(str, asked.values()))
+        if not given <= set("<=>*") or not given & set("<>"):
             raise TegulaError(f"directions are <, =, > or *, and one must be < or >, not {asked}")
         nests = [[*loops_around(loop), loop] for name in asked for loop in self.loops(name)]
         nests = [[loop for loop in nest if loop.label.data in asked] for nest in nests]

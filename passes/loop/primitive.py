@@ -64,7 +64,8 @@ class Primitive(ModulePass):
                 raise unknown(f"option of '{step}'", name, fields)
             if get_origin(types[name]) is tuple and not isinstance(value, tuple):
                 values[name] = (value,)
-            if not isa(values[name], types[name]):
+            is_stray_flag = "bool" not in str(types[name]) and _has_flag(value)
+            if is_stray_flag or not isa(values[name], types[name]):
                 needs = getattr(types[name], "__name__", types[name])
                 needs = types[name] if needs == "tuple" else needs
                 raise TegulaError(f"'{step}' needs '{name}' to be {needs}, but it is {value!r}")
@@ -78,6 +79,13 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return tuple(map(_plain, cast(Sequence[Any], value)))
     return int(value) if is_whole_number(value) else value
+
+
+def _has_flag(value: Any) -> bool:
+    """Python takes True for an integer, but NumPy does not take it for a size."""
+    if isinstance(value, tuple):
+        return any(map(_has_flag, cast(Sequence[Any], value)))
+    return isinstance(value, bool)
 
 
 def answers_to(kernel: func.FuncOp, name: str) -> bool:

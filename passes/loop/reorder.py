@@ -18,7 +18,7 @@ from .editing import attach, hoist_buffer, insert_before, refusal, substitute
 
 
 def reorder(kernel: Operation, order: Sequence[str], *, reassociate: bool = False) -> None:
-    """Nest the loops with these names in this order, outermost first.
+    """Nest the loops with these names in this order, outermost first. Others keep their depth.
 
     A loop that holds other statements besides the one that it must go inside is first split around
     that one, and the buffers that the parts share get an axis for it:
@@ -31,20 +31,22 @@ def reorder(kernel: Operation, order: Sequence[str], *, reassociate: bool = Fals
     The order of a floating-point sum changes only with `reassociate`.
     """
     rank = {name: position for position, name in enumerate(order)}
-    while pair := _first_misplaced(kernel, rank):
-        sink(*pair, reassociate=reassociate)
+    while nest := _first_misplaced(kernel, rank):
+        outer, *between, inner = nest
+        for loop in (*between, inner):
+            sink(outer, loop, reassociate=reassociate)
+        for loop in reversed(between):
+            sink(loop, inner, reassociate=reassociate)
 
 
-def _first_misplaced(kernel: Operation, rank: dict[str, int]) -> tuple[ForOp, ForOp] | None:
+def _first_misplaced(kernel: Operation, rank: dict[str, int]) -> list[ForOp]:
+    """The nest from a loop down to one that should be outside it."""
     for inner in ops_in(kernel, ForOp):
         around = loops_around(inner) if inner.label.data in rank else []
         late = [loop for loop in around if rank.get(loop.label.data, -1) > rank[inner.label.data]]
-        if late and late[-1] is not around[-1]:
-            between = f"'{around[-1].label.data}' is between it and '{inner.label.data}'"
-            raise refusal(late[-1], "reorder", f"{between}, so it needs a place in the order too")
         if late:
-            return late[-1], inner
-    return None
+            return [*around[around.index(late[-1]) :], inner]
+    return []
 
 
 def sink(outer: ForOp, inner: ForOp, *, reassociate: bool = False) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
+from ...support.arguments import checks_arguments
 from ...support.elements import Array, is_whole_number
 from ...support.errors import TegulaError, require, unknown
 from .skyline import UNBOUNDED, lowered
@@ -17,6 +18,7 @@ WORK = {"low": 0, "medium": 10_000, "high": 600_000}  # In steps of the search, 
 _LIMIT = UNBOUNDED >> 2
 
 
+@checks_arguments
 def pack_buffers(buffers: Iterable[Buffer], effort: Literal["low", "high"] = "low") -> list[int]:
     """An offset for each buffer, such that no two that are live together overlap.
 

@@ -209,7 +209,7 @@ def test_a_dependence_that_a_step_keeps_is_no_obstacle(plain, step):
         (BLUR, lambda k: k.precompute("across"), "do not all go through one op"),
         (FLOATS, lambda k: k.vectorize("k"), "pass reassociate=True"),
         (FLOATS, lambda k: k.tile({"k": 2}).reorder("k.1", "k.0"), "pass reassociate=True"),
-        (FLOATS, lambda k: k.reorder("k", "i"), "'j' is between it and 'k'"),
+        (FLOATS, lambda k: k.tile({"i": True}), "needs 'sizes' to be"),
         (FLOATS, lambda k: k.reorder("i", "j", "i"), "two places"),
         (FLOATS, lambda k: k.tile({"kk": 2}), "unknown loop 'kk'; did you mean 'k'"),
         (FLOATS, lambda k: k.tile({"k": 2}).unroll("k"), "'k' has been split into k.0, k.1"),
@@ -268,3 +268,12 @@ def test_a_user_writes_a_primitive_on_the_dependence_queries():
     assert dependence.distance == {"i": 1, "j": -2} and not dependence.is_reduction
     register(Reverse)
     assert str(plain.apply(backwards.schedule)) == str(backwards)
+
+
+def test_reorder_leaves_a_loop_that_it_is_not_given_at_its_depth():
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 5, 5), np.int32)
+    plain = kernel.trace(lambda a, b: a @ b, a, b)
+    swapped = plain.reorder("k", "i")
+    (update,) = swapped.loops("k")
+    assert [op.label.data for op in update.walk() if op.name == "tile.for"] == ["k", "j", "i"]
+    assert np.array_equal(swapped(a, b), a @ b)
