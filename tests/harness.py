@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import onnx.parser
 import onnxruntime
+from cryptography.hazmat.primitives import serialization as pem
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region
@@ -116,3 +118,15 @@ def tegula_opt(*arguments):
 
 def passes_of(target):
     return [str(each.pipeline_pass_spec()) for each in tegula.pipeline(target)]
+
+
+def key_pair(folder, name):
+    """The paths of a new private key and of its public one."""
+    key, private, public = Ed25519PrivateKey.generate(), folder / name, folder / f"{name}.pub"
+    private.write_bytes(
+        key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
+    )
+    public.write_bytes(
+        key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo)
+    )
+    return private, public

@@ -3,26 +3,13 @@ import json
 import numpy as np
 import pytest
 from back_ends import keep, made_up
-from cryptography.hazmat.primitives import serialization as pem
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from harness import graph_module, run, tegula_command
+from harness import graph_module, key_pair, run, tegula_command
 
 import tegula
 from tegula.backends.runtime import container
 from tegula.driver import registry
 from tegula.driver.certification.certificate import read_certificate
 from tegula.driver.certification.standing import uncertified
-
-
-def key_pair(folder, name):
-    key, private, public = Ed25519PrivateKey.generate(), folder / name, folder / f"{name}.pub"
-    private.write_bytes(
-        key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
-    )
-    public.write_bytes(
-        key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo)
-    )
-    return private, public
 
 
 def test_a_signed_model_loads_and_an_altered_one_is_refused_unread(tmp_path, monkeypatch):
