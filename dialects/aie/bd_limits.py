@@ -33,7 +33,7 @@ def _legal_forms(pattern: Pattern, size: int, tile: Position, npu: Npu) -> list[
         return [
             f"one BD can do the same as {_text(patterns.fitted(pattern, size, npu.limits(tile)))}"
         ]
-    if tile.kind != "shim" or not 0 < patterns.length(pattern) < 2**32:
+    if tile.kind != "shim":
         return []
     with contextlib.suppress(TegulaError):
         tasks = patterns.as_tasks(pattern, size, npu)

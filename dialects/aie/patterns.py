@@ -22,6 +22,7 @@ class Dim(NamedTuple):
 Pattern: TypeAlias = tuple[Dim, ...]
 
 TASK_DIMENSIONS = 4
+_MOST_TASKS = 1 << 18  # That one pattern is split into.
 
 
 def length(pattern: Iterable[Dim]) -> int:
@@ -189,6 +190,8 @@ def as_tasks(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> list[tuple
         count: as_tasks([Dim(count, stride), *inner], element_bytes, npu)
         for count in {part, size % part or part}
     }
+    if size // part * len(by_count[part]) > _MOST_TASKS:
+        raise TegulaError(f"would have to be split into more than {_MOST_TASKS} tasks")
     return [
         (first * stride + start, task)
         for first in range(0, size, part)

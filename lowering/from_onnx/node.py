@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import onnx
 
@@ -57,12 +57,13 @@ class Node:
     def all_inputs(self) -> list[Tensor]:
         return [self[position] for position in range(max(len(self.inputs), 1))]
 
-    def attribute(self, name: str, default: Any = REQUIRED) -> Any:
+    def attribute(self, name: str, default: Any = REQUIRED, *, like: Any = None) -> Any:
+        """It must be of the kind of `like` or else of `default`: not every node has a schema."""
         for attribute in self.proto.attribute:
             if attribute.name == name:
                 value: Any = onnx.helper.get_attribute_value(attribute)
-                if isinstance(default, int | float) and not isinstance(value, int | float):
-                    raise TegulaError(f"the attribute '{name}' must be a number")
+                if kind := _unmet_kind(value, default if like is None else like):
+                    raise TegulaError(f"the attribute '{name}' must be {kind}")
                 return array_of(value) if isinstance(value, onnx.TensorProto) else value
         if default is REQUIRED:
             raise TegulaError(f"the attribute '{name}' is missing")
@@ -70,7 +71,7 @@ class Node:
 
     def text(self, name: str, default: Any = REQUIRED) -> str:
         """An attribute that is a string."""
-        value = self.attribute(name, default)
+        value = self.attribute(name, default, like="")
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def choice(self, name: str, known: Collection[str], default: Any = REQUIRED) -> str:
@@ -120,12 +121,28 @@ class Node:
     def integers(self, name: str, position: int, default: Any = REQUIRED) -> list[int]:
         """A list that early opsets give as an attribute and later ones as an input."""
         if self.optional(position) is None:
-            return self.attribute(name, default)
+            return self.attribute(name, default, like=[0])
         return [int(value) for value in self.known(position).flat]
 
     def axis(self, default: Any = REQUIRED) -> int:
         """The attribute `axis`, as an axis of the first input."""
-        return normalized_axis(self.attribute("axis", default), self[0].spec.rank)
+        return normalized_axis(self.attribute("axis", default, like=0), self[0].spec.rank)
+
+
+def _unmet_kind(value: Any, example: Any) -> str | None:
+    match example:
+        case int():
+            return None if isinstance(value, int) else "an integer"
+        case float():
+            return None if isinstance(value, int | float) else "a number"
+        case str() | bytes():
+            return None if isinstance(value, bytes) else "a string"
+        case [first, *_]:
+            kind = _unmet_kind(None, first)
+            fits = type(value) is list and not any(_unmet_kind(x, first) for x in cast(Any, value))
+            return None if fits else f"a list, of which each is {kind}"
+        case _:
+            return None
 
 
 Converter: TypeAlias = Callable[[Node], Tensor | Outputs]

@@ -17,25 +17,15 @@ from ...dialects.aie import patterns
 from ...dialects.aie.array import device_of
 from ...dialects.aie.patterns import Pattern
 from ...dialects.aie.sequence import SequenceOp, TransferOp
-from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import naming
 from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite
 
-_MOST_OUTER_STEPS = 1 << 22  # Of a transfer that must be split.
-
 
 def legalize(sequence: SequenceOp) -> None:
     npu = device_of(sequence).npu
-
-    @functools.cache
-    def tasks(pattern: Pattern, element_bytes: int) -> list[tuple[int, Pattern]]:
-        steps = patterns.length(patterns.merged(pattern)[:-2])
-        if steps > _MOST_OUTER_STEPS and not patterns.is_one_task(pattern, element_bytes, npu):
-            raise TegulaError(f"has {steps} outer steps to split, of at most {_MOST_OUTER_STEPS}")
-        return patterns.as_tasks(pattern, element_bytes, npu)
-
+    tasks = functools.cache(functools.partial(patterns.as_tasks, npu=npu))
     transfers = [op for op in sequence.block.ops if isinstance(op, TransferOp)]
     for _, members in groupby(transfers, lambda op: op.group):
         group, parts = list(members), list[tuple[float, TransferOp, int, Pattern]]()

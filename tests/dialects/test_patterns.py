@@ -53,6 +53,15 @@ def test_splitting_into_tasks_keeps_every_offset(dims):
         assert outer.size <= (npu.max_iteration if outer.stride else npu.max_repeat)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [[(2**40, 0), (4, 1)], [(2**20, 3 << 20), (4, 1)], [(600, 5 << 20), (600, 3 << 20), (4, 1)]],
+)
+def test_a_pattern_is_not_split_without_end(pattern):
+    with pytest.raises(TegulaError, match="more than 262144 tasks"):
+        patterns.as_tasks([Dim(*dim) for dim in pattern], 4, npu_named("npu1"))
+
+
 @given(
     st.lists(st.builds(patterns.Dim, st.integers(1, 4), st.integers(0, 9)), min_size=1, max_size=3),
     st.integers(0, 70),

@@ -17,7 +17,8 @@ def _window(g, x):
         "dilations": [g.choice([1, 1, 1, 2]) for _ in kernel],
         "pads": [g.choice([n // 2, g.randrange(n)]) for n in kernel * 2],
     }
-    if any(n < (k - 1) * d + 1 for n, k, d in zip(x.shape[2:], kernel, window["dilations"], strict=True)):  # fmt: skip
+    least = np.min(x.shapes, axis=0)[2:]
+    if any(n < (k - 1) * d + 1 for n, k, d in zip(least, kernel, window["dilations"], strict=True)):  # fmt: skip
         window |= {"kernel_shape": [1] * len(kernel), "pads": [0] * 2 * len(kernel)}
     return window
 

@@ -94,7 +94,11 @@ REFUSED = {
     "not supported with sliding_window_cache": grouped(", sliding_window_cache=1"),
     "index 5 is out of range": grouped("", lengths=[9], total=5),
     "index 20 is out of range": ms("RotaryEmbedding(x, at, cos, sin)", x=(2, 3, 32), at=np.int64([18]), **TABLES),
-    "'num_heads' must be a number": ms('MultiHeadAttention<num_heads="two">(x, x, x)', x=X),
+    "'num_heads' must be an integer": ms("MultiHeadAttention<num_heads=2.0>(x, x, x)", x=X),
+    "'scale' must be a number": ms('MultiHeadAttention<num_heads=2, scale="a">(x, x, x)', x=X),
+    "'block_size' must be an integer": ms("MatMulNBits<K=2, N=2, block_size=[2]>(a, a, a)", a=(2, 2)),
+    "'activation' must be a string": ms("FusedGemm<activation=[1]>(a, a)", a=(2, 2)),
+    "'strides' must be a list, of which each is an integer": ms("FusedConv<strides=[1.0]>(a, a)", a=(1, 1, 2)),
     "activation 'Cube'": ms('FusedGemm<activation="Cube">(a, a)', a=(2, 2)),
 }
 # fmt: on

@@ -57,7 +57,8 @@ def fused_matrix_product(node: Node) -> Tensor:
 @converts("com.microsoft.FusedGemm")
 def fused_gemm(node: Node) -> Tensor:
     name, *options = _GEMM_ACTIVATIONS[node.choice("activation", _GEMM_ACTIVATIONS, "")]
-    return gemm(node).op(name, **{key: node.attribute(f"activation_{key}") for key in options})
+    values = {key: node.attribute(f"activation_{key}", like=0.0) for key in options}
+    return gemm(node).op(name, **values)
 
 
 def _statistics(x: Tensor, axis: int, epsilon: float, *, rms: bool) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,9 @@ from ..protos import element_of_code
 
 def _bits(node: Node) -> int | None:
     """None for codes in another radix, which ONNX's own function packs."""
-    bits, radix, size = (node.attribute(name, None) for name in ("bits", "radix", "group_size"))
+    bits, radix, size = (
+        node.attribute(name, None, like=0) for name in ("bits", "radix", "group_size")
+    )
     if (radix is None) != (size is None) or (bits is None) == (radix is None):
         raise TegulaError("give either 'bits', or both 'radix' and 'group_size'")
     return bits

@@ -88,7 +88,7 @@ def quantized_concat(node: Node) -> Tensor:
         _real(node, at).op("quantize", *result) for at in range(2, len(node.inputs), 3)
     )
     return first.op(
-        "concat", *others, axis=normalized_axis(node.attribute("axis"), first.spec.rank)
+        "concat", *others, axis=normalized_axis(node.attribute("axis", like=0), first.spec.rank)
     )
 
 
@@ -113,7 +113,8 @@ def _unpacked(words: Tensor, bits: int, count: int) -> Tensor:
 @converts("com.microsoft.MatMulNBits")
 def weight_only_product(node: Node) -> Tensor:
     """`accuracy_level` is the least accuracy that is asked for, so f32 always meets it."""
-    x, bits, (k, n, size) = node[0], _bits(node), map(node.attribute, ("K", "N", "block_size"))
+    x, bits = node[0], _bits(node)
+    k, n, size = (node.attribute(name, like=0) for name in ("K", "N", "block_size"))
     if node.optional(4) is not None or node.attribute("weight_prepacked", 0):
         raise TegulaError("neither g_idx nor weights that are packed for a GPU are supported")
     if size < 1 or x.shape[-1:] != (k,):

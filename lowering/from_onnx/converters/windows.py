@@ -28,7 +28,7 @@ _ACTIVATIONS = {  # Each one's operator, and its parameters.
 
 
 def _listed(node: Node, name: str) -> tuple[int, ...]:
-    return tuple(node.attribute(name, ()))
+    return tuple(node.attribute(name, (), like=[0]))
 
 
 def _auto_pad(node: Node) -> str:
@@ -80,7 +80,8 @@ def conv(node: Node) -> Tensor:
 @converts("com.microsoft.FusedConv")
 def fused_conv(node: Node) -> Tensor:
     y, activation = _convolved(node), node.choice("activation", _ACTIVATIONS)
-    (name, *parameters), values = _ACTIVATIONS[activation], node.attribute("activation_params", [])
+    name, *parameters = _ACTIVATIONS[activation]
+    values = node.attribute("activation_params", [], like=[0.0])
     require_each("activation_params", values, len(parameters))
     if addend := node.optional(3):
         y = y + addend.cast(y.element)
