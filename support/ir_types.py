@@ -9,9 +9,9 @@ from xdsl.ir import Attribute, SSAValue
 
 from .elements import ELEMENTS, I64, Element, TensorSpec
 from .errors import TegulaError
+from .shapes import MAX_RANK
 
 MAX_ELEMENTS = 1 << 40  # So that no offset comes near the limits of 64-bit arithmetic.
-MAX_RANK = 64  # NumPy's limit.
 _TYPES_KEPT = 4096  # Making a type, or even hashing one, takes xDSL tens of microseconds.
 
 

@@ -1,11 +1,12 @@
 """Arithmetic on extents, shapes and axes."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from itertools import zip_longest
 
 from .elements import Shape
 from .errors import TegulaError
+
+MAX_RANK = 32  # The most that NumPy broadcasts and iterates over.
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
@@ -30,11 +31,11 @@ def interleaved(first: Sequence[int], second: Sequence[int]) -> Shape:
 
 def common_shape(shapes: Sequence[Shape]) -> Shape:
     """What they broadcast to, by NumPy's rules."""
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
+    axes = [set(extents) - {1} for extents in zip_longest(*map(reversed, shapes), fillvalue=1)]
+    if any(len(extents) > 1 or min(extents, default=1) < 0 for extents in axes):
         listed = " and ".join(str(list(shape)) for shape in shapes)
-        raise TegulaError(f"the shapes {listed} do not broadcast together") from None
+        raise TegulaError(f"the shapes {listed} do not broadcast together")
+    return tuple(int(min(extents, default=1)) for extents in reversed(axes))
 
 
 def normalized_axis(axis: int, rank: int) -> int:

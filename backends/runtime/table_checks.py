@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from ...support import ordering
 from ...support.elements import Array, TensorSpec
 from ...support.errors import TegulaError
+from ...support.shapes import MAX_RANK
 from ...support.signature import Port
 from .plan import Slot
 from .tables import Tables, Task, flattened, streams_of
 
 _ADDRESSABLE = 1 << 47  # Bytes of a 64-bit process.
-
-_MAX_RANK = 64  # NumPy's.
-
 _RETURNED = ("fresh", "input")
-
 _BODIES = {"if": 2, "while": 1}
 
 
@@ -87,7 +84,7 @@ def _spec(port: Port) -> TensorSpec:
 
 
 def _is_possible(spec: TensorSpec) -> bool:
-    if spec.rank > _MAX_RANK or min(spec.shape, default=0) < 0:
+    if spec.rank > MAX_RANK or min(spec.shape, default=0) < 0:
         return False
     return spec.reshaped(max(n, 1) for n in spec.shape).nbytes < _ADDRESSABLE
 

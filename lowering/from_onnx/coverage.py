@@ -24,10 +24,10 @@ FAMILIES = import_all(converters.__name__)
 FIRST_OPSET = 7  # Earlier ones broadcast by other rules.
 
 
-def refuse_unsupported(model: onnx.ModelProto, file: str) -> None:
+def refuse_unsupported(model: onnx.ModelProto) -> None:
     opsets, missing = opsets_of(model.opset_import), dict[str, dict[str, None]]()
     if (opset := opsets.get("", 0)) > (last := onnx.defs.onnx_opset_version()):
-        raise TegulaError(f"it uses opset {opset}, and the newest supported is {last}", file)
+        raise TegulaError(f"it uses opset {opset}, and the newest supported is {last}")
     nodes = _missing_operators(model.graph.node, opsets, Functions(model.functions), set())
     for what, where in (*nodes, *_missing_types(model.graph)):
         missing.setdefault(what, {})[where] = None
@@ -35,7 +35,7 @@ def refuse_unsupported(model: onnx.ModelProto, file: str) -> None:
         listed = "; ".join(
             f"{what} ({some_places(list(places))})" for what, places in missing.items()
         )
-        raise TegulaError(f"not supported: {listed}", file)
+        raise TegulaError(f"not supported: {listed}")
 
 
 def _missing_operators(

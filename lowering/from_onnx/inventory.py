@@ -44,7 +44,7 @@ def _expands(schema: Any) -> bool:
     imports = [onnx.helper.make_opsetid(*opset) for opset in opsets.items()]
     model = onnx.ModelProto(graph=onnx.GraphProto(node=nodes), opset_import=imports)
     try:
-        refuse_unsupported(model, schema.name)
+        refuse_unsupported(model)
     except TegulaError:
         return False
     return True

@@ -39,9 +39,9 @@ class OnnxModel:
         self._refuse_garbled_names()
         try:
             check_structure(proto)
+            refuse_unsupported(proto)
         except TegulaError as error:
             raise error.at(name) from None
-        refuse_unsupported(proto, name)
         weights = {tensor.name for tensor in self._graph.initializer}.difference(overridden)
         self.inputs = [self._input(info) for info in self._graph.input if info.name not in weights]
         self.optional = [info.name for info in self._graph.input if info.name in weights]

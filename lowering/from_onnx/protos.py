@@ -60,7 +60,11 @@ def qualified(node: onnx.NodeProto) -> str:
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     """By domain; the standard one is the empty string."""
-    return {"" if x.domain in _STANDARD_DOMAINS else x.domain: x.version for x in imports}
+    opsets = {"" if x.domain in _STANDARD_DOMAINS else x.domain: x.version for x in imports}
+    for domain, version in opsets.items():
+        if not 0 <= version < 1 << 31:  # What ONNX's own library can hold.
+            raise TegulaError(f"the opset {version} of {domain or 'ai.onnx'!r} is no valid version")
+    return opsets
 
 
 def name_of(node: onnx.NodeProto, position: int) -> str:

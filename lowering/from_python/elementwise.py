@@ -19,6 +19,7 @@ from ...support.elements import (
     is_whole_number,
 )
 from ...support.errors import TegulaError
+from ...support.shapes import common_shape
 from .arrays import Array, Computed, Position, Value, View
 from .state import state
 from .ufuncs import MOST_MULTIPLICATIONS, UFUNCS, multiplied_out
@@ -53,13 +54,6 @@ def as_array(x: Any, like: Element | None = None) -> Array:
     for index in np.ndindex(spec.shape):
         buffer[index] = dsl.constant(numbers[index], spec.element)
     return View(buffer)
-
-
-def common_shape(shapes: Sequence[Shape]) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise TegulaError(f"cannot broadcast {' and '.join(map(str, shapes))} together") from None
 
 
 def broadcast_index(shape: Shape, index: Index) -> Index:

@@ -11,6 +11,7 @@ from ...dialects.tile.dsl import Index, Scalar
 from ...support.affine import Affine, Var, delinearize, linearize
 from ...support.elements import BOOL, Shape, TensorSpec
 from ...support.errors import TegulaError, unknown
+from ...support.shapes import common_shape
 from .arrays import Array, Computed, IndexMap, Value, View
 from .elementwise import (
     as_affine,
@@ -18,7 +19,6 @@ from .elementwise import (
     astype,
     broadcast_index,
     common_element,
-    common_shape,
     where,
 )
 from .state import state

@@ -12,6 +12,7 @@ from ...dialects.tile.dsl import Index, Scalar
 from ...support.affine import Affine
 from ...support.elements import BOOL, F64, I64, Element, Shape, TensorSpec
 from ...support.errors import TegulaError
+from ...support.shapes import common_shape
 from .arrays import Array, Computed
 from .elementwise import (
     apply_ufunc,
@@ -19,7 +20,6 @@ from .elementwise import (
     astype,
     broadcast_index,
     common_element,
-    common_shape,
     element_for,
     where,
 )

@@ -16,8 +16,9 @@ from ...support.elements import TensorSpec, element_for, is_whole_number
 from ...support.errors import TegulaError, require
 from ...support.parser import name_hint
 from ...support.rewriting import ops_in
+from ...support.shapes import common_shape
 from .arrays import Array, View
-from .elementwise import as_array, broadcast_index, common_shape
+from .elementwise import as_array, broadcast_index
 from .state import axis_names, state
 
 

@@ -119,11 +119,18 @@ def test_sizes_alone_cannot_make_a_compile_long(inputs, body, message):
         tegula.apply(tegula.read(model), "decompose")
 
 
-def test_a_tensor_has_no_more_axes_than_numpy_allows():
-    model = model_of("""(float[1] x) => (float[] y) <int64[1] n = {70}> {
-        ones = ConstantOfShape<value = int64[1] {1}>(n) y = Reshape(x, ones) }""")
-    with pytest.raises(tegula.TegulaError, match="may have 64 axes, but got one of 70"):
-        tegula.compile(model)
+def with_axes(operator, count):
+    return model_of(f"""(float[1] x) => (float[] y) <int64[1] n = {{{count}}}> {{
+        ones = ConstantOfShape<value = int64[1] {{1}}>(n) z = {operator}(x, ones) y = Add(z, x) }}""")
+
+
+@pytest.mark.parametrize("operator", ["Reshape", "Expand"])
+def test_a_tensor_has_no_more_axes_than_numpy_broadcasts(operator):
+    for target in ("reference", "cpu"):
+        model = tegula.compile(with_axes(operator, 32), target=target)
+        assert model.run({"x": [2.0]})["y"].reshape(-1) == 4
+    with pytest.raises(tegula.TegulaError, match="may have 32 axes, but got one of 33"):
+        tegula.compile(with_axes(operator, 33))
 
 
 def test_a_sparse_constant_is_a_table():

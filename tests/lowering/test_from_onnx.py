@@ -96,6 +96,14 @@ def test_a_bad_model_gets_one_message(text, message):
     assert str(caught.value) == message
 
 
+@pytest.mark.parametrize("version", [-1, 2**40])
+def test_an_impossible_opset_is_refused(version):
+    model = model_of("(float[2] x) => (float[2] y) { y = other.Exp(x) }")
+    model.opset_import.add(domain="other", version=version)
+    with pytest.raises(tegula.TegulaError, match=f"m: error: the opset {version} of 'other'"):
+        tegula.read(model)
+
+
 def test_a_truncated_file_is_named(tmp_path):
     path = tmp_path / "cut.onnx"
     path.write_bytes(model_of(OLDER_OPSETS[0][1]).SerializeToString()[:-9])

@@ -188,7 +188,7 @@ def leaving(x):
         (lambda x: x if x[0, 0] > 0 else -x, r"test_from_python.py:\d+:\d+: error: .* cannot branch"),
         (lambda x: float(x[0, 0]), "Python cannot use one"),
         (lambda x: X[x[0, 0].astype("i32")], "Python cannot use one"),
-        (lambda x: x + x.T, r"cannot broadcast \(5, 19\) and \(19, 5\)"),
+        (lambda x: x + x.T, r"shapes \[5, 19\] and \[19, 5\] do not broadcast"),
         (lambda x: x[5], "index 5 is out of range for an axis of 5"),
         (lambda x: x[0, 0, 0], "3 indices for an array of 2 axes"),
         (lambda x: x[x > 0], "use np.where"),
