@@ -40,8 +40,8 @@ class DesignFault(TegulaError):
 
 
 def printable(text: str) -> str:
-    """With `?` for each character that a terminal would take as a command."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+    """With `?` for each character that a terminal would take as a command, or cannot encode."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
 def crash(culprit: str, error: Exception) -> TegulaError:

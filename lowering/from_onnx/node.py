@@ -137,6 +137,8 @@ def _unmet_kind(value: Any, example: Any) -> str | None:
             return None if isinstance(value, int | float) else "a number"
         case str() | bytes():
             return None if isinstance(value, bytes) else "a string"
+        case onnx.GraphProto():
+            return None if isinstance(value, onnx.GraphProto) else "a graph"
         case [first, *_]:
             kind = _unmet_kind(None, first)
             fits = type(value) is list and not any(_unmet_kind(x, first) for x in cast(Any, value))

@@ -25,6 +25,12 @@ def ms(node, *arguments, **inputs):
     return case(f"com.microsoft.{node}", *arguments, **inputs)
 
 
+def flex_with_number():
+    model, arrays = case("ai.onnx.preview.FlexAttention<score_mod=1>(q, q, q)", q=(1, 1, 2, 2))
+    model.opset_import.add(domain="ai.onnx.preview", version=1)
+    return model, arrays
+
+
 def grouped(options, more="", tokens=5, past=0, lengths=None, total=None, **inputs):
     lengths = lengths or [past + tokens] * 2
     batch, caches = len(lengths), '"", ""'
@@ -97,6 +103,7 @@ REFUSED = {
     "'num_heads' must be an integer": ms("MultiHeadAttention<num_heads=2.0>(x, x, x)", x=X),
     "'scale' must be a number": ms('MultiHeadAttention<num_heads=2, scale="a">(x, x, x)', x=X),
     "'block_size' must be an integer": ms("MatMulNBits<K=2, N=2, block_size=[2]>(a, a, a)", a=(2, 2)),
+    "'score_mod' must be a graph": flex_with_number(),
     "'activation' must be a string": ms("FusedGemm<activation=[1]>(a, a)", a=(2, 2)),
     "'strides' must be a list, of which each is an integer": ms("FusedConv<strides=[1.0]>(a, a)", a=(1, 1, 2)),
     "activation 'Cube'": ms('FusedGemm<activation="Cube">(a, a)', a=(2, 2)),

@@ -47,6 +47,10 @@ def test_names_come_back_from_text_and_from_a_saved_model(named, tmp_path):
     assert_round_trips(tegula.read(named))
 
 
+def test_a_name_that_is_no_unicode_can_still_be_printed():
+    assert str(tegula.TegulaError("a \ud800", "b\udcff")).encode() == b"b?: error: a ?"
+
+
 def test_names_are_neither_markup_nor_escape_codes_nor_code(named, tmp_path):
     tegula.compile(named).save(saved := tmp_path / "m.tgm")
     for done in (

@@ -2,6 +2,8 @@
 
 import math
 
+import onnx
+
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attention, grouped_product, weights_of
 from ....dialects.ccuo.operators.creation import zeros
@@ -85,7 +87,8 @@ def flex_attention(node: Node) -> Tensor:
     code = node.attribute("softmax_precision", 0)
     contract = Attention(node.attribute("scale", usual_scale(q)))
     element = element_of_code(code) if code else working_type(q.element)
-    graphs = {name: node.attribute(name, None) for name in ("score_mod", "prob_mod")}
+    names = "score_mod", "prob_mod"
+    graphs = {name: node.attribute(name, None, like=onnx.GraphProto()) for name in names}
     operands = contract.completed(q, k, v)
     if not any(graphs.values()) and element != F64:
         return node.graph.apply(contract, *operands)
