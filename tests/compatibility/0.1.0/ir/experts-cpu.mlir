@@ -543,16 +543,16 @@ builtin.module attributes {tegula.cluster = {devices = [{name = "a", kind = "npu
     %273 = task.alloc in "d" at 768 : memref<8x8xf32>
     task.launch @indexed_matmul reads(%249, %39, %233 : memref<1x8x8xf32>, memref<1x8x8xf32>, memref<1xi64>) writes(%273 : memref<8x8xf32>) on "d" {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 2 : i64}, tegula.device = "d"}
     %274 = task.alloc in "a" at 512 : memref<1x8x8xf32>
-    task.launch @gather_select_silu_gather reads(%258, %266, %262, %270, %235, %33, %227 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%274 : memref<1x8x8xf32>) on "a" {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "a"}
+    task.launch @gather_select_silu_indexed_matmul reads(%258, %266, %262, %270, %235, %33, %227 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%274 : memref<1x8x8xf32>) on "a" {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "a"}
     %275 = task.record on "a"
     %276 = task.alloc in "b" at 512 : memref<1x8x8xf32>
-    task.launch @gather_select_silu_gather reads(%259, %267, %263, %271, %237, %35, %229 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%276 : memref<1x8x8xf32>) on "b" {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "b"}
+    task.launch @gather_select_silu_indexed_matmul reads(%259, %267, %263, %271, %237, %35, %229 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%276 : memref<1x8x8xf32>) on "b" {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "b"}
     %277 = task.record on "b"
     %278 = task.alloc in "c" at 512 : memref<1x8x8xf32>
-    task.launch @gather_select_silu_gather reads(%260, %268, %264, %272, %239, %37, %231 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%278 : memref<1x8x8xf32>) on "c" {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "c"}
+    task.launch @gather_select_silu_indexed_matmul reads(%260, %268, %264, %272, %239, %37, %231 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%278 : memref<1x8x8xf32>) on "c" {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "c"}
     %279 = task.record on "c"
     %280 = task.alloc in "d" at 512 : memref<1x8x8xf32>
-    task.launch @gather_select_silu_gather reads(%261, %269, %265, %273, %241, %39, %233 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%280 : memref<1x8x8xf32>) on "d" {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "d"}
+    task.launch @gather_select_silu_indexed_matmul reads(%261, %269, %265, %273, %241, %39, %233 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%280 : memref<1x8x8xf32>) on "d" {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "d"}
     %281 = task.record on "d"
     %282 = task.alloc in "a" at 0 : memref<4x8xf32>
     task.launch @zero_2 writes(%282 : memref<4x8xf32>) on "a" {tegula.device = "a"}
@@ -1336,7 +1336,7 @@ builtin.module attributes {tegula.cluster = {devices = [{name = "a", kind = "npu
     }
     func.return
   }
-  func.func private @gather_select_silu_gather(%in0: memref<8xi1>, %in1: memref<8x8xf32>, %in2: memref<8xi64>, %in3: memref<8x8xf32>, %in4: memref<1x8xi64>, %in5: memref<1x8x8xf32>, %in6: memref<1xi64>, %out0: memref<1x8x8xf32>) attributes {task.operators = "gather select silu gather select mul gather indexed_matmul gather select", task.operations = 1344 : i64, task.anchor = "indexed_matmul", task.tier = 3 : i64} {
+  func.func private @gather_select_silu_indexed_matmul(%in0: memref<8xi1>, %in1: memref<8x8xf32>, %in2: memref<8xi64>, %in3: memref<8x8xf32>, %in4: memref<1x8xi64>, %in5: memref<1x8x8xf32>, %in6: memref<1xi64>, %out0: memref<1x8x8xf32>) attributes {task.operators = "gather select silu gather select mul gather indexed_matmul gather select", task.operations = 1344 : i64, task.anchor = "indexed_matmul", task.tier = 3 : i64} {
     %0 = arith.constant 0.000000e+00 : f32
     %1 = arith.constant -1.000000e+00 : f32
     %2 = arith.constant 1.000000e+00 : f32

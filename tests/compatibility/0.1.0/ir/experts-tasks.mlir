@@ -294,7 +294,7 @@ builtin.module attributes {tegula.cluster = {devices = [{name = "a", kind = "npu
     %169 = task.alloc : memref<8x8xf32>
     task.launch @indexed_matmul reads(%163, %152, %161 : memref<1x8x8xf32>, memref<1x8x8xf32>, memref<1xi64>) writes(%169 : memref<8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 2 : i64}, tegula.device = "a"}
     %170 = task.alloc : memref<1x8x8xf32>
-    task.launch @gather_select_silu_gather reads(%166, %168, %167, %169, %162, %152, %161 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%170 : memref<1x8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "a"}
+    task.launch @gather_select_silu_indexed_matmul reads(%166, %168, %167, %169, %162, %152, %161 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%170 : memref<1x8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "a"}
     %171 = task.view %147 : memref<8x8xf32> -> memref<1x8x8xf32>
     %172 = task.view %113 : memref<1xi64> -> memref<1x1xi64>
     %173 = task.view %w at 256 : memref<1x4x8x8xf32> -> memref<1x8x8xf32>
@@ -329,7 +329,7 @@ builtin.module attributes {tegula.cluster = {devices = [{name = "a", kind = "npu
     %190 = task.alloc : memref<8x8xf32>
     task.launch @indexed_matmul reads(%184, %173, %182 : memref<1x8x8xf32>, memref<1x8x8xf32>, memref<1xi64>) writes(%190 : memref<8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 2 : i64}, tegula.device = "b"}
     %191 = task.alloc : memref<1x8x8xf32>
-    task.launch @gather_select_silu_gather reads(%187, %189, %188, %190, %183, %173, %182 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%191 : memref<1x8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "b"}
+    task.launch @gather_select_silu_indexed_matmul reads(%187, %189, %188, %190, %183, %173, %182 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%191 : memref<1x8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "b"}
     %192 = task.view %148 : memref<8x8xf32> -> memref<1x8x8xf32>
     %193 = task.view %128 : memref<1xi64> -> memref<1x1xi64>
     %194 = task.view %w at 512 : memref<1x4x8x8xf32> -> memref<1x8x8xf32>
@@ -364,7 +364,7 @@ builtin.module attributes {tegula.cluster = {devices = [{name = "a", kind = "npu
     %211 = task.alloc : memref<8x8xf32>
     task.launch @indexed_matmul reads(%205, %194, %203 : memref<1x8x8xf32>, memref<1x8x8xf32>, memref<1xi64>) writes(%211 : memref<8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 2 : i64}, tegula.device = "c"}
     %212 = task.alloc : memref<1x8x8xf32>
-    task.launch @gather_select_silu_gather reads(%208, %210, %209, %211, %204, %194, %203 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%212 : memref<1x8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "c"}
+    task.launch @gather_select_silu_indexed_matmul reads(%208, %210, %209, %211, %204, %194, %203 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%212 : memref<1x8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "c"}
     %213 = task.view %149 : memref<8x8xf32> -> memref<1x8x8xf32>
     %214 = task.view %143 : memref<1xi64> -> memref<1x1xi64>
     %215 = task.view %w at 768 : memref<1x4x8x8xf32> -> memref<1x8x8xf32>
@@ -399,7 +399,7 @@ builtin.module attributes {tegula.cluster = {devices = [{name = "a", kind = "npu
     %232 = task.alloc : memref<8x8xf32>
     task.launch @indexed_matmul reads(%226, %215, %224 : memref<1x8x8xf32>, memref<1x8x8xf32>, memref<1xi64>) writes(%232 : memref<8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 2 : i64}, tegula.device = "d"}
     %233 = task.alloc : memref<1x8x8xf32>
-    task.launch @gather_select_silu_gather reads(%229, %231, %230, %232, %225, %215, %224 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%233 : memref<1x8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "d"}
+    task.launch @gather_select_silu_indexed_matmul reads(%229, %231, %230, %232, %225, %215, %224 : memref<8xi1>, memref<8x8xf32>, memref<8xi64>, memref<8x8xf32>, memref<1x8xi64>, memref<1x8x8xf32>, memref<1xi64>) writes(%233 : memref<1x8x8xf32>) {task.products = {batch = 1 : i64, m = 8 : i64, k = 8 : i64, n = 8 : i64, element = "f32", ids = 6 : i64}, tegula.device = "d"}
     %234 = task.view %170 : memref<1x8x8xf32> -> memref<8x8xf32>
     %235 = task.view %191 : memref<1x8x8xf32> -> memref<8x8xf32>
     %236 = task.view %212 : memref<1x8x8xf32> -> memref<8x8xf32>
@@ -1094,7 +1094,7 @@ builtin.module attributes {tegula.cluster = {devices = [{name = "a", kind = "npu
     }
     func.return
   }
-  func.func private @gather_select_silu_gather(%in0: memref<8xi1>, %in1: memref<8x8xf32>, %in2: memref<8xi64>, %in3: memref<8x8xf32>, %in4: memref<1x8xi64>, %in5: memref<1x8x8xf32>, %in6: memref<1xi64>, %out0: memref<1x8x8xf32>) attributes {task.operators = "gather select silu gather select mul gather indexed_matmul gather select", task.operations = 1344 : i64, task.anchor = "indexed_matmul"} {
+  func.func private @gather_select_silu_indexed_matmul(%in0: memref<8xi1>, %in1: memref<8x8xf32>, %in2: memref<8xi64>, %in3: memref<8x8xf32>, %in4: memref<1x8xi64>, %in5: memref<1x8x8xf32>, %in6: memref<1xi64>, %out0: memref<1x8x8xf32>) attributes {task.operators = "gather select silu gather select mul gather indexed_matmul gather select", task.operations = 1344 : i64, task.anchor = "indexed_matmul"} {
     %0 = arith.constant 0.000000e+00 : f32
     %1 = arith.constant -1.000000e+00 : f32
     %2 = arith.constant 1.000000e+00 : f32
