@@ -26,6 +26,7 @@ _PLAIN: dict[Any, tuple[str, type | UnionType]] = {
 
 def checks_arguments(function: Callable[P, T]) -> Callable[P, T]:
     """Refuse a string, flag, integer or path of the wrong type. The function checks the rest."""
+    assert "annotations" not in inspect.unwrap(function).__globals__, "they must not be postponed"
 
     @functools.wraps(function)
     def checked(*positional: P.args, **named: P.kwargs) -> T:

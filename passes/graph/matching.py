@@ -6,8 +6,6 @@ A string captures any value, and the same string twice means the same value. A n
 constant that is filled with it. The operands of a commutative operator match in either order.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -67,7 +65,7 @@ class Pattern(ABC):
     one_use: bool = False
 
     @property
-    def parts(self) -> Sequence[Pattern]:
+    def parts(self) -> Sequence["Pattern"]:
         return ()
 
     @property
