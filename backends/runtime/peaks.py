@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ...support.devices.cpu import host_cpu
 from .objects import linked, machine_code
 
-_CHAINS = 12  # More than any core's latency times its pipes.
+_SPARE_REGISTERS = 4
 _TURNS = 100_000
 _TRIES = 30  # The best counts, so neither a waking core nor another process spoils it.
 
@@ -69,10 +69,10 @@ _BF16 = [_dot("dpbf16ps", "avx512bf16", 16, "bfloat", "x86.avx512bf16.dpbf16ps.5
 _INSTRUCTIONS = {"f32": _F32, "bf16": _BF16 + _F32, "i16": _I16 + _F32, "i8": _I8 + _I16 + _F32}
 
 
-def _loop(instruction: _Instruction) -> str:
+def _loop(instruction: _Instruction, chains: int) -> str:
     total, factor, cpu = instruction.total, instruction.factor, host_cpu()
     starts, phis, calls, stores = (list[str]() for _ in range(4))
-    for n in range(_CHAINS):
+    for n in range(chains):
         operands = {"c": f"{total} %c{n}", "x": f"{factor} %x", "narrow": f"{factor} %narrow{n}"}
         starts.append(f"%start{n} = load volatile {total}, ptr %memory, align 1")
         phis.append(f"%c{n} = phi {total} [%start{n}, %entry], [%next{n}, %loop]")
@@ -99,8 +99,10 @@ class PeakLoop:
     def __init__(self, factors: str) -> None:
         instruction = next(x for x in _INSTRUCTIONS[factors] if host_cpu().has(x.feature))
         self.name = f"{factors} {instruction.name}"
-        self.operations = 2 * instruction.multiply_adds * _CHAINS * _TURNS
-        self._library = linked(machine_code(_loop(instruction)), ["peak"])
+        # As many as fit: Zen 5 needs more than 12 to hide the latency of dpbf16ps.
+        chains = host_cpu().vector_registers - _SPARE_REGISTERS
+        self.operations = 2 * instruction.multiply_adds * chains * _TURNS
+        self._library = linked(machine_code(_loop(instruction, chains)), ["peak"])
         self._function = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._library["peak"])
         self._memory = ctypes.create_string_buffer(64)
 
