@@ -4,7 +4,7 @@
 
 The matrix kernels' parameters come from the measured rates, by least squares. The others come from
 the array's speeds, by Gauss-Newton steps on the simulator itself. Each starts at a published
-figure, which a weak pull keeps it near if the rows say little about it. The GEMMs take 15 minutes.
+figure, which a weak pull keeps it near if the rows say little about it. The GEMMs take 10 minutes.
 """
 
 import csv
