@@ -53,7 +53,7 @@ def is_compatible(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) ->
     from .lowering.from_onnx import OnnxModel
 
     try:
-        OnnxModel(model, model.graph.name)
+        OnnxModel.of(model)
     except TegulaError:
         return False
     return supports_device(device)

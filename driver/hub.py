@@ -40,6 +40,10 @@ class HubFile:
         revision = f"@{self.revision}" if self.revision else ""
         return f"hf://{self.repository}{revision}/{self.file}"
 
+    def at_commit_of(self, fetched: Path) -> "HubFile":
+        """A branch may move between two downloads. The cache has it as COMMIT/FILE."""
+        return replace(self, revision=fetched.parts[-1 - len(Path(self.file).parts)])
+
     def fetch_neighbour(self, location: str) -> Path:
         """The file at this path from this one's folder."""
         return replace(self, file=posixpath.join(posixpath.dirname(self.file), location)).fetch()

@@ -121,14 +121,13 @@ def open_source(source: Source) -> Opened:
         from ..lowering.from_onnx import OnnxModel
 
         if is_on_hub(path):
-            remote = HubFile.named(path)
-            return OnnxModel.load(remote.fetch(), str(remote), remote.fetch_neighbour)
+            local = (remote := HubFile.named(path)).fetch()
+            return OnnxModel.load(local, str(remote), remote.at_commit_of(local).fetch_neighbour)
         return OnnxModel.load(path)
     if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
         from ..lowering.from_onnx import OnnxModel
 
-        proto = cast("onnx.ModelProto", source)
-        return OnnxModel(proto, proto.graph.name or "<model>")
+        return OnnxModel.of(cast("onnx.ModelProto", source))
     torch, notes = sys.modules.get("torch"), list[str]()
     if torch and isinstance(source, torch.export.ExportedProgram):
         from ..lowering.from_torch.exported import ExportedModel

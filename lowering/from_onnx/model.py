@@ -1,5 +1,6 @@
 """Reads an ONNX model, and converts its graph for given sizes of its named dimensions."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -13,26 +14,22 @@ from ..parts import Part
 from .coverage import refuse_unsupported
 from .external import Locator, beside
 from .protos import element_of_code, names_in
-from .reading import Stored, read_model
+from .reading import Snapshot, copy_model, read_model
 from .stages import Stage
 from .structure import check_structure
+
+# What exporters call a dimension that they know nothing about: two of those need not be equal.
+_PLACEHOLDER = re.compile(r"[\W_]*(-\d+|none|null|unk|unknown|undefined|dynamic)?[\W_]*", re.I)
 
 
 class OnnxModel:
     """A model whose operators are all supported. `name` is what messages call it.
 
-    An input that has an initializer is a constant, unless it is `overridden`. Initializers that
-    are `stored` have no data in the proto.
+    An input that has an initializer is a constant, unless it is `overridden`.
     """
 
-    def __init__(
-        self,
-        proto: onnx.ModelProto,
-        name: str,
-        overridden: Collection[str] = (),
-        stored: Mapping[str, Stored] | None = None,
-    ) -> None:
-        self._stored = stored or {}
+    def __init__(self, snapshot: Snapshot, name: str, overridden: Collection[str] = ()) -> None:
+        self._snapshot, proto = snapshot, snapshot.proto
         self.name, self._proto, self._graph = name, proto, proto.graph
         if not self._graph.output:
             raise TegulaError("this is not an ONNX model: it has no graph with outputs", name)
@@ -48,19 +45,28 @@ class OnnxModel:
         self.outputs = [self._port(info) for info in self._graph.output]
 
     def overriding(self, names: Collection[str]) -> "OnnxModel":
-        return OnnxModel(self._proto, self.name, names, self._stored)
+        return OnnxModel(self._snapshot, self.name, names)
+
+    @property
+    def files(self) -> Sequence[Path]:
+        """The model's file and those of its external data. A `ModelProto` has none."""
+        return self._snapshot.files
+
+    @staticmethod
+    def of(proto: onnx.ModelProto) -> "OnnxModel":
+        return OnnxModel(copy_model(proto), proto.graph.name or "<model>")
 
     @staticmethod
     def load(path: Path, name: str | None = None, locate: Locator | None = None) -> "OnnxModel":
         """`locate` finds the files of external data, by default in the model's folder."""
         name = name or str(path)
         try:
-            proto, stored = read_model(path, locate or beside(path))
+            snapshot = read_model(path, locate or beside(path))
         except DecodeError:
             raise TegulaError("this is not an ONNX model, or it is cut short", name) from None
         except TegulaError as error:
             raise error.at(name) from None
-        return OnnxModel(proto, name, stored=stored)
+        return OnnxModel(snapshot, name)
 
     def _refuse_garbled_names(self) -> None:
         """Protobuf gives bytes for a string that is not UTF-8."""
@@ -74,14 +80,9 @@ class OnnxModel:
         return self._port(info)
 
     def _port(self, info: onnx.ValueInfoProto) -> Port:
-        """A dimension with neither size nor name is named after its tensor and axis."""
         tensor = info.type.tensor_type
-        shape = tuple(
-            dim.dim_value
-            if dim.HasField("dim_value") and dim.dim_value >= 0
-            else dim.dim_param or f"{info.name}.{axis}"
-            for axis, dim in enumerate(tensor.shape.dim)
-        )
+        dims = enumerate(tensor.shape.dim)
+        shape = tuple(_dimension(dim, f"{info.name}.{axis}") for axis, dim in dims)
         # An output need not declare its type.
         return Port(info.name, shape, element_of_code(tensor.elem_type or onnx.TensorProto.FLOAT))
 
@@ -99,4 +100,11 @@ class OnnxModel:
             names, specs = [port.name for port in inputs], specialized(inputs, dims)
         except TegulaError as error:
             raise error.at(self.name) from None
-        return Stage(self._proto, self._stored, self.name, dict(zip(names, specs, strict=True)))
+        given = dict(zip(names, specs, strict=True))
+        return Stage(self._proto, self._snapshot.stored, self.name, given)
+
+
+def _dimension(dim: onnx.TensorShapeProto.Dimension, default_name: str) -> int | str:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return dim.dim_value
+    return default_name if _PLACEHOLDER.fullmatch(dim.dim_param) else dim.dim_param

@@ -1,23 +1,28 @@
-"""Reads a model's files. The graph's weights go straight from there into the weight store."""
+"""Takes a private copy of a model, so that nothing done to its source changes it later.
 
-import mmap
-from collections.abc import Mapping
+The graph's weights go straight into the weight store.
+"""
+
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
 import onnx
+from google.protobuf.field_mask_pb2 import FieldMask
 
 from ...dialects.ccuo.constants import MAX_INLINE_ELEMENTS
 from ...support.arrays import aligned_bytes
 from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
-from ...support.files import read_bytes
+from ...support.files import reading
 from ...support.weights import Weight
 from .external import Locator, load_external_data
-from .protos import element_of_code
+from .protos import array_of, element_of_code
 from .wire import without_weights
+
+_CHANGED = "the file has changed while it was read"
 
 
 class Stored(NamedTuple):
@@ -27,8 +32,32 @@ class Stored(NamedTuple):
     spec: TensorSpec
 
 
-def read_model(path: Path, locate: Locator) -> tuple[onnx.ModelProto, Mapping[str, Stored]]:
-    stored: dict[str, Stored] = {}
+class Snapshot(NamedTuple):
+    proto: onnx.ModelProto
+    stored: Mapping[str, Stored]
+    files: Sequence[Path] = ()
+    """Those that it was read from."""
+
+
+def copy_model(model: onnx.ModelProto) -> Snapshot:
+    proto, stored = onnx.ModelProto(), dict[str, Stored]()
+    graph = [f"graph.{x.name}" for x in model.graph.DESCRIPTOR.fields if x.name != "initializer"]
+    FieldMask(paths=["opset_import", "functions", *graph]).MergeMessage(model, proto)
+    for tensor in model.graph.initializer:
+        with suppress(TegulaError):  # Damage is reported at the node that uses it.
+            if spec := _plain_spec(tensor):
+                stored[tensor.name] = Stored(Weight.of(array_of(tensor)), spec)
+                tensor = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type)
+        proto.graph.initializer.add().CopyFrom(tensor)
+    return Snapshot(proto, stored)
+
+
+def read_model(path: Path, locate: Locator) -> Snapshot:
+    stored, versions = dict[str, Stored](), {path: _version(path)}
+
+    def watched(location: str) -> Path:
+        versions.setdefault(file := locate(location), _version(file))
+        return file
 
     def load(
         tensor: onnx.TensorProto, file: BufferedReader, place: range, is_own: bool = True
@@ -39,18 +68,31 @@ def read_model(path: Path, locate: Locator) -> tuple[onnx.ModelProto, Mapping[st
         elif file.readinto((data := aligned_bytes(len(place))).data) == len(place):
             stored[tensor.name] = Stored(Weight.of(data), spec)
         else:
-            raise TegulaError("the file has changed while it was read")
+            raise TegulaError(_CHANGED)
 
-    try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            proto, places = without_weights(data)
-            for position, place in places.items():
-                load(proto.graph.initializer[position], file, place)
-    except (OSError, ValueError):  # Such as a pipe, or what gets a better message this way.
-        stored.clear()
-        proto = onnx.load_model_from_string(read_bytes(path))
-    load_external_data(proto, locate, load)
-    return proto, stored
+    with reading(path) as file:
+        try:
+            proto, places = without_weights(file)
+        except (OSError, ValueError):  # Such as a pipe, or what gets a better message this way.
+            if file.seekable():
+                file.seek(0)
+            proto, places = onnx.load_model_from_string(file.read()), {}
+        for position, place in places.items():
+            load(proto.graph.initializer[position], file, place)
+    load_external_data(proto, watched, load)
+    for each, version in versions.items():
+        if _version(each) != version:
+            raise TegulaError(_CHANGED, str(each))
+    return Snapshot(proto, stored, list(versions))
+
+
+def _version(path: Path) -> tuple[int, ...] | None:
+    """What differs once a file has been written to or replaced."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            status = path.stat()
+            return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def _plain_spec(tensor: onnx.TensorProto) -> TensorSpec | None:

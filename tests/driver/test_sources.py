@@ -12,8 +12,9 @@ from harness import model_of, run, tegula_command, tegula_opt
 from huggingface_hub import errors
 
 import tegula
+from tegula.lowering.from_onnx import OnnxModel
 
-X = np.float32([1, 2])
+X, COMMIT = np.float32([1, 2]), "c0ffee00" * 5
 EVERYWHERE = """(float[2] x, bool c) => (float[2] y) <float[2] w = {1, 2}> {
     a = Add(x, w)
     b = If(c) <then_branch = t () => (float[2] r) <float[2] u = {10, 20}> { r = Add(a, u) },
@@ -40,7 +41,8 @@ def save(folder, **entries):
         tensor.ClearField("float_data")
         tensor.data_location = onnx.TensorProto.EXTERNAL
         for key, value in own.items():
-            tensor.external_data.add(key=key, value=str(value))
+            if value is not None:
+                tensor.external_data.add(key=key, value=str(value))
     (folder / "data").mkdir(parents=True)
     (folder / "data" / "weights").write_bytes(data)
     (folder / "m.onnx").write_bytes(model.SerializeToString())
@@ -72,7 +74,7 @@ def hub(tmp_path, monkeypatch):
             raise failure(errors.RevisionNotFoundError)
         if not (tmp_path / repository / file).exists():
             raise failure(errors.EntryNotFoundError)
-        if not (link := tmp_path / "snapshot" / file).exists():
+        if not (link := tmp_path / "snapshots" / COMMIT / file).exists():
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(shutil.copy(tmp_path / repository / file, tmp_path / "blobs"))
         return str(link)
@@ -83,6 +85,63 @@ def hub(tmp_path, monkeypatch):
 
 def test_external_data_loads_in_subgraphs_and_functions(tmp_path):
     assert_has_all_weights(save(tmp_path))
+
+
+def test_a_model_lists_its_files(tmp_path):
+    assert OnnxModel.load(save(tmp_path)).files == [tmp_path / "m.onnx", tmp_path / "data/weights"]
+    assert not OnnxModel.of(model_of(EVERYWHERE)).files
+
+
+@pytest.mark.parametrize("length", [None, 0])
+@pytest.mark.parametrize("kind", ["FLOAT", "BFLOAT16", "BOOL", "INT4", "UINT2"])
+@pytest.mark.parametrize("count", [3, 4099])
+def test_external_data_without_a_length_has_that_of_its_shape(count, kind, length, tmp_path):
+    model = model_of("() => (float[n] y) { y = Cast<to=1>(w) }", opset=25)
+    values = np.arange(count) % 2
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, kind))
+    tensor = onnx.numpy_helper.from_array(values.astype(dtype), "w")
+    (tmp_path / "data").write_bytes(tensor.raw_data + b"the next tensor")
+    onnx.external_data_helper.set_external_data(tensor, "data", length=length)
+    tensor.ClearField("raw_data")
+    model.graph.initializer.append(tensor)
+    (path := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    assert run(tegula.compile(path, target="reference"))[0].tolist() == values.tolist()
+
+
+def scaling(factor, count):
+    model = model_of("(float[n,1] x) => (float[n,m] y) { y = Mul(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(count, factor, "f4"), "w"))
+    return model
+
+
+@pytest.mark.parametrize("count", [1, 5000])
+def test_a_model_does_not_change_with_its_proto(count):
+    proto, x = scaling(2, count), np.ones((3, 1), "f4")
+    model, prepared = (
+        f(proto, target="reference") for f in (tegula.compile, tegula.backend.prepare)
+    )
+    proto.graph.initializer[0].raw_data = bytes(4 * count)
+    proto.graph.node[0].op_type = "Add"
+    assert (run(model, x)[0] == 2).all()
+    assert (prepared.run([x])[0] == 2).all()
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_model_does_not_change_with_its_files(is_external, tmp_path):
+    onnx.save(scaling(2, 5000), path := tmp_path / "m.onnx", save_as_external_data=is_external)
+    model = tegula.compile(path, target="reference")
+    for file in tmp_path.iterdir():
+        file.write_bytes(b"")
+    assert (run(model, np.ones((3, 1), "f4"))[0] == 2).all()
+
+
+def test_a_model_that_is_replaced_while_it_is_read_is_refused(tmp_path):
+    def replacing(location):
+        onnx.save(scaling(2, 1), path)
+        return tmp_path / location
+
+    with pytest.raises(tegula.TegulaError, match="has changed while it was read"):
+        OnnxModel.load(path := save(tmp_path), locate=replacing)
 
 
 @pytest.mark.parametrize(
@@ -114,14 +173,45 @@ def test_bad_external_data_is_refused(entries, message, tmp_path):
     ("written", "revision"),
     [("", None), ("@v1.0", "v1.0"), ("@refs/pr/3", "refs/pr/3"), ("@a%2Fb", "a/b")],
 )
-def test_a_model_is_fetched_with_its_external_data(hub, written, revision):
+def test_a_model_is_fetched_with_the_external_data_of_its_commit(hub, written, revision):
     assert_has_all_weights(f"hf://me/net{written}/onnx/m.onnx")
-    assert hub == [("onnx/m.onnx", revision), ("onnx/data/weights", revision)]
+    assert hub == [("onnx/m.onnx", revision), ("onnx/data/weights", COMMIT)]
 
 
 def test_a_model_loads_from_the_hubs_cache_of_links(hub, tmp_path):
     assert_has_all_weights(Path("hf://me/net/onnx/m.onnx"))
-    assert_has_all_weights(tmp_path / "snapshot" / "onnx" / "m.onnx")
+    assert_has_all_weights(tmp_path / "snapshots" / COMMIT / "onnx" / "m.onnx")
+
+
+def moved(file, to):
+    to.parent.mkdir(parents=True, exist_ok=True)
+    file.rename(to)
+    file.symlink_to(to)
+    return to
+
+
+def cached(cache, shared):
+    """As the Hub's cache has it, with these of its files in the store that repositories share."""
+    model = save(cache / "models--me--net" / "snapshots" / COMMIT)
+    for file in (model, model.parent / "data" / "weights"):
+        blob = moved(file, cache / "models--me--net" / "blobs" / file.name)
+        if file.name in shared:
+            moved(blob, cache / "blobs" / file.name[:2] / file.name)
+    (cache / "blobs" / ".huggingface-shared-blobs").write_text("1\n")
+    return model
+
+
+@pytest.mark.parametrize("shared", [["m.onnx"], ["weights"], ["m.onnx", "weights"]])
+def test_a_model_loads_from_the_hubs_shared_store(shared, tmp_path):
+    assert_has_all_weights(cached(tmp_path, shared))
+
+
+@pytest.mark.parametrize("blob", ["models--me--net/blobs/weights", "blobs/we/weights"])
+def test_a_blob_may_not_lead_out_of_the_cache(blob, tmp_path):
+    model = cached(tmp_path, ["weights"])
+    moved(tmp_path / blob, tmp_path / "private" / "notes")
+    with pytest.raises(tegula.TegulaError, match="a link that leads out of the model's folder"):
+        tegula.read(model)
 
 
 def test_nothing_is_fetched_from_outside_the_models_folder(hub, tmp_path):

@@ -104,6 +104,18 @@ def test_an_impossible_opset_is_refused(version):
         tegula.read(model)
 
 
+@pytest.mark.parametrize("unknown", ["?", "", "*", "-1", "None", "unk", "<unknown>", -1, -7])
+def test_placeholders_are_not_one_dimension(unknown):
+    model = model_of("(float[a,b] x, float[c,n] w) => (float[d,n] y) { y = MatMul(x, w) }")
+    for port in (*model.graph.input, *model.graph.output):
+        for dim in port.type.tensor_type.shape.dim:
+            if dim.dim_param != "n":
+                setattr(dim, "dim_param" if isinstance(unknown, str) else "dim_value", unknown)
+    compiled = tegula.compile(model, target="reference")
+    assert [port.shape for port in compiled.inputs] == [("x.0", "x.1"), ("w.0", "n")]
+    assert run(compiled, np.ones((1, 3), "f4"), np.ones((3, 2), "f4"))[0].tolist() == [[3, 3]]
+
+
 def test_a_truncated_file_is_named(tmp_path):
     path = tmp_path / "cut.onnx"
     path.write_bytes(model_of(OLDER_OPSETS[0][1]).SerializeToString()[:-9])
