@@ -1,7 +1,5 @@
 """Weighted sums of neighbouring elements, of which resizing and warping are made."""
 
-import functools
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +13,7 @@ from ..bases import Summing
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
+from ..references.resampling import weighted
 from ..requirements import require_indices, require_same
 from ..tolerance import working_type
 from ..windows import spatial
@@ -24,11 +23,6 @@ _MOST_UNROLLED = 16  # Terms that are written out; bounds a kernel's size.
 _FARTHEST = 2**24  # Coordinates are clamped to this, so that their neighbours are exact in i32.
 _CUBIC_A = -0.75
 NEIGHBOURS = {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}
-
-
-def weighted(weights: Array, values: Array) -> Array:
-    """Their product, in which a weight of 0 hides even NaN and infinity."""
-    return np.where(weights == 0, 0, weights * values)
 
 
 @operator
@@ -120,37 +114,6 @@ def cubic_weight(distance: Array, a: float) -> Array:
     return np.where(d >= 2, 0, np.where(d < 1, near, far))
 
 
-def sampled_array(
-    x: Array,
-    coordinates: Arrays,
-    mode: str = "linear",
-    padding: str = "zeros",
-    corners: bool = False,
-) -> Array:
-    """x [B, C, *image] at coordinates [B, O], of which each axis has its own, as [B, C, O]."""
-
-    def taps(coordinate: Array, extent: int) -> Iterator[tuple[Array, Array]]:
-        coordinate = np.clip(coordinate, -_FARTHEST, _FARTHEST)
-        nearby = np.nan_to_num(np.rint(coordinate) if mode == "nearest" else np.floor(coordinate))
-        for at in (nearby.astype(np.int64) + step for step in NEIGHBOURS[mode]):
-            distance = np.abs(coordinate - at)
-            weight = {"nearest": distance * 0 + 1, "linear": 1 - distance}.get(mode)
-            weight = cubic_weight(distance, _CUBIC_A) if weight is None else weight
-            if padding == "reflection":
-                there = np.arange(extent)
-                cycle = np.concatenate([there, there[-2:0:-1] if corners else there[::-1]])
-                at = cycle[at % len(cycle)]
-            inside = np.clip(at, 0, extent - 1)
-            yield inside, weight * (inside == at) if padding == "zeros" else weight
-
-    pixels, batch = np.moveaxis(x, 1, -1), np.arange(len(x))[:, None]
-    total = np.zeros((*coordinates[0].shape, x.shape[1]))
-    for corner in itertools.product(*map(taps, coordinates, x.shape[2:])):
-        weight = functools.reduce(np.multiply, (weight for _, weight in corner))
-        total += weighted(weight[..., None], pixels[batch, *(at for at, _ in corner)])
-    return total.swapaxes(1, 2)
-
-
 def _neighbours(coordinate: Tensor, mode: str) -> tuple[Tensor, Tensor]:
     """For coordinates [B, 1, O], the elements around each and their weights, as [B, T, O]."""
     coordinate = coordinate.op("clamp", -_FARTHEST, _FARTHEST)
@@ -171,7 +134,7 @@ def sampled(
     padding: str = "zeros",
     corners: bool = False,
 ) -> Tensor:
-    """`sampled_array` as a graph."""
+    """x [B, C, *image] at coordinates [B, O], of which each axis has its own, as [B, C, O]."""
     (batch, channels, *image), count = x.shape, coordinates[0].shape[1]
     places, weights = x.graph.scalar(0, I32), x.graph.scalar(1, x.element)
     for axis, (coordinate, extent) in enumerate(zip(coordinates, image, strict=True)):

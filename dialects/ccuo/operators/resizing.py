@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,10 +23,11 @@ from ..bases import Summing
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..references import resampling
 from ..requirements import require_axis, require_each, require_known, require_table
 from ..windows import spatial
 from .indexing import Gather
-from .interpolation import NEIGHBOURS, WeightedGather, cubic_weight, weighted
+from .interpolation import NEIGHBOURS, WeightedGather, cubic_weight
 from .reductions import Reduce
 from .shape import Slice
 
@@ -150,16 +152,11 @@ class Resize(Summing, Composite):
         at = self._coordinates(n).astype(np.float32).astype(np.float64)
         return np.clip(_ROUNDINGS[self.rounding](at), 0, n - 1).astype(np.int32)
 
-    def _squeeze(self, n: int) -> float:
-        """By which distances are multiplied, so that the filter widens."""
-        return min(self.scale or self.size / n, 1) if self.antialias else 1
-
-    def _radius(self, n: int) -> int:
-        return math.ceil(len(NEIGHBOURS[self.mode]) / 2 / self._squeeze(n))
-
     def _filter(self, n: int) -> tuple[Array, Array]:
         """The neighbours and their weights, as [terms, size]."""
-        squeeze, radius = self._squeeze(n), self._radius(n)
+        # Distances are multiplied by this, so that the filter widens.
+        squeeze = min(self.scale or self.size / n, 1) if self.antialias else 1
+        radius = math.ceil(len(NEIGHBOURS[self.mode]) / 2 / squeeze)
         require_table(2 * radius, self.size)
         at = np.where(self._is_outside(n), 0, self._coordinates(n))
         near = np.floor(at).astype(np.int64) + np.arange(1 - radius, radius + 1)[:, None]
@@ -170,28 +167,40 @@ class Resize(Summing, Composite):
         totals = weights.sum(0)
         return inside, weights / np.where(totals == 0, 1, totals)
 
-    def _terms_of(self, x: Array) -> Iterator[Array]:
-        for at, weights in zip(*self._filter(x.shape[self.axis]), strict=True):
-            yield weighted(_along(weights, self.axis, x.ndim), x.take(at, self.axis))
+    def _shrinking(self, n: int) -> float:
+        scale = self.scale or self.size / n
+        return scale if self.antialias and scale < 1 else 1
+
+    def _reference_terms(self, x: Array) -> Array:
+        """What each result is the sum of, along a new first axis."""
+        x, n = np.moveaxis(x, self.axis, -1), x.shape[self.axis]
+        region = self.start, self.end
+        at = resampling.resize_coordinates(self.transform, n, self.size, self.scale, *region)
+        if self.mode == "nearest":
+            terms = x[..., None, resampling.nearest(at, self.rounding, n)]
+        else:
+            settings = self.cubic_a, self._shrinking(n), self.exclude_outside
+            terms = resampling.filter_terms(x, at, self.mode, *settings)
+        if self.transform == "tf_crop_and_resize":
+            rounded = at.astype(np.float32)
+            is_outside = rounded != np.clip(rounded, 0, n - 1)
+            terms[..., is_outside] = 0
+            terms[..., 0, is_outside] = convert(np.array(self.extrapolation), Element.of(x.dtype))
+        return np.moveaxis(terms, (-2, -1), (0, self.axis + 1))
 
     def reference(self, operands: Arrays) -> Array:
-        (x,), n = operands, operands[0].shape[self.axis]
-        y = (
-            x.take(self._nearest(n), self.axis)
-            if self.mode == "nearest"
-            else sum(self._terms_of(x))
-        )
-        filler = convert(np.array(self.extrapolation), Element.of(x.dtype))
-        return np.where(_along(self._is_outside(n), self.axis, x.ndim), filler, y)
+        terms = self._reference_terms(operands[0])
+        return terms[0] if self.mode == "nearest" else terms.sum(0)
 
     def terms(self, shapes: Sequence[Shape]) -> int:
-        is_copy = self.mode == "nearest" or not self.size
-        return 0 if is_copy else 2 * self._radius(shapes[0][self.axis]) + 1
+        if self.mode == "nearest" or not self.size:
+            return 0
+        return resampling.filter_width(self.mode, self._shrinking(shapes[0][self.axis])) + 1
 
     def magnitudes(self, operands: Arrays) -> Array:
-        return np.asarray(
-            0 if self.mode == "nearest" else sum(map(np.abs, self._terms_of(operands[0])))
-        )
+        if self.mode == "nearest":
+            return np.zeros(())
+        return np.abs(self._reference_terms(operands[0])).sum(0)
 
     def operations(self, operands: Specs) -> int:
         return 2 * self.infer(operands).count * max(self.terms([operands[0].shape]) - 1, 0)
@@ -214,12 +223,21 @@ class Resize(Summing, Composite):
         yield cls(1, 19), [draw.special((2, 7))]
         yield cls(0, 5, "nearest", "tf_crop_and_resize", start=0.3, end=1.4), [draw((7, 3))]
         yield cls(1, 0), [draw((2, 0))]
+        for rounding in ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"):
+            yield cls(0, 12, "nearest", "asymmetric", rounding=rounding), [draw((3, 2))]
+        yield cls(0, 4, "nearest", "tf_half_pixel_for_nn"), [draw((11, 2))]
         if draw.element.is_float:
             yield cls(0, 7, "linear", "align_corners"), [draw.special((3, 19))]
             yield (
                 cls(1, 11, "cubic", scale=0.6, antialias=True, exclude_outside=True),
                 [draw((2, 19))],
             )
+            yield cls(0, 4, "linear", "half_pixel_symmetric", 0.7), [draw((7, 2))]
+            yield cls(0, 3, "linear", antialias=True), [draw((8, 2))]
+            for size in (1, 9):
+                yield cls(0, size, "cubic", "pytorch_half_pixel", cubic_a=-0.5), [draw((4, 2))]
+                region = {"start": -0.3, "end": 0.8, "extrapolation": 7.0}
+                yield replace(cls(0, size, "linear", "tf_crop_and_resize"), **region), [draw((5,))]
 
 
 @frozen

@@ -1,12 +1,12 @@
 """Sampling images at places that are found in data."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
-from ....support.elements import F32, F64, FLOATS, Array, Shape, TensorSpec
+from ....support.elements import F32, F64, FLOATS, Array, Shape, TensorSpec, convert
 from ....support.errors import TegulaError
 from ..bases import Summing
 from ..contract import (
@@ -18,13 +18,13 @@ from ..contract import (
 )
 from ..graph import Tensor
 from ..ops import operator
+from ..references import resampling
 from ..requirements import require_each, require_known, require_operand, require_table
 from .convolution import Conv, Filter, filtered, require_groups
-from .interpolation import NEIGHBOURS, require_pixels, sampled, sampled_array
+from .interpolation import NEIGHBOURS, require_pixels, sampled
 from .rearranging import unstacked
 
 _PADDINGS = ("zeros", "border", "reflection")
-Placed = TypeVar("Placed", Array, Tensor)
 
 
 def _largest(x: Array) -> Array:
@@ -67,19 +67,22 @@ class GridSample(Summing, Composite):
             )
         return x.reshaped((*x.shape[:2], *places.shape[1:-1]))
 
-    def _coordinate(self, place: Placed, extent: int) -> Placed:
+    def _coordinate(self, place: Tensor, extent: int) -> Tensor:
         return (
             (place + 1) / 2 * (extent - 1) if self.align_corners else ((place + 1) * extent - 1) / 2
         )
 
     def reference(self, operands: Arrays) -> Array:
         x, places = operands
-        flat = places.reshape(len(x), -1, x.ndim - 2)[..., ::-1]
-        flat = flat.astype(np.float32) if self.mode == "nearest" else flat
-        coordinates = [
-            self._coordinate(flat[..., n], extent) for n, extent in enumerate(x.shape[2:])
-        ]
-        y = sampled_array(x, coordinates, self.mode, self.padding, self.align_corners)
+        points = places.reshape(len(x), -1, x.ndim - 2)[..., ::-1]
+        points = points.astype(np.float32 if self.mode == "nearest" else np.float64)
+        extents = np.array(x.shape[2:], points.dtype)
+        if self.align_corners:
+            at = (points + 1) / 2 * (extents - 1)
+        else:
+            at = ((points + 1) * extents - 1) / 2
+        coordinates = list(np.moveaxis(at, -1, 0))
+        y = resampling.sample(x, coordinates, self.mode, self.padding, self.align_corners)
         return y.reshape(*x.shape[:2], *places.shape[1:-1])
 
     def terms(self, shapes: Sequence[Shape]) -> int:
@@ -111,6 +114,12 @@ class GridSample(Summing, Composite):
         yield cls("cubic", "reflection", True), [draw((1, 2, 5)), draw((1, 19, 1))]
         yield cls("nearest", "border"), [draw((1, 2, 3, 4)), draw.special((1, 19, 2))]
         yield cls("linear", "reflection"), [draw((1, 1, 3)), draw((1, 0, 1))]
+        for padding, corners in itertools.product(_PADDINGS, (False, True)):
+            near = convert(draw.rng.uniform(-1.6, 1.6, (1, 11, 2)), draw.element)
+            yield (
+                cls("linear" if corners else "cubic", padding, corners),
+                [draw((1, 1, 3, 4)), near],
+            )
 
 
 @operator
@@ -144,8 +153,14 @@ class AffineGrid(Summing, Composite):
         return (2 * np.arange(extent) + 1) / max(extent, 1) - 1
 
     def reference(self, operands: Arrays) -> Array:
-        axes = np.meshgrid(*map(self._line, self.size), indexing="ij")
-        return np.einsum("k...,nrk->n...r", [*axes[::-1], np.ones(self.size)], operands[0])
+        cells = np.moveaxis(np.indices(self.size), 0, -1)
+        counts = np.array(self.size)
+        if self.align_corners:
+            points = 2 * cells / np.maximum(counts - 1, 1) - 1
+        else:
+            points = (2 * cells + 1) / counts - 1
+        homogeneous = np.concatenate([points[..., ::-1], np.ones((*self.size, 1))], -1)
+        return np.einsum("...k,nrk->n...r", homogeneous, operands[0])
 
     def terms(self, shapes: Sequence[Shape]) -> int:
         return len(self.size) + 2
@@ -214,7 +229,7 @@ class DeformConv(Filter, Composite):
         moves = offsets.reshape(batch, len(unmoved[0]), len(unmoved), -1)
         coordinates = [(at + moves[:, :, n]).reshape(batch, -1) for n, at in enumerate(unmoved)]
         images = x.reshape(batch, x.shape[1] // self.offset_groups, *x.shape[2:])
-        columns = sampled_array(images, coordinates) * mask.reshape(batch, 1, -1)
+        columns = resampling.sample(images, coordinates) * mask.reshape(batch, 1, -1)
         filters = w.reshape(self.groups, len(w) // self.groups, math.prod(w.shape[1:]))
         y = filters @ columns.reshape(len(x), self.groups, filters.shape[2], moves.shape[3])
         return y.reshape(len(x), len(w), *mask.shape[2:])
