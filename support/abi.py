@@ -22,7 +22,8 @@ CHECK_BITS = 20  # A failed check returns its number in these bits, and the inde
 
 @dataclass(frozen=True)
 class Check:
-    """A run-time test that an index is within `extent`."""
+    """A run-time test that an index is within `extent`. An assertion has its own `message`."""
 
     place: str | None
     extent: int
+    message: str | None = None
