@@ -27,18 +27,23 @@ def load(
     threads: int | None = None,
     check_weights: bool = True,
     trusted_key: KeyFile | None = None,
+    mapped: bool = False,
 ) -> Model:
     """Load a `.tgm` file. It holds native code, so load only one that you trust.
 
     Args:
         path: A file from `Model.save` or `tegula compile`.
         threads: The number of host threads; by default one for each available core.
-        check_weights: Compare the weights with their checksums, which touches all their pages.
+        check_weights: Compare the weights with their checksums.
         trusted_key: The PEM file of an Ed25519 public key. Unless the file is as it was signed with
             that key's private one, it is refused before any of it is parsed.
+        mapped: Map the weights rather than copy them, so that processes share their memory. Nobody
+            may then write into the file while the model is in use.
     """
     count = checked_threads(threads)
-    archive = Archive(Path(path), check_weights=check_weights, trusted_key=trusted_key)
+    archive = Archive(
+        Path(path), check_weights=check_weights, trusted_key=trusted_key, mapped=mapped
+    )
     manifest, buckets = archive.manifest, [each.bucket.dims for each in archive.programs]
 
     def program_for(dims: Mapping[str, int]) -> Program:

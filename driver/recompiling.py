@@ -30,7 +30,9 @@ def _parsed(archive: Archive, contents: Contents, member: str) -> ModuleOp:
 
 def _with_weights(archive: Archive, contents: Contents, member: str) -> ModuleOp:
     """The graph or the lowered IR, with its weights."""
-    arrays = dict(contents.weights)
+    # Other models may come to share a weight, and they must not depend on this file.
+    is_mapped = archive.file.is_mapped
+    arrays = {digest: x.copy() if is_mapped else x for digest, x in contents.weights.items()}
     with archive.file.reading(member):
         for packed in contents.bucket.packed if member == GRAPH else ():
             data = contents.weights[packed.weight]

@@ -25,13 +25,13 @@ from ..support.arrays import have_same_bits, raw_bytes
 from ..support.elements import Array, TensorSpec
 from ..support.ir_types import spec_of
 from ..support.plain_data import to_json
-from ..support.printer import to_text
 from ..support.records import get_record
 from ..support.rewriting import ops_in
 from ..support.signature import Port
 from ..support.state import GROWTH
 from ..support.unpacking import PACKED_FROM, Unpacking
 from ..support.weights import Weight, digest_of
+from .anonymizing import Anonymizer
 from .runner import Instrument
 
 # From the first of these on, a module is shaped for one machine.
@@ -58,8 +58,8 @@ def contents_of(
     graph: ModuleOp, lowered: ModuleOp, runnable: Runnable, outputs: Sequence[Port], report: Report
 ) -> Contents:
     weights = {digest: raw_bytes(op.array) for digest, op in _weights_in(lowered)}
-    texts = {GRAPH: to_text(graph, locations=True), LOWERED: to_text(lowered, locations=True)}
-    members = {name: text.encode() for name, text in texts.items()}
+    anonymizer = Anonymizer()
+    members = {GRAPH: anonymizer.text(graph).encode(), LOWERED: anonymizer.text(lowered).encode()}
 
     def stored(constant: Array) -> str:
         digest = Weight.of(constant).digest
@@ -68,7 +68,8 @@ def contents_of(
 
     if isinstance(runnable, Plan):
         tables, code = tables_of(runnable, stored)
-        members |= {TABLES: to_json(tables)} | (code_members(code) if code else {})
+        members |= {TABLES: to_json(anonymizer.record(tables))}
+        members |= code_members(code) if code else {}
     packings, packed = _Packings(lowered), list[Packed]()
     for digest, op in dict(_weights_in(graph)).items():
         if digest in weights:
@@ -84,7 +85,7 @@ def contents_of(
         outputs,
         list(weights),
         packed,
-        report.accuracy,
+        report.accuracy and anonymizer.record(report.accuracy),
         growth_of(lowered),
     )
     return Contents(bucket, {name: as_member(data) for name, data in members.items()}, weights)

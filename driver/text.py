@@ -51,7 +51,9 @@ def write_text(
     weights = _weights(module)
     if not weights:
         return to_text(module, generic=generic, locations=locations)
+    is_cache = False
     if destination is None or (destination.exists() and not destination.is_file()):
+        is_cache = store is None
         store = (store or cache_directory() / "weights").absolute()
         reference = str(store)
     else:
@@ -59,7 +61,7 @@ def write_text(
         reference = Path(os.path.relpath(store, destination.parent)).as_posix()
     for weight, op in weights:
         with blaming(op):
-            weight.save(store, spec_of(op.results[0]))
+            weight.save(store, spec_of(op.results[0]), is_cache=is_cache)
     module.attributes[WEIGHTS] = StringAttr(reference)
     try:
         return to_text(module, generic=generic, locations=locations)

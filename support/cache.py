@@ -8,18 +8,21 @@ import functools
 import hashlib
 import logging
 import os
+import re
+import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 from .errors import TegulaError
-from .files import cache_directory, write_bytes
+from .files import cache_directory, is_unfinished, write_to_cache
 from .versions import version
 
 LIMIT = "TEGULA_KERNEL_CACHE_MB"
 _DEFAULT_MEGABYTES = 128
 _SLACK = 8  # A process looks at the cache's size whenever it has written this part of the limit.
 _CHECKSUM_BYTES = 32
+_KEY = re.compile("[0-9a-f]{64}")
 _COMPILER = "support", "dialects", "passes", "lowering", "backends"  # What decides a kernel's code.
 
 _log = logging.getLogger("tegula")
@@ -47,6 +50,17 @@ def _checksum(key: str, data: bytes) -> bytes:
     return hashlib.sha256(key.encode() + data).digest()
 
 
+def _read_entry(path: Path) -> bytes | None:
+    """An entry is code to run, so one that another user could have written does not count."""
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+        if os.name == "posix" and (is_shared or status.st_uid != os.geteuid()):
+            return None
+        checksum, data = file.read(_CHECKSUM_BYTES), file.read()
+    return data if checksum == _checksum(path.name, data) else None
+
+
 class DiskCache:
     """It keeps to about `limit` bytes by dropping the entries that were used longest ago."""
 
@@ -56,11 +70,11 @@ class DiskCache:
 
     def get(self, key: str) -> bytes | None:
         try:
-            entry = (path := self._directory / key).read_bytes()
+            data = _read_entry(path := self._directory / key)
         except OSError:
             return None
-        if entry[:_CHECKSUM_BYTES] != _checksum(key, data := entry[_CHECKSUM_BYTES:]):
-            _log.info("%s is damaged, and is made again", path)
+        if data is None:
+            _log.info("%s is damaged or not this user's, and is made again", path)
             return None
         with suppress(OSError):
             os.utime(path)
@@ -68,8 +82,7 @@ class DiskCache:
 
     def put(self, key: str, data: bytes) -> None:
         try:
-            self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds native code.
-            write_bytes(self._directory / key, _checksum(key, data) + data)
+            write_to_cache(self._directory / key, _checksum(key, data) + data)
             self._allowance -= len(data)
             if self._allowance < 0:
                 self._allowance = self._limit // _SLACK
@@ -77,16 +90,20 @@ class DiskCache:
         except (OSError, TegulaError) as error:
             _log.info("a kernel is not cached: %s", error)
 
-    def _trim(self, size: int) -> None:
-        """What a killed writer has left behind goes in its turn too."""
+    def _trim(self, room: int) -> None:
+        """Only entries are deleted, which their checksums identify, and killed writers' files."""
         entries: list[tuple[int, int, Path]] = []
         for path in self._directory.iterdir():
             with suppress(OSError):  # Another process is trimming.
-                status = path.stat()
-                entries.append((status.st_mtime_ns, status.st_size, path))
-        for _, own, path in sorted(entries, reverse=True):
-            if (size := size - own) < 0:
-                with suppress(OSError):
+                is_regular = stat.S_ISREG((status := path.lstat()).st_mode)
+                if is_regular and (_KEY.fullmatch(path.name) or is_unfinished(path)):
+                    entries.append((status.st_mtime_ns, status.st_size, path))
+        for _, size, path in sorted(entries, reverse=True):
+            if size <= room:
+                room -= size
+                continue
+            with suppress(OSError):
+                if is_unfinished(path) or _read_entry(path) is not None:
                     path.unlink()
 
 

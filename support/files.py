@@ -1,8 +1,11 @@
 """Reading and writing users' files, with errors that name the file and the cause."""
 
 import codecs
+import functools
 import os
 import re
+import shutil
+import stat
 import uuid
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
@@ -61,21 +64,25 @@ def decode(data: bytes, name: str) -> str:
 
 
 @contextmanager
-def replacing(path: Path, *, durably: bool = False) -> Generator[IO[bytes]]:
+def replacing(path: Path, *, durably: bool = False, private: bool = False) -> Generator[IO[bytes]]:
     """A stream that replaces `path` in one step, so that a failure leaves the old file whole.
 
-    With `durably`, so does a power cut.
+    With `durably`, so does a power cut. Whoever could use the old file can use the new one, and
+    nobody else; a `private` one is for its owner alone.
     """
-    target = path.resolve()
-    scratch = target.parent / f".{uuid.uuid4().hex}.part"
     try:
         if path.exists() and not path.is_file():
             with path.open("wb") as stream:  # A device or a pipe is written to, never replaced.
                 yield stream
             return
+        target = Path(os.path.realpath(path))
+        scratch, inherits = target.parent / f".tegula-{uuid.uuid4().hex}.part", target.exists()
+        opener = functools.partial(os.open, mode=0o600 if private or inherits else 0o666)
         try:
             _unfinished.add(scratch)
-            with scratch.open("wb") as stream:
+            with open(scratch, "x+b", opener=opener) as stream:
+                if inherits and not private:
+                    _copy_access(target, scratch)
                 yield stream
                 if durably:
                     stream.flush()
@@ -86,6 +93,24 @@ def replacing(path: Path, *, durably: bool = False) -> Generator[IO[bytes]]:
             _unfinished.discard(scratch)
     except OSError as error:
         raise TegulaError(f"cannot write the file: {error.strerror}", str(path)) from None
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """The owner, the group, the mode and any access control list, as far as this user may."""
+    status = old.stat()
+    for owner in ({"group": status.st_gid}, {"user": status.st_uid}):
+        with suppress(OSError, AttributeError):  # Windows has no owners.
+            shutil.chown(new, **owner)
+    with suppress(OSError):  # Some file systems have no modes.
+        shutil.copystat(old, new)
+        os.utime(new)
+        if new.stat().st_gid != status.st_gid:  # Another group must not get the old one's rights.
+            new.chmod(status.st_mode & ~stat.S_IRWXG)
+
+
+def is_unfinished(path: Path) -> bool:
+    """Whether it is a scratch file of `replacing`, which a killed process leaves behind."""
+    return bool(re.fullmatch(r"\.tegula-[0-9a-f]{32}\.part", path.name))
 
 
 def discard_unfinished() -> None:
@@ -111,3 +136,24 @@ def cache_directory() -> Path:
     if chosen := os.environ.get("TEGULA_CACHE"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tegula"
+
+
+def make_cache_directory(path: Path) -> None:
+    """A directory under `cache_directory()`. Only this user may enter what is Tegula's own.
+
+    A directory that the user has chosen, and that exists, may hold other things and is left as is.
+    """
+    try:
+        for folder in reversed([each for each in (path, *path.parents) if not each.exists()]):
+            folder.mkdir(0o700, exist_ok=True)
+        if not os.environ.get("TEGULA_CACHE") and path.is_relative_to(root := cache_directory()):
+            root.chmod(0o700)
+    except OSError as error:
+        raise TegulaError(f"cannot make this directory: {error.strerror}", str(path)) from None
+
+
+def write_to_cache(path: Path, data: bytes) -> None:
+    """The cache holds weights and native code, so its files are for their owner alone."""
+    make_cache_directory(path.parent)
+    with replacing(path, private=True) as stream:
+        stream.write(data)

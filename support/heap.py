@@ -3,33 +3,54 @@
 import ctypes
 import gc
 import sys
-import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 
+from .forking import at_fork, importing
+from .locks import Lock
 from .weights import Weight
 
 _YOUNG_OBJECTS = 100_000  # Between collections. Python's default is 700, or of late 2,000.
 _WORTH_RELEASING = 4 << 20  # Bytes of new weights. A full collection takes tens of milliseconds.
 
-_outermost = threading.Lock()
+_usual: list[int] = []  # The collector's thresholds, while a compile has raised them.
+_lock = Lock()
 
 
 @contextmanager
 def compiling() -> Generator[None]:
     """Most of what a compile allocates lives on, so looking through it again and again is waste."""
-    if not _outermost.acquire(blocking=False):
-        yield
-        return
-    usual, before = gc.get_threshold(), Weight.bytes_held()
-    try:
-        gc.set_threshold(usual[0] and max(usual[0], _YOUNG_OBJECTS))  # 0 is for no collections.
-        yield
-    finally:
-        gc.set_threshold(*usual)
-        _outermost.release()
+    with importing():
+        if not _raise_threshold():
+            yield
+            return
+        before = Weight.bytes_held()
+        try:
+            yield
+        finally:
+            _restore_threshold()
     if Weight.bytes_held() - before > _WORTH_RELEASING:
         _release()
+
+
+def _raise_threshold() -> bool:
+    """False if another compile has."""
+    with _lock:
+        if _usual:
+            return False
+        _usual.extend(gc.get_threshold())
+        gc.set_threshold(_usual[0] and max(_usual[0], _YOUNG_OBJECTS))  # 0 is for no collections.
+        return True
+
+
+def _restore_threshold() -> None:
+    with _lock:
+        if _usual:
+            gc.set_threshold(*_usual)
+            _usual.clear()
+
+
+at_fork(after_in_child=_restore_threshold)
 
 
 def _release() -> None:

@@ -7,11 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+from .forking import importing
+
 
 def imported(module: str, name: str, package: str | None) -> Any:
     """What `from module import name` gives, within `package`."""
-    found = importlib.import_module(module, package)
-    return vars(found).get(name) or importlib.import_module(f"{found.__name__}.{name}")
+    with importing():
+        found = importlib.import_module(module, package)
+        return vars(found).get(name) or importlib.import_module(f"{found.__name__}.{name}")
 
 
 def lazy_attributes(package: str, names: Mapping[str, Sequence[str]]) -> Callable[[str], Any]:

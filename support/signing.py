@@ -16,6 +16,7 @@ from .errors import TegulaError, require
 from .files import read_bytes
 
 KeyFile: TypeAlias = str | os.PathLike[str]
+Signer: TypeAlias = Callable[[memoryview], None]
 
 BLANK = "ed25519:" + "0" * 128  # What a writer leaves for `sign` to fill.
 _SIGNATURE = re.compile(rb"ed25519:([0-9a-f]{128})")
@@ -57,7 +58,7 @@ def _message(data: memoryview, digits: slice) -> bytes:
     return _CONTEXT + digest.digest()
 
 
-def signer(key: KeyFile) -> Callable[[memoryview], None]:
+def signer(key: KeyFile) -> Signer:
     """What fills in the signature of a file's bytes, which end in `BLANK` or an older one."""
     private = _key(key, "Private")
 

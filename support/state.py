@@ -31,6 +31,8 @@ class StateLayout:
     """Those whose size is the length after it."""
     growing: Sequence[Port] = ()
     """The inputs that have such a dimension and are not of the state, as they are declared."""
+    model: str = ""
+    """A digest of the source, which is the same for any sizes, target and precision."""
 
     def at_capacity(self, inputs: Sequence[Port]) -> list[Port]:
         """A program's inputs, given those that its source declares."""

@@ -6,7 +6,6 @@ share the files that they have in common, and concurrent writers cannot disagree
 
 import hashlib
 import re
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +15,8 @@ from weakref import WeakValueDictionary
 from .arrays import from_bytes, raw_bytes
 from .elements import Array, TensorSpec
 from .errors import TegulaError
-from .files import make_directory, read_bytes, write_bytes
+from .files import make_directory, read_bytes, write_bytes, write_to_cache
+from .locks import Lock
 from .tensor_files import from_safetensors, to_safetensors
 
 _DIGEST_LENGTH = 32  # Hex digits of SHA-256 that make a name.
@@ -33,7 +33,7 @@ class Weight:
     """
 
     _alive: ClassVar["WeakValueDictionary[str, Weight]"] = WeakValueDictionary()
-    _lock = threading.Lock()
+    _lock = Lock()
 
     def __init__(self, digest: str) -> None:
         self.digest = digest
@@ -80,14 +80,17 @@ class Weight:
         array.flags.writeable = False
         return array
 
-    def save(self, store: Path, spec: TensorSpec) -> None:
+    def save(self, store: Path, spec: TensorSpec, *, is_cache: bool = False) -> None:
         """A damaged file is written again."""
         with suppress(TegulaError):
             self._load_from(store)
             return
         data = to_safetensors({self.digest: self.read(spec)})
-        make_directory(store)
-        write_bytes(self._file_in(store), data)
+        if is_cache:
+            write_to_cache(self._file_in(store), data)
+        else:
+            make_directory(store)
+            write_bytes(self._file_in(store), data)
 
     def _file_in(self, store: Path) -> Path:
         return store / f"{self.digest}.safetensors"

@@ -1,14 +1,15 @@
 """What a `.tgm` file holds: a manifest, each bucket's members, and the weights that they share."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...support.elements import Array, TensorSpec
 from ...support.errors import TegulaError
-from ...support.plain_data import from_plain, parse_json
+from ...support.plain_data import from_plain, parse_json, to_json
 from ...support.signature import Port, dimension_names
-from ...support.signing import KeyFile
+from ...support.signing import KeyFile, Signer
 from ...support.state import StateLayout
 from ...support.unpacking import Unpacking
 from ...support.versions import CODE_VERSION, SCHEMA_VERSION, version
@@ -83,6 +84,7 @@ def write_archive(
     padding: Padding | None,
     state: StateLayout | None,
     programs: Sequence[Contents],
+    sign: Signer | None = None,
 ) -> None:
     members = {
         _folder(number) + name: data
@@ -93,7 +95,7 @@ def write_archive(
     buckets = [program.bucket for program in programs]
     versions = version(), SCHEMA_VERSION, CODE_VERSION
     manifest = Manifest(*versions, inputs, outputs, padding, state, buckets)
-    write_container(path, manifest, members)
+    write_container(path, manifest, members, sign)
 
 
 def _folder(bucket: int) -> str:
@@ -124,12 +126,20 @@ class Archive:
     """A file that has passed its checks."""
 
     def __init__(
-        self, path: Path, *, check_weights: bool = True, trusted_key: KeyFile | None = None
+        self,
+        path: Path,
+        *,
+        check_weights: bool = True,
+        trusted_key: KeyFile | None = None,
+        mapped: bool = False,
     ) -> None:
-        self.file = file = Container(path, trusted_key)
+        self.file = file = Container(path, trusted_key, mapped=mapped)
         with file.reading(MANIFEST):
             self.manifest = manifest = from_plain(Manifest, file.manifest)
             _check_manifest(manifest)
+        if manifest.state and not manifest.state.model:  # Then only the file identifies its model.
+            state = replace(manifest.state, model=hashlib.sha256(to_json(file.members)).hexdigest())
+            self.manifest = replace(manifest, state=state)
         release = manifest.release
         file.refuse_newer("operator schema", manifest.schema_version, SCHEMA_VERSION, release)
         for name in file.members:

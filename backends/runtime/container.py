@@ -1,7 +1,7 @@
 """The outside of a `.tgm` file: an uncompressed zip, whose members are aligned and checksummed.
 
-Members are mapped and never extracted, so their names are not paths, and none can be larger than
-the file.
+Members are used in place and never extracted, so their names are not paths, and none can be
+larger than the file.
 """
 
 import io
@@ -10,7 +10,7 @@ import os
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,7 @@ from ...support.elements import Array
 from ...support.errors import TegulaError
 from ...support.files import read_bytes, reading, replacing
 from ...support.plain_data import from_plain, parse_json, to_json, to_plain
-from ...support.signing import BLANK, KeyFile, verify
+from ...support.signing import BLANK, KeyFile, Signer, verify
 from ...support.versions import FORMAT_VERSION
 
 SUFFIX = ".tgm"
@@ -59,34 +59,51 @@ def as_member(data: bytes) -> Array:
     return np.frombuffer(data, np.uint8)
 
 
-def write_container(path: Path, manifest: Any, members: Mapping[str, Array]) -> None:
+def write_container(
+    path: Path, manifest: Any, members: Mapping[str, Array], sign: Signer | None = None
+) -> None:
     """The same arguments give the same bytes. `manifest` is a dataclass that has a `release`."""
     if path.exists() and not path.is_file():
         raise TegulaError("cannot write the file: this is not a regular file", str(path))
     sums = {name: Checksum(data.size, zlib.crc32(data.data)) for name, data in members.items()}
     text = to_json({"format_version": FORMAT_VERSION, **to_plain(manifest), "members": sums})
-    with replacing(path, durably=True) as stream, zipfile.ZipFile(stream, "w") as archive:
-        for name, data in {MANIFEST: as_member(text), **members}.items():
-            with archive.open(_aligned(name, stream.tell()), "w", force_zip64=True) as member:
-                member.write(data.data)
-
-
-def sign_container(path: Path, sign: Callable[[memoryview], None]) -> None:
-    """The signature is the zip's comment, which ends the file and follows its own length."""
-    data = read_bytes(path)
-    end = len(data) - len(zipfile.ZipFile(io.BytesIO(data)).comment) - _LENGTH.size
-    signed = bytearray(memoryview(data)[:end])
-    signed += _LENGTH.pack(len(BLANK)) + BLANK.encode()
-    sign(memoryview(signed))
     with replacing(path, durably=True) as stream:
-        stream.write(signed)
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, data in {MANIFEST: as_member(text), **members}.items():
+                with archive.open(_aligned(name, stream.tell()), "w", force_zip64=True) as member:
+                    member.write(data.data)
+        if sign:
+            _append_signature(stream, sign)
 
 
-def _verified_copy(file: io.BufferedReader, trusted_key: KeyFile, name: str) -> mmap.mmap:
-    """A mapping of the file itself would show whatever is written to it after the check."""
-    copy = mmap.mmap(-1, max(os.fstat(file.fileno()).st_size, 1))
+def sign_container(path: Path, sign: Signer) -> None:
+    data = read_bytes(path)
+    with replacing(path, durably=True) as stream:
+        stream.write(memoryview(data)[: len(data) - len(zipfile.ZipFile(io.BytesIO(data)).comment)])
+        _append_signature(stream, sign)
+
+
+def _append_signature(stream: IO[bytes], sign: Signer) -> None:
+    """The signature is the zip's comment, which ends the file and follows its own length."""
+    stream.seek(-_LENGTH.size, os.SEEK_END)
+    stream.write(_LENGTH.pack(len(BLANK)) + BLANK.encode())
+    stream.flush()
+    with mmap.mmap(stream.fileno(), 0) as mapping, memoryview(mapping) as data:
+        sign(data)
+
+
+def _private_copy(file: io.BufferedReader, name: str) -> mmap.mmap:
+    """A mapping of the file itself would show whatever is written to it later."""
+    before = os.fstat(file.fileno())
+    copy = mmap.mmap(-1, max(before.st_size, 1), access=mmap.ACCESS_COPY)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):  # Fewer page faults, where the system has huge pages.
+            copy.madvise(mmap.MADV_HUGEPAGE)
+    file.seek(0)
     file.readinto(copy)
-    verify(memoryview(copy), trusted_key, name)
+    after = os.fstat(file.fileno())
+    if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+        raise TegulaError("the file changed while it was read", name)
     return copy
 
 
@@ -100,15 +117,25 @@ def _aligned(name: str, position: int) -> zipfile.ZipInfo:
 
 
 class Container:
-    """An open file. The arrays that it gives keep it mapped."""
+    """A file's bytes: a private copy, or if `mapped` the file itself. Its arrays keep them."""
 
-    def __init__(self, path: Path, trusted_key: KeyFile | None = None) -> None:
-        self.name = str(path)
+    def __init__(
+        self, path: Path, trusted_key: KeyFile | None = None, *, mapped: bool = False
+    ) -> None:
+        self.name, self.is_mapped = str(path), mapped
+        if mapped and trusted_key is not None:
+            message = "a mapped file could change after its signature is checked"
+            raise TegulaError(message, self.name, ["leave out either mapped or trusted_key"])
         with reading(path) as file:
-            copy = None if trusted_key is None else _verified_copy(file, trusted_key, self.name)
-            self._entries = self._directory(cast(IO[bytes], copy) if copy else file)
-            self._mapping = copy or mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            self._is_copy = copy is not None
+            if trusted_key is None:
+                self._entries = self._directory(file)  # What is no model is not even copied.
+            if mapped:
+                self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            else:
+                self._mapping = _private_copy(file, self.name)
+                if trusted_key is not None:
+                    verify(memoryview(self._mapping), trusted_key, self.name)
+                self._entries = self._directory(cast(IO[bytes], self._mapping))
         self._bytes = np.frombuffer(memoryview(self._mapping).toreadonly(), np.uint8)
         self.size = self._bytes.size
         self.check(MANIFEST)
@@ -136,7 +163,7 @@ class Container:
             notes = ["make one with tegula compile, or with model.save"]
             raise TegulaError(f"this is not a {SUFFIX} file: {cause}", self.name, notes)
         if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries.values()):
-            message = "its members are compressed, so they cannot be mapped; zip them with -0"
+            message = "its members are compressed, but are used in place; zip them with -0"
             raise TegulaError(message, self.name)
         file.seek(0, os.SEEK_END)
         if sum(entry.file_size for entry in entries.values()) > file.tell():
@@ -158,7 +185,7 @@ class Container:
         if zlib.crc32(self.member(name).data) != self._entries[name].CRC:
             raise self.damaged(f"{name!r} does not match its checksum")
         # Runs may never touch most of it, as of an embedding.
-        if hasattr(mmap, "MADV_DONTNEED") and not self._is_copy:
+        if hasattr(mmap, "MADV_DONTNEED") and self.is_mapped:
             with suppress(OSError):  # It is locked in memory.
                 self._mapping.madvise(mmap.MADV_DONTNEED)
 

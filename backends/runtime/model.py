@@ -3,8 +3,6 @@
 import functools
 import logging
 import os
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +11,11 @@ from typing import Any, NoReturn, Protocol
 from ...support.arguments import checks_arguments
 from ...support.elements import Array
 from ...support.errors import TegulaError, require, unknown
+from ...support.locks import OnDemand
 from ...support.signature import Port, bind, dimension_names, listed
 from ...support.signing import KeyFile, signer
 from ...support.state import StateLayout
 from .archive import Contents, write_archive
-from .container import sign_container
 from .padding import Padding
 from .report import Launch, Profile, Report, Timing
 from .state import State, Stepper
@@ -99,17 +97,15 @@ class Model:
         padding: Padding | None = None,
         layout: StateLayout | None = None,
     ) -> None:
-        self._optional = frozenset(optional)
-        overriding = overriding if optional else None
-        self._overriding = overriding and functools.lru_cache(MAX_ON_DEMAND)(overriding)
+        self._optional, self._overriding = frozenset(optional), overriding if optional else None
+        self._overridden = OnDemand[frozenset[str], Model](MAX_ON_DEMAND)
         self._declared, self._declared_outputs = inputs, outputs
         self._names, self._buckets, self._padding = dimension_names(inputs), buckets, padding
         complete = [dims for dims in buckets if len(dims) == len(self._names)]
         self._ahead = {self._key(dims): specialize(dims) for dims in complete}
         # It holds on to the source, with a second copy of the weights.
         self._specialize = specialize if len(complete) < len(buckets) else None
-        self._on_demand = OrderedDict[tuple[int, ...], Specialized]()
-        self._lock = threading.Lock()
+        self._on_demand = OnDemand[tuple[int, ...], Specialized](MAX_ON_DEMAND)
         fixed = {k: v for k, v in buckets[0].items() if all(b.get(k) == v for b in buckets)}
         fixed = {k: v for k, v in fixed.items() if not (padding and k in padding.dimensions)}
         self._inputs = [port.given(fixed) for port in inputs]
@@ -196,15 +192,14 @@ class Model:
             raise TegulaError(message, notes=notes)
         programs = [program.contents() for program in self._ahead.values()]
         signature = self._declared, self._declared_outputs
-        write_archive(Path(path), *signature, self._padding, self._layout, programs)
-        if signing:
-            sign_container(Path(path), signing)
+        write_archive(Path(path), *signature, self._padding, self._layout, programs, signing)
 
     def _run(
         self, inputs: Mapping[str, Any], state: State | None, timed: bool = False
     ) -> tuple[dict[str, Array], list[Timing]]:
         if self._optional and self._overriding and (given := self._optional.intersection(inputs)):
-            return self._overriding(given)._run(inputs, state, timed)
+            model = self._overridden.get(given, functools.partial(self._overriding, given))
+            return model._run(inputs, state, timed)
         try:
             if stepper := self._stepper:
                 results, timings = stepper.step(inputs, state, self._program_for, timed)
@@ -231,8 +226,7 @@ class Model:
         return tuple(map(dims.__getitem__, self._names))
 
     def _programs(self) -> list[Specialized]:
-        with self._lock:
-            return [*self._ahead.values(), *self._on_demand.values()]
+        return [*self._ahead.values(), *self._on_demand.values()]
 
     def _latest(self) -> Specialized:
         if not (programs := self._programs()):
@@ -243,16 +237,15 @@ class Model:
         key = self._key(dims)
         if key in self._ahead:
             return self._ahead[key]
-        if not (self._specialize and any(b.items() <= dims.items() for b in self._buckets)):
+        specialize = self._specialize
+        if not (specialize and any(b.items() <= dims.items() for b in self._buckets)):
             raise self._no_bucket(dims)
-        with self._lock:
-            if key not in self._on_demand:
-                _log.info("compiling for %s", listed(dims))
-                self._on_demand[key] = self._specialize(dims)
-                if len(self._on_demand) > MAX_ON_DEMAND:
-                    self._on_demand.popitem(last=False)
-            self._on_demand.move_to_end(key)
-            return self._on_demand[key]
+
+        def compile() -> Specialized:
+            _log.info("compiling for %s", listed(dims))
+            return specialize(dims)
+
+        return self._on_demand.get(key, compile)
 
     def _no_bucket(self, dims: dict[str, int]) -> TegulaError:
         off = {name for bucket in self._buckets for name in bucket if bucket[name] != dims[name]}

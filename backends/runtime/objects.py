@@ -5,9 +5,7 @@ import ctypes
 import functools
 import importlib
 import itertools
-import os
 import struct
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,18 +13,13 @@ from typing import TYPE_CHECKING, Any
 from ...support.abi import CHECK_BITS, Check
 from ...support.devices.cpu import Cpu, host_cpu
 from ...support.errors import TegulaError, out_of_range
+from ...support.llvm import binding
+from ...support.locks import Lock
 
 if TYPE_CHECKING:
     from .report import Launch
 
-_LLVM_LOCK = threading.Lock()  # llvmlite has one LLVM context for the whole process.
-if hasattr(os, "register_at_fork"):  # A child must not find LLVM in the middle of something.
-    os.register_at_fork(
-        before=_LLVM_LOCK.acquire,
-        after_in_parent=_LLVM_LOCK.release,
-        after_in_child=_LLVM_LOCK.release,
-    )
-
+_LLVM_LOCK = Lock()  # The target machines and the linker serve the whole process.
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _library_numbers = itertools.count()
 
@@ -53,17 +46,13 @@ class ObjectCode:
     runtime: bytes
 
 
-def _llvm() -> Any:
-    return importlib.import_module("llvmlite.binding")  # It has no type annotations.
-
-
 def llvm_version() -> str:
-    return f"{_llvm().llvm_version_info} {importlib.import_module('llvmlite').__version__}"
+    return f"{binding().llvm_version_info} {importlib.import_module('llvmlite').__version__}"
 
 
 def _target_machine(triple: str) -> Any:
     """For the architecture's baseline. Each function names the features that it may use."""
-    llvm = _llvm()
+    llvm = binding()
     if triple == host_cpu().triple:  # The other targets would only take memory.
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -78,13 +67,13 @@ def _target_machine(triple: str) -> Any:
 @functools.cache
 def _compiler(triple: str) -> tuple[Any, Any]:
     """The target machine and a pass builder, which is made once because each one leaks."""
-    llvm, machine = _llvm(), _target_machine(triple)
+    llvm, machine = binding(), _target_machine(triple)
     return machine, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
 
 
 def machine_code(text: str, *, assembly: bool = False) -> bytes:
     """The schedule has already tiled, vectorised and unrolled, so LLVM only needs to tidy up."""
-    llvm = _llvm()
+    llvm = binding()
     with _LLVM_LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         machine, builder = _compiler(module.triple)
         module.data_layout = str(machine.target_data)
@@ -100,12 +89,12 @@ def machine_code(text: str, *, assembly: bool = False) -> bytes:
 
 @functools.cache
 def _linker() -> Any:
-    return _llvm().create_lljit_compiler(_target_machine(host_cpu().triple), suppress_errors=True)
+    return binding().create_lljit_compiler(_target_machine(host_cpu().triple), suppress_errors=True)
 
 
 def linked(image: bytes, symbols: Sequence[str], imports: Mapping[str, int] | None = None) -> Any:
     """A library that maps these symbols to addresses, and unloads the code when it is freed."""
-    library = _llvm().JITLibraryBuilder().add_object_img(image).add_current_process()
+    library = binding().JITLibraryBuilder().add_object_img(image).add_current_process()
     for symbol in symbols:
         library.export_symbol(symbol)
     for symbol, address in (imports or {}).items():

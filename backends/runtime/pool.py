@@ -2,13 +2,13 @@
 
 import ctypes
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable
 
 from ...support.abi import CLOCK, GROW, RESET, RUN, THREAD_API
 from ...support.devices.cpu import checked_threads
+from ...support.forking import at_fork
 from .objects import linked
 
 _STACK_BYTES = 8 << 20  # A kernel may keep more there than some systems give a thread.
@@ -31,8 +31,7 @@ class Pool:
         clock = ctypes.PYFUNCTYPE(_WORD)(library[CLOCK])
         self._rate = max(1, *(_ticks_per_microsecond(clock) for _ in range(3)))
         self._empty()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._empty)
+        at_fork(after_in_child=self._empty)
 
     def _empty(self) -> None:
         self._reset(self._rate)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
 from ...support.elements import Array
 from ...support.errors import TegulaError
+from ...support.locks import OnDemand
 from ...support.signature import Port
 from .model import MAX_ON_DEMAND, Program
 from .report import Report, Timing
@@ -27,21 +26,18 @@ class Link:
     inputs: Sequence[str]
     deciding: Sequence[str] = ()
     compile_next: Callable[[Sequence[Array]], Link] | None = None
-    _known: OrderedDict[tuple[bytes, ...], Link] = field(
-        default_factory=OrderedDict[tuple[bytes, ...], "Link"]
+    _known: OnDemand[tuple[bytes, ...], Link] = field(
+        default_factory=lambda: OnDemand(MAX_ON_DEMAND)
     )
 
     def following(self, values: Sequence[Array]) -> Link:
-        assert self.compile_next
-        key = tuple(value.tobytes() for value in values)
-        if key not in self._known:
+        def compile() -> Link:
+            assert self.compile_next
             pairs = zip(self.deciding, values, strict=True)
             _log.info("compiling for %s", ", ".join(f"{n}={x.tolist()}" for n, x in pairs))
-            self._known[key] = self.compile_next([value.copy() for value in values])
-            if len(self._known) > MAX_ON_DEMAND:
-                self._known.popitem(last=False)
-        self._known.move_to_end(key)
-        return self._known[key]
+            return self.compile_next([value.copy() for value in values])
+
+        return self._known.get(tuple(value.tobytes() for value in values), compile)
 
 
 class StagedProgram:
@@ -54,7 +50,7 @@ class StagedProgram:
     ) -> None:
         self._obstacle = obstacle
         self.outputs, self._first, self._inputs = outputs, first, inputs
-        self._latest, self._lock = [first], threading.Lock()
+        self._latest = [first]
 
     @property
     def report(self) -> Report:
@@ -89,5 +85,4 @@ class StagedProgram:
             if link.compile_next is None:
                 self._latest = path
                 return [tensors[port.name] for port in self.outputs], timings
-            with self._lock:
-                path.append(link.following([tensors[name] for name in link.deciding]))
+            path.append(link.following([tensors[name] for name in link.deciding]))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ import numpy as np
 from ...support.arrays import ALIGNMENT, address_of
 from ...support.elements import Array, TensorSpec, is_whole_number
 from ...support.errors import TegulaError, require
+from ...support.locks import Lock
 from ...support.signature import Port, bind, dimension_names
 from ...support.state import StateLayout
 from .report import Timing
@@ -40,9 +40,14 @@ class _Part:
     def filled(self, buffer: Array, length: int) -> Array:
         return buffer if self.axis is None else buffer[(*[slice(None)] * self.axis, slice(length))]
 
-    def holding(self, array: Array, length: int) -> Array:
-        self.filled(buffer := self.zeros(), length)[...] = array
-        return buffer
+
+@dataclass(frozen=True)
+class _Kind:
+    """What a state must agree on with a model. `model` is the digest of its source."""
+
+    model: str
+    parts: Sequence[_Part]
+    capacity: int
 
 
 class State:
@@ -52,11 +57,14 @@ class State:
     Calls that share a state take turns, and one that fails does not advance it.
     """
 
-    def __init__(
-        self, parts: Sequence[_Part], capacity: int, buffers: list[Array], length: int
-    ) -> None:
-        self._parts, self._capacity, self._buffers, self._length = parts, capacity, buffers, length
-        self._lock = threading.Lock()
+    def __init__(self, kind: _Kind, arrays: Sequence[Array] | None = None, length: int = 0) -> None:
+        """It has copies of the `arrays`, which have `length` positions, or else zeros."""
+        self._kind, self._parts, self._capacity = kind, kind.parts, kind.capacity
+        self._buffers, self._length = [part.zeros() for part in kind.parts], length
+        for part, buffer, array in zip(kind.parts, self._buffers, arrays or (), strict=False):
+            part.filled(buffer, length)[...] = array
+        self._spares: dict[int, Array] = {}
+        self._lock = Lock()
 
     def __repr__(self) -> str:
         filled = f", {self._length} of {self._capacity} positions filled" * bool(self._capacity)
@@ -73,20 +81,22 @@ class State:
     def arrays(self) -> dict[str, Array]:
         """Copies, up to the length, by the names of their inputs."""
         with self._lock:
-            pairs = zip(self._parts, self._buffers, strict=True)
-            return {part.name: part.filled(x, self._length).copy() for part, x in pairs}
+            pairs = zip(self._parts, self._filled(), strict=True)
+            return {part.name: array.copy() for part, array in pairs}
 
     def copy(self) -> State:
         """A state that goes on from here by itself."""
         with self._lock:
-            length, pairs = self._length, zip(self._parts, self._buffers, strict=True)
-            buffers = [part.holding(part.filled(x, length), length) for part, x in pairs]
-        return State(self._parts, self._capacity, buffers, length)
+            return State(self._kind, self._filled(), self._length)
 
     __copy__ = copy
 
     def __deepcopy__(self, memo: object) -> State:
         return self.copy()
+
+    def __reduce__(self) -> tuple[type[State], tuple[_Kind, list[Array], int]]:
+        with self._lock:
+            return State, (self._kind, [x.copy() for x in self._filled()], self._length)
 
     def reset(self) -> None:
         """Empty what grows, and zero the rest."""
@@ -107,9 +117,26 @@ class State:
                 raise TegulaError(message)
             self._length = int(length)
 
+    def _filled(self) -> list[Array]:
+        pairs = zip(self._parts, self._buffers, strict=True)
+        return [part.filled(buffer, self._length) for part, buffer in pairs]
+
     def _advance(self, run: Callable[[list[Array], int], tuple[list[Array], int]]) -> None:
+        """`run` may write into the buffers, and then fail.
+
+        In a buffer that grows it writes only past the length. For any other, the state holds a copy
+        until the run has succeeded.
+        """
         with self._lock:
-            self._buffers, self._length = run(self._buffers, self._length)
+            buffers, spares, self._spares = self._buffers, self._spares, {}
+            for number, part in enumerate(self._parts):
+                if part.axis is None:
+                    if number not in spares:
+                        spares[number] = part.zeros()
+                    spares[number][...] = buffers[number]
+            self._buffers = [spares.get(number, x) for number, x in enumerate(buffers)]
+            self._buffers, self._length = run(buffers, self._length)
+            self._spares = spares
 
 
 class Stepper:
@@ -133,6 +160,7 @@ class Stepper:
             _Part(x.name, TensorSpec(tuple(map(int, x.given(sizes).shape)), x.element), pair.axis)
             for x, pair in zip(held, layout.pairs, strict=True)
         ]
+        self._kind = _Kind(layout.model, self._parts, layout.capacity)
         gathered = [*(port.name for port in (*self._given, *held)), layout.length]
         self._order = [gathered.index(name) for name in ports]
         self._kept = [names.index(pair.output) for pair in layout.pairs]
@@ -141,7 +169,7 @@ class Stepper:
     def new_state(self, arrays: Mapping[str, Any] | None) -> State:
         parts, capacity = self._parts, self._layout.capacity
         if arrays is None:
-            return State(parts, capacity, [part.zeros() for part in parts], 0)
+            return State(self._kind)
         ports = [
             Port(
                 part.name,
@@ -153,8 +181,7 @@ class Stepper:
         given, dims = bind(ports, arrays)
         if (length := dims.get("length", 0)) > capacity:
             raise TegulaError(f"the arrays have {length} positions, but the capacity is {capacity}")
-        buffers = [part.holding(x, length) for part, x in zip(parts, given, strict=True)]
-        return State(parts, capacity, buffers, length)
+        return State(self._kind, given, length)
 
     def step(
         self,
@@ -166,8 +193,10 @@ class Stepper:
         if state is None:
             raise TegulaError("this model has a state: make one with model.state(), and pass it")
         require(state, State, "a state must be one from model.state()")
-        if state._parts is not self._parts and state._parts != self._parts:  # pyright: ignore[reportPrivateUsage]
-            raise TegulaError("this state is another model's: its arrays are not this one's")
+        if (kind := state._kind) is not self._kind and kind != self._kind:  # pyright: ignore[reportPrivateUsage]
+            cause = "graph or weights" if kind.parts == self._parts else "arrays"
+            notes = ["to carry its contents over, make a state with model.state(other.arrays())"]
+            raise TegulaError(f"this state is another model's, with other {cause}", None, notes)
         layout, (arrays, dims) = self._layout, bind(self._given, inputs)
         grown = {name: dims.pop(name) for name in (*layout.past, *layout.total) if name in dims}
         program = program_for(self._sizes | dims)

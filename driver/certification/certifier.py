@@ -14,7 +14,7 @@ from ...backends.interface import Target
 from ...dialects.ccuo import contracts
 from ...dialects.ccuo.contract import Anchor, Inlinable
 from ...support.errors import TegulaError, unknown
-from ...support.files import make_directory
+from ...support.files import make_cache_directory
 from ...support.plain_data import from_plain, parse_json, to_json
 from ...support.versions import version
 from ..jobs.pools import Pool, answer_of
@@ -93,7 +93,7 @@ class Journal:
 
     def record(self, trial: Trial, outcome: Outcome) -> None:
         self.outcomes[trial.key] = outcome
-        make_directory(self._path.parent)
+        make_cache_directory(self._path.parent)
         try:
             with self._path.open("ab") as file:
                 file.write(b"\n" + to_json(_Entry(trial.key, outcome)))

@@ -15,7 +15,7 @@ from xdsl.passes import ModulePass
 from ...passes.loop.catalog import Choice
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
-from ...support.files import cache_directory, decode, make_directory, read_bytes, write_bytes
+from ...support.files import cache_directory, decode, read_bytes, write_to_cache
 from ...support.programs import DEVICE, TARGET, target_cpu
 from ...support.records import get_text, to_attribute
 from ...support.watching import remark
@@ -92,8 +92,7 @@ class Results:
         trials = [dataclasses.asdict(each) for each in (*self._others, *self.trials.values())]
         subject = self.subject
         head = {"format": FORMAT, "subject": subject.title, "schedule": subject.schedule}
-        make_directory(self.path.parent)
-        write_bytes(self.path, json.dumps(head | {"trials": trials}, indent=1).encode())
+        write_to_cache(self.path, json.dumps(head | {"trials": trials}, indent=1).encode())
 
     @property
     def scores(self) -> dict[Point, float]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import importlib
 import os
 import platform
 import subprocess
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import TegulaError, unknown
+from ..llvm import binding
 from .quotas import cpu_quota
 
 MAX_THREADS = 256
@@ -155,7 +155,7 @@ def _caches() -> dict[str, int]:
 
 @functools.cache
 def host_cpu() -> Cpu:
-    llvm = importlib.import_module("llvmlite.binding")
+    llvm = binding()
     machine = platform.machine().lower()
     if machine not in ("x86_64", "amd64", "aarch64", "arm64"):
         raise TegulaError(f"native code needs an x86-64 or arm64 machine, but this is {machine}")

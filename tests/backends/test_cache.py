@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import run
+from harness import graph_module, run
 
 import tegula
 from tegula.backends.cpu import native, schedule
+from tegula.driver.text import write_text
 from tegula.support import cache
 from tegula.support.cache import DiskCache
 from tegula.support.printer import to_text
@@ -19,6 +20,7 @@ SOURCE = """func.func @main(%t: tensor<50x16xf32>, %i: tensor<8xi64>) -> tensor<
   %y = ccuo.matmul %s, %w : (tensor<8x16xf32>, tensor<16x8xf32>) -> tensor<8x8xf32>
   return %y : tensor<8x8xf32>
 }"""
+KEYS = [f"{number:064x}" for number in range(40)]
 TABLE = np.ones((50, 16), np.float32)
 
 
@@ -80,11 +82,44 @@ def test_an_edit_of_the_compiler_changes_every_key(tmp_path, monkeypatch):
 def test_it_keeps_to_its_limit_and_drops_the_least_recently_used(tmp_path):
     small = DiskCache(tmp_path, 10_000)
     for number in range(40):
-        small.put(str(number), bytes(968))
-        os.utime(tmp_path / str(number), (number, number))
-        assert small.get("0") == bytes(968)
+        small.put(KEYS[number], bytes(968))
+        os.utime(tmp_path / KEYS[number], (number, number))
+        assert small.get(KEYS[0]) == bytes(968)
         assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 10_000
-    assert small.get("39") and not small.get("1")
+    assert small.get(KEYS[39]) and not small.get(KEYS[1])
+
+
+def test_it_deletes_only_its_own_files(tmp_path):
+    theirs = [tmp_path / name for name in ("notes.txt", KEYS[0], ".0123.part", "inner/notes.txt")]
+    (tmp_path / "inner").mkdir()
+    abandoned = tmp_path / f".tegula-{'0' * 32}.part"
+    for path in (*theirs, abandoned):
+        path.write_bytes(bytes(20_000))
+    (link := tmp_path / KEYS[1]).symlink_to(theirs[0])
+    small = DiskCache(tmp_path, 10_000)
+    small.put(KEYS[2], b"code")
+    assert small.get(KEYS[2]) == b"code" and link.is_symlink() and not abandoned.exists()
+    assert [path.read_bytes() for path in theirs] == [bytes(20_000)] * 4
+
+
+def test_an_entry_that_others_could_have_written_is_not_used(tmp_path):
+    (own := DiskCache(tmp_path, 10_000)).put(KEYS[0], b"code")
+    (tmp_path / KEYS[0]).chmod(0o666)
+    assert own.get(KEYS[0]) is None
+
+
+@pytest.mark.parametrize("chosen", [False, True])
+def test_nobody_else_can_read_the_cache(chosen, folder, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    monkeypatch.setenv("TEGULA_CACHE", str(folder / "tegula") if chosen else "")
+    (root := folder / "tegula").mkdir()
+    root.chmod(0o755)
+    module = graph_module(lambda x: x + np.arange(64, dtype=np.float32), "64xf32")
+    write_text(module)
+    tegula.compile(module)
+    assert {path.parent.name for path in root.glob("*/*")} == {"kernels", "weights"}
+    assert not any(path.stat().st_mode & 0o077 for path in root.rglob("*"))
+    assert root.stat().st_mode & 0o777 == (0o755 if chosen else 0o700)
 
 
 def test_readers_see_an_entry_whole_or_not_at_all(tmp_path, caplog):

@@ -1,6 +1,7 @@
 """The `.tgm` file."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -12,12 +13,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from harness import BASELINE, graph_module, model_of, run, tegula_command
+from harness import BASELINE, graph_module, key_pair, model_of, run, tegula_command, tegula_opt
 from onnx import numpy_helper
 
 import tegula
 from tegula.backends.cpu import native
 from tegula.backends.cpu.blocking import Blocking, Problem, derived
+from tegula.support import signing
 from tegula.support.devices.cpu import cpu_named
 from tegula.support.elements import BF16, F8E4M3FN, I4, convert
 
@@ -106,7 +108,7 @@ assert not {"xdsl", "onnx", "ml_dtypes"} & sys.modules.keys()"""
     assert float(printed) == pytest.approx((TABLE @ WEIGHT)[3, 0], abs=0.2)
 
 
-def test_weights_are_stored_once_mapped_and_shared(compiled, saved):
+def test_weights_are_stored_once_and_shared(compiled, saved):
     with zipfile.ZipFile(saved) as archive:
         assert archive.testzip() is None
         sizes = [x.file_size for x in archive.infolist() if x.filename.startswith("weights/")]
@@ -156,6 +158,67 @@ def test_a_loaded_model_outlives_the_replacement_of_its_file(compiled, tmp_path)
     model = through_a_file(compiled, tmp_path)
     tegula.compile(graph_module(lambda x: x + x, "3xf32")).save(tmp_path / "m.tgm")
     assert_embeds(model, 16)
+
+
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+def test_a_loaded_model_does_not_change_with_its_file(target, tmp_path):
+    model = through_a_file(tegula.compile(embedding(), target=target, dims={"n": 16}), tmp_path)
+    path = tmp_path / "m.tgm"
+    for contents in (bytes(path.stat().st_size), b""):
+        path.write_bytes(contents)
+        assert_embeds(model, 16)
+
+
+def test_a_mapped_model_uses_the_pages_of_its_file(saved, tmp_path):
+    (path := tmp_path / "m.tgm").write_bytes(data := saved.read_bytes())
+    model = tegula.load(path, mapped=True)
+    assert_embeds(model, 16)
+    with path.open("r+b") as file:
+        file.seek(data.index(TABLE[1].tobytes()))
+        file.write(bytes(TABLE[1].nbytes))
+    assert not run(model, [1])[0].any()
+    with pytest.raises(tegula.TegulaError, match="could change after its signature is checked"):
+        tegula.load(saved, mapped=True, trusted_key=key_pair(tmp_path, "key")[1])
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o444, 0o775])
+def test_replacing_a_file_keeps_its_mode(mode, compiled, tmp_path):
+    compiled.save(path := tmp_path / "m.tgm")
+    (link := tmp_path / "latest.tgm").symlink_to(path)
+    path.chmod(mode)
+    os.utime(path, (1, 1))
+    private, _ = key_pair(tmp_path, "key")
+    compiled.save(link, sign=private)
+    assert tegula_command("sign", path, "--key", private).status == 0
+    assert (path.stat().st_mode & 0o777, link.is_symlink()) == (mode, True)
+    assert path.stat().st_mtime > 1
+
+
+def test_a_signed_save_that_fails_leaves_the_old_file(compiled, tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    private, public = key_pair(tmp_path, "key")
+    compiled.save(path := tmp_path / "m.tgm", sign=private)
+    with monkeypatch.context() as scope, pytest.raises(KeyboardInterrupt):
+        scope.setattr(signing, "_message", interrupted)
+        compiled.save(path, sign=private)
+    assert_embeds(tegula.load(path, trusted_key=public), 16)
+    assert not list(tmp_path.glob("*.part"))
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "m.mlir"])
+def test_a_file_names_no_folder_of_its_maker(name, tmp_path):
+    (folder := tmp_path / 'secret "é" folder').mkdir()
+    (folder / "m.onnx").write_bytes(embedding().SerializeToString())
+    assert tegula_opt(folder / "m.onnx", "--dim", "n=5", "-o", folder / "m.mlir").status == 0
+    precision = tegula.Precision("int8", samples=[{"ids": np.arange(5)}])
+    dims = {"n": 5} if name == "m.onnx" else {}
+    model = through_a_file(tegula.compile(folder / name, dims=dims, precision=precision), tmp_path)
+    assert b"secret" not in (tmp_path / "m.tgm").read_bytes()
+    with pytest.raises(tegula.TegulaError, match="index 50 is out of range") as caught:
+        run(model, [50] * 5)
+    assert caught.value.place.startswith(f"{name}:")
 
 
 @pytest.mark.parametrize("target", ["cpu", "reference"])

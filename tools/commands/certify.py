@@ -17,7 +17,7 @@ from ...driver.targets import chosen_target
 from ...support.cache import key_of
 from ...support.devices.cpu import available_cores
 from ...support.errors import TegulaError
-from ...support.files import make_directory
+from ...support.files import write_to_cache
 from ...support.signing import signer
 from ..options import require_directories
 from ..results import print_rows, progress_bar
@@ -71,10 +71,10 @@ def main(options: argparse.Namespace) -> int:
     # Extensions are not the back end, and a partial run that passes adds nothing to a verdict.
     is_news = certificate.complete or certificate.failures or not is_current(local, target)
     if is_news and not files:
-        make_directory(local.parent)
+        write_to_cache(local, certificate.text(options.sign))
         paths.append(local)
-    for path in paths:
-        certificate.write(path, options.sign)
+    if options.output:
+        certificate.write(options.output, options.sign)
     journal.discard()
     if options.json:
         sys.stdout.write(certificate.text(options.sign).decode())
