@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, So
 from ..graph import Tensor
 from ..kernels.online_softmax import OnlineSoftmax
 from ..ops import operator
+from ..references.threefry import kept_by_dropout
 from ..requirements import extents, require_known, require_multiple
 from ..tolerance import working_type
 from .creation import counting, indices_along
 from .linear import Matmul
 from .positions import CausalMask, require_positions
-from .random import Dropout, is_kept, kept_by_dropout, require_ratio, require_stream
+from .random import Dropout, is_kept, require_ratio, require_stream
 
 _SOFTMAXES = "masked", "plain", "guarded"
 _PATTERNS = (
@@ -114,9 +116,9 @@ class Attending(Chain, Anchor, Composite):
         scores = q @ k.swapaxes(2, 3) * self.scale
         scores = self.softcap * np.tanh(scores / self.softcap) if self.softcap else scores
         exists = np.arange(int(k.shape[2])) < lengths[:, None, None, None]
-        seen = (
-            CausalMask(q.shape[2], k.shape[2], *self.window).reference([offsets])[:, None] & exists
-        )
+        near = CausalMask(q.shape[2], k.shape[2], self.left_window, self.right_window)
+        near = replace(near, right_window=0) if self.causal else near
+        seen = near.reference([offsets])[:, None] & exists
         if mask.dtype != np.bool_:
             scores, mask = scores + mask, mask != -np.inf
         weights, log_sum = _normalized(np.where(seen & mask, scores, -np.inf))

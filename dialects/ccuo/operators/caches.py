@@ -209,7 +209,10 @@ class PagedAttention(Chain, Composite):
         firsts = np.arange(int(table.shape[1])) * int(keys.shape[2])
         used = np.where(firsts < lengths[:, None], table, 0)
         k, v = (KvCacheGather().reference([pages, used]) for pages in (keys, values))
-        return self._attention.reference([q, k, v, NO_MASK, lengths - q.shape[2], lengths])
+        attention = Attention(
+            self.scale, causal=True, left_window=self.left_window, softcap=self.softcap
+        )
+        return attention.reference([q, k, v, NO_MASK, lengths - q.shape[2], lengths])
 
     def operations(self, operands: Specs) -> int:
         return self._attention.operations(self._dense(operands))

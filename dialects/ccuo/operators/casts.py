@@ -14,7 +14,6 @@ from ....support.elements import (
     F32,
     F64,
     I4,
-    I8,
     I32,
     ORDINARY,
     STORABLE,
@@ -29,6 +28,7 @@ from ....support.records import rarely_set
 from ...tile.dsl import Scalar
 from ..contract import Arrays, DataMovement, Draw, Pointwise, Sample, Specs, clamped
 from ..ops import operator
+from ..references.numbers import finite_range
 from ..tolerance import EXACT
 
 _ROUNDINGS = ("nearest", "up", "down")
@@ -88,15 +88,19 @@ class Cast(Pointwise):
         return self.saturate and is_needed
 
     def reference(self, operands: Arrays) -> Array:
-        (x,) = operands
-        if self._clamps(source := Element.of(x.dtype)):
-            within, low, high = _clamping(source, self.element)
-            x = convert(x, I8 if within.is_narrow else within).clip(low, high)
-        if self.rounding == "nearest":
-            return x  # Every reference's result is converted to the result's type.
-        exponent = np.log2(convert(x, F32).astype(np.float64))
-        whole = np.ceil(exponent) if self.rounding == "up" else np.floor(exponent)
-        return np.where(np.isfinite(whole), np.exp2(whole.clip(-127)), np.nan)
+        (x,), to = operands, self.element
+        y = x
+        if self.rounding != "nearest":
+            exponent = np.log2(convert(x, F32).astype(np.float64))
+            whole = np.ceil(exponent) if self.rounding == "up" else np.floor(exponent)
+            y = np.where(np.isfinite(whole), np.exp2(whole.clip(-127)), np.nan)
+        y = convert(np.asarray(y), to)
+        if not self.saturate or x.dtype == to.dtype or to == BOOL:
+            return y
+        exact = x if x.dtype.kind in "iu" else x.astype(np.float64)
+        low, high = finite_range(to)
+        y = np.where(exact < low, np.array(low, to.dtype), y)
+        return np.where(exact > high, np.array(high, to.dtype), y)
 
     def scalar(self, values: Sequence[Scalar]) -> Scalar:
         (x,) = values

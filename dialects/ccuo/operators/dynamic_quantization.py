@@ -23,6 +23,7 @@ from ...tile.dsl import Accumulator, Index, Scalar, constant, points
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..references.numbers import finite_range
 from ..requirements import require_element
 from .casts import finite_limits
 from .quantization import REALS, block_counts, repeated
@@ -64,8 +65,8 @@ class DynamicQuantize(Anchor, Composite):
             return np.rint(x / scale), scale, np.zeros(scale.shape, np.int8)
         zero = convert(np.asarray(np.rint(-low / scale)), U8)
         codes = convert(np.asarray(np.rint(x / scale) + zero), U8)
-        flipped = _TOP_BIT * self.signed
-        return codes ^ flipped, scale, zero ^ flipped
+        shift = np.int16(128 if self.signed else 0)
+        return codes - shift, scale, zero - shift
 
     def operations(self, operands: Specs) -> int:
         return 4 * operands[0].count
@@ -157,7 +158,7 @@ class Fp8BlockQuantize(Composite):
         return codes, TensorSpec(block_counts(x, self.block), F32)
 
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
-        x, (least, largest) = operands[0].astype(np.float32), finite_limits(self.element)
+        x, (least, largest) = operands[0].astype(np.float32), finite_range(self.element)
         peaks = np.abs(x)
         for axis, size in enumerate(self.block):
             peaks = np.maximum.reduceat(peaks, range(0, x.shape[axis], size), axis)

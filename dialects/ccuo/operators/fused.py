@@ -34,7 +34,7 @@ def _activation(name: str) -> Contract:
 
 
 def _activated(name: str, x: Array) -> Array:
-    return np.asarray(_activation(name).reference([x]))
+    return np.asarray(contract_named(name)().reference([x]))
 
 
 class Fused(Chain, Composite):
@@ -297,7 +297,8 @@ class FusedConvNormAct(Fused):
         return y
 
     def reference(self, operands: Arrays) -> Array:
-        y = Batchnorm(self.epsilon).reference([self._conv.reference(operands[:2]), *operands[2:6]])
+        conv = Conv(self.strides, self.dilations, self.pads, self.groups)
+        y = Batchnorm(self.epsilon).reference([conv.reference(operands[:2]), *operands[2:6]])
         return _activated(self.activation, y + operands[6])
 
     def operations(self, operands: Specs) -> int:

@@ -131,7 +131,8 @@ class Int8Conv(Composite):
 
     def reference(self, operands: Arrays) -> Array:
         x, w, x_zero, w_zero = (operand.astype(np.float64) for operand in operands)
-        return self.conv.reference([x - x_zero, (w.T - w_zero).T]).astype(np.int64)
+        conv = Conv(self.strides, self.dilations, self.pads, self.groups)
+        return conv.reference([x - x_zero, (w.T - w_zero).T]).astype(np.int64)
 
     def operations(self, operands: Specs) -> int:
         return self.conv.operations(operands[:2])

@@ -29,9 +29,10 @@ from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..folding import known_array
 from ..graph import Tensor
 from ..ops import operator
+from ..references.numbers import finite_range
 from ..requirements import require_element, require_per_axis, require_same
 from ..tolerance import Tolerance
-from .casts import Cast, finite_limits
+from .casts import Cast
 from .shape import Slice
 
 REALS = (F32, F16, BF16)
@@ -119,7 +120,7 @@ class Quantize(Composite):
         x, *parameters = (operand.astype(np.float32) for operand in operands)
         scale, zero = (repeated(each, x.shape, self.block) for each in parameters)
         codes = (x / scale if element.is_float else np.rint(x / scale)) + zero
-        return codes.clip(*finite_limits(element)) if self.saturate else codes
+        return codes.clip(*finite_range(element)) if self.saturate else codes
 
     def operations(self, operands: Specs) -> int:
         return 2 * operands[0].count

@@ -12,6 +12,8 @@ from ...tile.dsl import Scalar, loop
 from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..references.numbers import significand_bits
+from ..references.threefry import bits_of, kept_by_dropout, uniform
 from ..tolerance import Tolerance, roundoff, working_type
 
 STREAM = TensorSpec((2,), I64)
@@ -19,21 +21,6 @@ STREAM = TensorSpec((2,), I64)
 # Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3", 2011.
 _ROTATIONS, _PARITY, _ROUNDS = (13, 15, 26, 6, 17, 29, 16, 24), 0x1BD11BDA, 20
 _DROPOUT_BITS = 24  # Those of a uniform f32.
-
-
-def bits_of(stream: Array, shape: Shape) -> Array:
-    """The reference of `random_bits`."""
-    seed, offset = stream.astype(np.uint64)
-    counters = np.arange(math.prod(shape), dtype=np.uint64) + offset
-    low, high = counters.astype(np.uint32), (counters >> 32).astype(np.uint32)
-    keys = np.array([seed, seed >> 32, seed ^ seed >> 32 ^ _PARITY]).astype(np.uint32)
-    for turn in range(_ROUNDS + 1):
-        if turn % 4 == 0:
-            low, high = low + keys[turn // 4 % 3], high + keys[(turn // 4 + 1) % 3] + turn // 4
-        if turn < _ROUNDS:
-            low, distance = low + high, _ROTATIONS[turn % 8]
-            high = (high << distance | high >> 32 - distance) ^ low
-    return (high.astype(np.uint64) << 32 | low).reshape(shape)
 
 
 def _threefry(stream: Source, position: Scalar) -> tuple[Scalar, Scalar]:
@@ -56,10 +43,6 @@ def _threefry(stream: Source, position: Scalar) -> tuple[Scalar, Scalar]:
 
 def _least_kept(ratio: float) -> int:
     return math.ceil(ratio * 2**_DROPOUT_BITS)
-
-
-def kept_by_dropout(stream: Array, shape: Shape, ratio: float) -> Array:
-    return (bits_of(stream, shape) >> 64 - _DROPOUT_BITS) / 2**_DROPOUT_BITS >= ratio
 
 
 def is_kept(stream: Source, position: Scalar, ratio: float) -> Scalar:
@@ -144,7 +127,7 @@ class RandomUniform(Composite):
         return _drawn(operands[0], self.shape, self.element)
 
     def reference(self, operands: Arrays) -> Array:
-        return (bits_of(operands[0], self.shape) >> 64 - self._digits) / 2**self._digits
+        return uniform(operands[0], self.shape, significand_bits(self.element))
 
     def operations(self, operands: Specs) -> int:
         return RandomBits(self.shape).operations(operands)
