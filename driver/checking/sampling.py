@@ -30,24 +30,24 @@ def random_array(spec: TensorSpec, rng: np.random.Generator) -> Array:
     return random_integers(rng, spec)
 
 
-def _index_limits(value: SSAValue) -> Iterator[int]:
+def index_limits(value: SSAValue) -> Iterator[int]:
     """The extents of the axes that `value`'s elements are indices into."""
     for use in value.uses:
         user = use.operation
         if isinstance(user, FusionOp):
-            yield from _index_limits(user.block.args[use.index])
+            yield from index_limits(user.block.args[use.index])
         elif not isinstance(user, OperatorOp):
             continue
         elif use.index in (limits := user.contract.index_limits(user.operand_specs)):
             yield limits[use.index]
         elif isinstance(user.contract, View | Cast):
-            yield from _index_limits(user.results[0])
+            yield from index_limits(user.results[0])
 
 
 def _integers(argument: SSAValue, low: int, high: int, rng: np.random.Generator) -> Array:
     """Valid indices if the argument is used as such, and otherwise from `low` to `high`."""
     spec = spec_of(argument)
-    if limit := min(_index_limits(argument), default=0):
+    if limit := min(index_limits(argument), default=0):
         low, high = 0, limit - 1
     least, most = map(int, spec.element.limits)
     return random_integers(rng, spec, (max(low, least), min(high, most)))
