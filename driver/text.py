@@ -1,12 +1,15 @@
 """Modules as text, with their weights beside them."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
-from ..support.files import cache_directory
+from ..support.errors import TegulaError
+from ..support.files import cache_directory, decode, read_bytes
 from ..support.ir_types import spec_of
 from ..support.locations import blaming
 from ..support.parser import parse
@@ -34,6 +37,16 @@ def read_text(text: str, name: str, directory: Path, unknown_ops: bool = False) 
         for weight, _ in _weights(module):
             weight.store = (directory / store).absolute()
     return module
+
+
+def weight_files(path: Path) -> list[Path]:
+    """The stored weights that a file of IR names. It need not be valid, and is not parsed."""
+    with suppress(TegulaError):
+        text = decode(read_bytes(path), str(path))
+        stores = re.findall(rf'{re.escape(WEIGHTS)}"?\s*=\s*"([^"]*)"', text)
+        digests = set(re.findall(r'#ccuo\.weight<"(\w+)">', text))
+        return [path.parent / store / f"{x}.safetensors" for store in stores for x in digests]
+    return []
 
 
 def write_text(

@@ -1,9 +1,10 @@
 """Arrays in files: .npy, .npz, safetensors or raw bytes, typed by the signature."""
 
+import argparse
 import io
 import math
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -103,6 +104,23 @@ def read_arrays(
             raise TegulaError(f"{what} '{name}' is given twice")
         arrays[name] = read_array(Path(file), by_name[name])
     return arrays
+
+
+def inputs_to_draw(
+    options: argparse.Namespace, needed: Iterable[str], given: Collection[str]
+) -> list[str]:
+    """The names that have no file. Beside real inputs, those were most likely forgotten."""
+    missing = [name for name in needed if name not in given]
+    if missing and given and not options.random_inputs:
+        names = ", ".join(map(repr, missing))
+        hint = "give each with --input NAME=FILE, or have them made up with --random-inputs"
+        raise TegulaError(f"some inputs are given, but not {names}", notes=[hint])
+    return missing
+
+
+def drawn_rows(names: Sequence[str], seed: int) -> list[tuple[str, str]]:
+    """The line of a report that says which inputs were made up."""
+    return [("inputs", f"random, from seed {seed}: {', '.join(names)}")] if names else []
 
 
 def describe(outputs: Mapping[str, Array]) -> dict[str, str]:

@@ -2,11 +2,13 @@
 
 import argparse
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich.text import Text
 
+from ..dialects.ccuo.sensitivity import Trials, rerun_bounds
 from ..driver.checking.comparison import Comparison, compare
 from ..support.elements import Array, Element, convert
 from ..support.errors import TegulaError
@@ -32,16 +34,36 @@ class Check:
         return Text(f"{self.output} matches {self.against}: {how}", "green")
 
 
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """What a program gave for `inputs`. `repeat` runs it on others."""
+
+    inputs: Mapping[str, Array]
+    outputs: Mapping[str, Array]
+    repeat: Callable[[Mapping[str, Array]], Mapping[str, Array]]
+    computed_in: Element | None = None
+
+    @functools.cached_property
+    def _spreads(self) -> dict[str, Array]:
+        def run(arrays: Sequence[Array]) -> list[Array]:
+            return list(self.repeat(dict(zip(self.inputs, arrays, strict=True))).values())
+
+        inputs, outputs = list(self.inputs.values()), list(self.outputs.values())
+        bounds = rerun_bounds(run, inputs, outputs, Trials(self.computed_in, thorough=True))
+        return dict(zip(self.outputs, bounds, strict=True))
+
+    def compare(self, name: str, actual: Array, expected: Array) -> Comparison:
+        """One of the two is this run's output of that name."""
+        return compare(actual, expected, self.computed_in, lambda: self._spreads[name])
+
+
 def check_expectations(
-    options: argparse.Namespace,
-    expected: Mapping[str, Array],
-    outputs: Mapping[str, Array],
-    computed_in: Element | None = None,
+    options: argparse.Namespace, expected: Mapping[str, Array], run: Run
 ) -> list[Check]:
     """Compare with the `--expect` files. Their values count, whatever type they are kept in."""
     checks: list[Check] = []
     for name, file in options.expect:
-        actual, wanted = outputs[name], expected[name]
+        actual, wanted = run.outputs[name], expected[name]
         if wanted.size == actual.size and 1 in (wanted.ndim, actual.ndim):
             wanted = wanted.reshape(actual.shape)
         try:
@@ -51,5 +73,5 @@ def check_expectations(
             raise error.at(file) from None
         if ours.is_float or (ours != theirs and (convert(wanted, ours) == wanted).all()):
             wanted = convert(wanted, ours)
-        checks.append(Check(name, file, compare(actual, wanted, computed_in)))
+        checks.append(Check(name, file, run.compare(name, actual, wanted)))
     return checks

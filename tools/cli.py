@@ -10,6 +10,7 @@ from .options import (
     add_cluster_option,
     add_cpu_option,
     add_dim_option,
+    add_input_option,
     add_load_option,
     add_repeated,
     assignment,
@@ -21,6 +22,7 @@ from .options import (
     positive,
     rate,
 )
+from .overwriting import refuse_overwriting
 from .pass_options import add_edit_options, add_watch_options
 from .shell import guarded
 
@@ -44,8 +46,8 @@ def _add_trust_option(add: AddArgument, *, required: bool = False) -> None:
 
 def _add_array_options(add: AddArgument) -> None:
     _add_seed_option(add)
-    help = f"an input, as {_FORMATS}; those not given are seeded random values"
-    add_repeated(add, "--input", type=assignment, metavar="NAME=FILE", help=help)
+    add_input_option(add, f"an input, as {_FORMATS}; if none is given, all are random")
+    add("--random-inputs", action="store_true", help="make up the inputs that --input leaves out")
     help = "fail unless this output matches the file"
     add_repeated(add, "--expect", type=assignment, metavar="NAME=FILE", help=help)
     add("-o", "--output", type=Path, metavar="FILE", help=f"save outputs as {_FORMATS}")
@@ -299,6 +301,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(conflict)
 
     def run() -> int:
+        refuse_overwriting(options, writes_ir=options.command == "reduce")
         return importlib.import_module(f".commands.{options.command}", __package__).main(options)
 
     return guarded(run, options.load)

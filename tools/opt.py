@@ -26,6 +26,7 @@ from .options import (
     by_name,
     new_parser,
 )
+from .overwriting import refuse_overwriting
 from .pass_options import Instrumentation, add_edit_options, add_watch_options, edited
 from .shell import DONE, FAILED, guarded
 from .verify_diagnostics import unmet
@@ -102,6 +103,7 @@ def _run(options: argparse.Namespace) -> int:
 
         print(help_for(options.help_pass) if options.help_pass else list_of_passes())
         return DONE
+    refuse_overwriting(options, writes_ir=options.emit == "mlir")
     passes = edited(pipeline(options.passes), options)
     cluster = description_of(options.cluster) if options.cluster else None
     path, name = Path(options.file), "<stdin>" if options.file == "-" else options.file

@@ -73,6 +73,10 @@ def add_dim_option(add: AddArgument) -> None:
     add_repeated(add, "--dim", type=dimension, metavar="NAME=N", help=help)
 
 
+def add_input_option(add: AddArgument, help: str) -> None:
+    add_repeated(add, "--input", type=assignment, metavar="NAME=FILE", help=help)
+
+
 def add_cpu_option(add: AddArgument) -> None:
     help = "build for this CPU, such as x86-64-v3, apple-m1 or x86-64-windows; default: the host"
     add("--cpu", metavar="NAME", help=help)

@@ -1,19 +1,25 @@
 """Compares a whole model's output with what is expected of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...dialects.ccuo.tolerance import roundoff, worst_mismatch
+from ...dialects.ccuo.magnitudes import magnitudes
+from ...dialects.ccuo.tolerance import ROUNDED, roundoff, worst_mismatch
 from ...support.elements import BF16, F16, F32, F64, I4, Array, Element, TensorSpec
 
-# Errors that a model gathers on its way, as a share of the output's largest magnitude.
-_SHARES = {F64: 1e-9, F32: 1e-4, F16: 5e-3, BF16: 3e-2, I4: 0.5}
+# Errors that a model gathers on its way, relative to the largest values around an element.
+_TOLERANCES = {F64: 1e-9, F32: 1e-4, F16: 5e-3, BF16: 3e-2, I4: 0.5}
+_PEAK_OVER_MEDIAN = 8  # Of the magnitudes of a few million normally distributed values.
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`problem` is None if the output passes. `cosine` is the least of any row of its last axis."""
+    """`problem` is None if the output passes. `cosine` is the least of any row of its last axis.
+
+    `tolerance` is that of the element with the largest error.
+    """
 
     max_error: float
     tolerance: float
@@ -35,21 +41,47 @@ def row_cosines(actual: Array, expected: Array) -> Array:
         return np.where(lengths > 0, (a * b).sum(-1) / lengths, np.equal(a, b).all(-1))
 
 
-def whole_model_tolerance(expected: Array, computed_in: Element | None = None) -> float:
-    element = Element.of(expected.dtype)
-    own = _SHARES.get(element, 2 * roundoff(element))  # A narrow float may be one step off.
-    share = max(own, _SHARES.get(computed_in or F64, 0.1)) if element.is_float else 0
-    return share * float(np.abs(expected[np.isfinite(expected)].astype(np.float64)).max(initial=0))
+def _relative_tolerance(element: Element, computed_in: Element | None) -> float:
+    own = _TOLERANCES.get(element, 2 * roundoff(element))  # A narrow float may be one step off.
+    return max(own, _TOLERANCES.get(computed_in or F64, 0.1)) if element.is_float else 0
 
 
-def compare(actual: Array, expected: Array, computed_in: Element | None = None) -> Comparison:
-    """Integers must be equal. Floats get the tolerance of their type, or of `computed_in`."""
+def whole_model_tolerance(
+    expected: Array, computed_in: Element | None = None, spread: Array | float = 0
+) -> Array:
+    """For each element. `spread` is how far rounding has been seen to move it.
+
+    None exceeds the relative tolerance of the largest element, whatever the spread.
+    """
+    relative = _relative_tolerance(Element.of(expected.dtype), computed_in)
+    if not relative:
+        return np.zeros(expected.shape)
+    own, typical, peak = magnitudes(expected)
+    with np.errstate(over="ignore"):
+        local = relative * np.minimum(peak, _PEAK_OVER_MEDIAN * np.maximum(own, typical))
+    bound = np.maximum(np.maximum(local, ROUNDED.bound(expected)), spread)
+    return np.asarray(np.minimum(bound, relative * own.max(initial=0)))
+
+
+def compare(
+    actual: Array,
+    expected: Array,
+    computed_in: Element | None = None,
+    spread: Callable[[], Array] | None = None,
+) -> Comparison:
+    """Integers must be equal. Floats get the tolerance of their type, or of `computed_in`.
+
+    `spread` measures how far rounding moves each element. It is asked only before a failure.
+    """
     if (got := TensorSpec.of(actual)) != (want := TensorSpec.of(expected)):
         return Comparison(np.inf, 0, 0, f"it is {got} where {want} is expected")
-    tolerance, finite = whole_model_tolerance(expected, computed_in), np.isfinite(expected)
+    bound, finite = whole_model_tolerance(expected, computed_in), np.isfinite(expected)
+    mismatch = worst_mismatch(actual, expected, bound)
+    if mismatch and spread and want.element.is_float:
+        bound = whole_model_tolerance(expected, computed_in, spread())
+        mismatch = worst_mismatch(actual, expected, bound)
     errors = np.abs(actual[finite].astype(np.float64) - expected[finite].astype(np.float64))
-    mismatch = worst_mismatch(actual, expected, tolerance)
+    max_error = float(errors.max(initial=0))
+    tolerance = float(bound[finite][errors.argmax()]) if errors.size else 0
     problem = f"it has {mismatch}" if mismatch else None
-    return Comparison(
-        float(errors.max(initial=0)), tolerance, least_cosine(actual, expected), problem
-    )
+    return Comparison(max_error, tolerance, least_cosine(actual, expected), problem)

@@ -105,6 +105,11 @@ class Design:
         self._movers = {key: op for op, key in _transfers(sequence)}
 
     @property
+    def inputs(self) -> list[str]:
+        """The names of the arguments that it reads."""
+        return [name for name in self._specs if (name, Direction.MM2S) in self._movers]
+
+    @property
     def outputs(self) -> list[Port]:
         return [port for port in self.arguments if (port.name, Direction.S2MM) in self._movers]
 

@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -15,7 +16,6 @@ from ...backends.runtime.container import SUFFIX
 from ...backends.runtime.model import Model, Program
 from ...backends.runtime.padding import Padding
 from ...backends.runtime.report import Profile, Report, Timing
-from ...driver.checking.comparison import compare
 from ...driver.checking.sampling import plain_inputs, sample_inputs
 from ...driver.compiler import compiled, model_of, specialized
 from ...driver.loading import restored
@@ -31,9 +31,9 @@ from ...support.errors import TegulaError
 from ...support.files import write_bytes
 from ...support.precisions import element_of_precision
 from ...support.programs import entry_point, outputs_of
-from ...support.signature import Port, bind_shape, check_dims, listed, ports
-from ..arrays import read_arrays, require_room, write_arrays
-from ..checks import Check, check_expectations
+from ...support.signature import Port, bind_shape, check_dims, conform, listed, ports
+from ..arrays import drawn_rows, inputs_to_draw, read_arrays, require_room, write_arrays
+from ..checks import Check, Run, check_expectations
 from ..compile_options import lower_partly, lowering, refuse_compile_options
 from ..options import by_name, require_directories
 from ..reports.perfetto import model_trace
@@ -41,6 +41,8 @@ from ..reports.run import RunReport
 from ..results import finish, print_ir
 
 _MOST_RUNS, _BUDGET_SECONDS = 25, 2  # Of `--profile`.
+
+Profiler: TypeAlias = Callable[[Mapping[str, Array]], Profile]
 
 
 def _given(
@@ -53,6 +55,7 @@ def _given(
     for port in (port for port in declared if port.name in given):
         try:
             bind_shape(port, given[port.name].shape, dims)
+            given[port.name] = conform(port, given[port.name])
         except TegulaError as error:
             raise error.at(files[port.name]) from None
     return given
@@ -83,6 +86,7 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     if overridden := set(source.optional).intersection(name for name, _ in options.input):
         source = source.overriding(overridden)
     given, start = _given(options, source.inputs, dims), time.perf_counter()
+    missing = inputs_to_draw(options, (port.name for port in source.inputs), given)
     first = source.first_part(dims)
     entry = first.module and entry_point(first.module)
     outputs = ports(outputs_of(entry)) if entry and not first.fork else source.outputs
@@ -95,9 +99,8 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     inputs = drawn | given
     program = specialized(source, first, dims, lowering(options, source, options.threads), start)
     model = Model(declared, program.outputs, [{}], lambda _: program)
-    timed = _timed(options, inputs, lambda: model.profile(inputs))
-    wanted = model_of(source, [dims], _on_reference).run(inputs) if options.check else {}
-    return _conclude(options, program.report, *timed, expected, wanted)
+    reference = model_of(source, [dims], _on_reference).profile if options.check else None
+    return _run(options, program.report, model.profile, reference, inputs, missing, expected)
 
 
 def _run_saved(options: argparse.Namespace) -> int:
@@ -106,6 +109,7 @@ def _run_saved(options: argparse.Namespace) -> int:
     archive = Archive(Path(options.model), trusted_key=options.trusted_key)
     dims = by_name("--dim", options.dim)
     manifest, given = archive.manifest, _given(options, archive.manifest.given(), dims)
+    missing = inputs_to_draw(options, (port.name for port in manifest.given()), given)
     contents = _bucket_for(archive, dims)
     dims = {**contents.bucket.dims, **dims}
     is_exact = dims == contents.bucket.dims
@@ -114,24 +118,22 @@ def _run_saved(options: argparse.Namespace) -> int:
     if layout:  # Each run is the first step of a new state.
         dims |= dict.fromkeys(layout.past, 0) | dict.fromkeys(layout.total, contents.bucket.growth)
 
-    def profiled(program: Program) -> Profile:
+    def profiler(program: Program) -> Profiler:
         buckets, padding = [contents.bucket.dims], manifest.padding
         model = Model(
             manifest.inputs, outputs, buckets, lambda _: program, padding=padding, layout=layout
         )
-        return model.profile(inputs, state=layout and model.state())
+        return lambda inputs: model.profile(inputs, state=layout and model.state())
 
     program = restored(archive, contents, threads)
     seconds, inputs = time.perf_counter() - start, given
-    if len(given) < len(manifest.given()):
+    if missing:
         drawn = sample_inputs(entry_point(stored_graph(archive, contents)), options.seed)
         cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.given()}
         inputs = {name: drawn[name][cut] for name, cut in cuts.items()} | given
-    timed = _timed(options, inputs, lambda: profiled(program))
-    wanted = (
-        profiled(recompiled(archive, contents, "reference", 1)).outputs if options.check else {}
-    )
-    return _conclude(options, program.report, *timed, expected, wanted, seconds)
+    reference = profiler(recompiled(archive, contents, "reference", 1)) if options.check else None
+    ours = profiler(program)
+    return _run(options, program.report, ours, reference, inputs, missing, expected, seconds)
 
 
 def _bucket_for(archive: Archive, dims: Mapping[str, int]) -> Contents:
@@ -165,23 +167,33 @@ def _timed(
     return Profile(first.outputs, medians), len(runs)
 
 
-def _conclude(
+def _run(
     options: argparse.Namespace,
     report: Report,
-    profile: Profile,
-    runs: int,
+    profiler: Profiler,
+    reference: Profiler | None,
+    inputs: Mapping[str, Array],
+    drawn: Sequence[str],
     expected: Mapping[str, Array],
-    reference: Mapping[str, Array],
     load_seconds: float | None = None,
 ) -> int:
+    """Run, save, check and report. `drawn` names the inputs that are made up."""
+    profile, runs = _timed(options, inputs, lambda: profiler(inputs))
     if options.output:
         write_arrays(options.output, profile.outputs)
     if options.trace:
         write_bytes(options.trace, model_trace(profile))
 
     computed_in = element_of_precision(report.precision)
-    checks = check_expectations(options, expected, profile.outputs, computed_in)
-    for name, wanted in reference.items():
-        checks.append(Check(name, "reference", compare(profile.outputs[name], wanted, computed_in)))
+    ours = Run(inputs, profile.outputs, lambda x: profiler(x).outputs, computed_in)
+    checks = check_expectations(options, expected, ours)
+    if reference:
+        theirs = Run(inputs, reference(inputs).outputs, lambda x: reference(x).outputs, computed_in)
+        for name, wanted in theirs.outputs.items():
+            checks.append(
+                Check(name, "reference", theirs.compare(name, ours.outputs[name], wanted))
+            )
     run = RunReport(options.model, report, profile, runs, load_seconds, options.profile)
-    return finish(options, run.facts(), run.rows(), checks, run.tables())
+    facts = run.facts() | {"random_inputs": drawn}
+    rows = [*run.rows(), *drawn_rows(drawn, options.seed)]
+    return finish(options, facts, rows, checks, run.tables())

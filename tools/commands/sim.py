@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,10 +17,12 @@ from ...driver.npu.simulation import (
 )
 from ...driver.sources import read
 from ...driver.text import read_text
+from ...support.elements import Array
 from ...support.errors import TegulaError
 from ...support.files import decode
-from ..arrays import describe, read_arrays, require_room, write_arrays
-from ..checks import check_expectations
+from ...support.signature import conform
+from ..arrays import describe, drawn_rows, inputs_to_draw, read_arrays, require_room, write_arrays
+from ..checks import Run, check_expectations
 from ..options import require_directories
 from ..reports.roofline import Roofline
 from ..reports.simulation import facts_of, report_simulation, rows_of
@@ -49,11 +52,13 @@ def main(options: argparse.Namespace) -> int:
     files = [pair for pair in options.input if pair[0] not in integer_arguments(sequence)]
     design = design_of(sequence, dict(options.input), options.device, options.kernel_rate)
     inputs = read_arrays("argument", files, design.arguments)
+    drawn = [] if options.timing_only else inputs_to_draw(options, design.inputs, inputs)
     expected = read_arrays("output", options.expect, design.outputs)
     require_directories(options.trace, options.report)
     if options.output:
         require_room(options.output, len(design.outputs))
-    result = design.run(inputs, _settings(options), seed=options.seed, runs=options.runs)
+    settings = _settings(options)
+    result = design.run(inputs, settings, seed=options.seed, runs=options.runs)
     if options.strict:
         require_no_hazards(result)
     for warning in result.warnings:
@@ -65,8 +70,14 @@ def main(options: argparse.Namespace) -> int:
     outputs = describe(result.outputs) | dict.fromkeys(result.unknown, "unknown")
     rows = [*rows_of(result), *(("output", f"{name}: {spec}") for name, spec in outputs.items())]
     rows += [("inherited", line) for line in result.inherited or ["nothing"] * (options.runs > 1)]
-    checks = check_expectations(options, expected, result.outputs)
-    facts = facts_of(result) | {"outputs": outputs}
+    rows += drawn_rows(drawn, options.seed)
+
+    def repeat(others: Mapping[str, Array]) -> Mapping[str, Array]:
+        return design.run(others, settings, seed=options.seed, runs=options.runs).outputs
+
+    typed = {x.name: conform(x, inputs[x.name]) for x in design.arguments if x.name in inputs}
+    checks = check_expectations(options, expected, Run(typed, result.outputs, repeat))
+    facts = facts_of(result) | {"outputs": outputs, "random_inputs": drawn}
     return report_simulation(
         options, design, result, facts, rows, checks, Roofline.of_design(design, result)
     )
