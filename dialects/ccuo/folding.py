@@ -20,8 +20,8 @@ MAX_EXPANDED = 1 << 25  # Elements that broadcasting or repeating a constant may
 def constant_source(value: SSAValue) -> ConstantOp | None:
     """The constant that `value` is, or is a broadcast of."""
     owner = value.owner
-    if isinstance(owner, OperatorOp) and owner.CONTRACT is Broadcast:
-        return constant_source(owner.operands[0])
+    while isinstance(owner, OperatorOp) and owner.CONTRACT is Broadcast:
+        owner = owner.operands[0].owner
     return owner if isinstance(owner, ConstantOp) else None
 
 

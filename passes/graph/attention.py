@@ -1,41 +1,44 @@
-"""Recognises attention and rotary embeddings as exporters spell them."""
+"""Recognises attention as exporters spell it."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
-import numpy as np
-
-from ...dialects.ccuo.contract import Elementwise
-from ...dialects.ccuo.folding import known_array, known_scalar
+from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
-from ...dialects.ccuo.operators.arithmetic import Add, Div, Mul
+from ...dialects.ccuo.operators.arithmetic import Add, Div, Mul, Select, Tanh
 from ...dialects.ccuo.operators.attention import Attention
 from ...dialects.ccuo.operators.casts import Cast
-from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.lengths import MaskTail
 from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.operators.positions import Rope
-from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice
+from ...dialects.ccuo.operators.shape import Broadcast, Reshape
 from ...dialects.ccuo.operators.softmax import Softmax
-from ...support.elements import F32, Shape
-from ...support.shapes import with_axis
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.tolerance import working_type
+from ...support.elements import Element, Shape
 from .editing import operands_of, user_count
 from .matching import either, op
 from .rules import Decline, Match, rule
-from .views import every, is_constant_along, repeats, unbroadcast
+from .views import every, repeats, unbroadcast
 
-_ABSORBING = -1e30  # In f32, adding any score below 1e22 to this or to less changes nothing.
-_STEPS = "add", "mul", "div", "select", "tanh"  # That may lie between a product and its softmax.
+_MOST_SCALE = 2.0**32  # The kernel scales the queries, not their products, and must not overflow.
 
 
-def _same_matrices(x: Tensor) -> Tensor:
-    """x before conversions between floats of 16 bits or more, and reshapes of its leading axes."""
-    while isinstance(x.contract, Cast | Reshape):
-        (source,) = operands_of(x)
-        is_fine = source.element.is_float and source.element.bits >= 16
-        if source.shape[-2:] != x.shape[-2:] or not is_fine or user_count(source.value) > 1:
-            break
-        x = source
+def _keeps_matrices(x: Tensor, element: Element) -> bool:
+    """Whether it only reshapes leading axes, or converts as attention on `element` does anyway.
+
+    Any other conversion is a rounding, or a precision, that the model has asked for.
+    """
+    if isinstance(x.contract, Reshape):
+        return operands_of(x)[0].shape[-2:] == x.shape[-2:]
+    own = element, working_type(element)
+    return x.contract in map(Cast, own) and operands_of(x)[0].element in own
+
+
+def _same_matrices(x: Tensor, element: Element) -> Tensor:
+    while _keeps_matrices(x, element) and user_count(operands_of(x)[0].value) == 1:
+        (x,) = operands_of(x)
     return x
 
 
@@ -49,78 +52,119 @@ def _unscaled(x: Tensor) -> tuple[Tensor, float]:
     return x, 1
 
 
-def _leads_to_product(x: Tensor) -> bool:
-    x = _same_matrices(x)
-    is_step = x.contract is not None and x.contract.name in _STEPS
-    sources = (each for each in operands_of(x) if is_step and user_count(each.value) == 1)
-    return isinstance(x.contract, Matmul) or any(map(_leads_to_product, sources))
+def _earlier_scores(x: Tensor, element: Element) -> list[Tensor]:
+    """The operands that may hold the scores, the likeliest first, if x is a step of attention."""
+    contract, operands = x.contract, operands_of(x)
+    if isinstance(contract, Add | Select) and operands[-2] != operands[-1]:
+        return sorted(operands[-2:], key=lambda each: isinstance(each.contract, Broadcast | None))
+    is_tail = contract == MaskTail(x.spec.rank - 1, -math.inf)
+    if is_tail or isinstance(contract, Tanh) or _keeps_matrices(x, element):
+        return operands[:1]
+    source, _ = _unscaled(x)
+    return [] if source == x else [source]
+
+
+def _steps_to(logits: Tensor, element: Element) -> list[Tensor]:
+    """A matmul, and each value from there to the logits. None has another user."""
+    user_of: dict[Tensor, Tensor | None] = {logits: None}
+    waiting, obstacle = [logits], ""
+    while waiting:
+        x = waiting.pop()
+        if user_count(x.value) > 1:
+            obstacle = obstacle or "its scores have another user"
+        elif isinstance(x.contract, Matmul):
+            steps = [x]
+            while user := user_of[steps[-1]]:
+                steps.append(user)
+            return steps
+        elif sources := dict.fromkeys(_earlier_scores(x, element), x):
+            user_of |= sources
+            waiting += reversed(sources)
+        else:
+            name = x.contract.name if x.contract else "input"
+            obstacle = obstacle or f"its scores come through a '{name}' that is no scale or mask"
+    raise Decline(obstacle)
 
 
 @dataclass
 class _Scores:
-    """`scale` times the `product`, under any `softcap`, plus the `masks`. `shape` has four axes.
+    """`scale` times a product, under any `softcap`, and masked as `attention` has it.
 
-    The last mask comes first. Each is a term, or what is seen and a fill for the rest.
+    The `mask` is what the steps make of a score of 0, so where they replace one, it is exact.
     """
 
-    product: Tensor
-    shape: Shape = ()
+    shape: Shape
     scale: float = 1
     softcap: float = 0
-    masks: list[tuple[Tensor, float | None]] = field(default_factory=list)
+    mask: Tensor | None = None
+    kept: Tensor | None = None
+    sum_type: Element | None = None
+    length: Tensor | None = None
 
-    def peel(self) -> None:
-        """Take in the operators that lie between the matmul and the softmax, from the last."""
-        while True:
-            self.product = x = _same_matrices(self.product)
-            if user_count(x.value) > 1:
-                raise Decline("its scores have another user")
-            if not self.shape and x.spec.rank == 4:
-                self.shape = x.shape
-            if isinstance(x.contract, Matmul):
-                self.shape = self.shape or (1, math.prod(x.shape[:-2]), *x.shape[-2:])
-                return
-            self.product = self._before(x)
+    @staticmethod
+    def after(steps: Sequence[Tensor]) -> "_Scores":
+        *batch, queries, keys = steps[0].shape
+        shapes = (x.shape for x in reversed(steps) if x.spec.rank == 4)
+        scores = _Scores(next(shapes, (1, math.prod(batch), queries, keys)))
+        for before, x in pairwise(steps):
+            scores._take(before, x)
+        return scores
 
-    def _before(self, x: Tensor) -> Tensor:
-        operands, name = operands_of(x), x.contract and x.contract.name
-        source, factor = _unscaled(x)
-        if source != x:
-            self.scale *= factor
-            return source
-        inner = next((x for x in operands if not self.softcap and _leads_to_product(x)), None)
-        if inner and name == "tanh":  # c tanh(s) = c tanh(c s / c)
-            self.softcap = self.scale
-            return inner
-        if inner and isinstance(x.contract, Add):
-            term = operands[operands[0] == inner]
-            scaled = term if self.scale == 1 else unbroadcast(term) * self.scale
-            self.masks.append((scaled.broadcast(x.shape), None))
-            return inner
-        if inner and name == "select" and self.scale == 1:
-            condition, if_true, if_false = operands
-            fill = known_scalar((if_false if inner == if_true else if_true).value)
-            if fill is not None and fill <= _ABSORBING and x.element.bits <= F32.bits:
-                seen = unbroadcast(condition) if inner == if_true else ~unbroadcast(condition)
-                self.masks.append((seen.broadcast(x.shape), fill))
-                return inner
-        raise Decline(f"its scores come through a '{name or 'input'}' that is no scale or mask")
+    def _take(self, before: Tensor, x: Tensor) -> None:
+        operands = operands_of(x)
+        match x.contract:
+            case Reshape():
+                pass
+            case Cast():
+                self.mask = self.mask and self.mask.cast(x.element)
+                if self.sum_type and x.element.bits < self.sum_type.bits:
+                    self.sum_type = x.element
+            case _ if self.length:
+                raise Decline("its scores change after their tail is hidden")
+            case MaskTail():
+                self.length = operands[1]
+            case Select():
+                self._replace(operands[0], operands[1:], before)
+            case Tanh():
+                if self.mask or self.softcap:
+                    raise Decline("its scores come through a 'tanh' after a mask or a softcap")
+                self.softcap = 1
+            case _ if self.sum_type not in (None, x.element):
+                raise Decline(f"its masked scores are rounded to {self.sum_type}, and then change")
+            case Add():
+                term = self._compact(operands[operands[0] == before])
+                self.mask, self.sum_type = self.mask + term if self.mask else term, x.element
+            case _:  # c tanh(s) = c tanh(c s / c)
+                assert x.contract
+                _, factor = _unscaled(x)
+                self.scale, self.softcap = self.scale * factor, self.softcap * factor
+                number = operands[operands[0] == before].number
+                self.mask = self.mask and self.mask.combine(x.contract, number)
 
-    def mask(self) -> Tensor | None:
-        total = None
-        for mask, fill in reversed(self.masks):
-            term = unbroadcast(mask.reshape(self.shape))
-            if fill is None:
-                total = total + term.widened() if total else term.widened()
-            else:  # It absorbs a score, but must replace an earlier mask, which may be as low.
-                total = term.where(total or term.graph.scalar(0, F32), fill)
-        return total
+    def _replace(self, condition: Tensor, sides: Sequence[Tensor], before: Tensor) -> None:
+        seen, is_first = self._compact(condition), sides[0] == before
+        seen, fill = seen if is_first else ~seen, self._compact(sides[is_first])
+        self.mask = seen.where(self.mask or 0, fill)
+        self.kept = self.kept & seen if self.kept else seen
+
+    def _compact(self, x: Tensor) -> Tensor:
+        return unbroadcast(x.reshape(self.shape))
+
+    def attention(self, q: Tensor, k: Tensor, v: Tensor, softmax: str) -> Tensor:
+        factors = self.scale, self.softcap or 1
+        if not all(1 / _MOST_SCALE <= factor <= _MOST_SCALE for factor in factors):
+            raise Decline(f"its scale of {self.scale:g} is too far from 1")
+        sum_type = (self.sum_type or working_type(q.element)).name if self.mask else ""
+        contract = Attention(self.scale, softcap=self.softcap, softmax=softmax, sum_type=sum_type)
+        mask = self.mask and self.mask.widened()
+        operands = contract.completed(q, k, v, mask, lengths=self.length)
+        return q.graph.apply(contract, *operands, *filter(None, [self.kept]))
 
 
-def _softmax_behind(weights: Tensor) -> tuple[Tensor, str]:
+def _softmax_behind(weights: Tensor, element: Element) -> tuple[Tensor, str]:
     """The softmax's result, and which kind `attention` calls it."""
-    kind, weights = "plain", _same_matrices(weights)
-    if weights.contract and weights.contract.name == "select":
+    kind, weights = "plain", _same_matrices(weights, element)
+    if isinstance(weights.contract, Select):
         condition, fill, inner = operands_of(weights)
         is_test = condition.contract and condition.contract.name == "isnan"
         if is_test and operands_of(condition) == [inner] and known_scalar(fill.value) == 0:
@@ -128,10 +172,10 @@ def _softmax_behind(weights: Tensor) -> tuple[Tensor, str]:
     return weights, kind
 
 
-def _before_tail(x: Tensor, axis: int, value: float) -> tuple[Tensor, Tensor | None]:
-    """x before `value` was put past a run-time length on this one of its last axes, and that."""
-    inner = _same_matrices(x)
-    if inner.contract != MaskTail(inner.spec.rank + axis, value):
+def _before_tail(x: Tensor, axis: int) -> tuple[Tensor, Tensor | None]:
+    """x before zeros were put past a run-time length on this one of its last axes, and that."""
+    inner = _same_matrices(x, x.element)
+    if inner.contract != MaskTail(inner.spec.rank + axis, 0):
         return x, None
     whole, length = operands_of(inner)
     return whole, length
@@ -140,101 +184,33 @@ def _before_tail(x: Tensor, axis: int, value: float) -> tuple[Tensor, Tensor | N
 _PRODUCT = op("matmul", "weights", "v")
 
 
-@rule(either(op("cast", _PRODUCT), _PRODUCT))
+@rule(either(op("cast", _PRODUCT, saturate=False), _PRODUCT))
 def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
-    (weights, length), (v, v_length) = _before_tail(weights, -1, 0), _before_tail(v, -2, 0)
-    softmax, kind = _softmax_behind(weights)
-    if softmax.contract != Softmax(softmax.spec.rank - 1) or match.root.element != v.element:
+    element = v.element
+    if match.root.element != element or not (weights.spec.count and v.spec.count):
+        return None
+    (weights, length), (v, v_length) = _before_tail(weights, -1), _before_tail(v, -2)
+    softmax, kind = _softmax_behind(weights, element)
+    if softmax.contract != Softmax(softmax.spec.rank - 1):
         return None
     if user_count(weights.value) > 1 or user_count(softmax.value) > 1 + (kind == "guarded"):
         raise Decline("its weights have another user")
-    if not (weights.spec.count and v.spec.count):
-        return None
-    logits, logits_length = _before_tail(operands_of(softmax)[0], -1, -math.inf)
-    if not length == v_length == logits_length:
-        raise Decline("its scores, weights and values do not end at one run-time length")
-    scores = _Scores(logits)
-    scores.peel()
-    (q, q_scale), (turned, k_scale) = map(_unscaled, operands_of(scores.product))
-    if q.element != v.element or not q.spec.count:
+    steps = _steps_to(operands_of(softmax)[0], element)
+    products = steps[0].value.owner, *match.ops
+    if any(isinstance(each, OperatorOp) and each.annotations for each in products):
+        raise Decline("one of its matmuls has annotations, which would be lost")
+    (q, q_scale), (turned, k_scale) = map(_unscaled, operands_of(steps[0]))
+    if not q.element == v.element == element or not q.spec.count:
         raise Decline("its queries and values differ in their type, or are empty")
+    scores = _Scores.after(steps)
+    if not length == v_length == scores.length:
+        raise Decline("its scores, weights and values do not end at one run-time length")
+    scores.scale *= q_scale * k_scale
     q, turned, v = (x.reshape((*scores.shape[:2], *x.shape[-2:])) for x in (q, turned, v))
     k = turned.transpose((0, 1, 3, 2))
     group = math.gcd(repeats(k, 1), repeats(v, 1))
     k, v = (every(x, (1, group, 1, 1)) for x in (k, v))
-    contract = Attention(scores.scale * q_scale * k_scale, softcap=scores.softcap, softmax=kind)
-    y = q.graph.apply(contract, *contract.completed(q, k, v, scores.mask(), lengths=length))
+    y = scores.attention(q, k, v, kind)
     if length and kind == "plain":  # A sum over no keys at all is 0, not NaN.
         y = (length > 0).where(y, 0)
     return y.reshape(match.root.shape)
-
-
-def _half_of(x: Tensor, half: Tensor) -> int | None:
-    """Which half of x's last axis this is."""
-    rank, cut = x.spec.rank, half.contract
-    if not isinstance(cut, Slice) or operands_of(half) != [x] or set(cut.steps) != {1}:
-        return None
-    pairs = x.shape[-1] // 2
-    is_half = x.shape == with_axis(half.shape, rank - 1, 2 * pairs) and half.shape[-1] == pairs
-    return {0: 0, pairs: 1}.get(cut.starts[-1]) if is_half and pairs else None
-
-
-def _has_equal_halves(table: Tensor) -> bool:
-    contract, operands, last = table.contract, operands_of(table), table.spec.rank - 1
-    if table.shape[-1:] in ((), (1,)):
-        return True
-    if (array := known_array(table.value)) is not None:
-        first, second = np.split(array, 2, -1)
-        return np.array_equal(first, second)
-    if contract == Concat(last):
-        return len(operands) == 2 and operands[0] == operands[1]
-    if isinstance(contract, Elementwise | Broadcast):
-        return all(map(_has_equal_halves, operands))
-    keeps_rows = isinstance(contract, Reshape) or (
-        isinstance(contract, Slice) and contract.steps[-1] == 1
-    )
-    keeps_rows |= isinstance(contract, Gather) and contract.axis < operands[0].spec.rank - 1
-    return (
-        keeps_rows and operands[0].shape[-1:] == table.shape[-1:] and _has_equal_halves(operands[0])
-    )
-
-
-def _rotated(x: Tensor, first: Tensor, second: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """The tables have the shape of a half."""
-    if x.spec.rank != 4 or (_half_of(x, first), _half_of(x, second)) != (0, 1):
-        raise Decline("it does not turn the two halves of the last of four axes")
-    for order in (0, 1, 2, 3), (0, 2, 1, 3):
-        if all(is_constant_along(table, order[1]) for table in (cos, sin)):
-            tables = [unbroadcast(table).transpose(order) for table in (cos, sin)]
-            shape = max(t.shape[0] for t in tables), first.shape[order[2]], first.shape[3]
-            tables = [t.reshape((t.shape[0], *t.shape[2:])).broadcast(shape) for t in tables]
-            return x.graph.apply(Rope(), x.transpose(order), *tables).transpose(order)
-    raise Decline("its tables differ from head to head")
-
-
-def _first_half(table: Tensor) -> Tensor:
-    stored, shape = unbroadcast(table), with_axis(table.shape, 3, table.shape[3] // 2)
-    return stored.apply(Slice.leading(tuple(map(min, stored.shape, shape)))).broadcast(shape)
-
-
-_TURNED = op("concat", op("neg", "second"), "first", axis=3)
-
-
-@rule(op("add", op("mul", "x", "cos"), op("mul", _TURNED, "sin")))
-def rope(x: Tensor, first: Tensor, second: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """x cos + (-second half, first half) sin."""
-    if _half_of(x, first) != 0 or not (_has_equal_halves(cos) and _has_equal_halves(sin)):
-        raise Decline("its tables are not known to be the same for both halves")
-    return _rotated(x, first, second, _first_half(cos), _first_half(sin))
-
-
-@rule(
-    op(
-        "concat",
-        op("sub", op("mul", op("slice", "x", name="first"), "cos"), op("mul", "second", "sin")),
-        op("add", op("mul", "second", "cos"), op("mul", "first", "sin")),
-        axis=3,
-    )
-)
-def rope_by_halves(x: Tensor, first: Tensor, second: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    return _rotated(x, first, second, cos, sin)

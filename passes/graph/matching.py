@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects.ccuo.folding import constant_source, known_scalar
@@ -19,7 +20,7 @@ from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.ops import OperatorOp, contract_fields, contract_named
 from ...dialects.ccuo.tolerance import roundoff
 from ...support.arguments import checks_arguments
-from ...support.elements import element_for
+from ...support.elements import F32, Element, convert, element_for
 from ...support.errors import TegulaError, unknown
 from ...support.ir_types import spec_of
 from ...support.records import fields_of
@@ -139,9 +140,16 @@ class _Constant(Pattern):
         number = known_scalar(value)
         if number is None or self.number is None:
             return number is not None
-        # Whole numbers are exact; others are as near as the type, or an exporter's digits, can be.
-        slack = 0 if self.number % 1 == 0 else 2 * roundoff(spec_of(value).element)
-        return math.isclose(number, self.number, rel_tol=slack)
+        return _stands_for(number, self.number, spec_of(value).element)
+
+
+def _stands_for(stored: float, number: float, element: Element) -> bool:
+    """Whether it is the type's nearest value, or in 32 bits and more as near as digits make it."""
+    if not element.is_float or number % 1 == 0:
+        return stored == number
+    nearest = float(convert(np.array(number), element))
+    slack = 2 * roundoff(element) if element.bits >= F32.bits else 0
+    return stored == nearest or math.isclose(stored, number, rel_tol=slack)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,7 +181,7 @@ class _Operator(Pattern):
                 found, f"{role} has {len(owner.operands)} operands, not {len(self.operands)}"
             )
             return
-        numbered = list(enumerate(owner.operands))[: len(self.operands)]
+        numbered = list(enumerate(owner.operands)) if self.operands else []
         for order in [numbered, numbered[::-1]][: 1 + owner.CONTRACT.commutative]:
             for way in self._operands_from(0, order, found, misses):
                 if wrong := self._wrong_attribute(owner):

@@ -21,6 +21,7 @@ from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Transpose
 from ...dialects.ccuo.ops import OperatorOp, contract_of
 from ...support.elements import F32, U8, Shape
 from .decompose import ExpandComposite
+from .editing import operands_of
 from .matching import either, op
 from .rules import Decline, Match, rule
 
@@ -41,30 +42,31 @@ class _Coded:
     def is_bytes(self) -> bool:
         return self.codes.element in BYTES and math.prod(self.block) == 1
 
+    def through(self, view: Transpose | Reshape | Broadcast) -> "_Coded | None":
+        if isinstance(view, Transpose):
+            codes, scale, zero = (each.apply(view) for each in (self.codes, self.scale, self.zero))
+            return _Coded(codes, scale, zero, tuple(self.block[n] for n in view.permutation))
+        if self.varies_along(*range(self.codes.spec.rank)):
+            return None
+        ones = (1,) * len(view.shape)
+        scale, zero = (each.reshape(ones) for each in (self.scale, self.zero))
+        return _Coded(self.codes.apply(view), scale, zero, ones)
+
 
 def _coded(x: Tensor) -> _Coded | None:
     """What x is the dequantised form of, also through views."""
-    contract, owner, rank = x.contract, x.value.owner, x.spec.rank
-    if not isinstance(contract, Dequantize | Transpose | Reshape | Broadcast):
+    views: list[Transpose | Reshape | Broadcast] = []
+    while isinstance(x.contract, Transpose | Reshape | Broadcast):
+        views.append(x.contract)
+        (x,) = operands_of(x)
+    if not isinstance(x.contract, Dequantize) or not x.spec.count:
         return None
-    assert isinstance(owner, Operation)
-    first, *parameters = map(x.graph.tensor, owner.operands)
-    ones = (1,) * rank
-    if isinstance(contract, Dequantize):
-        scale, zero = (each.reshape(each.shape or ones) for each in parameters)
-        return _Coded(first, scale, zero, contract.block or ones)
-    if (inner := _coded(first)) is None:
-        return None
-    if isinstance(contract, Transpose):
-        codes, scale, zero = (
-            each.apply(contract) for each in (inner.codes, inner.scale, inner.zero)
-        )
-        return _Coded(codes, scale, zero, tuple(inner.block[n] for n in contract.permutation))
-    if inner.varies_along(*range(first.spec.rank)):
-        return None
-    return _Coded(
-        inner.codes.apply(contract), inner.scale.reshape(ones), inner.zero.reshape(ones), ones
-    )
+    (codes, *parameters), ones = operands_of(x), (1,) * x.spec.rank
+    scale, zero = (each.reshape(each.shape or ones) for each in parameters)
+    coded = _Coded(codes, scale, zero, x.contract.block or ones)
+    while coded and views:
+        coded = coded.through(views.pop())
+    return coded
 
 
 def _require_exact(terms: int, *, varies: bool) -> None:

@@ -11,10 +11,11 @@ from ...dialects.ccuo.operators.norms import Layernorm, Rmsnorm
 from ...dialects.ccuo.operators.reductions import Reduce, ReduceMean
 from ...dialects.ccuo.operators.softmax import LogSoftmax, Softmax
 from ...dialects.ccuo.ops import OperatorOp
-from .attention import attention, rope, rope_by_halves
+from .attention import attention
 from .decompose import ExpandComposite
 from .matching import Found, Like, Misses, Pattern, either, op, scalar
 from .quantized import QUANTIZED
+from .rope import rope, rope_by_halves
 from .rules import Decline, RuleSet, rule
 
 _ERF = op("erf", either(op("div", "x", math.sqrt(2)), op("mul", "x", math.sqrt(0.5))))
@@ -70,7 +71,8 @@ def _normalized(x: Like, name: str) -> Pattern:
 def _first_axis(x: Tensor, *statistics: tuple[Tensor, Tensor]) -> int:
     """The first of the last axes, which each statistic is taken over and is then kept with."""
     axis, rank = statistics[0][0].spec.rank, x.spec.rank
-    if any(mean.contract != ReduceMean(tuple(range(axis, rank))) for mean, _ in statistics):
+    over_last = ReduceMean(tuple(range(axis, rank)))
+    if axis == rank or any(mean.contract != over_last for mean, _ in statistics):
         raise Decline("its statistics are not all over the last axes")
     if any(kept.shape != x.shape_keeping(range(axis, rank)) for _, kept in statistics):
         raise Decline("its statistics do not line up with the rows that they are of")

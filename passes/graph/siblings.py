@@ -1,7 +1,9 @@
 """Merges matmuls that share their first operand, so that it is read once and threads share more."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from xdsl.context import Context
@@ -19,9 +21,10 @@ from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Slice
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
-from ...support.elements import Array
+from ...support.elements import Array, Shape
 from ...support.rewriting import ops_in
 from ...support.shapes import with_axis
+from ...support.walks import post_order
 from ...support.watching import each_rewrite, explain
 from .editing import operands_of, user_count
 from .rules import Decline
@@ -34,7 +37,7 @@ def _users(x: Tensor) -> Iterator[Tensor]:
 
 
 def _tail(product: Tensor) -> list[Tensor]:
-    """The product, and the elementwise operators and the reshapes of its rows that follow it."""
+    """The product, and the elementwise operators and reshapes of rows after it in its block."""
     tail, length = [product], 1
     while user_count(tail[-1].value) == 1:
         user = next(_users(tail[-1]), None)
@@ -43,53 +46,68 @@ def _tail(product: Tensor) -> list[Tensor]:
             break
         if not is_elementwise and not isinstance(user.contract, Reshape):
             break
+        if user.value.owner.parent is not product.value.owner.parent:
+            break
         tail.append(user)
         length = len(tail) if is_elementwise else length
     return tail[:length]
 
 
 def _feeds_elementwise(x: Tensor) -> bool:
-    return any(
-        isinstance(user.contract, Elementwise) or (is_view(user) and _feeds_elementwise(user))
-        for user in _users(x)
-    )
+    views = post_order([x], lambda each: filter(is_view, _users(each)))
+    return any(isinstance(user.contract, Elementwise) for each in views for user in _users(each))
+
+
+_Parts: TypeAlias = tuple[Tensor, ...]
+
+
+class _Recipe(NamedTuple):
+    """How to compute some tensors side by side, from other tensors that are so already."""
+
+    needs: Sequence[_Parts]
+    write: Callable[..., Tensor]
 
 
 class _Merger:
     """Computes tensors side by side along their last axis, before the op `first`."""
 
     def __init__(self, first: Operation, products: Sequence[Tensor]) -> None:
-        self._first, self._products = first, list(products)
+        self._first, self._products = first, tuple(products)
 
-    def joined(self, parts: Sequence[Tensor]) -> Tensor:
+    def joined(self, ends: _Parts) -> Tensor:
+        recipe_for, made = cache(self._recipe), dict[_Parts, Tensor]()
+        for parts in post_order([ends], lambda each: recipe_for(each).needs):
+            needs, write = recipe_for(parts)
+            made[parts] = write(*(made[each] for each in needs))
+        return made[ends]
+
+    def _recipe(self, parts: _Parts) -> _Recipe:
         x, contract = parts[0], parts[0].contract
         if any((each.shape[:-1], each.element) != (x.shape[:-1], x.element) for each in parts):
             raise Decline("they differ in more than their columns")
         shape = (*x.shape[:-1], sum(each.shape[-1] for each in parts))
         columns = list(zip(*map(operands_of, parts), strict=False))
-        if list(parts) == self._products:
-            return x.graph.apply(Matmul(), columns[0][0], self.joined(columns[1]))
+        if parts == self._products:
+            return _Recipe(columns[1:], partial(x.graph.apply, Matmul(), columns[0][0]))
         if all(constant_source(each.value) for each in parts):
-            return x.graph.constant(_side_by_side(parts)).broadcast(shape)
+            return _Recipe((), lambda: x.graph.constant(_side_by_side(parts)).broadcast(shape))
         if all(isinstance(each.contract, Broadcast | Reshape) for each in parts):
             return self._viewed(parts, columns[0], shape)
         if isinstance(contract, Elementwise) and all(each.contract == contract for each in parts):
-            return x.graph.apply(contract, *map(self.joined, columns))
+            return _Recipe(columns, partial(x.graph.apply, contract))
         raise Decline("what follows them has operands that cannot be joined")
 
-    def _viewed(
-        self, parts: Sequence[Tensor], sources: Sequence[Tensor], shape: tuple[int, ...]
-    ) -> Tensor:
+    def _viewed(self, parts: _Parts, sources: _Parts, shape: Shape) -> _Recipe:
         kind, source = type(parts[0].contract), sources[0]
         is_alike = all(type(each.contract) is kind for each in parts)
         if is_alike and all(
             a.shape[-1:] == b.shape[-1:] for a, b in zip(parts, sources, strict=True)
         ):
-            whole = self.joined(sources)
-            return whole.broadcast(shape) if kind is Broadcast else whole.reshape(shape)
+            view = Tensor.broadcast if kind is Broadcast else Tensor.reshape
+            return _Recipe([sources], partial(view, shape=shape))
         is_shared = set(sources) == {source} and source.shape[-1:] in ((), (1,))
         if is_alike and kind is Broadcast and is_shared and self._is_earlier(source.value):
-            return source.broadcast(shape)
+            return _Recipe((), partial(source.broadcast, shape))
         raise Decline("what follows them has operands that cannot be joined")
 
     def _is_earlier(self, value: SSAValue) -> bool:
@@ -114,7 +132,7 @@ def _side_by_side(parts: Sequence[Tensor]) -> Array:
 
 
 def _merge(first: Operation, tails: list[list[Tensor]], written: list[Operation]) -> None:
-    ends = [tail[-1] for tail in tails]
+    ends = tuple(tail[-1] for tail in tails)
     whole = _Merger(first, [tail[0] for tail in tails]).joined(ends)
     start, rank = 0, whole.spec.rank
     for end in ends:

@@ -105,14 +105,14 @@ def _holds(wide: Element, narrow: Element) -> bool:
 
 @rule(op("cast", op("cast", "x", name="wide")))
 def merge_casts(x: Tensor, wide: Tensor, match: Match) -> Tensor | None:
-    """A cast to the operand's own type does not saturate, so there both may have to stay."""
+    """A cast to the operand's own type does not saturate, so neither may become or be one."""
     outer = match.root.contract
     assert isinstance(outer, Cast) and isinstance(wide.contract, Cast)
     if not _holds(wide.element, x.element) or wide.contract.saturate:
         return None
     if outer.element == x.element:
         return None if outer.saturate else x
-    return x.apply(outer)
+    return wide if outer.element == wide.element else x.apply(outer)
 
 
 @rule(op("select", "condition", "a", "b"))

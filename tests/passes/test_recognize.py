@@ -113,9 +113,7 @@ def test_a_spelling_becomes_its_operator(name, write, types):
     module, rng = graph_module(write, *types), np.random.default_rng(1)
     before = tegula.compile(module, target="reference")
     tegula.apply(module, "recognize,simplify")
-    assert operators(module) & {name, *_COMPUTING} == {name} | (
-        {"mul"} if write is by_three_axes else set()
-    )
+    assert operators(module) & {name, *_COMPUTING} == {name}
     arrays = [rng.standard_normal(port.shape).astype(port.dtype) for port in before.inputs]
     arrays[0][0, 0, 1, 2] = np.nan
     (ours,), (theirs,) = (

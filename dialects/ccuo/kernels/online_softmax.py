@@ -74,29 +74,37 @@ def _repeated(source: Source, *index: Affine) -> Scalar:
 
 @dataclass(frozen=True)
 class OnlineSoftmax:
-    """`reweigh` changes a weight, given its index among the scores, after it has been counted."""
+    """`reweigh` changes a weight, given its index among the scores, after it has been counted.
+
+    `sum_type` and `kept` are as for `attention`.
+    """
 
     rules: Rules
     operands: Sequence[Source]
     reweigh: Callable[[Scalar, Index], Scalar] | None = None
+    sum_type: Element | None = None
+    kept: Source | None = None
 
     def write(self, y: Sink, log_sum: Sink | None = None) -> None:
         batch, heads, queries, _ = y.spec.shape
         rows, keys = _blocks(self.operands[0].spec, self.operands[2].spec)
-        kernel = replace(self, operands=[*self.operands[:3], self._mask(), *self.operands[4:]])
+        operands = [*self.operands[:3], self._by_key("mask", self.operands[3]), *self.operands[4:]]
+        kernel = replace(
+            self, operands=operands, kept=self.kept and self._by_key("kept", self.kept)
+        )
         for b, h, block in grid(["b", "h", "block"], [batch, heads, ceil_div(queries, rows)]):
             state = _Queries(kernel, (b, h), block * rows, rows, keys)
             state.take_all_keys()
             state.store(y, log_sum)
 
-    def _mask(self) -> Source:
-        """One that several heads share is first turned, so that its queries are neighbours too."""
-        q, mask = self.operands[0].spec, self.operands[3]
+    def _by_key(self, name: str, mask: Source) -> Source:
+        """A mask that heads share is first turned, so that its queries are neighbours too."""
+        q = self.operands[0].spec
         batch, heads, queries, keys = mask.spec.shape
         if queries < _FEW_QUERIES or keys == 1 or (batch, heads) == q.shape[:2]:
             return mask
-        turned = Buffer.local("mask", mask.spec.reshaped((batch, heads, keys, queries)))
-        for b, h, j, i in points(turned.shape, "mask"):
+        turned = Buffer.local(name, mask.spec.reshaped((batch, heads, keys, queries)))
+        for b, h, j, i in points(turned.shape, name):
             turned[b, h, j, i] = mask[b, h, i, j]
         return _Turned(mask.spec, turned)
 
@@ -118,6 +126,7 @@ class _Queries:
         self, kernel: OnlineSoftmax, head: Index, start: Affine, rows: int, keys: int
     ) -> None:
         self._rules, self._reweigh = kernel.rules, kernel.reweigh
+        self._sum_type, self._kept = kernel.sum_type, kernel.kept
         q, self._k, self._v, self._mask, self._offsets, self._lengths = kernel.operands[:6]
         self._head, self._start, self._rows, self._size = head, start, rows, keys
         self._real_rows = -start + q.spec.shape[2]
@@ -204,8 +213,9 @@ class _Queries:
         old, shift = self._local("old", self._rows), self._local("shift", self._rows)
         for i in self._lanes():
             old[i] = self._peak[i]
+        by_query = any(x.spec.shape[2] != 1 for x in (self._mask, self._kept) if x)
         for j in loop("j", self._size, count):
-            for i in self._lanes(only_real=self._mask.spec.shape[2] != 1):
+            for i in self._lanes(only_real=by_query):
                 scores[j, i] = score = self._finished(scores[j, i], i, first + j)
                 self._peak.update(i, "max", score)
         for i in self._lanes():
@@ -221,15 +231,24 @@ class _Queries:
     def _finished(self, score: Scalar, i: Affine, key: Affine) -> Scalar:
         if cap := self._rules.softcap:
             score = (score * (1 / cap)).math("tanh") * cap
-        seen = mask = _repeated(self._mask, *self._head, self._start + i, key)
-        if mask.element != BOOL:
-            score, seen = score + mask.to(self._element), widened(mask) != -math.inf
+        score = self._masked(score, (*self._head, self._start + i, key))
         left, right = self._rules.window
         if self._rows > 1 and max(left, right) >= 0:  # A lone query is given only its own keys.
             position = Scalar.of_index(key).to(I32)
-            seen = seen & (position >= self._first[i]) if left >= 0 else seen
-            seen = seen & (position < self._last[i]) if right >= 0 else seen
-        return seen.select(score, -math.inf)
+            score = (position >= self._first[i]).select(score, -math.inf) if left >= 0 else score
+            score = (position < self._last[i]).select(score, -math.inf) if right >= 0 else score
+        return score
+
+    def _masked(self, score: Scalar, index: Index) -> Scalar:
+        mask = _repeated(self._mask, *index)
+        if mask.element == BOOL:
+            return mask.select(score, -math.inf)
+        term = mask.to(self._element)
+        if self._sum_type:
+            score = (score + term).to(self._sum_type).to(self._element)
+        else:
+            score = (widened(mask) != -math.inf).select(score + term, -math.inf)
+        return _repeated(self._kept, *index).select(score, term) if self._kept else score
 
     def _weight(self, shifted: Scalar) -> Scalar:
         weight = shifted.math("exp", approximate=True)

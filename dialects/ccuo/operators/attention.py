@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ....support.affine import linearize
-from ....support.elements import BOOL, F16, FLOATS, I64, Array, Shape, TensorSpec
+from ....support.elements import BOOL, F16, FLOATS, I64, Array, Element, Shape, TensorSpec, convert
 from ....support.errors import TegulaError
 from ....support.frozen import frozen
+from ....support.records import rarely_set
 from ...tile.dsl import Index, Scalar
 from ..bases import Chain
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
@@ -18,13 +19,15 @@ from ..kernels.online_softmax import OnlineSoftmax
 from ..ops import operator
 from ..references.threefry import kept_by_dropout
 from ..requirements import extents, require_known, require_multiple
-from ..tolerance import working_type
+from ..tolerance import roundoff, working_type
 from .creation import counting, indices_along
 from .linear import Matmul
 from .positions import CausalMask, require_positions
 from .random import Dropout, is_kept, require_ratio, require_stream
 
 _SOFTMAXES = "masked", "plain", "guarded"
+_KEPT = 6  # The position of the operand that `attention` may do without.
+_TIES = 4  # A sum that rounds the other way is off by two roundoffs, and several may.
 _PATTERNS = (
     "batch heads queries width",
     "batch key_heads keys width",
@@ -111,7 +114,7 @@ class Attending(Chain, Anchor, Composite):
         return 2 * batch * heads * (queries * keys - hidden) * (width + value_width)
 
     def _attended(self, operands: Arrays, factors: Array | float = 1) -> tuple[Array, Array]:
-        q, k, v, mask, offsets, lengths = operands[:6]
+        q, k, v, _, offsets, lengths = operands[:6]
         k, v = (np.repeat(x, q.shape[1] // k.shape[1], 1) for x in (k, v))
         scores = q @ k.swapaxes(2, 3) * self.scale
         scores = self.softcap * np.tanh(scores / self.softcap) if self.softcap else scores
@@ -119,26 +122,33 @@ class Attending(Chain, Anchor, Composite):
         near = CausalMask(q.shape[2], k.shape[2], self.left_window, self.right_window)
         near = replace(near, right_window=0) if self.causal else near
         seen = near.reference([offsets])[:, None] & exists
-        if mask.dtype != np.bool_:
-            scores, mask = scores + mask, mask != -np.inf
-        weights, log_sum = _normalized(np.where(seen & mask, scores, -np.inf))
+        scores = self._masked_array(scores, operands)
+        weights, log_sum = _normalized(np.where(seen, scores, -np.inf))
         if self.softmax == "plain":
             weights = np.where(log_sum[..., None] == -np.inf, np.nan, weights)
         elif self.softmax == "guarded":
             weights = np.where(np.isfinite(log_sum[..., None]), weights, 0)
         return weights * factors @ np.where(exists.swapaxes(2, 3), v, 0), log_sum
 
+    def _masked_array(self, scores: Array, operands: Arrays) -> Array:
+        if (mask := operands[3]).dtype == np.bool_:
+            return np.where(mask, scores, -np.inf)
+        return np.where(mask == -np.inf, -np.inf, scores + mask)
+
+    def _masked(self, scores: Tensor, operands: Sequence[Tensor]) -> Tensor:
+        if (mask := operands[3]).element == BOOL:
+            return mask.where(scores, -math.inf)
+        return mask.compare("ne", -math.inf).where(scores + mask.cast(scores.element), -math.inf)
+
     def scores(self, operands: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """Whole and in the working type: scaled, then capped, then masked."""
-        q, k, _, mask, offsets, lengths = operands[:6]
+        q, k, _, _, offsets, lengths = operands[:6]
         scaled = grouped_product(q, k.transpose((0, 1, 3, 2))) * self.scale
-        biased = capped = scaled.op("softcap", cap=self.softcap) if self.softcap else scaled
-        if mask.element != BOOL:
-            biased, mask = capped + mask.cast(capped.element), mask.compare("ne", -math.inf)
+        capped = scaled.op("softcap", cap=self.softcap) if self.softcap else scaled
         near = offsets.apply(CausalMask(q.shape[2], k.shape[2], *self.window))
         exists = counting(k, k.shape[2]) < lengths.reshape((*lengths.shape, 1, 1, 1))
-        seen = mask & exists & near.reshape((near.shape[0], 1, *near.shape[1:]))
-        return scaled, capped, seen.where(biased, -math.inf)
+        seen = exists & near.reshape((near.shape[0], 1, *near.shape[1:]))
+        return scaled, capped, seen.where(self._masked(capped, operands), -math.inf)
 
     def _weights(self, scores: Tensor) -> Tensor:
         if self.softmax == "masked":
@@ -180,19 +190,70 @@ class Attention(Attending):
 
     What a hidden key holds has no effect. Nor has its value, unless that is within the length and
     not finite: the results of that head may then be NaN.
+
+    A mask of floats can also mean exactly what an `add` and a `select` do. With a `sum_type`, such
+    as f16, its sum with a score is rounded to that type, and -infinity is added like any other
+    number, so it hides no NaN. A seventh operand `kept`, of booleans with the axes of a mask, may
+    then follow. Where it is false, the mask's element replaces the score.
     """
 
     name = "attention"
     operands = ("q", "k", "v", "mask", "offsets", "lengths")
+    sum_type: str = rarely_set("")
+
+    @property
+    def _sum_element(self) -> Element | None:
+        return Element.named(self.sum_type) if self.sum_type else None
+
+    def results(self, operands: Specs) -> tuple[TensorSpec, ...]:
+        if not self.sum_type or len(operands) != _KEPT + 1:
+            return super().results(operands)
+        results = super().results(operands[:_KEPT])
+        q, k, *_, kept = operands
+        pairs = zip(kept.shape, scores := (*q.shape[:3], k.shape[2]), strict=False)
+        if kept.element != BOOL or kept.rank != 4 or any(n not in (1, m) for n, m in pairs):
+            wanted = f"booleans of {list(scores)}, with any of those extents 1"
+            raise TegulaError(f"needs 'kept' to be {wanted}, but has {kept}")
+        return results
 
     def infer(self, operands: Specs) -> TensorSpec:
-        return self._output(operands)
+        y = self._output(operands[:_KEPT])
+        if self.sum_type:
+            require_known(self.sum_type, [element.name for element in FLOATS])
+            if operands[3].element == BOOL:
+                raise TegulaError(f"needs a mask of floats for a sum_type, but has {operands[3]}")
+        return y
 
     def reference(self, operands: Arrays) -> Array:
         return self._attended(operands)[0]
 
+    def _masked_array(self, scores: Array, operands: Arrays) -> Array:
+        mask, _, _, *kept = operands[3:]
+        if self.sum_type:
+            scores = convert(scores + mask, Element.named(self.sum_type)).astype(np.float64)
+        else:
+            scores = super()._masked_array(scores, operands)
+        return np.where(kept[0], scores, mask) if kept else scores
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        """A rounded sum has no slope to measure, and may fall to either side of a tie."""
+        if not (element := self._sum_element) or not expected.size:
+            return super().error_bound(operands, expected)
+        smooth = replace(self, sum_type="")
+        bound = smooth.error_bound(operands, expected)
+        if element == working_type(element):
+            return bound
+        return bound + _TIES * roundoff(element) * smooth._response(operands, expected.shape)
+
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
-        OnlineSoftmax(self, operands).write(*results)
+        OnlineSoftmax(self, operands, None, self._sum_element, *operands[_KEPT:]).write(*results)
+
+    def _masked(self, scores: Tensor, operands: Sequence[Tensor]) -> Tensor:
+        if not (element := self._sum_element):
+            return super()._masked(scores, operands)
+        term = operands[3].cast(scores.element)
+        sums = (scores + term).cast(element).cast(scores.element)
+        return operands[_KEPT].where(sums, term) if operands[_KEPT:] else sums
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         return self._weighted(self._weights(self.scores(operands)[2]), operands)
@@ -203,13 +264,19 @@ class Attention(Attending):
         k[0, :, 9:], v[0, :, 9:] = np.nan, np.inf
         yield cls(0.3, causal=True), [q, k, v, mask, np.array([4, -2]), np.array([9, 99])]
         mask = draw.rng.random((1, 2, 1, 19)) < 0.7
-        yield cls(0.5, left_window=9, softcap=2.0), _sample(draw, (1, 2, 1, 9), 1, 19, mask)
+        operands = _sample(draw, (1, 2, 1, 9), 1, 19, mask)
+        operands[4] -= 3
+        yield cls(0.5, left_window=9, right_window=1, softcap=2.0), operands
         yield cls(1.0), _sample(draw, (1, 1, 2, 3), 1, 0, NO_MASK)
         for softmax, queries in ("plain", 2), ("guarded", 5):
             mask = np.arange(queries).reshape(1, 1, -1, 1) > np.arange(3)
             operands = _sample(draw, (1, 2, queries, 3), 2, 3, mask)
             operands[0][0, 0, 1] = np.nan
             yield cls(1.0, softmax=softmax), operands
+        mask, kept = draw((1, 1, 5, 7)), np.tri(5, 7, 1, np.bool_)[None, None]
+        operands = _sample(draw, (1, 2, 5, 3), 2, 7, mask)
+        operands[1][0, 0, 5], mask[..., 5] = np.nan, -np.inf
+        yield cls(0.5, softmax="plain", sum_type=draw.element.name), [*operands, kept]
 
 
 @operator
@@ -266,6 +333,8 @@ class FlashAttention(Attending):
         operands = _sample(draw, (1, 1, 3, 2), 1, 4, np.arange(3).reshape(1, 1, 3, 1) > 0)
         operands[0][0, 0, 1] = np.nan
         yield cls(1.0, right_window=1), [*operands, stream]
+        yield cls(1.0, softcap=2.0, softmax="plain"), [*operands, stream]
+        yield cls(1.0, softmax="guarded"), [*_sample(draw, (1, 1, 3, 2), 1, 4, operands[3]), stream]
 
 
 @operator
