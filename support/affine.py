@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 
@@ -20,24 +21,52 @@ class Var(NamedTuple):  # Which is hashed without a call to Python.
 
 
 @dataclass(frozen=True)
-class Div:
+class _Division:
+    """It remembers what would otherwise be found again at each level of a nested expression."""
+
+    operand: Affine
+    divisor: int
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type[_Division], tuple[Affine, int]]:
+        return type(self), (self.operand, self.divisor)  # Another process has other hashes.
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((type(self), self.operand, self.divisor))
+
+    @cached_property
+    def size(self) -> int:
+        return self.operand.size + 1
+
+
+class Div(_Division):
     """Division that rounds down."""
 
-    operand: Affine
-    divisor: int
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        return self.limits_given(())
+
+    def limits_given(self, negative: Sequence[Affine]) -> tuple[float, float]:
+        low, high = self.operand.minimum(negative), self.operand.maximum(negative)
+        is_bounded = not math.isinf(high - low)
+        return (low // self.divisor, high // self.divisor) if is_bounded else (low, high)
 
 
-@dataclass(frozen=True)
-class Mod:
+class Mod(_Division):
     """The remainder of `Div`, which is never negative."""
 
-    operand: Affine
-    divisor: int
+    @cached_property
+    def quotient(self) -> Affine:
+        return self.operand // self.divisor
 
 
 Atom: TypeAlias = Var | Div | Mod
 
 _MOST_EQUATIONS = 64  # Where `determined` gives up deriving more.
+_MOST_ATOMS = 32
 
 
 class Affine:
@@ -152,11 +181,21 @@ class Affine:
         """Apply `d (x // d) + x % d = x`, which makes a reshaped index linear again."""
         for atom, c in self.terms.items():
             if isinstance(atom, Mod):
-                quotient = (atom.operand // atom.divisor)._lone_atom()
+                quotient = atom.quotient._lone_atom()
                 if quotient is not None and self.terms.get(quotient) == c * atom.divisor:
                     others = {a: n for a, n in self.terms.items() if a not in (atom, quotient)}
                     return Affine(others, self.constant) + atom.operand * c
         return self
+
+    @property
+    def size(self) -> int:
+        """The number of atoms when it is written out."""
+        return sum(1 if isinstance(atom, Var) else atom.size for atom in self.terms)
+
+    @property
+    def is_too_long(self) -> bool:
+        """Whether to stop building on it. A reshape after a transposition can double its size."""
+        return self.size > _MOST_ATOMS
 
     def variables(self) -> Iterator[Var]:
         for atom in self.terms:
@@ -239,9 +278,8 @@ def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
     match atom:
         case Var(_, extent):
             return (-math.inf, math.inf) if extent is None else (0, max(extent - 1, 0))
-        case Div(operand, divisor):
-            low, high = operand.minimum(negative), operand.maximum(negative)
-            return (low, high) if math.isinf(high - low) else (low // divisor, high // divisor)
+        case Div():
+            return atom.limits_given(negative) if negative else atom.limits
         case Mod(_, divisor):
             return 0, divisor - 1
 
@@ -290,7 +328,7 @@ def determined(
             solved.update(_digits(open_terms, negative))
         for atom in [atom for atom in solved if isinstance(atom, Mod)]:
             # With its remainder known, a quotient can be multiplied out.
-            quotient = atom.operand // atom.divisor
+            quotient = atom.quotient
             # What a loop's extent once simplified may take its tail's condition now.
             forms = quotient, atom.operand.quotient(atom.divisor, negative)
             if any(all(map(is_solved, form.terms)) for form in forms):

@@ -315,9 +315,10 @@ class Scalar:
     def bitcast(self, element: Element) -> Scalar:
         return _operation("arith.bitcast", [self], element)
 
-    def index_into(self, extent: int) -> Affine:
+    def index_into(self, extent: int, *, nonnegative: bool = False) -> Affine:
         """This integer as an index, from the end if negative. Out of range, the kernel fails."""
-        return variable(_emit(CheckedIndexOp(self.to(I64).value, extent)).result)
+        op = CheckedIndexOp(self.to(I64).value, extent, nonnegative=nonnegative)
+        return variable(_emit(op).result)
 
     @staticmethod
     def of_index(index: Affine) -> Scalar:

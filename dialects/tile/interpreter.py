@@ -77,7 +77,7 @@ class Interpreter:
                     self._values[op.result] = self._evaluate(op)[0]
                 case CheckedIndexOp():
                     index, extent = self._values[op.value].astype(np.int64), op.extent.value.data
-                    index = _checked(op, index, -extent, extent, lanes)
+                    index = _checked(op, index, 0 if op.nonnegative else -extent, extent, lanes)
                     self._values[op.result] = np.where(index < 0, index + extent, index)
                 case func.ReturnOp():
                     return

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     SymbolRefAttr,
+    UnitAttr,
     i64,
 )
 from xdsl.ir import SSAValue
@@ -19,6 +20,7 @@ from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     prop_def,
     result_def,
     traits_def,
@@ -69,18 +71,22 @@ class ApplyOp(IndexedOp):
 class CheckedIndexOp(IRDLOperation):
     """Data as an index into `extent` things, counting from the end if it is negative.
 
-    The kernel stops with an error if the index is out of range.
+    The kernel stops with an error if the index is out of range. With `{nonnegative}`, so is every
+    negative one.
     """
 
     name = "tile.checked_index"
     value = operand_def(IntegerType)
     extent = prop_def(IntegerAttr[I64])
+    nonnegative = opt_attr_def(UnitAttr)
     result = result_def(IndexType)
     assembly_format = "$value `in` $extent attr-dict `:` type($value)"
 
-    def __init__(self, value: SSAValue, extent: int) -> None:
+    def __init__(self, value: SSAValue, extent: int, *, nonnegative: bool = False) -> None:
         properties = {"extent": IntegerAttr(extent, i64)}
         super().__init__(operands=[value], result_types=[IndexType()], properties=properties)
+        if nonnegative:
+            self.nonnegative = UnitAttr()
 
 
 @irdl_op_definition

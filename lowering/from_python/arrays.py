@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -13,16 +12,20 @@ from xdsl.ir import SSAValue
 
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
-from ...dialects.tile.indexing import value_of
 from ...dialects.tile.memory import LoadOp, StoreOp
 from ...passes.loop.editing import is_in_range
 from ...support.affine import Affine
 from ...support.elements import I64, Element, Shape, TensorSpec
 from ...support.errors import TegulaError
 from ...support.lazy import imported
-from .state import require_visible, state
+from .maps import IndexMap
+from .state import state
 
-IndexMap: TypeAlias = Callable[[Index], Index]
+Steps: TypeAlias = Generator[tuple["Array", Index], Scalar, Scalar]
+"""The computation of an element. It yields each array and index that it needs, and gets the value.
+
+So expressions of any depth are computed without recursion.
+"""
 
 
 def _functions(name: str) -> Any:
@@ -40,7 +43,9 @@ class Array(NDArrayOperatorsMixin):
 
     def __init__(self, shape: Sequence[int], element: Element) -> None:
         self.shape: Shape = tuple(shape)
-        self.element, self._masks = element, list(state().masks)
+        self.element, self.scope = element, state().scope
+        self.identity = object()
+        """Equal for arrays that a kernel cannot tell apart."""
         self.owner: Array = self
         """The array that this is a view of."""
         self.buffers = frozenset[SSAValue]()
@@ -49,24 +54,24 @@ class Array(NDArrayOperatorsMixin):
 
     def require_usable(self) -> None:
         """Where a Python name would have another value than the kernel gives it."""
+        self.scope.require_open()
         if self.owner.is_outdated:
             raise TegulaError(
-                "this uses an expression that was updated in place under another name",
-                notes=["only a buffer can be shared so; make one with .copy()"],
-            )
-        masks = state().masks[: len(self._masks)]
-        if len(masks) < len(self._masks) or any(map(operator.is_not, masks, self._masks)):
-            raise TegulaError(
-                "this uses a value after the kernel.when that it was made in",
-                notes=["only stores are conditional; choose between values with np.where"],
+                "this uses a value that was updated in place under another name",
+                notes=["share a kernel.buffer, or give each name its own with .copy()"],
             )
 
     def at(self, index: Index) -> Scalar:
         raise NotImplementedError
 
-    def viewed(self, shape: Sequence[int], source: IndexMap) -> Array:
+    def viewed(self, shape: Sequence[int], source: Callable[[Index], Index]) -> Array:
         """The array whose element at an index is this one's at `source(index)`."""
-        view = Computed(shape, self.element, lambda i: self.at(source(i)), [self], self.is_cheap)
+        places = IndexMap.identity(self.shape).viewed(shape, source)
+
+        def element(index: Index) -> Steps:
+            return (yield self, places.checked(index))
+
+        view = Computed(shape, self.element, element, [self], self.is_cheap)
         view.owner = self.owner
         return view
 
@@ -141,7 +146,6 @@ class Value(Array):
         self._scalar, self.is_weak = scalar, is_weak
 
     def at(self, index: Index) -> Scalar:
-        require_visible(self._scalar.value)
         return self._scalar
 
 
@@ -157,8 +161,6 @@ class Position(Array):
     @property
     def affine(self) -> Affine:
         self.require_usable()
-        for var in self._affine.variables():
-            require_visible(value_of(var))
         return self._affine
 
     def at(self, index: Index) -> Scalar:
@@ -172,7 +174,7 @@ class Computed(Array):
         self,
         shape: Sequence[int],
         element: Element,
-        function: Callable[[Index], Scalar],
+        function: Callable[[Index], Steps],
         sources: Sequence[Array],
         is_cheap: bool = False,
     ) -> None:
@@ -184,39 +186,57 @@ class Computed(Array):
         self._known: dict[Hashable, Scalar] = {}
 
     def at(self, index: Index) -> Scalar:
+        waiting, value = [self._steps(index)], None
+        while True:
+            try:
+                needed, index = next(waiting[-1]) if value is None else waiting[-1].send(value)
+            except StopIteration as end:
+                waiting.pop()
+                value = end.value
+                if not waiting:
+                    return value
+                continue
+            if isinstance(needed, Computed):
+                waiting.append(needed._steps(index))
+                value = None
+            else:
+                value = needed.at(index)
+
+    def _steps(self, index: Index) -> Steps:
         for buffer, stores in self._stores.items():
             if state().stores[buffer] != stores:
                 raise TegulaError(
                     f"this uses an expression of '{buffer.name_hint}', written since",
                     notes=["an expression is computed where it is used; keep it with .copy()"],
                 )
-        key = dsl.current_block(), index, *(mask.value for mask in state().masks)
-        if key not in self._known:
-            self._known[key] = self._function(index)
+        if (key := state().key(index)) not in self._known:
+            axes = zip(index, self.shape, strict=True)
+            short = tuple(state().as_variable(i, n) if i.is_too_long else i for i, n in axes)
+            self._known[key] = yield from self._function(short)
         return self._known[key]
 
 
 class View(Array):
-    """Elements of a buffer. Unless `is_one_to_one`, several of them may be the same."""
+    """Elements of a buffer, no two of which are the same."""
 
-    def __init__(
-        self,
-        buffer: dsl.Buffer,
-        shape: Sequence[int] | None = None,
-        source: IndexMap | None = None,
-        is_one_to_one: bool = True,
-    ) -> None:
-        super().__init__(buffer.shape if shape is None else shape, buffer.spec.element)
-        self.buffer, self.is_whole, self.is_one_to_one = buffer, source is None, is_one_to_one
+    is_number = False
+    """Whether NumPy would have a scalar here, which `+=` replaces and does not change."""
+
+    def __init__(self, buffer: dsl.Buffer, places: IndexMap | None = None) -> None:
+        super().__init__(buffer.shape if places is None else places.shape, buffer.spec.element)
+        self.buffer, self.is_whole = buffer, places is None
         self.buffers = frozenset([buffer.value])
-        self.source: IndexMap = source or tuple
+        self.places = places or IndexMap.identity(buffer.shape)
+        self.twin: View | None = None
+        """A copy that shares the buffer until one of the two is written."""
 
-    def viewed(self, shape: Sequence[int], source: IndexMap) -> View:
-        return View(self.buffer, shape, lambda i: self.source(source(i)), self.is_one_to_one)
+    def viewed(self, shape: Sequence[int], source: Callable[[Index], Index]) -> View:
+        view = View(self.buffer, self.places.viewed(shape, source).shortened(self.buffer.shape))
+        view.owner = self.owner
+        return view
 
     def at(self, index: Index) -> Scalar:
-        require_visible(self.buffer.value)
-        value, mask = self.buffer[self.source(index)], state().mask
+        value, mask = self.buffer[self.places.checked(index, self.buffer.shape)], state().mask
         load = value.value.owner
         assert isinstance(load, LoadOp)
         if mask is not None and not is_in_range(load):
@@ -224,8 +244,7 @@ class View(Array):
         return value
 
     def put(self, index: Index, value: Scalar) -> StoreOp:
-        require_visible(self.buffer.value)
-        self.buffer[self.source(index)] = value.to(self.element)
+        self.buffer[self.places.checked(index, self.buffer.shape)] = value.to(self.element)
         store = dsl.current_block().last_op
         assert isinstance(store, StoreOp)
         return store.masked(None if (mask := state().mask) is None else mask.value)

@@ -1,33 +1,39 @@
 """Loops and masks."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from xdsl.rewriter import Rewriter
 
 from ...dialects.tile import dsl
+from ...dialects.tile.dsl import Index, Scalar
 from ...dialects.tile.loops import ForOp
 from ...support.affine import Affine
-from ...support.elements import BOOL
+from ...support.elements import BOOL, I64
 from ...support.errors import TegulaError, require
 from ...support.locations import error_at
 from ...support.shapes import ceil_div
+from . import frames
 from .arrays import Array, Position
 from .elementwise import as_affine, as_array, astype
-from .state import open_loops, state, users_numbers
+from .snapshots import Snapshot
+from .state import Scope, is_proved, loop_conditions, open_loops, state
 from .storing import checked_name, checked_shape
 
+Item = TypeVar("Item")
+_ACCUMULATE = "to accumulate, update a kernel.buffer in place, with +="
+_CHOOSE = "only stores are conditional; choose between values with np.where"
 
-def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterator[Array]:
+
+def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterable[Array]:
     """A named loop with the bounds of `range`. The start and the stop may come from outer loops.
 
     They may also be data, if the loop is said to stay `within` the first so many numbers.
     """
     require(name, str, 'a loop takes its name first, as in loop("i", 8); that must be text')
     if within is not None:
-        yield from _loop_within(name, bounds, *checked_shape(within))
-        return
+        return _loop_within(name, bounds, *checked_shape([within]))
     limits = [limit for bound in bounds if (limit := as_affine(bound)) is not None]
     if len(limits) != len(bounds) or len(bounds) not in (1, 2, 3):
         raise TegulaError("a loop takes 1 to 3 whole numbers or indices; data needs within=")
@@ -35,60 +41,125 @@ def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterator
     if step.terms or not step.constant:
         raise TegulaError("a loop's step must be a constant other than 0")
     length, stride = (stop - start) * (1 if step.constant > 0 else -1), abs(step.constant)
-    for (turn,) in _nest([name], [max(ceil_div(int(length.maximum()), stride), 0)]):
-        op = dsl.current_block().parent_op()
-        assert isinstance(op, ForOp)
-        op.set_expressions([turn * stride - length] if length.terms else [])
-        yield Position(start + turn * step.constant)
+
+    def begin(index: Index) -> Array:
+        _set_conditions([index[0] * stride - length] if length.terms else [])
+        return Position(start + index[0] * step.constant)
+
+    extent = max(ceil_div(int(length.maximum()), stride), 0)
+    return _Nest({name: extent}, begin, length)
 
 
-def _loop_within(name: str, bounds: Sequence[int | Array], extent: int) -> Iterator[Array]:
+def _loop_within(name: str, bounds: Sequence[int | Array], extent: int) -> Iterable[Array]:
+    current = state()
     if len(bounds) not in (1, 2) or not all(
         as_array(x).element.is_integer and not as_array(x).shape for x in bounds
     ):
         raise TegulaError(
             "a loop within a range takes a stop, or a start and a stop: single integers"
         )
-    limits = [
-        as_affine(x) or state().as_index(as_array(x).at(()), extent + 1) for x in (0, *bounds)
-    ]
-    for (index,) in _nest([name], [extent]):
-        op = dsl.current_block().parent_op()
-        assert isinstance(op, ForOp)
-        op.set_expressions([limits[-2] - index - 1, index - limits[-1]])
-        yield Position(index)
+    given = (0, *bounds)[-2:]
+    numbers = list(map(_as_i64, given))
+    is_entered = numbers[0] < numbers[1]
+
+    def limit(side: int, if_empty: int) -> Affine:
+        """As with `range`, the bounds of a loop that has no iteration may be anything."""
+        if (index := as_affine(given[side])) is not None and is_proved(index, extent + 1):
+            return index
+        number = is_entered.select(numbers[side], if_empty)
+        return current.as_index(number, extent + 1, nonnegative=True)
+
+    start, stop = limit(0, extent), limit(1, 0)
+
+    def begin(index: Index) -> Array:
+        _set_conditions([start - index[0] - 1, index[0] - stop])
+        return Position(index[0])
+
+    return _Nest({name: extent}, begin, stop - start)
 
 
-def grid(**extents: int) -> Iterator[tuple[Array, ...]]:
+def _as_i64(bound: int | Array) -> Scalar:
+    number = as_array(bound).at(())
+    is_wider = number.element.limits[1] > I64.limits[1]
+    return (number.combine("min", I64.limits[1]) if is_wider else number).to(I64)
+
+
+def _set_conditions(conditions: Sequence[Affine]) -> None:
+    op = dsl.current_block().parent_op()
+    assert isinstance(op, ForOp)
+    op.set_expressions(conditions)
+
+
+def grid(**extents: int) -> Iterable[tuple[Array, ...]]:
     """Nested loops, outermost first: `for i, j in grid(i=4, j=8)`."""
     if not extents:
         raise TegulaError("a grid needs a name and an extent for each loop, as in grid(i=4, j=8)")
-    for index in _nest(list(extents), checked_shape(list(extents.values()))):
-        yield tuple(map(Position, index))
+    shape = checked_shape(list(extents.values()))
+    loops = dict(zip(extents, shape, strict=True))
+    return _Nest(loops, lambda index: tuple(map(Position, index)), Affine.of(min(shape)))
 
 
-def _nest(names: Sequence[str], extents: Sequence[int]) -> Iterator[dsl.Index]:
-    """The body runs twice. If it then does something else, it keeps state in a Python variable."""
-    current, block = state(), dsl.current_block()
-    for name in names:
-        if checked_name(name, "a loop") in open_loops():
-            raise TegulaError(f"there is already a loop '{name}' around this one")
-    names_before = set(current.names)
-    yield from dsl.grid(names, extents)
-    if current.is_repeating:
-        return
-    first, current.names, current.is_repeating = block.last_op, names_before, True
-    numbers = users_numbers()
-    yield from dsl.grid(names, extents)
-    current.is_repeating, second = False, block.last_op
-    assert first is not None and second is not None
-    if numbers != users_numbers() or not first.is_structurally_equivalent(second, {block: block}):
-        raise error_at(
-            first,
-            f"the loop '{names[-1]}' carries a Python variable from one iteration to the next",
-            ["to accumulate, update a kernel.buffer in place, with +="],
-        )
-    Rewriter.erase_op(second)
+class _Nest(Generic[Item]):
+    """Loops for a `for` statement. `begin` starts their body, and gives the statement its item.
+
+    The body runs if `length` is positive.
+
+    It is traced twice. If the second time gives the same ops and leaves the Python program in the
+    same state as the first, then so would every further iteration.
+    """
+
+    def __init__(
+        self, extents: dict[str, int], begin: Callable[[Index], Item], length: Affine
+    ) -> None:
+        self._scope = state().scope
+        self._names = [checked_name(name, "a loop") for name in extents]
+        self._extents, self._begin = list(extents.values()), begin
+        self._may_be_empty = length.minimum(loop_conditions()) <= 0
+
+    def __iter__(self) -> Iterator[Item]:
+        self._scope.require_open()
+        if taken := [name for name in self._names if name in open_loops()]:
+            raise TegulaError(f"there is already a loop '{taken[0]}' around this one")
+        self._require_for_statement(frames.is_starting_a_loop())
+        return self._iterations()
+
+    def _iterations(self) -> Iterator[Item]:
+        current, block, name = state(), dsl.current_block(), self._names[-1]
+        names_before, before = set(current.names), Snapshot()
+        yield from self._iteration()
+        first, after = block.last_op, Snapshot()
+        assert first is not None
+        # In an outer loop's second trace, this saves time that would double with each level.
+        if not current.is_repeating or after.changed_since(before):
+            was_repeating, current.is_repeating = current.is_repeating, True
+            current.names = names_before
+            yield from self._iteration()
+            current.is_repeating, second = was_repeating, block.last_op
+            assert second is not None
+            variable = Snapshot().changed_since(after)
+            if variable or not first.is_structurally_equivalent(second, {block: block}):
+                what = "a Python variable" + (f", '{variable}'," if variable else "")
+                message = f"the loop '{name}' carries {what} from one iteration to the next"
+                raise error_at(first, message, [_ACCUMULATE])
+            Rewriter.erase_op(second)
+        if self._may_be_empty and (variable := after.escaping_since(before)):
+            message = f"the loop '{name}' changes the Python variable '{variable}'"
+            notes = ["keep the value in a kernel.buffer"]
+            raise error_at(first, f"{message}, but may have no iteration", notes)
+
+    def _iteration(self) -> Iterator[Item]:
+        with state().entering(Scope("the iteration that made it", _ACCUMULATE)):
+            for index in dsl.grid(self._names, self._extents):
+                yield self._begin(index)
+                self._require_for_statement(frames.is_in_for_statement())
+
+    def _require_for_statement(self, is_in_one: bool) -> None:
+        """Anything else may keep a count or a list where no snapshot sees it."""
+        if not is_in_one:
+            raise TegulaError(
+                f"the loop '{self._names[-1]}' must stand directly in a for statement",
+                notes=["a comprehension, zip, enumerate or sum needs Python's range"],
+            )
 
 
 @contextmanager
@@ -96,5 +167,12 @@ def when(condition: Any) -> Generator[None]:
     """Within it, elements are stored, and must be in range, only where `condition` holds."""
     if (mask := astype(condition, BOOL)).shape:
         raise TegulaError(f"kernel.when takes one condition, not {mask.shape}; use np.where")
-    with state().masking(mask.at(())):
+    if jump := frames.jump_out_of_with():
+        message = f"a '{jump}' within kernel.when would happen whatever the condition is"
+        raise TegulaError(message, notes=["put what it skips under the opposite condition"])
+    before, scope = Snapshot(), Scope("the kernel.when that it was made in", _CHOOSE)
+    with state().masking(mask.at(())), state().entering(scope):
         yield
+    if variable := Snapshot().escaping_since(before):
+        message = f"this kernel.when changes the Python variable '{variable}'"
+        raise TegulaError(f"{message}, whatever the condition is", notes=[_CHOOSE])

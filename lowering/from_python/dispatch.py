@@ -41,12 +41,8 @@ def _ones_like(x: Array, dtype: Any = None) -> Array:
     return _full_like(x, 1, dtype)
 
 
-def _ravel(x: Array) -> Array:
-    return indexing.reshape(x, -1)
-
-
 def _outer(a: Any, b: Any) -> Array:
-    return _ravel(as_array(a))[:, None] * _ravel(as_array(b))
+    return indexing.ravel(as_array(a))[:, None] * indexing.ravel(as_array(b))
 
 
 def _round(x: Array) -> Array:
@@ -63,7 +59,7 @@ _SHARED: dict[str, Callable[..., Array]] = {
     "std": reductions.std,
     "argmax": partial(reductions.position_of, "max"),
     "argmin": partial(reductions.position_of, "min"),
-    "ravel": _ravel,
+    "ravel": indexing.ravel,
     "round": _round,
     "squeeze": indexing.squeeze,
     "astype": astype,
@@ -136,4 +132,4 @@ def call_ufunc(
     if target is inputs[0] and (not isinstance(target, View) or target.is_weak):
         return result
     storing.assign(target, result)
-    return target
+    return storing.replaced(target) if isinstance(target, View) and target.is_number else target

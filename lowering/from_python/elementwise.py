@@ -20,7 +20,7 @@ from ...support.elements import (
 )
 from ...support.errors import TegulaError
 from ...support.shapes import common_shape
-from .arrays import Array, Computed, Position, Value, View
+from .arrays import Array, Computed, Position, Steps, Value, View
 from .state import state
 from .ufuncs import MOST_MULTIPLICATIONS, UFUNCS, multiplied_out
 
@@ -65,13 +65,16 @@ def broadcast_index(shape: Shape, index: Index) -> Index:
 def pointwise(
     function: Callable[..., Scalar], result: Element, *operands: Array, is_cheap: bool = False
 ) -> Array:
-    def element(index: Index) -> Scalar:
-        return function(*[x.at(broadcast_index(x.shape, index)) for x in operands])
+    def element(index: Index) -> Steps:
+        values: list[Scalar] = []
+        for x in operands:
+            values.append((yield x, broadcast_index(x.shape, index)))
+        return function(*values)
 
     if shape := common_shape([x.shape for x in operands]):
         is_cheap = is_cheap and all(x.is_cheap for x in operands)
         return Computed(shape, result, element, operands, is_cheap)
-    return Value(element(()))
+    return Value(function(*(x.at(()) for x in operands)))
 
 
 def astype(x: Any, dtype: Any) -> Array:
@@ -132,7 +135,8 @@ def _affine_result(name: str, operands: Sequence[Any]) -> Affine | None:
 
 
 def apply_ufunc(ufunc: np.ufunc, operands: Sequence[Any]) -> Array:
-    if (affine := _affine_result(ufunc.__name__, operands)) is not None:
+    affine = _affine_result(ufunc.__name__, operands)
+    if affine is not None and not affine.is_too_long:
         return Position(affine)
     types = tuple(map(_type_of, operands))
     if is_weak := all(isinstance(kind, type) for kind in types):

@@ -1,18 +1,21 @@
 """NumPy's subscripts and the other ways to rearrange an array."""
 
 import math
+import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...dialects.tile.dsl import Index, Scalar
-from ...support.affine import Affine, Var, delinearize, linearize
+from ...support.affine import Affine, delinearize, linearize
 from ...support.elements import BOOL, Shape, TensorSpec
 from ...support.errors import TegulaError, unknown
 from ...support.shapes import common_shape
-from .arrays import Array, Computed, IndexMap, Value, View
+from .arrays import Array, Computed, Steps, Value, View
 from .elementwise import (
     as_affine,
     as_array,
@@ -25,9 +28,13 @@ from .state import state
 from .storing import assign, checked_shape, copy, filled, intermediate
 
 
+def _parts(subscript: Any) -> list[Any]:
+    return [*cast(Any, subscript)] if isinstance(subscript, tuple) else [subscript]
+
+
 def _expanded(subscript: Any, rank: int) -> list[Any]:
     """With a part for every axis, besides each None."""
-    parts: list[Any] = [*cast(Any, subscript)] if isinstance(subscript, tuple) else [subscript]
+    parts = _parts(subscript)
     gaps = [n for n, part in enumerate(parts) if part is ...]
     given = sum(part is not None for part in parts) - len(gaps)
     if given > rank or len(gaps) > 1:
@@ -65,9 +72,26 @@ def _single(part: Any, extent: int) -> Affine | Array:
     return affine if affine.terms else affine % extent
 
 
-def _selection(shape: Shape, subscript: Any) -> tuple[Shape, IndexMap, list[Array]]:
-    """The result's shape, where its elements are in the operand, and the arrays that say so."""
-    parts, extents = _expanded(subscript, len(shape)), iter(shape)
+@dataclass(frozen=True)
+class _Selection:
+    """What a subscript selects. `view` has the axes of `shape`, and then one for each gather."""
+
+    shape: Shape
+    view: Array
+    gathers: list[Array]
+    gathered: slice
+    """The axes of `shape` that the gathers give."""
+
+    def needs(self, index: Index) -> list[tuple[Array, Index]]:
+        return [(x, broadcast_index(x.shape, index[self.gathered])) for x in self.gathers]
+
+    def place(self, index: Index, data: Sequence[Scalar]) -> Index:
+        """Where an element is in `view`, given the values that it `needs`."""
+        return (*index, *map(state().as_index, data, self.view.shape[len(index) :]))
+
+
+def _selection(x: Array, subscript: Any) -> _Selection:
+    parts, extents = _expanded(subscript, x.ndim), iter(as_array(x).shape)
     kept: list[int] = []
     axes: list[tuple[Affine | Array, int, int]] = []  # An index, or a start, a step and an axis.
     for part in parts:
@@ -79,28 +103,38 @@ def _selection(shape: Shape, subscript: Any) -> tuple[Shape, IndexMap, list[Arra
             kept.append(1)
         else:
             axes.append((_single(part, next(extents)), 0, len(kept)))
-    gathers = [index for index, _, _ in axes if isinstance(index, Array)]
-    inner = common_shape([gather.shape for gather in gathers])
+    gathers = {n: index for n, (index, _, _) in enumerate(axes) if isinstance(index, Array)}
+    inner = common_shape([gather.shape for gather in gathers.values()])
     places = {place for _, step, place in axes if not step}
     first = places.pop() if len(places) == 1 else 0  # NumPy puts those that are apart in front.
+    shape, end = (*kept[:first], *inner, *kept[first:]), first + len(inner)
 
     def source(index: Index) -> Index:
-        own, others = index[first : first + len(inner)], index[:first] + index[first + len(inner) :]
+        others, data = index[:first] + index[end:], iter(index[len(shape) :])
         return tuple(
-            state().as_index(start.at(broadcast_index(start.shape, own)), extent)
+            next(data)
             if isinstance(start, Array)
             else start + (others[place] * step if step else 0)
-            for (start, step, place), extent in zip(axes, shape, strict=True)
+            for start, step, place in axes
         )
 
-    return (*kept[:first], *inner, *kept[first:]), source, gathers
+    view = x.viewed((*shape, *(x.shape[axis] for axis in gathers)), source)
+    return _Selection(shape, view, list(gathers.values()), slice(first, end))
 
 
 def read(x: Array, subscript: Any) -> Array:
-    shape, source, gathers = _selection(as_array(x).shape, subscript)
-    if gathers:
-        return Computed(shape, x.element, lambda index: x.at(source(index)), [x, *gathers])
-    return x.viewed(shape, source) if shape else Value(x.at(source(())))
+    selection = _selection(x, subscript)
+
+    def element(index: Index) -> Steps:
+        data: list[Scalar] = []
+        for needed in selection.needs(index):
+            data.append((yield needed))
+        return (yield selection.view, selection.place(index, data))
+
+    if selection.gathers:
+        return Computed(selection.shape, x.element, element, [x, *selection.gathers])
+    is_view = selection.shape or any(part is ... for part in _parts(subscript))
+    return selection.view if is_view else Value(selection.view.at(()))
 
 
 def write(x: Array, subscript: Any, value: Any) -> None:
@@ -113,11 +147,12 @@ def write(x: Array, subscript: Any, value: Any) -> None:
     kept = [
         copy(y) if isinstance(y, Array) and y.buffers & x.buffers and y.shape else y for y in parts
     ]
-    shape, source, gathers = _selection(x.shape, tuple(kept))
-    target = x.viewed(shape, source)
-    if isinstance(target, View) and gathers:
-        target.is_one_to_one = False
-    assign(target, value)
+    selection = _selection(x, tuple(kept))
+
+    def place(index: Index) -> Index:
+        return selection.place(index, [y.at(at) for y, at in selection.needs(index)])
+
+    assign(selection.view, value, (selection.shape, place) if selection.gathers else None)
 
 
 def normalized_axes(axes: Any, rank: int) -> tuple[int, ...]:
@@ -145,13 +180,32 @@ def reshape(x: Array, shape: Any) -> Array:
         new = np.broadcast_to(0, x.shape).reshape(shape).shape
     except (TypeError, ValueError):
         raise TegulaError(f"cannot reshape {x.shape} to {shape}") from None
-    result = x.viewed(new, lambda index: delinearize(linearize(index, new), x.shape))
-    if not isinstance(result, View):
-        return result
-    index = tuple(Affine.of(Var(axis, extent)) for axis, extent in enumerate(new))
-    position = linearize(result.source(index), result.buffer.shape)
-    is_strided = all(position.stride(axis) is not None for axis in range(len(new)))
-    return result if is_strided else astype(result, x.element)  # Where NumPy makes a copy.
+    # A view cannot have an axis that runs across a gap in memory.
+    ends = {math.prod(new[axis:]) for axis in range(len(new))}
+    if isinstance(x, View) and not _gaps(x) <= ends:
+        x = _as_copy(x)
+    old = x.shape
+    return x.viewed(new, lambda index: delinearize(linearize(index, new), old))
+
+
+def _gaps(x: View) -> set[int]:
+    """The counts of elements after which the step from one to the next changes."""
+    strides = x.places.strides(x.buffer.shape)
+    axes = [axis for axis in zip(x.shape, strides, strict=True) if x.size and axis[0] > 1][::-1]
+    counts = accumulate((extent for extent, _ in axes), operator.mul)
+    steps = zip(counts, pairwise(axes), strict=False)
+    return {count for count, ((extent, inner), (_, outer)) in steps if outer != extent * inner}
+
+
+def _as_copy(x: Array) -> Array:
+    """For where NumPy makes a copy: no later write goes through it, or shows in it."""
+    return astype(x, x.element)
+
+
+def ravel(x: Array) -> Array:
+    flat = reshape(x, -1)
+    is_strided = isinstance(flat, View) and flat.places.strides(flat.buffer.shape) != [1]
+    return _as_copy(flat) if is_strided and flat.size > 1 else flat
 
 
 def expand_dims(x: Array, axis: Any) -> Array:
@@ -191,12 +245,18 @@ def stack(arrays: Sequence[Any], axis: int = 0) -> Array:
 def broadcast_to(x: Array, shape: Any) -> Array:
     if common_shape([x.shape, shape := checked_shape(shape)]) != shape:
         raise TegulaError(f"cannot broadcast {x.shape} to {shape}")
-    return Computed(shape, x.element, lambda i: x.at(broadcast_index(x.shape, i)), [x], x.is_cheap)
+
+    def element(index: Index) -> Steps:
+        return (yield x, broadcast_index(x.shape, index))
+
+    view = Computed(shape, x.element, element, [x], x.is_cheap)
+    view.owner = x.owner
+    return view
 
 
 def take(x: Array, indices: Any, axis: int | None = None) -> Array:
     x, before = (reshape(x, -1), 0) if axis is None else (x, *normalized_axes(axis, x.ndim))
-    return x[*[slice(None)] * before, indices]
+    return _as_copy(x[*[slice(None)] * before, indices])
 
 
 def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Array:
@@ -220,18 +280,18 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: Any =
             return abs(Scalar.of_index((i + last) % (2 * last) - last)).index_into(extent)
         return Scalar.of_index(i).combine("max", 0).combine("min", extent - 1).index_into(extent)
 
-    def element(index: Index) -> Scalar:
+    def element(index: Index) -> Steps:
         inner = [(i - before, n) for i, ((before, _), n) in zip(index, axes, strict=True)]
         if mode != "constant":
-            return x.at(tuple(i % n if mode == "wrap" else clamped(i, n) for i, n in inner))
+            return (yield x, tuple(i % n if mode == "wrap" else clamped(i, n) for i, n in inner))
         inside: Scalar | None = None
         for bound in (b for i, n in inner for b in (-i - 1, i - n) if b.maximum() >= 0):
             holds = Scalar.of_index(bound) < 0
             inside = holds if inside is None else inside & holds
         if inside is None:
-            return x.at(tuple(i for i, _ in inner))
+            return (yield x, tuple(i for i, _ in inner))
         with state().masking(inside):
-            value = x.at(tuple(i for i, _ in inner))
+            value = yield x, tuple(i for i, _ in inner)
         return inside.select(value, fill.at(()))
 
     return Computed([n + sum(width) for width, n in axes], x.element, element, [x])

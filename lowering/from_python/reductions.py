@@ -13,7 +13,7 @@ from ...support.affine import Affine
 from ...support.elements import BOOL, F64, I64, Element, Shape, TensorSpec
 from ...support.errors import TegulaError
 from ...support.shapes import common_shape
-from .arrays import Array, Computed
+from .arrays import Array, Computed, Steps
 from .elementwise import (
     apply_ufunc,
     as_array,
@@ -49,6 +49,7 @@ def _reduced(
             total.update(term(outer, inner).to(element))
         index = iter(outer)
         result.put(tuple(next(index) if has_loop else Affine() for has_loop in kept), total.value)
+    result.is_number = not spec.rank
     return filled(result)
 
 
@@ -103,7 +104,12 @@ def position_of(kind: str, x: Array, axis: int | None = None) -> Array:
     """Of the first `max` or `min`, or NaN."""
     x = reshape(x, -1) if axis is None else x
     (axis,) = normalized_axes(axis or 0, x.ndim)
-    positions = Computed(x.shape, I64, lambda index: Scalar.of_index(index[axis]), [])
+
+    def position(index: Index) -> Steps:
+        yield from ()
+        return Scalar.of_index(index[axis])
+
+    positions = Computed(x.shape, I64, position, [])
     is_best = (x == reduce(kind, x, axis, keepdims=True)) | (x != x)
     return reduce("min", where(is_best, positions, x.shape[axis]), axis)
 

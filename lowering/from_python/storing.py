@@ -1,6 +1,6 @@
 """Statements: buffers, and assignments to them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -9,15 +9,16 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from ...dialects.tile import dsl
+from ...dialects.tile.dsl import Index
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp
 from ...passes.plugins import members_of
-from ...support.elements import TensorSpec, element_for, is_whole_number
+from ...support.elements import Shape, TensorSpec, element_for, is_whole_number
 from ...support.errors import TegulaError, require
 from ...support.parser import name_hint
 from ...support.rewriting import ops_in
 from ...support.shapes import common_shape
-from .arrays import Array, View
+from .arrays import Array, Computed, View
 from .elementwise import as_array, broadcast_index
 from .state import axis_names, state
 
@@ -70,23 +71,40 @@ def loop_prefix(target: View) -> str:
     return f"{value.name_hint}." if isinstance(value.owner, BufferOp) else ""
 
 
-def assign(target: Array, given: Any) -> None:
-    """As in NumPy, all of the right-hand side is read before any of `target` is written."""
+def assign(
+    target: Array, given: Any, scatter: tuple[Shape, Callable[[Index], Index]] | None = None
+) -> None:
+    """As in NumPy, all of the right-hand side is read before any of `target` is written.
+
+    `scatter` has the shape that is assigned, and says where each element goes. Some may coincide.
+    """
     if not isinstance(target, View):
         raise TegulaError("only an argument or a buffer can be assigned to; make one with .copy()")
-    value = as_array(given, target.element)
-    if common_shape([target.shape, value.shape]) != target.shape:
-        raise TegulaError(f"cannot assign an array of shape {value.shape} to {target.shape}")
+    target.require_usable()
+    value, shape = as_array(given, target.element), scatter[0] if scatter else target.shape
+    if common_shape([shape, value.shape]) != shape:
+        raise TegulaError(f"cannot assign an array of shape {value.shape} to {shape}")
     block, store = dsl.current_block(), None
-    for index in dsl.grid(axis_names(target.ndim, loop_prefix(target)), target.shape):
-        store = target.put(index, value.at(broadcast_index(value.shape, index)))
+    for index in dsl.grid(axis_names(len(shape), loop_prefix(target)), shape):
+        element = value.at(broadcast_index(value.shape, index))
+        store = target.put(scatter[1](index) if scatter else index, element)
     nest = block.last_op
     assert store is not None and nest is not None
     reads = [load for load in ops_in(nest, LoadOp) if load.buffer is store.buffer]
-    if any(not target.is_one_to_one or load.expressions != store.expressions for load in reads):
+    if any(scatter or load.expressions != store.expressions for load in reads):
         Rewriter.erase_op(nest)
-        assign(target, copy(value))
+        assign(target, copy(value), scatter)
     state().stores[store.buffer] += 1
+    if isinstance(target.owner, View) and target.owner.twin is not None:
+        target.owner.twin.is_outdated = True
+
+
+def replaced(number: View) -> View:
+    """For the name of a scalar after `+=`. In NumPy, its other names keep the old value."""
+    new = View(number.buffer)
+    new.is_number, new.identity, new.scope = True, number.identity, number.scope
+    number.is_outdated = True
+    return new
 
 
 def intermediate(stem: str, spec: TensorSpec) -> Intermediate:
@@ -102,10 +120,17 @@ def filled(result: Intermediate) -> Intermediate:
 
 def copy(x: Array, name: str | None = None) -> Array:
     """Compute `x` now, into a buffer. A result that has one anyway is only given the name."""
-    if name is not None and isinstance(x, Intermediate) and x.ops:
+    is_number = x.is_number if isinstance(x, View) else not isinstance(x, Computed)
+    is_fresh = isinstance(x, Intermediate) and x.ops and x.twin is None
+    if name is not None and is_fresh and x.scope is state().scope:
+        assert isinstance(x, Intermediate)
         state().names.add(checked_name(name, "a buffer"))
         x.rename(name)
-        return View(x.buffer)
-    stem = "copy" if name is None else checked_name(name, "a buffer")
-    assign(result := intermediate(stem, TensorSpec(x.shape, x.element)), x)
-    return filled(result)
+        result = View(x.buffer)
+        result.twin, x.twin = x, result
+    else:
+        stem = "copy" if name is None else checked_name(name, "a buffer")
+        assign(result := intermediate(stem, TensorSpec(x.shape, x.element)), x)
+        filled(result)
+    result.is_number = is_number
+    return result

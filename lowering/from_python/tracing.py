@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -24,13 +23,13 @@ from ...support.rewriting import ops_in
 from ...support.verifier import verify
 from .arrays import View
 from .elementwise import as_array
-from .state import STATE, State, is_users, state, users_location
+from .frames import is_users, users_location
+from .state import STATE, State, state
 from .storing import Intermediate, assign
 from .tidying import tidy
 
 RESULTS = "tile.results"  # Of a kernel: how many of its last arguments a call may allocate.
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
-_FRAMES = 8000  # An expression is computed by recursion, with three for each operation.
 
 
 def spec_for(example: Any) -> TensorSpec:
@@ -78,18 +77,14 @@ def trace(
         for number, result in enumerate(results):
             _return(result, state().new_name(f"out{number}" if len(results) > 1 else "out"))
 
-    token, frames = STATE.set(State(set(specs))), sys.getrecursionlimit()
-    sys.setrecursionlimit(max(frames, _FRAMES))
+    token = STATE.set(State(set(specs)))
     try:
         kernel = dsl.trace(name, body, list(specs.items()), users_location)
     except TegulaError as error:
         raise error.at(_users_place(error)).with_traceback(None) from None
     except TypeError as error:  # As from a call in the function that does not fit its signature.
         raise TegulaError(f"cannot trace {name}: {error}", _users_place(error)) from error
-    except RecursionError:
-        raise TegulaError(f"an expression of {name} is too deep; cut it with .copy()") from None
     finally:
-        sys.setrecursionlimit(frames)
         STATE.reset(token)
     is_written = any(store.buffer in kernel.args for store in ops_in(kernel, StoreOp))
     if not (results or is_written) and all(spec.count for spec in specs.values()):

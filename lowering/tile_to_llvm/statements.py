@@ -65,7 +65,9 @@ class Statements:
                     frame.indices[op.result] = frame.resolve(frame.unit.expressions(op)[0])
                 case CheckedIndexOp():
                     given, extent = frame.values[op.value].cast("sext", "i64"), op.extent.value.data
-                    index = given.compare("slt", 0).select(given + extent, given)
+                    index = given
+                    if not op.nonnegative:
+                        index = given.compare("slt", 0).select(given + extent, given)
                     frame.check(op, index, extent, shown=given)
                     frame.values[op.result] = index
                 case func.ReturnOp():

@@ -55,7 +55,7 @@ WIDE = np.zeros((7, 6), np.float32)
         (lambda: AXPY.emit("wasm"), "unknown form of code"),
         (lambda: kernel.trace(lambda a, n: a[n], A, 0)(A, 6), r"test_kernels.py:\d+:\d+: error: index 6 is out of range"),
         (lambda: kernel.trace(lambda a: a, "3x4"), "not a type such as"),
-        (lambda: kernel.loop("i", 3).__next__(), "only inside a function that kernel.trace is running"),
+        (lambda: kernel.loop("i", 3), "only inside a function that kernel.trace is running"),
     ],
 )  # fmt: skip
 def test_a_bad_call_is_refused(call, message):
