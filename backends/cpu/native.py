@@ -3,6 +3,7 @@
 import functools
 import pickle
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from xdsl.dialects import func
@@ -43,14 +44,14 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu) -> tuple[str, list[Check], bytes]:
     positions: dict[str | None, int] = {}
     pattern = [positions.setdefault(place_of(op), len(positions)) for op in kernel.walk()]
 
-    def compile() -> tuple[str, list[tuple[int, int]], bytes]:
+    def compile() -> tuple[str, list[tuple[int, Check]], bytes]:
         module = emit_module([kernel], cpu)
-        checks = [(positions[check.place], check.extent) for check in module.checks]
+        checks = [(positions[check.place], replace(check, place=None)) for check in module.checks]
         return module.symbols[0], checks, machine_code(module.text)
 
     symbol, checks, image = _cached(compile, to_text(kernel, generic=True), pattern, cpu)
     places = list(positions)
-    return symbol, [Check(places[position], extent) for position, extent in checks], image
+    return symbol, [replace(check, place=places[position]) for position, check in checks], image
 
 
 def _kernel_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[Exports, list[bytes]]:

@@ -315,9 +315,11 @@ class Scalar:
     def bitcast(self, element: Element) -> Scalar:
         return _operation("arith.bitcast", [self], element)
 
-    def index_into(self, extent: int, *, nonnegative: bool = False) -> Affine:
+    def index_into(
+        self, extent: int, message: str | None = None, *, nonnegative: bool = False
+    ) -> Affine:
         """This integer as an index, from the end if negative. Out of range, the kernel fails."""
-        op = CheckedIndexOp(self.to(I64).value, extent, nonnegative=nonnegative)
+        op = CheckedIndexOp(self.to(I64).value, extent, message, nonnegative=nonnegative)
         return variable(_emit(op).result)
 
     @staticmethod

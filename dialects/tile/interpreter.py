@@ -17,6 +17,7 @@ from ...support.arrays import empty, poisoned
 from ...support.elements import Array, Shape
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
+from ...support.records import get_text
 from .dependence import is_parallel
 from .indexed import IndexedOp
 from .indexing import value_of
@@ -153,7 +154,8 @@ def _checked(op: Operation, index: Array, low: int, extent: int, lanes: _Lanes) 
     if lanes.mask is not None and outside.any():
         index, outside = np.where(lanes.mask, index, 0), outside & lanes.mask
     if outside.any():
-        raise error_at(op, out_of_range(int(index[outside].flat[0]), extent))
+        own = get_text(op, "message")
+        raise error_at(op, own or out_of_range(int(index[outside].flat[0]), extent))
     return index
 
 

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
+    StringAttr,
     SymbolRefAttr,
     UnitAttr,
     i64,
@@ -72,19 +73,24 @@ class CheckedIndexOp(IRDLOperation):
     """Data as an index into `extent` things, counting from the end if it is negative.
 
     The kernel stops with an error if the index is out of range. With `{nonnegative}`, so is every
-    negative one.
+    negative one. An assertion is such a check with a `message` of its own.
     """
 
     name = "tile.checked_index"
     value = operand_def(IntegerType)
     extent = prop_def(IntegerAttr[I64])
+    message = opt_attr_def(StringAttr)
     nonnegative = opt_attr_def(UnitAttr)
     result = result_def(IndexType)
     assembly_format = "$value `in` $extent attr-dict `:` type($value)"
 
-    def __init__(self, value: SSAValue, extent: int, *, nonnegative: bool = False) -> None:
+    def __init__(
+        self, value: SSAValue, extent: int, message: str | None = None, *, nonnegative: bool = False
+    ) -> None:
         properties = {"extent": IntegerAttr(extent, i64)}
         super().__init__(operands=[value], result_types=[IndexType()], properties=properties)
+        if message is not None:
+            self.message = StringAttr(message)
         if nonnegative:
             self.nonnegative = UnitAttr()
 

@@ -17,6 +17,7 @@ from ...support.arrays import ALIGNMENT
 from ...support.devices.cpu import Cpu
 from ...support.ir_types import spec_of
 from ...support.locations import place_of
+from ...support.records import get_text
 from .builder import Builder, Value
 from .formats import from_memory, memory_type, to_memory
 from .prefetching import L1, L2, spread_over_turn
@@ -111,7 +112,7 @@ class Frame:
 
     def check(self, op: Operation, index: Value, extent: int, shown: Value | None = None) -> None:
         """Leave the kernel with an error unless `index` is in `range(extent)` in each live lane."""
-        self.unit.checks.append(Check(place_of(op), extent))
+        self.unit.checks.append(Check(place_of(op), extent, get_text(op, "message")))
         number = len(self.unit.checks)
         outside = index.compare("uge", extent)
         if self.mask is not None:
