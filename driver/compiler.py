@@ -27,7 +27,7 @@ from ..support.programs import PART, TARGET, entry_point, inputs_of, is_graph, o
 from ..support.records import get_text
 from ..support.signature import check_dims, ports
 from .linking import link
-from .padding import padding_for
+from .padding.planning import padding_for, verify_bucket
 from .pipelines import (
     Narrowing,
     Pipeline,
@@ -79,7 +79,7 @@ def compile(
         dims: Sizes for the model's named dimensions. A list of sizes compiles for each, and a list
             of mappings for exactly those. A dimension left out is specialised at each new call.
         pad: A value for each input, with which a call of other sizes is padded up to the next
-            bucket. Its outputs are trimmed. A warning says if that changes the results.
+            bucket. Its outputs are trimmed. Padding that would change the results is refused.
         state: For each output that a `State` keeps, the input that it is in the next run, as in
             `{"present.*": "past.*"}`.
         capacity: For the dimension along which the state grows, the most that it may reach.
@@ -127,10 +127,17 @@ def model_of(
     @compiling()
     def specialize(sizes: Mapping[str, int]) -> Specialized:
         start = time.perf_counter()
+        if padding and sizes not in buckets:
+            verify_bucket(source, padding, sizes)
         return specialized(source, source.first_part(sizes), sizes, lower, start)
 
     def overriding(names: Collection[str]) -> Model:
-        return model_of(source.overriding(names), buckets, lower, padding)
+        own = source.overriding(names)
+        try:
+            own_padding = padding and padding_for(own, buckets, padding.values)
+        except TegulaError:  # Calls of the buckets' own sizes are still right.
+            own_padding = None
+        return model_of(own, buckets, lower, own_padding)
 
     layout = source.layout if isinstance(source, Stateful) else None
     signature = source.inputs, source.outputs

@@ -209,6 +209,13 @@ def _check_padding(manifest: Manifest, padding: Padding) -> None:
     for port in manifest.inputs:
         if set(port.shape).intersection(padding.dimensions):
             filler(port, padding.values.get(port.name, ""))
+    shapes = {port.name: port.shape for port in manifest.inputs}
+    if not names.issuperset([*padding.dimensions, *(padding.least or ())]):
+        raise TegulaError("a dimension to pad does not exist")
+    for rule in padding.preconditions:
+        has_rows = rule.occupancy == "none" or rule.dimension in shapes.get(rule.input, ())
+        if not (rule.input in shapes and rule.dimension in names and has_rows):
+            raise TegulaError("a precondition of the padding does not fit the signature")
     for trim in padding.trims:
         exists = 0 <= trim.output < len(manifest.outputs) and trim.dimension in names
         if not (

@@ -218,6 +218,7 @@ class Model:
         if not padding or (sizes := padding.nearest(self._buckets, dims)) in (None, dims):
             return self._program_for(dims).run(arrays, timed)
         assert sizes
+        padding.check(self._declared, arrays, dims, sizes)
         padded = padding.padded(self._declared, arrays, sizes)
         results, timings = self._program_for(sizes).run(padded, timed)
         return padding.trimmed(results, dims, sizes), timings

@@ -10,6 +10,7 @@ import numpy as np
 from ...support.elements import F64, Array, convert
 from ...support.errors import TegulaError
 from ...support.signature import Port
+from .preconditions import Precondition
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,45 @@ class Padding:
     values: Mapping[str, str]
     dimensions: Sequence[str]
     trims: Sequence[Trim]
+    least: Mapping[str, int] | None = None
+    """For each dimension, the least size that is padded."""
+    preconditions: Sequence[Precondition] = ()
+
+    def filler_of(self, port: Port) -> Array | None:
+        return filler(port, self.values[port.name]) if port.name in self.values else None
+
+    def just_below(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        """The largest call that is padded to `sizes` in all the dimensions that can be."""
+        least = self.least or {}
+        shorter = (name for name in self.dimensions if sizes[name] > max(least.get(name, 0), 1))
+        return {**sizes, **{name: sizes[name] - 1 for name in shorter}}
+
+    def check(
+        self,
+        inputs: Sequence[Port],
+        arrays: Sequence[Array],
+        dims: Mapping[str, int],
+        sizes: Mapping[str, int],
+    ) -> None:
+        """Refuses a call whose results would change if it were padded from `dims` to `sizes`."""
+
+        def refusal(name: str, cause: object) -> TegulaError:
+            message = f"this call cannot be padded from {name}={dims[name]} to {sizes[name]}"
+            notes = [
+                "padding would change its results; a call of a bucket's own sizes is not padded"
+            ]
+            return TegulaError(f"{message}: {cause}", notes=notes)
+
+        for name, least in (self.least or {}).items():
+            if dims[name] < min(least, sizes[name]):
+                raise refusal(name, f"{name} must be at least {least}")
+        for rule in self.preconditions:
+            if dims[rule.dimension] != sizes[rule.dimension]:
+                port, array = next(
+                    x for x in zip(inputs, arrays, strict=True) if x[0].name == rule.input
+                )
+                if not rule.holds(port, array, dims, self.filler_of(port)):
+                    raise refusal(rule.dimension, rule)
 
     def nearest(
         self, buckets: Sequence[Mapping[str, int]], dims: Mapping[str, int]
@@ -50,13 +90,16 @@ class Padding:
         results = list(arrays)
         for number, (port, array) in enumerate(zip(inputs, arrays, strict=True)):
             if (shape := tuple(map(int, port.given(sizes).shape))) != array.shape:
-                if port.name not in self.values:  # An optional one, which the call has given.
-                    raise TegulaError(f"input {port.name!r} has no value to be padded with")
-                results[number] = np.full(shape, filler(port, self.values[port.name]))
+                results[number] = np.full(shape, self.filler_of(port))
                 results[number][tuple(map(slice, array.shape))] = array
         return results
 
     def trimmed(
+        self, outputs: Sequence[Array], dims: Mapping[str, int], sizes: Mapping[str, int]
+    ) -> list[Array]:
+        return [np.asarray(x, order="C") for x in self.trimmed_views(outputs, dims, sizes)]
+
+    def trimmed_views(
         self, outputs: Sequence[Array], dims: Mapping[str, int], sizes: Mapping[str, int]
     ) -> list[Array]:
         results = list(outputs)
@@ -64,7 +107,7 @@ class Padding:
             array, gained = results[trim.output], sizes[trim.dimension] - dims[trim.dimension]
             kept = slice(max(array.shape[trim.axis] - trim.factor * gained, 0))
             results[trim.output] = array[(*[slice(None)] * trim.axis, kept)]
-        return [np.asarray(array, order="C") for array in results]
+        return results
 
 
 @functools.lru_cache(64)

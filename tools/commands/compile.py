@@ -1,12 +1,10 @@
 """`tegula compile`: compile a model into one file."""
 
 import argparse
-import sys
-import warnings
 
 from ...backends.runtime.container import SUFFIX
 from ...driver.compiler import buckets_of, model_of
-from ...driver.padding import PaddingWarning, padding_for
+from ...driver.padding.planning import padding_for
 from ...driver.sources import open_source
 from ...driver.state import with_state
 from ...support.errors import TegulaError
@@ -32,11 +30,8 @@ def main(options: argparse.Namespace) -> int:
     source = with_state(source, pairs or None, capacity or None, has_padding=bool(pad))
     buckets = buckets_of(source, dims)
     specialized(source.inputs, buckets[0])  # Asks for the sizes that are missing.
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", PaddingWarning)
-        padding = padding_for(source, buckets, pad) if pad else None
-    for warning in caught:
-        print(f"{options.model}: warning: {warning.message}", file=sys.stderr)
+    padding = padding_for(source, buckets, pad) if pad else None
+    warnings = [f"to pad {x.dimension}, {x}" for x in padding.preconditions] if padding else []
 
     model = model_of(source, buckets, lowering(options, source, 1), padding)
     model.save(options.output, sign=options.sign)
@@ -45,7 +40,7 @@ def main(options: argparse.Namespace) -> int:
         "file": str(options.output),
         "bytes": total,
         "buckets": to_plain(reports),
-        "warnings": [str(warning.message) for warning in caught],
+        "warnings": warnings,
     }
     kind = f"for {reports[0].target} with precision {reports[0].precision}"
     rows = [("model", f"{options.model}, {kind}")]
@@ -53,5 +48,6 @@ def main(options: argparse.Namespace) -> int:
         plan = f"{len(report.launches)} launches and {size(report.arena_bytes)} of arena"
         text = f"{plan}, compiled in {duration(report.compile_seconds)}"
         rows.append(("bucket", f"{listed(report.dims)}: {text}" if report.dims else text))
+    rows += [("padding", text) for text in warnings]
     rows += accuracy_rows(reports[0].accuracy)
     return finish(options, facts, [*rows, ("file", f"{options.output}, {size(total)}")])

@@ -65,6 +65,8 @@ def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
         yield from zip(["state", *[""] * len(lines)], lines, strict=False)
     if padding := manifest.padding:
         yield "padding", f"of {', '.join(padding.dimensions)}, with {listed(padding.values)}"
+        for rule in padding.preconditions:
+            yield "padding", f"to pad {rule.dimension}, {rule}"
     weights = [checksum.size for name, checksum in file.members.items() if is_weight(name)]
     packed = {each.weight for bucket in manifest.buckets for each in bucket.packed}
     yield "weights", f"{size(sum(weights))} in {len(weights)} arrays, {len(packed)} of them packed"
