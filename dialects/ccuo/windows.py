@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -168,24 +167,15 @@ class Window:
         """Where an element is, counted from the padding's start."""
         return tuple(i + sweep.before for i, sweep in zip(index, self.sweeps, strict=True))
 
-    def all_taps(self) -> Iterator[tuple[int, ...]]:
-        return itertools.product(*map(range, self.kernel))
+    def coordinates(self) -> list[Array]:
+        """For each axis, the element that each tap meets, to broadcast to [*kernel, *positions]."""
+        index, rank = np.indices(self.kernel + self.positions, sparse=True), len(self.sweeps)
+        return [s.at(index[rank + n], index[n]) - s.before for n, s in enumerate(self.sweeps)]
 
-    def padded(self, x: Array, fill: Any = 0) -> Array:
-        """x with its last axes padded to the window's reach."""
-        padded = np.full((*x.shape[: -len(self.sweeps)], *self.reach), fill, x.dtype)
-        self.interior(padded)[...] = x
-        return padded
-
-    def interior(self, padded: Array) -> Array:
-        return padded[..., *(slice(s.before, s.before + s.extent) for s in self.sweeps)]
-
-    def views(self, padded: Array) -> Iterator[Array]:
-        """For each tap in row-major order, its elements at all positions."""
-        corner = (..., *map(slice, self.positions))
-        for tap in self.all_taps():
-            axes = zip(tap, self.sweeps, strict=True)
-            yield padded[..., *(slice(t * s.dilation, None, s.stride) for t, s in axes)][corner]
+    def unfolded(self, image: Array) -> Array:
+        """What each tap meets, as [*kernel, *positions], with 0 for the padding."""
+        pairs = zip(self.coordinates(), self.extents, strict=True)
+        return np.pad(image, 1)[*(np.clip(at, -1, extent) + 1 for at, extent in pairs)]
 
 
 def halves(total: int, *, extra_first: bool) -> tuple[int, int]:

@@ -37,6 +37,21 @@ def test_reference_matches_pytorch(case):
     np.testing.assert_allclose(ours, expected, 1e-10, 1e-12, strict=True)
 
 
+@pytest.mark.parametrize("corners", [False, True])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize(("mode", "theirs"), [("nearest", "nearest"), ("linear", "bilinear"), ("cubic", "bicubic")])  # fmt: skip
+def test_every_kind_of_grid_sample_matches_pytorch(mode, theirs, padding, corners):
+    import torch
+
+    rng = np.random.default_rng(0)
+    for image in (IMAGE, (2, 1, 1, 2)):
+        arrays = [rng.standard_normal(image), rng.uniform(-4, 4, (2, 9, 9, 2))]
+        (ours,) = tegula.contracts()["grid_sample"](mode, padding, corners).evaluate(arrays)
+        tensors = map(torch.from_numpy, arrays)
+        expected = torch.nn.functional.grid_sample(*tensors, theirs, padding, corners).numpy()
+        np.testing.assert_allclose(ours, expected, 1e-10, 1e-12, strict=True)
+
+
 def test_box_iou_of_known_boxes():
     others = np.float64([[3, 3, 1, 1], [0, 0, 2, 2], [2, 0, 4, 2], [1, 1, 1, 1]])
     (overlaps,) = tegula.contracts()["box_iou"]().evaluate([others[[1, 3]], others])

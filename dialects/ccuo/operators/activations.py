@@ -104,7 +104,7 @@ class GeluTanh(Formula):
 
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
-        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + _CUBIC * x**3)))
+        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
 
     def formula(self, x: Scalar) -> Scalar:
         slope = -2 * math.sqrt(2 / math.pi)
@@ -179,6 +179,11 @@ class Softcap(Formula):
         underflow = self.cap * self.tolerance.bound(np.zeros_like(expected))  # Of x / cap.
         return self.tolerance.bound(expected) + underflow
 
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(1.7), [draw((19,))]
+
 
 class Gated(Elementwise, Composite):
     """An activation of the gate, times the value."""
@@ -189,9 +194,6 @@ class Gated(Elementwise, Composite):
     @property
     @abstractmethod
     def activation(self) -> Contract: ...
-
-    def reference(self, operands: Arrays) -> Array:
-        return np.asarray(self.activation.reference(operands[:1])) * operands[1]
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         slack = self.activation.tolerance.bound(np.zeros_like(expected))
@@ -220,6 +222,15 @@ class Swiglu(Gated):
     def activation(self) -> Contract:
         return Silu(self.alpha)
 
+    def reference(self, operands: Arrays) -> Array:
+        gate, value = operands
+        return gate * _logistic(self.alpha * gate) * value
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(1.702), [draw((19,)), draw((19,))]
+
 
 @operator
 class Geglu(Gated):
@@ -232,6 +243,10 @@ class Geglu(Gated):
     @property
     def activation(self) -> Contract:
         return GeluTanh() if self.tanh else Gelu()
+
+    def reference(self, operands: Arrays) -> Array:
+        gate, value = operands
+        return (GeluTanh().reference([gate]) if self.tanh else Gelu().reference([gate])) * value
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

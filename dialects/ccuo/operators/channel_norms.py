@@ -39,7 +39,7 @@ class ChannelNorm(Composite):
     @staticmethod
     def aligned(operands: Arrays) -> list[Array]:
         x, *vectors = operands
-        return [x, *(vector.reshape(per_channel(x.ndim, x.shape[1])) for vector in vectors)]
+        return [x, *(np.expand_dims(vector, (0, *range(2, x.ndim))) for vector in vectors)]
 
 
 @operator
@@ -125,7 +125,7 @@ class Groupnorm(ChannelNorm):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls(2), [draw((2, 6, 3, 7)), draw((6,)), draw((6,))]
+        yield cls(2, 0.1), [draw((2, 6, 3, 7)), draw((6,)), draw((6,))]
         yield cls(1, 1e-3), [draw((0, 3)), draw((3,)), draw((3,))]
 
 
@@ -156,7 +156,7 @@ class Instancenorm(ChannelNorm):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls(), [draw((2, 3, 19)), draw((3,)), draw((3,))]
+        yield cls(0.1), [draw((2, 3, 19)), draw((3,)), draw((3,))]
 
 
 @operator

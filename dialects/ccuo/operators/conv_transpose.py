@@ -17,9 +17,10 @@ from ..contract import (
 )
 from ..graph import Tensor
 from ..ops import operator
+from ..references import windows
 from ..requirements import require_each
 from ..windows import Window, spatial
-from .convolution import Filter, by_tap, require_groups
+from .convolution import Filter, require_groups
 from .linear import Matmul
 from .patches import Fold
 from .shape import Pad
@@ -72,15 +73,18 @@ class ConvTranspose(Filter, Composite):
 
     def reference(self, operands: Arrays) -> Array:
         x, w = operands
-        window, cuts = self.window(x.shape, w.shape), self.cuts(x.ndim - 2)
+        rank = x.ndim - 2
+        strides, dilations = (np.array(each or 1) for each in (self.strides, self.dilations))
+        size = strides * np.subtract(x.shape[2:], 1) + dilations * np.subtract(w.shape[2:], 1) + 1
+        axes = windows.axes_of(size.tolist(), w.shape[2:], replace(self, pads=()))
         matrices = x.reshape(len(x), self.groups, len(w) // self.groups, math.prod(x.shape[2:]))
-        shape = len(x), w.shape[1] * self.groups, *window.extents
-        whole = np.zeros(shape, np.float64 if x.dtype.kind == "f" else np.int64)
-        for tap, view in zip(by_tap(w, self.groups), window.views(whole), strict=True):
-            view += Matmul().reference([tap.swapaxes(1, 2), matrices]).reshape(view.shape)
-        axes = zip(np.maximum(cuts, 0).T, window.extents, strict=True)
-        kept = whole[:, :, *(slice(start, extent - end) for (start, end), extent in axes)]
-        return np.pad(kept, [(0, 0), (0, 0), *np.maximum(-cuts, 0).T])
+        filters = windows.by_tap(w, self.groups).swapaxes(2, 3)
+        taps = (Matmul().reference([each, matrices]) for each in filters)
+        zero = np.zeros((), np.float64 if x.dtype.kind == "f" else np.int64)
+        whole = windows.overlap_add(taps, (len(x), w.shape[1] * self.groups), axes, zero)
+        pads = self.pads or (0,) * 2 * rank
+        before, after = ((0, 0, *(-pad for pad in side)) for side in (pads[:rank], pads[rank:]))
+        return Pad(before, after).reference([whole])
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, w = operands

@@ -16,6 +16,7 @@ from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, So
 from ..graph import Tensor
 from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator
+from ..references import windows
 from ..requirements import require_operand, require_same
 from ..windows import Window, spatial
 from .linear import Matmul, accumulator_for
@@ -56,12 +57,6 @@ def require_groups(groups: int, **channels: int) -> None:
             raise TegulaError(f"cannot divide {count} {side} channels into {groups} groups")
 
 
-def by_tap(w: Array, groups: int) -> Array:
-    """[A, B, *kernel] as [taps, groups, A / groups, B]."""
-    grouped = w.reshape(groups, len(w) // groups, w.shape[1], math.prod(w.shape[2:]))
-    return np.ascontiguousarray(np.moveaxis(grouped, -1, 0))
-
-
 @operator
 class Conv(Filter, Composite):
     """Correlates x [N, C, *image] with M filters w [M, C / groups, *kernel], giving [N, M, ...].
@@ -89,13 +84,14 @@ class Conv(Filter, Composite):
 
     def reference(self, operands: Arrays) -> Array:
         x, w = operands
-        window = self.window(x.shape, w.shape)
-        matrices = len(x), self.groups, w.shape[1], math.prod(window.positions)
-        taps = zip(by_tap(w, self.groups), window.views(window.padded(x)), strict=True)
+        axes = windows.axes_of(x.shape[2:], w.shape[2:], self)
+        size = [axis.windows for axis in axes]
+        matrices = len(x), self.groups, w.shape[1], math.prod(size)
+        taps = zip(windows.by_tap(w, self.groups), windows.taps_of(x, axes), strict=True)
         total = functools.reduce(
             np.add, (Matmul().reference([a, b.reshape(matrices)]) for a, b in taps)
         )
-        return total.reshape(len(x), len(w), *window.positions)
+        return total.reshape(len(x), len(w), *size)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, w = operands
@@ -110,6 +106,7 @@ class Conv(Filter, Composite):
         yield cls(pads=(1, 1, 1, 1)), [draw((1, 3, 5, 7)), draw((7, 3, 3, 3))]
         yield cls((2, 1), (1, 2), (2, 0, 1, 3), 2), [draw((2, 4, 8, 5)), draw((6, 2, 3, 2))]
         yield cls(), [draw.special((1, 2, 19)), draw.special((3, 2, 1))]
+        yield cls((2,), (2,), (1, 2), 3), [draw((1, 3, 9)), draw((6, 1, 2))]
         yield cls(), [draw((1, 0, 2, 2, 2)), draw((2, 0, 2, 1, 2))]
         if draw.element in (I8, U8):
             other = Draw(U8 if draw.element == I8 else I8, draw.rng)
@@ -180,12 +177,12 @@ class DepthwiseConv(Filter, Anchor, Composite):
 
     def reference(self, operands: Arrays) -> Array:
         x, w = (a if a.dtype.kind == "f" else a.astype(np.int64) for a in operands)
-        window = self.window(x.shape, w.shape)
-        taps = zip(window.all_taps(), window.views(window.padded(x[:, :, None])), strict=True)
+        axes = windows.axes_of(x.shape[2:], w.shape[2:], self)
+        taps = zip(np.ndindex(w.shape[2:]), windows.taps_of(x[:, :, None], axes), strict=True)
         total = functools.reduce(
             np.add, (w[..., *tap, *[None] * len(tap)] * at for tap, at in taps)
         )
-        return total.reshape(len(x), math.prod(w.shape[:2]), *window.positions)
+        return total.reshape(len(x), math.prod(w.shape[:2]), *total.shape[3:])
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x, w), (y,) = operands, results
@@ -238,9 +235,9 @@ class PatchEmbed(Summing, Composite):
 
     def reference(self, operands: Arrays) -> Array:
         x, w, bias = operands
-        windows = Unfold(w.shape[2:], w.shape[2:]).reference([x])
+        patches = Unfold(w.shape[2:], w.shape[2:]).reference([x])
         axes = list(range(1, w.ndim))
-        tokens = np.tensordot(windows, w, (axes, axes))
+        tokens = np.tensordot(patches, w, (axes, axes))
         return tokens.reshape(len(x), math.prod(tokens.shape[1:-1]), len(w)) + bias
 
     def operations(self, operands: Specs) -> int:

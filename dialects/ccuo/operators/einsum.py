@@ -148,7 +148,7 @@ class Einsum(Summing, Composite):
     typed_operand = 0
     equation: str
 
-    def _parsed(self, operands: Specs | Arrays | Sequence[Tensor]) -> _Equation:
+    def _parsed(self, operands: Specs | Sequence[Tensor]) -> _Equation:
         return _parsed(self.equation, [operand.shape for operand in operands])
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -157,11 +157,12 @@ class Einsum(Summing, Composite):
         return operands[0].reshaped(equation.shape(equation.output))
 
     def reference(self, operands: Arrays) -> Array:
-        equation = self._parsed(operands)
-        number = list(equation.extents).index
-        pairs = zip(operands, equation.inputs, strict=True)
-        terms = [part for x, labels in pairs for part in (x, list(map(number, labels)))]
-        return np.einsum(*terms, list(map(number, equation.output)), optimize=True)
+        left, arrow, right = self.equation.replace(" ", "").partition("->")
+        if not arrow or "..." in right:
+            return np.einsum(left + arrow + right, *operands, optimize=True)
+        # NumPy does not sum over the axes under an ellipsis.
+        y = np.asarray(np.einsum(f"{left}->...{right}", *operands, optimize=True))
+        return y.sum(tuple(range(y.ndim - len(right))), y.dtype)
 
     def terms(self, shapes: Sequence[Shape]) -> int:
         equation = _parsed(self.equation, shapes)
@@ -198,3 +199,4 @@ class Einsum(Summing, Composite):
         yield cls("iij,j,kl->ki"), [draw((3, 3, 2)), draw((2,)), draw((5, 2))]
         yield cls("ij,i->ji"), [draw.special((3, 7)), draw.special((3,))]
         yield cls("ij->i"), [draw((2, 0))]
+        yield cls("...i,i->i"), [draw((2, 3, 5)), draw((1,))]

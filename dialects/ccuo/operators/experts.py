@@ -122,8 +122,9 @@ class MoeDispatch(DataMovement, Composite):
 
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
         x, choices = operands[0], checked(operands[1], self.experts)
-        rows = np.zeros((len(x), self._rows(choices.shape), x.shape[2]), x.dtype)
         counts = np.zeros((len(x), self.experts // len(x)), np.int64)
+        most = min(counts.shape[1] * self.capacity, choices.size)
+        rows = np.zeros((len(x), most, x.shape[2]), x.dtype)
         slots = np.full(choices.shape, -1)
         for expert, (rank, own) in enumerate(np.ndindex(counts.shape)):
             source, token, choice = (
@@ -284,4 +285,5 @@ class MoeFfn(Chain, Composite):
         x, logits, *matrices = map(draw, [(2, 5, 3), (2, 5, 4), *[(2, 2, 3, 7)] * 2, (2, 2, 7, 3)])
         x[0, 1, 0] = np.nan
         yield cls(2, 4, renormalize=True), [x, logits, *matrices]
+        yield cls(1, 9), [x[1:], logits[1:, :, :2], *(each[1:] for each in matrices)]
         yield cls(1, 4), [x[:, :0], logits[:, :0], *matrices]

@@ -118,7 +118,8 @@ class Dft(Composite):
         return x.reshaped((*shape, 1 if self.inverse and self.onesided else 2))
 
     def _lines(self, x: Array) -> Array:
-        return x[*[slice(None)] * self.axis, : self._taken]
+        is_half = self.inverse and self.onesided
+        return x[*[slice(None)] * self.axis, : self.length // 2 + 1 if is_half else self.length]
 
     def reference(self, operands: Arrays) -> Array:
         x = self._lines(operands[0])
@@ -128,9 +129,11 @@ class Dft(Composite):
         if self.inverse and self.onesided:
             result = np.fft.irfft(signal, self.length, self.axis)[..., None]
         else:
-            spectrum = (np.fft.ifft if self.inverse else np.fft.fft)(signal, self.length, self.axis)
-            kept = np.take(spectrum, range(self._bins), self.axis)
-            result = np.stack([kept.real, kept.imag], -1)
+            transform = (
+                np.fft.ifft if self.inverse else np.fft.rfft if self.onesided else np.fft.fft
+            )
+            spectrum = transform(signal.real if self.onesided else signal, self.length, self.axis)
+            result = np.stack([spectrum.real, spectrum.imag], -1)
         return np.where(np.isfinite(x).all((self.axis, -1), keepdims=True), result, np.nan)
 
     def operations(self, operands: Specs) -> int:
@@ -168,6 +171,7 @@ class Dft(Composite):
         yield cls(0, 3), [draw.special((2, 9, 2))]
         yield cls(1, 70, onesided=True), [draw((2, 75, 1))]
         yield cls(1, 6, inverse=True, onesided=True), [draw((3, 4, 2))]
+        yield cls(0, 257, inverse=True), [draw((260, 1))]  # A long prime.
         yield cls(1, 2), [draw((0, 2, 1))]
 
 
@@ -211,7 +215,8 @@ class Stft(Composite):
             return (frames[:, :: self.step] * window).swapaxes(2, 3)
 
     def reference(self, operands: Arrays) -> Array:
-        return self._dft(operands[1]).reference([self._frames(operands)])
+        frames = self._frames(operands)
+        return Dft(2, frames.shape[2], onesided=self.onesided).reference([frames])
 
     def operations(self, operands: Specs) -> int:
         frames = self._framed(operands)

@@ -209,7 +209,8 @@ class FusedGatedMlp(Fused):
         x, *weights = map(draw, [(3, 5), (19, 5), (19, 5), (4, 19)])
         x[0, 0] = np.nan
         yield cls(), [x, *weights]
-        yield cls("gelu_tanh"), [x[:0], *weights]
+        yield cls("gelu_tanh"), [x[1], *weights]
+        yield cls(), [x[:0], *weights]
 
 
 @operator
@@ -244,7 +245,7 @@ class FusedQkvRope(Fused):
 
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
         x, weights, bias, cos, sin = operands
-        heads = np.stack(np.split(x @ weights.T + bias, sum(self._counts), 2), 1)
+        heads = np.stack(np.split(x @ weights.T + bias, self.heads + 2 * self.key_heads, 2), 1)
         q, k, v = np.split(heads, [self.heads, self.heads + self.key_heads], 1)
         return *(Rope(self.interleaved).reference([each, cos, sin]) for each in (q, k)), v
 
@@ -264,7 +265,8 @@ class FusedQkvRope(Fused):
         x, weights, bias, *tables = map(draw, [(2, 3, 5), (28, 5), (28,), (1, 3, 3), (1, 3, 3)])
         x[0, 0, 0] = np.nan
         yield cls(2, 1), [x, weights, bias, *tables]
-        yield cls(2, 1, interleaved=True), [x[:0], weights, bias, *tables]
+        yield cls(2, 1, interleaved=True), [x[1:], weights, bias, *tables]
+        yield cls(2, 1), [x[:0], weights, bias, *tables]
 
 
 @operator
@@ -314,4 +316,6 @@ class FusedConvNormAct(Fused):
         x, w, *norm = map(draw, [(1, 2, 4, 5), (3, 2, 3, 3), *[(3,)] * 4])
         x[0, 0, 0, 0], norm[3] = np.nan, abs(norm[3])
         yield cls(pads=(1, 1, 1, 1)), [x, w, *norm, draw((1, 3, 4, 5))]
-        yield cls("silu", strides=(1, 2)), [x[:0], w, *norm, draw(())]
+        grouped = cls("silu", (1, 2), (2, 1), groups=3, epsilon=0.1)
+        yield grouped, [draw((1, 6, 5, 5)), w, *norm, draw(())]
+        yield cls(), [x[:0], w, *norm, draw(())]

@@ -8,6 +8,7 @@ import numpy as np
 from ....support.affine import Affine
 from ....support.elements import FLOATS, I32, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.records import rarely_set
 from ...tile.dsl import Buffer, Scalar, grid, loop
 from ..bases import Summing
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, widened
@@ -29,14 +30,15 @@ NEIGHBOURS = {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}
 class WeightedGather(Summing, Anchor):
     """y[b, c, o, i] is the sum over t of weights[b, t, o] * x[b, c, indices[b, t, o], i].
 
-    A term whose weight is 0 is left out, even if x is NaN or infinite there. Indices are as for
-    `gather`. 16-bit floats are computed in f32.
+    A term whose weight is 0 is left out, even if x is NaN or infinite there, unless `keep_zeros`.
+    Indices are as for `gather`. 16-bit floats are computed in f32.
     """
 
     name = "weighted_gather"
     operands = ("x", "indices", "weights")
     elements = FLOATS
     fusion = Fusion.CONTRACTION
+    keep_zeros: bool = rarely_set(False)
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, indices, weights = operands
@@ -57,8 +59,9 @@ class WeightedGather(Summing, Anchor):
         x, indices, weights = operands
         checked(indices, x.shape[2])
         total = np.zeros((*x.shape[:2], weights.shape[2], x.shape[3]))
+        product = np.multiply if self.keep_zeros else weighted
         for b, t in np.ndindex(weights.shape[:2]):
-            total[b] += weighted(weights[b, t, :, None], x[b][:, indices[b, t]])
+            total[b] += product(weights[b, t, :, None], x[b][:, indices[b, t]])
         return total
 
     def terms(self, shapes: Sequence[Shape]) -> int:
@@ -75,7 +78,8 @@ class WeightedGather(Summing, Anchor):
             return indices[at].index_into(extent), widened(weights[at])
 
         def term(value: Scalar, weight: Scalar) -> Scalar:
-            return weight.compare("eq", 0).select(0, weight * widened(value))
+            product = weight * widened(value)
+            return product if self.keep_zeros else weight.compare("eq", 0).select(0, product)
 
         def along_inner() -> Iterator[Affine]:
             """Without a loop of one turn, which would keep that over o from being vectorised."""
@@ -100,11 +104,11 @@ class WeightedGather(Summing, Anchor):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        for inner, terms in ((1, 3), (19, 2), (3, 17), (1, 0)):
+        for inner, terms in ((1, 3), (19, 2), (3, 17), (1, 0), (2, 1)):
             weights = draw((2, terms, 11))
             weights[:, :1, ::2] = 0
             x = draw.special((2, 2, 5, inner)) if terms < 4 else draw((2, 2, 5, inner))
-            yield cls(), [x, draw.rng.integers(-5, 5, weights.shape), weights]
+            yield cls(keep_zeros=terms == 1), [x, draw.rng.integers(-5, 5, weights.shape), weights]
 
 
 def cubic_weight(distance: Array, a: float) -> Array:

@@ -1,7 +1,7 @@
 """Operators that move elements between the channels, the image and blocks."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from ....support.shapes import ceil_div, inverse_permutation
 from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..references.layouts import stored_index
 from .rearranging import Rearrangement
 from .shape import Pad, Slice
 
@@ -67,7 +68,8 @@ class DepthToSpace(_BlockShuffle):
         return n, c // self.block**2, h * self.block, w * self.block
 
     def reference(self, operands: Arrays) -> Array:
-        return operands[0][self._places(self._reshaped(TensorSpec.of(operands[0])))]
+        (x,), (n, c, h, w), side = operands, operands[0].shape, self.block
+        return x[self._places((n, c // side**2, h * side, w * side))]
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,), order = operands, _DEPTH_ORDERS[self.mode]
@@ -97,8 +99,8 @@ class SpaceToDepth(_BlockShuffle):
         return n, c * self.block**2, h // self.block, w // self.block
 
     def reference(self, operands: Arrays) -> Array:
-        (x,) = operands
-        result = np.empty(self._reshaped(TensorSpec.of(x)), x.dtype)
+        (x,), (n, c, h, w), side = operands, operands[0].shape, self.block
+        result = np.empty((n, c * side**2, h // side, w // side), x.dtype)
         result[self._places(x.shape)] = x
         return result
 
@@ -126,18 +128,16 @@ class _Blocked:
     split: Shape
     order: Shape
     stored: Shape
-    place: Callable[[Sequence[Array]], Sequence[Array]]
-    """From a plain index to a stored one."""
 
 
 def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
     rows = FRACTAL_ROWS
     match layout, shape:
         case "ND", _:
-            return _Blocked(shape, shape, tuple(range(len(shape))), shape, lambda i: i)
+            return _Blocked(shape, shape, tuple(range(len(shape))), shape)
         case "NHWC", (n, c, *image) if image:
             order = 0, *range(2, len(shape)), 1
-            return _Blocked(shape, shape, order, (n, *image, c), lambda i: [i[x] for x in order])
+            return _Blocked(shape, shape, order, (n, *image, c))
         case "NC1HWC0", (n, c, *image) if image:
             c1 = ceil_div(c, c0)
             return _Blocked(
@@ -145,7 +145,6 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
                 split=(n, c1, c0, *image),
                 order=(0, 1, *range(3, len(shape) + 1), 2),
                 stored=(n, c1, *image, c0),
-                place=lambda i: (i[0], i[1] // c0, *i[2:], i[1] % c0),
             )
         case "FRACTAL_NZ", (*batch, m, n):
             m1, n1, first = ceil_div(m, rows), ceil_div(n, c0), len(batch)
@@ -154,7 +153,6 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
                 split=(*batch, m1, rows, n1, c0),
                 order=(*range(first), first + 2, first, first + 1, first + 3),
                 stored=(*batch, n1, m1, rows, c0),
-                place=lambda i: (*i[:-2], i[-1] // c0, i[-2] // rows, i[-2] % rows, i[-1] % c0),
             )
         case "FRACTAL_Z", (n, c, h, w):
             n1, c1 = ceil_div(n, rows), ceil_div(c, c0)
@@ -163,11 +161,6 @@ def _blocked(layout: str, shape: Shape, c0: int) -> _Blocked:
                 split=(n1, rows, c1, c0, h, w),
                 order=(2, 4, 5, 0, 1, 3),
                 stored=(c1 * h * w, n1, rows, c0),
-                place=lambda i: (
-                    (i[1] // c0 * h + i[2]) * w + i[3],
-                    *divmod(i[0], rows),
-                    i[1] % c0,
-                ),
             )
         case _:
             known = (
@@ -213,10 +206,13 @@ class TransData(Rearrangement):
         return x.reshaped(target.stored)
 
     def reference(self, operands: Arrays) -> Array:
-        (x,), (source, target) = operands, self._layouts(operands[0].shape)
-        result = np.zeros(target.stored, x.dtype)
-        index = np.indices(self._plain(x.shape), sparse=True)
-        result[*target.place(index)] = x[*source.place(index)]
+        (x,) = operands
+        if self.source == "NHWC":
+            x = np.moveaxis(x, -1, 1)
+        elif self.source != "ND":
+            x = x[*stored_index(self.source, self.plain, self.block)]
+        result = np.zeros(self.infer([TensorSpec.of(operands[0])]).shape, x.dtype)
+        result[*stored_index(self.target, x.shape, self.block)] = x
         return result
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
@@ -238,3 +234,4 @@ class TransData(Rearrangement):
         yield cls("FRACTAL_Z", PLAIN, 4, (3, 5, 1, 2)), [draw((4, 1, 16, 4))]
         yield cls(PLAIN, "NC1HWC0"), [draw((1, 0, 2, 2))]
         yield cls("NHWC", "NC1HWC0", 2), [draw((2, 7, 3))]
+        yield cls("FRACTAL_NZ", "NHWC", 4, (2, 17, 5)), [draw((2, 2, 2, 16, 4))]

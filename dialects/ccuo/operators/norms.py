@@ -179,7 +179,7 @@ class MeanVarianceNorm(Composite):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls((0, 2)), [draw((2, 3, 19))]
+        yield cls((0, 2), 0.1), [draw((2, 3, 19))]
         yield cls((1,), 0.1), [draw((0, 3))]
 
 

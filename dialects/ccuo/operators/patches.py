@@ -23,6 +23,7 @@ from ..contract import (
 )
 from ..kernels.planes import Plane, padded_reader
 from ..ops import operator
+from ..references import windows
 from ..requirements import require_axis, require_each
 from ..tolerance import working_type
 from ..windows import Window, spatial
@@ -94,9 +95,10 @@ class Unfold(DataMovement, Anchor):
         return x.reshaped((*x.shape[:2], *self.kernel_shape, *self.window(x).positions))
 
     def reference(self, operands: Arrays) -> Array:
-        (x,), spec = operands, TensorSpec.of(operands[0])
-        window = self.window(spec)
-        return np.stack(list(window.views(window.padded(x))), 2).reshape(self.infer([spec]).shape)
+        (x,) = operands
+        axes = windows.axes_of(x.shape[2:], self.kernel_shape, self)
+        taps = np.stack(list(windows.taps_of(x, axes)), 2)
+        return taps.reshape(*x.shape[:2], *self.kernel_shape, *taps.shape[3:])
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (y,), window = operands, results, self.window(operands[0].spec)
@@ -143,11 +145,10 @@ class Fold(Summing, Anchor):
         return x.reshaped((*x.shape[:2], *self.size))
 
     def reference(self, operands: Arrays) -> Array:
-        (x,), window = operands, self.window(operands[0].shape)
-        image = np.zeros((*x.shape[:2], *window.reach), x.dtype)
-        for tap, view in zip(window.all_taps(), window.views(image), strict=True):
-            view += x[:, :, *tap]
-        return window.interior(image)
+        (x,), kernel = operands, operands[0].shape[2 : -len(self.size)]
+        taps = (x[:, :, *tap] for tap in np.ndindex(kernel))
+        axes = windows.axes_of(self.size, kernel, self)
+        return windows.overlap_add(taps, x.shape[:2], axes, np.zeros((), x.dtype))
 
     def operations(self, operands: Specs) -> int:
         return operands[0].count

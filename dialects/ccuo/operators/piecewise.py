@@ -28,6 +28,11 @@ class LeakyRelu(Formula):
     def formula(self, x: Scalar) -> Scalar:
         return (x < 0).select(x * self.alpha, x)
 
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(0.3), [draw((19,))]
+
 
 @operator
 class Prelu(SimplePointwise):
@@ -61,6 +66,11 @@ class ThresholdedRelu(SimplePointwise):
 
     def scalar(self, values: Sequence[Scalar]) -> Scalar:
         return (values[0] > self.alpha).select(values[0], 0)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(-0.7), [draw((19,))]
 
 
 @operator
@@ -103,6 +113,11 @@ class Elu(Formula):
     def formula(self, x: Scalar) -> Scalar:
         return (x < 0).select(x.math("expm1") * self.alpha, x)
 
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(1.7), [draw((19,))]
+
 
 @operator
 class Selu(Formula):
@@ -118,6 +133,11 @@ class Selu(Formula):
 
     def formula(self, x: Scalar) -> Scalar:
         return Elu(self.alpha).formula(x) * self.gamma
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(0.7, 1.3), [draw((19,))]
 
 
 @operator
@@ -160,6 +180,11 @@ class HardSigmoid(Formula):
 
     def formula(self, x: Scalar) -> Scalar:
         return clamped(x * self.alpha + self.beta, 0, 1)
+
+    @classmethod
+    def samples(cls, draw: Draw) -> Iterator[Sample]:
+        yield from super().samples(draw)
+        yield cls(0.3, 0.4), [draw((19,))]
 
 
 @operator

@@ -26,6 +26,8 @@ from ..contract import (
 from ..graph import Tensor
 from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator
+from ..references import windows
+from ..references.numbers import COMBINING, neutral
 from ..requirements import require_each, require_known, require_table
 from ..tolerance import EXACT, Tolerance, working_type
 from ..windows import Window, spatial
@@ -55,9 +57,11 @@ class Pool(Summing):
     def infer(self, operands: Specs) -> TensorSpec | tuple[TensorSpec, ...]:
         return self.pooled(operands[0])
 
+    def axes_of(self, x: Array) -> list[windows.Axis]:
+        return windows.axes_of(x.shape[2:], self.kernel_shape, self, self.ceil_mode)
+
     def taps_of(self, x: Array, fill: float = 0) -> Iterator[Array]:
-        window = self.window(x.shape)
-        return window.views(window.padded(x, fill))
+        return windows.taps_of(x, self.axes_of(x), fill)
 
     def combined(self, combiner: str, x: Tensor) -> Tensor:
         steps = self.strides, self.dilations, self.pads
@@ -94,9 +98,8 @@ class ReduceWindow(Pool, Anchor):
         return self.pooled(operands[0])
 
     def reference(self, operands: Arrays) -> Array:
-        (x,) = operands
-        start = identity(self.combiner, Element.of(x.dtype))
-        return functools.reduce(COMBINERS[self.combiner], self.taps_of(x, start))
+        (x,), ufunc = operands, COMBINING[self.combiner]
+        return functools.reduce(ufunc, self.taps_of(x, neutral(ufunc, x.dtype)))
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         rounds = self.combiner in ("add", "mul")
@@ -164,8 +167,8 @@ class MaxPool(Pool, Composite):
         for table in (window.reach, window.kernel + window.positions, x.shape[:2]):
             require_table(*table)
         # Counting down to 1, so that the first is the greatest and the padding's zeros lose.
-        countdown = np.arange(count, 0, -1).reshape(1, 1, *window.extents)
-        ranks = x.graph.constant(Unfold.of(window).reference([countdown]))
+        countdown = np.arange(count, 0, -1).reshape(window.extents)
+        ranks = x.graph.constant(window.unfolded(countdown)[None, None])
         taps = x.apply(Unfold.of(window))
         spread = peaks.reshape((*x.shape[:2], *[1] * len(window.kernel), *window.positions))
         chosen = (taps.compare("eq", spread) | taps.compare("ne", taps)).where(ranks, 0)
@@ -178,6 +181,7 @@ class MaxPool(Pool, Composite):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls((3, 2), (2, 2), (), (1, 0, 1, 1), True, True), [draw.special((2, 2, 6, 10))]
         yield cls((2,), (), (2,), (3, 0), indices=True), [draw((1, 2, 5))]
+        yield cls((2,), (3,), pads=(0, 2), ceil_mode=True), [draw((1, 2, 6))]
         yield cls((2,)), [draw((0, 2, 3))]
 
 
@@ -196,13 +200,10 @@ class AvgPool(Pool, Composite):
     ceil_mode: bool = False
     count_include_pad: bool = False
 
-    def _counts(self, x: Sequence[int]) -> Array:
-        counts = (s.counts(with_padding=self.count_include_pad) for s in self.window(x).sweeps)
-        return functools.reduce(np.multiply.outer, counts)
-
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
-        return functools.reduce(np.add, self.taps_of(x)) / self._counts(x.shape)
+        counts = windows.counts(self.axes_of(x), with_padding=self.count_include_pad)
+        return functools.reduce(np.add, self.taps_of(x)) / counts
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,), window = operands, self.window(operands[0].shape)
@@ -210,7 +211,8 @@ class AvgPool(Pool, Composite):
             divisor = window.taps
         else:
             require_table(*window.positions)
-            counts = self._counts(x.shape)
+            each = (s.counts(with_padding=self.count_include_pad) for s in window.sweeps)
+            counts = functools.reduce(np.multiply.outer, each)
             divisor = distinct[0] if len(distinct := np.unique(counts)) == 1 else counts
         return (self.combined("add", x.widened()) / divisor).cast(x.element)
 
@@ -219,6 +221,8 @@ class AvgPool(Pool, Composite):
         for counted in (False, True):
             yield cls((3, 2), (2, 2), (), (1, 0, 1, 1), True, counted), [draw((2, 2, 6, 10))]
         yield cls((2,), (), (2,), (3, 0)), [draw.special((1, 2, 19))]
+        yield cls((3,), (2,), pads=(1, 1), count_include_pad=True), [draw((1, 2, 7))]
+        yield cls((3,), (2,), pads=(1, 1)), [draw((1, 2, 3))]
         yield cls((2,)), [draw((0, 2, 3))]
 
 
@@ -273,7 +277,7 @@ class LpPool(Pool, Composite):
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls((3, 2), (2, 2), (), (1, 0, 1, 1), True), [draw((2, 2, 6, 10))]
-        yield cls((2,), p=3), [draw((1, 2, 19))]
+        yield cls((2,), dilations=(3,), p=3), [draw((1, 2, 19))]
         yield cls((2,), p=1), [draw.special((1, 2, 19))]
         yield cls((2,)), [draw((0, 2, 3))]
 

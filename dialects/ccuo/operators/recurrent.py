@@ -6,7 +6,7 @@ A cell's `input` has been through its `linear` already, so that all steps can sh
 import math
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -17,6 +17,7 @@ from ....support.errors import TegulaError
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..references.activations import activated
 from ..tolerance import ROUNDED, summation_bound
 from .linear import times_transposed
 from .rearranging import sliced
@@ -28,25 +29,22 @@ _ACTIVATION_ROUNDINGS = 32  # Of the functions and products that follow a gate's
 class Activation:
     """`defaults` are those of alpha and beta, if it has them."""
 
-    reference: Callable[[Array, float, float], Array]
     defaults: tuple[float, ...] = ()
     is_bounded: bool = False
 
 
 ACTIVATIONS = {
-    "sigmoid": Activation(lambda x, a, b: np.exp(-np.logaddexp(0, -x)), is_bounded=True),
-    "tanh": Activation(lambda x, a, b: np.tanh(x), is_bounded=True),
-    "relu": Activation(lambda x, a, b: np.maximum(x, 0)),
-    "affine": Activation(lambda x, a, b: a * x + b, (1.0, 0.0)),
-    "leaky_relu": Activation(lambda x, a, b: np.where(x < 0, a * x, x), (0.01,)),
-    "thresholded_relu": Activation(lambda x, a, b: np.where(x <= a, 0, x), (1.0,)),
-    "scaled_tanh": Activation(lambda x, a, b: a * np.tanh(b * x), (1.0, 1.0)),
-    "hard_sigmoid": Activation(lambda x, a, b: np.clip(a * x + b, 0, 1), (0.2, 0.5)),
-    "elu": Activation(lambda x, a, b: np.where(x < 0, a * np.expm1(x), x), (1.0,)),
-    "softsign": Activation(
-        lambda x, a, b: np.where(np.isinf(x), np.sign(x), x / (1 + abs(x))), is_bounded=True
-    ),
-    "softplus": Activation(lambda x, a, b: np.logaddexp(0, x)),
+    "sigmoid": Activation(is_bounded=True),
+    "tanh": Activation(is_bounded=True),
+    "relu": Activation(),
+    "affine": Activation((1.0, 0.0)),
+    "leaky_relu": Activation((0.01,)),
+    "thresholded_relu": Activation((1.0,)),
+    "scaled_tanh": Activation((1.0, 1.0)),
+    "hard_sigmoid": Activation((0.2, 0.5)),
+    "elu": Activation((1.0,)),
+    "softsign": Activation(is_bounded=True),
+    "softplus": Activation(),
 }
 
 
@@ -63,12 +61,6 @@ def _parsed(text: str) -> tuple[str, tuple[float, ...]]:
     if numbers is None or len(numbers) != len(defaults):
         raise TegulaError(f"needs {len(defaults)} numbers for {match[1]}, but has '{text}'")
     return match[1], numbers
-
-
-def _evaluated(text: str, x: Array, clip: float = math.inf) -> Array:
-    name, numbers = _parsed(text)
-    alpha, beta, *_ = *numbers, 0.0, 0.0
-    return ACTIVATIONS[name].reference(np.clip(x, -clip, clip), alpha, beta)
 
 
 def _applied(text: str, x: Tensor, clip: float = math.inf) -> Tensor:
@@ -164,7 +156,7 @@ class RnnCell(Cell):
 
     def reference(self, operands: Arrays) -> Array:
         input, weights, hidden = operands
-        return _evaluated(self.activation, input + hidden @ weights.T, self.clip)
+        return activated(self.activation, input + hidden @ weights.T, self.clip)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         input, weights, hidden = operands
@@ -176,6 +168,8 @@ class RnnCell(Cell):
         yield cls(), [draw.special((3, 7)), draw((7, 7)), draw((3, 7))]
         yield cls("leaky_relu(0.3)", 4.0), [draw((1, 5)), draw((5, 5)), draw((1, 5))]
         yield cls(), [draw((0, 2)), draw((2, 2)), draw((0, 2))]
+        for name in ACTIVATIONS:
+            yield cls(name), [draw((11, 1)), draw((1, 1)), draw((11, 1))]
 
 
 @operator
@@ -205,12 +199,12 @@ class GruCell(Cell):
     def reference(self, operands: Arrays) -> Array:
         input, weights, hidden, bias = operands
         (xz, xr, xn), (wz, wr, wn) = np.split(input, 3, 1), np.split(weights, 3)
-        z = _evaluated(self.gate, xz + hidden @ wz.T, self.clip)
-        r = _evaluated(self.gate, xr + hidden @ wr.T, self.clip)
+        z = activated(self.gate, xz + hidden @ wz.T, self.clip)
+        r = activated(self.gate, xr + hidden @ wr.T, self.clip)
         past = (
             r * (hidden @ wn.T + bias) if self.linear_before_reset else (r * hidden) @ wn.T + bias
         )
-        return (1 - z) * _evaluated(self.candidate, xn + past, self.clip) + z * hidden
+        return (1 - z) * activated(self.candidate, xn + past, self.clip) + z * hidden
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         input, weights, hidden, bias = operands
@@ -268,12 +262,11 @@ class LstmCell(Cell):
         input, weights, hidden, cell, peepholes = operands
         (si, so, sf, sg) = np.split(input + hidden @ weights.T, 4, 1)
         (pi, po, pf) = np.split(peepholes, 3)
-        i = _evaluated(self.gate, si + pi * cell, self.clip)
-        f = 1 - i if self.coupled else _evaluated(self.gate, sf + pf * cell, self.clip)
-        cell = f * cell + i * _evaluated(self.candidate, sg, self.clip)
-        return _evaluated(self.gate, so + po * cell, self.clip) * _evaluated(
-            self.output, cell
-        ), cell
+        i = activated(self.gate, si + pi * cell, self.clip)
+        f = 1 - i if self.coupled else activated(self.gate, sf + pf * cell, self.clip)
+        cell = f * cell + i * activated(self.candidate, sg, self.clip)
+        o = activated(self.gate, so + po * cell, self.clip)
+        return o * activated(self.output, cell), cell
 
     def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         input, weights, hidden, cell, peepholes = operands
@@ -290,5 +283,5 @@ class LstmCell(Cell):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls(), [draw.special((3, 20)), draw((20, 5)), draw((3, 5)), draw((3, 5)), draw((15,))]
         plain = [draw((1, 8)), draw((8, 2)), draw((1, 2)), draw((1, 2)), draw((6,))]
-        yield cls(output="scaled_tanh(1.5, 0.5)", clip=2.0, coupled=True), plain
+        yield cls("hard_sigmoid", "softsign", "scaled_tanh(1.5, 0.5)", 2.0, coupled=True), plain
         yield cls(), [draw((0, 4)), draw((4, 1)), draw((0, 1)), draw((0, 1)), draw((3,))]

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
+from ....support.elements import FLOATS, NUMBERS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
 from ...tile.dsl import Accumulator, points
-from ...tile.scalars import COMBINERS, identity
+from ...tile.scalars import COMBINERS
 from ..bases import Summing
 from ..contract import (
     Anchor,
@@ -24,6 +24,7 @@ from ..contract import (
 )
 from ..graph import Tensor
 from ..ops import operator
+from ..references.numbers import COMBINING, neutral
 from ..requirements import require_axis, require_known
 from ..tolerance import working_type
 
@@ -71,9 +72,8 @@ class Reduce(Reduction, Anchor):
         return super().infer(operands)
 
     def reference(self, operands: Arrays) -> Array:
-        (x,) = operands
-        start = identity(self.combiner, Element.of(x.dtype))
-        return COMBINERS[self.combiner].reduce(x, self.axes, x.dtype, initial=start)
+        (x,), ufunc = operands, COMBINING[self.combiner]
+        return ufunc.reduce(x, self.axes, x.dtype, initial=neutral(ufunc, x.dtype))
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         rounds = self.combiner in ("add", "mul")
@@ -109,7 +109,8 @@ class ReduceMean(Reduction, Composite):
     axes: tuple[int, ...]
 
     def reference(self, operands: Arrays) -> Array:
-        return operands[0].sum(self.axes) / np.float64(self.length(operands[0].shape))
+        (x,) = operands
+        return x.sum(self.axes) / np.float64(math.prod(x.shape[axis] for axis in self.axes))
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands

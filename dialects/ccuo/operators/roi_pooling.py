@@ -142,7 +142,7 @@ class RoiAlign(RoiPool, Summing):
         """On one axis, as [bins, samples, 2]: their places and weights, and which are inside."""
         start, end = start - self.aligned / 2, end - self.aligned / 2
         length = (end - start if self.aligned else np.maximum(end - start, 1)) / bins
-        count = self.sampling_ratio or int(_whole_array(np.ceil(length), _MOST_SAMPLES))
+        count = self.sampling_ratio or int(_whole_array(np.ceil(length), 1024))
         i, k = np.indices((bins, count, 1), np.float32)[:2]
         at = start + i * length + (k + 0.5) * length / count
         is_inside, at = (at >= -1) & (at <= extent), np.clip(np.nan_to_num(at), 0, extent - 1)

@@ -9,10 +9,11 @@ import numpy as np
 
 from ....support.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
 from ...tile.dsl import Accumulator, loop
-from ...tile.scalars import COMBINERS, identity
+from ...tile.scalars import COMBINERS
 from ..bases import AlongAxis, Summing
 from ..contract import Anchor, Arrays, Contract, Draw, Sample, Sink, Source, Specs, widened
 from ..ops import operator
+from ..references.numbers import COMBINING, neutral
 from ..requirements import require_known
 from ..tolerance import Tolerance, summation_bound, working_type
 
@@ -26,10 +27,10 @@ class Running(Summing, AlongAxis, Anchor):
     @abstractmethod
     def combined_by(self) -> str: ...
 
-    def reference(self, operands: Arrays) -> Array:
-        x = np.moveaxis(operands[0], self.axis, 0)[:: -1 if self.reverse else 1]
-        start = np.full((1, *x.shape[1:]), identity(self.combined_by, Element.of(x.dtype)), x.dtype)
-        totals = COMBINERS[self.combined_by].accumulate(np.concatenate([start, x]), dtype=x.dtype)
+    def accumulated(self, ufunc: np.ufunc, x: Array) -> Array:
+        x = np.moveaxis(x, self.axis, 0)[:: -1 if self.reverse else 1]
+        start = np.full((1, *x.shape[1:]), neutral(ufunc, x.dtype), x.dtype)
+        totals = ufunc.accumulate(np.concatenate([start, x]), dtype=x.dtype)
         totals = totals[:-1] if self.exclusive else totals[1:]
         return np.moveaxis(totals[:: -1 if self.reverse else 1], 0, self.axis)
 
@@ -65,6 +66,9 @@ class Scan(Running):
     @property
     def combined_by(self) -> str:
         return self.combiner
+
+    def reference(self, operands: Arrays) -> Array:
+        return self.accumulated(COMBINING[self.combiner], operands[0])
 
     def infer(self, operands: Specs) -> TensorSpec | tuple[TensorSpec, ...]:
         require_known(self.combiner, COMBINERS)
@@ -105,6 +109,9 @@ class Cumsum(Cumulative):
     def combined_by(self) -> str:
         return "add"
 
+    def reference(self, operands: Arrays) -> Array:
+        return self.accumulated(np.add, operands[0])
+
 
 @operator
 class Cumprod(Cumulative):
@@ -121,6 +128,9 @@ class Cumprod(Cumulative):
     @property
     def combined_by(self) -> str:
         return "mul"
+
+    def reference(self, operands: Arrays) -> Array:
+        return self.accumulated(np.multiply, operands[0])
 
 
 @operator

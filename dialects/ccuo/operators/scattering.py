@@ -24,6 +24,7 @@ from ..contract import (
 )
 from ..graph import Tensor
 from ..ops import operator
+from ..references.numbers import COMBINING
 from ..requirements import require_axis, require_indices
 from ..tolerance import ROUNDED, roundoff, working_type
 from .creation import indices_along
@@ -78,7 +79,7 @@ class Scattering(Contract):
             written, last = np.unique(positions[::-1], return_index=True)
             result[written] = updates.ravel()[::-1][last]
         else:
-            COMBINERS[self.combiner].at(result, positions, updates.ravel())
+            COMBINING[self.combiner].at(result, positions, updates.ravel())
         return result.reshape(x.shape)
 
     def operations(self, operands: Specs) -> int:

@@ -242,9 +242,9 @@ class Pad(DataMovement, Anchor):
 
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
-        shape = self.infer([TensorSpec.of(x)]).shape
-        x = x[*(slice(kept.start, max(kept.stop, 0)) for kept in self._kept(x.shape)), ...]
-        widths = np.maximum(np.array([self.before, self.after], np.int64).T, 0)
+        changes = np.array([self.before, self.after], np.int64).T
+        shape, widths = changes.sum(1) + np.array(x.shape, np.int64), np.maximum(changes, 0)
+        x = x[*(slice(start, -end or None) for start, end in widths - changes), ...]
         if self.mode != "constant":
             return np.pad(x, widths, cast(Any, self.mode)) if x.ndim else x
         value = convert(np.array(float(self.value)), Element.of(x.dtype))

@@ -150,8 +150,7 @@ class Locating(AlongAxis, Anchor):
             raise TegulaError(f"has nothing to choose from on axis {self.axis} of {x}")
         return result
 
-    def reference(self, operands: Arrays) -> Array:
-        (x,), find = operands, np.argmax if self.combiner == "max" else np.argmin
+    def located(self, find: Callable[[Array, int], Array], x: Array) -> Array:
         x = in_float64(x)
         if self.last:
             return x.shape[self.axis] - 1 - find(np.flip(x, self.axis), self.axis)
@@ -204,6 +203,9 @@ class Argmax(Locating):
     axis: int
     last: bool = False
 
+    def reference(self, operands: Arrays) -> Array:
+        return self.located(np.argmax, operands[0])
+
 
 @operator
 class Argmin(Locating):
@@ -215,3 +217,6 @@ class Argmin(Locating):
     name, combiner = "argmin", "min"
     axis: int
     last: bool = False
+
+    def reference(self, operands: Arrays) -> Array:
+        return self.located(np.argmin, operands[0])

@@ -11,8 +11,9 @@ from ....support.errors import TegulaError
 from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
+from ..references.numbers import neutral
 from ..tolerance import EXACT, Tolerance, summation_bound
-from .reductions import Reduce, ReduceMean, Reduction, keeping_axes
+from .reductions import ReduceMean, Reduction, keeping_axes
 
 
 class Combining(Reduction, Composite):
@@ -20,6 +21,8 @@ class Combining(Reduction, Composite):
 
     elements = NUMBERS
     combiner: ClassVar[str]
+    ufunc: ClassVar[np.ufunc]
+    """The reference's counterpart of `combiner`."""
     keepdims: bool
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -28,8 +31,9 @@ class Combining(Reduction, Composite):
         return x.reshaped(kept) if self.keepdims else dropped
 
     def reference(self, operands: Arrays) -> Array:
-        result = Reduce(self.combiner, self.axes).reference(operands)
-        return np.expand_dims(result, self.axes) if self.keepdims else result
+        (x,) = operands
+        start = neutral(self.ufunc, x.dtype)
+        return self.ufunc.reduce(x, self.axes, x.dtype, keepdims=self.keepdims, initial=start)
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         rounds = self.combiner in ("add", "mul")
@@ -52,6 +56,7 @@ class ReduceSum(Combining):
     """The sum along `axes`, which `keepdims` leaves with an extent of 1. It is 0 of nothing."""
 
     name, combiner = "reduce_sum", "add"
+    ufunc = np.add
     axes: tuple[int, ...]
     keepdims: bool = False
 
@@ -61,6 +66,7 @@ class ReduceProd(Combining):
     """The product along `axes`, which `keepdims` leaves with an extent of 1. It is 1 of nothing."""
 
     name, combiner = "reduce_prod", "mul"
+    ufunc = np.multiply
     axes: tuple[int, ...]
     keepdims: bool = False
 
@@ -73,6 +79,7 @@ class ReduceMax(Combining):
     """
 
     name, combiner = "reduce_max", "max"
+    ufunc = np.maximum
     axes: tuple[int, ...]
     keepdims: bool = False
 
@@ -85,6 +92,7 @@ class ReduceMin(Combining):
     """
 
     name, combiner = "reduce_min", "min"
+    ufunc = np.minimum
     axes: tuple[int, ...]
     keepdims: bool = False
 
@@ -94,13 +102,11 @@ class ReduceAll(Combining):
     """Whether all hold along `axes`, which `keepdims` leaves with an extent of 1; true of none."""
 
     name, combiner = "reduce_all", "min"
+    ufunc = np.logical_and
     elements = (BOOL,)
     tolerance = EXACT
     axes: tuple[int, ...]
     keepdims: bool = False
-
-    def reference(self, operands: Arrays) -> Array:
-        return np.asarray(operands[0].all(self.axes, keepdims=self.keepdims))
 
 
 @operator
@@ -108,13 +114,11 @@ class ReduceAny(Combining):
     """Whether any holds along `axes`, which `keepdims` leaves at an extent of 1; false of none."""
 
     name, combiner = "reduce_any", "max"
+    ufunc = np.logical_or
     elements = (BOOL,)
     tolerance = EXACT
     axes: tuple[int, ...]
     keepdims: bool = False
-
-    def reference(self, operands: Arrays) -> Array:
-        return np.asarray(operands[0].any(self.axes, keepdims=self.keepdims))
 
 
 @operator
@@ -130,13 +134,11 @@ class ReduceVar(Reduction, Composite):
     axes: tuple[int, ...]
     correction: int = 0
 
-    def _divisor(self, shape: Sequence[int]) -> int:
-        return max(self.length(shape) - self.correction, 0)
-
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
-        centred = x - x.sum(self.axes, keepdims=True) / np.float64(self.length(x.shape))
-        return (centred**2).sum(self.axes) / np.float64(self._divisor(x.shape))
+        n = np.float64(math.prod(x.shape[axis] for axis in self.axes))
+        centred = x - x.sum(self.axes, keepdims=True) / n
+        return (centred**2).sum(self.axes) / np.maximum(n - self.correction, 0)
 
     def operations(self, operands: Specs) -> int:
         return 4 * operands[0].count
@@ -151,7 +153,7 @@ class ReduceVar(Reduction, Composite):
         x = operands[0].widened()
         centred = x - keeping_axes(ReduceMean(self.axes), x)
         total = (centred * centred).reduce("add", self.axes)
-        return (total / self._divisor(x.shape)).cast(operands[0].element)
+        return (total / max(self.length(x.shape) - self.correction, 0)).cast(operands[0].element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

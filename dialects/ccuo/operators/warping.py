@@ -18,7 +18,7 @@ from ..contract import (
 )
 from ..graph import Tensor
 from ..ops import operator
-from ..references import resampling
+from ..references import resampling, windows
 from ..requirements import require_each, require_known, require_operand, require_table
 from .convolution import Conv, Filter, filtered, require_groups
 from .interpolation import NEIGHBOURS, require_pixels, sampled
@@ -113,6 +113,7 @@ class GridSample(Summing, Composite):
         yield cls(), [draw.special((2, 2, 4, 5)), draw.special((2, 3, 7, 2))]
         yield cls("cubic", "reflection", True), [draw((1, 2, 5)), draw((1, 19, 1))]
         yield cls("nearest", "border"), [draw((1, 2, 3, 4)), draw.special((1, 19, 2))]
+        yield cls("nearest", "reflection", True), [draw((1, 1, 1, 3)), draw((1, 11, 2))]
         yield cls("linear", "reflection"), [draw((1, 1, 3)), draw((1, 0, 1))]
         for padding, corners in itertools.product(_PADDINGS, (False, True)):
             near = convert(draw.rng.uniform(-1.6, 1.6, (1, 11, 2)), draw.element)
@@ -216,18 +217,15 @@ class DeformConv(Filter, Composite):
             require_operand(f"{name}", given, x.reshaped((x.shape[0], moved * each, *y.shape[2:])))
         return y
 
-    def _unmoved(self, x: Shape, w: Shape) -> list[Array]:
-        """For each axis, the coordinates as [taps, positions]."""
-        window, rank = self.window(x, w), len(x) - 2
-        require_table(rank, *window.kernel, *window.positions)
-        index = np.indices(window.kernel + window.positions).reshape(2 * rank, window.taps, -1)
-        return [s.at(index[rank + n], index[n]) - s.before for n, s in enumerate(window.sweeps)]
-
     def reference(self, operands: Arrays) -> Array:
         x, w, offsets, mask = operands
-        unmoved, batch = self._unmoved(x.shape, w.shape), len(x) * self.offset_groups
-        moves = offsets.reshape(batch, len(unmoved[0]), len(unmoved), -1)
-        coordinates = [(at + moves[:, :, n]).reshape(batch, -1) for n, at in enumerate(unmoved)]
+        axes, batch = windows.axes_of(x.shape[2:], w.shape[2:], self), len(x) * self.offset_groups
+        taps, positions = (np.indices(a.shape[2:]).reshape(len(axes), -1) for a in (w, mask))
+        moves = offsets.reshape(batch, taps.shape[1], len(axes), -1)
+        coordinates = [
+            (axis.element(positions[n], taps[n, :, None]) + moves[:, :, n]).reshape(batch, -1)
+            for n, axis in enumerate(axes)
+        ]
         images = x.reshape(batch, x.shape[1] // self.offset_groups, *x.shape[2:])
         columns = resampling.sample(images, coordinates) * mask.reshape(batch, 1, -1)
         filters = w.reshape(self.groups, len(w) // self.groups, math.prod(w.shape[1:]))
@@ -244,8 +242,10 @@ class DeformConv(Filter, Composite):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, w, offsets, mask = (operand.widened() for operand in operands)
         y = self.infer([x.spec, w.spec, offsets.spec, mask.spec])
-        unmoved = self._unmoved(x.shape, w.shape)
-        batch, (taps, positions) = x.shape[0] * self.offset_groups, unmoved[0].shape
+        window, batch = self.window(x.shape, w.shape), x.shape[0] * self.offset_groups
+        taps, positions = window.taps, math.prod(window.positions)
+        require_table(len(window.sweeps), taps, positions)
+        unmoved = [at.reshape(taps, positions) for at in np.broadcast_arrays(*window.coordinates())]
         moves = unstacked(offsets.reshape((batch, taps, len(unmoved), positions)).cast(F64), 2)
         flat = batch, taps * positions
         coordinates = [(move + at).reshape(flat) for move, at in zip(moves, unmoved, strict=True)]

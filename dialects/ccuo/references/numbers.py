@@ -1,26 +1,30 @@
 """What references need to know of number types and of combiners."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ....support.elements import Element
 
-COMBINING = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+COMBINING: dict[str, np.ufunc] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+}
 
 
-def neutral(combiner: str, dtype: np.dtype[Any]) -> float:
-    """What `combiner` makes of no elements."""
-    if combiner in ("add", "mul"):
-        return COMBINING[combiner].identity
+def neutral(ufunc: np.ufunc, dtype: np.dtype[Any]) -> float:
+    """What it makes of no elements."""
     least, greatest = Element.of(dtype).limits
-    return least if combiner == "max" else greatest
+    return least if ufunc is np.maximum else greatest if ufunc is np.minimum else ufunc.identity
 
 
 def _facts(element: Element) -> Any:
     import ml_dtypes  # Slow to import.
 
-    return (ml_dtypes.finfo if element.is_float else ml_dtypes.iinfo)(element.dtype)
+    tables = cast(Any, ml_dtypes)
+    return tables.finfo(element.dtype) if element.is_float else tables.iinfo(element.dtype)
 
 
 def finite_range(element: Element) -> tuple[float, float]:
