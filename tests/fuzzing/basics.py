@@ -1,8 +1,11 @@
 """Motifs of one operator or a few. Those that only move elements suit every type."""
 
+import contextlib
+
 import numpy as np
 
 from . import transformers
+from .drafts import Unfit
 
 _LAST = 2**62
 
@@ -60,6 +63,19 @@ def cut(g, x):
         g.choice([_LAST * np.sign(step), -1, x.shape[axis] // 2]),
     )
     return g.Slice(x, [start], [end], [axis], [step])
+
+
+def views(g, x):
+    """A long chain, in which a few pointwise operators keep the views from merging."""
+    for _ in range(g.randint(8, 40)):
+        with contextlib.suppress(Unfit):
+            (step,) = g.choices([transpose, reshape, _reversed, changed], [4, 4, 1, 1])
+            x = step(g, x)
+    return x
+
+
+def _reversed(g, x):
+    return g.Slice(x, [-1], [-_LAST], [g.randrange(x.rank)], [-1])
 
 
 def split(g, x):

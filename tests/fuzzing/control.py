@@ -26,6 +26,19 @@ def branch(g, x):
     return g.If(condition, then_branch=then, else_branch=otherwise, results=len(starts))
 
 
+def scan(g, x):
+    if len(g.values) > _MOST_VALUES:
+        raise Unfit
+
+    def iteration(state, row):
+        g.pool += [state, row]
+        return [changed(g, _alike(g, row)), _alike(g, state)]
+
+    rows = g.Concat(*(g.Unsqueeze(y, [0]) for y in (x, changed(g, x))), axis=0)
+    body = g.subgraph(iteration, g.named(x.arrays), g.named(x.arrays))
+    return g.Scan(x, rows, body=body, num_scan_inputs=1, results=2)
+
+
 def loop(g, x):
     if len(g.values) > _MOST_VALUES:
         raise Unfit

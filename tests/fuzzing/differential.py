@@ -1,6 +1,9 @@
-"""Random graphs on `reference`, `cpu` and ONNX Runtime. From tests/, for as long as you like:
+"""Random graphs, and near misses of what passes look for. From tests/, for as long as you like:
 
 python -m fuzzing.differential graphs --seconds 600
+
+`graphs` takes turns at `motifs`, which runs on `reference`, `cpu` and ONNX Runtime, and at
+`near-misses`, which runs on `cpu` and `onnx.reference`.
 """
 
 import contextlib
@@ -20,7 +23,8 @@ from tegula.support.devices.cpu import host_cpu
 
 from . import campaign
 from .guard_pages import guarded
-from .oracle import Oracle, compare
+from .near_misses import near_miss
+from .oracle import Oracle, check_node_by_node, compare
 from .random_graphs import random_graph
 
 SECONDS = 60
@@ -50,7 +54,7 @@ def _check_saved(model, calls, outputs):
         np.testing.assert_equal(list(map(loaded.run, calls)), outputs, "after saving and loading")
 
 
-def check_graph(seed):
+def check_motifs(seed):
     case, rng = random_graph(seed), random.Random(f"options {seed}")
     options, oracle, originals = _options(rng, case), Oracle(case.model), copy.deepcopy(case.calls)
     precision, dims = options["precision"], options["dims"]
@@ -82,6 +86,23 @@ def check_graph(seed):
     np.testing.assert_equal(case.calls, originals, "an input was overwritten")
 
 
+def check_near_miss(seed):
+    case, description = near_miss(seed)
+    try:
+        with np.errstate(all="ignore"):
+            check_node_by_node(case, tegula.compile(case.model, threads=1).run)
+    except (AssertionError, tegula.TegulaError) as failure:
+        raise AssertionError(f"{description}: {failure}") from failure
+
+
+def check_graph(seed):
+    """Near misses are small, so there is time for more of them."""
+    turn, phase = divmod(seed, 4)
+    return check_near_miss(3 * turn + phase - 1) if phase else check_motifs(turn)
+
+
+CHECKS = {"graphs": check_graph, "motifs": check_motifs, "near-misses": check_near_miss}
+
 if __name__ == "__main__":
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    sys.exit(campaign.main({"graphs": check_graph}, SECONDS, __doc__))
+    sys.exit(campaign.main(CHECKS, SECONDS, __doc__))

@@ -145,12 +145,16 @@ class Draft(random.Random):
 
     def _model(self, nodes, outputs):
         """And its inputs in each call."""
-        read = [self.values[name] for name in sorted(_free_names(nodes))]
+        read = [self.values[name] for name in sorted(free_names(nodes))]
         stored = [self.constants[x.name] for x in read if x.name in self.constants]
         inputs = [x for x in read if x.name not in self.constants]
         graph = helper.make_graph(nodes, "random", list(map(self.info, inputs)), outputs, stored)
         calls = [{x.name: x.arrays[call] for x in inputs} for call in range(len(self.dims))]
         return model_from(graph), calls
+
+    def results_of(self, model, calls):
+        session = session_of(model)
+        return [session.run(None, inputs) for inputs in calls]
 
     def node(self, operator, *operands, results=1, **attributes):
         values = [x if x is None or isinstance(x, Value) else self.constant(x) for x in operands]
@@ -159,8 +163,7 @@ class Draft(random.Random):
         node = helper.make_node(operator, inputs, names, names[0], **attributes)
         alone, calls = self._model([node], list(map(helper.make_empty_tensor_value_info, names)))
         try:
-            session = session_of(alone)
-            outputs = [session.run(None, inputs) for inputs in calls]
+            outputs = self.results_of(alone, calls)
         except Exception as refusal:  # ONNX Runtime's errors have no base of their own.
             raise Unfit from refusal
         for value, *arrays in zip(made, *outputs, strict=True):
@@ -209,8 +212,8 @@ class Draft(random.Random):
         return Case(model, self.dtype, calls, dims)
 
 
-def _free_names(nodes):
+def free_names(nodes):
     read = {name for node in nodes for name in node.input if name}
     for body in (each.g for node in nodes for each in node.attribute if each.HasField("g")):
-        read |= _free_names(body.node) - {port.name for port in body.input}
+        read |= free_names(body.node) - {port.name for port in body.input}
     return read - {name for node in nodes for name in node.output}

@@ -1,12 +1,15 @@
-"""What ONNX Runtime makes of a model, and how far from that an output may be."""
+"""What ONNX Runtime or `onnx.reference` makes of a model, and how far off an output may be."""
 
 import numpy as np
 from onnx import ModelProto
 
 from .drafts import session_of
+from .near_misses import evaluate, roundoff
 
 _QUANTIZERS = "QuantizeLinear", "DynamicQuantizeLinear"
 _MARGIN = 16
+_MODERATE = 50  # Beyond this a value is taken for a mask's, which has no noise.
+_TRIES = 6
 
 
 class Oracle:
@@ -78,3 +81,46 @@ def compare(outputs, expected, tolerances, what):
             np.testing.assert_allclose(ours, expected[name], 1e-5, tolerances[name], **options)
         else:
             np.testing.assert_array_equal(ours, expected[name], **options)
+
+
+def _shaken(inputs, noise, size):
+    def shake(x):
+        factors = noise.uniform(1 - size, 1 + size, x.shape)
+        return np.where(np.abs(x) < _MODERATE, x.astype(float) * factors, x).astype(x.dtype)
+
+    return {name: shake(x) if roundoff(x.dtype) else x for name, x in inputs.items()}
+
+
+def _assert_close(ours, exact, moved, unit):
+    """Each element has its own tolerance, so that none excuses another."""
+    assert (ours.shape, ours.dtype) == (exact.shape, exact.dtype), "another type"
+    if not roundoff(exact.dtype):
+        np.testing.assert_array_equal(ours, exact)
+        return
+    ours, exact, moved = (np.asarray(x).astype(float) for x in (ours, exact, moved))
+    np.testing.assert_array_equal(np.isfinite(ours), is_finite := np.isfinite(exact), "finite")
+    assert not (ours == -exact)[~is_finite].any(), "an infinity has the wrong sign"
+    movement = np.nan_to_num(np.abs(moved - exact), posinf=0).max(0)
+    typical = np.abs(exact[np.abs(exact) < _MODERATE]).max(initial=0.1)
+    excess = np.abs(ours - exact) / (_MARGIN * (unit * (np.abs(exact) + typical) + movement))
+    assert (worst := excess[is_finite].max(initial=0)) <= 1, f"{worst:.3g} times the tolerance"
+
+
+def check_node_by_node(case, run):
+    """Against `onnx.reference`, closely enough to miss no rounding.
+
+    A value near a tie may round either way, and differ by more. Unlike a fault, that does not
+    happen again with slightly different inputs.
+    """
+    noise, (inputs,), unit = np.random.default_rng(0), case.calls, roundoff(case.dtype)
+    for tries_left in reversed(range(_TRIES)):
+        moved = [evaluate(case.model, _shaken(inputs, noise, 4 * unit)) for _ in range(2)]
+        outputs = zip(run(inputs).values(), evaluate(case.model, inputs), *moved, strict=True)
+        try:
+            for ours, exact, *others in outputs:
+                _assert_close(ours, exact, others, unit)
+            return
+        except AssertionError:
+            if not tries_left:
+                raise
+        inputs = _shaken(case.calls[0], noise, 1 / 16)

@@ -15,14 +15,15 @@ from .drafts import Draft, Unfit
 
 _MOVES = {basics.transpose: 3, basics.reshape: 2, basics.cut: 2, basics.concat: 2}
 _MOVES |= dict.fromkeys([basics.expand, basics.split, basics.pad, basics.gather, basics.scatter], 1)
-_CONTROL = {control.branch: 0.4, control.loop: 0.4}
+_MOVES |= {basics.views: 0.3}
+_CONTROL = {control.branch: 0.4, control.loop: 0.4, control.scan: 0.2}
 _FLOATS = {basics.unary: 4, basics.binary: 6, basics.reduce: 2, basics.product: 3}
 _FLOATS |= {basics.along_lines: 1, basics.siblings: 1, basics.through_doubles: 0.3, transformers.norm: 1}  # fmt: skip
 _LAYERS = {basics.product: 10, basics.siblings: 5, transformers.norm: 4, transformers.activation: 3}
 _ATTENTION = {transformers.attention: 14, transformers.rope: 6, transformers.norm: 3}
 _IMAGES = {images.convolution: 22, images.pool: 7, images.resize: 3, images.channelwise: 5, basics.concat: 4}  # fmt: skip
-_VIEWS = {motif: 3 * weight for motif, weight in _MOVES.items()}
-_NESTED = {control.branch: 4, control.loop: 5, basics.scatter: 4}
+_VIEWS = {motif: 3 * weight for motif, weight in _MOVES.items()} | {basics.views: 8}
+_NESTED = {control.branch: 4, control.loop: 5, control.scan: 3, basics.scatter: 4}
 _EXACT = {integers.convert: 3, integers.reduce: 3, integers.triangle: 1, integers.look_up: 2, integers.positions: 1}  # fmt: skip
 _INTEGERS = {integers.unary: 4, integers.binary: 10, integers.divide: 4, integers.select: 5}
 _INTEGERS |= {integers.shift: 2, integers.rank: 3, integers.product: 2}

@@ -15,7 +15,7 @@ from tegula.backends.runtime.threads import CpuExecutor
 
 @pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 34), marks=pytest.mark.full)])
 def test_random_graphs_agree_with_onnx_runtime(seeds):
-    assert campaign.failures(differential.check_graph, seeds, differential.SECONDS) == {}
+    assert campaign.failures(differential.check_motifs, seeds, differential.SECONDS) == {}
 
 
 @pytest.mark.parametrize(

@@ -11,17 +11,17 @@ def turned(g, x):
     return g.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
-def _either_way(g, operator, a, b):
+def either_way(g, operator, a, b):
     return g.node(operator, *g.sample([a, b], 2))
 
 
 def activation(g, x):
     if g.chance(0.5):
         gate = g.Sigmoid(g.choice([x, g.Mul(x, 1.702), g.Neg(x)]))
-        y = _either_way(g, "Mul", x, gate)
+        y = either_way(g, "Mul", x, gate)
         return g.Mul(y, g.choice([z for z in [x, y, *g.pool] if z.shape == x.shape]))
     step = g.Erf(g.Div(x, g.choice([math.sqrt(2), math.sqrt(2), 1.4])))
-    return g.Mul(_either_way(g, "Mul", x, g.Add(step, 1.0)), g.choice([0.5, 0.5, 0.51]))
+    return g.Mul(either_way(g, "Mul", x, g.Add(step, 1.0)), g.choice([0.5, 0.5, 0.51]))
 
 
 def norm(g, x):
@@ -44,7 +44,7 @@ def norm(g, x):
     square = g.Pow(y, 2.0) if g.chance(0.5) else g.Mul(y, y)
     root = g.Sqrt(g.Add(g.ReduceMean(square, axes(), keepdims=int(g.chance(0.9))), 0.01))
     y = g.Div(x if g.chance(0.1) else y, root) if g.chance(0.5) else g.Mul(y, g.Reciprocal(root))
-    y = _either_way(g, "Mul", y, row()) if g.chance(0.8) else y
+    y = either_way(g, "Mul", y, row()) if g.chance(0.8) else y
     return g.Add(y, row()) if g.chance(0.6) else y
 
 
@@ -88,12 +88,12 @@ def _masked(g, scores):
     shape = [n if g.chance(0.6) else 1 for n in scores.shape[g.randrange(scores.rank) :]]
     seen = g.coins(shape, 0.7)
     seen[..., 0] |= g.chance(0.8)
-    # Some of a score outlives a sum with f16's lowest value in f32, but not in f16.
+    # ONNX Runtime adds f16 in f32, where some of a score outlives a sum with f16's lowest value.
     lowest = [-3e38, -1e30] if g.dtype == np.float32 else []
     fill = g.choice([-math.inf, *lowest, -20.0])
     match g.randrange(8):
         case 0:
-            return _either_way(g, "Add", scores, g.given(g.normal(shape)))
+            return either_way(g, "Add", scores, g.given(g.normal(shape)))
         case 1:
             return g.Add(scores, g.given(np.where(seen, 0, fill).astype(g.dtype)))
         case 2:
