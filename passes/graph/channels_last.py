@@ -95,7 +95,7 @@ def form_of(contract: Contract, operands: Specs, storage: Storage) -> Form | Non
     result, *others = contract.results(operands)
     if others or not operands or (x := operands[0]).rank < 3:
         return None
-    if not all(each.count for each in (*operands, result)):
+    if not all(each.count and each.element in TransData.elements for each in (*operands, result)):
         return None
     rank, everything = x.rank, range(len(operands))
 

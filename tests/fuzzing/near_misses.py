@@ -4,6 +4,7 @@ A mutation edits the nodes of a draft, or raises `Unfit`. Only `onnx` judges and
 """
 
 import contextlib
+import math
 import random
 
 import ml_dtypes
@@ -11,6 +12,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 from . import basics
 from .drafts import Draft, Unfit, free_names
@@ -22,10 +24,19 @@ _LIKE += [("ReduceMean", "ReduceSum", "ReduceMax"), ("Softmax", "LogSoftmax"), (
 _LIKE += [("Sqrt", "Reciprocal", "Log")]
 
 
+class Erf(OpRun):
+    """The reference's own has only the digits of f32."""
+
+    op_domain = ""
+
+    def _run(self, x):
+        return (np.vectorize(math.erf, otypes=[float])(x.astype(float)).astype(x.dtype),)
+
+
 def evaluate(model, inputs):
     """Node by node, each in its own type."""
     with np.errstate(all="ignore"):
-        return [np.asarray(x) for x in ReferenceEvaluator(model).run(None, inputs)]
+        return [np.asarray(x) for x in ReferenceEvaluator(model, new_ops=[Erf]).run(None, inputs)]
 
 
 class SpellingDraft(Draft):
