@@ -1,5 +1,6 @@
 """The things that can be compiled: ONNX models, PyTorch's programs, IR files and modules."""
 
+import hashlib
 import importlib.util
 import os
 import sys
@@ -13,6 +14,7 @@ from ..backends.runtime.container import SUFFIX
 from ..lowering.parts import Part
 from ..support.errors import TegulaError
 from ..support.files import decode, read_bytes
+from ..support.printer import to_text
 from ..support.programs import entry_point, inputs_of, outputs_of
 from ..support.signature import Port, check_dims, ports
 from ..support.state import StateLayout
@@ -76,6 +78,9 @@ class _Module:
     def overriding(self, names: Collection[str]) -> Opened:
         return self
 
+    def digest(self) -> str:
+        return hashlib.sha256(to_text(self._module).encode()).hexdigest()
+
     def first_part(self, dims: Mapping[str, int]) -> Part:
         check_dims([], dims)
         return Part(self._module.clone())
@@ -98,11 +103,12 @@ def ir_text(data: bytes, name: str) -> str:
 def _open_exported(path: Path) -> Opened:
     if importlib.util.find_spec("torch") is None:
         raise TegulaError("reading this needs PyTorch: pip install 'tegula[torch]'", str(path))
+    from ..lowering.from_torch.archive import load
     from ..lowering.from_torch.exported import ExportedModel
     from .pytorch.operators import define_operators
 
     define_operators()  # The program may call them.
-    return ExportedModel.load(path)
+    return ExportedModel(load(path), str(path))
 
 
 def open_source(source: Source) -> Opened:
@@ -130,9 +136,10 @@ def open_source(source: Source) -> Opened:
         return OnnxModel.of(cast("onnx.ModelProto", source))
     torch, notes = sys.modules.get("torch"), list[str]()
     if torch and isinstance(source, torch.export.ExportedProgram):
+        from ..lowering.from_torch.archive import Exported
         from ..lowering.from_torch.exported import ExportedModel
 
-        return ExportedModel(cast("ExportedProgram", source), "<exported program>")
+        return ExportedModel(Exported.of(cast("ExportedProgram", source)), "<exported program>")
     if torch and isinstance(source, torch.nn.Module):
         notes.append("give torch.export.export(model, inputs), or use torch.compile")
     kinds = "a path, an onnx.ModelProto, an ExportedProgram or a module of IR"

@@ -1,5 +1,6 @@
 """The back end of `torch.compile`."""
 
+import copy
 import logging
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -15,15 +16,21 @@ from torch._guards import TracingContext
 from ...backends.runtime.report import Report
 from ...lowering.from_torch import coverage
 from ...lowering.from_torch.coverage import Unsupported
+from ...lowering.from_torch.decompositions import decompositions, keeping_operators_whole
+from ...lowering.from_torch.nodes import location_of
 from ...lowering.from_torch.partition import Fragment, partitioned
+from ...lowering.from_torch.storage import fills_its_memory, seen_memory
 from ...support.devices.cpu import checked_threads
 from ...support.errors import TegulaError, require, unknown
+from ...support.locations import describe
 from ..pipelines import standard_pipeline
 from ..precision import Precision
 from .fragments import FILE, FragmentRunner
-from .gradients import for_inference, refuse_gradients
+from .gradients import for_inference, is_transformed, needing_autograd, refuse_gradients
+from .numbers import specialize_rounded_floats
 
 _OPTIONS = "target", "precision", "threads", "cpu", "force_npu", "passes", "check_weights"
+_TRANSFORMED = "it is called under forward-mode AD or a transform of torch.func"
 
 _log = logging.getLogger("tegula")
 
@@ -45,7 +52,7 @@ def unsupported() -> list[Unsupported]:
 def reports() -> list[Report]:
     """The report of each program that `torch.compile` now holds, as `Model.report` gives it."""
     runners = [runner for facts in list(_graphs.values()) for runner in facts.runners]
-    return [model.report for runner in runners for model in list(runner.programs.values())]
+    return [model.report for runner in runners for model in runner.programs.values()]
 
 
 def backend(
@@ -61,15 +68,56 @@ def backend(
     settings = _checked(options or {})
     trusting = not settings.pop("check_weights", True)
 
+    for node, reason in needing_autograd(module):
+        return _Eager(module).because(reason, node)
+    if is_transformed():
+        return _Eager(module).because(_TRANSFORMED)
+    specialize_rounded_floats(module)
+    eager, seen_inputs = _Eager(module), list[fx.Node]()
+
     def compile_aten(graph: fx.GraphModule, _: object) -> Any:
+        seen_inputs.extend(_seeing_inputs(graph.graph))
         return make_boxed_func(_partitioned(graph, settings, trusting=trusting))
 
     lowering: Any = aot_autograd(
-        fw_compiler=compile_aten,
-        bw_compiler=refuse_gradients,
-        decompositions=coverage.decompositions(),
+        fw_compiler=compile_aten, bw_compiler=refuse_gradients, decompositions=decompositions()
     )
-    return for_inference(module, lambda: lowering(module, examples))
+    with keeping_operators_whole():
+        compiled = for_inference(module, lambda: lowering(module, examples))
+    was_plain = not seen_inputs or _fill_their_memory(examples)
+
+    def run(*arguments: Any) -> Sequence[Any]:
+        if is_transformed():
+            return eager.because(_TRANSFORMED)(*arguments)
+        if seen_inputs and not (was_plain and _fill_their_memory(arguments)):
+            return eager.because("it reads the memory around an input", seen_inputs[0])(*arguments)
+        return compiled(*arguments)
+
+    return run
+
+
+class _Eager:
+    """A whole graph of Dynamo's as it came, for the calls that are left to PyTorch."""
+
+    def __init__(self, module: fx.GraphModule) -> None:
+        self._module = fx.GraphModule(module, copy.deepcopy(module.graph))
+
+    def because(self, reason: str, node: fx.Node | None = None) -> fx.GraphModule:
+        if self._module not in _graphs:
+            place = (node and describe(location_of(node, FILE))) or FILE
+            _graphs[self._module] = _Facts([Unsupported("a whole graph", reason, place)], [])
+            _log.warning("a whole graph runs in PyTorch, since %s (%s)", reason, place)
+        return self._module
+
+
+def _seeing_inputs(graph: fx.Graph) -> list[fx.Node]:
+    """The nodes that may see an input's memory, whose offset and extent PyTorch does not guard."""
+    changes = cast(Any, TracingContext.get().fw_metadata).mutated_inp_runtime_indices
+    return [node for node, x in seen_memory(graph).items() if changes or x.op == "placeholder"]
+
+
+def _fill_their_memory(arguments: Sequence[Any]) -> bool:
+    return all(fills_its_memory(x) for x in arguments if isinstance(x, torch.Tensor))
 
 
 cast(Any, backend).reset = _graphs.clear  # `torch.compiler.reset` calls it.
@@ -96,7 +144,7 @@ def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
 def _partitioned(
     module: fx.GraphModule, options: Mapping[str, Any], *, trusting: bool
 ) -> fx.GraphModule:
-    coverage.drop_checks(module.graph)
+    coverage.drop_type_checks(module.graph)
     lacking, weights = coverage.unsupported(module.graph, FILE), _weights(module.graph)
     if lacking:
         lines = "".join(f"\n  {line}" for line in coverage.summary(lacking.values()))

@@ -1,10 +1,8 @@
 """Runs a fragment of a graph, with a program for each set of sizes and of weights."""
 
 import logging
-import threading
 import weakref
-from collections import OrderedDict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -13,10 +11,11 @@ from torch import fx
 
 from ...backends.runtime.model import MAX_ON_DEMAND, Model
 from ...lowering.from_torch.conversion import Conversion
-from ...lowering.from_torch.coverage import traced
+from ...lowering.from_torch.nodes import traced
 from ...lowering.from_torch.partition import Fragment
 from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
 from ...support.arrays import raw_bytes
+from ...support.locks import Lock, OnDemand
 from ..compiler import compile
 
 FILE = "<torch.compile>"
@@ -69,22 +68,24 @@ class FragmentRunner(torch.nn.Module):
         self._weights: dict[fx.Node, _Weight | None] = {
             node: None for node in fragment.inputs if node in weights
         }
-        self._orders = [_memory_order(node.meta["val"]) for node in fragment.outputs]
-        self._lock = threading.Lock()
-        self.programs = OrderedDict[tuple[Any, ...], Model]()
+        self._layouts = [_Layout(node.meta.get("val")) for node in fragment.outputs]
+        self._lock = Lock()
+        self.programs = OnDemand[tuple[Any, ...], Model](MAX_ON_DEMAND)
 
     def forward(self, *arguments: Any) -> list[torch.Tensor]:
         given = dict(zip(self._fragment.inputs, arguments, strict=True))
         with self._lock:
             self._refresh(given)
-            model = self._program_for(given)
-            inputs = {
-                node.name: array_of(x)
-                for node, x in given.items()
-                if node not in self._weights and isinstance(x, torch.Tensor)
-            }
+            programs, weights = self.programs, dict(self._weights)
+        key = tuple(x.shape if isinstance(x, torch.Tensor) else repr(x) for x in arguments)
+        model = programs.get(key, lambda: self._compiled(given, weights))
+        inputs = {
+            node.name: array_of(x)
+            for node, x in given.items()
+            if node not in weights and isinstance(x, torch.Tensor)
+        }
         results = map(tensor_of, model.run(inputs).values())
-        return [_laid_out(x, order) for x, order in zip(results, self._orders, strict=True)]
+        return [layout.copy(x) for x, layout in zip(results, self._layouts, strict=True)]
 
     def _refresh(self, given: Mapping[fx.Node, Any]) -> None:
         restless = 0
@@ -92,7 +93,7 @@ class FragmentRunner(torch.nn.Module):
             tensor = given[node]
             if weight and weight.is_still(tensor, trusting=self._trusting):
                 continue
-            self.programs.clear()
+            self.programs = OnDemand(MAX_ON_DEMAND)
             if weight and weight.has_changed:
                 del self._weights[node]
                 restless += 1
@@ -105,20 +106,13 @@ class FragmentRunner(torch.nn.Module):
                 restless,
             )
 
-    def _program_for(self, given: Mapping[fx.Node, Any]) -> Model:
-        key = tuple(x.shape if isinstance(x, torch.Tensor) else repr(x) for x in given.values())
-        if key not in self.programs:
-            self.programs[key] = self._compiled(given)
-            if len(self.programs) > MAX_ON_DEMAND:
-                self.programs.popitem(last=False)
-        self.programs.move_to_end(key)
-        return self.programs[key]
-
-    def _compiled(self, given: Mapping[fx.Node, Any]) -> Model:
+    def _compiled(
+        self, given: Mapping[fx.Node, Any], weights: Mapping[fx.Node, _Weight | None]
+    ) -> Model:
         conversion = Conversion(FILE)
         values, inputs = conversion.values, list[str]()
         for node, value in given.items():
-            if weight := self._weights.get(node):
+            if weight := weights.get(node):
                 values[node] = conversion.graph.constant(weight.array)
             elif isinstance(value, torch.Tensor):
                 values[node] = conversion.input(node.name, spec_of(value))
@@ -131,14 +125,28 @@ class FragmentRunner(torch.nn.Module):
         return compile(conversion.module(outputs), **self._options)
 
 
-def _memory_order(example: torch.Tensor) -> list[int]:
-    """The axes from the outermost in memory to the innermost."""
-    strides = [traced(stride) for stride in example.stride()]
-    return sorted(range(len(strides)), key=lambda axis: -strides[axis])
+class _Layout:
+    """The strides that PyTorch gives a result, on which later views rely."""
 
+    def __init__(self, example: torch.Tensor | None) -> None:
+        self._shape = () if example is None else tuple(map(traced, example.shape))
+        self._strides = () if example is None else tuple(map(traced, example.stride()))
+        self._inside_out = sorted(range(len(self._shape)), key=self._strides.__getitem__)
 
-def _laid_out(x: torch.Tensor, order: list[int]) -> torch.Tensor:
-    """With the strides that PyTorch would have given it, on which later views rely."""
-    if x.permute(order).is_contiguous():
-        return x
-    return torch.empty_permuted(x.shape, order, dtype=x.dtype, device="cpu").copy_(x)
+    def copy(self, x: torch.Tensor) -> torch.Tensor:
+        """In memory of PyTorch's own, since no other can be resized."""
+        strides = self._strides_for(x.shape)
+        return torch.empty_strided(x.shape, strides, dtype=x.dtype, device="cpu").copy_(x)
+
+    def _strides_for(self, shape: Sequence[int]) -> Sequence[int]:
+        if shape == self._shape and 0 not in self._strides:
+            return self._strides
+        strides, count, scaled = list(self._strides), 1, {1: 1}
+        for axis in self._inside_out:
+            if self._shape[axis] == shape[axis] == 1:
+                continue
+            strides[axis], count = count, count * max(shape[axis], 1)
+            scaled[self._strides[axis] * self._shape[axis]] = count
+        # An axis of one element may have any stride, which is usually that of the next one out.
+        pairs = zip(self._shape, shape, strides, strict=True)
+        return [scaled.get(x, x) if then == now == 1 else x for then, now, x in pairs]

@@ -2,10 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
+from torch.autograd import forward_ad
 from torch.fx.node import map_aggregate
+from torch.utils._pytree import tree_map
 
 from ...backends.runtime.model import Model
 from ...dialects.ccuo import contracts
@@ -23,9 +25,13 @@ from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
 from ...support.locations import node_location
 from ..compiler import compile
+from .gradients import marked
 
 MAX_PROGRAMS = 256  # Kept for the latest combinations of operator, attributes and operand types.
 
+_TORCH: Any = cast(Any, torch)._C
+
+_library: Any = torch.library.Library(NAMESPACE, "FRAGMENT")
 _defined = set[str]()
 
 
@@ -44,7 +50,7 @@ def _define(kind: type[Contract]) -> None:
         tensors = operands_of(arguments)
         model = _compiled(instance_of(kind, keywords), tuple(map(spec_of, tensors)))
         arrays = model.run({f"arg{n}": array_of(x) for n, x in enumerate(tensors)})
-        results = [tensor_of(array) for array in arrays.values()]
+        results = [tensor_of(array).clone() for array in arrays.values()]  # Resizable.
         return results if as_list else results[0]
 
     def shapes(*arguments: Any, **keywords: Any) -> Any:
@@ -57,9 +63,26 @@ def _define(kind: type[Contract]) -> None:
         results = [torch.empty(x.shape, dtype=dtype_of(x.element), device="cpu") for x in inferred]
         return results if as_list else results[0]
 
-    name, schema = f"{NAMESPACE}::{kind.name}", schema_of(kind, as_list=as_list)
-    operator: Any = torch.library.custom_op(name, run, mutates_args=(), schema=schema)
-    operator.register_fake(shapes)
+    def undifferentiated(keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        tensors = operands_of(arguments)
+        if any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+            raise TegulaError(f"'ccuo.{kind.name}' has no derivative")
+        is_tracked = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+        if is_tracked and _TORCH._are_functorch_transforms_active():
+            raise TegulaError(f"'ccuo.{kind.name}' has no derivative")
+        with _TORCH._AutoDispatchBelowAutograd():
+            made = operator.redispatch(keys & _TORCH._after_autograd_keyset, *arguments, **keywords)
+        if not is_tracked:
+            return made
+        return tree_map(lambda y: marked(y, tensors) if y.is_floating_point() else y, made)
+
+    _library.define(
+        kind.name + schema_of(kind, as_list=as_list), tags=[torch.Tag.pt2_compliant_tag]
+    )
+    operator: Any = getattr(getattr(torch.ops, NAMESPACE), kind.name).default
+    _library.impl(kind.name, torch.compiler.disable(run), "CompositeExplicitAutograd")
+    _library.impl(kind.name, undifferentiated, "Autograd", with_keyset=True)
+    torch.library.register_fake(operator, shapes, lib=_library)
 
 
 def _plain(value: Any) -> Any:

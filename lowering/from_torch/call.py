@@ -4,11 +4,15 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
+import numpy as np
 from torch import fx
 
+from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.operators.assertions import Check
 from ...dialects.ccuo.tolerance import working_type
 from ...support.elements import BOOL, I32, Element, Shape, TensorSpec
+from .casting import cast_as_pytorch
 
 Value: TypeAlias = Tensor | float
 Results: TypeAlias = Sequence[Tensor]
@@ -35,17 +39,25 @@ class Call:
 
     def typed(self, value: Value, element: Element | None = None) -> Tensor:
         """A tensor or a number in this type, which by default is the result's."""
-        element = element or self.element
-        return (
-            value.cast(element) if isinstance(value, Tensor) else self.graph.scalar(value, element)
-        )
+        tensor = value if isinstance(value, Tensor) else self.graph.constant(np.array(value))
+        return cast_as_pytorch(tensor, element or self.element)
 
     def working(self, value: Value) -> Tensor:
-        """In the type in which the result is computed, before it is rounded."""
+        """In the type in which the result is computed, which ATen calls opmath."""
         return self.typed(value, I32 if self.element == BOOL else working_type(self.element))
+
+    def promoted(self, value: Value) -> Tensor:
+        """Like `working`, but rounded to the result's type first, as most operands are."""
+        return self.working(self.typed(value))
 
     def filled(self, value: Value, shape: Shape) -> Tensor:
         return self.typed(value).broadcast(shape)
+
+
+def checked(x: Tensor, condition: Tensor, message: str) -> Tensor:
+    """x, in a program that fails with this message unless the condition holds everywhere."""
+    known = known_array(condition.value)
+    return x if known is not None and known.all() else x.graph.apply(Check(message), x, condition)
 
 
 def along(x: Tensor, dim: int) -> tuple[Tensor, int]:

@@ -13,7 +13,7 @@ from xdsl.ir import Block
 
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.ops import contract_named
-from ...support.elements import TensorSpec
+from ...support.elements import BOOL, TensorSpec
 from ...support.errors import TegulaError
 from ...support.ir_types import tensor_type
 from ...support.lazy import import_all
@@ -22,7 +22,9 @@ from ...support.parser import name_hint
 from ...support.programs import ENTRY
 from ..importing import graph_module
 from . import converters
-from .call import CONVERTERS, Call
+from .call import CONVERTERS as CONVERTERS
+from .call import Call
+from .casting import cast_as_pytorch
 from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified
 from .schemas import NAMESPACE, instance_of, operands_of
 from .tensors import dtype_of, spec_of
@@ -69,7 +71,7 @@ class Conversion(Function):
             return self.values[node.all_input_nodes[0]][node.args[1]]
         if is_arithmetic(node):
             return self._traced(node)
-        example: Any = node.meta["val"]
+        example: Any = node.meta.get("val")
         example = self._traced(node) if has_free_symbols(example) else example
         return converted(node, self.graph, self.values.__getitem__, specs_of(example, spec_of))
 
@@ -86,7 +88,7 @@ class Conversion(Function):
             with self._fakes:
                 args, kwargs = map_aggregate(given, fake)
                 return cast(Any, node.target)(*args, **kwargs)
-        except (RuntimeError, ArithmeticError, IndexError) as error:
+        except (RuntimeError, ArithmeticError, IndexError, ValueError, AssertionError) as error:
             raise TegulaError(str(error).partition("\n")[0]) from None
 
 
@@ -95,8 +97,11 @@ def has_converter(node: fx.Node) -> bool:
 
 
 def specs_of(
-    example: torch.Tensor | Sequence[torch.Tensor], spec: Callable[[torch.Tensor], TensorSpec]
+    example: torch.Tensor | Sequence[torch.Tensor] | None,
+    spec: Callable[[torch.Tensor], TensorSpec],
 ) -> TensorSpec | list[TensorSpec]:
+    if example is None:  # An assertion.
+        return TensorSpec((), BOOL)
     return spec(example) if isinstance(example, torch.Tensor) else list(map(spec, example))
 
 
@@ -128,4 +133,4 @@ def converted(
 def _fitted(x: Tensor, spec: TensorSpec) -> Tensor:
     if [n for n in x.shape if n != 1] != [n for n in spec.shape if n != 1]:
         raise TegulaError(f"it would give {x.spec} here, where PyTorch gives {spec}")
-    return x.cast(spec.element).reshape(spec.shape)
+    return cast_as_pytorch(x, spec.element).reshape(spec.shape)

@@ -1,37 +1,24 @@
-"""Which operators PyTorch is to decompose for us, and which of a graph's we then still lack."""
+"""Which of a decomposed graph's operators we lack."""
 
-import functools
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, cast
 
 import torch
-from torch import _decomp, fx
+from torch import fx
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx.node import map_arg
 from xdsl.dialects.builtin import UnknownLoc
 
-from ...support.elements import TensorSpec
+from ...dialects.ccuo.operators.casts import finite_limits
+from ...support.elements import BOOL, TensorSpec
 from ...support.errors import TegulaError
 from ...support.locations import describe
 from ..importing import some_places
-from .call import CONVERTERS
 from .conversion import Function, converted, has_converter, specs_of
-from .nodes import Overload, is_arithmetic, is_item, location_of, qualified
+from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified, traced
 from .tensors import spec_of
-
-# Not among the decompositions to core ATen, though they lead there.
-_ALSO_DECOMPOSED = (
-    *("_native_batch_norm_legit_functional", "_euclidean_dist", "_weight_norm_interface"),
-    *("lerp", "masked_scatter", "nll_loss2d_forward", "scatter"),
-)
-
-
-@functools.cache
-def decompositions() -> dict[Overload, Callable[..., Any]]:
-    """PyTorch's own, to core ATen, but for the operators that we take whole."""
-    others = [getattr(torch.ops.aten, name) for name in _ALSO_DECOMPOSED]
-    more = cast(Any, _decomp).get_decompositions(others)
-    table = cast(dict[Overload, Any], {**more, **torch.export.default_decompositions()})
-    return {op: rule for op, rule in table.items() if op.name() not in CONVERTERS}
 
 
 @dataclass(frozen=True)
@@ -51,11 +38,10 @@ def summary(uses: Iterable[Unsupported]) -> list[str]:
     return [f"{op}: {reason} ({some_places(found)})" for (op, reason), found in places.items()]
 
 
-def drop_checks(graph: fx.Graph, *, of_elements: bool = False) -> None:
-    """Those of types and devices, which a program for fixed types always passes."""
-    names = ["aten::_assert_tensor_metadata", *["aten::_assert_async.msg"] * of_elements]
+def drop_type_checks(graph: fx.Graph) -> None:
+    """Tracing has made them, and guards whatever sizes they rely on."""
     for node in list(graph.nodes):
-        if qualified(node) in names:
+        if qualified(node) == "aten::_assert_tensor_metadata":
             graph.erase_node(node)
 
 
@@ -83,17 +69,43 @@ def _try(node: fx.Node) -> None:
         is_tensor = isinstance(value, torch.Tensor)
         return function.input(source.name, _traced_spec(value)) if is_tensor else traced(value)
 
-    converted(node, function.graph, operand, specs_of(node.meta["val"], _traced_spec))
+    converted(node, function.graph, operand, specs_of(node.meta.get("val"), _traced_spec))
+    if _has_outsize_number(node):
+        _try_in_pytorch(node)
 
 
 def _traced_spec(tensor: torch.Tensor) -> TensorSpec:
     return spec_of(tensor).reshaped(map(traced, tensor.shape))
 
 
-def traced(value: Any) -> Any:
-    """A number, or the one that a symbol stood for when the graph was traced."""
-    if not isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
-        return value
-    if (hint := cast(Any, value).node.hint) is None:
-        raise TegulaError("it needs a size or a number that depends on data")
-    return hint
+def _has_outsize_number(node: fx.Node) -> bool:
+    """Whether one of its scalars is beyond the range of one of its tensors' types."""
+    overload = cast(Any, overload_of(node))
+    pairs = zip(
+        overload._schema.arguments, arguments_of(overload, node.args, node.kwargs), strict=True
+    )
+    numbers = [x for p, x in pairs if "number" in str(p.type) and isinstance(x, int | float)]
+    values = (each.meta.get("val") for each in (node, *node.all_input_nodes))
+    elements = {spec_of(x).element for x in values if isinstance(x, torch.Tensor)} - {BOOL}
+    return any(
+        not low <= x <= high and (math.isfinite(x) or not element.is_float)
+        for x in numbers
+        for element in elements
+        for low, high in [finite_limits(element)]
+    )
+
+
+def _try_in_pytorch(node: fx.Node) -> None:
+    """Some kernels refuse such a number and others wrap it, which tracing does not show."""
+
+    def zeros(source: fx.Node) -> Any:
+        if not isinstance(x := source.meta["val"], torch.Tensor):
+            return traced(x)
+        return torch.zeros(_traced_spec(x).shape, dtype=x.dtype, device="cpu")
+
+    try:
+        with unset_fake_temporarily():
+            args, kwargs = cast(Any, map_arg((node.args, node.kwargs), zeros))
+            cast(Any, node.target)(*args, **kwargs)
+    except RuntimeError as error:
+        raise TegulaError(str(error).partition("\n")[0]) from None

@@ -30,6 +30,8 @@ class Dimensions:
             if (expression := size.node.expr).is_symbol:
                 self._symbols.setdefault(str(expression), _given_name(size) or position)
         self._expressions.update((str(self.name_of(x)), x.node.expr) for x in sizes.values())
+        environments = {id(x.node.shape_env): x.node.shape_env for x in sizes.values()}
+        self._assumptions = [x.expr for each in environments.values() for x in each.guards]
 
     def name_of(self, size: Any) -> int | str:
         if not _varies(size):
@@ -40,7 +42,7 @@ class Dimensions:
         """With the sizes that follow from these. All must be what the program was exported for."""
         check_dims(inputs, dims)
         sizes = dict(dims)
-        known = {e: sizes[n] for n, e in self._expressions.items() if e.is_symbol and n in sizes}
+        known = self._symbol_values(sizes)
         for name in dimension_names(inputs):
             expression = self._expressions[name]
             value = expression.subs(known)
@@ -55,6 +57,33 @@ class Dimensions:
                     message = f"dimension '{name}' was exported for {bound}, but is {sizes[name]}"
                     raise TegulaError(message)
         return sizes
+
+    def were_assumed(self, sizes: Mapping[str, int]) -> bool:
+        """Whether all holds that PyTorch assumed of sizes, also while it decomposed the program."""
+        if 0 in sizes.values():
+            return False
+        known = self._symbol_values(sizes)
+        try:
+            outcomes = [each.subs(known) for each in self._assumptions]
+        except (ArithmeticError, AssertionError, TypeError):
+            return False
+        return all(each.free_symbols or each for each in outcomes)
+
+    def _symbol_values(self, sizes: Mapping[str, int]) -> dict[Any, int]:
+        """A symbol that is no size itself follows from one such as `2*half + 1`."""
+        given = {name: x for name, x in self._expressions.items() if name in sizes}
+        known = {x: sizes[name] for name, x in given.items() if x.is_symbol}
+        for name, expression in given.items():
+            if len(unknown := expression.free_symbols - known.keys()) != 1:
+                continue
+            (symbol,) = unknown
+            offset, term = expression.subs(known).as_coeff_Add()
+            factor, rest = term.as_coeff_Mul()
+            if rest == symbol:
+                known[symbol], excess = divmod(sizes[name] - int(offset), int(factor))
+                if excess or known[symbol] < 0:
+                    raise TegulaError(f"dimension '{name}' cannot be {sizes[name]}")
+        return known
 
 
 def _varies(size: Any) -> bool:

@@ -1,80 +1,122 @@
-"""Reads a program of `torch.export`, and converts it for given sizes of its named dimensions."""
+"""Converts a program of `torch.export` for given sizes of its named dimensions."""
 
-import io
-import logging
+import hashlib
 import warnings
-from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import fx
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind, TensorArgument
+from torch.export.graph_signature import (
+    ConstantArgument,
+    InputKind,
+    InputSpec,
+    OutputKind,
+    TensorArgument,
+)
+from torch.fx.traceback import preserve_node_meta
 
-from ...support.elements import Array
+from ...dialects.ccuo.folding import known_array
+from ...dialects.ccuo.graph import Tensor
+from ...support.arrays import raw_bytes
+from ...support.elements import Array, TensorSpec
 from ...support.errors import TegulaError, crash
-from ...support.files import read_bytes
+from ...support.locks import Lock
 from ...support.signature import Port, specialized
 from ..parts import Part
+from .archive import Exported
+from .call import checked
 from .conversion import Conversion
-from .coverage import decompositions, drop_checks, summary, unsupported
+from .coverage import drop_type_checks, summary, unsupported
+from .decompositions import decompositions
 from .dimensions import Dimensions
-from .tensors import snapshot_of, spec_of
+from .nodes import is_assertion, qualified
+from .storage import reads_outside_inputs
+from .tensors import dtype_of, snapshot_of, spec_of, tensor_of
+
+_tracing = Lock()  # PyTorch changes its own tables while it exports.
 
 
-class ExportedModel:
-    """A program whose operators are all supported, with its weights as they are now.
-
-    `name` is what messages call it.
-    """
-
-    optional = ()
+class _Decomposed:
+    """A program whose operators are all supported, with its weights as they are now."""
 
     def __init__(self, program: ExportedProgram, name: str) -> None:
         program = _decomposed(program, name)
-        self.name, self._graph = name, program.graph
-        drop_checks(self._graph, of_elements=True)
-        lacking = [*summary(unsupported(self._graph, name).values()), *_lacks(program)]
+        self.graph, self.ranges = program.graph, cast(Any, program).range_constraints
+        drop_type_checks(self.graph)
+        lacking = [*summary(unsupported(self.graph, name).values()), *_lacks(program)]
         if lacking:
             raise TegulaError("this program needs what is not supported", name, lacking)
-        self._weights: dict[fx.Node, Array] = {}
-        self._inputs: list[fx.Node] = []
         stored: dict[Any, Any] = {**program.state_dict, **program.constants}
-        signature, nodes = program.graph_signature, self._graph.find_nodes(op="placeholder")
-        results = cast(list[Any], self._graph.output_node().args[0])
-        names = _names(program.call_spec.out_spec)
-        self._outputs: dict[str, fx.Node] = {
-            path or f"out{position}": result
-            for position, (path, result) in enumerate(zip(names, results, strict=True))
-            if result is not None
+        nodes = self.graph.find_nodes(op="placeholder")
+        self._specs = dict(zip(nodes, program.graph_signature.input_specs, strict=True))
+        self.arguments = [x for x, spec in self._specs.items() if spec.kind == InputKind.USER_INPUT]
+        self.inputs = [x for x, spec in self._specs.items() if _is_tensor_input(spec)]
+        self.results = cast(list[fx.Node | None], self.graph.output_node().args[0])
+        self.weights: dict[str | None, Array] = {
+            spec.target: snapshot_of(stored[spec.target])
+            for node, spec in self._specs.items()
+            if spec.kind != InputKind.USER_INPUT and node.users
         }
+
+    def convert(self, conversion: Conversion, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """The results that are not None."""
+        values = conversion.values
+        for node, spec in self._specs.items():
+            if spec.target in self.weights:
+                values[node] = conversion.graph.constant(self.weights[spec.target])
+            elif isinstance(spec.arg, ConstantArgument):
+                values[node] = spec.arg.value
+        values.update(zip(self.inputs, inputs, strict=True))
+        conversion.convert(node for node in self.graph.nodes if node.op == "call_function")
+        results: list[Tensor] = [values[node] for node in self.results if node]
+        passed: list[Tensor] = [values[node] for node in self.graph.nodes if is_assertion(node)]
+        if any(x.spec.count for x in inputs):
+            _keep_alive([x for x in passed if known_array(x.value) is None], results)
+        return results
+
+
+def _is_tensor_input(spec: InputSpec) -> bool:
+    return spec.kind == InputKind.USER_INPUT and isinstance(spec.arg, TensorArgument)
+
+
+def _keep_alive(assertions: Sequence[Tensor], results: list[Tensor]) -> None:
+    """Makes the smallest result wait for the assertions, which have no user of their own."""
+    if not assertions:
+        return
+    sizes = {n: x.spec.nbytes for n, x in enumerate(results) if x.spec.count}
+    if not sizes:
+        raise TegulaError("a program whose results are all empty cannot check its assertions")
+    smallest, (passed, *others) = min(sizes, key=sizes.__getitem__), assertions
+    for other in others:
+        passed &= other
+    results[smallest] = checked(results[smallest], passed, "an assertion failed")
+
+
+class ExportedModel:
+    """`name` is what messages call it."""
+
+    optional = ()
+
+    def __init__(self, exported: Exported, name: str) -> None:
+        self.name, self._guards = name, exported.guards
+        self._module, self._signature = (
+            exported.program.graph_module,
+            exported.program.graph_signature,
+        )
         try:
-            for node, spec in zip(nodes, signature.input_specs, strict=True):
-                if spec.kind != InputKind.USER_INPUT and node.users:
-                    self._weights[node] = snapshot_of(stored[spec.target])
-                elif spec.kind == InputKind.USER_INPUT and isinstance(spec.arg, TensorArgument):
-                    self._inputs.append(node)
-            examples = {node.name: node.meta["val"] for node in self._inputs}
-            self._dimensions = Dimensions(examples, cast(Any, program).range_constraints)
-            self.inputs = [self._port(node.name, node) for node in self._inputs]
-            self.outputs = [self._port(name, node) for name, node in self._outputs.items()]
+            self._program = program = _Decomposed(exported.program, name)
+            names = [x.arg.name for x in self._signature.input_specs if _is_tensor_input(x)]
+            inputs = dict(zip(names, program.inputs, strict=True))
+            examples = {name: node.meta["val"] for name, node in inputs.items()}
+            self._dimensions = Dimensions(examples, program.ranges)
+            self.inputs = [self._port(name, node) for name, node in inputs.items()]
+            results = enumerate(zip(exported.results.names(), program.results, strict=True))
+            self.outputs = [self._port(path or f"out{n}", x) for n, (path, x) in results if x]
         except TegulaError as error:
             raise error.at(name) from None
-
-    @staticmethod
-    def load(path: Path) -> "ExportedModel":
-        data, log = io.BytesIO(read_bytes(path)), logging.getLogger("torch.export")
-        was_disabled, log.disabled = log.disabled, True  # It logs a traceback for a bad file.
-        try:
-            program = torch.export.load(data)
-        except Exception as error:  # Which it is depends on where the file goes wrong.
-            cause = str(error.__context__ or error).partition("\n")[0]
-            message = f"PyTorch cannot read this as an exported program: {cause}"
-            raise TegulaError(message, str(path)) from None
-        finally:
-            log.disabled = was_disabled
-        return ExportedModel(program, str(path))
 
     def _port(self, name: str, node: fx.Node) -> Port:
         spec = spec_of(node.meta["val"])
@@ -83,18 +125,60 @@ class ExportedModel:
     def overriding(self, names: Collection[str]) -> "ExportedModel":
         return self
 
+    def digest(self) -> str:
+        whole = hashlib.sha256()
+        for node in self._program.graph.nodes:
+            whole.update(f"{node.name} {qualified(node)} {node.args} {node.kwargs}\n".encode())
+        for name, array in self._program.weights.items():
+            whole.update(f"{name} {TensorSpec.of(array)}\n".encode())
+            whole.update(raw_bytes(array).data)
+        return whole.hexdigest()
+
     def first_part(self, dims: Mapping[str, int]) -> Part:
+        program, conversion = self._program, Conversion(self.name)
         try:
-            specs = specialized(self.inputs, self._dimensions.completed(self.inputs, dims))
+            sizes = self._dimensions.completed(self.inputs, dims)
+            specs = specialized(self.inputs, sizes)
+            shapes = {node: spec.shape for node, spec in zip(program.inputs, specs, strict=True)}
+            self._guards.check([shapes.get(node, ()) for node in program.arguments])
+            if not self._dimensions.were_assumed(sizes):
+                with _tracing:
+                    program = _Decomposed(self._traced_at(specs), self.name)
+            inputs = [conversion.input(x.name, y) for x, y in zip(self.inputs, specs, strict=True)]
+            results = zip(self.outputs, program.convert(conversion, inputs), strict=True)
         except TegulaError as error:
             raise error.at(self.name) from None
-        conversion = Conversion(self.name)
-        values = conversion.values
-        for node, spec in zip(self._inputs, specs, strict=True):
-            values[node] = conversion.input(node.name, spec)
-        values.update({node: conversion.graph.constant(x) for node, x in self._weights.items()})
-        conversion.convert(node for node in self._graph.nodes if node.op == "call_function")
-        return Part(conversion.module({name: values[x] for name, x in self._outputs.items()}))
+        return Part(conversion.module({port.name: x for port, x in results}))
+
+    def _traced_at(self, specs: Sequence[TensorSpec]) -> ExportedProgram:
+        """The program for just these inputs, where its decomposition has assumed other sizes."""
+        module, weights = self._module, self._program.weights
+        fixed: dict[int, Any] = {}
+        nodes = module.graph.find_nodes(op="placeholder")
+        for n, (node, spec) in enumerate(zip(nodes, self._signature.input_specs, strict=True)):
+            if spec.target in weights:
+                fixed[n] = tensor_of(np.array(weights[spec.target]))
+            elif isinstance(spec.arg, ConstantArgument):
+                fixed[n] = spec.arg.value
+            elif spec.kind != InputKind.USER_INPUT:
+                fixed[n] = _zeros(spec_of(node.meta["val"]))
+
+        class Static(torch.nn.Module):
+            def forward(self, *inputs: torch.Tensor) -> Any:
+                given = iter(inputs)
+                arguments = [fixed[n] if n in fixed else next(given) for n in range(len(nodes))]
+                return fx.Interpreter(module).run(*arguments)
+
+        try:
+            with preserve_node_meta():
+                return torch.export.export(Static(), tuple(map(_zeros, specs)))
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise TegulaError(f"the program cannot take these sizes: {cause}") from None
+
+
+def _zeros(spec: TensorSpec) -> torch.Tensor:
+    return torch.zeros(spec.shape, dtype=dtype_of(spec.element), device="cpu")
 
 
 def _decomposed(program: ExportedProgram, name: str) -> ExportedProgram:
@@ -120,22 +204,11 @@ def _lacks(program: ExportedProgram) -> Iterator[str]:
     for spec in program.graph_signature.input_specs:
         if not isinstance(spec.arg, TensorArgument | ConstantArgument):
             yield f"the input '{spec.arg.name}' is not a tensor"
+    for node in reads_outside_inputs(program.graph):
+        yield f"'{node.name}' depends on where an input is in memory"
     for position, spec in enumerate(program.graph_signature.output_specs):
         is_none = isinstance(spec.arg, ConstantArgument) and spec.arg.value is None
         if spec.kind != OutputKind.USER_OUTPUT:
             yield f"it changes '{spec.target or spec.arg.name}' in place; return the new value"
         elif not (isinstance(spec.arg, TensorArgument) or is_none):
             yield f"output {position} is not a tensor"
-
-
-def _names(tree: Any, path: str = "") -> Iterator[str]:
-    """A name for each leaf of what the model returns: its keys, or "" if no key leads to it."""
-    if tree.is_leaf():
-        yield path
-        return
-    children = tree.children()
-    keys: Any = getattr(tree.context, "_fields", tree.context)
-    if not (isinstance(keys, list | tuple) and len(cast(Any, keys)) == len(children)):
-        keys = range(len(children)) if path else [""] * len(children)
-    for key, child in zip(cast(list[object], keys), children, strict=True):
-        yield from _names(child, f"{path}.{key}" if path else str(key))

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -9,6 +10,7 @@ import torch
 from torch import fx
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, NameLoc, StringAttr
 
+from ...support.errors import TegulaError
 from ...support.locations import node_location
 
 # PyTorch has no public name for the type of `torch.ops.aten.relu.default`.
@@ -31,7 +33,7 @@ def qualified(node: fx.Node) -> str:
     return getattr(node.target, "__name__", str(node.target))
 
 
-def arguments_of(overload: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+def arguments_of(overload: Overload, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
     """One for each parameter of the schema, in order."""
     rest = overload._schema.arguments[len(args) :]
     return [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]
@@ -40,6 +42,11 @@ def arguments_of(overload: Overload, args: tuple[Any, ...], kwargs: dict[str, An
 def is_item(node: fx.Node) -> bool:
     """Whether it picks one of an operator's results."""
     return node.target is operator.getitem
+
+
+def is_assertion(node: fx.Node) -> bool:
+    """Whether it checks the elements of a tensor."""
+    return qualified(node).startswith("aten::_assert_async")
 
 
 def is_view(node: fx.Node) -> bool:
@@ -65,3 +72,12 @@ def location_of(node: fx.Node, file: str) -> LocationAttr:
             place = FileLineColLoc(StringAttr(source), IntAttr(int(line)), IntAttr(1))
             return NameLoc(StringAttr(name), place)
     return node_location(file, name)
+
+
+def traced(value: Any) -> Any:
+    """A number, or the one that a symbol stood for when the graph was traced."""
+    if not isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
+        return value
+    if (hint := cast(Any, value).node.hint) is None:
+        raise TegulaError("it needs a size or a number that depends on data")
+    return hint

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from .nodes import is_arithmetic, is_item, is_view
+from .nodes import is_arithmetic, is_assertion, is_item, is_view
 
 
 @dataclass(frozen=True)
@@ -106,4 +106,4 @@ def _fragment(
 
     body = [node for node in nodes if node in inside]
     inputs = dict.fromkeys(x for node in body for x in node.all_input_nodes if x not in inside)
-    return Fragment(list(inputs), body, list(filter(leaves, own)))
+    return Fragment(list(inputs), body, [x for x in own if leaves(x) or is_assertion(x)])

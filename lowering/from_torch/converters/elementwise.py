@@ -5,17 +5,18 @@ import math
 import torch
 
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.casts import finite_limits
 from ....support.elements import BOOL, U8, Element
-from ..call import Call, Value, converts, overloads
+from ....support.errors import TegulaError
+from ..call import Call, Value, checked, converts, overloads
 from ..tensors import dtype_of, element_of
 
 _SAME_NAME = (
-    *("abs", "neg", "sign", "reciprocal", "sqrt", "rsqrt", "erf"),
+    *("abs", "neg", "reciprocal", "sqrt", "rsqrt", "erf"),
     *("exp", "exp2", "expm1", "log", "log2", "log1p"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
     *("asinh", "acosh", "atanh", "relu", "sigmoid", "silu", "mish"),
 )
-_BINARY = {"mul": "mul", "div": "div", "fmod": "rem", "remainder": "mod"}
 _BITWISE = {
     "bitwise_and": "bit_and",
     "bitwise_or": "bit_or",
@@ -29,7 +30,13 @@ _SHIFTS = {"bitwise_left_shift": "shift_left", "bitwise_right_shift": "shift_rig
 
 @converts(*_SAME_NAME, "maximum", "minimum", "atan2")
 def same_name(call: Call, x: Tensor, *others: Tensor) -> Tensor:
-    return call.working(x).op(call.name, *map(call.working, others))
+    return call.promoted(x).op(call.name, *map(call.promoted, others))
+
+
+@converts("sign")
+def sign(call: Call, x: Tensor) -> Tensor:
+    y = call.working(x).op("sign")
+    return y.op("isnan").where(0, y) if x.element.is_float else y
 
 
 @converts("floor", "ceil", "trunc", "round")
@@ -42,31 +49,55 @@ def log10(call: Call, x: Tensor) -> Tensor:
     return call.working(x).op("log") / math.log(10)
 
 
-@converts(*overloads(list(_BINARY), "Tensor", "Scalar"), "remainder.Scalar_Tensor")
-def binary(call: Call, a: Value, b: Value) -> Tensor:
-    return call.working(a).op(_BINARY[call.name], call.working(b))
+def _factor(call: Call, b: Value) -> Tensor:
+    """Products and quotients alone take a second operand of one element without rounding it."""
+    is_single = not isinstance(b, Tensor) or b.spec.count == 1
+    return call.working(b) if is_single and call.element.is_float else call.promoted(b)
+
+
+def _divisor(call: Call, b: Tensor) -> Tensor:
+    if b.element.is_float or not call.results[0].count:
+        return b
+    return checked(b, b.compare("ne", 0), "integer division by zero")
+
+
+@converts(*overloads(["mul", "div"], "Tensor", "Scalar"))
+def product(call: Call, a: Value, b: Value) -> Tensor:
+    return call.promoted(a).op(call.name, _factor(call, b))
+
+
+@converts(*overloads(["fmod", "remainder"], "Tensor", "Scalar"), "remainder.Scalar_Tensor")
+def remainder(call: Call, a: Value, b: Value) -> Tensor:
+    name = "rem" if call.name == "fmod" else "mod"
+    return call.promoted(a).op(name, _divisor(call, call.promoted(b)))
 
 
 @converts(*overloads(["add", "sub"], "Tensor", "Scalar"))
 def scaled_sum(call: Call, a: Value, b: Value, alpha: float) -> Tensor:
-    term = call.working(b) if alpha == 1 else call.working(b) * call.working(alpha)
-    return call.working(a).op(call.name, term)
+    term = call.promoted(b) if alpha == 1 else call.promoted(b) * call.promoted(alpha)
+    return call.promoted(a).op(call.name, term)
 
 
-@converts("div.Tensor_mode", "div.Scalar_mode", "floor_divide")
+@converts("div.Tensor_mode", "div.Scalar_mode", "floor_divide", "floor_divide.Scalar")
 def rounded_division(call: Call, a: Value, b: Value, mode: str | None = "floor") -> Tensor:
-    quotient = call.working(a).op("floor_div" if mode == "floor" else "div", call.working(b))
-    return quotient.op("trunc") if mode == "trunc" and call.element.is_float else quotient
+    divisor = _divisor(call, _factor(call, b))
+    quotient = call.promoted(a).op("floor_div" if mode == "floor" else "div", divisor)
+    if mode != "trunc" or not call.element.is_float:
+        return quotient
+    is_rounded = isinstance(b, Tensor) and b.spec.count != 1
+    return (call.typed(quotient) if is_rounded else quotient).op("trunc")
 
 
 @converts("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")
 def power(call: Call, base: Value, exponent: Value) -> Tensor:
-    x = call.working(base)
+    x = call.promoted(base)
     if not x.element.is_float:
-        return x.op("int_pow", call.working(exponent))
+        if not isinstance(exponent, Tensor) and exponent < 0:
+            raise TegulaError("integers cannot be raised to a negative power")
+        return x.op("int_pow", call.promoted(exponent))
     if exponent in (0.5, -0.5):  # PyTorch takes these as roots, which differ at -0 and -infinity.
         return x.op("sqrt" if exponent == 0.5 else "rsqrt")
-    return x ** call.working(exponent)
+    return x ** call.promoted(exponent)
 
 
 @converts("clamp", "clamp.Tensor", "hardtanh")
@@ -116,6 +147,14 @@ def softplus(call: Call, x: Tensor, beta: float, threshold: float) -> Tensor:
     return (scaled > threshold).where(x.widened(), scaled.op("softplus") / beta)
 
 
+@converts("softshrink")
+def soft_shrink(call: Call, x: Tensor, limit: float) -> Tensor:
+    if not 0 <= limit <= finite_limits(x.element)[1]:
+        raise TegulaError(f"lambda must be a number of {x.element} from 0 on, but is {limit}")
+    x = x.widened()
+    return (x > limit).where(x - limit, (x < -limit).where(x + limit, x * 0))
+
+
 def _promoted(a: Tensor, b: Value) -> Element:
     def example(x: Tensor) -> torch.Tensor:
         return torch.empty(x.shape, dtype=dtype_of(x.element), device="meta")
@@ -127,7 +166,7 @@ def _promoted(a: Tensor, b: Value) -> Element:
 def compare(call: Call, a: Tensor, b: Value) -> Tensor:
     common = _promoted(a, b)
     common = U8 if common == BOOL else common
-    return a.cast(common).compare(call.name, call.typed(b, common))
+    return call.typed(a, common).compare(call.name, call.typed(b, common))
 
 
 @converts("isnan", "isinf")
@@ -149,3 +188,14 @@ def inverted(call: Call, x: Tensor) -> Tensor:
 @converts("where.self")
 def where(call: Call, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return condition.cast(BOOL).where(call.typed(a), call.typed(b))
+
+
+@converts("masked_fill.Scalar", "masked_fill.Tensor")
+def masked_fill(call: Call, x: Tensor, mask: Tensor, value: Value) -> Tensor:
+    return mask.cast(BOOL).where(call.typed(value), x)
+
+
+@converts("_assert_async", "_assert_async.msg")
+def assertion(call: Call, condition: Tensor, message: str = "") -> Tensor:
+    """PyTorch gives nothing. This gives true, for whoever keeps the check alive."""
+    return checked(call.typed(True), condition.cast(BOOL), message or "an assertion failed")

@@ -1,29 +1,15 @@
-"""Convolution, pooling and resampling."""
+"""Convolution, pooling and warping."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.pooling import MaxPool
 from ....dialects.ccuo.windows import Window
-from ....support.errors import TegulaError
 from ..call import Call, Results, converts
 
 Sizes: TypeAlias = Sequence[int]
-
-_RANKS = "1d", "2d", "3d"
-_NEAREST = {"mode": "nearest", "transform": "asymmetric", "rounding": "floor"}
-_NEAREST_EXACT = {**_NEAREST, "transform": "tf_half_pixel_for_nn"}
-_SMOOTHED = {"antialias": True, "exclude_outside": True}
-_RESAMPLINGS: dict[str, dict[str, Any]] = {
-    **{f"upsample_nearest{rank}": _NEAREST for rank in _RANKS},
-    **{f"_upsample_nearest_exact{rank}": _NEAREST_EXACT for rank in _RANKS},
-    **{f"upsample_{n}": {"mode": "linear"} for n in ("linear1d", "bilinear2d", "trilinear3d")},
-    "upsample_bicubic2d": {"mode": "cubic"},
-    "_upsample_bilinear2d_aa": {"mode": "linear", **_SMOOTHED},
-    "_upsample_bicubic2d_aa": {"mode": "cubic", "cubic_a": -0.5, **_SMOOTHED},
-}
 
 
 def _each(values: Sizes, rank: int) -> tuple[int, ...]:
@@ -106,23 +92,6 @@ def avg_pool(
 def adaptive_pool(call: Call, x: Tensor, size: Sizes) -> Tensor:
     x, rank = _batched(call, x)
     return x.op(call.name.strip("_")[:-2], size=call.shape[-rank:])
-
-
-@converts(*_RESAMPLINGS, *(f"{name}.vec" for name in _RESAMPLINGS))
-def upsample(call: Call, x: Tensor, size: Sizes | None, *rest: Any) -> Tensor:
-    """`rest` is `align_corners`, unless the mode is nearest, and the scales: a list, or each."""
-    settings = _RESAMPLINGS[call.name]
-    if settings["mode"] != "nearest":
-        if not x.element.is_float:
-            raise TegulaError(f"interpolating {x.element} is not supported")
-        aligned, rest, x = rest[0], rest[1:], x.widened()
-        if aligned and "antialias" in settings:
-            raise TegulaError("antialiasing with aligned corners is not supported")
-        settings = {**settings, "transform": "align_corners" if aligned else "half_pixel"}
-    scales = cast(Sequence[Any], rest[0]) if isinstance(rest[0], Sequence) else rest * x.spec.rank
-    for axis, scale in zip(range(2, x.spec.rank), scales, strict=False):
-        x = x.op("resize", axis=axis, size=call.shape[axis], scale=float(scale or 0), **settings)
-    return x
 
 
 @converts("grid_sampler_2d", "grid_sampler_3d")

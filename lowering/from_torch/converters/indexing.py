@@ -9,21 +9,26 @@ from ....dialects.ccuo.graph import Tensor
 from ....support.elements import BOOL, I64, U8, Shape
 from ....support.errors import TegulaError
 from ....support.shapes import common_shape, inverse_permutation, with_axis
-from ..call import Call, Value, along, converts
+from ..call import Call, Value, along, checked, converts
 from .shaping import joined, moved, sliced
 
 _COMBINERS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
 
 
+def _from_start(index: Tensor) -> Tensor:
+    """Only subscripts count from the end. Other indices must not be negative."""
+    return checked(index, index >= 0, "an index is negative").cast(I64)
+
+
 @converts("embedding")
 def embedding(call: Call, table: Tensor, ids: Tensor, *_: object) -> Tensor:
-    return table.op("gather", ids.cast(I64), axis=0)
+    return table.op("gather", _from_start(ids), axis=0)
 
 
 @converts("index_select")
 def index_select(call: Call, x: Tensor, dim: int, index: Tensor) -> Tensor:
     x, axis = along(x, dim)
-    return x.op("gather", index.cast(I64), axis=axis)
+    return x.op("gather", _from_start(index), axis=axis)
 
 
 def _cropped(x: Tensor, shape: Shape) -> Tensor:
@@ -36,7 +41,7 @@ def _cropped(x: Tensor, shape: Shape) -> Tensor:
 def gather(call: Call, x: Tensor, dim: int, index: Tensor, *_: object) -> Tensor:
     (x, axis), (index, _axis) = along(x, dim), along(index, dim)
     x = _cropped(x, with_axis(index.shape, axis, x.shape[axis]))
-    return x.op("gather_elements", index.cast(I64), axis=axis)
+    return x.op("gather_elements", _from_start(index), axis=axis)
 
 
 def _scattered(call: Call, x: Tensor, dim: int, index: Tensor, source: Value, how: str) -> Tensor:
@@ -45,12 +50,13 @@ def _scattered(call: Call, x: Tensor, dim: int, index: Tensor, source: Value, ho
         updates = _cropped(along(source, dim)[0], index.shape)
     else:
         updates = call.filled(source, index.shape)
-    return x.op("scatter_elements", index.cast(I64), updates, axis=axis, combiner=how)
+    return x.op("scatter_elements", index, updates, axis=axis, combiner=how)
 
 
 @converts("scatter.src", "scatter.value", "scatter_add")
 def scatter(call: Call, x: Tensor, dim: int, index: Tensor, source: Value) -> Tensor:
-    return _scattered(call, x, dim, index, source, "add" if call.name == "scatter_add" else "set")
+    how = "add" if call.name == "scatter_add" else "set"
+    return _scattered(call, x, dim, _from_start(index), source, how)
 
 
 @converts("scatter_reduce.two")
@@ -58,6 +64,7 @@ def scatter_reduce(
     call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor, how: str, include_self: bool
 ) -> Tensor:
     combiner, (least, greatest) = _COMBINERS[how], x.element.limits
+    index = _from_start(index)
     if not include_self:
         identity = {"add": 0, "mul": 1, "max": least, "min": greatest}[combiner]
         x = _scattered(call, x, dim, index, identity, "set")
@@ -66,6 +73,13 @@ def scatter_reduce(
         return y
     counts = _scattered(call, call.filled(include_self, x.shape), dim, index, 1, "add")
     return y.op("div" if y.element.is_float else "floor_div", counts.op("maximum", 1))
+
+
+@converts("index_fill.int_Scalar", "index_fill.int_Tensor")
+def index_fill(call: Call, x: Tensor, dim: int, index: Tensor, value: Value) -> Tensor:
+    (x, axis), index = along(x, dim), index.reshape((index.spec.count,))
+    values = call.filled(value, with_axis(x.shape, axis, index.spec.count))
+    return x.op("scatter", index, values, axis=axis)
 
 
 @converts("slice_scatter")

@@ -7,7 +7,7 @@ from torch import fx
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators import rearranging
-from ....support.elements import I64
+from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
 from ..call import Call, Results, along, converts
 
@@ -123,4 +123,9 @@ def pad(call: Call, x: Tensor, pads: Sequence[int], value: float = 0) -> Tensor:
     mode = _PADDINGS.get(call.name.partition("_")[0], "constant")
     if mode != "constant" and min(pads) < 0:
         raise TegulaError("negative padding is supported only with a constant")
-    return x.op("pad", before=whole[-2::-2], after=whole[::-2], mode=mode, value=float(value))
+    border = {"before": whole[-2::-2], "after": whole[::-2]}
+    filler = call.typed(value)
+    if x.element.is_float or float(filler.number) == filler.number:
+        return x.op("pad", **border, mode=mode, value=float(filler.number))
+    inside = call.typed(True, BOOL).broadcast(x.shape).op("pad", **border)  # No float holds it.
+    return inside.where(x.op("pad", **border), filler)
