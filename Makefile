@@ -27,7 +27,7 @@ format: $(READY)
 docs: $(READY)
 	$(BIN)/tegula ops --markdown > docs/operators.md
 
-# After any edit to a back end's kernels or schedules. It also measures, so run it on an idle machine.
+# After edits to what decides the compiled code. It also measures, so run it on an idle machine.
 certify: bytecode
 	$(BIN)/tegula certify --target cpu -o backends/cpu/cpu.json
 	$(BIN)/tegula certify --target npu1 -o backends/npu/npu1.json

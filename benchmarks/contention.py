@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from footprint import dims_of, path_of
-from measuring import Work, print_table, ratios, with_quartiles
+from measuring import Work, at_tier_3, print_table, ratios, with_quartiles
 from single_kernels import gemm
 
 import tegula
@@ -67,7 +67,7 @@ def two_cores() -> Generator[None]:
 def runs_of(name: str, folder: str) -> list[Work]:
     path, saved = path_of(name), Path(folder) / f"{name}.tgm"
     tegula.compile(path, dims=dims_of(path)).save(saved)
-    models = [tegula.load(saved, threads=threads) for threads in (1, 2)]
+    models = [at_tier_3(tegula.load(saved, threads=threads)) for threads in (1, 2)]
     inputs = {port.name: np.ones(port.shape, port.dtype) for port in models[0].inputs}
     return [partial(model.run, inputs) for model in models]
 

@@ -17,7 +17,15 @@ from pathlib import Path
 
 import exports
 import numpy as np
-from measuring import interleaved, median_ms, parser_for, print_table, ratios, with_quartiles
+from measuring import (
+    at_tier_3,
+    interleaved,
+    median_ms,
+    parser_for,
+    print_table,
+    ratios,
+    with_quartiles,
+)
 from models import SENTENCES, tokenizer_of
 
 import tegula
@@ -45,7 +53,7 @@ def pytorch_tokens(repository: str, prompt: list[int]) -> list[int]:
 
 def step_ratio(model: tegula.Model, path: Path, tokens: list[int]) -> list[str]:
     """Against the same graph compiled for that one length, which copies its past at each step."""
-    plain = tegula.compile(path, dims={"tokens": 1, "past": TIMED_LENGTH}, threads=1)
+    plain = at_tier_3(tegula.compile(path, dims={"tokens": 1, "past": TIMED_LENGTH}, threads=1))
     state, token = model.state(), {"input_ids": np.int64([[tokens[TIMED_LENGTH]]])}
     EXAMPLE["feed"](model, state, tokens[:TIMED_LENGTH])
 
@@ -63,7 +71,7 @@ def measure(name: str, folder: Path) -> tuple[bool, list[str]]:
     path = exports.cached(name, partial(exports.export_decoder, repository))
     options = {"state": {"present.*": "past.*"}, "capacity": {"past": CAPACITY}}
     tegula.compile(path, dims={"tokens": [1, 32]}, **options).save(file)
-    model = tegula.load(file, threads=1)
+    model = at_tier_3(tegula.load(file, threads=1))
     prompt = tokenizer_of(repository).encode(" ".join(SENTENCES[:2])).ids
     start = time.process_time()
     tokens = list(islice(EXAMPLE["greedy"](model, prompt), GENERATED))

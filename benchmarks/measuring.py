@@ -5,12 +5,17 @@ Engines are timed in turn, so that a noisy machine treats them alike.
 
 import argparse
 import statistics
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+import tegula
+from tegula.driver.certification.standing import uncertified
+from tegula.driver.registry import target_named
 
 Rows = Iterator[list[str]]  # The headings first.
 Work = Callable[[], object]
@@ -22,6 +27,7 @@ _SAMPLE_SECONDS = 0.01  # Shorter work is repeated until a sample takes this lon
 
 def parser_for(doc: str, what: str = "", names: Collection[str] = ()) -> argparse.ArgumentParser:
     """With `names`, it takes any of those as the option `names`, and by default has them all."""
+    require_certificates()
     parser = argparse.ArgumentParser(description=doc.partition("\n")[0])
 
     def known(name: str) -> str:
@@ -82,3 +88,18 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*row)
     Console(width=160).print(table)
+
+
+def require_certificates() -> None:
+    for name in ("cpu", "npu1", "npu2"):
+        if gap := uncertified(target_named(name)):
+            sys.exit(f"'{name}' would not run at tier 3: {gap.reason}")
+
+
+def at_tier_3(model: tegula.Model) -> tegula.Model:
+    """The model. Stops if it runs on generic schedules, as it does without a certificate."""
+    for report in model.reports:
+        heaviest = max(report.launches, key=lambda launch: launch.operations)
+        if heaviest.tier != 3:
+            sys.exit(f"{heaviest.kernel} is of tier {heaviest.tier}, so its time would mislead")
+    return model

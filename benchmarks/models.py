@@ -18,7 +18,15 @@ from pathlib import Path
 import exports
 import numpy as np
 from huggingface_hub import hf_hub_download
-from measuring import interleaved, median_ms, parser_for, print_table, ratios, with_quartiles
+from measuring import (
+    at_tier_3,
+    interleaved,
+    median_ms,
+    parser_for,
+    print_table,
+    ratios,
+    with_quartiles,
+)
 from peer import peer_session
 from tokenizers import Tokenizer
 
@@ -146,7 +154,7 @@ def check(case: Case) -> Outcome:
     session = peer_session(case.path)
     dims = dims_of(session, case.inputs)
     start = time.process_time()
-    model = tegula.compile(case.path, dims=dims, threads=1)
+    model = at_tier_3(tegula.compile(case.path, dims=dims, threads=1))
     compile_seconds = time.process_time() - start
     engines = partial(model.run, case.inputs), partial(session.run, None, case.inputs)
     pairs = list(zip(engines[0]().values(), engines[1](), strict=True))

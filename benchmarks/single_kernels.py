@@ -15,7 +15,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import numpy as np
 import onnx
-from measuring import Rows, interleaved, parser_for, print_table, ratios, with_quartiles
+from measuring import Rows, at_tier_3, interleaved, parser_for, print_table, ratios, with_quartiles
 from onnx import helper, numpy_helper
 from peer import peer_session
 
@@ -86,7 +86,7 @@ def one_node(op: str, x: np.ndarray, result: type, *weights: np.ndarray) -> onnx
 
 def both(model: onnx.ModelProto, x: np.ndarray) -> list:
     session = peer_session(model.SerializeToString())
-    compiled = tegula.compile(model, threads=1)
+    compiled = at_tier_3(tegula.compile(model, threads=1))
     return [lambda: compiled.run({"x": x})["y"], lambda: session.run(None, {"x": x})[0]]
 
 
@@ -122,7 +122,9 @@ def bf16() -> Rows:
     for m, k, n in SIZES if host_cpu().has("avx512bf16") else ():
         a = normal(m, k)
         model = one_node("MatMul", a, np.float32, normal(k, n))
-        models = [tegula.compile(model, threads=1, precision=each) for each in ("bf16", "keep")]
+        models = [
+            at_tier_3(tegula.compile(model, threads=1, precision=each)) for each in ("bf16", "keep")
+        ]
         narrow, wide = interleaved([lambda x=x, a=a: x.run({"x": a}) for x in models], BUDGET)
         yield [label((m, k, n)), with_quartiles(ratios(wide, narrow))]
     if not host_cpu().has("avx512bf16"):

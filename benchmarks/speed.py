@@ -20,7 +20,16 @@ from pathlib import Path
 import contention
 import footprint
 import npu_models
-from measuring import Rows, interleaved, median_ms, parser_for, print_table, ratios, with_quartiles
+from measuring import (
+    Rows,
+    at_tier_3,
+    interleaved,
+    median_ms,
+    parser_for,
+    print_table,
+    ratios,
+    with_quartiles,
+)
 from models import SENTENCES, Case, cases_of, dims_of, encoded
 from peer import peer_session
 
@@ -89,7 +98,9 @@ def cpu(options: argparse.Namespace) -> Rows:
         for threads in 1, 2:
             session = peer_session(case.path, threads)
             dims = dims_of(session, case.inputs)
-            model = tegula.compile(case.path, dims=dims, precision=row.precision, threads=threads)
+            model = at_tier_3(
+                tegula.compile(case.path, dims=dims, precision=row.precision, threads=threads)
+            )
             engines = [partial(model.run, case.inputs), partial(session.run, None, case.inputs)]
             cells += race(engines, threads, options.seconds)
         print(row.label, row.precision, *cells, file=sys.stderr)
@@ -106,7 +117,7 @@ def buckets(options: argparse.Namespace) -> Rows:
     dims, pad = {"batch_size": 1, "sequence_length": BUCKETS}, dict.fromkeys(calls[0], 0)
     yield ["MiniLM", "padding", "threads", "ms, ours / theirs", "our speed as a multiple"]
     for threads in 1, 2:
-        model = tegula.compile(path, dims=dims, pad=pad, threads=threads)
+        model = at_tier_3(tegula.compile(path, dims=dims, pad=pad, threads=threads))
         runs = model.run, partial(peer_session(path, threads).run, None)
         engines = [lambda run=run: list(map(run, calls)) for run in runs]
         waste = f"{padded / sum(lengths) - 1:.0%}"

@@ -35,7 +35,7 @@ from .anonymizing import Anonymizer
 from .runner import Instrument
 
 # From the first of these on, a module is shaped for one machine.
-_FOR_A_MACHINE = ("npu-place", "use-tuning", "npu-pad", "fuse", "ccuo-to-tile")
+_FOR_A_MACHINE = ("use-tuning", "npu-pad", "fuse", "ccuo-to-tile")
 _GLANCE = 64  # Elements that tell most weights apart.
 
 

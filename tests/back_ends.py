@@ -7,7 +7,8 @@ from harness import ROOT, graph_module
 
 from tegula.driver import registry
 from tegula.driver.certification.certificate import FORMAT, Certificate, Speed
-from tegula.driver.certification.standing import local_certificate, source_hash
+from tegula.driver.certification.hashing import source_hash
+from tegula.driver.certification.standing import local_certificate
 
 EXAMPLE = ROOT / "examples" / "blas_back_end"
 PRODUCT = "c[...] = a.astype(c.dtype, copy=False) @ b.astype(c.dtype, copy=False)"

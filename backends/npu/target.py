@@ -10,12 +10,12 @@ from ...support.devices.npu import NPUS, npu_named
 from ...support.elements import Element
 from ...support.versions import SCHEMA_VERSION
 from ..interface import Target
+from ..sources import npu_sources
 
 if TYPE_CHECKING:
     from ...dialects.ccuo.contract import Contract
 
 _HERE = Path(__file__).parent
-_SCHEDULES = "bfp16", "epilogue", "gemm", "gemv", "padding", "spreading", "sweeps", "target"
 _SWEPT = "POINTWISE", "REDUCTION", "LIGHT"  # Fusion classes whose kernels go through rows.
 SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
@@ -43,7 +43,6 @@ def _peak(name: str, element: Element) -> tuple[str, float]:
 
 
 def _declared(name: str) -> Target:
-    kernel = _HERE.parents[1] / "dialects/ccuo/operators/linear.py"
     return Target(
         name=name,
         schema_version=SCHEMA_VERSION,
@@ -51,7 +50,7 @@ def _declared(name: str) -> Target:
         layouts={"filters": 1},
         stages=_STAGES,
         precision="bf16",
-        sources=[*(_HERE / f"{schedule}.py" for schedule in _SCHEDULES), kernel],
+        sources=npu_sources(name),
         certificate=_HERE / f"{name}.json",
         peak=functools.partial(_peak, name),
         simulated=True,

@@ -135,7 +135,8 @@ class LinkedCode:
     def failure(self, kernel: int, status: int, launch: "Launch | None" = None) -> TegulaError:
         """A kernel is shared, and its checks have the places of the first launch that needed it."""
         check = self._checks[kernel][status % (1 << CHECK_BITS) - 1]
-        message, place = out_of_range(status >> CHECK_BITS, check.extent), check.place or ""
+        message = check.message or out_of_range(status >> CHECK_BITS, check.extent)
+        place = check.place or ""
         if launch is None or any(place == x or place.endswith(repr(x)) for x in launch.nodes):
             return TegulaError(message, check.place)
         fused = [f"its kernel does the work of {', '.join(launch.nodes)}"] * (len(launch.nodes) > 1)

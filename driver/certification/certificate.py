@@ -85,6 +85,8 @@ class Certificate:
     failures: Sequence[Failure]
     tallies: Sequence[str]
     """A line for each suite and subject, with `TYPE:PASSED/CASES` for each type."""
+    syntax_hash: str | None = None
+    """Of the source without its comments and layout. It counts where `source_hash` differs."""
 
     def __post_init__(self) -> None:
         _require_positive(self.watts)

@@ -21,8 +21,8 @@ from ..jobs.pools import Pool, answer_of
 from ..jobs.worker import Files, Job
 from ..registry import target_named
 from .certificate import FORMAT, FULL_RUN, Certificate, Speed, Tally
+from .hashing import source_hash, syntax_hash
 from .speeds import measurements
-from .standing import source_hash
 from .suites import INPUTS, PARITY, declared, large_programs
 from .trials import Outcome, Trial
 
@@ -177,6 +177,7 @@ class Certifier:
             speeds=speeds,
             failures=[outcome.failure for outcome in outcomes if outcome.failure],
             tallies=list(_lines(tallies)),
+            syntax_hash=syntax_hash(target),
         )
 
 

@@ -1,6 +1,6 @@
 """Whether a back end's certificates cover its source as that is now."""
 
-import hashlib
+import functools
 import logging
 import os
 from contextlib import suppress
@@ -9,21 +9,14 @@ from pathlib import Path
 from ...backends.gate import Uncertified
 from ...backends.interface import Target
 from ...support.errors import TegulaError
-from ...support.files import cache_directory, read_bytes
+from ...support.files import cache_directory
 from .certificate import Certificate, read_certificate
+from .hashing import source_hash, syntax_hash
 
 UNCERTIFIED, TRUSTED_KEY = "TEGULA_UNCERTIFIED", "TEGULA_CERTIFICATE_KEY"
 
+_ROOT = Path(__file__).parents[2]
 _log = logging.getLogger("tegula")
-
-
-def source_hash(target: Target) -> str:
-    """Of the files' texts, so it depends neither on their place nor on their line ends."""
-    paths = map(Path, target.sources)
-    files = (file for path in paths for file in (path.rglob("*.py") if path.is_dir() else [path]))
-    texts = (read_bytes(file).replace(b"\r\n", b"\n") for file in files)
-    digests = sorted(hashlib.sha256(text).digest() for text in texts)
-    return f"sha256:{hashlib.sha256(b''.join(digests)).hexdigest()}"
 
 
 def local_certificate(target: Target) -> Path:
@@ -31,33 +24,60 @@ def local_certificate(target: Target) -> Path:
     return cache_directory() / "certificates" / f"{target.name}.json"
 
 
+def covers(certificate: Certificate, target: Target) -> bool:
+    """Whether it is of today's source, give or take comments and layout."""
+    if certificate.source_hash == source_hash(target):
+        return True
+    return bool(certificate.syntax_hash) and certificate.syntax_hash == syntax_hash(target)
+
+
 def is_current(path: Path, target: Target) -> bool:
     with suppress(TegulaError):
-        return read_certificate(path).source_hash == source_hash(target)
+        return covers(read_certificate(path), target)
     return False
 
 
-def _certificates(target: Target) -> list[Certificate]:
+def _certificates(target: Target) -> dict[Path, Certificate]:
     paths = [Path(target.certificate)] if target.certificate else []
     with suppress(RuntimeError):  # A user without a home.
         paths.append(local_certificate(target))
-    found: list[Certificate] = []
+    found: dict[Path, Certificate] = {}
     for path in filter(Path.exists, paths):
         try:
-            found.append(read_certificate(path, os.environ.get(TRUSTED_KEY) or None))
+            found[path] = read_certificate(path, os.environ.get(TRUSTED_KEY) or None)
         except TegulaError as error:
             _log.warning("%s is not used: %s", error.place or path, error.message)
-    return [each for each in found if each.target == target.name]
+    return {path: each for path, each in found.items() if each.target == target.name}
+
+
+def _is_in_checkout(path: Path) -> bool:
+    """Whether it is a file of Tegula's source tree, as opposed to an installed package."""
+    is_own = path.is_relative_to(_ROOT / "backends")
+    return is_own and (_ROOT / "pyproject.toml").exists()
+
+
+@functools.cache
+def _remind_to_certify(name: str) -> None:
+    stale = f"this checkout has edits that the certificate of '{name}' does not cover"
+    _log.warning("%s; tier 3 stays in use, and 'make certify' renews it", stale)
 
 
 def uncertified(target: Target) -> Uncertified | None:
-    """A kernel needs a full run of this source, and no failure in any run of it."""
+    """A kernel needs a full run of this source, and no failure in any run of it.
+
+    A contributor's checkout goes by the certificate that it ships, even after an edit. Otherwise
+    each edit would take away the very kernels that it is meant to change.
+    """
     if target.stages is None or os.environ.get(UNCERTIFIED) == "1":
         return None
     if not (found := _certificates(target)):
         return Uncertified(target.name, "it has no certificate")
-    now = source_hash(target)
-    if not (current := [each for each in found if each.source_hash == now]):
+    current = [each for each in found.values() if covers(each, target)]
+    shipped = [each for path, each in found.items() if _is_in_checkout(path)]
+    if shipped and not any(each.complete for each in current):
+        _remind_to_certify(target.name)
+        current += shipped
+    if not current:
         return Uncertified(target.name, "its source has changed since it was certified")
     failed = {name for each in current for failure in each.failures for name in failure.kernels}
     if not any(each.complete for each in current):

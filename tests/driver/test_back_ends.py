@@ -1,16 +1,20 @@
 import dataclasses
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from back_ends import keep, layer, made_up, places
-from harness import graph_module, run
+from harness import ROOT, graph_module, run
 
 import tegula
 from tegula import kernel
 from tegula.driver import registry
+from tegula.driver.certification import standing
 from tegula.driver.certification.certificate import FULL_RUN, Failure, read_certificate
 from tegula.driver.certification.certifier import planned
-from tegula.driver.certification.standing import source_hash, uncertified
+from tegula.driver.certification.hashing import syntax_hash
+from tegula.driver.certification.standing import covers, uncertified
 
 pytestmark = pytest.mark.usefixtures("offer")
 FAILED = [Failure("stress", "conv", "f32", "it is wrong", ["matmul"])]
@@ -72,7 +76,46 @@ def test_a_bad_declaration_is_refused(offer, edit, message):
         planned(registry.target_named("bad"), None, 0)
 
 
-def test_the_hash_follows_the_text_and_not_its_line_ends(offer):
+def test_a_certificate_follows_the_code_and_not_its_comments(offer):
+    source = offer("blas")
+    target, text = registry.target_named("blas"), source.read_text()
+    keep(made_up("blas", syntax_hash=syntax_hash(target)))
+    source.write_text(text.replace('"""', '"""Reworded. ', 1).replace("\n", "  # Why.\n\n"))
+    assert uncertified(target) is None
+    source.write_text(text.replace(" @ ", " * "))
+    assert "source has changed" in uncertified(target).reason
+
+
+@pytest.mark.parametrize("name", ["cpu", "npu2"])
+def test_what_decides_the_code_is_among_the_sources(name, monkeypatch):
+    """Every module of a lower level that runs while a layer is lowered and emitted."""
+    monkeypatch.setenv("TEGULA_KERNEL_CACHE_MB", "0")
+    ran, sources = set(), registry.target_named(name).sources
+    module = graph_module(lambda a: (a @ a).op("exp"), "64x64xf32")
+    sys.setprofile(lambda frame, *_: ran.add(frame.f_code.co_filename))
+    try:
+        tegula.compile(module, target=name, force_npu=name != "cpu")
+    finally:
+        sys.setprofile(None)
+    levels = [
+        ROOT / folder for folder in ("dialects", "passes", "lowering", f"backends/{name[:3]}")
+    ]
+    deciding = [x for x in map(Path, ran) if x.parent not in levels[:3] and any(map(x.is_relative_to, levels))]  # fmt: skip
+    assert len(deciding) > 30
+    assert not [x for x in deciding if not any(map(x.is_relative_to, sources))]
+
+
+@pytest.mark.parametrize("is_checkout", [True, False])
+def test_an_edit_keeps_tier_3_only_in_a_checkout(is_checkout, offer, monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr(standing, "covers", lambda *_: False)
+    standing._remind_to_certify.cache_clear()
+    if not is_checkout:
+        monkeypatch.setattr(standing, "_ROOT", tmp_path)
+    assert places(tegula.compile(layer()[0])) == [("cpu", 3 if is_checkout else 2)]
+    assert ["certif" in record.getMessage() for record in caplog.records] == [True]
+
+
+def test_a_certificate_without_a_syntax_hash_follows_the_text_and_not_its_line_ends(offer):
     source = offer("blas")
     target, text = registry.target_named("blas"), source.read_bytes()
     keep(made_up("blas"))
@@ -127,5 +170,5 @@ def test_the_shipped_certificates_are_current(name):
     advice = f"the certificate of '{name}' is stale: run 'make certify'"
     assert target.certificate.exists(), advice
     certificate = read_certificate(target.certificate)
-    assert certificate.source_hash == source_hash(target), advice
+    assert covers(certificate, target), advice
     assert (certificate.verdict, certificate.cases >= FULL_RUN) == ("passed", True)

@@ -358,7 +358,7 @@ def test_the_commands(saved, tmp_path):
         (["run", file, "--dim", "n=17"], "compiled for n=4 or n=16"),
         (["run", file, "--target", "npu2"], "--target has no use"),
         (["compile", source, "-o", file], "give sizes for n"),
-        (["compile", source, "-o", source], "must end in .tgm"),
+        (["compile", source, "-o", tmp_path / "other.onnx"], "must end in .tgm"),
         (["compile", saved, "-o", file], "compiled already"),
         (["inspect", source], "not a .tgm file"),
         (["inspect", tmp_path], "cannot read the file"),

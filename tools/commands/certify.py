@@ -9,7 +9,8 @@ from rich.progress import MofNCompleteColumn
 
 from ...driver.certification.certificate import Certificate
 from ...driver.certification.certifier import Certifier, Journal, planned
-from ...driver.certification.standing import is_current, local_certificate, source_hash
+from ...driver.certification.hashing import source_hash
+from ...driver.certification.standing import is_current, local_certificate
 from ...driver.certification.trials import Trial
 from ...driver.jobs.pools import open_pool
 from ...driver.jobs.worker import files_of

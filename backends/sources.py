@@ -1,0 +1,25 @@
+"""The parts of Tegula that decide the code of its own targets, to which certificates are bound."""
+
+from pathlib import Path
+
+_ROOT = Path(__file__).parents[1]
+
+_HOST = [
+    *["support/abi.py", "support/affine.py", "support/constraints.py", "support/elements.py"],
+    *["support/memrefs.py", "support/shapes.py", "support/devices/cpu.py"],
+    *["dialects/ccuo", "dialects/tile", "dialects/task"],
+    *["passes/graph", "passes/loop", "passes/task"],
+    *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/tile_to_llvm"],
+    *["backends/interface.py", "backends/runtime/objects.py", "backends/cpu"],
+]
+_ARRAY = [
+    *["support/devices/npu.py", "support/devices/aie2.toml", "support/routing.py"],
+    *["dialects/aie", "passes/aie", "lowering/tile_to_aie", "backends/npu"],
+]
+
+CPU_SOURCES = [_ROOT / name for name in _HOST]
+
+
+def npu_sources(name: str) -> list[Path]:
+    """The simulator runs the cores' kernels as host code, so all that decides those counts too."""
+    return [*CPU_SOURCES, *(_ROOT / each for each in (*_ARRAY, f"support/devices/{name}.toml"))]
