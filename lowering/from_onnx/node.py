@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import onnx
@@ -13,7 +13,8 @@ from ...dialects.ccuo.operators.shape import Slice
 from ...support.elements import Array
 from ...support.errors import TegulaError, unknown
 from ...support.shapes import normalized_axis, with_axis
-from .protos import array_of
+from .functions import schema_of
+from .protos import array_of, qualified
 
 if TYPE_CHECKING:
     from .scope import Scope
@@ -33,6 +34,8 @@ class Node:
     opset: int
     inputs: Sequence[Tensor | None]
     scope: Scope
+    consumed: set[int | str] = field(default_factory=set[int | str])
+    """The positions of the inputs, and the names of the attributes, that have been asked for."""
 
     @property
     def graph(self) -> Graph:
@@ -44,6 +47,7 @@ class Node:
         return tensor
 
     def optional(self, position: int) -> Tensor | None:
+        self.consumed.add(position)
         return self.inputs[position] if position < len(self.inputs) else None
 
     def ranked(self, position: int, *ranks: int) -> Tensor:
@@ -59,6 +63,7 @@ class Node:
 
     def attribute(self, name: str, default: Any = REQUIRED, *, like: Any = None) -> Any:
         """It must be of the kind of `like` or else of `default`: not every node has a schema."""
+        self.consumed.add(name)
         for attribute in self.proto.attribute:
             if attribute.name == name:
                 value: Any = onnx.helper.get_attribute_value(attribute)
@@ -90,6 +95,36 @@ class Node:
         if used := used + list(filter(self.flag, flags)):
             raise TegulaError(f"is not supported with {' or '.join(used)}")
 
+    def ignore(self, *parts: int | str) -> None:
+        """These inputs and attributes have no effect on the results."""
+        self.consumed.update(parts)
+
+    def widened(self) -> Node:
+        """With its floats in the type that kernels compute in."""
+        return replace(
+            self, inputs=[x and (x.widened() if x.element.is_float else x) for x in self.inputs]
+        )
+
+    def converted(self) -> Outputs:
+        """By the operator's converter. What the node has and that did not ask for is refused."""
+        made = CONVERTERS[qualified(self.proto)](self)
+        left = [f"the attribute {x.name!r}" for x in self.proto.attribute if self._is_missed(x)]
+        inputs = enumerate(self.proto.input)
+        left += [
+            f"input {n} ({x!r})" for n, x in inputs if n not in self.consumed and self.inputs[n]
+        ]
+        if left:
+            raise TegulaError(f"is not supported with {' or '.join(left)}")
+        return (made,) if isinstance(made, Tensor) else made
+
+    def _is_missed(self, attribute: onnx.AttributeProto) -> bool:
+        """One that has the standard's default says no more than if it were left out."""
+        if attribute.name in self.consumed:
+            return False
+        schema, value_of = schema_of(self.proto, self.opset), onnx.helper.get_attribute_value
+        declared = schema and schema.attributes.get(attribute.name)
+        return not declared or value_of(declared.default_value) != value_of(attribute)
+
     def wants(self, position: int) -> bool:
         """Whether the node names this output."""
         return any(self.proto.output[position : position + 1])
@@ -115,7 +150,8 @@ class Node:
         return padded.apply(Slice.leading(with_axis(padded.shape, axis, length)))
 
     def expanded(self) -> Outputs:
-        """By the function that defines the operator."""
+        """By the function that defines the operator, and so says what its attributes do."""
+        self.ignore(*range(len(self.inputs)), *(each.name for each in self.proto.attribute))
         return self.scope.call(self)
 
     def integers(self, name: str, position: int, default: Any = REQUIRED) -> list[int]:

@@ -21,9 +21,15 @@ from .questions import Questions
 from .reading import Stored
 from .structure import check_depth
 
+# Opsets in which the checker lacks an operator, and a later one that has the same signature.
+_CHECKED_AS = {
+    "GroupNormalization": (range(18, 21), 21),  # Its first version is withdrawn.
+    "LayerNormalization": (range(17), 17),  # ONNX Runtime's optimiser writes it into any opset.
+}
+
 
 def usual_converter(node: Node) -> Converter:
-    return CONVERTERS.get(qualified(node.proto), Node.expanded)
+    return Node.converted if qualified(node.proto) in CONVERTERS else Node.expanded
 
 
 @dataclass
@@ -96,9 +102,11 @@ class Scope:
         is_local = self.conversion.functions.local(proto) is not None
         made = node.expanded() if is_local else self.conversion.converter_for(node)(node)
         results = (made,) if isinstance(made, Tensor) else made
-        if any(proto.output[len(results) :]):
-            raise TegulaError(f"only the first {len(results)} of its outputs can be computed")
-        self.tensors.update(pair for pair in zip(proto.output, results, strict=False) if pair[0])
+        for position, output in enumerate(proto.output):
+            if output:
+                if position >= len(results) or (results[position] is None and not is_local):
+                    raise TegulaError(f"is not supported with output {position} ({output!r})")
+                self.tensors[output] = results[position]
 
     def _check(self, node: onnx.NodeProto) -> None:
         """Against its schema."""
@@ -113,8 +121,8 @@ class Scope:
                 graph.CopyFrom(onnx.GraphProto(name="unchecked"))
         context = onnx.checker.C.CheckerContext()
         opset = self.opsets.get("", 0)
-        if node.op_type == "GroupNormalization" and opset >= 18:
-            opset = max(opset, 21)  # The first version is withdrawn, but has the same signature.
+        lacking, later = _CHECKED_AS.get(node.op_type, ((), opset))
+        opset = later if opset in lacking else opset
         context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
         try:
             onnx.checker.check_node(node, context)
@@ -145,6 +153,8 @@ class Scope:
         specs = [tensor and tensor.spec for tensor in node.inputs]
         local = functions.local(node.proto)
         function = local or functions.standard(node.proto, node.opset, specs)
+        if local and any(node.inputs[len(local.input) :]):
+            raise TegulaError(f"it takes {len(local.input)} inputs, but has {len(node.inputs)}")
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
         caller = self.caller if local else node.name
         inner = Scope(self.conversion, opsets, {}, {}, None, caller, self.depth + 1)

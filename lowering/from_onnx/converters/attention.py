@@ -16,6 +16,7 @@ from ....support.errors import TegulaError
 from ..growth.bounded import joined, size_of
 from ..node import Node, Outputs, converts
 from ..protos import element_of_code
+from .indexing import table_rows
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
@@ -49,6 +50,7 @@ def _whole_mask(mask: Tensor, like: Tensor, keys: int) -> Tensor:
 def attention(node: Node) -> Outputs:
     is_packed = node.ranked(0, 3, 4).spec.rank == 3
     q, k, v = (node.ranked(n, node[0].spec.rank) for n in range(3))
+    node.ignore("q_num_heads", "kv_num_heads")  # With four axes, the shapes say them.
     if is_packed:
         q = split_heads(q, node.attribute("q_num_heads"))
         k, v = (split_heads(x, node.attribute("kv_num_heads")) for x in (k, v))
@@ -73,9 +75,10 @@ def attention(node: Node) -> Outputs:
     operands = contract.completed(*same_type, mask=mask, offsets=offsets, lengths=lengths)
     y = node.graph.apply(contract, *operands).cast(q.element)
     outputs = join_heads(y) if is_packed else y, keys, values
+    mode = int(node.attribute("qk_matmul_output_mode", 0))
     if not node.wants(3):
         return outputs
-    if (mode := int(node.attribute("qk_matmul_output_mode", 0))) not in range(4):
+    if mode not in range(4):
         raise TegulaError(f"qk_matmul_output_mode must be 0 to 3, but it is {mode}")
     scores = contract.scores(operands)
     return *outputs, (*scores, weights_of(scores[2]))[mode].cast(q.element)
@@ -109,13 +112,14 @@ def rotated(
     x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, interleaved: int
 ) -> Tensor:
     """With positions, cos and sin are tables with a row for each."""
-    tables = (table.op("gather", positions, axis=0) if positions else table for table in (cos, sin))
+    tables = (table_rows(table, positions) if positions else table for table in (cos, sin))
     return x.graph.apply(Rope(bool(interleaved)), x, *tables)
 
 
 @converts("RotaryEmbedding")
 def rotary_embedding(node: Node) -> Tensor:
     is_packed = node.ranked(0, 3, 4).spec.rank == 3
+    node.ignore("num_heads")  # With four axes, the shape says it.
     x = split_heads(node[0], node.attribute("num_heads")) if is_packed else node[0]
     width = node.attribute("rotary_embedding_dim", 0) or x.shape[3]
     if node[1].shape[-1:] != (width / 2,):
@@ -131,6 +135,7 @@ _UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
 
 @converts("LinearAttention")
 def linear_attention(node: Node) -> Outputs:
+    node.ignore("chunk_size")  # A hint for speed.
     rule, state = node.choice("update_rule", _UPDATE_RULES, "gated_delta"), node.optional(3)
     for position, name, word in ((4, "decay", "gated"), (5, "beta", "delta")):
         if bool(node.optional(position)) != (word in rule):

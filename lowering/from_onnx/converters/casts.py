@@ -20,8 +20,9 @@ from ..protos import element_of_code
 
 def _cast(node: Node, to: Element) -> Tensor:
     x, saturate = node[0], node.flag("saturate", True)
+    rounding = node.text("round_mode", "up")
     if to == F8E8M0FNU:
-        return x.apply(Cast(to, saturate, node.text("round_mode", "up")))
+        return x.apply(Cast(to, saturate, rounding))
     if to in (F8E4M3FNUZ, F8E5M2FNUZ) and node.opset < 24 and x.element.limits[1] == math.inf:
         x = x.widened()  # Before opset 24, infinity does not saturate in these types.
         x = x.op("isinf").where(math.nan, x)

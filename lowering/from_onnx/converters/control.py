@@ -37,9 +37,10 @@ MAX_UNROLLED_NODES = 1 << 15
 
 @converts("If")
 def if_else(node: Node) -> Tensors:
+    graphs = {True: node.attribute("then_branch"), False: node.attribute("else_branch")}
+
     def side(is_then: bool, *, is_taken: bool = False) -> Tensors:
-        graph = node.attribute("then_branch" if is_then else "else_branch")
-        return node.scope.inline(graph, [], as_they_are=is_taken)
+        return node.scope.inline(graphs[is_then], [], as_they_are=is_taken)
 
     condition = as_condition(node[0])
     if known_scalar(condition.value) is None:
@@ -151,6 +152,7 @@ def _lengthened(stack: Tensor, rows: int) -> Tensor:
 
 def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
     count: int = node.attribute("num_scan_inputs")
+    graph = node.attribute("body")
     if not 0 < count <= len(inputs):
         raise TegulaError(f"it has {len(inputs)} inputs, so it cannot scan {count}")
     state, sequences = inputs[:-count], inputs[-count:]
@@ -165,7 +167,7 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
         items = [
             x.graph.apply(Gather(axis), x, -1 - turn if back else turn) for x, axis, back in ways
         ]
-        return node.scope.inline(node.attribute("body"), [*own, *items])
+        return node.scope.inline(graph, [*own, *items])
 
     try:
         results = repeat(node.graph, turns, state, body)

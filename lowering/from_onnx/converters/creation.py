@@ -7,7 +7,7 @@ import numpy as np
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import Arange, Eye, OneHot
 from ....dialects.ccuo.operators.rearranging import Split
-from ....support.elements import BOOL, I64
+from ....support.elements import BF16, BOOL, F16, I64
 from ....support.errors import TegulaError
 from ....support.shapes import normalized_axis
 from ..node import Node, converts
@@ -41,6 +41,8 @@ def constant_of_shape(node: Node) -> Tensor:
 @converts("Range")
 def range_of(node: Node) -> Tensor:
     start, limit, step = (node.number(position) for position in range(3))
+    if node[0].element not in (F16, BF16):
+        node.ignore("stash_type")  # It is for those types, which are counted in f32.
     if step == 0:
         raise TegulaError("the step is 0")
     count = (limit - start) / step if node[0].element.is_float else -((start - limit) // step)

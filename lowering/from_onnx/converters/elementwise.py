@@ -150,6 +150,7 @@ def shrink(node: Node) -> Tensor:
 @converts("Dropout")
 def dropout(node: Node) -> tuple[Tensor, Tensor]:
     x = node[0]
+    node.ignore(1, "ratio", "seed")  # They are for training.
     if node.optional(2) and node.known(2).any() and (not node.optional(1) or node.known(1).any()):
         raise TegulaError("is in training mode, but Tegula does inference only")
     return x, node.graph.scalar(1, BOOL if node.opset >= 10 else x.element).broadcast(x.shape)

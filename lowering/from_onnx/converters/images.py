@@ -99,6 +99,7 @@ def resize(node: Node) -> Tensor:
     axes = distinct_axes(node.attribute("axes", range(x.spec.rank)), x.spec.rank)
     extents = [x.shape[axis] for axis in axes]
     if scales is not None and sizes is None:
+        node.ignore("keep_aspect_ratio_policy")  # It is for sizes.
         targets = _scaled(extents, scales)
     elif sizes is not None and scales is None:
         targets = _sized(node, extents, sizes)
@@ -115,6 +116,7 @@ def resize(node: Node) -> Tensor:
         exclude_outside=node.flag("exclude_outside"),
         extrapolation=node.attribute("extrapolation_value", 0.0),
     )
+    node.ignore(1)  # Only one transform has a use for the roi.
     roi = _given(node, 1) if shared.transform == "tf_crop_and_resize" else None
     roi = np.repeat([0, 1], len(axes)) if roi is None else roi
     _require_count("numbers in the roi", roi, 2 * len(axes))

@@ -17,6 +17,12 @@ from ..node import Node, Outputs, converts
 _COMBINERS = {"none": "set", "add": "add", "mul": "mul", "max": "max", "min": "min", "mean": "add"}
 
 
+def table_rows(table: Tensor, indices: Tensor) -> Tensor:
+    """Unlike in `Gather`, a negative index is out of range."""
+    wide = indices.cast(I64)
+    return table.op("gather", (wide < 0).where(wide - math.prod(table.shape[:1]), wide), axis=0)
+
+
 @converts("Gather")
 def gather(node: Node) -> Tensor:
     return node.graph.apply(Gather(node.axis(0)), node[0], node[1])

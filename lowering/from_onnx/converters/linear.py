@@ -21,7 +21,8 @@ def matrix_product(node: Node) -> Tensor:
 @converts("Gemm")
 def gemm(node: Node) -> Tensor:
     a, b, c = node[0], node[1], node.optional(2)
-    alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0) if c else 0.0
+    alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
+    beta = beta if c else 0.0
     turns_a, turns_b = node.flag("transA"), node.flag("transB")
     if a.element.is_float and a.spec.rank == b.spec.rank == 2:
         shape = a.shape[turns_a], b.shape[not turns_b]

@@ -9,13 +9,18 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attention, FlashAttention
 from ....dialects.ccuo.operators.caches import KvCacheAppend
 from ....dialects.ccuo.operators.creation import counting, zeros
+from ....dialects.ccuo.operators.linear import matmul
 from ....dialects.ccuo.operators.positions import MAX_POSITION
 from ....dialects.ccuo.operators.rearranging import Split, padded_to, sliced, stacked, unstacked
-from ....support.elements import I64
+from ....dialects.ccuo.tolerance import working_type
+from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
 from ..growth.bounded import Bounded, appended, checked_indices, extents_of, size_of
+from ..growth.extents import same
 from ..node import Node, Outputs, converts
 from .attention import after_past, join_heads, rotated, split_heads, usual_scale
+
+_LOWEST = float(np.finfo(np.float32).min)
 
 
 def _cut(x: Tensor, sizes: Sequence[int]) -> tuple[Tensor, ...]:
@@ -26,11 +31,11 @@ def _unpadded(mask: Tensor, batch: int, keys: int) -> Tensor:
     """From a mask of numbers, or from where the sequences end and then where they start."""
     if mask.spec.rank in (2, 3):
         return (mask > 0).reshape((mask.shape[0], 1, math.prod(mask.shape[1:-1]), mask.shape[-1]))
-    if mask.shape not in ((batch,), (2 * batch,)):
+    if mask.shape not in ((batch,), (2 * batch,), (3 * batch + 2,)):
         raise TegulaError(f"a mask of {mask.spec} is not supported for a batch of {batch}")
-    count = 1 if mask.shape == (batch,) else 2
-    end, *start = unstacked(mask.cast(I64).reshape((count, batch, 1, 1, 1)), 0, count)
-    positions = counting(mask, keys)
+    count = 2 if mask.shape == (2 * batch,) else 1  # The rest of the longest form is for GPUs.
+    bounds = sliced(mask, 0, 0, count * batch).cast(I64).reshape((count, batch, 1, 1, 1))
+    (end, *start), positions = unstacked(bounds, 0, count), counting(mask, keys)
     return (positions < end) & (positions >= start[0]) if start else positions < end
 
 
@@ -42,35 +47,62 @@ def _attend(
     past: Tensor | int,
     mask: Tensor | None,
     bias: Tensor | None,
-) -> Tensor:
-    """Padding only lowers a score, so a query that has nothing else still sees all keys."""
+    *,
+    is_square: bool = True,
+) -> tuple[Tensor, Tensor | None]:
+    """The result, and the scores if the node wants them as its fourth output.
+
+    Padding only lowers a score, so a query that has nothing else still sees all keys. It
+    `is_square` if the queries are as many as the keys after the past.
+    """
+    queries, element = q.shape[2], working_type(q.element)
+    lowering = node.attribute("mask_filter_value", -10000.0)
     if mask:
-        lowered = node.graph.scalar(
-            node.attribute("mask_filter_value", -10000.0), q.widened().element
+        mask = _unpadded(mask, q.shape[0], k.shape[2]).where(
+            0, node.graph.scalar(lowering, element)
         )
-        mask = _unpadded(mask, q.shape[0], k.shape[2]).where(0, lowered)
-        bias = mask + bias.widened() if bias else mask
-    is_causal = node.flag("unidirectional") and q.shape[2] > 1
-    contract = Attention(node.attribute("scale", 0.0) or usual_scale(q), is_causal)
+    is_causal = node.flag("unidirectional") and queries > 1
+    if is_causal and (bias or (mask and lowering <= _LOWEST) or node.wants(3) or not is_square):
+        # ONNX Runtime only gives later keys the lowest f32, and leaves the last query all keys.
+        rows = counting(q, queries).reshape((queries, 1))
+        is_later = (counting(q, k.shape[2]) > rows + past) & (rows < queries - 1)
+        mask, is_causal = is_later.where(_LOWEST, mask or node.graph.scalar(0, element)), False
+    bias = mask + bias.widened() if mask and bias else mask or bias
+    scale = node.attribute("scale", 0.0) or usual_scale(q)
+    contract = Attention(scale, is_causal, softmax="plain")
     operands = contract.completed(q, k, v, bias, past, size_of(k, 2))
-    return join_heads(node.graph.apply(contract, *operands))
+    y = join_heads(node.graph.apply(contract, *operands))
+    return y, contract.scores(operands)[2] if node.wants(3) else None
+
+
+def self_attention(
+    node: Node, projected: Tensor, mask: Tensor | None, past: Tensor | None, bias: Tensor | None
+) -> list[Tensor]:
+    """The result and any present, from q, k and v side by side."""
+    node.refuse_options({}, "past_present_share_buffer", "do_rotary")
+    sizes = node.attribute("qkv_hidden_sizes", [projected.shape[2] // 3] * 3)
+    if len(sizes) != 3:
+        raise TegulaError(f"needs three qkv_hidden_sizes, but has {sizes}")
+    q, k, v = (split_heads(part, node.attribute("num_heads", 0)) for part in _cut(projected, sizes))
+    if past:
+        if past.spec.rank != 5:
+            raise TegulaError(f"the past must have 5 axes, but it is {past.spec}")
+        k, v = map(after_past, unstacked(past.widened(), 0, 2), (k, v))
+    if mask and mask.shape[1:] == (1,) and mask.shape != (q.shape[0], k.shape[2]):
+        mask = None  # ONNX Runtime takes it for a placeholder.
+    y, _ = _attend(node, q, k, v, k.shape[2] - q.shape[2], mask, bias)
+    return [y, stacked([k, v])] if node.wants(1) else [y]
 
 
 @converts("com.microsoft.Attention")
 def projecting_attention(node: Node) -> Outputs:
-    node.refuse_options({6: "past_sequence_length"}, "past_present_share_buffer", "do_rotary")
+    node.ignore("rotary_embedding_dim")  # It is for do_rotary.
     x, weights, bias = node.ranked(0, 3), node.ranked(1, 2), node.optional(2)
-    projected = x @ weights + bias if bias else x @ weights
-    sizes = node.attribute("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)
-    if len(sizes) != 3:
-        raise TegulaError(f"needs three qkv_hidden_sizes, but has {sizes}")
-    q, k, v = (split_heads(part, node.attribute("num_heads", 0)) for part in _cut(projected, sizes))
-    if node.optional(4):
-        k, v = map(after_past, unstacked(node.ranked(4, 5), 0, 2), (k, v))
-    y = _attend(node, q, k, v, k.shape[2] - q.shape[2], node.optional(3), node.optional(5))
-    if not node.wants(1):
-        return (y,)
-    return y, stacked([k, v])
+    projected = matmul(x, weights, working_type(x.element))
+    projected = projected + bias.widened() if bias else projected
+    return [
+        y.cast(x.element) for y in self_attention(node, projected, *map(node.optional, (3, 4, 5)))
+    ]
 
 
 def _unpacked(node: Node) -> list[Tensor]:
@@ -87,6 +119,9 @@ def _unpacked(node: Node) -> list[Tensor]:
 @converts("com.microsoft.MultiHeadAttention")
 def multi_head_attention(node: Node) -> Outputs:
     node.refuse_options({8: "past_sequence_length", 9: "cache_indirection"})
+    element = node[0].element
+    if node.optional(3) and not any(isinstance(x, Bounded) for x in node.inputs):
+        node = node.widened()  # The sums with the bias are not rounded, unless a state keeps them.
     parts = _unpacked(node)
     if node.optional(3):  # Keys and values that are already by head have had their bias.
         sizes = [x.shape[2] if x.spec.rank == 3 else x.shape[1] * x.shape[3] for x in parts]
@@ -96,17 +131,26 @@ def multi_head_attention(node: Node) -> Outputs:
     q, k, v = (split_heads(x, heads) if x.spec.rank == 3 else x for x in parts)
     keys, values = after_past(node.optional(6), k), after_past(node.optional(7), v)
     past = size_of(node[6], 2) if node.optional(6) else 0
-    return _attend(node, q, keys, values, past, node.optional(4), node.optional(5)), keys, values
+    is_square = same(extents_of(k)[2], q.shape[2])
+    masks = node.optional(4), node.optional(5)
+    y, scores = _attend(node, q, keys, values, past, *masks, is_square=is_square)
+    return [x and x.cast(element) for x in (y, keys, values, scores)]
 
 
 @converts("com.microsoft.RotaryEmbedding")
 def rotary_embedding(node: Node) -> Tensor:
     node.refuse_options({}, "is_packed_batching")
+    node.ignore("scale")  # It would be for tables that ONNX Runtime computed itself.
     x, positions, cos, sin = node.ranked(0, 3, 4), node[1], node.ranked(2, 2), node.ranked(3, 2)
-    if width := node.attribute("rotary_embedding_dim", 0):
-        cos, sin = (sliced(table, 1, 0, width // 2) for table in (cos, sin))
+    heads, half = node.attribute("num_heads", 0), node.attribute("rotary_embedding_dim", 0) // 2
+    if half:  # ONNX Runtime reads rows of this length, even if the tables declare longer ones.
+        rows = cos.shape[0]
+        cos, sin = (
+            sliced(table.reshape((table.spec.count,)), 0, 0, rows * half).reshape((rows, half))
+            for table in (cos, sin)
+        )
     if x.spec.rank == 3:
-        x = split_heads(x, node.attribute("num_heads", 0) or x.shape[2] // (2 * cos.shape[1] or 1))
+        x = split_heads(x, heads or x.shape[2] // (2 * cos.shape[1] or 1))
     if positions.spec.count == 1:  # That of the first token.
         positions = positions.cast(I64).reshape((1, 1)) + counting(x, x.shape[2])
     y = rotated(x, cos, sin, positions, node.attribute("interleaved", 0))
@@ -120,11 +164,11 @@ def _grouped_heads(node: Node) -> list[Tensor]:
         parts = [split_heads(node[position], count) for position, count in enumerate(counts)]
     else:
         parts = list(node.graph.apply_all(Split(1, counts), [split_heads(node[0], sum(counts))]))
-    for position, name in enumerate("qk") if node.optional(14) else ():
+    for position, name in enumerate("qk"):
         epsilon = node.attribute(f"{name}_norm_epsilon", node.attribute("qk_norm_epsilon", 1e-6))
-        parts[position] = parts[position].op(
-            "rmsnorm", node[14 + position], axis=3, epsilon=epsilon
-        )
+        if node.optional(14):
+            scale = node[14 + position]
+            parts[position] = parts[position].op("rmsnorm", scale, axis=3, epsilon=epsilon)
     return parts
 
 
@@ -156,7 +200,9 @@ def _present(node: Node, k: Tensor, v: Tensor, offsets: Tensor) -> tuple[Tensor,
 @converts("com.microsoft.GroupQueryAttention")
 def group_query_attention(node: Node) -> Outputs:
     unsupported = {12: "k_scale", 13: "v_scale", 16: "query_seqlens"}
-    node.refuse_options(unsupported, "sliding_window_cache", "kv_cache_bit_width")
+    node.refuse_options(unsupported, "sliding_window_cache", "kv_cache_bit_width", "qk_output")
+    for name in ("k_quant_type", "v_quant_type"):
+        node.choice(name, ("NONE",), "NONE")
     q, k, v = _grouped_heads(node)
     batch, heads, tokens, _ = q.shape
     lengths = node[5].cast(I64).reshape((batch,)) + 1
@@ -165,6 +211,9 @@ def group_query_attention(node: Node) -> Outputs:
         positions = _positions(node, offsets, tokens)
         interleaved = node.attribute("rotary_interleaved", 0)
         q, k = (rotated(x, node[7], node[8], positions, interleaved) for x in (q, k))
+    else:
+        node.ignore(7, 8, 9, "rotary_interleaved")
+    node.ignore(6)  # A cache that grows in a state has no need of the total length.
     keys, values = _present(node, k, v, offsets)
 
     window = node.attribute("local_window_size", -1)  # It counts the query's own position.
@@ -172,13 +221,14 @@ def group_query_attention(node: Node) -> Outputs:
         node.attribute("scale", 0.0) or usual_scale(q),
         causal=node.flag("causal", True),
         left_window=min(window, MAX_POSITION) - 1 if window > 0 else -1,
-        softcap=node.attribute("softcap", 0.0),
+        softcap=max(node.attribute("softcap", 0.0), 0.0),
     )
     bias = node.optional(10) and padded_to(node.ranked(10, 4), 3, keys.shape[2])
+    bias = node.graph.scalar(False, BOOL) if window == 0 else bias
     operands = contract.completed(q, keys, values, bias, offsets, lengths)
     unused_stream = node.graph.constant(np.zeros(2, np.int64))
     y, log_sum = node.graph.apply_all(contract, [*operands, unused_stream])
-    if node.optional(11) or node.attribute("smooth_softmax", 0) == 1:
+    if node.attribute("smooth_softmax", 0) == 1 or node.optional(11):
         # A sink is one more score, whose value is 0.
         sink = (node.optional(11) or zeros(q, (heads,))).widened().reshape((heads, 1))
         share = (log_sum - sink).op("sigmoid").reshape((*log_sum.shape, 1))

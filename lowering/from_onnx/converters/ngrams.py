@@ -87,7 +87,7 @@ def tf_idf_vectorizer(node: Node) -> Tensor:
             for distance in range(1, farthest + 1):
                 counts = _counted(counts, rows, grams, columns, distance)
     counts = counts.op("minimum", 1) if mode == "IDF" else counts
-    if mode != "TF" and (weights := node.attribute("weights", None)):
+    if (weights := node.attribute("weights", None)) and mode != "TF":
         if len(weights) != len(indexes):
             raise TegulaError(f"it needs {len(indexes)} weights, but has {len(weights)}")
         require_table(width)

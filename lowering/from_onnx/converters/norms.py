@@ -3,7 +3,10 @@
 import math
 from collections.abc import Sequence
 
+import onnx
+
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.norms import moments
 from ....support.elements import F32, F64
 from ....support.errors import TegulaError
@@ -15,12 +18,16 @@ _ALONG_AXIS = {"Softmax": "softmax", "LogSoftmax": "log_softmax", "Hardmax": "ha
 _NEVER_A_CLASS = -(2**62)
 
 
+def along_axis(name: str, x: Tensor, axis: int, opset: int) -> Tensor:
+    """Before opset 13, the operator runs over all axes from `axis` on."""
+    rows = x if opset >= 13 else x.reshape((*x.shape[:axis], math.prod(x.shape[axis:])))
+    return rows.op(name, axis=axis).reshape(x.shape)
+
+
 @converts(*_ALONG_AXIS)
 def softmax(node: Node) -> Tensor:
-    x, axis = node[0], node.axis(-1 if node.opset >= 13 else 1)
-    # Before opset 13 it runs over all axes from `axis` on.
-    rows = x if node.opset >= 13 else x.reshape((*x.shape[:axis], math.prod(x.shape[axis:])))
-    return rows.op(_ALONG_AXIS[node.proto.op_type], axis=axis).reshape(x.shape)
+    axis = node.axis(-1 if node.opset >= 13 else 1)
+    return along_axis(_ALONG_AXIS[node.proto.op_type], node[0], axis, node.opset)
 
 
 def _epsilon(node: Node) -> float:
@@ -45,32 +52,46 @@ def _normalized(node: Node, name: str, operands: Sequence[Tensor]) -> Tensor:
     return sum(bias, wide.op(name, *neutral, **settings) * scale).cast(x.element)
 
 
-@converts("LayerNormalization")
+def statistics(x: Tensor, axis: int, epsilon: float, *, rms: bool) -> tuple[Tensor, Tensor]:
+    """The mean, which an RMS norm takes as 0, and the reciprocal of the deviation."""
+    axes = tuple(range(axis, x.spec.rank))
+    if rms:
+        mean = zeros(x, x.shape_keeping(axes))
+        variance = x.op("square").op("reduce_mean", axes=axes).reshape(mean.shape)
+    else:
+        mean, variance = moments(x, axes)
+    return mean, (variance + epsilon).op("rsqrt")
+
+
+def _stashed(node: Node, x: Tensor) -> Tensor:
+    """In the type that `stash_type` asks for the statistics, if that is more than x's own has."""
+    return x.cast(F64) if node.attribute("stash_type", 1) == onnx.TensorProto.DOUBLE else x
+
+
+@converts("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def layer_normalization(node: Node) -> Outputs:
-    x = node[0]
-    bias = node.optional(2) or node.graph.scalar(0, x.element)
-    y = _normalized(node, "layernorm", [x, node[1], bias]).cast(x.element)
-    if len(node.proto.output) == 1:
+    """The last is ONNX Runtime's RMS norm. The result has the type of the scale."""
+    x, scale, rms = _stashed(node, node[0]), node[1], node.proto.op_type != "LayerNormalization"
+    bias = [] if rms else [node.optional(2) or node.graph.scalar(0, scale.element)]
+    y = _normalized(node, "rmsnorm" if rms else "layernorm", [x, scale, *bias]).cast(scale.element)
+    if not any(node.proto.output[1:]):
         return (y,)
-    mean, variance = moments(x.widened(), range(node.axis(-1), x.spec.rank))
     stash = element_of_code(node.attribute("stash_type", 1))
-    return y, mean.cast(stash), (variance + _epsilon(node)).op("rsqrt").cast(stash)
-
-
-@converts("RMSNormalization")
-def rms_normalization(node: Node) -> Tensor:
-    return _normalized(node, "rmsnorm", [node[0], node[1]]).cast(node[1].element)
+    mean, inverse = (
+        each.cast(stash) for each in statistics(x.widened(), node.axis(-1), _epsilon(node), rms=rms)
+    )
+    return (y, inverse) if rms else (y, mean, inverse)
 
 
 @converts("BatchNormalization")
 def batch_normalization(node: Node) -> Outputs:
     x, *vectors = _of_one_type([node[position] for position in range(5)])
-    if x.spec.rank == 1 or not node.flag("spatial", True):  # Each feature is its own channel.
+    if not node.flag("spatial", True) or x.spec.rank == 1:  # Each feature is its own channel.
         x = x.reshape((*x.shape[:1], math.prod(x.shape[1:])))
         vectors = [vector.reshape((vector.spec.count,)) for vector in vectors]
     running: list[Tensor] = []
+    momentum, given = node.attribute("momentum", 0.9), (node[3], node[4])
     if node.flag("training_mode"):
-        momentum, given = node.attribute("momentum", 0.9), (node[3], node[4])
         x, *vectors = map(Tensor.widened, (x, *vectors))
         seen = [m.reshape(x.shape[1:2]) for m in moments(x, [0, *range(2, x.spec.rank)])]
         for old, new, typed in zip(vectors[2:], seen, given, strict=True):
@@ -89,11 +110,12 @@ def instance_normalization(node: Node) -> Tensor:
 
 @converts("GroupNormalization")
 def group_normalization(node: Node) -> Tensor:
-    x, affine, groups = node[0], [node[1], node[2]], node.attribute("num_groups")
+    x, *affine = _of_one_type([_stashed(node, node[0]), node[1], node[2]])
+    groups = node.attribute("num_groups")
     if node.opset < 21 and groups > 0:  # The scale and the bias were then given for each group.
         shape = groups, math.prod(x.shape[1:2]) // groups
         affine = [part.reshape((groups, 1)).broadcast(shape).reshape((-1,)) for part in affine]
-    return x.op("groupnorm", *affine, groups=groups, epsilon=_epsilon(node))
+    return x.op("groupnorm", *affine, groups=groups, epsilon=_epsilon(node)).cast(node[0].element)
 
 
 @converts("LpNormalization")

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
 from ....dialects.ccuo.operators.int8 import Int8Conv, Int8Matmul
-from ....dialects.ccuo.operators.quantization import REALS, Dequantize, Quantize
+from ....dialects.ccuo.operators.quantization import REALS, Dequantize, Quantize, spread
 from ....support.elements import F32, FP8, U8, Element, Shape
 from ....support.errors import TegulaError
 from ....support.shapes import with_axis
@@ -38,6 +38,7 @@ def _granularity(node: Node, zero: Tensor) -> tuple[Tensor, Tensor, Shape]:
     """The scale, the zero point and the block, as `quantize` takes them."""
     scale, rank, size = node[1], node[0].spec.rank, node.attribute("block_size", 0)
     if scale.spec.count == zero.spec.count == 1:
+        node.ignore("axis")
         return scalar(scale), scalar(zero), ()
     axis = node.axis(1 if rank > 1 else 0)
     if size:
@@ -61,7 +62,11 @@ def quantize(node: Node) -> Tensor:
         raise TegulaError(f"the output_dtype is {asked}, but the zero point is {zero.spec}")
     scale, zero, block = _granularity(node, zero)
     saturate = node.flag("saturate", True) or zero.element not in FP8
-    return node.graph.apply(Quantize(block, saturate), _real(node[0]), _real(scale), zero)
+    x, code = node[0], node.attribute("precision", 0)
+    if code and (precision := element_of_code(code)) not in (F32, scale.element):
+        x = x.cast(precision) / spread(scale.cast(precision), x.shape, block)
+        scale = node.graph.scalar(1, F32).broadcast(scale.shape)
+    return node.graph.apply(Quantize(block, saturate), _real(x), _real(scale), zero)
 
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
@@ -136,8 +141,12 @@ def integer_conv(node: Node) -> Tensor:
     return _byte_conv(node, x, w, zero_point(node, 2, x.element), zero_point(node, 3, w.element))
 
 
-@converts("QLinearConv")
-def quantized_conv(node: Node) -> Tensor:
-    sums = biased(_byte_conv(node, node[0], node[3], node[2], node[5]), node.optional(8))
+def quantized_convolution(node: Node, x: Tensor) -> Tensor:
+    sums = biased(_byte_conv(node, x, node[3], node[2], node[5]), node.optional(8))
     multiplier = scalar(node[1]) * _along(node[4], 1, sums.spec.rank) / scalar(node[6])
     return requantized(sums, multiplier, node[7])
+
+
+@converts("QLinearConv")
+def quantized_conv(node: Node) -> Tensor:
+    return quantized_convolution(node, node[0])

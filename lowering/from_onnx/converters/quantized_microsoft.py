@@ -1,18 +1,22 @@
 """ONNX Runtime's own operators on quantised tensors."""
 
+import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.packing import UnpackBits
 from ....dialects.ccuo.operators.quantization import spread
-from ....dialects.ccuo.operators.reductions import Reduce, keeping_axes
 from ....dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ....dialects.ccuo.operators.shape import Pad
-from ....support.elements import F32, I32, U8
+from ....support.elements import F32, U8
 from ....support.errors import TegulaError
 from ....support.shapes import ceil_div, normalized_axis, with_axis
-from ..node import Node, converts
+from ..node import Node, Outputs, converts
+from .indexing import table_rows
+from .microsoft import embedded, normalized_embedding
+from .microsoft_attention import self_attention
 from .quantized import (
     byte_product,
     dynamically_quantized,
@@ -21,30 +25,91 @@ from .quantized import (
     scalar,
     zero_point,
 )
+from .recurrent import recurrent_layer
 
 
 def _plus(y: Tensor, bias: Tensor | None) -> Tensor:
     return y if bias is None else y + bias.broadcast(y.shape)
 
 
+def _is_one(scale: Tensor) -> bool:
+    return scale.shape in ((), (1,))
+
+
 def _real_product(
-    a: Tensor, b: Tensor, scales: Sequence[Tensor], zeros: Sequence[Tensor]
+    a: Tensor, b: Tensor, scales: Sequence[Tensor], zeros: Sequence[Tensor], bias: Tensor | None
 ) -> Tensor:
-    return (byte_product(a, b, *zeros).cast(F32) * product_scale(*scales)).cast(scales[1].element)
+    """The scales broadcast to the product. ONNX Runtime's optimiser writes them in either order.
+
+    Only one number, and one for each column of b, apply before the bias is added.
+    """
+    (a_scale, b_scale), element = scales, scales[1].element
+    if _is_one(a_scale):
+        is_swapped = b_scale.shape[-2:-1] not in ((), (1,))
+    else:
+        is_swapped = a_scale.spec.rank == 1 or a_scale.shape[-1] != 1
+    a_scale, b_scale = (b_scale, a_scale) if is_swapped else (a_scale, b_scale)
+    is_by_column = b_scale.spec.rank <= 1 or b_scale.shape == (*b.shape[:-2], 1, b.shape[-1])
+    rows = a.reshape((1, *a.shape)) if a.spec.rank == 1 and b.spec.rank > 1 else a
+    y, one = byte_product(rows, b, *zeros).cast(F32), a.graph.scalar(1, F32)
+    early, late = list[Tensor](), list[Tensor]()
+    for scale, is_early in ((a_scale, _is_one(a_scale)), (b_scale, is_by_column)):
+        (early if is_early or not bias else late).append(scale.cast(F32))
+    y = _plus(y * functools.reduce(Tensor.__mul__, early or [one]), bias and bias.cast(F32))
+    y = functools.reduce(Tensor.__mul__, late, y).cast(element)
+    return y if rows is a else y.reshape((*y.shape[:-2], y.shape[-1]))
 
 
 @converts("com.microsoft.MatMulIntegerToFloat")
 def integer_product_to_float(node: Node) -> Tensor:
     a, b = node[0], node[1]
     zeros = zero_point(node, 4, a.element), zero_point(node, 5, b.element)
-    return _plus(_real_product(a, b, (node[2], node[3]), zeros), node.optional(6))
+    return _real_product(a, b, (node[2], node[3]), zeros, node.optional(6))
 
 
 @converts("com.microsoft.DynamicQuantizeMatMul")
 def dynamically_quantized_product(node: Node) -> Tensor:
-    (a, scale, zero), b = dynamically_quantized(node[0]), node[1]
+    (a, scale, zero), b = dynamically_quantized(node[0].widened()), node[1]
     zeros = zero, zero_point(node, 3, b.element)
-    return _plus(_real_product(a, b, (scale, node[2]), zeros), node.optional(4))
+    return _real_product(a, b, (scale, node[2]), zeros, node.optional(4))
+
+
+@converts("com.microsoft.QAttention")
+def quantized_attention(node: Node) -> Outputs:
+    x, weights = node.ranked(0, 3), node.ranked(1, 2)
+    zeros = zero_point(node, 6, x.element), zero_point(node, 7, weights.element)
+    scales = scalar(node[3]).widened(), node[4].widened()
+    projected = _real_product(x, weights, scales, zeros, node[2])
+    results = self_attention(node, projected, node.optional(5), node.optional(8), None)
+    return [y.cast(node[2].element) for y in results]
+
+
+@converts("com.microsoft.QEmbedLayerNormalization")
+def quantized_embed_normalization(node: Node) -> Outputs:
+    def real(at: int, codes: Tensor) -> Tensor:
+        """The five scales follow the mask, and the five zero points follow those."""
+        return codes.op("dequantize", scalar(node[at + 6]), scalar(node[at + 11]))
+
+    total = embedded(node, lambda at, ids: real(at, table_rows(node[at], ids)), None)
+    return normalized_embedding(node, total, real(5, node[5]), real(6, node[6]))
+
+
+@converts("com.microsoft.DynamicQuantizeLSTM")
+def quantized_lstm(node: Node) -> Outputs:
+    """With sequence_lens, ONNX Runtime's ranges would depend on what its buffers happen to hold."""
+    node.refuse_options({4: "sequence_lens"})
+
+    def weights(position: int, first: int) -> Tensor:
+        codes = node.ranked(position, 3)
+        scale, zero = (node[n].reshape((codes.shape[0], 1, -1)) for n in (first, first + 1))
+        return codes.op("dequantize", scale, zero).transpose((0, 2, 1))
+
+    def rounded(x: Tensor) -> Tensor:
+        codes, scale, zero = dynamically_quantized(x)
+        return codes.op("dequantize", scale, zero)
+
+    inputs = [rounded(node[0]), weights(1, 8), weights(2, 10), *node.inputs[3:]]
+    return recurrent_layer(replace(node, inputs=inputs), "LSTM", rounded)
 
 
 @converts("com.microsoft.QGemm")
@@ -60,46 +125,6 @@ def quantized_gemm(node: Node) -> Tensor:
     return requantized(sums, scale / scalar(node[7]), zero_point(node, 8, a.element))
 
 
-def _parameters(node: Node, position: int, like: Tensor) -> tuple[Tensor, Tensor]:
-    """The scale at this position, and the zero point after it."""
-    return scalar(node[position]), scalar(zero_point(node, position + 1, like.element))
-
-
-def _real(node: Node, position: int) -> Tensor:
-    return node[position].op("dequantize", *_parameters(node, position + 1, node[position]))
-
-
-@converts("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
-def quantized_binary(node: Node) -> Tensor:
-    a, b = _real(node, 0), _real(node, 3)
-    y = a + b if node.proto.op_type == "QLinearAdd" else a * b
-    return y.op("quantize", *_parameters(node, 6, node[0]))
-
-
-@converts("com.microsoft.QLinearSigmoid")
-def quantized_sigmoid(node: Node) -> Tensor:
-    return _real(node, 0).op("sigmoid").op("quantize", *_parameters(node, 3, node[0]))
-
-
-@converts("com.microsoft.QLinearConcat")
-def quantized_concat(node: Node) -> Tensor:
-    result = _parameters(node, 0, node[2])
-    first, *others = (
-        _real(node, at).op("quantize", *result) for at in range(2, len(node.inputs), 3)
-    )
-    return first.op(
-        "concat", *others, axis=normalized_axis(node.attribute("axis", like=0), first.spec.rank)
-    )
-
-
-@converts("com.microsoft.QLinearGlobalAveragePool")
-def quantized_global_average(node: Node) -> Tensor:
-    x, first = node[0], 1 if node.flag("channels_last") else 2
-    total = Reduce("add", tuple(range(first, first + x.spec.rank - 2)))
-    sums = keeping_axes(total, x.cast(I32) - scalar(node[2]).cast(I32))
-    return requantized(sums, scalar(node[1]) / (scalar(node[3]) * total.length(x.shape)), node[4])
-
-
 def _bits(node: Node) -> int:
     if (bits := node.attribute("bits", 4)) not in (2, 4, 8):
         raise TegulaError(f"codes must have 2, 4 or 8 bits, but have {bits}")
@@ -113,6 +138,7 @@ def _unpacked(words: Tensor, bits: int, count: int) -> Tensor:
 @converts("com.microsoft.MatMulNBits")
 def weight_only_product(node: Node) -> Tensor:
     """`accuracy_level` is the least accuracy that is asked for, so f32 always meets it."""
+    node.ignore("accuracy_level")
     x, bits = node[0], _bits(node)
     k, n, size = (node.attribute(name, like=0) for name in ("K", "N", "block_size"))
     if node.optional(4) is not None or node.attribute("weight_prepacked", 0):
@@ -135,7 +161,8 @@ def weight_only_product(node: Node) -> Tensor:
 def gather_block_quantized(node: Node) -> Tensor:
     """Only what is gathered is unpacked and scaled."""
     data, indices, scales, zeros = node[0], node[1], node[2], node.optional(3)
-    rank, bits = data.spec.rank, _bits(node) if data.element == U8 else U8.bits
+    rank, bits = data.spec.rank, _bits(node)
+    bits = bits if data.element == U8 else U8.bits  # Other types have one code in each element.
     axis = normalized_axis(node.attribute("gather_axis", 0), rank)
     blocked = normalized_axis(node.attribute("quantize_axis", 1), rank)
     shape = *data.shape[:-1], data.shape[-1] * U8.bits // bits

@@ -1,7 +1,8 @@
 """RNN, GRU and LSTM: one GEMM for the inputs of all steps, and then a loop over a cell."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import zeros
@@ -19,6 +20,7 @@ _KINDS: dict[str, tuple[type[Cell], tuple[bytes, ...]]] = {
     "GRU": (GruCell, (b"Sigmoid", b"Tanh")),
     "LSTM": (LstmCell, (b"Sigmoid", b"Tanh", b"Tanh")),
 }
+_Rounding: TypeAlias = Callable[[Tensor], Tensor] | None
 _SPELLINGS = {name.replace("_", ""): name for name in ACTIVATIONS}
 
 
@@ -33,8 +35,8 @@ def _activations(node: Node, usual: tuple[bytes, ...]) -> Iterator[str]:
         yield f"{name}({own})" if own else name
 
 
-def _cells(node: Node, directions: int) -> Iterator[Cell]:
-    kind, usual = _KINDS[node.proto.op_type]
+def _cells(node: Node, op_type: str, directions: int) -> Iterator[Cell]:
+    kind, usual = _KINDS[op_type]
     names, clip = list(_activations(node, usual * directions)), node.attribute("clip", math.inf)
     if len(names) < (needed := len(usual) * directions):
         raise TegulaError(f"it needs {needed} activations, but has {len(names)}")
@@ -80,7 +82,7 @@ class _Layer:
             .widened()
         )
 
-    def run(self, cell: Cell, direction: int, *, is_backwards: bool) -> Tensors:
+    def run(self, cell: Cell, direction: int, rounded: _Rounding, *, is_backwards: bool) -> Tensors:
         """The hidden state at every step, and then the last states."""
         graph, size, rows = self._node.graph, self._size, cell.GATES * self._size
         weights = self._input(1, direction, (rows, self._x.shape[2]))
@@ -99,7 +101,10 @@ class _Layer:
 
         def advance(turn: Tensor, old: Tensors) -> Tensors:
             step = self._steps - 1 - turn if is_backwards else turn
-            new = graph.apply_all(cell, [inputs.op("gather", step, axis=0), recurrence, *old, *own])
+            seen = [rounded(old[0]), *old[1:]] if rounded else old
+            new = graph.apply_all(
+                cell, [inputs.op("gather", step, axis=0), recurrence, *seen, *own]
+            )
             if self._lengths is None:
                 return [*new, new[0]]
             is_live = step < self._lengths
@@ -113,12 +118,16 @@ class _Layer:
 
 @converts(*_KINDS)
 def recurrent(node: Node) -> Outputs:
+    return recurrent_layer(node, node.proto.op_type)
+
+
+def recurrent_layer(node: Node, op_type: str, rounded: _Rounding = None) -> Outputs:
+    """Each cell gets the hidden state `rounded`, if that is given."""
     direction = node.choice("direction", _BACKWARDS, "forward")
     ways = _BACKWARDS[direction]
     layer = _Layer(node, len(ways))
-    runs = [
-        layer.run(cell, n, is_backwards=ways[n]) for n, cell in enumerate(_cells(node, len(ways)))
-    ]
+    cells = enumerate(_cells(node, op_type, len(ways)))
+    runs = [layer.run(cell, n, rounded, is_backwards=ways[n]) for n, cell in cells]
     history, *last = (  # The directions go before the batch.
         stacked(parts, parts[0].spec.rank - 2).cast(node[0].element)
         for parts in zip(*runs, strict=True)

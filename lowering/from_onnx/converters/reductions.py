@@ -49,9 +49,9 @@ def reduced_axes(node: Node) -> tuple[int, ...]:
 def reduce(node: Node) -> Tensor:
     """Over no axes, what comes before and after the sum still applies."""
     x, axes = node[0], reduced_axes(node)
-    if not axes and node.proto.op_type in (*_COMBINERS, "ReduceMean"):
-        return x
-    return _shaped(node, _reduced(node.proto.op_type, x, axes), axes).cast(x.element)
+    is_idle = not axes and node.proto.op_type in (*_COMBINERS, "ReduceMean")
+    y = x if is_idle else _reduced(node.proto.op_type, x, axes)
+    return _shaped(node, y, axes).cast(x.element)
 
 
 @converts("ArgMax", "ArgMin")
@@ -75,5 +75,6 @@ def log_cumulative_sum(node: Node) -> Tensor:
 @converts("TopK")
 def top_k(node: Node) -> Outputs:
     k = node.attribute("k") if node.opset < 10 else int(node.number(1))
+    node.ignore("sorted")  # Otherwise any order will do.
     contract = Topk(node.axis(-1), k, node.flag("largest", True))
     return node.graph.apply_all(contract, [node[0]])

@@ -17,14 +17,6 @@ from ....support.errors import TegulaError, unknown
 from ..node import Node, converts
 
 _PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
-_ACTIVATIONS = {  # Each one's operator, and its parameters.
-    "Relu": ("relu",),
-    "Tanh": ("tanh",),
-    "Sigmoid": ("sigmoid",),
-    "LeakyRelu": ("leaky_relu", "alpha"),
-    "HardSigmoid": ("hard_sigmoid", "alpha", "beta"),
-    "Clip": ("clamp", "low", "high"),
-}
 
 
 def _listed(node: Node, name: str) -> tuple[int, ...]:
@@ -40,9 +32,9 @@ def _auto_pad(node: Node) -> str:
 def window_of(node: Node, extents: Sequence[int], kernel: Sequence[int]) -> Window:
     """From the attributes `strides`, `dilations`, `pads` and `auto_pad`."""
     padding = _auto_pad(node)
-    pads = _listed(node, "pads") if padding == "NOTSET" else ()
+    pads = _listed(node, "pads")
     steps = _listed(node, "strides"), _listed(node, "dilations")
-    window = Window.over(tuple(extents), kernel, *steps, pads)
+    window = Window.over(tuple(extents), kernel, *steps, pads if padding == "NOTSET" else ())
     return window.same(extra_first=padding == "SAME_LOWER") if "SAME" in padding else window
 
 
@@ -67,26 +59,14 @@ def biased(sums: Tensor, bias: Tensor | None) -> Tensor:
     return sums + bias.cast(sums.element).reshape((*bias.shape, *[1] * (sums.spec.rank - 2)))
 
 
-def _convolved(node: Node) -> Tensor:
+def convolved(node: Node) -> Tensor:
     x, w = node[0], node[1]
     return biased(node.graph.apply(conv_of(node, x, w), x, w), node.optional(2))
 
 
 @converts("Conv")
 def conv(node: Node) -> Tensor:
-    return _convolved(node).cast(node[0].element)
-
-
-@converts("com.microsoft.FusedConv")
-def fused_conv(node: Node) -> Tensor:
-    y, activation = _convolved(node), node.choice("activation", _ACTIVATIONS)
-    name, *parameters = _ACTIVATIONS[activation]
-    values = node.attribute("activation_params", [], like=[0.0])
-    require_each("activation_params", values, len(parameters))
-    if addend := node.optional(3):
-        y = y + addend.cast(y.element)
-    named = dict(zip(parameters, values, strict=True))
-    return (y.op(name, *values) if name == "clamp" else y.op(name, **named)).cast(node[0].element)
+    return convolved(node).cast(node[0].element)
 
 
 @converts("DeformConv")
@@ -136,8 +116,8 @@ def col2im(node: Node) -> Tensor:
     return windows.apply(Fold(window.extents, window.strides, window.dilations, window.pads))
 
 
-def _pooling(node: Node) -> dict[str, Any]:
-    window = window_of(node, spatial(node[0].spec), node.attribute("kernel_shape"))
+def pooling(node: Node, x: Tensor) -> dict[str, Any]:
+    window = window_of(node, spatial(x.spec), node.attribute("kernel_shape"))
     steps = {"strides": window.strides, "dilations": window.dilations, "pads": window.pads}
     return {
         "kernel_shape": window.kernel,
@@ -148,8 +128,8 @@ def _pooling(node: Node) -> dict[str, Any]:
 @converts("MaxPool")
 def max_pool(node: Node) -> Sequence[Tensor]:
     x = node[0]
-    results = node.graph.apply_all(MaxPool(**_pooling(node), indices=node.wants(1)), [x])
-    if not (node.wants(1) and node.attribute("storage_order", 0) and x.spec.count):
+    results = node.graph.apply_all(MaxPool(**pooling(node, x), indices=node.wants(1)), [x])
+    if not (node.flag("storage_order") and node.wants(1) and x.spec.count):
         return results
     # The channels stay in order, and within each the first axis is the fastest.
     (peaks, rest), image = results, x.shape[2:]
@@ -171,12 +151,12 @@ def max_unpool(node: Node) -> Tensor:
 @converts("AveragePool")
 def average_pool(node: Node) -> Tensor:
     counted = node.flag("count_include_pad")
-    return node[0].apply(AvgPool(**_pooling(node), count_include_pad=counted))
+    return node[0].apply(AvgPool(**pooling(node, node[0]), count_include_pad=counted))
 
 
 @converts("LpPool")
 def lp_pool(node: Node) -> Tensor:
-    return node[0].apply(LpPool(**_pooling(node), p=node.attribute("p", 2)))
+    return node[0].apply(LpPool(**pooling(node, node[0]), p=node.attribute("p", 2)))
 
 
 @converts("GlobalAveragePool")

@@ -52,14 +52,12 @@ def converter_for(node: Node) -> Converter:
             subject = f"its input {node.proto.input[position]!r} of {described(x.extents)}"
             raise TegulaError(f"it needs static shapes, but {subject} grows with the state")
     is_needed = any(isinstance(x, Bounded) or graph.varies(x) for x in node.inputs if x)
-    return rule.convert if rule and is_needed else CONVERTERS[op_type]
+    return rule.convert if rule and is_needed else Node.converted
 
 
 def on_buffers(node: Node, *inputs: Tensor) -> Outputs:
     """What the operator's own converter gives, with these in place of the first inputs."""
-    changed = dataclasses.replace(node, inputs=[*inputs, *node.inputs[len(inputs) :]])
-    made = CONVERTERS[qualified(node.proto)](changed)
-    return (made,) if isinstance(made, Tensor) else made
+    return dataclasses.replace(node, inputs=[*inputs, *node.inputs[len(inputs) :]]).converted()
 
 
 def with_extents(outputs: Outputs, extents: Extents) -> Outputs:
