@@ -22,6 +22,11 @@ from .protos import (
 
 FAMILIES = import_all(converters.__name__)
 FIRST_OPSET = 7  # Earlier ones broadcast by other rules.
+_BLOCKED_LAYOUTS = "com.microsoft.nchwc."
+_BLOCKED_HINT = (
+    "ONNX Runtime laid this model out for one kind of CPU: give the original,"
+    " or optimise it with ORT_ENABLE_EXTENDED"
+)
 
 
 def refuse_unsupported(model: onnx.ModelProto) -> None:
@@ -35,7 +40,8 @@ def refuse_unsupported(model: onnx.ModelProto) -> None:
         listed = "; ".join(
             f"{what} ({some_places(list(places))})" for what, places in missing.items()
         )
-        raise TegulaError(f"not supported: {listed}")
+        is_blocked = any(what.startswith(_BLOCKED_LAYOUTS) for what in missing)
+        raise TegulaError(f"not supported: {listed}", notes=[_BLOCKED_HINT] if is_blocked else [])
 
 
 def _missing_operators(

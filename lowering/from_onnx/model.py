@@ -1,5 +1,6 @@
 """Reads an ONNX model, and converts its graph for given sizes of its named dimensions."""
 
+import hashlib
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -7,13 +8,16 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from ...support.arrays import raw_bytes
+from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
 from ...support.signature import Port, specialized
 from ...support.state import StateLayout
+from ...support.weights import digest_of
 from ..parts import Part
 from .coverage import refuse_unsupported
 from .external import Locator, beside
-from .protos import element_of_code, names_in
+from .protos import array_of, element_of_code, names_in
 from .reading import Snapshot, copy_model, read_model
 from .stages import Stage
 from .structure import check_structure
@@ -51,6 +55,19 @@ class OnnxModel:
     def files(self) -> Sequence[Path]:
         """The model's file and those of its external data. A `ModelProto` has none."""
         return self._snapshot.files
+
+    def digest(self) -> str:
+        """Of its nodes and weights, wherever they came from."""
+        proto, total = self._proto, hashlib.sha256()
+        for message in (*proto.opset_import, *proto.functions, *self._graph.node):
+            total.update(message.SerializeToString(deterministic=True))
+        for tensor in self._graph.initializer:
+            if stored := self._snapshot.stored.get(tensor.name):
+                spec, data = stored.spec, stored.weight.digest
+            else:
+                spec, data = TensorSpec.of(array := array_of(tensor)), digest_of(raw_bytes(array))
+            total.update(f"{tensor.name!r} {spec} {data}".encode())
+        return total.hexdigest()
 
     @staticmethod
     def of(proto: onnx.ModelProto) -> "OnnxModel":

@@ -135,6 +135,13 @@ def test_a_model_does_not_change_with_its_files(is_external, tmp_path):
     assert (run(model, np.ones((3, 1), "f4"))[0] == 2).all()
 
 
+@pytest.mark.parametrize("count", [1, 100, 5000])
+def test_a_digest_follows_the_weights_and_not_their_source(count, tmp_path):
+    onnx.save(scaling(2, count), path := tmp_path / "m.onnx", save_as_external_data=True)
+    same, other = (OnnxModel.of(scaling(factor, count)).digest() for factor in (2, 3))
+    assert OnnxModel.load(path).digest() == same != other
+
+
 def test_a_model_that_is_replaced_while_it_is_read_is_refused(tmp_path):
     def replacing(location):
         onnx.save(scaling(2, 1), path)

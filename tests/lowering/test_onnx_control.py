@@ -110,7 +110,9 @@ def test_a_shape_that_is_an_input_costs_no_launch(tmp_path):
         run(model, x, [4, 4])
     onnx.save(proto, path := tmp_path / "m.onnx")
     np.save(tmp_path / "s.npy", np.array([3, 2]))
-    outcome = tegula_command("run", path, "--input", f"s={tmp_path / 's.npy'}", "--check", "--json")
+    outcome = tegula_command(
+        "run", path, "--input", f"s={tmp_path / 's.npy'}", "--random-inputs", "--check", "--json"
+    )
     assert json.loads(outcome.out)["outputs"] == {"y": "3x2xf32"}
 
 
@@ -123,7 +125,10 @@ def test_an_initializer_that_is_an_input_can_be_overridden(tmp_path):
     onnx.save(proto, path := tmp_path / "m.onnx")
     np.save(zeros := tmp_path / "zeros.npy", np.zeros(3, np.float32))
     assert (
-        tegula_command("run", path, "--input", f"w={zeros}", "--expect", f"y={zeros}").status == 0
+        tegula_command(
+            "run", path, "--input", f"w={zeros}", "--random-inputs", "--expect", f"y={zeros}"
+        ).status
+        == 0
     )
 
 
