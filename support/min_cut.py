@@ -15,7 +15,8 @@ def least_cut(
     """The smallest set that holds all of `inside` and none of `outside`, of those with a least cut.
 
     A group becomes one edge of its weight, which all its nodes enter and leave freely (Lawler,
-    1973). The flow through that network is raised along shortest paths until none is left.
+    1973). The flow through that network is raised along shortest paths until none is left. One
+    search serves all the paths that it finds, since a deep network has many that are short.
     """
     source, sink, weighted = object(), object(), list(groups)
     unlimited = 1 + sum(weight for _, weight in weighted)
@@ -32,24 +33,26 @@ def least_cut(
             connect(own, entry, unlimited)
             connect(exit, own, unlimited)
     while sink in (came_from := _search(room, source, sink)):
-        path: list[tuple[Hashable, Hashable]] = [(came_from[sink], sink)]
-        while (end := path[-1][0]) is not source:
-            path.append((came_from[end], end))
-        flow = min(room[start][end] for start, end in path)
-        for start, end in path:
-            room[start][end] -= flow
-            room[end][start] += flow
+        for last in (node for node in came_from if sink in room[node]):
+            path: list[tuple[Hashable, Hashable]] = [(last, sink)]
+            while (start := path[-1][0]) is not source and room[start][path[-1][1]]:
+                path.append((came_from[start], start))
+            flow = min(room[start][end] for start, end in path)
+            for start, end in path:
+                room[start][end] -= flow
+                room[end][start] += flow
     return {*inside, *(node for nodes, _ in weighted for node in nodes if node in came_from)}
 
 
 def _search(
     room: defaultdict[Hashable, dict[Hashable, int]], source: Hashable, sink: Hashable
 ) -> dict[Hashable, Hashable]:
-    """Breadth first, until the sink is found: what is reached, and from where."""
+    """Breadth first, and not through the sink: what is reached, and from where."""
     came_from, waiting = {source: source}, deque([source])
-    while waiting and sink not in came_from:
+    while waiting:
         for end, capacity in room[start := waiting.popleft()].items():
             if capacity and end not in came_from:
                 came_from[end] = start
-                waiting.append(end)
+                if end is not sink:
+                    waiting.append(end)
     return came_from

@@ -121,7 +121,7 @@ class AssignLayouts(ModulePass):
             dense = {each: filters for each in own if (filters := _filters(each))}
             wanting: list[Operation] = [x for x in dense if dense[x] >= self.filters]
             assignment = _Assignment(block, Storage(self.block * (self.layout == BLOCKED)))
-            chosen = assignment.chosen(wanting, [x for x in dense if x not in wanting])
+            chosen = assignment.chosen(wanting, [x for x in dense if dense[x] < self.filters])
             for each in each_rewrite("convert", chosen):
                 assignment.rewrite(each)
         if convolutions:

@@ -1,9 +1,13 @@
 """Algebraic rules that hold for every value, NaN, infinity and the sign of zero included."""
 
 import math
+from bisect import bisect
 from dataclasses import dataclass, replace
+from itertools import accumulate
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from xdsl.ir import Operation
 
 from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
@@ -54,18 +58,23 @@ def merge_views(x: Tensor, match: Match) -> Tensor | None:
     return shortened(match.root) if may_shrink and match.root.spec.count else None
 
 
+# Where the parts of a concat start. A wide one often has as many slices as parts.
+_STARTS = WeakKeyDictionary[Operation, list[int]]()
+
+
 @rule(op("slice", op("concat", name="whole")))
 def slice_one_part(whole: Tensor, match: Match) -> Tensor | None:
-    cut, concat = match.root.contract, whole.contract
-    assert isinstance(cut, Slice) and isinstance(concat, Concat)
+    cut, concat, owner = match.root.contract, whole.contract, whole.value.owner
+    assert isinstance(cut, Slice) and isinstance(concat, Concat) and isinstance(owner, Operation)
     axis = concat.axis
-    first = cut.starts[axis]
-    for part in operands_of(whole):
-        last = first + (cut.shape[axis] - 1) * cut.steps[axis]
-        if 0 <= min(first, last) <= max(first, last) < part.shape[axis]:
-            return part.apply(replace(cut, starts=with_axis(cut.starts, axis, first)))
-        first -= part.shape[axis]
-    return None
+    if owner not in _STARTS:
+        _STARTS[owner] = [0, *accumulate(part.shape[axis] for part in operands_of(whole))]
+    starts, first = _STARTS[owner], cut.starts[axis]
+    last, number = first + (cut.shape[axis] - 1) * cut.steps[axis], bisect(starts, first) - 1
+    if not cut.shape[axis] or not starts[number] <= last < starts[number + 1]:
+        return None
+    within = replace(cut, starts=with_axis(cut.starts, axis, first - starts[number]))
+    return whole.graph.tensor(owner.operands[number]).apply(within)
 
 
 @rule(op("pow", "x", 2))

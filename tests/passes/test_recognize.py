@@ -139,6 +139,9 @@ def shown(q, k, v):
         (shown, 3, "its weights have another user"),
         (lambda q, k, v: (q @ turned(k)).op("relu").op("softmax", axis=3) @ v, 3, "'relu' that is no scale or mask"),
         (lambda q, k, v: (q @ turned(k)).cast("f8E5M2").cast("f32").op("softmax", axis=3) @ v, 3, "'cast' that is no scale or mask"),
+        (lambda q, k, v: (q @ turned(k)).cast("f16").cast("f32").op("softmax", axis=3) @ v, 3, "'cast' that is no scale or mask"),
+        (lambda q, k, v: ((q @ turned(k)).cast("f64") + np.where(CAUSAL, 0, -1e300)).cast("f32").op("softmax", axis=3) @ v, 3, "'cast' that is no scale or mask"),
+        (lambda q, k, v: ((q * 1e20) @ (turned(k) * 1e20)).op("softmax", axis=3) @ v, 3, "too far from 1"),
         (lambda x: rotate_half(x, RNG.standard_normal((5, 8))), 1, "the same for both halves"),
     ],
 )  # fmt: skip
