@@ -53,6 +53,10 @@ class Opened(Protocol):
         """Usually the only one: a new module, with these sizes for the named dimensions."""
         ...
 
+    def digest(self) -> str:
+        """Of its graph and its weights, wherever they are stored."""
+        ...
+
 
 @runtime_checkable
 class Growable(Protocol):

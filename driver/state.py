@@ -1,5 +1,6 @@
 """`state=` and `capacity=`: which outputs are the next run's inputs, and how far they may grow."""
 
+import dataclasses
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -33,6 +34,9 @@ class Stateful:
 
     def overriding(self, names: Collection[str]) -> Opened:
         return Stateful(self.plain.overriding(names), self.layout)
+
+    def digest(self) -> str:
+        return self.layout.model
 
     def completed(self, sample: Mapping[str, Any]) -> dict[str, Any]:
         """Inputs for the plain source, with a new state's arrays for those that are not given."""
@@ -68,7 +72,7 @@ class Stateful:
         return part
 
     def _connect(self, entry: func.FuncOp, pair: Pair) -> None:
-        """What is written in part is written in place. The rest survives a run that fails."""
+        """What is written in part is written in place."""
         inputs, outputs = inputs_of(entry), outputs_of(entry)
         if (new := outputs[pair.output]) != (old := inputs[pair.input]):
             port = next(port for port in self.inputs if port.name == pair.input)
@@ -101,7 +105,8 @@ def with_state(source: Opened, state: Any, capacity: Any, *, has_padding: bool) 
     if has_padding:
         notes = ["give the tokens in chunks of the buckets' sizes, with a bucket of 1 for the rest"]
         raise TegulaError("a model with a state cannot be padded: that would enter it", None, notes)
-    return Stateful(source, _layout(source, _paired(source, state), _capacities(source, capacity)))
+    layout = _layout(source, _paired(source, state), _capacities(source, capacity))
+    return Stateful(source, dataclasses.replace(layout, model=source.digest()))
 
 
 def _paired(source: Opened, state: Any) -> dict[str, Port]:

@@ -1,9 +1,11 @@
-"""Each way of installing runs the example from outside the checkout."""
+"""Each way of installing runs the example from outside the checkout, and the lower bounds hold."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import venv
 
 import pytest
@@ -50,3 +52,25 @@ def test_an_installed_copy_runs_the_example(way, repository, tmp_path):
     arguments = "block.onnx", "--dim", "tokens=8"
     assert "matches" in call(scripts / "tegula", "run", *arguments, "--check", cwd=tmp_path)
     assert "ccuo.softmax" in call(scripts / "tegula-opt", *arguments, cwd=tmp_path)
+
+
+AT_LOWEST_VERSIONS = [
+    *["dialects/test_narrow_types.py", "driver/test_model.py", "driver/test_sources.py"],
+    *["driver/test_weights.py", "lowering/test_from_onnx.py", "lowering/test_onnx_quantized.py"],
+    "driver/test_files.py::test_the_commands",
+]
+
+
+def test_a_sample_passes_at_the_lowest_versions(repository, tmp_path):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    requirements = [*project["dependencies"], *project["optional-dependencies"]["hub"]]
+    pins = [re.sub("[>~]=", "==", each) for each in requirements]
+    assert all("==" in pin for pin in pins)
+    venv.create(tmp_path / "venv", with_pip=True)
+    scripts, tools = (
+        tmp_path / "venv" / "bin",
+        ["pytest", "hypothesis", "onnxruntime", "cryptography"],
+    )
+    call(scripts / "pip", "install", repository, *pins, *tools, cwd=tmp_path)
+    files = [f"tests/{name}" for name in AT_LOWEST_VERSIONS]
+    call(scripts / "pytest", "--quiet", "-m", "not full", *files, cwd=repository)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import json
+import pickle
 import runpy
 import subprocess
 import sys
@@ -217,6 +218,47 @@ def test_ir_may_have_a_state_and_what_it_writes_in_part_stays_in_place():
         model.run({"arg1": [[n] * 3], "arg2": n % 2}, state=state)["out1"][0] for n in (1, 2, 3)
     ]
     assert (sums, state._buffers[0].ctypes.data) == ([1, 3, 5], address)
+
+
+COUNTS = """(float[4] counts, int64[2] at, int64 pick) => (float y, float[4] next)
+    <float[2] step={1, 1}> { next = ScatterElements<reduction="add">(counts, at, step)
+    y = Gather(next, pick) }"""
+
+
+def counter(text=COUNTS, **options):
+    return tegula.compile(model_of(text), state={"next": "counts"}, **options)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"pick": 9}, {"at": [2, 9]}], ids=["after a write", "within one"]
+)
+def test_a_failed_call_leaves_the_state_as_it_was(wrong):
+    state, inputs = (model := counter()).state(), {"at": [0, 1], "pick": 0}
+    for count in (1, 2):
+        assert model.run(inputs, state=state)["y"] == count
+        for _ in range(2):
+            with pytest.raises(tegula.TegulaError, match="index 9 is out of range"):
+                model.run(inputs | wrong, state=state)
+            assert state.arrays()["counts"].tolist() == [count, count, 0, 0]
+
+
+def test_a_state_suits_only_its_own_graph_and_weights():
+    inputs, state = {"at": [0, 1], "pick": 0}, counter(target="reference").state()
+    assert counter().run(inputs, state=state)["y"] == 1
+    for text in (COUNTS.replace("{1, 1}", "{5, 1}"), COUNTS.replace('"add"', '"max"')):
+        other = counter(text, target="reference")
+        with pytest.raises(tegula.TegulaError, match="another model's, with other graph or weig"):
+            other.run(inputs, state=state)
+        assert other.state(state.arrays()).arrays()["counts"].tolist() == [1, 1, 0, 0]
+
+
+def test_a_pickled_state_goes_on_in_another_compile(model, whole):
+    assert_goes_on(model, state := model.state(), whole, 4, 1)
+    other = tegula.compile(
+        decoder("optimum"), **OPTIONS | {"dims": {"batch": 1}}, target="reference"
+    )
+    assert_goes_on(other, pickle.loads(pickle.dumps(state)), whole, 3)
+    assert_goes_on(model, state, whole, 4)
 
 
 def test_a_file_is_compiled_again_from_its_graph(saved, whole, monkeypatch, caplog):
