@@ -42,8 +42,10 @@ def known_scalar(value: SSAValue) -> float | None:
 
 def fold(contract: Contract, operands: Sequence[SSAValue]) -> list[Array] | None:
     """The results, if the operands are known and the results take no more room than they do."""
+    if isinstance(contract, Broadcast):  # First, or a chain of them takes quadratic time.
+        return None
     sources = [source for operand in operands if (source := constant_source(operand))]
-    if len(sources) < len(operands) or isinstance(contract, Broadcast):
+    if len(sources) < len(operands):
         return None
     specs = [spec_of(operand) for operand in operands]
     results, stored = contract.results(specs), sum(spec_of(x.result).count for x in set(sources))
