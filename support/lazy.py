@@ -4,10 +4,13 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from .forking import importing
+
+T = TypeVar("T")
 
 
 def imported(module: str, name: str, package: str | None) -> Any:
@@ -35,3 +38,14 @@ def import_all(package: str) -> list[ModuleType]:
     folders = importlib.import_module(package).__path__
     names = (module.name for module in pkgutil.iter_modules(folders))
     return [importlib.import_module(f"{package}.{name}") for name in names]
+
+
+class cached_property(functools.cached_property[T]):
+    """Without the lock that Python 3.11 shares among all instances.
+
+    That makes one object wait for another's value, and stays held in a forked child.
+    """
+
+    def __init__(self, func: Callable[[Any], T]) -> None:
+        super().__init__(func)
+        self.lock = nullcontext()

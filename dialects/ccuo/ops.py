@@ -116,6 +116,9 @@ class OperatorOp(IRDLOperation):
 
 _OPS: dict[str, type[OperatorOp]] = {}
 _STRUCTURE = "constant", "fusion", "if", "while", "yield", "call", "exchange"
+# Users may have had these names before Tegula did, so they keep them. Ours is then `tegula.NAME`.
+_SINCE_FIRST_RELEASE = {"check"}
+_DISPLACED = "tegula."
 
 
 def all_operators() -> Mapping[str, type[OperatorOp]]:
@@ -127,6 +130,8 @@ def all_operators() -> Mapping[str, type[OperatorOp]]:
 def op_named(name: str) -> type[OperatorOp] | None:
     if name in _STRUCTURE:
         return None
+    if name not in _OPS and name.startswith(_DISPLACED):
+        name = name.removeprefix(_DISPLACED)
     if name not in _OPS and (family := _families().get(name)):
         importlib.import_module(f"{operators.__name__}.{family}")
     return _OPS.get(name) or all_operators().get(name)
@@ -146,18 +151,27 @@ def _families() -> dict[str, str]:
 @dataclass_transform(frozen_default=True)
 def operator(contract: type[ContractT]) -> type[ContractT]:
     """Make `contract` a dataclass, and define the op `ccuo.NAME` for it."""
-    is_own = getattr(contract, "__module__", "").startswith(operators.__name__)
-    if not is_own:
+    if not (is_own := _is_own(contract)):
         check_declaration(contract)
     contract = frozen(contract)
-    if contract.name in (*(_OPS if is_own else all_operators()), *_STRUCTURE):
-        raise TegulaError(f"there is already an operator called '{contract.name}'")
+    if (name := contract.name) in (*(_OPS if is_own else all_operators()), *_STRUCTURE):
+        if not (name in _SINCE_FIRST_RELEASE and _is_own(_OPS[name].CONTRACT)):
+            raise TegulaError(f"there is already an operator called '{name}'")
+        _define(_DISPLACED + name, _OPS[name].CONTRACT)
     contract.elements = tuple(map(element_for, contract.elements))
-    members = {"name": f"ccuo.{contract.name}", "__doc__": contract.__doc__}
+    _define(name, contract)
+    return contract
+
+
+def _is_own(contract: type[Contract]) -> bool:
+    return getattr(contract, "__module__", "").startswith(operators.__name__)
+
+
+def _define(name: str, contract: type[Contract]) -> None:
+    members = {"name": f"ccuo.{name}", "__doc__": contract.__doc__}
     op = cast(type[OperatorOp], type(f"{contract.__name__}Op", (OperatorOp,), members))
     op.CONTRACT = contract
-    _OPS[contract.name] = op
-    return contract
+    _OPS[name] = op
 
 
 def contract_named(name: str) -> type[Contract]:
@@ -186,7 +200,8 @@ def build(contract: Contract, operands: Sequence[SSAValue]) -> OperatorOp:
         results = contract.results([spec_of(operand) for operand in operands])
     except TegulaError as error:
         raise TegulaError(f"'ccuo.{contract.name}' {error.message}") from None
-    return _OPS[contract.name].create(
+    displaced = _OPS.get(_DISPLACED + contract.name) if _is_own(type(contract)) else None
+    return (displaced or _OPS[contract.name]).create(
         operands=operands,
         result_types=[tensor_type(result) for result in results],
         attributes=records.to_attributes(contract, skip=_IN_RESULT_TYPE),

@@ -10,13 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import assert_round_trips, parse, tegula_command, tegula_opt
+from harness import assert_round_trips, graph_module, parse, run, tegula_command, tegula_opt
 
 import tegula
 from compatibility.stored import SEPARATOR, arrays_of
 from compatibility.surface import surface
+from tegula.dialects.ccuo import ops
+from tegula.dialects.ccuo.operators.assertions import Check
 from tegula.driver import loading
 from tegula.passes import Pointwise, operator, register
+from tegula.support.printer import to_text
 
 HERE = Path(__file__).parent
 DIMS = {"rows": 5, "batch": 1, "tokens": 2}
@@ -126,3 +129,17 @@ def test_no_name_is_gone_and_no_new_one_is_taken_from_users(release):
             members = {"name": name[1], "reference": lambda *_: 0, "scalar": lambda *_: 0}
             theirs = operator(type("Theirs", (Pointwise,), members))
             assert tegula.contracts()[name[1]] is theirs
+
+
+def test_an_operator_that_has_given_way_still_works_and_is_read_without_the_users():
+    members = {"name": "check", "reference": lambda *_: 0, "scalar": lambda *_: 0}
+    before = dict(ops._OPS)
+    operator(type("Theirs", (Pointwise,), members))
+    module = graph_module(lambda x, fine: x.graph.apply(Check("bad"), x, fine), "2xf32", "i1")
+    text = to_text(module)
+    assert "ccuo.tegula.check" in text
+    for _ in ("with theirs", "without"):
+        with pytest.raises(tegula.TegulaError, match="bad"):
+            run(tegula.compile(parse(text)), [1, 2], False)
+        ops._OPS.clear()
+        ops._OPS.update(before)
