@@ -22,7 +22,6 @@ from ..support.elements import Array
 from ..support.errors import TegulaError, require
 from ..support.heap import compiling
 from ..support.locations import error_at
-from ..support.precisions import precision_of_element
 from ..support.programs import PART, TARGET, entry_point, inputs_of, is_graph, outputs_of
 from ..support.records import get_text
 from ..support.signature import check_dims, ports
@@ -37,7 +36,7 @@ from .pipelines import (
     put_on_cluster,
     standard_pipeline,
 )
-from .precision import Precision, as_pass
+from .precision import Precision, as_pass, reported_precision
 from .runner import Runner
 from .saving import KeepGraph, contents_of, growth_of
 from .sources import Opened, Source, open_source
@@ -84,7 +83,7 @@ def compile(
             `{"present.*": "past.*"}`.
         capacity: For the dimension along which the state grows, the most that it may reach.
         precision: `keep`, `bf16`, `int8` or `int4` for the layers with weights, or a
-            `tegula.Precision`. The default is `keep`, and `bf16` on an NPU.
+            `tegula.Precision`. The default is `keep`, and on an NPU `auto`: bf16 on the array only.
         cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
         force_npu: Put on the NPU all that can run there, and not only what is faster there.
         cluster: Simulated devices to divide mixtures of experts among: a TOML file, or a mapping
@@ -207,8 +206,7 @@ def compiled(
     """Lower and link a module of that `precision`, in a compile that began at the time `start`."""
     keeper = KeepGraph()
     dataclasses.replace(runner, instruments=[*runner.instruments, keeper]).run(module, passes)
-    precisions = (getattr(each, "lowers_precision", None) for each in passes)
-    precision = precision_of_element(next(filter(None, precisions), precision))
+    precision = reported_precision(passes, module, precision)
     return finished(keeper.graph or module, module, precision, dims, threads, start, accuracy)
 
 

@@ -1,11 +1,17 @@
 """`tegula.Precision`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
 from ..passes.graph.precision import LowerPrecision
 from ..support.errors import TegulaError, require
+from ..support.precisions import KEEP, precision_of_element
+from ..support.programs import ROUNDED
+from ..support.records import get_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,7 +19,7 @@ class Precision:
     """Finer choices for `tegula.compile(precision=...)` than a name gives.
 
     Args:
-        default: `keep`, `bf16`, `int8` or `int4`, for the layers that no override names.
+        default: `keep`, `bf16`, `int8`, `int4` or `auto`, for the layers that no override names.
         overrides: A precision for a kind of operator, a node's name, or a glob of names. The last
             that matches decides, and one that matches nothing is refused.
         activations: For int8: `dynamic` takes the range of each row as it comes, `calibrated` one
@@ -45,3 +51,14 @@ def as_pass(precision: Precision) -> LowerPrecision:
     """As yet without the calibrated ranges."""
     overrides = tuple(f"{pattern}={name}" for pattern, name in precision.overrides.items())
     return LowerPrecision(precision.default, overrides, precision.activations, precision.group_size)
+
+
+def reported_precision(passes: Iterable[ModulePass], module: ModuleOp, earlier: str) -> str:
+    """That of a module which had the precision `earlier`, now that `passes` have run on it.
+
+    A pass that `notes_rounding` may round or not, and says in the module whether it did.
+    """
+    certain = (each for each in passes if not getattr(each, "notes_rounding", False))
+    declared = (getattr(each, "lowers_precision", None) for each in certain)
+    lowered = next(filter(None, declared), None if earlier == KEEP else earlier)
+    return precision_of_element(lowered or get_text(module, ROUNDED) or KEEP)

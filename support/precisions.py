@@ -3,8 +3,9 @@
 from .elements import BF16, ELEMENTS, I4, I8, Element
 
 KEEP = "keep"
+AUTO = "auto"  # bf16 for a layer that is placed on an NPU's array, and otherwise keep.
 ROUNDED_TO = {"bf16": BF16, "int8": I8, "int4": I4}
-PRECISIONS = (KEEP, *ROUNDED_TO)  # From the widest to the narrowest.
+PRECISIONS = (KEEP, *ROUNDED_TO, AUTO)
 
 
 def element_of_precision(name: str) -> Element | None:

@@ -28,6 +28,7 @@ TARGET = "tegula.target"
 CPU = "tegula.cpu"
 NPU_CHANGES = "tegula.npu"  # Also of an `aie.device`.
 WEIGHTS = "tegula.weights"
+ROUNDED = "tegula.rounded"  # The type to which placement has rounded the factors of a product.
 # Of the entry point's arguments and results.
 NAME = "tegula.name"
 # Of a result: the position of the argument in whose memory it is returned.

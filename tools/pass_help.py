@@ -44,7 +44,7 @@ def list_of_passes() -> str:
 def help_for(name: str) -> str:
     if is_target(name):
         usage = f"Options, as {name}{{precision=bf16 cpu=x86-64-v3}}:"
-        options = "  precision: keep, bf16, int8 or int4", "  cpu: a name, as for --cpu"
+        options = "  precision: keep, bf16, int8, int4 or auto", "  cpu: a name, as for --cpu"
         return "\n".join([_pipeline_line(name), "", usage, *options])
     kind = pass_named(name)
     parts = [f"{name}: {_description(name)}"]

@@ -10,7 +10,8 @@ from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.contract import DataMovement, Fusion
+from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.ops import contract_named
 from ...dialects.task.ops import (
     ANCHOR,
@@ -63,6 +64,12 @@ def _operators(kernel: func.FuncOp) -> list[str]:
     return (get_text(kernel, OPERATORS) or "").split()
 
 
+def _only_converts(kernel: func.FuncOp) -> bool:
+    """Whatever arithmetic a cast takes to keep a number finite."""
+    contracts = list(map(contract_named, _operators(kernel)))
+    return Cast in contracts and all(x is Cast or issubclass(x, DataMovement) for x in contracts)
+
+
 def _require_declared(kernel: func.FuncOp, npu: Npu) -> None:
     """Views compute nothing, so they need no declaration."""
     elements = {spec_of(argument).element.name for argument in kernel.args}
@@ -85,7 +92,7 @@ class _Candidate:
 
     def __init__(self, function: func.FuncOp, launch: LaunchOp, npu: Npu, is_forced: bool) -> None:
         self.function, self._npu, self._is_forced = function, npu, is_forced
-        if not (operations := _operations(function, npu)):
+        if _only_converts(function) or not (operations := _operations(function, npu)):
             raise TegulaError("it only moves or converts data")
         self._sweep: Sweep = sweep_of(Kernel(function), npu)
         _require_declared(function, npu)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
@@ -15,12 +16,15 @@ from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
 from ...passes.graph.decompose import Decompose, ExpandComposite
+from ...passes.graph.deferring import DEFERRED, KEPT
 from ...passes.graph.editing import graph_before
+from ...passes.graph.layers import Layer, Weights
+from ...passes.graph.narrowing import rounded, rounded_operands
 from ...passes.loop.catalog import scheduled_by_users
 from ...support.devices.npu import Npu
 from ...support.elements import BF16, F16, F32, Element
 from ...support.patterns import apply_patterns
-from ...support.programs import DEVICE, target_npu
+from ...support.programs import DEVICE, ROUNDED, target_npu
 from ...support.rewriting import ops_in
 from ...support.watching import each_rewrite, explain
 from ..gate import DEVICE_GATE, refuses
@@ -82,10 +86,14 @@ def _repaying(factors: dict[OperatorOp, Element], npu: Npu) -> dict[OperatorOp, 
     return {op: element for op, element in factors.items() if moves[op]}
 
 
-def _place(matmul: OperatorOp, element: Element) -> None:
-    graph = graph_before(matmul)
-    matmul.attributes[DEVICE] = NPU
-    matmul.operands = [graph.tensor(x).cast(element).value for x in matmul.operands]
+def _round(matmul: OperatorOp, weights: Weights) -> None:
+    """A weight is rounded now, and not in every run."""
+    graph, known = graph_before(matmul), [x in weights for x in matmul.operands]
+    if any(known) and BF16 not in {spec.element for spec in matmul.operand_specs}:
+        operands = rounded_operands(Layer(matmul, (), int(known[1])), graph)
+    else:
+        operands = [rounded(graph.tensor(x)) for x in matmul.operands]
+    matmul.operands = [x.value for x in operands]
 
 
 def _expanded(module: ModuleOp, composites: Container[Operation]) -> list[OperatorOp]:
@@ -111,12 +119,13 @@ class ForceNpu(ModulePass):
 class NpuPlace(ModulePass):
     """Put on the NPU the matmuls, and the products of attention, that repay the cost of that.
 
-    With `narrow`, attention's factors may be rounded to bf16. If the NPU is forced, so may those of
-    any product without a weight, on which `lower-precision` has not decided.
+    With `narrow`, it rounds to bf16 the factors of what it places: attention, the layers that
+    `lower-precision` has left to it, and if the NPU is forced any product without a weight.
     """
 
     name = "npu-place"
     narrow: bool = False
+    notes_rounding: ClassVar[bool] = True
 
     @property
     def lowers_precision(self) -> str | None:
@@ -124,8 +133,10 @@ class NpuPlace(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         npu, is_forced = target_npu(op), FORCE_NPU in op.attributes
-        factors = ((x, self._factors(x, npu, is_forced)) for x in ops_in(op, OperatorOp))
+        weights = Weights(op.walk())
+        factors = ((x, self._factors(x, npu, op, weights)) for x in ops_in(op, OperatorOp))
         moved = {each: element for each, element in factors if element}
+        op.attributes.pop(DEFERRED, None)
         moved = moved if is_forced else _repaying(moved, npu)
         is_users = Matmul.name in scheduled_by_users(op, "npu")
         if moved and not is_users and refuses(op, DEVICE_GATE, [Matmul.name]):
@@ -134,9 +145,22 @@ class NpuPlace(ModulePass):
             moved |= dict.fromkeys(_expanded(op, attentions), BF16)
         matmuls = [each for each in moved if each.parent and each not in attentions]
         for matmul in each_rewrite("product", matmuls):
-            _place(matmul, moved[matmul])
+            matmul.attributes[DEVICE] = NPU
+            if any(spec.element != moved[matmul] for spec in matmul.operand_specs):
+                _round(matmul, weights)
+                op.attributes[ROUNDED] = StringAttr(BF16.name)
 
-    def _factors(self, op: OperatorOp, npu: Npu, is_forced: bool) -> Element | None:
+    def _may_round(self, op: OperatorOp, module: ModuleOp, weights: Weights) -> bool:
+        if not self.narrow or KEPT in op.attributes:
+            return False
+        if op.CONTRACT is not Matmul:
+            return True
+        is_layer = any(x in weights for x in op.operands)
+        return (DEFERRED if is_layer else FORCE_NPU) in module.attributes
+
+    def _factors(
+        self, op: OperatorOp, npu: Npu, module: ModuleOp, weights: Weights
+    ) -> Element | None:
         """The type in which the array would multiply them, if it can."""
         is_attention = issubclass(op.CONTRACT, Attending)
         if not (is_attention or op.CONTRACT is Matmul) or isinstance(op.parent_op(), FusionOp):
@@ -145,8 +169,7 @@ class NpuPlace(ModulePass):
         if DEVICE in op.attributes or not all(spec.count for spec in factors):
             return None
         a, b = (spec.element for spec in factors[:2])
-        may_round = self.narrow and (is_attention or (is_forced and not _has_weight(op)))
-        if may_round and a in (F32, F16, BF16):
+        if a in (F32, F16, BF16) and self._may_round(op, module, weights):
             return BF16
         if is_attention:
             _stays(op, f"{npu.name} would round its factors to bf16, but their precision is kept")

@@ -49,7 +49,7 @@ def _declared(name: str) -> Target:
         operators=_types,
         layouts={"filters": 1},
         stages=_STAGES,
-        precision="bf16",
+        precision="auto",
         sources=npu_sources(name),
         certificate=_HERE / f"{name}.json",
         peak=functools.partial(_peak, name),

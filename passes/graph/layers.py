@@ -1,7 +1,7 @@
 """Finds a model's layers: the operators whose weights hold most of its bytes and its work."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp, NameLoc
@@ -68,21 +68,40 @@ def outside_fusions(*roots: Operation) -> list[Operation]:
     return [op for op in ops if not isinstance(op.parent_op(), FusionOp)]
 
 
+class Weights:
+    """The floats that depend only on constants. Is shown each op after those that it uses."""
+
+    def __init__(self, ops: Iterable[Operation] = ()) -> None:
+        self._values: set[SSAValue] = set()
+        for op in ops:
+            self.include(op)
+
+    def __contains__(self, value: SSAValue) -> bool:
+        return value in self._values
+
+    def include(self, op: Operation) -> bool:
+        """Whether it is a constant, or an operator on weights."""
+        known = [operand in self._values for operand in op.operands]
+        if isinstance(op, ConstantOp) or (isinstance(op, OperatorOp) and known and all(known)):
+            self._values.update(x for x in op.results if spec_of(x).element.is_float)
+            return True
+        return False
+
+
 class _Finder:
     """Is shown each op after those that it uses."""
 
     def __init__(self) -> None:
-        self._weights: set[SSAValue] = set()
+        self._weights = Weights()
 
     def layers(self, op: Operation, outer: tuple[str, ...]) -> Iterator[Layer]:
-        known = [operand in self._weights for operand in op.operands]
-        if isinstance(op, ConstantOp) or (isinstance(op, OperatorOp) and known and all(known)):
-            self._weights.update(x for x in op.results if spec_of(x).element.is_float)
-        elif isinstance(op, OperatorOp) and op.CONTRACT.name in LAYER_KINDS:
-            yield from self._as_layer(op, outer, known)
+        if self._weights.include(op):
+            return
+        if isinstance(op, OperatorOp) and op.CONTRACT.name in LAYER_KINDS:
+            yield from self._as_layer(op, outer, [x in self._weights for x in op.operands])
         elif self._may_hide_layers(op):
             kinds = (*outer, op.CONTRACT.name) if isinstance(op, OperatorOp) else outer
-            for part in _expanded(op):
+            for part in expanded(op):
                 yield from self.layers(part, kinds)
 
     def _as_layer(
@@ -121,7 +140,7 @@ def _obstacle(op: OperatorOp, known: list[bool]) -> str | None:
     return "it sums nothing, so nothing averages its errors out" if terms == 1 else None
 
 
-def _expanded(op: Operation) -> list[Operation]:
+def expanded(op: Operation) -> list[Operation]:
     """Replace a composite or a fusion by its parts, and return those."""
     block, previous, following = op.parent, op.prev_op, op.next_op
     assert block is not None

@@ -2,27 +2,37 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, replace
 
 import numpy as np
 
+from ...dialects.ccuo.contract import Contract
 from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.operators.attention import Attending
+from ...dialects.ccuo.operators.casts import Cast, finite_limits
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.int8 import MAX_EXACT_TERMS, Int8Conv, Int8Matmul
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
-from ...dialects.ccuo.operators.shape import Pad
+from ...dialects.ccuo.operators.shape import Pad, Slice
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.elements import BF16, F16, F32, I8, Array, Shape, convert
+from ...dialects.ccuo.windows import Sweep
+from ...support.elements import BF16, F16, F32, I8, U8, Array, Element, Shape, convert
+from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.locations import error_at
+from ...support.shapes import ceil_div
 from .layers import Layer
 
 FEW_ROWS = 4  # Up to here a matmul waits for its weight, so narrow activations gain nothing.
 _INT8_STEPS, _INT4_STEPS = 127, 15
 _TOP_BIT = 0x80
+_CALIBRATED_STEPS = 254  # The last code stands for infinity and NaN.
+_TRUNCATED_BINADES = 3  # Masks are a type's lowest number, or a half or a quarter of it.
+LARGEST_WEIGHT = 2.0**96  # Any sum of i32 times the scale of such a weight is finite.
 
 
 @dataclass(frozen=True)
@@ -34,24 +44,70 @@ class Activations:
     signed: bool = False
 
 
+def _to_bf16(source: Element) -> Cast:
+    """The greatest numbers round toward zero, so that they and their sums stay finite."""
+    _, exponent = math.frexp(finite_limits(source)[1])
+    return Cast(BF16, truncated_from=2.0 ** (exponent - _TRUNCATED_BINADES))
+
+
+def rounded(x: Tensor) -> Tensor:
+    """In bf16 if it is of f32 or f16. What is finite stays so, also back in its own type."""
+    return x.apply(_to_bf16(x.element)) if x.element in (F32, F16) else x
+
+
+def rounded_operands(layer: Layer, graph: Graph) -> list[Tensor]:
+    operands = [graph.tensor(operand) for operand in layer.op.operands]
+    plain = operands[layer.weight_position]
+    (weight,) = _to_bf16(plain.element).evaluate([layer.weight])
+    operands[layer.weight_position] = graph.constant(weight).broadcast(plain.shape)
+    return list(map(rounded, operands))
+
+
 def in_bf16(layer: Layer, graph: Graph) -> Tensor:
-    op, position = layer.op, layer.weight_position
-    operands = [graph.tensor(operand) for operand in op.operands]
-    weight = graph.constant(convert(layer.weight, BF16)).broadcast(operands[position].shape)
-    operands[position] = weight
-    return _rounded(op, operands)[0]
+    return _rewritten(layer.op, layer.op.contract, rounded_operands(layer, graph))[0]
 
 
 def operator_in_bf16(op: OperatorOp, graph: Graph) -> Sequence[Tensor]:
-    return _rounded(op, [graph.tensor(operand) for operand in op.operands])
+    operands, count = [graph.tensor(operand) for operand in op.operands], _rounded_count(op)
+    narrow = [*map(rounded, operands[:count]), *operands[count:]]
+    sources = [x.element for x in operands[:count] if x.element in (F32, F16)]
+    contract = _with_finite_numbers(op.contract, sources[0]) if sources else op.contract
+    return _rewritten(op, contract, narrow)
 
 
-def _rounded(op: OperatorOp, operands: Sequence[Tensor]) -> Sequence[Tensor]:
-    narrow = [x.cast(BF16) if x.element in (F32, F16) else x for x in operands]
-    results = operands[0].graph.apply_all(op.contract, narrow)
+def _rounded_count(op: OperatorOp) -> int:
+    """How many of its first operands can be in bf16. Attention adds its mask to sums of f32."""
+    specs = op.operand_specs
+    narrow = [x.retyped(BF16) if x.element in (F32, F16) else x for x in specs]
+    most = op.CONTRACT.operands.index("mask") if issubclass(op.CONTRACT, Attending) else len(specs)
+    for count in range(most, 0, -1):
+        with suppress(TegulaError):
+            op.contract.results([*narrow[:count], *specs[count:]])
+            return count
+    return most  # The operator's own refusal follows.
+
+
+def _with_finite_numbers(contract: Contract, source: Element) -> Contract:
+    """An attribute may become an element, as the value that `pad` adds does."""
+    cast, truncated = _to_bf16(source), dict[str, float]()
+    for name in (field.name for field in fields(contract)):
+        number = getattr(contract, name)
+        if isinstance(number, float) and abs(number) >= cast.truncated_from:
+            truncated[name] = float(cast.evaluate([np.array(number)])[0])
+    return replace(contract, **truncated)
+
+
+def _rewritten(op: OperatorOp, contract: Contract, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    results = operands[0].graph.apply_all(contract, operands)
     if isinstance(new := results[0].value.owner, OperatorOp):
         new.attributes.update(op.annotations)
     return [y.cast(spec_of(old).element) for y, old in zip(results, op.results, strict=True)]
+
+
+def has_huge_weight(layer: Layer) -> bool:
+    """Such as a mask, beside which all other weights would get the code of 0."""
+    weight = convert(layer.weight, F32)
+    return LARGEST_WEIGHT < max(float(weight.max()), -float(weight.min())) < math.inf
 
 
 def _finite_weight(layer: Layer) -> Array:
@@ -62,13 +118,17 @@ def _finite_weight(layer: Layer) -> Array:
     return weight
 
 
-def _never_zero(scales: Array) -> Array:
-    return np.where(scales < np.finfo(np.float32).tiny, np.float32(1), scales)
+def _scales(spans: Array, steps: int) -> Array:
+    """A subnormal scale is coarse, so it is rounded up, for its steps to cover the span."""
+    scales = (spans / steps).astype(np.float32)
+    is_short = (scales < np.finfo(np.float32).tiny) & (scales * steps < spans)
+    scales = np.where(is_short, np.nextafter(scales, np.float32(1)), scales)
+    return np.where(spans == 0, np.float32(1), scales)
 
 
 def by_channel(weight: Array, axes: Shape) -> tuple[Array, Array]:
     """Codes of i8, and a scale for each line along `axes`, which are kept."""
-    scales = _never_zero(np.abs(weight).max(axes, keepdims=True) / _INT8_STEPS)
+    scales = _scales(np.abs(weight).max(axes, keepdims=True), _INT8_STEPS)
     return np.rint(weight / scales).astype(np.int8), scales
 
 
@@ -76,7 +136,7 @@ def by_group(weight: Array, size: int) -> tuple[Array, Array, Array]:
     """Packed codes of 4 bits for [N, K], with a scale and a zero point for each `size` of a row."""
     groups = np.pad(weight, [(0, 0), (0, -weight.shape[1] % size)]).reshape(len(weight), -1, size)
     low, high = groups.min(2, initial=0), groups.max(2, initial=0)
-    scales = _never_zero(high / _INT4_STEPS - low / _INT4_STEPS)
+    scales = _scales(high - low, _INT4_STEPS)
     zeros = np.rint(-low / scales)
     codes = np.rint(groups / scales[..., None]) + zeros[..., None]
     codes = codes.clip(0, _INT4_STEPS).astype(np.uint8).reshape(len(weight), -1)
@@ -84,11 +144,11 @@ def by_group(weight: Array, size: int) -> tuple[Array, Array, Array]:
 
 
 def _summed_axes(layer: Layer, position: int) -> Shape:
-    """The axes of an operand that one scale must serve. For a table, those of one entry."""
+    """The axes of a weight or a matrix that one scale serves. For a table, those of one entry."""
     contract, axes = layer.op.contract, range(layer.op.operand_specs[position].rank)
     if isinstance(contract, Gather):
         return tuple(axis for axis in axes if axis != contract.axis)
-    return tuple(axes[position:]) if isinstance(contract, Conv) else (axes[-1 - position],)
+    return tuple(axes[1:]) if isinstance(contract, Conv) else (axes[-1 - position],)
 
 
 def is_projection(layer: Layer) -> bool:
@@ -107,12 +167,26 @@ def quantizes_activations(layer: Layer, method: str) -> bool:
     return terms <= MAX_EXACT_TERMS
 
 
+def _times_packed(x: Tensor, bits: int, codes: Array, scales: Array, zeros: Tensor) -> Tensor:
+    """The kernel scales a group's sum, which could overflow before that where f32's does not.
+
+    So a power of two moves from the scales to x, which changes no bit of a normal number. It is
+    the least scale's, but no less than keeps every sum finite, lest a tiny x vanish.
+    """
+    greatest_sum = 2**bits * x.shape[1] // scales.shape[1]
+    _, exponent = math.frexp(min(max(float(scales.min()), 1 / greatest_sum), 1))
+    factor = 2.0 ** (exponent - 1)
+    weight = x.graph.constant(codes), x.graph.constant(scales / np.float32(factor)), zeros
+    return x.graph.apply(WeightOnlyMatmul(bits), x * factor, *weight)
+
+
 def in_int4(layer: Layer, graph: Graph, group_size: int) -> Tensor:
     x, weight = graph.tensor(layer.op.operands[0]).cast(F32), _finite_weight(layer).T
     depth = x.shape[1]
     size = min(group_size, depth + depth % 2)
+    codes, scales, zeros = by_group(weight, size)
     x = x.apply(Pad((0, 0), (0, -depth % size))) if depth % size else x
-    return graph.apply(WeightOnlyMatmul(4), x, *map(graph.constant, by_group(weight, size)))
+    return _times_packed(x, 4, codes, scales, graph.constant(zeros))
 
 
 def in_int8(layer: Layer, graph: Graph, activations: Activations) -> Tensor:
@@ -125,12 +199,8 @@ def in_int8(layer: Layer, graph: Graph, activations: Activations) -> Tensor:
     if quantizes_activations(layer, activations.method):
         return _product_of_codes(layer, x, codes, scales, activations)
     if is_projection(layer):
-        packed, factors = (
-            graph.constant(codes.T.view(np.uint8) ^ _TOP_BIT),
-            graph.constant(scales.T),
-        )
-        zeros = graph.scalar(_TOP_BIT, packed.element).broadcast(factors.shape)
-        return graph.apply(WeightOnlyMatmul(8), x.cast(F32), packed, factors, zeros)
+        zeros = graph.scalar(_TOP_BIT, U8).broadcast(scales.T.shape)
+        return _times_packed(x.cast(F32), 8, codes.T.view(np.uint8) ^ _TOP_BIT, scales.T, zeros)
     weight = graph.constant(codes).cast(F32) * graph.constant(scales)
     weight = weight.broadcast(op.operand_specs[position].shape)
     return graph.apply(contract, *_in_order(x.cast(F32), weight, position))
@@ -143,25 +213,70 @@ def _in_order(x: Tensor, weight: Tensor, weight_position: int) -> tuple[Tensor, 
 def _product_of_codes(
     layer: Layer, x: Tensor, codes: Array, scales: Array, activations: Activations
 ) -> Tensor:
-    """Each scale is broadcast by itself, so that both are applied in the product's final store."""
+    """Each scale is broadcast by itself, so that both are applied in the product's final store.
+
+    The weight's comes first: it is known to leave a sum finite, and the other is not.
+    """
     graph, contract, position = x.graph, layer.op.contract, layer.weight_position
-    x, scale, zero = _quantized(x, _summed_axes(layer, 1 - position), activations)
     weight, no_zero = graph.constant(codes), graph.scalar(0, I8)
     if isinstance(contract, Conv):
-        sums = graph.apply(Int8Conv(**asdict(contract)), x, weight, zero.reshape(()), no_zero)
-        scales = scales[..., 0]
+        x, contract = _without_gaps(x, contract, weight.shape)
+        conv = Int8Conv(**asdict(contract))
+        x, scale, zero = _quantized_images(x, conv.zero_shape(x.shape, weight.shape), activations)
+        sums = graph.apply(conv, x, weight, zero, no_zero)
+        scale, scales = conv.by_channel(scale, sums.shape), scales[..., 0]
     else:
+        x, scale, zero = _quantized(x, _summed_axes(layer, 1 - position), activations)
         operands = *_in_order(x, weight, position), *_in_order(zero, no_zero, position)
         sums = graph.apply(Int8Matmul(), *operands)
-    return sums.cast(F32) * scale * graph.constant(scales)
+    return sums.cast(F32) * graph.constant(scales) * scale
+
+
+def _without_gaps(x: Tensor, conv: Conv, filters: Shape) -> tuple[Tensor, Conv]:
+    """The same convolution, with no stride or padding on the axes where a window has one tap."""
+    sweeps = conv.window(x.shape, filters).sweeps
+    single = [s if s.taps == 1 else Sweep(s.extent, 1) for s in sweeps]
+    left = [Sweep(s.extent, 1) if s.taps == 1 else s for s in sweeps]
+    border = Pad((0, 0, *(s.before for s in single)), (0, 0, *(s.after for s in single)))
+    x = x.apply(border) if any(border.before + border.after) else x
+    if max(steps := (1, 1, *(s.stride for s in single))) > 1:
+        x = x.apply(Slice(tuple(map(ceil_div, x.shape, steps)), (0,) * len(steps), steps))
+    pads = (*(s.before for s in left), *(s.after for s in left))
+    return x, replace(conv, strides=tuple(s.stride for s in left), pads=pads)
+
+
+def _quantized_images(x: Tensor, lines: Shape, activations: Activations) -> Sequence[Tensor]:
+    """With scales of the shape `lines`, so that elements share one only if sums connect them.
+
+    The work is done with the channels last, where convolutions store them.
+    """
+    (batch, groups, *image), rank = lines, x.spec.rank
+    last = x.transpose((0, *range(2, rank), 1))
+    grouped = last.reshape((*last.shape[:-1], groups, -1)) if groups > 1 else last
+    joined = (axis for axis, extent in enumerate(image, 1) if extent == 1)
+    codes, *parameters = _quantized(grouped, (*joined, grouped.spec.rank - 1), activations)
+    first = (0, rank - 1, *range(1, rank - 1))
+
+    def plain(each: Tensor) -> Tensor:
+        if groups > 1:
+            return each.reshape((batch, *image, groups)).transpose(first)
+        return each.reshape(lines)
+
+    scale, zero = (plain(each) if each.spec.rank else each for each in parameters)
+    return codes.reshape(last.shape).transpose(first), scale, zero
 
 
 def _quantized(x: Tensor, axes: Shape, activations: Activations) -> Sequence[Tensor]:
-    """Codes, scale and zero point."""
+    """Codes, scale and zero point. A line along `axes` that is not all finite gives NaN."""
     graph, signed = x.graph, activations.signed
     if activations.bounds is None:
         return graph.apply_all(DynamicQuantize(axes, signed=signed), [x])
-    extremes = np.array(activations.bounds, np.float32)
-    _, *parameters = DynamicQuantize((0,), signed=signed).evaluate([extremes])
-    scale, zero = (graph.constant(each.reshape(())) for each in parameters)
-    return x.op("quantize", scale, zero), scale, zero
+    low, high = min(activations.bounds[0], 0), max(activations.bounds[1], 0)
+    element, step = I8 if signed else U8, _scales(np.array(high - low), _CALIBRATED_STEPS)
+    first, special = element.limits
+    scale, zero = graph.constant(step), graph.scalar(first + round(-low / float(step)), element)
+    # Marking the codes, and not looking at x again, lets x's kernel go on storing only bytes.
+    codes = x.op("quantize", scale, zero).op("minimum", special - 1)
+    codes = (abs(x) < math.inf).where(codes, special)
+    is_spoilt = codes.reduce("max", axes, keepdims=True).compare("eq", special)
+    return codes, is_spoilt.where(math.nan, scale), zero

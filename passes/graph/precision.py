@@ -4,7 +4,6 @@ Only layers are narrowed: matmuls and convolutions with a weight, and large embe
 norms, softmax, activation functions and the residual stream are sensitive, and stay as they are.
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -12,22 +11,25 @@ from functools import cached_property, partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.transforms.dead_code_elimination import region_dce
 
 from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.operators.casts import finite_limits
+from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.devices.npu import NPUS
-from ...support.elements import BF16
+from ...support.elements import BF16, F32
 from ...support.errors import TegulaError, suggestion, unknown
 from ...support.locations import blaming, error_at
-from ...support.precisions import KEEP, PRECISIONS, ROUNDED_TO
+from ...support.precisions import AUTO, KEEP, PRECISIONS, ROUNDED_TO
 from ...support.programs import PART, TARGET, target_cpu
 from ...support.records import get_text
 from ...support.watching import each_rewrite, explain, remark
 from . import narrowing
+from .deferring import leave_to_placement
 from .editing import graph_before
 from .layers import LAYER_KINDS, Layer, exposed_layers, node_name, outside_fusions
 from .narrowing import Activations
@@ -37,11 +39,15 @@ ACTIVATIONS = ("auto", "dynamic", "calibrated", "float")
 
 @dataclass(frozen=True)
 class Choice:
-    """An operator that is to be narrowed. `write` makes what replaces its results."""
+    """An operator that is to be narrowed. `write` makes what replaces its results.
+
+    One that `is_deferred` is narrowed later, if it is placed on an NPU's array.
+    """
 
     op: OperatorOp
     precision: str
     write: Callable[[Graph], Tensor | Sequence[Tensor]]
+    is_deferred: bool = False
 
     def written(self) -> list[SSAValue]:
         """Before the operator, which stays."""
@@ -57,7 +63,8 @@ class LowerPrecision(ModulePass):
     Each of `overrides` is "PATTERN=PRECISION", for a kind of operator, a node's name or a glob of
     names; the last that matches decides. `activations` of int8 are `dynamic`, `calibrated` or
     `float`, and `auto` leaves them as floats only for few rows. Each of the calibrated `ranges` is
-    "NODE=LOW:HIGH". Weights of int4 have a scale for each `group-size`.
+    "NODE=LOW:HIGH". Weights of int4 have a scale for each `group-size`. A layer in `auto` is left
+    for `npu-place` to round to bf16, if it goes to the array.
     """
 
     name = "lower-precision"
@@ -82,8 +89,8 @@ class LowerPrecision(ModulePass):
 
     @property
     def lowers_precision(self) -> str | None:
-        element = ROUNDED_TO.get(max(self._precisions(), key=PRECISIONS.index))
-        return element and element.name
+        elements = [ROUNDED_TO[name] for name in self._precisions() if name in ROUNDED_TO]
+        return min(elements, key=lambda element: element.bits).name if elements else None
 
     @property
     def saturates(self) -> bool:
@@ -91,9 +98,12 @@ class LowerPrecision(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         choices = {choice.op: choice for choice in self.choices(op)}
-        for old in each_rewrite("narrow", choices):
+        deferred = {old for old, choice in choices.items() if choice.is_deferred}
+        for old in each_rewrite("narrow", [old for old in choices if old not in deferred]):
             Rewriter.replace_op(old, [], choices[old].written())
         region_dce(op.body)
+        if _is_for_npu(op):
+            leave_to_placement(op, deferred, self._is_kept)
 
     def choices(self, module: ModuleOp) -> list[Choice]:
         """This exposes the layers, and changes no result."""
@@ -117,6 +127,15 @@ class LowerPrecision(ModulePass):
 
     def _precisions(self) -> list[str]:
         return [self.to, *(precision for _, precision in self._overrides())]
+
+    def _precision_of(self, names: Sequence[str]) -> str:
+        asked = [precision for pattern, precision in self._overrides() if _matches(pattern, names)]
+        return [self.to, *asked][-1]
+
+    def _is_kept(self, op: Operation) -> bool:
+        if not isinstance(op, OperatorOp):
+            return False
+        return self._precision_of([op.CONTRACT.name, node_name(op)]) == KEEP
 
     @cached_property
     def _bounds(self) -> dict[str, tuple[float, float]]:
@@ -148,13 +167,17 @@ class LowerPrecision(ModulePass):
                 raise TegulaError(message, notes=[note])
 
     def _choice(self, module: ModuleOp, layer: Layer) -> Choice | None:
-        op, names = layer.op, (*layer.kinds, layer.name)
-        asked = [precision for pattern, precision in self._overrides() if _matches(pattern, names)]
-        precision = [self.to, *asked][-1]
-        if precision == KEEP or (precision == "bf16" and op.operand_specs[0].element == BF16):
+        op, precision = layer.op, self._precision_of((*layer.kinds, layer.name))
+        may_be_placed = _is_for_npu(module) and op.CONTRACT is not Gather
+        if precision == KEEP or (precision == AUTO and not may_be_placed):
             return None
-        if precision == "bf16":
-            return Choice(op, precision, partial(narrowing.in_bf16, layer))
+        if precision in ("bf16", AUTO):
+            choice = Choice(op, "bf16", partial(narrowing.in_bf16, layer), precision == AUTO)
+            return None if op.operand_specs[0].element == BF16 else choice
+        if narrowing.has_huge_weight(layer):
+            largest = f"{narrowing.LARGEST_WEIGHT:.1e}"
+            explain(op, f"this {op.CONTRACT.name} keeps its precision: a weight is above {largest}")
+            return None
         if precision == "int4" and narrowing.is_projection(layer):
             write = partial(narrowing.in_int4, layer, group_size=self.group_size)
             return Choice(op, precision, write)
@@ -165,13 +188,20 @@ class LowerPrecision(ModulePass):
 
     def _activations(self, module: ModuleOp, layer: Layer) -> Activations:
         """An NPU multiplies only bytes of one sign, as arm64 does, and x86 only those of two."""
-        is_on_npu = get_text(module, TARGET) in NPUS
+        is_on_npu = _is_for_npu(module)
         method = "dynamic" if is_on_npu and self.activations == "auto" else self.activations
         bounds = self._bounds.get(layer.name)
         if self.saturates and not bounds and narrowing.quantizes_activations(layer, method):
             notes = ["give samples that reach it, or an override that takes it out of int8"]
             raise error_at(layer.op, "this layer is to be calibrated, but has no range", notes)
+        if bounds == (0, 0):
+            explain(layer.op, "this layer's activations are dynamic: its range holds only 0")
+            bounds = None
         return Activations(method, bounds, is_on_npu or target_cpu(module).architecture == "arm64")
+
+
+def _is_for_npu(module: ModuleOp) -> bool:
+    return get_text(module, TARGET) in NPUS
 
 
 def _operators(module: ModuleOp) -> list[OperatorOp]:
@@ -194,6 +224,7 @@ def _range(text: str) -> tuple[float, float]:
         low, high = map(float, text.split(":"))
     except ValueError:
         raise TegulaError(f"the range '{text}' is not of the form LOW:HIGH") from None
-    if not -math.inf < low <= high < math.inf:
-        raise TegulaError(f"the range '{text}' must be finite, and may not fall")
+    least, largest = finite_limits(F32)
+    if not least <= low <= high <= largest:
+        raise TegulaError(f"the range '{text}' must be finite in f32, and may not fall")
     return low, high

@@ -33,6 +33,8 @@ from ..tolerance import EXACT
 
 _ROUNDINGS = ("nearest", "up", "down")
 _F32_EXPONENT = 0x7F80_0000
+_BF16_BITS = -0x1_0000  # Of an f32.
+_BF16_DIGITS = 8
 _LARGEST = {F16: 65504.0, BF16: 255 * 2.0**120, F32: float(np.finfo(np.float32).max)}
 _LARGEST[F64] = float(np.finfo(np.float64).max)
 
@@ -66,6 +68,9 @@ class Cast(Pointwise):
 
     f8E8M0FNU holds only powers of two, so zero and negative numbers are out of its range, and
     become NaN. For this type `rounding` may be `up` or `down`, and `nearest` takes ties up.
+
+    For bf16, a `truncated_from` above 0 is the magnitude from which numbers round toward zero.
+    Otherwise the greatest of f32 would round to infinity.
     """
 
     name = "cast"
@@ -74,12 +79,16 @@ class Cast(Pointwise):
     element: Element
     saturate: bool = rarely_set(False)
     rounding: str = rarely_set("nearest")
+    truncated_from: float = rarely_set(0.0)
 
     def infer(self, operands: Specs) -> TensorSpec:
         known = _ROUNDINGS if self.element == F8E8M0FNU else _ROUNDINGS[:1]
         if self.rounding not in known:
             ways = " or ".join(f"'{way}'" for way in known)
             raise TegulaError(f"rounds to {self.element} by {ways}, but not '{self.rounding}'")
+        if self.truncated_from and not (self.element == BF16 and self.truncated_from > 0):
+            has = f"{self.truncated_from} for {self.element}"
+            raise TegulaError(f"takes only a 'truncated_from' above 0 for bf16, but has {has}")
         return operands[0].retyped(self.element)
 
     def _clamps(self, source: Element) -> bool:
@@ -94,6 +103,11 @@ class Cast(Pointwise):
             exponent = np.log2(convert(x, F32).astype(np.float64))
             whole = np.ceil(exponent) if self.rounding == "up" else np.floor(exponent)
             y = np.where(np.isfinite(whole), np.exp2(whole.clip(-127)), np.nan)
+        if self.truncated_from:
+            y = np.array(convert(x, F32))
+            large = np.abs(y) >= self.truncated_from
+            fraction, power = np.frexp(y[large])
+            y[large] = np.ldexp(np.trunc(np.ldexp(fraction, _BF16_DIGITS)), power - _BF16_DIGITS)
         y = convert(np.asarray(y), to)
         if not self.saturate or x.dtype == to.dtype or to == BOOL:
             return y
@@ -107,6 +121,10 @@ class Cast(Pointwise):
         if self._clamps(x.element):
             within, low, high = _clamping(x.element, self.element)
             x = clamped(x.to(within), low, high)
+        if self.truncated_from:
+            x = x.to(F32)
+            truncated = (x.bitcast(I32) & _BF16_BITS).bitcast(F32)
+            x = (abs(x) >= self.truncated_from).select(truncated, x)
         if self.rounding != "nearest":
             x = x.to(F32)
             power = (x.bitcast(I32) & _F32_EXPONENT).bitcast(F32)
@@ -123,6 +141,7 @@ class Cast(Pointwise):
             yield cls(element, saturate=True), [draw.special((21,))]
         yield cls(F8E8M0FNU, saturate=True, rounding="up"), [draw.special((21,))]
         yield cls(F8E8M0FNU, rounding="down"), [draw.special((21,))]
+        yield cls(BF16, truncated_from=2.0), [draw.special((37,))]
 
 
 @operator

@@ -1,5 +1,6 @@
 """Quantisation with scales that are found from the data."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -40,7 +41,7 @@ class DynamicQuantize(Anchor, Composite):
     There is one of each for all the elements along `axes`, which are kept with an extent of 1. The
     codes are ui8, and span the range of those elements and 0. If `signed`, they and `zero` are 128
     less, as i8. If `symmetric`, they are i8, `zero` is 0, and the greatest magnitude is 127 steps.
-    A scale that would be 0 is 1. All is done in f32.
+    A scale that would be 0 is 1. All is done in f32. The scale is finite if all those elements are.
     """
 
     name = "dynamic_quantize"
@@ -59,7 +60,8 @@ class DynamicQuantize(Anchor, Composite):
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
         x = operands[0].astype(np.float32)
         low, high = (f(x, self.axes, keepdims=True, initial=0) for f in (np.min, np.max))
-        scale = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
+        span: Array = np.where(np.isinf(high - low), high / 255 - low / 255, (high - low) / 255)
+        scale = np.maximum(high, -low) / 127 if self.symmetric else span
         scale = np.where(scale == 0, np.float32(1), scale)
         if self.symmetric:
             return np.rint(x / scale), scale, np.zeros(scale.shape, np.int8)
@@ -97,7 +99,11 @@ class DynamicQuantize(Anchor, Composite):
     def _parameters(self, low: Scalar, high: Scalar) -> tuple[Scalar, Scalar]:
         """The scale and the zero point, as floats."""
         depth, height = (-low).combine("max", 0), high.combine("max", 0)
-        scale = height.combine("max", depth) / 127 if self.symmetric else (height + depth) / 255
+        if self.symmetric:
+            scale = height.combine("max", depth) / 127
+        else:
+            span = height + depth
+            scale = (span == math.inf).select(height / 255 + depth / 255, span / 255)
         scale = (scale == 0).select(1, scale)
         if self.symmetric:
             return scale, constant(0, F32)
@@ -118,8 +124,9 @@ class DynamicQuantize(Anchor, Composite):
             scale = _never_zero(greatest(abs(x)) / 127)
             zero = x.graph.scalar(0, I8).broadcast(scale.shape)
         else:
-            depth = greatest(-x)
-            scale = _never_zero((greatest(x) + depth) / 255)
+            height, depth = greatest(x), greatest(-x)
+            span, apart = height + depth, height / 255 + depth / 255
+            scale = _never_zero(span.compare("eq", math.inf).where(apart, span / 255))
             zero = (depth / scale).op("round").cast(U8)
         codes = x.op("quantize", scale, zero)
         if self.signed and not self.symmetric:
@@ -133,6 +140,8 @@ class DynamicQuantize(Anchor, Composite):
         yield cls((1,), symmetric=True), [draw.special((19, 3))]
         yield cls((0, 2), signed=True), [draw((2, 3, 19))]
         yield cls((0,)), [draw((0, 2))]
+        least, largest = finite_limits(draw.element)
+        yield cls((0,)), [convert(np.array([least / 2, 0, largest]), draw.element)]
 
 
 def _never_zero(scale: Tensor) -> Tensor:

@@ -104,8 +104,10 @@ class Int8Matmul(Composite):
 class Int8Conv(Composite):
     """`conv` of x - x_zero and w - w_zero for bytes, exactly, in i32.
 
-    The padding stands for `x_zero`, so it adds nothing. That is a scalar of x's type. `w_zero` has
-    w's type, and is a scalar or has an element for each filter.
+    The padding stands for `x_zero`, so it adds nothing. That has x's type, and is the same for all
+    terms of a sum. It is a scalar, or has x's rank, and on each axis one element or else one for
+    each image, each group, and each position where windows are single elements without stride or
+    padding. `w_zero` has w's type, and is a scalar or has an element for each filter.
     """
 
     name = "int8_conv"
@@ -124,13 +126,28 @@ class Int8Conv(Composite):
         x, w, x_zero, w_zero = operands
         require_element("x", x, BYTES)
         result, each = self.conv.infer([x, w]), w.reshaped(w.shape[:1])
-        if x_zero != x.reshaped(()) or w_zero not in (w.reshaped(()), each):
-            wanted = f"{x.element}, and of {w.element} or {each}"
+        finest = x.reshaped(self.zero_shape(x.shape, w.shape))
+        pairs = zip(x_zero.shape, finest.shape, strict=False)
+        fits = x_zero.rank in (0, x.rank) and all(own in (1, most) for own, most in pairs)
+        if not fits or x_zero.element != x.element or w_zero not in (w.reshaped(()), each):
+            wanted = f"{x.element} or {finest} with any extents 1, and of {w.element} or {each}"
             raise TegulaError(f"needs zero points of {wanted}, but has {x_zero} and {w_zero}")
         return result
 
+    def zero_shape(self, x: Shape, w: Shape) -> Shape:
+        """That of the `x_zero` with the most elements."""
+        sweeps = self.conv.window(x, w).sweeps
+        apart = (s.taps == s.stride == 1 and s.padded == s.extent for s in sweeps)
+        return x[0], self.groups, *(n if own else 1 for n, own in zip(x[2:], apart, strict=True))
+
+    def by_channel(self, of_groups: Tensor, shape: Shape) -> Tensor:
+        """What has the shape of an `x_zero`, so that it broadcasts to that of x or the result."""
+        return spread(of_groups, shape, (1, shape[1] // self.groups, *(1,) * (len(shape) - 2)))
+
     def reference(self, operands: Arrays) -> Array:
         x, w, x_zero, w_zero = (operand.astype(np.float64) for operand in operands)
+        if x_zero.ndim:
+            x_zero = x_zero.repeat(x.shape[1] // x_zero.shape[1], 1)
         conv = Conv(self.strides, self.dilations, self.pads, self.groups)
         return conv.reference([x - x_zero, (w.T - w_zero).T]).astype(np.int64)
 
@@ -146,9 +163,10 @@ class Int8Conv(Composite):
         if not is_zero(x_zero):
             if any(self.pads):  # The second exclusive or restores x, and fills its border.
                 border = Pad((0, 0, *self.pads[:rank]), (0, 0, *self.pads[rank:]))
-                x, conv = (x ^ x_zero).apply(border) ^ x_zero, replace(conv, pads=())
+                fill = self.by_channel(x_zero, x.shape)
+                x, conv = (x ^ fill).apply(border) ^ fill, replace(conv, pads=())
             totals = _sums(w.reshape((filters, terms)), 1).reshape(by_filter) - q.cast(I32) * terms
-            corrections.append(_factor(x_zero, shape) * totals)
+            corrections.append(_factor(self.by_channel(x_zero, shape), shape) * totals)
         if not is_zero(w_zero):
             require_table(self.groups, terms)
             ones = x.graph.constant(np.ones((self.groups, *w.shape[1:]), np.int8))
@@ -161,4 +179,6 @@ class Int8Conv(Composite):
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         x, grouped = Draw(U8, draw.rng), cls((2, 1), (1, 2), (1, 0, 2, 1), 2)
         yield grouped, [x.special((2, 4, 5, 7)), draw.special((6, 2, 3, 2)), x(()), draw((6,))]
+        by_rows = cls(pads=(0, 1, 0, 1), groups=2)
+        yield by_rows, [x((2, 4, 3, 5)), draw((6, 2, 1, 3)), x((2, 2, 3, 1)), draw(())]
         yield cls(), [draw((1, 0, 3)), draw((2, 0, 2)), draw(()), draw(())]

@@ -1,8 +1,8 @@
-// RUN: tegula-opt %s --split-input-file --target npu1 -p lower-precision,force-npu,npu-place,npu-pad | filecheck %s
+// RUN: tegula-opt %s --split-input-file --target npu1 -p 'lower-precision{to=auto},force-npu,npu-place{narrow=true},npu-pad' | filecheck %s
 // RUN: tegula-opt %s --split-input-file -p npu1 --explain 2>&1 >/dev/null | filecheck %s --check-prefix WHY
 
 // A product goes to the array in bf16, padded to whole steps of it, with its bias and activation.
-// CHECK:      %[[NARROW:.*]] = ccuo.cast %x : (tensor<3x4xf32>) -> tensor<3x4xbf16>
+// CHECK:      %[[NARROW:.*]] = ccuo.cast %x {truncated_from = {{.*}}} : (tensor<3x4xf32>) -> tensor<3x4xbf16>
 // CHECK:      %[[A:.*]] = ccuo.pad %[[NARROW]] {{.*}} -> tensor<8x16xbf16>
 // CHECK-NEXT: %[[C:.*]] = ccuo.fusion({{.*}}%[[A]]{{.*}} {tegula.device = "npu", {{.*}}npu.tiling = {m = 8 : i64, k = 16 : i64, n = 8 : i64
 // The weight is stored by columns, which DRAM reads in longer runs.

@@ -1,0 +1,75 @@
+"""Tells an NPU's placement, through the IR, which products it may round to bf16.
+
+Which layers go to the array is known only once convolutions are matmuls and siblings are merged.
+Those passes leave an annotated op alone, so it is the exceptions that are annotated.
+"""
+
+from collections.abc import Callable, Collection
+
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Operation
+
+from ...dialects.ccuo.contract import Elementwise
+from ...dialects.ccuo.graph import Graph
+from ...dialects.ccuo.operators.attention import Attending
+from ...dialects.ccuo.operators.linear import Matmul
+from ...dialects.ccuo.ops import OperatorOp
+from ...support.elements import BF16, F16, F32
+from ...support.locations import blaming
+from .decompose import Decompose, decomposition_of
+from .layers import Weights, expanded, outside_fusions
+
+DEFERRED = "tegula.round_placed_layers"  # Of the module: a matmul with a weight may be rounded.
+KEPT = "tegula.keep_precision"  # Of a matmul or attention: it may not.
+
+
+def leave_to_placement(
+    module: ModuleOp, deferred: Collection[Operation], is_kept: Callable[[Operation], bool]
+) -> None:
+    """Only the `deferred` layers may be rounded, and the other products that are not kept."""
+    if deferred:
+        module.attributes[DEFERRED] = UnitAttr()
+    else:
+        module.attributes.pop(DEFERRED, None)
+    marker = _Marker(marks_weights=bool(deferred))
+    for op in outside_fusions(module):
+        if op not in deferred:
+            marker.mark(op, is_kept=is_kept(op))
+
+
+class _Marker:
+    """Is shown each op after those that it uses."""
+
+    def __init__(self, *, marks_weights: bool) -> None:
+        self._weights, self._marks_weights = Weights(), marks_weights
+
+    def mark(self, op: Operation, *, is_kept: bool) -> None:
+        if not (self._holds_exception(op, is_kept) and isinstance(op, OperatorOp)):
+            return
+        if issubclass(op.CONTRACT, Matmul | Attending):
+            op.attributes[KEPT] = UnitAttr()
+        else:
+            for part in expanded(op):
+                self.mark(part, is_kept=is_kept)
+
+    def _holds_exception(self, op: Operation, is_kept: bool) -> bool:
+        """Whether it is or hides a product that placement would round, and must not."""
+        self._weights.include(op)
+        if not (isinstance(op, OperatorOp) and (is_kept or self._marks_weights)):
+            return False
+        elements = {spec.element for spec in op.operand_specs}
+        if issubclass(op.CONTRACT, Elementwise) or elements.isdisjoint([F32, F16, BF16]):
+            return False
+        if op.CONTRACT is Matmul and any(x in self._weights for x in op.operands):
+            return self._marks_weights and BF16 not in elements
+        if issubclass(op.CONTRACT, Matmul | Attending):
+            return is_kept
+        if not Decompose().lowers(op):
+            return False
+        parts = list[Operation]()
+        with blaming(op):
+            decomposition_of(op, Graph(parts.append))
+        found = any(self._holds_exception(part, is_kept) for part in parts)
+        for part in reversed(parts):
+            part.erase()
+        return found
