@@ -32,6 +32,7 @@ from ..support.devices.cpu import checked_threads, cpu_named
 from ..support.elements import Array, TensorSpec
 from ..support.errors import TegulaError, require
 from ..support.ir_types import spec_of
+from ..support.lazy import cached_property
 from ..support.locations import place_of
 from ..support.rewriting import ops_in
 from ..support.watching import Remark
@@ -80,7 +81,7 @@ class Kernel(schedule.Kernel):
         """Run as native code, which the first call compiles."""
         return self._compiled(*arrays, out=out, **named)
 
-    @functools.cached_property
+    @cached_property
     def _compiled(self) -> Callable[..., Any]:
         return self.compile()
 

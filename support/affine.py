@@ -9,8 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
+
+from .lazy import cached_property
 
 
 class Var(NamedTuple):  # Which is hashed without a call to Python.

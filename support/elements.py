@@ -1,6 +1,5 @@
 """Element types and tensor types as plain data, free of xDSL, and conversion between them."""
 
-import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .errors import TegulaError, unknown
+from .lazy import cached_property
 
 Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -71,7 +71,7 @@ class Element:
         """Whether it is a type to store in: a float of at most 8 bits, or an integer of fewer."""
         return self.encoding is not None or (self.is_integer and self.bits < 8)
 
-    @functools.cached_property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         if self.numpy_name in np.sctypeDict:
             return np.dtype(self.numpy_name)
@@ -163,7 +163,7 @@ class TensorSpec:
     def count(self) -> int:
         return math.prod(self.shape)
 
-    @functools.cached_property
+    @cached_property
     def nbytes(self) -> int:
         return self.count * self.element.size
 

@@ -18,13 +18,19 @@ _PATIENCE_SECONDS = 30  # The import may be waiting for the forking thread.
 _POLL_SECONDS = 0.002
 
 _importers: list[int] = []
-_forkers: set[int] = set()  # Threads that hold the import lock for a fork.
+_library_locks: list[Any] = []
+_releases: dict[int, list[Callable[[], None]]] = {}  # Of what each forking thread holds.
 
 
 def at_fork(**handlers: Callable[[], object]) -> None:
     """`os.register_at_fork`, on systems that can fork."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(**handlers)
+
+
+def hold_across_forks(lock: Any) -> None:
+    """For a library's reentrant lock, whose work a child must not find half done."""
+    _library_locks.append(lock)
 
 
 @contextmanager
@@ -37,33 +43,38 @@ def importing() -> Generator[None]:
         _importers.remove(threading.get_ident())
 
 
-def _finish_imports() -> None:
+def _stop_imports() -> bool:
+    """Whether it has taken the import lock."""
     if not (others := set(_importers) - {threading.get_ident()}):
-        return
+        return False
     machinery: Any = importlib.import_module("importlib._bootstrap")
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         _imp.acquire_lock()  # No import starts while this is held.
         locks = [reference() for reference in list(machinery._module_locks.values())]
         if not any(lock and lock.owner in (None, *others) for lock in locks):
-            _forkers.add(threading.get_ident())
-            return
+            return True
         del locks
         _imp.release_lock()
         time.sleep(_POLL_SECONDS)
+    return False
 
 
-def _allow_imports() -> None:
-    if threading.get_ident() in _forkers:
-        _forkers.remove(threading.get_ident())
-        _imp.release_lock()
+def _before() -> None:
+    releases = _releases[threading.get_ident()] = [_imp.release_lock] if _stop_imports() else []
+    for lock in list(_library_locks):
+        lock.acquire()
+        releases.append(lock.release)
 
 
-def _forget_other_threads() -> None:
-    _allow_imports()
+def _in_parent() -> None:
+    for release in _releases.pop(threading.get_ident(), []):
+        release()
+
+
+def _in_child() -> None:
+    _in_parent()
     _importers[:] = [each for each in _importers if each == threading.get_ident()]
 
 
-at_fork(
-    before=_finish_imports, after_in_parent=_allow_imports, after_in_child=_forget_other_threads
-)
+at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)

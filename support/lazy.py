@@ -4,9 +4,8 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .forking import importing
 
@@ -40,12 +39,19 @@ def import_all(package: str) -> list[ModuleType]:
     return [importlib.import_module(f"{package}.{name}") for name in names]
 
 
-class cached_property(functools.cached_property[T]):
+class _UnlockedProperty(functools.cached_property[T]):
     """Without the lock that Python 3.11 shares among all instances.
 
     That makes one object wait for another's value, and stays held in a forked child.
     """
 
-    def __init__(self, func: Callable[[Any], T]) -> None:
-        super().__init__(func)
-        self.lock = nullcontext()
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname or "", self.func(instance))
+
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+    cached_property = _UnlockedProperty

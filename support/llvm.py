@@ -4,14 +4,12 @@ import functools
 import importlib
 from typing import Any
 
-from .forking import at_fork
+from .forking import hold_across_forks
 
 
 @functools.cache
 def binding() -> Any:
     """It has no type annotations."""
     llvm: Any = importlib.import_module("llvmlite.binding")
-    # llvmlite holds this lock in each call into LLVM, which a child must not find half done.
-    lock = llvm.ffi.lib._lock._lock
-    at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    hold_across_forks(llvm.ffi.lib._lock._lock)  # llvmlite holds it in each call into LLVM.
     return llvm

@@ -1,11 +1,11 @@
 """Runs a program's NPU launches on the simulator."""
 
-import threading
 from collections.abc import Sequence
 
 from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.sequence import SequenceOp
 from ...support.devices.npu import Npu
+from ...support.locks import Lock
 from ..runtime.array_time import ArrayTime
 from ..runtime.plan import Frame, Step
 from ..runtime.report import Timing
@@ -22,7 +22,7 @@ class NpuExecutor:
         self._simulators = {d: Simulator(d) for d in dict.fromkeys(map(device_of, sequences))}
         self._unused = set(self._simulators)
         self._loaded: DeviceOp | None = None
-        self._turn = threading.Lock()
+        self._turn = Lock()
 
     def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
         with self._turn:

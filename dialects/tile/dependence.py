@@ -3,7 +3,6 @@
 The answers are conservative: two accesses are called independent only if that is proved.
 """
 
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -14,6 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from ...support.affine import Affine, Var, determined
 from ...support.constraints import is_satisfiable, least
 from ...support.ir_types import spec_of
+from ...support.lazy import cached_property
 from ...support.rewriting import ops_in
 from .indexed import variable
 from .indexing import value_of
@@ -32,7 +32,7 @@ class Dependence:
     sink: AccessOp
     _meeting: "_Meeting"
 
-    @functools.cached_property
+    @cached_property
     def distance(self) -> dict[str, int]:
         """For each loop that was asked about, the sink's iteration less the source's.
 

@@ -1,7 +1,6 @@
 """One matrix product on an NPU: its design, the choice of its tiling, and its simulation."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,6 +25,7 @@ from ...support.devices.npu import Npu
 from ...support.elements import Array, Element, TensorSpec
 from ...support.errors import TegulaError
 from ...support.ir_types import tensor_type
+from ...support.lazy import cached_property
 from ...support.locations import inherit_location
 from ...support.programs import DEVICE, ENTRY, NPU_CHANGES, TARGET, named
 from ...support.records import set_record
@@ -84,7 +84,7 @@ class Gemm:
     tiling: Tiling
     overlaps_bds: bool = True
 
-    @functools.cached_property
+    @cached_property
     def dispatched(self) -> Problem:
         (m, n), depth = dispatch_sizes(self.problem, self.tiling, self.npu), self.tiling.k_mt
         return dataclasses.replace(self.problem, m=m, k=-(-self.problem.k // depth) * depth, n=n)
@@ -127,14 +127,14 @@ class Gemm:
             run_pass(each, module, Watch())
         return module
 
-    @functools.cached_property
+    @cached_property
     def design(self) -> Design:
         if self.kernel_calls > MAX_KERNEL_CALLS:
             limit = f"{self.kernel_calls} kernel calls to simulate, of at most {MAX_KERNEL_CALLS}"
             raise TegulaError(f"this has {limit}; use larger tiles, or a smaller product")
         return Design(ops_in(self.module("aie"), SequenceOp)[0], is_ours=True)
 
-    @functools.cached_property
+    @cached_property
     def timing(self) -> Simulation:
         """Of one dispatch, without the data."""
         return self.design.run({}, Settings(timing_only=True))

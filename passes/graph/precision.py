@@ -7,7 +7,7 @@ norms, softmax, activation functions and the residual stream are sensitive, and 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -23,6 +23,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...support.devices.npu import NPUS
 from ...support.elements import BF16, F32
 from ...support.errors import TegulaError, suggestion, unknown
+from ...support.lazy import cached_property
 from ...support.locations import blaming, error_at
 from ...support.precisions import AUTO, KEEP, PRECISIONS, ROUNDED_TO
 from ...support.programs import PART, TARGET, target_cpu

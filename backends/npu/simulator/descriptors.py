@@ -15,6 +15,7 @@ from ....dialects.aie.patterns import Pattern
 from ....dialects.aie.resources import UseLockOp
 from ....dialects.aie.streams import ChannelId
 from ....support.elements import Array
+from ....support.lazy import cached_property
 from .locks import Lock
 from .memory import Memory, View
 
@@ -43,7 +44,7 @@ class Access:
         first = patterns.words("an offset", start, size)
         return Access(memory, first, dims if padding else patterns.merged(dims), padding)
 
-    @functools.cached_property
+    @cached_property
     def length(self) -> int:
         return patterns.padded_length(self.pattern, self.padding)
 

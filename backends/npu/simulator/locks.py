@@ -1,12 +1,12 @@
 """The locks that processes meet at."""
 
-import functools
 from collections import deque
 from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
 from ....dialects.aie.resources import FIFO_ROLE, FifoRole, LockOp
+from ....support.lazy import cached_property
 from ....support.records import get_record
 from .events import Process, fault, wake_all
 from .ordering import Clock
@@ -25,7 +25,7 @@ class Lock:
         self._clocks = deque[Clock | None]([None] * self.value)
         self._latest: Clock | None = None
 
-    @functools.cached_property
+    @cached_property
     def role(self) -> FifoRole | None:
         return get_record(self.op, FIFO_ROLE, FifoRole)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -12,6 +11,7 @@ from ....support.arrays import aligned_bytes, raw_bytes
 from ....support.devices.npu import WORD_BYTES
 from ....support.elements import Array, Element, Shape, TensorSpec
 from ....support.errors import DesignFault
+from ....support.lazy import cached_property
 
 WRITTEN = 0xFFFF_FFFF
 
@@ -27,11 +27,11 @@ class Memory:
         self.is_received = False
         """Whether a DMA has written to it."""
 
-    @functools.cached_property
+    @cached_property
     def written(self) -> Array:
         return np.full(self.data.size, 0xFF * self._is_written, np.uint8)
 
-    @functools.cached_property
+    @cached_property
     def written_words(self) -> Array:
         return _as_words(self.written)
 
@@ -94,22 +94,22 @@ class View:
         steps = [stride * flat.itemsize for stride in self.strides]
         return np.ndarray(self.shape, flat.dtype, flat.view(np.uint8), strides=steps)
 
-    @functools.cached_property
+    @cached_property
     def array(self) -> Array:
         return self._shaped(self._flat(self.memory.data, self.spec.element))
 
-    @functools.cached_property
+    @cached_property
     def written(self) -> Array:
         """For each element, a number that is zero until it is written."""
         return self._shaped(self._flat(self.memory.written, f"i{self.spec.element.size}"))
 
-    @functools.cached_property
+    @cached_property
     def items(self) -> Any:
         """The elements by their offset, as Python numbers. Integers are signed, as in `arith`."""
         flat = self._flat(self.memory.data, self.spec.element.signless)
         return flat.data if flat.dtype.char in "?bhilqfd" else _Scalars(flat)
 
-    @functools.cached_property
+    @cached_property
     def flags(self) -> Any:
         """`written`, by offset."""
         return self._flat(self.memory.written, f"i{self.spec.element.size}").data
