@@ -145,7 +145,7 @@ def rope_by_halves(g):
 def _masked(g, scores):
     """Some keys are hidden from all queries, and some queries see no key."""
     shape = [n if g.chance(0.6) else 1 for n in scores.shape[:-1]] + [scores.shape[-1]]
-    seen = g.coins(shape, 0.8) & g.coins(shape[-1:], 0.8) & g.coins([*shape[:-1], 1], 0.85)
+    seen = g.coins(shape, 0.8) & g.coins(shape[-1:], 0.8) & g.coins([*shape[:-1], 1], 0.75)
     lowest = float(ml_dtypes.finfo(g.dtype).min) if g.dtype.kind != "i" else -1e4
     fill = g.choice([-math.inf, lowest, lowest, max(lowest, -1e9), -1e4, -3.0])
     match g.randrange(6):
@@ -160,12 +160,14 @@ def _masked(g, scores):
     return g.node(g.choice(["Mul", "Div"]), scores, g.choice([0.5, 2.0]))
 
 
-def _repeated_heads(g, shape, group):
-    batch, heads, *matrix = shape
+def _repeated_heads(g, shape, group, *, is_unwritten=False):
+    """A cache may have a row that was never written."""
+    array = g.normal((shape[0], shape[1] // group, *shape[2:]))
+    if is_unwritten and g.dtype.kind != "i":
+        array[0, :, g.randrange(shape[2])] = np.nan
     if group == 1:
-        return g.start(shape)
-    stored = g.Unsqueeze(g.start((batch, heads // group, *matrix)), [2])
-    return g.Reshape(g.Expand(stored, [1, 1, group, 1, 1]), list(shape))
+        return g.input(array)
+    return g.Reshape(g.Expand(g.Unsqueeze(g.input(array), [2]), [1, 1, group, 1, 1]), list(shape))
 
 
 @spelling("recognize.attention")
@@ -174,14 +176,15 @@ def attention(g):
     queries = g.choice([1, 4, 4, 5, 9, 17])
     keys, width = (g.choice([max(queries, 3), 4, 7]) for _ in range(2))
     q = g.start((batch, heads, queries, width))
-    k, v = (_repeated_heads(g, (batch, heads, keys, width), group) for _ in range(2))
+    k = _repeated_heads(g, (batch, heads, keys, width), group, is_unwritten=g.chance(0.25))
+    v = _repeated_heads(g, k.shape, group)
     if g.chance(0.3):
         scores = g.MatMul(g.Mul(q, width**-0.25), g.Mul(turned(g, k), width**-0.25))
     else:
         scores = g.Div(g.MatMul(q, turned(g, k)), width**0.5)
     if g.chance(0.15):
         scores = g.Mul(g.Tanh(g.Div(scores, 3.0)), 3.0)
-    for _ in range(g.randint(0, 3)):
+    for _ in range(g.choice([0, 1, 1, 2, 2, 3])):
         scores = _masked(g, scores)
     if g.chance(0.15):
         scores, v = (g.Reshape(x, [-1, *x.shape[2:]]) for x in (scores, v))
