@@ -330,6 +330,14 @@ def _weight_only_product(d):
     return Case(inputs, options)
 
 
+@draws("MatMulBnb4")
+def _codebook_product(d):
+    d.typed()
+    size, k, n = d.one(16, 64), d.one(5, 16, 40), d.one(1, 3, 8)
+    inputs = [d.floats(*d.sizes(d.one(0, 1, 2)), k), d.codes("u1", -(-n * k // 2)), d.scales(-(-n * k // size))]
+    return Case(inputs, {"K": k, "N": n, "block_size": size, "quant_type": d.one(0, 1), "transB": d.maybe(1), "training_mode": d.maybe(0, 1)})
+
+
 @draws("GatherBlockQuantized")
 def _quantized_gather(d):
     d.typed()

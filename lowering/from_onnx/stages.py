@@ -46,14 +46,14 @@ class Stage:
     """The input that was computed along with the last answer."""
 
     def convert(self) -> Part:
-        proto, block = self.model.graph, Block()
+        proto, block = self.model.graph, self.empty_block()
         scope = self.scope(block, Graph(block.add_op), usual_converter)
         for position in range(self.start, len(proto.node)):
             try:
                 scope.convert(proto.node[position], position)
             except NeedsInputs as question:
-                pairs = zip(self.inputs, block.args, strict=True)
-                names = [name for name, argument in pairs if argument in question.inputs]
+                pairs, needed = zip(self.inputs, block.args, strict=True), set(question.inputs)
+                names = [name for name, argument in pairs if argument in needed]
                 return Part(None, self._fixing(names, self.obstacle(question, position)))
             except NeedsResult as question:
                 return self._cut(scope, block, position, question)
@@ -63,17 +63,19 @@ class Stage:
             raise error.at(self.file) from None
         return Part(self.module(block, results))
 
+    def empty_block(self) -> Block:
+        return Block(arg_types=map(tensor_type, self.inputs.values()))
+
     def scope(
         self, block: Block, graph: Graph, converter_for: Callable[[Node], Converter]
     ) -> Scope:
-        """With the inputs as arguments of `block`, which `graph` writes to."""
+        """`graph` writes to `block`, whose arguments are the inputs."""
         graph.location = node_location(self.file, self.model.graph.name)
         functions, questions = Functions(self.model.functions), Questions(self.answers)
         weights = {tensor.name: tensor for tensor in self.model.graph.initializer}
         conversion = Conversion(self.file, functions, graph, questions, converter_for)
         scope = Scope(conversion, opsets_of(self.model.opset_import), {**weights, **self.stored})
-        for name, spec in self.inputs.items():
-            argument = block.insert_arg(tensor_type(spec), len(block.args))
+        for name, argument in zip(self.inputs, block.args, strict=True):
             argument.name_hint = name_hint(name)
             scope.tensors[name] = graph.tensor(argument)
         for name, (array, shape) in self.constants.items():

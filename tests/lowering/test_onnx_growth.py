@@ -235,3 +235,26 @@ def test_attention_is_recognised_only_if_all_its_tails_are_hidden_alike(which, f
     module = graph_module(write, "2x1x3xf32", "2x3x5xf32", "2x5x3xf32", "i64", "i64")
     tegula.apply(module, "recognize", check_each=True)
     assert ("ccuo.attention" in str(module)) == (not which and not fill)
+
+
+def test_a_shape_may_follow_from_the_length_by_a_long_chain():
+    chain = " ".join(f"t{n + 1} = Neg(t{n})" for n in range(600))
+    proto = model_of(f"""(float[1,1] x, float[1,n] past) => (float[1,1] y, float[1,m] present)
+        <int64[1] wide={{20}}, int64[1] first={{0}}> {{
+        present = Concat<axis=1>(past, x)  size = Shape<start=1>(present)  t0 = Expand(size, wide)
+        {chain}  again = Gather(t600, first)  row = Reshape(present, again)  y = ReduceSum(row) }}""")
+    model = tegula.compile(proto, target="reference", state={"present": "past"}, capacity={"n": 3})
+    state = model.state()
+    assert [model.run({"x": [[x]]}, state=state)["y"].item() for x in (1, 2, 4)] == [1, 3, 7]
+
+
+def test_unidirectional_attention_with_a_bias_and_fewer_keys_than_queries():
+    proto = model_of("""(float[1,3,4] q, float[1,2,4] k, float[1,1,1,1] b, float[1,2,n,2] past_k, float[1,2,n,2] past_v)
+        => (float[1,3,4] y, float[1,2,m,2] present_k, float[1,2,m,2] present_v) <int64[3] rows={1,1,3}, int64[1] two={2}> {
+        before = Shape<start=2, end=3>(past_k)  keys = Add(before, two)  shape = Concat<axis=0>(rows, keys)  bias = Expand(b, shape)
+        y, present_k, present_v = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, k, "", "", bias, past_k, past_v) }""")
+    pairs, rng = {"present_*": "past_*"}, np.random.default_rng(0)
+    model = tegula.compile(proto, target="reference", state=pairs, capacity={"n": 6})
+    shapes = {"q": (1, 3, 4), "k": (1, 2, 4), "b": (1, 1, 1, 1)}
+    feeds = [{x: rng.standard_normal(shapes[x], np.float32) for x in shapes} for _ in range(3)]
+    assert_steps_match(proto, model, feeds)

@@ -58,6 +58,7 @@ def test_a_quantisation_divides_in_the_precision_that_it_asks_for():
         ("y, z = com.microsoft.QuickGelu(x)", r"with output 1 \('z'\)"),
         ("y = com.microsoft.FusedMatMul<beta=1.0>(x, x, x)", "the attribute 'beta' or input 2"),
         ('y = com.microsoft.MultiHeadAttention<num_heads=1, do_rotary=1>(x, x, x)', "'do_rotary'"),
+        ('y = com.microsoft.MultiHeadAttention(x, x, x, "", "", "", x, x)', "both present outputs"),
         ("y = SimplifiedLayerNormalization(x, x, x)", "with input 2"),
         ("y = Constant<value_int=1, value_ints=[2]>()", "with the attribute 'value_ints'"),
         ("y = my.twice(x, x)", "it takes 1 inputs, but has 2"),

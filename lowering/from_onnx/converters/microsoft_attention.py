@@ -119,6 +119,8 @@ def _unpacked(node: Node) -> list[Tensor]:
 @converts("com.microsoft.MultiHeadAttention")
 def multi_head_attention(node: Node) -> Outputs:
     node.refuse_options({8: "past_sequence_length", 9: "cache_indirection"})
+    if (node.optional(6) or node.optional(7)) and not (node.wants(1) and node.wants(2)):
+        raise TegulaError("with a past it needs both present outputs, or ONNX Runtime skips that")
     element = node[0].element
     if node.optional(3) and not any(isinstance(x, Bounded) for x in node.inputs):
         node = node.widened()  # The sums with the bias are not rounded, unless a state keeps them.

@@ -5,12 +5,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.packing import UnpackBits
 from ....dialects.ccuo.operators.quantization import spread
+from ....dialects.ccuo.operators.rearranging import sliced, stacked
 from ....dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ....dialects.ccuo.operators.shape import Pad
-from ....support.elements import F32, U8
+from ....support.elements import F32, I32, U8
 from ....support.errors import TegulaError
 from ....support.shapes import ceil_div, normalized_axis, with_axis
 from ..node import Node, Outputs, converts
@@ -26,6 +29,16 @@ from .quantized import (
     zero_point,
 )
 from .recurrent import recurrent_layer
+
+# What the 16 codes stand for, by `quant_type`: the FP4 and the NF4 of bitsandbytes.
+_FP4 = np.array([0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4])
+_CODEBOOKS = {
+    0: np.concatenate([_FP4, -_FP4]),
+    1: np.array([
+        -1, -0.69619280, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0,
+        0.07958030, 0.16093020, 0.24611230, 0.33791524, 0.44070983, 0.56261700, 0.72295684, 1,
+    ]),
+}  # fmt: skip
 
 
 def _plus(y: Tensor, bias: Tensor | None) -> Tensor:
@@ -155,6 +168,20 @@ def weight_only_product(node: Node) -> Tensor:
     parameters = node[2].reshape((n, groups)), zeros.reshape((n, groups))
     y = node.graph.apply(WeightOnlyMatmul(bits), rows, codes, *parameters)
     return _plus(y.reshape((*x.shape[:-1], n)), node.optional(5))
+
+
+@converts("com.microsoft.MatMulBnb4")
+def codebook_product(node: Node) -> Tensor:
+    """The blocks run on over the rows of [N, K], and a byte's upper half is its first code."""
+    k, n, size, kind = (node.attribute(x, like=0) for x in ("K", "N", "block_size", "quant_type"))
+    if kind not in _CODEBOOKS or size < 1 or not node.flag("transB", True):
+        raise TegulaError("needs a quant_type of 0 or 1, a positive block_size, and transB")
+    node.ignore("training_mode")  # It only keeps the weights for a backward pass.
+    words, scales = node.ranked(1, 1).cast(I32), node.ranked(2, 1).widened()
+    codes = sliced(stacked([words >> 4, words & 15], 1).reshape((-1,)), 0, 0, n * k)
+    values = node.graph.constant(_CODEBOOKS[kind].astype(np.float32)).op("gather", codes, axis=0)
+    weights = (values * spread(scales, (n * k,), (size,))).reshape((n, k))
+    return (node[0].widened() @ weights.transpose((1, 0))).cast(node[0].element)
 
 
 @converts("com.microsoft.GatherBlockQuantized")

@@ -65,10 +65,16 @@ class Lengths(Graph):
         """Of a constant, or of a tensor that `varies`."""
         if (array := known_array(value)) is not None:
             return np.broadcast_to(array, (len(self.lengths), *array.shape))
-        if (table := self._tables[value]) is None:
-            op = value.owner
+        waiting = [value]  # No recursion: a chain of tables may be as long as the graph.
+        while (table := self._tables[value]) is None:
+            op = waiting[-1].owner
             assert isinstance(op, OperatorOp)
-            table = self._tables[value] = self._evaluated(op)[op.results.index(value)]
+            lacking = (x for x in op.operands if x in self._tables and self._tables[x] is None)
+            if (operand := next(lacking, None)) is None:
+                made = waiting.pop()
+                self._tables[made] = self._evaluated(op)[op.results.index(made)]
+            else:
+                waiting.append(operand)
         return table
 
     def _evaluated(self, op: OperatorOp) -> Sequence[Array]:

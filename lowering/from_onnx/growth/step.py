@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice
@@ -83,7 +82,7 @@ class Step:
 class _Attempt:
     def __init__(self, step: Step, growth: int) -> None:
         self._step, self._growth, self._layout = step, growth, step.layout
-        self._stage, self._block = step.stage, Block()
+        self._stage, self._block = step.stage, step.stage.empty_block()
         self._graph = Lengths(self._block.add_op)
         self._caches: dict[str, Tensor] = {}
         self.position, self.is_confirmed = 0, False
@@ -92,6 +91,7 @@ class _Attempt:
         proto, scope = self._stage.model.graph, self._scope()
         appends = {pair.output: pair for pair in self._layout.pairs if pair.axis is not None}
         names, results = [output.name for output in proto.output], dict[str, Tensor]()
+        returned = set(names)
         for self.position, node in enumerate(proto.node):
             try:
                 scope.convert(node, self.position)
@@ -102,7 +102,7 @@ class _Attempt:
             for name in node.output:
                 if name in appends:
                     results[name] = self._appended(appends[name], scope[name])
-                elif name in names:
+                elif name in returned:
                     self._refuse_growing(name, scope[name])
         outputs = [(name, results.get(name) or self._output(scope, name)) for name in names]
         module = self._stage.module(self._block, outputs)
