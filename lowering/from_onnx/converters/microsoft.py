@@ -106,7 +106,7 @@ def fused_conv(node: Node) -> Tensor:
     y = _plus(y, node.optional(3))
     if node.text("activation", ""):
         activation = _ACTIVATIONS[node.choice("activation", _ACTIVATIONS)]
-        values = values if activation.parameters else list[float]()
+        values = values[: len(activation.parameters)]  # ONNX Runtime reads no more.
         require_each("activation_params", values, len(activation.parameters))
         y = activation.apply(y, *values)
     return y.cast(node[0].element)
