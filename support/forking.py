@@ -6,7 +6,6 @@ for it for ever, so a fork lets those imports finish. It does not wait for the c
 
 import _imp
 import importlib
-import logging  # noqa: F401  Its handlers hold a lock that imports need, so ours must run first.
 import os
 import threading
 import time
@@ -77,4 +76,6 @@ def _in_child() -> None:
     _importers[:] = [each for each in _importers if each == threading.get_ident()]
 
 
+# Handlers run last to first, and that of logging takes a lock which imports need.
+importlib.import_module("logging")
 at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)
