@@ -146,8 +146,6 @@ MISTAKES = [
     ("grid_sample", interpolation, "sampled", "period - (not corners)", "period"),
     ("avg_pool", windows.Sweep, "_counts_at", "(0, self.padded)", "(0, self.reach)"),
     ("unfold", windows.Window, "over", "pads[:rank], pads[rank:]", "pads[rank:], pads[:rank]"),
-]  # fmt: skip
-MORE_MISTAKES = [
     ("resize", resizing.Resize, "_coordinates", "unscaled(self.size)) / 2", "unscaled(self.size))"),
     ("resize", resizing.Resize, "_coordinates", "if self.size == 1", "if self.size == 0"),
     ("resize", resizing.Resize, "_coordinates", "else i + 0.5", "else i"),
@@ -182,8 +180,8 @@ MORE_MISTAKES = [
 @pytest.mark.parametrize(
     ("name", "owner", "function", "old", "new"),
     [
-        pytest.param(*row, id=f"{row[0]}-{row[2]}", marks=[] if row in MISTAKES else pytest.mark.full)
-        for row in MISTAKES + MORE_MISTAKES
+        pytest.param(*row, id=f"{row[0]}-{row[2]}", marks=pytest.mark.full if n else ())
+        for n, row in enumerate(MISTAKES)
     ],
 )  # fmt: skip
 def test_a_mistake_in_an_implementation_breaks_the_contract(
