@@ -3,9 +3,11 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
@@ -15,6 +17,7 @@ from ..support.arguments import checks_arguments
 from ..support.errors import TegulaError, crash, require
 from ..support.heap import compiling
 from ..support.locations import error_at, place_of
+from ..support.signature import Port
 from ..support.verifier import verify
 from ..support.watching import Remark, Watch, watched
 from .context import new_context
@@ -22,6 +25,9 @@ from .pipelines import PipelineLike, pipeline
 from .registry import BUILT_IN
 
 CORRECTIONS = (patterns,)  # Importing it is what extends xDSL's pattern driver.
+
+CheckEachLike: TypeAlias = bool | Mapping[str, Any]
+"""Whether to check each pass, or inputs by name to check it with, besides the seeded ones."""
 
 
 class Instrument:
@@ -51,12 +57,20 @@ class Runner:
     on_remark: Callable[[Remark], None] = print_remark
 
     @staticmethod
-    def for_options(*, check_each: bool, explain: bool) -> "Runner":
-        if not check_each:
+    def for_options(
+        *, check_each: CheckEachLike, explain: bool, inputs: Sequence[Port] | ModuleOp = ()
+    ) -> "Runner":
+        """Arrays in `check_each` must be for these `inputs`, or for those of this module."""
+        require(check_each, int | np.bool_ | Mapping, "check_each must be True, False or inputs")
+        if not isinstance(check_each, Mapping) and not check_each:
             return Runner(explains=explain)
         from .checking.check_each import CheckEach
+        from .checking.given import checked_ports, conformed
 
-        return Runner([CheckEach()], explain)
+        if not isinstance(check_each, Mapping) or not check_each:
+            return Runner([CheckEach()], explain)
+        ports = checked_ports(inputs) if isinstance(inputs, ModuleOp) else inputs
+        return Runner([CheckEach(conformed(ports, check_each))], explain)
 
     def run(self, module: ModuleOp, passes: Iterable[ModulePass]) -> None:
         """`module` must be valid."""
@@ -122,7 +136,11 @@ def _refuse_leftovers(current: ModulePass, module: ModuleOp) -> None:
 
 @checks_arguments
 def apply(
-    module: ModuleOp, passes: PipelineLike, *, check_each: bool = False, explain: bool = False
+    module: ModuleOp,
+    passes: PipelineLike,
+    *,
+    check_each: CheckEachLike = False,
+    explain: bool = False,
 ) -> None:
     """Run passes on `module`, in place.
 
@@ -130,9 +148,10 @@ def apply(
         module: From `tegula.read`.
         passes: Text such as `"fuse,cse"`, a `Pipeline`, a pass, or rules.
         check_each: Run the module after every pass, and raise an error if its numbers change.
+            Inputs by name, instead of True, are used besides the seeded ones.
         explain: Print to standard error why patterns and passes left ops alone.
     """
     chosen = pipeline(passes)
     require(module, ModuleOp, "the module must be one from tegula.read")
     verify(module)
-    Runner.for_options(check_each=check_each, explain=explain).run(module, chosen)
+    Runner.for_options(check_each=check_each, explain=explain, inputs=module).run(module, chosen)

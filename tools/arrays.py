@@ -6,7 +6,7 @@ import math
 import zipfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from ..support.arrays import raw_bytes
 from ..support.elements import Array, Element, TensorSpec
 from ..support.errors import TegulaError, unknown
 from ..support.files import read_bytes, write_bytes
-from ..support.signature import Port
+from ..support.signature import Port, bind_shape, conform
 from ..support.tensor_files import from_safetensors, to_safetensors
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
 
 _CONTAINERS = (".npz", ".safetensors")
 
@@ -104,6 +107,29 @@ def read_arrays(
             raise TegulaError(f"{what} '{name}' is given twice")
         arrays[name] = read_array(Path(file), by_name[name])
     return arrays
+
+
+def read_inputs(
+    files: Sequence[tuple[str, str]], inputs: Sequence[Port], dims: dict[str, int]
+) -> dict[str, Array]:
+    """The arrays of `--input`, in the types of the `inputs`. Their shapes add to `dims`."""
+    declared = [port.given(dims) for port in inputs]
+    given = read_arrays("input", files, declared)
+    for port in (port for port in declared if port.name in given):
+        try:
+            bind_shape(port, given[port.name].shape, dims)
+            given[port.name] = conform(port, given[port.name])
+        except TegulaError as error:
+            raise error.at(dict(files)[port.name]) from None
+    return given
+
+
+def inputs_for_checks(files: Sequence[tuple[str, str]], module: "ModuleOp") -> dict[str, Array]:
+    if not files:
+        return {}
+    from ..driver.checking.given import checked_ports
+
+    return read_inputs(files, checked_ports(module), {})
 
 
 def inputs_to_draw(

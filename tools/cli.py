@@ -126,6 +126,7 @@ def _add_compile(parser: ArgumentParser) -> None:
     _add_target_options(add)
     add_load_option(add)
     _add_precision_options(parser)
+    add_input_option(add, "an input for --check-each to use, besides its seeded ones")
     add_edit_options(parser, may_stop=False)
     add_watch_options(parser)
 
@@ -246,6 +247,7 @@ def _add_reduce(parser: ArgumentParser) -> None:
     add("model", help=_MODELS)
     add("-p", "--passes", required=True, help="the pipeline that crashes or changes the numbers")
     add_dim_option(add)
+    add_input_option(add, "an input to compare the numbers on, besides the seeded ones")
     help = "the lit test; by default standard output"
     add("-o", "--output", type=Path, metavar="FILE", help=help)
     add("--seconds", type=positive, default=600, help="then give the best so far; default: 600")
@@ -281,6 +283,8 @@ def _conflict(options: Namespace) -> str | None:
     """Between options, where argparse's groups cannot express it."""
     if options.command == "sim" and options.timing_only and (options.expect or options.output):
         return "--timing-only computes no outputs, so it cannot go with --expect or --output"
+    if options.command == "compile" and options.input and not options.check_each:
+        return "--input needs --check-each"
     if options.command == "gemm" and options.swap_binds and not options.tile:
         return "--swap-binds needs --tile"
     if options.command == "ops" and options.markdown and options.json:

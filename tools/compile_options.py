@@ -15,6 +15,7 @@ from ..driver.sources import Opened
 from ..driver.state import Stateful
 from ..driver.targets import SetTarget, chosen_target
 from ..support.devices.cluster import description_of
+from ..support.elements import Array
 from ..support.errors import TegulaError
 from ..support.programs import TARGET
 from ..support.records import get_text
@@ -62,12 +63,15 @@ def _pipeline(options: argparse.Namespace, module: ModuleOp, narrowing: Narrowin
     return passes
 
 
-def lowering(options: argparse.Namespace, source: Opened, threads: int | None) -> Lowering:
+def lowering(
+    options: argparse.Namespace, source: Opened, threads: int | None, given: Mapping[str, Array]
+) -> Lowering:
+    """`--check-each` uses the `given` inputs too."""
     narrowing, accuracy = _precision(options, source)
 
     def lower(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
         passes, instrumentation = _pipeline(options, module, narrowing), Instrumentation(options)
-        runner = instrumentation.runner
+        runner = instrumentation.runner(given)
         program = compiled(module, passes, runner, sizes, threads, start, accuracy=accuracy)
         instrumentation.finish()
         return program
@@ -75,11 +79,13 @@ def lowering(options: argparse.Namespace, source: Opened, threads: int | None) -
     return lower
 
 
-def lower_partly(options: argparse.Namespace, source: Opened, module: ModuleOp) -> None:
+def lower_partly(
+    options: argparse.Namespace, source: Opened, module: ModuleOp, given: Mapping[str, Array]
+) -> None:
     """Run the passes up to `--stop-before` or `--stop-after`, and link nothing."""
     narrowing, _ = _precision(options, source)
     instrumentation = Instrumentation(options)
-    instrumentation.runner.run(module, _pipeline(options, module, narrowing))
+    instrumentation.runner(given).run(module, _pipeline(options, module, narrowing))
     instrumentation.finish()
 
 

@@ -18,10 +18,12 @@ from ..support.files import decode, read_bytes, write_bytes
 from ..support.programs import TARGET, target_cpu
 from ..support.records import get_text
 from ..support.watching import Remark
+from .arrays import inputs_for_checks
 from .options import (
     add_cluster_option,
     add_cpu_option,
     add_dim_option,
+    add_input_option,
     add_load_option,
     by_name,
     new_parser,
@@ -59,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     forms = "mlir", "dot", "svg", "llvm", "asm", "object"
     add("--emit", choices=forms, default="mlir", help="IR, its graph, or its kernels' code")
     add("--weights", type=Path, metavar="DIR", help="where to store the weights of the output")
+    add_input_option(add, "an input for --check-each to use, besides its seeded ones")
     add_edit_options(parser)
     add_watch_options(parser)
     return parser
@@ -119,7 +122,7 @@ def _run(options: argparse.Namespace) -> int:
         try:
             own = _with_target(passes, module := load(), options)
             put_on_cluster(module, own, cluster)
-            instrumentation.runner.run(module, own)
+            instrumentation.runner(inputs_for_checks(options.input, module)).run(module, own)
             outputs.append(_emitted(module, options, destination))
         except TegulaError as error:
             (diagnostics if options.verify_diagnostics else errors).append(error)
@@ -148,4 +151,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = (parser := _parser()).parse_args(arguments)
     if options.emit == "object" and options.output in (None, Path("-")):
         parser.error("--emit object needs a file, given with -o")
+    if options.input and not options.check_each:
+        parser.error("--input needs --check-each")
     return guarded(lambda: _run(options), options.load)

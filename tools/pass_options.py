@@ -1,13 +1,15 @@
 """The options that edit and watch a pipeline. The compiler is imported only once they are used."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from .options import add_repeated, assignment
 
 if TYPE_CHECKING:
     from ..driver.pipelines import Pipeline
+    from ..driver.runner import Runner
+    from ..support.elements import Array
     from ..support.watching import Remark
 
 
@@ -62,7 +64,7 @@ def edited(passes: "Pipeline", options: argparse.Namespace) -> "Pipeline":
 
 
 class Instrumentation:
-    """The runner that the options ask for. `finish` prints what it has added up."""
+    """The instruments that the options ask for. `finish` prints what it has added up."""
 
     def __init__(
         self,
@@ -71,7 +73,7 @@ class Instrumentation:
         verify_each: bool = False,
         on_remark: "Callable[[Remark], None] | None" = None,
     ) -> None:
-        from ..driver.runner import Instrument, Runner, print_remark
+        from ..driver.runner import Instrument, print_remark
         from .instruments import PrintChanges, PrintIr, Statistics
 
         self._options, self._statistics = options, Statistics()
@@ -79,8 +81,18 @@ class Instrumentation:
         printer = PrintIr(*printed, locations=getattr(options, "print_debuginfo", False))
         instruments: list[Instrument] = [self._statistics, printer]
         instruments += [PrintChanges()] * options.print_ir_after_all
-        instruments += Runner.for_options(check_each=options.check_each, explain=False).instruments
-        self.runner = Runner(instruments, options.explain, verify_each, on_remark or print_remark)
+        self._instruments = instruments
+        self._settings = options.explain, verify_each, on_remark or print_remark
+
+    def runner(self, given: "Mapping[str, Array]") -> "Runner":
+        """`--check-each` uses the `given` inputs too."""
+        from ..driver.runner import Runner
+
+        if not self._options.check_each:
+            return Runner(self._instruments, *self._settings)
+        from ..driver.checking.check_each import CheckEach
+
+        return Runner([*self._instruments, CheckEach(given)], *self._settings)
 
     def finish(self) -> None:
         if self._options.timing:

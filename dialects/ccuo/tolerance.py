@@ -17,6 +17,11 @@ def roundoff(element: Element) -> float:
     return _ROUNDOFF.get(element, 0.0)
 
 
+def has_short_range(element: Element) -> bool:
+    """Whether it is a float in which products of small values underflow, as in f16."""
+    return _LEAST_NORMAL.get(element, 0) > _LEAST_NORMAL[F32]
+
+
 def working_type(element: Element) -> Element:
     """The type that kernels compute in: floats of 16 bits or fewer are widened to f32."""
     return F32 if element.is_float and element.bits < 32 else element

@@ -1,10 +1,12 @@
 """`--check-each`: runs the module after every pass, and traces a difference to a single rewrite."""
 
+from collections.abc import Mapping
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...support.diffs import Snapshots, difference
-from ...support.elements import Element
+from ...support.elements import Array, Element
 from ...support.errors import TegulaError
 from ...support.watching import Remark, Rewrite, Watch
 from ..runner import Instrument, print_remark, run_pass
@@ -30,16 +32,21 @@ def difference_after(
 class CheckEach(Instrument):
     """Every stage is held to the first that can run, or to the one after a declared rounding."""
 
-    def __init__(self) -> None:
+    def __init__(self, given: Mapping[str, Array] | None = None) -> None:
+        self._given = given
         self._baseline: Baseline | None = None
         self._obstacle: TegulaError | None = None
 
     def before(self, current: ModulePass, module: ModuleOp) -> None:
         if self._baseline is None:
             try:
-                self._baseline = Baseline(module)
+                self._baseline = Baseline(module, given=self._given)
             except TegulaError as error:  # Such as ops of a user's dialect, yet to be lowered.
                 self._obstacle = error
+            if self._given and self._baseline and not self._baseline.uses_given_inputs:
+                print_remark(
+                    Remark("the given inputs do not fit, so only seeded ones are used", None)
+                )
         self._previous = module.clone()
 
     def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
@@ -54,7 +61,7 @@ class CheckEach(Instrument):
         if found := difference_after(current, module, self._baseline):
             raise self._blame(current, module, len(watch.rewrites), found)
         if precision:
-            self._baseline = Baseline(module, precision)
+            self._baseline = Baseline(module, precision, self._given)
 
     def finish(self, succeeded: bool) -> None:
         baseline, obstacle = self._baseline, self._obstacle

@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -11,10 +12,12 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
+from ...dialects.ccuo.evaluate import evaluate
 from ...dialects.ccuo.folding import constant_source
 from ...passes.graph.editing import outlined
+from ...support.elements import Array
 from ...support.errors import TegulaError
-from ...support.programs import functions, is_graph
+from ...support.programs import functions, is_graph, named
 from ...support.rewriting import used_by
 from ...support.verifier import verify
 from ...support.watching import Watch
@@ -22,6 +25,10 @@ from ..pipelines import Pipeline
 from ..runner import Instrument, Runner
 from .baseline import Baseline
 from .check_each import declared_precision, difference_after
+from .given import checked_ports
+from .sampling import given_inputs
+
+Inputs: TypeAlias = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,8 @@ class _Differs(TegulaError):
 class _Witness(Instrument):
     """Remembers the pass that is running and its input, and with a baseline checks its result."""
 
-    def __init__(self, baseline: Baseline | None) -> None:
-        self._baseline = baseline
+    def __init__(self, baseline: Baseline | None, inputs: Inputs) -> None:
+        self._baseline, self._inputs = baseline, inputs
 
     def before(self, current: ModulePass, module: ModuleOp) -> None:
         self.current, self.given = current, module.clone()
@@ -55,7 +62,7 @@ class _Witness(Instrument):
         if found and (found.kind != "invalid" or _is_valid(module)):  # Else the verifier says why.
             raise _Differs(found.kind)
         if precision:
-            self._baseline = Baseline(module, precision)
+            self._baseline = Baseline(module, precision, self._inputs)
 
 
 def _is_valid(module: ModuleOp) -> bool:
@@ -66,8 +73,10 @@ def _is_valid(module: ModuleOp) -> bool:
     return True
 
 
-def failure_of(module: ModuleOp, passes: Pipeline, *, checks_numbers: bool) -> Failure | None:
-    witness = _Witness(Baseline(module) if checks_numbers else None)
+def failure_of(
+    module: ModuleOp, passes: Pipeline, inputs: Inputs, *, checks_numbers: bool
+) -> Failure | None:
+    witness = _Witness(Baseline(module, given=inputs) if checks_numbers else None, inputs)
     try:
         Runner([witness], verify_each=True, on_remark=lambda _: None).run(module.clone(), passes)
     except TegulaError as error:
@@ -86,12 +95,14 @@ def size_of(module: ModuleOp) -> int:
 
 
 class Reducer:
-    def __init__(self, module: ModuleOp, passes: Pipeline, seconds: float) -> None:
+    """`inputs` are the user's own. They follow the module, and are dropped if it fails without."""
+
+    def __init__(self, module: ModuleOp, passes: Pipeline, seconds: float, inputs: Inputs) -> None:
         self._deadline = time.monotonic() + seconds
         try:
-            failure = failure_of(module, passes, checks_numbers=True)
+            failure = failure_of(module, passes, inputs, checks_numbers=True)
         except TegulaError:  # The module cannot run, but a pass may still crash on it.
-            if (failure := failure_of(module, passes, checks_numbers=False)) is None:
+            if (failure := failure_of(module, passes, {}, checks_numbers=False)) is None:
                 raise
         if failure is None:
             raise TegulaError(
@@ -100,11 +111,12 @@ class Reducer:
         self.failure = failure
         position = next(n for n, each in enumerate(passes) if each is failure.culprit)
         self.module, self.passes = module, Pipeline(passes.passes[: position + 1])
+        self.inputs: Inputs = {} if inputs and self._still_fails(module, {}) else inputs
         # Cutting a graph leaves a graph, but a part of a fused kernel may write no output.
         is_lowered = not any(map(is_graph, functions(failure.module)))
         if not is_lowered and self._isolate(failure.module):
             return
-        if not self._still_fails(module):
+        if not self._still_fails(module, self.inputs):
             raise TegulaError(
                 f"'{failure.culprit.name}' fails only once, so it seems to keep state"
             )
@@ -112,7 +124,7 @@ class Reducer:
     def _isolate(self, given: ModuleOp) -> bool:
         """Go on with the pass alone, on what it is given, if that is enough."""
         whole, self.passes = self.passes, Pipeline(self.passes.passes[-1:])
-        if is_enough := self._still_fails(given):
+        if is_enough := self._still_fails(given, self.inputs):
             self.module = given
         else:
             self.passes = whole
@@ -122,10 +134,13 @@ class Reducer:
     def is_out_of_time(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def _still_fails(self, module: ModuleOp) -> bool:
+    def _failure_of(self, module: ModuleOp, inputs: Inputs) -> Failure | None:
+        return failure_of(module, self.passes, inputs, checks_numbers=self.failure.changes_numbers)
+
+    def _still_fails(self, module: ModuleOp, inputs: Inputs) -> bool:
         try:
             verify(module)
-            found = failure_of(module, self.passes, checks_numbers=self.failure.changes_numbers)
+            found = self._failure_of(module, inputs)
         except TegulaError:
             return False
         return bool(
@@ -137,8 +152,7 @@ class Reducer:
             self._shrink(on_progress)
             if len(self.passes.passes) == 1:
                 return
-        last = failure_of(self.module, self.passes, checks_numbers=self.failure.changes_numbers)
-        if last:
+        if last := self._failure_of(self.module, self.inputs):
             self._isolate(last.module)
         self._shrink(on_progress)
 
@@ -158,9 +172,10 @@ class Reducer:
         while start < len(ops := _removable(self.module, with_constants)):
             if self.is_out_of_time:
                 return
-            smaller = _without(self.module, ops[start : start + length], last=with_constants)
-            if _count(smaller) < _count(self.module) and self._still_fails(smaller):
-                self.module = smaller
+            doomed = ops[start : start + length]
+            smaller, inputs = _without(self.module, self.inputs, doomed, last=with_constants)
+            if _count(smaller) < _count(self.module) and self._still_fails(smaller, inputs):
+                self.module, self.inputs = smaller, inputs
                 on_progress(size_of(smaller))
             else:
                 start += length
@@ -194,23 +209,42 @@ def _removable(module: ModuleOp, with_constants: bool) -> list[Operation]:
     ]
 
 
-def _without(module: ModuleOp, doomed: Sequence[Operation], last: bool) -> ModuleOp:
-    copy = module.clone()
+def _without(
+    module: ModuleOp, inputs: Inputs, doomed: Sequence[Operation], last: bool
+) -> tuple[ModuleOp, Inputs]:
+    copy, arrays = module.clone(), dict(inputs)
     twins = dict(zip(module.walk(), copy.walk(), strict=True))
     gone = {twins[op] for op in doomed}
     for function in filter(is_graph, functions(copy)):
         if len(function.body.blocks) == 1 and function not in gone:
-            _cut_graph(function, gone)
+            values, name = _values(function, inputs), function.sym_name.data
+            sources = _cut_graph(function, gone)
+            if values:
+                own = {f"{name}_{n}": values[source] for n, source in enumerate(sources)}
+                function.arg_attrs = named(list(own))
+                arrays |= own
     for op in reversed(list(copy.body.walk())):
         if op in gone and op.parent is not None and (other := _stand_in(op, last)):
             op.results[0].replace_all_uses_with(other)
         if op in gone and op.parent is not None and not any(r.uses for r in op.results):
             op.parent.erase_op(op)
-    return copy
+    names = {port.name for port in checked_ports(copy)} if arrays else set[str]()
+    return copy, {name: array for name, array in arrays.items() if name in names}
 
 
-def _cut_graph(function: func.FuncOp, gone: set[Operation]) -> None:
-    """What the ops that go gave becomes an input, and what only they took becomes an output."""
+def _values(graph: func.FuncOp, inputs: Inputs) -> dict[SSAValue, Array]:
+    """All that a graph computes from the user's inputs, if they are for it."""
+    values: dict[SSAValue, Array] = {}
+    for _, arrays in given_inputs(graph, inputs):
+        evaluate(graph.body.block, arrays, observe=values.__setitem__)
+    return values
+
+
+def _cut_graph(function: func.FuncOp, gone: set[Operation]) -> list[SSAValue]:
+    """What the ops that go gave becomes an input, and what only they took becomes an output.
+
+    Gives the values that the inputs stand for.
+    """
     *body, _ = function.body.block.ops
     kept = [op for op in body if op not in gone]
     used = {operand for op in kept for operand in used_by(op)}
@@ -219,9 +253,10 @@ def _cut_graph(function: func.FuncOp, gone: set[Operation]) -> None:
     for op in reversed(kept):
         needed.update(used_by(op) if needed.intersection(op.results) else ())
     kept = [op for op in kept if needed.intersection(op.results)]
-    block, _, returned = outlined(kept, outputs)
+    block, sources, returned = outlined(kept, outputs)
     block.add_op(func.ReturnOp(*returned))
     function.body.erase_block(function.body.block, safe_erase=False)
     Region(block).move_blocks(function.body)
     function.arg_attrs = function.res_attrs = None
     function.update_function_type()
+    return sources

@@ -1,26 +1,50 @@
 """Seeded inputs, for when the user gives none."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects.ccuo.contract import View
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
+from ...dialects.ccuo.tolerance import has_short_range
 from ...support.arrays import random_integers
-from ...support.elements import Array, TensorSpec, convert
+from ...support.elements import Array, Element, TensorSpec, convert
 from ...support.ir_types import spec_of
 from ...support.programs import inputs_of
 from ...support.signature import Port, specialized
 
-WITH_INFINITIES = "inputs with infinities"
 _LARGE = 40  # Times a standard normal value: enough for exp to overflow.
 _LEAST_ELEMENTS = 32  # Smaller inputs are drawn several times.
+_CHECKED = "check", 0  # The operator, and the operand that it passes on.
+_TINY = 1e-4  # Its square is below the epsilon of a norm.
+_TINY_OF_SHORT_RANGE = 2.0**-4
+
+
+class Kind(Enum):
+    """Of a set of inputs. The value is what messages call it."""
+
+    GIVEN = "the given inputs"
+    RANDOM = "random inputs"
+    LARGE = "large inputs"
+    BINARY = "inputs with integers of 0 and 1"
+    NAN = "inputs with NaN"
+    INFINITIES = "inputs with infinities"
+    ZERO = "inputs of zeros"
+    CONSTANT = "constant inputs"
+    TINY = "tiny inputs"
+    NEGATIVE = "negative inputs"
+    POSITIVE = "positive inputs"
+
+
+Probe: TypeAlias = tuple[Kind, list[Array]]
 
 
 def random_array(spec: TensorSpec, rng: np.random.Generator) -> Array:
@@ -40,7 +64,7 @@ def index_limits(value: SSAValue) -> Iterator[int]:
             continue
         elif use.index in (limits := user.contract.index_limits(user.operand_specs)):
             yield limits[use.index]
-        elif isinstance(user.contract, View | Cast):
+        elif isinstance(user.contract, View | Cast) or (user.contract.name, use.index) == _CHECKED:
             yield from index_limits(user.results[0])
 
 
@@ -50,7 +74,7 @@ def _integers(argument: SSAValue, low: int, high: int, rng: np.random.Generator)
     if limit := min(index_limits(argument), default=0):
         low, high = 0, limit - 1
     least, most = map(int, spec.element.limits)
-    return random_integers(rng, spec, (max(low, least), min(high, most)))
+    return random_integers(rng, spec, (min(max(low, least), most), max(min(high, most), least)))
 
 
 def sample_inputs(entry: func.FuncOp, seed: int = 0) -> dict[str, Array]:
@@ -78,33 +102,77 @@ def _sprinkled(array: Array, values: Sequence[float], rng: np.random.Generator) 
     return array
 
 
-def probing_inputs(arguments: Sequence[SSAValue]) -> list[tuple[str, list[Array]]]:
-    """Sets of inputs, each with its description, that between them show most faults of a rewrite.
+def _drawn(
+    arguments: Sequence[SSAValue],
+    rng: np.random.Generator,
+    low: int,
+    high: int,
+    change: Callable[[Array], Array] = np.asarray,
+) -> list[Array]:
+    """Integers from `low` to `high`, and standard normal floats after a `change`."""
+    return [
+        convert(np.asarray(change(random_array(spec, rng))), spec.element)
+        if (spec := spec_of(argument)).element.is_float
+        else _integers(argument, low, high, rng)
+        for argument in arguments
+    ]
+
+
+def probing_inputs(arguments: Sequence[SSAValue]) -> list[Probe]:
+    """Sets of random inputs that between them show most faults of a rewrite.
 
     An integer may be a mask, which needs 0 and 1, a small number, or any bits at all.
     """
     rng, specs = np.random.default_rng(0), [spec_of(argument) for argument in arguments]
-
-    def drawn(low: int, high: int, change: Callable[[Array], Array] = np.asarray) -> list[Array]:
-        return [
-            convert(np.asarray(change(random_array(spec, rng))), spec.element)
-            if spec.element.is_float
-            else _integers(argument, low, high, rng)
-            for argument, spec in zip(arguments, specs, strict=True)
-        ]
-
-    floats = [spec.element.is_float for spec in specs]
-    probes: list[tuple[str, list[Array]]] = []
+    drawn, floats = partial(_drawn, arguments, rng), [spec.element.is_float for spec in specs]
+    probes: list[Probe] = []
     for _ in range(math.ceil(_LEAST_ELEMENTS / max([4, *(spec.count for spec in specs)]))):
-        probes.append(("random inputs", drawn(-100, 100)))
-        probes.append(("large inputs", drawn(-(2**64), 2**64, lambda x: x * _LARGE)))
+        probes.append((Kind.RANDOM, drawn(-100, 100)))
+        probes.append((Kind.LARGE, drawn(-(2**64), 2**64, lambda x: x * _LARGE)))
         if not all(floats):
-            probes.append(("inputs with integers of 0 and 1", drawn(0, 1)))
+            probes.append((Kind.BINARY, drawn(0, 1)))
         if any(floats):
             nan, infinities = [np.nan, np.nan, 0.0, -0.0], [np.inf, -np.inf]
-            probes.append(
-                ("inputs with NaN", drawn(0, 1, partial(_sprinkled, values=nan, rng=rng)))
-            )
+            probes.append((Kind.NAN, drawn(0, 1, partial(_sprinkled, values=nan, rng=rng))))
             infinite = drawn(0, 1, partial(_sprinkled, values=infinities, rng=rng))
-            probes.append((WITH_INFINITIES, infinite))
+            probes.append((Kind.INFINITIES, infinite))
     return probes
+
+
+def _tiny(array: Array) -> Array:
+    return array * (_TINY_OF_SHORT_RANGE if has_short_range(Element.of(array.dtype)) else _TINY)
+
+
+def extreme_inputs(arguments: Sequence[SSAValue]) -> list[Probe]:
+    """What chance never draws: these show a lost epsilon, a wrong tie or a wrong initial value."""
+    if not arguments:
+        return []
+    rng = np.random.default_rng(1)
+    drawn = partial(_drawn, arguments, rng)
+    constant = drawn(1, 100, lambda x: np.abs(x) + 0.5)
+    probes = [
+        (Kind.ZERO, [np.zeros_like(x) for x in constant]),
+        (Kind.CONSTANT, [np.full_like(x, x.flat[0] if x.size else 0) for x in constant]),
+        (Kind.NEGATIVE, drawn(-100, -1, lambda x: -np.abs(x))),
+        (Kind.POSITIVE, drawn(1, 100, np.abs)),
+    ]
+    if any(spec_of(argument).element.is_float for argument in arguments):
+        probes.append((Kind.TINY, drawn(0, 1, _tiny)))
+    return probes
+
+
+def input_specs(subject: Operation) -> dict[str, TensorSpec]:
+    """Of a function, or of a runtime sequence, whose arguments are `arg0`, `arg1`, ..."""
+    if isinstance(subject, func.FuncOp):
+        return inputs_of(subject)
+    return {f"arg{x.index}": spec_of(x) for x in subject.regions[0].block.args}
+
+
+def given_inputs(subject: Operation, given: Mapping[str, Array]) -> list[Probe]:
+    """The user's arrays, if they fit. Other arguments, such as a kernel's outputs, are random."""
+    specs = input_specs(subject) if given else {}
+    own = {name: array for name, array in given.items() if name in specs}
+    if not own or any(TensorSpec.of(array) != specs[name] for name, array in own.items()):
+        return []
+    drawn = _drawn(subject.regions[0].block.args, np.random.default_rng(0), 1, 1)
+    return [(Kind.GIVEN, [own.get(name, x) for name, x in zip(specs, drawn, strict=True)])]

@@ -12,6 +12,7 @@ from ...support.plain_data import to_plain
 from ...support.signature import listed, specialized
 from ...support.signing import signer
 from ...support.units import duration, size
+from ..arrays import read_inputs
 from ..compile_options import lowering
 from ..options import by_name, require_directories
 from ..reports.accuracy import accuracy_rows
@@ -33,7 +34,8 @@ def main(options: argparse.Namespace) -> int:
     padding = padding_for(source, buckets, pad) if pad else None
     warnings = [f"to pad {x.dimension}, {x}" for x in padding.preconditions] if padding else []
 
-    model = model_of(source, buckets, lowering(options, source, 1), padding)
+    given = read_inputs(options.input, source.inputs, {})
+    model = model_of(source, buckets, lowering(options, source, 1, given), padding)
     model.save(options.output, sign=options.sign)
     reports, total = model.reports, options.output.stat().st_size
     facts = {

@@ -4,13 +4,20 @@ import argparse
 import os
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+
+import numpy as np
 
 from ...driver.checking.reduction import Reducer, size_of
 from ...driver.pipelines import pipeline
 from ...driver.sources import read
 from ...driver.text import write_text
-from ...support.files import make_directory, write_bytes
+from ...support.elements import Array
+from ...support.files import cache_directory, make_directory, write_bytes
+from ...support.tensor_files import to_safetensors
+from ...support.weights import digest_of
+from ..arrays import inputs_for_checks
 from ..options import by_name
 from ..pass_options import edited
 from ..results import print_json
@@ -26,10 +33,21 @@ def _as_argument(extension: str, test: Path | None) -> str:
     return '"%S"/' + shlex.quote(Path(os.path.relpath(extension, test.parent)).as_posix())
 
 
+def _stored(inputs: Mapping[str, Array], test: Path | None) -> Path:
+    """Beside the test, or else in the cache. Named by its contents, it replaces nothing else."""
+    data = to_safetensors(inputs)
+    is_file = test is not None and (test.is_file() or not test.exists())
+    folder = test.parent if test and is_file else cache_directory() / "weights"
+    make_directory(folder)
+    write_bytes(path := folder / f"{digest_of(np.frombuffer(data, np.uint8))}.safetensors", data)
+    return path
+
+
 def main(options: argparse.Namespace) -> int:
     module = read(options.model, dims=by_name("--dim", options.dim))
     before = size_of(module)
-    reducer = Reducer(module, edited(pipeline(options.passes), options), options.seconds)
+    passes = edited(pipeline(options.passes), options)
+    reducer = Reducer(module, passes, options.seconds, inputs_for_checks(options.input, module))
     print(
         f"'{reducer.failure.culprit.name}' fails on {size_of(reducer.module)} ops", file=sys.stderr
     )
@@ -43,9 +61,12 @@ def main(options: argparse.Namespace) -> int:
     ]
     command += ["-p", shlex.quote(str(reducer.passes))]
     command += ["--check-each"] * reducer.failure.changes_numbers
-    heading = f"// RUN: {' '.join(command)}\n\n// This fails until the pass is fixed.\n"
     if options.output:
         make_directory(options.output.parent)
+    if reducer.inputs:
+        file = _as_argument(str(_stored(reducer.inputs, options.output)), options.output)
+        command += [f"--input {shlex.quote(name)}={file}" for name in reducer.inputs]
+    heading = f"// RUN: {' '.join(command)}\n\n// This fails until the pass is fixed.\n"
     test = heading + write_text(reducer.module, options.output)
     if options.output:
         write_bytes(options.output, test.encode())

@@ -31,8 +31,15 @@ from ...support.errors import TegulaError
 from ...support.files import write_bytes
 from ...support.precisions import element_of_precision
 from ...support.programs import entry_point, outputs_of
-from ...support.signature import Port, bind_shape, check_dims, conform, listed, ports
-from ..arrays import drawn_rows, inputs_to_draw, read_arrays, require_room, write_arrays
+from ...support.signature import Port, check_dims, listed, ports
+from ..arrays import (
+    drawn_rows,
+    inputs_to_draw,
+    read_arrays,
+    read_inputs,
+    require_room,
+    write_arrays,
+)
 from ..checks import Check, Run, check_expectations
 from ..compile_options import lower_partly, lowering, refuse_compile_options
 from ..options import by_name, require_directories
@@ -50,15 +57,7 @@ def _given(
 ) -> dict[str, Array]:
     """The input files' arrays, whose shapes add to `dims`."""
     check_dims(inputs, dims)
-    declared, files = [port.given(dims) for port in inputs], dict[str, str](options.input)
-    given = read_arrays("input", options.input, declared)
-    for port in (port for port in declared if port.name in given):
-        try:
-            bind_shape(port, given[port.name].shape, dims)
-            given[port.name] = conform(port, given[port.name])
-        except TegulaError as error:
-            raise error.at(files[port.name]) from None
-    return given
+    return read_inputs(options.input, inputs, dims)
 
 
 def _on_reference(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
@@ -92,12 +91,13 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     outputs = ports(outputs_of(entry)) if entry and not first.fork else source.outputs
     expected = _read_expected(options, outputs)
     if options.stop_before or options.stop_after:
-        lower_partly(options, source, module := first.whole())
+        lower_partly(options, source, module := first.whole(), given)
         return print_ir(options, write_text(module))
     declared = [port.given(dims) for port in source.inputs]
     drawn = sample_inputs(entry, options.seed) if entry else plain_inputs(declared, options.seed)
     inputs = drawn | given
-    program = specialized(source, first, dims, lowering(options, source, options.threads), start)
+    lower = lowering(options, source, options.threads, given)
+    program = specialized(source, first, dims, lower, start)
     model = Model(declared, program.outputs, [{}], lambda _: program)
     reference = model_of(source, [dims], _on_reference).profile if options.check else None
     return _run(options, program.report, model.profile, reference, inputs, missing, expected)

@@ -1,0 +1,30 @@
+"""The user's own inputs for a check, held to the signature that they are for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ...support.elements import Array
+from ...support.signature import Port, bind_shape, check_names, conform, ports
+from .sampling import input_specs
+from .subjects import subjects
+
+
+def checked_ports(module: ModuleOp) -> list[Port]:
+    """The inputs of all that a check runs. Of several with one name, the first counts."""
+    found: dict[str, Port] = {}
+    for subject in subjects(module).values():
+        for port in ports(input_specs(subject)):
+            found.setdefault(port.name, port)
+    return list(found.values())
+
+
+def conformed(inputs: Sequence[Port], given: Mapping[str, Any]) -> dict[str, Array]:
+    """Private copies, since a model may be compiled for other sizes much later."""
+    check_names(inputs, given)
+    arrays, dims = dict[str, Array](), dict[str, int]()
+    for port in (port for port in inputs if port.name in given):
+        arrays[port.name] = conform(port, given[port.name]).copy()
+        bind_shape(port, arrays[port.name].shape, dims)
+    return arrays

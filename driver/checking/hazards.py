@@ -1,0 +1,70 @@
+"""What is wrong with a module although one run of it may give the right numbers."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ...backends.npu.simulator.settings import Settings
+from ...dialects.aie.array import DeviceOp
+from ...dialects.aie.sequence import SequenceOp
+from ...dialects.tile.dependence import carried
+from ...dialects.tile.loops import ForOp
+from ...passes.loop.marking import vector_obstacle
+from ...support.errors import TegulaError
+from ...support.locations import error_at
+from ...support.printer import to_text
+from ...support.programs import functions
+from ...support.rewriting import ops_in
+from ..npu.designs import Design
+from ..npu.diagnosis import IGNORED
+
+Hazards = dict[Hashable, str]
+"""A message for each, under a key that lasts as the module is rewritten."""
+
+
+def unsafe_marks(module: ModuleOp) -> Hazards:
+    """The marks that the schedule primitives would refuse, since the loop carries a dependence."""
+    found: Hazards = {}
+    for function in functions(module):
+        for loop in ops_in(function, ForOp):
+            for mark, obstacle in _obstacles(loop):
+                message = f"the loop '{loop.label.data}' cannot run on {mark}: {obstacle}"
+                found[function.sym_name.data, loop.label.data, mark] = str(error_at(loop, message))
+    return found
+
+
+def _obstacles(loop: ForOp) -> Iterator[tuple[str, str]]:
+    if loop.bind and (dependence := next(carried(loop), None)):
+        yield loop.bind.data, str(dependence)
+    if loop.lanes > 1 and (obstacle := vector_obstacle(loop, loop.lanes, reassociate=True)):
+        yield "vectors", obstacle
+
+
+class SimulatorHazards:
+    """Finds what `tegula sim` warns of. A design that has not changed is not simulated again."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Hazards] = {}
+
+    def of(self, module: ModuleOp) -> Hazards:
+        found: Hazards = {}
+        for position, device in enumerate(ops_in(module, DeviceOp)):
+            if (text := to_text(device)) not in self._known:
+                self._known[text] = dict(_simulated(module, position))
+            found |= {(position, key): message for key, message in self._known[text].items()}
+        return found
+
+
+def _simulated(module: ModuleOp, position: int) -> Iterator[tuple[Hashable, str]]:
+    """The key is a kind and a count of it, since lowering moves a hazard to other ops."""
+    device = ops_in(module, DeviceOp)[position]
+    for number in range(len(ops_in(device, SequenceOp))):
+        alone = ModuleOp([device.clone()], dict(module.attributes))
+        with suppress(TegulaError):  # The runs that compare numbers report what is fatal.
+            design = Design(ops_in(alone, SequenceOp)[number])
+            kinds: list[str] = []
+            for hazard in design.run({}, Settings(checks=True)).warnings:
+                kinds.append(hazard.kind)
+                if hazard.kind != IGNORED:
+                    yield (number, hazard.kind, kinds.count(hazard.kind)), str(hazard)
