@@ -21,10 +21,10 @@ def declared_precision(current: ModulePass) -> Element | None:
 
 
 def difference_after(
-    current: ModulePass, module: ModuleOp, baseline: Baseline
+    current: ModulePass, module: ModuleOp, baseline: Baseline, like: Difference | None = None
 ) -> Difference | None:
     """A pass that `saturates` holds only for inputs like its samples, which the seeded are not."""
-    found = baseline.difference(module, declared_precision(current))
+    found = baseline.difference(module, declared_precision(current), like)
     is_expected = found and found.kind == "numbers" and getattr(current, "saturates", False)
     return None if is_expected else found
 
@@ -69,11 +69,13 @@ class CheckEach(Instrument):
         if succeeded and baseline is None and obstacle is not None:
             raise obstacle
 
-    def _after_rewrites(self, current: ModulePass, count: int) -> Difference | None:
+    def _after_rewrites(
+        self, current: ModulePass, count: int, like: Difference
+    ) -> Difference | None:
         assert self._baseline is not None
         module = self._previous.clone()
         run_pass(current, module, Watch(limit=count))
-        return difference_after(current, module, self._baseline)
+        return difference_after(current, module, self._baseline, like)
 
     def _blame(
         self, current: ModulePass, module: ModuleOp, total: int, found: Difference
@@ -83,17 +85,18 @@ class CheckEach(Instrument):
         # A pass that keeps state, or changes things outside its rewrites, cannot be taken apart.
         if (
             not total
-            or self._after_rewrites(current, 0)
-            or not self._after_rewrites(current, total)
+            or self._after_rewrites(current, 0, found)
+            or not self._after_rewrites(current, total, found)
         ):
             changes = _changes(
                 Snapshots(self._previous).take(with_dead_ops=False), Snapshots(module)
             )
             return TegulaError(f"{culprit} {found.text}", None, [*found.notes, *changes])
+        like = found
         while bad - good > 1:
             middle = (good + bad) // 2
             # The IR may be invalid halfway through a pass that leaves it valid.
-            there = self._after_rewrites(current, middle)
+            there = self._after_rewrites(current, middle, like)
             if there and (there.kind != "invalid" or found.kind == "invalid"):
                 bad, found = middle, there
             else:

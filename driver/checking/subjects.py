@@ -4,7 +4,8 @@ They are its public graphs and programs, and the kernels and runtime sequences t
 launches. Each keeps its name as it is lowered.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects import func
@@ -16,6 +17,7 @@ from ...backends.npu.simulator import Simulator
 from ...backends.runtime.plan import Plan
 from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp
+from ...dialects.ccuo.contract import Arrays
 from ...dialects.task import ops as task
 from ...dialects.tile.interpreter import interpret
 from ...passes.aie.finish import finish_design
@@ -46,26 +48,30 @@ def subjects(module: ModuleOp) -> dict[str, Operation]:
     return found
 
 
-def runs(
-    module: ModuleOp, name: str, samples: Sequence[Sequence[Array]]
-) -> Iterator[list[list[Array]]]:
-    """For each way to run the subject, its results on each sample.
+class Executor(NamedTuple):
+    """One way to run a subject. The results of a kernel or a sequence are all its arguments."""
+
+    run: Callable[[Arrays], Arrays]
+    is_interpreter: bool = False
+
+
+def executors(module: ModuleOp, name: str) -> Iterator[Executor]:
+    """Each is made when it is asked for, and the fastest comes last.
 
     Native code carries out the marks on loops, and the interpreter shows reads of memory that was
-    never written, so kernels run both ways if they are small. The results of a kernel or a sequence
-    are all its arguments.
+    never written, so kernels run both ways if they are small.
     """
     subject = subjects(module)[name]
     if isinstance(subject, func.FuncOp) and is_graph(subject):
         graph = link(module, subject, native=False)
-        yield [graph.run(sample)[0] for sample in samples]
+        yield Executor(lambda inputs: graph.run(inputs)[0])
         return
     module = module.clone()  # Making it runnable lowers it further.
     if target_cpu(module).why_not_here():  # Its schedules mean the same on this CPU.
         del module.attributes[CPU]
     subject = subjects(module)[name]
     if isinstance(subject, SequenceOp):
-        yield _simulated(subject, samples)
+        yield Executor(_simulation(subject))
         return
     assert isinstance(subject, func.FuncOp)
     is_kernel = subject in task.kernels(module)
@@ -77,37 +83,44 @@ def runs(
         hoist_scratch(kernel, launches)
     interpreted = work <= _MOST_INTERPRETED and len(kernels) == len(callees)
     for native in (False, True) if interpreted else (True,):
-        if is_kernel:
-            yield _kernel_results(subject, samples, native)
-            continue
-        plan = link(module, subject, native=native)
-        assert isinstance(plan, Plan)
-        plan.poisons = True
-        yield [plan.run(_copies(sample))[0] for sample in samples]
+        run = _kernel(subject, native) if is_kernel else _program(module, subject, native)
+        yield Executor(run, is_interpreter=not native)
 
 
-def _copies(sample: Sequence[Array]) -> list[Array]:
-    return [np.array(array, order="C") for array in sample]
+def _copies(inputs: Arrays) -> list[Array]:
+    return [np.array(array, order="C") for array in inputs]
 
 
-def _simulated(sequence: SequenceOp, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+def _program(module: ModuleOp, program: func.FuncOp, native: bool) -> Callable[[Arrays], Arrays]:
+    plan = link(module, program, native=native)
+    assert isinstance(plan, Plan)
+    plan.poisons = True
+    return lambda inputs: plan.run(_copies(inputs))[0]
+
+
+def _simulation(sequence: SequenceOp) -> Callable[[Arrays], Arrays]:
     finish_design(device := device_of(sequence))
     verify(device)
-    simulator, results = Simulator(device), list(map(_copies, samples))
-    for arrays in results:
+    simulator = Simulator(device)
+
+    def run(inputs: Arrays) -> Arrays:
         simulator.load()
-        simulator.dispatch(sequence, arrays)
-    return results
+        simulator.dispatch(sequence, arrays := _copies(inputs))
+        return arrays
+
+    return run
 
 
-def _kernel_results(
-    kernel: func.FuncOp, samples: Sequence[Sequence[Array]], native: bool
-) -> list[list[Array]]:
-    code, results = NativeKernels([kernel]) if native else None, list(map(_copies, samples))
-    for arrays in results:
+def _kernel(kernel: func.FuncOp, native: bool) -> Callable[[Arrays], Arrays]:
+    code = NativeKernels([kernel]) if native else None
+
+    def run(inputs: Arrays) -> Arrays:
+        arrays = _copies(inputs)
         everything = [*arrays, *(empty(spec_of(scratch)) for scratch in kernel.args[len(arrays) :])]
         if code:
             code.call(0, [array.ctypes.data for array in everything])
         else:
             interpret(kernel, everything)
-    return results
+        return arrays
+
+    return run

@@ -14,7 +14,7 @@ from ...driver.pipelines import pipeline
 from ...driver.sources import read
 from ...driver.text import write_text
 from ...support.elements import Array
-from ...support.files import cache_directory, make_directory, write_bytes
+from ...support.files import cache_directory, make_directory, write_bytes, write_to_cache
 from ...support.tensor_files import to_safetensors
 from ...support.weights import digest_of
 from ..arrays import inputs_for_checks
@@ -36,10 +36,11 @@ def _as_argument(extension: str, test: Path | None) -> str:
 def _stored(inputs: Mapping[str, Array], test: Path | None) -> Path:
     """Beside the test, or else in the cache. Named by its contents, it replaces nothing else."""
     data = to_safetensors(inputs)
-    is_file = test is not None and (test.is_file() or not test.exists())
-    folder = test.parent if test and is_file else cache_directory() / "weights"
-    make_directory(folder)
-    write_bytes(path := folder / f"{digest_of(np.frombuffer(data, np.uint8))}.safetensors", data)
+    name = f"{digest_of(np.frombuffer(data, np.uint8))}.safetensors"
+    if test and (test.is_file() or not test.exists()):
+        write_bytes(path := test.parent / name, data)
+    else:
+        write_to_cache(path := cache_directory() / "weights" / name, data)
     return path
 
 

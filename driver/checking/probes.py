@@ -1,0 +1,176 @@
+"""Runs of one subject on a few sets of inputs, and how two such runs differ."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.ir import Operation
+
+from ...dialects.ccuo.contract import Arrays, Contract
+from ...dialects.ccuo.evaluate import evaluate
+from ...dialects.ccuo.region_ops import WhileOp
+from ...dialects.ccuo.sensitivity import Trials, output_bounds, rerun_bounds
+from ...dialects.ccuo.tolerance import has_short_range, worst_mismatch
+from ...dialects.task import control
+from ...support.elements import Array, Element, TensorSpec
+from ...support.errors import TegulaError
+from ...support.programs import is_graph, outputs_of
+from ...support.rewriting import ops_in
+from .bias import bias
+from .comparison import whole_model_tolerance
+from .sampling import Kind, Probe, extreme_inputs, given_inputs, probing_inputs
+from .subjects import Executor
+
+_MOST_STEPS_IN_LOOPS = 5000  # Operators that run, after which a loop is taken to be endless.
+_INDEPENDENT = Kind.RANDOM, Kind.LARGE, Kind.BINARY, Kind.NAN, Kind.INFINITIES
+# The interpreter is slow, and what only it shows seldom depends on the values.
+_INTERPRETED = Kind.GIVEN, Kind.RANDOM, Kind.BINARY
+
+
+@dataclass(frozen=True)
+class Run:
+    subject: Operation
+    executor: Executor
+    kind: Kind
+    inputs: Arrays
+    outputs: Arrays
+
+    @property
+    def is_graph(self) -> bool:
+        return isinstance(self.subject, func.FuncOp) and is_graph(self.subject)
+
+    @functools.cached_property
+    def _known_bounds(self) -> dict[Trials, list[Array]]:
+        return {}
+
+    def bounds(self, rounded_to: Element | None, *, thorough: bool) -> list[Array]:
+        """How far rounding may move each element of the outputs."""
+        trials = Trials(rounded_to, thorough, self.kind in (Kind.ZERO, Kind.CONSTANT))
+        if trials not in self._known_bounds:
+            self._known_bounds[trials] = self._bounds(trials)
+        return self._known_bounds[trials]
+
+    def _bounds(self, trials: Trials) -> list[Array]:
+        if self.is_graph:
+            return output_bounds(self.subject.regions[0].block, self.inputs, self.outputs, trials)
+        bounds = [whole_model_tolerance(array, trials.rounded_to) for array in self.outputs]
+        if not trials.thorough or not any(Element.of(x.dtype).is_float for x in self.inputs):
+            return bounds
+        spreads = rerun_bounds(self.executor.run, self.inputs, self.outputs, trials)
+        return list(map(np.maximum, bounds, spreads))
+
+
+def probes_for(subject: Operation, given: Mapping[str, Array]) -> list[Probe]:
+    arguments = subject.regions[0].block.args
+    extreme = [probe for probe in extreme_inputs(arguments) if _surely_ends(subject, probe[1])]
+    return [*given_inputs(subject, given), *probing_inputs(arguments), *extreme]
+
+
+def is_worth_running(executor: Executor, kind: Kind) -> bool:
+    return not executor.is_interpreter or kind in _INTERPRETED
+
+
+def _surely_ends(subject: Operation, inputs: Arrays) -> bool:
+    """A loop that doubles a value until it is large enough would never end on zeros."""
+    if not ops_in(subject, WhileOp):
+        return not ops_in(subject, control.WhileOp)
+    steps = itertools.count()
+
+    def counted(contract: Contract, operands: Arrays) -> list[Array]:
+        if next(steps) > _MOST_STEPS_IN_LOOPS:
+            raise TegulaError("the loop goes on")
+        return contract.evaluate(operands)
+
+    try:
+        evaluate(subject.regions[0].block, inputs, counted)
+    except TegulaError:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Judge:
+    """`earlier` is a rounding that both runs have, and `declared` one that only the new run has."""
+
+    earlier: Element | None
+    declared: Element | None
+
+    def can_judge(self, old: Run) -> bool:
+        """Whether the declared type can stand for its inputs."""
+        if self.declared and self.declared.is_integer:
+            return all(np.isfinite(array).all() for array in old.inputs)
+        return not (self.declared and old.kind is Kind.TINY and has_short_range(self.declared))
+
+    def problems(self, pairs: Sequence[tuple[Run, Run]]) -> Iterator[tuple[Sequence[Kind], str]]:
+        """Each with the kinds of inputs that show it."""
+        for old, new in pairs:
+            if problem := self._mismatch(old, new):
+                yield (old.kind,), f"on {old.kind.value}, {problem}"
+        for kinds in (_INDEPENDENT, (Kind.GIVEN,)):
+            chosen = [(old, new) for old, new in pairs if old.kind in kinds]
+            if chosen and (problem := self._bias(chosen)):
+                yield kinds, f"on {kinds[0].value}, {problem}"
+
+    def _spreads(self, old: Run, new: Run, *, thorough: bool) -> list[Array]:
+        """A graph shows its own roundings, so for a declared one the new graph has a say too."""
+        rounded_to = self.declared or (None if old.is_graph else self.earlier)
+        bounds = old.bounds(rounded_to, thorough=thorough)
+        if self.declared and new.is_graph:
+            return list(map(np.maximum, bounds, new.bounds(None, thorough=thorough)))
+        return bounds
+
+    def _mismatch(self, old: Run, new: Run) -> str | None:
+        if len(new.outputs) != len(old.outputs):
+            return f"there are {len(new.outputs)} results where there were {len(old.outputs)}"
+        rows = list(zip(_output_names(old.subject), new.outputs, old.outputs, strict=False))
+        for name, actual, expected in rows:
+            if (got := TensorSpec.of(actual)) != (want := TensorSpec.of(expected)):
+                return f"{name} is {got} where it was {want}"
+        # Elsewhere no two values are so close that rounding decides between them.
+        has_ties = bool(self.declared or self.earlier) or old.kind not in _INDEPENDENT
+        for position, (name, actual, expected) in enumerate(rows):
+            actual = np.where(_are_undefined(old.kind, actual, expected), expected, actual)
+            mismatch = worst_mismatch(actual, expected, 0)
+            for thorough in (False, True):  # A few trials may miss a step or a pole that is near.
+                if not mismatch:
+                    break
+                bound = self._spreads(old, new, thorough=thorough)[position]
+                if self.declared:
+                    bound = np.maximum(bound, whole_model_tolerance(expected, self.declared))
+                is_exact = not Element.of(expected.dtype).is_float
+                free = bound > 0 if is_exact and has_ties else np.isinf(bound)
+                mismatch = worst_mismatch(np.where(free, expected, actual), expected, bound)
+            if mismatch:
+                return f"{name} has {mismatch}"
+        return None
+
+    def _bias(self, pairs: Sequence[tuple[Run, Run]]) -> str | None:
+        names = _output_names(pairs[0][0].subject)
+        for position, name in enumerate(names[: len(pairs[0][0].outputs)]):
+            expected = [old.outputs[position] for old, _ in pairs]
+            actual = [new.outputs[position] for _, new in pairs]
+            is_same = all(x.tobytes() == y.tobytes() for x, y in zip(actual, expected, strict=True))
+            if is_same or not Element.of(expected[0].dtype).is_float:
+                continue
+            bounds = [self._spreads(*pair, thorough=False)[position] for pair in pairs]
+            if problem := bias(actual, expected, bounds):
+                return f"{name} {problem}"
+        return None
+
+
+def _are_undefined(kind: Kind, actual: Array, expected: Array) -> Array:
+    """The elements that the order of a sum may change beyond any bound."""
+    if kind is Kind.INFINITIES:  # Whether infinities meet and make a NaN.
+        return np.isnan(expected) | (np.isinf(expected) & np.isnan(actual))
+    if kind is Kind.ZERO:  # The sign of a sum of zeros, which a division shows.
+        return np.isinf(expected) & np.isinf(actual)
+    return np.zeros(expected.shape, bool)
+
+
+def _output_names(subject: Operation) -> list[str]:
+    outputs = outputs_of(subject) if isinstance(subject, func.FuncOp) else {}
+    arguments = [f"argument {n}" for n in range(len(subject.regions[0].block.args))]
+    return [f"output {output!r}" for output in outputs] or arguments
