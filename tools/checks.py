@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.text import Text
 
-from ..dialects.ccuo.sensitivity import Trials, rerun_bounds
+from ..dialects.ccuo.sensitivity import Trials, of_program
 from ..driver.checking.comparison import Comparison, compare
 from ..support.elements import Array, Element, convert
 from ..support.errors import TegulaError
@@ -49,7 +49,7 @@ class Run:
             return list(self.repeat(dict(zip(self.inputs, arrays, strict=True))).values())
 
         inputs, outputs = list(self.inputs.values()), list(self.outputs.values())
-        bounds = rerun_bounds(run, inputs, outputs, Trials(self.computed_in, thorough=True))
+        bounds = of_program(run, inputs, outputs, Trials(self.computed_in, thorough=True)).bounds
         return dict(zip(self.outputs, bounds, strict=True))
 
     def compare(self, name: str, actual: Array, expected: Array) -> Comparison:

@@ -6,25 +6,27 @@ follows cancellation and amplification wherever they really are. Where there are
 inputs are disturbed instead.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Block
 
 from ...support.elements import F64, Array, Element, Shape, TensorSpec, convert
 from ...support.errors import TegulaError
-from .contract import Arrays, Contract
+from .contract import Arrays, Contract, Elementwise
 from .evaluate import evaluate
 from .magnitudes import magnitudes
 from .tolerance import ROUNDED, roundoff
 
-MARGIN = 8  # Times the spread that the trials show.
-_QUANTIZERS = ("quantize", "dynamic_quantize")
-_LAYERS = ("matmul", "conv", "gather")
+_MARGIN = 8  # Times the spread that the trials show.
 _TRIALS, _THOROUGH_PAIRS = 3, 6
+_THOROUGH_STRENGTH = 4  # Errors are this much larger, and the margin this much smaller.
+_QUANTIZERS = ("quantize", "dynamic_quantize")
 _LARGEST_COUNT = 2**16  # A whole number below this may be a count, an index or a flag.
 
 
@@ -32,9 +34,9 @@ _LARGEST_COUNT = 2**16  # A whole number below this may be a count, an index or 
 class Trials:
     """How to look for the spread.
 
-    With `rounded_to`, values also err as a rounding to that type makes them. `thorough` trials are
-    more, and come in opposite pairs, so that they cross any step that is near. `correlated` is for
-    inputs whose elements are alike: their errors add up, and do not average out.
+    With `rounded_to`, the operands of layers also err as a rounding to that type makes them.
+    `thorough` trials are more, and come in opposite pairs, so that they cross any step that is
+    near. `correlated` is for inputs whose elements are alike, so that errors do not average out.
     """
 
     rounded_to: Element | None = None
@@ -42,16 +44,26 @@ class Trials:
     correlated: bool = False
 
 
-class _Noise:
-    """One trial's errors. Without a seed they all point away from zero, or all towards it."""
+class Sensitivity(NamedTuple):
+    """For each output, how far each element may move. Infinite if anything goes.
 
-    def __init__(self, trials: Trials, seed: int | None, direction: int) -> None:
+    `samples` has the outputs of each trial, unless those were thorough.
+    """
+
+    bounds: list[Array]
+    samples: list[Arrays]
+
+
+class _Noise:
+    """One trial's errors, times `gain`. Without a seed, all of them point the same way."""
+
+    def __init__(self, rounded_to: Element | None, seed: int | None, gain: int) -> None:
         self._rng = None if seed is None else np.random.default_rng(seed)
-        self._rounded_to, self._direction = trials.rounded_to, direction
+        self._rounded_to, self._gain = rounded_to, gain
 
     def _signs(self, shape: Shape) -> Array:
         signs = self._rng.integers(0, 2, shape, np.int8) * 2 - 1 if self._rng else np.ones(shape)
-        return np.asarray(signs * self._direction)
+        return np.asarray(signs * self._gain)
 
     def _moved(self, array: Array, step: Array | float) -> Array:
         wide = array.astype(np.float64)
@@ -59,21 +71,26 @@ class _Noise:
         moved = convert(moved, Element.of(array.dtype))
         return np.where(np.isfinite(moved), moved, array)
 
-    def on_input(self, array: Array) -> Array:
+    def _rounded(self, array: Array) -> Array:
         element = Element.of(array.dtype)
         if not element.is_float:
             return array
         size = np.abs(array.astype(np.float64))
-        is_count = (size == np.rint(size)) & (size < _LARGEST_COUNT)
-        relative = max(_step_of(element), _step_of(self._rounded_to or F64))
-        return self._moved(array, np.where(is_count, 0, relative * size))
+        return self._moved(array, size * max(map(_step_of, (element, self._rounded_to or F64))))
+
+    def on_input(self, array: Array) -> Array:
+        wide = array.astype(np.float64)
+        is_count = (wide == np.rint(wide)) & (np.abs(wide) < _LARGEST_COUNT)
+        return np.where(is_count, array, self._rounded(array))
 
     def on_operator(self, contract: Contract, operands: Arrays) -> list[Array]:
         specs = [TensorSpec.of(operand) for operand in operands]
+        if self._rounded_to and _is_layer(contract, specs):
+            operands = [*map(self._rounded, operands[:2]), *operands[2:]]
         results = contract.evaluate(operands)
         if contract.name in _QUANTIZERS and Element.of(results[0].dtype).is_integer:
             codes = results[0]  # The least error before it can tip any of them.
-            moved = codes.astype(np.float64) + self._signs(codes.shape)
+            moved = codes.astype(np.float64) + np.sign(self._signs(codes.shape))
             results[0] = convert(np.asarray(moved), Element.of(codes.dtype))
         for position, result in enumerate(results):
             element = Element.of(result.dtype)
@@ -82,8 +99,6 @@ class _Noise:
             bound = contract.error_bound(operands, result)
             if self._rng:  # A bound has n errors lean one way; independent ones grow as sqrt(n).
                 bound = bound / math.sqrt(max(contract.operations(specs) / result.size, 1))
-            if self._rounded_to and contract.name in _LAYERS:
-                bound = np.maximum(bound, _error_of_layer(result, self._rounded_to))
             narrows = any(x.element.is_float and x.element.bits > element.bits for x in specs)
             if narrows or bound.any():  # Then the least error before it can tip the rounding.
                 results[position] = self._moved(result, np.maximum(bound, ROUNDED.bound(result)))
@@ -92,49 +107,52 @@ class _Noise:
 
 def _step_of(element: Element) -> float:
     """The distance between a type's values, relative to a typical one."""
-    return 2 * roundoff(element) if element.is_float else 2.0 ** (2 - element.bits)
+    return 2 * roundoff(element) if element.is_float else 3 / 2**element.bits
 
 
-def _error_of_layer(result: Array, rounded_to: Element) -> Array:
-    """Rounded operands leave an error of the size of the terms, whatever their sum is."""
-    sizes = magnitudes(result)
-    return _step_of(rounded_to) * np.maximum(sizes.own, sizes.typical)
+def _is_layer(contract: Contract, specs: Sequence[TensorSpec]) -> bool:
+    """Whether it looks rows up in a table, or sums products of two arrays."""
+    if contract.name == "gather":
+        return True
+    has_matrices = sum(spec.rank > 1 for spec in specs[:2]) == 2
+    if not has_matrices or isinstance(contract, Elementwise):
+        return False
+    return contract.operations(specs) > contract.results(specs)[0].count
 
 
-def _noises(trials: Trials) -> Iterator[_Noise]:
-    directions = (1, -1) if trials.thorough else (1,)
-    for seed in range(_THOROUGH_PAIRS if trials.thorough else _TRIALS):
-        yield from (_Noise(trials, seed, direction) for direction in directions)
-    if trials.correlated:
-        yield from (_Noise(trials, None, direction) for direction in directions)
+def of_graph(block: Block, inputs: Arrays, expected: Arrays, trials: Trials) -> Sensitivity:
+    strength = _THOROUGH_STRENGTH if trials.thorough else 1
+    return _measured(lambda x: evaluate(block, inputs, x.on_operator), expected, trials, strength)
 
 
-def output_bounds(
-    block: Block, inputs: Arrays, expected: Arrays, trials: Trials | None = None
-) -> list[Array]:
-    """For each output, how far each element may be from `expected`. Infinite if anything goes."""
-    return _bounds(lambda noise: evaluate(block, inputs, noise.on_operator), expected, trials)
-
-
-def rerun_bounds(
+def of_program(
     run: Callable[[Arrays], Arrays], inputs: Arrays, expected: Arrays, trials: Trials
-) -> list[Array]:
-    """The same for a program that can only be run, and that gave `expected`.
+) -> Sensitivity:
+    """For what can only be run, and gave `expected`.
 
     Inputs that differ in their last digits make every rounding inside it fall anew.
     """
-    return _bounds(lambda noise: run([noise.on_input(x) for x in inputs]), expected, trials)
+    return _measured(lambda noise: run([noise.on_input(x) for x in inputs]), expected, trials, 1)
 
 
-def _bounds(
-    trial: Callable[[_Noise], Arrays], expected: Arrays, trials: Trials | None
-) -> list[Array]:
-    spreads = [np.zeros(array.shape) for array in expected]
+def output_bounds(block: Block, inputs: Arrays, expected: Arrays) -> list[Array]:
+    return of_graph(block, inputs, expected, Trials()).bounds
+
+
+def _measured(
+    trial: Callable[[_Noise], Arrays], expected: Arrays, trials: Trials, strength: int
+) -> Sensitivity:
+    seeds = [*range(_THOROUGH_PAIRS if trials.thorough else _TRIALS), *[None] * trials.correlated]
+    gains = (strength, -strength) if trials.thorough else (strength,)
+    spreads, samples = [np.zeros(array.shape) for array in expected], list[Arrays]()
     with np.errstate(all="ignore"):
-        for noise in _noises(trials or Trials()):
+        for seed, gain in itertools.product(seeds, gains):
             with suppress(TegulaError):  # An error may put a computed index out of range.
-                spreads = list(map(np.maximum, spreads, map(_distance, trial(noise), expected)))
-        return list(map(_bound, expected, spreads))
+                outputs = trial(_Noise(trials.rounded_to, seed, gain))
+                spreads = list(map(np.maximum, spreads, map(_distance, outputs, expected)))
+                samples += [] if trials.thorough else [outputs]
+        evened = map(_evened, expected, spreads)
+        return Sensitivity([np.asarray(x * (_MARGIN / strength)) for x in evened], samples)
 
 
 def _distance(actual: Array, expected: Array) -> Array:
@@ -145,11 +163,11 @@ def _distance(actual: Array, expected: Array) -> Array:
     return np.where(same, 0, np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf))
 
 
-def _bound(expected: Array, spread: Array) -> Array:
+def _evened(expected: Array, spread: Array) -> Array:
     moved = np.isfinite(spread) & (spread > 0)
     if Element.of(expected.dtype).is_float and moved.any():
         # A few trials leave some elements nearly still by chance, so none counts as below typical.
         sizes = magnitudes(np.asarray(np.abs(expected.astype(np.float64)) + spread))
         scales = np.maximum(sizes.own, sizes.typical)
         spread = np.maximum(spread, np.median((spread / scales)[moved]) * scales)
-    return np.asarray(MARGIN * spread)
+    return spread

@@ -1,82 +1,99 @@
-"""Finds errors that lean one way. Each may be within its bound, which is wide after a rounding."""
+"""Finds errors that lean one way or are all too large, although each is within its wide bound.
 
+Rounding leans too: a rounded weight shifts a column, and a rounded gate scales a row. So the lean
+is held to that of simulated rounding errors.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ...dialects.ccuo.sensitivity import MARGIN
-from ...support.elements import Array, Shape
+from ...dialects.ccuo.magnitudes import magnitudes
+from ...support.elements import Array, Element, Shape
 
 _LEAST_BIAS = 0.015  # Of the values. A scale that is rounded to bf16 is off by a quarter of this.
-# In spreads. Rounded weights make each line lean a little, and the whole less.
-_LEAN_OF_A_LINE, _LEAN_OF_ALL = 0.35, 0.1
-_DEVIATIONS = 6
-_LEAST_COUNT = 8
-_DEVIATION_OVER_MEDIAN = 1.48  # Of the magnitudes of normally distributed values.
+_MARGIN = 4  # Times the lean of simulated errors.
+_MOST_NOISE = 3  # Times the root mean square of simulated errors.
+_LEAST_SAMPLE = 100  # Elements, for a root mean square to be sure.
+_LEAST_LINE = 4  # Elements. The bounds have judged fewer already.
 
 
-def bias(actual: Sequence[Array], expected: Sequence[Array], bounds: Sequence[Array]) -> str | None:
-    """Says where one output is too large or too small, given its values on independent inputs."""
-    got, want, bound = (np.array(each, np.float64) for each in (actual, expected, bounds))
+class Errors(NamedTuple):
+    """Of one output, on one set of inputs."""
+
+    expected: Array
+    actual: Array
+    simulated: Sequence[Array]
+    bound: Array
+
+
+def may_be_biased(actual: Array, expected: Array) -> bool:
+    """A quick test, which spares most runs the simulation."""
+    if not Element.of(expected.dtype).is_float or actual.tobytes() == expected.tobytes():
+        return False
+    own, typical, _ = magnitudes(expected)
+    with np.errstate(invalid="ignore"):
+        errors = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
+    return bool((errors > _LEAST_BIAS / 2 * np.maximum(own, typical)).any())
+
+
+def bias(runs: Sequence[Errors]) -> str | None:
+    """Says where the output is too large or too small, given its errors on independent inputs."""
+    runs = [run for run in runs if run.simulated]
+    if not runs:
+        return None
     with np.errstate(all="ignore"):
-        errors, values = (got - want) * MARGIN / bound, want * MARGIN / bound  # In spreads.
-        counted = np.isfinite(errors) & np.isfinite(values) & np.isfinite(bound)
-        errors = np.where(counted, errors, 0).clip(-MARGIN, MARGIN)
-        values = np.where(counted, values, 0)
-        if not (np.abs(errors) > _LEAST_BIAS * np.abs(values)).any():
-            return None
-        for kind, along in (("scaled", values), ("shifted", counted.astype(np.float64))):
-            if found := _lean(errors, values, along):
-                place, relative = found
-                return f"is {kind} by {relative:+.1%} {place}, which no rounding explains"
+        bounds = np.array([run.bound for run in runs])
+        values = np.array([run.expected for run in runs]) / bounds
+        counted = np.isfinite(values) & np.isfinite(bounds)
+
+        def scaled(errors: Sequence[Array]) -> Array:
+            """So that each element weighs the same, and none that crosses a step counts."""
+            ratios = np.array(errors) / bounds
+            return np.where(counted & (np.abs(ratios) <= 1), ratios, 0)
+
+        values, errors = np.where(counted, values, 0), scaled([run.actual for run in runs])
+        trials = [scaled(each) for each in zip(*(run.simulated for run in runs), strict=False)]
+        power, usual = np.square(errors).sum(), np.square(trials).sum() / len(trials)
+        # Noise that passes through a norm shrinks what is left of the signal, by its own square.
+        least = _LEAST_BIAS + min(power, usual) / np.square(values).sum()
+        for axes in _groupings(errors.shape):
+            for kind, along in (("scaled", values), ("shifted", counted.astype(np.float64))):
+                lean = _lean(errors, along, axes)
+                relative = lean / np.sqrt(np.square(values).sum(axes, keepdims=True))
+                excess = np.abs(lean) / (_MARGIN * _usual_lean(trials, along, axes))
+                excess = np.where((np.abs(relative) > least) & (excess > 1), excess, 0)
+                if excess.any():
+                    worst = np.unravel_index(excess.argmax(), excess.shape)
+                    index = [":" if axis in axes else str(at) for axis, at in enumerate(worst)]
+                    where = f"at [{', '.join(index[1:])}]" if excess.size > 1 else "overall"
+                    return f"is {kind} by {relative[worst]:+.1%} {where}, beyond any rounding"
+        if counted.sum() >= _LEAST_SAMPLE and (ratio := np.sqrt(power / usual)) > _MOST_NOISE:
+            return f"has errors {ratio:.2g} times as large as a pessimistic rounding makes"
     return None
 
 
-def _groupings(shape: Shape) -> Iterator[tuple[int, ...]]:
-    """The axes that a group is summed over: slices of each axis, and rows. Axis 0 has the runs."""
-    axes = range(len(shape))
+def _groupings(shape: Shape) -> Iterator[Shape]:
+    """The axes to sum over, for the whole, each slice of an axis and each row. Axis 0 has runs."""
+    axes = tuple(range(len(shape)))
+    yield axes
     for kept in reversed(axes[1:]):
-        if shape[kept] > 1:
+        if shape[kept] > 1 and math.prod(shape[1:]) >= _LEAST_LINE * shape[kept]:
             yield tuple(axis for axis in axes if axis != kept)
-    if len(shape) > 3:
+    if len(shape) > 3 and shape[-1] >= _LEAST_LINE:
         yield 0, axes[-1]
 
 
-def _fit(errors: Array, values: Array, along: Array, axes: Shape) -> tuple[Array, Array, Array]:
-    """For each group: its count, and its least-squares lean in spreads and relative to values."""
-
-    def total(array: Array) -> Array:
-        return array.sum(axes, keepdims=True)
-
-    count, projection = total(along != 0), total(errors * along) / np.sqrt(total(along * along))
-    lean, relative = projection / np.sqrt(count), projection / np.sqrt(total(values * values))
-    return count, lean, relative
+def _lean(errors: Array, along: Array, axes: Shape) -> Array:
+    """The length of each group's errors in the direction of `along`."""
+    length = np.sqrt(np.square(along).sum(axes, keepdims=True))
+    return (errors * along).sum(axes, keepdims=True) / length
 
 
-def _lean(errors: Array, values: Array, along: Array) -> tuple[str, float] | None:
-    """A group whose errors follow `along` by more than chance, and than the other groups do."""
-    count, overall, relative = (
-        x.item() for x in _fit(errors, values, along, (*range(errors.ndim),))
-    )
-    if count < _LEAST_COUNT:
-        return None
-    rest = errors - along * overall * np.sqrt(count / np.square(along).sum())
-    noise = np.sqrt(np.square(rest).sum() / count)
-    # Noise that passes through a norm shrinks what is left of the signal, by its own square.
-    least = _LEAST_BIAS + np.square(rest).sum() / np.square(values).sum()
-    doubt = noise / np.sqrt(count)
-    for axes in _groupings(errors.shape):
-        counts, leans, relatives = _fit(errors, values, along, axes)
-        if not (known := leans[counts > 0]).size:
-            continue
-        scatter = _DEVIATION_OVER_MEDIAN * np.median(np.abs(known - np.median(known)))
-        doubt = max(doubt, scatter / np.sqrt(known.size))
-        chance = np.maximum(scatter, noise / np.sqrt(counts))
-        excess = np.abs(leans - np.median(known)) - _LEAN_OF_A_LINE - _DEVIATIONS * chance
-        excess = np.where((counts >= _LEAST_COUNT) & (np.abs(relatives) > least), excess, 0)
-        if excess.max() > 0:
-            worst = np.unravel_index(excess.argmax(), excess.shape)
-            index = (":" if axis in axes else str(at) for axis, at in enumerate(worst))
-            return f"at [{', '.join(list(index)[1:])}]", float(relatives[worst])
-    is_biased = abs(overall) > _LEAN_OF_ALL + _DEVIATIONS * doubt and abs(relative) > least
-    return ("overall", relative) if is_biased else None
+def _usual_lean(trials: Sequence[Array], along: Array, axes: Shape) -> Array:
+    """If it were the same in every run, as a weight's is. No group's counts as below typical."""
+    leans = np.nan_to_num([_lean(errors, along, axes[1:]) for errors in trials])
+    usual = np.sqrt(np.square(leans).mean(0).sum(0, keepdims=True))
+    return np.maximum(usual, np.median(usual))

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...dialects.aie.array import DeviceOp
 from ...support.diffs import Snapshots, difference
 from ...support.elements import Array, Element
 from ...support.errors import TegulaError
+from ...support.rewriting import ops_in
 from ...support.watching import Remark, Rewrite, Watch
 from ..runner import Instrument, print_remark, run_pass
 from .baseline import Baseline, Difference
@@ -59,7 +61,9 @@ class CheckEach(Instrument):
             return
         precision = declared_precision(current)
         if found := difference_after(current, module, self._baseline):
-            raise self._blame(current, module, len(watch.rewrites), found)
+            error = self._blame(current, module, len(watch.rewrites), found)
+            error.notes += _other_suspects(self._previous, module)
+            raise error
         if precision:
             self._baseline = Baseline(module, precision, self._given)
 
@@ -117,6 +121,14 @@ class CheckEach(Instrument):
 
         run_pass(current, module, watch := Watch(limit=count, after_rewrite=after_rewrite))
         return watch.rewrites[-1], _changes(before[-1], snapshots)
+
+
+def _other_suspects(before: ModuleOp, after: ModuleOp) -> tuple[str, ...]:
+    """The simulator runs only lowered designs, so the first check of one tries more passes."""
+    if ops_in(before, DeviceOp) or not ops_in(after, DeviceOp):
+        return ()
+    passes = "'legalize-dma', 'allocate-bds' and 'lower-objectfifos'"
+    return (f"the design went through {passes} to be simulated, so one of those may be at fault",)
 
 
 def _changes(before: list[str], now: Snapshots) -> list[str]:

@@ -21,10 +21,10 @@ def checked_ports(module: ModuleOp) -> list[Port]:
 
 
 def conformed(inputs: Sequence[Port], given: Mapping[str, Any]) -> dict[str, Array]:
-    """Private copies, since a model may be compiled for other sizes much later."""
+    """In the types of the `inputs`, any of which may be left out."""
     check_names(inputs, given)
     arrays, dims = dict[str, Array](), dict[str, int]()
     for port in (port for port in inputs if port.name in given):
-        arrays[port.name] = conform(port, given[port.name]).copy()
+        arrays[port.name] = conform(port, given[port.name])
         bind_shape(port, arrays[port.name].shape, dims)
     return arrays

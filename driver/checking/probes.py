@@ -12,14 +12,14 @@ from xdsl.ir import Operation
 from ...dialects.ccuo.contract import Arrays, Contract
 from ...dialects.ccuo.evaluate import evaluate
 from ...dialects.ccuo.region_ops import WhileOp
-from ...dialects.ccuo.sensitivity import Trials, output_bounds, rerun_bounds
+from ...dialects.ccuo.sensitivity import Sensitivity, Trials, of_graph, of_program
 from ...dialects.ccuo.tolerance import has_short_range, worst_mismatch
 from ...dialects.task import control
 from ...support.elements import Array, Element, TensorSpec
 from ...support.errors import TegulaError
 from ...support.programs import is_graph, outputs_of
 from ...support.rewriting import ops_in
-from .bias import bias
+from .bias import Errors, bias, may_be_biased
 from .comparison import whole_model_tolerance
 from .sampling import Kind, Probe, extreme_inputs, given_inputs, probing_inputs
 from .subjects import Executor
@@ -43,24 +43,18 @@ class Run:
         return isinstance(self.subject, func.FuncOp) and is_graph(self.subject)
 
     @functools.cached_property
-    def _known_bounds(self) -> dict[Trials, list[Array]]:
+    def _known(self) -> dict[Trials, Sensitivity]:
         return {}
 
-    def bounds(self, rounded_to: Element | None, *, thorough: bool) -> list[Array]:
-        """How far rounding may move each element of the outputs."""
+    def sensitivity(self, rounded_to: Element | None, *, thorough: bool) -> Sensitivity:
         trials = Trials(rounded_to, thorough, self.kind in (Kind.ZERO, Kind.CONSTANT))
-        if trials not in self._known_bounds:
-            self._known_bounds[trials] = self._bounds(trials)
-        return self._known_bounds[trials]
-
-    def _bounds(self, trials: Trials) -> list[Array]:
-        if self.is_graph:
-            return output_bounds(self.subject.regions[0].block, self.inputs, self.outputs, trials)
-        bounds = [whole_model_tolerance(array, trials.rounded_to) for array in self.outputs]
-        if not trials.thorough or not any(Element.of(x.dtype).is_float for x in self.inputs):
-            return bounds
-        spreads = rerun_bounds(self.executor.run, self.inputs, self.outputs, trials)
-        return list(map(np.maximum, bounds, spreads))
+        if trials not in self._known:
+            self._known[trials] = (
+                of_graph(self.subject.regions[0].block, self.inputs, self.outputs, trials)
+                if self.is_graph
+                else of_program(self.executor.run, self.inputs, self.outputs, trials)
+            )
+        return self._known[trials]
 
 
 def probes_for(subject: Operation, given: Mapping[str, Array]) -> list[Probe]:
@@ -114,13 +108,22 @@ class Judge:
             if chosen and (problem := self._bias(chosen)):
                 yield kinds, f"on {kinds[0].value}, {problem}"
 
-    def _spreads(self, old: Run, new: Run, *, thorough: bool) -> list[Array]:
+    def _sensitivities(self, old: Run, new: Run, *, thorough: bool) -> list[Sensitivity]:
         """A graph shows its own roundings, so for a declared one the new graph has a say too."""
         rounded_to = self.declared or (None if old.is_graph else self.earlier)
-        bounds = old.bounds(rounded_to, thorough=thorough)
-        if self.declared and new.is_graph:
-            return list(map(np.maximum, bounds, new.bounds(None, thorough=thorough)))
-        return bounds
+        runs = (old, new) if self.declared and new.is_graph else (old,)
+        return [run.sensitivity(rounded_to, thorough=thorough) for run in runs]
+
+    def _bounds(self, old: Run, new: Run, position: int) -> Iterator[Array]:
+        """Each is wider than the last, and dearer. A few trials may miss a step that is near."""
+        expected = old.outputs[position]
+        yield (bound := np.zeros(expected.shape))
+        if self.declared or not old.is_graph:
+            yield (bound := whole_model_tolerance(expected, self.declared or self.earlier))
+        if old.is_graph or any(Element.of(x.dtype).is_float for x in old.inputs):
+            for thorough in (False, True) if old.is_graph else (True,):
+                for each in self._sensitivities(old, new, thorough=thorough):
+                    yield (bound := np.maximum(bound, each.bounds[position]))
 
     def _mismatch(self, old: Run, new: Run) -> str | None:
         if len(new.outputs) != len(old.outputs):
@@ -133,30 +136,37 @@ class Judge:
         has_ties = bool(self.declared or self.earlier) or old.kind not in _INDEPENDENT
         for position, (name, actual, expected) in enumerate(rows):
             actual = np.where(_are_undefined(old.kind, actual, expected), expected, actual)
-            mismatch = worst_mismatch(actual, expected, 0)
-            for thorough in (False, True):  # A few trials may miss a step or a pole that is near.
-                if not mismatch:
-                    break
-                bound = self._spreads(old, new, thorough=thorough)[position]
-                if self.declared:
-                    bound = np.maximum(bound, whole_model_tolerance(expected, self.declared))
-                is_exact = not Element.of(expected.dtype).is_float
+            is_exact, mismatch = not Element.of(expected.dtype).is_float, None
+            for bound in self._bounds(old, new, position):
                 free = bound > 0 if is_exact and has_ties else np.isinf(bound)
                 mismatch = worst_mismatch(np.where(free, expected, actual), expected, bound)
+                if not mismatch:
+                    break
             if mismatch:
                 return f"{name} has {mismatch}"
         return None
+
+    def _errors(self, old: Run, new: Run, position: int) -> Errors:
+        found = self._sensitivities(old, new, thorough=False)
+        expected, actual = (run.outputs[position].astype(np.float64) for run in (old, new))
+        with np.errstate(invalid="ignore"):
+            simulated = [
+                sample[position].astype(np.float64) - origin
+                for each, origin in zip(found, (expected, actual), strict=False)
+                for sample in each.samples
+            ]
+            bound = np.max([each.bounds[position] for each in found], 0)
+            return Errors(expected, actual - expected, simulated, bound)
 
     def _bias(self, pairs: Sequence[tuple[Run, Run]]) -> str | None:
         names = _output_names(pairs[0][0].subject)
         for position, name in enumerate(names[: len(pairs[0][0].outputs)]):
             expected = [old.outputs[position] for old, _ in pairs]
             actual = [new.outputs[position] for _, new in pairs]
-            is_same = all(x.tobytes() == y.tobytes() for x, y in zip(actual, expected, strict=True))
-            if is_same or not Element.of(expected[0].dtype).is_float:
+            if not any(map(may_be_biased, actual, expected)):
                 continue
-            bounds = [self._spreads(*pair, thorough=False)[position] for pair in pairs]
-            if problem := bias(actual, expected, bounds):
+            errors = [self._errors(old, new, position) for old, new in pairs]
+            if problem := bias(errors):
                 return f"{name} {problem}"
         return None
 

@@ -63,8 +63,7 @@ def executors(module: ModuleOp, name: str) -> Iterator[Executor]:
     """
     subject = subjects(module)[name]
     if isinstance(subject, func.FuncOp) and is_graph(subject):
-        graph = link(module, subject, native=False)
-        yield Executor(lambda inputs: graph.run(inputs)[0])
+        yield Executor(_graph(module, subject))
         return
     module = module.clone()  # Making it runnable lowers it further.
     if target_cpu(module).why_not_here():  # Its schedules mean the same on this CPU.
@@ -89,6 +88,11 @@ def executors(module: ModuleOp, name: str) -> Iterator[Executor]:
 
 def _copies(inputs: Arrays) -> list[Array]:
     return [np.array(array, order="C") for array in inputs]
+
+
+def _graph(module: ModuleOp, graph: func.FuncOp) -> Callable[[Arrays], Arrays]:
+    linked = link(module, graph, native=False)
+    return lambda inputs: linked.run(inputs)[0]
 
 
 def _program(module: ModuleOp, program: func.FuncOp, native: bool) -> Callable[[Arrays], Arrays]:

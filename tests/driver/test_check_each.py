@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from harness import graph_module, parse, spec, transformer_block
+from harness import graph_module, model_of, parse, spec, transformer_block
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
 
 import tegula
 from tegula import kernel
@@ -22,6 +22,7 @@ from tegula.passes import (
     op,
     register,
     rule,
+    value,
 )
 
 aie, task, tile = dialects.aie, dialects.task, dialects.tile
@@ -310,3 +311,113 @@ def test_checking_begins_once_a_users_ops_are_lowered(capsys):
     assert "remark: the pass 'wrong' is not checked: 'test.op' cannot be" in capsys.readouterr().err
     with pytest.raises(tegula.TegulaError, match="cannot be checked"):
         tegula.apply(parse(text), "dce", check_each=True)
+
+
+def rounding_with(factors, offsets=0):
+    """A declared rounding of a matmul to bf16, with a fault in its result."""
+
+    def wrong(a, b):
+        return a.cast("bf16").op("matmul", b.cast("bf16")).cast("f32") * factors + offsets
+
+    marked = rule(op("matmul", value("a", element="f32"), "b"))(wrong)
+    marked.lowers_precision = "bf16"
+    return marked
+
+
+ROW, COLUMN = np.arange(32)[:, None] == 3, np.arange(32) == 5
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ((1.03,), r"scaled by \+3.0% overall"),
+        ((1 - 0.03 * ROW,), r"scaled by -\d.\d% at \[3, :\]"),
+        ((1 + 0.03 * COLUMN,), r"scaled by \+\d.\d% at \[:, 5\]"),
+        ((1, 0.15 * COLUMN), r"at \[(:|\d+), 5\]"),
+        ((1 + 1.0 * (ROW & COLUMN),), r"at \[3, 5\]"),
+    ],
+)
+def test_a_rounding_excuses_neither_a_bias_nor_an_outlier(fault, message):
+    with pytest.raises(tegula.TegulaError, match=f"(?s)changes the numbers.*{message}"):
+        tegula.apply(graph_module(lambda x: x @ W, V), rounding_with(*fault), check_each=True)
+
+
+def test_a_bias_is_found_in_a_pass_after_the_rounding():
+    later = once(op("tanh", "a", name="b"), lambda a, b: ((a * 2).op("sigmoid") * 2 - 1) * 1.03)
+    passes = tegula.pipeline("lower-precision").insert(later, after="lower-precision")
+    module = graph_module(lambda x: (x @ (W / 32)).op("tanh"), V)
+    with pytest.raises(tegula.TegulaError, match="the pass 'wrong' changes the numbers"):
+        tegula.apply(module, passes, check_each=True)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8", "int4"])
+def test_steps_and_gates_after_a_rounding_raise_no_false_alarm(precision):
+    def write(x):
+        y = x @ (W / 6)
+        return (y > 0).where(x, 5), y.op("argmax", axis=1), x / y, x * ((x * x) @ V[:, :1])
+
+    tegula.apply(graph_module(write, V), f"lower-precision{{to={precision}}}", check_each=True)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "inputs"),
+    [
+        (lambda x: x.reduce("max", [1]), lambda x: x.reduce("max", [1]).op("relu"), "negative inputs"),
+        (lambda x: x.reduce("min", [1]), lambda x: x.reduce("min", [1]).op("minimum", 0), "constant inputs"),
+    ],
+)  # fmt: skip
+def test_inputs_of_one_sign_show_a_wrong_initial_value(right, wrong, inputs):
+    def replace(module):
+        module.body.block.first_op.detach()
+        module.body.block.add_op(graph_module(wrong, V).body.block.first_op.clone())
+
+    with pytest.raises(tegula.TegulaError, match=f"on {inputs}"):
+        tegula.apply(graph_module(right, V), replace, check_each=True)
+
+
+def test_a_loop_that_would_never_end_on_zeros_is_still_checked():
+    text = """(float[4] x) => (float[4] y) <bool go = {1}, float most = {1e6}> {
+      y = Loop("", go, x) <body = b (int64 n, bool c, float[4] v) => (bool d, float[4] w) {
+        w = Add(v, v)  a = Abs(w)  peak = ReduceMax<keepdims = 0>(a)  d = Less(peak, most)
+      }>
+    }"""
+    tegula.apply(tegula.read(model_of(text)), "simplify,decompose,fuse", check_each=True)
+
+
+def test_the_users_inputs_show_what_no_seeded_ones_do():
+    def module():
+        return graph_module(lambda x: x + 1, "4xi16")
+
+    wrong = once(op("add", "a", "b"), lambda a, b: a.compare("eq", 1234).where(a, a - -b))
+    tegula.apply(module(), wrong, check_each=True)
+    with pytest.raises(tegula.TegulaError, match="on the given inputs, output 'out0' has 1234"):
+        tegula.apply(module(), wrong, check_each={"arg0": [1, 2, 1234, 4]})
+    for given, message in [({"x": [1]}, "there is no input 'x'"), ({"arg0": [1]}, r"be \[4\]")]:
+        with pytest.raises(tegula.TegulaError, match=message):
+            tegula.apply(module(), wrong, check_each=given)
+
+
+@pytest.mark.parametrize("mark", [{"bind": StringAttr("threads")}, {"vector": IntegerAttr(4, i64)}])
+def test_an_unsafe_mark_is_blamed_although_the_numbers_stay(mark):
+    def keeps_zeros(c):
+        for j in kernel.loop("j", 10):
+            c[j + 1] = c[j + 1] + c[j] * 0
+
+    def marked(module):
+        next(x for x in module.walk() if isinstance(x, tile.ForOp)).properties.update(mark)
+
+    module = ModuleOp([kernel.trace(keeps_zeros, "11xi32").function])
+    with pytest.raises(tegula.TegulaError, match=r"(?s)marks a loop unsafely.*the loop 'j'"):
+        tegula.apply(module, marked, check_each=True)
+    tegula.apply(module, "loop-unroll{loop=j factor=2}", check_each=True)  # It was there before.
+
+
+def test_a_new_hazard_is_blamed_although_the_numbers_stay():
+    def hasty(module):
+        release = next(x for x in module.walk() if isinstance(x, ReleaseOp) and "arg0" in str(x))
+        reader = next(x for x in reversed(list(release.parent.ops)) if x.name == "tile.call")
+        release.detach()
+        reader.parent.insert_op_before(release, reader)
+
+    with pytest.raises(tegula.TegulaError, match="the pass 'hasty' gives a design a hazard"):
+        tegula.apply(design(), hasty, check_each=True)

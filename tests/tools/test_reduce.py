@@ -2,9 +2,10 @@ import json
 import re
 import shlex
 
+import numpy as np
 import onnx
 import pytest
-from harness import tegula_command, tegula_opt, transformer_block
+from harness import graph_module, tegula_command, tegula_opt, transformer_block
 
 WRONG = """
 from xdsl.dialects import arith
@@ -17,6 +18,10 @@ def distribute(a, b, c):
 @rule(op("softmax", op("mul", "x", scalar("s"))))
 def careless(x, s):
     return x.op("softmax", axis=x.shape[7])
+
+@rule(op("abs", "x"))
+def rare(x):
+    return x.compare("eq", 1235).where(0, x.op("maximum", -x))
 
 class Flip(RewritePattern):
     def match_and_rewrite(self, op, rewriter):
@@ -63,6 +68,19 @@ def test_a_failure_shrinks_to_a_test_that_shows_it(files, passes, most, message)
     assert facts["ops_after"] <= most < facts["ops_before"]
     assert rerun.status == 1
     assert message in rerun.err
+
+
+def test_the_users_inputs_follow_the_module_into_the_test(files):
+    module = graph_module(lambda x, y: ((x + 1).op("abs") * y).op("tanh"), "4xf32", "4xf32")
+    (files / "m.mlir").write_text(str(module))
+    np.save("x.npy", np.float32([0, 1234, 2, 3]))
+    assert tegula_opt("m.mlir", "--load", "wrong.py", "-p", "rare", "--check-each").status == 0
+    facts, rerun = reduced(files, "m.mlir", "-p", "rare", "--input", "arg0=x.npy")
+    assert facts["ops_after"] == 1
+    assert "on the given inputs, output 'out0' has 0 where 1235 is expected" in rerun.err
+    own = "m.mlir", "--load=wrong.py", "--insert-before=recognize=rare", "--input=arg0=x.npy"
+    for command in (["run", "--random-inputs"], ["compile", "-o", "m.tgm"]):
+        assert "on the given inputs" in tegula_command(*command, *own, "--check-each").err
 
 
 def test_a_pipeline_that_works_has_nothing_to_reduce(files):
