@@ -218,7 +218,7 @@ def _masking(d, batch, queries, keys, *more_masks):
     bias = d.floats(d.one(1, batch), d.one(1, 2), queries, keys)
     bias[d.ints(0, 1, *bias.shape) > d.one(0, 1, 1)] = d.one(np.finfo(d.dtype).min, -np.inf) if d.dtype == "f4" else -9
     options = {"num_heads": 2, "scale": d.maybe(0.0, 0.7), "unidirectional": d.one(None, 0, 1, 1)}
-    options["mask_filter_value"] = d.one(None, -2.0, LOWEST, -np.inf)
+    options["mask_filter_value"] = d.one(None, -2.0, -1e9, LOWEST, -np.inf)
     # A row of -10000 leaves its scores few digits in f32.
     return mask, d.maybe(bias), options, 2e-3 * (mask is not None and not options["mask_filter_value"])
 

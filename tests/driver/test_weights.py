@@ -51,7 +51,7 @@ def test_weights_are_read_apart_from_the_proto_and_damage_is_still_named(tmp_pat
     nibbles = helper.make_tensor("nibbles", onnx.TensorProto.UINT4, [4096], bytes(2048), raw=True)
     model.graph.initializer.extend([nibbles, numpy_helper.from_array(np.int64([1]), "one")])
     path.write_bytes(data := model.SerializeToString())
-    proto, stored = read_model(path, beside(path))
+    proto, stored, _ = read_model(path, beside(path))
     assert list(stored) == ["w"] and np.array_equal(stored["w"].weight.read(stored["w"].spec), weight)  # fmt: skip
     proto.graph.initializer[0].raw_data = weight.tobytes()
     assert proto == model

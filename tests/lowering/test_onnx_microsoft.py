@@ -39,6 +39,12 @@ def test_the_last_query_of_a_unidirectional_attention_sees_all_keys():
     np.testing.assert_allclose(y.ravel(), [2, 3, 6], 1e-6)
 
 
+def test_padding_hides_no_nan():
+    text = """(float[1,2,1] k, int32[1] end) => (y) <float[1,2,1] v={1, 2}> {
+        y = com.microsoft.MultiHeadAttention<num_heads=1, mask_filter_value=-inf>(v, k, v, "", end) }"""
+    assert np.isnan(result(text, np.float32([[[1], [np.nan]]]), np.int32([1]))).all()
+
+
 def test_a_residual_past_the_range_of_f16_is_normalised():
     text = "(float16[1,2] x, float16[2] g) => (y) { y = com.microsoft.SkipLayerNormalization(x, x, g) }"
     assert result(text, np.float16([[6e4, 0]]), np.float16([1, 2])).tolist() == [[1, -2]]

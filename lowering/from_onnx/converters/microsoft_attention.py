@@ -69,7 +69,7 @@ def _attend(
         mask, is_causal = is_later.where(_LOWEST, mask or node.graph.scalar(0, element)), False
     bias = mask + bias.widened() if mask and bias else mask or bias
     scale = node.attribute("scale", 0.0) or usual_scale(q)
-    contract = Attention(scale, is_causal, softmax="plain")
+    contract = Attention(scale, is_causal, softmax="plain", sum_type=element.name if bias else "")
     operands = contract.completed(q, k, v, bias, past, size_of(k, 2))
     y = join_heads(node.graph.apply(contract, *operands))
     return y, contract.scores(operands)[2] if node.wants(3) else None
