@@ -139,12 +139,13 @@ def test_huge_and_tiny_numbers_are_only_rounded(way, target, monkeypatch):
 
     def write(huge, tiny, plain, ids):
         table = ids.graph.constant(masking).op("gather", ids, axis=0)
-        subnormal = [tiny @ (w * 1e9), (plain * 1e20) @ (w * 1e-40)] * (way != "bf16")
+        subnormal = [tiny @ (w * 1e12), (plain * 1e20) @ (w * 1e-40)] * (way != "bf16")
         return [huge @ (w / 64), plain.op("sigmoid") @ masking, table, *subnormal]
 
     huge = x.copy()
     huge[0, 0], huge[1, :2], huge[2] = LOWEST, (LOWEST, -LOWEST), LOWEST / 2
-    inputs = huge, x * np.float32(1e-39), x, np.int64([0, 20])
+    tiny = x * np.float32([[1e-37], [1e-39], [1e-41], [1e-43], [1e-44]])
+    inputs = huge, tiny, x, np.int64([0, 20])
     outputs = run(compiled(write, inputs, way, target), *inputs)
     for n, pair in enumerate(zip(outputs, exact(write, *inputs), strict=True)):
         assert_close(*pair, 0.3 if way == "int4" else 0.04, f"output {n}")

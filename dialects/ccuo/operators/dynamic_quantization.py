@@ -1,6 +1,5 @@
 """Quantisation with scales that are found from the data."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,6 +17,7 @@ from ....support.elements import (
     TensorSpec,
     convert,
 )
+from ....support.errors import TegulaError
 from ....support.records import rarely_set
 from ....support.shapes import interleaved
 from ...tile.dsl import Accumulator, Index, Scalar, constant, points
@@ -32,6 +32,7 @@ from .reductions import Reduce, keeping_axes
 from .shape import Pad
 
 _TOP_BIT = 0x80
+_LEAST_F32 = 2.0**-149
 
 
 @operator
@@ -41,7 +42,10 @@ class DynamicQuantize(Anchor, Composite):
     There is one of each for all the elements along `axes`, which are kept with an extent of 1. The
     codes are ui8, and span the range of those elements and 0. If `signed`, they and `zero` are 128
     less, as i8. If `symmetric`, they are i8, `zero` is 0, and the greatest magnitude is 127 steps.
-    A scale that would be 0 is 1. All is done in f32. The scale is finite if all those elements are.
+    A scale that would be 0 is 1. All is done in f32.
+
+    The scale is the range over 255, as in ONNX, which may overflow or round to too little. If
+    `covering`, it is the sum of each side over 255 and of the least positive f32, and does neither.
     """
 
     name = "dynamic_quantize"
@@ -50,18 +54,23 @@ class DynamicQuantize(Anchor, Composite):
     axes: tuple[int, ...]
     symmetric: bool = False
     signed: bool = rarely_set(False)
+    covering: bool = rarely_set(False)
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         (x,), code = operands, I8 if self.symmetric or self.signed else U8
         Reduce("max", self.axes).infer(operands)
+        if self.symmetric and self.covering:
+            raise TegulaError("cannot be both symmetric and covering")
         kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
         return x.retyped(code), TensorSpec(kept, F32), TensorSpec(kept, code)
 
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
         x = operands[0].astype(np.float32)
         low, high = (f(x, self.axes, keepdims=True, initial=0) for f in (np.min, np.max))
-        span: Array = np.where(np.isinf(high - low), high / 255 - low / 255, (high - low) / 255)
-        scale = np.maximum(high, -low) / 127 if self.symmetric else span
+        scale = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
+        if self.covering:
+            least = np.finfo(np.float32).smallest_subnormal
+            scale = np.where(high == low, scale, high / 255 - low / 255 + least)
         scale = np.where(scale == 0, np.float32(1), scale)
         if self.symmetric:
             return np.rint(x / scale), scale, np.zeros(scale.shape, np.int8)
@@ -99,12 +108,11 @@ class DynamicQuantize(Anchor, Composite):
     def _parameters(self, low: Scalar, high: Scalar) -> tuple[Scalar, Scalar]:
         """The scale and the zero point, as floats."""
         depth, height = (-low).combine("max", 0), high.combine("max", 0)
-        if self.symmetric:
-            scale = height.combine("max", depth) / 127
+        if self.covering:
+            scale = (height + depth == 0).select(1, height / 255 + depth / 255 + _LEAST_F32)
         else:
-            span = height + depth
-            scale = (span == math.inf).select(height / 255 + depth / 255, span / 255)
-        scale = (scale == 0).select(1, scale)
+            scale = height.combine("max", depth) / 127 if self.symmetric else (height + depth) / 255
+            scale = (scale == 0).select(1, scale)
         if self.symmetric:
             return scale, constant(0, F32)
         return scale, (depth / scale).math("roundeven").to(U8).to(F32)
@@ -125,8 +133,11 @@ class DynamicQuantize(Anchor, Composite):
             zero = x.graph.scalar(0, I8).broadcast(scale.shape)
         else:
             height, depth = greatest(x), greatest(-x)
-            span, apart = height + depth, height / 255 + depth / 255
-            scale = _never_zero(span.compare("eq", math.inf).where(apart, span / 255))
+            span = height + depth
+            if self.covering:
+                scale = span.compare("eq", 0).where(1, height / 255 + depth / 255 + _LEAST_F32)
+            else:
+                scale = _never_zero(span / 255)
             zero = (depth / scale).op("round").cast(U8)
         codes = x.op("quantize", scale, zero)
         if self.signed and not self.symmetric:
@@ -141,7 +152,8 @@ class DynamicQuantize(Anchor, Composite):
         yield cls((0, 2), signed=True), [draw((2, 3, 19))]
         yield cls((0,)), [draw((0, 2))]
         least, largest = finite_limits(draw.element)
-        yield cls((0,)), [convert(np.array([least / 2, 0, largest]), draw.element)]
+        edges = np.array([[least / 2, largest], [0, 0], [-1e-43, 4e-43], [1, np.nan], [-1, 3]])
+        yield cls((1,), covering=True), [convert(edges, draw.element)]
 
 
 def _never_zero(scale: Tensor) -> Tensor:
