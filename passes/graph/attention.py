@@ -33,7 +33,7 @@ def _keeps_matrices(x: Tensor, element: Element) -> bool:
     if isinstance(x.contract, Reshape):
         return operands_of(x)[0].shape[-2:] == x.shape[-2:]
     own = element, working_type(element)
-    return x.contract in map(Cast, own) and operands_of(x)[0].element in own
+    return x.contract in tuple(map(Cast, own)) and operands_of(x)[0].element in own
 
 
 def _same_matrices(x: Tensor, element: Element) -> Tensor:
