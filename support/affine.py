@@ -285,6 +285,11 @@ def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
             return 0, divisor - 1
 
 
+def any_index(shape: Sequence[int]) -> tuple[Affine, ...]:
+    """An index with a variable for each axis that is longer than 1, keyed by its number."""
+    return tuple(Affine.of(Var(axis, n) if n > 1 else 0) for axis, n in enumerate(shape))
+
+
 def linearize(index: Iterable[Affine], shape: Sequence[int]) -> Affine:
     """The position of `index` in a row-major array."""
     position = Affine()

@@ -1,6 +1,6 @@
 """Small tools for rewriting IR that xDSL does not have."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -52,6 +52,11 @@ def origins(value: SSAValue) -> tuple[list[Operation], list[SSAValue]]:
         elif op not in ops:
             waiting += [(value, True), *((operand, False) for operand in used_by(op))]
     return list(ops), list(arguments)
+
+
+def signature_of(op: Operation) -> Hashable:
+    """Equal for ops without regions that compute the same from the same operands."""
+    return op.name, frozenset((op.attributes | op.properties).items()), tuple(op.result_types)
 
 
 def move(ops: Iterable[Operation], point: InsertPoint) -> None:

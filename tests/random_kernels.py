@@ -125,6 +125,10 @@ def _step(rng, k):
         lambda: k.accumulate_in_place(local),
         lambda: k.widen(local, "i64"),
         lambda: k.prefetch(buffer, name, size, spread=size == 1),
+        lambda: k.precompute(local),
+        lambda: k.merge(name, into=other),
+        lambda: k.stage(buffer, at=name, into=local),
+        lambda: k.tensorize(name, "dot.i16"),
         lambda: k.auto_schedule(),
     ]
     return rng.choice(steps[:7] + steps)()

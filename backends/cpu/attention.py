@@ -35,7 +35,7 @@ def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
             kernel = kernel.stage("sums", at=f"{row}.0", layout=layout, into="registers")
         kernel = kernel.peel(f"{row}.1", at=f"{row}.0").peel(f"{lane}.1", at=f"{lane}.0")
         kernel = kernel.vectorize(f"{lane}.1").unroll(f"{row}.1")
-    for name in "mask0", "in.lane", "out.lane":
+    for name in "mask0", "kept0", "in.lane", "out.lane":
         if name in kernel.loop_names and (found := transposition_in(kernel.loops(name)[0])):
             with suppress(TegulaError):
                 kernel = transposed(kernel, found)

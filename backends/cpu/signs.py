@@ -6,6 +6,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
+from ...dialects.tile.dependence import is_defined_in
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
@@ -47,7 +48,11 @@ class FlipSign(Primitive):
         product = update.value.owner
         assert isinstance(product, Operation)
         loads = {factor: load for factor in product.operands if (load := load_behind(factor))}
-        a, b = sorted(loads, key=lambda factor: not loads[factor].is_invariant_in(j))
+        a, *others = sorted(loads, key=lambda factor: not loads[factor].is_invariant_in(j))
+        counters = {loop.index for loop in (*rows, k)}
+        if not others or any(is_defined_in(x, rows[0]) for x in set(loads[a].indices) - counters):
+            raise TegulaError("cannot flip signs: only loops may index the first factor")
+        (b,) = others
         written = {store.buffer for store in ops_in([*rows, j][0], StoreOp)}
         if written & {load.buffer for load in loads.values()} or not b.has_one_use():
             raise TegulaError("cannot flip signs: the factors are also used otherwise")

@@ -83,7 +83,8 @@ def operands_of(loop: ForOp, instruction: Instruction) -> dict[str, AccessOp]:
         raise TegulaError(f"the nest is {has}, but '{instruction.name}' is {needs}")
     if masked := [op for op in ours if op.conditions]:
         raise TegulaError(f"'{masked[0].label.data}' has a tail")
-    if _computation(ours) != _computation(theirs):
+    is_as_long = len(ours[-1].block.ops) == len(theirs[-1].block.ops)
+    if not is_as_long or _computation(ours) != _computation(theirs):
         raise TegulaError(f"the nest does not compute what '{instruction.name}' does")
 
     accesses = {_role(access, ours): access for access in ops_in(loop, AccessOp)}
@@ -121,5 +122,4 @@ def _computation(loops: list[ForOp]) -> Hashable:
         commutes = isinstance(op, arith.MulfOp | arith.MuliOp)
         return op.name, value.type, (frozenset if commutes else tuple)(map(tree, op.operands))
 
-    stores = [(_role(op, loops), tree(op.value)) for op in body if isinstance(op, StoreOp)]
-    return len(body), tuple(stores)
+    return tuple((_role(op, loops), tree(op.value)) for op in body if isinstance(op, StoreOp))

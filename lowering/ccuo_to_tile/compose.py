@@ -17,22 +17,41 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.tile import dsl
 from ...passes.graph.grouping import anchors_of
 from ...passes.graph.stages import Stage, Staging
+from ...support.affine import Affine, any_index
 from ...support.ir_types import spec_of
 from ...support.locations import blaming, error_at
 from ...support.programs import DEVICE
 
 
 def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | None:
-    """The values that follow from `anchor`, if each element needs just one of the anchor's."""
+    """The values that follow from `anchor`, if each element needs just one of the anchor's.
+
+    It is None too if views scatter the elements so that the index of their store grows too long.
+    """
     # For each value, the result and the views that it comes by. Operands must agree on those.
     paths: dict[SSAValue, tuple[object, ...]] = {result: (result,) for result in anchor.results}
+    indices: dict[SSAValue, dsl.Index] = {x: any_index(spec_of(x).shape) for x in anchor.results}
     for op in ops:
         if taken := {paths[operand] for operand in op.operands if operand in paths}:
             kind = op.CONTRACT.fusion if isinstance(op, OperatorOp) else None
             if len(taken) > 1 or kind not in (Fusion.POINTWISE, Fusion.RELAYOUT):
                 return None
             paths[op.results[0]] = taken.pop() + ((op,) if kind == Fusion.RELAYOUT else ())
+            source = next(operand for operand in op.operands if operand in paths)
+            index = indices[source]
+            if kind == Fusion.RELAYOUT and spec_of(source).count:
+                if any(i.is_too_long for i in index):
+                    return None
+                index = _inlinable(op).result_index(spec_of(source), index)
+            indices[op.results[0]] = index
     return set(paths)
+
+
+def _inlinable(op: object) -> Inlinable:
+    assert isinstance(op, OperatorOp)
+    contract = op.contract
+    assert isinstance(contract, Inlinable)
+    return contract
 
 
 def compose(
@@ -119,6 +138,7 @@ class _Composition:
     ) -> None:
         self._ops, self._inputs, self._outputs = ops, inputs, outputs
         self._computed: dict[tuple[Block, SSAValue, dsl.Index], dsl.Scalar] = {}
+        self._variables: dict[tuple[Block, Affine, int], Affine] = {}
 
     def sources(self, op: Operation) -> list[Source]:
         return [_Operand(self, operand) for operand in op.operands]
@@ -141,10 +161,18 @@ class _Composition:
         if isinstance(op, ConstantOp):
             return dsl.constant(op.array.reshape(()), spec_of(value).element)
         assert isinstance(op, OperatorOp)
-        contract = op.contract
-        assert isinstance(contract, Inlinable)
         with dsl.origin(op.location):
-            return contract.element_at(self.sources(op), index)
+            if op.CONTRACT.fusion != Fusion.POINTWISE:
+                index = tuple(map(self._short, index, spec_of(value).shape))
+            return _inlinable(op).element_at(self.sources(op), index)
+
+    def _short(self, index: Affine, extent: int) -> Affine:
+        """A long expression is computed once, into a variable on which further views build."""
+        if not index.is_too_long:
+            return index
+        if (key := (dsl.current_block(), index, extent)) not in self._variables:
+            self._variables[key] = dsl.Scalar.of_index(index).index_into(extent)
+        return self._variables[key]
 
     def write(self, result: SSAValue, index: dsl.Index, scalar: dsl.Scalar) -> None:
         """Take one element of the anchor's result through the operators after it, to memory."""
@@ -153,9 +181,7 @@ class _Composition:
             arrived = [operand for operand in op.operands if operand in known]
             if not arrived:
                 continue
-            assert isinstance(op, OperatorOp)
-            contract = op.contract
-            assert isinstance(contract, Inlinable)
+            contract = _inlinable(op)
             at = contract.result_index(spec_of(arrived[0]), known[arrived[0]][0])
             sources = [_Operand(self, x, known[x][1] if x in known else None) for x in op.operands]
             with dsl.origin(op.location):

@@ -19,7 +19,7 @@ from ...support.ir_types import spec_of
 from ...support.locations import inherit_location
 from ...support.programs import symbol_names
 from ...support.records import to_attribute
-from ...support.rewriting import fresh_name
+from ...support.rewriting import fresh_name, signature_of
 from .compose import compose
 
 _NAMED_OPERATORS = 4  # A kernel is named after its first few, and its anchor.
@@ -39,16 +39,10 @@ class Group:
         """Equal for groups that make the same kernel."""
         values = [*self.inputs, *(result for op in self.ops for result in op.results)]
         number = {value: position for position, value in enumerate(values)}
-        steps = tuple(
-            (
-                op.name,
-                tuple(number[operand] for operand in op.operands),
-                frozenset((op.attributes | op.properties).items()),
-            )
-            for op in self.ops
-        )
+        steps = tuple((signature_of(op), *(number[x] for x in op.operands)) for op in self.ops)
         outputs = tuple(number[output] for output in self.outputs)
-        return tuple(v.type for v in values), steps, outputs, frozenset(self.annotations.items())
+        inputs = tuple(value.type for value in self.inputs)
+        return inputs, steps, outputs, frozenset(self.annotations.items())
 
 
 class Kernels:

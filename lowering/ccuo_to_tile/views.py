@@ -1,9 +1,8 @@
 """Finds the operators that need no kernel, since their results' bytes are in place already."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
@@ -12,29 +11,11 @@ from ...dialects.ccuo.contract import View
 from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice, Transpose
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
-from ...dialects.tile import dsl
-from ...support.affine import Affine, Var, linearize
-from ...support.elements import TensorSpec
+from ...passes.graph.views import source_index
+from ...support.affine import any_index, linearize
 from ...support.ir_types import spec_of
 
 _SELECTING = (Reshape, Slice, Transpose, Broadcast)
-
-
-@dataclass(frozen=True)
-class _Positions:
-    """Stands for a tensor. In place of an element, it gives the position that this came from."""
-
-    spec: TensorSpec
-    at: Callable[[dsl.Index], Any]
-
-    def __getitem__(self, subscript: dsl.Subscript) -> Any:
-        return self.at(dsl.as_index(subscript))
-
-
-def _selected(op: OperatorOp, operand: _Positions) -> _Positions:
-    contract = op.contract
-    assert isinstance(contract, View)
-    return _Positions(spec_of(op.results[0]), lambda index: contract.element_at([operand], index))
 
 
 def _is_chain(op: Operation, steps: Sequence[Operation]) -> bool:
@@ -56,11 +37,12 @@ def view_offset(op: Operation) -> int | None:
     source, result = spec_of(op.operands[0]), spec_of(op.results[0])
     if not result.count or _leaves_its_block(op.results[0]):  # It would be copied after all.
         return None
-    positions = _Positions(source, lambda index: linearize(index, source.shape))
-    for view in views:
-        positions = _selected(view, positions)
-    index = [Affine.of(Var(axis, n) if n > 1 else 0) for axis, n in enumerate(result.shape)]
-    shift: Affine = positions[index] - linearize(index, result.shape)
+    index = any_index(result.shape)
+    for view in reversed(views):
+        if any(i.is_too_long for i in index):
+            return None
+        index = source_index(cast(View, view.contract), spec_of(view.operands[0]), index)
+    shift = linearize(index, source.shape) - linearize(any_index(result.shape), result.shape)
     return None if shift.terms else shift.constant * source.element.size
 
 

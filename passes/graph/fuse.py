@@ -14,17 +14,20 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.operators.shape import Concat
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
 from ...support.programs import DEVICE, functions
 from ...support.rewriting import ops_in, used_by
 from ...support.watching import each_rewrite, explain
 from ..loop.catalog import PARAMETERS, scheduled_by_users
+from .editing import graph_before
 from .grouping import dissolve, fusion_of, operands_first, sort_topologically
 from .rules import Switched
 from .stages import MAX_STAGE, Stage, Staging, fusion_class
 
 _MOST_STAGES = 8
+_MOST_PARTS = MAX_STAGE - 1  # Of one concatenation; each may then bring a view into its kernel.
 _CHAINED = Fusion.REDUCTION, Fusion.LIGHT
 
 
@@ -39,6 +42,15 @@ def _divide(fusion: FusionOp) -> None:
     if sum(fusion_class(op) == Fusion.CONTRACTION for op in fusion.block.ops) > 1:
         explain(fusion, "this fusion is divided, so that each anchor gets a schedule of its own")
         dissolve(fusion)
+
+
+def _split(concat: OperatorOp) -> None:
+    """Make a tree of a wide concatenation. The analysis of a kernel is quadratic in its nests."""
+    while len(parts := concat.operands) > _MOST_PARTS:
+        groups = [parts[n : n + _MOST_PARTS] for n in range(0, len(parts), _MOST_PARTS)]
+        graph = graph_before(concat)
+        joined = (graph.apply(concat.contract, *map(graph.tensor, group)) for group in groups)
+        concat.operands = [x.value for x in joined]
 
 
 class _Chains:
@@ -155,6 +167,9 @@ class Fuse(Switched):
                 self._fuse(block, apart)
 
     def _fuse(self, block: Block, apart: Iterable[str]) -> None:
+        for op in list(block.ops):
+            if isinstance(op, OperatorOp) and op.CONTRACT is Concat and _class_on_host(op):
+                _split(op)
         inlining = {rule: rule not in self.skip for rule in ("epilogues", "prologues")}
         staging = Staging(list(block.ops), _class_on_host, (), **inlining)
         joined = _Chains(staging, apart)

@@ -10,21 +10,17 @@ from ...dialects.ccuo.contract import Anchor, Fusion
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp, YieldOp
 from ...support.rewriting import move, used_by
+from ...support.walks import post_order
 from .editing import outlined
 
 
 def operands_first(results: Sequence[SSAValue], members: Container[Operation]) -> list[Operation]:
     """An order that depends only on how the ops are connected, so equal groups make one kernel."""
-    ordered: dict[Operation, None] = {}
 
-    def visit(values: Sequence[SSAValue]) -> None:
-        for owner in (value.owner for value in values):
-            if isinstance(owner, Operation) and owner in members and owner not in ordered:
-                visit(owner.operands)
-                ordered[owner] = None
+    def makers(values: Sequence[SSAValue]) -> list[Operation]:
+        return [x.owner for x in values if isinstance(x.owner, Operation) and x.owner in members]
 
-    visit(results)
-    return list(ordered)
+    return list(post_order(makers(results), lambda op: makers(op.operands)))
 
 
 def anchors_of(ops: Sequence[Operation]) -> list[OperatorOp]:

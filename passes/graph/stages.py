@@ -21,12 +21,16 @@ from ...support.rewriting import used_by
 from ...support.watching import explain
 
 MAX_STAGE = 64  # Operators; bounds a kernel's size and the depth of its tracing.
+_MOST_READS = 16  # Different indices at which a stage may compute one value.
 
 VIEWS = Fusion.VIEW, Fusion.RELAYOUT
 _INLINED = Fusion.POINTWISE, *VIEWS
 
 Classifier = Callable[[Operation], Fusion | None]
 """None for an op that takes no part."""
+
+Path = tuple[Operation, ...]
+"""The views through which a value is read. It is computed once for each path."""
 
 
 def fusion_class(op: Operation) -> Fusion | None:
@@ -44,6 +48,8 @@ class Stage:
     results: list[SSAValue] = field(default_factory=list[SSAValue])
     rereading: set[Operation] = field(default_factory=set[Operation])
     """Those that read each element of their operands more than once."""
+    paths: dict[Operation, set[Path]] = field(default_factory=dict[Operation, set[Path]])
+    """For each inlined op, the ways by which its operands are read."""
 
     @property
     def ops(self) -> set[Operation]:
@@ -53,6 +59,10 @@ class Stage:
     def inputs(self) -> set[SSAValue]:
         ops = self.ops
         return {x for op in ops for x in op.operands if x.owner not in ops}
+
+    def paths_to(self, op: Operation) -> set[Path]:
+        users = (user for user in self.ops if op.results[0] in user.operands)
+        return {path for user in users for path in self.paths.get(user, [()])}
 
     def rereads(self, op: Operation) -> bool:
         """Whether it would compute an element of `op` more than once, as a norm would its scale."""
@@ -185,6 +195,8 @@ class Staging:
         if kind and not stage and (takers != everyone or not takers):
             stage = self._owner[op] = Stage([op], kind)
         for taker in takers:
+            paths = taker.paths_to(op)
+            taker.paths[op] = {(*path, op) for path in paths} if kind in VIEWS else paths
             taker.inlined.add(op)
         for holder in filter(None, [*takers, stage]):
             repeats = any(spec_of(x).count < spec_of(op.results[0]).count for x in op.operands)
@@ -199,6 +211,6 @@ class Staging:
             return spec_of(op.result).count == 1
         if len(stage.own) + len(stage.inlined) >= MAX_STAGE or not self._prologues:
             return False
-        if self._classes[op] == Fusion.POINTWISE:
-            return not stage.rereads(op)
-        return self._classes[op] in VIEWS
+        if self._classes[op] not in _INLINED or len(stage.paths_to(op)) > _MOST_READS:
+            return False  # With each `x + view(x)`, the paths would double.
+        return self._classes[op] in VIEWS or not stage.rereads(op)

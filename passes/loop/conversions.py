@@ -1,6 +1,6 @@
 """Doing once, as a local buffer is filled, what would be done at each load from it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
@@ -10,6 +10,7 @@ from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...support.elements import Element
 from ...support.ir_types import element_of, scalar_type, spec_of
 from ...support.locations import error_at
+from ...support.rewriting import signature_of
 from .editing import accesses_to, insert_before, retype
 
 TRUNCATIONS = arith.TruncFOp | arith.TruncIOp
@@ -99,31 +100,38 @@ def precompute(buffer: BufferOp) -> None:
     loads = [op for op in accesses if isinstance(op, LoadOp)]
     stores = [op for op in accesses if isinstance(op, StoreOp)]
     is_plain = not any(op.combiner for op in stores) and not any(op.mask for op in loads)
-    if not (is_plain and _shared_user(loads)):
+    moved: set[Operation] = set()
+    if not (is_plain and _shared_user(loads, moved)):
         reason = "its loads do not all go through one op of the element and constants"
         raise error_at(buffer, f"cannot precompute %{buffer.result.name_hint}: {reason}")
-    while model := _shared_user(loads):
+    while model := _shared_user(loads, moved):
         for store in stores:
             operands = dict[SSAValue, SSAValue]({loads[0].result: store.value})
             constants = [x.owner for x in model.operands if isinstance(x.owner, arith.ConstantOp)]
             insert_before(store, *(op.clone(operands) for op in (*constants, model)))
             store.operands[0] = operands[model.results[0]]
+            moved.update(filter(None, [store.prev_op]))
         for load in loads:
             Rewriter.replace_op(next(iter(load.result.uses)).operation, [], [load.result])
 
 
-def _shared_user(loads: list[LoadOp]) -> Operation | None:
-    """The first load's only user, if that of each is the same function of it alone."""
+def _shared_user(loads: list[LoadOp], moved: Container[Operation]) -> Operation | None:
+    """The first load's only user, if that of each is the same function of it alone.
+
+    An op that was `moved` stays, or in a recurrence it would go round for ever.
+    """
 
     def function(load: LoadOp) -> Hashable:
         users = {use.operation for use in load.result.uses}
         if len(users) != 1 or (user := users.pop()).result_types != load.result_types:
             return None
-        owners = [x.owner for x in user.operands if x is not load.result]
-        constants = tuple(str(op.value) for op in owners if isinstance(op, arith.ConstantOp))
-        places = tuple(x is load.result for x in user.operands)
-        is_pure = user.dialect_name() in ("arith", "math") and len(constants) == len(owners)
-        return (user.name, places, constants) if is_pure else None
+        owners = [None if x is load.result else x.owner for x in user.operands]
+        constants = [op for op in owners if isinstance(op, arith.ConstantOp)]
+        is_pure = user.dialect_name() in ("arith", "math")
+        if user in moved or not is_pure or len(constants) + owners.count(None) < len(owners):
+            return None
+        places = tuple(op is None for op in owners)
+        return signature_of(user), places, tuple(map(signature_of, constants))
 
     functions = set(map(function, loads))
     is_shared = len(functions) == 1 and None not in functions

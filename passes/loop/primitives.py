@@ -314,7 +314,8 @@ class Fuse(Primitive):
     at: str
 
     def rewrite(self, kernel: Body) -> None:
-        for buffer in local_buffers(kernel, self.buffer):
+        # Fusing replaces the producers, with any later buffers of this name that they hold.
+        for buffer in reversed(local_buffers(kernel, self.buffer)):
             fusion.fuse(buffer, kernel.loops(self.at))
 
 

@@ -277,3 +277,46 @@ def test_reorder_leaves_a_loop_that_it_is_not_given_at_its_depth():
     (update,) = swapped.loops("k")
     assert [op.label.data for op in update.walk() if op.name == "tile.for"] == ["k", "j", "i"]
     assert np.array_equal(swapped(a, b), a @ b)
+
+
+def test_precompute_tells_ops_apart_by_their_attributes():
+    def both(first, second):
+        def function(a):
+            t = (a > 0).copy("t")
+            return np.where(first(t, np.True_), 10, 0) + np.where(second(t, np.True_), 1, 0)
+
+        return kernel.trace(function, a)
+
+    a = np.int32([1, -1])
+    assert both(np.not_equal, np.not_equal).precompute("t")(a).tolist() == [0, 11]
+    with pytest.raises(TegulaError, match="do not all go through one op"):
+        both(np.equal, np.not_equal).precompute("t")
+
+
+def test_precompute_ends_on_a_recurrence():
+    def powers(y):
+        t = kernel.buffer("t", 5, "i32", fill=1)
+        for i in kernel.loop("i", 4):
+            t[i + 1] = t[i] * 2
+        y[...] = t * 2
+
+    kernel.trace(powers, "5xi32").precompute("t")(y := np.zeros(5, np.int32))
+    assert y.tolist() == [2, 4, 8, 16, 32]
+
+
+def test_fuse_with_a_buffer_of_its_name_in_the_producer():
+    staged = kernel.trace(lambda b: b + 1, "9x9xf32").stage("b").stage("b", at="i")
+    with pytest.raises(TegulaError, match=r"cannot fuse %b\.local: it must be written before"):
+        staged.fuse("b.local", at="i")
+
+
+def test_tensorize_refuses_a_long_body_at_once():
+    def doubling(a, b, c):
+        for j, k in kernel.grid(j=8, k=4):
+            x = a[k].astype("i32") * b[j, k]
+            for _ in range(60):
+                x = x + x
+            c[j] += x
+
+    with pytest.raises(TegulaError, match=r"does not compute what 'dot\.i8' does"):
+        kernel.trace(doubling, "4xi8", "8x4xi8", "8xi32").tensorize("j", "dot.i8")
