@@ -93,7 +93,7 @@ class FragmentRunner(torch.nn.Module):
             tensor = given[node]
             if weight and weight.is_still(tensor, trusting=self._trusting):
                 continue
-            self.programs = OnDemand(MAX_ON_DEMAND)
+            self.programs = OnDemand[tuple[Any, ...], Model](MAX_ON_DEMAND)
             if weight and weight.has_changed:
                 del self._weights[node]
                 restless += 1
@@ -129,8 +129,9 @@ class _Layout:
     """The strides that PyTorch gives a result, on which later views rely."""
 
     def __init__(self, example: torch.Tensor | None) -> None:
-        self._shape = () if example is None else tuple(map(traced, example.shape))
-        self._strides = () if example is None else tuple(map(traced, example.stride()))
+        shape, strides = ((), ()) if example is None else (example.shape, example.stride())
+        self._shape: tuple[int, ...] = tuple(map(traced, shape))
+        self._strides: tuple[int, ...] = tuple(map(traced, strides))
         self._inside_out = sorted(range(len(self._shape)), key=self._strides.__getitem__)
 
     def copy(self, x: torch.Tensor) -> torch.Tensor:

@@ -7,7 +7,6 @@ from typing import Any, cast
 import torch
 from torch.autograd import forward_ad
 from torch.fx.node import map_aggregate
-from torch.utils._pytree import tree_map
 
 from ...backends.runtime.model import Model
 from ...dialects.ccuo import contracts
@@ -65,24 +64,24 @@ def _define(kind: type[Contract]) -> None:
 
     def undifferentiated(keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
         tensors = operands_of(arguments)
-        if any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
-            raise TegulaError(f"'ccuo.{kind.name}' has no derivative")
+        is_dual = any(cast(Any, forward_ad).unpack_dual(x).tangent is not None for x in tensors)
         is_tracked = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-        if is_tracked and _TORCH._are_functorch_transforms_active():
+        if is_dual or (is_tracked and _TORCH._are_functorch_transforms_active()):
             raise TegulaError(f"'ccuo.{kind.name}' has no derivative")
         with _TORCH._AutoDispatchBelowAutograd():
             made = operator.redispatch(keys & _TORCH._after_autograd_keyset, *arguments, **keywords)
-        if not is_tracked:
-            return made
-        return tree_map(lambda y: marked(y, tensors) if y.is_floating_point() else y, made)
+        for result in operands_of([made]) if is_tracked else ():
+            if result.is_floating_point():
+                marked(result, tensors)
+        return made
 
     _library.define(
         kind.name + schema_of(kind, as_list=as_list), tags=[torch.Tag.pt2_compliant_tag]
     )
     operator: Any = getattr(getattr(torch.ops, NAMESPACE), kind.name).default
-    _library.impl(kind.name, torch.compiler.disable(run), "CompositeExplicitAutograd")
+    _library.impl(kind.name, cast(Any, torch.compiler).disable(run), "CompositeExplicitAutograd")
     _library.impl(kind.name, undifferentiated, "Autograd", with_keyset=True)
-    torch.library.register_fake(operator, shapes, lib=_library)
+    cast(Any, torch.library).register_fake(operator, shapes, lib=_library)
 
 
 def _plain(value: Any) -> Any:

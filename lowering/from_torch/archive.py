@@ -19,7 +19,8 @@ from typing import Any, cast
 import torch
 from torch._export.serde import schema, serialize
 from torch.export import ExportedProgram
-from torch.export.pt2_archive import _package, constants
+from torch.export.pt2_archive import constants
+from torch.export.pt2_archive._package import PT2ArchiveReader
 from torch.utils import _pytree
 
 from ...support.errors import TegulaError
@@ -68,7 +69,7 @@ def load(path: Path) -> Exported:
     try:
         if os.environ.get(ALLOW_PICKLE) == "1":
             return Exported.of(torch.export.load(data))
-        return _read(_package.PT2ArchiveReader(data))
+        return _read(PT2ArchiveReader(data))
     except TegulaError as error:
         raise error.at(str(path)) from None
     except Exception as error:  # Which it is depends on where the file goes wrong.
@@ -99,11 +100,11 @@ def _read(reader: Any) -> Exported:
     guards = Guards(
         stored.pop("guards_code", []), arguments, signature.get("forward_arg_names") or ()
     )
-    signature["in_spec"] = _spec_of(((0,) * arguments.leaves, {}))
+    signature["in_spec"] = _spec_of(((0,) * arguments.leaves, dict[str, int]()))
     signature["out_spec"], signature["forward_arg_names"] = _spec_of((0,) * results.leaves), None
     for key, value in _entries(stored):
         _check_entry(key, value)
-    package, serde = cast(Any, _package), cast(Any, serialize)
+    package, serde = cast(Any, torch.export).pt2_archive._package, cast(Any, serialize)
     program = serde.ExportedProgramDeserializer().deserialize(
         serde._dict_to_dataclass(schema.ExportedProgram, stored),
         package._load_state_dict(reader, _MODEL),
@@ -138,27 +139,26 @@ def _check_tensors(reader: Any) -> None:
 
 
 def _entries(data: Any) -> Iterator[tuple[str, Any]]:
-    """Every key and value in JSON."""
+    """Every field in JSON and its value. The keys of tables, such as `tensor_values`, are none."""
     waiting = [data]
     while waiting:
-        if isinstance(each := waiting.pop(), dict):
-            yield from cast(dict[str, Any], each).items()
-            waiting += cast(dict[str, Any], each).values()
-        elif isinstance(each, list):
+        if isinstance(each := waiting.pop(), list):
             waiting += cast(list[Any], each)
+        elif isinstance(each, dict):
+            for key, value in cast(dict[str, Any], each).items():
+                if value is not None:
+                    yield key, value
+                    waiting += value.values() if key.endswith("_values") else [value]
 
 
 def _check_entry(key: str, value: Any) -> None:
-    """Tables of types are keyed by the names of values, so there any key may have a dict."""
-    if value is None or (isinstance(value, dict) and key != "expr_str"):
-        return
     if key in ("name", "as_name") and not re.fullmatch(r"\w*", value):
         raise _refusal(f"the name {value!r}")
     if key.endswith(("_name", "fqn")) and not re.fullmatch(r"[^'\"\\\r\n]*", value):
         raise _refusal(f"the name {value!r}")
     if key in ("target", "as_operator") and not _is_operator(value):
         raise _refusal(f"a call of {value!r}")
-    if key == "expr_str" and not _is_size(cast(str, value)):
+    if key == "expr_str" and not _is_size(value):
         raise _refusal(f"the expression {value!r}")
 
 

@@ -72,8 +72,15 @@ class Conversion(Function):
         if is_arithmetic(node):
             return self._traced(node)
         example: Any = node.meta.get("val")
-        example = self._traced(node) if has_free_symbols(example) else example
-        return converted(node, self.graph, self.values.__getitem__, specs_of(example, spec_of))
+        specs = specs_of(example, spec_of)
+        if has_free_symbols(example):
+            # Its types stay as traced, whatever autocast or the default type would now make them.
+            now = self._traced(node)
+            if isinstance(specs, TensorSpec):
+                specs = specs.reshaped(now.shape)
+            else:
+                specs = [spec.reshaped(x.shape) for spec, x in zip(specs, now, strict=True)]
+        return converted(node, self.graph, self.values.__getitem__, specs)
 
     def _traced(self, node: fx.Node) -> Any:
         """What PyTorch makes of the node at these sizes, with tensors that have no elements."""

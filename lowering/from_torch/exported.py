@@ -23,20 +23,17 @@ from ...dialects.ccuo.graph import Tensor
 from ...support.arrays import raw_bytes
 from ...support.elements import Array, TensorSpec
 from ...support.errors import TegulaError, crash
-from ...support.locks import Lock
 from ...support.signature import Port, specialized
 from ..parts import Part
 from .archive import Exported
 from .call import checked
 from .conversion import Conversion
 from .coverage import drop_type_checks, summary, unsupported
-from .decompositions import decompositions
+from .decompositions import decompositions, keeping_operators_whole
 from .dimensions import Dimensions
 from .nodes import is_assertion, qualified
 from .storage import reads_outside_inputs
 from .tensors import dtype_of, snapshot_of, spec_of, tensor_of
-
-_tracing = Lock()  # PyTorch changes its own tables while it exports.
 
 
 class _Decomposed:
@@ -142,8 +139,7 @@ class ExportedModel:
             shapes = {node: spec.shape for node, spec in zip(program.inputs, specs, strict=True)}
             self._guards.check([shapes.get(node, ()) for node in program.arguments])
             if not self._dimensions.were_assumed(sizes):
-                with _tracing:
-                    program = _Decomposed(self._traced_at(specs), self.name)
+                program = _Decomposed(self._traced_at(specs), self.name)
             inputs = [conversion.input(x.name, y) for x, y in zip(self.inputs, specs, strict=True)]
             results = zip(self.outputs, program.convert(conversion, inputs), strict=True)
         except TegulaError as error:
@@ -170,7 +166,7 @@ class ExportedModel:
                 return fx.Interpreter(module).run(*arguments)
 
         try:
-            with preserve_node_meta():
+            with keeping_operators_whole(), preserve_node_meta():
                 return torch.export.export(Static(), tuple(map(_zeros, specs)))
         except Exception as error:
             cause = str(error).partition("\n")[0]
@@ -183,10 +179,11 @@ def _zeros(spec: TensorSpec) -> torch.Tensor:
 
 def _decomposed(program: ExportedProgram, name: str) -> ExportedProgram:
     try:
-        with warnings.catch_warnings():  # PyTorch uses what it has deprecated itself.
-            warnings.simplefilter("ignore", FutureWarning)
+        with warnings.catch_warnings(), torch.autocast("cpu", enabled=False):
+            warnings.simplefilter("ignore", FutureWarning)  # PyTorch uses what it has deprecated.
             _forget_derived_ranges(program)
-            return cast(Any, program).run_decompositions(decompositions())
+            with keeping_operators_whole():
+                return cast(Any, program).run_decompositions(decompositions())
     except Exception as error:
         raise crash("PyTorch's decomposition", error).at(name) from error
 

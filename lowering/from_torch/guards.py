@@ -6,36 +6,37 @@ The text may come from a file, so it is interpreted here and never run.
 import ast
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ...support.elements import Shape
 from ...support.errors import TegulaError
 from .trees import Tree
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Not: operator.not_,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+_KINDS = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.Pow: "pow",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and_",
+    ast.BitOr: "or_",
+    ast.BitXor: "xor",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Not: "not_",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
 }
+_OPERATORS: dict[type, Any] = {kind: getattr(operator, name) for kind, name in _KINDS.items()}
 _NAMES: dict[str, Any] = {
     **{f"math.{name}": value for name, value in vars(math).items() if name[0] != "_"},
     **{each.__name__: each for each in (abs, min, max, round, int, float)},
@@ -91,7 +92,8 @@ class Guards:
                 steps = zip(ops, (a, *others), others, strict=False)
                 return all(_OPERATORS[type(op)](value(x), value(y)) for op, x, y in steps)
             case ast.BoolOp(op, terms):
-                return (all if isinstance(op, ast.And) else any)(map(value, terms))
+                outcomes = map(value, terms)
+                return all(outcomes) if isinstance(op, ast.And) else any(outcomes)
             case ast.IfExp(condition, a, b):
                 return value(a if value(condition) else b)
             case ast.Call(function, arguments, []):

@@ -46,7 +46,7 @@ def is_item(node: fx.Node) -> bool:
 
 def is_assertion(node: fx.Node) -> bool:
     """Whether it checks the elements of a tensor."""
-    return qualified(node).startswith("aten::_assert_async")
+    return qualified(node) == "aten::_assert_async.msg"
 
 
 def is_view(node: fx.Node) -> bool:

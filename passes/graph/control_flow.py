@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Inlinable
 from ...dialects.ccuo.folding import known_scalar
+from ...dialects.ccuo.operators.assertions import Check
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import IfOp, WhileOp, YieldOp, yielded_by
 
@@ -102,6 +103,7 @@ class HoistInvariant(RewritePattern):
         for inner in op.body.ops:
             is_safe = isinstance(inner, ConstantOp) or (
                 isinstance(inner, OperatorOp)
+                and inner.CONTRACT is not Check
                 and not inner.contract.index_limits(inner.operand_specs)
             )
             if is_safe and all(x.owner in invariant or _is_outside(x, op) for x in inner.operands):

@@ -162,7 +162,8 @@ def test_bad_indices_are_errors(torch):
     for number, line in enumerate(BAD_INDICES):
         torch.compiler.reset()
         function = expressions([line], "x", "i")
-        ways = [compiled(function, "cpu"), *([] if number % 2 else [exported(function, x, good)])]
+        ways = [compiled(function, "cpu" if number < 2 else "reference")]
+        ways += [] if number % 3 else [exported(function, x, good)]
         for way in ways:
             torch.testing.assert_close(way(x, good), function(x, good))
         for way, bad in itertools.product([function, *ways], ([-1, 0], [0, 3], [0, -3])):
@@ -184,6 +185,8 @@ def test_integer_division_by_zero_and_bad_probabilities_are_errors(torch):
             fast(a, bad)
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         compiled(lambda a: a // 0)(a)
+    with pytest.raises(TegulaError, match="an assertion failed"):
+        compiled(lambda b: (torch._assert_async(b[1]), b + 1))(bad)
 
 
 def interpolations(count):
@@ -225,6 +228,35 @@ def test_interpolate_with_sizes_that_vary(torch):
     for size in (10, 23):
         x = torch.rand(1, 2, size, size + 1)
         assert_same(fast(x), function(x), rtol=0, atol=1e-5)
+
+
+def test_masks_and_weights_of_zero_hide_no_nan(torch):
+    attend = "f.scaled_dot_product_attention(x, x.where(m[0, :, None], t.nan), x, {})"
+    lines = [attend.format(mask) for mask in ("m", "t.zeros(4, 4).where(m, -inf)")]
+    lines += ["f.scaled_dot_product_attention(x, x, x, m.t())", "(x / 0 * m).sign()"]
+    lines += ["f.interpolate(x.where(m, inf), (7, 7), mode='bilinear', align_corners=True)"]
+    lines += [
+        f"f.grid_sample({image}, {grid}, '{mode}', '{padding}', {mode == 'bicubic'})"
+        for image, grid in [("x.where(m, inf)", "g[..., :2]"), ("x[None]", "g[None]")]
+        for mode in ("bilinear", "nearest", "bicubic")[: 2 + ("None" not in grid)]
+        for padding in ("zeros", "border", "reflection")
+    ]
+    function, grid = expressions(lines, "x", "m", "g"), torch.randn(1, 4, 5, 3)
+    grid[0, 0, :, 0], grid[0, 1, 0] = torch.tensor([math.nan, math.inf, -math.inf, 1, 0]), -1
+    inputs = torch.randn(1, 2, 4, 4), torch.tensor([True, False, True, True]).repeat(4, 1), grid
+    assert_same(compiled(function, "cpu")(*inputs), function(*inputs), rtol=1e-5, atol=1e-5)
+    assert not tegula.pytorch.unsupported()
+
+
+def test_dropout_that_drops_nothing_gives_the_tensor_itself(torch):
+    def function(x):
+        y = x + 1
+        torch.nn.functional.dropout(y, training=False).mul_(2)
+        return {"y": y}
+
+    x = torch.ones(2)
+    for way in compiled(function), exported(function, x):
+        assert_same(way(x), function(x))
 
 
 def test_memory_around_an_input(torch):

@@ -195,7 +195,7 @@ def masked_fill(call: Call, x: Tensor, mask: Tensor, value: Value) -> Tensor:
     return mask.cast(BOOL).where(call.typed(value), x)
 
 
-@converts("_assert_async", "_assert_async.msg")
-def assertion(call: Call, condition: Tensor, message: str = "") -> Tensor:
+@converts("_assert_async.msg")
+def assertion(call: Call, condition: Tensor, message: str) -> Tensor:
     """PyTorch gives nothing. This gives true, for whoever keeps the check alive."""
-    return checked(call.typed(True), condition.cast(BOOL), message or "an assertion failed")
+    return checked(call.typed(True), condition.cast(BOOL), message)

@@ -1,4 +1,4 @@
-"""Convolution, pooling and warping."""
+"""Convolution and pooling."""
 
 import math
 from collections.abc import Sequence
@@ -92,19 +92,6 @@ def avg_pool(
 def adaptive_pool(call: Call, x: Tensor, size: Sizes) -> Tensor:
     x, rank = _batched(call, x)
     return x.op(call.name.strip("_")[:-2], size=call.shape[-rank:])
-
-
-@converts("grid_sampler_2d", "grid_sampler_3d")
-def grid_sample(
-    call: Call, x: Tensor, grid: Tensor, mode: int, padding: int, aligned: bool
-) -> Tensor:
-    return x.op(
-        "grid_sample",
-        grid,
-        mode=("linear", "nearest", "cubic")[mode],
-        padding=("zeros", "border", "reflection")[padding],
-        align_corners=aligned,
-    )
 
 
 @converts("col2im")

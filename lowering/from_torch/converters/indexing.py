@@ -39,12 +39,16 @@ def _cropped(x: Tensor, shape: Shape) -> Tensor:
 
 @converts("gather")
 def gather(call: Call, x: Tensor, dim: int, index: Tensor, *_: object) -> Tensor:
+    if not index.spec.count:  # It may then have any rank and type.
+        return call.filled(0, call.shape)
     (x, axis), (index, _axis) = along(x, dim), along(index, dim)
     x = _cropped(x, with_axis(index.shape, axis, x.shape[axis]))
     return x.op("gather_elements", _from_start(index), axis=axis)
 
 
 def _scattered(call: Call, x: Tensor, dim: int, index: Tensor, source: Value, how: str) -> Tensor:
+    if not index.spec.count:
+        return x
     (x, axis), (index, _) = along(x, dim), along(index, dim)
     if isinstance(source, Tensor):
         updates = _cropped(along(source, dim)[0], index.shape)

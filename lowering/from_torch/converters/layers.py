@@ -8,7 +8,8 @@ import numpy as np
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attention
 from ....dialects.ccuo.operators.linear import accumulator_for, matmul
-from ....support.elements import Shape
+from ....dialects.ccuo.tolerance import working_type
+from ....support.elements import BOOL, Shape
 from ....support.errors import TegulaError
 from ....support.shapes import common_shape
 from ..call import Call, along, converts
@@ -65,7 +66,10 @@ def attention(
         return x.broadcast((*batch, *inner)).reshape((math.prod(batch), *inner))
 
     (key_heads,) = common_shape([x.shape[-3:-2] or (1,) for x in (k, v)])
-    contract = Attention(1 / math.sqrt(q.shape[-1] or 1) if scale is None else scale, causal)
+    scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else scale
+    if mask and mask.element == BOOL:  # PyTorch adds any mask, so that it hides no NaN.
+        mask = mask.where(call.typed(0), -math.inf)
+    contract = Attention(scale, causal, sum_type=working_type(q.element).name if mask else "")
     q, k, v = batched(q, heads), batched(k, key_heads), batched(v, key_heads)
     operands = contract.completed(q, k, v, mask and batched(mask, None))
     return call.graph.apply(contract, *operands).reshape(call.shape)

@@ -87,18 +87,17 @@ class _Axis:
         end = np.minimum(
             ((centres + radius).astype(np.float64) + 0.5).astype(np.int64), self.extent
         )
-        near = first + np.arange(2 * math.ceil(radius) + 1)[:, None]
+        near: Array = first + np.arange(2 * math.ceil(radius) + 1)[:, None]
         distance = np.abs(near - centres + 0.5) / width
         weights = cubic_weight(distance, -0.5) if cubic else np.maximum(1 - distance, 0)
-        weights = weights * (near < end)
-        totals = weights.sum(0)
+        weights = cast(Array, weights * (near < end))
+        totals: Array = weights.sum(0)
         return np.minimum(near, self.extent - 1), weights / np.where(totals == 0, 1, totals)
 
 
 def _axes(call: Call, x: Tensor, scales: Sequence[Any], aligned: bool = False) -> dict[int, _Axis]:
     """`scales` has one for each axis of the image, or else a list of those or None."""
-    rank = x.spec.rank - 2
-    listed = cast(Sequence[Any], scales[0]) if isinstance(scales[0], Sequence) else scales * rank
+    listed = cast(list[Any], scales[0]) if isinstance(scales[0], list) else [*scales] * x.spec.rank
     pairs = zip(range(2, x.spec.rank), listed, strict=False)
     return {n: _Axis(x.shape[n], call.shape[n], scale, aligned) for n, scale in pairs}
 
@@ -144,7 +143,7 @@ def blending(call: Call, x: Tensor, size: object, aligned: bool, *scales: Any) -
         before, after = math.prod(x.shape[:number]), math.prod(x.shape[number + 1 :])
         tables = indices[None].astype(np.int32), convert(weights[None], x.element)
         y = x.graph.apply(
-            WeightedGather(),
+            WeightedGather(keep_zeros=not smooths),
             x.reshape((1, before, axis.extent, after)),
             *map(x.graph.constant, tables),
         )

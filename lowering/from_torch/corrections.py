@@ -1,0 +1,113 @@
+"""Where PyTorch's decomposition of an operator departs from its kernel.
+
+A correction takes PyTorch's rule, and then every argument of the operator's schema, in order.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, cast
+
+import torch
+from torch._prims_common import suggest_memory_format
+
+Rule: TypeAlias = Callable[..., Any]
+
+CORRECTIONS: dict[str, Rule] = {}
+
+_TORCH: Any = cast(Any, torch)
+
+
+def _corrects(*names: str) -> Callable[[Rule], Rule]:
+    def register(correction: Rule) -> Rule:
+        CORRECTIONS.update({f"aten::{name}": correction for name in names})
+        return correction
+
+    return register
+
+
+def _require(condition: torch.Tensor, message: str) -> None:
+    _TORCH.ops.aten._assert_async.msg(condition.all(), message)
+
+
+@_corrects("index_add", "index_copy")
+def write_at_indices(
+    rule: Rule, x: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor, alpha: Any = 1
+) -> Any:
+    _require(index >= 0, "an index is negative")
+    if x.dim() and source.dim():
+        fits = x.dim() == source.dim() and all(
+            x.shape[axis] == source.shape[axis] for axis in range(x.dim()) if axis != dim % x.dim()
+        )
+        _TORCH._check(fits, lambda: f"the source must have the tensor's shape, but for axis {dim}")
+    return rule(x, dim, index, source, **({} if alpha == 1 else {"alpha": alpha}))
+
+
+@_corrects("binary_cross_entropy")
+def cross_entropy(rule: Rule, x: torch.Tensor, target: torch.Tensor, *rest: Any) -> Any:
+    _require((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1), "a probability is out of range")
+    return rule(x, target, *rest)
+
+
+@_corrects("max_unpool2d", "max_unpool3d")
+def unpool(rule: Rule, x: torch.Tensor, at: torch.Tensor, size: Sequence[int], *rest: Any) -> Any:
+    _require((at >= 0) & (at < math.prod(size)), "an index is out of range")
+    y = rule(x, at, size, *rest)
+    return y.contiguous(memory_format=suggest_memory_format(x)) if len(size) == 2 else y
+
+
+@_corrects("dropout")
+def dropout(rule: Rule, x: torch.Tensor, share: float, training: bool) -> Any:
+    """With nothing to drop it gives the tensor itself, so a later write reaches both."""
+    return x if 0 <= share <= 1 and not (training and share) else rule(x, share, training)
+
+
+@_corrects("_softmax_backward_data")
+def softmax_backward(
+    rule: Rule, gradient: torch.Tensor, y: torch.Tensor, dim: int, dtype: torch.dtype
+) -> Any:
+    """PyTorch's rule multiplies this out, which takes one infinity from another."""
+    gradient, y = _widened(gradient), _widened(y)
+    return (y * (gradient - (gradient * y).sum(dim, keepdim=True))).to(dtype).contiguous()
+
+
+def _widened(x: torch.Tensor) -> torch.Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def _reduced(losses: torch.Tensor, reduction: int, like: torch.Tensor) -> torch.Tensor:
+    total = (losses, losses.mean(), losses.sum())[reduction]
+    return total.reshape(like.shape).to(like.dtype)
+
+
+# The kernels of the margin losses add only the terms that are above 0, so not those that are NaN.
+# PyTorch's rules still check the shapes.
+@_corrects("multi_margin_loss")
+def margin_loss(
+    rule: Rule,
+    x: torch.Tensor,
+    target: torch.Tensor,
+    p: int,
+    margin: float,
+    weight: torch.Tensor | None,
+    reduction: int,
+) -> Any:
+    like = rule(x, target, p, margin, weight, reduction)
+    like = like if target.dim() else like.reshape(())
+    x, target = _widened(x.reshape(-1, x.shape[-1] if x.dim() else 1)), target.reshape(-1, 1)
+    excess = margin - x.gather(1, target) + x
+    terms = excess**p if weight is None else excess**p * weight.reshape(-1)[target]
+    counts = (excess > 0) & (torch.arange(x.shape[1], device=x.device) != target)
+    return _reduced(terms.where(counts, 0).mean(1), reduction, like)
+
+
+@_corrects("multilabel_margin_loss_forward")
+def multilabel_loss(rule: Rule, x: torch.Tensor, target: torch.Tensor, reduction: int) -> Any:
+    like, is_label = rule(x, target, reduction)
+    classes = x.shape[-1] if x.dim() else 1
+    _require((target >= -1) & (target < classes), "a class is out of range")
+    x, target = _widened(x.reshape(-1, classes)), target.reshape(-1, classes)
+    is_listed = (target < 0).cumsum(1) == 0
+    excess = 1 - x.gather(1, target.clamp(min=0))[:, :, None] + x[:, None]
+    counts = (excess > 0) & is_listed[:, :, None] & (is_label.reshape(-1, 1, classes) == 0)
+    like = like if like.dim() == 0 or is_label.dim() > 1 else like.reshape(())
+    return _reduced(excess.where(counts, 0).sum((1, 2)) / classes, reduction, like), is_label
