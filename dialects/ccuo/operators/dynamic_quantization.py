@@ -67,7 +67,7 @@ class DynamicQuantize(Anchor, Composite):
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
         x = operands[0].astype(np.float32)
         low, high = (f(x, self.axes, keepdims=True, initial=0) for f in (np.min, np.max))
-        scale = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
+        scale: Array = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
         if self.covering:
             least = np.finfo(np.float32).smallest_subnormal
             scale = np.where(high == low, scale, high / 255 - low / 255 + least)
