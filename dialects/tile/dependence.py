@@ -3,6 +3,7 @@
 The answers are conservative: two accesses are called independent only if that is proved.
 """
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -106,6 +107,7 @@ def dependences(directions: Mapping[ForOp, Direction]) -> Iterator[Dependence]:
     for access in ops_in(innermost, AccessOp):
         if not any(is_defined_in(access.buffer, loop) for loop in apart):
             by_buffer.setdefault(access.buffer, []).append(access)
+    agreeing = functools.cache(_agreeing)  # Many accesses of a long body are to the same element.
     for accesses in by_buffer.values():
         if not any(isinstance(access, StoreOp) for access in accesses):
             continue
@@ -116,7 +118,7 @@ def dependences(directions: Mapping[ForOp, Direction]) -> Iterator[Dependence]:
         for source, sink in product(accesses, repeat=2):
             if not (isinstance(source, StoreOp) or isinstance(sink, StoreOp)):
                 continue
-            if differing & _agreeing(by_name[source], by_name[sink], scope):
+            if differing & agreeing(by_name[source], by_name[sink], scope):
                 continue
             meeting = _meeting(reaches[source], reaches[sink], directions, scope)
             if is_satisfiable(meeting.zero, meeting.negative):
@@ -135,16 +137,16 @@ def is_parallel(loop: ForOp) -> bool:
 class _Reach(NamedTuple):
     """An access's indices followed by its position, and the conditions that it runs under."""
 
-    indices: list[Affine]
-    conditions: list[Affine]
+    indices: tuple[Affine, ...]
+    conditions: tuple[Affine, ...]
 
     @staticmethod
     def of(access: AccessOp) -> "_Reach":
         conditions = [condition for loop in loops_around(access) for condition in loop.conditions]
-        return _Reach([*access.expressions, access.position], conditions)
+        return _Reach((*access.expressions, access.position), tuple(conditions))
 
     def substitute(self, values: Mapping[SSAValue, Affine]) -> "_Reach":
-        return _Reach(*([expression.substitute(values) for expression in part] for part in self))
+        return _Reach(*(tuple(each.substitute(values) for each in part) for part in self))
 
 
 def _agreeing(first: _Reach, second: _Reach, scope: ForOp) -> set[Var]:

@@ -1,5 +1,6 @@
 """Making one loop of two neighbours, so that what the first writes is still near for the second."""
 
+import functools
 from itertools import pairwise
 
 from xdsl.ir import Block, Operation
@@ -13,6 +14,8 @@ from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.rewriting import move, ops_in
 from .editing import insert_before, is_plain, refusal, require_unmarked, retype, substitute
+
+_MOST_STORES = 32  # In a nest that is merged unasked, since each merge analyses all of it again.
 
 
 def neighbours(block: Block) -> list[tuple[ForOp, ForOp]]:
@@ -79,8 +82,8 @@ def _shrink(buffer: BufferOp, loop: ForOp) -> None:
 
 def merge_rows(block: Block) -> None:
     """Merge each plain loop into the next if it feeds that and they stay parallel; then inwards."""
-    refused: set[ForOp] = set()
-    while pair := next((x for x in neighbours(block) if x[0] not in refused and _feeds(*x)), None):
+    refused, feeds = set[ForOp](), functools.cache(_feeds)
+    while pair := next((x for x in neighbours(block) if x[0] not in refused and feeds(*x)), None):
         try:
             merge_rows(merge(*pair, keep_parallel=True).block)
         except TegulaError:
@@ -90,5 +93,6 @@ def merge_rows(block: Block) -> None:
 def _feeds(first: ForOp, second: ForOp) -> bool:
     if first.trips != second.trips or not (is_plain(first) and is_plain(second)):
         return False
-    written = {store.buffer for store in ops_in(first, StoreOp)}
-    return any(load.buffer in written for load in ops_in(second, LoadOp))
+    written = [store.buffer for store in ops_in(first, StoreOp)]
+    is_read = any(load.buffer in written for load in ops_in(second, LoadOp))
+    return is_read and len(written) <= _MOST_STORES
