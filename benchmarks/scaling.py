@@ -1,9 +1,11 @@
-"""Compile time against a graph's size: decoder layers with tiny weights, each its own."""
+"""Compile time against a graph's size: decoder layers with tiny weights, or other shapes."""
 
 import argparse
 import os
 import resource
+import runpy
 import time
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,6 +15,7 @@ import tegula
 
 SMOLLM2_NODES = 2521
 WIDTH = 32
+GRAPHS = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "long_graphs.py"))["GRAPHS"]
 
 # As an exporter writes it: norms in pieces, and shapes computed from shapes.
 LAYER = """
@@ -46,9 +49,18 @@ def decoder(nodes: int) -> onnx.ModelProto:
     return model
 
 
+def graph(shape: str, nodes: int) -> onnx.ModelProto:
+    """A wide graph has so many parts."""
+    if shape == "decoder":
+        return decoder(nodes)
+    one, two = (len(GRAPHS[shape](size)[0].graph.node) for size in (1, 2))
+    return GRAPHS[shape](max(nodes // max(two - one, 1), 1))[0]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", default="cpu")
+    parser.add_argument("--shape", default="decoder", choices=["decoder", *GRAPHS])
     parser.add_argument(
         "factors", type=float, nargs="*", default=[1, 10], help="of SmolLM2's nodes"
     )
@@ -56,10 +68,12 @@ def main() -> None:
     os.environ["TEGULA_KERNEL_CACHE_MB"] = "0"
     tegula.compile(decoder(1), target=options.target)  # Imports are not timed.
     for factor in options.factors:
-        model, start = decoder(int(factor * SMOLLM2_NODES)), time.process_time()
+        nodes = int(factor * SMOLLM2_NODES)
+        model, start = graph(options.shape, nodes), time.process_time()
         tegula.compile(model, target=options.target)
         seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF)
-        print(f"{len(model.graph.node)} nodes: {seconds:.1f} s of CPU, {peak.ru_maxrss >> 10} MB")
+        size = max(nodes, len(model.graph.node))
+        print(f"{size} nodes: {seconds:.1f} s of CPU, {peak.ru_maxrss >> 10} MB")
 
 
 if __name__ == "__main__":

@@ -83,6 +83,10 @@ GRAPHS = {
         "t@ = Expand(x@, deeper) u@ = Slice(t@, one, far, zero) r@ = Reshape(u@, s$) v@ = Transpose(r@) x# = Reshape(v@, whole)",
         lambda x, s: x.reshape(s).T.reshape(6, 10),
     ),
+    "growing concat": chain(
+        "c@ = Constant<value = float {@}>() t@ = Add(x0, c@) x# = Concat<axis = 0>(x@, t@)",
+        lambda x, s: np.concatenate([x, x[:6] + (len(x) // 6 - 1)]),
+    ),
     "wide concat": joined("Concat<axis = 1>", lambda parts: np.concatenate(parts, 1)),
     "wide sum": joined("Sum", sum),
     "wide max": joined("Max", np.maximum.reduce),

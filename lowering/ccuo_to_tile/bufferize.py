@@ -74,8 +74,7 @@ class _Bufferization:
             case _ if op in self._joined:
                 pass
             case _ if (offset := view_offset(op)) is not None:
-                view = task.ViewOp(self._buffers[op.operands[0]], spec_of(op.results[0]), offset)
-                self._buffers[op.results[0]] = self._add(view, op).results[0]
+                self._view(op.results[0], op.operands[0], offset, op)
             case OperatorOp():
                 inputs = list(dict.fromkeys(op.operands))
                 group = Group([op], inputs, op.results, op.annotations)
@@ -125,13 +124,21 @@ class _Bufferization:
         return [self._memory_for(result, op) for result in op.results]
 
     def _memory_for(self, tensor: SSAValue, origin: Operation) -> SSAValue:
-        if tensor not in self._buffers and tensor in self._homes:
-            whole, offset = self._homes[tensor]
-            view = task.ViewOp(self._memory_for(whole, origin), spec_of(tensor), offset)
-            self._buffers[tensor] = self._add(view, origin).results[0]
-        elif tensor not in self._buffers:
-            self._buffers[tensor] = self._allocate(tensor, origin)
+        whole, parts = tensor, list[SSAValue]()
+        while whole not in self._buffers and whole in self._homes:
+            parts.append(whole)
+            whole, _ = self._homes[whole]
+        if whole not in self._buffers:
+            self._buffers[whole] = self._allocate(whole, origin)
+        for part in reversed(parts):
+            self._view(part, *self._homes[part], origin)
         return self._buffers[tensor]
+
+    def _view(self, tensor: SSAValue, source: SSAValue, offset: int, origin: Operation) -> None:
+        """A view is never of another, so that finding its root takes one step."""
+        extent = task.extent_of(self._buffers[source])
+        view = task.ViewOp(extent.memory, spec_of(tensor), extent.start + offset)
+        self._buffers[tensor] = self._add(view, origin).results[0]
 
     def _assign(self, op: Operation, values: Sequence[SSAValue], to: Sequence[SSAValue]) -> None:
         """As if all at once: a value that is another destination is saved first."""

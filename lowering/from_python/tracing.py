@@ -72,6 +72,8 @@ def trace(
             view.is_weak = type(bound.arguments[parameter]) in (int, float)
             bound.arguments[parameter] = view
         returned: Any = function(*bound.args, **bound.kwargs)
+        if state().masks:
+            raise TegulaError(f"{name} leaves a kernel.when early, which a trace cannot record")
         if returned is not None:
             results.extend(members_of(returned))
         for number, result in enumerate(results):

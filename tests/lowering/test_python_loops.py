@@ -160,6 +160,8 @@ def test_a_jump_out_of_a_condition_is_refused():
     for function, jump in ((skipping, "continue"), (returning, "return")):
         with pytest.raises(TegulaError, match=f"a '{jump}' within kernel.when"):
             kernel.trace(function, X)
+    with pytest.raises(TegulaError, match=r"leaves a kernel\.when early"):
+        traced(f"{NEVER} break|y[0] = 1", X, X)
     kernel.trace(searching, X).interpret(x := X.copy())
     assert x.tolist() == [0, 0, 3, 4, 5, 6]
 
