@@ -183,5 +183,6 @@ class Fuse(Switched):
             if len(members := {op for stage in chain for op in stage.ops}) > 1
         }
         for last in each_rewrite("group", list(groups)):
-            _replace_by_fusion(last, *groups[last])
+            if last.parent:  # A view is gone once all its users' fusions have copies of it.
+                _replace_by_fusion(last, *groups[last])
         sort_topologically(block)

@@ -35,6 +35,17 @@ def test_matmul_bias_and_gelu_are_one_launch():
     np.testing.assert_allclose(run(model, X)[0], expected, atol=1e-5)
 
 
+def test_a_view_may_be_shared_by_a_full_stage_and_the_one_before_it():
+    def chain(x):
+        for _ in range(40):
+            x = (x * 1.1).op("sin")
+        return x.op("reduce", combiner="add", axes=(1,))
+
+    module = graph_module(chain, X)
+    (expected,) = run(tegula.compile(module, target="reference"), X)
+    np.testing.assert_allclose(run(tegula.compile(module), X)[0], expected, atol=1e-5)
+
+
 def test_a_long_chain_is_cut_into_bounded_kernels():
     def chain(x):
         for _ in range(600):
