@@ -18,6 +18,7 @@ from .protos import (
     qualified,
     subgraphs,
     type_name,
+    used_weights,
 )
 
 FAMILIES = import_all(converters.__name__)
@@ -81,7 +82,7 @@ def _missing_types(graph: onnx.GraphProto) -> Iterator[tuple[str, str]]:
             elif kind:
                 yield f"values of {kind.replace('_', ' ')}", f"{role} {port.name!r}"
     for each in (graph, *(g for _, node in all_nodes(graph.node) for g in subgraphs(node))):
-        codes += [(tensor.data_type, f"weight {tensor.name!r}") for tensor in each.initializer]
+        codes += [(tensor.data_type, f"weight {tensor.name!r}") for tensor in used_weights(each)]
         for sparse in each.sparse_initializer:
             yield "sparse tensors", f"weight {sparse.values.name!r}"
     for code, where in codes:

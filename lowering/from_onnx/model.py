@@ -17,10 +17,10 @@ from ...support.weights import digest_of
 from ..parts import Part
 from .coverage import refuse_unsupported
 from .external import Locator, beside
-from .protos import array_of, element_of_code, names_in
+from .protos import array_of, element_of_code, names_in, used_weights
 from .reading import Snapshot, copy_model, read_model
 from .stages import Stage
-from .structure import check_structure
+from .structure import sort_and_check
 
 # What exporters call a dimension that they know nothing about: two of those need not be equal.
 _PLACEHOLDER = re.compile(r"[\W_]*(-\d+|none|null|unk|unknown|undefined|dynamic)?[\W_]*", re.I)
@@ -39,7 +39,7 @@ class OnnxModel:
             raise TegulaError("this is not an ONNX model: it has no graph with outputs", name)
         self._refuse_garbled_names()
         try:
-            check_structure(proto)
+            sort_and_check(proto)
             refuse_unsupported(proto)
         except TegulaError as error:
             raise error.at(name) from None
@@ -61,7 +61,7 @@ class OnnxModel:
         proto, total = self._proto, hashlib.sha256()
         for message in (*proto.opset_import, *proto.functions, *self._graph.node):
             total.update(message.SerializeToString(deterministic=True))
-        for tensor in self._graph.initializer:
+        for tensor in used_weights(self._graph):
             if stored := self._snapshot.stored.get(tensor.name):
                 spec, data = stored.spec, stored.weight.digest
             else:

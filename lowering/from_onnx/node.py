@@ -118,8 +118,11 @@ class Node:
         return (made,) if isinstance(made, Tensor) else made
 
     def _is_missed(self, attribute: onnx.AttributeProto) -> bool:
-        """One that has the standard's default says no more than if it were left out."""
-        if attribute.name in self.consumed:
+        """One that has the standard's default says no more than if it were left out.
+
+        ONNX keeps the names that start with two underscores for tools' own notes.
+        """
+        if attribute.name in self.consumed or attribute.name.startswith("__"):
             return False
         schema, value_of = schema_of(self.proto, self.opset), onnx.helper.get_attribute_value
         declared = schema and schema.attributes.get(attribute.name)

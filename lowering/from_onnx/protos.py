@@ -90,6 +90,11 @@ def names_used(nodes: Iterable[onnx.NodeProto]) -> set[str]:
     return names
 
 
+def used_weights(graph: onnx.GraphProto) -> list[onnx.TensorProto]:
+    used = names_used(graph.node) | {output.name for output in graph.output}
+    return [tensor for tensor in graph.initializer if tensor.name in used]
+
+
 def names_in(model: onnx.ModelProto) -> Iterator[object]:
     """All strings at any depth, but for those that only describe it."""
     waiting: list[Any] = [model]

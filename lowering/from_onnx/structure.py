@@ -1,11 +1,13 @@
-"""Refuses a model whose nodes cannot be converted one after another, or would never be done."""
+"""Sorts a model's nodes topologically, and refuses one that has no such order or is too large."""
 
+import copy
 import graphlib
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
 
 import onnx
 
 from ...support.errors import TegulaError
+from ...support.walks import post_order
 from .functions import Functions
 from .protos import name_of, subgraphs
 
@@ -14,12 +16,12 @@ MAX_NODES = 1 << 18  # With each call of a function written out.
 _NAMES_SHOWN = 8
 
 
-def check_structure(model: onnx.ModelProto) -> None:
+def sort_and_check(model: onnx.ModelProto) -> None:
     functions, sizes = Functions(model.functions), dict[int, int]()
 
-    def size(nodes: Sequence[onnx.NodeProto], depth: int) -> int:
+    def size(nodes: MutableSequence[onnx.NodeProto], depth: int) -> int:
         check_depth(depth)
-        _check_order(nodes)
+        _sort(nodes)
         total = len(nodes)
         for node in nodes:
             total += sum(size(graph.node, depth + 1) for graph in subgraphs(node))
@@ -39,18 +41,23 @@ def check_depth(depth: int) -> None:
         raise TegulaError(f"functions and subgraphs nest more than {MAX_DEPTH} deep")
 
 
-def _check_order(nodes: Sequence[onnx.NodeProto]) -> None:
+def _sort(nodes: MutableSequence[onnx.NodeProto]) -> None:
+    """ONNX requires this order, but ONNX Runtime does not, and its tools append their nodes."""
     makers: dict[str, int] = {}
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):
             if (first := makers.setdefault(name, position)) != position:
                 both = f"{name_of(nodes[first], first)!r} and {name_of(node, position)!r}"
                 raise TegulaError(f"the nodes {both} both compute {name!r}")
+    needs = [sorted(makers[name] for name in _needs(node) if name in makers) for node in nodes]
+    if all(maker < position for position, needed in enumerate(needs) for maker in needed):
+        return
+    _refuse_cycles(nodes)
     for position, node in enumerate(nodes):
-        if late := sorted(name for name in _needs(node) if makers.get(name, -1) >= position):
-            _refuse_cycles(nodes)
-            use = f"node {name_of(node, position)!r} uses {late[0]!r} before it is computed"
-            raise TegulaError(f"the nodes are not in topological order, as ONNX requires: {use}")
+        node.name = name_of(node, position)  # Messages go on giving its position in the file.
+    ordered = [copy.deepcopy(nodes[n]) for n in post_order(range(len(nodes)), needs.__getitem__)]
+    del nodes[:]
+    nodes.extend(ordered)
 
 
 def _needs(node: onnx.NodeProto) -> set[str]:

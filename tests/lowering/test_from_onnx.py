@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from harness import model_of, run
@@ -65,10 +66,6 @@ def test_shape_arithmetic_leaves_no_op():
             "m: error: the graph has a cycle: 'a' -> 'y' -> 'a'",
         ),
         (
-            "(float[2] x) => (float[2] y) { y = Exp(a) a = Exp(x) }",
-            "m: error: the nodes are not in topological order, as ONNX requires: node 'make_y' uses 'a' before it is computed",
-        ),
-        (
             "(float[2] x) => (float[2] y) { y = Exp(x) y = Neg(x) }",
             "m: error: the nodes 'make_y' and 'make_y' both compute 'y'",
         ),
@@ -94,6 +91,32 @@ def test_a_bad_model_gets_one_message(text, message):
     with pytest.raises(tegula.TegulaError) as caught:
         tegula.read(model_of(text))
     assert str(caught.value) == message
+
+
+def test_nodes_may_come_in_any_order():
+    model = model_of("""(float[2] x, bool c) => (float[2] y) {
+        y = If(c) <then_branch = t () => (float[2] r) { r = Neg(s) s = Add(b, x) },
+                   else_branch = e () => (float[2] r) { r = Identity(x) }>
+        b = my.Own(a)
+        a = Abs(x)
+    }
+    <domain: "my", opset_import: ["": 18]> Own (p) => (q) { q = Mul(h, p) h = Add(p, p) }""")
+    before = model.SerializeToString()
+    assert run(tegula.compile(model), np.float32([-1, 3]), True)[0].tolist() == [-1, -21]
+    assert model.SerializeToString() == before
+
+
+def test_an_unnamed_node_is_known_by_its_position_before_sorting():
+    model = model_of("(float[2] x) => (float[2] y) { y = Softmax<axis=3>(a) a = Exp(x) }")
+    model.graph.node[0].name = ""
+    with pytest.raises(tegula.TegulaError, match="node '#0': error: Softmax"):
+        tegula.read(model)
+
+
+def test_notes_of_tools_and_unused_weights_are_no_obstacle():
+    model = model_of('(float[2] x) => (float[2] y) <string[1] labels={"cat"}> { y = Neg(x) }')
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("__origin", "layer 1"))
+    assert run(tegula.compile(model, target="reference"), [1.0, 2.0])[0].tolist() == [-1, -2]
 
 
 @pytest.mark.parametrize("version", [-1, 2**40])
