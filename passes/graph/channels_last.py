@@ -14,7 +14,7 @@ from ...dialects.ccuo.operators.linear import Matmul, accumulator_for
 from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.pooling import ReduceWindow
 from ...dialects.ccuo.operators.reductions import Reduce
-from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice
+from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, Transpose
 from ...dialects.ccuo.windows import Window
 from ...dialects.tile.scalars import identity
 from ...support.elements import Shape
@@ -116,6 +116,8 @@ def form_of(contract: Contract, operands: Specs, storage: Storage) -> Form | Non
         case Reduce(combiner, axes) if axes == tuple(range(2, rank)):
             over = Reduce(combiner, tuple(storage.axis(axis, rank) for axis in axes))
             return Form([0], lambda t: t[0].apply(over).reshape(result.shape), gives_plain=True)
+        case Transpose(order) if order == (0, *range(2, rank), 1):
+            return Form([0], lambda t: storage.whole_channels(t[0]), gives_plain=True)
         case Reshape(shape) if len(shape) > 2 and shape[:2] == x.shape[:2]:
             return using(Reshape(storage.shape(shape)))
         case Concat(1) if storage.block:
