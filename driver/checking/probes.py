@@ -59,22 +59,23 @@ class Run:
 
 def probes_for(subject: Operation, given: Mapping[str, Array]) -> list[Probe]:
     arguments = subject.regions[0].block.args
-    extreme = [probe for probe in extreme_inputs(arguments) if _surely_ends(subject, probe[1])]
-    return [*given_inputs(subject, given), *probing_inputs(arguments), *extreme]
+    seeded = [*probing_inputs(arguments), *extreme_inputs(arguments)]
+    ending = [probe for probe in seeded if _is_likely_to_end(subject, *probe)]
+    return [*given_inputs(subject, given), *(ending or seeded[:1])]
 
 
 def is_worth_running(executor: Executor, kind: Kind) -> bool:
     return not executor.is_interpreter or kind in _INTERPRETED
 
 
-def _surely_ends(subject: Operation, inputs: Arrays) -> bool:
-    """A loop that doubles a value until it is large enough would never end on zeros."""
+def _is_likely_to_end(subject: Operation, kind: Kind, inputs: Arrays) -> bool:
+    """A loop may count to a large integer, or double zeros until they are large enough."""
     if not ops_in(subject, WhileOp):
-        return not ops_in(subject, control.WhileOp)
-    steps = itertools.count()
+        return kind in (Kind.RANDOM, Kind.BINARY) or not ops_in(subject, control.WhileOp)
+    steps, most = itertools.count(), _MOST_STEPS_IN_LOOPS + sum(1 for _ in subject.walk())
 
     def counted(contract: Contract, operands: Arrays) -> list[Array]:
-        if next(steps) > _MOST_STEPS_IN_LOOPS:
+        if next(steps) > most:
             raise TegulaError("the loop goes on")
         return contract.evaluate(operands)
 

@@ -384,6 +384,15 @@ def test_a_loop_that_would_never_end_on_zeros_is_still_checked():
     tegula.apply(tegula.read(model_of(text)), "simplify,decompose,fuse", check_each=True)
 
 
+def test_a_loop_is_not_asked_to_count_to_a_large_integer():
+    text = """(float[4] x, int64 trips) => (float[4] y) {
+      y = Loop(trips, "", x) <body = b (int64 n, bool c, float[4] v) => (bool d, float[4] w) {
+        w = Softsign(v)  d = Identity(c)
+      }>
+    }"""
+    tegula.apply(tegula.read(model_of(text)), "decompose,fuse", check_each=True)
+
+
 def test_the_users_inputs_show_what_no_seeded_ones_do():
     def module():
         return graph_module(lambda x: x + 1, "4xi16")
