@@ -13,9 +13,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.runtime.archive import Archive, Contents
 from ...backends.runtime.container import SUFFIX
-from ...backends.runtime.model import Model, Program
+from ...backends.runtime.model import Model, Program, Specialized
 from ...backends.runtime.padding import Padding
-from ...backends.runtime.report import Profile, Report, Timing
+from ...backends.runtime.report import Profile, Timing
 from ...driver.checking.sampling import plain_inputs, sample_inputs
 from ...driver.compiler import compiled, model_of, specialized
 from ...driver.loading import restored
@@ -100,7 +100,7 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     program = specialized(source, first, dims, lower, start)
     model = Model(declared, program.outputs, [{}], lambda _: program)
     reference = model_of(source, [dims], _on_reference).profile if options.check else None
-    return _run(options, program.report, model.profile, reference, inputs, missing, expected)
+    return _run(options, program, model.profile, reference, inputs, missing, expected)
 
 
 def _run_saved(options: argparse.Namespace) -> int:
@@ -133,7 +133,7 @@ def _run_saved(options: argparse.Namespace) -> int:
         inputs = {name: drawn[name][cut] for name, cut in cuts.items()} | given
     reference = profiler(recompiled(archive, contents, "reference", 1)) if options.check else None
     ours = profiler(program)
-    return _run(options, program.report, ours, reference, inputs, missing, expected, seconds)
+    return _run(options, program, ours, reference, inputs, missing, expected, seconds)
 
 
 def _bucket_for(archive: Archive, dims: Mapping[str, int]) -> Contents:
@@ -169,7 +169,7 @@ def _timed(
 
 def _run(
     options: argparse.Namespace,
-    report: Report,
+    program: Specialized,
     profiler: Profiler,
     reference: Profiler | None,
     inputs: Mapping[str, Array],
@@ -179,6 +179,7 @@ def _run(
 ) -> int:
     """Run, save, check and report. `drawn` names the inputs that are made up."""
     profile, runs = _timed(options, inputs, lambda: profiler(inputs))
+    report = program.report  # A model in parts has one only after a run.
     if options.output:
         write_arrays(options.output, profile.outputs)
     if options.trace:
