@@ -37,7 +37,7 @@ from .pipelines import (
     standard_pipeline,
 )
 from .precision import Precision, as_pass, reported_precision
-from .runner import Runner
+from .runner import CheckEachLike, Runner
 from .saving import KeepGraph, contents_of, growth_of
 from .sources import Opened, Source, open_source
 from .state import Stateful, with_state
@@ -65,7 +65,7 @@ def compile(
     cluster: ClusterLike | None = None,
     threads: int | None = None,
     passes: PipelineLike | None = None,
-    check_each: bool = False,
+    check_each: CheckEachLike = False,
     explain: bool = False,
 ) -> Model:
     """Compile an ONNX model, a program exported from PyTorch, or IR at any level.
@@ -92,6 +92,7 @@ def compile(
         passes: A pipeline to run instead of the target's own, such as an edit of
             `tegula.pipeline("cpu")`. It then decides the target and the precision.
         check_each: Run the module after every pass, and raise an error if its numbers change.
+            Inputs by name, instead of True, are tried besides the seeded ones.
         explain: Print to standard error why patterns and passes left ops alone.
     """
     require(precision, str | Precision | None, "precision must be a name or a tegula.Precision")
@@ -111,7 +112,7 @@ def compile(
         own = chosen or pipeline_for(module, target, narrowing, cpu)
         own = forcing_npu(own) if force_npu else own
         put_on_cluster(module, own, description)
-        runner = Runner.for_options(check_each=check_each, explain=explain)
+        runner = Runner.for_options(check_each=check_each, explain=explain, inputs=opened.inputs)
         return compiled(module, own, runner, sizes, threads, start, accuracy=accuracy)
 
     return model_of(opened, buckets, lowered, padding)

@@ -221,7 +221,9 @@ def test_the_report_gives_the_real_error_and_blames_the_worst_layer(tmp_path):
 )
 def test_a_file_holds_the_codes_once_for_all_buckets(way, rows, bits, tmp_path):
     source = with_weights("(float[n, 1024] x) => (y) { y = MatMul(x, w) }", w=normal(1024, 1024))
-    tegula.compile(source, dims={"n": rows}, precision=way).save(tmp_path / "m.tgm")
+    # An x86 without VNNI packs the codes as i16.
+    model = tegula.compile(source, dims={"n": rows}, precision=way, cpu="cascadelake")
+    model.save(tmp_path / "m.tgm")
     assert (tmp_path / "m.tgm").stat().st_size < 1024 * 1024 * bits / 8 * 1.15
 
 
