@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ...dialects.ccuo.folding import known_scalar
@@ -22,6 +22,7 @@ from .matching import either, op
 from .rules import Decline, Match, rule
 from .views import every, repeats, unbroadcast
 
+_MOST_TERMS = 4  # Added masks, each of which the kernel reads for every score.
 _MOST_SCALE = 2.0**32  # The kernel scales the queries, not their products, and must not overflow.
 
 
@@ -90,13 +91,15 @@ def _steps_to(logits: Tensor, element: Element) -> list[Tensor]:
 class _Scores:
     """`scale` times a product, under any `softcap`, and masked as `attention` has it.
 
-    The `mask` is what the steps make of a score of 0, so where they replace one, it is exact.
+    A score that is `kept` has the `terms` added in turn, and then the `mask`, since their sum would
+    round differently. Elsewhere the `mask` is what the steps make of the score's replacement.
     """
 
     shape: Shape
     scale: float = 1
     softcap: float = 0
     mask: Tensor | None = None
+    terms: list[Tensor] = field(default_factory=list[Tensor])
     kept: Tensor | None = None
     sum_type: Element | None = None
     length: Tensor | None = None
@@ -118,6 +121,8 @@ class _Scores:
             case Cast():
                 self.mask = self.mask and self.mask.cast(x.element)
                 if self.sum_type and x.element.bits < self.sum_type.bits:
+                    if self.terms:
+                        raise Decline(f"only the last of its masked sums is rounded to {x.element}")
                     self.sum_type = x.element
             case _ if self.length:
                 raise Decline("its scores change after their tail is hidden")
@@ -132,14 +137,24 @@ class _Scores:
             case _ if self.sum_type not in (None, x.element):
                 raise Decline(f"its masked scores are rounded to {self.sum_type}, and then change")
             case Add():
-                term = self._compact(operands[operands[0] == before])
-                self.mask, self.sum_type = self.mask + term if self.mask else term, x.element
+                self._add(self._compact(operands[operands[0] == before]))
             case _:  # c tanh(s) = c tanh(c s / c)
                 assert x.contract
                 _, factor = _unscaled(x)
                 self.scale, self.softcap = self.scale * factor, self.softcap * factor
                 number = operands[operands[0] == before].number
                 self.mask = self.mask and self.mask.combine(x.contract, number)
+                self.terms = [term.combine(x.contract, number) for term in self.terms]
+
+    def _add(self, term: Tensor) -> None:
+        if self.mask and self.sum_type:
+            self.terms.append(self.mask)
+            term = self.kept.where(term, self.mask + term) if self.kept else term
+        elif self.mask:  # It is still 0 wherever a score is kept.
+            term = self.mask + term
+        if len(self.terms) >= _MOST_TERMS:
+            raise Decline(f"its scores have more than {_MOST_TERMS} masks added")
+        self.mask, self.sum_type = term, term.element
 
     def _replace(self, condition: Tensor, sides: Sequence[Tensor], before: Tensor) -> None:
         seen, is_first = self._compact(condition), sides[0] == before
@@ -158,7 +173,8 @@ class _Scores:
         contract = Attention(self.scale, softcap=self.softcap, softmax=softmax, sum_type=sum_type)
         mask = self.mask and self.mask.widened()
         operands = contract.completed(q, k, v, mask, lengths=self.length)
-        return q.graph.apply(contract, *operands, *filter(None, [self.kept]))
+        further = *map(Tensor.widened, self.terms), *filter(None, [self.kept])
+        return q.graph.apply(contract, *operands, *further)
 
 
 def _softmax_behind(weights: Tensor, element: Element) -> tuple[Tensor, str]:

@@ -169,7 +169,7 @@ def views(g):
     """A long chain of them, which ends in the shape that it began with."""
 
     def write(x):
-        y = x
+        y = x if x.rank else g.Unsqueeze(x, [0])
         for _ in range(g.choice([2, 5, 20])):
             y = g.choice([basics.transpose, basics.reshape])(g, y)
         return g.Reshape(y, list(x.shape))

@@ -52,6 +52,12 @@ def test_a_mask_absorbs_the_scores_of_a_query_that_sees_nothing(dtype, fill):
     np.testing.assert_array_equal(weights, 0.5)
 
 
+def test_masks_are_added_in_their_order():
+    """f16 has multiples of 8 here, so 3 + 3 becomes 8, where each 3 alone would be lost."""
+    weights = attended(lambda s, a, b: s + a + b, [0, 3], [0, 3], [-1e4, -1e4], dtype=np.float16)
+    np.testing.assert_allclose(weights, 1 / (1 + np.exp(-8)), atol=1e-3)
+
+
 def test_rounded_weights_stay_rounded():
     def write(q, k, v):
         return (q @ k).op("softmax", axis=1).cast("bf16").cast("f32") @ v

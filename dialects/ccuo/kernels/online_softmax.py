@@ -76,22 +76,23 @@ def _repeated(source: Source, *index: Affine) -> Scalar:
 class OnlineSoftmax:
     """`reweigh` changes a weight, given its index among the scores, after it has been counted.
 
-    `sum_type` and `kept` are as for `attention`.
+    `sum_type` and the `further` masks are as for `attention`.
     """
 
     rules: Rules
     operands: Sequence[Source]
     reweigh: Callable[[Scalar, Index], Scalar] | None = None
     sum_type: Element | None = None
-    kept: Source | None = None
+    further: Sequence[Source] = ()
 
     def write(self, y: Sink, log_sum: Sink | None = None) -> None:
         batch, heads, queries, _ = y.spec.shape
         rows, keys = _blocks(self.operands[0].spec, self.operands[2].spec)
         operands = [*self.operands[:3], self._by_key("mask", self.operands[3]), *self.operands[4:]]
-        kernel = replace(
-            self, operands=operands, kept=self.kept and self._by_key("kept", self.kept)
-        )
+        further = [
+            self._by_key("kept" if x.spec.element == BOOL else "term", x) for x in self.further
+        ]
+        kernel = replace(self, operands=operands, further=further)
         for b, h, block in grid(["b", "h", "block"], [batch, heads, ceil_div(queries, rows)]):
             state = _Queries(kernel, (b, h), block * rows, rows, keys)
             state.take_all_keys()
@@ -126,7 +127,7 @@ class _Queries:
         self, kernel: OnlineSoftmax, head: Index, start: Affine, rows: int, keys: int
     ) -> None:
         self._rules, self._reweigh = kernel.rules, kernel.reweigh
-        self._sum_type, self._kept = kernel.sum_type, kernel.kept
+        self._sum_type, self._further = kernel.sum_type, kernel.further
         q, self._k, self._v, self._mask, self._offsets, self._lengths = kernel.operands[:6]
         self._head, self._start, self._rows, self._size = head, start, rows, keys
         self._real_rows = -start + q.spec.shape[2]
@@ -213,7 +214,7 @@ class _Queries:
         old, shift = self._local("old", self._rows), self._local("shift", self._rows)
         for i in self._lanes():
             old[i] = self._peak[i]
-        by_query = any(x.spec.shape[2] != 1 for x in (self._mask, self._kept) if x)
+        by_query = any(x.spec.shape[2] != 1 for x in (self._mask, *self._further))
         for j in loop("j", self._size, count):
             for i in self._lanes(only_real=by_query):
                 scores[j, i] = score = self._finished(scores[j, i], i, first + j)
@@ -243,12 +244,14 @@ class _Queries:
         mask = _repeated(self._mask, *index)
         if mask.element == BOOL:
             return mask.select(score, -math.inf)
-        term = mask.to(self._element)
-        if self._sum_type:
-            score = (score + term).to(self._sum_type).to(self._element)
-        else:
-            score = (widened(mask) != -math.inf).select(score + term, -math.inf)
-        return _repeated(self._kept, *index).select(score, term) if self._kept else score
+        if not self._sum_type:
+            return (widened(mask) != -math.inf).select(score + mask.to(self._element), -math.inf)
+        further = [_repeated(each, *index) for each in self._further]
+        for term in (*(each for each in further if each.element != BOOL), mask):
+            score = (score + term.to(self._element)).to(self._sum_type).to(self._element)
+        for kept in (each for each in further if each.element == BOOL):
+            score = kept.select(score, mask.to(self._element))
+        return score
 
     def _weight(self, shifted: Scalar) -> Scalar:
         weight = shifted.math("exp", approximate=True)

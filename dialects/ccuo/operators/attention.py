@@ -7,7 +7,18 @@ from dataclasses import replace
 import numpy as np
 
 from ....support.affine import linearize
-from ....support.elements import BOOL, F16, FLOATS, I64, Array, Element, Shape, TensorSpec, convert
+from ....support.elements import (
+    BOOL,
+    F16,
+    F64,
+    FLOATS,
+    I64,
+    Array,
+    Element,
+    Shape,
+    TensorSpec,
+    convert,
+)
 from ....support.errors import TegulaError
 from ....support.frozen import frozen
 from ....support.records import rarely_set
@@ -26,7 +37,7 @@ from .positions import CausalMask, require_positions
 from .random import Dropout, is_kept, require_ratio, require_stream
 
 _SOFTMAXES = "masked", "plain", "guarded"
-_KEPT = 6  # The position of the operand that `attention` may do without.
+_USUAL = 6  # Operands, after which `attention` may have further masks.
 _TIES = 4  # A sum that rounds the other way is off by two roundoffs, and several may.
 _PATTERNS = (
     "batch heads queries width",
@@ -193,8 +204,9 @@ class Attention(Attending):
 
     A mask of floats can also mean exactly what an `add` and a `select` do. With a `sum_type`, such
     as f16, its sum with a score is rounded to that type, and -infinity is added like any other
-    number, so it hides no NaN. A seventh operand `kept`, of booleans with the axes of a mask, may
-    then follow. Where it is false, the mask's element replaces the score.
+    number, so it hides no NaN. Further masks may then follow the six operands. Those of floats are
+    added in the same way, in their order and before `mask`. Where one of booleans is false, the
+    element of `mask` replaces the score.
     """
 
     name = "attention"
@@ -206,18 +218,19 @@ class Attention(Attending):
         return Element.named(self.sum_type) if self.sum_type else None
 
     def results(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        if not self.sum_type or len(operands) != _KEPT + 1:
+        if not self.sum_type:
             return super().results(operands)
-        results = super().results(operands[:_KEPT])
-        q, k, *_, kept = operands
-        pairs = zip(kept.shape, scores := (*q.shape[:3], k.shape[2]), strict=False)
-        if kept.element != BOOL or kept.rank != 4 or any(n not in (1, m) for n, m in pairs):
-            wanted = f"booleans of {list(scores)}, with any of those extents 1"
-            raise TegulaError(f"needs 'kept' to be {wanted}, but has {kept}")
+        results, (q, k, *_) = super().results(operands[:_USUAL]), operands
+        for mask in operands[_USUAL:]:
+            pairs = zip(mask.shape, scores := (*q.shape[:3], k.shape[2]), strict=False)
+            fits = mask.rank == 4 and all(own in (1, whole) for own, whole in pairs)
+            if not fits or mask.element not in (BOOL, *FLOATS):
+                wanted = f"booleans or floats of {list(scores)}, with any of those extents 1"
+                raise TegulaError(f"needs a further mask to be {wanted}, but has {mask}")
         return results
 
     def infer(self, operands: Specs) -> TensorSpec:
-        y = self._output(operands[:_KEPT])
+        y = self._output(operands[:_USUAL])
         if self.sum_type:
             require_known(self.sum_type, [element.name for element in FLOATS])
             if operands[3].element == BOOL:
@@ -228,32 +241,37 @@ class Attention(Attending):
         return self._attended(operands)[0]
 
     def _masked_array(self, scores: Array, operands: Arrays) -> Array:
-        mask, _, _, *kept = operands[3:]
-        if self.sum_type:
-            scores = convert(scores + mask, Element.named(self.sum_type)).astype(np.float64)
-        else:
-            scores = super()._masked_array(scores, operands)
-        return np.where(kept[0], scores, mask) if kept else scores
+        mask, _, _, *further = operands[3:]
+        if not self.sum_type:
+            return super()._masked_array(scores, operands)
+        for term in (*(each for each in further if each.dtype != np.bool_), mask):
+            scores = convert(scores + term, Element.named(self.sum_type)).astype(np.float64)
+        for kept in (each for each in further if each.dtype == np.bool_):
+            scores = np.where(kept, scores, mask)
+        return scores
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         """A rounded sum has no slope to measure, and may fall to either side of a tie."""
-        if not (element := self._sum_element) or not expected.size:
+        if (element := self._sum_element) in (None, F64) or not expected.size:
             return super().error_bound(operands, expected)
-        smooth = replace(self, sum_type="")
+        smooth = replace(self, sum_type=F64.name)
         bound = smooth.error_bound(operands, expected)
-        if element == working_type(element):
+        if not element or element == working_type(element):
             return bound
         return bound + _TIES * roundoff(element) * smooth._response(operands, expected.shape)
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
-        OnlineSoftmax(self, operands, None, self._sum_element, *operands[_KEPT:]).write(*results)
+        OnlineSoftmax(self, operands, None, self._sum_element, operands[_USUAL:]).write(*results)
 
     def _masked(self, scores: Tensor, operands: Sequence[Tensor]) -> Tensor:
         if not (element := self._sum_element):
             return super()._masked(scores, operands)
-        term = operands[3].cast(scores.element)
-        sums = (scores + term).cast(element).cast(scores.element)
-        return operands[_KEPT].where(sums, term) if operands[_KEPT:] else sums
+        mask, further, wide = operands[3], operands[_USUAL:], scores.element
+        for term in (*(each for each in further if each.element != BOOL), mask):
+            scores = (scores + term.cast(wide)).cast(element).cast(wide)
+        for kept in (each for each in further if each.element == BOOL):
+            scores = kept.where(scores, mask.cast(wide))
+        return scores
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         return self._weighted(self._weights(self.scores(operands)[2]), operands)
@@ -276,7 +294,10 @@ class Attention(Attending):
         mask, kept = draw((1, 1, 5, 7)), np.tri(5, 7, 1, np.bool_)[None, None]
         operands = _sample(draw, (1, 2, 5, 3), 2, 7, mask)
         operands[1][0, 0, 5], mask[..., 5] = np.nan, -np.inf
-        yield cls(0.5, softmax="plain", sum_type=draw.element.name), [*operands, kept]
+        yield (
+            cls(0.5, softmax="plain", sum_type=draw.element.name),
+            [*operands, draw((1, 2, 1, 7)), kept],
+        )
 
 
 @operator
