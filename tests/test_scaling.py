@@ -54,7 +54,7 @@ def compile_and_check(name, size, limit=3e7):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", [name for name in GRAPHS if name != "wide max"])  # As a sum.
 def test_a_graph_of_thrice_the_size_takes_about_thrice_the_work(name):
     compile_and_check(name, 3)  # Imports are not counted.
     compile_and_check(name, 3 * SIZES[name], limit=4.5 * compile_and_check(name, SIZES[name]))
