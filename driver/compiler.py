@@ -36,7 +36,7 @@ from .pipelines import (
     put_on_cluster,
     standard_pipeline,
 )
-from .precision import Precision, as_pass, reported_precision
+from .precision import Precision, as_pass, narrowing_of, reported_precision
 from .runner import CheckEachLike, Runner
 from .saving import KeepGraph, contents_of, growth_of
 from .sources import Opened, Source, open_source
@@ -105,7 +105,11 @@ def compile(
     description = None if cluster is None else description_of(cluster)
     opened = with_state(open_source(source), state, capacity, has_padding=pad is not None)
     buckets = buckets_of(opened, {} if dims is None else dims)
-    padding = None if pad is None else padding_for(opened, buckets, pad)
+    padding = (
+        None
+        if pad is None
+        else padding_for(opened, buckets, pad, narrowing_of(chosen or precision))
+    )
     narrowing, accuracy = resolved(opened, target, precision, cpu)
 
     def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:

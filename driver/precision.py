@@ -53,6 +53,13 @@ def as_pass(precision: Precision) -> LowerPrecision:
     return LowerPrecision(precision.default, overrides, precision.activations, precision.group_size)
 
 
+def narrowing_of(asked: str | Precision | Iterable[ModulePass] | None) -> LowerPrecision | None:
+    """The pass that a precision stands for, or the one in a pipeline."""
+    if isinstance(asked, str | Precision):
+        return LowerPrecision(asked) if isinstance(asked, str) else as_pass(asked)
+    return next((each for each in asked or () if isinstance(each, LowerPrecision)), None)
+
+
 def reported_precision(passes: Iterable[ModulePass], module: ModuleOp, earlier: str) -> str:
     """That of a module which had the precision `earlier`, now that `passes` have run on it.
 

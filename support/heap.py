@@ -7,14 +7,14 @@ from collections.abc import Generator
 from contextlib import contextmanager
 
 from .forking import at_fork, importing
-from .locks import Lock
+from .locks import new_lock
 from .weights import Weight
 
 _YOUNG_OBJECTS = 100_000  # Between collections. Python's default is 700, or of late 2,000.
 _WORTH_RELEASING = 4 << 20  # Bytes of new weights. A full collection takes tens of milliseconds.
 
 _usual: list[int] = []  # The collector's thresholds, while a compile has raised them.
-_lock = Lock()
+_lock = new_lock()
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, Generic, TypeVar
 from weakref import WeakSet, WeakValueDictionary
 
 from .forking import at_fork
@@ -12,35 +13,34 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-class Lock:
-    """A lock that is free in a forked child. What it guards must be usable at any moment."""
-
-    def __init__(self) -> None:
-        self.renew()
-        _LOCKS.add(self)
-
-    def renew(self) -> None:
-        self._lock = threading.Lock()
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-
-    def __exit__(self, *_: object) -> None:
-        if self._lock.locked():  # It is not if its holder has forked, and this is the child.
-            self._lock.release()
+_LOCKS = WeakSet[Any]()
 
 
-_LOCKS = WeakSet[Lock]()
-at_fork(after_in_child=lambda: [lock.renew() for lock in _LOCKS])
+def new_lock() -> AbstractContextManager[bool]:
+    """A lock that no other thread holds in a forked child. What it guards must always be usable.
+
+    It is the interpreter's own kind, since Ctrl-C could leave one written in Python locked.
+    """
+    _LOCKS.add(lock := threading.RLock())
+    return lock
+
+
+def _free_locks() -> None:
+    for lock in _LOCKS:
+        if not lock._is_owned():
+            lock._at_fork_reinit()
+
+
+at_fork(after_in_child=_free_locks)
 
 
 class OnDemand(Generic[K, V]):
     """The `limit` most recently used values. A thread waits only for the value that it asks for."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._lock = limit, Lock()
+        self._limit, self._lock = limit, new_lock()
         self._values = OrderedDict[K, V]()
-        self._making = WeakValueDictionary[K, Lock]()
+        self._making = WeakValueDictionary[K, AbstractContextManager[bool]]()
 
     def get(self, key: K, make: Callable[[], V]) -> V:
         """However many threads ask for a new key, `make` is called once, unless it fails."""
@@ -48,7 +48,7 @@ class OnDemand(Generic[K, V]):
             if key in self._values:
                 self._values.move_to_end(key)
                 return self._values[key]
-            making = self._making.setdefault(key, Lock())
+            making = self._making.setdefault(key, new_lock())
         with making:
             with self._lock:
                 if key in self._values:

@@ -16,7 +16,7 @@ from .arrays import from_bytes, raw_bytes
 from .elements import Array, TensorSpec
 from .errors import TegulaError
 from .files import make_directory, read_bytes, write_bytes, write_to_cache
-from .locks import Lock
+from .locks import new_lock
 from .tensor_files import from_safetensors, to_safetensors
 
 _DIGEST_LENGTH = 32  # Hex digits of SHA-256 that make a name.
@@ -33,7 +33,7 @@ class Weight:
     """
 
     _alive: ClassVar["WeakValueDictionary[str, Weight]"] = WeakValueDictionary()
-    _lock = Lock()
+    _lock = new_lock()
 
     def __init__(self, digest: str) -> None:
         self.digest = digest

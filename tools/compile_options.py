@@ -31,7 +31,7 @@ _SHAPING_A_COMPILE = (
 )
 
 
-def _asked_precision(options: argparse.Namespace, inputs: Sequence[Port]) -> str | Precision | None:
+def asked_precision(options: argparse.Namespace, inputs: Sequence[Port]) -> str | Precision | None:
     if not any(getattr(options, name) for name in _FINER_PRECISION):
         return options.precision
     given = {name: x for name in ("activations", "group_size") if (x := getattr(options, name))}
@@ -50,7 +50,7 @@ def _asked_precision(options: argparse.Namespace, inputs: Sequence[Port]) -> str
 
 def _precision(options: argparse.Namespace, source: Opened) -> tuple[Narrowing, Accuracy | None]:
     given = source.layout.given(source.inputs) if isinstance(source, Stateful) else source.inputs
-    return resolved(source, options.target, _asked_precision(options, given), options.cpu)
+    return resolved(source, options.target, asked_precision(options, given), options.cpu)
 
 
 def _pipeline(options: argparse.Namespace, module: ModuleOp, narrowing: Narrowing) -> Pipeline:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.sequence import SequenceOp
 from ...support.devices.npu import Npu
-from ...support.locks import Lock
+from ...support.locks import new_lock
 from ..runtime.array_time import ArrayTime
 from ..runtime.plan import Frame, Step
 from ..runtime.report import Timing
@@ -22,7 +22,7 @@ class NpuExecutor:
         self._simulators = {d: Simulator(d) for d in dict.fromkeys(map(device_of, sequences))}
         self._unused = set(self._simulators)
         self._loaded: DeviceOp | None = None
-        self._turn = Lock()
+        self._turn = new_lock()
 
     def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
         with self._turn:

@@ -65,6 +65,9 @@ def write_container(
     """The same arguments give the same bytes. `manifest` is a dataclass that has a `release`."""
     if path.exists() and not path.is_file():
         raise TegulaError("cannot write the file: this is not a regular file", str(path))
+    if _is_another_kind(path):
+        message = f"this file is not a {SUFFIX} file, so a model is not saved over it"
+        raise TegulaError(message, str(path), ["name another file, or delete this one first"])
     sums = {name: Checksum(data.size, zlib.crc32(data.data)) for name, data in members.items()}
     text = to_json({"format_version": FORMAT_VERSION, **to_plain(manifest), "members": sums})
     with replacing(path, durably=True) as stream:
@@ -74,6 +77,15 @@ def write_container(
                     member.write(data.data)
         if sign:
             _append_signature(stream, sign)
+
+
+def _is_another_kind(path: Path) -> bool:
+    """Such as the model's own source, or the key that signs it."""
+    if path.suffix.lower() == SUFFIX or not path.exists():
+        return False
+    with reading(path) as file:
+        start = file.read(_LOCAL_HEADER.size + len(MANIFEST))
+    return bool(start) and not start.endswith(MANIFEST.encode())
 
 
 def sign_container(path: Path, sign: Signer) -> None:

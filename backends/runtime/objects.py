@@ -14,12 +14,12 @@ from ...support.abi import CHECK_BITS, Check
 from ...support.devices.cpu import Cpu, host_cpu
 from ...support.errors import TegulaError, out_of_range
 from ...support.llvm import binding
-from ...support.locks import Lock
+from ...support.locks import new_lock
 
 if TYPE_CHECKING:
     from .report import Launch
 
-_LLVM_LOCK = Lock()  # The target machines and the linker serve the whole process.
+_LLVM_LOCK = new_lock()  # The target machines and the linker serve the whole process.
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _library_numbers = itertools.count()
 

@@ -62,7 +62,8 @@ class Precondition:
         self, port: Port, array: Array, dims: Mapping[str, int], filler: Array | None
     ) -> bool:
         """`filler` is the input's padding value, if it has one."""
-        is_real = np.ones(array.shape, np.bool_) if filler is None else array != filler
+        is_padded = filler is not None and self.dimension in port.shape
+        is_real = array != filler if is_padded else np.ones(array.shape, np.bool_)
         if self.low is not None or self.high is not None:
             (low, high), numbers = self.bounds(dims), array[is_real].astype(np.float64)
             if ((numbers < low) | (numbers > high)).any():

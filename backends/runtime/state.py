@@ -11,7 +11,7 @@ import numpy as np
 from ...support.arrays import ALIGNMENT, address_of
 from ...support.elements import Array, TensorSpec, is_whole_number
 from ...support.errors import TegulaError, require
-from ...support.locks import Lock
+from ...support.locks import new_lock
 from ...support.signature import Port, bind, dimension_names
 from ...support.state import StateLayout
 from .report import Timing
@@ -64,7 +64,7 @@ class State:
         for part, buffer, array in zip(kind.parts, self._buffers, arrays or (), strict=False):
             part.filled(buffer, length)[...] = array
         self._spares: dict[int, Array] = {}
-        self._lock = Lock()
+        self._lock = new_lock()
 
     def __repr__(self) -> str:
         filled = f", {self._length} of {self._capacity} positions filled" * bool(self._capacity)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -16,11 +17,17 @@ _MOST_VARIED_ALONE = 8  # Inputs. Those of a model with more are mostly alike, a
 
 @dataclass(frozen=True)
 class Input:
-    """`table` is the extent of what it indexes, if that does not depend on the padding."""
+    """What is known of the meaning of a model's input."""
 
     port: Port
     filler: Array | None
+    """Its padding value, if it is padded."""
     table: int | None
+    """The extent of what it indexes, if that does not depend on the padding."""
+    is_position: bool
+    """Whether it may be a length along a padded axis, or an index into one."""
+    landmarks: Sequence[float]
+    """Values that the model may treat unlike others."""
 
     @property
     def unmasked(self) -> float:
@@ -30,11 +37,15 @@ class Input:
     def signs(self, dims: Mapping[str, int], rules: Sequence[Precondition]) -> list[Array]:
         """Ordinary values, then negative and positive ones, which padding may outdo."""
         drawn = self._drawn(dims)
+        if self.table:
+            return [self._within(drawn, dims, rules)]
         ordinary = drawn if self.port.element.is_float else np.full_like(drawn, self.unmasked)
         return [self._within(x, dims, rules) for x in (ordinary, -1 - abs(drawn), 1 + abs(drawn))]
 
     def extremes(self, dims: Mapping[str, int], rules: Sequence[Precondition]) -> list[Array]:
         """Zeros, each end of the allowed range, and integers around the true size."""
+        if self.table:
+            return []
         spread = 1 / (1 + abs(self._drawn(dims)))
         numbers = [0 * spread, *(sign * x * spread for x in _MAGNITUDES for sign in (-1, 1))]
         if self.port.element.is_integer:
@@ -56,6 +67,15 @@ class Input:
                 )
                 yield array
 
+    def with_landmarks(
+        self, dims: Mapping[str, int], rules: Sequence[Precondition]
+    ) -> Iterator[Array]:
+        """Each everywhere, and in every other element."""
+        ordinary = self.signs(dims, rules)[0]
+        for value in self.landmarks:
+            yield (filled := self._within(np.full(ordinary.shape, value), dims, rules))
+            yield np.where(np.indices(filled.shape).sum(0) % 2, ordinary, filled)
+
     def _drawn(self, dims: Mapping[str, int]) -> Array:
         rng = np.random.default_rng(list(self.port.name.encode(errors="replace")))
         shape = tuple(map(int, self.port.given(dims).shape))
@@ -66,11 +86,9 @@ class Input:
     def _within(
         self, numbers: Array, dims: Mapping[str, int], rules: Sequence[Precondition]
     ) -> Array:
-        """The nearest values that the rules allow. Indices into a table are always the same."""
+        """The nearest values that the rules allow."""
         element = self.port.element
-        if self.table:
-            numbers = self._drawn(dims)
-        ranges = [element.limits]
+        ranges = [(0, self.table - 1) if self.table else element.limits]
         ranges += [rule.bounds(dims) for rule in rules]
         low, high = max(low for low, _ in ranges), min(high for _, high in ranges)
         numbers = np.asarray(np.clip(numbers if element.is_float else numbers.round(), low, high))
@@ -101,5 +119,8 @@ def hard_inputs(
     for number in range(max(map(len, variants))):
         yield [arrays[number if number < len(arrays) else 0] for arrays in variants]
     for number, each in enumerate(inputs[:_MOST_VARIED_ALONE] if thorough else ()):
-        for array in (*each.with_fillers(dims, rules[number]), *variants[number]):
+        own = rules[number]
+        for array in chain(
+            each.with_fillers(dims, own), variants[number], each.with_landmarks(dims, own)
+        ):
             yield [*ordinary[:number], array, *ordinary[number + 1 :]]

@@ -7,24 +7,33 @@ from typing import Any
 from xdsl.dialects import func
 
 from ...backends.runtime.padding import Padding, Trim, filler
+from ...backends.runtime.preconditions import Precondition
+from ...passes.graph.precision import LowerPrecision
 from ...support.errors import TegulaError, require, unknown
 from ...support.programs import outputs_of
 from ...support.signature import Port, dimension_names, listed
 from ..sources import Opened
+from .graphs import Graphs
 from .sizes import DRAWS, least_size, sizes_to_try
-from .trial import Graphs, Trial, refusal
+from .trial import Trial, refusal
 from .weakening import weakest_preconditions
 
+_MOST_TRIALS = 4  # That the search for one dimension's preconditions runs in full.
 _GUESSES = 3, 8, 64, 256, 1024, 1  # For a dimension that has no buckets.
 
 
-def padding_for(source: Opened, buckets: Sequence[Mapping[str, int]], pad: Any) -> Padding:
+def padding_for(
+    source: Opened,
+    buckets: Sequence[Mapping[str, int]],
+    pad: Any,
+    narrowing: LowerPrecision | None = None,
+) -> Padding:
     values, names = _values(source.inputs, pad), dimension_names(source.inputs)
     sizes = {name: sorted({x[name] for x in buckets if name in x}) for name in names}
     padded = _padded_dimensions(source.inputs, values, [name for name in names if sizes[name]])
     if not (padded := [name for name in padded if sizes[name][-1] > 1]):
         return Padding(values, [], [])
-    graphs = Graphs(source)
+    graphs = Graphs(source, narrowing)
     base = _smallest_bucket(graphs, names, buckets)
     least = {name: least_size(graphs, base, name) for name in padded}
     if not (padded := [name for name in padded if least[name] < sizes[name][-1]]):
@@ -34,12 +43,8 @@ def padding_for(source: Opened, buckets: Sequence[Mapping[str, int]], pad: Any) 
     trims = [trim for name in padded for trim in _trims(graphs, small, name, sizes[name][-1])]
     padding = Padding(values, padded, trims)
     for name in padded:
-        trial = _fitting(graphs, padding, small | {name: small[name] - 1}, small)
-        preconditions = *padding.preconditions, *weakest_preconditions(trial)
-        padding = replace(padding, preconditions=preconditions)
-        largest = graphs.at(small | {name: sizes[name][-1]})
-        for size, bucket, draws in sizes_to_try(largest, sizes[name], least[name]):
-            _verify(graphs, padding, small | {name: size}, small | {name: bucket}, draws)
+        preconditions = _preconditions(graphs, padding, small, name, sizes[name], least[name])
+        padding = replace(padding, preconditions=(*padding.preconditions, *preconditions))
         if least[name] == 1 and _pads_nothing(graphs, padding, small, name):
             least[name] = 0
     padding = replace(padding, least={name: least[name] for name in padded})
@@ -51,6 +56,26 @@ def padding_for(source: Opened, buckets: Sequence[Mapping[str, int]], pad: Any) 
     for bucket in buckets:
         _fitting(graphs, padding, padding.just_below(base | dict(bucket)), base | dict(bucket))
     return padding
+
+
+def _preconditions(
+    graphs: Graphs,
+    padding: Padding,
+    small: Mapping[str, int],
+    name: str,
+    buckets: Sequence[int],
+    least: int,
+) -> list[Precondition]:
+    """They are found at a small size, and strengthened by each other size that they fail at."""
+    trials = [_fitting(graphs, padding, {**small, name: small[name] - 1}, small)]
+    rules, largest = weakest_preconditions(trials), graphs.at({**small, name: buckets[-1]})
+    for size, bucket, draws in sizes_to_try(largest, buckets, least):
+        trial = _fitting(graphs, padding, {**small, name: size}, {**small, name: bucket})
+        if problem := trial.value_problem(rules, draws):
+            if len(trials) == _MOST_TRIALS:
+                raise refusal(trial, problem)
+            rules = weakest_preconditions(trials := [*trials, trial])
+    return rules
 
 
 def verify_bucket(source: Opened, padding: Padding, sizes: Mapping[str, int]) -> None:
@@ -132,10 +157,9 @@ def _verify(
     padding: Padding,
     dims: Mapping[str, int],
     sizes: Mapping[str, int],
-    draws: int = DRAWS,
 ) -> None:
     trial = _fitting(graphs, padding, dims, sizes)
-    if trial.padded and (problem := trial.value_problem(padding.preconditions, draws)):
+    if trial.padded and (problem := trial.value_problem(padding.preconditions, DRAWS)):
         raise refusal(trial, problem)
 
 

@@ -7,16 +7,9 @@ from itertools import pairwise
 
 from xdsl.dialects import func
 
-from ...support.ir_types import spec_of
-from .trial import Graphs
+from .graphs import BUDGET, Graphs, comparing_work, reading_work
 
 DRAWS = 3  # Of inputs, at each size but the smallest, where all the hard ones are tried.
-
-# Work is counted and not timed, so that a compile is repeatable. Its unit is the reading of one op,
-# about 0.2 ms. Shapes get this much for each dimension, and values as much again.
-_BUDGET = 5_000
-_OPS_OF_ANY_GRAPH = 5
-_ELEMENTS_PER_OP = 20_000
 
 
 def least_size(graphs: Graphs, dims: Mapping[str, int], name: str) -> int:
@@ -34,16 +27,13 @@ def sizes_to_try(
     A small model is tried at every size, and a large one at a seeded sample. That always has both
     ends of each bucket's range.
     """
-    ops = list(largest.walk())
-    elements = sum(spec_of(result).count for op in ops for result in op.results)
-    reading = len(ops) + _OPS_OF_ANY_GRAPH
-    running = DRAWS * (reading + 2 * elements // _ELEMENTS_PER_OP)
+    reading, running = reading_work(largest), DRAWS * comparing_work(largest)
     everything = range(least, buckets[-1])
-    sample = random.Random(0).sample(everything, min(_BUDGET // reading, len(everything)))
+    sample = random.Random(0).sample(everything, min(BUDGET // reading, len(everything)))
     ranges = [range(max(below + 1, least), size) for below, size in pairwise([0, *buckets])]
     draws = dict.fromkeys([*sample, *(sizes[-1] for sizes in ranges if sizes)], 0)
     draws |= {sizes[0]: 1 for sizes in ranges if sizes}
-    affordable = _BUDGET // running
+    affordable = BUDGET // running
     draws |= dict.fromkeys([*everything[: affordable // 4], *sample[:affordable]], DRAWS)
     for size in sorted(draws.keys() - set(buckets)):
         yield size, buckets[bisect.bisect(buckets, size)], draws[size]

@@ -1,6 +1,5 @@
 """One comparison of a model at its true sizes with the model padded to larger ones."""
 
-import functools
 import hashlib
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -14,39 +13,14 @@ from ...dialects.ccuo.evaluate import evaluate
 from ...support.arrays import raw_bytes
 from ...support.elements import Array
 from ...support.errors import TegulaError
-from ...support.programs import entry_point, outputs_of
+from ...support.lazy import cached_property
+from ...support.programs import outputs_of
 from ...support.signature import listed
 from ..checking.comparison import compare
 from ..checking.sampling import index_limits
-from ..sources import Opened
+from .graphs import BUDGET, Graphs, comparing_work
 from .inputs import Input, hard_inputs
-
-_GRAPHS_KEPT = 4
-
-
-class Graphs:
-    """A source's graph at any sizes."""
-
-    def __init__(self, source: Opened) -> None:
-        self.source = source
-        self._read = functools.lru_cache(_GRAPHS_KEPT)(self._read_anew)
-
-    def at(self, dims: Mapping[str, int]) -> func.FuncOp:
-        return self._read(frozenset(dims.items()))
-
-    def takes(self, dims: Mapping[str, int]) -> bool:
-        try:
-            self.at(dims)
-        except TegulaError:
-            return False
-        return True
-
-    def _read_anew(self, dims: frozenset[tuple[str, int]]) -> func.FuncOp:
-        part = self.source.first_part(dict(dims))
-        if part.fork:
-            cause = part.fork.obstacle
-            raise TegulaError(f"this model cannot be padded: {cause.message}", cause.place)
-        return entry_point(part.whole())
+from .landmarks import landmarks
 
 
 class Trial:
@@ -57,8 +31,8 @@ class Trial:
     ) -> None:
         self._source, self._padding, self.dims, self._sizes = graphs.source, padding, dims, sizes
         self._short, self._long = graphs.at(dims), graphs.at(sizes)
+        self.is_quantized = graphs.has_quantized
         self.padded = [name for name in dims if dims[name] != sizes[name]]
-        self.inputs = list(map(self._input, range(len(self._source.inputs))))
         self._known: dict[bytes, tuple[bool, str | None]] = {}
 
     @property
@@ -67,10 +41,19 @@ class Trial:
         others = listed({name: n for name, n in self.dims.items() if name not in self.padded})
         return f"padding {' and '.join(steps)}" + (f", with {others}," if others else "")
 
+    @cached_property
+    def inputs(self) -> list[Input]:
+        return list(map(self._input, range(len(self._source.inputs))))
+
     def _input(self, number: int) -> Input:
         port, graphs = self._source.inputs[number], (self._short, self._long)
         short, long = (min(index_limits(graph.args[number]), default=None) for graph in graphs)
-        return Input(port, self._padding.filler_of(port), short if short == long else None)
+        table = short if short == long else None
+        filler = self._padding.filler_of(port) if set(self.padded) & set(port.shape) else None
+        is_position = port.element.is_integer and not table and (filler is None or short != long)
+        spare = BUDGET // comparing_work(self._long) // len(self._source.inputs)
+        special = landmarks(self._long, self._long.args[number], table, spare)
+        return Input(port, filler, table, is_position, special)
 
     def shape_problem(self) -> str | None:
         padded = [np.broadcast_to(0, spec.shape) for spec in outputs_of(self._long).values()]
@@ -84,6 +67,8 @@ class Trial:
         self, preconditions: Sequence[Precondition], draws: int | None = None
     ) -> str | None:
         """On that many inputs which meet the preconditions; by default on all the hard ones."""
+        if draws == 0:
+            return None
         stated = {(x.dimension, x.input): x for x in preconditions}
         pairs = ((name, each.port.name) for name in self.padded for each in self.inputs)
         rules = [stated.get(pair) or Precondition(*pair) for pair in pairs]
@@ -143,4 +128,6 @@ def _results(graph: func.FuncOp, arrays: Sequence[Array]) -> list[Array] | Tegul
 
 def refusal(trial: Trial, problem: str) -> TegulaError:
     notes = ["pad with a value that the model ignores, or leave out pad and call with exact sizes"]
+    if trial.is_quantized:
+        notes.append("padding enters the range of an int8 convolution, unless that is calibrated")
     return TegulaError(f"{trial.subject} {problem}", notes=notes)

@@ -4,7 +4,7 @@ Even a masked model needs some. Attention over a row that is wholly masked avera
 those of the padding too, and a length that exceeds the true size reaches into the padding.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,19 +16,28 @@ _MAGNITUDES = 10.0, 1e2, 1e4, 1e8, 1e16, 1e30
 _ORDINARY = 1e4  # Data of up to this magnitude must be free, unless a mask hides the padding.
 
 
-def weakest_preconditions(trial: Trial) -> list[Precondition]:
-    """Raises an error if padding is harmless only for data that hardly any call would have."""
+def weakest_preconditions(trials: Sequence[Trial]) -> list[Precondition]:
+    """That pass all these trials of one dimension, of which the last is blamed if none do.
+
+    Nor do they count if hardly any call would meet them.
+    """
+    trial = trials[-1]
     (dimension,) = trial.padded
-    if not (problem := trial.value_problem([])):
+
+    def problem_under(rules: Iterable[Precondition]) -> str | None:
+        stated = list(rules)
+        return next(filter(None, (each.value_problem(stated) for each in reversed(trials))), None)
+
+    if not (problem := problem_under([])):
         return []
     # Masks and lengths come last, so that it is they that stay restricted.
     inputs = sorted(trial.inputs, key=lambda x: (not x.table, not x.port.element.is_float))
     rules = {each.port.name: _strictest(each, dimension) for each in inputs}
-    if trial.value_problem(list(rules.values())):
+    if problem_under(rules.values()):
         raise refusal(trial, problem)
 
     def adopted(rule: Precondition) -> bool:
-        if trial.value_problem(list((rules | {rule.input: rule}).values())):
+        if problem_under((rules | {rule.input: rule}).values()):
             return False
         rules[rule.input] = rule
         return True
@@ -58,7 +67,7 @@ def _ladders(each: Input, dimension: str) -> list[list[dict[str, Any]]]:
     """For each field of the strictest precondition, its ever weaker values."""
     ladders: list[list[dict[str, Any]]] = []
     if not each.table:
-        sizes = [-1.0, 0.0] if each.port.element.is_integer and each.filler is None else []
+        sizes = [-1.0, 0.0] if each.is_position else []
         highs = [{"high": x, "is_relative": True} for x in sizes]
         highs += [{"high": x, "is_relative": False} for x in (*_MAGNITUDES[bool(sizes) :], None)]
         ladders += [highs, [{"low": x} for x in (0.0, *(-x for x in _MAGNITUDES), None)]]

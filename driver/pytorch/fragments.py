@@ -15,7 +15,7 @@ from ...lowering.from_torch.nodes import traced
 from ...lowering.from_torch.partition import Fragment
 from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
 from ...support.arrays import raw_bytes
-from ...support.locks import Lock, OnDemand
+from ...support.locks import OnDemand, new_lock
 from ..compiler import compile
 
 FILE = "<torch.compile>"
@@ -69,7 +69,7 @@ class FragmentRunner(torch.nn.Module):
             node: None for node in fragment.inputs if node in weights
         }
         self._layouts = [_Layout(node.meta.get("val")) for node in fragment.outputs]
-        self._lock = Lock()
+        self._lock = new_lock()
         self.programs = OnDemand[tuple[Any, ...], Model](MAX_ON_DEMAND)
 
     def forward(self, *arguments: Any) -> list[torch.Tensor]:

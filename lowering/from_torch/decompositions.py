@@ -8,14 +8,14 @@ from typing import Any, cast
 import torch
 from torch import _decomp
 
-from ...support.locks import Lock
+from ...support.locks import new_lock
 from .conversion import CONVERTERS
 from .corrections import CORRECTIONS, Rule
 from .nodes import Overload, arguments_of
 
 _aten: Any = torch.ops.aten
 _KEYS: Any = cast(Any, torch)._C.DispatchKey
-_tracing = Lock()  # PyTorch's tables are global, and it changes them itself while it exports.
+_tracing = new_lock()  # PyTorch's tables are global, and it changes them itself while it exports.
 
 # Not among the decompositions to core ATen, though they lead there.
 _ALSO_DECOMPOSED = (

@@ -1,5 +1,6 @@
 """Calls and forks while another thread compiles."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -100,3 +101,26 @@ def test_a_value_is_made_once_and_a_failure_is_not_kept():
     for key in "bac":
         values.get(key, key.upper)
     assert values.values() == ["A", "C"]
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX")
+def test_ctrl_c_at_any_moment_leaves_a_state_whole_and_unlocked():
+    text = (
+        "(float[n] x, float[2] h) => (float[n] y, float[2] next) { y = Neg(x)  next = Add(h, x) }"
+    )
+    state = (model := tegula.compile(model_of(text), state={"next": "h"})).state()
+    model.run(inputs := {"x": np.float32([1, 2])}, state=state)
+    usual = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for delay in np.random.default_rng(0).uniform(1e-5, 3e-4, 1000):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    model.run(inputs, state=state)
+    finally:
+        signal.signal(signal.SIGALRM, usual)
+    other = threading.Thread(target=lambda: model.run(inputs, state=state), daemon=True)
+    other.start()
+    other.join(60)
+    first, second = state.arrays()["h"]
+    assert not other.is_alive() and second == 2 * first > 0

@@ -194,6 +194,17 @@ def test_replacing_a_file_keeps_its_mode(mode, compiled, tmp_path):
     assert path.stat().st_mtime > 1
 
 
+def test_a_save_replaces_only_a_saved_model(compiled, tmp_path):
+    (source := tmp_path / "m.onnx").write_bytes(data := embedding().SerializeToString())
+    with pytest.raises(tegula.TegulaError, match="a model is not saved over it"):
+        compiled.save(source)
+    assert source.read_bytes() == data
+    (other := tmp_path / "model.bin").touch()
+    for _ in range(2):
+        compiled.save(other)
+    assert_embeds(tegula.load(other), 16)
+
+
 def test_a_signed_save_that_fails_leaves_the_old_file(compiled, tmp_path, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt

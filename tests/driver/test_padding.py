@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from harness import model_of, run, tegula_command
+from onnx import numpy_helper
 
 import tegula
 
@@ -71,6 +72,10 @@ def window(start, end, then="Relu"):
 
 AT_ELEVEN = """(float[n] x) => (float[n] y) <int64[1] odd={11}> { n = Shape(x)  c = Equal(n, odd)
     k = Cast<to=1>(c)  y = Add(x, k) }"""
+FRACTION = """({type}[n] x) => (float[1] y) <{type} low={{{low}}}, {type} high={{{high}}}> {{
+    a = Greater(x, low)  b = Less(x, high)  c = And(a, b)  f = Cast<to=1>(c)  y = ReduceMean(f) }}"""
+RARE_ROW = f"""(int64[n] x) => (float[1] y) <float[40] t={{0, {"1, " * 36} -1, 1, 1}}> {{
+    e = Gather(t, x)  y = ReduceMax(e) }}"""
 INDEXED = "(int64[n] x) => (float[n] y) <float[2] t={1, 2}> { y = Gather(t, x) }"
 
 
@@ -88,6 +93,9 @@ INDEXED = "(int64[n] x) => (float[n] y) <float[2] t={1, 2}> { y = Gather(t, x) }
         (window(0, 8), 0, r"gives output 'y' the shape \[3\], not \[2\]"),
         (window(5, 9), 0, r"gives output 'y' the shape \[4\], not \[0\]"),
         (AT_ELEVEN, 0, "padding n from 11 to 16 changes output 'y'"),
+        (FRACTION.format(type="int64", low=99, high=101), 0, "changes output 'y'"),
+        (FRACTION.format(type="float", low=36, high=38), 0, "changes output 'y'"),
+        (RARE_ROW, 0, "changes output 'y'"),
         (INDEXED, 2, "fails at .*'make_y': index 2 is out of range"),
         ("(float[n] x) => (int64[1, m] y) { y = NonZero(x) }", 1, "cannot be padded"),
     ],
@@ -136,6 +144,42 @@ def test_a_saved_model_pads_a_call_rightly_or_refuses_it(text, pad, right, wrong
     for k in wrong:
         with pytest.raises(tegula.TegulaError, match="padded from n=3 to 6: input 'k' must"):
             run(model, x, k)
+
+
+def test_the_last_token_is_found_by_counting_the_mask():
+    text = """(float[n, 2] x, int64[n] k) => (float[1, 2] y) <int64 one={1}> { count = ReduceSum(k)
+        last = Sub(count, one)  y = Gather(x, last) }"""
+    model, x = compiled(text, {"n": 16}, {"x": 0, "k": 0}), np.float32([[1, 2], [3, 4], [5, 6]])
+    assert run(model, x, [1, 1, 0])[0].tolist() == [[3, 4]]
+    for mask in ([0, 0, 0], [2, 2, 2]):
+        with pytest.raises(tegula.TegulaError, match="input 'k' must"):
+            run(model, x, mask)
+
+
+@pytest.mark.parametrize("value", [0, 1])
+def test_lengths_may_be_padded_along_the_batch(value):
+    text = f"""(float[b, n] x, int64[b, 1] k) => (float[b, 1] y) <int64 i0={{0}}, int64 i1={{1}},
+        int64[1] last={{1}}, float none={{0}}> {{ {POSITIONS.replace("(d, i0)", "(d, i1)")}
+        v = Less(r, k)  w = Where(v, x, none)  s = ReduceSum(w, last)  f = Cast<to=1>(v)
+        c = ReduceSum(f, last)  y = Div(s, c) }}"""
+    model = compiled(text, {"b": 4, "n": 8}, {"x": 0, "k": value})
+    assert run(model, [[1, 2, 6], [4, 6, 9]], [[3], [2]])[0].tolist() == [[3], [5]]
+    with pytest.raises(tegula.TegulaError, match=r"input 'k' must .*be at most n"):
+        run(model, [[1, 2, 6]], [[4]])
+
+
+def test_padding_may_not_enter_the_range_of_an_int8_convolution():
+    source = model_of("""(float[1, 8, n] x) => (float[1, 8, m] y) <float mean={1013}> {
+        centred = Sub(x, mean)  y = Conv(centred, w) }""")
+    weight = np.random.default_rng(0).standard_normal((8, 8, 2), np.float32)
+    source.graph.initializer.append(numpy_helper.from_array(weight, "w"))
+    options = {"target": "reference", "dims": {"n": 8}, "precision": "int8"}
+    with pytest.raises(tegula.TegulaError, match="padding enters the range of an int8 conv"):
+        tegula.compile(source, pad={"x": 0}, **options)
+    x = 1013 + weight.reshape(1, 8, 16)[..., :5]
+    exact = tegula.compile(source, **options | {"dims": {}})
+    padded = tegula.compile(source, pad={"x": 1013}, **options)
+    np.testing.assert_array_equal(run(padded, x), run(exact, x))
 
 
 def test_data_that_comes_near_the_padding_value_is_refused():

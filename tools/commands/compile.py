@@ -5,6 +5,7 @@ import argparse
 from ...backends.runtime.container import SUFFIX
 from ...driver.compiler import buckets_of, model_of
 from ...driver.padding.planning import padding_for
+from ...driver.precision import narrowing_of
 from ...driver.sources import open_source
 from ...driver.state import with_state
 from ...support.errors import TegulaError
@@ -13,7 +14,7 @@ from ...support.signature import listed, specialized
 from ...support.signing import signer
 from ...support.units import duration, size
 from ..arrays import read_inputs
-from ..compile_options import lowering
+from ..compile_options import asked_precision, lowering
 from ..options import by_name, require_directories
 from ..reports.accuracy import accuracy_rows
 from ..results import finish
@@ -31,7 +32,8 @@ def main(options: argparse.Namespace) -> int:
     source = with_state(source, pairs or None, capacity or None, has_padding=bool(pad))
     buckets = buckets_of(source, dims)
     specialized(source.inputs, buckets[0])  # Asks for the sizes that are missing.
-    padding = padding_for(source, buckets, pad) if pad else None
+    narrowing = narrowing_of(asked_precision(options, source.inputs)) if pad else None
+    padding = padding_for(source, buckets, pad, narrowing) if pad else None
     warnings = [f"to pad {x.dimension}, {x}" for x in padding.preconditions] if padding else []
 
     given = read_inputs(options.input, source.inputs, {})
