@@ -33,10 +33,12 @@ def may_be_biased(actual: Array, expected: Array) -> bool:
     """A quick test, which spares most runs the simulation."""
     if not Element.of(expected.dtype).is_float or actual.tobytes() == expected.tobytes():
         return False
-    own, typical, _ = magnitudes(expected)
     with np.errstate(invalid="ignore"):
         errors = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
-    return bool((errors > _LEAST_BIAS / 2 * np.maximum(own, typical)).any())
+    is_off = errors > _LEAST_BIAS / 2 * np.abs(expected.astype(np.float64))
+    return bool(
+        is_off.any() and (errors > _LEAST_BIAS / 2 * magnitudes(expected).typical)[is_off].any()
+    )
 
 
 def bias(runs: Sequence[Errors]) -> str | None:

@@ -26,6 +26,8 @@ from .subjects import Executor
 
 _MOST_STEPS_IN_LOOPS = 5000  # Operators that run, after which a loop is taken to be endless.
 _INDEPENDENT = Kind.RANDOM, Kind.LARGE, Kind.BINARY, Kind.NAN, Kind.INFINITIES
+_ALIKE = Kind.ZERO, Kind.CONSTANT
+_RARE = 1e-3  # Of the elements.
 # The interpreter is slow, and what only it shows seldom depends on the values.
 _INTERPRETED = Kind.GIVEN, Kind.RANDOM, Kind.BINARY
 
@@ -47,7 +49,7 @@ class Run:
         return {}
 
     def sensitivity(self, rounded_to: Element | None, *, thorough: bool) -> Sensitivity:
-        trials = Trials(rounded_to, thorough, self.kind in (Kind.ZERO, Kind.CONSTANT))
+        trials = Trials(rounded_to, thorough, self.kind in _ALIKE)
         if trials not in self._known:
             self._known[trials] = (
                 of_graph(self.subject.regions[0].block, self.inputs, self.outputs, trials)
@@ -133,13 +135,15 @@ class Judge:
         for name, actual, expected in rows:
             if (got := TensorSpec.of(actual)) != (want := TensorSpec.of(expected)):
                 return f"{name} is {got} where it was {want}"
-        # Elsewhere no two values are so close that rounding decides between them.
-        has_ties = bool(self.declared or self.earlier) or old.kind not in _INDEPENDENT
+        has_ties = bool(self.declared or self.earlier) or old.kind in (*_ALIKE, Kind.TINY)
         for position, (name, actual, expected) in enumerate(rows):
             actual = np.where(_are_undefined(old.kind, actual, expected), expected, actual)
-            is_exact, mismatch = not Element.of(expected.dtype).is_float, None
+            # Rounding may decide an integer, such as an argmax or a code, but seldom by chance.
+            is_rare = np.count_nonzero(actual != expected) <= 1 + _RARE * expected.size
+            may_tip = not Element.of(expected.dtype).is_float and (has_ties or is_rare)
+            mismatch = None
             for bound in self._bounds(old, new, position):
-                free = bound > 0 if is_exact and has_ties else np.isinf(bound)
+                free = bound > 0 if may_tip else np.isinf(bound)
                 mismatch = worst_mismatch(np.where(free, expected, actual), expected, bound)
                 if not mismatch:
                     break

@@ -375,6 +375,20 @@ def test_inputs_of_one_sign_show_a_wrong_initial_value(right, wrong, inputs):
         tegula.apply(graph_module(right, V), replace, check_each=True)
 
 
+def test_a_code_may_tip_by_chance_but_not_as_a_rule():
+    def codes():
+        def write(x):
+            scale, zero = (x.graph.constant(each) for each in (np.float32(2**-13), np.int16(0)))
+            return (x / 3).op("quantize", scale, zero)
+
+        return graph_module(write, "100x100xf32")
+
+    divided = op("div", "a", "b")
+    tegula.apply(codes(), rule(divided)(lambda a: a * (1 / 3)), check_each=True)
+    with pytest.raises(tegula.TegulaError, match="changes the numbers"):
+        tegula.apply(codes(), rule(divided)(lambda a: a * 0.3333), check_each=True)
+
+
 def test_a_loop_that_would_never_end_on_zeros_is_still_checked():
     text = """(float[4] x) => (float[4] y) <bool go = {1}, float most = {1e6}> {
       y = Loop("", go, x) <body = b (int64 n, bool c, float[4] v) => (bool d, float[4] w) {
