@@ -15,6 +15,7 @@ Rule: TypeAlias = Callable[..., Any]
 CORRECTIONS: dict[str, Rule] = {}
 
 _TORCH: Any = cast(Any, torch)
+_BOUNDS = "", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor"
 
 
 def _corrects(*names: str) -> Callable[[Rule], Rule]:
@@ -53,6 +54,48 @@ def unpool(rule: Rule, x: torch.Tensor, at: torch.Tensor, size: Sequence[int], *
     _require((at >= 0) & (at < math.prod(size)), "an index is out of range")
     y = rule(x, at, size, *rest)
     return y.contiguous(memory_format=suggest_memory_format(x)) if len(size) == 2 else y
+
+
+@_corrects(*(f"{name}{overload}" for name in ("linspace", "logspace") for overload in _BOUNDS))
+def spaced(rule: Rule, start: Any, end: Any, *rest: Any) -> Any:
+    """For several steps the kernels convert the bounds to the result's type, or refuse them."""
+    options = dict(zip(("dtype", "layout", "device", "pin_memory"), rest[-4:], strict=True))
+    dtype: torch.dtype | None = options["dtype"]
+    if (
+        rest[0] > 1
+        and dtype
+        and not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool)
+    ):
+        limits, message = torch.iinfo(dtype), f"a bound cannot be {dtype} without overflow"
+        for bound in (start, end):
+            wide = bound.double() if isinstance(bound, torch.Tensor) else bound
+            fits = (wide >= float(limits.min or -limits.max)) & (wide <= float(limits.max))
+            if isinstance(fits, torch.Tensor):
+                _require(fits, message)
+            else:
+                _TORCH._check(fits, lambda: message)
+    return rule(start, end, *rest[:-4], **{k: v for k, v in options.items() if v is not None})
+
+
+@_corrects("xlogy.Scalar_Self", "xlogy.Scalar_Other")
+@_corrects("special_xlog1py.self_scalar", "special_xlog1py.other_scalar")
+def with_rounded_number(rule: Rule, a: Any, b: Any) -> Any:
+    """The kernel gets the number in the result's type."""
+    dtype = torch.result_type(a, b)
+    dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+    def operand(x: Any) -> torch.Tensor:
+        if isinstance(x, torch.Tensor):
+            return x.to(dtype)
+        return torch.scalar_tensor(x, dtype=torch.float64, device="cpu").to(dtype)
+
+    return rule(operand(a), operand(b))
+
+
+@_corrects("take")
+def take(rule: Rule, x: torch.Tensor, index: torch.Tensor) -> Any:
+    """PyTorch's rule asks for the value of an index without axes, which tracing cannot give."""
+    return rule(x, index.reshape(-1)).reshape(index.shape)
 
 
 @_corrects("dropout")

@@ -83,7 +83,7 @@ class Guards:
             case ast.Constant(value=int() | float() as number):
                 return number
             case ast.Subscript(ast.Call(ast.Attribute(tensor, "size"), []), axis):
-                return shapes[self._leaf(_path(tensor))][value(axis)]
+                return shapes[self._leaf(_path(tensor))][int(value(axis))]
             case ast.UnaryOp(op, x):
                 return _OPERATORS[type(op)](value(x))
             case ast.BinOp(a, op, b):

@@ -96,6 +96,7 @@ def test_numbers_beside_16_bit_tensors(torch, kind):
     forms = [form.strip() for form in forms.replace("\n", ";").split(";")]
     lines = [form.replace("N", number) for form in forms for number in ("0.1", "2049")]
     lines += [f"{a} {op} {b}" for op in "+*/%<" for a, b in ("xs", "sx", "xn", "nx")]
+    lines += ["t.xlogy(x, 1.0001)", "t.special.xlog1py(x, -1.0001)"]
     lines += ["x.abs() ** 1.1", "t.maximum(x, s)", "t.div(x, x.flip(0), rounding_mode='trunc')"]
     function = expressions(lines, "x", "s", "n")
     x = torch.cat([torch.tensor([0.1, 0.2, -0.1, 2048, -2048, 0.3]), torch.randn(58) * 4])
@@ -234,6 +235,7 @@ def test_masks_and_weights_of_zero_hide_no_nan(torch):
     attend = "f.scaled_dot_product_attention(x, x.where(m[0, :, None], t.nan), x, {})"
     lines = [attend.format(mask) for mask in ("m", "t.zeros(4, 4).where(m, -inf)")]
     lines += ["f.scaled_dot_product_attention(x, x, x, m.t())", "(x / 0 * m).sign()"]
+    lines += ["f.max_pool2d(x.where(m, t.nan), 2, return_indices=True)[1]"]
     lines += ["f.interpolate(x.where(m, inf), (7, 7), mode='bilinear', align_corners=True)"]
     lines += [
         f"f.grid_sample({image}, {grid}, '{mode}', '{padding}', {mode == 'bicubic'})"

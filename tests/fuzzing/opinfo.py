@@ -15,7 +15,7 @@ import math
 import random
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch.utils import _pytree as pytree
@@ -37,6 +37,9 @@ UNSPECIFIED = dict.fromkeys(
     ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
     "the elements are not initialised",
 )
+# Their kernels multiply out (x - mean) scale, so an infinite scale gives NaN where the definition
+# gives infinity. Only x gets special values there.
+MULTIPLIED_OUT = "batch_norm", "instance_norm", "group_norm"
 
 
 @dataclass
@@ -99,6 +102,12 @@ def with_edges(x, chance):
     return torch.tensor(values, dtype=x.dtype).view(x.shape)
 
 
+def topk(x, k, dim=-1, largest=True, *_, **__):
+    """PyTorch does not say which of equal elements it takes, so indices count by what they name."""
+    values, indices = torch.topk(x, k, dim, largest)
+    return values, x.gather(dim, indices)
+
+
 def cases_of(op, count, chance):
     """About `count` of them, in as many types, or all if that is None."""
     name = f"{op.name}.{op.variant_test_name}".strip(".")
@@ -108,7 +117,12 @@ def cases_of(op, count, chance):
         return samples if count is None else chance.sample(samples, min(number, len(samples)))
 
     def case(sample, kind):
-        return Case(name, op.op, (sample.input, sample.args, sample.kwargs), kind)
+        return Case(
+            name,
+            topk if name == "topk" else op.op,
+            (sample.input, sample.args, sample.kwargs),
+            kind,
+        )
 
     dtypes = some(dtypes, count)
     for dtype in dtypes:
@@ -118,7 +132,7 @@ def cases_of(op, count, chance):
             plain, edgy = case(sample, "plain"), case(sample, "edges")
             yield from some([plain, edgy], 1)
     if op.error_inputs_func:
-        for error in some(list(op.error_inputs("cpu")), (count or 0) // 4):
+        for error in some(list(op.error_inputs("cpu")), math.ceil((count or 1) / 4)):
             yield case(error.sample_input, "error")
 
 
@@ -137,13 +151,16 @@ def prepared(case, chance):
         if not (coverage.is_ours and tensors):
             return False
         first = tensors[0]
+        share = 0 if any(name in case.name for name in MULTIPLIED_OUT) else 0.5
 
         def changed(x):
             is_operand = x.dtype == first.dtype and (
                 x.is_floating_point() or x.shape == first.shape
             )
             return (
-                with_edges(x, chance) if x is first or (is_operand and chance.random() < 0.5) else x
+                with_edges(x, chance)
+                if x is first or (is_operand and chance.random() < share)
+                else x
             )
 
         case.arguments = pytree.tree_map_only(torch.Tensor, changed, case.arguments)
@@ -218,6 +235,13 @@ def mismatches(ours, theirs):
     return ~torch.isclose(a, b, relative, relative * scale, equal_nan=True)
 
 
+def in_f64(case):
+    first, args, kwargs = case.arguments
+    if (kwargs.get("dtype") or torch.bool).is_floating_point:
+        case = replace(case, arguments=(first, args, kwargs | {"dtype": torch.float64}))
+    return case.call(x.double() if x.is_floating_point() else x for x in copies(case.tensors))
+
+
 def difference(case, results, inputs, way):
     """Where eager PyTorch rounds more often than we do, its results in f64 count too."""
     if isinstance(case.expected, Exception):
@@ -227,9 +251,7 @@ def difference(case, results, inputs, way):
             return f"result {n} is {ours.dtype}{list(ours.shape)}, not {theirs.dtype}{list(theirs.shape)}"
         if (wrong := mismatches(ours, theirs)).any() and theirs.is_floating_point():
             with contextlib.suppress(RuntimeError):
-                exact = case.call(
-                    x.double() if x.is_floating_point() else x for x in copies(case.tensors)
-                )
+                exact = in_f64(case)
                 wrong &= mismatches(ours, exact[n].to(theirs.dtype))
         if wrong.any():
             return f"result {n} has {ours[wrong][:3].tolist()} for {theirs[wrong][:3].tolist()}"

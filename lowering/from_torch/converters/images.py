@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.creation import Iota
 from ....dialects.ccuo.operators.pooling import MaxPool
 from ....dialects.ccuo.windows import Window
 from ..call import Call, Results, converts
@@ -66,7 +68,12 @@ def max_pool(
     window = _window(rank, kernel, strides, pads, ceil)
     contract = MaxPool(**window, dilations=_each(dilations, rank), indices=1 in call.wanted)
     y, *indices = call.graph.apply_all(contract, [x])
-    return [y, *(each % math.prod(x.shape[2:]) for each in indices)]
+    pixels = math.prod(x.shape[2:])
+    if indices and x.element.is_float:  # Of several NaNs, PyTorch names the last.
+        positions = call.graph.apply(Iota((pixels,))).reshape(x.shape[2:])
+        last = x.op("isnan").where(positions, -1).apply(replace(contract, indices=False))
+        indices = [y.op("isnan").where(last.cast(indices[0].element), indices[0])]
+    return [y, *(each % pixels for each in indices)]
 
 
 @converts("avg_pool2d", "avg_pool3d")

@@ -87,7 +87,7 @@ class _Axis:
         end = np.minimum(
             ((centres + radius).astype(np.float64) + 0.5).astype(np.int64), self.extent
         )
-        near: Array = first + np.arange(2 * math.ceil(radius) + 1)[:, None]
+        near = cast(Array, first + np.arange(2 * math.ceil(radius) + 1)[:, None])
         distance = np.abs(near - centres + 0.5) / width
         weights = cubic_weight(distance, -0.5) if cubic else np.maximum(1 - distance, 0)
         weights = cast(Array, weights * (near < end))
