@@ -74,7 +74,7 @@ AT_ELEVEN = """(float[n] x) => (float[n] y) <int64[1] odd={11}> { n = Shape(x)  
     k = Cast<to=1>(c)  y = Add(x, k) }"""
 FRACTION = """({type}[n] x) => (float[1] y) <{type} low={{{low}}}, {type} high={{{high}}}> {{
     a = Greater(x, low)  b = Less(x, high)  c = And(a, b)  f = Cast<to=1>(c)  y = ReduceMean(f) }}"""
-RARE_ROW = f"""(int64[n] x) => (float[1] y) <float[40] t={{0, {"1, " * 36} -1, 1, 1}}> {{
+RARE_ROW = f"""(int64[n] x) => (float[1] y) <float[4000] t={{0, {"1, " * 3996} -1, 1, 1}}> {{
     e = Gather(t, x)  y = ReduceMax(e) }}"""
 INDEXED = "(int64[n] x) => (float[n] y) <float[2] t={1, 2}> { y = Gather(t, x) }"
 
@@ -95,7 +95,7 @@ INDEXED = "(int64[n] x) => (float[n] y) <float[2] t={1, 2}> { y = Gather(t, x) }
         (AT_ELEVEN, 0, "padding n from 11 to 16 changes output 'y'"),
         (FRACTION.format(type="int64", low=99, high=101), 0, "changes output 'y'"),
         (FRACTION.format(type="float", low=36, high=38), 0, "changes output 'y'"),
-        (RARE_ROW, 0, "changes output 'y'"),
+        pytest.param(RARE_ROW, 0, "changes output 'y'", id="one rare row"),
         (INDEXED, 2, "fails at .*'make_y': index 2 is out of range"),
         ("(float[n] x) => (int64[1, m] y) { y = NonZero(x) }", 1, "cannot be padded"),
     ],
