@@ -44,7 +44,8 @@ def _thresholds(graph: func.FuncOp, argument: BlockArgument) -> set[float]:
 def _extreme_rows(argument: BlockArgument) -> Iterator[int]:
     """Those with the least and the greatest element of each table that it indexes."""
     for use in argument.uses:
-        if isinstance(op := use.operation, OperatorOp) and isinstance(op.contract, Gather):
-            if (table := known_array(op.operands[0])) is not None and table.size:
-                for position in (table.argmin(), table.argmax()):
-                    yield int(np.unravel_index(position, table.shape)[op.contract.axis])
+        if not (isinstance(op := use.operation, OperatorOp) and isinstance(op.contract, Gather)):
+            continue
+        if (table := known_array(op.operands[0])) is not None and table.size:
+            for position in (table.argmin(), table.argmax()):
+                yield int(np.unravel_index(position, table.shape)[op.contract.axis])
