@@ -15,6 +15,7 @@ from tegula.support.elements import Element, TensorSpec
 PLUMBING = {
     "tegula.support.elements": "element types; test_narrow_types.py holds native code to them",
     "tegula.support.frozen": "makes an instance of a contract",
+    "tegula.support.lazy": "keeps the value of a property",
     "tegula.dialects.ccuo.ops": "finds an operator by its name",
     "tegula.dialects.ccuo.requirements": "only refuses",
     "tegula.dialects.ccuo.tolerance:working_type": "an element type",
