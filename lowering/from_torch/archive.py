@@ -8,7 +8,6 @@ only the graph and raw tensors reach PyTorch, and only after all their text has 
 import ast
 import io
 import json
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -26,6 +25,7 @@ from torch.utils import _pytree
 from ...support.errors import TegulaError
 from ...support.files import read_bytes
 from .guards import Guards
+from .logs import quietly
 from .trees import Tree
 
 ALLOW_PICKLE = "TEGULA_ALLOW_PICKLE"
@@ -64,20 +64,18 @@ class Exported:
 
 
 def load(path: Path) -> Exported:
-    data, log = io.BytesIO(read_bytes(path)), logging.getLogger("torch.export")
-    was_disabled, log.disabled = log.disabled, True  # It logs a traceback for a bad file.
+    data = io.BytesIO(read_bytes(path))
     try:
-        if os.environ.get(ALLOW_PICKLE) == "1":
-            return Exported.of(torch.export.load(data))
-        return _read(PT2ArchiveReader(data))
+        with quietly():
+            if os.environ.get(ALLOW_PICKLE) == "1":
+                return Exported.of(torch.export.load(data))
+            return _read(PT2ArchiveReader(data))
     except TegulaError as error:
         raise error.at(str(path)) from None
     except Exception as error:  # Which it is depends on where the file goes wrong.
         cause = str(error.__context__ or error).partition("\n")[0]
         message = f"PyTorch cannot read this as an exported program: {cause}"
         raise TegulaError(message, str(path)) from None
-    finally:
-        log.disabled = was_disabled
 
 
 def _refusal(what: str) -> TegulaError:

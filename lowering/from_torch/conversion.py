@@ -25,6 +25,7 @@ from . import converters
 from .call import CONVERTERS as CONVERTERS
 from .call import Call
 from .casting import cast_as_pytorch
+from .logs import quietly
 from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified
 from .schemas import NAMESPACE, instance_of, operands_of
 from .tensors import dtype_of, spec_of
@@ -92,7 +93,7 @@ class Conversion(Function):
 
         given: Any = map_arg((node.args, node.kwargs), self.values.__getitem__)
         try:
-            with self._fakes:
+            with self._fakes, quietly():
                 args, kwargs = map_aggregate(given, fake)
                 return cast(Any, node.target)(*args, **kwargs)
         except (RuntimeError, ArithmeticError, IndexError, ValueError, AssertionError) as error:

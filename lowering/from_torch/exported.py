@@ -31,6 +31,7 @@ from .conversion import Conversion
 from .coverage import drop_type_checks, summary, unsupported
 from .decompositions import decompositions, keeping_operators_whole
 from .dimensions import Dimensions
+from .logs import quietly
 from .nodes import is_assertion, qualified
 from .storage import reads_outside_inputs
 from .tensors import dtype_of, snapshot_of, spec_of, tensor_of
@@ -166,7 +167,7 @@ class ExportedModel:
                 return fx.Interpreter(module).run(*arguments)
 
         try:
-            with keeping_operators_whole(), preserve_node_meta():
+            with keeping_operators_whole(), quietly(), preserve_node_meta():
                 return torch.export.export(Static(), tuple(map(_zeros, specs)))
         except Exception as error:
             cause = str(error).partition("\n")[0]
@@ -182,7 +183,7 @@ def _decomposed(program: ExportedProgram, name: str) -> ExportedProgram:
         with warnings.catch_warnings(), torch.autocast("cpu", enabled=False):
             warnings.simplefilter("ignore", FutureWarning)  # PyTorch uses what it has deprecated.
             _forget_derived_ranges(program)
-            with keeping_operators_whole():
+            with keeping_operators_whole(), quietly():
                 return cast(Any, program).run_decompositions(decompositions())
     except Exception as error:
         raise crash("PyTorch's decomposition", error).at(name) from error

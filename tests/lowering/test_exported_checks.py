@@ -3,8 +3,10 @@
 import collections
 import dataclasses
 import json
+import logging
 import pickle
 import zipfile
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +114,22 @@ def test_what_a_decomposition_assumes_does_not_bind_the_program(tmp_path):
         model = tegula.compile(source, target="reference")
         for size in (9, 3, 1, 0):
             assert run(model, size) == [program.module()(torch.ones(size)).tolist()]
+
+
+def test_a_size_that_an_operator_cannot_take_is_one_error(capfd):
+    import torch
+
+    def forward(self, x):
+        return x.argmax(0), x.amax(0)
+
+    program = exported(forward, torch.ones(4), dims=({0: torch.export.Dim.AUTO},))
+    logger, records = logging.getLogger("torch._subclasses.fake_tensor"), BufferingHandler(100)
+    logger.addHandler(records)
+    with pytest.raises(TegulaError, match="cannot take these sizes"):
+        tegula.read(program, dims={"x.0": 0})
+    logger.removeHandler(records)
+    assert not records.buffer
+    assert not capfd.readouterr().err
 
 
 @dataclasses.dataclass
