@@ -32,7 +32,9 @@ _INT8_STEPS, _INT4_STEPS = 127, 15
 _TOP_BIT = 0x80
 _CALIBRATED_STEPS = 254  # The last code stands for infinity and NaN.
 _TRUNCATED_BINADES = 3  # Masks are a type's lowest number, or a half or a quarter of it.
-LARGEST_WEIGHT = 2.0**96  # Any sum of i32 times the scale of such a weight is finite.
+_LARGEST_WEIGHT = 2.0**96  # Any sum of i32 times the scale of such a weight is finite.
+_LEAST_MASK = 2.0**13  # The smallest mask in common use is BERT's -10,000.
+_ROUNDING_OF_SUMS = 2.0**-7  # Fractions that were stored in bf16 add up to 1 within this.
 
 
 @dataclass(frozen=True)
@@ -104,10 +106,27 @@ def _rewritten(op: OperatorOp, contract: Contract, operands: Sequence[Tensor]) -
     return [y.cast(spec_of(old).element) for y, old in zip(results, op.results, strict=True)]
 
 
-def has_huge_weight(layer: Layer) -> bool:
-    """Such as a mask, beside which all other weights would get the code of 0."""
+def obstacle_to_integers(layer: Layer) -> str | None:
+    """Why a layer is better left out of int8 and int4: it holds a mask, or may pass one on."""
     weight = convert(layer.weight, F32)
-    return LARGEST_WEIGHT < max(float(weight.max()), -float(weight.min())) < math.inf
+    least, greatest = float(weight.min()), float(weight.max())
+    peak = max(greatest, -least)
+    if not math.isfinite(peak):
+        return None  # It is refused later.
+    if peak > _LARGEST_WEIGHT:
+        return f"a weight is above {_LARGEST_WEIGHT:.1e}"
+    if peak >= _LEAST_MASK and _dwarfs_the_rest(peak, np.abs(weight)):
+        return f"beside a weight of {peak:.1e}, such as a mask, the others would round to 0"
+    if least >= 0 and layer.op.CONTRACT is not Gather:
+        sums = weight.sum(_summed_axes(layer, layer.weight_position), np.float64)
+        if math.isclose(sums.max(), 1, rel_tol=_ROUNDING_OF_SUMS):
+            return "it only selects or averages, so rounding could make a mask infinite"
+    return None
+
+
+def _dwarfs_the_rest(peak: float, magnitudes: Array) -> bool:
+    rest = magnitudes.max(where=magnitudes < peak / 2**_TRUNCATED_BINADES, initial=0)
+    return float(rest) < peak / _INT8_STEPS / 2
 
 
 def _finite_weight(layer: Layer) -> Array:

@@ -159,7 +159,8 @@ class LowerPrecision(ModulePass):
                 continue
             if not _matches(pattern, names):
                 hint = suggestion(pattern, sorted(names | of_layers))
-                raise TegulaError(f"the override '{pattern}' matches no operator or node{hint}")
+                message = f"the override '{pattern}' matches no operator or node{hint}"
+                raise TegulaError(message, notes=_examples(layers))
             if precision != KEEP:
                 note = "a layer is a matmul or a convolution with a weight, or a large table"
                 message = (
@@ -175,9 +176,8 @@ class LowerPrecision(ModulePass):
         if precision in ("bf16", AUTO):
             choice = Choice(op, "bf16", partial(narrowing.in_bf16, layer), precision == AUTO)
             return None if op.operand_specs[0].element == BF16 else choice
-        if narrowing.has_huge_weight(layer):
-            largest = f"{narrowing.LARGEST_WEIGHT:.1e}"
-            explain(op, f"this {op.CONTRACT.name} keeps its precision: a weight is above {largest}")
+        if obstacle := narrowing.obstacle_to_integers(layer):
+            explain(op, f"this {op.CONTRACT.name} keeps its precision: {obstacle}")
             return None
         if precision == "int4" and narrowing.is_projection(layer):
             write = partial(narrowing.in_int4, layer, group_size=self.group_size)
@@ -199,6 +199,14 @@ class LowerPrecision(ModulePass):
             explain(layer.op, "this layer's activations are dynamic: its range holds only 0")
             bounds = None
         return Activations(method, bounds, is_on_npu or target_cpu(module).architecture == "arm64")
+
+
+def _examples(layers: Sequence[Layer]) -> list[str]:
+    """An importer may have chosen other kinds and names than the model's author knows."""
+    if not layers:
+        return []
+    kinds = ", ".join(sorted({kind for layer in layers for kind in layer.kinds}))
+    return [f"the layers have the kinds {kinds}, and names such as '{layers[0].name}'"]
 
 
 def _is_for_npu(module: ModuleOp) -> bool:

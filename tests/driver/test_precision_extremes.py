@@ -177,3 +177,34 @@ def test_a_sum_too_long_for_i32_is_right():
 
     x = np.ones((5, 70_000), np.float32)
     assert_close(*run(compiled(write, [x], "dynamic"), x), np.full((5, 2), 70_000), 1e-3)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("element", [np.float32, np.float16])
+def test_a_mask_stays_finite_through_weights_that_select_or_average(element, way):
+    picks = np.eye(8, dtype=element)[::-1]
+    blend = (0.7 * np.eye(8) + 0.299 * np.eye(8, k=1)).astype(element)
+
+    def write(mask):
+        images = mask.reshape((1, 8, 8))
+        return [mask @ picks, mask @ blend, images.op("conv", picks[..., None])]
+
+    mask = np.where(np.tri(8), 0, np.finfo(element).min).astype(element)
+    outputs = run(compiled(write, [mask], way), mask)
+    for actual, expected in zip(outputs, exact(write, mask), strict=True):
+        assert np.isfinite(expected).all()
+        assert_close(actual, expected, 0.01)
+
+
+@pytest.mark.parametrize("way", ["dynamic", "int4"])
+@pytest.mark.parametrize("mask", [np.float32(-1e4), np.float32(-1e9), np.float16(-65504)])
+def test_a_small_mask_does_not_erase_the_weights_beside_it(mask, way, monkeypatch):
+    monkeypatch.setattr(layers, "LEAST_TABLE", 10)
+    biases = np.where(np.tri(8), normal(8, 8), mask).astype(mask.dtype)
+
+    def write(ids, one_hot):
+        return [ids.graph.constant(biases).op("gather", ids, axis=0), one_hot @ biases]
+
+    inputs = np.arange(8), np.eye(8, dtype=mask.dtype)
+    for actual in run(compiled(write, inputs, way), *inputs):
+        np.testing.assert_allclose(actual, biases, atol=0.05)
