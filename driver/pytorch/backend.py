@@ -152,8 +152,9 @@ def _partitioned(
     runners: list[FragmentRunner] = []
 
     def runner(fragment: Fragment) -> FragmentRunner:
-        runners.append(FragmentRunner(fragment, weights, options, trusting=trusting))
-        return runners[-1]
+        made = FragmentRunner(fragment, weights, options, trusting=trusting, is_first=not runners)
+        runners.append(made)
+        return made
 
     whole = partitioned(module, lacking, runner)
     _graphs[whole] = _Facts(list(lacking.values()), runners)

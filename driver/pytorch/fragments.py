@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import fx
+from xdsl.dialects.builtin import StringAttr
 
 from ...backends.runtime.model import MAX_ON_DEMAND, Model
 from ...lowering.from_torch.conversion import Conversion
@@ -16,6 +17,7 @@ from ...lowering.from_torch.partition import Fragment
 from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
 from ...support.arrays import raw_bytes
 from ...support.locks import OnDemand, new_lock
+from ...support.programs import PART
 from ..compiler import compile
 
 FILE = "<torch.compile>"
@@ -62,8 +64,10 @@ class FragmentRunner(torch.nn.Module):
         options: Mapping[str, Any],
         *,
         trusting: bool,
+        is_first: bool,
     ) -> None:
         super().__init__()
+        self._part = "first" if is_first else "later"
         self._fragment, self._options, self._trusting = fragment, options, trusting
         self._weights: dict[fx.Node, _Weight | None] = {
             node: None for node in fragment.inputs if node in weights
@@ -122,7 +126,10 @@ class FragmentRunner(torch.nn.Module):
         _log.info("compiling a graph of PyTorch for %s", ", ".join(inputs))
         conversion.convert(self._fragment.nodes)
         outputs = {node.name: values[node] for node in self._fragment.outputs}
-        return compile(conversion.module(outputs), **self._options)
+        module = conversion.module(outputs)
+        # Even a graph's only fragment may be one of many, since Dynamo breaks models into graphs.
+        module.attributes[PART] = StringAttr(self._part)
+        return compile(module, **self._options)
 
 
 class _Layout:

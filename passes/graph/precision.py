@@ -120,7 +120,7 @@ class LowerPrecision(ModulePass):
             if (part := get_text(module, PART)) is None:
                 raise
             if part == "first":  # The others are not known until a run comes to them.
-                remark(module, f"in the first part of this model, {error.message}")
+                remark(module, f"in this part of the model, {error.message}")
         return [*filter(None, (self._choice(module, layer) for layer in layers)), *others]
 
     def _overrides(self) -> list[tuple[str, str]]:

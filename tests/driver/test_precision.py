@@ -155,6 +155,7 @@ X = {"x": normal(3, 48)}
 REFUSALS = {
     "unknown precision 'int9'": lambda: Precision("int8", overrides={"gemm": "int9"}),
     "'make_upp' matches no operator or node; did you mean 'make_up'": lambda: Precision("int8", overrides={"make_upp": "keep"}),
+    "the layers have the kinds .*matmul.*, and names such as": lambda: Precision("int8", overrides={"dense": "keep"}),
     "'tanh' matches no layer, so nothing can be int8": lambda: Precision("bf16", overrides={"tanh": "int8"}),
     "overrides must map": lambda: Precision("int8", overrides=["gemm"]),
     "must be a string, but is int": lambda: Precision(8),

@@ -242,6 +242,23 @@ def test_the_forward_pass_runs_with_gradients_on_and_the_backward_pass_refuses(t
             (y.relu_() + model(x)).sum().backward()
 
 
+@pytest.mark.parametrize("gap", ["graph break", "unsupported operator"])
+def test_an_override_need_not_match_in_every_part(torch, compiled, gap, capsys):
+    conv, linear, x = torch.nn.Conv1d(4, 4, 3), torch.nn.Linear(6, 6), torch.randn(2, 4, 8)
+
+    def model(x):
+        h = linear(x[..., :6])
+        if gap == "graph break":
+            torch._dynamo.graph_break()
+        return h, conv(x if gap == "graph break" else torch.fft.fft(h).real)
+
+    precision = tegula.Precision("int8", overrides={"conv": "keep"})
+    h, y = compiled(model, precision=precision)(x)
+    assert 1e-4 < (h - linear(x[..., :6])).abs().max() < 0.05
+    torch.testing.assert_close(y, conv(x if gap == "graph break" else torch.fft.fft(h).real))
+    assert "in this part of the model, the override 'conv' matches no" in capsys.readouterr().err
+
+
 def test_options(torch, compiled):
     model, x = torch.nn.Linear(64, 64), torch.randn(8, 64)
     error = (compiled(model, precision="int8")(x) - model(x)).abs().max()
