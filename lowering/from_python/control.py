@@ -167,12 +167,15 @@ def when(condition: Any) -> Generator[None]:
     """Within it, elements are stored, and must be in range, only where `condition` holds."""
     if (mask := astype(condition, BOOL)).shape:
         raise TegulaError(f"kernel.when takes one condition, not {mask.shape}; use np.where")
-    if jump := frames.jump_out_of_with():
-        message = f"a '{jump}' within kernel.when would happen whatever the condition is"
-        raise TegulaError(message, notes=["put what it skips under the opposite condition"])
+    entries = frames.offsets()
     before, scope = Snapshot(), Scope("the kernel.when that it was made in", _CHOOSE)
     with state().masking(mask.at(())), state().entering(scope):
         yield
+    if frames.is_jumping_out_of_with(entries):
+        raise TegulaError(
+            "a return, break or continue leaves this kernel.when, whatever the condition is",
+            notes=["put what it skips under the opposite condition"],
+        )
     if variable := Snapshot().escaping_since(before):
         message = f"this kernel.when changes the Python variable '{variable}'"
         raise TegulaError(f"{message}, whatever the condition is", notes=[_CHOOSE])

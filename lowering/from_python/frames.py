@@ -1,29 +1,22 @@
 """Questions about the Python code that is being traced, answered from its frames."""
 
-import ast
-import dis
-import functools
+import gc
 import inspect
-import linecache
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
-from types import CodeType, FrameType
+from types import FrameType, GeneratorType
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr, UnknownLoc
 
 from ...support.errors import PACKAGES
+from . import bytecode
 
 _ROOT = Path(__file__).parents[2]
 _NOT_THE_USERS = (*(str(_ROOT / name) for name in PACKAGES), str(Path(np.__file__).parent))
 _TRACER = str(Path(__file__).with_name("tracing.py"))
-
-# Prefixes of the names of CPython's instructions.
-_ENDS_OF_BLOCKS = "RETURN_", "RAISE_", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD"
-_WRITES = "STORE_FAST", "STORE_DEREF", "DELETE_FAST", "DELETE_DEREF"
-_LOOP_EPILOGUE = "JUMP_", "EXTENDED_ARG", "END_FOR", "POP_TOP", "POP_ITER"
-_COLLECTING = "LIST_APPEND", "SET_ADD", "MAP_ADD"
 
 
 def is_users(file: str) -> bool:
@@ -53,91 +46,53 @@ def users_location() -> LocationAttr:
     return FileLineColLoc(file, IntAttr(frame.f_lineno), IntAttr((column or 0) + 1))
 
 
-@functools.lru_cache
-def _instructions(code: CodeType) -> list[dis.Instruction]:
-    return list(dis.get_instructions(code))
-
-
-def _position(code: CodeType, offset: int) -> int:
-    """Of the instruction that this byte belongs to."""
-    return sum(instruction.offset <= offset for instruction in _instructions(code)) - 1
-
-
-def _running(frame: FrameType) -> dis.Instruction:
-    return _instructions(frame.f_code)[_position(frame.f_code, frame.f_lasti)]
-
-
-def is_live(frame: FrameType, name: str) -> bool:
-    """Whether the frame may read this variable before it assigns to it again."""
-    code = frame.f_code
-    if name not in (*code.co_varnames, *code.co_cellvars):
-        return True
-    waiting, seen = [_position(code, frame.f_lasti)], set[int]()
-    while waiting:
-        if (position := waiting.pop()) in seen:
-            continue
-        seen.add(position)
-        instruction = _instructions(code)[position]
-        if instruction.opcode in (*dis.haslocal, *dis.hasfree):
-            # Since Python 3.13, one instruction may stand for two, as STORE_FAST_LOAD_FAST does.
-            is_pair = instruction.opname.count("FAST") == 2
-            names: tuple[str, ...] = instruction.argval if is_pair else (instruction.argval,)
-            if name in names:
-                is_read = name != names[0] and "LOAD" in instruction.opname
-                if is_read or not instruction.opname.startswith(_WRITES):
-                    return True
-                continue
-        if instruction.opcode in dis.hasjrel:
-            waiting.append(_position(code, instruction.argval))
-        if not instruction.opname.startswith(_ENDS_OF_BLOCKS):
-            waiting.append(position + 1)
-    return False
+def _running(frame: FrameType) -> str:
+    return bytecode.instruction_at(frame.f_code, frame.f_lasti).opname
 
 
 def is_starting_a_loop() -> bool:
     """Whether `for` or `yield from` asks for an iterator, rather than a function such as `zip`."""
     frame = next(users_frames(), None)
-    return not frame or _running(frame).opname in ("GET_ITER", "GET_YIELD_FROM_ITER", "FOR_ITER")
+    return not frame or _running(frame) in ("GET_ITER", "GET_YIELD_FROM_ITER", "FOR_ITER")
 
 
 def is_in_for_statement() -> bool:
-    """Whether one asks for the next item, perhaps through generators. A comprehension is none."""
-    plain = (x for x in users_frames() if not x.f_code.co_flags & inspect.CO_GENERATOR)
-    if (frame := next(plain, None)) is None:
-        return True
-    if (running := _running(frame)).opname != "FOR_ITER":
-        return False
-    body = _instructions(frame.f_code)[: _position(frame.f_code, running.argval)]
-    last = next(x for x in reversed(body) if not x.opname.startswith(_LOOP_EPILOGUE))
-    return last.opname not in _COLLECTING
+    """Whether one asks for the next item, directly or through nothing but generators."""
+    generators: list[FrameType] = []
+    for frame in users_frames():
+        if _running(frame) not in ("SEND", "RESUME"):  # Those of `yield from`.
+            if (body := bytecode.for_body(frame.f_code, frame.f_lasti)) is None:
+                return False
+            if "YIELD_VALUE" not in body:
+                break
+        generators.append(frame)
+    return not (generators and _is_any_wrapped(generators))
 
 
-def jump_out_of_with() -> str | None:
-    """The `return`, `break` or `continue` in the `with` that starts, if its source is known."""
-    if (frame := next(users_frames(), None)) is None:
-        return None
-    source = "".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals))
-    return _jumps_by_line(source).get(frame.f_lineno)
+def _is_any_wrapped(generators: list[FrameType]) -> bool:
+    """Whether an iterator such as `zip` holds one of them.
+
+    It has no frame, and need not be in a variable, so only the garbage collector can find it.
+    """
+    held: list[Any] = [x for x in gc.get_referrers(*generators) if type(x) is GeneratorType]
+    held = [generator for generator in held if generator.gi_frame in generators]
+    holders = gc.get_referrers(*held)
+    tuples: list[Any] = [x for x in holders if type(x) is tuple]  # As `zip` and `map` keep theirs.
+    if tuples:
+        holders += gc.get_referrers(*tuples)
+    harmless = GeneratorType, chain, type(iter(()))
+    return any(isinstance(x, Iterator) and not isinstance(x, harmless) for x in holders)
 
 
-@functools.lru_cache(maxsize=8)
-def _jumps_by_line(source: str) -> dict[int, str]:
-    try:
-        statements = [x for x in ast.walk(ast.parse(source)) if isinstance(x, ast.With)]
-    except SyntaxError:  # The file has been edited since it was imported.
-        return {}
-    return {
-        line: jump
-        for statement in statements
-        for jump in _jumps_out_of(statement, (ast.Return, ast.Break, ast.Continue))
-        for line in range(statement.lineno, max(statement.body[0].lineno, statement.lineno + 1))
-    }
+def offsets() -> dict[FrameType, int]:
+    """Where each of the user's frames is in its bytecode."""
+    return {frame: frame.f_lasti for frame in users_frames()}
 
 
-def _jumps_out_of(node: ast.AST, kinds: tuple[type[ast.stmt], ...]) -> Iterator[str]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, kinds):
-            yield type(child).__name__.lower()
-        elif not isinstance(child, ast.expr | ast.FunctionDef):
-            is_loop = isinstance(child, ast.For | ast.While)
-            yield from _jumps_out_of(child, (ast.Return,) if is_loop else kinds)
+def is_jumping_out_of_with(entries: Mapping[FrameType, int]) -> bool:
+    """Whether `return`, `break` or `continue` ends the `with` that began at these offsets."""
+    return any(
+        bytecode.jumps_out_of_with(frame.f_code, entries[frame], offset)
+        for frame, offset in offsets().items()
+        if entries.get(frame, offset) != offset
+    )

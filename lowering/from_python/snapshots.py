@@ -16,7 +16,8 @@ import numpy as np
 
 from ...support.elements import TensorSpec
 from .arrays import Array
-from .frames import is_live, users_frames
+from .bytecode import is_live
+from .frames import users_frames
 
 _Variable: TypeAlias = tuple[FrameType, str]
 _UNBOUND = object()
@@ -50,7 +51,7 @@ class Snapshot:
         for (frame, name), old, new in self._changes(earlier):
             is_new = old == [_UNBOUND]
             is_guarded = len(old) == len(new) and all(map(_is_same_or_unusable, old, new))
-            if not (is_new or is_guarded) and is_live(frame, name):
+            if not (is_new or is_guarded) and is_live(frame.f_code, frame.f_lasti, name):
                 return name
         return None
 
@@ -69,7 +70,22 @@ def _is_same_or_unusable(old: Hashable, new: Hashable) -> bool:
 
 
 def _variables(frame: FrameType) -> dict[str, Any]:
-    return _globals(frame.f_code, frame.f_globals) | dict(frame.f_locals)
+    named = _globals(frame.f_code, frame.f_globals) | dict(frame.f_locals)
+    return named | _library_members(frame.f_code, named)
+
+
+def _library_members(code: CodeType, named: Mapping[str, Any]) -> dict[str, Any]:
+    """What the code may take from libraries, as `np.random.rand`, which has a generator's state."""
+    found: dict[str, Any] = {}
+    waiting, seen = list(named.items()), {"sys"}  # Printing changes `sys.stdout`, to no effect.
+    while waiting:
+        path, value = waiting.pop()
+        if not isinstance(value, ModuleType):
+            found[path] = value
+        elif value.__name__ not in seen and not _is_own(value.__name__):
+            seen.add(value.__name__)
+            waiting += [(f"{path}.{name}", x) for name, x in _globals(code, vars(value)).items()]
+    return {path: value for path, value in found.items() if path not in named}
 
 
 def _globals(code: CodeType, namespace: Mapping[str, Any]) -> dict[str, Any]:
@@ -121,6 +137,7 @@ def _parts(value: Any) -> tuple[Hashable, Iterable[object]]:
         return kind, [_UNBOUND]
     if isinstance(value, FunctionType):
         used = _globals(value.__code__, value.__globals__) if _is_own(value.__module__) else {}
+        used |= _library_members(value.__code__, used)
         held = value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value), used
         return value.__code__, held
     if isinstance(value, type | ModuleType):

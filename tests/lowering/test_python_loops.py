@@ -1,6 +1,7 @@
 """A traced function gives what it gives on NumPy arrays with `range` for its loops, or is refused."""
 
 import collections
+import contextlib
 import itertools
 import logging
 import random
@@ -28,6 +29,7 @@ PLAIN = SimpleNamespace(
 def function_of(body):
     """Of `x` and `y`, from lines that are separated by '|'. It may return anything or nothing."""
     scope = {"np": np, "collections": collections, "itertools": itertools, "logging": logging}
+    scope |= {"contextlib": contextlib, "kernel": kernel, "random": random}
     lines = "".join(f"\n {line}" for line in body.split("|"))
     exec(f"count = 0\nclass Box:\n n = 0\ndef f(loop, when, x, y):{lines}", scope)
     return scope["f"]
@@ -49,6 +51,7 @@ def traced(body, *arrays):
 
 FIVE, NONE = "for i in loop('i', 5):", "for i in loop('i', 0):"
 NEVER = "for _ in when(x[0] < 0):"
+OWN = f"def own():| {FIVE} yield i"
 CARRIED = {
     "expression": f"{FIVE} x = x * 2|return x",
     "updated expression": f"t = x * 0|{FIVE} t += x|return t",
@@ -77,6 +80,13 @@ CARRIED = {
     "first iteration": f"first = True|{FIVE}| y[i] = first| first = False",
     "enumerate": "for n, i in enumerate(loop('i', 5)): y[i] = n // 2",
     "zip": "for n, i in zip([1, 1, 2, 3, 4], loop('i', 5)): y[i] = n",
+    "zip of a generator": f"{OWN}|for n, i in zip([1, 1, 2, 3, 4], own()): y[i] = n",
+    "enumerate of a generator": f"{OWN}|for t in enumerate(own()):| y[t[1]] = t[0] // 2| del t",
+    "islice of a generator": f"{OWN}|for i in itertools.islice(own(), 3): y[i] = 1",
+    "zip in a generator": f"{OWN}|def g(): yield from zip([1, 1, 2], own())|for n, i in g(): y[i] = n",
+    "list in a generator": f"{OWN}|def g(): yield len(list(own()))|for n in g(): y[0] = n",
+    "NumPy's random numbers": f"{FIVE} y[i] = np.random.rand() < 0.999",
+    "random numbers of a helper": f"def g(): return random.random() < 0.999|{FIVE} y[i] = g()",
     "comprehension": "return sum([x for i in loop('i', 5)])",
     "generator expression": "y[0] = sum(1 for i in loop('i', 5))",
     "inner loop": f"step = 0|{FIVE}| n = 0| for j in loop('j', 4): n += step| y[i] = n // 2| n, step = 0, 1",
@@ -109,6 +119,8 @@ VALID = {
     "range used twice": "r = loop('i', 3)|for i in r: y[i] += 1|for i in r: y[i] += 1",
     "generator of rows": "def rows():| for i in loop('i', 2): yield y.reshape(2, 3)[i]|for row in rows(): row += x[:3]",
     "yield from": "def some():| yield from loop('i', 4)|for i in (j + 1 for j in some()): y[i] = i",
+    "chain of generators": f"{OWN}|for i in itertools.chain(own(), own()): y[i] += 1",
+    "whole loop in a generator": f"def g():| for n in range(2):|  {FIVE} y[i] += n|  yield n|a, b = g()",
     "logging": "log = logging.getLogger('kernels')|for _ in when(x[0] > 0):| log.debug('a')| y[0] = 1|log.debug('b')",
     "ravel copies": "t = y[::2].ravel()|t += 1|u = y[:4].ravel()|u += 2|return t.shape[0] + x",
     "take copies": "t = y.reshape(2, 3).take(0, 0)|t += 1|return t",
@@ -136,34 +148,42 @@ def test_a_program_gives_what_python_gives(body):
     assert outcome(made.interpret, X, -X) == outcome(made, X, -X) == plain_outcome(body, X, -X)
 
 
-def skipping(x):
-    for n in range(3):
-        with kernel.when(x[n] > 1):
-            continue
-        x[n] = 0
+BIG = "with kernel.when(x[k] > 1):"
+HELPER = f"@contextlib.contextmanager|def big(k):| {BIG} yield"
 
 
-def returning(x):
-    with kernel.when(x[0] > 1):
-        return x * 2
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"for k in range(3):| {BIG} continue| y[k] = 0",
+        f"for k in range(3):| {BIG} break",
+        f"k = 0|{BIG} return x * 2",
+        f"k = 0|{BIG} return 1|return 2",
+        f"def g(k):| {BIG} return| y[k] = 0|for i in loop('i', 3): g(i)",
+        "for k in range(3):| with kernel.when(x[0] > 0), kernel.when(x[k] > 1): continue| y[k] = 0",
+        f"{HELPER}|for k in range(3):| with big(k): continue| y[k] = 0",
+        "for k in range(3):| with contextlib.ExitStack() as stack:|  stack.enter_context(kernel.when(x[k] > 1))|  continue| y[k] = 0",
+        f"{NEVER} break|y[0] = 1",
+    ],
+)  # fmt: skip
+def test_a_jump_out_of_a_condition_is_refused_without_a_source_file(body):
+    with pytest.raises(TegulaError, match=r"leaves (this|a) kernel\.when"):
+        traced(f"{body}|y[5] = 1", X, X)
 
 
-def searching(x):
-    with kernel.when(x[0] > 0):
-        for n in range(3):
-            if n == 2:
-                break
-            x[n] = 0
-
-
-def test_a_jump_out_of_a_condition_is_refused():
-    for function, jump in ((skipping, "continue"), (returning, "return")):
-        with pytest.raises(TegulaError, match=f"a '{jump}' within kernel.when"):
-            kernel.trace(function, X)
-    with pytest.raises(TegulaError, match=r"leaves a kernel\.when early"):
-        traced(f"{NEVER} break|y[0] = 1", X, X)
-    kernel.trace(searching, X).interpret(x := X.copy())
-    assert x.tolist() == [0, 0, 3, 4, 5, 6]
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"for k in range(3):| {BIG}|  for n in range(3):|   y[k] = 0|   break",
+        f"for k in range(3):| {BIG}|  if len(x) < 2: return|  y[k] = 0",
+        f"for k in range(3):| {BIG}|  y[k] = 0|  continue",
+        f"def g(k):| {BIG} y[k] = 0| return k|for k in range(3): g(k)",
+        f"{HELPER}|for k in range(3):| with big(k): y[k] = 0",
+    ],
+)
+def test_a_jump_that_skips_nothing_after_a_condition_is_allowed(body):
+    traced(body, X, X).interpret(X, y := X.copy())
+    assert y.tolist() == [1, 0, 0, 4, 5, 6]
 
 
 @pytest.mark.parametrize(
