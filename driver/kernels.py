@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import logging
 import queue
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from ..lowering.from_python.elementwise import element_for
 from ..lowering.from_python.storing import checked_shape
 from ..passes.loop import schedule
 from ..passes.loop.advice import advice
+from ..passes.loop.marking import drop_unsafe_marks
 from ..passes.loop.primitive import Primitive, answers_to, kernels_called
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.arguments import checks_arguments
@@ -41,9 +43,13 @@ from .certification.standing import uncertified
 from .schedules import read_module, replayed, schedule_text, schedules_in
 from .tuning.store import with_tuned_parameters
 
+_log = logging.getLogger("tegula")
+
 
 def _lowered(function: func.FuncOp) -> func.FuncOp:
-    hoist_scratch(lowered := function.clone(), [])
+    for loop, message in drop_unsafe_marks(lowered := function.clone()):
+        _log.warning("%s: %s", place_of(loop), message)
+    hoist_scratch(lowered, [])
     return lowered
 
 

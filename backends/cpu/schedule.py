@@ -10,11 +10,12 @@ from xdsl.passes import ModulePass
 from ...dialects.task.ops import OPERATORS, ConstantOp, launches_by_callee
 from ...passes.loop.catalog import PARAMETERS, apply_users_recipe, users_recipes
 from ...passes.loop.generic import schedule_generically, schedule_the_rest
+from ...passes.loop.marking import drop_unsafe_marks
 from ...passes.loop.matmul_nest import matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
-from ...support.programs import DEVICE, target_cpu
+from ...support.programs import DEVICE, functions, target_cpu
 from ...support.records import get_record, get_text
 from ...support.watching import each_rewrite, remark
 from ..gate import HOST_GATE, refuses
@@ -81,12 +82,18 @@ def _own_schedule(
 class CpuSchedule(ModulePass):
     """Schedule the host's kernels: a matmul as a packed GEMM, any other in vectors and threads.
 
-    A schedule that a user has registered for an operator comes first.
+    A schedule that a user has registered for an operator comes first. Marks that a kernel has
+    already are kept, unless they cannot be proved safe.
     """
 
     name = "cpu-schedule"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            for loop, message in (
+                () if DEVICE in function.attributes else drop_unsafe_marks(function)
+            ):
+                remark(loop, message)
         on_host = [kernel for kernel in unscheduled_kernels(op) if DEVICE not in kernel.attributes]
         launches = launches_by_callee(op)
         for function in each_rewrite("schedule", on_host):

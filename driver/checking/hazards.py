@@ -8,9 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
-from ...dialects.tile.dependence import carried
 from ...dialects.tile.loops import ForOp
-from ...passes.loop.marking import vector_obstacle
+from ...passes.loop import marking
 from ...support.errors import TegulaError
 from ...support.locations import error_at
 from ...support.printer import to_text
@@ -28,17 +27,10 @@ def unsafe_marks(module: ModuleOp) -> Hazards:
     found: Hazards = {}
     for function in functions(module):
         for loop in ops_in(function, ForOp):
-            for mark, obstacle in _obstacles(loop):
+            for mark, obstacle in marking.unsafe_marks(loop):
                 message = f"the loop '{loop.label.data}' cannot run on {mark}: {obstacle}"
                 found[function.sym_name.data, loop.label.data, mark] = str(error_at(loop, message))
     return found
-
-
-def _obstacles(loop: ForOp) -> Iterator[tuple[str, str]]:
-    if loop.bind and (dependence := next(carried(loop), None)):
-        yield loop.bind.data, str(dependence)
-    if loop.lanes > 1 and (obstacle := vector_obstacle(loop, loop.lanes, reassociate=True)):
-        yield "vectors", obstacle
 
 
 class SimulatorHazards:

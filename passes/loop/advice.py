@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects.task.ops import kernels
-from ...dialects.tile.dependence import carried, describe_access, is_defined_in
+from ...dialects.tile.dependence import describe_access, is_defined_in
 from ...dialects.tile.footprint import footprint
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
@@ -22,7 +22,7 @@ from ...support.programs import target_cpu
 from ...support.rewriting import ops_in
 from ...support.units import size
 from ...support.watching import remark
-from .marking import vector_obstacle
+from .marking import unsafe_marks
 
 _INSTRUCTION_BYTES = 5  # About the mean in vector code, on x86-64 and on arm64.
 _POLYNOMIAL_INSTRUCTIONS = 20
@@ -38,11 +38,8 @@ def advice(kernel: func.FuncOp, cpu: Cpu) -> Advice:
 
 def _marks(loop: ForOp, cpu: Cpu) -> Advice:
     """Primitives prove their marks, but those that are written by hand may be wrong."""
-    name = loop.label.data
-    if loop.vector and (reason := vector_obstacle(loop, loop.lanes, reassociate=True)):
-        yield loop, f"'{name}' may give wrong results in vectors: {reason}"
-    if loop.bind and (race := next(carried(loop), None)):
-        yield loop, f"'{name}' may give wrong results on {loop.binding}: {race}"
+    for mark, reason in unsafe_marks(loop):
+        yield loop, f"'{loop.label.data}' may give wrong results on {mark}: {reason}"
 
 
 def _touched_bytes(loop: ForOp) -> dict[SSAValue, int]:

@@ -4,15 +4,17 @@ They mark the loop and leave its body scalar; code generation carries the marks 
 kernel stays as small and as readable as a plain one, and can still be analysed and rescheduled.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
+from xdsl.dialects.func import FuncOp
 
 from ...dialects.tile.dependence import carried
 from ...dialects.tile.instructions import Instruction, operands_of
 from ...dialects.tile.loops import BINDINGS, ForOp
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.errors import TegulaError, unknown
+from ...support.rewriting import ops_in
 from .editing import refusal
 
 MAX_LANES = 256
@@ -44,6 +46,25 @@ def vector_obstacle(loop: ForOp, lanes: int, *, reassociate: bool) -> str | None
         if not is_kept and dependence.distance[loop.label.data] < lanes:
             return f"{dependence}, within a vector of {lanes}"
     return None
+
+
+def unsafe_marks(loop: ForOp) -> Iterator[tuple[str, str]]:
+    """Those that the primitives would refuse, as `vectors` or a binding, each with the reason."""
+    if loop.bind and (dependence := next(carried(loop), None)):
+        yield loop.bind.data, str(dependence)
+    if loop.lanes > 1 and (obstacle := vector_obstacle(loop, loop.lanes, reassociate=True)):
+        yield "vectors", obstacle
+
+
+def drop_unsafe_marks(kernel: FuncOp) -> Iterator[tuple[ForOp, str]]:
+    """Marks in IR text have no proof. Gives each loop that loses one, with a message."""
+    for loop in ops_in(kernel, ForOp):
+        for mark, reason in list(unsafe_marks(loop)):
+            if mark == "vectors":
+                loop.vector = None
+            else:
+                loop.bind = None
+            yield loop, f"'{loop.label.data}' runs in order, and not on {mark}: {reason}"
 
 
 def vectorize(loop: ForOp, width: int | None = None, *, reassociate: bool = False) -> None:
