@@ -28,6 +28,9 @@ from .state import axis_names
 from .storing import copy, filled, intermediate
 
 _COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "max", "all": "min"}
+_MOST_TERMS_IN_F32 = (
+    1 << 16
+)  # A sum in order loses its small terms where NumPy's, by pairs, does not.
 
 
 def _reduced(
@@ -41,6 +44,9 @@ def _reduced(
     """Combine `term` over `extents` for each element. Axes that are not `kept` get no loop."""
     result, kept = intermediate(stem, spec), kept or (True,) * spec.rank
     name, element = result.buffer.value.name_hint, working_type(spec.element)
+    is_sum = combiner == "add" and (stem != "matmul" or not spec.rank)
+    if is_sum and element.is_float and math.prod(extents) > _MOST_TERMS_IN_F32:
+        element = F64
     names = axis_names(sum(kept) + len(extents), f"{name}.")
     outer_extents = [extent for extent, has_loop in zip(spec.shape, kept, strict=True) if has_loop]
     for outer in dsl.grid(names[: sum(kept)], outer_extents):

@@ -4,28 +4,12 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 
+from ...dialects.ccuo.operators.numbers import FloorDiv, Mod
 from ...dialects.tile.dsl import Scalar, constant
 from ...support.elements import BOOL, F64
 from ...support.errors import TegulaError
 
 MOST_MULTIPLICATIONS = 16  # A constant power up to this is multiplied out.
-
-
-def _rounds_down(a: Scalar, b: Scalar) -> Scalar:
-    """Whether a truncated integer quotient is above NumPy's, which rounds down."""
-    rest = a - a / b * b
-    return (rest != 0) & (b != 0) & ((rest < 0) != (b < 0))
-
-
-def _floor_divide(a: Scalar, b: Scalar) -> Scalar:
-    if a.element.is_float:
-        return (a / b).math("floor")
-    return a / b - _rounds_down(a, b).to(a.element)
-
-
-def _remainder(a: Scalar, b: Scalar) -> Scalar:
-    rest = a - _floor_divide(a, b) * b
-    return rest if a.element.is_float else (b == 0).select(0, rest)
 
 
 def _rounding(function: str) -> Callable[[Scalar], Scalar]:
@@ -68,8 +52,8 @@ _BINARY: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "subtract": Scalar.__sub__,
     "multiply": Scalar.__mul__,
     "divide": Scalar.__truediv__,
-    "floor_divide": _floor_divide,
-    "remainder": _remainder,
+    "floor_divide": lambda a, b: FloorDiv().scalar([a, b]),
+    "remainder": lambda a, b: Mod().scalar([a, b]),
     "power": _power,
     "maximum": lambda a, b: a.combine("max", b),
     "minimum": lambda a, b: a.combine("min", b),

@@ -208,3 +208,16 @@ def leaving(x):
 def test_what_a_trace_cannot_record_is_refused(function, message):
     with pytest.raises(TegulaError, match=message):
         kernel.trace(function, X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floor_division_and_remainder_of_floats_are_numpys(dtype):
+    a, b = np.array([[1, 1e10, -7.5, 5, 0.3], [0.1, 3, 2, -np.inf, 0.1]], dtype)
+    results = kernel.trace(lambda a, b: (a // b, a % b), a, b)(a, b)
+    np.testing.assert_array_equal(results, [a // b, a % b])
+
+
+def test_a_long_sum_keeps_its_small_terms():
+    x = np.full(1 << 20, 0.1, np.float32)
+    results = kernel.trace(lambda x: (x.sum(), x.mean(), x @ x), x)(x)
+    np.testing.assert_allclose(results, [104857.6, 0.1, 10485.76], 1e-6)

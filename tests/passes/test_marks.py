@@ -36,3 +36,9 @@ def test_the_pipeline_keeps_only_a_safe_mark(mark, distance, tmp_path):
     outcome = tegula_opt(path, "-p", "cpu")
     is_marked = any(loop.vector or loop.bind for loop in ops_in(parse(outcome.out), ForOp))
     assert (is_marked, "runs in order" in outcome.err) == (distance == 0, distance == 1)
+
+
+@marks
+def test_advice_names_an_unsafe_mark(mark):
+    remarks = kernel.read(SUMS.format(mark=mark, distance=1)).advice()
+    assert any("'i' may give wrong results" in each.message for each in remarks)

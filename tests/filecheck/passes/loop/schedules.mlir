@@ -48,7 +48,7 @@ func.func @nothing() {
 
 func.func @by_hand(%x: memref<10xf32>, %live: memref<i1>) {
   %mask = tile.load %live[] : memref<i1>
-  // expected-remark @below {{'i' may give wrong results on vectors: the store to %x[i + 2]}}
+  // expected-remark @below {{'i' runs in order, and not on vectors: the store to %x[i + 2]}}
   tile.for %i to 8 vector 4 {
     // TEXT: tile.load %x[%i] if %mask : memref<10xf32>
     %v = tile.load %x[%i] if %mask : memref<10xf32>
