@@ -16,7 +16,7 @@ from ...dialects.ccuo.operators.shape import Broadcast, Reshape
 from ...dialects.ccuo.operators.softmax import Softmax
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.tolerance import working_type
-from ...support.elements import Element, Shape
+from ...support.elements import BF16, F16, Element, Shape
 from .editing import operands_of, user_count
 from .matching import either, op
 from .rules import Decline, Match, rule
@@ -197,6 +197,14 @@ def _before_tail(x: Tensor, axis: int) -> tuple[Tensor, Tensor | None]:
     return whole, length
 
 
+def _before_widening(x: Tensor) -> Tensor:
+    if isinstance(x.contract, Cast):
+        (source,) = operands_of(x)
+        if source.element in (F16, BF16) and x.contract == Cast(working_type(source.element)):
+            return source
+    return x
+
+
 _PRODUCT = op("matmul", "weights", "v")
 
 
@@ -211,13 +219,16 @@ def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
         return None
     if user_count(weights.value) > 1 or user_count(softmax.value) > 1 + (kind == "guarded"):
         raise Decline("its weights have another user")
-    steps = _steps_to(operands_of(softmax)[0], element)
+    v = _before_widening(v)  # PyTorch exports attention on 16 bits in f32 from its mask on.
+    steps = _steps_to(operands_of(softmax)[0], v.element)
     products = steps[0].value.owner, *match.ops
     if any(isinstance(each, OperatorOp) and each.annotations for each in products):
         raise Decline("one of its matmuls has annotations, which would be lost")
     (q, q_scale), (turned, k_scale) = map(_unscaled, operands_of(steps[0]))
-    if not q.element == v.element == element or not q.spec.count:
+    if q.element not in (v.element, element) or not q.spec.count:
         raise Decline("its queries and values differ in their type, or are empty")
+    if any(x.element not in (q.element, working_type(q.element)) for x in steps):
+        raise Decline(f"its scores are rounded to {v.element}")
     scores = _Scores.after(steps)
     if not length == v_length == scores.length:
         raise Decline("its scores, weights and values do not end at one run-time length")
@@ -226,7 +237,7 @@ def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
     k = turned.transpose((0, 1, 3, 2))
     group = math.gcd(repeats(k, 1), repeats(v, 1))
     k, v = (every(x, (1, group, 1, 1)) for x in (k, v))
-    y = scores.attention(q, k, v, kind)
+    y = scores.attention(q.cast(element), k.cast(element), v.cast(element), kind)
     if length and kind == "plain":  # A sum over no keys at all is 0, not NaN.
         y = (length > 0).where(y, 0)
     return y.reshape(match.root.shape)

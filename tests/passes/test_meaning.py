@@ -66,6 +66,20 @@ def test_rounded_weights_stay_rounded():
     assert run(tegula.compile(graph_module(write, *arrays)), *arrays)[0] == 171 / 512
 
 
+@pytest.mark.parametrize(("dtype", "is_recognised"), [(np.float16, True), (np.float32, False)])
+def test_attention_may_go_on_in_f32_after_scores_of_its_own_type(dtype, is_recognised):
+    def write(q, k, v, mask):
+        scores = (q @ k).cast("f16").cast("f32") + mask
+        return scores.op("softmax", axis=1) @ v.cast("f32")
+
+    q, k = np.ones((1, 1), dtype), np.array([[2048, 2049, 0]], dtype)
+    arrays = q, k, np.array([[0], [1], [1]], np.float16), np.array([0, 1, -INF], np.float32)
+    tegula.apply(module := graph_module(write, *arrays), "recognize")
+    assert ("ccuo.attention" in str(module)) == is_recognised
+    (y,) = run(tegula.compile(module), *arrays)
+    assert y.dtype == np.float32 and y == pytest.approx(1 / (1 + np.exp(-1)), abs=1e-6)
+
+
 def test_a_rotation_of_integers_is_exact():
     def write(x):
         a, b = x.graph.apply_all(tegula.contracts()["split"](3, (1, 1)), [x])
