@@ -58,6 +58,18 @@ def test_masks_are_added_in_their_order():
     np.testing.assert_allclose(weights, 1 / (1 + np.exp(-8)), atol=1e-3)
 
 
+@pytest.mark.parametrize("queries", [1, 5])
+def test_the_mean_of_extreme_values_neither_overflows_nor_underflows(queries):
+    def write(q, k, v):
+        return (q @ k).op("softmax", axis=1) @ v
+
+    q, k, v = (np.ones(shape, np.float32) for shape in [(queries, 1), (1, 300), (300, 1)])
+    model = tegula.compile(graph_module(write, q, k, v))
+    assert any("attention" in launch.operators for launch in model.report.launches)
+    for value in np.array([3e38, -1e37, 1e-41, INF], np.float32):
+        np.testing.assert_allclose(run(model, q, k, v * value)[0], value, rtol=1e-5)
+
+
 def test_rounded_weights_stay_rounded():
     def write(q, k, v):
         return (q @ k).op("softmax", axis=1).cast("bf16").cast("f32") @ v

@@ -25,6 +25,7 @@ from ...tile.dsl import (
     grid,
     loop,
     points,
+    when,
 )
 from ..contract import Sink, Source, clamped, widened
 from ..tolerance import working_type
@@ -120,6 +121,13 @@ class _Turned:
         return self.buffer[b, h, j, i]
 
 
+def _filled(buffer: Buffer, value: float) -> Buffer:
+    for index in points(buffer.shape[:-1]):
+        for i in loop("i", buffer.shape[-1]) if buffer.shape[-1] != 1 else [0]:
+            buffer[*index, i] = value
+    return buffer
+
+
 class _Queries:
     """One block of one head's queries, with its running totals."""
 
@@ -134,23 +142,16 @@ class _Queries:
         self._key_head = head[0], head[1] // (q.spec.shape[1] // self._k.spec.shape[1])
         self._element = working_type(q.spec.element)
 
-        self._queries = self._filled("queries", 0, q.spec.shape[3], rows)
+        self._queries = _filled(self._local("queries", q.spec.shape[3], rows), 0)
         for i in self._lanes("in.lane", only_real=True):
             for d in loop("in.row", q.spec.shape[3]):
                 self._queries[d, i] = widened(q[*head, start + i, d]) * self._rules.scale
-        self._peak = self._filled("peak", -math.inf, rows)
-        self._total = self._filled("total", 0, rows)
-        self._sums = self._filled("sums", 0, self._v.spec.shape[3], rows)
+        self._peak, self._total = self._local("peak", rows), self._local("total", rows)
+        self._sums = self._local("sums", self._v.spec.shape[3], rows)
+        self._value_scale = self._local("value_scale")
 
     def _local(self, name: str, *shape: int, element: Element | None = None) -> Buffer:
         return Buffer.local(name, TensorSpec(shape, element or self._element))
-
-    def _filled(self, name: str, value: float, *shape: int) -> Buffer:
-        buffer = self._local(name, *shape)
-        for index in points(shape[:-1]):
-            for i in loop("i", shape[-1]) if shape[-1] != 1 else [0]:
-                buffer[*index, i] = value
-        return buffer
 
     def _lanes(self, name: str = "i", *, only_real: bool = False) -> Iterable[Affine]:
         if self._rows == 1:
@@ -176,9 +177,30 @@ class _Queries:
         return begin.value.index_into(keys + 1), end.value.index_into(keys + 1)
 
     def take_all_keys(self) -> None:
-        (begin, end), size = self._visible_keys(), self._size
+        """Weights add up to as much as the number of keys, so a sum can overflow where the mean
+        does not. Only then are values scaled down, for a second attempt: tiny ones would underflow.
+        """
+        begin, end = self._visible_keys()
+        shrunk = constant(0.5 ** self._k.spec.shape[2].bit_length(), self._element)
+        checksum = Accumulator("checksum", "add", self._element)
+        for attempt in loop("attempt", 2):
+            is_first = Scalar.of_index(attempt) == 0
+            with when("needed", is_first | (checksum.value * 0 != 0)):
+                self._value_scale[()] = is_first.select(1, shrunk)
+                self._take_keys(begin, end)
+                by_query = _filled(self._local("checksums", self._rows), 0)
+                for d in loop("d", self._sums.shape[0]):
+                    for i in self._lanes():
+                        by_query.update(i, "add", self._sums[d, i])
+                for i in self._lanes():
+                    checksum.update(by_query[i])
+
+    def _take_keys(self, begin: Affine, end: Affine) -> None:
+        size, width = self._size, self._k.spec.shape[3]
+        for buffer, start in (self._peak, -math.inf), (self._total, 0), (self._sums, 0):
+            _filled(buffer, start)
         # The first product runs over whole blocks, so what a short one leaves must be harmless.
-        keys = self._filled("keys", 0, size, self._k.spec.shape[3]) if self._rows > 1 else None
+        keys = _filled(self._local("keys", size, width), 0) if self._rows > 1 else None
         blocks = ceil_div(self._k.spec.shape[2], size)
         for block in loop("keys", blocks, (end - begin + size - 1) // size):
             first = begin + block * size
@@ -188,14 +210,24 @@ class _Queries:
             self._add_values(scores, first, count)
 
     def _reader(
-        self, source: Source, copy: Buffer | None, first: Affine, count: Affine
+        self,
+        source: Source,
+        copy: Buffer | None,
+        first: Affine,
+        count: Affine,
+        scale: Scalar | None = None,
     ) -> Callable[[Affine, Affine], Scalar]:
         """Reads a block of keys or values: through a dense, widened copy if there is one."""
+
+        def read(j: Affine, d: Affine) -> Scalar:
+            value = widened(source[*self._key_head, first + j, d])
+            return value if scale is None else value * scale
+
         if copy is None:
-            return lambda j, d: widened(source[*self._key_head, first + j, d])
+            return read
         for j in loop("j", self._size, count):
             for d in loop("d", copy.shape[1]):
-                copy[j, d] = widened(source[*self._key_head, first + j, d])
+                copy[j, d] = read(j, d)
         return lambda j, d: copy[j, d]
 
     def _multiply_keys(
@@ -268,7 +300,7 @@ class _Queries:
     def _add_values(self, weights: Buffer, first: Affine, count: Affine) -> None:
         width = self._v.spec.shape[3]
         copy = self._local("values", self._size, width) if self._rows > 1 else None
-        value = self._reader(self._v, copy, first, count)
+        value = self._reader(self._v, copy, first, count, self._value_scale[()])
         for j in loop("pv.step", self._size, count):
             for d in loop("pv.row", width):
                 for i in self._lanes("pv.lane"):
@@ -278,7 +310,8 @@ class _Queries:
         factors, is_plain = self._local("factors", self._rows), self._rules.softmax == "plain"
         for i in self._lanes():
             total = self._total[i]
-            factors[i] = 1 / total if is_plain else (total == 0).select(0, 1 / total)
+            factor = 1 / (total * self._value_scale[()])
+            factors[i] = factor if is_plain else (total == 0).select(0, factor)
         for i in self._lanes("out.lane", only_real=True):
             for d in loop("out.row", self._sums.shape[0]):
                 value = self._sums[d, i] * factors[i]
