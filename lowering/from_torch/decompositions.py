@@ -11,6 +11,7 @@ from torch import _decomp
 from ...support.locks import new_lock
 from .conversion import CONVERTERS
 from .corrections import CORRECTIONS, Rule
+from .fused_layers import FUSED_LAYERS
 from .nodes import Overload, arguments_of
 
 _aten: Any = torch.ops.aten
@@ -48,6 +49,7 @@ def decompositions() -> dict[Overload, Rule]:
     more = cast(Any, _decomp).get_decompositions([getattr(_aten, x) for x in _ALSO_DECOMPOSED])
     table = cast(dict[Overload, Any], {**more, **torch.export.default_decompositions()})
     table[_aten._assert_async.default] = _with_message
+    table |= {getattr(_aten, name).default: rule for name, rule in FUSED_LAYERS.items()}
     return {op: _corrected(op, rule) for op, rule in table.items() if op.name() not in CONVERTERS}
 
 

@@ -363,3 +363,41 @@ def test_gradients_through_changes_in_place_are_right_or_refused(torch):
     x = torch.ones(2, requires_grad=True)
     with pytest.raises(TegulaError, match="no gradients"):
         torch.autograd.grad(compiled(lambda x: x**3)(x).sum() + x.sum(), x, create_graph=True)
+
+
+@pytest.mark.parametrize("way", [compiled, exported])
+def test_fused_transformer_layers_of_inference_compile_whole(torch, way):
+    nn = torch.nn
+    attention = nn.MultiheadAttention(8, 2, batch_first=True)
+    post = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, layer_norm_eps=0.1)
+    pre = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, activation="gelu", norm_first=True)
+    for weight in nn.ModuleList([attention, post, pre]).eval().requires_grad_(False).parameters():
+        weight.normal_(std=0.5)
+
+    def function(x, padding, order):
+        results = post(x), post(x, None, padding), pre(x, order), pre(x, order, padding)
+        results += attention(x, x, x) + attention(x, x, x, average_attn_weights=False)
+        results += attention(x, x, x, need_weights=False)[:1]
+        return {f"y{n}": y for n, y in enumerate(results)}
+
+    padding = torch.tensor([[False, False, False], [False, False, True], [False, True, True]])
+    inputs = torch.randn(3, 3, 8), padding, torch.ones(3, 3).triu(1).bool()
+    with torch.no_grad():
+        fast = compiled(function) if way is compiled else exported(function, *inputs)
+        assert_same(fast(*inputs), function(*inputs), rtol=1e-4, atol=1e-5)
+    assert not tegula.pytorch.unsupported()
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_an_lstm_compiles_whole(torch, bias):
+    lstm = torch.nn.LSTM(5, 4, 2, bias=bias, batch_first=True, bidirectional=True).eval()
+
+    def function(x):
+        y, (hidden, cell) = lstm(x)
+        return {"y": y, "hidden": hidden, "cell": cell}
+
+    x = torch.randn(2 if bias else 1, 3, 5)
+    with torch.no_grad(), torch._dynamo.config.patch(allow_rnn=True):
+        assert_same(compiled(function)(x), function(x), rtol=1e-4, atol=1e-5)
+    assert len(tegula.pytorch.reports()) == 1
+    assert not tegula.pytorch.unsupported()
