@@ -26,7 +26,7 @@ from .call import CONVERTERS as CONVERTERS
 from .call import Call
 from .casting import cast_as_pytorch
 from .logs import quietly
-from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified
+from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified, traced
 from .schemas import NAMESPACE, instance_of, operands_of
 from .tensors import dtype_of, spec_of
 
@@ -73,7 +73,7 @@ class Conversion(Function):
         if is_arithmetic(node):
             return self._traced(node)
         example: Any = node.meta.get("val")
-        specs = specs_of(example, spec_of)
+        specs = specs_of(example)
         if has_free_symbols(example):
             # Its types stay as traced, whatever autocast or the default type would now make them.
             now = self._traced(node)
@@ -104,13 +104,19 @@ def has_converter(node: fx.Node) -> bool:
     return (name := qualified(node)) in CONVERTERS or name.startswith(f"{NAMESPACE}::")
 
 
+def traced_spec(tensor: torch.Tensor) -> TensorSpec:
+    """With numbers for its sizes. Even one that tracing has since fixed may still be a `SymInt`."""
+    return spec_of(tensor).reshaped(map(traced, tensor.shape))
+
+
 def specs_of(
     example: torch.Tensor | Sequence[torch.Tensor] | None,
-    spec: Callable[[torch.Tensor], TensorSpec],
 ) -> TensorSpec | list[TensorSpec]:
     if example is None:  # An assertion.
         return TensorSpec((), BOOL)
-    return spec(example) if isinstance(example, torch.Tensor) else list(map(spec, example))
+    return (
+        traced_spec(example) if isinstance(example, torch.Tensor) else [*map(traced_spec, example)]
+    )
 
 
 def converted(

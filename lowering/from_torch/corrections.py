@@ -92,6 +92,17 @@ def with_rounded_number(rule: Rule, a: Any, b: Any) -> Any:
     return rule(operand(a), operand(b))
 
 
+@_corrects("logit")
+def logit(rule: Rule, x: torch.Tensor, epsilon: float | None) -> Any:
+    """The kernel rounds every step. In 16 bits, a small epsilon so leaves the upper bound at 1."""
+    if x.dtype not in (torch.float16, torch.bfloat16):
+        return rule(x, epsilon)
+    if epsilon is not None and epsilon >= 0:
+        low = x.new_full((), epsilon)
+        x = torch.where(x < low, low, torch.where(x > 1 - low, 1 - low, x))
+    return (x / (1 - x)).log()
+
+
 @_corrects("take")
 def take(rule: Rule, x: torch.Tensor, index: torch.Tensor) -> Any:
     """PyTorch's rule asks for the value of an index without axes, which tracing cannot give."""

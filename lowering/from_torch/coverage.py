@@ -12,11 +12,11 @@ from torch.fx.node import map_arg
 from xdsl.dialects.builtin import UnknownLoc
 
 from ...dialects.ccuo.operators.casts import finite_limits
-from ...support.elements import BOOL, TensorSpec
+from ...support.elements import BOOL
 from ...support.errors import TegulaError
 from ...support.locations import describe
 from ..importing import some_places
-from .conversion import Function, converted, has_converter, specs_of
+from .conversion import Function, converted, has_converter, specs_of, traced_spec
 from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified, traced
 from .tensors import spec_of
 
@@ -67,15 +67,11 @@ def _try(node: fx.Node) -> None:
     def operand(source: fx.Node) -> Any:
         value = source.meta["val"]
         is_tensor = isinstance(value, torch.Tensor)
-        return function.input(source.name, _traced_spec(value)) if is_tensor else traced(value)
+        return function.input(source.name, traced_spec(value)) if is_tensor else traced(value)
 
-    converted(node, function.graph, operand, specs_of(node.meta.get("val"), _traced_spec))
+    converted(node, function.graph, operand, specs_of(node.meta.get("val")))
     if _has_outsize_number(node):
         _try_in_pytorch(node)
-
-
-def _traced_spec(tensor: torch.Tensor) -> TensorSpec:
-    return spec_of(tensor).reshaped(map(traced, tensor.shape))
 
 
 def _has_outsize_number(node: fx.Node) -> bool:
@@ -101,7 +97,7 @@ def _try_in_pytorch(node: fx.Node) -> None:
     def zeros(source: fx.Node) -> Any:
         if not isinstance(x := source.meta["val"], torch.Tensor):
             return traced(x)
-        return torch.zeros(_traced_spec(x).shape, dtype=x.dtype, device="cpu")
+        return torch.zeros(traced_spec(x).shape, dtype=x.dtype, device="cpu")
 
     try:
         with unset_fake_temporarily():

@@ -186,6 +186,12 @@ def _decomposed(program: ExportedProgram, name: str) -> ExportedProgram:
             with keeping_operators_whole(), quietly():
                 return cast(Any, program).run_decompositions(decompositions())
     except Exception as error:
+        if any(
+            getattr(x.target, "__name__", "") == "_unwrap_for_grad" for x in program.graph.nodes
+        ):
+            cause = "PyTorch cannot decompose a program with this derivative of torch.func"
+            notes = ["use torch.func.jvp, or torch.autograd.grad in an export that is not strict"]
+            raise TegulaError(cause, name, notes) from error
         raise crash("PyTorch's decomposition", error).at(name) from error
 
 

@@ -26,9 +26,12 @@ def _attention(
     average_weights: bool = True,
     mask_type: int | None = None,
 ) -> tuple[Tensor, Tensor | None]:
+    def split(x: Tensor) -> Tensor:
+        return x.reshape(*x.shape[:2], heads, width // heads).transpose(1, 2)
+
     projections = zip((query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3), strict=True)
-    q, k, v = (functional.linear(*x).unflatten(2, (heads, -1)).transpose(1, 2) for x in projections)
-    scores = (q * (width // heads) ** -0.5) @ k.mT
+    q, k, v = (split(functional.linear(*x)) for x in projections)
+    scores = (q * (width // heads) ** -0.5) @ k.transpose(2, 3)
     if mask is not None:  # The kernel hides wherever a mask is not 0, even a mask of floats.
         mask = mask[:, None, None] if mask_type == _KEY_PADDING else mask
         scores = scores.masked_fill(mask != 0, -torch.inf)

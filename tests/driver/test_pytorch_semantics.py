@@ -401,3 +401,39 @@ def test_an_lstm_compiles_whole(torch, bias):
         assert_same(compiled(function)(x), function(x), rtol=1e-4, atol=1e-5)
     assert len(tegula.pytorch.reports()) == 1
     assert not tegula.pytorch.unsupported()
+
+
+@pytest.mark.parametrize("kind", ["float16", "bfloat16"])
+def test_16_bit_logit_and_roots_at_their_edges(torch, kind):
+    lines = ["x.logit()", "x.logit(1e-6)", "x.logit(0.1)", "x.logit(0.7)"]
+    function = expressions([*lines, "edges ** 0.5", "edges ** -0.5"], "x", "edges")
+    edges = torch.tensor(
+        [0, -0.0, 1, 4, -1, -math.inf, math.inf, math.nan], dtype=getattr(torch, kind)
+    )
+    inputs = torch.cat([edges, torch.rand(56, dtype=edges.dtype)]), edges
+    assert_same(compiled(function, "cpu")(*inputs), function(*inputs))
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated", "ignore:A model attribute")
+def test_an_exported_derivative_is_right_or_refused_by_name(torch):
+    x = torch.randn(3)
+    with pytest.raises(TegulaError, match=r"this derivative of torch\.func"):
+        exported(torch.func.grad(lambda x: x.sin().sum()), x)
+    forward = exported(lambda x: torch.func.jvp(torch.sin, (x,), (torch.ones_like(x),))[1], x)
+    torch.testing.assert_close(forward(x)["out0"], x.cos())
+
+
+def test_scaled_updates_in_place_compile_whole(torch):
+    lines = ["x.clone().addcmul_(x, y, value=3)", "x.clone().addcdiv_(x, y, value=0.1)"]
+    lines += ["x.clone().add_(y, alpha=0.3)", "n.clone().addcmul_(n, n, value=3)"]
+    function = expressions(lines, "x", "y", "n")
+    inputs = torch.randn(2, 3), torch.randn(3), torch.tensor([2**30 + 1, -7])
+    assert_same(compiled(function)(*inputs), function(*inputs), rtol=1e-6, atol=1e-6)
+    assert not tegula.pytorch.unsupported()
+
+
+def test_a_symbolic_size_that_tracing_fixes(torch):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    x = torch.randn(1, 1, 8)  # The width starts as a symbol, and is the only one.
+    with torch.no_grad():
+        torch.testing.assert_close(compiled(layer, dynamic=True)(x), layer(x))

@@ -6,7 +6,7 @@ import torch
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.casts import finite_limits
-from ....support.elements import BOOL, U8, Element
+from ....support.elements import BOOL, F16, U8, Element
 from ....support.errors import TegulaError
 from ..call import Call, Value, checked, converts, overloads
 from ..tensors import dtype_of, element_of
@@ -78,6 +78,12 @@ def scaled_sum(call: Call, a: Value, b: Value, alpha: float) -> Tensor:
     return call.promoted(a).op(call.name, term)
 
 
+@converts("prims::fma")
+def multiply_add(call: Call, a: Value, b: Value, c: Value) -> Tensor:
+    """What Dynamo makes of `addcmul_` with a value."""
+    return call.working(a) * call.working(b) + call.working(c)
+
+
 @converts("div.Tensor_mode", "div.Scalar_mode", "floor_divide", "floor_divide.Scalar")
 def rounded_division(call: Call, a: Value, b: Value, mode: str | None = "floor") -> Tensor:
     divisor = _divisor(call, _factor(call, b))
@@ -95,7 +101,8 @@ def power(call: Call, base: Value, exponent: Value) -> Tensor:
         if not isinstance(exponent, Tensor) and exponent < 0:
             raise TegulaError("integers cannot be raised to a negative power")
         return x.op("int_pow", call.promoted(exponent))
-    if exponent in (0.5, -0.5):  # PyTorch takes these as roots, which differ at -0 and -infinity.
+    # Except in f16, PyTorch takes these as roots, which differ at -0 and -infinity.
+    if exponent in (0.5, -0.5) and call.element != F16:
         return x.op("sqrt" if exponent == 0.5 else "rsqrt")
     return x ** call.promoted(exponent)
 
