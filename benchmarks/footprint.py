@@ -86,7 +86,7 @@ def compiled_peak(path: str, dims: dict[str, int], saved: str) -> float:
 def loaded_peak(saved: str) -> float:
     import tegula
 
-    return peak_of(tegula.load(saved, threads=1))
+    return peak_of(tegula.load(saved, threads=1, mapped=True))
 
 
 def peer_peak(path: str) -> float:

@@ -40,7 +40,7 @@ BUCKETS = [16, 32, 64, 128]
 STARTS = 9
 FIRST_RESULT = """
 import sys, time, numpy, tegula
-model, ones = tegula.load(sys.argv[1]), numpy.ones((1, 128), numpy.int64)
+model, ones = tegula.load(sys.argv[1], mapped=True), numpy.ones((1, 128), numpy.int64)
 model.run({port.name: ones for port in model.inputs})
 print(time.time())
 """

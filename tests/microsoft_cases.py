@@ -16,6 +16,7 @@ import onnxruntime
 from onnx import helper
 
 import tegula
+from tegula.support.shapes import ceil_div
 
 BF16, LOWEST = np.dtype(ml_dtypes.bfloat16), float(np.finfo("f4").min)
 TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
@@ -319,8 +320,8 @@ def _experts(d):
 def _weight_only_product(d):
     d.typed()
     bits, size, k, n = d.one(2, 4, 4, 8), d.one(16, 32, 128), d.one(5, 16, 40, 96), d.one(1, 3, 8)
-    groups = -(-k // size)
-    zeros = d.maybe(d.codes("u1", n, -(-groups * bits // 8)), d.floats(n, groups) + 2)
+    groups = ceil_div(k, size)
+    zeros = d.maybe(d.codes("u1", n, ceil_div(groups * bits, 8)), d.floats(n, groups) + 2)
     scales, flat = d.scales(n, groups), d.one(np.asarray, np.ravel)
     inputs = [
         d.floats(*d.sizes(d.one(0, 1, 2)), k), d.codes("u1", n, groups, size * bits // 8), flat(scales),
@@ -334,7 +335,7 @@ def _weight_only_product(d):
 def _codebook_product(d):
     d.typed()
     size, k, n = d.one(16, 64), d.one(5, 16, 40), d.one(1, 3, 8)
-    inputs = [d.floats(*d.sizes(d.one(0, 1, 2)), k), d.codes("u1", -(-n * k // 2)), d.scales(-(-n * k // size))]
+    inputs = [d.floats(*d.sizes(d.one(0, 1, 2)), k), d.codes("u1", ceil_div(n * k, 2)), d.scales(ceil_div(n * k, size))]
     return Case(inputs, {"K": k, "N": n, "block_size": size, "quant_type": d.one(0, 1), "transB": d.maybe(1), "training_mode": d.maybe(0, 1)})
 
 
@@ -347,8 +348,8 @@ def _quantized_gather(d):
     gathered, blocked = (0, rank - 1) if is_byte else d.sizes(2, 0, rank - 1)
     shape = d.sizes(rank, 2)
     shape[blocked] = d.one(16, 40, 48, 64)
-    counts = [-(-extent // size) if axis == blocked else extent for axis, extent in enumerate(shape)]
-    packed = [[*x[:-1], -(-x[-1] * bits // 8)] if is_byte else x for x in (shape, counts)]
+    counts = [ceil_div(extent, size) if axis == blocked else extent for axis, extent in enumerate(shape)]
+    packed = [[*x[:-1], ceil_div(x[-1] * bits, 8)] if is_byte else x for x in (shape, counts)]
     data, zeros = (d.floats(*x).astype(dtype) if is_float else d.codes(dtype, *x) for x in packed)
     indices = d.ints(-shape[gathered], shape[gathered] - 1, *d.sizes(d.one(0, 1, 2)), dtype=d.one("i4", "i8"))
     options = {"gather_axis": gathered - d.one(0, rank), "quantize_axis": blocked - d.one(0, rank), "block_size": d.maybe(128) if size == 128 else size}
