@@ -289,9 +289,11 @@ class MlaAttention(Chain, Composite):
         absorbed = q.graph.apply(Concat(3), projected(q, key_up.transpose((0, 2, 1))), q_rotary)
         k, v = q.graph.apply(Concat(2), latents, k_rotary), latents
         k, v = (x.reshape((x.shape[0], 1, *x.shape[1:])) for x in (k, v))
-        return projected(
-            _after_cache(Attention(self.scale, True), absorbed, k, v, lengths), value_up
-        )
+        attended = _after_cache(Attention(self.scale, True), absorbed, k, v, lengths)
+        # A query that sees no key gives zeros, which a weight that is not finite would make NaN.
+        places = indices_along(q.graph, (q.shape[2], 1)) - q.shape[2]
+        sees_a_key = lengths.reshape((*lengths.shape, 1, 1, 1)) + places >= 0
+        return sees_a_key.where(projected(attended, value_up), 0)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -299,3 +301,6 @@ class MlaAttention(Chain, Composite):
         operands = [draw(shape) for shape in shapes]
         operands[2][0, 4:] = np.nan
         yield cls(0.02), [*operands, np.array([4, 7])]
+        operands = [draw(shape) for shape in shapes]
+        operands[5][1, 2, 3] = np.nan
+        yield cls(0.02), [*operands, np.array([0, 7])]
