@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ...support.elements import Array
 from ...support.ir_types import spec_of
-from .constants import MAX_INLINE_ELEMENTS, ConstantOp
+from .constants import ConstantOp, WeightAttr
 from .contract import Contract, Fusion, Specs
 from .operators.shape import Broadcast
 from .ops import OperatorOp
@@ -32,12 +32,12 @@ def known_array(value: SSAValue) -> Array | None:
 
 
 def known_scalar(value: SSAValue) -> float | None:
-    """The number that fills `value`, if it is a small constant or a broadcast of one."""
+    """The number that fills `value`, if it is a literal or a broadcast of one."""
     source = constant_source(value)
-    if source is None or not 0 < spec_of(source.result).count <= MAX_INLINE_ELEMENTS:
+    if source is None or isinstance(source.value, WeightAttr) or not spec_of(source.result).count:
         return None
-    first, *others = source.array.flat
-    return first.item() if all(x.tobytes() == first.tobytes() for x in others) else None
+    first = (array := source.array).flat[0]
+    return first.item() if array.tobytes() == first.tobytes() * array.size else None
 
 
 def fold(contract: Contract, operands: Sequence[SSAValue]) -> list[Array] | None:

@@ -118,3 +118,14 @@ def test_a_mistake_in_a_rule_gets_one_message(mistake, message):
     )
     with pytest.raises(tegula.TegulaError, match=message):
         tegula.apply(module, mistake())
+
+
+def test_a_number_matches_a_literal_of_any_size():
+    module = parse("""
+        func.func @main(%x: tensor<16x64xf32>) -> tensor<16x64xf32> {
+          %two = ccuo.constant dense<2.0> : tensor<16x64xf32>
+          %y = ccuo.pow %x, %two : tensor<16x64xf32>
+          return %y : tensor<16x64xf32>
+        }""")
+    tegula.apply(module, rule(op("pow", "x", 2))(lambda x: x * x))
+    assert "ccuo.mul %x, %x" in str(module)
