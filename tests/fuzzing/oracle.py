@@ -10,6 +10,8 @@ _QUANTIZERS = "QuantizeLinear", "DynamicQuantizeLinear"
 _MARGIN = 16
 _MODERATE = 50  # Beyond this a value is taken for a mask's, which has no noise.
 _TRIES = 6
+_SHAKES = 3
+_GAP = 100  # Values this many times larger than all the smaller ones are of another kind.
 
 
 class Oracle:
@@ -33,23 +35,20 @@ class Oracle:
         return dict(zip(self._names, self._session.run(None, inputs), strict=True))
 
     def expected(self, inputs, outputs, rounding):
-        """Each value, and its tolerance if a layer may lose `rounding` of a value.
+        """Each value, and its elements' tolerances if a layer may lose `rounding` of a value.
 
         That is from its size, and from how much it moves when the inputs are rounded.
         """
         noise, taken = np.random.default_rng(0), {name: outputs[name] for name in self._taken}
-        shaken = {
-            name: np.asarray(x * noise.uniform(1 - rounding, 1 + rounding, x.shape), x.dtype) if x.dtype.kind == "f" else x
-            for name, x in inputs.items()
-        }  # fmt: skip
-        values, moved, tolerances = self._run(inputs | taken), self._run(shaken | taken), {}
-        for name, exact in values.items():
-            if exact.dtype.kind == "f":
-                is_moderate = np.abs(exact.astype(float)) < 1e20  # Unlike what a mask hides.
-                exact, other = (x[is_moderate].astype(float) for x in (exact, moved[name]))
-                movement = np.abs(other - exact).max(initial=0)
-                tolerances[name] = _MARGIN * (rounding * np.abs(exact).max(initial=1) + movement)
-        return values, tolerances
+        values = self._run(inputs | taken)
+        moved = [
+            self._run(_shaken(inputs, noise, rounding, np.inf) | taken) for _ in range(_SHAKES)
+        ]
+        return values, {
+            name: tolerance_of(exact, [each[name] for each in moved], rounding)
+            for name, exact in values.items()
+            if exact.dtype.kind == "f"
+        }
 
     def check(self, inputs, outputs, rounding, what):
         values, tolerances = self.expected(inputs, outputs, rounding)
@@ -60,15 +59,29 @@ class Oracle:
         compare(outputs, values, tolerances, what)
 
 
+def tolerance_of(exact, moved, rounding):
+    """Elements of one kind share theirs, since sums cancel. So a mask's excuses only masks."""
+    exact, moved = (np.nan_to_num(np.array(x, float), posinf=0, neginf=0) for x in (exact, moved))
+    sizes, movement = np.maximum(np.abs(exact), 1), np.abs(moved - exact).mean(0)
+    ordered = np.unique(sizes)
+    kinds = np.searchsorted(ordered[:-1][ordered[1:] >= _GAP * ordered[:-1]], sizes)
+    tolerance = np.zeros(exact.shape)
+    for kind in np.unique(kinds):
+        alike = kinds == kind
+        tolerance[alike] = _MARGIN * (rounding * sizes[alike].max() + movement[alike].max())
+    return tolerance
+
+
 def _are_nearest(x, codes, scale, zero, tolerance):
     limits, scale = np.iinfo(codes.dtype), float(scale)
     unrounded = np.clip(x.astype(float) / scale + zero, limits.min, limits.max)
-    return np.abs(codes - unrounded).max() <= 0.5 + tolerance / scale
+    return (np.abs(codes - unrounded) <= 0.5 + tolerance / scale).all()
 
 
 def _span(x, codes, scale, zero, tolerance):
     """Whether the codes reach from the least of x and 0 to the greatest. Zeros have any scale."""
     low, high = float(x.min(initial=0)), float(x.max(initial=0))
+    tolerance = tolerance.max(initial=0)  # The scale comes from the largest.
     is_wide = low == high or abs(255 * scale - (high - low)) <= 2 * tolerance
     return is_wide and abs(int(zero) * scale + low) <= scale / 2 + tolerance
 
@@ -77,16 +90,17 @@ def compare(outputs, expected, tolerances, what):
     """An output without a tolerance is exact."""
     for name, ours in outputs.items():
         options = {"err_msg": f"{name} on {what}", "strict": True}
-        if name in tolerances:
-            np.testing.assert_allclose(ours, expected[name], 1e-5, tolerances[name], **options)
-        else:
-            np.testing.assert_array_equal(ours, expected[name], **options)
+        if name in tolerances and ours.shape == expected[name].shape:
+            wide = (x.astype(float) for x in (ours, expected[name]))
+            is_close = np.isclose(*wide, 1e-5, tolerances[name])
+            ours = np.where(is_close, expected[name].astype(ours.dtype), ours)
+        np.testing.assert_array_equal(ours, expected[name], **options)
 
 
-def _shaken(inputs, noise, size):
+def _shaken(inputs, noise, size, below=_MODERATE):
     def shake(x):
         factors = noise.uniform(1 - size, 1 + size, x.shape)
-        return np.where(np.abs(x) < _MODERATE, x.astype(float) * factors, x).astype(x.dtype)
+        return np.where(np.abs(x) < below, x.astype(float) * factors, x).astype(x.dtype)
 
     return {name: shake(x) if roundoff(x.dtype) else x for name, x in inputs.items()}
 
