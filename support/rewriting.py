@@ -3,7 +3,7 @@
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -12,6 +12,13 @@ OpT = TypeVar("OpT", bound=Operation)
 def ops_in(root: Operation | Block, kind: type[OpT]) -> list[OpT]:
     """The ops of one kind at any depth, in program order, as a list that rewrites do not upset."""
     return [op for op in root.walk() if isinstance(op, kind)]
+
+
+def are_equivalent(first: Region, second: Region) -> bool:
+    """xDSL's own test ignores the types of results, which alone tell one cast from another."""
+    pairs = zip(first.walk(), second.walk(), strict=True)
+    is_alike = first.is_structurally_equivalent(second)
+    return is_alike and all(a.result_types == b.result_types for a, b in pairs)
 
 
 def ancestors(op: Operation) -> Iterator[Operation]:

@@ -37,11 +37,14 @@ class Trials:
     With `rounded_to`, the operands of layers also err as a rounding to that type makes them.
     `thorough` trials are more, and come in opposite pairs, so that they cross any step that is
     near. `correlated` is for inputs whose elements are alike, so that errors do not average out.
+    With `tipping`, every result of a cast or a quantiser moves by a step, since the least error
+    before it can tip any of them. Without, only those move that the trial's errors do tip.
     """
 
     rounded_to: Element | None = None
     thorough: bool = False
     correlated: bool = False
+    tipping: bool = True
 
 
 class Sensitivity(NamedTuple):
@@ -57,9 +60,9 @@ class Sensitivity(NamedTuple):
 class _Noise:
     """One trial's errors, times `gain`. Without a seed, all of them point the same way."""
 
-    def __init__(self, rounded_to: Element | None, seed: int | None, gain: int) -> None:
+    def __init__(self, trials: Trials, seed: int | None, gain: int) -> None:
         self._rng = None if seed is None else np.random.default_rng(seed)
-        self._rounded_to, self._gain = rounded_to, gain
+        self._rounded_to, self._tipping, self._gain = trials.rounded_to, trials.tipping, gain
 
     def _signs(self, shape: Shape) -> Array:
         signs = self._rng.integers(0, 2, shape, np.int8) * 2 - 1 if self._rng else np.ones(shape)
@@ -87,9 +90,12 @@ class _Noise:
         specs = [TensorSpec.of(operand) for operand in operands]
         if self._rounded_to and _is_layer(contract, specs):
             operands = [*map(self._rounded, operands[:2]), *operands[2:]]
+        quantizes = contract.name in _QUANTIZERS
+        if quantizes and not self._tipping:  # For the error of its own division.
+            operands = [self._rounded(operands[0]), *operands[1:]]
         results = contract.evaluate(operands)
-        if contract.name in _QUANTIZERS and Element.of(results[0].dtype).is_integer:
-            codes = results[0]  # The least error before it can tip any of them.
+        if quantizes and self._tipping and Element.of(results[0].dtype).is_integer:
+            codes = results[0]
             moved = codes.astype(np.float64) + np.sign(self._signs(codes.shape))
             results[0] = convert(np.asarray(moved), Element.of(codes.dtype))
         for position, result in enumerate(results):
@@ -99,10 +105,19 @@ class _Noise:
             bound = contract.error_bound(operands, result)
             if self._rng:  # A bound has n errors lean one way; independent ones grow as sqrt(n).
                 bound = bound / math.sqrt(max(contract.operations(specs) / result.size, 1))
-            narrows = any(x.element.is_float and x.element.bits > element.bits for x in specs)
-            if narrows or bound.any():  # Then the least error before it can tip the rounding.
+            if (self._tipping and _narrows(specs, element)) or bound.any():
                 results[position] = self._moved(result, np.maximum(bound, ROUNDED.bound(result)))
         return results
+
+
+def _narrows(operands: Sequence[TensorSpec], result: Element) -> bool:
+    widest = max((x.element.bits for x in operands if x.element.is_float), default=0)
+    return result.is_float and result.bits < widest
+
+
+def rounds_in_steps(contract: Contract, operands: Sequence[TensorSpec], result: Element) -> bool:
+    """Whether `tipping` changes what trials do to this operator."""
+    return contract.name in _QUANTIZERS or _narrows(operands, result)
 
 
 def _step_of(element: Element) -> float:
@@ -148,10 +163,11 @@ def _measured(
     with np.errstate(all="ignore"):
         for seed, gain in itertools.product(seeds, gains):
             with suppress(TegulaError):  # An error may put a computed index out of range.
-                outputs = trial(_Noise(trials.rounded_to, seed, gain))
+                outputs = trial(_Noise(trials, seed, gain))
                 spreads = list(map(np.maximum, spreads, map(_distance, outputs, expected)))
                 samples += [] if trials.thorough else [outputs]
-        evened = map(_evened, expected, spreads)
+        # Evening out would spread one tipped rounding over all elements.
+        evened = map(_evened, expected, spreads) if trials.tipping else spreads
         return Sensitivity([np.asarray(x * (_MARGIN / strength)) for x in evened], samples)
 
 

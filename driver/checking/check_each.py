@@ -9,7 +9,7 @@ from ...dialects.aie.array import DeviceOp
 from ...support.diffs import Snapshots, difference
 from ...support.elements import Array, Element
 from ...support.errors import TegulaError
-from ...support.rewriting import ops_in
+from ...support.rewriting import are_equivalent, ops_in
 from ...support.watching import Remark, Rewrite, Watch
 from ..runner import Instrument, print_remark, run_pass
 from .baseline import Baseline, Difference
@@ -52,7 +52,7 @@ class CheckEach(Instrument):
         self._previous = module.clone()
 
     def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
-        if module.body.is_structurally_equivalent(self._previous.body):
+        if are_equivalent(module.body, self._previous.body):
             return
         if self._baseline is None:
             assert self._obstacle is not None

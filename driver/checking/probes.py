@@ -11,22 +11,25 @@ from xdsl.ir import Operation
 
 from ...dialects.ccuo.contract import Arrays, Contract
 from ...dialects.ccuo.evaluate import evaluate
+from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import WhileOp
-from ...dialects.ccuo.sensitivity import Sensitivity, Trials, of_graph, of_program
+from ...dialects.ccuo.sensitivity import Sensitivity, Trials, of_graph, of_program, rounds_in_steps
 from ...dialects.ccuo.tolerance import has_short_range, worst_mismatch
 from ...dialects.task import control
 from ...support.elements import Array, Element, TensorSpec
 from ...support.errors import TegulaError
+from ...support.ir_types import spec_of
 from ...support.programs import is_graph, outputs_of
 from ...support.rewriting import ops_in
 from .bias import Errors, bias, may_be_biased
 from .comparison import whole_model_tolerance
-from .sampling import Kind, Probe, extreme_inputs, given_inputs, probing_inputs
+from .sampling import Kind, Probe, boundary_inputs, extreme_inputs, given_inputs, probing_inputs
 from .subjects import Executor
 
 _MOST_STEPS_IN_LOOPS = 5000  # Operators that run, after which a loop is taken to be endless.
 _INDEPENDENT = Kind.RANDOM, Kind.LARGE, Kind.BINARY, Kind.NAN, Kind.INFINITIES
 _ALIKE = Kind.ZERO, Kind.CONSTANT
+_UNRELATED = Kind.RANDOM, Kind.POSITIVE  # Most results are of some size on both.
 _RARE = 1e-3  # Of the elements.
 # The interpreter is slow, and what only it shows seldom depends on the values.
 _INTERPRETED = Kind.GIVEN, Kind.RANDOM, Kind.BINARY
@@ -48,8 +51,10 @@ class Run:
     def _known(self) -> dict[Trials, Sensitivity]:
         return {}
 
-    def sensitivity(self, rounded_to: Element | None, *, thorough: bool) -> Sensitivity:
-        trials = Trials(rounded_to, thorough, self.kind in _ALIKE)
+    def sensitivity(
+        self, rounded_to: Element | None, *, thorough: bool, tipping: bool = True
+    ) -> Sensitivity:
+        trials = Trials(rounded_to, thorough, self.kind in _ALIKE, tipping)
         if trials not in self._known:
             self._known[trials] = (
                 of_graph(self.subject.regions[0].block, self.inputs, self.outputs, trials)
@@ -61,7 +66,7 @@ class Run:
 
 def probes_for(subject: Operation, given: Mapping[str, Array]) -> list[Probe]:
     arguments = subject.regions[0].block.args
-    seeded = [*probing_inputs(arguments), *extreme_inputs(arguments)]
+    seeded = [*probing_inputs(arguments), *extreme_inputs(arguments), *boundary_inputs(arguments)]
     ending = [probe for probe in seeded if _is_likely_to_end(subject, *probe)]
     return [*given_inputs(subject, given), *(ending or seeded[:1])]
 
@@ -110,6 +115,9 @@ class Judge:
             chosen = [(old, new) for old, new in pairs if old.kind in kinds]
             if chosen and (problem := self._bias(chosen)):
                 yield kinds, f"on {kinds[0].value}, {problem}"
+        chosen = [(old, new) for old, new in pairs if old.kind in _UNRELATED and old.is_graph]
+        if not (self.declared or self.earlier) and (problem := _changed_rounding(chosen)):
+            yield _UNRELATED, f"on {Kind.RANDOM.value}, {problem}"
 
     def _sensitivities(self, old: Run, new: Run, *, thorough: bool) -> list[Sensitivity]:
         """A graph shows its own roundings, so for a declared one the new graph has a say too."""
@@ -174,6 +182,31 @@ class Judge:
             if problem := bias(errors):
                 return f"{name} {problem}"
         return None
+
+
+def _changed_rounding(pairs: Sequence[tuple[Run, Run]]) -> str | None:
+    """Chance may tip any one rounding, but not most of them, on one input after another."""
+    if len(pairs) < 2 or not any(map(_may_tip, ops_in(pairs[0][0].subject, OperatorOp))):
+        return None
+    for position, name in enumerate(_output_names(pairs[0][0].subject)):
+        if all(_have_most_moved(old, new, position) for old, new in pairs):
+            return f"most of {name} moves, as when a cast or a quantisation is dropped or changed"
+    return None
+
+
+def _may_tip(op: OperatorOp) -> bool:
+    return rounds_in_steps(op.contract, op.operand_specs, spec_of(op.results[0]).element)
+
+
+def _have_most_moved(old: Run, new: Run, position: int) -> bool:
+    expected, actual = old.outputs[position], new.outputs[position]
+    counted = np.isfinite(expected) & (expected != 0)
+    if not Element.of(expected.dtype).is_float or not counted.any():
+        return False
+    errors = np.abs(actual[counted].astype(np.float64) - expected[counted].astype(np.float64))
+    found = (old.sensitivity(None, thorough=x, tipping=False) for x in (False, True))
+    bounds = itertools.chain([0], (each.bounds[position][counted] for each in found))
+    return all(np.mean(errors > bound) > 1 / 2 for bound in bounds)
 
 
 def _are_undefined(kind: Kind, actual: Array, expected: Array) -> Array:

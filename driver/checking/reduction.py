@@ -18,7 +18,7 @@ from ...passes.graph.editing import outlined
 from ...support.elements import Array
 from ...support.errors import TegulaError
 from ...support.programs import functions, is_graph, named
-from ...support.rewriting import used_by
+from ...support.rewriting import are_equivalent, used_by
 from ...support.verifier import verify
 from ...support.watching import Watch
 from ..pipelines import Pipeline
@@ -55,7 +55,7 @@ class _Witness(Instrument):
         self.current, self.given = current, module.clone()
 
     def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
-        if self._baseline is None or module.body.is_structurally_equivalent(self.given.body):
+        if self._baseline is None or are_equivalent(module.body, self.given.body):
             return
         precision = declared_precision(current)
         found = difference_after(current, module, self._baseline)

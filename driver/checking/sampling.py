@@ -11,6 +11,7 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects.ccuo.contract import View
+from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
@@ -24,6 +25,8 @@ from ...support.signature import Port, specialized
 _LARGE = 40  # Times a standard normal value: enough for exp to overflow.
 _LEAST_ELEMENTS = 32  # Smaller inputs are drawn several times.
 _CHECKED = "check", 0  # The operator, and the operand that it passes on.
+_FAR_BELOW = -110  # From here down, exp gives 0 in f32.
+_HALVES = -1.5, -0.5, 0.5, 1.5, 2.5
 _TINY = 1e-4  # Its square is below the epsilon of a norm.
 _TINY_OF_SHORT_RANGE = 2.0**-4
 
@@ -42,6 +45,8 @@ class Kind(Enum):
     TINY = "tiny inputs"
     NEGATIVE = "negative inputs"
     POSITIVE = "positive inputs"
+    FAR_BELOW = "inputs far below zero"
+    BOUNDARY = "inputs on a boundary"
 
 
 Probe: TypeAlias = tuple[Kind, list[Array]]
@@ -54,18 +59,24 @@ def random_array(spec: TensorSpec, rng: np.random.Generator) -> Array:
     return random_integers(rng, spec)
 
 
-def index_limits(value: SSAValue) -> Iterator[int]:
-    """The extents of the axes that `value`'s elements are indices into."""
+def _readers(value: SSAValue) -> Iterator[tuple[OperatorOp, int]]:
+    """The operators that `value`'s elements reach, and as which of their operands."""
     for use in value.uses:
         user = use.operation
         if isinstance(user, FusionOp):
-            yield from index_limits(user.block.args[use.index])
-        elif not isinstance(user, OperatorOp):
-            continue
-        elif use.index in (limits := user.contract.index_limits(user.operand_specs)):
-            yield limits[use.index]
-        elif isinstance(user.contract, View | Cast) or (user.contract.name, use.index) == _CHECKED:
-            yield from index_limits(user.results[0])
+            yield from _readers(user.block.args[use.index])
+        elif isinstance(user, OperatorOp):
+            yield user, use.index
+            contract = user.contract
+            if isinstance(contract, View | Cast) or (contract.name, use.index) == _CHECKED:
+                yield from _readers(user.results[0])
+
+
+def index_limits(value: SSAValue) -> Iterator[int]:
+    """The extents of the axes that `value`'s elements are indices into."""
+    for user, position in _readers(value):
+        if position in (limits := user.contract.index_limits(user.operand_specs)):
+            yield limits[position]
 
 
 def _integers(argument: SSAValue, low: int, high: int, rng: np.random.Generator) -> Array:
@@ -143,6 +154,11 @@ def _tiny(array: Array) -> Array:
     return array * (_TINY_OF_SHORT_RANGE if has_short_range(Element.of(array.dtype)) else _TINY)
 
 
+def _far_below(array: Array) -> Array:
+    """A sum of such values would overflow in a type of short range."""
+    return (0 if has_short_range(Element.of(array.dtype)) else _FAR_BELOW) - 10 * np.abs(array)
+
+
 def extreme_inputs(arguments: Sequence[SSAValue]) -> list[Probe]:
     """What chance never draws: these show a lost epsilon, a wrong tie or a wrong initial value."""
     if not arguments:
@@ -158,6 +174,30 @@ def extreme_inputs(arguments: Sequence[SSAValue]) -> list[Probe]:
     ]
     if any(spec_of(argument).element.is_float for argument in arguments):
         probes.append((Kind.TINY, drawn(0, 1, _tiny)))
+        probes.append((Kind.FAR_BELOW, drawn(0, 1, _far_below)))
+    return probes
+
+
+def _boundaries(value: SSAValue) -> Iterator[float]:
+    """The numbers that `value`'s elements are compared with, or that are ties in rounding them."""
+    for user, position in _readers(value):
+        if user.contract.name == "round":
+            yield from _HALVES
+        elif user.contract.name == "compare":
+            number = known_scalar(user.operands[1 - position])
+            yield from () if number is None else (number,)
+
+
+def boundary_inputs(arguments: Sequence[SSAValue]) -> list[Probe]:
+    """Only here does `>` differ from `>=`, or one way to round from another."""
+    rng, probes = np.random.default_rng(2), list[Probe]()
+    for position, argument in enumerate(arguments):
+        numbers = [x for x in dict.fromkeys(_boundaries(argument)) if math.isfinite(x)]
+        if numbers and spec_of(argument).count:
+            inputs = _drawn(arguments, rng, 0, 1)
+            values = convert(np.array(numbers), spec_of(argument).element)
+            inputs[position] = _sprinkled(np.array(inputs[position]), list(values), rng)
+            probes.append((Kind.BOUNDARY, inputs))
     return probes
 
 

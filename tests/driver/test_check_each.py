@@ -359,20 +359,63 @@ def test_steps_and_gates_after_a_rounding_raise_no_false_alarm(precision):
     tegula.apply(graph_module(write, V), f"lower-precision{{to={precision}}}", check_each=True)
 
 
+def becoming(write, *inputs):
+    def replace(module):
+        module.body.block.first_op.detach()
+        module.body.block.add_op(graph_module(write, *inputs).body.block.first_op.clone())
+
+    return replace
+
+
+def softmax_from_zero(x):
+    peak = x.reduce("max", [1]).op("relu").reshape((32, 1))
+    powers = (x - peak).op("exp")
+    return powers / powers.reduce("add", [1]).reshape((32, 1))
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "inputs"),
     [
         (lambda x: x.reduce("max", [1]), lambda x: x.reduce("max", [1]).op("relu"), "negative inputs"),
         (lambda x: x.reduce("min", [1]), lambda x: x.reduce("min", [1]).op("minimum", 0), "constant inputs"),
+        (lambda x: x.op("softmax", axis=1), softmax_from_zero, "inputs far below zero"),
+        (lambda x: x.op("round"), lambda x: (x + 0.5).op("floor"), "inputs on a boundary"),
+        (lambda x: x >= 0.3, lambda x: x > 0.3, "inputs on a boundary"),
     ],
 )  # fmt: skip
-def test_inputs_of_one_sign_show_a_wrong_initial_value(right, wrong, inputs):
-    def replace(module):
-        module.body.block.first_op.detach()
-        module.body.block.add_op(graph_module(wrong, V).body.block.first_op.clone())
-
+def test_seeded_inputs_show_what_chance_never_draws(right, wrong, inputs):
     with pytest.raises(tegula.TegulaError, match=f"on {inputs}"):
-        tegula.apply(graph_module(right, V), replace, check_each=True)
+        tegula.apply(graph_module(right, V), becoming(wrong, V), check_each=True)
+
+
+def test_a_pass_that_changes_only_a_type_is_checked_too():
+    module = graph_module(lambda x: x.cast("i32").cast("f32"), V)
+    with pytest.raises(tegula.TegulaError, match="changes the numbers"):
+        tegula.apply(module, becoming(lambda x: x.cast("i8").cast("f32"), V), check_each=True)
+
+
+def through_bytes(x):
+    scale, zero = (x.graph.constant(each) for each in (np.float32(0.003), np.int8(0)))
+    return x.op("quantize", scale, zero).op("dequantize", scale, zero)
+
+
+@pytest.mark.parametrize(
+    ("rounded", "unrounded"),
+    [
+        (lambda x: x.cast("f16").cast("f32"), lambda x: x),
+        (lambda x: x.cast("bf16").cast("f32"), lambda x: x.cast("f16").cast("f32")),
+        (through_bytes, lambda x: x.compare("eq", x).where(x, 0)),
+    ],
+)
+def test_a_rounding_may_tip_by_chance_but_not_be_dropped(rounded, unrounded):
+    def right():
+        return graph_module(lambda x: rounded((x @ W).op("tanh") / 3) @ V, V)
+
+    tipped = becoming(lambda x: rounded((x @ W).op("tanh") * (1 / 3)) @ V, V)
+    tegula.apply(right(), [tipped, "cpu"], check_each=True)
+    dropped = becoming(lambda x: unrounded((x @ W).op("tanh") / 3) @ V, V)
+    with pytest.raises(tegula.TegulaError, match="most of output 'out0' moves"):
+        tegula.apply(right(), dropped, check_each=True)
 
 
 def test_a_code_may_tip_by_chance_but_not_as_a_rule():

@@ -42,6 +42,7 @@ BLAMED = {
     "attention does not scale its mask": Mutant("recognize", "spelled_attention", ATTENTION, "self.mask.combine(x.contract, number)", "self.mask"),
     "epsilon is added outside the root": Mutant("decompose", "norms", NORMS, "centred * centred) + self.epsilon).apply(Sqrt())", "centred * centred)).apply(Sqrt()) + self.epsilon"),
     "a norm of zero is divided by": Mutant("decompose", "norms", NORMS, 'norm.compare("eq", 0).where(math.inf, norm)', "norm"),
+    "a cast to f16 and back is dropped": Mutant("simplify", "algebra", SIMPLIFY, "wide.bits >= max(32, narrow.bits)", "wide.bits >= 16"),
     "a pad that shifts is dropped": Mutant("simplify", "algebra", SIMPLIFY, "not any(pad.before + pad.after)", "x.shape == match.root.shape"),
     "a slice of a concat is one off": Mutant("simplify", "algebra", SIMPLIFY, "first - starts[number])", "max(first - starts[number] - 1, 0))"),
     "casts merge across signs": Mutant("simplify", "algebra", SIMPLIFY, "least <= low and high <= most", "wide.bits >= narrow.bits"),
@@ -101,8 +102,6 @@ BLAMED_EARLY = {
 ESCAPING = {
     # It changes the last bit, and the contract of a division allows that.
     "a division becomes a multiplication": Mutant("simplify", "thirds", SIMPLIFY, "abs(math.frexp(divisor.number)[0]) != 0.5: return None", "divisor.number == 0:\n        return None\n    if divisor.number:\n        return x * (1 / divisor.number)"),
-    # Any error before a cast can tip its rounding, so its result may move by a whole step.
-    "a cast to f16 and back is dropped": Mutant("simplify", "algebra", SIMPLIFY, "wide.bits >= max(32, narrow.bits)", "wide.bits >= 16"),
     # A bias of 0.8% is less than the error that int8 leaves in each element.
     "int8 scales are for 128 steps": Mutant("lower-precision", "int8_layer", NARROWING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(127 / 128)"),
 }

@@ -14,7 +14,7 @@ from ....dialects.ccuo.operators.rearranging import sliced
 from ....dialects.ccuo.operators.shape import Concat
 from ....support.locations import inherit_location
 from ....support.programs import symbol_names
-from ....support.rewriting import fresh_name
+from ....support.rewriting import are_equivalent, fresh_name
 from ..editing import operands_of, outlined
 from .routing import with_rank_axis, without_rank_axis
 
@@ -83,7 +83,7 @@ class Ranks:
         signature = block.arg_types, [result.type for result in results]
         new = func.FuncOp(name, signature, Region(block), "private")
         for known in self._callees:
-            if known.body.is_structurally_equivalent(new.body):
+            if are_equivalent(known.body, new.body):
                 new.erase()
                 return known
         new.sym_name = StringAttr(fresh_name(name, symbol_names(self._module)))
