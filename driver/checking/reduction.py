@@ -14,11 +14,12 @@ from xdsl.traits import IsTerminator
 
 from ...dialects.ccuo.evaluate import evaluate
 from ...dialects.ccuo.folding import constant_source
+from ...dialects.tile.memory import BufferOp
 from ...passes.graph.editing import outlined
 from ...support.elements import Array
 from ...support.errors import TegulaError
 from ...support.programs import functions, is_graph, named
-from ...support.rewriting import are_equivalent, used_by
+from ...support.rewriting import ancestors, are_equivalent, used_by
 from ...support.verifier import verify
 from ...support.watching import Watch
 from ..pipelines import Pipeline
@@ -197,6 +198,23 @@ def _stand_in(op: Operation, last: bool = False) -> SSAValue | None:
     return fitting[-last] if fitting else None
 
 
+def _lone_kernel(op: Operation) -> func.FuncOp | None:
+    """For a local buffer, its kernel, if that is all of the module and so may take more."""
+    if not isinstance(op, BufferOp):
+        return None
+    kernel = next((each for each in ancestors(op) if isinstance(each, func.FuncOp)), None)
+    return kernel if kernel and not (kernel.prev_op or kernel.next_op) else None
+
+
+def _expose(buffer: Operation, kernel: func.FuncOp) -> None:
+    """As an argument it is compared, so the statements that read it can go."""
+    argument = kernel.body.block.insert_arg(buffer.results[0].type, len(kernel.args))
+    argument.name_hint = buffer.results[0].name_hint
+    buffer.results[0].replace_all_uses_with(argument)
+    kernel.arg_attrs = None
+    kernel.update_function_type()
+
+
 def _removable(module: ModuleOp, with_constants: bool) -> list[Operation]:
     """Constants go with their last user, so at first only the others are tried."""
     ops = (op for op in module.body.walk() if not op.has_trait(IsTerminator))
@@ -204,7 +222,12 @@ def _removable(module: ModuleOp, with_constants: bool) -> list[Operation]:
         op
         for op in ops
         if (with_constants or not (op.results and constant_source(op.results[0])))
-        and (_is_in_graph(op) or _stand_in(op) or not any(result.uses for result in op.results))
+        and (
+            _is_in_graph(op)
+            or _stand_in(op)
+            or _lone_kernel(op)
+            or not any(r.uses for r in op.results)
+        )
         and (op.parent_op() is not module or len(module.ops) > 1)
     ]
 
@@ -226,6 +249,8 @@ def _without(
     for op in reversed(list(copy.body.walk())):
         if op in gone and op.parent is not None and (other := _stand_in(op, last)):
             op.results[0].replace_all_uses_with(other)
+        if op in gone and any(r.uses for r in op.results) and (kernel := _lone_kernel(op)):
+            _expose(op, kernel)
         if op in gone and op.parent is not None and not any(r.uses for r in op.results):
             op.parent.erase_op(op)
     names = {port.name for port in checked_ports(copy)} if arrays else set[str]()
