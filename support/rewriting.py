@@ -14,10 +14,11 @@ def ops_in(root: Operation | Block, kind: type[OpT]) -> list[OpT]:
     return [op for op in root.walk() if isinstance(op, kind)]
 
 
-def are_equivalent(first: Region, second: Region) -> bool:
+def are_equivalent(first: Region | Operation, second: Region | Operation) -> bool:
     """xDSL's own test ignores the types of results, which alone tell one cast from another."""
     pairs = zip(first.walk(), second.walk(), strict=True)
-    is_alike = first.is_structurally_equivalent(second)
+    around = first.parent if isinstance(first, Operation) else None
+    is_alike = first.is_structurally_equivalent(second, {around: around} if around else None)
     return is_alike and all(a.result_types == b.result_types for a, b in pairs)
 
 

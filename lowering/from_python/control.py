@@ -13,6 +13,7 @@ from ...support.affine import Affine
 from ...support.elements import BOOL, I64
 from ...support.errors import TegulaError, require
 from ...support.locations import error_at
+from ...support.rewriting import are_equivalent
 from ...support.shapes import ceil_div
 from . import frames
 from .arrays import Array, Position
@@ -137,7 +138,7 @@ class _Nest(Generic[Item]):
             current.is_repeating, second = was_repeating, block.last_op
             assert second is not None
             variable = Snapshot().changed_since(after)
-            if variable or not first.is_structurally_equivalent(second, {block: block}):
+            if variable or not are_equivalent(first, second):
                 what = "a Python variable" + (f", '{variable}'," if variable else "")
                 message = f"the loop '{name}' carries {what} from one iteration to the next"
                 raise error_at(first, message, [_ACCUMULATE])
