@@ -9,10 +9,12 @@ from xdsl.dialects import func
 
 from ...dialects.ccuo.ops import OperatorOp
 from ...passes.graph.precision import LowerPrecision
+from ...passes.graph.recognize import Recognize
 from ...support.errors import TegulaError
 from ...support.ir_types import spec_of
 from ...support.programs import entry_point
 from ...support.rewriting import ops_in
+from ..pipelines import Pipeline
 from ..runner import apply
 from ..sources import Opened
 
@@ -59,7 +61,7 @@ class Graphs:
             raise TegulaError(f"this model cannot be padded: {cause.message}", cause.place)
         module = part.whole()
         if self._narrowing and any("conv" in x.name for x in ops_in(module, OperatorOp)):
-            apply(module, ["recognize", self._narrowing])
+            apply(module, Pipeline((Recognize(), self._narrowing)))
             self.has_quantized = True
         return entry_point(module)
 
