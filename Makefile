@@ -13,7 +13,7 @@ test: bytecode
 
 # The tests that download a model, install the package, take long, or need Dask or a program.
 test-full: bytecode
-	$(BIN)/pytest --quiet --numprocesses 2 -m full
+	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal -m full
 
 lint: $(READY)
 	$(BIN)/ruff check

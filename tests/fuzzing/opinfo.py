@@ -16,6 +16,7 @@ import random
 import sys
 import warnings
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import torch
 from torch.utils import _pytree as pytree
@@ -314,7 +315,9 @@ def compare(ops, count, seed=0, way="compile", target="reference", report=print)
             if is_fault:
                 report(f"{case}: {outcome}")
 
-    with warnings.catch_warnings(), torch.no_grad():
+    # PyTorch reads the whole stack for each list of samples, to find a unittest that is not there.
+    no_search = mock.patch("torch.testing._internal.common_utils.extract_test_fn", lambda: None)
+    with no_search, warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         for op in ops:
             chance = random.Random(f"{seed} {op.name} {op.variant_test_name}")
