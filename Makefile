@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Two workers fill two cores, so the threads of BLAS and PyTorch would only spin.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2
 
 .PHONY: bytecode demo test test-full lint format docs certify benchmark
 
@@ -9,11 +11,11 @@ demo: $(READY)
 
 test: bytecode
 	$(BIN)/lit --succinct --verbose tests/filecheck
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "not full"
+	$(PYTEST) --dist loadfile -m "not full"
 
 # The tests that download a model, install the package, take long, or need Dask or a program.
 test-full: bytecode
-	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal -m full
+	$(PYTEST) --dist worksteal -m full
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -64,10 +64,12 @@ def test_the_guide_to_a_hanging_design(tmp_path):
     follow("debugging-a-design.md", tmp_path)
 
 
+@pytest.mark.full
 def test_the_tutorial_on_operators(tmp_path):
     follow("adding-an-operator.md", tmp_path)
 
 
+@pytest.mark.full
 def test_the_tutorial_on_schedules(tmp_path):
     follow("scheduling-a-kernel.md", tmp_path)
 

@@ -134,10 +134,11 @@ def run_command(words):
         Path(destination).write_text(done.out)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.stem, marks=[pytest.mark.full] * (page.stem != "README"))
+        pytest.param(page, id=page.stem)
         for page in PAGES
         if page.stem not in ELSEWHERE and any(examples(page))
     ],

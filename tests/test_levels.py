@@ -23,9 +23,8 @@ def for_modules(level, check):
     )()
 
 
-@pytest.mark.parametrize(
-    "level", ["ccuo", "tile", "task", pytest.param("aie", marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("level", ["ccuo", "tile", "task", "aie"])
 def test_modules_round_trip_and_the_standard_pipeline_keeps_their_meaning(level):
     def check(module):
         assert_round_trips(module)

@@ -180,6 +180,7 @@ def assert_trials_pass(layers, count):
         assert total[f"with {case}"] > count / 10
 
 
+@pytest.mark.full
 def test_a_few_trials():
     assert_trials_pass([SMALL], 80)
 

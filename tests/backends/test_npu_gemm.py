@@ -95,6 +95,7 @@ def test_a_full_memtile_spills_into_its_neighbour():
     assert any(name.startswith("arg0.l2.r0") for name in gemm.timing.memories[1, 1])
 
 
+@pytest.mark.full
 def test_a_long_product_is_cut_to_stay_under_the_watchdog(tmp_path):
     (device := tmp_path / "hasty.toml").write_text("[timing]\nwatchdog_seconds = 400e-6")
     arguments = "gemm", 100, 2048, 40, "--target", "npu1", "--tile", "4,8,8", "--device", device

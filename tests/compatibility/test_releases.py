@@ -53,6 +53,7 @@ def test_a_saved_model_runs(path):
     assert tegula_command("inspect", path, "--details").status == 0
 
 
+@pytest.mark.full
 @each("*/*.tgm")
 def test_a_saved_model_is_compiled_again_once_its_code_is_out_of_date(path, monkeypatch, caplog):
     monkeypatch.setattr(loading, "CODE_VERSION", loading.CODE_VERSION + 1)
@@ -64,6 +65,7 @@ def test_a_saved_model_is_compiled_again_once_its_code_is_out_of_date(path, monk
     assert_gives_what_it_did(model, path.parent, path.name, share)
 
 
+@pytest.mark.full
 @each("*/ir/*.mlir")
 def test_printed_ir_runs(path):
     assert_gives_what_it_did(tegula.compile(path), path.parents[1], path.name)

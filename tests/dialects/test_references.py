@@ -51,6 +51,7 @@ def shared(samples):
     return {name: users[name] for name in implementing & users.keys()}
 
 
+@pytest.mark.full
 def test_no_reference_shares_anything_with_any_implementation():
     """Any, since an implementation is also what the operators that it is made of do."""
     assert shared({name: samples_of(contract) for name, contract in CONTRACTS.items()}) == {}

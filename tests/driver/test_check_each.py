@@ -241,7 +241,8 @@ def test_cancellation_raises_no_false_alarm():
     assert str(module).count("arith.mulf") == 2
 
 
-@pytest.mark.parametrize("target", ["cpu", pytest.param("npu1", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("target", ["cpu", "npu1"])
 def test_our_own_pipelines_raise_no_false_alarm(target):
     options = {"dims": {"tokens": 7}, "check_each": True, "force_npu": target != "cpu"}
     model = tegula.compile(transformer_block(), target=target, **options)

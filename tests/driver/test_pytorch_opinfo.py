@@ -15,6 +15,7 @@ def assert_no_faults(operators, samples, least, **how):
     assert totals["same"] >= least, totals
 
 
+@pytest.mark.full
 def test_a_few_operators():
     from fuzzing import opinfo
 

@@ -25,7 +25,8 @@ def block(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("target", ["cpu", pytest.param("force-npu,npu1", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("target", ["cpu", "force-npu,npu1"])
 def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tmp_path):
     direct, stage = tmp_path / "direct.mlir", tmp_path / "stage.mlir"
     assert tegula_opt(block, "--dim", "tokens=5", "-p", target, "-o", direct).status == 0
@@ -38,6 +39,7 @@ def test_going_through_text_after_every_pass_gives_the_same_ir(block, target, tm
     assert_round_trips(tegula.read(stage))
 
 
+@pytest.mark.full
 def test_every_host_stage_runs_on_the_reference(block):
     module = tegula.read(block, dims={"tokens": 5})
     (expected,) = run(tegula.compile(module, target="reference"), X)
@@ -48,6 +50,7 @@ def test_every_host_stage_runs_on_the_reference(block):
         )
 
 
+@pytest.mark.full
 def test_a_compile_goes_on_from_an_npu_design_with_fifos(block):
     module = tegula.read(block, dims={"tokens": 5})
     (expected,) = run(tegula.compile(module, target="reference"), X)
@@ -59,6 +62,7 @@ def test_a_compile_goes_on_from_an_npu_design_with_fifos(block):
     assert np.array_equal(first, second)
 
 
+@pytest.mark.full
 def test_weights_follow_the_ir_through_a_pipe(block, tmp_path):
     command = Path(sys.executable).with_name("tegula-opt")
     first = subprocess.check_output([command, block, "--dim", "tokens=5", "-p", "decompose"])

@@ -12,6 +12,7 @@ from tegula.dialects.ccuo.operators.linear import matmul
 from tegula.driver.checking.comparison import compare
 
 
+@pytest.mark.full
 @settings(max_examples=80)
 @given(graphs)
 def test_compiled_graphs_match_the_reference(module):

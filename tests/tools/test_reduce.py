@@ -50,17 +50,13 @@ def reduced(files, model, *arguments):
     )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("passes", "most", "message"),
     [
         ("decompose{all=true},distribute,fuse", 2, "the pass 'distribute' changes the numbers"),
         ("simplify,careless", 4, "raised IndexError"),
-        pytest.param(
-            "decompose,fuse,ccuo-to-tile,flip",
-            12,
-            "the pass 'flip' changes the numbers",
-            marks=pytest.mark.full,
-        ),
+        ("decompose,fuse,ccuo-to-tile,flip", 12, "the pass 'flip' changes the numbers"),
     ],
 )
 def test_a_failure_shrinks_to_a_test_that_shows_it(files, passes, most, message):

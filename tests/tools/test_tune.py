@@ -82,6 +82,7 @@ def matmul_file(folder):
     return x
 
 
+@pytest.mark.full
 def test_a_search_resumes_and_a_compile_takes_its_best(folder):
     x = matmul_file(folder)
     first = tuned("m.mlir", "--trials", 3)
