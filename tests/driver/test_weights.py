@@ -26,6 +26,7 @@ def product(weight):
     return helper.make_model(helper.make_graph(nodes, "g", *([x] for x in ports), weights))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("is_external", [False, True])
 def test_a_model_keeps_one_copy_of_a_weight_whatever_is_done_with_it(is_external, tmp_path):
     weight = RNG.standard_normal((1024, 2000), np.float32)

@@ -91,12 +91,14 @@ def simulate(tmp_path_factory):
     return simulate
 
 
+@pytest.mark.full
 def test_the_emitted_design_is_bit_exact_on_other_inputs(simulate):
     result = simulate()
     assert (result.status, result.err) == (0, "")
     assert "bit-exact" in result.out
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "edit",
     [
