@@ -360,7 +360,7 @@ def _quantized_gather(d):
 def _columns(d, dtype, k, n):
     """A matrix, its scales and its zero points."""
     batch = d.one((), (), (2,))
-    form = d.one((), (1,), (*batch, 1, n), *[(n,)] * (not batch))
+    form = d.one((), (1,), (*batch, 1, n), *([] if batch else [(n,)]))
     return d.weights(dtype, *batch, k, n), d.scales(*form), d.maybe(d.weights(dtype, *form))
 
 

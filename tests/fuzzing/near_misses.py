@@ -241,7 +241,7 @@ def roundoff(dtype):
 def spelled(name, seed, dtype=None):
     """The draft of a spelling as it is."""
     write = SPELLINGS[name]
-    dtypes = [np.float32] + [np.float32, np.float32, *_FLOATS] * (not write.only_singles)
+    dtypes = [np.float32] if write.only_singles else [*[np.float32] * 3, *_FLOATS]
     g = SpellingDraft(seed, dtype or random.Random(f"type {seed}").choice(dtypes))
     g.outputs = list(map(g.Identity, write(g)))
     return g
