@@ -26,6 +26,16 @@ def described(error):
     return f"{type(error).__name__}: {' '.join(str(error).split())[:400]} ({places})"
 
 
+@contextlib.contextmanager
+def untimed():
+    """Stops the current seed's clock, for making inputs that many seeds share."""
+    left, _ = signal.setitimer(signal.ITIMER_PROF, 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, left)
+
+
 def _work(check, seeds, seconds, pipe):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     limit = resident_and_mapped_bytes()[1] + MEMORY

@@ -53,6 +53,7 @@ def _file_of(data, suffix):
 
 
 @functools.cache
+@campaign.untimed()
 def _lit_cases():
     """Each module of the lit suite, and the pipelines that its file runs."""
     found = []
@@ -79,6 +80,7 @@ def check_ir(seed):
 
 
 @functools.cache
+@campaign.untimed()
 def _pipelines():
     """Each with a module that it suits."""
     own = [(text, pipeline) for text, pipelines in _lit_cases() for pipeline in pipelines]
@@ -103,7 +105,10 @@ def _import_mutant(rng, original, dims=None):
         tegula.apply(tegula.read(path, dims=dims), "decompose")
 
 
-_case = functools.lru_cache(1)(random_graph)
+@functools.lru_cache(1)
+@campaign.untimed()
+def _case(seed):
+    return random_graph(seed)
 
 
 def check_onnx(seed):
@@ -111,14 +116,20 @@ def check_onnx(seed):
     _import_mutant(random.Random(seed), case.model, case.dims[0])
 
 
+@functools.cache
+@campaign.untimed()
+def _node_tests():
+    return [case.model for name, case in cases().items() if "expanded" not in name]
+
+
 def check_operator(seed):
     """On ONNX's node tests, for the attributes of every operator."""
     rng = random.Random(seed)
-    names = [name for name in cases() if "expanded" not in name]
-    _import_mutant(rng, cases()[rng.choice(names)].model)
+    _import_mutant(rng, rng.choice(_node_tests()))
 
 
 @functools.cache
+@campaign.untimed()
 def _saved():
     with _file_of(b"", ".tgm") as path:
         tegula.compile(model_of(_SAVED), dims={"n": [2, 4]}, pad={"x": 0}).save(path)

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -33,6 +34,20 @@ def test_a_campaign_outlives_a_hang_and_a_glutton():
 
     found = campaign.failures(check, range(3), 0.1)
     assert list(found) == [0, 1] and "took more" in found[0] and "MemoryError" in found[1]
+
+
+def test_a_seed_is_not_charged_for_shared_inputs():
+    def work_for(seconds):
+        end = time.process_time() + seconds
+        while time.process_time() < end:
+            pass
+
+    def check(seed):
+        with campaign.untimed():
+            work_for(0.3)
+        work_for([0, 60][seed])
+
+    assert campaign.failures(check, range(2), 0.15) == {1: "took more than 0.15 s"}
 
 
 def test_guard_pages_catch_one_element_too_far(monkeypatch):
