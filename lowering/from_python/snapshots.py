@@ -4,6 +4,8 @@ A kernel records only loads and stores. Whatever else one iteration leaves for t
 variable or in an object that one leads to, would be lost.
 """
 
+import gc
+import io
 import sys
 import warnings
 import zlib
@@ -161,8 +163,10 @@ def _pickled_parts(value: Any) -> list[object]:
         return []
     try:
         recipe = value.__reduce_ex__(4)
-    except Exception:  # A file or a lock; and a user's own method may raise anything.
-        return [getattr(value, "__dict__", None), getattr(value, "__wrapped__", None)]
+    except Exception:  # A queue or a lock; and a user's own method may raise anything.
+        # Printing changes a file's buffer, to no effect on the kernel.
+        held = [] if isinstance(value, io.IOBase) else gc.get_referents(value)
+        return [getattr(value, "__dict__", None), *held]
     if isinstance(recipe, str):
         return [recipe]
     return [*recipe[1:3], *(list(items or ()) for items in recipe[3:5])]

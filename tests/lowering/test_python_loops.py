@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import logging
+import queue
 import random
 from types import SimpleNamespace
 
@@ -29,7 +30,7 @@ PLAIN = SimpleNamespace(
 def function_of(body):
     """Of `x` and `y`, from lines that are separated by '|'. It may return anything or nothing."""
     scope = {"np": np, "collections": collections, "itertools": itertools, "logging": logging}
-    scope |= {"contextlib": contextlib, "kernel": kernel, "random": random}
+    scope |= {"contextlib": contextlib, "kernel": kernel, "queue": queue, "random": random}
     lines = "".join(f"\n {line}" for line in body.split("|"))
     exec(f"count = 0\nclass Box:\n n = 0\ndef f(loop, when, x, y):{lines}", scope)
     return scope["f"]
@@ -66,6 +67,9 @@ CARRIED = {
     "dict": f"t = dict(n=0)|{FIVE} t['n'] += 1|y[0] = t['n']",
     "set": f"t = set()|{FIVE} t.add(len(t))|y[0] = len(t)",
     "deque": f"t = collections.deque([1, 1, 2])|{FIVE}| y[i] = t[0]| t.rotate(-1)",
+    "queue": f"t = queue.SimpleQueue()|{FIVE} t.put(1)|y[0] = t.qsize()",
+    "view of a dict": f"t = dict(n=[]).values()|{FIVE} next(iter(t)).append(1)|y[0] = len(*t)",
+    "memoryview": f"t = memoryview(bytearray(1))|{FIVE} t[0] += 1|y[0] = t[0]",
     "attribute": f"t = Box()|{FIVE} t.n += 1|y[0] = t.n",
     "class attribute": f"{FIVE} Box.n += 1|y[0] = Box.n",
     "global": f"global count|{FIVE} count += 1|y[0] = count",
@@ -100,6 +104,7 @@ CARRIED = {
     "branch, number": f"n = 1|{NEVER} n = 2|y[0] = n",
     "branch, name": f"t = x|{NEVER} t = y|t[0] = 9",
     "branch, list": f"t = []|{NEVER} t.append(1)|y[0] = len(t)",
+    "branch, queue": f"t = queue.SimpleQueue()|{NEVER} t.put(1)|y[0] = t.qsize()",
     "branch, attribute": f"t = Box()|{NEVER} t.n = 1|y[0] = t.n",
     "branch, None": f"t = None|{NEVER} t = x[0]|y[0] = t is None",
     "branch, written view": f"t = x[:2]|{NEVER} t = x[2:4]|t[0] = 9",
@@ -122,6 +127,7 @@ VALID = {
     "chain of generators": f"{OWN}|for i in itertools.chain(own(), own()): y[i] += 1",
     "whole loop in a generator": f"def g():| for n in range(2):|  {FIVE} y[i] += n|  yield n|a, b = g()",
     "logging": "log = logging.getLogger('kernels')|for _ in when(x[0] > 0):| log.debug('a')| y[0] = 1|log.debug('b')",
+    "printing to a file": f"with open('/dev/null', 'w') as log:| {FIVE}|  print('a', file=log)|  y[i] = 1",
     "ravel copies": "t = y[::2].ravel()|t += 1|u = y[:4].ravel()|u += 2|return t.shape[0] + x",
     "take copies": "t = y.reshape(2, 3).take(0, 0)|t += 1|return t",
     "a view without axes": "t = y[2, ...]|t += 5",
