@@ -4,6 +4,7 @@ A kernel records only loads and stores. Whatever else one iteration leaves for t
 variable or in an object that one leads to, would be lost.
 """
 
+import functools
 import gc
 import io
 import sys
@@ -24,6 +25,7 @@ from .frames import users_frames
 _Variable: TypeAlias = tuple[FrameType, str]
 _UNBOUND = object()
 _COMPILERS = "tegula", "xdsl"
+_CACHED_FUNCTION: type = type(functools.cache(len))
 
 
 class _Traced(NamedTuple):
@@ -154,7 +156,24 @@ def _parts(value: Any) -> tuple[Hashable, Iterable[object]]:
         if frame is None or not _is_own(frame.f_globals.get("__name__")):
             return kind, ()
         return (kind, frame.f_lasti), [_variables(frame)]
+    if kind is _CACHED_FUNCTION and _is_own(value.__module__):
+        return _CACHED_FUNCTION, [x for x in _cache_contents(value) if not _is_immutable(x)]
     return kind.__qualname__, _pickled_parts(value)
+
+
+def _cache_contents(function: Any) -> list[object]:
+    """A bounded cache refers to its results directly, and an unbounded one through its table."""
+    held: list[Any] = [x for x in gc.get_referents(function) if x is not vars(function)]
+    table = cast(dict[object, object], [x for x in held if type(x) is dict][-1])
+    is_bounded = function.cache_info().maxsize is not None
+    return [*(x for x in held if x is not table), *(() if is_bounded else table.values())]
+
+
+def _is_immutable(value: object) -> bool:
+    """Caching such a result changes nothing that the program can see."""
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_immutable, cast(Iterable[object], value)))
+    return isinstance(value, int | float | complex | str | bytes | type | np.generic | None)
 
 
 def _pickled_parts(value: Any) -> list[object]:
@@ -164,12 +183,17 @@ def _pickled_parts(value: Any) -> list[object]:
     try:
         recipe = value.__reduce_ex__(4)
     except Exception:  # A queue or a lock; and a user's own method may raise anything.
-        # Printing changes a file's buffer, to no effect on the kernel.
-        held = [] if isinstance(value, io.IOBase) else gc.get_referents(value)
+        held = [_position(value)] if isinstance(value, io.IOBase) else gc.get_referents(value)
         return [getattr(value, "__dict__", None), *held]
     if isinstance(recipe, str):
         return [recipe]
     return [*recipe[1:3], *(list(items or ()) for items in recipe[3:5])]
+
+
+def _position(file: io.IOBase) -> int | None:
+    """Where it is read next. Printing to a log has no effect on the kernel."""
+    with suppress(OSError, ValueError):  # It is a pipe, is being iterated over, or is closed.
+        return file.tell() if file.readable() else None
 
 
 def _is_own(module: str | None) -> bool:

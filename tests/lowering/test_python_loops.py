@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import logging
 import queue
 import random
+import tempfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -31,6 +33,7 @@ def function_of(body):
     """Of `x` and `y`, from lines that are separated by '|'. It may return anything or nothing."""
     scope = {"np": np, "collections": collections, "itertools": itertools, "logging": logging}
     scope |= {"contextlib": contextlib, "kernel": kernel, "queue": queue, "random": random}
+    scope |= {"functools": functools, "tempfile": tempfile}
     lines = "".join(f"\n {line}" for line in body.split("|"))
     exec(f"count = 0\nclass Box:\n n = 0\ndef f(loop, when, x, y):{lines}", scope)
     return scope["f"]
@@ -70,6 +73,10 @@ CARRIED = {
     "queue": f"t = queue.SimpleQueue()|{FIVE} t.put(1)|y[0] = t.qsize()",
     "view of a dict": f"t = dict(n=[]).values()|{FIVE} next(iter(t)).append(1)|y[0] = len(*t)",
     "memoryview": f"t = memoryview(bytearray(1))|{FIVE} t[0] += 1|y[0] = t[0]",
+    "cached list": f"g = functools.cache(lambda: [])|{FIVE} g().append(1)|y[0] = len(g())",
+    "cached dict": f"g = functools.lru_cache(lambda k: dict(n=0))|{FIVE} g(1)['n'] += 1|y[0] = g(1)['n']",
+    "cached object in a tuple": f"g = functools.cache(lambda: (Box(), 1))|{FIVE} g()[0].n += 1|y[0] = g()[0].n",
+    "position in a file": f"with tempfile.TemporaryFile('w+') as t:| t.write('1123456')| t.seek(0)| {FIVE} y[i] = int(t.read(1))",
     "attribute": f"t = Box()|{FIVE} t.n += 1|y[0] = t.n",
     "class attribute": f"{FIVE} Box.n += 1|y[0] = Box.n",
     "global": f"global count|{FIVE} count += 1|y[0] = count",
@@ -105,6 +112,7 @@ CARRIED = {
     "branch, name": f"t = x|{NEVER} t = y|t[0] = 9",
     "branch, list": f"t = []|{NEVER} t.append(1)|y[0] = len(t)",
     "branch, queue": f"t = queue.SimpleQueue()|{NEVER} t.put(1)|y[0] = t.qsize()",
+    "branch, cached list": f"g = functools.cache(lambda: [])|{NEVER} g().append(1)|y[0] = len(g())",
     "branch, attribute": f"t = Box()|{NEVER} t.n = 1|y[0] = t.n",
     "branch, None": f"t = None|{NEVER} t = x[0]|y[0] = t is None",
     "branch, written view": f"t = x[:2]|{NEVER} t = x[2:4]|t[0] = 9",
@@ -128,6 +136,8 @@ VALID = {
     "whole loop in a generator": f"def g():| for n in range(2):|  {FIVE} y[i] += n|  yield n|a, b = g()",
     "logging": "log = logging.getLogger('kernels')|for _ in when(x[0] > 0):| log.debug('a')| y[0] = 1|log.debug('b')",
     "printing to a file": f"with open('/dev/null', 'w') as log:| {FIVE}|  print('a', file=log)|  y[i] = 1",
+    "cached numbers": "f, g = functools.cache(lambda n: n * 2), functools.lru_cache(lambda n: (n, 'a'))|for _ in when(x[0] > 0): y[0] = f(3) + g(4)[0]|y[1] = f(4) + g(5)[0]",
+    "cached table": f"g = functools.lru_cache(lambda n: np.arange(n))|{FIVE} y[i] = g(3)[2]|for _ in when(x[0] > 0): y[5] = g(3)[1]|y[0] = g(3)[0]",
     "ravel copies": "t = y[::2].ravel()|t += 1|u = y[:4].ravel()|u += 2|return t.shape[0] + x",
     "take copies": "t = y.reshape(2, 3).take(0, 0)|t += 1|return t",
     "a view without axes": "t = y[2, ...]|t += 5",
