@@ -6,7 +6,7 @@ change. Each is imported when it is first used, so that `import tegula` is quick
 
 from typing import TYPE_CHECKING
 
-from .support.lazy import lazy_attributes
+from .support.python.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from .backends.interface import Target

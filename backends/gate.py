@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..support.records import get_record
+from ..support.ir.records import get_record
 
 HOST_GATE, DEVICE_GATE = "tegula.uncertified_host", "tegula.uncertified_device"
 

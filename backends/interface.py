@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.func import FuncOp
 
     from ..dialects.ccuo.contract import Contract
-    from ..support.elements import Array, Element
+    from ..support.tensors.elements import Array, Element
 
 Operators: TypeAlias = "Mapping[str, Collection[str]] | Callable[[type[Contract]], Collection[str]]"
 

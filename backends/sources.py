@@ -5,15 +5,20 @@ from pathlib import Path
 _ROOT = Path(__file__).parents[1]
 
 _HOST = [
-    *["support/abi.py", "support/affine.py", "support/constraints.py", "support/elements.py"],
-    *["support/memrefs.py", "support/shapes.py", "support/devices/cpu.py"],
+    *[
+        "support/devices/abi.py",
+        "support/maths/affine.py",
+        "support/maths/constraints.py",
+        "support/tensors/elements.py",
+    ],
+    *["support/corrections/memrefs.py", "support/maths/shapes.py", "support/devices/cpu.py"],
     *["dialects/ccuo", "dialects/tile", "dialects/task"],
     *["passes/graph", "passes/loop", "passes/task"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/tile_to_llvm"],
     *["backends/interface.py", "backends/runtime/objects.py", "backends/cpu"],
 ]
 _ARRAY = [
-    *["support/devices/npu.py", "support/devices/aie2.toml", "support/routing.py"],
+    *["support/devices/npu.py", "support/devices/aie2.toml", "support/maths/routing.py"],
     *["dialects/aie", "passes/aie", "lowering/tile_to_aie", "backends/npu"],
 ]
 

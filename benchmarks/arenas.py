@@ -9,9 +9,9 @@ import argparse
 import sys
 
 import tegula
+from tegula.dialects.program.module import entry_point
 from tegula.passes.task.packing import height_of, largest_live_total, pack_buffers
 from tegula.passes.task.plan_memory import temporaries
-from tegula.support.programs import entry_point
 
 MOST_EXCESS = 0.02
 

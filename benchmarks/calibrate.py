@@ -24,8 +24,8 @@ from tegula.driver.npu.designs import Design
 from tegula.driver.npu.gemm import best_gemm, with_tiling
 from tegula.driver.text import read_text
 from tegula.support.devices.npu import changes_text, npu_named
-from tegula.support.elements import BF16, Element
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.rewriting import ops_in
+from tegula.support.tensors.elements import BF16, Element
 
 
 def read(name: str) -> list[dict[str, str]]:

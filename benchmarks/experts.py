@@ -21,14 +21,14 @@ import numpy as np
 
 import tegula
 from tegula.backends.npu.simulator.deadlock import Deadlock
+from tegula.dialects.program.clusters import set_cluster
+from tegula.dialects.program.module import entry_point
 from tegula.dialects.task.exchanges import TransferOp
 from tegula.driver.linking import link
 from tegula.driver.text import read_text
-from tegula.support.clusters import set_cluster
 from tegula.support.devices.cluster import KINDS, SIZES, Cluster, Link, cluster_from
-from tegula.support.elements import Element
-from tegula.support.programs import entry_point
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.rewriting import ops_in
+from tegula.support.tensors.elements import Element
 
 ROUTINGS = "uniform", "skewed", "empty experts", "all to one", "all to one device"
 WIDTH, HIDDEN = 8, 16

@@ -10,7 +10,7 @@ import onnx
 from onnx import numpy_helper
 from peer import peer_session
 
-from tegula.support.files import cache_directory
+from tegula.support.storage.files import cache_directory
 
 LIGHT_MODELS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
 _OPSET = 20

@@ -15,13 +15,13 @@ from ..backends.runtime.report import Accuracy, LayerError, OutputError
 from ..dialects.ccuo.contract import Arrays
 from ..dialects.ccuo.evaluate import Observer, evaluate
 from ..dialects.ccuo.operators.indexing import Gather
+from ..dialects.program.module import entry_point, is_graph, outputs_of
+from ..dialects.program.signature import bind
 from ..passes.graph.layers import exposed_layers, node_name
 from ..passes.graph.precision import LowerPrecision
-from ..support.elements import Array
 from ..support.errors import TegulaError, require
-from ..support.locations import error_at
-from ..support.programs import entry_point, is_graph, outputs_of
-from ..support.signature import bind
+from ..support.ir.locations import error_at
+from ..support.tensors.elements import Array
 from .checking.comparison import row_cosines
 from .pipelines import Pipeline
 from .precision import Precision, as_pass

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr
 from xdsl.ir import Attribute
 
-from ..support.plain_data import from_plain, to_plain
-from ..support.printer import ExactPrinter
+from ..support.corrections.printer import ExactPrinter
+from ..support.storage.plain_data import from_plain, to_plain
 
 T = TypeVar("T")
 

@@ -7,15 +7,15 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr
 
+from ..dialects.program.signature import Port, conform
 from ..dialects.tile.memory import StoreOp
 from ..lowering.from_python.tracing import RESULTS
-from ..support.arrays import address_of, allocated
-from ..support.elements import Array
 from ..support.errors import TegulaError
-from ..support.ir_types import spec_of
-from ..support.locations import blaming
-from ..support.rewriting import ops_in
-from ..support.signature import Port, conform
+from ..support.ir.ir_types import spec_of
+from ..support.ir.locations import blaming
+from ..support.ir.rewriting import ops_in
+from ..support.tensors.arrays import address_of, allocated
+from ..support.tensors.elements import Array
 
 Run: TypeAlias = Callable[[Sequence[Array], list[int]], None]
 """Takes contiguous arrays, and their addresses."""

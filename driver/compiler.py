@@ -14,17 +14,17 @@ from ..backends.runtime.model import Model, Program, Specialized
 from ..backends.runtime.padding import Padding
 from ..backends.runtime.report import Accuracy, Report
 from ..backends.runtime.staged import Link, StagedProgram
+from ..dialects.program.module import PART, TARGET, entry_point, inputs_of, is_graph, outputs_of
+from ..dialects.program.signature import check_dims, ports
 from ..lowering.parts import Part
-from ..support.arguments import checks_arguments
 from ..support.devices.cluster import ClusterLike, description_of
 from ..support.devices.cpu import checked_threads
-from ..support.elements import Array
 from ..support.errors import TegulaError, require
-from ..support.heap import compiling
-from ..support.locations import error_at
-from ..support.programs import PART, TARGET, entry_point, inputs_of, is_graph, outputs_of
-from ..support.records import get_text
-from ..support.signature import check_dims, ports
+from ..support.ir.locations import error_at
+from ..support.ir.records import get_text
+from ..support.python.arguments import checks_arguments
+from ..support.python.heap import compiling
+from ..support.tensors.elements import Array
 from .linking import link
 from .padding.planning import padding_for, verify_bucket
 from .pipelines import (

@@ -11,13 +11,13 @@ from xdsl.ir import Dialect, Operation
 
 from ..passes import plugins
 from ..support.errors import TegulaError
-from ..support.lazy import imported
+from ..support.python.lazy import imported
 from .extensions import load_installed
 
 _FROM_XDSL = ("builtin", "func", "math", "scf", "affine", "cf", "test")
 _CORRECTED: dict[str, Callable[[], Dialect]] = {
     "arith": functools.partial(imported, "..dialects.tile.scalars", "ARITH", __package__),
-    "memref": functools.partial(imported, "..support.memrefs", "MEMREF", __package__),
+    "memref": functools.partial(imported, "..support.corrections.memrefs", "MEMREF", __package__),
 }
 
 OWN_DIALECTS: dict[str, Callable[[], Dialect]] = {

@@ -17,8 +17,8 @@ from xdsl.pattern_rewriter import RewritePattern
 
 from ..passes import plugins
 from ..support.errors import TegulaError, crash
-from ..support.files import read_bytes
-from ..support.rewriting import fresh_name
+from ..support.ir.rewriting import fresh_name
+from ..support.storage.files import read_bytes
 
 ENTRY_POINTS = "tegula.plugins"
 

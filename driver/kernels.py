@@ -27,17 +27,17 @@ from ..passes.loop.advice import advice
 from ..passes.loop.marking import drop_unsafe_marks
 from ..passes.loop.primitive import Primitive, answers_to, kernels_called
 from ..passes.task.hoist_scratch import hoist_scratch
-from ..support.arguments import checks_arguments
-from ..support.arrays import address_of
-from ..support.arrays import empty as aligned_empty
 from ..support.devices.cpu import checked_threads, cpu_named
-from ..support.elements import Array, TensorSpec
 from ..support.errors import TegulaError, require
-from ..support.ir_types import spec_of
-from ..support.lazy import cached_property
-from ..support.locations import place_of
-from ..support.rewriting import ops_in
-from ..support.watching import Remark
+from ..support.ir.ir_types import spec_of
+from ..support.ir.locations import place_of
+from ..support.ir.rewriting import ops_in
+from ..support.ir.watching import Remark
+from ..support.python.arguments import checks_arguments
+from ..support.python.lazy import cached_property
+from ..support.tensors.arrays import address_of
+from ..support.tensors.arrays import empty as aligned_empty
+from ..support.tensors.elements import Array, TensorSpec
 from .calls import Call, Run
 from .certification.standing import uncertified
 from .schedules import read_module, replayed, schedule_text, schedules_in

@@ -19,22 +19,22 @@ from ..backends.runtime.streams import RECORD, WAIT, routine_of
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.aie.array import device_of
 from ..dialects.aie.sequence import SequenceOp
+from ..dialects.program.clusters import cluster_of
+from ..dialects.program.module import DEVICE, TARGET, is_graph, target_cpu, updated_inputs
 from ..dialects.task import ops as task
 from ..dialects.task.control import IfOp, WhileOp
 from ..dialects.task.events import RecordOp, WaitOp
 from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
 from ..passes.aie.finish import finish_design
-from ..support.clusters import cluster_of
 from ..support.devices.cluster import Cluster
 from ..support.devices.cpu import Cpu
-from ..support.elements import Array
 from ..support.errors import TegulaError, crash
-from ..support.ir_types import spec_of
-from ..support.locations import error_at, nodes_of, place_of
-from ..support.programs import DEVICE, TARGET, is_graph, target_cpu, updated_inputs
-from ..support.records import get_text
-from ..support.versions import SCHEMA_VERSION
+from ..support.ir.ir_types import spec_of
+from ..support.ir.locations import error_at, nodes_of, place_of
+from ..support.ir.records import get_text
+from ..support.storage.versions import SCHEMA_VERSION
+from ..support.tensors.elements import Array
 from .registry import OWN_TARGETS, target_named
 
 _Task: TypeAlias = task.QueuedOp | IfOp | WhileOp

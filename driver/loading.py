@@ -10,12 +10,12 @@ from ..backends.runtime.model import Model, Program
 from ..backends.runtime.report import Report
 from ..backends.runtime.tables import Tables, plan_of
 from ..backends.runtime.threads import CpuExecutor
-from ..support.arguments import checks_arguments
+from ..dialects.program.signature import listed
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError
-from ..support.signature import listed
-from ..support.signing import KeyFile
-from ..support.versions import CODE_VERSION
+from ..support.python.arguments import checks_arguments
+from ..support.storage.signing import KeyFile
+from ..support.storage.versions import CODE_VERSION
 
 _log = logging.getLogger("tegula")
 

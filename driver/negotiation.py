@@ -9,13 +9,13 @@ from xdsl.passes import ModulePass
 from ..backends.gate import DEVICE_GATE, refuses
 from ..dialects.ccuo.ops import OperatorOp
 from ..dialects.ccuo.region_ops import FusionOp
+from ..dialects.program.module import DEVICE, TARGET
 from ..passes.loop.catalog import scheduled_by_users
-from ..support.ir_types import spec_of
-from ..support.locations import error_at
-from ..support.programs import DEVICE, TARGET
-from ..support.records import get_text
-from ..support.rewriting import ops_in
-from ..support.watching import each_rewrite, explain
+from ..support.ir.ir_types import spec_of
+from ..support.ir.locations import error_at
+from ..support.ir.records import get_text
+from ..support.ir.rewriting import ops_in
+from ..support.ir.watching import each_rewrite, explain
 from .registry import target_named
 
 

@@ -11,14 +11,14 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
+from ..dialects.program.clusters import set_cluster
+from ..dialects.program.precisions import KEEP, PRECISIONS
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
-from ..support.arguments import checks_arguments
-from ..support.clusters import set_cluster
 from ..support.devices.cluster import Description
 from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import NPUS
 from ..support.errors import TegulaError, suggestion, unknown
-from ..support.precisions import KEEP, PRECISIONS
+from ..support.python.arguments import checks_arguments
 from .registry import is_target, pass_named, registered
 from .targets import SetTarget, chosen_target
 

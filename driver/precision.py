@@ -7,11 +7,11 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..dialects.program.module import ROUNDED
+from ..dialects.program.precisions import KEEP, precision_of_element
 from ..passes.graph.precision import LowerPrecision
 from ..support.errors import TegulaError, require
-from ..support.precisions import KEEP, precision_of_element
-from ..support.programs import ROUNDED
-from ..support.records import get_text
+from ..support.ir.records import get_text
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from typing import Any, TypeVar, cast
 
 from ..passes.loop.catalog import RECIPES, Choice, Recipe, Space
 from ..passes.loop.schedule import Kernel
-from ..support.arguments import checks_arguments
 from ..support.errors import TegulaError, require, unknown
+from ..support.python.arguments import checks_arguments
 
 F = TypeVar("F", bound=Callable[..., Kernel | None])
 DEVICES = ("cpu", "npu")

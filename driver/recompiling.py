@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.archive import GRAPH, LOWERED, Archive, Contents
 from ..backends.runtime.model import Program
+from ..dialects.program.module import CPU, target_cpu
 from ..support.errors import TegulaError
-from ..support.files import decode
-from ..support.programs import CPU, target_cpu
-from ..support.weights import Weight
+from ..support.ir.weights import Weight
+from ..support.storage.files import decode
 from .compiler import compiled, finished
 from .pipelines import standard_pipeline
 from .runner import Runner

@@ -11,7 +11,7 @@ from ..backends.npu.target import TARGETS as NPUS
 from ..backends.reference.target import REFERENCE
 from ..passes import plugins
 from ..support.errors import TegulaError, crash, suggestion, unknown
-from ..support.lazy import imported
+from ..support.python.lazy import imported
 from .extensions import load_installed
 
 _PRIMITIVES = (

@@ -12,14 +12,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from ..support import patterns
-from ..support.arguments import checks_arguments
+from ..dialects.program.signature import Port
+from ..support.corrections import patterns
+from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError, crash, require
-from ..support.heap import compiling
-from ..support.locations import error_at, place_of
-from ..support.signature import Port
-from ..support.verifier import verify
-from ..support.watching import Remark, Watch, watched
+from ..support.ir.locations import error_at, place_of
+from ..support.ir.watching import Remark, Watch, watched
+from ..support.python.arguments import checks_arguments
+from ..support.python.heap import compiling
 from .context import new_context
 from .pipelines import PipelineLike, pipeline
 from .registry import BUILT_IN

@@ -21,16 +21,16 @@ from ..backends.runtime.plan import Plan
 from ..backends.runtime.report import Report
 from ..backends.runtime.tables import tables_of
 from ..dialects.ccuo.constants import ConstantBase, WeightAttr
-from ..support.arrays import have_same_bits, raw_bytes
-from ..support.elements import Array, TensorSpec
-from ..support.ir_types import spec_of
-from ..support.plain_data import to_json
-from ..support.records import get_record
-from ..support.rewriting import ops_in
-from ..support.signature import Port
-from ..support.state import GROWTH
-from ..support.unpacking import PACKED_FROM, Unpacking
-from ..support.weights import Weight, digest_of
+from ..dialects.program.signature import Port
+from ..dialects.program.state import GROWTH
+from ..dialects.program.unpacking import PACKED_FROM, Unpacking
+from ..support.ir.ir_types import spec_of
+from ..support.ir.records import get_record
+from ..support.ir.rewriting import ops_in
+from ..support.ir.weights import Weight, digest_of
+from ..support.storage.plain_data import to_json
+from ..support.tensors.arrays import have_same_bits, raw_bytes
+from ..support.tensors.elements import Array, TensorSpec
 from .anonymizing import Anonymizer
 from .runner import Instrument
 

@@ -14,13 +14,13 @@ from xdsl.rewriter import Rewriter
 from ..dialects.tile.steps import ScheduleOp, StepOp
 from ..passes.loop.primitive import PREFIX, Primitive, kernels_called
 from ..passes.loop.schedule import Kernel, install
+from ..support.corrections.printer import to_text
 from ..support.errors import TegulaError, unknown
-from ..support.files import decode, read_bytes
-from ..support.locations import blaming, place_of
-from ..support.printer import to_text
-from ..support.records import plain_value, to_attribute
-from ..support.rewriting import ops_in
-from ..support.watching import each_rewrite
+from ..support.ir.locations import blaming, place_of
+from ..support.ir.records import plain_value, to_attribute
+from ..support.ir.rewriting import ops_in
+from ..support.ir.watching import each_rewrite
+from ..support.storage.files import decode, read_bytes
 from .registry import OWN_PASSES, pass_named, registered
 from .text import read_text
 

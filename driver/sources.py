@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.container import SUFFIX
+from ..dialects.program.module import entry_point, inputs_of, outputs_of
+from ..dialects.program.signature import Port, check_dims, ports
+from ..dialects.program.state import StateLayout
 from ..lowering.parts import Part
+from ..support.corrections.printer import to_text
+from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError
-from ..support.files import decode, read_bytes
-from ..support.printer import to_text
-from ..support.programs import entry_point, inputs_of, outputs_of
-from ..support.signature import Port, check_dims, ports
-from ..support.state import StateLayout
-from ..support.verifier import verify
+from ..support.storage.files import decode, read_bytes
 from .hub import HubFile, is_on_hub
 from .text import read_text
 

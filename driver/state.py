@@ -11,14 +11,14 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr
 
 from ..dialects.ccuo.operators.scattering import DynamicUpdateSlice, Scattering
 from ..dialects.ccuo.ops import contract_of
+from ..dialects.program.module import UPDATES, entry_point, inputs_of, outputs_of
+from ..dialects.program.signature import Port, bind, dimension_names
+from ..dialects.program.state import Pair, StateLayout
 from ..lowering.parts import Part
-from ..support.elements import is_whole_number
 from ..support.errors import TegulaError, require, suggestion, unknown
-from ..support.programs import UPDATES, entry_point, inputs_of, outputs_of
-from ..support.records import to_attribute
-from ..support.rewriting import fresh_name
-from ..support.signature import Port, bind, dimension_names
-from ..support.state import Pair, StateLayout
+from ..support.ir.records import to_attribute
+from ..support.ir.rewriting import fresh_name
+from ..support.tensors.elements import is_whole_number
 from .sources import Growable, Opened
 
 _MOST_POSITIONS = 2**20  # The import keeps tables with an entry for each length.

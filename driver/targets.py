@@ -10,12 +10,12 @@ from xdsl.passes import ModulePass
 
 from ..backends.gate import DEVICE_GATE, HOST_GATE
 from ..backends.interface import Target
+from ..dialects.program.module import CPU, NPU_CHANGES, TARGET
 from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import changes_from
 from ..support.errors import TegulaError, crash
-from ..support.programs import CPU, NPU_CHANGES, TARGET
-from ..support.records import set_record
-from ..support.versions import SCHEMA_VERSION
+from ..support.ir.records import set_record
+from ..support.storage.versions import SCHEMA_VERSION
 from .certification.standing import uncertified
 from .registry import AUTO, OWN_TARGETS, target_named, target_names
 

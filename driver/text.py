@@ -8,16 +8,16 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
+from ..dialects.program.module import WEIGHTS
+from ..support.corrections.parser import parse
+from ..support.corrections.printer import to_text
+from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError
-from ..support.files import cache_directory, decode, read_bytes
-from ..support.ir_types import spec_of
-from ..support.locations import blaming
-from ..support.parser import parse
-from ..support.printer import to_text
-from ..support.programs import WEIGHTS
-from ..support.records import get_text
-from ..support.verifier import verify
-from ..support.weights import Weight
+from ..support.ir.ir_types import spec_of
+from ..support.ir.locations import blaming
+from ..support.ir.records import get_text
+from ..support.ir.weights import Weight
+from ..support.storage.files import cache_directory, decode, read_bytes
 from .context import new_context
 
 STORE_BESIDE_FILES = "tegula-weights"

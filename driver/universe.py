@@ -4,7 +4,7 @@ import functools
 
 from xdsl.universe import Universe
 
-from ..support.lazy import imported
+from ..support.python.lazy import imported
 from .context import OWN_DIALECTS
 from .registry import OWN_PASSES
 

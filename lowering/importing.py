@@ -8,7 +8,7 @@ from xdsl.ir import Block, Region
 from xdsl.transforms.dead_code_elimination import region_dce
 
 from ..dialects.ccuo.graph import Tensor
-from ..support.programs import ENTRY, named
+from ..dialects.program.module import ENTRY, named
 
 _PLACES_SHOWN = 3
 

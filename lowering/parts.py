@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..support.elements import Array
 from ..support.errors import TegulaError
+from ..support.tensors.elements import Array
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ The names here are public. The modules in this package are not.
 
 from typing import TYPE_CHECKING
 
-from ..support.lazy import lazy_attributes
+from ..support.python.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from ..dialects.ccuo.graph import Graph, Tensor
     from ..dialects.ccuo.ops import operator
     from ..dialects.ccuo.tolerance import Tolerance
+    from ..support.corrections.patterns import apply_patterns
     from ..support.errors import TegulaError
-    from ..support.patterns import apply_patterns
-    from ..support.watching import each_rewrite, explain, remark
+    from ..support.ir.watching import each_rewrite, explain, remark
     from .graph.matching import constant, either, op, scalar, value
     from .graph.rules import Decline, Match, rule
     from .plugins import register
@@ -63,8 +63,8 @@ __getattr__ = lazy_attributes(
         "..dialects.ccuo.ops": ["operator"],
         "..dialects.ccuo.tolerance": ["Tolerance"],
         "..support.errors": ["TegulaError"],
-        "..support.patterns": ["apply_patterns"],
-        "..support.watching": ["each_rewrite", "explain", "remark"],
+        "..support.corrections.patterns": ["apply_patterns"],
+        "..support.ir.watching": ["each_rewrite", "explain", "remark"],
         ".graph.matching": ["constant", "either", "op", "scalar", "value"],
         ".graph.rules": ["Decline", "Match", "rule"],
         ".plugins": ["register"],

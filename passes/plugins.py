@@ -12,10 +12,10 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
-from ..support.arguments import checks_arguments
-from ..support.elements import Element
+from ..support.corrections.patterns import apply_patterns, name_of
 from ..support.errors import TegulaError
-from ..support.patterns import apply_patterns, name_of
+from ..support.python.arguments import checks_arguments
+from ..support.tensors.elements import Element
 
 Patterns: TypeAlias = RewritePattern | type[RewritePattern]
 PassLike: TypeAlias = (

@@ -1,1 +1,1 @@
-"""What every level needs: errors, element types, weights, devices and the corrections to xDSL."""
+"""What every level needs, by subject. Nothing here knows about models."""

@@ -19,10 +19,10 @@ import tegula
 from tegula.backends.cpu.native import NativeKernels
 from tegula.dialects.ccuo.graph import Graph
 from tegula.driver.text import read_text
+from tegula.support.corrections.printer import to_text
 from tegula.support.devices.cpu import host_cpu
-from tegula.support.elements import Element, TensorSpec
-from tegula.support.ir_types import tensor_type
-from tegula.support.printer import to_text
+from tegula.support.ir.ir_types import tensor_type
+from tegula.support.tensors.elements import Element, TensorSpec
 from tegula.tools import cli, opt
 
 ROOT = Path(__file__).parent.parent

@@ -16,7 +16,7 @@ import onnxruntime
 from onnx import helper
 
 import tegula
-from tegula.support.shapes import ceil_div
+from tegula.support.maths.shapes import ceil_div
 
 BF16, LOWEST = np.dtype(ml_dtypes.bfloat16), float(np.finfo("f4").min)
 TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tegula import TegulaError, kernel
 from tegula.dialects.tile.memory import BufferOp
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.rewriting import ops_in
 
 SIDE = 31
 EXTENTS = [1, 3, 5, 7, 9]

@@ -9,17 +9,17 @@ from harness import graph_module
 from tegula.dialects.ccuo.contract import Anchor, Composite, Contract, Inlinable
 from tegula.dialects.ccuo.folding import fold
 from tegula.dialects.tile import dsl
-from tegula.support.elements import Element, TensorSpec
+from tegula.support.tensors.elements import Element, TensorSpec
 
 # What both sides may use, and why.
 PLUMBING = {
-    "tegula.support.elements": "element types; test_narrow_types.py holds native code to them",
-    "tegula.support.frozen": "makes an instance of a contract",
-    "tegula.support.lazy": "keeps the value of a property",
+    "tegula.support.tensors.elements": "element types; test_narrow_types.py holds native code to them",
+    "tegula.support.python.frozen": "makes an instance of a contract",
+    "tegula.support.python.lazy": "keeps the value of a property",
     "tegula.dialects.ccuo.ops": "finds an operator by its name",
     "tegula.dialects.ccuo.requirements": "only refuses",
     "tegula.dialects.ccuo.tolerance:working_type": "an element type",
-    "tegula.support.shapes:ceil_div": "an arithmetic operation that Python lacks",
+    "tegula.support.maths.shapes:ceil_div": "an arithmetic operation that Python lacks",
     "Running.exclusive": "an attribute of cumsum, which scan leaves false",
     "Running.reverse": "the same",
 }

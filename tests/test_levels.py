@@ -11,7 +11,7 @@ from strategies import MODULES
 
 import tegula
 from tegula.driver.checking.baseline import Baseline
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
 
 MLIR_OPT = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")
 EXAMPLES = {"ccuo": 25, "tile": 25, "task": 15, "aie": 2}

@@ -10,12 +10,12 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from ..support.arrays import raw_bytes
-from ..support.elements import Array, Element, TensorSpec
+from ..dialects.program.signature import Port, bind_shape, conform
 from ..support.errors import TegulaError, unknown
-from ..support.files import read_bytes, write_bytes
-from ..support.signature import Port, bind_shape, conform
-from ..support.tensor_files import from_safetensors, to_safetensors
+from ..support.storage.files import read_bytes, write_bytes
+from ..support.storage.tensor_files import from_safetensors, to_safetensors
+from ..support.tensors.arrays import raw_bytes
+from ..support.tensors.elements import Array, Element, TensorSpec
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp

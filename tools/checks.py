@@ -10,8 +10,8 @@ from rich.text import Text
 
 from ..dialects.ccuo.sensitivity import Trials, of_program
 from ..driver.checking.comparison import Comparison, compare
-from ..support.elements import Array, Element, convert
 from ..support.errors import TegulaError
+from ..support.tensors.elements import Array, Element, convert
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,6 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.model import Program
 from ..backends.runtime.report import Accuracy
+from ..dialects.program.module import TARGET
+from ..dialects.program.signature import Port
 from ..driver.compiler import Lowering, compiled, pipeline_for, resolved
 from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster
 from ..driver.precision import Precision
@@ -15,11 +17,9 @@ from ..driver.sources import Opened
 from ..driver.state import Stateful
 from ..driver.targets import SetTarget, chosen_target
 from ..support.devices.cluster import description_of
-from ..support.elements import Array
 from ..support.errors import TegulaError
-from ..support.programs import TARGET
-from ..support.records import get_text
-from ..support.signature import Port
+from ..support.ir.records import get_text
+from ..support.tensors.elements import Array
 from .arrays import read_array
 from .pass_options import Instrumentation, edited
 

@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..driver.runner import Instrument
-from ..support.diffs import Snapshots, difference
-from ..support.printer import to_text
-from ..support.watching import Tally, Watch
+from ..support.corrections.printer import to_text
+from ..support.ir.diffs import Snapshots, difference
+from ..support.ir.watching import Tally, Watch
 
 _COLOURS = {"-": "\033[31m", "+": "\033[32m", "@": "\033[36m"}
 

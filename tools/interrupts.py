@@ -7,7 +7,7 @@ import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from ..support.files import discard_unfinished
+from ..support.storage.files import discard_unfinished
 
 _GRACE_SECONDS = 0.5
 

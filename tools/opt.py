@@ -8,16 +8,16 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..dialects.program.module import TARGET, target_cpu
 from ..driver.pipelines import Pipeline, pipeline, put_on_cluster
 from ..driver.sources import is_model, read
 from ..driver.targets import SetTarget
 from ..driver.text import read_text, write_text
 from ..support.devices.cluster import description_of
 from ..support.errors import TegulaError
-from ..support.files import decode, read_bytes, write_bytes
-from ..support.programs import TARGET, target_cpu
-from ..support.records import get_text
-from ..support.watching import Remark
+from ..support.ir.records import get_text
+from ..support.ir.watching import Remark
+from ..support.storage.files import decode, read_bytes, write_bytes
 from .arrays import inputs_for_checks
 from .options import (
     add_cluster_option,

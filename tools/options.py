@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from ..support.errors import TegulaError
-from ..support.versions import version
+from ..support.storage.versions import version
 
 T = TypeVar("T")
 AddArgument: TypeAlias = Callable[..., object]

@@ -9,8 +9,8 @@ from .options import add_repeated, assignment
 if TYPE_CHECKING:
     from ..driver.pipelines import Pipeline
     from ..driver.runner import Runner
-    from ..support.elements import Array
-    from ..support.watching import Remark
+    from ..support.ir.watching import Remark
+    from ..support.tensors.elements import Array
 
 
 def add_edit_options(parser: argparse.ArgumentParser, *, may_stop: bool = True) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..support.errors import TegulaError
-from ..support.watching import Remark
+from ..support.ir.watching import Remark
 
 _COMMENT = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)?"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ...dialects.task.workload import Products
 from ...support.devices.cluster import Device
 from ...support.devices.npu import NPUS, npu_named
-from ...support.elements import Element
+from ...support.tensors.elements import Element
 from ..npu.balance import Problem, Sizes, estimate
 from ..npu.search import shared_tilings
 from ..runtime.report import Launch

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Operation
 
+from ...dialects.program.exchanges import stretches
 from ...dialects.task.events import RecordOp, WaitOp
 from ...dialects.task.exchanges import ReceiveOp, SendOp, TransferOp, device_behind
 from ...dialects.task.ops import CopyOp, LaunchOp, device_of
@@ -16,8 +17,7 @@ from ...dialects.task.workload import Products, products_of
 from ...support.devices.cluster import Cluster
 from ...support.devices.npu import NPUS
 from ...support.errors import DesignFault, TegulaError
-from ...support.exchanges import stretches
-from ...support.locations import blaming, place_of
+from ...support.ir.locations import blaming, place_of
 from ...support.units import duration
 from ..npu.simulator import Settings
 from ..npu.simulator.deadlock import Deadlock, waits_from

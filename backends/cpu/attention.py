@@ -7,8 +7,8 @@ from ...passes.loop.generic import MIN_THREADED_WORK, schedule_generically, work
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.records import get_text
+from ...support.ir.ir_types import spec_of
+from ...support.ir.records import get_text
 from .transposes import transposed, transposition_in
 
 _ROWS = 6  # With two vectors each, 12 totals and their factors fit the least 16 registers.

@@ -7,10 +7,10 @@ from xdsl.dialects import func
 
 from ...passes.loop.catalog import users_recipes
 from ...passes.loop.schedule import Kernel
-from ...support.cache import kernel_cache, key_of
-from ...support.pickling import Origins, restored, snapshot
-from ...support.printer import to_text
-from ...support.watching import Watch, current_watch
+from ...support.corrections.printer import to_text
+from ...support.ir.pickling import Origins, restored, snapshot
+from ...support.ir.watching import Watch, current_watch
+from ...support.storage.cache import kernel_cache, key_of
 
 Facts = ParamSpec("Facts")
 

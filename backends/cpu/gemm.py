@@ -22,10 +22,10 @@ from ...passes.loop.generic import MIN_THREADED_WORK, schedule_the_rest
 from ...passes.loop.matmul_nest import MatmulNest
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
-from ...support.elements import BF16, F32, I8, I16, U8, Element
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.watching import explain, remark
+from ...support.ir.ir_types import spec_of
+from ...support.ir.watching import explain, remark
+from ...support.tensors.elements import BF16, F32, I8, I16, U8, Element
 from .blocking import Blocking, Problem, derived
 from .signs import OFFSETS, FlipSign
 

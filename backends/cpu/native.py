@@ -10,12 +10,12 @@ from xdsl.dialects import func
 
 from ...lowering.tile_to_llvm import emit_module
 from ...lowering.tile_to_llvm.runtime import runtime_ir
-from ...support.abi import Check
-from ...support.cache import kernel_cache, key_of
+from ...support.corrections.printer import to_text
+from ...support.devices.abi import Check
 from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
-from ...support.locations import place_of
-from ...support.printer import to_text
+from ...support.ir.locations import place_of
+from ...support.storage.cache import kernel_cache, key_of
 from ..runtime.objects import Exports, LinkedCode, ObjectCode, llvm_version, machine_code
 
 T = TypeVar("T")

@@ -7,6 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...dialects.program.module import DEVICE, functions, target_cpu
 from ...dialects.task.ops import OPERATORS, ConstantOp, launches_by_callee
 from ...passes.loop.catalog import PARAMETERS, apply_users_recipe, users_recipes
 from ...passes.loop.generic import schedule_generically, schedule_the_rest
@@ -15,9 +16,8 @@ from ...passes.loop.matmul_nest import matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
-from ...support.programs import DEVICE, functions, target_cpu
-from ...support.records import get_record, get_text
-from ...support.watching import each_rewrite, remark
+from ...support.ir.records import get_record, get_text
+from ...support.ir.watching import each_rewrite, remark
 from ..gate import HOST_GATE, refuses
 from .attention import is_blocked_attention, schedule_attention
 from .blocking import Blocking

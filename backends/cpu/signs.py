@@ -15,9 +15,9 @@ from ...passes.loop.body import Body
 from ...passes.loop.editing import insert_before, nest
 from ...passes.loop.matmul_nest import MatmulNest, load_behind, matmul_nest
 from ...passes.loop.primitive import Primitive
-from ...support.elements import I8, TensorSpec
 from ...support.errors import TegulaError
-from ...support.rewriting import ops_in
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import I8, TensorSpec
 
 OFFSETS = "offsets"
 _HALF = 128  # Flipping a byte's top bit adds this to a signed one, and takes it from an unsigned.

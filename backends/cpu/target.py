@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...support.versions import SCHEMA_VERSION
+from ...support.storage.versions import SCHEMA_VERSION
 from ..interface import Target, every_type
 from ..sources import CPU_SOURCES
 

@@ -17,10 +17,10 @@ from ...lowering.tile_to_llvm.frame import NEAR_BYTES
 from ...lowering.tile_to_llvm.transposes import PIECE
 from ...passes.loop.generic import MIN_THREADED_WORK
 from ...passes.loop.schedule import Kernel
-from ...support.arrays import ALIGNMENT
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.arrays import ALIGNMENT
 
 _LEAST_ELEMENTS = 16_384  # With fewer, the time saved is not worth the longer code.
 _LANES = 16

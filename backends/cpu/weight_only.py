@@ -20,10 +20,10 @@ from ...dialects.tile.memory import LoadOp
 from ...passes.loop.generic import MIN_THREADED_WORK, work_in
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
-from ...support.elements import U8
-from ...support.ir_types import spec_of
-from ...support.records import get_text
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.records import get_text
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import U8
 
 _VECTORS = 4  # In a panel's width: a cache line of codes with AVX-512, and enough chains of adds.
 _BYTES_AHEAD = 8192  # The hardware prefetches only within a page, and memory is some pages away.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...support.devices.npu import MatrixInstruction, Npu
-from ...support.elements import Element
+from ...support.tensors.elements import Element
 from .simulator.dram import service_seconds
 from .tiling import Tiling
 

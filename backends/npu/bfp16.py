@@ -13,11 +13,11 @@ from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import StoreOp
 from ...passes.loop.body import Body, local_buffers
 from ...passes.loop.primitive import Primitive
-from ...support.elements import BF16, F32, I32, Array, convert
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import inherit_location
-from ...support.rewriting import ancestors, ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import inherit_location
+from ...support.ir.rewriting import ancestors, ops_in
+from ...support.tensors.elements import BF16, F32, I32, Array, convert
 
 BLOCK = 8
 _EXPONENT = 0x7F80_0000

@@ -15,8 +15,8 @@ from ...dialects.ccuo.contract import Pointwise
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.shape import Broadcast, Reshape
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.elements import Shape
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
+from ...support.tensors.elements import Shape
 
 _MOST_OPERATORS, MOST_VECTORS = 32, 4
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.sequence import SequenceOp
 from ...support.devices.npu import Npu
-from ...support.locks import new_lock
+from ...support.python.locks import new_lock
 from ..runtime.array_time import ArrayTime
 from ..runtime.plan import Frame, Step
 from ..runtime.report import Timing

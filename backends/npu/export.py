@@ -14,7 +14,7 @@ from ...dialects.aie.sequence import SequenceOp
 from ...dialects.aie.symbols import Symbols
 from ...dialects.tile.ops import CallOp
 from ...support.devices.npu import Npu
-from ...support.rewriting import ops_in
+from ...support.ir.rewriting import ops_in
 from .balance import Problem
 from .simulator.costs import multiply_adds
 from .simulator.stock import BFP16_DEFINE

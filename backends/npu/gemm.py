@@ -18,16 +18,16 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...dialects.program.module import DEVICE, target_npu
 from ...passes.loop.catalog import apply_users_recipe
 from ...passes.loop.editing import accesses_to
 from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import blaming
-from ...support.programs import DEVICE, target_npu
-from ...support.watching import each_rewrite
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import blaming
+from ...support.ir.watching import each_rewrite
 from .bfp16 import RoundToBfp16
 from .gemv import schedule_gemv
 from .tiling import Tiling, instruction_for, tiling_of

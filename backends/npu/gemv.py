@@ -14,7 +14,7 @@ import math
 from ...passes.loop.matmul_nest import MatmulNest
 from ...passes.loop.schedule import Kernel
 from ...support.devices.npu import WORD_BYTES, Npu
-from ...support.elements import Element
+from ...support.tensors.elements import Element
 from .tiling import Tiling
 
 _RUN_BYTES = 512

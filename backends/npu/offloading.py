@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from ...dialects.ccuo.contract import DataMovement, Fusion
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.ops import contract_named
+from ...dialects.program.module import DEVICE, target_npu
 from ...dialects.task.ops import (
     ANCHOR,
     OPERATORS,
@@ -27,11 +28,10 @@ from ...lowering.tile_to_aie import GUEST, Configuration, is_for_npu
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.programs import DEVICE, target_npu
-from ...support.records import get_text
-from ...support.rewriting import ops_in
-from ...support.watching import each_rewrite, explain
+from ...support.ir.ir_types import spec_of
+from ...support.ir.records import get_text
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import each_rewrite, explain
 from ..gate import DEVICE_GATE, refuses
 from .placement import FORCE_NPU, NPU
 from .profitability import Option, worth_moving

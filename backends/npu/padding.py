@@ -22,16 +22,16 @@ from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.shape import Broadcast, Concat, Pad, Slice, Transpose
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp, YieldOp
+from ...dialects.program.module import DEVICE, target_npu
 from ...dialects.task.workload import OPERATIONS
+from ...support.corrections.patterns import apply_patterns
 from ...support.devices.npu import MatrixInstruction, Npu
-from ...support.elements import Element
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import blaming, inherit_location, joint_location
-from ...support.patterns import apply_patterns
-from ...support.programs import DEVICE, target_npu
-from ...support.records import get_record, set_record, to_attribute
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import blaming, inherit_location, joint_location
+from ...support.ir.records import get_record, set_record, to_attribute
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import Element
 from .balance import Problem, Sizes, dispatch_sizes
 from .epilogue import Epilogue, Vector, epilogue_of
 from .placement import FORCE_NPU, NPU, problems_of

@@ -15,18 +15,18 @@ from ...dialects.ccuo.operators.attention import Attending
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
+from ...dialects.program.module import DEVICE, ROUNDED, target_npu
 from ...passes.graph.decompose import Decompose, ExpandComposite
 from ...passes.graph.deferring import DEFERRED, KEPT
 from ...passes.graph.editing import graph_before
 from ...passes.graph.layers import Layer, Weights
 from ...passes.graph.narrowing import rounded, rounded_operands
 from ...passes.loop.catalog import scheduled_by_users
+from ...support.corrections.patterns import apply_patterns
 from ...support.devices.npu import Npu
-from ...support.elements import BF16, F16, F32, Element
-from ...support.patterns import apply_patterns
-from ...support.programs import DEVICE, ROUNDED, target_npu
-from ...support.rewriting import ops_in
-from ...support.watching import each_rewrite, explain
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import each_rewrite, explain
+from ...support.tensors.elements import BF16, F16, F32, Element
 from ..gate import DEVICE_GATE, refuses
 from .balance import Problem, Sizes, estimate
 from .profitability import Option, worth_moving

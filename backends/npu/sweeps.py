@@ -19,8 +19,8 @@ from ...passes.loop.editing import accesses_to
 from ...passes.loop.schedule import Kernel
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
 from .simulator.costs import cycles_of
 from .spreading import Operand, Spread, Sweep
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...support.devices.npu import NPUS, npu_named
-from ...support.elements import Element
-from ...support.versions import SCHEMA_VERSION
+from ...support.storage.versions import SCHEMA_VERSION
+from ...support.tensors.elements import Element
 from ..interface import Target
 from ..sources import npu_sources
 

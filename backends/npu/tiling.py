@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from ...support.devices.npu import MatrixInstruction, Npu
-from ...support.elements import Element
 from ...support.errors import TegulaError, unknown
-from ...support.records import get_record
+from ...support.ir.records import get_record
+from ...support.tensors.elements import Element
 
 TILING = "npu.tiling"  # The attribute of a matmul, and then of its kernel.
 LAYOUTS = ("row", "col")

@@ -11,9 +11,9 @@ from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.evaluate import evaluate
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.tile.interpreter import interpret
-from ...support.elements import Array
-from ...support.locations import place_of
-from ...support.rewriting import ops_in
+from ...support.ir.locations import place_of
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import Array
 from ..runtime.host import PythonExecutor
 from ..runtime.report import Launch, Timing
 

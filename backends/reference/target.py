@@ -1,6 +1,6 @@
 """The declaration of `reference`. It has only tier 1, which needs no certificate."""
 
-from ...support.versions import SCHEMA_VERSION
+from ...support.storage.versions import SCHEMA_VERSION
 from ..interface import Target, every_type
 
 REFERENCE = Target(

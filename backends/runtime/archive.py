@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...support.elements import Array, TensorSpec
+from ...dialects.program.signature import Port, dimension_names
+from ...dialects.program.state import StateLayout
+from ...dialects.program.unpacking import Unpacking
 from ...support.errors import TegulaError
-from ...support.plain_data import from_plain, parse_json, to_json
-from ...support.signature import Port, dimension_names
-from ...support.signing import KeyFile, Signer
-from ...support.state import StateLayout
-from ...support.unpacking import Unpacking
-from ...support.versions import CODE_VERSION, SCHEMA_VERSION, version
+from ...support.storage.plain_data import from_plain, parse_json, to_json
+from ...support.storage.signing import KeyFile, Signer
+from ...support.storage.versions import CODE_VERSION, SCHEMA_VERSION, version
+from ...support.tensors.elements import Array, TensorSpec
 from .container import MANIFEST, Container, write_container
 from .objects import Exports, ObjectCode
 from .padding import Padding, filler

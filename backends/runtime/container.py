@@ -18,13 +18,13 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from ...support.arrays import ALIGNMENT
-from ...support.elements import Array
 from ...support.errors import TegulaError
-from ...support.files import read_bytes, reading, replacing
-from ...support.plain_data import from_plain, parse_json, to_json, to_plain
-from ...support.signing import BLANK, KeyFile, Signer, verify
-from ...support.versions import FORMAT_VERSION
+from ...support.storage.files import read_bytes, reading, replacing
+from ...support.storage.plain_data import from_plain, parse_json, to_json, to_plain
+from ...support.storage.signing import BLANK, KeyFile, Signer, verify
+from ...support.storage.versions import FORMAT_VERSION
+from ...support.tensors.arrays import ALIGNMENT
+from ...support.tensors.elements import Array
 
 SUFFIX = ".tgm"
 MANIFEST = "manifest.json"

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...support.elements import Array
-from ...support.exchanges import exchange
+from ...dialects.program.exchanges import exchange
+from ...support.tensors.elements import Array
 from .plan import Frame, Routine, Step
 from .report import Timing
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
-from ...support.arguments import checks_arguments
-from ...support.elements import Array
+from ...dialects.program.signature import Port, bind, dimension_names, listed
+from ...dialects.program.state import StateLayout
 from ...support.errors import TegulaError, require, unknown
-from ...support.locks import OnDemand
-from ...support.signature import Port, bind, dimension_names, listed
-from ...support.signing import KeyFile, signer
-from ...support.state import StateLayout
+from ...support.python.arguments import checks_arguments
+from ...support.python.locks import OnDemand
+from ...support.storage.signing import KeyFile, signer
+from ...support.tensors.elements import Array
 from .archive import Contents, write_archive
 from .padding import Padding
 from .report import Launch, Profile, Report, Timing

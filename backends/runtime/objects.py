@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ...support.abi import CHECK_BITS, Check
+from ...support.devices.abi import CHECK_BITS, Check
 from ...support.devices.cpu import Cpu, host_cpu
+from ...support.devices.llvm import binding
 from ...support.errors import TegulaError, out_of_range
-from ...support.llvm import binding
-from ...support.locks import new_lock
+from ...support.python.locks import new_lock
 
 if TYPE_CHECKING:
     from .report import Launch

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...support.elements import F64, Array, convert
+from ...dialects.program.signature import Port
 from ...support.errors import TegulaError
-from ...support.signature import Port
+from ...support.tensors.elements import F64, Array, convert
 from .preconditions import Precondition
 
 

@@ -9,9 +9,16 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from ...support.arrays import address_of, aligned_bytes, allocated, from_bytes, poisoned, raw_bytes
-from ...support.elements import Array, TensorSpec
 from ...support.errors import TegulaError
+from ...support.tensors.arrays import (
+    address_of,
+    aligned_bytes,
+    allocated,
+    from_bytes,
+    poisoned,
+    raw_bytes,
+)
+from ...support.tensors.elements import Array, TensorSpec
 from .report import Launch, Timing
 
 MAX_ARENA_BYTES = 1 << 40

@@ -6,9 +6,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from ...support.abi import CLOCK, GROW, RESET, RUN, THREAD_API
+from ...support.devices.abi import CLOCK, GROW, RESET, RUN, THREAD_API
 from ...support.devices.cpu import checked_threads
-from ...support.forking import at_fork
+from ...support.python.forking import at_fork
 from .objects import linked
 
 _STACK_BYTES = 8 << 20  # A kernel may keep more there than some systems give a thread.

@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ...support.elements import Array
-from ...support.signature import Port
+from ...dialects.program.signature import Port
+from ...support.tensors.elements import Array
 
 Occupancy: TypeAlias = Literal["all", "first", "some", "none"]
 """Which elements of each row along the padded dimension must differ from the padding value."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...support.elements import Array
-from ...support.ordering import HOST
+from ...support.maths.ordering import HOST
+from ...support.tensors.elements import Array
 from .array_time import ArrayTime, Layer, layers_of
 from .peaks import Peak, peak_for
 

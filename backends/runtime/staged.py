@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from ...support.elements import Array
+from ...dialects.program.signature import Port
 from ...support.errors import TegulaError
-from ...support.locks import OnDemand
-from ...support.signature import Port
+from ...support.python.locks import OnDemand
+from ...support.tensors.elements import Array
 from .model import MAX_ON_DEMAND, Program
 from .report import Report, Timing
 

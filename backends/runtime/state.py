@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...support.arrays import ALIGNMENT, address_of
-from ...support.elements import Array, TensorSpec, is_whole_number
+from ...dialects.program.signature import Port, bind, dimension_names
+from ...dialects.program.state import StateLayout
 from ...support.errors import TegulaError, require
-from ...support.locks import new_lock
-from ...support.signature import Port, bind, dimension_names
-from ...support.state import StateLayout
+from ...support.python.locks import new_lock
+from ...support.tensors.arrays import ALIGNMENT, address_of
+from ...support.tensors.elements import Array, TensorSpec, is_whole_number
 from .report import Timing
 
 if TYPE_CHECKING:

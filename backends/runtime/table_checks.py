@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...support import ordering
-from ...support.elements import Array, TensorSpec
+from ...dialects.program.signature import Port
 from ...support.errors import TegulaError
-from ...support.shapes import MAX_RANK
-from ...support.signature import Port
+from ...support.maths import ordering
+from ...support.maths.shapes import MAX_RANK
+from ...support.tensors.elements import Array, TensorSpec
 from .plan import Slot
 from .tables import Tables, Task, flattened, streams_of
 

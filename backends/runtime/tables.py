@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
 
-from ...support import ordering
-from ...support.elements import U8, Array, TensorSpec
+from ...support.maths import ordering
+from ...support.tensors.elements import U8, Array, TensorSpec
 from .host import COPIER, Branch, Loop
 from .objects import Exports, ObjectCode
 from .plan import Executor, Plan, Slot, Step

@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...support.abi import FIRST_STEP
+from ...support.devices.abi import FIRST_STEP
 from .objects import LinkedCode, ObjectCode
 from .plan import Frame, Step
 from .pool import pool_of

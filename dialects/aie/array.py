@@ -33,9 +33,9 @@ from xdsl.traits import (
 
 from ...support.devices.npu import Npu, Position, TileKind, npu_named
 from ...support.errors import TegulaError
-from ...support.locations import blaming
-from ...support.programs import NPU_CHANGES
-from ...support.records import get_text
+from ...support.ir.locations import blaming
+from ...support.ir.records import get_text
+from ..program.module import NPU_CHANGES
 from .numbers import int32
 
 

@@ -23,7 +23,7 @@ from xdsl.printer import Printer
 from xdsl.traits import HasAncestor
 
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
 from .array import DeviceOp, MemOp, MemTileDmaOp
 from .attributes import DimsAttr, IterationAttr, PacketAttr, PadsAttr
 from .dma import DmaOp

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ...support.devices.npu import Npu, Position
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
 from . import patterns
 from .attributes import Direction
 from .bd import DmaBdOp

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation
 
-from ...support.locations import error_at
+from ...support.ir.locations import error_at
 from .array import EndOp, TileProgram
 from .bd import DmaBdOp
 from .dma import DmaOp, DmaStartOp, NextBdOp

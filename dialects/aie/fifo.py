@@ -34,7 +34,7 @@ from xdsl.utils.hints import isa
 
 from ...support.devices.npu import Position
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
 from .array import DeviceOp, position_of, tile_kind
 from .attributes import DimsAttr, FifoPort, FifoType, PadsAttr
 from .numbers import int32

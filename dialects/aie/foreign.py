@@ -7,8 +7,8 @@ from xdsl.ir import Operation
 from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def
 from xdsl.parser import Parser
 
+from ...support.corrections.parser import skip_statement
 from ...support.errors import TegulaError
-from ...support.parser import skip_statement
 
 _REFUSED = {
     "it writes registers directly": (

@@ -9,10 +9,10 @@ from xdsl.utils.hints import isa
 
 from ...support.devices.npu import WORD_BYTES, Position
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import naming
-from ...support.rewriting import ancestors
-from ...support.shapes import round_up
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import naming
+from ...support.ir.rewriting import ancestors
+from ...support.maths.shapes import round_up
 from . import patterns
 from .array import (
     CoreOp,

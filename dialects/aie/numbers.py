@@ -11,8 +11,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 
+from ...support.corrections.parser import parse_defined_operand
 from ...support.errors import TegulaError
-from ...support.parser import parse_defined_operand
 
 Entry: TypeAlias = int | SSAValue
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...support.devices.npu import WORD_BYTES, Npu, TileLimits
-from ...support.elements import Array
 from ...support.errors import TegulaError
+from ...support.tensors.elements import Array
 
 
 class Dim(NamedTuple):

@@ -5,8 +5,8 @@ from itertools import product
 from typing import TypeAlias
 
 from ...support.devices.npu import Npu, Position
-from ...support.locations import error_at
-from ...support.routing import Routing, route
+from ...support.ir.locations import error_at
+from ...support.maths.routing import Routing, route
 from .array import DeviceOp
 from .streams import ChannelId, FlowOp, ends_of
 

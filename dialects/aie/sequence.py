@@ -37,7 +37,7 @@ from xdsl.printer import Printer
 from xdsl.traits import HasAncestor, HasParent, NoTerminator, OptionalSymbolOpInterface
 
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
 from .array import DeviceOp
 from .attributes import PacketAttr
 from .numbers import Deferring, constant_of, int32, parse_entry

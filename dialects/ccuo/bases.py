@@ -7,8 +7,8 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from ...support.affine import Affine
-from ...support.elements import FLOATS, Array, Element, Shape, TensorSpec
+from ...support.maths.affine import Affine
+from ...support.tensors.elements import FLOATS, Array, Element, Shape, TensorSpec
 from ..tile.dsl import Index, Scalar, points
 from .contract import Arrays, Contract, Draw, Pointwise, Sample, Specs, widened
 from .requirements import require_axis

@@ -18,12 +18,12 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.hints import isa
 
-from ...support.arrays import from_bytes, raw_bytes
-from ...support.elements import BOOL, Array, Element, TensorSpec
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of, tensor_type
-from ...support.locations import blaming
-from ...support.weights import Weight
+from ...support.ir.ir_types import spec_of, tensor_type
+from ...support.ir.locations import blaming
+from ...support.ir.weights import Weight
+from ...support.tensors.arrays import from_bytes, raw_bytes
+from ...support.tensors.elements import BOOL, Array, Element, TensorSpec
 
 MAX_INLINE_ELEMENTS = 16
 

@@ -15,10 +15,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, cast
 
 import numpy as np
 
-from ...support.arrays import random_integers
-from ...support.elements import ORDINARY, STORABLE, Array, Element, Shape, TensorSpec, convert
 from ...support.errors import TegulaError
-from ...support.frozen import Frozen, frozen
+from ...support.python.frozen import Frozen, frozen
+from ...support.tensors.arrays import random_integers
+from ...support.tensors.elements import (
+    ORDINARY,
+    STORABLE,
+    Array,
+    Element,
+    Shape,
+    TensorSpec,
+    convert,
+)
 from .requirements import require_same
 from .tolerance import EXACT, ROUNDED, Tolerance, in_float64, working_type, worst_mismatch
 

@@ -15,12 +15,12 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-from ...support.elements import TensorSpec
+from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
-from ...support.exchanges import check_exchange
-from ...support.ir_types import spec_of, tensor_type
-from ...support.rewriting import ops_in
-from ...support.symbols import lookup
+from ...support.ir.ir_types import spec_of, tensor_type
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import TensorSpec
+from ..program.exchanges import check_exchange
 
 
 @irdl_op_definition
@@ -61,7 +61,7 @@ class CallOp(IRDLOperation):
 
 @irdl_op_definition
 class ExchangeOp(IRDLOperation):
-    """Each device sends rows to each, as `support.exchanges` says. Rows that get none are zeros.
+    """Each device sends rows to each, as `program.exchanges` says. Rows that get none are zeros.
 
     The operands are all devices' rows, then their outgoing tables, and then their incoming ones.
     """

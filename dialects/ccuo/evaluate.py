@@ -8,11 +8,11 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from ...support.elements import Array
-from ...support.exchanges import exchange
-from ...support.ir_types import spec_of
-from ...support.locations import blaming, error_at
-from ...support.rewriting import origins, used_by
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import blaming, error_at
+from ...support.ir.rewriting import origins, used_by
+from ...support.tensors.elements import Array
+from ..program.exchanges import exchange
 from ..tile.memory import out_of_range
 from .constants import ConstantOp
 from .contract import Arrays, Contract

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from ...support.elements import Array
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
+from ...support.tensors.elements import Array
 from .constants import ConstantOp, WeightAttr
 from .contract import Contract, Fusion, Specs
 from .operators.shape import Broadcast

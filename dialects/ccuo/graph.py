@@ -11,10 +11,10 @@ import numpy as np
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...support.elements import Array, Element, Shape, TensorSpec, convert, element_for
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.shapes import common_shape
+from ...support.ir.ir_types import spec_of
+from ...support.maths.shapes import common_shape
+from ...support.tensors.elements import Array, Element, Shape, TensorSpec, convert, element_for
 from .constants import ConstantOp
 from .contract import Contract, Elementwise
 from .folding import constant_source, fold, known_array, known_scalar

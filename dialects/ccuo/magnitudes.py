@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support.elements import Array
+from ...support.tensors.elements import Array
 
 _GAP = 100  # Values this many times larger than all the smaller ones are of another kind.
 _NOISE = 1e-6  # Of a value: what a cancellation in f32 may leave of it.

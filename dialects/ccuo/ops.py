@@ -21,12 +21,12 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from ...support import records
-from ...support.elements import TensorSpec, element_for
 from ...support.errors import TegulaError, unknown
-from ...support.frozen import frozen
-from ...support.ir_types import spec_of, tensor_type
-from ...support.lazy import import_all
+from ...support.ir import records
+from ...support.ir.ir_types import spec_of, tensor_type
+from ...support.python.frozen import frozen
+from ...support.python.lazy import import_all
+from ...support.tensors.elements import TensorSpec, element_for
 from . import operators
 from .contract import Contract
 from .declarations import check_declaration

@@ -22,9 +22,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 
-from ...support.elements import BOOL, TensorSpec
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of, tensor_type
+from ...support.ir.ir_types import spec_of, tensor_type
+from ...support.tensors.elements import BOOL, TensorSpec
 from .constants import ConstantOp
 from .ops import OperatorOp
 

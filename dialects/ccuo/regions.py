@@ -6,9 +6,9 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Region
 
-from ...support.elements import BOOL, I64
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of, tensor_type
+from ...support.ir.ir_types import spec_of, tensor_type
+from ...support.tensors.elements import BOOL, I64
 from .graph import Graph, Tensor
 from .region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp, YieldOp, yielded_by
 

@@ -9,8 +9,8 @@ import math
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from ...support.elements import I32, I64, Element, TensorSpec
 from ...support.errors import TegulaError
+from ...support.tensors.elements import I32, I64, Element, TensorSpec
 
 if TYPE_CHECKING:
     from .contract import Contract, Specs

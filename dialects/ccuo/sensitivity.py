@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Block
 
-from ...support.elements import F64, Array, Element, Shape, TensorSpec, convert
 from ...support.errors import TegulaError
+from ...support.tensors.elements import F64, Array, Element, Shape, TensorSpec, convert
 from .contract import Arrays, Contract, Elementwise
 from .evaluate import evaluate
 from .magnitudes import magnitudes

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Block
 
-from ...support.elements import Element, TensorSpec
-from ...support.ir_types import tensor_type
-from ...support.printer import to_text
-from ...support.records import fields_of
-from ...support.versions import SCHEMA_VERSION
+from ...support.corrections.printer import to_text
+from ...support.ir.ir_types import tensor_type
+from ...support.ir.records import fields_of
+from ...support.storage.versions import SCHEMA_VERSION
+from ...support.tensors.elements import Element, TensorSpec
 from .contract import Anchor, Composite, Contract, Draw, Fusion, Inlinable, Layout, Sample
 from .graph import Graph
 from .ops import OperatorOp, build

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...support.elements import BF16, F16, F32, F64, SMALL_FLOATS, Array, Element
+from ...support.tensors.elements import BF16, F16, F32, F64, SMALL_FLOATS, Array, Element
 
 # Half the distance from 1 to the next float, and the least normal number.
 _ROUNDOFF = {F64: 2.0**-53, F32: 2.0**-24, F16: 2.0**-11, BF16: 2.0**-8}

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...support.affine import Affine
-from ...support.elements import Array, Shape, TensorSpec
 from ...support.errors import TegulaError
-from ...support.shapes import ceil_div
+from ...support.maths.affine import Affine
+from ...support.maths.shapes import ceil_div
+from ...support.tensors.elements import Array, Shape, TensorSpec
 from .requirements import require_each
 
 Coordinate = TypeVar("Coordinate", Affine, Array)

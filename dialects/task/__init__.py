@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from ...support.verifier import MODULE_CHECKS
+from ...support.corrections.verifier import MODULE_CHECKS
 from .control import IfOp, WhileOp
 from .events import EventType, RecordOp, WaitOp
 from .exchanges import ExchangeOp, ReceiveOp, SendOp

@@ -11,9 +11,9 @@ from itertools import product
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from ...support.affine import Affine, Var, determined
-from ...support.constraints import is_satisfiable
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
+from ...support.maths.affine import Affine, Var, determined
+from ...support.maths.constraints import is_satisfiable
 from ..tile.dependence import describe_access
 from ..tile.indexed import variable
 from ..tile.loops import loops_around

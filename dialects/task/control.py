@@ -4,7 +4,7 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, region_def, traits_def
 from xdsl.traits import NoTerminator
 
-from ...support.ir_types import memref_type
+from ...support.ir.ir_types import memref_type
 from ..ccuo.region_ops import CONDITION
 
 

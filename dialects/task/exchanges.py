@@ -1,4 +1,4 @@
-"""Tasks that move rows among devices. `support.exchanges` says what their tables mean."""
+"""Tasks that move rows among devices. `program.exchanges` says what their tables mean."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -9,8 +9,8 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 
 from ...support.errors import TegulaError
-from ...support.exchanges import check_exchange, check_segments
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
+from ..program.exchanges import check_exchange, check_segments
 from .ops import CopyOp, LaunchOp, QueuedOp, extent_of, require_writable
 
 

@@ -29,14 +29,14 @@ from xdsl.irdl import (
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
-from ...support.elements import TensorSpec
+from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
-from ...support.ir_types import memref_type, spec_of
-from ...support.ordering import HOST, Extent
-from ...support.programs import functions, updated_inputs
-from ...support.rewriting import ops_in
-from ...support.symbols import lookup
+from ...support.ir.ir_types import memref_type, spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.maths.ordering import HOST, Extent
+from ...support.tensors.elements import TensorSpec
 from ..ccuo.constants import ConstantBase
+from ..program.module import functions, updated_inputs
 from ..tile.memory import StoreOp
 
 # Attributes of a kernel: the operators that it was composed of, the one that brought its loops,

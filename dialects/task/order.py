@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...support.ordering import HOST, Extent, Moment, Task
-from ...support.rewriting import free_values
+from ...support.ir.rewriting import free_values
+from ...support.maths.ordering import HOST, Extent, Moment, Task
 from .control import IfOp, WhileOp
 from .events import RecordOp, WaitOp
 from .exchanges import Accessing

@@ -13,11 +13,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from ...support.ir_types import spec_of
-from ...support.locations import error_at, place_of
-from ...support.ordering import HOST, Extent, Moment, first_race, moments_of
-from ...support.programs import UPDATES, functions, updated_inputs
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at, place_of
+from ...support.ir.rewriting import ops_in
+from ...support.maths.ordering import HOST, Extent, Moment, first_race, moments_of
+from ..program.module import UPDATES, functions, updated_inputs
 from .aliasing import why_not_in_place
 from .control import IfOp, WhileOp
 from .exchanges import TransferOp, device_behind

@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
-from ...support.ir_types import is_buffer, spec_of
-from ...support.locations import error_at
-from ...support.records import get_record, get_text
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import is_buffer, spec_of
+from ...support.ir.locations import error_at
+from ...support.ir.records import get_record, get_text
+from ...support.ir.rewriting import ops_in
 from ..tile.loops import ForOp, loops_around
 
 OPERATIONS = "task.operations"  # Of a kernel: the sum of its operators' counts, by their contracts.

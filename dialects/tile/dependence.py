@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
-from ...support.affine import Affine, Var, determined
-from ...support.constraints import is_satisfiable, least
-from ...support.ir_types import spec_of
-from ...support.lazy import cached_property
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.maths.affine import Affine, Var, determined
+from ...support.maths.constraints import is_satisfiable, least
+from ...support.python.lazy import cached_property
 from .indexed import variable
 from .indexing import value_of
 from .loops import ForOp, loops_around

@@ -26,11 +26,20 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...support.affine import Affine
-from ...support.elements import BOOL, F32, I64, Element, Shape, TensorSpec, convert, element_for
+from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError, unknown
-from ...support.ir_types import memref_type, scalar_type, spec_of
-from ...support.parser import name_hint
+from ...support.ir.ir_types import memref_type, scalar_type, spec_of
+from ...support.maths.affine import Affine
+from ...support.tensors.elements import (
+    BOOL,
+    F32,
+    I64,
+    Element,
+    Shape,
+    TensorSpec,
+    convert,
+    element_for,
+)
 from .indexed import variable
 from .loops import MAX_KERNEL_OPS, ForOp
 from .memory import BufferOp, LoadOp, StoreOp
@@ -293,7 +302,7 @@ class Scalar:
         return _operation("arith.select", [self, *sides], typed.element)
 
     def to(self, element: Element | str) -> Scalar:
-        """Convert by the rules of `support.elements.convert`."""
+        """Convert by the rules of `elements.convert`."""
         element = element_for(element)
         source, sign = self.element, "si" if self.element.kind == "signed" else "ui"
         if source.signless == element.signless:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from ...support.affine import Affine
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
+from ...support.maths.affine import Affine
 from .dependence import is_defined_in
 from .indexing import value_of
 from .memory import AccessOp

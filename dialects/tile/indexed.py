@@ -16,7 +16,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
-from ...support.affine import Affine, Var
+from ...support.maths.affine import Affine, Var
 from . import indexing
 
 _DECODED = "decoded"

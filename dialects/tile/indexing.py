@@ -16,9 +16,9 @@ from xdsl.ir.affine import (
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
-from ...support.affine import Affine, Var
 from ...support.errors import TegulaError
-from ...support.ir_types import MAX_ELEMENTS
+from ...support.ir.ir_types import MAX_ELEMENTS
+from ...support.maths.affine import Affine, Var
 
 
 def value_of(var: Var) -> SSAValue:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from xdsl.dialects import arith, func
 from xdsl.ir import Operation, SSAValue
 
-from ...support.elements import BF16, F32, I8, I16, I32, U8, Element, TensorSpec
 from ...support.errors import TegulaError, unknown
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import BF16, F32, I8, I16, I32, U8, Element, TensorSpec
 from . import dsl
 from .copies import perfect_nest
 from .dependence import describe_access

@@ -12,12 +12,12 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from ...support.affine import Affine
-from ...support.arrays import empty, poisoned
-from ...support.elements import Array, Shape
-from ...support.ir_types import spec_of
-from ...support.locations import error_at
-from ...support.records import get_text
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at
+from ...support.ir.records import get_text
+from ...support.maths.affine import Affine
+from ...support.tensors.arrays import empty, poisoned
+from ...support.tensors.elements import Array, Shape
 from .dependence import is_parallel
 from .indexed import IndexedOp
 from .indexing import value_of

@@ -26,11 +26,11 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from ...support.affine import Affine, Var
+from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError
-from ...support.parser import name_hint
-from ...support.rewriting import ancestors
-from ...support.shapes import ceil_div
+from ...support.ir.rewriting import ancestors
+from ...support.maths.affine import Affine, Var
+from ...support.maths.shapes import ceil_div
 from . import indexing
 from .indexed import IndexedOp, variable
 

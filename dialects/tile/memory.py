@@ -32,12 +32,12 @@ from xdsl.traits import (
     MemoryWriteEffect,
 )
 
-from ...support.affine import Affine, linearize
-from ...support.elements import TensorSpec
+from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError
 from ...support.errors import out_of_range as out_of_range
-from ...support.ir_types import memref_type, scalar_type, spec_of
-from ...support.parser import name_hint
+from ...support.ir.ir_types import memref_type, scalar_type, spec_of
+from ...support.maths.affine import Affine, linearize
+from ...support.tensors.elements import TensorSpec
 from .indexed import IndexedOp
 from .loops import ForOp
 from .scalars import COMBINERS

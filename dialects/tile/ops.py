@@ -33,9 +33,9 @@ from xdsl.traits import (
     Pure,
 )
 
-from ...support.affine import Affine
+from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
-from ...support.symbols import lookup
+from ...support.maths.affine import Affine
 from .indexed import IndexedOp
 
 

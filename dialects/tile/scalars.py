@@ -18,9 +18,9 @@ from xdsl.ir import Dialect, Operation
 from xdsl.irdl import irdl_op_definition, traits_def
 from xdsl.traits import Pure
 
-from ...support.elements import BOOL, Array, Element, convert
-from ...support.ir_types import element_of, scalar_type
-from ...support.locations import error_at
+from ...support.ir.ir_types import element_of, scalar_type
+from ...support.ir.locations import error_at
+from ...support.tensors.elements import BOOL, Array, Element, convert
 
 
 @irdl_op_definition

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...support.errors import TegulaError
-from ...support.files import read_bytes, write_bytes
-from ...support.plain_data import from_plain, parse_json, to_plain
-from ...support.signing import BLANK, KeyFile, signer, verify
+from ...support.storage.files import read_bytes, write_bytes
+from ...support.storage.plain_data import from_plain, parse_json, to_plain
+from ...support.storage.signing import BLANK, KeyFile, signer, verify
 
 FORMAT = 1
 FULL_RUN = 10_000  # Cases, at least.

@@ -14,9 +14,9 @@ from ...backends.interface import Target
 from ...dialects.ccuo import contracts
 from ...dialects.ccuo.contract import Anchor, Inlinable
 from ...support.errors import TegulaError, unknown
-from ...support.files import make_cache_directory
-from ...support.plain_data import from_plain, parse_json, to_json
-from ...support.versions import version
+from ...support.storage.files import make_cache_directory
+from ...support.storage.plain_data import from_plain, parse_json, to_json
+from ...support.storage.versions import version
 from ..jobs.pools import Pool, answer_of
 from ..jobs.worker import Files, Job
 from ..registry import target_named

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import cast
 
 from ...backends.interface import Target
-from ...support.cache import kernel_cache
-from ...support.files import read_bytes
+from ...support.storage.cache import kernel_cache
+from ...support.storage.files import read_bytes
 
 
 def _texts(target: Target) -> Iterator[tuple[Path, bytes]]:

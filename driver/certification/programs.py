@@ -13,9 +13,9 @@ from ...dialects.ccuo.evaluate import evaluate
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.sensitivity import output_bounds
 from ...dialects.ccuo.tolerance import is_biased, working_type, worst_mismatch
-from ...support.elements import Array, Element, TensorSpec
-from ...support.ir_types import tensor_type
-from ...support.programs import ENTRY, entry_point
+from ...dialects.program.module import ENTRY, entry_point
+from ...support.ir.ir_types import tensor_type
+from ...support.tensors.elements import Array, Element, TensorSpec
 
 _LEAST_FOR_BIAS = 10_000  # Elements; with fewer, chance leans too.
 

@@ -8,7 +8,7 @@ from ...backends.interface import Target
 from ...backends.runtime.peaks import peak_for
 from ...dialects.ccuo.contract import Contract, Draw
 from ...dialects.ccuo.ops import contract_named
-from ...support.elements import BF16, F32, Element
+from ...support.tensors.elements import BF16, F32, Element
 from ..registry import target_named
 from .certificate import Speed
 from .suites import attention, plain

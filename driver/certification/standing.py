@@ -9,7 +9,7 @@ from pathlib import Path
 from ...backends.gate import Uncertified
 from ...backends.interface import Target
 from ...support.errors import TegulaError
-from ...support.files import cache_directory
+from ...support.storage.files import cache_directory
 from .certificate import Certificate, read_certificate
 from .hashing import source_hash, syntax_hash
 

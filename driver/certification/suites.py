@@ -17,7 +17,7 @@ from ...dialects.ccuo.contract import Contract, Draw, Fusion
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.fused import Fused, FusedLinearNorm
 from ...dialects.ccuo.ops import contract_named
-from ...support.elements import (
+from ...support.tensors.elements import (
     BF16,
     F16,
     F32,

@@ -12,9 +12,9 @@ from ...backends.interface import Target
 from ...backends.runtime import model
 from ...dialects.ccuo.contract import Arrays, Draw, Inlinable
 from ...dialects.ccuo.ops import contract_named
-from ...support.arrays import have_same_bits
-from ...support.elements import Element
 from ...support.errors import TegulaError, crash
+from ...support.tensors.arrays import have_same_bits
+from ...support.tensors.elements import Element
 from ..compiler import compiled
 from ..pipelines import forcing_npu, standard_pipeline
 from ..registry import target_named

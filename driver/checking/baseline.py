@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...support.elements import Array, Element
+from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
-from ...support.locations import error_at
-from ...support.verifier import verify
+from ...support.ir.locations import error_at
+from ...support.tensors.elements import Array, Element
 from .hazards import Hazards, SimulatorHazards, unsafe_marks
 from .probes import Judge, Run, is_worth_running, probes_for
 from .sampling import Kind

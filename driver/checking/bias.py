@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...dialects.ccuo.magnitudes import magnitudes
-from ...support.elements import Array, Element, Shape
+from ...support.tensors.elements import Array, Element, Shape
 
 _LEAST_BIAS = 0.015  # Of the values. A scale that is rounded to bf16 is off by a quarter of this.
 _MARGIN = 4  # Times the lean of simulated errors.

@@ -6,11 +6,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.aie.array import DeviceOp
-from ...support.diffs import Snapshots, difference
-from ...support.elements import Array, Element
 from ...support.errors import TegulaError
-from ...support.rewriting import are_equivalent, ops_in
-from ...support.watching import Remark, Rewrite, Watch
+from ...support.ir.diffs import Snapshots, difference
+from ...support.ir.rewriting import are_equivalent, ops_in
+from ...support.ir.watching import Remark, Rewrite, Watch
+from ...support.tensors.elements import Array, Element
 from ..runner import Instrument, print_remark, run_pass
 from .baseline import Baseline, Difference
 

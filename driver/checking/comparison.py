@@ -7,7 +7,7 @@ import numpy as np
 
 from ...dialects.ccuo.magnitudes import magnitudes
 from ...dialects.ccuo.tolerance import ROUNDED, roundoff, worst_mismatch
-from ...support.elements import BF16, F16, F32, F64, I4, Array, Element, TensorSpec
+from ...support.tensors.elements import BF16, F16, F32, F64, I4, Array, Element, TensorSpec
 
 # Errors that a model gathers on its way, relative to the largest values around an element.
 _TOLERANCES = {F64: 1e-9, F32: 1e-4, F16: 5e-3, BF16: 3e-2, I4: 0.5}

@@ -5,8 +5,8 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...support.elements import Array
-from ...support.signature import Port, bind_shape, check_names, conform, ports
+from ...dialects.program.signature import Port, bind_shape, check_names, conform, ports
+from ...support.tensors.elements import Array
 from .sampling import input_specs
 from .subjects import subjects
 

@@ -8,13 +8,13 @@ from xdsl.dialects.builtin import ModuleOp
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
+from ...dialects.program.module import functions
 from ...dialects.tile.loops import ForOp
 from ...passes.loop import marking
+from ...support.corrections.printer import to_text
 from ...support.errors import TegulaError
-from ...support.locations import error_at
-from ...support.printer import to_text
-from ...support.programs import functions
-from ...support.rewriting import ops_in
+from ...support.ir.locations import error_at
+from ...support.ir.rewriting import ops_in
 from ..npu.designs import Design
 from ..npu.diagnosis import IGNORED
 

@@ -15,12 +15,12 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import WhileOp
 from ...dialects.ccuo.sensitivity import Sensitivity, Trials, of_graph, of_program, rounds_in_steps
 from ...dialects.ccuo.tolerance import has_short_range, worst_mismatch
+from ...dialects.program.module import is_graph, outputs_of
 from ...dialects.task import control
-from ...support.elements import Array, Element, TensorSpec
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.programs import is_graph, outputs_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import Array, Element, TensorSpec
 from .bias import Errors, bias, may_be_biased
 from .comparison import whole_model_tolerance
 from .sampling import Kind, Probe, boundary_inputs, extreme_inputs, given_inputs, probing_inputs

@@ -14,14 +14,14 @@ from xdsl.traits import IsTerminator
 
 from ...dialects.ccuo.evaluate import evaluate
 from ...dialects.ccuo.folding import constant_source
+from ...dialects.program.module import functions, is_graph, named
 from ...dialects.tile.memory import BufferOp
 from ...passes.graph.editing import outlined
-from ...support.elements import Array
+from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
-from ...support.programs import functions, is_graph, named
-from ...support.rewriting import ancestors, are_equivalent, used_by
-from ...support.verifier import verify
-from ...support.watching import Watch
+from ...support.ir.rewriting import ancestors, are_equivalent, used_by
+from ...support.ir.watching import Watch
+from ...support.tensors.elements import Array
 from ..pipelines import Pipeline
 from ..runner import Instrument, Runner
 from .baseline import Baseline

@@ -16,11 +16,11 @@ from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
 from ...dialects.ccuo.tolerance import has_short_range
-from ...support.arrays import random_integers
-from ...support.elements import Array, Element, TensorSpec, convert
-from ...support.ir_types import spec_of
-from ...support.programs import inputs_of
-from ...support.signature import Port, specialized
+from ...dialects.program.module import inputs_of
+from ...dialects.program.signature import Port, specialized
+from ...support.ir.ir_types import spec_of
+from ...support.tensors.arrays import random_integers
+from ...support.tensors.elements import Array, Element, TensorSpec, convert
 
 _LARGE = 40  # Times a standard normal value: enough for exp to overflow.
 _LEAST_ELEMENTS = 32  # Smaller inputs are drawn several times.

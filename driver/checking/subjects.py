@@ -18,17 +18,17 @@ from ...backends.runtime.plan import Plan
 from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.ccuo.contract import Arrays
+from ...dialects.program.module import CPU, functions, is_graph, target_cpu
 from ...dialects.task import ops as task
 from ...dialects.tile.interpreter import interpret
 from ...passes.aie.finish import finish_design
 from ...passes.loop.generic import work_in
 from ...passes.task.hoist_scratch import hoist_scratch
-from ...support.arrays import empty
-from ...support.elements import Array
-from ...support.ir_types import is_buffer, spec_of
-from ...support.programs import CPU, functions, is_graph, target_cpu
-from ...support.rewriting import ops_in
-from ...support.verifier import verify
+from ...support.corrections.verifier import verify
+from ...support.ir.ir_types import is_buffer, spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.arrays import empty
+from ...support.tensors.elements import Array
 from ..linking import link
 
 _MOST_INTERPRETED = 2_000_000  # Scalar ops; anything larger runs only as native code.

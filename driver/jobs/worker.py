@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Generic, TypeAlias, TypeVar
 
-from ...support.cache import LIMIT
 from ...support.errors import TegulaError, crash
-from ...support.files import decode, read_bytes
+from ...support.storage.cache import LIMIT
+from ...support.storage.files import decode, read_bytes
 from ..certification.standing import UNCERTIFIED
 from ..extensions import is_file, load_extension
 

@@ -22,17 +22,17 @@ from ...dialects.aie.resources import BufferOp
 from ...dialects.aie.sequence import MemcpyOp, SequenceOp
 from ...dialects.aie.symbols import Symbols
 from ...dialects.aie.tasks import Configure
+from ...dialects.program.signature import Port, bind_shape, check_names, conform, ports
 from ...passes.aie.finish import finish_design
 from ...passes.aie.place_tiles import place_tiles
 from ...passes.aie.unroll_sequence import unroll_sequence
-from ...support.arrays import empty
+from ...support.corrections.verifier import verify
 from ...support.devices.npu import Position
-from ...support.elements import Array
 from ...support.errors import DesignFault
-from ...support.ir_types import is_buffer, spec_of
-from ...support.rewriting import ops_in
-from ...support.signature import Port, bind_shape, check_names, conform, ports
-from ...support.verifier import verify
+from ...support.ir.ir_types import is_buffer, spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.arrays import empty
+from ...support.tensors.elements import Array
 from ..checking.sampling import random_array
 from .diagnosis import check_text, check_written, cure
 

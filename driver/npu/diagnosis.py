@@ -21,8 +21,8 @@ from ...dialects.aie.numbers import int32
 from ...dialects.aie.streams import TRACE, PacketFlowOp
 from ...dialects.aie.tasks import Configure
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
 
 IGNORED = "ignored"  # The kind of warning that is no hazard.
 _MOST_SUSPECTS = 4

@@ -21,16 +21,16 @@ from ...backends.npu.tiling import TILING, Tiling, completed
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.linear import Matmul
+from ...dialects.program.module import DEVICE, ENTRY, NPU_CHANGES, TARGET, named
 from ...support.devices.npu import Npu
-from ...support.elements import Array, Element, TensorSpec
 from ...support.errors import TegulaError
-from ...support.ir_types import tensor_type
-from ...support.lazy import cached_property
-from ...support.locations import inherit_location
-from ...support.programs import DEVICE, ENTRY, NPU_CHANGES, TARGET, named
-from ...support.records import set_record
-from ...support.rewriting import ops_in
-from ...support.watching import Watch
+from ...support.ir.ir_types import tensor_type
+from ...support.ir.locations import inherit_location
+from ...support.ir.records import set_record
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import Watch
+from ...support.python.lazy import cached_property
+from ...support.tensors.elements import Array, Element, TensorSpec
 from ..pipelines import pipeline
 from ..runner import run_pass
 from .designs import Design, Simulation

@@ -7,7 +7,7 @@ import numpy as np
 from ...backends.npu import bfp16
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.tolerance import roundoff, worst_mismatch
-from ...support.elements import Array, convert
+from ...support.tensors.elements import Array, convert
 from ..checking.comparison import Comparison, least_cosine
 from .gemm import Gemm
 

@@ -13,12 +13,12 @@ from xdsl.ir import Operation
 from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp
-from ...support.arguments import checks_arguments
 from ...support.devices.npu import changes_from
 from ...support.errors import DesignFault, TegulaError, require, unknown
-from ...support.ir_types import is_buffer
-from ...support.locations import error_at
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import is_buffer
+from ...support.ir.locations import error_at
+from ...support.ir.rewriting import ops_in
+from ...support.python.arguments import checks_arguments
 from ..extensions import module_of
 from ..sources import read
 from ..text import read_text

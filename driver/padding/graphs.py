@@ -8,12 +8,12 @@ from contextlib import suppress
 from xdsl.dialects import func
 
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.program.module import entry_point
 from ...passes.graph.precision import LowerPrecision
 from ...passes.graph.recognize import Recognize
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.programs import entry_point
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
 from ..pipelines import Pipeline
 from ..runner import apply
 from ..sources import Opened

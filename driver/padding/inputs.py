@@ -8,8 +8,8 @@ from itertools import chain
 import numpy as np
 
 from ...backends.runtime.preconditions import Precondition, row_axis
-from ...support.elements import Array, convert
-from ...support.signature import Port
+from ...dialects.program.signature import Port
+from ...support.tensors.elements import Array, convert
 
 _MAGNITUDES = 1e4, 1e30, math.inf
 _MOST_VARIED_ALONE = 8  # Inputs. Those of a model with more are mostly alike, as its caches are.

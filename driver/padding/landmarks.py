@@ -11,8 +11,8 @@ from ...dialects.ccuo.folding import known_array, known_scalar
 from ...dialects.ccuo.operators.arithmetic import Compare
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in, origins
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in, origins
 
 _MOST_THRESHOLDS = 8
 _SMALL_INTEGERS = 16

@@ -8,10 +8,10 @@ from xdsl.dialects import func
 
 from ...backends.runtime.padding import Padding, Trim, filler
 from ...backends.runtime.preconditions import Precondition
+from ...dialects.program.module import outputs_of
+from ...dialects.program.signature import Port, dimension_names, listed
 from ...passes.graph.precision import LowerPrecision
 from ...support.errors import TegulaError, require, unknown
-from ...support.programs import outputs_of
-from ...support.signature import Port, dimension_names, listed
 from ..sources import Opened
 from .graphs import Graphs
 from .sizes import DRAWS, least_size, sizes_to_try

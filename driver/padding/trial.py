@@ -10,12 +10,12 @@ from xdsl.dialects import func
 from ...backends.runtime.padding import Padding
 from ...backends.runtime.preconditions import Precondition
 from ...dialects.ccuo.evaluate import evaluate
-from ...support.arrays import raw_bytes
-from ...support.elements import Array
+from ...dialects.program.module import outputs_of
+from ...dialects.program.signature import listed
 from ...support.errors import TegulaError
-from ...support.lazy import cached_property
-from ...support.programs import outputs_of
-from ...support.signature import listed
+from ...support.python.lazy import cached_property
+from ...support.tensors.arrays import raw_bytes
+from ...support.tensors.elements import Array
 from ..checking.comparison import compare
 from ..checking.sampling import index_limits
 from .graphs import BUDGET, Graphs, comparing_work

@@ -22,7 +22,7 @@ from ...lowering.from_torch.partition import Fragment, partitioned
 from ...lowering.from_torch.storage import fills_its_memory, seen_memory
 from ...support.devices.cpu import checked_threads
 from ...support.errors import TegulaError, require, unknown
-from ...support.locations import describe
+from ...support.ir.locations import describe
 from ..pipelines import standard_pipeline
 from ..precision import Precision
 from .fragments import FILE, FragmentRunner

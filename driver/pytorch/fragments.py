@@ -11,13 +11,13 @@ from torch import fx
 from xdsl.dialects.builtin import StringAttr
 
 from ...backends.runtime.model import MAX_ON_DEMAND, Model
+from ...dialects.program.module import PART
 from ...lowering.from_torch.conversion import Conversion
 from ...lowering.from_torch.nodes import traced
 from ...lowering.from_torch.partition import Fragment
 from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
-from ...support.arrays import raw_bytes
-from ...support.locks import OnDemand, new_lock
-from ...support.programs import PART
+from ...support.python.locks import OnDemand, new_lock
+from ...support.tensors.arrays import raw_bytes
 from ..compiler import compile
 
 FILE = "<torch.compile>"

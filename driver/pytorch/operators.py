@@ -20,9 +20,9 @@ from ...lowering.from_torch.schemas import (
     schema_of,
 )
 from ...lowering.from_torch.tensors import array_of, dtype_of, spec_of, tensor_of
-from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
-from ...support.locations import node_location
+from ...support.ir.locations import node_location
+from ...support.tensors.elements import TensorSpec
 from ..compiler import compile
 from .gradients import marked
 

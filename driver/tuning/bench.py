@@ -16,10 +16,10 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...passes.graph.editing import graph_before
 from ...passes.loop.catalog import Choice, users_recipes
 from ...support.devices.cpu import cpu_named
-from ...support.elements import Array
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import Array
 from ..checking.comparison import compare
 from ..checking.sampling import probing_inputs, sample_inputs
 from ..compiler import compile

@@ -12,13 +12,13 @@ from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from ...dialects.program.module import DEVICE, TARGET, target_cpu
 from ...passes.loop.catalog import Choice
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
-from ...support.files import cache_directory, decode, read_bytes, write_to_cache
-from ...support.programs import DEVICE, TARGET, target_cpu
-from ...support.records import get_text, to_attribute
-from ...support.watching import remark
+from ...support.ir.records import get_text, to_attribute
+from ...support.ir.watching import remark
+from ...support.storage.files import cache_directory, decode, read_bytes, write_to_cache
 from ..jobs.machines import machine_name
 from .search import Point
 from .subjects import Subject, subject_of, tunable_ops

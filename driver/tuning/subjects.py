@@ -14,13 +14,13 @@ from ...backends.npu import tiling
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Anchor
 from ...dialects.ccuo.ops import OperatorOp, build
+from ...dialects.program.module import DEVICE, ENTRY
 from ...passes.loop.catalog import PARAMETERS, RECIPES, Choice, Recipe, Space, users_recipes
 from ...passes.loop.matmul_nest import matmul_nest
 from ...passes.loop.schedule import unscheduled_kernels
-from ...support.ir_types import spec_of
-from ...support.printer import to_text
-from ...support.programs import DEVICE, ENTRY
-from ...support.rewriting import ops_in
+from ...support.corrections.printer import to_text
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
 from .search import Point
 
 

@@ -14,14 +14,14 @@ from ...dialects.ccuo.constants import ConstantOp, constant_attribute
 from ...dialects.ccuo.devices import CallOp, ExchangeOp
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp, IfOp, WhileOp, YieldOp, yielded_by
+from ...dialects.program.module import DEVICE, functions, is_graph, updated_inputs
 from ...dialects.task import control, exchanges
 from ...dialects.task import ops as task
 from ...dialects.task.workload import PRODUCTS
-from ...support.ir_types import memref_type, spec_of
-from ...support.locations import blaming, error_at, joint_location
-from ...support.programs import DEVICE, functions, is_graph, updated_inputs
-from ...support.records import set_record
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import memref_type, spec_of
+from ...support.ir.locations import blaming, error_at, joint_location
+from ...support.ir.records import set_record
+from ...support.ir.rewriting import ops_in
 from . import devices
 from .kernels import HEIGHT, Group, Kernels, clear, push, zero
 from .views import parts_of, view_offset

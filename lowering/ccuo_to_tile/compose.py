@@ -14,13 +14,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Anchor, Fusion, Inlinable, Sink, Source
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.program.module import DEVICE
 from ...dialects.tile import dsl
 from ...passes.graph.grouping import anchors_of
 from ...passes.graph.stages import Stage, Staging
-from ...support.affine import Affine, any_index
-from ...support.ir_types import spec_of
-from ...support.locations import blaming, error_at
-from ...support.programs import DEVICE
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import blaming, error_at
+from ...support.maths.affine import Affine, any_index
 
 
 def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | None:

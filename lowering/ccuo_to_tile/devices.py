@@ -10,12 +10,12 @@ from ...dialects.ccuo.contract import View
 from ...dialects.ccuo.devices import CallOp
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.program.module import DEVICE
 from ...dialects.task.ops import LaunchOp
 from ...dialects.task.workload import Products
 from ...passes.graph.grouping import anchors_of
-from ...support.ir_types import spec_of
-from ...support.programs import DEVICE
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
 
 
 def inline(call: CallOp, inputs: Sequence[SSAValue], block: Block) -> list[SSAValue]:

@@ -10,16 +10,16 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.ccuo.contract import Specs, View
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.program.module import symbol_names
 from ...dialects.task import ops as task
 from ...dialects.task.workload import OPERATIONS
 from ...dialects.tile import dsl
 from ...passes.graph.grouping import anchors_of
-from ...support.elements import I64, TensorSpec
-from ...support.ir_types import spec_of
-from ...support.locations import inherit_location
-from ...support.programs import symbol_names
-from ...support.records import to_attribute
-from ...support.rewriting import fresh_name, signature_of
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import inherit_location
+from ...support.ir.records import to_attribute
+from ...support.ir.rewriting import fresh_name, signature_of
+from ...support.tensors.elements import I64, TensorSpec
 from .compose import compose
 
 _NAMED_OPERATORS = 4  # A kernel is named after its first few, and its anchor.

@@ -12,8 +12,8 @@ from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice, 
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
 from ...passes.graph.views import source_index
-from ...support.affine import any_index, linearize
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
+from ...support.maths.affine import any_index, linearize
 
 _SELECTING = (Reshape, Slice, Transpose, Broadcast)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import onnx
 
 from ...support.errors import TegulaError
-from ...support.lazy import import_all
+from ...support.python.lazy import import_all
 from ..importing import some_places
 from . import converters
 from .functions import Functions, schema_of

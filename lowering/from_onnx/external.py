@@ -11,8 +11,8 @@ from typing import TypeAlias
 import onnx
 
 from ...support.errors import TegulaError
-from ...support.files import reading
-from ...support.shapes import ceil_div
+from ...support.maths.shapes import ceil_div
+from ...support.storage.files import reading
 from .protos import element_of_code
 
 Locator: TypeAlias = Callable[[str], Path]

@@ -8,8 +8,8 @@ import onnx
 from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError
 
-from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
+from ...support.tensors.elements import TensorSpec
 from .protos import qualified, subgraphs
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from ...support.arrays import raw_bytes
-from ...support.elements import TensorSpec
+from ...dialects.program.signature import Port, specialized
+from ...dialects.program.state import StateLayout
 from ...support.errors import TegulaError
-from ...support.signature import Port, specialized
-from ...support.state import StateLayout
-from ...support.weights import digest_of
+from ...support.ir.weights import digest_of
+from ...support.tensors.arrays import raw_bytes
+from ...support.tensors.elements import TensorSpec
 from ..parts import Part
 from .coverage import refuse_unsupported
 from .external import Locator, beside

@@ -10,9 +10,9 @@ import onnx
 
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.shape import Slice
-from ...support.elements import Array
 from ...support.errors import TegulaError, unknown
-from ...support.shapes import normalized_axis, with_axis
+from ...support.maths.shapes import normalized_axis, with_axis
+from ...support.tensors.elements import Array
 from .functions import schema_of
 from .protos import array_of, qualified
 

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 
 from ...dialects.ccuo.requirements import require_table
-from ...support.elements import Array, Element
 from ...support.errors import TegulaError
+from ...support.tensors.elements import Array, Element
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
 

@@ -13,10 +13,10 @@ from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.requirements import require_table
-from ...support.elements import Array
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in, origins
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in, origins
+from ...support.tensors.elements import Array
 
 _MOST_SETTINGS = 16  # Elements of an input that is taken for a shape, some axes or the like.
 _MOST_ASKED = 1 << 16  # Elements of any value that is asked for, even of a constant.

@@ -13,11 +13,11 @@ import onnx
 from google.protobuf.field_mask_pb2 import FieldMask
 
 from ...dialects.ccuo.constants import MAX_INLINE_ELEMENTS
-from ...support.arrays import aligned_bytes
-from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
-from ...support.files import reading
-from ...support.weights import Weight
+from ...support.ir.weights import Weight
+from ...support.storage.files import reading
+from ...support.tensors.arrays import aligned_bytes
+from ...support.tensors.elements import TensorSpec
 from .external import Locator, load_external_data
 from .protos import array_of, element_of_code
 from .wire import without_weights

@@ -11,8 +11,8 @@ import onnx
 from ...dialects.ccuo.constants import ConstantOp, WeightAttr
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...support.errors import TegulaError
-from ...support.ir_types import tensor_type
-from ...support.locations import describe, node_location
+from ...support.ir.ir_types import tensor_type
+from ...support.ir.locations import describe, node_location
 from .functions import Functions, instantiated
 from .growth.bounded import Bounded
 from .node import CONVERTERS, Converter, Node, Outputs

@@ -12,12 +12,12 @@ from xdsl.ir import Block
 
 from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.graph import Graph, Tensor
-from ...support.elements import Array, Shape, TensorSpec
+from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError
-from ...support.ir_types import tensor_type
-from ...support.locations import describe, node_location
-from ...support.parser import name_hint
-from ...support.rewriting import fresh_name
+from ...support.ir.ir_types import tensor_type
+from ...support.ir.locations import describe, node_location
+from ...support.ir.rewriting import fresh_name
+from ...support.tensors.elements import Array, Shape, TensorSpec
 from ..importing import graph_module
 from ..parts import Fork, Part
 from .functions import Functions

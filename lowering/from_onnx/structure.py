@@ -7,7 +7,7 @@ from collections.abc import MutableSequence, Sequence
 import onnx
 
 from ...support.errors import TegulaError
-from ...support.walks import post_order
+from ...support.maths.walks import post_order
 from .functions import Functions
 from .protos import name_of, subgraphs
 

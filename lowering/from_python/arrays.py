@@ -14,10 +14,10 @@ from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
 from ...dialects.tile.memory import LoadOp, StoreOp
 from ...passes.loop.editing import is_in_range
-from ...support.affine import Affine
-from ...support.elements import I64, Element, Shape, TensorSpec
 from ...support.errors import TegulaError
-from ...support.lazy import imported
+from ...support.maths.affine import Affine
+from ...support.python.lazy import imported
+from ...support.tensors.elements import I64, Element, Shape, TensorSpec
 from .maps import IndexMap
 from .state import state
 

@@ -9,12 +9,12 @@ from xdsl.rewriter import Rewriter
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
 from ...dialects.tile.loops import ForOp
-from ...support.affine import Affine
-from ...support.elements import BOOL, I64
 from ...support.errors import TegulaError, require
-from ...support.locations import error_at
-from ...support.rewriting import are_equivalent
-from ...support.shapes import ceil_div
+from ...support.ir.locations import error_at
+from ...support.ir.rewriting import are_equivalent
+from ...support.maths.affine import Affine
+from ...support.maths.shapes import ceil_div
+from ...support.tensors.elements import BOOL, I64
 from . import frames
 from .arrays import Array, Position
 from .elementwise import as_affine, as_array, astype

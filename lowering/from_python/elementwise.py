@@ -8,8 +8,10 @@ import numpy as np
 
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
-from ...support.affine import Affine
-from ...support.elements import (
+from ...support.errors import TegulaError
+from ...support.maths.affine import Affine
+from ...support.maths.shapes import common_shape
+from ...support.tensors.elements import (
     BOOL,
     F32,
     Element,
@@ -18,8 +20,6 @@ from ...support.elements import (
     element_for,
     is_whole_number,
 )
-from ...support.errors import TegulaError
-from ...support.shapes import common_shape
 from .arrays import Array, Computed, Position, Steps, Value, View
 from .state import state
 from .ufuncs import MOST_MULTIPLICATIONS, UFUNCS, multiplied_out

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...dialects.tile.dsl import Index, Scalar
-from ...support.affine import Affine, delinearize, linearize
-from ...support.elements import BOOL, Shape, TensorSpec
 from ...support.errors import TegulaError, unknown
-from ...support.shapes import common_shape
+from ...support.maths.affine import Affine, delinearize, linearize
+from ...support.maths.shapes import common_shape
+from ...support.tensors.elements import BOOL, Shape, TensorSpec
 from .arrays import Array, Computed, Steps, Value, View
 from .elementwise import (
     as_affine,

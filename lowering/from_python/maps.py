@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ...dialects.tile.dsl import Index
-from ...support.affine import Affine, Var, delinearize, linearize
-from ...support.elements import Shape
+from ...support.maths.affine import Affine, Var, delinearize, linearize
+from ...support.tensors.elements import Shape
 from .state import state
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from ...dialects.ccuo.tolerance import working_type
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
-from ...support.affine import Affine
-from ...support.elements import BOOL, F64, I64, Element, Shape, TensorSpec
 from ...support.errors import TegulaError
-from ...support.shapes import common_shape
+from ...support.maths.affine import Affine
+from ...support.maths.shapes import common_shape
+from ...support.tensors.elements import BOOL, F64, I64, Element, Shape, TensorSpec
 from .arrays import Array, Computed, Steps
 from .elementwise import (
     apply_ufunc,

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from ...support.elements import TensorSpec
+from ...support.tensors.elements import TensorSpec
 from .arrays import Array
 from .bytecode import is_live
 from .frames import users_frames

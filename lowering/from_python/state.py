@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 
 from ...dialects.tile import dsl
 from ...dialects.tile.loops import ForOp, loops_around
-from ...support.affine import Affine
 from ...support.errors import TegulaError
+from ...support.maths.affine import Affine
 
 _AXES = "ijklmn"
 

@@ -13,11 +13,11 @@ from ...dialects.tile.dsl import Index
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp
 from ...passes.plugins import members_of
-from ...support.elements import Shape, TensorSpec, element_for, is_whole_number
+from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError, require
-from ...support.parser import name_hint
-from ...support.rewriting import ops_in
-from ...support.shapes import common_shape
+from ...support.ir.rewriting import ops_in
+from ...support.maths.shapes import common_shape
+from ...support.tensors.elements import Shape, TensorSpec, element_for, is_whole_number
 from .arrays import Array, Computed, View
 from .elementwise import as_array, broadcast_index
 from .state import axis_names, state

@@ -10,8 +10,8 @@ from ...dialects.tile.memory import LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
 from ...dialects.tile.scalars import COMBINERS, combining_op, constant_op
 from ...passes.loop.editing import accesses_to, insert_before
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
 
 
 def tidy(kernel: func.FuncOp) -> None:

@@ -15,12 +15,12 @@ from xdsl.rewriter import Rewriter
 from ...dialects.tile import dsl
 from ...dialects.tile.memory import BufferOp, StoreOp
 from ...passes.plugins import members_of
-from ...support.elements import TensorSpec, element_for
+from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
-from ...support.ir_types import memref_type, spec_of
-from ...support.locations import inherit_location
-from ...support.rewriting import ops_in
-from ...support.verifier import verify
+from ...support.ir.ir_types import memref_type, spec_of
+from ...support.ir.locations import inherit_location
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import TensorSpec, element_for
 from .arrays import View
 from .elementwise import as_array
 from .frames import is_users, users_location

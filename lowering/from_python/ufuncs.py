@@ -6,8 +6,8 @@ from functools import partial, reduce
 
 from ...dialects.ccuo.operators.numbers import FloorDiv, Mod
 from ...dialects.tile.dsl import Scalar, constant
-from ...support.elements import BOOL, F64
 from ...support.errors import TegulaError
+from ...support.tensors.elements import BOOL, F64
 
 MOST_MULTIPLICATIONS = 16  # A constant power up to this is multiplied out.
 

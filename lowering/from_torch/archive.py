@@ -23,7 +23,7 @@ from torch.export.pt2_archive._package import PT2ArchiveReader
 from torch.utils import _pytree
 
 from ...support.errors import TegulaError
-from ...support.files import read_bytes
+from ...support.storage.files import read_bytes
 from .guards import Guards
 from .logs import quietly
 from .trees import Tree

@@ -11,7 +11,7 @@ from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.assertions import Check
 from ...dialects.ccuo.tolerance import working_type
-from ...support.elements import BOOL, I32, Element, Shape, TensorSpec
+from ...support.tensors.elements import BOOL, I32, Element, Shape, TensorSpec
 from .casting import cast_as_pytorch
 
 Value: TypeAlias = Tensor | float

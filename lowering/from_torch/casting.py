@@ -2,7 +2,18 @@
 
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.casts import Cast
-from ...support.elements import F8E4M3FN, F8E8M0FNU, F32, F64, I32, I64, U8, U32, U64, Element
+from ...support.tensors.elements import (
+    F8E4M3FN,
+    F8E8M0FNU,
+    F32,
+    F64,
+    I32,
+    I64,
+    U8,
+    U32,
+    U64,
+    Element,
+)
 
 
 def cast_as_pytorch(x: Tensor, to: Element) -> Tensor:

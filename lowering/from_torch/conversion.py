@@ -13,13 +13,13 @@ from xdsl.ir import Block
 
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.ops import contract_named
-from ...support.elements import BOOL, TensorSpec
+from ...dialects.program.module import ENTRY
+from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError
-from ...support.ir_types import tensor_type
-from ...support.lazy import import_all
-from ...support.locations import describe, node_location
-from ...support.parser import name_hint
-from ...support.programs import ENTRY
+from ...support.ir.ir_types import tensor_type
+from ...support.ir.locations import describe, node_location
+from ...support.python.lazy import import_all
+from ...support.tensors.elements import BOOL, TensorSpec
 from ..importing import graph_module
 from . import converters
 from .call import CONVERTERS as CONVERTERS

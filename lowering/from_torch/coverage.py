@@ -12,9 +12,9 @@ from torch.fx.node import map_arg
 from xdsl.dialects.builtin import UnknownLoc
 
 from ...dialects.ccuo.operators.casts import finite_limits
-from ...support.elements import BOOL
 from ...support.errors import TegulaError
-from ...support.locations import describe
+from ...support.ir.locations import describe
+from ...support.tensors.elements import BOOL
 from ..importing import some_places
 from .conversion import Function, converted, has_converter, specs_of, traced_spec
 from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified, traced

@@ -8,7 +8,7 @@ from typing import Any, cast
 import torch
 from torch import _decomp
 
-from ...support.locks import new_lock
+from ...support.python.locks import new_lock
 from .conversion import CONVERTERS
 from .corrections import CORRECTIONS, Rule
 from .fused_layers import FUSED_LAYERS

@@ -6,8 +6,8 @@ from typing import Any, cast
 
 import torch
 
+from ...dialects.program.signature import Port, check_dims, dimension_names
 from ...support.errors import TegulaError
-from ...support.signature import Port, check_dims, dimension_names
 
 _UNCHECKED_MINIMUM = 2  # PyTorch traces as if no size were 0 or 1, but lets those through.
 

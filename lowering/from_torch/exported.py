@@ -20,10 +20,10 @@ from torch.fx.traceback import preserve_node_meta
 
 from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Tensor
-from ...support.arrays import raw_bytes
-from ...support.elements import Array, TensorSpec
+from ...dialects.program.signature import Port, specialized
 from ...support.errors import TegulaError, crash
-from ...support.signature import Port, specialized
+from ...support.tensors.arrays import raw_bytes
+from ...support.tensors.elements import Array, TensorSpec
 from ..parts import Part
 from .archive import Exported
 from .call import checked

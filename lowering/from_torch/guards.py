@@ -9,8 +9,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from ...support.elements import Shape
 from ...support.errors import TegulaError
+from ...support.tensors.elements import Shape
 from .trees import Tree
 
 _KINDS = {

@@ -11,7 +11,7 @@ from torch import fx
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, NameLoc, StringAttr
 
 from ...support.errors import TegulaError
-from ...support.locations import node_location
+from ...support.ir.locations import node_location
 
 # PyTorch has no public name for the type of `torch.ops.aten.relu.default`.
 Overload: TypeAlias = Any

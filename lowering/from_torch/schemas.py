@@ -10,7 +10,7 @@ import torch
 
 from ...dialects.ccuo.contract import Contract, Draw
 from ...dialects.ccuo.ops import contract_fields
-from ...support.elements import Element, TensorSpec
+from ...support.tensors.elements import Element, TensorSpec
 from .tensors import element_of
 
 NAMESPACE = "ccuo"

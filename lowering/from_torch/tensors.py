@@ -3,15 +3,8 @@
 import numpy as np
 import torch
 
-from ...support.elements import (
-    F8E8M0FNU,
-    FP8,
-    ORDINARY,
-    Array,
-    Element,
-    TensorSpec,
-)
 from ...support.errors import TegulaError
+from ...support.tensors.elements import F8E8M0FNU, FP8, ORDINARY, Array, Element, TensorSpec
 
 DTYPES: dict[Element, torch.dtype] = {
     element: getattr(torch, element.numpy_name) for element in (*ORDINARY, *FP8, F8E8M0FNU)

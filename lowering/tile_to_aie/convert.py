@@ -11,16 +11,16 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects.aie.array import DeviceOp
+from ...dialects.program.module import DEVICE, symbol_names, target_npu
 from ...dialects.task.ops import kernels, launches_by_callee
 from ...dialects.task.workload import INSTRUCTIONS, instructions_in
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp
 from ...support.devices.npu import Npu
-from ...support.locations import inherit_location
-from ...support.programs import DEVICE, symbol_names, target_npu
-from ...support.records import get_text
-from ...support.rewriting import fresh_name, ops_in
-from ...support.watching import each_rewrite
+from ...support.ir.locations import inherit_location
+from ...support.ir.records import get_text
+from ...support.ir.rewriting import fresh_name, ops_in
+from ...support.ir.watching import each_rewrite
 from .configuration import Configuration
 from .cores import Core
 from .dataflow import AXES, GUEST, Dataflow, refusal

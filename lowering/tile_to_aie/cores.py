@@ -12,7 +12,7 @@ from ...dialects.aie.attributes import FifoPort, LockAction, SubviewType
 from ...dialects.aie.fifo_uses import AcquireOp, ReleaseOp, SubviewAccessOp
 from ...dialects.aie.resources import BufferOp, LockOp, UseLockOp
 from ...dialects.tile.ops import CallOp
-from ...support.ir_types import memref_type
+from ...support.ir.ir_types import memref_type
 from .fabric import Fabric, Place, core_at
 from .programs import (
     Acquire,

@@ -13,10 +13,10 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import error_at
-from ...support.rewriting import ancestors, fresh_name, move, ops_in
-from ...support.shapes import round_up
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at
+from ...support.ir.rewriting import ancestors, fresh_name, move, ops_in
+from ...support.maths.shapes import round_up
 
 AXES = ("columns", "rows")
 GUEST = "npu.guest"  # Of a kernel without FIFOs of its own: the name of one whose FIFOs it uses.

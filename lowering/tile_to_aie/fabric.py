@@ -11,7 +11,7 @@ from ...dialects.aie.array import TileOp, position_of
 from ...dialects.aie.fifo import Endpoint, FifoOp, LinkOp
 from ...dialects.aie.patterns import Pattern
 from ...support.devices.npu import FIRST_COMPUTE_ROW, Npu, Position
-from ...support.ir_types import memref_type, spec_of
+from ...support.ir.ir_types import memref_type, spec_of
 from .dataflow import AXES, Dataflow, Hop, Route, refusal
 from .streams import Stream, core_stream, dram_stream, parts_of, stride_of
 

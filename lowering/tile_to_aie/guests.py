@@ -19,12 +19,12 @@ from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import LoadOp, StoreOp
 from ...passes.loop.editing import attach, nest
-from ...support.affine import Affine, Var, delinearize
 from ...support.devices.npu import WORD_BYTES
-from ...support.elements import TensorSpec
-from ...support.ir_types import memref_type, spec_of
-from ...support.locations import inherit_location
-from ...support.shapes import ceil_div
+from ...support.ir.ir_types import memref_type, spec_of
+from ...support.ir.locations import inherit_location
+from ...support.maths.affine import Affine, Var, delinearize
+from ...support.maths.shapes import ceil_div
+from ...support.tensors.elements import TensorSpec
 from .dataflow import Dataflow, Route, refusal
 from .streams import parts_of, place_in_stream, stride_of
 

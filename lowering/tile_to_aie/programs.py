@@ -16,11 +16,11 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp
-from ...support.elements import TensorSpec
-from ...support.ir_types import spec_of
-from ...support.locations import inherit_location
-from ...support.printer import to_text
-from ...support.rewriting import free_values
+from ...support.corrections.printer import to_text
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import inherit_location
+from ...support.ir.rewriting import free_values
+from ...support.tensors.elements import TensorSpec
 from .dataflow import AXES, Dataflow, Hop, level_of, refusal
 from .guests import Guest
 

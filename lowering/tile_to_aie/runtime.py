@@ -19,7 +19,7 @@ from ...dialects.aie.sequence import RtpWriteOp, SequenceOp, SetLockOp, Transfer
 from ...dialects.tile.loops import ForOp, loops_around
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
 from .cores import Core
 from .dataflow import Dataflow, Route, refusal
 from .fabric import Fabric, Place

@@ -14,10 +14,10 @@ from ...dialects.aie.patterns import Dim, Pattern
 from ...dialects.tile.dependence import describe_access
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp
-from ...support.affine import Affine, linearize
 from ...support.devices.npu import Npu, TileLimits
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
+from ...support.maths.affine import Affine, linearize
 from .dataflow import Dataflow, Hop, Route, level_of, refusal
 
 _ORDERS_TRIED = 720

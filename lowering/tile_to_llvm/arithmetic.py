@@ -7,9 +7,9 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
 
 from ...dialects.tile.scalars import combining_op, constant_value, evaluator, identity, predicate_of
-from ...support.elements import F64, Element
-from ...support.ir_types import element_of
-from ...support.shapes import ceil_div
+from ...support.ir.ir_types import element_of
+from ...support.maths.shapes import ceil_div
+from ...support.tensors.elements import F64, Element
 from . import functions
 from .builder import Builder, Value
 from .formats import from_memory, memory_type, register_type, rounded, to_memory

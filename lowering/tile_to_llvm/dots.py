@@ -6,10 +6,10 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.instructions import instruction_named, operands_of
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp
-from ...support.affine import Affine
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
-from ...support.locations import error_at
+from ...support.ir.locations import error_at
+from ...support.maths.affine import Affine
 from .builder import Value
 from .frame import Frame
 

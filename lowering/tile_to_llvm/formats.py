@@ -4,7 +4,7 @@ Registers hold floats of 16 bits or fewer as f32, rounded after every op, so no 
 instructions for them. Memory holds whatever has fewer than 8 bits in a byte.
 """
 
-from ...support.elements import BF16, BOOL, F16, F64, Element
+from ...support.tensors.elements import BF16, BOOL, F16, F64, Element
 from . import small_floats
 from .builder import Value
 

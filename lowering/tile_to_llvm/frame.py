@@ -11,13 +11,13 @@ from ...dialects.tile.indexed import IndexedOp
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import AccessOp, LoadOp
-from ...support.abi import CHECK_BITS, Check
-from ...support.affine import Affine, Var
-from ...support.arrays import ALIGNMENT
+from ...support.devices.abi import CHECK_BITS, Check
 from ...support.devices.cpu import Cpu
-from ...support.ir_types import spec_of
-from ...support.locations import place_of
-from ...support.records import get_text
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import place_of
+from ...support.ir.records import get_text
+from ...support.maths.affine import Affine, Var
+from ...support.tensors.arrays import ALIGNMENT
 from .builder import Builder, Value
 from .formats import from_memory, memory_type, to_memory
 from .prefetching import L1, L2, spread_over_turn

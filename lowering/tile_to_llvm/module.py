@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 
 from ...dialects.tile.loops import MAX_KERNEL_OPS, unrolled_size
-from ...support.abi import Check
+from ...support.devices.abi import Check
 from ...support.devices.cpu import Cpu
-from ...support.ir_types import element_of, is_buffer
-from ...support.locations import blaming, error_at
+from ...support.ir.ir_types import element_of, is_buffer
+from ...support.ir.locations import blaming, error_at
 from .builder import Value
 from .formats import from_memory, memory_type
 from .frame import Unit

@@ -7,8 +7,8 @@ from itertools import dropwhile, takewhile
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp
-from ...support.affine import Affine, linearize
-from ...support.shapes import ceil_div
+from ...support.maths.affine import Affine, linearize
+from ...support.maths.shapes import ceil_div
 
 L1, L2 = 3, 2  # LLVM's degrees of locality.
 

@@ -7,8 +7,8 @@ from xdsl.dialects import arith
 
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import StoreOp
-from ...support.elements import F32, F64
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
+from ...support.tensors.elements import F32, F64
 from .arithmetic import combine, combine_lanes, neutral
 from .builder import Value
 from .formats import register_type

@@ -4,7 +4,7 @@ A caller takes idle helpers for as long as it runs, so concurrent callers share 
 waits for another. Threads and locks are CPython's own, so no system's thread library is named.
 """
 
-from ...support.abi import CLOCK, GROW, RESET, RUN
+from ...support.devices.abi import CLOCK, GROW, RESET, RUN
 from ...support.devices.cpu import MAX_THREADS, Cpu
 from .team import SEAT_BYTES, TEAM_IR, seat_fields, team_fields
 

@@ -5,7 +5,7 @@ No step computes with a subnormal f32, which would be slow on some machines.
 
 import struct
 
-from ...support.elements import Encoding
+from ...support.tensors.elements import Encoding
 from .builder import Value
 
 _MANTISSA, _BIAS = 23, 127  # Of f32.

@@ -13,11 +13,11 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import ApplyOp, CheckedIndexOp
-from ...support.affine import Affine, Var, delinearize
-from ...support.ir_types import spec_of
-from ...support.locations import error_at
-from ...support.rewriting import free_values
-from ...support.shapes import ceil_div
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at
+from ...support.ir.rewriting import free_values
+from ...support.maths.affine import Affine, Var, delinearize
+from ...support.maths.shapes import ceil_div
 from .arithmetic import emit_scalar_op
 from .builder import Value
 from .dots import emit_instruction

@@ -8,8 +8,8 @@ from xdsl.ir import Operation
 
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import LoadOp, StoreOp
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
 from .builder import Value
 from .formats import from_memory, memory_type
 from .frame import LANE, NEAR_BYTES, Frame

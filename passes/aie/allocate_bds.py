@@ -23,9 +23,9 @@ from ...dialects.aie.attributes import Direction
 from ...dialects.aie.sequence import MemcpyOp, SequenceOp, TransferOp, WaitOp
 from ...dialects.aie.symbols import Symbols
 from ...support.devices.npu import Position
-from ...support.locations import error_at, inherit_location
-from ...support.rewriting import ops_in
-from ...support.watching import each_rewrite
+from ...support.ir.locations import error_at, inherit_location
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import each_rewrite
 
 
 def allocate_bds(sequence: SequenceOp, symbols: Symbols, *, overlap: bool) -> None:

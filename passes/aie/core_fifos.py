@@ -17,8 +17,8 @@ from ...dialects.aie.attributes import FifoPort, LockAction
 from ...dialects.aie.fifo_uses import AcquireOp, FifoUse, SubviewAccessOp
 from ...dialects.aie.resources import BufferOp, UseLockOp
 from ...dialects.tile.scalars import constant_value
-from ...support.locations import error_at, inherit_location, naming
-from ...support.rewriting import ops_in
+from ...support.ir.locations import error_at, inherit_location, naming
+from ...support.ir.rewriting import ops_in
 from .pools import Pool
 
 

@@ -15,7 +15,7 @@ from ...dialects.aie.fifo import Endpoint, FifoOp
 from ...dialects.aie.numbers import int32
 from ...dialects.aie.resources import UseLockOp
 from ...dialects.aie.streams import ChannelId
-from ...support.locations import inherit_location
+from ...support.ir.locations import inherit_location
 from .pools import Part, Pool
 
 

@@ -17,10 +17,10 @@ from ...dialects.aie import patterns
 from ...dialects.aie.array import device_of
 from ...dialects.aie.patterns import Pattern
 from ...dialects.aie.sequence import SequenceOp, TransferOp
-from ...support.ir_types import spec_of
-from ...support.locations import naming
-from ...support.rewriting import ops_in
-from ...support.watching import each_rewrite
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import naming
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import each_rewrite
 
 
 def legalize(sequence: SequenceOp) -> None:

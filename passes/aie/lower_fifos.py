@@ -36,11 +36,11 @@ from ...dialects.aie.streams import DMA, ChannelId, FlowOp, PacketPort, ends_of
 from ...dialects.aie.symbols import Symbols
 from ...dialects.aie.tasks import ConfigureOp
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import naming
-from ...support.records import set_record
-from ...support.rewriting import fresh_name, move, ops_in
-from ...support.watching import each_rewrite
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import naming
+from ...support.ir.records import set_record
+from ...support.ir.rewriting import fresh_name, move, ops_in
+from ...support.ir.watching import each_rewrite
 from .core_fifos import lower_core
 from .fifo_dma import Transfers, dma_program
 from .pools import Part, Pool

@@ -19,9 +19,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.aie.array import DeviceOp, LogicalTileOp, TileOp, position_of, tile_kind
 from ...dialects.aie.fifo import FifoOp
 from ...support.devices.npu import Npu, Position
-from ...support.locations import error_at
-from ...support.rewriting import ops_in
-from ...support.watching import each_rewrite
+from ...support.ir.locations import error_at
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import each_rewrite
 
 
 def _channels(tile: SSAValue) -> Counter[bool]:

@@ -9,7 +9,7 @@ from ...dialects.aie.array import DeviceOp, MemTileDmaOp, TileOp, position_of
 from ...dialects.aie.chains import chains_of
 from ...dialects.aie.resources import BufferOp
 from ...support.devices.npu import Position
-from ...support.ir_types import spec_of
+from ...support.ir.ir_types import spec_of
 
 
 def spill(device: DeviceOp, candidates: Sequence[BufferOp]) -> None:

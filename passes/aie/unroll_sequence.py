@@ -19,9 +19,9 @@ from ...dialects.aie.sequence import Command, MemcpyOp, SequenceOp
 from ...dialects.aie.tasks import Configure
 from ...dialects.tile.scalars import evaluator
 from ...support.errors import TegulaError
-from ...support.ir_types import element_of, is_buffer
-from ...support.locations import error_at, naming
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import element_of, is_buffer
+from ...support.ir.locations import error_at, naming
+from ...support.ir.rewriting import ops_in
 
 MAX_STEPS = 1 << 20
 

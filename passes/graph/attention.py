@@ -16,7 +16,7 @@ from ...dialects.ccuo.operators.shape import Broadcast, Reshape
 from ...dialects.ccuo.operators.softmax import Softmax
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.tolerance import working_type
-from ...support.elements import BF16, F16, Element, Shape
+from ...support.tensors.elements import BF16, F16, Element, Shape
 from .editing import operands_of, user_count
 from .matching import either, op
 from .rules import Decline, Match, rule

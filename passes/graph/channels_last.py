@@ -17,8 +17,8 @@ from ...dialects.ccuo.operators.reductions import Reduce
 from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, Transpose
 from ...dialects.ccuo.windows import Window
 from ...dialects.tile.scalars import identity
-from ...support.elements import Shape
-from ...support.shapes import with_axis
+from ...support.maths.shapes import with_axis
+from ...support.tensors.elements import Shape
 
 T = TypeVar("T")
 Tensors: TypeAlias = Sequence[Tensor]

@@ -13,9 +13,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from ...dialects.ccuo.contract import Composite
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.arrays import empty
-from ...support.ir_types import spec_of
-from ...support.patterns import apply_patterns
+from ...support.corrections.patterns import apply_patterns
+from ...support.ir.ir_types import spec_of
+from ...support.tensors.arrays import empty
 
 
 def decomposition_of(op: OperatorOp, graph: Graph) -> list[SSAValue]:

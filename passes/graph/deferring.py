@@ -14,8 +14,8 @@ from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.attention import Attending
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.elements import BF16, F16, F32
-from ...support.locations import blaming
+from ...support.ir.locations import blaming
+from ...support.tensors.elements import BF16, F16, F32
 from .decompose import Decompose, decomposition_of
 from .layers import Weights, expanded, outside_fusions
 

@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.graph import Graph, Tensor
-from ...support.rewriting import free_values
+from ...support.ir.rewriting import free_values
 
 
 class Outlined(NamedTuple):

@@ -11,8 +11,8 @@ from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.folding import constant_source, fold
 from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.patterns import apply_patterns
-from ...support.watching import explain
+from ...support.corrections.patterns import apply_patterns
+from ...support.ir.watching import explain
 
 
 class FoldOperator(RewritePattern):

@@ -17,9 +17,9 @@ from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.operators.shape import Concat
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
-from ...support.programs import DEVICE, functions
-from ...support.rewriting import ops_in, used_by
-from ...support.watching import each_rewrite, explain
+from ...dialects.program.module import DEVICE, functions
+from ...support.ir.rewriting import ops_in, used_by
+from ...support.ir.watching import each_rewrite, explain
 from ..loop.catalog import PARAMETERS, scheduled_by_users
 from .editing import graph_before
 from .grouping import dissolve, fusion_of, operands_first, sort_topologically

@@ -9,8 +9,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.ccuo.contract import Anchor, Fusion
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp, YieldOp
-from ...support.rewriting import move, used_by
-from ...support.walks import post_order
+from ...support.ir.rewriting import move, used_by
+from ...support.maths.walks import post_order
 from .editing import outlined
 
 

@@ -17,10 +17,10 @@ from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.quantization import REALS
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp
-from ...support.elements import Array
-from ...support.ir_types import spec_of
-from ...support.locations import blaming, describe
-from ...support.watching import explain
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import blaming, describe
+from ...support.ir.watching import explain
+from ...support.tensors.elements import Array
 from .decompose import Decompose, decomposition_of
 from .editing import graph_before
 from .grouping import dissolve

@@ -22,12 +22,12 @@ from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp, contract_of
 from ...dialects.ccuo.region_ops import FusionOp
 from ...support.errors import TegulaError, unknown
-from ...support.ir_types import spec_of
-from ...support.min_cut import least_cut
-from ...support.rewriting import ops_in
-from ...support.watching import each_rewrite
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import each_rewrite
 from .channels_last import Form, Storage, form_of, is_the_same_in_all
 from .editing import graph_before, operands_of
+from .min_cut import least_cut
 
 _CONVERSION = 1 << 64  # One weighs more than any number of bytes, which only decide ties.
 _OUTSIDE = None  # Whatever needs the plain layout.

@@ -19,11 +19,11 @@ from ...dialects.ccuo.folding import constant_source, known_scalar
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.ops import OperatorOp, contract_fields, contract_named
 from ...dialects.ccuo.tolerance import roundoff
-from ...support.arguments import checks_arguments
-from ...support.elements import F32, Element, convert, element_for
 from ...support.errors import TegulaError, unknown
-from ...support.ir_types import spec_of
-from ...support.records import fields_of
+from ...support.ir.ir_types import spec_of
+from ...support.ir.records import fields_of
+from ...support.python.arguments import checks_arguments
+from ...support.tensors.elements import F32, Element, convert, element_for
 
 Like: TypeAlias = "Pattern | str | float"
 

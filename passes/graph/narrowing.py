@@ -20,11 +20,11 @@ from ...dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ...dialects.ccuo.operators.shape import Pad, Slice
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.windows import Sweep
-from ...support.elements import BF16, F16, F32, I8, U8, Array, Element, Shape, convert
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import error_at
-from ...support.shapes import ceil_div
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at
+from ...support.maths.shapes import ceil_div
+from ...support.tensors.elements import BF16, F16, F32, I8, U8, Array, Element, Shape, convert
 from .layers import Layer
 
 FEW_ROWS = 4  # Up to here a matmul waits for its weight, so narrow activations gain nothing.

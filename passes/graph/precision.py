@@ -20,15 +20,15 @@ from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.casts import finite_limits
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.program.module import PART, TARGET, target_cpu
+from ...dialects.program.precisions import AUTO, KEEP, PRECISIONS, ROUNDED_TO
 from ...support.devices.npu import NPUS
-from ...support.elements import BF16, F32
 from ...support.errors import TegulaError, suggestion, unknown
-from ...support.lazy import cached_property
-from ...support.locations import blaming, error_at
-from ...support.precisions import AUTO, KEEP, PRECISIONS, ROUNDED_TO
-from ...support.programs import PART, TARGET, target_cpu
-from ...support.records import get_text
-from ...support.watching import each_rewrite, explain, remark
+from ...support.ir.locations import blaming, error_at
+from ...support.ir.records import get_text
+from ...support.ir.watching import each_rewrite, explain, remark
+from ...support.python.lazy import cached_property
+from ...support.tensors.elements import BF16, F32
 from . import narrowing
 from .deferring import leave_to_placement
 from .editing import graph_before

@@ -19,7 +19,7 @@ from ...dialects.ccuo.operators.quantization import Dequantize
 from ...dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Transpose
 from ...dialects.ccuo.ops import OperatorOp, contract_of
-from ...support.elements import F32, U8, Shape
+from ...support.tensors.elements import F32, U8, Shape
 from .decompose import ExpandComposite
 from .editing import operands_of
 from .matching import either, op

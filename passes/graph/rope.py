@@ -8,8 +8,8 @@ from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.positions import Rope
 from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice
-from ...support.shapes import with_axis
-from ...support.walks import post_order
+from ...support.maths.shapes import with_axis
+from ...support.maths.walks import post_order
 from .editing import operands_of
 from .matching import op
 from .rules import Decline, rule

@@ -25,10 +25,10 @@ from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
+from ...support.corrections.patterns import apply_patterns, name_of
 from ...support.errors import TegulaError, suggestion, unknown
-from ...support.ir_types import spec_of
-from ...support.patterns import apply_patterns, name_of
-from ...support.watching import explain
+from ...support.ir.ir_types import spec_of
+from ...support.ir.watching import explain
 from .grouping import fusion_of, operands_first
 from .matching import Found, Like, Misses, as_pattern
 

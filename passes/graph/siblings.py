@@ -21,11 +21,11 @@ from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Slice
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
-from ...support.elements import Array, Shape
-from ...support.rewriting import ops_in
-from ...support.shapes import with_axis
-from ...support.walks import post_order
-from ...support.watching import each_rewrite, explain
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import each_rewrite, explain
+from ...support.maths.shapes import with_axis
+from ...support.maths.walks import post_order
+from ...support.tensors.elements import Array, Shape
 from .editing import operands_of, user_count
 from .rules import Decline
 from .stages import MAX_STAGE

@@ -13,8 +13,8 @@ from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.shape import Concat, Pad, Slice
-from ...support.elements import BOOL, Element, convert
-from ...support.shapes import with_axis
+from ...support.maths.shapes import with_axis
+from ...support.tensors.elements import BOOL, Element, convert
 from .control_flow import CONTROL
 from .editing import operands_of
 from .matching import either, op, scalar

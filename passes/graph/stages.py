@@ -16,9 +16,9 @@ from xdsl.traits import IsTerminator
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.ops import OperatorOp
-from ...support.ir_types import spec_of
-from ...support.rewriting import used_by
-from ...support.watching import explain
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import used_by
+from ...support.ir.watching import explain
 
 MAX_STAGE = 64  # Operators; bounds a kernel's size and the depth of its tracing.
 _MOST_READS = 16  # Different indices at which a stage may compute one value.

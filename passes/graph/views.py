@@ -9,8 +9,8 @@ from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.shape import Slice
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.tile.dsl import Index, Scalar, Subscript, as_index
-from ...support.affine import Affine, Var, any_index, linearize
-from ...support.elements import TensorSpec
+from ...support.maths.affine import Affine, Var, any_index, linearize
+from ...support.tensors.elements import TensorSpec
 from .editing import operands_of
 
 _MOST_VIEWS = 16  # To look through, so that asking about each of a chain takes linear time.

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from ...dialects.program.module import target_cpu
 from ...dialects.task.ops import kernels
 from ...dialects.tile.dependence import describe_access, is_defined_in
 from ...dialects.tile.footprint import footprint
@@ -17,11 +18,10 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
 from ...dialects.tile.scalars import MATH_FUNCTIONS
 from ...support.devices.cpu import Cpu
-from ...support.ir_types import element_of, spec_of
-from ...support.programs import target_cpu
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import element_of, spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import remark
 from ...support.units import size
-from ...support.watching import remark
 from .marking import unsafe_marks
 
 _INSTRUCTION_BYTES = 5  # About the mean in vector code, on x86-64 and on arm64.

@@ -10,10 +10,10 @@ from xdsl.ir import SSAValue
 from ...dialects.tile.dependence import Dependence, Direction, dependences
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp
+from ...support.corrections.printer import to_text
 from ...support.errors import TegulaError, require, unknown
-from ...support.locations import blaming, error_at
-from ...support.printer import to_text
-from ...support.rewriting import ops_in
+from ...support.ir.locations import blaming, error_at
+from ...support.ir.rewriting import ops_in
 
 
 @dataclass(frozen=True, eq=False, repr=False)

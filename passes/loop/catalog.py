@@ -10,8 +10,8 @@ from xdsl.ir import Operation
 
 from ...dialects.tile.steps import ScheduleOp
 from ...support.errors import TegulaError, crash, require
-from ...support.locations import blaming, error_at
-from ...support.records import plain_value
+from ...support.ir.locations import blaming, error_at
+from ...support.ir.records import plain_value
 from .primitive import answers_to
 from .schedule import Kernel
 

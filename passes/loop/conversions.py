@@ -7,10 +7,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
-from ...support.elements import Element
-from ...support.ir_types import element_of, scalar_type, spec_of
-from ...support.locations import error_at
-from ...support.rewriting import signature_of
+from ...support.ir.ir_types import element_of, scalar_type, spec_of
+from ...support.ir.locations import error_at
+from ...support.ir.rewriting import signature_of
+from ...support.tensors.elements import Element
 from .editing import accesses_to, insert_before, retype
 
 TRUNCATIONS = arith.TruncFOp | arith.TruncIOp

@@ -11,12 +11,12 @@ from ...dialects.tile.indexed import IndexedOp, variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp
 from ...dialects.tile.ops import ApplyOp
-from ...support.affine import Affine
-from ...support.elements import TensorSpec
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import error_at, inherit_location
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at, inherit_location
+from ...support.ir.rewriting import ops_in
+from ...support.maths.affine import Affine
+from ...support.tensors.elements import TensorSpec
 
 MARKS = ("unroll", "vector", "bind", "instruction")
 _SWEEP_LANES = 16

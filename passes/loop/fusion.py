@@ -12,11 +12,11 @@ from ...dialects.tile.footprint import Span, footprint
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ...support.affine import Affine
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import error_at
-from ...support.rewriting import ancestors, move, ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at
+from ...support.ir.rewriting import ancestors, move, ops_in
+from ...support.maths.affine import Affine
 from .editing import (
     MARKS,
     accesses_to,

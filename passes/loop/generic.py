@@ -10,12 +10,12 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import carried, is_parallel
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
-from ...support.affine import Var
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in
-from ...support.watching import explain
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import explain
+from ...support.maths.affine import Var
 from .body import Body
 from .editing import MARKS, is_plain
 from .marking import MAX_LANES, bind, vector_obstacle, vectorize

@@ -4,8 +4,8 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
-from ...support.ir_types import spec_of
-from ...support.locations import error_at
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at
 from .conversions import TRUNCATIONS, converted, require_same_totals
 from .editing import accesses_to
 

@@ -14,7 +14,7 @@ from ...dialects.tile.instructions import Instruction, operands_of
 from ...dialects.tile.loops import BINDINGS, ForOp
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.errors import TegulaError, unknown
-from ...support.rewriting import ops_in
+from ...support.ir.rewriting import ops_in
 from .editing import refusal
 
 MAX_LANES = 256

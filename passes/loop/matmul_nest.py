@@ -8,11 +8,11 @@ from xdsl.ir import BlockArgument, SSAValue
 from ...dialects.task.ops import ANCHOR
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ...support.affine import Affine, Var
-from ...support.elements import Element
-from ...support.ir_types import spec_of
-from ...support.records import get_text
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.records import get_text
+from ...support.ir.rewriting import ops_in
+from ...support.maths.affine import Affine, Var
+from ...support.tensors.elements import Element
 
 
 @dataclass(frozen=True)

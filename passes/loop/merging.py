@@ -11,8 +11,8 @@ from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.rewriting import move, ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import move, ops_in
 from .editing import insert_before, is_plain, refusal, require_unmarked, retype, substitute
 
 _MOST_STORES = 32  # In a nest that is merged unasked, since each merge analyses all of it again.

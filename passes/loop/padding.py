@@ -12,10 +12,10 @@ from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import ApplyOp, CheckedIndexOp
 from ...dialects.tile.scalars import constant_op
-from ...support.affine import Affine
-from ...support.ir_types import element_of, spec_of
-from ...support.locations import inherit_location
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import element_of, spec_of
+from ...support.ir.locations import inherit_location
+from ...support.ir.rewriting import ops_in
+from ...support.maths.affine import Affine
 from .editing import accesses_to, facts_at, insert_before, is_in_range, refusal, retype, sweep
 
 

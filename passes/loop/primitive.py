@@ -15,11 +15,11 @@ from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
 
 from ...dialects.task import ops as task
-from ...support.elements import is_whole_number
 from ...support.errors import TegulaError, unknown
-from ...support.locations import blaming
-from ...support.records import get_text
-from ...support.watching import each_rewrite
+from ...support.ir.locations import blaming
+from ...support.ir.records import get_text
+from ...support.ir.watching import each_rewrite
+from ...support.tensors.elements import is_whole_number
 from .body import Body
 
 PREFIX = "loop-"  # Of our primitives' names as passes. A schedule leaves it out.

@@ -8,12 +8,12 @@ from xdsl.ir import Operation
 from ...dialects.tile.instructions import instruction_named
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LEVELS, LoadOp
-from ...support.elements import Element
+from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError, unknown
-from ...support.ir_types import MAX_ELEMENTS
-from ...support.locations import error_at
-from ...support.parser import name_hint
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import MAX_ELEMENTS
+from ...support.ir.locations import error_at
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import Element
 from . import conversions, fusion, in_place, marking, merging, padding, reorder, stage, tiling
 from .body import Body, local_buffers
 from .editing import accesses_to, refusal

@@ -11,9 +11,9 @@ from ...dialects.tile.dependence import carried, dependences
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
-from ...support.elements import TensorSpec
-from ...support.ir_types import element_of
-from ...support.rewriting import OpT, free_values, move, ops_in
+from ...support.ir.ir_types import element_of
+from ...support.ir.rewriting import OpT, free_values, move, ops_in
+from ...support.tensors.elements import TensorSpec
 from .editing import attach, hoist_buffer, insert_before, refusal, substitute
 
 

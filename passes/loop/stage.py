@@ -13,10 +13,10 @@ from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ...support.affine import Affine, Var, determined
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import error_at, inherit_location
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at, inherit_location
+from ...support.maths.affine import Affine, Var, determined
 from .editing import (
     accesses_to,
     attach,

@@ -11,9 +11,9 @@ from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
-from ...support.affine import Affine, linearize
-from ...support.ir_types import MAX_ELEMENTS
-from ...support.rewriting import move, ops_in
+from ...support.ir.ir_types import MAX_ELEMENTS
+from ...support.ir.rewriting import move, ops_in
+from ...support.maths.affine import Affine, linearize
 from .editing import attach, facts_at, insert_before, nest, refusal, require_unmarked, substitute
 
 

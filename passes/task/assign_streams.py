@@ -9,14 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
+from ...dialects.program.module import DEVICE
 from ...dialects.task.events import RecordOp, WaitOp
 from ...dialects.task.ops import AllocOp, LaunchOp, has_streams, programs
 from ...dialects.task.order import tasks_of
-from ...support.ordering import HOST, Task
-from ...support.programs import DEVICE
-from ...support.records import get_text
-from ...support.rewriting import ops_in, used_by
-from ...support.watching import each_rewrite
+from ...support.ir.records import get_text
+from ...support.ir.rewriting import ops_in, used_by
+from ...support.ir.watching import each_rewrite
+from ...support.maths.ordering import HOST, Task
 from .list_scheduling import dependences_of, fewest_waits, list_schedule
 from .transfers import add_transfers
 

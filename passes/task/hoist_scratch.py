@@ -12,8 +12,8 @@ from xdsl.rewriter import Rewriter
 from ...dialects.task.ops import AllocOp, LaunchOp, launches_by_callee
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp
-from ...support.ir_types import spec_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
 from ..loop.editing import hoist_buffer, insert_before
 
 

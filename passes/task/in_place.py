@@ -15,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...dialects.program.module import DEVICE, symbol_names
 from ...dialects.task.aliasing import only_copies, why_not_in_place
 from ...dialects.task.ops import (
     AllocOp,
@@ -29,10 +30,9 @@ from ...dialects.task.ops import (
     programs,
     root_of,
 )
-from ...support.ir_types import spec_of
-from ...support.programs import DEVICE, symbol_names
-from ...support.rewriting import fresh_name, ops_in
-from ...support.watching import each_rewrite, explain
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import fresh_name, ops_in
+from ...support.ir.watching import each_rewrite, explain
 from .interference import Handover, Interference
 
 

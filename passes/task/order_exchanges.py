@@ -15,11 +15,11 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...dialects.program.exchanges import by_device
 from ...dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp
 from ...dialects.task.ops import has_streams, programs
-from ...support.exchanges import by_device
-from ...support.locations import error_at, inherit_location
-from ...support.watching import each_rewrite
+from ...support.ir.locations import error_at, inherit_location
+from ...support.ir.watching import each_rewrite
 from .assign_streams import renew_events
 
 

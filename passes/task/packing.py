@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
-from ...support.arguments import checks_arguments
-from ...support.elements import Array, is_whole_number
 from ...support.errors import TegulaError, require, unknown
+from ...support.python.arguments import checks_arguments
+from ...support.tensors.elements import Array, is_whole_number
 from .skyline import UNBOUNDED, lowered
 
 Buffer: TypeAlias = tuple[int, int, int]

@@ -10,12 +10,12 @@ from xdsl.passes import ModulePass
 
 from ...dialects.task.ops import AllocOp, programs, root_of
 from ...dialects.task.order import tasks_of, uses_of
-from ...support.arrays import ALIGNMENT
-from ...support.ir_types import spec_of
-from ...support.ordering import lifetimes, moments_of
-from ...support.rewriting import ops_in
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import explain
+from ...support.maths.ordering import lifetimes, moments_of
+from ...support.tensors.arrays import ALIGNMENT
 from ...support.units import size
-from ...support.watching import explain
 from .packing import WORK, Buffer, height_of, largest_live_total, packed
 
 

@@ -19,20 +19,20 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.constants import WeightAttr, constant_attribute
+from ...dialects.program.module import symbol_names
+from ...dialects.program.unpacking import PACKED_FROM, Unpacking
 from ...dialects.task.ops import ConstantOp, LaunchOp, launches_by_callee
 from ...dialects.tile.interpreter import Interpreter
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
-from ...support.arrays import empty, have_same_bits, raw_bytes
-from ...support.elements import Array, TensorSpec
-from ...support.ir_types import spec_of
-from ...support.programs import symbol_names
-from ...support.records import get_record, set_record
-from ...support.rewriting import free_values, fresh_name, ops_in
-from ...support.unpacking import PACKED_FROM, Unpacking
-from ...support.watching import each_rewrite
-from ...support.weights import Weight
+from ...support.ir.ir_types import spec_of
+from ...support.ir.records import get_record, set_record
+from ...support.ir.rewriting import free_values, fresh_name, ops_in
+from ...support.ir.watching import each_rewrite
+from ...support.ir.weights import Weight
+from ...support.tensors.arrays import empty, have_same_bits, raw_bytes
+from ...support.tensors.elements import Array, TensorSpec
 from ..loop.editing import insert_before
 from .strided_copy import copy_strided
 

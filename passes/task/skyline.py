@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support.elements import Array
+from ...support.tensors.elements import Array
 
 UNBOUNDED = 1 << 62
 

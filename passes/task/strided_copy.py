@@ -11,10 +11,10 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, LoadOp, StoreOp
 from ...dialects.tile.scalars import evaluator
-from ...support.affine import Affine, Var, determined, linearize
-from ...support.elements import Array
-from ...support.ir_types import spec_of
-from ...support.rewriting import free_values
+from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import free_values
+from ...support.maths.affine import Affine, Var, determined, linearize
+from ...support.tensors.elements import Array
 
 
 def copy_strided(nest: ForOp, source: Array, destination: Array) -> bool:

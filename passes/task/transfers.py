@@ -22,8 +22,8 @@ from ...dialects.task.ops import (
     extent_of,
     root_of,
 )
-from ...support.ir_types import spec_of
-from ...support.ordering import HOST, Extent
+from ...support.ir.ir_types import spec_of
+from ...support.maths.ordering import HOST, Extent
 
 
 def _homes(op: Operation) -> list[str]:

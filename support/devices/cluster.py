@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..errors import TegulaError, require, unknown
-from ..files import decode, read_bytes
-from ..ordering import HOST
+from ..maths.ordering import HOST
+from ..storage.files import decode, read_bytes
 from .npu import NPUS, Host, npu_named
 
 KINDS = ("cpu", *NPUS)

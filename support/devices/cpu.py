@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import TegulaError, unknown
-from ..llvm import binding
+from .llvm import binding
 from .quotas import cpu_quota
 
 MAX_THREADS = 256

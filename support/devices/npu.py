@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
-from ..elements import Element
 from ..errors import TegulaError, unknown
-from ..files import decode, read_bytes
+from ..storage.files import decode, read_bytes
+from ..tensors.elements import Element
 
 NPUS = ("npu1", "npu2")
 WORD_BYTES = 4  # DMAs address memory, and streams carry data, in 32-bit words.

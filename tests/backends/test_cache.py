@@ -9,9 +9,9 @@ from harness import graph_module, run
 import tegula
 from tegula.backends.cpu import native, schedule
 from tegula.driver.text import write_text
-from tegula.support import cache
-from tegula.support.cache import DiskCache
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
+from tegula.support.storage import cache
+from tegula.support.storage.cache import DiskCache
 
 SOURCE = """func.func @main(%t: tensor<50x16xf32>, %i: tensor<8xi64>) -> tensor<8x8xf32> {
   %x = ccuo.gather %t, %i {axis = 0} : (tensor<50x16xf32>, tensor<8xi64>) -> tensor<8x16xf32>

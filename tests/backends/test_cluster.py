@@ -13,11 +13,11 @@ import tegula
 from tegula.dialects.ccuo.operators.experts import MoeCombine, MoeDispatch, MoeFfn, TopkSoftmax
 from tegula.dialects.ccuo.operators.rearranging import sliced
 from tegula.dialects.ccuo.operators.shape import Concat
+from tegula.dialects.program.clusters import set_cluster
 from tegula.passes.task.order_exchanges import transfer_order
-from tegula.support.clusters import set_cluster
+from tegula.support.corrections.printer import to_text
 from tegula.support.devices.cluster import Link, cluster_from
 from tegula.support.errors import DesignFault
-from tegula.support.printer import to_text
 
 experts = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks" / "experts.py")))
 described = experts.described

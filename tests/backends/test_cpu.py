@@ -11,13 +11,13 @@ import tegula
 from tegula.dialects.ccuo.operators.indexing import Gather
 from tegula.dialects.ccuo.operators.linear import Matmul, matmul
 from tegula.dialects.ccuo.operators.softmax import Softmax
+from tegula.dialects.program.module import CPU
 from tegula.dialects.tile.dsl import Buffer, loop, trace
 from tegula.dialects.tile.interpreter import interpret
+from tegula.support.corrections.printer import to_text
 from tegula.support.devices.cpu import Cpu
-from tegula.support.printer import to_text
-from tegula.support.programs import CPU
-from tegula.support.records import set_record
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.records import set_record
+from tegula.support.ir.rewriting import ops_in
 
 RNG = np.random.default_rng(0)
 

@@ -15,9 +15,9 @@ from tegula import kernel
 from tegula.backends.cpu import native
 from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.tile.loops import MAX_KERNEL_OPS, unrolled_size
+from tegula.support.corrections.printer import to_text
 from tegula.support.devices.cpu import Cpu, cpu_named, host_cpu
-from tegula.support.elements import TensorSpec
-from tegula.support.printer import to_text
+from tegula.support.tensors.elements import TensorSpec
 
 RNG = np.random.default_rng(0)
 BF16 = ml_dtypes.bfloat16

@@ -20,10 +20,10 @@ from tegula.backends.npu.tiling import Tiling, instruction_for
 from tegula.driver.checking.sampling import random_array
 from tegula.driver.npu.gemm import best_gemm, with_tiling
 from tegula.driver.npu.gemm_check import checked
+from tegula.support.corrections.verifier import verify
 from tegula.support.devices import npu as devices
 from tegula.support.devices.npu import npu_named
-from tegula.support.elements import BF16, Element, TensorSpec, convert
-from tegula.support.verifier import verify
+from tegula.support.tensors.elements import BF16, Element, TensorSpec, convert
 
 LINES = (ROOT / "benchmarks" / "npu-calibration.csv").read_text().splitlines()
 ROWS = [row for row in csv.DictReader(x for x in LINES if x[0] != "#") if row["run"] == "array"]

@@ -21,9 +21,9 @@ from tegula.dialects.aie.sequence import SequenceOp
 from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.ccuo.operators.linear import Matmul, matmul
 from tegula.support.devices.npu import npu_named
-from tegula.support.elements import BF16
-from tegula.support.records import set_record
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.records import set_record
+from tegula.support.ir.rewriting import ops_in
+from tegula.support.tensors.elements import BF16
 
 RNG = np.random.default_rng(0)
 

@@ -13,9 +13,9 @@ from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.ccuo.ops import OperatorOp
 from tegula.driver import loading
 from tegula.passes.graph import layers
-from tegula.support.elements import BF16
-from tegula.support.printer import to_text
-from tegula.support.rewriting import ops_in
+from tegula.support.corrections.printer import to_text
+from tegula.support.ir.rewriting import ops_in
+from tegula.support.tensors.elements import BF16
 
 
 def normal(*shape):

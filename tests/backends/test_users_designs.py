@@ -15,7 +15,7 @@ from tegula.backends.npu.tiling import Tiling, instruction_for
 from tegula.driver.checking.sampling import random_array
 from tegula.driver.npu.gemm import with_tiling
 from tegula.support.devices.npu import npu_named
-from tegula.support.elements import Element, TensorSpec
+from tegula.support.tensors.elements import Element, TensorSpec
 
 IRON, LATER = (
     (ROOT / "tests" / "designs" / f"{name}.mlir").read_text() for name in ("iron", "later")

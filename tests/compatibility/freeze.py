@@ -23,10 +23,10 @@ from xdsl.ir import Block, Region
 import tegula
 from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.ops import build
-from tegula.support.elements import TensorSpec
-from tegula.support.ir_types import tensor_type
-from tegula.support.printer import to_text
-from tegula.support.versions import version
+from tegula.support.corrections.printer import to_text
+from tegula.support.ir.ir_types import tensor_type
+from tegula.support.storage.versions import version
+from tegula.support.tensors.elements import TensorSpec
 
 from .stored import SEPARATOR, save_runs
 from .surface import surface

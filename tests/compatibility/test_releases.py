@@ -19,7 +19,7 @@ from tegula.dialects.ccuo import ops
 from tegula.dialects.ccuo.operators.assertions import Check
 from tegula.driver import loading
 from tegula.passes import Pointwise, operator, register
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
 
 HERE = Path(__file__).parent
 DIMS = {"rows": 5, "batch": 1, "tokens": 2}

@@ -8,7 +8,7 @@ import tegula
 from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.operators.arithmetic import Exp, Maximum
 from tegula.dialects.ccuo.operators.linear import Matmul
-from tegula.support.elements import BF16, F8E4M3FN, I4
+from tegula.support.tensors.elements import BF16, F8E4M3FN, I4
 
 # Two narrow types stand for the rest, which test_narrow_types.py checks code by code.
 CASES = [

@@ -13,7 +13,7 @@ from tegula.dialects.ccuo.operators.decoding import SpeculativeVerify, TopPFilte
 from tegula.dialects.ccuo.operators.experts import MoeDispatch
 from tegula.dialects.ccuo.operators.fused import Fused, FusedGatedMlp, FusedLinearNorm
 from tegula.dialects.ccuo.operators.random import Dropout, RandomBits
-from tegula.support.elements import BF16, F32
+from tegula.support.tensors.elements import BF16, F32
 
 STREAM = np.int64([11, 5])
 

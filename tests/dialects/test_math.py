@@ -7,7 +7,7 @@ from harness import BASELINE, graph_module, run
 import tegula
 from tegula.dialects.ccuo.operators.channel_norms import Batchnorm
 from tegula.dialects.ccuo.operators.sorting import Argmax, Argmin, Argsort, Topk
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
 
 UNARY = """exp2 expm1 log2 log1p tan asin acos atan sinh cosh asinh acosh atanh rsqrt sigmoid silu
 gelu_tanh elu selu celu softplus softsign mish softcap hard_swish""".split()  # noqa: SIM905

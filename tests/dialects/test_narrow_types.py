@@ -11,7 +11,11 @@ from harness import BASELINE, assert_round_trips, graph_module, parse, run, tegu
 import tegula
 from tegula.dialects.ccuo.constants import ConstantOp
 from tegula.dialects.ccuo.operators.casts import Bitcast, Cast, finite_limits
-from tegula.support.elements import (
+from tegula.dialects.program.signature import Port
+from tegula.support.corrections.printer import to_text
+from tegula.support.ir.rewriting import ops_in
+from tegula.support.ir.weights import Weight
+from tegula.support.tensors.elements import (
     F8E4M3FN,
     F8E5M2,
     F8E8M0FNU,
@@ -24,10 +28,6 @@ from tegula.support.elements import (
     U8,
     TensorSpec,
 )
-from tegula.support.printer import to_text
-from tegula.support.rewriting import ops_in
-from tegula.support.signature import Port
-from tegula.support.weights import Weight
 from tegula.tools.arrays import read_array, write_arrays
 
 

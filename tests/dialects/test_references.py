@@ -30,8 +30,8 @@ from tegula.dialects.ccuo.operators import (
     warping,
 )
 from tegula.dialects.ccuo.requirements import require_known
-from tegula.support.elements import TensorSpec
 from tegula.support.errors import TegulaError
+from tegula.support.tensors.elements import TensorSpec
 
 CONTRACTS = tegula.contracts()
 

@@ -10,7 +10,7 @@ import tegula
 from tegula.driver.checking.comparison import compare
 from tegula.driver.text import write_text
 from tegula.passes import op, rule
-from tegula.support.elements import BF16
+from tegula.support.tensors.elements import BF16
 
 NORMAL = np.random.default_rng(0).standard_normal((24, 40)).astype("f4")
 COLUMNS = np.arange(40)

@@ -13,7 +13,7 @@ import pytest
 from harness import model_of, run
 
 import tegula
-from tegula.support.locks import OnDemand
+from tegula.support.python.locks import OnDemand
 
 BY_SIZE = "(float[n] x) => (float[n] y) { y = Neg(x) }"
 BY_VALUE = "(float[n] x) => (float[1, m] y) { i = NonZero(x)  f = Cast<to=1>(i)  y = Neg(f) }"
@@ -74,7 +74,7 @@ __main__.started.set()
 time.sleep(0.3)
 done = True""")
     script = """import os, signal, threading
-from tegula.support.heap import compiling
+from tegula.support.python.heap import compiling
 started = threading.Event()
 threading.Thread(target=compiling()(__import__), args=["slow"]).start()
 started.wait()

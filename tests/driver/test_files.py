@@ -19,9 +19,9 @@ from onnx import numpy_helper
 import tegula
 from tegula.backends.cpu import native
 from tegula.backends.cpu.blocking import Blocking, Problem, derived
-from tegula.support import signing
 from tegula.support.devices.cpu import cpu_named
-from tegula.support.elements import BF16, F8E4M3FN, I4, convert
+from tegula.support.storage import signing
+from tegula.support.tensors.elements import BF16, F8E4M3FN, I4, convert
 
 RNG = np.random.default_rng(0)
 WEIGHT, TABLE = (RNG.standard_normal(shape, np.float32) for shape in ((67, 83), (50, 67)))

@@ -10,7 +10,8 @@ from tegula import kernel
 from tegula.dialects.ccuo import folding
 from tegula.dialects.tile import dsl
 from tegula.lowering.from_onnx.converters import control
-from tegula.support import files, parser
+from tegula.support.corrections import parser
+from tegula.support.storage import files
 
 FUNCTION = '<domain: "my", opset_import: ["": 18, "my": 1]>'
 

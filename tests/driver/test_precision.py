@@ -12,7 +12,7 @@ from tegula import Precision, TegulaError
 from tegula.dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from tegula.dialects.ccuo.ops import OperatorOp
 from tegula.passes.graph import layers
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.rewriting import ops_in
 
 # Rounding both operands of a long sum gives these relative errors, within a factor of about two.
 ERRORS = {"bf16": 0.0024, "int8": 0.008, "int4": 0.08}

@@ -13,7 +13,7 @@ from harness import assert_round_trips, graph_module, passes_of, run, tegula_opt
 import tegula
 from tegula.driver.checking.comparison import compare
 from tegula.driver.text import write_text
-from tegula.support.elements import BF16
+from tegula.support.tensors.elements import BF16
 
 X = np.random.default_rng(0).standard_normal((5, 256), np.float32)
 

@@ -15,7 +15,7 @@ from tegula.dialects.tile.loops import ForOp
 from tegula.lowering.from_onnx.external import beside
 from tegula.lowering.from_onnx.reading import read_model
 from tegula.passes.task.strided_copy import copy_strided
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.rewriting import ops_in
 
 RNG = np.random.default_rng(0)
 

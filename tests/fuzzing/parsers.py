@@ -20,7 +20,7 @@ from harness import ROOT, model_of, parse, tegula_command
 from onnx_cases import cases
 
 import tegula
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
 
 from . import campaign, mutants
 from .random_graphs import random_graph

@@ -5,7 +5,7 @@ import pytest
 from harness import model_of, run
 
 import tegula
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
 
 OLDER_OPSETS = [
     (11, "(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }"),

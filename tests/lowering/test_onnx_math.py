@@ -5,7 +5,7 @@ import pytest
 from harness import assert_matches_onnx_runtime, model_of, run
 
 import tegula
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
 
 TYPES = {"float32": "float", "float64": "double"}
 

@@ -11,8 +11,8 @@ from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.ops import OperatorOp
 from tegula.dialects.task.ops import ConstantOp
 from tegula.lowering.from_onnx.converters.gguf import FORMATS
-from tegula.support.ir_types import spec_of
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.ir_types import spec_of
+from tegula.support.ir.rewriting import ops_in
 
 
 def drawn(text, rng):

@@ -7,8 +7,8 @@ from harness import assert_matches_onnx_runtime, model_of, run
 
 import tegula
 from tegula import TegulaError
+from tegula.dialects.program.module import functions
 from tegula.driver.checking.sampling import sample_inputs
-from tegula.support.programs import functions
 
 RNG = np.random.default_rng(0)
 full = pytest.mark.full

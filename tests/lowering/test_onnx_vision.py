@@ -6,7 +6,7 @@ import pytest
 from harness import assert_matches_onnx_runtime, model_of, run
 
 import tegula
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
 
 TYPES = {"float32": "float", "int64": "int64", "uint8": "uint8"}
 BOXES = np.float32([[0, 1, 9, 7], [-3, 2, 4, 20], [5, 5, 5, 5], [2.5, 0.5, 6.2, 3.3]])

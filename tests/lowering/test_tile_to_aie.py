@@ -15,8 +15,8 @@ from tegula.dialects.tile.dsl import Scalar, grid, loop, trace
 from tegula.driver.checking.sampling import random_array
 from tegula.driver.npu.gemm import gemm_module
 from tegula.passes.loop.schedule import Kernel
-from tegula.support.printer import to_text
-from tegula.support.rewriting import ops_in
+from tegula.support.corrections.printer import to_text
+from tegula.support.ir.rewriting import ops_in
 
 RNG = np.random.default_rng(0)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 import tegula
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
 
 from .cases import CASES
 from .editing import mutate

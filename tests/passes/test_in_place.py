@@ -4,7 +4,7 @@ from harness import graph_module, parse, run
 
 import tegula
 from tegula.dialects.task import LaunchOp
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.rewriting import ops_in
 
 STEP = """
 !cache = tensor<2x2x50x19xf32>

@@ -9,7 +9,7 @@ from harness import graph_module, run
 
 import tegula
 from tegula.driver.checking.comparison import compare
-from tegula.support.min_cut import least_cut
+from tegula.passes.graph.min_cut import least_cut
 
 RNG = np.random.default_rng(0)
 

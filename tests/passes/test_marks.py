@@ -6,7 +6,7 @@ from harness import parse, tegula_opt
 
 from tegula import kernel
 from tegula.dialects.tile.loops import ForOp
-from tegula.support.rewriting import ops_in
+from tegula.support.ir.rewriting import ops_in
 
 SUMS = """func.func @sums(%a: memref<4097xi32>, %b: memref<4096xi32>) {{
   tile.for %i to 4096 {mark} {{

@@ -8,8 +8,8 @@ import pytest
 from harness import assert_matches_onnx_runtime, graph_module, model_of, run
 
 import tegula
-from tegula.support.min_cut import least_cut
-from tegula.support.watching import Watch, watched
+from tegula.passes.graph.min_cut import least_cut
+from tegula.support.ir.watching import Watch, watched
 
 NAN, INF, LEAST = np.nan, np.inf, float(np.finfo(np.float32).min)
 

@@ -9,7 +9,7 @@ from harness import graph_module, run
 
 import tegula
 from tegula import TegulaError
-from tegula.support.elements import Element
+from tegula.support.tensors.elements import Element
 
 RNG = np.random.default_rng(0)
 CAUSAL = np.tril(np.ones((5, 5), bool))

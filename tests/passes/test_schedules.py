@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tegula import TegulaError, kernel
 from tegula.passes import register
-from tegula.support.ir_types import spec_of
+from tegula.support.ir.ir_types import spec_of
 
 
 def assert_agrees(case):

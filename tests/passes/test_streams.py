@@ -13,13 +13,13 @@ from xdsl.rewriter import InsertPoint, Rewriter
 import tegula
 from tegula.backends.runtime.table_checks import check_tables
 from tegula.backends.runtime.tables import flattened, tables_of
+from tegula.dialects.program.module import entry_point, inputs_of, outputs_of
+from tegula.dialects.program.signature import ports
 from tegula.dialects.task import WaitOp
 from tegula.dialects.task.safety import verify_programs
 from tegula.driver.linking import link
 from tegula.passes.task.list_scheduling import fewest_waits, list_schedule
-from tegula.support.programs import entry_point, inputs_of, outputs_of
-from tegula.support.rewriting import ops_in
-from tegula.support.signature import ports
+from tegula.support.ir.rewriting import ops_in
 
 PASSES = "update-in-place,assign-streams,plan-memory"
 RACE = r"on stream '.*' \w+ bytes \d+ to \d+ of .*, which .* and no event orders the two"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tegula.support.affine import Affine, Var, delinearize, determined, linearize
+from tegula.support.maths.affine import Affine, Var, delinearize, determined, linearize
 
 VARIABLES = [Var("i", 5), Var("j", 4), Var("k", 6)]
 POINTS = [

@@ -3,8 +3,8 @@ from itertools import product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tegula.support.affine import Affine, Var
-from tegula.support.constraints import is_satisfiable, least
+from tegula.support.maths.affine import Affine, Var
+from tegula.support.maths.constraints import is_satisfiable, least
 
 VARIABLES = [Affine.of(Var(name, extent)) for name, extent in zip("xyz", (7, 5, 4), strict=True)]
 X, Y, Z = VARIABLES

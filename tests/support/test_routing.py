@@ -1,4 +1,4 @@
-from tegula.support.routing import route
+from tegula.support.maths.routing import route
 
 SQUARE = {(a, b): 1 for pair in ("ab", "bc", "cd", "da") for a, b in (pair, pair[::-1])}
 

@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 
 import tegula
 from tegula.dialects.ccuo.constants import ConstantOp
-from tegula.support.elements import ELEMENTS
-from tegula.support.locations import place_of
-from tegula.support.printer import to_text
-from tegula.support.symbols import lookup
+from tegula.support.corrections.printer import to_text
+from tegula.support.corrections.symbols import lookup
+from tegula.support.ir.locations import place_of
+from tegula.support.tensors.elements import ELEMENTS
 
 EDGES = [0, 1, 0x80, 0x7F, 0xFF, 0x4B]
 

@@ -27,8 +27,8 @@ from tegula.driver.certification.suites import (
     declared,
     large_programs,
 )
-from tegula.support.elements import BF16, F32
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
+from tegula.support.tensors.elements import BF16, F32
 
 STORE, UPDATE = r"tile.store (%\w+), %out0", r"tile.store add (%\w+), %total"
 SPOILED = {

@@ -6,8 +6,8 @@ import pytest
 from harness import ROOT, tegula_command, tegula_opt
 
 from tegula import TegulaError
-from tegula.support.elements import BF16, F32
-from tegula.support.signature import Port
+from tegula.dialects.program.signature import Port
+from tegula.support.tensors.elements import BF16, F32
 from tegula.tools.arrays import read_array, write_arrays
 
 GEMM = (

@@ -16,9 +16,9 @@ from onnx import helper, numpy_helper
 
 import tegula
 from tegula import kernel
+from tegula.dialects.program.signature import Port, conform
 from tegula.passes import Pointwise, operator
-from tegula.support.elements import Element
-from tegula.support.signature import Port, conform
+from tegula.support.tensors.elements import Element
 from tegula.tools import cli
 
 NAME = 'a"\\ [bold]x[/y] <b>&é名 \x1b[31m :smile: {0} %s'
@@ -194,7 +194,7 @@ def test_a_full_disk_and_a_narrow_encoding(named, monkeypatch):
 
 STUCK = """
 import ctypes, pathlib, signal, sys
-from tegula.support.files import replacing
+from tegula.support.storage.files import replacing
 from tegula.tools.shell import guarded
 
 def work():

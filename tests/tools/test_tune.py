@@ -12,7 +12,7 @@ from harness import graph_module, run, tegula_command, tegula_opt
 
 import tegula
 from tegula.driver.tuning.search import next_point
-from tegula.support.printer import to_text
+from tegula.support.corrections.printer import to_text
 
 BIN = Path(sys.executable).parent
 SCHEDULES = """

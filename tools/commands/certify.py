@@ -15,11 +15,11 @@ from ...driver.certification.trials import Trial
 from ...driver.jobs.pools import open_pool
 from ...driver.jobs.worker import files_of
 from ...driver.targets import chosen_target
-from ...support.cache import key_of
 from ...support.devices.cpu import available_cores
 from ...support.errors import TegulaError
-from ...support.files import write_to_cache
-from ...support.signing import signer
+from ...support.storage.cache import key_of
+from ...support.storage.files import write_to_cache
+from ...support.storage.signing import signer
 from ..options import require_directories
 from ..results import print_rows, progress_bar
 from ..shell import DONE, FAILED

@@ -3,15 +3,15 @@
 import argparse
 
 from ...backends.runtime.container import SUFFIX
+from ...dialects.program.signature import listed, specialized
 from ...driver.compiler import buckets_of, model_of
 from ...driver.padding.planning import padding_for
 from ...driver.precision import narrowing_of
 from ...driver.sources import open_source
 from ...driver.state import with_state
 from ...support.errors import TegulaError
-from ...support.plain_data import to_plain
-from ...support.signature import listed, specialized
-from ...support.signing import signer
+from ...support.storage.plain_data import to_plain
+from ...support.storage.signing import signer
 from ...support.units import duration, size
 from ..arrays import read_inputs
 from ..compile_options import asked_precision, lowering

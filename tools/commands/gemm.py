@@ -18,9 +18,9 @@ from ...driver.npu.gemm import Gemm, best_gemm, with_tiling
 from ...driver.npu.gemm_check import checked
 from ...driver.text import write_text
 from ...support.devices.npu import Npu, changes_from, npu_named
-from ...support.elements import BF16, F32, I8, I16, I32, Element, TensorSpec
 from ...support.errors import TegulaError
-from ...support.rewriting import ops_in
+from ...support.ir.rewriting import ops_in
+from ...support.tensors.elements import BF16, F32, I8, I16, I32, Element, TensorSpec
 from ..checks import Check
 from ..options import require_directories
 from ..reports.roofline import Roofline

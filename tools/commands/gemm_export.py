@@ -17,10 +17,10 @@ from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
 from ...driver.npu.designs import Design
 from ...driver.npu.gemm import Gemm
+from ...support.corrections.printer import to_text
 from ...support.errors import TegulaError
-from ...support.files import make_directory, write_bytes
-from ...support.printer import to_text
-from ...support.rewriting import ops_in
+from ...support.ir.rewriting import ops_in
+from ...support.storage.files import make_directory, write_bytes
 from ..results import finish
 
 _GUIDE = """\

@@ -12,12 +12,12 @@ from rich.text import Text
 from ...backends.runtime.archive import GRAPH, LOWERED, Archive, Contents, is_weight
 from ...backends.runtime.plan import arena_sizes
 from ...backends.runtime.tables import Tables, Task, flattened, streams_of
-from ...support.files import decode
-from ...support.plain_data import to_plain
-from ...support.signature import Port, listed, specialized
-from ...support.state import StateLayout
+from ...dialects.program.signature import Port, listed, specialized
+from ...dialects.program.state import StateLayout
+from ...support.storage.files import decode
+from ...support.storage.plain_data import to_plain
+from ...support.storage.versions import CODE_VERSION
 from ...support.units import size
-from ...support.versions import CODE_VERSION
 from ..reports.accuracy import accuracy_rows
 from ..results import finish, print_ir
 

@@ -7,7 +7,7 @@ from typing import Any
 from ...driver.certification.certificate import Certificate, Speed, read_certificate
 from ...driver.registry import target_named, target_names
 from ...support.errors import TegulaError
-from ...support.files import write_bytes
+from ...support.storage.files import write_bytes
 from ..reports.leaderboard_page import boards_of, page
 from ..results import finish
 

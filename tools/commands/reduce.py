@@ -13,10 +13,10 @@ from ...driver.checking.reduction import Reducer, size_of
 from ...driver.pipelines import pipeline
 from ...driver.sources import read
 from ...driver.text import write_text
-from ...support.elements import Array
-from ...support.files import cache_directory, make_directory, write_bytes, write_to_cache
-from ...support.tensor_files import to_safetensors
-from ...support.weights import digest_of
+from ...support.ir.weights import digest_of
+from ...support.storage.files import cache_directory, make_directory, write_bytes, write_to_cache
+from ...support.storage.tensor_files import to_safetensors
+from ...support.tensors.elements import Array
 from ..arrays import inputs_for_checks
 from ..options import by_name
 from ..pass_options import edited

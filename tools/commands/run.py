@@ -16,6 +16,9 @@ from ...backends.runtime.container import SUFFIX
 from ...backends.runtime.model import Model, Program, Specialized
 from ...backends.runtime.padding import Padding
 from ...backends.runtime.report import Profile, Timing
+from ...dialects.program.module import entry_point, outputs_of
+from ...dialects.program.precisions import element_of_precision
+from ...dialects.program.signature import Port, check_dims, listed, ports
 from ...driver.checking.sampling import plain_inputs, sample_inputs
 from ...driver.compiler import compiled, model_of, specialized
 from ...driver.loading import restored
@@ -26,12 +29,9 @@ from ...driver.sources import open_source
 from ...driver.targets import SetTarget
 from ...driver.text import write_text
 from ...support.devices.cpu import checked_threads
-from ...support.elements import Array
 from ...support.errors import TegulaError
-from ...support.files import write_bytes
-from ...support.precisions import element_of_precision
-from ...support.programs import entry_point, outputs_of
-from ...support.signature import Port, check_dims, listed, ports
+from ...support.storage.files import write_bytes
+from ...support.tensors.elements import Array
 from ..arrays import (
     drawn_rows,
     inputs_to_draw,

@@ -8,6 +8,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.npu.simulator.settings import Settings
+from ...dialects.program.signature import conform
 from ...driver.npu.simulation import (
     chosen_sequence,
     design_of,
@@ -17,10 +18,9 @@ from ...driver.npu.simulation import (
 )
 from ...driver.sources import read
 from ...driver.text import read_text
-from ...support.elements import Array
 from ...support.errors import TegulaError
-from ...support.files import decode
-from ...support.signature import conform
+from ...support.storage.files import decode
+from ...support.tensors.elements import Array
 from ..arrays import describe, drawn_rows, inputs_to_draw, read_arrays, require_room, write_arrays
 from ..checks import Run, check_expectations
 from ..options import require_directories

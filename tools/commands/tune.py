@@ -24,8 +24,8 @@ from ...driver.tuning.subjects import Subject, subject_of, tunable_ops
 from ...driver.tuning.tuner import Tuner
 from ...passes.loop.catalog import RECIPES
 from ...support.devices.cpu import available_cores, checked_threads, cpu_named
-from ...support.elements import Element, TensorSpec
 from ...support.errors import TegulaError
+from ...support.tensors.elements import Element, TensorSpec
 from ...support.units import duration
 from ..options import by_name
 from ..reports import heat_map

@@ -2,8 +2,8 @@
 
 import argparse
 
-from ...support.files import read_bytes
-from ...support.signing import verify
+from ...support.storage.files import read_bytes
+from ...support.storage.signing import verify
 from ..results import finish
 
 

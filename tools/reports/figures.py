@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...support.errors import TegulaError
-from ...support.files import write_bytes
+from ...support.storage.files import write_bytes
 
 FORMATS = (".png", ".svg", ".pdf")
 

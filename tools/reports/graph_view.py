@@ -13,12 +13,12 @@ from ...dialects.ccuo.constants import ConstantBase
 from ...dialects.ccuo.folding import constant_source, known_scalar
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
+from ...dialects.program.module import DEVICE, functions, inputs_of, outputs_of
 from ...dialects.task import ops as task
 from ...dialects.task.events import RecordOp, WaitOp
 from ...support.errors import TegulaError
-from ...support.ir_types import spec_of
-from ...support.locations import error_at, place_of
-from ...support.programs import DEVICE, functions, inputs_of, outputs_of
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at, place_of
 
 _FRAME = 'style="rounded,dashed"; color="#888888"; labeljust=l; fontsize=9'
 _PORT = 'shape=ellipse, fillcolor="#d9ead3"'

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...dialects.ccuo.specification import Facts
-from ...support.elements import ELEMENTS, FLOATS, INTEGERS, NUMBERS, ORDINARY
+from ...support.tensors.elements import ELEMENTS, FLOATS, INTEGERS, NUMBERS, ORDINARY
 
 _WIDTH = 100
 _GROUPS = {  # Larger ones first, since each takes its members from those after it.

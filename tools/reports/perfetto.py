@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, TypeAlias
 
 from ...backends.runtime.report import LINK, Profile, Timing, starts_of
-from ...support.ordering import HOST
+from ...support.maths.ordering import HOST
 
 if TYPE_CHECKING:  # A model's run need not import the simulator.
     from ...backends.npu.simulator import Unit

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 
 from ...backends.runtime.report import Profile, Report, Timing
-from ...support.signature import listed
+from ...dialects.program.signature import listed
 from ...support.units import duration, size
 from ..arrays import describe
 from .accuracy import accuracy_rows

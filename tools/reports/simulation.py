@@ -14,7 +14,7 @@ from rich.text import Text
 
 from ...backends.npu.simulator import Unit
 from ...driver.npu.designs import Design, Simulation
-from ...support.files import write_bytes
+from ...support.storage.files import write_bytes
 from ...support.units import duration, size
 from ..checks import Check
 from ..results import finish

@@ -30,7 +30,7 @@ from ....dialects.aie.tasks import (
 )
 from ....support.devices.npu import WORD_BYTES
 from ....support.errors import DesignFault, TegulaError
-from ....support.locations import naming
+from ....support.ir.locations import naming
 from .descriptors import Access, Descriptor, Packet
 from .dma import Channel, Task
 from .events import Activity, Process, Program, fault

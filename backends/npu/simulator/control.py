@@ -13,8 +13,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from ....dialects.tile.scalars import constant_value
-from ....support.ir_types import is_buffer
-from ....support.locations import blaming, error_at
+from ....support.ir.ir_types import is_buffer
+from ....support.ir.locations import blaming, error_at
 from .events import Activity, Engine, fault
 from .scalars import affine_expressions, expression
 

@@ -14,8 +14,8 @@ from ....dialects.aie.attributes import LockAction
 from ....dialects.aie.resources import BufferOp, LockOp, UseLockOp
 from ....dialects.tile.memory import out_of_range
 from ....dialects.tile.ops import CallOp
-from ....support.ir_types import spec_of
-from ....support.locations import blaming, error_at
+from ....support.ir.ir_types import spec_of
+from ....support.ir.locations import blaming, error_at
 from .control import Control
 from .events import Engine, Process, Program, fault
 from .functions import Call, Functions, Routine, touch

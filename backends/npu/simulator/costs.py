@@ -17,11 +17,11 @@ from ....dialects.tile.copies import perfect_nest
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ....support.devices.npu import MatrixInstruction, Npu
-from ....support.elements import F32, Element
 from ....support.errors import unknown
-from ....support.ir_types import element_of, spec_of
-from ....support.locations import blaming, error_at
-from ....support.rewriting import ops_in
+from ....support.ir.ir_types import element_of, spec_of
+from ....support.ir.locations import blaming, error_at
+from ....support.ir.rewriting import ops_in
+from ....support.tensors.elements import F32, Element
 
 _ISSUE_WIDTH = {"load": 2, "store": 1, "arithmetic": 1}
 _SIGN_OPS = ("math.absf", "math.copysign")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ....dialects.aie.resources import FifoRole
 from ....support.devices.npu import WORD_BYTES, Position
 from ....support.errors import DesignFault
-from ....support.locations import place_of
+from ....support.ir.locations import place_of
 from .commands import AssumedWait
 from .dma import Channel
 from .events import Process

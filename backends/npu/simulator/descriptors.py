@@ -14,8 +14,8 @@ from ....dialects.aie.attributes import Direction, PacketAttr
 from ....dialects.aie.patterns import Pattern
 from ....dialects.aie.resources import UseLockOp
 from ....dialects.aie.streams import ChannelId
-from ....support.elements import Array
-from ....support.lazy import cached_property
+from ....support.python.lazy import cached_property
+from ....support.tensors.elements import Array
 from .locks import Lock
 from .memory import Memory, View
 

@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 
 from ....support.devices.npu import Position
 from ....support.errors import DesignFault
-from ....support.locations import place_of
+from ....support.ir.locations import place_of
 from .hazards import Hazards
 from .ordering import Monitor
 from .settings import Settings

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from ....support.locations import place_of
+from ....support.ir.locations import place_of
 
 _MOST_OF_A_KIND = 10
 

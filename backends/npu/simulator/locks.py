@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from xdsl.ir import Operation
 
 from ....dialects.aie.resources import FIFO_ROLE, FifoRole, LockOp
-from ....support.lazy import cached_property
-from ....support.records import get_record
+from ....support.ir.records import get_record
+from ....support.python.lazy import cached_property
 from .events import Process, fault, wake_all
 from .ordering import Clock
 

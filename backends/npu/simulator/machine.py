@@ -26,9 +26,9 @@ from ....dialects.aie.streams import (
     ends_of,
 )
 from ....dialects.tile.scalars import constant_value
-from ....support.ir_types import spec_of
-from ....support.locations import error_at
-from ....support.rewriting import ops_in
+from ....support.ir.ir_types import spec_of
+from ....support.ir.locations import error_at
+from ....support.ir.rewriting import ops_in
 from .commands import CommandProcessor
 from .cores import Core
 from .descriptors import Access, Descriptor, LockUse, Packet

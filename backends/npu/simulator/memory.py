@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ....support.arrays import aligned_bytes, raw_bytes
 from ....support.devices.npu import WORD_BYTES
-from ....support.elements import Array, Element, Shape, TensorSpec
 from ....support.errors import DesignFault
-from ....support.lazy import cached_property
+from ....support.python.lazy import cached_property
+from ....support.tensors.arrays import aligned_bytes, raw_bytes
+from ....support.tensors.elements import Array, Element, Shape, TensorSpec
 
 WRITTEN = 0xFFFF_FFFF
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 from xdsl.ir import Operation
 
-from ....support.elements import Array
+from ....support.tensors.elements import Array
 from .hazards import Hazards, placed
 from .memory import Memory
 

@@ -21,8 +21,8 @@ from xdsl.ir.affine import (
 )
 
 from ....dialects.tile.scalars import evaluator, predicate_of
-from ....support.elements import BOOL, F32, F64, Element
-from ....support.ir_types import element_of
+from ....support.ir.ir_types import element_of
+from ....support.tensors.elements import BOOL, F32, F64, Element
 
 # {0} and {1} are the operands, and {slow} is the general way. These results are then wrapped.
 _WRAPPING = {

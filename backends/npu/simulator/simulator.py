@@ -9,8 +9,8 @@ import numpy as np
 from ....dialects.aie.array import DeviceOp
 from ....dialects.aie.sequence import SequenceOp
 from ....support.devices.npu import Position
-from ....support.elements import Array
-from ....support.ir_types import is_buffer
+from ....support.ir.ir_types import is_buffer
+from ....support.tensors.elements import Array
 from .deadlock import deadlock, leftovers, waits_from
 from .events import Engine, Process, Span, fault
 from .functions import Functions

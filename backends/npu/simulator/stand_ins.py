@@ -13,9 +13,9 @@ from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
 from ....support.devices.npu import Npu
-from ....support.elements import convert
 from ....support.errors import TegulaError, crash
-from ....support.ir_types import element_of
+from ....support.ir.ir_types import element_of
+from ....support.tensors.elements import convert
 from .memory import View
 
 

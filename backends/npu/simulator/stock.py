@@ -10,11 +10,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from xdsl.dialects import func
 
-from ....support.arrays import raw_bytes
 from ....support.devices.npu import Npu
-from ....support.elements import Array, Element, TensorSpec, convert
 from ....support.errors import DesignFault, TegulaError
-from ....support.ir_types import spec_of
+from ....support.ir.ir_types import spec_of
+from ....support.tensors.arrays import raw_bytes
+from ....support.tensors.elements import Array, Element, TensorSpec, convert
 from .. import bfp16
 from .stand_ins import StandIn, streaming_cycles
 

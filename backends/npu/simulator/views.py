@@ -8,9 +8,9 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, MemRefType
 from xdsl.ir import SSAValue
 
-from ....support.elements import Shape, TensorSpec
 from ....support.errors import TegulaError
-from ....support.ir_types import element_of
+from ....support.ir.ir_types import element_of
+from ....support.tensors.elements import Shape, TensorSpec
 from .memory import View, row_major
 
 ViewOp: TypeAlias = (

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from ....support.affine import Affine
-from ....support.elements import BOOL, I32, I64, Element, TensorSpec
-from ....support.shapes import ceil_div
+from ....support.maths.affine import Affine
+from ....support.maths.shapes import ceil_div
+from ....support.tensors.elements import BOOL, I32, I64, Element, TensorSpec
 from ...tile.dsl import (
     Accumulator,
     Buffer,

@@ -4,9 +4,9 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from ....support.affine import Affine, linearize
-from ....support.elements import Element, Shape, TensorSpec
-from ....support.shapes import round_up
+from ....support.maths.affine import Affine, linearize
+from ....support.maths.shapes import round_up
+from ....support.tensors.elements import Element, Shape, TensorSpec
 from ...tile.dsl import Buffer, Index, Scalar, loop, points
 from ...tile.scalars import identity
 from ..contract import Source

@@ -6,9 +6,9 @@ Elements are compared as integer keys. One of three methods runs, as the sizes d
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ....support.affine import Affine
-from ....support.elements import I32, I64, Element, TensorSpec
-from ....support.shapes import ceil_div, round_up
+from ....support.maths.affine import Affine
+from ....support.maths.shapes import ceil_div, round_up
+from ....support.tensors.elements import I32, I64, Element, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, Scalar, constant, loop, when
 from ..contract import widened
 

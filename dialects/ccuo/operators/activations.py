@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, NUMBERS, Array, TensorSpec
 from ...tile.dsl import Scalar
 from ...tile.scalars import erf
 from ..bases import Formula

@@ -4,15 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import (
-    BOOL,
-    FLOATS,
-    NUMBERS,
-    STORABLE,
-    Array,
-    TensorSpec,
-)
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, FLOATS, NUMBERS, STORABLE, Array, TensorSpec
 from ...tile.dsl import Scalar
 from ...tile.scalars import RELATIONS, erf, truncating_divide
 from ..bases import MathFunction

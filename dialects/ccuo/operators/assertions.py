@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import BOOL, STORABLE, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, STORABLE, Array, TensorSpec
 from ...tile.dsl import points
 from ..contract import Anchor, Arrays, DataMovement, Draw, Sample, Sink, Source, Specs
 from ..ops import operator

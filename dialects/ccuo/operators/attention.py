@@ -6,8 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....support.affine import linearize
-from ....support.elements import (
+from ....support.errors import TegulaError
+from ....support.ir.records import rarely_set
+from ....support.maths.affine import linearize
+from ....support.python.frozen import frozen
+from ....support.tensors.elements import (
     BOOL,
     F16,
     F64,
@@ -19,9 +22,6 @@ from ....support.elements import (
     TensorSpec,
     convert,
 )
-from ....support.errors import TegulaError
-from ....support.frozen import frozen
-from ....support.records import rarely_set
 from ...tile.dsl import Index, Scalar
 from ..bases import Chain
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ....support.affine import Affine
-from ....support.elements import F32, FLOATS, I32, I64, Array, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import ceil_div
+from ....support.maths.affine import Affine
+from ....support.maths.shapes import ceil_div
+from ....support.tensors.elements import F32, FLOATS, I32, I64, Array, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, Scalar, grid, loop, when
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor

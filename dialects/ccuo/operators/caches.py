@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import F8E4M3FN, FLOATS, I8, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import F8E4M3FN, FLOATS, I8, Array, TensorSpec
 from ..bases import Chain
 from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor

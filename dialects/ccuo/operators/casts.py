@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import (
+from ....support.errors import TegulaError
+from ....support.ir.records import rarely_set
+from ....support.tensors.elements import (
     BF16,
     BOOL,
     F8E4M3FN,
@@ -23,8 +25,6 @@ from ....support.elements import (
     TensorSpec,
     convert,
 )
-from ....support.errors import TegulaError
-from ....support.records import rarely_set
 from ...tile.dsl import Scalar
 from ..contract import Arrays, DataMovement, Draw, Pointwise, Sample, Specs, clamped
 from ..ops import operator

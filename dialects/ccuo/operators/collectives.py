@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import NUMBERS, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import NUMBERS, Array, TensorSpec
 from ...tile.dsl import points
 from ..contract import Anchor, Arrays, Composite, DataMovement, Draw, Sample, Sink, Source, Specs
 from ..graph import Tensor

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....support.elements import Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import Array, Shape, TensorSpec
 from ..contract import (
     Arrays,
     Composite,

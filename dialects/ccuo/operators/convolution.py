@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....support.elements import FLOATS, I8, NUMBERS, U8, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import FLOATS, I8, NUMBERS, U8, Array, Element, Shape, TensorSpec
 from ...tile.dsl import Buffer, grid, loop, points
 from ..bases import Summing
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs

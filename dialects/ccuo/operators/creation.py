@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import (
+from ....support.errors import TegulaError
+from ....support.tensors.elements import (
     BOOL,
     I32,
     I64,
@@ -16,7 +17,6 @@ from ....support.elements import (
     Shape,
     TensorSpec,
 )
-from ....support.errors import TegulaError
 from ...tile.dsl import Index, Scalar, constant
 from ..contract import Arrays, Composite, Draw, Sample, Source, Specs, View
 from ..graph import Graph, Tensor

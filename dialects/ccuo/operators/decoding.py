@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import BOOL, F64, FLOATS, I64, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, F64, FLOATS, I64, Array, TensorSpec
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator

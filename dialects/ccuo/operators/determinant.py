@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import F64, FLOATS, I64, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import F64, FLOATS, I64, Array, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, Scalar, constant, grid, loop, points
 from ..contract import Anchor, Arrays, Draw, Sample, Sink, Source, Specs
 from ..ops import operator

@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.affine import Affine
-from ....support.elements import (
+from ....support.errors import TegulaError
+from ....support.ir.records import rarely_set
+from ....support.maths.affine import Affine
+from ....support.maths.shapes import interleaved
+from ....support.tensors.elements import (
     F8E4M3FN,
     F8E5M2,
     F32,
@@ -17,9 +20,6 @@ from ....support.elements import (
     TensorSpec,
     convert,
 )
-from ....support.errors import TegulaError
-from ....support.records import rarely_set
-from ....support.shapes import interleaved
 from ...tile.dsl import Accumulator, Index, Scalar, constant, points
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor

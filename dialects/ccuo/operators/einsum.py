@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....support.elements import NUMBERS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import NUMBERS, Array, Shape, TensorSpec
 from ..bases import Summing
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, I8, I64, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, I8, I64, Array, Shape, TensorSpec
 from ..bases import Chain, Summing
 from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor

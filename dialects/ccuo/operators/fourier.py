@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import F64, FLOATS, Array, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import inverse_permutation, with_axis
+from ....support.maths.shapes import inverse_permutation, with_axis
+from ....support.tensors.elements import F64, FLOATS, Array, TensorSpec
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import Array, TensorSpec
 from ..bases import Chain
 from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
 from ..graph import Tensor

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
+from ....support.tensors.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
 from ..bases import Summing
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor

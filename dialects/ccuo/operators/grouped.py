@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, I64, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, I64, Array, Shape, TensorSpec
 from ...tile.dsl import Accumulator, constant, grid, loop
 from ..bases import Summing
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs

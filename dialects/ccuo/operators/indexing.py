@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import I64, STORABLE, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import I64, STORABLE, Array, Shape, TensorSpec
 from ...tile.dsl import points
 from ...tile.memory import out_of_range
 from ..contract import (

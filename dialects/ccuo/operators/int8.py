@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....support.elements import I8, I32, U8, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import common_shape
+from ....support.maths.shapes import common_shape
+from ....support.tensors.elements import I8, I32, U8, Array, Shape, TensorSpec
 from ..contract import (
     Arrays,
     Composite,

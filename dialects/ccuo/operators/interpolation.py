@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.affine import Affine
-from ....support.elements import FLOATS, I32, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
-from ....support.records import rarely_set
+from ....support.ir.records import rarely_set
+from ....support.maths.affine import Affine
+from ....support.tensors.elements import FLOATS, I32, Array, Shape, TensorSpec
 from ...tile.dsl import Buffer, Scalar, grid, loop
 from ..bases import Summing
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, widened

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....support.elements import Array, Shape, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import ceil_div, inverse_permutation
+from ....support.maths.shapes import ceil_div, inverse_permutation
+from ....support.tensors.elements import Array, Shape, TensorSpec
 from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator

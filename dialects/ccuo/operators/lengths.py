@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import I64, ORDINARY, Array, Element, TensorSpec, convert
 from ....support.errors import TegulaError
+from ....support.tensors.elements import I64, ORDINARY, Array, Element, TensorSpec, convert
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator

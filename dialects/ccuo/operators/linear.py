@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import I8, I32, NUMBERS, U8, Array, Element, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import common_shape
+from ....support.maths.shapes import common_shape
+from ....support.tensors.elements import I8, I32, NUMBERS, U8, Array, Element, TensorSpec
 from ...tile.dsl import Accumulator, grid, loop, points
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import BOOL, FLOATS, NUMBERS, Array, TensorSpec, convert
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, FLOATS, NUMBERS, Array, TensorSpec, convert
 from ...tile.dsl import Scalar
 from ..bases import Ufunc
 from ..contract import Arrays, Draw, Pointwise, Sample, Specs

@@ -5,8 +5,8 @@ from typing import cast
 
 import numpy as np
 
-from ....support.elements import FLOATS, I32, I64, Array, Element, TensorSpec, convert
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, I32, I64, Array, Element, TensorSpec, convert
 from ...tile.memory import out_of_range
 from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
 from ..graph import Tensor

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ....support.affine import delinearize
-from ....support.elements import FLOATS, Array, Element, TensorSpec
 from ....support.errors import TegulaError
+from ....support.maths.affine import delinearize
+from ....support.tensors.elements import FLOATS, Array, Element, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, loop, points
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor

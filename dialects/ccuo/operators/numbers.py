@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import I32, INTEGERS, NUMBERS, Array
+from ....support.tensors.elements import I32, INTEGERS, NUMBERS, Array
 from ...tile.dsl import Scalar, constant
 from ..bases import Formula, MathFunction, SimplePointwise, Ufunc
 from ..contract import Arrays, Draw, Pointwise, Sample, clamped, widened

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import I64, U8, U32, Array, Element, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import ceil_div, with_axis
+from ....support.maths.shapes import ceil_div, with_axis
+from ....support.tensors.elements import I64, U8, U32, Array, Element, TensorSpec
 from ...tile.dsl import Index, Scalar, constant
 from ..contract import Arrays, Draw, Fusion, Inlinable, Sample, Source, Specs
 from ..ops import operator

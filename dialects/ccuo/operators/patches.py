@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import NUMBERS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import NUMBERS, Array, Shape, TensorSpec
 from ...tile.dsl import Index, Scalar, grid, points
 from ..bases import Summing
 from ..contract import (

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, NUMBERS, Array, TensorSpec
 from ...tile.dsl import Scalar
 from ..bases import Formula, SimplePointwise
 from ..contract import Arrays, Draw, Sample, Specs, clamped

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, I64, NUMBERS, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, I64, NUMBERS, Array, Element, Shape, TensorSpec
 from ...tile.dsl import grid, points
 from ...tile.scalars import COMBINERS, identity
 from ..bases import Summing

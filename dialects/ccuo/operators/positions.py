@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import BOOL, FLOATS, I64, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, FLOATS, I64, Array, TensorSpec
 from ...tile.dsl import Buffer, grid, loop
 from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor

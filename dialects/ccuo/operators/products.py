@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, Array, Shape, TensorSpec
 from ..bases import Summing
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor

@@ -5,7 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import (
+from ....support.errors import TegulaError
+from ....support.ir.records import rarely_set
+from ....support.maths.shapes import ceil_div, interleaved
+from ....support.tensors.elements import (
     BF16,
     F8E8M0FNU,
     F16,
@@ -22,9 +25,6 @@ from ....support.elements import (
     TensorSpec,
     convert,
 )
-from ....support.errors import TegulaError
-from ....support.records import rarely_set
-from ....support.shapes import ceil_div, interleaved
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..folding import known_array
 from ..graph import Tensor

@@ -5,9 +5,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.affine import delinearize
-from ....support.elements import BOOL, F32, FLOATS, I64, U32, U64, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.maths.affine import delinearize
+from ....support.tensors.elements import (
+    BOOL,
+    F32,
+    FLOATS,
+    I64,
+    U32,
+    U64,
+    Array,
+    Element,
+    Shape,
+    TensorSpec,
+)
 from ...tile.dsl import Scalar, loop
 from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs
 from ..graph import Tensor

@@ -6,9 +6,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from ....support.elements import I64, STORABLE, Array, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import interleaved, with_axis
+from ....support.maths.shapes import interleaved, with_axis
+from ....support.tensors.elements import I64, STORABLE, Array, TensorSpec
 from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator

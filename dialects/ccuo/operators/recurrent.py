@@ -12,8 +12,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ....support.elements import FLOATS, Array, Element, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, Array, Element, TensorSpec
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, NUMBERS, Array, Shape, TensorSpec
 from ...tile.dsl import Accumulator, points
 from ...tile.scalars import COMBINERS
 from ..bases import Summing

@@ -6,7 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....support.elements import (
+from ....support.errors import TegulaError
+from ....support.maths.shapes import ceil_div, with_axis
+from ....support.python.frozen import frozen
+from ....support.tensors.elements import (
     FLOATS,
     NUMBERS,
     ORDINARY,
@@ -16,9 +19,6 @@ from ....support.elements import (
     TensorSpec,
     convert,
 )
-from ....support.errors import TegulaError
-from ....support.frozen import frozen
-from ....support.shapes import ceil_div, with_axis
 from ..bases import Summing
 from ..contract import Arrays, Composite, Draw, Sample, Specs
 from ..graph import Tensor

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.affine import Affine
-from ....support.elements import F32, FLOATS, I32, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.maths.affine import Affine
+from ....support.tensors.elements import F32, FLOATS, I32, Array, Shape, TensorSpec
 from ...tile.dsl import Buffer, Scalar, constant, grid, loop
 from ...tile.scalars import identity
 from ..bases import Summing

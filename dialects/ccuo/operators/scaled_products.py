@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import F32, FP8, I32, U8, Array, Shape, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import F32, FP8, I32, U8, Array, Shape, TensorSpec
 from ...tile.dsl import Accumulator, grid, loop
 from ..bases import Summing
 from ..contract import (

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from ....support.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
+from ....support.tensors.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
 from ...tile.dsl import Accumulator, loop
 from ...tile.scalars import COMBINERS
 from ..bases import AlongAxis, Summing

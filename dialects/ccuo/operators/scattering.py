@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ....support.elements import BOOL, I64, ORDINARY, STORABLE, Array, Element, Shape, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import (
+    BOOL,
+    I64,
+    ORDINARY,
+    STORABLE,
+    Array,
+    Element,
+    Shape,
+    TensorSpec,
+)
 from ...tile.dsl import Buffer, points
 from ...tile.scalars import COMBINERS
 from ..contract import (

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import BOOL, I64, U8, Array, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import BOOL, I64, U8, Array, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, loop, points
 from ..contract import Arrays, Composite, Draw, Revisiting, Sample, Source, Specs
 from ..graph import Tensor

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, STORABLE, Array, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import FLOATS, STORABLE, Array, TensorSpec
 from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator

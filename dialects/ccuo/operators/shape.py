@@ -6,10 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from ....support.affine import Affine, delinearize, linearize
-from ....support.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.affine import Affine, delinearize, linearize
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
 from ...tile.dsl import Index, Scalar, constant, grid, loop
 from ..contract import (
     Anchor,

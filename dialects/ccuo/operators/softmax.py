@@ -6,8 +6,8 @@ from typing import cast
 
 import numpy as np
 
-from ....support.elements import BOOL, FLOATS, Array, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, FLOATS, Array, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, Index, Scalar, loop
 from ..bases import AlongAxis, Line
 from ..contract import (

@@ -5,10 +5,10 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from ....support.affine import Affine
-from ....support.elements import BOOL, I64, NUMBERS, Array, TensorSpec
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.affine import Affine
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import BOOL, I64, NUMBERS, Array, TensorSpec
 from ...tile.dsl import Accumulator, Scalar, loop
 from ..bases import AlongAxis
 from ..contract import Anchor, Arrays, Contract, Draw, Sample, Sink, Source, Specs

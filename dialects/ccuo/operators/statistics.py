@@ -6,8 +6,8 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from ....support.elements import BOOL, FLOATS, NUMBERS, U8, Array, Element, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, FLOATS, NUMBERS, U8, Array, Element, TensorSpec
 from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator

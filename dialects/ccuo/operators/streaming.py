@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import FLOATS, Array, Element, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import FLOATS, Array, Element, TensorSpec
 from ...tile.dsl import Buffer, Index, grid, loop, points
 from ..bases import Chain
 from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs, widened

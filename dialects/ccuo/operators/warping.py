@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.elements import F32, F64, FLOATS, Array, Shape, TensorSpec, convert
 from ....support.errors import TegulaError
+from ....support.tensors.elements import F32, F64, FLOATS, Array, Shape, TensorSpec, convert
 from ..bases import Summing
 from ..contract import (
     Arrays,

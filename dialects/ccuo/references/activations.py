@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ....support.elements import Array
+from ....support.tensors.elements import Array
 
 
 def activated(text: str, x: Array, clip: float = math.inf) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....support.elements import Array, Shape
+from ....support.tensors.elements import Array, Shape
 
 
 def stored_index(layout: str, plain: Shape, c0: int) -> Sequence[Array]:

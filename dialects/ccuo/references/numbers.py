@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ....support.elements import Element
+from ....support.tensors.elements import Element
 
 COMBINING: dict[str, np.ufunc] = {
     "add": np.add,

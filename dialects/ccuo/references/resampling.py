@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....support.elements import Array
+from ....support.tensors.elements import Array
 from ..requirements import require_table
 
 _HALF_WIDTHS = {"linear": 1, "cubic": 2}  # In elements. Further out, a filter's weight is 0.

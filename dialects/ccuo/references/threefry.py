@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ....support.elements import Array, Shape
+from ....support.tensors.elements import Array, Shape
 
 
 def bits_of(stream: Array, shape: Shape) -> Array:

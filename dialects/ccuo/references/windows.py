@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ....support.elements import Array, Shape
+from ....support.tensors.elements import Array, Shape
 
 
 class Steps(Protocol):

@@ -11,8 +11,8 @@ from ....dialects.ccuo.operators.positions import MAX_POSITION, Rope
 from ....dialects.ccuo.operators.rearranging import padded_to
 from ....dialects.ccuo.operators.streaming import CausalConv1d, LinearAttention
 from ....dialects.ccuo.tolerance import working_type
-from ....support.elements import BOOL, F64
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, F64
 from ..growth.bounded import joined, size_of
 from ..node import Node, Outputs, converts
 from ..protos import element_of_code

@@ -4,7 +4,7 @@ import math
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.casts import Bitcast, Cast
-from ....support.elements import (
+from ....support.tensors.elements import (
     BOOL,
     F8E4M3FNUZ,
     F8E5M2FNUZ,

@@ -24,9 +24,9 @@ from ....dialects.ccuo.regions import (
     repeat_while,
 )
 from ....dialects.ccuo.requirements import require_written_out
-from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
-from ....support.shapes import normalized_axis, with_axis
+from ....support.maths.shapes import normalized_axis, with_axis
+from ....support.tensors.elements import BOOL, I64
 from ..node import Node, converts
 from ..protos import element_of_code
 from ..questions import NeedsUnrolling

@@ -7,9 +7,9 @@ import numpy as np
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import Arange, Eye, OneHot
 from ....dialects.ccuo.operators.rearranging import Split
-from ....support.elements import BF16, BOOL, F16, I64
 from ....support.errors import TegulaError
-from ....support.shapes import normalized_axis
+from ....support.maths.shapes import normalized_axis
+from ....support.tensors.elements import BF16, BOOL, F16, I64
 from ..node import Node, converts
 from ..protos import dense_array_of, element_of_code
 

@@ -8,9 +8,9 @@ from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.activations import Geglu
 from ....dialects.ccuo.ops import contract_named
-from ....support.elements import BOOL, F32, F64, I64
 from ....support.errors import TegulaError
-from ....support.shapes import common_shape
+from ....support.maths.shapes import common_shape
+from ....support.tensors.elements import BOOL, F32, F64, I64
 from ..node import Node, converts
 
 _SAME_NAME = (

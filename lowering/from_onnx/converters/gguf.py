@@ -9,8 +9,8 @@ import numpy as np
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.casts import Bitcast
 from ....dialects.ccuo.operators.rearranging import sliced
-from ....support.elements import F4E2M1FN, F16, F32, I8, I32, U8, Array, Element, TensorSpec
 from ....support.errors import TegulaError
+from ....support.tensors.elements import F4E2M1FN, F16, F32, I8, I32, U8, Array, Element, TensorSpec
 from ..node import Node, converts
 from ..protos import element_of_code
 

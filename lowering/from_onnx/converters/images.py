@@ -15,9 +15,9 @@ from ....dialects.ccuo.operators.roi_pooling import MaxRoiPool, RoiAlign
 from ....dialects.ccuo.operators.selection import Compact
 from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.operators.warping import AffineGrid, GridSample
-from ....support.elements import F32, F64, I64, Array
 from ....support.errors import TegulaError
-from ....support.shapes import distinct_axes
+from ....support.maths.shapes import distinct_axes
+from ....support.tensors.elements import F32, F64, I64, Array
 from ..node import Node, converts
 
 _POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}

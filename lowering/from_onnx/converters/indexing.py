@@ -10,8 +10,8 @@ from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice, ScatterEl
 from ....dialects.ccuo.operators.selection import Compact, Unique
 from ....dialects.ccuo.operators.sequences import ReverseSequence
 from ....dialects.ccuo.operators.shape import Concat
-from ....support.elements import BOOL, I64, U64
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, I64, U64
 from ..node import Node, Outputs, converts
 
 _COMBINERS = {"none": "set", "add": "add", "mul": "mul", "max": "max", "min": "min", "mean": "add"}

@@ -8,8 +8,8 @@ from ....dialects.ccuo.operators.indexing import resolved_lengths
 from ....dialects.ccuo.operators.linear import matmul
 from ....dialects.ccuo.operators.products import Gemm
 from ....dialects.ccuo.operators.rearranging import as_rows
-from ....support.elements import F64, I64
 from ....support.errors import TegulaError
+from ....support.tensors.elements import F64, I64
 from ..node import Node, converts
 
 

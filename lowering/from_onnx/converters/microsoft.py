@@ -12,8 +12,8 @@ from ....dialects.ccuo.operators.linear import matmul
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....dialects.ccuo.requirements import require_each
 from ....dialects.ccuo.tolerance import working_type
-from ....support.elements import F32, I32, I64
 from ....support.errors import TegulaError
+from ....support.tensors.elements import F32, I32, I64
 from ..node import Node, Outputs, converts
 from .indexing import table_rows
 from .linear import gemm

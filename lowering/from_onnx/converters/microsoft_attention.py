@@ -13,8 +13,8 @@ from ....dialects.ccuo.operators.linear import matmul
 from ....dialects.ccuo.operators.positions import MAX_POSITION
 from ....dialects.ccuo.operators.rearranging import Split, padded_to, sliced, stacked, unstacked
 from ....dialects.ccuo.tolerance import working_type
-from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, I64
 from ..growth.bounded import Bounded, appended, checked_indices, extents_of, size_of
 from ..growth.extents import same
 from ..node import Node, Outputs, converts

@@ -9,8 +9,8 @@ import numpy as np
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....dialects.ccuo.requirements import require_table, require_written_out
-from ....support.elements import F32, I64, Array
 from ....support.errors import TegulaError
+from ....support.tensors.elements import F32, I64, Array
 from ..node import Node, converts
 
 _MODES = ("TF", "IDF", "TFIDF")

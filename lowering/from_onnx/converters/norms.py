@@ -8,9 +8,9 @@ import onnx
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.norms import moments
-from ....support.elements import F32, F64
 from ....support.errors import TegulaError
-from ....support.shapes import normalized_axis
+from ....support.maths.shapes import normalized_axis
+from ....support.tensors.elements import F32, F64
 from ..node import Node, Outputs, converts
 from ..protos import element_of_code
 

@@ -2,8 +2,8 @@
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.packing import PackBits, UnpackBits
-from ....support.elements import U8
 from ....support.errors import TegulaError
+from ....support.tensors.elements import U8
 from ..node import Node, Outputs, converts
 from ..protos import element_of_code
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.pooling import AvgPool, MaxPool
 from ....dialects.ccuo.operators.reductions import Reduce, keeping_axes
-from ....support.elements import I32
-from ....support.shapes import normalized_axis
+from ....support.maths.shapes import normalized_axis
+from ....support.tensors.elements import I32
 from ..node import Node, converts
 from .norms import along_axis
 from .quantized import quantized_convolution, requantized, scalar, zero_point

@@ -7,9 +7,9 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
 from ....dialects.ccuo.operators.int8 import Int8Conv, Int8Matmul
 from ....dialects.ccuo.operators.quantization import REALS, Dequantize, Quantize, spread
-from ....support.elements import F32, FP8, U8, Element, Shape
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import F32, FP8, U8, Element, Shape
 from ..node import Node, converts
 from ..protos import element_of_code
 from .windows import biased, conv_of

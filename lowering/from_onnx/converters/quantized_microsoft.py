@@ -13,9 +13,9 @@ from ....dialects.ccuo.operators.quantization import spread
 from ....dialects.ccuo.operators.rearranging import sliced, stacked
 from ....dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ....dialects.ccuo.operators.shape import Pad
-from ....support.elements import F32, I32, U8
 from ....support.errors import TegulaError
-from ....support.shapes import ceil_div, normalized_axis, with_axis
+from ....support.maths.shapes import ceil_div, normalized_axis, with_axis
+from ....support.tensors.elements import F32, I32, U8
 from ..node import Node, Outputs, converts
 from .indexing import table_rows
 from .microsoft import embedded, normalized_embedding

@@ -10,8 +10,8 @@ from ....dialects.ccuo.operators.indexing import resolved_lengths
 from ....dialects.ccuo.operators.rearranging import Split, sliced, stacked
 from ....dialects.ccuo.operators.recurrent import ACTIVATIONS, Cell, GruCell, LstmCell, RnnCell
 from ....dialects.ccuo.regions import Tensors, repeat
-from ....support.elements import Shape
 from ....support.errors import TegulaError, unknown
+from ....support.tensors.elements import Shape
 from ..node import Node, Outputs, converts
 
 _BACKWARDS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}

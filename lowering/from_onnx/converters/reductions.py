@@ -2,8 +2,8 @@
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.sorting import Topk
-from ....support.elements import BOOL, F64
-from ....support.shapes import normalized_axis
+from ....support.maths.shapes import normalized_axis
+from ....support.tensors.elements import BOOL, F64
 from ..node import Node, Outputs, converts
 
 _COMBINERS = {"ReduceSum": "add", "ReduceProd": "mul", "ReduceMax": "max", "ReduceMin": "min"}

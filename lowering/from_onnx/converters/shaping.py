@@ -13,9 +13,9 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.layouts import DepthToSpace, SpaceToDepth
 from ....dialects.ccuo.operators.rearranging import Split, Tile, Trilu
 from ....dialects.ccuo.operators.shape import Concat, Pad, Slice
-from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
-from ....support.shapes import ceil_div, common_shape, distinct_axes, normalized_axis
+from ....support.maths.shapes import ceil_div, common_shape, distinct_axes, normalized_axis
+from ....support.tensors.elements import BOOL, I64
 from ..node import Node, converts
 
 

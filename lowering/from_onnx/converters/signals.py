@@ -8,9 +8,9 @@ import onnx
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.fourier import Dft, Stft
 from ....dialects.ccuo.requirements import require_table
-from ....support.elements import Array, convert
 from ....support.errors import TegulaError
-from ....support.shapes import normalized_axis
+from ....support.maths.shapes import normalized_axis
+from ....support.tensors.elements import Array, convert
 from ..node import Node, converts
 from ..protos import element_of_code
 

@@ -3,8 +3,8 @@
 import math
 
 from ....dialects.ccuo.graph import Tensor
-from ....support.elements import F64
 from ....support.errors import TegulaError
+from ....support.tensors.elements import F64
 from ..converters import casts, elementwise, norms, reductions
 from ..node import Node, Outputs
 from .bounded import bounded, expanded, extents_of, growing_axes, masked, require_static, scalar

@@ -13,9 +13,9 @@ from ....dialects.ccuo.operators.lengths import MaskTail
 from ....dialects.ccuo.operators.rearranging import as_rows, sliced
 from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice
 from ....dialects.ccuo.operators.shape import Concat, Pad
-from ....support.elements import I64
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import I64
 from .extents import (
     Extent,
     Extents,

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ....support.elements import Array, Shape
 from ....support.errors import TegulaError
+from ....support.tensors.elements import Array, Shape
 
 Extent: TypeAlias = int | Array
 """A number, or a table with one for each length."""

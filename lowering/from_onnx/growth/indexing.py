@@ -4,9 +4,9 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.indexing import addressed_axes
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....dialects.ccuo.operators.shape import Pad
-from ....support.elements import BOOL
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import BOOL
 from ..node import Node, Outputs
 from .bounded import at_run_time, bounded, checked_indices, extents_of, masked, require_static
 from .extents import Extents, alike, grows, mismatch, replaced, upper_bounds

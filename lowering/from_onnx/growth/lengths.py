@@ -14,8 +14,8 @@ from ....dialects.ccuo.operators.indexing import Gather
 from ....dialects.ccuo.operators.rearranging import Split
 from ....dialects.ccuo.operators.shape import Concat
 from ....dialects.ccuo.ops import OperatorOp
-from ....support.elements import Array
 from ....support.errors import TegulaError
+from ....support.tensors.elements import Array
 
 _SHAPE_SIZE = 16  # Elements of a tensor that is taken for a shape.
 _MOST_ENTRIES = 2**26  # Of the table of any larger tensor.

@@ -9,8 +9,8 @@ import numpy as np
 
 from ....dialects.ccuo.folding import constant_source
 from ....dialects.ccuo.graph import Tensor
-from ....support.elements import Array
 from ....support.errors import TegulaError
+from ....support.tensors.elements import Array
 from ..node import CONVERTERS, REQUIRED, Converter, Node, Outputs
 from ..protos import qualified
 from .bounded import Bounded, bounded, extents_of

@@ -7,7 +7,7 @@ import numpy as np
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import Iota
 from ....support.errors import TegulaError
-from ....support.shapes import distinct_axes, normalized_axis
+from ....support.maths.shapes import distinct_axes, normalized_axis
 from ..node import Node, Outputs
 from .bounded import (
     at_run_time,

@@ -11,12 +11,12 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice
 from ....dialects.ccuo.operators.shape import Slice
 from ....dialects.ccuo.ops import OperatorOp
+from ....dialects.program.signature import Port
+from ....dialects.program.state import GROWTH, Pair, StateLayout
 from ....support.errors import TegulaError
-from ....support.lazy import import_all
-from ....support.locations import describe, node_location
-from ....support.records import to_attribute
-from ....support.signature import Port
-from ....support.state import GROWTH, Pair, StateLayout
+from ....support.ir.locations import describe, node_location
+from ....support.ir.records import to_attribute
+from ....support.python.lazy import import_all
 from ..protos import name_of
 from ..questions import Question
 from ..scope import Scope

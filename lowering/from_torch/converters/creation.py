@@ -2,7 +2,7 @@
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import Iota
-from ....support.elements import F64, I64
+from ....support.tensors.elements import F64, I64
 from ..call import Call, Value, converts
 
 

@@ -6,8 +6,8 @@ import torch
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.casts import finite_limits
-from ....support.elements import BOOL, F16, U8, Element
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, F16, U8, Element
 from ..call import Call, Value, checked, converts, overloads
 from ..tensors import dtype_of, element_of
 

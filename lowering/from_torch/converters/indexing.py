@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....dialects.ccuo.graph import Tensor
-from ....support.elements import BOOL, I64, U8, Shape
 from ....support.errors import TegulaError
-from ....support.shapes import common_shape, inverse_permutation, with_axis
+from ....support.maths.shapes import common_shape, inverse_permutation, with_axis
+from ....support.tensors.elements import BOOL, I64, U8, Shape
 from ..call import Call, Value, along, checked, converts
 from .shaping import joined, moved, sliced
 

@@ -9,9 +9,9 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.attention import Attention
 from ....dialects.ccuo.operators.linear import accumulator_for, matmul
 from ....dialects.ccuo.tolerance import working_type
-from ....support.elements import BOOL, Shape
 from ....support.errors import TegulaError
-from ....support.shapes import common_shape
+from ....support.maths.shapes import common_shape
+from ....support.tensors.elements import BOOL, Shape
 from ..call import Call, along, converts
 
 

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.sorting import Topk
-from ....support.elements import BOOL
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL
 from ..call import Call, Results, along, converts, overloads
 
 Dims: TypeAlias = int | Sequence[int] | None

@@ -13,9 +13,9 @@ import torch
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.interpolation import WeightedGather, cubic_weight
-from ....support.elements import F64, Array, convert
 from ....support.errors import TegulaError
-from ....support.shapes import with_axis
+from ....support.maths.shapes import with_axis
+from ....support.tensors.elements import F64, Array, convert
 from ..call import Call, converts
 from ..nodes import traced
 

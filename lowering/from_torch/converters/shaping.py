@@ -7,8 +7,8 @@ from torch import fx
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators import rearranging
-from ....support.elements import BOOL, I64
 from ....support.errors import TegulaError
+from ....support.tensors.elements import BOOL, I64
 from ..call import Call, Results, along, converts
 
 _PADDINGS = {"reflection": "reflect", "replication": "edge"}

@@ -11,7 +11,7 @@ import numpy as np
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.interpolation import WeightedGather
-from ....support.elements import BOOL, I32
+from ....support.tensors.elements import BOOL, I32
 from ..call import Call, converts
 from .shaping import sliced
 

@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ....support.clusters import cluster_of
+from ....dialects.program.clusters import cluster_of
 
 
 @dataclass(frozen=True)

@@ -18,14 +18,14 @@ from ....dialects.ccuo.operators.linear import Matmul
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.ops import OperatorOp
+from ....dialects.program.module import entry_point
 from ....support.devices.cluster import Cluster
 from ....support.devices.npu import NPUS, npu_named
-from ....support.elements import Element
 from ....support.errors import TegulaError
-from ....support.locations import naming
-from ....support.programs import entry_point
-from ....support.rewriting import ops_in, used_by
-from ....support.watching import each_rewrite, remark
+from ....support.ir.locations import naming
+from ....support.ir.rewriting import ops_in, used_by
+from ....support.ir.watching import each_rewrite, remark
+from ....support.tensors.elements import Element
 from ..grouping import sort_topologically
 from . import routing
 from .sharding import Parts, Ranks

@@ -12,9 +12,9 @@ from ....dialects.ccuo.devices import CallOp, ExchangeOp
 from ....dialects.ccuo.graph import Graph, Tensor
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....dialects.ccuo.operators.shape import Concat
-from ....support.locations import inherit_location
-from ....support.programs import symbol_names
-from ....support.rewriting import are_equivalent, fresh_name
+from ....dialects.program.module import symbol_names
+from ....support.ir.locations import inherit_location
+from ....support.ir.rewriting import are_equivalent, fresh_name
 from ..editing import operands_of, outlined
 from .routing import with_rank_axis, without_rank_axis
 

@@ -1,0 +1,17 @@
+"""The names of precisions, and the types that they round to."""
+
+from ...support.tensors.elements import BF16, ELEMENTS, I4, I8, Element
+
+KEEP = "keep"
+AUTO = "auto"  # bf16 for a layer that is placed on an NPU's array, and otherwise keep.
+ROUNDED_TO = {"bf16": BF16, "int8": I8, "int4": I4}
+PRECISIONS = (KEEP, *ROUNDED_TO, AUTO)
+
+
+def element_of_precision(name: str) -> Element | None:
+    """A user's pass may round to any type, whose name is then that of the precision."""
+    return ROUNDED_TO.get(name) or ELEMENTS.get(name)
+
+
+def precision_of_element(name: str) -> str:
+    return next((own for own, element in ROUNDED_TO.items() if element.name == name), name)

@@ -1,0 +1,1 @@
+"""xDSL's parser, printer, verifier and pattern driver, corrected."""

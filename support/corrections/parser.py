@@ -1,0 +1,252 @@
+"""xDSL's parser, corrected. All use of xDSL's private names is in this file."""
+
+# pyright: reportPrivateUsage=false
+
+import bisect
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    ComplexType,
+    FileLineColLoc,
+    IndexType,
+    IntAttr,
+    IntegerType,
+    LocationAttr,
+    ModuleOp,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.parser import AttrParser, Parser
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Span
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
+
+from ..errors import TegulaError, suggestion
+from ..ir.ir_types import spec_of, tensor_type
+
+MAX_NESTING = 64  # Of ops, and of attributes. xDSL overflows Python's stack at about 150.
+MAX_LITERAL_ELEMENTS = 1 << 22  # xDSL expands even a splat in memory.
+MAX_SPLAT_ELEMENTS = 1 << 25  # Of all literals together, beyond what the text could spell out.
+MAX_ALIASED = 1 << 16  # Uses of aliases within one alias, when all are written out.
+_EXCERPT_WIDTH = 120
+
+
+def name_hint(name: str) -> str | None:
+    """`name` as a value's name that prints and parses back unchanged; None if there is none.
+
+    xDSL tells equal names apart by a suffix `_1`, `_2`, ..., so a name must not end in one.
+    """
+    hint = re.sub(r"(_\d+)+$", "", re.sub(r"[^A-Za-z0-9_.]", "_", name))
+    return hint if hint and not hint[0].isdigit() else None
+
+
+class _Scopes(dict[str, tuple[SSAValue, ...]]):
+    """xDSL copies the table of names for each region. Noting its length does as well."""
+
+    def copy(self) -> Any:
+        return len(self)
+
+
+class _Lexer(MLIRLexer):
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        """Printers escape all that is not ASCII, which xDSL would then read as bytes."""
+        token = super()._lex_string_literal(start_pos)
+        if token.kind == MLIRTokenKind.BYTES_LIT:
+            with suppress(UnicodeDecodeError):
+                StringLiteral.from_span(token.span).bytes_contents.decode()
+                return MLIRToken(MLIRTokenKind.STRING_LIT, token.span)
+        return token
+
+
+class _Parser(Parser):
+    """Records each op's position, suggests names, and reads hex floats and location aliases."""
+
+    class _TensorLiteralElement(AttrParser._TensorLiteralElement):
+        def to_type(
+            self, parser: AttrParser, type: AnyFloat | IntegerType | IndexType | ComplexType
+        ):
+            if isinstance(type, AnyFloat) and self.span.text[:2].lower() == "0x":
+                bits = int(self.span.text, 16).to_bytes(type.compile_time_size, "little")
+                return next(type.iter_unpack(bits))
+            return super().to_type(parser, type)
+
+    def __init__(self, context: Context, text: str, name: str, line_starts: list[int]) -> None:
+        self._scopes = _Scopes()
+        super().__init__(context, text, name)
+        self._parser_state.lexer = _Lexer(self.lexer.input)
+        self._resume_from(0)
+        aliases = re.finditer(r"(?m)^[ \t]*(#[\w$.-]+)\s*=\s*loc\(", text)
+        self._aliases: dict[str, int | LocationAttr] = {alias[1]: alias.end() for alias in aliases}
+        self._file = StringAttr(name)
+        self._line_starts = line_starts
+        self._depth = self._attribute_depth = 0
+        self._spare_elements = MAX_SPLAT_ELEMENTS + len(text)
+        self._alias_sizes: dict[str, int] = {}
+        self._op_start = 0
+
+    @property
+    def ssa_values(self) -> _Scopes:
+        return self._scopes
+
+    @ssa_values.setter
+    def ssa_values(self, length: Any) -> None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        while isinstance(length, int) and len(self._scopes) > length:
+            self._scopes.popitem()
+
+    def _parse_location(self) -> LocationAttr:
+        """`mlir-opt` defines most aliases after their uses, so look ahead for them."""
+        name = self._current_token.text
+        if name not in self._aliases:
+            return super()._parse_location()
+        self._consume_token()
+        if isinstance(location := self._aliases.pop(name), int):  # Popped, so a cycle ends.
+            back = self.pos
+            self._resume_from(location)
+            location = self._parse_location()
+            self._resume_from(back)
+        self._aliases[name] = location
+        return location
+
+    def _parse_dense_literal_type(self) -> Any:
+        type = super()._parse_dense_literal_type()
+        if (count := math.prod(type.get_shape())) > MAX_LITERAL_ELEMENTS:
+            limit = f"a literal may have {MAX_LITERAL_ELEMENTS} elements, but this has {count}"
+            raise TegulaError(f"{limit}; broadcast a scalar, or use a weight")
+        self._spare_elements -= count
+        if self._spare_elements < 0:
+            limit = f"the splats of one text may have {MAX_SPLAT_ELEMENTS} elements together"
+            raise TegulaError(f"{limit}; broadcast scalars instead")
+        return type
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        self._attribute_depth += 1
+        try:
+            if self._attribute_depth > MAX_NESTING:
+                self.raise_error(f"attributes are nested more than {MAX_NESTING} deep")
+            return super().parse_optional_attribute()
+        finally:
+            self._attribute_depth -= 1
+
+    def _parse_alias_def(self) -> None:
+        """Aliases of aliases can stand for exponentially much."""
+        name, start = self._current_token.text, self.pos
+        super()._parse_alias_def()
+        used = re.findall(r"[#!][\w$.-]+", self.lexer.input.content[start : self.pos])
+        size = self._alias_sizes[name] = 1 + sum(self._alias_sizes.get(each, 0) for each in used)
+        if size > MAX_ALIASED:
+            self.raise_error(f"{name} stands for {size} aliases, of at most {MAX_ALIASED}", start)
+
+    def parse_identifier(self, *, context_msg: str = "") -> str:
+        """MLIR also takes a comparison's predicate in quotes."""
+        is_predicate = self.lexer.input.content.endswith(
+            ("arith.cmpi ", "arith.cmpf "), 0, self.pos
+        )
+        quoted = self.parse_optional_str_literal() if is_predicate else None
+        return quoted or super().parse_identifier(context_msg=context_msg)
+
+    def parse_operation(self) -> Operation:
+        start = self._op_start = self.pos
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            self.raise_error(f"ops are nested more than {MAX_NESTING} deep")
+        op = super().parse_operation()
+        self._depth -= 1
+        if isinstance(op.location, UnknownLoc):
+            line, column = _line_and_column(self._line_starts, start)
+            op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+        return op
+
+    def parse_whole(self) -> ModuleOp:
+        if self._current_token.kind == MLIRTokenKind.EOF:
+            return ModuleOp([])
+        try:
+            return self.parse_module()
+        except ParseError as error:
+            if error.msg.startswith("values used but not defined"):
+                self._refuse_undefined_value()
+            if error.msg == "Could not parse entire input!":
+                error.msg = "expected an operation"
+            raise
+        except TegulaError as error:
+            self.raise_error(error.message, self._op_start)
+        except RecursionError:
+            self.raise_error("this is nested too deeply", self._op_start)
+        except MemoryError:
+            self.raise_error("there is not enough memory to read this", self._op_start)
+        except Exception as error:
+            # Constructors of attributes and ops refuse bad text with exceptions of every kind.
+            self.raise_error(str(error) or "this operation is malformed", self._op_start)
+
+    def _refuse_undefined_value(self) -> None:
+        name = next(iter(self.forward_ssa_references))
+        code = re.sub(r"//.*", lambda comment: " " * len(comment[0]), self.lexer.input.content)
+        use = re.search(rf"%{re.escape(name)}(?![\w$.-])", code)
+        self.raise_error(f"%{name} is used but never defined", use.start() if use else 0)
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        op = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if op is None:
+            hint = suggestion(name, (known.name for known in self.ctx.loaded_ops))
+            position = self.lexer.input.content.find(name, self._op_start)
+            self.raise_error(f"unknown operation '{name}'{hint}", max(position, self._op_start))
+        return op
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
+        super()._register_ssa_definition(name, values, span)
+        for value in values:
+            value.name_hint = name_hint(name)
+
+
+def _line_and_column(line_starts: list[int], position: int) -> tuple[int, int]:
+    line = bisect.bisect_right(line_starts, position)
+    return line, position - line_starts[line - 1] + 1
+
+
+def parse(context: Context, text: str, name: str) -> ModuleOp:
+    """Parse `text`, the content of the file `name`, without verifying it."""
+    line_starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
+    try:
+        return _Parser(context, text, name, line_starts).parse_whole()
+    except ParseError as error:
+        line, column = _line_and_column(line_starts, error.span.start)
+        skipped = max(0, column - _EXCERPT_WIDTH * 3 // 4)
+        start = line_starts[line - 1] + skipped
+        excerpt = text[start : start + _EXCERPT_WIDTH].partition("\n")[0].replace("\t", " ")
+        excerpt = "".join(character if character.isprintable() else "?" for character in excerpt)
+        notes = [excerpt, " " * (column - 1 - skipped) + "^"]
+        raise TegulaError(error.msg, f"{name}:{line}:{column}", notes) from None
+
+
+def skip_statement(parser: Parser) -> str:
+    """The text up to the end of the line, or of the braces that open on it."""
+    text, depth = parser.lexer.input.content, 0
+    start = end = parser.pos
+    while (token := parser._current_token).kind != MLIRTokenKind.EOF:
+        if depth == 0 and (token.text == "}" or "\n" in text[end : token.span.start]):
+            break
+        depth += (token.text == "{") - (token.text == "}")
+        end = parser._consume_token().span.end
+    return text[start:end]
+
+
+def parse_defined_operand(parser: Parser) -> SSAValue | None:
+    """One whose type is not written, and which must therefore be defined already."""
+    if (operand := parser.parse_optional_unresolved_operand()) is None:
+        return None
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"%{operand.operand_name} is not defined yet", operand.span)
+    return values[operand.index]
+
+
+def parse_dense_literal(parser: Parser, type: Attribute) -> Attribute:
+    """`dense<...>` for a buffer of a type that is known already."""
+    parser.parse_keyword("dense")
+    return parser.parse_dense_int_or_fp_elements_attr(cast(Any, tensor_type(spec_of(type))))

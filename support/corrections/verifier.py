@@ -1,0 +1,63 @@
+"""xDSL's verifier, with located errors and the dominance check that it lacks."""
+
+from collections.abc import Callable
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.irdl.dominance import DominanceInfo
+from xdsl.utils.exceptions import DiagnosticException
+
+from ..ir.locations import error_at, naming
+from . import fast_paths as fast_paths  # Importing it is what speeds xDSL up.
+
+MODULE_CHECKS: list[Callable[[ModuleOp], None]] = []
+"""A dialect adds here what no single op can tell. These may rely on each op's being valid."""
+
+
+def verify(op: Operation) -> None:
+    """Check `op` and all within it. Inner ops come first, so an op may rely on its body."""
+    _verify(op, set(op.operands))
+    if isinstance(op, ModuleOp):
+        for check in MODULE_CHECKS:
+            check(op)
+
+
+def _verify(op: Operation, visible: set[SSAValue]) -> None:
+    for position, operand in enumerate(op.operands):
+        if operand not in visible:
+            raise error_at(op, f"'{op.name}' uses operand {position} where it is not defined")
+    for region in op.regions:
+        _verify_region(region, visible)
+    try:
+        with naming(op):
+            op.verify(verify_nested_ops=False)
+    except DiagnosticException as error:
+        raise error_at(op, f"'{op.name}' is invalid: {' '.join(str(error).split())}") from None
+
+
+def _verify_region(region: Region, visible: set[SSAValue]) -> None:
+    defining = [block for block in region.blocks if _defined_in(block)]
+    dominance = DominanceInfo(region) if defining and len(region.blocks) > 1 else None
+    for block in region.blocks:
+        above = [d for d in defining if dominance and dominance.strictly_dominates(d, block)]
+        inherited = [value for dominator in above for value in _defined_in(dominator)]
+        visible.update(inherited, block.args)
+        for op in block.ops:
+            _verify(op, visible)
+            visible.update(op.results)
+        if block.is_empty:
+            _verify_empty(block)
+        visible.difference_update(inherited, _defined_in(block))
+
+
+def _verify_empty(block: Block) -> None:
+    try:
+        block.verify()
+    except DiagnosticException:
+        parent = block.parent_op()
+        assert parent is not None
+        raise error_at(parent, f"'{parent.name}' has a block without a terminator") from None
+
+
+def _defined_in(block: Block) -> list[SSAValue]:
+    return [*block.args, *(result for op in block.ops for result in op.results)]

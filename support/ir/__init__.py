@@ -1,0 +1,1 @@
+"""Tools for IR of any dialect: types, locations, attributes, weights and rewriting."""

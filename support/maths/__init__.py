@@ -1,0 +1,1 @@
+"""Mathematics on plain data: index algebra, integer constraints, shapes and graphs."""

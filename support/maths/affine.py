@@ -1,0 +1,358 @@
+"""Quasi-affine index expressions over bounded variables, as plain maths.
+
+An expression is a sum of atoms with integer coefficients. Variables know their ranges, so `//` and
+`%` simplify as they are built: with `j` below 16, `(16 * i + j) // 32` is `i // 2`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from ..python.lazy import cached_property
+
+
+class Var(NamedTuple):  # Which is hashed without a call to Python.
+    """An integer in `range(extent)`, or any integer if `extent` is None."""
+
+    key: Hashable
+    extent: int | None
+
+
+@dataclass(frozen=True)
+class _Division:
+    """It remembers what would otherwise be found again at each level of a nested expression."""
+
+    operand: Affine
+    divisor: int
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type[_Division], tuple[Affine, int]]:
+        return type(self), (self.operand, self.divisor)  # Another process has other hashes.
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((type(self), self.operand, self.divisor))
+
+    @cached_property
+    def size(self) -> int:
+        return self.operand.size + 1
+
+
+class Div(_Division):
+    """Division that rounds down."""
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        return self.limits_given(())
+
+    def limits_given(self, negative: Sequence[Affine]) -> tuple[float, float]:
+        low, high = self.operand.minimum(negative), self.operand.maximum(negative)
+        is_bounded = not math.isinf(high - low)
+        return (low // self.divisor, high // self.divisor) if is_bounded else (low, high)
+
+
+class Mod(_Division):
+    """The remainder of `Div`, which is never negative."""
+
+    @cached_property
+    def quotient(self) -> Affine:
+        return self.operand // self.divisor
+
+
+Atom: TypeAlias = Var | Div | Mod
+
+_MOST_EQUATIONS = 64  # Where `determined` gives up deriving more.
+_MOST_ATOMS = 32
+
+
+class Affine:
+    """An immutable expression. Terms stand by falling coefficient, as an address is written."""
+
+    __slots__ = ("constant", "terms")
+
+    def __init__(self, terms: Mapping[Atom, int] | None = None, constant: int = 0) -> None:
+        live = [term for term in terms.items() if term[1]] if terms else []
+        if len(live) > 1:
+            live.sort(key=lambda term: -abs(term[1]))
+        self.terms: dict[Atom, int] = dict(live)
+        self.constant = constant
+
+    @staticmethod
+    def _ordered(terms: dict[Atom, int], constant: int) -> Affine:
+        """Of terms that are in order already, and none of which is 0."""
+        result = object.__new__(Affine)
+        result.terms, result.constant = terms, constant
+        return result
+
+    @staticmethod
+    def of(value: Affine | Atom | int) -> Affine:
+        if isinstance(value, Affine):
+            return value
+        return (
+            Affine._ordered({}, value) if isinstance(value, int) else Affine._ordered({value: 1}, 0)
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Affine):
+            return NotImplemented
+        return self.constant == other.constant and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash((self.constant, frozenset(self.terms.items())))
+
+    def __repr__(self) -> str:
+        return self.render(lambda var: str(var.key))
+
+    def __add__(self, other: Affine | int) -> Affine:
+        other = Affine.of(other)
+        if not (self.terms and other.terms):
+            terms = self.terms or other.terms
+            return Affine._ordered(terms, self.constant + other.constant)._recombined()
+        terms = dict(self.terms)
+        for atom, coefficient in other.terms.items():
+            terms[atom] = terms.get(atom, 0) + coefficient
+        return Affine(terms, self.constant + other.constant)._recombined()
+
+    __radd__ = __add__
+
+    def __mul__(self, factor: int) -> Affine:
+        if factor == 1:
+            return self
+        terms = {atom: c * factor for atom, c in self.terms.items()} if factor else {}
+        return Affine._ordered(terms, self.constant * factor)
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Affine:
+        return self * -1
+
+    def __sub__(self, other: Affine | int) -> Affine:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Affine:
+        return -self + other
+
+    def __floordiv__(self, divisor: int) -> Affine:
+        return self._divided(divisor)[0]
+
+    def quotient(self, divisor: int, negative: Sequence[Affine]) -> Affine:
+        """`self // divisor`, given that the expressions in `negative` are below zero."""
+        return self._divided(divisor, negative)[0]
+
+    def __mod__(self, divisor: int) -> Affine:
+        return self._divided(divisor)[1]
+
+    def _split(self, divisor: int) -> tuple[Affine, Affine]:
+        """`whole` and `rest` with `self == whole * divisor + rest`."""
+        whole = {atom: c // divisor for atom, c in self.terms.items() if c % divisor == 0}
+        rest = {atom: c for atom, c in self.terms.items() if c % divisor}
+        return Affine(whole, self.constant // divisor), Affine(rest, self.constant % divisor)
+
+    def _divided(self, divisor: int, negative: Sequence[Affine] = ()) -> tuple[Affine, Affine]:
+        whole, rest = self._split(divisor)
+        if rest.is_within(divisor, negative):
+            return whole, rest
+        # (g x + y) // (g d) = x // d, and the remainder is g (x % d) + y, where 0 <= y < g.
+        for common in sorted({math.gcd(c, divisor) for c in rest.terms.values()} - {1})[::-1]:
+            high, low = rest._split(common)
+            if low.is_within(common, negative):
+                quotient, remainder = high._divided(divisor // common, negative)
+                return whole + quotient, remainder * common + low
+        quotient, remainder = Affine.of(Div(rest, divisor)), Affine.of(Mod(rest, divisor))
+        inner = next((x for x, c in rest.terms.items() if c == 1 and isinstance(x, Div)), None)
+        if inner:  # (y + x // a) // b = (a y + x) // (a b)
+            others = rest - Affine.of(inner)
+            dividend = others * inner.divisor + inner.operand
+            quotient = dividend.quotient(inner.divisor * divisor, negative)
+        elif isinstance(lone := rest._lone_atom(), Mod) and lone.divisor % divisor == 0:
+            remainder = lone.operand % divisor  # x % (a b) % b = x % b
+            quotient = lone.operand // divisor % (lone.divisor // divisor)
+        return whole + quotient, remainder
+
+    def _lone_atom(self) -> Atom | None:
+        alone = self.constant == 0 and list(self.terms.values()) == [1]
+        return next(iter(self.terms)) if alone else None
+
+    def _recombined(self) -> Affine:
+        """Apply `d (x // d) + x % d = x`, which makes a reshaped index linear again."""
+        for atom, c in self.terms.items():
+            if isinstance(atom, Mod):
+                quotient = atom.quotient._lone_atom()
+                if quotient is not None and self.terms.get(quotient) == c * atom.divisor:
+                    others = {a: n for a, n in self.terms.items() if a not in (atom, quotient)}
+                    return Affine(others, self.constant) + atom.operand * c
+        return self
+
+    @property
+    def size(self) -> int:
+        """The number of atoms when it is written out."""
+        return sum(1 if isinstance(atom, Var) else atom.size for atom in self.terms)
+
+    @property
+    def is_too_long(self) -> bool:
+        """Whether to stop building on it. A reshape after a transposition can double its size."""
+        return self.size > _MOST_ATOMS
+
+    def variables(self) -> Iterator[Var]:
+        for atom in self.terms:
+            if isinstance(atom, Var):
+                yield atom
+            else:
+                yield from atom.operand.variables()
+
+    def uses(self, key: Hashable) -> bool:
+        return any(var.key == key for var in self.variables())
+
+    def stride(self, key: Hashable) -> int | None:
+        """The change for one step of a variable; None if that is not the same everywhere."""
+        if any(not isinstance(atom, Var) and atom.operand.uses(key) for atom in self.terms):
+            return None
+        return sum(c for atom, c in self.terms.items() if isinstance(atom, Var) and atom.key == key)
+
+    def evaluate(self, value_of: Callable[[Var], Any]) -> Any:
+        """The value, in whatever arithmetic `value_of` returns: integers, arrays or expressions."""
+        total: Any = self.constant
+        for atom, coefficient in self.terms.items():
+            match atom:
+                case Var():
+                    value = value_of(atom)
+                case Div(operand, divisor):
+                    value = operand.evaluate(value_of) // divisor
+                case Mod(operand, divisor):
+                    value = operand.evaluate(value_of) % divisor
+            total = total + value * coefficient
+        return total
+
+    def substitute(self, values: Mapping[Any, Affine | int]) -> Affine:
+        """Replace the variables whose keys are in `values`."""
+        return Affine.of(self.evaluate(lambda var: Affine.of(values.get(var.key, var))))
+
+    def maximum(self, negative: Sequence[Affine] = ()) -> float:
+        """An upper bound, given that the expressions in `negative` are below zero."""
+        bound: float = self.constant
+        for atom, c in self.terms.items():
+            low, high = _range_of(atom, negative)
+            bound += c * (high if c > 0 else low)
+        for position, fact in enumerate(negative):
+            # self <= self - n (fact + 1) for any n >= 0, so cancel the first term that they share.
+            shared = (self.terms[atom] // c for atom, c in fact.terms.items() if atom in self.terms)
+            if (times := next(shared, 0)) > 0:
+                others = [*negative[:position], *negative[position + 1 :]]
+                bound = min(bound, (self - (fact + 1) * times).maximum(others))
+        return bound
+
+    def minimum(self, negative: Sequence[Affine] = ()) -> float:
+        return -(-self).maximum(negative)
+
+    def is_within(self, extent: int, negative: Sequence[Affine] = ()) -> bool:
+        """Whether the value is sure to be in `range(extent)`."""
+        return self.minimum(negative) >= 0 and self.maximum(negative) < extent
+
+    def render(self, name_of: Callable[[Var], str]) -> str:
+        """The expression in MLIR's affine syntax."""
+
+        def atom_text(atom: Atom, bare: bool) -> str:
+            if isinstance(atom, Var):
+                return name_of(atom)
+            operand = atom.operand.render(name_of)
+            if not isinstance(atom.operand._lone_atom(), Var):
+                operand = f"({operand})"
+            text = f"{operand} {'floordiv' if isinstance(atom, Div) else 'mod'} {atom.divisor}"
+            return text if bare else f"({text})"
+
+        parts = [
+            (c < 0, atom_text(atom, c == 1) + (f" * {abs(c)}" if abs(c) != 1 else ""))
+            for atom, c in self.terms.items()
+        ]
+        if self.constant or not parts:
+            parts.append((self.constant < 0, str(abs(self.constant))))
+        first = "-" * parts[0][0] + parts[0][1]
+        return first + "".join(f" {'-' if minus else '+'} {text}" for minus, text in parts[1:])
+
+
+def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
+    match atom:
+        case Var(_, extent):
+            return (-math.inf, math.inf) if extent is None else (0, max(extent - 1, 0))
+        case Div():
+            return atom.limits_given(negative) if negative else atom.limits
+        case Mod(_, divisor):
+            return 0, divisor - 1
+
+
+def any_index(shape: Sequence[int]) -> tuple[Affine, ...]:
+    """An index with a variable for each axis that is longer than 1, keyed by its number."""
+    return tuple(Affine.of(Var(axis, n) if n > 1 else 0) for axis, n in enumerate(shape))
+
+
+def linearize(index: Iterable[Affine], shape: Sequence[int]) -> Affine:
+    """The position of `index` in a row-major array."""
+    position = Affine()
+    for coordinate, extent in zip(index, shape, strict=True):
+        position = position * extent + coordinate
+    return position
+
+
+def delinearize(position: Affine, shape: Sequence[int]) -> tuple[Affine, ...]:
+    """The index at `position`, which must lie within the row-major array."""
+    index: list[Affine] = []
+    for axis in reversed(range(len(shape))):
+        if math.prod(shape[:axis]) <= 1 or shape[axis] == 0:
+            return (*[Affine()] * axis, position, *index)
+        index.insert(0, position % shape[axis])
+        position //= shape[axis]
+    return ()
+
+
+def determined(
+    known: Iterable[Affine], given: Iterable[Var] = (), negative: Sequence[Affine] = ()
+) -> set[Var]:
+    """Variables that can be recovered from the values of `known` and of `given`.
+
+    Two points that agree in those, and where all of `negative` are, agree in each one returned.
+    """
+    known = list(known)
+    still = {var.key: 0 for each in known for var in each.variables() if var.extent == 1}
+    if still:  # They would hide that two quotients are the same.
+        known, negative = ([each.substitute(still) for each in part] for part in (known, negative))
+    equations, solved = dict.fromkeys(known), set[Atom](given)
+
+    def is_solved(atom: Atom) -> bool:
+        if isinstance(atom, Var):
+            return atom in solved or atom.extent == 1
+        return atom in solved or all(map(is_solved, atom.operand.terms))
+
+    while True:
+        progress = len(solved), len(equations)
+        for equation in equations:
+            open_terms = {atom: c for atom, c in equation.terms.items() if not is_solved(atom)}
+            solved.update(_digits(open_terms, negative))
+        for atom in [atom for atom in solved if isinstance(atom, Mod)]:
+            # With its remainder known, a quotient can be multiplied out.
+            quotient = atom.quotient
+            # What a loop's extent once simplified may take its tail's condition now.
+            forms = quotient, atom.operand.quotient(atom.divisor, negative)
+            if any(all(map(is_solved, form.terms)) for form in forms):
+                equations[atom.operand] = None
+            for term in quotient.terms if len(quotient.terms) == 1 else ():
+                for equation in [e for e in equations if term in e.terms]:
+                    c = equation.terms[term] // quotient.terms[term]
+                    whole = (equation - quotient * c) * atom.divisor + atom.operand * c
+                    equations.update({} if term in whole.terms else {whole: None})
+        if progress == (len(solved), len(equations)) or len(equations) > _MOST_EQUATIONS:
+            return {atom for atom in solved if isinstance(atom, Var)}
+
+
+def _digits(terms: Mapping[Atom, int], negative: Sequence[Affine]) -> Iterator[Atom]:
+    """The leading atoms of a sum whose steps are too large for the other terms to make up."""
+    rest = dict(terms)
+    for atom, coefficient in terms.items():
+        del rest[atom]
+        if Affine(rest).maximum(negative) - Affine(rest).minimum(negative) >= abs(coefficient):
+            return
+        yield atom

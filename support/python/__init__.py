@@ -1,0 +1,1 @@
+"""Python's own machinery: imports, arguments, memory, threads and forks."""

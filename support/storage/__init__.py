@@ -1,0 +1,1 @@
+"""Users' files, the formats that Tegula stores, and the disk cache."""
