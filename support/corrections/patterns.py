@@ -18,6 +18,7 @@ from xdsl.pattern_rewriter import (
     PatternRewriteWalker,
     RewritePattern,
 )
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import Pure
 
 from ..errors import TegulaError, crash, require
@@ -134,3 +135,44 @@ def apply_patterns(module: ModuleOp, patterns: Sequence[RewritePattern]) -> None
         require(pattern, RewritePattern, "a pattern must be a rule or a RewritePattern")
     with watched(current_watch() or Watch()):
         PatternRewriteWalker(GreedyRewritePatternApplier(list(patterns))).rewrite_module(module)
+
+
+def convert(root: Operation, patterns: Sequence[RewritePattern]) -> None:
+    """Offer each op in `root` to the patterns once, in program order, until one rewrites it.
+
+    This is MLIR's dialect conversion, not its greedy driver: the ops that a pattern inserts are
+    offered next, and no other op is looked at twice, so the time is linear. An op comes before
+    the ops in its regions.
+    """
+    watch, waiting = current_watch() or Watch(), list(root.walk())[::-1]
+    most = len(watch.rewrites) + BUDGET_BASE + BUDGET_PER_OP * len(waiting)
+    by_name = dict[str, list[RewritePattern]]()
+    general = list[RewritePattern]()
+    for pattern in patterns:
+        own, names = _Watched(pattern, watch, most), getattr(pattern, "op_names", None)
+        for name in list(by_name) if names is None else names:
+            by_name.setdefault(name, list(general)).append(own)
+        general += [own] if names is None else []
+    queued, erased = set(waiting), set[Operation]()
+    try:
+        while waiting:
+            op = waiting.pop()
+            if op in erased or not (candidates := by_name.get(op.name, general)):
+                continue
+            rewriter, inserted = _rewriter_at(op), list[Operation]()
+            rewriter.operation_insertion_handler.append(inserted.append)
+            rewriter.operation_removal_handler.append(lambda gone: erased.update(gone.walk()))
+            for pattern in candidates:
+                pattern.match_and_rewrite(op, rewriter)
+                if rewriter.has_done_action:
+                    break
+            new = dict.fromkeys(x for outer in inserted for x in outer.walk() if x not in queued)
+            queued.update(new)
+            waiting += reversed(new)
+    except _Escape as escape:
+        raise escape.error from escape.error.__cause__
+
+
+def _rewriter_at(op: Operation) -> PatternRewriter:
+    """An op that is in no block, such as a module, can be rewritten only within."""
+    return PatternRewriter(op if op.parent else InsertPoint.at_start(op.regions[0].blocks[0]))

@@ -1,0 +1,45 @@
+"""Lowering by patterns, which users can add to, with a check that nothing illegal is left."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import ClassVar, Self, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import RewritePattern
+
+from ..support.corrections.patterns import convert
+
+
+@dataclass(frozen=True)
+class Conversion(ModulePass):
+    """A pass that offers each op once to its patterns. Those that a user has added come first."""
+
+    added: ClassVar[tuple[RewritePattern, ...]] = ()
+
+    def roots(self, module: ModuleOp) -> Iterable[Operation]:
+        """The ops to convert one after another, each with all that is in it."""
+        return [module]
+
+    def patterns(self, root: Operation) -> Sequence[RewritePattern]:
+        """Made anew for each root, so they may share an analysis of it."""
+        raise NotImplementedError
+
+    def lowers(self, op: Operation) -> bool:
+        """Whether `op` is illegal after this pass."""
+        return False
+
+    def extended(self, patterns: Sequence[RewritePattern]) -> Self:
+        """The same pass, but it tries `patterns` before its own."""
+        members = {"added": (*patterns, *self.added), "__doc__": self.__doc__}
+        kind = cast(type[Self], type(type(self).__name__, (type(self),), members))
+        return kind(**{field.name: getattr(self, field.name) for field in fields(self)})
+
+    def convert(self, root: Operation) -> None:
+        convert(root, [*self.added, *self.patterns(root)])
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for root in list(self.roots(op)):
+            self.convert(root)
