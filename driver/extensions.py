@@ -86,6 +86,7 @@ def _load(reference: str, importer: Callable[[], object]) -> None:
 def _register_members(module: ModuleType) -> None:
     """So a file that was written for plain xDSL needs no change."""
     done = [x for entry in plugins.PASSES.values() for x in plugins.members_of(entry.source)]
+    done += [pattern for patterns in plugins.PATTERNS.values() for pattern in patterns]
     members = [member for name, member in vars(module).items() if not name.startswith("_")]
     for member in members:
         if isinstance(member, Dialect):

@@ -1,31 +1,43 @@
-"""Pipelines: read from text, and edited at the places that their passes' names give."""
+"""Pipelines: read from text, and edited at the insertion points that their passes' names give."""
 
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError
+from xdsl.utils.arg_spec import ArgSpec
 
+from ..backends.interface import Target
 from ..dialects.program.clusters import set_cluster
 from ..dialects.program.precisions import KEEP, PRECISIONS
+from ..passes.conversion import Conversion
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
 from ..support.devices.cluster import Description
 from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import NPUS
 from ..support.errors import TegulaError, suggestion, unknown
 from ..support.python.arguments import checks_arguments
-from .registry import is_target, pass_named, registered
+from .pipeline_text import parse_pipeline
+from .registry import (
+    OWN_TARGETS,
+    added_patterns,
+    is_target,
+    own_name,
+    pass_named,
+    passes_of,
+    registered,
+)
 from .targets import SetTarget, chosen_target
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Passes in order. Each edit returns a new pipeline; a place is the first pass of that name."""
+    """Passes in order. Each edit returns a new pipeline.
+
+    An insertion point is the first pass of that name, or the passes of a named pipeline.
+    """
 
     passes: tuple[ModulePass, ...] = ()
 
@@ -39,7 +51,7 @@ class Pipeline:
     def insert(
         self, passes: "PipelineLike", *, before: str | None = None, after: str | None = None
     ) -> "Pipeline":
-        """With `passes` just before or just after a place."""
+        """With `passes` just before or just after an insertion point."""
         at = self._position(before, after)
         return Pipeline((*self.passes[:at], *pipeline(passes), *self.passes[at:]))
 
@@ -49,34 +61,46 @@ class Pipeline:
         passes = list(self.passes)
         for name, _, rule in (name.partition(".") for name in names):
             self._position(name, None)
-            kept = (each for each in passes if each.name != name or rule)
-            passes = [_without(each, rule) if each.name == name else each for each in kept]
+            if rule:
+                passes = _without_rule(passes, name, rule)
+            else:
+                skipped = passes_of(name) or [name]
+                passes = [each for each in passes if each.name not in skipped]
         return Pipeline(tuple(passes))
 
     @checks_arguments
     def stop(self, *, before: str | None = None, after: str | None = None) -> "Pipeline":
-        """The passes up to a place."""
+        """The passes up to an insertion point."""
         return Pipeline(self.passes[: self._position(before, after)])
 
     @checks_arguments
     def start(self, *, before: str | None = None, after: str | None = None) -> "Pipeline":
-        """The passes from a place on."""
+        """The passes from an insertion point on."""
         return Pipeline(self.passes[self._position(before, after) :])
+
+    def positions_of(self, name: str) -> list[int]:
+        """That of the first pass of this name, or those of a named pipeline's passes."""
+        names = [each.name for each in self.passes]
+        return sorted(names.index(each) for each in passes_of(name) or [name] if each in names)
 
     def _position(self, before: str | None, after: str | None) -> int:
         if (before is None) == (after is None):
-            raise TegulaError("name one place, with either before= or after=")
-        name, names = before or after or "", [each.name for each in self.passes]
-        if name not in names:
+            raise TegulaError("name one insertion point, with either before= or after=")
+        name = before or after or ""
+        if not (positions := self.positions_of(name)):
+            names = [each.name for each in self.passes]
             hint = suggestion(name, names) or f"; it has: {', '.join(names) or 'none'}"
             raise TegulaError(f"the pipeline has no pass '{name}'{hint}")
-        return names.index(name) + (before is None)
+        return positions[0] if after is None else positions[-1] + 1
 
 
-def _without(own: ModulePass, rule: str) -> ModulePass:
-    if not hasattr(own, "rule_names"):
-        raise TegulaError(f"'{own.name}' has no rules to switch off")
-    return dataclasses.replace(own, skip=(*cast(Any, own).skip, rule))
+def _without_rule(passes: Sequence[ModulePass], name: str, rule: str) -> list[ModulePass]:
+    def without(own: ModulePass) -> ModulePass:
+        return dataclasses.replace(own, skip=(*cast(Any, own).skip, rule))
+
+    if passes_of(name) or any(x.name == name and not hasattr(x, "rule_names") for x in passes):
+        raise TegulaError(f"'{name}' has no rules to switch off")
+    return [without(each) if each.name == name else each for each in passes]
 
 
 PipelineLike = str | Pipeline | ModulePass | PassLike
@@ -102,27 +126,56 @@ def pipeline(passes: PipelineLike) -> Pipeline:
 
 
 def standard_pipeline(target: str, precision: Narrowing = None, cpu: str | None = None) -> Pipeline:
-    """A target's passes, with those that users have registered for a place among them."""
+    """A target's passes, with those that users have registered among them."""
     chosen = chosen_target(target)
     if cpu is not None:
         cpu_named(cpu)
     lowering = _lowering(chosen.precision if precision is None else precision)
-    own = (
-        lowering if lowering and text == lowering.name else next(_read(text))
-        for text in chosen.passes(narrows=lowering is not None)
-    )
-    result = Pipeline((SetTarget(chosen.name, cpu), *own))
-    entries = list(registered().values())
-    # Those for the same place run in the order that they were registered in.
-    for entry in [*(e for e in entries if e.before), *(e for e in entries[::-1] if e.after)]:
-        place = entry.before or entry.after or ""
+    passes: list[ModulePass] = [SetTarget(chosen.name, cpu)]
+    for text in chosen.passes(narrows=lowering is not None):
+        if lowering and text == lowering.name:
+            passes.append(lowering)
+        else:
+            passes += _target_step(chosen, text)
+    return _with_registered(Pipeline(tuple(passes)))
+
+
+def _target_step(target: Target, text: str) -> Iterator[ModulePass]:
+    """A name means Tegula's pass, unless an installed back end has put it into a stage."""
+    stages = {} if target.name in OWN_TARGETS else target.stages or {}
+    is_theirs = any(text in stage for stage in stages.values())
+    for spec, location in parse_pipeline(text):
+        name = spec.name if is_theirs else own_name(spec.name)
         try:
-            pass_named(place)
+            yield from _expanded(ArgSpec(name, spec.parameters))
         except TegulaError as error:
-            raise TegulaError(f"'{entry.kind.name}' has no place: {error.message}") from None
-        if any(each.name == place for each in result):
-            result = result.insert(_instance(entry.kind), before=entry.before, after=entry.after)
-    return result
+            raise error.at(location) from error.__cause__
+
+
+def _expanded(spec: ArgSpec) -> list[ModulePass]:
+    """A pass, or Tegula's passes of a named pipeline."""
+    if not (names := passes_of(spec.name)):
+        return [_instance(pass_named(spec.name), spec)]
+    _check_options(spec, [])
+    return [_instance(pass_named(name)) for name in names]
+
+
+def _with_registered(passes: Pipeline) -> Pipeline:
+    """Users' passes for the same insertion point run in the order that they were registered in."""
+    entries = list(registered().values())
+    before = [entry for entry in entries if entry.before]
+    after = [entry for entry in reversed(entries) if entry.after]
+    for entry in [*before, *after]:
+        point = entry.before or entry.after or ""
+        if passes.positions_of(point):
+            passes = passes.insert(_instance(entry.kind), before=entry.before, after=entry.after)
+        elif not passes_of(point):
+            try:
+                pass_named(point)
+            except TegulaError as error:
+                problem = f"'{entry.kind.name}' has no insertion point: {error.message}"
+                raise TegulaError(problem) from None
+    return passes
 
 
 def forcing_npu(passes: Pipeline) -> Pipeline:
@@ -149,10 +202,6 @@ def _lowering(precision: str | ModulePass) -> ModulePass | None:
     return None if precision == KEEP else _instance(pass_named(spec.name), spec)
 
 
-def _place(position: int) -> str:
-    return f"<pipeline>:1:{position + 1}"
-
-
 def _check_options(spec: ArgSpec, options: Sequence[str]) -> None:
     for option in spec.parameters:
         if option.replace("_", "-") not in options:
@@ -164,36 +213,23 @@ def _instance(kind: type[ModulePass], spec: ArgSpec | None = None) -> ModulePass
     spec = spec or ArgSpec(kind.name, {})
     _check_options(spec, [field.name.replace("_", "-") for field in dataclasses.fields(kind)])
     try:
-        return kind.from_pass_spec(spec)
+        made = kind.from_pass_spec(ArgSpec(kind.name, spec.parameters))
     except ValueError as error:
         raise TegulaError(f"'{spec.name}': {error}") from None
+    patterns = added_patterns().get(kind.name)
+    return made.extended(patterns) if patterns and isinstance(made, Conversion) else made
 
 
 def _read(text: str) -> Iterator[ModulePass]:
-    # mlir-opt's users wrap passes in their anchors, and anyone may put spaces after commas.
-    text = re.sub(r"\s*[\r\n]\s*", " ", text.removeprefix("\ufeff"))
-    while anchored := re.fullmatch(r"(.*?)\b(?:builtin\.module|func\.func)\(([^()]*)\)(.*)", text):
-        text = "".join(anchored.groups())
-    text = re.sub(r"(\{[^}]*\})|\s*(,)\s*", lambda match: match[1] or match[2], text.strip())
-    # xDSL wants quotes around a name with a dot, such as a loop's or a file's.
-    dotted = r'"[^"]*"|(?<=[=,])([A-Za-z_./][\w./-]*[./][\w./-]*)'
-    text = re.sub(dotted, lambda match: f'"{match[1]}"' if match[1] else match[0], text)
-    try:
-        specs = list(parse_pipeline(text))
-    except ArgSpecParseError as error:
-        # The error has only its text: a heading, a place, the pipeline, a caret and the message.
-        *_, line, caret, message = str(error).rstrip().split("\n")
-        raise TegulaError(message.strip(), _place(caret.find("^")), [line, caret]) from None
-    position = 0
-    for spec in specs:
-        position = text.find(spec.name, position)
+    for spec, location in list(parse_pipeline(text)):
         try:
             if is_target(spec.name):
                 _check_options(spec, ["precision", "cpu"])
                 options = {key: ",".join(map(str, x)) for key, x in spec.parameters.items() if x}
                 yield from standard_pipeline(spec.name, **options)
+            elif passes_of(spec.name):
+                yield from _with_registered(Pipeline(tuple(_expanded(spec))))
             else:
-                yield _instance(pass_named(spec.name), spec)
+                yield from _expanded(spec)
         except TegulaError as error:
-            raise error.at(_place(position)) from error.__cause__
-        position += len(spec.name)
+            raise error.at(location) from error.__cause__

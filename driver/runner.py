@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ..dialects.program.signature import Port
+from ..passes.conversion import Conversion
 from ..support.corrections import patterns
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError, crash, require
@@ -22,7 +23,7 @@ from ..support.python.arguments import checks_arguments
 from ..support.python.heap import compiling
 from .context import new_context
 from .pipelines import PipelineLike, pipeline
-from .registry import BUILT_IN
+from .registry import is_built_in
 
 CORRECTIONS = (patterns,)  # Importing it is what extends xDSL's pattern driver.
 
@@ -97,7 +98,7 @@ class Runner:
             for instrument in self.instruments:
                 instrument.after(current, module, watch, seconds)
             _refuse_leftovers(current, module)
-            is_trusted = current.name in BUILT_IN and not self.verify_each
+            is_trusted = is_built_in(current) and not self.verify_each
             if not is_trusted or number == len(passes):
                 _verify_after(None if is_trusted else current, module)
 
@@ -126,12 +127,15 @@ def _refuse_leftovers(current: ModulePass, module: ModuleOp) -> None:
     """A lowering has a method `lowers` that says which ops must be gone after it."""
     lowers: Callable[[Operation], bool] | None = getattr(current, "lowers", None)
     left = [op for op in module.walk() if lowers(op)] if lowers else []
-    if left:
-        counts = Counter(op.name for op in left)
-        first = {op.name: place_of(op) or "unknown" for op in reversed(left)}
-        listed = ", ".join(f"{count} '{name}'" for name, count in counts.items())
-        notes = [f"{first[name]}: the first '{name}'" for name in counts if name != left[0].name]
-        raise error_at(left[0], f"'{current.name}' has left behind {listed}", notes)
+    if not left:
+        return
+    counts = Counter(op.name for op in left)
+    firsts = [next(op for op in left if op.name == name) for name in counts]
+    listed = ", ".join(f"{count} '{name}'" for name, count in counts.items())
+    notes = [f"{place_of(op) or 'unknown'}: the first '{op.name}'" for op in firsts[1:]]
+    if isinstance(current, Conversion):
+        notes += dict.fromkeys(map(current.how_to_lower, firsts))
+    raise error_at(left[0], f"'{current.name}' has left behind {listed}", notes)
 
 
 @checks_arguments

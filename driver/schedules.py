@@ -21,7 +21,7 @@ from ..support.ir.records import plain_value, to_attribute
 from ..support.ir.rewriting import ops_in
 from ..support.ir.watching import each_rewrite
 from ..support.storage.files import decode, read_bytes
-from .registry import OWN_PASSES, pass_named, registered
+from .registry import OWN_PASSES, RESERVED_NAMES, own_name, pass_named, registered
 from .text import read_text
 
 KernelT = TypeVar("KernelT", bound=Kernel)
@@ -40,9 +40,10 @@ def schedule_text(function: func.FuncOp, steps: Sequence[Primitive]) -> str:
 
 
 def _primitive(op: StepOp) -> Primitive:
-    theirs = (name for name, entry in registered().items() if issubclass(entry.kind, Primitive))
-    ours = (name for name in OWN_PASSES if name.startswith(PREFIX))
-    names = {_step_name(name): name for name in (*theirs, *ours)}
+    theirs = [name for name, entry in registered().items() if issubclass(entry.kind, Primitive)]
+    ours = [name for name in OWN_PASSES if name.startswith(PREFIX)]
+    names = {_step_name(name): own_name(name) for name in ours}
+    names |= {_step_name(name): name for name in (*theirs, *RESERVED_NAMES.intersection(ours))}
     if op.primitive.data not in names:
         raise unknown("primitive", op.primitive.data, names)
     kind = pass_named(names[op.primitive.data])

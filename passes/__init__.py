@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from ..support.corrections.patterns import apply_patterns
     from ..support.errors import TegulaError
     from ..support.ir.watching import each_rewrite, explain, remark
+    from .conversion import Conversion
     from .graph.matching import constant, either, op, scalar, value
     from .graph.rules import Decline, Match, rule
     from .plugins import register
 
 __all__ = [
     "Composite",
+    "Conversion",
     "Decline",
     "Elementwise",
     "Graph",
@@ -65,6 +67,7 @@ __getattr__ = lazy_attributes(
         "..support.errors": ["TegulaError"],
         "..support.corrections.patterns": ["apply_patterns"],
         "..support.ir.watching": ["each_rewrite", "explain", "remark"],
+        ".conversion": ["Conversion"],
         ".graph.matching": ["constant", "either", "op", "scalar", "value"],
         ".graph.rules": ["Decline", "Match", "rule"],
         ".plugins": ["register"],

@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
 from ..support.corrections.patterns import convert
+from .plugins import declared_precision
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,16 @@ class Conversion(ModulePass):
         """Whether `op` is illegal after this pass."""
         return False
 
+    def how_to_lower(self, op: Operation) -> str:
+        """Advice for an illegal op that no pattern has taken."""
+        return f"to lower '{op.name}', add a pattern with register(pattern, into=\"{self.name}\")"
+
     def extended(self, patterns: Sequence[RewritePattern]) -> Self:
         """The same pass, but it tries `patterns` before its own."""
-        members = {"added": (*patterns, *self.added), "__doc__": self.__doc__}
+        members: dict[str, object] = {"__doc__": self.__doc__, "__module__": self.__module__}
+        members["added"] = (*patterns, *self.added)
+        if precision := declared_precision(patterns):
+            members["lowers_precision"] = precision
         kind = cast(type[Self], type(type(self).__name__, (type(self),), members))
         return kind(**{field.name: getattr(self, field.name) for field in fields(self)})
 

@@ -1,4 +1,4 @@
-"""What users and packages add: passes, their places in the standard pipelines, and dialects."""
+"""What users and packages add: passes with their insertion points, patterns, and dialects."""
 
 import inspect
 import re
@@ -33,6 +33,8 @@ class Registration:
 
 
 PASSES: dict[str, Registration] = {}
+PATTERNS: dict[str, tuple[RewritePattern, ...]] = {}
+"""For each conversion, those to try before its own. The last one registered comes first."""
 DIALECTS: dict[str, Dialect] = {}
 
 
@@ -57,17 +59,23 @@ def patterns_in(source: object) -> list[RewritePattern]:
     return patterns
 
 
+def declared_precision(members: Sequence[object]) -> str | None:
+    """The type to which the first of these passes or patterns that rounds says it does."""
+    declared = (getattr(each, "lowers_precision", None) for each in members)
+    return next(filter(None, declared), None)
+
+
 def as_pass(
     source: PassLike, name: str | None = None, lowers_precision: str | None = None
 ) -> type[ModulePass]:
     """The pass that applies some patterns or calls a function. A pass is taken as it is."""
     members: dict[str, object] = {}
     patterns, is_function = patterns_in(source), inspect.isfunction(source)
-    declared = (getattr(each, "lowers_precision", None) for each in members_of(source))
-    if lowers_precision := lowers_precision or next(filter(None, declared), None):
+    if lowers_precision := lowers_precision or declared_precision(members_of(source)):
         members["lowers_precision"] = Element.named(lowers_precision).name
     if isinstance(source, type) and issubclass(source, ModulePass):
-        members |= {"name": name} if name else {}
+        if name:
+            members["name"] = name
         own = {"__doc__": source.__doc__, "__module__": source.__module__}
         return type(source.__name__, (source,), own | members) if members else source
 
@@ -94,23 +102,35 @@ def register(
     name: str | None = None,
     before: str | None = None,
     after: str | None = None,
+    into: str | None = None,
     lowers_precision: str | None = None,
 ) -> T:
-    """Make a pass or a dialect known by its name, and return it.
+    """Make a pass or a dialect known by its name, or add patterns to a conversion.
 
     Args:
         source: A rule or a `RewritePattern`, a list of them, a function that changes a module, a
             `ModulePass`, or a `Dialect`.
         name: The pass's name. By default it is the source's own, in lower case with dashes.
-        before: A pass of the standard pipelines. Those that have it will run this one before it.
+        before: A pass or a named pipeline. The standard pipelines that have it run this one first.
         after: The same, to run after it.
+        into: A conversion, such as `ccuo-to-tile`, which then tries these patterns before its own.
         lowers_precision: The type, such as `bf16`, to which the pass deliberately rounds.
+
+    Returns:
+        `source`.
     """
+    if into is not None:
+        if name or before or after or lowers_precision:
+            raise TegulaError("patterns that go into a conversion are no pass, so give only 'into'")
+        if not (patterns := patterns_in(source)):
+            raise TegulaError(f"only patterns or rules can go into '{into}', not {source!r}")
+        PATTERNS[into] = (*patterns, *PATTERNS.get(into, ()))
+        return source
     if isinstance(source, Dialect):
         DIALECTS[source.name] = source
         return cast(T, source)
     if before and after:
-        raise TegulaError("a pass has one place: give 'before' or 'after', not both")
+        raise TegulaError("a pass has one insertion point: give 'before' or 'after', not both")
     kind = as_pass(source, name, lowers_precision)
     if not re.fullmatch(r"[A-Za-z][\w-]*", getattr(kind, "name", "")):
         raise TegulaError(f"the pass {kind.__name__} needs a name of letters, digits and dashes")

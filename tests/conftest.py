@@ -39,7 +39,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_lasting_extensions():
     """What a test registers is gone after it."""
-    tables = plugins.PASSES, plugins.DIALECTS, ops._OPS
+    tables = plugins.PASSES, plugins.PATTERNS, plugins.DIALECTS, ops._OPS
     saved = [dict(table) for table in tables]
     recipes = list(RECIPES)
     yield

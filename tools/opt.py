@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     help = "IR, an .onnx or .pt2 file, or hf://OWNER/REPO/FILE.onnx; by default standard input"
     add("file", nargs="?", default="-", help=help)
-    help = "such as fuse,cse or npu2"
+    help = "passes, targets or named pipelines, such as fuse,cse or npu2 or tile-to-vector"
     add("-p", "--passes", "--pass-pipeline", default="", metavar="PASSES", help=help)
     help = "by default standard output"
     add("-o", "--output", "--output-file", type=Path, metavar="FILE", help=help)

@@ -7,14 +7,17 @@ import textwrap
 
 from xdsl.passes import get_pass_option_infos
 
-from ..driver.pipelines import standard_pipeline
+from ..driver.pipelines import pipeline
 from ..driver.registry import (
     OWN_PASSES,
     OWN_TARGETS,
     XDSL_SUMMARIES,
     is_target,
+    own_name,
     pass_named,
     pass_names,
+    passes_of,
+    pipeline_names,
 )
 
 _NAME_WIDTH = 20
@@ -27,9 +30,9 @@ def _description(name: str) -> str:
     return XDSL_SUMMARIES.get(name) or ("" if is_generated else written)
 
 
-def _pipeline_line(target: str) -> str:
-    passes = ", ".join(each.name for each in standard_pipeline(target))
-    first, rest = f"{target:{_NAME_WIDTH}}", " " * _NAME_WIDTH
+def _pipeline_line(name: str) -> str:
+    passes = ", ".join(each.name for each in pipeline(name))
+    first, rest = f"{name:{_NAME_WIDTH - 1}} ", " " * _NAME_WIDTH
     return textwrap.fill(
         passes, 100, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
     )
@@ -38,7 +41,8 @@ def _pipeline_line(target: str) -> str:
 def list_of_passes() -> str:
     summaries = ((name, _description(name).partition("\n")[0]) for name in pass_names())
     lines = [f"{name:{_NAME_WIDTH - 1}} {summary}".rstrip() for name, summary in summaries]
-    return "\n".join([*lines, "", "Pipelines:", *map(_pipeline_line, OWN_TARGETS)])
+    pipelines = map(_pipeline_line, [*OWN_TARGETS, *pipeline_names()])
+    return "\n".join([*lines, "", "Pipelines:", *pipelines])
 
 
 def help_for(name: str) -> str:
@@ -46,9 +50,12 @@ def help_for(name: str) -> str:
         usage = f"Options, as {name}{{precision=bf16 cpu=x86-64-v3}}:"
         options = "  precision: keep, bf16, int8, int4 or auto", "  cpu: a name, as for --cpu"
         return "\n".join([_pipeline_line(name), "", usage, *options])
+    if passes_of(name):
+        return _pipeline_line(name)
     kind = pass_named(name)
     parts = [f"{name}: {_description(name)}"]
-    module_doc = inspect.getdoc(sys.modules[kind.__module__]) if name in OWN_PASSES else None
+    is_own = name in map(own_name, OWN_PASSES)
+    module_doc = inspect.getdoc(sys.modules[kind.__module__]) if is_own else None
     if background := (module_doc or "").partition("\n\n")[2]:
         parts.append(background)
     if isinstance(precision := getattr(kind, "lowers_precision", None), str):

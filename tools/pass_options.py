@@ -14,15 +14,17 @@ if TYPE_CHECKING:
 
 
 def add_edit_options(parser: argparse.ArgumentParser, *, may_stop: bool = True) -> None:
-    group = parser.add_argument_group("editing the pipeline; a PLACE is one of its passes")
+    group = parser.add_argument_group(
+        "editing the pipeline; a POINT is a pass or named pipeline in it"
+    )
     add = group.add_argument
     parser.set_defaults(stop_before=None, stop_after=None, print_ir_before=[], print_ir_after=[])
     for side in ("before", "after"):
         help = f"run these passes just {side} that one"
-        add_repeated(add, f"--insert-{side}", type=assignment, metavar="PLACE=PASSES", help=help)
-        add(f"--start-{side}", metavar="PLACE", help=f"begin just {side} this pass")
+        add_repeated(add, f"--insert-{side}", type=assignment, metavar="POINT=PASSES", help=help)
+        add(f"--start-{side}", metavar="POINT", help=f"begin just {side} this pass")
         if may_stop:
-            add(f"--stop-{side}", metavar="PLACE", help=f"stop just {side} this pass")
+            add(f"--stop-{side}", metavar="POINT", help=f"stop just {side} this pass")
     add_repeated(add, "--skip", metavar="PASSES", help="leave out these passes, or a PASS.RULE")
 
 
@@ -45,11 +47,11 @@ def _names(lists: list[str]) -> list[str]:
 
 
 def edited(passes: "Pipeline", options: argparse.Namespace) -> "Pipeline":
-    """A pass that is skipped can still be the place to insert, start or stop at."""
-    for place, inserted in options.insert_before:
-        passes = passes.insert(inserted, before=place)
-    for place, inserted in reversed(options.insert_after):
-        passes = passes.insert(inserted, after=place)
+    """A pass that is skipped can still be the point to insert, start or stop at."""
+    for point, inserted in options.insert_before:
+        passes = passes.insert(inserted, before=point)
+    for point, inserted in reversed(options.insert_after):
+        passes = passes.insert(inserted, after=point)
     skipped = _names(options.skip)
     for name in (*skipped, *_names(options.print_ir_before), *_names(options.print_ir_after)):
         passes.skip(name)  # Refuses a name that is not in the pipeline.
@@ -58,7 +60,7 @@ def edited(passes: "Pipeline", options: argparse.Namespace) -> "Pipeline":
     if options.start_before or options.start_after:
         passes = passes.start(before=options.start_before, after=options.start_after)
     for name in skipped:
-        if any(each.name == name.partition(".")[0] for each in passes):
+        if passes.positions_of(name.partition(".")[0]):
             passes = passes.skip(name)
     return passes
 
@@ -73,12 +75,14 @@ class Instrumentation:
         verify_each: bool = False,
         on_remark: "Callable[[Remark], None] | None" = None,
     ) -> None:
+        from ..driver.registry import passes_of
         from ..driver.runner import Instrument, print_remark
         from .instruments import PrintChanges, PrintIr, Statistics
 
         self._options, self._statistics = options, Statistics()
-        printed = _names(options.print_ir_before), _names(options.print_ir_after)
-        printer = PrintIr(*printed, locations=getattr(options, "print_debuginfo", False))
+        before = [(passes_of(name) or [name])[0] for name in _names(options.print_ir_before)]
+        after = [(passes_of(name) or [name])[-1] for name in _names(options.print_ir_after)]
+        printer = PrintIr(before, after, locations=getattr(options, "print_debuginfo", False))
         instruments: list[Instrument] = [self._statistics, printer]
         instruments += [PrintChanges()] * options.print_ir_after_all
         self._instruments = instruments

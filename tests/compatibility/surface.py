@@ -63,6 +63,7 @@ def _commands():
 
 def _ir():
     yield from (f"target {name}" for name in registry.OWN_TARGETS)
+    yield from (f"pass {name}" for name in registry.NAMED_PIPELINES)
     for name in registry.BUILT_IN:
         yield f"pass {name}"
         yield from (f"pass {name} {x.name}" for x in dataclasses.fields(registry.pass_named(name)))

@@ -104,7 +104,7 @@ def test_patterns_that_undo_each_other_are_named(files):
         ("\nimport missing_thing\n", "bad.py:2: error: loading bad.py raised ModuleNotFoundError"),
         ("from tegula.passes import op\nop('addd')", "bad.py:2: error: unknown operator 'addd'; did you mean 'add'?"),
         ("from tegula.passes import register\nregister(lambda m: 0, name='fuse')", "that name is Tegula's own"),
-        ("from tegula.passes import register\nregister(lambda m: 0, name='a', after='fus')", "'a' has no place: unknown pass 'fus'; did you mean 'fuse'?"),
+        ("from tegula.passes import register\nregister(lambda m: 0, name='a', after='fus')", "'a' has no insertion point: unknown pass 'fus'; did you mean 'fuse'?"),
     ],
 )  # fmt: skip
 def test_a_bad_extension_gets_one_message(files, text, message):
