@@ -12,7 +12,7 @@ _HOST = [
         "support/tensors/elements.py",
     ],
     *["support/corrections/memrefs.py", "support/maths/shapes.py", "support/devices/cpu.py"],
-    *["dialects/ccuo", "dialects/tile", "dialects/task"],
+    *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task"],
     *["passes/graph", "passes/loop", "passes/task"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/tile_to_llvm"],
     *["backends/interface.py", "backends/runtime/objects.py", "backends/cpu"],

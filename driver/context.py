@@ -9,16 +9,13 @@ from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.ir import Dialect, Operation
 
+from ..dialects.vector.ops import DIALECT_NAMES, dialect_named
 from ..passes import plugins
 from ..support.errors import TegulaError
 from ..support.python.lazy import imported
 from .extensions import load_installed
 
-_FROM_XDSL = ("builtin", "func", "math", "scf", "affine", "cf", "test")
-_CORRECTED: dict[str, Callable[[], Dialect]] = {
-    "arith": functools.partial(imported, "..dialects.tile.scalars", "ARITH", __package__),
-    "memref": functools.partial(imported, "..support.corrections.memrefs", "MEMREF", __package__),
-}
+_FROM_XDSL = ("affine", "test")
 
 OWN_DIALECTS: dict[str, Callable[[], Dialect]] = {
     "ccuo": lambda: imported("..dialects.ccuo", "dialect", __package__)(),
@@ -50,7 +47,8 @@ class _Context(Context):
 def new_context(*, allow_unregistered: bool = False) -> Context:
     load_installed()
     context, stock = _Context(allow_unregistered), get_all_dialects()
-    factories = {name: stock[name] for name in _FROM_XDSL} | _CORRECTED | OWN_DIALECTS
+    factories = {name: stock[name] for name in _FROM_XDSL} | OWN_DIALECTS
+    factories |= {name: functools.partial(dialect_named, name) for name in DIALECT_NAMES}
     factories["ccuo"] = lambda: imported("..dialects.ccuo", "dialect", __package__)(
         with_operators=False
     )

@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from xdsl.dialects import arith, func, math
+from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
@@ -40,17 +40,16 @@ from ...support.tensors.elements import (
     convert,
     element_for,
 )
+from ..vector.ops import op_class
 from .indexed import variable
 from .loops import MAX_KERNEL_OPS, ForOp
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CheckedIndexOp
-from .scalars import ARITH, MATH_FUNCTIONS, combining_op, constant_op, identity
+from .scalars import MATH_FUNCTIONS, combining_op, constant_op, identity
 
 Index: TypeAlias = tuple[Affine, ...]
 Subscript: TypeAlias = Affine | int | Sequence[Affine | int]
 OpT = TypeVar("OpT", bound=Operation)
-
-_SCALAR_OPS = {op.name: op for dialect in (ARITH, math.Math) for op in dialect.operations}
 
 
 @dataclass
@@ -169,7 +168,7 @@ def constant(number: Any, element: Element) -> Scalar:
 
 
 def _operation(name: str, operands: Sequence[Scalar], result: Element) -> Scalar:
-    values, op = [operand.value for operand in operands], _SCALAR_OPS[name]
+    values, op = [operand.value for operand in operands], op_class(name)
     built: Any = op.create(operands=values, result_types=[scalar_type(result.signless)])
     return Scalar(_emit(built).results[0], result)
 

@@ -14,29 +14,11 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
-from xdsl.ir import Dialect, Operation
-from xdsl.irdl import irdl_op_definition, traits_def
-from xdsl.traits import Pure
+from xdsl.ir import Operation
 
 from ...support.ir.ir_types import element_of, scalar_type
 from ...support.ir.locations import error_at
 from ...support.tensors.elements import BOOL, Array, Element, convert
-
-
-@irdl_op_definition
-class RemfOp(arith.FloatingPointLikeBinaryOperation):
-    """C's `fmod`. MLIR has this op, but xDSL lacks it."""
-
-    name = "arith.remf"
-    traits = traits_def(Pure())
-
-
-ARITH = Dialect(
-    "arith",
-    [*arith.Arith.operations, RemfOp],
-    list(arith.Arith.attributes),
-    [arith.ArithConstantMaterializationInterface()],
-)
 
 COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,

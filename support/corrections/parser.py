@@ -143,14 +143,6 @@ class _Parser(Parser):
         if size > MAX_ALIASED:
             self.raise_error(f"{name} stands for {size} aliases, of at most {MAX_ALIASED}", start)
 
-    def parse_identifier(self, *, context_msg: str = "") -> str:
-        """MLIR also takes a comparison's predicate in quotes."""
-        is_predicate = self.lexer.input.content.endswith(
-            ("arith.cmpi ", "arith.cmpf "), 0, self.pos
-        )
-        quoted = self.parse_optional_str_literal() if is_predicate else None
-        return quoted or super().parse_identifier(context_msg=context_msg)
-
     def parse_operation(self) -> Operation:
         start = self._op_start = self.pos
         self._depth += 1

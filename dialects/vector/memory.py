@@ -1,0 +1,122 @@
+"""`memref`, with the prefetch that xDSL lacks."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import I32, BoolAttr, IndexType, IntegerAttr, MemRefType, i32
+from xdsl.ir import SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, var_operand_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from ...support.corrections.memrefs import MEMREF as _STOCK
+from .extending import extended
+
+
+def verify_indices(buffer: SSAValue, indices: Sequence[SSAValue]) -> None:
+    assert isinstance(buffer.type, MemRefType)
+    if (rank := buffer.type.get_num_dims()) != len(indices):
+        raise VerifyException(f"needs an index for each of {rank} axes, but has {len(indices)}")
+
+
+class LoadOp(memref.LoadOp):
+    """xDSL's refuses a wrong number of indices with a bare exception."""
+
+    def verify_(self) -> None:
+        self.get_irdl_definition().verify(self)
+        verify_indices(self.memref, self.indices)
+
+
+class StoreOp(memref.StoreOp):
+    """xDSL's refuses a wrong number of indices with a bare exception."""
+
+    def verify_(self) -> None:
+        self.get_irdl_definition().verify(self)
+        verify_indices(self.memref, self.indices)
+
+
+@irdl_op_definition
+class PrefetchOp(IRDLOperation):
+    """`memref.prefetch %a[%i], read, locality<3>, data : TYPE`. The index may be out of range.
+
+    The locality goes from 0, for what is used once, to 3, for what should stay in every cache.
+    """
+
+    name = "memref.prefetch"
+    memref = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    is_write = prop_def(BoolAttr, BoolAttr.from_bool(False), prop_name="isWrite")
+    locality = prop_def(IntegerAttr[I32], IntegerAttr(3, i32), prop_name="localityHint")
+    is_data = prop_def(BoolAttr, BoolAttr.from_bool(True), prop_name="isDataCache")
+
+    def __init__(
+        self,
+        buffer: SSAValue,
+        indices: Sequence[SSAValue],
+        *,
+        is_write: bool = False,
+        locality: int = 3,
+        is_data: bool = True,
+    ) -> None:
+        properties = {
+            "isWrite": BoolAttr.from_bool(is_write),
+            "localityHint": IntegerAttr(locality, i32),
+            "isDataCache": BoolAttr.from_bool(is_data),
+        }
+        super().__init__(operands=[buffer, indices], properties=properties)
+
+    def verify_(self) -> None:
+        verify_indices(self.memref, self.indices)
+        if not 0 <= (locality := self.locality.value.data) <= 3:
+            raise VerifyException(f"the locality must be from 0 to 3, but is {locality}")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_operand(self.memref)
+        with printer.in_square_brackets():
+            printer.print_list(self.indices, printer.print_operand)
+        access = "write" if self.is_write.value.data else "read"
+        cache = "data" if self.is_data.value.data else "instr"
+        printer.print_string(f", {access}, locality<{self.locality.value.data}>, {cache}")
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.memref.type)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        buffer = parser.parse_unresolved_operand()
+        indices = parser.parse_comma_separated_list(
+            parser.Delimiter.SQUARE, parser.parse_unresolved_operand
+        )
+        parser.parse_punctuation(",")
+        is_write = _parse_either(parser, "write", "read")
+        parser.parse_punctuation(",")
+        parser.parse_keyword("locality")
+        with parser.in_angle_brackets():
+            locality = parser.parse_integer()
+        parser.parse_punctuation(",")
+        is_data = _parse_either(parser, "data", "instr")
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        op = cls(
+            parser.resolve_operand(buffer, parser.parse_type()),
+            [parser.resolve_operand(index, IndexType()) for index in indices],
+            is_write=is_write,
+            locality=locality,
+            is_data=is_data,
+        )
+        op.attributes.update(attributes)
+        return op
+
+
+def _parse_either(parser: Parser, yes: str, no: str) -> bool:
+    if parser.parse_optional_keyword(yes):
+        return True
+    if not parser.parse_optional_keyword(no):
+        parser.raise_error(f"expected '{yes}' or '{no}'")
+    return False
+
+
+MEMREF = extended(_STOCK, [LoadOp, StoreOp, PrefetchOp])

@@ -1,0 +1,29 @@
+"""Scalars and vectors alike."""
+
+import functools
+from typing import cast
+
+from xdsl.dialects.builtin import VectorType, i1
+from xdsl.ir import Attribute
+
+from ...support.tensors.elements import Shape
+
+
+def lane_type(type: Attribute) -> Attribute:
+    """The type of one lane of a vector. A scalar is its own."""
+    return cast(VectorType, type).element_type if isinstance(type, VectorType) else type
+
+
+def lane_shape(type: Attribute) -> Shape:
+    """The shape of a vector, and `()` for a scalar."""
+    return type.get_shape() if isinstance(type, VectorType) else ()
+
+
+@functools.cache
+def _mask_of_shape(shape: Shape) -> VectorType:
+    return VectorType(i1, shape)
+
+
+def mask_type(type: Attribute) -> Attribute:
+    """The type that has an `i1` for each lane of `type`."""
+    return _mask_of_shape(type.get_shape()) if isinstance(type, VectorType) else i1
