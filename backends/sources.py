@@ -15,7 +15,12 @@ _HOST = [
     *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task"],
     *["passes/graph", "passes/loop", "passes/task"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/tile_to_llvm"],
-    *["backends/interface.py", "backends/runtime/objects.py", "backends/cpu"],
+    *[
+        "backends/interface.py",
+        "backends/runtime/objects.py",
+        "backends/runtime/calls.py",
+        "backends/cpu",
+    ],
 ]
 _ARRAY = [
     *["support/devices/npu.py", "support/devices/aie2.toml", "support/maths/routing.py"],

@@ -20,8 +20,7 @@ from peer import peer_session
 from rich.console import Console
 
 import tegula
-from tegula.backends.runtime.array_time import Layer
-from tegula.backends.runtime.report import Profile
+from tegula.backends.runtime.profile import Layer, Profile
 from tegula.tools.reports.npu_time import layer_table
 
 LEAST_COSINES = {"minilm": 0.999, "resnet50": 0.9999}

@@ -10,8 +10,9 @@ from typing import Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
-from ..backends.runtime.model import Model, Program, Specialized
+from ..backends.runtime.model import Model
 from ..backends.runtime.padding import Padding
+from ..backends.runtime.programs import Program, Specialized
 from ..backends.runtime.report import Accuracy, Report
 from ..backends.runtime.staged import Link, StagedProgram
 from ..dialects.program.module import PART, TARGET, entry_point, inputs_of, is_graph, outputs_of

@@ -12,8 +12,8 @@ from xdsl.utils.hints import isa
 from ..backends.interface import Target
 from ..backends.reference.programs import GraphProgram, interpreting
 from ..backends.runtime.host import COPIER, EXCHANGER, UNLINKED, Branch, Loop, PythonExecutor
-from ..backends.runtime.model import Runnable
 from ..backends.runtime.plan import Executor, Plan, Routine, Slot, Step
+from ..backends.runtime.programs import Runnable
 from ..backends.runtime.report import Launch
 from ..backends.runtime.streams import RECORD, WAIT, routine_of
 from ..backends.runtime.threads import CpuExecutor

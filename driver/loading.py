@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..backends.runtime.archive import Archive, Contents, stored_code
-from ..backends.runtime.model import Model, Program
+from ..backends.runtime.model import Model
+from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Report
 from ..backends.runtime.tables import Tables, plan_of
 from ..backends.runtime.threads import CpuExecutor

@@ -7,7 +7,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.archive import GRAPH, LOWERED, Archive, Contents
-from ..backends.runtime.model import Program
+from ..backends.runtime.programs import Program
 from ..dialects.program.module import CPU, target_cpu
 from ..support.errors import TegulaError
 from ..support.ir.weights import Weight

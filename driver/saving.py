@@ -16,8 +16,8 @@ from ..backends.runtime.archive import (
     code_members,
 )
 from ..backends.runtime.container import as_member
-from ..backends.runtime.model import Runnable
 from ..backends.runtime.plan import Plan
+from ..backends.runtime.programs import Runnable
 from ..backends.runtime.report import Report
 from ..backends.runtime.tables import tables_of
 from ..dialects.ccuo.constants import ConstantBase, WeightAttr

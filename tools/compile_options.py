@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..backends.runtime.model import Program
+from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Accuracy
 from ..dialects.program.module import TARGET
 from ..dialects.program.signature import Port

@@ -16,7 +16,8 @@ from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
 from ...support.ir.locations import place_of
 from ...support.storage.cache import kernel_cache, key_of
-from ..runtime.objects import Exports, LinkedCode, ObjectCode, llvm_version, machine_code
+from ..runtime.calls import LinkedCode
+from ..runtime.objects import Exports, ObjectCode, llvm_version, machine_code
 
 T = TypeVar("T")
 

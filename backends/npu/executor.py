@@ -6,9 +6,8 @@ from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.sequence import SequenceOp
 from ...support.devices.npu import Npu
 from ...support.python.locks import new_lock
-from ..runtime.array_time import ArrayTime
 from ..runtime.plan import Frame, Step
-from ..runtime.report import Timing
+from ..runtime.report import ArrayTime, Timing
 from .simulator import Simulator
 from .simulator.events import BUSY
 from .simulator.simulator import Dispatch

@@ -206,7 +206,7 @@ class Container:
 
     @contextmanager
     def reading(self, name: str) -> Generator[None]:
-        """Take an error without a place as damage to this member."""
+        """Take an error without a location as damage to this member."""
         try:
             yield
         except TegulaError as error:

@@ -49,13 +49,13 @@ class Loop:
     body: Routine
 
     def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
-        """Each launch has one timing, for all turns."""
+        """Each launch has one timing, for all iterations."""
         totals: dict[int, Timing] = {}
         while frame.arrays[steps[0].slots[0]]:
             for timing in self.body(frame):
                 if (total := totals.setdefault(id(timing.launch), timing)) is not timing:
                     total.seconds += timing.seconds
                     total.overlap += timing.overlap
-                    total.turns += timing.turns
+                    total.iterations += timing.iterations
                     total.configure_seconds += timing.configure_seconds
         return list(totals.values())

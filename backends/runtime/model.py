@@ -4,9 +4,8 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 from ...dialects.program.signature import Port, bind, dimension_names, listed
 from ...dialects.program.state import StateLayout
@@ -15,65 +14,16 @@ from ...support.python.arguments import checks_arguments
 from ...support.python.locks import OnDemand
 from ...support.storage.signing import KeyFile, signer
 from ...support.tensors.elements import Array
-from .archive import Contents, write_archive
+from .archive import write_archive
 from .padding import Padding
-from .report import Launch, Profile, Report, Timing
+from .profile import Profile
+from .programs import Specialized
+from .report import Report, Timing
 from .state import State, Stepper
 
 MAX_ON_DEMAND = 16  # Programs kept for shapes that were first seen in a call.
 
 _log = logging.getLogger("tegula")
-
-
-class Runnable(Protocol):
-    @property
-    def launches(self) -> Sequence[Launch]: ...
-
-    @property
-    def arena_bytes(self) -> int: ...
-
-    @property
-    def weight_bytes(self) -> int: ...
-
-    def run(
-        self, inputs: Sequence[Array], timed: bool = False
-    ) -> tuple[list[Array], list[Timing]]: ...
-
-
-@dataclass(frozen=True)
-class Program:
-    """A model compiled for one set of input shapes."""
-
-    runnable: Runnable
-    outputs: Sequence[Port]
-    report: Report
-    contents: Callable[[], Contents]
-    """Gathers what a file holds of it."""
-    growth: int = 0
-    """How many positions a run appends to the model's state."""
-
-    def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
-        return self.runnable.run(inputs, timed)
-
-
-class Specialized(Protocol):
-    """A program, or a chain of them."""
-
-    @property
-    def outputs(self) -> Sequence[Port]: ...
-
-    @property
-    def report(self) -> Report: ...
-
-    @property
-    def contents(self) -> Callable[[], Contents]: ...
-
-    @property
-    def growth(self) -> int: ...
-
-    def run(
-        self, inputs: Sequence[Array], timed: bool = False
-    ) -> tuple[list[Array], list[Timing]]: ...
 
 
 class Model:

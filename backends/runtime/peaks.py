@@ -13,17 +13,17 @@ from ...support.devices.cpu import host_cpu
 from .objects import linked, machine_code
 
 _SPARE_REGISTERS = 4
-_TURNS = 100_000
+_ITERATIONS = 100_000
 _TRIES = 30  # The best counts, so neither a waking core nor another process spoils it.
 
 
 @dataclass(frozen=True)
 class _Instruction:
-    """`call` takes the total as {c}, or as {narrow} if that is a factor, and a factor as {x}."""
+    """`call` takes the accumulator as {c}, or cast to a factor as {narrow}, and a factor as {x}."""
 
     name: str
     feature: str
-    total: str
+    accumulator: str
     factor: str
     call: str
     multiply_adds: int
@@ -35,8 +35,9 @@ def _float(name: str, feature: str, lanes: int) -> _Instruction:
 
 
 def _dot(name: str, feature: str, lanes: int, factor: str, intrinsic: str) -> _Instruction:
-    total, count = "float" if factor == "bfloat" else "i32", lanes * (4 if factor == "i8" else 2)
-    types = f"<{lanes} x {total}>", f"<{count} x {factor}>"
+    accumulator = "float" if factor == "bfloat" else "i32"
+    count = lanes * (4 if factor == "i8" else 2)
+    types = f"<{lanes} x {accumulator}>", f"<{count} x {factor}>"
     return _Instruction(name, feature, *types, f"{intrinsic}({{c}}, {{x}}, {{x}})", count)
 
 
@@ -70,27 +71,40 @@ _INSTRUCTIONS = {"f32": _F32, "bf16": _BF16 + _F32, "i16": _I16 + _F32, "i8": _I
 
 
 def _loop(instruction: _Instruction, chains: int) -> str:
-    total, factor, cpu = instruction.total, instruction.factor, host_cpu()
-    starts, phis, calls, stores = (list[str]() for _ in range(4))
+    vector, factor, cpu = instruction.accumulator, instruction.factor, host_cpu()
+    starts = phis = calls = stores = ""
     for n in range(chains):
-        operands = {"c": f"{total} %c{n}", "x": f"{factor} %x", "narrow": f"{factor} %narrow{n}"}
-        starts.append(f"%start{n} = load volatile {total}, ptr %memory, align 1")
-        phis.append(f"%c{n} = phi {total} [%start{n}, %entry], [%next{n}, %loop]")
-        calls.append(f"%narrow{n} = bitcast {total} %c{n} to {factor}")
-        calls.append(f"%next{n} = call {total} @llvm.{instruction.call.format(**operands)}")
-        stores.append(f"store volatile {total} %next{n}, ptr %memory, align 1")
-    signature = instruction.call.format(c=total, x=factor, narrow=factor)
+        call = instruction.call.format(
+            c=f"{vector} %c{n}", x=f"{factor} %x", narrow=f"{factor} %narrow{n}"
+        )
+        starts += f"%start{n} = load volatile {vector}, ptr %memory, align 1\n"
+        phis += f"%c{n} = phi {vector} [%start{n}, %entry], [%next{n}, %loop]\n"
+        calls += f"%narrow{n} = bitcast {vector} %c{n} to {factor}\n"
+        calls += f"%next{n} = call {vector} @llvm.{call}\n"
+        stores += f"store volatile {vector} %next{n}, ptr %memory, align 1\n"
+    signature = instruction.call.format(c=vector, x=factor, narrow=factor)
     features = ",".join(f"+{name}" for name in cpu.features.split())
-    return "\n".join([
-        f'target triple = "{cpu.triple}"',
-        f"declare {total} @llvm.{signature}",
-        f'define void @peak(ptr %memory) "target-features"="{features}" {{',
-        "entry:", f"%x = load {factor}, ptr %memory, align 1", *starts, "br label %loop",
-        "loop:", "%turn = phi i64 [0, %entry], [%following, %loop]", *phis, *calls,
-        "%following = add i64 %turn, 1", f"%more = icmp ult i64 %following, {_TURNS}",
-        "br i1 %more, label %loop, label %done",
-        "done:", *stores, "ret void", "}",
-    ])  # fmt: skip
+    return f"""
+target triple = "{cpu.triple}"
+declare {vector} @llvm.{signature}
+
+define void @peak(ptr %memory) "target-features"="{features}" {{
+entry:
+  %x = load {factor}, ptr %memory, align 1
+  {starts}
+  br label %loop
+loop:
+  %iteration = phi i64 [0, %entry], [%following, %loop]
+  {phis}
+  {calls}
+  %following = add i64 %iteration, 1
+  %more = icmp ult i64 %following, {_ITERATIONS}
+  br i1 %more, label %loop, label %done
+done:
+  {stores}
+  ret void
+}}
+"""
 
 
 class PeakLoop:
@@ -101,7 +115,7 @@ class PeakLoop:
         self.name = f"{factors} {instruction.name}"
         # As many as fit: Zen 5 needs more than 12 to hide the latency of dpbf16ps.
         chains = host_cpu().vector_registers - _SPARE_REGISTERS
-        self.operations = 2 * instruction.multiply_adds * chains * _TURNS
+        self.operations = 2 * instruction.multiply_adds * chains * _ITERATIONS
         self._library = linked(machine_code(_loop(instruction, chains)), ["peak"])
         self._function = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._library["peak"])
         self._memory = ctypes.create_string_buffer(64)

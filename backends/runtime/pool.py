@@ -1,8 +1,7 @@
-"""This process's helper threads, which live in native code from their first use to its end."""
+"""The thread pool, whose workers live in native code from their first use to the process's end."""
 
 import ctypes
 import logging
-import threading
 import time
 from collections.abc import Callable
 
@@ -10,8 +9,8 @@ from ...support.devices.abi import CLOCK, GROW, RESET, RUN, THREAD_API
 from ...support.devices.cpu import checked_threads
 from ...support.python.forking import at_fork
 from .objects import linked
+from .stacks import large_stacks
 
-_STACK_BYTES = 8 << 20  # A kernel may keep more there than some systems give a thread.
 _CALIBRATION_NANOSECONDS = 20_000
 
 _WORD, _POINTER = ctypes.c_int64, ctypes.c_void_p
@@ -35,21 +34,17 @@ class Pool:
 
     def _empty(self) -> None:
         self._reset(self._rate)
-        self._lock = threading.Lock()
-        self.threads = 1  # A caller, and the helpers that have been asked for.
+        self.threads = 1  # A caller, and the workers that have been asked for.
 
     def reserve(self, threads: int) -> None:
-        """Start enough helpers for a team of `threads`, or for several that fill the cores."""
-        with self._lock:
-            wanted, usual = max(threads, checked_threads(None)), threading.stack_size(_STACK_BYTES)
-            try:
-                while self.threads < wanted:
-                    self.threads += 1
-                    if not self._grow():
-                        _log.warning("the system allows only %d threads", self.threads - 1)
-                        self.threads = wanted
-            finally:
-                threading.stack_size(usual)
+        """Start enough workers for one call on `threads`, or for several that fill the cores."""
+        wanted = max(threads, checked_threads(None))
+        with large_stacks():  # Which also keeps other threads out.
+            while self.threads < wanted:
+                self.threads += 1
+                if not self._grow():
+                    _log.warning("the system allows only %d threads", self.threads - 1)
+                    self.threads = wanted
 
 
 def _ticks_per_microsecond(clock: Callable[[], int]) -> int:
@@ -64,5 +59,5 @@ _POOLS: dict[bytes, Pool] = {}
 
 
 def pool_of(runtime: bytes) -> Pool:
-    """All models of one release have the same runtime, and so share their helpers."""
+    """All models of one release have the same runtime, and so share their workers."""
     return _POOLS.get(runtime) or _POOLS.setdefault(runtime, Pool(runtime))

@@ -1,4 +1,4 @@
-"""Runs a model that is compiled in parts, because values decide some of its shapes."""
+"""Runs a model with graph breaks, which are where values decide some of its shapes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from ...dialects.program.signature import Port
 from ...support.errors import TegulaError
 from ...support.python.locks import OnDemand
 from ...support.tensors.elements import Array
-from .model import MAX_ON_DEMAND, Program
+from .model import MAX_ON_DEMAND
+from .programs import Program
 from .report import Report, Timing
 
 _log = logging.getLogger("tegula")
@@ -20,7 +21,7 @@ _log = logging.getLogger("tegula")
 
 @dataclass
 class Link:
-    """One part. `compile_next` gives the next, for the values of the `deciding` tensors."""
+    """A subgraph up to a graph break. `compile_next` gives the next, for the `deciding` values."""
 
     program: Program | None
     inputs: Sequence[str]
@@ -41,7 +42,7 @@ class Link:
 
 
 class StagedProgram:
-    """Its report is that of the parts which the latest run took."""
+    """Its report is that of the subgraphs which the latest run took."""
 
     growth = 0
 

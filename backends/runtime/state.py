@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from ...support.errors import TegulaError, require
 from ...support.python.locks import new_lock
 from ...support.tensors.arrays import ALIGNMENT, address_of
 from ...support.tensors.elements import Array, TensorSpec, is_whole_number
+from .programs import Specialized
 from .report import Timing
-
-if TYPE_CHECKING:
-    from .model import Specialized
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class State:
     """The tensors that a model carries from one run to the next. `Model.state` makes one.
 
     Those that grow have room for `capacity` positions, of which the first `length` are filled.
-    Calls that share a state take turns, and one that fails does not advance it.
+    Calls that share a state run one at a time, and one that fails does not advance it.
     """
 
     def __init__(self, kind: _Kind, arrays: Sequence[Array] | None = None, length: int = 0) -> None:
@@ -67,7 +65,7 @@ class State:
         self._lock = new_lock()
 
     def __repr__(self) -> str:
-        filled = f", {self._length} of {self._capacity} positions filled" * bool(self._capacity)
+        filled = f", {self._length} of {self._capacity} positions filled" if self._capacity else ""
         return f"<tegula.State of {len(self._parts)} arrays{filled}>"
 
     @property
@@ -220,7 +218,8 @@ class Stepper:
                 f"the state is full: {held}, and this step adds {growth}", None, notes
             )
         for name, size in grown.items():
-            if size != (wanted := length + growth * (name in layout.total)):
+            wanted = length + growth if name in layout.total else length
+            if size != wanted:
                 port = next(port for port in layout.growing if name in port.shape)
                 why = f"the state holds {length} positions, and this step adds {growth}"
                 has = f"input {port.name!r} has {size} along {name!r}"

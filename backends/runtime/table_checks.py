@@ -33,8 +33,8 @@ def check_tables(
         if slot.kind == ("arena" if isinstance(slot.where, str) else "fresh"):
             sizes.setdefault(memory, _ADDRESSABLE if slot.kind == "arena" else spec.nbytes)
         if not fits or slot.end > sizes.get(memory, -1):
-            place = f"{slot.offset} of {slot.kind} {slot.where}"
-            raise TegulaError(f"buffer {number}, {spec} at {place}, is impossible")
+            where = f"{slot.offset} of {slot.kind} {slot.where}"
+            raise TegulaError(f"buffer {number}, {spec} at {where}, is impossible")
     for _, task in flattened(tables.tasks):
         if not _is_sound(task, tables):
             raise TegulaError(f"the task {_name(task)} names what does not exist")
@@ -59,7 +59,10 @@ def _ordered(task: Task, slots: Sequence[Slot]) -> ordering.Task[Task]:
     extents = [ordering.Extent(f"{x.kind} {x.where!r}", x.offset, x.end) for x in used]
     reads = len(extents) - task.writes
     return ordering.Task(
-        *(task, task.launch.stream, extents[:reads], extents[reads:]),
+        task,
+        task.launch.stream,
+        extents[:reads],
+        extents[reads:],
         records=task.kernel if task.kind == "record" else None,
         awaits=task.kernel if task.kind == "wait" else None,
         bodies=[[_ordered(inner, slots) for inner in body] for body in task.bodies],

@@ -1,16 +1,19 @@
-"""Runs native kernels: any number of launches in one call, with the pool's helper threads."""
+"""Runs native kernels: any number of launches in one call, with the thread pool's workers."""
 
 import ctypes
+import functools
 import time
 from array import array
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...support.devices.abi import FIRST_STEP
-from .objects import LinkedCode, ObjectCode
+from .calls import LinkedCode, on_spare_stack
+from .objects import ObjectCode
 from .plan import Frame, Step
 from .pool import pool_of
 from .report import Launch, Timing
+from .stacks import THIS_THREAD
 
 
 class _Call(NamedTuple):
@@ -38,7 +41,10 @@ class _Script:
         if pool.threads < self._threads:
             pool.reserve(self._threads)
         table, outcome = addresses.buffer_info()[0], ctypes.byref(status)
-        while position := pool.run(self._address, table, position, outcome):
+        run = (
+            functools.partial(on_spare_stack, pool.run) if THIS_THREAD.has_small_stack else pool.run
+        )
+        while position := run(self._address, table, position, outcome):
             if status:
                 call = self._calls[position]
                 raise self._code.failure(call.kernel, status.value, call.launch)

@@ -15,7 +15,7 @@ from .builder import Value
 from .formats import from_memory, memory_type
 from .frame import Unit
 from .statements import Statements
-from .team import PARALLEL, PARALLEL_IR
+from .work_stealing import PARALLEL, PARALLEL_IR
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,20 @@
-"""The native runtime, in LLVM IR: a process's pool of helper threads, and the loop over launches.
+"""The native runtime, in LLVM IR: a process's thread pool, and the loop over launches.
 
-A caller takes idle helpers for as long as it runs, so concurrent callers share the pool and none
+A caller takes idle workers for as long as it runs, so concurrent callers share the pool and none
 waits for another. Threads and locks are CPython's own, so no system's thread library is named.
 """
 
 from ...support.devices.abi import CLOCK, GROW, RESET, RUN
 from ...support.devices.cpu import MAX_THREADS, Cpu
-from .team import SEAT_BYTES, TEAM_IR, seat_fields, team_fields
+from .work_stealing import SLOT_BYTES, WORK_STEALING_IR, slot_fields, workers_fields
 
-# A helper offers its core between chunks, well within a scheduler's time slice. If another process
-# wants that core, it then takes it from a helper who holds no work that the team would wait for.
+# A worker offers its core between chunks, well within a scheduler's time slice. If another process
+# wants that core, it then takes it from a worker who holds no work that others would wait for.
 _QUANTUM_MICROSECONDS = 500
-_TURN_MICROSECONDS = 50_000  # Then a run goes back to Python, which may have a signal to handle.
+_RETURN_MICROSECONDS = 50_000  # Then a run goes back to Python, which may have a signal to handle.
 
-_HELPER_BYTES = 2 * SEAT_BYTES  # Its own seat, and one for a leader whose first helper it is.
-_POOL_BYTES = MAX_THREADS * _HELPER_BYTES
+_WORKER_BYTES = 2 * SLOT_BYTES  # Its own slot, and one for a caller whose first worker it is.
+_POOL_BYTES = MAX_THREADS * _WORKER_BYTES
 _PAUSES = {"x86-64": "llvm.x86.sse2.pause()", "arm64": "llvm.aarch64.isb(i32 15)"}
 
 
@@ -36,7 +36,7 @@ define internal void @pause() alwaysinline nounwind {{
   ret void
 }}
 """
-    return system + _CLOCK_IR + TEAM_IR + _POOL_IR + _RUN_IR
+    return system + _CLOCK_IR + WORK_STEALING_IR + _POOL_IR + _RUN_IR
 
 
 _CLOCK_IR = f"""
@@ -65,137 +65,137 @@ declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
 
 @pool = internal global [{_POOL_BYTES} x i8] zeroinitializer, align 64
-@helpers = internal global i64 0
+@started = internal global i64 0
 
-; Empties the pool, in a process that has no helpers: a new one, or a fork's child.
+; Empties the pool, in a process that has no workers: a new one, or a fork's child.
 define void @{RESET}(i64 %ticks.per.microsecond) nounwind {{
   store i64 %ticks.per.microsecond, ptr @ticks.per.microsecond
-  store i64 0, ptr @helpers
+  store i64 0, ptr @started
   ret void
 }}
 
-; Starts one more helper, and returns whether it could. The caller holds the GIL.
+; Starts one more worker, and returns whether it could. The caller holds the GIL.
 define i64 @{GROW}() nounwind {{
-  %count = load i64, ptr @helpers
-  %seat = getelementptr [{_HELPER_BYTES} x i8], ptr @pool, i64 %count
-  %spare = getelementptr i8, ptr %seat, i64 {SEAT_BYTES}
-  %has.seat = call i1 @init.seat(ptr %seat)
-  %has.spare = call i1 @init.seat(ptr %spare)
-  %has.both = and i1 %has.seat, %has.spare
+  %count = load i64, ptr @started
+  %slot = getelementptr [{_WORKER_BYTES} x i8], ptr @pool, i64 %count
+  %spare = getelementptr i8, ptr %slot, i64 {SLOT_BYTES}
+  %has.slot = call i1 @init.slot(ptr %slot)
+  %has.spare = call i1 @init.slot(ptr %spare)
+  %has.both = and i1 %has.slot, %has.spare
   br i1 %has.both, label %start, label %failed
 start:
-  %thread = call i64 @PyThread_start_new_thread(ptr @serve, ptr %seat)
+  %thread = call i64 @PyThread_start_new_thread(ptr @serve, ptr %slot)
   %low = trunc i64 %thread to i32  ; It is a `long`, of only 32 bits on Windows.
   %refused = icmp eq i32 %low, -1
   br i1 %refused, label %failed, label %started
 started:
   %more = add i64 %count, 1
-  store atomic i64 %more, ptr @helpers release, align 8
+  store atomic i64 %more, ptr @started release, align 8
   ret i64 1
 failed:
   ret i64 0
 }}
 
-; A seat's lock is held, except between a wake and the end of the sleep that it is for.
-define internal i1 @init.seat(ptr %seat) nounwind {{
-  {seat_fields("seat", "next lock")}
-  store [{SEAT_BYTES // 8} x i64] zeroinitializer, ptr %seat
-  store ptr %seat, ptr %seat.next
+; A slot's lock is held, except between a wake and the end of the sleep that it is for.
+define internal i1 @init.slot(ptr %slot) nounwind {{
+  {slot_fields("slot", "next lock")}
+  store [{SLOT_BYTES // 8} x i64] zeroinitializer, ptr %slot
+  store ptr %slot, ptr %slot.next
   %lock = call ptr @PyThread_allocate_lock()
   %exists = icmp ne ptr %lock, null
   br i1 %exists, label %hold, label %done
 hold:
   call i32 @PyThread_acquire_lock(ptr %lock, i32 0)
-  store ptr %lock, ptr %seat.lock
+  store ptr %lock, ptr %slot.lock
   br label %done
 done:
   ret i1 %exists
 }}
 
-; A helper's life. It holds nothing of Python's, so it just ends with the process.
-define internal void @serve(ptr %seat) nounwind {{
+; A worker's life. It holds nothing of Python's, so it just ends with the process.
+define internal void @serve(ptr %slot) nounwind {{
 entry:
-  {seat_fields("seat", "share")}
+  {slot_fields("slot", "queue")}
   br label %wait
 wait:
   %earlier = phi i64 [0, %entry], [%since, %help]
-  %gave.way = call i1 @await(ptr %seat, ptr %seat.share, i1 false)
+  %gave.way = call i1 @await(ptr %slot, ptr %slot.queue, i1 false)
   br label %help
 help:
   %fresh = phi i1 [%gave.way, %wait], [true, %yield]
   %before = phi i64 [%earlier, %wait], [%since, %yield]
   %now = call i64 @llvm.readcyclecounter()
   %since = select i1 %fresh, i64 %now, i64 %before
-  %expired = call i1 @work(ptr %seat, i64 %since, i64 {_QUANTUM_MICROSECONDS})
+  %expired = call i1 @work(ptr %slot, i64 %since, i64 {_QUANTUM_MICROSECONDS})
   br i1 %expired, label %yield, label %wait
 yield:
   call void @yield()
   br label %help
 }}
 
-; Makes a team of up to `threads`, in the pool's order. Returns it, or null if none is idle.
-define internal ptr @acquire.team(ptr %team, i64 %threads) nounwind {{
+; Takes idle workers for up to `threads`, in the pool's order. Returns null if none is idle.
+define internal ptr @acquire.workers(ptr %workers, i64 %threads) nounwind {{
 entry:
-  {team_fields()}
-  %helpers = load atomic i64, ptr @helpers acquire, align 8
+  {workers_fields()}
+  %started = load atomic i64, ptr @started acquire, align 8
   br label %consider
 consider:
   %number = phi i64 [0, %entry], [%following, %ask], [%following, %join]
   %size = phi i64 [1, %entry], [%size, %ask], [%larger, %join]
-  %first = phi ptr [null, %entry], [%first, %ask], [%leader, %join]
-  %last = phi ptr [null, %entry], [%last, %ask], [%seat, %join]
-  %remain = icmp ult i64 %number, %helpers
+  %first = phi ptr [null, %entry], [%first, %ask], [%caller, %join]
+  %last = phi ptr [null, %entry], [%last, %ask], [%slot, %join]
+  %remain = icmp ult i64 %number, %started
   %short = icmp ult i64 %size, %threads
   %again = and i1 %remain, %short
   br i1 %again, label %ask, label %done
 ask:
-  %seat = getelementptr [{_HELPER_BYTES} x i8], ptr @pool, i64 %number
-  {seat_fields("seat", "taken")}
+  %slot = getelementptr [{_WORKER_BYTES} x i8], ptr @pool, i64 %number
+  {slot_fields("slot", "taken")}
   %following = add i64 %number, 1
-  %was = atomicrmw xchg ptr %seat.taken, i64 1 acquire
+  %was = atomicrmw xchg ptr %slot.taken, i64 1 acquire
   %idle = icmp eq i64 %was, 0
   br i1 %idle, label %join, label %consider
 join:
-  %spare = getelementptr i8, ptr %seat, i64 {SEAT_BYTES}
+  %spare = getelementptr i8, ptr %slot, i64 {SLOT_BYTES}
   %is.first = icmp eq ptr %first, null
-  %leader = select i1 %is.first, ptr %spare, ptr %first
+  %caller = select i1 %is.first, ptr %spare, ptr %first
   %previous = select i1 %is.first, ptr %spare, ptr %last
-  call void @link(ptr %seat, ptr %leader, ptr %leader)
-  call void @link(ptr %previous, ptr %seat, ptr %leader)
+  call void @link(ptr %slot, ptr %caller, ptr %caller)
+  call void @link(ptr %previous, ptr %slot, ptr %caller)
   %larger = add i64 %size, 1
   br label %consider
 done:
-  store ptr @fork, ptr %team.fork
-  store ptr %first, ptr %team.leader
-  store i64 %size, ptr %team.size
+  store ptr @fork, ptr %workers.fork
+  store ptr %first, ptr %workers.caller
+  store i64 %size, ptr %workers.size
   %alone = icmp eq ptr %first, null
-  %result = select i1 %alone, ptr null, ptr %team
+  %result = select i1 %alone, ptr null, ptr %workers
   ret ptr %result
 }}
 
-define internal void @link(ptr %seat, ptr %next, ptr %leader) alwaysinline nounwind {{
-  {seat_fields("seat", "leader next")}
-  store ptr %leader, ptr %seat.leader
-  store atomic ptr %next, ptr %seat.next release, align 8
+define internal void @link(ptr %slot, ptr %next, ptr %caller) alwaysinline nounwind {{
+  {slot_fields("slot", "caller next")}
+  store ptr %caller, ptr %slot.caller
+  store atomic ptr %next, ptr %slot.next release, align 8
   ret void
 }}
 
-; Once the first helper is let go, the leader's seat is another's, so it is only compared with.
-define internal void @release.team(ptr %team) nounwind {{
+; Once the first worker is let go, the caller's slot is another's, so it is only compared with.
+define internal void @release.workers(ptr %workers) nounwind {{
 entry:
-  %nobody = icmp eq ptr %team, null
+  %nobody = icmp eq ptr %workers, null
   br i1 %nobody, label %done, label %begin
 begin:
-  {team_fields()}
-  %leader = load ptr, ptr %team.leader
-  %first = call ptr @after(ptr %leader)
+  {workers_fields()}
+  %caller = load ptr, ptr %workers.caller
+  %first = call ptr @after(ptr %caller)
   br label %release
 release:
-  %seat = phi ptr [%first, %begin], [%following, %release]
-  {seat_fields("seat", "taken")}
-  %following = call ptr @after(ptr %seat)
-  store atomic i64 0, ptr %seat.taken release, align 8
-  %all = icmp eq ptr %following, %leader
+  %slot = phi ptr [%first, %begin], [%following, %release]
+  {slot_fields("slot", "taken")}
+  %following = call ptr @after(ptr %slot)
+  store atomic i64 0, ptr %slot.taken release, align 8
+  %all = icmp eq ptr %following, %caller
   br i1 %all, label %done, label %release
 done:
   ret void
@@ -211,7 +211,7 @@ entry:
   %threads = call i64 @word(ptr %script, i64 0)
   %most = call i64 @word(ptr %script, i64 1)
   %arguments = alloca i64, i64 %most
-  %team = call ptr @acquire.team(ptr %record, i64 %threads)
+  %workers = call ptr @acquire.workers(ptr %record, i64 %threads)
   %since = call i64 @llvm.readcyclecounter()
   br label %step
 step:
@@ -229,24 +229,24 @@ argument:
   br i1 %complete, label %launch, label %gather
 gather:
   %address = call i64 @word(ptr %addresses, i64 %word)
-  %place = getelementptr i64, ptr %arguments, i64 %number
-  store i64 %address, ptr %place
+  %argument.at = getelementptr i64, ptr %arguments, i64 %number
+  store i64 %address, ptr %argument.at
   %following = add i64 %number, 1
   br label %argument
 launch:
   %function = inttoptr i64 %kernel to ptr
-  %outcome = call i64 %function(ptr %arguments, ptr %team)
+  %outcome = call i64 %function(ptr %arguments, ptr %workers)
   %failed = icmp ne i64 %outcome, 0
   br i1 %failed, label %done, label %advance
 advance:
   %ended = icmp eq i64 %word, 0
   br i1 %ended, label %done, label %continue
 continue:
-  %over = call i1 @elapsed(i64 %since, i64 {_TURN_MICROSECONDS})
+  %over = call i1 @elapsed(i64 %since, i64 {_RETURN_MICROSECONDS})
   br i1 %over, label %done, label %step
 done:
   %reached = phi i64 [%position, %launch], [0, %advance], [%at, %continue]
-  call void @release.team(ptr %team)
+  call void @release.workers(ptr %workers)
   store i64 %outcome, ptr %status
   ret i64 %reached
 }}

@@ -24,8 +24,8 @@ from .dots import emit_instruction
 from .formats import memory_type
 from .frame import LANE, SLACK, Frame, Unit
 from .reductions import Reductions
-from .team import PARALLEL
 from .transposes import TransposedLoads
+from .work_stealing import PARALLEL
 
 
 class Statements:

@@ -16,7 +16,7 @@ from tegula.backends.npu.balance import Problem, Sizes, estimate
 from tegula.backends.npu.profitability import Option, worth_moving
 from tegula.backends.npu.search import shared_tilings
 from tegula.backends.npu.tiling import Tiling, completed, instruction_for
-from tegula.backends.runtime.array_time import Layer
+from tegula.backends.runtime.profile import Layer
 from tegula.dialects.aie.sequence import SequenceOp
 from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.ccuo.operators.linear import Matmul, matmul

@@ -10,14 +10,15 @@ from harness import graph_module, run
 
 import tegula
 from tegula import kernel
-from tegula.backends.cpu.native import machine_code
-from tegula.backends.runtime.pool import Pool
+from tegula.backends.cpu.native import machine_code, object_code
+from tegula.backends.runtime.pool import Pool, pool_of
 from tegula.dialects.ccuo.operators.linear import matmul
 from tegula.lowering.tile_to_llvm.runtime import runtime_ir
 from tegula.support.devices.cpu import cpu_named
 from tegula.support.devices.quotas import cpu_quota
 
 RNG = np.random.default_rng(0)
+RUNTIME = object_code([], cpu_named("host")).runtime
 
 
 def counting(size):
@@ -29,13 +30,13 @@ def counting(size):
 
 
 @pytest.mark.parametrize("size", [1, 3, 130, 100_003])
-def test_eight_callers_with_any_teams_run_each_iteration_once(size):
+def test_eight_callers_with_any_threads_run_each_iteration_once(size):
     functions = [counting(size).compile(threads=threads) for threads in (2, 3, 7)]
 
     def caller(number):
         counts = np.zeros(size, np.int64)
-        for turn in range(150):
-            functions[(number + turn) % len(functions)](counts)
+        for call in range(150):
+            functions[(number + call) % len(functions)](counts)
         return counts
 
     with ThreadPoolExecutor(8) as callers:
@@ -55,7 +56,7 @@ def chain():
 
 def test_a_run_is_one_native_call_and_a_profile_times_each_launch(chain, monkeypatch):
     x = RNG.standard_normal((96, 96), np.float32) / 10
-    (pool,), calls = tegula.backends.runtime.pool._POOLS.values(), []
+    pool, calls = pool_of(RUNTIME), []
     monkeypatch.setattr(pool, "run", lambda *given, run=pool.run: calls.append(given) or run(*given))  # fmt: skip
     (y,) = run(chain, x)
     assert len({script for script, *_ in calls}) == 1
@@ -67,7 +68,7 @@ def test_a_run_is_one_native_call_and_a_profile_times_each_launch(chain, monkeyp
 
 
 def test_a_system_that_refuses_threads_is_reported(chain, caplog, monkeypatch):
-    pool = Pool(next(iter(tegula.backends.runtime.pool._POOLS)))
+    pool = Pool(RUNTIME)
     monkeypatch.setattr(pool, "_grow", lambda: 0)
     monkeypatch.setattr(tegula.backends.runtime.threads, "pool_of", lambda _: pool)
     counting(99).compile(threads=4)(counts := np.zeros(99, np.int64))

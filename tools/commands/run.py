@@ -13,9 +13,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.runtime.archive import Archive, Contents
 from ...backends.runtime.container import SUFFIX
-from ...backends.runtime.model import Model, Program, Specialized
+from ...backends.runtime.model import Model
 from ...backends.runtime.padding import Padding
-from ...backends.runtime.report import Profile, Timing
+from ...backends.runtime.profile import Profile
+from ...backends.runtime.programs import Program, Specialized
+from ...backends.runtime.report import Timing
 from ...dialects.program.module import entry_point, outputs_of
 from ...dialects.program.precisions import element_of_precision
 from ...dialects.program.signature import Port, check_dims, listed, ports

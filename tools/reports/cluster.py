@@ -9,7 +9,8 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from ...backends.runtime.report import LINK, Profile, Timing
+from ...backends.runtime.profile import Profile
+from ...backends.runtime.report import LINK, Timing
 from ...support.units import duration, size
 
 _LINKS_SHOWN = 6  # Without --profile, the busiest.

@@ -7,8 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from ...backends.runtime.array_time import Layer
-from ...backends.runtime.report import Profile
+from ...backends.runtime.profile import Layer, Profile
 from ...support.devices.npu import NPUS
 from ...support.units import duration
 

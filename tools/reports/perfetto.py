@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, TypeAlias
 
-from ...backends.runtime.report import LINK, Profile, Timing, starts_of
+from ...backends.runtime.profile import Profile
+from ...backends.runtime.report import LINK, Timing, starts_of
 from ...support.maths.ordering import HOST
 
 if TYPE_CHECKING:  # A model's run need not import the simulator.

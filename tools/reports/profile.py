@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from ...backends.runtime.report import KernelTime, Profile
+from ...backends.runtime.profile import KernelTime, Profile
 from ...support.units import duration
 
 _KERNELS_SHOWN = 6  # Without --profile, for each device, the slowest.

@@ -6,7 +6,8 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from ...backends.runtime.report import Profile, Report, Timing
+from ...backends.runtime.profile import Profile
+from ...backends.runtime.report import Report, Timing
 from ...dialects.program.signature import listed
 from ...support.units import duration, size
 from ..arrays import describe
