@@ -21,10 +21,10 @@ class NpuExecutor:
         self._simulators = {d: Simulator(d) for d in dict.fromkeys(map(device_of, sequences))}
         self._unused = set(self._simulators)
         self._loaded: DeviceOp | None = None
-        self._turn = new_lock()
+        self._lock = new_lock()
 
     def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
-        with self._turn:
+        with self._lock:
             return [self._dispatch(step, frame) for step in steps]
 
     def _dispatch(self, step: Step, frame: Frame) -> Timing:
@@ -37,7 +37,8 @@ class NpuExecutor:
         self._loaded = None  # After a fault the array's state is of no use.
         result = simulator.dispatch(sequence, [frame.arrays[slot] for slot in step.slots])
         self._loaded = device
-        configure, parts = device.npu.timing.configure_seconds * reloads, _parts(result, device.npu)
+        configure = device.npu.timing.configure_seconds if reloads else 0.0
+        parts = _parts(result, device.npu)
         return Timing(
             step.launch, result.seconds, simulated=True, configure_seconds=configure, array=parts
         )

@@ -2,14 +2,18 @@
 
 from xdsl.ir import Dialect, Operation
 
-from . import array, attributes, bd, dma, fifo, fifo_uses, resources, sequence, streams, tasks
+from . import array, attributes, bd, dma, fifo, fifo_uses, flows, resources, sequence, tasks
 from .foreign import FOREIGN_OPS
+from .limits import WithinLimits
+
+# The check needs all the ops, and those need `DeviceOp`, so it cannot name the trait itself.
+array.DeviceOp.traits.add_trait(WithinLimits())
 
 _OPS: list[type[Operation]] = [
     *(array.DeviceOp, array.TileOp, array.LogicalTileOp, array.EndOp),
     *(array.CoreOp, array.MemOp, array.MemTileDmaOp),
     *(resources.BufferOp, resources.LockOp, resources.UseLockOp),
-    *(streams.FlowOp, streams.PacketFlowOp, streams.PacketSourceOp, streams.PacketDestOp),
+    *(flows.FlowOp, flows.PacketFlowOp, flows.PacketSourceOp, flows.PacketDestOp),
     *(dma.ShimAllocationOp, dma.DmaOp, dma.DmaStartOp, dma.NextBdOp, bd.DmaBdOp),
     *(fifo.FifoOp, fifo.LinkOp),
     *(fifo_uses.AcquireOp, fifo_uses.ReleaseOp, fifo_uses.SubviewAccessOp),

@@ -69,12 +69,8 @@ class DeviceOp(IRDLOperation):
 
     def change(self, changes: str) -> None:
         """Have the design be for a device that differs so from the one of its name."""
-        self.attributes.update({NPU_CHANGES: StringAttr(changes)} if changes else {})
-
-    def verify_(self) -> None:
-        from .limits import check_design  # It imports the ops, which import this.
-
-        check_design(self)
+        if changes:
+            self.attributes[NPU_CHANGES] = StringAttr(changes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f"({self.device.data}) ")

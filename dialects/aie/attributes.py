@@ -17,7 +17,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
-from .patterns import Dim, Pattern
+from .addressing import AccessPattern, Dim
 
 
 class Direction(StrEnum):
@@ -133,7 +133,7 @@ class DimsAttr(_Pairs):
     KEYS = ("size", "stride")
 
     @property
-    def pattern(self) -> Pattern:
+    def pattern(self) -> AccessPattern:
         return tuple(Dim(*pair) for pair in self.data)
 
 

@@ -24,11 +24,11 @@ from xdsl.traits import HasAncestor
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from .addressing import TASK_DIMENSIONS, AccessPattern, Dim, length
 from .array import DeviceOp, MemOp, MemTileDmaOp
 from .attributes import DimsAttr, IterationAttr, PacketAttr, PadsAttr
 from .dma import DmaOp
 from .numbers import Deferring, Entry, int32, parse_entry
-from .patterns import TASK_DIMENSIONS, Dim, Pattern, length
 from .resources import BufferOp
 from .sequence import Command
 
@@ -52,13 +52,15 @@ class DmaBdOp(Deferring):
     iteration = opt_attr_def(IterationAttr)
     traits = traits_def(HasAncestor(DeviceOp))
 
-    def __init__(self, buffer: SSAValue, offset: int, count: int, pattern: Pattern = ()) -> None:
+    def __init__(
+        self, buffer: SSAValue, offset: int, count: int, pattern: AccessPattern = ()
+    ) -> None:
         dimensions = DimsAttr(pattern) if pattern else None
         properties = {"offset": int32(offset), "len": int32(count), "dimensions": dimensions}
         super().__init__(operands=[buffer, []], properties=properties)
 
     @property
-    def _all_dims(self) -> Pattern:
+    def _all_dims(self) -> AccessPattern:
         return self.dimensions.pattern if self.dimensions else ()
 
     @property
@@ -66,12 +68,12 @@ class DmaBdOp(Deferring):
         return len(self._all_dims) == TASK_DIMENSIONS and isinstance(self.parent_op(), Command)
 
     @property
-    def dims(self) -> Pattern:
+    def dims(self) -> AccessPattern:
         """As they are written, but for the iteration."""
-        return self._all_dims[self._iterates :]
+        return self._all_dims[1:] if self._iterates else self._all_dims
 
     @property
-    def turns(self) -> tuple[int, ...]:
+    def iteration_fields(self) -> tuple[int, ...]:
         """The iteration's size and stride, and the step that it starts at."""
         if self.iteration:
             return self.iteration.data
@@ -84,16 +86,16 @@ class DmaBdOp(Deferring):
         return ((0, 0),) * (len(self.dims) - len(pads)) + pads if pads else ()
 
     @property
-    def pattern(self) -> Pattern:
+    def pattern(self) -> AccessPattern:
         """The dimensions, with the outermost as long as the length makes it."""
         total, dims = self.len.value.data, self.dims
         if self.padding and dims:
             return dims
         outermost, *inner = tuple(dropwhile(lambda dim: dim.size == 1, dims)) or [Dim(1, 1)]
-        if total % (turn := max(length(inner), 1)):
-            has = f"its pattern has {length(dims)} in turns of {turn}"
+        if total % (per_step := max(length(inner), 1)):
+            has = f"its pattern has {length(dims)} in steps of {per_step}"
             raise TegulaError(f"has a length of {total} elements, but {has}")
-        return (Dim(total // turn, outermost.stride), *inner)
+        return (Dim(total // per_step, outermost.stride), *inner)
 
     def set_number(self, field: str, number: int) -> None:
         part, _, position = field.partition(".")
@@ -117,7 +119,10 @@ class DmaBdOp(Deferring):
         with printer.in_parens():
             printer.print_ssa_value(self.buffer)
             printer.print_string(f" : {self.buffer.type}")
-            (self._print_named if self.dynamic else self._print_listed)(printer)
+            if self.dynamic:
+                self._print_named(printer)
+            else:
+                self._print_listed(printer)
         printer.print_op_attributes(self.attributes)
 
     def _print_listed(self, printer: Printer) -> None:

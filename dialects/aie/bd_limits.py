@@ -9,11 +9,11 @@ from xdsl.ir import SSAValue
 from ...support.devices.npu import Npu, Position
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
-from . import patterns
+from . import addressing
+from .addressing import AccessPattern, Dim
 from .attributes import Direction
 from .bd import DmaBdOp
-from .patterns import Dim, Pattern
-from .streams import ChannelId
+from .flows import ChannelId
 
 _TASKS_SHOWN = 4
 
@@ -23,29 +23,30 @@ def within(what: str, value: int, low: int, high: int, owner: str) -> None:
         raise TegulaError(f"has {what} {value}, but {owner} allows {low} to {high}")
 
 
-def _text(pattern: Pattern) -> str:
+def _text(pattern: AccessPattern) -> str:
     return f"sizes {[dim.size for dim in pattern]} with strides {[dim.stride for dim in pattern]}"
 
 
-def _legal_forms(pattern: Pattern, size: int, tile: Position, npu: Npu) -> list[str]:
+def _legal_forms(pattern: AccessPattern, size: int, tile: Position, npu: Npu) -> list[str]:
     """The same offsets in one BD, or on a ShimTile in several tasks."""
     with contextlib.suppress(TegulaError):
         return [
-            f"one BD can do the same as {_text(patterns.fitted(pattern, size, npu.limits(tile)))}"
+            f"one BD can do the same as {_text(addressing.fitted(pattern, size, npu.limits(tile)))}"
         ]
     if tile.kind != "shim":
         return []
     with contextlib.suppress(TegulaError):
-        tasks = patterns.as_tasks(pattern, size, npu)
+        tasks = addressing.as_tasks(pattern, size, npu)
         shown = [f"  from offset +{start}: {_text(task)}" for start, task in tasks[:_TASKS_SHOWN]]
-        more = ["  ..."] * (len(tasks) > _TASKS_SHOWN)
+        if len(tasks) > _TASKS_SHOWN:
+            shown.append("  ...")
         count = f"{len(tasks)} tasks" if len(tasks) > 1 else "one task"
-        return [f"{count} can do the same:", *shown, *more]
+        return [f"{count} can do the same:", *shown]
     return []
 
 
 @contextmanager
-def suggesting(pattern: Pattern, size: int, tile: Position, npu: Npu) -> Generator[None]:
+def suggesting(pattern: AccessPattern, size: int, tile: Position, npu: Npu) -> Generator[None]:
     """A pattern that is refused within it gets a legal split, if there is one."""
     try:
         yield
@@ -56,26 +57,26 @@ def suggesting(pattern: Pattern, size: int, tile: Position, npu: Npu) -> Generat
 
 
 def check_access(
-    buffer: SSAValue, start: int, outer: Dim, pattern: Pattern, tile: Position, npu: Npu
+    buffer: SSAValue, start: int, outer: Dim, pattern: AccessPattern, tile: Position, npu: Npu
 ) -> None:
     """`outer` is the iteration, or with a stride of 0 a repeat."""
     spec, limits = spec_of(buffer), npu.limits(tile)
-    patterns.words("an offset", start, size := spec.element.size)
-    is_linear = all(dim.size > 0 for dim in pattern) and patterns.is_linear(pattern)
+    addressing.words("an offset", start, size := spec.element.size)
+    is_linear = all(dim.size > 0 for dim in pattern) and addressing.is_linear(pattern)
     with suggesting((outer, *pattern), size, tile, npu):
-        patterns.check(patterns.merged(pattern) if is_linear else pattern, size, limits)
+        addressing.check(addressing.merged(pattern) if is_linear else pattern, size, limits)
         if outer.stride and outer.size > 1:
             within("an iteration of", outer.size, 1, npu.max_iteration, "a BD")
-            step = patterns.words("a stride", outer.stride, size)
+            step = addressing.words("a stride", outer.stride, size)
             within("a step, in words, of", step, 1, limits.max_step_words, f"a {limits.title}")
         within("a repeat of", outer.size, 1, npu.max_repeat, "a task")
-    end = start + patterns.reach((outer, *pattern))
+    end = start + addressing.reach((outer, *pattern))
     if start < 0 or end > spec.count:
         raise TegulaError(f"reaches elements {start} to {end - 1} of a buffer of {spec.count}")
 
 
 def check_bd(bd: DmaBdOp, channel: ChannelId, npu: Npu) -> None:
-    size, stride, _ = bd.turns
+    size, stride, _ = bd.iteration_fields
     check_access(bd.buffer, bd.offset.value.data, Dim(size, stride), bd.pattern, channel.tile, npu)
     if not bd.padding:
         return
@@ -87,7 +88,7 @@ def check_bd(bd: DmaBdOp, channel: ChannelId, npu: Npu) -> None:
     allowed = [*limits.max_padding, *[0] * len(bd.padding)]
     for depth, pads in enumerate(bd.padding[::-1]):
         for pad in pads:
-            steps = pad if depth else patterns.words("padding", pad, element.size)
+            steps = pad if depth else addressing.words("padding", pad, element.size)
             within("a padding of", steps, 0, allowed[depth], f"dimension {depth}")
-    if (total := patterns.padded_length(bd.dims, bd.padding)) != bd.len.value.data:
+    if (total := addressing.padded_length(bd.dims, bd.padding)) != bd.len.value.data:
         raise TegulaError(f"has a length of {bd.len.value.data}, but pads to {total} elements")

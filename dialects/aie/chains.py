@@ -9,8 +9,8 @@ from ...support.ir.locations import error_at
 from .array import EndOp, TileProgram
 from .bd import DmaBdOp
 from .dma import DmaOp, DmaStartOp, NextBdOp
+from .flows import ChannelId
 from .resources import BufferOp, LockOp, UseLockOp
-from .streams import ChannelId
 from .tasks import Configure
 
 

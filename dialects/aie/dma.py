@@ -38,8 +38,8 @@ from .array import (
     tile_kind,
 )
 from .attributes import Direction, DirectionAttr, PacketAttr
+from .flows import ChannelId
 from .numbers import int32
-from .streams import ChannelId
 
 
 @irdl_op_definition

@@ -35,10 +35,10 @@ from xdsl.utils.hints import isa
 from ...support.devices.npu import Position
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from .addressing import AccessPattern
 from .array import DeviceOp, position_of, tile_kind
 from .attributes import DimsAttr, FifoPort, FifoType, PadsAttr
 from .numbers import int32
-from .patterns import Pattern
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Endpoint:
 
     tile: SSAValue
     depth: int
-    pattern: Pattern = ()
+    pattern: AccessPattern = ()
 
     @property
     def position(self) -> Position:
@@ -147,7 +147,7 @@ class FifoOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def parse_end(keyword: str) -> tuple[SSAValue, Pattern]:
+        def parse_end(keyword: str) -> tuple[SSAValue, AccessPattern]:
             tile = parser.parse_operand(IndexType())
             has_pattern = parser.parse_optional_keyword(keyword)
             return tile, DimsAttr.parse_bare(parser).pattern if has_pattern else ()

@@ -1,10 +1,11 @@
-"""Checks a design against what its device has. An error is placed at the op that asks too much."""
+"""Checks a design against what its device has. An error is located at the op that asks too much."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import BlockArgument, Operation
+from xdsl.traits import OpTrait
 from xdsl.utils.hints import isa
 
 from ...support.devices.npu import WORD_BYTES, Position
@@ -13,7 +14,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
 from ...support.ir.rewriting import ancestors
 from ...support.maths.shapes import round_up
-from . import patterns
+from . import addressing
 from .array import (
     CoreOp,
     DeviceOp,
@@ -32,10 +33,10 @@ from .chains import Chain, chain_of_task, chains_of
 from .dma import ShimAllocationOp
 from .fifo import FifoOp, LinkOp
 from .fifo_uses import FifoUse
+from .flows import DMA, ChannelId, FlowOp, PacketPort, ends_of
 from .resources import BufferOp, LockOp, Resource, UseLockOp, lock_of
 from .routing import routes_of
 from .sequence import MemcpyOp, RtpWriteOp, SetLockOp, TransferOp, WaitOp
-from .streams import DMA, ChannelId, FlowOp, PacketPort, ends_of
 from .symbols import Symbols
 from .tasks import AwaitTaskOp, Configure, SyncOp
 
@@ -53,6 +54,14 @@ def check_design(device: DeviceOp) -> None:
             checker.check(op)
     checker.check_memories()
     routes_of(device)
+
+
+class WithinLimits(OpTrait):
+    """Makes `check_design` part of the verification of an `aie.device`."""
+
+    def verify(self, op: Operation) -> None:
+        assert isinstance(op, DeviceOp)
+        check_design(op)
 
 
 class _Checker:
@@ -170,9 +179,10 @@ class _Checker:
         used = self._bds[channel.tile, ids.start]
         used.update(link.bd for link in chain.links)
         if len(used) > len(ids):
-            is_shared = self._npu.limits(channel.tile).bd_banks > 1
-            sharers = f"{('even', 'odd')[channel.number % 2]} channels of " * is_shared
-            raise TegulaError(f"brings {sharers}{channel.tile} to {len(used)} BDs, of {len(ids)}")
+            owner = str(channel.tile)
+            if self._npu.limits(channel.tile).bd_banks > 1:
+                owner = f"{'odd' if channel.number % 2 else 'even'} channels of {owner}"
+            raise TegulaError(f"brings {owner} to {len(used)} BDs, of {len(ids)}")
         self._chain(chain)
 
     def _chain(self, chain: Chain) -> None:
@@ -216,7 +226,7 @@ class _Checker:
             if end.pattern:
                 size = spec_of(fifo.type.object).element.size
                 with suggesting(end.pattern, size, end.position, self._npu):
-                    patterns.check(end.pattern, size, self._npu.limits(end.position))
+                    addressing.check(end.pattern, size, self._npu.limits(end.position))
 
     def _fifo_use(self, use: FifoUse) -> None:
         fifo = self._symbols.find(use.fifo, FifoOp)
@@ -241,7 +251,8 @@ class _Checker:
                 largest = sorted(buffers, key=lambda buffer: -sizes[buffer])[:_LISTED_BUFFERS]
                 needs = f"{sum(sizes.values())} bytes, but a {limits.title} has {available}"
                 notes = [f"{sizes[buffer]:>7} bytes: {buffer.title}" for buffer in largest]
-                notes += [f"{stack:>7} bytes: the stack, which comes on top"] * bool(stack)
+                if stack:
+                    notes.append(f"{stack:>7} bytes: the stack, which comes on top")
                 with naming(largest[0]):
                     raise TegulaError(f"does not fit: {tile} needs {needs}", notes=notes)
 

@@ -8,7 +8,7 @@ from ...support.devices.npu import Npu, Position
 from ...support.ir.locations import error_at
 from ...support.maths.routing import Routing, route
 from .array import DeviceOp
-from .streams import ChannelId, FlowOp, ends_of
+from .flows import ChannelId, FlowOp, ends_of
 
 Link: TypeAlias = tuple[Position, Position]
 

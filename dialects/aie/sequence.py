@@ -38,10 +38,10 @@ from xdsl.traits import HasAncestor, HasParent, NoTerminator, OptionalSymbolOpIn
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from .addressing import TASK_DIMENSIONS, AccessPattern, Dim, reach
 from .array import DeviceOp
 from .attributes import PacketAttr
 from .numbers import Deferring, constant_of, int32, parse_entry
-from .patterns import TASK_DIMENSIONS, Dim, Pattern, reach
 from .resources import lock_of
 
 # A sequence has thousands of commands with the same few attributes, which are slow to make.
@@ -127,7 +127,7 @@ class MemcpyOp(Command):
     issue_token = opt_attr_def(BoolAttr)
     packet = opt_attr_def(PacketAttr)
 
-    def __init__(self, buffer: SSAValue, start: int, pattern: Pattern, channel: str, bd: int):
+    def __init__(self, buffer: SSAValue, start: int, pattern: AccessPattern, channel: str, bd: int):
         offsets = [0] * (TASK_DIMENSIONS - 1) + [start]
         entries = [*offsets, *(dim.size for dim in pattern), *(dim.stride for dim in pattern)]
         super().__init__(
@@ -155,7 +155,7 @@ class MemcpyOp(Command):
         self.operands, self.static = [self.buffer], DenseArrayBase.from_list(i64, numbers)
 
     @property
-    def access(self) -> tuple[int, Pattern]:
+    def access(self) -> tuple[int, AccessPattern]:
         """The first element, and the four dimensions."""
         if not self.is_constant:
             raise TegulaError("needs constants for its offsets, sizes and strides")
@@ -212,7 +212,7 @@ class MemcpyOp(Command):
 class TransferOp(Command):
     """Tegula's own: a transfer of any shape, which has no BD yet and which nothing waits for.
 
-    Neighbours of one `group` are consumed side by side, so their parts must be issued in turn.
+    Neighbours of one `group` are consumed side by side, so their parts must be interleaved.
     """
 
     name = "aiex.transfer"
@@ -227,7 +227,9 @@ class TransferOp(Command):
         " attr-dict `:` type($buffer)"
     )
 
-    def __init__(self, buffer: SSAValue, start: int, pattern: Pattern, channel: str, group: int):
+    def __init__(
+        self, buffer: SSAValue, start: int, pattern: AccessPattern, channel: str, group: int
+    ):
         properties = {
             "channel": _symbol(channel),
             "start": _int64(start),
@@ -238,7 +240,7 @@ class TransferOp(Command):
         super().__init__(operands=[buffer], properties=properties)
 
     @property
-    def pattern(self) -> Pattern:
+    def pattern(self) -> AccessPattern:
         return tuple(map(Dim, self.sizes.get_values(), self.strides.get_values()))
 
     def verify_(self) -> None:
@@ -283,7 +285,8 @@ class RtpWriteOp(Command, Deferring):
             printer.print_string(f"{self.buffer}, {self.index.value.data}, ")
             self.print_entry(printer, "value", self.value.value.data)
         printer.print_op_attributes(self.attributes)
-        printer.print_string(" : i32" * len(self.dynamic))
+        if self.dynamic:
+            printer.print_string(" : i32")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -11,7 +11,7 @@ from .array import DeviceOp
 from .attributes import Direction
 from .dma import ShimAllocationOp
 from .fifo import FifoOp
-from .streams import ChannelId
+from .flows import ChannelId
 from .tasks import Configure, ConfigureForOp, ConfigureOp
 
 OpT = TypeVar("OpT", bound=Operation)

@@ -27,9 +27,9 @@ from ...support.devices.npu import Position
 from ...support.errors import TegulaError
 from .array import position_of, tile_kind
 from .attributes import Direction, DirectionAttr, PacketAttr, parse_direction
+from .flows import ChannelId
 from .numbers import Deferring, int32, parse_entry
 from .sequence import Command
-from .streams import ChannelId
 
 
 class Configure(Command, Deferring):

@@ -12,13 +12,13 @@ from xdsl.ir import Operation
 from ...backends.npu.simulator.deadlock import Deadlock
 from ...backends.npu.simulator.hazards import Hazards, placed
 from ...backends.npu.simulator.memory import Memory
-from ...dialects.aie import patterns
+from ...dialects.aie import addressing
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.bd import DmaBdOp
 from ...dialects.aie.fifo import FifoOp, LinkOp
+from ...dialects.aie.flows import TRACE, PacketFlowOp
 from ...dialects.aie.foreign import TraceOp
 from ...dialects.aie.numbers import int32
-from ...dialects.aie.streams import TRACE, PacketFlowOp
 from ...dialects.aie.tasks import Configure
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
@@ -38,7 +38,7 @@ def check_text(device: DeviceOp, hazards: Hazards) -> None:
             if not any(hazard.kind == IGNORED for hazard in hazards.found):
                 hazards.report(IGNORED, op, message)
         elif isinstance(op, DmaBdOp) and op.dims and not op.padding and not op.dynamic:
-            _check_length(op, patterns.length(op.dims), op.len.value.data, "its length", hazards)
+            _check_length(op, addressing.length(op.dims), op.len.value.data, "its length", hazards)
             task, (size, stride, _) = op.parent_op(), op.turns
             if isinstance(task, Configure) and not op.iteration and task.runs < size:
                 how = "iterates" if stride else "is to repeat"
@@ -53,7 +53,7 @@ def check_text(device: DeviceOp, hazards: Hazards) -> None:
         is_plain = fifo.sym_name.data not in linked and fifo.padding is None
         for end in (end for end in fifo.endpoints if is_plain and end.pattern):
             count = spec_of(fifo.type.object).count
-            _check_length(fifo, patterns.length(end.pattern), count, "an object", hazards)
+            _check_length(fifo, addressing.length(end.pattern), count, "an object", hazards)
 
 
 def _check_length(op: Operation, covered: int, moved: int, what: str, hazards: Hazards) -> None:

@@ -7,9 +7,9 @@ from xdsl.dialects import func
 from ...support.devices.npu import Npu
 from .dataflow import AXES, Dataflow, refusal
 from .fabric import Fabric
-from .guests import Carrier, guests_of
+from .multiplexing import Carrier, guests_of
 from .programs import Library, program_of
-from .runtime import transfers_of
+from .runtime_sequence import transfers_of
 
 _CONTROL_BYTES = 128  # Of L1, for a core's parameters and its place in each FIFO.
 

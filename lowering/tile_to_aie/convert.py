@@ -25,9 +25,9 @@ from .configuration import Configuration
 from .cores import Core
 from .dataflow import AXES, GUEST, Dataflow, refusal
 from .fabric import Fabric
-from .guests import guests_of
+from .multiplexing import guests_of
 from .programs import Library, program_of
-from .runtime import runtime_sequence, transfers_of
+from .runtime_sequence import runtime_sequence, transfers_of
 
 
 def _design(fabric: Fabric, flows: Sequence[Dataflow], npu: Npu) -> DeviceOp:

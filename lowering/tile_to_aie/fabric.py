@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from ...dialects.aie.addressing import AccessPattern
 from ...dialects.aie.array import TileOp, position_of
 from ...dialects.aie.fifo import Endpoint, FifoOp, LinkOp
-from ...dialects.aie.patterns import Pattern
 from ...support.devices.npu import FIRST_COMPUTE_ROW, Npu, Position
 from ...support.ir.ir_types import memref_type, spec_of
 from .dataflow import AXES, Dataflow, Hop, Route, refusal
-from .streams import Stream, core_stream, dram_stream, parts_of, stride_of
+from .dma_patterns import Stream, core_stream, dram_stream, parts_of, stride_of
 
 Place: TypeAlias = Mapping[str, int]
 """Values for some of the bound axes. It stands for all the cores that agree with it."""
@@ -91,7 +91,7 @@ class Fabric:
         self.ops.append(link)
 
     def _fifo_to_cores(
-        self, name: str, route: Route, far: Endpoint, place: Place, pattern: Pattern
+        self, name: str, route: Route, far: Endpoint, place: Place, pattern: AccessPattern
     ) -> None:
         cores, hop, number = self.cores(place), route.hops[-1], self.flow.routes.index(route)
         self._fifo(

@@ -22,7 +22,7 @@ from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import free_values
 from ...support.tensors.elements import TensorSpec
 from .dataflow import AXES, Dataflow, Hop, level_of, refusal
-from .guests import Guest
+from .multiplexing import Guest
 
 
 @dataclass(frozen=True)

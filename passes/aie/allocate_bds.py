@@ -17,7 +17,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.aie import patterns
+from ...dialects.aie import addressing
 from ...dialects.aie.array import device_of
 from ...dialects.aie.attributes import Direction
 from ...dialects.aie.sequence import MemcpyOp, SequenceOp, TransferOp, WaitOp
@@ -48,7 +48,7 @@ def allocate_bds(sequence: SequenceOp, symbols: Symbols, *, overlap: bool) -> No
         return [WaitOp(name) for _ in range(count)]
 
     for op in transfers:
-        if len(op.pattern) != patterns.TASK_DIMENSIONS or op.pattern[-1].stride != 1:
+        if len(op.pattern) != addressing.TASK_DIMENSIONS or op.pattern[-1].stride != 1:
             raise error_at(op, "this is not one task of a ShimTile; run 'legalize-dma' first")
         name = op.channel.string_value()
         (tile, direction), before = shims[name], list[Operation]()

@@ -6,15 +6,15 @@ from itertools import pairwise
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...dialects.aie import patterns
+from ...dialects.aie import addressing
 from ...dialects.aie.array import EndOp, MemOp, MemTileDmaOp, position_of
 from ...dialects.aie.attributes import Direction, LockAction
 from ...dialects.aie.bd import DmaBdOp
 from ...dialects.aie.dma import DmaStartOp, NextBdOp
 from ...dialects.aie.fifo import Endpoint, FifoOp
+from ...dialects.aie.flows import ChannelId
 from ...dialects.aie.numbers import int32
 from ...dialects.aie.resources import UseLockOp
-from ...dialects.aie.streams import ChannelId
 from ...support.ir.locations import inherit_location
 from .pools import Part, Pool
 
@@ -41,7 +41,7 @@ class Transfers:
         bd = DmaBdOp(buffer, part.offset, part.length, self.end.pattern)
         if sending and (padding := self.fifo.padding):
             bd.pad_dimensions = padding
-            bd.set_number("len", patterns.padded_length(self.end.pattern, padding.data))
+            bd.set_number("len", addressing.padded_length(self.end.pattern, padding.data))
         amount = self.pool.weight // (self.fifo.repeats if sending else 1)
         acquire = UseLockOp(takes, LockAction.ACQUIRE, amount)
         return Block([acquire, bd, UseLockOp(gives, LockAction.RELEASE, amount)])

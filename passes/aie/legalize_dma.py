@@ -13,9 +13,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.aie import patterns
+from ...dialects.aie import addressing
+from ...dialects.aie.addressing import AccessPattern
 from ...dialects.aie.array import device_of
-from ...dialects.aie.patterns import Pattern
 from ...dialects.aie.sequence import SequenceOp, TransferOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
@@ -25,10 +25,10 @@ from ...support.ir.watching import each_rewrite
 
 def legalize(sequence: SequenceOp) -> None:
     npu = device_of(sequence).npu
-    tasks = functools.cache(functools.partial(patterns.as_tasks, npu=npu))
+    tasks = functools.cache(functools.partial(addressing.as_tasks, npu=npu))
     transfers = [op for op in sequence.block.ops if isinstance(op, TransferOp)]
     for _, members in groupby(transfers, lambda op: op.group):
-        group, parts = list(members), list[tuple[float, TransferOp, int, Pattern]]()
+        group, parts = list(members), list[tuple[float, TransferOp, int, AccessPattern]]()
         for op in group:
             with naming(op):
                 own = tasks(op.pattern, spec_of(op.buffer).element.size)

@@ -31,8 +31,8 @@ from ...dialects.aie.chains import chains_of
 from ...dialects.aie.dma import ShimAllocationOp
 from ...dialects.aie.fifo import FifoOp, LinkOp
 from ...dialects.aie.fifo_uses import AcquireOp, FifoUse
+from ...dialects.aie.flows import DMA, ChannelId, FlowOp, PacketPort, ends_of
 from ...dialects.aie.resources import FIFO_ROLE, BufferOp, FifoRole, LockOp, Resource
-from ...dialects.aie.streams import DMA, ChannelId, FlowOp, PacketPort, ends_of
 from ...dialects.aie.symbols import Symbols
 from ...dialects.aie.tasks import ConfigureOp
 from ...support.errors import TegulaError

@@ -4,21 +4,18 @@ Where the hardware would lose a task or a BD unless a transfer is quick enough, 
 as if it had been, and a warning says so. If that wait cannot end, no timing saves the design.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
 from ....dialects.aie.attributes import Direction
 from ....dialects.aie.chains import Chain, chain_of_task
 from ....dialects.aie.dma import ShimAllocationOp
+from ....dialects.aie.flows import ChannelId
 from ....dialects.aie.resources import BufferOp
 from ....dialects.aie.sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, WaitOp
-from ....dialects.aie.streams import ChannelId
 from ....dialects.aie.symbols import Symbols
 from ....dialects.aie.tasks import (
     AwaitTaskOp,
@@ -31,16 +28,15 @@ from ....dialects.aie.tasks import (
 from ....support.devices.npu import WORD_BYTES
 from ....support.errors import DesignFault, TegulaError
 from ....support.ir.locations import naming
+from ....support.ir.rewriting import ops_in
 from .descriptors import Access, Descriptor, Packet
 from .dma import Channel, Task
 from .events import Activity, Process, Program, fault
 from .hazards import placed
+from .machine import Machine
 from .memory import WRITTEN, Memory
 from .ordering import Touch
 from .slots import Slot
-
-if TYPE_CHECKING:
-    from .machine import Machine
 
 
 class AssumedWait:
@@ -66,6 +62,8 @@ class CommandProcessor:
         self._unsettled = defaultdict[Channel, deque[Task]](deque)
         """The tasks that the sequence does not know to be done."""
         self.process = Program("the runtime sequence", None, machine.engine)
+        for op in ops_in(machine.device, SetLockOp):
+            machine.values[op.lock].releasers.append(self.process)
 
     def dispatch(self, sequence: SequenceOp) -> None:
         for chain, _ in self._chains.values():
@@ -99,7 +97,8 @@ class CommandProcessor:
                 )
             case AwaitTaskOp() | FreeTaskOp():
                 chain, _ = self._chains[op.configured]
-                yield from self._await(op, [chain.channel] * isinstance(op, AwaitTaskOp))
+                if isinstance(op, AwaitTaskOp):
+                    yield from self._await(op, [chain.channel])
                 machine.slots.give_back(chain)
             case WaitOp():
                 yield from self._await(

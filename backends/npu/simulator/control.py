@@ -143,7 +143,9 @@ class Control:
                 cycles += 1
                 if op.regions or op.dialect_name() not in ("arith", "math", "memref", "affine"):
                     self.emit(f"owed += {cycles}")
-                    cycles, events = 0, events + (not op.regions)
+                    cycles = 0
+                    if not op.regions:
+                        events += 1
                 with blaming(op):
                     self.step(op)
         self.emit(f"owed += {cycles}; engine.idle_ops += {len(block.ops)}")
@@ -179,7 +181,8 @@ class Control:
                 self.emit(f"{self.name(op.results[0])} = min([{', '.join(parts)}])")
             case arith.SelectOp():
                 condition, a, b = map(self.name, op.operands)
-                self.known([op.cond] * is_buffer(op.result), op)
+                if is_buffer(op.result):
+                    self.known([op.cond], op)
                 self._define(op, f"{a} if {condition} else {b}", [condition])
             case _ if op.dialect_name() in ("arith", "math"):
                 operands = list(map(self.name, op.operands))
@@ -215,10 +218,9 @@ class Control:
 
     def _choose(self, op: Operation, tests: Sequence[str], regions: Sequence[Region]) -> None:
         """The last region is for when no test holds."""
-        headers = [f"{'el' * bool(n)}if {test}:" for n, test in enumerate(tests)]
-        for header, region in zip(
-            [*headers, "else:" if tests else "if True:"], regions, strict=True
-        ):
+        headers = [f"elif {test}:" if n else f"if {test}:" for n, test in enumerate(tests)]
+        headers.append("else:" if tests else "if True:")
+        for header, region in zip(headers, regions, strict=True):
             if region.blocks:
                 with self.indented(op, header):
                     self.region(region, op.results)

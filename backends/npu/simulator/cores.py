@@ -122,9 +122,8 @@ class Core(Control):
 
     def _access(self, op: _Access, index: Sequence[str]) -> None:
         view, shape, settings = self.name(op.memref), shape_of(op.memref), self.engine.settings
-        is_dense = (
-            isinstance(cast(MemRefType, op.memref.type).layout, NoneAttr) and min((*shape, 0)) == 0
-        )
+        is_static = all(extent >= 0 for extent in shape)
+        is_dense = is_static and isinstance(cast(MemRefType, op.memref.type).layout, NoneAttr)
         axes = range(len(shape))
         extents = shape if is_dense else [f"{view}.shape[{axis}]" for axis in axes]
         strides = row_major(shape) if is_dense else [f"{view}.strides[{axis}]" for axis in axes]
@@ -139,13 +138,15 @@ class Core(Control):
         if settings.checks:
             self._watch(op, view, is_write=not op.results)
         if op.results:
-            unless = f" if {view}.memory.is_known else None" * settings.skips_data
+            unless = f" if {view}.memory.is_known else None" if settings.skips_data else ""
             self.emit(f"{self.name(op.results[0])} = {view}.items[at]{unless}")
             return
         value = self.name(op.operands[0])
+        store = f"{view}.items[at] = {value}"
         if settings.skips_data:
-            self.emit(f"if {value} is None: {view}.memory.is_known = False")
-        self.emit(f"{'else: ' * settings.skips_data}{view}.items[at] = {value}")
+            self.emit(f"if {value} is None: {view}.memory.is_known = False", f"else: {store}")
+        else:
+            self.emit(store)
 
     def _watch(self, op: Operation, view: str, *, is_write: bool) -> None:
         site = self.refer(_Site(self, op, is_write))

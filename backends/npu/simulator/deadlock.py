@@ -54,14 +54,18 @@ def _counts(locks: Sequence[Lock]) -> dict[tuple[str, Position, int], Counter[st
     for lock in locks:
         if role := lock.role:
             own, first = counts[role.fifo, lock.op.position, role.depth], lock.op.initial
-            objects = (lock.released + first * (role.counts == "full")) // role.weight
+            objects = (lock.released + (first if role.counts == "full" else 0)) // role.weight
             own[role.counts] = min(own.get(role.counts, objects), objects)  # Of a link's parts.
     return counts
 
 
 def _listed(lines: Sequence[str]) -> list[str]:
     rest = len(lines) - _MOST_LISTED
-    return [*lines[:_MOST_LISTED], *[f"and {rest} more"] * (rest > 0)]
+    return [*lines[:_MOST_LISTED], f"and {rest} more"] if rest > 0 else list(lines)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def deadlock(sequence: Process, locks: Sequence[Lock]) -> Deadlock:
@@ -89,14 +93,14 @@ def leftovers(machine: Machine) -> list[str]:
     found = [f"{core.process.title} has ended" for core in machine.cores if core.process.finished]
     for channel in machine.channels.values():
         if count := len(channel.tokens.clocks):
-            found.append(f"{channel.id} has {count} token{'s' * (count > 1)} that nothing took")
+            found.append(f"{channel.id} has {_counted(count, 'token')} that nothing took")
         if channel.id.tile.kind == "shim" and channel.tasks:
             found.append(placed(channel.tasks[0].op, f"{channel.id} has not finished this task"))
         elif channel.left and (moved := channel.bd.length - channel.left) > 1:
             found.append(f"{channel.id} is {moved * WORD_BYTES} bytes into BD {channel.bd.id}")
     for (fifo, tile, _), counts in _counts(machine.locks).items():
         if (count := counts["full"] - counts["free"]) > 0:
-            found.append(f"FIFO @{fifo} on {tile} still has {count} object{'s' * (count > 1)}")
+            found.append(f"FIFO @{fifo} on {tile} still has {_counted(count, 'object')}")
     for lock in machine.locks:
         if lock.role is None and lock.value > lock.op.initial:
             found.append(f"{lock.op.title} is at {lock.value}, and began at {lock.op.initial}")

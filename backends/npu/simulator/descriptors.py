@@ -9,17 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Operation
 
-from ....dialects.aie import patterns
+from ....dialects.aie import addressing
+from ....dialects.aie.addressing import AccessPattern
 from ....dialects.aie.attributes import Direction, PacketAttr
-from ....dialects.aie.patterns import Pattern
+from ....dialects.aie.flows import ChannelId
 from ....dialects.aie.resources import UseLockOp
-from ....dialects.aie.streams import ChannelId
 from ....support.python.lazy import cached_property
 from ....support.tensors.elements import Array
 from .locks import Lock
 from .memory import Memory, View
 
-_offsets = functools.lru_cache(maxsize=32)(patterns.offsets)
+_offsets = functools.lru_cache(maxsize=32)(addressing.offsets)
 
 
 @dataclass(frozen=True)
@@ -28,25 +28,25 @@ class Access:
 
     memory: Memory
     start: int
-    pattern: Pattern
+    pattern: AccessPattern
     padding: tuple[tuple[int, int], ...] = ()
 
     @staticmethod
     def of(
-        view: View, start: int, pattern: Pattern, padding: tuple[tuple[int, int], ...] = ()
+        view: View, start: int, pattern: AccessPattern, padding: tuple[tuple[int, int], ...] = ()
     ) -> "Access":
         """From numbers that count elements."""
         memory, size = view.memory, view.spec.element.size
-        dims = patterns.in_words(pattern, size)
+        dims = addressing.in_words(pattern, size)
         if padding:
-            before, after = (patterns.words("padding", pad, size) for pad in padding[-1])
+            before, after = (addressing.words("padding", pad, size) for pad in padding[-1])
             padding = (*padding[:-1], (before, after), *[(0, 0)] * (len(dims) - len(padding)))
-        first = patterns.words("an offset", start, size)
-        return Access(memory, first, dims if padding else patterns.merged(dims), padding)
+        first = addressing.words("an offset", start, size)
+        return Access(memory, first, dims if padding else addressing.merged(dims), padding)
 
     @cached_property
     def length(self) -> int:
-        return patterns.padded_length(self.pattern, self.padding)
+        return addressing.padded_length(self.pattern, self.padding)
 
     @property
     def run(self) -> int:
@@ -55,18 +55,18 @@ class Access:
         return size if stride == 1 else 1
 
     def _where(self, begin: int, end: int) -> slice | Array:
-        """Offsets from the start. Only those of one turn of the outermost dimension are stored."""
+        """Offsets from the start. Only those of one step of the outermost dimension are stored."""
         (outer, *inner), count = self.pattern, end - begin
         if not inner:
             return slice(begin * outer.stride, (end - 1) * outer.stride + 1, outer.stride)
         if count == self.length:
             return _offsets(self.pattern)
-        turn = _offsets(tuple(inner))
-        first, skipped = divmod(begin, turn.size)
-        if skipped + count <= turn.size:
-            return turn[skipped : skipped + count] + first * outer.stride
-        bases = np.arange(first, (end - 1) // turn.size + 1) * outer.stride
-        return np.add.outer(bases, turn).ravel()[skipped : skipped + count]
+        within = _offsets(tuple(inner))
+        first, skipped = divmod(begin, within.size)
+        if skipped + count <= within.size:
+            return within[skipped : skipped + count] + first * outer.stride
+        bases = np.arange(first, (end - 1) // within.size + 1) * outer.stride
+        return np.add.outer(bases, within).ravel()[skipped : skipped + count]
 
     def places(self, begin: int, end: int) -> slice | Array:
         """The words of the memory that this part of the stream is, or for padding all."""
@@ -118,21 +118,21 @@ class Descriptor:
     acquire: LockUse | None = None
     release: LockUse | None = None
     packet: Packet | None = None
-    _turns: Iterator[Access] | None = None
+    _iterations: Iterator[Access] | None = None
 
     def __post_init__(self) -> None:
-        self.length = self.access.length + (self.packet is not None)
-        """Words on the stream."""
+        self.length = self.access.length if self.packet is None else self.access.length + 1
+        """Words on the stream, where a packet has a header."""
 
     def iterate(self, view: View, size: int, stride: int, current: int = 0) -> None:
         if size > 1 and stride:
-            first, step = self.access, patterns.words("a stride", stride, view.spec.element.size)
-            starts = (first.start + (current + turn) % size * step for turn in range(size))
-            self._turns = itertools.cycle([replace(first, start=start) for start in starts])
+            first, step = self.access, addressing.words("a stride", stride, view.spec.element.size)
+            starts = (first.start + (current + n) % size * step for n in range(size))
+            self._iterations = itertools.cycle([replace(first, start=start) for start in starts])
 
     def load(self) -> None:
-        if self._turns:
-            self.access = next(self._turns)
+        if self._iterations:
+            self.access = next(self._iterations)
 
     def read(self, begin: int, end: int) -> Array:
         if self.packet is None:

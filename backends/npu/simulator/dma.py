@@ -15,7 +15,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ....dialects.aie.attributes import Direction
-from ....dialects.aie.streams import ChannelId
+from ....dialects.aie.flows import ChannelId
 from ....support.devices.npu import WORD_BYTES, Npu
 from .descriptors import Descriptor
 from .dram import Dram
@@ -80,7 +80,7 @@ class Channel(Process):
     def __init__(self, id: ChannelId, engine: Engine, npu: Npu) -> None:
         super().__init__(str(id), id.tile, engine)
         self.id, timing = id, npu.timing
-        self._restart = timing.restart_seconds * timing.clock_hz * (id.tile.kind == "shim")
+        self._restart = timing.restart_seconds * timing.clock_hz if id.tile.kind == "shim" else 0
         self._awaited = "receiver" if id.direction == Direction.MM2S else "sender"
         self.stream = Stream(engine, npu, None, [])
         self.tokens, self.tasks = Tokens(self), deque[Task]()  # The first task is running.
@@ -162,8 +162,9 @@ class Channel(Process):
     def account(self, words: int, monitor: Monitor) -> None:
         """Tell the monitor of the next `words`. A sender reads before it meets the others."""
         access, is_write = self.bd.access, self.id.direction == Direction.S2MM
-        self.stamp, end = monitor.stamp(self) - (not is_write), access.length - self.left + words
-        if end <= 0 or not (is_write or self.id.tile.kind != "shim"):
+        self.stamp = monitor.stamp(self) if is_write else monitor.stamp(self) - 1
+        end = access.length - self.left + words
+        if end <= 0 or (self.id.tile.kind == "shim" and not is_write):
             return
         memory, places = access.memory, access.places(max(end - words, 0), end)
         if is_write:

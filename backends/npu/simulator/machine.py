@@ -12,10 +12,7 @@ from ....dialects.aie.array import CoreOp, DeviceOp, EndOp, TileOp, TileProgram
 from ....dialects.aie.attributes import LockAction, PacketAttr
 from ....dialects.aie.chains import Chain, ChainLink, chains_of
 from ....dialects.aie.dma import ShimAllocationOp
-from ....dialects.aie.foreign import TraceOp
-from ....dialects.aie.resources import BufferOp, LockOp, Resource
-from ....dialects.aie.sequence import SequenceOp, SetLockOp
-from ....dialects.aie.streams import (
+from ....dialects.aie.flows import (
     DMA,
     ChannelId,
     FlowOp,
@@ -25,11 +22,13 @@ from ....dialects.aie.streams import (
     PacketSourceOp,
     ends_of,
 )
+from ....dialects.aie.foreign import TraceOp
+from ....dialects.aie.resources import BufferOp, LockOp, Resource
+from ....dialects.aie.sequence import SequenceOp
 from ....dialects.tile.scalars import constant_value
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
 from ....support.ir.rewriting import ops_in
-from .commands import CommandProcessor
 from .cores import Core
 from .descriptors import Access, Descriptor, LockUse, Packet
 from .dma import Channel, Stream, Task
@@ -71,9 +70,6 @@ class Machine:
         for chain in chains:
             task = Task(chain.start, self.descriptors(chain), chain.loops_to, chain.runs)
             self.channel(chain.channel).push(task)
-        self.commands = CommandProcessor(self)
-        for op in ops_in(device, SetLockOp):
-            self.values[op.lock].releasers.append(self.commands.process)
 
     def _declare(self, op: Operation) -> None:
         if isinstance(op, BufferOp):
@@ -143,5 +139,5 @@ class Machine:
         access = Access.of(view, bd.offset.value.data, bd.pattern, bd.padding)
         header = Packet.of(bd.packet or packet, id)
         descriptor = Descriptor(bd, self.slots.id_of(bd), access, acquire, release, header)
-        descriptor.iterate(view, *bd.turns)
+        descriptor.iterate(view, *bd.iteration_fields)
         return descriptor

@@ -29,7 +29,7 @@ class Memory:
 
     @cached_property
     def written(self) -> Array:
-        return np.full(self.data.size, 0xFF * self._is_written, np.uint8)
+        return np.full(self.data.size, 0xFF if self._is_written else 0, np.uint8)
 
     @cached_property
     def written_words(self) -> Array:
@@ -68,7 +68,7 @@ class View:
         last = sum(
             (extent - 1) * step for extent, step in zip(spec.shape, self.strides, strict=True)
         )
-        self.stop = start + (last + 1) * spec.element.size * bool(spec.count)
+        self.stop = start + (last + 1) * spec.element.size if spec.count else start
         if start < 0 or self.stop > memory.data.size or min((*self.strides, *spec.shape, 0)) < 0:
             has = f"{memory.title} has {memory.data.size}"
             raise DesignFault(f"this view is of bytes {start} to {self.stop - 1}, but {has}")

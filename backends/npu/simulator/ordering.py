@@ -4,12 +4,10 @@ Locks, streams, pushes and tokens carry a clock from one process to another. Two
 chain of those puts in order are a race, even if this run had them the right way round.
 """
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from xdsl.ir import Operation
@@ -18,19 +16,23 @@ from ....support.tensors.elements import Array
 from .hazards import Hazards, placed
 from .memory import Memory
 
-if TYPE_CHECKING:
-    from .events import Process
-
 Clock: TypeAlias = Array
 """For each process, the latest of its steps that is known to have happened."""
 
 _MOST_TOUCHES = 256  # That one buffer remembers.
 
 
+class Actor(Protocol):
+    """What the monitor needs to know of a process."""
+
+    kind: str
+    title: str
+
+
 class Touch(NamedTuple):
     """An access to the bytes from `low` to below `high`."""
 
-    process: Process
+    process: Actor
     op: Operation
     is_write: bool
     low: int
@@ -44,35 +46,35 @@ Words: TypeAlias = Array | None
 class Monitor:
     def __init__(self, hazards: Hazards, most_processes: int) -> None:
         self._hazards, self._size = hazards, most_processes
-        self._clocks: dict[Process, Clock] = {}
-        self._numbers: dict[Process, int] = {}
+        self._clocks: dict[Actor, Clock] = {}
+        self._numbers: dict[Actor, int] = {}
         self._touches = defaultdict[Memory, dict[Touch, tuple[int, Words]]](dict)
 
-    def add(self, process: Process) -> None:
+    def add(self, process: Actor) -> None:
         self._numbers[process] = len(self._numbers)
         self._clocks[process] = np.zeros(self._size, np.int64)
         self._step(process)
 
-    def _step(self, process: Process) -> None:
+    def _step(self, process: Actor) -> None:
         self._clocks[process][self._numbers[process]] += 1
 
-    def stamp(self, process: Process) -> int:
+    def stamp(self, process: Actor) -> int:
         """The step that it is at."""
         return int(self._clocks[process][self._numbers[process]])
 
-    def knows(self, process: Process, other: Process, stamp: int) -> bool:
+    def knows(self, process: Actor, other: Actor, stamp: int) -> bool:
         return bool(self._clocks[process][self._numbers[other]] >= stamp)
 
-    def signal(self, process: Process) -> Clock:
+    def signal(self, process: Actor) -> Clock:
         clock = self._clocks[process].copy()
         self._step(process)
         return clock
 
-    def learn(self, process: Process, clock: Clock | None) -> None:
+    def learn(self, process: Actor, clock: Clock | None) -> None:
         if clock is not None:
             np.maximum(own := self._clocks[process], clock, out=own)
 
-    def meet(self, processes: Sequence[Process]) -> None:
+    def meet(self, processes: Sequence[Actor]) -> None:
         """The ends of a stream all wait for each other."""
         joint = functools.reduce(np.maximum, map(self.signal, processes))
         for process in processes:
@@ -104,6 +106,6 @@ class Monitor:
         note = placed(second.op, f"{other} {span} too, and timing decides which comes first")
         self._hazards.report("race", first.op, message, [note])
 
-    def unwritten(self, process: Process, op: Operation, memory: Memory, byte: int) -> None:
+    def unwritten(self, process: Actor, op: Operation, memory: Memory, byte: int) -> None:
         message = f"{process.title} reads byte {byte} of {memory.title}, which was never written"
         self._hazards.report("never-written", op, message)

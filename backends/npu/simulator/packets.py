@@ -59,7 +59,8 @@ class Switch:
             sent = "a BD without a packet id" if packet is None else f"the packet id {packet.id}"
             raise fault(source.bd.op, f"{source.id} sends {sent}, but has routes only for {known}")
         route = self._routes[source, packet.id]
-        source.left -= not route.keeps_header
+        if not route.keeps_header:
+            source.left -= 1
         self._waiting.append(route)
         self.serve()
 

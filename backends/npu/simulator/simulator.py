@@ -11,6 +11,7 @@ from ....dialects.aie.sequence import SequenceOp
 from ....support.devices.npu import Position
 from ....support.ir.ir_types import is_buffer
 from ....support.tensors.elements import Array
+from .commands import CommandProcessor
 from .deadlock import deadlock, leftovers, waits_from
 from .events import Engine, Process, Span, fault
 from .functions import Functions
@@ -62,6 +63,7 @@ class Simulator:
         npu = self._device.npu
         units = npu.columns * npu.rows * (2 * max(x.channels for x in npu.tiles.values()) + 1) + 1
         self._machine = Machine(self._device, Engine(self._settings, units), self._functions)
+        self._commands = CommandProcessor(self._machine)
         self.hazards = self._machine.engine.hazards
 
     def leftovers(self) -> list[str]:
@@ -79,11 +81,9 @@ class Simulator:
         start = engine.now
         engine.progress()
         dram.bytes_moved = dram.busy_cycles = 0
-        deadline, process = (
-            start + timing.watchdog_seconds * timing.clock_hz,
-            machine.commands.process,
-        )
-        machine.commands.dispatch(sequence)
+        deadline = start + timing.watchdog_seconds * timing.clock_hz
+        process = self._commands.process
+        self._commands.dispatch(sequence)
         with np.errstate(all="ignore"):
             within_limits = engine.run(process, deadline)
         for core in machine.cores:

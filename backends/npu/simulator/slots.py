@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from ....dialects.aie.bd import DmaBdOp
 from ....dialects.aie.chains import Chain
-from ....dialects.aie.streams import ChannelId
+from ....dialects.aie.flows import ChannelId
 from ....support.devices.npu import Npu, Position
 from .events import fault
 from .hazards import placed

@@ -56,10 +56,10 @@ def _product(a: Array, b: Array, c: Array) -> Array:
     """C + A B. Integers wrap. Floats are added in f32 in the order of K, and then rounded."""
     if Element.of(c.dtype).is_integer:
         return c + (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64)
-    total, a, b = (x.astype(np.float32) for x in (c, a, b))
+    accumulator, a, b = (x.astype(np.float32) for x in (c, a, b))
     for column, row in zip(a.T, b, strict=True):
-        total += np.outer(column, row)
-    return total
+        accumulator += np.outer(column, row)
+    return accumulator
 
 
 def _matmul(

@@ -13,8 +13,8 @@ from itertools import groupby, product
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, Region
 
-from ...dialects.aie import patterns
-from ...dialects.aie.patterns import Dim, Pattern
+from ...dialects.aie import addressing
+from ...dialects.aie.addressing import AccessPattern, Dim
 from ...dialects.aie.sequence import RtpWriteOp, SequenceOp, SetLockOp, TransferOp
 from ...dialects.tile.loops import ForOp, loops_around
 from ...support.devices.npu import Npu
@@ -22,9 +22,9 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from .cores import Core
 from .dataflow import Dataflow, Route, refusal
+from .dma_patterns import dram_stream, parts_of, stride_of
 from .fabric import Fabric, Place
-from .guests import Guest
-from .streams import dram_stream, parts_of, stride_of
+from .multiplexing import Guest
 
 _SHORT_ROUND_BYTES = 256 * 1024  # Such a round takes about as long as the commands for it.
 MAX_TRANSFERS = 1 << 18
@@ -40,7 +40,7 @@ class _Piece:
     fifo: str
     route: Route
     place: Place
-    pattern: Pattern
+    pattern: AccessPattern
     offset: int = 0
     section: int = 0
     is_filler: bool = False
@@ -55,7 +55,7 @@ class Transfer:
     order: tuple[int, ...]
     piece: _Piece
     start: int
-    pattern: Pattern
+    pattern: AccessPattern
     group: object
 
 
@@ -71,7 +71,7 @@ def _pieces(flow: Dataflow, fabric: Fabric, guests: Sequence[Guest], npu: Npu) -
                     yield _Piece(fifo, guest.route, place, pattern, offset, n, n >= len(own))
 
 
-def _pattern(flow: Dataflow, piece: _Piece, rounds: Sequence[ForOp]) -> Pattern:
+def _pattern(flow: Dataflow, piece: _Piece, rounds: Sequence[ForOp]) -> AccessPattern:
     hop = piece.route.hops[0]
     inner = (loop for loop in flow.steps_around(hop.op) if loop not in rounds)
     return (*(Dim(loop.trips, stride_of(hop.far, loop)) for loop in inner), *piece.pattern)
@@ -84,10 +84,10 @@ def _round_loops(flow: Dataflow, pieces: Sequence[_Piece], npu: Npu) -> list[For
     rounds = list(dict.fromkeys([*fixed, *(x for op in outputs for x in flow.steps_around(op))]))
     own = [piece for piece in pieces if piece.route in flow.routes]
     while rounds and rounds[-1] not in fixed:
-        sizes = (patterns.length(_pattern(flow, x, rounds)) * x.element_bytes for x in own)
+        sizes = (addressing.length(_pattern(flow, x, rounds)) * x.element_bytes for x in own)
         joined = ((_pattern(flow, x, rounds[:-1]), x.element_bytes) for x in own)
         if sum(sizes) > _SHORT_ROUND_BYTES or not all(
-            patterns.is_one_task(*x, npu) for x in joined
+            addressing.is_one_task(*x, npu) for x in joined
         ):
             break
         rounds.pop()
@@ -101,9 +101,9 @@ def _transfers(flow: Dataflow, piece: _Piece, rounds: list[ForOp]) -> Iterator[T
     around = flow.steps_around(hop.op)
     outer = {loop: stride_of(hop.far, loop) for loop in around if loop in rounds}
     try:
-        patterns.words("an offset", base + piece.offset, piece.element_bytes)
+        addressing.words("an offset", base + piece.offset, piece.element_bytes)
         steps = (Dim(loop.trips, stride) for loop, stride in outer.items())
-        patterns.in_words([*steps, *patterns.merged(pattern)], piece.element_bytes)
+        addressing.in_words([*steps, *addressing.merged(pattern)], piece.element_bytes)
     except TegulaError as error:
         raise refusal(hop.op, f"the DMA for %{hop.far.buffer.name_hint} {error.message}") from None
     path = [(op, _position_of(op)) for op in (*loops_around(hop.op), hop.op)]

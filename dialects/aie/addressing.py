@@ -1,6 +1,7 @@
-"""DMA address patterns, as plain maths.
+"""DMA access patterns, as plain maths.
 
-A pattern is a list of dimensions, outermost first. The IR counts elements and the hardware words.
+An access pattern is a list of dimensions, outermost first, as a buffer descriptor (BD) holds them.
+The IR counts elements and the hardware words.
 """
 
 import math
@@ -19,7 +20,7 @@ class Dim(NamedTuple):
     stride: int
 
 
-Pattern: TypeAlias = tuple[Dim, ...]
+AccessPattern: TypeAlias = tuple[Dim, ...]
 
 TASK_DIMENSIONS = 4
 _MOST_TASKS = 1 << 18  # That one pattern is split into.
@@ -40,7 +41,7 @@ def reach(pattern: Iterable[Dim]) -> int:
     return 1 + sum((dim.size - 1) * dim.stride for dim in pattern)
 
 
-def merged(pattern: Iterable[Dim]) -> Pattern:
+def merged(pattern: Iterable[Dim]) -> AccessPattern:
     """The same offsets, in the same order, in as few dimensions as possible but at least one."""
     dims: list[Dim] = []
     for dim in pattern:
@@ -62,7 +63,7 @@ def offsets(pattern: Iterable[Dim]) -> Array:
     return result
 
 
-def sections(pattern: Sequence[Dim], begin: int, end: int) -> Iterator[tuple[int, Pattern]]:
+def sections(pattern: Sequence[Dim], begin: int, end: int) -> Iterator[tuple[int, AccessPattern]]:
     """The offsets from `begin` to `end` of a pattern that is repeated for ever, as few patterns.
 
     Each comes with its start.
@@ -70,22 +71,22 @@ def sections(pattern: Sequence[Dim], begin: int, end: int) -> Iterator[tuple[int
     return _sections((Dim(end, 0), *merged(pattern)), begin, end)
 
 
-def _sections(pattern: Pattern, begin: int, end: int) -> Iterator[tuple[int, Pattern]]:
+def _sections(pattern: AccessPattern, begin: int, end: int) -> Iterator[tuple[int, AccessPattern]]:
     (_, stride), inner = pattern[0], pattern[1:]
     while begin < end:
-        turn, skipped = divmod(begin, size := length(inner))
+        index, skipped = divmod(begin, size := length(inner))
         if not skipped and (whole := (end - begin) // size):
-            yield turn * stride, (Dim(whole, stride), *inner)
+            yield index * stride, (Dim(whole, stride), *inner)
             begin += whole * size
             continue
         stop = min(skipped + end - begin, size)
-        yield from ((turn * stride + at, part) for at, part in _sections(inner, skipped, stop))
+        yield from ((index * stride + at, part) for at, part in _sections(inner, skipped, stop))
         begin += stop - skipped
 
 
-def folded(pieces: Iterable[tuple[int, Pattern]]) -> list[tuple[int, Pattern]]:
+def folded(pieces: Iterable[tuple[int, AccessPattern]]) -> list[tuple[int, AccessPattern]]:
     """The same offsets, with each run of equal patterns at evenly rising starts as one."""
-    runs: list[tuple[int, Dim, Pattern]] = []
+    runs: list[tuple[int, Dim, AccessPattern]] = []
     for start, pattern in pieces:
         if runs and runs[-1][2] == pattern:
             first, (count, step), _ = runs[-1]
@@ -105,11 +106,14 @@ def words(what: str, elements: int, element_bytes: int) -> int:
     return count
 
 
-def in_words(pattern: Sequence[Dim], element_bytes: int) -> Pattern:
+def in_words(pattern: Sequence[Dim], element_bytes: int) -> AccessPattern:
     *outer, inner = pattern
     if inner.stride != 1 and inner.size != 1:  # Each element is then a run of its own.
         outer, inner = ([*outer, inner], Dim(1, 1))
-    steps = [Dim(d.size, words("a stride", d.stride * (d.size > 1), element_bytes)) for d in outer]
+    steps = [
+        Dim(size, words("a stride", stride, element_bytes) if size > 1 else 0)
+        for size, stride in outer
+    ]
     run = Dim(words("a contiguous run", inner.size, element_bytes), 1)
     return (*steps, run) if len(steps) < len(pattern) or run.size > 1 else tuple(steps)
 
@@ -139,7 +143,7 @@ def check(pattern: Sequence[Dim], element_bytes: int, tile: TileLimits) -> None:
         raise TegulaError(f"moves {length(dims)} words, but {limit}")
 
 
-def fitted(pattern: Iterable[Dim], element_bytes: int, tile: TileLimits) -> Pattern:
+def fitted(pattern: Iterable[Dim], element_bytes: int, tile: TileLimits) -> AccessPattern:
     """The same offsets in a form that passes `check`, by merging and then splitting dimensions."""
     first, *inner = merged(pattern)
     dims = [first]
@@ -147,12 +151,14 @@ def fitted(pattern: Iterable[Dim], element_bytes: int, tile: TileLimits) -> Patt
         per_word = max(WORD_BYTES // element_bytes, 1) if stride == 1 else 1
         most = tile.max_wrap * WORD_BYTES // element_bytes if stride == 1 else tile.max_wrap
         part = next((n for n in range(most, 0, -per_word) if size % n == 0), size)
-        dims += [Dim(size // part, part * stride)] * (part < size) + [Dim(part, stride)]
+        if part < size:
+            dims.append(Dim(size // part, part * stride))
+        dims.append(Dim(part, stride))
     check(dims, element_bytes, tile)
     return tuple(dims)
 
 
-def as_task(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> Pattern:
+def as_task(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> AccessPattern:
     """As one task of a ShimTile: a repeat or an iteration, then the dimensions of its BD."""
     shim = npu.tiles["shim"]
     outer, *inner = merged(pattern)
@@ -178,7 +184,9 @@ def is_one_task(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> bool:
     return True
 
 
-def as_tasks(pattern: Sequence[Dim], element_bytes: int, npu: Npu) -> list[tuple[int, Pattern]]:
+def as_tasks(
+    pattern: Sequence[Dim], element_bytes: int, npu: Npu
+) -> list[tuple[int, AccessPattern]]:
     """The same offsets, in order, as few tasks, each with its start. Outer dimensions are cut."""
     (size, stride), *inner = dims = merged(pattern)
     if is_linear(dims) or is_one_task(dims, element_bytes, npu):

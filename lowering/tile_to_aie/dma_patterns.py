@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice, permutations
 from typing import NamedTuple
 
-from ...dialects.aie import patterns
-from ...dialects.aie.patterns import Dim, Pattern
+from ...dialects.aie import addressing
+from ...dialects.aie.addressing import AccessPattern, Dim
 from ...dialects.tile.dependence import describe_access
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp
@@ -33,8 +33,8 @@ class _Axis(NamedTuple):
 class Stream:
     """The patterns at the ends of one hop. Where L2 is split or joined they cover one part."""
 
-    near: Pattern
-    far: Pattern
+    near: AccessPattern
+    far: AccessPattern
 
 
 def stride_of(access: AccessOp, loop: ForOp) -> int:
@@ -65,13 +65,15 @@ def _axes(hop: Hop) -> list[_Axis]:
     return [_Axis(op.trips, stride_of(hop.near, op), stride_of(hop.far, op)) for op in loops]
 
 
-def _on_chip(access: AccessOp, pattern: Sequence[Dim], size: int, tile: TileLimits) -> Pattern:
+def _on_chip(
+    access: AccessOp, pattern: Sequence[Dim], size: int, tile: TileLimits
+) -> AccessPattern:
     """`pattern` as a FIFO's end has it: fitted to the tile, and empty if it is the plain order."""
-    if patterns.length(pattern) != size:
-        counts = f"{patterns.length(pattern)} elements of an object of {size}"
+    if addressing.length(pattern) != size:
+        counts = f"{addressing.length(pattern)} elements of an object of {size}"
         raise TegulaError(f"moves {counts}")
-    fitted = patterns.fitted(pattern, spec_of(access.buffer).element.size, tile)
-    return () if patterns.is_linear(fitted) else fitted
+    fitted = addressing.fitted(pattern, spec_of(access.buffer).element.size, tile)
+    return () if addressing.is_linear(fitted) else fitted
 
 
 def _too_hard(hop: Hop, error: TegulaError) -> TegulaError:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
 
-from ...dialects.aie import patterns
-from ...dialects.aie.patterns import Dim, Pattern
+from ...dialects.aie import addressing
+from ...dialects.aie.addressing import AccessPattern, Dim
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import LoadOp, StoreOp
@@ -26,7 +26,7 @@ from ...support.maths.affine import Affine, Var, delinearize
 from ...support.maths.shapes import ceil_div
 from ...support.tensors.elements import TensorSpec
 from .dataflow import Dataflow, Route, refusal
-from .streams import parts_of, place_in_stream, stride_of
+from .dma_patterns import parts_of, place_in_stream, stride_of
 
 _LANES = 32
 
@@ -80,7 +80,7 @@ class Guest:
         element = self.carrier.object.element
         return TensorSpec((self._spec.nbytes // element.size,), element)
 
-    def transfers(self) -> list[tuple[int, Pattern]]:
+    def transfers(self) -> list[tuple[int, AccessPattern]]:
         """In DRAM, from its first element, for one channel and one turn of its copy."""
         hop, load = self.route.hops[0], self.carrier.load // self._spec.element.size
         loops = sorted(hop.copy.loops, key=lambda loop: -stride_of(hop.near, loop))
@@ -88,25 +88,25 @@ class Guest:
         cores = [Dim(loop.trips, stride_of(hop.far, loop)) for loop in self.shared]
         if self.route.inwards:
             return [(0, (*cores, *own))]
-        starts = patterns.offsets(cores).tolist()
-        return patterns.folded(
+        starts = addressing.offsets(cores).tolist()
+        return addressing.folded(
             (starts[part % len(starts)] + start, section)
             for first in range(0, self.loads * load, load)
             for part in range(self.carrier.parts)
-            for start, section in patterns.sections(own, first, first + load)
+            for start, section in addressing.sections(own, first, first + load)
         )
 
-    def filler(self) -> Iterator[tuple[int, Pattern]]:
+    def filler(self) -> Iterator[tuple[int, AccessPattern]]:
         """What completes an arriving guest's last load: any of its argument, in long runs.
 
         One that leaves is repeated instead, since all that a core sends is written somewhere.
         """
         whole = spec_of(self.route.hops[0].far.buffer)
         size = whole.element.size
-        sent = sum(patterns.length(pattern) for _, pattern in self.transfers())
+        sent = sum(addressing.length(pattern) for _, pattern in self.transfers())
         run = Dim(whole.nbytes // WORD_BYTES * WORD_BYTES // size, 1)
         missing = self.loads * self.carrier.load // size - sent if self.route.inwards else 0
-        return patterns.sections([run], 0, missing)
+        return addressing.sections([run], 0, missing)
 
     def copier(self) -> func.FuncOp:
         """Copies between one of the carrier's objects and the guest's buffer.

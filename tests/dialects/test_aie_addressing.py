@@ -4,8 +4,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tegula import TegulaError
-from tegula.dialects.aie import patterns
-from tegula.dialects.aie.patterns import Dim, fitted, in_words, merged, offsets
+from tegula.dialects.aie import addressing
+from tegula.dialects.aie.addressing import Dim, fitted, in_words, merged, offsets
 from tegula.support.devices.npu import npu_named
 
 TILES = npu_named("npu2").tiles
@@ -43,13 +43,13 @@ def test_narrow_elements_cannot_be_transposed():
 
 @given(st.lists(st.tuples(st.sampled_from([1, 2, 3, 70, 300]), st.sampled_from([0, 1, 4, 300, 3 << 20])), min_size=1, max_size=4))  # fmt: skip
 def test_splitting_into_tasks_keeps_every_offset(dims):
-    pattern, npu = [patterns.Dim(*dim) for dim in dims], npu_named("npu1")
-    assume(patterns.length(pattern) < 50_000)
-    tasks = patterns.as_tasks(pattern, 4, npu)
-    offsets = np.concatenate([start + patterns.offsets(task) for start, task in tasks])
-    assert np.array_equal(offsets, patterns.offsets(pattern))
+    pattern, npu = [addressing.Dim(*dim) for dim in dims], npu_named("npu1")
+    assume(addressing.length(pattern) < 50_000)
+    tasks = addressing.as_tasks(pattern, 4, npu)
+    offsets = np.concatenate([start + addressing.offsets(task) for start, task in tasks])
+    assert np.array_equal(offsets, addressing.offsets(pattern))
     for _, (outer, *inner) in tasks:
-        patterns.check(inner, 4, npu.tiles["shim"])
+        addressing.check(inner, 4, npu.tiles["shim"])
         assert outer.size <= (npu.max_iteration if outer.stride else npu.max_repeat)
 
 
@@ -59,16 +59,18 @@ def test_splitting_into_tasks_keeps_every_offset(dims):
 )
 def test_a_pattern_is_not_split_without_end(pattern):
     with pytest.raises(TegulaError, match="more than 262144 tasks"):
-        patterns.as_tasks([Dim(*dim) for dim in pattern], 4, npu_named("npu1"))
+        addressing.as_tasks([Dim(*dim) for dim in pattern], 4, npu_named("npu1"))
 
 
 @given(
-    st.lists(st.builds(patterns.Dim, st.integers(1, 4), st.integers(0, 9)), min_size=1, max_size=3),
+    st.lists(
+        st.builds(addressing.Dim, st.integers(1, 4), st.integers(0, 9)), min_size=1, max_size=3
+    ),
     st.integers(0, 70),
     st.integers(0, 70),
 )
 def test_sections_of_a_repeated_pattern_have_its_offsets(pattern, begin, count):
-    pieces = list(patterns.sections(pattern, begin, begin + count))
-    expected = np.resize(patterns.offsets(pattern), begin + count)[begin:].tolist()
-    for each in (pieces, patterns.folded(pieces)):
-        assert [start + n for start, own in each for n in patterns.offsets(own)] == expected
+    pieces = list(addressing.sections(pattern, begin, begin + count))
+    expected = np.resize(addressing.offsets(pattern), begin + count)[begin:].tolist()
+    for each in (pieces, addressing.folded(pieces)):
+        assert [start + n for start, own in each for n in addressing.offsets(own)] == expected
