@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from .support.python.lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from .backends.interface import Target
     from .backends.runtime.model import Model
     from .backends.runtime.state import State
     from .dialects.ccuo import contracts
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from .driver.precision import Precision
     from .driver.runner import apply
     from .driver.sources import read
+    from .passes.targets.declaration import Target
     from .passes.task.packing import pack_buffers
     from .support.errors import DesignFault, TegulaError
 
@@ -45,7 +45,7 @@ __getattr__ = lazy_attributes(
     __name__,
     {
         ".": ["backend", "kernel", "passes", "pytorch"],
-        ".backends.interface": ["Target"],
+        ".passes.targets.declaration": ["Target"],
         ".backends.runtime.model": ["Model"],
         ".backends.runtime.state": ["State"],
         ".dialects.ccuo": ["contracts"],

@@ -12,19 +12,14 @@ _HOST = [
         "support/tensors/elements.py",
     ],
     *["support/corrections/memrefs.py", "support/maths/shapes.py", "support/devices/cpu.py"],
-    *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task"],
-    *["passes/graph", "passes/loop", "passes/task"],
+    *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task", "dialects/program"],
+    *["passes/graph", "passes/loop", "passes/task", "passes/targets"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/tile_to_llvm"],
-    *[
-        "backends/interface.py",
-        "backends/runtime/objects.py",
-        "backends/runtime/calls.py",
-        "backends/cpu",
-    ],
+    *["backends/runtime/objects.py", "backends/runtime/calls.py", "backends/cpu"],
 ]
 _ARRAY = [
     *["support/devices/npu.py", "support/devices/aie2.toml", "support/maths/routing.py"],
-    *["dialects/aie", "passes/aie", "lowering/tile_to_aie", "backends/npu"],
+    *["dialects/aie", "passes/aie", "lowering/tile_to_aie", "lowering/npu_offload", "backends/npu"],
 ]
 
 CPU_SOURCES = [_ROOT / name for name in _HOST]

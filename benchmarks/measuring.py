@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.table import Table
 
 import tegula
-from tegula.driver.certification.standing import uncertified
 from tegula.driver.registry import target_named
+from tegula.passes.targets.standing import uncertified
 
 Rows = Iterator[list[str]]  # The headings first.
 Work = Callable[[], object]

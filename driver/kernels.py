@@ -14,7 +14,6 @@ import numpy as np
 from xdsl.dialects import func
 
 from ..backends.cpu.native import emitted, object_code
-from ..backends.cpu.schedule import has_own_schedule, scheduled_for
 from ..backends.cpu.target import CPU
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.tile.interpreter import interpret
@@ -24,8 +23,12 @@ from ..lowering.from_python.elementwise import element_for
 from ..lowering.from_python.storing import checked_shape
 from ..passes.loop import schedule
 from ..passes.loop.advice import advice
+from ..passes.loop.apply_schedules import replayed, schedule_text, schedules_in
+from ..passes.loop.cpu_schedule import has_own_schedule, scheduled_for
 from ..passes.loop.marking import drop_unsafe_marks
 from ..passes.loop.primitive import Primitive, answers_to, kernels_called
+from ..passes.loop.tuning.store import with_tuned_parameters
+from ..passes.targets.standing import uncertified
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.devices.cpu import checked_threads, cpu_named
 from ..support.errors import TegulaError, require
@@ -39,9 +42,7 @@ from ..support.tensors.arrays import address_of
 from ..support.tensors.arrays import empty as aligned_empty
 from ..support.tensors.elements import Array, TensorSpec
 from .calls import Call, Run
-from .certification.standing import uncertified
-from .schedules import read_module, replayed, schedule_text, schedules_in
-from .tuning.store import with_tuned_parameters
+from .text import read_module
 
 _log = logging.getLogger("tegula")
 
@@ -134,7 +135,8 @@ class Kernel(schedule.Kernel):
         require(steps, Primitive | str | Path, "apply takes a primitive, a schedule or a path")
         if isinstance(steps, Primitive):
             return super().apply(steps)
-        found = schedules_in(steps)
+        file = None if "{" in str(steps) else str(steps)
+        found = schedules_in(read_module(steps, "schedule"), file)
         own = [each for each in found if answers_to(self.function, each.subject.data)]
         if not own and len(found) > 1:
             raise TegulaError(f"none of these schedules is for '{self.function.sym_name.data}'")

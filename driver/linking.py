@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
-from ..backends.interface import Target
 from ..backends.reference.programs import GraphProgram, interpreting
 from ..backends.runtime.host import COPIER, EXCHANGER, UNLINKED, Branch, Loop, PythonExecutor
 from ..backends.runtime.plan import Executor, Plan, Routine, Slot, Step
@@ -27,6 +26,7 @@ from ..dialects.task.events import RecordOp, WaitOp
 from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
 from ..passes.aie.finish import finish_design
+from ..passes.targets.declaration import Target
 from ..support.devices.cluster import Cluster
 from ..support.devices.cpu import Cpu
 from ..support.errors import TegulaError, crash

@@ -9,11 +9,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec
 
-from ..backends.interface import Target
 from ..dialects.program.clusters import set_cluster
 from ..dialects.program.precisions import KEEP, PRECISIONS
 from ..passes.conversion import Conversion
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
+from ..passes.targets.declaration import Target
+from ..passes.targets.set_target import SetTarget, chosen_target
 from ..support.devices.cluster import Description
 from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import NPUS
@@ -29,7 +30,6 @@ from .registry import (
     passes_of,
     registered,
 )
-from .targets import SetTarget, chosen_target
 
 
 @dataclass(frozen=True)

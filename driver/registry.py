@@ -1,19 +1,21 @@
 """The passes, pipelines and back ends, by name. A pass is imported only when it is asked for."""
 
-import functools
 from collections.abc import Mapping, Sequence
-from importlib import metadata
 
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
 from ..backends.cpu.target import CPU
-from ..backends.interface import Target
 from ..backends.npu.target import TARGETS as NPUS
 from ..backends.reference.target import REFERENCE
 from ..passes import plugins
 from ..passes.conversion import Conversion
-from ..support.errors import TegulaError, crash, suggestion, unknown
+from ..passes.reserved_names import RESERVED_NAMES
+from ..passes.targets.catalog import OWN_TARGETS as OWN_TARGETS
+from ..passes.targets.catalog import is_target as is_target
+from ..passes.targets.catalog import target_named as target_named
+from ..passes.targets.catalog import target_names as target_names
+from ..support.errors import TegulaError, suggestion, unknown
 from ..support.python.lazy import imported
 from .extensions import load_installed
 
@@ -23,7 +25,7 @@ _PRIMITIVES = (
     *("merge", "accumulate-in-place"),
 )
 OWN_PASSES = {
-    "set-target": (".targets", "SetTarget"),
+    "set-target": ("..passes.targets.set_target", "SetTarget"),
     "recognize": ("..passes.graph.recognize", "Recognize"),
     "decompose": ("..passes.graph.decompose", "Decompose"),
     "simplify": ("..passes.graph.simplify", "Simplify"),
@@ -31,12 +33,12 @@ OWN_PASSES = {
     "merge-siblings": ("..passes.graph.siblings", "MergeSiblings"),
     "fold-constants": ("..passes.graph.fold_constants", "FoldConstants"),
     "lower-precision": ("..passes.graph.precision", "LowerPrecision"),
-    "negotiate": (".negotiation", "Negotiate"),
+    "negotiate": ("..passes.graph.negotiate", "Negotiate"),
     "partition-experts": ("..passes.graph.experts", "PartitionExperts"),
-    "force-npu": ("..backends.npu.placement", "ForceNpu"),
-    "npu-place": ("..backends.npu.placement", "NpuPlace"),
-    "use-tuning": (".tuning.store", "UseTuning"),
-    "npu-pad": ("..backends.npu.padding", "NpuPad"),
+    "force-npu": ("..passes.graph.npu.place", "ForceNpu"),
+    "npu-place": ("..passes.graph.npu.place", "NpuPlace"),
+    "use-tuning": ("..passes.loop.tuning.store", "UseTuning"),
+    "npu-pad": ("..passes.graph.npu.pad", "NpuPad"),
     "fuse": ("..passes.graph.fuse", "Fuse"),
     "ccuo-to-tile": ("..lowering.ccuo_to_tile", "CcuoToTile"),
     **{
@@ -44,16 +46,16 @@ OWN_PASSES = {
         for name in _PRIMITIVES
     },
     "loop-generic": ("..passes.loop.generic", "Generic"),
-    "loop-flip-sign": ("..backends.cpu.signs", "FlipSign"),
-    "loop-round-to-bfp16": ("..backends.npu.bfp16", "RoundToBfp16"),
-    "apply-schedules": (".schedules", "ApplySchedules"),
+    "loop-flip-sign": ("..passes.loop.flip_sign", "FlipSign"),
+    "loop-round-to-bfp16": ("..passes.loop.bfp16", "RoundToBfp16"),
+    "apply-schedules": ("..passes.loop.apply_schedules", "ApplySchedules"),
     "advise": ("..passes.loop.advice", "Advise"),
-    "npu-schedule": ("..backends.npu.gemm", "NpuSchedule"),
-    "npu-offload": ("..backends.npu.offloading", "NpuOffload"),
+    "npu-schedule": ("..passes.loop.npu_schedule", "NpuSchedule"),
+    "npu-offload": ("..lowering.npu_offload.offload", "NpuOffload"),
     "tile-to-aie": ("..lowering.tile_to_aie", "TileToAie"),
     "legalize-dma": ("..passes.aie.legalize_dma", "LegalizeDma"),
     "allocate-bds": ("..passes.aie.allocate_bds", "AllocateBds"),
-    "cpu-schedule": ("..backends.cpu.schedule", "CpuSchedule"),
+    "cpu-schedule": ("..passes.loop.cpu_schedule", "CpuSchedule"),
     "prepack-weights": ("..passes.task.prepack", "PrepackWeights"),
     "hoist-scratch": ("..passes.task.hoist_scratch", "HoistScratch"),
     "update-in-place": ("..passes.task.in_place", "UpdateInPlace"),
@@ -79,22 +81,8 @@ BUILT_IN = OWN_PASSES | _XDSL_PASSES
 # runs earlier there, as `cse` does.
 NAMED_PIPELINES: dict[str, tuple[str, ...]] = {}
 
-TARGET_ENTRY_POINTS, AUTO = "tegula.targets", "auto"
-OWN_TARGETS = {target.name: target for target in (REFERENCE, CPU, *NPUS.values())}
+OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, *NPUS.values())})
 
-# The names of the first release, which no user can have had. Never add to them: any later name of
-# Tegula's gives way to a user's pass or back end, and is then written with the prefix.
-_FIRST_RELEASE = """
-    advise allocate-bds apply-schedules assign-layouts assign-streams auto canonicalize
-    ccuo-to-tile cpu cpu-schedule cse dce decompose fold-constants force-npu fuse hoist-scratch
-    legalize-dma loop-accumulate-in-place loop-bind loop-flip-sign loop-fuse loop-generic
-    loop-merge loop-pad loop-peel loop-precompute loop-prefetch loop-reorder loop-round-to-bfp16
-    loop-stage loop-tensorize loop-tile loop-unroll loop-unroll-and-jam loop-vectorize loop-widen
-    lower-objectfifos lower-precision merge-siblings negotiate npu-offload npu-pad npu-place
-    npu-schedule npu1 npu2 order-exchanges partition-experts place-tiles plan-memory
-    prepack-weights recognize reference set-target simplify tile-to-aie update-in-place use-tuning
-"""
-RESERVED_NAMES = frozenset(_FIRST_RELEASE.split())
 _DISPLACED = "tegula-"
 
 
@@ -119,7 +107,7 @@ def added_patterns() -> Mapping[str, Sequence[RewritePattern]]:
 
 
 def _is_taken(name: str) -> bool:
-    return name not in RESERVED_NAMES and (name in registered() or name in _offered())
+    return name not in RESERVED_NAMES and (name in registered() or is_target(name))
 
 
 def own_name(name: str) -> str:
@@ -162,36 +150,3 @@ def pass_named(name: str) -> type[ModulePass]:
         raise TegulaError(f"unknown pass '{name}'{hint}")
     kind: type[ModulePass] = imported(*BUILT_IN[key], __package__)
     return plugins.as_pass(kind, own_name(key)) if _is_taken(key) else kind
-
-
-@functools.cache
-def _offered() -> dict[str, metadata.EntryPoint]:
-    """The back ends of installed packages. None can take a reserved name."""
-    entries = metadata.entry_points(group=TARGET_ENTRY_POINTS)
-    return {x.name: x for x in entries if x.name not in RESERVED_NAMES}
-
-
-def target_names() -> list[str]:
-    return [*OWN_TARGETS, *sorted(_offered())]
-
-
-def is_target(name: str) -> bool:
-    return name in (*OWN_TARGETS, AUTO) or (name not in RESERVED_NAMES and name in _offered())
-
-
-def target_named(name: str) -> Target:
-    """Only this back end's package is imported, so another's faults are no matter."""
-    if name in OWN_TARGETS:
-        return OWN_TARGETS[name]
-    if name not in _offered():
-        raise unknown("target", name, target_names())
-    entry = _offered()[name]
-    try:
-        target = entry.load()
-    except TegulaError as error:
-        raise error.at(entry.value) from None
-    except Exception as error:
-        raise crash(f"loading the back end '{name}'", error) from error
-    if not isinstance(target, Target) or target.name != name:
-        raise TegulaError(f"this must be a tegula.Target with the name '{name}'", entry.value)
-    return target

@@ -39,6 +39,14 @@ def read_text(text: str, name: str, directory: Path, unknown_ops: bool = False) 
     return module
 
 
+def read_module(source: str | Path, what: str) -> ModuleOp:
+    """From a file, or from text, which is known by its braces."""
+    if isinstance(source, str) and "{" in source:
+        return read_text(source.removeprefix("\ufeff"), f"<{what}>", Path())
+    path = Path(source)
+    return read_text(decode(read_bytes(path), str(path)), str(path), path.parent)
+
+
 def weight_files(path: Path) -> list[Path]:
     """The stored weights that a file of IR names. It need not be valid, and is not parsed."""
     with suppress(TegulaError):

@@ -6,9 +6,9 @@ import numpy as np
 from harness import ROOT, graph_module
 
 from tegula.driver import registry
-from tegula.driver.certification.certificate import FORMAT, Certificate, Speed
-from tegula.driver.certification.hashing import source_hash
-from tegula.driver.certification.standing import local_certificate
+from tegula.passes.targets.certificate import FORMAT, Certificate, Speed
+from tegula.passes.targets.hashing import source_hash
+from tegula.passes.targets.standing import local_certificate
 
 EXAMPLE = ROOT / "examples" / "blas_back_end"
 PRODUCT = "c[...] = a.astype(c.dtype, copy=False) @ b.astype(c.dtype, copy=False)"

@@ -7,9 +7,10 @@ from hypothesis import HealthCheck, Phase, settings
 from xdsl.ir import Operation
 
 from tegula.dialects.ccuo import ops
-from tegula.driver import extensions, registry
+from tegula.driver import extensions
 from tegula.passes import plugins
 from tegula.passes.loop.catalog import RECIPES
+from tegula.passes.targets import catalog
 
 ops.all_operators()  # Before any test's tables are saved.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -76,8 +77,8 @@ def offer(tmp_path, monkeypatch):
         (info / "entry_points.txt").write_text(f"[tegula.targets]\n{name} = {module}:TARGET\n")
         (source := tmp_path / name / f"{module}.py").write_text(text)
         monkeypatch.syspath_prepend(source.parent)
-        registry._offered.cache_clear()
+        catalog._offered.cache_clear()
         return source
 
     yield install
-    registry._offered.cache_clear()
+    catalog._offered.cache_clear()

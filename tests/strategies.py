@@ -7,7 +7,6 @@ from random_kernels import schedules
 from xdsl.dialects.builtin import ModuleOp
 
 import tegula
-from tegula.backends.npu.tiling import Tiling
 from tegula.dialects.ccuo.operators.activations import Gelu, Relu
 from tegula.dialects.ccuo.operators.arithmetic import Pow
 from tegula.dialects.ccuo.operators.indexing import Gather
@@ -15,6 +14,7 @@ from tegula.dialects.ccuo.operators.linear import matmul as product
 from tegula.dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
 from tegula.dialects.ccuo.operators.shape import Concat, Pad, Slice
 from tegula.dialects.ccuo.operators.softmax import Softmax
+from tegula.dialects.program.npu_tiling import Tiling
 from tegula.driver.npu.gemm import gemm_module
 
 RNG = np.random.default_rng(0)

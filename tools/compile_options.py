@@ -15,7 +15,7 @@ from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster
 from ..driver.precision import Precision
 from ..driver.sources import Opened
 from ..driver.state import Stateful
-from ..driver.targets import SetTarget, chosen_target
+from ..passes.targets.set_target import SetTarget, chosen_target
 from ..support.devices.cluster import description_of
 from ..support.errors import TegulaError
 from ..support.ir.records import get_text

@@ -11,8 +11,8 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects.program.module import TARGET, target_cpu
 from ..driver.pipelines import Pipeline, pipeline, put_on_cluster
 from ..driver.sources import is_model, read
-from ..driver.targets import SetTarget
 from ..driver.text import read_text, write_text
+from ..passes.targets.set_target import SetTarget
 from ..support.devices.cluster import description_of
 from ..support.errors import TegulaError
 from ..support.ir.records import get_text

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...dialects.task.workload import Products
+from ...passes.aie.costs.balance import Problem, Sizes, estimate
+from ...passes.aie.costs.tiling_search import shared_tilings
 from ...support.devices.cluster import Device
 from ...support.devices.npu import NPUS, npu_named
 from ...support.tensors.elements import Element
-from ..npu.balance import Problem, Sizes, estimate
-from ..npu.search import shared_tilings
 from ..runtime.report import Launch
 
 

@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ...lowering.tile_to_llvm.dots import accumulates, has_instruction
+from ...passes.loop.flip_sign import OFFSETS, FlipSign
 from ...passes.loop.generic import MIN_THREADED_WORK, schedule_the_rest
 from ...passes.loop.matmul_nest import MatmulNest
 from ...passes.loop.schedule import Kernel
@@ -27,7 +28,6 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.watching import explain, remark
 from ...support.tensors.elements import BF16, F32, I8, I16, U8, Element
 from .blocking import Blocking, Problem, derived
-from .signs import OFFSETS, FlipSign
 
 _BATCH_FOR_THREADS = 8  # From this many matrices on, each thread packs and multiplies its own.
 # A panel of so large a B comes from memory, in more streams than the hardware follows.

@@ -2,15 +2,23 @@
 
 from pathlib import Path
 
+from ...passes.targets.declaration import Schedules, Target, every_type
 from ...support.storage.versions import SCHEMA_VERSION
-from ..interface import Target, every_type
 from ..sources import CPU_SOURCES
+
+
+def _schedules() -> Schedules:
+    from .schedules import SCHEDULES
+
+    return SCHEDULES
+
 
 CPU = Target(
     name="cpu",
     schema_version=SCHEMA_VERSION,
     operators=every_type,
     stages={"partition": ["partition-experts"], "streams": ["assign-streams", "order-exchanges"]},
+    schedules=_schedules,
     sources=CPU_SOURCES,
     certificate=Path(__file__).with_name("cpu.json"),
     priority=0,

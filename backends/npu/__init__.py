@@ -1,1 +1,1 @@
-"""The Ryzen AI NPUs: placement, schedules and the simulator."""
+"""The Ryzen AI NPUs: their declarations, schedules and simulator."""

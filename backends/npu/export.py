@@ -12,13 +12,13 @@ from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.fifo_uses import AcquireOp, SubviewAccessOp
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.aie.symbols import Symbols
+from ...dialects.program.npu_tiling import Tiling
 from ...dialects.tile.ops import CallOp
+from ...passes.aie.costs.balance import Problem
+from ...passes.aie.costs.core_cycles import multiply_adds
 from ...support.devices.npu import Npu
 from ...support.ir.rewriting import ops_in
-from .balance import Problem
-from .simulator.costs import multiply_adds
 from .simulator.stock import BFP16_DEFINE
-from .tiling import Tiling
 
 KERNEL_OBJECT = "mm.o"
 

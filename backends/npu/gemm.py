@@ -11,26 +11,15 @@
 Nothing here says how data is broadcast or joined, or what the DMAs do: `tile-to-aie` derives that.
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
-
-from ...dialects.program.module import DEVICE, target_npu
-from ...passes.loop.catalog import apply_users_recipe
+from ...dialects.program.npu_tiling import Tiling, instruction_for, tiling_of
+from ...passes.loop.bfp16 import RoundToBfp16
 from ...passes.loop.editing import accesses_to
 from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
-from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
+from ...passes.loop.schedule import Kernel
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
-from ...support.ir.locations import blaming
-from ...support.ir.watching import each_rewrite
-from .bfp16 import RoundToBfp16
 from .gemv import schedule_gemv
-from .tiling import Tiling, instruction_for, tiling_of
 
 _ORDER = "k.0", "k.1", "i.2", "j.2", "k.2", "i.3", "k.3", "j.3"
 _C_TILE = "i.2", "j.2", "i.3", "j.3"
@@ -91,24 +80,9 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
     )
 
 
-def _scheduled(function: func.FuncOp, npu: Npu) -> Kernel:
-    if result := apply_users_recipe(Kernel(function), "npu", npu):
-        return result
-    nest = matmul_nest(function)
+def schedule_matmul(kernel: Kernel, npu: Npu) -> Kernel | None:
+    nest = matmul_nest(kernel.function)
     if nest is None or not nest.is_direct:
-        raise TegulaError("the NPU has a schedule only for a matmul that is not empty")
-    tiling = tiling_of(function, npu, nest.a[0].element)
-    return (schedule_gemv if tiling.is_gemv else schedule_gemm)(Kernel(function), nest, tiling, npu)
-
-
-@dataclass(frozen=True)
-class NpuSchedule(ModulePass):
-    """Schedule each matmul kernel that is placed on the NPU, by its `npu.tiling`."""
-
-    name = "npu-schedule"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        placed = [kernel for kernel in unscheduled_kernels(op) if DEVICE in kernel.attributes]
-        for function in each_rewrite("schedule", placed):
-            with blaming(function):
-                install(_scheduled(function, target_npu(op)), function, tier=3)
+        return None
+    tiling = tiling_of(kernel.function, npu, nest.a[0].element)
+    return (schedule_gemv if tiling.is_gemv else schedule_gemm)(kernel, nest, tiling, npu)

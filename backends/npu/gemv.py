@@ -11,11 +11,11 @@ DRAM's whole bandwidth. A ShimTile's channels then serve one core in each column
 
 import math
 
+from ...dialects.program.npu_tiling import Tiling
 from ...passes.loop.matmul_nest import MatmulNest
 from ...passes.loop.schedule import Kernel
 from ...support.devices.npu import WORD_BYTES, Npu
 from ...support.tensors.elements import Element
-from .tiling import Tiling
 
 _RUN_BYTES = 512
 _TILE_BYTES = 16 * 1024

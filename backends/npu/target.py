@@ -6,10 +6,10 @@ import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...passes.targets.declaration import Schedules, Target
 from ...support.devices.npu import NPUS, npu_named
 from ...support.storage.versions import SCHEMA_VERSION
 from ...support.tensors.elements import Element
-from ..interface import Target
 from ..sources import npu_sources
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _SWEPT = "POINTWISE", "REDUCTION", "LIGHT"  # Fusion classes whose kernels go through rows.
-SWEPT_TYPES = "f32", "bf16", "i32"
+_SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify"],
     "shape": ["npu-pad"],
@@ -32,7 +32,13 @@ def _types(contract: type[Contract]) -> tuple[str, ...]:
     """Other operators reach the array as far as they decompose into these."""
     if contract.name == "matmul":
         return "i8", "bf16"
-    return SWEPT_TYPES if contract.fusion.name in _SWEPT else ()
+    return _SWEPT_TYPES if contract.fusion.name in _SWEPT else ()
+
+
+def _schedules() -> Schedules:
+    from .gemm import schedule_matmul
+
+    return Schedules(schedule_matmul)
 
 
 def _peak(name: str, element: Element) -> tuple[str, float]:
@@ -49,6 +55,7 @@ def _declared(name: str) -> Target:
         operators=_types,
         layouts={"filters": 1},
         stages=_STAGES,
+        schedules=_schedules,
         precision="auto",
         sources=npu_sources(name),
         certificate=_HERE / f"{name}.json",

@@ -1,7 +1,7 @@
 """The declaration of `reference`. It has only tier 1, which needs no certificate."""
 
+from ...passes.targets.declaration import Target, every_type
 from ...support.storage.versions import SCHEMA_VERSION
-from ..interface import Target, every_type
 
 REFERENCE = Target(
     name="reference", schema_version=SCHEMA_VERSION, operators=every_type, stages=None, priority=-1

@@ -11,17 +11,17 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, NameLoc, NoneAttr, StringAttr
 from xdsl.ir import Block, Region
 
-from ...backends.npu.balance import Problem, dispatch_sizes
 from ...backends.npu.gemv import gemv_tiling
-from ...backends.npu.padding import transposition
-from ...backends.npu.placement import NPU
-from ...backends.npu.search import ranked
 from ...backends.npu.simulator.settings import Settings
-from ...backends.npu.tiling import TILING, Tiling, completed
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.program.module import DEVICE, ENTRY, NPU_CHANGES, TARGET, named
+from ...dialects.program.npu_tiling import TILING, Tiling, completed
+from ...passes.aie.costs.balance import Problem, dispatch_sizes
+from ...passes.aie.costs.tiling_search import ranked
+from ...passes.graph.npu.pad import transposition
+from ...passes.graph.npu.place import NPU
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import tensor_type

@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from ...backends.npu import bfp16
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.tolerance import roundoff, worst_mismatch
+from ...passes.loop import bfp16
 from ...support.tensors.elements import Array, convert
 from ..checking.comparison import Comparison, least_cosine
 from .gemm import Gemm

@@ -7,8 +7,9 @@ import pytest
 from harness import graph_module, run
 
 import tegula
-from tegula.backends.cpu import native, schedule
+from tegula.backends.cpu import native
 from tegula.driver.text import write_text
+from tegula.passes.loop import cpu_schedule as schedule
 from tegula.support.corrections.printer import to_text
 from tegula.support.storage import cache
 from tegula.support.storage.cache import DiskCache
@@ -70,7 +71,7 @@ def test_damaged_entries_are_made_again_and_another_cpu_has_its_own(folder):
 
 def test_an_edit_of_the_compiler_changes_every_key(tmp_path, monkeypatch):
     (tmp_path / "passes").mkdir()
-    monkeypatch.setattr(cache, "__file__", str(tmp_path / "support" / "cache.py"))
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "support/storage/cache.py"))
     monkeypatch.setattr(cache, "_release", cache._release.__wrapped__)
     keys = set()
     for text in ("A = 1", "A = 2", "A = 1"):

@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tegula
-from tegula.backends.npu import bfp16
-from tegula.backends.npu.balance import Problem, Sizes, estimate, l1_bytes
-from tegula.backends.npu.search import ranked, single_core_tile
-from tegula.backends.npu.tiling import Tiling, instruction_for
+from tegula.dialects.program.npu_tiling import Tiling, instruction_for
 from tegula.driver.checking.sampling import random_array
 from tegula.driver.npu.gemm import best_gemm, with_tiling
 from tegula.driver.npu.gemm_check import checked
+from tegula.passes.aie.costs.balance import Problem, Sizes, estimate, l1_bytes
+from tegula.passes.aie.costs.tiling_search import ranked, single_core_tile
+from tegula.passes.loop import bfp16
 from tegula.support.corrections.verifier import verify
 from tegula.support.devices import npu as devices
 from tegula.support.devices.npu import npu_named

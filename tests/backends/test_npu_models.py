@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tegula
-from tegula.backends.npu.balance import Problem, Sizes, estimate
-from tegula.backends.npu.profitability import Option, worth_moving
-from tegula.backends.npu.search import shared_tilings
-from tegula.backends.npu.tiling import Tiling, completed, instruction_for
 from tegula.backends.runtime.profile import Layer
 from tegula.dialects.aie.sequence import SequenceOp
 from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.ccuo.operators.linear import Matmul, matmul
+from tegula.dialects.program.npu_tiling import Tiling, completed, instruction_for
+from tegula.passes.aie.costs.balance import Problem, Sizes, estimate
+from tegula.passes.aie.costs.profitability import Option, worth_moving
+from tegula.passes.aie.costs.tiling_search import shared_tilings
 from tegula.support.devices.npu import npu_named
 from tegula.support.ir.records import set_record
 from tegula.support.ir.rewriting import ops_in

@@ -10,10 +10,10 @@ import pytest
 from harness import ROOT, assert_round_trips, parse, tegula_command
 
 import tegula
-from tegula.backends.npu.balance import Problem
-from tegula.backends.npu.tiling import Tiling, instruction_for
+from tegula.dialects.program.npu_tiling import Tiling, instruction_for
 from tegula.driver.checking.sampling import random_array
 from tegula.driver.npu.gemm import with_tiling
+from tegula.passes.aie.costs.balance import Problem
 from tegula.support.devices.npu import npu_named
 from tegula.support.tensors.elements import Element, TensorSpec
 

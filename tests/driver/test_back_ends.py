@@ -10,11 +10,11 @@ from harness import ROOT, graph_module, run
 import tegula
 from tegula import kernel
 from tegula.driver import registry
-from tegula.driver.certification import standing
-from tegula.driver.certification.certificate import FULL_RUN, Failure, read_certificate
-from tegula.driver.certification.certifier import planned
-from tegula.driver.certification.hashing import syntax_hash
-from tegula.driver.certification.standing import covers, uncertified
+from tegula.passes.targets import standing
+from tegula.passes.targets.certificate import FULL_RUN, Failure, read_certificate
+from tegula.passes.targets.hashing import syntax_hash
+from tegula.passes.targets.standing import covers, uncertified
+from tegula.tools.certification.certifier import planned
 
 pytestmark = pytest.mark.usefixtures("offer")
 FAILED = [Failure("stress", "conv", "f32", "it is wrong", ["matmul"])]

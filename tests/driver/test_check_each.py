@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, 
 
 import tegula
 from tegula import kernel
-from tegula.backends.npu.tiling import Tiling
 from tegula.dialects.aie.attributes import DimsAttr
 from tegula.dialects.aie.bd import DmaBdOp
 from tegula.dialects.aie.fifo import FifoOp
 from tegula.dialects.aie.fifo_uses import ReleaseOp
+from tegula.dialects.program.npu_tiling import Tiling
 from tegula.driver.npu.gemm import gemm_module
 from tegula.passes import (
     PatternRewriter,

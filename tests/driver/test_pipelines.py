@@ -7,10 +7,10 @@ from harness import ROOT, parse, tegula_opt
 from xdsl.utils import arg_spec
 
 import tegula
-from tegula.backends.interface import Target
 from tegula.driver import registry
 from tegula.driver.pipeline_text import parse_pipeline
 from tegula.passes import Conversion, RewritePattern, op, register, rule
+from tegula.passes.targets.declaration import Target
 
 GRAPH = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = ccuo.exp %x : tensor<4xf32>

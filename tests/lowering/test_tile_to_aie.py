@@ -6,11 +6,11 @@ from harness import assert_round_trips, graph_module, run, spec
 from xdsl.dialects.builtin import ModuleOp
 
 import tegula
-from tegula.backends.npu.tiling import Tiling
 from tegula.dialects.aie.array import DeviceOp
 from tegula.dialects.aie.fifo import FifoOp, LinkOp
 from tegula.dialects.aie.sequence import SequenceOp
 from tegula.dialects.ccuo.operators.linear import Matmul, matmul
+from tegula.dialects.program.npu_tiling import Tiling
 from tegula.dialects.tile.dsl import Scalar, grid, loop, trace
 from tegula.driver.checking.sampling import random_array
 from tegula.driver.npu.gemm import gemm_module

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 import tegula
 from tegula import kernel
-from tegula.backends.npu.tiling import Tiling
+from tegula.dialects.program.npu_tiling import Tiling
 from tegula.driver.npu.gemm import gemm_module
 
 CASES = {}

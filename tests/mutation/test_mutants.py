@@ -87,7 +87,7 @@ BLAMED = {
     "buffers get half their room": Mutant("plan-memory", "residual", "passes.task.plan_memory", "IntegerAttr(offset, i64)", "IntegerAttr(offset // 2, i64)"),
     "a weight is packed upside down": Mutant("prepack-weights", "packed", "passes.task.prepack", "_packed(plain.array, packing)", "_packed(plain.array[::-1].copy(), packing)"),
 
-    "an NPU's operands are padded with ones": Mutant("npu-pad", "npu_product", "backends.npu.padding", "in zip(shape, x.shape, strict=True)))", "in zip(shape, x.shape, strict=True)), value=1.0)"),
+    "an NPU's operands are padded with ones": Mutant("npu-pad", "npu_product", "passes.graph.npu.pad", "in zip(shape, x.shape, strict=True)))", "in zip(shape, x.shape, strict=True)), value=1.0)"),
     "transfers leave out short loops": Mutant("tile-to-aie", "npu_product", RUNTIME, "for loop in inner), *piece.pattern)", "for loop in inner if loop.trips > 2), *piece.pattern)"),
     "the last core gets its neighbour's data": Mutant("tile-to-aie", "npu_product", RUNTIME, "sum(at * stride_of(hop.far, loop)", "sum(min(at, 2) * stride_of(hop.far, loop)"),
     "a core keeps its inputs": Mutant("tile-to-aie", "npu_product", PROGRAMS, "hop.inwards and hop.op.parent is block", "False"),

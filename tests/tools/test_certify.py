@@ -12,14 +12,17 @@ from back_ends import EXAMPLE, PRODUCT, keep, layer, made_up, places
 from harness import parse, run, tegula_command
 
 import tegula
-from tegula.backends.cpu import schedule
 from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.operators.arithmetic import Mul
 from tegula.driver import registry
-from tegula.driver.certification import certifier, trials
-from tegula.driver.certification.certificate import FULL_RUN, Speed
-from tegula.driver.certification.programs import Program
-from tegula.driver.certification.suites import (
+from tegula.passes.loop import cpu_schedule as schedule
+from tegula.passes.targets import catalog
+from tegula.passes.targets.certificate import FULL_RUN, Speed
+from tegula.support.corrections.printer import to_text
+from tegula.support.tensors.elements import BF16, F32
+from tegula.tools.certification import certifier, trials
+from tegula.tools.certification.programs import Program
+from tegula.tools.certification.suites import (
     BIT_FOR_BIT,
     INPUTS,
     PARITY,
@@ -27,8 +30,6 @@ from tegula.driver.certification.suites import (
     declared,
     large_programs,
 )
-from tegula.support.corrections.printer import to_text
-from tegula.support.tensors.elements import BF16, F32
 
 STORE, UPDATE = r"tile.store (%\w+), %out0", r"tile.store add (%\w+), %total"
 SPOILED = {
@@ -119,7 +120,7 @@ def test_the_example_installs_is_certified_and_is_then_chosen(offer, monkeypatch
     subprocess.run([sys.executable, "-m", "pip", "install", *offline, "-t", site, copy], check=True)
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
-    registry._offered.cache_clear()
+    catalog._offered.cache_clear()
     outcome = tegula_command("certify", "--target", "blas", "--jobs", 1, "--json")
     assert outcome.status == 0 and json.loads(outcome.out)["cases"] >= FULL_RUN
     assert places(tegula.compile(layer()[0], target="auto")) == [("blas", 3)]

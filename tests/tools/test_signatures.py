@@ -8,8 +8,8 @@ from harness import graph_module, key_pair, run, tegula_command
 import tegula
 from tegula.backends.runtime import container
 from tegula.driver import registry
-from tegula.driver.certification.certificate import read_certificate
-from tegula.driver.certification.standing import uncertified
+from tegula.passes.targets.certificate import read_certificate
+from tegula.passes.targets.standing import uncertified
 
 
 def test_a_signed_model_loads_and_an_altered_one_is_refused_unread(tmp_path, monkeypatch):

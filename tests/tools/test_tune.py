@@ -11,8 +11,8 @@ import pytest
 from harness import graph_module, run, tegula_command, tegula_opt
 
 import tegula
-from tegula.driver.tuning.search import next_point
 from tegula.support.corrections.printer import to_text
+from tegula.tools.tuning.search import next_point
 
 BIN = Path(sys.executable).parent
 SCHEDULES = """

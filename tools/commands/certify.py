@@ -7,19 +7,19 @@ from pathlib import Path
 
 from rich.progress import MofNCompleteColumn
 
-from ...driver.certification.certificate import Certificate
-from ...driver.certification.certifier import Certifier, Journal, planned
-from ...driver.certification.hashing import source_hash
-from ...driver.certification.standing import is_current, local_certificate
-from ...driver.certification.trials import Trial
-from ...driver.jobs.pools import open_pool
-from ...driver.jobs.worker import files_of
-from ...driver.targets import chosen_target
+from ...passes.targets.certificate import Certificate
+from ...passes.targets.hashing import source_hash
+from ...passes.targets.set_target import chosen_target
+from ...passes.targets.standing import is_current, local_certificate
 from ...support.devices.cpu import available_cores
 from ...support.errors import TegulaError
 from ...support.storage.cache import key_of
 from ...support.storage.files import write_to_cache
 from ...support.storage.signing import signer
+from ..certification.certifier import Certifier, Journal, planned
+from ..certification.trials import Trial
+from ..jobs.pools import open_pool
+from ..jobs.worker import files_of
 from ..options import require_directories
 from ..results import print_rows, progress_bar
 from ..shell import DONE, FAILED

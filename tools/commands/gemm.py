@@ -6,17 +6,17 @@ import dataclasses
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ...backends.npu.balance import Problem, Sizes, estimate, kernel_cycles
 from ...backends.npu.export import stock_multiples
-from ...backends.npu.search import ranked, single_core_tile
 from ...backends.npu.simulator.settings import Settings
-from ...backends.npu.tiling import Tiling, instruction_for
 from ...dialects.aie.array import DeviceOp
+from ...dialects.program.npu_tiling import Tiling, instruction_for
 from ...driver.checking.sampling import random_array
 from ...driver.npu.designs import Simulation
 from ...driver.npu.gemm import Gemm, best_gemm, with_tiling
 from ...driver.npu.gemm_check import checked
 from ...driver.text import write_text
+from ...passes.aie.costs.balance import Problem, Sizes, estimate, kernel_cycles
+from ...passes.aie.costs.tiling_search import ranked, single_core_tile
 from ...support.devices.npu import Npu, changes_from, npu_named
 from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ...backends.npu.balance import Problem
-from ...backends.npu.tiling import LAYOUTS
+from ...dialects.program.npu_tiling import LAYOUTS
 from ...driver.npu.gemm import Gemm
+from ...passes.aie.costs.balance import Problem
 from ..reports.figures import new_figure, save_figure
 from ..reports.roofline import Roofline
 from ..results import print_json

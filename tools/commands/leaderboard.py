@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ...driver.certification.certificate import Certificate, Speed, read_certificate
 from ...driver.registry import target_named, target_names
+from ...passes.targets.certificate import Certificate, Speed, read_certificate
 from ...support.errors import TegulaError
 from ...support.storage.files import write_bytes
 from ..reports.leaderboard_page import boards_of, page

@@ -28,8 +28,8 @@ from ...driver.pipelines import Pipeline
 from ...driver.recompiling import recompiled, stored_graph
 from ...driver.runner import Runner
 from ...driver.sources import open_source
-from ...driver.targets import SetTarget
 from ...driver.text import write_text
+from ...passes.targets.set_target import SetTarget
 from ...support.devices.cpu import checked_threads
 from ...support.errors import TegulaError
 from ...support.storage.files import write_bytes

@@ -4,7 +4,7 @@ import argparse
 
 from ...backends.runtime.archive import Archive
 from ...backends.runtime.container import SUFFIX, sign_container
-from ...driver.certification.certificate import read_certificate
+from ...passes.targets.certificate import read_certificate
 from ...support.storage.signing import signer
 from ..results import finish
 

@@ -12,26 +12,26 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...driver.extensions import load_extension
-from ...driver.jobs.pools import Pool, open_pool
-from ...driver.jobs.worker import files_of
 from ...driver.npu.gemm import gemm_module
 from ...driver.pipelines import standard_pipeline
 from ...driver.runner import Runner
 from ...driver.sources import read
-from ...driver.tuning.bench import Setup
-from ...driver.tuning.store import DamagedResults, Results
-from ...driver.tuning.subjects import Subject, subject_of, tunable_ops
-from ...driver.tuning.tuner import Tuner
 from ...passes.loop.catalog import RECIPES
+from ...passes.loop.tuning.store import DamagedResults, Results
+from ...passes.loop.tuning.subjects import Subject, subject_of, tunable_ops
 from ...support.devices.cpu import available_cores, checked_threads, cpu_named
 from ...support.errors import TegulaError
 from ...support.tensors.elements import Element, TensorSpec
 from ...support.units import duration
+from ..jobs.pools import Pool, open_pool
+from ..jobs.worker import files_of
 from ..options import by_name
 from ..reports import heat_map
 from ..reports.figures import new_figure
 from ..results import print_json, print_rows, progress_bar
 from ..shell import DONE
+from ..tuning.bench import Setup
+from ..tuning.tuner import Tuner
 
 _PROBLEMS_SHOWN = 3
 

@@ -8,8 +8,8 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from ...driver.tuning.search import influence
-from ...driver.tuning.store import Results
+from ...passes.loop.tuning.store import Results
+from ..tuning.search import influence
 from .figures import new_figure, save_figure
 
 _COLOURS = ("#b2182b", "#ef8a62", "#fddbc7", "#f7f7f7", "#d1e5f0", "#67a9cf", "#2166ac")

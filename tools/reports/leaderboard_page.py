@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from ...driver.certification.certificate import Certificate, Speed
+from ...passes.targets.certificate import Certificate, Speed
 from .pages import document
 
 _STYLE = """

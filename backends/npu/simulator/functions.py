@@ -17,12 +17,12 @@ from ....dialects.aie.array import DeviceOp
 from ....dialects.aie.symbols import Symbols
 from ....dialects.tile.memory import AccessOp, StoreOp
 from ....dialects.tile.ops import CallOp
+from ....passes.aie.costs.core_cycles import assumptions, cycles_of, multiply_adds
 from ....support.devices.npu import Npu
 from ....support.errors import DesignFault, TegulaError, suggestion
 from ....support.ir.ir_types import element_of
 from ....support.ir.locations import blaming, error_at, naming
 from ....support.ir.rewriting import ops_in
-from .costs import assumptions, cycles_of, multiply_adds
 from .events import Process
 from .memory import Memory, View
 from .ordering import Touch

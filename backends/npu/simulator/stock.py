@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from xdsl.dialects import func
 
+from ....passes.loop import bfp16
 from ....support.devices.npu import Npu
 from ....support.errors import DesignFault, TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.tensors.arrays import raw_bytes
 from ....support.tensors.elements import Array, Element, TensorSpec, convert
-from .. import bfp16
 from .stand_ins import StandIn, streaming_cycles
 
 BFP16_DEFINE = "AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"

@@ -1,0 +1,47 @@
+"""Chooses among the CPU's own schedules."""
+
+from collections.abc import Container
+
+from ...passes.loop.catalog import PARAMETERS
+from ...passes.loop.matmul_nest import matmul_nest
+from ...passes.loop.schedule import Kernel
+from ...passes.targets.declaration import Schedules
+from ...support.devices.cpu import Cpu
+from ...support.errors import TegulaError
+from ...support.ir.records import get_record
+from ...support.ir.watching import remark
+from .attention import is_blocked_attention, schedule_attention
+from .blocking import SPACE, Blocking
+from .gemm import schedule_gemm
+from .transposes import schedule_transposition
+from .weight_only import is_weight_only_product, schedule_weight_only
+
+
+def _covers(kernel: Kernel) -> bool:
+    kinds = is_blocked_attention, is_weight_only_product, schedule_transposition
+    return bool(matmul_nest(kernel.function)) or any(is_kind(kernel) for is_kind in kinds)
+
+
+def _scheduled(
+    kernel: Kernel, cpu: Cpu, *, reassociate: bool, weights: Container[int | str]
+) -> Kernel | None:
+    function = kernel.function
+    if is_blocked_attention(kernel):
+        return schedule_attention(kernel, cpu)
+    if is_weight_only_product(kernel):
+        try:
+            return schedule_weight_only(kernel, cpu, weights)
+        except TegulaError as refusal:
+            remark(function, f"this product gets only the generic schedule: {refusal.message}")
+    elif nest := matmul_nest(function):
+        asked = get_record(function, PARAMETERS, Blocking)
+        try:
+            return schedule_gemm(kernel, nest, cpu, asked or Blocking(), weights, reassociate)
+        except TegulaError as refusal:  # What is fused around it may be beyond the analysis.
+            if asked:
+                raise
+            remark(function, f"this matmul gets only the generic schedule: {refusal.message}")
+    return schedule_transposition(kernel)
+
+
+SCHEDULES = Schedules(_scheduled, _covers, SPACE)

@@ -1,1 +1,0 @@
-"""Holds a back end to the contracts, and keeps the result."""

@@ -1,1 +1,0 @@
-"""Searches for the parameters of schedules, and the results that they leave."""

@@ -1,0 +1,163 @@
+"""How to spread the independent iterations of a kernel over the cores, as plain maths.
+
+A core takes a block of them at a time: all of the innermost loops, and a part of the next. What
+remains of one loop goes across the columns, and of one across the rows. Nothing is padded, so each
+of those numbers is a divisor.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+from ...support.devices.npu import WORD_BYTES, Npu
+from ..tile_to_aie import Room
+
+_MOST_TRANSFERS = 1 << 15  # Beyond this a runtime sequence takes too long to compile.
+_SLACK_BYTES = 512  # Of L1, for alignment and for the core's counters.
+_CONTROL_CYCLES = 40  # Of a core's locks and counters, for each object.
+
+
+class Operand(NamedTuple):
+    """One iteration touches `size` bytes, which depend on the loops at these positions."""
+
+    loops: frozenset[int]
+    size: int
+    is_result: bool
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`cycles` is what one core would take for all iterations, and `scratch` its own bytes."""
+
+    extents: tuple[int, ...]
+    operands: Sequence[Operand]
+    cycles: float
+    scratch: int
+
+
+class Share(NamedTuple):
+    loop: int
+    cores: int
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A block has `block` iterations of the loop at `cut`, and all of those within it."""
+
+    cut: int
+    block: int
+    columns: Share
+    rows: Share
+
+    def steps(self, sweep: Sweep) -> list[int]:
+        """What is left of each loop up to the cut, for a core to run one after another."""
+        left = [*sweep.extents[: self.cut], sweep.extents[self.cut] // self.block]
+        for loop, cores in (self.columns, self.rows):
+            left[loop] //= cores
+        return left
+
+    def bytes_of(self, operand: Operand, sweep: Sweep) -> int:
+        inside = [*[1] * self.cut, self.block, *sweep.extents[self.cut + 1 :]]
+        return operand.size * math.prod(inside[loop] for loop in operand.loops)
+
+    def level_of(self, operand: Operand, sweep: Sweep) -> int:
+        """How many loops of steps are around its copy."""
+        steps = self.steps(sweep)
+        moving = (n + 1 for n in operand.loops if n <= self.cut and steps[n] > 1)
+        return len(steps) if operand.is_result else max(moving, default=0)
+
+
+def _divisors(extent: int, most: int) -> list[int]:
+    return [n for n in range(1, min(extent, most) + 1) if extent % n == 0]
+
+
+def _spreads(extents: Sequence[int], columns: int, rows: int, most: int) -> Iterator[Spread]:
+    """For each block, one that has the most cores."""
+    for cut, extent in enumerate(extents):
+        for block in _divisors(extent, most // math.prod(extents[cut + 1 :])):
+            left = [*extents[:cut], extent // block]
+            pairs = (
+                (Share(a, across), Share(b, _divisors(left[b] // across ** (a == b), rows)[-1]))
+                for a, b in product(range(cut + 1), repeat=2)
+                for across in _divisors(left[a], columns)
+            )
+            yield Spread(
+                cut, block, *max(pairs, key=lambda x: (x[0].cores * x[1].cores, x[0].cores))
+            )
+
+
+class _Traffic(NamedTuple):
+    """One operand's, on one column's `channel`: `turns` times `size` bytes, in so many `pieces`."""
+
+    channel: int
+    turns: int
+    size: int
+    pieces: int
+    copied: int
+    """The bytes that a core copies in each turn, if the operand is a guest."""
+    held: int
+    """Its bytes of L1."""
+
+
+def _traffic(sweep: Sweep, spread: Spread, room: Room | None) -> Iterator[_Traffic]:
+    sizes = [spread.bytes_of(operand, sweep) for operand in sweep.operands]
+    turns = [math.prod(spread.steps(sweep)[: spread.level_of(x, sweep)]) for x in sweep.operands]
+    arriving = [n for n, operand in enumerate(sweep.operands) if not operand.is_result]
+    carriers = sorted(arriving, key=lambda n: (turns[n], sizes[n]))[-2:]
+    for n, (operand, size) in enumerate(zip(sweep.operands, sizes, strict=True)):
+        if room and operand.is_result:
+            sent = -(-size // room.load_out) * room.load_out
+            yield _Traffic(-1, turns[n], room.rows * sent, room.rows * -(-sent // size), sent, size)
+        elif room or not (operand.is_result or n in carriers):
+            load = room.load_in if room else sizes[carriers[-1]]
+            cores = spread.rows.cores if spread.rows.loop in operand.loops else 1
+            sent = -(-cores * size // load) * load
+            yield _Traffic(carriers[-1], turns[n], sent, 1 + (sent > cores * size), sent, size)
+        else:
+            yield _Traffic(n, turns[n], size, 1, 0, 2 * size)
+
+
+def _seconds(sweep: Sweep, spread: Spread, room: Room | None, most: int, npu: Npu) -> float:
+    """That of the busiest of cores, streams, DRAM and commands. Infinite if it does not fit."""
+    timing, columns, flows = npu.timing, spread.columns.cores, list(_traffic(sweep, spread, room))
+    rate, latency = timing.stream_bytes_per_cycle, timing.dram_latency_seconds * timing.clock_hz
+    # Only a guest needs commands in each turn, and its repeats need none.
+    transfers = columns * sum(
+        x.turns * min(x.pieces, 2 * spread.rows.cores) for x in flows if x.copied
+    )
+    needed = sweep.scratch + _SLACK_BYTES + sum(x.held for x in flows)
+    is_in_words = all(spread.bytes_of(x, sweep) % WORD_BYTES == 0 for x in sweep.operands)
+    if needed > most or transfers > _MOST_TRANSFERS or not is_in_words:
+        return math.inf
+    core = sweep.cycles / columns / spread.rows.cores
+    core += sum(x.turns * (_CONTROL_CYCLES + x.copied / rate) for x in flows)
+    streams, ends, dram = defaultdict[int, float](float), 0.0, 0.0
+    for operand, flow in zip(sweep.operands, flows, strict=True):
+        streams[flow.channel] += flow.turns * (once := flow.size / rate + flow.pieces * latency)
+        ends += once
+        dram += columns * flow.turns * flow.size * timing.dram_write_share**operand.is_result
+    busiest = max(
+        max(core, *streams.values()) / timing.clock_hz,
+        dram / timing.dram_bytes_per_second,
+        transfers * timing.transfer_seconds,
+    )
+    return timing.dispatch_seconds + timing.restart_seconds + ends / timing.clock_hz + busiest
+
+
+def ranked_spreads(
+    sweep: Sweep, npu: Npu, room: Room | None = None, reserved: int = 0
+) -> list[tuple[float, Spread]]:
+    """With their estimated seconds, the fastest first.
+
+    Without the `room` of a guest, one core in each column has FIFOs of its own, straight from DRAM,
+    and leaves `reserved` bytes of L1 free.
+    """
+    most = room.free_bytes if room else npu.tiles["compute"].usable_bytes - reserved
+    shape = (room.columns, room.rows) if room else (npu.columns, 1)
+    timed = (
+        (_seconds(sweep, x, room, most, npu), x) for x in _spreads(sweep.extents, *shape, most)
+    )
+    return sorted((each for each in timed if each[0] < math.inf), key=lambda each: each[0])

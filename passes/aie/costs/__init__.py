@@ -1,0 +1,1 @@
+"""Cost models of the array, by which passes place and tile its work."""

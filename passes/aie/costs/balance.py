@@ -1,0 +1,141 @@
+"""The balance model of a GEMM on the array, as plain maths, after Taka et al., arXiv 2512.13282.
+
+A deeper tile makes a core more efficient, and a wider one makes the array read less from DRAM.
+Both compete for L1, and the best design is where the two times meet.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ....dialects.program.npu_tiling import Tiling
+from ....support.devices.npu import MatrixInstruction, Npu
+from ....support.tensors.elements import Element
+from .dram_time import service_seconds
+
+_CONTROL_CYCLES = 40  # Of a core's locks and counters, for each tile of K.
+_SHARPNESS = 24  # Two resources that are about as busy delay each other a little.
+_WATCHDOG_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Problem:
+    m: int
+    k: int
+    n: int
+    instruction: MatrixInstruction
+    output: Element
+    b_layout: str = "row"
+    batch: int = 1
+
+    @property
+    def operations(self) -> int:
+        return 2 * self.batch * self.m * self.k * self.n
+
+
+class Sizes(NamedTuple):
+    """Those of a `Tiling`. Each may be an array, for many designs at once."""
+
+    m: Any
+    k: Any
+    n: Any
+    k_mt: Any
+    c_buffers: Any
+    along_m: Any
+    along_n: Any
+
+    @staticmethod
+    def of(tiling: Tiling) -> "Sizes":
+        return Sizes(*(getattr(tiling, name) for name in Sizes._fields))
+
+
+def l1_bytes(problem: Problem, tile: Sizes) -> Any:
+    operands = 2 * tile.k * (tile.m + tile.n) * problem.instruction.input.size
+    return operands + tile.c_buffers * tile.m * tile.n * problem.output.size
+
+
+def fits_l2(problem: Problem, tile: Sizes, npu: Npu) -> Any:
+    """A MemTile has its column's B and C, and may have a row's A, of which half can spill."""
+    size, b_depth = (
+        problem.instruction.input.size,
+        tile.k_mt if problem.b_layout == "col" else tile.k,
+    )
+    own = (
+        2 * b_depth * tile.n * size
+        + tile.c_buffers * tile.along_m * tile.m * tile.n * problem.output.size
+    )
+    a_buffers = np.where(2 * tile.along_m <= npu.columns, 1, 2)
+    return own + a_buffers * tile.m * tile.k_mt * size <= npu.tiles["memory"].usable_bytes
+
+
+def kernel_cycles(problem: Problem, tile: Sizes, npu: Npu) -> Any:
+    instruction, outputs = problem.instruction, tile.m * tile.n
+    if npu.timing.kernel_rate:
+        return outputs * tile.k / npu.timing.kernel_rate
+    visit = npu.output_cycles(instruction, problem.output)
+    return outputs * (tile.k / instruction.macs_per_cycle + visit)
+
+
+def step_cycles(problem: Problem, tile: Sizes, npu: Npu) -> Any:
+    """For one tile of K: the kernel's, unless the streams cannot bring its operands in time."""
+    size = np.maximum(tile.m, tile.n) * tile.k * problem.instruction.input.size
+    busy = kernel_cycles(problem, tile, npu) + _CONTROL_CYCLES
+    return np.maximum(busy, size / npu.timing.stream_bytes_per_cycle)
+
+
+class Estimate(NamedTuple):
+    """Seconds in all, and those that the cores and DRAM would need by themselves."""
+
+    seconds: Any
+    compute_seconds: Any
+    dram_seconds: Any
+
+
+def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
+    """For one dispatch, with the padding."""
+    timing, a, c = npu.timing, problem.instruction.input.size, problem.output.size
+    rate, latency = timing.stream_bytes_per_cycle, timing.dram_latency_seconds * timing.clock_hz
+    rows, columns, is_col = tile.along_m * tile.m, tile.along_n * tile.n, problem.b_layout == "col"
+    rounds = problem.batch * -(-problem.m // rows) * -(-problem.n // columns)
+    blocks, steps = -(-problem.k // tile.k_mt), tile.k_mt // tile.k
+
+    a_arrives = tile.m * tile.k_mt * a / rate + latency
+    b_arrives = tile.n * tile.k_mt * a / rate + latency * (1 if is_col else steps)
+    block = np.maximum(steps * step_cycles(problem, tile, npu), np.maximum(a_arrives, b_arrives))
+    drain, zeroing = tile.m * tile.n * c / rate, tile.m * tile.n / problem.instruction.shape[2]
+    busy = blocks * block + zeroing + drain * (tile.c_buffers == 1)
+    commands = (tile.along_m + 2 * tile.along_n) * timing.transfer_seconds
+    compute = np.maximum(
+        np.maximum(busy, (tile.along_m + 1) * drain + latency) / timing.clock_hz, commands
+    )
+
+    run = tile.k_mt * a
+    b_runs = (run, run) if is_col else (tile.n * a, columns * a)
+    reads = service_seconds(timing, rows * run, run, run, is_write=False)
+    reads += service_seconds(timing, columns * run, *b_runs, is_write=False)
+    writes = service_seconds(timing, rows * columns * c, tile.n * c, columns * c, is_write=True)
+    dram = blocks * reads + writes
+    slowest = np.maximum(compute, dram)
+    both = slowest * ((compute / slowest) ** _SHARPNESS + (dram / slowest) ** _SHARPNESS) ** (
+        1 / _SHARPNESS
+    )
+    first = (
+        np.maximum(reads, a_arrives / timing.clock_hz)
+        + step_cycles(problem, tile, npu) / timing.clock_hz
+    )
+    last = np.maximum(writes, tile.along_m * drain / timing.clock_hz)
+    ends = timing.dispatch_seconds + timing.restart_seconds + first + last
+    return Estimate(ends + rounds * both, rounds * compute, rounds * dram)
+
+
+def dispatch_sizes(problem: Problem, tiling: Tiling, npu: Npu) -> tuple[int, int]:
+    """The rows and columns of C for one dispatch, so that it ends well before the watchdog."""
+    rows, _, columns = tiling.block
+    down, across = math.ceil(problem.m / rows), math.ceil(problem.n / columns)
+    each = float(estimate(problem, Sizes.of(tiling), npu).seconds) / (down * across)
+    most = max(int(_WATCHDOG_SHARE * npu.timing.watchdog_seconds / each), 1)
+    own_across = math.ceil(across / math.ceil(across / most))
+    own_down = math.ceil(down / math.ceil(down / (most // own_across)))
+    return own_down * rows, own_across * columns

@@ -1,0 +1,152 @@
+"""Finds tilings for a GEMM by the balance model: a core's best, then the balance, then k_mt."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ....dialects.program.npu_tiling import Tiling
+from ....support.devices.npu import MatrixInstruction, Npu
+from ....support.errors import TegulaError
+from ...graph.npu.epilogue import MOST_VECTORS
+from .balance import Problem, Sizes, estimate, fits_l2, l1_bytes, step_cycles
+
+_LONGEST_SIDE, _DEEPEST = 512, 1024
+_COUNTER_BYTES = 64  # Of L1, for a core's trip counts and its place in each FIFO.
+_BALANCED_TILES = 2000  # Those that go on to the choice of k_mt.
+_MOST_STEPS_IN_L2 = 32
+
+_SHARED_SIDES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128)
+_SHARED_DEPTHS, _SHARED_STEPS = (16, 32, 48, 64, 96, 128, 192, 256), (1, 2, 3, 4)
+_ABOUT_EQUAL = 1.03  # The balance model is no more accurate than this.
+
+
+def _chosen(tiles: Sizes, which: Any) -> Sizes:
+    return Sizes(*(sizes[which] for sizes in np.broadcast_arrays(*tiles)))
+
+
+def _tiles(problem: Problem, npu: Npu, c_buffers: int, units: Sequence[int] = ()) -> Sizes:
+    """All that fit L1, each on no more cores than it has work for."""
+    extents, limits = (problem.m, problem.k, problem.n), (_LONGEST_SIDE, _DEEPEST, _LONGEST_SIDE)
+    ranges = [
+        np.arange(unit, min(extent + unit - 1, most) + 1, unit)
+        for extent, unit, most in zip(
+            extents, units or problem.instruction.shape, limits, strict=True
+        )
+    ]
+    m, k, n, buffers = np.ix_(*ranges, np.array([c_buffers] if c_buffers else [1, 2]))
+    along_m = np.minimum(npu.compute_rows, -(-problem.m // m))
+    tiles = Sizes(m, k, n, k, buffers, along_m, np.minimum(npu.columns, -(-problem.n // n)))
+    return _chosen(
+        tiles, l1_bytes(problem, tiles) <= npu.tiles["compute"].usable_bytes - _COUNTER_BYTES
+    )
+
+
+def single_core_tile(problem: Problem, npu: Npu) -> tuple[int, int, int] | None:
+    """The tile that one core is fastest on. It is deep and narrow, so an array of them starves."""
+    tiles = _tiles(problem, npu, c_buffers=1)
+    rates = tiles.m * tiles.k * tiles.n / step_cycles(problem, tiles, npu)
+    best = _chosen(tiles, np.argmax(rates)) if len(rates) else None
+    return best and (int(best.m), int(best.k), int(best.n))
+
+
+def ranked(
+    problem: Problem,
+    npu: Npu,
+    count: int,
+    *,
+    tile: tuple[int, ...] = (),
+    k_mt: int = 0,
+    c_buffers: int = 0,
+    units: Sequence[int] = (),
+) -> list[Tiling]:
+    """By their estimated time, no two with the same `m` and `n`.
+
+    What is given is kept, and a given tile runs on the whole array.
+    Other tiles' sides are multiples of `units`, if those are given.
+    """
+    if tile:
+        given = *tile, tile[1], c_buffers or 1, npu.compute_rows, npu.columns
+        tiles = Sizes(*(np.array([size]) for size in given))
+    else:
+        tiles = _tiles(problem, npu, c_buffers, units)
+        tiles = _chosen(tiles, k_mt % tiles.k == 0)
+    if not len(tiles.m):
+        dividing = f", with a k that divides {k_mt}," * bool(k_mt)
+        raise TegulaError(
+            f"no tile{dividing} fits a core's {npu.tiles['compute'].usable_bytes} bytes"
+        )
+
+    # Runs are long enough when K is taken whole, so this finds the balance and ignores k_mt.
+    whole = tiles._replace(k_mt=-(-problem.k // tiles.k) * tiles.k)
+    balanced = estimate(problem, whole, npu)
+    order = np.argsort(
+        np.maximum(balanced.compute_seconds, balanced.dram_seconds) + balanced.seconds / 2
+    )
+    tiles = Sizes(*(sizes[:, None] for sizes in _chosen(tiles, order[:_BALANCED_TILES])))
+
+    depths = np.array([k_mt]) if k_mt else tiles.k * np.arange(1, _MOST_STEPS_IN_L2 + 1)
+    tiles = tiles._replace(k_mt=depths)
+    fitting = _chosen(tiles, fits_l2(problem, tiles, npu))
+    if not len(fitting.m):  # The compiler will say by how much it is too large.
+        fitting = _chosen(tiles, (slice(1), 0))
+    candidates: dict[tuple[int, int], Tiling] = {}
+    for position in np.argsort(estimate(problem, fitting, npu).seconds, kind="stable"):
+        sizes: dict[str, Any] = {name: int(x[position]) for name, x in fitting._asdict().items()}
+        candidates.setdefault((sizes["m"], sizes["n"]), Tiling(**sizes))
+        if len(candidates) == count:
+            break
+    return list(candidates.values())
+
+
+def guest_bytes(npu: Npu) -> int:
+    """What a configuration leaves of L1 if other kernels are to use its FIFOs."""
+    return npu.tiles["compute"].memory_bytes * 9 // 16
+
+
+def has_room_for_epilogue(problem: Problem, tile: Sizes, npu: Npu, reserved: int = 0) -> Any:
+    """The totals and the vectors are then in the core's own memory, which has `reserved` bytes."""
+    vectors = MOST_VECTORS * (np.maximum(tile.m, tile.n) + 16)
+    own = np.maximum((tile.m * tile.n + vectors) * problem.output.size, reserved)
+    return l1_bytes(problem, tile) + own <= npu.tiles["compute"].usable_bytes - 4 * _COUNTER_BYTES
+
+
+def shared_tilings(
+    problems: Sequence[Problem], npu: Npu, reserved: int = 0
+) -> dict[MatrixInstruction, Tiling]:
+    """For each instruction, the one with which all its problems take the least time in all."""
+    counts = defaultdict[MatrixInstruction, Counter[Problem]](Counter)
+    for problem in problems:
+        counts[problem.instruction][problem] += 1
+    return {mac: _shared(own, npu, reserved) for mac, own in counts.items()}
+
+
+def _shared(counts: Counter[Problem], npu: Npu, reserved: int) -> Tiling:
+    """The host's time to pad A counts too. Of those about as fast, it has the fewest steps."""
+    first = next(iter(counts))
+    choices = zip(
+        (_SHARED_SIDES, _SHARED_DEPTHS, _SHARED_SIDES), first.instruction.shape, strict=True
+    )
+    sides = (np.unique(-(-np.array(sizes) // unit) * unit) for sizes, unit in choices)
+    m, k, n, steps = np.ix_(*sides, np.array(_SHARED_STEPS))
+    along_m = np.minimum(npu.compute_rows, -(-max(x.m for x in counts) // m))
+    along_n = np.minimum(npu.columns, -(-max(x.n for x in counts) // n))
+    tiles = Sizes(*np.broadcast_arrays(m, k, n, k * steps, 1, along_m, along_n))
+    fits = fits_l2(first, tiles, npu) & has_room_for_epilogue(first, tiles, npu, reserved)
+    if not fits.any():
+        raise TegulaError(f"no tile fits a core's {npu.tiles['compute'].usable_bytes} bytes")
+    tiles, seconds, calls = _chosen(tiles, fits), 0, 0
+    for problem, count in counts.items():
+        rows = -(-problem.m // (tiles.along_m * tiles.m)) * tiles.along_m * problem.batch
+        columns = -(-problem.n // (tiles.along_n * tiles.n)) * tiles.along_n
+        depth = -(-problem.k // tiles.k_mt) * tiles.k_mt
+        padding = (
+            rows * tiles.m * depth * problem.instruction.input.size / npu.host.bytes_per_second
+        )
+        seconds += count * (estimate(problem, tiles, npu).seconds + padding)
+        calls += count * rows * columns * (depth // tiles.k + 2)
+    close = np.flatnonzero(seconds <= _ABOUT_EQUAL * np.min(seconds))
+    best = close[np.lexsort((np.take(seconds, close), np.take(calls, close)))[0]]
+    sizes: dict[str, Any] = {name: int(x[best]) for name, x in tiles._asdict().items()}
+    return Tiling(**sizes, b_layout="col")

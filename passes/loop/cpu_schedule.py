@@ -1,0 +1,84 @@
+"""Chooses a schedule for each kernel that runs on the host."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...dialects.program.module import DEVICE, functions, target_cpu
+from ...dialects.task.ops import OPERATORS, ConstantOp, launches_by_callee
+from ...support.devices.cpu import Cpu
+from ...support.ir.records import get_text
+from ...support.ir.watching import each_rewrite, remark
+from ..targets.catalog import target_named
+from ..targets.gate import HOST_GATE, refuses
+from .catalog import apply_users_recipe, users_recipes
+from .generic import schedule_generically, schedule_the_rest
+from .marking import drop_unsafe_marks
+from .schedule import Kernel, install, unscheduled_kernels
+from .schedule_cache import cached_schedule
+
+
+def scheduled_for(
+    kernel: Kernel,
+    cpu: Cpu,
+    *,
+    reassociate: bool,
+    weights: Container[int | str] = (),
+    certified: bool = True,
+) -> tuple[Kernel, int]:
+    """The kernel with its schedule, and the schedule's tier. `weights` are constant arguments."""
+    if result := apply_users_recipe(kernel, "cpu", cpu):
+        return result, 3
+    own = target_named("cpu").schedules()
+    if certified and (result := own.apply(kernel, cpu, reassociate=reassociate, weights=weights)):
+        return schedule_the_rest(result, cpu, reassociate=reassociate), 3
+    return schedule_generically(kernel, cpu, reassociate=reassociate), 2
+
+
+def has_own_schedule(kernel: Kernel) -> bool:
+    """Whether it is of a kind that gets tier 3 from the back end, and not from a user."""
+    is_covered = target_named("cpu").schedules().covers(kernel)
+    return is_covered and not users_recipes(kernel.function, "cpu")
+
+
+def _is_certified(kernel: Kernel, module: ModuleOp) -> bool:
+    if HOST_GATE not in module.attributes or not has_own_schedule(kernel):
+        return True
+    return not refuses(module, HOST_GATE, (get_text(kernel.function, OPERATORS) or "").split())
+
+
+@dataclass(frozen=True)
+class CpuSchedule(ModulePass):
+    """Schedule the host's kernels: a matmul as a packed GEMM, any other in vectors and threads.
+
+    A schedule that a user has registered for an operator comes first. Marks that a kernel has
+    already are kept, unless they cannot be proved safe.
+    """
+
+    name = "cpu-schedule"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            for loop, message in (
+                () if DEVICE in function.attributes else drop_unsafe_marks(function)
+            ):
+                remark(loop, message)
+        on_host = [kernel for kernel in unscheduled_kernels(op) if DEVICE not in kernel.attributes]
+        launches = launches_by_callee(op)
+        for function in each_rewrite("schedule", on_host):
+            passed = zip(*(each.operands for each in launches.get(function, [])), strict=True)
+            constant = (all(isinstance(x.owner, ConstantOp) for x in values) for values in passed)
+            weights = [position for position, is_weight in enumerate(constant) if is_weight]
+            kernel = Kernel(function)
+            result, tier = cached_schedule(
+                scheduled_for,
+                kernel,
+                target_cpu(op),
+                reassociate=True,  # The contracts allow a sum in any order.
+                weights=weights,
+                certified=_is_certified(kernel, op),
+            )
+            install(result, function, tier)

@@ -1,0 +1,38 @@
+"""Schedules from the disk cache. They are the very IR that scheduling would give."""
+
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, cast
+
+from xdsl.dialects import func
+
+from ...support.corrections.printer import to_text
+from ...support.ir.pickling import Origins, restored, snapshot
+from ...support.ir.watching import Watch, current_watch
+from ...support.storage.cache import kernel_cache, key_of
+from .catalog import users_recipes
+from .schedule import Kernel
+
+Facts = ParamSpec("Facts")
+
+
+def cached_schedule(
+    schedule: Callable[Concatenate[Kernel, Facts], tuple[Kernel, int]],
+    kernel: Kernel,
+    *facts: Facts.args,
+    **named: Facts.kwargs,
+) -> tuple[Kernel, int]:
+    """`schedule(kernel, ...)`, which gives a kernel and its tier, and reads only its arguments.
+
+    A user's schedule is always run, and so is one that has something to tell.
+    """
+    function, cache, watch = kernel.function, kernel_cache(), current_watch() or Watch()
+    if cache is None or watch.explains or users_recipes(function, "cpu"):
+        return schedule(kernel, *facts, **named)
+    origins, remarks = Origins(function), len(watch.remarks)
+    key = key_of("schedule", to_text(function, generic=True), origins.pattern, facts, named)
+    if entry := cache.get(key):
+        return Kernel(cast(func.FuncOp, restored(entry[1:], origins))), entry[0]
+    result, tier = schedule(kernel, *facts, **named)
+    if len(watch.remarks) == remarks and (data := snapshot(result.function, origins)):
+        cache.put(key, bytes([tier]) + data)
+    return result, tier

@@ -1,0 +1,1 @@
+"""The results that `tegula tune` leaves, and the pass that uses them."""

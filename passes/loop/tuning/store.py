@@ -1,0 +1,149 @@
+"""Tuning results, in one JSON file for each subject and kind of machine, and their use."""
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from ....dialects.program.module import DEVICE, TARGET, target_cpu
+from ....support.devices.cpu import Cpu
+from ....support.errors import TegulaError
+from ....support.ir.records import get_text, to_attribute
+from ....support.ir.watching import remark
+from ....support.storage.files import cache_directory, decode, read_bytes, write_to_cache
+from ..catalog import Choice
+from .subjects import Point, Subject, subject_of, tunable_ops
+
+FORMAT = 1
+_NOISE = 0.02  # A measured gain below this is not worth leaving the defaults for.
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One candidate. It has a time and a speed relative to the defaults, or else a problem."""
+
+    parameters: dict[str, Choice]
+    seconds: float | None = None
+    speedup: float | None = None
+    problem: str | None = None
+    is_confirmed: bool = False
+    """Whether it is simulated, or was measured again and for longer."""
+
+    @staticmethod
+    def of(fields: Any) -> "Trial":
+        """From JSON. Raises `TypeError` or `ValueError` if that is not a trial."""
+        trial = Trial(**fields)
+        numbers: list[Any] = [] if trial.problem else [trial.seconds, trial.speedup]
+        are_times = all(isinstance(x, int | float) and 0 < x < float("inf") for x in numbers)
+        if not (are_times and trial.parameters):
+            raise ValueError("a trial needs parameters and positive times")
+        return dataclasses.replace(trial, parameters=dict(trial.parameters))
+
+
+def machine_name(cpu: Cpu) -> str:
+    """The name by which measured results are kept. It is the same for machines of one kind."""
+    digest = hashlib.sha256(json.dumps(dataclasses.asdict(cpu)).encode()).hexdigest()
+    return f"{''.join(filter(str.isalnum, cpu.name))}-{digest[:8]}"
+
+
+def tuning_directory() -> Path:
+    return cache_directory() / "tuning"
+
+
+class DamagedResults(TegulaError):
+    """A file that can only be started afresh."""
+
+
+class Results:
+    """The trials of one subject on one kind of machine."""
+
+    def __init__(self, subject: Subject, machine: str) -> None:
+        self.subject, self.machine = subject, machine
+        self.path = tuning_directory() / machine / f"{subject.key}.json"
+        self.trials: dict[Point, Trial] = {}
+        self._others: list[Trial] = []  # Of values that the space does not have now.
+
+    def load(self) -> "Results":
+        if not self.path.exists():
+            return self
+        data = read_bytes(self.path)
+        try:
+            stored = json.loads(decode(data, str(self.path)))
+            if (version := stored["format"]) > FORMAT:
+                newer = f"these tuning results have format {version}, from a later Tegula"
+                raise TegulaError(newer, str(self.path))
+            trials = [Trial.of(fields) for fields in stored["trials"]]
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise DamagedResults(
+                f"these tuning results are damaged: {error}", str(self.path)
+            ) from None
+        for trial in trials:
+            if (point := self.subject.point(trial.parameters)) is None:
+                self._others.append(trial)
+            else:
+                self.trials[point] = trial
+        return self
+
+    def record(self, point: Point, trial: Trial) -> None:
+        self.trials[point] = trial
+        trials = [dataclasses.asdict(each) for each in (*self._others, *self.trials.values())]
+        subject = self.subject
+        head = {"format": FORMAT, "subject": subject.title, "schedule": subject.schedule}
+        write_to_cache(self.path, json.dumps(head | {"trials": trials}, indent=1).encode())
+
+    @property
+    def scores(self) -> dict[Point, float]:
+        working = ((point, trial) for point, trial in self.trials.items() if not trial.problem)
+        return {point: trial.speedup or 0 for point, trial in working}
+
+    @property
+    def best(self) -> Point | None:
+        scores, defaults = self.scores, (0,) * len(self.subject.space)
+        if defaults in scores:
+            scores[defaults] = 1 + _NOISE * (self.subject.device == "cpu") + 1e-9
+        return max(scores, key=scores.__getitem__, default=None)
+
+
+def _give_parameters(op: Operation, cpu: Cpu, npu: str) -> None:
+    if (subject := subject_of(op)) is None:
+        return
+    try:
+        best = Results(subject, machine_name(cpu) if subject.device == "cpu" else npu).load().best
+    except TegulaError as error:
+        remark(op, f"{error.place} is not used: {error.message}")
+        return
+    if best is not None and any(best):
+        set_parameters(op, subject, subject.parameters(best))
+
+
+def set_parameters(op: Operation, subject: Subject, parameters: dict[str, Choice]) -> None:
+    values = {name: to_attribute(value) for name, value in parameters.items()}
+    op.attributes[subject.attribute] = DictionaryAttr(values)
+
+
+def with_tuned_parameters(kernel: func.FuncOp, cpu: Cpu) -> func.FuncOp:
+    if tuning_directory().is_dir():
+        _give_parameters(kernel := kernel.clone(), cpu, "")
+    return kernel
+
+
+@dataclass(frozen=True)
+class UseTuning(ModulePass):
+    """Give operators and kernels the best parameters that `tegula tune` found for this machine."""
+
+    name = "use-tuning"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        ops = tunable_ops(op) if tuning_directory().is_dir() else []
+        # Products of several shapes share one tiling, as a reload costs more than tuning gains.
+        shapes = {each.operand_types for each in ops if DEVICE in each.attributes}
+        for each in (x for x in ops if len(shapes) == 1 or DEVICE not in x.attributes):
+            _give_parameters(each, target_cpu(op), get_text(op, TARGET) or "")

@@ -1,0 +1,121 @@
+"""What can be tuned: an operator or a kernel whose schedule has a space of parameters."""
+
+import hashlib
+import inspect
+import json
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, Region
+
+from ....dialects.ccuo.constants import ConstantOp
+from ....dialects.ccuo.contract import Anchor
+from ....dialects.ccuo.ops import OperatorOp, build
+from ....dialects.program import npu_tiling as tiling
+from ....dialects.program.module import DEVICE, ENTRY
+from ....support.corrections.printer import to_text
+from ....support.ir.ir_types import spec_of
+from ....support.ir.rewriting import ops_in
+from ...targets.catalog import target_named
+from ..catalog import PARAMETERS, RECIPES, Choice, Recipe, Space, users_recipes
+from ..matmul_nest import matmul_nest
+from ..schedule import unscheduled_kernels
+
+Point: TypeAlias = tuple[int, ...]
+"""For each parameter, the position of its value. All zeros are the defaults."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`text` is a module with just this operator or kernel. `weights` are constant operands."""
+
+    title: str
+    text: str
+    weights: list[int]
+    device: str
+    schedule: str
+    attribute: str
+    """Where the schedule finds its parameters."""
+    space: dict[str, list[Choice]]
+
+    @property
+    def key(self) -> str:
+        """Results stay valid when a parameter gets other values to try."""
+        return _digest([self.text, self.weights, self.device, self.schedule, sorted(self.space)])
+
+    def parameters(self, point: Point) -> dict[str, Choice]:
+        return {
+            name: values[at] for (name, values), at in zip(self.space.items(), point, strict=True)
+        }
+
+    def point(self, parameters: dict[str, Choice]) -> Point | None:
+        """None if it is not in the space."""
+        if all(parameters.get(name) in values for name, values in self.space.items()):
+            return tuple(values.index(parameters[name]) for name, values in self.space.items())
+        return None
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def _identity(recipe: Recipe) -> str:
+    """Trials of a schedule say nothing about it once it is edited."""
+    try:
+        source = inspect.getsource(recipe.function)
+    except (OSError, TypeError):
+        source = ""
+    return f"{recipe.function.__name__}-{_digest(source)[:8]}"
+
+
+def _described(
+    title: str,
+    function: func.FuncOp,
+    weights: list[int],
+    device: str,
+    theirs: list[tuple[str, Space]],
+    is_matmul: bool,
+) -> Subject | None:
+    attribute = tiling.TILING if device == "npu" and not theirs else PARAMETERS
+    gemm = tiling.SPACE if device == "npu" else target_named("cpu").schedules().space
+    own: list[tuple[str, Space]] = [("gemm", gemm)] if is_matmul else []
+    schedule, space = next(iter(theirs + own), ("", dict[str, list[Choice]]()))
+    if not space:
+        return None
+    choices = {name: list(values) for name, values in space.items()}
+    return Subject(
+        title, to_text(ModuleOp([function])), weights, device, schedule, attribute, choices
+    )
+
+
+def subject_of(op: Operation) -> Subject | None:
+    device = "npu" if DEVICE in op.attributes else "cpu"
+    if isinstance(op, func.FuncOp):
+        theirs = [(_identity(each), each.space) for each in users_recipes(op, device)]
+        title = f"{op.sym_name.data} {', '.join(str(spec_of(x)) for x in op.args)}"
+        return _described(title, op.clone(), [], device, theirs, matmul_nest(op) is not None)
+    assert isinstance(op, OperatorOp)
+    name, specs = op.CONTRACT.name, op.operand_specs
+    recipes = (each for each in reversed(RECIPES) if (each.subject, each.device) == (name, device))
+    theirs = [(_identity(each), each.space) for each in recipes]
+    if not (theirs or name == "matmul") or not all(spec.count for spec in specs):
+        return None
+    block = Block(arg_types=op.operand_types)
+    alone = build(op.contract, block.args)
+    alone.attributes.update({DEVICE: op.attributes[DEVICE]} if device == "npu" else {})
+    block.add_ops([alone, func.ReturnOp(*alone.results)])
+    main = func.FuncOp(ENTRY, (block.arg_types, alone.result_types), Region(block))
+    constant = (n for n, x in enumerate(op.operands) if isinstance(x.owner, ConstantOp))
+    title = f"{name} {', '.join(map(str, specs))}"
+    return _described(
+        title, main, list(constant) * (device == "cpu"), device, theirs, name == "matmul"
+    )
+
+
+def tunable_ops(module: ModuleOp) -> list[Operation]:
+    """Those that bring loops, and have not been given parameters."""
+    anchors = [op for op in ops_in(module, OperatorOp) if issubclass(op.CONTRACT, Anchor)]
+    ops: list[Operation] = [*anchors, *unscheduled_kernels(module)]
+    return [op for op in ops if not {PARAMETERS, tiling.TILING} & op.attributes.keys()]

@@ -1,0 +1,116 @@
+"""What a back end declares. A declaration is read at start-up, so it imports nothing heavy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from ...support.errors import TegulaError, require, unknown
+
+if TYPE_CHECKING:
+    from xdsl.dialects.func import FuncOp
+
+    from ...dialects.ccuo.contract import Contract
+    from ...support.tensors.elements import Array, Element
+    from ..loop.schedule import Kernel
+
+Operators: TypeAlias = "Mapping[str, Collection[str]] | Callable[[type[Contract]], Collection[str]]"
+
+_STAGES: Mapping[str, Sequence[str]] = {
+    "partition": (),
+    "place": (),
+    "shape": (),
+    "fuse": ("fuse",),
+    "schedule": (),
+    "streams": (),
+    "finish": (),
+}
+
+
+@dataclass(frozen=True)
+class Schedules:
+    """A back end's own schedules, which `cpu-schedule` and `npu-schedule` apply for tier 3."""
+
+    apply: Callable[..., Kernel | None]
+    """Takes a kernel and the machine's description. None leaves it to the generic schedule."""
+    covers: Callable[[Kernel], bool] = lambda _: True
+    """Whether a kernel is of a kind that `apply` knows."""
+    space: Mapping[str, Sequence[int | str | bool]] = field(default_factory=dict[str, list[int]])
+    """The parameters that `tegula tune` tries for a matmul."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A back end, as a package offers it through the entry point group `tegula.targets`."""
+
+    name: str
+    schema_version: int
+    """The newest version of the operators' schema that it knows."""
+    operators: Operators
+    """The names of the types in which it runs an operator: by name, or a function of a contract."""
+    layouts: Mapping[str, str | int] = field(default_factory=dict[str, str | int])
+    """Options of `assign-layouts`."""
+    stages: Mapping[str, Sequence[str]] | None = field(default_factory=dict[str, Sequence[str]])
+    """Its passes at each stage of the pipeline. With None, the graph is not lowered."""
+    link: Callable[[FuncOp], Callable[[Sequence[Array]], None]] | None = None
+    """Makes a function of its buffers of each kernel that `negotiate` has placed on it."""
+    schedules: Callable[[], Schedules] = lambda: Schedules(lambda *_, **__: None)
+    """Imports them, when a pass first asks."""
+    precision: str = "keep"
+    sources: Sequence[Path] = ()
+    """The files with its kernels and schedules, or folders of them."""
+    certificate: Path | None = None
+    peak: Callable[[Element], tuple[str, float]] | None = None
+    """A name, and operations per second. By default those of one of the host's cores."""
+    simulated: bool = False
+    available: Callable[[], bool] = lambda: True
+    """Whether this machine has the device."""
+    priority: int = 1
+    """`auto` takes the highest. That of `cpu` is 0."""
+
+    def __post_init__(self) -> None:
+        require(self.schema_version, int, "a target's schema_version must be a whole number")
+        if not callable(self.operators):
+            require(self.operators, Mapping, "a target's operators must map names to types")
+        require(self.stages, Mapping | None, "a target's stages must map names to passes")
+        for stage in set(self.stages or ()).difference(_STAGES):
+            raise unknown("stage", stage, _STAGES)
+
+    def type_names(self, contract: type[Contract]) -> Collection[str]:
+        own = self.operators
+        return own(contract) if callable(own) else own.get(contract.name, ())
+
+    def types_of(self, contract: type[Contract]) -> list[Element]:
+        """Those of the contract's types that it declares."""
+        names = self.type_names(contract)
+        return [element for element in contract.elements if element.name in names]
+
+    def require_schema(self, version: int) -> None:
+        if self.schema_version < version:
+            knows = f"the back end '{self.name}' knows operator schema {self.schema_version}"
+            notes = ["upgrade the back end, or choose another target"]
+            raise TegulaError(f"{knows}, but the model has schema {version}", notes=notes)
+
+    def passes(self, *, narrows: bool) -> list[str]:
+        """What follows `set-target`. Each pass leaves alone what is already lowered."""
+        narrowing = ["lower-precision"] * narrows
+        if self.stages is None:
+            return ["recognize", *narrowing] * narrows
+        own = {**_STAGES, "place": ["negotiate"] * bool(self.link), **self.stages}
+        layouts = " ".join(f"{option}={value}" for option, value in self.layouts.items())
+        passes = [
+            *["recognize", *narrowing, *own["partition"], "decompose{keep=conv}"],
+            f"assign-layouts{{{layouts}}}" if layouts else "assign-layouts",
+            *["decompose", "simplify", "fold-constants", "cse", "merge-siblings"],
+            *[*own["place"], "use-tuning", *own["shape"], "cse", *own["fuse"]],
+            *["ccuo-to-tile", "apply-schedules", *own["schedule"]],
+            *["cpu-schedule", "prepack-weights", "hoist-scratch", "update-in-place"],
+            *[*own["streams"], "plan-memory", *own["finish"]],
+        ]
+        return [text.replace("$narrows", str(narrows).lower()) for text in passes]
+
+
+def every_type(contract: type[Contract]) -> list[str]:
+    return [element.name for element in contract.elements]

@@ -1,0 +1,74 @@
+"""The choice of a target, and the pass that writes it into a module."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from ...dialects.program.module import CPU, NPU_CHANGES, TARGET
+from ...support.devices.cpu import cpu_named
+from ...support.devices.npu import changes_from
+from ...support.errors import TegulaError, crash
+from ...support.ir.records import set_record
+from ...support.storage.versions import SCHEMA_VERSION
+from .catalog import AUTO, OWN_TARGETS, target_named, target_names
+from .declaration import Target
+from .gate import DEVICE_GATE, HOST_GATE
+from .standing import uncertified
+
+_log = logging.getLogger("tegula")
+
+
+def _usable(target: Target) -> Target:
+    target.require_schema(SCHEMA_VERSION)
+    try:
+        is_present = target.available()
+    except Exception as error:
+        raise crash(f"looking for the device of '{target.name}'", error) from error
+    if not is_present:
+        raise TegulaError(f"this machine has no device for the back end '{target.name}'")
+    return target
+
+
+def chosen_target(name: str) -> Target:
+    """`auto` is the real device of the highest priority that is present, current and certified."""
+    if name != AUTO:
+        return _usable(target_named(name))
+    candidates = [OWN_TARGETS["cpu"]]
+    for each in target_names():
+        try:
+            if not (target := _usable(target_named(each))).simulated:
+                candidates.append(target)
+        except TegulaError as error:
+            _log.info("auto passes over '%s': %s", each, error.message)
+    ranked = sorted(candidates, key=lambda target: -target.priority)
+    return next(target for target in ranked if target.name == "cpu" or not uncertified(target))
+
+
+@dataclass(frozen=True)
+class SetTarget(ModulePass):
+    """Name the target in the module, and its `cpu`: by default the module's own, or the host.
+
+    `device` is a file with changes to an NPU's description. What is not certified is noted too.
+    """
+
+    name = "set-target"
+    target: str = "cpu"
+    cpu: str | None = None
+    device: str | None = None
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = chosen_target(self.target)
+        op.attributes[TARGET] = StringAttr(target.name)
+        host = target if target.stages is None else OWN_TARGETS["cpu"]
+        for gate, owner in (HOST_GATE, host), (DEVICE_GATE, None if target is host else target):
+            op.attributes.pop(gate, None)
+            if owner and (gap := uncertified(owner)):
+                set_record(op, gate, gap)
+        if self.device:
+            op.attributes[NPU_CHANGES] = StringAttr(changes_from(target.name, Path(self.device)))
+        if target.stages is not None and (self.cpu or CPU not in op.attributes):
+            set_record(op, CPU, cpu_named(self.cpu or "host"))

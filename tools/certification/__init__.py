@@ -1,0 +1,1 @@
+"""Holds a back end to the contracts, and writes its certificate."""

@@ -1,0 +1,134 @@
+"""One job of a run: compile some programs as one module, and try it on several draws of inputs."""
+
+import functools
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...backends.runtime import model
+from ...dialects.ccuo.contract import Arrays, Draw, Inlinable
+from ...dialects.ccuo.ops import contract_named
+from ...driver.compiler import compiled
+from ...driver.pipelines import forcing_npu, standard_pipeline
+from ...driver.registry import target_named
+from ...driver.runner import Runner
+from ...passes.targets.certificate import Failure, Tally
+from ...passes.targets.declaration import Target
+from ...support.errors import TegulaError, crash
+from ...support.tensors.arrays import have_same_bits
+from ...support.tensors.elements import Element
+from .programs import Program, module_of
+from .suites import BIT_FOR_BIT, INPUTS, PARITY, drawn, large_programs
+
+_THREADS = 2  # So that loops that are bound to threads are divided, on any machine.
+_large_programs = functools.cache(large_programs)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tally: Tally
+    failure: Failure | None
+
+
+def built(
+    target: Target, programs: Sequence[Program], threads: int, *skipped: str
+) -> tuple[model.Program, list[slice]]:
+    """In the programs' own types, untuned, and with all on the device that can be there."""
+    passes = standard_pipeline(target.name, "keep")
+    names = {each.name for each in passes}
+    passes = passes.skip(*names.intersection(["use-tuning"]), *skipped)
+    passes = forcing_npu(passes) if "npu-place" in names else passes
+    module, outputs = module_of(programs)
+    runner = Runner(on_remark=lambda remark: None)
+    return compiled(module, passes, runner, {}, threads, time.perf_counter()), outputs
+
+
+def _own_kernels(target: Target, program: model.Program) -> list[str]:
+    """The operators that name its tier-3 kernels: those that bring the loops, if any does."""
+    names: set[str] = set()
+    for launch in program.report.launches:
+        if launch.tier == 3 and launch.device == target.name:
+            anchors = [x for x in launch.operators if not issubclass(contract_named(x), Inlinable)]
+            names.update(anchors or launch.operators)
+    return sorted(names)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`size` is the least number of cases for `parity`, and else the place of a large program."""
+
+    target: str
+    suite: str
+    subject: str
+    type: str
+    size: int
+    seed: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.suite} {self.subject} {self.type} {self.size}"
+
+    def _draw(self, number: int) -> Draw:
+        rng = np.random.default_rng([self.seed, zlib.crc32(self.key.encode()), number])
+        return Draw(Element.named(self.type), rng)
+
+    def _samples(self, number: int) -> list[Program]:
+        return [Program(*x) for x in contract_named(self.subject).samples(self._draw(number))]
+
+    def _draws(self) -> Iterator[list[Program]]:
+        """The same programs each time, with other inputs."""
+        if self.suite == PARITY:
+            yield (first := self._samples(0))
+            for number in range(1, max(-(-self.size // len(first)), 2)):
+                yield self._samples(number)
+        else:
+            program = _large_programs()[self.size].make(draw := self._draw(0))
+            yield from ([drawn(program, inputs, draw.rng)] for inputs in INPUTS)
+
+    def lost(self, problem: str) -> Outcome:
+        """Nothing says which kernel crashed or hung, so it is the one that this is meant for."""
+        needs = self.subject if self.suite == PARITY else _large_programs()[self.size].needs
+        names = self.suite, self.subject, self.type
+        return Outcome(Tally(*names, 1, 1, 0, 1), Failure(*names, problem, [needs]))
+
+    def __call__(self) -> Outcome:
+        target, draws = target_named(self.target), list(self._draws())
+        if any([x.specs for x in own] != [x.specs for x in draws[0]] for own in draws):
+            raise TegulaError("the shapes of its samples must not depend on the draw")
+        program, outputs = built(target, draws[0], _THREADS)
+        judge: Callable[[Program, Arrays], str | None] = Program.violation
+        if self.subject == BIT_FOR_BIT:
+            judge = functools.partial(_unlike, built(target, draws[0], _THREADS, "fuse.chains")[0])
+        problems: list[str] = []
+        for number, programs in enumerate(draws):
+            results = _run(program, programs)
+            inputs = f"draw {number}" if self.suite == PARITY else f"{INPUTS[number]} inputs"
+            for each, own in zip(programs, outputs, strict=True):
+                if problem := results if isinstance(results, str) else judge(each, results[own]):
+                    problems.append(f"with {inputs} of {each.shapes}: {problem}")
+        names, kernels = (self.suite, self.subject, self.type), _own_kernels(target, program)
+        # Programs share a module, so at most as many reach tier 3 as there are such launches.
+        launches = sum(x.tier == 3 and x.device == target.name for x in program.report.launches)
+        counts = len(outputs), len(outputs) * len(draws), min(launches, len(outputs)) * len(draws)
+        failure = Failure(*names, problems[0], kernels) if problems else None
+        return Outcome(Tally(*names, *counts, len(problems)), failure)
+
+
+def _run(program: model.Program, programs: Sequence[Program]) -> Arrays | str:
+    try:
+        return program.run([np.array(x, order="C") for each in programs for x in each.inputs])[0]
+    except Exception as error:
+        return (error if isinstance(error, TegulaError) else crash("it", error)).message
+
+
+def _unlike(unfused: model.Program, program: Program, results: Arrays) -> str | None:
+    """A NaN must be one in both, but its payload is the hardware's choice."""
+    if isinstance(apart := _run(unfused, [program]), str):
+        return apart
+    ours, theirs = (np.where(np.isnan(x[0]), np.float32("nan"), x[0]) for x in (results, apart))
+    if have_same_bits(ours, theirs):
+        return None
+    return f"{(ours.view(np.uint32) != theirs.view(np.uint32)).sum()} elements differ when unfused"

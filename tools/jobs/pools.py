@@ -1,0 +1,97 @@
+"""Where jobs run: in local processes, or on a Dask cluster."""
+
+import importlib
+import queue
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ...passes.loop.tuning.store import machine_name
+from ...support.devices.cpu import cpu_named
+from ...support.errors import TegulaError
+from .worker import Job, Worker, run_on_this_machine
+
+T = TypeVar("T")
+_CONNECT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Pool:
+    """`machine` names the kind of CPU that its workers have."""
+
+    submit: Callable[[Job[Any]], Future[Any]]
+    size: Callable[[], int]
+    machine: str
+
+
+def answer_of(future: Future[T | str]) -> T | str:
+    if error := future.exception():  # Such as Dask giving up on a job whose workers kept dying.
+        return f"it was lost: {error}"
+    return future.result()
+
+
+def own_machine(cpu: str) -> str:
+    return machine_name(cpu_named(cpu))
+
+
+@contextmanager
+def _local_pool(count: int, cpu: str) -> Generator[Pool]:
+    workers, idle = [Worker() for _ in range(count)], queue.LifoQueue[Worker]()
+    for worker in workers:
+        idle.put(worker)
+
+    def run(job: Job[T]) -> T | str:
+        worker = idle.get()
+        try:
+            return worker.run(job)
+        finally:
+            idle.put(worker)
+
+    threads = ThreadPoolExecutor(count)
+    try:
+        yield Pool(lambda job: threads.submit(run, job), lambda: count, own_machine(cpu))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        for worker in workers:
+            worker.stop()
+
+
+@contextmanager
+def _cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[Pool]:
+    """Dask runs a job again elsewhere if its worker dies."""
+    try:
+        distributed: Any = importlib.import_module("distributed")
+    except ImportError:
+        raise TegulaError("a cluster needs Dask: pip install 'tegula[cluster]'") from None
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise TegulaError(f"cannot reach the scheduler: {error}", address) from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            machines = sorted(set(client.run(own_machine, cpu).values()))
+        except (OSError, ImportError) as error:
+            raise TegulaError(f"the cluster needs workers with Tegula: {error}", address) from None
+        if measures and len(machines) > 1:
+            raise TegulaError(f"the workers have different CPUs: {', '.join(machines)}", address)
+        executor = client.get_executor(pure=False)
+        try:
+            yield Pool(
+                lambda job: executor.submit(run_on_this_machine, job),
+                lambda: max(len(client.nthreads()), 1),
+                machines[0],
+            )
+        finally:
+            executor.shutdown(wait=False)
+
+
+def open_pool(
+    scheduler: str | None, processes: int, cpu: str, *, measures: bool
+) -> AbstractContextManager[Pool]:
+    """On this `scheduler`'s cluster, or else local. If it `measures`, its CPUs must be alike."""
+    if scheduler:
+        return _cluster_pool(scheduler, cpu, measures=measures)
+    return _local_pool(processes, cpu)

@@ -1,0 +1,1 @@
+"""Searches for the parameters of schedules."""
