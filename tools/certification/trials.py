@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...backends.runtime import model
+from ...backends.runtime import programs as runtime
 from ...dialects.ccuo.contract import Arrays, Draw, Inlinable
 from ...dialects.ccuo.ops import contract_named
 from ...driver.compiler import compiled
@@ -35,7 +35,7 @@ class Outcome:
 
 def built(
     target: Target, programs: Sequence[Program], threads: int, *skipped: str
-) -> tuple[model.Program, list[slice]]:
+) -> tuple[runtime.Program, list[slice]]:
     """In the programs' own types, untuned, and with all on the device that can be there."""
     passes = standard_pipeline(target.name, "keep")
     names = {each.name for each in passes}
@@ -46,7 +46,7 @@ def built(
     return compiled(module, passes, runner, {}, threads, time.perf_counter()), outputs
 
 
-def _own_kernels(target: Target, program: model.Program) -> list[str]:
+def _own_kernels(target: Target, program: runtime.Program) -> list[str]:
     """The operators that name its tier-3 kernels: those that bring the loops, if any does."""
     names: set[str] = set()
     for launch in program.report.launches:
@@ -117,14 +117,14 @@ class Trial:
         return Outcome(Tally(*names, *counts, len(problems)), failure)
 
 
-def _run(program: model.Program, programs: Sequence[Program]) -> Arrays | str:
+def _run(program: runtime.Program, programs: Sequence[Program]) -> Arrays | str:
     try:
         return program.run([np.array(x, order="C") for each in programs for x in each.inputs])[0]
     except Exception as error:
         return (error if isinstance(error, TegulaError) else crash("it", error)).message
 
 
-def _unlike(unfused: model.Program, program: Program, results: Arrays) -> str | None:
+def _unlike(unfused: runtime.Program, program: Program, results: Arrays) -> str | None:
     """A NaN must be one in both, but its payload is the hardware's choice."""
     if isinstance(apart := _run(unfused, [program]), str):
         return apart
