@@ -12,6 +12,7 @@ from ..dialects.tile.memory import StoreOp
 from ..lowering.from_python.tracing import RESULTS
 from ..support.errors import TegulaError
 from ..support.ir.ir_types import spec_of
+from ..support.ir.labels import label_of
 from ..support.ir.locations import blaming
 from ..support.ir.rewriting import ops_in
 from ..support.tensors.arrays import address_of, allocated
@@ -32,7 +33,7 @@ class Call:
         self._run, self._name = run, function.sym_name.data
         with blaming(function):
             self._specs = [spec_of(argument) for argument in function.args]
-        names = (x.name_hint or f"arg{x.index}" for x in function.args)
+        names = (label_of(x) or f"arg{x.index}" for x in function.args)
         self._ports = [Port(n, s.shape, s.element) for n, s in zip(names, self._specs, strict=True)]
         self._sizes = [spec.nbytes for spec in self._specs]
         stores = {store.buffer for store in ops_in(function, StoreOp)}

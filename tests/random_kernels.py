@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from tegula import TegulaError, kernel
 from tegula.dialects.tile.memory import BufferOp
+from tegula.support.ir.labels import label_of
 from tegula.support.ir.rewriting import ops_in
 
 SIDE = 31
@@ -102,7 +103,7 @@ def program(rng):
 def _step(rng, k):
     names = k.loop_names
     name, other = rng.choice(names), rng.choice(names)
-    local = rng.choice([op.result.name_hint for op in ops_in(k.function, BufferOp)] or ["t"])
+    local = rng.choice([label_of(op.result) for op in ops_in(k.function, BufferOp)] or ["t"])
     buffer, size = rng.choice(["a", "c", "d", local]), rng.randint(1, 5)
     tail, some = (
         rng.choice(["mask", "peel", "pad"]),

@@ -28,9 +28,10 @@ from xdsl.traits import (
 )
 from xdsl.utils.hints import isa
 
-from ...support.corrections.parser import name_hint, parse_dense_literal
+from ...support.corrections.parser import parse_dense_literal
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import name_hint
 from .array import DeviceOp, OnTile
 from .attributes import LockAction, LockActionAttr
 from .numbers import Deferring, int32, parse_entry

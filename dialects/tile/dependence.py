@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from xdsl.ir import Operation, SSAValue
 
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine, Var, determined
 from ...support.maths.constraints import is_satisfiable, least
@@ -73,7 +74,7 @@ class Dependence:
 def describe_access(access: AccessOp) -> str:
     index = (e.render(lambda var: value_of(var).name_hint or "?") for e in access.expressions)
     verb = "store to" if isinstance(access, StoreOp) else "load from"
-    return f"the {verb} %{access.buffer.name_hint or '?'}[{', '.join(index)}]"
+    return f"the {verb} %{label_of(access.buffer) or '?'}[{', '.join(index)}]"
 
 
 def is_defined_in(value: SSAValue, scope: Operation) -> bool:

@@ -26,9 +26,9 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError, unknown
 from ...support.ir.ir_types import memref_type, scalar_type, spec_of
+from ...support.ir.labels import name_hint, set_label
 from ...support.maths.affine import Affine
 from ...support.tensors.elements import (
     BOOL,
@@ -110,7 +110,7 @@ def trace(
     """Run `body` on one `Buffer` for each argument, and return the kernel that it wrote."""
     kernel = func.FuncOp(name, ([memref_type(spec) for _, spec in arguments], []))
     for value, (label, _) in zip(kernel.args, arguments, strict=True):
-        value.name_hint = name_hint(label)
+        set_label(value, name_hint(label))
     state = _Trace([kernel.body.block], locate)
     token = _TRACE.set(state)
     try:

@@ -26,8 +26,8 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError
+from ...support.ir.labels import name_hint
 from ...support.ir.rewriting import ancestors
 from ...support.maths.affine import Affine, Var
 from ...support.maths.shapes import ceil_div

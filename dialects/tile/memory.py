@@ -32,10 +32,10 @@ from xdsl.traits import (
     MemoryWriteEffect,
 )
 
-from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError
 from ...support.errors import out_of_range as out_of_range
 from ...support.ir.ir_types import memref_type, scalar_type, spec_of
+from ...support.ir.labels import Labelled, name_hint, set_label
 from ...support.maths.affine import Affine, linearize
 from ...support.tensors.elements import TensorSpec
 from .indexed import IndexedOp
@@ -48,17 +48,17 @@ _INDEX_OR_MASK = base(IndexType) | eq(i1)
 
 
 @irdl_op_definition
-class BufferOp(IRDLOperation):
+class BufferOp(Labelled, IRDLOperation):
     """Uninitialised memory that lives until the end of its block.
 
     On an NPU, `level` names the memory, and of two `copies` one is filled while the other is used.
     """
 
     name = "tile.buffer"
+    label = opt_prop_def(StringAttr)
     level = opt_prop_def(StringAttr)
     copies = opt_prop_def(IntegerAttr[I64])
     result = result_def(MemRefType)
-    assembly_format = "(`in` $level^)? (`copies` $copies^)? attr-dict `:` type($result)"
 
     def __init__(
         self, name: str | None, spec: TensorSpec, level: str | None = None, copies: int = 1
@@ -68,7 +68,7 @@ class BufferOp(IRDLOperation):
             "copies": IntegerAttr(copies, i64) if copies != 1 else None,
         }
         super().__init__(result_types=[memref_type(spec)], properties=properties)
-        self.result.name_hint = name_hint(name or "")
+        set_label(self.result, name_hint(name or ""))
 
     @property
     def memory(self) -> str | None:
@@ -80,10 +80,37 @@ class BufferOp(IRDLOperation):
 
     def verify_(self) -> None:
         spec_of(self.result)
+        if self.label and name_hint(label := self.label.data) != label:
+            raise TegulaError(f"cannot be named '{label}': use letters, digits, '_' and '.'")
         if self.memory not in (None, *LEVELS):
             raise TegulaError(f"is in '{self.memory}', not in one of {', '.join(LEVELS)}")
         if self.depth < 1:
             raise TegulaError(f"needs at least one copy, but has {self.depth}")
+
+    def print(self, printer: Printer) -> None:
+        if self.label and self.label.data != self.result.name_hint:
+            printer.print_string(f" label {self.label}")
+        if self.level:
+            printer.print_string(f" in {self.level}")
+        if self.copies is not None:
+            printer.print_string(f" copies {self.depth}")
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.result.type)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute] = {}
+        if parser.parse_optional_keyword("label"):
+            properties["label"] = StringAttr(parser.parse_str_literal())
+        if parser.parse_optional_keyword("in"):
+            properties["level"] = StringAttr(parser.parse_str_literal())
+        if parser.parse_optional_keyword("copies"):
+            properties["copies"] = IntegerAttr(parser.parse_integer(allow_boolean=False), i64)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        types = [parser.parse_type()]
+        return cls.create(result_types=types, properties=properties, attributes=attributes)
 
 
 class AccessOp(IndexedOp):

@@ -19,6 +19,7 @@ from ...dialects.tile.memory import BufferOp
 from ...passes.graph.editing import outlined
 from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
+from ...support.ir.labels import add_argument, label_of
 from ...support.ir.rewriting import ancestors, are_equivalent, used_by
 from ...support.ir.watching import Watch
 from ...support.tensors.elements import Array
@@ -208,11 +209,8 @@ def _lone_kernel(op: Operation) -> func.FuncOp | None:
 
 def _expose(buffer: Operation, kernel: func.FuncOp) -> None:
     """As an argument it is compared, so the statements that read it can go."""
-    argument = kernel.body.block.insert_arg(buffer.results[0].type, len(kernel.args))
-    argument.name_hint = buffer.results[0].name_hint
-    buffer.results[0].replace_all_uses_with(argument)
-    kernel.arg_attrs = None
-    kernel.update_function_type()
+    (value,) = buffer.results
+    value.replace_all_uses_with(add_argument(kernel, value.type, label_of(value)))
 
 
 def _removable(module: ModuleOp, with_constants: bool) -> list[Operation]:

@@ -12,9 +12,9 @@ from xdsl.ir import Block
 
 from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.graph import Graph, Tensor
-from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import tensor_type
+from ...support.ir.labels import name_hint
 from ...support.ir.locations import describe, node_location
 from ...support.ir.rewriting import fresh_name
 from ...support.tensors.elements import Array, Shape, TensorSpec

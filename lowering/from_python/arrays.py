@@ -15,6 +15,7 @@ from ...dialects.tile.dsl import Index, Scalar
 from ...dialects.tile.memory import LoadOp, StoreOp
 from ...passes.loop.editing import is_in_range
 from ...support.errors import TegulaError
+from ...support.ir.labels import label_of
 from ...support.maths.affine import Affine
 from ...support.python.lazy import imported
 from ...support.tensors.elements import I64, Element, Shape, TensorSpec
@@ -206,7 +207,7 @@ class Computed(Array):
         for buffer, stores in self._stores.items():
             if state().stores[buffer] != stores:
                 raise TegulaError(
-                    f"this uses an expression of '{buffer.name_hint}', written since",
+                    f"this uses an expression of '{label_of(buffer)}', written since",
                     notes=["an expression is computed where it is used; keep it with .copy()"],
                 )
         if (key := state().key(index)) not in self._known:

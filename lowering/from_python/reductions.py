@@ -10,6 +10,7 @@ from ...dialects.ccuo.tolerance import working_type
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
 from ...support.errors import TegulaError
+from ...support.ir.labels import label_of
 from ...support.maths.affine import Affine
 from ...support.maths.shapes import common_shape
 from ...support.tensors.elements import BOOL, F64, I64, Element, Shape, TensorSpec
@@ -43,7 +44,7 @@ def _reduced(
 ) -> Array:
     """Combine `term` over `extents` for each element. Axes that are not `kept` get no loop."""
     result, kept = intermediate(stem, spec), kept or (True,) * spec.rank
-    name, element = result.buffer.value.name_hint, working_type(spec.element)
+    name, element = label_of(result.buffer.value), working_type(spec.element)
     is_sum = combiner == "add" and (stem != "matmul" or not spec.rank)
     if is_sum and element.is_float and math.prod(extents) > _MOST_TERMS_IN_F32:
         element = F64

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
-from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
@@ -13,8 +12,8 @@ from ...dialects.tile.dsl import Index
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp
 from ...passes.plugins import members_of
-from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError, require
+from ...support.ir.labels import label_of, name_hint, set_label
 from ...support.ir.rewriting import ops_in
 from ...support.maths.shapes import common_shape
 from ...support.tensors.elements import Shape, TensorSpec, element_for, is_whole_number
@@ -30,14 +29,13 @@ class Intermediate(View):
 
     def rename(self, name: str | None) -> None:
         """Its loops and accumulators take the new name as their prefix, or with None have none."""
-        old, new = f"{self.buffer.value.name_hint}.", f"{name}." if name else ""
+        old, new = f"{label_of(self.buffer.value)}.", f"{name}." if name else ""
         for op in (inner for outer in self.ops for inner in outer.walk()):
             if isinstance(op, ForOp):
-                op.label = StringAttr(new + op.label.data.removeprefix(old))
-                op.index.name_hint = op.label.data
+                set_label(op.index, new + op.label.data.removeprefix(old))
             elif isinstance(op, BufferOp):
-                op.result.name_hint = new + (op.result.name_hint or "").removeprefix(old)
-        self.buffer.value.name_hint = name
+                set_label(op.result, new + (label_of(op.result) or "").removeprefix(old))
+        set_label(self.buffer.value, name)
 
 
 def checked_name(name: str, what: str) -> str:
@@ -68,7 +66,7 @@ def buffer(name: str, shape: int | Sequence[int], dtype: Any, fill: Any = None) 
 def loop_prefix(target: View) -> str:
     """Loops that fill one of the kernel's own buffers are named after it."""
     value = target.buffer.value
-    return f"{value.name_hint}." if isinstance(value.owner, BufferOp) else ""
+    return f"{label_of(value)}." if isinstance(value.owner, BufferOp) else ""
 
 
 def assign(

@@ -18,6 +18,7 @@ from ...passes.plugins import members_of
 from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import memref_type, spec_of
+from ...support.ir.labels import set_label
 from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import TensorSpec, element_for
@@ -122,4 +123,4 @@ def _return(given: Any, name: str) -> None:
         value.buffer.value = argument
     else:
         assign(View(dsl.Buffer(argument)), value)
-    argument.name_hint = name
+    set_label(argument, name)

@@ -14,9 +14,9 @@ from xdsl.ir import Block
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.ops import contract_named
 from ...dialects.program.module import ENTRY
-from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import tensor_type
+from ...support.ir.labels import name_hint
 from ...support.ir.locations import describe, node_location
 from ...support.python.lazy import import_all
 from ...support.tensors.elements import BOOL, TensorSpec

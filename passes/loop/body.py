@@ -12,6 +12,7 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp
 from ...support.corrections.printer import to_text
 from ...support.errors import TegulaError, require, unknown
+from ...support.ir.labels import label_of
 from ...support.ir.locations import blaming, error_at
 from ...support.ir.rewriting import ops_in
 
@@ -48,11 +49,11 @@ class Body:
                 raise error_at(self.function, f"there is no argument {key}, of {len(arguments)}")
             return [arguments[key]]
         buffers = [*arguments, *(op.result for op in ops_in(self.function, BufferOp))]
-        if found := [buffer for buffer in buffers if buffer.name_hint == key]:
+        if found := [buffer for buffer in buffers if label_of(buffer) == key]:
             return found
         with blaming(self.function):
             raise unknown(
-                "buffer", key, dict.fromkeys(filter(None, (x.name_hint for x in buffers)))
+                "buffer", key, dict.fromkeys(filter(None, (label_of(x) for x in buffers)))
             )
 
     def dependences(self, directions: str | Mapping[str, str]) -> list[Dependence]:

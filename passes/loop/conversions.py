@@ -8,6 +8,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...support.ir.ir_types import element_of, scalar_type, spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import signature_of
 from ...support.tensors.elements import Element
@@ -27,7 +28,7 @@ def widen(buffer: BufferOp, element: Element, *, reassociate: bool = False) -> N
     t : bf16; t[k] = a[k]                 t : f32; t[k] = f32(a[k])
     for ...: f32(t[k]) * ...      ->      for ...: t[k] * ...
     """
-    spec, scope, name = spec_of(buffer.result), buffer.parent_op(), buffer.result.name_hint
+    spec, scope, name = spec_of(buffer.result), buffer.parent_op(), label_of(buffer.result)
     assert scope is not None
     narrow, accesses = spec.element, accesses_to(buffer.result, scope)
     kinds = {narrow.kind, "signed"} if narrow.is_integer else {narrow.kind}
@@ -103,7 +104,7 @@ def precompute(buffer: BufferOp) -> None:
     moved: set[Operation] = set()
     if not (is_plain and _shared_user(loads, moved)):
         reason = "its loads do not all go through one op of the element and constants"
-        raise error_at(buffer, f"cannot precompute %{buffer.result.name_hint}: {reason}")
+        raise error_at(buffer, f"cannot precompute %{label_of(buffer.result)}: {reason}")
     while model := _shared_user(loads, moved):
         for store in stores:
             operands = dict[SSAValue, SSAValue]({loads[0].result: store.value})

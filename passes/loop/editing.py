@@ -13,6 +13,7 @@ from ...dialects.tile.memory import AccessOp, BufferOp
 from ...dialects.tile.ops import ApplyOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine
@@ -87,7 +88,7 @@ def hoist_buffer(buffer: BufferOp, loop: ForOp) -> BufferOp:
     """Move `buffer` to just before `loop`, with a leading axis that gives each iteration a part."""
     spec = spec_of(buffer.result)
     widened = spec.reshaped((loop.trips, *spec.shape))
-    hoisted = BufferOp(buffer.result.name_hint, widened, buffer.memory, buffer.depth)
+    hoisted = BufferOp(label_of(buffer.result), widened, buffer.memory, buffer.depth)
     insert_before(loop, hoisted)
     for access in accesses_to(buffer.result, loop):
         access.redirect(hoisted.result, [variable(loop.index), *access.expressions])
@@ -140,7 +141,7 @@ def sweep(
 
 def retype(buffer: BufferOp, spec: TensorSpec) -> BufferOp:
     """Put a buffer of another type in this one's place. The caller mends the accesses."""
-    new = BufferOp(buffer.result.name_hint, spec, buffer.memory, buffer.depth)
+    new = BufferOp(label_of(buffer.result), spec, buffer.memory, buffer.depth)
     new.location = buffer.location
     Rewriter.replace_op(buffer, new)
     return new

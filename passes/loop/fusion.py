@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -14,6 +13,7 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of, set_label
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ancestors, move, ops_in
 from ...support.maths.affine import Affine
@@ -63,7 +63,7 @@ def _statement_of(op: Operation, buffer: BufferOp) -> Operation:
 
 
 def _refusal(op: Operation, buffer: BufferOp, reason: str) -> TegulaError:
-    return error_at(op, f"cannot fuse %{buffer.result.name_hint}: {reason}")
+    return error_at(op, f"cannot fuse %{label_of(buffer.result)}: {reason}")
 
 
 def _foreign_stores(op: Operation, buffer: BufferOp) -> list[StoreOp]:
@@ -140,7 +140,7 @@ def _check_parts(
 
 
 def _prefixed(loop: ForOp, buffer: BufferOp) -> str:
-    prefix = f"{buffer.result.name_hint}."
+    prefix = f"{label_of(buffer.result)}."
     return prefix + loop.label.data.removeprefix(prefix)
 
 
@@ -150,15 +150,14 @@ def _compute_in(
     first, spec = scope.block.first_op, spec_of(buffer.result)
     assert first is not None
     shape = (span.extent for span in spans)
-    part = BufferOp(buffer.result.name_hint, spec.reshaped(shape), buffer.memory, buffer.depth)
+    part = BufferOp(label_of(buffer.result), spec.reshaped(shape), buffer.memory, buffer.depth)
     insert_before(first, part, *(producer.clone() for producer in producers))
 
     def copies() -> Iterator[Operation]:
         return takewhile(lambda op: op is not first, scope.block.ops)
 
     for loop in (loop for op in copies() for loop in ops_in(op, ForOp)):
-        loop.label = StringAttr(_prefixed(loop, buffer))
-        loop.index.name_hint = loop.label.data
+        set_label(loop.index, _prefixed(loop, buffer))
     for axis in _narrowed(buffer, spans):
         sweeps = {
             _sweeping_loop(access, axis, op): access.expressions[axis].constant

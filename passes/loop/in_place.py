@@ -5,6 +5,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at
 from .conversions import TRUNCATIONS, converted, require_same_totals
 from .editing import accesses_to
@@ -39,7 +40,7 @@ def accumulate_in_place(accumulator: BufferOp, *, reassociate: bool = False) -> 
     for k: total += ...       ->        for k: c[i] += ...
     c[i] = total
     """
-    refusal = f"cannot accumulate %{accumulator.result.name_hint} in place"
+    refusal = f"cannot accumulate %{label_of(accumulator.result)} in place"
     if (store := _final_store(accumulator)) is None:
         reason = "it is not a scalar whose last value is stored unchanged"
         raise error_at(accumulator, f"{refusal}: {reason}")

@@ -9,6 +9,7 @@ from ...dialects.task.ops import ANCHOR
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine, Var
@@ -50,7 +51,7 @@ class MatmulNest:
 def _operand(access: AccessOp, batch: list[ForOp], k: ForOp) -> Operand:
     buffer = access.buffer
     names = [loop.label.data for loop in batch if not access.is_invariant_in(loop)]
-    key = buffer.index if isinstance(buffer, BlockArgument) else buffer.name_hint or ""
+    key = buffer.index if isinstance(buffer, BlockArgument) else label_of(buffer) or ""
     run, stride = _run(access.position, k)
     return Operand(key, names, spec_of(buffer).element, run, stride == 1)
 
@@ -82,7 +83,7 @@ def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
     sums = (store for store in ops_in(kernel, StoreOp) if store.combiner == "add")
     updates = [op for op in sums if isinstance(op.value.owner, arith.MulfOp | arith.MuliOp)]
     if get_text(kernel, ANCHOR):  # The buffers of other stages have a prefix.
-        updates = [op for op in updates if "." not in (op.buffer.name_hint or "")]
+        updates = [op for op in updates if "." not in (label_of(op.buffer) or "")]
     if get_text(kernel, ANCHOR) not in (None, "matmul", "indexed_matmul") or len(updates) != 1:
         return None
     update, loops = updates[0], loops_around(updates[0])

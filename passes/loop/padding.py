@@ -13,6 +13,7 @@ from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import ApplyOp, CheckedIndexOp
 from ...dialects.tile.scalars import constant_op
 from ...support.ir.ir_types import element_of, spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine
@@ -87,7 +88,7 @@ def _mask(loop: ForOp, tails: Sequence[Affine], ops: Sequence[Operation]) -> Non
 def _copied(kernel: func.FuncOp, argument: SSAValue) -> BufferOp:
     """Have the whole kernel work on a copy of an argument."""
     spec, accesses = spec_of(argument), accesses_to(argument, kernel)
-    local = BufferOp(f"{argument.name_hint or 'argument'}.padded", spec)
+    local = BufferOp(f"{label_of(argument) or 'argument'}.padded", spec)
     for access in accesses:
         access.redirect(local.result, access.expressions)
 
@@ -95,7 +96,7 @@ def _copied(kernel: func.FuncOp, argument: SSAValue) -> BufferOp:
         def moves(index: list[Affine]) -> list[Operation]:
             return [load := LoadOp(source, index), StoreOp(load.result, destination, index)]
 
-        return sweep(f"{local.result.name_hint}.{name}", spec.shape, moves)
+        return sweep(f"{label_of(local.result)}.{name}", spec.shape, moves)
 
     first, last = kernel.body.block.first_op, kernel.body.block.last_op
     assert first is not None and last is not None
@@ -127,7 +128,7 @@ def _enlarge(kernel: func.FuncOp, buffer: BufferOp, overhanging: Sequence[Access
                 return [StoreOp(zero.result, buffer.result, shifted)]
 
             slab = [*shape[:axis], end - start, *shape[axis + 1 :]]
-            fills += sweep(f"{buffer.result.name_hint}.zero", slab, store) if end > start else []
+            fills += sweep(f"{label_of(buffer.result)}.zero", slab, store) if end > start else []
     for op in fills:
         inherit_location(op, buffer.location)
     Rewriter.insert_op(fills, InsertPoint.after(buffer))

@@ -8,9 +8,9 @@ from xdsl.ir import Operation
 from ...dialects.tile.instructions import instruction_named
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LEVELS, LoadOp
-from ...support.corrections.parser import name_hint
 from ...support.errors import TegulaError, unknown
 from ...support.ir.ir_types import MAX_ELEMENTS
+from ...support.ir.labels import name_hint
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import Element

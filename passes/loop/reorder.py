@@ -132,7 +132,7 @@ def _distribute(loop: ForOp, parts: list[list[Operation]]) -> None:
 
 def _spill(value: SSAValue, parts: list[list[Operation]]) -> BufferOp:
     """Pass a scalar from the first part to the others through memory."""
-    buffer = BufferOp(value.name_hint or "kept", TensorSpec((), element_of(value.type)))
+    buffer = BufferOp("kept", TensorSpec((), element_of(value.type)))
     store = StoreOp(value, buffer.result, [])
     insert_before(parts[1][0], buffer, store)
     parts[0].append(store)

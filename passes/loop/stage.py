@@ -15,6 +15,7 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at, inherit_location
 from ...support.maths.affine import Affine, Var, determined
 from .editing import (
@@ -70,11 +71,11 @@ def stage(
         statements = statements[statements.index(nests[0]) : statements.index(nests[-1]) + 1]
     accesses = [access for op in statements for access in accesses_to(buffer, op)]
     if not accesses:
-        raise error_at(statements[0], f"cannot stage %{buffer.name_hint}: this does not touch it")
+        raise error_at(statements[0], f"cannot stage %{label_of(buffer)}: this does not touch it")
     first, last = statements[0], statements[-1]
     names = named_variables(accesses, scope)
     written = any(isinstance(access, StoreOp) for access in accesses)
-    name = name or f"{buffer.name_hint or 'staged'}.{level or 'local'}"
+    name = name or f"{label_of(buffer) or 'staged'}.{level or 'local'}"
     if any(op.is_ancestor(buffer.owner) for op in statements):
         raise _refusal(accesses[0], "uses a buffer that is made inside the loop")
     if guarded := [access for access in accesses if access.mask and not is_in_range(access)]:
@@ -92,7 +93,7 @@ def stage(
     spec = spec_of(buffer).reshaped(axis.extent or 0 for axis in block.axes)
     local = BufferOp(name, spec, level, copies)
     before: list[Operation] = [local]
-    prefix = f"{local.result.name_hint}." * own_loops
+    prefix = f"{label_of(local.result)}." * own_loops
     if not _overwrites(accesses[0], scope, block):
         before += _copy(block, buffer, local.result, prefix, inwards=True)
     insert_before(first, *before)
@@ -110,7 +111,7 @@ def stage(
 
 
 def _refusal(access: AccessOp, reason: str) -> TegulaError:
-    message = f"cannot stage %{access.buffer.name_hint}: {describe_access(access)} {reason}"
+    message = f"cannot stage %{label_of(access.buffer)}: {describe_access(access)} {reason}"
     return error_at(access, message)
 
 
@@ -147,7 +148,7 @@ def _stage_box(
         return [condition for axis in axes for condition in within(*axis, facts)]
 
     shape = spec_of(local.result).shape
-    insert_before(first, local, *sweep(local.result.name_hint or "copy", shape, moves, conditions))
+    insert_before(first, local, *sweep(label_of(local.result) or "copy", shape, moves, conditions))
     for read in reads:
         index = zip(read.expressions, spans, strict=True)
         read.redirect(local.result, [i - span.start for i, span in index])

@@ -13,6 +13,7 @@ from ...dialects.task.ops import AllocOp, LaunchOp, launches_by_callee
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import add_argument, label_of
 from ...support.ir.rewriting import ops_in
 from ..loop.editing import hoist_buffer, insert_before
 
@@ -29,9 +30,8 @@ def hoist_scratch(kernel: func.FuncOp, launches: list[LaunchOp]) -> None:
         for loop in reversed(loops_around(buffer)):
             if loop.binding:  # Iterations that run at the same time cannot share it.
                 buffer = hoist_buffer(buffer, loop)
-        argument = kernel.body.block.insert_arg(buffer.result.type, len(kernel.args))
+        argument = add_argument(kernel, buffer.result.type, label_of(buffer.result))
         Rewriter.replace_op(buffer, [], [argument])
-        kernel.update_function_type()
         for position, launch in enumerate(launches):
             insert_before(launch, scratch := AllocOp(spec_of(argument)))
             launches[position] = launch.replace(writes=[*launch.writes, scratch.result])

@@ -27,6 +27,7 @@ from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of, set_label
 from ...support.ir.records import get_record, set_record
 from ...support.ir.rewriting import free_values, fresh_name, ops_in
 from ...support.ir.watching import each_rewrite
@@ -120,7 +121,8 @@ def _taking_packed(kernel: func.FuncOp, positions: tuple[int, ...], name: str) -
         nest, _, buffer = packings[position]
         Rewriter.erase_op(nest)
         block.erase_arg(block.args[position])
-        Rewriter.replace_op(buffer, [], [block.insert_arg(buffer.result.type, position)])
+        set_label(packed := block.insert_arg(buffer.result.type, position), label_of(buffer.result))
+        Rewriter.replace_op(buffer, [], [packed])
     variant.update_function_type()
     return variant
 

@@ -30,21 +30,13 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 
 from ..errors import TegulaError, suggestion
 from ..ir.ir_types import spec_of, tensor_type
+from ..ir.labels import name_hint, read_labels
 
 MAX_NESTING = 64  # Of ops, and of attributes. xDSL overflows Python's stack at about 150.
 MAX_LITERAL_ELEMENTS = 1 << 22  # xDSL expands even a splat in memory.
 MAX_SPLAT_ELEMENTS = 1 << 25  # Of all literals together, beyond what the text could spell out.
 MAX_ALIASED = 1 << 16  # Uses of aliases within one alias, when all are written out.
 _EXCERPT_WIDTH = 120
-
-
-def name_hint(name: str) -> str | None:
-    """`name` as a value's name that prints and parses back unchanged; None if there is none.
-
-    xDSL tells equal names apart by a suffix `_1`, `_2`, ..., so a name must not end in one.
-    """
-    hint = re.sub(r"(_\d+)+$", "", re.sub(r"[^A-Za-z0-9_.]", "_", name))
-    return hint if hint and not hint[0].isdigit() else None
 
 
 class _Scopes(dict[str, tuple[SSAValue, ...]]):
@@ -150,6 +142,7 @@ class _Parser(Parser):
             self.raise_error(f"ops are nested more than {MAX_NESTING} deep")
         op = super().parse_operation()
         self._depth -= 1
+        read_labels(op)
         if isinstance(op.location, UnknownLoc):
             line, column = _line_and_column(self._line_starts, start)
             op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))

@@ -2,11 +2,15 @@
 
 import io
 import math
+from collections.abc import Mapping
+from typing import Any
 
-from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, StringAttr
+from xdsl.ir import Attribute, BlockArgument, Operation
 from xdsl.printer import Printer
 from xdsl.utils.hints import isa
+
+from ..ir.labels import ARGUMENT_LABEL
 
 
 def _text_would_lose_bits(dense: DenseIntOrFPElementsAttr) -> bool:
@@ -21,6 +25,19 @@ def _text_would_lose_bits(dense: DenseIntOrFPElementsAttr) -> bool:
 
 
 class ExactPrinter(Printer):
+    _argument_name: str | None = None
+
+    def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
+        self._argument_name = arg.name_hint
+        super().print_block_argument(arg, print_type)
+
+    def print_op_attributes(self, attributes: Mapping[str, Attribute], **options: Any) -> bool:
+        """A function's argument needs no label beside a name that spells it."""
+        label = attributes.get(ARGUMENT_LABEL)
+        if isinstance(label, StringAttr) and label.data == self._argument_name:
+            attributes = {key: x for key, x in attributes.items() if key != ARGUMENT_LABEL}
+        return super().print_op_attributes(attributes, **options)
+
     def print_attribute(self, attribute: Attribute) -> None:
         if isa(attribute, DenseIntOrFPElementsAttr) and _text_would_lose_bits(attribute):
             self.print_string(f'dense<"0x{attribute.data.data.hex().upper()}"> : {attribute.type}')
