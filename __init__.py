@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .backends.runtime.model import Model
     from .backends.runtime.state import State
     from .dialects.ccuo import contracts
-    from .driver.compiler import compile
+    from .driver.entry import compile
     from .driver.loading import load
     from .driver.npu.simulation import simulate
     from .driver.pipelines import Pipeline, pipeline
@@ -49,7 +49,7 @@ __getattr__ = lazy_attributes(
         ".backends.runtime.model": ["Model"],
         ".backends.runtime.state": ["State"],
         ".dialects.ccuo": ["contracts"],
-        ".driver.compiler": ["compile"],
+        ".driver.entry": ["compile"],
         ".driver.loading": ["load"],
         ".driver.pipelines": ["Pipeline", "pipeline"],
         ".driver.precision": ["Precision"],

@@ -13,7 +13,7 @@ import onnx
 from onnx.backend import base
 
 from .backends.runtime.model import Model
-from .driver.compiler import compile
+from .driver.entry import compile
 from .support.errors import TegulaError
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]

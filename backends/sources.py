@@ -11,7 +11,7 @@ _HOST = [
         "support/maths/constraints.py",
         "support/tensors/elements.py",
     ],
-    *["support/corrections/memrefs.py", "support/maths/shapes.py", "support/devices/cpu.py"],
+    *["support/maths/shapes.py", "support/devices/cpu.py"],
     *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task", "dialects/program"],
     *["passes/graph", "passes/loop", "passes/task", "passes/targets"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/tile_to_llvm"],

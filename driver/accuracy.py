@@ -23,10 +23,10 @@ from ..support.errors import TegulaError, require
 from ..support.ir.locations import error_at
 from ..support.tensors.elements import Array
 from .checking.comparison import row_cosines
+from .opened import Opened
 from .pipelines import Pipeline
 from .precision import Precision, as_pass
 from .runner import Runner
-from .sources import Opened
 from .state import Stateful
 
 Before: TypeAlias = Callable[[ModuleOp], Pipeline]

@@ -1,4 +1,4 @@
-"""`tegula.compile`."""
+"""Lowers and links an opened source, once for each bucket of sizes."""
 
 import dataclasses
 import functools
@@ -18,30 +18,24 @@ from ..backends.runtime.staged import Link, StagedProgram
 from ..dialects.program.module import PART, TARGET, entry_point, inputs_of, is_graph, outputs_of
 from ..dialects.program.signature import check_dims, ports
 from ..lowering.parts import Part
-from ..support.devices.cluster import ClusterLike, description_of
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError, require
 from ..support.ir.locations import error_at
 from ..support.ir.records import get_text
-from ..support.python.arguments import checks_arguments
 from ..support.python.heap import compiling
 from ..support.tensors.elements import Array
 from .linking import link
+from .opened import Opened, OpenedModule
 from .padding.planning import padding_for, verify_bucket
 from .pipelines import (
     Narrowing,
     Pipeline,
-    PipelineLike,
-    forcing_npu,
-    pipeline,
-    put_on_cluster,
     standard_pipeline,
 )
-from .precision import Precision, as_pass, narrowing_of, reported_precision
-from .runner import CheckEachLike, Runner
+from .precision import Precision, as_pass, reported_precision
+from .runner import Runner
 from .saving import KeepGraph, contents_of, growth_of
-from .sources import Opened, Source, open_source
-from .state import Stateful, with_state
+from .state import Stateful
 
 MAX_BUCKETS = 4096
 
@@ -50,77 +44,13 @@ Lowering: TypeAlias = Callable[[ModuleOp, Mapping[str, int], float], Program]
 """Takes a module, the sizes that it was made for, and the time when that began."""
 
 
-@checks_arguments
-@compiling()
-def compile(
-    source: Source,
-    *,
-    target: str | None = None,
-    dims: Dims | Sequence[Dims] | None = None,
-    pad: Mapping[str, float] | None = None,
-    state: Mapping[str, str] | None = None,
-    capacity: Mapping[str, int] | None = None,
-    precision: str | Precision | None = None,
-    cpu: str | None = None,
-    force_npu: bool = False,
-    cluster: ClusterLike | None = None,
-    threads: int | None = None,
-    passes: PipelineLike | None = None,
-    check_each: CheckEachLike = False,
-    explain: bool = False,
-) -> Model:
-    """Compile an ONNX model, a program exported from PyTorch, or IR at any level.
-
-    Args:
-        source: The path of an `.onnx`, `.pt2` or `.mlir` file, an `onnx.ModelProto`,
-            `hf://OWNER/REPO[@REVISION]/FILE.onnx`, a `torch.export.ExportedProgram`, or a module.
-        target: `cpu`, `reference`, or the simulated `npu1` or `npu2`. By default the one that the
-            IR names, and otherwise `cpu`.
-        dims: Sizes for the model's named dimensions. A list of sizes compiles for each, and a list
-            of mappings for exactly those. A dimension left out is specialised at each new call.
-        pad: A value for each input, with which a call of other sizes is padded up to the next
-            bucket. Its outputs are trimmed. Padding that would change the results is refused.
-        state: For each output that a `State` keeps, the input that it is in the next run, as in
-            `{"present.*": "past.*"}`.
-        capacity: For the dimension along which the state grows, the most that it may reach.
-        precision: `keep`, `bf16`, `int8` or `int4` for the layers with weights, or a
-            `tegula.Precision`. The default is `keep`, and on an NPU `auto`: bf16 on the array only.
-        cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
-        force_npu: Put on the NPU all that can run there, and not only what is faster there.
-        cluster: Simulated devices to divide mixtures of experts among: a TOML file, or a mapping
-            with its keys. The target must be `cpu`.
-        threads: The number of host threads; by default one for each available core.
-        passes: A pipeline to run instead of the target's own, such as an edit of
-            `tegula.pipeline("cpu")`. It then decides the target and the precision.
-        check_each: Run the module after every pass, and raise an error if its numbers change.
-            Inputs by name, instead of True, are tried besides the seeded ones.
-        explain: Print to standard error why patterns and passes left ops alone.
-    """
-    require(precision, str | Precision | None, "precision must be a name or a tegula.Precision")
-    if passes is not None and (target or precision or cpu):
-        raise TegulaError("a pipeline decides the target, CPU and precision, so give only that")
-    chosen = None if passes is None else pipeline(passes)
-    named = precision.default if isinstance(precision, Precision) else precision
-    standard_pipeline(target or "cpu", named, cpu)  # Refuses wrong names at once.
-    checked_threads(threads)
-    description = None if cluster is None else description_of(cluster)
-    opened = with_state(open_source(source), state, capacity, has_padding=pad is not None)
-    buckets = buckets_of(opened, {} if dims is None else dims)
-    padding = (
-        None
-        if pad is None
-        else padding_for(opened, buckets, pad, narrowing_of(chosen or precision))
-    )
-    narrowing, accuracy = resolved(opened, target, precision, cpu)
+def compile_module(module: ModuleOp) -> Model:
+    """For the host, with every option at its default."""
 
     def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-        own = chosen or pipeline_for(module, target, narrowing, cpu)
-        own = forcing_npu(own) if force_npu else own
-        put_on_cluster(module, own, description)
-        runner = Runner.for_options(check_each=check_each, explain=explain, inputs=opened.inputs)
-        return compiled(module, own, runner, sizes, threads, start, accuracy=accuracy)
+        return compiled(module, standard_pipeline("cpu"), Runner(), sizes, None, start)
 
-    return model_of(opened, buckets, lowered, padding)
+    return model_of(OpenedModule(module), [{}], lowered)
 
 
 def model_of(
@@ -244,7 +174,8 @@ def buckets_of(source: Opened, dims: Dims | Sequence[Dims]) -> list[dict[str, in
         source.check(given)
     for bucket in given:
         check_dims(source.inputs, bucket)
-        buckets += [bucket] * (bucket not in buckets)
+        if bucket not in buckets:
+            buckets.append(bucket)
     return buckets
 
 

@@ -1,6 +1,5 @@
 """Runs passes, with the checks that every pass gets and the instruments that were asked for."""
 
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,38 +13,18 @@ from xdsl.passes import ModulePass
 
 from ..dialects.program.signature import Port
 from ..passes.conversion import Conversion
-from ..support.corrections import patterns
 from ..support.corrections.verifier import verify
-from ..support.errors import TegulaError, crash, require
+from ..support.errors import TegulaError, require
 from ..support.ir.locations import error_at, place_of
-from ..support.ir.watching import Remark, Watch, watched
+from ..support.ir.watching import Remark, Watch
 from ..support.python.arguments import checks_arguments
 from ..support.python.heap import compiling
-from .context import new_context
 from .pipelines import PipelineLike, pipeline
 from .registry import is_built_in
-
-CORRECTIONS = (patterns,)  # Importing it is what extends xDSL's pattern driver.
+from .single_pass import Instrument, print_remark, run_pass
 
 CheckEachLike: TypeAlias = bool | Mapping[str, Any]
 """Whether to check each pass, or inputs by name to check it with, besides the seeded ones."""
-
-
-class Instrument:
-    """Is told of each pass. It may raise an error, but must leave the module as it is."""
-
-    def before(self, current: ModulePass, module: ModuleOp) -> None:
-        pass
-
-    def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
-        pass
-
-    def finish(self, succeeded: bool) -> None:
-        """The pipeline is over for this module."""
-
-
-def print_remark(remark: Remark) -> None:
-    print(remark, file=sys.stderr)
 
 
 @dataclass(frozen=True)
@@ -101,18 +80,6 @@ class Runner:
             is_trusted = is_built_in(current) and not self.verify_each
             if not is_trusted or number == len(passes):
                 _verify_after(None if is_trusted else current, module)
-
-
-def run_pass(current: ModulePass, module: ModuleOp, watch: Watch) -> None:
-    try:
-        with watched(watch):
-            current.apply(new_context(), module)
-    except TegulaError:
-        raise
-    except MemoryError:
-        raise TegulaError(f"there is not enough memory for the pass '{current.name}'") from None
-    except Exception as error:
-        raise crash(f"the pass '{current.name}'", error) from error
 
 
 def _verify_after(current: ModulePass | None, module: ModuleOp) -> None:

@@ -32,7 +32,7 @@ from ..support.storage.plain_data import to_json
 from ..support.tensors.arrays import have_same_bits, raw_bytes
 from ..support.tensors.elements import Array, TensorSpec
 from .anonymizing import Anonymizer
-from .runner import Instrument
+from .single_pass import Instrument
 
 # From the first of these on, a module is shaped for one machine.
 _FOR_A_MACHINE = ("use-tuning", "npu-pad", "fuse", "ccuo-to-tile")

@@ -1,25 +1,20 @@
 """The things that can be compiled: ONNX models, PyTorch's programs, IR files and modules."""
 
-import hashlib
 import importlib.util
 import os
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.container import SUFFIX
-from ..dialects.program.module import entry_point, inputs_of, outputs_of
-from ..dialects.program.signature import Port, check_dims, ports
-from ..dialects.program.state import StateLayout
-from ..lowering.parts import Part
-from ..support.corrections.printer import to_text
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError
 from ..support.storage.files import decode, read_bytes
 from .hub import HubFile, is_on_hub
+from .opened import Opened, OpenedModule
 from .text import read_text
 
 if TYPE_CHECKING:
@@ -29,65 +24,6 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | os.PathLike[str] | onnx.ModelProto | ExportedProgram | ModuleOp"
 
 _EXPORTED = ".pt2"
-
-
-class Opened(Protocol):
-    """A source that has been read."""
-
-    @property
-    def inputs(self) -> Sequence[Port]: ...
-
-    @property
-    def outputs(self) -> Sequence[Port]: ...
-
-    @property
-    def optional(self) -> Sequence[str]:
-        """The names of inputs that have a default value, and are not among `inputs`."""
-        ...
-
-    def overriding(self, names: Collection[str]) -> "Opened":
-        """With these optional inputs as plain ones."""
-        ...
-
-    def first_part(self, dims: Mapping[str, int]) -> Part:
-        """Usually the only one: a new module, with these sizes for the named dimensions."""
-        ...
-
-    def digest(self) -> str:
-        """Of its graph and its weights, wherever they are stored."""
-        ...
-
-
-@runtime_checkable
-class Growable(Protocol):
-    """A source whose named dimensions can be left to run time."""
-
-    def growing_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Part: ...
-
-
-class _Module:
-    optional = ()
-
-    def __init__(self, module: ModuleOp) -> None:
-        self._module = module
-
-    @property
-    def inputs(self) -> Sequence[Port]:
-        return ports(inputs_of(entry_point(self._module)))
-
-    @property
-    def outputs(self) -> Sequence[Port]:
-        return ports(outputs_of(entry_point(self._module)))
-
-    def overriding(self, names: Collection[str]) -> Opened:
-        return self
-
-    def digest(self) -> str:
-        return hashlib.sha256(to_text(self._module).encode()).hexdigest()
-
-    def first_part(self, dims: Mapping[str, int]) -> Part:
-        check_dims([], dims)
-        return Part(self._module.clone())
 
 
 def is_model(path: Path) -> bool:
@@ -118,7 +54,7 @@ def _open_exported(path: Path) -> Opened:
 def open_source(source: Source) -> Opened:
     if isinstance(source, ModuleOp):
         verify(source)
-        return _Module(source)
+        return OpenedModule(source)
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         if path.suffix.lower() == SUFFIX:
@@ -127,7 +63,9 @@ def open_source(source: Source) -> Opened:
         if path.suffix.lower() == _EXPORTED and not is_on_hub(path):
             return _open_exported(path)
         if not is_model(path):
-            return _Module(read_text(ir_text(read_bytes(path), str(path)), str(path), path.parent))
+            return OpenedModule(
+                read_text(ir_text(read_bytes(path), str(path)), str(path), path.parent)
+            )
         from ..lowering.from_onnx import OnnxModel
 
         if is_on_hub(path):

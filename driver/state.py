@@ -19,7 +19,7 @@ from ..support.errors import TegulaError, require, suggestion, unknown
 from ..support.ir.records import to_attribute
 from ..support.ir.rewriting import fresh_name
 from ..support.tensors.elements import is_whole_number
-from .sources import Growable, Opened
+from .opened import Growable, Opened
 
 _MOST_POSITIONS = 2**20  # The import keeps tables with an entry for each length.
 

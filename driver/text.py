@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 
 from ..dialects.program.module import WEIGHTS
 from ..support.corrections.parser import parse
+from ..support.corrections.patches import patch_xdsl
 from ..support.corrections.printer import to_text
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError
@@ -19,6 +20,8 @@ from ..support.ir.records import get_text
 from ..support.ir.weights import Weight
 from ..support.storage.files import cache_directory, decode, read_bytes
 from .context import new_context
+
+patch_xdsl()
 
 STORE_BESIDE_FILES = "tegula-weights"
 

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
     from .. import dialects
-    from ..dialects.ccuo.contract import Composite, Elementwise, Pointwise
+    from ..dialects.ccuo.composite import Composite
+    from ..dialects.ccuo.contract import Elementwise, Pointwise
     from ..dialects.ccuo.graph import Graph, Tensor
     from ..dialects.ccuo.ops import operator
     from ..dialects.ccuo.tolerance import Tolerance
@@ -60,7 +61,8 @@ __getattr__ = lazy_attributes(
         "xdsl.passes": ["ModulePass"],
         "xdsl.pattern_rewriter": ["PatternRewriter", "RewritePattern", "op_type_rewrite_pattern"],
         "..": ["dialects"],
-        "..dialects.ccuo.contract": ["Composite", "Elementwise", "Pointwise"],
+        "..dialects.ccuo.composite": ["Composite"],
+        "..dialects.ccuo.contract": ["Elementwise", "Pointwise"],
         "..dialects.ccuo.graph": ["Graph", "Tensor"],
         "..dialects.ccuo.ops": ["operator"],
         "..dialects.ccuo.tolerance": ["Tolerance"],

@@ -6,7 +6,8 @@ from typing import get_origin
 
 from harness import graph_module
 
-from tegula.dialects.ccuo.contract import Anchor, Composite, Contract, Inlinable
+from tegula.dialects.ccuo.composite import Composite
+from tegula.dialects.ccuo.contract import Anchor, Contract, Inlinable
 from tegula.dialects.ccuo.folding import fold
 from tegula.dialects.tile import dsl
 from tegula.support.tensors.elements import Element, TensorSpec

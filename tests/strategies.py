@@ -7,10 +7,10 @@ from random_kernels import schedules
 from xdsl.dialects.builtin import ModuleOp
 
 import tegula
+from tegula.dialects.ccuo.graph import matmul as product
 from tegula.dialects.ccuo.operators.activations import Gelu, Relu
 from tegula.dialects.ccuo.operators.arithmetic import Pow
 from tegula.dialects.ccuo.operators.indexing import Gather
-from tegula.dialects.ccuo.operators.linear import matmul as product
 from tegula.dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
 from tegula.dialects.ccuo.operators.shape import Concat, Pad, Slice
 from tegula.dialects.ccuo.operators.softmax import Softmax

@@ -1,4 +1,6 @@
 import ast
+import functools
+import graphlib
 import re
 import subprocess
 import sys
@@ -11,7 +13,8 @@ from harness import ROOT
 import tegula
 import tegula.kernel
 import tegula.passes
-from tegula.dialects.ccuo import ops
+from tegula.dialects.ccuo import operators, ops
+from tegula.driver import registry
 
 FOLDERS = ["support", "dialects", "passes", "lowering", "backends", "driver", "tools"]
 SETUP = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
@@ -26,20 +29,135 @@ def package_of(path):
     return ".".join(["tegula", *path.parent.relative_to(ROOT).parts])
 
 
+@functools.cache
+def trees():
+    paths = [*ROOT.glob("*.py"), *(x for folder in FOLDERS for x in files(folder))]
+    return {path: ast.parse(path.read_text()) for path in paths if path.suffix == ".py"}
+
+
+@functools.cache
+def nodes_of(path):
+    return list(ast.walk(trees()[path]))
+
+
+def module_at(path):
+    """The file of the module or package with this path, less its suffix."""
+    return next((x for x in (path.with_suffix(".py"), path / "__init__.py") if x in trees()), None)
+
+
+def imported_by(path):
+    """The files of Tegula's that it imports anywhere: in functions and for types too."""
+    found = set()
+    for node in nodes_of(path):
+        if isinstance(node, ast.Import):
+            assert not any(x.name.startswith("tegula") for x in node.names), f"{path}:{node.lineno}"
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            assert not node.module.startswith("tegula"), f"{path}:{node.lineno} is not relative"
+        elif isinstance(node, ast.ImportFrom):
+            base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            found |= {module_at(base / name.name) or module_at(base) for name in node.names}
+    return found - {path}
+
+
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_a_folder_imports_only_from_those_above_it(folder):
     allowed = FOLDERS[: FOLDERS.index(folder) + 1]
-    for path in (path for path in files(folder) if path.suffix == ".py"):
-        package = path.parent.relative_to(ROOT).parts
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level:
-                target = [
-                    *package[: len(package) - node.level + 1],
-                    *(node.module or node.names[0].name).split("."),
-                ]
-                assert target[0] in allowed, f"{path}:{node.lineno}"
-            elif isinstance(node, ast.ImportFrom):
-                assert not node.module.startswith("tegula"), f"{path}:{node.lineno} is not relative"
+    for path in (path for path in trees() if path.is_relative_to(ROOT / folder)):
+        assert not [x for x in imported_by(path) if x.relative_to(ROOT).parts[0] not in allowed], (
+            path
+        )
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graphlib.TopologicalSorter({path: imported_by(path) for path in trees()}).prepare()
+
+
+def test_every_pass_is_in_passes_or_lowering():
+    classes = [(x, node) for x in trees() for node in nodes_of(x) if isinstance(node, ast.ClassDef)]
+    homes = ROOT / "passes", ROOT / "lowering"
+    inside = {node for path, node in classes if any(map(path.is_relative_to, homes))}
+    names, known = {"ModulePass"}, set()
+    while names != known:
+        known = set(names)
+        passes = [node for _, node in classes if known.intersection(map(ast.unparse, node.bases))]
+        names.update(node.name for node in passes)
+    assert len(passes) > len(registry.OWN_PASSES) // 2
+    assert [node.name for node in passes if node not in inside] == []
+    assert all(x.startswith(("..passes.", "..lowering.")) for x, _ in registry.OWN_PASSES.values())
+
+
+def texts_in(node):
+    constants = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+    return [text for text in constants if isinstance(text, str)]
+
+
+def test_only_digests_read_our_own_source():
+    calls = ((path, node) for path in trees() for node in nodes_of(path) if type(node) is ast.Call)
+    readers = {path for path, call in calls if any("*.py" in texts_in(x) for x in call.args)}
+    assert readers == {ROOT / "support/storage/cache.py", ROOT / "passes/targets/hashing.py"}
+
+
+def test_the_text_of_xdsls_errors_is_only_passed_on():
+    """A handler of one of its exceptions neither compares the message nor takes it apart."""
+    searches = {"startswith", "endswith", "find", "partition", "rpartition", "search", "match"}
+    handlers = [
+        (path, node)
+        for path in trees()
+        for node in nodes_of(path)
+        if isinstance(node, ast.ExceptHandler) and node.name and node.type
+        if re.search("ParseError|DiagnosticException|VerifyException", ast.unparse(node.type))
+    ]
+    assert handlers
+    for path, handler in handlers:
+        for node in ast.walk(handler):
+            method = isinstance(node, ast.Call) and getattr(node.func, "attr", None)
+            if method in searches or (method == "split" and node.args) or type(node) is ast.Compare:
+                message = rf"\b{handler.name}\.msg|str\({handler.name}\)"
+                assert not re.search(message, ast.unparse(node)), f"{path}:{node.lineno}"
+
+
+PATCHED = """import sys
+import xdsl.dialects.affine, xdsl.dialects.cf, xdsl.dialects.func, xdsl.dialects.math
+import xdsl.dialects.scf, xdsl.dialects.vector, xdsl.dialects.memref, xdsl.pattern_rewriter
+import xdsl.parser, xdsl.printer
+modules = [module for name, module in sys.modules.items() if name.startswith("xdsl")]
+classes = [x for module in modules for x in vars(module).values() if isinstance(x, type)]
+before = {x: dict(vars(x)) for x in classes if x.__module__.startswith("xdsl")}
+def changed():
+    pairs = ((x, name) for x, old in before.items() for name in vars(x) if name != "__annotations__"
+             if old.get(name) is not vars(x)[name])
+    print(*sorted(f"{x.__name__}.{name}" for x, name in pairs))
+from tegula.driver.universe import UNIVERSE
+for load in (*UNIVERSE.all_dialects.values(), *UNIVERSE.all_passes.values()):
+    load()
+from tegula.dialects.vector.ops import DIALECT_NAMES, dialect_named
+list(map(dialect_named, DIALECT_NAMES))
+changed()
+from tegula import compile
+changed()"""
+
+
+def test_xdsl_is_patched_by_our_driver_and_not_by_loading_our_passes(tmp_path):
+    output = subprocess.check_output([sys.executable, "-c", PATCHED], cwd=tmp_path, text=True)
+    for_xdsl_opt, for_tegula = map(str.split, output.splitlines())
+    assert for_xdsl_opt == []
+    assert for_tegula == [
+        *["IRDLOperation.__eq__", "IRDLOperation.__hash__", "Operation.walk"],
+        *["PatternRewriteWalker.rewrite_region", "SSAValue.__eq__", "SSAValue.__hash__"],
+    ]
+
+
+def test_nothing_is_imported_only_to_be_offered_under_an_old_name():
+    """Only the public modules and packages' `__init__` pass names on."""
+    offering = {
+        path.relative_to(ROOT).as_posix()
+        for path, tree in trees().items()
+        for node in tree.body
+        if isinstance(node, ast.ImportFrom) and any(x.name == x.asname for x in node.names)
+        if path.name != "__init__.py"
+    }
+    # Importing the registry fills the catalog of targets, and `conversion` that of converters.
+    assert offering <= {"driver/registry.py", "lowering/from_torch/conversion.py"}
 
 
 def test_every_package_and_data_file_is_installed():
@@ -80,7 +198,8 @@ def test_heavy_packages_are_imported_only_when_used(module, unwanted, tmp_path):
 
 
 def test_naming_an_operator_loads_few_families(tmp_path):
-    assert set(ops.all_operators()) == set(ops._families())
+    homes = {name: op.CONTRACT.__module__ for name, op in ops.all_operators().items()}
+    assert {name: home.rpartition(".")[2] for name, home in homes.items()} == operators.FAMILY_OF
     script = """import sys
 from tegula.dialects.ccuo.ops import op_named
 assert op_named("matmul") and op_named("softmax")

@@ -11,9 +11,9 @@ from ..backends.runtime.report import Accuracy
 from ..dialects.program.module import TARGET
 from ..dialects.program.signature import Port
 from ..driver.compiler import Lowering, compiled, pipeline_for, resolved
+from ..driver.opened import Opened
 from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster
 from ..driver.precision import Precision
-from ..driver.sources import Opened
 from ..driver.state import Stateful
 from ..passes.targets.set_target import SetTarget, chosen_target
 from ..support.devices.cluster import description_of

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..driver.runner import Instrument
+from ..driver.single_pass import Instrument
 from ..support.corrections.printer import to_text
 from ..support.ir.diffs import Snapshots, difference
 from ..support.ir.watching import Tally, Watch

@@ -76,7 +76,7 @@ class Instrumentation:
         on_remark: "Callable[[Remark], None] | None" = None,
     ) -> None:
         from ..driver.registry import passes_of
-        from ..driver.runner import Instrument, print_remark
+        from ..driver.single_pass import Instrument, print_remark
         from .instruments import PrintChanges, PrintIr, Statistics
 
         self._options, self._statistics = options, Statistics()

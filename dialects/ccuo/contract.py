@@ -32,7 +32,6 @@ from .tolerance import EXACT, ROUNDED, Tolerance, in_float64, working_type, wors
 
 if TYPE_CHECKING:
     from ..tile.dsl import Buffer, Index, Scalar, Subscript
-    from .graph import Tensor
 
 Specs: TypeAlias = Sequence[TensorSpec]
 Arrays: TypeAlias = Sequence[Array]
@@ -124,8 +123,9 @@ class Contract(Frozen, ABC):
         """`infer`, after the checks that all operators share."""
         least, variadic = len(self.operands), any("*" in name for name in self.operands)
         if len(operands) < least or (len(operands) > least and not variadic):
-            count = f"{'at least ' * variadic}{least} operand{'s' * (least != 1)}"
-            raise TegulaError(f"takes {count}, but has {len(operands)}")
+            count = f"at least {least}" if variadic else str(least)
+            noun = "operand" if least == 1 else "operands"
+            raise TegulaError(f"takes {count} {noun}, but has {len(operands)}")
         typed = operands[self.typed_operand] if operands else cast(TensorSpec, self.infer(()))
         if (element := typed.element) not in self.elements:
             raise TegulaError(f"takes {', '.join(map(str, self.elements))}, but not {element}")
@@ -234,19 +234,6 @@ class Revisiting(Anchor):
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         self.fill(operands, cast("Sequence[Buffer]", results))
-
-
-class Composite(Contract):
-    """An operator that is made of others."""
-
-    fusion = Fusion.COMPOSITE
-
-    @abstractmethod
-    def decompose(self, operands: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]: ...
-
-    def prefers_kernel(self, operands: Specs) -> bool:
-        """Whether it has a kernel of its own that beats the decomposition for these operands."""
-        return isinstance(self, Anchor)
 
 
 @dataclass(frozen=True)

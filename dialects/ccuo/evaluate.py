@@ -8,12 +8,12 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from ...support.errors import out_of_range
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
 from ...support.ir.rewriting import origins, used_by
 from ...support.tensors.elements import Array
 from ..program.exchanges import exchange
-from ..tile.memory import out_of_range
 from .constants import ConstantOp
 from .contract import Arrays, Contract
 from .devices import CallOp, ExchangeOp

@@ -20,6 +20,7 @@ from .contract import Contract, Elementwise
 from .folding import constant_source, fold, known_array, known_scalar
 from .operators.arithmetic import Add, Div, Mul, Pow, Sub
 from .operators.casts import Cast
+from .operators.linear import Matmul
 from .operators.shape import Broadcast, Reshape, Transpose
 from .ops import build, contract_fields, contract_named, contract_of
 from .tolerance import working_type
@@ -233,8 +234,6 @@ class Tensor:
         return self.cast(working_type(self.element))
 
     def __matmul__(self, other: Operand) -> Tensor:
-        from .operators.linear import matmul  # The contracts are written with this class.
-
         return matmul(self, self._like(other))
 
     def cast(self, element: Element | str) -> Tensor:
@@ -254,3 +253,23 @@ class Tensor:
     def transpose(self, permutation: Iterable[int]) -> Tensor:
         order = tuple(permutation)
         return self if order == tuple(range(self.spec.rank)) else self.apply(Transpose(order))
+
+
+def matmul(a: Tensor, b: Tensor, result: Element | None = None) -> Tensor:
+    """`a @ b` by NumPy's rules for vectors and leading axes, by default in a's type."""
+    if 0 in (a.spec.rank, b.spec.rank):
+        raise TegulaError(f"a matrix product needs at least vectors, but has {a.spec} and {b.spec}")
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.spec.rank > 1 else ()
+    a = a.reshape((*a.shape[:-2], math.prod(rows), a.shape[-1]))
+    b = b if columns else b.reshape((*b.shape, 1))
+    batch = common_shape([a.shape[:-2], b.shape[:-2]])
+    if math.prod(b.shape[:-2]) == 1:  # All of a's rows meet one matrix, so this is a single GEMM.
+        a, b = a.reshape((math.prod(a.shape[:-1]), a.shape[-1])), b.reshape(b.shape[-2:])
+    else:
+        a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
+    return a.graph.apply(Matmul(), a, b).cast(result or a.element).reshape(batch + rows + columns)
+
+
+def times_transposed(x: Tensor, weight: Tensor) -> Tensor:
+    """x times the transposed weight, not yet rounded to x's type."""
+    return matmul(x, weight.transpose((1, 0)), working_type(x.element))

@@ -1,10 +1,7 @@
 """The op of an operator, and the registry in which `@operator` makes one for each contract."""
 
-import functools
 import importlib
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
@@ -132,20 +129,9 @@ def op_named(name: str) -> type[OperatorOp] | None:
         return None
     if name not in _OPS and name.startswith(_DISPLACED):
         name = name.removeprefix(_DISPLACED)
-    if name not in _OPS and (family := _families().get(name)):
+    if name not in _OPS and (family := operators.FAMILY_OF.get(name)):
         importlib.import_module(f"{operators.__name__}.{family}")
     return _OPS.get(name) or all_operators().get(name)
-
-
-@functools.cache
-def _families() -> dict[str, str]:
-    """Where each operator seems to be defined. Reading all takes as long as importing one."""
-    return {
-        name.decode(): path.stem
-        for folder in operators.__path__
-        for path in Path(folder).glob("*.py")
-        for name in re.findall(rb'\n    name\b[^=\n]*= "(\w+)"', path.read_bytes())
-    }
 
 
 @dataclass_transform(frozen_default=True)

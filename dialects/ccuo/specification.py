@@ -17,7 +17,8 @@ from ...support.ir.ir_types import tensor_type
 from ...support.ir.records import fields_of
 from ...support.storage.versions import SCHEMA_VERSION
 from ...support.tensors.elements import Element, TensorSpec
-from .contract import Anchor, Composite, Contract, Draw, Fusion, Inlinable, Layout, Sample
+from .composite import Composite
+from .contract import Anchor, Contract, Draw, Fusion, Inlinable, Layout, Sample
 from .graph import Graph
 from .ops import OperatorOp, build
 

@@ -12,6 +12,7 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
+from ...support.errors import out_of_range
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import error_at
 from ...support.ir.records import get_text
@@ -22,7 +23,7 @@ from .dependence import is_parallel
 from .indexed import IndexedOp
 from .indexing import value_of
 from .loops import ForOp
-from .memory import AccessOp, BufferOp, LoadOp, StoreOp, out_of_range
+from .memory import AccessOp, BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CheckedIndexOp
 from .scalars import COMBINERS, evaluator
 

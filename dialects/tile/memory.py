@@ -33,7 +33,6 @@ from xdsl.traits import (
 )
 
 from ...support.errors import TegulaError
-from ...support.errors import out_of_range as out_of_range
 from ...support.ir.ir_types import memref_type, scalar_type, spec_of
 from ...support.ir.labels import Labelled, name_hint, set_label
 from ...support.maths.affine import Affine, linearize

@@ -11,8 +11,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from ...support.corrections.memrefs import MEMREF as _STOCK
 from .extending import extended
+from .memref_syntax import CastOp, CopyOp, GlobalOp
 
 
 def verify_indices(buffer: SSAValue, indices: Sequence[SSAValue]) -> None:
@@ -119,4 +119,4 @@ def _parse_either(parser: Parser, yes: str, no: str) -> bool:
     return False
 
 
-MEMREF = extended(_STOCK, [LoadOp, StoreOp, PrefetchOp])
+MEMREF = extended(memref.MemRef, [CastOp, CopyOp, GlobalOp, LoadOp, StoreOp, PrefetchOp])

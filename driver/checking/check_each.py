@@ -11,7 +11,7 @@ from ...support.ir.diffs import Snapshots, difference
 from ...support.ir.rewriting import are_equivalent, ops_in
 from ...support.ir.watching import Remark, Rewrite, Watch
 from ...support.tensors.elements import Array, Element
-from ..runner import Instrument, print_remark, run_pass
+from ..single_pass import Instrument, print_remark, run_pass
 from .baseline import Baseline, Difference
 
 _MOST_DIFF_LINES = 60

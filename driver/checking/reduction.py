@@ -24,7 +24,8 @@ from ...support.ir.rewriting import ancestors, are_equivalent, used_by
 from ...support.ir.watching import Watch
 from ...support.tensors.elements import Array
 from ..pipelines import Pipeline
-from ..runner import Instrument, Runner
+from ..runner import Runner
+from ..single_pass import Instrument
 from .baseline import Baseline
 from .check_each import declared_precision, difference_after
 from .given import checked_ports

@@ -32,7 +32,7 @@ from ...support.ir.watching import Watch
 from ...support.python.lazy import cached_property
 from ...support.tensors.elements import Array, Element, TensorSpec
 from ..pipelines import pipeline
-from ..runner import run_pass
+from ..single_pass import run_pass
 from .designs import Design, Simulation
 
 MAX_SIDE = 65_536

@@ -14,9 +14,9 @@ from ...passes.graph.recognize import Recognize
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
+from ..opened import Opened
 from ..pipelines import Pipeline
 from ..runner import apply
-from ..sources import Opened
 
 # Work is counted and not timed, so that a compile is repeatable. Its unit is the reading of one op,
 # about 0.2 ms. Each part of the trial gets this much, beyond what is always tried.

@@ -12,7 +12,7 @@ from ...dialects.program.module import outputs_of
 from ...dialects.program.signature import Port, dimension_names, listed
 from ...passes.graph.precision import LowerPrecision
 from ...support.errors import TegulaError, require, unknown
-from ..sources import Opened
+from ..opened import Opened
 from .graphs import Graphs
 from .sizes import DRAWS, least_size, sizes_to_try
 from .trial import Trial, refusal

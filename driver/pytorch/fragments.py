@@ -18,7 +18,7 @@ from ...lowering.from_torch.partition import Fragment
 from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
 from ...support.python.locks import OnDemand, new_lock
 from ...support.tensors.arrays import raw_bytes
-from ..compiler import compile
+from ..entry import compile
 
 FILE = "<torch.compile>"
 

@@ -23,7 +23,7 @@ from ...lowering.from_torch.tensors import array_of, dtype_of, spec_of, tensor_o
 from ...support.errors import TegulaError
 from ...support.ir.locations import node_location
 from ...support.tensors.elements import TensorSpec
-from ..compiler import compile
+from ..compiler import compile_module
 from .gradients import marked
 
 MAX_PROGRAMS = 256  # Kept for the latest combinations of operator, attributes and operand types.
@@ -101,4 +101,4 @@ def _compiled(contract: Contract, operands: tuple[TensorSpec, ...]) -> Model:
     function = Function(node_location("torch.ops", f"{NAMESPACE}.{contract.name}"))
     inputs = [function.input(f"arg{n}", spec) for n, spec in enumerate(operands)]
     results = function.graph.apply_all(contract, inputs)
-    return compile(function.module({f"out{n}": x for n, x in enumerate(results)}))
+    return compile_module(function.module({f"out{n}": x for n, x in enumerate(results)}))

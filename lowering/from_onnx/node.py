@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import onnx
 
@@ -15,14 +15,31 @@ from ...support.maths.shapes import normalized_axis, with_axis
 from ...support.tensors.elements import Array
 from .functions import schema_of
 from .protos import array_of, qualified
-
-if TYPE_CHECKING:
-    from .scope import Scope
+from .questions import Questions
 
 REQUIRED: Any = object()
 
 Outputs: TypeAlias = Sequence[Tensor | None]
 """In the node's order. Those that the node does not name may be None, or left off the end."""
+
+
+class Surroundings(Protocol):
+    """What a node needs of the scope that it is in."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+    @property
+    def questions(self) -> Questions: ...
+
+    @property
+    def converted_nodes(self) -> int: ...
+
+    def inline(
+        self, proto: onnx.GraphProto, arguments: Sequence[Tensor], *, as_they_are: bool = False
+    ) -> list[Tensor]: ...
+
+    def call(self, node: Node) -> Outputs: ...
 
 
 @dataclass(frozen=True)
@@ -33,13 +50,13 @@ class Node:
     name: str
     opset: int
     inputs: Sequence[Tensor | None]
-    scope: Scope
+    scope: Surroundings
     consumed: set[int | str] = field(default_factory=set[int | str])
     """The positions of the inputs, and the names of the attributes, that have been asked for."""
 
     @property
     def graph(self) -> Graph:
-        return self.scope.conversion.graph
+        return self.scope.graph
 
     def __getitem__(self, position: int) -> Tensor:
         if (tensor := self.optional(position)) is None:
@@ -135,7 +152,7 @@ class Node:
     def known(self, position: int) -> Array:
         """The value of an input that decides a shape. The model is specialised on it if need be."""
         subject = repr("".join(self.proto.input[position : position + 1]))
-        return self.scope.conversion.questions.ask(self[position], subject, is_setting=True)
+        return self.scope.questions.ask(self[position], subject, is_setting=True)
 
     def number(self, position: int) -> float:
         """Like `known`, for an input of one element."""
@@ -145,11 +162,11 @@ class Node:
 
     def measured(self, tensor: Tensor) -> Array:
         """The value of a count that is found in data. The model is cut here to learn it."""
-        return self.scope.conversion.questions.ask(tensor, "its data", is_setting=False)
+        return self.scope.questions.ask(tensor, "its data", is_setting=False)
 
     def trimmed(self, padded: Tensor, count: Tensor, axis: int = 0) -> Tensor:
         """The first `count` slices along `axis`. As with `measured`, the model is cut here."""
-        length, padded = self.scope.conversion.questions.count(count, padded)
+        length, padded = self.scope.questions.count(count, padded)
         return padded.apply(Slice.leading(with_axis(padded.shape, axis, length)))
 
     def expanded(self) -> Outputs:

@@ -58,6 +58,18 @@ class Scope:
     """The node whose standard function this is, and which takes the blame for it."""
     depth: int = 0
 
+    @property
+    def graph(self) -> Graph:
+        return self.conversion.graph
+
+    @property
+    def questions(self) -> Questions:
+        return self.conversion.questions
+
+    @property
+    def converted_nodes(self) -> int:
+        return self.conversion.nodes
+
     def find(self, name: str) -> Tensor | None:
         if name not in self.tensors and name in self.initializers:
             self.tensors[name] = self._constant(self.initializers[name])

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ...dialects.ccuo.contract import Composite
+from ...dialects.ccuo.composite import Composite
 from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.corrections.patterns import apply_patterns

@@ -148,16 +148,28 @@ class _Parser(Parser):
             op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
         return op
 
+    def _parse_file(self) -> ModuleOp:
+        """In place of `parse_module`, whose errors say neither what is wrong nor where."""
+        ops = list[Operation]()
+        while (kind := self._current_token.kind) != MLIRTokenKind.EOF:
+            if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
+                self._parse_alias_def()
+            elif kind == MLIRTokenKind.FILE_METADATA_BEGIN:
+                self._parse_file_metadata_dictionary()
+            else:
+                ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
+        if not ops:
+            self.raise_error("expected an operation")
+        if self.forward_ssa_references:
+            self._refuse_undefined_value()
+        return ops[0] if len(ops) == 1 and isinstance(ops[0], ModuleOp) else ModuleOp(ops)
+
     def parse_whole(self) -> ModuleOp:
         if self._current_token.kind == MLIRTokenKind.EOF:
             return ModuleOp([])
         try:
-            return self.parse_module()
-        except ParseError as error:
-            if error.msg.startswith("values used but not defined"):
-                self._refuse_undefined_value()
-            if error.msg == "Could not parse entire input!":
-                error.msg = "expected an operation"
+            return self._parse_file()
+        except ParseError:
             raise
         except TegulaError as error:
             self.raise_error(error.message, self._op_start)

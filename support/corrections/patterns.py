@@ -1,8 +1,8 @@
 """xDSL's pattern driver, corrected.
 
-Under a watch, every `PatternRewriteWalker` gives new ops the origins of the ops that they replace,
+Under a watch, it gives new ops the origins of the ops that they replace,
 counts its patterns' work, stops patterns that undo each other, and says which pattern an exception
-came from. This extends xDSL's own class, so that it also holds for a pass written for plain xDSL.
+came from. `patches.py` makes that hold for a pass written for plain xDSL too.
 """
 
 import dataclasses
@@ -110,7 +110,7 @@ def _wrapped(pattern: RewritePattern, watch: Watch, most: int) -> RewritePattern
 _plain_rewrite_region = PatternRewriteWalker.rewrite_region
 
 
-def _rewrite_region(self: PatternRewriteWalker, region: Region) -> bool:
+def watched_rewrite_region(self: PatternRewriteWalker, region: Region) -> bool:
     watch, plain = current_watch(), self.pattern
     if watch is None:
         return _plain_rewrite_region(self, region)
@@ -124,7 +124,9 @@ def _rewrite_region(self: PatternRewriteWalker, region: Region) -> bool:
         self.pattern = plain
 
 
-PatternRewriteWalker.rewrite_region = _rewrite_region
+class _Walker(PatternRewriteWalker):
+    def rewrite_region(self, region: Region) -> bool:
+        return watched_rewrite_region(self, region)
 
 
 def apply_patterns(module: ModuleOp, patterns: Sequence[RewritePattern]) -> None:
@@ -134,7 +136,7 @@ def apply_patterns(module: ModuleOp, patterns: Sequence[RewritePattern]) -> None
     for pattern in patterns:
         require(pattern, RewritePattern, "a pattern must be a rule or a RewritePattern")
     with watched(current_watch() or Watch()):
-        PatternRewriteWalker(GreedyRewritePatternApplier(list(patterns))).rewrite_module(module)
+        _Walker(GreedyRewritePatternApplier(list(patterns))).rewrite_module(module)
 
 
 def convert(root: Operation, patterns: Sequence[RewritePattern]) -> None:

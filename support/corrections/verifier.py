@@ -8,7 +8,6 @@ from xdsl.irdl.dominance import DominanceInfo
 from xdsl.utils.exceptions import DiagnosticException
 
 from ..ir.locations import error_at, naming
-from . import fast_paths as fast_paths  # Importing it is what speeds xDSL up.
 
 MODULE_CHECKS: list[Callable[[ModuleOp], None]] = []
 """A dialect adds here what no single op can tell. These may rely on each op's being valid."""

@@ -8,8 +8,9 @@ from harness import graph_module, parse, run, run_natively, spec
 from xdsl.dialects import func
 
 import tegula
+from tegula.dialects.ccuo.graph import matmul
 from tegula.dialects.ccuo.operators.indexing import Gather
-from tegula.dialects.ccuo.operators.linear import Matmul, matmul
+from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.ccuo.operators.softmax import Softmax
 from tegula.dialects.program.module import CPU
 from tegula.dialects.tile.dsl import Buffer, loop, trace

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 import tegula
 from tegula.backends.runtime.profile import Layer
 from tegula.dialects.aie.sequence import SequenceOp
+from tegula.dialects.ccuo.graph import matmul
 from tegula.dialects.ccuo.operators.attention import Attention
-from tegula.dialects.ccuo.operators.linear import Matmul, matmul
+from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.program.npu_tiling import Tiling, completed, instruction_for
 from tegula.passes.aie.costs.balance import Problem, Sizes, estimate
 from tegula.passes.aie.costs.profitability import Option, worth_moving

@@ -9,7 +9,8 @@ import tegula
 from tegula.dialects.aie.array import DeviceOp
 from tegula.dialects.aie.fifo import FifoOp, LinkOp
 from tegula.dialects.aie.sequence import SequenceOp
-from tegula.dialects.ccuo.operators.linear import Matmul, matmul
+from tegula.dialects.ccuo.graph import matmul
+from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.program.npu_tiling import Tiling
 from tegula.dialects.tile.dsl import Scalar, grid, loop, trace
 from tegula.driver.checking.sampling import random_array

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from strategies import X, Y, graphs, weight
 
 import tegula
+from tegula.dialects.ccuo.graph import matmul
 from tegula.dialects.ccuo.operators.activations import Gelu
-from tegula.dialects.ccuo.operators.linear import matmul
 from tegula.driver.checking.comparison import compare
 
 

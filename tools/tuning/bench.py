@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...dialects.ccuo.ops import OperatorOp
 from ...driver.checking.comparison import compare
 from ...driver.checking.sampling import probing_inputs, sample_inputs
-from ...driver.compiler import compile
+from ...driver.entry import compile
 from ...driver.kernels import Kernel, examples_of
 from ...driver.pipelines import standard_pipeline
 from ...driver.text import read_text

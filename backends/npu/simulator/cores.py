@@ -12,8 +12,8 @@ from xdsl.utils.hints import isa
 from ....dialects.aie.array import CoreOp
 from ....dialects.aie.attributes import LockAction
 from ....dialects.aie.resources import BufferOp, LockOp, UseLockOp
-from ....dialects.tile.memory import out_of_range
 from ....dialects.tile.ops import CallOp
+from ....support.errors import out_of_range
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import blaming, error_at
 from .control import Control

@@ -11,7 +11,8 @@ from ....support.tensors.elements import FLOATS, NUMBERS, Array, TensorSpec
 from ...tile.dsl import Scalar
 from ...tile.scalars import erf
 from ..bases import Formula
-from ..contract import Arrays, Composite, Contract, Draw, Elementwise, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Contract, Draw, Elementwise, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..tolerance import Tolerance

@@ -24,12 +24,14 @@ from ....support.tensors.elements import (
 )
 from ...tile.dsl import Index, Scalar
 from ..bases import Chain
-from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..kernels.online_softmax import OnlineSoftmax
+from ..named_axes import extents, require_multiple
 from ..ops import operator
 from ..references.threefry import kept_by_dropout
-from ..requirements import extents, require_known, require_multiple
+from ..requirements import require_known
 from ..tolerance import roundoff, working_type
 from .creation import counting, indices_along
 from .linear import Matmul

@@ -9,7 +9,8 @@ from ....support.maths.affine import Affine
 from ....support.maths.shapes import ceil_div
 from ....support.tensors.elements import F32, FLOATS, I32, I64, Array, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, Scalar, grid, loop, when
-from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_same

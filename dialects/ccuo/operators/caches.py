@@ -8,10 +8,11 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.tensors.elements import F8E4M3FN, FLOATS, I8, Array, TensorSpec
 from ..bases import Chain
-from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
+from ..named_axes import extents
 from ..ops import operator
-from ..requirements import extents
 from .attention import NO_MASK, Attention, grouped_product
 from .creation import counting, indices_along
 from .indexing import Gather, GatherElements, checked, resolved

@@ -9,7 +9,8 @@ from ....support.errors import TegulaError
 from ....support.maths.shapes import with_axis
 from ....support.tensors.elements import FLOATS, Array, Shape, TensorSpec
 from ..bases import Summing
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_operand, require_written_out

@@ -12,7 +12,8 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.tensors.elements import NUMBERS, Array, TensorSpec
 from ...tile.dsl import points
-from ..contract import Anchor, Arrays, Composite, DataMovement, Draw, Sample, Sink, Source, Specs
+from ..composite import Composite
+from ..contract import Anchor, Arrays, DataMovement, Draw, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_written_out

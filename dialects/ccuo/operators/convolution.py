@@ -12,7 +12,8 @@ from ....support.maths.shapes import with_axis
 from ....support.tensors.elements import FLOATS, I8, NUMBERS, U8, Array, Element, Shape, TensorSpec
 from ...tile.dsl import Buffer, grid, loop, points
 from ..bases import Summing
-from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator

@@ -18,7 +18,8 @@ from ....support.tensors.elements import (
     TensorSpec,
 )
 from ...tile.dsl import Index, Scalar, constant
-from ..contract import Arrays, Composite, Draw, Sample, Source, Specs, View
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Source, Specs, View
 from ..graph import Graph, Tensor
 from ..ops import operator
 from ..requirements import require_axis

@@ -7,10 +7,11 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, F64, FLOATS, I64, Array, TensorSpec
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
+from ..named_axes import extents
 from ..ops import operator
-from ..requirements import extents
 from .creation import counting
 from .indexing import checked
 from .rearranging import sliced

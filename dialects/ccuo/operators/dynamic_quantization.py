@@ -21,7 +21,8 @@ from ....support.tensors.elements import (
     convert,
 )
 from ...tile.dsl import Accumulator, Index, Scalar, constant, points
-from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references.numbers import finite_range

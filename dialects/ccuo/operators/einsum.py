@@ -13,7 +13,8 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.tensors.elements import NUMBERS, Array, Shape, TensorSpec
 from ..bases import Summing
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_same

@@ -12,10 +12,12 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.tensors.elements import FLOATS, I8, I64, Array, Shape, TensorSpec
 from ..bases import Chain, Summing
-from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
+from ..named_axes import extents, require_multiple
 from ..ops import operator
-from ..requirements import extents, require_multiple, require_written_out
+from ..requirements import require_written_out
 from ..tolerance import Tolerance
 from .activations import Swiglu
 from .collectives import AllGather

@@ -11,7 +11,8 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.maths.shapes import inverse_permutation, with_axis
 from ....support.tensors.elements import F64, FLOATS, Array, TensorSpec
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_same, require_table

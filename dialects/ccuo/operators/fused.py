@@ -12,14 +12,15 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.tensors.elements import Array, TensorSpec
 from ..bases import Chain
-from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
-from ..graph import Tensor
+from ..composite import Composite
+from ..contract import Arrays, Contract, Draw, Sample, Specs
+from ..graph import Tensor, times_transposed
+from ..named_axes import extents
 from ..ops import contract_named, operator
 from ..regions import fused
-from ..requirements import extents, require_same
+from ..requirements import require_same
 from .channel_norms import Batchnorm
 from .convolution import Conv
-from .linear import times_transposed
 from .norms import Layernorm, Rmsnorm
 from .positions import Rope
 from .rearranging import Split

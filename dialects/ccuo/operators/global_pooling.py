@@ -8,7 +8,8 @@ import numpy as np
 
 from ....support.tensors.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
 from ..bases import Summing
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..tolerance import EXACT

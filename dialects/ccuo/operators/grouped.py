@@ -8,7 +8,8 @@ from ....support.errors import TegulaError
 from ....support.tensors.elements import FLOATS, I64, Array, Shape, TensorSpec
 from ...tile.dsl import Accumulator, constant, grid, loop
 from ..bases import Summing
-from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_indices, require_same

@@ -9,22 +9,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.errors import TegulaError
+from ....support.errors import TegulaError, out_of_range
 from ....support.tensors.elements import I64, STORABLE, Array, Shape, TensorSpec
 from ...tile.dsl import points
-from ...tile.memory import out_of_range
-from ..contract import (
-    Anchor,
-    Arrays,
-    Composite,
-    DataMovement,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-)
+from ..composite import Composite
+from ..contract import Anchor, Arrays, DataMovement, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_axis, require_indices

@@ -14,19 +14,14 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.maths.shapes import common_shape
 from ....support.tensors.elements import I8, I32, U8, Array, Shape, TensorSpec
-from ..contract import (
-    Arrays,
-    Composite,
-    Draw,
-    Sample,
-    Specs,
-)
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
 from ..folding import MAX_EXPANDED, known_array
-from ..graph import Tensor
+from ..graph import Tensor, matmul
 from ..ops import operator
 from ..requirements import require_element, require_table
 from .convolution import Conv
-from .linear import Matmul, matmul
+from .linear import Matmul
 from .quantization import is_zero, spread
 from .reductions import Reduce, keeping_axes
 from .shape import Pad

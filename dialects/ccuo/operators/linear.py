@@ -1,17 +1,14 @@
 """Linear algebra."""
 
 import functools
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ....support.errors import TegulaError
-from ....support.maths.shapes import common_shape
 from ....support.tensors.elements import I8, I32, NUMBERS, U8, Array, Element, TensorSpec
 from ...tile.dsl import Accumulator, grid, loop, points
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
-from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_same
 from ..tolerance import ROUNDED, is_biased, summation_bound, working_type
@@ -98,23 +95,3 @@ class Matmul(Anchor):
         if draw.element in (I8, U8):
             other = Draw(U8 if draw.element == I8 else I8, draw.rng)
             yield cls(), [other.special((13, 70)), draw.special((70, 37))]
-
-
-def matmul(a: Tensor, b: Tensor, result: Element | None = None) -> Tensor:
-    """`a @ b` by NumPy's rules for vectors and leading axes, by default in a's type."""
-    if 0 in (a.spec.rank, b.spec.rank):
-        raise TegulaError(f"a matrix product needs at least vectors, but has {a.spec} and {b.spec}")
-    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.spec.rank > 1 else ()
-    a = a.reshape((*a.shape[:-2], math.prod(rows), a.shape[-1]))
-    b = b if columns else b.reshape((*b.shape, 1))
-    batch = common_shape([a.shape[:-2], b.shape[:-2]])
-    if math.prod(b.shape[:-2]) == 1:  # All of a's rows meet one matrix, so this is a single GEMM.
-        a, b = a.reshape((math.prod(a.shape[:-1]), a.shape[-1])), b.reshape(b.shape[-2:])
-    else:
-        a, b = a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
-    return a.graph.apply(Matmul(), a, b).cast(result or a.element).reshape(batch + rows + columns)
-
-
-def times_transposed(x: Tensor, weight: Tensor) -> Tensor:
-    """x times the transposed weight, not yet rounded to x's type."""
-    return matmul(x, weight.transpose((1, 0)), working_type(x.element))

@@ -5,10 +5,10 @@ from typing import cast
 
 import numpy as np
 
-from ....support.errors import TegulaError
+from ....support.errors import TegulaError, out_of_range
 from ....support.tensors.elements import FLOATS, I32, I64, Array, Element, TensorSpec, convert
-from ...tile.memory import out_of_range
-from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Contract, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_known, require_operand

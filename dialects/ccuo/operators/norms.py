@@ -9,7 +9,8 @@ from ....support.errors import TegulaError
 from ....support.maths.affine import delinearize
 from ....support.tensors.elements import FLOATS, Array, Element, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, loop, points
-from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs, widened
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_axis, require_operand

@@ -11,18 +11,8 @@ from ....support.tensors.elements import FLOATS, I64, NUMBERS, Array, Element, S
 from ...tile.dsl import grid, points
 from ...tile.scalars import COMBINERS, identity
 from ..bases import Summing
-from ..contract import (
-    Anchor,
-    Arrays,
-    Composite,
-    DataMovement,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-)
+from ..composite import Composite
+from ..contract import Anchor, Arrays, DataMovement, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator

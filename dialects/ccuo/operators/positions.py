@@ -7,10 +7,11 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, FLOATS, I64, Array, TensorSpec
 from ...tile.dsl import Buffer, grid, loop
-from ..contract import Anchor, Arrays, Composite, Draw, Fusion, Sample, Sink, Source, Specs, widened
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
+from ..named_axes import extents
 from ..ops import operator
-from ..requirements import extents
 from ..tolerance import ROUNDED, Tolerance, roundoff, working_type
 from .creation import counting, indices_along
 from .rearranging import Split

@@ -7,11 +7,12 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.tensors.elements import FLOATS, Array, Shape, TensorSpec
 from ..bases import Summing
-from ..contract import Arrays, Composite, Draw, Sample, Specs
-from ..graph import Tensor
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
+from ..graph import Tensor, times_transposed
 from ..ops import operator
 from ..requirements import require_operand, require_same
-from .linear import Matmul, times_transposed
+from .linear import Matmul
 
 
 def _projected(x: TensorSpec, weight: TensorSpec) -> TensorSpec:

@@ -25,7 +25,8 @@ from ....support.tensors.elements import (
     TensorSpec,
     convert,
 )
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
 from ..folding import known_array
 from ..graph import Tensor
 from ..ops import operator

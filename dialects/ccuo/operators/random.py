@@ -20,7 +20,8 @@ from ....support.tensors.elements import (
     TensorSpec,
 )
 from ...tile.dsl import Scalar, loop
-from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references.numbers import significand_bits

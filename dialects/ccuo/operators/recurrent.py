@@ -14,12 +14,12 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.tensors.elements import FLOATS, Array, Element, TensorSpec
-from ..contract import Arrays, Composite, Draw, Sample, Specs
-from ..graph import Tensor
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
+from ..graph import Tensor, times_transposed
 from ..ops import operator
 from ..references.activations import activated
 from ..tolerance import ROUNDED, summation_bound
-from .linear import times_transposed
 from .rearranging import sliced
 
 _ACTIVATION_ROUNDINGS = 32  # Of the functions and products that follow a gate's sum.

@@ -10,18 +10,8 @@ from ....support.tensors.elements import FLOATS, NUMBERS, Array, Shape, TensorSp
 from ...tile.dsl import Accumulator, points
 from ...tile.scalars import COMBINERS
 from ..bases import Summing
-from ..contract import (
-    Anchor,
-    Arrays,
-    Composite,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-    widened,
-)
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
 from ..references.numbers import COMBINING, neutral

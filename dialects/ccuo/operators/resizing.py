@@ -20,7 +20,8 @@ from ....support.tensors.elements import (
     convert,
 )
 from ..bases import Summing
-from ..contract import Arrays, Composite, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references import resampling

@@ -9,21 +9,12 @@ from ....support.errors import TegulaError
 from ....support.tensors.elements import F32, FP8, I32, U8, Array, Shape, TensorSpec
 from ...tile.dsl import Accumulator, grid, loop
 from ..bases import Summing
-from ..contract import (
-    Anchor,
-    Arrays,
-    Composite,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-)
-from ..graph import Tensor
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
+from ..graph import Tensor, matmul
 from ..ops import operator
 from ..requirements import require_element, require_same
-from .linear import Matmul, matmul
+from .linear import Matmul
 from .packing import unpacked
 from .quantization import REALS, block_counts, draw_scales, repeated
 

@@ -20,17 +20,8 @@ from ....support.tensors.elements import (
 )
 from ...tile.dsl import Buffer, points
 from ...tile.scalars import COMBINERS
-from ..contract import (
-    Arrays,
-    Composite,
-    Contract,
-    DataMovement,
-    Draw,
-    Revisiting,
-    Sample,
-    Source,
-    Specs,
-)
+from ..composite import Composite
+from ..contract import Arrays, Contract, DataMovement, Draw, Revisiting, Sample, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references.numbers import COMBINING

@@ -12,7 +12,8 @@ from ....support.errors import TegulaError
 from ....support.maths.shapes import with_axis
 from ....support.tensors.elements import BOOL, I64, U8, Array, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, loop, points
-from ..contract import Arrays, Composite, Draw, Revisiting, Sample, Source, Specs
+from ..composite import Composite
+from ..contract import Arrays, Draw, Revisiting, Sample, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..regions import Tensors, repeat

@@ -7,7 +7,8 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.maths.shapes import with_axis
 from ....support.tensors.elements import FLOATS, STORABLE, Array, TensorSpec
-from ..contract import Arrays, Composite, DataMovement, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_axis, require_indices

@@ -10,19 +10,8 @@ from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, FLOATS, Array, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, Index, Scalar, loop
 from ..bases import AlongAxis, Line
-from ..contract import (
-    Anchor,
-    Arrays,
-    Composite,
-    Contract,
-    Draw,
-    Fusion,
-    Sample,
-    Sink,
-    Source,
-    Specs,
-    widened,
-)
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Contract, Draw, Fusion, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
 from ..ops import operator
 from ..tolerance import Tolerance, working_type

@@ -8,7 +8,8 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, FLOATS, NUMBERS, U8, Array, Element, TensorSpec
-from ..contract import Arrays, Composite, Contract, Draw, Sample, Specs
+from ..composite import Composite
+from ..contract import Arrays, Contract, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references.numbers import neutral

@@ -8,10 +8,11 @@ from ....support.errors import TegulaError
 from ....support.tensors.elements import FLOATS, Array, Element, TensorSpec
 from ...tile.dsl import Buffer, Index, grid, loop, points
 from ..bases import Chain
-from ..contract import Anchor, Arrays, Composite, Draw, Sample, Sink, Source, Specs, widened
+from ..composite import Composite
+from ..contract import Anchor, Arrays, Draw, Sample, Sink, Source, Specs, widened
 from ..graph import Tensor
+from ..named_axes import extents, require_multiple
 from ..ops import operator
-from ..requirements import extents, require_multiple
 from ..tolerance import ROUNDED, summation_bound, working_type
 from .rearranging import sliced
 from .shape import Concat

@@ -9,13 +9,8 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.tensors.elements import F32, F64, FLOATS, Array, Shape, TensorSpec, convert
 from ..bases import Summing
-from ..contract import (
-    Arrays,
-    Composite,
-    Draw,
-    Sample,
-    Specs,
-)
+from ..composite import Composite
+from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references import resampling, windows

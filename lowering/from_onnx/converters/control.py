@@ -51,7 +51,7 @@ def if_else(node: Node) -> Tensors:
 
 
 def _check_unrolled(node: Node, nodes_before: int) -> None:
-    if node.scope.conversion.nodes - nodes_before > MAX_UNROLLED_NODES:
+    if node.scope.converted_nodes - nodes_before > MAX_UNROLLED_NODES:
         raise TegulaError(f"a loop whose shapes change may unroll to {MAX_UNROLLED_NODES} nodes")
 
 
@@ -97,7 +97,7 @@ class _Loop:
     def unrolled(self) -> Tensors:
         go, state, rows = self._go, self._state, list[Tensors]()
         limit = self._node.known(0).item() if self._node.optional(0) else np.inf
-        before = self._node.scope.conversion.nodes
+        before = self._node.scope.converted_nodes
         while len(rows) < limit and self._node.measured(go).item():
             if len(rows) == MAX_UNROLLED_TURNS:
                 raise TegulaError(f"a loop whose shapes change may have {len(rows)} turns at most")
@@ -172,7 +172,7 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
     try:
         results = repeat(node.graph, turns, state, body)
     except NeedsUnrolling:
-        rows, before = list[Tensors](), node.scope.conversion.nodes
+        rows, before = list[Tensors](), node.scope.converted_nodes
         for turn in range(turns):
             _check_unrolled(node, before)
             rows.append(

@@ -1,11 +1,10 @@
 """Linear algebra."""
 
-from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.graph import Tensor, matmul
 from ....dialects.ccuo.operators.creation import indices_along
 from ....dialects.ccuo.operators.determinant import Det
 from ....dialects.ccuo.operators.einsum import Einsum
 from ....dialects.ccuo.operators.indexing import resolved_lengths
-from ....dialects.ccuo.operators.linear import matmul
 from ....dialects.ccuo.operators.products import Gemm
 from ....dialects.ccuo.operators.rearranging import as_rows
 from ....support.errors import TegulaError

@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.graph import Tensor, matmul
 from ....dialects.ccuo.operators.creation import counting, zeros
 from ....dialects.ccuo.operators.experts import MoeCombine, MoeDispatch, TopkSoftmax
 from ....dialects.ccuo.operators.fused import FusedAddNorm
-from ....dialects.ccuo.operators.linear import matmul
 from ....dialects.ccuo.operators.rearranging import sliced
 from ....dialects.ccuo.requirements import require_each
 from ....dialects.ccuo.tolerance import working_type

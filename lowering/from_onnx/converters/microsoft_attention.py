@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.graph import Tensor, matmul
 from ....dialects.ccuo.operators.attention import Attention, FlashAttention
 from ....dialects.ccuo.operators.caches import KvCacheAppend
 from ....dialects.ccuo.operators.creation import counting, zeros
-from ....dialects.ccuo.operators.linear import matmul
 from ....dialects.ccuo.operators.positions import MAX_POSITION
 from ....dialects.ccuo.operators.rearranging import Split, padded_to, sliced, stacked, unstacked
 from ....dialects.ccuo.tolerance import working_type

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.graph import Tensor, matmul
 from ....dialects.ccuo.operators.attention import Attention
-from ....dialects.ccuo.operators.linear import accumulator_for, matmul
+from ....dialects.ccuo.operators.linear import accumulator_for
 from ....dialects.ccuo.tolerance import working_type
 from ....support.errors import TegulaError
 from ....support.maths.shapes import common_shape

@@ -1,10 +1,16 @@
-"""Faster forms of the methods of xDSL that a compile calls most. They mean just the same."""
+"""All that Tegula changes in xDSL's own classes. Anything else is corrected in a subclass.
+
+Only Tegula's driver applies these. Stock `xdsl-opt` runs our dialects and passes without them.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
+from xdsl.pattern_rewriter import PatternRewriteWalker
+
+from .patterns import watched_rewrite_region
 
 _plain_walk = Operation.walk
 
@@ -35,8 +41,13 @@ def _walk(
     return _from(self)
 
 
-Operation.walk = _walk
-
-_BY_IDENTITY: tuple[Any, ...] = SSAValue, IRDLOperation
-for _kind in _BY_IDENTITY:  # As they are already, but without a call to Python.
-    _kind.__eq__, _kind.__hash__ = object.__eq__, object.__hash__
+def patch_xdsl() -> None:
+    """Call this on import, before there is any IR: it changes the hashes of ops and values."""
+    # For correctness: a user's pass may make its own walker, which must keep origins and must end.
+    walker: Any = PatternRewriteWalker
+    walker.rewrite_region = watched_rewrite_region
+    # For speed, with the same meaning.
+    Operation.walk = _walk
+    by_identity: tuple[Any, ...] = SSAValue, IRDLOperation
+    for kind in by_identity:  # As they are already, but without a call to Python.
+        kind.__eq__, kind.__hash__ = object.__eq__, object.__hash__

@@ -1,16 +1,18 @@
-"""xDSL's `memref` dialect, with the syntax that it lacks for three ops."""
+"""Three ops of `memref`, with the syntax that xDSL lacks for them."""
 
-from typing import Any
+from typing import Self, TypeVar
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.parser import Parser
 
-from .parser import parse_dense_literal
+from ...support.corrections.parser import parse_dense_literal
+
+OpT = TypeVar("OpT", bound=Operation)
 
 
-def _parse_conversion(cls: type[Operation], parser: Parser) -> Operation:
+def _parse_conversion(cls: type[OpT], parser: Parser) -> OpT:
     """`%a : TYPE to TYPE`, or for a copy `%a, %b : TYPE to TYPE`."""
     names = parser.parse_comma_separated_list(
         parser.Delimiter.NONE, parser.parse_unresolved_operand
@@ -23,7 +25,7 @@ def _parse_conversion(cls: type[Operation], parser: Parser) -> Operation:
     return cls.create(operands=operands, result_types=types[len(operands) :])
 
 
-def _parse_global(cls: type[Operation], parser: Parser) -> Operation:
+def _parse_global(cls: type[OpT], parser: Parser) -> OpT:
     """`"private" constant @name : TYPE = dense<...>`, where only the name and the type must be."""
     visibility = StringAttr(parser.parse_optional_str_literal() or "public")
     properties: dict[str, Attribute] = {"sym_visibility": visibility, "initial_value": UnitAttr()}
@@ -39,12 +41,19 @@ def _parse_global(cls: type[Operation], parser: Parser) -> Operation:
     return cls.create(properties=properties, attributes=parser.parse_optional_attr_dict())
 
 
-_PARSERS: dict[Any, Any] = {
-    memref.CastOp: _parse_conversion,
-    memref.CopyOp: _parse_conversion,
-    memref.GlobalOp: _parse_global,
-}
-for _op, _parser in _PARSERS.items():
-    _op.parse = classmethod(_parser)
+class CastOp(memref.CastOp):
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return _parse_conversion(cls, parser)
 
-MEMREF = memref.MemRef
+
+class CopyOp(memref.CopyOp):
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return _parse_conversion(cls, parser)
+
+
+class GlobalOp(memref.GlobalOp):
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return _parse_global(cls, parser)
