@@ -1,18 +1,29 @@
 """Schedules from the disk cache. They are the very IR that scheduling would give."""
 
+import functools
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, cast
 
-from xdsl.dialects import func
+from xdsl.context import Context
+from xdsl.dialects import builtin, func, math
 
-from ...support.corrections.printer import to_text
-from ...support.ir.pickling import Origins, restored, snapshot
+from ...dialects.tile import Tile
+from ...dialects.vector.arithmetic import ARITH
+from ...support.ir.snapshots import origins_of, restored, snapshot
 from ...support.ir.watching import Watch, current_watch
 from ...support.storage.cache import kernel_cache, key_of
 from .catalog import users_recipes
 from .schedule import Kernel
 
 Facts = ParamSpec("Facts")
+
+
+@functools.cache
+def _kernel_context() -> Context:
+    context = Context()
+    for dialect in (builtin.Builtin, func.Func, math.Math, ARITH, Tile):
+        context.load_dialect(dialect)
+    return context
 
 
 def cached_schedule(
@@ -28,10 +39,12 @@ def cached_schedule(
     function, cache, watch = kernel.function, kernel_cache(), current_watch() or Watch()
     if cache is None or watch.explains or users_recipes(function, "cpu"):
         return schedule(kernel, *facts, **named)
-    origins, remarks = Origins(function), len(watch.remarks)
-    key = key_of("schedule", to_text(function, generic=True), origins.pattern, facts, named)
-    if entry := cache.get(key):
-        return Kernel(cast(func.FuncOp, restored(entry[1:], origins))), entry[0]
+    origins, remarks = origins_of(function), len(watch.remarks)
+    if (unscheduled := snapshot(function, origins)) is None:
+        return schedule(kernel, *facts, **named)
+    key = key_of("schedule", unscheduled, facts, named)
+    if (entry := cache.get(key)) and (known := restored(_kernel_context(), entry[1:], origins)):
+        return Kernel(cast(func.FuncOp, known)), entry[0]
     result, tier = schedule(kernel, *facts, **named)
     if len(watch.remarks) == remarks and (data := snapshot(result.function, origins)):
         cache.put(key, bytes([tier]) + data)

@@ -221,6 +221,10 @@ def parse(context: Context, text: str, name: str) -> ModuleOp:
         raise TegulaError(error.msg, f"{name}:{line}:{column}", notes) from None
 
 
+def parse_attribute(context: Context, text: str) -> Attribute:
+    return _Parser(context, text, "", [0]).parse_attribute()
+
+
 def skip_statement(parser: Parser) -> str:
     """The text up to the end of the line, or of the braces that open on it."""
     text, depth = parser.lexer.input.content, 0

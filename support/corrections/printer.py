@@ -45,6 +45,12 @@ class ExactPrinter(Printer):
             super().print_attribute(attribute)
 
 
+def attribute_text(attribute: Attribute) -> str:
+    stream = io.StringIO()
+    ExactPrinter(stream).print_attribute(attribute)
+    return stream.getvalue()
+
+
 def to_text(op: Operation, *, generic: bool = False, locations: bool = False) -> str:
     stream = io.StringIO()
     ExactPrinter(stream, print_generic_format=generic, print_debuginfo=locations).print_op(op)

@@ -1,31 +1,38 @@
 """A cache on disk for what is slow to compute, which any number of processes may use at once.
 
-An entry is one file, which appears whole or not at all. Whatever goes wrong with it, the cost is
-only that of computing it again.
+An entry appears whole or not at all. Whatever goes wrong with it, the cost is only that of
+computing it again.
 """
+
+# pyright: reportMissingTypeStubs=false, reportIncompatibleMethodOverride=false
 
 import functools
 import hashlib
 import logging
 import os
-import re
 import stat
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import diskcache
 
 from ..errors import TegulaError
-from .files import cache_directory, is_unfinished, write_to_cache
+from ..python.forking import hold_across_forks
+from .files import cache_directory, make_cache_directory
 from .versions import version
 
 LIMIT = "TEGULA_KERNEL_CACHE_MB"
 _DEFAULT_MEGABYTES = 128
-_SLACK = 8  # A process looks at the cache's size whenever it has written this part of the limit.
 _CHECKSUM_BYTES = 32
-_KEY = re.compile("[0-9a-f]{64}")
 _COMPILER = "support", "dialects", "passes", "lowering", "backends"  # What decides a kernel's code.
 
 _log = logging.getLogger("tegula")
+_transaction = threading.RLock()
+hold_across_forks(_transaction)
 
 
 @functools.cache
@@ -50,15 +57,35 @@ def _checksum(key: str, data: bytes) -> bytes:
     return hashlib.sha256(key.encode() + data).digest()
 
 
-def _read_entry(path: Path) -> bytes | None:
-    """An entry is code to run, so one that another user could have written does not count."""
-    with path.open("rb") as file:
-        status = os.fstat(file.fileno())
-        is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-        if os.name == "posix" and (is_shared or status.st_uid != os.geteuid()):
-            return None
-        checksum, data = file.read(_CHECKSUM_BYTES), file.read()
-    return data if checksum == _checksum(path.name, data) else None
+class _BytesOnly(diskcache.Disk):
+    """Whatever a row says of itself, nothing is unpickled, and no file is opened or removed."""
+
+    def store(self, value: bytes, read: bool, key: object = None) -> tuple[int, int, None, bytes]:
+        return 0, diskcache.core.MODE_RAW, None, value
+
+    def fetch(self, mode: int, filename: str, value: object, read: bool) -> object:
+        return value
+
+    def remove(self, file_path: str) -> None:
+        pass
+
+
+def _require_own(path: Path) -> None:
+    """An entry is code to run, so what another user could have written does not count."""
+    status = path.stat()
+    is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    if os.name == "posix" and (is_shared or status.st_uid != os.geteuid()):
+        raise PermissionError(f"another user could have written {path}")
+
+
+_SETTINGS: dict[str, Any] = {
+    "disk": _BytesOnly,
+    "eviction_policy": "least-recently-used",
+    "timeout": 10,  # Seconds to wait for another process.
+    "sqlite_journal_mode": "truncate",  # Unlike WAL, it works over NFS and holds no lock when idle.
+    "sqlite_synchronous": "off",  # The checksums find what a power cut damages.
+    "sqlite_mmap_size": 0,  # A mapped file that is cut short would kill the process.
+}
 
 
 class DiskCache:
@@ -66,48 +93,49 @@ class DiskCache:
 
     def __init__(self, directory: Path, limit: int) -> None:
         self._directory, self._limit = directory, limit
-        self._allowance = 0  # Bytes to write before the next look at its size.
+        self._database: Any = None
 
     def get(self, key: str) -> bytes | None:
-        try:
-            data = _read_entry(path := self._directory / key)
-        except OSError:
-            return None
-        if data is None:
-            _log.info("%s is damaged or not this user's, and is made again", path)
-            return None
-        with suppress(OSError):
-            os.utime(path)
-        return data
+        with self._or_afresh():
+            entry: bytes = self._opened().get(key, b"")
+            checksum, data = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+            if checksum == _checksum(key, data):
+                return data
+        return None
 
     def put(self, key: str, data: bytes) -> None:
-        try:
-            write_to_cache(self._directory / key, _checksum(key, data) + data)
-            self._allowance -= len(data)
-            if self._allowance < 0:
-                self._allowance = self._limit // _SLACK
-                self._trim(self._limit - self._allowance)
-        except (OSError, TegulaError) as error:
-            _log.info("a kernel is not cached: %s", error)
+        with self._or_afresh():
+            self._opened().set(key, _checksum(key, data) + data)
 
-    def _trim(self, room: int) -> None:
-        """Only entries are deleted, which their checksums identify, and killed writers' files."""
-        entries: list[tuple[int, int, Path]] = []
-        for path in self._directory.iterdir():
-            with suppress(OSError):  # Another process is trimming.
-                is_regular = stat.S_ISREG((status := path.lstat()).st_mode)
-                if is_regular and (_KEY.fullmatch(path.name) or is_unfinished(path)):
-                    entries.append((status.st_mtime_ns, status.st_size, path))
-        for _, size, path in sorted(entries, reverse=True):
-            if size <= room:
-                room -= size
-                continue
-            with suppress(OSError):
-                if is_unfinished(path) or _read_entry(path) is not None:
-                    path.unlink()
+    def _files(self) -> list[Path]:
+        return list(self._directory.glob(f"{diskcache.core.DBNAME}*"))
+
+    def _opened(self) -> Any:
+        if self._database is None:
+            make_cache_directory(self._directory)
+            self._directory.chmod(0o700)
+            (self._directory / diskcache.core.DBNAME).touch(0o600)
+            for path in (self._directory, *self._files()):
+                with suppress(FileNotFoundError):  # A journal comes and goes.
+                    _require_own(path)
+            self._database = diskcache.Cache(self._directory, size_limit=self._limit, **_SETTINGS)
+        return self._database
+
+    @contextmanager
+    def _or_afresh(self) -> Generator[None]:
+        """A database that fails, such as a damaged one, is deleted so that a new one is made."""
+        with _transaction:
+            try:
+                yield
+            except Exception as error:
+                _log.info("the kernel cache in %s is not used: %r", self._directory, error)
+                self._database = None
+                with suppress(OSError):
+                    for path in self._files():
+                        path.unlink()
 
 
-_opened = functools.cache(DiskCache)
+_cache_in = functools.cache(DiskCache)
 
 
 def kernel_cache() -> DiskCache | None:
@@ -119,4 +147,4 @@ def kernel_cache() -> DiskCache | None:
         directory = cache_directory() / "kernels"
     except RuntimeError:  # A user without a home.
         return None
-    return _opened(directory, int(megabytes) << 20) if int(megabytes) else None
+    return _cache_in(directory, int(megabytes) << 20) if int(megabytes) else None

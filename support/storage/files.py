@@ -108,11 +108,6 @@ def _copy_access(old: Path, new: Path) -> None:
             new.chmod(status.st_mode & ~stat.S_IRWXG)
 
 
-def is_unfinished(path: Path) -> bool:
-    """Whether it is a scratch file of `replacing`, which a killed process leaves behind."""
-    return bool(re.fullmatch(r"\.tegula-[0-9a-f]{32}\.part", path.name))
-
-
 def discard_unfinished() -> None:
     """Remove what `replacing` is writing, before an exit that unwinds nothing."""
     for scratch in list(_unfinished):
