@@ -1,6 +1,5 @@
 """Reading and writing users' files, with errors that name the file and the cause."""
 
-import codecs
 import functools
 import os
 import re
@@ -9,11 +8,12 @@ import stat
 import uuid
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
-from io import BufferedReader
+from io import BufferedReader, StringIO
 from pathlib import Path
 from typing import IO
 
 from ..errors import TegulaError
+from ..python.lazy import imported
 
 MAX_TEXT_BYTES = 1 << 28
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -48,19 +48,23 @@ def read_bytes(path: Path) -> bytes:
         return file.read()
 
 
-def decode(data: bytes, name: str) -> str:
-    """Text from UTF-8, or from UTF-16 with a byte-order mark, with `\\n` ending its lines."""
+def require_text_size(data: bytes, name: str) -> None:
     if len(data) > MAX_TEXT_BYTES:
         raise TegulaError(f"text may have {MAX_TEXT_BYTES} bytes, but this has {len(data)}", name)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def decode(data: bytes, name: str) -> str:
+    """Text from UTF-8, or from UTF-16 with a byte-order mark, with `\\n` ending its lines."""
+    require_text_size(data, name)
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text: str = imported("webencodings", "decode", None)(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
-        message = f"this is not UTF-8 or UTF-16 text (byte {error.start} is invalid)"
-        raise TegulaError(message, name) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        message = f"this is not UTF-8 or UTF-16 text: line {line} has an invalid byte"
+        raise TegulaError(f"{message}; save it as UTF-8", name) from None
     if "\0" in text[:2]:
         raise TegulaError("this is not text, or it is UTF-16 without a byte-order mark", name)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return StringIO(text, newline=None).read()
 
 
 @contextmanager

@@ -21,7 +21,7 @@ import numpy as np
 
 from ..errors import TegulaError
 from ..tensors.elements import Element
-from .files import decode
+from .files import require_text_size
 
 T = TypeVar("T")
 _Reader: TypeAlias = Callable[[Any], Any]
@@ -45,8 +45,9 @@ def to_json(value: Any) -> bytes:
 
 
 def parse_json(data: bytes) -> Any:
+    require_text_size(data, "")
     try:
-        return json.loads(decode(data, ""))
+        return json.loads(data)
     except (ValueError, RecursionError) as error:
         raise TegulaError(f"it is not JSON: {error}") from None
     except MemoryError:
