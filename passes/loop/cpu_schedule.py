@@ -74,6 +74,7 @@ class CpuSchedule(ModulePass):
             weights = [position for position, is_weight in enumerate(constant) if is_weight]
             kernel = Kernel(function)
             result, tier = cached_schedule(
+                ctx,
                 scheduled_for,
                 kernel,
                 target_cpu(op),

@@ -1,14 +1,11 @@
 """Schedules from the disk cache. They are the very IR that scheduling would give."""
 
-import functools
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, cast
 
 from xdsl.context import Context
-from xdsl.dialects import builtin, func, math
+from xdsl.dialects import func
 
-from ...dialects.tile import Tile
-from ...dialects.vector.arithmetic import ARITH
 from ...support.ir.snapshots import origins_of, restored, snapshot
 from ...support.ir.watching import Watch, current_watch
 from ...support.storage.cache import kernel_cache, key_of
@@ -18,15 +15,8 @@ from .schedule import Kernel
 Facts = ParamSpec("Facts")
 
 
-@functools.cache
-def _kernel_context() -> Context:
-    context = Context()
-    for dialect in (builtin.Builtin, func.Func, math.Math, ARITH, Tile):
-        context.load_dialect(dialect)
-    return context
-
-
 def cached_schedule(
+    context: Context,
     schedule: Callable[Concatenate[Kernel, Facts], tuple[Kernel, int]],
     kernel: Kernel,
     *facts: Facts.args,
@@ -43,7 +33,7 @@ def cached_schedule(
     if (unscheduled := snapshot(function, origins)) is None:
         return schedule(kernel, *facts, **named)
     key = key_of("schedule", unscheduled, facts, named)
-    if (entry := cache.get(key)) and (known := restored(_kernel_context(), entry[1:], origins)):
+    if (entry := cache.get(key)) and (known := restored(context, entry[1:], origins)):
         return Kernel(cast(func.FuncOp, known)), entry[0]
     result, tier = schedule(kernel, *facts, **named)
     if len(watch.remarks) == remarks and (data := snapshot(result.function, origins)):

@@ -1,24 +1,19 @@
 """A function as JSON that this very compiler reads back, many times faster than text.
 
-Each distinct attribute is printed once, into a table. Where an op came from is left out: it is a
-position in a list of origins that the reader supplies. So one snapshot serves all functions that
-differ only in that.
+Where an op came from is left out: it is a position in a list of origins that the reader supplies.
+So one snapshot serves all functions that differ only in that.
 """
 
-import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import ParseError, UnregisteredConstructException
 
-from ..corrections.parser import parse_attribute
-from ..corrections.printer import attribute_text
-
-_parsed = functools.lru_cache(maxsize=1 << 14)(parse_attribute)  # Kernels share most of theirs.
+from .attribute_tables import AttributeTable, attributes_in
 
 
 def origins_of(function: Operation) -> list[LocationAttr]:
@@ -29,27 +24,20 @@ def origins_of(function: Operation) -> list[LocationAttr]:
 
 class _Writer:
     def __init__(self, origins: Sequence[LocationAttr]) -> None:
-        self.table: dict[str, int] = {}
+        self.table = AttributeTable()
         self._origins = {id(location): n for n, location in enumerate(origins)}
         self._values: dict[SSAValue, int] = {}
-        self._rows: dict[int, int] = {}  # By identity, since attributes are slow to hash.
 
     def _origin(self, location: LocationAttr) -> int:
-        return self._origins[id(UNKNOWN_LOC if location == UNKNOWN_LOC else location)]
+        return self._origins[id(UNKNOWN_LOC if isinstance(location, UnknownLoc) else location)]
 
-    def _row(self, attribute: Attribute) -> int:
-        if id(attribute) not in self._rows:
-            text = attribute_text(attribute)
-            self._rows[id(attribute)] = self.table.setdefault(text, len(self.table))
-        return self._rows[id(attribute)]
-
-    def _rows_by_name(self, attributes: Mapping[str, Attribute]) -> dict[str, int]:
-        return {name: self._row(attribute) for name, attribute in attributes.items()}
+    def _numbered(self, attributes: Mapping[str, Attribute]) -> dict[str, int]:
+        return {name: self.table.number(attribute) for name, attribute in attributes.items()}
 
     def _define(self, values: Sequence[SSAValue]) -> list[tuple[int, str | None]]:
         for value in values:
             self._values[value] = len(self._values)
-        return [(self._row(value.type), value.name_hint) for value in values]
+        return [(self.table.number(value.type), value.name_hint) for value in values]
 
     def _block(self, block: Block) -> Any:
         origins = [self._origin(argument.location) for argument in block.args]
@@ -60,17 +48,17 @@ class _Writer:
             op.name,
             self._origin(op.location),
             [self._values[operand] for operand in op.operands],
-            self._rows_by_name(op.properties),
-            self._rows_by_name(op.attributes),
+            self._numbered(op.properties),
+            self._numbered(op.attributes),
             [[self._block(block) for block in region.blocks] for region in op.regions],
             self._define(op.results),
         )
 
 
 class _Reader:
-    def __init__(self, context: Context, origins: Sequence[LocationAttr], table: list[str]) -> None:
+    def __init__(self, context: Context, origins: Sequence[LocationAttr], rows: Any) -> None:
         self._context, self._origins = context, origins
-        self._table = [_parsed(context, text) for text in table]
+        self._table = attributes_in(context, rows)
         self._values: list[SSAValue] = []
 
     def _define(self, values: Sequence[SSAValue], stored: Any) -> None:
@@ -80,7 +68,7 @@ class _Reader:
 
     def _block(self, stored: Any) -> Block:
         arguments, origins, ops = stored
-        block = Block(arg_types=[self._table[row] for row, _ in arguments])
+        block = Block(arg_types=[self._table[n] for n, _ in arguments])
         for argument, origin in zip(block.args, origins, strict=True):
             argument.location = self._origins[origin]
         self._define(block.args, arguments)
@@ -91,9 +79,9 @@ class _Reader:
         name, origin, operands, properties, attributes, regions, results = stored
         op = self._context.get_op(name).create(
             operands=[self._values[number] for number in operands],
-            result_types=[self._table[row] for row, _ in results],
-            properties={key: self._table[row] for key, row in properties.items()},
-            attributes={key: self._table[row] for key, row in attributes.items()},
+            result_types=[self._table[n] for n, _ in results],
+            properties={key: self._table[n] for key, n in properties.items()},
+            attributes={key: self._table[n] for key, n in attributes.items()},
             location=self._origins[origin],
             regions=[Region([self._block(block) for block in blocks]) for blocks in regions],
         )
@@ -108,13 +96,13 @@ def snapshot(function: Operation, origins: Sequence[LocationAttr]) -> bytes | No
         stored = writer.op(function)
     except KeyError:
         return None
-    return json.dumps([list(writer.table), stored], separators=(",", ":")).encode()
+    return json.dumps([list(writer.table.rows), stored], separators=(",", ":")).encode()
 
 
 def restored(context: Context, data: bytes, origins: Sequence[LocationAttr]) -> Operation | None:
     """None if it has an op or an attribute that `context` does not know."""
-    table, stored = json.loads(data)
+    rows, stored = json.loads(data)
     try:
-        return _Reader(context, origins, table).op(stored)
+        return _Reader(context, origins, rows).op(stored)
     except (ParseError, UnregisteredConstructException):
         return None

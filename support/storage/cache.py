@@ -41,9 +41,9 @@ def _release() -> str:
     import xdsl
 
     root = Path(__file__).parents[2]
-    sources = sorted(path for folder in _COMPILER for path in (root / folder).rglob("*.py"))
+    sources = [path for folder in _COMPILER for path in (root / folder).rglob("*.py")]
     digest = hashlib.sha256(f"{sys.version} {xdsl.__version__}".encode())
-    for path in sources:
+    for path in sorted(sources, key=str):
         digest.update(path.read_bytes())
     return digest.hexdigest() if sources else f"{digest.hexdigest()} {version()}"
 
@@ -93,6 +93,9 @@ class DiskCache:
 
     def __init__(self, directory: Path, limit: int) -> None:
         self._directory, self._limit = directory, limit
+        self._files = [
+            directory / (diskcache.core.DBNAME + end) for end in ("", "-journal", "-wal")
+        ]
         self._database: Any = None
 
     def get(self, key: str) -> bytes | None:
@@ -107,15 +110,12 @@ class DiskCache:
         with self._or_afresh():
             self._opened().set(key, _checksum(key, data) + data)
 
-    def _files(self) -> list[Path]:
-        return list(self._directory.glob(f"{diskcache.core.DBNAME}*"))
-
     def _opened(self) -> Any:
         if self._database is None:
             make_cache_directory(self._directory)
             self._directory.chmod(0o700)
-            (self._directory / diskcache.core.DBNAME).touch(0o600)
-            for path in (self._directory, *self._files()):
+            self._files[0].touch(0o600)
+            for path in (self._directory, *self._files):
                 with suppress(FileNotFoundError):  # A journal comes and goes.
                     _require_own(path)
             self._database = diskcache.Cache(self._directory, size_limit=self._limit, **_SETTINGS)
@@ -130,8 +130,8 @@ class DiskCache:
             except Exception as error:
                 _log.info("the kernel cache in %s is not used: %r", self._directory, error)
                 self._database = None
-                with suppress(OSError):
-                    for path in self._files():
+                for path in self._files:
+                    with suppress(OSError):
                         path.unlink()
 
 

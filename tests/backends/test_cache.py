@@ -1,16 +1,26 @@
-import errno
+import multiprocessing
 import os
+import pickle
+import shutil
+import sqlite3
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
+from diskcache.core import MODE_PICKLE
 from harness import graph_module, run
+from xdsl.context import Context
 
 import tegula
 from tegula.backends.cpu import native
+from tegula.driver.context import new_context
 from tegula.driver.text import write_text
 from tegula.passes.loop import cpu_schedule as schedule
+from tegula.support.corrections.parser import parse
 from tegula.support.corrections.printer import to_text
+from tegula.support.ir.snapshots import origins_of, restored, snapshot
 from tegula.support.storage import cache
 from tegula.support.storage.cache import DiskCache
 
@@ -22,6 +32,7 @@ SOURCE = """func.func @main(%t: tensor<50x16xf32>, %i: tensor<8xi64>) -> tensor<
   return %y : tensor<8x8xf32>
 }"""
 KEYS = [f"{number:064x}" for number in range(40)]
+ROOMY = 1 << 20
 TABLE = np.ones((50, 16), np.float32)
 
 
@@ -53,20 +64,80 @@ def test_a_known_kernel_is_not_compiled_again_and_keeps_its_own_origin(folder, m
         run(tegula.compile(folder / "b.mlir"), TABLE, [50] * 8)
 
 
+def sql(directory, statement, *values):
+    with closing(sqlite3.connect(directory / "cache.db")) as database, database:
+        return database.execute(statement, values).fetchall()
+
+
+def keys_in(directory):
+    return [key for (key,) in sql(directory, "SELECT key FROM Cache")]
+
+
 def test_damaged_entries_are_made_again_and_another_cpu_has_its_own(folder):
+    native.runtime_code.cache_clear()
     tegula.compile(folder / "a.mlir")
-    entries = {path: path.stat().st_size for path in (folder / "kernels").iterdir()}
-    first, second, *others = entries
-    first.write_bytes(second.read_bytes())
-    second.write_bytes(b"")
-    for path in others:
-        path.write_bytes(path.read_bytes()[:-9] + b"damaged")
+    first, second, *_ = keys = keys_in(kernels := folder / "kernels")
+    entries = dict(sql(kernels, "SELECT key, value FROM Cache"))
+    damaged = {key: entry[:-9] + b"damaged" for key, entry in entries.items()}
+    for key, entry in (damaged | {first: entries[second], second: b""}).items():
+        sql(kernels, "UPDATE Cache SET value = ? WHERE key = ?", entry, key)
+    assert not any(map(cache.kernel_cache().get, keys))
     native.runtime_code.cache_clear()
     (y,) = run(tegula.compile(folder / "a.mlir"), TABLE, range(8))
-    assert np.allclose(y, 0.5) and all(DiskCache(x.parent, 1).get(x.name) for x in entries)
-    before = len(list(first.parent.iterdir()))
+    assert np.allclose(y, 0.5) and all(map(cache.kernel_cache().get, keys))
     tegula.apply(tegula.read(folder / "a.mlir"), "cpu{cpu=apple-m1}")
-    assert len(list(first.parent.iterdir())) > before
+    assert len(keys_in(kernels)) > len(keys)
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("damage", ["overwritten", "cut short", "deleted"])
+def test_a_damaged_database_is_made_again(damage, is_open, tmp_path):
+    (own := DiskCache(directory := tmp_path / "kernels", ROOMY)).put(KEYS[0], b"code")
+    if damage == "deleted":
+        shutil.rmtree(directory)
+    else:
+        data = (directory / "cache.db").read_bytes()
+        (directory / "cache.db").write_bytes(data[::-1] if damage == "overwritten" else data[:5000])
+    own = own if is_open else DiskCache(directory, ROOMY)
+    assert own.get(KEYS[0]) in (None, b"code")
+    for _ in range(2):  # The first may be what finds the damage.
+        own.put(KEYS[1], b"more")
+    assert DiskCache(directory, ROOMY).get(KEYS[1]) == b"more"
+
+
+def test_a_row_has_nothing_unpickled_and_no_file_removed(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    (own := DiskCache(tmp_path, ROOMY)).put(KEYS[0], b"code")
+    (notes := tmp_path / "notes.txt").write_bytes(pickled := pickle.dumps(MakesAFolder()))
+    for value, file in ((pickled, None), (None, notes.name)):
+        own.put(KEYS[0], b"code")
+        sql(
+            tmp_path, "UPDATE Cache SET mode = ?, value = ?, filename = ?", MODE_PICKLE, value, file
+        )
+        assert own.get(KEYS[0]) is None
+    own.put(KEYS[0], b"code")
+    sql(tmp_path, "UPDATE Cache SET filename = ?", notes.name)
+    own.put(KEYS[0], b"other code")
+    assert notes.exists() and not (tmp_path / "made").exists()
+
+
+def test_a_snapshot_gives_back_every_attribute():
+    text = """func.func @f(%x: memref<4x?xf32, 1>, %u: memref<2xui8>) attributes {
+      a = [1 : i8, true, "\\22", [], unit, none, -0.0 : f32, 0.0 : f32, 0x7FC00000 : f32, {k = @f}],
+      b = affine_map<(i, j) -> (i * 4 + j mod 3, -7, j floordiv 2)>, c = affine_map<(i)[n] -> (i + n)>,
+      d = dense<[0.0, -0.0]> : tensor<2xf32>, e = #arith.fastmath<afn>} {
+      %c = arith.constant 1.5 : f32
+      return
+    }"""
+    module = parse(new_context(), text, "f.mlir")
+    data = snapshot(module, origins := origins_of(module))
+    copy = restored(new_context(), data, origins)
+    assert copy.is_structurally_equivalent(module)
+    assert to_text(copy, locations=True) == to_text(module, locations=True)
+    assert restored(Context(), data, origins) is None
 
 
 def test_an_edit_of_the_compiler_changes_every_key(tmp_path, monkeypatch):
@@ -81,32 +152,31 @@ def test_an_edit_of_the_compiler_changes_every_key(tmp_path, monkeypatch):
 
 
 def test_it_keeps_to_its_limit_and_drops_the_least_recently_used(tmp_path):
-    small = DiskCache(tmp_path, 10_000)
+    small = DiskCache(tmp_path, ROOMY)
     for number in range(40):
-        small.put(KEYS[number], bytes(968))
-        os.utime(tmp_path / KEYS[number], (number, number))
-        assert small.get(KEYS[0]) == bytes(968)
-        assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 10_000
+        small.put(KEYS[number], bytes(ROOMY // 20))
+        assert small.get(KEYS[0]) == bytes(ROOMY // 20)
+        assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= ROOMY
     assert small.get(KEYS[39]) and not small.get(KEYS[1])
 
 
 def test_it_deletes_only_its_own_files(tmp_path):
-    theirs = [tmp_path / name for name in ("notes.txt", KEYS[0], ".0123.part", "inner/notes.txt")]
+    names = "notes.txt", KEYS[0], "cache.db.old", "inner/notes.txt"
     (tmp_path / "inner").mkdir()
-    abandoned = tmp_path / f".tegula-{'0' * 32}.part"
-    for path in (*theirs, abandoned):
-        path.write_bytes(bytes(20_000))
-    (link := tmp_path / KEYS[1]).symlink_to(theirs[0])
-    small = DiskCache(tmp_path, 10_000)
-    small.put(KEYS[2], b"code")
-    assert small.get(KEYS[2]) == b"code" and link.is_symlink() and not abandoned.exists()
-    assert [path.read_bytes() for path in theirs] == [bytes(20_000)] * 4
+    for name in (*names, "cache.db"):
+        (tmp_path / name).write_bytes(b"x" * ROOMY)
+    small = DiskCache(tmp_path, ROOMY)
+    for _ in range(2):
+        small.put(KEYS[2], b"code")
+    assert small.get(KEYS[2]) == b"code"
+    assert [(tmp_path / name).read_bytes() for name in names] == [b"x" * ROOMY] * 4
 
 
 def test_an_entry_that_others_could_have_written_is_not_used(tmp_path):
-    (own := DiskCache(tmp_path, 10_000)).put(KEYS[0], b"code")
-    (tmp_path / KEYS[0]).chmod(0o666)
-    assert own.get(KEYS[0]) is None
+    DiskCache(tmp_path, ROOMY).put(KEYS[0], b"code")
+    assert DiskCache(tmp_path, ROOMY).get(KEYS[0]) == b"code"
+    (tmp_path / "cache.db").chmod(0o666)
+    assert DiskCache(tmp_path, ROOMY).get(KEYS[0]) is None
 
 
 @pytest.mark.parametrize("chosen", [False, True])
@@ -123,27 +193,32 @@ def test_nobody_else_can_read_the_cache(chosen, folder, monkeypatch):
     assert root.stat().st_mode & 0o777 == (0o755 if chosen else 0o700)
 
 
-def test_readers_see_an_entry_whole_or_not_at_all(tmp_path, caplog):
+def test_threads_and_forks_see_an_entry_whole_or_not_at_all(tmp_path, caplog):
     caplog.set_level("INFO", "tegula")
+    shared = DiskCache(tmp_path, 10 * ROOMY)
 
     def user(number):
-        own = DiskCache(tmp_path, 300_000)
-        for turn in range(60):
-            own.put(str(turn % 5), bytes([turn % 5]) * 100_000)
-            assert own.get(str(key := number % 5)) in (None, bytes([key]) * 100_000)
+        for step in range(20):
+            shared.put(str(step % 5), bytes([step % 5]) * 100_000)
+            assert shared.get(str(key := number % 5)) in (None, bytes([key]) * 100_000)
+        assert "is not used" not in caplog.text
 
-    with ThreadPoolExecutor(6) as users:
-        list(users.map(user, range(6)))
-    assert "damaged" not in caplog.text
+    children = [multiprocessing.get_context("fork").Process(target=user, args=[n]) for n in (0, 1)]
+    with ThreadPoolExecutor(3) as users, warnings.catch_warnings(action="ignore"):
+        done = users.map(user, range(3))
+        for child in children:
+            child.start()
+        list(done)
+    for child in children:
+        child.join()
+    assert [child.exitcode for child in children] == [0, 0]
+    assert all(shared.get(str(key)) for key in range(5))
 
 
 @pytest.mark.parametrize("fault", ["no folder", "full"])
 def test_a_disk_that_takes_nothing_is_no_failure(fault, folder, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
     if fault == "full":
-        monkeypatch.setattr(type(folder), "replace", full)
+        monkeypatch.setitem(cache._SETTINGS, "sqlite_max_page_count", 2)
     else:
         (folder / "kernels").write_text("")
     (folder / "a.mlir").write_text("func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {\n  %y = ccuo.relu %x : tensor<2xf32>\n  return %y : tensor<2xf32>\n}")  # fmt: skip
