@@ -1,4 +1,4 @@
-"""What the `arith` and `math` ops of a kernel mean, as NumPy functions.
+"""What the `arith` and `math` ops of a kernel mean: one table, for all that runs them.
 
 Where MLIR leaves a result undefined, Tegula defines it, so that no input can crash a kernel:
 an integer divided by zero is 0, and so is its remainder; a shift by the full width or more shifts
@@ -9,16 +9,20 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, VectorType
 from xdsl.ir import Operation
+from xdsl.utils.hints import isa
 
+from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of, scalar_type
 from ...support.ir.locations import error_at
+from ...support.maths.fma import fused_multiply_add
 from ...support.tensors.elements import BOOL, Array, Element, convert
+from ..vector.types import lane_type
 
 COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -51,6 +55,10 @@ def truncating_divide(a: Array, b: Array) -> Array:
         return (a - np.fmod(a, b)) // b
 
 
+def _ceiling_divide(a: Array, b: Array) -> Array:
+    return a // b + (a % b != 0)
+
+
 def _as_unsigned(x: Array) -> Array:
     if x.dtype.kind == "V":  # Of fewer than 8 bits.
         return x.view(f"u{x.dtype.name.removeprefix('u')}").astype(np.uint8)
@@ -69,67 +77,93 @@ def _same(x: Array) -> Array:
     return x
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "arith.addf": np.add,
-    "arith.subf": np.subtract,
-    "arith.mulf": np.multiply,
-    "arith.divf": np.divide,
-    "arith.remf": np.fmod,
-    "arith.negf": np.negative,
-    "arith.maximumf": np.maximum,
-    "arith.minimumf": np.minimum,
-    "arith.addi": np.add,
-    "arith.subi": np.subtract,
-    "arith.muli": np.multiply,
-    "arith.divsi": truncating_divide,
-    "arith.divui": _unsigned(np.floor_divide),
-    "arith.remsi": np.fmod,
-    "arith.remui": _unsigned(np.fmod),
-    "arith.maxsi": np.maximum,
-    "arith.minsi": np.minimum,
-    "arith.maxui": _unsigned(np.maximum),
-    "arith.minui": _unsigned(np.minimum),
-    "arith.andi": np.bitwise_and,
-    "arith.ori": np.bitwise_or,
-    "arith.xori": np.bitwise_xor,
-    "arith.shli": _unsigned(np.left_shift),
-    "arith.shrui": _unsigned(np.right_shift),
-    "arith.shrsi": np.right_shift,
-    "arith.select": np.where,
-    "arith.extf": _same,
-    "arith.truncf": _same,
-    "arith.extsi": _as_signed,
-    "arith.extui": _as_unsigned,
-    "arith.trunci": _same,
-    "arith.index_cast": _as_signed,
-    "arith.sitofp": _as_signed,
-    "arith.uitofp": _as_unsigned,
-    "arith.fptosi": _same,
-    "math.absf": np.abs,
-    "math.sqrt": np.sqrt,
-    "math.exp": np.exp,
-    "math.log": np.log,
-    "math.exp2": np.exp2,
-    "math.expm1": np.expm1,
-    "math.log2": np.log2,
-    "math.log1p": np.log1p,
-    "math.tanh": np.tanh,
-    "math.sin": np.sin,
-    "math.cos": np.cos,
-    "math.erf": erf,
-    "math.floor": np.floor,
-    "math.ceil": np.ceil,
-    "math.trunc": np.trunc,
-    "math.roundeven": np.rint,
-    "math.powf": np.power,
-    "math.atan2": np.arctan2,
-    "math.copysign": np.copysign,
+class Meaning(NamedTuple):
+    """`on_arrays` defines an op, once its result is converted to the result's type.
+
+    `on_numbers` is a shortcut for single Python numbers, among which integers are signed and are
+    never `i1`. In it {0} and {1} are the operands, {mask} has all bits of an operand, and {general}
+    stands for `on_arrays`. A float is then rounded, and with `wraps` an integer is wrapped.
+    """
+
+    on_arrays: Callable[..., Any]
+    on_numbers: str | None = None
+    wraps: bool = False
+
+
+IF_POSITIVE = " if {0} >= 0 and {1} > 0 else {general}"  # Then signs and rounding do not matter.
+
+MEANINGS: dict[str, Meaning] = {
+    # A double is so much wider than an f32 that rounding these twice does no harm.
+    "arith.addf": Meaning(np.add, "{0} + {1}"),
+    "arith.subf": Meaning(np.subtract, "{0} - {1}"),
+    "arith.mulf": Meaning(np.multiply, "{0} * {1}"),
+    "arith.divf": Meaning(np.divide, "{0} / {1} if {1} else {general}"),
+    "arith.remf": Meaning(np.fmod),
+    "arith.negf": Meaning(np.negative, "-{0}"),
+    "arith.maximumf": Meaning(np.maximum),
+    "arith.minimumf": Meaning(np.minimum),
+    "arith.addi": Meaning(np.add, "{0} + {1}", wraps=True),
+    "arith.subi": Meaning(np.subtract, "{0} - {1}", wraps=True),
+    "arith.muli": Meaning(np.multiply, "{0} * {1}", wraps=True),
+    "arith.divsi": Meaning(truncating_divide, "{0} // {1}" + IF_POSITIVE),
+    "arith.divui": Meaning(_unsigned(np.floor_divide), "{0} // {1}" + IF_POSITIVE),
+    "arith.floordivsi": Meaning(np.floor_divide, "{0} // {1}" + IF_POSITIVE),
+    "arith.ceildivsi": Meaning(_ceiling_divide, "({0} + {1} - 1) // {1}" + IF_POSITIVE),
+    "arith.remsi": Meaning(np.fmod, "{0} % {1}" + IF_POSITIVE),
+    "arith.remui": Meaning(_unsigned(np.fmod), "{0} % {1}" + IF_POSITIVE),
+    "arith.maxsi": Meaning(np.maximum, "{0} if {0} > {1} else {1}"),
+    "arith.minsi": Meaning(np.minimum, "{0} if {0} < {1} else {1}"),
+    "arith.maxui": Meaning(_unsigned(np.maximum)),
+    "arith.minui": Meaning(_unsigned(np.minimum)),
+    "arith.andi": Meaning(np.bitwise_and, "{0} & {1}"),
+    "arith.ori": Meaning(np.bitwise_or, "{0} | {1}"),
+    "arith.xori": Meaning(np.bitwise_xor, "{0} ^ {1}"),
+    "arith.shli": Meaning(
+        _unsigned(np.left_shift), "{0} << {1} if 0 <= {1} < 64 else {general}", wraps=True
+    ),
+    "arith.shrui": Meaning(_unsigned(np.right_shift), "{0} >> {1}" + IF_POSITIVE),
+    "arith.shrsi": Meaning(np.right_shift, "{0} >> {1} if {1} >= 0 else {general}"),
+    "arith.select": Meaning(np.where),
+    "arith.extf": Meaning(_same, "{0}"),
+    "arith.truncf": Meaning(_same, "{0}"),
+    "arith.extsi": Meaning(_as_signed, "{0}"),
+    "arith.extui": Meaning(_as_unsigned, "{0} & {mask}"),
+    "arith.trunci": Meaning(_same, "{0}", wraps=True),
+    "arith.index_cast": Meaning(_as_signed, "{0}", wraps=True),
+    "arith.sitofp": Meaning(_as_signed),
+    "arith.uitofp": Meaning(_as_unsigned),
+    "arith.fptosi": Meaning(_same),
+    "math.absf": Meaning(np.abs),
+    "math.sqrt": Meaning(np.sqrt),
+    "math.exp": Meaning(np.exp),
+    "math.log": Meaning(np.log),
+    "math.exp2": Meaning(np.exp2),
+    "math.expm1": Meaning(np.expm1),
+    "math.log2": Meaning(np.log2),
+    "math.log1p": Meaning(np.log1p),
+    "math.tanh": Meaning(np.tanh),
+    "math.sin": Meaning(np.sin),
+    "math.cos": Meaning(np.cos),
+    "math.erf": Meaning(erf),
+    "math.floor": Meaning(np.floor),
+    "math.ceil": Meaning(np.ceil),
+    "math.trunc": Meaning(np.trunc),
+    "math.roundeven": Meaning(np.rint),
+    "math.powf": Meaning(np.power),
+    "math.atan2": Meaning(np.arctan2),
+    "math.copysign": Meaning(np.copysign),
+    "math.fma": Meaning(fused_multiply_add),
 }
+_SPECIALIZED = ("arith.constant", "arith.cmpi", "arith.cmpf", "arith.fptoui", "arith.bitcast")
+_OF_SEVERAL = ("math.powf", "math.atan2", "math.copysign", "math.fma")
+
+KERNEL_OPS = frozenset([*MEANINGS, *_SPECIALIZED]) - {"arith.ceildivsi"}
+"""The names of the ops that a kernel may have. The one left out is for an NPU's control code."""
 
 MATH_FUNCTIONS = tuple(  # Those of one operand.
     name.removeprefix("math.")
-    for name, function in _FUNCTIONS.items()
-    if name.startswith("math.") and getattr(function, "nin", 1) == 1
+    for name in MEANINGS
+    if name.startswith("math.") and name not in _OF_SEVERAL
 )
 
 RELATIONS: dict[str, np.ufunc] = {
@@ -167,13 +201,20 @@ def constant_op(number: Any, element: Element) -> arith.ConstantOp:
     return arith.ConstantOp(IntegerAttr(int(value.view(element.signless.dtype)), type))
 
 
+def _result_element(op: Operation) -> Element:
+    return element_of(lane_type(op.results[0].type))
+
+
 def constant_value(op: arith.ConstantOp) -> Array:
+    if isinstance(op.result.type, VectorType) and isa(op.value, DenseIntOrFPElementsAttr):
+        return np.array(op.value.get_values()).astype(_result_element(op).dtype)
     if not isinstance(op.value, IntegerAttr | FloatAttr):
-        raise error_at(op, "a kernel's constants must be scalars")
+        raise error_at(op, "a kernel's constants must be scalars or vectors")
     return np.array(op.value.value.data).astype(element_of(op.result.type).dtype)
 
 
-def _function(op: Operation, result: Element) -> Callable[..., Any] | None:
+def _specialized(op: Operation, result: Element) -> Callable[..., Any] | None:
+    """The meaning of an op for which its name is not enough."""
     match op:
         case arith.ConstantOp():
             value = constant_value(op)
@@ -190,13 +231,22 @@ def _function(op: Operation, result: Element) -> Callable[..., Any] | None:
         case arith.BitcastOp():
             return operator.methodcaller("view", result.dtype)
         case _:
-            return _FUNCTIONS.get(op.name)
+            return None
+
+
+def _converting(function: Callable[..., Any], result: Element) -> Callable[..., Array]:
+    return lambda *operands: convert(np.asarray(function(*operands)), result)
+
+
+def named_evaluator(name: str, result: Element) -> Callable[..., Array]:
+    if name not in MEANINGS:
+        raise TegulaError(f"'{name}' is not supported in a kernel")
+    return _converting(MEANINGS[name].on_arrays, result)
 
 
 def evaluator(op: Operation) -> Callable[..., Array]:
-    """The function from arrays of `op`'s operands to the array of its results."""
-    result = element_of(op.results[0].type) if len(op.results) == 1 else None
-    function = _function(op, result) if result else None
-    if result is None or function is None:
+    """The function from arrays of `op`'s operands to the array of its results, lane by lane."""
+    if op.name not in MEANINGS and op.name not in _SPECIALIZED:
         raise error_at(op, f"'{op.name}' is not supported in a kernel")
-    return lambda *operands: convert(np.asarray(function(*operands)), result)
+    result = _result_element(op)
+    return _converting(_specialized(op, result) or MEANINGS[op.name].on_arrays, result)

@@ -22,7 +22,7 @@ from ...dialects.ccuo.constants import WeightAttr, constant_attribute
 from ...dialects.program.module import symbol_names
 from ...dialects.program.unpacking import PACKED_FROM, Unpacking
 from ...dialects.task.ops import ConstantOp, LaunchOp, launches_by_callee
-from ...dialects.tile.interpreter import Interpreter
+from ...dialects.tile.interpreter import interpret_ops
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
@@ -78,7 +78,7 @@ def _packed(plain: Array, packing: _Packing) -> Array:
     if not copy_strided(packing.nest, plain, array):
         numbers = (x.owner for x in free_values([packing.nest]))
         ops = [*(op for op in numbers if isinstance(op, arith.ConstantOp)), packing.nest]
-        Interpreter({packing.source: plain, packed: array}).run(ops)
+        interpret_ops(ops, {packing.source: plain, packed: array})
     return array
 
 

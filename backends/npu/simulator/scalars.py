@@ -1,6 +1,6 @@
 """Python expressions for the scalar ops of control code. Integers are signed, and `i1` is a bool.
 
-What a core does most needs no NumPy. The rest has the meaning that it has in a kernel.
+Each has the meaning that it has in a kernel, whose table has shortcuts for what a core does most.
 """
 
 import array
@@ -20,46 +20,10 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from ....dialects.tile.scalars import evaluator, predicate_of
+from ....dialects.tile.scalars import IF_POSITIVE, MEANINGS, evaluator, predicate_of
 from ....support.ir.ir_types import element_of
 from ....support.tensors.elements import BOOL, F32, F64, Element
 
-# {0} and {1} are the operands, and {slow} is the general way. These results are then wrapped.
-_WRAPPING = {
-    "arith.addi": "{0} + {1}",
-    "arith.subi": "{0} - {1}",
-    "arith.muli": "{0} * {1}",
-    "arith.shli": "{0} << {1} if 0 <= {1} < 64 else 0",
-    "arith.trunci": "{0}",
-    "arith.index_cast": "{0}",
-    "arith.extui": "{0} & {mask}",
-    "arith.index_castui": "{0} & {mask}",
-    "arith.floordivsi": "{0} // {1} if {1} else 0",
-    "arith.ceildivsi": "-(-{0} // {1}) if {1} else 0",
-}
-_IF_POSITIVE = " if {0} >= 0 and {1} > 0 else {slow}"
-_INTEGER = {
-    "arith.andi": "{0} & {1}",
-    "arith.ori": "{0} | {1}",
-    "arith.xori": "{0} ^ {1}",
-    "arith.maxsi": "{0} if {0} > {1} else {1}",
-    "arith.minsi": "{0} if {0} < {1} else {1}",
-    "arith.extsi": "{0}",
-    "arith.shrsi": "{0} >> {1} if {1} >= 0 else {slow}",
-    "arith.shrui": "{0} >> {1}" + _IF_POSITIVE,
-    **dict.fromkeys(("arith.divsi", "arith.divui"), "{0} // {1}" + _IF_POSITIVE),
-    **dict.fromkeys(("arith.remsi", "arith.remui"), "{0} % {1}" + _IF_POSITIVE),
-}
-# These are exact enough in a double that rounding it to f32 gives the right result.
-_FLOAT = {
-    "arith.addf": "{0} + {1}",
-    "arith.subf": "{0} - {1}",
-    "arith.mulf": "{0} * {1}",
-    "arith.divf": "{0} / {1} if {1} else {slow}",
-    "arith.negf": "-{0}",
-    "arith.extf": "{0}",
-    "arith.truncf": "{0}",
-}
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _AFFINE = {
     AffineBinaryOpKind.Add: "({} + {})",
@@ -92,21 +56,22 @@ def expression(op: Operation, operands: Sequence[str], refer: Refer) -> str:
     source, result = element_of(op.operands[-1].type), element_of(op.results[0].type)
 
     def filled(template: str) -> str:
-        slow = f"{refer(_on_numbers(op))}({', '.join(operands)})" if "{slow}" in template else ""
-        return template.format(*operands, slow=slow, mask=(1 << source.bits) - 1)
+        general = ""
+        if "{general}" in template:
+            general = f"{refer(_on_numbers(op))}({', '.join(operands)})"
+        return template.format(*operands, general=general, mask=(1 << source.bits) - 1)
 
     if isinstance(op, arith.CmpiOp) and source != BOOL:
         relation = f"{{0}} {_RELATIONS[predicate_of(op)[-2:]]} {{1}}"
-        return filled(relation + _IF_POSITIVE * predicate_of(op).startswith("u"))
-    if op.name in _WRAPPING and BOOL not in (source, result):
+        return filled(relation + IF_POSITIVE if predicate_of(op).startswith("u") else relation)
+    meaning = MEANINGS.get(op.name)
+    if meaning is None or meaning.on_numbers is None or BOOL in (source, result):
+        return filled("{general}")
+    exact = filled(meaning.on_numbers)
+    if meaning.wraps:
         half = 1 << result.bits - 1
-        return f"(({filled(_WRAPPING[op.name])}) + {half} & {2 * half - 1}) - {half}"
-    if op.name in _INTEGER and source != BOOL:
-        return filled(_INTEGER[op.name])
-    if op.name in _FLOAT:
-        exact = filled(_FLOAT[op.name])
-        return exact if result == F64 else f"{refer(_rounding(result))}({exact})"
-    return filled("{slow}")
+        return f"(({exact}) + {half} & {2 * half - 1}) - {half}"
+    return f"{refer(_rounding(result))}({exact})" if result.is_float and result != F64 else exact
 
 
 def affine_expressions(map: AffineMap, operands: Sequence[str]) -> list[str]:

@@ -1,0 +1,115 @@
+"""The entries of the `tile` ops."""
+
+from collections.abc import Callable
+
+import numpy as np
+from xdsl.ir import Block, Operation
+
+from ....support.ir.ir_types import element_of, is_buffer
+from ....support.maths.affine import Var
+from ....support.tensors.elements import Array
+from ..dependence import is_parallel
+from ..indexed import IndexedOp
+from ..indexing import value_of
+from ..loops import ForOp
+from ..memory import AccessOp, BufferOp, LoadOp, StoreOp
+from ..ops import ApplyOp, CheckedIndexOp
+from ..scalars import COMBINERS
+from .accesses import allocate
+from .batches import Batch
+from .iterating import Iterations
+from .machine import Action, Entry, Machine
+
+
+def index_evaluator(op: IndexedOp, machine: Machine) -> Callable[[], list[Array]]:
+    """Gives the present values of `op`'s index expressions."""
+    expressions, values = op.expressions, machine.values
+
+    def look_up(var: Var) -> Array:
+        return values[value_of(var)]
+
+    return lambda: [np.asarray(expression.evaluate(look_up)) for expression in expressions]
+
+
+def _is_analysed(op: Operation) -> bool:
+    """Whether the analysis of dependences sees all that `op` does to memory."""
+    if isinstance(op, AccessOp):
+        return isinstance(op.buffer.owner, Block | BufferOp)  # It knows nothing of views.
+    return isinstance(op, ForOp) or not (op.regions or any(map(is_buffer, op.operands)))
+
+
+def _for(loop: ForOp, machine: Machine) -> Action:
+    conditions, body = index_evaluator(loop, machine), machine.compile(loop.block.ops)
+    values, index, trips = machine.values, loop.index, loop.trips
+
+    def analysis() -> bool | None:
+        if machine.sequential:
+            return False
+        return is_parallel(loop) if all(map(_is_analysed, loop.walk())) else None
+
+    def iterate(numbers: Array, batch: Batch) -> None:
+        values[index] = numbers
+        for condition in conditions():
+            if (active := batch.where(condition < 0)) is None:
+                return
+            batch = active
+        body(batch)
+
+    iterations = Iterations(index, analysis)
+    return lambda batch: iterations.run(trips, iterate, batch)
+
+
+def _load(op: LoadOp, machine: Machine) -> Action:
+    values, indices = machine.values, index_evaluator(op, machine)
+    source, mask, result = op.buffer, op.mask, op.result
+    zero = np.zeros((), element_of(result.type).dtype)
+
+    def load(batch: Batch) -> None:
+        if (active := batch.where(values[mask]) if mask else batch) is None:
+            values[result] = zero
+            return
+        buffer = machine.buffers[source]
+        loaded = buffer.load(buffer.checked_offset(op, indices(), active), active).view(zero.dtype)
+        values[result] = np.where(values[mask], loaded, zero) if mask else loaded
+
+    return load
+
+
+def _store(op: StoreOp, machine: Machine) -> Action:
+    values, indices = machine.values, index_evaluator(op, machine)
+    value, destination, mask = op.value, op.buffer, op.mask
+    combiner = COMBINERS[op.combiner] if op.combiner else None
+
+    def store(batch: Batch) -> None:
+        if active := batch.where(values[mask]) if mask else batch:
+            buffer = machine.buffers[destination]
+            offsets = buffer.checked_offset(op, indices(), active)
+            buffer.store(offsets, values[value], active, combiner)
+
+    return store
+
+
+def _apply(op: ApplyOp, machine: Machine) -> Action:
+    expressions = index_evaluator(op, machine)
+    return machine.computing(op, lambda *_: expressions()[0])
+
+
+def _checked_index(op: CheckedIndexOp, machine: Machine) -> Action:
+    values, extent = machine.values, op.extent.value.data
+    low = 0 if op.nonnegative else -extent
+
+    def check(batch: Batch) -> None:
+        index = batch.checked(op, values[op.value].astype(np.int64), extent, low=low)
+        values[op.result] = np.where(index < 0, index + extent, index)
+
+    return check
+
+
+ENTRIES: dict[str, Entry] = {
+    "tile.for": _for,
+    "tile.buffer": allocate,
+    "tile.load": _load,
+    "tile.store": _store,
+    "tile.apply": _apply,
+    "tile.checked_index": _checked_index,
+}
