@@ -39,7 +39,7 @@ def check_text(device: DeviceOp, hazards: Hazards) -> None:
                 hazards.report(IGNORED, op, message)
         elif isinstance(op, DmaBdOp) and op.dims and not op.padding and not op.dynamic:
             _check_length(op, addressing.length(op.dims), op.len.value.data, "its length", hazards)
-            task, (size, stride, _) = op.parent_op(), op.turns
+            task, (size, stride, _) = op.parent_op(), op.iteration_fields
             if isinstance(task, Configure) and not op.iteration and task.runs < size:
                 how = "iterates" if stride else "is to repeat"
                 message = (
