@@ -65,7 +65,7 @@ def crash(culprit: str, error: Exception) -> TegulaError:
     return failure
 
 
-def require(value: object, kind: type | UnionType, what: str) -> None:
+def require(value: object, kind: type | UnionType | tuple[type, ...], what: str) -> None:
     """Check an argument of a public function. `what` is such as "dims must be a mapping"."""
     if not isinstance(value, kind):
         raise TegulaError(f"{what}, but is {type(value).__name__}")

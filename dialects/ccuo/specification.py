@@ -14,7 +14,7 @@ from xdsl.ir import Block
 
 from ...support.corrections.printer import to_text
 from ...support.ir.ir_types import tensor_type
-from ...support.ir.records import fields_of
+from ...support.python.annotations import fields_of
 from ...support.storage.versions import SCHEMA_VERSION
 from ...support.tensors.elements import Element, TensorSpec
 from .composite import Composite

@@ -21,7 +21,7 @@ from ...dialects.ccuo.ops import OperatorOp, contract_fields, contract_named
 from ...dialects.ccuo.tolerance import roundoff
 from ...support.errors import TegulaError, unknown
 from ...support.ir.ir_types import spec_of
-from ...support.ir.records import fields_of
+from ...support.python.annotations import fields_of
 from ...support.python.arguments import checks_arguments
 from ...support.tensors.elements import F32, Element, convert, element_for
 

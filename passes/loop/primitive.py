@@ -1,29 +1,26 @@
 """What every schedule primitive is: a step of a kernel's schedule, and a pass."""
 
 import dataclasses
-import functools
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self, cast, get_origin, get_type_hints
+from typing import Any, Self
 
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
-from xdsl.utils.hints import isa
 
 from ...dialects.task import ops as task
 from ...support.errors import TegulaError, unknown
 from ...support.ir.locations import blaming
 from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite
-from ...support.tensors.elements import is_whole_number
+from ...support.python.annotations import expectation, fields_of
 from .body import Body
 
 PREFIX = "loop-"  # Of our primitives' names as passes. A schedule leaves it out.
-_types_of = functools.cache(get_type_hints)
 
 
 @dataclass(frozen=True)
@@ -56,36 +53,22 @@ class Primitive(ModulePass):
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
         """An instance, from options that a user wrote."""
-        step, types = cls.name.removeprefix(PREFIX), _types_of(cls)
-        fields = {each.name: each for each in dataclasses.fields(cls)}
-        values = {name: _plain(value) for name, value in options.items()}
-        for name, value in values.items():
+        step, fields = cls.name.removeprefix(PREFIX), fields_of(cls)
+        values: dict[str, Any] = {}
+        for name, value in options.items():
             if name not in fields:
                 raise unknown(f"option of '{step}'", name, fields)
-            if get_origin(types[name]) is tuple and not isinstance(value, tuple):
-                values[name] = (value,)
-            is_stray_flag = "bool" not in str(types[name]) and _has_flag(value)
-            if is_stray_flag or not isa(values[name], types[name]):
-                needs = getattr(types[name], "__name__", types[name])
-                needs = types[name] if needs == "tuple" else needs
-                raise TegulaError(f"'{step}' needs '{name}' to be {needs}, but it is {value!r}")
-        for name, each in fields.items():
-            if name not in values and each.default is dataclasses.MISSING:
+            expected = expectation(fields[name][0])
+            is_lone_item = tuple in expected.classes and not isinstance(value, expected.classes)
+            try:
+                values[name] = expected.read([value] if is_lone_item else value)
+            except TegulaError:
+                needs = f"'{step}' needs '{name}' to be {expected.name}"
+                raise TegulaError(f"{needs}, but it is {value!r}") from None
+        for name, (_, default) in fields.items():
+            if name not in values and default is dataclasses.MISSING:
                 raise TegulaError(f"'{step}' needs the option '{name}'")
         return cls(**values)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple | range):
-        return tuple(map(_plain, cast(Sequence[Any], value)))
-    return int(value) if is_whole_number(value) else value
-
-
-def _has_flag(value: Any) -> bool:
-    """Python takes True for an integer, but NumPy does not take it for a size."""
-    if isinstance(value, tuple):
-        return any(map(_has_flag, cast(Sequence[Any], value)))
-    return isinstance(value, bool)
 
 
 def answers_to(kernel: func.FuncOp, name: str) -> bool:

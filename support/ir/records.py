@@ -1,9 +1,8 @@
 """Keeps the fields of a dataclass as IR attributes, converting by their type annotations."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, get_type_hints
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -17,9 +16,9 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Operation
-from xdsl.utils.hints import isa
 
 from ..errors import TegulaError, suggestion
+from ..python.annotations import expectation, fields_of
 from .locations import error_at
 
 RecordT = TypeVar("RecordT")
@@ -39,53 +38,21 @@ def to_attribute(value: Any) -> Attribute:
             return ArrayAttr([to_attribute(x if isinstance(x, str) else int(x)) for x in value])
 
 
-def _integer(attribute: Attribute) -> int | None:
-    return attribute.value.data if isa(attribute, IntegerAttr) and attribute.type != i1 else None
-
-
-def _boolean(attribute: Attribute) -> bool | None:
-    return bool(attribute.value.data) if isa(attribute, BoolAttr) else None
-
-
-def _number(attribute: Attribute) -> float | None:
-    return float(attribute.value.data) if isa(attribute, FloatAttr | IntegerAttr) else None
-
-
-def _text(attribute: Attribute) -> str | None:
-    return attribute.data if isinstance(attribute, StringAttr) else None
-
-
-def _integers(attribute: Attribute) -> tuple[int, ...] | None:
-    if not isa(attribute, ArrayAttr):
-        return None
-    items = [value for item in attribute if (value := _integer(item)) is not None]
-    return tuple(items) if len(items) == len(attribute) else None
-
-
 def plain_value(attribute: Attribute) -> Any:
     """The opposite of `to_attribute`."""
-    if isa(attribute, ArrayAttr):
-        return tuple(map(plain_value, attribute))
-    values = (read(attribute) for read in (_boolean, _integer, _number, _text))
-    if (value := next((x for x in values if x is not None), None)) is None:
-        raise TegulaError(f"{attribute} is not a number, a string, a boolean or a list of those")
-    return value
-
-
-_READERS: dict[Any, tuple[str, Callable[[Attribute], Any]]] = {
-    int: ("an integer", _integer),
-    bool: ("true or false", _boolean),
-    float: ("a number", _number),
-    str: ("a string", _text),
-    tuple[int, ...]: ("a list of integers", _integers),
-}
-
-
-@functools.cache
-def fields_of(kind: Any) -> dict[str, tuple[Any, Any]]:
-    """Each field's type and default, which is `dataclasses.MISSING` if it has none."""
-    types = get_type_hints(kind)
-    return {field.name: (types[field.name], field.default) for field in dataclasses.fields(kind)}
+    known: Any = attribute
+    match attribute:
+        case IntegerAttr():
+            return bool(known.value.data) if known.type == i1 else known.value.data
+        case FloatAttr():
+            return known.value.data
+        case StringAttr():
+            return attribute.data
+        case ArrayAttr():
+            return tuple(map(plain_value, known))
+        case _:
+            kinds = "a number, a string, a boolean or a list of those"
+            raise TegulaError(f"{attribute} is not {kinds}")
 
 
 def rarely_set(default: Any) -> Any:
@@ -113,10 +80,12 @@ def from_attributes(
         if name not in fields or name in given:
             hint = suggestion(name, fields.keys() - given.keys())
             raise TegulaError(f"has no attribute '{name}'{hint}")
-        expected, read = _READERS[fields[name][0]]
-        values[name] = read(attribute)
-        if values[name] is None:
-            raise TegulaError(f"needs '{name}' to be {expected}, but it is {attribute}")
+        expected = expectation(fields[name][0])
+        try:
+            values[name] = expected.read(plain_value(attribute))
+        except TegulaError:
+            needs = f"needs '{name}' to be {expected.name.lower()}"
+            raise TegulaError(f"{needs}, but it is {attribute}") from None
     for name, (_, default) in fields.items():
         if name not in values and default is dataclasses.MISSING:
             raise TegulaError(f"needs the attribute '{name}'")

@@ -28,6 +28,7 @@ from .versions import version
 LIMIT = "TEGULA_KERNEL_CACHE_MB"
 _DEFAULT_MEGABYTES = 128
 _CHECKSUM_BYTES = 32
+_FILES = "cache.db", "cache.db-journal", "cache.db-wal"  # The database, and what SQLite replays.
 _COMPILER = "support", "dialects", "passes", "lowering", "backends"  # What decides a kernel's code.
 
 _log = logging.getLogger("tegula")
@@ -93,9 +94,7 @@ class DiskCache:
 
     def __init__(self, directory: Path, limit: int) -> None:
         self._directory, self._limit = directory, limit
-        self._files = [
-            directory / (diskcache.core.DBNAME + end) for end in ("", "-journal", "-wal")
-        ]
+        self._files = [directory / name for name in _FILES]
         self._database: Any = None
 
     def get(self, key: str) -> bytes | None:

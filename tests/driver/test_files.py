@@ -287,7 +287,7 @@ TABLES = "buckets/0/tables.json"
         (("manifest.json", "format_version"), 99, "format version 99, but this release reads up"),
         (("manifest.json", "schema_version"), 99, "operator schema 99, but this release reads up"),
         (("manifest.json", "buckets"), [], "there is no bucket"),
-        (("manifest.json", "inputs"), "ids", "'ids' stands where list is expected"),
+        (("manifest.json", "inputs"), "ids", "in 'inputs', 'ids' stands where a list is expected"),
         (("manifest.json", "buckets", 0, "weights", 0), "../../x", "damaged"),
         (("manifest.json", "padding", "trims", 0, "axis"), 2, "an axis to trim does not exist"),
         ((TABLES, "slots", -1, "spec", "shape"), [1 << 40, 1 << 40], "is impossible"),
