@@ -35,7 +35,7 @@ from ..support.ir.locations import error_at, nodes_of, place_of
 from ..support.ir.records import get_text
 from ..support.storage.versions import SCHEMA_VERSION
 from ..support.tensors.elements import Array
-from .registry import OWN_TARGETS, target_named
+from .registry import OWN_TARGETS, added_patterns, target_named
 
 _Task: TypeAlias = task.QueuedOp | IfOp | WhileOp
 _Executors: TypeAlias = dict[tuple[Operation, str], tuple[Executor, int]]
@@ -59,7 +59,7 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
         host = _native(kernels, target_cpu(module), threads) if native else interpreting(kernels)
         executors.update(((k, s), (host, n)) for n, k in enumerate(kernels) for s in streams[k])
     for design in set(map(device_of, sequences)):
-        finish_design(design)
+        finish_design(design, added_patterns())
     for stream in {stream for sequence in sequences for stream in streams[sequence]}:
         npu = _simulated(own := [each for each in sequences if stream in streams[each]])
         executors.update(((sequence, stream), (npu, n)) for n, sequence in enumerate(own))

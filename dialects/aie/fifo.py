@@ -102,8 +102,7 @@ class FifoOp(IRDLOperation):
         for number, end in enumerate(self.tiles):
             if position_of(end) == tile and (number == 0) == (port == FifoPort.PRODUCE):
                 return number
-        role = "the producer" if port == FifoPort.PRODUCE else "a consumer"
-        raise TegulaError(f"is on {tile}, which is not {role} of @{self.sym_name.data}")
+        raise not_an_end(self, tile, port)
 
     def verify_(self) -> None:
         if not 2 <= len(self.tiles) == len(self.dimensions):
@@ -174,6 +173,11 @@ class FifoOp(IRDLOperation):
         if parser.parse_optional_punctuation("="):
             op.properties["initial_values"] = parser.parse_attribute()
         return op
+
+
+def not_an_end(fifo: FifoOp, tile: Position, port: FifoPort) -> TegulaError:
+    role = "the producer" if port == FifoPort.PRODUCE else "a consumer"
+    return TegulaError(f"is on {tile}, which is not {role} of @{fifo.sym_name.data}")
 
 
 @irdl_op_definition

@@ -125,6 +125,9 @@ class FifoRole:
 FIFO_ROLE = "tegula.fifo"
 
 
+_ACTIONS = {action: LockActionAttr(action) for action in LockAction}  # Attributes are slow to make.
+
+
 def lock_of(value: SSAValue) -> LockOp:
     if not isinstance(value.owner, LockOp):
         raise TegulaError("needs an 'aie.lock' as its lock")
@@ -145,7 +148,7 @@ class UseLockOp(Deferring):
     traits = traits_def(HasAncestor(DeviceOp))
 
     def __init__(self, lock: SSAValue, action: LockAction, value: int = 1) -> None:
-        properties = {"action": LockActionAttr(action), "value": int32(value)}
+        properties = {"action": _ACTIONS[action], "value": int32(value)}
         super().__init__(operands=[lock, []], properties=properties)
 
     @property

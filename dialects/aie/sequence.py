@@ -243,6 +243,11 @@ class TransferOp(Command):
     def pattern(self) -> AccessPattern:
         return tuple(map(Dim, self.sizes.get_values(), self.strides.get_values()))
 
+    @pattern.setter
+    def pattern(self, pattern: AccessPattern) -> None:
+        self.sizes = _int64s(*(dim.size for dim in pattern))
+        self.strides = _int64s(*(dim.stride for dim in pattern))
+
     def verify_(self) -> None:
         pattern, start, count = self.pattern, self.start.value.data, spec_of(self.buffer).count
         if len(self.sizes) != len(self.strides) or any(n < 1 or step < 0 for n, step in pattern):

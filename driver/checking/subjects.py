@@ -30,6 +30,7 @@ from ...support.ir.rewriting import ops_in
 from ...support.tensors.arrays import empty
 from ...support.tensors.elements import Array
 from ..linking import link
+from ..registry import added_patterns
 
 _MOST_INTERPRETED = 2_000_000  # Scalar ops; anything larger runs only as native code.
 
@@ -103,7 +104,7 @@ def _program(module: ModuleOp, program: func.FuncOp, native: bool) -> Callable[[
 
 
 def _simulation(sequence: SequenceOp) -> Callable[[Arrays], Arrays]:
-    finish_design(device := device_of(sequence))
+    finish_design(device := device_of(sequence), added_patterns())
     verify(device)
     simulator = Simulator(device)
 

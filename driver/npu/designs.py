@@ -34,6 +34,7 @@ from ...support.ir.rewriting import ops_in
 from ...support.tensors.arrays import empty
 from ...support.tensors.elements import Array
 from ..checking.sampling import random_array
+from ..registry import added_patterns
 from .diagnosis import check_text, check_written, cure
 
 
@@ -98,7 +99,7 @@ class Design:
             unroll_sequence(sequence, numbers or {})
             check_design(self.device)
             self._written = self.device.clone()
-        finish_design(self.device)
+        finish_design(self.device, added_patterns())
         (check_design if is_ours else verify)(self.device)
         self._specs = {f"arg{x.index}": spec_of(x) for x in sequence.block.args if is_buffer(x)}
         self.arguments = ports(self._specs)

@@ -37,7 +37,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite, explain
-from ..tile_to_aie import GUEST, Configuration, is_for_npu
+from ..tile_to_aie import FIFO_OWNER, Configuration, is_for_npu
 from .spreading import Spread, Sweep, ranked_spreads
 from .sweeps import schedule_sweep, sweep_of
 
@@ -128,7 +128,7 @@ class _Candidate:
         )
         kernel.function.attributes[DEVICE] = NPU
         if configuration:
-            kernel.function.attributes[GUEST] = configuration.name
+            kernel.function.attributes[FIFO_OWNER] = configuration.name
         (configuration or Configuration(kernel.function, self._npu)).check(kernel.function)
         return kernel
 
@@ -160,7 +160,7 @@ class NpuOffload(ModulePass):
                     _stays(kernel, error.message)
         if not candidates:
             return
-        placed = [x for x in kernels(op) if is_for_npu(x) and GUEST not in x.attributes]
+        placed = [x for x in kernels(op) if is_for_npu(x) and FIFO_OWNER not in x.attributes]
         configuration, moves = (
             Configuration(placed[0], npu) if placed else None,
             dict[_Candidate, _Move](),

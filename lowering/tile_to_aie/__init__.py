@@ -14,6 +14,6 @@ their compute differs, the cores have a program for each, and the sequence sends
 
 from .configuration import Configuration, Room
 from .convert import TileToAie, is_for_npu
-from .dataflow import GUEST
+from .dataflow import FIFO_OWNER
 
-__all__ = ["GUEST", "Configuration", "Room", "TileToAie", "is_for_npu"]
+__all__ = ["FIFO_OWNER", "Configuration", "Room", "TileToAie", "is_for_npu"]

@@ -7,8 +7,8 @@ from xdsl.dialects import func
 from ...support.devices.npu import Npu
 from .dataflow import AXES, Dataflow, refusal
 from .fabric import Fabric
-from .multiplexing import Carrier, guests_of
-from .programs import Library, program_of
+from .multiplexing import PhysicalChannel, multiplexed_channels
+from .outlining import stretches_of
 from .runtime_sequence import transfers_of
 
 _CONTROL_BYTES = 128  # Of L1, for a core's parameters and its place in each FIFO.
@@ -36,24 +36,27 @@ class Configuration:
 
     @property
     def room(self) -> Room | None:
-        carriers = (Carrier(self.flow, route) for route in self.flow.routes)
-        loads = {x.route.inwards: x.load for x in carriers if x.axes == ["columns"]}
+        channels = (PhysicalChannel(self.flow, route) for route in self.flow.routes)
+        loads = {x.route.inwards: x.load for x in channels if x.axes == ["columns"]}
         if len(loads) < 2:
             return None
         columns, rows = map(self.flow.extent, AXES)
         return Room(columns, rows, loads[True], loads[False], self._free)
 
-    def require_room(self, guest: Dataflow) -> None:
+    def require_room(self, flow: Dataflow) -> None:
         owner = f"the configuration of @{self.name.data}"
         for axis in AXES:
-            if (needs := guest.extent(axis)) > (has := self.flow.extent(axis)):
-                raise refusal(guest.kernel, f"it needs {needs} {axis}, but {owner} has {has}")
-        if guest.is_guest and guest.own_bytes > self._free:
-            needs = f"a core needs {guest.own_bytes} bytes"
-            raise refusal(guest.kernel, f"{needs}, but {owner} leaves {self._free}")
+            if (needs := flow.extent(axis)) > (has := self.flow.extent(axis)):
+                raise refusal(flow.kernel, f"it needs {needs} {axis}, but {owner} has {has}")
+        if flow.borrows_fifos and flow.own_bytes > self._free:
+            needs = f"a core needs {flow.own_bytes} bytes"
+            raise refusal(flow.kernel, f"{needs}, but {owner} leaves {self._free}")
 
     def check(self, kernel: func.FuncOp) -> None:
-        """Refuse this one's own kernel, or a guest of it, if `tile-to-aie` would."""
+        """Refuse this one's own kernel, or one that borrows its FIFOs, if `tile-to-aie` would."""
         self.require_room(flow := Dataflow(kernel, self._npu))
-        program_of(flow, guests := guests_of(flow, self.flow), Library())
-        transfers_of(flow, self.fabric, guests, self._npu)
+        channels = multiplexed_channels(flow, self.flow)
+        stretches_of(flow)
+        for channel in channels:
+            channel.copier()
+        transfers_of(flow, self.fabric, channels, self._npu)

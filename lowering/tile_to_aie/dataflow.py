@@ -14,12 +14,13 @@ from ...dialects.tile.memory import AccessOp, BufferOp
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ancestors, fresh_name, move, ops_in
 from ...support.maths.shapes import round_up
 
 AXES = ("columns", "rows")
-GUEST = "npu.guest"  # Of a kernel without FIFOs of its own: the name of one whose FIFOs it uses.
+FIFO_OWNER = "npu.guest"  # Of a kernel without FIFOs of its own: the kernel whose FIFOs it uses.
 ALIGNMENT = 64  # Bytes, of a buffer in a core's own memory: one vector.
 
 
@@ -29,16 +30,17 @@ def refusal(op: Operation, reason: str) -> TegulaError:
 
 def level_of(buffer: SSAValue) -> str:
     """`dram`, `l2` or `l1`. A buffer that names no level is the core's own."""
-    return buffer.owner.memory or "l1" if isinstance(buffer.owner, BufferOp) else "dram"
+    return (buffer.owner.memory or "l1") if isinstance(buffer.owner, BufferOp) else "dram"
 
 
 @dataclass(frozen=True)
 class Hop:
-    """A copy between two levels. `near` is its access to the one nearer to the cores."""
+    """A copy between two levels. `near` is its access to `buffer`, which is nearer the cores."""
 
     copy: Copy
     near: AccessOp
     far: AccessOp
+    buffer: BufferOp
 
     @property
     def op(self) -> ForOp:
@@ -47,11 +49,6 @@ class Hop:
     @property
     def inwards(self) -> bool:
         return self.near is self.copy.store
-
-    @property
-    def buffer(self) -> BufferOp:
-        assert isinstance(self.near.buffer.owner, BufferOp)
-        return self.near.buffer.owner
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,10 @@ def _as_hop(op: Operation) -> Hop | None:
     if copy is None or any(loop.binding in AXES for loop in copy.loops):
         return None
     near, far = sorted((copy.load, copy.store), key=lambda a: _DISTANCE[level_of(a.buffer)])
-    return Hop(copy, near, far) if level_of(near.buffer) != level_of(far.buffer) else None
+    if level_of(near.buffer) == level_of(far.buffer):
+        return None
+    assert isinstance(near.buffer.owner, BufferOp)
+    return Hop(copy, near, far, near.buffer.owner)
 
 
 _DISTANCE = {"l1": 0, "l2": 1, "dram": 2}
@@ -87,7 +87,7 @@ def _hops_in(block: Block) -> Iterator[Hop]:
 
 
 class Dataflow:
-    """`routes` get FIFOs, and `guests` travel over those of others."""
+    """`routes` get FIFOs, and those that are `multiplexed` travel over the FIFOs of others."""
 
     def __init__(self, kernel: func.FuncOp, npu: Npu) -> None:
         self.kernel = kernel
@@ -97,9 +97,10 @@ class Dataflow:
         self.control = {loop for op in self.hops for loop in loops_around(op)}
         self.control.update(self.bound.values())
         self._check_statements()
-        self.is_guest = GUEST in kernel.attributes
-        self.routes, self.guests = self._divided(self._routes(), npu)
+        self.borrows_fifos = FIFO_OWNER in kernel.attributes
+        self.routes, self.multiplexed = self._divided(self._routes(), npu)
         self._lay_out_l1(npu)
+        self.sized_loops = self._sized_loops()
 
     def _bound_loops(self, npu: Npu) -> dict[str, ForOp]:
         bound: dict[str, ForOp] = {}
@@ -135,15 +136,15 @@ class Dataflow:
                 raise refusal(access, f"{describe_access(access)} is outside a bound loop")
 
     def _divided(self, routes: list[Route], npu: Npu) -> tuple[list[Route], list[Route]]:
-        """The last to arrive get the channels, so that none is held while a guest needs it."""
-        if self.is_guest:
+        """The last to arrive get the channels, so that none is held while another needs it."""
+        if self.borrows_fifos:
             return [], routes
         channels, order = npu.tiles["compute"].channels, list(self.hops.values())
         arriving = sorted((x for x in routes if x.inwards), key=lambda x: order.index(x.hops[0]))
         if (results := len(routes) - len(arriving)) > channels:
             raise refusal(self.kernel, f"it has {results} results, and a core {channels} channels")
-        guests = arriving[:-channels]
-        return [route for route in routes if route not in guests], guests
+        multiplexed = arriving[:-channels]
+        return [route for route in routes if route not in multiplexed], multiplexed
 
     def _lay_out_l1(self, npu: Npu) -> None:
         """A small buffer within a stretch of compute is in registers, or on the stack."""
@@ -162,10 +163,10 @@ class Dataflow:
             self.own_bytes += round_up(spec_of(op.result).nbytes, ALIGNMENT)
         if (needed := self.fifo_bytes + self.own_bytes) > core.usable_bytes:
             parts = [f"{op.depth} x {spec_of(op.result).nbytes}" for op in objects]
-            total = " + ".join(parts + [str(self.own_bytes)] * bool(self.own_bytes))
-            raise refusal(
-                self.kernel, f"a core needs {needed} bytes ({total}), but has {core.usable_bytes}"
-            )
+            if self.own_bytes:
+                parts.append(str(self.own_bytes))
+            needs = f"a core needs {needed} bytes ({' + '.join(parts)})"
+            raise refusal(self.kernel, f"{needs}, but has {core.usable_bytes}")
 
     def _routes(self) -> list[Route]:
         hops = list(self.hops.values())
@@ -173,7 +174,7 @@ class Dataflow:
         for hop in hops:
             sharing = [other for other in hops if other.near.buffer is hop.near.buffer]
             onward = [other for other in hops if other.far.buffer is hop.near.buffer]
-            name = f"%{hop.near.buffer.name_hint}"
+            name = f"%{label_of(hop.near.buffer)}"
             if len(sharing) > 1:
                 raise refusal(hop.op, f"{name} is both filled and emptied by DMA, or twice")
             if level_of(hop.near.buffer) == "l2" and [o.inwards for o in onward] != [hop.inwards]:
@@ -195,9 +196,8 @@ class Dataflow:
         """The loops around `op` that run in time and not across cores, outermost first."""
         return [loop for loop in loops_around(op, within) if loop.binding not in AXES]
 
-    @property
-    def sized_loops(self) -> list[ForOp]:
+    def _sized_loops(self) -> list[ForOp]:
         """The loops whose trip counts depend on the problem's size: those that walk over DRAM."""
-        routes = *self.routes, *self.guests
+        routes = *self.routes, *self.multiplexed
         walking = {loop for route in routes for loop in self.steps_around(route.hops[0].op)}
         return [loop for loop in ops_in(self.kernel, ForOp) if loop in walking]

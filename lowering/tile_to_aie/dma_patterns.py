@@ -1,7 +1,7 @@
-"""Turns a copy into the address patterns at the two ends of a stream.
+"""Turns a copy into the access patterns at the two ends of a stream.
 
 A copy may visit its elements in any order. That order is the stream's, and it is chosen so that
-both ends fit their tiles' BDs.
+both ends fit their tiles' buffer descriptors (BDs).
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ from ...dialects.tile.memory import AccessOp
 from ...support.devices.npu import Npu, TileLimits
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from ...support.maths.affine import Affine, linearize
 from .dataflow import Dataflow, Hop, Route, level_of, refusal
 
@@ -30,7 +31,7 @@ class _Axis(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stream:
+class EndPatterns:
     """The patterns at the ends of one hop. Where L2 is split or joined they cover one part."""
 
     near: AccessPattern
@@ -77,7 +78,7 @@ def _on_chip(
 
 
 def _too_hard(hop: Hop, error: TegulaError) -> TegulaError:
-    return refusal(hop.op, f"the DMA for %{hop.near.buffer.name_hint} {error.message}")
+    return refusal(hop.op, f"the DMA for %{label_of(hop.near.buffer)} {error.message}")
 
 
 def _dram_order(hop: Hop, part: int) -> list[_Axis]:
@@ -92,18 +93,20 @@ def place_in_stream(hop: Hop, parts: int, offset: Affine) -> Affine:
     return linearize([offset // x.near % x.size for x in axes], [x.size for x in axes])
 
 
-def dram_stream(hop: Hop, parts: int, npu: Npu) -> Stream:
+def dram_stream(hop: Hop, parts: int, npu: Npu) -> EndPatterns:
     part = spec_of(hop.near.buffer).count // parts
     axes = _dram_order(hop, part)
     near = [Dim(axis.size, axis.near) for axis in axes if axis.near < part]
     tile = npu.tiles["memory" if level_of(hop.near.buffer) == "l2" else "compute"]
     try:
-        return Stream(_on_chip(hop.near, near, part, tile), tuple(Dim(a.size, a.far) for a in axes))
+        return EndPatterns(
+            _on_chip(hop.near, near, part, tile), tuple(Dim(a.size, a.far) for a in axes)
+        )
     except TegulaError as error:
         raise _too_hard(hop, error) from None
 
 
-def core_stream(flow: Dataflow, hop: Hop, parts: int, npu: Npu) -> Stream:
+def core_stream(flow: Dataflow, hop: Hop, parts: int, npu: Npu) -> EndPatterns:
     """One BD on the MemTile serves all the core's objects that one L2 object holds."""
     owner = hop.far.buffer.owner
     steps = flow.steps_around(hop.op, within=owner.parent_op())
@@ -114,7 +117,7 @@ def core_stream(flow: Dataflow, hop: Hop, parts: int, npu: Npu) -> Stream:
         near = [Dim(axis.size, axis.near) for axis in axes]
         far = [*outer, *(Dim(axis.size, axis.far) for axis in axes)]
         try:
-            return Stream(
+            return EndPatterns(
                 _on_chip(hop.near, near, sizes[0], npu.tiles["compute"]),
                 _on_chip(hop.far, far, sizes[1], npu.tiles["memory"]),
             )

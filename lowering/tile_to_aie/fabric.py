@@ -13,10 +13,13 @@ from ...dialects.aie.fifo import Endpoint, FifoOp, LinkOp
 from ...support.devices.npu import FIRST_COMPUTE_ROW, Npu, Position
 from ...support.ir.ir_types import memref_type, spec_of
 from .dataflow import AXES, Dataflow, Hop, Route, refusal
-from .dma_patterns import Stream, core_stream, dram_stream, parts_of, stride_of
+from .dma_patterns import EndPatterns, core_stream, dram_stream, parts_of, stride_of
 
 Place: TypeAlias = Mapping[str, int]
 """Values for some of the bound axes. It stands for all the cores that agree with it."""
+
+
+FIRST_CORE = Position(0, FIRST_COMPUTE_ROW)
 
 
 class Fabric:
@@ -76,12 +79,13 @@ class Fabric:
             )
 
     def _through_l2(
-        self, route: Route, outer: str, memory: Endpoint, place: Place, stream: Stream
+        self, route: Route, outer: str, memory: Endpoint, place: Place, stream: EndPatterns
     ) -> None:
         hop, axes = route.hops[1], self.flow.axes_used_by(route.hops[1].far)
         by_offset: dict[int, str] = {}
+        strides = {axis: stride_of(hop.far, self.flow.bound[axis]) for axis in axes}
         for part in self.places(axes, place):
-            offset = sum(part[a] * stride_of(hop.far, self.flow.bound[a]) for a in axes)
+            offset = sum(part[axis] * stride for axis, stride in strides.items())
             by_offset[offset] = _name(route, hop, part)
             self._fifo_to_cores(by_offset[offset], route, memory, part, stream.near)
         offsets = sorted(by_offset)

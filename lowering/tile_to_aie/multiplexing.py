@@ -1,9 +1,9 @@
-"""Sends data that has no channel of its own over the FIFOs of other data.
+"""Multiplexes data that has no DMA channel of its own onto the FIFOs of other data.
 
-A core has two channels each way, and their BDs are part of the configuration. So a third operand,
-and all those of a kernel that is to run without a reload, travel as guests. A guest fills whole
-objects of its carrier, which arrive shuffled by the carrier's patterns. The core undoes that as it
-copies the guest into memory of its own.
+A core has two physical channels each way, and their BDs are part of the configuration. So a third
+operand, and all those of a kernel that is to run without a reload, get multiplexed channels. Their
+data fills whole objects of a physical channel, which arrive shuffled by its access patterns. The
+core undoes that as it copies the data into memory of its own.
 """
 
 import math
@@ -21,6 +21,7 @@ from ...dialects.tile.memory import LoadOp, StoreOp
 from ...passes.loop.editing import attach, nest
 from ...support.devices.npu import WORD_BYTES
 from ...support.ir.ir_types import memref_type, spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.locations import inherit_location
 from ...support.maths.affine import Affine, Var, delinearize
 from ...support.maths.shapes import ceil_div
@@ -31,7 +32,7 @@ from .dma_patterns import parts_of, place_in_stream, stride_of
 _LANES = 32
 
 
-class Carrier:
+class PhysicalChannel:
     """One of a configuration's routes, as a way for bytes to go between DRAM and the cores.
 
     A `load` is what a core gets or gives of one object in DRAM, as one or several of its own.
@@ -49,8 +50,8 @@ class Carrier:
     def position(self, step: Affine, loops: Sequence[ForOp]) -> Affine:
         """Where in a load an element of a core's object is. `loops` are like those of its copy."""
         first, last = self.route.hops[0], self.route.hops[-1]
-        turns = delinearize(step, [loop.trips for loop in self._steps])
-        own = [*turns, *(variable(loop.index) for loop in loops)]
+        iterations = delinearize(step, [loop.trips for loop in self._steps])
+        own = [*iterations, *(variable(loop.index) for loop in loops)]
         access = first.near if first is last else last.far
         theirs = zip((*self._steps, *last.copy.loops), own, strict=True)
         stored = sum((index * stride_of(access, loop) for loop, index in theirs), Affine())
@@ -58,31 +59,35 @@ class Carrier:
 
 
 @dataclass(frozen=True)
-class Guest:
-    """`shared` are the bound loops whose cores get their parts one after another in one stream."""
+class MultiplexedChannel:
+    """A route over another's FIFOs. `spec` is that of its buffer in the core.
+
+    `shared` are the bound loops whose cores get their parts one after another in one stream.
+    """
 
     route: Route
-    carrier: Carrier
+    physical: PhysicalChannel
+    spec: TensorSpec
     shared: Sequence[ForOp]
 
     @property
-    def _spec(self) -> TensorSpec:
-        return spec_of(self.route.hops[0].near.buffer)
+    def shared_axes(self) -> list[str]:
+        return [loop.binding for loop in self.shared if loop.binding]
 
     @property
     def loads(self) -> int:
         cores = math.prod(loop.trips for loop in self.shared) if self.route.inwards else 1
-        return ceil_div(cores * self._spec.nbytes, self.carrier.load)
+        return ceil_div(cores * self.spec.nbytes, self.physical.load)
 
     @property
-    def as_carried(self) -> TensorSpec:
-        """Its buffer in the core, with the carrier's elements."""
-        element = self.carrier.object.element
-        return TensorSpec((self._spec.nbytes // element.size,), element)
+    def as_sent(self) -> TensorSpec:
+        """Its buffer in the core, with the physical channel's elements."""
+        element = self.physical.object.element
+        return TensorSpec((self.spec.nbytes // element.size,), element)
 
     def transfers(self) -> list[tuple[int, AccessPattern]]:
-        """In DRAM, from its first element, for one channel and one turn of its copy."""
-        hop, load = self.route.hops[0], self.carrier.load // self._spec.element.size
+        """In DRAM, from its first element, for one channel and one run of its copy."""
+        hop, load = self.route.hops[0], self.physical.load // self.spec.element.size
         loops = sorted(hop.copy.loops, key=lambda loop: -stride_of(hop.near, loop))
         own = [Dim(loop.trips, stride_of(hop.far, loop)) for loop in loops]
         cores = [Dim(loop.trips, stride_of(hop.far, loop)) for loop in self.shared]
@@ -92,39 +97,39 @@ class Guest:
         return addressing.folded(
             (starts[part % len(starts)] + start, section)
             for first in range(0, self.loads * load, load)
-            for part in range(self.carrier.parts)
+            for part in range(self.physical.parts)
             for start, section in addressing.sections(own, first, first + load)
         )
 
     def filler(self) -> Iterator[tuple[int, AccessPattern]]:
-        """What completes an arriving guest's last load: any of its argument, in long runs.
+        """What completes the last load of arriving data: any of its argument, in long runs.
 
-        One that leaves is repeated instead, since all that a core sends is written somewhere.
+        Data that leaves is repeated instead, since all that a core sends is written somewhere.
         """
         whole = spec_of(self.route.hops[0].far.buffer)
         size = whole.element.size
         sent = sum(addressing.length(pattern) for _, pattern in self.transfers())
         run = Dim(whole.nbytes // WORD_BYTES * WORD_BYTES // size, 1)
-        missing = self.loads * self.carrier.load // size - sent if self.route.inwards else 0
+        missing = self.loads * self.physical.load // size - sent if self.route.inwards else 0
         return addressing.sections([run], 0, missing)
 
     def copier(self) -> func.FuncOp:
-        """Copies between one of the carrier's objects and the guest's buffer.
+        """Copies between one of the physical channel's objects and the core's own buffer.
 
         It is also told which load that object is of, which step of it, and the core's place.
         """
-        carrier, (length,), hop = self.carrier, self.as_carried.shape, self.carrier.route.hops[-1]
-        types = [memref_type(carrier.object), memref_type(self.as_carried)]
+        physical, (length,), hop = self.physical, self.as_sent.shape, self.physical.route.hops[-1]
+        types = [memref_type(physical.object), memref_type(self.as_sent)]
         types += [IndexType()] * (2 + len(self.shared))
         function = func.FuncOp("unpack" if hop.inwards else "pack", (types, []))
-        names = "object", "guest", "load", "step", *(loop.binding for loop in self.shared)
+        names = "object", "buffer", "load", "step", *self.shared_axes
         for argument, name in zip(function.args, names, strict=True):
             argument.name_hint = name
         held, own, load, step, *cores = function.args
         loops = nest((loop.label.data, loop.trips) for loop in hop.copy.loops)
         inner, index = loops[-1], [variable(loop.index) for loop in loops]
-        at = carrier.position(Affine.of(Var(step, carrier.objects)), loops)
-        at += variable(load) * (carrier.objects * carrier.object.count)
+        at = physical.position(Affine.of(Var(step, physical.objects)), loops)
+        at += variable(load) * (physical.objects * physical.object.count)
         if hop.inwards:
             for position, core in enumerate(cores):
                 others = math.prod(loop.trips for loop in self.shared[position + 1 :])
@@ -132,8 +137,9 @@ class Guest:
             is_aligned = at.stride(inner.index) == 1 and length % inner.trips == 0
             first = at.substitute({inner.index: 0}) if is_aligned else at
             attach([-first - 1, first - length], loops)
-        sides = (own, [at if hop.inwards else at % length]), (held, index)
-        source, destination = reversed(sides) if hop.inwards else sides
+            source, destination = (held, index), (own, [at])
+        else:
+            source, destination = (own, [at % length]), (held, index)
         inner.block.add_ops([value := LoadOp(*source), StoreOp(value.result, *destination)])
         inner.vector = IntegerAttr(min(inner.trips, _LANES), i64)
         function.body.block.add_ops([loops[0], func.ReturnOp()])
@@ -141,32 +147,37 @@ class Guest:
         return function
 
 
-def guests_of(flow: Dataflow, owner: Dataflow) -> list[Guest]:
+def multiplexed_channels(flow: Dataflow, owner: Dataflow) -> list[MultiplexedChannel]:
     """Each on the route of `owner`, whose configuration they use, that wastes the fewest bytes."""
-    carriers = [Carrier(owner, route) for route in owner.routes]
-    guests: list[Guest] = []
-    for route in flow.guests:
-        hop, name = route.hops[0], f"%{route.hops[0].far.buffer.name_hint}"
+    available = [PhysicalChannel(owner, route) for route in owner.routes]
+    channels: list[MultiplexedChannel] = []
+    for route in flow.multiplexed:
+        hop, name = route.hops[0], f"%{label_of(route.hops[0].far.buffer)}"
         if route.hops[1:]:
             raise refusal(hop.op, f"{name} has no channel of its own, so it cannot be in L2")
-        if (size := spec_of(hop.near.buffer).nbytes) % WORD_BYTES:
-            raise refusal(hop.op, f"a core's part of {name} has {size} bytes, not whole words")
+        spec = spec_of(hop.near.buffer)
+        if spec.nbytes % WORD_BYTES:
+            raise refusal(
+                hop.op, f"a core's part of {name} has {spec.nbytes} bytes, not whole words"
+            )
         used = flow.axes_used_by(hop.far)
         options = [
-            Guest(route, carrier, [flow.bound[a] for a in used if a not in carrier.axes])
-            for carrier in carriers
-            if _can_carry(carrier, route, flow)
+            MultiplexedChannel(
+                route, physical, spec, [flow.bound[a] for a in used if a not in physical.axes]
+            )
+            for physical in available
+            if _can_carry(physical, route, flow)
         ]
         if not options:
             raise refusal(hop.op, f"{name} has no channel of its own, and none that it can share")
-        guests.append(min(options, key=lambda guest: guest.loads * guest.carrier.load))
-    return guests
+        channels.append(min(options, key=lambda channel: channel.loads * channel.physical.load))
+    return channels
 
 
-def _can_carry(carrier: Carrier, route: Route, flow: Dataflow) -> bool:
+def _can_carry(physical: PhysicalChannel, route: Route, flow: Dataflow) -> bool:
     element = spec_of(route.hops[0].far.buffer).element
-    is_whole = carrier.load % element.size == 0 and carrier.object.element.size <= WORD_BYTES
-    is_plain = not carrier.joined or (carrier.joined == ["rows"] and not route.inwards)
-    # A kernel that is a guest may leave columns idle, which would stall a stream across them.
-    reaches = not flow.is_guest or carrier.axes == ["columns"]
-    return carrier.route.inwards == route.inwards and is_whole and is_plain and reaches
+    is_whole = physical.load % element.size == 0 and physical.object.element.size <= WORD_BYTES
+    is_plain = not physical.joined or (physical.joined == ["rows"] and not route.inwards)
+    # A kernel that borrows FIFOs may leave columns idle, which would stall a stream across them.
+    reaches = not flow.borrows_fifos or physical.axes == ["columns"]
+    return physical.route.inwards == route.inwards and is_whole and is_plain and reaches

@@ -1,194 +1,211 @@
-"""What each core does for a kernel: loops and FIFO operations around calls to its compute.
+"""Converts a kernel whose compute is outlined into the program of a core.
 
-A program is plain data, and has no problem size in it, so that equal ones are easy to tell.
+Loops become `scf.for`, a buffer that DMA fills or empties becomes an acquire, and its copy a
+release. The program names the FIFOs of the first core.
 """
 
-from __future__ import annotations
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
-from typing import TypeAlias
+from xdsl.dialects import arith, func, scf
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint, Rewriter
 
-from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import LocationAttr, StringAttr
-from xdsl.ir import Block, Operation, SSAValue
-
+from ...dialects.aie.attributes import FifoPort, SubviewType
+from ...dialects.aie.fifo_uses import AcquireOp, ReleaseOp, SubviewAccessOp
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp
-from ...support.corrections.printer import to_text
+from ...dialects.tile.ops import CallOp
+from ...passes.loop.editing import nest
+from ...support.corrections.patterns import convert
 from ...support.ir.ir_types import spec_of
-from ...support.ir.locations import inherit_location
-from ...support.ir.rewriting import free_values
-from ...support.tensors.elements import TensorSpec
-from .dataflow import AXES, Dataflow, Hop, level_of, refusal
-from .multiplexing import Guest
+from ...support.ir.labels import label_of
+from ...support.ir.rewriting import free_values, move
+from .dataflow import AXES, Dataflow, refusal
+from .fabric import FIRST_CORE, Fabric
+from .inputs import Coordinate, Inputs, Own, Parameter
+from .multiplexing import MultiplexedChannel
 
 
 @dataclass(frozen=True)
-class Held:
-    """The object that the core holds of the route with this number."""
+class Scope:
+    """What the patterns of one kernel look up."""
 
-    route: int
+    flow: Dataflow
+    fabric: Fabric
+    inputs: Inputs
+    copiers: Mapping[Operation, tuple[MultiplexedChannel, str]]
+    """For each copy that has no FIFO, its channel and the function that packs or unpacks it."""
 
+    def acquire(self, route: int) -> tuple[AcquireOp, SubviewAccessOp]:
+        buffer = self.fabric.flow.routes[route].hops[-1].buffer.result
+        acquire = AcquireOp(*self._end(route), 1, [SubviewType(buffer.type)])
+        access = SubviewAccessOp(acquire.held[0], 0, buffer.type)
+        access.result.name_hint = label_of(buffer)
+        return acquire, access
 
-@dataclass(frozen=True)
-class Own:
-    """A part of the core's own memory, which all its programs share."""
+    def release(self, route: int) -> ReleaseOp:
+        return ReleaseOp(*self._end(route), 1)
 
-    offset: int
-    spec: TensorSpec
-
-
-@dataclass(frozen=True)
-class Turn:
-    """The index of a loop of the program."""
-
-    loop: str
-
-
-@dataclass(frozen=True)
-class Coordinate:
-    """The core's column or row. Cores beyond the kernel's `extent` repeat the work of others."""
-
-    axis: str
-    extent: int
+    def _end(self, route: int) -> tuple[str, FifoPort]:
+        port = FifoPort.CONSUME if self.fabric.flow.routes[route].inwards else FifoPort.PRODUCE
+        return self.fabric.core_fifos[route, FIRST_CORE], port
 
 
-@dataclass(frozen=True)
-class Parameter:
-    """A number that the runtime sequence sends."""
+@dataclass
+class AcquireBuffer(RewritePattern):
+    """A buffer at the end of a route is an object of its FIFO."""
 
-    slot: int
+    scope: Scope
+    op_names = (BufferOp.name,)
 
-
-Value: TypeAlias = Held | Own | Turn | Coordinate
-
-
-@dataclass(frozen=True)
-class Loop:
-    name: str
-    trips: int | Parameter
-    body: Program
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: BufferOp, rewriter: PatternRewriter, /) -> None:
+        for number, route in enumerate(self.scope.flow.routes):
+            if op is route.hops[-1].buffer:
+                rewriter.insert(ops := self.scope.acquire(number))
+                rewriter.replace(op, [], [ops[-1].result])
 
 
-@dataclass(frozen=True)
-class Acquire:
-    route: int
+@dataclass
+class ViewBuffer(RewritePattern):
+    """Any other buffer in L1 is a part of the core's own memory."""
+
+    scope: Scope
+    op_names = (BufferOp.name,)
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: BufferOp, rewriter: PatternRewriter, /) -> None:
+        if (offset := self.scope.flow.offsets.get(op.result)) is not None:
+            rewriter.replace(op, [], [self.scope.inputs.value_of(Own(offset, spec_of(op.result)))])
 
 
-@dataclass(frozen=True)
-class Release:
-    route: int
+@dataclass
+class MultiplexCopy(RewritePattern):
+    """A copy without a FIFO goes through the objects of another's, one after another."""
 
+    scope: Scope
+    op_names = (ForOp.name,)
 
-@dataclass(frozen=True)
-class Call:
-    function: str
-    arguments: tuple[Value, ...]
-    location: LocationAttr = field(compare=False)
-
-
-Statement: TypeAlias = Loop | Acquire | Release | Call
-Program: TypeAlias = tuple[Statement, ...]
-
-
-def parameters_of(program: Program) -> Iterator[Parameter]:
-    for loop in (statement for statement in program if isinstance(statement, Loop)):
-        yield from [loop.trips] if isinstance(loop.trips, Parameter) else ()
-        yield from parameters_of(loop.body)
-
-
-class Library:
-    """The functions that a configuration's cores call, each once."""
-
-    def __init__(self) -> None:
-        self.functions: dict[str, func.FuncOp] = {}
-
-    def name_for(self, function: func.FuncOp) -> str:
-        if (text := to_text(function)) not in self.functions:
-            function.sym_name = StringAttr(f"{function.sym_name.data}{len(self.functions)}")
-            function.sym_visibility = StringAttr("private")
-            self.functions[text] = function
-        return self.functions[text].sym_name.data
-
-
-def _outlined(ops: list[Operation]) -> tuple[func.FuncOp, list[SSAValue]]:
-    """A function of these statements, and what to pass it."""
-    needed = free_values(ops)
-    constants = [value.owner for value in needed if isinstance(value.owner, arith.ConstantOp)]
-    arguments = [value for value in needed if value.owner not in constants]
-    if any(isinstance(v.owner, Operation) and not isinstance(v.owner, BufferOp) for v in arguments):
-        raise refusal(ops[0], "a scalar is computed before a transfer and used after it")
-    function = func.FuncOp("compute", ([value.type for value in arguments], []))
-    inside = dict[SSAValue, SSAValue](zip(arguments, function.args, strict=True))
-    for outer, inner in inside.items():
-        inner.name_hint = outer.name_hint
-    function.body.block.add_ops([*(op.clone(inside) for op in (*constants, *ops)), func.ReturnOp()])
-    inherit_location(function, ops[0].location)
-    return function, arguments
-
-
-class _Writer:
-    def __init__(self, flow: Dataflow, guests: Sequence[Guest], library: Library) -> None:
-        self._flow, self._library, self._sized = flow, library, flow.sized_loops
-        self._guests = {guest.route.hops[0]: guest for guest in guests}
-        self._numbers = {route.hops[-1]: number for number, route in enumerate(flow.routes)}
-        self._values: dict[SSAValue, Value] = {
-            **{hop.near.buffer: Held(number) for hop, number in self._numbers.items()},
-            **{buffer: Own(offset, spec_of(buffer)) for buffer, offset in flow.offsets.items()},
-            **{loop.index: Turn(loop.label.data) for loop in flow.control},
-            **{loop.index: Coordinate(axis, loop.trips) for axis, loop in flow.bound.items()},
-        }
-
-    def _is_compute(self, op: Operation) -> bool:
-        is_declaration = isinstance(op, BufferOp | arith.ConstantOp | func.ReturnOp)
-        return not (is_declaration or op in self._flow.control or op in self._flow.hops)
-
-    def statements(self, block: Block) -> Iterator[Statement]:
-        """An arriving object is held to the end of its block; a leaving one, from its first use."""
-        own = [(hop, n) for hop, n in self._numbers.items() if hop.buffer.parent is block]
-        leaving = {hop.near.buffer: number for hop, number in own if not hop.inwards}
-        for is_compute, run in groupby(block.ops, self._is_compute):
-            for ops in [list(run)] if is_compute else ([op] for op in run):
-                for buffer in free_values(ops) if leaving else ():
-                    if buffer in leaving:
-                        yield Acquire(leaving.pop(buffer))
-                yield from self._stretch(ops) if is_compute else self._other(ops[0])
-        yield from (Release(n) for hop, n in self._numbers.items() if self._ends(hop, block))
-
-    @staticmethod
-    def _ends(hop: Hop, block: Block) -> bool:
-        return hop.inwards and hop.op.parent is block
-
-    def _stretch(self, ops: list[Operation]) -> Iterator[Statement]:
-        """Consecutive statements that touch no lock become a function."""
-        function, arguments = _outlined(ops)
-        values = tuple(self._values[value] for value in arguments)
-        yield Call(self._library.name_for(function), values, ops[0].location)
-
-    def _other(self, op: Operation) -> Iterator[Statement]:
-        if not isinstance(op, ForOp):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ForOp, rewriter: PatternRewriter, /) -> None:
+        scope, value_of = self.scope, self.scope.inputs.value_of
+        if op not in scope.copiers:
             return
-        if (hop := self._flow.hops.get(op)) in self._guests:
-            yield self._carry(self._guests[hop])
-        elif hop and level_of(hop.near.buffer) == "l1":
-            yield (Acquire if hop.inwards else Release)(self._numbers[hop])
-        elif op.binding in AXES:
-            yield from self.statements(op.block)
-        elif not hop:
-            trips = Parameter(self._sized.index(op)) if op in self._sized else op.trips
-            yield Loop(op.label.data, trips, tuple(self.statements(op.block)))
-
-    def _carry(self, guest: Guest) -> Loop:
-        hop, number = guest.route.hops[0], guest.carrier.number
-        own = Own(self._flow.offsets[hop.near.buffer], guest.as_carried)
-        cores = (self._values[loop.index] for loop in guest.shared)
-        arguments = Held(number), own, Turn("guest.load"), Turn("guest.step"), *cores
-        call = Call(self._library.name_for(guest.copier()), arguments, hop.op.location)
-        steps = Loop("guest.step", guest.carrier.objects, (Acquire(number), call, Release(number)))
-        return Loop("guest.load", guest.loads, (steps,))
+        channel, copier = scope.copiers[op]
+        physical, offset = channel.physical, scope.flow.offsets[scope.flow.hops[op].buffer.result]
+        loads, steps = nest([("mux.load", channel.loads), ("mux.step", physical.objects)])
+        acquire, access = scope.acquire(physical.number)
+        own = value_of(Own(offset, channel.as_sent))
+        cores = [value_of(Coordinate(x, scope.flow.extent(x))) for x in channel.shared_axes]
+        call = CallOp(copier, [access.result, own, loads.index, steps.index, *cores])
+        steps.block.add_ops([acquire, access, call, scope.release(physical.number)])
+        rewriter.replace(op, loads)
 
 
-def program_of(flow: Dataflow, guests: Sequence[Guest], library: Library) -> Program:
-    return tuple(_Writer(flow, guests, library).statements(flow.kernel.body.block))
+@dataclass
+class OffloadCopy(RewritePattern):
+    """DMA does any other copy. All that the core does is to release an object that leaves it."""
+
+    scope: Scope
+    op_names = (ForOp.name,)
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ForOp, rewriter: PatternRewriter, /) -> None:
+        if (hop := self.scope.flow.hops.get(op)) is None:
+            return
+        for number, route in enumerate(self.scope.flow.routes):
+            if hop is route.hops[-1] and not hop.inwards:
+                rewriter.insert(self.scope.release(number))
+        rewriter.erase(op)
+
+
+def _inline(loop: ForOp, index: SSAValue, rewriter: PatternRewriter) -> None:
+    rewriter.inline_block(loop.block, InsertPoint.before(loop), [index])
+    rewriter.erase(loop)
+
+
+@dataclass
+class DistributeLoop(RewritePattern):
+    """Each core runs one iteration of a bound loop."""
+
+    scope: Scope
+    op_names = (ForOp.name,)
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ForOp, rewriter: PatternRewriter, /) -> None:
+        if op.binding is not None and op.binding in AXES:
+            _inline(op, self.scope.inputs.value_of(Coordinate(op.binding, op.trips)), rewriter)
+
+
+@dataclass
+class LowerLoop(RewritePattern):
+    """A loop that walks over DRAM gets its trip count from the runtime sequence."""
+
+    scope: Scope
+    op_names = (ForOp.name,)
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ForOp, rewriter: PatternRewriter, /) -> None:
+        value_of, sized = self.scope.inputs.value_of, self.scope.flow.sized_loops
+        trips = Parameter(sized.index(op)) if op in sized else op.trips
+        if trips == 1:
+            _inline(op, value_of(0), rewriter)
+            return
+        op.index.name_hint = op.label.data
+        op.block.add_op(scf.YieldOp())
+        body = rewriter.move_region_contents_to_new_regions(op.body)
+        rewriter.replace(op, scf.ForOp(value_of(0), value_of(trips), value_of(1), [], body))
+
+
+# A pattern may rely on those before it having declined.
+_PATTERNS = (AcquireBuffer, ViewBuffer, MultiplexCopy, OffloadCopy, DistributeLoop, LowerLoop)
+
+
+def _hold_arriving(scope: Scope) -> None:
+    """An arriving object is held from its copy to the end of that block."""
+    for number, route in enumerate(scope.flow.routes):
+        hop = route.hops[-1]
+        if not hop.inwards:
+            continue
+        block = hop.op.parent
+        assert block is not None
+        for use in hop.buffer.result.uses:
+            user = block.find_ancestor_op_in_block(use.operation)
+            if user is None or user.is_before_in_block(hop.op):
+                name = f"%{label_of(hop.buffer.result)}"
+                raise refusal(
+                    use.operation, f"{name} is used where its copy has not just filled it"
+                )
+        move([hop.buffer], InsertPoint.before(hop.op))
+        release = scope.release(number)
+        release.location = hop.op.location
+        block.add_op(release)
+
+
+def _hold_leaving(flow: Dataflow) -> None:
+    """A leaving object is held from its first use to its copy."""
+    buffers = [route.hops[-1].buffer for route in flow.routes if not route.inwards]
+    for block in dict.fromkeys(filter(None, (buffer.parent for buffer in buffers))):
+        waiting = {buffer.results[0]: buffer for buffer in buffers if buffer.parent is block}
+        for op in list(block.ops):
+            used = [waiting.pop(value) for value in free_values([op]) if value in waiting]
+            move(used, InsertPoint.before(op))
+
+
+def program_of(scope: Scope, added: Sequence[RewritePattern]) -> Region:
+    """This takes the kernel's body. The values that it does not define are `scope.inputs`."""
+    kernel = scope.flow.kernel
+    body = kernel.body.block
+    if isinstance(end := body.last_op, func.ReturnOp):
+        Rewriter.erase_op(end)
+    _hold_arriving(scope)
+    _hold_leaving(scope.flow)
+    convert(kernel, [*added, *(pattern(scope) for pattern in _PATTERNS)])
+    for op in list(body.walk()):
+        if isinstance(op, arith.ConstantOp | BufferOp) and not op.result.uses:
+            Rewriter.erase_op(op)  # Only copies and outlined compute had used these.
+    program = Block()
+    move(list(body.ops), InsertPoint.at_end(program))
+    return Region(program)

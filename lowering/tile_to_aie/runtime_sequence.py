@@ -1,8 +1,8 @@
 """Writes the runtime sequence: the cores' parameters, then every transfer from and to DRAM.
 
-A round is one iteration of the loops around the results' copies and the guests'. A route has one
-transfer on each of its channels in a round, which covers the loops within it, and those are issued
-in the kernel's own order.
+A round is one iteration of the loops around the copies of results and of multiplexed data. A route
+has one transfer on each of its channels in a round, which covers the loops within it, and those are
+issued in the kernel's own order.
 """
 
 import math
@@ -20,11 +20,12 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from .cores import Core
 from .dataflow import Dataflow, Route, refusal
 from .dma_patterns import dram_stream, parts_of, stride_of
 from .fabric import Fabric, Place
-from .multiplexing import Guest
+from .multiplexing import MultiplexedChannel
 
 _SHORT_ROUND_BYTES = 256 * 1024  # Such a round takes about as long as the commands for it.
 MAX_TRANSFERS = 1 << 18
@@ -32,7 +33,7 @@ MAX_TRANSFERS = 1 << 18
 
 @dataclass(frozen=True)
 class _Piece:
-    """What one channel moves for each turn of a route's copy: all, or one of a guest's sections.
+    """What one channel moves for each run of a route's copy: all, or if multiplexed a section.
 
     It starts at `offset` from the copy's first element, or if it `is_filler` from the argument's.
     """
@@ -59,16 +60,18 @@ class Transfer:
     group: object
 
 
-def _pieces(flow: Dataflow, fabric: Fabric, guests: Sequence[Guest], npu: Npu) -> Iterator[_Piece]:
+def _pieces(
+    flow: Dataflow, fabric: Fabric, channels: Sequence[MultiplexedChannel], npu: Npu
+) -> Iterator[_Piece]:
     for number, route in enumerate(flow.routes):
         pattern = dram_stream(route.hops[0], parts_of(flow, route), npu).far
         yield from (_Piece(fifo, route, at, pattern) for fifo, at in fabric.shim_fifos[number])
-    for guest in guests:
-        own = guest.transfers()
-        for n, (offset, pattern) in enumerate([*own, *guest.filler()]):
-            for fifo, place in fabric.shim_fifos[guest.carrier.number]:
+    for channel in channels:
+        own = channel.transfers()
+        for n, (offset, pattern) in enumerate([*own, *channel.filler()]):
+            for fifo, place in fabric.shim_fifos[channel.physical.number]:
                 if place.get("columns", 0) < flow.extent("columns"):
-                    yield _Piece(fifo, guest.route, place, pattern, offset, n, n >= len(own))
+                    yield _Piece(fifo, channel.route, place, pattern, offset, n, n >= len(own))
 
 
 def _pattern(flow: Dataflow, piece: _Piece, rounds: Sequence[ForOp]) -> AccessPattern:
@@ -79,7 +82,7 @@ def _pattern(flow: Dataflow, piece: _Piece, rounds: Sequence[ForOp]) -> AccessPa
 
 def _round_loops(flow: Dataflow, pieces: Sequence[_Piece], npu: Npu) -> list[ForOp]:
     """Short rounds are joined for as long as each channel's transfer stays one task."""
-    fixed = [loop for route in flow.guests for loop in flow.steps_around(route.hops[0].op)]
+    fixed = [loop for route in flow.multiplexed for loop in flow.steps_around(route.hops[0].op)]
     outputs = (route.hops[0].op for route in flow.routes if not route.inwards)
     rounds = list(dict.fromkeys([*fixed, *(x for op in outputs for x in flow.steps_around(op))]))
     own = [piece for piece in pieces if piece.route in flow.routes]
@@ -105,16 +108,17 @@ def _transfers(flow: Dataflow, piece: _Piece, rounds: list[ForOp]) -> Iterator[T
         steps = (Dim(loop.trips, stride) for loop, stride in outer.items())
         addressing.in_words([*steps, *addressing.merged(pattern)], piece.element_bytes)
     except TegulaError as error:
-        raise refusal(hop.op, f"the DMA for %{hop.far.buffer.name_hint} {error.message}") from None
+        raise refusal(hop.op, f"the DMA for %{label_of(hop.far.buffer)} {error.message}") from None
     path = [(op, _position_of(op)) for op in (*loops_around(hop.op), hop.op)]
     stream = next((loop for loop in around if loop not in rounds), None)
-    together = (hop, piece.section) if piece.route in flow.guests else (stream, hop.inwards)
-    for turns in product(*(range(loop.trips) for loop in outer)):
-        turn_of: dict[Operation, int] = dict(zip(outer, turns, strict=True))
-        order = tuple(n for op, position in path for n in (position, turn_of.get(op, 0)))
-        start = base + sum(turn_of[loop] * stride for loop, stride in outer.items())
-        start = piece.offset + start * (not piece.is_filler)
-        yield Transfer((*order, piece.section), piece, start, pattern, (turns, *together))
+    together = (hop, piece.section) if piece.route in flow.multiplexed else (stream, hop.inwards)
+    for iterations in product(*(range(loop.trips) for loop in outer)):
+        iteration_of: dict[Operation, int] = dict(zip(outer, iterations, strict=True))
+        order = tuple(n for op, position in path for n in (position, iteration_of.get(op, 0)))
+        start = piece.offset
+        if not piece.is_filler:
+            start += base + sum(iteration_of[loop] * stride for loop, stride in outer.items())
+        yield Transfer((*order, piece.section), piece, start, pattern, (iterations, *together))
 
 
 def _position_of(op: Operation) -> int:
@@ -123,10 +127,10 @@ def _position_of(op: Operation) -> int:
 
 
 def transfers_of(
-    flow: Dataflow, fabric: Fabric, guests: Sequence[Guest], npu: Npu
+    flow: Dataflow, fabric: Fabric, channels: Sequence[MultiplexedChannel], npu: Npu
 ) -> list[Transfer]:
     """In the order that they are issued in."""
-    pieces = list(_pieces(flow, fabric, guests, npu))
+    pieces = list(_pieces(flow, fabric, channels, npu))
     rounds = _round_loops(flow, pieces, npu)
     if (count := len(pieces) * math.prod(loop.trips for loop in rounds)) > MAX_TRANSFERS:
         limit = f"{count} transfers, of at most {MAX_TRANSFERS}; use larger tiles"

@@ -5,51 +5,74 @@ the outermost becomes the task's repeat or iteration. What is still too much is 
 """
 
 import functools
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
 
 from ...dialects.aie import addressing
-from ...dialects.aie.addressing import AccessPattern
 from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp, TransferOp
+from ...support.corrections.patterns import convert
+from ...support.devices.npu import Npu
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
-from ...support.ir.rewriting import ops_in
-from ...support.ir.watching import each_rewrite
+from ...support.ir.rewriting import move, ops_in
+from .conversion import DesignConversion
 
 
-def legalize(sequence: SequenceOp) -> None:
-    npu = device_of(sequence).npu
-    tasks = functools.cache(functools.partial(addressing.as_tasks, npu=npu))
+class SplitTransfer(RewritePattern):
+    op_names = (TransferOp.name,)
+
+    def __init__(self, npu: Npu) -> None:
+        self._as_tasks = functools.cache(functools.partial(addressing.as_tasks, npu=npu))
+        self.progress: dict[Operation, float] = {}
+        """For each part of a transfer that was split, the fraction that comes before it."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: TransferOp, rewriter: PatternRewriter, /) -> None:
+        if op in self.progress:
+            return
+        pattern = op.pattern
+        with naming(op):
+            tasks = self._as_tasks(pattern, spec_of(op.buffer).element.size)
+        if len(tasks) > 1:
+            start, channel, group = op.start.value.data, op.channel.string_value(), op.group
+            parts = [
+                TransferOp(op.buffer, start + at, x, channel, group.value.data) for at, x in tasks
+            ]
+            self.progress.update((part, n / len(parts)) for n, part in enumerate(parts))
+            rewriter.replace(op, parts)
+        elif (fitted := tasks[0][1]) != pattern:
+            op.pattern = fitted
+            rewriter.notify_op_modified(op)
+
+
+def _interleave(sequence: SequenceOp, progress: Mapping[Operation, float]) -> None:
+    """The transfers of a group are consumed side by side, so none may run ahead of the others."""
     transfers = [op for op in sequence.block.ops if isinstance(op, TransferOp)]
     for _, members in groupby(transfers, lambda op: op.group):
-        group, parts = list(members), list[tuple[float, TransferOp, int, AccessPattern]]()
-        for op in group:
-            with naming(op):
-                own = tasks(op.pattern, spec_of(op.buffer).element.size)
-            parts += [(n / len(own), op, *task) for n, task in enumerate(own)]
-        if [pattern for *_, pattern in parts] == [op.pattern for op in group]:
-            continue
-        for _, op, offset, pattern in sorted(parts, key=lambda part: part[0]):
-            start, channel = op.start.value.data + offset, op.channel.string_value()
-            part = TransferOp(op.buffer, start, pattern, channel, op.group.value.data)
-            part.location = op.location
-            Rewriter.insert_op(part, InsertPoint.before(group[-1]))
-        for op in group:
-            Rewriter.erase_op(op)
+        group = list(members)
+        if (ordered := sorted(group, key=lambda op: progress.get(op, 0))) != group:
+            move(ordered, InsertPoint(sequence.block, group[-1].next_op))
 
 
 @dataclass(frozen=True)
-class LegalizeDma(ModulePass):
+class LegalizeDma(DesignConversion):
     """Fold and split each `aiex.transfer` until it is within a ShimTile's limits."""
 
     name = "legalize-dma"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for sequence in each_rewrite("sequence", ops_in(op, SequenceOp)):
-            legalize(sequence)
+    def roots(self, module: ModuleOp) -> Iterable[Operation]:
+        return ops_in(module, SequenceOp)
+
+    def convert(self, root: Operation) -> None:
+        assert isinstance(root, SequenceOp)
+        split = SplitTransfer(device_of(root).npu)
+        convert(root, [*self.added, split])
+        if split.progress:
+            _interleave(root, split.progress)

@@ -1,8 +1,19 @@
 """The buffers and locks that stand for an object FIFO on one tile."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from xdsl.ir import SSAValue
+
+from ...dialects.aie.array import device_of
+from ...dialects.aie.resources import FIFO_ROLE, BufferOp, FifoRole, LockOp, Resource
+from ...dialects.aie.symbols import Symbols
+from ...support.errors import TegulaError
+from ...support.ir.ir_types import spec_of
+from ...support.ir.records import set_record
+from ...support.ir.rewriting import fresh_name
+from .fifo_analysis import End
 
 
 @dataclass(frozen=True)
@@ -17,7 +28,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Pool:
-    """Buffers that are used in turn. Only the pool of a join or a split has several parts."""
+    """A ring of buffers. Only the pool of a join or a split has several parts."""
 
     buffers: list[SSAValue]
     parts: list[Part]
@@ -26,3 +37,45 @@ class Pool:
 
     def only(self, part: int) -> "Pool":
         return Pool(self.buffers, [self.parts[part]], self.weight)
+
+
+def new_pool(
+    end: End,
+    symbols: Symbols,
+    depth: int,
+    *,
+    produces: bool,
+    weight: int | None = None,
+    offsets: Sequence[int] = (0,),
+) -> tuple[Pool, list[Resource]]:
+    """With the ops that declare it. The pool that `produces` has the FIFO's initial values."""
+    fifo, declarations = end.fifo, list[Resource]()
+    initial = list(fifo.initial_values or ()) if produces else []
+    if weight is None:
+        weight = fifo.repeats if produces else 1
+    if depth * weight > (most := device_of(fifo).npu.max_lock_value):
+        raise TegulaError(f"needs locks that count to {depth * weight}, but they stop at {most}")
+
+    def declare(op: Resource, role: str) -> SSAValue:
+        side = "prod" if end.is_producer else f"cons{end.number - 1}"
+        name = fresh_name(f"{fifo.sym_name.data}.{side}.{role}", symbols)
+        symbols.add(name, op.named(name))
+        op.location = fifo.location
+        declarations.append(op)
+        return op.results[0]
+
+    def lock(role: str, suffix: str, objects: int) -> SSAValue:
+        op = LockOp(end.tile, objects * weight)
+        set_record(op, FIFO_ROLE, FifoRole(fifo.sym_name.data, role, depth, weight))
+        return declare(op, role + suffix)
+
+    buffers: list[SSAValue] = []
+    for number in range(max(depth, len(initial))):
+        content = initial[number] if number < len(initial) else None
+        buffers.append(declare(BufferOp(end.tile, fifo.type.object, content), f"buf{number}"))
+    parts: list[Part] = []
+    for number, (start, stop) in enumerate(pairwise([*offsets, spec_of(fifo.type.object).count])):
+        suffix = str(number) if len(offsets) > 1 else ""
+        free, full = lock("free", suffix, depth - len(initial)), lock("full", suffix, len(initial))
+        parts.append(Part(start, stop - start, free, full))
+    return Pool(buffers, parts, weight), declarations

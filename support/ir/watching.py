@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from xdsl.ir import Operation
@@ -85,6 +85,14 @@ def watched(watch: Watch) -> Generator[Watch]:
         yield watch
     finally:
         _CURRENT.reset(token)
+
+
+@contextmanager
+def as_one_rewrite() -> Generator[None]:
+    """For rewrites between which the IR is not valid: they are tallied, but never cut short."""
+    outer = current_watch() or Watch()
+    with watched(replace(outer, limit=None, after_rewrite=None, rewrites=[])):
+        yield
 
 
 def remark(op: Operation, message: str) -> None:

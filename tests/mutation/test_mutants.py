@@ -90,13 +90,13 @@ BLAMED = {
     "an NPU's operands are padded with ones": Mutant("npu-pad", "npu_product", "passes.graph.npu.pad", "in zip(shape, x.shape, strict=True)))", "in zip(shape, x.shape, strict=True)), value=1.0)"),
     "transfers leave out short loops": Mutant("tile-to-aie", "npu_product", RUNTIME, "for loop in inner), *piece.pattern)", "for loop in inner if loop.trips > 2), *piece.pattern)"),
     "the last core gets its neighbour's data": Mutant("tile-to-aie", "npu_product", RUNTIME, "sum(at * stride_of(hop.far, loop)", "sum(min(at, 2) * stride_of(hop.far, loop)"),
-    "a core keeps its inputs": Mutant("tile-to-aie", "npu_product", PROGRAMS, "hop.inwards and hop.op.parent is block", "False"),
+    "a core keeps its inputs": Mutant("tile-to-aie", "npu_product", PROGRAMS, "block.add_op(release)", "pass"),
 }
 
 # The simulator runs only lowered designs, so these passes also run in the check of an earlier one.
 BLAMED_EARLY = {
     "a sequence does not wait for its results": Mutant("allocate-bds", "npu_product", "passes.aie.allocate_bds", "for name in shims for wait in waits(name, 0)", "for name in shims for wait in waits(name, 1)"),
-    "a core never moves on to its next buffer": Mutant("lower-objectfifos", "npu_product", "passes.aie.core_fifos", "self._ahead(release.count, builder)", "self._ahead(0, builder)"),
+    "a core never moves on to its next buffer": Mutant("lower-objectfifos", "npu_product", "passes.aie.core_fifos", "port.position(op.count, rewriter)", "port.position(0, rewriter)"),
 }
 
 ESCAPING = {

@@ -1,0 +1,79 @@
+"""Moves a kernel's compute into functions, so that only its loops, buffers and copies are left."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...dialects.tile.loops import ForOp
+from ...dialects.tile.memory import BufferOp
+from ...dialects.tile.ops import CallOp
+from ...support.corrections.printer import to_text
+from ...support.ir.ir_types import is_buffer
+from ...support.ir.labels import label_of
+from ...support.ir.locations import inherit_location
+from ...support.ir.rewriting import free_values
+from .dataflow import Dataflow, refusal
+
+_Declaration = BufferOp | arith.ConstantOp
+
+
+class Library:
+    """The functions that a configuration's cores call, each once."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, func.FuncOp] = {}
+
+    def name_for(self, function: func.FuncOp) -> str:
+        if (text := to_text(function)) not in self.functions:
+            function.sym_name = StringAttr(f"{function.sym_name.data}{len(self.functions)}")
+            function.sym_visibility = StringAttr("private")
+            self.functions[text] = function
+        return self.functions[text].sym_name.data
+
+
+def stretches_of(flow: Dataflow) -> dict[Operation, list[Operation]]:
+    """Each run of statements that touch no lock, by its first."""
+
+    def is_compute(op: Operation) -> bool:
+        is_structure = isinstance(op, _Declaration | func.ReturnOp)
+        return not (is_structure or op in flow.control or op in flow.hops)
+
+    def within(block: Block) -> Iterator[list[Operation]]:
+        for computes, run in groupby(block.ops, is_compute):
+            if computes:
+                yield list(run)
+                continue
+            for op in run:
+                if isinstance(op, ForOp) and op in flow.control:
+                    yield from within(op.block)
+
+    stretches = {ops[0]: ops for ops in within(flow.kernel.body.block)}
+    for ops in [*stretches.values(), *([copy] for copy in flow.hops)]:
+        for value in free_values(ops):
+            if not isinstance(value.owner, Block | _Declaration):
+                raise refusal(ops[0], "a scalar is computed before a transfer and used after it")
+            if value in flow.kernel.args and not is_buffer(value):
+                raise refusal(ops[0], "an argument is a scalar, but only buffers reach the cores")
+    return stretches
+
+
+def outline(ops: list[Operation], library: Library) -> None:
+    """Replace a stretch by a call."""
+    needed = free_values(ops)
+    constants = [value.owner for value in needed if isinstance(value.owner, arith.ConstantOp)]
+    arguments = [value for value in needed if value.owner not in constants]
+    function = func.FuncOp("compute", ([value.type for value in arguments], []))
+    inside = dict[SSAValue, SSAValue](zip(arguments, function.args, strict=True))
+    for outer, inner in inside.items():
+        inner.name_hint = label_of(outer)
+    function.body.block.add_ops([*(op.clone(inside) for op in (*constants, *ops)), func.ReturnOp()])
+    inherit_location(function, ops[0].location)
+    call = CallOp(library.name_for(function), arguments)
+    call.location = ops[0].location
+    Rewriter.insert_op(call, InsertPoint.before(ops[0]))
+    for op in reversed(ops):
+        Rewriter.erase_op(op)
