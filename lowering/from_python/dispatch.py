@@ -118,8 +118,10 @@ def call_function(name: str, inputs: Sequence[Any], options: Mapping[str, Any]) 
 def call_ufunc(
     ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Mapping[str, Any]
 ) -> Array:
-    if method != "__call__" or ufunc.__name__ not in (*UFUNCS, "matmul"):
-        raise _unsupported(ufunc.__name__ + f".{method}" * (method != "__call__"))
+    if method != "__call__":
+        raise _unsupported(f"{ufunc.__name__}.{method}")
+    if ufunc not in UFUNCS and ufunc is not np.matmul:
+        raise _unsupported(ufunc.__name__)
     if others := [name for name in options if name != "out"]:
         raise TegulaError(f"np.{ufunc.__name__} has no option '{others[0]}' in a kernel")
     result = reductions.matmul(*inputs) if ufunc is np.matmul else apply_ufunc(ufunc, inputs)

@@ -150,7 +150,7 @@ def apply_ufunc(ufunc: np.ufunc, operands: Sequence[Any]) -> Array:
         raise TegulaError(f"cannot mix {inputs[0]} and {inputs[1]}; convert one with .astype")
     arrays = [as_array(x, inputs[0]) for x in operands]
     arrays = [x if x.element == inputs[0] else astype(x, inputs[0]) for x in arrays]
-    function = UFUNCS[ufunc.__name__]
+    function = UFUNCS[ufunc]
     exponent = operands[-1] if ufunc is np.power and _is_number(operands[-1]) else None
     if exponent in range(1, MOST_MULTIPLICATIONS + 1):
         function, arrays = partial(multiplied_out, power=int(operands[-1])), arrays[:1]

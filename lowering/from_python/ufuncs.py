@@ -1,75 +1,74 @@
-"""What NumPy's universal functions compute, on operands that already have the right types."""
+"""NumPy's universal functions as the operators that mean the same.
 
-import math
+Their operands already have the right types. All that is said here is what NumPy does with the
+types that an operator does not take.
+"""
+
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
+from typing import TypeAlias
 
-from ...dialects.ccuo.operators.numbers import FloorDiv, Mod
-from ...dialects.tile.dsl import Scalar, constant
+import numpy as np
+
+from ...dialects.ccuo.contract import Pointwise
+from ...dialects.ccuo.operators import arithmetic, logic, numbers
+from ...dialects.tile.dsl import Scalar
+from ...dialects.tile.scalars import RELATIONS
 from ...support.errors import TegulaError
-from ...support.tensors.elements import BOOL, F64
+from ...support.tensors.elements import BOOL, F64, Element
+
+Function: TypeAlias = Callable[..., Scalar]
 
 MOST_MULTIPLICATIONS = 16  # A constant power up to this is multiplied out.
 
+_SAME = (
+    *(arithmetic.Sqrt, arithmetic.Exp, arithmetic.Log, arithmetic.Tanh, arithmetic.Sin),
+    *(arithmetic.Cos, numbers.Neg, numbers.Abs, numbers.Sign, numbers.Square, numbers.Reciprocal),
+    *(numbers.Minimum, numbers.FloorDiv, numbers.Mod, logic.IsNan, logic.ShiftLeft),
+    *(logic.ShiftRight, logic.BitAnd, logic.BitOr, logic.BitXor, logic.BitNot),
+)
+_ROUNDINGS = numbers.Floor, numbers.Ceil, numbers.Trunc, numbers.Round
 
-def _rounding(function: str) -> Callable[[Scalar], Scalar]:
-    return lambda x: x.math(function) if x.element.is_float else x
+
+def _meaning(contract: Pointwise, operands_as: Element | None = None) -> Function:
+    return lambda *values: contract.scalar([x.to(operands_as or x.element) for x in values])
+
+
+def _rounding(contract: Pointwise) -> Callable[[Scalar], Scalar]:
+    return lambda x: contract.scalar([x]) if x.element.is_float else x
+
+
+def _add(a: Scalar, b: Scalar) -> Scalar:
+    contract = logic.BitOr() if a.element == BOOL else arithmetic.Add()
+    return contract.scalar([a, b])
 
 
 def _power(a: Scalar, b: Scalar) -> Scalar:
     if not a.element.is_float:
         raise TegulaError(f"an integer's power must be a constant from 1 to {MOST_MULTIPLICATIONS}")
-    return a**b
+    return arithmetic.Pow().scalar([a, b])
 
 
 def multiplied_out(x: Scalar, power: int) -> Scalar:
     return reduce(Scalar.__mul__, [x] * power)
 
 
-def _comparison(relation: str) -> Callable[[Scalar, Scalar], Scalar]:
-    return lambda a, b: a.compare(relation, b)
-
-
-_UNARY: dict[str, Callable[[Scalar], Scalar]] = {
-    "negative": Scalar.__neg__,
-    "positive": lambda x: x,
-    "absolute": Scalar.__abs__,
-    "fabs": Scalar.__abs__,
-    "sign": lambda x: (x > 0).select(1, (x < 0).select(-constant(1, x.element), abs(x))),
-    "square": lambda x: x * x,
-    "reciprocal": lambda x: 1 / x,
-    **{f: partial(Scalar.math, function=f) for f in ("sqrt", "exp", "log", "tanh", "sin", "cos")},
-    **{name: _rounding(name) for name in ("floor", "ceil", "trunc")},
-    "rint": _rounding("roundeven"),
-    "isnan": lambda x: x.compare("ne", x),
-    "isinf": lambda x: abs(x.to(F64)).compare("eq", math.inf),
-    "isfinite": lambda x: abs(x.to(F64)) < math.inf,
-    "invert": Scalar.__invert__,
-    "logical_not": lambda x: x.to(BOOL) ^ 1,
+UFUNCS: dict[object, Function] = {
+    **{contract.ufunc: _meaning(contract()) for contract in _SAME},
+    **{contract.ufunc: _rounding(contract()) for contract in _ROUNDINGS},
+    **{ufunc: _meaning(arithmetic.Compare(relation)) for relation, ufunc in RELATIONS.items()},
+    np.add: _add,
+    np.subtract: _meaning(arithmetic.Sub()),
+    np.multiply: _meaning(arithmetic.Mul()),
+    np.divide: _meaning(arithmetic.Div()),
+    np.power: _power,
+    np.maximum: _meaning(arithmetic.Maximum()),
+    np.fabs: _meaning(numbers.Abs()),
+    np.positive: lambda x: x,
+    np.isinf: _meaning(logic.IsInf(), operands_as=F64),
+    np.isfinite: _meaning(logic.IsFinite(), operands_as=F64),
+    np.logical_and: _meaning(logic.BitAnd(), operands_as=BOOL),
+    np.logical_or: _meaning(logic.BitOr(), operands_as=BOOL),
+    np.logical_xor: _meaning(logic.BitXor(), operands_as=BOOL),
+    np.logical_not: _meaning(logic.BitNot(), operands_as=BOOL),
 }
-_BINARY: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
-    "add": lambda a, b: a | b if a.element == BOOL else a + b,
-    "subtract": Scalar.__sub__,
-    "multiply": Scalar.__mul__,
-    "divide": Scalar.__truediv__,
-    "floor_divide": lambda a, b: FloorDiv().scalar([a, b]),
-    "remainder": lambda a, b: Mod().scalar([a, b]),
-    "power": _power,
-    "maximum": lambda a, b: a.combine("max", b),
-    "minimum": lambda a, b: a.combine("min", b),
-    "equal": _comparison("eq"),
-    "not_equal": _comparison("ne"),
-    "less": _comparison("lt"),
-    "less_equal": _comparison("le"),
-    "greater": _comparison("gt"),
-    "greater_equal": _comparison("ge"),
-    "bitwise_and": Scalar.__and__,
-    "bitwise_or": Scalar.__or__,
-    "bitwise_xor": Scalar.__xor__,
-    "left_shift": Scalar.__lshift__,
-    "right_shift": Scalar.__rshift__,
-    "logical_and": lambda a, b: a.to(BOOL) & b.to(BOOL),
-    "logical_or": lambda a, b: a.to(BOOL) | b.to(BOOL),
-    "logical_xor": lambda a, b: a.to(BOOL) ^ b.to(BOOL),
-}
-UFUNCS: dict[str, Callable[..., Scalar]] = {**_UNARY, **_BINARY}
