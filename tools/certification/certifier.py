@@ -20,7 +20,8 @@ from ...support.errors import TegulaError, unknown
 from ...support.storage.files import make_cache_directory
 from ...support.storage.plain_data import from_plain, parse_json, to_json
 from ...support.storage.versions import version
-from ..jobs.pools import Pool, answer_of
+from ..jobs.pools import Pool
+from ..jobs.processes import answer_of
 from ..jobs.worker import Files, Job
 from .speeds import measurements
 from .suites import INPUTS, PARITY, declared, large_programs

@@ -1,19 +1,18 @@
 """Where jobs run: in local processes, or on a Dask cluster."""
 
 import importlib
-import queue
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from ...passes.loop.tuning.store import machine_name
 from ...support.devices.cpu import cpu_named
 from ...support.errors import TegulaError
-from .worker import Job, Worker, run_on_this_machine
+from .processes import Processes, run_on_this_machine
+from .worker import Job
 
-T = TypeVar("T")
 _CONNECT_SECONDS = 15
 
 
@@ -26,36 +25,17 @@ class Pool:
     machine: str
 
 
-def answer_of(future: Future[T | str]) -> T | str:
-    if error := future.exception():  # Such as Dask giving up on a job whose workers kept dying.
-        return f"it was lost: {error}"
-    return future.result()
-
-
 def own_machine(cpu: str) -> str:
     return machine_name(cpu_named(cpu))
 
 
 @contextmanager
 def _local_pool(count: int, cpu: str) -> Generator[Pool]:
-    workers, idle = [Worker() for _ in range(count)], queue.LifoQueue[Worker]()
-    for worker in workers:
-        idle.put(worker)
-
-    def run(job: Job[T]) -> T | str:
-        worker = idle.get()
-        try:
-            return worker.run(job)
-        finally:
-            idle.put(worker)
-
-    threads = ThreadPoolExecutor(count)
+    processes = Processes(count)
     try:
-        yield Pool(lambda job: threads.submit(run, job), lambda: count, own_machine(cpu))
+        yield Pool(processes.submit, lambda: count, own_machine(cpu))
     finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:
-            worker.stop()
+        processes.stop()
 
 
 @contextmanager

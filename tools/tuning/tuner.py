@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from ...passes.loop.tuning.store import Results, Trial
 from ...passes.loop.tuning.subjects import Point
 from ...support.errors import TegulaError
-from ..jobs.pools import Pool, answer_of
+from ..jobs.pools import Pool
+from ..jobs.processes import answer_of
 from ..jobs.worker import Job
 from .bench import Setup, tried
 from .search import next_point
