@@ -13,6 +13,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import (
     AnyFloat,
     ComplexType,
+    DenseIntOrFPElementsAttr,
     FileLineColLoc,
     IndexType,
     IntAttr,
@@ -21,6 +22,8 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StringAttr,
     UnknownLoc,
+    VectorType,
+    i1,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import AttrParser, Parser
@@ -31,12 +34,14 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 from ..errors import TegulaError, suggestion
 from ..ir.ir_types import spec_of, tensor_type
 from ..ir.labels import name_hint, read_labels
+from ..maths.shapes import ceil_div
 
 MAX_NESTING = 64  # Of ops, and of attributes. xDSL overflows Python's stack at about 150.
 MAX_LITERAL_ELEMENTS = 1 << 22  # xDSL expands even a splat in memory.
 MAX_SPLAT_ELEMENTS = 1 << 25  # Of all literals together, beyond what the text could spell out.
 MAX_ALIASED = 1 << 16  # Uses of aliases within one alias, when all are written out.
 _EXCERPT_WIDTH = 120
+_PACKED_MASK = re.compile(r'<"0x(?P<bytes>[0-9A-F]+)"> : vector<(?P<lanes>\d{1,4})xi1>')
 
 
 class _Scopes(dict[str, tuple[SSAValue, ...]]):
@@ -116,6 +121,16 @@ class _Parser(Parser):
             limit = f"the splats of one text may have {MAX_SPLAT_ELEMENTS} elements together"
             raise TegulaError(f"{limit}; broadcast scalars instead")
         return type
+
+    def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
+        """MLIR prints a wide mask with a bit for each lane, where xDSL expects a byte."""
+        mask = _PACKED_MASK.match(self.lexer.input.content, self.pos)
+        if not mask or len(mask["bytes"]) != 2 * ceil_div(lanes := int(mask["lanes"]), 8):
+            return super().parse_dense_int_or_fp_elements_attr(type)
+        bits = int.from_bytes(bytes.fromhex(mask["bytes"]), "little")
+        self._resume_from(mask.end())
+        values = [bits >> lane & 1 for lane in range(lanes)]
+        return DenseIntOrFPElementsAttr.from_list(VectorType(i1, [lanes]), values)
 
     def parse_optional_attribute(self) -> Attribute | None:
         self._attribute_depth += 1

@@ -5,12 +5,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, StringAttr
+from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, StringAttr, VectorType, i1
 from xdsl.ir import Attribute, BlockArgument, Operation
 from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 
 from ..ir.labels import ARGUMENT_LABEL
+
+_MOST_SPELLED_OUT = 100  # xDSL prints more elements than this as bytes.
 
 
 def _text_would_lose_bits(dense: DenseIntOrFPElementsAttr) -> bool:
@@ -22,6 +24,14 @@ def _text_would_lose_bits(dense: DenseIntOrFPElementsAttr) -> bool:
     if values and dense.is_splat():
         return element.pack(values[:1]) * len(values) != data
     return any(map(math.isnan, values)) and element.pack(values) != data
+
+
+def _is_wide_mask(dense: DenseIntOrFPElementsAttr) -> bool:
+    """xDSL would print a byte for each of its lanes, where MLIR reads a bit."""
+    lanes = len(dense)
+    return (
+        lanes > _MOST_SPELLED_OUT and dense.type == VectorType(i1, [lanes]) and not dense.is_splat()
+    )
 
 
 class ExactPrinter(Printer):
@@ -39,8 +49,13 @@ class ExactPrinter(Printer):
         return super().print_op_attributes(attributes, **options)
 
     def print_attribute(self, attribute: Attribute) -> None:
-        if isa(attribute, DenseIntOrFPElementsAttr) and _text_would_lose_bits(attribute):
+        if not isa(attribute, DenseIntOrFPElementsAttr):
+            super().print_attribute(attribute)
+        elif _text_would_lose_bits(attribute):
             self.print_string(f'dense<"0x{attribute.data.data.hex().upper()}"> : {attribute.type}')
+        elif _is_wide_mask(attribute):
+            lanes = ", ".join("true" if lane else "false" for lane in attribute.get_values())
+            self.print_string(f"dense<[{lanes}]> : {attribute.type}")
         else:
             super().print_attribute(attribute)
 

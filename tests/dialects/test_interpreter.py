@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from harness import parse
+from mlir import needs_mlir, run_with_mlir
 
 from tegula.dialects.tile.interpreter import buffers, interpret
 from tegula.support.errors import TegulaError
@@ -185,6 +186,17 @@ LOOPS = {
 @pytest.mark.parametrize(("body", "expected"), LOOPS.values(), ids=LOOPS)
 def test_a_loop(body, expected):
     np.testing.assert_array_equal(outcome(body), expected)
+
+
+@pytest.mark.full
+@needs_mlir
+def test_mlir_computes_the_same():
+    store = f"\nvector.store %r, %a[%c0, %c0] : {A}, {V}"
+    bodies = [body + store for name, (body, _) in VALUES.items() if name != "poison"]
+    bodies += [body for body, _ in LOOPS.values() if "tile." not in body]
+    for body in bodies:
+        (theirs,) = run_with_mlir(kernel_of(body), [NUMBERS])
+        np.testing.assert_array_equal(outcome(body), theirs, body)
 
 
 def test_independent_iterations_run_at_once(monkeypatch):
