@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, VectorType
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
 from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
@@ -22,7 +22,7 @@ from ...support.ir.ir_types import element_of, scalar_type
 from ...support.ir.locations import error_at
 from ...support.maths.fma import fused_multiply_add
 from ...support.tensors.elements import BOOL, Array, Element, convert
-from ..vector.types import lane_type
+from ..vector.types import lane_shape, lane_type
 
 COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -206,7 +206,7 @@ def _result_element(op: Operation) -> Element:
 
 
 def constant_value(op: arith.ConstantOp) -> Array:
-    if isinstance(op.result.type, VectorType) and isa(op.value, DenseIntOrFPElementsAttr):
+    if lane_shape(op.result.type) and isa(op.value, DenseIntOrFPElementsAttr):
         return np.array(op.value.get_values()).astype(_result_element(op).dtype)
     if not isinstance(op.value, IntegerAttr | FloatAttr):
         raise error_at(op, "a kernel's constants must be scalars or vectors")

@@ -10,13 +10,14 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, 
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from .extending import extended
 from .memref_syntax import CastOp, CopyOp, GlobalOp
 
 
 def verify_indices(buffer: SSAValue, indices: Sequence[SSAValue]) -> None:
-    assert isinstance(buffer.type, MemRefType)
+    assert isa(buffer.type, MemRefType)
     if (rank := buffer.type.get_num_dims()) != len(indices):
         raise VerifyException(f"needs an index for each of {rank} axes, but has {len(indices)}")
 

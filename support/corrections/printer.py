@@ -28,10 +28,8 @@ def _text_would_lose_bits(dense: DenseIntOrFPElementsAttr) -> bool:
 
 def _is_wide_mask(dense: DenseIntOrFPElementsAttr) -> bool:
     """xDSL would print a byte for each of its lanes, where MLIR reads a bit."""
-    lanes = len(dense)
-    return (
-        lanes > _MOST_SPELLED_OUT and dense.type == VectorType(i1, [lanes]) and not dense.is_splat()
-    )
+    is_wide = len(dense) > _MOST_SPELLED_OUT
+    return is_wide and dense.type == VectorType(i1, [len(dense)]) and not dense.is_splat()
 
 
 class ExactPrinter(Printer):
