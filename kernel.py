@@ -4,7 +4,7 @@ from .dialects.tile.dependence import Dependence
 from .driver.kernels import Kernel, empty, read, trace
 from .driver.recipes import schedule
 from .lowering.from_python.arrays import Array
-from .lowering.from_python.control import grid, loop, when
+from .lowering.from_python.control import barrier, grid, loop, when
 from .lowering.from_python.elementwise import erf
 from .lowering.from_python.storing import buffer
 from .passes.loop.editing import reindex
@@ -15,6 +15,7 @@ __all__ = [
     "Dependence",
     "Kernel",
     "Primitive",
+    "barrier",
     "buffer",
     "empty",
     "erf",

@@ -15,6 +15,7 @@ _HOST = [
     *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task", "dialects/program"],
     *["passes/graph", "passes/loop", "passes/task", "passes/targets"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/tile_to_llvm"],
+    "lowering/tile_to_vector",
     *["backends/runtime/objects.py", "backends/runtime/calls.py", "backends/cpu"],
 ]
 _ARRAY = [

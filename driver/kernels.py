@@ -18,9 +18,11 @@ from ..backends.cpu.target import CPU
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.tile.interpreter import interpret
 from ..dialects.tile.loops import ForOp
+from ..dialects.tile.spaces import declared_in, used_in
 from ..lowering.from_python import tracing
 from ..lowering.from_python.elementwise import element_for
 from ..lowering.from_python.storing import checked_shape
+from ..lowering.tile_to_vector.barriers import LowerBarriers
 from ..passes.loop import schedule
 from ..passes.loop.advice import advice
 from ..passes.loop.apply_schedules import replayed, schedule_text, schedules_in
@@ -28,6 +30,7 @@ from ..passes.loop.cpu_schedule import has_own_schedule, scheduled_for
 from ..passes.loop.marking import drop_unsafe_marks
 from ..passes.loop.primitive import Primitive, answers_to, kernels_called
 from ..passes.loop.tuning.store import with_tuned_parameters
+from ..passes.targets.installed_spaces import checked_spaces
 from ..passes.targets.standing import uncertified
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.devices.cpu import checked_threads, cpu_named
@@ -51,6 +54,7 @@ def _lowered(function: func.FuncOp) -> func.FuncOp:
     for loop, message in drop_unsafe_marks(lowered := function.clone()):
         _log.warning("%s: %s", place_of(loop), message)
     hoist_scratch(lowered, [])
+    LowerBarriers().convert(lowered)
     return lowered
 
 
@@ -134,7 +138,9 @@ class Kernel(schedule.Kernel):
         """After a primitive of your own, or after a schedule that is given as text or as a file."""
         require(steps, Primitive | str | Path, "apply takes a primitive, a schedule or a path")
         if isinstance(steps, Primitive):
-            return super().apply(steps)
+            result = super().apply(steps)
+            checked_spaces(result.function, used_in(self.function))
+            return result
         file = None if "{" in str(steps) else str(steps)
         found = schedules_in(read_module(steps, "schedule"), file)
         own = [each for each in found if answers_to(self.function, each.subject.data)]
@@ -164,10 +170,11 @@ def examples_of(kernel: schedule.Kernel) -> dict[int, Array]:
 def read(source: str | Path, name: str = "") -> Kernel:
     """A kernel from IR, as text or in a file. If there are several, give its name."""
     require(source, str | Path, "read takes IR text or a path")
-    first, *others = kernels_called(read_module(source, "kernel"), name)
+    first, *others = kernels_called(module := read_module(source, "kernel"), name)
     if others:
         names = ", ".join(each.sym_name.data for each in (first, *others))
         raise TegulaError(f"there are several kernels, so name one of: {names}")
+    checked_spaces(first, declared_in(module))
     return Kernel(first.clone())
 
 

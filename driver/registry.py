@@ -62,6 +62,7 @@ OWN_PASSES = {
     "assign-streams": ("..passes.task.assign_streams", "AssignStreams"),
     "order-exchanges": ("..passes.task.order_exchanges", "OrderExchanges"),
     "plan-memory": ("..passes.task.plan_memory", "PlanMemory"),
+    "lower-barriers": ("..lowering.tile_to_vector.barriers", "LowerBarriers"),
     "place-tiles": ("..passes.aie.place_tiles", "PlaceTiles"),
     "lower-objectfifos": ("..passes.aie.lower_fifos", "LowerObjectFifos"),
 }

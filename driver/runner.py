@@ -11,7 +11,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from ..dialects.program.module import TARGET
 from ..dialects.program.signature import Port
+from ..dialects.tile.spaces import check_module
 from ..passes.conversion import Conversion
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError, require
@@ -85,6 +87,8 @@ class Runner:
 def _verify_after(current: ModulePass | None, module: ModuleOp) -> None:
     try:
         verify(module)
+        if current and TARGET in module.attributes:
+            check_module(module)
     except TegulaError as error:
         error.notes += (f"after the pass '{current.name}'",) if current else ()
         raise

@@ -76,7 +76,7 @@ def test_the_tutorial_on_schedules(tmp_path):
 
 def test_the_examples_on_kernels_run():
     scope = {}
-    for page in ("kernels.md", "schedules.md", "tuning.md"):
+    for page in ("kernels.md", "schedules.md", "tuning.md", "barriers.md"):
         text = (ROOT / "docs" / page).read_text()
         for listing in re.findall(r"```python.*\n((?s:.*?))```", text):
             exec(listing, scope)

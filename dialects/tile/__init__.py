@@ -5,13 +5,35 @@ A kernel is a `func.func` of these ops and of scalar `arith` and `math` ops.
 
 from xdsl.ir import Dialect
 
+from .barrier import BarrierOp
 from .loops import ForOp
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CallOp, CheckedIndexOp
 from .steps import ScheduleOp, StepOp
 
-__all__ = ["ApplyOp", "BufferOp", "CallOp", "CheckedIndexOp", "ForOp", "LoadOp", "StoreOp"]
+__all__ = [
+    "ApplyOp",
+    "BarrierOp",
+    "BufferOp",
+    "CallOp",
+    "CheckedIndexOp",
+    "ForOp",
+    "LoadOp",
+    "StoreOp",
+]
 
 Tile = Dialect(
-    "tile", [ForOp, BufferOp, LoadOp, StoreOp, ApplyOp, CheckedIndexOp, CallOp, ScheduleOp, StepOp]
+    "tile",
+    [
+        ForOp,
+        BufferOp,
+        LoadOp,
+        StoreOp,
+        BarrierOp,
+        ApplyOp,
+        CheckedIndexOp,
+        CallOp,
+        ScheduleOp,
+        StepOp,
+    ],
 )

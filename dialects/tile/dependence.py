@@ -17,6 +17,7 @@ from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine, Var, determined
 from ...support.maths.constraints import is_satisfiable, least
 from ...support.python.lazy import cached_property
+from .barrier import waiting_around
 from .indexed import variable
 from .indexing import value_of
 from .loops import ForOp, loops_around
@@ -48,12 +49,21 @@ class Dependence:
             zero = [*zero, step - found[name]]
         return found
 
+    def given(self, zero: Sequence[Affine], negative: Sequence[Affine]) -> "Dependence | None":
+        """What is left of it where these are zero and those negative. See `distance_in`."""
+        own = self._meeting
+        meeting = _Meeting([*own.zero, *zero], [*own.negative, *negative], own.steps)
+        if not is_satisfiable(meeting.zero, meeting.negative):
+            return None
+        return Dependence(self.source, self.sink, meeting)
+
     @property
     def is_reduction(self) -> bool:
         """Whether both accumulate with the same combiner, so that they commute."""
         a, b = self.source, self.sink
-        both_store = isinstance(a, StoreOp) and isinstance(b, StoreOp)
-        return both_store and a.properties.get("combine", 0) == b.properties.get("combine", 1)
+        if not (isinstance(a, StoreOp) and isinstance(b, StoreOp)):
+            return False
+        return a.combiner is not None and a.combiner == b.combiner
 
     @property
     def is_exact_reduction(self) -> bool:
@@ -64,7 +74,7 @@ class Dependence:
     def __str__(self) -> str:
         accesses = self.source, self.sink
         from_data = any(isinstance(x.owner, Operation) for op in accesses for x in op.indices)
-        may = "may " * (from_data or any(access.mask for access in accesses))
+        may = "may " if from_data or any(access.mask for access in accesses) else ""
         steps = ", ".join(f"{count} in '{name}'" for name, count in self.distance.items())
         first, second = map(describe_access, accesses)
         second = "a later one" if self.source is self.sink else f"then {second}"
@@ -96,9 +106,12 @@ def named_variables(accesses: Sequence[AccessOp], scope: Operation) -> dict[SSAV
 def dependences(directions: Mapping[ForOp, Direction]) -> Iterator[Dependence]:
     """The dependences within a nest's innermost loop that have these directions, outermost first.
 
-    Loops around the nest are held still, and loops that are not named may differ in any way. One
-    direction must be `<` or `>`.
+    Loops around the nest are held still, and loops that are not named may differ in any way. So
+    may outer loops that wait at a barrier in a sequential nest, since their iterations go through
+    it together. One direction must be `<` or `>`.
     """
+    if not (outermost := next(iter(directions))).bind:
+        directions = {**dict.fromkeys(waiting_around(outermost), "*"), **directions}
     apart = [loop for loop, direction in directions.items() if direction in "<>"]
     if any(loop.trips <= 1 for loop in apart):
         return
@@ -127,7 +140,10 @@ def dependences(directions: Mapping[ForOp, Direction]) -> Iterator[Dependence]:
 
 
 def carried(loop: ForOp) -> Iterator[Dependence]:
-    """The dependences between different iterations of `loop`, within one run of it."""
+    """The dependences between different iterations of `loop`, within one run of it.
+
+    They include those that cross a barrier. `races` has the rest.
+    """
     return dependences({loop: "<"})
 
 
@@ -169,18 +185,29 @@ class _Meeting(NamedTuple):
     steps: dict[str, Affine]
 
 
+def _at_sink(var: Var) -> Affine:
+    return Affine.of(Var((var.key,), var.extent))
+
+
+def distance_in(loop: ForOp) -> Affine:
+    """The sink's iteration of `loop` less the source's, in a dependence's unknowns."""
+    return _at_sink(Var(loop.index, loop.trips)) - variable(loop.index)
+
+
 def _meeting(
     source: _Reach, sink: _Reach, directions: Mapping[ForOp, Direction], scope: ForOp
 ) -> _Meeting:
     def later(expression: Affine) -> Affine:
         own = (var for var in expression.variables() if is_defined_in(value_of(var), scope))
-        return expression.substitute({v.key: Affine.of(Var((v.key,), v.extent)) for v in own})
+        return expression.substitute({var.key: _at_sink(var) for var in own})
 
     zero = [a - later(b) for a, b in zip(source.indices[:-1], sink.indices, strict=False)]
     negative = [*source.conditions, *map(later, sink.conditions)]
     steps: dict[str, Affine] = {}
     for loop, direction in directions.items():
         step = steps[loop.label.data] = later(variable(loop.index)) - variable(loop.index)
-        zero += [step] * (direction == "=")
-        negative += {"<": [-step], ">": [step]}.get(direction, [])
+        if direction == "=":
+            zero.append(step)
+        elif direction != "*":
+            negative.append(-step if direction == "<" else step)
     return _Meeting(zero, negative, steps)

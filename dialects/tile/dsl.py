@@ -14,7 +14,7 @@ The body of a loop runs once, with an index expression for its variable.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.dialects.builtin import LocationAttr, StringAttr, UnknownLoc
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -41,8 +41,9 @@ from ...support.tensors.elements import (
     element_for,
 )
 from ..vector.ops import op_class
+from .barrier import BarrierOp
 from .indexed import variable
-from .loops import MAX_KERNEL_OPS, ForOp
+from .loops import MAX_KERNEL_OPS, ForOp, loops_around
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CheckedIndexOp
 from .scalars import MATH_FUNCTIONS, combining_op, constant_op, identity
@@ -152,6 +153,14 @@ def grid(names: Sequence[str], extents: Sequence[int]) -> Iterator[Index]:
         index.append(variable(op.index))
     yield tuple(index)
     del blocks[len(blocks) - len(index) :]
+
+
+def barrier(bindings: Mapping[str, str]) -> None:
+    """Bind these open loops, by name, and have their iterations wait for each other here."""
+    op = _emit(BarrierOp(list(bindings.values())))
+    for outer in loops_around(op):
+        if outer.label.data in bindings:
+            outer.bind = StringAttr(bindings[outer.label.data])
 
 
 def points(shape: Shape, prefix: str = "d") -> Iterator[Index]:

@@ -34,7 +34,6 @@ from ...support.maths.shapes import ceil_div
 from . import indexing
 from .indexed import IndexedOp, variable
 
-BINDINGS = ("threads", "rows", "columns")
 MAX_KERNEL_OPS = 1 << 15  # With its loops unrolled as they are marked.
 
 
@@ -44,8 +43,9 @@ class ForOp(IndexedOp):
 
         tile.for %j.1 to 16 where %j.0 * 16 + %j.1 < 100 vector 8 { ... }
 
-    Its marks say how it runs: `unroll`, `vector N`, `bind threads|rows|columns`, or as one
-    `instruction "NAME"`. Loops side by side may share a name; a schedule addresses them together.
+    Its marks say how it runs: `unroll N`, `vector N`, `bind NAME` with one of the target's
+    bindings, or as one `instruction "NAME"`. Loops side by side may share a name; a schedule
+    addresses them together.
     """
 
     name = "tile.for"
@@ -120,8 +120,8 @@ class ForOp(IndexedOp):
         for mark in ("unroll", "vector"):
             if (factor := getattr(self, mark)) is not None and factor.value.data < 1:
                 raise TegulaError(f"needs a positive '{mark}', but has {factor.value.data}")
-        if self.binding not in (None, *BINDINGS):
-            raise TegulaError(f"binds to '{self.binding}', not to one of {', '.join(BINDINGS)}")
+        if self.binding == "":
+            raise TegulaError("needs a name to bind to")
         if self.vector and any(op.name in ("tile.for", "tile.buffer") for op in self.block.ops):
             raise TegulaError("is a vector loop, so it may hold neither loops nor buffers")
         _ = self.conditions
@@ -135,7 +135,8 @@ class ForOp(IndexedOp):
             printer.print_string(" where ")
             printer.print_list(conditions, lambda c: indexing.print_condition(printer, c))
         if self.bind:
-            printer.print_string(f" bind {self.bind.data}")
+            printer.print_string(" bind ")
+            printer.print_identifier_or_string_literal(self.bind.data)
         for mark in ("vector", "unroll"):
             if (factor := getattr(self, mark)) is not None:
                 printer.print_string(f" {mark} {factor.value.data}")

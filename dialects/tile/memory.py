@@ -41,7 +41,6 @@ from .indexed import IndexedOp
 from .loops import ForOp
 from .scalars import COMBINERS
 
-LEVELS = ("l1", "l2")
 MAX_STACK_BYTES = 512 * 1024  # For all of a host kernel's own buffers together.
 _INDEX_OR_MASK = base(IndexType) | eq(i1)
 
@@ -50,7 +49,8 @@ _INDEX_OR_MASK = base(IndexType) | eq(i1)
 class BufferOp(Labelled, IRDLOperation):
     """Uninitialised memory that lives until the end of its block.
 
-    On an NPU, `level` names the memory, and of two `copies` one is filled while the other is used.
+    `level` is one of the target's memory spaces. Two `copies` are double buffering: one is filled
+    while the other is used.
     """
 
     name = "tile.buffer"
@@ -81,8 +81,8 @@ class BufferOp(Labelled, IRDLOperation):
         spec_of(self.result)
         if self.label and name_hint(label := self.label.data) != label:
             raise TegulaError(f"cannot be named '{label}': use letters, digits, '_' and '.'")
-        if self.memory not in (None, *LEVELS):
-            raise TegulaError(f"is in '{self.memory}', not in one of {', '.join(LEVELS)}")
+        if self.memory == "":
+            raise TegulaError("needs a name for its memory space")
         if self.depth < 1:
             raise TegulaError(f"needs at least one copy, but has {self.depth}")
 
@@ -131,7 +131,7 @@ class AccessOp(IndexedOp):
     def masked(self, mask: SSAValue | None) -> Self:
         """Put `mask` in the place of any that this access has."""
         kept = self.operands[: self.LEADING_OPERANDS + len(self.indices)]
-        self.operands = [*kept, *filter(None, [mask])]
+        self.operands = [*kept, mask] if mask else kept
         return self
 
     def redirect(self, buffer: SSAValue, index: Sequence[Affine]) -> None:
@@ -192,7 +192,7 @@ class LoadOp(AccessOp):
     """`%x = tile.load %a[%i, %k + 1] : memref<8x8xf32>`
 
     With `{prefetch = N}` it also asks the cache for the element N further on, which need not exist.
-    With `{prefetch_next = "j"}` it asks, a little at a time, for what the next turn of `j` reads.
+    With `{prefetch_next = "j"}` it asks, bit by bit, for what the next iteration of `j` reads.
     """
 
     name = "tile.load"

@@ -1,4 +1,4 @@
-"""Loops and masks."""
+"""Loops, barriers and masks."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from xdsl.rewriter import Rewriter
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
 from ...dialects.tile.loops import ForOp
-from ...support.errors import TegulaError, require
+from ...support.errors import TegulaError, require, unknown
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import are_equivalent
 from ...support.maths.affine import Affine
@@ -161,6 +161,19 @@ class _Nest(Generic[Item]):
                 f"the loop '{self._names[-1]}' must stand directly in a for statement",
                 notes=["a comprehension, zip, enumerate or sum needs Python's range"],
             )
+
+
+def barrier(*loops: str) -> None:
+    """All iterations of these loops get here before any goes on. It binds them to `threads`."""
+    if state().mask is not None:
+        raise TegulaError("a barrier cannot be in a kernel.when: every iteration must reach it")
+    if not loops:
+        raise TegulaError('a barrier takes the loops that wait at it, as in barrier("i")')
+    for name in loops:
+        require(name, str, "a barrier takes the names of loops")
+        if name not in open_loops():
+            raise unknown("open loop", name, open_loops())
+    dsl.barrier(dict.fromkeys(loops, "threads"))
 
 
 @contextmanager

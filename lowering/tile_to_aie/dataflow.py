@@ -7,6 +7,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from ...dialects.tile.barrier import BarrierOp
 from ...dialects.tile.copies import Copy, as_copy
 from ...dialects.tile.dependence import describe_access
 from ...dialects.tile.loops import ForOp, loops_around
@@ -117,6 +118,8 @@ class Dataflow:
         return bound
 
     def _check_statements(self) -> None:
+        for barrier in ops_in(self.kernel, BarrierOp):
+            raise refusal(barrier, "its cores cannot wait for each other at a barrier")
         copying = {loop for hop in self.hops.values() for loop in hop.copy.loops}
         for loop in ops_in(self.kernel, ForOp):
             if loop in self.control | copying and (loop.conditions or not loop.trips):

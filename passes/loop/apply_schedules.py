@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...dialects.tile.spaces import check_kernel
 from ...dialects.tile.steps import ScheduleOp, StepOp
 from ...support.corrections.parser import parse
 from ...support.corrections.printer import to_text
@@ -60,11 +61,14 @@ def _primitive(op: StepOp) -> Primitive:
 
 
 def replayed(kernel: KernelT, schedule: ScheduleOp) -> KernelT:
+    original, module = kernel.function, kernel.function.parent_op()
     for op in schedule.steps:
         with blaming(op):
             step = _primitive(op)
         try:
             kernel = kernel.apply(step)
+            if isinstance(module, ModuleOp):
+                check_kernel(kernel.function, module, original)
         except TegulaError as error:
             notes = [*error.notes, *[f"{error.place}: in the kernel"] * bool(error.place)]
             raise TegulaError(error.message, place_of(op), notes) from None

@@ -9,12 +9,16 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 from xdsl.dialects.func import FuncOp
 
+from ...dialects.tile.barrier import BarrierOp, barriers_of
 from ...dialects.tile.dependence import carried
 from ...dialects.tile.instructions import Instruction, operands_of
-from ...dialects.tile.loops import BINDINGS, ForOp
+from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ...support.errors import TegulaError, unknown
+from ...dialects.tile.races import races, require_no_race
+from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
+from ...support.maths.shapes import ceil_div
+from .barriers import barrier_obstacle
 from .editing import refusal
 
 MAX_LANES = 256
@@ -28,14 +32,14 @@ def vector_obstacle(loop: ForOp, lanes: int, *, reassociate: bool) -> str | None
         return "it holds a loop or a buffer"
     position = {op: number for number, op in enumerate(loop.block.ops)}
 
-    def is_total(access: AccessOp) -> bool:
+    def is_accumulator(access: AccessOp) -> bool:
         """Whether it accumulates in lanes, and reaches memory only after the loop."""
         accumulates = isinstance(access, StoreOp) and access.combiner is not None
         return accumulates and access.is_invariant_in(loop)
 
     for dependence in carried(loop):
         source, sink = dependence.source, dependence.sink
-        if is_total(source) or is_total(sink):
+        if is_accumulator(source) or is_accumulator(sink):
             if not dependence.is_reduction:
                 return str(dependence)
             if not reassociate and not dependence.is_exact_reduction:
@@ -50,7 +54,7 @@ def vector_obstacle(loop: ForOp, lanes: int, *, reassociate: bool) -> str | None
 
 def unsafe_marks(loop: ForOp) -> Iterator[tuple[str, str]]:
     """Those that the primitives would refuse, as `vectors` or a binding, each with the reason."""
-    if loop.bind and (dependence := next(carried(loop), None)):
+    if loop.bind and (dependence := next(races(loop), None)):
         yield loop.bind.data, str(dependence)
     if loop.lanes > 1 and (obstacle := vector_obstacle(loop, loop.lanes, reassociate=True)):
         yield "vectors", obstacle
@@ -62,6 +66,8 @@ def drop_unsafe_marks(kernel: FuncOp) -> Iterator[tuple[ForOp, str]]:
         for mark, reason in list(unsafe_marks(loop)):
             if mark == "vectors":
                 loop.vector = None
+            elif barriers_of(loop):
+                require_no_race(loop)
             else:
                 loop.bind = None
             yield loop, f"'{loop.label.data}' runs in order, and not on {mark}: {reason}"
@@ -81,20 +87,27 @@ def vectorize(loop: ForOp, width: int | None = None, *, reassociate: bool = Fals
 
 
 def unroll(loop: ForOp, factor: int | None = None) -> None:
-    """Repeat the body `factor` times in each turn of the loop; by default no loop remains."""
-    copies = max(-(-loop.trips // loop.lanes), 1) if factor is None else factor
+    """Repeat the body `factor` times in each iteration; by default no loop remains."""
+    copies = max(ceil_div(loop.trips, loop.lanes), 1) if factor is None else factor
     if not 1 <= copies <= MAX_UNROLL:
         raise refusal(loop, "unroll", f"the factor must be 1 to {MAX_UNROLL}, but is {copies}")
     loop.unroll = IntegerAttr(copies, i64)
 
 
 def bind(loop: ForOp, to: str) -> None:
-    """Spread the iterations over `threads`, or over the `rows` or `columns` of an NPU's cores."""
-    if to not in BINDINGS:
-        raise unknown("binding", to, BINDINGS)
-    if dependence := next(carried(loop), None):
-        raise refusal(loop, "bind", str(dependence))
+    """Spread the iterations over one of the target's bindings. Its barriers follow the loop."""
+    if race := next(races(loop), None):
+        raise refusal(loop, "bind", str(race))
+    waiting = {barrier: barrier.waiting for barrier in ops_in(loop, BarrierOp)}
+    # These may come to wait at the barriers too, which changes nothing only if they have no race.
+    for outer in loops_around(loop) if waiting else ():
+        if outer.binding == to and (race := next(races(outer), None)):
+            raise refusal(loop, "bind", f"'{outer.label.data}' has that binding too, and {race}")
     loop.bind = StringAttr(to)
+    for barrier, loops in waiting.items():
+        barrier.bindings = [each.bind.data for each in loops if each.bind]
+    if waiting and (obstacle := barrier_obstacle(loop)):
+        raise refusal(loop, "bind", obstacle)
 
 
 def mismatch(loop: ForOp, instruction: Instruction) -> str | None:
@@ -121,7 +134,7 @@ def prefetch(loop: ForOp, loads: Sequence[LoadOp], distance: int, spread: bool) 
     if not 0 < distance <= MAX_DISTANCE:
         raise refusal(loop, "prefetch in", f"the distance must be 1 to {MAX_DISTANCE}")
     if spread and distance > 1:
-        raise refusal(loop, "prefetch in", "only the next turn can be spread out")
+        raise refusal(loop, "prefetch in", "only the next iteration can be spread out")
     for load, stride in zip(loads, strides, strict=True):
         if stride and spread:
             load.prefetch_next = loop.label

@@ -4,7 +4,7 @@ import dataclasses
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -13,11 +13,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects.task import ops as task
+from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, unknown
 from ...support.ir.locations import blaming
 from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite
 from ...support.python.annotations import expectation, fields_of
+from .barriers import require_same_phases
 from .body import Body
 
 PREFIX = "loop-"  # Of our primitives' names as passes. A schedule leaves it out.
@@ -29,6 +31,8 @@ class Primitive(ModulePass):
 
     kernel: str = field(default="", kw_only=True)
     """As a pass, the name of the kernel or of its operator. By default it changes all kernels."""
+    knows_barriers: ClassVar[bool] = False
+    """Otherwise it is refused if it moves an access across a barrier, or changes its loops."""
 
     @abstractmethod
     def rewrite(self, kernel: Body) -> None:
@@ -38,11 +42,15 @@ class Primitive(ModulePass):
         copy = function.clone()
         with blaming(function):
             self.rewrite(Body(copy))
+        if not self.knows_barriers:
+            require_same_phases(self.name.removeprefix(PREFIX), function, copy)
         return copy
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in each_rewrite(self.name, kernels_called(op, self.kernel)):
-            Rewriter.replace_op(function, self.rewritten(function))
+            rewritten = self.rewritten(function)
+            check_kernel(rewritten, op, function)
+            Rewriter.replace_op(function, rewritten)
 
     @property
     def options(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from ...dialects.tile.instructions import instruction_named
 from ...dialects.tile.loops import ForOp, loops_around
-from ...dialects.tile.memory import LEVELS, LoadOp
+from ...dialects.tile.memory import LoadOp
 from ...support.errors import TegulaError, unknown
 from ...support.ir.ir_types import MAX_ELEMENTS
 from ...support.ir.labels import name_hint
@@ -185,9 +185,10 @@ def _sinkable(loop: ForOp) -> tuple[ForOp, ForOp] | None:
 
 @dataclass(frozen=True)
 class Bind(Primitive):
-    """Spread the iterations over `threads`, or over the `rows` or `columns` of an NPU's cores."""
+    """Spread the iterations over a binding of the target, such as `threads` or an NPU's `rows`."""
 
     name = "loop-bind"
+    knows_barriers = True
     loop: str
     to: str = "threads"
 
@@ -217,7 +218,7 @@ class Stage(Primitive):
 
     Without `at`, copy once for the whole kernel. The local buffer has one axis for each loop of
     `layout`. The copy has loops of those names, or with `own_loops` puts the buffer's name before
-    them. On an NPU the buffer is in the memory `level`, in 1 or 2 `copies`. If several loops
+    them. The buffer is in the memory space `level`, in 1 or 2 `copies`. If several loops
     are called `at`, `around` keeps to those that hold a loop of that name. Without `at`, it keeps
     to the nests that do, and the copy is made just before them.
     """
@@ -233,8 +234,6 @@ class Stage(Primitive):
     around: str | None = None
 
     def rewrite(self, kernel: Body) -> None:
-        if self.level not in (None, *LEVELS):
-            raise unknown("level", self.level or "", LEVELS)
         if not 0 < self.copies <= MAX_ELEMENTS:
             raise TegulaError(f"cannot stage in {self.copies} copies")
         if self.into is not None and name_hint(self.into) != self.into:

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.rewriter import Rewriter
 
 from ...dialects.task import ops as task
+from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, require
 from . import primitives
 from .body import Body
@@ -89,7 +90,7 @@ class Kernel(Body):
         return self._step(primitives.UnrollAndJam, loop=loop, factor=factor, **options)
 
     def bind(self, loop: str, to: str = "threads") -> Self:
-        """Spread the iterations over `threads`, or an NPU's `rows` or `columns`."""
+        """Spread the iterations over a binding of the target, as `threads` or an NPU's `rows`."""
         return self._step(primitives.Bind, loop=loop, to=to)
 
     def tensorize(self, loop: str, instruction: str) -> Self:
@@ -160,4 +161,6 @@ def install(kernel: Body, original: func.FuncOp, tier: int) -> None:
     """Put a scheduled kernel in the place of the function that it was made from."""
     kernel.function.attributes[task.TIER] = IntegerAttr(tier, i64)
     if kernel.function is not original:
+        if isinstance(module := original.parent_op(), ModuleOp):
+            check_kernel(kernel.function, module, original)
         Rewriter.replace_op(original, kernel.function)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from ...support.devices.spaces import HOST_SPACES, Spaces
 from ...support.errors import TegulaError, require, unknown
 
 if TYPE_CHECKING:
@@ -58,6 +59,10 @@ class Target:
     """Makes a function of its buffers of each kernel that `negotiate` has placed on it."""
     schedules: Callable[[], Schedules] = lambda: Schedules(lambda *_, **__: None)
     """Imports them, when a pass first asks."""
+    bindings: Sequence[str] = HOST_SPACES.bindings
+    """What the loops of its kernels may be bound to."""
+    memory_spaces: Sequence[str] = HOST_SPACES.memory_spaces
+    """What the buffers of its kernels may be in."""
     precision: str = "keep"
     sources: Sequence[Path] = ()
     """The files with its kernels and schedules, or folders of them."""
@@ -77,6 +82,14 @@ class Target:
         require(self.stages, Mapping | None, "a target's stages must map names to passes")
         for stage in set(self.stages or ()).difference(_STAGES):
             raise unknown("stage", stage, _STAGES)
+        for what, names in ("bindings", self.bindings), ("memory_spaces", self.memory_spaces):
+            require(names, list | tuple, f"a target's {what} must be a list of names")
+            for name in names:
+                require(name, str, f"each of a target's {what} must be a name")
+
+    @property
+    def spaces(self) -> Spaces:
+        return Spaces(self.bindings, self.memory_spaces)
 
     def type_names(self, contract: type[Contract]) -> Collection[str]:
         own = self.operators
@@ -95,10 +108,10 @@ class Target:
 
     def passes(self, *, narrows: bool) -> list[str]:
         """What follows `set-target`. Each pass leaves alone what is already lowered."""
-        narrowing = ["lower-precision"] * narrows
+        narrowing = ["lower-precision"] if narrows else []
         if self.stages is None:
-            return ["recognize", *narrowing] * narrows
-        own = {**_STAGES, "place": ["negotiate"] * bool(self.link), **self.stages}
+            return ["recognize", *narrowing] if narrows else []
+        own = {**_STAGES, "place": ["negotiate"] if self.link else [], **self.stages}
         layouts = " ".join(f"{option}={value}" for option, value in self.layouts.items())
         passes = [
             *["recognize", *narrowing, *own["partition"], "decompose{keep=conv}"],

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
 from ...dialects.program.module import CPU, NPU_CHANGES, TARGET
+from ...dialects.tile.spaces import check_module, declare, declared_in
 from ...support.devices.cpu import cpu_named
 from ...support.devices.npu import changes_from
 from ...support.errors import TegulaError, crash
@@ -17,6 +18,7 @@ from ...support.storage.versions import SCHEMA_VERSION
 from .catalog import AUTO, OWN_TARGETS, target_named, target_names
 from .declaration import Target
 from .gate import DEVICE_GATE, HOST_GATE
+from .installed_spaces import checked_spaces
 from .standing import uncertified
 
 _log = logging.getLogger("tegula")
@@ -52,7 +54,8 @@ def chosen_target(name: str) -> Target:
 class SetTarget(ModulePass):
     """Name the target in the module, and its `cpu`: by default the module's own, or the host.
 
-    `device` is a file with changes to an NPU's description. What is not certified is noted too.
+    `device` is a file with changes to an NPU's description. What is not certified is noted too,
+    and so are the target's bindings and memory spaces, if they are not the host's.
     """
 
     name = "set-target"
@@ -63,6 +66,11 @@ class SetTarget(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = chosen_target(self.target)
         op.attributes[TARGET] = StringAttr(target.name)
+        if target.stages is None:  # It interprets kernels, so those of any target will do.
+            declare(op, checked_spaces(op, declared_in(op)))
+        else:
+            declare(op, target.spaces)
+            check_module(op)
         host = target if target.stages is None else OWN_TARGETS["cpu"]
         for gate, owner in (HOST_GATE, host), (DEVICE_GATE, None if target is host else target):
             op.attributes.pop(gate, None)

@@ -1,6 +1,7 @@
 """Runs kernels with NumPy: `tile` ops, vector IR, and any mixture of the two.
 
-It ignores every mark on a loop, so it says what a schedule and a lowering must keep.
+It ignores every mark on a loop but a binding that a barrier names, so it says what a schedule and
+a lowering must keep.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

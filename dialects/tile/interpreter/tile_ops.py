@@ -8,17 +8,19 @@ from xdsl.ir import Block, Operation
 from ....support.ir.ir_types import element_of, is_buffer
 from ....support.maths.affine import Var
 from ....support.tensors.elements import Array
+from ..barrier import barriers_of, holds_barrier
 from ..dependence import is_parallel
 from ..indexed import IndexedOp
 from ..indexing import value_of
 from ..loops import ForOp
 from ..memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ..ops import ApplyOp, CheckedIndexOp
+from ..races import require_no_race
 from ..scalars import COMBINERS
 from .accesses import allocate
 from .batches import Batch
 from .iterating import Iterations
-from .machine import Action, Entry, Machine
+from .machine import Action, Entry, Machine, nothing
 
 
 def index_evaluator(op: IndexedOp, machine: Machine) -> Callable[[], list[Array]]:
@@ -43,7 +45,7 @@ def _for(loop: ForOp, machine: Machine) -> Action:
     values, index, trips = machine.values, loop.index, loop.trips
 
     def analysis() -> bool | None:
-        if machine.sequential:
+        if machine.sequential or holds_barrier(loop):
             return False
         return is_parallel(loop) if all(map(_is_analysed, loop.walk())) else None
 
@@ -55,6 +57,10 @@ def _for(loop: ForOp, machine: Machine) -> Action:
             batch = active
         body(batch)
 
+    if trips and barriers_of(loop):
+        # In one batch all iterations reach each op before any goes on, so they wait everywhere.
+        require_no_race(loop)
+        return lambda batch: iterate(batch.axis(0, trips), batch.widened(trips))
     iterations = Iterations(index, analysis)
     return lambda batch: iterations.run(trips, iterate, batch)
 
@@ -110,6 +116,7 @@ ENTRIES: dict[str, Entry] = {
     "tile.buffer": allocate,
     "tile.load": _load,
     "tile.store": _store,
+    "tile.barrier": nothing,  # The loops that wait at it run in lockstep.
     "tile.apply": _apply,
     "tile.checked_index": _checked_index,
 }

@@ -39,7 +39,53 @@ func.func @k() {
 // -----
 
 func.func @k() {
-  // expected-error @+1 {{'tile.for' binds to 'cores', not to one of threads, rows, columns}}
-  tile.for %i to 4 bind cores {}
+  // expected-error @+1 {{'tile.for' needs a name to bind to}}
+  tile.for %i to 4 bind "" {}
+  return
+}
+
+// -----
+
+func.func @k() {
+  tile.for %i to 4 bind rows {
+    // expected-error @+1 {{'tile.barrier' waits for 'threads', but no loop around it is bound to that}}
+    tile.barrier threads
+  }
+  return
+}
+
+// -----
+
+func.func @k() {
+  tile.for %i to 4 bind rows {
+    tile.for %j to 4 bind columns {
+      // expected-error @+1 {{'tile.barrier' is in 'j', so it must wait for 'columns' too}}
+      tile.barrier rows
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @k(%lengths: memref<4xi32>) {
+  tile.for %i to 4 bind threads {
+    %length = tile.load %lengths[%i] : memref<4xi32>
+    %n = tile.checked_index %length in 5 : i32
+    tile.for %j to 4 where %j < %n {
+      // expected-error @+1 {{must be reached by all iterations that wait, but the condition of 'j' may differ between them}}
+      tile.barrier threads
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @k() {
+  tile.for %i to 4 bind threads vector 4 {
+    // expected-error @+1 {{'tile.barrier' is in 'i', which runs as vectors}}
+    tile.barrier threads
+  }
   return
 }

@@ -22,3 +22,17 @@ func.func @kernel(%a: memref<20xui8>, %ids: memref<i64>, %c: memref<4x5xi8>) {
   tile.for %k to 4 instruction "mac.i8" {}
   return
 }
+
+func.func @any_names() {
+  // CHECK: tile.for %x to 4 bind thread {
+  tile.for %x to 4 bind thread {
+    // CHECK-NEXT: %tile = tile.buffer in "local" : memref<8xi8>
+    %tile = tile.buffer in "local" : memref<8xi8>
+    // CHECK-NEXT: tile.for %y to 4 bind "thread y" {
+    tile.for %y to 4 bind "thread y" {
+      // CHECK-NEXT: tile.barrier thread, "thread y"
+      tile.barrier thread, "thread y"
+    }
+  }
+  return
+}

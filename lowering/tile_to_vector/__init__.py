@@ -1,0 +1,1 @@
+"""Conversions that carry out the marks of `tile`, and leave upstream vector IR."""
