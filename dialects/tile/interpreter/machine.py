@@ -1,7 +1,7 @@
 """The state of a run, and the step from ops to the closures that carry them out."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
@@ -15,11 +15,6 @@ Action: TypeAlias = Callable[[Batch], None]
 
 Entry: TypeAlias = "Callable[[Any, Machine], Action | None]"
 """Is called once for an op. It gives None if there is nothing to do."""
-
-# The first two are for the sake of lambdas, whose parameters they give types.
-_Function: TypeAlias = (
-    Callable[[Array], Array] | Callable[[Array, Array], Array] | Callable[..., Array]
-)
 
 
 class Machine:
@@ -49,13 +44,12 @@ class Machine:
         with blaming(op):
             return self._entries[op.name](op, self)
 
-    def computing(self, op: Operation, function: _Function) -> Action:
+    def computing(self, op: Operation, function: Callable[..., Array]) -> Action:
         """The action of an op whose one result is a function of its operands."""
         values, operands, result = self.values, tuple(op.operands), op.results[0]
-        general = cast(Callable[..., Array], function)
 
         def compute(batch: Batch) -> None:
-            values[result] = general(*[values[operand] for operand in operands])
+            values[result] = function(*[values[operand] for operand in operands])
 
         return compute
 

@@ -97,7 +97,11 @@ def _store(op: StoreOp, machine: Machine) -> Action:
 
 def _apply(op: ApplyOp, machine: Machine) -> Action:
     expressions = index_evaluator(op, machine)
-    return machine.computing(op, lambda *_: expressions()[0])
+
+    def apply(batch: Batch) -> None:
+        machine.values[op.result] = expressions()[0]
+
+    return apply
 
 
 def _checked_index(op: CheckedIndexOp, machine: Machine) -> Action:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from operator import methodcaller
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -63,13 +64,16 @@ def _conversion_cast(op: Operation, machine: Machine) -> Action:
     ]
     if sides[0] != sides[1] or len(sides[0]) != 1:
         raise TegulaError("a kernel can cast only one value, to a type of the same size")
-    dtype = _element(op.results[0]).dtype
-    return machine.computing(op, lambda x: x.view(dtype))
+    return machine.computing(op, methodcaller("view", _element(op.results[0]).dtype))
+
+
+def _first(source: Array, *_: Array) -> Array:
+    return source
 
 
 def _broadcast(op: Operation, machine: Machine) -> Action:
     lanes_of(op.results[0])
-    return machine.computing(op, lambda x: x)
+    return machine.computing(op, _first)
 
 
 def _step(op: lanes.StepOp, machine: Machine) -> None:
@@ -82,14 +86,16 @@ def _constant_mask(op: lanes.ConstantMaskOp, machine: Machine) -> None:
 
 def _create_mask(op: vector.CreateMaskOp, machine: Machine) -> Action:
     steps = np.arange(lanes_of(op.mask_vector))
-    return machine.computing(op, lambda count: steps < count)
+    return machine.computing(op, functools.partial(np.less, steps))
 
 
 def _shuffle(op: vector.ShuffleOp, machine: Machine) -> Action:
     first, second, chosen = lanes_of(op.v1), lanes_of(op.v2), list(op.mask.get_values())
-    return machine.computing(
-        op, lambda a, b: _joined(_spread(a, first), _spread(b, second))[..., chosen]
-    )
+
+    def shuffled(a: Array, b: Array) -> Array:
+        return _joined(_spread(a, first), _spread(b, second))[..., chosen]
+
+    return machine.computing(op, shuffled)
 
 
 def _lane(
@@ -117,7 +123,7 @@ def _extract(op: vector.ExtractOp, machine: Machine) -> Action:
 def _insert(op: vector.InsertOp, machine: Machine) -> Action:
     values, count = machine.values, lanes_of(op.dest)
     if lane_shape(op.source.type):
-        return machine.computing(op, lambda source, _: source)
+        return machine.computing(op, _first)
 
     def insert(batch: Batch) -> None:
         is_chosen = np.arange(count) == _lane(op, count, machine, batch)
@@ -128,7 +134,11 @@ def _insert(op: vector.InsertOp, machine: Machine) -> Action:
 
 def _extract_slice(op: lanes.ExtractStridedSliceOp, machine: Machine) -> Action:
     count, start, stop = lanes_of(op.vector), op.offset, op.offset + lanes_of(op.result)
-    return machine.computing(op, lambda x: _spread(x, count)[..., start:stop])
+
+    def extracted(whole: Array) -> Array:
+        return _spread(whole, count)[..., start:stop]
+
+    return machine.computing(op, extracted)
 
 
 def _insert_slice(op: lanes.InsertStridedSliceOp, machine: Machine) -> Action:
@@ -164,7 +174,7 @@ def _reduction(op: vector.ReductionOp, machine: Machine) -> Action:
 def _bitcast(op: vector.BitcastOp, machine: Machine) -> Action:
     source, target, count = _element(op.source), _element(op.result), lanes_of(op.source)
     if source.bits == target.bits:
-        return machine.computing(op, lambda x: x.view(target.dtype))
+        return machine.computing(op, methodcaller("view", target.dtype))
 
     def cast(x: Array) -> Array:
         """A lane of fewer than 8 bits has a byte here, but is packed in MLIR."""
