@@ -3,6 +3,7 @@
 from .dialects.tile.dependence import Dependence
 from .driver.kernels import Kernel, empty, read, trace
 from .driver.recipes import schedule
+from .lowering.ccuo_to_tile.users_kernels import replace_with_kernel
 from .lowering.from_python.arrays import Array
 from .lowering.from_python.control import barrier, grid, loop, when
 from .lowering.from_python.elementwise import erf
@@ -23,6 +24,7 @@ __all__ = [
     "loop",
     "read",
     "reindex",
+    "replace_with_kernel",
     "schedule",
     "trace",
     "when",

@@ -13,7 +13,7 @@ _HOST = [
     ],
     *["support/maths/shapes.py", "support/devices/cpu.py"],
     *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task", "dialects/program"],
-    *["passes/graph", "passes/loop", "passes/task", "passes/targets"],
+    *["passes/graph", "passes/loop", "passes/task", "passes/targets", "passes/conversion.py"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/tile_to_llvm"],
     "lowering/tile_to_vector",
     *["backends/runtime/objects.py", "backends/runtime/calls.py", "backends/cpu"],

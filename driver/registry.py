@@ -63,6 +63,7 @@ OWN_PASSES = {
     "order-exchanges": ("..passes.task.order_exchanges", "OrderExchanges"),
     "plan-memory": ("..passes.task.plan_memory", "PlanMemory"),
     "lower-barriers": ("..lowering.tile_to_vector.barriers", "LowerBarriers"),
+    "check-programs": ("..passes.task.check_programs", "CheckPrograms"),
     "place-tiles": ("..passes.aie.place_tiles", "PlaceTiles"),
     "lower-objectfifos": ("..passes.aie.lower_fifos", "LowerObjectFifos"),
 }

@@ -1,7 +1,6 @@
 """Runs passes, with the checks that every pass gets and the instruments that were asked for."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -14,10 +13,9 @@ from xdsl.passes import ModulePass
 from ..dialects.program.module import TARGET
 from ..dialects.program.signature import Port
 from ..dialects.tile.spaces import check_module
-from ..passes.conversion import Conversion
+from ..passes.conversion import left_behind
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError, require
-from ..support.ir.locations import error_at, place_of
 from ..support.ir.watching import Remark, Watch
 from ..support.python.arguments import checks_arguments
 from ..support.python.heap import compiling
@@ -97,16 +95,8 @@ def _verify_after(current: ModulePass | None, module: ModuleOp) -> None:
 def _refuse_leftovers(current: ModulePass, module: ModuleOp) -> None:
     """A lowering has a method `lowers` that says which ops must be gone after it."""
     lowers: Callable[[Operation], bool] | None = getattr(current, "lowers", None)
-    left = [op for op in module.walk() if lowers(op)] if lowers else []
-    if not left:
-        return
-    counts = Counter(op.name for op in left)
-    firsts = [next(op for op in left if op.name == name) for name in counts]
-    listed = ", ".join(f"{count} '{name}'" for name, count in counts.items())
-    notes = [f"{place_of(op) or 'unknown'}: the first '{op.name}'" for op in firsts[1:]]
-    if isinstance(current, Conversion):
-        notes += dict.fromkeys(map(current.how_to_lower, firsts))
-    raise error_at(left[0], f"'{current.name}' has left behind {listed}", notes)
+    if lowers and (left := list(filter(lowers, module.walk()))):
+        raise left_behind(f"'{current.name}'", left, getattr(current, "how_to_lower", None))
 
 
 @checks_arguments

@@ -1,6 +1,7 @@
 """Lowering by patterns, which users can add to, with a check that nothing illegal is left."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Self, cast
 
@@ -11,6 +12,8 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
 from ..support.corrections.patterns import convert
+from ..support.errors import TegulaError
+from ..support.ir.locations import error_at, place_of
 from .plugins import declared_precision
 
 
@@ -51,3 +54,16 @@ class Conversion(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for root in list(self.roots(op)):
             self.convert(root)
+
+
+def left_behind(
+    culprit: str, ops: Sequence[Operation], how_to_lower: Callable[[Operation], str] | None
+) -> TegulaError:
+    """The error that names each kind of illegal op, with its first location and how to lower it."""
+    counts = Counter(op.name for op in ops)
+    firsts = [next(op for op in ops if op.name == name) for name in counts]
+    listed = ", ".join(f"{count} '{name}'" for name, count in counts.items())
+    notes = [f"{place_of(op) or 'unknown'}: the first '{op.name}'" for op in firsts[1:]]
+    if how_to_lower:
+        notes += dict.fromkeys(map(how_to_lower, firsts))
+    return error_at(ops[0], f"{culprit} has left behind {listed}", notes)

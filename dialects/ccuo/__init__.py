@@ -6,6 +6,7 @@ from . import graph as graph  # It loads the operators that all others are writt
 from .constants import ConstantOp, WeightAttr
 from .contract import Contract
 from .devices import CallOp, ExchangeOp
+from .kernel_call import KernelCallOp
 from .ops import OperatorOp, all_operators
 from .region_ops import FusionOp, IfOp, WhileOp, YieldOp
 
@@ -19,6 +20,6 @@ def contracts() -> dict[str, type[Contract]]:
 
 def dialect(*, with_operators: bool = True) -> Dialect:
     """The dialect, with all operators that have been defined so far."""
-    structure = ConstantOp, FusionOp, IfOp, WhileOp, YieldOp, CallOp, ExchangeOp
+    structure = ConstantOp, FusionOp, IfOp, WhileOp, YieldOp, CallOp, ExchangeOp, KernelCallOp
     operators = all_operators().values() if with_operators else ()
     return Dialect("ccuo", [*structure, *operators], [WeightAttr])

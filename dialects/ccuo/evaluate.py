@@ -17,6 +17,7 @@ from ..program.exchanges import exchange
 from .constants import ConstantOp
 from .contract import Arrays, Contract
 from .devices import CallOp, ExchangeOp
+from .kernel_call import KernelCallOp
 from .ops import OperatorOp
 from .region_ops import FusionOp, IfOp, WhileOp
 
@@ -91,6 +92,8 @@ def _results(op: Operation, values: Values, hooks: _Hooks) -> list[Array]:
             return _repeat(op, operands, values, hooks)
         case CallOp():
             return evaluate(op.resolve().body.block, operands, *hooks)
+        case KernelCallOp():
+            return _call_kernel(op, operands)
         case ExchangeOp():
             results = [np.zeros(x.shape, x.element.dtype) for x in map(spec_of, op.results)]
             with blaming(op):
@@ -98,6 +101,14 @@ def _results(op: Operation, values: Values, hooks: _Hooks) -> list[Array]:
             return results
         case _:
             raise error_at(op, f"'{op.name}' cannot be part of a graph")
+
+
+def _call_kernel(call: KernelCallOp, operands: Arrays) -> list[Array]:
+    from ..tile.interpreter import interpret  # Few graphs need it.
+
+    results = [np.zeros(x.shape, x.element.dtype) for x in map(spec_of, call.results)]
+    interpret(call.resolve(), [*(np.array(x, order="C") for x in operands), *results])
+    return results
 
 
 def _repeat(loop: WhileOp, state: list[Array], values: Values, hooks: _Hooks) -> list[Array]:

@@ -18,6 +18,7 @@ from ...backends.runtime.plan import Plan
 from ...dialects.aie.array import device_of
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.ccuo.contract import Arrays
+from ...dialects.ccuo.kernel_call import KernelCallOp
 from ...dialects.program.module import CPU, functions, is_graph, target_cpu
 from ...dialects.task import ops as task
 from ...dialects.tile.interpreter import interpret
@@ -36,7 +37,8 @@ _MOST_INTERPRETED = 2_000_000  # Scalar ops; anything larger runs only as native
 
 
 def subjects(module: ModuleOp) -> dict[str, Operation]:
-    launched, kernels = task.launches_by_callee(module), task.kernels(module)
+    called = (call.resolve() for call in ops_in(module, KernelCallOp))
+    launched, kernels = {*task.launches_by_callee(module), *called}, task.kernels(module)
     found: dict[str, Operation] = {}
     for function in functions(module):
         is_public = function.sym_visibility != StringAttr("private")

@@ -1,5 +1,5 @@
 """Turns graphs into `task` programs over buffers, with a `tile` kernel for each kind of launch."""
 
-from .bufferize import CcuoToTile
+from .conversion import CcuoToTile
 
 __all__ = ["CcuoToTile"]

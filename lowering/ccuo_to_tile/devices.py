@@ -1,33 +1,16 @@
-"""Bufferises a `ccuo.call`, by which a graph runs a part of itself on a device of a cluster."""
+"""Finds the matrix products in a launch, by which a device of a cluster times it."""
 
 import math
 from collections.abc import Sequence
 
-from xdsl.dialects import func
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects.ccuo.contract import View
-from ...dialects.ccuo.devices import CallOp
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.ops import OperatorOp
-from ...dialects.program.module import DEVICE
-from ...dialects.task.ops import LaunchOp
 from ...dialects.task.workload import Products
 from ...passes.graph.grouping import anchors_of
 from ...support.ir.ir_types import spec_of
-from ...support.ir.rewriting import ops_in
-
-
-def inline(call: CallOp, inputs: Sequence[SSAValue], block: Block) -> list[SSAValue]:
-    """Add the tasks of the callee, which is a program by now, and give its outputs."""
-    *tasks, end = (body := call.resolve().body.block).ops
-    assert isinstance(end, func.ReturnOp)
-    buffers = dict[SSAValue, SSAValue](zip(body.args, inputs, strict=True))
-    for task in tasks:
-        block.add_op(own := task.clone(buffers))
-        for launch in ops_in(own, LaunchOp):
-            launch.attributes[DEVICE] = call.device
-    return [buffers[output] for output in end.operands]
 
 
 def products_in(ops: Sequence[Operation], inputs: Sequence[SSAValue]) -> Products | None:

@@ -41,7 +41,7 @@ class Group:
         number = {value: position for position, value in enumerate(values)}
         steps = tuple((signature_of(op), *(number[x] for x in op.operands)) for op in self.ops)
         outputs = tuple(number[output] for output in self.outputs)
-        inputs = tuple(value.type for value in self.inputs)
+        inputs = tuple(map(spec_of, self.inputs))
         return inputs, steps, outputs, frozenset(self.annotations.items())
 
 
@@ -107,7 +107,7 @@ class Kernels:
 
 
 def clear(stack: dsl.Buffer, height: dsl.Buffer) -> None:
-    """Before a loop, for each result in which it stacks the rows of its turns."""
+    """Before a loop, for each result in which it stacks the rows of its iterations."""
     height[()] = 0
     for index in dsl.points(stack.shape):
         stack[index] = 0

@@ -1,8 +1,8 @@
 """Finds the operators that need no kernel, since their results' bytes are in place already."""
 
 import math
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
@@ -50,7 +50,24 @@ def _leaves_its_block(value: SSAValue) -> bool:
     return any(use.operation.has_trait(IsTerminator) for use in value.uses)
 
 
-def parts_of(op: Operation) -> dict[SSAValue, int]:
+class Home(NamedTuple):
+    """The concatenation that a tensor is made as a part of, and its offset there in bytes."""
+
+    whole: SSAValue
+    offset: int
+
+
+def homes_in(ops: Iterable[Operation]) -> dict[SSAValue, Home]:
+    """A tensor that is in several concatenations is made in the first, and the others copy."""
+    homes: dict[SSAValue, Home] = {}
+    for op in ops:
+        parts = _parts_of(op)
+        if not any(part in homes for part in parts):
+            homes.update((part, Home(op.results[0], offset)) for part, offset in parts.items())
+    return homes
+
+
+def _parts_of(op: Operation) -> dict[SSAValue, int]:
     """For a concatenation whose operands can be written straight into it, their byte offsets."""
     if not isinstance(op, OperatorOp) or not isinstance(contract := op.contract, Concat):
         return {}

@@ -4,12 +4,12 @@ import inspect
 import re
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr, i64
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ...dialects.tile import dsl
@@ -34,7 +34,9 @@ _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 
 
 def spec_for(example: Any) -> TensorSpec:
-    """From text such as `64x32xf32`, or from an array or a number."""
+    """From text such as `64x32xf32`, or from an array, a number or a value of the IR."""
+    if isinstance(example, SSAValue):
+        return spec_of(cast(SSAValue, example))
     if isinstance(example, tuple):
         raise TegulaError("a shape is not an example; give an array, or a type such as '8x8xf32'")
     if not isinstance(example, str):

@@ -41,11 +41,12 @@ def fusion_of(ops: Sequence[Operation], results: Sequence[SSAValue] = ()) -> Fus
     return fusion
 
 
-def dissolve(fusion: FusionOp) -> None:
-    """Put the operators of its body in its place."""
+def dissolve(fusion: FusionOp) -> list[Operation]:
+    """Put the operators of its body in its place, and return them."""
     outside = dict[SSAValue, SSAValue](zip(fusion.block.args, fusion.operands, strict=True))
     ops = [op.clone(outside) for op in fusion.block.ops if not isinstance(op, YieldOp)]
     Rewriter.replace_op(fusion, ops, [outside[value] for value in fusion.yielded])
+    return ops
 
 
 def sort_topologically(block: Block) -> None:

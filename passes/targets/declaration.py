@@ -120,7 +120,7 @@ class Target:
             *[*own["place"], "use-tuning", *own["shape"], "cse", *own["fuse"]],
             *["ccuo-to-tile", "apply-schedules", *own["schedule"]],
             *["cpu-schedule", "prepack-weights", "hoist-scratch", "update-in-place"],
-            *[*own["streams"], "plan-memory", *own["finish"]],
+            *[*own["streams"], "plan-memory", *own["finish"], "check-programs"],
         ]
         return [text.replace("$narrows", str(narrows).lower()) for text in passes]
 

@@ -1,6 +1,7 @@
 // RUN: %refusals -p fuse,ccuo-to-tile | filecheck %s
 
 // Equal groups share a kernel, a reshape alone is a view, and an input is copied to be an output.
+// fires: ccuo-to-tile
 // CHECK-LABEL: @main
 // CHECK:         task.launch @matmul_exp reads(%x
 // CHECK:         task.launch @matmul_exp reads(%b
@@ -47,5 +48,51 @@ func.func @twice(%x: tensor<4xf32>) -> tensor<4xf32> {
     %twice = ccuo.softmax %once {axis = 0} : tensor<4xf32>
     ccuo.yield %twice : tensor<4xf32>
   }
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+// A branch's values go into its results, and a loop keeps its state in place and stacks its rows.
+// CHECK-LABEL: @control
+// CHECK-NEXT:    %y = task.alloc
+// CHECK-NEXT:    task.if %c {
+// CHECK-NEXT:      task.copy %x to %y
+// CHECK:         task.launch @clear writes(%rows
+// CHECK-NEXT:    task.while %going {
+// CHECK:           task.launch @push reads(%last : {{.*}}) writes(%rows
+// CHECK-NEXT:      task.copy %stop to %going
+// CHECK-NEXT:    }
+func.func @control(%x: tensor<4xf32>, %c: tensor<i1>) -> tensor<2x4xf32> {
+  %y = ccuo.if %c -> tensor<4xf32> { ccuo.yield %x : tensor<4xf32> } else {
+    %e = ccuo.exp %x : tensor<4xf32>
+    ccuo.yield %e : tensor<4xf32>
+  }
+  %going, %last, %rows = ccuo.while(%go = %c : tensor<i1>, %row = %y : tensor<4xf32>) -> tensor<i1>, tensor<4xf32>, tensor<2x4xf32> {
+    %stop = ccuo.constant dense<false> : tensor<i1>
+    ccuo.yield %stop, %row, %row : tensor<i1>, tensor<4xf32>, tensor<4xf32>
+  }
+  return %rows : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @with_a_kernel
+// CHECK-NEXT:    %y = task.alloc
+// CHECK-NEXT:    task.launch @own reads(%x : memref<f32>) writes(%y : memref<f32>)
+func.func @with_a_kernel(%x: tensor<f32>) -> tensor<f32> {
+  %y = ccuo.kernel.call @own(%x) : (tensor<f32>) -> tensor<f32>
+  return %y : tensor<f32>
+}
+func.func private @own(%in: memref<f32>, %out: memref<f32>) {
+  %v = tile.load %in[] : memref<f32>
+  tile.store %v, %out[] : memref<f32>
+  return
+}
+
+// -----
+
+// declines: ccuo-to-tile (no pattern takes this op)
+func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @below {{'ccuo-to-tile' has left behind 1 'test.op'}}
+  %y = "test.op"(%x) : (tensor<4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }

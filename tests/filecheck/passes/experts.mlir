@@ -1,6 +1,7 @@
 // RUN: tegula-opt %s -p partition-experts,decompose,simplify,fuse,ccuo-to-tile,assign-streams,order-exchanges --split-input-file --verify-diagnostics | filecheck %s
 
 // Each transfer's ends are side by side, round after round.
+// fires: partition-experts, order-exchanges
 // CHECK:      task.send %{{.*}}[0] to "a" on "a.out"
 // CHECK:      task.receive %{{.*}}[0] from "a" on "a.in"
 // CHECK:      task.send %{{.*}}[1] to "b" on "b.out"
@@ -45,4 +46,15 @@ func.func @main(%x: memref<4x2xf32>, %table: memref<1x1x2xi64>) -> memref<4x2xf3
   // expected-error @below {{'task.send' names entry 1 of a table of 1x1x2xi64}}
   task.send %x by %table[1] to "b" : memref<4x2xf32>, memref<1x1x2xi64>
   return %x : memref<4x2xf32>
+}
+
+// -----
+
+// declines: partition-experts, order-exchanges (there is no cluster)
+// CHECK-LABEL: @alone
+// CHECK-NOT:     task.{{send|receive|exchange}}
+// CHECK:         return
+func.func @alone(%rows: tensor<2x4x8xf32>, %slots: tensor<2x3x1xi64>, %weights: tensor<2x3x1xf32>) -> tensor<2x3x8xf32> {
+  %y = ccuo.moe_combine %rows, %slots, %weights : (tensor<2x4x8xf32>, tensor<2x3x1xi64>, tensor<2x3x1xf32>) -> tensor<2x3x8xf32>
+  return %y : tensor<2x3x8xf32>
 }

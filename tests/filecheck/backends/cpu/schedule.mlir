@@ -8,6 +8,7 @@ module {
     return %y : tensor<62x64xf32>
   }
 
+  // declines: cpu-schedule (it has a mark already)
   // CHECK-LABEL: func.func private @by_hand
   // CHECK-NOT:     vector
   // CHECK:         func.return
@@ -20,6 +21,7 @@ module {
   }
 }
 
+// fires: cpu-schedule
 // CHECK-LABEL: func.func private @matmul
 // CHECK-SAME:    task.tier = 3
 // CHECK:         %b.packed = tile.buffer : memref<3x96x24xf32>

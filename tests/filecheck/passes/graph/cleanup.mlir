@@ -2,6 +2,8 @@
 // RUN: tegula-opt %s -p fold-constants | filecheck %s --check-prefix FOLD
 // RUN: tegula-opt %s -p decompose --print-debuginfo | filecheck %s --check-prefix DECOMPOSE
 
+// fires: simplify (the square)
+// declines: simplify (the cube)
 // SIMPLIFY-LABEL: @powers
 // SIMPLIFY:         ccuo.mul %x, %x
 // SIMPLIFY:         ccuo.pow %x, %three
@@ -26,6 +28,8 @@ func.func @there_and_back(%x: tensor<6xf32>) -> (tensor<6xf32>, tensor<6xf32>) {
 }
 
 // A result that would take more room than its operands is left to run time.
+// fires: fold-constants (%small)
+// declines: fold-constants (%large)
 // FOLD-LABEL: @constants
 // FOLD:         %small = ccuo.constant dense<[1, 4, 9]>
 // FOLD:         %large = ccuo.mul
@@ -37,6 +41,8 @@ func.func @constants() -> (tensor<3xi32>, tensor<9999x3xi32>) {
   return %small, %large : tensor<3xi32>, tensor<9999x3xi32>
 }
 
+// fires: decompose (relu)
+// declines: decompose (softmax has a kernel)
 // DECOMPOSE-LABEL: @composite
 // DECOMPOSE:         ccuo.maximum %x, {{.*}} loc("activation")
 // DECOMPOSE-NEXT:    ccuo.softmax

@@ -33,12 +33,12 @@ func.func @results_that_are_dead_or_alike(%x: !v, %c: !b) -> (!v, !v) {
   return %y, %alike : !v, !v
 }
 
-// The gather could fail, and the loop may have no turn.
-// CHECK-LABEL: @what_no_turn_changes
+// The gather could fail, and the loop may have no iteration.
+// CHECK-LABEL: @loop_invariant_code_motion
 // CHECK:         ccuo.softmax %x
 // CHECK:         ccuo.while(%go = %c : tensor<i1>, %sum = %x : tensor<4xf32>) -> tensor<i1>, tensor<4xf32> {
 // CHECK-NEXT:      ccuo.gather %x
-func.func @what_no_turn_changes(%x: !v, %c: !b, %i: tensor<4xi64>) -> !v {
+func.func @loop_invariant_code_motion(%x: !v, %c: !b, %i: tensor<4xi64>) -> !v {
   %0, %y, %1, %2 = ccuo.while(%go = %c : !b, %sum = %x : !v, %same = %x : !v) -> !b, !v, !v, tensor<9x4xf32> {
     %stop = ccuo.constant dense<false> : !b
     %heavy = ccuo.softmax %same {axis = 0} : !v

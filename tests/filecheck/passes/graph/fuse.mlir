@@ -3,6 +3,7 @@
 
 !m = tensor<4x4xf32>
 
+// fires: fuse
 // CHECK-LABEL: @views_before_and_anything_one_to_one_after
 // CHECK-NEXT:    ccuo.fusion
 // CHECK-NEXT:      ccuo.transpose
@@ -47,6 +48,7 @@ func.func @a_value_with_another_user_survives(%a: !m) -> (!m, !m) {
   return %c, %e : !m, !m
 }
 
+// declines: fuse
 // CHECK-LABEL: @two_elements_of_the_anchor_are_never_at_hand_together
 // CHECK-NEXT:    %c = ccuo.matmul
 // CHECK-NEXT:    %y = ccuo.fusion

@@ -1,5 +1,6 @@
 // RUN: %refusals -p recognize --explain --check-each | filecheck %s
 
+// fires: recognize
 // CHECK-LABEL: @gelu
 // CHECK-NEXT:    ccuo.gelu %x
 func.func @gelu(%x: tensor<f32>) -> tensor<f32> {
@@ -16,6 +17,7 @@ func.func @gelu(%x: tensor<f32>) -> tensor<f32> {
 
 // -----
 
+// declines: recognize
 // CHECK-LABEL: @nearly_gelu
 // CHECK-NOT:     ccuo.gelu
 func.func @nearly_gelu(%x: tensor<f32>) -> tensor<f32> {

@@ -3,6 +3,7 @@
 !x = tensor<3x2xf32>
 !w = tensor<2x2xf32>
 
+// fires: merge-siblings
 // CHECK-LABEL: @with_their_biases_and_a_shared_scale
 // CHECK:         ccuo.matmul {{.*}} -> tensor<3x4xf32>
 // CHECK-NOT:     ccuo.matmul
@@ -30,6 +31,7 @@ func.func @with_their_biases_and_a_shared_scale(%x: !x, %scale: tensor<3x1xf32>)
 }
 
 // Each would lose its epilogue.
+// declines: merge-siblings
 // CHECK-LABEL: @not_a_gate_and_its_value
 // CHECK-COUNT-2: ccuo.matmul
 func.func @not_a_gate_and_its_value(%x: !x) -> !x {

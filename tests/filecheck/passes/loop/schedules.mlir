@@ -2,6 +2,7 @@
 // RUN: tegula-opt %s --split-input-file | tegula-opt --split-input-file --print-op-generic | tegula-opt --split-input-file | filecheck %s --check-prefix TEXT
 
 // A schedule names an operator's loops, so it survives fusion.
+// fires: apply-schedules, advise
 // TEXT:      tile.schedule "matmul" {
 // TEXT-NEXT:   tile.step tile(loops = ["j"], sizes = [8], tail = "peel")
 // CHECK-NOT: tile.schedule
@@ -21,6 +22,7 @@ func.func @main(%a: tensor<4x8xf32>, %b: tensor<8x16xf32>) -> tensor<4x16xf32> {
 
 // -----
 
+// declines: apply-schedules
 tile.schedule "shift" {
   tile.step vectorize(loop = "i", width = 2)
   // expected-error @below {{cannot vectorize 'i': the store to %x[i + 2] and then the load from %x[i] reach the same element (distance 2 in 'i'), within a vector of 4}}
@@ -53,6 +55,18 @@ func.func @by_hand(%x: memref<10xf32>, %live: memref<i1>) {
     // TEXT: tile.load %x[%i] if %mask : memref<10xf32>
     %v = tile.load %x[%i] if %mask : memref<10xf32>
     tile.store %v, %x[%i + 2] : memref<10xf32>
+  }
+  return
+}
+
+// -----
+
+// declines: advise (a contiguous loop gets no remark)
+// CHECK-LABEL: @contiguous
+func.func @contiguous(%x: memref<64xf32>, %y: memref<64xf32>) {
+  tile.for %i to 64 vector 8 {
+    %v = tile.load %x[%i] : memref<64xf32>
+    tile.store %v, %y[%i] : memref<64xf32>
   }
   return
 }

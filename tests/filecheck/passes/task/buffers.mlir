@@ -4,6 +4,8 @@
 
 // Only the launch with a constant gets its operand packed now. Dead buffers' room is used again,
 // and the output is not in the arena.
+// fires: prepack-weights, plan-memory
+// declines: prepack-weights, plan-memory (the other launches, and the output)
 // CHECK-LABEL: @main
 // CHECK:         %a = task.alloc at 0
 // CHECK:         %[[PACKED:.*]] = task.constant dense<{{..}}1, 3], [2, 4]]>
@@ -42,6 +44,8 @@ func.func private @k(%in: !m, %out: !m) {
   return
 }
 
+// fires: hoist-scratch (%large)
+// declines: hoist-scratch (%small)
 // CHECK-LABEL: @with_scratch
 // CHECK-NEXT:    task.alloc at 0 : memref<3x200000xf32>
 func.func @with_scratch() {

@@ -22,6 +22,7 @@ func.func @chain(%x: !t) -> !t {
 !rows = tensor<2xi64>
 !new = tensor<2x4xf32>
 
+// fires: update-in-place
 // CHECK-LABEL: @append
 // CHECK-NEXT:    task.launch @scatter_in_place reads(%cache, {{.*}}) writes(%cache : {{.*}}) in_place
 // CHECK-NEXT:    return %cache
@@ -30,6 +31,7 @@ func.func @append(%cache: !cache, %rows: !rows, %new: !new) -> (!cache {tegula.u
   return %next : !cache
 }
 
+// declines: update-in-place
 // CHECK-LABEL: @old_value_is_read_later
 // CHECK:         task.launch @scatter reads
 // CHECK:         task.launch @exp reads(%cache

@@ -4,6 +4,7 @@
 
 // %a never leaves the NPU. The host does its own work while the NPU has two launches, and the wait
 // for the second result stands for all that came before it.
+// fires: assign-streams
 // CHECK-LABEL: @main
 // CHECK-NEXT:    %[[X:.*]] = task.alloc in "npu" at
 // CHECK-NEXT:    task.copy %x to %[[X]] on "npu.in"
@@ -34,6 +35,7 @@ func.func @main(%x: !m) -> !m {
   return %y : !m
 }
 
+// declines: assign-streams
 // CHECK-LABEL: @on_the_host
 // CHECK-NOT:     task.record
 func.func @on_the_host(%x: !m) -> !m {
