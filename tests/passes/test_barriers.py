@@ -1,5 +1,6 @@
 import random
 from collections import defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -169,6 +170,17 @@ def test_a_product_through_shared_tiles(product, schedule):
         np.testing.assert_array_equal(c, a @ b)
 
 
+@dataclass(frozen=True)
+class Overlap(kernel.Primitive):
+    """Wrongly has all rows of threads store to the same place."""
+
+    name = "overlap"
+
+    def rewrite(self, kernel):
+        store = next(op for op in kernel.loops("k")[0].walk() if op.name == "tile.store")
+        store.set_expressions([store.expressions[1]] * 2)
+
+
 @pytest.mark.parametrize(
     ("schedule", "message"),
     [
@@ -176,6 +188,7 @@ def test_a_product_through_shared_tiles(product, schedule):
         (lambda k: k.stage("right", at="y"), "cannot stage"),
         (lambda k: k.stage("a", at="y"), "cannot stage: it would move an access across"),
         (lambda k: k.tile({"k": 2}), "cannot tile: .* change a loop that holds it"),
+        (lambda k: k.apply(Overlap()), "cannot overlap: then the iterations of 'x' race"),
         (lambda k: k.vectorize("y"), "cannot vectorize"),
         (lambda k: k.bind("k"), "cannot bind 'k': the store to %left"),
     ],
@@ -215,6 +228,28 @@ def test_a_sequential_loop_carries_what_passes_between_threads():
 
     (dependence,) = kernel.trace(sweep, "4x5xf32").dependences("k")
     assert dependence.distance == {"t": -1, "k": 1}
+
+
+def test_a_loop_that_only_seems_parallel_does_not_join_a_barrier():
+    def chain(x):
+        for i in kernel.loop("i", 3):
+            for t in kernel.loop("t", 4):
+                previous = x[i, 3 - t]
+                kernel.barrier("t")
+                x[i + 1, t] = previous
+
+    plain = kernel.trace(chain, "4x4xf32")
+    with pytest.raises(tegula.TegulaError, match="cannot bind 'i': the store"):
+        plain.bind("i")
+    by_hand = kernel.read(str(plain).replace("%i to 3", "%i to 3 bind rows"))
+    with pytest.raises(tegula.TegulaError, match="'i' has that binding too, and the store"):
+        by_hand.bind("t", "rows")
+
+
+def test_an_npus_cores_have_no_barrier():
+    module = parse(str(rotation(waits=True).bind("t", "rows")).replace("to 64", "to 4"))
+    with pytest.raises(tegula.TegulaError, match="cannot wait for each other at a barrier"):
+        tegula.apply(module, "set-target{target=npu2},tile-to-aie")
 
 
 def test_a_misplaced_barrier_is_refused():
