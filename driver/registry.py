@@ -22,7 +22,7 @@ from .extensions import load_installed
 _PRIMITIVES = (
     *("tile", "peel", "pad", "reorder", "vectorize", "unroll", "unroll-and-jam", "bind"),
     *("tensorize", "stage", "prefetch", "widen", "precompute", "fuse"),
-    *("merge", "accumulate-in-place"),
+    *("merge", "accumulate-in-place", "block", "hoist", "inline"),
 )
 OWN_PASSES = {
     "set-target": ("..passes.targets.set_target", "SetTarget"),
@@ -45,6 +45,7 @@ OWN_PASSES = {
         f"loop-{name}": ("..passes.loop.primitives", name.title().replace("-", ""))
         for name in _PRIMITIVES
     },
+    "loop-relabel": ("..passes.loop.relabeling", "Relabel"),
     "loop-generic": ("..passes.loop.generic", "Generic"),
     "loop-flip-sign": ("..passes.loop.flip_sign", "FlipSign"),
     "loop-round-to-bfp16": ("..passes.loop.bfp16", "RoundToBfp16"),

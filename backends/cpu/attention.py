@@ -1,31 +1,153 @@
-"""The CPU's schedule for attention: each of its two products gets a tile in registers."""
+"""The CPU's schedule for attention.
 
+    for b, h, block on threads          a block of queries, one in each lane of some vectors
+      for keys                          a block of keys and of values, each packed and widened
+        for qk.lane.0, qk.row.0         a microkernel: the scores of a few keys
+        the online softmax
+        for pv.lane.0, pv.row.0         a microkernel: a few rows of the weighted sums
+
+Nothing is summed across lanes, and keys and values need no transposing. A few queries, as in
+decoding, go one at a time instead, with vectors along their width.
+"""
+
+import math
 from contextlib import suppress
+from itertools import takewhile
+from typing import NamedTuple
+
+from xdsl.dialects import arith
 
 from ...dialects.task.ops import ANCHOR
+from ...dialects.tile.blocks import BLOCKS_OF
+from ...dialects.tile.indexed import variable
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import BufferOp, StoreOp
 from ...passes.loop.generic import MIN_THREADED_WORK, schedule_generically, work_in
+from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.records import get_text
+from ...support.ir.rewriting import ops_in
+from ...support.maths.shapes import ceil_div
 from .transposes import transposed, transposition_in
 
-_ROWS = 6  # With two vectors each, 12 totals and their factors fit the least 16 registers.
+_MOST_QUERIES, _MOST_KEYS = 64, 96
+_BLOCK_BYTES = 256 * 1024  # With wide heads blocks shrink to this, to stay in L2 and on the stack.
+_FEW_QUERIES = 4  # Below this, each goes alone.
+_KEYS_FOR_ONE_QUERY = 256
+_ROWS = 6  # With two vectors each, 12 accumulators and their factors fit the least 16 registers.
+_LEAST_WORK = 8 * MIN_THREADED_WORK  # That repays compiling microkernels.
+
+
+class _Product(NamedTuple):
+    """`update` adds to the element [row, lane], once in each iteration of `step`."""
+
+    update: StoreOp
+    row: ForOp
+    lane: ForOp
+    step: ForOp
+
+
+def _products(kernel: Kernel) -> tuple[_Product, _Product] | None:
+    """Keys times queries, and values times weights. None unless both have a loop over queries."""
+    if get_text(kernel.function, ANCHOR) not in ("attention", "flash_attention"):
+        return None
+    sums = (store for store in ops_in(kernel.function, StoreOp) if store.combiner == "add")
+    updates = [op for op in sums if isinstance(op.value.owner, arith.MulfOp)]
+    if len(updates) != 2 or any(len(loops_around(op)) < 3 for op in updates):
+        return None
+    qk, pv = updates
+    step, row, lane = loops_around(pv)[-3:]
+    if pv.expressions != (variable(row.index), variable(lane.index)):
+        return None
+    return _Product(qk, *loops_around(qk)[-3:]), _Product(pv, row, lane, step)
+
+
+def _labelled(kernel: Kernel, qk: _Product, pv: _Product) -> Kernel:
+    wanted = {pv.update.buffer: "sums"}
+    for name, product in ("qk", qk), ("pv", pv):
+        wanted[product.row.index] = f"{name}.row"
+        wanted[product.lane.index] = f"{name}.lane"
+        wanted[product.step.index] = f"{name}.step"
+    blocks = [loop.index for loop in loops_around(pv.update) if BLOCKS_OF in loop.attributes]
+    wanted.update(zip(blocks, ("block", "keys"), strict=False))
+    return with_labels(kernel, wanted, ["registers"])
+
+
+def _block(extent: int, most: float, unit: int) -> int:
+    """The size, in whole `unit`s, of equal blocks that cover `extent` and are not above `most`."""
+    units = ceil_div(max(extent, 1), unit)
+    return unit * math.ceil(units / math.ceil(units / max(most // unit, 1)))
+
+
+def _block_sizes(queries: int, keys: int, row_bytes: int) -> tuple[int, int]:
+    """How many queries and keys to take at a time. `row_bytes` are a key's and its value's."""
+    if queries < _FEW_QUERIES:
+        return 1, _block(keys, _KEYS_FOR_ONE_QUERY, 8)
+    fraction = _BLOCK_BYTES / max(row_bytes * (_MOST_QUERIES + _MOST_KEYS), _BLOCK_BYTES)
+    unit = 16 if queries > 8 else 8
+    rows, wide = (_block(queries, fraction * _MOST_QUERIES * n, unit) for n in (1, 2))
+    if -queries % wide < -queries % rows:  # Fewer lanes are idle.
+        return wide, _block(keys, fraction * _MOST_KEYS * 0.6, 8)
+    return rows, _block(keys, fraction * _MOST_KEYS, 8)
+
+
+def block_attention(kernel: Kernel) -> Kernel:
+    """Take queries and keys in blocks, and pack keys and values. Other kernels stay as they are."""
+    if not (products := _products(kernel)):
+        return kernel
+    qk, pv = products
+    if sum(BLOCKS_OF in loop.attributes for loop in loops_around(pv.update)) != 2:
+        return kernel
+    row_bytes = (qk.step.trips + pv.row.trips) * spec_of(pv.update.buffer).element.size
+    queries, keys = _block_sizes(qk.lane.trips, qk.row.trips, row_bytes)
+    kernel = _labelled(kernel, qk, pv).block({"block": queries, "keys": keys})
+    if queries == 1:
+        return _without_transposed_masks(kernel)
+    with suppress(TegulaError):  # Keys that are one constant need no packing.
+        # The microkernel then runs over whole blocks of keys, with no tail.
+        kernel = kernel.hoist("qk.lane", before="qk.row", into="keys", pad=True)
+    return kernel.hoist("pv.lane", before="pv.step", into="values")
+
+
+def _without_transposed_masks(kernel: Kernel) -> Kernel:
+    """One query's vectors run along the keys, as a mask's own rows do."""
+    masks = (op.result for op in kernel.function.body.ops if isinstance(op, BufferOp))
+    for label in dict.fromkeys(filter(None, map(label_of, masks))):
+        with suppress(TegulaError):
+            kernel = kernel.inline(label)
+    return kernel
 
 
 def is_blocked_attention(kernel: Kernel) -> bool:
     """Whether it takes queries in blocks, and has enough work to repay a schedule of its own."""
-    is_attention = get_text(kernel.function, ANCHOR) in ("attention", "flash_attention")
-    if not is_attention or "qk.lane" not in kernel.loop_names:
+    if not (products := _products(kernel)):
         return False
-    is_empty = any(kernel.loops(name)[0].trips == 0 for name in ("qk.step", "pv.row"))
-    return not is_empty and work_in(kernel.loops("b")[0]) >= 8 * MIN_THREADED_WORK
+    qk, pv = products
+    is_empty = 0 in (qk.step.trips, pv.row.trips)
+    return not is_empty and work_in(loops_around(pv.update)[0]) >= _LEAST_WORK
+
+
+def _copies(kernel: Kernel, pv: _Product) -> list[ForOp]:
+    """The nests that bring masks and queries in, and results out."""
+    main, scope = loops_around(pv.update)[0], pv.update.buffer.owner.parent_op()
+    assert isinstance(scope, ForOp)
+    masks = takewhile(lambda op: op is not main, kernel.function.body.ops)
+    return [op for op in (*masks, *scope.block.ops) if isinstance(op, ForOp)]
 
 
 def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
-    lanes = cpu.vector_bytes // spec_of(kernel.buffers("scores")[0]).element.size
-    columns = min(cpu.vector_registers // 8 * lanes, kernel.loops("qk.lane")[0].trips)
+    """For one that `is_blocked_attention`."""
+    found = _products(kernel)
+    assert found is not None
+    kernel = _labelled(kernel, *found)
+    qk, pv = _products(kernel) or found
+    transpositions = list(filter(None, map(transposition_in, _copies(kernel, pv))))
+    lanes = cpu.vector_bytes // spec_of(pv.update.buffer).element.size
+    columns = min(cpu.vector_registers // 8 * lanes, qk.lane.trips)
     for product in ("qk", "pv"):
         row, lane, step = (f"{product}.{name}" for name in ("row", "lane", "step"))
         kernel = kernel.tile({row: _ROWS, lane: columns})
@@ -35,8 +157,7 @@ def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
             kernel = kernel.stage("sums", at=f"{row}.0", layout=layout, into="registers")
         kernel = kernel.peel(f"{row}.1", at=f"{row}.0").peel(f"{lane}.1", at=f"{lane}.0")
         kernel = kernel.vectorize(f"{lane}.1").unroll(f"{row}.1")
-    for name in "mask0", "kept0", "in.lane", "out.lane":
-        if name in kernel.loop_names and (found := transposition_in(kernel.loops(name)[0])):
-            with suppress(TegulaError):
-                kernel = transposed(kernel, found)
+    for transposition in transpositions:
+        with suppress(TegulaError):
+            kernel = transposed(kernel, transposition)
     return schedule_generically(kernel, cpu, reassociate=True)

@@ -37,7 +37,7 @@ _BYTES_AHEAD = 4096  # The hardware prefetches only within a page.
 _LEAST_FED = 48  # Rows that repay a pass over all of B.
 _BLOCKS_PER_CORE = 4
 _LEAST_RUN = 8  # Steps of K that repay finding their rows of A anew.
-_A, _B, _TILE = "a.packed", "b.packed", "registers"
+BUFFERS = _A, _B, _TILE = "a.packed", "b.packed", "registers"
 
 
 @dataclass(frozen=True)

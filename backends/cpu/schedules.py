@@ -3,21 +3,22 @@
 from collections.abc import Container
 
 from ...passes.loop.catalog import PARAMETERS
-from ...passes.loop.matmul_nest import matmul_nest
+from ...passes.loop.matmul_nest import labelled_matmul, matmul_nest
 from ...passes.loop.schedule import Kernel
 from ...passes.targets.declaration import Schedules
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.records import get_record
 from ...support.ir.watching import remark
-from .attention import is_blocked_attention, schedule_attention
+from .attention import block_attention, is_blocked_attention, schedule_attention
 from .blocking import SPACE, Blocking
-from .gemm import schedule_gemm
+from .gemm import BUFFERS, schedule_gemm
 from .transposes import schedule_transposition
 from .weight_only import is_weight_only_product, schedule_weight_only
 
 
 def _covers(kernel: Kernel) -> bool:
+    kernel = block_attention(kernel)
     kinds = is_blocked_attention, is_weight_only_product, schedule_transposition
     return bool(matmul_nest(kernel.function)) or any(is_kind(kernel) for is_kind in kinds)
 
@@ -33,10 +34,10 @@ def _scheduled(
             return schedule_weight_only(kernel, cpu, weights)
         except TegulaError as refusal:
             remark(function, f"this product gets only the generic schedule: {refusal.message}")
-    elif nest := matmul_nest(function):
+    elif matmul := labelled_matmul(kernel, BUFFERS):
         asked = get_record(function, PARAMETERS, Blocking)
         try:
-            return schedule_gemm(kernel, nest, cpu, asked or Blocking(), weights, reassociate)
+            return schedule_gemm(*matmul, cpu, asked or Blocking(), weights, reassociate)
         except TegulaError as refusal:  # What is fused around it may be beyond the analysis.
             if asked:
                 raise
@@ -44,4 +45,4 @@ def _scheduled(
     return schedule_transposition(kernel)
 
 
-SCHEDULES = Schedules(_scheduled, _covers, SPACE)
+SCHEDULES = Schedules(_scheduled, _covers, SPACE, block_attention)

@@ -13,16 +13,20 @@ any number of rows, so that a model's buckets share the packed weights.
 
 from collections.abc import Container
 
+from xdsl.dialects import arith
 from xdsl.ir import BlockArgument
 
 from ...dialects.task.ops import ANCHOR
-from ...dialects.tile.memory import LoadOp
+from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.memory import LoadOp, StoreOp
 from ...passes.loop.generic import MIN_THREADED_WORK, work_in
+from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
 from ...support.ir.ir_types import spec_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
+from ...support.maths.shapes import ceil_div
 from ...support.tensors.elements import U8
 
 _VECTORS = 4  # In a panel's width: a cache line of codes with AVX-512, and enough chains of adds.
@@ -30,10 +34,28 @@ _BYTES_AHEAD = 8192  # The hardware prefetches only within a page, and memory is
 _ZEROS = "zeros"
 
 
-def is_weight_only_product(kernel: Kernel) -> bool:
+def _product_loops(kernel: Kernel) -> list[ForOp]:
+    """Those over rows, columns, groups and a group's bytes; none if it is no such product."""
     if get_text(kernel.function, ANCHOR) != "weight_only_matmul":
-        return False
-    return all(name in kernel.loop_names and kernel.loops(name)[0].trips for name in "ijgk")
+        return []
+    # Of the stages that may be fused with it, none adds one accumulator's product to another.
+    for update in ops_in(kernel.function, StoreOp):
+        loops, product = loops_around(update), update.value.owner
+        if update.combiner == "add" and len(loops) == 4 and isinstance(product, arith.MulfOp):
+            accumulator, group = update.buffer.owner, loops[2].block
+            if accumulator.parent is group and _updates_another(loops[2], update):
+                return loops
+    return []
+
+
+def _updates_another(group: ForOp, partial: StoreOp) -> bool:
+    stores = (op for op in group.block.ops if isinstance(op, StoreOp) and op.combiner == "add")
+    return any(store.buffer is not partial.buffer for store in stores)
+
+
+def is_weight_only_product(kernel: Kernel) -> bool:
+    loops = _product_loops(kernel)
+    return bool(loops) and all(loop.trips for loop in loops)
 
 
 def _by_column(kernel: Kernel) -> dict[int, list[str]]:
@@ -49,14 +71,16 @@ def _by_column(kernel: Kernel) -> dict[int, list[str]]:
 
 
 def schedule_weight_only(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) -> Kernel:
+    labels = {loop.index: name for loop, name in zip(_product_loops(kernel), "ijgk", strict=True)}
+    kernel = with_labels(kernel, labels, [_ZEROS])
     m, n = (kernel.loops(name)[0].trips for name in "ij")
     is_threaded = work_in(kernel.loops("i")[0]) >= MIN_THREADED_WORK * _VECTORS
     columns = min(_VECTORS * cpu.vector_bytes // 4, n)
-    # Beside the totals, two rows' worth of registers hold the bytes and the weights.
+    # Beside the accumulators, two rows' worth of registers hold the bytes and the weights.
     most_rows = cpu.vector_registers // _VECTORS - 2
-    rows, operands = -(-m // -(-m // most_rows)), _by_column(kernel)
+    rows, operands = ceil_div(m, ceil_div(m, most_rows)), _by_column(kernel)
     steps = _BYTES_AHEAD // columns
-    ahead = {"k": steps, "g": -(-steps // kernel.loops("k")[0].trips)}
+    ahead = {"k": steps, "g": ceil_div(steps, kernel.loops("k")[0].trips)}
 
     kernel = kernel.tile({"i": rows}).tile({"j": columns})
     kernel = kernel.reorder("j.0", "i.0", "g", "k", "i.1", "j.1")
@@ -70,6 +94,7 @@ def schedule_weight_only(kernel: Kernel, cpu: Cpu, weights: Container[int | str]
         if "k" not in loops and spec_of(kernel.buffers(name)[0]).element == U8:
             # Zero points are widened once for each group, into registers.
             kernel = kernel.stage(name, at="g", layout=["j.1"], into=_ZEROS).widen(_ZEROS, "i32")
-    kernel = kernel.bind("j.0") if is_threaded else kernel
+    if is_threaded:
+        kernel = kernel.bind("j.0")
     kernel = kernel.peel("i.1", at="i.0").peel("j.1", at="j.0")
     return kernel.vectorize("j.1").unroll("i.1")

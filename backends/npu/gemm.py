@@ -14,7 +14,7 @@ Nothing here says how data is broadcast or joined, or what the DMAs do: `tile-to
 from ...dialects.program.npu_tiling import Tiling, instruction_for, tiling_of
 from ...passes.loop.bfp16 import RoundToBfp16
 from ...passes.loop.editing import accesses_to
-from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
+from ...passes.loop.matmul_nest import MatmulNest, labelled_matmul
 from ...passes.loop.schedule import Kernel
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
@@ -81,8 +81,9 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
 
 
 def schedule_matmul(kernel: Kernel, npu: Npu) -> Kernel | None:
-    nest = matmul_nest(kernel.function)
-    if nest is None or not nest.is_direct:
+    matmul = labelled_matmul(kernel, ["a", "b", "c", "totals", "shuffled"])
+    if matmul is None or not matmul[1].is_direct:
         return None
+    kernel, nest = matmul
     tiling = tiling_of(kernel.function, npu, nest.a[0].element)
     return (schedule_gemv if tiling.is_gemv else schedule_gemm)(kernel, nest, tiling, npu)

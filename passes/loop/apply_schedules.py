@@ -24,7 +24,7 @@ from ...support.ir.watching import each_rewrite
 from ...support.storage.files import decode, read_bytes
 from .. import plugins
 from ..reserved_names import RESERVED_NAMES
-from . import bfp16, flip_sign, generic, primitives
+from . import bfp16, flip_sign, generic, primitives, relabeling
 from .primitive import PREFIX, Primitive, kernels_called
 from .schedule import Kernel, install
 
@@ -46,7 +46,8 @@ def schedule_text(function: func.FuncOp, steps: Sequence[Primitive]) -> str:
 def _primitives() -> dict[str, type[Primitive]]:
     """Users' and ours, by their names in a schedule. Ours gives way, unless it is reserved."""
     theirs = [entry.kind for entry in plugins.PASSES.values()]
-    ours = [x for module in (primitives, generic, flip_sign, bfp16) for x in vars(module).values()]
+    modules = primitives, generic, relabeling, flip_sign, bfp16
+    ours = [x for module in modules for x in vars(module).values()]
     reserved = [x for x in ours if isinstance(x, type) and vars(x).get("name") in RESERVED_NAMES]
     ranked = (*ours, *theirs, *reserved)
     kinds = [x for x in ranked if isinstance(x, type) and issubclass(x, Primitive)]

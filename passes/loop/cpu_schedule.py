@@ -33,6 +33,7 @@ def scheduled_for(
     if result := apply_users_recipe(kernel, "cpu", cpu):
         return result, 3
     own = target_named("cpu").schedules()
+    kernel = own.prepare(kernel)
     if certified and (result := own.apply(kernel, cpu, reassociate=reassociate, weights=weights)):
         return schedule_the_rest(result, cpu, reassociate=reassociate), 3
     return schedule_generically(kernel, cpu, reassociate=reassociate), 2

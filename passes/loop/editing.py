@@ -7,10 +7,12 @@ from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...dialects.tile.blocks import BLOCKS_OF
 from ...dialects.tile.indexed import IndexedOp, variable
 from ...dialects.tile.loops import ForOp, loops_around
-from ...dialects.tile.memory import AccessOp, BufferOp
+from ...dialects.tile.memory import AccessOp, BufferOp, StoreOp
 from ...dialects.tile.ops import ApplyOp
+from ...dialects.tile.scalars import constant_op
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
@@ -137,6 +139,22 @@ def sweep(
     loops[-1].block.add_ops(body(index))
     loops[-1].vector = IntegerAttr(max(min(shape[-1], _SWEEP_LANES), 1), i64)
     return [loops[0]]
+
+
+def zero_fill(buffer: BufferOp) -> None:
+    """Have `buffer` start as zeros."""
+    spec, label, following = spec_of(buffer.result), label_of(buffer.result), buffer.next_op
+    assert following is not None
+    loops = nest((f"{label or 'buffer'}.zero.{axis}", n) for axis, n in enumerate(spec.shape))
+    zero = constant_op(0, spec.element)
+    loops[-1].block.add_op(StoreOp(zero.result, buffer.result, [variable(x.index) for x in loops]))
+    insert_before(following, zero, loops[0])
+
+
+def fix_blocks(*loops: ForOp) -> None:
+    """The promise that a loop may take its axis in blocks holds only for the body that it had."""
+    for loop in loops:
+        loop.attributes.pop(BLOCKS_OF, None)
 
 
 def retype(buffer: BufferOp, spec: TensorSpec) -> BufferOp:

@@ -1,5 +1,6 @@
 """Finds the parts of the three-loop matmul in a kernel, whatever has been fused around them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, func
@@ -14,6 +15,8 @@ from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine, Var
 from ...support.tensors.elements import Element
+from .relabeling import with_labels
+from .schedule import Kernel
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,11 @@ class MatmulNest:
     """Whether each factor is one element that is at most widened."""
     is_guarded: bool = False
     """Whether data decide which matrices are multiplied, so that none can be packed ahead."""
+
+    @property
+    def factors(self) -> int:
+        """How many of A and B are read from memory."""
+        return bool(self.a) + bool(self.b)
 
 
 def _operand(access: AccessOp, batch: list[ForOp], k: ForOp) -> Operand:
@@ -80,13 +88,38 @@ def load_behind(factor: SSAValue) -> LoadOp | None:
 
 def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
     """None if the kernel is not one unscheduled matmul, or has nothing to multiply."""
+    anchor = get_text(kernel, ANCHOR)
     sums = (store for store in ops_in(kernel, StoreOp) if store.combiner == "add")
     updates = [op for op in sums if isinstance(op.value.owner, arith.MulfOp | arith.MuliOp)]
-    if get_text(kernel, ANCHOR):  # The buffers of other stages have a prefix.
-        updates = [op for op in updates if "." not in (label_of(op.buffer) or "")]
-    if get_text(kernel, ANCHOR) not in (None, "matmul", "indexed_matmul") or len(updates) != 1:
+    if anchor not in (None, "matmul", "indexed_matmul") or (anchor is None and len(updates) > 1):
         return None
-    update, loops = updates[0], loops_around(updates[0])
+    # Stages that are fused around an operator's matmul may sum products too, as a norm does.
+    least = 2 if anchor is None else int(len(updates) > 1)
+    nests = [nest for nest in map(_nest_around, updates) if nest and nest.factors >= least]
+    return max(nests, key=lambda nest: (nest.factors, nest.m * nest.n * nest.k), default=None)
+
+
+def labelled_matmul(
+    kernel: Kernel, new_buffers: Collection[str]
+) -> tuple[Kernel, MatmulNest] | None:
+    """The kernel and its matmul, in which a schedule can address each part by its label.
+
+    An operator's loops are then `i`, `j` and `k`. A user's keep their labels.
+    """
+    if (nest := matmul_nest(kernel.function)) is None:
+        return None
+    wanted: dict[SSAValue, str] = {}
+    if ANCHOR in kernel.function.attributes:
+        loops = {loop.label.data: loop.index for loop in loops_around(nest.update)}
+        wanted = {loops[old]: new for old, new in zip(nest.loops, "ijk", strict=True)}
+        if isinstance(nest.update.buffer.owner, BufferOp):
+            wanted[nest.update.buffer] = "total"
+    labelled = with_labels(kernel, wanted, new_buffers)
+    return labelled, nest if labelled is kernel else matmul_nest(labelled.function) or nest
+
+
+def _nest_around(update: StoreOp) -> MatmulNest | None:
+    loops = loops_around(update)
     batch, own = loops[:-3], loops[-3:]
     depths = [loop for loop in own if update.is_invariant_in(loop)]
     if len(own) < 3 or not depths or any(loop.trips == 0 for loop in loops):
@@ -107,8 +140,6 @@ def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
         return [_operand(read, batch, k) for read in found.values()]
 
     a, b, product = operands(i, j), operands(j, i), update.value.owner
-    if get_text(kernel, ANCHOR) is None and not (a and b):
-        return None
     assert isinstance(product, arith.MulfOp | arith.MuliOp)
     return MatmulNest(
         {loop.label.data: loop.trips for loop in batch},

@@ -13,7 +13,15 @@ from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import move, ops_in
-from .editing import insert_before, is_plain, refusal, require_unmarked, retype, substitute
+from .editing import (
+    fix_blocks,
+    insert_before,
+    is_plain,
+    refusal,
+    require_unmarked,
+    retype,
+    substitute,
+)
 
 _MOST_STORES = 32  # In a nest that is merged unasked, since each merge analyses all of it again.
 
@@ -42,6 +50,7 @@ def merge(first: ForOp, second: ForOp, *, keep_parallel: bool = False) -> ForOp:
     if any(loop.label == second.label for loop in ops_in(first, ForOp)[1:]):
         raise refusal(second, action, "the first holds a loop of that name")
     merged, earlier = second.clone(), first.clone()
+    fix_blocks(merged)
     moved = list(earlier.block.ops)
     insert_before(second, merged)
     move(moved, InsertPoint.at_start(merged.block))

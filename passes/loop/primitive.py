@@ -38,9 +38,13 @@ class Primitive(ModulePass):
     def rewrite(self, kernel: Body) -> None:
         """Change a copy of the kernel, or raise a `TegulaError` that says why not."""
 
+    def _changes(self, kernel: Body) -> bool:
+        """False spares the copy, which is most of a step's cost."""
+        return True
+
     def rewritten(self, function: func.FuncOp) -> func.FuncOp:
-        copy = function.clone()
         with blaming(function):
+            copy = function.clone() if self._changes(Body(function)) else function
             self.rewrite(Body(copy))
         if not self.knows_barriers:
             require_same_phases(self.name.removeprefix(PREFIX), function, copy)
@@ -50,7 +54,8 @@ class Primitive(ModulePass):
         for function in each_rewrite(self.name, kernels_called(op, self.kernel)):
             rewritten = self.rewritten(function)
             check_kernel(rewritten, op, function)
-            Rewriter.replace_op(function, rewritten)
+            if rewritten is not function:
+                Rewriter.replace_op(function, rewritten)
 
     @property
     def options(self) -> dict[str, Any]:

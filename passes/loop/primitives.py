@@ -14,7 +14,20 @@ from ...support.ir.labels import name_hint
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import Element
-from . import conversions, fusion, in_place, marking, merging, padding, reorder, stage, tiling
+from . import (
+    blocks,
+    conversions,
+    fusion,
+    hoisting,
+    in_place,
+    inlining,
+    marking,
+    merging,
+    padding,
+    reorder,
+    stage,
+    tiling,
+)
 from .body import Body, local_buffers
 from .editing import accesses_to, refusal
 from .primitive import Primitive
@@ -76,6 +89,22 @@ def _between(kernel: Body, names: list[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Block(Primitive):
+    """Take in blocks of these sizes the axes that these loops say may be, as attention's keys."""
+
+    name = "loop-block"
+    loops: tuple[str, ...]
+    sizes: tuple[int, ...]
+
+    def rewrite(self, kernel: Body) -> None:
+        if len(self.loops) != len(self.sizes) or not self.loops:
+            raise TegulaError("cannot block: give loops, and one size for each")
+        for name, size in zip(self.loops, self.sizes, strict=True):
+            for loop in kernel.loops(name):
+                blocks.block(loop, size)
+
+
+@dataclass(frozen=True)
 class Peel(Primitive):
     """Give the last tile of `loop` its own copy of the loop `at`, so that neither has a tail."""
 
@@ -89,6 +118,9 @@ class Peel(Primitive):
             raise refusal(inner[0], "peel", f"it is not inside '{self.at}'")
         for loop in outer:
             tiling.peel(loop, self.loop)
+
+    def _changes(self, kernel: Body) -> bool:
+        return any(loop.conditions for loop in kernel.loops(self.loop))
 
 
 @dataclass(frozen=True)
@@ -236,8 +268,8 @@ class Stage(Primitive):
     def rewrite(self, kernel: Body) -> None:
         if not 0 < self.copies <= MAX_ELEMENTS:
             raise TegulaError(f"cannot stage in {self.copies} copies")
-        if self.into is not None and name_hint(self.into) != self.into:
-            raise TegulaError(f"cannot name a buffer {self.into!r}: use letters, digits, _ and .")
+        if self.into is not None:
+            _require_label(self.into)
         for name in self.layout:
             kernel.loops(name)
         scopes = [kernel.function] if self.at is None else kernel.loops(self.at)
@@ -256,6 +288,33 @@ class Stage(Primitive):
             layout = self.layout or None
             memory = self.level, self.copies, self.into
             stage.stage(scope, value, layout, *memory, self.own_loops, nests)
+
+
+def _require_label(label: str) -> None:
+    if name_hint(label) != label:
+        raise TegulaError(f"cannot name a buffer {label!r}: use letters, digits, _ and .")
+
+
+@dataclass(frozen=True)
+class Hoist(Primitive):
+    """Compute `before` an outer loop, into a buffer, the value that iterations of `loop` share.
+
+    With `pad` the buffer starts as zeros, and that outer loop runs whole.
+    """
+
+    name = "loop-hoist"
+    loop: str
+    before: str
+    into: str
+    pad: bool = False
+
+    def rewrite(self, kernel: Body) -> None:
+        _require_label(self.into)
+        outers = kernel.loops(self.before)
+        for loop in kernel.loops(self.loop):
+            if not (outer := next((op for op in loops_around(loop) if op in outers), None)):
+                raise refusal(loop, "hoist out of", f"it is not inside '{self.before}'")
+            hoisting.hoist(loop, outer, self.into, pad=self.pad)
 
 
 @dataclass(frozen=True)
@@ -316,6 +375,18 @@ class Fuse(Primitive):
         # Fusing replaces the producers, with any later buffers of this name that they hold.
         for buffer in reversed(local_buffers(kernel, self.buffer)):
             fusion.fuse(buffer, kernel.loops(self.at))
+
+
+@dataclass(frozen=True)
+class Inline(Primitive):
+    """Compute a local buffer's elements where they are read, and do without the buffer."""
+
+    name = "loop-inline"
+    buffer: str
+
+    def rewrite(self, kernel: Body) -> None:
+        for buffer in local_buffers(kernel, self.buffer):
+            inlining.inline(buffer)
 
 
 @dataclass(frozen=True)

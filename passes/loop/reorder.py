@@ -14,7 +14,7 @@ from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...support.ir.ir_types import element_of
 from ...support.ir.rewriting import OpT, free_values, move, ops_in
 from ...support.tensors.elements import TensorSpec
-from .editing import attach, hoist_buffer, insert_before, refusal, substitute
+from .editing import attach, fix_blocks, hoist_buffer, insert_before, refusal, substitute
 
 
 def reorder(kernel: Operation, order: Sequence[str], *, reassociate: bool = False) -> None:
@@ -54,6 +54,7 @@ def sink(outer: ForOp, inner: ForOp, *, reassociate: bool = False) -> None:
     ops = list(outer.block.ops)
     parts: list[list[Operation]] = [ops[: ops.index(inner)], [inner], ops[ops.index(inner) + 1 :]]
     _check_sink(outer, inner, parts, reassociate)
+    fix_blocks(outer, inner)
     if len(ops) > 1:
         _distribute(outer, parts)
     conditions = [*outer.conditions, *inner.conditions]

@@ -62,6 +62,11 @@ class Kernel(Body):
         options = {"tail": tail, "reassociate": reassociate}
         return self._step(primitives.Tile, loops=loops, sizes=flat, **options)
 
+    def block(self, sizes: Mapping[str, int]) -> Self:
+        """Take in blocks the axes that these loops say may be, as attention's queries and keys."""
+        require(sizes, Mapping, "block needs a mapping from loops to sizes")
+        return self._step(primitives.Block, loops=list(sizes), sizes=list(sizes.values()))
+
     def peel(self, loop: str, *, at: str) -> Self:
         """Give the last tile of `loop` its own copy of the loop `at`."""
         return self._step(primitives.Peel, loop=loop, at=at)
@@ -119,6 +124,10 @@ class Kernel(Body):
         }
         return self._step(primitives.Stage, buffer=buffer, at=at, own_loops=own_loops, **options)
 
+    def hoist(self, loop: str, *, before: str, into: str, pad: bool = False) -> Self:
+        """Compute before an outer loop, into a buffer, what all iterations of `loop` share."""
+        return self._step(primitives.Hoist, loop=loop, before=before, into=into, pad=pad)
+
     def prefetch(
         self, buffer: str | int, loop: str, distance: int = 1, *, spread: bool = False
     ) -> Self:
@@ -138,6 +147,10 @@ class Kernel(Body):
     def fuse(self, buffer: str, *, at: str) -> Self:
         """Compute a local buffer inside the loop `at`, just the part that each iteration reads."""
         return self._step(primitives.Fuse, buffer=buffer, at=at)
+
+    def inline(self, buffer: str) -> Self:
+        """Compute a local buffer's elements where they are read, and do without the buffer."""
+        return self._step(primitives.Inline, buffer=buffer)
 
     def merge(self, loop: str, *, into: str) -> Self:
         """Make one loop of two neighbours, and shrink the buffers that pass between them."""

@@ -40,6 +40,8 @@ class Schedules:
     """Whether a kernel is of a kind that `apply` knows."""
     space: Mapping[str, Sequence[int | str | bool]] = field(default_factory=dict[str, list[int]])
     """The parameters that `tegula tune` tries for a matmul."""
+    prepare: Callable[[Kernel], Kernel] = lambda kernel: kernel
+    """The steps that come first on a CPU, also where the generic schedule follows."""
 
 
 @dataclass(frozen=True, kw_only=True)
