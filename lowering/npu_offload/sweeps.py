@@ -17,6 +17,7 @@ from ...dialects.tile.memory import AccessOp, BufferOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
 from ...passes.aie.costs.core_cycles import cycles_of
 from ...passes.loop.editing import accesses_to
+from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
@@ -74,7 +75,18 @@ def sweep_of(kernel: Kernel, npu: Npu) -> Sweep:
     return Sweep(tuple(loop.trips for loop in loops), operands, cycles, scratch)
 
 
+def _passes_labelled_alike(kernel: Kernel) -> Kernel:
+    """Loops side by side, such as the passes of a softmax, share a staged copy by their label."""
+    first: dict[tuple[int, int], str] = {}
+    labels = {
+        loop.index: first.setdefault((len(loops_around(loop)), loop.trips), loop.label.data)
+        for loop in ops_in(kernel.function, ForOp)
+    }
+    return with_labels(kernel, labels)
+
+
 def schedule_sweep(kernel: Kernel, sweep: Sweep, spread: Spread, *, is_guest: bool) -> Kernel:
+    kernel = _passes_labelled_alike(kernel)
     names = [loop.label.data for loop in _independent_loops(kernel)]
     shares = {"columns": spread.columns} | ({"rows": spread.rows} if spread.rows.cores > 1 else {})
     bound, steps, once = dict.fromkeys(shares, ""), list[str](), ""

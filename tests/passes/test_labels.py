@@ -24,7 +24,7 @@ def weight(x, shape, dtype=np.float32):
 
 
 def matmul(x):
-    return x.op("rmsnorm", weight(x, 64)) @ weight(x, (64, 64))
+    return x.op("rmsnorm", weight(x, 64), axis=1) @ weight(x, (64, 64))
 
 
 def convolution(x):
