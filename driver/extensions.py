@@ -15,6 +15,7 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
+from ..dialects.tile.instructions.record import Instruction
 from ..passes import plugins
 from ..support.errors import TegulaError, crash
 from ..support.ir.rewriting import fresh_name
@@ -24,7 +25,7 @@ ENTRY_POINTS = "tegula.plugins"
 
 
 def load_extension(reference: str) -> None:
-    """Run a file or import a module, and register the passes, patterns and dialects in it."""
+    """Run a file or import a module, and register whatever in it extends Tegula."""
     path = Path(reference).resolve()
     _load(reference, lambda: _run_file(path) if is_file(reference) else _import(reference))
 
@@ -89,7 +90,9 @@ def _register_members(module: ModuleType) -> None:
     done += [pattern for patterns in plugins.PATTERNS.values() for pattern in patterns]
     members = [member for name, member in vars(module).items() if not name.startswith("_")]
     for member in members:
-        if isinstance(member, Dialect):
+        if isinstance(member, Instruction):
+            plugins.register(member)
+        elif isinstance(member, Dialect):
             if any(op.__module__ == module.__name__ for op in member.operations):
                 plugins.register(member)
         elif getattr(member, "__module__", None) == module.__name__ and _is_pass(member):

@@ -14,8 +14,8 @@ import numpy as np
 from xdsl.dialects import func
 
 from ..backends.cpu.native import emitted, object_code
-from ..backends.cpu.target import CPU
 from ..backends.runtime.threads import CpuExecutor
+from ..dialects.tile.instructions.selection import names_in
 from ..dialects.tile.interpreter import interpret
 from ..dialects.tile.loops import ForOp
 from ..dialects.tile.spaces import declared_in, used_in
@@ -45,6 +45,7 @@ from ..support.tensors.arrays import address_of
 from ..support.tensors.arrays import empty as aligned_empty
 from ..support.tensors.elements import Array, TensorSpec
 from .calls import Call, Run
+from .registry import target_named
 from .text import read_module
 
 _log = logging.getLogger("tegula")
@@ -113,6 +114,11 @@ class Kernel(schedule.Kernel):
         return code if form == "object" else code.decode()
 
     @checks_arguments
+    def instructions(self, *, cpu: str = "host") -> list[str]:
+        """The names of those that really run there. Other marked nests run as loops."""
+        return list(names_in(_lowered(self.function), cpu_named(cpu)))
+
+    @checks_arguments
     def advice(self, *, cpu: str = "host") -> list[Remark]:
         """Remarks on working sets, strides and code size, each with a `message` and a `place`."""
         found = advice(self.function, cpu_named(cpu))
@@ -124,7 +130,7 @@ class Kernel(schedule.Kernel):
         target = cpu_named(cpu)
         tuned = dataclasses.replace(self, function=with_tuned_parameters(self.function, target))
         # Plain loops do not say which operator they are, so any gap in the certificate counts.
-        if refused := uncertified(CPU) if has_own_schedule(tuned) else None:
+        if refused := uncertified(target_named("cpu")) if has_own_schedule(tuned) else None:
             refused.warn()
         result, _ = scheduled_for(tuned, target, reassociate=reassociate, certified=not refused)
         return result if isinstance(result, type(self)) else type(self)(result.function)

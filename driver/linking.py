@@ -1,6 +1,6 @@
 """Turns a lowered module into something that runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TypeAlias
 
@@ -25,6 +25,7 @@ from ..dialects.task.control import IfOp, WhileOp
 from ..dialects.task.events import RecordOp, WaitOp
 from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
+from ..dialects.tile.instructions.selection import names_in
 from ..passes.aie.finish import finish_design
 from ..passes.targets.declaration import Target
 from ..support.devices.cluster import Cluster
@@ -63,7 +64,10 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     for stream in {stream for sequence in sequences for stream in streams[sequence]}:
         npu = _simulated(own := [each for each in sequences if stream in streams[each]])
         executors.update(((sequence, stream), (npu, n)) for n, sequence in enumerate(own))
-    return _Tables(executors, "cpu" if native else "reference").plan(entry, cluster_of(module))
+    used = {kernel: names_in(kernel, target_cpu(module)) for kernel in kernels if native}
+    return _Tables(executors, "cpu" if native else "reference", used).plan(
+        entry, cluster_of(module)
+    )
 
 
 def _back_end_of(kernel: Operation) -> str | None:
@@ -109,13 +113,15 @@ def _routine(entry: func.FuncOp, steps: Sequence[Step], cluster: Cluster | None)
 
 
 class _Tables:
-    def __init__(self, executors: _Executors, host: str) -> None:
+    def __init__(
+        self, executors: _Executors, host: str, instructions: Mapping[func.FuncOp, tuple[str, ...]]
+    ) -> None:
         self._executors, self._host = executors, host
         self._slots: dict[SSAValue, Slot] = {}
         self._numbers: dict[SSAValue, int] = {}
         self._events: dict[SSAValue, int] = {}
         self._constants: list[Array] = []
-        self._instructions: dict[Operation, tuple[str, ...]] = {}
+        self._instructions = dict[Operation, tuple[str, ...]](instructions.items())
 
     def plan(self, entry: func.FuncOp, cluster: Cluster | None) -> Plan:
         self._slots.update((arg, Slot(spec_of(arg), "input", arg.index)) for arg in entry.args)
@@ -179,7 +185,7 @@ class _Tables:
         design = device_of(callee) if isinstance(callee, SequenceOp) else None
         code = design if design and INSTRUCTIONS not in callee.attributes else callee
         if code not in self._instructions:
-            self._instructions[code] = instructions_in(code)
+            self._instructions[code] = instructions_in(code) if design else ()
         tier = callee.attributes.get(task.TIER)
         # A kernel without a tier has a schedule of its user's.
         scheduled = tier.value.data if isa(tier, IntegerAttr) else 3

@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
+from ..backends.cpu import instructions as cpu_instructions
 from ..backends.cpu.target import CPU
+from ..backends.npu import instructions as npu_instructions
 from ..backends.npu.target import TARGETS as NPUS
 from ..backends.reference.target import REFERENCE
+from ..dialects.tile.instructions.catalog import provide
 from ..passes import plugins
 from ..passes.conversion import Conversion
 from ..passes.reserved_names import RESERVED_NAMES
@@ -63,6 +66,7 @@ OWN_PASSES = {
     "assign-streams": ("..passes.task.assign_streams", "AssignStreams"),
     "order-exchanges": ("..passes.task.order_exchanges", "OrderExchanges"),
     "plan-memory": ("..passes.task.plan_memory", "PlanMemory"),
+    "lower-instructions": ("..lowering.tile_to_vector.instructions", "LowerInstructions"),
     "lower-barriers": ("..lowering.tile_to_vector.barriers", "LowerBarriers"),
     "check-programs": ("..passes.task.check_programs", "CheckPrograms"),
     "place-tiles": ("..passes.aie.place_tiles", "PlaceTiles"),
@@ -85,6 +89,7 @@ BUILT_IN = OWN_PASSES | _XDSL_PASSES
 NAMED_PIPELINES: dict[str, tuple[str, ...]] = {}
 
 OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, *NPUS.values())})
+provide([*cpu_instructions.INSTRUCTIONS, *npu_instructions.INSTRUCTIONS])
 
 _DISPLACED = "tegula-"
 

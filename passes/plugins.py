@@ -12,6 +12,8 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
+from ..dialects.tile.instructions.catalog import register_instruction
+from ..dialects.tile.instructions.record import Instruction
 from ..support.corrections.patterns import apply_patterns, name_of
 from ..support.errors import TegulaError
 from ..support.python.arguments import checks_arguments
@@ -21,7 +23,7 @@ Patterns: TypeAlias = RewritePattern | type[RewritePattern]
 PassLike: TypeAlias = (
     type[ModulePass] | Patterns | Sequence[Patterns] | Callable[[ModuleOp], object]
 )
-T = TypeVar("T", bound=PassLike | Dialect)
+T = TypeVar("T", bound=PassLike | Dialect | Instruction)
 
 
 @dataclass(frozen=True)
@@ -105,11 +107,11 @@ def register(
     into: str | None = None,
     lowers_precision: str | None = None,
 ) -> T:
-    """Make a pass or a dialect known by its name, or add patterns to a conversion.
+    """Make a pass, a dialect or an instruction known by its name, or add patterns to a conversion.
 
     Args:
         source: A rule or a `RewritePattern`, a list of them, a function that changes a module, a
-            `ModulePass`, or a `Dialect`.
+            `ModulePass`, a `Dialect`, or an `Instruction`.
         name: The pass's name. By default it is the source's own, in lower case with dashes.
         before: A pass or a named pipeline. The standard pipelines that have it run this one first.
         after: The same, to run after it.
@@ -126,6 +128,11 @@ def register(
             raise TegulaError(f"only patterns or rules can go into '{into}', not {source!r}")
         PATTERNS[into] = (*patterns, *PATTERNS.get(into, ()))
         return source
+    if isinstance(source, Instruction):
+        if name or before or after or lowers_precision:
+            raise TegulaError("an instruction is no pass, so it takes no options")
+        register_instruction(source)
+        return cast(T, source)
     if isinstance(source, Dialect):
         DIALECTS[source.name] = source
         return cast(T, source)

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 from xdsl.ir import Operation
 
 from tegula.dialects.ccuo import ops
+from tegula.dialects.tile.instructions import catalog as instructions
 from tegula.driver import extensions
 from tegula.passes import plugins
 from tegula.passes.loop.catalog import RECIPES
@@ -40,7 +41,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_lasting_extensions():
     """What a test registers is gone after it."""
-    tables = plugins.PASSES, plugins.PATTERNS, plugins.DIALECTS, ops._OPS
+    tables = plugins.PASSES, plugins.PATTERNS, plugins.DIALECTS, ops._OPS, instructions._USERS
     saved = [dict(table) for table in tables]
     recipes = list(RECIPES)
     yield

@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from ...lowering.tile_to_llvm.dots import accumulates, has_instruction
+from ...dialects.tile.instructions.record import Form, Instruction
 from ...passes.loop.flip_sign import OFFSETS, FlipSign
 from ...passes.loop.generic import MIN_THREADED_WORK, schedule_the_rest
 from ...passes.loop.matmul_nest import MatmulNest
@@ -28,6 +28,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.watching import explain, remark
 from ...support.tensors.elements import BF16, F32, I8, I16, U8, Element
 from .blocking import Blocking, Problem, derived
+from .instructions import DOT_BF16, DOT_I8, DOT_I8_UI8, DOT_I16, DOT_UI8_I8
 
 _BATCH_FOR_THREADS = 8  # From this many matrices on, each thread packs and multiplies its own.
 # A panel of so large a B comes from memory, in more streams than the hardware follows.
@@ -45,12 +46,15 @@ class _Method:
     """How the factors are multiplied: in which type, and by which instruction."""
 
     element: Element
-    instruction: str | None = None
+    instruction: Instruction | None = None
     flips_sign: bool = False
 
     @property
     def group(self) -> int:
         return 4 // self.element.size if self.instruction else 1
+
+    def form_on(self, cpu: Cpu) -> Form | None:
+        return self.instruction.form_on(cpu) if self.instruction else None
 
 
 def _method(nest: MatmulNest, cpu: Cpu, reassociate: bool) -> _Method:
@@ -58,21 +62,24 @@ def _method(nest: MatmulNest, cpu: Cpu, reassociate: bool) -> _Method:
     factors = (nest.a[0].element, nest.b[0].element) if nest.is_direct and total.bits == 32 else ()
     candidates: list[_Method] = []
     if factors == (BF16, BF16) and total == F32 and reassociate:
-        candidates.append(_Method(BF16, "dot.bf16"))
+        candidates.append(_Method(BF16, DOT_BF16))
+    if factors == (I8, I8):
+        candidates.append(_Method(I8, DOT_I8))
     if factors and set(factors) <= {I8, U8}:
-        candidates += [_Method(I8, "dot.i8")] * (factors == (I8, I8))
-        mixed = "dot.i8.ui8" if factors[0] == I8 else "dot.ui8.i8"
+        mixed = DOT_I8_UI8 if factors[0] == I8 else DOT_UI8_I8
         candidates.append(_Method(I8, mixed, flips_sign=factors[0] == factors[1]))
     if factors and set(factors) <= {I8, U8, I16}:
-        candidates.append(_Method(I16, "dot.i16"))
-    usable = (each for each in candidates if has_instruction(cpu, each.instruction or ""))
-    return next(usable, _Method(total))
+        candidates.append(_Method(I16, DOT_I16))
+    forms = {each: each.form_on(cpu) for each in candidates}
+    rates = {each: form.rate_on(cpu) for each, form in forms.items() if form}
+    return max(rates, key=rates.__getitem__, default=_Method(total))
 
 
 def _spare_registers(method: _Method, cpu: Cpu) -> int:
-    if method.instruction:
-        return int(not accumulates(cpu, method.instruction))
-    return int(not (cpu.architecture == "arm64" or (method.element.is_float and cpu.has("fma"))))
+    if form := method.form_on(cpu):
+        return form.temporaries
+    is_fused = cpu.architecture == "arm64" or (method.element.is_float and cpu.has("fma"))
+    return 0 if is_fused else 1
 
 
 def _copies_a(nest: MatmulNest, method: _Method) -> bool:

@@ -4,10 +4,13 @@ import functools
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TypeVar
 
 from xdsl.dialects import func
 
+from ...dialects.tile.instructions.catalog import is_own
+from ...dialects.tile.instructions.selection import Use, uses_in
 from ...lowering.tile_to_llvm import emit_module
 from ...lowering.tile_to_llvm.runtime import runtime_ir
 from ...support.corrections.printer import to_text
@@ -18,15 +21,26 @@ from ...support.ir.locations import place_of
 from ...support.storage.cache import kernel_cache, key_of
 from ..runtime.calls import LinkedCode
 from ..runtime.objects import Exports, ObjectCode, llvm_version, machine_code
+from .probes import Probe, probes_for
 
 T = TypeVar("T")
 
 FORMS = ("llvm", "asm", "object")
 
 
+def _with_instructions(cpu: Cpu, uses: Sequence[Sequence[Use]]) -> tuple[Cpu, list[Probe]]:
+    """The CPU that code with these instructions needs, and the probes that check them there."""
+    probes = probes_for(every := list(chain(*uses)), cpu.named())
+    needs = [*(x.form.features for x in every), *(x.cpu.features.split() for x in probes)]
+    return cpu.named().using(chain(*needs)), probes
+
+
 def emitted(kernels: Sequence[func.FuncOp], cpu: Cpu, form: str) -> bytes:
     if form not in FORMS:
         raise unknown("form of code", form, FORMS)
+    cpu, probes = _with_instructions(cpu, [uses_in(x, cpu.named()) for x in kernels])
+    for probe in probes if form != "llvm" else ():
+        probe.image()  # For its message, should a user's lowering be invalid.
     text = emit_module(kernels, cpu).text
     return text.encode() if form == "llvm" else machine_code(text, assembly=form == "asm")
 
@@ -40,7 +54,7 @@ def _cached(compile: Callable[[], T], *facts: object) -> T:
     return result
 
 
-def _compiled(kernel: func.FuncOp, cpu: Cpu) -> tuple[str, list[Check], bytes]:
+def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> tuple[str, list[Check], bytes]:
     """A check's place is kept as a position, so an entry serves a kernel from any source."""
     positions: dict[str | None, int] = {}
     pattern = [positions.setdefault(place_of(op), len(positions)) for op in kernel.walk()]
@@ -50,14 +64,20 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu) -> tuple[str, list[Check], bytes]:
         checks = [(positions[check.place], replace(check, place=None)) for check in module.checks]
         return module.symbols[0], checks, machine_code(module.text)
 
-    symbol, checks, image = _cached(compile, to_text(kernel, generic=True), pattern, cpu)
+    if all(is_own(use.instruction) for use in uses):
+        symbol, checks, image = _cached(compile, to_text(kernel, generic=True), pattern, cpu)
+    else:
+        symbol, checks, image = compile()
     places = list(positions)
     return symbol, [replace(check, place=places[position]) for position, check in checks], image
 
 
 def _kernel_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[Exports, list[bytes]]:
-    compiled = [_compiled(kernel, cpu.named()) for kernel in kernels]
-    exports = Exports(cpu.named(), [x for x, _, _ in compiled], [x for _, x, _ in compiled])
+    uses = [uses_in(kernel, cpu.named()) for kernel in kernels]
+    cpu, probes = _with_instructions(cpu, uses)
+    checking = [(probe.symbol, [probe.check], probe.image()) for probe in probes]
+    compiled = [*(_compiled(x, cpu, own) for x, own in zip(kernels, uses, strict=True)), *checking]
+    exports = Exports(cpu, [x for x, _, _ in compiled], [x for _, x, _ in compiled])
     return exports, [image for _, _, image in compiled]
 
 

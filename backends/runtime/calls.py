@@ -64,14 +64,26 @@ def on_spare_stack(function: object, a: object, b: object, c: object = 0, d: obj
     return _switch()(_SPARE.top, function, a, b, c, d)
 
 
+@functools.lru_cache(maxsize=256)
+def _probed(image: bytes, symbol: str) -> int:
+    """The status of a probe, which says whether an instruction is right on this machine."""
+    library = linked(image, [symbol])
+    probe = _KERNEL(library[symbol])
+    return on_spare_stack(probe, None, None) if THIS_THREAD.has_small_stack else probe(None, None)
+
+
 class LinkedCode:
     """Kernels in this process, by their number. The code is unloaded along with this object."""
 
     def __init__(self, exports: Exports, images: Sequence[bytes]) -> None:
         if reason := exports.cpu.why_not_here():
             raise TegulaError(f"code for {exports.cpu} cannot run here: {reason}")
-        symbols, self._checks = exports.symbols, exports.checks
-        self._libraries = [linked(x, [name]) for x, name in zip(images, symbols, strict=True)]
+        count, self._checks = exports.kernel_count, exports.checks
+        for number in range(count, len(images)):
+            if status := _probed(images[number], exports.symbols[number]):
+                raise self.failure(number, status)
+        symbols = exports.symbols[:count]
+        self._libraries = [linked(x, [name]) for x, name in zip(images, symbols, strict=False)]
         self.addresses: list[int] = [x[n] for x, n in zip(self._libraries, symbols, strict=True)]
         self._functions = list(map(_KERNEL, self.addresses))
 

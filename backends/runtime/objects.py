@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...support.devices.abi import Check
+from ...support.devices.abi import PROBE_PREFIX, Check
 from ...support.devices.cpu import Cpu, host_cpu
 from ...support.devices.llvm import binding
 from ...support.errors import TegulaError
@@ -29,6 +29,11 @@ class Exports:
     def __post_init__(self) -> None:
         if len(self.symbols) != len(self.checks):
             raise TegulaError("each kernel needs a list of checks")
+
+    @property
+    def kernel_count(self) -> int:
+        """The other symbols are probes."""
+        return sum(not symbol.startswith(PROBE_PREFIX) for symbol in self.symbols)
 
 
 @dataclass(frozen=True)

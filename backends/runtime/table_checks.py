@@ -99,7 +99,7 @@ def _is_sound(task: Task, tables: Tables) -> bool:
         return False
     specs = [tables.slots[number].spec for number in task.slots]
     if task.kind == "launch":
-        kernels = len(tables.exports.symbols) if tables.exports else 0
+        kernels = tables.exports.kernel_count if tables.exports else 0
         return 0 <= task.kernel < kernels or not tables.runs_alone
     if task.kind == "copy":
         return len(specs) == 2 and specs[0] == specs[1] and (task.kernel, task.writes) == (0, 1)

@@ -59,6 +59,7 @@ def bytes_touched(kernel: Operation) -> int:
 
 
 def instructions_in(code: Operation) -> tuple[str, ...]:
+    """Of code for an NPU, whose cores run each marked nest as its instruction or refuse it."""
     if (listed := get_text(code, INSTRUCTIONS)) is not None:
         return tuple(listed.split())
     names = (loop.instruction.data for loop in ops_in(code, ForOp) if loop.instruction)

@@ -6,6 +6,7 @@ A kernel is a `func.func` of these ops and of scalar `arith` and `math` ops.
 from xdsl.ir import Dialect
 
 from .barrier import BarrierOp
+from .instructions.op import InstructionOp
 from .loops import ForOp
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CallOp, CheckedIndexOp
@@ -33,6 +34,7 @@ Tile = Dialect(
         ApplyOp,
         CheckedIndexOp,
         CallOp,
+        InstructionOp,
         ScheduleOp,
         StepOp,
     ],

@@ -13,6 +13,7 @@ from ...support.ir.locations import error_at
 from ...support.ir.records import get_text, to_attribute
 from ...support.ir.rewriting import ops_in
 from ..program.module import DEVICE, TARGET, functions
+from .instructions.catalog import instruction_memories
 from .loops import ForOp
 from .memory import BufferOp
 
@@ -60,7 +61,9 @@ def _undeclared(
         if isinstance(op, ForOp) and op.bind and op.bind.data not in known.bindings:
             yield op, "binding", op.bind.data, list(known.bindings)
         if isinstance(op, BufferOp) and op.level and op.level.data not in known.memory_spaces:
-            yield op, "memory space", op.level.data, list(known.memory_spaces)
+            spaces = [*known.memory_spaces, *sorted(instruction_memories())]
+            if op.level.data not in spaces:
+                yield op, "memory space", op.level.data, spaces
 
 
 def keeps_to(kernel: Operation, known: Spaces) -> bool:

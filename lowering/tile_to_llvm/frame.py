@@ -52,7 +52,6 @@ class Unit:
     definitions: list[str] = field(default_factory=list[str])
     declarations: dict[str, str] = field(default_factory=dict[str, str])
     checks: list[Check] = field(default_factory=list[Check])
-    operands: dict[Operation, dict[str, AccessOp]] = field(default_factory=dict)  # Of instructions.
     _expressions: dict[IndexedOp, tuple[Affine, ...]] = field(default_factory=dict)
     _accesses: dict[AccessOp, tuple[Affine, list[int]]] = field(default_factory=dict)
 

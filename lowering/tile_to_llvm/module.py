@@ -11,6 +11,7 @@ from ...support.devices.abi import Check
 from ...support.devices.cpu import Cpu
 from ...support.ir.ir_types import element_of, is_buffer
 from ...support.ir.locations import blaming, error_at
+from ..tile_to_vector.instructions import lower_instructions
 from .builder import Value
 from .formats import from_memory, memory_type
 from .frame import Unit
@@ -56,6 +57,7 @@ def _emit_kernel(unit: Unit, kernel: func.FuncOp, symbol: str) -> None:
         raise error_at(
             kernel, f"this unrolls to {size} ops, but a kernel may have {MAX_KERNEL_OPS}"
         )
+    lower_instructions(kernel := kernel.clone(), unit.cpu)
     statements = Statements(unit, team="%team")
     builder = statements.builder
     table = Value(builder, "%arguments", "ptr")

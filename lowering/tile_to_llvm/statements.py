@@ -10,6 +10,7 @@ from xdsl.dialects import func
 from xdsl.ir import Operation
 
 from ...dialects.tile.copies import perfect_nest
+from ...dialects.tile.instructions.op import InstructionOp
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import ApplyOp, CheckedIndexOp
@@ -20,9 +21,9 @@ from ...support.maths.affine import Affine, Var, delinearize
 from ...support.maths.shapes import ceil_div
 from .arithmetic import emit_scalar_op
 from .builder import Value
-from .dots import emit_instruction
 from .formats import memory_type
 from .frame import LANE, SLACK, Frame, Unit
+from .instructions import emit_instruction
 from .reductions import Reductions
 from .transposes import TransposedLoads
 from .work_stealing import PARALLEL
@@ -44,8 +45,8 @@ class Statements:
             match op:
                 case ForOp() if op.binding == "threads" and self._team:
                     self._parallel(op)
-                case ForOp() if op.instruction and emit_instruction(frame, op):
-                    pass
+                case InstructionOp():
+                    emit_instruction(self.builder, op, list(map(frame.value, op.operands)))
                 case ForOp():
                     self._loop(op)
                 case BufferOp():

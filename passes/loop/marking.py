@@ -11,7 +11,9 @@ from xdsl.dialects.func import FuncOp
 
 from ...dialects.tile.barrier import BarrierOp, barriers_of
 from ...dialects.tile.dependence import carried
-from ...dialects.tile.instructions import Instruction, operands_of
+from ...dialects.tile.instructions.catalog import name_of
+from ...dialects.tile.instructions.matching import misplacement, regions_of
+from ...dialects.tile.instructions.record import Instruction
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...dialects.tile.races import races, require_no_race
@@ -113,17 +115,16 @@ def bind(loop: ForOp, to: str) -> None:
 def mismatch(loop: ForOp, instruction: Instruction) -> str | None:
     """How the nest at `loop` differs from the instruction's meaning, if it does."""
     try:
-        operands_of(loop, instruction)
+        return misplacement(regions_of(loop, instruction), instruction)
     except TegulaError as error:
         return error.message
-    return None
 
 
 def tensorize(loop: ForOp, instruction: Instruction) -> None:
     """Run the nest as one instruction. The nest stays in the IR, as the instruction's meaning."""
     if reason := mismatch(loop, instruction):
         raise refusal(loop, "tensorize", reason)
-    loop.instruction = StringAttr(instruction.name)
+    loop.instruction = StringAttr(name_of(instruction))
 
 
 def prefetch(loop: ForOp, loads: Sequence[LoadOp], distance: int, spread: bool) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from ...dialects.tile.instructions import instruction_named
+from ...dialects.tile.instructions.catalog import instruction_named
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp
 from ...support.errors import TegulaError, unknown

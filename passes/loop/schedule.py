@@ -10,6 +10,8 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.rewriter import Rewriter
 
 from ...dialects.task import ops as task
+from ...dialects.tile.instructions.catalog import name_of, register_instruction
+from ...dialects.tile.instructions.record import Instruction
 from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, require
 from . import primitives
@@ -98,8 +100,11 @@ class Kernel(Body):
         """Spread the iterations over a binding of the target, as `threads` or an NPU's `rows`."""
         return self._step(primitives.Bind, loop=loop, to=to)
 
-    def tensorize(self, loop: str, instruction: str) -> Self:
-        """Run the nest at `loop` as the instruction whose meaning it is."""
+    def tensorize(self, loop: str, instruction: str | Instruction) -> Self:
+        """Run the nest at `loop` as the instruction whose meaning it is. A record is registered."""
+        if isinstance(instruction, Instruction):
+            register_instruction(instruction)
+            instruction = name_of(instruction)
         return self._step(primitives.Tensorize, loop=loop, instruction=instruction)
 
     def stage(

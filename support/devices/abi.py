@@ -17,6 +17,9 @@ THREAD_API = (
 # followed by 0. A step is a kernel's address, the number of its arguments, and the slot of each.
 FIRST_STEP = 2
 
+# Functions after the kernels that check an instruction against its meaning. The linker runs them.
+PROBE_PREFIX = "probe."
+
 CHECK_BITS = 20  # A failed check returns its number in these bits, and the index in the others.
 
 

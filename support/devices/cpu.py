@@ -1,11 +1,13 @@
 """What schedules and code generation need to know about a CPU: the host's, or a named one."""
 
+import ctypes
 import dataclasses
 import functools
 import os
 import platform
 import subprocess
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +34,26 @@ _V2 = "sse2 sse3 ssse3 sse4.1 sse4.2 popcnt"
 _V3 = f"{_V2} avx avx2 fma f16c bmi bmi2 lzcnt movbe"
 _V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
 _FEATURES = {"x86-64": f"{_V4} avxvnni avx512vnni avx512bf16", "arm64": "neon dotprod"}
+
+# Code uses these, and so needs them, only where an instruction's record asks for them.
+_GALOIS = "aes pclmul sha gfni vaes vpclmulqdq"
+_ICE_LAKE = f"{_GALOIS} avx512vbmi avx512vbmi2 avx512bitalg avx512vpopcntdq avx512ifma"
+_AMX = "amx-tile amx-int8 amx-bf16"
+_LATER = "amx-fp16 avx512fp16 avxifma avxneconvert avxvnniint8 avxvnniint16"
+_EXTENSIONS = {
+    "x86-64": f"{_ICE_LAKE} {_AMX} {_LATER}",
+    "arm64": "aes sha2 sha3 crc rdm fullfp16 fp16fml i8mm bf16",
+}
+_NAMED_EXTENSIONS = {
+    "alderlake": _GALOIS,
+    "cascadelake": "aes pclmul",
+    "sapphirerapids": f"{_ICE_LAKE} {_AMX} avx512fp16",
+    "znver3": "aes pclmul sha vaes vpclmulqdq",
+    "znver4": _ICE_LAKE,
+    "neoverse-n1": "aes sha2 crc rdm fullfp16",
+    "apple-m1": "aes sha2 sha3 crc rdm fullfp16 fp16fml",
+}
+_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA = 158, 0x1023, 18  # Linux's, on x86-64.
 
 # Architecture, features, and KB of L1 data cache and of L2. A level's caches are the least usual.
 _NAMED = {
@@ -72,7 +94,8 @@ class Cpu:
         if self.name and (self.architecture, self.system) not in _TRIPLES:
             known = f"x86-64 or arm64, and {', '.join(SYSTEMS)}"
             raise TegulaError(f"needs an architecture and a system: {known}")
-        allowed = _FEATURES.get(self.architecture, "").split()
+        tables = _FEATURES, _EXTENSIONS
+        allowed = [name for table in tables for name in table.get(self.architecture, "").split()]
         if unheard := [name for name in self.features.split() if name not in allowed]:
             raise TegulaError(f"has the unknown feature '{unheard[0]}'")
 
@@ -86,6 +109,20 @@ class Cpu:
     def has(self, feature: str) -> bool:
         return feature in self.features.split()
 
+    def offers(self, feature: str) -> bool:
+        """Whether an instruction may use the feature, which other code then may not assume."""
+        if self.has(feature) or feature not in _EXTENSIONS.get(self.architecture, "").split():
+            return self.has(feature)
+        host = host_cpu()
+        if (self.name, self.triple) == (host.name, host.triple):
+            return _host_offers(feature)
+        return feature in _NAMED_EXTENSIONS.get(self.name, "").split()
+
+    def using(self, features: Iterable[str]) -> "Cpu":
+        """The CPU that code needs if it also uses these features."""
+        added = sorted({feature for feature in features if not self.has(feature)})
+        return dataclasses.replace(self, features=" ".join([*self.features.split(), *added]))
+
     def named(self) -> "Cpu":
         """With the host's instruction set, if this has none of its own."""
         if self.name:
@@ -98,7 +135,7 @@ class Cpu:
         own, host = self.named(), host_cpu()
         if own.triple != host.triple:
             return f"this is {host.architecture} on {host.system}"
-        missing = [name for name in own.features.split() if not host.has(name)]
+        missing = [name for name in own.features.split() if not host.offers(name)]
         return f"this CPU lacks {', '.join(missing)}" if missing else None
 
 
@@ -154,6 +191,23 @@ def _caches() -> dict[str, int]:
 
 
 @functools.cache
+def _host_features() -> dict[str, bool]:
+    try:
+        return binding().get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot ask on every system.
+        return {}
+
+
+@functools.cache
+def _host_offers(feature: str) -> bool:
+    """Linux lets a process use AMX only after it has asked, and may refuse."""
+    is_present = bool(_host_features().get(feature))
+    if is_present and feature.startswith("amx") and _system() == "linux":
+        return ctypes.CDLL(None).syscall(_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA) == 0
+    return is_present
+
+
+@functools.cache
 def host_cpu() -> Cpu:
     llvm = binding()
     machine = platform.machine().lower()
@@ -161,11 +215,7 @@ def host_cpu() -> Cpu:
         raise TegulaError(f"native code needs an x86-64 or arm64 machine, but this is {machine}")
     architecture = "x86-64" if machine in ("x86_64", "amd64") else "arm64"
     name: str = llvm.get_host_cpu_name()
-    present: dict[str, bool]
-    try:
-        present = llvm.get_host_cpu_features()
-    except RuntimeError:  # LLVM cannot ask on every system.
-        present = {}
+    present = _host_features()
     features = " ".join(each for each in _FEATURES[architecture].split() if present.get(each))
     features = features or _NAMED["apple-m1" if name.startswith("apple") else architecture][1]
     return _described(name, architecture, _system(), features, cores=available_cores(), **_caches())

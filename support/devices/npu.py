@@ -153,6 +153,10 @@ class Npu:
         size = limits.bds // limits.bd_banks
         return range(first := channel % limits.bd_banks * size, first + size)
 
+    def offers(self, feature: str) -> bool:
+        """Its features are its name, without any count of columns, and its own instructions."""
+        return feature in (self.name.partition("_")[0], *(x.name for x in self.instructions))
+
     def peak_operations(self, instruction: MatrixInstruction) -> float:
         """In a second, on all cores. A multiply-add counts as two."""
         cores = self.columns * self.compute_rows

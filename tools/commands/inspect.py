@@ -98,7 +98,7 @@ def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
         arenas = (f", {size(n)} of arena on {at}" for at, n in arena_sizes(tables.slots).items())
         yield f"{len(tables.slots)} buffers{''.join(arenas)}"
     if exports := tables and tables.exports:
-        yield f"{len(exports.symbols)} native kernels for {exports.cpu}: {exports.cpu.features}"
+        yield f"{exports.kernel_count} native kernels for {exports.cpu}: {exports.cpu.features}"
 
 
 def _loading(archive: Archive, tables: Tables | None) -> str:

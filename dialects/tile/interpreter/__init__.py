@@ -12,12 +12,18 @@ from xdsl.ir import Operation, SSAValue
 
 from ....support.ir.ir_types import spec_of
 from ....support.tensors.elements import Array
-from . import accesses, control, tile_ops, values
+from . import accesses, control, instructions, tile_ops, values
 from .batches import Batch
 from .buffers import Buffer
 from .machine import Entry, Machine
 
-_ENTRIES: dict[str, Entry] = values.ENTRIES | tile_ops.ENTRIES | control.ENTRIES | accesses.ENTRIES
+_ENTRIES: dict[str, Entry] = {
+    **values.ENTRIES,
+    **tile_ops.ENTRIES,
+    **instructions.ENTRIES,
+    **control.ENTRIES,
+    **accesses.ENTRIES,
+}
 
 
 def interpret_ops(

@@ -14,6 +14,9 @@ from xdsl.dialects import arith, func
 from xdsl.ir import Operation
 
 from ....dialects.tile.copies import perfect_nest
+from ....dialects.tile.instructions.catalog import find_instruction, known_instructions, name_of
+from ....dialects.tile.instructions.matching import marked_regions
+from ....dialects.tile.instructions.record import Form
 from ....dialects.tile.loops import ForOp, loops_around
 from ....dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ....support.devices.npu import MatrixInstruction, Npu
@@ -37,7 +40,7 @@ def multiply_adds(function: func.FuncOp) -> Counter[str]:
     """By the name of the matrix instruction."""
     counts = Counter[str]()
     for nest in ops_in(function, ForOp):
-        if nest.instruction and nest.instruction.data.startswith("mac"):
+        if nest.instruction and nest.instruction.data.startswith("mac."):
             loops = *loops_around(nest), *perfect_nest(nest)
             counts[nest.instruction.data] += math.prod(loop.trips for loop in loops)
     return counts
@@ -144,10 +147,11 @@ def _source(store: StoreOp) -> LoadOp | None:
 
 def _instruction_cycles(nest: ForOp, scope: ForOp, npu: Npu) -> float:
     """For all its runs within `scope`."""
-    if (instruction := _matrix_instruction(nest, npu)) is None:
-        return 0
-    loops, (r, s, t) = loops_around(nest, scope.parent_op()), instruction.shape
-    products = r * s * t * math.prod(loop.trips for loop in loops)
+    instruction, rate = _matrix_instruction(nest, npu), _form_of(nest, npu).rate_on(npu)
+    loops = loops_around(nest, scope.parent_op())
+    products = math.prod(loop.trips for loop in (*loops, *perfect_nest(nest)))
+    if instruction is None:
+        return products / rate
     if npu.timing.kernel_rate:
         return products / npu.timing.kernel_rate
     (update,) = ops_in(nest, StoreOp)
@@ -161,20 +165,31 @@ def _instruction_cycles(nest: ForOp, scope: ForOp, npu: Npu) -> float:
         op for op in ops_in(scope, StoreOp) if (x := _source(op)) and x.buffer is update.buffer
     )
     kept_in = spec_of(next(spills, update).buffer).element
-    visits = r * t * math.prod(loop.trips for loop in loops)
-    return products / instruction.macs_per_cycle + visits * npu.output_cycles(instruction, kept_in)
+    rows, _, columns = instruction.shape
+    visits = rows * columns * math.prod(loop.trips for loop in loops)
+    return products / rate + visits * npu.output_cycles(instruction, kept_in)
+
+
+def _form_of(nest: ForOp, npu: Npu) -> Form:
+    """Refuses a nest that is not an instruction of this device."""
+    name = nest.instruction.data if nest.instruction else ""
+    with blaming(nest):
+        instruction = find_instruction(name)
+        if not (instruction and (form := instruction.form_on(npu))):
+            own = (name_of(each) for each in known_instructions() if each.form_on(npu))
+            raise unknown(f"{npu.name} instruction", name, own)
+    if instruction.meaning is not None:
+        layouts = [region.layout for region in marked_regions(nest, instruction)]
+        if not (form := instruction.form_on(npu, layouts)):
+            raise error_at(nest, f"{npu.name} has no form of '{name}' for these operands")
+    return form
 
 
 def _matrix_instruction(nest: ForOp, npu: Npu) -> MatrixInstruction | None:
-    """None for the rounding to bfp16, which is part of the rate of the product that needs it."""
+    """The figures that the device's file has for it, if any."""
     name = nest.instruction.data if nest.instruction else ""
-    known = {instruction.name: instruction for instruction in npu.instructions}
-    if name == "round.bfp16" and any(each.is_bfp16 for each in npu.instructions):
-        return None
-    if name not in known:
-        with blaming(nest):
-            raise unknown(f"{npu.name} instruction", name, known)
+    listed = next((each for each in npu.instructions if each.name == name), None)
     shape = tuple(inner.trips for inner in perfect_nest(nest))
-    if shape != known[name].shape:
-        raise error_at(nest, f"'{name}' is a nest of {list(known[name].shape)}, not {list(shape)}")
-    return known[name]
+    if listed and shape != listed.shape:
+        raise error_at(nest, f"'{name}' is a nest of {list(listed.shape)}, not {list(shape)}")
+    return listed
