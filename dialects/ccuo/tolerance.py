@@ -106,9 +106,9 @@ def is_biased(actual: Array, expected: Array, bound: Array) -> bool:
     """
     with np.errstate(all="ignore"):
         want = expected.astype(np.float64)
-        shares = (actual.astype(np.float64) - want) / bound
-    counted = np.isfinite(shares)
+        errors = (actual.astype(np.float64) - want) / bound
+    counted = np.isfinite(errors)
     if not counted.any():
         return False
-    leanings = shares[counted].mean(), (shares * np.sign(want))[counted].mean()
+    leanings = errors[counted].mean(), (errors * np.sign(want))[counted].mean()
     return bool(np.abs(leanings).max() > 0.02 + 2 / np.sqrt(counted.sum()))

@@ -23,7 +23,7 @@ class IfOp(IRDLOperation):
 
 @irdl_op_definition
 class WhileOp(IRDLOperation):
-    """Reads its condition anew before each turn."""
+    """Reads its condition anew before each iteration."""
 
     name = "task.while"
     condition = operand_def(memref_type(CONDITION))

@@ -41,7 +41,7 @@ def _task(op: Operation) -> Task[Operation] | None:
 
 
 def uses_of(moments: Sequence[Moment[Operation]]) -> dict[AllocOp, list[Moment[Operation]]]:
-    """A loop uses, from its start to its end, all that outlives a turn."""
+    """A loop uses, from its start to its end, all that outlives an iteration."""
     uses: dict[AllocOp, list[Moment[Operation]]] = {}
     for moment in moments:
         op = moment.task.source

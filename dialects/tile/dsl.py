@@ -2,10 +2,10 @@
 
     def matvec(a, x, y):
         for i in loop("i", a.shape[0]):
-            total = Accumulator("total", "add", F32)
+            accumulator = Accumulator("total", "add", F32)
             for k in loop("k", a.shape[1]):
-                total.update(a[i, k] * x[k])
-            y[i] = total.value
+                accumulator.update(a[i, k] * x[k])
+            y[i] = accumulator.value
 
     kernel = trace("matvec", matvec, [("a", a_spec), ("x", x_spec), ("y", y_spec)])
 
@@ -138,7 +138,7 @@ def loop(name: str, extent: int, below: Affine | None = None) -> Iterator[Affine
 
 @contextmanager
 def when(name: str, condition: Scalar) -> Generator[None]:
-    """What is written within it runs only if `condition` holds: a loop of at most one turn."""
+    """What is written within it runs only if `condition` holds: a loop of 0 or 1 iterations."""
     for _ in loop(name, 1, below=condition.index_into(2)):
         yield
 
@@ -296,8 +296,8 @@ class Scalar:
         if self.element.is_float:
             op = arith.CmpfOp(*operands, "une" if relation == "ne" else f"o{relation}")
         else:
-            sign = "" if relation in ("eq", "ne") else "s" if self.element.kind == "signed" else "u"
-            op = arith.CmpiOp(*operands, sign + relation)
+            sign = "s" if self.element.kind == "signed" else "u"
+            op = arith.CmpiOp(*operands, relation if relation in ("eq", "ne") else sign + relation)
         return Scalar(_emit(op).result, BOOL)
 
     def select(self, if_true: Scalar | float, if_false: Scalar | float) -> Scalar:

@@ -38,7 +38,8 @@ def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterable
     limits = [limit for bound in bounds if (limit := as_affine(bound)) is not None]
     if len(limits) != len(bounds) or len(bounds) not in (1, 2, 3):
         raise TegulaError("a loop takes 1 to 3 whole numbers or indices; data needs within=")
-    start, stop, step = [*[Affine()] * (len(limits) == 1), *limits, Affine.of(1)][:3]
+    start, stop = (Affine(), limits[0]) if len(limits) == 1 else limits[:2]
+    step = limits[2] if len(limits) == 3 else Affine.of(1)
     if step.terms or not step.constant:
         raise TegulaError("a loop's step must be a constant other than 0")
     length, stride = (stop - start) * (1 if step.constant > 0 else -1), abs(step.constant)
@@ -59,7 +60,7 @@ def _loop_within(name: str, bounds: Sequence[int | Array], extent: int) -> Itera
         raise TegulaError(
             "a loop within a range takes a stop, or a start and a stop: single integers"
         )
-    given = (0, *bounds)[-2:]
+    given = bounds if len(bounds) == 2 else (0, *bounds)
     numbers = list(map(_as_i64, given))
     is_entered = numbers[0] < numbers[1]
 

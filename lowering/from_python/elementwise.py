@@ -129,7 +129,9 @@ def _affine_result(name: str, operands: Sequence[Any]) -> Affine | None:
         case "multiply", Affine() as a, Affine() as b if not (a.terms and b.terms):
             return a * b.constant if a.terms else b * a.constant
         case "floor_divide" | "remainder", Affine() as a, Affine(terms=terms, constant=n):
-            return None if terms or n <= 0 else a % n if name == "remainder" else a // n
+            if terms or n <= 0:
+                return None
+            return a % n if name == "remainder" else a // n
         case _:
             return None
 

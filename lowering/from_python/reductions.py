@@ -51,13 +51,23 @@ def _reduced(
     names = axis_names(sum(kept) + len(extents), f"{name}.")
     outer_extents = [extent for extent, has_loop in zip(spec.shape, kept, strict=True) if has_loop]
     for outer in dsl.grid(names[: sum(kept)], outer_extents):
-        total = dsl.Accumulator(f"{name}.total", combiner, element)
+        accumulator = dsl.Accumulator(f"{name}.total", combiner, element)
         for inner in dsl.grid(names[sum(kept) :], extents):
-            total.update(term(outer, inner).to(element))
+            accumulator.update(term(outer, inner).to(element))
         index = iter(outer)
-        result.put(tuple(next(index) if has_loop else Affine() for has_loop in kept), total.value)
+        result.put(
+            tuple(next(index) if has_loop else Affine() for has_loop in kept), accumulator.value
+        )
     result.is_number = not spec.rank
     return filled(result)
+
+
+def _default_type(kind: str, x: Array) -> Any:
+    if kind in ("any", "all"):
+        return BOOL
+    if kind in ("sum", "prod") and not x.element.is_float:
+        return np.zeros(0, x.dtype).sum().dtype
+    return x.element
 
 
 def reduce(
@@ -66,16 +76,7 @@ def reduce(
     axes = sorted(normalized_axes(axis, x.ndim))
     if kind in ("max", "min") and 0 in (x.shape[n] for n in axes):
         raise TegulaError(f"no elements have a {kind}")
-    if dtype is None:
-        widens = kind in ("sum", "prod") and not x.element.is_float
-        dtype = (
-            BOOL
-            if kind in ("any", "all")
-            else np.zeros(0, x.dtype).sum().dtype
-            if widens
-            else x.element
-        )
-    x = astype(x, dtype)
+    x = astype(x, _default_type(kind, x) if dtype is None else dtype)
 
     def term(outer: Index, inner: Index) -> Scalar:
         parts = iter(outer), iter(inner)

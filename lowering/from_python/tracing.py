@@ -86,9 +86,9 @@ def trace(
     try:
         kernel = dsl.trace(name, body, list(specs.items()), users_location)
     except TegulaError as error:
-        raise error.at(_users_place(error)).with_traceback(None) from None
+        raise error.at(_users_location(error)).with_traceback(None) from None
     except TypeError as error:  # As from a call in the function that does not fit its signature.
-        raise TegulaError(f"cannot trace {name}: {error}", _users_place(error)) from error
+        raise TegulaError(f"cannot trace {name}: {error}", _users_location(error)) from error
     finally:
         STATE.reset(token)
     is_written = any(store.buffer in kernel.args for store in ops_in(kernel, StoreOp))
@@ -104,9 +104,12 @@ def trace(
     return kernel
 
 
-def _users_place(error: Exception) -> str | None:
+def _users_location(error: Exception) -> str | None:
     theirs = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-    return next((f"{f.filename}:{f.lineno}:{(f.colno or 0) + 1}" for f in theirs[-1:]), None)
+    if not theirs:
+        return None
+    last = theirs[-1]
+    return f"{last.filename}:{last.lineno}:{(last.colno or 0) + 1}"
 
 
 def _return(given: Any, name: str) -> None:

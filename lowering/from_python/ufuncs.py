@@ -38,6 +38,10 @@ def _rounding(contract: Pointwise) -> Callable[[Scalar], Scalar]:
     return lambda x: contract.scalar([x]) if x.element.is_float else x
 
 
+def _unchanged(x: Scalar) -> Scalar:
+    return x
+
+
 def _add(a: Scalar, b: Scalar) -> Scalar:
     contract = logic.BitOr() if a.element == BOOL else arithmetic.Add()
     return contract.scalar([a, b])
@@ -64,7 +68,7 @@ UFUNCS: dict[object, Function] = {
     np.power: _power,
     np.maximum: _meaning(arithmetic.Maximum()),
     np.fabs: _meaning(numbers.Abs()),
-    np.positive: lambda x: x,
+    np.positive: _unchanged,
     np.isinf: _meaning(logic.IsInf(), operands_as=F64),
     np.isfinite: _meaning(logic.IsFinite(), operands_as=F64),
     np.logical_and: _meaning(logic.BitAnd(), operands_as=BOOL),

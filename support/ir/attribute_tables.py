@@ -60,18 +60,22 @@ class AttributeTable:
 
 def attributes_in(context: Context, rows: Sequence[Row]) -> list[Attribute]:
     table: list[Attribute] = []
+
+    def numbered(numbers: Sequence[int]) -> list[Attribute]:
+        return [table[number] for number in numbers]
+
     for kind, *parts in rows:
         if kind == "text":
             table.append(parse_attribute(context, *parts))
         elif kind == "array":
-            table.append(builtin.ArrayAttr([table[part] for part in parts]))
+            table.append(builtin.ArrayAttr(numbered(parts)))
         elif kind == "map":
             results = tuple(map(_expression, parts[1:]))
             table.append(builtin.AffineMapAttr(AffineMap(parts[0], 0, results)))
         elif kind in _LEAVES:
             table.append(_LEAVES[kind](*parts))
         else:
-            table.append(_COMPOSITES[kind].new([table[part] for part in parts]))
+            table.append(_COMPOSITES[kind].new(numbered(parts)))
     return table
 
 

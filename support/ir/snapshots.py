@@ -57,9 +57,10 @@ class _Writer:
 
 class _Reader:
     def __init__(self, context: Context, origins: Sequence[LocationAttr], rows: Any) -> None:
-        self._context, self._origins = context, origins
-        self._table = attributes_in(context, rows)
-        self._values: list[SSAValue] = []
+        self._context = context
+        self._origins: Any = origins
+        self._table: Any = attributes_in(context, rows)
+        self._values: Any = []
 
     def _define(self, values: Sequence[SSAValue], stored: Any) -> None:
         self._values.extend(values)

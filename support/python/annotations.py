@@ -14,7 +14,7 @@ from ..errors import TegulaError
 from ..tensors.elements import Element
 
 
-class Mismatch(TegulaError):
+class WrongType(TegulaError):
     def __init__(self, expected: str, value: object) -> None:
         super().__init__(f"{value!r:.40} stands where {expected} is expected")
 
@@ -31,19 +31,19 @@ class Expectation(NamedTuple):
 
     def read(self, value: Any) -> Any:
         if not isinstance(value, self.classes):
-            raise Mismatch(self.name, value)
+            raise WrongType(self.name, value)
         return self.convert(value)
 
 
 def _integer(value: Any) -> int:
     if isinstance(value, bool):
-        raise Mismatch("an integer", value)
+        raise WrongType("an integer", value)
     return int(value)
 
 
 def _flag(value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise Mismatch("True or False", value)
+    if type(value) not in (bool, np.bool_):
+        raise WrongType("True or False", value)
     return bool(value)
 
 
@@ -60,7 +60,8 @@ _SCALARS: dict[Any, Expectation] = {
 @functools.cache
 def expectation(annotation: Any) -> Expectation:
     """A list becomes a tuple, a mapping becomes a dataclass, and a name an element type."""
-    kind, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    kind: Any = get_origin(annotation) or annotation
+    arguments = get_args(annotation)
     if kind in _SCALARS:
         return _SCALARS[kind]
     if kind is Element:
@@ -74,8 +75,9 @@ def expectation(annotation: Any) -> Expectation:
         return Expectation("a mapping", (Mapping,), functools.partial(_entries, entry))
     if kind in (tuple, Sequence) and arguments:
         return _list_of(_first_fit([expectation(item) for item in arguments if item is not ...]))
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return Expectation("a mapping", (Mapping,), functools.partial(_record, kind))
+    if dataclasses.is_dataclass(annotation):
+        classes: Any = dict, annotation
+        return Expectation("a mapping", classes, functools.partial(_record, annotation))
     if isinstance(kind, type) and kind is not Any:
         return Expectation(f"a {kind.__name__}", (kind,))
     return Expectation("anything", (object,))
@@ -93,7 +95,7 @@ def _one_of(choices: Sequence[Any]) -> Expectation:
 
     def convert(value: Any) -> Any:
         if value not in choices:
-            raise Mismatch(name, value)
+            raise WrongType(name, value)
         return value
 
     return Expectation(name, tuple(map(type, choices)), convert, is_scalar=True)
@@ -119,21 +121,27 @@ def _first_fit(members: Sequence[Expectation]) -> Expectation:
 
 def _list_of(item: Expectation) -> Expectation:
     name = f"a list in which each item is {item.name}" if item.is_scalar else "a list"
-    return Expectation(name, (list, tuple, range), lambda items: tuple(map(item.read, items)))
+    return Expectation(name, (list, tuple, range), functools.partial(_items, item))
+
+
+def _items(item: Expectation, given: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(map(item.read, given))
 
 
 def _entries(entry: Expectation, given: Mapping[str, Any]) -> dict[str, Any]:
     return {key: entry.read(value) for key, value in given.items()}
 
 
-def _record(kind: Any, given: Mapping[str, Any]) -> Any:
+def _record(kind: Any, given: Any) -> Any:
     """Keys that `kind` lacks are passed over, so that a later release may add some."""
+    if isinstance(given, kind):
+        return given
     values: dict[str, Any] = {}
     for name, (annotation, default) in fields_of(kind).items():
         if name in given:
             try:
                 values[name] = expectation(annotation).read(given[name])
-            except Mismatch as error:
+            except WrongType as error:
                 raise TegulaError(f"in '{name}', {error.message}") from None
         elif default is dataclasses.MISSING:
             raise TegulaError(f"'{name}' is missing")

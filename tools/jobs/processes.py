@@ -63,7 +63,8 @@ class Processes:
     def submit(self, job: Job[T]) -> Future[T | str]:
         if self._files != job.files or not self._pool.active:
             self.stop()
-            self._pool = pebble.ProcessPool(self._count, initializer=prepare, context=_Context())
+            context: Any = _Context()
+            self._pool = pebble.ProcessPool(self._count, initializer=prepare, context=context)
             with _as_parent():  # Asking starts the pool, and a helper of `multiprocessing`.
                 _ = self._pool.active
             self._files = job.files

@@ -159,10 +159,10 @@ class Nms(Anchor):
 
 
 def _greatest(name: str, extent: int, value: Callable[[Affine], Scalar]) -> Scalar:
-    total = Accumulator("greatest", "max", I32)
+    accumulator = Accumulator("greatest", "max", I32)
     for i in loop(name, extent):
-        total.update(value(i))
-    return total.value
+        accumulator.update(value(i))
+    return accumulator.value
 
 
 def _first(name: str, extent: int, holds: Callable[[Affine], Scalar]) -> Affine:

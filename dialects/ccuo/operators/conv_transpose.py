@@ -48,7 +48,7 @@ class ConvTranspose(Filter, Composite):
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, w = operands
-        element, whole = self.total_type(x, w), self.window(x.shape, w.shape).extents
+        element, whole = self.accumulator_type(x, w), self.window(x.shape, w.shape).extents
         require_groups(self.groups, input=x.shape[1])
         if w.shape[0] != x.shape[1]:
             raise TegulaError(f"needs filters for the {x.shape[1]} channels of {x}, but has {w}")

@@ -35,7 +35,7 @@ class Filter(Summing):
     dilations: tuple[int, ...]
     pads: tuple[int, ...]
 
-    def total_type(self, x: TensorSpec, w: TensorSpec) -> Element:
+    def accumulator_type(self, x: TensorSpec, w: TensorSpec) -> Element:
         if {x.element, w.element} != {I8, U8}:
             require_same("element type", [x.element, w.element])
         if len(spatial(x)) + 2 != w.rank:
@@ -75,11 +75,11 @@ class Conv(Filter, Composite):
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, w = operands
-        element = self.total_type(x, w)
+        element = self.accumulator_type(x, w)
         require_groups(self.groups, input=x.shape[1], output=w.shape[0])
         if w.shape[1] * self.groups != x.shape[1]:
-            share = f"{x.shape[1] // self.groups} channels for {x} in {self.groups} groups"
-            raise TegulaError(f"needs filters of {share}, but has {w}")
+            channels = f"{x.shape[1] // self.groups} channels for {x} in {self.groups} groups"
+            raise TegulaError(f"needs filters of {channels}, but has {w}")
         positions = self.window(x.shape, w.shape).positions
         return TensorSpec((x.shape[0], w.shape[0], *positions), element)
 
@@ -167,7 +167,7 @@ class DepthwiseConv(Filter, Anchor, Composite):
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, w = operands
-        element = self.total_type(x, w)
+        element = self.accumulator_type(x, w)
         if w.shape[0] != x.shape[1]:
             raise TegulaError(f"needs filters for the {x.shape[1]} channels of {x}, but has {w}")
         positions = self.window(x.shape, w.shape).positions

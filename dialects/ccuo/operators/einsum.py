@@ -55,7 +55,8 @@ def _parsed(text: str, shapes: Sequence[Shape]) -> _Equation:
     inputs, extents = list[str](), dict[str, int]()
     for term, shape in zip(terms, shapes, strict=True):
         before, has_dots, after = _parts(term)
-        inputs.append(before + _ellipsis(len(shape) - len(before + after)) * has_dots + after)
+        dots = _ellipsis(len(shape) - len(before + after)) if has_dots else ""
+        inputs.append(before + dots + after)
         if len(inputs[-1]) != len(shape):
             raise TegulaError(f"has the term '{term}' for an operand of the shape {list(shape)}")
         for label, extent in zip(inputs[-1], shape, strict=True):
@@ -67,7 +68,7 @@ def _parsed(text: str, shapes: Sequence[Shape]) -> _Equation:
     dots = _ellipsis(sum(not label.isascii() for label in extents))
     once = (label for label, count in Counter(left).items() if count == 1 and label.isalpha())
     before, has_dots, after = _parts(right if arrow else "..." + "".join(sorted(once)))
-    output = before + dots * has_dots + after
+    output = before + dots + after if has_dots else before + after
     if len(set(output)) < len(output) or not set(output) <= extents.keys():
         raise TegulaError(f"needs the result's labels once each, from '{left}', but has '{right}'")
     return _Equation(inputs, output, extents)

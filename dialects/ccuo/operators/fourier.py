@@ -130,9 +130,8 @@ class Dft(Composite):
         if self.inverse and self.onesided:
             result = np.fft.irfft(signal, self.length, self.axis)[..., None]
         else:
-            transform = (
-                np.fft.ifft if self.inverse else np.fft.rfft if self.onesided else np.fft.fft
-            )
+            forward = np.fft.rfft if self.onesided else np.fft.fft
+            transform = np.fft.ifft if self.inverse else forward
             spectrum = transform(signal.real if self.onesided else signal, self.length, self.axis)
             result = np.stack([spectrum.real, spectrum.imag], -1)
         return np.where(np.isfinite(x).all((self.axis, -1), keepdims=True), result, np.nan)

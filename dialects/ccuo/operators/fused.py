@@ -251,8 +251,8 @@ class FusedQkvRope(Fused):
         return *(Rope(self.interleaved).reference([each, cos, sin]) for each in (q, k)), v
 
     def operations(self, operands: Specs) -> int:
-        turned = (Rope().operations([each, *operands[3:]]) for each in self.infer(operands)[:2])
-        return 2 * operands[0].count * operands[2].count + sum(turned)
+        rotated = (Rope().operations([each, *operands[3:]]) for each in self.infer(operands)[:2])
+        return 2 * operands[0].count * operands[2].count + sum(rotated)
 
     def steps(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         (x, weights, bias, cos, sin), graph = operands, operands[0].graph

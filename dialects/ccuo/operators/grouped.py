@@ -78,10 +78,10 @@ class IndexedMatmul(Summing, Anchor):
             is_used = (ids[t] >= 0).index_into(2)
             for _ in loop("used", 1, below=is_used):
                 for i, j in grid("ij", y.spec.shape[1:]):
-                    total = Accumulator("total", "add", wide)
+                    accumulator = Accumulator("total", "add", wide)
                     for k in loop("k", x.spec.shape[2]):
-                        total.update(x[t, i, k].to(wide) * weights[chosen, k, j].to(wide))
-                    y[t, i, j] = total.value.to(element)
+                        accumulator.update(x[t, i, k].to(wide) * weights[chosen, k, j].to(wide))
+                    y[t, i, j] = accumulator.value.to(element)
             for _ in loop("unused", 1, below=1 - is_used):
                 for row, column in grid(("row", "column"), y.spec.shape[1:]):
                     y[t, row, column] = constant(0, element)
@@ -103,7 +103,7 @@ class GroupedMatmul(Summing, Composite):
     """Consecutive groups of the rows of x, of [M, K], each times its own weight from [G, K, N].
 
     The G sizes of the groups are known only at run time, and may be 0. Rows after the last group
-    give zeros. A negative size, or a total above M, is an error at run time. The work is
+    give zeros. A negative size, or a sum above M, is an error at run time. The work is
     proportional to the rows in use, whatever the number of groups.
     """
 

@@ -82,7 +82,7 @@ class WeightedGather(Summing, Anchor):
             return product if self.keep_zeros else weight.compare("eq", 0).select(0, product)
 
         def along_inner() -> Iterator[Affine]:
-            """Without a loop of one turn, which would keep that over o from being vectorised."""
+            """No loop of one iteration, which would keep that over o from being vectorised."""
             return loop("i", inner) if inner != 1 else iter([Affine()])
 
         for b, c, o in grid("bco", y.spec.shape[:3]):
@@ -92,15 +92,17 @@ class WeightedGather(Summing, Anchor):
                     first, *others = (term(x[b, c, p, i], weight) for p, weight in taps)
                     y[b, c, o, i] = sum(others, first).to(y.spec.element)
                 continue
-            totals = Buffer.local("totals", TensorSpec((inner,), working_type(y.spec.element)))
+            accumulators = Buffer.local(
+                "totals", TensorSpec((inner,), working_type(y.spec.element))
+            )
             for i in along_inner():
-                totals[i] = 0
+                accumulators[i] = 0
             for t in loop("t", terms):
                 p, weight = tap(b, t, o)
                 for i in along_inner():
-                    totals.update(i, "add", term(x[b, c, p, i], weight))
+                    accumulators.update(i, "add", term(x[b, c, p, i], weight))
             for i in along_inner():
-                y[b, c, o, i] = totals[i].to(y.spec.element)
+                y[b, c, o, i] = accumulators[i].to(y.spec.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -144,8 +146,9 @@ def sampled(
     for axis, (coordinate, extent) in enumerate(zip(coordinates, image, strict=True)):
         at, weight = _neighbours(coordinate.reshape((batch, 1, count)), mode)
         if padding == "reflection":
-            period = max(2 * extent - 2 * corners, 1)
-            at = (at % period).op("minimum", period - (not corners) - at % period)
+            period = max(2 * (extent - 1 if corners else extent), 1)
+            mirror = period if corners else period - 1
+            at = (at % period).op("minimum", mirror - at % period)
         inside, weight = at.op("clamp", 0, extent - 1), weight.cast(x.element)
         if padding == "zeros":
             weight = weight * inside.compare("eq", at).cast(x.element)

@@ -82,10 +82,10 @@ class Matmul(Anchor):
         element = c.spec.element
         for batch in points(c.spec.shape[:-2], "b"):
             for i, j in grid("ij", c.spec.shape[-2:]):
-                total = Accumulator("total", "add", element)
+                accumulator = Accumulator("total", "add", element)
                 for k in loop("k", a.spec.shape[-1]):
-                    total.update(a[*batch, i, k].to(element) * b[*batch, k, j].to(element))
-                c[*batch, i, j] = total.value
+                    accumulator.update(a[*batch, i, k].to(element) * b[*batch, k, j].to(element))
+                c[*batch, i, j] = accumulator.value
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

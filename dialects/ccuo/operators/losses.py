@@ -94,12 +94,12 @@ class NllLoss(Loss):
         counts = targets.cast(I64).compare("ne", self.ignore_index)
         classes = counts.where(targets, 0)
         picked = x.op("gather_elements", classes.reshape(x.shape_keeping([1])), axis=1)
-        shares = counts.where(weights.op("gather", classes, axis=0).widened(), 0)
-        loss = counts.where(-picked.reshape(targets.shape).widened() * shares, 0)
+        factors = counts.where(weights.op("gather", classes, axis=0).widened(), 0)
+        loss = counts.where(-picked.reshape(targets.shape).widened() * factors, 0)
         if self.reduction != "none":
             loss = loss.reduce("add", range(targets.spec.rank))
         if self.reduction == "mean":
-            loss /= shares.reduce("add", range(targets.spec.rank))
+            loss /= factors.reduce("add", range(targets.spec.rank))
         return loss.cast(x.element)
 
 

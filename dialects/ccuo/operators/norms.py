@@ -70,11 +70,12 @@ class Layernorm(Anchor, Composite):
         inner, element = scale.spec, working_type(x.spec.element)
         for outer in points(x.spec.shape[: self.axis]):
             row = Buffer.local("row", TensorSpec((inner.count,), element))
-            total, squares = (Accumulator(name, "add", element) for name in ("total", "squares"))
+            accumulator = Accumulator("total", "add", element)
+            squares = Accumulator("squares", "add", element)
             for k in loop("k", inner.count):
                 row[k] = value = widened(x[*outer, *delinearize(k, inner.shape)])
-                total.update(value)
-            mean = total.value / inner.count
+                accumulator.update(value)
+            mean = accumulator.value / inner.count
             for k in loop("k", inner.count):
                 centred = row[k] - mean
                 squares.update(centred * centred)

@@ -67,7 +67,7 @@ class PackBits(Inlinable):
         (x,), axis, bits, width = operands, self.axis, self.bits, self.element.bits
         count, start = x.spec.shape[axis], index[axis] * width
         # The most codes that have bits in one word. They are gathered above the first one's start.
-        reach = width // bits + 2 * (width % bits > 0)
+        reach = width // bits + (2 if width % bits else 0)
         window = constant(0, I64)
         for step in range(min(reach, count)):
             at = start // bits + step

@@ -101,9 +101,9 @@ class ReduceWindow(Pool, Anchor):
         start = identity(self.combiner, element)
         for channel in grid("nc", x.spec.shape[:2]):
             read = padded_reader(x, channel, window, element, start, row_width(window))
-            totals = sweep_rows(window, self.combiner, element, read)
+            accumulators = sweep_rows(window, self.combiner, element, read)
             for position in points(window.positions, "out"):
-                y[*channel, *position] = totals[position].to(x.spec.element)
+                y[*channel, *position] = accumulators[position].to(x.spec.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -230,7 +230,9 @@ def powers(x: Tensor, p: int) -> Tensor:
 
 
 def root(total: Tensor, p: int) -> Tensor:
-    return total if p == 1 else total.op("sqrt") if p == 2 else total ** (1 / p)
+    if p == 1:
+        return total
+    return total.op("sqrt") if p == 2 else total ** (1 / p)
 
 
 # Rounding 1 / p moves a root by up to ln(root) roundoffs, which is below 30 in f32 from p = 3 on.

@@ -34,7 +34,7 @@ def _distances(offsets: Tensor, queries: int, keys: int) -> Tensor:
 
 @operator
 class Rope(Anchor, Composite):
-    """Rotary position embedding: turns pairs (a, b) of x into (a cos - b sin, a sin + b cos).
+    """Rotary position embedding: rotates pairs (a, b) of x into (a cos - b sin, a sin + b cos).
 
     x is [batch, heads, tokens, width], and cos and sin are [batch or 1, tokens, pairs]. Pair n is
     the elements 2n and 2n + 1 if they are `interleaved`, and otherwise n and n + pairs. What the
@@ -93,15 +93,17 @@ class Rope(Anchor, Composite):
         x, *tables = operands
         cos, sin = (t.reshape((t.shape[0], 1, *t.shape[1:])).widened() for t in tables)
         graph, (*rows, width), pairs = x.graph, x.shape, cos.shape[3]
-        turned, rest = graph.apply_all(Split(3, (2 * pairs, width - 2 * pairs)), [x])
+        rotated, rest = graph.apply_all(Split(3, (2 * pairs, width - 2 * pairs)), [x])
         axis, shape = (4, (*rows, pairs, 2)) if self.interleaved else (3, (*rows, 2, pairs))
-        halves = graph.apply_all(Split(axis, (1, 1)), [turned.reshape(shape)])
+        halves = graph.apply_all(Split(axis, (1, 1)), [rotated.reshape(shape)])
         a, b = (half.reshape((*rows, pairs)).widened() for half in halves)
         parts = [part.cast(x.element) for part in (a * cos - b * sin, a * sin + b * cos)]
         if self.interleaved:
             joined = graph.apply(Concat(4), *(part.reshape(halves[0].shape) for part in parts))
-            parts = [joined.reshape(turned.shape)]
-        return graph.apply(Concat(3), *parts, *[rest] * (width > 2 * pairs))
+            parts = [joined.reshape(rotated.shape)]
+        if width > 2 * pairs:
+            parts = [*parts, rest]
+        return graph.apply(Concat(3), *parts)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

@@ -70,7 +70,7 @@ def require_stream(stream: TensorSpec) -> None:
 
 def require_ratio(ratio: float) -> None:
     if not 0 <= ratio < 1:
-        raise TegulaError(f"needs to drop a share from 0 to below 1, but has {ratio}")
+        raise TegulaError(f"needs to drop a fraction from 0 to below 1, but has {ratio}")
 
 
 def _drawn(stream: TensorSpec, shape: Shape, element: Element) -> TensorSpec:

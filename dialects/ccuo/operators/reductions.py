@@ -72,13 +72,13 @@ class Reduce(Reduction, Anchor):
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (result,) = operands, results
         for kept in points(result.spec.shape):
-            total = Accumulator("total", self.combiner, working_type(x.spec.element))
+            accumulator = Accumulator("total", self.combiner, working_type(x.spec.element))
             for dropped in points(tuple(x.spec.shape[axis] for axis in self.axes), "k"):
                 index = list(kept)
                 for axis, coordinate in zip(self.axes, dropped, strict=True):
                     index.insert(axis, coordinate)
-                total.update(widened(x[index]))
-            result[kept] = total.value.to(x.spec.element)
+                accumulator.update(widened(x[index]))
+            result[kept] = accumulator.value.to(x.spec.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

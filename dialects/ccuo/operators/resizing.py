@@ -140,8 +140,8 @@ class Resize(Summing, Composite):
             case "align_corners":
                 return i * (n - 1) / steps
             case "tf_crop_and_resize":
-                shares = i / steps if self.size > 1 else i + 0.5
-                return (self.start + shares * (self.end - self.start)) * (n - 1)
+                fractions = i / steps if self.size > 1 else i + 0.5
+                return (self.start + fractions * (self.end - self.start)) * (n - 1)
             case _:
                 return unscaled(i + 0.5) - 0.5
 
@@ -269,7 +269,8 @@ class AdaptivePool(Composite):
         for axis, size in enumerate(self.size, 2):
             require_table(x[axis] + size)  # About the terms of all bins.
             edges = np.arange(size + 1) * x[axis]
-            starts, ends = edges[:-1] // max(size, 1), -(-edges[1:] // max(size, 1))
+            divisor = max(size, 1)
+            starts, ends = edges[:-1] // divisor, (edges[1:] + divisor - 1) // divisor
             at: Array = starts + np.arange(int((ends - starts).max(initial=1)))[:, None]
             yield axis, np.minimum(at, ends - 1), at < ends
 

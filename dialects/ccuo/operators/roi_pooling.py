@@ -71,12 +71,12 @@ class RoiPool(Anchor):
     @abstractmethod
     def fill_bin(
         self,
-        totals: Buffer,
+        accumulators: Buffer,
         at: Sequence[Affine],
         image: "_Image",
         box: Sequence[tuple[Scalar, Scalar]],
     ) -> None:
-        """Write `totals[*at, c]` for each channel. The box is a start and an end for each axis."""
+        """Write `accumulators[*at, c]` for each channel. The box has each axis's start and end."""
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x, boxes, images), (y,) = operands, results
@@ -88,11 +88,11 @@ class RoiPool(Anchor):
         for r in loop("r", y.spec.shape[0]):
             image = _Image(pixels, images[r].index_into(batch))
             left, top, right, bottom = (boxes[r, n] * self.spatial_scale for n in range(4))
-            totals = Buffer.local("totals", TensorSpec((*self.size, channels), element))
+            accumulators = Buffer.local("totals", TensorSpec((*self.size, channels), element))
             for at in grid("ij", self.size):
-                self.fill_bin(totals, at, image, [(top, bottom), (left, right)])
+                self.fill_bin(accumulators, at, image, [(top, bottom), (left, right)])
             for c, i, j in grid("cij", y.spec.shape[1:]):
-                y[r, c, i, j] = totals[i, j, c].to(x.spec.element)
+                y[r, c, i, j] = accumulators[i, j, c].to(x.spec.element)
 
     @staticmethod
     def sample_operands(draw: Draw, count: int, special: bool = False) -> Arrays:
@@ -147,8 +147,8 @@ class RoiAlign(RoiPool, Summing):
         at = start + i * length + (k + 0.5) * length / count
         is_inside, at = (at >= -1) & (at <= extent), np.clip(np.nan_to_num(at), 0, extent - 1)
         places = np.minimum(at.astype(np.int64) + np.arange(2), extent - 1)
-        share = (at - np.floor(at)).astype(np.float64)
-        return places, np.concatenate([1 - share, share], 2), is_inside
+        fraction = (at - np.floor(at)).astype(np.float64)
+        return places, np.concatenate([1 - fraction, fraction], 2), is_inside
 
     def pooled(self, image: Array, start: Array, end: Array) -> Array:
         down, across = map(self._neighbours, start, end, self.size, image.shape[1:])
@@ -188,25 +188,26 @@ class RoiAlign(RoiPool, Summing):
 
     def fill_bin(
         self,
-        totals: Buffer,
+        accumulators: Buffer,
         at: Sequence[Affine],
         image: _Image,
         box: Sequence[tuple[Scalar, Scalar]],
     ) -> None:
-        element, combiner = totals.spec.element, "max" if self.mode == "max" else "add"
+        element, combiner = accumulators.spec.element, "max" if self.mode == "max" else "add"
 
         def neighbours(
             coordinate: Scalar, extent: int
         ) -> tuple[Scalar, list[tuple[Affine, Scalar]]]:
             inside = clamped(coordinate, 0, extent - 1)
             low = _whole(inside, extent - 1)
-            high, share = (low + 1).combine("min", extent - 1), (inside - low.to(F32)).to(element)
-            pair = [(low.index_into(extent), 1 - share), (high.index_into(extent), share)]
+            high = (low + 1).combine("min", extent - 1)
+            fraction = (inside - low.to(F32)).to(element)
+            pair = [(low.index_into(extent), 1 - fraction), (high.index_into(extent), fraction)]
             return (coordinate >= -1) & (coordinate <= extent), pair
 
         (rows, down), (columns, across) = map(self._samples, ("down", "across"), at, box, self.size)
         for c in loop("start", image.channels):
-            totals[*at, c] = identity(combiner, element)
+            accumulators[*at, c] = identity(combiner, element)
         for y in down:
             is_within, above_and_below = neighbours(y, image.extents[0])
             for x in across:
@@ -218,11 +219,15 @@ class RoiAlign(RoiPool, Summing):
                     sample, *others = (image[p, q, c] * weight for p, q, weight in corners)
                     for other in others:
                         sample = sample.combine(combiner, other)
-                    totals.update((*at, c), combiner, (is_within & is_inside).select(sample, 0))
+                    accumulators.update(
+                        (*at, c), combiner, (is_within & is_inside).select(sample, 0)
+                    )
         count = (rows * columns).to(element)
         for c in loop("end", image.channels):
-            total = totals[*at, c]
-            totals[*at, c] = (count > 0).select(total if self.mode == "max" else total / count, 0)
+            pooled = accumulators[*at, c]
+            accumulators[*at, c] = (count > 0).select(
+                pooled if self.mode == "max" else pooled / count, 0
+            )
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -270,7 +275,7 @@ class MaxRoiPool(RoiPool):
 
     def fill_bin(
         self,
-        totals: Buffer,
+        accumulators: Buffer,
         at: Sequence[Affine],
         image: _Image,
         box: Sequence[tuple[Scalar, Scalar]],
@@ -292,11 +297,11 @@ class MaxRoiPool(RoiPool):
         (top, rows), (left, columns) = map(span, at, box, self.size, image.extents)
         is_empty = (Scalar.of_index(rows) * Scalar.of_index(columns)).compare("eq", 0)
         for c in loop("start", image.channels):
-            totals[*at, c] = is_empty.select(constant(0, totals.spec.element), -np.inf)
+            accumulators[*at, c] = is_empty.select(constant(0, accumulators.spec.element), -np.inf)
         for y in loop("down", image.extents[0], rows):
             for x in loop("across", image.extents[1], columns):
                 for c in loop("sample", image.channels):
-                    totals.update((*at, c), "max", image[top + y, left + x, c])
+                    accumulators.update((*at, c), "max", image[top + y, left + x, c])
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

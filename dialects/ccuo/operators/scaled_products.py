@@ -89,7 +89,7 @@ class WeightOnlyMatmul(ScaledProduct, Anchor, Composite):
         size = codes.spec.shape[1] // max(groups, 1)
         exact = F32 if zeros.spec.element.is_float else I32
         for i, j in grid("ij", y.spec.shape):
-            total = Accumulator("total", "add", F32)
+            accumulator = Accumulator("total", "add", F32)
             for g in loop("g", groups):
                 partial = Accumulator("partial", "add", F32)
                 for k in loop("k", size):
@@ -98,8 +98,8 @@ class WeightOnlyMatmul(ScaledProduct, Anchor, Composite):
                         code = byte >> plane * self.bits & (1 << self.bits) - 1
                         factor = x[i, (g * size + k) * planes + plane].to(F32)
                         partial.update(factor * (code.to(exact) - zero).to(F32))
-                total.update(partial.value * scales[j, g].to(F32))
-            y[i, j] = total.value.to(y.spec.element)
+                accumulator.update(partial.value * scales[j, g].to(F32))
+            y[i, j] = accumulator.value.to(y.spec.element)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         """The sum takes the codes by their place in a byte, so whole vectors can be unpacked."""

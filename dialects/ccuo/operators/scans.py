@@ -1,4 +1,4 @@
-"""Running totals along an axis."""
+"""Scans: running sums, products and extremes along an axis."""
 
 import math
 from abc import abstractmethod
@@ -45,10 +45,10 @@ class Running(Summing, AlongAxis, Anchor):
         (x,), (y,) = operands, results
         length, element = x.spec.shape[self.axis], x.spec.element
         for line in self.lines(x.spec.shape):
-            total = Accumulator("total", self.combined_by, working_type(element))
+            accumulator = Accumulator("total", self.combined_by, working_type(element))
             for k in loop("k", length):
-                at, before = line(length - 1 - k if self.reverse else k), total.value
-                total.value = after = before.combine(self.combined_by, widened(x[at]))
+                at, before = line(length - 1 - k if self.reverse else k), accumulator.value
+                accumulator.value = after = before.combine(self.combined_by, widened(x[at]))
                 y[at] = (before if self.exclusive else after).to(element)
 
 
@@ -157,13 +157,14 @@ class Logcumsumexp(AlongAxis, Anchor):
         (x,), (y,) = operands, results
         element = working_type(x.spec.element)
         for line in self.lines(x.spec.shape):
-            # The sum so far is total * exp(peak).
-            peak, total = Accumulator("peak", "max", element), Accumulator("total", "add", element)
+            # The sum so far is accumulator * exp(peak).
+            peak = Accumulator("peak", "max", element)
+            accumulator = Accumulator("total", "add", element)
             for k in loop("k", x.spec.shape[self.axis]):
                 value, old = widened(x[line(k)]), peak.value
                 ratio = (value == old).select(0, -abs(value - old)).math("exp")
-                sum = (value > old).select(total.value * ratio + 1, total.value + ratio)
-                peak.value, total.value = (new := old.combine("max", value)), sum
+                sum = (value > old).select(accumulator.value * ratio + 1, accumulator.value + ratio)
+                peak.value, accumulator.value = (new := old.combine("max", value)), sum
                 y[line(k)] = (new + sum.math("log")).to(x.spec.element)
 
     @classmethod

@@ -83,7 +83,7 @@ class Scattering(Contract):
         return result.reshape(x.shape)
 
     def operations(self, operands: Specs) -> int:
-        return operands[2].count * (self.combiner != "set")
+        return 0 if self.combiner == "set" else operands[2].count
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         (x, indices, updates), element = operands, Element.of(expected.dtype)
@@ -131,17 +131,17 @@ class Scatter(Scattering, Revisiting):
         if combiner and element == BOOL:
             combiner = _ON_BOOLEANS.get(combiner, combiner)
         wide = working_type(element) if combiner else element
-        totals = result if wide == element else Buffer.local("totals", x.spec.retyped(wide))
+        accumulators = result if wide == element else Buffer.local("totals", x.spec.retyped(wide))
         for index in points(shape):
-            totals[index] = x[index].to(wide)
+            accumulators[index] = x[index].to(wide)
         for outer in points(shape[:axis]):
             for position in points(indices.spec.shape, "i"):
                 chosen = indices[position].index_into(shape[axis])
                 for inner in points(shape[axis + 1 :], "j"):
                     update = updates[*outer, *position, *inner].to(wide)
-                    totals.update((*outer, chosen, *inner), combiner, update)
-        for index in points(shape) if totals is not result else ():
-            result[index] = totals[index].to(element)
+                    accumulators.update((*outer, chosen, *inner), combiner, update)
+        for index in points(shape) if accumulators is not result else ():
+            result[index] = accumulators[index].to(element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

@@ -63,10 +63,10 @@ class Compact(Revisiting):
                 for inner in points(shape[axis + 1 :], "j"):
                     packed[*outer, free, *inner] = stays.select(x[*outer, i, *inner], 0)
                 kept.update(stays.to(I64))
-        total = Accumulator("total", "add", I64)
+        accumulator = Accumulator("total", "add", I64)
         for i in loop("i", shape[axis]):
-            total.update(mask[i].to(I64))
-        count[()] = total.value
+            accumulator.update(mask[i].to(I64))
+        count[()] = accumulator.value
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -83,8 +83,8 @@ def _in_order(rows: Tensor) -> Tensor:
     if width == 1:
         return keys.reshape((count,)).op("argsort", axis=0)
 
-    def by_column(turn: Tensor, state: Tensors) -> Tensors:
-        column = keys.op("gather", -1 - turn, axis=1).op("gather", state[0], axis=0)
+    def by_column(iteration: Tensor, state: Tensors) -> Tensors:
+        column = keys.op("gather", -1 - iteration, axis=1).op("gather", state[0], axis=0)
         return [state[0].op("gather", column.op("argsort", axis=0), axis=0)]
 
     unsorted = indices_along(rows.graph, (count,))

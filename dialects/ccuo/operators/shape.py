@@ -187,7 +187,7 @@ class Concat(DataMovement, Anchor):
         (result,), shape = results, results[0].spec.shape
         # Parts that alternate within a cache line are written in one pass.
         is_interleaved = math.prod(shape[self.axis :]) <= _MOST_INTERLEAVED
-        shared = self.axis * is_interleaved
+        shared = self.axis if is_interleaved else 0
         names, offsets = [f"d{axis}" for axis in range(len(shape))], [0] * len(shape)
         for outer in grid(names[:shared], shape[:shared]):
             for part in operands:

@@ -64,12 +64,12 @@ class Softmax(Exponential):
 
         for line in self.lines(shape):
             row = keeps_row and Buffer.local("row", TensorSpec((shape[self.axis],), element))
-            peak, total = self.peak(x, line), Accumulator("total", "add", element)
+            peak, accumulator = self.peak(x, line), Accumulator("total", "add", element)
             for k in loop("k", shape[self.axis]):
-                total.update(value := exponential(line(k), peak))
+                accumulator.update(value := exponential(line(k), peak))
                 if row:
                     row[k] = value
-            scale = 1 / total.value
+            scale = 1 / accumulator.value
             for k in loop("k", shape[self.axis]):
                 value = row[k] if row else exponential(line(k), peak)
                 y[line(k)] = (value * scale).to(x.spec.element)

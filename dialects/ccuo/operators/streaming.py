@@ -110,8 +110,8 @@ class LinearAttention(Chain, Anchor):
         require_multiple(sizes, "heads", "key_heads")
         if state.element not in FLOATS:
             raise TegulaError(f"needs a state of floats, but has {state}")
-        states = state.reshaped((*k.shape, v.shape[3]))
-        return q.reshaped((*q.shape[:3], v.shape[3])), state, *[states] * self.keeps_states
+        y, states = q.reshaped((*q.shape[:3], v.shape[3])), state.reshaped((*k.shape, v.shape[3]))
+        return (y, state, states) if self.keeps_states else (y, state)
 
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
         q, k, v, decay, rate, state = operands
@@ -129,7 +129,7 @@ class LinearAttention(Chain, Anchor):
 
     def operations(self, operands: Specs) -> int:
         q, k, v = operands[:3]
-        return (2 * q.count + (3 + 2 * self.delta) * k.count) * v.shape[3]
+        return (2 * q.count + (5 if self.delta else 3) * k.count) * v.shape[3]
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (q, k, *_, start), (y, last, *states) = operands, results

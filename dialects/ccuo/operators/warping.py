@@ -86,7 +86,8 @@ class GridSample(Summing, Composite):
 
     def magnitudes(self, operands: Arrays) -> Array:
         """On each axis, the weights' magnitudes add up to less than 1.5."""
-        return _largest(operands[0]) * 1.5 ** (operands[0].ndim - 2) * (self.mode != "nearest")
+        gain = 0.0 if self.mode == "nearest" else 1.5 ** (operands[0].ndim - 2)
+        return _largest(operands[0]) * gain
 
     def operations(self, operands: Specs) -> int:
         return 2 * self.infer(operands).count * len(NEIGHBOURS[self.mode]) ** (operands[0].rank - 2)

@@ -17,7 +17,9 @@ COMBINING: dict[str, np.ufunc] = {
 def neutral(ufunc: np.ufunc, dtype: np.dtype[Any]) -> float:
     """What it makes of no elements."""
     least, greatest = Element.of(dtype).limits
-    return least if ufunc is np.maximum else greatest if ufunc is np.minimum else ufunc.identity
+    if ufunc is np.maximum:
+        return least
+    return greatest if ufunc is np.minimum else ufunc.identity
 
 
 def _facts(element: Element) -> Any:
