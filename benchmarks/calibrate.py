@@ -20,12 +20,12 @@ from tegula.backends.npu.simulator.settings import Settings
 from tegula.dialects.aie.sequence import SequenceOp
 from tegula.dialects.program.npu_tiling import Tiling, instruction_for
 from tegula.driver.npu.designs import Design
-from tegula.driver.npu.gemm import best_gemm, with_tiling
 from tegula.driver.text import read_text
 from tegula.passes.aie.costs.balance import Problem
 from tegula.support.devices.npu import changes_text, npu_named
 from tegula.support.ir.rewriting import ops_in
 from tegula.support.tensors.elements import BF16, Element
+from tegula.tools.gemm.design import best_gemm, with_tiling
 
 
 def read(name: str) -> list[dict[str, str]]:

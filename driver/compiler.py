@@ -15,9 +15,9 @@ from ..backends.runtime.padding import Padding
 from ..backends.runtime.programs import Program, Specialized
 from ..backends.runtime.report import Accuracy, Report
 from ..backends.runtime.staged import Link, StagedProgram
-from ..dialects.program.module import PART, TARGET, entry_point, inputs_of, is_graph, outputs_of
+from ..dialects.program.module import SUBGRAPH, TARGET, entry_point, inputs_of, is_graph, outputs_of
 from ..dialects.program.signature import check_dims, ports
-from ..lowering.parts import Part
+from ..lowering.graph_breaks import Subgraph
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError, require
 from ..support.ir.locations import error_at
@@ -34,7 +34,7 @@ from .pipelines import (
 )
 from .precision import Precision, as_pass, reported_precision
 from .runner import Runner
-from .saving import KeepGraph, contents_of, growth_of
+from .saving import KeepGraph, appended_by, contents_of
 from .state import Stateful
 
 MAX_BUCKETS = 4096
@@ -64,7 +64,7 @@ def model_of(
         start = time.perf_counter()
         if padding and sizes not in buckets:
             verify_bucket(source, padding, sizes)
-        return specialized(source, source.first_part(sizes), sizes, lower, start)
+        return specialized(source, source.first_subgraph(sizes), sizes, lower, start)
 
     def overriding(names: Collection[str]) -> Model:
         own = source.overriding(names)
@@ -80,30 +80,34 @@ def model_of(
 
 
 def specialized(
-    source: Opened, first: Part, sizes: Mapping[str, int], lower: Lowering, start: float
+    source: Opened, first: Subgraph, sizes: Mapping[str, int], lower: Lowering, start: float
 ) -> Specialized:
-    """Later parts are compiled when a run comes to them."""
+    """Later subgraphs are compiled when a run comes to them."""
 
-    def link_of(part: Part, start: float) -> Link:
-        inputs = list(inputs_of(entry_point(part.module))) if part.module else []
-        if part.module and first.fork:
-            part.module.attributes[PART] = StringAttr("first" if part is first else "later")
-        program = lower(part.module, sizes, start) if part.module else None
-        if (fork := part.fork) is None:
+    def link_of(subgraph: Subgraph, start: float) -> Link:
+        inputs = list(inputs_of(entry_point(subgraph.module))) if subgraph.module else []
+        if subgraph.module and first.graph_break:
+            subgraph.module.attributes[SUBGRAPH] = StringAttr(
+                "first" if subgraph is first else "later"
+            )
+        program = lower(subgraph.module, sizes, start) if subgraph.module else None
+        if (graph_break := subgraph.graph_break) is None:
             return Link(program, inputs)
 
         def following(values: Sequence[Array]) -> Link:
             start = time.perf_counter()
-            return link_of(fork.rest(values), start)
+            return link_of(graph_break.rest(values), start)
 
-        return Link(program, inputs, fork.deciding, following)
+        return Link(program, inputs, graph_break.deciding, following)
 
     head = link_of(first, start)
-    if not first.fork:
+    if not first.graph_break:
         assert head.program
         return head.program
     outputs = [port.given(sizes) for port in source.outputs]
-    return StagedProgram(head, [port.name for port in source.inputs], outputs, first.fork.obstacle)
+    return StagedProgram(
+        head, [port.name for port in source.inputs], outputs, first.graph_break.obstacle
+    )
 
 
 def resolved(
@@ -164,7 +168,7 @@ def finished(
     report = Report(target, precision, dict(dims), seconds, runnable.launches, *sizes, accuracy)
     outputs = ports(outputs_of(entry))
     contents = functools.partial(contents_of, graph, module, runnable, outputs, report)
-    return Program(runnable, outputs, report, contents, growth_of(module))
+    return Program(runnable, outputs, report, contents, appended_by(module))
 
 
 def buckets_of(source: Opened, dims: Dims | Sequence[Dims]) -> list[dict[str, int]]:

@@ -44,7 +44,7 @@ from ..support.python.lazy import cached_property
 from ..support.tensors.arrays import address_of
 from ..support.tensors.arrays import empty as aligned_empty
 from ..support.tensors.elements import Array, TensorSpec
-from .calls import Call, Run
+from .kernel_calls import KernelCall, Run
 from .registry import target_named
 from .text import read_module
 
@@ -100,11 +100,11 @@ class Kernel(schedule.Kernel):
     @checks_arguments
     def compile(self, *, cpu: str = "host", threads: int | None = None) -> Callable[..., Any]:
         """A function that is called as the kernel is. By default it has a thread for each core."""
-        return Call(self.function, _native(self.function, cpu, checked_threads(threads)))
+        return KernelCall(self.function, _native(self.function, cpu, checked_threads(threads)))
 
     def interpret(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
         """Run with NumPy, ignoring the marks on loops."""
-        call = Call(self.function, lambda given, _: interpret(self.function, given))
+        call = KernelCall(self.function, lambda given, _: interpret(self.function, given))
         return call(*arrays, out=out, **named)
 
     @checks_arguments

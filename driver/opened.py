@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects.program.module import entry_point, inputs_of, outputs_of
 from ..dialects.program.signature import Port, check_dims, ports
 from ..dialects.program.state import StateLayout
-from ..lowering.parts import Part
+from ..lowering.graph_breaks import Subgraph
 from ..support.corrections.printer import to_text
 
 
@@ -31,7 +31,7 @@ class Opened(Protocol):
         """With these optional inputs as plain ones."""
         ...
 
-    def first_part(self, dims: Mapping[str, int]) -> Part:
+    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
         """Usually the only one: a new module, with these sizes for the named dimensions."""
         ...
 
@@ -41,10 +41,10 @@ class Opened(Protocol):
 
 
 @runtime_checkable
-class Growable(Protocol):
+class WithDynamicDims(Protocol):
     """A source whose named dimensions can be left to run time."""
 
-    def growing_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Part: ...
+    def dynamic_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Subgraph: ...
 
 
 class OpenedModule:
@@ -67,6 +67,6 @@ class OpenedModule:
     def digest(self) -> str:
         return hashlib.sha256(to_text(self._module).encode()).hexdigest()
 
-    def first_part(self, dims: Mapping[str, int]) -> Part:
+    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
         check_dims([], dims)
-        return Part(self._module.clone())
+        return Subgraph(self._module.clone())

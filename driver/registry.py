@@ -14,10 +14,10 @@ from ..dialects.tile.instructions.catalog import provide
 from ..passes import plugins
 from ..passes.conversion import Conversion
 from ..passes.reserved_names import RESERVED_NAMES
-from ..passes.targets.catalog import OWN_TARGETS as OWN_TARGETS
-from ..passes.targets.catalog import is_target as is_target
-from ..passes.targets.catalog import target_named as target_named
-from ..passes.targets.catalog import target_names as target_names
+from ..passes.targets.lookup import OWN_TARGETS as OWN_TARGETS
+from ..passes.targets.lookup import is_target as is_target
+from ..passes.targets.lookup import target_named as target_named
+from ..passes.targets.lookup import target_names as target_names
 from ..support.errors import TegulaError, suggestion, unknown
 from ..support.python.lazy import imported
 from .extensions import load_installed

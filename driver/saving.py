@@ -22,7 +22,7 @@ from ..backends.runtime.report import Report
 from ..backends.runtime.tables import tables_of
 from ..dialects.ccuo.constants import ConstantBase, WeightAttr
 from ..dialects.program.signature import Port
-from ..dialects.program.state import GROWTH
+from ..dialects.program.state import APPENDED
 from ..dialects.program.unpacking import PACKED_FROM, Unpacking
 from ..support.ir.ir_types import spec_of
 from ..support.ir.records import get_record
@@ -49,9 +49,9 @@ class KeepGraph(Instrument):
             self.graph = module.clone()
 
 
-def growth_of(module: ModuleOp) -> int:
+def appended_by(module: ModuleOp) -> int:
     """How many positions a run appends to the model's state."""
-    return growth.value.data if isa(growth := module.attributes.get(GROWTH), IntegerAttr) else 0
+    return count.value.data if isa(count := module.attributes.get(APPENDED), IntegerAttr) else 0
 
 
 def contents_of(
@@ -86,7 +86,7 @@ def contents_of(
         list(weights),
         packed,
         report.accuracy and anonymizer.record(report.accuracy),
-        growth_of(lowered),
+        appended_by(lowered),
     )
     return Contents(bucket, {name: as_member(data) for name, data in members.items()}, weights)
 

@@ -63,9 +63,8 @@ def open_source(source: Source) -> Opened:
         if path.suffix.lower() == _EXPORTED and not is_on_hub(path):
             return _open_exported(path)
         if not is_model(path):
-            return OpenedModule(
-                read_text(ir_text(read_bytes(path), str(path)), str(path), path.parent)
-            )
+            text = ir_text(read_bytes(path), str(path))
+            return OpenedModule(read_text(text, str(path), path.parent))
         from ..lowering.from_onnx import OnnxModel
 
         if is_on_hub(path):
@@ -90,4 +89,4 @@ def open_source(source: Source) -> Opened:
 
 def read(source: Source, *, dims: Mapping[str, int] | None = None) -> ModuleOp:
     """Read a model or IR as a verified module. `dims` gives each named dimension its size."""
-    return open_source(source).first_part({} if dims is None else dims).whole()
+    return open_source(source).first_subgraph({} if dims is None else dims).whole()

@@ -14,12 +14,12 @@ from ..dialects.ccuo.ops import contract_of
 from ..dialects.program.module import UPDATES, entry_point, inputs_of, outputs_of
 from ..dialects.program.signature import Port, bind, dimension_names
 from ..dialects.program.state import Pair, StateLayout
-from ..lowering.parts import Part
+from ..lowering.graph_breaks import Subgraph
 from ..support.errors import TegulaError, require, suggestion, unknown
 from ..support.ir.records import to_attribute
 from ..support.ir.rewriting import fresh_name
 from ..support.tensors.elements import is_whole_number
-from .opened import Growable, Opened
+from .opened import Opened, WithDynamicDims
 
 _MOST_POSITIONS = 2**20  # The import keeps tables with an entry for each length.
 
@@ -60,16 +60,16 @@ class Stateful:
                     message = f"'{name}' needs one size in dims, since it is of the state's {port}"
                     raise TegulaError(message, notes=[_if_it_grows(name)])
 
-    def first_part(self, dims: Mapping[str, int]) -> Part:
+    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
         if self.layout.capacity:
-            assert isinstance(self.plain, Growable)  # Only such a one has named dimensions.
-            part = self.plain.growing_step(self.layout, dims)
+            assert isinstance(self.plain, WithDynamicDims)  # Only such a one has named dimensions.
+            subgraph = self.plain.dynamic_step(self.layout, dims)
         else:
-            part = self.plain.first_part(dims)
-        if part.module and not part.fork:
+            subgraph = self.plain.first_subgraph(dims)
+        if subgraph.module and not subgraph.graph_break:
             for pair in self.layout.pairs:
-                self._connect(entry_point(part.module), pair)
-        return part
+                self._connect(entry_point(subgraph.module), pair)
+        return subgraph
 
     def _connect(self, entry: func.FuncOp, pair: Pair) -> None:
         """What is written in part is written in place."""
@@ -134,7 +134,7 @@ def _matches(outputs: Sequence[str], output: Any, input: Any) -> Iterator[tuple[
         raise TegulaError(f"{output!r} and {input!r} need the same number of *")
     pattern = re.compile("(.*)".join(map(re.escape, output.split("*"))))
     if not (matches := list(filter(None, map(pattern.fullmatch, outputs)))):
-        some = ", ".join(outputs[:3]) + ", ..." * (len(outputs) > 3)
+        some = ", ".join([*outputs[:3], "..."] if len(outputs) > 3 else outputs)
         raise TegulaError(f"no output matches {output!r}; the outputs are {some}")
     for match in matches:
         pieces = zip(input.split("*"), (*match.groups(), ""), strict=True)

@@ -11,7 +11,7 @@ from tegula.dialects.tile.instructions import catalog as instructions
 from tegula.driver import extensions
 from tegula.passes import plugins
 from tegula.passes.loop.catalog import RECIPES
-from tegula.passes.targets import catalog
+from tegula.passes.targets import lookup
 
 ops.all_operators()  # Before any test's tables are saved.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -78,8 +78,8 @@ def offer(tmp_path, monkeypatch):
         (info / "entry_points.txt").write_text(f"[tegula.targets]\n{name} = {module}:TARGET\n")
         (source := tmp_path / name / f"{module}.py").write_text(text)
         monkeypatch.syspath_prepend(source.parent)
-        catalog._offered.cache_clear()
+        lookup._offered.cache_clear()
         return source
 
     yield install
-    catalog._offered.cache_clear()
+    lookup._offered.cache_clear()

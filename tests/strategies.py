@@ -15,7 +15,7 @@ from tegula.dialects.ccuo.operators.reductions import Reduce, ReduceMean, keepin
 from tegula.dialects.ccuo.operators.shape import Concat, Pad, Slice
 from tegula.dialects.ccuo.operators.softmax import Softmax
 from tegula.dialects.program.npu_tiling import Tiling
-from tegula.driver.npu.gemm import gemm_module
+from tegula.tools.gemm.design import gemm_module
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.standard_normal((2, 6, 6), np.float32)

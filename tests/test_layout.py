@@ -157,7 +157,7 @@ def test_nothing_is_imported_only_to_be_offered_under_an_old_name():
         if path.name != "__init__.py"
     }
     # Importing the registry fills the catalog of targets, and `conversion` that of converters.
-    assert offering <= {"driver/registry.py", "lowering/from_torch/conversion.py"}
+    assert offering <= {"driver/registry.py", "lowering/from_torch/importer.py"}
 
 
 def test_every_package_and_data_file_is_installed():

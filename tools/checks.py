@@ -15,7 +15,7 @@ from ..support.tensors.elements import Array, Element, convert
 
 
 @dataclasses.dataclass(frozen=True)
-class Check:
+class OutputCheck:
     output: str
     against: str
     comparison: Comparison
@@ -35,7 +35,7 @@ class Check:
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class CheckedRun:
     """What a program gave for `inputs`. `repeat` runs it on others."""
 
     inputs: Mapping[str, Array]
@@ -58,10 +58,10 @@ class Run:
 
 
 def check_expectations(
-    options: argparse.Namespace, expected: Mapping[str, Array], run: Run
-) -> list[Check]:
+    options: argparse.Namespace, expected: Mapping[str, Array], run: CheckedRun
+) -> list[OutputCheck]:
     """Compare with the `--expect` files. Their values count, whatever type they are kept in."""
-    checks: list[Check] = []
+    checks: list[OutputCheck] = []
     for name, file in options.expect:
         actual, wanted = run.outputs[name], expected[name]
         if wanted.size == actual.size and 1 in (wanted.ndim, actual.ndim):
@@ -73,5 +73,5 @@ def check_expectations(
             raise error.at(file) from None
         if ours.is_float or (ours != theirs and (convert(wanted, ours) == wanted).all()):
             wanted = convert(wanted, ours)
-        checks.append(Check(name, file, run.compare(name, actual, wanted)))
+        checks.append(OutputCheck(name, file, run.compare(name, actual, wanted)))
     return checks

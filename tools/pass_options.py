@@ -84,7 +84,8 @@ class Instrumentation:
         after = [(passes_of(name) or [name])[-1] for name in _names(options.print_ir_after)]
         printer = PrintIr(before, after, locations=getattr(options, "print_debuginfo", False))
         instruments: list[Instrument] = [self._statistics, printer]
-        instruments += [PrintChanges()] * options.print_ir_after_all
+        if options.print_ir_after_all:
+            instruments.append(PrintChanges())
         self._instruments = instruments
         self._settings = options.explain, verify_each, on_remark or print_remark
 

@@ -13,7 +13,7 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 from ..support.errors import TegulaError, printable
-from .checks import Check
+from .checks import OutputCheck
 from .shell import DONE, FAILED
 
 Rows: TypeAlias = Sequence[tuple[str, str | Text]]
@@ -66,7 +66,7 @@ def finish(
     options: argparse.Namespace,
     facts: Mapping[str, Any],
     rows: Rows,
-    checks: Sequence[Check] = (),
+    checks: Sequence[OutputCheck] = (),
     details: RenderableType | None = None,
 ) -> int:
     """Print `facts` for `--json` and otherwise `rows`, and return the exit status."""

@@ -113,13 +113,13 @@ def _call_kernel(call: KernelCallOp, operands: Arrays) -> list[Array]:
 
 def _repeat(loop: WhileOp, state: list[Array], values: Values, hooks: _Hooks) -> list[Array]:
     stacks = [np.zeros(spec.shape, spec.element.dtype) for spec in map(spec_of, loop.stacks)]
-    turn = 0
+    iteration = 0
     while state[0]:
         yielded = _run(loop.body.block, state, values, hooks)
         state, rows = yielded[: len(state)], yielded[len(state) :]
         for stack, row in zip(stacks, rows, strict=True):
-            if turn >= len(stack):
-                raise error_at(loop, out_of_range(turn, len(stack)))
-            stack[turn] = row
-        turn += 1
+            if iteration >= len(stack):
+                raise error_at(loop, out_of_range(iteration, len(stack)))
+            stack[iteration] = row
+        iteration += 1
     return [*state, *stacks]

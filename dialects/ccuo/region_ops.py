@@ -163,7 +163,7 @@ class WhileOp(_BindingOp):
     """Runs its body on a state for as long as the state's first part is true.
 
     The body yields the next state, and then one row for each of the further results. Those stack
-    the rows of all turns; what remains is zero, and a row too many is an error at run time.
+    the rows of all iterations; what remains is zero, and a row too many is an error at run time.
 
     %_, %last, %all = ccuo.while(%go = %true : tensor<i1>, %x = %start : tensor<f32>)
         -> tensor<i1>, tensor<f32>, tensor<10xf32> {

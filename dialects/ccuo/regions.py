@@ -14,11 +14,11 @@ from .region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp, YieldOp, yielded_by
 
 Tensors: TypeAlias = Sequence[Tensor]
 Body: TypeAlias = Callable[[Tensor, Tensors], Tensors]
-"""From the number of the turn and the state, to the next state and then the rows to stack."""
+"""From the number of the iteration and the state, to the next state and then the rows to stack."""
 
 
 class ShapeChange(TegulaError):
-    """The branches differ in their types, or a turn changes those of the state."""
+    """The branches differ in their types, or an iteration changes those of the state."""
 
 
 def _region(graph: Graph, like: Tensors, write: Callable[[Tensors], Tensors]) -> Region:
@@ -73,16 +73,20 @@ def repeat_while(state: Tensors, body: Callable[[Tensors], Tensors], capacity: i
     return _checked(graph, WhileOp(values, [*(value.type for value in values), *stacks], region))
 
 
-def repeat(graph: Graph, turns: int, state: Tensors, body: Body) -> Tensors:
-    """The state after so many turns, and then the stacks."""
+def repeat(graph: Graph, iterations: int, state: Tensors, body: Body) -> Tensors:
+    """The state after so many iterations, and then the stacks."""
 
     def counted(parts: Tensors) -> Tensors:
-        _, turn, *own = parts
-        following = turn + 1
-        return [following.op("compare", turns, relation="lt"), following, *body(turn, own)]
+        _, iteration, *own = parts
+        following = iteration + 1
+        return [
+            following.op("compare", iterations, relation="lt"),
+            following,
+            *body(iteration, own),
+        ]
 
-    start = graph.scalar(turns > 0, BOOL), graph.scalar(0, I64)
-    return repeat_while([*start, *state], counted, turns)[2:]
+    start = graph.scalar(iterations > 0, BOOL), graph.scalar(0, I64)
+    return repeat_while([*start, *state], counted, iterations)[2:]
 
 
 def fused(operands: Tensors, write: Callable[[Tensors], Tensor | Tensors]) -> tuple[Tensor, ...]:

@@ -157,7 +157,9 @@ def output_bounds(block: Block, inputs: Arrays, expected: Arrays) -> list[Array]
 def _measured(
     trial: Callable[[_Noise], Arrays], expected: Arrays, trials: Trials, strength: int
 ) -> Sensitivity:
-    seeds = [*range(_THOROUGH_PAIRS if trials.thorough else _TRIALS), *[None] * trials.correlated]
+    seeds: list[int | None] = list(range(_THOROUGH_PAIRS if trials.thorough else _TRIALS))
+    if trials.correlated:
+        seeds.append(None)
     gains = (strength, -strength) if trials.thorough else (strength,)
     spreads, samples = [np.zeros(array.shape) for array in expected], list[Arrays]()
     with np.errstate(all="ignore"):

@@ -79,7 +79,8 @@ class Mismatch:
 
     def __str__(self) -> str:
         values = f"{self.actual:.9g} where {self.expected:.9g} is expected"
-        return f"{values} at {list(self.index)}, beyond {self.bound:.3g} ({self.count} such)"
+        elements = "1 element exceeds" if self.count == 1 else f"{self.count} elements exceed"
+        return f"{values} at {list(self.index)}; {elements} the tolerance, here {self.bound:.3g}"
 
 
 def worst_mismatch(actual: Array, expected: Array, bound: Array | float) -> Mismatch | None:

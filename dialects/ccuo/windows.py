@@ -47,7 +47,8 @@ class Sweep:
         if not self.ceil:
             return max(room // self.stride + 1, 0)
         last = ceil_div(room, self.stride)
-        return max(last + (last * self.stride < self.before + self.extent), 0)
+        starts_inside = last * self.stride < self.before + self.extent
+        return max(last + 1 if starts_inside else last, 0)
 
     @property
     def reach(self) -> int:

@@ -23,7 +23,7 @@ from ...support.tensors.elements import TensorSpec
 ENTRY = "main"
 
 # Attributes of the module.
-PART = "tegula.part"  # `first` or `later`, if the module is only a part of its model.
+SUBGRAPH = "tegula.part"  # `first` or `later`, if the model has graph breaks.
 TARGET = "tegula.target"
 CPU = "tegula.cpu"
 NPU_CHANGES = "tegula.npu"  # Also of an `aie.device`.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...support.tensors.elements import I64
 from .signature import Port
 
-GROWTH = "tegula.growth"  # Of a module: how many positions a run appends to the state.
+APPENDED = "tegula.growth"  # Of a module: how many positions a run appends to the state.
 
 
 @dataclass(frozen=True)

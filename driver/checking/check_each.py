@@ -137,5 +137,7 @@ def _changes(before: list[str], now: Snapshots) -> list[str]:
     except Exception:  # An op that is invalid may be unable to print itself.
         return []
     more = len(lines) - _MOST_DIFF_LINES
-    shown = lines[:_MOST_DIFF_LINES] + [f"... and {more} more lines"] * (more > 0)
+    shown = lines[:_MOST_DIFF_LINES]
+    if more > 0:
+        shown.append(f"... and {more} more lines")
     return ["before (-) and after (+):", *shown]

@@ -24,7 +24,7 @@ from ...support.tensors.elements import Array, Element, TensorSpec
 from .bias import Errors, bias, may_be_biased
 from .comparison import whole_model_tolerance
 from .sampling import Kind, Probe, boundary_inputs, extreme_inputs, given_inputs, probing_inputs
-from .subjects import Executor
+from .subjects import Evaluator
 
 _MOST_STEPS_IN_LOOPS = 5000  # Operators that run, after which a loop is taken to be endless.
 _INDEPENDENT = Kind.RANDOM, Kind.LARGE, Kind.BINARY, Kind.NAN, Kind.INFINITIES
@@ -38,7 +38,7 @@ _INTERPRETED = Kind.GIVEN, Kind.RANDOM, Kind.BINARY
 @dataclass(frozen=True)
 class Run:
     subject: Operation
-    executor: Executor
+    executor: Evaluator
     kind: Kind
     inputs: Arrays
     outputs: Arrays
@@ -71,7 +71,7 @@ def probes_for(subject: Operation, given: Mapping[str, Array]) -> list[Probe]:
     return [*given_inputs(subject, given), *(ending or seeded[:1])]
 
 
-def is_worth_running(executor: Executor, kind: Kind) -> bool:
+def is_worth_running(executor: Evaluator, kind: Kind) -> bool:
     return not executor.is_interpreter or kind in _INTERPRETED
 
 

@@ -51,14 +51,14 @@ def subjects(module: ModuleOp) -> dict[str, Operation]:
     return found
 
 
-class Executor(NamedTuple):
+class Evaluator(NamedTuple):
     """One way to run a subject. The results of a kernel or a sequence are all its arguments."""
 
     run: Callable[[Arrays], Arrays]
     is_interpreter: bool = False
 
 
-def executors(module: ModuleOp, name: str) -> Iterator[Executor]:
+def executors(module: ModuleOp, name: str) -> Iterator[Evaluator]:
     """Each is made when it is asked for, and the fastest comes last.
 
     Native code carries out the marks on loops, and the interpreter shows reads of memory that was
@@ -66,14 +66,14 @@ def executors(module: ModuleOp, name: str) -> Iterator[Executor]:
     """
     subject = subjects(module)[name]
     if isinstance(subject, func.FuncOp) and is_graph(subject):
-        yield Executor(_graph(module, subject))
+        yield Evaluator(_graph(module, subject))
         return
     module = module.clone()  # Making it runnable lowers it further.
     if target_cpu(module).why_not_here():  # Its schedules mean the same on this CPU.
         del module.attributes[CPU]
     subject = subjects(module)[name]
     if isinstance(subject, SequenceOp):
-        yield Executor(_simulation(subject))
+        yield Evaluator(_simulation(subject))
         return
     assert isinstance(subject, func.FuncOp)
     is_kernel = subject in task.kernels(module)
@@ -86,7 +86,7 @@ def executors(module: ModuleOp, name: str) -> Iterator[Executor]:
     interpreted = work <= _MOST_INTERPRETED and len(kernels) == len(callees)
     for native in (False, True) if interpreted else (True,):
         run = _kernel(subject, native) if is_kernel else _program(module, subject, native)
-        yield Executor(run, is_interpreter=not native)
+        yield Evaluator(run, is_interpreter=not native)
 
 
 def _copies(inputs: Arrays) -> list[Array]:

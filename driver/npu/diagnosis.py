@@ -70,7 +70,8 @@ def check_written(output: Memory, writer: Operation, hazards: Hazards) -> None:
     if len(edges):
         ranges = ", ".join(f"{start} to {stop - 1}" for start, stop in edges[:_RANGES_SHOWN])
         count = f"{int(missing.sum())} of the {output.data.size} bytes of {output.title}"
-        message = f"{count} are never written: {ranges}{', ...' * (len(edges) > _RANGES_SHOWN)}"
+        more = ", ..." if len(edges) > _RANGES_SHOWN else ""
+        message = f"{count} are never written: {ranges}{more}"
         hazards.report("output-unwritten", writer, message)
 
 
@@ -108,7 +109,10 @@ def cure(device: DeviceOp, hang: Deadlock, run: Callable[[DeviceOp], object]) ->
 
     fifos = {fifo.sym_name.data: fifo for fifo in ops_in(device, FifoOp)}
     full = [name for name in hang.full if name in fifos]
-    for names in [*([name] for name in full[:_MOST_SUSPECTS]), *[full] * (len(full) > 1)]:
+    suspects = [[name] for name in full[:_MOST_SUSPECTS]]
+    if len(full) > 1:
+        suspects.append(full)
+    for names in suspects:
         if depth := _least_depth(partial(ends_with, names), device.npu.max_lock_value):
             first, listed = fifos[names[0]], " and ".join(f"@{name}" for name in names)
             written = ", ".join(str(max(depth, end.depth)) for end in first.endpoints)

@@ -55,11 +55,11 @@ class Graphs:
         return True
 
     def _read_anew(self, dims: frozenset[tuple[str, int]]) -> func.FuncOp:
-        part = self.source.first_part(dict(dims))
-        if part.fork:
-            cause = part.fork.obstacle
+        subgraph = self.source.first_subgraph(dict(dims))
+        if subgraph.graph_break:
+            cause = subgraph.graph_break.obstacle
             raise TegulaError(f"this model cannot be padded: {cause.message}", cause.place)
-        module = part.whole()
+        module = subgraph.whole()
         if self._narrowing and any("conv" in x.name for x in ops_in(module, OperatorOp)):
             apply(module, Pipeline((Recognize(), self._narrowing)))
             self.has_quantized = True

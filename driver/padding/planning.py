@@ -15,7 +15,7 @@ from ...support.errors import TegulaError, require, unknown
 from ..opened import Opened
 from .graphs import Graphs
 from .sizes import DRAWS, least_size, sizes_to_try
-from .trial import Trial, refusal
+from .trial import PaddingTrial, refusal
 from .weakening import weakest_preconditions
 
 _MOST_TRIALS = 4  # That the search for one dimension's preconditions runs in full.
@@ -143,11 +143,11 @@ def _graph_to_pad(graphs: Graphs, dims: Mapping[str, int]) -> func.FuncOp:
 
 def _fitting(
     graphs: Graphs, padding: Padding, dims: Mapping[str, int], sizes: Mapping[str, int]
-) -> Trial:
+) -> PaddingTrial:
     """A trial whose trimmed outputs have the true shapes."""
     for each in (sizes, dims):
         _graph_to_pad(graphs, each)
-    if problem := (trial := Trial(graphs, padding, dims, sizes)).shape_problem():
+    if problem := (trial := PaddingTrial(graphs, padding, dims, sizes)).shape_problem():
         raise refusal(trial, problem)
     return trial
 

@@ -23,7 +23,7 @@ from .inputs import Input, hard_inputs
 from .landmarks import landmarks
 
 
-class Trial:
+class PaddingTrial:
     """Of a call with `dims`, which is padded to `sizes`. A problem continues `subject`."""
 
     def __init__(
@@ -126,7 +126,7 @@ def _results(graph: func.FuncOp, arrays: Sequence[Array]) -> list[Array] | Tegul
         return error
 
 
-def refusal(trial: Trial, problem: str) -> TegulaError:
+def refusal(trial: PaddingTrial, problem: str) -> TegulaError:
     notes = ["pad with a value that the model ignores, or leave out pad and call with exact sizes"]
     if trial.is_quantized:
         notes.append("padding enters the range of an int8 convolution, unless that is calibrated")

@@ -10,13 +10,13 @@ from typing import Any
 
 from ...backends.runtime.preconditions import Precondition
 from .inputs import Input
-from .trial import Trial, refusal
+from .trial import PaddingTrial, refusal
 
 _MAGNITUDES = 10.0, 1e2, 1e4, 1e8, 1e16, 1e30
 _ORDINARY = 1e4  # Data of up to this magnitude must be free, unless a mask hides the padding.
 
 
-def weakest_preconditions(trials: Sequence[Trial]) -> list[Precondition]:
+def weakest_preconditions(trials: Sequence[PaddingTrial]) -> list[Precondition]:
     """That pass all these trials of one dimension, of which the last is blamed if none do.
 
     Nor do they count if hardly any call would meet them.

@@ -27,7 +27,7 @@ from ..pipelines import standard_pipeline
 from ..precision import Precision
 from .fragments import FILE, FragmentRunner
 from .gradients import for_inference, is_transformed, needing_autograd, refuse_gradients
-from .numbers import specialize_rounded_floats
+from .varying_floats import specialize_rounded_floats
 
 _OPTIONS = "target", "precision", "threads", "cpu", "force_npu", "passes", "check_weights"
 _TRANSFORMED = "it is called under forward-mode AD or a transform of torch.func"

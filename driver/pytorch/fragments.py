@@ -11,8 +11,8 @@ from torch import fx
 from xdsl.dialects.builtin import StringAttr
 
 from ...backends.runtime.model import MAX_ON_DEMAND, Model
-from ...dialects.program.module import PART
-from ...lowering.from_torch.conversion import Conversion
+from ...dialects.program.module import SUBGRAPH
+from ...lowering.from_torch.importer import FxImporter
 from ...lowering.from_torch.nodes import traced
 from ...lowering.from_torch.partition import Fragment
 from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
@@ -67,7 +67,7 @@ class FragmentRunner(torch.nn.Module):
         is_first: bool,
     ) -> None:
         super().__init__()
-        self._part = "first" if is_first else "later"
+        self._subgraph = "first" if is_first else "later"
         self._fragment, self._options, self._trusting = fragment, options, trusting
         self._weights: dict[fx.Node, _Weight | None] = {
             node: None for node in fragment.inputs if node in weights
@@ -113,7 +113,7 @@ class FragmentRunner(torch.nn.Module):
     def _compiled(
         self, given: Mapping[fx.Node, Any], weights: Mapping[fx.Node, _Weight | None]
     ) -> Model:
-        conversion = Conversion(FILE)
+        conversion = FxImporter(FILE)
         values, inputs = conversion.values, list[str]()
         for node, value in given.items():
             if weight := weights.get(node):
@@ -128,7 +128,7 @@ class FragmentRunner(torch.nn.Module):
         outputs = {node.name: values[node] for node in self._fragment.outputs}
         module = conversion.module(outputs)
         # Even a graph's only fragment may be one of many, since Dynamo breaks models into graphs.
-        module.attributes[PART] = StringAttr(self._part)
+        module.attributes[SUBGRAPH] = StringAttr(self._subgraph)
         return compile(module, **self._options)
 
 

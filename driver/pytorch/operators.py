@@ -11,7 +11,7 @@ from torch.fx.node import map_aggregate
 from ...backends.runtime.model import Model
 from ...dialects.ccuo import contracts
 from ...dialects.ccuo.contract import Contract
-from ...lowering.from_torch.conversion import Function
+from ...lowering.from_torch.importer import Function
 from ...lowering.from_torch.schemas import (
     NAMESPACE,
     gives_list,

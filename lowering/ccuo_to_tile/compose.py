@@ -1,8 +1,8 @@
 """Composes the kernels of a group of operators into one.
 
-Pointwise operators and views are functions from an index to a value. Those before a stage's anchor
-are inlined into its loads, and those after it into its final store. A stage without an anchor gets
-a loop over its result. Stages hand their results on in buffers of the kernel's own, and all but the
+Pointwise operators and views are functions from an index to a value. Those before a nest's anchor
+are inlined into its loads, and those after it into its final store. A nest without an anchor gets
+a loop over its result. Nests hand their results on in buffers of the kernel's own, and all but the
 main one put their operator's name before those of their loops and buffers.
 """
 
@@ -17,7 +17,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import DEVICE
 from ...dialects.tile import dsl
 from ...passes.graph.grouping import anchors_of
-from ...passes.graph.stages import Stage, Staging
+from ...passes.graph.nests import Nest, Nesting
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
 from ...support.maths.affine import Affine, any_index
@@ -64,14 +64,14 @@ def compose(
         if isinstance(op, OperatorOp) and not issubclass(op.CONTRACT, Anchor | Inlinable):
             raise error_at(op, f"'{op.name}' has no kernel of its own; run 'decompose' first")
     stored, own, names = dict(inputs), dict(outputs), set[str]()
-    stages, main = _stages(ops, list(own)), anchors_of(ops)[-1:]
-    for members, results in stages:
+    nests, main = _nests(ops, list(own)), anchors_of(ops)[-1:]
+    for members, results in nests:
         anchor = next((op for op in members if _is_anchor(op)), members[-1])
         assert isinstance(anchor, OperatorOp)
         # xDSL takes a suffix such as _1 for its own, and drops it.
         numbered = (f"{anchor.CONTRACT.name}{number or ''}" for number in itertools.count())
         names.add(name := next(each for each in numbered if each not in names))
-        is_main = [anchor] == main or len(stages) == 1
+        is_main = [anchor] == main or len(nests) == 1
         with dsl.origin(anchor.location), blaming(anchor):
             buffers = [
                 own.get(x) or dsl.Buffer.local(f"{name}.{n}" if n else name, spec_of(x))
@@ -88,21 +88,21 @@ def _is_anchor(op: Operation) -> bool:
     return isinstance(op, OperatorOp) and issubclass(op.CONTRACT, Anchor)
 
 
-def _stages(
+def _nests(
     ops: Sequence[Operation], results: Sequence[SSAValue]
 ) -> list[tuple[list[Operation], list[SSAValue]]]:
     """The ops and the results of each, producers first. On a device all are one nest."""
     anchors = sum(map(_is_anchor, ops))
     if anchors == 1 and (len(ops) == 1 or any(DEVICE in op.attributes for op in ops)):
         return [(list(ops), list(results))]
-    stages = Staging(ops, escaping=results).stages
-    makers = {result: stage for stage in stages for result in stage.results}
-    needs = {stage: [makers[x] for x in stage.inputs if x in makers] for stage in stages}
-    ordered: list[Stage] = []
+    nests = Nesting(ops, escaping=results).nests
+    makers = {result: nest for nest in nests for result in nest.results}
+    needs = {nest: [makers[x] for x in nest.inputs if x in makers] for nest in nests}
+    ordered: list[Nest] = []
     while needs:
-        ordered.append(stage := next(x for x in needs if needs.keys().isdisjoint(needs[x])))
-        del needs[stage]
-    return [([op for op in ops if op in stage.ops], stage.results) for stage in ordered]
+        ordered.append(nest := next(x for x in needs if needs.keys().isdisjoint(needs[x])))
+        del needs[nest]
+    return [([op for op in ops if op in nest.ops], nest.results) for nest in ordered]
 
 
 def _trace(
@@ -112,7 +112,7 @@ def _trace(
     outputs: Sequence[tuple[SSAValue, dsl.Buffer]],
 ) -> None:
     stored, own, contract = dict(inputs), dict(outputs), anchor.contract
-    # A view that another stage stores is still inlined here if it is among these ops.
+    # A view that another nest stores is still inlined here if it is among these ops.
     for result in (result for op in ops for result in op.results):
         stored.pop(result, None)
     composition, streamed = _Composition(ops, stored, outputs), None

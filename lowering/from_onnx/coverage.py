@@ -8,7 +8,7 @@ from ...support.errors import TegulaError
 from ...support.python.lazy import import_all
 from ..importing import some_places
 from . import converters
-from .functions import Functions, schema_of
+from .functions import FunctionTable, schema_of
 from .node import CONVERTERS
 from .protos import (
     all_nodes,
@@ -34,7 +34,7 @@ def refuse_unsupported(model: onnx.ModelProto) -> None:
     opsets, missing = opsets_of(model.opset_import), dict[str, dict[str, None]]()
     if (opset := opsets.get("", 0)) > (last := onnx.defs.onnx_opset_version()):
         raise TegulaError(f"it uses opset {opset}, and the newest supported is {last}")
-    nodes = _missing_operators(model.graph.node, opsets, Functions(model.functions), set())
+    nodes = _missing_operators(model.graph.node, opsets, FunctionTable(model.functions), set())
     for what, where in (*nodes, *_missing_types(model.graph)):
         missing.setdefault(what, {})[where] = None
     if missing:
@@ -46,7 +46,7 @@ def refuse_unsupported(model: onnx.ModelProto) -> None:
 
 
 def _missing_operators(
-    nodes: Iterable[onnx.NodeProto], opsets: Mapping[str, int], own: Functions, seen: set[int]
+    nodes: Iterable[onnx.NodeProto], opsets: Mapping[str, int], own: FunctionTable, seen: set[int]
 ) -> Iterator[tuple[str, str]]:
     for name, node in all_nodes(nodes):
         if (function := own.local(node)) is None:

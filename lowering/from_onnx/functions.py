@@ -21,7 +21,7 @@ def schema_of(node: onnx.NodeProto, opset: int) -> Any:
         return None
 
 
-class Functions:
+class FunctionTable:
     def __init__(self, own: Iterable[onnx.FunctionProto]) -> None:
         self._own = {(each.domain, each.name, each.overload): each for each in own}
 

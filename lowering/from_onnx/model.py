@@ -14,12 +14,12 @@ from ...support.errors import TegulaError
 from ...support.ir.weights import digest_of
 from ...support.tensors.arrays import raw_bytes
 from ...support.tensors.elements import TensorSpec
-from ..parts import Part
+from ..graph_breaks import Subgraph
 from .coverage import refuse_unsupported
 from .external import Locator, beside
 from .protos import array_of, element_of_code, names_in, used_weights
-from .reading import Snapshot, copy_model, read_model
-from .stages import Stage
+from .reading import ModelCopy, copy_model, read_model
+from .remainder import Remainder
 from .structure import sort_and_check
 
 # What exporters call a dimension that they know nothing about: two of those need not be equal.
@@ -32,7 +32,7 @@ class OnnxModel:
     An input that has an initializer is a constant, unless it is `overridden`.
     """
 
-    def __init__(self, snapshot: Snapshot, name: str, overridden: Collection[str] = ()) -> None:
+    def __init__(self, snapshot: ModelCopy, name: str, overridden: Collection[str] = ()) -> None:
         self._snapshot, proto = snapshot, snapshot.proto
         self.name, self._proto, self._graph = name, proto, proto.graph
         if not self._graph.output:
@@ -103,22 +103,22 @@ class OnnxModel:
         # An output need not declare its type.
         return Port(info.name, shape, element_of_code(tensor.elem_type or onnx.TensorProto.FLOAT))
 
-    def first_part(self, dims: Mapping[str, int]) -> Part:
-        return self._stage(self.inputs, dims).convert()
+    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
+        return self._remainder(self.inputs, dims).convert()
 
-    def growing_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Part:
-        from .growth.step import Step
+    def dynamic_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Subgraph:
+        from .dynamic.step import DynamicStep
 
-        stage = self._stage(layout.at_capacity(self.inputs), dims)
-        return Part(Step(stage, self.inputs, layout).convert())
+        remainder = self._remainder(layout.at_capacity(self.inputs), dims)
+        return Subgraph(DynamicStep(remainder, self.inputs, layout).convert())
 
-    def _stage(self, inputs: Sequence[Port], dims: Mapping[str, int]) -> Stage:
+    def _remainder(self, inputs: Sequence[Port], dims: Mapping[str, int]) -> Remainder:
         try:
             names, specs = [port.name for port in inputs], specialized(inputs, dims)
         except TegulaError as error:
             raise error.at(self.name) from None
         given = dict(zip(names, specs, strict=True))
-        return Stage(self._proto, self._snapshot.stored, self.name, given)
+        return Remainder(self._proto, self._snapshot.stored, self.name, given)
 
 
 def _dimension(dim: onnx.TensorShapeProto.Dimension, default_name: str) -> int | str:

@@ -15,7 +15,7 @@ from ...support.maths.shapes import normalized_axis, with_axis
 from ...support.tensors.elements import Array
 from .functions import schema_of
 from .protos import array_of, qualified
-from .questions import Questions
+from .runtime_values import RuntimeValues
 
 REQUIRED: Any = object()
 
@@ -30,7 +30,7 @@ class Surroundings(Protocol):
     def graph(self) -> Graph: ...
 
     @property
-    def questions(self) -> Questions: ...
+    def runtime_values(self) -> RuntimeValues: ...
 
     @property
     def converted_nodes(self) -> int: ...
@@ -152,7 +152,7 @@ class Node:
     def known(self, position: int) -> Array:
         """The value of an input that decides a shape. The model is specialised on it if need be."""
         subject = repr("".join(self.proto.input[position : position + 1]))
-        return self.scope.questions.ask(self[position], subject, is_setting=True)
+        return self.scope.runtime_values.value_of(self[position], subject, is_setting=True)
 
     def number(self, position: int) -> float:
         """Like `known`, for an input of one element."""
@@ -161,12 +161,12 @@ class Node:
         return self.known(position).item()
 
     def measured(self, tensor: Tensor) -> Array:
-        """The value of a count that is found in data. The model is cut here to learn it."""
-        return self.scope.questions.ask(tensor, "its data", is_setting=False)
+        """The value of a count that is found in data. Learning it takes a graph break."""
+        return self.scope.runtime_values.value_of(tensor, "its data", is_setting=False)
 
     def trimmed(self, padded: Tensor, count: Tensor, axis: int = 0) -> Tensor:
-        """The first `count` slices along `axis`. As with `measured`, the model is cut here."""
-        length, padded = self.scope.questions.count(count, padded)
+        """The first `count` slices along `axis`. As with `measured`, this is a graph break."""
+        length, padded = self.scope.runtime_values.count(count, padded)
         return padded.apply(Slice.leading(with_axis(padded.shape, axis, length)))
 
     def expanded(self) -> Outputs:

@@ -32,14 +32,14 @@ class Stored(NamedTuple):
     spec: TensorSpec
 
 
-class Snapshot(NamedTuple):
+class ModelCopy(NamedTuple):
     proto: onnx.ModelProto
     stored: Mapping[str, Stored]
     files: Sequence[Path] = ()
     """Those that it was read from."""
 
 
-def copy_model(model: onnx.ModelProto) -> Snapshot:
+def copy_model(model: onnx.ModelProto) -> ModelCopy:
     proto, stored = onnx.ModelProto(), dict[str, Stored]()
     graph = [f"graph.{x.name}" for x in model.graph.DESCRIPTOR.fields if x.name != "initializer"]
     FieldMask(paths=["opset_import", "functions", *graph]).MergeMessage(model, proto)
@@ -49,10 +49,10 @@ def copy_model(model: onnx.ModelProto) -> Snapshot:
                 stored[tensor.name] = Stored(Weight.of(array_of(tensor)), spec)
                 tensor = onnx.TensorProto(name=tensor.name, data_type=tensor.data_type)
         proto.graph.initializer.add().CopyFrom(tensor)
-    return Snapshot(proto, stored)
+    return ModelCopy(proto, stored)
 
 
-def read_model(path: Path, locate: Locator) -> Snapshot:
+def read_model(path: Path, locate: Locator) -> ModelCopy:
     stored, versions = dict[str, Stored](), {path: _version(path)}
 
     def watched(location: str) -> Path:
@@ -83,7 +83,7 @@ def read_model(path: Path, locate: Locator) -> Snapshot:
     for each, version in versions.items():
         if _version(each) != version:
             raise TegulaError(_CHANGED, str(each))
-    return Snapshot(proto, stored, list(versions))
+    return ModelCopy(proto, stored, list(versions))
 
 
 def _version(path: Path) -> tuple[int, ...] | None:

@@ -13,12 +13,12 @@ from ...dialects.ccuo.graph import Graph, Tensor
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import tensor_type
 from ...support.ir.locations import describe, node_location
-from .functions import Functions, instantiated
-from .growth.bounded import Bounded
+from .dynamic.bounded import Bounded
+from .functions import FunctionTable, instantiated
 from .node import CONVERTERS, Converter, Node, Outputs
 from .protos import array_of, domain_of, name_of, opsets_of, qualified, subgraphs
-from .questions import Questions
 from .reading import Stored
+from .runtime_values import RuntimeValues
 from .structure import check_depth
 
 # Opsets in which the checker lacks an operator, and a later one that has the same signature.
@@ -33,13 +33,13 @@ def usual_converter(node: Node) -> Converter:
 
 
 @dataclass
-class Conversion:
+class GraphImport:
     """What all scopes of one graph share. `file` is what messages call the model."""
 
     file: str
-    functions: Functions
+    functions: FunctionTable
     graph: Graph
-    questions: Questions
+    runtime_values: RuntimeValues
     converter_for: Callable[[Node], Converter]
     nodes: int = 0
     """How many have been converted."""
@@ -49,7 +49,7 @@ class Conversion:
 class Scope:
     """The tensors that nodes can name. In a function, those of inputs not given are None."""
 
-    conversion: Conversion
+    conversion: GraphImport
     opsets: Mapping[str, int]
     initializers: Mapping[str, onnx.TensorProto | Stored]
     tensors: dict[str, Tensor | None] = field(default_factory=dict[str, Tensor | None])
@@ -63,8 +63,8 @@ class Scope:
         return self.conversion.graph
 
     @property
-    def questions(self) -> Questions:
-        return self.conversion.questions
+    def runtime_values(self) -> RuntimeValues:
+        return self.conversion.runtime_values
 
     @property
     def converted_nodes(self) -> int:

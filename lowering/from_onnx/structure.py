@@ -8,7 +8,7 @@ import onnx
 
 from ...support.errors import TegulaError
 from ...support.maths.walks import post_order
-from .functions import Functions
+from .functions import FunctionTable
 from .protos import name_of, subgraphs
 
 MAX_DEPTH = 48  # Of functions and subgraphs within each other.
@@ -17,7 +17,7 @@ _NAMES_SHOWN = 8
 
 
 def sort_and_check(model: onnx.ModelProto) -> None:
-    functions, sizes = Functions(model.functions), dict[int, int]()
+    functions, sizes = FunctionTable(model.functions), dict[int, int]()
 
     def size(nodes: MutableSequence[onnx.NodeProto], depth: int) -> int:
         check_depth(depth)
@@ -76,5 +76,6 @@ def _refuse_cycles(nodes: Sequence[onnx.NodeProto]) -> None:
         graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
         names = [repr(name) for name in error.args[1]]
-        names[_NAMES_SHOWN:-1] = ["..."] * bool(names[_NAMES_SHOWN:-1])
+        if names[_NAMES_SHOWN:-1]:
+            names[_NAMES_SHOWN:-1] = ["..."]
         raise TegulaError(f"the graph has a cycle: {' -> '.join(names)}") from None

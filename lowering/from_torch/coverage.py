@@ -16,7 +16,7 @@ from ...support.errors import TegulaError
 from ...support.ir.locations import describe
 from ...support.tensors.elements import BOOL
 from ..importing import some_places
-from .conversion import Function, converted, has_converter, specs_of, traced_spec
+from .importer import Function, converted, has_converter, specs_of, traced_spec
 from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified, traced
 from .tensors import spec_of
 

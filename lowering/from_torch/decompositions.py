@@ -9,9 +9,9 @@ import torch
 from torch import _decomp
 
 from ...support.python.locks import new_lock
-from .conversion import CONVERTERS
 from .corrections import CORRECTIONS, Rule
 from .fused_layers import FUSED_LAYERS
+from .importer import CONVERTERS
 from .nodes import Overload, arguments_of
 
 _aten: Any = torch.ops.aten

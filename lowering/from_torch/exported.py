@@ -24,13 +24,13 @@ from ...dialects.program.signature import Port, specialized
 from ...support.errors import TegulaError, crash
 from ...support.tensors.arrays import raw_bytes
 from ...support.tensors.elements import Array, TensorSpec
-from ..parts import Part
+from ..graph_breaks import Subgraph
 from .archive import Exported
 from .call import checked
-from .conversion import Conversion
 from .coverage import drop_type_checks, summary, unsupported
 from .decompositions import decompositions, keeping_operators_whole
 from .dimensions import Dimensions
+from .importer import FxImporter
 from .logs import quietly
 from .nodes import is_assertion, qualified
 from .storage import reads_outside_inputs
@@ -59,7 +59,7 @@ class _Decomposed:
             if spec.kind != InputKind.USER_INPUT and node.users
         }
 
-    def convert(self, conversion: Conversion, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def convert(self, conversion: FxImporter, inputs: Sequence[Tensor]) -> list[Tensor]:
         """The results that are not None."""
         values = conversion.values
         for node, spec in self._specs.items():
@@ -132,8 +132,8 @@ class ExportedModel:
             whole.update(raw_bytes(array).data)
         return whole.hexdigest()
 
-    def first_part(self, dims: Mapping[str, int]) -> Part:
-        program, conversion = self._program, Conversion(self.name)
+    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
+        program, conversion = self._program, FxImporter(self.name)
         try:
             sizes = self._dimensions.completed(self.inputs, dims)
             specs = specialized(self.inputs, sizes)
@@ -145,7 +145,7 @@ class ExportedModel:
             results = zip(self.outputs, program.convert(conversion, inputs), strict=True)
         except TegulaError as error:
             raise error.at(self.name) from None
-        return Part(conversion.module({port.name: x for port, x in results}))
+        return Subgraph(conversion.module({port.name: x for port, x in results}))
 
     def _traced_at(self, specs: Sequence[TensorSpec]) -> ExportedProgram:
         """The program for just these inputs, where its decomposition has assumed other sizes."""

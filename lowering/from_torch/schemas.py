@@ -36,7 +36,7 @@ def schema_of(contract: type[Contract], *, as_list: bool) -> str:
     operands = [f"Tensor[] {x[1:]}" if x[0] == "*" else f"Tensor {x}" for x in contract.operands]
     hints = get_type_hints(contract)
     attributes = [_parameter(x, _TYPES[hints[x.name]]) for x in dataclasses.fields(contract)]
-    parameters = [*operands, *["*"] * bool(attributes), *attributes]
+    parameters = [*operands, "*", *attributes] if attributes else operands
     return f"({', '.join(parameters)}) -> {'Tensor[]' if as_list else 'Tensor'}"
 
 

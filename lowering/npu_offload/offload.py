@@ -29,8 +29,8 @@ from ...passes.aie.costs.profitability import Option, worth_moving
 from ...passes.aie.costs.tiling_search import guest_bytes
 from ...passes.graph.npu.place import FORCE_NPU, NPU
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
-from ...passes.targets.catalog import target_named
 from ...passes.targets.gate import DEVICE_GATE, refuses
+from ...passes.targets.lookup import target_named
 from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
@@ -55,7 +55,7 @@ def _operations(kernel: func.FuncOp, npu: Npu) -> float:
     )
     return sum(
         math.prod(loop.trips for loop in loops_around(op))
-        * npu.timing.function_ops ** is_function(op)
+        * (npu.timing.function_ops if is_function(op) else 1)
         for op in arithmetic
     )
 
@@ -167,7 +167,8 @@ class NpuOffload(ModulePass):
         )
         for candidate in sorted(candidates, key=lambda each: -each.host):
             try:
-                reserved = guest_bytes(npu) * (not configuration and len(candidates) > 1)
+                may_get_guests = not configuration and len(candidates) > 1
+                reserved = guest_bytes(npu) if may_get_guests else 0
                 moves[candidate] = move = candidate.move(configuration, reserved)
                 configuration = configuration or Configuration(move.kernel.function, npu)
             except TegulaError as error:

@@ -13,6 +13,7 @@ from itertools import product
 from typing import NamedTuple
 
 from ...support.devices.npu import WORD_BYTES, Npu
+from ...support.maths.shapes import ceil_div, round_up
 from ..tile_to_aie import Room
 
 _MOST_TRANSFERS = 1 << 15  # Beyond this a runtime sequence takes too long to compile.
@@ -20,7 +21,7 @@ _SLACK_BYTES = 512  # Of L1, for alignment and for the core's counters.
 _CONTROL_CYCLES = 40  # Of a core's locks and counters, for each object.
 
 
-class Operand(NamedTuple):
+class SweptOperand(NamedTuple):
     """One iteration touches `size` bytes, which depend on the loops at these positions."""
 
     loops: frozenset[int]
@@ -33,7 +34,7 @@ class Sweep:
     """`cycles` is what one core would take for all iterations, and `scratch` its own bytes."""
 
     extents: tuple[int, ...]
-    operands: Sequence[Operand]
+    operands: Sequence[SweptOperand]
     cycles: float
     scratch: int
 
@@ -59,11 +60,11 @@ class Spread:
             left[loop] //= cores
         return left
 
-    def bytes_of(self, operand: Operand, sweep: Sweep) -> int:
+    def bytes_of(self, operand: SweptOperand, sweep: Sweep) -> int:
         inside = [*[1] * self.cut, self.block, *sweep.extents[self.cut + 1 :]]
         return operand.size * math.prod(inside[loop] for loop in operand.loops)
 
-    def level_of(self, operand: Operand, sweep: Sweep) -> int:
+    def level_of(self, operand: SweptOperand, sweep: Sweep) -> int:
         """How many loops of steps are around its copy."""
         steps = self.steps(sweep)
         moving = (n + 1 for n in operand.loops if n <= self.cut and steps[n] > 1)
@@ -80,7 +81,10 @@ def _spreads(extents: Sequence[int], columns: int, rows: int, most: int) -> Iter
         for block in _divisors(extent, most // math.prod(extents[cut + 1 :])):
             left = [*extents[:cut], extent // block]
             pairs = (
-                (Share(a, across), Share(b, _divisors(left[b] // across ** (a == b), rows)[-1]))
+                (
+                    Share(a, across),
+                    Share(b, _divisors(left[b] // across if a == b else left[b], rows)[-1]),
+                )
                 for a, b in product(range(cut + 1), repeat=2)
                 for across in _divisors(left[a], columns)
             )
@@ -90,55 +94,64 @@ def _spreads(extents: Sequence[int], columns: int, rows: int, most: int) -> Iter
 
 
 class _Traffic(NamedTuple):
-    """One operand's, on one column's `channel`: `turns` times `size` bytes, in so many `pieces`."""
+    """An operand's, on a column's `channel`: `iterations` times `size` bytes, in `pieces`."""
 
     channel: int
-    turns: int
+    iterations: int
     size: int
     pieces: int
     copied: int
-    """The bytes that a core copies in each turn, if the operand is a guest."""
+    """The bytes that a core copies in each iteration, if the operand is a guest."""
     held: int
     """Its bytes of L1."""
 
 
 def _traffic(sweep: Sweep, spread: Spread, room: Room | None) -> Iterator[_Traffic]:
     sizes = [spread.bytes_of(operand, sweep) for operand in sweep.operands]
-    turns = [math.prod(spread.steps(sweep)[: spread.level_of(x, sweep)]) for x in sweep.operands]
+    iterations = [
+        math.prod(spread.steps(sweep)[: spread.level_of(x, sweep)]) for x in sweep.operands
+    ]
     arriving = [n for n, operand in enumerate(sweep.operands) if not operand.is_result]
-    carriers = sorted(arriving, key=lambda n: (turns[n], sizes[n]))[-2:]
+    carriers = sorted(arriving, key=lambda n: (iterations[n], sizes[n]))[-2:]
     for n, (operand, size) in enumerate(zip(sweep.operands, sizes, strict=True)):
         if room and operand.is_result:
-            sent = -(-size // room.load_out) * room.load_out
-            yield _Traffic(-1, turns[n], room.rows * sent, room.rows * -(-sent // size), sent, size)
+            sent = round_up(size, room.load_out)
+            yield _Traffic(
+                -1, iterations[n], room.rows * sent, room.rows * ceil_div(sent, size), sent, size
+            )
         elif room or not (operand.is_result or n in carriers):
             load = room.load_in if room else sizes[carriers[-1]]
             cores = spread.rows.cores if spread.rows.loop in operand.loops else 1
             sent = -(-cores * size // load) * load
-            yield _Traffic(carriers[-1], turns[n], sent, 1 + (sent > cores * size), sent, size)
+            yield _Traffic(
+                carriers[-1], iterations[n], sent, 2 if sent > cores * size else 1, sent, size
+            )
         else:
-            yield _Traffic(n, turns[n], size, 1, 0, 2 * size)
+            yield _Traffic(n, iterations[n], size, 1, 0, 2 * size)
 
 
 def _seconds(sweep: Sweep, spread: Spread, room: Room | None, most: int, npu: Npu) -> float:
     """That of the busiest of cores, streams, DRAM and commands. Infinite if it does not fit."""
     timing, columns, flows = npu.timing, spread.columns.cores, list(_traffic(sweep, spread, room))
     rate, latency = timing.stream_bytes_per_cycle, timing.dram_latency_seconds * timing.clock_hz
-    # Only a guest needs commands in each turn, and its repeats need none.
+    # Only a guest needs commands in each iteration, and its repeats need none.
     transfers = columns * sum(
-        x.turns * min(x.pieces, 2 * spread.rows.cores) for x in flows if x.copied
+        x.iterations * min(x.pieces, 2 * spread.rows.cores) for x in flows if x.copied
     )
     needed = sweep.scratch + _SLACK_BYTES + sum(x.held for x in flows)
     is_in_words = all(spread.bytes_of(x, sweep) % WORD_BYTES == 0 for x in sweep.operands)
     if needed > most or transfers > _MOST_TRANSFERS or not is_in_words:
         return math.inf
     core = sweep.cycles / columns / spread.rows.cores
-    core += sum(x.turns * (_CONTROL_CYCLES + x.copied / rate) for x in flows)
+    core += sum(x.iterations * (_CONTROL_CYCLES + x.copied / rate) for x in flows)
     streams, ends, dram = defaultdict[int, float](float), 0.0, 0.0
     for operand, flow in zip(sweep.operands, flows, strict=True):
-        streams[flow.channel] += flow.turns * (once := flow.size / rate + flow.pieces * latency)
+        streams[flow.channel] += flow.iterations * (
+            once := flow.size / rate + flow.pieces * latency
+        )
         ends += once
-        dram += columns * flow.turns * flow.size * timing.dram_write_share**operand.is_result
+        weight = timing.dram_write_share if operand.is_result else 1
+        dram += columns * flow.iterations * flow.size * weight
     busiest = max(
         max(core, *streams.values()) / timing.clock_hz,
         dram / timing.dram_bytes_per_second,

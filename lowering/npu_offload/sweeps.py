@@ -23,7 +23,7 @@ from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
-from .spreading import Operand, Spread, Sweep
+from .spreading import Spread, Sweep, SweptOperand
 
 _LANES = 32
 
@@ -61,7 +61,7 @@ def _vectorized(kernel: Kernel) -> Kernel:
 
 def sweep_of(kernel: Kernel, npu: Npu) -> Sweep:
     """An error says why the kernel is not of this kind."""
-    loops, operands = _independent_loops(kernel), list[Operand]()
+    loops, operands = _independent_loops(kernel), list[SweptOperand]()
     for buffer, access in _accesses(kernel).items():
         if (element := spec_of(buffer).element).bits > 32:
             raise TegulaError(f"the cores have no vectors of {element}")
@@ -69,7 +69,7 @@ def sweep_of(kernel: Kernel, npu: Npu) -> Sweep:
         outer = frozenset(loops.index(loop) for loop in varying if loop in loops)
         size = element.size * math.prod(loop.trips for loop in varying if loop not in loops)
         is_result = any(isinstance(use.operation, StoreOp) for use in buffer.uses)
-        operands.append(Operand(outer, size, is_result))
+        operands.append(SweptOperand(outer, size, is_result))
     scratch = sum(spec_of(op.result).nbytes for op in ops_in(kernel.function, BufferOp))
     cycles = cycles_of(_vectorized(kernel).function, npu)
     return Sweep(tuple(loop.trips for loop in loops), operands, cycles, scratch)
@@ -93,11 +93,12 @@ def schedule_sweep(kernel: Kernel, sweep: Sweep, spread: Spread, *, is_guest: bo
     for position, name in enumerate(names[: spread.cut + 1]):
         axes = [axis for axis, share in shares.items() if share.loop == position]
         sizes = [shares[axis].cores for axis in axes]
-        sizes += [1, spread.block] * (position == spread.cut)
+        if position == spread.cut:
+            sizes += [1, spread.block]
         kernel = kernel.tile({name: sizes}) if sizes else kernel
         bound.update((axis, f"{name}.{level}") for level, axis in enumerate(axes, 1))
         steps.append(f"{name}.0" if sizes else name)
-        once = f"{name}.{len(axes) + 1}"  # The loop of one turn, for the copy of a single element.
+        once = f"{name}.{len(axes) + 1}"  # One iteration, for the copy of a single element.
     kernel = _vectorized(kernel.reorder(*bound.values(), *steps))
     for axis, loop in bound.items():
         kernel = kernel.bind(loop, axis)
@@ -109,7 +110,8 @@ def schedule_sweep(kernel: Kernel, sweep: Sweep, spread: Spread, *, is_guest: bo
     for n in sorted(range(len(arguments)), key=lambda n: sizes[n], reverse=True):
         at = scopes[sizes[n][0]]
         layout = _layout(kernel, arguments[n], at) or [once]
-        kernel = kernel.stage(arguments[n], at=at, level="l1", copies=2 - is_guest, layout=layout)
+        copies = 1 if is_guest else 2
+        kernel = kernel.stage(arguments[n], at=at, level="l1", copies=copies, layout=layout)
     return kernel
 
 

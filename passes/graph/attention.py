@@ -217,7 +217,8 @@ def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
     softmax, kind = _softmax_behind(weights, element)
     if softmax.contract != Softmax(softmax.spec.rank - 1):
         return None
-    if user_count(weights.value) > 1 or user_count(softmax.value) > 1 + (kind == "guarded"):
+    softmax_users = 2 if kind == "guarded" else 1
+    if user_count(weights.value) > 1 or user_count(softmax.value) > softmax_users:
         raise Decline("its weights have another user")
     v = _before_widening(v)  # PyTorch exports attention on 16 bits in f32 from its mask on.
     steps = _steps_to(operands_of(softmax)[0], v.element)

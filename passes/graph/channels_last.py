@@ -36,7 +36,7 @@ class Storage:
     def spread(self, per_axis: Sequence[T], blocks: T) -> tuple[T, ...]:
         """From a value for each plain axis to one for each stored one."""
         batch, channels, *image = per_axis
-        return batch, *[blocks] * bool(self.block), *image, channels
+        return (batch, blocks, *image, channels) if self.block else (batch, *image, channels)
 
     def shape(self, plain: Shape) -> Shape:
         lanes = self.lanes(plain[1])
@@ -168,7 +168,7 @@ def _convolved(x: Tensor, w: Tensor, window: Window, groups: int, storage: Stora
     """A matmul whose first operand is a view of the windows, with a row for each position."""
     windows = _windows(storage.whole_channels(_padded(x, window, 0, storage)), window)
     rows, (filters, channels) = x.shape[0] * math.prod(window.positions), w.shape[:2]
-    batch = (groups,) * (groups > 1)
+    batch = (groups,) if groups > 1 else ()
     a = windows.reshape((rows, window.taps, groups, channels)).transpose((2, 0, 1, 3))
     b = w.reshape((groups, filters // groups, channels, window.taps)).transpose((0, 3, 2, 1))
     a, b = a.reshape((*batch, rows, -1)), b.reshape((*batch, -1, filters // groups))

@@ -89,9 +89,9 @@ class NarrowLoop(RewritePattern):
 
 
 class HoistInvariant(RewritePattern):
-    """Moves out of a loop what every turn computes alike.
+    """Loop-invariant code motion.
 
-    The loop may have no turn at all, so an operator that can fail stays. So do pointwise operators
+    The loop may never run, so an operator that can fail stays. So do pointwise operators
     and views, which cost little where they are fused, unless something heavier needs them.
     """
 

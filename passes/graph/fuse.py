@@ -1,6 +1,6 @@
 """Groups operators into fusions, each of which becomes one kernel.
 
-A fusion is one stage, or several that hand their results on within the kernel: a chain of
+A fusion is one nest, or several that hand their results on within the kernel: a chain of
 reductions, or a contraction with the norm or the padding before it and the rope after it.
 """
 
@@ -23,11 +23,11 @@ from ...support.ir.watching import each_rewrite, explain
 from ..loop.catalog import PARAMETERS, scheduled_by_users
 from .editing import graph_before
 from .grouping import dissolve, fusion_of, operands_first, sort_topologically
+from .nests import MAX_NEST_OPS, Nest, Nesting, fusion_class
 from .rules import Switched
-from .stages import MAX_STAGE, Stage, Staging, fusion_class
 
 _MOST_STAGES = 8
-_MOST_PARTS = MAX_STAGE - 1  # Of one concatenation; each may then bring a view into its kernel.
+_MOST_PARTS = MAX_NEST_OPS - 1  # Of one concatenation; each may then bring a view into its kernel.
 _CHAINED = Fusion.REDUCTION, Fusion.LIGHT
 
 
@@ -54,40 +54,40 @@ def _split(concat: OperatorOp) -> None:
 
 
 class _Chains:
-    """Joins stages. An operator in `apart` has a schedule of its user's, and so its own kernel."""
+    """Joins nests. An operator in `apart` has a schedule of its user's, and so its own kernel."""
 
-    def __init__(self, staging: Staging, apart: Iterable[str]) -> None:
-        self._staging, self._apart = staging, set(apart)
-        self._chain_of = {stage: [stage] for stage in staging.stages}
-        self._maker = {result: stage for stage in self._chain_of for result in stage.results}
+    def __init__(self, nesting: Nesting, apart: Iterable[str]) -> None:
+        self._nesting, self._apart = nesting, set(apart)
+        self._chain_of = {nest: [nest] for nest in nesting.nests}
+        self._maker = {result: nest for nest in self._chain_of for result in nest.results}
 
     @property
-    def chains(self) -> list[list[Stage]]:
-        return [chain for stage, chain in self._chain_of.items() if stage is chain[-1]]
+    def chains(self) -> list[list[Nest]]:
+        return [chain for nest, chain in self._chain_of.items() if nest is chain[-1]]
 
     def join_users(self) -> None:
-        """A stage goes before its users if they are all in one chain."""
-        for stage in reversed(self._chain_of):
-            first, *others = self._consumers(stage) or [None]
-            if first and self._are_together(first, others) and self._may_lead(stage, first):
-                self._join([stage], self._chain_of[first])
+        """A nest goes before its users if they are all in one chain."""
+        for nest in reversed(self._chain_of):
+            first, *others = self._consumers(nest) or [None]
+            if first and self._are_together(first, others) and self._may_lead(nest, first):
+                self._join([nest], self._chain_of[first])
 
     def join_contractions(self) -> None:
-        """A light stage goes after a contraction, if it needs nothing that could depend on that."""
-        order = {stage: position for position, stage in enumerate(self._chain_of)}
-        for stage, chain in self._chain_of.items():
-            if stage.kind != Fusion.LIGHT or len(chain) > 1:
+        """A light nest goes after a contraction, if it needs nothing that could depend on that."""
+        order = {nest: position for position, nest in enumerate(self._chain_of)}
+        for nest, chain in self._chain_of.items():
+            if nest.kind != Fusion.LIGHT or len(chain) > 1:
                 continue
-            makers = (self._maker[x] for x in stage.inputs if x in self._maker)
+            makers = (self._maker[x] for x in nest.inputs if x in self._maker)
             maker = max(makers, key=order.__getitem__, default=None)
             before = self._chain_of[maker] if maker and maker.kind == Fusion.CONTRACTION else []
-            if before and self._is_open(before, stage) and not self._is_reached(stage, before):
-                self._join(before, [stage])
+            if before and self._is_open(before, nest) and not self._is_reached(nest, before):
+                self._join(before, [nest])
 
-    def _is_reached(self, stage: Stage, chain: list[Stage]) -> bool:
-        """Whether something outside the chain needs its results, and is needed by the stage."""
+    def _is_reached(self, nest: Nest, chain: list[Nest]) -> bool:
+        """Whether something outside the chain needs its results, and is needed by the nest."""
         own = {result for each in chain for result in each.results}
-        waiting, seen = list(stage.inputs - own), set[SSAValue]()
+        waiting, seen = list(nest.inputs - own), set[SSAValue]()
         while waiting:
             if (value := waiting.pop()) in own:
                 return True
@@ -97,38 +97,38 @@ class _Chains:
                 waiting += [x for each in others for x in each.inputs] or used_by(op)
         return False
 
-    def _consumers(self, stage: Stage) -> list[Stage | None]:
-        return list({each for x in stage.results for each in self._staging.consumers(x)} - {stage})
+    def _consumers(self, nest: Nest) -> list[Nest | None]:
+        return list({each for x in nest.results for each in self._nesting.consumers(x)} - {nest})
 
-    def _are_together(self, first: Stage, others: list[Stage | None]) -> bool:
+    def _are_together(self, first: Nest, others: list[Nest | None]) -> bool:
         return all(each in self._chain_of[first] for each in others)
 
-    def _may_lead(self, stage: Stage, user: Stage) -> bool:
+    def _may_lead(self, nest: Nest, user: Nest) -> bool:
         chain = self._chain_of[user]
         is_anchored = any(each.kind in (*_CHAINED, Fusion.CONTRACTION) for each in chain)
-        is_useful = stage.kind in _CHAINED or (stage.kind == Fusion.POINTWISE and is_anchored)
-        return is_useful and self._is_open(chain, stage)
+        is_useful = nest.kind in _CHAINED or (nest.kind == Fusion.POINTWISE and is_anchored)
+        return is_useful and self._is_open(chain, nest)
 
-    def _is_open(self, chain: list[Stage], stage: Stage) -> bool:
-        stages = [*chain, stage]
-        anchors = [op for each in stages if isinstance(op := each.own[0], OperatorOp)]
-        is_small = len(stages) <= _MOST_STAGES and sum(len(x.ops) for x in stages) <= 2 * MAX_STAGE
+    def _is_open(self, chain: list[Nest], nest: Nest) -> bool:
+        nests = [*chain, nest]
+        anchors = [op for each in nests if isinstance(op := each.own[0], OperatorOp)]
+        is_small = len(nests) <= _MOST_STAGES and sum(len(x.ops) for x in nests) <= 2 * MAX_NEST_OPS
         return (
             is_small
-            and not any(each.kind in (Fusion.ANCHOR, Fusion.REVISITING) for each in stages)
+            and not any(each.kind in (Fusion.ANCHOR, Fusion.REVISITING) for each in nests)
             and not any(op.CONTRACT.name in self._apart for op in anchors)
             and not any(
                 PARAMETERS in op.attributes and op.CONTRACT.fusion in _CHAINED for op in anchors
             )
         )
 
-    def _join(self, first: list[Stage], second: list[Stage]) -> None:
+    def _join(self, first: list[Nest], second: list[Nest]) -> None:
         self._chain_of.update(dict.fromkeys(chain := [*first, *second], chain))
 
 
-def _results(chain: list[Stage], staging: Staging) -> list[SSAValue]:
-    made = (result for stage in chain for result in stage.results)
-    return [x for x in made if staging.consumers(x).difference(chain) or not x.uses]
+def _results(chain: list[Nest], nesting: Nesting) -> list[SSAValue]:
+    made = (result for nest in chain for result in nest.results)
+    return [x for x in made if nesting.consumers(x).difference(chain) or not x.uses]
 
 
 def _replace_by_fusion(last: Operation, members: set[Operation], results: list[SSAValue]) -> None:
@@ -148,7 +148,7 @@ class Fuse(Switched):
     """Group operators into `ccuo.fusion` regions, as their contracts allow.
 
     The rules are `epilogues` and `prologues`, which join an anchor's stores and loads; `chains`,
-    by which stages go before their users; and `sequels`, by which they follow a contraction.
+    by which nests go before their users; and `sequels`, by which they follow a contraction.
     """
 
     name = "fuse"
@@ -171,16 +171,16 @@ class Fuse(Switched):
             if isinstance(op, OperatorOp) and op.CONTRACT is Concat and _class_on_host(op):
                 _split(op)
         inlining = {rule: rule not in self.skip for rule in ("epilogues", "prologues")}
-        staging = Staging(list(block.ops), _class_on_host, (), **inlining)
-        joined = _Chains(staging, apart)
+        nesting = Nesting(list(block.ops), _class_on_host, (), **inlining)
+        joined = _Chains(nesting, apart)
         if "chains" not in self.skip:
             joined.join_users()
         if "sequels" not in self.skip:
             joined.join_contractions()
         groups = {
-            chain[-1].own[-1]: (members, _results(chain, staging))
+            chain[-1].own[-1]: (members, _results(chain, nesting))
             for chain in reversed(joined.chains)
-            if len(members := {op for stage in chain for op in stage.ops}) > 1
+            if len(members := {op for nest in chain for op in nest.ops}) > 1
         }
         for last in each_rewrite("group", list(groups)):
             if last.parent:  # A view is gone once all its users' fusions have copies of it.

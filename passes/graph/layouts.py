@@ -120,7 +120,7 @@ class AssignLayouts(ModulePass):
         for block, own in convolutions.items():
             dense = {each: filters for each in own if (filters := _filters(each))}
             wanting: list[Operation] = [x for x in dense if dense[x] >= self.filters]
-            assignment = _Assignment(block, Storage(self.block * (self.layout == BLOCKED)))
+            assignment = _Assignment(block, Storage(self.block if self.layout == BLOCKED else 0))
             chosen = assignment.chosen(wanting, [x for x in dense if dense[x] < self.filters])
             for each in each_rewrite("convert", chosen):
                 assignment.rewrite(each)

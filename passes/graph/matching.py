@@ -25,7 +25,7 @@ from ...support.python.annotations import fields_of
 from ...support.python.arguments import checks_arguments
 from ...support.tensors.elements import F32, Element, convert, element_for
 
-Like: TypeAlias = "Pattern | str | float"
+Like: TypeAlias = "Matcher | str | float"
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _what(value: SSAValue) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pattern(ABC):
+class Matcher(ABC):
     """Any pattern can capture its value under a name, and ask for a type or for a single user."""
 
     name: str | None = None
@@ -66,7 +66,7 @@ class Pattern(ABC):
     one_use: bool = False
 
     @property
-    def parts(self) -> Sequence["Pattern"]:
+    def parts(self) -> Sequence["Matcher"]:
         return ()
 
     @property
@@ -112,7 +112,7 @@ class Pattern(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Value(Pattern):
+class _Value(Matcher):
     @property
     def size(self) -> int:
         return 0
@@ -122,7 +122,7 @@ class _Value(Pattern):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Constant(Pattern):
+class _Constant(Matcher):
     is_scalar: bool = False
     number: float | None = None
 
@@ -153,13 +153,13 @@ def _stands_for(stored: float, number: float, element: Element) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Operator(Pattern):
+class _Operator(Matcher):
     operator: str
-    operands: tuple[Pattern, ...]
+    operands: tuple[Matcher, ...]
     attributes: Mapping[str, Any]
 
     @property
-    def parts(self) -> Sequence[Pattern]:
+    def parts(self) -> Sequence[Matcher]:
         return self.operands
 
     @property
@@ -207,11 +207,11 @@ class _Operator(Pattern):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Either(Pattern):
-    choices: tuple[Pattern, ...]
+class _Either(Matcher):
+    choices: tuple[Matcher, ...]
 
     @property
-    def parts(self) -> Sequence[Pattern]:
+    def parts(self) -> Sequence[Matcher]:
         return self.choices
 
     @property
@@ -228,9 +228,9 @@ class _Either(Pattern):
             yield from choice.ways(value, role, found, misses)
 
 
-def as_pattern(like: object) -> Pattern:
+def as_matcher(like: object) -> Matcher:
     match like:
-        case Pattern():
+        case Matcher():
             return like
         case str():
             return _Value(name=like)
@@ -252,9 +252,9 @@ def op(
     rank: int | None = None,
     one_use: bool = False,
     **attributes: Any,
-) -> Pattern:
+) -> Matcher:
     """The result of an operator with these attributes. Given no operands, it may have any."""
-    contract, parts = contract_named(operator), tuple(map(as_pattern, operands))
+    contract, parts = contract_named(operator), tuple(map(as_matcher, operands))
     for key in attributes.keys() - fields_of(contract).keys():
         raise unknown(f"attribute of '{contract.name}'", key, fields_of(contract))
     if (
@@ -278,23 +278,23 @@ def op(
 @checks_arguments
 def value(
     name: str, *, element: str | None = None, rank: int | None = None, one_use: bool = False
-) -> Pattern:
+) -> Matcher:
     """Any value that meets the conditions."""
     return _Value(name=name, element=element, rank=rank, one_use=one_use)
 
 
 @checks_arguments
-def constant(name: str, *, element: str | None = None, rank: int | None = None) -> Pattern:
+def constant(name: str, *, element: str | None = None, rank: int | None = None) -> Matcher:
     """A constant or a weight, perhaps broadcast. Its elements are the capture's `array`."""
     return _Constant(name=name, element=element, rank=rank)
 
 
 @checks_arguments
-def scalar(name: str, *, element: str | None = None) -> Pattern:
+def scalar(name: str, *, element: str | None = None) -> Matcher:
     """A constant that is filled with one number, which is the capture's `number`."""
     return _Constant(name=name, element=element, is_scalar=True)
 
 
-def either(first: Like, *others: Like, name: str | None = None) -> Pattern:
+def either(first: Like, *others: Like, name: str | None = None) -> Matcher:
     """Whichever of these matches first. What only another choice captures is None."""
-    return _Either(choices=tuple(map(as_pattern, (first, *others))), name=name)
+    return _Either(choices=tuple(map(as_matcher, (first, *others))), name=name)

@@ -15,8 +15,8 @@ from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite, explain
 from ..loop.catalog import scheduled_by_users
-from ..targets.catalog import target_named
 from ..targets.gate import DEVICE_GATE, refuses
+from ..targets.lookup import target_named
 
 
 @dataclass(frozen=True)

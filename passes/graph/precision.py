@@ -20,7 +20,7 @@ from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.casts import finite_limits
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.ops import OperatorOp
-from ...dialects.program.module import PART, TARGET, target_cpu
+from ...dialects.program.module import SUBGRAPH, TARGET, target_cpu
 from ...dialects.program.precisions import AUTO, KEEP, PRECISIONS, ROUNDED_TO
 from ...support.devices.npu import NPUS
 from ...support.errors import TegulaError, suggestion, unknown
@@ -117,10 +117,10 @@ class LowerPrecision(ModulePass):
         try:
             self._refuse_idle_overrides(names, layers, {x.op.CONTRACT.name for x in others})
         except TegulaError as error:
-            if (part := get_text(module, PART)) is None:
+            if (subgraph := get_text(module, SUBGRAPH)) is None:
                 raise
-            if part == "first":  # The others are not known until a run comes to them.
-                remark(module, f"in this part of the model, {error.message}")
+            if subgraph == "first":  # The others are not known until a run comes to them.
+                remark(module, f"in this subgraph, {error.message}")
         return [*filter(None, (self._choice(module, layer) for layer in layers)), *others]
 
     def _overrides(self) -> list[tuple[str, str]]:

@@ -13,7 +13,7 @@ from ...dialects.ccuo.operators.softmax import LogSoftmax, Softmax
 from ...dialects.ccuo.ops import OperatorOp
 from .attention import attention
 from .decompose import ExpandComposite
-from .matching import Found, Like, Misses, Pattern, either, op, scalar
+from .matching import Found, Like, Matcher, Misses, either, op, scalar
 from .quantized import QUANTIZED
 from .rope import rope, rope_by_halves
 from .rules import Decline, RuleSet, rule
@@ -23,7 +23,7 @@ _CUBE = either(op("pow", "x", 3), op("mul", op("mul", "x", "x"), "x"))
 _TANH = op("tanh", op("mul", op("add", "x", op("mul", _CUBE, 0.044715)), math.sqrt(2 / math.pi)))
 
 
-def _halved_gate(step: Pattern) -> Pattern:
+def _halved_gate(step: Matcher) -> Matcher:
     """x (1 + step) / 2."""
     gate = op("add", step, 1, one_use=True)
     return either(
@@ -54,12 +54,12 @@ def swiglu(gate: Tensor, opened: Tensor, value: Tensor) -> Tensor | None:
     return None if value == opened else gate.graph.apply(Swiglu(opened.contract.alpha), gate, value)
 
 
-def _mean(of: Like, name: str) -> Pattern:
+def _mean(of: Like, name: str) -> Matcher:
     """A mean that keeps its axes."""
     return op("reshape", op("reduce_mean", of, name=name), name=f"kept_{name}")
 
 
-def _normalized(x: Like, name: str) -> Pattern:
+def _normalized(x: Like, name: str) -> Matcher:
     """x, which is captured as `name`, over the root of its mean square."""
     square = either(op("pow", name, 2), op("mul", name, name))
     shifted = op("add", _mean(square, "variance"), scalar("epsilon"))
@@ -120,7 +120,7 @@ def rmsnorm_scale(x: Tensor, norm: Tensor, scale: Tensor) -> Tensor | None:
     return x.graph.apply(norm.contract, x, scale) if is_row else None
 
 
-def _kept(combiner: str, of: Like, name: str) -> Pattern:
+def _kept(combiner: str, of: Like, name: str) -> Matcher:
     reduced = op("reduce", of, combiner=combiner, name=name)
     return op("reshape", reduced, name=f"kept_{name}")
 

@@ -30,7 +30,7 @@ from ...support.errors import TegulaError, suggestion, unknown
 from ...support.ir.ir_types import spec_of
 from ...support.ir.watching import explain
 from .grouping import fusion_of, operands_first
-from .matching import Found, Like, Misses, as_pattern
+from .matching import Found, Like, Misses, as_matcher
 
 
 class Decline(Exception):
@@ -68,7 +68,7 @@ class Rule(RewritePattern):
     def __init__(self, pattern: Like, replacement: Replacement) -> None:
         self.name = replacement.__name__
         self.__doc__, self.__module__ = replacement.__doc__, replacement.__module__
-        self._pattern, self._replacement = as_pattern(pattern), replacement
+        self._pattern, self._replacement = as_matcher(pattern), replacement
         roots, self._near_miss = self._pattern.roots, self._pattern.size / 2
         self.op_names = roots and {f"ccuo.{name}" for name in roots}
         self._parameters = list(inspect.signature(replacement).parameters)

@@ -27,8 +27,8 @@ from ...support.maths.shapes import with_axis
 from ...support.maths.walks import post_order
 from ...support.tensors.elements import Array, Shape
 from .editing import operands_of, user_count
+from .nests import MAX_NEST_OPS
 from .rules import Decline
-from .stages import MAX_STAGE
 from .views import is_view
 
 
@@ -40,7 +40,7 @@ def _users(x: Tensor) -> Iterator[Tensor]:
 def _tail(product: Tensor) -> list[Tensor]:
     """The product, and the elementwise operators and reshapes of rows after it in its block."""
     tail, length = [product], 1
-    while user_count(tail[-1].value) == 1 and len(tail) < MAX_STAGE:  # No more would be fused.
+    while user_count(tail[-1].value) == 1 and len(tail) < MAX_NEST_OPS:  # No more would be fused.
         user = next(_users(tail[-1]), None)
         is_elementwise = user and isinstance(user.contract, Elementwise)
         if not user or user.shape[-1:] != product.shape[-1:]:

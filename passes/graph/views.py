@@ -102,7 +102,7 @@ def shortened(x: Tensor) -> Tensor | None:
         # The source's own shape serves if it has as many axes, and the same long ones.
         is_direct = source.spec.rank == x.spec.rank
         is_direct &= [n for n in source.shape if n > 1] == [x.shape[axis] for axis in order]
-        if order != long and views > 2 - is_direct:
+        if order != long and views > (1 if is_direct else 2):
             units = iter(axis for axis, extent in enumerate(x.shape) if extent == 1)
             longs = iter(order)
             axes = [next(longs if n > 1 else units) for n in (source if is_direct else x).shape]

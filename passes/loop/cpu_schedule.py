@@ -12,8 +12,8 @@ from ...dialects.task.ops import OPERATORS, ConstantOp, launches_by_callee
 from ...support.devices.cpu import Cpu
 from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite, remark
-from ..targets.catalog import target_named
 from ..targets.gate import HOST_GATE, refuses
+from ..targets.lookup import target_named
 from .catalog import apply_users_recipe, users_recipes
 from .generic import schedule_generically, schedule_the_rest
 from .marking import drop_unsafe_marks

@@ -12,7 +12,7 @@ from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.locations import blaming
 from ...support.ir.watching import each_rewrite
-from ..targets.catalog import target_named
+from ..targets.lookup import target_named
 from .catalog import apply_users_recipe
 from .schedule import Kernel, install, unscheduled_kernels
 

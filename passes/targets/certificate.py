@@ -16,7 +16,7 @@ FULL_RUN = 10_000  # Cases, at least.
 
 
 @dataclass(frozen=True)
-class Tally:
+class CaseCount:
     """A case is one draw of inputs for a program: an operator or a graph, with its shapes."""
 
     suite: str

@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 from ...dialects.tile.spaces import keeps_to, require_known
 from ...support.devices.spaces import HOST_SPACES, Spaces
 from ...support.errors import TegulaError
-from .catalog import target_named, target_names
+from .lookup import target_named, target_names
 
 
 def checked_spaces(root: Operation, given: Spaces) -> Spaces:

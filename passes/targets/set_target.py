@@ -15,10 +15,10 @@ from ...support.devices.npu import changes_from
 from ...support.errors import TegulaError, crash
 from ...support.ir.records import set_record
 from ...support.storage.versions import SCHEMA_VERSION
-from .catalog import AUTO, OWN_TARGETS, target_named, target_names
 from .declaration import Target
 from .gate import DEVICE_GATE, HOST_GATE
 from .installed_spaces import checked_spaces
+from .lookup import AUTO, OWN_TARGETS, target_named, target_names
 from .standing import uncertified
 
 _log = logging.getLogger("tegula")

@@ -37,7 +37,8 @@ def _is_dispatch(task: Task[Operation]) -> bool:
 def _cost(task: Task[Operation]) -> int:
     """A rough guess, in bytes moved. It decides only how much overlaps."""
     extents = (x for inner in task.flattened() for x in (*inner.reads, *inner.writes))
-    return sum(x.stop - x.start for x in extents) + _DISPATCH_BYTES * _is_dispatch(task)
+    overhead = _DISPATCH_BYTES if _is_dispatch(task) else 0
+    return sum(x.stop - x.start for x in extents) + overhead
 
 
 def _scheduled(tasks: Sequence[Task[Operation]]) -> list[Task[Operation]]:

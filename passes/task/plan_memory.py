@@ -14,6 +14,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import explain
 from ...support.maths.ordering import lifetimes, moments_of
+from ...support.maths.shapes import round_up
 from ...support.tensors.arrays import ALIGNMENT
 from ...support.units import size
 from .packing import WORK, Buffer, height_of, largest_live_total, packed
@@ -36,7 +37,7 @@ def temporaries(function: func.FuncOp) -> dict[str, dict[AllocOp, Buffer]]:
 
 
 def _aligned_size(alloc: AllocOp) -> int:
-    return -(-spec_of(alloc.result).nbytes // ALIGNMENT) * ALIGNMENT
+    return round_up(spec_of(alloc.result).nbytes, ALIGNMENT)
 
 
 def plan_memory(function: func.FuncOp, effort: str) -> None:

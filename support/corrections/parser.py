@@ -247,7 +247,7 @@ def skip_statement(parser: Parser) -> str:
     while (token := parser._current_token).kind != MLIRTokenKind.EOF:
         if depth == 0 and (token.text == "}" or "\n" in text[end : token.span.start]):
             break
-        depth += (token.text == "{") - (token.text == "}")
+        depth += {"{": 1, "}": -1}.get(token.text, 0)
         end = parser._consume_token().span.end
     return text[start:end]
 

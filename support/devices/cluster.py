@@ -113,7 +113,8 @@ def _figures(entry: Description, keys: Collection[str]) -> dict[str, Any]:
         least, is_whole = int(key != "latency_seconds"), key == "buffer_bytes"
         is_number = isinstance(value, int if is_whole else int | float) and type(value) is not bool
         if not is_number or not least <= value <= _LARGEST:
-            rule = f"a {'whole ' * is_whole}number from {least} to {_LARGEST:g}"
+            noun = "whole number" if is_whole else "number"
+            rule = f"a {noun} from {least} to {_LARGEST:g}"
             raise TegulaError(f"'{key}' must be {rule}, but is {value!r}")
     return figures
 

@@ -67,7 +67,7 @@ class MatrixInstruction:
     shape: tuple[int, int, int]
     macs_per_cycle: float
     output_cycles: float
-    """For each total, whenever it is brought into the accumulators and put back."""
+    """For each sum, whenever it is brought into the accumulators and put back."""
 
     @property
     def is_bfp16(self) -> bool:
@@ -80,7 +80,7 @@ class Timing:
     clock_hz: float
     stream_bytes_per_cycle: int
     output_byte_cycles: float
-    """What `output_cycles` grows by for each byte that a total has in memory."""
+    """What `output_cycles` grows by for each byte that a sum has in memory."""
     kernel_rate: float
     dram_bytes_per_second: float
     dram_burst_bytes: int

@@ -108,9 +108,9 @@ def explain(op: Operation, reason: str) -> None:
 
 
 def each_rewrite(name: str, ops: Iterable[OpT]) -> Iterator[OpT]:
-    """For a pass without patterns: makes each turn of a loop over `ops` count as one rewrite.
+    """For a pass without patterns: makes each iteration of a loop over `ops` count as one rewrite.
 
-    The module must be valid between turns, since the loop may be ended after any of them.
+    The module must be valid between iterations, since the loop may be ended after any of them.
     """
     watch = current_watch() or Watch()
     for op in ops:

@@ -92,7 +92,7 @@ def premature_wait(tasks: Sequence[Task[T]]) -> Task[T] | None:
 
 
 def moments_of(tasks: Sequence[Task[T]]) -> list[Moment[T]]:
-    """One turn stands for all of a loop's, since each starts when the last has ended."""
+    """One iteration stands for all of a loop's, since each starts when the last has ended."""
     moments: list[Moment[T]] = []
 
     def arrive(task: Task[T], lane: Hashable, known: Clock) -> Clock:

@@ -47,13 +47,13 @@ def route(
             seen.add(node)
 
     overfull: list[tuple[Node, Node]] = []
-    for turn in range(_ROUNDS):
+    for iteration in range(_ROUNDS):
         for (source, sinks), tree in zip(nets, trees, strict=True):
             load.subtract(tree)
             tree.clear()
             reached = {source}
             while missing := set(sinks) - reached:
-                tree += branch(reached, missing, pressure=1 + turn)
+                tree += branch(reached, missing, pressure=1 + iteration)
                 reached.update(end for _, end in tree)
             load.update(tree)
         if not (overfull := [edge for edge, most in capacities.items() if load[edge] > most]):

@@ -34,7 +34,8 @@ class Encoding:
 
     @property
     def least_normal(self) -> float:
-        return 2.0 ** ((self.family != "power") - self.bias)
+        least_exponent = 0 if self.family == "power" else 1
+        return 2.0 ** (least_exponent - self.bias)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,6 @@ from hypothesis import strategies as st
 import tegula
 from tegula.dialects.program.npu_tiling import Tiling, instruction_for
 from tegula.driver.checking.sampling import random_array
-from tegula.driver.npu.gemm import best_gemm, with_tiling
-from tegula.driver.npu.gemm_check import checked
 from tegula.passes.aie.costs.balance import Problem, Sizes, estimate, l1_bytes
 from tegula.passes.aie.costs.tiling_search import ranked, single_core_tile
 from tegula.passes.loop import bfp16
@@ -24,6 +22,8 @@ from tegula.support.corrections.verifier import verify
 from tegula.support.devices import npu as devices
 from tegula.support.devices.npu import npu_named
 from tegula.support.tensors.elements import BF16, Element, TensorSpec, convert
+from tegula.tools.gemm.check import checked
+from tegula.tools.gemm.design import best_gemm, with_tiling
 
 LINES = (ROOT / "benchmarks" / "npu-calibration.csv").read_text().splitlines()
 ROWS = [row for row in csv.DictReader(x for x in LINES if x[0] != "#") if row["run"] == "array"]

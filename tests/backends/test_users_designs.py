@@ -12,10 +12,10 @@ from harness import ROOT, assert_round_trips, parse, tegula_command
 import tegula
 from tegula.dialects.program.npu_tiling import Tiling, instruction_for
 from tegula.driver.checking.sampling import random_array
-from tegula.driver.npu.gemm import with_tiling
 from tegula.passes.aie.costs.balance import Problem
 from tegula.support.devices.npu import npu_named
 from tegula.support.tensors.elements import Element, TensorSpec
+from tegula.tools.gemm.design import with_tiling
 
 IRON, LATER = (
     (ROOT / "tests" / "designs" / f"{name}.mlir").read_text() for name in ("iron", "later")

@@ -13,7 +13,6 @@ from tegula.dialects.aie.bd import DmaBdOp
 from tegula.dialects.aie.fifo import FifoOp
 from tegula.dialects.aie.fifo_uses import ReleaseOp
 from tegula.dialects.program.npu_tiling import Tiling
-from tegula.driver.npu.gemm import gemm_module
 from tegula.passes import (
     PatternRewriter,
     RewritePattern,
@@ -24,6 +23,7 @@ from tegula.passes import (
     rule,
     value,
 )
+from tegula.tools.gemm.design import gemm_module
 
 aie, task, tile = dialects.aie, dialects.task, dialects.tile
 

@@ -256,7 +256,7 @@ def test_an_override_need_not_match_in_every_part(torch, compiled, gap, capsys):
     h, y = compiled(model, precision=precision)(x)
     assert 1e-4 < (h - linear(x[..., :6])).abs().max() < 0.05
     torch.testing.assert_close(y, conv(x if gap == "graph break" else torch.fft.fft(h).real))
-    assert "in this part of the model, the override 'conv' matches no" in capsys.readouterr().err
+    assert "in this subgraph, the override 'conv' matches no" in capsys.readouterr().err
 
 
 def test_options(torch, compiled):

@@ -25,8 +25,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import tegula
 import tegula.pytorch
 from tegula import TegulaError
-from tegula.lowering.from_torch.conversion import CONVERTERS
 from tegula.lowering.from_torch.decompositions import decompositions
+from tegula.lowering.from_torch.importer import CONVERTERS
 from tegula.lowering.from_torch.tensors import DTYPES, array_of, tensor_of
 
 BATCH = 24  # Samples in one compile.

@@ -177,7 +177,7 @@ def test_the_backend_runs_a_node():
 def test_regions_are_drawn(passes, tmp_path):
     onnx.save(model_of(NESTED), path := tmp_path / "m.onnx")
     drawing = tegula_opt(path, "-p", passes, "--emit", "dot").out
-    assert all(f'label="{name}"' in drawing for name in ("each turn", "then", "else"))
+    assert all(f'label="{name}"' in drawing for name in ("each iteration", "then", "else"))
 
 
 def test_a_node_with_a_subgraph_is_checked_against_its_schema():

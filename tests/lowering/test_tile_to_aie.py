@@ -14,10 +14,10 @@ from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.program.npu_tiling import Tiling
 from tegula.dialects.tile.dsl import Scalar, grid, loop, trace
 from tegula.driver.checking.sampling import random_array
-from tegula.driver.npu.gemm import gemm_module
 from tegula.passes.loop.schedule import Kernel
 from tegula.support.corrections.printer import to_text
 from tegula.support.ir.rewriting import ops_in
+from tegula.tools.gemm.design import gemm_module
 
 RNG = np.random.default_rng(0)
 

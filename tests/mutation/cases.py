@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 import tegula
 from tegula import kernel
 from tegula.dialects.program.npu_tiling import Tiling
-from tegula.driver.npu.gemm import gemm_module
+from tegula.tools.gemm.design import gemm_module
 
 CASES = {}
 """By name, a function that makes the module, and one that makes the pipeline."""

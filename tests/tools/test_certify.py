@@ -16,12 +16,12 @@ from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.operators.arithmetic import Mul
 from tegula.driver import registry
 from tegula.passes.loop import cpu_schedule as schedule
-from tegula.passes.targets import catalog
+from tegula.passes.targets import lookup
 from tegula.passes.targets.certificate import FULL_RUN, Speed
 from tegula.support.corrections.printer import to_text
 from tegula.support.tensors.elements import BF16, F32
 from tegula.tools.certification import certifier, trials
-from tegula.tools.certification.programs import Program
+from tegula.tools.certification.specimens import Specimen
 from tegula.tools.certification.suites import (
     BIT_FOR_BIT,
     INPUTS,
@@ -77,8 +77,8 @@ def test_truncation_to_a_narrow_float_is_within_the_bound_and_still_fails():
     exact = a.astype(np.float32) * b.astype(np.float32)
     truncated = (exact.view(np.uint32) >> 16).astype(np.uint16).view(BF16.dtype)
     assert Mul().violation([a, b], [truncated]) is None
-    assert "lean" in Program(Mul(), [a, b]).violation([truncated])
-    assert Program(Mul(), [a, b]).violation([exact.astype(BF16.dtype)]) is None
+    assert "lean" in Specimen(Mul(), [a, b]).violation([truncated])
+    assert Specimen(Mul(), [a, b]).violation([exact.astype(BF16.dtype)]) is None
 
 
 @pytest.mark.parametrize("name", ["cpu", "npu1"])
@@ -120,7 +120,7 @@ def test_the_example_installs_is_certified_and_is_then_chosen(offer, monkeypatch
     subprocess.run([sys.executable, "-m", "pip", "install", *offline, "-t", site, copy], check=True)
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
-    catalog._offered.cache_clear()
+    lookup._offered.cache_clear()
     outcome = tegula_command("certify", "--target", "blas", "--jobs", 1, "--json")
     assert outcome.status == 0 and json.loads(outcome.out)["cases"] >= FULL_RUN
     assert places(tegula.compile(layer()[0], target="auto")) == [("blas", 3)]

@@ -13,10 +13,11 @@ from typing import TypeVar
 from ...dialects.ccuo import contracts
 from ...dialects.ccuo.contract import Anchor, Inlinable
 from ...driver.registry import target_named
-from ...passes.targets.certificate import FORMAT, FULL_RUN, Certificate, Speed, Tally
+from ...passes.targets.certificate import FORMAT, FULL_RUN, CaseCount, Certificate, Speed
 from ...passes.targets.declaration import Target
 from ...passes.targets.hashing import source_hash, syntax_hash
 from ...support.errors import TegulaError, unknown
+from ...support.maths.shapes import ceil_div
 from ...support.storage.files import make_cache_directory
 from ...support.storage.plain_data import from_plain, parse_json, to_json
 from ...support.storage.versions import version
@@ -60,10 +61,10 @@ def planned(target: Target, cases: int | None, seed: int) -> list[Trial]:
     pairs = [(name, element.name) for name in types for element in types[name]]
     if cases is not None:
         chance = random.Random(seed)
-        large = _spread(large, -(-cases // 2 // len(INPUTS)), chance)
+        large = _spread(large, ceil_div(cases, 2 * len(INPUTS)), chance)
         count = max((cases - len(INPUTS) * len(large)) // _CASES_PER_COMPILE, 1)
         pairs = chance.sample(pairs, min(count, len(pairs)))
-    share = -(-((cases or FULL_RUN) - len(INPUTS) * len(large)) // len(pairs))
+    share = ceil_div((cases or FULL_RUN) - len(INPUTS) * len(large), len(pairs))
     return [*large, *(Trial(target.name, PARITY, *pair, share, seed) for pair in pairs)]
 
 
@@ -182,8 +183,8 @@ class Certifier:
         )
 
 
-def _lines(tallies: Sequence[Tally]) -> Iterator[str]:
-    def heading(tally: Tally) -> str:
+def _lines(tallies: Sequence[CaseCount]) -> Iterator[str]:
+    def heading(tally: CaseCount) -> str:
         return f"{tally.suite} {tally.subject}"
 
     for text, own in groupby(sorted(tallies, key=heading), heading):

@@ -36,9 +36,8 @@ class Measurement:
         program = _PROGRAMS[self.operator](Draw(element, np.random.default_rng(0)))
         contract, (runnable, _) = program.computes, built(target, [program], 1)
         assert isinstance(contract, Contract)
-        runs = (
-            runnable.run(program.inputs, True)[1] for _ in range(_RUNS ** (not target.simulated))
-        )
+        count = 1 if target.simulated else _RUNS
+        runs = (runnable.run(program.inputs, True)[1] for _ in range(count))
         # Simulated time is never added to the host's.
         seconds = min(
             sum(x.seconds for x in run if x.simulated == target.simulated) for run in runs

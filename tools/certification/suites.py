@@ -31,13 +31,13 @@ from ...support.tensors.elements import (
     Shape,
     convert,
 )
-from .programs import Program
+from .specimens import Specimen
 
 PARITY, STRESS, FUSION = "parity", "stress", "fusion"
 BIT_FOR_BIT = "norm+linear, bit for bit"
 INPUTS = "plain", "NaN", "large"  # The draws of a large program.
 
-_Maker: TypeAlias = Callable[[Draw], Program]
+_Maker: TypeAlias = Callable[[Draw], Specimen]
 _ROWS = 67, 264  # Enough for threads, and for every core of an NPU.
 
 
@@ -53,23 +53,24 @@ class Large:
 
 
 def plain(name: str, *shapes: Shape, weights: Sequence[int] = (), **attributes: Any) -> _Maker:
-    return lambda draw: Program(contract_named(name)(**attributes), [*map(draw, shapes)], weights)
+    return lambda draw: Specimen(contract_named(name)(**attributes), [*map(draw, shapes)], weights)
 
 
 def attention(name: str, q: Shape, kv: Shape, **attributes: Any) -> _Maker:
-    def make(draw: Draw) -> Program:
+    def make(draw: Draw) -> Specimen:
         mask = np.ones((1, 1, 1, 1), np.bool_)
         mask = draw.rng.random((1, 1, q[2], kv[2])) < 0.8 if q[2] % 2 else mask
         counts = [np.array([kv[2] - q[2]]), np.array([kv[2]])]
-        counts += [np.array([3, 1000])] * (name == "flash_attention")
+        if name == "flash_attention":
+            counts.append(np.array([3, 1000]))
         contract = contract_named(name)(**{"scale": q[3] ** -0.5, **attributes})
-        return Program(contract, [draw(q), draw(kv), draw(kv), mask, *counts])
+        return Specimen(contract, [draw(q), draw(kv), draw(kv), mask, *counts])
 
     return make
 
 
 def _packed(bits: int, m: int, k: int, n: int, weights: Sequence[int]) -> _Maker:
-    def make(draw: Draw) -> Program:
+    def make(draw: Draw) -> Specimen:
         codes, groups = Draw(U8, draw.rng), (n, k // 32)
         operands = draw((m, k)), codes((n, k * bits // 8)), draw(groups), codes(groups) >> 8 - bits
         return replace(
@@ -79,22 +80,22 @@ def _packed(bits: int, m: int, k: int, n: int, weights: Sequence[int]) -> _Maker
     return make
 
 
-def _mixed_signs(draw: Draw) -> Program:
+def _mixed_signs(draw: Draw) -> Specimen:
     a, b = Draw(U8, draw.rng).special((67, 259)), draw.special((259, 131))
-    return Program(contract_named("matmul")(), [a, b], [1])
+    return Specimen(contract_named("matmul")(), [a, b], [1])
 
 
-def _gated(draw: Draw) -> Program:
+def _gated(draw: Draw) -> Specimen:
     """Its hidden values may be rounded to f16, so small weights keep them within that range."""
     shapes = (75, 136), (75, 136), (40, 75)
     weights = [convert(draw(shape).astype(np.float64) / 32, draw.element) for shape in shapes]
-    return Program(contract_named("fused_gated_mlp")(), [draw((67, 136)), *weights], [1, 2, 3])
+    return Specimen(contract_named("fused_gated_mlp")(), [draw((67, 136)), *weights], [1, 2, 3])
 
 
 def _graph(
     write: Callable[..., Sequence[Tensor]], *shapes: Shape, weights: Sequence[int]
 ) -> _Maker:
-    return lambda draw: Program(write, [*map(draw, shapes)], weights)
+    return lambda draw: Specimen(write, [*map(draw, shapes)], weights)
 
 
 def _shared(x: Tensor, w: Tensor, bias: Tensor) -> Sequence[Tensor]:
@@ -118,12 +119,12 @@ def _steps(contract: Fused, *operands: Tensor) -> Sequence[Tensor]:
     return results if isinstance(results, tuple) else [results]
 
 
-def _widened(contract: type[Contract], draw: Draw) -> Program:
+def _widened(contract: type[Contract], draw: Draw) -> Specimen:
     """A pointwise operator's first sample that is not empty, at a size for vectors and threads."""
     own, operands = next(x for x in contract.samples(draw) if all(y.size > 1 for y in x[1]))
     is_drawn = [draw.element.is_float and x.dtype == draw.element.dtype for x in operands]
     pairs = zip(operands, is_drawn, strict=True)
-    return Program(own, [draw(_ROWS) if drawn else np.resize(x, _ROWS) for x, drawn in pairs])
+    return Specimen(own, [draw(_ROWS) if drawn else np.resize(x, _ROWS) for x, drawn in pairs])
 
 
 def _stress() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
@@ -186,12 +187,12 @@ def declared(target: Target) -> Mapping[str, Sequence[Element]]:
     return {name: target.types_of(contract) for name, contract in contracts().items()}
 
 
-def drawn(program: Program, inputs: str, rng: np.random.Generator) -> Program:
+def drawn(specimen: Specimen, inputs: str, rng: np.random.Generator) -> Specimen:
     """With one of the kinds of `INPUTS` as its first operand. Integers get their limits instead."""
-    first, *others = program.operands
+    first, *others = specimen.operands
     element = Element.of(first.dtype)
     if inputs == "plain":
-        return program
+        return specimen
     changed: Array = first.copy()
     if not element.is_float:
         changed = Draw(element, rng).special(first.shape)
@@ -199,4 +200,4 @@ def drawn(program: Program, inputs: str, rng: np.random.Generator) -> Program:
         changed.flat[[*rng.integers(first.size, size=3), -1]] = np.nan
     else:
         changed = convert(first.astype(np.float64) * (16 if element == F16 else 4096), element)
-    return replace(program, operands=[changed, *others])
+    return replace(specimen, operands=[changed, *others])

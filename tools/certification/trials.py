@@ -8,19 +8,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...backends.runtime import programs as runtime
+from ...backends.runtime.programs import Program
 from ...dialects.ccuo.contract import Arrays, Draw, Inlinable
 from ...dialects.ccuo.ops import contract_named
 from ...driver.compiler import compiled
 from ...driver.pipelines import forcing_npu, standard_pipeline
 from ...driver.registry import target_named
 from ...driver.runner import Runner
-from ...passes.targets.certificate import Failure, Tally
+from ...passes.targets.certificate import CaseCount, Failure
 from ...passes.targets.declaration import Target
 from ...support.errors import TegulaError, crash
+from ...support.maths.shapes import ceil_div
 from ...support.tensors.arrays import have_same_bits
 from ...support.tensors.elements import Element
-from .programs import Program, module_of
+from .specimens import Specimen, module_of
 from .suites import BIT_FOR_BIT, INPUTS, PARITY, drawn, large_programs
 
 _THREADS = 2  # So that loops that are bound to threads are divided, on any machine.
@@ -29,13 +30,13 @@ _large_programs = functools.cache(large_programs)
 
 @dataclass(frozen=True)
 class Outcome:
-    tally: Tally
+    tally: CaseCount
     failure: Failure | None
 
 
 def built(
-    target: Target, programs: Sequence[Program], threads: int, *skipped: str
-) -> tuple[runtime.Program, list[slice]]:
+    target: Target, programs: Sequence[Specimen], threads: int, *skipped: str
+) -> tuple[Program, list[slice]]:
     """In the programs' own types, untuned, and with all on the device that can be there."""
     passes = standard_pipeline(target.name, "keep")
     names = {each.name for each in passes}
@@ -46,7 +47,7 @@ def built(
     return compiled(module, passes, runner, {}, threads, time.perf_counter()), outputs
 
 
-def _own_kernels(target: Target, program: runtime.Program) -> list[str]:
+def _own_kernels(target: Target, program: Program) -> list[str]:
     """The operators that name its tier-3 kernels: those that bring the loops, if any does."""
     names: set[str] = set()
     for launch in program.report.launches:
@@ -75,14 +76,14 @@ class Trial:
         rng = np.random.default_rng([self.seed, zlib.crc32(self.key.encode()), number])
         return Draw(Element.named(self.type), rng)
 
-    def _samples(self, number: int) -> list[Program]:
-        return [Program(*x) for x in contract_named(self.subject).samples(self._draw(number))]
+    def _samples(self, number: int) -> list[Specimen]:
+        return [Specimen(*x) for x in contract_named(self.subject).samples(self._draw(number))]
 
-    def _draws(self) -> Iterator[list[Program]]:
+    def _draws(self) -> Iterator[list[Specimen]]:
         """The same programs each time, with other inputs."""
         if self.suite == PARITY:
             yield (first := self._samples(0))
-            for number in range(1, max(-(-self.size // len(first)), 2)):
+            for number in range(1, max(ceil_div(self.size, len(first)), 2)):
                 yield self._samples(number)
         else:
             program = _large_programs()[self.size].make(draw := self._draw(0))
@@ -92,14 +93,14 @@ class Trial:
         """Nothing says which kernel crashed or hung, so it is the one that this is meant for."""
         needs = self.subject if self.suite == PARITY else _large_programs()[self.size].needs
         names = self.suite, self.subject, self.type
-        return Outcome(Tally(*names, 1, 1, 0, 1), Failure(*names, problem, [needs]))
+        return Outcome(CaseCount(*names, 1, 1, 0, 1), Failure(*names, problem, [needs]))
 
     def __call__(self) -> Outcome:
         target, draws = target_named(self.target), list(self._draws())
         if any([x.specs for x in own] != [x.specs for x in draws[0]] for own in draws):
             raise TegulaError("the shapes of its samples must not depend on the draw")
         program, outputs = built(target, draws[0], _THREADS)
-        judge: Callable[[Program, Arrays], str | None] = Program.violation
+        judge: Callable[[Specimen, Arrays], str | None] = Specimen.violation
         if self.subject == BIT_FOR_BIT:
             judge = functools.partial(_unlike, built(target, draws[0], _THREADS, "fuse.chains")[0])
         problems: list[str] = []
@@ -114,17 +115,17 @@ class Trial:
         launches = sum(x.tier == 3 and x.device == target.name for x in program.report.launches)
         counts = len(outputs), len(outputs) * len(draws), min(launches, len(outputs)) * len(draws)
         failure = Failure(*names, problems[0], kernels) if problems else None
-        return Outcome(Tally(*names, *counts, len(problems)), failure)
+        return Outcome(CaseCount(*names, *counts, len(problems)), failure)
 
 
-def _run(program: runtime.Program, programs: Sequence[Program]) -> Arrays | str:
+def _run(program: Program, programs: Sequence[Specimen]) -> Arrays | str:
     try:
         return program.run([np.array(x, order="C") for each in programs for x in each.inputs])[0]
     except Exception as error:
         return (error if isinstance(error, TegulaError) else crash("it", error)).message
 
 
-def _unlike(unfused: runtime.Program, program: Program, results: Arrays) -> str | None:
+def _unlike(unfused: Program, program: Specimen, results: Arrays) -> str | None:
     """A NaN must be one in both, but its payload is the hardware's choice."""
     if isinstance(apart := _run(unfused, [program]), str):
         return apart

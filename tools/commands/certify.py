@@ -13,6 +13,7 @@ from ...passes.targets.set_target import chosen_target
 from ...passes.targets.standing import is_current, local_certificate
 from ...support.devices.cpu import available_cores
 from ...support.errors import TegulaError
+from ...support.maths.shapes import ceil_div
 from ...support.storage.cache import key_of
 from ...support.storage.files import write_to_cache
 from ...support.storage.signing import signer
@@ -42,7 +43,7 @@ def _work_through(certifier: Certifier, trials: Sequence[Trial], journal: Journa
             journal.record(trial, outcome)
             failed = sum(each.tally.failures for each in journal.outcomes.values())
             bar.update(task, completed=done, description=f"{trial.target}: {failed} cases failed")
-            if bar.disable and done % -(-len(trials) // _LINES_OF_PROGRESS) == 0:
+            if bar.disable and done % ceil_div(len(trials), _LINES_OF_PROGRESS) == 0:
                 print(f"{done} of {len(trials)} modules; {failed} cases failed", file=sys.stderr)
 
 

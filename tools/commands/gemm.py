@@ -12,8 +12,6 @@ from ...dialects.aie.array import DeviceOp
 from ...dialects.program.npu_tiling import Tiling, instruction_for
 from ...driver.checking.sampling import random_array
 from ...driver.npu.designs import Simulation
-from ...driver.npu.gemm import Gemm, best_gemm, with_tiling
-from ...driver.npu.gemm_check import checked
 from ...driver.text import write_text
 from ...passes.aie.costs.balance import Problem, Sizes, estimate, kernel_cycles
 from ...passes.aie.costs.tiling_search import ranked, single_core_tile
@@ -21,7 +19,9 @@ from ...support.devices.npu import Npu, changes_from, npu_named
 from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import BF16, F32, I8, I16, I32, Element, TensorSpec
-from ..checks import Check
+from ..checks import OutputCheck
+from ..gemm.check import checked
+from ..gemm.design import GemmDesign, best_gemm, with_tiling
 from ..options import require_directories
 from ..reports.roofline import Roofline
 from ..reports.simulation import facts_of, report_simulation, rows_of
@@ -52,7 +52,7 @@ def _problem(options: argparse.Namespace, npu: Npu) -> Problem:
     )
 
 
-def _gemm(options: argparse.Namespace, problem: Problem, npu: Npu) -> Gemm:
+def _gemm(options: argparse.Namespace, problem: Problem, npu: Npu) -> GemmDesign:
     k_mt, c_buffers, overlaps = options.k_mt, options.c_buffers, not options.no_bd_overlap
     if not options.tile:
         units = stock_multiples(problem, npu) if options.export else ()
@@ -67,7 +67,9 @@ def _gemm(options: argparse.Namespace, problem: Problem, npu: Npu) -> Gemm:
     return with_tiling(problem, npu, best, overlaps)
 
 
-def _simulate(options: argparse.Namespace, gemm: Gemm) -> tuple[Simulation, list[Check]]:
+def _simulate(
+    options: argparse.Namespace, gemm: GemmDesign
+) -> tuple[Simulation, list[OutputCheck]]:
     """One dispatch, and the check of the whole product."""
     problem, records = gemm.problem, bool(options.trace or options.report)
     if options.timing_only:
@@ -77,7 +79,7 @@ def _simulate(options: argparse.Namespace, gemm: Gemm) -> tuple[Simulation, list
     shapes = (problem.batch, problem.m, problem.k), (problem.batch, problem.k, problem.n)
     a, b = (random_array(TensorSpec(shape, element), rng) for shape in shapes)
     c, dispatch = gemm.run(a, b, records=records)
-    return dispatch, [Check("C", "reference", checked(gemm, a, b, c))]
+    return dispatch, [OutputCheck("C", "reference", checked(gemm, a, b, c))]
 
 
 def main(options: argparse.Namespace) -> int:
@@ -108,7 +110,7 @@ def main(options: argparse.Namespace) -> int:
     return report_simulation(options, design, dispatch, facts, rows, checks, roofline)
 
 
-def _model_facts(gemm: Gemm) -> dict[str, object]:
+def _model_facts(gemm: GemmDesign) -> dict[str, object]:
     problem, npu, tile = gemm.dispatched, gemm.npu, Sizes.of(gemm.tiling)
     if gemm.tiling.is_gemv:
         return {}
@@ -122,13 +124,15 @@ def _model_facts(gemm: Gemm) -> dict[str, object]:
     }
 
 
-def _rows(gemm: Gemm) -> list[tuple[str, str]]:
+def _rows(gemm: GemmDesign) -> list[tuple[str, str]]:
     problem, tiling, count = gemm.problem, gemm.tiling, gemm.dispatches
     sizes = [problem.m, problem.k, problem.n]
-    what = f"{problem.batch} of " * (problem.batch > 1) + "x".join(map(str, sizes))
+    what = "x".join(map(str, sizes))
+    if problem.batch > 1:
+        what = f"{problem.batch} of {what}"
     layout = "columns" if problem.b_layout == "col" else "rows"
     types = f"{problem.instruction.input} to {problem.output}, B by {layout}"
-    padding = f", padded to {'x'.join(map(str, gemm.padded))}" * (gemm.padded != sizes)
+    padding = f", padded to {'x'.join(map(str, gemm.padded))}" if gemm.padded != sizes else ""
     tile = f"{tiling.m}x{tiling.k}x{tiling.n} in each of {tiling.along_m}x{tiling.along_n} cores"
     how = "in vectors" if tiling.is_gemv else f"k_mt {tiling.k_mt}, with {tiling.instruction}"
     if tiling.c_buffers == 2:

@@ -16,11 +16,11 @@ from ...backends.npu.export import (
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
 from ...driver.npu.designs import Design
-from ...driver.npu.gemm import Gemm
 from ...support.corrections.printer import to_text
 from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
 from ...support.storage.files import make_directory, write_bytes
+from ..gemm.design import GemmDesign
 from ..results import finish
 
 _GUIDE = """\
@@ -56,7 +56,7 @@ The simulator rounds a bf16 result to nearest even. A core rounds down unless it
 """
 
 
-def _require_stock(gemm: Gemm) -> None:
+def _require_stock(gemm: GemmDesign) -> None:
     tile, units = (
         (gemm.tiling.m, gemm.tiling.k, gemm.tiling.n),
         stock_multiples(gemm.problem, gemm.npu),
@@ -68,7 +68,7 @@ def _require_stock(gemm: Gemm) -> None:
         raise TegulaError(f"the stock kernel needs a tile that is a multiple of {needs}, not {has}")
 
 
-def export(options: argparse.Namespace, gemm: Gemm) -> int:
+def export(options: argparse.Namespace, gemm: GemmDesign) -> int:
     _require_stock(gemm)
     problem, folder = gemm.problem, cast(Path, options.export)
     device = ops_in(gemm.module("aie"), DeviceOp)[0].clone()
@@ -77,7 +77,9 @@ def export(options: argparse.Namespace, gemm: Gemm) -> int:
     module = ModuleOp([device])
     buffers = Design(ops_in(module.clone(), SequenceOp)[0], is_ours=True).arguments
     defines = stock_defines(problem, gemm.tiling)
-    flags = " ".join(f"-D{name}" + f"={value}" * bool(value) for name, value in defines.items())
+    flags = " ".join(
+        f"-D{name}={value}" if value else f"-D{name}" for name, value in defines.items()
+    )
     names, (down, across) = (
         ("A", "B, transposed" if problem.b_layout == "col" else "B", "C"),
         gemm.grid,

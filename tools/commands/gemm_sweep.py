@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...dialects.program.npu_tiling import LAYOUTS
-from ...driver.npu.gemm import Gemm
 from ...passes.aie.costs.balance import Problem
+from ..gemm.design import GemmDesign
 from ..reports.figures import new_figure, save_figure
 from ..reports.roofline import Roofline
 from ..results import print_json
@@ -36,7 +36,7 @@ class _Point(NamedTuple):
         }
 
 
-def _points(largest: Problem, designed: Callable[[Problem], Gemm]) -> Iterator[_Point]:
+def _points(largest: Problem, designed: Callable[[Problem], GemmDesign]) -> Iterator[_Point]:
     """Each is simulated without its data."""
     sides = largest.m, largest.k, largest.n
     sizes = [tuple(math.ceil(side / _SHRINK**step) for side in sides) for step in range(_SIZES)]
@@ -66,7 +66,7 @@ def _plot(axes: Any, points: Sequence[_Point], title: str) -> None:
 
 
 def sweep(
-    options: argparse.Namespace, largest: Problem, designed: Callable[[Problem], Gemm]
+    options: argparse.Namespace, largest: Problem, designed: Callable[[Problem], GemmDesign]
 ) -> int:
     figure = new_figure(options.sweep)
     points = list(_points(largest, designed))

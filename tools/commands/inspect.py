@@ -77,11 +77,11 @@ def _state(layout: StateLayout, inputs: Sequence[Port]) -> Iterator[str]:
     held = {pair.input for pair in layout.pairs}
     ports = [port for port in inputs if port.name in held]
     specs = dict(zip((port.name for port in ports), specialized(ports, {}), strict=True))
-    growth = f"; {', '.join(layout.past)} grows up to {layout.capacity}" * bool(layout.capacity)
-    yield f"{len(specs)} arrays, {size(sum(spec.nbytes for spec in specs.values()))}{growth}"
+    dynamic = f"; {', '.join(layout.past)} grows up to {layout.capacity}" if layout.capacity else ""
+    yield f"{len(specs)} arrays, {size(sum(spec.nbytes for spec in specs.values()))}{dynamic}"
     for spec in dict.fromkeys(specs.values()):
         first, *alike = (pair for pair in layout.pairs if specs[pair.input] == spec)
-        more = f", and {len(alike)} more like it" * bool(alike)
+        more = f", and {len(alike)} more like it" if alike else ""
         yield f"{first.output} to {first.input}: {spec}{more}"
 
 

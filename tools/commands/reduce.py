@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ...driver.checking.reduction import Reducer, size_of
 from ...driver.pipelines import pipeline
 from ...driver.sources import read
 from ...driver.text import write_text
@@ -20,6 +19,7 @@ from ...support.tensors.elements import Array
 from ..arrays import inputs_for_checks
 from ..options import by_name
 from ..pass_options import edited
+from ..reducer import Reducer, size_of
 from ..results import print_json
 from ..shell import DONE
 
@@ -61,7 +61,8 @@ def main(options: argparse.Namespace) -> int:
         *(f"--load {_as_argument(x, options.output)}" for x in options.load),
     ]
     command += ["-p", shlex.quote(str(reducer.passes))]
-    command += ["--check-each"] * reducer.failure.changes_numbers
+    if reducer.failure.changes_numbers:
+        command.append("--check-each")
     if options.output:
         make_directory(options.output.parent)
     if reducer.inputs:

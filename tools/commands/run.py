@@ -42,7 +42,7 @@ from ..arrays import (
     require_room,
     write_arrays,
 )
-from ..checks import Check, Run, check_expectations
+from ..checks import CheckedRun, OutputCheck, check_expectations
 from ..compile_options import lower_partly, lowering, refuse_compile_options
 from ..options import by_name, require_directories
 from ..reports.perfetto import model_trace
@@ -88,9 +88,9 @@ def _compile_and_run(options: argparse.Namespace) -> int:
         source = source.overriding(overridden)
     given, start = _given(options, source.inputs, dims), time.perf_counter()
     missing = inputs_to_draw(options, (port.name for port in source.inputs), given)
-    first = source.first_part(dims)
+    first = source.first_subgraph(dims)
     entry = first.module and entry_point(first.module)
-    outputs = ports(outputs_of(entry)) if entry and not first.fork else source.outputs
+    outputs = ports(outputs_of(entry)) if entry and not first.graph_break else source.outputs
     expected = _read_expected(options, outputs)
     if options.stop_before or options.stop_after:
         lower_partly(options, source, module := first.whole(), given)
@@ -181,20 +181,22 @@ def _run(
 ) -> int:
     """Run, save, check and report. `drawn` names the inputs that are made up."""
     profile, runs = _timed(options, inputs, lambda: profiler(inputs))
-    report = program.report  # A model in parts has one only after a run.
+    report = program.report  # With graph breaks there is none before a run.
     if options.output:
         write_arrays(options.output, profile.outputs)
     if options.trace:
         write_bytes(options.trace, model_trace(profile))
 
     computed_in = element_of_precision(report.precision)
-    ours = Run(inputs, profile.outputs, lambda x: profiler(x).outputs, computed_in)
+    ours = CheckedRun(inputs, profile.outputs, lambda x: profiler(x).outputs, computed_in)
     checks = check_expectations(options, expected, ours)
     if reference:
-        theirs = Run(inputs, reference(inputs).outputs, lambda x: reference(x).outputs, computed_in)
+        theirs = CheckedRun(
+            inputs, reference(inputs).outputs, lambda x: reference(x).outputs, computed_in
+        )
         for name, wanted in theirs.outputs.items():
             checks.append(
-                Check(name, "reference", theirs.compare(name, ours.outputs[name], wanted))
+                OutputCheck(name, "reference", theirs.compare(name, ours.outputs[name], wanted))
             )
     run = RunReport(options.model, report, profile, runs, load_seconds, options.profile)
     facts = run.facts() | {"random_inputs": drawn}

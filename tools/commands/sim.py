@@ -22,7 +22,7 @@ from ...support.errors import TegulaError
 from ...support.storage.files import decode
 from ...support.tensors.elements import Array
 from ..arrays import describe, drawn_rows, inputs_to_draw, read_arrays, require_room, write_arrays
-from ..checks import Run, check_expectations
+from ..checks import CheckedRun, check_expectations
 from ..options import require_directories
 from ..reports.roofline import Roofline
 from ..reports.simulation import facts_of, report_simulation, rows_of
@@ -69,14 +69,15 @@ def main(options: argparse.Namespace) -> int:
         write_arrays(options.output, result.outputs)
     outputs = describe(result.outputs) | dict.fromkeys(result.unknown, "unknown")
     rows = [*rows_of(result), *(("output", f"{name}: {spec}") for name, spec in outputs.items())]
-    rows += [("inherited", line) for line in result.inherited or ["nothing"] * (options.runs > 1)]
+    if result.inherited or options.runs > 1:
+        rows += [("inherited", line) for line in result.inherited or ["nothing"]]
     rows += drawn_rows(drawn, options.seed)
 
     def repeat(others: Mapping[str, Array]) -> Mapping[str, Array]:
         return design.run(others, settings, seed=options.seed, runs=options.runs).outputs
 
     typed = {x.name: conform(x, inputs[x.name]) for x in design.arguments if x.name in inputs}
-    checks = check_expectations(options, expected, Run(typed, result.outputs, repeat))
+    checks = check_expectations(options, expected, CheckedRun(typed, result.outputs, repeat))
     facts = facts_of(result) | {"outputs": outputs, "random_inputs": drawn}
     return report_simulation(
         options, design, result, facts, rows, checks, Roofline.of_design(design, result)

@@ -12,17 +12,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...driver.extensions import load_extension
-from ...driver.npu.gemm import gemm_module
 from ...driver.pipelines import standard_pipeline
 from ...driver.runner import Runner
 from ...driver.sources import read
 from ...passes.loop.catalog import RECIPES
 from ...passes.loop.tuning.store import DamagedResults, Results
-from ...passes.loop.tuning.subjects import Subject, subject_of, tunable_ops
+from ...passes.loop.tuning.tunables import Subject, subject_of, tunable_ops
 from ...support.devices.cpu import available_cores, checked_threads, cpu_named
 from ...support.errors import TegulaError
 from ...support.tensors.elements import Element, TensorSpec
 from ...support.units import duration
+from ..gemm.design import gemm_module
 from ..jobs.pools import Pool, open_pool
 from ..jobs.worker import files_of
 from ..options import by_name
@@ -66,7 +66,9 @@ def _subjects(options: argparse.Namespace) -> list[Subject]:
 
 
 def _setup(options: argparse.Namespace) -> Setup:
-    names: list[str] = [*options.load, *[options.source] * (options.source or "").endswith(".py")]
+    names: list[str] = list(options.load)
+    if options.source and options.source.endswith(".py"):
+        names.append(options.source)
     return Setup(options.target, options.cpu or "host", options.threads, files_of(names))
 
 

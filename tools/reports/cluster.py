@@ -64,7 +64,7 @@ def cluster_table(profile: Profile, *, all_links: bool) -> Table:
         box=box.SIMPLE_HEAD,
     )
     for load in (*devices, *shown):
-        busy, carried = load.simulated_seconds, size(load.bytes) * (LINK in load.units)
+        busy, carried = load.simulated_seconds, size(load.bytes) if LINK in load.units else ""
         row = load.name, ", ".join(load.units), duration(busy), f"{busy / elapsed:.1%}", carried
         table.add_row(*map(Text, row))
     if rest := len(links) - len(shown):

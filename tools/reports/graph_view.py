@@ -95,7 +95,7 @@ class _Drawing:
         for value in op.operands:
             self._edge(value, node)
         for name, region in zip(("then", "else"), op.regions, strict=False):
-            self._open_cluster(name if len(op.regions) > 1 else "each turn", _FRAME)
+            self._open_cluster(name if len(op.regions) > 1 else "each iteration", _FRAME)
             self._source.update(dict.fromkeys(region.block.args, node))
             for value in self._block(region.block):
                 self._edge(value, node)

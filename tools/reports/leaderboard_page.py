@@ -23,12 +23,15 @@ what was given for the run. A back end that has not passed a full run has no ran
 
 
 def _verdict(certificate: Certificate) -> str:
-    return f'<span class="{"bad" * bool(certificate.failures)}">{certificate.verdict}</span>'
+    style = "bad" if certificate.failures else ""
+    return f'<span class="{style}">{certificate.verdict}</span>'
 
 
 def _back_end(certificate: Certificate) -> str:
-    mark = " <mark>simulated</mark>" * certificate.simulated
-    machine = f"{'simulated on ' * certificate.simulated}{escape(certificate.machine)}"
+    mark = " <mark>simulated</mark>" if certificate.simulated else ""
+    machine = escape(certificate.machine)
+    if certificate.simulated:
+        machine = f"simulated on {machine}"
     return f"<td><b>{escape(certificate.target)}</b>{mark}<small>{machine}</small></td>"
 
 
@@ -38,7 +41,8 @@ def _number(text: str, note: str = "") -> str:
 
 def _table(title: str, headings: Sequence[str], rows: Iterable[str]) -> str:
     """A heading that starts with `>` is that of a column of numbers."""
-    cells = (f'<th class="{"number" * x.startswith(">")}">{x.lstrip(">")}</th>' for x in headings)
+    styles = {x: "number" if x.startswith(">") else "" for x in headings}
+    cells = (f'<th class="{styles[x]}">{x.lstrip(">")}</th>' for x in headings)
     table = f"<table><tr>{''.join(cells)}</tr>\n{''.join(rows)}</table>"
     return f"<h2>{escape(title)}</h2><section>{table}</section>"
 
@@ -59,7 +63,8 @@ def _speed_row(place: int, certificate: Certificate, speed: Speed) -> str:
         _number(f"{rate / watts:,.1f}", f"at {watts:g} W") if watts else _number("&ndash;"),
         f"<td>{_verdict(certificate)}<small>{speed.verdict}</small></td>",
     ]
-    return f'<tr class="{"simulated" * certificate.simulated}">{"".join(cells)}</tr>\n'
+    style = "simulated" if certificate.simulated else ""
+    return f'<tr class="{style}">{"".join(cells)}</tr>\n'
 
 
 def _certificate_row(certificate: Certificate) -> str:

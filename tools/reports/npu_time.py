@@ -17,8 +17,8 @@ _MARK = "*"
 
 def _simulated(layer: Layer) -> list[str]:
     seconds = layer.dram_seconds, layer.dispatch_seconds, layer.configure_seconds
-    compute = duration(layer.compute_seconds) + _MARK * bool(layer.assumed)
-    return [compute * bool(layer.dispatches), *(duration(x) if x else "" for x in seconds)]
+    compute = duration(layer.compute_seconds) + (_MARK if layer.assumed else "")
+    return [compute if layer.dispatches else "", *(duration(x) if x else "" for x in seconds)]
 
 
 def _footnote(assumed: Sequence[str]) -> str:
@@ -30,14 +30,17 @@ def array_rows(target: str, profile: Profile) -> list[tuple[str, str]]:
     whole = Layer.of("", profile.timings)
     if not whole.dispatches:
         advice = "nothing ran there; --explain says why, and --force-npu moves all that it can"
-        return [(target, advice)] * (target in NPUS)
+        return [(target, advice)] if target in NPUS else []
     device = next(timing.launch.device for timing in profile.timings if timing.array)
-    loads = f"{whole.loads} load{'s' * (whole.loads != 1)} of a configuration"
+    noun = "load" if whole.loads == 1 else "loads"
+    loads = f"{whole.loads} {noun} of a configuration"
     share = f"{whole.array_operations / (whole.operations or 1):.1%} of the operations"
     parts = (f"{name} {x}" for name, x in zip(_PARTS, _simulated(whole), strict=True) if x)
     spent = f"{duration(profile.simulated_seconds)} simulated in {whole.dispatches} dispatches"
     rows = [(device, f"{spent}, besides {loads}; {share}"), ("simulated", ", ".join(parts))]
-    return rows + [("", _footnote(whole.assumed))] * bool(whole.assumed)
+    if whole.assumed:
+        rows.append(("", _footnote(whole.assumed)))
+    return rows
 
 
 def layer_table(profile: Profile) -> RenderableType:

@@ -46,7 +46,8 @@ def model_trace(profile: Profile) -> bytes:
     threads = {stream: number for number, stream in enumerate(streams, start=1)}
     for stream, thread in threads.items():
         clock = "simulated" if stream in simulated else "measured"
-        clock += " at an assumed speed" * (stream in links)
+        if stream in links:
+            clock += " at an assumed speed"
         events.append(_label("thread_name", f"{stream}, {clock}", 1, thread))
     for timing, start in zip(timings, starts_of(timings), strict=True):
         events += _launch_spans(timing, start, threads[timing.launch.stream])

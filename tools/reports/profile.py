@@ -81,9 +81,12 @@ def _table(kernels: Sequence[KernelTime]) -> Table:
 def _peaks(kernels: Sequence[KernelTime]) -> Iterator[Text]:
     peaks = dict.fromkeys(each.peak for each in kernels if each.peak)
     for peak in peaks:
-        rate = f"{peak.per_core / 1e9:.0f} GOP/s" + f" times {peak.cores} cores" * (peak.cores > 1)
+        rate = f"{peak.per_core / 1e9:.0f} GOP/s"
+        if peak.cores > 1:
+            rate += f" times {peak.cores} cores"
         yield Text(f"peak: {peak.name}, {rate}, measured now in a loop without memory")
-    yield from [Text()] * bool(peaks)
+    if peaks:
+        yield Text()
 
 
 def _sources(kernel: KernelTime) -> Text:

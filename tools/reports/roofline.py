@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ...driver.npu.designs import Design, Simulation
-from ...driver.npu.gemm import Gemm
 from ...support.devices.npu import MatrixInstruction, Npu
+from ..gemm.design import GemmDesign
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Roofline:
         )
 
     @staticmethod
-    def of(gemm: Gemm, result: Simulation) -> "Roofline":
+    def of(gemm: GemmDesign, result: Simulation) -> "Roofline":
         return Roofline.at(gemm.npu, gemm.problem.instruction, gemm.problem.operations, result)
 
     @staticmethod

@@ -16,7 +16,7 @@ from ...backends.npu.simulator import Unit
 from ...driver.npu.designs import Design, Simulation
 from ...support.storage.files import write_bytes
 from ...support.units import duration, size
-from ..checks import Check
+from ..checks import OutputCheck
 from ..results import finish
 from .perfetto import design_trace
 from .roofline import Roofline
@@ -51,7 +51,7 @@ def rows_of(result: Simulation) -> list[tuple[str, str]]:
     return [
         ("time", f"{duration(result.simulated_seconds)} simulated, {cycles}"),
         ("bound", f"by {result.bound}; busy: {shares}"),
-        *[("cores", _causes(cores, merged=True))] * bool(cores),
+        *([("cores", _causes(cores, merged=True))] if cores else []),
         ("memory", f"{on_chip}, {size(result.dram_bytes)} of DRAM traffic"),
     ]
 
@@ -73,7 +73,7 @@ def report_simulation(
     dispatch: Simulation,
     facts: Mapping[str, Any],
     rows: Sequence[tuple[str, str]],
-    checks: Sequence[Check],
+    checks: Sequence[OutputCheck],
     roofline: Roofline | None = None,
 ) -> int:
     """Write the files that were asked for, and print the results."""

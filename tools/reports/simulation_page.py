@@ -94,7 +94,9 @@ def _array(device: DeviceOp, result: Simulation) -> str:
                 _text(x + 5, y + 29, f"{busy:.0%} busy"),
                 _rect(x, y + height - 4, width * busy, 4, _COLOURS[BUSY]),
             ]
-        parts += [_text(x + 5, y + 44, size(sum(buffers.values())))] * bool(buffers) + ["</g>"]
+        if buffers:
+            parts.append(_text(x + 5, y + 44, size(sum(buffers.values()))))
+        parts.append("</g>")
     return _svg(npu.columns * _PITCH[0], npu.rows * _PITCH[1] - 25, parts)
 
 

@@ -21,8 +21,8 @@ from ...driver.text import read_text
 from ...passes.graph.editing import graph_before
 from ...passes.loop.catalog import Choice, users_recipes
 from ...passes.loop.cpu_schedule import scheduled_for
-from ...passes.loop.tuning.store import Trial, set_parameters
-from ...passes.loop.tuning.subjects import Subject
+from ...passes.loop.tuning.store import TunedCandidate, set_parameters
+from ...passes.loop.tuning.tunables import Subject
 from ...support.devices.cpu import cpu_named
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
@@ -61,16 +61,18 @@ class Bench:
         self._right: list[Array] | None = None
         self._defaults: _Candidate | None = None
 
-    def trial(self, parameters: dict[str, Choice], *, confirming: bool) -> Trial:
+    def trial(self, parameters: dict[str, Choice], *, confirming: bool) -> TunedCandidate:
         defaults = self._subject.parameters((0,) * len(self._subject.space))
         if self._defaults is None:
             self._defaults = self._candidate(defaults)
         candidate = self._defaults if parameters == defaults else self._candidate(parameters)
         if candidate.problem:
-            return Trial(parameters, problem=f"its result is wrong: {candidate.problem}")
+            return TunedCandidate(parameters, problem=f"its result is wrong: {candidate.problem}")
         if self._subject.device == "npu":
             seconds = candidate.run()
-            return Trial(parameters, seconds, self._defaults.run() / seconds, is_confirmed=True)
+            return TunedCandidate(
+                parameters, seconds, self._defaults.run() / seconds, is_confirmed=True
+            )
         pairs: list[tuple[float, float]] = []
         end = time.perf_counter() + (_CONFIRMING_SECONDS if confirming else _SECONDS)
         while len(pairs) < _LEAST_PAIRS or time.perf_counter() < end:
@@ -79,7 +81,7 @@ class Bench:
                 break
         seconds = statistics.median(own for own, _ in pairs)
         speedup = 1.0 if parameters == defaults else statistics.median(b / a for a, b in pairs)
-        return Trial(parameters, seconds, speedup, is_confirmed=confirming)
+        return TunedCandidate(parameters, seconds, speedup, is_confirmed=confirming)
 
     def _candidate(self, parameters: dict[str, Choice]) -> _Candidate:
         module = self._module.clone()
@@ -153,7 +155,9 @@ def _unscheduled_run(kernel: Kernel) -> tuple[list[Array], list[Array]]:
 _latest: dict[str, Bench] = {}
 
 
-def tried(subject: Subject, setup: Setup, parameters: dict[str, Choice], confirming: bool) -> Trial:
+def tried(
+    subject: Subject, setup: Setup, parameters: dict[str, Choice], confirming: bool
+) -> TunedCandidate:
     """A worker's job. It keeps the bench for as long as the subject stays the same."""
     if (key := f"{subject.key} {setup}") not in _latest:
         _latest.clear()

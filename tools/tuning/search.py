@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from ...passes.loop.tuning.subjects import Point
+from ...passes.loop.tuning.tunables import Point
 
 _EXPLORING = 3  # One step in this many goes anywhere, to get out of a local optimum.
 _GOOD_POINTS = 4

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 
-from ...passes.loop.tuning.store import Results, Trial
-from ...passes.loop.tuning.subjects import Point
+from ...passes.loop.tuning.store import Results, TunedCandidate
+from ...passes.loop.tuning.tunables import Point
 from ...support.errors import TegulaError
 from ..jobs.pools import Pool
 from ..jobs.processes import answer_of
@@ -30,7 +30,7 @@ class Tuner:
 
     def tune(self, results: Results, seconds: float, most_trials: int | None) -> None:
         """Go on from the trials that `results` has. The defaults are tried, whatever the time."""
-        start, running = time.monotonic(), dict[Future[Trial | str], Point]()
+        start, running = time.monotonic(), dict[Future[TunedCandidate | str], Point]()
         defaults = (0,) * len(results.subject.space)
         if defaults in results.trials and results.trials[defaults].problem:
             del results.trials[defaults]  # The user has been told, and may have mended it.
@@ -51,7 +51,7 @@ class Tuner:
             for future in wait(running, _TICK_SECONDS, FIRST_COMPLETED).done:
                 point = running.pop(future)
                 results.record(point, _outcome(future, results, point))
-            if problem := results.trials.get(defaults, Trial({})).problem:
+            if problem := results.trials.get(defaults, TunedCandidate({})).problem:
                 raise TegulaError(
                     f"the default schedule of {results.subject.title} fails: {problem}"
                 )
@@ -63,7 +63,7 @@ class Tuner:
         sizes = [len(values) for values in results.subject.space.values()]
         return next_point(sizes, results.scores, taken, step=len(taken))
 
-    def _submit(self, results: Results, point: Point) -> Future[Trial | str]:
+    def _submit(self, results: Results, point: Point) -> Future[TunedCandidate | str]:
         subject, confirming = results.subject, point in results.trials
         work = functools.partial(tried, subject, self.setup, subject.parameters(point), confirming)
         return self.pool.submit(Job(work, self.setup.files, self.timeout_seconds))
@@ -75,7 +75,9 @@ def _unconfirmed(results: Results) -> Point | None:
     return best if best and any(best) and not results.trials[best].is_confirmed else None
 
 
-def _outcome(future: Future[Trial | str], results: Results, point: Point) -> Trial:
+def _outcome(
+    future: Future[TunedCandidate | str], results: Results, point: Point
+) -> TunedCandidate:
     if isinstance(answer := answer_of(future), str):
-        return Trial(results.subject.parameters(point), problem=answer)
+        return TunedCandidate(results.subject.parameters(point), problem=answer)
     return answer

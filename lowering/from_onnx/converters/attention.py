@@ -13,7 +13,7 @@ from ....dialects.ccuo.operators.streaming import CausalConv1d, LinearAttention
 from ....dialects.ccuo.tolerance import working_type
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, F64
-from ..growth.bounded import joined, size_of
+from ..dynamic.bounded import joined, size_of
 from ..node import Node, Outputs, converts
 from ..protos import element_of_code
 from .indexing import table_rows

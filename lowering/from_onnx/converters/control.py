@@ -1,7 +1,7 @@
 """If, Loop and Scan.
 
-Each becomes a region. Where shapes differ between branches or turns, or depend on values computed
-within, the path that a run takes is written out instead.
+Each becomes a region. Where shapes differ between branches or iterations, or depend on values
+computed within, the path that a run takes is written out instead.
 """
 
 import contextlib
@@ -29,9 +29,9 @@ from ....support.maths.shapes import normalized_axis, with_axis
 from ....support.tensors.elements import BOOL, I64
 from ..node import Node, converts
 from ..protos import element_of_code
-from ..questions import NeedsUnrolling
+from ..runtime_values import NeedsUnrolling
 
-MAX_UNROLLED_TURNS = 1024
+MAX_UNROLLED_ITERATIONS = 1024
 MAX_UNROLLED_NODES = 1 << 15
 
 
@@ -63,35 +63,37 @@ class _Loop:
         self._state = [node[position] for position in range(2, len(node.inputs))]
         self._stops_early = node.optional(1) is not None and known_scalar(self._go.value) != 1
 
-    def _may_run(self, turn: Tensor, go: Tensor) -> Tensor:
-        return as_condition(go).op("select", turn.op("compare", self._limit, relation="lt"), False)
+    def _may_run(self, iteration: Tensor, go: Tensor) -> Tensor:
+        return as_condition(go).op(
+            "select", iteration.op("compare", self._limit, relation="lt"), False
+        )
 
-    def _turn(self, turn: Tensor, go: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+    def _iteration(self, iteration: Tensor, go: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         """Whether to go on, and the next state with the rows."""
         go = go.reshape(self._go.shape)
-        again, *outputs = self._node.scope.inline(self._body, [turn, go, *state])
+        again, *outputs = self._node.scope.inline(self._body, [iteration, go, *state])
         return (go if self._node.optional(1) is None else again), outputs
 
     def _region(self, rows: int | None) -> Tensors:
-        """The number of turns, the state and, with a capacity, the stacks."""
+        """The number of iterations, the state and, with a capacity, the stacks."""
 
         def body(parts: Tensors) -> Tensors:
-            _, turn, *state = parts
-            go, outputs = self._turn(turn, self._graph.scalar(True, BOOL), state)
+            _, iteration, *state = parts
+            go, outputs = self._iteration(iteration, self._graph.scalar(True, BOOL), state)
             self._stops_early |= known_scalar(go.value) != 1
             kept = outputs[: len(state)] if rows is None else outputs
-            return [self._may_run(following := turn + 1, go), following, *kept]
+            return [self._may_run(following := iteration + 1, go), following, *kept]
 
         zero = self._graph.scalar(0, I64)
         start = [self._may_run(zero, self._go), zero, *self._state]
         return repeat_while(start, body, rows or 0)[1:]
 
     def as_region(self) -> Tensors:
-        """Stacks have as many rows as there are turns, so a first run may have to count those."""
-        turns, *state = self._region(None)
+        """Stacks have a row for each iteration, so a first run may have to count those."""
+        iterations, *state = self._region(None)
         if len(self._body.output) == len(state) + 1:
             return state
-        rows = self._node.measured(turns) if self._stops_early else self._node.known(0)
+        rows = self._node.measured(iterations) if self._stops_early else self._node.known(0)
         return self._region(max(int(rows.item()), 0))[1:]
 
     def unrolled(self) -> Tensors:
@@ -99,11 +101,13 @@ class _Loop:
         limit = self._node.known(0).item() if self._node.optional(0) else np.inf
         before = self._node.scope.converted_nodes
         while len(rows) < limit and self._node.measured(go).item():
-            if len(rows) == MAX_UNROLLED_TURNS:
-                raise TegulaError(f"a loop whose shapes change may have {len(rows)} turns at most")
+            if len(rows) == MAX_UNROLLED_ITERATIONS:
+                raise TegulaError(
+                    f"a loop whose shapes change may have {len(rows)} iterations at most"
+                )
             _check_unrolled(self._node, before)
-            turn, true = self._graph.scalar(len(rows), I64), self._graph.scalar(True, BOOL)
-            go, outputs = self._turn(turn, true, state)
+            iteration, true = self._graph.scalar(len(rows), I64), self._graph.scalar(True, BOOL)
+            go, outputs = self._iteration(iteration, true, state)
             state = outputs[: len(state)]
             rows.append(outputs[len(state) :])
         if rows:
@@ -158,25 +162,26 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
     state, sequences = inputs[:-count], inputs[-count:]
     named = zip(node.attribute("scan_input_axes", [0] * count), sequences, strict=True)
     axes = [normalized_axis(axis, x.spec.rank) for axis, x in named]
-    turns, *others = (x.shape[axis] for x, axis in zip(sequences, axes, strict=True))
-    if any(length != turns for length in others):
-        raise TegulaError(f"its sequences have the different lengths {[turns, *others]}")
+    iterations, *others = (x.shape[axis] for x, axis in zip(sequences, axes, strict=True))
+    if any(length != iterations for length in others):
+        raise TegulaError(f"its sequences have the different lengths {[iterations, *others]}")
 
-    def body(turn: Tensor, own: Tensors) -> Tensors:
+    def body(iteration: Tensor, own: Tensors) -> Tensors:
         ways = zip(sequences, axes, backwards or [0] * count, strict=True)
         items = [
-            x.graph.apply(Gather(axis), x, -1 - turn if back else turn) for x, axis, back in ways
+            x.graph.apply(Gather(axis), x, -1 - iteration if back else iteration)
+            for x, axis, back in ways
         ]
         return node.scope.inline(graph, [*own, *items])
 
     try:
-        results = repeat(node.graph, turns, state, body)
+        results = repeat(node.graph, iterations, state, body)
     except NeedsUnrolling:
         rows, before = list[Tensors](), node.scope.converted_nodes
-        for turn in range(turns):
+        for iteration in range(iterations):
             _check_unrolled(node, before)
             rows.append(
-                body(node.graph.scalar(turn, I64), (rows[-1] if rows else state)[: len(state)])
+                body(node.graph.scalar(iteration, I64), (rows[-1] if rows else state)[: len(state)])
             )
         results = [
             *rows[-1][: len(state)],

@@ -120,7 +120,7 @@ def _mxfp4(b: _Blocks) -> Tensor:
 def _nvfp4(b: _Blocks) -> Tensor:
     """The scales are E4M3 without a sign, and the code of NaN is 0."""
     exponent, mantissa = np.divmod(np.arange(256) % 128, 8)
-    table = np.ldexp(mantissa + 8.0 * (exponent > 0), np.maximum(exponent, 1) - 10)
+    table = np.ldexp(mantissa + np.where(exponent > 0, 8.0, 0.0), np.maximum(exponent, 1) - 10)
     table[0x7F] = 0
     return _scaled(_four_bit_floats(b.codes(4, 32, 4, 8)), _looked_up(table, b.bytes(0, 4)))
 

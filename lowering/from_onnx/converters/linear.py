@@ -22,21 +22,22 @@ def gemm(node: Node) -> Tensor:
     a, b, c = node[0], node[1], node.optional(2)
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
     beta = beta if c else 0.0
-    turns_a, turns_b = node.flag("transA"), node.flag("transB")
+    transposes_a, transposes_b = node.flag("transA"), node.flag("transB")
     if a.element.is_float and a.spec.rank == b.spec.rank == 2:
-        shape = a.shape[turns_a], b.shape[not turns_b]
+        shape = a.shape[1 if transposes_a else 0], b.shape[0 if transposes_b else 1]
         c = (c or node.graph.scalar(0, a.element)).broadcast(shape)
-        return node.graph.apply(Gemm(alpha, beta, turns_a, turns_b), a, b, c)
+        return node.graph.apply(Gemm(alpha, beta, transposes_a, transposes_b), a, b, c)
 
     # Integers, whose factors are floats all the same, and the other ranks that exporters write.
     def scaled(x: Tensor, factor: float) -> Tensor:
         return x if factor == 1 else (x if x.element.is_float else x.cast(F64)) * factor
 
-    def turned(x: Tensor) -> Tensor:
+    def transposed(x: Tensor) -> Tensor:
         axes = list(range(x.spec.rank))
         return x.transpose(axes[:-2] + axes[-2:][::-1])
 
-    product = scaled(matmul(turned(a) if turns_a else a, turned(b) if turns_b else b), alpha)
+    a, b = transposed(a) if transposes_a else a, transposed(b) if transposes_b else b
+    product = scaled(matmul(a, b), alpha)
     if c is None or beta == 0:
         return product.cast(a.element)
     addend = scaled(c, beta).broadcast(product.shape)

@@ -14,8 +14,8 @@ from ....dialects.ccuo.operators.rearranging import Split, padded_to, sliced, st
 from ....dialects.ccuo.tolerance import working_type
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, I64
-from ..growth.bounded import Bounded, appended, checked_indices, extents_of, size_of
-from ..growth.extents import same
+from ..dynamic.bounded import Bounded, appended, checked_indices, extents_of, size_of
+from ..dynamic.extents import same
 from ..node import Node, Outputs, converts
 from .attention import after_past, join_heads, rotated, split_heads, usual_scale
 

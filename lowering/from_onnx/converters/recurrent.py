@@ -99,8 +99,8 @@ class _Layer:
         positions = (5, 6) if isinstance(cell, LstmCell) else (5,)
         state = [self._input(n, direction, (self._batch, size), is_state=True) for n in positions]
 
-        def advance(turn: Tensor, old: Tensors) -> Tensors:
-            step = self._steps - 1 - turn if is_backwards else turn
+        def advance(iteration: Tensor, old: Tensors) -> Tensors:
+            step = self._steps - 1 - iteration if is_backwards else iteration
             seen = [rounded(old[0]), *old[1:]] if rounded else old
             new = graph.apply_all(
                 cell, [inputs.op("gather", step, axis=0), recurrence, *seen, *own]

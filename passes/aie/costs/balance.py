@@ -12,6 +12,7 @@ import numpy as np
 
 from ....dialects.program.npu_tiling import Tiling
 from ....support.devices.npu import MatrixInstruction, Npu
+from ....support.maths.shapes import ceil_div
 from ....support.tensors.elements import Element
 from .dram_time import service_seconds
 
@@ -98,14 +99,14 @@ def estimate(problem: Problem, tile: Sizes, npu: Npu) -> Estimate:
     timing, a, c = npu.timing, problem.instruction.input.size, problem.output.size
     rate, latency = timing.stream_bytes_per_cycle, timing.dram_latency_seconds * timing.clock_hz
     rows, columns, is_col = tile.along_m * tile.m, tile.along_n * tile.n, problem.b_layout == "col"
-    rounds = problem.batch * -(-problem.m // rows) * -(-problem.n // columns)
-    blocks, steps = -(-problem.k // tile.k_mt), tile.k_mt // tile.k
+    rounds = problem.batch * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
+    blocks, steps = ceil_div(problem.k, tile.k_mt), tile.k_mt // tile.k
 
     a_arrives = tile.m * tile.k_mt * a / rate + latency
     b_arrives = tile.n * tile.k_mt * a / rate + latency * (1 if is_col else steps)
     block = np.maximum(steps * step_cycles(problem, tile, npu), np.maximum(a_arrives, b_arrives))
     drain, zeroing = tile.m * tile.n * c / rate, tile.m * tile.n / problem.instruction.shape[2]
-    busy = blocks * block + zeroing + drain * (tile.c_buffers == 1)
+    busy = blocks * block + zeroing + np.where(tile.c_buffers == 1, drain, 0)
     commands = (tile.along_m + 2 * tile.along_n) * timing.transfer_seconds
     compute = np.maximum(
         np.maximum(busy, (tile.along_m + 1) * drain + latency) / timing.clock_hz, commands

@@ -3,7 +3,7 @@
 A core is a VLIW machine that issues two loads, one store and one arithmetic op in a cycle, each on
 a scalar or one vector register. Arithmetic on floats takes longer. Matrix instructions are
 pipelined, which hides their loops and the loading of their factors. What shows is each time that
-totals come into the accumulators.
+sums come into the accumulators.
 """
 
 import math
@@ -61,7 +61,8 @@ def assumptions(function: func.FuncOp, npu: Npu) -> list[str]:
             kinds.append(_kind_of(op))
         elif isinstance(op, StoreOp) and op.combiner not in (None, "add"):
             kinds.append(_OTHER)
-    kinds = kinds or ["copies in a core"] * (not nests and bool(ops_in(function, LoadOp)))
+    if not (kinds or nests) and ops_in(function, LoadOp):
+        kinds = ["copies in a core"]
     return [kind for kind in dict.fromkeys(kinds) if kind not in npu.measured.split(", ")]
 
 
@@ -120,8 +121,8 @@ def _loop_cycles(loop: ForOp, npu: Npu) -> float:
     if marked and _is_pipelined(loop, marked):
         return sum(_instruction_cycles(op, loop, npu) for op in marked)
     steps = math.ceil(loop.trips / loop.lanes)
-    turns = math.ceil(steps / (loop.unroll.value.data if loop.unroll else 1))
-    overhead = turns * npu.timing.loop_cycles if turns > 1 else 0
+    iterations = math.ceil(steps / (loop.unroll.value.data if loop.unroll else 1))
+    overhead = iterations * npu.timing.loop_cycles if iterations > 1 else 0
     return steps * _block_cycles(loop.block.ops, npu, loop.lanes) + overhead
 
 
@@ -160,7 +161,7 @@ def _instruction_cycles(nest: ForOp, scope: ForOp, npu: Npu) -> float:
         and update.is_invariant_in(loops[-1])
         and not loops[-1].is_ancestor(update.buffer.owner)
     ):
-        loops.pop()  # The totals stay in the accumulators for all of this loop.
+        loops.pop()  # The sums stay in the accumulators for all of this loop.
     spills = (
         op for op in ops_in(scope, StoreOp) if (x := _source(op)) and x.buffer is update.buffer
     )

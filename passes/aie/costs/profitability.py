@@ -44,7 +44,8 @@ def _shortest(options: Sequence[Option], first: Hashable, load: float) -> tuple[
     best: dict[Hashable, tuple[float, int]] = {first: (0, 0)}
 
     def arriving_at(wanted: Hashable) -> tuple[float, int]:
-        return min((spent + load * (x != wanted), moved) for x, (spent, moved) in best.items())
+        runs = best.items()
+        return min((spent if x == wanted else spent + load, moved) for x, (spent, moved) in runs)
 
     for step, option in enumerate(options):
         spent, moved = arriving_at(own := option.configuration)

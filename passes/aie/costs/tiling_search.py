@@ -9,6 +9,7 @@ import numpy as np
 from ....dialects.program.npu_tiling import Tiling
 from ....support.devices.npu import MatrixInstruction, Npu
 from ....support.errors import TegulaError
+from ....support.maths.shapes import round_up
 from ...graph.npu.epilogue import MOST_VECTORS
 from .balance import Problem, Sizes, estimate, fits_l2, l1_bytes, step_cycles
 
@@ -20,6 +21,11 @@ _MOST_STEPS_IN_L2 = 32
 _SHARED_SIDES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128)
 _SHARED_DEPTHS, _SHARED_STEPS = (16, 32, 48, 64, 96, 128, 192, 256), (1, 2, 3, 4)
 _ABOUT_EQUAL = 1.03  # The balance model is no more accurate than this.
+
+
+def _blocks(extent: int, sizes: Any) -> Any:
+    """How many blocks cover `extent`, for each of an array of sizes."""
+    return (extent + sizes - 1) // sizes
 
 
 def _chosen(tiles: Sizes, which: Any) -> Sizes:
@@ -36,8 +42,8 @@ def _tiles(problem: Problem, npu: Npu, c_buffers: int, units: Sequence[int] = ()
         )
     ]
     m, k, n, buffers = np.ix_(*ranges, np.array([c_buffers] if c_buffers else [1, 2]))
-    along_m = np.minimum(npu.compute_rows, -(-problem.m // m))
-    tiles = Sizes(m, k, n, k, buffers, along_m, np.minimum(npu.columns, -(-problem.n // n)))
+    along_m = np.minimum(npu.compute_rows, _blocks(problem.m, m))
+    tiles = Sizes(m, k, n, k, buffers, along_m, np.minimum(npu.columns, _blocks(problem.n, n)))
     return _chosen(
         tiles, l1_bytes(problem, tiles) <= npu.tiles["compute"].usable_bytes - _COUNTER_BYTES
     )
@@ -73,13 +79,13 @@ def ranked(
         tiles = _tiles(problem, npu, c_buffers, units)
         tiles = _chosen(tiles, k_mt % tiles.k == 0)
     if not len(tiles.m):
-        dividing = f", with a k that divides {k_mt}," * bool(k_mt)
+        dividing = f", with a k that divides {k_mt}," if k_mt else ""
         raise TegulaError(
             f"no tile{dividing} fits a core's {npu.tiles['compute'].usable_bytes} bytes"
         )
 
     # Runs are long enough when K is taken whole, so this finds the balance and ignores k_mt.
-    whole = tiles._replace(k_mt=-(-problem.k // tiles.k) * tiles.k)
+    whole = tiles._replace(k_mt=round_up(problem.k, tiles.k))
     balanced = estimate(problem, whole, npu)
     order = np.argsort(
         np.maximum(balanced.compute_seconds, balanced.dram_seconds) + balanced.seconds / 2
@@ -106,7 +112,7 @@ def guest_bytes(npu: Npu) -> int:
 
 
 def has_room_for_epilogue(problem: Problem, tile: Sizes, npu: Npu, reserved: int = 0) -> Any:
-    """The totals and the vectors are then in the core's own memory, which has `reserved` bytes."""
+    """The accumulators and the vectors are then in the core's memory, beside `reserved` bytes."""
     vectors = MOST_VECTORS * (np.maximum(tile.m, tile.n) + 16)
     own = np.maximum((tile.m * tile.n + vectors) * problem.output.size, reserved)
     return l1_bytes(problem, tile) + own <= npu.tiles["compute"].usable_bytes - 4 * _COUNTER_BYTES
@@ -128,19 +134,19 @@ def _shared(counts: Counter[Problem], npu: Npu, reserved: int) -> Tiling:
     choices = zip(
         (_SHARED_SIDES, _SHARED_DEPTHS, _SHARED_SIDES), first.instruction.shape, strict=True
     )
-    sides = (np.unique(-(-np.array(sizes) // unit) * unit) for sizes, unit in choices)
+    sides = (np.unique([round_up(size, unit) for size in sizes]) for sizes, unit in choices)
     m, k, n, steps = np.ix_(*sides, np.array(_SHARED_STEPS))
-    along_m = np.minimum(npu.compute_rows, -(-max(x.m for x in counts) // m))
-    along_n = np.minimum(npu.columns, -(-max(x.n for x in counts) // n))
+    along_m = np.minimum(npu.compute_rows, _blocks(max(x.m for x in counts), m))
+    along_n = np.minimum(npu.columns, _blocks(max(x.n for x in counts), n))
     tiles = Sizes(*np.broadcast_arrays(m, k, n, k * steps, 1, along_m, along_n))
     fits = fits_l2(first, tiles, npu) & has_room_for_epilogue(first, tiles, npu, reserved)
     if not fits.any():
         raise TegulaError(f"no tile fits a core's {npu.tiles['compute'].usable_bytes} bytes")
     tiles, seconds, calls = _chosen(tiles, fits), 0, 0
     for problem, count in counts.items():
-        rows = -(-problem.m // (tiles.along_m * tiles.m)) * tiles.along_m * problem.batch
-        columns = -(-problem.n // (tiles.along_n * tiles.n)) * tiles.along_n
-        depth = -(-problem.k // tiles.k_mt) * tiles.k_mt
+        rows = _blocks(problem.m, tiles.along_m * tiles.m) * tiles.along_m * problem.batch
+        columns = _blocks(problem.n, tiles.along_n * tiles.n) * tiles.along_n
+        depth = round_up(problem.k, tiles.k_mt)
         padding = (
             rows * tiles.m * depth * problem.instruction.input.size / npu.host.bytes_per_second
         )

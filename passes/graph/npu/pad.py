@@ -32,6 +32,7 @@ from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import blaming, inherit_location, joint_location
 from ....support.ir.records import get_record, set_record, to_attribute
 from ....support.ir.rewriting import ops_in
+from ....support.maths.shapes import round_up
 from ....support.tensors.elements import Element
 from ...aie.costs.balance import Problem, Sizes, dispatch_sizes
 from ...aie.costs.tiling_search import guest_bytes, has_room_for_epilogue, shared_tilings
@@ -59,11 +60,13 @@ def _untransposed(x: Tensor) -> Tensor | None:
 def _parts(x: Tensor, axis: int, size: int, depth: int) -> list[Tensor]:
     """`x` in slabs of `size` along one of its last two axes, and with `depth` along the other."""
     rank, shape = x.spec.rank, list(x.shape)
-    shape[axis], shape[-3 - axis] = -(-shape[axis] // size) * size, depth
+    shape[axis], shape[-3 - axis] = round_up(shape[axis], size), depth
     pad = Pad((0,) * rank, tuple(to - has for to, has in zip(shape, x.shape, strict=True)))
     whole, count = _applied(x, pad) if any(pad.after) else x, shape[axis] // size
     shape[axis] = size
-    starts = (tuple(n * size * (at == axis % rank) for at in range(rank)) for n in range(count))
+    starts = (
+        tuple(n * size if at == axis % rank else 0 for at in range(rank)) for n in range(count)
+    )
     if count == 1:
         return [whole]
     return [_applied(whole, Slice(tuple(shape), start, (1,) * rank)) for start in starts]
@@ -100,7 +103,7 @@ class PadMatmul(RewritePattern):
         graph = Graph(lambda new: rewriter.insert(new, InsertPoint.before(last)), location)
         a, b = map(graph.tensor, op.operands)
         sizes = dispatch_sizes(problem, tiling, self.npu)
-        depth, is_col = -(-problem.k // tiling.k_mt) * tiling.k_mt, tiling.b_layout == "col"
+        depth, is_col = round_up(problem.k, tiling.k_mt), tiling.b_layout == "col"
         shape = spec_of(op.results[0]).shape
         if is_col:
             b = _untransposed(b) or _applied(b, transposition(b.spec.rank))
@@ -132,7 +135,8 @@ class PadMatmul(RewritePattern):
         given = get_record(op, TILING, Tiling) or self.shared[problem.instruction]
         tiling = completed(given, self.npu, a.element)
         is_free = _untransposed(b) is not None or isinstance(b.value.owner, ConstantOp)
-        tiling = dataclasses.replace(tiling, b_layout=tiling.b_layout or ("row", "col")[is_free])
+        if not tiling.b_layout:
+            tiling = dataclasses.replace(tiling, b_layout="col" if is_free else "row")
         instruction = instruction_for(self.npu, a.element, tiling.instruction)
         output = spec_of((_narrowing(op) if tiling.narrows else op).results[0]).element
         chosen = {"instruction": instruction, "output": output, "b_layout": tiling.b_layout}
@@ -190,6 +194,7 @@ class NpuPad(ModulePass):
                 if not all(spec.count for spec in matmul.operand_specs):
                     raise TegulaError("the NPU cannot multiply an empty matrix")
                 own = problems_of(matmul, matmul.operand_specs[0].element, npu)
-                problems += own * (TILING not in matmul.attributes)
-        reserved = guest_bytes(npu) * (FORCE_NPU in op.attributes)
+                if TILING not in matmul.attributes:
+                    problems += own
+        reserved = guest_bytes(npu) if FORCE_NPU in op.attributes else 0
         apply_patterns(op, [PadMatmul(npu, shared_tilings(problems, npu, reserved))])

@@ -67,7 +67,7 @@ def _option(op: OperatorOp, problems: Sequence[Problem], tile: Sizes, npu: Npu) 
     others = sum(x.batch * x.m * x.k * x.instruction.input.size for x in problems)
     others += sum(x.batch * x.m * x.n * x.output.size for x in problems)
     host = max(work, (weights + others) / npu.host.bytes_per_second)
-    transfer = (others + weights * (not _has_weight(op))) / npu.host.bytes_per_second
+    transfer = (others if _has_weight(op) else others + weights) / npu.host.bytes_per_second
     array = sum(float(estimate(x, tile, npu).seconds) for x in problems)
     return Option(host, array, transfer, problems[0].instruction)
 
@@ -165,7 +165,7 @@ class NpuPlace(ModulePass):
         is_attention = issubclass(op.CONTRACT, Attending)
         if not (is_attention or op.CONTRACT is Matmul) or isinstance(op.parent_op(), FusionOp):
             return None
-        factors = op.operand_specs[: 2 + is_attention]
+        factors = op.operand_specs[: 3 if is_attention else 2]
         if DEVICE in op.attributes or not all(spec.count for spec in factors):
             return None
         a, b = (spec.element for spec in factors[:2])

@@ -20,14 +20,14 @@ from ....support.ir.records import get_text, to_attribute
 from ....support.ir.watching import remark
 from ....support.storage.files import cache_directory, decode, read_bytes, write_to_cache
 from ..catalog import Choice
-from .subjects import Point, Subject, subject_of, tunable_ops
+from .tunables import Point, Subject, subject_of, tunable_ops
 
 FORMAT = 1
 _NOISE = 0.02  # A measured gain below this is not worth leaving the defaults for.
 
 
 @dataclass(frozen=True)
-class Trial:
+class TunedCandidate:
     """One candidate. It has a time and a speed relative to the defaults, or else a problem."""
 
     parameters: dict[str, Choice]
@@ -38,9 +38,9 @@ class Trial:
     """Whether it is simulated, or was measured again and for longer."""
 
     @staticmethod
-    def of(fields: Any) -> "Trial":
+    def of(fields: Any) -> "TunedCandidate":
         """From JSON. Raises `TypeError` or `ValueError` if that is not a trial."""
-        trial = Trial(**fields)
+        trial = TunedCandidate(**fields)
         numbers: list[Any] = [] if trial.problem else [trial.seconds, trial.speedup]
         are_times = all(isinstance(x, int | float) and 0 < x < float("inf") for x in numbers)
         if not (are_times and trial.parameters):
@@ -68,8 +68,8 @@ class Results:
     def __init__(self, subject: Subject, machine: str) -> None:
         self.subject, self.machine = subject, machine
         self.path = tuning_directory() / machine / f"{subject.key}.json"
-        self.trials: dict[Point, Trial] = {}
-        self._others: list[Trial] = []  # Of values that the space does not have now.
+        self.trials: dict[Point, TunedCandidate] = {}
+        self._others: list[TunedCandidate] = []  # Of values that the space does not have now.
 
     def load(self) -> "Results":
         if not self.path.exists():
@@ -80,7 +80,7 @@ class Results:
             if (version := stored["format"]) > FORMAT:
                 newer = f"these tuning results have format {version}, from a later Tegula"
                 raise TegulaError(newer, str(self.path))
-            trials = [Trial.of(fields) for fields in stored["trials"]]
+            trials = [TunedCandidate.of(fields) for fields in stored["trials"]]
         except (KeyError, TypeError, ValueError, RecursionError) as error:
             raise DamagedResults(
                 f"these tuning results are damaged: {error}", str(self.path)
@@ -92,7 +92,7 @@ class Results:
                 self.trials[point] = trial
         return self
 
-    def record(self, point: Point, trial: Trial) -> None:
+    def record(self, point: Point, trial: TunedCandidate) -> None:
         self.trials[point] = trial
         trials = [dataclasses.asdict(each) for each in (*self._others, *self.trials.values())]
         subject = self.subject
@@ -108,7 +108,8 @@ class Results:
     def best(self) -> Point | None:
         scores, defaults = self.scores, (0,) * len(self.subject.space)
         if defaults in scores:
-            scores[defaults] = 1 + _NOISE * (self.subject.device == "cpu") + 1e-9
+            noise = _NOISE if self.subject.device == "cpu" else 0
+            scores[defaults] = 1 + noise + 1e-9
         return max(scores, key=scores.__getitem__, default=None)
 
 

@@ -1,4 +1,4 @@
-"""A model whose shapes depend on values is compiled in parts, each with static shapes."""
+"""A model whose shapes depend on values has graph breaks. Each subgraph has static shapes."""
 
 from __future__ import annotations
 
@@ -12,26 +12,26 @@ from ..support.tensors.elements import Array
 
 
 @dataclass(frozen=True)
-class Fork:
-    """`rest` makes the next part from the values of the `deciding` tensors.
+class GraphBreak:
+    """`rest` makes the next subgraph from the values of the `deciding` tensors.
 
     `obstacle` says why, for those who need the model in one piece.
     """
 
     deciding: Sequence[str]
-    rest: Callable[[Sequence[Array]], Part]
+    rest: Callable[[Sequence[Array]], Subgraph]
     obstacle: TegulaError
 
 
 @dataclass(frozen=True)
-class Part:
-    """A module reads the model's inputs and earlier parts' outputs by name."""
+class Subgraph:
+    """A module reads the model's inputs and earlier subgraphs' outputs by name."""
 
     module: ModuleOp | None
-    fork: Fork | None = None
+    graph_break: GraphBreak | None = None
 
     def whole(self) -> ModuleOp:
-        if self.fork:
-            raise self.fork.obstacle
+        if self.graph_break:
+            raise self.graph_break.obstacle
         assert self.module
         return self.module

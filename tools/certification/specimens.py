@@ -21,7 +21,7 @@ _LEAST_FOR_BIAS = 10_000  # Elements; with fewer, chance leans too.
 
 
 @dataclass(frozen=True)
-class Program:
+class Specimen:
     """`weights` are the positions of the operands that are compiled in as constants."""
 
     computes: Contract | Callable[..., Sequence[Tensor]]
@@ -72,10 +72,10 @@ def _bias(contract: Contract, operands: Arrays, result: Array) -> str | None:
     return None
 
 
-def module_of(programs: Sequence[Program]) -> tuple[ModuleOp, list[slice]]:
+def module_of(specimens: Sequence[Specimen]) -> tuple[ModuleOp, list[slice]]:
     """One function for them all, and which of its outputs are whose."""
     graph = Graph((block := Block()).add_op)
-    made = [program.write(graph, block) for program in programs]
+    made = [specimen.write(graph, block) for specimen in specimens]
     results = [tensor.value for own in made for tensor in own]
     block.add_op(func.ReturnOp(*results))
     signature = block.arg_types, [result.type for result in results]

@@ -26,7 +26,7 @@ def _destinations(out: Any) -> Sequence[Any]:
     return cast(Sequence[Any], out) if isinstance(out, tuple) else [out]
 
 
-class Call:
+class KernelCall:
     """Checks the arrays, copies those that are not contiguous, and allocates the results."""
 
     def __init__(self, function: func.FuncOp, run: Run) -> None:

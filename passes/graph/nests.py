@@ -1,9 +1,9 @@
-"""Divides operators into stages, each of which is one loop nest. Nothing is changed.
+"""Divides operators into the groups that each become one loop nest. Nothing is changed.
 
 The contracts' fusion classes decide. An anchor takes the pointwise operators and one-to-one views
 after it into its final store, and whatever can be recomputed for free into its loads. The operators
-that remain form stages of their own in the same way. A value with a user outside its stage is a
-result of that stage, unless it is only a view, of which each user gets a copy.
+that remain form nests of their own in the same way. A value with a user outside its nest is a
+result of that nest, unless it is only a view, of which each user gets a copy.
 """
 
 import heapq
@@ -20,8 +20,8 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import used_by
 from ...support.ir.watching import explain
 
-MAX_STAGE = 64  # Operators; bounds a kernel's size and the depth of its tracing.
-_MOST_READS = 16  # Different indices at which a stage may compute one value.
+MAX_NEST_OPS = 64  # Operators; bounds a kernel's size and the depth of its tracing.
+_MOST_READS = 16  # Different indices at which a nest may compute one value.
 
 VIEWS = Fusion.VIEW, Fusion.RELAYOUT
 _INLINED = Fusion.POINTWISE, *VIEWS
@@ -39,7 +39,7 @@ def fusion_class(op: Operation) -> Fusion | None:
 
 
 @dataclass(eq=False)
-class Stage:
+class Nest:
     """`own` are the anchor and its epilogue, or else the last operator. `inlined` are in loads."""
 
     own: list[Operation]
@@ -77,7 +77,7 @@ def _users(op: Operation) -> set[Operation]:
     return {use.operation for result in op.results for use in result.uses}
 
 
-class Staging:
+class Nesting:
     """`ops` are in program order. The `escaping` values have users that are not among them."""
 
     def __init__(
@@ -92,26 +92,28 @@ class Staging:
         self._ops, self._escaping, self._prologues = ops, escaping, prologues
         self._position = {op: position for position, op in enumerate(ops)}
         self._classes = {op: class_of(op) for op in ops}
-        self._owner: dict[Operation, Stage] = {}
-        self._holders: dict[Operation, set[Stage | None]] = {}
+        self._owner: dict[Operation, Nest] = {}
+        self._holders: dict[Operation, set[Nest | None]] = {}
         for op, kind in self._classes.items():
             if kind and kind not in _INLINED:
                 grows = epilogues and kind != Fusion.REVISITING and len(op.results) == 1
-                stage = Stage(self._with_epilogue(op) if grows else [op], kind)
-                stage.rereading.update([op] * (kind == Fusion.CONTRACTION))
-                self._owner.update(dict.fromkeys(stage.own, stage))
+                nest = Nest(self._with_epilogue(op) if grows else [op], kind)
+                if kind == Fusion.CONTRACTION:
+                    nest.rereading.add(op)
+                self._owner.update(dict.fromkeys(nest.own, nest))
         for op in reversed(ops):
             self._place(op)
 
     @property
-    def stages(self) -> list[Stage]:
+    def nests(self) -> list[Nest]:
         """In the order of their last operators."""
-        return sorted(set(self._owner.values()), key=lambda stage: self._position[stage.own[-1]])
+        return sorted(set(self._owner.values()), key=lambda nest: self._position[nest.own[-1]])
 
-    def consumers(self, value: SSAValue) -> set[Stage | None]:
-        """The stages that use it, and None if anything else does."""
+    def consumers(self, value: SSAValue) -> set[Nest | None]:
+        """The nests that use it, and None if anything else does."""
         held = (self._holders.get(use.operation, {None}) for use in value.uses)
-        return set[Stage | None]([None] * (value in self._escaping)).union(*held)
+        outside: set[Nest | None] = {None} if value in self._escaping else set()
+        return outside.union(*held)
 
     def _with_epilogue(self, anchor: Operation) -> list[Operation]:
         """The users, in program order, as far as only the last value escapes.
@@ -123,7 +125,7 @@ class Staging:
         frames: dict[SSAValue, tuple[Operation, ...]] = {anchor.results[0]: ()}
         waiting = sorted(self._position.get(op, -1) for op in _users(anchor))
         escapes, seen = anchor.results[0] in self._escaping, set(waiting)
-        while waiting and len(group) < MAX_STAGE // 2:
+        while waiting and len(group) < MAX_NEST_OPS // 2:
             position = heapq.heappop(waiting)
             op = self._ops[position]
             taken = {frames[operand] for operand in op.operands if operand in frames}
@@ -160,7 +162,7 @@ class Staging:
         return None
 
     def _upstream(self, owners: Sequence[object], first: Operation) -> Iterator[Operation]:
-        """What must run before these ops, with stages taken as a whole, as far back as `first`."""
+        """What must run before these ops, with nests taken as a whole, as far back as `first`."""
         waiting, seen = list(owners), set[Operation]()
         while waiting:
             op = waiting.pop()
@@ -181,36 +183,37 @@ class Staging:
             for user in _users(last):
                 if (kind := self._classes.get(user)) in (None, Fusion.CONTRACTION):
                     return True
-                waiting += [user] * (kind in VIEWS)
+                if kind in VIEWS:
+                    waiting.append(user)
         return False
 
     def _place(self, op: Operation) -> None:
         """Its users are placed already."""
-        kind, stage = self._classes[op], self._owner.get(op)
+        kind, nest = self._classes[op], self._owner.get(op)
         consumers = {result: self.consumers(result) for result in op.results}
-        everyone = set[Stage | None]().union(*consumers.values())
-        takers = {each for each in everyone if each and not stage and self._takes(each, op)}
+        everyone = set[Nest | None]().union(*consumers.values())
+        takers = {each for each in everyone if each and not nest and self._takes(each, op)}
         if kind == Fusion.POINTWISE and len(everyone) > 1:
             takers.clear()
-        if kind and not stage and (takers != everyone or not takers):
-            stage = self._owner[op] = Stage([op], kind)
+        if kind and not nest and (takers != everyone or not takers):
+            nest = self._owner[op] = Nest([op], kind)
         for taker in takers:
             paths = taker.paths_to(op)
             taker.paths[op] = {(*path, op) for path in paths} if kind in VIEWS else paths
             taker.inlined.add(op)
-        for holder in filter(None, [*takers, stage]):
+        for holder in filter(None, [*takers, nest]):
             repeats = any(spec_of(x).count < spec_of(op.results[0]).count for x in op.operands)
             if (kind in VIEWS and repeats) or (holder in takers and holder.rereads(op)):
                 holder.rereading.add(op)
-        if stage:
-            stage.results[:0] = (x for x in op.results if consumers[x] != {stage})
-        self._holders[op] = {*takers, stage} if stage or not kind else set(takers)
+        if nest:
+            nest.results[:0] = (x for x in op.results if consumers[x] != {nest})
+        self._holders[op] = {*takers, nest} if nest or not kind else set(takers)
 
-    def _takes(self, stage: Stage, op: Operation) -> bool:
+    def _takes(self, nest: Nest, op: Operation) -> bool:
         if isinstance(op, ConstantOp):
             return spec_of(op.result).count == 1
-        if len(stage.own) + len(stage.inlined) >= MAX_STAGE or not self._prologues:
+        if len(nest.own) + len(nest.inlined) >= MAX_NEST_OPS or not self._prologues:
             return False
-        if self._classes[op] not in _INLINED or len(stage.paths_to(op)) > _MOST_READS:
+        if self._classes[op] not in _INLINED or len(nest.paths_to(op)) > _MOST_READS:
             return False  # With each `x + view(x)`, the paths would double.
-        return self._classes[op] in VIEWS or not stage.rereads(op)
+        return self._classes[op] in VIEWS or not nest.rereads(op)

@@ -1,4 +1,4 @@
-"""Converts one step of a model whose state grows."""
+"""Converts one step of a model whose state has a dynamic dimension."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -12,15 +12,15 @@ from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice
 from ....dialects.ccuo.operators.shape import Slice
 from ....dialects.ccuo.ops import OperatorOp
 from ....dialects.program.signature import Port
-from ....dialects.program.state import GROWTH, Pair, StateLayout
+from ....dialects.program.state import APPENDED, Pair, StateLayout
 from ....support.errors import TegulaError
 from ....support.ir.locations import describe, node_location
 from ....support.ir.records import to_attribute
 from ....support.python.lazy import import_all
 from ..protos import name_of
-from ..questions import Question
+from ..remainder import Remainder
+from ..runtime_values import NeedsValue
 from ..scope import Scope
-from ..stages import Stage
 from .bounded import Bounded, bounded, extents_of, start_of
 from .extents import alike, described, replaced, simplified, upper_bounds
 from .lengths import Lengths
@@ -29,16 +29,16 @@ from .rules import converter_for
 import_all(cast(str, __package__))
 
 
-class _Regrow(Exception):
-    def __init__(self, growth: int) -> None:
-        self.growth = growth
+class _WrongGuess(Exception):
+    def __init__(self, appended: int) -> None:
+        self.appended = appended
 
 
 @dataclass(frozen=True)
-class Step:
-    """`ports` are the model's own inputs, where the stage's have the capacity, and the length."""
+class DynamicStep:
+    """`ports` are the model's own inputs. The remainder's have the capacity, and the length."""
 
-    stage: Stage
+    remainder: Remainder
     ports: Sequence[Port]
     layout: StateLayout
 
@@ -50,19 +50,19 @@ class Step:
         guesses, attempts = deque(self._guesses()), dict[int, _Attempt]()
         errors: dict[int, TegulaError] = {}
         while guesses:
-            if (growth := guesses.popleft()) in attempts:
+            if (appended := guesses.popleft()) in attempts:
                 continue
-            attempts[growth] = attempt = _Attempt(self, growth)
+            attempts[appended] = attempt = _Attempt(self, appended)
             try:
                 return attempt.convert()
-            except _Regrow as seen:
-                errors[growth] = attempt.refusal("how much it appends depends on its mask")
-                guesses.appendleft(seen.growth)
+            except _WrongGuess as seen:
+                errors[appended] = attempt.refusal("how much it appends depends on its mask")
+                guesses.appendleft(seen.appended)
             except TegulaError as error:
                 if attempt.is_confirmed:
                     raise
-                errors[growth] = error
-        raise errors[max(attempts, key=lambda growth: attempts[growth].position)]
+                errors[appended] = error
+        raise errors[max(attempts, key=lambda appended: attempts[appended].position)]
 
     def _guesses(self) -> Iterator[int]:
         """The extents of the ordinary inputs, the named and the inner ones first."""
@@ -70,7 +70,7 @@ class Step:
         state = {pair.input for pair in layout.pairs}
         shared = {dim for port in self.ports if port.name in state for dim in port.shape}
         axes = [
-            (isinstance(dim, int) or dim in shared, self.stage.inputs[port.name].shape[axis])
+            (isinstance(dim, int) or dim in shared, self.remainder.inputs[port.name].shape[axis])
             for port in self.ports
             for axis, dim in reversed(list(enumerate(port.shape)))
             if port.name not in state and dim not in (*layout.past, *layout.total)
@@ -80,41 +80,43 @@ class Step:
 
 
 class _Attempt:
-    def __init__(self, step: Step, growth: int) -> None:
-        self._step, self._growth, self._layout = step, growth, step.layout
-        self._stage, self._block = step.stage, step.stage.empty_block()
+    def __init__(self, step: DynamicStep, appended: int) -> None:
+        self._step, self._appended_count, self._layout = step, appended, step.layout
+        self._remainder, self._block = step.remainder, step.remainder.empty_block()
         self._graph = Lengths(self._block.add_op)
         self._caches: dict[str, Tensor] = {}
         self.position, self.is_confirmed = 0, False
 
     def convert(self) -> ModuleOp:
-        proto, scope = self._stage.model.graph, self._scope()
+        proto, scope = self._remainder.model.graph, self._scope()
         appends = {pair.output: pair for pair in self._layout.pairs if pair.axis is not None}
         names, results = [output.name for output in proto.output], dict[str, Tensor]()
         returned = set(names)
         for self.position, node in enumerate(proto.node):
             try:
                 scope.convert(node, self.position)
-            except Question as question:
-                error = self._stage.obstacle(question, self.position)
+            except NeedsValue as need:
+                error = self._remainder.obstacle(need, self.position)
                 note = "with a state that grows, a shape may depend only on the length"
                 raise TegulaError(error.message, error.place, [note]) from None
             for name in node.output:
                 if name in appends:
                     results[name] = self._appended(appends[name], scope[name])
                 elif name in returned:
-                    self._refuse_growing(name, scope[name])
+                    self._refuse_dynamic(name, scope[name])
         outputs = [(name, results.get(name) or self._output(scope, name)) for name in names]
-        module = self._stage.module(self._block, outputs)
-        module.attributes[GROWTH] = to_attribute(self._growth)
+        module = self._remainder.module(self._block, outputs)
+        module.attributes[APPENDED] = to_attribute(self._appended_count)
         return module
 
     def _scope(self) -> Scope:
         layout, graph = self._layout, self._graph
-        scope = self._stage.scope(self._block, graph, converter_for)
-        graph.start(cast(Tensor, scope.tensors.pop(layout.length)), layout.capacity - self._growth)
+        scope = self._remainder.scope(self._block, graph, converter_for)
+        graph.start(
+            cast(Tensor, scope.tensors.pop(layout.length)), layout.capacity - self._appended_count
+        )
         sizes = dict.fromkeys(layout.past, graph.lengths)
-        sizes |= dict.fromkeys(layout.total, graph.lengths + self._growth)
+        sizes |= dict.fromkeys(layout.total, graph.lengths + self._appended_count)
         axes = {pair.input: pair.axis for pair in layout.pairs}
         for port in self._step.ports:
             x = scope[port.name]
@@ -131,21 +133,29 @@ class _Attempt:
         return scope
 
     def refusal(self, cause: str, *notes: str) -> TegulaError:
-        node = self._stage.model.graph.node[self.position]
-        place = describe(node_location(self._stage.file, name_of(node, self.position)))
+        node = self._remainder.model.graph.node[self.position]
+        place = describe(node_location(self._remainder.file, name_of(node, self.position)))
         return TegulaError(f"{node.op_type}: {cause}", place, notes)
 
     def _appended(self, pair: Pair, present: Tensor) -> Tensor:
         """The cache after the step."""
         cache, axis, lengths = self._caches[pair.input], pair.axis or 0, self._graph.lengths
         extents, capacity = extents_of(present), self._layout.capacity
-        growth = simplified(extents[axis] - lengths) if len(extents) == cache.spec.rank else -1
-        if not self.is_confirmed and isinstance(growth, int) and 0 <= growth != self._growth:
-            if growth <= capacity:
-                raise _Regrow(growth)
+        appended = simplified(extents[axis] - lengths) if len(extents) == cache.spec.rank else -1
+        if (
+            not self.is_confirmed
+            and isinstance(appended, int)
+            and 0 <= appended != self._appended_count
+        ):
+            if appended <= capacity:
+                raise _WrongGuess(appended)
             self.is_confirmed = True
-            raise self.refusal(f"a step appends {growth} positions, but the capacity is {capacity}")
-        if not alike(extents, wanted := replaced(cache.shape, axis, lengths + self._growth)):
+            raise self.refusal(
+                f"a step appends {appended} positions, but the capacity is {capacity}"
+            )
+        if not alike(
+            extents, wanted := replaced(cache.shape, axis, lengths + self._appended_count)
+        ):
             raise self.refusal(
                 f"{pair.output!r} is {described(extents)}, but must be {described(wanted)}"
             )
@@ -156,7 +166,7 @@ class _Attempt:
             raise self.refusal(f"{pair.output!r} cannot be kept in place: {rule}")
         return updated
 
-    def _refuse_growing(self, name: str, output: Tensor) -> None:
+    def _refuse_dynamic(self, name: str, output: Tensor) -> None:
         if isinstance(output, Bounded):
             cause = (
                 f"the output {name!r} of {described(output.extents)} grows, but is not of the state"
@@ -167,9 +177,9 @@ class _Attempt:
         try:
             output = scope[name]
         except TegulaError as error:
-            raise error.at(self._stage.file) from None
+            raise error.at(self._remainder.file) from None
         if isinstance(output, Bounded):
-            raise TegulaError(f"the output {name!r} is an input that grows", self._stage.file)
+            raise TegulaError(f"the output {name!r} is an input that grows", self._remainder.file)
         return output
 
 

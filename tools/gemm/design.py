@@ -18,6 +18,9 @@ from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.program.module import DEVICE, ENTRY, NPU_CHANGES, TARGET, named
 from ...dialects.program.npu_tiling import TILING, Tiling, completed
+from ...driver.npu.designs import Design, Simulation
+from ...driver.pipelines import pipeline
+from ...driver.single_pass import run_pass
 from ...passes.aie.costs.balance import Problem, dispatch_sizes
 from ...passes.aie.costs.tiling_search import ranked
 from ...passes.graph.npu.pad import transposition
@@ -29,11 +32,9 @@ from ...support.ir.locations import inherit_location
 from ...support.ir.records import set_record
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import Watch
+from ...support.maths.shapes import ceil_div, round_up
 from ...support.python.lazy import cached_property
 from ...support.tensors.elements import Array, Element, TensorSpec
-from ..pipelines import pipeline
-from ..single_pass import run_pass
-from .designs import Design, Simulation
 
 MAX_SIDE = 65_536
 MAX_PRODUCT = 1 << 44  # Of the batch and M, K and N.
@@ -76,7 +77,7 @@ def gemm_module(
 
 
 @dataclass(frozen=True)
-class Gemm:
+class GemmDesign:
     """The design is for one dispatch, whose sizes are padded. A large problem repeats it."""
 
     problem: Problem
@@ -87,12 +88,13 @@ class Gemm:
     @cached_property
     def dispatched(self) -> Problem:
         (m, n), depth = dispatch_sizes(self.problem, self.tiling, self.npu), self.tiling.k_mt
-        return dataclasses.replace(self.problem, m=m, k=-(-self.problem.k // depth) * depth, n=n)
+        return dataclasses.replace(self.problem, m=m, k=round_up(self.problem.k, depth), n=n)
 
     @property
     def grid(self) -> tuple[int, int]:
         """How many dispatches cover M, and how many N."""
-        return -(-self.problem.m // self.dispatched.m), -(-self.problem.n // self.dispatched.n)
+        whole, each = self.problem, self.dispatched
+        return ceil_div(whole.m, each.m), ceil_div(whole.n, each.n)
 
     @property
     def dispatches(self) -> int:
@@ -113,16 +115,17 @@ class Gemm:
         problem = self.dispatched if level == "aie" else self.problem
         if (count := self.dispatches) > MAX_DISPATCHES:
             raise TegulaError(f"this needs {count} dispatches, of at most {MAX_DISPATCHES}")
-        batch, element = (problem.batch,) * (problem.batch > 1), problem.instruction.input
+        batch = (problem.batch,) if problem.batch > 1 else ()
+        element = problem.instruction.input
         shapes = (*batch, problem.m, problem.k), (*batch, problem.k, problem.n)
         a, b = (TensorSpec(shape, element) for shape in shapes)
         module = gemm_module(a, b, self.tiling, problem.output)
         module.attributes[TARGET] = StringAttr(self.npu.name)
-        module.attributes.update(
-            {NPU_CHANGES: StringAttr(self.npu.changes)} if self.npu.changes else {}
-        )
+        if self.npu.changes:
+            module.attributes[NPU_CHANGES] = StringAttr(self.npu.changes)
         passes = list(_PASSES.values())[: list(_PASSES).index(level) + 1]
-        passes += [f"allocate-bds{{overlap={str(self.overlaps_bds).lower()}}}"] * (level == "aie")
+        if level == "aie":
+            passes.append(f"allocate-bds{{overlap={str(self.overlaps_bds).lower()}}}")
         for each in pipeline(",".join(passes)):
             run_pass(each, module, Watch())
         return module
@@ -190,7 +193,9 @@ def _padded(x: Array, rows: int, columns: int) -> Array:
     return x if x.shape[1:] == (rows, columns) else np.pad(x, widths)
 
 
-def with_tiling(problem: Problem, npu: Npu, tiling: Tiling, overlaps_bds: bool = True) -> Gemm:
+def with_tiling(
+    problem: Problem, npu: Npu, tiling: Tiling, overlaps_bds: bool = True
+) -> GemmDesign:
     """The layout, the instruction and the narrowing are the problem's."""
     if max(problem.m, problem.k, problem.n) > MAX_SIDE or problem.operations // 2 > MAX_PRODUCT:
         limits = (
@@ -203,7 +208,7 @@ def with_tiling(problem: Problem, npu: Npu, tiling: Tiling, overlaps_bds: bool =
         "instruction": mac.name,
         "narrows": problem.output != mac.accumulator,
     }
-    return Gemm(
+    return GemmDesign(
         problem, npu, completed(dataclasses.replace(tiling, **own), npu, mac.input), overlaps_bds
     )
 
@@ -216,7 +221,7 @@ def best_gemm(
     c_buffers: int = 0,
     overlaps_bds: bool = True,
     units: Sequence[int] = (),
-) -> Gemm:
+) -> GemmDesign:
     """The model ranks the tilings, and the simulator decides among its best."""
     if 1 in (problem.m, problem.n):
         tiling = gemv_tiling(

@@ -1,7 +1,7 @@
 """Values that a converter needs, since they decide a shape, and that only a run can give.
 
-Asking for one stops the conversion. `stages` then has the value computed at run time, and starts
-the node again with the answer at hand.
+Asking for one is a graph break. `remainder.py` then has the value computed at run time, and starts
+the node again with that value at hand.
 """
 
 from collections.abc import Sequence
@@ -22,21 +22,21 @@ _MOST_SETTINGS = 16  # Elements of an input that is taken for a shape, some axes
 _MOST_ASKED = 1 << 16  # Elements of any value that is asked for, even of a constant.
 
 
-class Question(Exception):
+class NeedsValue(Exception):
     """`subject` is what a message calls the value."""
 
     def __init__(self, subject: str) -> None:
         self.subject = subject
 
 
-class NeedsInputs(Question):
+class NeedsInputs(NeedsValue):
     """The value follows from these small inputs alone, so they can be made constants."""
 
     def __init__(self, subject: str, inputs: Sequence[SSAValue]) -> None:
         self.subject, self.inputs = subject, inputs
 
 
-class NeedsResult(Question):
+class NeedsResult(NeedsValue):
     """The graph so far must run to give the value. It also gives `kept`, if there is one."""
 
     kept: Tensor | None = None
@@ -45,29 +45,29 @@ class NeedsResult(Question):
         self.subject, self.tensor = subject, tensor
 
 
-class NeedsUnrolling(Question):
+class NeedsUnrolling(NeedsValue):
     """The value is computed within a branch or a loop, which must therefore be unrolled."""
 
 
-class Questions:
-    """`answers` are those to the first questions of the first node."""
+class RuntimeValues:
+    """`known_values` are the first ones that the first node asks for."""
 
-    def __init__(self, answers: Sequence[Array]) -> None:
-        self._left = list(reversed(answers))
+    def __init__(self, known_values: Sequence[Array]) -> None:
+        self._left = list(reversed(known_values))
         self.kept: Tensor | None = None
-        """What was computed along with the last answer."""
+        """What was computed along with the last known value."""
 
     def count(self, count: Tensor, padded: Tensor) -> tuple[int, Tensor]:
         """The count's value, and `padded` as the same run gave it, not to compute it twice."""
         is_last = len(self._left) == 1
         try:
-            value = int(self.ask(count, "its data", is_setting=False).item())
-        except NeedsResult as question:
-            question.kept = padded
+            value = int(self.value_of(count, "its data", is_setting=False).item())
+        except NeedsResult as need:
+            need.kept = padded
             raise
         return value, self.kept if is_last and not self._left and self.kept else padded
 
-    def ask(self, tensor: Tensor, subject: str, *, is_setting: bool) -> Array:
+    def value_of(self, tensor: Tensor, subject: str, *, is_setting: bool) -> Array:
         """A setting is a shape or the like, as opposed to a count that is found in data."""
         if tensor.spec.count > _MOST_ASKED:
             size = f"it may have {_MOST_ASKED} elements, but is {tensor.spec}"

@@ -50,7 +50,7 @@ class Function:
         return graph_module(self._block, self._inputs, list(outputs.items()), self._location)
 
 
-class Conversion(Function):
+class FxImporter(Function):
     """`values` has a tensor, a number or a list for each node. Messages call the graph `file`."""
 
     def __init__(self, file: str) -> None:

@@ -21,18 +21,18 @@ ANY = range(2**31)
 
 
 @dataclass(frozen=True)
-class Rule:
+class DynamicRule:
     convert: Converter
     growing: Container[int]
     """The positions of the inputs that may grow."""
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, DynamicRule] = {}
 
 
 def follows(*op_types: str, growing: Container[int] = (0,)) -> Callable[[Converter], Converter]:
     def register(converter: Converter) -> Converter:
-        RULES.update(dict.fromkeys(op_types, Rule(converter, growing)))
+        RULES.update(dict.fromkeys(op_types, DynamicRule(converter, growing)))
         return converter
 
     return register

@@ -57,7 +57,8 @@ def described(extents: Iterable[Extent]) -> str:
             return str(extent)
         if grows(slope := simplified(np.diff(extent))):
             return f"{extent.min()} to {extent.max()}"
-        rest = f" {'-' if extent[0] < 0 else '+'} {abs(extent[0])}" * bool(extent[0])
+        sign = "-" if extent[0] < 0 else "+"
+        rest = f" {sign} {abs(extent[0])}" if extent[0] else ""
         return f"{slope} length".removeprefix("1 ") + rest
 
     return f"[{', '.join(one(simplified(extent)) for extent in extents)}]"

@@ -12,30 +12,30 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
-from ...dialects.ccuo.evaluate import evaluate
-from ...dialects.ccuo.folding import constant_source
-from ...dialects.program.module import functions, is_graph, named
-from ...dialects.tile.memory import BufferOp
-from ...passes.graph.editing import outlined
-from ...support.corrections.verifier import verify
-from ...support.errors import TegulaError
-from ...support.ir.labels import add_argument, label_of
-from ...support.ir.rewriting import ancestors, are_equivalent, used_by
-from ...support.ir.watching import Watch
-from ...support.tensors.elements import Array
-from ..pipelines import Pipeline
-from ..runner import Runner
-from ..single_pass import Instrument
-from .baseline import Baseline
-from .check_each import declared_precision, difference_after
-from .given import checked_ports
-from .sampling import given_inputs
+from ..dialects.ccuo.evaluate import evaluate
+from ..dialects.ccuo.folding import constant_source
+from ..dialects.program.module import functions, is_graph, named
+from ..dialects.tile.memory import BufferOp
+from ..driver.checking.baseline import Baseline
+from ..driver.checking.check_each import declared_precision, difference_after
+from ..driver.checking.given import checked_ports
+from ..driver.checking.sampling import given_inputs
+from ..driver.pipelines import Pipeline
+from ..driver.runner import Runner
+from ..driver.single_pass import Instrument
+from ..passes.graph.editing import outlined
+from ..support.corrections.verifier import verify
+from ..support.errors import TegulaError
+from ..support.ir.labels import add_argument, label_of
+from ..support.ir.rewriting import ancestors, are_equivalent, used_by
+from ..support.ir.watching import Watch
+from ..support.tensors.elements import Array
 
 Inputs: TypeAlias = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
-class Failure:
+class Symptom:
     """`kind` stays the same as the module shrinks. `module` is what the `culprit` was given."""
 
     culprit: ModulePass
@@ -78,14 +78,14 @@ def _is_valid(module: ModuleOp) -> bool:
 
 def failure_of(
     module: ModuleOp, passes: Pipeline, inputs: Inputs, *, checks_numbers: bool
-) -> Failure | None:
+) -> Symptom | None:
     witness = _Witness(Baseline(module, given=inputs) if checks_numbers else None, inputs)
     try:
         Runner([witness], verify_each=True, on_remark=lambda _: None).run(module.clone(), passes)
     except TegulaError as error:
         # Sizes, types and names are sure to change, so they are no part of the kind.
         kind = re.sub(r"[%@]\S+|\S*\d\S*", "", error.message)
-        return Failure(witness.current, kind, isinstance(error, _Differs), witness.given)
+        return Symptom(witness.current, kind, isinstance(error, _Differs), witness.given)
     return None
 
 
@@ -137,7 +137,7 @@ class Reducer:
     def is_out_of_time(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def _failure_of(self, module: ModuleOp, inputs: Inputs) -> Failure | None:
+    def _failure_of(self, module: ModuleOp, inputs: Inputs) -> Symptom | None:
         return failure_of(module, self.passes, inputs, checks_numbers=self.failure.changes_numbers)
 
     def _still_fails(self, module: ModuleOp, inputs: Inputs) -> bool:

@@ -18,7 +18,7 @@ from ....dialects.program.module import DEVICE, ENTRY
 from ....support.corrections.printer import to_text
 from ....support.ir.ir_types import spec_of
 from ....support.ir.rewriting import ops_in
-from ...targets.catalog import target_named
+from ...targets.lookup import target_named
 from ..catalog import PARAMETERS, RECIPES, Choice, Recipe, Space, users_recipes
 from ..matmul_nest import matmul_nest
 from ..schedule import unscheduled_kernels
@@ -109,9 +109,8 @@ def subject_of(op: Operation) -> Subject | None:
     main = func.FuncOp(ENTRY, (block.arg_types, alone.result_types), Region(block))
     constant = (n for n, x in enumerate(op.operands) if isinstance(x.owner, ConstantOp))
     title = f"{name} {', '.join(map(str, specs))}"
-    return _described(
-        title, main, list(constant) * (device == "cpu"), device, theirs, name == "matmul"
-    )
+    weights = list(constant) if device == "cpu" else []
+    return _described(title, main, weights, device, theirs, name == "matmul")
 
 
 def tunable_ops(module: ModuleOp) -> list[Operation]:

@@ -6,17 +6,17 @@ import numpy as np
 
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.tolerance import roundoff, worst_mismatch
+from ...driver.checking.comparison import Comparison, least_cosine
 from ...passes.loop import bfp16
 from ...support.tensors.elements import Array, convert
-from ..checking.comparison import Comparison, least_cosine
-from .gemm import Gemm
+from .design import GemmDesign
 
 _ELEMENTS_AT_ONCE = 1 << 22  # Of C, which bounds the memory of the check.
 _MOST_ROUNDINGS = 1 << 28  # Beyond this many, only some rows of a narrow float are checked.
 _FLIPS = 4  # Roundings of one element that may fall the other way, for the order of a sum.
 
 
-def checked(gemm: Gemm, a: Array, b: Array, c: Array) -> Comparison:
+def checked(gemm: GemmDesign, a: Array, b: Array, c: Array) -> Comparison:
     """The arrays have a batch axis. Integers must be exact, and floats within their contract."""
     if gemm.problem.instruction.is_bfp16 and not gemm.tiling.is_gemv:
         a, b = (np.stack([bfp16.rounded(x, axis) for x in xs]) for xs, axis in ((a, 1), (b, 0)))
@@ -35,24 +35,24 @@ def checked(gemm: Gemm, a: Array, b: Array, c: Array) -> Comparison:
     return dataclasses.replace(worst, cosine=min(part.cosine for part in parts))
 
 
-def _product(gemm: Gemm, a: Array, b: Array) -> tuple[Array, Array]:
+def _product(gemm: GemmDesign, a: Array, b: Array) -> tuple[Array, Array]:
     (expected,) = Matmul().evaluate([a, b])
     return convert(expected, gemm.problem.output), Matmul().error_bound([a, b], expected)
 
 
-def _rounded_product(gemm: Gemm, a: Array, b: Array, depth: int) -> tuple[Array, Array]:
+def _rounded_product(gemm: GemmDesign, a: Array, b: Array, depth: int) -> tuple[Array, Array]:
     """C is rounded to its type after each tile of K."""
     element = gemm.problem.output
-    total, largest = (np.zeros((len(a), b.shape[1]), np.float32) for _ in range(2))
+    accumulator, largest = (np.zeros((len(a), b.shape[1]), np.float32) for _ in range(2))
     for start in range(0, len(b), depth):
         x, y = (
             part.astype(np.float32)
             for part in (a[:, start : start + depth], b[start : start + depth])
         )
-        total = convert(total + x @ y, element).astype(np.float32)
-        largest = np.maximum(largest, np.abs(total))
-    noise = np.abs(total).mean() * 2.0**-16  # Of the sums in f32, where they cancel.
-    return convert(total, element), 2 * _FLIPS * roundoff(element) * largest + noise
+        accumulator = convert(accumulator + x @ y, element).astype(np.float32)
+        largest = np.maximum(largest, np.abs(accumulator))
+    noise = np.abs(accumulator).mean() * 2.0**-16  # Of the sums in f32, where they cancel.
+    return convert(accumulator, element), 2 * _FLIPS * roundoff(element) * largest + noise
 
 
 def _compared(actual: Array, expected: Array, bound: Array) -> Comparison:
