@@ -29,6 +29,7 @@ from ..passes.loop.apply_schedules import replayed, schedule_text, schedules_in
 from ..passes.loop.cpu_schedule import has_own_schedule, scheduled_for
 from ..passes.loop.marking import drop_unsafe_marks
 from ..passes.loop.primitive import Primitive, answers_to, kernels_called
+from ..passes.loop.recipes import apply_first, recipes_for
 from ..passes.loop.tuning.store import with_tuned_parameters
 from ..passes.targets.installed_spaces import checked_spaces
 from ..passes.targets.standing import uncertified
@@ -45,6 +46,7 @@ from ..support.tensors.arrays import address_of
 from ..support.tensors.arrays import empty as aligned_empty
 from ..support.tensors.elements import Array, TensorSpec
 from .kernel_calls import KernelCall, Run
+from .registered_schedules import RECIPES, registered_declarations
 from .registry import target_named
 from .text import read_module
 
@@ -128,11 +130,14 @@ class Kernel(schedule.Kernel):
     def auto_schedule(self, *, cpu: str = "host", reassociate: bool = False) -> Self:
         """With the schedule that is registered for it, or else the one that a model's would get."""
         target = cpu_named(cpu)
-        tuned = dataclasses.replace(self, function=with_tuned_parameters(self.function, target))
-        # Plain loops do not say which operator they are, so any gap in the certificate counts.
-        if refused := uncertified(target_named("cpu")) if has_own_schedule(tuned) else None:
-            refused.warn()
-        result, _ = scheduled_for(tuned, target, reassociate=reassociate, certified=not refused)
+        function = with_tuned_parameters(self.function, target, registered_declarations())
+        tuned = dataclasses.replace(self, function=function)
+        result = apply_first(recipes_for(function, "cpu", RECIPES), tuned, target)
+        if result is None:
+            # Plain loops do not say which operator they are, so any gap in the certificate counts.
+            if refused := uncertified(target_named("cpu")) if has_own_schedule(tuned) else None:
+                refused.warn()
+            result, _ = scheduled_for(tuned, target, reassociate=reassociate, certified=not refused)
         return result if isinstance(result, type(self)) else type(self)(result.function)
 
     @property

@@ -4,10 +4,12 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from ..passes.loop.catalog import RECIPES, Choice, Recipe, Space
+from ..passes.loop.catalog import Choice, Space
+from ..passes.loop.recipes import Recipe
 from ..passes.loop.schedule import Kernel
 from ..support.errors import TegulaError, require, unknown
 from ..support.python.arguments import checks_arguments
+from .registered_schedules import RECIPES
 
 F = TypeVar("F", bound=Callable[..., Kernel | None])
 DEVICES = ("cpu", "npu")
@@ -39,7 +41,7 @@ def schedule(
             raise TegulaError(f"a schedule with this space must take ({takes}): {error}") from None
         example = subject if isinstance(subject, Kernel) else None
         name = example.function.sym_name.data if example else str(subject)
-        RECIPES.append(Recipe(name, device, function, choices, example))
+        RECIPES.insert(0, Recipe(name, device, function, choices, example))
         return function
 
     return register

@@ -52,6 +52,8 @@ OWN_PASSES = {
     "loop-generic": ("..passes.loop.generic", "Generic"),
     "loop-flip-sign": ("..passes.loop.flip_sign", "FlipSign"),
     "loop-round-to-bfp16": ("..passes.loop.bfp16", "RoundToBfp16"),
+    "declare-schedules": ("..passes.loop.recipes", "DeclareSchedules"),
+    "write-schedules": ("..passes.loop.recipes", "WriteSchedules"),
     "apply-schedules": ("..passes.loop.apply_schedules", "ApplySchedules"),
     "advise": ("..passes.loop.advice", "Advise"),
     "npu-schedule": ("..passes.loop.npu_schedule", "NpuSchedule"),

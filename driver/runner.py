@@ -20,6 +20,7 @@ from ..support.ir.watching import Remark, Watch
 from ..support.python.arguments import checks_arguments
 from ..support.python.heap import compiling
 from .pipelines import PipelineLike, pipeline
+from .registered_schedules import with_registered_schedules
 from .registry import is_built_in
 from .single_pass import Instrument, print_remark, run_pass
 
@@ -57,7 +58,7 @@ class Runner:
         succeeded = False
         try:
             with compiling():
-                self._run(module, list(passes))
+                self._run(module, with_registered_schedules(passes))
             succeeded = True
         finally:
             for instrument in self.instruments:

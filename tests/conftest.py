@@ -9,8 +9,8 @@ from xdsl.ir import Operation
 from tegula.dialects.ccuo import ops
 from tegula.dialects.tile.instructions import catalog as instructions
 from tegula.driver import extensions
+from tegula.driver.registered_schedules import RECIPES
 from tegula.passes import plugins
-from tegula.passes.loop.catalog import RECIPES
 from tegula.passes.targets import lookup
 
 ops.all_operators()  # Before any test's tables are saved.

@@ -21,6 +21,7 @@ from ..driver.checking.check_each import declared_precision, difference_after
 from ..driver.checking.given import checked_ports
 from ..driver.checking.sampling import given_inputs
 from ..driver.pipelines import Pipeline
+from ..driver.registered_schedules import with_registered_schedules
 from ..driver.runner import Runner
 from ..driver.single_pass import Instrument
 from ..passes.graph.editing import outlined
@@ -102,6 +103,7 @@ class Reducer:
 
     def __init__(self, module: ModuleOp, passes: Pipeline, seconds: float, inputs: Inputs) -> None:
         self._deadline = time.monotonic() + seconds
+        passes = Pipeline(tuple(with_registered_schedules(passes)))  # Those can fail too.
         try:
             failure = failure_of(module, passes, inputs, checks_numbers=True)
         except TegulaError:  # The module cannot run, but a pass may still crash on it.

@@ -35,12 +35,23 @@ def _step_name(name: str) -> str:
     return name.removeprefix(PREFIX).replace("-", "_")
 
 
-def schedule_text(function: func.FuncOp, steps: Sequence[Primitive]) -> str:
+def schedule_op(subject: str, steps: Sequence[Primitive]) -> ScheduleOp:
     ops = [
         StepOp(_step_name(step.name), {name: to_attribute(x) for name, x in step.options.items()})
         for step in steps
     ]
-    return to_text(ScheduleOp(function.sym_name.data, ops))
+    return ScheduleOp(subject, ops)
+
+
+def schedule_text(function: func.FuncOp, steps: Sequence[Primitive]) -> str:
+    return to_text(schedule_op(function.sym_name.data, steps))
+
+
+def is_own(step: Primitive) -> bool:
+    """Whether any process replays it alike: it is ours, and no user's has taken its name."""
+    kind = type(step)
+    is_ours = kind.__module__.rpartition(".")[0] == __package__
+    return is_ours and _primitives().get(_step_name(step.name)) is kind
 
 
 def _primitives() -> dict[str, type[Primitive]]:

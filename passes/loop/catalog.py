@@ -1,75 +1,74 @@
-"""The schedules that users have registered, with the choices that a search may make for each."""
+"""What a module says of users' schedules: which there are, and the parameters chosen for them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from xdsl.dialects import func
-from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
 
 from ...dialects.tile.steps import ScheduleOp
-from ...support.errors import TegulaError, crash, require
+from ...support.errors import TegulaError
 from ...support.ir.locations import blaming, error_at
-from ...support.ir.records import plain_value
-from .primitive import answers_to
-from .schedule import Kernel
+from ...support.ir.records import from_attributes, plain_value, to_attribute, to_attributes
 
 PARAMETERS = "tile.parameters"  # Of an operator, and then of its kernel: those of its schedule.
+DECLARED = "tegula.schedules"  # Of a module, until there are kernels to write their steps for.
 
 Choice: TypeAlias = int | str | bool
 Space: TypeAlias = Mapping[str, Sequence[Choice]]
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A way to schedule the kernels that answer to the name `subject`, on a `cpu` or an `npu`.
-
-    `function` takes a kernel, the machine and a value for each parameter of `space`, whose first
-    values are the defaults. It may return None to decline.
-    """
+class Declaration:
+    """Kernels that answer to the name `subject` will get a user's schedule on a `cpu` or `npu`."""
 
     subject: str
     device: str
-    function: Callable[..., Kernel | None]
-    space: Space = field(default_factory=dict[str, Sequence[Choice]])
-    example: Kernel | None = None
+    schedule: str
+    """The function's name and a digest of its source, by which its tuning results are kept."""
+    space: Space
 
-    def applied(self, kernel: Kernel, machine: object) -> Kernel | None:
-        name = f"the schedule '{self.function.__name__}'"
-        defaults = {key: values[0] for key, values in self.space.items()}
-        given = parameters_of(kernel.function)
-        if unheard := given.keys() - defaults.keys():
-            raise error_at(kernel.function, f"{name} has no parameter '{min(unheard)}'")
-        try:
-            with blaming(kernel.function):
-                result = self.function(kernel, machine, **(defaults | given))
-                require(result, Kernel | None, f"{name} must return a kernel or None")
-        except TegulaError:
-            raise
-        except Exception as error:
-            raise crash(name, error) from error
-        return result
+    def attribute(self) -> DictionaryAttr:
+        space = {name: ArrayAttr(map(to_attribute, each)) for name, each in self.space.items()}
+        return DictionaryAttr(to_attributes(self, ("space",)) | {"space": DictionaryAttr(space)})
 
-
-RECIPES: list[Recipe] = []
+    @staticmethod
+    def of(attribute: DictionaryAttr) -> "Declaration":
+        fields: dict[str, Attribute] = dict(attribute.data)
+        space = fields.pop("space", DictionaryAttr({}))
+        if not isinstance(space, DictionaryAttr) or not all(
+            isa(values, ArrayAttr) and values.data for values in space.data.values()
+        ):
+            raise TegulaError(f"needs 'space' to map parameters to lists of values, not {space}")
+        choices = {name: plain_value(values) for name, values in space.data.items()}
+        return from_attributes(Declaration, fields, space=choices)
 
 
-def users_recipes(kernel: func.FuncOp, device: str) -> list[Recipe]:
-    """The latest first."""
-    return [r for r in reversed(RECIPES) if r.device == device and answers_to(kernel, r.subject)]
+def declarations(module: ModuleOp) -> list[Declaration]:
+    """The one that takes precedence comes first."""
+    attribute = module.attributes.get(DECLARED, ArrayAttr[DictionaryAttr]([]))
+    if not isa(attribute, ArrayAttr[DictionaryAttr]):
+        raise error_at(module, f"'{DECLARED}' must be a list of dictionaries, not {attribute}")
+    try:
+        return list(map(Declaration.of, attribute))
+    except TegulaError as error:
+        raise error_at(module, f"'{DECLARED}' {error.message}") from None
 
 
-def apply_users_recipe(kernel: Kernel, device: str, machine: object) -> Kernel | None:
-    """The latest that does not decline."""
-    results = (recipe.applied(kernel, machine) for recipe in users_recipes(kernel.function, device))
-    return next(filter(None, results), None)
+def set_declarations(module: ModuleOp, declared: Sequence[Declaration]) -> None:
+    if declared:
+        module.attributes[DECLARED] = ArrayAttr(each.attribute() for each in declared)
+    else:
+        module.attributes.pop(DECLARED, None)
 
 
 def scheduled_by_users(module: ModuleOp, device: str | None = None) -> set[str]:
-    """The subjects of its `tile.schedule` ops, and of the recipes for this device or for any."""
+    """The subjects of its `tile.schedule` ops, and those declared for this device or for any."""
     written = (op.subject.data for op in module.ops if isinstance(op, ScheduleOp))
-    return {*written, *(each.subject for each in RECIPES if device in (None, each.device))}
+    declared = (each.subject for each in declarations(module) if device in (None, each.device))
+    return {*written, *declared}
 
 
 def parameters_of(op: Operation) -> dict[str, Any]:

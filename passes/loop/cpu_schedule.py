@@ -8,15 +8,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.program.module import DEVICE, functions, target_cpu
-from ...dialects.task.ops import OPERATORS, ConstantOp, launches_by_callee
+from ...dialects.task.ops import OPERATORS, ConstantOp, kernels, launches_by_callee
 from ...support.devices.cpu import Cpu
 from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite, remark
 from ..targets.gate import HOST_GATE, refuses
 from ..targets.lookup import target_named
-from .catalog import apply_users_recipe, users_recipes
+from .catalog import declarations, set_declarations
 from .generic import schedule_generically, schedule_the_rest
 from .marking import drop_unsafe_marks
+from .primitive import answers_to
 from .schedule import Kernel, install, unscheduled_kernels
 from .schedule_cache import cached_schedule
 
@@ -30,8 +31,6 @@ def scheduled_for(
     certified: bool = True,
 ) -> tuple[Kernel, int]:
     """The kernel with its schedule, and the schedule's tier. `weights` are constant arguments."""
-    if result := apply_users_recipe(kernel, "cpu", cpu):
-        return result, 3
     own = target_named("cpu").schedules()
     kernel = own.prepare(kernel)
     if certified and (result := own.apply(kernel, cpu, reassociate=reassociate, weights=weights)):
@@ -40,9 +39,8 @@ def scheduled_for(
 
 
 def has_own_schedule(kernel: Kernel) -> bool:
-    """Whether it is of a kind that gets tier 3 from the back end, and not from a user."""
-    is_covered = target_named("cpu").schedules().covers(kernel)
-    return is_covered and not users_recipes(kernel.function, "cpu")
+    """Whether it is of a kind that gets tier 3 from the back end."""
+    return target_named("cpu").schedules().covers(kernel)
 
 
 def _is_certified(kernel: Kernel, module: ModuleOp) -> bool:
@@ -51,21 +49,28 @@ def _is_certified(kernel: Kernel, module: ModuleOp) -> bool:
     return not refuses(module, HOST_GATE, (get_text(kernel.function, OPERATORS) or "").split())
 
 
+def _drop_declarations(module: ModuleOp) -> None:
+    """Those that are left are of schedules which this process has not loaded."""
+    for each in declarations(module):
+        for kernel in (op for op in kernels(module) if answers_to(op, each.subject)):
+            name = each.schedule.rpartition("-")[0]
+            remark(kernel, f"the schedule '{name}' is not used: load the file that registers it")
+    set_declarations(module, [])
+
+
 @dataclass(frozen=True)
 class CpuSchedule(ModulePass):
     """Schedule the host's kernels: a matmul as a packed GEMM, any other in vectors and threads.
 
-    A schedule that a user has registered for an operator comes first. Marks that a kernel has
-    already are kept, unless they cannot be proved safe.
+    Marks that a kernel has already are kept, unless they cannot be proved safe.
     """
 
     name = "cpu-schedule"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op):
-            for loop, message in (
-                () if DEVICE in function.attributes else drop_unsafe_marks(function)
-            ):
+        _drop_declarations(op)
+        for function in (each for each in functions(op) if DEVICE not in each.attributes):
+            for loop, message in drop_unsafe_marks(function):
                 remark(loop, message)
         on_host = [kernel for kernel in unscheduled_kernels(op) if DEVICE not in kernel.attributes]
         launches = launches_by_callee(op)

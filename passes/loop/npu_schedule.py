@@ -13,13 +13,10 @@ from ...support.errors import TegulaError
 from ...support.ir.locations import blaming
 from ...support.ir.watching import each_rewrite
 from ..targets.lookup import target_named
-from .catalog import apply_users_recipe
 from .schedule import Kernel, install, unscheduled_kernels
 
 
 def _scheduled(function: func.FuncOp, npu: Npu) -> Kernel:
-    if result := apply_users_recipe(Kernel(function), "npu", npu):
-        return result
     if result := target_named(npu.name).schedules().apply(Kernel(function), npu):
         return result
     raise TegulaError("the NPU has a schedule only for a matmul that is not empty")

@@ -85,8 +85,12 @@ class Primitive(ModulePass):
 
 
 def answers_to(kernel: func.FuncOp, name: str) -> bool:
-    """Whether this is the kernel's own name, or that of the operator which brought its loops."""
-    return name in (kernel.sym_name.data, get_text(kernel, task.ANCHOR))
+    """Whether this is the kernel's own name, or that of the operator which brought its loops.
+
+    `@NAME` means only the kernel of that name.
+    """
+    own = kernel.sym_name.data
+    return name in (own, f"@{own}", get_text(kernel, task.ANCHOR))
 
 
 def kernels_called(module: ModuleOp, name: str) -> list[func.FuncOp]:

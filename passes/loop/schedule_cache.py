@@ -9,7 +9,6 @@ from xdsl.dialects import func
 from ...support.ir.snapshots import origins_of, restored, snapshot
 from ...support.ir.watching import Watch, current_watch
 from ...support.storage.cache import kernel_cache, key_of
-from .catalog import users_recipes
 from .schedule import Kernel
 
 Facts = ParamSpec("Facts")
@@ -24,10 +23,10 @@ def cached_schedule(
 ) -> tuple[Kernel, int]:
     """`schedule(kernel, ...)`, which gives a kernel and its tier, and reads only its arguments.
 
-    A user's schedule is always run, and so is one that has something to tell.
+    One that has something to tell is always run.
     """
     function, cache, watch = kernel.function, kernel_cache(), current_watch() or Watch()
-    if cache is None or watch.explains or users_recipes(function, "cpu"):
+    if cache is None or watch.explains:
         return schedule(kernel, *facts, **named)
     origins, remarks = origins_of(function), len(watch.remarks)
     if (unscheduled := snapshot(function, origins)) is None:

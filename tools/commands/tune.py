@@ -13,9 +13,9 @@ from xdsl.ir import Operation
 
 from ...driver.extensions import load_extension
 from ...driver.pipelines import standard_pipeline
+from ...driver.registered_schedules import RECIPES, registered_declarations
 from ...driver.runner import Runner
 from ...driver.sources import read
-from ...passes.loop.catalog import RECIPES
 from ...passes.loop.tuning.store import DamagedResults, Results
 from ...passes.loop.tuning.tunables import Subject, subject_of, tunable_ops
 from ...support.devices.cpu import available_cores, checked_threads, cpu_named
@@ -39,7 +39,7 @@ _PROBLEMS_SHOWN = 3
 def _ops(options: argparse.Namespace) -> list[Operation]:
     if options.source and options.source.endswith(".py"):
         load_extension(options.source)
-        return [recipe.example.function for recipe in RECIPES if recipe.example]
+        return [recipe.example.function for recipe in reversed(RECIPES) if recipe.example]
     module: ModuleOp
     if options.source:
         module = read(options.source, dims=by_name("--dim", options.dim))
@@ -56,7 +56,8 @@ def _ops(options: argparse.Namespace) -> list[Operation]:
 
 def _subjects(options: argparse.Namespace) -> list[Subject]:
     device = "cpu" if options.target == "cpu" else "npu"
-    found = (subject for op in _ops(options) if (subject := subject_of(op)))
+    ops = _ops(options)  # It may load the file that registers schedules.
+    found = (subject for op in ops if (subject := subject_of(op, registered_declarations())))
     if subjects := list({each.key: each for each in found if each.device == device}.values()):
         return subjects
     needs = "a matmul, or a schedule that is registered with a space"

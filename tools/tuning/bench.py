@@ -17,10 +17,12 @@ from ...driver.checking.sampling import probing_inputs, sample_inputs
 from ...driver.entry import compile
 from ...driver.kernels import Kernel, examples_of
 from ...driver.pipelines import standard_pipeline
+from ...driver.registered_schedules import RECIPES
 from ...driver.text import read_text
 from ...passes.graph.editing import graph_before
-from ...passes.loop.catalog import Choice, users_recipes
+from ...passes.loop.catalog import Choice
 from ...passes.loop.cpu_schedule import scheduled_for
+from ...passes.loop.recipes import recipes_for
 from ...passes.loop.tuning.store import TunedCandidate, set_parameters
 from ...passes.loop.tuning.tunables import Subject
 from ...support.devices.cpu import cpu_named
@@ -115,12 +117,11 @@ class Bench:
         """It is held to the same kernel without a schedule."""
         if self._right is None:
             self._inputs, self._right = _unscheduled_run(Kernel(function))
-        recipes = users_recipes(function, "cpu")
-        if recipes and recipes[0].applied(Kernel(function), cpu_named(self._setup.cpu)) is None:
+        cpu = cpu_named(self._setup.cpu)
+        if not (recipes := recipes_for(function, "cpu", RECIPES)):
+            scheduled, _ = scheduled_for(Kernel(function), cpu, reassociate=False)
+        elif (scheduled := recipes[0].applied(Kernel(function), cpu)) is None:
             raise TegulaError(f"the schedule '{recipes[0].function.__name__}' returned None")
-        scheduled, _ = scheduled_for(
-            Kernel(function), cpu_named(self._setup.cpu), reassociate=False
-        )
         call = Kernel(scheduled.function).compile(cpu=self._setup.cpu, threads=self._setup.threads)
         call(*(arrays := [array.copy() for array in self._inputs]))
         problems = (compare(*pair).problem for pair in zip(arrays, self._right, strict=True))
@@ -138,7 +139,7 @@ def _unscheduled_run(kernel: Kernel) -> tuple[list[Array], list[Array]]:
 
     Those are the examples of its trace, and random ones where it was given only types.
     """
-    traced = (recipe.example for recipe in users_recipes(kernel.function, "cpu") if recipe.example)
+    traced = (x.example for x in recipes_for(kernel.function, "cpu", RECIPES) if x.example)
     failure, examples = None, next(map(examples_of, traced), dict[int, Array]())
     for _, drawn in probing_inputs(kernel.function.args):
         inputs = [examples.get(position, array) for position, array in enumerate(drawn)]

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from ....support.errors import TegulaError
 from ....support.ir.records import get_text, to_attribute
 from ....support.ir.watching import remark
 from ....support.storage.files import cache_directory, decode, read_bytes, write_to_cache
-from ..catalog import Choice
+from ..catalog import Choice, Declaration, declarations
 from .tunables import Point, Subject, subject_of, tunable_ops
 
 FORMAT = 1
@@ -108,13 +109,13 @@ class Results:
     def best(self) -> Point | None:
         scores, defaults = self.scores, (0,) * len(self.subject.space)
         if defaults in scores:
-            noise = _NOISE if self.subject.device == "cpu" else 0
+            noise = _NOISE if self.subject.device == "cpu" else 0  # A simulation has none.
             scores[defaults] = 1 + noise + 1e-9
         return max(scores, key=scores.__getitem__, default=None)
 
 
-def _give_parameters(op: Operation, cpu: Cpu, npu: str) -> None:
-    if (subject := subject_of(op)) is None:
+def _give_parameters(op: Operation, cpu: Cpu, npu: str, declared: Sequence[Declaration]) -> None:
+    if (subject := subject_of(op, declared)) is None:
         return
     try:
         best = Results(subject, machine_name(cpu) if subject.device == "cpu" else npu).load().best
@@ -130,9 +131,11 @@ def set_parameters(op: Operation, subject: Subject, parameters: dict[str, Choice
     op.attributes[subject.attribute] = DictionaryAttr(values)
 
 
-def with_tuned_parameters(kernel: func.FuncOp, cpu: Cpu) -> func.FuncOp:
+def with_tuned_parameters(
+    kernel: func.FuncOp, cpu: Cpu, declared: Sequence[Declaration]
+) -> func.FuncOp:
     if tuning_directory().is_dir():
-        _give_parameters(kernel := kernel.clone(), cpu, "")
+        _give_parameters(kernel := kernel.clone(), cpu, "", declared)
     return kernel
 
 
@@ -144,7 +147,8 @@ class UseTuning(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ops = tunable_ops(op) if tuning_directory().is_dir() else []
+        declared = declarations(op)
         # Products of several shapes share one tiling, as a reload costs more than tuning gains.
         shapes = {each.operand_types for each in ops if DEVICE in each.attributes}
         for each in (x for x in ops if len(shapes) == 1 or DEVICE not in x.attributes):
-            _give_parameters(each, target_cpu(op), get_text(op, TARGET) or "")
+            _give_parameters(each, target_cpu(op), get_text(op, TARGET) or "", declared)

@@ -1,8 +1,8 @@
 """What can be tuned: an operator or a kernel whose schedule has a space of parameters."""
 
 import hashlib
-import inspect
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -17,10 +17,12 @@ from ....dialects.program import npu_tiling as tiling
 from ....dialects.program.module import DEVICE, ENTRY
 from ....support.corrections.printer import to_text
 from ....support.ir.ir_types import spec_of
+from ....support.ir.labels import Labelled, read_labels
 from ....support.ir.rewriting import ops_in
 from ...targets.lookup import target_named
-from ..catalog import PARAMETERS, RECIPES, Choice, Recipe, Space, users_recipes
+from ..catalog import PARAMETERS, Choice, Declaration, Space
 from ..matmul_nest import matmul_nest
+from ..primitive import answers_to
 from ..schedule import unscheduled_kernels
 
 Point: TypeAlias = tuple[int, ...]
@@ -61,13 +63,14 @@ def _digest(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
-def _identity(recipe: Recipe) -> str:
-    """Trials of a schedule say nothing about it once it is edited."""
-    try:
-        source = inspect.getsource(recipe.function)
-    except (OSError, TypeError):
-        source = ""
-    return f"{recipe.function.__name__}-{_digest(source)[:8]}"
+def _without_names(kernel: func.FuncOp) -> func.FuncOp:
+    """A copy whose text has only labels for names, since results are kept by that text."""
+    copy = kernel.clone()
+    for op in copy.walk():
+        read_labels(op)
+        for result in () if isinstance(op, Labelled) else op.results:
+            result.name_hint = None
+    return copy
 
 
 def _described(
@@ -90,16 +93,18 @@ def _described(
     )
 
 
-def subject_of(op: Operation) -> Subject | None:
+def subject_of(op: Operation, declared: Sequence[Declaration]) -> Subject | None:
     device = "npu" if DEVICE in op.attributes else "cpu"
+    declared = [each for each in declared if each.device == device]
     if isinstance(op, func.FuncOp):
-        theirs = [(_identity(each), each.space) for each in users_recipes(op, device)]
+        theirs = [(x.schedule, x.space) for x in declared if answers_to(op, x.subject)]
         title = f"{op.sym_name.data} {', '.join(str(spec_of(x)) for x in op.args)}"
-        return _described(title, op.clone(), [], device, theirs, matmul_nest(op) is not None)
+        return _described(
+            title, _without_names(op), [], device, theirs, matmul_nest(op) is not None
+        )
     assert isinstance(op, OperatorOp)
     name, specs = op.CONTRACT.name, op.operand_specs
-    recipes = (each for each in reversed(RECIPES) if (each.subject, each.device) == (name, device))
-    theirs = [(_identity(each), each.space) for each in recipes]
+    theirs = [(each.schedule, each.space) for each in declared if each.subject == name]
     if not (theirs or name == "matmul") or not all(spec.count for spec in specs):
         return None
     block = Block(arg_types=op.operand_types)
@@ -107,9 +112,9 @@ def subject_of(op: Operation) -> Subject | None:
     alone.attributes.update({DEVICE: op.attributes[DEVICE]} if device == "npu" else {})
     block.add_ops([alone, func.ReturnOp(*alone.results)])
     main = func.FuncOp(ENTRY, (block.arg_types, alone.result_types), Region(block))
-    constant = (n for n, x in enumerate(op.operands) if isinstance(x.owner, ConstantOp))
+    constant = [n for n, x in enumerate(op.operands) if isinstance(x.owner, ConstantOp)]
+    weights = constant if device == "cpu" else []
     title = f"{name} {', '.join(map(str, specs))}"
-    weights = list(constant) if device == "cpu" else []
     return _described(title, main, weights, device, theirs, name == "matmul")
 
 
