@@ -22,11 +22,16 @@ from ..support.errors import TegulaError, suggestion, unknown
 from ..support.python.lazy import imported
 from .extensions import load_installed
 
-_PRIMITIVES = (
-    *("tile", "peel", "pad", "reorder", "vectorize", "unroll", "unroll-and-jam", "bind"),
-    *("tensorize", "stage", "prefetch", "widen", "precompute", "fuse"),
-    *("merge", "accumulate-in-place", "block", "hoist", "inline"),
-)
+_PRIMITIVES = {
+    "primitives": (
+        *("tile", "block", "peel", "pad", "reorder", "vectorize", "unroll", "unroll-and-jam"),
+        *("bind", "tensorize", "merge"),
+    ),
+    "buffer_primitives": (
+        *("stage", "hoist", "prefetch", "widen", "precompute", "fuse", "inline"),
+        "accumulate-in-place",
+    ),
+}
 OWN_PASSES = {
     "set-target": ("..passes.targets.set_target", "SetTarget"),
     "recognize": ("..passes.graph.recognize", "Recognize"),
@@ -45,8 +50,9 @@ OWN_PASSES = {
     "fuse": ("..passes.graph.fuse", "Fuse"),
     "ccuo-to-tile": ("..lowering.ccuo_to_tile", "CcuoToTile"),
     **{
-        f"loop-{name}": ("..passes.loop.primitives", name.title().replace("-", ""))
-        for name in _PRIMITIVES
+        f"loop-{name}": (f"..passes.loop.{module}", name.title().replace("-", ""))
+        for module, names in _PRIMITIVES.items()
+        for name in names
     },
     "loop-relabel": ("..passes.loop.relabeling", "Relabel"),
     "loop-generic": ("..passes.loop.generic", "Generic"),

@@ -58,7 +58,7 @@ class _Method:
 
 
 def _method(nest: MatmulNest, cpu: Cpu, reassociate: bool) -> _Method:
-    total = nest.total.element
+    total = nest.accumulator.element
     factors = (nest.a[0].element, nest.b[0].element) if nest.is_direct and total.bits == 32 else ()
     candidates: list[_Method] = []
     if factors == (BF16, BF16) and total == F32 and reassociate:
@@ -101,7 +101,7 @@ def schedule_gemm(
     reassociate: bool,
 ) -> Kernel:
     method, matrices = _method(nest, cpu, reassociate), math.prod(nest.batch.values())
-    lanes = cpu.vector_bytes // nest.total.element.size
+    lanes = cpu.vector_bytes // nest.accumulator.element.size
     spare, has_weight = _spare_registers(method, cpu), any(b.key in weights for b in nest.b)
     problem = Problem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
     run = nest.k if _copies_a(nest, method) else math.gcd(nest.k, *(a.run for a in nest.a))
@@ -258,7 +258,7 @@ class _Gemm:
         kernel = self.kernel
         if self._is_deep or spec_of(nest.update.buffer).rank:  # Otherwise the totals are the tile.
             layout = [self._row, self._column]
-            kernel = kernel.stage(nest.total.key, at=self._tile, layout=layout, into=_TILE)
+            kernel = kernel.stage(nest.accumulator.key, at=self._tile, layout=layout, into=_TILE)
         kernel = kernel.peel(self._row, at=self._tile).peel(self._column, at=self._tile)
         if self._is_deep and nest.k % self._blocking.depth:
             kernel = kernel.peel(self._steps[-1], at=self._depths[0])

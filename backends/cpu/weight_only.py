@@ -1,7 +1,7 @@
 """The CPU's schedule for rows times packed weights, which are unpacked in registers.
 
     for j.0 on threads                  a panel of columns, whose codes are one run of memory
-      for i.0                           a tile of the result
+      for i.0                           a microkernel: a tile of the result
         for g                           a group of weights with one scale
           for k: for i.1: for j.1       unpack a vector of bytes, multiply and add
         whatever is fused after the product, and the store

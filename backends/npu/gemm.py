@@ -34,10 +34,10 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
     # A column's part of a vector then comes once for all its tiles of C.
     blocks = [f"{column[0]}.0", column, f"{row[0]}.0"] if vectors else ["i.0", "j.0", column]
     try:
-        kernel = kernel.accumulate_in_place(str(nest.total.key), reassociate=tiling.narrows)
+        kernel = kernel.accumulate_in_place(str(nest.accumulator.key), reassociate=tiling.narrows)
         sums = c
     except TegulaError:  # There is an epilogue, so the totals get a tile of their own.
-        sums = nest.total.key
+        sums = nest.accumulator.key
     kernel = (
         kernel.tile({"i": (tiling.along_m, tiling.m // r, r)})
         .tile({"j": (tiling.along_n, tiling.n // t, t)})

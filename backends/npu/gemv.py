@@ -47,7 +47,7 @@ def schedule_gemv(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
     block, column, output = (f"{out}.{level}" for level in range(3))
     step, term = f"{k}.0", f"{k}.1"
     tile = [output, term] if matrix.is_contiguous else [term, output]
-    lanes = npu.timing.vector_bits // nest.total.element.bits
+    lanes = npu.timing.vector_bits // nest.accumulator.element.bits
     return (
         kernel.reorder(unit, out)
         .tile({out: (cores, own)})

@@ -19,8 +19,10 @@ from ...dialects.tile.memory import AccessOp
 from ...dialects.tile.scalars import MATH_FUNCTIONS
 from ...support.devices.cpu import Cpu
 from ...support.ir.ir_types import element_of, spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import remark
+from ...support.maths.shapes import ceil_div
 from ...support.units import size
 from .marking import unsafe_marks
 
@@ -71,7 +73,7 @@ def _working_set(loop: ForOp, cpu: Cpu) -> Advice:
     shared = [access.buffer for access in accesses if access.is_invariant_in(loop)]
     touches = f"an iteration of '{name}' touches {size(total)}"
     if total > cpu.l2_bytes and shared:
-        again = f"%{max(shared, key=touched.__getitem__).name_hint}"
+        again = f"%{label_of(max(shared, key=touched.__getitem__))}"
         lost = f"so {again} has left it when the next one needs it; tile the loops inside"
         yield loop, f"{touches}, more than L2's {size(cpu.l2_bytes)}, {lost}"
     elif _is_innermost_over_tiles(loop):
@@ -110,7 +112,7 @@ def _strides(loop: ForOp, cpu: Cpu) -> Advice:
 
 def _instructions(op: Operation, cpu: Cpu, lanes: int = 1) -> int:
     if isinstance(op, ForOp):
-        copies = min(op.unroll.value.data, -(-op.trips // op.lanes)) if op.unroll else 1
+        copies = min(op.unroll.value.data, ceil_div(op.trips, op.lanes)) if op.unroll else 1
         if op.instruction:
             return 2 * math.ceil(op.trips * 4 / cpu.vector_bytes)
         return copies * sum(_instructions(inner, cpu, op.lanes) for inner in op.block.ops)
@@ -143,5 +145,5 @@ class Advise(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in kernels(op):
-            for place, message in dict.fromkeys(advice(kernel, target_cpu(op))):
-                remark(place, message)
+            for culprit, message in dict.fromkeys(advice(kernel, target_cpu(op))):
+                remark(culprit, message)

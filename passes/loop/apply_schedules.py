@@ -24,7 +24,7 @@ from ...support.ir.watching import each_rewrite
 from ...support.storage.files import decode, read_bytes
 from .. import plugins
 from ..reserved_names import RESERVED_NAMES
-from . import bfp16, flip_sign, generic, primitives, relabeling
+from . import bfp16, buffer_primitives, flip_sign, generic, primitives, relabeling
 from .primitive import PREFIX, Primitive, kernels_called
 from .schedule import Kernel, install
 
@@ -57,7 +57,7 @@ def is_own(step: Primitive) -> bool:
 def _primitives() -> dict[str, type[Primitive]]:
     """Users' and ours, by their names in a schedule. Ours gives way, unless it is reserved."""
     theirs = [entry.kind for entry in plugins.PASSES.values()]
-    modules = primitives, generic, relabeling, flip_sign, bfp16
+    modules = primitives, buffer_primitives, generic, relabeling, flip_sign, bfp16
     ours = [x for module in modules for x in vars(module).values()]
     reserved = [x for x in ours if isinstance(x, type) and vars(x).get("name") in RESERVED_NAMES]
     ranked = (*ours, *theirs, *reserved)
@@ -82,7 +82,7 @@ def replayed(kernel: KernelT, schedule: ScheduleOp) -> KernelT:
             if isinstance(module, ModuleOp):
                 check_kernel(kernel.function, module, original)
         except TegulaError as error:
-            notes = [*error.notes, *[f"{error.place}: in the kernel"] * bool(error.place)]
+            notes = [*error.notes, f"{error.place}: in the kernel"] if error.place else error.notes
             raise TegulaError(error.message, place_of(op), notes) from None
     return kernel
 

@@ -35,7 +35,7 @@ def widen(buffer: BufferOp, element: Element, *, reassociate: bool = False) -> N
     if element.bits <= narrow.bits or element.kind not in kinds:
         raise error_at(buffer, f"cannot widen %{name}: {element} is not a wider kind of {narrow}")
     updates = [op for op in accesses if isinstance(op, StoreOp) and op.combiner]
-    require_same_totals(updates, narrow, f"cannot widen %{name}", reassociate)
+    require_same_sums(updates, narrow, f"cannot widen %{name}", reassociate)
 
     wide = retype(buffer, spec.retyped(element)).result
     for access in accesses:
@@ -67,7 +67,7 @@ def widen(buffer: BufferOp, element: Element, *, reassociate: bool = False) -> N
             Rewriter.erase_op(original.owner)
 
 
-def require_same_totals(
+def require_same_sums(
     updates: Sequence[StoreOp], narrow: Element, refusal: str, reassociate: bool
 ) -> None:
     """Integer sums and products wrap alike in any width. Those of floats round differently."""
@@ -131,8 +131,8 @@ def _shared_user(loads: list[LoadOp], moved: Container[Operation]) -> Operation 
         is_pure = user.dialect_name() in ("arith", "math")
         if user in moved or not is_pure or len(constants) + owners.count(None) < len(owners):
             return None
-        places = tuple(op is None for op in owners)
-        return signature_of(user), places, tuple(map(signature_of, constants))
+        positions = tuple(op is None for op in owners)
+        return signature_of(user), positions, tuple(map(signature_of, constants))
 
     functions = set(map(function, loads))
     is_shared = len(functions) == 1 and None not in functions

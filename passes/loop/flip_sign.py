@@ -25,7 +25,7 @@ _HALF = 128  # Flipping a byte's top bit adds this to a signed one, and takes it
 
 def _is_of_bytes(matmul: MatmulNest) -> bool:
     factors = {operand.element.bits for operand in (*matmul.a, *matmul.b)}
-    return matmul.is_direct and factors == {I8.bits} and matmul.total.element.bits > I8.bits
+    return matmul.is_direct and factors == {I8.bits} and matmul.accumulator.element.bits > I8.bits
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class FlipSign(Primitive):
         found = matmul_nest(kernel.function)
         if not (found and _is_of_bytes(found)):
             raise TegulaError("cannot flip signs: this is not a plain matmul of bytes")
-        update, element = found.update, found.total.element
+        update, element = found.update, found.accumulator.element
         *rows, j, k = loops_around(update)
         if k.label.data != found.loops[2] or update.mask or not element.is_integer:
             raise TegulaError("cannot flip signs: the innermost loop must be a sum of integers")

@@ -28,7 +28,7 @@ from .tiling import tile
 # Scalar operations below which handing work to another core costs more than it saves.
 MIN_THREADED_WORK = 32_768
 _VECTORS_IN_FLIGHT = 2  # Independent chains, to hide the latency of each.
-_TOTALS_IN_FLIGHT = 4  # For a loop that does little but accumulate.
+_ACCUMULATORS_IN_FLIGHT = 4  # For a loop that does little but accumulate.
 _SHORT_BODY = 6
 _LEAST_RUN = 8  # Elements between seams, for a vector load to beat a gather.
 
@@ -45,7 +45,7 @@ class Generic(Primitive):
     """Vectorize the innermost loops and thread the outermost, wherever that is allowed.
 
     A nest that feeds the next is first merged with it, row by row. An innermost loop is split where
-    a reshape breaks its run, and if it strides through memory it changes places with one that does
+    a reshape breaks its run, and if it strides through memory it is interchanged with one that does
     not. With `rest`, only the nests that have no mark yet are touched.
     """
 
@@ -69,7 +69,7 @@ class Generic(Primitive):
             _thread(outermost)
 
     def _make_contiguous(self, inner: ForOp) -> None:
-        """Loops side by side, such as the passes of a softmax, change places only if all gain."""
+        """Loops side by side, like the passes of a softmax, are interchanged only if all gain."""
         outer = inner.parent_op()
         if not isinstance(outer, ForOp) or not _is_free(outer) or outer.trips < 4:
             return
@@ -86,7 +86,7 @@ class Generic(Primitive):
         sizes = [spec_of(access.buffer).element.size for access in ops_in(loop, AccessOp)]
         is_light = not any(op.dialect_name() == "math" for op in loop.block.ops)
         is_short = is_light and len(loop.block.ops) <= _SHORT_BODY and not is_parallel(loop)
-        vectors = _TOTALS_IN_FLIGHT if is_short else _VECTORS_IN_FLIGHT
+        vectors = _ACCUMULATORS_IN_FLIGHT if is_short else _VECTORS_IN_FLIGHT
         lanes = min(vectors * self.vector_bytes // max([4, *sizes]), loop.trips, MAX_LANES)
         if obstacle := vector_obstacle(loop, lanes, reassociate=self.reassociate):
             explain(loop, f"the loop '{loop.label.data}' is not vectorized: {obstacle}")

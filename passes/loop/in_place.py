@@ -7,7 +7,7 @@ from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at
-from .conversions import TRUNCATIONS, converted, require_same_totals
+from .conversions import TRUNCATIONS, converted, require_same_sums
 from .editing import accesses_to
 
 
@@ -50,7 +50,7 @@ def accumulate_in_place(accumulator: BufferOp, *, reassociate: bool = False) -> 
     wide, narrow = (spec_of(buffer).element for buffer in (accumulator.result, store.buffer))
     stores = [op for op in accesses if isinstance(op, StoreOp)]
     if wide != narrow:
-        require_same_totals([op for op in stores if op.combiner], narrow, refusal, reassociate)
+        require_same_sums([op for op in stores if op.combiner], narrow, refusal, reassociate)
     for op in stores:
         op.operands[0] = converted(op, op.value, wide, narrow)
     for access in accesses:

@@ -43,7 +43,7 @@ class MatmulNest:
     k: int
     a: list[Operand]
     b: list[Operand]
-    total: Operand
+    accumulator: Operand
     update: StoreOp
     is_direct: bool
     """Whether each factor is one element that is at most widened."""

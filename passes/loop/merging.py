@@ -33,9 +33,9 @@ def neighbours(block: Block) -> list[tuple[ForOp, ForOp]]:
 
 
 def merge(first: ForOp, second: ForOp, *, keep_parallel: bool = False) -> ForOp:
-    """Run both bodies in each turn of one loop, which has the second's name.
+    """Run both bodies in each iteration of one loop, which has the second's name.
 
-    A buffer of which each turn then touches only its own part shrinks to that part:
+    A buffer of which each iteration then touches only its own part shrinks to that part:
 
         t[I, J]                              for i
         for p: for j: t[p, j] = ...    ->      t[J]

@@ -124,7 +124,7 @@ def _enlarge(kernel: func.FuncOp, buffer: BufferOp, overhanging: Sequence[Access
         for start, end in ((0, before[axis]), (before[axis] + extent, shape[axis])):
 
             def store(index: list[Affine], axis: int = axis, start: int = start) -> list[Operation]:
-                shifted = [i + start * (n == axis) for n, i in enumerate(index)]
+                shifted = [i + start if n == axis else i for n, i in enumerate(index)]
                 return [StoreOp(zero.result, buffer.result, shifted)]
 
             slab = [*shape[:axis], end - start, *shape[axis + 1 :]]

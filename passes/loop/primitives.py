@@ -1,35 +1,22 @@
-"""The primitives. Each applies to all loops or buffers of the name that it is given."""
+"""The primitives on loops. Each applies to all loops of the label that it is given."""
 
 from collections import Counter
 from dataclasses import dataclass
 
-from xdsl.ir import Operation
-
 from ...dialects.tile.instructions.catalog import instruction_named
 from ...dialects.tile.loops import ForOp, loops_around
-from ...dialects.tile.memory import LoadOp
 from ...support.errors import TegulaError, unknown
-from ...support.ir.ir_types import MAX_ELEMENTS
-from ...support.ir.labels import name_hint
 from ...support.ir.locations import error_at
-from ...support.ir.rewriting import ops_in
-from ...support.tensors.elements import Element
 from . import (
     blocks,
-    conversions,
-    fusion,
-    hoisting,
-    in_place,
-    inlining,
     marking,
     merging,
     padding,
     reorder,
-    stage,
     tiling,
 )
-from .body import Body, local_buffers
-from .editing import accesses_to, refusal
+from .body import Body
+from .editing import refusal
 from .primitive import Primitive
 
 TAILS = ("mask", "peel", "pad")
@@ -137,7 +124,7 @@ class Pad(Primitive):
 
 @dataclass(frozen=True)
 class Reorder(Primitive):
-    """Nest loops in this order, outermost first, splitting those that hold other statements."""
+    """Interchange loops into this order, outermost first, distributing any that hold more."""
 
     name = "loop-reorder"
     loops: tuple[str, ...]
@@ -146,7 +133,7 @@ class Reorder(Primitive):
     def rewrite(self, kernel: Body) -> None:
         for name, count in Counter(self.loops).items():
             if (loops := kernel.loops(name)) and count > 1:
-                raise refusal(loops[0], "reorder", "it has two places in the order")
+                raise refusal(loops[0], "reorder", "it is named twice in the order")
         reorder.reorder(kernel.function, self.loops, reassociate=self.reassociate)
 
 
@@ -177,7 +164,7 @@ def _make_innermost(kernel: Body, name: str, action: str, reassociate: bool) -> 
 
 @dataclass(frozen=True)
 class Unroll(Primitive):
-    """Repeat the body `factor` times in each turn of the loop; by default no loop remains."""
+    """Repeat the body `factor` times in each iteration; by default no loop remains."""
 
     name = "loop-unroll"
     loop: str
@@ -245,153 +232,8 @@ class Tensorize(Primitive):
 
 
 @dataclass(frozen=True)
-class Stage(Primitive):
-    """Copy what each iteration of `at` touches of a buffer into a local one, called `into`.
-
-    Without `at`, copy once for the whole kernel. The local buffer has one axis for each loop of
-    `layout`. The copy has loops of those names, or with `own_loops` puts the buffer's name before
-    them. The buffer is in the memory space `level`, in 1 or 2 `copies`. If several loops
-    are called `at`, `around` keeps to those that hold a loop of that name. Without `at`, it keeps
-    to the nests that do, and the copy is made just before them.
-    """
-
-    name = "loop-stage"
-    buffer: str | int
-    at: str | None = None
-    layout: tuple[str, ...] = ()
-    level: str | None = None
-    copies: int = 1
-    into: str | None = None
-    own_loops: bool = False
-    around: str | None = None
-
-    def rewrite(self, kernel: Body) -> None:
-        if not 0 < self.copies <= MAX_ELEMENTS:
-            raise TegulaError(f"cannot stage in {self.copies} copies")
-        if self.into is not None:
-            _require_label(self.into)
-        for name in self.layout:
-            kernel.loops(name)
-        scopes = [kernel.function] if self.at is None else kernel.loops(self.at)
-        nests: list[Operation] = []
-        if self.around is not None:
-            inner = kernel.loops(self.around)
-            outer = () if self.at else kernel.function.body.ops
-            nests = [op for op in outer if any(map(op.is_ancestor, inner))]
-            scopes = [scope for scope in scopes if any(map(scope.is_ancestor, inner))] or scopes
-        sites = [(s, b) for s in scopes for b in kernel.buffers(self.buffer) if accesses_to(b, s)]
-        if not sites:
-            where = "the kernel" if self.at is None else f"'{self.at}'"
-            reason = f"nothing in {where} touches it"
-            raise error_at(scopes[0], f"cannot stage {self.buffer!r}: {reason}")
-        for scope, value in sites:
-            layout = self.layout or None
-            memory = self.level, self.copies, self.into
-            stage.stage(scope, value, layout, *memory, self.own_loops, nests)
-
-
-def _require_label(label: str) -> None:
-    if name_hint(label) != label:
-        raise TegulaError(f"cannot name a buffer {label!r}: use letters, digits, _ and .")
-
-
-@dataclass(frozen=True)
-class Hoist(Primitive):
-    """Compute `before` an outer loop, into a buffer, the value that iterations of `loop` share.
-
-    With `pad` the buffer starts as zeros, and that outer loop runs whole.
-    """
-
-    name = "loop-hoist"
-    loop: str
-    before: str
-    into: str
-    pad: bool = False
-
-    def rewrite(self, kernel: Body) -> None:
-        _require_label(self.into)
-        outers = kernel.loops(self.before)
-        for loop in kernel.loops(self.loop):
-            if not (outer := next((op for op in loops_around(loop) if op in outers), None)):
-                raise refusal(loop, "hoist out of", f"it is not inside '{self.before}'")
-            hoisting.hoist(loop, outer, self.into, pad=self.pad)
-
-
-@dataclass(frozen=True)
-class Prefetch(Primitive):
-    """Have a buffer's loads ask the cache for what they read `distance` turns of `loop` later.
-
-    If a turn reads its block many times, `spread` asks for the next block once, evenly over a turn.
-    """
-
-    name = "loop-prefetch"
-    buffer: str | int
-    loop: str
-    distance: int = 1
-    spread: bool = False
-
-    def rewrite(self, kernel: Body) -> None:
-        buffers, loops = kernel.buffers(self.buffer), kernel.loops(self.loop)
-        loads = {op: [x for x in ops_in(op, LoadOp) if x.buffer in buffers] for op in loops}
-        for loop in [op for op in loops if loads[op]] or loops:
-            marking.prefetch(loop, loads[loop], self.distance, self.spread)
-
-
-@dataclass(frozen=True)
-class Widen(Primitive):
-    """Keep a local buffer in a wider type, so that its elements are converted once."""
-
-    name = "loop-widen"
-    buffer: str
-    element: str
-    reassociate: bool = False
-
-    def rewrite(self, kernel: Body) -> None:
-        for buffer in local_buffers(kernel, self.buffer):
-            conversions.widen(buffer, Element.named(self.element), reassociate=self.reassociate)
-
-
-@dataclass(frozen=True)
-class Precompute(Primitive):
-    """Move what is done to every element loaded from a local buffer to where it is stored."""
-
-    name = "loop-precompute"
-    buffer: str
-
-    def rewrite(self, kernel: Body) -> None:
-        for buffer in local_buffers(kernel, self.buffer):
-            conversions.precompute(buffer)
-
-
-@dataclass(frozen=True)
-class Fuse(Primitive):
-    """Compute a local buffer inside the loop `at`, just the part that each iteration reads."""
-
-    name = "loop-fuse"
-    buffer: str
-    at: str
-
-    def rewrite(self, kernel: Body) -> None:
-        # Fusing replaces the producers, with any later buffers of this name that they hold.
-        for buffer in reversed(local_buffers(kernel, self.buffer)):
-            fusion.fuse(buffer, kernel.loops(self.at))
-
-
-@dataclass(frozen=True)
-class Inline(Primitive):
-    """Compute a local buffer's elements where they are read, and do without the buffer."""
-
-    name = "loop-inline"
-    buffer: str
-
-    def rewrite(self, kernel: Body) -> None:
-        for buffer in local_buffers(kernel, self.buffer):
-            inlining.inline(buffer)
-
-
-@dataclass(frozen=True)
 class Merge(Primitive):
-    """Make one loop, called `into`, of `loop` and the loop of that name which follows it."""
+    """Loop fusion: make one loop, called `into`, of `loop` and the one so called after it."""
 
     name = "loop-merge"
     loop: str
@@ -403,16 +245,3 @@ class Merge(Primitive):
         if not (found := next(((a, b) for a, b in pairs if a in firsts and b in seconds), None)):
             raise refusal(firsts[0], "merge", f"no loop '{self.into}' follows it")
         merging.merge(*found)
-
-
-@dataclass(frozen=True)
-class AccumulateInPlace(Primitive):
-    """Replace a scalar accumulator by the element that it ends up in."""
-
-    name = "loop-accumulate-in-place"
-    buffer: str
-    reassociate: bool = False
-
-    def rewrite(self, kernel: Body) -> None:
-        for buffer in local_buffers(kernel, self.buffer):
-            in_place.accumulate_in_place(buffer, reassociate=self.reassociate)

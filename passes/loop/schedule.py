@@ -14,7 +14,7 @@ from ...dialects.tile.instructions.catalog import name_of, register_instruction
 from ...dialects.tile.instructions.record import Instruction
 from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, require
-from . import primitives
+from . import buffer_primitives, primitives
 from .body import Body
 from .editing import is_plain
 from .primitive import Primitive
@@ -78,7 +78,7 @@ class Kernel(Body):
         return self._step(primitives.Pad, loop=loop)
 
     def reorder(self, *loops: str, reassociate: bool = False) -> Self:
-        """Nest loops in this order, outermost first."""
+        """Interchange loops into this order, outermost first."""
         return self._step(primitives.Reorder, loops=loops, reassociate=reassociate)
 
     def vectorize(self, loop: str, width: int | None = None, *, reassociate: bool = False) -> Self:
@@ -86,7 +86,7 @@ class Kernel(Body):
         return self._step(primitives.Vectorize, loop=loop, width=width, reassociate=reassociate)
 
     def unroll(self, loop: str, factor: int | None = None) -> Self:
-        """Repeat the body `factor` times in each turn; by default no loop remains."""
+        """Repeat the body `factor` times in each iteration; by default no loop remains."""
         return self._step(primitives.Unroll, loop=loop, factor=factor)
 
     def unroll_and_jam(
@@ -127,35 +127,39 @@ class Kernel(Body):
             "into": into,
             "around": around,
         }
-        return self._step(primitives.Stage, buffer=buffer, at=at, own_loops=own_loops, **options)
+        return self._step(
+            buffer_primitives.Stage, buffer=buffer, at=at, own_loops=own_loops, **options
+        )
 
     def hoist(self, loop: str, *, before: str, into: str, pad: bool = False) -> Self:
         """Compute before an outer loop, into a buffer, what all iterations of `loop` share."""
-        return self._step(primitives.Hoist, loop=loop, before=before, into=into, pad=pad)
+        return self._step(buffer_primitives.Hoist, loop=loop, before=before, into=into, pad=pad)
 
     def prefetch(
         self, buffer: str | int, loop: str, distance: int = 1, *, spread: bool = False
     ) -> Self:
-        """Have a buffer's loads ask for what they read `distance` turns of `loop` later."""
+        """Have a buffer's loads prefetch what they read `distance` iterations of `loop` later."""
         return self._step(
-            primitives.Prefetch, buffer=buffer, loop=loop, distance=distance, spread=spread
+            buffer_primitives.Prefetch, buffer=buffer, loop=loop, distance=distance, spread=spread
         )
 
     def widen(self, buffer: str, element: str, *, reassociate: bool = False) -> Self:
         """Keep a local buffer in a wider type, so that its elements are converted once."""
-        return self._step(primitives.Widen, buffer=buffer, element=element, reassociate=reassociate)
+        return self._step(
+            buffer_primitives.Widen, buffer=buffer, element=element, reassociate=reassociate
+        )
 
     def precompute(self, buffer: str) -> Self:
         """Move what is done to every element loaded from a local buffer to where it is stored."""
-        return self._step(primitives.Precompute, buffer=buffer)
+        return self._step(buffer_primitives.Precompute, buffer=buffer)
 
     def fuse(self, buffer: str, *, at: str) -> Self:
-        """Compute a local buffer inside the loop `at`, just the part that each iteration reads."""
-        return self._step(primitives.Fuse, buffer=buffer, at=at)
+        """Compute a local buffer in the loop `at`, just what an iteration reads (compute_at)."""
+        return self._step(buffer_primitives.Fuse, buffer=buffer, at=at)
 
     def inline(self, buffer: str) -> Self:
         """Compute a local buffer's elements where they are read, and do without the buffer."""
-        return self._step(primitives.Inline, buffer=buffer)
+        return self._step(buffer_primitives.Inline, buffer=buffer)
 
     def merge(self, loop: str, *, into: str) -> Self:
         """Make one loop of two neighbours, and shrink the buffers that pass between them."""
@@ -163,7 +167,9 @@ class Kernel(Body):
 
     def accumulate_in_place(self, buffer: str, *, reassociate: bool = False) -> Self:
         """Replace a scalar accumulator by the element that it ends up in."""
-        return self._step(primitives.AccumulateInPlace, buffer=buffer, reassociate=reassociate)
+        return self._step(
+            buffer_primitives.AccumulateInPlace, buffer=buffer, reassociate=reassociate
+        )
 
 
 def unscheduled_kernels(module: ModuleOp) -> list[func.FuncOp]:

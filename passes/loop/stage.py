@@ -93,7 +93,7 @@ def stage(
     spec = spec_of(buffer).reshaped(axis.extent or 0 for axis in block.axes)
     local = BufferOp(name, spec, level, copies)
     before: list[Operation] = [local]
-    prefix = f"{label_of(local.result)}." * own_loops
+    prefix = f"{label_of(local.result)}." if own_loops else ""
     if not _overwrites(accesses[0], scope, block):
         before += _copy(block, buffer, local.result, prefix, inwards=True)
     insert_before(first, *before)

@@ -14,6 +14,7 @@ from ...dialects.tile.ops import CheckedIndexOp
 from ...support.ir.ir_types import MAX_ELEMENTS
 from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine, linearize
+from ...support.maths.shapes import ceil_div
 from .editing import attach, facts_at, insert_before, nest, refusal, require_unmarked, substitute
 
 
@@ -29,9 +30,9 @@ def tile(loop: ForOp, sizes: Sequence[int]) -> None:
     if min(sizes, default=0) < 1:
         raise refusal(loop, "tile", f"sizes must be positive, but are {list(sizes)}")
     if math.prod(sizes) > MAX_ELEMENTS:
-        reason = f"a tile may have {MAX_ELEMENTS} turns, but its sizes are {list(sizes)}"
+        reason = f"a tile may have {MAX_ELEMENTS} iterations, but its sizes are {list(sizes)}"
         raise refusal(loop, "tile", reason)
-    extents = [-(-loop.trips // math.prod(sizes)), *sizes]
+    extents = [ceil_div(loop.trips, math.prod(sizes)), *sizes]
     names = [f"{loop.label.data}.{level}" for level in range(len(extents))]
     for other in (*loops_around(loop), *ops_in(loop, ForOp)):
         if other.label.data in names:

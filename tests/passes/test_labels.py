@@ -12,6 +12,7 @@ import tegula
 from tegula import kernel
 from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.task.ops import TIER, kernels
+from tegula.passes.loop.tuning.tunables import subject_of
 from tegula.support.corrections.printer import to_text
 from tegula.support.ir.labels import label_of
 from tegula.support.ir.rewriting import ops_in
@@ -117,3 +118,11 @@ def test_labels_outlast_their_names():
     assert list(map(label_of, function.args)) == ["x", "out"]
     for each in plain, kernel.read(str(plain)):
         assert "%x.local" in str(each.stage("x").fuse("more", at="i"))
+
+
+def test_tuning_results_are_kept_by_labels_and_not_by_names():
+    tegula.apply(module := graph_module(lambda a: a @ a, "8x8xf32"), "ccuo-to-tile")
+    text = to_text(module)
+    (plain,), (named,) = (kernels(parse(x)) for x in (text, re.sub(r"%(\d)", r"%v\1", text)))
+    assert to_text(plain) != to_text(named)
+    assert subject_of(plain, []).key == subject_of(named, []).key

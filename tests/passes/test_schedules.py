@@ -210,7 +210,7 @@ def test_a_dependence_that_a_step_keeps_is_no_obstacle(plain, step):
         (FLOATS, lambda k: k.vectorize("k"), "pass reassociate=True"),
         (FLOATS, lambda k: k.tile({"k": 2}).reorder("k.1", "k.0"), "pass reassociate=True"),
         (FLOATS, lambda k: k.tile({"i": True}), "needs 'sizes' to be"),
-        (FLOATS, lambda k: k.reorder("i", "j", "i"), "two places"),
+        (FLOATS, lambda k: k.reorder("i", "j", "i"), "named twice"),
         (FLOATS, lambda k: k.tile({"kk": 2}), "unknown loop 'kk'; did you mean 'k'"),
         (FLOATS, lambda k: k.tile({"k": 2}).unroll("k"), "'k' has been split into k.0, k.1"),
         (FLOATS, lambda k: k.tile({"k": 0}), "sizes must be positive"),

@@ -110,7 +110,10 @@ class _Head:
         for i in self._each_query("in.lane"):
             for d in loop("in.row", q.spec.shape[3]):
                 self._queries[d, i] = widened(q[*head, i, d]) * self._rules.scale
-        self._peak, self._total = self._local("peak", self._rows), self._local("total", self._rows)
+        self._peak, self._weight_sum = (
+            self._local("peak", self._rows),
+            self._local("total", self._rows),
+        )
         self._sums = self._local("sums", self._v.spec.shape[3], self._rows)
         self._value_scale = self._local("value_scale")
 
@@ -167,7 +170,7 @@ class _Head:
                     checksum.update(by_query[i])
 
     def _take_keys(self, first: Affine, count: Affine) -> None:
-        for buffer, start in (self._peak, -math.inf), (self._total, 0), (self._sums, 0):
+        for buffer, start in (self._peak, -math.inf), (self._weight_sum, 0), (self._sums, 0):
             self._filled(buffer, start)
         with in_blocks("keys", "keys"):
             scores = self._local("scores", self._k.spec.shape[2], self._rows)
@@ -197,7 +200,7 @@ class _Head:
             peak = self._peak[i]
             shift[i] = finite = (peak == -math.inf).select(0, peak)
             old[i] = factor = self._weight(old[i] - finite)
-            self._total.update(i, "mul", factor)
+            self._weight_sum.update(i, "mul", factor)
         for d in loop("d", self._sums.shape[0]):
             for i in self._each_query():
                 self._sums.update((d, i), "mul", old[i])
@@ -235,7 +238,7 @@ class _Head:
         for j in self._each_key(count):
             for i in self._each_query():
                 weight = self._weight(scores[j, i] - shift[i])
-                self._total.update(i, "add", weight)
+                self._weight_sum.update(i, "add", weight)
                 index = *self._head, i, first + j
                 scores[j, i] = self._reweigh(weight, index) if self._reweigh else weight
 
@@ -250,13 +253,13 @@ class _Head:
     def store(self, y: Sink, log_sum: Sink | None) -> None:
         factors, is_plain = self._local("factors", self._rows), self._rules.softmax == "plain"
         for i in self._each_query():
-            total = self._total[i]
-            factor = 1 / (total * self._value_scale[()])
-            factors[i] = factor if is_plain else (total == 0).select(0, factor)
+            weight_sum = self._weight_sum[i]
+            factor = 1 / (weight_sum * self._value_scale[()])
+            factors[i] = factor if is_plain else (weight_sum == 0).select(0, factor)
         for i in self._each_query("out.lane"):
             for d in loop("out.row", self._sums.shape[0]):
                 value = self._sums[d, i] * factors[i]
                 y[*self._head, i, d] = value.to(y.spec.element)
         if log_sum:
             for i in self._each_query():
-                log_sum[*self._head, i] = self._peak[i] + self._total[i].math("log")
+                log_sum[*self._head, i] = self._peak[i] + self._weight_sum[i].math("log")

@@ -65,20 +65,20 @@ def sweep_rows(
     """Each window's taps combined, after any `weights` have multiplied them, by position."""
     kernel, width = window.kernel, row_width(window)
     looped = next(n for n in itertools.count() if math.prod(kernel[n:]) <= _MOST_UNROLLED)
-    totals = Buffer.local("totals", TensorSpec((*window.positions[:-1], width), element))
+    accumulators = Buffer.local("totals", TensorSpec((*window.positions[:-1], width), element))
 
     def term(position: Index, tap: Sequence[Affine | int]) -> Scalar:
         value = read(window.at(position, tap))
         return value if weights is None else value * weights[tap]
 
-    for index in points(totals.shape, "start") if looped else ():
-        totals[index] = identity(combiner, element)
+    for index in points(accumulators.shape, "start") if looped else ():
+        accumulators[index] = identity(combiner, element)
     for outer in points(kernel[:looped], "tap"):
-        for position in points(totals.shape, "at"):
+        for position in points(accumulators.shape, "at"):
             taps = itertools.product(*map(range, kernel[looped:]))
             terms = [term(position, (*outer, *inner)) for inner in taps]
-            totals.update(position, combiner if looped else None, _tree(combiner, terms))
-    return totals
+            accumulators.update(position, combiner if looped else None, _tree(combiner, terms))
+    return accumulators
 
 
 def _tree(combiner: str, terms: Sequence[Scalar]) -> Scalar:

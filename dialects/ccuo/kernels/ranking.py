@@ -80,9 +80,9 @@ def _filtered(keys: Keys, element: Element, length: int, count: int, groups: int
     best = _Entries(element, groups)
     for group in loop("group", groups):
         best.put(group, row[group], constant(0, I64))
-    for turn in loop("turn", length // groups):
+    for step in loop("turn", length // groups):
         for group in loop("group", groups):
-            best.keys.update((0, group), "min", row[turn * groups + group])
+            best.keys.update((0, group), "min", row[step * groups + group])
     bound = best.sorted(Affine.of(groups))[0](Affine.of(count - 1))
 
     candidates, found = _Entries(element, length), Accumulator("found", "add", I64)
@@ -118,16 +118,16 @@ class _Entries:
     def sorted(self, count: Affine) -> tuple[Keys, Positions]:
         """A stable merge sort of the first `count`, from the bottom up, without branches."""
         keys, positions, capacity = self.keys, self._positions, self._capacity
-        total, levels = Scalar.of_index(count), (capacity - 1).bit_length()
+        size, levels = Scalar.of_index(count), (capacity - 1).bit_length()
         side = Accumulator("side", "add", I64)
         for level in loop("level", levels):
             width = constant(1, I64) << Scalar.of_index(level)
-            with when("unsorted", width < total):
+            with when("unsorted", width < size):
                 source, cursor = level % 2, Accumulator("cursor", "add", I64)
                 for k in loop("k", capacity, below=count):
                     at = Scalar.of_index(k)
                     start = at & width * -2
-                    middle, end = ((start + width * n).combine("min", total) for n in (1, 2))
+                    middle, end = ((start + width * n).combine("min", size) for n in (1, 2))
                     left = (at == start).select(start, cursor.value)
                     right = middle + at - left
                     a, b = (keys[source, x.index_into(capacity + 1)] for x in (left, right))
