@@ -34,8 +34,11 @@ def stock_multiples(problem: Problem, npu: Npu) -> tuple[int, int, int]:
 def stock_defines(problem: Problem, tiling: Tiling) -> dict[str, str | None]:
     defines: dict[str, str | None] = {f"{problem.instruction.input}_{problem.output}_ONLY": None}
     defines |= {"DIM_M": str(tiling.m), "DIM_K": str(tiling.k), "DIM_N": str(tiling.n)}
-    defines |= dict.fromkeys(["B_COL_MAJ"] * (problem.b_layout == "col"))
-    return defines | dict.fromkeys([BFP16_DEFINE] * problem.instruction.is_bfp16)
+    if problem.b_layout == "col":
+        defines["B_COL_MAJ"] = None
+    if problem.instruction.is_bfp16:
+        defines[BFP16_DEFINE] = None
+    return defines
 
 
 def _matrix_of(value: SSAValue) -> str:

@@ -30,7 +30,8 @@ def gemv_tiling(m: int, k: int, n: int, element: Element, b_layout: str, npu: Np
     """For a product whose `m` or `n` is 1."""
     outputs, run = max(m, n), _RUN_BYTES // element.size
     is_by_output = m == 1 and b_layout == "row"
-    most_own, most_depth = (run, _TILE_BYTES // _RUN_BYTES)[:: 1 if is_by_output else -1]
+    runs = _TILE_BYTES // _RUN_BYTES
+    most_own, most_depth = (run, runs) if is_by_output else (runs, run)
     own = _even(math.ceil(outputs / npu.columns), most_own, WORD_BYTES)
     depth, cores = _even(k, most_depth, 4 * WORD_BYTES), min(npu.columns, math.ceil(outputs / own))
     if m == 1:

@@ -36,7 +36,7 @@ class FifoUse(IRDLOperation):
 
     def __init__(self, fifo: str, port: FifoPort, count: int, results: Sequence[Attribute] = ()):
         properties = {"fifo": SymbolRefAttr(fifo), "port": FifoPortAttr(port), "size": int32(count)}
-        super().__init__(properties=properties, result_types=results)
+        super().__init__(properties=properties, result_types=[results] if results else [])
 
     @property
     def count(self) -> int:

@@ -82,7 +82,7 @@ def completed(tiling: Tiling, npu: Npu, element: Element) -> Tiling:
         raise TegulaError(f"C may have 1 or 2 buffers, but not {tiling.c_buffers}")
     if tiling.b_layout not in ("", *LAYOUTS):
         raise unknown("layout of B", tiling.b_layout, LAYOUTS)
-    cores = (npu.compute_rows, npu.columns)[:: -1 if tiling.swapped else 1]
+    cores = (npu.columns, npu.compute_rows) if tiling.swapped else (npu.compute_rows, npu.columns)
     along_m, along_n = tiling.along_m or cores[0], tiling.along_n or cores[1]
     if min(along_m, along_n) < 1:
         raise TegulaError(f"a tiling needs at least one core, but has {along_m}x{along_n}")

@@ -30,7 +30,7 @@ def _prepare(
     """Finish the analysis of a kernel, and outline its compute. Its copies stay as they are."""
     channels = multiplexed_channels(flow, fabric.flow if flow.borrows_fifos else flow)
     stretches, transfers = stretches_of(flow), transfers_of(flow, fabric, channels, npu)
-    by_copy = {channel.route.hops[0].op: channel for channel in channels}
+    by_copy: dict[Operation, MultiplexedChannel] = {x.route.hops[0].op: x for x in channels}
     copiers: dict[Operation, tuple[MultiplexedChannel, str]] = {}
     for op in list(flow.kernel.walk()):
         if op in stretches:

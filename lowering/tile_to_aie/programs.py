@@ -188,7 +188,7 @@ def _hold_leaving(flow: Dataflow) -> None:
     """A leaving object is held from its first use to its copy."""
     buffers = [route.hops[-1].buffer for route in flow.routes if not route.inwards]
     for block in dict.fromkeys(filter(None, (buffer.parent for buffer in buffers))):
-        waiting = {buffer.results[0]: buffer for buffer in buffers if buffer.parent is block}
+        waiting: dict[SSAValue, BufferOp] = {x.result: x for x in buffers if x.parent is block}
         for op in list(block.ops):
             used = [waiting.pop(value) for value in free_values([op]) if value in waiting]
             move(used, InsertPoint.before(op))

@@ -1,4 +1,4 @@
-"""Gives transfers their BDs, and waits for those that are needed again.
+"""Gives transfers their buffer descriptors (BDs), and waits for those that are needed again.
 
 A ShimTile's BDs are shared out among its channels, each of which goes round its own as a window:
 it waits only for its oldest transfer, and rewrites that BD while the others run. All that the

@@ -64,3 +64,8 @@ class LowerObjectFifos(DesignConversion):
 
     def lowers(self, op: Operation) -> bool:
         return op.name.startswith("aie.objectfifo")
+
+    def how_to_lower(self, op: Operation) -> str:
+        """An acquire stays for as long as another op than an access uses its subview."""
+        users = (use.operation for result in op.results for use in result.uses)
+        return super().how_to_lower(next(filter(is_foreign, users), op))

@@ -59,10 +59,10 @@ def place_tiles(device: DeviceOp) -> None:
     taken = {position_of(op.result): op for op in ops_in(device, TileOp)}
     kinds = "compute", "memory", "shim"
 
-    def turn(op: LogicalTileOp) -> tuple[int, int]:
+    def priority(op: LogicalTileOp) -> tuple[int, int]:
         return kinds.index(tile_kind(op.result)), op.wishes.count(None)
 
-    for op in sorted(ops_in(device, LogicalTileOp), key=turn):
+    for op in sorted(ops_in(device, LogicalTileOp), key=priority):
         if (place := _choose(op, taken, device.npu)) not in taken:
             tile = taken[place] = TileOp(place)
             tile.location = op.location

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
+from xdsl.dialects.builtin import DictionaryAttr
 from xdsl.ir import SSAValue
 
 from ...dialects.aie.array import device_of
@@ -11,7 +13,7 @@ from ...dialects.aie.resources import FIFO_ROLE, BufferOp, FifoRole, LockOp, Res
 from ...dialects.aie.symbols import Symbols
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
-from ...support.ir.records import set_record
+from ...support.ir.records import to_attributes
 from ...support.ir.rewriting import fresh_name
 from .fifo_analysis import End
 
@@ -37,6 +39,11 @@ class Pool:
 
     def only(self, part: int) -> "Pool":
         return Pool(self.buffers, [self.parts[part]], self.weight)
+
+
+@lru_cache(maxsize=8)  # All ends of a FIFO mostly have the same, and attributes are slow to make.
+def _attribute(role: FifoRole) -> DictionaryAttr:
+    return DictionaryAttr(to_attributes(role))
 
 
 def new_pool(
@@ -66,7 +73,7 @@ def new_pool(
 
     def lock(role: str, suffix: str, objects: int) -> SSAValue:
         op = LockOp(end.tile, objects * weight)
-        set_record(op, FIFO_ROLE, FifoRole(fifo.sym_name.data, role, depth, weight))
+        op.attributes[FIFO_ROLE] = _attribute(FifoRole(fifo.sym_name.data, role, depth, weight))
         return declare(op, role + suffix)
 
     buffers: list[SSAValue] = []

@@ -22,6 +22,7 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of, is_buffer
 from ...support.ir.locations import error_at, naming
 from ...support.ir.rewriting import ops_in
+from ...support.maths.shapes import ceil_div
 
 MAX_STEPS = 1 << 20
 
@@ -33,8 +34,8 @@ def _least_steps(op: Operation) -> int:
     start, stop, step = map(constant_of, (op.lb, op.ub, op.step))
     if start is None or stop is None or step is None or step < 1:
         return 0
-    turns = max(-((start - stop) // step), 0)
-    return turns * sum(1 + _least_steps(inner) for inner in op.body.ops)
+    iterations = max(ceil_div(stop - start, step), 0)
+    return iterations * sum(1 + _least_steps(inner) for inner in op.body.ops)
 
 
 class _Unrolling:
@@ -80,8 +81,8 @@ class _Unrolling:
                 if step < 1:
                     raise TegulaError(f"has a step of {step}")
                 self._bind(carried, op.iter_args)
-                for turn in range(start, stop, step):
-                    self.define(index, turn)
+                for number in range(start, stop, step):
+                    self.define(index, number)
                     self._bind(carried, self.run(op.body))
                 self._bind(op.results, carried)
             case scf.IfOp():

@@ -1,4 +1,4 @@
-"""Whole graphs on the array: epilogues, other kernels as guests, placement and the report."""
+"""Whole graphs on the array: epilogues, multiplexed channels, placement and the report."""
 
 import itertools
 import json
@@ -57,8 +57,8 @@ def test_products_with_different_epilogues_share_one_configuration():
     assert whole.loads == 1
 
 
-def test_guests_arrive_and_leave_bit_for_bit():
-    """The carrier's elements are bf16, among which these integers have NaNs and denormals."""
+def test_multiplexed_data_arrives_and_leaves_bit_for_bit():
+    """The physical channel's elements are bf16, among which these integers have NaNs and denormals."""
     w = normal(16, 16)
 
     def both(x, a, b, c):

@@ -8,6 +8,7 @@ from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.tolerance import roundoff, worst_mismatch
 from ...driver.checking.comparison import Comparison, least_cosine
 from ...passes.loop import bfp16
+from ...support.maths.shapes import ceil_div
 from ...support.tensors.elements import Array, convert
 from .design import GemmDesign
 
@@ -22,7 +23,7 @@ def checked(gemm: GemmDesign, a: Array, b: Array, c: Array) -> Comparison:
         a, b = (np.stack([bfp16.rounded(x, axis) for x in xs]) for xs, axis in ((a, 1), (b, 0)))
     rounds = gemm.problem.output.is_float and gemm.tiling.narrows
     depth = a.shape[2] if gemm.tiling.is_gemv else gemm.tiling.k
-    stride = -(-c.size * a.shape[2] // (depth * _MOST_ROUNDINGS)) | 1 if rounds else 1
+    stride = ceil_div(c.size * a.shape[2], depth * _MOST_ROUNDINGS) | 1 if rounds else 1
     rows, parts = max(_ELEMENTS_AT_ONCE // c.shape[2], 1), list[Comparison]()
     for x, y, z in zip(a[:, ::stride], b, c[:, ::stride], strict=True):
         for start in range(0, len(x), rows):

@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from ....dialects.tile.scalars import constant_value
+from ....passes.aie.lower_fifos import LowerObjectFifos
 from ....support.ir.ir_types import is_buffer
 from ....support.ir.locations import blaming, error_at
 from .events import Activity, Engine, fault
@@ -188,7 +189,8 @@ class Control:
                 operands = list(map(self.name, op.operands))
                 self._define(op, expression(op, operands, self.refer), operands)
             case _:
-                raise error_at(op, f"the simulator does not model '{op.name}' here")
+                notes = [LowerObjectFifos().how_to_lower(op)]
+                raise error_at(op, f"the simulator does not model '{op.name}' here", notes)
 
     def _define(self, op: Operation, value: str, operands: Sequence[str]) -> None:
         if self.engine.settings.skips_data:

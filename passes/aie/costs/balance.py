@@ -59,10 +59,8 @@ def l1_bytes(problem: Problem, tile: Sizes) -> Any:
 
 def fits_l2(problem: Problem, tile: Sizes, npu: Npu) -> Any:
     """A MemTile has its column's B and C, and may have a row's A, of which half can spill."""
-    size, b_depth = (
-        problem.instruction.input.size,
-        tile.k_mt if problem.b_layout == "col" else tile.k,
-    )
+    size = problem.instruction.input.size
+    b_depth = tile.k_mt if problem.b_layout == "col" else tile.k
     own = (
         2 * b_depth * tile.n * size
         + tile.c_buffers * tile.along_m * tile.m * tile.n * problem.output.size

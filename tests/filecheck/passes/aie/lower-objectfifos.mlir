@@ -1,5 +1,6 @@
 // RUN: %refusals -p lower-objectfifos | filecheck %s
 
+// fires: lower-objectfifos
 // A join shares one pool, with a pair of locks for each part.
 // CHECK:      %out.prod.buf0 = aie.buffer(%mem) {{.*}} memref<16xi32>
 // CHECK-NEXT: %out.prod.free0 = aie.lock(%mem) {init = 1
@@ -35,6 +36,48 @@ aie.device(npu1) {
 
 // -----
 
+// Neighbours share memory. What the consumer holds depends on the path, so it counts that.
+// CHECK-LABEL: aie.device(npu1) @neighbours
+// CHECK:       %f.prod.buf1 = aie.buffer(%a)
+// CHECK-NOT:   {{aie.flow|aie.mem}}
+// CHECK:       aie.core(%b)
+// CHECK:       scf.if
+// CHECK-NEXT:    %[[HELD:.*]] = memref.load %[[COUNTER:.*]][]
+// CHECK-NEXT:    scf.for %{{.*}} = %[[HELD]] to %c1 step %c1
+// CHECK-NEXT:      aie.use_lock(%f.prod.full, AcquireGreaterEqual, 1)
+// CHECK:         %[[MOST:.*]] = arith.maxsi %[[HELD]], %c1
+// CHECK-NEXT:    memref.store %[[MOST]], %[[COUNTER]][]
+// CHECK:         arith.select %{{.*}}, %f.prod.buf1, %f.prod.buf0
+aie.device(npu1) @neighbours {
+  %a = aie.tile(0, 2)
+  %b = aie.tile(0, 3)
+  aie.objectfifo @f(%a, {%b}, 2 : i32) : !aie.objectfifo<memref<8xi32>>
+  aie.core(%b) {
+    %true = arith.constant true
+    scf.if %true {
+      %x = aie.objectfifo.acquire @f(Consume, 1) : memref<8xi32>
+    }
+    aie.end
+  }
+}
+
+// -----
+
+// declines: lower-objectfifos (it has no FIFO)
+// CHECK-LABEL: aie.device(npu1) @lowered
+// CHECK-NEXT:    %core = aie.tile(0, 2)
+// CHECK-NEXT:    %lock = aie.lock(%core)
+// CHECK-NEXT:    %other = aie.tile(0, 3)
+// CHECK-NEXT:  }
+aie.device(npu1) @lowered {
+  %core = aie.tile(0, 2)
+  %lock = aie.lock(%core)
+  %other = aie.tile(0, 3)
+}
+
+// -----
+
+// declines: lower-objectfifos (the tile lacks channels or memory, or is not an end of the FIFO)
 aie.device(npu1) {
   %mem = aie.tile(0, 1)
   %core = aie.tile(0, 2)

@@ -1,6 +1,8 @@
 // RUN: tegula-opt %s --split-input-file --target npu1 -p 'lower-precision{to=auto},force-npu,npu-place{narrow=true},npu-pad' | filecheck %s
 // RUN: tegula-opt %s --split-input-file -p npu1 --explain 2>&1 >/dev/null | filecheck %s --check-prefix WHY
 
+// fires: force-npu, npu-place, npu-pad
+// CHECK:      module attributes {{.*}}tegula.force_npu
 // A product goes to the array in bf16, padded to whole steps of it, with its bias and activation.
 // CHECK:      %[[NARROW:.*]] = ccuo.cast %x {truncated_from = {{.*}}} : (tensor<3x4xf32>) -> tensor<3x4xbf16>
 // CHECK:      %[[A:.*]] = ccuo.pad %[[NARROW]] {{.*}} -> tensor<8x16xbf16>
@@ -23,6 +25,18 @@ func.func @main(%x: tensor<3x4xf32>, %b: tensor<3xf32>, %r: tensor<3x3xf32>) -> 
   %h = ccuo.exp %s : tensor<3x3xf32>
   %y = ccuo.add %h, %r : tensor<3x3xf32>
   return %y : tensor<3x3xf32>
+}
+
+// -----
+
+// declines: force-npu, npu-place, npu-pad (the array cannot multiply f64, forced or not)
+// CHECK-LABEL: func.func @wide
+// CHECK-NEXT:    %c = ccuo.matmul %x, %x : tensor<3x3xf64>
+// CHECK-NEXT:    return %c
+// WHY:         this matmul stays on the host: npu1 cannot multiply f64
+func.func @wide(%x: tensor<3x3xf64>) -> tensor<3x3xf64> {
+  %c = ccuo.matmul %x, %x : tensor<3x3xf64>
+  return %c : tensor<3x3xf64>
 }
 
 // -----
