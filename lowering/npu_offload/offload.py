@@ -26,7 +26,7 @@ from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import StoreOp
 from ...passes.aie.costs.core_cycles import is_function
 from ...passes.aie.costs.profitability import Option, worth_moving
-from ...passes.aie.costs.tiling_search import guest_bytes
+from ...passes.aie.costs.tiling_search import lent_bytes
 from ...passes.graph.npu.place import FORCE_NPU, NPU
 from ...passes.loop.schedule import Kernel, install, unscheduled_kernels
 from ...passes.targets.gate import DEVICE_GATE, refuses
@@ -108,7 +108,7 @@ class _Candidate:
         )
 
     def move(self, configuration: Configuration | None, reserved: int = 0) -> _Move:
-        """As a guest if it can be, and else with FIFOs that leave `reserved` bytes if they can."""
+        """Over borrowed FIFOs, or else with its own, which leave `reserved` bytes if they can."""
         error = TegulaError("no block of its iterations fits a core in whole words")
         for place in [configuration, None] if configuration and configuration.room else [None]:
             ranked = partial(ranked_spreads, self._sweep, self._npu, place and place.room)
@@ -124,7 +124,7 @@ class _Candidate:
 
     def _scheduled(self, spread: Spread, configuration: Configuration | None) -> Kernel:
         kernel = schedule_sweep(
-            Kernel(self.function), self._sweep, spread, is_guest=bool(configuration)
+            Kernel(self.function), self._sweep, spread, borrows_fifos=bool(configuration)
         )
         kernel.function.attributes[DEVICE] = NPU
         if configuration:
@@ -167,8 +167,8 @@ class NpuOffload(ModulePass):
         )
         for candidate in sorted(candidates, key=lambda each: -each.host):
             try:
-                may_get_guests = not configuration and len(candidates) > 1
-                reserved = guest_bytes(npu) if may_get_guests else 0
+                may_lend = not configuration and len(candidates) > 1
+                reserved = lent_bytes(npu) if may_lend else 0
                 moves[candidate] = move = candidate.move(configuration, reserved)
                 configuration = configuration or Configuration(move.kernel.function, npu)
             except TegulaError as error:
@@ -181,7 +181,7 @@ class NpuOffload(ModulePass):
 def _chosen(
     module: ModuleOp, moves: dict[_Candidate, _Move], placed: list[func.FuncOp], npu: Npu
 ) -> list[func.FuncOp]:
-    """Those whose launches are all worth moving, each after any that it is a guest of."""
+    """Those whose launches are all worth moving, each after any whose FIFOs it borrows."""
     options = {x.sym_name: Option(math.inf, 0, 0, Configuration(x, npu).signature) for x in placed}
     for candidate, move in moves.items():
         configuration = move.configuration or Configuration(move.kernel.function, npu)

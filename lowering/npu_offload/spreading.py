@@ -101,7 +101,7 @@ class _Traffic(NamedTuple):
     size: int
     pieces: int
     copied: int
-    """The bytes that a core copies in each iteration, if the operand is a guest."""
+    """The bytes that a core copies in each iteration, if its channel is multiplexed."""
     held: int
     """Its bytes of L1."""
 
@@ -112,19 +112,19 @@ def _traffic(sweep: Sweep, spread: Spread, room: Room | None) -> Iterator[_Traff
         math.prod(spread.steps(sweep)[: spread.level_of(x, sweep)]) for x in sweep.operands
     ]
     arriving = [n for n, operand in enumerate(sweep.operands) if not operand.is_result]
-    carriers = sorted(arriving, key=lambda n: (iterations[n], sizes[n]))[-2:]
+    with_fifos = sorted(arriving, key=lambda n: (iterations[n], sizes[n]))[-2:]
     for n, (operand, size) in enumerate(zip(sweep.operands, sizes, strict=True)):
         if room and operand.is_result:
             sent = round_up(size, room.load_out)
             yield _Traffic(
                 -1, iterations[n], room.rows * sent, room.rows * ceil_div(sent, size), sent, size
             )
-        elif room or not (operand.is_result or n in carriers):
-            load = room.load_in if room else sizes[carriers[-1]]
+        elif room or not (operand.is_result or n in with_fifos):
+            load = room.load_in if room else sizes[with_fifos[-1]]
             cores = spread.rows.cores if spread.rows.loop in operand.loops else 1
-            sent = -(-cores * size // load) * load
+            sent = round_up(cores * size, load)
             yield _Traffic(
-                carriers[-1], iterations[n], sent, 2 if sent > cores * size else 1, sent, size
+                with_fifos[-1], iterations[n], sent, 2 if sent > cores * size else 1, sent, size
             )
         else:
             yield _Traffic(n, iterations[n], size, 1, 0, 2 * size)
@@ -134,7 +134,7 @@ def _seconds(sweep: Sweep, spread: Spread, room: Room | None, most: int, npu: Np
     """That of the busiest of cores, streams, DRAM and commands. Infinite if it does not fit."""
     timing, columns, flows = npu.timing, spread.columns.cores, list(_traffic(sweep, spread, room))
     rate, latency = timing.stream_bytes_per_cycle, timing.dram_latency_seconds * timing.clock_hz
-    # Only a guest needs commands in each iteration, and its repeats need none.
+    # Only a multiplexed channel needs commands in each iteration, and its repeats need none.
     transfers = columns * sum(
         x.iterations * min(x.pieces, 2 * spread.rows.cores) for x in flows if x.copied
     )
@@ -165,7 +165,7 @@ def ranked_spreads(
 ) -> list[tuple[float, Spread]]:
     """With their estimated seconds, the fastest first.
 
-    Without the `room` of a guest, one core in each column has FIFOs of its own, straight from DRAM,
+    Without `room` in another configuration, one core in each column has its own FIFOs from DRAM,
     and leaves `reserved` bytes of L1 free.
     """
     most = room.free_bytes if room else npu.tiles["compute"].usable_bytes - reserved

@@ -85,7 +85,7 @@ def _passes_labelled_alike(kernel: Kernel) -> Kernel:
     return with_labels(kernel, labels)
 
 
-def schedule_sweep(kernel: Kernel, sweep: Sweep, spread: Spread, *, is_guest: bool) -> Kernel:
+def schedule_sweep(kernel: Kernel, sweep: Sweep, spread: Spread, *, borrows_fifos: bool) -> Kernel:
     kernel = _passes_labelled_alike(kernel)
     names = [loop.label.data for loop in _independent_loops(kernel)]
     shares = {"columns": spread.columns} | ({"rows": spread.rows} if spread.rows.cores > 1 else {})
@@ -110,7 +110,7 @@ def schedule_sweep(kernel: Kernel, sweep: Sweep, spread: Spread, *, is_guest: bo
     for n in sorted(range(len(arguments)), key=lambda n: sizes[n], reverse=True):
         at = scopes[sizes[n][0]]
         layout = _layout(kernel, arguments[n], at) or [once]
-        copies = 1 if is_guest else 2
+        copies = 1 if borrows_fifos else 2
         kernel = kernel.stage(arguments[n], at=at, level="l1", copies=copies, layout=layout)
     return kernel
 

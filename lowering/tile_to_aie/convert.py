@@ -14,7 +14,7 @@ from ...dialects.task.ops import kernels, launches_by_callee
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp
 from ...passes.aie.conversion import convert_ahead
-from ...passes.conversion import Conversion
+from ...passes.conversion import Conversion, left_behind
 from ...support.devices.npu import Npu
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import fresh_name, ops_in
@@ -84,10 +84,8 @@ class TileToAie(Conversion):
         """Users' ops come first, since they may stand for copies or buffers."""
         with as_one_rewrite():
             convert_ahead(kernel, self.added, _is_not_tile_ir)
-        if (left := next(filter(_is_not_tile_ir, kernel.walk()), None)) is not None:
-            error = refusal(left, f"a core runs tile IR, which has no '{left.name}'")
-            error.notes += (self.how_to_lower(left),)
-            raise error
+        if left := list(filter(_is_not_tile_ir, kernel.walk())):
+            raise left_behind(f"'{self.name}'", left, self.how_to_lower)
 
     def lowers(self, op: Operation) -> bool:
         return isinstance(op, ForOp) and op.binding in AXES

@@ -110,7 +110,9 @@ module attributes {tegula.target = "npu1"} {
 
 
 def test_a_users_op_in_a_kernel_is_lowered_by_their_pattern(read):
-    with pytest.raises(tegula.TegulaError, match=r"design.mlir:14:.* has no 'my.square'") as caught:
+    with pytest.raises(
+        tegula.TegulaError, match=r"design.mlir:14:.* behind 1 'my.square'"
+    ) as caught:
         tegula.apply(read(KERNEL), "tile-to-aie")
     assert 'register(pattern, into="tile-to-aie")' in caught.value.notes[0]
     register(Lower(), into="tile-to-aie")

@@ -106,7 +106,7 @@ def ranked(
     return list(candidates.values())
 
 
-def guest_bytes(npu: Npu) -> int:
+def lent_bytes(npu: Npu) -> int:
     """What a configuration leaves of L1 if other kernels are to use its FIFOs."""
     return npu.tiles["compute"].memory_bytes * 9 // 16
 

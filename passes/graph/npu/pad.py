@@ -35,7 +35,7 @@ from ....support.ir.rewriting import ops_in
 from ....support.maths.shapes import round_up
 from ....support.tensors.elements import Element
 from ...aie.costs.balance import Problem, Sizes, dispatch_sizes
-from ...aie.costs.tiling_search import guest_bytes, has_room_for_epilogue, shared_tilings
+from ...aie.costs.tiling_search import has_room_for_epilogue, lent_bytes, shared_tilings
 from .epilogue import Epilogue, Vector, epilogue_of
 from .place import FORCE_NPU, NPU, problems_of
 
@@ -196,5 +196,5 @@ class NpuPad(ModulePass):
                 own = problems_of(matmul, matmul.operand_specs[0].element, npu)
                 if TILING not in matmul.attributes:
                     problems += own
-        reserved = guest_bytes(npu) if FORCE_NPU in op.attributes else 0
+        reserved = lent_bytes(npu) if FORCE_NPU in op.attributes else 0
         apply_patterns(op, [PadMatmul(npu, shared_tilings(problems, npu, reserved))])

@@ -82,7 +82,7 @@ func.func private @unstaged(%x: memref<2xi32>) {
 
 func.func private @foreign() {
   tile.for %core to 2 bind columns {
-    // expected-error @below {{a core runs tile IR, which has no 'test.op'}}
+    // expected-error @below {{'tile-to-aie' has left behind 1 'test.op'}}
     "test.op"() : () -> ()
   }
   return
