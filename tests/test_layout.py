@@ -197,6 +197,11 @@ def test_heavy_packages_are_imported_only_when_used(module, unwanted, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"[]"
 
 
+def test_a_kernel_finds_its_target_without_the_rest_of_the_compiler(tmp_path):
+    script = "from tegula import kernel; kernel.trace(lambda a: a + 1, '4xf32').auto_schedule()"
+    subprocess.check_call([sys.executable, "-c", script], cwd=tmp_path)
+
+
 def test_naming_an_operator_loads_few_families(tmp_path):
     homes = {name: op.CONTRACT.__module__ for name, op in ops.all_operators().items()}
     assert {name: home.rpartition(".")[2] for name, home in homes.items()} == operators.FAMILY_OF

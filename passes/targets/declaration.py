@@ -60,7 +60,7 @@ class Target:
     link: Callable[[FuncOp], Callable[[Sequence[Array]], None]] | None = None
     """Makes a function of its buffers of each kernel that `negotiate` has placed on it."""
     schedules: Callable[[], Schedules] = lambda: Schedules(lambda *_, **__: None)
-    """Imports them, when a pass first asks."""
+    """Imports them on demand. Only `cpu` and the NPUs are asked; others use `stages`."""
     bindings: Sequence[str] = HOST_SPACES.bindings
     """What the loops of its kernels may be bound to."""
     memory_spaces: Sequence[str] = HOST_SPACES.memory_spaces
