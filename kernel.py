@@ -9,7 +9,7 @@ from .lowering.from_python.arrays import Array
 from .lowering.from_python.control import barrier, grid, loop, when
 from .lowering.from_python.elementwise import erf
 from .lowering.from_python.storing import buffer
-from .lowering.tile_to_llvm.intrinsics import Emitter, Vector, Window
+from .lowering.to_llvm.intrinsics import Emitter, Vector, Window
 from .passes.loop.editing import reindex
 from .passes.loop.primitive import Primitive
 

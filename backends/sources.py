@@ -14,8 +14,8 @@ _HOST = [
     *["support/maths/shapes.py", "support/devices/cpu.py"],
     *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task", "dialects/program"],
     *["passes/graph", "passes/loop", "passes/task", "passes/targets", "passes/conversion.py"],
-    *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/tile_to_llvm"],
-    "lowering/tile_to_vector",
+    *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/to_llvm"],
+    *["lowering/tile_to_vector", "passes/vector"],
     *["backends/runtime/objects.py", "backends/runtime/calls.py", "backends/cpu"],
 ]
 _ARRAY = [

@@ -31,6 +31,7 @@ from .pipelines import (
     Narrowing,
     Pipeline,
     standard_pipeline,
+    without_vector_steps,
 )
 from .precision import Precision, as_pass, reported_precision
 from .runner import Runner
@@ -145,6 +146,8 @@ def compiled(
 ) -> Program:
     """Lower and link a module of that `precision`, in a compile that began at the time `start`."""
     keeper = KeepGraph()
+    if not (runner.instruments or runner.explains):
+        passes = without_vector_steps(passes)
     dataclasses.replace(runner, instruments=[*runner.instruments, keeper]).run(module, passes)
     precision = reported_precision(passes, module, precision)
     return finished(keeper.graph or module, module, precision, dims, threads, start, accuracy)

@@ -8,13 +8,12 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr
 
 from ..dialects.program.signature import Port, conform
-from ..dialects.tile.memory import StoreOp
+from ..dialects.tile.levels import is_written, scratch_count
+from ..dialects.vector.accesses import declared_spec
 from ..lowering.from_python.tracing import RESULTS
 from ..support.errors import TegulaError
-from ..support.ir.ir_types import spec_of
 from ..support.ir.labels import label_of
 from ..support.ir.locations import blaming
-from ..support.ir.rewriting import ops_in
 from ..support.tensors.arrays import address_of, allocated
 from ..support.tensors.elements import Array
 
@@ -31,13 +30,13 @@ class KernelCall:
 
     def __init__(self, function: func.FuncOp, run: Run) -> None:
         self._run, self._name = run, function.sym_name.data
+        arguments = function.args[: len(function.args) - scratch_count(function)]
         with blaming(function):
-            self._specs = [spec_of(argument) for argument in function.args]
-        names = (label_of(x) or f"arg{x.index}" for x in function.args)
+            self._specs = [declared_spec(argument) for argument in arguments]
+        names = (label_of(x) or f"arg{x.index}" for x in arguments)
         self._ports = [Port(n, s.shape, s.element) for n, s in zip(names, self._specs, strict=True)]
         self._sizes = [spec.nbytes for spec in self._specs]
-        stores = {store.buffer for store in ops_in(function, StoreOp)}
-        self._written = [argument.index for argument in function.args if argument in stores]
+        self._written = [argument.index for argument in arguments if is_written(argument)]
         results: Any = function.attributes.get(RESULTS)
         count = results.value.data if isinstance(results, IntegerAttr) else 0
         self._inputs = len(self._specs) - min(max(count, 0), len(self._specs))

@@ -12,17 +12,22 @@ from typing import Any, Self
 
 import numpy as np
 from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from ..backends.cpu.native import emitted, object_code
 from ..backends.runtime.threads import CpuExecutor
+from ..dialects.program.module import CPU as CPU_RECORD
 from ..dialects.tile.instructions.selection import names_in
 from ..dialects.tile.interpreter import interpret
+from ..dialects.tile.levels import scratch_count
 from ..dialects.tile.loops import ForOp
 from ..dialects.tile.spaces import declared_in, used_in
+from ..dialects.vector.accesses import declared_spec
 from ..lowering.from_python import tracing
 from ..lowering.from_python.elementwise import element_for
 from ..lowering.from_python.storing import checked_shape
-from ..lowering.tile_to_vector.barriers import LowerBarriers
+from ..lowering.tile_to_vector import PIPELINE as TILE_TO_VECTOR
 from ..passes.loop import schedule
 from ..passes.loop.advice import advice
 from ..passes.loop.apply_schedules import replayed, schedule_text, schedules_in
@@ -36,37 +41,57 @@ from ..passes.targets.standing import uncertified
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.devices.cpu import checked_threads, cpu_named
 from ..support.errors import TegulaError, require
-from ..support.ir.ir_types import spec_of
 from ..support.ir.locations import place_of
-from ..support.ir.rewriting import ops_in
+from ..support.ir.records import set_record
 from ..support.ir.watching import Remark
 from ..support.python.arguments import checks_arguments
 from ..support.python.lazy import cached_property
-from ..support.tensors.arrays import address_of
+from ..support.tensors.arrays import address_of, poisoned
 from ..support.tensors.arrays import empty as aligned_empty
 from ..support.tensors.elements import Array, TensorSpec
 from .kernel_calls import KernelCall, Run
+from .pipelines import PipelineLike, pipeline
 from .registered_schedules import RECIPES, registered_declarations
-from .registry import target_named
+from .registry import is_extended, own_name, target_named
+from .runner import Runner
 from .text import read_module
 
 _log = logging.getLogger("tegula")
 
 
-def _lowered(function: func.FuncOp) -> func.FuncOp:
-    for loop, message in drop_unsafe_marks(lowered := function.clone()):
+def _lowered(function: func.FuncOp, cpu: str, passes: PipelineLike) -> func.FuncOp:
+    hoist_scratch(lowered := function.clone(), [])
+    set_record(module := ModuleOp([lowered]), CPU_RECORD, cpu_named(cpu))
+    runner = Runner(on_remark=lambda remark: _log.warning("%s: %s", remark.place, remark.message))
+    runner.run(module, pipeline(passes))
+    (result,) = kernels_called(module, function.sym_name.data)
+    result.detach()
+    return result
+
+
+def _to_compile(function: func.FuncOp, cpu: str) -> func.FuncOp:
+    """The back end runs the steps that remain, unless it has the kernel in its cache."""
+    if is_extended(TILE_TO_VECTOR):
+        return _lowered(function, cpu, own_name(TILE_TO_VECTOR))
+    for loop, message in drop_unsafe_marks(proved := function.clone()):
         _log.warning("%s: %s", place_of(loop), message)
-    hoist_scratch(lowered, [])
-    LowerBarriers().convert(lowered)
-    return lowered
+    hoist_scratch(proved, [])
+    return proved
+
+
+def _scratch_of(function: func.FuncOp) -> list[TensorSpec]:
+    return list(map(declared_spec, function.args[len(function.args) - scratch_count(function) :]))
+
+
+def _runs_on_threads(op: Operation) -> bool:
+    return op.name == "scf.parallel" or (isinstance(op, ForOp) and op.binding == "threads")
 
 
 def _native(function: func.FuncOp, cpu: str, threads: int) -> Run:
-    lowered = _lowered(function)
-    is_threaded = any(loop.binding == "threads" for loop in ops_in(lowered, ForOp))
+    lowered = _to_compile(function, cpu)
+    is_threaded = any(map(_runs_on_threads, lowered.walk()))
     executor = CpuExecutor(object_code([lowered], cpu_named(cpu)), threads if is_threaded else 1)
-    call = executor.function(0, len(lowered.args))
-    specs = [spec_of(argument) for argument in lowered.args[len(function.args) :]]
+    call, specs = executor.function(0, len(lowered.args)), _scratch_of(lowered)
     idle = queue.SimpleQueue[list[Array]]()  # So each concurrent call has scratch of its own.
 
     def run(arrays: Sequence[Array], addresses: list[int]) -> None:
@@ -106,19 +131,29 @@ class Kernel(schedule.Kernel):
 
     def interpret(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
         """Run with NumPy, ignoring the marks on loops."""
-        call = KernelCall(self.function, lambda given, _: interpret(self.function, given))
+        scratch = [poisoned(aligned_empty(spec)) for spec in _scratch_of(self.function)]
+        call = KernelCall(
+            self.function, lambda given, _: interpret(self.function, [*given, *scratch])
+        )
         return call(*arrays, out=out, **named)
+
+    @checks_arguments
+    def lower(self, passes: "PipelineLike | None" = None, *, cpu: str = "host") -> Self:
+        """As vector IR, to print or to call. By default the passes are `tile-to-vector`."""
+        chosen = own_name(TILE_TO_VECTOR) if passes is None else passes
+        function = _lowered(self.function, cpu, chosen)
+        return dataclasses.replace(self, function=function, _history=())
 
     @checks_arguments
     def emit(self, form: str, *, cpu: str = "host") -> str | bytes:
         """The kernel as `llvm` IR or `asm`, which are text, or as an `object` file."""
-        code = emitted([_lowered(self.function)], cpu_named(cpu), form)
+        code = emitted([_to_compile(self.function, cpu)], cpu_named(cpu), form)
         return code if form == "object" else code.decode()
 
     @checks_arguments
     def instructions(self, *, cpu: str = "host") -> list[str]:
         """The names of those that really run there. Other marked nests run as loops."""
-        return list(names_in(_lowered(self.function), cpu_named(cpu)))
+        return list(names_in(_to_compile(self.function, cpu), cpu_named(cpu)))
 
     @checks_arguments
     def advice(self, *, cpu: str = "host") -> list[Remark]:

@@ -11,6 +11,7 @@ from xdsl.utils.arg_spec import ArgSpec
 
 from ..dialects.program.clusters import set_cluster
 from ..dialects.program.precisions import KEEP, PRECISIONS
+from ..lowering import tile_to_vector
 from ..passes.conversion import Conversion
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
 from ..passes.targets.declaration import Target
@@ -24,6 +25,7 @@ from .pipeline_text import parse_pipeline
 from .registry import (
     OWN_TARGETS,
     added_patterns,
+    is_built_in,
     is_target,
     own_name,
     pass_named,
@@ -176,6 +178,19 @@ def _with_registered(passes: Pipeline) -> Pipeline:
                 problem = f"'{entry.kind.name}' has no insertion point: {error.message}"
                 raise TegulaError(problem) from None
     return passes
+
+
+def without_vector_steps(passes: Pipeline) -> Pipeline:
+    """Linking runs a final, unchanged `tile-to-vector` itself, unless a kernel is in the cache.
+
+    The proof of marks stays if a user's pass may have made one.
+    """
+    names = passes_of(own_name(tile_to_vector.PIPELINE))
+    head, tail = passes.passes[: -len(names)], passes.passes[-len(names) :]
+    if [each.name for each in tail] != names or not all(map(is_built_in, tail)):
+        return passes
+    is_proved = all(map(is_built_in, head)) and any(each.name == "cpu-schedule" for each in head)
+    return Pipeline(head if is_proved else (*head, tail[0]))
 
 
 def forcing_npu(passes: Pipeline) -> Pipeline:

@@ -11,6 +11,7 @@ from ..backends.npu import instructions as npu_instructions
 from ..backends.npu.target import TARGETS as NPUS
 from ..backends.reference.target import REFERENCE
 from ..dialects.tile.instructions.catalog import provide
+from ..lowering import tile_to_vector
 from ..passes import plugins
 from ..passes.conversion import Conversion
 from ..passes.reserved_names import RESERVED_NAMES
@@ -74,11 +75,10 @@ OWN_PASSES = {
     "assign-streams": ("..passes.task.assign_streams", "AssignStreams"),
     "order-exchanges": ("..passes.task.order_exchanges", "OrderExchanges"),
     "plan-memory": ("..passes.task.plan_memory", "PlanMemory"),
-    "lower-instructions": ("..lowering.tile_to_vector.instructions", "LowerInstructions"),
-    "lower-barriers": ("..lowering.tile_to_vector.barriers", "LowerBarriers"),
     "check-programs": ("..passes.task.check_programs", "CheckPrograms"),
     "place-tiles": ("..passes.aie.place_tiles", "PlaceTiles"),
     "lower-objectfifos": ("..passes.aie.lower_fifos", "LowerObjectFifos"),
+    **tile_to_vector.STEPS,
 }
 _XDSL_PASSES = {
     "cse": ("xdsl.transforms.common_subexpression_elimination", "CommonSubexpressionElimination"),
@@ -94,7 +94,7 @@ BUILT_IN = OWN_PASSES | _XDSL_PASSES
 
 # A larger pipeline finds one of these in itself by its passes' names, so list no pass that also
 # runs earlier there, as `cse` does.
-NAMED_PIPELINES: dict[str, tuple[str, ...]] = {}
+NAMED_PIPELINES = {tile_to_vector.PIPELINE: tuple(tile_to_vector.STEPS)}
 
 OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, *NPUS.values())})
 provide([*cpu_instructions.INSTRUCTIONS, *npu_instructions.INSTRUCTIONS])
@@ -155,6 +155,13 @@ def pipeline_names() -> list[str]:
 def passes_of(name: str) -> list[str]:
     """The names of the passes in a named pipeline; none for any other name."""
     return list(map(own_name, NAMED_PIPELINES.get(_own_key(name) or "", ())))
+
+
+def is_extended(pipeline: str) -> bool:
+    """Whether a user has put a pass or a pattern into one of Tegula's named pipelines."""
+    names = {own_name(pipeline), *passes_of(own_name(pipeline))}
+    points = (entry.before or entry.after for entry in registered().values())
+    return not names.isdisjoint([*points, *added_patterns()])
 
 
 def pass_named(name: str) -> type[ModulePass]:

@@ -48,8 +48,9 @@ class Conversion(ModulePass):
         kind = cast(type[Self], type(type(self).__name__, (type(self),), members))
         return kind(**{field.name: getattr(self, field.name) for field in fields(self)})
 
-    def convert(self, root: Operation) -> None:
-        convert(root, [*self.added, *self.patterns(root)])
+    def convert(self, root: Operation) -> bool:
+        """Returns whether anything was rewritten."""
+        return convert(root, [*self.added, *self.patterns(root)])
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for root in list(self.roots(op)):

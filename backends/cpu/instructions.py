@@ -13,7 +13,7 @@ from ...dialects.tile.instructions.record import Form, Instruction
 from ...support.tensors.elements import BF16, F32, I8, I16, I32, U8, Element, TensorSpec
 
 if TYPE_CHECKING:
-    from ...lowering.tile_to_llvm.intrinsics import Emitter, Vector, Window
+    from ...lowering.to_llvm.intrinsics import Emitter, Vector, Window
 
 _WORD_BYTES = 4
 _EXAMPLE_LANES = 16

@@ -1,31 +1,66 @@
-"""Compiles kernels to object code for any CPU, or takes that from the disk cache."""
+"""Compiles kernels to object code for any CPU, or takes that from the disk cache.
+
+A kernel may be at any stage of `tile-to-vector`. The steps that it still needs run here, so a
+kernel that is in the cache needs none.
+"""
 
 import functools
-import pickle
+import json
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import chain
-from typing import TypeVar
+from typing import NamedTuple
 
+from xdsl.context import Context
 from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
 
+from ...dialects.program.module import CPU, DEVICE
 from ...dialects.tile.instructions.catalog import is_own
 from ...dialects.tile.instructions.selection import Use, uses_in
-from ...lowering.tile_to_llvm import emit_module
-from ...lowering.tile_to_llvm.runtime import runtime_ir
+from ...lowering.tile_to_vector import STEPS, step_named
+from ...lowering.to_llvm.runtime import runtime_ir
 from ...support.corrections.printer import to_text
 from ...support.devices.abi import Check
 from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
 from ...support.ir.locations import place_of
+from ...support.ir.records import set_record
+from ...support.ir.watching import Watch, watched
 from ...support.storage.cache import kernel_cache, key_of
 from ..runtime.calls import LinkedCode
 from ..runtime.objects import Exports, ObjectCode, llvm_version, machine_code
 from .probes import Probe, probes_for
 
-T = TypeVar("T")
-
 FORMS = ("llvm", "asm", "object")
+
+# Marks are proved by whoever makes the kernel, so that `--check-each` sees what a wrong one does.
+# The translator makes the last step's check itself.
+_STEPS = [name for name in STEPS if name not in ("prove-marks", "check-lowered")]
+
+
+class _Compiled(NamedTuple):
+    symbol: str
+    checks: list[Check]
+    image: bytes
+
+
+def _vector_ir(kernel: func.FuncOp, cpu: Cpu) -> func.FuncOp:
+    lowered = kernel.clone()
+    lowered.attributes.pop(DEVICE, None)  # A simulated device runs the host's code.
+    module = ModuleOp([lowered])
+    module.location = (kernel.parent_op() or kernel).location
+    set_record(module, CPU, cpu)
+    with watched(Watch()):
+        for name in _STEPS:
+            step_named(name).apply(Context(), module)
+    return lowered
+
+
+def _translated(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[str, list[str], list[Check]]:
+    from ...lowering.to_llvm.module import translate  # Imports upstream's dialects.
+
+    module = translate([_vector_ir(kernel, cpu) for kernel in kernels], cpu)
+    return module.text, module.symbols, module.checks
 
 
 def _with_instructions(cpu: Cpu, uses: Sequence[Sequence[Use]]) -> tuple[Cpu, list[Probe]]:
@@ -41,44 +76,49 @@ def emitted(kernels: Sequence[func.FuncOp], cpu: Cpu, form: str) -> bytes:
     cpu, probes = _with_instructions(cpu, [uses_in(x, cpu.named()) for x in kernels])
     for probe in probes if form != "llvm" else ():
         probe.image()  # For its message, should a user's lowering be invalid.
-    text = emit_module(kernels, cpu).text
+    text, _, _ = _translated(kernels, cpu)
     return text.encode() if form == "llvm" else machine_code(text, assembly=form == "asm")
 
 
-def _cached(compile: Callable[[], T], *facts: object) -> T:
+def _cached(compile: Callable[[], bytes], *facts: object) -> bytes:
     if (cache := kernel_cache()) is None:
         return compile()
-    if entry := cache.get(key := key_of("code", llvm_version(), *facts)):
-        return pickle.loads(entry)
-    cache.put(key, pickle.dumps(result := compile()))
-    return result
+    if not (entry := cache.get(key := key_of("code", llvm_version(), *facts))):
+        cache.put(key, entry := compile())
+    return entry
 
 
-def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> tuple[str, list[Check], bytes]:
-    """A check's place is kept as a position, so an entry serves a kernel from any source."""
+def _image(text: str) -> bytes:
+    """By its LLVM IR, which is the same for a kernel at each stage that `--check-each` runs."""
+    return _cached(lambda: machine_code(text), text)
+
+
+def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
+    """A check's location is kept as a position, so an entry serves a kernel from any source."""
     positions: dict[str | None, int] = {}
     pattern = [positions.setdefault(place_of(op), len(positions)) for op in kernel.walk()]
 
-    def compile() -> tuple[str, list[tuple[int, Check]], bytes]:
-        module = emit_module([kernel], cpu)
-        checks = [(positions[check.place], replace(check, place=None)) for check in module.checks]
-        return module.symbols[0], checks, machine_code(module.text)
+    def compile() -> bytes:
+        text, (symbol,), checks = _translated([kernel], cpu)
+        rows = [(positions.get(check.place, 0), check.extent, check.message) for check in checks]
+        return json.dumps([symbol, rows]).encode() + b"\n" + _image(text)
 
     if all(is_own(use.instruction) for use in uses):
-        symbol, checks, image = _cached(compile, to_text(kernel, generic=True), pattern, cpu)
+        entry = _cached(compile, to_text(kernel, generic=True), pattern, cpu)
     else:
-        symbol, checks, image = compile()
-    places = list(positions)
-    return symbol, [replace(check, place=places[position]) for position, check in checks], image
+        entry = compile()
+    header, _, image = entry.partition(b"\n")
+    (symbol, rows), places = json.loads(header), list(positions)
+    return _Compiled(symbol, [Check(places[at], *rest) for at, *rest in rows], image)
 
 
 def _kernel_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[Exports, list[bytes]]:
     uses = [uses_in(kernel, cpu.named()) for kernel in kernels]
     cpu, probes = _with_instructions(cpu, uses)
-    checking = [(probe.symbol, [probe.check], probe.image()) for probe in probes]
+    checking = [_Compiled(probe.symbol, [probe.check], probe.image()) for probe in probes]
     compiled = [*(_compiled(x, cpu, own) for x, own in zip(kernels, uses, strict=True)), *checking]
-    exports = Exports(cpu, [x for x, _, _ in compiled], [x for _, x, _ in compiled])
-    return exports, [image for _, _, image in compiled]
+    exports = Exports(cpu, [x.symbol for x in compiled], [x.checks for x in compiled])
+    return exports, [x.image for x in compiled]
 
 
 @functools.cache

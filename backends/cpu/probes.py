@@ -12,9 +12,9 @@ from ...dialects.tile.instructions.catalog import is_own, known_instructions
 from ...dialects.tile.instructions.meaning import Layout
 from ...dialects.tile.instructions.record import Instruction, Registers
 from ...dialects.tile.instructions.selection import Use
-from ...lowering.tile_to_llvm.builder import Builder, Value
-from ...lowering.tile_to_llvm.instructions import emit_use
-from ...lowering.tile_to_llvm.intrinsics import Window
+from ...lowering.to_llvm.builder import Builder, Value
+from ...lowering.to_llvm.instructions import emit_use
+from ...lowering.to_llvm.intrinsics import Window
 from ...support.devices.abi import PROBE_PREFIX, Check
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError

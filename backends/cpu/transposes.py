@@ -13,8 +13,8 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, LoadOp, StoreOp
-from ...lowering.tile_to_llvm.frame import NEAR_BYTES
-from ...lowering.tile_to_llvm.transposes import PIECE
+from ...lowering.tile_to_vector.accesses import NEAR_BYTES
+from ...lowering.tile_to_vector.transposes import PIECE
 from ...passes.loop.generic import MIN_THREADED_WORK
 from ...passes.loop.schedule import Kernel
 from ...support.errors import TegulaError

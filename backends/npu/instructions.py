@@ -15,7 +15,7 @@ from ...support.tensors.elements import BF16, F32, I8, I32, Element, TensorSpec
 from ..cpu.instructions import I16_INTRINSICS, Intrinsic
 
 if TYPE_CHECKING:
-    from ...lowering.tile_to_llvm.intrinsics import Emitter, Window
+    from ...lowering.to_llvm.intrinsics import Emitter, Window
 
 _EXAMPLE_SIDE = 8
 

@@ -16,6 +16,7 @@ from ...support.maths.affine import Affine, Var, determined
 from ...support.maths.constraints import is_satisfiable
 from ..tile.dependence import describe_access
 from ..tile.indexed import variable
+from ..tile.levels import first_lowered_op
 from ..tile.loops import loops_around
 from ..tile.memory import AccessOp, LoadOp, StoreOp
 
@@ -29,6 +30,8 @@ def why_not_in_place(
     read, written = kernel.args[source], kernel.args[destination]
     if spec_of(read).element.size != spec_of(written).element.size:
         return "their elements differ in size"
+    if lowered := first_lowered_op(kernel):
+        return f"it has been lowered to '{lowered.name}'"
     users = (use.operation for buffer in (read, written) for use in buffer.uses)
     if other := next((op for op in users if not isinstance(op, AccessOp)), None):
         return f"it passes one of them to '{other.name}'"

@@ -31,13 +31,14 @@ from xdsl.traits import Pure
 
 from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import memref_type, spec_of
+from ...support.ir.ir_types import is_buffer, memref_type, spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.maths.ordering import HOST, Extent
 from ...support.tensors.elements import TensorSpec
 from ..ccuo.constants import ConstantBase
 from ..program.module import functions, updated_inputs
-from ..tile.memory import StoreOp
+from ..tile.levels import is_written
+from ..vector.accesses import declared_spec
 
 # Attributes of a kernel: the operators that it was composed of, the one that brought its loops,
 # and the tier of its schedule once it has one.
@@ -236,12 +237,14 @@ class LaunchOp(QueuedOp):
     def verify_(self) -> None:
         callee = self.resolve()
         parameters = callee.regions[0].blocks[0].args
-        expected: list[Attribute] = [parameter.type for parameter in parameters]
+        expected: list[Attribute] = [
+            memref_type(declared_spec(x)) if is_buffer(x) else x.type for x in parameters
+        ]
         if expected != list(self.operand_types):
             takes, given = (", ".join(map(str, types)) for types in (expected, self.operand_types))
             raise TegulaError(f"passes ({given}) to {self.callee}, which takes ({takes})")
         for position, parameter in enumerate(parameters[: len(self.reads)]):
-            if any(isinstance(use.operation, StoreOp) for use in parameter.uses):
+            if is_written(parameter):
                 raise TegulaError(f"lists operand {position} as read, but {self.callee} writes it")
         for buffer in self.writes:
             require_writable(buffer)

@@ -10,8 +10,11 @@ from xdsl.utils.hints import isa
 from ...support.ir.ir_types import is_buffer, spec_of
 from ...support.ir.locations import error_at
 from ...support.ir.records import get_record, get_text
-from ...support.ir.rewriting import ops_in
-from ..tile.loops import ForOp, loops_around
+from ...support.ir.rewriting import ancestors, ops_in
+from ..tile.loops import ForOp
+from ..vector.accesses import users_of
+from ..vector.types import lane_shape
+from ..vector.values import constant_lanes
 
 OPERATIONS = "task.operations"  # Of a kernel: the sum of its operators' counts, by their contracts.
 INSTRUCTIONS = "task.instructions"  # Of a runtime sequence: those of the kernel that it was.
@@ -52,10 +55,31 @@ def bytes_touched(kernel: Operation) -> int:
     """Each argument once, or as much of it as its accesses can reach, as of a gather's table."""
     total = 0
     for argument in filter(is_buffer, kernel.regions[0].blocks[0].args):
-        nests = (loops_around(use.operation) for use in argument.uses)
-        spec, accesses = spec_of(argument), sum(math.prod(x.trips for x in nest) for nest in nests)
-        total += min(accesses, spec.count) * spec.element.size
+        spec, accesses = spec_of(argument), sum(map(_elements_touched, users_of(argument)))
+        total += int(min(accesses, spec.count)) * spec.element.size
     return total
+
+
+def _elements_touched(access: Operation) -> float:
+    """At most, in all its runs. The kernel may be at any stage of lowering."""
+    if access.name == "memref.prefetch":
+        return 0
+    if access.name == "tile.instruction":
+        return math.inf
+    values = (x for x in (*access.operands, *access.results) if not is_buffer(x))
+    lanes = max((math.prod(lane_shape(x.type)) for x in values), default=1)
+    trips = [count for loop in ancestors(access) for count in _trip_counts(loop)]
+    return lanes * math.prod(trips) if all(trips) else 0
+
+
+def _trip_counts(op: Operation) -> list[float]:
+    if isinstance(op, ForOp):
+        return [op.trips]
+    if op.name not in ("scf.for", "scf.parallel"):
+        return []
+    axes = 1 if op.name == "scf.for" else len(op.regions[0].block.args)
+    stops = map(constant_lanes, op.operands[axes : 2 * axes])
+    return [max(stop[0], 0) if stop else math.inf for stop in stops]
 
 
 def instructions_in(code: Operation) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from .barrier import BarrierOp
 from .instructions.op import InstructionOp
 from .loops import ForOp
 from .memory import BufferOp, LoadOp, StoreOp
-from .ops import ApplyOp, CallOp, CheckedIndexOp
+from .ops import ApplyOp, CallOp, CheckedIndexOp, CheckOp
 from .steps import ScheduleOp, StepOp
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "BarrierOp",
     "BufferOp",
     "CallOp",
+    "CheckOp",
     "CheckedIndexOp",
     "ForOp",
     "LoadOp",
@@ -32,6 +33,7 @@ Tile = Dialect(
         StoreOp,
         BarrierOp,
         ApplyOp,
+        CheckOp,
         CheckedIndexOp,
         CallOp,
         InstructionOp,

@@ -7,10 +7,13 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     IndexType,
     IntegerAttr,
+    i1,
 )
 from xdsl.ir import Block, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
+    base,
+    eq,
     prop_def,
 )
 from xdsl.parser import Parser, UnresolvedOperand
@@ -19,6 +22,7 @@ from xdsl.printer import Printer
 from ...support.maths.affine import Affine, Var
 from . import indexing
 
+INDEX_OR_MASK = base(IndexType) | eq(i1)
 _DECODED = "decoded"
 
 

@@ -15,8 +15,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    base,
-    eq,
     irdl_op_definition,
     operand_def,
     opt_attr_def,
@@ -37,12 +35,11 @@ from ...support.ir.ir_types import memref_type, scalar_type, spec_of
 from ...support.ir.labels import Labelled, name_hint, set_label
 from ...support.maths.affine import Affine, linearize
 from ...support.tensors.elements import TensorSpec
-from .indexed import IndexedOp
+from .indexed import INDEX_OR_MASK, IndexedOp
 from .loops import ForOp
 from .scalars import COMBINERS
 
 MAX_STACK_BYTES = 512 * 1024  # For all of a host kernel's own buffers together.
-_INDEX_OR_MASK = base(IndexType) | eq(i1)
 
 
 @irdl_op_definition
@@ -198,7 +195,7 @@ class LoadOp(AccessOp):
     name = "tile.load"
     LEADING_OPERANDS: ClassVar[int] = 1
     source = operand_def(MemRefType)
-    variables = var_operand_def(_INDEX_OR_MASK)
+    variables = var_operand_def(INDEX_OR_MASK)
     prefetch = opt_attr_def(IntegerAttr[I64])
     prefetch_next = opt_attr_def(StringAttr)
     result = result_def()
@@ -224,7 +221,7 @@ class StoreOp(AccessOp):
     LEADING_OPERANDS: ClassVar[int] = 2
     value = operand_def()
     destination = operand_def(MemRefType)
-    variables = var_operand_def(_INDEX_OR_MASK)
+    variables = var_operand_def(INDEX_OR_MASK)
     combine = opt_prop_def(StringAttr)
     traits = traits_def(MemoryWriteEffect(), MemoryReadEffect())
 

@@ -36,7 +36,7 @@ from xdsl.traits import (
 from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
 from ...support.maths.affine import Affine
-from .indexed import IndexedOp
+from .indexed import INDEX_OR_MASK, IndexedOp
 
 
 @irdl_op_definition
@@ -64,6 +64,49 @@ class ApplyOp(IndexedOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         op = cls(*cls.parse_indices(parser))
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+
+@irdl_op_definition
+class CheckOp(IndexedOp):
+    """`tile.check [%i + 1] in 8 if %m` stops the kernel with an error if the index is out of range.
+
+    It stands before an access that is not proved to be in bounds, and has that access's mask.
+    """
+
+    name = "tile.check"
+    variables = var_operand_def(INDEX_OR_MASK)
+    extent = prop_def(IntegerAttr[I64])
+
+    def __init__(self, index: Affine, extent: int, mask: SSAValue | None = None) -> None:
+        properties = {"extent": IntegerAttr(extent, i64)}
+        super().__init__(operands=[[mask] if mask else []], properties=properties)
+        self.set_expressions([index])
+
+    def verify_(self) -> None:
+        if not all(isinstance(index.type, IndexType) for index in self.indices):
+            raise TegulaError("may have one mask, after its indices")
+        if len(self.expressions) != 1:
+            raise TegulaError(f"needs one expression, but has {len(self.expressions)}")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        self.print_indices(printer)
+        printer.print_string(f" in {self.extent.value.data}")
+        if self.mask:
+            printer.print_string(" if ")
+            printer.print_ssa_value(self.mask)
+        printer.print_op_attributes(self.attributes)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        indices = cls.parse_indices(parser)
+        parser.parse_keyword("in")
+        extent = parser.parse_integer(allow_boolean=False)
+        mask = parser.parse_operand() if parser.parse_optional_keyword("if") else None
+        op = cls(Affine(), extent, mask)
+        op.set_expressions(indices)
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
 

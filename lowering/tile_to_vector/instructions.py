@@ -1,31 +1,26 @@
 """Carries out the mark `instruction`: the nest becomes one op, or else stays as plain loops."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.program.module import target_cpu
-from ...dialects.task.ops import kernels
-from ...dialects.tile.copies import perfect_nest
+from ...dialects.program.module import DEVICE, target_cpu
 from ...dialects.tile.instructions.catalog import name_of
 from ...dialects.tile.instructions.op import Argument, InstructionOp
 from ...dialects.tile.instructions.record import Device
 from ...dialects.tile.instructions.selection import Selection
 from ...dialects.tile.loops import ForOp
-from ...dialects.tile.memory import LoadOp
 from ...dialects.tile.ops import ApplyOp
 from ...passes.conversion import Conversion
+from ...passes.vector.rewriting import host_kernels
 from ...support.corrections.patterns import convert
-from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import inherit_location
-from ...support.ir.rewriting import ancestors, ops_in
+from ...support.ir.rewriting import ancestors
 from ...support.ir.watching import explain
-from ...support.tensors.arrays import ALIGNMENT
 
 
 @dataclass
@@ -52,27 +47,7 @@ class LowerNest(RewritePattern):
             Argument(region.buffer, offset.result, region.layout, numbers.get(region.buffer))
             for region, offset in zip(regions, offsets, strict=True)
         ]
-        rewriter.replace(op, [*_prefetching_loads(op), *offsets, InstructionOp(name, arguments)])
-
-
-def _prefetching_loads(nest: ForOp) -> Iterator[LoadOp]:
-    """Unused loads that keep the nest's prefetches: one for each cache line that it reads."""
-    loops = perfect_nest(nest)
-    for load in ops_in(nest, LoadOp):
-        if load.prefetch is None and load.prefetch_next is None:
-            continue
-        line, lines = ALIGNMENT // spec_of(load.buffer).element.size, set[int]()
-        strides = [load.position.stride(loop.index) or 0 for loop in loops]
-        # A prefetch that is spread over an outer loop does not depend on the element.
-        extents = [1 if load.prefetch is None else loop.trips for loop in loops]
-        for point in product(*map(range, extents)):
-            number = sum(i * stride for i, stride in zip(point, strides, strict=True)) // line
-            if number not in lines:
-                lines.add(number)
-                fixed = {loop.index: i for loop, i in zip(loops, point, strict=True)}
-                copy = LoadOp(load.buffer, [index.substitute(fixed) for index in load.expressions])
-                copy.attributes.update(load.attributes)
-                yield copy
+        rewriter.replace(op, [*offsets, InstructionOp(name, arguments)])
 
 
 def _set_up_registers(selection: Selection) -> None:
@@ -102,11 +77,12 @@ class LowerInstructions(Conversion):
     name = "lower-instructions"
 
     def roots(self, module: ModuleOp) -> Iterable[Operation]:
-        return kernels(module)
+        return host_kernels(module)
 
     def lowers(self, op: Operation) -> bool:
         is_marked = isinstance(op, ForOp) and op.instruction is not None
-        return is_marked and not any(x.dialect_name() == "aie" for x in ancestors(op))
+        elsewhere = (x.dialect_name() == "aie" or DEVICE in x.attributes for x in ancestors(op))
+        return is_marked and not any(elsewhere)
 
     def convert(self, root: Operation) -> None:
         module = root.parent_op()

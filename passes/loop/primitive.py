@@ -13,9 +13,10 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects.task import ops as task
+from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, unknown
-from ...support.ir.locations import blaming
+from ...support.ir.locations import blaming, error_at
 from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite
 from ...support.python.annotations import expectation, fields_of
@@ -43,6 +44,9 @@ class Primitive(ModulePass):
         return True
 
     def rewritten(self, function: func.FuncOp) -> func.FuncOp:
+        if lowered := first_lowered_op(function):
+            problem = f"a schedule needs a kernel of tile IR, but this has '{lowered.name}'"
+            raise error_at(lowered, problem, ["schedule it before 'tile-to-vector'"])
         with blaming(function):
             copy = function.clone() if self._changes(Body(function)) else function
             self.rewrite(Body(copy))

@@ -12,6 +12,7 @@ from xdsl.rewriter import Rewriter
 from ...dialects.task import ops as task
 from ...dialects.tile.instructions.catalog import name_of, register_instruction
 from ...dialects.tile.instructions.record import Instruction
+from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, require
 from . import buffer_primitives, primitives
@@ -177,7 +178,7 @@ def unscheduled_kernels(module: ModuleOp) -> list[func.FuncOp]:
     return [
         kernel
         for kernel in task.kernels(module)
-        if task.TIER not in kernel.attributes and is_plain(kernel)
+        if task.TIER not in kernel.attributes and is_plain(kernel) and not first_lowered_op(kernel)
     ]
 
 

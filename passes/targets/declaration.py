@@ -123,6 +123,7 @@ class Target:
             *["ccuo-to-tile", "apply-schedules", *own["schedule"]],
             *["cpu-schedule", "prepack-weights", "hoist-scratch", "update-in-place"],
             *[*own["streams"], "plan-memory", *own["finish"], "check-programs"],
+            "tile-to-vector",
         ]
         return [text.replace("$narrows", str(narrows).lower()) for text in passes]
 

@@ -9,11 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ...dialects.task.ops import AllocOp, LaunchOp, launches_by_callee
+from ...dialects.program.module import DEVICE
+from ...dialects.task.ops import AllocOp, LaunchOp, kernels, launches_by_callee
+from ...dialects.tile.levels import SCRATCH, scratch_count
 from ...dialects.tile.loops import loops_around
 from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import add_argument, label_of
+from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import ops_in
 from ..loop.editing import hoist_buffer, insert_before
 
@@ -32,6 +35,8 @@ def hoist_scratch(kernel: func.FuncOp, launches: list[LaunchOp]) -> None:
                 buffer = hoist_buffer(buffer, loop)
         argument = add_argument(kernel, buffer.result.type, label_of(buffer.result))
         Rewriter.replace_op(buffer, [], [argument])
+        if not launches:
+            kernel.attributes[SCRATCH] = to_attribute(scratch_count(kernel) + 1)
         for position, launch in enumerate(launches):
             insert_before(launch, scratch := AllocOp(spec_of(argument)))
             launches[position] = launch.replace(writes=[*launch.writes, scratch.result])
@@ -44,6 +49,7 @@ class HoistScratch(ModulePass):
     name = "hoist-scratch"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for callee, launches in launches_by_callee(op).items():
-            if isinstance(callee, func.FuncOp):
-                hoist_scratch(callee, launches)
+        launches = launches_by_callee(op)
+        for kernel in kernels(op):
+            if kernel in launches or DEVICE not in kernel.attributes:
+                hoist_scratch(kernel, launches.get(kernel, []))

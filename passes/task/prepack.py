@@ -23,6 +23,7 @@ from ...dialects.program.module import symbol_names
 from ...dialects.program.unpacking import PACKED_FROM, Unpacking
 from ...dialects.task.ops import ConstantOp, LaunchOp, launches_by_callee
 from ...dialects.tile.interpreter import interpret_ops
+from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
@@ -56,6 +57,8 @@ def _users(buffer: SSAValue) -> Iterator[Operation]:
 def _packings(kernel: func.FuncOp) -> dict[int, _Packing]:
     """Those that are an argument's only use and a buffer's only source, by argument."""
     found: dict[int, _Packing] = {}
+    if first_lowered_op(kernel):
+        return found
     for nest in (op for op in kernel.body.block.ops if isinstance(op, ForOp)):
         inputs = [x for x in free_values([nest]) if not isinstance(x.owner, arith.ConstantOp)]
         sources = [x for x in inputs if isinstance(x, BlockArgument)]

@@ -139,15 +139,16 @@ def apply_patterns(module: ModuleOp, patterns: Sequence[RewritePattern]) -> None
         _Walker(GreedyRewritePatternApplier(list(patterns))).rewrite_module(module)
 
 
-def convert(root: Operation, patterns: Sequence[RewritePattern]) -> None:
+def convert(root: Operation, patterns: Sequence[RewritePattern]) -> bool:
     """Offer each op in `root` to the patterns once, in program order, until one rewrites it.
 
     This is MLIR's dialect conversion, not its greedy driver: the ops that a pattern inserts are
     offered next, and no other op is looked at twice, so the time is linear. An op comes before
-    the ops in its regions.
+    the ops in its regions. Returns whether anything was rewritten.
     """
     watch, waiting = current_watch() or Watch(), list(root.walk())[::-1]
-    most = len(watch.rewrites) + BUDGET_BASE + BUDGET_PER_OP * len(waiting)
+    earlier = len(watch.rewrites)
+    most = earlier + BUDGET_BASE + BUDGET_PER_OP * len(waiting)
     by_name = dict[str, list[RewritePattern]]()
     general = list[RewritePattern]()
     for pattern in patterns:
@@ -173,6 +174,7 @@ def convert(root: Operation, patterns: Sequence[RewritePattern]) -> None:
             waiting += reversed(new)
     except _Escape as escape:
         raise escape.error from escape.error.__cause__
+    return len(watch.rewrites) > earlier
 
 
 def _rewriter_at(op: Operation) -> PatternRewriter:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# The functions of the native runtime; `lowering/tile_to_llvm/runtime.py` says what each does.
+# The functions of the native runtime; `lowering/to_llvm/runtime.py` says what each does.
 RUN, CLOCK, RESET, GROW = "tegula.run", "tegula.clock", "tegula.reset", "tegula.grow"
 
 # What it needs of CPython's stable ABI, which has these on every system. Locks need no GIL.

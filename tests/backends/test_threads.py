@@ -13,7 +13,7 @@ from tegula import kernel
 from tegula.backends.cpu.native import machine_code, object_code
 from tegula.backends.runtime.pool import Pool, pool_of
 from tegula.dialects.ccuo.graph import matmul
-from tegula.lowering.tile_to_llvm.runtime import runtime_ir
+from tegula.lowering.to_llvm.runtime import runtime_ir
 from tegula.support.devices.cpu import cpu_named
 from tegula.support.devices.quotas import cpu_quota
 

@@ -14,7 +14,7 @@ from ..indexed import IndexedOp
 from ..indexing import value_of
 from ..loops import ForOp
 from ..memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ..ops import ApplyOp, CheckedIndexOp
+from ..ops import ApplyOp, CheckedIndexOp, CheckOp
 from ..races import require_no_race
 from ..scalars import COMBINERS
 from .accesses import allocate
@@ -115,6 +115,17 @@ def _checked_index(op: CheckedIndexOp, machine: Machine) -> Action:
     return check
 
 
+def _check(op: CheckOp, machine: Machine) -> Action:
+    index_of, extent = index_evaluator(op, machine), op.extent.value.data
+
+    def check(batch: Batch) -> None:
+        live = batch.where(machine.values[op.mask]) if op.mask else batch
+        if live is not None:
+            live.checked(op, index_of()[0], extent)
+
+    return check
+
+
 ENTRIES: dict[str, Entry] = {
     "tile.for": _for,
     "tile.buffer": allocate,
@@ -122,5 +133,6 @@ ENTRIES: dict[str, Entry] = {
     "tile.store": _store,
     "tile.barrier": nothing,  # The loops that wait at it run in lockstep.
     "tile.apply": _apply,
+    "tile.check": _check,
     "tile.checked_index": _checked_index,
 }

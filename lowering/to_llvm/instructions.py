@@ -9,6 +9,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming
 from ...support.tensors.elements import Element
 from .builder import Builder, Value
+from .frame import Entry, Frame
 from .intrinsics import Emitter, Window
 
 
@@ -57,3 +58,10 @@ def emit_use(builder: Builder, use: Use, windows: Sequence[Window]) -> None:
         raise TegulaError(f"in {culprit}: {error.message}", error.place) from None
     except Exception as error:
         raise crash(culprit, error) from error
+
+
+def _instruction(frame: Frame, op: InstructionOp) -> None:
+    emit_instruction(frame.builder, op, frame.operands(op))
+
+
+ENTRIES: dict[str, Entry] = {InstructionOp.name: _instruction}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from ...support.devices.cpu import Cpu
@@ -45,7 +45,8 @@ class Value:
     @property
     def suffix(self) -> str:
         """This type in the name of an overloaded intrinsic."""
-        return f"v{self.lanes}" * (self.lanes > 1) + _SUFFIXES.get(self.scalar, self.scalar)
+        scalar = _SUFFIXES.get(self.scalar, self.scalar)
+        return f"v{self.lanes}{scalar}" if self.lanes > 1 else scalar
 
     def like(self, other: Value | float) -> Value:
         return other if isinstance(other, Value) else self.builder.literal(other, self.scalar)
@@ -99,6 +100,14 @@ class Value:
             f"shufflevector {self}, {other}, {mask}", self.scalar, len(sources)
         )
 
+    def inserted(self, scalar: Value, lane: Value | int) -> Value:
+        """With `scalar` in that lane."""
+        if self.lanes == 1:
+            return scalar
+        position = lane if isinstance(lane, Value) else f"i32 {lane}"
+        text = f"insertelement {self}, {scalar}, {position}"
+        return self.builder.emit(text, self.scalar, self.lanes)
+
     def overlaid(self, other: Value, places: Sequence[int]) -> Value:
         """With the lanes of `other` in these places."""
         lanes = {place: lane for lane, place in enumerate(places)}
@@ -116,7 +125,8 @@ class Value:
         """The lanes combined, in any order, by `llvm.vector.reduce.NAME`."""
         if self.lanes == 1:
             return self
-        callee, flags = f"llvm.vector.reduce.{name}.{self.suffix}", "reassoc " * self.is_float
+        callee = f"llvm.vector.reduce.{name}.{self.suffix}"
+        flags = "reassoc " if self.is_float else ""
         return self.builder.call(callee, [*start, self], self.scalar, flags=flags)
 
     def __add__(self, other: Value | float) -> Value:
@@ -156,8 +166,6 @@ class Builder:
         self._allocas: list[str] = []
         self._lines: list[str] = []
         self._count = 0
-        # For each open loop, the number of values before it, and the line that it starts at.
-        self._loops: list[tuple[int, int]] = []
 
     def _name(self) -> str:
         self._count += 1
@@ -241,11 +249,9 @@ class Builder:
     def loop(self, begin: Value, end: Value) -> Generator[Value]:
         """A loop over `range(begin, end)`, which must not be empty."""
         entry, body, latch, after, following = (self._name() for _ in range(5))
-        self._loops.append((self._count, len(self._lines) + 1))
         self._lines += [f"  br label %{entry}", f"{entry}:", f"  br label %{body}", f"{body}:"]
         index = self.emit(f"phi i64 [{begin.text}, %{entry}], [%{following}, %{latch}]", "i64")
         yield index
-        self._loops.pop()
         self._lines += [
             f"  br label %{latch}",
             f"{latch}:",
@@ -254,19 +260,12 @@ class Builder:
         more = Value(self, f"%{following}", "i64").compare("slt", end)
         self._lines += [f"  br {more}, label %{body}, label %{after}", f"{after}:"]
 
-    def depth(self, values: Iterable[Value]) -> int:
-        """How many of the open loops were open when the newest of these was made."""
-        newest = max((int(x.text[2:]) for x in values if x.text[2:].isdigit()), default=0)
-        return sum(count < newest for count, _ in self._loops)
-
     @contextmanager
-    def hoisted(self, depth: int) -> Generator[None]:
-        """What is written within it goes before the open loops, but for the outermost `depth`."""
-        start = len(self._lines)
-        yield
-        if depth < len(self._loops):
-            self._lines[self._loops[depth][1]] += "".join(f"\n{x}" for x in self._lines[start:])
-            del self._lines[start:]
+    def counting(self, count: Value) -> Generator[Value]:
+        """A loop over `range(count)`, which may be empty unless `count` is a literal."""
+        guard = nullcontext() if count.is_literal else self.when(count.compare("sgt", 0))
+        with guard, self.loop(count.like(0), count) as index:
+            yield index
 
     def define(self, header: str) -> str:
         body = "\n".join([*self._allocas, *self._lines, "  ret i64 0"])

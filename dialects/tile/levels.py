@@ -1,0 +1,34 @@
+"""Questions about a kernel at any stage between `tile` and vector IR."""
+
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
+
+from ..vector.accesses import STORES, users_of
+from .instructions.op import InstructionOp
+from .memory import StoreOp
+
+SCRATCH = "tile.scratch"  # Of a kernel that nothing launches: how many last arguments are scratch.
+_LOWER_OPS = ("memref.", "vector.", "scf.", "cf.", "affine.", InstructionOp.name)
+
+
+def first_lowered_op(kernel: Operation) -> Operation | None:
+    """If there is one, the analyses of `tile` do not see all that the kernel does."""
+    return next((op for op in kernel.walk() if op.name.startswith(_LOWER_OPS)), None)
+
+
+def is_written(buffer: SSAValue) -> bool:
+    return any(_writes(op, buffer) for op in users_of(buffer))
+
+
+def _writes(op: Operation, buffer: SSAValue) -> bool:
+    if not isinstance(op, InstructionOp):
+        return isinstance(op, StoreOp) or op.name in STORES
+    written = op.arguments[op.instruction.nest.output].buffer
+    return written is buffer or buffer not in op.operands  # The latter is through a view.
+
+
+def scratch_count(kernel: Operation) -> int:
+    count = kernel.attributes.get(SCRATCH)
+    arguments = len(kernel.regions[0].blocks[0].args)
+    return min(max(count.value.data, 0), arguments) if isa(count, IntegerAttr) else 0

@@ -1,0 +1,48 @@
+"""No input crashes a kernel: an access that is not proved to be in bounds is checked as it runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ...dialects.tile.loops import loops_around
+from ...dialects.tile.memory import AccessOp
+from ...dialects.tile.ops import CheckOp
+from ...passes.vector.builder import OpBuilder
+from ...passes.vector.rewriting import KernelConversion
+from ...support.ir.ir_types import spec_of
+from ...support.maths.affine import Affine
+
+
+def unchecked_indices(access: AccessOp) -> list[tuple[Affine, int]]:
+    """Each index that has neither a proof nor a check just before the access, with its extent."""
+    axes = zip(access.expressions, spec_of(access.buffer).shape, strict=True)
+    unchecked = [(index, extent) for index, extent in axes if not index.is_within(extent)]
+    if unchecked:
+        facts = [condition for loop in loops_around(access) for condition in loop.conditions]
+        unchecked = [(x, extent) for x, extent in unchecked if not x.is_within(extent, facts)]
+    check = access.prev_op
+    while unchecked and isinstance(check, CheckOp) and check.mask is access.mask:
+        checked = check.expressions[0], check.extent.value.data
+        unchecked, check = [axis for axis in unchecked if axis != checked], check.prev_op
+    return unchecked
+
+
+class CheckAccess(RewritePattern):
+    name, op_names = "check-access", ("tile.load", "tile.store")
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, access: AccessOp, rewriter: PatternRewriter, /) -> None:
+        for index, extent in unchecked_indices(access):
+            rewriter.insert(CheckOp(index, extent, access.mask))
+
+
+@dataclass(frozen=True)
+class CheckBounds(KernelConversion):
+    """Put a `tile.check` before each access that is not proved to be in bounds."""
+
+    name = "check-bounds"
+
+    def kernel_patterns(self, kernel: func.FuncOp, builder: OpBuilder) -> Sequence[RewritePattern]:
+        return [CheckAccess()]

@@ -1,0 +1,123 @@
+"""Loops as `scf`. A condition becomes a bound where it can, and else an `scf.if`."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from xdsl.dialects import func, scf
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+
+from ...dialects.tile.copies import perfect_nest
+from ...dialects.tile.loops import ForOp
+from ...dialects.vector.control import ParallelOp
+from ...dialects.vector.values import INDEX, ir_type
+from ...passes.vector.builder import Expr, OpBuilder
+from ...passes.vector.rewriting import KernelConversion
+from ...support.ir.rewriting import ancestors, ops_in
+from ...support.maths.affine import Affine
+from .indices import Indices
+from .ranges import is_marked, range_of, runs_on_threads, undecided
+
+
+@dataclass
+class _LoopPattern(RewritePattern):
+    builder: OpBuilder
+    indices: Indices
+    conditions: dict[ForOp, Sequence[Affine]]
+    """As they were before any loop was converted, when their variables had known ranges."""
+
+    op_names = ("tile.for",)
+
+    def conditions_of(self, loop: ForOp) -> list[Affine]:
+        return list(map(self.indices.resolve, self.conditions.get(loop) or loop.conditions))
+
+    def rebind(self, loop: ForOp, index: SSAValue, extent: int) -> None:
+        index.name_hint = loop.label.data
+        loop.index.replace_all_uses_with(index)
+        self.indices.bind(loop.index, index, extent)
+
+    def move_body(self, loop: ForOp, conditions: Iterable[Affine]) -> None:
+        """To the insertion point, under those conditions."""
+
+        def move() -> None:
+            for op in list(loop.block.ops):
+                op.detach()
+                self.builder.location = op.location
+                self.builder.insert(op)
+
+        open = undecided(map(self.indices.resolve, conditions))
+        if open:
+            self.builder.branch(self.indices.are_negative(open), move)
+        elif open is not None:
+            move()
+
+
+class ThreadsToParallel(_LoopPattern):
+    name = "threads-to-parallel"
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, outermost: ForOp, rewriter: PatternRewriter, /) -> None:
+        loops = list(takewhile(runs_on_threads, perfect_nest(outermost)))
+        if not loops or any(map(is_marked, (*loops, *ancestors(outermost)))):
+            return
+        builder = self.builder
+        builder.move_to(outermost)
+        conditions = [condition for loop in loops for condition in self.conditions_of(loop)]
+        block = Block(arg_types=[ir_type(INDEX)] * len(loops))
+        zeros, ones = ([builder.constant(n, INDEX).value] * len(loops) for n in (0, 1))
+        stops = [builder.constant(loop.trips, INDEX).value for loop in loops]
+        builder.insert(ParallelOp(zeros, stops, ones, Region(block)))
+        for loop, index in zip(loops, block.args, strict=True):
+            self.rebind(loop, index, loop.trips)
+        with builder.at(block):
+            self.move_body(loops[-1], conditions)
+            builder.insert(scf.ReduceOp())
+        rewriter.erase(outermost)
+
+
+class LoopToFor(_LoopPattern):
+    name = "loop-to-for"
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, loop: ForOp, rewriter: PatternRewriter, /) -> None:
+        if runs_on_threads(loop) or any(map(is_marked, (loop, *ancestors(loop)))):
+            return
+        builder, own = self.builder, range_of(loop, self.conditions_of(loop))
+        builder.move_to(loop)
+        unroll = loop.unroll.value.data if loop.unroll else 1
+        start, stop = (builder.constant(n, INDEX) for n in (own.most.start, own.most.stop))
+        conditions = [*own.bounding, *own.others]
+        if len(own.most) == 1:
+            loop.index.replace_all_uses_with(start.value)
+            self.indices.bound[loop.index] = Affine.of(own.most.start)
+            self.move_body(loop, conditions)
+        elif own.most:
+            if unroll == 1:  # An unrolled loop needs a fixed count, so it keeps its conditions.
+                start = self._tightest("maxsi", start, own.starts)
+                stop, conditions = self._tightest("minsi", stop, own.stops), own.others
+            block = Block(arg_types=[ir_type(INDEX)])
+            builder.loop([start, stop], unroll, Region(block))
+            self.rebind(loop, block.args[0], own.most.stop)
+            with builder.at(block):
+                self.move_body(loop, conditions)
+                builder.create("scf.yield", [])
+        rewriter.erase(loop)
+
+    def _tightest(self, name: str, fixed: Expr, bounds: Sequence[Affine]) -> Expr:
+        values = map(self.indices.compute, bounds)
+        return functools.reduce(lambda bound, value: value.op(name, bound), values, fixed)
+
+
+@dataclass(frozen=True)
+class TileToScf(KernelConversion):
+    """Lower loops to `scf.for`, and those on threads to `scf.parallel`. They stay rolled."""
+
+    name = "tile-to-scf"
+    leaves_dead_ops = True
+
+    def kernel_patterns(self, kernel: func.FuncOp, builder: OpBuilder) -> Sequence[RewritePattern]:
+        conditions = {loop: loop.conditions for loop in ops_in(kernel, ForOp)}
+        shared = builder, Indices(builder), conditions
+        return [ThreadsToParallel(*shared), LoopToFor(*shared)]

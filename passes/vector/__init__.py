@@ -1,0 +1,1 @@
+"""Rewrites within the vector level: upstream `scf`, `arith`, `math`, `memref` and `vector`."""

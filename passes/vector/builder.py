@@ -1,0 +1,324 @@
+"""Builds upstream ops with Python's operators. Where they meet vectors, scalars are broadcast."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects import arith, builtin, func, vector
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
+
+from ...dialects.vector.ops import op_class
+from ...dialects.vector.values import (
+    INDEX,
+    SCALAR,
+    UNROLL,
+    ValueType,
+    constant_attribute,
+    constant_lanes,
+    ir_type,
+    value_type,
+)
+from ...support.ir.records import to_attribute
+from ...support.tensors.elements import BOOL, Element, convert
+
+Properties = Mapping[str, Attribute]
+_NONE: Properties = {}
+_CONTRACT = arith.FastMathFlagsAttr([arith.FastMathFlag.ALLOW_CONTRACT])
+_REASSOCIATE = arith.FastMathFlagsAttr([arith.FastMathFlag.REASSOC])
+
+
+@functools.cache
+def _predicate(name: str, is_float: bool) -> Properties:
+    names = arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
+    return {"predicate": builtin.IntegerAttr(names.index(name), 64)}
+
+
+@functools.cache
+def _combining_kind(name: str) -> Attribute:
+    return vector.CombiningKindAttr(vector.CombiningKindFlag(name))
+
+
+def bits_of(element: Element) -> Element:
+    """The signless integer that is as large in memory."""
+    return Element.named(f"i{8 * element.size}")
+
+
+@dataclass(slots=True, eq=False)
+class Expr:
+    """A scalar or a vector. A Python number that meets one becomes a constant of its type."""
+
+    builder: OpBuilder
+    value: SSAValue
+    element: Element
+    lanes: int
+
+    @property
+    def uniform(self) -> float | None:
+        """The number in all lanes, if it is such a constant."""
+        numbers = constant_lanes(self.value)
+        return numbers[0] if numbers and len(set(map(repr, numbers))) == 1 else None
+
+    @property
+    def attributes(self) -> dict[str, Attribute]:
+        """Those of the op that gives it."""
+        assert isinstance(self.value, OpResult)
+        return self.value.op.attributes
+
+    def like(self, other: Expr | float) -> Expr:
+        if isinstance(other, Expr):
+            return other
+        return self.builder.constant(other, self.element, self.lanes)
+
+    def broadcast(self, lanes: int) -> Expr:
+        if lanes == self.lanes:
+            return self
+        if (number := self.uniform) is not None:
+            return self.builder.constant(number, self.element, lanes)
+        return self.builder.make("vector.broadcast", [self], self.element, lanes)
+
+    def op(self, name: str, *others: Expr | float, properties: Properties = _NONE) -> Expr:
+        """An op whose operands and result all have one type. Without a dialect, it is `arith`'s."""
+        operands = same_lanes(self, *map(self.like, others))
+        name = name if "." in name else f"arith.{name}"
+        return self.builder.make(name, operands, self.element, operands[0].lanes, properties)
+
+    def fma(self, factor: Expr | float, addend: Expr | float) -> Expr:
+        """`self * factor + addend`, in one rounding where the machine has that."""
+        a, b, c = same_lanes(self, self.like(factor), self.like(addend))
+        if a.lanes:
+            return a.op("vector.fma", b, c)
+        return a.op("math.fma", b, c, properties={"fastmath": _CONTRACT})
+
+    def compare(self, predicate: str, other: Expr | float) -> Expr:
+        a, b = same_lanes(self, self.like(other))
+        name = "arith.cmpf" if a.element.is_float else "arith.cmpi"
+        properties = _predicate(predicate, a.element.is_float)
+        return self.builder.make(name, [a, b], BOOL, a.lanes, properties)
+
+    def select(self, if_true: Expr | float, if_false: Expr | float) -> Expr:
+        typed = if_true if isinstance(if_true, Expr) else if_false
+        assert isinstance(typed, Expr)
+        operands = same_lanes(self, typed.like(if_true), typed.like(if_false))
+        return self.builder.make("arith.select", operands, typed.element, operands[0].lanes)
+
+    def cast(self, name: str, to: Element) -> Expr:
+        if to == self.element:
+            return self
+        return self.builder.make(f"arith.{name}", [self], to, self.lanes)
+
+    def reinterpreted(self, to: Element) -> Expr:
+        """The same bytes as another type. `arith` takes no unsigned type, and no other width."""
+        if to == self.element:
+            return self
+        if to.bits == self.element.bits and "unsigned" not in (to.kind, self.element.kind):
+            return self.cast("bitcast", to)
+        return self.builder.make("builtin.unrealized_conversion_cast", [self], to, self.lanes)
+
+    def shuffled(self, sources: Iterable[int], other: Expr | None = None) -> Expr:
+        """These lanes, in this order. Those of `other` are numbered after this vector's."""
+        lanes = list(sources)
+        if lanes == list(range(self.lanes)):
+            return self
+        mask = {"mask": builtin.DenseArrayBase.from_list(builtin.i64, lanes)}
+        operands = [self, other or self]
+        return self.builder.make("vector.shuffle", operands, self.element, len(lanes), mask)
+
+    def overlaid(self, other: Expr, positions: Sequence[int]) -> Expr:
+        """With the lanes of `other` at these positions."""
+        if list(positions) == list(range(self.lanes)):
+            return other
+        theirs = {position: self.lanes + lane for lane, position in enumerate(positions)}
+        return self.shuffled((theirs.get(lane, lane) for lane in range(self.lanes)), other)
+
+    def lane(self, number: int) -> Expr:
+        position = {"static_position": builtin.DenseArrayBase.from_list(builtin.i64, [number])}
+        return self.builder.make("vector.extract", [self], self.element, SCALAR, position)
+
+    def reduced(self, kind: str, accumulator: Expr | None = None) -> Expr:
+        """The lanes combined in any order. `kind` is upstream's, such as `add` or `maxsi`."""
+        if not self.lanes and accumulator is None:
+            return self
+        properties: dict[str, Attribute] = {"kind": _combining_kind(kind)}
+        if self.element.is_float:
+            properties["fastmath"] = _REASSOCIATE
+        operands = [self, accumulator] if accumulator else [self]
+        return self.builder.make("vector.reduction", operands, self.element, SCALAR, properties)
+
+    def _arithmetic(self, stem: str, other: Expr | float) -> Expr:
+        return self.op(f"{stem}f" if self.element.is_float else f"{stem}i", other)
+
+    def __add__(self, other: Expr | float) -> Expr:
+        return self._arithmetic("add", other)
+
+    def __sub__(self, other: Expr | float) -> Expr:
+        return self._arithmetic("sub", other)
+
+    def __rsub__(self, other: float) -> Expr:
+        return self.like(other) - self
+
+    def __mul__(self, other: Expr | float) -> Expr:
+        return self._arithmetic("mul", other)
+
+    def __truediv__(self, other: Expr | float) -> Expr:
+        return self.op("divf", other)
+
+    def __rtruediv__(self, other: float) -> Expr:
+        return self.like(other) / self
+
+    def __abs__(self) -> Expr:
+        return self.op("math.absf")
+
+    def __and__(self, other: Expr | int) -> Expr:
+        return self.op("andi", other)
+
+    def __or__(self, other: Expr | int) -> Expr:
+        return self.op("ori", other)
+
+    def __xor__(self, other: Expr | int) -> Expr:
+        return self.op("xori", other)
+
+    def __lshift__(self, other: Expr | int) -> Expr:
+        return self.op("shli", other)
+
+
+def same_lanes(*operands: Expr) -> list[Expr]:
+    lanes = max(operand.lanes for operand in operands)
+    return [operand.broadcast(lanes) for operand in operands]
+
+
+Body = Callable[..., Sequence[Expr] | None]
+"""Builds the ops of a region, and returns what it yields."""
+
+
+class OpBuilder:
+    """Inserts ops into one kernel. Its constants are made once, at the kernel's start."""
+
+    def __init__(self, kernel: func.FuncOp) -> None:
+        self._entry = kernel.body.blocks[0]
+        self._constants: dict[int, SSAValue] = {}  # By the id of the attribute.
+        self._after_constants: Operation | None = None
+        self.block, self.before, self.location = self._entry, self._entry.first_op, kernel.location
+
+    def move_to(self, op: Operation) -> None:
+        """Further ops go before `op`, and have its location."""
+        assert op.parent
+        self.block, self.before, self.location = op.parent, op, op.location
+
+    @contextmanager
+    def at(self, block: Block, before: Operation | None = None) -> Generator[None]:
+        """Within it, ops go before an op of `block`, or else to its end."""
+        outer = self.block, self.before
+        self.block, self.before = block, before
+        yield
+        self.block, self.before = outer
+
+    def insert(self, op: Operation) -> Operation:
+        op.location = self.location
+        if self.before is None:
+            self.block.add_op(op)
+        else:
+            self.block.insert_op_before(op, self.before)
+        return op
+
+    def create(
+        self,
+        name: str,
+        operands: Iterable[Expr | SSAValue],
+        types: Sequence[Attribute] = (),
+        properties: Properties = _NONE,
+        regions: Sequence[Region] = (),
+    ) -> Operation:
+        values = [x.value if isinstance(x, Expr) else x for x in operands]
+        op = op_class(name).create(
+            operands=values,
+            result_types=types,
+            properties=properties,
+            regions=regions,
+            location=self.location,
+        )
+        return self.insert(op)
+
+    def make(
+        self,
+        name: str,
+        operands: Iterable[Expr | SSAValue],
+        element: Element,
+        lanes: int,
+        properties: Properties = _NONE,
+    ) -> Expr:
+        """The result of an op that has one."""
+        op = self.create(name, operands, [ir_type(element, lanes)], properties)
+        return Expr(self, op.results[0], element, lanes)
+
+    def like(
+        self, op: Operation, operands: Iterable[Expr | SSAValue], element: Element, lanes: int
+    ) -> Expr:
+        """The result of an op like `op`, but on other types."""
+        result = self.make(op.name, operands, element, lanes, op.properties)
+        result.attributes.update(op.attributes)
+        return result
+
+    def of(self, value: SSAValue) -> Expr:
+        return Expr(self, value, *value_type(value))
+
+    def constant(self, number: float, element: Element, lanes: int = SCALAR) -> Expr:
+        if element.is_float and element.bits < 32:  # Not every tool reads such constants.
+            code = convert(np.array(number), element).view(bits_of(element).dtype)
+            return self.constant(int(code), bits_of(element), lanes).reinterpreted(element)
+        return self._constant([number], ValueType(element, lanes))
+
+    def vector(self, numbers: Sequence[float], element: Element) -> Expr:
+        return self._constant(numbers, ValueType(element, len(numbers)))
+
+    def _constant(self, numbers: Sequence[float], type: ValueType) -> Expr:
+        attribute = constant_attribute(numbers, type)
+        if id(attribute) not in self._constants:
+            self._constants[id(attribute)] = self._at_start(attribute, type)
+        return Expr(self, self._constants[id(attribute)], *type)
+
+    def _at_start(self, attribute: Attribute, type: ValueType) -> SSAValue:
+        for op in self._entry.ops:
+            if not isinstance(op, arith.ConstantOp) or op is self.before:
+                break
+            if op.properties["value"] is attribute:
+                return op.result
+        else:
+            op = None
+        with self.at(self._entry, op):
+            value = self.make("arith.constant", [], *type, {"value": attribute}).value
+        if type == (INDEX, SCALAR):
+            value.name_hint = f"c{self.of(value).uniform}".replace("-", "_minus")
+        return value
+
+    def branch(
+        self,
+        condition: Expr,
+        then: Body,
+        otherwise: Body | None = None,
+        like: Sequence[Expr] = (),
+    ) -> list[Expr]:
+        """An `scf.if` with results of the types of `like`, which it gives without `otherwise`."""
+        regions = [Region(Block()), Region(Block()) if otherwise or like else Region()]
+        op = self.create("scf.if", [condition], [x.value.type for x in like], regions=regions)
+        self._fill(regions[0].block, then)
+        if regions[1].blocks:
+            self._fill(regions[1].block, otherwise or (lambda: like))
+        return list(map(self.of, op.results))
+
+    def loop(
+        self, bounds: Sequence[Expr], unroll: int, region: Region, initial: Sequence[Expr] = ()
+    ) -> Operation:
+        """An `scf.for` in steps of 1, around a region that the caller completes."""
+        operands = [*bounds, self.constant(1, INDEX), *initial]
+        op = self.create("scf.for", operands, [x.value.type for x in initial], regions=[region])
+        if unroll > 1:
+            op.attributes[UNROLL] = to_attribute(unroll)
+        return op
+
+    def _fill(self, block: Block, body: Body) -> None:
+        with self.at(block):
+            self.create("scf.yield", body() or ())
