@@ -25,7 +25,8 @@ def inline(buffer: BufferOp) -> None:
     """
     scope = buffer.parent_op()
     assert scope is not None
-    store, *loads = accesses_to(buffer.result, scope) or [None]
+    accesses = accesses_to(buffer.result, scope)
+    store, loads = next(iter(accesses), None), accesses[1:]
     if not isinstance(store, StoreOp) or not (loops := _sweep_of(store, buffer)):
         raise _refusal(buffer, "one nest of loops must store each element once, and do no more")
     *body, _ = loops[-1].block.ops
