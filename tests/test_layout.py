@@ -173,7 +173,7 @@ def test_every_public_name_resolves_and_is_documented():
     for name in tegula.passes.__all__:
         assert getattr(tegula.passes, name) is not None
         assert re.search(rf"`@?{name}\b", manual), name
-    pages = ("kernels.md", "schedules.md", "tuning.md", "cpu.md")
+    pages = ("kernels.md", "schedules.md", "tuning.md", "cpu.md", "instructions.md")
     manual = "".join((ROOT / "docs" / page).read_text() for page in pages)
     methods = [name for name in dir(tegula.kernel.Kernel) if not name.startswith("_")]
     for name in (*(f"kernel.{name}" for name in tegula.kernel.__all__), *methods):

@@ -16,7 +16,9 @@ from ...support.tensors.elements import Array, Element, TensorSpec, convert
 
 _MANTISSA_BITS = {"bf16": 7, "f16": 10, "f32": 23, "f64": 52}
 _SPECIAL = math.inf, -math.inf, math.nan, -0.0
-_SPECIAL_SHARE = 0.05  # With more, every long sum would be NaN.
+# Seven samples, as for integers: small whole numbers among special values, and then fractions.
+_SPECIAL_SHARES = 0, 0.05, 0.3, 1
+_SCALES = 1, 2**-6, 2**2
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,20 @@ def samples_for(use: Use) -> Samples:
 def _draws(rng: np.random.Generator, spec: TensorSpec) -> Iterator[Array]:
     """Sums of these floats are exact or have no cancellation, so their order hardly matters."""
     if spec.element.is_float:
-        small = [rng.integers(-3, 4, spec.shape).astype(np.float64) for _ in range(3)]
-        is_special = rng.random(spec.shape) < _SPECIAL_SHARE
-        small[2] = np.where(is_special, rng.choice(_SPECIAL, spec.shape), small[2])
-        positive = [rng.uniform(1, 2, spec.shape) * scale for scale in (1, 2**-6, 2**2)]
-        yield from (convert(each, spec.element) for each in (*small, *positive))
+        for share in _SPECIAL_SHARES:
+            special = np.resize(rng.permutation(_SPECIAL), spec.shape)
+            small = rng.integers(-3, 4, spec.shape)
+            yield convert(np.where(rng.random(spec.shape) < share, special, small), spec.element)
+        for scale in _SCALES:
+            yield convert(rng.uniform(1, 2, spec.shape) * scale, spec.element)
         return
     low, high = map(int, spec.element.limits)
-    yield from (random_integers(rng, spec) for _ in range(2))
-    least, greatest = (random_integers(rng, spec, (limit, limit)) for limit in (low, high))
-    small = random_integers(rng, spec, (max(low, -1), 1))
-    yield from (least, greatest, small)
-    yield np.stack([least, greatest, small])[rng.integers(0, 3, spec.shape), range(spec.count)]
+    ranges = (low, low), (high, high), (max(low, -1), 1)
+    extremes = np.stack([random_integers(rng, spec, bounds) for bounds in ranges])
+    yield from extremes
+    for _ in range(2):
+        yield random_integers(rng, spec)
+        yield extremes[rng.integers(0, len(extremes), spec.shape), range(spec.count)]
 
 
 def _bits(array: Array) -> Array:

@@ -8,6 +8,7 @@
 // CHECK:        tile.instruction "sad.ui8"(%block[%{{.*}}] [16] [1] : memref<16x16xui8>, %area[
 // X86: vpsadbw
 func.func @difference(%block: memref<16x16xui8>, %area: memref<32x32xui8>, %cost: memref<i32>) {
+  %zero = arith.constant 0 : i32
   tile.for %i to 16 {
     tile.for %j to 16 {
       %a = tile.load %block[%i, %j] : memref<16x16xui8>
@@ -15,7 +16,9 @@ func.func @difference(%block: memref<16x16xui8>, %area: memref<32x32xui8>, %cost
       %x = arith.extui %a : i8 to i32
       %y = arith.extui %b : i8 to i32
       %difference = arith.subi %x, %y : i32
-      %distance = math.absi %difference : i32
+      %is_negative = arith.cmpi slt, %difference, %zero : i32
+      %negated = arith.subi %zero, %difference : i32
+      %distance = arith.select %is_negative, %negated, %difference : i32
       tile.store add %distance, %cost[] : memref<i32>
     }
   }

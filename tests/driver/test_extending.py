@@ -142,6 +142,13 @@ def test_the_example_passes_lit_outside_the_checkout(tmp_path):
     assert "Passed: 1" in done.stdout, done.stdout + done.stderr
 
 
+@pytest.mark.full
+def test_the_example_instruction_passes_lit_outside_the_checkout(tmp_path):
+    folder = shutil.copytree(ROOT / "examples" / "own_instruction", tmp_path / "my copy")
+    done = subprocess.run([BIN / "lit", "-v", "."], cwd=folder, capture_output=True, text=True)
+    assert "Passed: 1" in done.stdout, done.stdout + done.stderr
+
+
 def operators(*arguments):
     return [
         launch["operators"]
