@@ -7,6 +7,7 @@ from itertools import product
 
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
+from ...support.maths.shapes import ceil_div
 
 _FMA_LATENCY, _FMAS_PER_CYCLE, _LOADS_PER_CYCLE = 4, 2, 2  # Of most cores since 2013.
 _MOST_ROWS = 6  # Each is a stream for the hardware to prefetch, and may share a set of L1.
@@ -45,7 +46,7 @@ SPACE = {
 
 @dataclass(frozen=True)
 class Problem:
-    """`lanes` totals fill a register. An operand has `bytes_per_k` for each step of K."""
+    """`lanes` accumulators fill a register. An operand has `bytes_per_k` for each step of K."""
 
     m: int
     k: int
@@ -59,12 +60,13 @@ class Problem:
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
     """Each size of piece, and how many there are."""
-    return [(size, extent // size), (extent % size, int(extent % size > 0))]
+    whole, rest = divmod(extent, size)
+    return [(size, whole), (rest, 1 if rest else 0)]
 
 
 def _cycles(problem: Problem, rows: int, vectors: int) -> float:
     """For one step of K over the whole result."""
-    pieces = product(_pieces(problem.m, rows), _pieces(-(-problem.n // problem.lanes), vectors))
+    pieces = product(_pieces(problem.m, rows), _pieces(ceil_div(problem.n, problem.lanes), vectors))
     return sum(
         down * across * (max(r * v / _FMAS_PER_CYCLE, loads, _FMA_LATENCY) + loads / 4)
         for (r, down), (v, across) in pieces
@@ -97,7 +99,8 @@ def derived(asked: Blocking, problem: Problem, cpu: Cpu, group: int, items: int)
     rows, columns = min(rows, problem.m), vectors * problem.lanes
 
     # A panel of B stays in L2 while the rows of a block pass by, and a weight's next one comes in.
-    most_depth = cpu.l2_bytes // (2 + problem.has_weight) // (columns * problem.bytes_per_k)
+    parts_of_l2 = 3 if problem.has_weight else 2
+    most_depth = cpu.l2_bytes // parts_of_l2 // (columns * problem.bytes_per_k)
     depth = _even_block(problem.k, asked.depth or most_depth, group)
     exact = (n for n in range(depth, depth // 2 - 1, -group) if n and problem.k % n == 0)
     depth = depth if asked.depth or depth >= problem.k else next(exact, depth)

@@ -58,10 +58,11 @@ class _Method:
 
 
 def _method(nest: MatmulNest, cpu: Cpu, reassociate: bool) -> _Method:
-    total = nest.accumulator.element
-    factors = (nest.a[0].element, nest.b[0].element) if nest.is_direct and total.bits == 32 else ()
+    accumulator = nest.accumulator.element
+    is_dot = nest.is_direct and accumulator.bits == 32
+    factors = (nest.a[0].element, nest.b[0].element) if is_dot else ()
     candidates: list[_Method] = []
-    if factors == (BF16, BF16) and total == F32 and reassociate:
+    if factors == (BF16, BF16) and accumulator == F32 and reassociate:
         candidates.append(_Method(BF16, DOT_BF16))
     if factors == (I8, I8):
         candidates.append(_Method(I8, DOT_I8))
@@ -72,7 +73,7 @@ def _method(nest: MatmulNest, cpu: Cpu, reassociate: bool) -> _Method:
         candidates.append(_Method(I16, DOT_I16))
     forms = {each: each.form_on(cpu) for each in candidates}
     rates = {each: form.rate_on(cpu) for each, form in forms.items() if form}
-    return max(rates, key=rates.__getitem__, default=_Method(total))
+    return max(rates, key=rates.__getitem__, default=_Method(accumulator))
 
 
 def _spare_registers(method: _Method, cpu: Cpu) -> int:
@@ -162,13 +163,16 @@ class _Gemm:
         self._block, self._tile, self._row = (f"{i}.{level}" for level in range(3))
         self._panel, self._column = f"{j}.0", f"{j}.1"
         # The levels of K, outermost first: blocks for the cache, runs, steps, and a dot's group.
-        levels = [blocking.depth] * self._is_deep + [run] * (run < min(blocking.depth, nest.k))
-        levels += [method.group] * bool(method.instruction)
+        levels = [blocking.depth] if self._is_deep else []
+        if run < min(blocking.depth, nest.k):
+            levels.append(run)
+        if method.instruction:
+            levels.append(method.group)
         self._sizes_of_k = [size // inner for size, inner in pairwise([*levels, 1])]
         ks = [f"{k}.{n}" for n in range(len(levels) + 1)] if levels else [k]
-        last = len(ks) - bool(method.instruction)
-        self._depths, self._steps = ks[: self._is_deep], ks[self._is_deep : last]
-        self._group = ks[last:]
+        self._depths = [ks.pop(0)] if self._is_deep else []
+        self._group = [ks.pop()] if method.instruction else []
+        self._steps = ks
 
     def _batch_of(self, operand: list[str]) -> list[str]:
         return [] if self._by_matrix else operand
@@ -254,9 +258,9 @@ class _Gemm:
     def fill_registers(self, *, by_panel: bool) -> None:
         nest, method = self._nest, self._method
         own = [self._block, self._panel] if by_panel else [self._block]
-        self._bind_to_threads(*nest.batch, *own * (not self._by_matrix))
+        self._bind_to_threads(*nest.batch, *([] if self._by_matrix else own))
         kernel = self.kernel
-        if self._is_deep or spec_of(nest.update.buffer).rank:  # Otherwise the totals are the tile.
+        if self._is_deep or spec_of(nest.update.buffer).rank:  # Else the accumulators are the tile.
             layout = [self._row, self._column]
             kernel = kernel.stage(nest.accumulator.key, at=self._tile, layout=layout, into=_TILE)
         kernel = kernel.peel(self._row, at=self._tile).peel(self._column, at=self._tile)
