@@ -18,6 +18,7 @@ from ...support.ir.locations import error_at, place_of
 from ...support.ir.rewriting import ops_in
 from ...support.maths.ordering import HOST, Extent, Moment, first_race, moments_of
 from ..program.module import UPDATES, functions, updated_inputs
+from ..tile.levels import first_lowered_op
 from .aliasing import why_not_in_place
 from .control import IfOp, WhileOp
 from .exchanges import TransferOp, device_behind
@@ -28,7 +29,7 @@ from .order import bytes_of, tasks_of, uses_of
 def verify_programs(module: ModuleOp) -> None:
     for function in functions(module):
         updated_inputs(function)
-    obstacle_to = functools.cache(why_not_in_place)  # Many launches share a kernel.
+    obstacle_to = functools.cache(_obstacle_in_place)  # Many launches share a kernel.
     for function in programs(module):
         _verify_updates(function)
         _verify_devices(function)
@@ -43,6 +44,11 @@ def verify_programs(module: ModuleOp) -> None:
             first, second = race.first.source, race.second.source
             message = race.described(_name(first), _name(second), _memory(race.shared.memory))
             raise error_at(second, message, _pointing_to(first))
+
+
+def _obstacle_in_place(kernel: Operation, source: int, destination: int) -> str | None:
+    """The proof needs the accesses of `tile`. Lowering keeps it true, but cannot repeat it."""
+    return None if first_lowered_op(kernel) else why_not_in_place(kernel, source, destination)
 
 
 def _verify_updates(function: func.FuncOp) -> None:

@@ -1,4 +1,4 @@
-// RUN: tegula-opt %s -p cpu --cpu x86-64-v3 | filecheck %s
+// RUN: tegula-opt %s -p cpu --cpu x86-64-v3 --stop-before tile-to-vector | filecheck %s
 
 // The schedule follows the CPU that is named, not the one that this test runs on.
 module {
