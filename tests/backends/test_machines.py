@@ -12,7 +12,7 @@ from harness import BASELINE, graph_module, run, tegula_command, tegula_opt
 
 import tegula
 from tegula import kernel
-from tegula.backends.cpu import native
+from tegula.backends.cpu import native, probes
 from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.dialects.tile.loops import MAX_KERNEL_OPS, unrolled_size
 from tegula.support.corrections.printer import to_text
@@ -62,7 +62,8 @@ def _emulation(match):
 def emulated(monkeypatch):
     """Runs any CPU's LLVM IR here, with its dot products in software and its vectors split up."""
     declaration = r"declare (?P<total><[^>]+>) @(?P<name>emulated\S+)\((?P<accumulates>(?P=total), )?(?P<factor><[^>]+>), (?P=factor)\)"  # fmt: skip
-    own, runtime = native.emit_module([], host_cpu()).text, native.runtime_code(cpu_named(BASELINE))
+    own = native.emitted([], host_cpu(), "llvm").decode()
+    runtime = native.runtime_code(cpu_named(BASELINE))
 
     def retargeted(text, compile=native.machine_code):
         text = re.sub(declaration, _emulation, re.sub(r"@llvm\.(x86|aarch64)", "@emulated", text))
@@ -72,6 +73,7 @@ def emulated(monkeypatch):
 
     monkeypatch.setenv("TEGULA_KERNEL_CACHE_MB", "0")
     monkeypatch.setattr(native, "machine_code", retargeted)
+    monkeypatch.setattr(probes, "machine_code", retargeted)
     monkeypatch.setattr(native, "runtime_code", lambda cpu: runtime)
     monkeypatch.setattr(Cpu, "why_not_here", lambda cpu: None)
 
