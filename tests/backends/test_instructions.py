@@ -70,7 +70,7 @@ def test_a_users_instruction_runs_by_record_and_by_name_and_in_the_interpreter()
     for scheduled in (subtracting(subtraction()), subtracting("sub")):
         assert scheduled.instructions() == lowered(scheduled).instructions() == ["sub"]
         assert 'tile.instruction "sub"' in str(lowered(scheduled))
-        for run in (scheduled, lowered(scheduled), lowered(scheduled).interpret):
+        for run in (scheduled, lowered(scheduled), scheduled.lower().interpret):
             assert result_of(run) == list(range(0, 16, 2))
 
 
@@ -335,7 +335,7 @@ def with_amx():
 def test_the_record_describes_amx():
     scheduled = with_amx()
     a, b = (RNG.integers(-9, 9, shape).astype(ml_dtypes.bfloat16) for shape in [(64, 64), (64, 32)])
-    for run in (scheduled, lowered(scheduled, "sapphirerapids").interpret):
+    for run in (scheduled, scheduled.lower(cpu="sapphirerapids").interpret):
         run(a, b, c := np.ones((64, 32), np.float32))
         np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
     assert scheduled.instructions(cpu="cascadelake") == []
