@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from ...support.ir.ir_types import is_buffer, spec_of
@@ -60,16 +60,29 @@ def bytes_touched(kernel: Operation) -> int:
     return total
 
 
+def scalar_ops_in(op: Operation) -> float:
+    """How many one run executes, at most. A kernel may be at any stage of lowering."""
+    if not op.regions:
+        return _lanes_of(op)
+    trips = _trip_counts(op)
+    blocks = (block for region in op.regions for block in region.blocks)
+    inner = sum(scalar_ops_in(each) for block in blocks for each in block.ops)
+    return inner * math.prod(trips) if inner and all(trips) else 0
+
+
+def _lanes_of(op: Operation) -> int:
+    values = (x for x in (*op.operands, *op.results) if not is_buffer(x))
+    return max((math.prod(lane_shape(x.type)) for x in values), default=1)
+
+
 def _elements_touched(access: Operation) -> float:
     """At most, in all its runs. The kernel may be at any stage of lowering."""
     if access.name == "memref.prefetch":
         return 0
     if access.name == "tile.instruction":
         return math.inf
-    values = (x for x in (*access.operands, *access.results) if not is_buffer(x))
-    lanes = max((math.prod(lane_shape(x.type)) for x in values), default=1)
     trips = [count for loop in ancestors(access) for count in _trip_counts(loop)]
-    return lanes * math.prod(trips) if all(trips) else 0
+    return _lanes_of(access) * math.prod(trips) if all(trips) else 0
 
 
 def _trip_counts(op: Operation) -> list[float]:
@@ -78,8 +91,13 @@ def _trip_counts(op: Operation) -> list[float]:
     if op.name not in ("scf.for", "scf.parallel"):
         return []
     axes = 1 if op.name == "scf.for" else len(op.regions[0].block.args)
-    stops = map(constant_lanes, op.operands[axes : 2 * axes])
-    return [max(stop[0], 0) if stop else math.inf for stop in stops]
+    return [max(_upper_bound(stop), 0) for stop in op.operands[axes : 2 * axes]]
+
+
+def _upper_bound(index: SSAValue) -> float:
+    if isinstance(index.owner, Operation) and index.owner.name == "arith.minsi":
+        return min(map(_upper_bound, index.owner.operands))
+    return numbers[0] if (numbers := constant_lanes(index)) else math.inf
 
 
 def instructions_in(code: Operation) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from ...support.tensors.elements import Array, Element
 from .hazards import Hazards, SimulatorHazards, unsafe_marks
 from .probes import Judge, Run, is_worth_running, probes_for
 from .sampling import Kind
-from .subjects import executors, subjects
+from .subjects import Ways, executors, subjects
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,10 @@ class Baseline:
         module: ModuleOp,
         rounded_to: Element | None = None,
         given: Mapping[str, Array] | None = None,
+        ways: Ways = Ways.ALL,
     ) -> None:
         module, self._rounded_to = module.clone(), rounded_to  # Bounds are found when needed.
-        self._runs = {name: self._first(module, name, given or {}) for name in subjects(module)}
+        self._runs = {x: self._first(module, x, given or {}, ways) for x in subjects(module)}
         if not self._runs:
             raise error_at(module, "there is nothing in this module that can be run and checked")
         self._simulator = SimulatorHazards()
@@ -49,13 +50,15 @@ class Baseline:
     def uses_given_inputs(self) -> bool:
         return any(run.kind is Kind.GIVEN for runs in self._runs.values() for run in runs)
 
-    def _first(self, module: ModuleOp, name: str, given: Mapping[str, Array]) -> list[Run]:
+    def _first(
+        self, module: ModuleOp, name: str, given: Mapping[str, Array], ways: Ways
+    ) -> list[Run]:
         subject, runs, pairs = subjects(module)[name], list[Run](), list[tuple[Run, Run]]()
         try:
-            ways = list(executors(module, name))
+            evaluators = list(executors(module, name, ways))
             failures: list[TegulaError] = []
             for kind, inputs in probes_for(subject, given):
-                chosen = [way for way in ways if is_worth_running(way, kind)]
+                chosen = [way for way in evaluators if is_worth_running(way, kind)]
                 try:
                     own = [Run(subject, way, kind, inputs, way.run(inputs)) for way in chosen]
                 except TegulaError as error:  # Such as an index that these inputs put out of range.
@@ -76,7 +79,11 @@ class Baseline:
         return runs
 
     def difference(
-        self, module: ModuleOp, rounded_to: Element | None = None, like: Difference | None = None
+        self,
+        module: ModuleOp,
+        rounded_to: Element | None = None,
+        like: Difference | None = None,
+        ways: Ways = Ways.ALL,
     ) -> Difference | None:
         """How `module` departs from the baseline, allowing for a rounding that it has declared.
 
@@ -91,7 +98,7 @@ class Baseline:
             if name not in subjects(module):
                 return Difference("invalid", f"removes @{name}")
             chosen = [run for run in runs if run.kind in kinds and judge.can_judge(run)]
-            if chosen and (found := _compared(module, name, chosen, judge)):
+            if chosen and (found := _compared(module, name, chosen, judge, ways)):
                 return found
         if like and like.kind != "hazard":
             return None
@@ -103,10 +110,12 @@ class Baseline:
         return next((Difference("hazard", text, message.split("\n")) for message in new), None)
 
 
-def _compared(module: ModuleOp, name: str, runs: Sequence[Run], judge: Judge) -> Difference | None:
+def _compared(
+    module: ModuleOp, name: str, runs: Sequence[Run], judge: Judge, ways: Ways
+) -> Difference | None:
     subject, kind = subjects(module)[name], runs[0].kind
     try:
-        for way in executors(module, name):
+        for way in executors(module, name, ways):
             pairs: list[tuple[Run, Run]] = []
             for old in (run for run in runs if is_worth_running(way, run.kind)):
                 kind = old.kind

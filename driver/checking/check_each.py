@@ -1,4 +1,4 @@
-"""`--check-each`: runs the module after every pass, and traces a difference to a single rewrite."""
+"""`--check-each`: runs the module after every pass, and says which one makes a difference."""
 
 from collections.abc import Mapping
 
@@ -6,15 +6,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.aie.array import DeviceOp
+from ...lowering.tile_to_vector import PIPELINE as TILE_TO_VECTOR
 from ...support.errors import TegulaError
-from ...support.ir.diffs import Snapshots, difference
 from ...support.ir.rewriting import are_equivalent, ops_in
-from ...support.ir.watching import Remark, Rewrite, Watch
+from ...support.ir.watching import Remark, Watch
 from ...support.tensors.elements import Array, Element
-from ..single_pass import Instrument, print_remark, run_pass
+from ..registry import is_built_in, own_name, passes_of
+from ..single_pass import Instrument, print_remark
 from .baseline import Baseline, Difference
-
-_MOST_DIFF_LINES = 60
+from .blame import Fault, Search, faulty_step
+from .hazards import unsafe_marks
+from .subjects import Ways, has_small_kernels
 
 
 def declared_precision(current: ModulePass) -> Element | None:
@@ -23,10 +25,14 @@ def declared_precision(current: ModulePass) -> Element | None:
 
 
 def difference_after(
-    current: ModulePass, module: ModuleOp, baseline: Baseline, like: Difference | None = None
+    current: ModulePass,
+    module: ModuleOp,
+    baseline: Baseline,
+    like: Difference | None = None,
+    ways: Ways = Ways.ALL,
 ) -> Difference | None:
     """A pass that `saturates` holds only for inputs like its samples, which the seeded are not."""
-    found = baseline.difference(module, declared_precision(current), like)
+    found = baseline.difference(module, declared_precision(current), like, ways)
     is_expected = found and found.kind == "numbers" and getattr(current, "saturates", False)
     return None if is_expected else found
 
@@ -38,12 +44,15 @@ class CheckEach(Instrument):
         self._given = given
         self._baseline: Baseline | None = None
         self._obstacle: TegulaError | None = None
+        self._steps_in_order = 0  # Of the latest passes, how many begin `tile-to-vector`.
 
     def before(self, current: ModulePass, module: ModuleOp) -> None:
         if self._baseline is None:
             try:
                 self._baseline = Baseline(module, given=self._given)
             except TegulaError as error:  # Such as ops of a user's dialect, yet to be lowered.
+                if fault := self._obstacle_in_steps(module):
+                    raise fault from None
                 self._obstacle = error
             if self._given and self._baseline and not self._baseline.uses_given_inputs:
                 print_remark(
@@ -52,6 +61,7 @@ class CheckEach(Instrument):
         self._previous = module.clone()
 
     def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
+        ways = self._ways_after(current)
         if are_equivalent(module.body, self._previous.body):
             return
         if self._baseline is None:
@@ -59,68 +69,54 @@ class CheckEach(Instrument):
             unchecked = f"the pass '{current.name}' is not checked: {self._obstacle.message}"
             print_remark(Remark(unchecked, self._obstacle.place))
             return
-        precision = declared_precision(current)
-        if found := difference_after(current, module, self._baseline):
-            error = self._blame(current, module, len(watch.rewrites), found)
+        search = _search(current, self._baseline, ways)
+        if found := search(module, None):
+            if found.kind in ("numbers", "fails") and _can_interpret_steps(module):
+                interpreting = _search(current, self._baseline, Ways.INTERPRETER)
+                if fault := faulty_step(module, interpreting, found):
+                    raise fault
+            error = Fault(current, self._previous, module, len(watch.rewrites), search).error(found)
             error.notes += _other_suspects(self._previous, module)
             raise error
-        if precision:
+        if precision := declared_precision(current):
             self._baseline = Baseline(module, precision, self._given)
 
     def finish(self, succeeded: bool) -> None:
         baseline, obstacle = self._baseline, self._obstacle
         self._baseline = self._obstacle = None
+        self._steps_in_order = 0
         if succeeded and baseline is None and obstacle is not None:
             raise obstacle
 
-    def _after_rewrites(
-        self, current: ModulePass, count: int, like: Difference
-    ) -> Difference | None:
-        assert self._baseline is not None
-        module = self._previous.clone()
-        run_pass(current, module, Watch(limit=count))
-        return difference_after(current, module, self._baseline, like)
+    def _ways_after(self, current: ModulePass) -> Ways:
+        """Native code runs the steps after `prove-marks` itself, so those give the same code."""
+        remaining = passes_of(own_name(TILE_TO_VECTOR))[self._steps_in_order :]
+        is_next = is_built_in(current) and remaining[:1] == [current.name]
+        self._steps_in_order = self._steps_in_order + 1 if is_next else 0
+        return Ways.ALL_BUT_NATIVE if self._steps_in_order > 1 else Ways.ALL
 
-    def _blame(
-        self, current: ModulePass, module: ModuleOp, total: int, found: Difference
-    ) -> TegulaError:
-        """Bisect for a rewrite with no such difference before it, and one after it."""
-        culprit, good, bad = f"the pass '{current.name}'", 0, total
-        # A pass that keeps state, or changes things outside its rewrites, cannot be taken apart.
-        if (
-            not total
-            or self._after_rewrites(current, 0, found)
-            or not self._after_rewrites(current, total, found)
-        ):
-            changes = _changes(
-                Snapshots(self._previous).take(with_dead_ops=False), Snapshots(module)
-            )
-            return TegulaError(f"{culprit} {found.text}", None, [*found.notes, *changes])
-        like = found
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            # The IR may be invalid halfway through a pass that leaves it valid.
-            there = self._after_rewrites(current, middle, like)
-            if there and (there.kind != "invalid" or found.kind == "invalid"):
-                bad, found = middle, there
-            else:
-                good = middle
-        rewrite, changes = self._replay(current, bad)
-        where = f"rewrite {bad} of {total}: '{rewrite.name}' on this '{rewrite.op_name}'"
-        message = f"{culprit} {found.text}, in its {where}"
-        return TegulaError(message, rewrite.place, [*found.notes, *changes])
+    def _obstacle_in_steps(self, module: ModuleOp) -> TegulaError | None:
+        """A faulty step makes native code fail, or differ from the interpreter, at the start."""
+        if not _can_interpret_steps(module):
+            return None
+        try:
+            baseline = Baseline(module, given=self._given, ways=Ways.INTERPRETER)
+        except TegulaError:
+            return None
+        return faulty_step(
+            module,
+            lambda later, like: baseline.difference(later, None, like, Ways.INTERPRETER),
+            None,
+        )
 
-    def _replay(self, current: ModulePass, count: int) -> tuple[Rewrite, list[str]]:
-        """Run the pass again for `count` rewrites. Gives the last, and what it changed."""
-        snapshots = Snapshots(module := self._previous.clone())
-        before = [snapshots.take(with_dead_ops=False)]
 
-        def after_rewrite(made: int) -> None:
-            if made + 1 == count:
-                before.append(snapshots.take(with_dead_ops=False))
+def _search(current: ModulePass, baseline: Baseline, ways: Ways) -> Search:
+    return lambda module, like: difference_after(current, module, baseline, like, ways)
 
-        run_pass(current, module, watch := Watch(limit=count, after_rewrite=after_rewrite))
-        return watch.rewrites[-1], _changes(before[-1], snapshots)
+
+def _can_interpret_steps(module: ModuleOp) -> bool:
+    """An unsafe mark shows only once a step has carried it out, but that step is not at fault."""
+    return has_small_kernels(module) and not unsafe_marks(module)
 
 
 def _other_suspects(before: ModuleOp, after: ModuleOp) -> tuple[str, ...]:
@@ -129,15 +125,3 @@ def _other_suspects(before: ModuleOp, after: ModuleOp) -> tuple[str, ...]:
         return ()
     passes = "'legalize-dma', 'allocate-bds' and 'lower-objectfifos'"
     return (f"the design went through {passes} to be simulated, so one of those may be at fault",)
-
-
-def _changes(before: list[str], now: Snapshots) -> list[str]:
-    try:
-        lines = difference(before, now.take(with_dead_ops=False))
-    except Exception:  # An op that is invalid may be unable to print itself.
-        return []
-    more = len(lines) - _MOST_DIFF_LINES
-    shown = lines[:_MOST_DIFF_LINES]
-    if more > 0:
-        shown.append(f"... and {more} more lines")
-    return ["before (-) and after (+):", *shown]

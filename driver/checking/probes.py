@@ -72,7 +72,7 @@ def probes_for(subject: Operation, given: Mapping[str, Array]) -> list[Probe]:
 
 
 def is_worth_running(executor: Evaluator, kind: Kind) -> bool:
-    return not executor.is_interpreter or kind in _INTERPRETED
+    return not executor.is_second_opinion or kind in _INTERPRETED
 
 
 def _is_likely_to_end(subject: Operation, kind: Kind, inputs: Arrays) -> bool:

@@ -5,7 +5,9 @@ launches. Each keeps its name as it is lowered.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from xdsl.dialects import func
@@ -21,12 +23,14 @@ from ...dialects.ccuo.contract import Arrays
 from ...dialects.ccuo.kernel_call import KernelCallOp
 from ...dialects.program.module import CPU, functions, is_graph, target_cpu
 from ...dialects.task import ops as task
+from ...dialects.task.workload import scalar_ops_in
+from ...dialects.tile.instructions.op import InstructionOp
 from ...dialects.tile.interpreter import interpret
+from ...dialects.vector.accesses import declared_spec
 from ...passes.aie.finish import finish_design
-from ...passes.loop.generic import work_in
 from ...passes.task.hoist_scratch import hoist_scratch
 from ...support.corrections.verifier import verify
-from ...support.ir.ir_types import is_buffer, spec_of
+from ...support.ir.ir_types import is_buffer
 from ...support.ir.rewriting import ops_in
 from ...support.tensors.arrays import empty
 from ...support.tensors.elements import Array
@@ -34,6 +38,8 @@ from ..linking import link
 from ..registry import added_patterns
 
 _MOST_INTERPRETED = 2_000_000  # Scalar ops; anything larger runs only as native code.
+
+_Launches: TypeAlias = dict[Operation, list[task.LaunchOp]]
 
 
 def subjects(module: ModuleOp) -> dict[str, Operation]:
@@ -55,18 +61,31 @@ class Evaluator(NamedTuple):
     """One way to run a subject. The results of a kernel or a sequence are all its arguments."""
 
     run: Callable[[Arrays], Arrays]
-    is_interpreter: bool = False
+    is_second_opinion: bool = False
 
 
-def executors(module: ModuleOp, name: str) -> Iterator[Evaluator]:
-    """Each is made when it is asked for, and the fastest comes last.
-
-    Native code carries out the marks on loops, and the interpreter shows reads of memory that was
-    never written, so kernels run both ways if they are small.
+class Ways(Enum):
+    """Native code carries out the marks on loops, and the interpreter shows reads of memory that
+    was never written, so kernels run both ways if they are small.
     """
+
+    ALL = auto()
+    ALL_BUT_NATIVE = auto()  # For a module whose native code has been checked already.
+    INTERPRETER = auto()  # In place of native code, whatever the kernels' size.
+
+
+def executors(module: ModuleOp, name: str, ways: Ways = Ways.ALL) -> Iterator[Evaluator]:
+    """Each is made when it is asked for, and the fastest comes last."""
     subject = subjects(module)[name]
     if isinstance(subject, func.FuncOp) and is_graph(subject):
         yield Evaluator(_graph(module, subject))
+        return
+    launches = _launches_in(module, subject)
+    has_designs = any(isinstance(callee, SequenceOp) for callee in launches)
+    if target_cpu(module).why_not_here() and ops_in(module, InstructionOp) and ways is Ways.ALL:
+        ways = Ways.INTERPRETER  # Another CPU's instructions have been chosen.
+    is_small = not has_designs and _work_of(launches) <= _MOST_INTERPRETED
+    if ways is Ways.ALL_BUT_NATIVE and not is_small:
         return
     module = module.clone()  # Making it runnable lowers it further.
     if target_cpu(module).why_not_here():  # Its schedules mean the same on this CPU.
@@ -76,17 +95,36 @@ def executors(module: ModuleOp, name: str) -> Iterator[Evaluator]:
         yield Evaluator(_simulation(subject))
         return
     assert isinstance(subject, func.FuncOp)
-    is_kernel = subject in task.kernels(module)
-    callees: dict[Operation, list[task.LaunchOp]]
-    callees = {subject: []} if is_kernel else task.launches_by_callee(module)
-    kernels = {op: launches for op, launches in callees.items() if isinstance(op, func.FuncOp)}
-    work = sum(work_in(op) * max(len(n), 1) for k, n in kernels.items() for op in k.body.ops)
-    for kernel, launches in kernels.items():
-        hoist_scratch(kernel, launches)
-    interpreted = work <= _MOST_INTERPRETED and len(kernels) == len(callees)
-    for native in (False, True) if interpreted else (True,):
-        run = _kernel(subject, native) if is_kernel else _program(module, subject, native)
-        yield Evaluator(run, is_interpreter=not native)
+    launches = _launches_in(module, subject)
+    for callee, own in launches.items():
+        if isinstance(callee, func.FuncOp):
+            hoist_scratch(callee, own)
+    runner = (
+        partial(_kernel, subject) if subject in launches else partial(_program, module, subject)
+    )
+    if ways is Ways.INTERPRETER or is_small:
+        yield Evaluator(runner(native=False), is_second_opinion=ways is not Ways.INTERPRETER)
+    if ways is Ways.ALL:
+        yield Evaluator(runner(native=True))
+
+
+def has_small_kernels(module: ModuleOp) -> bool:
+    """Whether it has kernels, and the interpreter would be quick to run them all."""
+    launches = task.launches_by_callee(module)
+    own = {kernel: launches.get(kernel, []) for kernel in task.kernels(module)}
+    return bool(own) and _work_of({**launches, **own}) <= _MOST_INTERPRETED
+
+
+def _launches_in(module: ModuleOp, subject: Operation) -> _Launches:
+    """A kernel or a sequence runs once, without a launch."""
+    if isinstance(subject, SequenceOp) or subject in task.kernels(module):
+        return {subject: []}
+    return task.launches_by_callee(module)
+
+
+def _work_of(launches: _Launches) -> float:
+    kernels = (callee for callee in launches if isinstance(callee, func.FuncOp))
+    return sum(scalar_ops_in(kernel) * max(len(launches[kernel]), 1) for kernel in kernels)
 
 
 def _copies(inputs: Arrays) -> list[Array]:
@@ -123,7 +161,7 @@ def _kernel(kernel: func.FuncOp, native: bool) -> Callable[[Arrays], Arrays]:
 
     def run(inputs: Arrays) -> Arrays:
         arrays = _copies(inputs)
-        everything = [*arrays, *(empty(spec_of(scratch)) for scratch in kernel.args[len(arrays) :])]
+        everything = [*arrays, *(empty(declared_spec(x)) for x in kernel.args[len(arrays) :])]
         if code:
             code.call(0, [array.ctypes.data for array in everything])
         else:

@@ -212,6 +212,46 @@ def widened(a, c):
         c[i] = t[7 - i].astype("i32")
 
 
+@graph("4x20xf32", until="tile-to-vector")
+def exponentials(x):
+    return x.op("exp")
+
+
+@graph("4x20xf32", until="tile-to-vector")
+def peaks_in_vectors(x):
+    return x.op("reduce", combiner="max", axes=[1])
+
+
+@graph("20xbf16", "20xbf16", until="tile-to-vector")
+def narrow_products(x, y):
+    return x * y
+
+
+@loops("loop-generic,tile-to-vector", "20xi32", "20xi32", "20xi32", "20xi32")
+def quotients(a, b, c, d):
+    for i in kernel.loop("i", 20):
+        c[i] = a[i] // b[i]
+        d[i] = a[i] >> b[i]
+
+
+@loops("loop-generic,tile-to-vector", "20xi1", "20xf32")
+def masked(m, c):
+    for i in kernel.loop("i", 20):
+        c[i] = np.where(m[i], c[i], 0.0)
+
+
+@loops("loop-tile{loops=j sizes=4},tile-to-vector", "5x11xf32", "5xf32")
+def ragged_sums(a, c):
+    for i, j in kernel.grid(i=5, j=11):
+        c[i] += a[i, j]
+
+
+@loops("loop-vectorize{loop=j width=8},loop-unroll{loop=i},tile-to-vector", "8x16xf32", "4x8xf32")
+def columns(a, c):
+    for i, j in kernel.grid(i=4, j=8):
+        c[i, j] = a[j, i]
+
+
 def product(name, m, k, n):
     CASES[name] = (
         lambda: gemm_module(spec(f"{m}x{k}xi8"), spec(f"{k}x{n}xi8"), Tiling(16, 16, 16, 16)),

@@ -30,6 +30,7 @@ RECOGNIZE, ATTENTION, SIMPLIFY = (
 LAYOUTS, NARROWING = "passes.graph.channels_last", "passes.graph.narrowing"
 NORMS, VIEWS = "dialects.ccuo.operators.norms", "lowering.ccuo_to_tile.views"
 TILING, PADDING, STAGE = (f"passes.loop.{x}" for x in ("tiling", "padding", "stage"))
+TO_VECTOR = "lowering.tile_to_vector"
 RUNTIME, PROGRAMS = "lowering.tile_to_aie.runtime_sequence", "lowering.tile_to_aie.programs"
 
 # fmt: off
@@ -87,6 +88,15 @@ BLAMED = {
     "buffers get half their room": Mutant("plan-memory", "residual", "passes.task.plan_memory", "IntegerAttr(offset, i64)", "IntegerAttr(offset // 2, i64)"),
     "a weight is packed upside down": Mutant("prepack-weights", "packed", "passes.task.prepack", "_packed(plain.array, packing)", "_packed(plain.array[::-1].copy(), packing)"),
 
+    "two columns change places": Mutant("transpose-loads", "columns", f"{TO_VECTOR}.transposes", "for x, y in pairs for half in halves]", "for half in halves for x, y in pairs]"),
+    "a vector loop loses its tail": Mutant("vectorize-loops", "exponentials", f"{TO_VECTOR}.vectorize", "return [count] if count else []", "return [count] if count > 4 else []"),
+    "a condition is no bound": Mutant("tile-to-scf", "ragged_sums", f"{TO_VECTOR}.loops", 'self._tightest("minsi", stop, own.stops)', 'self._tightest("minsi", stop, own.stops) - 1'),
+    "bf16 results lose four more bits": Mutant("emulate-narrow-floats", "narrow_products", "passes.vector.float_formats", "& -0x1_0000", "& -0x10_0000"),
+    "a division by zero gives the dividend": Mutant("guard-arithmetic", "quotients", "passes.vector.guard_arithmetic", "return by_zero.select(0, result)", "return result"),
+    "exp's polynomial is two terms short": Mutant("expand-math", "exponentials", "passes.vector.polynomials", "_polynomial(r, _EXP), r)", "_polynomial(r, _EXP[:-2]), r)"),
+    "a maximum loses a NaN": Mutant("expand-extremes", "peaks_in_vectors", "passes.vector.expand_extremes", "return has_nan.select(math.nan, extreme)", "return extreme"),
+    "a mask is read inverted": Mutant("lower-storage-types", "masked", "passes.vector.storage_types", 'loaded.compare("ne", 0)', 'loaded.compare("eq", 0)'),
+
     "an NPU's operands are padded with ones": Mutant("npu-pad", "npu_product", "passes.graph.npu.pad", "in zip(shape, x.shape, strict=True)))", "in zip(shape, x.shape, strict=True)), value=1.0)"),
     "transfers leave out short loops": Mutant("tile-to-aie", "npu_product", RUNTIME, "for loop in inner), *piece.pattern)", "for loop in inner if loop.trips > 2), *piece.pattern)"),
     "the last core gets its neighbour's data": Mutant("tile-to-aie", "npu_product", RUNTIME, "sum(at * stride_of(hop.far, loop)", "sum(min(at, 2) * stride_of(hop.far, loop)"),
@@ -104,6 +114,8 @@ ESCAPING = {
     "a division becomes a multiplication": Mutant("simplify", "thirds", SIMPLIFY, "abs(math.frexp(divisor.number)[0]) != 0.5: return None", "divisor.number == 0:\n        return None\n    if divisor.number:\n        return x * (1 / divisor.number)"),
     # A bias of 0.8% is less than the error that int8 leaves in each element.
     "int8 scales are for 128 steps": Mutant("lower-precision", "int8_layer", NARROWING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(127 / 128)"),
+    # This too changes only the last bit.
+    "bf16 is cut off, not rounded": Mutant("emulate-narrow-floats", "narrow_products", "passes.vector.float_formats", '(bits.op("shrui", 16) & 1) + 0x7FFF', "0"),
 }
 # fmt: on
 
