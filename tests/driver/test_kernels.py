@@ -96,7 +96,7 @@ def test_a_registered_schedule_is_used_for_its_operator():
     model = tegula.compile(module.clone())
     assert [launch.tier for launch in model.report.launches] == [3]
     np.testing.assert_allclose(run(model, A)[0], np.exp(A) / np.exp(A).sum(1, keepdims=True), 1e-5)
-    tegula.apply(scheduled := module.clone(), "cpu")
+    tegula.apply(scheduled := module.clone(), tegula.pipeline("cpu").stop(after="cpu-schedule"))
     assert str(scheduled).count("vector 4") == 3
 
     kernel.schedule("softmax")(lambda k, cpu: None)

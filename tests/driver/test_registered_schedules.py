@@ -12,6 +12,7 @@ from tegula.driver.registered_schedules import RECIPES
 from tegula.support.corrections.printer import to_text
 
 A = np.random.default_rng(0).normal(size=(8, 8)).astype(np.float32)
+TO_TILE = tegula.pipeline("cpu").stop(before="tile-to-vector")
 
 
 def products():
@@ -34,7 +35,7 @@ def test_the_text_carries_each_kernels_steps(last):
     def tiled(k, cpu, rows, wide):
         return k.tile({"i": rows}).vectorize("j", 4 if "math.exp" in str(k) and wide else 2)
 
-    whole, resumed = resumed_without_registrations(products(), tegula.pipeline("cpu"), last)
+    whole, resumed = resumed_without_registrations(products(), TO_TILE, last)
     assert whole == resumed
     assert "vector 4" in whole and "vector 2" in whole and whole.count("task.tier = 3") == 2
     assert "schedule" not in whole
@@ -49,8 +50,7 @@ def test_a_users_own_primitive_leaves_its_result_in_the_text():
             kernel.reindex(k.loops("i")[0], lambda i: 7 - i)
 
     kernel.schedule("matmul")(lambda k, cpu: k.apply(Reverse()))
-    passes = tegula.pipeline("cpu")
-    whole, resumed = resumed_without_registrations(products(), passes, "ccuo-to-tile")
+    whole, resumed = resumed_without_registrations(products(), TO_TILE, "ccuo-to-tile")
     assert whole == resumed and "-%i + 7" in whole
 
 
@@ -75,7 +75,7 @@ def test_fusion_heeds_the_declaration_and_a_lost_schedule_is_reported(capsys):
     def narrow(k, cpu):
         return k.vectorize("k", 4, reassociate=True)
 
-    tegula.apply(module, tegula.pipeline("cpu").stop(after="use-tuning"))
+    tegula.apply(module, TO_TILE.stop(after="use-tuning"))
     RECIPES.clear()
     model = tegula.compile(parse(to_text(module)))
     assert [launch.tier for launch in model.report.launches] == [2, 3]
@@ -92,5 +92,5 @@ def test_any_pipeline_that_schedules_gets_them_and_written_schedules_come_first(
         'tile.schedule "matmul" { tile.step unroll(loop = "k", factor = 4) }'
     )
     own = f'apply-schedules{{file="{file}"}}'
-    tegula.apply(module := products(), tegula.pipeline("cpu").insert(own, before="cpu-schedule"))
+    tegula.apply(module := products(), TO_TILE.insert(own, before="cpu-schedule"))
     assert to_text(module).count("unroll 4") == 2 and "unroll 2" not in to_text(module)

@@ -1,4 +1,4 @@
-// RUN: %refusals -p cpu,advise --cpu x86-64-v3 | filecheck %s
+// RUN: %refusals -p cpu,advise --skip tile-to-vector --cpu x86-64-v3 | filecheck %s
 // RUN: tegula-opt %s --split-input-file | tegula-opt --split-input-file --print-op-generic | tegula-opt --split-input-file | filecheck %s --check-prefix TEXT
 
 // A schedule names an operator's loops, so it survives fusion.
