@@ -32,6 +32,7 @@ def main():
     options = parser.parse_args()
     dims = {name: int(size) for name, size in (each.split("=") for each in options.dim)}
     module, passes = tegula.read(options.model, dims=dims), tegula.pipeline(options.target)
+    passes = passes.skip("tile-to-vector")
     tegula.apply(module, passes.stop(before="update-in-place"))
     tegula.apply(apart := module.clone(), passes.start(after="update-in-place"))
     tegula.apply(module, passes.start(before="update-in-place"))

@@ -103,7 +103,7 @@ def add_design(row: Row) -> Design:
       }}
     }}"""
     module = read_text(text, "add", Path())
-    tegula.apply(module, f"force-npu,{row['device']}")
+    tegula.apply(module, tegula.pipeline(f"force-npu,{row['device']}").skip("tile-to-vector"))
     return Design(ops_in(module, SequenceOp)[0], is_ours=True)
 
 

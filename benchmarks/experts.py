@@ -121,9 +121,10 @@ def linked(module):
 
 def trials(layer, seeds):
     """Counts of what the trials held, and of how they ended with the rule and without it."""
-    tegula.apply(alone := layer.module(), "cpu")
+    passes = tegula.pipeline("cpu").skip("tile-to-vector")  # Linking runs it, under the cache.
+    tegula.apply(alone := layer.module(), passes)
     set_cluster(module := layer.module(), described(["cpu"] * layer.devices))
-    tegula.apply(module, "cpu")
+    tegula.apply(module, passes)
     remove_the_rule(unruly := module.clone(), random.Random(layer.devices))
     one_device, plans = linked(alone), [("ordered", linked(module)), ("unordered", linked(unruly))]
     counts = Counter()

@@ -14,6 +14,7 @@ from ...dialects.program.module import target_cpu
 from ...dialects.task.ops import kernels
 from ...dialects.tile.dependence import describe_access, is_defined_in
 from ...dialects.tile.footprint import footprint
+from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
 from ...dialects.tile.scalars import MATH_FUNCTIONS
@@ -33,6 +34,10 @@ Advice = Iterator[tuple[Operation, str]]
 
 
 def advice(kernel: func.FuncOp, cpu: Cpu) -> Advice:
+    if first_lowered_op(kernel):
+        cure = "ask before 'tile-to-vector', as with --insert-before tile-to-vector=advise"
+        yield kernel, f"advice needs the loops of 'tile', but this kernel has been lowered; {cure}"
+        return
     for loop in ops_in(kernel, ForOp):
         for check in (_marks, _working_set, _strides, _code_size):
             yield from check(loop, cpu)

@@ -70,3 +70,12 @@ func.func @contiguous(%x: memref<64xf32>, %y: memref<64xf32>) {
   }
   return
 }
+
+// -----
+
+// expected-remark @below {{this kernel has been lowered; ask before 'tile-to-vector'}}
+func.func @lowered(%x: memref<f32>, %y: memref<f32>) {
+  %v = memref.load %x[] : memref<f32>
+  memref.store %v, %y[] : memref<f32>
+  return
+}
