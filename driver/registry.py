@@ -79,6 +79,7 @@ OWN_PASSES = {
     "place-tiles": ("..passes.aie.place_tiles", "PlaceTiles"),
     "lower-objectfifos": ("..passes.aie.lower_fifos", "LowerObjectFifos"),
     **tile_to_vector.STEPS,
+    "unroll-loops": ("..passes.vector.unroll", "UnrollLoops"),
 }
 _XDSL_PASSES = {
     "cse": ("xdsl.transforms.common_subexpression_elimination", "CommonSubexpressionElimination"),

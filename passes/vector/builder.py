@@ -284,7 +284,8 @@ class OpBuilder:
         for op in self._entry.ops:
             if not isinstance(op, arith.ConstantOp) or op is self.before:
                 break
-            if op.properties["value"] is attribute:
+            known = op.properties["value"]  # One that was parsed is equal, but not the same.
+            if known is attribute or (type.element is INDEX and known == attribute):
                 return op.result
         else:
             op = None
