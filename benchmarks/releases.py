@@ -1,0 +1,122 @@
+"""This checkout against an earlier release: the models' speed, and their compile times.
+
+    git worktree add ../earlier/tegula COMMIT
+    python benchmarks/releases.py ../earlier [--only TEXT] [--seconds S] [--compiles N]
+
+Each side runs in processes of its own, and the two take turns. A compile is timed from before
+`import tegula` in a new process: cold with an empty kernel cache, and then warm.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from measuring import Rows, parser_for, print_table, ratios, with_quartiles
+from models import MODELS, dims_of
+from peer import peer_session
+from speed import PAUSE, ROWS, Row
+
+# It prints its compile time, and then for each line that it reads the time of some runs.
+WORKER = """
+import ast, sys, time
+import numpy
+path, inputs, options = sys.argv[1], dict(numpy.load(sys.argv[2])), ast.literal_eval(sys.argv[3])
+start = time.perf_counter()
+import tegula
+model = tegula.compile(path, **options)
+print(time.perf_counter() - start, flush=True)
+for line in sys.stdin:
+    model.run(inputs)
+    start = time.perf_counter()
+    for _ in range(int(line)):
+        model.run(inputs)
+    print((time.perf_counter() - start) / int(line), flush=True)
+"""
+_SAMPLE_SECONDS = 0.02
+_LEAST_PAIRS = 15
+
+
+class Worker(subprocess.Popen):
+    """A compiled model in another process."""
+
+    def __init__(self, package: Path | None, cache: Path, arguments: list[str]) -> None:
+        settings = {"TEGULA_CACHE": str(cache), "PYTHONPATH": str(package or "")}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        command = [sys.executable, "-c", WORKER, *arguments]
+        super().__init__(command, cwd=cache.parent, env=os.environ | settings, **pipes)
+        self.compile_seconds = float(self.stdout.readline())
+
+    def seconds(self, repeats: int) -> float:
+        print(repeats, file=self.stdin, flush=True)
+        return float(self.stdout.readline())
+
+
+def speed(workers: list[Worker], threads: int, budget: float) -> str:
+    repeats = max(round(_SAMPLE_SECONDS / workers[0].seconds(1)), 1)
+    times, end = ([], []), time.perf_counter() + budget
+    while time.perf_counter() < end or len(times[0]) < _LEAST_PAIRS:
+        for worker, own in zip(workers, times, strict=True):
+            time.sleep(PAUSE if threads > 1 else 0)
+            own.append(worker.seconds(repeats))
+    return with_quartiles(ratios(*times))
+
+
+def measure(row: Row, options: argparse.Namespace, folder: Path) -> list[str]:
+    case, packages = row.case(), (None, options.earlier.resolve())
+    np.savez(inputs := folder / "inputs.npz", **case.inputs)
+    dims = dims_of(peer_session(case.path), case.inputs)
+
+    def start(side: int, cache: str, threads: int) -> Worker:
+        settings = {"dims": dims, "precision": row.precision, "threads": threads}
+        arguments = [str(case.path), str(inputs), repr(settings)]
+        return Worker(packages[side], folder / f"{cache}.{side}", arguments)
+
+    compiles = {"cold": ([], []), "warm": ([], [])}
+    for number in range(options.compiles):
+        for times in compiles.values():
+            for side in (0, 1):
+                with start(side, f"cache{number}", 1) as worker:
+                    times[side].append(worker.compile_seconds)
+    cells = []
+    for threads in (1, 2):
+        with ExitStack() as stack:
+            workers = [stack.enter_context(start(side, "cache0", threads)) for side in (0, 1)]
+            cells.append(speed(workers, threads, options.seconds))
+    for ours, theirs in compiles.values():
+        ratio = statistics.median(ratios(ours, theirs))
+        cells.append(f"{ratio:.2f} ({statistics.median(ours):.1f} s)")
+    return [row.label, row.precision, *cells]
+
+
+def table(options: argparse.Namespace) -> Rows:
+    yield ["model", "precision", "run, 1 thread", "run, 2 threads", "cold compile", "warm compile"]
+    light = [Row(name, name) for name in MODELS if name.startswith("light-")]
+    for row in (*ROWS, *light):
+        if options.only in f"{row.label} {row.precision}":
+            with tempfile.TemporaryDirectory() as folder:
+                cells = measure(row, options, Path(folder))
+            print(*cells, file=sys.stderr)
+            yield cells
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("earlier", type=Path, help="a folder that holds the release as tegula/")
+    parser.add_argument("--only", default="", help="the rows that have this text")
+    parser.add_argument("--seconds", type=float, default=5, help="for each speed")
+    parser.add_argument("--compiles", type=int, default=3, help="pairs of each kind")
+    options = parser.parse_args()
+    if not (options.earlier / "tegula" / "__init__.py").exists():
+        parser.error(f"{options.earlier} has no checkout called tegula")
+    print_table("Our time as a multiple of the earlier release's", table(options))
+
+
+if __name__ == "__main__":
+    main()
