@@ -49,7 +49,9 @@ def compile_module(module: ModuleOp) -> Model:
     """For the host, with every option at its default."""
 
     def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-        return compiled(module, standard_pipeline("cpu"), Runner(), sizes, None, start)
+        return compiled(
+            module, standard_pipeline("cpu", for_linking=True), Runner(), sizes, None, start
+        )
 
     return model_of(OpenedModule(module), [{}], lowered)
 
@@ -129,9 +131,15 @@ def resolved(
 
 
 def pipeline_for(
-    module: ModuleOp, target: str | None, precision: Narrowing, cpu: str | None
+    module: ModuleOp,
+    target: str | None,
+    precision: Narrowing,
+    cpu: str | None,
+    *,
+    for_linking: bool = True,
 ) -> Pipeline:
-    return standard_pipeline(target or get_text(module, TARGET) or "cpu", precision, cpu)
+    chosen = target or get_text(module, TARGET) or "cpu"
+    return standard_pipeline(chosen, precision, cpu, for_linking=for_linking)
 
 
 def compiled(
@@ -146,7 +154,7 @@ def compiled(
 ) -> Program:
     """Lower and link a module of that `precision`, in a compile that began at the time `start`."""
     keeper = KeepGraph()
-    if not (runner.instruments or runner.explains):
+    if not runner.is_watched:
         passes = without_vector_steps(passes)
     dataclasses.replace(runner, instruments=[*runner.instruments, keeper]).run(module, passes)
     precision = reported_precision(passes, module, precision)

@@ -77,7 +77,7 @@ def compile(
         raise TegulaError("a pipeline decides the target, CPU and precision, so give only that")
     chosen = None if passes is None else pipeline(passes)
     named = precision.default if isinstance(precision, Precision) else precision
-    standard_pipeline(target or "cpu", named, cpu)  # Refuses wrong names at once.
+    standard_pipeline(target or "cpu", named, cpu, for_linking=True)  # Refuses wrong names.
     checked_threads(threads)
     description = None if cluster is None else description_of(cluster)
     opened = with_state(open_source(source), state, capacity, has_padding=pad is not None)
@@ -90,10 +90,12 @@ def compile(
     narrowing, accuracy = resolved(opened, target, precision, cpu)
 
     def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-        own = chosen or pipeline_for(module, target, narrowing, cpu)
+        runner = Runner.for_options(check_each=check_each, explain=explain, inputs=opened.inputs)
+        own = chosen or pipeline_for(
+            module, target, narrowing, cpu, for_linking=not runner.is_watched
+        )
         own = forcing_npu(own) if force_npu else own
         put_on_cluster(module, own, description)
-        runner = Runner.for_options(check_each=check_each, explain=explain, inputs=opened.inputs)
         return compiled(module, own, runner, sizes, threads, start, accuracy=accuracy)
 
     return model_of(opened, buckets, lowered, padding)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
@@ -16,8 +16,6 @@ from ..backends.runtime.programs import Runnable
 from ..backends.runtime.report import Launch
 from ..backends.runtime.streams import RECORD, WAIT, routine_of
 from ..backends.runtime.threads import CpuExecutor
-from ..dialects.aie.array import device_of
-from ..dialects.aie.sequence import SequenceOp
 from ..dialects.program.clusters import cluster_of
 from ..dialects.program.module import DEVICE, TARGET, is_graph, target_cpu, updated_inputs
 from ..dialects.task import ops as task
@@ -26,7 +24,6 @@ from ..dialects.task.events import RecordOp, WaitOp
 from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
 from ..dialects.tile.instructions.selection import names_in
-from ..passes.aie.finish import finish_design
 from ..passes.targets.declaration import Target
 from ..support.devices.cluster import Cluster
 from ..support.devices.cpu import Cpu
@@ -38,6 +35,10 @@ from ..support.storage.versions import SCHEMA_VERSION
 from ..support.tensors.elements import Array
 from .registry import OWN_TARGETS, added_patterns, target_named
 
+if TYPE_CHECKING:
+    from ..dialects.aie.array import DeviceOp
+
+_SEQUENCE = "aie.runtime_sequence"  # By name, so that a program for the CPU imports no `aie`.
 _Task: TypeAlias = task.QueuedOp | IfOp | WhileOp
 _Executors: TypeAlias = dict[tuple[Operation, str], tuple[Executor, int]]
 """By callee and stream: who runs it, and under which number."""
@@ -50,7 +51,7 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     launched = task.launches_by_callee(module)
     streams = {callee: {x.stream for x in launches} for callee, launches in launched.items()}
     kernels = [callee for callee in launched if isinstance(callee, func.FuncOp)]
-    sequences = [callee for callee in launched if isinstance(callee, SequenceOp)]
+    sequences = [callee for callee in launched if callee.name == _SEQUENCE]
     executors: _Executors = {}
     if native and (placed := [kernel for kernel in kernels if _back_end_of(kernel)]):
         theirs = _linked_by(target_named(get_text(module, TARGET) or ""), placed)
@@ -59,8 +60,8 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
     if kernels:
         host = _native(kernels, target_cpu(module), threads) if native else interpreting(kernels)
         executors.update(((k, s), (host, n)) for n, k in enumerate(kernels) for s in streams[k])
-    for design in set(map(device_of, sequences)):
-        finish_design(design, added_patterns())
+    if sequences:
+        _finish_designs(sequences)
     for stream in {stream for sequence in sequences for stream in streams[sequence]}:
         npu = _simulated(own := [each for each in sequences if stream in streams[each]])
         executors.update(((sequence, stream), (npu, n)) for n, sequence in enumerate(own))
@@ -95,10 +96,23 @@ def _native(kernels: Sequence[func.FuncOp], cpu: Cpu, threads: int) -> Executor:
     return CpuExecutor(object_code(kernels, cpu), threads)
 
 
-def _simulated(sequences: Sequence[SequenceOp]) -> Executor:
+def _simulated(sequences: Sequence[Any]) -> Executor:
     from ..backends.npu.executor import NpuExecutor
 
     return NpuExecutor(sequences)
+
+
+def _design_of(sequence: Operation) -> "DeviceOp":
+    from ..dialects.aie.array import device_of
+
+    return device_of(sequence)
+
+
+def _finish_designs(sequences: Sequence[Operation]) -> None:
+    from ..passes.aie.finish import finish_design
+
+    for design in set(map(_design_of, sequences)):
+        finish_design(design, added_patterns())
 
 
 def _routine(entry: func.FuncOp, steps: Sequence[Step], cluster: Cluster | None) -> Routine:
@@ -182,7 +196,7 @@ class _Tables:
         callee = op.resolve()
         if (callee, op.stream) not in self._executors:
             raise error_at(op, f"{op.callee} is neither a kernel nor a runtime sequence")
-        design = device_of(callee) if isinstance(callee, SequenceOp) else None
+        design = _design_of(callee) if callee.name == _SEQUENCE else None
         code = design if design and INSTRUCTIONS not in callee.attributes else callee
         if code not in self._instructions:
             self._instructions[code] = instructions_in(code) if design else ()

@@ -127,17 +127,25 @@ def pipeline(passes: PipelineLike) -> Pipeline:
     return Pipeline((_instance(next(known, None) or as_pass(passes)),))
 
 
-def standard_pipeline(target: str, precision: Narrowing = None, cpu: str | None = None) -> Pipeline:
-    """A target's passes, with those that users have registered among them."""
+def standard_pipeline(
+    target: str, precision: Narrowing = None, cpu: str | None = None, *, for_linking: bool = False
+) -> Pipeline:
+    """A target's passes, with those that users have registered among them.
+
+    If it is only `for_linking`, it may be `without_vector_steps`, which are then not even imported.
+    """
     chosen = chosen_target(target)
     if cpu is not None:
         cpu_named(cpu)
     lowering = _lowering(chosen.precision if precision is None else precision)
     passes: list[ModulePass] = [SetTarget(chosen.name, cpu)]
+    is_left_out = (
+        for_linking and chosen.name in OWN_TARGETS and not (registered() or added_patterns())
+    )
     for text in chosen.passes(narrows=lowering is not None):
         if lowering and text == lowering.name:
             passes.append(lowering)
-        else:
+        elif not (is_left_out and text == tile_to_vector.PIPELINE):
             passes += _target_step(chosen, text)
     return _with_registered(Pipeline(tuple(passes)))
 

@@ -61,7 +61,7 @@ def recompiled(archive: Archive, contents: Contents, target: str, threads: int) 
     start, bucket = time.perf_counter(), contents.bucket
     module = _with_weights(archive, contents, GRAPH)
     module.attributes.pop(CPU, None)
-    passes = standard_pipeline(target, "keep")
+    passes = standard_pipeline(target, "keep", for_linking=True)
     return compiled(
         module, passes, Runner(), bucket.dims, threads, start, bucket.precision, bucket.accuracy
     )

@@ -37,6 +37,11 @@ class Runner:
     verify_each: bool = False
     on_remark: Callable[[Remark], None] = print_remark
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether anyone would notice that a pass did not run here."""
+        return bool(self.instruments) or self.explains
+
     @staticmethod
     def for_options(
         *, check_each: CheckEachLike, explain: bool, inputs: Sequence[Port] | ModuleOp = ()

@@ -14,6 +14,7 @@ from ..driver.compiler import Lowering, compiled, pipeline_for, resolved
 from ..driver.opened import Opened
 from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster
 from ..driver.precision import Precision
+from ..driver.runner import Runner
 from ..driver.state import Stateful
 from ..passes.targets.set_target import SetTarget, chosen_target
 from ..support.devices.cluster import description_of
@@ -21,7 +22,7 @@ from ..support.errors import TegulaError
 from ..support.ir.records import get_text
 from ..support.tensors.elements import Array
 from .arrays import read_array
-from .pass_options import Instrumentation, edited
+from .pass_options import Instrumentation, edited, has_edits
 
 _FINER_PRECISION = ("precision_of", "activations", "group_size", "sample")
 _SHAPING_A_COMPILE = (
@@ -53,8 +54,11 @@ def _precision(options: argparse.Namespace, source: Opened) -> tuple[Narrowing, 
     return resolved(source, options.target, asked_precision(options, given), options.cpu)
 
 
-def _pipeline(options: argparse.Namespace, module: ModuleOp, narrowing: Narrowing) -> Pipeline:
-    passes = pipeline_for(module, options.target, narrowing, options.cpu)
+def _pipeline(
+    options: argparse.Namespace, module: ModuleOp, narrowing: Narrowing, runner: Runner
+) -> Pipeline:
+    for_linking = not (runner.is_watched or has_edits(options))
+    passes = pipeline_for(module, options.target, narrowing, options.cpu, for_linking=for_linking)
     passes = edited(forcing_npu(passes) if options.force_npu else passes, options)
     if options.device:
         target = options.target or get_text(module, TARGET) or "cpu"
@@ -70,8 +74,8 @@ def lowering(
     narrowing, accuracy = _precision(options, source)
 
     def lower(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-        passes, instrumentation = _pipeline(options, module, narrowing), Instrumentation(options)
-        runner = instrumentation.runner(given)
+        instrumentation = Instrumentation(options)
+        passes = _pipeline(options, module, narrowing, runner := instrumentation.runner(given))
         program = compiled(module, passes, runner, sizes, threads, start, accuracy=accuracy)
         instrumentation.finish()
         return program

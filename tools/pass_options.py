@@ -46,6 +46,13 @@ def _names(lists: list[str]) -> list[str]:
     return [name.strip() for listed in lists for name in listed.split(",")]
 
 
+def has_edits(options: argparse.Namespace) -> bool:
+    points = (
+        f"{edit}_{side}" for edit in ("insert", "start", "stop") for side in ("before", "after")
+    )
+    return any(getattr(options, name) for name in (*points, "skip"))
+
+
 def edited(passes: "Pipeline", options: argparse.Namespace) -> "Pipeline":
     """A pass that is skipped can still be the point to insert, start or stop at."""
     for point, inserted in options.insert_before:
@@ -83,7 +90,11 @@ class Instrumentation:
         before = [(passes_of(name) or [name])[0] for name in _names(options.print_ir_before)]
         after = [(passes_of(name) or [name])[-1] for name in _names(options.print_ir_after)]
         printer = PrintIr(before, after, locations=getattr(options, "print_debuginfo", False))
-        instruments: list[Instrument] = [self._statistics, printer]
+        instruments: list[Instrument] = []
+        if options.timing or options.statistics:
+            instruments.append(self._statistics)
+        if before or after:
+            instruments.append(printer)
         if options.print_ir_after_all:
             instruments.append(PrintChanges())
         self._instruments = instruments

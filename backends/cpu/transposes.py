@@ -13,10 +13,9 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, LoadOp, StoreOp
-from ...lowering.tile_to_vector.accesses import NEAR_BYTES
-from ...lowering.tile_to_vector.transposes import PIECE
 from ...passes.loop.generic import MIN_THREADED_WORK
 from ...passes.loop.schedule import Kernel
+from ...support.devices.cpu import NEAR_BYTES, PIECE
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in

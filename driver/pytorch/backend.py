@@ -136,7 +136,9 @@ def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
                 "a precision with samples needs tegula.compile of an exported program"
             )
         precision = precision.default
-    standard_pipeline(options.get("target") or "cpu", precision, options.get("cpu"))
+    standard_pipeline(
+        options.get("target") or "cpu", precision, options.get("cpu"), for_linking=True
+    )
     checked_threads(options.get("threads"))
     return dict(options)
 

@@ -9,13 +9,12 @@ from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp
 from ...dialects.vector.values import SCALAR
 from ...passes.vector.builder import Expr, OpBuilder, bits_of
+from ...support.devices.cpu import NEAR_BYTES
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ancestors
 from ...support.maths.affine import Affine, linearize
 from ...support.tensors.elements import BOOL
 from .indices import LANE, Indices, lanes_of, uniform_part
-
-NEAR_BYTES = 16  # Up to this stride, loading what lies between the lanes beats a gather.
 
 
 def is_private(access: AccessOp) -> bool:

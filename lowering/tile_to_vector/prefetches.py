@@ -20,11 +20,11 @@ from ...dialects.tile.ops import ApplyOp
 from ...dialects.vector.memory import PrefetchOp
 from ...passes.vector.builder import OpBuilder
 from ...passes.vector.rewriting import KernelConversion
+from ...support.devices.cpu import NEAR_BYTES
 from ...support.ir.ir_types import spec_of
 from ...support.maths.affine import Affine, linearize
 from ...support.maths.shapes import ceil_div
 from ...support.tensors.arrays import ALIGNMENT
-from .accesses import NEAR_BYTES
 from .indices import LANE, Indices, lanes_of
 
 _L1, _L2 = 3, 2  # Degrees of locality.

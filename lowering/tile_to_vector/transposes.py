@@ -16,14 +16,13 @@ from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...passes.vector.builder import Expr, OpBuilder
 from ...passes.vector.rewriting import KernelConversion
+from ...support.devices.cpu import NEAR_BYTES, PIECE
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine
-from .accesses import NEAR_BYTES, Elements
+from .accesses import Elements
 from .bounds import unchecked_indices
 from .indices import Indices, lane
-
-PIECE = 4  # Elements of a row. With 4 bytes each, they fill the part of a register that unpacks.
 
 
 def _is_block(load: LoadOp, across: ForOp, along: ForOp) -> bool:

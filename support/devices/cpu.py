@@ -16,6 +16,8 @@ from .llvm import binding
 from .quotas import cpu_quota
 
 MAX_THREADS = 256
+NEAR_BYTES = 16  # Up to this stride, loading what lies between the lanes beats a gather.
+PIECE = 4  # The elements of a row that are transposed together: what a register unpacks at once.
 
 _quota = functools.cache(cpu_quota)
 
