@@ -4,6 +4,7 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from ...support.ir.ir_types import is_buffer
 from ..vector.accesses import STORES, users_of
 from .instructions.op import InstructionOp
 from .memory import StoreOp
@@ -14,7 +15,14 @@ _LOWER_OPS = ("memref.", "vector.", "scf.", "cf.", "affine.", InstructionOp.name
 
 def first_lowered_op(kernel: Operation) -> Operation | None:
     """If there is one, the analyses of `tile` do not see all that the kernel does."""
-    return next((op for op in kernel.walk() if op.name.startswith(_LOWER_OPS)), None)
+    return next(filter(_is_opaque, kernel.walk()), None)
+
+
+def _is_opaque(op: Operation) -> bool:
+    """An op of another dialect, such as a user's, may do anything to a buffer that it is given."""
+    if op.name.startswith(_LOWER_OPS):
+        return True
+    return not op.name.startswith("tile.") and any(map(is_buffer, op.operands))
 
 
 def is_written(buffer: SSAValue) -> bool:

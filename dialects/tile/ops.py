@@ -89,6 +89,8 @@ class CheckOp(IndexedOp):
             raise TegulaError("may have one mask, after its indices")
         if len(self.expressions) != 1:
             raise TegulaError(f"needs one expression, but has {len(self.expressions)}")
+        if self.extent.value.data < 0:
+            raise TegulaError(f"needs an extent of at least 0, but has {self.extent.value.data}")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

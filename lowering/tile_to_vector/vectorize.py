@@ -23,6 +23,7 @@ from ...passes.vector.builder import Expr, OpBuilder
 from ...passes.vector.rewriting import KernelConversion, cpu_of
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import error_at
+from ...support.ir.rewriting import written_name
 from ...support.ir.watching import remark
 from ...support.maths.affine import Affine, Var
 from ...support.maths.shapes import ceil_div
@@ -55,7 +56,8 @@ class VectorizeLoop(RewritePattern):
         if loop.lanes == 1 or loop.instruction:
             return
         if stranger := next((op for op in loop.block.ops if not _can_vectorize(op)), None):
-            remark(loop, f"'{loop.label.data}' runs in order: '{stranger.name}' has no vector form")
+            reason = f"'{written_name(stranger)}' has no vector form"
+            remark(loop, f"'{loop.label.data}' runs in order: {reason}")
             loop.vector = None
             rewriter.notify_op_modified(loop)
             return

@@ -121,12 +121,12 @@ class Value:
         first = operands[0]
         return self.builder.call(f"llvm.{name}.{first.suffix}", operands, first.scalar, first.lanes)
 
-    def reduced(self, name: str, *start: Value) -> Value:
-        """The lanes combined, in any order, by `llvm.vector.reduce.NAME`."""
+    def reduced(self, name: str, *start: Value, in_order: bool = False) -> Value:
+        """The lanes combined by `llvm.vector.reduce.NAME`."""
         if self.lanes == 1:
             return self
         callee = f"llvm.vector.reduce.{name}.{self.suffix}"
-        flags = "reassoc " if self.is_float else ""
+        flags = "reassoc " if self.is_float and not in_order else ""
         return self.builder.call(callee, [*start, self], self.scalar, flags=flags)
 
     def __add__(self, other: Value | float) -> Value:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from xdsl.dialects import vector
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
 
 from ...dialects.vector.lanes import ConstantMaskOp, ExtractStridedSliceOp, InsertStridedSliceOp
@@ -80,7 +81,8 @@ def _reduction(frame: Frame, op: vector.ReductionOp) -> Value:
     instruction = INSTRUCTIONS[f"{kind}f" if lanes.is_float else f"{kind}i"]
     if lanes.is_float and lanes.lanes > 1:  # LLVM's reduction of floats takes a first number.
         start = accumulator[0] if accumulator else lanes.like(-0.0 if kind == "add" else 1.0)
-        return lanes.reduced(instruction, start)
+        in_order = FastMathFlag.REASSOC not in op.fastmath.data
+        return lanes.reduced(instruction, start, in_order=in_order)
     result = lanes.reduced(instruction)
     return result.op(instruction, *accumulator) if accumulator else result
 

@@ -11,6 +11,7 @@ from ...dialects.tile.memory import MAX_STACK_BYTES
 from ...dialects.vector.values import constant_lanes, kind_of, unroll_factor, value_type
 from ...support.ir.ir_types import is_buffer, spec_of
 from ...support.ir.locations import blaming, error_at
+from ...support.ir.rewriting import written_name
 from .frame import is_index
 
 TERMINATORS = ("func.return", "scf.yield", "scf.reduce")
@@ -24,8 +25,7 @@ def require_translatable(kernel: func.FuncOp, known: Container[str]) -> None:
     stack_bytes = 0
     for op in kernel.body.walk():
         if op.name not in known and op.name not in TERMINATORS:
-            advice = 'to lower it, add a pattern with register(pattern, into="tile-to-scf")'
-            raise error_at(op, f"'{op.name}' is not supported in a kernel", [advice])
+            raise error_at(op, f"'{written_name(op)}' is not supported in a kernel", [_advice(op)])
         with blaming(op):
             for result in op.results:
                 _ = spec_of(result) if is_buffer(result) else value_type(result)
@@ -35,11 +35,16 @@ def require_translatable(kernel: func.FuncOp, known: Container[str]) -> None:
             stack_bytes += spec_of(op.memref).nbytes
             if stack_bytes > MAX_STACK_BYTES + _TRANSPOSING_BYTES:
                 sizes = f"{stack_bytes} bytes of stack, of {MAX_STACK_BYTES}"
-                raise error_at(
-                    op, f"this buffer makes {sizes}; 'hoist-scratch' passes it in instead"
-                )
+                advice = "make it an argument, as 'hoist-scratch' does with a 'tile.buffer'"
+                raise error_at(op, f"this buffer makes {sizes}", [advice])
     if (size := _unrolled_size(kernel.body.block)) > _MAX_OPS:
         raise error_at(kernel, f"this unrolls to {size} ops, but vector IR may have {_MAX_OPS}")
+
+
+def _advice(op: Operation) -> str:
+    if op.name.startswith("tile.") and op.name != "tile.call":
+        return "to lower it, run all of 'tile-to-vector'"
+    return 'to lower it, add a pattern with register(pattern, before="tile-to-vector")'
 
 
 def _obstacle(op: Operation) -> str | None:

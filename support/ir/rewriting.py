@@ -3,6 +3,7 @@
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -81,3 +82,8 @@ def fresh_name(stem: str, taken: Container[str]) -> str:
         suffix += 1
         name = f"{stem}_{suffix}"
     return name
+
+
+def written_name(op: Operation) -> str:
+    """As in the text. xDSL has one name for all ops of dialects that it does not know."""
+    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
