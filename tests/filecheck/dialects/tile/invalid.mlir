@@ -89,3 +89,19 @@ func.func @k() {
   }
   return
 }
+
+// -----
+
+func.func @k(%i: index) {
+  // expected-error @+1 {{needs one expression, but has 2}}
+  tile.check [%i, %i] in 4
+  return
+}
+
+// -----
+
+func.func @k(%i: index) {
+  // expected-error @+1 {{needs an extent of at least 0, but has -4}}
+  tile.check [%i] in -4
+  return
+}

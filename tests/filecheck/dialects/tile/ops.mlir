@@ -23,6 +23,16 @@ func.func @kernel(%a: memref<20xui8>, %ids: memref<i64>, %c: memref<4x5xi8>) {
   return
 }
 
+func.func @checks(%wanted: i1) {
+  tile.for %i to 8 {
+    // CHECK: tile.check [%i * 2 + 1] in 12
+    tile.check [1 + 2 * %i] in 12
+    // CHECK-NEXT: tile.check [%i] in 4 if %wanted {message = "too far"}
+    tile.check [%i] in 4 if %wanted {message = "too far"}
+  }
+  return
+}
+
 func.func @any_names() {
   // CHECK: tile.for %x to 4 bind thread {
   tile.for %x to 4 bind thread {
