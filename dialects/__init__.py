@@ -5,9 +5,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import aie, ccuo, task, tile
+    from . import aie, ccuo, task, tile, vector
 
-__all__ = ["aie", "ccuo", "task", "tile"]
+__all__ = ["aie", "ccuo", "task", "tile", "vector"]
 
 
 def __getattr__(name: str) -> ModuleType:

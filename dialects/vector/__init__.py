@@ -1,5 +1,54 @@
 """Vector IR: MLIR's `scf`, `arith`, `math`, `memref`, `vector` and `cf`, as of MLIR 19.
 
 xDSL has most of these ops. Here are those that it lacks, and subclasses of those that it gets
-wrong, so that a pattern which matches xDSL's class matches ours.
+wrong, so that a pattern which matches xDSL's class matches ours. The public names are those that a
+pass needs, besides xDSL's own, to build vector code.
 """
+
+from typing import TYPE_CHECKING
+
+from ...support.python.lazy import lazy_attributes
+
+if TYPE_CHECKING:
+    from .arithmetic import (
+        CmpfOp,
+        CmpiOp,
+        ExtSIOp,
+        ExtUIOp,
+        FPToSIOp,
+        FPToUIOp,
+        IndexCastOp,
+        SelectOp,
+        SIToFPOp,
+        TruncIOp,
+        UIToFPOp,
+    )
+    from .lanes import GatherOp, ScatterOp
+    from .memory import PrefetchOp
+
+__all__ = [
+    "CmpfOp",
+    "CmpiOp",
+    "ExtSIOp",
+    "ExtUIOp",
+    "FPToSIOp",
+    "FPToUIOp",
+    "GatherOp",
+    "IndexCastOp",
+    "PrefetchOp",
+    "SIToFPOp",
+    "ScatterOp",
+    "SelectOp",
+    "TruncIOp",
+    "UIToFPOp",
+]
+
+_CASTS = ["ExtSIOp", "ExtUIOp", "FPToSIOp", "FPToUIOp", "SIToFPOp", "TruncIOp", "UIToFPOp"]
+__getattr__ = lazy_attributes(
+    __name__,
+    {
+        ".arithmetic": ["CmpfOp", "CmpiOp", "IndexCastOp", "SelectOp", *_CASTS],
+        ".lanes": ["GatherOp", "ScatterOp"],
+        ".memory": ["PrefetchOp"],
+    },
+)
