@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from xdsl.dialects import func
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
@@ -18,6 +19,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ancestors, fresh_name, move, ops_in
+from ...support.maths.affine import Affine
 from ...support.maths.shapes import round_up
 
 AXES = ("columns", "rows")
@@ -50,6 +52,23 @@ class Hop:
     @property
     def inwards(self) -> bool:
         return self.near is self.copy.store
+
+    def near_stride(self, loop: ForOp) -> int:
+        return self._stride(self.near, loop)
+
+    def far_stride(self, loop: ForOp) -> int:
+        return self._stride(self.far, loop)
+
+    @cached_property
+    def _positions(self) -> dict[AccessOp, Affine]:
+        return {access: access.position for access in (self.near, self.far)}
+
+    def _stride(self, access: AccessOp, loop: ForOp) -> int:
+        stride = self._positions[access].stride(loop.index)
+        if stride is None or stride < 0:
+            problem = f"does not advance evenly with '{loop.label.data}'"
+            raise refusal(access, f"{describe_access(access)} {problem}")
+        return stride
 
 
 @dataclass(frozen=True)

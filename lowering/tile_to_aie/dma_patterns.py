@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 from ...dialects.aie import addressing
 from ...dialects.aie.addressing import AccessPattern, Dim
-from ...dialects.tile.dependence import describe_access
-from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp
 from ...support.devices.npu import Npu, TileLimits
 from ...support.errors import TegulaError
@@ -38,24 +36,17 @@ class EndPatterns:
     far: AccessPattern
 
 
-def stride_of(access: AccessOp, loop: ForOp) -> int:
-    stride = access.position.stride(loop.index)
-    if stride is None or stride < 0:
-        problem = f"does not advance evenly with '{loop.label.data}'"
-        raise refusal(access, f"{describe_access(access)} {problem}")
-    return stride
-
-
 def parts_of(flow: Dataflow, route: Route) -> int:
     """Into how many parts the route's L2 objects are split, or from how many they are joined."""
     if len(route.hops) == 1:
         return 1
-    access, parts = route.hops[1].far, 1
+    hop, parts = route.hops[1], 1
+    access = hop.far
     loops = [flow.bound[axis] for axis in flow.axes_used_by(access)]
     size = spec_of(access.buffer).count
-    for loop in sorted(loops, key=lambda loop: -stride_of(access, loop)):
+    for loop in sorted(loops, key=lambda loop: -hop.far_stride(loop)):
         parts *= loop.trips
-        if stride_of(access, loop) * parts != size:
+        if hop.far_stride(loop) * parts != size:
             problem = f"'{loop.label.data}' must come first in the layout of the L2 buffer"
             raise refusal(access, f"{problem}, so that each core's part is contiguous")
     return parts
@@ -63,7 +54,7 @@ def parts_of(flow: Dataflow, route: Route) -> int:
 
 def _axes(hop: Hop) -> list[_Axis]:
     loops = (loop for loop in hop.copy.loops if loop.trips > 1)
-    return [_Axis(op.trips, stride_of(hop.near, op), stride_of(hop.far, op)) for op in loops]
+    return [_Axis(op.trips, hop.near_stride(op), hop.far_stride(op)) for op in loops]
 
 
 def _on_chip(
@@ -110,7 +101,7 @@ def core_stream(flow: Dataflow, hop: Hop, parts: int, npu: Npu) -> EndPatterns:
     """One BD on the MemTile serves all the core's objects that one L2 object holds."""
     owner = hop.far.buffer.owner
     steps = flow.steps_around(hop.op, within=owner.parent_op())
-    outer = [Dim(loop.trips, stride_of(hop.far, loop)) for loop in steps]
+    outer = [Dim(loop.trips, hop.far_stride(loop)) for loop in steps]
     sizes = spec_of(hop.near.buffer).count, spec_of(hop.far.buffer).count // parts
     errors: list[TegulaError] = []
     for axes in _orders(_axes(hop)):

@@ -13,7 +13,7 @@ from ...dialects.aie.fifo import Endpoint, FifoOp, LinkOp
 from ...support.devices.npu import FIRST_COMPUTE_ROW, Npu, Position
 from ...support.ir.ir_types import memref_type, spec_of
 from .dataflow import AXES, Dataflow, Hop, Route, refusal
-from .dma_patterns import EndPatterns, core_stream, dram_stream, parts_of, stride_of
+from .dma_patterns import EndPatterns, core_stream, dram_stream, parts_of
 
 Place: TypeAlias = Mapping[str, int]
 """Values for some of the bound axes. It stands for all the cores that agree with it."""
@@ -83,7 +83,7 @@ class Fabric:
     ) -> None:
         hop, axes = route.hops[1], self.flow.axes_used_by(route.hops[1].far)
         by_offset: dict[int, str] = {}
-        strides = {axis: stride_of(hop.far, self.flow.bound[axis]) for axis in axes}
+        strides = {axis: hop.far_stride(self.flow.bound[axis]) for axis in axes}
         for part in self.places(axes, place):
             offset = sum(part[axis] * stride for axis, stride in strides.items())
             by_offset[offset] = _name(route, hop, part)

@@ -27,7 +27,7 @@ from ...support.maths.affine import Affine, Var, delinearize
 from ...support.maths.shapes import ceil_div
 from ...support.tensors.elements import TensorSpec
 from .dataflow import Dataflow, Route, refusal
-from .dma_patterns import parts_of, place_in_stream, stride_of
+from .dma_patterns import parts_of, place_in_stream
 
 _LANES = 32
 
@@ -52,9 +52,9 @@ class PhysicalChannel:
         first, last = self.route.hops[0], self.route.hops[-1]
         iterations = delinearize(step, [loop.trips for loop in self._steps])
         own = [*iterations, *(variable(loop.index) for loop in loops)]
-        access = first.near if first is last else last.far
+        stride = last.near_stride if first is last else last.far_stride
         theirs = zip((*self._steps, *last.copy.loops), own, strict=True)
-        stored = sum((index * stride_of(access, loop) for loop, index in theirs), Affine())
+        stored = sum((index * stride(loop) for loop, index in theirs), Affine())
         return place_in_stream(first, self.parts, stored)
 
 
@@ -88,9 +88,9 @@ class MultiplexedChannel:
     def transfers(self) -> list[tuple[int, AccessPattern]]:
         """In DRAM, from its first element, for one channel and one run of its copy."""
         hop, load = self.route.hops[0], self.physical.load // self.spec.element.size
-        loops = sorted(hop.copy.loops, key=lambda loop: -stride_of(hop.near, loop))
-        own = [Dim(loop.trips, stride_of(hop.far, loop)) for loop in loops]
-        cores = [Dim(loop.trips, stride_of(hop.far, loop)) for loop in self.shared]
+        loops = sorted(hop.copy.loops, key=lambda loop: -hop.near_stride(loop))
+        own = [Dim(loop.trips, hop.far_stride(loop)) for loop in loops]
+        cores = [Dim(loop.trips, hop.far_stride(loop)) for loop in self.shared]
         if self.route.inwards:
             return [(0, (*cores, *own))]
         starts = addressing.offsets(cores).tolist()

@@ -23,7 +23,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from .cores import Core
 from .dataflow import Dataflow, Route, refusal
-from .dma_patterns import dram_stream, parts_of, stride_of
+from .dma_patterns import dram_stream, parts_of
 from .fabric import Fabric, Place
 from .multiplexing import MultiplexedChannel
 
@@ -77,7 +77,7 @@ def _pieces(
 def _pattern(flow: Dataflow, piece: _Piece, rounds: Sequence[ForOp]) -> AccessPattern:
     hop = piece.route.hops[0]
     inner = (loop for loop in flow.steps_around(hop.op) if loop not in rounds)
-    return (*(Dim(loop.trips, stride_of(hop.far, loop)) for loop in inner), *piece.pattern)
+    return (*(Dim(loop.trips, hop.far_stride(loop)) for loop in inner), *piece.pattern)
 
 
 def _round_loops(flow: Dataflow, pieces: Sequence[_Piece], npu: Npu) -> list[ForOp]:
@@ -100,9 +100,9 @@ def _round_loops(flow: Dataflow, pieces: Sequence[_Piece], npu: Npu) -> list[For
 def _transfers(flow: Dataflow, piece: _Piece, rounds: list[ForOp]) -> Iterator[Transfer]:
     hop, pattern = piece.route.hops[0], _pattern(flow, piece, rounds)
     cores = [(flow.bound[axis], at) for axis, at in piece.place.items() if axis in flow.bound]
-    base = hop.far.position.constant + sum(at * stride_of(hop.far, loop) for loop, at in cores)
+    base = hop.far.position.constant + sum(at * hop.far_stride(loop) for loop, at in cores)
     around = flow.steps_around(hop.op)
-    outer = {loop: stride_of(hop.far, loop) for loop in around if loop in rounds}
+    outer = {loop: hop.far_stride(loop) for loop in around if loop in rounds}
     try:
         addressing.words("an offset", base + piece.offset, piece.element_bytes)
         steps = (Dim(loop.trips, stride) for loop, stride in outer.items())

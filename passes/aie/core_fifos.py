@@ -25,6 +25,8 @@ from ...support.ir.locations import error_at, naming
 from ...support.ir.rewriting import ancestors, move
 from .pools import Pool
 
+_COUNTER = MemRefType(IndexType(), [])
+
 
 def objects_held(
     core: CoreOp, held_after: Callable[[Operation, int], int]
@@ -71,7 +73,7 @@ class Prologue:
         return self._numbers[value]
 
     def counter(self) -> SSAValue:
-        buffer = BufferOp(self.core.tile, MemRefType(IndexType(), []))
+        buffer = BufferOp(self.core.tile, _COUNTER)
         buffer.result.name_hint, buffer.location = "counter", self.core.location
         Rewriter.insert_op(buffer, InsertPoint.before(self.core))
         self._add(memref.StoreOp.get(self.number(0), buffer, []))

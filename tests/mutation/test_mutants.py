@@ -99,7 +99,7 @@ BLAMED = {
 
     "an NPU's operands are padded with ones": Mutant("npu-pad", "npu_product", "passes.graph.npu.pad", "in zip(shape, x.shape, strict=True)))", "in zip(shape, x.shape, strict=True)), value=1.0)"),
     "transfers leave out short loops": Mutant("tile-to-aie", "npu_product", RUNTIME, "for loop in inner), *piece.pattern)", "for loop in inner if loop.trips > 2), *piece.pattern)"),
-    "the last core gets its neighbour's data": Mutant("tile-to-aie", "npu_product", RUNTIME, "sum(at * stride_of(hop.far, loop)", "sum(min(at, 2) * stride_of(hop.far, loop)"),
+    "the last core gets its neighbour's data": Mutant("tile-to-aie", "npu_product", RUNTIME, "sum(at * hop.far_stride(loop)", "sum(min(at, 2) * hop.far_stride(loop)"),
     "a core keeps its inputs": Mutant("tile-to-aie", "npu_product", PROGRAMS, "block.add_op(release)", "pass"),
 }
 
