@@ -57,7 +57,7 @@ def test_a_known_kernel_is_not_compiled_again_and_keeps_its_own_origin(folder, m
         expected = products(folder / "b.mlir")
     assert not (folder / "kernels").exists()
     tegula.compile(folder / "a.mlir")
-    for module, name in ((native, "emit_module"), (schedule, "scheduled_for")):
+    for module, name in ((native, "_translated"), (schedule, "scheduled_for")):
         monkeypatch.setattr(module, name, None)
     assert products(folder / "b.mlir") == expected
     with pytest.raises(tegula.TegulaError, match=r"b\.mlir:4:3: error: index 50 is out of range"):
