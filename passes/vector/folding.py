@@ -61,9 +61,9 @@ def _simplified(name: str, operands: Sequence[SSAValue], builder: OpBuilder) -> 
             return x
         if number == 0:  # Of a product or a conjunction.
             return other
-        inner = x.owner
-        is_sum = name == "arith.addi" and isinstance(inner, arith.AddiOp)
-        if is_sum and (earlier := number_of(inner.rhs)) is not None:
+        if name != "arith.addi" or not isinstance(inner := x.owner, arith.AddiOp):
+            continue
+        if (earlier := number_of(inner.rhs)) is not None:
             total = earlier + number
             return (builder.of(inner.lhs) + total).value if total else inner.lhs
     return None
