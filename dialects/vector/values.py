@@ -10,6 +10,7 @@ from xdsl.utils.hints import isa
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of, scalar_type
+from ...support.ir.locations import error_at
 from ...support.tensors.elements import Element
 
 INDEX = Element("index", "signed", 64, "int64")
@@ -93,5 +94,8 @@ def kind_of(reduction: Operation) -> str:
 
 
 def unroll_factor(loop: Operation) -> int:
-    factor = loop.attributes.get(UNROLL)
-    return max(factor.value.data, 1) if isa(factor, builtin.IntegerAttr) else 1
+    if (factor := loop.attributes.get(UNROLL)) is None:
+        return 1
+    if not isa(factor, builtin.IntegerAttr) or factor.value.data < 1:
+        raise error_at(loop, f"'{UNROLL}' must be a positive integer, but is {factor}")
+    return factor.value.data

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func, memref, scf
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from ...dialects.tile.loops import MAX_KERNEL_OPS
-from ...dialects.vector.values import UNROLL
+from ...dialects.vector.values import UNROLL, unroll_factor
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import move
 from .builder import Expr, OpBuilder
@@ -21,14 +20,6 @@ from .folding import folded, number_of
 from .rewriting import VectorConversion
 
 MAX_COPIED_OPS = 8 * MAX_KERNEL_OPS  # One op of `tile` becomes several here.
-
-
-def _factor(op: Operation) -> int:
-    if not isinstance(op, scf.ForOp) or (mark := op.attributes.get(UNROLL)) is None:
-        return 1
-    if not isinstance(mark, IntegerAttr) or mark.value.data < 1:
-        raise error_at(op, f"'{UNROLL}' must be a positive integer, but is {mark}")
-    return mark.value.data
 
 
 def _allocations(op: Operation) -> Iterator[Operation]:
@@ -62,7 +53,7 @@ class _Copier:
     def _copy(self, op: Operation) -> Sequence[SSAValue]:
         self._builder.location = op.location
         operands = self._mapped(op.operands)
-        if isinstance(op, scf.ForOp) and _factor(op) > 1:
+        if isinstance(op, scf.ForOp) and unroll_factor(op) > 1:
             return self.unrolled(op)
         if isinstance(op, scf.IfOp) and (condition := number_of(operands[0])) is not None:
             region = op.true_region if condition else op.false_region
@@ -86,7 +77,7 @@ class _Copier:
 
     def unrolled(self, loop: scf.ForOp) -> list[SSAValue]:
         """Whole groups of copies in a loop, and then the iterations that are left over."""
-        factor, carried = _factor(loop), self._mapped(loop.iter_args)
+        factor, carried = unroll_factor(loop), self._mapped(loop.iter_args)
         start, stop, step = map(self._builder.of, self._mapped(loop.operands[:3]))
         low, high, stride = (number_of(bound.value) for bound in (start, stop, step))
         if low is None or high is None or stride is None or stride < 1:
@@ -145,7 +136,7 @@ class _Unroll(RewritePattern):
     op_names = ("scf.for",)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, scf.ForOp) or _factor(op) == 1:
+        if not isinstance(op, scf.ForOp) or unroll_factor(op) == 1:
             return
         move(_allocations(op), InsertPoint.before(op))
         self.builder.move_to(op)

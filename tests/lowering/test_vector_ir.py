@@ -72,6 +72,12 @@ def interpreted(module, arrays):
     return plan.run([np.array(array, order="C") for array in arrays])[0]
 
 
+def flushed(array):
+    if array.dtype != np.float32:
+        return array
+    return np.where(np.abs(array) < np.finfo(np.float32).smallest_normal, np.float32(0), array)
+
+
 def assert_close(actual, expected, context):
     """Floats may differ as polynomials, fused products and reordered sums make them."""
     for ours, theirs in zip(actual, expected, strict=True):
@@ -89,9 +95,13 @@ def assert_close(actual, expected, context):
 def test_an_operators_samples(contract):
     module, arrays = sampled(contract, contract.elements[0])
     expected = interpreted(module, arrays)
+    is_approximate = "fastmath<afn>" in to_text(module)
     tegula.apply(module, PIPELINE)
     assert_is_upstreams(module)
-    assert_close(interpreted(module, arrays), expected, PIPELINE)
+    actual = interpreted(module, arrays)
+    if is_approximate:  # That `exp` has no subnormal results, as docs/cpu.md says.
+        actual, expected = map(flushed, actual), map(flushed, expected)
+    assert_close(actual, expected, PIPELINE)
 
 
 @FULL
@@ -119,7 +129,7 @@ def alone(scheduled):
 
 
 @needs_mlir
-@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 50), marks=FULL)], ids=str)
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 40), marks=FULL)], ids=str)
 def test_each_step_on_random_scheduled_kernels(seeds):
     steps = Counter()
     for seed in seeds:

@@ -14,6 +14,7 @@ from ....support.errors import TegulaError, out_of_range
 from ....support.ir.ir_types import is_buffer
 from ....support.ir.locations import error_at
 from ....support.tensors.elements import Array
+from ...vector.values import EXTENT
 from .batches import Batch
 from .iterating import Iterations
 from .machine import Action, Entry, Machine, nothing
@@ -115,7 +116,7 @@ def _if(op: scf.IfOp, machine: Machine) -> Action:
 
 def _assert(op: cf.AssertOp, machine: Machine) -> Action:
     """With `{tile.extent = N}` it is a bounds check of the left operand of a comparison."""
-    values, condition, extent = machine.values, op.arg, op.attributes.get("tile.extent")
+    values, condition, extent = machine.values, op.arg, op.attributes.get(EXTENT)
     shown, limit = condition, None
     if isinstance(extent, IntegerAttr) and isinstance(condition.owner, arith.CmpiOp):
         shown, limit = condition.owner.lhs, extent.value.data
