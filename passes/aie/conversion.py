@@ -32,10 +32,15 @@ def is_foreign(op: Operation) -> bool:
 
 def convert_ahead(
     root: Operation, patterns: Sequence[RewritePattern], is_chosen: Callable[[Operation], bool]
-) -> None:
-    """Offer some of the ops in `root` to a user's patterns, so that analyses see the results."""
+) -> bool:
+    """Offer some of the ops in `root` to a user's patterns, so that analyses see the results.
+
+    Returns whether anything was rewritten.
+    """
     if not patterns:
-        return
+        return False
+    changed = False
     for op in list(filter(is_chosen, root.walk())):
         if root.is_ancestor(op):  # Else a pattern has erased it since.
-            convert(op, patterns)
+            changed |= convert(op, patterns)
+    return changed

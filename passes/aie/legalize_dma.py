@@ -70,9 +70,10 @@ class LegalizeDma(DesignConversion):
     def roots(self, module: ModuleOp) -> Iterable[Operation]:
         return ops_in(module, SequenceOp)
 
-    def convert(self, root: Operation) -> None:
+    def convert(self, root: Operation) -> bool:
         assert isinstance(root, SequenceOp)
         split = SplitTransfer(device_of(root).npu)
-        convert(root, [*self.added, split])
+        changed = convert(root, [*self.added, split])
         if split.progress:
             _interleave(root, split.progress)
+        return changed

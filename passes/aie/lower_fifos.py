@@ -45,12 +45,12 @@ class LowerObjectFifos(DesignConversion):
             LowerRelease(ports),
         ]
 
-    def convert(self, root: Operation) -> None:
+    def convert(self, root: Operation) -> bool:
         assert isinstance(root, DeviceOp)
-        convert_ahead(root, self.added, _decides_allocation)
+        changed = convert_ahead(root, self.added, _decides_allocation)
         ops = list(root.block.ops)
         if not (fifos := [op for op in ops if isinstance(op, FifoOp)]):
-            return
+            return changed
         first = next(op for op in ops if not isinstance(op, TileOp))
         move([op for op in ops if isinstance(op, TileOp)], InsertPoint.before(first))
         patterns = self.patterns(root)
@@ -61,6 +61,7 @@ class LowerObjectFifos(DesignConversion):
         for core in (op for op in ops if isinstance(op, CoreOp)):
             convert(core, [*self.added, *patterns])
         spill(root, buffers)
+        return True
 
     def lowers(self, op: Operation) -> bool:
         return op.name.startswith("aie.objectfifo")
