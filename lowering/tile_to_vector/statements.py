@@ -127,34 +127,35 @@ class Statements:
 
     def _check(self, op: IndexedOp, index: Affine, extent: int) -> None:
         value = self.indices.compute(self.indices.resolve(index))
-        self._require(op, value, extent, value, self.live_lanes(op))
+        _require_in_range(op, value, extent, self.live_lanes(op))
 
     def _checked_index(self, op: CheckedIndexOp) -> None:
-        given, extent = self.value(op.value).cast("index_cast", INDEX), op.extent.value.data
-        index = given if op.nonnegative else given.compare("slt", 0).select(given + extent, given)
-        self._require(op, index, extent, given, self.mask)
+        index, extent = self.value(op.value).cast("index_cast", INDEX), op.extent.value.data
+        if not op.nonnegative:  # One that is out of range stays as it is, for the error to show.
+            index = index.op("minui", index + extent)
+        _require_in_range(op, index, extent, self.mask)
         self._define(op, index, extent)
 
-    def _require(
-        self, op: Operation, index: Expr, extent: int, shown: Expr, mask: Expr | None
-    ) -> None:
-        """Stop unless `index` is in `range(extent)` in each live lane. The error has `shown`."""
 
-        def require(value: Expr) -> None:
-            own = get_text(op, "message")
-            message = {"msg": StringAttr(own or f"an index is out of range for {extent} elements")}
-            check = self.builder.create("cf.assert", [value.compare("ult", extent)], [], message)
-            if own is None:
-                check.attributes[EXTENT] = to_attribute(extent)
+def _require_in_range(op: Operation, index: Expr, extent: int, mask: Expr | None) -> None:
+    """Stop the kernel unless `index` is in `range(extent)` in each live lane."""
+    builder, own = index.builder, get_text(op, "message")
 
-        if index is shown and not index.lanes and mask is None:
-            require(index)
-            return
-        outside = index.compare("uge", extent) & mask if mask else index.compare("uge", extent)
-        self.builder.branch(
-            outside.reduced("or"),
-            lambda: require(outside.select(shown, -(2**63)).reduced("maxsi")),
-        )
+    def require(value: Expr) -> None:
+        message = {"msg": StringAttr(own or f"an index is out of range for {extent} elements")}
+        check = builder.create("cf.assert", [value.compare("ult", extent)], [], message)
+        if own is None:
+            check.attributes[EXTENT] = to_attribute(extent)
+
+    if mask and extent and not (index.lanes or mask.lanes):
+        index, mask = mask.select(index, 0), None
+    if mask is None and not index.lanes:
+        require(index)
+        return
+    outside = index.compare("uge", extent) & mask if mask else index.compare("uge", extent)
+    builder.branch(
+        outside.reduced("or"), lambda: require(outside.select(index, -(2**63)).reduced("maxsi"))
+    )
 
 
 def accumulator_type(element: Element) -> Element:
