@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
+from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import element_of, spec_of
-from ...support.tensors.elements import TensorSpec
+from ...support.ir.ir_types import spec_of
+from ...support.tensors.elements import Element, TensorSpec
 
 LOADS = ("memref.load", "vector.load", "vector.maskedload", "vector.gather")
 STORES = ("memref.store", "vector.store", "vector.maskedstore", "vector.scatter")
 
-ELEMENT = "tegula.element"  # Of an argument that is stored as signless integers: its true type.
+# Of an argument that is stored as signless integers: its true type, as text since MLIR lacks some.
+ELEMENT = "tegula.element"
 
 
 def data_position(access: Operation) -> int | None:
@@ -37,7 +39,8 @@ def declared_spec(argument: BlockArgument) -> TensorSpec:
     attributes = kernel.arg_attrs.data if isinstance(kernel, FuncOp) and kernel.arg_attrs else ()
     if argument.index >= len(attributes) or ELEMENT not in attributes[argument.index].data:
         return spec
-    element = element_of(attributes[argument.index].data[ELEMENT])
+    name = attributes[argument.index].data[ELEMENT]
+    element = Element.named(name.data if isinstance(name, StringAttr) else str(name))
     if element.size != spec.element.size:
         raise TegulaError(
             f"an argument of {spec.element} cannot hold {element}, as '{ELEMENT}' says"

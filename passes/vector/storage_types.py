@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import Rewriter
 
 from ...dialects.vector.accesses import ELEMENT, LOADS, STORES, data_position
 from ...dialects.vector.values import ir_type, value_type
-from ...support.ir.ir_types import is_buffer, memref_type, scalar_type, spec_of
+from ...support.ir.ir_types import is_buffer, memref_type, spec_of
 from ...support.ir.watching import explain
 from ...support.tensors.elements import BOOL, Element
 from .builder import Expr, OpBuilder, bits_of
@@ -104,7 +104,7 @@ def _declare_elements(kernel: func.FuncOp, changed: Sequence[bool]) -> None:
     for entry, argument, is_changed in zip(entries, kernel.args, changed, strict=True):
         if is_changed:
             own = spec_of(argument) if is_buffer(argument) else value_type(argument)
-            entry[ELEMENT] = scalar_type(own.element)
+            entry[ELEMENT] = StringAttr(own.element.name)
     if any(changed):
         kernel.arg_attrs = ArrayAttr([DictionaryAttr(entry) for entry in entries])
 

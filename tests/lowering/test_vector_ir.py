@@ -1,7 +1,6 @@
 """Vector IR means what the `tile` IR that it came from means, to our interpreter and to MLIR."""
 
 import random
-import re
 from collections import Counter
 
 import numpy as np
@@ -45,7 +44,7 @@ def assert_is_upstreams(module):
     for op in [op for op in kernels.walk() if op.name == "tile.instruction"]:
         stand_in = UnrealizedConversionCastOp.get(op.operands, op.result_types)
         Rewriter.replace_op(op, stand_in if op.results else [])
-    mlir_opt(re.sub(r"(?<=tegula.element = )(f[46]E\w+|f8E8M0FNU)", r'"\1"', to_text(kernels)))
+    mlir_opt(to_text(kernels))
 
 
 def sampled(contract, element):

@@ -2,7 +2,7 @@
 
 // fires: lower-storage-types
 // CHECK-LABEL: @booleans
-// CHECK-SAME:    %x: memref<8xi8> {tegula.element = i1}
+// CHECK-SAME:    %x: memref<8xi8> {tegula.element = "i1"}
 // CHECK:         %[[BYTES:.*]] = vector.load %x[%at] : memref<8xi8>, vector<8xi8>
 // CHECK:         %[[FLAGS:.*]] = arith.cmpi ne, %[[BYTES]],
 // CHECK:         %[[STORED:.*]] = arith.extui %[[FLAGS]] : vector<8xi1> to vector<8xi8>
@@ -14,7 +14,7 @@ func.func @booleans(%x: memref<8xi1>, %y: memref<8xi1>, %at: index) {
 }
 
 // CHECK-LABEL: @unsigned
-// CHECK-SAME:    %x: memref<i8> {tegula.element = ui8}
+// CHECK-SAME:    %x: memref<i8> {tegula.element = "ui8"}
 // CHECK-NEXT:    %[[BYTE:.*]] = memref.load %x[] : memref<i8>
 // CHECK-NEXT:    arith.uitofp %[[BYTE]] : i8 to f32
 func.func @unsigned(%x: memref<ui8>, %y: memref<f32>) {
@@ -26,7 +26,7 @@ func.func @unsigned(%x: memref<ui8>, %y: memref<f32>) {
 }
 
 // CHECK-LABEL: @nibbles
-// CHECK-SAME:    %x: memref<i8> {tegula.element = i4}
+// CHECK-SAME:    %x: memref<i8> {tegula.element = "i4"}
 // CHECK:         arith.trunci %{{.*}} : i8 to i4
 func.func @nibbles(%x: memref<i4>, %y: memref<i32>) {
   %v = memref.load %x[] : memref<i4>
