@@ -74,14 +74,14 @@ def _load(reference: str, importer: Callable[[], object]) -> None:
         elif callable(loaded):
             loaded()
     except SyntaxError as error:
-        place = f"{error.filename}:{error.lineno}:{error.offset}" if error.lineno else reference
-        raise TegulaError(error.msg, place) from None
+        location = f"{error.filename}:{error.lineno}:{error.offset}" if error.lineno else reference
+        raise TegulaError(error.msg, location) from None
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         stem = Path(reference).stem
-        places = [f"{f.filename}:{f.lineno}" for f in frames if Path(f.filename).stem == stem]
+        locations = [f"{f.filename}:{f.lineno}" for f in frames if Path(f.filename).stem == stem]
         failure = error if isinstance(error, TegulaError) else crash(f"loading {reference}", error)
-        raise failure.at(places[-1] if places else None) from failure.__cause__
+        raise failure.at(locations[-1] if locations else None) from failure.__cause__
 
 
 def _register_members(module: ModuleType) -> None:

@@ -41,7 +41,7 @@ from ..passes.targets.standing import uncertified
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.devices.cpu import checked_threads, cpu_named
 from ..support.errors import TegulaError, require
-from ..support.ir.locations import place_of
+from ..support.ir.locations import source_location
 from ..support.ir.records import set_record
 from ..support.ir.watching import Remark
 from ..support.python.arguments import checks_arguments
@@ -74,7 +74,7 @@ def _to_compile(function: func.FuncOp, cpu: str) -> func.FuncOp:
     if is_extended(TILE_TO_VECTOR):
         return _lowered(function, cpu, own_name(TILE_TO_VECTOR))
     for loop, message in drop_unsafe_marks(proved := function.clone()):
-        _log.warning("%s: %s", place_of(loop), message)
+        _log.warning("%s: %s", source_location(loop), message)
     hoist_scratch(proved, [])
     return proved
 
@@ -157,9 +157,9 @@ class Kernel(schedule.Kernel):
 
     @checks_arguments
     def advice(self, *, cpu: str = "host") -> list[Remark]:
-        """Remarks on working sets, strides and code size, each with a `message` and a `place`."""
+        """Remarks on working sets, strides and code size: a `message` at the location `place`."""
         found = advice(self.function, cpu_named(cpu))
-        return list(dict.fromkeys(Remark(message, place_of(op)) for op, message in found))
+        return list(dict.fromkeys(Remark(message, source_location(op)) for op, message in found))
 
     @checks_arguments
     def auto_schedule(self, *, cpu: str = "host", reassociate: bool = False) -> Self:

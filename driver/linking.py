@@ -29,7 +29,7 @@ from ..support.devices.cluster import Cluster
 from ..support.devices.cpu import Cpu
 from ..support.errors import TegulaError, crash
 from ..support.ir.ir_types import spec_of
-from ..support.ir.locations import error_at, nodes_of, place_of
+from ..support.ir.locations import error_at, nodes_of, source_location
 from ..support.ir.records import get_text
 from ..support.storage.versions import SCHEMA_VERSION
 from ..support.tensors.elements import Array
@@ -174,22 +174,22 @@ class _Tables:
     def _step(self, op: _Task) -> Step:
         if isinstance(op, RecordOp | WaitOp):
             event = self._events.setdefault(op.event, len(self._events))
-            launch = Launch(op.name, (), self._host, 1, place_of(op), stream=op.stream)
+            launch = Launch(op.name, (), self._host, 1, source_location(op), stream=op.stream)
             return Step(RECORD if isinstance(op, RecordOp) else WAIT, event, (), launch)
         slots = tuple(self._numbers[operand] for operand in op.operands)
         if isinstance(op, IfOp | WhileOp):
             bodies = [self._steps(region) for region in op.regions]
             executor = (Branch if isinstance(op, IfOp) else Loop)(*map(routine_of, bodies))
-            launch = Launch(op.name, (), self._host, 1, place_of(op))
+            launch = Launch(op.name, (), self._host, 1, source_location(op))
             return Step(executor, 0, slots, launch, tuple(chain(*bodies)))
         if isinstance(op, task.CopyOp):
             moved = 2 * spec_of(op.source).nbytes
-            origin = place_of(op), (), nodes_of(op)
+            origin = source_location(op), (), nodes_of(op)
             launch = Launch("copy", (), self._host, 1, *origin, bytes=moved, stream=op.stream)
             return Step(COPIER, 0, slots, launch, writes=1)
         if isinstance(op, ExchangeOp | SendOp | ReceiveOp):
             slots = tuple(self._numbers[buffer] for buffer in (*op.reads, *op.writes))
-            launch = Launch(op.name, (), self._host, 1, place_of(op), stream=op.stream)
+            launch = Launch(op.name, (), self._host, 1, source_location(op), stream=op.stream)
             executor = EXCHANGER if isinstance(op, ExchangeOp) else UNLINKED
             return Step(executor, 0, slots, launch, writes=len(op.writes))
         assert isinstance(op, task.LaunchOp)
@@ -208,7 +208,7 @@ class _Tables:
             tuple((get_text(callee, task.OPERATORS) or "").split()),
             design.npu.name if design else _back_end_of(callee) or self._host,
             1 if self._host == "reference" and not design else scheduled,
-            place_of(op),
+            source_location(op),
             self._instructions[code],
             nodes_of(op),
             operations_of(callee),

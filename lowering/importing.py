@@ -10,7 +10,7 @@ from xdsl.transforms.dead_code_elimination import region_dce
 from ..dialects.ccuo.graph import Tensor
 from ..dialects.program.module import ENTRY, named
 
-_PLACES_SHOWN = 3
+_LOCATIONS_SHOWN = 3
 
 
 def graph_module(
@@ -34,8 +34,8 @@ def graph_module(
     return module
 
 
-def some_places(places: Sequence[str]) -> str:
+def some_locations(locations: Sequence[str]) -> str:
     """The first few at which a model needs something that is not supported."""
-    shown = list(dict.fromkeys(places))[:_PLACES_SHOWN]
-    more = f" and {len(places) - len(shown)} more" if len(places) > len(shown) else ""
+    shown = list(dict.fromkeys(locations))[:_LOCATIONS_SHOWN]
+    more = f" and {len(locations) - len(shown)} more" if len(locations) > len(shown) else ""
     return ", ".join(shown) + more

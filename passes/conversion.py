@@ -13,7 +13,7 @@ from xdsl.pattern_rewriter import RewritePattern
 
 from ..support.corrections.patterns import convert
 from ..support.errors import TegulaError
-from ..support.ir.locations import error_at, place_of
+from ..support.ir.locations import error_at, source_location
 from .plugins import declared_precision
 
 
@@ -64,7 +64,7 @@ def left_behind(
     counts = Counter(op.name for op in ops)
     firsts = [next(op for op in ops if op.name == name) for name in counts]
     listed = ", ".join(f"{count} '{name}'" for name, count in counts.items())
-    notes = [f"{place_of(op) or 'unknown'}: the first '{op.name}'" for op in firsts[1:]]
+    notes = [f"{source_location(op) or 'unknown'}: the first '{op.name}'" for op in firsts[1:]]
     if how_to_lower:
         notes += dict.fromkeys(map(how_to_lower, firsts))
     return error_at(ops[0], f"{culprit} has left behind {listed}", notes)

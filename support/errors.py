@@ -13,9 +13,10 @@ _FRAMES_SHOWN = 3
 
 
 class TegulaError(Exception):
-    """Bad input, with its cause and, where there is one, its place.
+    """Bad input, with its cause and, where there is one, its source location.
 
-    The place is `file:line:column`, a file, or a node of an ONNX model. Notes are further lines.
+    That is `place`: `file:line:column`, a file, or a node of an ONNX model.
+    Notes are further lines.
     """
 
     def __init__(self, message: str, place: str | None = None, notes: Sequence[str] = ()) -> None:
@@ -30,7 +31,7 @@ class TegulaError(Exception):
         return printable("\n".join(lines))
 
     def at(self, place: str | None) -> "TegulaError":
-        """This error, placed at `place` unless it already knows better."""
+        """This error, with the source location `place` unless it already has one."""
         self.place = self.place or place
         return self
 

@@ -52,8 +52,8 @@ def unmet(text: str, name: str, diagnostics: Sequence[TegulaError | Remark]) -> 
     waiting, problems = _expectations(text, name), list[TegulaError]()
     for diagnostic in diagnostics:
         severity = "remark" if isinstance(diagnostic, Remark) else "error"
-        place = re.fullmatch(rf"{re.escape(name)}:(\d+):\d+", diagnostic.place or "")
-        kind = severity, int(place[1]) if place else None
+        location = re.fullmatch(rf"{re.escape(name)}:(\d+):\d+", diagnostic.place or "")
+        kind = severity, int(location[1]) if location else None
         fitting = (e for e in waiting if (e.severity, e.line) == kind)
         if match := next((e for e in fitting if re.search(e.pattern, diagnostic.message)), None):
             waiting.remove(match)

@@ -17,7 +17,7 @@ from ...dialects.task.workload import Products, products_of
 from ...support.devices.cluster import Cluster
 from ...support.devices.npu import NPUS
 from ...support.errors import DesignFault, TegulaError
-from ...support.ir.locations import blaming, place_of
+from ...support.ir.locations import blaming, source_location
 from ...support.units import duration
 from ..npu.simulator import Settings
 from ..npu.simulator.deadlock import Deadlock, waits_from
@@ -96,7 +96,7 @@ class _Run:
             first, (_, op) = min(stuck, key=lambda each: each[1][0].cause == "event")
             when = f"after {duration(self._engine.now)} of simulated time"
             message = f"deadlock {when}: no stream of the cluster can move"
-            raise Deadlock(message, place_of(op), waits_from(first)[0])
+            raise Deadlock(message, source_location(op), waits_from(first)[0])
         for channel in self._channels.values():
             if channel.unclaimed:
                 raise DesignFault(f"nothing receives {channel.unclaimed} bytes in {channel.title}")
@@ -147,7 +147,7 @@ class _Run:
         try:
             places = stretches(rows, table[op.entry.value.data])
         except TegulaError as error:
-            raise error.at(place_of(op)) from None
+            raise error.at(source_location(op)) from None
         if not places:
             return iter(())
         channel = self._channel(task.ends)

@@ -23,7 +23,7 @@ from ...support.corrections.printer import to_text
 from ...support.devices.abi import Check
 from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
-from ...support.ir.locations import place_of
+from ...support.ir.locations import source_location
 from ...support.ir.records import set_record
 from ...support.ir.watching import Watch, watched
 from ...support.storage.cache import kernel_cache, key_of
@@ -96,7 +96,7 @@ def _image(text: str) -> bytes:
 def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
     """A check's location is kept as a position, so an entry serves a kernel from any source."""
     positions: dict[str | None, int] = {}
-    pattern = [positions.setdefault(place_of(op), len(positions)) for op in kernel.walk()]
+    pattern = [positions.setdefault(source_location(op), len(positions)) for op in kernel.walk()]
 
     def compile() -> bytes:
         text, (symbol,), checks = _translated([kernel], cpu)
@@ -108,8 +108,8 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
     else:
         entry = compile()
     header, _, image = entry.partition(b"\n")
-    (symbol, rows), places = json.loads(header), list(positions)
-    return _Compiled(symbol, [Check(places[at], *rest) for at, *rest in rows], image)
+    (symbol, rows), locations = json.loads(header), list(positions)
+    return _Compiled(symbol, [Check(locations[at], *rest) for at, *rest in rows], image)
 
 
 def _kernel_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[Exports, list[bytes]]:

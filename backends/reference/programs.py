@@ -11,7 +11,7 @@ from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.evaluate import evaluate
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.tile.interpreter import interpret
-from ...support.ir.locations import place_of
+from ...support.ir.locations import source_location
 from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import Array
 from ..runtime.host import PythonExecutor
@@ -26,7 +26,9 @@ class GraphProgram:
     def __init__(self, graph: func.FuncOp) -> None:
         self._graph = graph
         operators = tuple(op.CONTRACT.name for op in ops_in(graph, OperatorOp))
-        self.launches = [Launch(graph.sym_name.data, operators, "reference", 1, place_of(graph))]
+        self.launches = [
+            Launch(graph.sym_name.data, operators, "reference", 1, source_location(graph))
+        ]
         self.weight_bytes = sum(op.array.nbytes for op in ops_in(graph, ConstantOp))
 
     def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:

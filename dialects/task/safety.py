@@ -14,7 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from ...support.ir.ir_types import spec_of
-from ...support.ir.locations import error_at, place_of
+from ...support.ir.locations import error_at, source_location
 from ...support.ir.rewriting import ops_in
 from ...support.maths.ordering import HOST, Extent, Moment, first_race, moments_of
 from ..program.module import UPDATES, functions, updated_inputs
@@ -101,4 +101,6 @@ def _memory(memory: Hashable) -> str:
 
 
 def _pointing_to(op: Operation) -> list[str]:
-    return [f"{place}: that is this {_name(op)}" for place in filter(None, [place_of(op)])]
+    return [
+        f"{location}: that is this {_name(op)}" for location in filter(None, [source_location(op)])
+    ]

@@ -51,7 +51,7 @@ class Fault:
         rewrite, changes = self._replay(bad)
         where = f"rewrite {bad} of {self.rewrites}: '{rewrite.name}' on this '{rewrite.op_name}'"
         message = f"{culprit} {found.text}, in its {where}"
-        return TegulaError(message, rewrite.place, [*found.notes, *changes])
+        return TegulaError(message, rewrite.location, [*found.notes, *changes])
 
     def _after_rewrites(self, count: int, like: Difference) -> Difference | None:
         run_pass(self.culprit, module := self.before.clone(), Watch(limit=count))

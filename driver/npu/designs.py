@@ -61,7 +61,7 @@ class Simulation:
     multiply_adds: dict[str, int]
     """By matrix instruction."""
     warnings: Sequence[Hazard] = ()
-    """Each has a `kind`, a `message`, a `place` and `notes`."""
+    """Each has a `kind`, a `message`, a source location as `place`, and `notes`."""
     unknown: Sequence[str] = ()
     """The outputs that depend on a stub, which `outputs` lacks."""
     inherited: Sequence[str] = ()

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import Operation
 
 from ...backends.npu.simulator.deadlock import Deadlock
-from ...backends.npu.simulator.hazards import Hazards, placed
+from ...backends.npu.simulator.hazards import Hazards, located
 from ...backends.npu.simulator.memory import Memory
 from ...dialects.aie import addressing
 from ...dialects.aie.array import DeviceOp
@@ -117,7 +117,7 @@ def cure(device: DeviceOp, hang: Deadlock, run: Callable[[DeviceOp], object]) ->
             first, listed = fifos[names[0]], " and ".join(f"@{name}" for name in names)
             written = ", ".join(str(max(depth, end.depth)) for end in first.endpoints)
             return [
-                placed(
+                located(
                     first,
                     f"with a depth of {depth} for {listed} the run ends; a rerun confirmed it",
                 ),

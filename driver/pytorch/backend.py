@@ -104,9 +104,9 @@ class _Eager:
 
     def because(self, reason: str, node: fx.Node | None = None) -> fx.GraphModule:
         if self._module not in _graphs:
-            place = (node and describe(location_of(node, FILE))) or FILE
-            _graphs[self._module] = _Facts([Unsupported("a whole graph", reason, place)], [])
-            _log.warning("a whole graph runs in PyTorch, since %s (%s)", reason, place)
+            location = (node and describe(location_of(node, FILE))) or FILE
+            _graphs[self._module] = _Facts([Unsupported("a whole graph", reason, location)], [])
+            _log.warning("a whole graph runs in PyTorch, since %s (%s)", reason, location)
         return self._module
 
 

@@ -6,7 +6,7 @@ import onnx
 
 from ...support.errors import TegulaError
 from ...support.python.lazy import import_all
-from ..importing import some_places
+from ..importing import some_locations
 from . import converters
 from .functions import FunctionTable, schema_of
 from .node import CONVERTERS
@@ -39,7 +39,7 @@ def refuse_unsupported(model: onnx.ModelProto) -> None:
         missing.setdefault(what, {})[where] = None
     if missing:
         listed = "; ".join(
-            f"{what} ({some_places(list(places))})" for what, places in missing.items()
+            f"{what} ({some_locations(list(locations))})" for what, locations in missing.items()
         )
         is_blocked = any(what.startswith(_BLOCKED_LAYOUTS) for what in missing)
         raise TegulaError(f"not supported: {listed}", notes=[_BLOCKED_HINT] if is_blocked else [])

@@ -84,12 +84,12 @@ def _load_file(path: Path, tensors: Iterable[_Found], load: Loader) -> None:
         raise TegulaError("there is no such file")
     with reading(path) as file:
         for tensor, is_own in tensors:
-            load(tensor, file, _place_of(tensor, path.stat().st_size), is_own)
+            load(tensor, file, _byte_range(tensor, path.stat().st_size), is_own)
             tensor.ClearField("data_location")
             tensor.ClearField("external_data")
 
 
-def _place_of(tensor: onnx.TensorProto, size: int) -> range:
+def _byte_range(tensor: onnx.TensorProto, size: int) -> range:
     entries = _entries(tensor)
     for key in ("offset", "length"):
         if not entries.get(key, "0").isdecimal():

@@ -60,25 +60,25 @@ def read_model(path: Path, locate: Locator) -> ModelCopy:
         return file
 
     def load(
-        tensor: onnx.TensorProto, file: BufferedReader, place: range, is_own: bool = True
+        tensor: onnx.TensorProto, file: BufferedReader, byte_range: range, is_own: bool = True
     ) -> None:
-        file.seek(place.start)
-        if not (is_own and (spec := _plain_spec(tensor)) and spec.nbytes == len(place)):
-            tensor.raw_data = file.read(len(place))
-        elif file.readinto((data := aligned_bytes(len(place))).data) == len(place):
+        file.seek(byte_range.start)
+        if not (is_own and (spec := _plain_spec(tensor)) and spec.nbytes == len(byte_range)):
+            tensor.raw_data = file.read(len(byte_range))
+        elif file.readinto((data := aligned_bytes(len(byte_range))).data) == len(byte_range):
             stored[tensor.name] = Stored(Weight.of(data), spec)
         else:
             raise TegulaError(_CHANGED)
 
     with reading(path) as file:
         try:
-            proto, places = without_weights(file)
+            proto, byte_ranges = without_weights(file)
         except (OSError, ValueError):  # Such as a pipe, or what gets a better message this way.
             if file.seekable():
                 file.seek(0)
-            proto, places = onnx.load_model_from_string(file.read()), {}
-        for position, place in places.items():
-            load(proto.graph.initializer[position], file, place)
+            proto, byte_ranges = onnx.load_model_from_string(file.read()), {}
+        for position, byte_range in byte_ranges.items():
+            load(proto.graph.initializer[position], file, byte_range)
     load_external_data(proto, watched, load)
     for each, version in versions.items():
         if _version(each) != version:

@@ -93,8 +93,8 @@ class Remainder:
     def obstacle(self, need: NeedsValue, position: int) -> TegulaError:
         node = self.model.graph.node[position]
         cause = f"{need.subject} decides a shape, but its value is known only at run time"
-        place = describe(node_location(self.file, name_of(node, position)))
-        return TegulaError(f"{node.op_type}: {cause}", place)
+        location = describe(node_location(self.file, name_of(node, position)))
+        return TegulaError(f"{node.op_type}: {cause}", location)
 
     def _fixing(self, names: Sequence[str], obstacle: TegulaError) -> GraphBreak:
         """These nodes again, with these inputs as constants."""

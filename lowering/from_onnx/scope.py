@@ -100,8 +100,8 @@ class Scope:
         except TegulaError as error:
             if error.place:
                 raise
-            place = None if self.caller else describe(location)
-            raise TegulaError(f"{node.op_type}: {error.message}", place, error.notes) from None
+            described = None if self.caller else describe(location)
+            raise TegulaError(f"{node.op_type}: {error.message}", described, error.notes) from None
         except (ValueError, OverflowError, MemoryError) as error:  # From NumPy, when folding.
             message = f"{node.op_type}: its constant inputs are not valid: {error}"
             raise TegulaError(message, describe(location)) from None

@@ -21,10 +21,10 @@ class _Field(NamedTuple):
     contents: range
 
 
-def _read(file: BufferedReader, place: range) -> bytes:
+def _read(file: BufferedReader, byte_range: range) -> bytes:
     """Not from a mapping, which would kill the process if the file were cut short meanwhile."""
-    file.seek(place.start)
-    return file.read(len(place))
+    file.seek(byte_range.start)
+    return file.read(len(byte_range))
 
 
 def _varint(file: BufferedReader, at: int) -> tuple[int, int]:
@@ -62,7 +62,7 @@ def without_weights(file: BufferedReader) -> tuple[onnx.ModelProto, dict[int, ra
 
     Raises `ValueError` for bytes that only protobuf itself can judge.
     """
-    outer, places = list(_fields(file, range(file.seek(0, os.SEEK_END)))), dict[int, range]()
+    outer, byte_ranges = list(_fields(file, range(file.seek(0, os.SEEK_END)))), dict[int, range]()
     model = onnx.ModelProto.FromString(_others(file, outer, _GRAPH))
     inner = [x for graph in outer if graph.tag == _GRAPH for x in _fields(file, graph.contents)]
     model.graph.MergeFromString(_others(file, inner, _INITIALIZER))
@@ -70,8 +70,8 @@ def without_weights(file: BufferedReader) -> tuple[onnx.ModelProto, dict[int, ra
         is_large = len(tensor.contents) >= _LEAST_BYTES
         fields = list(_fields(file, tensor.contents)) if is_large else []
         if raw := [field.contents for field in fields if field.tag == _RAW_DATA]:
-            places[position], rest = raw[-1], _others(file, fields, _RAW_DATA)
+            byte_ranges[position], rest = raw[-1], _others(file, fields, _RAW_DATA)
         else:
             rest = _read(file, tensor.contents)
         model.graph.initializer.add().MergeFromString(rest)
-    return model, places
+    return model, byte_ranges

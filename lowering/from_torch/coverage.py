@@ -15,7 +15,7 @@ from ...dialects.ccuo.operators.casts import finite_limits
 from ...support.errors import TegulaError
 from ...support.ir.locations import describe
 from ...support.tensors.elements import BOOL
-from ..importing import some_places
+from ..importing import some_locations
 from .importer import Function, converted, has_converter, specs_of, traced_spec
 from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified, traced
 from .tensors import spec_of
@@ -23,7 +23,7 @@ from .tensors import spec_of
 
 @dataclass(frozen=True)
 class Unsupported:
-    """One use of an `operator` that Tegula cannot compile, with the `reason` and its `place`."""
+    """An `operator` that Tegula cannot compile for a `reason`, at the source location `place`."""
 
     operator: str
     reason: str
@@ -32,10 +32,12 @@ class Unsupported:
 
 def summary(uses: Iterable[Unsupported]) -> list[str]:
     """A line for each operator and reason."""
-    places: dict[tuple[str, str], list[str]] = {}
+    locations: dict[tuple[str, str], list[str]] = {}
     for use in uses:
-        places.setdefault((use.operator, use.reason), []).append(use.place)
-    return [f"{op}: {reason} ({some_places(found)})" for (op, reason), found in places.items()]
+        locations.setdefault((use.operator, use.reason), []).append(use.place)
+    return [
+        f"{op}: {reason} ({some_locations(found)})" for (op, reason), found in locations.items()
+    ]
 
 
 def drop_type_checks(graph: fx.Graph) -> None:
@@ -54,8 +56,8 @@ def unsupported(graph: fx.Graph, file: str) -> dict[fx.Node, Unsupported]:
         try:
             _try(node)
         except TegulaError as error:
-            place = describe(location_of(node, file)) or file
-            found[node] = Unsupported(qualified(node), error.message, place)
+            location = describe(location_of(node, file)) or file
+            found[node] = Unsupported(qualified(node), error.message, location)
     return found
 
 

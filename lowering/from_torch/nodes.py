@@ -69,8 +69,8 @@ def location_of(node: fx.Node, file: str) -> LocationAttr:
     frames: list[tuple[str, str]] = _FRAME.findall(node.meta.get("stack_trace") or "")
     for source, line in reversed(frames):
         if not Path(source).is_relative_to(_TORCH):
-            place = FileLineColLoc(StringAttr(source), IntAttr(int(line)), IntAttr(1))
-            return NameLoc(StringAttr(name), place)
+            location = FileLineColLoc(StringAttr(source), IntAttr(int(line)), IntAttr(1))
+            return NameLoc(StringAttr(name), location)
     return node_location(file, name)
 
 

@@ -51,7 +51,7 @@ class Layer:
 
 
 def node_name(op: Operation) -> str:
-    """That of the model's node, or else the place in the text."""
+    """That of the model's node, or else the location in the text."""
     location = op.location
     return location.desc.data if isinstance(location, NameLoc) else describe(location) or op.name
 

@@ -17,7 +17,7 @@ from ...support.corrections.parser import parse
 from ...support.corrections.printer import to_text
 from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError, unknown
-from ...support.ir.locations import blaming, place_of
+from ...support.ir.locations import blaming, source_location
 from ...support.ir.records import plain_value, to_attribute
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite
@@ -83,7 +83,7 @@ def replayed(kernel: KernelT, schedule: ScheduleOp) -> KernelT:
                 check_kernel(kernel.function, module, original)
         except TegulaError as error:
             notes = [*error.notes, f"{error.place}: in the kernel"] if error.place else error.notes
-            raise TegulaError(error.message, place_of(op), notes) from None
+            raise TegulaError(error.message, source_location(op), notes) from None
     return kernel
 
 

@@ -22,7 +22,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl.traits import Pure
 
 from ..errors import TegulaError, crash, require
-from ..ir.locations import inherit_location, joint_location, place_of
+from ..ir.locations import inherit_location, joint_location, source_location
 from ..ir.watching import Rewrite, Watch, current_watch, watched
 
 # The rewrites that one run of the driver may make: for each op that it starts with, and besides.
@@ -59,10 +59,10 @@ class _Watched(RewritePattern):
         try:
             self._pattern.match_and_rewrite(op, rewriter)
         except TegulaError as error:
-            raise _Escape(error.at(place_of(op))) from None
+            raise _Escape(error.at(source_location(op))) from None
         except Exception as error:
             culprit = f"the pattern '{self._name}', on this '{op.name}',"
-            raise _Escape(crash(culprit, error).at(place_of(op))) from None
+            raise _Escape(crash(culprit, error).at(source_location(op))) from None
         finally:
             rewriter.operation_insertion_handler.pop()
         self._tally.tried += 1
@@ -73,7 +73,7 @@ class _Watched(RewritePattern):
         for new in inserted:
             inherit_location(new, location)
         self._watch.reasons.pop(op, None)  # Why it was left alone earlier no longer matters.
-        self._watch.record(Rewrite(self._name, op.name, place_of(op)))
+        self._watch.record(Rewrite(self._name, op.name, source_location(op)))
         if len(self._watch.rewrites) > self._most:
             raise _Escape(_endless(self._watch.rewrites))
 
@@ -97,7 +97,7 @@ def _endless(rewrites: list[Rewrite]) -> TegulaError:
     message = (
         f"rewriting does not end: after {len(rewrites)} rewrites, {' and '.join(sorted(names))}"
     )
-    return TegulaError(f"{message} {cause}", rewrites[-1].place)
+    return TegulaError(f"{message} {cause}", rewrites[-1].location)
 
 
 def _wrapped(pattern: RewritePattern, watch: Watch, most: int) -> RewritePattern:

@@ -67,23 +67,23 @@ def nodes_of(op: Operation) -> tuple[str, ...]:
     return tuple(filter(None, map(_name, _parts(op.location))))
 
 
-def place_of(op: Operation) -> str | None:
-    """The origin of `op`, or else that of the nearest op around it that has one."""
+def source_location(op: Operation) -> str | None:
+    """The attribute `op.location` as text, or else that of the nearest op around it with one."""
     parent = op.parent_op()
-    return describe(op.location) or (place_of(parent) if parent else None)
+    return describe(op.location) or (source_location(parent) if parent else None)
 
 
 def error_at(op: Operation, message: str, notes: Sequence[str] = ()) -> TegulaError:
-    return TegulaError(message, place_of(op), notes)
+    return TegulaError(message, source_location(op), notes)
 
 
 @contextmanager
 def blaming(op: Operation) -> Generator[None]:
-    """Place at `op` any error that is raised without a place."""
+    """Give the location of `op` to any error that is raised without one."""
     try:
         yield
     except TegulaError as error:
-        raise error.at(place_of(op)) from None
+        raise error.at(source_location(op)) from None
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from xdsl.ir import Operation
 
-from .locations import place_of
+from .locations import source_location
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -34,7 +34,7 @@ class Rewrite:
 
     name: str
     op_name: str
-    place: str | None
+    location: str | None
 
 
 @dataclass
@@ -98,13 +98,13 @@ def as_one_rewrite() -> Generator[None]:
 def remark(op: Operation, message: str) -> None:
     """Tell the user something about `op`."""
     if watch := current_watch():
-        watch.remarks.append(Remark(message, place_of(op)))
+        watch.remarks.append(Remark(message, source_location(op)))
 
 
 def explain(op: Operation, reason: str) -> None:
     """Say why `op` is left as it is. `--explain` shows it, unless `op` is rewritten later."""
     if (watch := current_watch()) and watch.explains:
-        watch.reasons.setdefault(op, {})[Remark(reason, place_of(op))] = None
+        watch.reasons.setdefault(op, {})[Remark(reason, source_location(op))] = None
 
 
 def each_rewrite(name: str, ops: Iterable[OpT]) -> Iterator[OpT]:
@@ -116,7 +116,7 @@ def each_rewrite(name: str, ops: Iterable[OpT]) -> Iterator[OpT]:
     for op in ops:
         if watch.is_spent:
             return
-        rewrite, start = Rewrite(name, op.name, place_of(op)), time.perf_counter()
+        rewrite, start = Rewrite(name, op.name, source_location(op)), time.perf_counter()
         watch.reasons.pop(op, None)
         yield op
         watch.tallies[name].tried += 1

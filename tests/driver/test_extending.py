@@ -1,4 +1,4 @@
-"""Users' passes, operators and dialects, and their places in a compile."""
+"""Users' passes, operators and dialects, and their insertion points in a compile."""
 
 import json
 import os
@@ -186,7 +186,7 @@ def test_the_same_from_python():
         tegula.compile(parse(GRAPH), passes=halves[0])
 
 
-def test_registered_passes_take_their_places_in_order():
+def test_registered_passes_run_at_their_insertion_points_in_order():
     for name in "ab":
         register(lambda module: None, name=f"{name}1", before="fuse")
         register(lambda module: None, name=f"{name}2", after="fuse")

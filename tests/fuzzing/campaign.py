@@ -22,8 +22,8 @@ def resident_and_mapped_bytes():
 def described(error):
     """With the last lines that led to it, or to its cause."""
     frames = traceback.extract_tb((error.__cause__ or error).__traceback__)[-3:]
-    places = " < ".join(f"{Path(x.filename).name}:{x.lineno}" for x in reversed(frames))
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]} ({places})"
+    locations = " < ".join(f"{Path(x.filename).name}:{x.lineno}" for x in reversed(frames))
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]} ({locations})"
 
 
 @contextlib.contextmanager

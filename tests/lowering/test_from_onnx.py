@@ -160,7 +160,7 @@ def test_mixed_types_lose_nothing(text, x, expected):
 
 
 @pytest.mark.parametrize("limit", ["float l={1e30}", "float[2] l={1, 2}"])
-def test_constants_that_cannot_be_folded_are_placed(limit):
+def test_constants_that_cannot_be_folded_are_located(limit):
     model = model_of(f"() => (float[n] y) <float s={{1}}, {limit}> {{ y = Range(s, l, s) }}")
     with pytest.raises(tegula.TegulaError, match="node 'make_y': error: Range: "):
         tegula.read(model)

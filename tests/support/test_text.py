@@ -9,7 +9,7 @@ import tegula
 from tegula.dialects.ccuo.constants import ConstantOp
 from tegula.support.corrections.printer import to_text
 from tegula.support.corrections.symbols import lookup
-from tegula.support.ir.locations import place_of
+from tegula.support.ir.locations import source_location
 from tegula.support.tensors.elements import ELEMENTS
 
 EDGES = [0, 1, 0x80, 0x7F, 0xFF, 0x4B]
@@ -67,7 +67,7 @@ def test_location_aliases_may_follow_their_uses():
 #both = loc(fused[#named, #first])
 #named = loc("sum"(#last))
 #last = loc("b.py":3:4)""")
-    assert [place_of(op) for op in module.ops] == ["a.py:1:2", "b.py:3:4"]
+    assert [source_location(op) for op in module.ops] == ["a.py:1:2", "b.py:3:4"]
 
 
 def test_an_alias_that_is_its_own_definition_is_refused():

@@ -18,7 +18,7 @@ from ...dialects.task import ops as task
 from ...dialects.task.events import RecordOp, WaitOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
-from ...support.ir.locations import error_at, place_of
+from ...support.ir.locations import error_at, source_location
 
 _FRAME = 'style="rounded,dashed"; color="#888888"; labeljust=l; fontsize=9'
 _PORT = 'shape=ellipse, fillcolor="#d9ead3"'
@@ -43,7 +43,7 @@ class _Drawing:
         self._outside: dict[SSAValue, SSAValue] = {}  # What the arguments of fusions are.
 
     def _node(self, label: str, style: str, origin: Operation) -> str:
-        name, tooltip = f"n{len(self.lines)}", _quoted(place_of(origin) or "")
+        name, tooltip = f"n{len(self.lines)}", _quoted(source_location(origin) or "")
         self.lines.append(f"{name} [label={_quoted(label)}, tooltip={tooltip}, {style}];")
         return name
 

@@ -32,7 +32,7 @@ from ....support.ir.rewriting import ops_in
 from .descriptors import Access, Descriptor, Packet
 from .dma import Channel, Task
 from .events import Activity, Process, Program, fault
-from .hazards import placed
+from .hazards import located
 from .machine import Machine
 from .memory import WRITTEN, Memory
 from .ordering import Touch
@@ -166,7 +166,9 @@ class CommandProcessor:
         theirs, task = self._users[slot]
         bd = f"BD {slot[1]} of {slot[0]}"
         what = "is rewritten" if theirs.id == channel else "has two owners: it is rewritten"
-        note = placed(task.op, f"it was started here, on {theirs.id}, and nothing has awaited that")
+        note = located(
+            task.op, f"it was started here, on {theirs.id}, and nothing has awaited that"
+        )
         message = f"{bd} {what} while it may still be queued or running"
         self._engine.hazards.report("bd-rewritten", op, message, [note])
         while task.loads_left:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from ....dialects.aie.resources import FifoRole
 from ....support.devices.npu import WORD_BYTES, Position
 from ....support.errors import DesignFault
-from ....support.ir.locations import place_of
+from ....support.ir.locations import source_location
 from .commands import AssumedWait
 from .dma import Channel
 from .events import Process
-from .hazards import placed
+from .hazards import located
 from .locks import Lock
 from .machine import Machine
 
@@ -33,7 +33,7 @@ def waits_from(first: Process) -> tuple[list[str], list[Process]]:
         condition, op = process.waiting
         what, wakers = condition.explain()
         at = f", at BD {process.bd.id}," if isinstance(process, Channel) else ""
-        notes.append(placed(op, f"{process.title}{at} waits for {what}"))
+        notes.append(located(op, f"{process.title}{at} waits for {what}"))
         process = next((waker for waker in wakers if waker not in chain), next(iter(wakers), None))
     if process in chain:
         notes.append(f"and that is up to {process.title}, which closes the circle")
@@ -83,7 +83,7 @@ def deadlock(sequence: Process, locks: Sequence[Lock]) -> Deadlock:
             for (fifo, tile, depth), n in counts
         ]
     )
-    error = Deadlock(message, place_of(op), notes)
+    error = Deadlock(message, source_location(op), notes)
     roles = map(_role_awaited, (*chain, *sequence.engine.processes))
     error.full = list(dict.fromkeys(role.fifo for role in roles if role and role.counts == "free"))
     return error
@@ -95,7 +95,7 @@ def leftovers(machine: Machine) -> list[str]:
         if count := len(channel.tokens.clocks):
             found.append(f"{channel.id} has {_counted(count, 'token')} that nothing took")
         if channel.id.tile.kind == "shim" and channel.tasks:
-            found.append(placed(channel.tasks[0].op, f"{channel.id} has not finished this task"))
+            found.append(located(channel.tasks[0].op, f"{channel.id} has not finished this task"))
         elif channel.left and (moved := channel.bd.length - channel.left) > 1:
             found.append(f"{channel.id} is {moved * WORD_BYTES} bytes into BD {channel.bd.id}")
     for (fifo, tile, _), counts in _counts(machine.locks).items():

@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 
 from ....support.devices.npu import Position
 from ....support.errors import DesignFault
-from ....support.ir.locations import place_of
+from ....support.ir.locations import source_location
 from .hazards import Hazards
 from .ordering import Monitor
 from .settings import Settings
@@ -26,7 +26,7 @@ MAX_IDLE_EVENTS, MAX_IDLE_OPS = 1 << 21, 1 << 26
 
 
 def fault(op: Operation, message: str, notes: Sequence[str] = ()) -> DesignFault:
-    return DesignFault(message, place_of(op), notes)
+    return DesignFault(message, source_location(op), notes)
 
 
 class Condition(Protocol):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from ....support.ir.locations import place_of
+from ....support.ir.locations import source_location
 
 _MOST_OF_A_KIND = 10
 
@@ -26,21 +26,21 @@ class Hazard:
 
 
 class Hazards:
-    """Keeps the first of each kind at each place."""
+    """Keeps the first of each kind at each location."""
 
     def __init__(self) -> None:
         self.found: list[Hazard] = []
         self.context = ""
         """Goes before each message, such as the number of the run."""
-        self._places = defaultdict[str, set[str | None]](set)
+        self._locations = defaultdict[str, set[str | None]](set)
 
     def report(self, kind: str, op: Operation, message: str, notes: Sequence[str] = ()) -> None:
-        places, place = self._places[kind], place_of(op)
-        if place not in places and len(places) < _MOST_OF_A_KIND:
-            places.add(place)
-            self.found.append(Hazard(kind, self.context + message, place, tuple(notes)))
+        locations, location = self._locations[kind], source_location(op)
+        if location not in locations and len(locations) < _MOST_OF_A_KIND:
+            locations.add(location)
+            self.found.append(Hazard(kind, self.context + message, location, tuple(notes)))
 
 
-def placed(op: Operation, text: str) -> str:
+def located(op: Operation, text: str) -> str:
     """A note about another op than the one that a message is at."""
-    return f"{place}: {text}" if (place := place_of(op)) else text
+    return f"{location}: {text}" if (location := source_location(op)) else text

@@ -13,7 +13,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ....support.tensors.elements import Array
-from .hazards import Hazards, placed
+from .hazards import Hazards, located
 from .memory import Memory
 
 Clock: TypeAlias = Array
@@ -103,7 +103,7 @@ class Monitor:
         )
         span = f"bytes {max(old.low, new.low)} to {min(old.high, new.high) - 1}"
         message = f"{own} {memory.title} without a lock that orders it"
-        note = placed(second.op, f"{other} {span} too, and timing decides which comes first")
+        note = located(second.op, f"{other} {span} too, and timing decides which comes first")
         self._hazards.report("race", first.op, message, [note])
 
     def unwritten(self, process: Actor, op: Operation, memory: Memory, byte: int) -> None:

@@ -10,7 +10,7 @@ from ....dialects.aie.chains import Chain
 from ....dialects.aie.flows import ChannelId
 from ....support.devices.npu import Npu, Position
 from .events import fault
-from .hazards import placed
+from .hazards import located
 
 Slot: TypeAlias = tuple[Position, int]
 
@@ -31,7 +31,7 @@ class Slots:
         owner = self._lasting.get(slot) or (None if or_borrowed else self._borrowed.get(slot))
         if owner is not None:
             until = "for good" if slot in self._lasting else "until its task is awaited or freed"
-            note = placed(owner, f"the other one, which has it {until}")
+            note = located(owner, f"the other one, which has it {until}")
             raise fault(op, f"BD {slot[1]} of {slot[0]} has two owners", [note])
 
     def _assign(self, bd: DmaBdOp, channel: ChannelId, owners: dict[Slot, DmaBdOp]) -> None:

@@ -134,8 +134,8 @@ class _Attempt:
 
     def refusal(self, cause: str, *notes: str) -> TegulaError:
         node = self._remainder.model.graph.node[self.position]
-        place = describe(node_location(self._remainder.file, name_of(node, self.position)))
-        return TegulaError(f"{node.op_type}: {cause}", place, notes)
+        location = describe(node_location(self._remainder.file, name_of(node, self.position)))
+        return TegulaError(f"{node.op_type}: {cause}", location, notes)
 
     def _appended(self, pair: Pair, present: Tensor) -> Tensor:
         """The cache after the step."""
