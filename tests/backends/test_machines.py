@@ -128,7 +128,7 @@ def test_the_inner_loop_has_the_cpus_instruction_and_keeps_to_registers(cpu, typ
 def test_a_weight_is_packed_and_converted_beforehand(types, emulated):
     a, b = operands(types, 9, 9001, 70)  # So deep that K is cut too.
     module = graph_module(lambda x: x.graph.apply(Matmul(), x, x.graph.constant(b)), a)
-    tegula.apply(module, "cpu{cpu=znver4}")
+    tegula.apply(module, tegula.pipeline("cpu{cpu=znver4}").stop(before="tile-to-vector"))
     assert "b.packed.k" not in to_text(module) and "%registers" in to_text(module)
     assert Matmul().violation([a, b], run(tegula.compile(module), a)) is None
 

@@ -33,7 +33,7 @@ def test_a_loop_with_an_unsafe_mark_runs_in_order(mark, caplog):
 @pytest.mark.parametrize("distance", [0, 1])
 def test_the_pipeline_keeps_only_a_safe_mark(mark, distance, tmp_path):
     (path := tmp_path / "k.mlir").write_text(SUMS.format(mark=mark, distance=distance))
-    outcome = tegula_opt(path, "-p", "cpu")
+    outcome = tegula_opt(path, "-p", "cpu", "--stop-after", "prove-marks")
     is_marked = any(loop.vector or loop.bind for loop in ops_in(parse(outcome.out), ForOp))
     assert (is_marked, "runs in order" in outcome.err) == (distance == 0, distance == 1)
 

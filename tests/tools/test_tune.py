@@ -96,14 +96,15 @@ def test_a_search_resumes_and_a_compile_takes_its_best(folder):
     parameters = stored["trials"][0]["parameters"] | {"rows": 2, "vectors": 1}
     stored["trials"].append({"parameters": parameters, "seconds": 1e-9, "speedup": 99.0})
     file.write_text(json.dumps(stored))
-    assert "to 2 unroll 2" in tegula_opt("m.mlir", "-p", "cpu").out
-    assert "tile.parameters" not in tegula_opt("m.mlir", "-p", "cpu", "--skip", "use-tuning").out
-    assert "tile.parameters" not in tegula_opt("m.mlir", "-p", "cpu", "--cpu", "arm64").out
+    scheduling = "m.mlir", "-p", "cpu", "--stop-before", "tile-to-vector"
+    assert "to 2 unroll 2" in tegula_opt(*scheduling).out
+    assert "tile.parameters" not in tegula_opt(*scheduling, "--skip", "use-tuning").out
+    assert "tile.parameters" not in tegula_opt(*scheduling, "--cpu", "arm64").out
     assert np.array_equal(run(tegula.compile("m.mlir"), x)[0], x)
 
     for text, remark in (("{", "damaged"), ('{"format": 2}', "from a later Tegula")):
         file.write_text(text)
-        outcome = tegula_opt("m.mlir", "-p", "cpu")
+        outcome = tegula_opt(*scheduling)
         assert outcome.status == 0 and remark in outcome.err
     assert tegula_command("tune", "m.mlir").status == 1 and file.read_text() == '{"format": 2}'
 
