@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tomllib
 from fnmatch import fnmatch
+from importlib.util import resolve_name
 
 import pytest
 from harness import ROOT
@@ -83,7 +84,8 @@ def test_every_pass_is_in_passes_or_lowering():
         names.update(node.name for node in passes)
     assert len(passes) > len(registry.OWN_PASSES) // 2
     assert [node.name for node in passes if node not in inside] == []
-    assert all(x.startswith(("..passes.", "..lowering.")) for x, _ in registry.OWN_PASSES.values())
+    modules = (resolve_name(x, registry.__package__) for x, _ in registry.OWN_PASSES.values())
+    assert all(x.startswith(("tegula.passes.", "tegula.lowering.")) for x in modules)
 
 
 def texts_in(node):
