@@ -14,7 +14,7 @@ from ..backends.runtime.model import Model
 from ..backends.runtime.padding import Padding
 from ..backends.runtime.programs import Program, Specialized
 from ..backends.runtime.report import Accuracy, Report
-from ..backends.runtime.staged import Link, StagedProgram
+from ..backends.runtime.staged import CompiledSubgraph, StagedProgram
 from ..dialects.program.module import SUBGRAPH, TARGET, entry_point, inputs_of, is_graph, outputs_of
 from ..dialects.program.signature import check_dims, ports
 from ..lowering.graph_breaks import Subgraph
@@ -87,7 +87,7 @@ def specialized(
 ) -> Specialized:
     """Later subgraphs are compiled when a run comes to them."""
 
-    def link_of(subgraph: Subgraph, start: float) -> Link:
+    def link_of(subgraph: Subgraph, start: float) -> CompiledSubgraph:
         inputs = list(inputs_of(entry_point(subgraph.module))) if subgraph.module else []
         if subgraph.module and first.graph_break:
             subgraph.module.attributes[SUBGRAPH] = StringAttr(
@@ -95,13 +95,13 @@ def specialized(
             )
         program = lower(subgraph.module, sizes, start) if subgraph.module else None
         if (graph_break := subgraph.graph_break) is None:
-            return Link(program, inputs)
+            return CompiledSubgraph(program, inputs)
 
-        def following(values: Sequence[Array]) -> Link:
+        def following(values: Sequence[Array]) -> CompiledSubgraph:
             start = time.perf_counter()
             return link_of(graph_break.rest(values), start)
 
-        return Link(program, inputs, graph_break.deciding, following)
+        return CompiledSubgraph(program, inputs, graph_break.deciding, following)
 
     head = link_of(first, start)
     if not first.graph_break:

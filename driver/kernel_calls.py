@@ -17,7 +17,7 @@ from ..support.ir.locations import blaming
 from ..support.tensors.arrays import address_of, allocated
 from ..support.tensors.elements import Array
 
-Run: TypeAlias = Callable[[Sequence[Array], list[int]], None]
+Invoke: TypeAlias = Callable[[Sequence[Array], list[int]], None]
 """Takes contiguous arrays, and their addresses."""
 
 
@@ -28,7 +28,7 @@ def _destinations(out: Any) -> Sequence[Any]:
 class KernelCall:
     """Checks the arrays, copies those that are not contiguous, and allocates the results."""
 
-    def __init__(self, function: func.FuncOp, run: Run) -> None:
+    def __init__(self, function: func.FuncOp, run: Invoke) -> None:
         self._run, self._name = run, function.sym_name.data
         arguments = function.args[: len(function.args) - scratch_count(function)]
         with blaming(function):

@@ -49,7 +49,7 @@ from ..support.python.lazy import cached_property
 from ..support.tensors.arrays import address_of, poisoned
 from ..support.tensors.arrays import empty as aligned_empty
 from ..support.tensors.elements import Array, TensorSpec
-from .kernel_calls import KernelCall, Run
+from .kernel_calls import Invoke, KernelCall
 from .pipelines import PipelineLike, pipeline
 from .registered_schedules import RECIPES, registered_declarations
 from .registry import is_extended, own_name, target_named
@@ -87,7 +87,7 @@ def _runs_on_threads(op: Operation) -> bool:
     return op.name == "scf.parallel" or (isinstance(op, ForOp) and op.binding == "threads")
 
 
-def _native(function: func.FuncOp, cpu: str, threads: int) -> Run:
+def _native(function: func.FuncOp, cpu: str, threads: int) -> Invoke:
     lowered = _to_compile(function, cpu)
     is_threaded = any(map(_runs_on_threads, lowered.walk()))
     executor = CpuExecutor(object_code([lowered], cpu_named(cpu)), threads if is_threaded else 1)

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from ..dialects.aie.array import DeviceOp
 
 _SEQUENCE = "aie.runtime_sequence"  # By name, so that a program for the CPU imports no `aie`.
-_Task: TypeAlias = task.QueuedOp | IfOp | WhileOp
+_TaskOp: TypeAlias = task.QueuedOp | IfOp | WhileOp
 _Executors: TypeAlias = dict[tuple[Operation, str], tuple[Executor, int]]
 """By callee and stream: who runs it, and under which number."""
 
@@ -116,7 +116,7 @@ def _finish_designs(sequences: Sequence[Operation]) -> None:
 
 
 def _routine(entry: func.FuncOp, steps: Sequence[Step], cluster: Cluster | None) -> Routine:
-    tasks = [op for op in entry.body.ops if isinstance(op, _Task)]
+    tasks = [op for op in entry.body.ops if isinstance(op, _TaskOp)]
     if cluster and task.has_streams(entry):
         from ..backends.cluster.streams import ClusterStreams
 
@@ -140,7 +140,7 @@ class _Tables:
     def plan(self, entry: func.FuncOp, cluster: Cluster | None) -> Plan:
         self._slots.update((arg, Slot(spec_of(arg), "input", arg.index)) for arg in entry.args)
         for op in entry.body.walk():
-            if not isinstance(op, _Task | func.ReturnOp):
+            if not isinstance(op, _TaskOp | func.ReturnOp):
                 slot = self._slot(op)
                 self._slots[op.results[0]] = slot
         self._numbers = numbers = {buffer: number for number, buffer in enumerate(self._slots)}
@@ -169,9 +169,9 @@ class _Tables:
                 raise error_at(op, f"'{op.name}' cannot be part of a task program")
 
     def _steps(self, region: Region) -> list[Step]:
-        return [self._step(op) for op in region.ops if isinstance(op, _Task)]
+        return [self._step(op) for op in region.ops if isinstance(op, _TaskOp)]
 
-    def _step(self, op: _Task) -> Step:
+    def _step(self, op: _TaskOp) -> Step:
         if isinstance(op, RecordOp | WaitOp):
             event = self._events.setdefault(op.event, len(self._events))
             launch = Launch(op.name, (), self._host, 1, source_location(op), stream=op.stream)

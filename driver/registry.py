@@ -48,7 +48,7 @@ OWN_PASSES = {
     "npu-place": ("..passes.graph.npu.place", "NpuPlace"),
     "use-tuning": ("..passes.loop.tuning.store", "UseTuning"),
     "npu-pad": ("..passes.graph.npu.pad", "NpuPad"),
-    "fuse": ("..passes.graph.fuse", "Fuse"),
+    "fuse": ("..passes.graph.fuse", "FuseOperators"),
     "ccuo-to-tile": ("..lowering.ccuo_to_tile", "CcuoToTile"),
     **{
         f"loop-{name}": (f"..passes.loop.{module}", name.title().replace("-", ""))

@@ -1,4 +1,5 @@
 import ast
+import collections
 import functools
 import graphlib
 import re
@@ -86,6 +87,20 @@ def test_every_pass_is_in_passes_or_lowering():
     assert [node.name for node in passes if node not in inside] == []
     modules = (resolve_name(x, registry.__package__) for x, _ in registry.OWN_PASSES.values())
     assert all(x.startswith(("tegula.passes.", "tegula.lowering.")) for x in modules)
+
+
+def test_no_two_classes_share_a_name():
+    """Ops are told apart by their dialects, and a subclass may keep the name of its base."""
+    contracts = {op.CONTRACT for op in ops.all_operators().values()}
+    exempt = {(contract.__module__, contract.__name__) for contract in contracts}
+    homes = collections.defaultdict(list)
+    for path in trees():
+        module = f"{package_of(path)}.{path.stem}"
+        for node in (node for node in nodes_of(path) if isinstance(node, ast.ClassDef)):
+            is_op = node.name.endswith("Op") or (module, node.name) in exempt
+            if not is_op and node.name not in (getattr(x, "attr", None) for x in node.bases):
+                homes[node.name].append(module)
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}
 
 
 def texts_in(node):

@@ -25,7 +25,7 @@ class Awaited:
     waiters: list[Process] = field(default_factory=list[Process])
 
 
-class Channel:
+class LinkChannel:
     """One link in one run. `senders` and `receivers` give the processes at its ends."""
 
     def __init__(

@@ -21,11 +21,11 @@ from ...support.ir.locations import blaming, source_location
 from ...support.units import duration
 from ..npu.simulator import Settings
 from ..npu.simulator.deadlock import Deadlock, waits_from
-from ..npu.simulator.events import Activity, Engine, Process, Program, wake
-from ..runtime.plan import Frame, Routine, Step
+from ..npu.simulator.events import Activity, ControlProcess, Engine, Process, wake
+from ..runtime.plan import Routine, RunFrame, Step
 from ..runtime.report import LINK, Launch, Timing
 from .costs import cost_of
-from .links import Awaited, Channel
+from .links import Awaited, LinkChannel
 
 
 class _Task(NamedTuple):
@@ -66,16 +66,16 @@ class ClusterStreams(Routine):
                 step = dataclasses.replace(step, launch=at_most.describing(step.launch))
             self.steps.append(step)
 
-    def __call__(self, frame: Frame) -> list[Timing]:
-        return _Run(self._streams, self.cluster, frame).timings()
+    def __call__(self, frame: RunFrame) -> list[Timing]:
+        return _SimulatedRun(self._streams, self.cluster, frame).timings()
 
 
-class _Run:
-    def __init__(self, streams: dict[str, list[_Task]], cluster: Cluster, frame: Frame) -> None:
+class _SimulatedRun:
+    def __init__(self, streams: dict[str, list[_Task]], cluster: Cluster, frame: RunFrame) -> None:
         self._streams, self._cluster, self._frame = streams, cluster, frame
         self._engine = Engine(Settings(), len(streams) + 1)
-        self._processes = {x: Program(f"stream '{x}'", None, self._engine) for x in streams}
-        self._channels: dict[tuple[str, str], Channel] = {}
+        self._processes = {x: ControlProcess(f"stream '{x}'", None, self._engine) for x in streams}
+        self._channels: dict[tuple[str, str], LinkChannel] = {}
         self._happened, self._events = set[int](), dict[int, Awaited]()
         self._spans: list[tuple[float, Timing]] = []
         self._last_on_link: dict[str, tuple[float, Timing]] = {}
@@ -155,7 +155,7 @@ class _Run:
             return channel.receive(places, op)
         return channel.send(b"".join(places), op, partial(self._note_bytes, task))
 
-    def _channel(self, ends: tuple[str, str]) -> Channel:
+    def _channel(self, ends: tuple[str, str]) -> LinkChannel:
         def users(*, sending: bool) -> list[Process]:
             return [
                 self._processes[stream]
@@ -167,7 +167,7 @@ class _Run:
 
         if ends not in self._channels:
             title, link = "the link from '{}' to '{}'".format(*ends), self._cluster.link(*ends)
-            self._channels[ends] = Channel(
+            self._channels[ends] = LinkChannel(
                 self._engine, link, title, lambda: users(sending=True), lambda: users(sending=False)
             )
         return self._channels[ends]

@@ -45,7 +45,7 @@ SPACE = {
 
 
 @dataclass(frozen=True)
-class Problem:
+class BlockingProblem:
     """`lanes` accumulators fill a register. An operand has `bytes_per_k` for each step of K."""
 
     m: int
@@ -64,7 +64,7 @@ def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
     return [(size, whole), (rest, 1 if rest else 0)]
 
 
-def _cycles(problem: Problem, rows: int, vectors: int) -> float:
+def _cycles(problem: BlockingProblem, rows: int, vectors: int) -> float:
     """For one step of K over the whole result."""
     pieces = product(_pieces(problem.m, rows), _pieces(ceil_div(problem.n, problem.lanes), vectors))
     return sum(
@@ -80,7 +80,9 @@ def _even_block(extent: int, most: int, unit: int) -> int:
     return unit * math.ceil(units / math.ceil(units / max(most // unit, 1)))
 
 
-def derived(asked: Blocking, problem: Problem, cpu: Cpu, group: int, items: int) -> Blocking:
+def derived(
+    asked: Blocking, problem: BlockingProblem, cpu: Cpu, group: int, items: int
+) -> Blocking:
     """K is cut at multiples of `group`. There are `items` such problems to share among threads."""
     room = cpu.vector_registers - problem.spare_registers
     shapes = product(

@@ -27,7 +27,7 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.watching import explain, remark
 from ...support.tensors.elements import BF16, F32, I8, I16, U8, Element
-from .blocking import Blocking, Problem, derived
+from .blocking import Blocking, BlockingProblem, derived
 from .instructions import DOT_BF16, DOT_I8, DOT_I8_UI8, DOT_I16, DOT_UI8_I8
 
 _BATCH_FOR_THREADS = 8  # From this many matrices on, each thread packs and multiplies its own.
@@ -104,7 +104,7 @@ def schedule_gemm(
     method, matrices = _method(nest, cpu, reassociate), math.prod(nest.batch.values())
     lanes = cpu.vector_bytes // nest.accumulator.element.size
     spare, has_weight = _spare_registers(method, cpu), any(b.key in weights for b in nest.b)
-    problem = Problem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
+    problem = BlockingProblem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
     run = nest.k if _copies_a(nest, method) else math.gcd(nest.k, *(a.run for a in nest.a))
     run = run if run > 1 and run % method.group == 0 else nest.k
     blocking = derived(asked, problem, cpu, run if run < nest.k else method.group, matrices)

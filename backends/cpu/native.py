@@ -20,7 +20,7 @@ from ...dialects.tile.instructions.selection import Use, uses_in
 from ...lowering.tile_to_vector import STEPS, step_named
 from ...lowering.to_llvm.runtime import runtime_ir
 from ...support.corrections.printer import to_text
-from ...support.devices.abi import Check
+from ...support.devices.abi import RuntimeCheck
 from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
 from ...support.ir.locations import source_location
@@ -40,7 +40,7 @@ _STEPS = [name for name in STEPS if name not in ("prove-marks", "check-lowered")
 
 class _Compiled(NamedTuple):
     symbol: str
-    checks: list[Check]
+    checks: list[RuntimeCheck]
     image: bytes
 
 
@@ -56,7 +56,9 @@ def _vector_ir(kernel: func.FuncOp, cpu: Cpu) -> func.FuncOp:
     return lowered
 
 
-def _translated(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[str, list[str], list[Check]]:
+def _translated(
+    kernels: Sequence[func.FuncOp], cpu: Cpu
+) -> tuple[str, list[str], list[RuntimeCheck]]:
     from ...lowering.to_llvm.module import translate  # Imports upstream's dialects.
 
     module = translate([_vector_ir(kernel, cpu) for kernel in kernels], cpu)
@@ -109,7 +111,7 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
         entry = compile()
     header, _, image = entry.partition(b"\n")
     (symbol, rows), locations = json.loads(header), list(positions)
-    return _Compiled(symbol, [Check(locations[at], *rest) for at, *rest in rows], image)
+    return _Compiled(symbol, [RuntimeCheck(locations[at], *rest) for at, *rest in rows], image)
 
 
 def _kernel_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[Exports, list[bytes]]:

@@ -9,13 +9,13 @@ from itertools import chain
 
 from ...dialects.tile.copies import as_copy
 from ...dialects.tile.instructions.catalog import is_own, known_instructions
-from ...dialects.tile.instructions.meaning import Layout
+from ...dialects.tile.instructions.meaning import WindowLayout
 from ...dialects.tile.instructions.record import Instruction, Registers
 from ...dialects.tile.instructions.selection import Use
 from ...lowering.to_llvm.builder import Builder, Value
 from ...lowering.to_llvm.instructions import emit_use
 from ...lowering.to_llvm.intrinsics import Window
-from ...support.devices.abi import PROBE_PREFIX, Check
+from ...support.devices.abi import PROBE_PREFIX, RuntimeCheck
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
@@ -43,14 +43,14 @@ class Probe:
         self.symbol = f"{PROBE_PREFIX}{self._instruction.name.replace('-', '_')}"
 
     @property
-    def check(self) -> Check:
+    def check(self) -> RuntimeCheck:
         name, shapes = self._instruction.name, [list(x.shape) for x in self._use.layouts]
         problem = f"on this machine, the instruction '{name}' does not compute its meaning"
         which = f"its form for '{self._use.form.hardware}', on operands of {shapes}"
         remedy = (
             "compile for a CPU without it" if is_own(self._instruction) else "correct the record"
         )
-        return Check(None, 0, f"{problem} ({which}); {remedy}")
+        return RuntimeCheck(None, 0, f"{problem} ({which}); {remedy}")
 
     def image(self) -> bytes:
         """The object code. Only that of Tegula's own instructions is cached."""
@@ -115,7 +115,7 @@ def probes_for(uses: Sequence[Use], cpu: Cpu) -> list[Probe]:
 
 def _compacted(use: Use) -> Use:
     """With gaps as wide as the rows in the place of any others, to keep probes small and few."""
-    layouts: list[Layout] = []
+    layouts: list[WindowLayout] = []
     for number, layout in enumerate(use.layouts):
         strided, strides, stride = use.instruction.operand(number).strided, list[int](), 1
         for axis in reversed(range(len(layout.shape))):
@@ -123,7 +123,7 @@ def _compacted(use: Use) -> Use:
                 stride *= 2
             strides.insert(0, stride)
             stride *= layout.shape[axis]
-        layouts.append(Layout(layout.shape, tuple(strides)))
+        layouts.append(WindowLayout(layout.shape, tuple(strides)))
     is_fit = use.form.fits is None or use.form.fits(*layouts)
     return use._replace(layouts=tuple(layouts)) if is_fit else use
 
@@ -141,7 +141,7 @@ def _moves(registers: Registers, cpu: Cpu, *, inwards: bool) -> Iterator[Use]:
             continue
         copy, output = as_copy(each.nest.loops[0]), each.nest.output
         memories = each.operands[1 - output].registers, each.operands[output].registers
-        layouts = tuple(Layout.dense(spec_of(x).shape) for x in each.nest.kernel.args)
+        layouts = tuple(WindowLayout.dense(spec_of(x).shape) for x in each.nest.kernel.args)
         is_plain = copy is not None and copy.load.position == copy.store.position
         is_right_way = memories == ((None, registers) if inwards else (registers, None))
         if is_plain and is_right_way and (form := each.form_on(cpu, layouts)):

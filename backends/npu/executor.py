@@ -6,7 +6,7 @@ from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.sequence import SequenceOp
 from ...support.devices.npu import Npu
 from ...support.python.locks import new_lock
-from ..runtime.plan import Frame, Step
+from ..runtime.plan import RunFrame, Step
 from ..runtime.report import ArrayTime, Timing
 from .simulator import Simulator
 from .simulator.events import BUSY
@@ -23,11 +23,11 @@ class NpuExecutor:
         self._loaded: DeviceOp | None = None
         self._lock = new_lock()
 
-    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+    def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
         with self._lock:
             return [self._dispatch(step, frame) for step in steps]
 
-    def _dispatch(self, step: Step, frame: Frame) -> Timing:
+    def _dispatch(self, step: Step, frame: RunFrame) -> Timing:
         sequence = self._sequences[step.kernel]
         device = device_of(sequence)
         simulator, reloads = self._simulators[device], self._loaded is not device

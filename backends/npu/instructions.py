@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from xdsl.dialects import func
 
 from ...dialects.tile import dsl
-from ...dialects.tile.instructions.meaning import Layout
+from ...dialects.tile.instructions.meaning import WindowLayout
 from ...dialects.tile.instructions.record import Form, Instruction, Operand
 from ...support.devices.npu import Npu
 from ...support.tensors.elements import BF16, F32, I8, I32, Element, TensorSpec
@@ -42,7 +42,7 @@ def _on_the_array(name: str) -> Form:
 def _on_the_host(dot: Intrinsic) -> Form:
     """`mac.i8` as dot products of pairs of 16 bits. The simulator spends most of its time here."""
 
-    def fits(a: Layout, b: Layout, c: Layout) -> bool:
+    def fits(a: WindowLayout, b: WindowLayout, c: WindowLayout) -> bool:
         depth, columns = b.shape
         return a.is_dense and b.is_dense and c.is_dense and depth % 2 == 0 and columns == dot.lanes
 

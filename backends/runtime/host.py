@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ...dialects.program.exchanges import exchange
 from ...support.tensors.elements import Array
-from .plan import Frame, Routine, Step
+from .plan import Routine, RunFrame, Step
 from .report import Timing
 
 
@@ -14,7 +14,7 @@ from .report import Timing
 class PythonExecutor:
     kernels: Sequence[Callable[[Sequence[Array]], None]]
 
-    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+    def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
         timings: list[Timing] = []
         for step in steps:
             start = time.perf_counter()
@@ -40,7 +40,7 @@ class Branch:
     then: Routine
     otherwise: Routine
 
-    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+    def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
         return (self.then if frame.arrays[steps[0].slots[0]] else self.otherwise)(frame)
 
 
@@ -48,7 +48,7 @@ class Branch:
 class Loop:
     body: Routine
 
-    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+    def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
         """Each launch has one timing, for all iterations."""
         totals: dict[int, Timing] = {}
         while frame.arrays[steps[0].slots[0]]:

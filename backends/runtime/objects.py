@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...support.devices.abi import PROBE_PREFIX, Check
+from ...support.devices.abi import PROBE_PREFIX, RuntimeCheck
 from ...support.devices.cpu import Cpu, host_cpu
 from ...support.devices.llvm import binding
 from ...support.errors import TegulaError
@@ -24,7 +24,7 @@ class Exports:
 
     cpu: Cpu
     symbols: Sequence[str]
-    checks: Sequence[Sequence[Check]]
+    checks: Sequence[Sequence[RuntimeCheck]]
 
     def __post_init__(self) -> None:
         if len(self.symbols) != len(self.checks):

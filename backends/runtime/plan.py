@@ -66,7 +66,7 @@ class Step:
 
 
 @dataclass
-class Frame:
+class RunFrame:
     """The buffers of one run, by slot. Native code reads `addresses` in place."""
 
     addresses: "NativeArray[int]"
@@ -80,7 +80,7 @@ class Frame:
 
 
 class Executor(Protocol):
-    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+    def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
         """Run consecutive steps, which are the same object in every run.
 
         Several threads may call this at once, with different frames.
@@ -95,7 +95,7 @@ class Routine:
         self.steps = steps
         self._stages = [list(run) for _, run in groupby(steps, lambda step: step.executor)]
 
-    def __call__(self, frame: Frame) -> list[Timing]:
+    def __call__(self, frame: RunFrame) -> list[Timing]:
         return [t for steps in self._stages for t in steps[0].executor.run(steps, frame)]
 
 
@@ -120,7 +120,9 @@ class Plan:
         if self.arena_bytes > MAX_ARENA_BYTES:
             limit = f"a run's buffers may take {MAX_ARENA_BYTES} bytes"
             raise TegulaError(f"{limit}, but these take {self.arena_bytes}")
-        self._idle = queue.SimpleQueue[Frame]()  # So each concurrent run has an arena of its own.
+        self._idle = queue.SimpleQueue[
+            RunFrame
+        ]()  # So each concurrent run has an arena of its own.
         self._per_run = [
             (number, slot, int(slot.where))
             for number, slot in enumerate(self.slots)
@@ -141,8 +143,8 @@ class Plan:
     def weight_bytes(self) -> int:
         return sum(constant.nbytes for constant in self.constants)
 
-    def _new_frame(self) -> Frame:
-        frame = Frame(NativeArray("Q", [0] * len(self.slots)))
+    def _new_frame(self) -> RunFrame:
+        frame = RunFrame(NativeArray("Q", [0] * len(self.slots)))
         arenas = {device: aligned_bytes(n) for device, n in arena_sizes(self.slots).items()}
         constants = [raw_bytes(np.require(x, requirements="A")) for x in self.constants]
         for number, slot in enumerate(self.slots):

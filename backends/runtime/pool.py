@@ -17,7 +17,7 @@ _WORD, _POINTER = ctypes.c_int64, ctypes.c_void_p
 _log = logging.getLogger("tegula")
 
 
-class Pool:
+class ThreadPool:
     """The native runtime, linked for good: its threads may be in it until the process is gone."""
 
     def __init__(self, image: bytes) -> None:
@@ -55,9 +55,9 @@ def _ticks_per_microsecond(clock: Callable[[], int]) -> int:
     return (clock() - first) * 1000 // (time.perf_counter_ns() - start)
 
 
-_POOLS: dict[bytes, Pool] = {}
+_POOLS: dict[bytes, ThreadPool] = {}
 
 
-def pool_of(runtime: bytes) -> Pool:
+def pool_of(runtime: bytes) -> ThreadPool:
     """All models of one release have the same runtime, and so share their workers."""
-    return _POOLS.get(runtime) or _POOLS.setdefault(runtime, Pool(runtime))
+    return _POOLS.get(runtime) or _POOLS.setdefault(runtime, ThreadPool(runtime))

@@ -20,19 +20,19 @@ _log = logging.getLogger("tegula")
 
 
 @dataclass
-class Link:
+class CompiledSubgraph:
     """A subgraph up to a graph break. `compile_next` gives the next, for the `deciding` values."""
 
     program: Program | None
     inputs: Sequence[str]
     deciding: Sequence[str] = ()
-    compile_next: Callable[[Sequence[Array]], Link] | None = None
-    _known: OnDemand[tuple[bytes, ...], Link] = field(
+    compile_next: Callable[[Sequence[Array]], CompiledSubgraph] | None = None
+    _known: OnDemand[tuple[bytes, ...], CompiledSubgraph] = field(
         default_factory=lambda: OnDemand(MAX_ON_DEMAND)
     )
 
-    def following(self, values: Sequence[Array]) -> Link:
-        def compile() -> Link:
+    def following(self, values: Sequence[Array]) -> CompiledSubgraph:
+        def compile() -> CompiledSubgraph:
             assert self.compile_next
             pairs = zip(self.deciding, values, strict=True)
             _log.info("compiling for %s", ", ".join(f"{n}={x.tolist()}" for n, x in pairs))
@@ -47,7 +47,11 @@ class StagedProgram:
     growth = 0
 
     def __init__(
-        self, first: Link, inputs: Sequence[str], outputs: Sequence[Port], obstacle: TegulaError
+        self,
+        first: CompiledSubgraph,
+        inputs: Sequence[str],
+        outputs: Sequence[Port],
+        obstacle: TegulaError,
     ) -> None:
         self._obstacle = obstacle
         self.outputs, self._first, self._inputs = outputs, first, inputs

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ...support.maths.ordering import HOST
-from .plan import Frame, Routine, Step
+from .plan import Routine, RunFrame, Step
 from .report import Timing, starts_of
 
 
-class _Marker:
+class _EventMarker:
     """The executor of a step whose `kernel` is an event. In the steps' own order it has no work."""
 
-    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+    def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
         return []
 
 
-RECORD, WAIT = _Marker(), _Marker()
+RECORD, WAIT = _EventMarker(), _EventMarker()
 
 
 def routine_of(steps: Sequence[Step]) -> Routine:
@@ -40,7 +40,7 @@ class Streams(Routine):
                 self._queues[stream].append(starting[numbers[0]])
         self._stages = [starting[number] for number in sorted(starting)]
 
-    def __call__(self, frame: Frame) -> list[Timing]:
+    def __call__(self, frame: RunFrame) -> list[Timing]:
         if frame.timed:
             return self._profiled(frame)
         run = _Run(frame)
@@ -63,7 +63,7 @@ class Streams(Routine):
             raise next((x for x in run.failures if not isinstance(x, Exception)), run.failures[0])
         return []
 
-    def _profiled(self, frame: Frame) -> list[Timing]:
+    def _profiled(self, frame: RunFrame) -> list[Timing]:
         """Runs one stage at a time, so that no simulator disturbs a measurement."""
         timings: list[Timing] = []
         now, events, horizon = defaultdict[str, float](float), dict[int, float](), 0.0
@@ -91,7 +91,7 @@ def _stage_key(number: int, step: Step) -> object:
 class _Run:
     """What the streams of one run share."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: RunFrame) -> None:
         self.failures: list[BaseException] = []
         self._frame, self._happened, self._changed = frame, set[int](), threading.Condition()
 

@@ -54,11 +54,11 @@ def _check_writes(tables: Tables) -> None:
                 raise TegulaError(f"the task {_name(task)} writes {slot.kind} {slot.where}")
 
 
-def _ordered(task: Task, slots: Sequence[Slot]) -> ordering.Task[Task]:
+def _ordered(task: Task, slots: Sequence[Slot]) -> ordering.OrderedTask[Task]:
     used = (slots[number] for number in task.slots)
-    extents = [ordering.Extent(f"{x.kind} {x.where!r}", x.offset, x.end) for x in used]
+    extents = [ordering.ByteRange(f"{x.kind} {x.where!r}", x.offset, x.end) for x in used]
     reads = len(extents) - task.writes
-    return ordering.Task(
+    return ordering.OrderedTask(
         task,
         task.launch.stream,
         extents[:reads],
@@ -69,7 +69,7 @@ def _ordered(task: Task, slots: Sequence[Slot]) -> ordering.Task[Task]:
     )
 
 
-def _check_streams(tasks: Sequence[ordering.Task[Task]]) -> None:
+def _check_streams(tasks: Sequence[ordering.OrderedTask[Task]]) -> None:
     if early := ordering.premature_wait(tasks):
         event = f"event {early.source.kernel} of stream '{early.stream}'"
         raise TegulaError(f"{event} is not recorded once and then awaited, so the run could hang")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...support.devices.abi import FIRST_STEP
 from .calls import LinkedCode, on_spare_stack
 from .objects import ObjectCode
-from .plan import Frame, Step
+from .plan import RunFrame, Step
 from .pool import pool_of
 from .report import Launch, Timing
 from .stacks import THIS_THREAD
@@ -74,13 +74,13 @@ class CpuExecutor:
         script = self._script([_Call(kernel, range(arguments), None)])
         return lambda addresses: script.run(array("Q", addresses))
 
-    def run(self, steps: Sequence[Step], frame: Frame) -> list[Timing]:
+    def run(self, steps: Sequence[Step], frame: RunFrame) -> list[Timing]:
         if frame.timed:
             return [self._timed(step, frame) for step in steps]
         self._script_for(steps, steps).run(frame.addresses)
         return []
 
-    def _timed(self, step: Step, frame: Frame) -> Timing:
+    def _timed(self, step: Step, frame: RunFrame) -> Timing:
         script, start = self._script_for(step, [step]), time.perf_counter()
         script.run(frame.addresses)
         return Timing(step.launch, time.perf_counter() - start, threads=self._threads)

@@ -22,7 +22,7 @@ class ChainLink:
 
 
 @dataclass(frozen=True)
-class Chain:
+class BdChain:
     """What the op `start` queues. After the last link it goes back to `loops_to`, or ends."""
 
     start: Operation
@@ -32,25 +32,25 @@ class Chain:
     runs: int
 
 
-def chains_of(program: TileProgram) -> list[Chain]:
+def chains_of(program: TileProgram) -> list[BdChain]:
     """The tasks that a tile's DMA program queues, in order."""
-    chains: list[Chain] = []
+    chains: list[BdChain] = []
     for op in program.body.blocks[0].ops:
         if isinstance(op, DmaOp):
             links = [_link(region.block.ops, op) for region in op.bodies]
-            chains.append(Chain(op, op.channel_on(program.position), links, op.loops_to, op.runs))
+            chains.append(BdChain(op, op.channel_on(program.position), links, op.loops_to, op.runs))
     starts, op = list[DmaStartOp](), program.body.blocks[0].last_op
     while isinstance(op, DmaStartOp):
         if op in starts:
             raise error_at(op, "'aie.dma_start' is reached again, so it would be queued for ever")
         starts.append(op)
-        chains.append(Chain(op, op.channel_on(program.position), *_follow(op.first), op.runs))
+        chains.append(BdChain(op, op.channel_on(program.position), *_follow(op.first), op.runs))
         op = op.following.last_op
     return chains
 
 
-def chain_of_task(task: Configure, channel: ChannelId) -> Chain:
-    return Chain(task, channel, *_follow(task.body.blocks[0]), task.runs)
+def chain_of_task(task: Configure, channel: ChannelId) -> BdChain:
+    return BdChain(task, channel, *_follow(task.body.blocks[0]), task.runs)
 
 
 def _follow(first: Block) -> tuple[list[ChainLink], int | None]:

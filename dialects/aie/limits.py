@@ -29,7 +29,7 @@ from .array import (
 from .attributes import SubviewType
 from .bd import DmaBdOp
 from .bd_limits import check_access, check_bd, suggesting, within
-from .chains import Chain, chain_of_task, chains_of
+from .chains import BdChain, chain_of_task, chains_of
 from .dma import ShimAllocationOp
 from .fifo import FifoOp, LinkOp
 from .fifo_uses import FifoUse
@@ -169,7 +169,7 @@ class _Checker:
                     reach = "its own tile and the CompTiles north, south and west of it"
                     raise TegulaError(f"uses {resource.title}, but {tile} reaches only {reach}")
 
-    def _static_chain(self, chain: Chain) -> None:
+    def _static_chain(self, chain: BdChain) -> None:
         channel = self._channel(chain.channel)
         self._queued[channel] += 1
         if self._queued[channel] > self._npu.queue_depth + 1:
@@ -185,7 +185,7 @@ class _Checker:
             raise TegulaError(f"brings {owner} to {len(used)} BDs, of {len(ids)}")
         self._chain(chain)
 
-    def _chain(self, chain: Chain) -> None:
+    def _chain(self, chain: BdChain) -> None:
         channel = self._channel(chain.channel)
         within("a repeat count of", chain.runs - 1, 0, self._npu.max_repeat - 1, "a task")
         ids = self._npu.bd_ids(channel.tile, channel.number)

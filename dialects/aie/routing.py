@@ -10,11 +10,11 @@ from ...support.maths.routing import Routing, route
 from .array import DeviceOp
 from .flows import ChannelId, FlowOp, ends_of
 
-Link: TypeAlias = tuple[Position, Position]
+SwitchLink: TypeAlias = tuple[Position, Position]
 
 
-def _capacities(npu: Npu) -> dict[Link, int]:
-    links: dict[Link, int] = {}
+def _capacities(npu: Npu) -> dict[SwitchLink, int]:
+    links: dict[SwitchLink, int] = {}
     for tile in map(Position._make, product(range(npu.columns), range(npu.rows))):
         above, east = tile._replace(row=tile.row + 1), tile._replace(column=tile.column + 1)
         if above.row < npu.rows:
@@ -26,12 +26,13 @@ def _capacities(npu: Npu) -> dict[Link, int]:
 
 @functools.lru_cache(maxsize=16)  # A design is verified after every pass.
 def _routed(
-    links: tuple[tuple[Link, int], ...], nets: tuple[tuple[Position, tuple[Position, ...]], ...]
+    links: tuple[tuple[SwitchLink, int], ...],
+    nets: tuple[tuple[Position, tuple[Position, ...]], ...],
 ) -> Routing[Position]:
     return route(dict(links), nets)
 
 
-def routes_of(device: DeviceOp) -> dict[ChannelId, list[Link]]:
+def routes_of(device: DeviceOp) -> dict[ChannelId, list[SwitchLink]]:
     """The links that each source's stream takes. Refuses flows for which there is no room."""
     flows: dict[ChannelId, list[FlowOp]] = {}
     for flow in (op for op in device.block.ops if isinstance(op, FlowOp)):

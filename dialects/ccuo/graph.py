@@ -25,7 +25,7 @@ from .operators.shape import Broadcast, Reshape, Transpose
 from .ops import build, contract_fields, contract_named, contract_of
 from .tolerance import working_type
 
-Operand: TypeAlias = "Tensor | Array | float"
+TensorLike: TypeAlias = "Tensor | Array | float"
 
 
 @dataclass(eq=False)
@@ -124,13 +124,13 @@ class Tensor:
     def apply(self, contract: Contract) -> Tensor:
         return self.graph.apply(contract, self)
 
-    def op(self, name: str, /, *others: Operand, **attributes: Any) -> Tensor:
+    def op(self, name: str, /, *others: TensorLike, **attributes: Any) -> Tensor:
         """Apply the operator of this name to this tensor and `others`, broadcasting if it may."""
         contract = contract_named(name)(**contract_fields(attributes))
         apply = self.graph.broadcasting if isinstance(contract, Elementwise) else self.graph.apply
         return apply(contract, self, *map(self._like, others))
 
-    def _like(self, other: Operand) -> Tensor:
+    def _like(self, other: TensorLike) -> Tensor:
         """A number or an array becomes a constant of this tensor's element type."""
         if isinstance(other, Tensor):
             return other
@@ -138,32 +138,32 @@ class Tensor:
             raise TegulaError(f"a tensor of {self.element} cannot take {other}; cast it first")
         return self.graph.scalar(other, self.element)
 
-    def combine(self, contract: Contract, other: Operand) -> Tensor:
+    def combine(self, contract: Contract, other: TensorLike) -> Tensor:
         """Apply a binary operator, broadcasting."""
         return self.graph.broadcasting(contract, self, self._like(other))
 
-    def __add__(self, other: Operand) -> Tensor:
+    def __add__(self, other: TensorLike) -> Tensor:
         return self.combine(Add(), other)
 
-    def __sub__(self, other: Operand) -> Tensor:
+    def __sub__(self, other: TensorLike) -> Tensor:
         return self.combine(Sub(), other)
 
-    def __mul__(self, other: Operand) -> Tensor:
+    def __mul__(self, other: TensorLike) -> Tensor:
         return self.combine(Mul(), other)
 
-    def __truediv__(self, other: Operand) -> Tensor:
+    def __truediv__(self, other: TensorLike) -> Tensor:
         return self.combine(Div(), other)
 
     __radd__, __rmul__ = __add__, __mul__
     __array_ufunc__ = None  # So that an array on the left of an operator defers to these.
 
-    def __rsub__(self, other: Operand) -> Tensor:
+    def __rsub__(self, other: TensorLike) -> Tensor:
         return self._like(other) - self
 
-    def __rtruediv__(self, other: Operand) -> Tensor:
+    def __rtruediv__(self, other: TensorLike) -> Tensor:
         return self._like(other) / self
 
-    def __pow__(self, other: Operand) -> Tensor:
+    def __pow__(self, other: TensorLike) -> Tensor:
         return self.combine(Pow(), other)
 
     def __neg__(self) -> Tensor:
@@ -172,47 +172,47 @@ class Tensor:
     def __abs__(self) -> Tensor:
         return self.op("abs")
 
-    def __mod__(self, other: Operand) -> Tensor:
+    def __mod__(self, other: TensorLike) -> Tensor:
         return self.op("mod", other)
 
-    def __floordiv__(self, other: Operand) -> Tensor:
+    def __floordiv__(self, other: TensorLike) -> Tensor:
         return self.op("floor_div", other)
 
-    def __and__(self, other: Operand) -> Tensor:
+    def __and__(self, other: TensorLike) -> Tensor:
         return self.op("bit_and", other)
 
-    def __or__(self, other: Operand) -> Tensor:
+    def __or__(self, other: TensorLike) -> Tensor:
         return self.op("bit_or", other)
 
-    def __xor__(self, other: Operand) -> Tensor:
+    def __xor__(self, other: TensorLike) -> Tensor:
         return self.op("bit_xor", other)
 
     def __invert__(self) -> Tensor:
         return self.op("bit_not")
 
-    def __lshift__(self, other: Operand) -> Tensor:
+    def __lshift__(self, other: TensorLike) -> Tensor:
         return self.op("shift_left", other)
 
-    def __rshift__(self, other: Operand) -> Tensor:
+    def __rshift__(self, other: TensorLike) -> Tensor:
         return self.op("shift_right", other)
 
-    def compare(self, relation: str, other: Operand) -> Tensor:
+    def compare(self, relation: str, other: TensorLike) -> Tensor:
         """`eq`, `ne`, `lt`, `le`, `gt` or `ge`. `==` asks whether two tensors are one value."""
         return self.op("compare", other, relation=relation)
 
-    def __lt__(self, other: Operand) -> Tensor:
+    def __lt__(self, other: TensorLike) -> Tensor:
         return self.compare("lt", other)
 
-    def __le__(self, other: Operand) -> Tensor:
+    def __le__(self, other: TensorLike) -> Tensor:
         return self.compare("le", other)
 
-    def __gt__(self, other: Operand) -> Tensor:
+    def __gt__(self, other: TensorLike) -> Tensor:
         return self.compare("gt", other)
 
-    def __ge__(self, other: Operand) -> Tensor:
+    def __ge__(self, other: TensorLike) -> Tensor:
         return self.compare("ge", other)
 
-    def where(self, if_true: Operand, if_false: Operand) -> Tensor:
+    def where(self, if_true: TensorLike, if_false: TensorLike) -> Tensor:
         """Choose by this condition, broadcasting. A number takes the type of the other side."""
         typed = if_true if isinstance(if_true, Tensor) else if_false
         if not isinstance(typed, Tensor):
@@ -233,7 +233,7 @@ class Tensor:
         """In the type that kernels compute in."""
         return self.cast(working_type(self.element))
 
-    def __matmul__(self, other: Operand) -> Tensor:
+    def __matmul__(self, other: TensorLike) -> Tensor:
         return matmul(self, self._like(other))
 
     def cast(self, element: Element | str) -> Tensor:

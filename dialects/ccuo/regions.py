@@ -13,7 +13,7 @@ from .graph import Graph, Tensor
 from .region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp, YieldOp, yielded_by
 
 Tensors: TypeAlias = Sequence[Tensor]
-Body: TypeAlias = Callable[[Tensor, Tensors], Tensors]
+LoopBody: TypeAlias = Callable[[Tensor, Tensors], Tensors]
 """From the number of the iteration and the state, to the next state and then the rows to stack."""
 
 
@@ -73,7 +73,7 @@ def repeat_while(state: Tensors, body: Callable[[Tensors], Tensors], capacity: i
     return _checked(graph, WhileOp(values, [*(value.type for value in values), *stacks], region))
 
 
-def repeat(graph: Graph, iterations: int, state: Tensors, body: Body) -> Tensors:
+def repeat(graph: Graph, iterations: int, state: Tensors, body: LoopBody) -> Tensors:
     """The state after so many iterations, and then the stacks."""
 
     def counted(parts: Tensors) -> Tensors:

@@ -82,7 +82,7 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Window:
+class SlidingWindow:
     """A sweep for each spatial axis, which are those after the batch and the channels."""
 
     sweeps: tuple[Sweep, ...]
@@ -95,7 +95,7 @@ class Window:
         dilations: Sequence[int] = (),
         pads: Sequence[int] = (),
         ceil: bool = False,
-    ) -> Window:
+    ) -> SlidingWindow:
         """`pads` are all those before, and then all those after. Empty lists take the defaults."""
         rank = len(extents)
         strides, dilations = strides or [1] * rank, dilations or [1] * rank
@@ -105,9 +105,9 @@ class Window:
         require_each("dilations", dilations, rank, least=1)
         require_each("pads", pads, 2 * rank, least=0)
         axes = zip(extents, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
-        return Window(tuple(replace(Sweep(*axis), ceil=ceil) for axis in axes))
+        return SlidingWindow(tuple(replace(Sweep(*axis), ceil=ceil) for axis in axes))
 
-    def fitting(self) -> Window:
+    def fitting(self) -> SlidingWindow:
         """This window, if it has a position on each axis that has elements."""
         for axis, sweep in enumerate(self.sweeps, 2):
             if sweep.extent and not sweep.positions:
@@ -115,7 +115,7 @@ class Window:
                 raise TegulaError(f"has a window that spans {sweep.span} elements, but {room}")
         return self
 
-    def same(self, *, extra_first: bool) -> Window:
+    def same(self, *, extra_first: bool) -> SlidingWindow:
         """Padded evenly, to ceil(extent / stride) positions. An odd element goes first or last."""
 
         def padded(sweep: Sweep) -> Sweep:
@@ -125,7 +125,7 @@ class Window:
             before, after = halves(total, extra_first=extra_first)
             return replace(sweep, before=before, after=after)
 
-        return Window(tuple(map(padded, self.sweeps)))
+        return SlidingWindow(tuple(map(padded, self.sweeps)))
 
     @property
     def extents(self) -> Shape:

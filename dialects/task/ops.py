@@ -33,7 +33,7 @@ from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer, memref_type, spec_of
 from ...support.ir.rewriting import ops_in
-from ...support.maths.ordering import HOST, Extent
+from ...support.maths.ordering import HOST, ByteRange
 from ...support.tensors.elements import TensorSpec
 from ..ccuo.constants import ConstantBase
 from ..program.module import functions, updated_inputs
@@ -121,12 +121,12 @@ def root_of(buffer: SSAValue) -> SSAValue:
     return buffer
 
 
-def extent_of(buffer: SSAValue) -> Extent[SSAValue]:
+def extent_of(buffer: SSAValue) -> ByteRange[SSAValue]:
     """Which bytes of its root it is."""
     start, size = 0, spec_of(buffer).nbytes
     while isinstance(buffer.owner, ViewOp):
         start, buffer = start + buffer.owner.start, buffer.owner.source
-    return Extent(buffer, start, start + size)
+    return ByteRange(buffer, start, start + size)
 
 
 def device_of(buffer: SSAValue) -> str:

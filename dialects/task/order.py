@@ -5,37 +5,41 @@ from collections.abc import Hashable, Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...support.ir.rewriting import free_values
-from ...support.maths.ordering import HOST, Extent, Moment, Task
+from ...support.maths.ordering import HOST, ByteRange, Moment, OrderedTask
 from .control import IfOp, WhileOp
 from .events import RecordOp, WaitOp
 from .exchanges import Accessing
 from .ops import AllocOp, extent_of, root_of
 
 
-def bytes_of(buffer: SSAValue) -> Extent[Hashable]:
+def bytes_of(buffer: SSAValue) -> ByteRange[Hashable]:
     """In a device's arena, named by the device, or else in the buffer's root."""
     extent = extent_of(buffer)
     alloc = extent.memory.owner
     if not isinstance(alloc, AllocOp) or alloc.offset is None:
         return extent
-    return Extent(alloc.device, *(alloc.offset.value.data + n for n in (extent.start, extent.stop)))
+    return ByteRange(
+        alloc.device, *(alloc.offset.value.data + n for n in (extent.start, extent.stop))
+    )
 
 
-def tasks_of(block: Block) -> list[Task[Operation]]:
+def tasks_of(block: Block) -> list[OrderedTask[Operation]]:
     return [task for op in block.ops if (task := _task(op))]
 
 
-def _task(op: Operation) -> Task[Operation] | None:
+def _task(op: Operation) -> OrderedTask[Operation] | None:
     match op:
         case _ if isinstance(op, Accessing):
-            return Task(op, op.stream, [*map(bytes_of, op.reads)], [*map(bytes_of, op.writes)])
+            return OrderedTask(
+                op, op.stream, [*map(bytes_of, op.reads)], [*map(bytes_of, op.writes)]
+            )
         case RecordOp():
-            return Task(op, op.stream, records=op.event)
+            return OrderedTask(op, op.stream, records=op.event)
         case WaitOp():
-            return Task(op, op.stream, awaits=op.event)
+            return OrderedTask(op, op.stream, awaits=op.event)
         case IfOp() | WhileOp():
             bodies = [tasks_of(region.block) for region in op.regions]
-            return Task(op, HOST, [bytes_of(op.condition)], bodies=bodies)
+            return OrderedTask(op, HOST, [bytes_of(op.condition)], bodies=bodies)
         case _:
             return None
 

@@ -16,7 +16,7 @@ from xdsl.utils.hints import isa
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import error_at, source_location
 from ...support.ir.rewriting import ops_in
-from ...support.maths.ordering import HOST, Extent, Moment, first_race, moments_of
+from ...support.maths.ordering import HOST, ByteRange, Moment, first_race, moments_of
 from ..program.module import UPDATES, functions, updated_inputs
 from ..tile.levels import first_lowered_op
 from .aliasing import why_not_in_place
@@ -74,7 +74,7 @@ def _verify_devices(function: func.FuncOp) -> None:
 
 
 def _verify_arenas(moments: Sequence[Moment[Operation]]) -> None:
-    arenas = defaultdict[str, list[tuple[AllocOp, Extent[Hashable], Moment[Operation]]]](list)
+    arenas = defaultdict[str, list[tuple[AllocOp, ByteRange[Hashable], Moment[Operation]]]](list)
     for alloc, uses in uses_of(moments).items():
         if alloc.offset is None:
             continue

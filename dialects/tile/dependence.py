@@ -23,7 +23,7 @@ from .indexing import value_of
 from .loops import ForOp, loops_around
 from .memory import AccessOp, StoreOp
 
-Direction: TypeAlias = Literal["<", "=", ">", "*"]
+DependenceDirection: TypeAlias = Literal["<", "=", ">", "*"]
 """How the source's iteration of a loop compares with the sink's; `*` is any way."""
 
 
@@ -103,7 +103,7 @@ def named_variables(accesses: Sequence[AccessOp], scope: Operation) -> dict[SSAV
     return {loop.index: Affine.of(Var(loop.label.data, extents[loop.label.data])) for loop in loops}
 
 
-def dependences(directions: Mapping[ForOp, Direction]) -> Iterator[Dependence]:
+def dependences(directions: Mapping[ForOp, DependenceDirection]) -> Iterator[Dependence]:
     """The dependences within a nest's innermost loop that have these directions, outermost first.
 
     Loops around the nest are held still, and loops that are not named may differ in any way. So
@@ -195,7 +195,7 @@ def distance_in(loop: ForOp) -> Affine:
 
 
 def _meeting(
-    source: _Reach, sink: _Reach, directions: Mapping[ForOp, Direction], scope: ForOp
+    source: _Reach, sink: _Reach, directions: Mapping[ForOp, DependenceDirection], scope: ForOp
 ) -> _Meeting:
     def later(expression: Affine) -> Affine:
         own = (var for var in expression.variables() if is_defined_in(value_of(var), scope))

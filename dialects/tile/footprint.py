@@ -13,7 +13,7 @@ from .indexing import value_of
 from .memory import AccessOp
 
 
-class Span(NamedTuple):
+class IndexSpan(NamedTuple):
     """`extent` indices from `start` on. They may overhang the axis, as a tile's tail does."""
 
     start: Affine
@@ -25,14 +25,14 @@ def is_fixed_in(value: SSAValue, scope: Operation) -> bool:
     return value.owner is scope.regions[0].block or not is_defined_in(value, scope)
 
 
-def footprint(accesses: Sequence[AccessOp], scope: Operation) -> list[Span]:
+def footprint(accesses: Sequence[AccessOp], scope: Operation) -> list[IndexSpan]:
     """For each axis, the indices that `accesses` may reach in one run of `scope`'s body."""
     indices = zip(*(access.expressions for access in accesses), strict=True)
     shape = spec_of(accesses[0].buffer).shape
     return [_span(axis, extent, scope) for axis, extent in zip(indices, shape, strict=True)]
 
 
-def _span(indices: Sequence[Affine], extent: int, scope: Operation) -> Span:
+def _span(indices: Sequence[Affine], extent: int, scope: Operation) -> IndexSpan:
     def fixed_part(index: Affine) -> Affine:
         terms = (Affine({atom: c}) for atom, c in index.terms.items())
         fixed = (t for t in terms if all(is_fixed_in(value_of(v), scope) for v in t.variables()))
@@ -40,9 +40,9 @@ def _span(indices: Sequence[Affine], extent: int, scope: Operation) -> Span:
 
     base = fixed_part(indices[0])
     if any(fixed_part(index) != base for index in indices):
-        return Span(Affine(), extent)
+        return IndexSpan(Affine(), extent)
     low = min((index - base).minimum() for index in indices)
     count = max((index - base).maximum() for index in indices) - low + 1
     if math.isinf(count) or count >= extent:
-        return Span(Affine(), extent)
-    return Span(base + int(low), int(count))
+        return IndexSpan(Affine(), extent)
+    return IndexSpan(base + int(low), int(count))

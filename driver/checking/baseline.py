@@ -9,7 +9,7 @@ from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
 from ...support.ir.locations import error_at
 from ...support.tensors.elements import Array, Element
-from .hazards import Hazards, SimulatorHazards, unsafe_marks
+from .hazards import HazardMessages, SimulatorHazards, unsafe_marks
 from .probes import Judge, Run, is_worth_running, probes_for
 from .sampling import Kind
 from .subjects import Ways, executors, subjects
@@ -105,7 +105,7 @@ class Baseline:
         unsafe = self._new("marks a loop unsafely", unsafe_marks(module))
         return unsafe or self._new("gives a design a hazard", self._simulator.of(module))
 
-    def _new(self, text: str, hazards: Hazards) -> Difference | None:
+    def _new(self, text: str, hazards: HazardMessages) -> Difference | None:
         new = (message for key, message in hazards.items() if key not in self._hazards)
         return next((Difference("hazard", text, message.split("\n")) for message in new), None)
 

@@ -18,13 +18,13 @@ from ...support.ir.rewriting import ops_in
 from ..npu.designs import Design
 from ..npu.diagnosis import IGNORED
 
-Hazards = dict[Hashable, str]
+HazardMessages = dict[Hashable, str]
 """A message for each, under a key that lasts as the module is rewritten."""
 
 
-def unsafe_marks(module: ModuleOp) -> Hazards:
+def unsafe_marks(module: ModuleOp) -> HazardMessages:
     """The marks that the schedule primitives would refuse, since the loop carries a dependence."""
-    found: Hazards = {}
+    found: HazardMessages = {}
     for function in functions(module):
         for loop in ops_in(function, ForOp):
             for mark, obstacle in marking.unsafe_marks(loop):
@@ -37,10 +37,10 @@ class SimulatorHazards:
     """Finds what `tegula sim` warns of. A design that has not changed is not simulated again."""
 
     def __init__(self) -> None:
-        self._known: dict[str, Hazards] = {}
+        self._known: dict[str, HazardMessages] = {}
 
-    def of(self, module: ModuleOp) -> Hazards:
-        found: Hazards = {}
+    def of(self, module: ModuleOp) -> HazardMessages:
+        found: HazardMessages = {}
         for position, device in enumerate(ops_in(module, DeviceOp)):
             if (text := to_text(device)) not in self._known:
                 self._known[text] = dict(_simulated(module, position))

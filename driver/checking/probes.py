@@ -23,7 +23,14 @@ from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import Array, Element, TensorSpec
 from .bias import Errors, bias, may_be_biased
 from .comparison import whole_model_tolerance
-from .sampling import Kind, Probe, boundary_inputs, extreme_inputs, given_inputs, probing_inputs
+from .sampling import (
+    Kind,
+    SampledInputs,
+    boundary_inputs,
+    extreme_inputs,
+    given_inputs,
+    probing_inputs,
+)
 from .subjects import Evaluator
 
 _MOST_STEPS_IN_LOOPS = 5000  # Operators that run, after which a loop is taken to be endless.
@@ -64,7 +71,7 @@ class Run:
         return self._known[trials]
 
 
-def probes_for(subject: Operation, given: Mapping[str, Array]) -> list[Probe]:
+def probes_for(subject: Operation, given: Mapping[str, Array]) -> list[SampledInputs]:
     arguments = subject.regions[0].block.args
     seeded = [*probing_inputs(arguments), *extreme_inputs(arguments), *boundary_inputs(arguments)]
     ending = [probe for probe in seeded if _is_likely_to_end(subject, *probe)]

@@ -49,7 +49,7 @@ class Kind(Enum):
     BOUNDARY = "inputs on a boundary"
 
 
-Probe: TypeAlias = tuple[Kind, list[Array]]
+SampledInputs: TypeAlias = tuple[Kind, list[Array]]
 
 
 def random_array(spec: TensorSpec, rng: np.random.Generator) -> Array:
@@ -129,14 +129,14 @@ def _drawn(
     ]
 
 
-def probing_inputs(arguments: Sequence[SSAValue]) -> list[Probe]:
+def probing_inputs(arguments: Sequence[SSAValue]) -> list[SampledInputs]:
     """Sets of random inputs that between them show most faults of a rewrite.
 
     An integer may be a mask, which needs 0 and 1, a small number, or any bits at all.
     """
     rng, specs = np.random.default_rng(0), [spec_of(argument) for argument in arguments]
     drawn, floats = partial(_drawn, arguments, rng), [spec.element.is_float for spec in specs]
-    probes: list[Probe] = []
+    probes: list[SampledInputs] = []
     for _ in range(math.ceil(_LEAST_ELEMENTS / max([4, *(spec.count for spec in specs)]))):
         probes.append((Kind.RANDOM, drawn(-100, 100)))
         probes.append((Kind.LARGE, drawn(-(2**64), 2**64, lambda x: x * _LARGE)))
@@ -159,7 +159,7 @@ def _far_below(array: Array) -> Array:
     return (0 if has_short_range(Element.of(array.dtype)) else _FAR_BELOW) - 10 * np.abs(array)
 
 
-def extreme_inputs(arguments: Sequence[SSAValue]) -> list[Probe]:
+def extreme_inputs(arguments: Sequence[SSAValue]) -> list[SampledInputs]:
     """What chance never draws: these show a lost epsilon, a wrong tie or a wrong initial value."""
     if not arguments:
         return []
@@ -188,9 +188,9 @@ def _boundaries(value: SSAValue) -> Iterator[float]:
             yield from () if number is None else (number,)
 
 
-def boundary_inputs(arguments: Sequence[SSAValue]) -> list[Probe]:
+def boundary_inputs(arguments: Sequence[SSAValue]) -> list[SampledInputs]:
     """Only here does `>` differ from `>=`, or one way to round from another."""
-    rng, probes = np.random.default_rng(2), list[Probe]()
+    rng, probes = np.random.default_rng(2), list[SampledInputs]()
     for position, argument in enumerate(arguments):
         numbers = [x for x in dict.fromkeys(_boundaries(argument)) if math.isfinite(x)]
         if numbers and spec_of(argument).count:
@@ -208,7 +208,7 @@ def input_specs(subject: Operation) -> dict[str, TensorSpec]:
     return {f"arg{x.index}": spec_of(x) for x in subject.regions[0].block.args}
 
 
-def given_inputs(subject: Operation, given: Mapping[str, Array]) -> list[Probe]:
+def given_inputs(subject: Operation, given: Mapping[str, Array]) -> list[SampledInputs]:
     """The user's arrays, if they fit. Other arguments, such as a kernel's outputs, are random."""
     specs = input_specs(subject) if given else {}
     own = {name: array for name, array in given.items() if name in specs}

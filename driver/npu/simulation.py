@@ -26,7 +26,7 @@ from .designs import Design, Simulation
 from .diagnosis import IGNORED
 
 OpT = TypeVar("OpT", bound=Operation)
-Kernels: TypeAlias = "Mapping[str, Callable[..., Any]] | str | os.PathLike[str] | ModuleType"
+KernelSource: TypeAlias = "Mapping[str, Callable[..., Any]] | str | os.PathLike[str] | ModuleType"
 
 
 def _chosen(what: str, flag: str, ops: Sequence[OpT], name: str | None, default: str) -> OpT:
@@ -75,7 +75,7 @@ def design_of(
     return Design(sequence, numbers)
 
 
-def stand_ins(source: "Kernels | None") -> dict[str, Callable[..., Any]]:
+def stand_ins(source: "KernelSource | None") -> dict[str, Callable[..., Any]]:
     if isinstance(source, str | os.PathLike):
         source = module_of(Path(cast("os.PathLike[str]", source)))
     if isinstance(source, ModuleType):
@@ -99,7 +99,7 @@ def require_no_hazards(result: Simulation) -> None:
 def simulate(
     design: "str | os.PathLike[str] | ModuleOp",
     inputs: Mapping[str, Any] | None = None,
-    kernels: "Kernels | None" = None,
+    kernels: "KernelSource | None" = None,
     *,
     defines: Mapping[str, object] | None = None,
     stub_kernels: bool = False,

@@ -13,7 +13,7 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from ...dialects.ccuo.region_ops import FusionOp
 from ...passes.graph.decompose import Decompose, ExpandComposite
-from ...passes.graph.fuse import Fuse
+from ...passes.graph.fuse import FuseOperators
 from ...passes.graph.grouping import dissolve, fusion_of
 from ...support.corrections.patterns import convert
 from ...support.ir.rewriting import ops_in
@@ -40,7 +40,7 @@ def override(
         for fusion, members in fusions.items():
             _restore(fusion, members)
         if is_changed and fusions:
-            Fuse().apply(ctx, module)
+            FuseOperators().apply(ctx, module)
 
 
 def _erase_dead_ops(graph: func.FuncOp) -> None:

@@ -22,7 +22,7 @@ from ...support.tensors.elements import I64, Element, Shape, TensorSpec
 from .maps import IndexMap
 from .state import state
 
-Steps: TypeAlias = Generator[tuple["Array", Index], Scalar, Scalar]
+Evaluation: TypeAlias = Generator[tuple["Array", Index], Scalar, Scalar]
 """The computation of an element. It yields each array and index that it needs, and gets the value.
 
 So expressions of any depth are computed without recursion.
@@ -69,7 +69,7 @@ class Array(NDArrayOperatorsMixin):
         """The array whose element at an index is this one's at `source(index)`."""
         places = IndexMap.identity(self.shape).viewed(shape, source)
 
-        def element(index: Index) -> Steps:
+        def element(index: Index) -> Evaluation:
             return (yield self, places.checked(index))
 
         view = Computed(shape, self.element, element, [self], self.is_cheap)
@@ -139,7 +139,7 @@ class Array(NDArrayOperatorsMixin):
     __index__ = __int__ = __float__ = __array__ = _not_a_number
 
 
-class Value(Array):
+class ComputedScalar(Array):
     """One number, which is already computed."""
 
     def __init__(self, scalar: Scalar, is_weak: bool = False) -> None:
@@ -150,7 +150,7 @@ class Value(Array):
         return self._scalar
 
 
-class Position(Array):
+class AffineIndex(Array):
     """A loop's index, or an affine expression of some."""
 
     is_weak = True
@@ -175,13 +175,13 @@ class Computed(Array):
         self,
         shape: Sequence[int],
         element: Element,
-        function: Callable[[Index], Steps],
+        function: Callable[[Index], Evaluation],
         sources: Sequence[Array],
         is_cheap: bool = False,
     ) -> None:
         super().__init__(shape, element)
         self._function, self.is_cheap = function, is_cheap
-        buffers = (source.buffer.value for source in sources if isinstance(source, View))
+        buffers = (source.buffer.value for source in sources if isinstance(source, BufferView))
         self.buffers = self.buffers.union(*(source.buffers for source in sources))
         self._stores = {buffer: state().stores[buffer] for buffer in buffers}
         self._known: dict[Hashable, Scalar] = {}
@@ -203,7 +203,7 @@ class Computed(Array):
             else:
                 value = needed.at(index)
 
-    def _steps(self, index: Index) -> Steps:
+    def _steps(self, index: Index) -> Evaluation:
         for buffer, stores in self._stores.items():
             if state().stores[buffer] != stores:
                 raise TegulaError(
@@ -217,7 +217,7 @@ class Computed(Array):
         return self._known[key]
 
 
-class View(Array):
+class BufferView(Array):
     """Elements of a buffer, no two of which are the same."""
 
     is_number = False
@@ -228,11 +228,13 @@ class View(Array):
         self.buffer, self.is_whole = buffer, places is None
         self.buffers = frozenset([buffer.value])
         self.places = places or IndexMap.identity(buffer.shape)
-        self.twin: View | None = None
+        self.twin: BufferView | None = None
         """A copy that shares the buffer until one of the two is written."""
 
-    def viewed(self, shape: Sequence[int], source: Callable[[Index], Index]) -> View:
-        view = View(self.buffer, self.places.viewed(shape, source).shortened(self.buffer.shape))
+    def viewed(self, shape: Sequence[int], source: Callable[[Index], Index]) -> BufferView:
+        view = BufferView(
+            self.buffer, self.places.viewed(shape, source).shortened(self.buffer.shape)
+        )
         view.owner = self.owner
         return view
 

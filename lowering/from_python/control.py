@@ -16,10 +16,10 @@ from ...support.maths.affine import Affine
 from ...support.maths.shapes import ceil_div
 from ...support.tensors.elements import BOOL, I64
 from . import frames
-from .arrays import Array, Position
+from .arrays import AffineIndex, Array
 from .elementwise import as_affine, as_array, astype
 from .snapshots import Snapshot
-from .state import Scope, is_proved, loop_conditions, open_loops, state
+from .state import BodyScope, is_proved, loop_conditions, open_loops, state
 from .storing import checked_name, checked_shape
 
 Item = TypeVar("Item")
@@ -46,7 +46,7 @@ def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterable
 
     def begin(index: Index) -> Array:
         _set_conditions([index[0] * stride - length] if length.terms else [])
-        return Position(start + index[0] * step.constant)
+        return AffineIndex(start + index[0] * step.constant)
 
     extent = max(ceil_div(int(length.maximum()), stride), 0)
     return _Nest({name: extent}, begin, length)
@@ -75,7 +75,7 @@ def _loop_within(name: str, bounds: Sequence[int | Array], extent: int) -> Itera
 
     def begin(index: Index) -> Array:
         _set_conditions([start - index[0] - 1, index[0] - stop])
-        return Position(index[0])
+        return AffineIndex(index[0])
 
     return _Nest({name: extent}, begin, stop - start)
 
@@ -98,7 +98,7 @@ def grid(**extents: int) -> Iterable[tuple[Array, ...]]:
         raise TegulaError("a grid needs a name and an extent for each loop, as in grid(i=4, j=8)")
     shape = checked_shape(list(extents.values()))
     loops = dict(zip(extents, shape, strict=True))
-    return _Nest(loops, lambda index: tuple(map(Position, index)), Affine.of(min(shape)))
+    return _Nest(loops, lambda index: tuple(map(AffineIndex, index)), Affine.of(min(shape)))
 
 
 class _Nest(Generic[Item]):
@@ -150,7 +150,7 @@ class _Nest(Generic[Item]):
             raise error_at(first, f"{message}, but may have no iteration", notes)
 
     def _iteration(self) -> Iterator[Item]:
-        with state().entering(Scope("the iteration that made it", _ACCUMULATE)):
+        with state().entering(BodyScope("the iteration that made it", _ACCUMULATE)):
             for index in dsl.grid(self._names, self._extents):
                 yield self._begin(index)
                 self._require_for_statement(frames.is_in_for_statement())
@@ -183,7 +183,7 @@ def when(condition: Any) -> Generator[None]:
     if (mask := astype(condition, BOOL)).shape:
         raise TegulaError(f"kernel.when takes one condition, not {mask.shape}; use np.where")
     entries = frames.offsets()
-    before, scope = Snapshot(), Scope("the kernel.when that it was made in", _CHOOSE)
+    before, scope = Snapshot(), BodyScope("the kernel.when that it was made in", _CHOOSE)
     with state().masking(mask.at(())), state().entering(scope):
         yield
     if frames.is_jumping_out_of_with(entries):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...support.errors import TegulaError
 from . import indexing, reductions, storing
-from .arrays import Array, Computed, View
+from .arrays import Array, BufferView, Computed
 from .elementwise import apply_ufunc, as_array, astype, where
 from .indexing import read, write
 from .ufuncs import UFUNCS
@@ -131,7 +131,9 @@ def call_ufunc(
     if target is inputs[0] and isinstance(target, Computed):  # The name gets a new expression.
         target.owner.is_outdated = True
         return astype(result, target.element)
-    if target is inputs[0] and (not isinstance(target, View) or target.is_weak):
+    if target is inputs[0] and (not isinstance(target, BufferView) or target.is_weak):
         return result
     storing.assign(target, result)
-    return storing.replaced(target) if isinstance(target, View) and target.is_number else target
+    return (
+        storing.replaced(target) if isinstance(target, BufferView) and target.is_number else target
+    )

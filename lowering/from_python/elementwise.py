@@ -20,7 +20,7 @@ from ...support.tensors.elements import (
     element_for,
     is_whole_number,
 )
-from .arrays import Array, Computed, Position, Steps, Value, View
+from .arrays import AffineIndex, Array, BufferView, Computed, ComputedScalar, Evaluation
 from .state import state
 from .ufuncs import MOST_MULTIPLICATIONS, UFUNCS, multiplied_out
 
@@ -40,20 +40,20 @@ def as_array(x: Any, like: Element | None = None) -> Array:
         low, high = like.limits
         if like.is_integer and not low <= x <= high:
             raise TegulaError(f"{x} does not fit {like}")
-        return Value(dsl.constant(x, like))
+        return ComputedScalar(dsl.constant(x, like))
     numbers = np.asarray(x)
     if numbers.dtype.kind in "OUS":
         raise TegulaError(f"a kernel cannot compute with a {type(x).__name__}")
     spec = TensorSpec.of(numbers)
     if not spec.rank:
-        return Value(dsl.constant(numbers, spec.element))
+        return ComputedScalar(dsl.constant(numbers, spec.element))
     if spec.count > _MOST_CONSTANTS:
         limit = f"a kernel holds arrays of up to {_MOST_CONSTANTS} numbers"
         raise TegulaError(f"{limit}, but this is {spec}; pass it as an argument")
     buffer = dsl.Buffer.local(state().new_name("constants"), spec)
     for index in np.ndindex(spec.shape):
         buffer[index] = dsl.constant(numbers[index], spec.element)
-    return View(buffer)
+    return BufferView(buffer)
 
 
 def broadcast_index(shape: Shape, index: Index) -> Index:
@@ -65,7 +65,7 @@ def broadcast_index(shape: Shape, index: Index) -> Index:
 def pointwise(
     function: Callable[..., Scalar], result: Element, *operands: Array, is_cheap: bool = False
 ) -> Array:
-    def element(index: Index) -> Steps:
+    def element(index: Index) -> Evaluation:
         values: list[Scalar] = []
         for x in operands:
             values.append((yield x, broadcast_index(x.shape, index)))
@@ -74,7 +74,7 @@ def pointwise(
     if shape := common_shape([x.shape for x in operands]):
         is_cheap = is_cheap and all(x.is_cheap for x in operands)
         return Computed(shape, result, element, operands, is_cheap)
-    return Value(function(*(x.at(()) for x in operands)))
+    return ComputedScalar(function(*(x.at(()) for x in operands)))
 
 
 def astype(x: Any, dtype: Any) -> Array:
@@ -112,7 +112,7 @@ def erf(x: Any) -> Array:
 
 
 def as_affine(x: Any) -> Affine | None:
-    if isinstance(x, Position):
+    if isinstance(x, AffineIndex):
         return x.affine
     return Affine.of(int(x)) if is_whole_number(x) else None
 
@@ -139,7 +139,7 @@ def _affine_result(name: str, operands: Sequence[Any]) -> Affine | None:
 def apply_ufunc(ufunc: np.ufunc, operands: Sequence[Any]) -> Array:
     affine = _affine_result(ufunc.__name__, operands)
     if affine is not None and not affine.is_too_long:
-        return Position(affine)
+        return AffineIndex(affine)
     types = tuple(map(_type_of, operands))
     if is_weak := all(isinstance(kind, type) for kind in types):
         types = tuple(map(np.dtype, types))

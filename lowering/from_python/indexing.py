@@ -15,7 +15,7 @@ from ...support.errors import TegulaError, unknown
 from ...support.maths.affine import Affine, delinearize, linearize
 from ...support.maths.shapes import common_shape
 from ...support.tensors.elements import BOOL, Shape, TensorSpec
-from .arrays import Array, Computed, Steps, Value, View
+from .arrays import Array, BufferView, Computed, ComputedScalar, Evaluation
 from .elementwise import (
     as_affine,
     as_array,
@@ -125,7 +125,7 @@ def _selection(x: Array, subscript: Any) -> _Selection:
 def read(x: Array, subscript: Any) -> Array:
     selection = _selection(x, subscript)
 
-    def element(index: Index) -> Steps:
+    def element(index: Index) -> Evaluation:
         data: list[Scalar] = []
         for needed in selection.needs(index):
             data.append((yield needed))
@@ -134,7 +134,7 @@ def read(x: Array, subscript: Any) -> Array:
     if selection.gathers:
         return Computed(selection.shape, x.element, element, [x, *selection.gathers])
     is_view = selection.shape or any(part is ... for part in _parts(subscript))
-    return selection.view if is_view else Value(selection.view.at(()))
+    return selection.view if is_view else ComputedScalar(selection.view.at(()))
 
 
 def write(x: Array, subscript: Any, value: Any) -> None:
@@ -182,13 +182,13 @@ def reshape(x: Array, shape: Any) -> Array:
         raise TegulaError(f"cannot reshape {x.shape} to {shape}") from None
     # A view cannot have an axis that runs across a gap in memory.
     ends = {math.prod(new[axis:]) for axis in range(len(new))}
-    if isinstance(x, View) and not _gaps(x) <= ends:
+    if isinstance(x, BufferView) and not _gaps(x) <= ends:
         x = _as_copy(x)
     old = x.shape
     return x.viewed(new, lambda index: delinearize(linearize(index, new), old))
 
 
-def _gaps(x: View) -> set[int]:
+def _gaps(x: BufferView) -> set[int]:
     """The counts of elements after which the step from one to the next changes."""
     strides = x.places.strides(x.buffer.shape)
     axes = [axis for axis in zip(x.shape, strides, strict=True) if x.size and axis[0] > 1][::-1]
@@ -204,7 +204,7 @@ def _as_copy(x: Array) -> Array:
 
 def ravel(x: Array) -> Array:
     flat = reshape(x, -1)
-    is_strided = isinstance(flat, View) and flat.places.strides(flat.buffer.shape) != [1]
+    is_strided = isinstance(flat, BufferView) and flat.places.strides(flat.buffer.shape) != [1]
     return _as_copy(flat) if is_strided and flat.size > 1 else flat
 
 
@@ -246,7 +246,7 @@ def broadcast_to(x: Array, shape: Any) -> Array:
     if common_shape([x.shape, shape := checked_shape(shape)]) != shape:
         raise TegulaError(f"cannot broadcast {x.shape} to {shape}")
 
-    def element(index: Index) -> Steps:
+    def element(index: Index) -> Evaluation:
         return (yield x, broadcast_index(x.shape, index))
 
     view = Computed(shape, x.element, element, [x], x.is_cheap)
@@ -280,7 +280,7 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: Any =
             return abs(Scalar.of_index((i + last) % (2 * last) - last)).index_into(extent)
         return Scalar.of_index(i).combine("max", 0).combine("min", extent - 1).index_into(extent)
 
-    def element(index: Index) -> Steps:
+    def element(index: Index) -> Evaluation:
         inner = [(i - before, n) for i, ((before, _), n) in zip(index, axes, strict=True)]
         if mode != "constant":
             return (yield x, tuple(i % n if mode == "wrap" else clamped(i, n) for i, n in inner))

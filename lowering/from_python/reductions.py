@@ -14,7 +14,7 @@ from ...support.ir.labels import label_of
 from ...support.maths.affine import Affine
 from ...support.maths.shapes import common_shape
 from ...support.tensors.elements import BOOL, F64, I64, Element, Shape, TensorSpec
-from .arrays import Array, Computed, Steps
+from .arrays import Array, Computed, Evaluation
 from .elementwise import (
     apply_ufunc,
     as_array,
@@ -113,7 +113,7 @@ def position_of(kind: str, x: Array, axis: int | None = None) -> Array:
     x = reshape(x, -1) if axis is None else x
     (axis,) = normalized_axes(axis or 0, x.ndim)
 
-    def position(index: Index) -> Steps:
+    def position(index: Index) -> Evaluation:
         yield from ()
         return Scalar.of_index(index[axis])
 

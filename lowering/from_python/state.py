@@ -18,7 +18,7 @@ _AXES = "ijklmn"
 
 
 @dataclass(eq=False)
-class Scope:
+class BodyScope:
     """The body of a loop or of a `when`. What is made in it means nothing once it has ended."""
 
     name: str = "the function"
@@ -31,10 +31,10 @@ class Scope:
 
 
 @dataclass
-class State:
+class TraceState:
     names: set[str]
     """Of the buffers so far."""
-    scope: Scope = field(default_factory=Scope)
+    scope: BodyScope = field(default_factory=BodyScope)
     masks: list[dsl.Scalar] = field(default_factory=list[dsl.Scalar])
     stores: Counter[SSAValue] = field(default_factory=Counter[SSAValue])
     checked: dict[Hashable, Affine] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class State:
         self.masks.pop()
 
     @contextmanager
-    def entering(self, scope: Scope) -> Generator[None]:
+    def entering(self, scope: BodyScope) -> Generator[None]:
         outer, self.scope = self.scope, scope
         yield
         self.scope, scope.is_open = outer, False
@@ -86,10 +86,10 @@ class State:
         return dsl.current_block(), parts, *(mask.value for mask in self.masks)
 
 
-STATE = ContextVar[State | None]("state", default=None)
+STATE = ContextVar[TraceState | None]("state", default=None)
 
 
-def state() -> State:
+def state() -> TraceState:
     if (current := STATE.get()) is None:
         raise TegulaError("this works only inside a function that kernel.trace is running")
     return current

@@ -17,12 +17,12 @@ from ...support.ir.labels import label_of, name_hint, set_label
 from ...support.ir.rewriting import ops_in
 from ...support.maths.shapes import common_shape
 from ...support.tensors.elements import Shape, TensorSpec, element_for, is_whole_number
-from .arrays import Array, Computed, View
+from .arrays import Array, BufferView, Computed
 from .elementwise import as_array, broadcast_index
 from .state import axis_names, state
 
 
-class Intermediate(View):
+class Intermediate(BufferView):
     """A buffer that an operation made for its result. `ops` are the statements that fill it."""
 
     ops: Sequence[Operation] = ()
@@ -57,13 +57,13 @@ def buffer(name: str, shape: int | Sequence[int], dtype: Any, fill: Any = None) 
     """A buffer of the kernel's own, aligned to 64 bytes. Without `fill` it is uninitialised."""
     spec = TensorSpec(checked_shape(shape), element_for(dtype))
     state().names.add(checked_name(name, "a buffer"))
-    made = View(dsl.Buffer.local(name, spec))
+    made = BufferView(dsl.Buffer.local(name, spec))
     if fill is not None:
         assign(made, fill)
     return made
 
 
-def loop_prefix(target: View) -> str:
+def loop_prefix(target: BufferView) -> str:
     """Loops that fill one of the kernel's own buffers are named after it."""
     value = target.buffer.value
     return f"{label_of(value)}." if isinstance(value.owner, BufferOp) else ""
@@ -76,7 +76,7 @@ def assign(
 
     `scatter` has the shape that is assigned, and says where each element goes. Some may coincide.
     """
-    if not isinstance(target, View):
+    if not isinstance(target, BufferView):
         raise TegulaError("only an argument or a buffer can be assigned to; make one with .copy()")
     target.require_usable()
     value, shape = as_array(given, target.element), scatter[0] if scatter else target.shape
@@ -93,13 +93,13 @@ def assign(
         Rewriter.erase_op(nest)
         assign(target, copy(value), scatter)
     state().stores[store.buffer] += 1
-    if isinstance(target.owner, View) and target.owner.twin is not None:
+    if isinstance(target.owner, BufferView) and target.owner.twin is not None:
         target.owner.twin.is_outdated = True
 
 
-def replaced(number: View) -> View:
+def replaced(number: BufferView) -> BufferView:
     """For the name of a scalar after `+=`. In NumPy, its other names keep the old value."""
-    new = View(number.buffer)
+    new = BufferView(number.buffer)
     new.is_number, new.identity, new.scope = True, number.identity, number.scope
     number.is_outdated = True
     return new
@@ -118,13 +118,13 @@ def filled(result: Intermediate) -> Intermediate:
 
 def copy(x: Array, name: str | None = None) -> Array:
     """Compute `x` now, into a buffer. A result that has one anyway is only given the name."""
-    is_number = x.is_number if isinstance(x, View) else not isinstance(x, Computed)
+    is_number = x.is_number if isinstance(x, BufferView) else not isinstance(x, Computed)
     is_fresh = isinstance(x, Intermediate) and x.ops and x.twin is None
     if name is not None and is_fresh and x.scope is state().scope:
         assert isinstance(x, Intermediate)
         state().names.add(checked_name(name, "a buffer"))
         x.rename(name)
-        result = View(x.buffer)
+        result = BufferView(x.buffer)
         result.twin, x.twin = x, result
     else:
         stem = "copy" if name is None else checked_name(name, "a buffer")

@@ -22,10 +22,10 @@ from ...support.ir.labels import set_label
 from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import ops_in
 from ...support.tensors.elements import TensorSpec, element_for
-from .arrays import View
+from .arrays import BufferView
 from .elementwise import as_array
 from .frames import is_users, users_location
-from .state import STATE, State, state
+from .state import STATE, TraceState, state
 from .storing import Intermediate, assign
 from .tidying import tidy
 
@@ -71,7 +71,7 @@ def trace(
     results: list[Any] = []
 
     def body(*buffers: dsl.Buffer) -> None:
-        for parameter, view in zip(specs, map(View, buffers), strict=True):
+        for parameter, view in zip(specs, map(BufferView, buffers), strict=True):
             view.is_weak = type(bound.arguments[parameter]) in (int, float)
             bound.arguments[parameter] = view
         returned: Any = function(*bound.args, **bound.kwargs)
@@ -82,7 +82,7 @@ def trace(
         for number, result in enumerate(results):
             _return(result, state().new_name(f"out{number}" if len(results) > 1 else "out"))
 
-    token = STATE.set(State(set(specs)))
+    token = STATE.set(TraceState(set(specs)))
     try:
         kernel = dsl.trace(name, body, list(specs.items()), users_location)
     except TegulaError as error:
@@ -119,13 +119,13 @@ def _return(given: Any, name: str) -> None:
     argument = block.insert_arg(
         memref_type(TensorSpec(value.shape, value.element)), len(block.args)
     )
-    own = value.buffer.value.owner if isinstance(value, View) and value.is_whole else None
+    own = value.buffer.value.owner if isinstance(value, BufferView) and value.is_whole else None
     if isinstance(own, BufferOp) and own.parent is block:
-        assert isinstance(value, View)
+        assert isinstance(value, BufferView)
         if isinstance(value, Intermediate):
             value.rename(None)
         Rewriter.replace_op(own, [], [argument])
         value.buffer.value = argument
     else:
-        assign(View(dsl.Buffer(argument)), value)
+        assign(BufferView(dsl.Buffer(argument)), value)
     set_label(argument, name)

@@ -17,7 +17,7 @@ from ...dialects.tile.scalars import RELATIONS
 from ...support.errors import TegulaError
 from ...support.tensors.elements import BOOL, F64, Element
 
-Function: TypeAlias = Callable[..., Scalar]
+ScalarFunction: TypeAlias = Callable[..., Scalar]
 
 MOST_MULTIPLICATIONS = 16  # A constant power up to this is multiplied out.
 
@@ -30,7 +30,7 @@ _SAME = (
 _ROUNDINGS = numbers.Floor, numbers.Ceil, numbers.Trunc, numbers.Round
 
 
-def _meaning(contract: Pointwise, operands_as: Element | None = None) -> Function:
+def _meaning(contract: Pointwise, operands_as: Element | None = None) -> ScalarFunction:
     return lambda *values: contract.scalar([x.to(operands_as or x.element) for x in values])
 
 
@@ -57,7 +57,7 @@ def multiplied_out(x: Scalar, power: int) -> Scalar:
     return reduce(Scalar.__mul__, [x] * power)
 
 
-UFUNCS: dict[object, Function] = {
+UFUNCS: dict[object, ScalarFunction] = {
     **{contract.ufunc: _meaning(contract()) for contract in _SAME},
     **{contract.ufunc: _rounding(contract()) for contract in _ROUNDINGS},
     **{ufunc: _meaning(arithmetic.Compare(relation)) for relation, ufunc in RELATIONS.items()},

@@ -14,8 +14,8 @@ from ...dialects.ccuo.tolerance import working_type
 from ...support.tensors.elements import BOOL, I32, Element, Shape, TensorSpec
 from .casting import cast_as_pytorch
 
-Value: TypeAlias = Tensor | float
-Results: TypeAlias = Sequence[Tensor]
+TensorOrNumber: TypeAlias = Tensor | float
+Tensors: TypeAlias = Sequence[Tensor]
 """Those that are not wanted may be left off the end."""
 
 
@@ -37,20 +37,20 @@ class Call:
     def element(self) -> Element:
         return self.results[0].element
 
-    def typed(self, value: Value, element: Element | None = None) -> Tensor:
+    def typed(self, value: TensorOrNumber, element: Element | None = None) -> Tensor:
         """A tensor or a number in this type, which by default is the result's."""
         tensor = value if isinstance(value, Tensor) else self.graph.constant(np.array(value))
         return cast_as_pytorch(tensor, element or self.element)
 
-    def working(self, value: Value) -> Tensor:
+    def working(self, value: TensorOrNumber) -> Tensor:
         """In the type in which the result is computed, which ATen calls opmath."""
         return self.typed(value, I32 if self.element == BOOL else working_type(self.element))
 
-    def promoted(self, value: Value) -> Tensor:
+    def promoted(self, value: TensorOrNumber) -> Tensor:
         """Like `working`, but rounded to the result's type first, as most operands are."""
         return self.working(self.typed(value))
 
-    def filled(self, value: Value, shape: Shape) -> Tensor:
+    def filled(self, value: TensorOrNumber, shape: Shape) -> Tensor:
         return self.typed(value).broadcast(shape)
 
 
@@ -66,7 +66,7 @@ def along(x: Tensor, dim: int) -> tuple[Tensor, int]:
     return x, dim % x.spec.rank
 
 
-Converter: TypeAlias = Callable[..., Tensor | Results]
+Converter: TypeAlias = Callable[..., Tensor | Tensors]
 """Takes the call, and then every argument of the operator's schema, in order.
 
 The importer casts what it gives to the results' types, and adds or drops axes of extent 1.

@@ -10,16 +10,16 @@ from typing import Any, TypeAlias, cast
 import torch
 from torch._prims_common import suggest_memory_format
 
-Rule: TypeAlias = Callable[..., Any]
+Decomposition: TypeAlias = Callable[..., Any]
 
-CORRECTIONS: dict[str, Rule] = {}
+CORRECTIONS: dict[str, Decomposition] = {}
 
 _TORCH: Any = cast(Any, torch)
 _BOUNDS = "", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor"
 
 
-def _corrects(*names: str) -> Callable[[Rule], Rule]:
-    def register(correction: Rule) -> Rule:
+def _corrects(*names: str) -> Callable[[Decomposition], Decomposition]:
+    def register(correction: Decomposition) -> Decomposition:
         CORRECTIONS.update({f"aten::{name}": correction for name in names})
         return correction
 
@@ -32,7 +32,12 @@ def _require(condition: torch.Tensor, message: str) -> None:
 
 @_corrects("index_add", "index_copy")
 def write_at_indices(
-    rule: Rule, x: torch.Tensor, dim: int, index: torch.Tensor, source: torch.Tensor, alpha: Any = 1
+    rule: Decomposition,
+    x: torch.Tensor,
+    dim: int,
+    index: torch.Tensor,
+    source: torch.Tensor,
+    alpha: Any = 1,
 ) -> Any:
     _require(index >= 0, "an index is negative")
     if x.dim() and source.dim():
@@ -44,20 +49,22 @@ def write_at_indices(
 
 
 @_corrects("binary_cross_entropy")
-def cross_entropy(rule: Rule, x: torch.Tensor, target: torch.Tensor, *rest: Any) -> Any:
+def cross_entropy(rule: Decomposition, x: torch.Tensor, target: torch.Tensor, *rest: Any) -> Any:
     _require((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1), "a probability is out of range")
     return rule(x, target, *rest)
 
 
 @_corrects("max_unpool2d", "max_unpool3d")
-def unpool(rule: Rule, x: torch.Tensor, at: torch.Tensor, size: Sequence[int], *rest: Any) -> Any:
+def unpool(
+    rule: Decomposition, x: torch.Tensor, at: torch.Tensor, size: Sequence[int], *rest: Any
+) -> Any:
     _require((at >= 0) & (at < math.prod(size)), "an index is out of range")
     y = rule(x, at, size, *rest)
     return y.contiguous(memory_format=suggest_memory_format(x)) if len(size) == 2 else y
 
 
 @_corrects(*(f"{name}{overload}" for name in ("linspace", "logspace") for overload in _BOUNDS))
-def spaced(rule: Rule, start: Any, end: Any, *rest: Any) -> Any:
+def spaced(rule: Decomposition, start: Any, end: Any, *rest: Any) -> Any:
     """For several steps the kernels convert the bounds to the result's type, or refuse them."""
     options = dict(zip(("dtype", "layout", "device", "pin_memory"), rest[-4:], strict=True))
     dtype: torch.dtype | None = options["dtype"]
@@ -79,7 +86,7 @@ def spaced(rule: Rule, start: Any, end: Any, *rest: Any) -> Any:
 
 @_corrects("xlogy.Scalar_Self", "xlogy.Scalar_Other")
 @_corrects("special_xlog1py.self_scalar", "special_xlog1py.other_scalar")
-def with_rounded_number(rule: Rule, a: Any, b: Any) -> Any:
+def with_rounded_number(rule: Decomposition, a: Any, b: Any) -> Any:
     """The kernel gets the number in the result's type."""
     dtype = torch.result_type(a, b)
     dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
@@ -93,7 +100,7 @@ def with_rounded_number(rule: Rule, a: Any, b: Any) -> Any:
 
 
 @_corrects("logit")
-def logit(rule: Rule, x: torch.Tensor, epsilon: float | None) -> Any:
+def logit(rule: Decomposition, x: torch.Tensor, epsilon: float | None) -> Any:
     """The kernel rounds every step. In 16 bits, a small epsilon so leaves the upper bound at 1."""
     if x.dtype not in (torch.float16, torch.bfloat16):
         return rule(x, epsilon)
@@ -104,20 +111,20 @@ def logit(rule: Rule, x: torch.Tensor, epsilon: float | None) -> Any:
 
 
 @_corrects("take")
-def take(rule: Rule, x: torch.Tensor, index: torch.Tensor) -> Any:
+def take(rule: Decomposition, x: torch.Tensor, index: torch.Tensor) -> Any:
     """PyTorch's rule asks for the value of an index without axes, which tracing cannot give."""
     return rule(x, index.reshape(-1)).reshape(index.shape)
 
 
 @_corrects("dropout")
-def dropout(rule: Rule, x: torch.Tensor, share: float, training: bool) -> Any:
+def dropout(rule: Decomposition, x: torch.Tensor, share: float, training: bool) -> Any:
     """With nothing to drop it gives the tensor itself, so a later write reaches both."""
     return x if 0 <= share <= 1 and not (training and share) else rule(x, share, training)
 
 
 @_corrects("_softmax_backward_data")
 def softmax_backward(
-    rule: Rule, gradient: torch.Tensor, y: torch.Tensor, dim: int, dtype: torch.dtype
+    rule: Decomposition, gradient: torch.Tensor, y: torch.Tensor, dim: int, dtype: torch.dtype
 ) -> Any:
     """PyTorch's rule multiplies this out, which takes one infinity from another."""
     gradient, y = _widened(gradient), _widened(y)
@@ -137,7 +144,7 @@ def _reduced(losses: torch.Tensor, reduction: int, like: torch.Tensor) -> torch.
 # PyTorch's rules still check the shapes.
 @_corrects("multi_margin_loss")
 def margin_loss(
-    rule: Rule,
+    rule: Decomposition,
     x: torch.Tensor,
     target: torch.Tensor,
     p: int,
@@ -155,7 +162,9 @@ def margin_loss(
 
 
 @_corrects("multilabel_margin_loss_forward")
-def multilabel_loss(rule: Rule, x: torch.Tensor, target: torch.Tensor, reduction: int) -> Any:
+def multilabel_loss(
+    rule: Decomposition, x: torch.Tensor, target: torch.Tensor, reduction: int
+) -> Any:
     like, is_label = rule(x, target, reduction)
     classes = x.shape[-1] if x.dim() else 1
     _require((target >= -1) & (target < classes), "a class is out of range")

@@ -9,7 +9,7 @@ import torch
 from torch import _decomp
 
 from ...support.python.locks import new_lock
-from .corrections import CORRECTIONS, Rule
+from .corrections import CORRECTIONS, Decomposition
 from .fused_layers import FUSED_LAYERS
 from .importer import CONVERTERS
 from .nodes import Overload, arguments_of
@@ -31,7 +31,7 @@ _ALSO_DECOMPOSED = (
 )
 
 
-def _corrected(op: Overload, rule: Rule) -> Rule:
+def _corrected(op: Overload, rule: Decomposition) -> Decomposition:
     def corrected(*args: Any, **kwargs: Any) -> Any:
         return CORRECTIONS[op.name()](rule, *arguments_of(op, args, kwargs))
 
@@ -44,7 +44,7 @@ def _with_message(condition: torch.Tensor) -> None:
 
 
 @functools.cache
-def decompositions() -> dict[Overload, Rule]:
+def decompositions() -> dict[Overload, Decomposition]:
     """PyTorch's own, to core ATen, but for the operators that we take whole."""
     more = cast(Any, _decomp).get_decompositions([getattr(_aten, x) for x in _ALSO_DECOMPOSED])
     table = cast(dict[Overload, Any], {**more, **torch.export.default_decompositions()})
@@ -61,11 +61,13 @@ def _with_each_scale(op: Overload, x: torch.Tensor, size: Any, *rest: Any) -> An
 
 
 @functools.cache
-def _early_rules() -> dict[Overload, Rule | None]:
+def _early_rules() -> dict[Overload, Decomposition | None]:
     """What is to stand in for each rule that PyTorch applies before it looks at our table."""
     names = [x.removeprefix("aten::") for x in CONVERTERS if "upsample" in x and "." not in x]
     others = "dropout", "softshrink", "multi_margin_loss", "multilabel_margin_loss_forward"
-    rules: dict[Overload, Rule | None] = {getattr(_aten, name).default: None for name in others}
+    rules: dict[Overload, Decomposition | None] = {
+        getattr(_aten, name).default: None for name in others
+    }
     for packet in (getattr(_aten, name) for name in names):
         rules[packet.default] = None
         rules[packet.vec] = functools.partial(_with_each_scale, packet.default)
@@ -79,7 +81,7 @@ def keeping_operators_whole() -> Generator[None]:
     Its upsampling even reads other pixels. Eager calls never see these rules.
     """
 
-    def install(op: Overload, kernels: dict[Any, Rule]) -> None:
+    def install(op: Overload, kernels: dict[Any, Decomposition]) -> None:
         op.py_kernels.clear()
         op.py_kernels.update(kernels)
         op._dispatch_cache.clear()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, _decomp
 from torch.nn import functional
 
-from .corrections import Rule
+from .corrections import Decomposition
 
 _KEY_PADDING = 1  # The type of a mask of the shape [batch, keys]. The others broadcast as they are.
 
@@ -108,7 +108,7 @@ def _lstm_layer(
     return y, last_hidden.reshape(hidden.shape), last_cell.reshape(cell.shape), workspace
 
 
-FUSED_LAYERS: dict[str, Rule] = {
+FUSED_LAYERS: dict[str, Decomposition] = {
     "_native_multi_head_attention": _attention,
     "_transformer_encoder_layer_fwd": _encoder_layer,
     "mkldnn_rnn_layer": _lstm_layer,

@@ -38,7 +38,7 @@ from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite, explain
 from ..tile_to_aie import FIFO_OWNER, Configuration, is_for_npu
-from .spreading import Spread, Sweep, ranked_spreads
+from .spreading import LoopSweep, Spread, ranked_spreads
 from .sweeps import schedule_sweep, sweep_of
 
 _PRODUCTS = ("matmul", "attention", "flash_attention")  # `npu-place` has decided on those.
@@ -88,14 +88,14 @@ class _Move:
     configuration: Configuration | None
 
 
-class _Candidate:
+class _HostKernel:
     """A kernel on the host that the cores could run. Errors say why they cannot."""
 
     def __init__(self, function: func.FuncOp, launch: LaunchOp, npu: Npu, is_forced: bool) -> None:
         self.function, self._npu, self._is_forced = function, npu, is_forced
         if _only_converts(function) or not (operations := _operations(function, npu)):
             raise TegulaError("it only moves or converts data")
-        self._sweep: Sweep = sweep_of(Kernel(function), npu)
+        self._sweep: LoopSweep = sweep_of(Kernel(function), npu)
         _require_declared(function, npu)
         sizes = {x: spec_of(x).nbytes / npu.host.bytes_per_second for x in launch.operands}
         self._transfer = sum(n for x, n in sizes.items() if not isinstance(x.owner, ConstantOp))
@@ -147,13 +147,13 @@ class NpuOffload(ModulePass):
     name = "npu-offload"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        npu, launches, candidates = target_npu(op), launches_by_callee(op), list[_Candidate]()
+        npu, launches, candidates = target_npu(op), launches_by_callee(op), list[_HostKernel]()
         for kernel in unscheduled_kernels(op):
             is_product = get_text(kernel, ANCHOR) in _PRODUCTS
             if kernel in launches and not (is_product or is_for_npu(kernel)):
                 try:
                     first = launches[kernel][0]
-                    candidate = _Candidate(kernel, first, npu, FORCE_NPU in op.attributes)
+                    candidate = _HostKernel(kernel, first, npu, FORCE_NPU in op.attributes)
                     if not refuses(op, DEVICE_GATE, _operators(kernel)):
                         candidates.append(candidate)
                 except TegulaError as error:
@@ -163,7 +163,7 @@ class NpuOffload(ModulePass):
         placed = [x for x in kernels(op) if is_for_npu(x) and FIFO_OWNER not in x.attributes]
         configuration, moves = (
             Configuration(placed[0], npu) if placed else None,
-            dict[_Candidate, _Move](),
+            dict[_HostKernel, _Move](),
         )
         for candidate in sorted(candidates, key=lambda each: -each.host):
             try:
@@ -179,7 +179,7 @@ class NpuOffload(ModulePass):
 
 
 def _chosen(
-    module: ModuleOp, moves: dict[_Candidate, _Move], placed: list[func.FuncOp], npu: Npu
+    module: ModuleOp, moves: dict[_HostKernel, _Move], placed: list[func.FuncOp], npu: Npu
 ) -> list[func.FuncOp]:
     """Those whose launches are all worth moving, each after any whose FIFOs it borrows."""
     options = {x.sym_name: Option(math.inf, 0, 0, Configuration(x, npu).signature) for x in placed}

@@ -30,7 +30,7 @@ class SweptOperand(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sweep:
+class LoopSweep:
     """`cycles` is what one core would take for all iterations, and `scratch` its own bytes."""
 
     extents: tuple[int, ...]
@@ -53,18 +53,18 @@ class Spread:
     columns: Share
     rows: Share
 
-    def steps(self, sweep: Sweep) -> list[int]:
+    def steps(self, sweep: LoopSweep) -> list[int]:
         """What is left of each loop up to the cut, for a core to run one after another."""
         left = [*sweep.extents[: self.cut], sweep.extents[self.cut] // self.block]
         for loop, cores in (self.columns, self.rows):
             left[loop] //= cores
         return left
 
-    def bytes_of(self, operand: SweptOperand, sweep: Sweep) -> int:
+    def bytes_of(self, operand: SweptOperand, sweep: LoopSweep) -> int:
         inside = [*[1] * self.cut, self.block, *sweep.extents[self.cut + 1 :]]
         return operand.size * math.prod(inside[loop] for loop in operand.loops)
 
-    def level_of(self, operand: SweptOperand, sweep: Sweep) -> int:
+    def level_of(self, operand: SweptOperand, sweep: LoopSweep) -> int:
         """How many loops of steps are around its copy."""
         steps = self.steps(sweep)
         moving = (n + 1 for n in operand.loops if n <= self.cut and steps[n] > 1)
@@ -106,7 +106,7 @@ class _Traffic(NamedTuple):
     """Its bytes of L1."""
 
 
-def _traffic(sweep: Sweep, spread: Spread, room: Room | None) -> Iterator[_Traffic]:
+def _traffic(sweep: LoopSweep, spread: Spread, room: Room | None) -> Iterator[_Traffic]:
     sizes = [spread.bytes_of(operand, sweep) for operand in sweep.operands]
     iterations = [
         math.prod(spread.steps(sweep)[: spread.level_of(x, sweep)]) for x in sweep.operands
@@ -130,7 +130,7 @@ def _traffic(sweep: Sweep, spread: Spread, room: Room | None) -> Iterator[_Traff
             yield _Traffic(n, iterations[n], size, 1, 0, 2 * size)
 
 
-def _seconds(sweep: Sweep, spread: Spread, room: Room | None, most: int, npu: Npu) -> float:
+def _seconds(sweep: LoopSweep, spread: Spread, room: Room | None, most: int, npu: Npu) -> float:
     """That of the busiest of cores, streams, DRAM and commands. Infinite if it does not fit."""
     timing, columns, flows = npu.timing, spread.columns.cores, list(_traffic(sweep, spread, room))
     rate, latency = timing.stream_bytes_per_cycle, timing.dram_latency_seconds * timing.clock_hz
@@ -161,7 +161,7 @@ def _seconds(sweep: Sweep, spread: Spread, room: Room | None, most: int, npu: Np
 
 
 def ranked_spreads(
-    sweep: Sweep, npu: Npu, room: Room | None = None, reserved: int = 0
+    sweep: LoopSweep, npu: Npu, room: Room | None = None, reserved: int = 0
 ) -> list[tuple[float, Spread]]:
     """With their estimated seconds, the fastest first.
 

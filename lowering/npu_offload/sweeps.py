@@ -23,7 +23,7 @@ from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
-from .spreading import Spread, Sweep, SweptOperand
+from .spreading import LoopSweep, Spread, SweptOperand
 
 _LANES = 32
 
@@ -59,7 +59,7 @@ def _vectorized(kernel: Kernel) -> Kernel:
     return kernel
 
 
-def sweep_of(kernel: Kernel, npu: Npu) -> Sweep:
+def sweep_of(kernel: Kernel, npu: Npu) -> LoopSweep:
     """An error says why the kernel is not of this kind."""
     loops, operands = _independent_loops(kernel), list[SweptOperand]()
     for buffer, access in _accesses(kernel).items():
@@ -72,7 +72,7 @@ def sweep_of(kernel: Kernel, npu: Npu) -> Sweep:
         operands.append(SweptOperand(outer, size, is_result))
     scratch = sum(spec_of(op.result).nbytes for op in ops_in(kernel.function, BufferOp))
     cycles = cycles_of(_vectorized(kernel).function, npu)
-    return Sweep(tuple(loop.trips for loop in loops), operands, cycles, scratch)
+    return LoopSweep(tuple(loop.trips for loop in loops), operands, cycles, scratch)
 
 
 def _passes_labelled_alike(kernel: Kernel) -> Kernel:
@@ -85,7 +85,9 @@ def _passes_labelled_alike(kernel: Kernel) -> Kernel:
     return with_labels(kernel, labels)
 
 
-def schedule_sweep(kernel: Kernel, sweep: Sweep, spread: Spread, *, borrows_fifos: bool) -> Kernel:
+def schedule_sweep(
+    kernel: Kernel, sweep: LoopSweep, spread: Spread, *, borrows_fifos: bool
+) -> Kernel:
     kernel = _passes_labelled_alike(kernel)
     names = [loop.label.data for loop in _independent_loops(kernel)]
     shares = {"columns": spread.columns} | ({"rows": spread.rows} if spread.rows.cores > 1 else {})

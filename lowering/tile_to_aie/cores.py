@@ -26,7 +26,7 @@ from .fabric import FIRST_CORE, Fabric, Place, core_at
 from .inputs import Coordinate, Inputs, Own, Parameter
 
 
-class Core:
+class CoreBuilder:
     """For each dispatch it waits for `start`, reads its parameters and runs a program.
 
     The parameters are `counts` trip counts and then, if there is a choice, the program's number.

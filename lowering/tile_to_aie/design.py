@@ -14,19 +14,19 @@ from ...support.corrections.patterns import convert
 from ...support.devices.npu import Npu
 from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import are_equivalent
-from .cores import Core
+from .cores import CoreBuilder
 from .dataflow import AXES, Dataflow
 from .fabric import Fabric
 from .inputs import Inputs
 from .multiplexing import MultiplexedChannel, multiplexed_channels
 from .outlining import Library, outline, stretches_of
-from .programs import Scope, program_of
+from .programs import KernelScope, program_of
 from .runtime_sequence import Transfer, runtime_sequence, transfers_of
 
 
 def _prepare(
     flow: Dataflow, fabric: Fabric, inputs: Inputs, library: Library, npu: Npu
-) -> tuple[Scope, list[Transfer]]:
+) -> tuple[KernelScope, list[Transfer]]:
     """Finish the analysis of a kernel, and outline its compute. Its copies stay as they are."""
     channels = multiplexed_channels(flow, fabric.flow if flow.borrows_fifos else flow)
     stretches, transfers = stretches_of(flow), transfers_of(flow, fabric, channels, npu)
@@ -37,7 +37,7 @@ def _prepare(
             outline(stretches[op], library)
         elif op in by_copy:
             copiers[op] = by_copy[op], library.name_for(by_copy[op].copier())
-    return Scope(flow, fabric, inputs, copiers), transfers
+    return KernelScope(flow, fabric, inputs, copiers), transfers
 
 
 def _numbered(programs: Sequence[Region]) -> tuple[list[Region], list[int]]:
@@ -70,7 +70,7 @@ def design_of(
     counts = max(len(flow.sized_loops) for flow in flows)
     own_bytes = max(flow.own_bytes for flow in flows)
     places = fabric.places(AXES, {})
-    cores = [Core(fabric, place, distinct, inputs, counts, own_bytes) for place in places]
+    cores = [CoreBuilder(fabric, place, distinct, inputs, counts, own_bytes) for place in places]
 
     device = DeviceOp(npu.name)
     device.change(npu.changes)

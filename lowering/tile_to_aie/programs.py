@@ -29,7 +29,7 @@ from .multiplexing import MultiplexedChannel
 
 
 @dataclass(frozen=True)
-class Scope:
+class KernelScope:
     """What the patterns of one kernel look up."""
 
     flow: Dataflow
@@ -57,7 +57,7 @@ class Scope:
 class AcquireBuffer(RewritePattern):
     """A buffer at the end of a route is an object of its FIFO."""
 
-    scope: Scope
+    scope: KernelScope
     op_names = (BufferOp.name,)
 
     @op_type_rewrite_pattern
@@ -72,7 +72,7 @@ class AcquireBuffer(RewritePattern):
 class ViewBuffer(RewritePattern):
     """Any other buffer in L1 is a part of the core's own memory."""
 
-    scope: Scope
+    scope: KernelScope
     op_names = (BufferOp.name,)
 
     @op_type_rewrite_pattern
@@ -85,7 +85,7 @@ class ViewBuffer(RewritePattern):
 class MultiplexCopy(RewritePattern):
     """A copy without a FIFO goes through the objects of another's, one after another."""
 
-    scope: Scope
+    scope: KernelScope
     op_names = (ForOp.name,)
 
     @op_type_rewrite_pattern
@@ -108,7 +108,7 @@ class MultiplexCopy(RewritePattern):
 class OffloadCopy(RewritePattern):
     """DMA does any other copy. All that the core does is to release an object that leaves it."""
 
-    scope: Scope
+    scope: KernelScope
     op_names = (ForOp.name,)
 
     @op_type_rewrite_pattern
@@ -130,7 +130,7 @@ def _inline(loop: ForOp, index: SSAValue, rewriter: PatternRewriter) -> None:
 class DistributeLoop(RewritePattern):
     """Each core runs one iteration of a bound loop."""
 
-    scope: Scope
+    scope: KernelScope
     op_names = (ForOp.name,)
 
     @op_type_rewrite_pattern
@@ -143,7 +143,7 @@ class DistributeLoop(RewritePattern):
 class LowerLoop(RewritePattern):
     """A loop that walks over DRAM gets its trip count from the runtime sequence."""
 
-    scope: Scope
+    scope: KernelScope
     op_names = (ForOp.name,)
 
     @op_type_rewrite_pattern
@@ -163,7 +163,7 @@ class LowerLoop(RewritePattern):
 _PATTERNS = (AcquireBuffer, ViewBuffer, MultiplexCopy, OffloadCopy, DistributeLoop, LowerLoop)
 
 
-def _hold_arriving(scope: Scope) -> None:
+def _hold_arriving(scope: KernelScope) -> None:
     """An arriving object is held from its copy to the end of that block."""
     for number, route in enumerate(scope.flow.routes):
         hop = route.hops[-1]
@@ -194,7 +194,7 @@ def _hold_leaving(flow: Dataflow) -> None:
             move(used, InsertPoint.before(op))
 
 
-def program_of(scope: Scope, added: Sequence[RewritePattern]) -> Region:
+def program_of(scope: KernelScope, added: Sequence[RewritePattern]) -> Region:
     """This takes the kernel's body. The values that it does not define are `scope.inputs`."""
     kernel = scope.flow.kernel
     body = kernel.body.block

@@ -21,7 +21,7 @@ from ...support.devices.npu import Npu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
-from .cores import Core
+from .cores import CoreBuilder
 from .dataflow import Dataflow, Route, refusal
 from .dma_patterns import dram_stream, parts_of
 from .fabric import Fabric, Place
@@ -141,7 +141,7 @@ def transfers_of(
 
 def runtime_sequence(
     kernel: func.FuncOp,
-    cores: Sequence[Core],
+    cores: Sequence[CoreBuilder],
     parameters: Mapping[int, int],
     transfers: Sequence[Transfer],
 ) -> SequenceOp:

@@ -12,7 +12,7 @@ from ...dialects.tile.loops import ForOp
 from ...dialects.vector.values import INDEX, SCALAR, value_type
 from ...passes.vector.builder import Expr, OpBuilder
 from ...support.ir.ir_types import memref_type, spec_of
-from ...support.maths.affine import Affine, Atom, Div, Mod, Var
+from ...support.maths.affine import Affine, Atom, FloorDivision, FloorMod, Var
 
 LANE = "lane"  # The key of the variable that counts a vector's lanes.
 
@@ -95,9 +95,11 @@ class Indices:
         dividend = self.compute(atom.operand)
         divisor = dividend.like(atom.divisor)
         if atom.operand.minimum() >= 0:
-            return self._op("divui" if isinstance(atom, Div) else "remui", dividend, divisor)
+            return self._op(
+                "divui" if isinstance(atom, FloorDivision) else "remui", dividend, divisor
+            )
         quotient = self._op("floordivsi", dividend, divisor)
-        if isinstance(atom, Mod):
+        if isinstance(atom, FloorMod):
             return self._op("subi", dividend, self._op("muli", quotient, divisor))
         return quotient
 

@@ -11,7 +11,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.program.module import DEVICE, target_cpu
 from ...dialects.tile.instructions.catalog import name_of
 from ...dialects.tile.instructions.op import Argument, InstructionOp
-from ...dialects.tile.instructions.record import Device
+from ...dialects.tile.instructions.record import HasFeatures
 from ...dialects.tile.instructions.selection import Selection
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.ops import ApplyOp
@@ -60,7 +60,7 @@ def _set_up_registers(selection: Selection) -> None:
 
 
 def lower_instructions(
-    kernel: Operation, device: Device, added: Sequence[RewritePattern] = ()
+    kernel: Operation, device: HasFeatures, added: Sequence[RewritePattern] = ()
 ) -> None:
     if added:  # The selection is made among the nests that a user's patterns leave.
         convert(kernel, added)

@@ -25,7 +25,7 @@ from .indices import Indices, lanes_of
 _REDUCTIONS = {"addf": "add", "addi": "add", "mulf": "mul", "muli": "mul"}
 
 
-class Facts(NamedTuple):
+class LoopFacts(NamedTuple):
     """What is known of an op from the loops around it, which a rewrite may already have changed."""
 
     expressions: Sequence[Affine]
@@ -33,10 +33,10 @@ class Facts(NamedTuple):
     is_private: bool = False
 
 
-def facts_of(op: IndexedOp) -> Facts:
+def facts_of(op: IndexedOp) -> LoopFacts:
     if isinstance(op, AccessOp):
-        return Facts(op.expressions, unchecked_indices(op), is_private(op))
-    return Facts(op.expressions)
+        return LoopFacts(op.expressions, unchecked_indices(op), is_private(op))
+    return LoopFacts(op.expressions)
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Statements:
 
     builder: OpBuilder
     indices: Indices
-    facts: dict[Operation, Facts]
+    facts: dict[Operation, LoopFacts]
     values: dict[SSAValue, Expr]
     """For the results of the ops that were converted."""
     lanes: int = SCALAR

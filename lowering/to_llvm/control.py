@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from ...dialects.vector.values import EXTENT, unroll_factor
-from ...support.devices.abi import CHECK_BITS, Check
+from ...support.devices.abi import CHECK_BITS, RuntimeCheck
 from ...support.ir.locations import source_location
 from ...support.maths.affine import Affine, Var
 from .builder import Value, vector_type
@@ -93,9 +93,12 @@ def _assert(frame: Frame, op: Operation) -> None:
     checks, extent, test = frame.unit.checks, op.attributes.get(EXTENT), op.operands[0].owner
     shows_index = isinstance(test, Operation) and test.name == "arith.cmpi"
     if isa(extent, IntegerAttr) and shows_index:
-        check, shown = Check(source_location(op), extent.value.data), test.operands[0]
+        check, shown = RuntimeCheck(source_location(op), extent.value.data), test.operands[0]
     else:
-        check, shown = Check(source_location(op), 0, op.msg.data or "an assertion failed"), None
+        check, shown = (
+            RuntimeCheck(source_location(op), 0, op.msg.data or "an assertion failed"),
+            None,
+        )
     checks.setdefault(op, check)
     number, limit = list(checks).index(op) + 1, 2 ** (63 - CHECK_BITS) - 1
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.vector.values import INDEX, SCALAR, value_type
-from ...support.devices.abi import Check
+from ...support.devices.abi import RuntimeCheck
 from ...support.devices.cpu import Cpu
 from ...support.ir.ir_types import is_buffer, spec_of
 from ...support.maths.affine import Affine, Var, linearize
@@ -38,14 +38,14 @@ def is_index(value: SSAValue) -> bool:
 
 
 @dataclass
-class Unit:
+class TranslationUnit:
     """What the functions of one LLVM module share."""
 
     cpu: Cpu
     entries: Mapping[str, Entry]
     definitions: list[str] = field(default_factory=list[str])
     declarations: dict[str, str] = field(default_factory=dict[str, str])
-    checks: dict[Operation, Check] = field(default_factory=dict[Operation, Check])
+    checks: dict[Operation, RuntimeCheck] = field(default_factory=dict[Operation, RuntimeCheck])
 
 
 class Frame:
@@ -54,7 +54,7 @@ class Frame:
     That is what leaves each copy of an unrolled body with fixed addresses and no tests.
     """
 
-    def __init__(self, unit: Unit, workers: str | None) -> None:
+    def __init__(self, unit: TranslationUnit, workers: str | None) -> None:
         self.unit, self.builder = unit, Builder(unit.declarations, unit.cpu)
         self.workers = workers
         """Those of the thread pool. A loop that already runs on one has none."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ...dialects.tile.instructions.meaning import Layout
+from ...dialects.tile.instructions.meaning import WindowLayout
 from ...support.errors import TegulaError, require
 from ...support.tensors.elements import F32, F64, Element
 from .builder import Builder, Value
@@ -131,7 +131,7 @@ class Window:
         self.start.builder.store(vector.value, self.address(at).value)
 
     def _require_within(self, at: int, lanes: int, element: str) -> None:
-        size, span = Element.named(self.element).size, Layout(self.shape, self.strides).span
+        size, span = Element.named(self.element).size, WindowLayout(self.shape, self.strides).span
         if at < 0 or lanes < 1 or at * size + lanes * Element.named(element).size > span * size:
             access = f"{lanes} lanes of {element} at {at}"
             raise TegulaError(f"{access} are not within a window of {span} {self.element}")

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from xdsl.dialects import func
 
-from ...support.devices.abi import Check
+from ...support.devices.abi import RuntimeCheck
 from ...support.devices.cpu import Cpu
 from ...support.ir.locations import blaming
 from . import arithmetic, control, instructions, lanes, memory, parallel
 from .builder import Value
-from .frame import Entry, Frame, Unit, type_of
+from .frame import Entry, Frame, TranslationUnit, type_of
 from .legality import require_translatable
 from .work_stealing import PARALLEL, PARALLEL_IR
 
@@ -31,11 +31,11 @@ class LlvmModule:
 
     text: str
     symbols: list[str]
-    checks: list[Check]
+    checks: list[RuntimeCheck]
 
 
 def translate(kernels: Sequence[func.FuncOp], cpu: Cpu) -> LlvmModule:
-    unit = Unit(cpu := cpu.named(), ENTRIES)
+    unit = TranslationUnit(cpu := cpu.named(), ENTRIES)
     names = (re.sub(r"[^A-Za-z0-9_]", "_", kernel.sym_name.data) for kernel in kernels)
     symbols = [f"kernel.{number}.{name}" for number, name in enumerate(names)]
     for kernel, symbol in zip(kernels, symbols, strict=True):
@@ -57,7 +57,7 @@ def _attributes(cpu: Cpu) -> str:
     return f'attributes #0 = {{ nounwind "target-features"="{features}" "tune-cpu"="{model}" }}\n'
 
 
-def _define(unit: Unit, kernel: func.FuncOp, symbol: str) -> None:
+def _define(unit: TranslationUnit, kernel: func.FuncOp, symbol: str) -> None:
     """Each argument has a slot of 64 bits, for an address or a scalar."""
     frame = Frame(unit, workers="%workers")
     builder, arguments = frame.builder, list[Value]()

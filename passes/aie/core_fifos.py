@@ -23,7 +23,7 @@ from ...support.devices.npu import Position
 from ...support.errors import TegulaError
 from ...support.ir.locations import error_at, naming
 from ...support.ir.rewriting import ancestors, move
-from .pools import Pool
+from .pools import BufferPool
 
 _COUNTER = MemRefType(IndexType(), [])
 
@@ -80,10 +80,10 @@ class Prologue:
         return buffer.result
 
 
-class Port:
+class CorePort:
     """One core's side of one FIFO: the lock that it takes, the one that it gives, its counters."""
 
-    def __init__(self, use: FifoUse, pool: Pool, prologue: Prologue) -> None:
+    def __init__(self, use: FifoUse, pool: BufferPool, prologue: Prologue) -> None:
         self._core, self._names = prologue.core, (use.fifo, use.port)
         self.buffers, self.weight, self.number = pool.buffers, pool.weight, prologue.number
         (part,) = pool.parts
@@ -128,17 +128,17 @@ class Port:
 class Ports:
     """Sets up each port at its first use."""
 
-    def __init__(self, pool_for: Callable[[FifoUse, Position], Pool]) -> None:
+    def __init__(self, pool_for: Callable[[FifoUse, Position], BufferPool]) -> None:
         self._pool_for, self._prologue_of = pool_for, functools.cache(Prologue)
-        self._ports: dict[tuple[CoreOp, SymbolRefAttr, FifoPort], Port] = {}
+        self._ports: dict[tuple[CoreOp, SymbolRefAttr, FifoPort], CorePort] = {}
 
-    def of(self, use: FifoUse) -> Port:
+    def of(self, use: FifoUse) -> CorePort:
         core = next(op for op in ancestors(use) if isinstance(op, CoreOp))
         key = core, use.fifo, use.port.data
         with naming(use):
             if (port := self._ports.get(key)) is None:
                 pool = self._pool_for(use, core.position)
-                port = self._ports[key] = Port(use, pool, self._prologue_of(core))
+                port = self._ports[key] = CorePort(use, pool, self._prologue_of(core))
             if use.count > len(port.buffers):
                 holds = f"{use.fifo} holds {len(port.buffers)} here"
                 raise TegulaError(f"asks for {use.count} objects, but {holds}")
@@ -179,7 +179,7 @@ class LowerAcquire(RewritePattern):
         rewriter.erase(op)
 
     @staticmethod
-    def _buffer(port: Port, index: int, rewriter: PatternRewriter) -> SSAValue:
+    def _buffer(port: CorePort, index: int, rewriter: PatternRewriter) -> SSAValue:
         chosen, *others = port.buffers
         if others:
             position = port.position(index, rewriter)

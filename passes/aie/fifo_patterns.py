@@ -27,7 +27,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import inherit_location, naming
 from .fifo_analysis import End, channels_in_use, depth_of, most_acquired, shared_memory, sides_of
 from .fifo_dma import add_chain, empty_program
-from .pools import Pool, new_pool
+from .pools import BufferPool, new_pool
 
 
 class Allocation:
@@ -35,8 +35,8 @@ class Allocation:
 
     def __init__(self, device: DeviceOp) -> None:
         self.symbols, self._npu = Symbols(device), device.npu
-        self.linked: dict[End, Pool] = {}
-        self.for_cores: dict[tuple[FifoOp, Position, FifoPort], Pool | None] = {}
+        self.linked: dict[End, BufferPool] = {}
+        self.for_cores: dict[tuple[FifoOp, Position, FifoPort], BufferPool | None] = {}
         """None where an end is linked."""
         self._channels, self._acquired = set(channels_in_use(device)), most_acquired(device)
         self._programs: dict[SSAValue, TileProgram] = {}
@@ -72,7 +72,7 @@ class Allocation:
             Rewriter.insert_op(program, self._programs_at)
         return self._programs[end.tile]
 
-    def pool_for(self, use: FifoUse, tile: Position) -> Pool:
+    def pool_for(self, use: FifoUse, tile: Position) -> BufferPool:
         key = self.symbols.find(use.fifo, FifoOp), tile, use.port.data
         if key not in self.for_cores:
             raise not_an_end(*key)

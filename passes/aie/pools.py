@@ -29,7 +29,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Pool:
+class BufferPool:
     """A ring of buffers. Only the pool of a join or a split has several parts."""
 
     buffers: list[SSAValue]
@@ -37,8 +37,8 @@ class Pool:
     weight: int = 1
     """What one buffer counts in the locks: the number of times that it is sent."""
 
-    def only(self, part: int) -> "Pool":
-        return Pool(self.buffers, [self.parts[part]], self.weight)
+    def only(self, part: int) -> "BufferPool":
+        return BufferPool(self.buffers, [self.parts[part]], self.weight)
 
 
 @lru_cache(maxsize=8)  # All ends of a FIFO mostly have the same, and attributes are slow to make.
@@ -54,7 +54,7 @@ def new_pool(
     produces: bool,
     weight: int | None = None,
     offsets: Sequence[int] = (0,),
-) -> tuple[Pool, list[Resource]]:
+) -> tuple[BufferPool, list[Resource]]:
     """With the ops that declare it. The pool that `produces` has the FIFO's initial values."""
     fifo, declarations = end.fifo, list[Resource]()
     initial = list(fifo.initial_values or ()) if produces else []
@@ -85,4 +85,4 @@ def new_pool(
         suffix = str(number) if len(offsets) > 1 else ""
         free, full = lock("free", suffix, depth - len(initial)), lock("full", suffix, len(initial))
         parts.append(Part(start, stop - start, free, full))
-    return Pool(buffers, parts, weight), declarations
+    return BufferPool(buffers, parts, weight), declarations

@@ -15,7 +15,7 @@ from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.pooling import ReduceWindow
 from ...dialects.ccuo.operators.reductions import Reduce
 from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, Transpose
-from ...dialects.ccuo.windows import Window
+from ...dialects.ccuo.windows import SlidingWindow
 from ...dialects.tile.scalars import identity
 from ...support.maths.shapes import with_axis
 from ...support.tensors.elements import Shape
@@ -25,7 +25,7 @@ Tensors: TypeAlias = Sequence[Tensor]
 
 
 @dataclass(frozen=True)
-class Storage:
+class ChannelLayout:
     """NHWC, or with a `block` NC1HWC0. Channels that the block does not divide are one block."""
 
     block: int = 0
@@ -82,7 +82,7 @@ def is_the_same_in_all(plain: Shape) -> bool:
 
 
 @dataclass(frozen=True)
-class Form:
+class StoredForm:
     """`write` is given the operands at the positions `stored` so, and gives its result so."""
 
     stored: Sequence[int]
@@ -90,7 +90,7 @@ class Form:
     gives_plain: bool = False
 
 
-def form_of(contract: Contract, operands: Specs, storage: Storage) -> Form | None:
+def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> StoredForm | None:
     """None for an operator that needs the plain layout."""
     result, *others = contract.results(operands)
     if others or not operands or (x := operands[0]).rank < 3:
@@ -99,25 +99,29 @@ def form_of(contract: Contract, operands: Specs, storage: Storage) -> Form | Non
         return None
     rank, everything = x.rank, range(len(operands))
 
-    def using(other: Contract, stored: Sequence[int] = (0,)) -> Form:
-        return Form(stored, lambda tensors: tensors[0].graph.apply(other, *tensors))
+    def using(other: Contract, stored: Sequence[int] = (0,)) -> StoredForm:
+        return StoredForm(stored, lambda tensors: tensors[0].graph.apply(other, *tensors))
 
     keeps_blocks = not storage.block or result.shape[1:2] == x.shape[1:2]
     match contract:
         case Conv(groups=groups) if groups == 1 or operands[1].shape[1] > 1:
             window = contract.window(x.shape, operands[1].shape)
-            return Form([0], lambda t: _convolved(t[0], t[1], window, groups, storage))
+            return StoredForm([0], lambda t: _convolved(t[0], t[1], window, groups, storage))
         case Conv() | DepthwiseConv() if result.shape[1] == x.shape[1]:
             window = contract.window(x.shape, operands[1].shape)
-            return Form([0], lambda t: _depthwise(t[0], t[1], window, storage))
+            return StoredForm([0], lambda t: _depthwise(t[0], t[1], window, storage))
         case ReduceWindow(combiner) if x.element.is_float or combiner in ("add", "mul"):
             window, fill = contract.window(x.shape), identity(combiner, x.element)
-            return Form([0], lambda t: _combined(_taps(t[0], window, fill, storage), combiner))
+            return StoredForm(
+                [0], lambda t: _combined(_taps(t[0], window, fill, storage), combiner)
+            )
         case Reduce(combiner, axes) if axes == tuple(range(2, rank)):
             over = Reduce(combiner, tuple(storage.axis(axis, rank) for axis in axes))
-            return Form([0], lambda t: t[0].apply(over).reshape(result.shape), gives_plain=True)
+            return StoredForm(
+                [0], lambda t: t[0].apply(over).reshape(result.shape), gives_plain=True
+            )
         case Transpose(order) if order == (0, *range(2, rank), 1):
-            return Form([0], lambda t: storage.whole_channels(t[0]), gives_plain=True)
+            return StoredForm([0], lambda t: storage.whole_channels(t[0]), gives_plain=True)
         case Reshape(shape) if len(shape) > 2 and shape[:2] == x.shape[:2]:
             return using(Reshape(storage.shape(shape)))
         case Concat(1) if storage.block:
@@ -141,13 +145,13 @@ def form_of(contract: Contract, operands: Specs, storage: Storage) -> Form | Non
             return None
 
 
-def _padded(x: Tensor, window: Window, fill: float, storage: Storage) -> Tensor:
+def _padded(x: Tensor, window: SlidingWindow, fill: float, storage: ChannelLayout) -> Tensor:
     sides = [(s.before, s.reach - s.before - s.extent) for s in window.sweeps]
     before, after = (storage.spread((0, 0, *side), 0) for side in zip(*sides, strict=True))
     return x.apply(Pad(before, after, value=float(fill))) if any(before + after) else x
 
 
-def _windows(x: Tensor, window: Window) -> Tensor:
+def _windows(x: Tensor, window: SlidingWindow) -> Tensor:
     """A view of padded [..., *image, C] as [..., *positions, *kernel, C]."""
     first, count = x.spec.rank - 1 - len(window.sweeps), len(window.sweeps)
     for number, sweep in enumerate(window.sweeps):
@@ -164,7 +168,9 @@ def _windows(x: Tensor, window: Window) -> Tensor:
     return x.transpose((*range(first), *(axis + 1 for axis in taps), *taps, x.spec.rank - 1))
 
 
-def _convolved(x: Tensor, w: Tensor, window: Window, groups: int, storage: Storage) -> Tensor:
+def _convolved(
+    x: Tensor, w: Tensor, window: SlidingWindow, groups: int, storage: ChannelLayout
+) -> Tensor:
     """A matmul whose first operand is a view of the windows, with a row for each position."""
     windows = _windows(storage.whole_channels(_padded(x, window, 0, storage)), window)
     rows, (filters, channels) = x.shape[0] * math.prod(window.positions), w.shape[:2]
@@ -177,7 +183,7 @@ def _convolved(x: Tensor, w: Tensor, window: Window, groups: int, storage: Stora
     return storage.in_blocks(sums.reshape((x.shape[0], *window.positions, filters)))
 
 
-def _taps(x: Tensor, window: Window, fill: float, storage: Storage) -> Tensor:
+def _taps(x: Tensor, window: SlidingWindow, fill: float, storage: ChannelLayout) -> Tensor:
     """A view of the windows as [..., *positions, taps, C]."""
     windows = _windows(_padded(x, window, fill, storage), window)
     return windows.reshape((*windows.shape[: x.spec.rank - 1], window.taps, x.shape[-1]))
@@ -187,7 +193,7 @@ def _combined(taps: Tensor, combiner: str) -> Tensor:
     return taps.apply(Reduce(combiner, (taps.spec.rank - 2,)))
 
 
-def _depthwise(x: Tensor, w: Tensor, window: Window, storage: Storage) -> Tensor:
+def _depthwise(x: Tensor, w: Tensor, window: SlidingWindow, storage: ChannelLayout) -> Tensor:
     element, lanes = accumulator_for(x.element), x.shape[-1]
     weights = w.reshape((-1, lanes, window.taps)).transpose((0, 2, 1)).cast(element)
     weights = weights.reshape((-1, *[1] * len(window.sweeps), window.taps, lanes))

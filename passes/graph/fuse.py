@@ -144,7 +144,7 @@ def _replace_by_fusion(last: Operation, members: set[Operation], results: list[S
 
 
 @dataclass(frozen=True)
-class Fuse(Switched):
+class FuseOperators(Switched):
     """Group operators into `ccuo.fusion` regions, as their contracts allow.
 
     The rules are `epilogues` and `prologues`, which join an anchor's stores and loads; `chains`,

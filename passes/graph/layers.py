@@ -30,7 +30,7 @@ LEAST_TABLE = 1 << 20  # Elements. A smaller table is not worth any error.
 
 
 @dataclass(frozen=True)
-class Layer:
+class WeightedLayer:
     """`kinds` are the operator's name, and those of the composites that it was a part of."""
 
     op: OperatorOp
@@ -56,7 +56,7 @@ def node_name(op: Operation) -> str:
     return location.desc.data if isinstance(location, NameLoc) else describe(location) or op.name
 
 
-def exposed_layers(module: ModuleOp) -> list[Layer]:
+def exposed_layers(module: ModuleOp) -> list[WeightedLayer]:
     """Composites that may hide a layer are expanded, which changes no result."""
     finder = _Finder()
     return [layer for op in outside_fusions(module) for layer in finder.layers(op, ())]
@@ -94,7 +94,7 @@ class _Finder:
     def __init__(self) -> None:
         self._weights = Weights()
 
-    def layers(self, op: Operation, outer: tuple[str, ...]) -> Iterator[Layer]:
+    def layers(self, op: Operation, outer: tuple[str, ...]) -> Iterator[WeightedLayer]:
         if self._weights.include(op):
             return
         if isinstance(op, OperatorOp) and op.CONTRACT.name in LAYER_KINDS:
@@ -106,17 +106,17 @@ class _Finder:
 
     def _as_layer(
         self, op: OperatorOp, outer: tuple[str, ...], known: list[bool]
-    ) -> Iterator[Layer]:
+    ) -> Iterator[WeightedLayer]:
         specs, kinds = op.operand_specs, (op.CONTRACT.name, *outer)
         if specs[0].element not in REALS or not all(spec.count for spec in specs):
             return
         if op.CONTRACT is Gather:
             if known[0] and not outer and specs[0].rank > 1 and specs[0].count >= LEAST_TABLE:
-                yield Layer(op, kinds, 0)
+                yield WeightedLayer(op, kinds, 0)
         elif obstacle := _obstacle(op, known):
             explain(op, f"this {op.CONTRACT.name} keeps its precision: {obstacle}")
         else:
-            yield Layer(op, kinds, int(known[1]))
+            yield WeightedLayer(op, kinds, int(known[1]))
 
     def _may_hide_layers(self, op: Operation) -> bool:
         if not any(x in self._weights and spec_of(x).rank > 1 for x in op.operands):

@@ -25,7 +25,7 @@ from ...support.errors import TegulaError, unknown
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite
-from .channels_last import Form, Storage, form_of, is_the_same_in_all
+from .channels_last import ChannelLayout, StoredForm, form_of, is_the_same_in_all
 from .editing import graph_before, operands_of
 from .min_cut import least_cut
 
@@ -43,8 +43,8 @@ def _is_free(value: SSAValue) -> bool:
 
 
 class _Assignment:
-    def __init__(self, block: Block, storage: Storage) -> None:
-        self._storage, self._forms = storage, dict[Operation, Form]()
+    def __init__(self, block: Block, storage: ChannelLayout) -> None:
+        self._storage, self._forms = storage, dict[Operation, StoredForm]()
         self._stored: dict[SSAValue, Tensor] = {}
         for op in (op for op in block.ops if isinstance(op, OperatorOp) and not op.annotations):
             if form := form_of(op.contract, op.operand_specs, storage):
@@ -120,7 +120,9 @@ class AssignLayouts(ModulePass):
         for block, own in convolutions.items():
             dense = {each: filters for each in own if (filters := _filters(each))}
             wanting: list[Operation] = [x for x in dense if dense[x] >= self.filters]
-            assignment = _Assignment(block, Storage(self.block if self.layout == BLOCKED else 0))
+            assignment = _Assignment(
+                block, ChannelLayout(self.block if self.layout == BLOCKED else 0)
+            )
             chosen = assignment.chosen(wanting, [x for x in dense if dense[x] < self.filters])
             for each in each_rewrite("convert", chosen):
                 assignment.rewrite(each)

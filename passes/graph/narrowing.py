@@ -25,7 +25,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import error_at
 from ...support.maths.shapes import ceil_div
 from ...support.tensors.elements import BF16, F16, F32, I8, U8, Array, Element, Shape, convert
-from .layers import Layer
+from .layers import WeightedLayer
 
 FEW_ROWS = 4  # Up to here a matmul waits for its weight, so narrow activations gain nothing.
 _INT8_STEPS, _INT4_STEPS = 127, 15
@@ -57,7 +57,7 @@ def rounded(x: Tensor) -> Tensor:
     return x.apply(_to_bf16(x.element)) if x.element in (F32, F16) else x
 
 
-def rounded_operands(layer: Layer, graph: Graph) -> list[Tensor]:
+def rounded_operands(layer: WeightedLayer, graph: Graph) -> list[Tensor]:
     operands = [graph.tensor(operand) for operand in layer.op.operands]
     plain = operands[layer.weight_position]
     (weight,) = _to_bf16(plain.element).evaluate([layer.weight])
@@ -65,7 +65,7 @@ def rounded_operands(layer: Layer, graph: Graph) -> list[Tensor]:
     return list(map(rounded, operands))
 
 
-def in_bf16(layer: Layer, graph: Graph) -> Tensor:
+def in_bf16(layer: WeightedLayer, graph: Graph) -> Tensor:
     return _rewritten(layer.op, layer.op.contract, rounded_operands(layer, graph))[0]
 
 
@@ -106,7 +106,7 @@ def _rewritten(op: OperatorOp, contract: Contract, operands: Sequence[Tensor]) -
     return [y.cast(spec_of(old).element) for y, old in zip(results, op.results, strict=True)]
 
 
-def obstacle_to_integers(layer: Layer) -> str | None:
+def obstacle_to_integers(layer: WeightedLayer) -> str | None:
     """Why a layer is better left out of int8 and int4: it holds a mask, or may pass one on."""
     weight = convert(layer.weight, F32)
     least, greatest = float(weight.min()), float(weight.max())
@@ -129,7 +129,7 @@ def _dwarfs_the_rest(peak: float, magnitudes: Array) -> bool:
     return float(rest) < peak / _INT8_STEPS / 2
 
 
-def _finite_weight(layer: Layer) -> Array:
+def _finite_weight(layer: WeightedLayer) -> Array:
     weight = convert(layer.weight, F32)
     if not np.isfinite(weight).all():
         message = "this weight has infinity or NaN, which no integer stands for"
@@ -162,7 +162,7 @@ def by_group(weight: Array, size: int) -> tuple[Array, Array, Array]:
     return codes[:, ::2] | codes[:, 1::2] << 4, scales, zeros.astype(np.uint8)
 
 
-def _summed_axes(layer: Layer, position: int) -> Shape:
+def _summed_axes(layer: WeightedLayer, position: int) -> Shape:
     """The axes of a weight or a matrix that one scale serves. For a table, those of one entry."""
     contract, axes = layer.op.contract, range(layer.op.operand_specs[position].rank)
     if isinstance(contract, Gather):
@@ -170,13 +170,13 @@ def _summed_axes(layer: Layer, position: int) -> Shape:
     return tuple(axes[1:]) if isinstance(contract, Conv) else (axes[-1 - position],)
 
 
-def is_projection(layer: Layer) -> bool:
+def is_projection(layer: WeightedLayer) -> bool:
     """Whether it is rows times one matrix, for which weights can stay packed."""
     is_plain = layer.op.CONTRACT is Matmul and layer.op.operand_specs[0].rank == 2
     return is_plain and layer.weight_position == 1
 
 
-def quantizes_activations(layer: Layer, method: str) -> bool:
+def quantizes_activations(layer: WeightedLayer, method: str) -> bool:
     if layer.op.CONTRACT is Gather or method == "float":
         return False
     a, weight = layer.op.operand_specs[0], layer.op.operand_specs[layer.weight_position]
@@ -199,7 +199,7 @@ def _times_packed(x: Tensor, bits: int, codes: Array, scales: Array, zeros: Tens
     return x.graph.apply(WeightOnlyMatmul(bits), x * factor, *weight)
 
 
-def in_int4(layer: Layer, graph: Graph, group_size: int) -> Tensor:
+def in_int4(layer: WeightedLayer, graph: Graph, group_size: int) -> Tensor:
     x, weight = graph.tensor(layer.op.operands[0]).cast(F32), _finite_weight(layer).T
     depth = x.shape[1]
     size = min(group_size, depth + depth % 2)
@@ -208,7 +208,7 @@ def in_int4(layer: Layer, graph: Graph, group_size: int) -> Tensor:
     return _times_packed(x, 4, codes, scales, graph.constant(zeros))
 
 
-def in_int8(layer: Layer, graph: Graph, activations: Activations) -> Tensor:
+def in_int8(layer: WeightedLayer, graph: Graph, activations: Activations) -> Tensor:
     op, position = layer.op, layer.weight_position
     codes, scales = by_channel(_finite_weight(layer), _summed_axes(layer, position))
     x, contract = graph.tensor(op.operands[1 - position]), op.contract
@@ -230,7 +230,7 @@ def _in_order(x: Tensor, weight: Tensor, weight_position: int) -> tuple[Tensor, 
 
 
 def _product_of_codes(
-    layer: Layer, x: Tensor, codes: Array, scales: Array, activations: Activations
+    layer: WeightedLayer, x: Tensor, codes: Array, scales: Array, activations: Activations
 ) -> Tensor:
     """Each scale is broadcast by itself, so that both are applied in the product's final store.
 

@@ -32,14 +32,14 @@ from ...support.tensors.elements import BF16, F32
 from . import narrowing
 from .deferring import leave_to_placement
 from .editing import graph_before
-from .layers import LAYER_KINDS, Layer, exposed_layers, node_name, outside_fusions
+from .layers import LAYER_KINDS, WeightedLayer, exposed_layers, node_name, outside_fusions
 from .narrowing import Activations
 
 ACTIVATIONS = ("auto", "dynamic", "calibrated", "float")
 
 
 @dataclass(frozen=True)
-class Choice:
+class NarrowedOperator:
     """An operator that is to be narrowed. `write` makes what replaces its results.
 
     One that `is_deferred` is narrowed later, if it is placed on an NPU's array.
@@ -106,7 +106,7 @@ class LowerPrecision(ModulePass):
         if _is_for_npu(op):
             leave_to_placement(op, deferred, self._is_kept)
 
-    def choices(self, module: ModuleOp) -> list[Choice]:
+    def choices(self, module: ModuleOp) -> list[NarrowedOperator]:
         """This exposes the layers, and changes no result."""
         operators = _operators(module)
         names = {name for op in operators for name in (op.CONTRACT.name, node_name(op))}
@@ -143,15 +143,15 @@ class LowerPrecision(ModulePass):
         pairs = (_assignment(text, "NODE=LOW:HIGH") for text in self.ranges)
         return {name: _range(text) for name, text in pairs}
 
-    def _other_operators(self, module: ModuleOp) -> Iterator[Choice]:
+    def _other_operators(self, module: ModuleOp) -> Iterator[NarrowedOperator]:
         """Those that are not layers are narrowed only if their kind is asked for."""
         asked = dict(self._overrides())
         for op in _operators(module):
             if op.CONTRACT.name not in LAYER_KINDS and asked.get(op.CONTRACT.name) == "bf16":
-                yield Choice(op, "bf16", partial(narrowing.operator_in_bf16, op))
+                yield NarrowedOperator(op, "bf16", partial(narrowing.operator_in_bf16, op))
 
     def _refuse_idle_overrides(
-        self, names: set[str], layers: list[Layer], others: set[str]
+        self, names: set[str], layers: list[WeightedLayer], others: set[str]
     ) -> None:
         of_layers = {name for layer in layers for name in (*layer.kinds, layer.name)}
         for pattern, precision in self._overrides():
@@ -168,26 +168,30 @@ class LowerPrecision(ModulePass):
                 )
                 raise TegulaError(message, notes=[note])
 
-    def _choice(self, module: ModuleOp, layer: Layer) -> Choice | None:
+    def _choice(self, module: ModuleOp, layer: WeightedLayer) -> NarrowedOperator | None:
         op, precision = layer.op, self._precision_of((*layer.kinds, layer.name))
         may_be_placed = _is_for_npu(module) and op.CONTRACT is not Gather
         if precision == KEEP or (precision == AUTO and not may_be_placed):
             return None
         if precision in ("bf16", AUTO):
-            choice = Choice(op, "bf16", partial(narrowing.in_bf16, layer), precision == AUTO)
+            choice = NarrowedOperator(
+                op, "bf16", partial(narrowing.in_bf16, layer), precision == AUTO
+            )
             return None if op.operand_specs[0].element == BF16 else choice
         if obstacle := narrowing.obstacle_to_integers(layer):
             explain(op, f"this {op.CONTRACT.name} keeps its precision: {obstacle}")
             return None
         if precision == "int4" and narrowing.is_projection(layer):
             write = partial(narrowing.in_int4, layer, group_size=self.group_size)
-            return Choice(op, precision, write)
+            return NarrowedOperator(op, precision, write)
         if precision == "int4":
             explain(op, f"this {op.CONTRACT.name} gets int8: only rows times a matrix have int4")
         activations = self._activations(module, layer)
-        return Choice(op, "int8", partial(narrowing.in_int8, layer, activations=activations))
+        return NarrowedOperator(
+            op, "int8", partial(narrowing.in_int8, layer, activations=activations)
+        )
 
-    def _activations(self, module: ModuleOp, layer: Layer) -> Activations:
+    def _activations(self, module: ModuleOp, layer: WeightedLayer) -> Activations:
         """An NPU multiplies only bytes of one sign, as arm64 does, and x86 only those of two."""
         is_on_npu = _is_for_npu(module)
         method = "dynamic" if is_on_npu and self.activations == "auto" else self.activations
@@ -201,7 +205,7 @@ class LowerPrecision(ModulePass):
         return Activations(method, bounds, is_on_npu or target_cpu(module).architecture == "arm64")
 
 
-def _examples(layers: Sequence[Layer]) -> list[str]:
+def _examples(layers: Sequence[WeightedLayer]) -> list[str]:
     """An importer may have chosen other kinds and names than the model's author knows."""
     if not layers:
         return []

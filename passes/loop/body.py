@@ -7,7 +7,7 @@ from typing import cast
 from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
-from ...dialects.tile.dependence import Dependence, Direction, dependences
+from ...dialects.tile.dependence import Dependence, DependenceDirection, dependences
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp
 from ...support.corrections.printer import to_text
@@ -75,7 +75,7 @@ class Body:
             dependence
             for nest in nests
             for dependence in dependences(
-                {op: cast(Direction, asked[op.label.data]) for op in nest}
+                {op: cast(DependenceDirection, asked[op.label.data]) for op in nest}
             )
         ]
 

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.tile.dependence import describe_access, is_defined_in
-from ...dialects.tile.footprint import Span, footprint
+from ...dialects.tile.footprint import IndexSpan, footprint
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
@@ -102,9 +102,9 @@ def _check(
             raise _refusal(store, buffer, f"{accesses} {describe_access(store)}")
 
 
-def _narrowed(buffer: BufferOp, spans: list[Span]) -> list[int]:
+def _narrowed(buffer: BufferOp, spans: list[IndexSpan]) -> list[int]:
     shape = spec_of(buffer.result).shape
-    return [axis for axis, span in enumerate(spans) if span != Span(Affine(), shape[axis])]
+    return [axis for axis, span in enumerate(spans) if span != IndexSpan(Affine(), shape[axis])]
 
 
 def _sweeping_loop(access: AccessOp, axis: int, producer: Operation) -> ForOp | None:
@@ -118,7 +118,7 @@ def _sweeping_loop(access: AccessOp, axis: int, producer: Operation) -> ForOp | 
 
 
 def _check_parts(
-    buffer: BufferOp, producers: list[Operation], scope: ForOp, spans: list[Span]
+    buffer: BufferOp, producers: list[Operation], scope: ForOp, spans: list[IndexSpan]
 ) -> None:
     axes = _narrowed(buffer, spans)
     for read in accesses_to(buffer.result, scope) if axes else ():
@@ -145,7 +145,7 @@ def _prefixed(loop: ForOp, buffer: BufferOp) -> str:
 
 
 def _compute_in(
-    scope: ForOp, buffer: BufferOp, producers: list[Operation], spans: list[Span]
+    scope: ForOp, buffer: BufferOp, producers: list[Operation], spans: list[IndexSpan]
 ) -> None:
     first, spec = scope.block.first_op, spec_of(buffer.result)
     assert first is not None
@@ -166,13 +166,13 @@ def _compute_in(
         }
         for loop, offset in sweeps.items():
             assert loop is not None
-            _restrict(loop, Span(spans[axis].start - offset, spans[axis].extent))
+            _restrict(loop, IndexSpan(spans[axis].start - offset, spans[axis].extent))
     for access in accesses_to(buffer.result, scope):
         index = zip(access.expressions, spans, strict=True)
         access.redirect(part.result, [i - span.start for i, span in index])
 
 
-def _restrict(loop: ForOp, span: Span) -> None:
+def _restrict(loop: ForOp, span: IndexSpan) -> None:
     """Leave `loop` only those of its iterations that are in `span`."""
     shorter = ForOp(loop.label.data, span.extent)
     shorter.properties.update((m, loop.properties[m]) for m in MARKS if m in loop.properties)

@@ -20,7 +20,7 @@ from .schedule import Kernel
 
 
 @dataclass(frozen=True)
-class Operand:
+class MatmulOperand:
     """A buffer, by its position or name, and the batch loops that index it."""
 
     key: int | str
@@ -41,9 +41,9 @@ class MatmulNest:
     m: int
     n: int
     k: int
-    a: list[Operand]
-    b: list[Operand]
-    accumulator: Operand
+    a: list[MatmulOperand]
+    b: list[MatmulOperand]
+    accumulator: MatmulOperand
     update: StoreOp
     is_direct: bool
     """Whether each factor is one element that is at most widened."""
@@ -56,12 +56,12 @@ class MatmulNest:
         return bool(self.a) + bool(self.b)
 
 
-def _operand(access: AccessOp, batch: list[ForOp], k: ForOp) -> Operand:
+def _operand(access: AccessOp, batch: list[ForOp], k: ForOp) -> MatmulOperand:
     buffer = access.buffer
     names = [loop.label.data for loop in batch if not access.is_invariant_in(loop)]
     key = buffer.index if isinstance(buffer, BlockArgument) else label_of(buffer) or ""
     run, stride = _run(access.position, k)
-    return Operand(key, names, spec_of(buffer).element, run, stride == 1)
+    return MatmulOperand(key, names, spec_of(buffer).element, run, stride == 1)
 
 
 def _run(position: Affine, k: ForOp) -> tuple[int, int | None]:
@@ -134,7 +134,7 @@ def _nest_around(update: StoreOp) -> MatmulNest | None:
     if is_guarded and i.trips == 1:  # Packing would be a second pass over what is read just once.
         return None
 
-    def operands(own: ForOp, other: ForOp) -> list[Operand]:
+    def operands(own: ForOp, other: ForOp) -> list[MatmulOperand]:
         reads = (op for op in ops_in(loops[-1], LoadOp) if not op.is_invariant_in(own))
         found = {read.buffer: read for read in reads if read.is_invariant_in(other)}
         return [_operand(read, batch, k) for read in found.values()]

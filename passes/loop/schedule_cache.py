@@ -11,15 +11,15 @@ from ...support.ir.watching import Watch, current_watch
 from ...support.storage.cache import kernel_cache, key_of
 from .schedule import Kernel
 
-Facts = ParamSpec("Facts")
+Given = ParamSpec("Given")
 
 
 def cached_schedule(
     context: Context,
-    schedule: Callable[Concatenate[Kernel, Facts], tuple[Kernel, int]],
+    schedule: Callable[Concatenate[Kernel, Given], tuple[Kernel, int]],
     kernel: Kernel,
-    *facts: Facts.args,
-    **named: Facts.kwargs,
+    *facts: Given.args,
+    **named: Given.kwargs,
 ) -> tuple[Kernel, int]:
     """`schedule(kernel, ...)`, which gives a kernel and its tier, and reads only its arguments.
 

@@ -107,7 +107,7 @@ class Certificate:
 
 
 @dataclass(frozen=True)
-class _Format:
+class _CertificateFormat:
     format: int
 
 
@@ -122,7 +122,7 @@ def read_certificate(path: Path, trusted_key: KeyFile | None = None) -> Certific
     if trusted_key is not None:
         verify(memoryview(data), trusted_key, str(path))
     try:
-        if (version := from_plain(_Format, fields := parse_json(data)).format) > FORMAT:
+        if (version := from_plain(_CertificateFormat, fields := parse_json(data)).format) > FORMAT:
             raise TegulaError(f"it has format {version}, from a later Tegula")
         return from_plain(Certificate, fields)
     except TegulaError as error:

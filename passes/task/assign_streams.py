@@ -16,7 +16,7 @@ from ...dialects.task.order import tasks_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in, used_by
 from ...support.ir.watching import each_rewrite
-from ...support.maths.ordering import HOST, Task
+from ...support.maths.ordering import HOST, OrderedTask
 from .list_scheduling import dependences_of, fewest_waits, list_schedule
 from .transfers import add_transfers
 
@@ -30,18 +30,18 @@ def _device_for(launch: LaunchOp) -> str:
     return get_text(launch, DEVICE) or get_text(callee, DEVICE) or default
 
 
-def _is_dispatch(task: Task[Operation]) -> bool:
+def _is_dispatch(task: OrderedTask[Operation]) -> bool:
     return isinstance(task.source, LaunchOp) and task.stream != HOST
 
 
-def _cost(task: Task[Operation]) -> int:
+def _cost(task: OrderedTask[Operation]) -> int:
     """A rough guess, in bytes moved. It decides only how much overlaps."""
     extents = (x for inner in task.flattened() for x in (*inner.reads, *inner.writes))
     overhead = _DISPATCH_BYTES if _is_dispatch(task) else 0
     return sum(x.stop - x.start for x in extents) + overhead
 
 
-def _scheduled(tasks: Sequence[Task[Operation]]) -> list[Task[Operation]]:
+def _scheduled(tasks: Sequence[OrderedTask[Operation]]) -> list[OrderedTask[Operation]]:
     """A device keeps the order of its launches, since a change of design costs milliseconds."""
     after, last = dependences_of(tasks), dict[str, int]()
     for number, task in enumerate(tasks):
@@ -52,7 +52,7 @@ def _scheduled(tasks: Sequence[Task[Operation]]) -> list[Task[Operation]]:
     return [tasks[number] for number in order]
 
 
-def _with_events(tasks: Sequence[Task[Operation]]) -> list[Operation]:
+def _with_events(tasks: Sequence[OrderedTask[Operation]]) -> list[Operation]:
     waits = fewest_waits([task.stream for task in tasks], dependences_of(tasks))
     records = {n: RecordOp(tasks[n].stream) for awaited in waits for n in awaited}
     ops: list[Operation] = []

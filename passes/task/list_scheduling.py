@@ -8,16 +8,18 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from typing import TypeAlias
 
-from ...support.maths.ordering import Clock, Extent, Task, latest
+from ...support.maths.ordering import ByteRange, Clock, OrderedTask, latest
 
 Dependences: TypeAlias = Sequence[Collection[int]]
 """For each task, earlier ones that must end before it starts."""
 
 
-def dependences_of(tasks: Sequence[Task[object]]) -> list[set[int]]:
+def dependences_of(tasks: Sequence[OrderedTask[object]]) -> list[set[int]]:
     """Each two that meet in bytes which one of them writes are ordered, if only through others."""
     found: list[set[int]] = []
-    reads, writes = (defaultdict[Hashable, list[tuple[Extent[Hashable], int]]](list) for _ in "rw")
+    reads, writes = (
+        defaultdict[Hashable, list[tuple[ByteRange[Hashable], int]]](list) for _ in "rw"
+    )
     for number, task in enumerate(tasks):
         read = [extent for inner in task.flattened() for extent in inner.reads]
         written = [extent for inner in task.flattened() for extent in inner.writes]

@@ -11,7 +11,7 @@ from ...support.python.arguments import checks_arguments
 from ...support.tensors.elements import Array, is_whole_number
 from .skyline import UNBOUNDED, lowered
 
-Buffer: TypeAlias = tuple[int, int, int]
+LiveBuffer: TypeAlias = tuple[int, int, int]
 """Its start, end and size. It is live in `range(start, end)`."""
 
 WORK = {"low": 0, "medium": 10_000, "high": 600_000}  # In steps of the search, of some 20 us each.
@@ -19,7 +19,9 @@ _LIMIT = UNBOUNDED >> 2
 
 
 @checks_arguments
-def pack_buffers(buffers: Iterable[Buffer], effort: Literal["low", "high"] = "low") -> list[int]:
+def pack_buffers(
+    buffers: Iterable[LiveBuffer], effort: Literal["low", "high"] = "low"
+) -> list[int]:
     """An offset for each buffer, such that no two that are live together overlap.
 
     The same buffers always get the same offsets, which are sums of sizes. So they are aligned to
@@ -37,7 +39,7 @@ def pack_buffers(buffers: Iterable[Buffer], effort: Literal["low", "high"] = "lo
     return packed(checked, WORK[effort])
 
 
-def _checked(number: int, buffer: Any) -> Buffer:
+def _checked(number: int, buffer: Any) -> LiveBuffer:
     try:
         start, end, size = buffer
     except (TypeError, ValueError):
@@ -53,17 +55,17 @@ def _checked(number: int, buffer: Any) -> Buffer:
     raise TegulaError(f"buffer {number} must {rule}, but is {buffer!r:.60}")
 
 
-def largest_live_total(buffers: Sequence[Buffer]) -> int:
+def largest_live_total(buffers: Sequence[LiveBuffer]) -> int:
     """No arena can be smaller."""
     changes = sorted(x for start, end, size in buffers for x in ((start, size), (end, -size)))
     return max(accumulate(change for _, change in changes), default=0)
 
 
-def height_of(buffers: Sequence[Buffer], offsets: Sequence[int]) -> int:
+def height_of(buffers: Sequence[LiveBuffer], offsets: Sequence[int]) -> int:
     return max((at + size for (_, _, size), at in zip(buffers, offsets, strict=True)), default=0)
 
 
-def packed(buffers: Sequence[Buffer], work: int) -> list[int]:
+def packed(buffers: Sequence[LiveBuffer], work: int) -> list[int]:
     """A buffer that is empty, or never live, is at 0."""
     real = [number for number, (start, end, size) in enumerate(buffers) if start < end and size]
     rows, offsets = [buffers[number] for number in real], np.zeros(len(buffers), np.int64)

@@ -17,17 +17,17 @@ from ...support.maths.ordering import lifetimes, moments_of
 from ...support.maths.shapes import round_up
 from ...support.tensors.arrays import ALIGNMENT
 from ...support.units import size
-from .packing import WORK, Buffer, height_of, largest_live_total, packed
+from .packing import WORK, LiveBuffer, height_of, largest_live_total, packed
 
 
-def temporaries(function: func.FuncOp) -> dict[str, dict[AllocOp, Buffer]]:
+def temporaries(function: func.FuncOp) -> dict[str, dict[AllocOp, LiveBuffer]]:
     """By device. The outputs are not among them, since they belong to the caller."""
     block = function.body.block
     assert block.last_op is not None
     outputs = {root_of(output).owner for output in block.last_op.operands}
     allocs = [alloc for alloc in ops_in(block, AllocOp) if alloc not in outputs]
     uses = uses_of(moments_of(tasks_of(block)))
-    found: dict[str, dict[AllocOp, Buffer]] = {}
+    found: dict[str, dict[AllocOp, LiveBuffer]] = {}
     for device in dict.fromkeys(alloc.device for alloc in allocs):
         own = [alloc for alloc in allocs if alloc.device == device]
         used = [alloc for alloc in own if alloc in uses]

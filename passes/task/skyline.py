@@ -38,7 +38,7 @@ class _Sections:
         self.sizes, self.totals = sizes, changes.cumsum()[:-1]
 
 
-class _Tables:
+class _SectionTables:
     """Who is in each section, and who meets each buffer."""
 
     def __init__(self, sections: _Sections) -> None:
@@ -63,7 +63,12 @@ class _Decision(NamedTuple):
 
 class _Attempt:
     def __init__(
-        self, sections: _Sections, tables: _Tables, capacity: int, priority: Array, failures: Array
+        self,
+        sections: _Sections,
+        tables: _SectionTables,
+        capacity: int,
+        priority: Array,
+        failures: Array,
     ) -> None:
         self._sections, self._tables, self._capacity = sections, tables, capacity
         self._priority, self._failures = priority, failures
@@ -159,7 +164,7 @@ def lowered(starts: Array, ends: Array, sizes: Array, offsets: Array, work: int)
     steps = int(work / (1 + widths.sum() / _ELEMENTS_PER_STEP))
     if steps < len(sizes):  # Too few to place each buffer once.
         return offsets
-    tables, rng = _Tables(sections), random.Random(0)
+    tables, rng = _SectionTables(sections), random.Random(0)
     all_failures = {reduction: np.ones(len(sections.totals)) for reduction in _REDUCTIONS}
     lengths = (ends - starts).astype(np.float64)
     for number in count():

@@ -23,7 +23,7 @@ from ...dialects.task.ops import (
     root_of,
 )
 from ...support.ir.ir_types import spec_of
-from ...support.maths.ordering import HOST, Extent
+from ...support.maths.ordering import HOST, ByteRange
 
 
 def _homes(op: Operation) -> list[str]:
@@ -46,7 +46,7 @@ def add_transfers(function: func.FuncOp) -> None:
     _Mirrors(function.body.block).run()
 
 
-def _written_in(op: Operation) -> Iterator[Extent[SSAValue]]:
+def _written_in(op: Operation) -> Iterator[ByteRange[SSAValue]]:
     for inner in op.walk():
         if isinstance(inner, Accessing):
             yield from map(extent_of, inner.writes)
@@ -55,8 +55,8 @@ def _written_in(op: Operation) -> Iterator[Extent[SSAValue]]:
 class _Mirrors:
     def __init__(self, block: Block) -> None:
         self._block = block
-        self._valid = defaultdict[SSAValue, dict[tuple[Extent[SSAValue], str], SSAValue]](dict)
-        self._written = defaultdict[SSAValue, list[Extent[SSAValue]]](list)
+        self._valid = defaultdict[SSAValue, dict[tuple[ByteRange[SSAValue], str], SSAValue]](dict)
+        self._written = defaultdict[SSAValue, list[ByteRange[SSAValue]]](list)
 
     def run(self) -> None:
         for op in list(self._block.ops):
@@ -72,9 +72,9 @@ class _Mirrors:
             for extent, mirror in made.items():
                 self._valid[extent.memory][extent, device_of(mirror)] = mirror
 
-    def _redirect(self, task: LaunchOp | ExchangeOp) -> dict[Extent[SSAValue], SSAValue]:
+    def _redirect(self, task: LaunchOp | ExchangeOp) -> dict[ByteRange[SSAValue], SSAValue]:
         """Returns the mirrors that it writes."""
-        made: dict[Extent[SSAValue], SSAValue] = {}
+        made: dict[ByteRange[SSAValue], SSAValue] = {}
         for position, device in enumerate(_homes(task)):
             buffer, is_written = task.operands[position], position >= len(task.reads)
             if device in (HOST, device_of(buffer)) or isinstance(root_of(buffer).owner, ConstantOp):
@@ -98,7 +98,7 @@ class _Mirrors:
         _insert(view := ViewOp(valid[key], spec), task, point)
         return view.result
 
-    def _may_hold_values(self, extent: Extent[SSAValue]) -> bool:
+    def _may_hold_values(self, extent: ByteRange[SSAValue]) -> bool:
         owner = extent.memory.owner
         is_new = isinstance(owner, AllocOp) and owner.parent is self._block
         return not is_new or any(map(extent.overlaps, self._written[extent.memory]))

@@ -190,7 +190,7 @@ def same_lanes(*operands: Expr) -> list[Expr]:
     return [operand.broadcast(lanes) for operand in operands]
 
 
-Body = Callable[..., Sequence[Expr] | None]
+RegionBody = Callable[..., Sequence[Expr] | None]
 """Builds the ops of a region, and returns what it yields."""
 
 
@@ -298,8 +298,8 @@ class OpBuilder:
     def branch(
         self,
         condition: Expr,
-        then: Body,
-        otherwise: Body | None = None,
+        then: RegionBody,
+        otherwise: RegionBody | None = None,
         like: Sequence[Expr] = (),
     ) -> list[Expr]:
         """An `scf.if` with results of the types of `like`, which it gives without `otherwise`."""
@@ -320,6 +320,6 @@ class OpBuilder:
             op.attributes[UNROLL] = to_attribute(unroll)
         return op
 
-    def _fill(self, block: Block, body: Body) -> None:
+    def _fill(self, block: Block, body: RegionBody) -> None:
         with self.at(block):
             self.create("scf.yield", body() or ())

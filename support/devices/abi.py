@@ -24,7 +24,7 @@ CHECK_BITS = 20  # A failed check returns its number in these bits, and the inde
 
 
 @dataclass(frozen=True)
-class Check:
+class RuntimeCheck:
     """A run-time test that an index is within `extent`. An assertion has its own `message`."""
 
     place: str | None

@@ -76,7 +76,7 @@ class MatrixInstruction:
 
 
 @dataclass(frozen=True)
-class Timing:
+class NpuTiming:
     clock_hz: float
     stream_bytes_per_cycle: int
     output_byte_cycles: float
@@ -133,7 +133,7 @@ class Npu:
     streams_across: int
     tiles: dict[TileKind, TileLimits]
     instructions: tuple[MatrixInstruction, ...]
-    timing: Timing
+    timing: NpuTiming
     host: Host
     measured: str
     """The kinds of a core's work whose cycles a measurement backs, with commas between them."""
@@ -236,7 +236,7 @@ def npu_named(name: str, changes: str = "") -> Npu:
     del facts["family"]
     tiles = {kind: TileLimits(**limits) for kind, limits in facts.pop("tiles").items()}
     instructions = tuple(_instruction(*item) for item in facts.pop("instructions").items())
-    facts |= {"timing": Timing(**facts["timing"]), "host": Host(**facts["host"])}
+    facts |= {"timing": NpuTiming(**facts["timing"]), "host": Host(**facts["host"])}
     return Npu(name, tiles=tiles, instructions=instructions, changes=changes, **facts)
 
 

@@ -43,7 +43,7 @@ class _Division:
         return self.operand.size + 1
 
 
-class Div(_Division):
+class FloorDivision(_Division):
     """Division that rounds down."""
 
     @cached_property
@@ -56,15 +56,15 @@ class Div(_Division):
         return (low // self.divisor, high // self.divisor) if is_bounded else (low, high)
 
 
-class Mod(_Division):
-    """The remainder of `Div`, which is never negative."""
+class FloorMod(_Division):
+    """The remainder of `FloorDivision`, which is never negative."""
 
     @cached_property
     def quotient(self) -> Affine:
         return self.operand // self.divisor
 
 
-Atom: TypeAlias = Var | Div | Mod
+Atom: TypeAlias = Var | FloorDivision | FloorMod
 
 _MOST_EQUATIONS = 64  # Where `determined` gives up deriving more.
 _MOST_ATOMS = 32
@@ -163,13 +163,18 @@ class Affine:
             if low.is_within(common, negative):
                 quotient, remainder = high._divided(divisor // common, negative)
                 return whole + quotient, remainder * common + low
-        quotient, remainder = Affine.of(Div(rest, divisor)), Affine.of(Mod(rest, divisor))
-        inner = next((x for x, c in rest.terms.items() if c == 1 and isinstance(x, Div)), None)
+        quotient, remainder = (
+            Affine.of(FloorDivision(rest, divisor)),
+            Affine.of(FloorMod(rest, divisor)),
+        )
+        inner = next(
+            (x for x, c in rest.terms.items() if c == 1 and isinstance(x, FloorDivision)), None
+        )
         if inner:  # (y + x // a) // b = (a y + x) // (a b)
             others = rest - Affine.of(inner)
             dividend = others * inner.divisor + inner.operand
             quotient = dividend.quotient(inner.divisor * divisor, negative)
-        elif isinstance(lone := rest._lone_atom(), Mod) and lone.divisor % divisor == 0:
+        elif isinstance(lone := rest._lone_atom(), FloorMod) and lone.divisor % divisor == 0:
             remainder = lone.operand % divisor  # x % (a b) % b = x % b
             quotient = lone.operand // divisor % (lone.divisor // divisor)
         return whole + quotient, remainder
@@ -181,7 +186,7 @@ class Affine:
     def _recombined(self) -> Affine:
         """Apply `d (x // d) + x % d = x`, which makes a reshaped index linear again."""
         for atom, c in self.terms.items():
-            if isinstance(atom, Mod):
+            if isinstance(atom, FloorMod):
                 quotient = atom.quotient._lone_atom()
                 if quotient is not None and self.terms.get(quotient) == c * atom.divisor:
                     others = {a: n for a, n in self.terms.items() if a not in (atom, quotient)}
@@ -221,9 +226,9 @@ class Affine:
             match atom:
                 case Var():
                     value = value_of(atom)
-                case Div(operand, divisor):
+                case FloorDivision(operand, divisor):
                     value = operand.evaluate(value_of) // divisor
-                case Mod(operand, divisor):
+                case FloorMod(operand, divisor):
                     value = operand.evaluate(value_of) % divisor
             total = total + value * coefficient
         return total
@@ -262,7 +267,8 @@ class Affine:
             operand = atom.operand.render(name_of)
             if not isinstance(atom.operand._lone_atom(), Var):
                 operand = f"({operand})"
-            text = f"{operand} {'floordiv' if isinstance(atom, Div) else 'mod'} {atom.divisor}"
+            operator = "floordiv" if isinstance(atom, FloorDivision) else "mod"
+            text = f"{operand} {operator} {atom.divisor}"
             return text if bare else f"({text})"
 
         parts = [
@@ -279,9 +285,9 @@ def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
     match atom:
         case Var(_, extent):
             return (-math.inf, math.inf) if extent is None else (0, max(extent - 1, 0))
-        case Div():
+        case FloorDivision():
             return atom.limits_given(negative) if negative else atom.limits
-        case Mod(_, divisor):
+        case FloorMod(_, divisor):
             return 0, divisor - 1
 
 
@@ -332,7 +338,7 @@ def determined(
         for equation in equations:
             open_terms = {atom: c for atom, c in equation.terms.items() if not is_solved(atom)}
             solved.update(_digits(open_terms, negative))
-        for atom in [atom for atom in solved if isinstance(atom, Mod)]:
+        for atom in [atom for atom in solved if isinstance(atom, FloorMod)]:
             # With its remainder known, a quotient can be multiplied out.
             quotient = atom.quotient
             # What a loop's extent once simplified may take its tail's condition now.

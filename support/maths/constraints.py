@@ -9,7 +9,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
-from .affine import Affine, Div, Mod, Var
+from .affine import Affine, FloorDivision, FloorMod, Var
 
 _Row: TypeAlias = dict[Hashable, int]  # Coefficients by unknown; `_ONE` has the constant.
 _ONE = None
@@ -42,25 +42,25 @@ class _System:
 
     def __init__(self) -> None:
         self.nonnegative: list[_Row] = []
-        self._numbers: dict[Var | Div, int] = {}
+        self._numbers: dict[Var | FloorDivision, int] = {}
 
     def row(self, expression: Affine) -> _Row:
         row: _Row = {_ONE: expression.constant}
         for atom, coefficient in expression.terms.items():
             part: _Row = (
-                self._remainder(atom) if isinstance(atom, Mod) else {self._unknown(atom): 1}
+                self._remainder(atom) if isinstance(atom, FloorMod) else {self._unknown(atom): 1}
             )
             row = _sum(row, 1, part, coefficient)
         return row
 
-    def _remainder(self, atom: Div | Mod) -> _Row:
-        quotient = self._unknown(Div(atom.operand, atom.divisor))
+    def _remainder(self, atom: FloorDivision | FloorMod) -> _Row:
+        quotient = self._unknown(FloorDivision(atom.operand, atom.divisor))
         return _sum(self.row(atom.operand), 1, {quotient: 1}, -atom.divisor)
 
-    def _unknown(self, atom: Var | Div) -> int:
+    def _unknown(self, atom: Var | FloorDivision) -> int:
         if atom not in self._numbers:
             number = self._numbers[atom] = len(self._numbers)
-            if isinstance(atom, Div):
+            if isinstance(atom, FloorDivision):
                 self._bound(self._remainder(atom), atom.divisor)
             elif atom.extent is not None:
                 self._bound({number: 1}, atom.extent)

@@ -23,37 +23,37 @@ Clock: TypeAlias = dict[Hashable, int]
 
 
 @dataclass(frozen=True)
-class Extent(Generic[T]):
+class ByteRange(Generic[T]):
     """The bytes in `range(start, stop)` of some memory."""
 
     memory: T
     start: int
     stop: int
 
-    def overlaps(self, other: "Extent[object]") -> bool:
+    def overlaps(self, other: "ByteRange[object]") -> bool:
         same = self.memory == other.memory
         return same and max(self.start, other.start) < min(self.stop, other.stop)
 
-    def covers(self, other: "Extent[object]") -> bool:
+    def covers(self, other: "ByteRange[object]") -> bool:
         return self.memory == other.memory and self.start <= other.start and other.stop <= self.stop
 
 
-Extents: TypeAlias = Sequence[Extent[Hashable]]
+ByteRanges: TypeAlias = Sequence[ByteRange[Hashable]]
 
 
 @dataclass(frozen=True, eq=False)
-class Task(Generic[T]):
+class OrderedTask(Generic[T]):
     """`source` is what it stands for."""
 
     source: T
     stream: str = HOST
-    reads: Extents = ()
-    writes: Extents = ()
+    reads: ByteRanges = ()
+    writes: ByteRanges = ()
     records: Hashable = None
     awaits: Hashable = None
-    bodies: Sequence[Sequence["Task[T]"]] = ()
+    bodies: Sequence[Sequence["OrderedTask[T]"]] = ()
 
-    def flattened(self) -> Iterator["Task[T]"]:
+    def flattened(self) -> Iterator["OrderedTask[T]"]:
         yield self
         for body in self.bodies:
             for task in body:
@@ -64,7 +64,7 @@ class Task(Generic[T]):
 class Moment(Generic[T]):
     """A task's place in the order. One with bodies has a moment before them, and one after."""
 
-    task: Task[T]
+    task: OrderedTask[T]
     position: int
     lane: Hashable
     """Its stream, told apart from those of the same name in the bodies around it."""
@@ -79,7 +79,7 @@ def latest(clocks: Iterable[Clock]) -> Clock:
     return joined
 
 
-def premature_wait(tasks: Sequence[Task[T]]) -> Task[T] | None:
+def premature_wait(tasks: Sequence[OrderedTask[T]]) -> OrderedTask[T] | None:
     """A task that awaits what no earlier one in its body records, or records an event again."""
     recorded: set[Hashable] = {None}
     for task in tasks:
@@ -91,15 +91,15 @@ def premature_wait(tasks: Sequence[Task[T]]) -> Task[T] | None:
     return None
 
 
-def moments_of(tasks: Sequence[Task[T]]) -> list[Moment[T]]:
+def moments_of(tasks: Sequence[OrderedTask[T]]) -> list[Moment[T]]:
     """One iteration stands for all of a loop's, since each starts when the last has ended."""
     moments: list[Moment[T]] = []
 
-    def arrive(task: Task[T], lane: Hashable, known: Clock) -> Clock:
+    def arrive(task: OrderedTask[T], lane: Hashable, known: Clock) -> Clock:
         moments.append(Moment(task, len(moments), lane, known | {lane: len(moments)}))
         return moments[-1].clock
 
-    def run(body: Sequence[Task[T]], start: Clock, depth: int) -> Clock:
+    def run(body: Sequence[OrderedTask[T]], start: Clock, depth: int) -> Clock:
         streams, events = dict[str, Clock](), dict[Hashable, Clock]()
         for task in body:
             lane = HOST if task.stream == HOST else (depth, task.stream)
@@ -121,12 +121,12 @@ def moments_of(tasks: Sequence[Task[T]]) -> list[Moment[T]]:
 class Race(NamedTuple, Generic[T]):
     """Two tasks that nothing orders, and bytes that one writes and the other reads or writes."""
 
-    first: Task[T]
-    second: Task[T]
-    shared: Extent[Hashable]
+    first: OrderedTask[T]
+    second: OrderedTask[T]
+    shared: ByteRange[Hashable]
 
     def described(self, first: str, second: str, memory: str) -> str:
-        def doing(task: Task[T]) -> str:
+        def doing(task: OrderedTask[T]) -> str:
             verb = "writes" if any(map(self.shared.overlaps, task.writes)) else "reads"
             return f"on stream '{task.stream}' {verb}"
 
@@ -151,10 +151,10 @@ def first_race(moments: Sequence[Moment[T]]) -> Race[T] | None:
     return None
 
 
-def _conflict(a: Task[object], b: Task[object]) -> Extent[Hashable] | None:
+def _conflict(a: OrderedTask[object], b: OrderedTask[object]) -> ByteRange[Hashable] | None:
     for x, y in (*product(a.writes, [*b.reads, *b.writes]), *product(a.reads, b.writes)):
         if x.overlaps(y):
-            return Extent(x.memory, max(x.start, y.start), min(x.stop, y.stop))
+            return ByteRange(x.memory, max(x.start, y.start), min(x.stop, y.stop))
     return None
 
 

@@ -17,7 +17,7 @@ from tegula.backends.cpu.probes import probes_for
 from tegula.backends.runtime.calls import LinkedCode
 from tegula.backends.runtime.objects import Exports
 from tegula.dialects.tile.instructions import catalog
-from tegula.dialects.tile.instructions.meaning import Layout
+from tegula.dialects.tile.instructions.meaning import WindowLayout
 from tegula.dialects.tile.instructions.selection import Use
 from tegula.kernel import Form, Instruction, Operand, Registers
 from tegula.lowering.tile_to_vector.instructions import lower_instructions
@@ -150,7 +150,7 @@ def test_a_saved_model_checks_its_instructions_where_it_is_loaded(tmp_path, monk
 @pytest.mark.parametrize("instruction", dots.INSTRUCTIONS, ids=lambda each: each.name)
 def test_each_form_of_ours_compiles_and_is_right_if_this_machine_has_it(instruction):
     group = instruction.nest.loops[1].trips
-    layouts = tuple(map(Layout.dense, [(group,), (19, group), (19,)]))
+    layouts = tuple(map(WindowLayout.dense, [(group,), (19, group), (19,)]))
     for form in instruction.forms:
         is_here = all(map(host_cpu().offers, form.features))
         other = cpu_named("neoverse-n1" if form.hardware == "dotprod" else "sapphirerapids")

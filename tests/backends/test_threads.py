@@ -11,7 +11,7 @@ from harness import graph_module, run
 import tegula
 from tegula import kernel
 from tegula.backends.cpu.native import machine_code, object_code
-from tegula.backends.runtime.pool import Pool, pool_of
+from tegula.backends.runtime.pool import ThreadPool, pool_of
 from tegula.dialects.ccuo.graph import matmul
 from tegula.lowering.to_llvm.runtime import runtime_ir
 from tegula.support.devices.cpu import cpu_named
@@ -68,7 +68,7 @@ def test_a_run_is_one_native_call_and_a_profile_times_each_launch(chain, monkeyp
 
 
 def test_a_system_that_refuses_threads_is_reported(chain, caplog, monkeypatch):
-    pool = Pool(RUNTIME)
+    pool = ThreadPool(RUNTIME)
     monkeypatch.setattr(pool, "_grow", lambda: 0)
     monkeypatch.setattr(tegula.backends.runtime.threads, "pool_of", lambda _: pool)
     counting(99).compile(threads=4)(counts := np.zeros(99, np.int64))

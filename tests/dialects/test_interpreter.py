@@ -200,8 +200,8 @@ def test_mlir_computes_the_same():
 
 
 def test_independent_iterations_run_at_once(monkeypatch):
-    stores, store = [], buffers.Buffer.store
-    monkeypatch.setattr(buffers.Buffer, "store", lambda *x: stores.append(store(*x)))
+    stores, store = [], buffers.DenseBuffer.store
+    monkeypatch.setattr(buffers.DenseBuffer, "store", lambda *x: stores.append(store(*x)))
     interpret(kernel_of(rows(ADD_THE_ROW_ABOVE.replace("%a[%h", "%a[%i"))), [a := NUMBERS.copy()])
     assert len(stores) == 1
     np.testing.assert_array_equal(a, 2 * NUMBERS)

@@ -18,7 +18,7 @@ from onnx import numpy_helper
 
 import tegula
 from tegula.backends.cpu import native
-from tegula.backends.cpu.blocking import Blocking, Problem, derived
+from tegula.backends.cpu.blocking import Blocking, BlockingProblem, derived
 from tegula.support.devices.cpu import cpu_named
 from tegula.support.storage import signing
 from tegula.support.tensors.elements import BF16, F8E4M3FN, I4, convert
@@ -126,7 +126,9 @@ def test_weights_are_stored_once_and_shared(compiled, saved):
 def test_on_any_cpu_buckets_pack_a_weight_alike(name):
     cpu = cpu_named(name)
     for k, n in ((384, 384), (384, 1536), (1536, 384)):
-        problems = (Problem(m, k, n, cpu.vector_bytes // 4, 4, 0, True) for m in (32, 64, 128))
+        problems = (
+            BlockingProblem(m, k, n, cpu.vector_bytes // 4, 4, 0, True) for m in (32, 64, 128)
+        )
         blockings = [derived(Blocking(), problem, cpu, 1, 1) for problem in problems]
         assert len({(each.vectors, each.depth) for each in blockings}) == 1
 

@@ -5,7 +5,7 @@ import mmap
 from array import array
 from unittest import mock
 
-from tegula.backends.runtime.plan import Frame
+from tegula.backends.runtime.plan import RunFrame
 from tegula.backends.runtime.threads import CpuExecutor
 
 _MOAT = 1 << 20  # Wide enough that a whole row too far still lands in it.
@@ -53,7 +53,7 @@ def guarded(side):
     def run(executor, steps, frame):
         for step in steps:
             written = set(step.slots[len(step.slots) - step.writes :])
-            moved, islands = Frame(array("Q", frame.addresses), timed=True), []
+            moved, islands = RunFrame(array("Q", frame.addresses), timed=True), []
             for start, end, slots in _extents(step, frame):
                 islands.append(island := _Island(start, end, bool(slots & written), side))
                 for slot in slots:

@@ -21,7 +21,7 @@ from ...support.maths.shapes import ceil_div
 from ...support.storage.files import make_cache_directory
 from ...support.storage.plain_data import from_plain, parse_json, to_json
 from ...support.storage.versions import version
-from ..jobs.pools import Pool
+from ..jobs.pools import JobPool
 from ..jobs.processes import answer_of
 from ..jobs.worker import Files, Job
 from .speeds import measurements
@@ -114,7 +114,7 @@ def _hash_of(target: str) -> str:
 @dataclass(frozen=True)
 class Certifier:
     target: Target
-    pool: Pool
+    pool: JobPool
     files: Files
     timeout_seconds: float
 

@@ -23,7 +23,7 @@ from ...support.errors import TegulaError
 from ...support.tensors.elements import Element, TensorSpec
 from ...support.units import duration
 from ..gemm.design import gemm_module
-from ..jobs.pools import Pool, open_pool
+from ..jobs.pools import JobPool, open_pool
 from ..jobs.worker import files_of
 from ..options import by_name
 from ..reports import heat_map
@@ -82,7 +82,7 @@ def _resumed(subject: Subject, machine: str, restart: bool) -> Results:
 
 
 def _search(
-    options: argparse.Namespace, subjects: list[Subject], setup: Setup, pool: Pool
+    options: argparse.Namespace, subjects: list[Subject], setup: Setup, pool: JobPool
 ) -> list[tuple[Results, int]]:
     """Each subject's results, and how many of its trials are from earlier runs."""
     machine = pool.machine if options.target == "cpu" else options.target

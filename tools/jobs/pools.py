@@ -17,7 +17,7 @@ _CONNECT_SECONDS = 15
 
 
 @dataclass(frozen=True)
-class Pool:
+class JobPool:
     """`machine` names the kind of CPU that its workers have."""
 
     submit: Callable[[Job[Any]], Future[Any]]
@@ -30,16 +30,16 @@ def own_machine(cpu: str) -> str:
 
 
 @contextmanager
-def _local_pool(count: int, cpu: str) -> Generator[Pool]:
+def _local_pool(count: int, cpu: str) -> Generator[JobPool]:
     processes = Processes(count)
     try:
-        yield Pool(processes.submit, lambda: count, own_machine(cpu))
+        yield JobPool(processes.submit, lambda: count, own_machine(cpu))
     finally:
         processes.stop()
 
 
 @contextmanager
-def _cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[Pool]:
+def _cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[JobPool]:
     """Dask runs a job again elsewhere if its worker dies."""
     try:
         distributed: Any = importlib.import_module("distributed")
@@ -59,7 +59,7 @@ def _cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[Pool]:
             raise TegulaError(f"the workers have different CPUs: {', '.join(machines)}", address)
         executor = client.get_executor(pure=False)
         try:
-            yield Pool(
+            yield JobPool(
                 lambda job: executor.submit(run_on_this_machine, job),
                 lambda: max(len(client.nthreads()), 1),
                 machines[0],
@@ -70,7 +70,7 @@ def _cluster_pool(address: str, cpu: str, *, measures: bool) -> Generator[Pool]:
 
 def open_pool(
     scheduler: str | None, processes: int, cpu: str, *, measures: bool
-) -> AbstractContextManager[Pool]:
+) -> AbstractContextManager[JobPool]:
     """On this `scheduler`'s cluster, or else local. If it `measures`, its CPUs must be alike."""
     if scheduler:
         return _cluster_pool(scheduler, cpu, measures=measures)

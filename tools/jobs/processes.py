@@ -48,7 +48,7 @@ class _Process(SpawnProcess):
             super().start()
 
 
-class _Context(SpawnContext):
+class _WorkerContext(SpawnContext):
     Process = _Process
 
 
@@ -63,7 +63,7 @@ class Processes:
     def submit(self, job: Job[T]) -> Future[T | str]:
         if self._files != job.files or not self._pool.active:
             self.stop()
-            context: Any = _Context()
+            context: Any = _WorkerContext()
             self._pool = pebble.ProcessPool(self._count, initializer=prepare, context=context)
             with _as_parent():  # Asking starts the pool, and a helper of `multiprocessing`.
                 _ = self._pool.active

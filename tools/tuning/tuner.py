@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ...passes.loop.tuning.store import Results, TunedCandidate
 from ...passes.loop.tuning.tunables import Point
 from ...support.errors import TegulaError
-from ..jobs.pools import Pool
+from ..jobs.pools import JobPool
 from ..jobs.processes import answer_of
 from ..jobs.worker import Job
 from .bench import Setup, tried
@@ -23,7 +23,7 @@ _TICK_SECONDS = 0.25
 class Tuner:
     """`on_progress` is called several times a second."""
 
-    pool: Pool
+    pool: JobPool
     setup: Setup
     timeout_seconds: float
     on_progress: Callable[[Results], None]

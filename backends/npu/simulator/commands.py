@@ -11,7 +11,7 @@ from functools import partial
 from xdsl.ir import Operation
 
 from ....dialects.aie.attributes import Direction
-from ....dialects.aie.chains import Chain, chain_of_task
+from ....dialects.aie.chains import BdChain, chain_of_task
 from ....dialects.aie.dma import ShimAllocationOp
 from ....dialects.aie.flows import ChannelId
 from ....dialects.aie.resources import BufferOp
@@ -30,13 +30,13 @@ from ....support.errors import DesignFault, TegulaError
 from ....support.ir.locations import naming
 from ....support.ir.rewriting import ops_in
 from .descriptors import Access, Descriptor, Packet
-from .dma import Channel, Task
-from .events import Activity, Process, Program, fault
+from .dma import Channel, DmaTask
+from .events import Activity, ControlProcess, Process, fault
 from .hazards import located
-from .machine import Machine
+from .machine import NpuMachine
 from .memory import WRITTEN, Memory
 from .ordering import Touch
-from .slots import Slot
+from .slots import BdSlot
 
 
 class AssumedWait:
@@ -53,15 +53,15 @@ class AssumedWait:
 
 
 class CommandProcessor:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: NpuMachine) -> None:
         self._machine, self._engine, self._npu = machine, machine.engine, machine.npu
         self._symbols = Symbols(machine.device)
-        self._chains: dict[Configure, tuple[Chain, list[Descriptor]]] = {}
-        self._users: dict[Slot, tuple[Channel, Task]] = {}
+        self._chains: dict[Configure, tuple[BdChain, list[Descriptor]]] = {}
+        self._users: dict[BdSlot, tuple[Channel, DmaTask]] = {}
         """The task that each BD was last started in."""
-        self._unsettled = defaultdict[Channel, deque[Task]](deque)
+        self._unsettled = defaultdict[Channel, deque[DmaTask]](deque)
         """The tasks that the sequence does not know to be done."""
-        self.process = Program("the runtime sequence", None, machine.engine)
+        self.process = ControlProcess("the runtime sequence", None, machine.engine)
         for op in ops_in(machine.device, SetLockOp):
             machine.values[op.lock].releasers.append(self.process)
 
@@ -93,7 +93,7 @@ class CommandProcessor:
                 yield self._cycles(timing.push_seconds)
                 (chain, bds), token = self._chains[op.configured], bool(op.configured.issue_token)
                 yield from self._push(
-                    chain.channel, Task(op, bds, chain.loops_to, chain.runs, token)
+                    chain.channel, DmaTask(op, bds, chain.loops_to, chain.runs, token)
                 )
             case AwaitTaskOp() | FreeTaskOp():
                 chain, _ = self._chains[op.configured]
@@ -138,7 +138,7 @@ class CommandProcessor:
         bd = Descriptor(op, number, Access.of(view, start, tuple(inner)), packet=packet)
         bd.iterate(view, *outer)
         issues_token = channel.direction == Direction.S2MM or bool(op.issue_token)
-        yield from self._push(channel, Task(op, [bd], None, outer.size, issues_token))
+        yield from self._push(channel, DmaTask(op, [bd], None, outer.size, issues_token))
 
     def _configure(self, op: Configure) -> Activity:
         chain = chain_of_task(op, self._symbols.channel_of(op))
@@ -153,14 +153,14 @@ class CommandProcessor:
         for bd in bds:
             yield from self._rewrite((chain.channel.tile, bd.id), chain.channel, bd.op)
 
-    def _is_settled(self, channel: Channel, task: Task) -> bool:
+    def _is_settled(self, channel: Channel, task: DmaTask) -> bool:
         """Without a monitor, a task that is done counts as known to be."""
         monitor = self._engine.monitor
         if task.end is None or monitor is None:
             return task.end is not None
         return monitor.knows(self.process, channel, task.end)
 
-    def _rewrite(self, slot: Slot, channel: ChannelId, op: Operation) -> Activity:
+    def _rewrite(self, slot: BdSlot, channel: ChannelId, op: Operation) -> Activity:
         if slot not in self._users or self._is_settled(*self._users[slot]):
             return
         theirs, task = self._users[slot]
@@ -175,7 +175,7 @@ class CommandProcessor:
             loss = fault(op, f"{bd} {what} while a task that has yet to load it is queued", [note])
             yield AssumedWait(theirs, loss), op
 
-    def _push(self, id: ChannelId, task: Task) -> Activity:
+    def _push(self, id: ChannelId, task: DmaTask) -> Activity:
         channel, depth = self._machine.channel(id), self._npu.queue_depth
         unsettled = self._unsettled[channel]
         while unsettled and self._is_settled(channel, unsettled[0]):

@@ -36,7 +36,7 @@ def _steps(op: Operation, start: int, stop: int, step: int) -> range:
 
 
 class Control:
-    """`values` holds Python numbers, `View`s and `Lock`s. None is data that a run has skipped.
+    """`values` holds numbers, `MemRefView`s and `Lock`s. None is data that a run has skipped.
 
     In the code, `owed` is cycles of work that is done, but that the clock has not caught up with.
     """

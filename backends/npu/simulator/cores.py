@@ -17,11 +17,11 @@ from ....support.errors import out_of_range
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import blaming, error_at
 from .control import Control
-from .events import Engine, Process, Program, fault
-from .functions import Call, Functions, Routine, touch
-from .memory import View, row_major
+from .events import ControlProcess, Engine, Process, fault
+from .functions import AnyCall, Functions, TimedFunction, touch
+from .memory import MemRefView, row_major
 from .scalars import affine_expressions
-from .views import ViewOp, shape_of, viewed
+from .views import ViewingOp, shape_of, viewed
 
 # A core may be this far ahead of the clock when it uses a lock. The cycles are counted later, and
 # the few ops between two locks then need no event of their own.
@@ -30,7 +30,7 @@ _LOCK_SLACK_CYCLES = 32
 _Access: TypeAlias = memref.LoadOp | memref.StoreOp | affine.LoadOp | affine.StoreOp
 
 
-def _outside(op: Operation, view: View, index: Sequence[int]) -> NoReturn:
+def _outside(op: Operation, view: MemRefView, index: Sequence[int]) -> NoReturn:
     wrong = next(pair for pair in zip(index, view.shape, strict=True) if not 0 <= pair[0] < pair[1])
     raise fault(op, out_of_range(*wrong))
 
@@ -42,10 +42,10 @@ class _Site:
 
     def __init__(self, core: "Core", op: Operation, is_write: bool) -> None:
         self._core, self._op, self._is_write = core, op, is_write
-        self.view: View | None = None
+        self.view: MemRefView | None = None
         self.low = self.high = 0
 
-    def begin(self, view: View, offset: int) -> None:
+    def begin(self, view: MemRefView, offset: int) -> None:
         if self.view is None:
             self._core.active.append(self)
         self.end()
@@ -57,7 +57,7 @@ class _Site:
             touch(self._core.process, self._op, view.memory, low, high, is_write=self._is_write)
         self.view = None
 
-    def unwritten(self, view: View, offset: int) -> None:
+    def unwritten(self, view: MemRefView, offset: int) -> None:
         if monitor := self._core.engine.monitor:
             byte = view.start + offset * view.spec.element.size
             monitor.unwritten(self._core.process, self._op, view.memory, byte)
@@ -71,7 +71,7 @@ class Core(Control):
         super().__init__(engine, values)
         self._functions, self._callers = functions, list[func.FuncOp]()
         self.active: list[_Site] = []
-        self.process = Program(f"the core of {op.position}", op.position, engine)
+        self.process = ControlProcess(f"the core of {op.position}", op.position, engine)
         self.process.start(self.activity(op.body))
 
     def flush(self) -> None:
@@ -91,7 +91,7 @@ class Core(Control):
             case affine.LoadOp() | affine.StoreOp():
                 self._access(op, affine_expressions(op.map.data, self.known(op.indices, op)))
             case memref.AllocOp() | memref.AllocaOp():
-                view = View.allocated("a local buffer", spec_of(op.results[0]))
+                view = MemRefView.allocated("a local buffer", spec_of(op.results[0]))
                 self.emit(f"{self.name(op.results[0])} = {self.refer(view)}")
             case memref.GetGlobalOp():
                 self.emit(f"{self.name(op.memref)} = {self.refer(self._global(op))}")
@@ -104,21 +104,23 @@ class Core(Control):
                 pass
             case _ if op.name == "memref.assume_alignment":
                 self.assign(op.results, op.operands)
-            case _ if isinstance(op, ViewOp):
+            case _ if isinstance(op, ViewingOp):
                 self.known(op.operands, op)
                 self._run(op, partial(self._view, op))
             case _:
                 super().step(op)
 
     @staticmethod
-    def _view(op: ViewOp, _: Process, source: View, *numbers: int) -> tuple[Sequence[Any], float]:
+    def _view(
+        op: ViewingOp, _: Process, source: MemRefView, *numbers: int
+    ) -> tuple[Sequence[Any], float]:
         with blaming(op):
             return [viewed(op, source, *numbers)], 0
 
-    def _global(self, op: memref.GetGlobalOp) -> View:
+    def _global(self, op: memref.GetGlobalOp) -> MemRefView:
         initial = self._functions.symbols.find(op.name_, memref.GlobalOp).initial_value
         content = initial.data.data if isa(initial, DenseIntOrFPElementsAttr) else None
-        return View.allocated(f"the global {op.name_}", spec_of(op.memref), content)
+        return MemRefView.allocated(f"the global {op.name_}", spec_of(op.memref), content)
 
     def _access(self, op: _Access, index: Sequence[str]) -> None:
         view, shape, settings = self.name(op.memref), shape_of(op.memref), self.engine.settings
@@ -159,13 +161,13 @@ class Core(Control):
             else f"if not {view}.flags[at]: {site}.unwritten({view}, at)",
         )
 
-    def _run(self, op: Operation, routine: Routine) -> None:
+    def _run(self, op: Operation, routine: TimedFunction) -> None:
         operands = "".join(f", {self.name(operand)}" for operand in op.operands)
         results = "".join(f"{self.name(result)}, " for result in op.results)
         call = f"{self.refer(routine)}({self.refer(self.process)}{operands})"
         self.emit(f"({results}), spent = {call}; owed += spent")
 
-    def _call(self, op: Call) -> None:
+    def _call(self, op: AnyCall) -> None:
         """A function of control code is written out where it is called."""
         function = self._functions.callee(op)
         if routine := self._functions.routine(op):

@@ -12,7 +12,7 @@ from .dma import Channel
 from .events import Process
 from .hazards import located
 from .locks import Lock
-from .machine import Machine
+from .machine import NpuMachine
 
 _MOST_LISTED = 12
 
@@ -89,7 +89,7 @@ def deadlock(sequence: Process, locks: Sequence[Lock]) -> Deadlock:
     return error
 
 
-def leftovers(machine: Machine) -> list[str]:
+def leftovers(machine: NpuMachine) -> list[str]:
     found = [f"{core.process.title} has ended" for core in machine.cores if core.process.finished]
     for channel in machine.channels.values():
         if count := len(channel.tokens.clocks):

@@ -17,7 +17,7 @@ from ....dialects.aie.resources import UseLockOp
 from ....support.python.lazy import cached_property
 from ....support.tensors.elements import Array
 from .locks import Lock
-from .memory import Memory, View
+from .memory import Memory, MemRefView
 
 _offsets = functools.lru_cache(maxsize=32)(addressing.offsets)
 
@@ -33,7 +33,10 @@ class Access:
 
     @staticmethod
     def of(
-        view: View, start: int, pattern: AccessPattern, padding: tuple[tuple[int, int], ...] = ()
+        view: MemRefView,
+        start: int,
+        pattern: AccessPattern,
+        padding: tuple[tuple[int, int], ...] = (),
     ) -> "Access":
         """From numbers that count elements."""
         memory, size = view.memory, view.spec.element.size
@@ -124,7 +127,7 @@ class Descriptor:
         self.length = self.access.length if self.packet is None else self.access.length + 1
         """Words on the stream, where a packet has a header."""
 
-    def iterate(self, view: View, size: int, stride: int, current: int = 0) -> None:
+    def iterate(self, view: MemRefView, size: int, stride: int, current: int = 0) -> None:
         if size > 1 and stride:
             first, step = self.access, addressing.words("a stride", stride, view.spec.element.size)
             starts = (first.start + (current + n) % size * step for n in range(size))

@@ -26,7 +26,7 @@ from .ordering import Clock, Monitor, Touch
 DRAM = "DRAM"
 
 
-class Task:
+class DmaTask:
     """Its BDs `runs` times, or for ever if the last leads back to the one at `loops_to`."""
 
     def __init__(
@@ -83,7 +83,7 @@ class Channel(Process):
         self._restart = timing.restart_seconds * timing.clock_hz if id.tile.kind == "shim" else 0
         self._awaited = "receiver" if id.direction == Direction.MM2S else "sender"
         self.stream = Stream(engine, npu, None, [])
-        self.tokens, self.tasks = Tokens(self), deque[Task]()  # The first task is running.
+        self.tokens, self.tasks = Tokens(self), deque[DmaTask]()  # The first task is running.
         self.left = 0
         """Words of the loaded BD that have not moved yet."""
         self.waiters: list[Process] = []
@@ -94,7 +94,7 @@ class Channel(Process):
         self.send_packet: Callable[[Channel], None] | None = None
         self.kind, self.stamp = "channel", 0
 
-    def push(self, task: Task) -> None:
+    def push(self, task: DmaTask) -> None:
         self.tasks.append(task)
         if len(self.tasks) == 1:
             self.enter("restart")

@@ -7,14 +7,14 @@ from heapq import heappop, heappush
 from itertools import count
 
 from ....passes.aie.costs.dram_time import service_seconds
-from ....support.devices.npu import WORD_BYTES, Timing
+from ....support.devices.npu import WORD_BYTES, NpuTiming
 from .descriptors import Access
 from .events import Engine
 from .memory import Memory
 
 
 class Dram:
-    def __init__(self, engine: Engine, timing: Timing) -> None:
+    def __init__(self, engine: Engine, timing: NpuTiming) -> None:
         self._engine, self._timing = engine, timing
         self.latency = timing.dram_latency_seconds * timing.clock_hz
         self._cycles_per_byte = cache(self._cost)

@@ -80,7 +80,7 @@ class Process:
         raise NotImplementedError
 
 
-class Program(Process):
+class ControlProcess(Process):
     """A process that runs control code."""
 
     activity: Activity = iter(())
@@ -135,7 +135,7 @@ class Engine:
         is_events = self.idle_events > MAX_IDLE_EVENTS
         return f"{MAX_IDLE_EVENTS} events" if is_events else f"{MAX_IDLE_OPS} ops of its cores"
 
-    def run(self, until: Program, deadline: float) -> bool:
+    def run(self, until: ControlProcess, deadline: float) -> bool:
         """Run until the process ends or nothing can move. False if a limit came first."""
         queue = self._queue
         while queue and not until.finished:

@@ -24,14 +24,14 @@ from ....support.ir.ir_types import element_of
 from ....support.ir.locations import blaming, error_at, naming
 from ....support.ir.rewriting import ops_in
 from .events import Process
-from .memory import Memory, View
+from .memory import Memory, MemRefView
 from .ordering import Touch
 from .settings import Settings
 from .stand_ins import StandIn, streaming_cycles
 from .stock import stock_kernel
 
-Call: TypeAlias = func.CallOp | CallOp
-Routine: TypeAlias = Callable[..., tuple[Sequence[Any], float]]
+AnyCall: TypeAlias = func.CallOp | CallOp
+TimedFunction: TypeAlias = Callable[..., tuple[Sequence[Any], float]]
 """From the calling process and the arguments, to the results and the cycles."""
 
 _POISON = 0xA5
@@ -44,14 +44,14 @@ def touch(
         monitor.touch(memory, Touch(process, op, is_write, low, high), monitor.stamp(process))
 
 
-def _read(process: Process, op: Operation, view: View) -> None:
+def _read(process: Process, op: Operation, view: MemRefView) -> None:
     """A part that was never written may be one that the function does not look at."""
     if (monitor := process.engine.monitor) and view.spec.count and not view.written.any():
         monitor.unwritten(process, op, view.memory, view.start)
     touch(process, op, view.memory, view.start, view.stop, is_write=False)
 
 
-def _wrote(process: Process, op: Operation, view: View, *, is_known: bool) -> None:
+def _wrote(process: Process, op: Operation, view: MemRefView, *, is_known: bool) -> None:
     view.memory.is_known &= is_known
     if process.engine.monitor:
         view.written.fill(-1)
@@ -65,7 +65,7 @@ def _bits(number: float, parameter: SSAValue) -> int:
 
 
 def _are_known(arguments: Sequence[Any]) -> bool:
-    return all(x.memory.is_known if isinstance(x, View) else x is not None for x in arguments)
+    return all(x.memory.is_known if isinstance(x, MemRefView) else x is not None for x in arguments)
 
 
 def _is_kernel(function: func.FuncOp) -> bool:
@@ -96,7 +96,7 @@ class Functions:
 
     def __init__(self, device: DeviceOp, settings: Settings) -> None:
         self.symbols, self._npu, self._settings = Symbols(device), device.npu, settings
-        called = dict.fromkeys(self.callee(op) for op in device.walk() if isinstance(op, Call))
+        called = dict.fromkeys(self.callee(op) for op in device.walk() if isinstance(op, AnyCall))
         self._kernels = list(filter(_is_kernel, called))
         for op in (op for function in self._kernels for op in function.body.walk()):
             if op.dialect_name() not in ("tile", "arith", "math") and op.name != "func.return":
@@ -113,7 +113,7 @@ class Functions:
 
             self._native = NativeKernels(self._kernels)
 
-    def callee(self, call: Call) -> func.FuncOp:
+    def callee(self, call: AnyCall) -> func.FuncOp:
         with naming(call):
             return self.symbols.find(call.callee, func.FuncOp)
 
@@ -126,7 +126,7 @@ class Functions:
             self._calls[function] = 0
         return dict(+total), tuple(dict.fromkeys(assumed))
 
-    def routine(self, call: Call) -> Routine | None:
+    def routine(self, call: AnyCall) -> TimedFunction | None:
         """None for a function of control code."""
         function = self.callee(call)
         if function in self._cycles:
@@ -139,7 +139,7 @@ class Functions:
         is_run = stand_in.function and not self._settings.timing_only
         return partial(self._stand_in if is_run else self._stub, call, function, stand_in)
 
-    def _kernel(self, call: Call, function: func.FuncOp) -> Routine:
+    def _kernel(self, call: AnyCall, function: func.FuncOp) -> TimedFunction:
         accesses = ops_in(function, AccessOp)
         first = {op.buffer: op for op in reversed(accesses)}
         fresh = {x for x, op in first.items() if isinstance(op, StoreOp) and not op.combiner}
@@ -161,7 +161,7 @@ class Functions:
                 try:
                     native.call(
                         number,
-                        [x.address if isinstance(x, View) else _bits(x, p) for x, p in pairs],
+                        [x.address if isinstance(x, MemRefView) else _bits(x, p) for x, p in pairs],
                     )
                 except TegulaError as error:
                     raise DesignFault(error.message, error.place) from None
@@ -169,8 +169,10 @@ class Functions:
 
         return run
 
-    def copy(self, op: memref.CopyOp) -> Routine:
-        def run(process: Process, source: View, to: View) -> tuple[Sequence[Any], float]:
+    def copy(self, op: memref.CopyOp) -> TimedFunction:
+        def run(
+            process: Process, source: MemRefView, to: MemRefView
+        ) -> tuple[Sequence[Any], float]:
             _read(process, op, source)
             _wrote(process, op, to, is_known=source.memory.is_known)
             to.array[...] = source.array
@@ -180,7 +182,7 @@ class Functions:
 
     def _stub(
         self,
-        call: Call,
+        call: AnyCall,
         function: func.FuncOp,
         stand_in: StandIn,
         process: Process,
@@ -188,7 +190,7 @@ class Functions:
     ) -> tuple[Sequence[Any], float]:
         """It is taken to read what a DMA brings or the design provides, and to write the rest."""
         self._calls[function] += 1
-        for view in (x for x in arguments if isinstance(x, View)):
+        for view in (x for x in arguments if isinstance(x, MemRefView)):
             memory = view.memory
             if memory.is_received or (memory.is_known and view.written.any()):
                 touch(process, call, memory, view.start, view.stop, is_write=False)
@@ -199,7 +201,7 @@ class Functions:
 
     def _stand_in(
         self,
-        call: Call,
+        call: AnyCall,
         function: func.FuncOp,
         stand_in: StandIn,
         process: Process,
@@ -209,7 +211,7 @@ class Functions:
         if not _are_known(arguments):
             return self._stub(call, function, stand_in, process, *arguments)
         self._calls[function] += 1
-        views = [x for x in arguments if isinstance(x, View)]
+        views = [x for x in arguments if isinstance(x, MemRefView)]
         for position in stand_in.updates:
             _read(process, call, arguments[position])
             _wrote(process, call, arguments[position], is_known=True)

@@ -10,7 +10,7 @@ from xdsl.utils.hints import isa
 
 from ....dialects.aie.array import CoreOp, DeviceOp, EndOp, TileOp, TileProgram
 from ....dialects.aie.attributes import LockAction, PacketAttr
-from ....dialects.aie.chains import Chain, ChainLink, chains_of
+from ....dialects.aie.chains import BdChain, ChainLink, chains_of
 from ....dialects.aie.dma import ShimAllocationOp
 from ....dialects.aie.flows import (
     DMA,
@@ -31,12 +31,12 @@ from ....support.ir.locations import error_at
 from ....support.ir.rewriting import ops_in
 from .cores import Core
 from .descriptors import Access, Descriptor, LockUse, Packet
-from .dma import Channel, Stream, Task
+from .dma import Channel, DmaTask, Stream
 from .dram import Dram
 from .events import Engine
 from .functions import Functions
 from .locks import Lock
-from .memory import View
+from .memory import MemRefView
 from .packets import PacketStream, Switch
 from .slots import Slots
 
@@ -48,8 +48,8 @@ _MODELLED = (
 )  # fmt: skip
 
 
-class Machine:
-    """`values` has what the design's own values stand for: numbers, `View`s and `Lock`s."""
+class NpuMachine:
+    """`values` has what the design's own values stand for: numbers, `MemRefView`s and `Lock`s."""
 
     def __init__(self, device: DeviceOp, engine: Engine, functions: Functions) -> None:
         self.device, self.npu, self.engine = device, device.npu, engine
@@ -68,14 +68,14 @@ class Machine:
         self.slots = Slots(self.npu, chains)
         self.cores = [Core(op, engine, self.values, functions) for op in ops_in(device, CoreOp)]
         for chain in chains:
-            task = Task(chain.start, self.descriptors(chain), chain.loops_to, chain.runs)
+            task = DmaTask(chain.start, self.descriptors(chain), chain.loops_to, chain.runs)
             self.channel(chain.channel).push(task)
 
     def _declare(self, op: Operation) -> None:
         if isinstance(op, BufferOp):
             initial = op.initial_value
             content = initial.data.data if isa(initial, DenseIntOrFPElementsAttr) else None
-            self.values[op.result] = View.allocated(op.title, spec_of(op.result), content)
+            self.values[op.result] = MemRefView.allocated(op.title, spec_of(op.result), content)
         elif isinstance(op, LockOp):
             self.values[op.result] = Lock(op, self.npu.max_lock_value)
         elif isinstance(op, arith.ConstantOp) and op.parent is self.device.block:
@@ -120,7 +120,7 @@ class Machine:
             stream.keeps_header = any(route.values())
             switch.add(number, stream)
 
-    def descriptors(self, chain: Chain, packet: PacketAttr | None = None) -> list[Descriptor]:
+    def descriptors(self, chain: BdChain, packet: PacketAttr | None = None) -> list[Descriptor]:
         """`packet` is for the BDs that have none of their own."""
         return [self._descriptor(link, chain.channel, packet) for link in chain.links]
 

@@ -57,7 +57,7 @@ def row_major(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-class View:
+class MemRefView:
     """What a memref is at run time. `start` counts bytes, and `strides` elements."""
 
     def __init__(
@@ -75,15 +75,15 @@ class View:
         self.address: int = memory.data.ctypes.data + start
 
     @staticmethod
-    def allocated(title: str, spec: TensorSpec, initial: bytes | None = None) -> View:
+    def allocated(title: str, spec: TensorSpec, initial: bytes | None = None) -> MemRefView:
         data = aligned_bytes(spec.nbytes)
         data[:] = 0 if initial is None else np.frombuffer(initial, np.uint8)
-        return View(Memory(title, data, is_written=initial is not None), spec)
+        return MemRefView(Memory(title, data, is_written=initial is not None), spec)
 
     @staticmethod
-    def of(title: str, array: Array) -> View:
+    def of(title: str, array: Array) -> MemRefView:
         """The memory of a contiguous array itself."""
-        return View(Memory(title, raw_bytes(array), is_written=False), TensorSpec.of(array))
+        return MemRefView(Memory(title, raw_bytes(array), is_written=False), TensorSpec.of(array))
 
     def _flat(self, data: Array, element: Element | str) -> Array:
         return data[self.start : self.stop].view(

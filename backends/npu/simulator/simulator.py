@@ -15,8 +15,8 @@ from .commands import CommandProcessor
 from .deadlock import deadlock, leftovers, waits_from
 from .events import Engine, Process, Span, fault
 from .functions import Functions
-from .machine import Machine
-from .memory import Memory, View
+from .machine import NpuMachine
+from .memory import Memory, MemRefView
 from .settings import Settings
 
 
@@ -62,7 +62,7 @@ class Simulator:
         """Put the array in the state that loading the design leaves it in."""
         npu = self._device.npu
         units = npu.columns * npu.rows * (2 * max(x.channels for x in npu.tiles.values()) + 1) + 1
-        self._machine = Machine(self._device, Engine(self._settings, units), self._functions)
+        self._machine = NpuMachine(self._device, Engine(self._settings, units), self._functions)
         self._commands = CommandProcessor(self._machine)
         self.hazards = self._machine.engine.hazards
 
@@ -75,7 +75,8 @@ class Simulator:
         machine, arguments = self._machine, filter(is_buffer, sequence.block.args)
         engine, dram, timing = machine.engine, machine.dram, machine.npu.timing
         views = {
-            x: View.of(f"arg{x.index}", array) for x, array in zip(arguments, arrays, strict=True)
+            x: MemRefView.of(f"arg{x.index}", array)
+            for x, array in zip(arguments, arrays, strict=True)
         }
         machine.values.update(views.items())
         start = engine.now

@@ -16,7 +16,7 @@ from ....support.devices.npu import Npu
 from ....support.errors import TegulaError, crash
 from ....support.ir.ir_types import element_of
 from ....support.tensors.elements import convert
-from .memory import View
+from .memory import MemRefView
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class StandIn:
 
     def _call(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         try:
-            return function(*(x.array if isinstance(x, View) else x for x in arguments))
+            return function(*(x.array if isinstance(x, MemRefView) else x for x in arguments))
         except TegulaError:
             raise
         except Exception as error:

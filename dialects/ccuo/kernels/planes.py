@@ -10,7 +10,7 @@ from ....support.tensors.elements import Element, Shape, TensorSpec
 from ...tile.dsl import Buffer, Index, Scalar, loop, points
 from ...tile.scalars import identity
 from ..contract import Source
-from ..windows import Window
+from ..windows import SlidingWindow
 
 _LANES = 8  # Rows are computed to a multiple of this, since a part of a vector is slow to load.
 _MOST_UNROLLED = 32  # Taps that are written out; bounds a kernel's size.
@@ -33,7 +33,7 @@ class Plane:
 
 
 def padded_reader(
-    x: Source, channel: Index, window: Window, element: Element, fill: float, width: int = 0
+    x: Source, channel: Index, window: SlidingWindow, element: Element, fill: float, width: int = 0
 ) -> Callable[[Index], Scalar]:
     """Reads a channel by coordinates from the padding's start, for rows of `width` windows."""
     last = window.sweeps[-1]
@@ -46,7 +46,7 @@ def padded_reader(
     return plane.__getitem__
 
 
-def row_width(window: Window) -> int:
+def row_width(window: SlidingWindow) -> int:
     """How many windows to compute for a row. A channel that needs no copy is not given one."""
     last = window.sweeps[-1]
     is_in_place = window.reach == window.extents and last.positions > _LANES
@@ -56,7 +56,7 @@ def row_width(window: Window) -> int:
 
 
 def sweep_rows(
-    window: Window,
+    window: SlidingWindow,
     combiner: str,
     element: Element,
     read: Callable[[Index], Scalar],

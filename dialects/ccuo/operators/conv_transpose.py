@@ -14,7 +14,7 @@ from ..graph import Tensor
 from ..ops import operator
 from ..references import windows
 from ..requirements import require_each
-from ..windows import Window, spatial
+from ..windows import SlidingWindow, spatial
 from .convolution import Filter, require_groups
 from .linear import Matmul
 from .patches import Fold
@@ -36,10 +36,12 @@ class ConvTranspose(Filter, Composite):
     pads: tuple[int, ...] = ()
     groups: int = 1
 
-    def window(self, x: Sequence[int], w: Sequence[int]) -> Window:
+    def window(self, x: Sequence[int], w: Sequence[int]) -> SlidingWindow:
         """Over the result before it is cut, with a position for each element of x."""
-        sweeps = Window.over(tuple(x[2:]), w[2:], self.strides, self.dilations).sweeps
-        return Window(tuple(replace(s, extent=(s.extent - 1) * s.stride + s.span) for s in sweeps))
+        sweeps = SlidingWindow.over(tuple(x[2:]), w[2:], self.strides, self.dilations).sweeps
+        return SlidingWindow(
+            tuple(replace(s, extent=(s.extent - 1) * s.stride + s.span) for s in sweeps)
+        )
 
     def cuts(self, rank: int) -> Array:
         """As [2, rank]."""

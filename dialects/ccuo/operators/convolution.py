@@ -19,7 +19,7 @@ from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator
 from ..references import windows
 from ..requirements import require_operand, require_same
-from ..windows import Window, spatial
+from ..windows import SlidingWindow, spatial
 from .linear import Matmul, accumulator_for
 from .patches import SlidingWindows, Unfold
 from .reductions import Reduce
@@ -42,8 +42,10 @@ class Filter(Summing):
             raise TegulaError(f"needs x and w of one rank, but has {x} and {w}")
         return accumulator_for(x.element)
 
-    def window(self, x: Sequence[int], w: Sequence[int]) -> Window:
-        return Window.over(tuple(x[2:]), w[2:], self.strides, self.dilations, self.pads).fitting()
+    def window(self, x: Sequence[int], w: Sequence[int]) -> SlidingWindow:
+        return SlidingWindow.over(
+            tuple(x[2:]), w[2:], self.strides, self.dilations, self.pads
+        ).fitting()
 
     def terms(self, shapes: Sequence[Shape]) -> int:
         return math.prod(shapes[1][1:])
@@ -122,7 +124,7 @@ def filtered(columns: Tensor, w: Tensor, groups: int) -> Tensor:
     return w.graph.apply(Matmul(), a, columns.reshape((*batch, depth, positions)))
 
 
-def _columns(x: Tensor, window: Window) -> Tensor:
+def _columns(x: Tensor, window: SlidingWindow) -> Tensor:
     """What `unfold` gives, with less of it stored.
 
     Taps that are a whole number of strides apart on the first axis see the same rows, shifted. So
@@ -136,7 +138,7 @@ def _columns(x: Tensor, window: Window) -> Tensor:
     phases = replace(first, taps=first.stride, dilation=1).with_positions(
         first.positions + shifts - 1
     )
-    stored, rows = _unfolded(x, Window((phases, *others))), 2 + len(window.sweeps)
+    stored, rows = _unfolded(x, SlidingWindow((phases, *others))), 2 + len(window.sweeps)
     shifted = stored.apply(SlidingWindows(rows, shifts))
     ordered = shifted.transpose((0, 1, rows, *range(2, rows), *range(rows + 1, shifted.spec.rank)))
     span = ordered.reshape((*x.shape[:2], shifts * first.stride, *ordered.shape[4:]))
@@ -146,7 +148,7 @@ def _columns(x: Tensor, window: Window) -> Tensor:
     )
 
 
-def _unfolded(x: Tensor, window: Window) -> Tensor:
+def _unfolded(x: Tensor, window: SlidingWindow) -> Tensor:
     if window.taps == 1 and window.positions == window.extents and not any(window.pads):
         return x.reshape((*x.shape[:2], *window.kernel, *window.extents))
     return x.apply(Unfold.of(window))

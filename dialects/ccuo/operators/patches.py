@@ -26,7 +26,7 @@ from ..ops import operator
 from ..references import windows
 from ..requirements import require_axis, require_each
 from ..tolerance import working_type
-from ..windows import Window, spatial
+from ..windows import SlidingWindow, spatial
 
 
 @operator
@@ -83,12 +83,12 @@ class Unfold(DataMovement, Anchor):
     pads: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, window: Window) -> "Unfold":
+    def of(cls, window: SlidingWindow) -> "Unfold":
         return cls(window.kernel, window.strides, window.dilations, window.pads)
 
-    def window(self, x: TensorSpec) -> Window:
+    def window(self, x: TensorSpec) -> SlidingWindow:
         steps = self.strides, self.dilations, self.pads
-        return Window.over(spatial(x), self.kernel_shape, *steps).fitting()
+        return SlidingWindow.over(spatial(x), self.kernel_shape, *steps).fitting()
 
     def infer(self, operands: Specs) -> TensorSpec:
         (x,) = operands
@@ -130,9 +130,9 @@ class Fold(Summing, Anchor):
     dilations: tuple[int, ...] = ()
     pads: tuple[int, ...] = ()
 
-    def window(self, shape: Sequence[int]) -> Window:
+    def window(self, shape: Sequence[int]) -> SlidingWindow:
         kernel = shape[2 : 2 + len(self.size)]
-        return Window.over(self.size, kernel, self.strides, self.dilations, self.pads)
+        return SlidingWindow.over(self.size, kernel, self.strides, self.dilations, self.pads)
 
     def infer(self, operands: Specs) -> TensorSpec:
         (x,), rank = operands, len(self.size)

@@ -20,7 +20,7 @@ from ..references import windows
 from ..references.numbers import COMBINING, neutral
 from ..requirements import require_each, require_known, require_table
 from ..tolerance import EXACT, Tolerance, working_type
-from ..windows import Window, spatial
+from ..windows import SlidingWindow, spatial
 from .creation import zeros
 from .indexing import checked
 from .patches import Unfold
@@ -37,9 +37,9 @@ class Pool(Summing):
     pads: tuple[int, ...]
     ceil_mode: bool
 
-    def window(self, x: Sequence[int]) -> Window:
+    def window(self, x: Sequence[int]) -> SlidingWindow:
         steps = self.strides, self.dilations, self.pads
-        return Window.over(tuple(x[2:]), self.kernel_shape, *steps, self.ceil_mode).fitting()
+        return SlidingWindow.over(tuple(x[2:]), self.kernel_shape, *steps, self.ceil_mode).fitting()
 
     def pooled(self, x: TensorSpec) -> TensorSpec:
         return x.reshaped((*x.shape[:2], *self.window((0, 0, *spatial(x))).positions))

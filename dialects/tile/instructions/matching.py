@@ -19,7 +19,7 @@ from ..indexed import variable
 from ..indexing import value_of
 from ..loops import ForOp
 from ..memory import AccessOp, BufferOp, StoreOp
-from .meaning import Layout
+from .meaning import WindowLayout
 from .record import Instruction
 
 _Pairing: TypeAlias = dict[Operation, Operation]  # From the meaning's ops to the nest's.
@@ -32,7 +32,7 @@ class Region:
 
     buffer: SSAValue
     offset: Affine
-    layout: Layout
+    layout: WindowLayout
 
 
 def regions_of(outermost: ForOp, instruction: Instruction) -> list[Region]:
@@ -164,7 +164,7 @@ class _Matcher:
             raise TegulaError(f"{describe_access(access)} has an index that the nest computes")
         return Region(access.buffer, offset, layout)
 
-    def _layout(self, operand: int, access: AccessOp, position: Affine) -> Layout:
+    def _layout(self, operand: int, access: AccessOp, position: Affine) -> WindowLayout:
         shape = self._meaning.shape(operand, self._renaming)
         strided, strides, stride = self._instruction.operand(operand).strided, list[int](), 1
         for axis in reversed(range(len(shape))):
@@ -176,7 +176,7 @@ class _Matcher:
                     raise TegulaError(f"{describe_access(access)} needs {step}; stage it so")
             strides.insert(0, stride)
             stride *= shape[axis]
-        return Layout(shape, tuple(strides))
+        return WindowLayout(shape, tuple(strides))
 
 
 def _data_operands(op: Operation) -> Sequence[SSAValue]:
@@ -185,7 +185,7 @@ def _data_operands(op: Operation) -> Sequence[SSAValue]:
     return op.operands
 
 
-def _overlaps_itself(layout: Layout) -> bool:
+def _overlaps_itself(layout: WindowLayout) -> bool:
     span = 1
     for stride, extent in sorted(zip(layout.strides, layout.shape, strict=True)):
         if extent > 1 and stride < span:

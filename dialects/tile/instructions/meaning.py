@@ -21,19 +21,21 @@ from ..memory import AccessOp, StoreOp
 from ..ops import CheckedIndexOp
 
 
-class Layout(NamedTuple):
+class WindowLayout(NamedTuple):
     """The shape of a window of a buffer, and the stride of each of its axes in elements."""
 
     shape: Shape
     strides: Shape
 
     @staticmethod
-    def dense(shape: Shape) -> "Layout":
-        return Layout(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+    def dense(shape: Shape) -> "WindowLayout":
+        return WindowLayout(
+            shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        )
 
     @property
     def is_dense(self) -> bool:
-        return self == Layout.dense(self.shape)
+        return self == WindowLayout.dense(self.shape)
 
     @property
     def span(self) -> int:

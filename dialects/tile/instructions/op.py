@@ -12,7 +12,7 @@ from xdsl.printer import Printer
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import is_buffer, spec_of
 from .catalog import find_instruction, instruction_named
-from .meaning import Layout
+from .meaning import WindowLayout
 from .record import Instruction, Operand
 
 _IN_MEMORY = -1
@@ -23,7 +23,7 @@ class Argument(NamedTuple):
 
     buffer: SSAValue
     offset: SSAValue
-    layout: Layout
+    layout: WindowLayout
     register: int | None = None
 
 
@@ -66,9 +66,9 @@ class InstructionOp(IRDLOperation):
         return instruction_named(self.callee.data)
 
     @property
-    def layouts(self) -> list[Layout]:
+    def layouts(self) -> list[WindowLayout]:
         pairs = zip(self.extents, self.strides, strict=True)
-        return [Layout(tuple(a.get_values()), tuple(b.get_values())) for a, b in pairs]
+        return [WindowLayout(tuple(a.get_values()), tuple(b.get_values())) for a, b in pairs]
 
     @property
     def arguments(self) -> list[Argument]:
@@ -133,7 +133,7 @@ class InstructionOp(IRDLOperation):
             buffer = parser.parse_unresolved_operand()
             with parser.in_square_brackets():
                 offset = parser.resolve_operand(parser.parse_unresolved_operand(), IndexType())
-            layout = Layout(numbers(), numbers())
+            layout = WindowLayout(numbers(), numbers())
             register = number() if parser.parse_optional_keyword("register") else None
             parser.parse_punctuation(":")
             resolved = parser.resolve_operand(buffer, parser.parse_type())
@@ -145,7 +145,7 @@ class InstructionOp(IRDLOperation):
         return op
 
 
-def _has_strides_for(layout: Layout, operand: Operand) -> bool:
+def _has_strides_for(layout: WindowLayout, operand: Operand) -> bool:
     covered = [extent * stride for extent, stride in zip(*layout, strict=True)][1:]
     axes = enumerate(zip(layout.strides, [*covered, 1], strict=False))
     return all(axis in operand.strided or stride == dense for axis, (stride, dense) in axes)

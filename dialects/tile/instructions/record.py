@@ -10,10 +10,10 @@ from xdsl.dialects import func
 from ....support.errors import TegulaError, require
 from ....support.ir.ir_types import spec_of
 from ....support.python.lazy import cached_property
-from .meaning import Layout, Meaning
+from .meaning import Meaning, WindowLayout
 
 
-class Device(Protocol):
+class HasFeatures(Protocol):
     def offers(self, feature: str, /) -> bool: ...
 
 
@@ -59,7 +59,7 @@ class Form:
     def features(self) -> list[str]:
         return self.hardware.split()
 
-    def rate_on(self, device: Device) -> float:
+    def rate_on(self, device: HasFeatures) -> float:
         return self.rate(device) if callable(self.rate) else self.rate
 
 
@@ -186,7 +186,9 @@ class Instruction:
     def registers(self) -> list[Registers]:
         return list(dict.fromkeys(each.registers for each in self.operands if each.registers))
 
-    def form_on(self, device: Device, layouts: Sequence[Layout] | None = None) -> Form | None:
+    def form_on(
+        self, device: HasFeatures, layouts: Sequence[WindowLayout] | None = None
+    ) -> Form | None:
         """The best that the device has; with `layouts`, for such operands."""
         for form in self.forms:
             is_fit = layouts is None or form.fits is None or form.fits(*layouts)

@@ -16,9 +16,9 @@ from ..loops import ForOp, loops_around
 from ..memory import AccessOp
 from .catalog import instruction_named, name_of
 from .matching import Region, marked_regions, misplacement
-from .meaning import Layout
+from .meaning import WindowLayout
 from .op import InstructionOp
-from .record import Device, Form, Instruction, Registers
+from .record import Form, HasFeatures, Instruction, Registers
 
 
 class Use(NamedTuple):
@@ -26,11 +26,11 @@ class Use(NamedTuple):
 
     instruction: Instruction
     form: Form
-    layouts: tuple[Layout, ...]
+    layouts: tuple[WindowLayout, ...]
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenUse:
     use: Use
     regions: list[Region]
 
@@ -40,14 +40,14 @@ class Choice:
                 yield region, operand.registers
 
 
-class Span(NamedTuple):
+class OpSpan(NamedTuple):
     """The ops of one block from `first` to `last`."""
 
     first: Operation
     last: Operation
 
 
-def use_of(op: InstructionOp, device: Device) -> Use:
+def use_of(op: InstructionOp, device: HasFeatures) -> Use:
     with blaming(op):
         instruction, layouts = op.instruction, tuple(op.layouts)
     form = instruction.form_on(device, layouts)
@@ -56,7 +56,7 @@ def use_of(op: InstructionOp, device: Device) -> Use:
     return Use(instruction, form, layouts)
 
 
-def uses_in(kernel: Operation, device: Device) -> list[Use]:
+def uses_in(kernel: Operation, device: HasFeatures) -> list[Use]:
     """The instructions that really run, before or after `lower-instructions`."""
     selection = Selection(kernel, device)
     uses = [use_of(op, device) for op in ops_in(kernel, InstructionOp)]
@@ -66,7 +66,7 @@ def uses_in(kernel: Operation, device: Device) -> list[Use]:
     return list(dict.fromkeys(uses))
 
 
-def names_in(kernel: Operation, device: Device) -> tuple[str, ...]:
+def names_in(kernel: Operation, device: HasFeatures) -> tuple[str, ...]:
     """For a report: the instructions that really run, without those that only set up."""
     used = (use.instruction for use in uses_in(kernel, device))
     return tuple(dict.fromkeys(name_of(each) for each in used if each.meaning is not None))
@@ -75,9 +75,9 @@ def names_in(kernel: Operation, device: Device) -> tuple[str, ...]:
 class Selection:
     """Each marked nest is `chosen`, or `declined` for a reason and so runs as loops."""
 
-    def __init__(self, kernel: Operation, device: Device) -> None:
+    def __init__(self, kernel: Operation, device: HasFeatures) -> None:
         self._device = device
-        self.chosen: dict[ForOp, Choice] = {}
+        self.chosen: dict[ForOp, ChosenUse] = {}
         self.declined: dict[ForOp, str] = {}
         self.registers: dict[SSAValue, Registers] = {}
         """The buffers that are kept in registers."""
@@ -111,7 +111,7 @@ class Selection:
         elif reason := misplacement(regions, instruction):
             self.declined[loop] = reason
         else:
-            self.chosen[loop] = Choice(Use(instruction, form, layouts), regions)
+            self.chosen[loop] = ChosenUse(Use(instruction, form, layouts), regions)
 
     def _allocate(self) -> tuple[SSAValue, str] | None:
         """Number the registers by linear scan; or give a buffer that cannot have any, and why."""
@@ -161,18 +161,18 @@ class Selection:
     def _count(self, buffer: SSAValue) -> int:
         return spec_of(buffer).nbytes // self.registers[buffer].bytes
 
-    def _end(self, span: Span) -> int:
+    def _end(self, span: OpSpan) -> int:
         return max(self._order[op] for op in span.last.walk())
 
-    def configured_spans(self) -> Iterator[tuple[Registers, Span]]:
+    def configured_spans(self) -> Iterator[tuple[Registers, OpSpan]]:
         """Where registers must be set up: around as much as one thread runs without a break."""
         for registers in dict.fromkeys(self.registers.values()):
             own = (buffer for buffer, each in self.registers.items() if each is registers)
-            merged: list[Span] = []
+            merged: list[OpSpan] = []
             for span in sorted(map(_widened_lifetime, own), key=lambda x: self._order[x.first]):
                 if merged and self._order[span.first] <= self._end(merged[-1]):
                     last = max(merged[-1], span, key=self._end).last
-                    merged[-1] = Span(merged[-1].first, last)
+                    merged[-1] = OpSpan(merged[-1].first, last)
                 else:
                     merged.append(span)
             yield from ((registers, span) for span in merged)
@@ -188,17 +188,17 @@ def _is_parallel(op: Operation) -> bool:
     return isinstance(op, ForOp) and op.binding is not None
 
 
-def _lifetime(buffer: SSAValue) -> Span:
+def _lifetime(buffer: SSAValue) -> OpSpan:
     first = buffer.owner
     assert isinstance(first, Operation) and first.parent
     users = {op for use in buffer.uses for op in (use.operation, *ancestors(use.operation))}
-    return Span(first, next(op for op in reversed(first.parent.ops) if op in users))
+    return OpSpan(first, next(op for op in reversed(first.parent.ops) if op in users))
 
 
-def _widened_lifetime(buffer: SSAValue) -> Span:
+def _widened_lifetime(buffer: SSAValue) -> OpSpan:
     span = _lifetime(buffer)
     for loop in reversed(loops_around(span.first)):
         if any(map(_is_parallel, loop.walk())):
             break
-        span = Span(loop, loop)
+        span = OpSpan(loop, loop)
     return span

@@ -14,7 +14,7 @@ from ....support.ir.ir_types import spec_of
 from ....support.tensors.elements import Array
 from . import accesses, control, instructions, tile_ops, values
 from .batches import Batch
-from .buffers import Buffer
+from .buffers import DenseBuffer
 from .machine import Entry, Machine
 
 _ENTRIES: dict[str, Entry] = {
@@ -34,7 +34,7 @@ def interpret_ops(
     dense = {value: np.asarray(array, order="C") for value, array in arrays.items()}
     for value, array in dense.items():
         # A lowered kernel may take as plain bytes what its caller knows as `ui8` or FP8.
-        machine.buffers[value] = Buffer.of(value, array.view(spec_of(value).element.dtype))
+        machine.buffers[value] = DenseBuffer.of(value, array.view(spec_of(value).element.dtype))
     with np.errstate(all="ignore"):
         machine.compile(ops)(Batch())
     for value, array in arrays.items():

@@ -18,7 +18,7 @@ from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
 from ....support.tensors.elements import Array
 from .batches import Batch
-from .buffers import Buffer
+from .buffers import DenseBuffer
 from .machine import Action, Entry, Machine, nothing
 from .values import lanes_of
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # Kernels that have none of these ops need not wait for their
 
     from ...vector.lanes import GatherOp, ScatterOp
 
-_Locate: TypeAlias = Callable[[Buffer, Batch], Array]
+_Locate: TypeAlias = Callable[[DenseBuffer, Batch], Array]
 """Gives the offsets that an access touches, having checked them."""
 
 
@@ -36,7 +36,7 @@ def allocate(op: Operation, machine: Machine) -> Action:
     spec_of(result)  # Refuses what is not static and dense.
 
     def run(batch: Batch) -> None:
-        machine.buffers[result] = Buffer.private(result, batch)
+        machine.buffers[result] = DenseBuffer.private(result, batch)
 
     return run
 
@@ -54,7 +54,7 @@ def _reinterpret_cast(op: memref.ReinterpretCastOp, machine: Machine) -> Action:
     return run
 
 
-def _within(op: Operation, offsets: Array, buffer: Buffer, batch: Batch) -> Array:
+def _within(op: Operation, offsets: Array, buffer: DenseBuffer, batch: Batch) -> Array:
     outside = (offsets < 0) | (offsets >= buffer.count)
     if not outside.any():
         return offsets
@@ -68,7 +68,7 @@ def _unmasked(
 ) -> _Locate:
     values, steps = machine.values, np.arange(lanes_of(data))
 
-    def locate(buffer: Buffer, batch: Batch) -> Array:
+    def locate(buffer: DenseBuffer, batch: Batch) -> Array:
         first = buffer.checked_offset(op, [values[index] for index in indices], batch)
         return _within(op, first + steps, buffer, batch) if len(steps) > 1 else first
 
@@ -81,7 +81,7 @@ def _masked(
     """`steps` are the offsets of the lanes from the first, or the number of consecutive ones."""
     values = machine.values
 
-    def locate(buffer: Buffer, batch: Batch) -> Array:
+    def locate(buffer: DenseBuffer, batch: Batch) -> Array:
         first = buffer.offset([values[index] for index in indices])
         lanes = np.arange(steps) if isinstance(steps, int) else values[steps].astype(np.int64)
         return _within(op, first + lanes, buffer, batch)

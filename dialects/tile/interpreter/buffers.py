@@ -18,7 +18,7 @@ _ZERO = np.zeros((), np.int64)
 
 
 @dataclass(frozen=True)
-class Buffer:
+class DenseBuffer:
     """Dense, row-major elements of `storage`. Each iteration may have a `start` of its own.
 
     An offset counts elements from the start.
@@ -29,16 +29,16 @@ class Buffer:
     start: Array | None = None
 
     @staticmethod
-    def of(value: SSAValue, array: Array) -> "Buffer":
-        return Buffer(Storage(value, array.reshape(-1)), spec_of(value).shape)
+    def of(value: SSAValue, array: Array) -> "DenseBuffer":
+        return DenseBuffer(Storage(value, array.reshape(-1)), spec_of(value).shape)
 
     @staticmethod
-    def private(value: SSAValue, batch: Batch) -> "Buffer":
+    def private(value: SSAValue, batch: Batch) -> "DenseBuffer":
         """Poisoned memory for each iteration of `batch`."""
         spec = spec_of(value)
         elements = poisoned(empty(spec.reshaped([batch.size * spec.count])))
         starts = np.arange(batch.size).reshape(*batch.shape, 1) * spec.count
-        return Buffer(Storage(value, elements), spec.shape, starts if batch.shape else None)
+        return DenseBuffer(Storage(value, elements), spec.shape, starts if batch.shape else None)
 
     @property
     def count(self) -> int:

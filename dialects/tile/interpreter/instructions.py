@@ -4,7 +4,7 @@ import numpy as np
 
 from ..instructions.op import InstructionOp
 from .batches import Batch
-from .buffers import Buffer
+from .buffers import DenseBuffer
 from .machine import Action, Entry, Machine
 
 
@@ -23,7 +23,7 @@ def _instruction(op: InstructionOp, machine: Machine) -> Action | None:
             batch.checked(op, machine.values[argument.offset] + own, buffer.count)
             for argument, own, buffer in zip(arguments, positions, buffers, strict=True)
         ]
-        copies = [Buffer.private(parameter, batch) for parameter in kernel.args]
+        copies = [DenseBuffer.private(parameter, batch) for parameter in kernel.args]
         machine.buffers.update(zip(kernel.args, copies, strict=True))
         for buffer, own, copy, lanes in zip(buffers, offsets, copies, in_order, strict=True):
             copy.store(lanes, buffer.load(own, batch), batch)

@@ -17,7 +17,7 @@ from .speculation import Misspeculation, Speculation
 _MAX_ELEMENTS = 1 << 20  # Of a value, over all iterations in flight. It bounds the temporaries.
 _BUFFER_RATIO = 8  # A private buffer may be this much larger, since there are few of them.
 
-Body: TypeAlias = Callable[[Array, Batch], None]
+BatchBody: TypeAlias = Callable[[Array, Batch], None]
 """Runs the iterations with these numbers, which count from 0."""
 
 
@@ -49,7 +49,7 @@ class Iterations:
         results = (result for op in self._index.owner.walk() for result in op.results)
         return max([1, *map(_elements, results)])
 
-    def run(self, trips: int, body: Body, batch: Batch) -> None:
+    def run(self, trips: int, body: BatchBody, batch: Batch) -> None:
         done = 0
         while trips - done > 1 and self._independent is not False:
             count = min(trips - done, _MAX_ELEMENTS // (batch.size * self._widest))
@@ -64,7 +64,7 @@ class Iterations:
         for number in range(done, trips):
             body(np.array(number), batch)
 
-    def _speculate(self, numbers: Array, body: Body, batch: Batch) -> bool:
+    def _speculate(self, numbers: Array, body: BatchBody, batch: Batch) -> bool:
         """If it fails, memory is as it was, and more is known about the loop."""
         speculation = Speculation(self._index, numbers, self._written)
         try:

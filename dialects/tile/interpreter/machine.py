@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from ....support.ir.locations import blaming, error_at
 from ....support.tensors.elements import Array
 from .batches import Batch
-from .buffers import Buffer
+from .buffers import DenseBuffer
 
 Action: TypeAlias = Callable[[Batch], None]
 """Carries out an op for all the iterations of a batch."""
@@ -27,7 +27,7 @@ class Machine:
         self._entries = entries
         self.sequential = sequential
         self.values: dict[SSAValue, Array] = {}
-        self.buffers: dict[SSAValue, Buffer] = {}
+        self.buffers: dict[SSAValue, DenseBuffer] = {}
 
     def compile(self, ops: Iterable[Operation]) -> Action:
         actions = [action for action in map(self._action, ops) if action]

@@ -126,7 +126,7 @@ def _nvfp4(b: _Blocks) -> Tensor:
 
 
 @dataclass(frozen=True)
-class _Format:
+class _BlockFormat:
     elements: int
     size: int  # In bytes.
     decode: Callable[[_Blocks], Tensor]
@@ -134,26 +134,26 @@ class _Format:
 
 # The formats that need codebooks, IQ1 to IQ3, are missing.
 FORMATS = {
-    "q1_0": _Format(128, 18, lambda b: _scaled(b.codes(2, 16, 1, 1) * 2 - 1, b.real(0))),
-    "q2_0": _Format(64, 18, lambda b: _scaled(b.codes(2, 16, 2, 1) - 1, b.real(0))),
-    "q4_0": _Format(32, 18, lambda b: _scaled(b.codes(2, 16, 4, 16) - 8, b.real(0))),
-    "q4_1": _Format(32, 20, lambda b: _scaled(b.codes(4, 16, 4, 16), b.real(0), b.real(2))),
-    "q5_0": _Format(32, 22, lambda b: _scaled(_five_bits(b, 2) - 16, b.real(0))),
-    "q5_1": _Format(32, 24, lambda b: _scaled(_five_bits(b, 4), b.real(0), b.real(2))),
-    "q8_0": _Format(32, 34, lambda b: _scaled(b.bytes(2, 32, I8), b.real(0))),
-    "q8_1": _Format(32, 36, lambda b: _scaled(b.bytes(4, 32, I8), b.real(0))),
-    "q2_k": _Format(256, 84, _q2_k),
-    "q3_k": _Format(256, 110, _q3_k),
-    "q4_k": _Format(256, 144, lambda b: _with_six_bit_scales(b, b.codes(16, 128, 4, 32))),
-    "q5_k": _Format(256, 176, _q5_k),
-    "q6_k": _Format(256, 210, _q6_k),
-    "q8_k": _Format(256, 292, lambda b: _scaled(b.bytes(4, 256, I8), b.real(0, F32))),
-    "iq4_nl": _Format(32, 18, lambda b: _scaled(_nonlinear(b.codes(2, 16, 4, 16)), b.real(0))),
-    "iq4_xs": _Format(256, 136, _iq4_xs),
-    "tq1_0": _Format(256, 54, _tq1_0),
-    "tq2_0": _Format(256, 66, lambda b: _scaled(b.codes(0, 64, 2, 32) - 1, b.real(64))),
-    "mxfp4": _Format(32, 17, _mxfp4),
-    "nvfp4": _Format(64, 36, _nvfp4),
+    "q1_0": _BlockFormat(128, 18, lambda b: _scaled(b.codes(2, 16, 1, 1) * 2 - 1, b.real(0))),
+    "q2_0": _BlockFormat(64, 18, lambda b: _scaled(b.codes(2, 16, 2, 1) - 1, b.real(0))),
+    "q4_0": _BlockFormat(32, 18, lambda b: _scaled(b.codes(2, 16, 4, 16) - 8, b.real(0))),
+    "q4_1": _BlockFormat(32, 20, lambda b: _scaled(b.codes(4, 16, 4, 16), b.real(0), b.real(2))),
+    "q5_0": _BlockFormat(32, 22, lambda b: _scaled(_five_bits(b, 2) - 16, b.real(0))),
+    "q5_1": _BlockFormat(32, 24, lambda b: _scaled(_five_bits(b, 4), b.real(0), b.real(2))),
+    "q8_0": _BlockFormat(32, 34, lambda b: _scaled(b.bytes(2, 32, I8), b.real(0))),
+    "q8_1": _BlockFormat(32, 36, lambda b: _scaled(b.bytes(4, 32, I8), b.real(0))),
+    "q2_k": _BlockFormat(256, 84, _q2_k),
+    "q3_k": _BlockFormat(256, 110, _q3_k),
+    "q4_k": _BlockFormat(256, 144, lambda b: _with_six_bit_scales(b, b.codes(16, 128, 4, 32))),
+    "q5_k": _BlockFormat(256, 176, _q5_k),
+    "q6_k": _BlockFormat(256, 210, _q6_k),
+    "q8_k": _BlockFormat(256, 292, lambda b: _scaled(b.bytes(4, 256, I8), b.real(0, F32))),
+    "iq4_nl": _BlockFormat(32, 18, lambda b: _scaled(_nonlinear(b.codes(2, 16, 4, 16)), b.real(0))),
+    "iq4_xs": _BlockFormat(256, 136, _iq4_xs),
+    "tq1_0": _BlockFormat(256, 54, _tq1_0),
+    "tq2_0": _BlockFormat(256, 66, lambda b: _scaled(b.codes(0, 64, 2, 32) - 1, b.real(64))),
+    "mxfp4": _BlockFormat(32, 17, _mxfp4),
+    "nvfp4": _BlockFormat(64, 36, _nvfp4),
 }
 
 

@@ -12,7 +12,7 @@ from ....dialects.ccuo.operators.patches import Fold
 from ....dialects.ccuo.operators.pooling import AvgPool, LpPool, MaxPool, MaxUnpool
 from ....dialects.ccuo.operators.warping import DeformConv
 from ....dialects.ccuo.requirements import require_each
-from ....dialects.ccuo.windows import Window, halves, spatial
+from ....dialects.ccuo.windows import SlidingWindow, halves, spatial
 from ....support.errors import TegulaError, unknown
 from ..node import Node, converts
 
@@ -29,16 +29,16 @@ def _auto_pad(node: Node) -> str:
     return padding
 
 
-def window_of(node: Node, extents: Sequence[int], kernel: Sequence[int]) -> Window:
+def window_of(node: Node, extents: Sequence[int], kernel: Sequence[int]) -> SlidingWindow:
     """From the attributes `strides`, `dilations`, `pads` and `auto_pad`."""
     padding = _auto_pad(node)
     pads = _listed(node, "pads")
     steps = _listed(node, "strides"), _listed(node, "dilations")
-    window = Window.over(tuple(extents), kernel, *steps, pads if padding == "NOTSET" else ())
+    window = SlidingWindow.over(tuple(extents), kernel, *steps, pads if padding == "NOTSET" else ())
     return window.same(extra_first=padding == "SAME_LOWER") if "SAME" in padding else window
 
 
-def filter_window(node: Node, x: Tensor, w: Tensor) -> Window:
+def filter_window(node: Node, x: Tensor, w: Tensor) -> SlidingWindow:
     if (given := _listed(node, "kernel_shape")) and given != w.shape[2:]:
         raise TegulaError(f"the kernel_shape is {list(given)}, but the filters are {w.spec}")
     return window_of(node, spatial(x.spec), w.shape[2:])

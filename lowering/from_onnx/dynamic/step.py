@@ -47,12 +47,12 @@ class DynamicStep:
 
         So that is guessed. If no guess works, the one that came furthest says why.
         """
-        guesses, attempts = deque(self._guesses()), dict[int, _Attempt]()
+        guesses, attempts = deque(self._guesses()), dict[int, _StepAttempt]()
         errors: dict[int, TegulaError] = {}
         while guesses:
             if (appended := guesses.popleft()) in attempts:
                 continue
-            attempts[appended] = attempt = _Attempt(self, appended)
+            attempts[appended] = attempt = _StepAttempt(self, appended)
             try:
                 return attempt.convert()
             except _WrongGuess as seen:
@@ -79,7 +79,7 @@ class DynamicStep:
         yield 1
 
 
-class _Attempt:
+class _StepAttempt:
     def __init__(self, step: DynamicStep, appended: int) -> None:
         self._step, self._appended_count, self._layout = step, appended, step.layout
         self._remainder, self._block = step.remainder, step.remainder.empty_block()

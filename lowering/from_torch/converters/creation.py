@@ -3,7 +3,7 @@
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import Iota
 from ....support.tensors.elements import F64, I64
-from ..call import Call, Value, converts
+from ..call import Call, TensorOrNumber, converts
 
 
 @converts("clone", "alias", "detach", "lift_fresh_copy", "_to_copy", "prims::convert_element_type")
@@ -12,7 +12,7 @@ def same(call: Call, x: Tensor, *_: object) -> Tensor:
 
 
 @converts("copy", "fill.Scalar", "fill.Tensor", "full", "full_like")
-def filled(call: Call, like: object, value: Value, *_: object) -> Tensor:
+def filled(call: Call, like: object, value: TensorOrNumber, *_: object) -> Tensor:
     return call.filled(value, call.shape)
 
 

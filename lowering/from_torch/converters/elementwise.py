@@ -8,7 +8,7 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.casts import finite_limits
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, F16, U8, Element
-from ..call import Call, Value, checked, converts, overloads
+from ..call import Call, TensorOrNumber, checked, converts, overloads
 from ..tensors import dtype_of, element_of
 
 _SAME_NAME = (
@@ -49,7 +49,7 @@ def log10(call: Call, x: Tensor) -> Tensor:
     return call.working(x).op("log") / math.log(10)
 
 
-def _factor(call: Call, b: Value) -> Tensor:
+def _factor(call: Call, b: TensorOrNumber) -> Tensor:
     """Products and quotients alone take a second operand of one element without rounding it."""
     is_single = not isinstance(b, Tensor) or b.spec.count == 1
     return call.working(b) if is_single and call.element.is_float else call.promoted(b)
@@ -62,30 +62,32 @@ def _divisor(call: Call, b: Tensor) -> Tensor:
 
 
 @converts(*overloads(["mul", "div"], "Tensor", "Scalar"))
-def product(call: Call, a: Value, b: Value) -> Tensor:
+def product(call: Call, a: TensorOrNumber, b: TensorOrNumber) -> Tensor:
     return call.promoted(a).op(call.name, _factor(call, b))
 
 
 @converts(*overloads(["fmod", "remainder"], "Tensor", "Scalar"), "remainder.Scalar_Tensor")
-def remainder(call: Call, a: Value, b: Value) -> Tensor:
+def remainder(call: Call, a: TensorOrNumber, b: TensorOrNumber) -> Tensor:
     name = "rem" if call.name == "fmod" else "mod"
     return call.promoted(a).op(name, _divisor(call, call.promoted(b)))
 
 
 @converts(*overloads(["add", "sub"], "Tensor", "Scalar"))
-def scaled_sum(call: Call, a: Value, b: Value, alpha: float) -> Tensor:
+def scaled_sum(call: Call, a: TensorOrNumber, b: TensorOrNumber, alpha: float) -> Tensor:
     term = call.promoted(b) if alpha == 1 else call.promoted(b) * call.promoted(alpha)
     return call.promoted(a).op(call.name, term)
 
 
 @converts("prims::fma")
-def multiply_add(call: Call, a: Value, b: Value, c: Value) -> Tensor:
+def multiply_add(call: Call, a: TensorOrNumber, b: TensorOrNumber, c: TensorOrNumber) -> Tensor:
     """What Dynamo makes of `addcmul_` with a value."""
     return call.working(a) * call.working(b) + call.working(c)
 
 
 @converts("div.Tensor_mode", "div.Scalar_mode", "floor_divide", "floor_divide.Scalar")
-def rounded_division(call: Call, a: Value, b: Value, mode: str | None = "floor") -> Tensor:
+def rounded_division(
+    call: Call, a: TensorOrNumber, b: TensorOrNumber, mode: str | None = "floor"
+) -> Tensor:
     divisor = _divisor(call, _factor(call, b))
     quotient = call.promoted(a).op("floor_div" if mode == "floor" else "div", divisor)
     if mode != "trunc" or not call.element.is_float:
@@ -95,7 +97,7 @@ def rounded_division(call: Call, a: Value, b: Value, mode: str | None = "floor")
 
 
 @converts("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")
-def power(call: Call, base: Value, exponent: Value) -> Tensor:
+def power(call: Call, base: TensorOrNumber, exponent: TensorOrNumber) -> Tensor:
     x = call.promoted(base)
     if not x.element.is_float:
         if not isinstance(exponent, Tensor) and exponent < 0:
@@ -108,7 +110,7 @@ def power(call: Call, base: Value, exponent: Value) -> Tensor:
 
 
 @converts("clamp", "clamp.Tensor", "hardtanh")
-def clamp(call: Call, x: Tensor, low: Value | None, high: Value | None) -> Tensor:
+def clamp(call: Call, x: Tensor, low: TensorOrNumber | None, high: TensorOrNumber | None) -> Tensor:
     x = call.typed(x)
     if low is not None and high is not None:
         return x.op("clamp", call.typed(low), call.typed(high))
@@ -162,7 +164,7 @@ def soft_shrink(call: Call, x: Tensor, limit: float) -> Tensor:
     return (x > limit).where(x - limit, (x < -limit).where(x + limit, x * 0))
 
 
-def _promoted(a: Tensor, b: Value) -> Element:
+def _promoted(a: Tensor, b: TensorOrNumber) -> Element:
     def example(x: Tensor) -> torch.Tensor:
         return torch.empty(x.shape, dtype=dtype_of(x.element), device="meta")
 
@@ -170,7 +172,7 @@ def _promoted(a: Tensor, b: Value) -> Element:
 
 
 @converts(*overloads(["eq", "ne", "lt", "le", "gt", "ge"], "Tensor", "Scalar"))
-def compare(call: Call, a: Tensor, b: Value) -> Tensor:
+def compare(call: Call, a: Tensor, b: TensorOrNumber) -> Tensor:
     common = _promoted(a, b)
     common = U8 if common == BOOL else common
     return call.typed(a, common).compare(call.name, call.typed(b, common))
@@ -183,7 +185,7 @@ def classify(call: Call, x: Tensor) -> Tensor:
 
 @converts(*overloads(list(_BITWISE), "Tensor", "Scalar"), *_LOGICAL)
 @converts(*overloads(list(_SHIFTS), "Tensor", "Tensor_Scalar"))
-def bitwise(call: Call, a: Value, b: Value) -> Tensor:
+def bitwise(call: Call, a: TensorOrNumber, b: TensorOrNumber) -> Tensor:
     return call.typed(a).op((_BITWISE | _LOGICAL | _SHIFTS)[call.name], call.typed(b))
 
 
@@ -198,7 +200,7 @@ def where(call: Call, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 
 @converts("masked_fill.Scalar", "masked_fill.Tensor")
-def masked_fill(call: Call, x: Tensor, mask: Tensor, value: Value) -> Tensor:
+def masked_fill(call: Call, x: Tensor, mask: Tensor, value: TensorOrNumber) -> Tensor:
     return mask.cast(BOOL).where(call.typed(value), x)
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import Iota
 from ....dialects.ccuo.operators.pooling import MaxPool
-from ....dialects.ccuo.windows import Window
-from ..call import Call, Results, converts
+from ....dialects.ccuo.windows import SlidingWindow
+from ..call import Call, Tensors, converts
 
 Sizes: TypeAlias = Sequence[int]
 
@@ -63,7 +63,7 @@ def convolution(
 @converts("max_pool2d_with_indices", "max_pool3d_with_indices")
 def max_pool(
     call: Call, x: Tensor, kernel: Sizes, strides: Sizes, pads: Sizes, dilations: Sizes, ceil: bool
-) -> Results:
+) -> Tensors:
     x, rank = _batched(call, x)
     window = _window(rank, kernel, strides, pads, ceil)
     contract = MaxPool(**window, dilations=_each(dilations, rank), indices=1 in call.wanted)
@@ -105,7 +105,9 @@ def adaptive_pool(call: Call, x: Tensor, size: Sizes) -> Tensor:
 def col2im(
     call: Call, x: Tensor, size: Sizes, kernel: Sizes, dilations: Sizes, pads: Sizes, strides: Sizes
 ) -> Tensor:
-    window = Window.over(tuple(size), kernel, tuple(strides), tuple(dilations), tuple(pads) * 2)
+    window = SlidingWindow.over(
+        tuple(size), kernel, tuple(strides), tuple(dilations), tuple(pads) * 2
+    )
     windows = x.reshape(((1, *call.shape)[-4], call.shape[-3], *kernel, *window.positions))
     steps = {"strides": window.strides, "dilations": window.dilations, "pads": window.pads}
     return windows.op("fold", size=tuple(size), **steps)

@@ -9,7 +9,7 @@ from ....dialects.ccuo.graph import Tensor
 from ....support.errors import TegulaError
 from ....support.maths.shapes import common_shape, inverse_permutation, with_axis
 from ....support.tensors.elements import BOOL, I64, U8, Shape
-from ..call import Call, Value, along, checked, converts
+from ..call import Call, TensorOrNumber, along, checked, converts
 from .shaping import joined, moved, sliced
 
 _COMBINERS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
@@ -46,7 +46,9 @@ def gather(call: Call, x: Tensor, dim: int, index: Tensor, *_: object) -> Tensor
     return x.op("gather_elements", _from_start(index), axis=axis)
 
 
-def _scattered(call: Call, x: Tensor, dim: int, index: Tensor, source: Value, how: str) -> Tensor:
+def _scattered(
+    call: Call, x: Tensor, dim: int, index: Tensor, source: TensorOrNumber, how: str
+) -> Tensor:
     if not index.spec.count:
         return x
     (x, axis), (index, _) = along(x, dim), along(index, dim)
@@ -58,7 +60,7 @@ def _scattered(call: Call, x: Tensor, dim: int, index: Tensor, source: Value, ho
 
 
 @converts("scatter.src", "scatter.value", "scatter_add")
-def scatter(call: Call, x: Tensor, dim: int, index: Tensor, source: Value) -> Tensor:
+def scatter(call: Call, x: Tensor, dim: int, index: Tensor, source: TensorOrNumber) -> Tensor:
     how = "add" if call.name == "scatter_add" else "set"
     return _scattered(call, x, dim, _from_start(index), source, how)
 
@@ -80,7 +82,7 @@ def scatter_reduce(
 
 
 @converts("index_fill.int_Scalar", "index_fill.int_Tensor")
-def index_fill(call: Call, x: Tensor, dim: int, index: Tensor, value: Value) -> Tensor:
+def index_fill(call: Call, x: Tensor, dim: int, index: Tensor, value: TensorOrNumber) -> Tensor:
     (x, axis), index = along(x, dim), index.reshape((index.spec.count,))
     values = call.filled(value, with_axis(x.shape, axis, index.spec.count))
     return x.op("scatter", index, values, axis=axis)

@@ -8,7 +8,7 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.sorting import Topk
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL
-from ..call import Call, Results, along, converts, overloads
+from ..call import Call, Tensors, along, converts, overloads
 
 Dims: TypeAlias = int | Sequence[int] | None
 
@@ -47,7 +47,7 @@ def quantifier(call: Call, x: Tensor, dims: Dims = None, *_: object) -> Tensor:
 
 
 @converts("var.correction", "var_mean.correction")
-def variance(call: Call, x: Tensor, dims: Dims, correction: float | None, *_: object) -> Results:
+def variance(call: Call, x: Tensor, dims: Dims, correction: float | None, *_: object) -> Tensors:
     axes, correction = _axes(x, dims), 1 if correction is None else correction
     if correction != int(correction):
         raise TegulaError(f"the correction must be a whole number, but is {correction}")
@@ -79,7 +79,7 @@ def position(call: Call, x: Tensor, dim: int | None, *_: object) -> Tensor:
 
 
 @converts("max.dim", "min.dim")
-def extreme(call: Call, x: Tensor, dim: int, *_: object) -> Results:
+def extreme(call: Call, x: Tensor, dim: int, *_: object) -> Tensors:
     x, axis = along(x, dim)
     return reduce(call, x, axis), x.op(f"arg{call.name}", axis=axis)
 
@@ -91,18 +91,18 @@ def scan(call: Call, x: Tensor, dim: int, *_: object) -> Tensor:
 
 
 @converts("sort")
-def sort(call: Call, x: Tensor, dim: int, descending: bool) -> Results:
+def sort(call: Call, x: Tensor, dim: int, descending: bool) -> Tensors:
     x, axis = along(x, dim)
     order = x.op("argsort", axis=axis, descending=descending)
     return x.op("gather_elements", order, axis=axis), order
 
 
 @converts("sort.stable")
-def stable_sort(call: Call, x: Tensor, stable: object, dim: int, descending: bool) -> Results:
+def stable_sort(call: Call, x: Tensor, stable: object, dim: int, descending: bool) -> Tensors:
     return sort(call, x, dim, descending)
 
 
 @converts("topk")
-def topk(call: Call, x: Tensor, k: int, dim: int, largest: bool, *_: object) -> Results:
+def topk(call: Call, x: Tensor, k: int, dim: int, largest: bool, *_: object) -> Tensors:
     x, axis = along(x, dim)
     return call.graph.apply_all(Topk(axis, k, largest), [x])

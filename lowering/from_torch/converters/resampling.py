@@ -32,7 +32,7 @@ _LEAST_CHANNELS = 4
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _ResizedAxis:
     """`extent` elements become `size`, by the user's `scale` if there is one."""
 
     extent: int
@@ -95,11 +95,13 @@ class _Axis:
         return np.minimum(near, self.extent - 1), weights / np.where(totals == 0, 1, totals)
 
 
-def _axes(call: Call, x: Tensor, scales: Sequence[Any], aligned: bool = False) -> dict[int, _Axis]:
+def _axes(
+    call: Call, x: Tensor, scales: Sequence[Any], aligned: bool = False
+) -> dict[int, _ResizedAxis]:
     """`scales` has one for each axis of the image, or else a list of those or None."""
     listed = cast(list[Any], scales[0]) if isinstance(scales[0], list) else [*scales] * x.spec.rank
     pairs = zip(range(2, x.spec.rank), listed, strict=False)
-    return {n: _Axis(x.shape[n], call.shape[n], scale, aligned) for n, scale in pairs}
+    return {n: _ResizedAxis(x.shape[n], call.shape[n], scale, aligned) for n, scale in pairs}
 
 
 def _takes_second_kernel(call: Call, x: Tensor) -> bool:

@@ -9,7 +9,7 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators import rearranging
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, I64
-from ..call import Call, Results, along, converts
+from ..call import Call, Tensors, along, converts
 
 _PADDINGS = {"reflection": "reflect", "replication": "edge"}
 
@@ -74,7 +74,7 @@ def select(call: Call, x: Tensor, dim: int, index: int) -> Tensor:
 
 
 @converts("split_with_sizes")
-def split(call: Call, x: Tensor, sizes: Sequence[int], dim: int) -> Results:
+def split(call: Call, x: Tensor, sizes: Sequence[int], dim: int) -> Tensors:
     ends = [sum(sizes[: n + 1]) for n in range(len(sizes))]
     return [sliced(*along(x, dim), range(end - n, end)) for n, end in zip(sizes, ends, strict=True)]
 

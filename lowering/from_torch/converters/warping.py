@@ -21,7 +21,7 @@ _CUBIC_A = -0.75
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _SampledAxis:
     """Planes have a vectorised kernel and volumes a plain one, which differ where NaN goes."""
 
     extent: int
@@ -76,7 +76,7 @@ def grid_sample(
     places, weights, inside = call.typed(0, I32), call.typed(1, x.element), call.typed(True, BOOL)
     for n, extent in enumerate(image):
         coordinate = sliced(grid, 3, range(rank - 1 - n, rank - n)).reshape(grid.shape[:3])
-        at, weight = _Axis(extent, padding, aligned, rank == 2).taps(coordinate, mode)
+        at, weight = _SampledAxis(extent, padding, aligned, rank == 2).taps(coordinate, mode)
         own = batch, *(at.shape[1] if axis == n else 1 for axis in range(rank)), count
         weights *= weight.cast(x.element).broadcast(at.shape).reshape(own)
         at = at.widened().reshape(own)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ....support.devices.npu import Timing
+from ....support.devices.npu import NpuTiming
 
 
-def service_seconds(timing: Timing, count: Any, run: Any, joined: Any, is_write: bool) -> Any:
+def service_seconds(timing: NpuTiming, count: Any, run: Any, joined: Any, is_write: bool) -> Any:
     """How long `count` bytes keep DRAM from other work. It takes arrays.
 
     They come in runs of `run` bytes, each of which takes whole bursts, from a start that is taken

@@ -22,7 +22,7 @@ _MOST_OPERATORS, MOST_VECTORS = 32, 4
 
 
 @dataclass(frozen=True)
-class Vector:
+class BroadcastVector:
     """`axis` is -1 if `source` has an element for each column, and -2 if one for each row."""
 
     source: SSAValue
@@ -38,13 +38,13 @@ class Epilogue:
     """`ops` begins with the matmul. `others` says what their operands from outside are."""
 
     ops: list[OperatorOp]
-    others: dict[SSAValue, Vector]
+    others: dict[SSAValue, BroadcastVector]
 
     @property
-    def vectors(self) -> list[Vector]:
+    def vectors(self) -> list[BroadcastVector]:
         return [x for x in dict.fromkeys(self.others.values()) if not x.is_literal]
 
-    def applied(self, c: Tensor, vectors: Mapping[Vector, Tensor]) -> Tensor:
+    def applied(self, c: Tensor, vectors: Mapping[BroadcastVector, Tensor]) -> Tensor:
         """To a part of C, in that one's own shape, given the same parts of the vectors."""
         values: dict[SSAValue, Tensor] = {self.ops[0].results[0]: c}
         for value, other in self.others.items():
@@ -59,7 +59,7 @@ class Epilogue:
         return c
 
 
-def _as_vector(value: SSAValue, product: Shape) -> Vector | None:
+def _as_vector(value: SSAValue, product: Shape) -> BroadcastVector | None:
     """`value` has the shape of the product, or of a reshape of it."""
     op, shape = value.owner, spec_of(value).shape
     source = op.operands[0] if isinstance(op, OperatorOp) and op.CONTRACT is Broadcast else value
@@ -68,11 +68,11 @@ def _as_vector(value: SSAValue, product: Shape) -> Vector | None:
     if spec.element.bits not in (8, 16, 32):
         return None
     if not varying:
-        return Vector(source, -1)
+        return BroadcastVector(source, -1)
     first, end = len(shape) + varying[0], len(shape) + varying[-1] + 1
     layout = math.prod(shape[first:end]), math.prod(shape[end:])
     axis = {product[-2:]: -2, (product[-1], 1): -1}.get(layout)
-    return Vector(source, axis) if axis and layout[0] == spec.count else None
+    return BroadcastVector(source, axis) if axis and layout[0] == spec.count else None
 
 
 def epilogue_of(matmul: OperatorOp) -> Epilogue:
@@ -81,7 +81,7 @@ def epilogue_of(matmul: OperatorOp) -> Epilogue:
     All products then fill the same FIFOs, and so share a configuration.
     """
     product, best = spec_of(matmul.results[0]), Epilogue([matmul], {})
-    ops, others, op = [matmul], dict[SSAValue, Vector](), matmul.next_op
+    ops, others, op = [matmul], dict[SSAValue, BroadcastVector](), matmul.next_op
     waiting: set[Operation] = {use.operation for use in matmul.results[0].uses}
     while op is not None and waiting and len(ops) < _MOST_OPERATORS:
         if op in waiting:

@@ -36,7 +36,7 @@ from ....support.maths.shapes import round_up
 from ....support.tensors.elements import Element
 from ...aie.costs.balance import Problem, Sizes, dispatch_sizes
 from ...aie.costs.tiling_search import has_room_for_epilogue, lent_bytes, shared_tilings
-from .epilogue import Epilogue, Vector, epilogue_of
+from .epilogue import BroadcastVector, Epilogue, epilogue_of
 from .place import FORCE_NPU, NPU, problems_of
 
 
@@ -155,7 +155,7 @@ def _narrowing(matmul: OperatorOp) -> OperatorOp:
 def _product(
     a: Tensor,
     b: Tensor,
-    vectors: dict[Vector, Tensor],
+    vectors: dict[BroadcastVector, Tensor],
     epilogue: Epilogue,
     tiling: Tiling,
     element: Element,

@@ -30,7 +30,7 @@ from ...targets.gate import DEVICE_GATE, refuses
 from ..decompose import Decompose, ExpandComposite
 from ..deferring import DEFERRED, KEPT
 from ..editing import graph_before
-from ..layers import Layer, Weights
+from ..layers import WeightedLayer, Weights
 from ..narrowing import rounded, rounded_operands
 
 NPU = StringAttr("npu")
@@ -90,7 +90,7 @@ def _round(matmul: OperatorOp, weights: Weights) -> None:
     """A weight is rounded now, and not in every run."""
     graph, known = graph_before(matmul), [x in weights for x in matmul.operands]
     if any(known) and BF16 not in {spec.element for spec in matmul.operand_specs}:
-        operands = rounded_operands(Layer(matmul, (), int(known[1])), graph)
+        operands = rounded_operands(WeightedLayer(matmul, (), int(known[1])), graph)
     else:
         operands = [rounded(graph.tensor(x)) for x in matmul.operands]
     matmul.operands = [x.value for x in operands]
