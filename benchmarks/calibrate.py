@@ -85,7 +85,7 @@ def fit_kernels(rows: list[Row]) -> Fit:
         terms["timing", "output_byte_cycles"] = problem.output.size
         has_peak = not mac.is_bfp16
         terms |= {} if has_peak else {("instructions", mac.name, "macs_per_cycle"): k}
-        rest = cycles - k / mac.macs_per_cycle * has_peak
+        rest = cycles - k / mac.macs_per_cycle if has_peak else cycles
         equations.append(({key: x / cycles for key, x in terms.items()}, rest / cycles))
     keys = sorted({key for terms, _ in equations for key in terms})
     matrix = [[terms.get(key, 0) for key in keys] for terms, _ in equations]
@@ -173,8 +173,8 @@ class Fitting:
         step = np.linalg.lstsq(slopes, -residuals)[0].clip(-0.7, 0.7)
         is_held = ~np.isclose(self.limited(drift + step), drift + step)
         if is_held.any():  # Those stop at their limits, and the others make up for that.
-            step = (self.limited(drift + step) - drift) * is_held
-            step += np.linalg.lstsq(slopes * ~is_held, -residuals - slopes @ step)[0]
+            step = np.where(is_held, self.limited(drift + step) - drift, 0)
+            step += np.linalg.lstsq(np.where(is_held, 0, slopes), -residuals - slopes @ step)[0]
         trials = (drift + share * step for share in (1, 1 / 3, 1 / 9))
         norm = np.linalg.norm
         return next((x for x in trials if norm(self.residuals(x)) < norm(residuals)), drift)
@@ -237,7 +237,7 @@ def gemms(*, fits: bool) -> None:
         rate = {("timing", "kernel_rate"): float(row["macs_per_cycle"])}
         design = f"{row['in']},{row['out']} {'x'.join(map(str, tile_of(row)))} k_mt {row['k_mt']}"
         table.append([
-            row["device"], design + " no overlap" * (row["bd_overlap"] == "no"),
+            row["device"], design + (" no overlap" if row["bd_overlap"] == "no" else ""),
             f"{result.l1_bytes / 1024:.1f} ({row['l1_kb']})",
             f"{result.l2_bytes / 1024:.0f} ({row['l2_kb'] or '-'})",
             f"{measured:.2f}", f"{measured * (1 + error(row, {})):.2f}",

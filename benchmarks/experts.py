@@ -74,9 +74,11 @@ class Layer:
         logits += {
             "uniform": 0,
             "skewed": rng.normal(0, 2, self.experts),
-            "empty experts": -20 * (rng.permutation(expert) >= max(self.k, self.experts // 2)),
-            "all to one": 20 * (expert == rng.choice(expert)),
-            "all to one device": 20 * (expert // own == rng.integers(self.devices)),
+            "empty experts": np.where(
+                rng.permutation(expert) >= max(self.k, self.experts // 2), -20, 0
+            ),
+            "all to one": np.where(expert == rng.choice(expert), 20, 0),
+            "all to one device": np.where(expert // own == rng.integers(self.devices), 20, 0),
         }[routing]
         return [each.astype(Element.named(self.element).dtype) for each in (x, logits, *weights)]
 

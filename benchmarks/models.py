@@ -4,7 +4,7 @@
     python benchmarks/models.py [NAME...]
 
 Models are fetched from the Hugging Face Hub, or made by `exports.py`, once. The error is the
-largest over all outputs, as a share of the output's largest magnitude. The exit status is 1 if a
+largest over all outputs, relative to the output's largest magnitude. The exit status is 1 if a
 model does not match.
 """
 

@@ -59,7 +59,7 @@ def measured(names: Sequence[str], target: str) -> Iterator[tuple[list[str], Pro
                 *(case.name, "forced" if is_forced else "default"),
                 *(f"{whole.array_operations / whole.operations:.1%}", f"{cosine:.6f}"),
                 *(str(whole.dispatches), str(whole.loads)),
-                f"{whole.compute_seconds * 1e3:.1f}" + "*" * bool(whole.assumed),
+                f"{whole.compute_seconds * 1e3:.1f}" + ("*" if whole.assumed else ""),
                 *(f"{each * 1e3:.1f}" for each in (*others, whole.host_seconds)),
                 f"{seconds:.0f}",
             ]

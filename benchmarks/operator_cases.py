@@ -18,7 +18,7 @@ class Case:
     """Nodes in ONNX's text syntax, of which the last gives the outputs.
 
     An operand with a capital in its name is a weight, and the others are inputs. Each is a value
-    or a way to draw one. `tolerance` is a share of an output's largest magnitude. ONNX Runtime
+    or a way to draw one. `tolerance` is relative to an output's largest magnitude. ONNX Runtime
     has some operators of the newest `opset` only in a `domain` of its own.
     """
 

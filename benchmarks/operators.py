@@ -49,7 +49,7 @@ def for_peer(model: onnx.ModelProto, domain: str) -> bytes:
 
 
 def are_equal(actual: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
-    """Floats may differ by a share of the largest magnitude."""
+    """Floats have a tolerance relative to the largest magnitude."""
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return False
     if expected.dtype.kind != "f":

@@ -12,6 +12,7 @@ import onnx
 import onnx.parser
 
 import tegula
+from tegula.support.maths.shapes import ceil_div
 
 SMOLLM2_NODES = 2521
 WIDTH = 32
@@ -34,7 +35,7 @@ LAYER = """
 
 
 def decoder(nodes: int) -> onnx.ModelProto:
-    layers, rng = -(-nodes // LAYER.count(" = ")), np.random.default_rng(0)
+    layers, rng = ceil_div(nodes, LAYER.count(" = ")), np.random.default_rng(0)
     body = "".join(LAYER.replace("@", str(n)).replace("#", str(n + 1)) for n in range(layers))
     model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["": 18]>
         decoder (float[1,8,{WIDTH}] x0, float[8,8] mask) => (float[1,8,{WIDTH}] x{layers})

@@ -58,7 +58,8 @@ def f32() -> Rows:
     peak = PeakLoop("f32")
     for size in (*SIZES, ODD_SIZE):
         work = 2 * np.prod(size)
-        ours, theirs, most = interleaved([*gemm(*size, [1]), peak], BUDGET * (1 + (work > 1e10)))
+        budget = 2 * BUDGET if work > 1e10 else BUDGET
+        ours, theirs, most = interleaved([*gemm(*size, [1]), peak], budget)
         share = with_quartiles(ratios(most, ours, work / peak.operations))
         speeds = giga(work, ours), giga(peak.operations, most)
         yield [label(size), *speeds, with_quartiles(ratios(theirs, ours)), share]
@@ -138,7 +139,8 @@ def norms() -> Rows:
         "LayerNormalization": [(128, 384), (197, 768), (2048, 1024)],
     }.items():
         for shape in shapes:
-            x, weights = normal(*shape), [normal(shape[-1]) for _ in range(2 * (op != "Softmax"))]
+            x = normal(*shape)
+            weights = [] if op == "Softmax" else [normal(shape[-1]), normal(shape[-1])]
             engines = both(one_node(op, x, np.float32, *weights), x)
             np.testing.assert_allclose(*(engine() for engine in engines), rtol=1e-5, atol=1e-5)
             ours, theirs = interleaved(engines, BUDGET / 3)

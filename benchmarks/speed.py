@@ -85,7 +85,7 @@ ROWS = [
 
 
 def race(engines: list, threads: int, budget: float) -> list[str]:
-    ours, theirs = interleaved(engines, budget, PAUSE * (threads > 1))
+    ours, theirs = interleaved(engines, budget, PAUSE if threads > 1 else 0)
     times = " / ".join(map(median_ms, (ours, theirs)))
     return [times, with_quartiles(ratios(theirs, ours))]
 

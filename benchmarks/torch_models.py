@@ -3,7 +3,7 @@
     pip install ".[benchmarks]"
     python benchmarks/torch_models.py [NAME...]
 
-The error is the largest difference in the logits, as a share of their largest magnitude. The exit
+The error is the largest difference in the logits, relative to their largest magnitude. The exit
 status is 1 if a model does not match.
 """
 

@@ -68,12 +68,12 @@ def records(prefix, hardware, lowerings):
         teardown=Instruction(f"{prefix}.release", None, teardown),
     )
     held, strided = Operand(tiles), Operand(strided=[0])
-    factor, total = "16x16x2xbf16", "16x16xf32"
+    factor, accumulator = "16x16x2xbf16", "16x16xf32"
     parts = {
         "load": (kernel.trace(copy, factor, factor), load, [strided, held]),
-        "store": (kernel.trace(copy, total, total), store, [held, strided]),
-        "zero": (kernel.trace(fill, total), zero, [held]),
-        "dot": (kernel.trace(multiply, factor, factor, total), dot, [held] * 3),
+        "store": (kernel.trace(copy, accumulator, accumulator), store, [held, strided]),
+        "zero": (kernel.trace(fill, accumulator), zero, [held]),
+        "dot": (kernel.trace(multiply, factor, factor, accumulator), dot, [held] * 3),
     }
     return [
         Instruction(f"{prefix}.{name}", meaning, forms, operands=operands)

@@ -104,7 +104,7 @@ def _gelu(name, d):
 
 @draws("FusedMatMul", "TransposeMatMul")
 def _matmul(name, d):
-    d.typed(*["f8"] * (name == "FusedMatMul"))
+    d.typed(*(["f8"] if name == "FusedMatMul" else []))
     (m, k, n), times = d.sizes(3), d.one(1, 200)
     options = {f"trans{x}": d.maybe(0, 1, 1) for x in "AB"}
     ranks = d.sizes(2)
@@ -180,7 +180,7 @@ def _norm(name, d):
     x, form = d.one(d.floats, d.huge)(*shape), d.one(inner, inner, [1, *inner][-len(shape) :], [12], [1], shape)
     is_rms = "Simplified" in name
     inputs = [x, d.floats(*form), None if is_rms else d.maybe(d.floats(*form))]
-    return Case(inputs, {"axis": axis, "epsilon": d.maybe(0.5), "stash_type": d.maybe(1)}, d.outputs(3 - is_rms))
+    return Case(inputs, {"axis": axis, "epsilon": d.maybe(0.5), "stash_type": d.maybe(1)}, d.outputs(2 if is_rms else 3))
 
 
 @draws("EmbedLayerNormalization")
@@ -221,7 +221,7 @@ def _masking(d, batch, queries, keys, *more_masks):
     options = {"num_heads": 2, "scale": d.maybe(0.0, 0.7), "unidirectional": d.one(None, 0, 1, 1)}
     options["mask_filter_value"] = d.one(None, -2.0, -1e9, LOWEST, -np.inf)
     # A row of -10000 leaves its scores few digits in f32.
-    return mask, d.maybe(bias), options, 2e-3 * (mask is not None and not options["mask_filter_value"])
+    return mask, d.maybe(bias), options, 2e-3 if mask is not None and not options["mask_filter_value"] else 0.0
 
 
 @draws("Attention")
@@ -280,7 +280,7 @@ def _grouped_attention(d):
     batch, tokens = 1 if phase == "chunk" else batch, 1 if phase == "step" else tokens
     total = tokens + (0 if phase == "prompt" else d.one(1, 4))
     lengths = np.minimum(d.ints(1, d.one(total, 99), batch), total) if phase != "chunk" else np.int32([total])
-    room = d.one(total - tokens, total + 2, *[None] * (phase == "prompt"))
+    room = d.one(total - tokens, total + 2, *([None] if phase == "prompt" else []))
     caches = [None, None]
     if room is not None:  # What a cache holds after its sequence is not defined.
         caches = [d.floats(batch, key_heads, room, width) * (np.arange(room)[:, None] < lengths[:, None, None, None] - tokens) for _ in "kv"]
@@ -391,7 +391,7 @@ def _quantized_gemm(d):
 
 @draws("QuantizeLinear", "DequantizeLinear")
 def _linear_quantization(name, d):
-    dtype, shape = np.dtype(d.one("u1", "i1", "u2", "i2", *["i4"] * (name[0] == "D"))), d.sizes(d.one(2, 3), 2)
+    dtype, shape = np.dtype(d.one("u1", "i1", "u2", "i2", *(["i4"] if name[0] == "D" else []))), d.sizes(d.one(2, 3), 2)
     axis = d.maybe(*range(-len(shape), len(shape)))
     form = d.one((), (1,), (shape[1 if axis is None else axis],))
     x = d.floats(*shape, times=d.one(3, 1e4)) if name[0] == "Q" else d.codes(dtype, *shape)

@@ -106,5 +106,8 @@ if __name__ == "__main__":
     for case in chosen:
         if found := failure(case, target):
             failed += 1
-            print(f"{case.name}{' (known)' * (case.name in KNOWN_FAILURES)}: {found}", flush=True)
+            print(
+                f"{case.name}{' (known)' if case.name in KNOWN_FAILURES else ''}: {found}",
+                flush=True,
+            )
     print(f"{target}: {len(chosen) - failed} of {len(chosen)} pass")

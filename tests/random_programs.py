@@ -65,7 +65,8 @@ def random_program(rng, tasks, devices=("host", "host", "a", "b")):
         block(list(rows), rng.randint(1, 4), depth + 1)
 
     def block(rows, length, depth):
-        kinds = ["new"] * 5 + ["pair", "again", "copy", "move"] + ["if", "while"] * (depth < 2)
+        nested = ["if", "while"] if depth < 2 else []
+        kinds = ["new"] * 5 + ["pair", "again", "copy", "move", *nested]
         for kind in rng.choices(kinds, k=length):
             old = rng.choice(rows[2:])
             if kind == "new":
@@ -83,7 +84,7 @@ def random_program(rng, tasks, devices=("host", "host", "a", "b")):
                 to = old if kind == "copy" else define(f"task.alloc : {ROW}")
                 source = rng.choice([x for x in rows if x != to][-3:])
                 lines.append(f"task.copy {source} to {to} : {ROW} -> {ROW}")
-                rows += [to] * (kind == "move")
+                rows += [to] if kind == "move" else []
             elif kind == "if":
                 flag = define(f"task.alloc : {FLAG}")
                 lines.append(f"task.launch @test reads({old} : {ROW}) writes({flag} : {FLAG})")
@@ -95,7 +96,7 @@ def random_program(rng, tasks, devices=("host", "host", "a", "b")):
             else:
                 flag, counter = define(f"task.alloc : {FLAG}"), define(f"task.alloc : {COUNTER}")
                 step = f"task.launch @count writes({counter}, {flag} : {COUNTER}, {FLAG})"
-                lines.append(f"task.copy %turns to {counter} : {COUNTER} -> {COUNTER}")
+                lines.append(f"task.copy %iterations to {counter} : {COUNTER} -> {COUNTER}")
                 lines.extend([step, f"task.while {flag}"])
                 body(rows, depth)
                 lines.extend([step, "}"])
@@ -107,7 +108,7 @@ def random_program(rng, tasks, devices=("host", "host", "a", "b")):
     return f"""{KERNELS}
     func.func @main(%x: {ROW}, %state: {ROW}) -> ({ROW}, {ROW} {{tegula.updates = 1}}) {{
       %w = task.constant dense<[5, -7, 11, 2]> : tensor<4xi32> : {ROW}
-      %turns = task.constant dense<2> : tensor<i32> : {COUNTER}
+      %iterations = task.constant dense<2> : tensor<i32> : {COUNTER}
       {chr(10).join(lines)}
       return {total}, %state : {ROW}, {ROW}
     }}"""
@@ -129,7 +130,7 @@ def interleaved(steps, frame, rng):
                 case executor:
                     while executor is WAIT and step.kernel not in happened:
                         yield False
-                    happened.update([step.kernel] * (executor is RECORD))
+                    happened.update([step.kernel] if executor is RECORD else [])
                     executor.run([step], frame)
                     yield True
 

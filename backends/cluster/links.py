@@ -11,6 +11,7 @@ from functools import partial
 from xdsl.ir import Operation
 
 from ...support.devices.cluster import Link
+from ...support.maths.shapes import ceil_div
 from ..npu.simulator.events import Activity, Engine, Process, wake
 
 _PIECES = 2  # Of a buffer, so that one can be filled while the other is emptied.
@@ -51,7 +52,7 @@ class LinkChannel:
         """`on_wire` is told the seconds and the bytes of each piece as it starts."""
         link, sent = self._link, 0
         while sent < len(message):
-            size = min(len(message) - sent, -(-link.buffer_bytes // _PIECES))
+            size = min(len(message) - sent, ceil_div(link.buffer_bytes, _PIECES))
             while not self._room:
                 yield self._full, op
             size = min(size, self._room)

@@ -20,7 +20,7 @@ _LARGE = 1 << 23  # Multiply-adds from which unrolling is worth its time in the 
 
 @dataclass(frozen=True)
 class Blocking:
-    """A tile of `rows` x `vectors` is in registers. Any parameter that is 0 is derived."""
+    """The microkernel has `rows` x `vectors` accumulators. Any parameter that is 0 is derived."""
 
     rows: int = 0
     vectors: int = 0

@@ -2,7 +2,7 @@
 
     for i.0, j.0 on threads                         a block of A's rows, and one panel of B
       for k.0                                       as much of the panel as stays in L2
-        for i.1                                     a tile of the result, in registers
+        for i.1                                     the microkernel: a tile of the result
           for k.1: for i.2: for j.1 as vectors      multiply and add, or a dot product over k.2
       whatever is fused after the matmul, and the store
 

@@ -36,7 +36,7 @@ def schedule_gemm(kernel: Kernel, nest: MatmulNest, tiling: Tiling, npu: Npu) ->
     try:
         kernel = kernel.accumulate_in_place(str(nest.accumulator.key), reassociate=tiling.narrows)
         sums = c
-    except TegulaError:  # There is an epilogue, so the totals get a tile of their own.
+    except TegulaError:  # There is an epilogue, so the accumulators get their own tile.
         sums = nest.accumulator.key
     kernel = (
         kernel.tile({"i": (tiling.along_m, tiling.m // r, r)})

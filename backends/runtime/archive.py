@@ -46,7 +46,7 @@ class Bucket:
     packed: Sequence[Packed]
     accuracy: Accuracy | None = None
     growth: int = 0
-    """How many positions a run appends to the state."""
+    """How many positions a run appends to the state's dynamic dimension. A key in files."""
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Program:
     report: Report
     contents: Callable[[], Contents]
     """Gathers what a file holds of it."""
-    growth: int = 0
+    appended: int = 0
     """How many positions a run appends to the model's state."""
 
     def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
@@ -54,7 +54,7 @@ class Specialized(Protocol):
     def contents(self) -> Callable[[], Contents]: ...
 
     @property
-    def growth(self) -> int: ...
+    def appended(self) -> int: ...
 
     def run(
         self, inputs: Sequence[Array], timed: bool = False

@@ -44,7 +44,7 @@ class CompiledSubgraph:
 class StagedProgram:
     """Its report is that of the subgraphs which the latest run took."""
 
-    growth = 0
+    appended = 0
 
     def __init__(
         self,

@@ -201,27 +201,27 @@ class Stepper:
         results, timings = list[Array](), list[Timing]()
 
         def run(buffers: list[Array], length: int) -> tuple[list[Array], int]:
-            self._check(length, program.growth, grown)
+            self._check(length, program.appended, grown)
             gathered = [*self._at_capacity(arrays), *buffers, np.array(length, np.int64)]
             results[:], timings[:] = program.run([gathered[n] for n in self._order], timed)
-            return self._next_buffers(results), length + program.growth
+            return self._next_buffers(results), length + program.appended
 
         state._advance(run)  # pyright: ignore[reportPrivateUsage]
         return [results[number] for number in self._returned], timings
 
-    def _check(self, length: int, growth: int, grown: Mapping[str, int]) -> None:
+    def _check(self, length: int, appended: int, grown: Mapping[str, int]) -> None:
         layout = self._layout
-        if length + growth > layout.capacity:
+        if length + appended > layout.capacity:
             held = f"it holds {length} of {layout.capacity} positions"
             notes = ["rewind or reset it, or compile the model with a larger capacity"]
             raise TegulaError(
-                f"the state is full: {held}, and this step adds {growth}", None, notes
+                f"the state is full: {held}, and this step adds {appended}", None, notes
             )
         for name, size in grown.items():
-            wanted = length + growth if name in layout.total else length
+            wanted = length + appended if name in layout.total else length
             if size != wanted:
                 port = next(port for port in layout.growing if name in port.shape)
-                why = f"the state holds {length} positions, and this step adds {growth}"
+                why = f"the state holds {length} positions, and this step adds {appended}"
                 has = f"input {port.name!r} has {size} along {name!r}"
                 raise TegulaError(f"{has}, but must have {wanted}: {why}")
 

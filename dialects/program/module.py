@@ -72,7 +72,7 @@ def entry_point(module: ModuleOp) -> func.FuncOp:
     if len(chosen) != 1:
         found = f"it has {len(public)} public functions"
         is_design = any(op.name == "aie.device" for op in module.ops)
-        notes = ["a design by itself runs with tegula sim, or tegula.simulate"] * is_design
+        notes = ["a design by itself runs with tegula sim, or tegula.simulate"] if is_design else []
         raise error_at(module, f"the module needs a function @{ENTRY} to run, but {found}", notes)
     if len(chosen[0].body.blocks) != 1:
         raise error_at(chosen[0], "the function to run must have a single block")

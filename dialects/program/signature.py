@@ -111,7 +111,7 @@ def _converted(array: Array, element: Element, *, is_untyped: bool) -> Array:
         if (np.isfinite(result) != np.isfinite(native)).any():
             raise TegulaError(f"its values do not all fit {element}")
     elif not _is_lossless(native, result):
-        hint = f"; round them with .astype('{element.numpy_name}')" * rounds
+        hint = f"; round them with .astype('{element.numpy_name}')" if rounds else ""
         raise TegulaError(f"its {native.dtype} values do not all fit {element}{hint}")
     return result
 

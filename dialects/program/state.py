@@ -37,7 +37,8 @@ class StateLayout:
     def at_capacity(self, inputs: Sequence[Port]) -> list[Port]:
         """A program's inputs, given those that its source declares."""
         sizes = dict.fromkeys((*self.past, *self.total), self.capacity)
-        return [port.given(sizes) for port in inputs] + [Port(self.length, (), I64)] * bool(sizes)
+        ports = [port.given(sizes) for port in inputs]
+        return [*ports, Port(self.length, (), I64)] if sizes else ports
 
     def given(self, inputs: Sequence[Port]) -> list[Port]:
         """Those of a program's inputs that its caller gives."""

@@ -56,7 +56,7 @@ def truncating_divide(a: Array, b: Array) -> Array:
 
 
 def _ceiling_divide(a: Array, b: Array) -> Array:
-    return a // b + (a % b != 0)
+    return np.where(a % b == 0, a // b, a // b + 1)
 
 
 def _as_unsigned(x: Array) -> Array:

@@ -9,20 +9,20 @@ from tegula import kernel
 from tegula.passes import register
 
 
-def meaning(a, b, total):
+def meaning(a, b, accumulator):
     for k in kernel.loop("k", 16):
-        total[...] += abs(a[k].astype(np.int32) - b[k].astype(np.int32))
+        accumulator[...] += abs(a[k].astype(np.int32) - b[k].astype(np.int32))
 
 
-def on_x86(code, a, b, total):
+def on_x86(code, a, b, accumulator):
     halves = code.call("llvm.x86.sse2.psad.bw", a.load(16), b.load(16), returns="2xi64")
-    total.store(total.load() + (halves.shuffle([0]) + halves.shuffle([1])).cast("i32"))
+    accumulator.store(accumulator.load() + (halves.shuffle([0]) + halves.shuffle([1])).cast("i32"))
 
 
-def on_arm(code, a, b, total):
+def on_arm(code, a, b, accumulator):
     distances = code.call("llvm.aarch64.neon.uabd.v16i8", a.load(16), b.load(16), returns="16xui8")
     added = code.call("llvm.aarch64.neon.uaddlv.i32.v16i8", distances, returns="i32")
-    total.store(total.load() + added)
+    accumulator.store(accumulator.load() + added)
 
 
 SAD = kernel.Instruction(

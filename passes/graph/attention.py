@@ -158,7 +158,8 @@ class _Scores:
 
     def _replace(self, condition: Tensor, sides: Sequence[Tensor], before: Tensor) -> None:
         seen, is_first = self._compact(condition), sides[0] == before
-        seen, fill = seen if is_first else ~seen, self._compact(sides[is_first])
+        seen = seen if is_first else ~seen
+        fill = self._compact(sides[1] if is_first else sides[0])
         self.mask = seen.where(self.mask or 0, fill)
         self.kept = self.kept & seen if self.kept else seen
 

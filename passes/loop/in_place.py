@@ -36,9 +36,9 @@ def _final_store(accumulator: BufferOp) -> StoreOp | None:
 def accumulate_in_place(accumulator: BufferOp, *, reassociate: bool = False) -> None:
     """Replace a scalar buffer by the element that it ends up in, which may be narrower.
 
-    total = 0                           c[i] = 0
-    for k: total += ...       ->        for k: c[i] += ...
-    c[i] = total
+    accumulator = 0                     c[i] = 0
+    for k: accumulator += ...    ->     for k: c[i] += ...
+    c[i] = accumulator
     """
     refusal = f"cannot accumulate %{label_of(accumulator.result)} in place"
     if (store := _final_store(accumulator)) is None:

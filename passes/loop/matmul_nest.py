@@ -53,7 +53,7 @@ class MatmulNest:
     @property
     def factors(self) -> int:
         """How many of A and B are read from memory."""
-        return bool(self.a) + bool(self.b)
+        return len([operand for operand in (self.a, self.b) if operand])
 
 
 def _operand(access: AccessOp, batch: list[ForOp], k: ForOp) -> MatmulOperand:

@@ -23,10 +23,10 @@ def reorder(kernel: Operation, order: Sequence[str], *, reassociate: bool = Fals
     A loop that holds other statements besides the one that it must go inside is first split around
     that one, and the buffers that the parts share get an axis for it:
 
-        for j                           total[J]
-          total = 0                     for j: total[j] = 0
-          for k: total += ...     ->    for k: for j: total[j] += ...
-          c[j] = total                  for j: c[j] = total[j]
+        for j                                 accumulator[J]
+          accumulator = 0                     for j: accumulator[j] = 0
+          for k: accumulator += ...     ->    for k: for j: accumulator[j] += ...
+          c[j] = accumulator                  for j: c[j] = accumulator[j]
 
     The order of a floating-point sum changes only with `reassociate`.
     """

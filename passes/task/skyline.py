@@ -106,7 +106,8 @@ class _Attempt:
         """A buffer that has nothing unplaced under it, found by walking downhill."""
         while True:
             members, floor = self._tables.members[section], floors[section]
-            buffer = members[(self._priority[members] * (self._lowest[members] == floor)).argmax()]
+            priorities = np.where(self._lowest[members] == floor, self._priority[members], 0)
+            buffer = members[priorities.argmax()]
             first = self._sections.first[buffer]
             section = int(first + floors[first : self._sections.stop[buffer]].argmin())
             if floors[section] == floor:

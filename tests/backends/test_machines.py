@@ -48,12 +48,12 @@ def _emulation(match):
     lines = [] if match["accumulates"] else [f"%c = add {total} zeroinitializer, zeroinitializer"]
     for x, extension in (("a", "zext" if "busd" in name else "sext"), ("b", "sext")):
         lines.append(f"%{x}.wide = {'fpext' if is_float else extension} {factor} %{x} to {wide}")
-    lines.append(f"%products = {'f' * is_float}mul {wide} %a.wide, %b.wide")
+    lines.append(f"%products = {'f' if is_float else ''}mul {wide} %a.wide, %b.wide")
     for step in range(group):
         picks = ", ".join(f"i32 {lane * group + step}" for lane in range(lanes))
         lines.append(f"%part{step} = shufflevector {wide} %products, {wide} poison, <{lanes} x i32> <{picks}>")  # fmt: skip
-        lines.append(f"%sum{step} = {'f' * is_float}add {total} {f'%sum{step - 1}' if step else '%c'}, %part{step}")  # fmt: skip
-    parameters = f"{total} %c, " * bool(match["accumulates"]) + f"{factor} %a, {factor} %b"
+        lines.append(f"%sum{step} = {'f' if is_float else ''}add {total} {f'%sum{step - 1}' if step else '%c'}, %part{step}")  # fmt: skip
+    parameters = (f"{total} %c, " if match["accumulates"] else "") + f"{factor} %a, {factor} %b"
     body = "\n".join([*lines, f"ret {total} %sum{group - 1}"])
     return f"define internal {total} @{name}({parameters}) alwaysinline #0 {{\n{body}\n}}"
 

@@ -113,7 +113,7 @@ def test_a_long_product_is_cut_to_stay_under_the_watchdog(tmp_path):
 
 def published(row, b_layout="col", **changes):
     npu = npu_named(row["device"])
-    mac = f"mac.{row['in']}" + ".bfp16" * ((row["device"], row["in"]) == ("npu2", "bf16"))
+    mac = f"mac.{row['in']}" + (".bfp16" if (row["device"], row["in"]) == ("npu2", "bf16") else "")
     p = problem(npu, [int(row[side]) for side in "MKN"], mac, row["out"], b_layout)
     sizes = {side: int(row[f"{side}_ct"]) for side in "mkn"} | {"k_mt": int(row["k_mt"])}
     return with_tiling(p, npu, Tiling(**sizes | changes), row["bd_overlap"] == "yes")
@@ -129,7 +129,7 @@ def name_of(row):
 
 @pytest.mark.parametrize(
     "row",
-    [pytest.param(row, marks=[pytest.mark.full] * (n != 4)) for n, row in enumerate(ROWS)],
+    [pytest.param(row, marks=[pytest.mark.full] if n != 4 else []) for n, row in enumerate(ROWS)],
     ids=name_of,
 )
 def test_a_published_design_simulates_as_it_was_measured(row):

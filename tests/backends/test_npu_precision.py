@@ -29,7 +29,7 @@ def rounded(x):
 def products(module, precision=None, *, forced=False):
     """Where each product is once it is placed, and the type of its first factor."""
     target = f"npu2{{precision={precision}}}" if precision else "npu2"
-    passes = tegula.pipeline("force-npu," * forced + target)
+    passes = tegula.pipeline(("force-npu," if forced else "") + target)
     tegula.apply(module, passes.stop(after="npu-place"))
     return placement(module)
 

@@ -12,7 +12,7 @@ from tegula.support.tensors.elements import BF16, F8E4M3FN, I4
 
 # Two narrow types stand for the rest, which test_narrow_types.py checks code by code.
 CASES = [
-    pytest.param(contract, element, id=f"{name}-{element}", marks=[pytest.mark.full] * (element != contract.elements[0]))
+    pytest.param(contract, element, id=f"{name}-{element}", marks=[pytest.mark.full] if element != contract.elements[0] else [])
     for name, contract in tegula.contracts().items()
     for element in contract.elements
     if not element.is_narrow or element in (contract.elements[0], F8E4M3FN, I4)

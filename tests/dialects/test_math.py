@@ -24,7 +24,10 @@ def check_natively(contracts, *arrays, cpu="host"):
         return [y for each in contracts for y in tensors[0].graph.apply_all(each, tensors)]
 
     results = iter(run(tegula.compile(graph_module(write, *arrays), cpu=cpu), *arrays))
-    own = {each: [next(results) for _ in range(1 + isinstance(each, Topk))] for each in contracts}
+    own = {
+        each: [next(results) for _ in range(2 if isinstance(each, Topk) else 1)]
+        for each in contracts
+    }
     assert {each: why for each in own if (why := each.violation(arrays, own[each]))} == {}
     return own
 

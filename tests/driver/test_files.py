@@ -142,7 +142,7 @@ def test_saving_again_gives_the_same_bytes(saved, tmp_path):
 def test_eight_threads_share_one_model(saved):
     model = tegula.load(saved, threads=2)
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda turn: assert_embeds(model, turn % 25), range(200)))
+        list(pool.map(lambda number: assert_embeds(model, number % 25), range(200)))
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX")
@@ -238,8 +238,8 @@ def test_a_file_names_no_folder_of_its_maker(name, tmp_path):
 def test_branches_loops_and_copies_are_saved(target, tmp_path, caplog):
     model, x = tegula.compile(model_of(CONTROL), target=target), np.float32([1, -2, 3])
     loaded = through_a_file(model, tmp_path)
-    for turns in (0, 3):
-        np.testing.assert_array_equal(run(loaded, turns, x), run(model, turns, x))
+    for iterations in (0, 3):
+        np.testing.assert_array_equal(run(loaded, iterations, x), run(model, iterations, x))
     assert not caplog.records
 
 

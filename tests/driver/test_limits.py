@@ -28,8 +28,8 @@ def test_functions_that_multiply_are_counted_without_being_written_out():
 
 def test_a_loop_that_is_written_out_has_a_budget(monkeypatch):
     monkeypatch.setattr(control, "MAX_UNROLLED_NODES", 20)
-    model = model_of("""(float[1] x) => (float[n] y) <int64 turns = {100}> {
-        y = Loop(turns, , x) <body = b (int64 i, bool go, float[n] a) => (bool on, float[m] longer) {
+    model = model_of("""(float[1] x) => (float[n] y) <int64 iterations = {100}> {
+        y = Loop(iterations, , x) <body = b (int64 i, bool go, float[n] a) => (bool on, float[m] longer) {
             on = Identity(go) longer = Concat<axis=0>(a, x) }> }""")
     with pytest.raises(tegula.TegulaError, match="may unroll to 20 nodes"):
         tegula.read(model)

@@ -24,7 +24,7 @@ def compiled(write, inputs, way, target="reference"):
     """`way` is a precision, or a kind of activations for int8. The inputs are the sample."""
     module = graph_module(write, *inputs)
     if way in ("dynamic", "calibrated", "float"):
-        samples = [{f"arg{n}": x for n, x in enumerate(inputs)}] * (way == "calibrated")
+        samples = [{f"arg{n}": x for n, x in enumerate(inputs)}] if way == "calibrated" else []
         way = Precision("int8", activations=way, samples=samples)
     return tegula.compile(module, target=target, precision=way, force_npu="npu" in target)
 
@@ -139,7 +139,7 @@ def test_huge_and_tiny_numbers_are_only_rounded(way, target, monkeypatch):
 
     def write(huge, tiny, plain, ids):
         table = ids.graph.constant(masking).op("gather", ids, axis=0)
-        subnormal = [tiny @ (w * 1e12), (plain * 1e20) @ (w * 1e-40)] * (way != "bf16")
+        subnormal = [tiny @ (w * 1e12), (plain * 1e20) @ (w * 1e-40)] if way != "bf16" else []
         return [huge @ (w / 64), plain.op("sigmoid") @ masking, table, *subnormal]
 
     huge = x.copy()

@@ -85,7 +85,7 @@ def test_an_operator_passes_opcheck_and_meets_its_contract(torch, name):
     assert sample.violation(arrays, [array_of(x) for x in results]) is None
     checks = ["test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic"]
     # The check of the schema compares operands with allclose, which PyTorch lacks for FP8.
-    checks += ["test_schema"] * all("float8" not in x.dtype.name for x in arrays)
+    checks += ["test_schema"] if all("float8" not in x.dtype.name for x in arrays) else []
     torch.library.opcheck(operator, tuple(arguments), keywords, test_utils=checks)
 
 

@@ -240,7 +240,7 @@ def test_masks_and_weights_of_zero_hide_no_nan(torch):
     lines += [
         f"f.grid_sample({image}, {grid}, '{mode}', '{padding}', {mode == 'bicubic'})"
         for image, grid in [("x.where(m, inf)", "g[..., :2]"), ("x[None]", "g[None]")]
-        for mode in ("bilinear", "nearest", "bicubic")[: 2 + ("None" not in grid)]
+        for mode in ("bilinear", "nearest", "bicubic")[: 2 if "None" in grid else 3]
         for padding in ("zeros", "border", "reflection")
     ]
     function, grid = expressions(lines, "x", "m", "g"), torch.randn(1, 4, 5, 3)

@@ -263,7 +263,7 @@ def test_a_pickled_state_goes_on_in_another_compile(model, whole):
 
 def test_a_file_is_compiled_again_from_its_graph(saved, whole, monkeypatch, caplog):
     archive = Archive(saved)
-    assert [recompiled(archive, x, "reference", 1).growth for x in archive.programs] == [1, 4]
+    assert [recompiled(archive, x, "reference", 1).appended for x in archive.programs] == [1, 4]
     monkeypatch.setattr("tegula.driver.loading.CODE_VERSION", -1)
     model = tegula.load(saved)
     assert "compiling again" in caplog.text

@@ -92,7 +92,7 @@ def concat(g, x):
 
 def pad(g, x):
     mode = g.choice(["constant", "constant", "edge", "reflect", "wrap"])
-    widths = [0, 0, 0, 1, 2] + [-1] * (mode == "constant")
+    widths = [0, 0, 0, 1, 2] + ([-1] if mode == "constant" else [])
     pads = [min(g.choice(widths), n - 1) for n in x.shape * 2]
     return g.Pad(x, pads, g.choice([0.0, 1.5]), mode=mode)
 
@@ -147,11 +147,11 @@ def in_singles(g, x):
 def product(g, x):
     k, n = x.shape[-1], g.extent()
     if x.rank == 2 and g.chance(0.3):
-        turn_a, turn_b = g.randint(0, 1), g.randint(0, 1)
-        k = x.shape[1 - turn_a]
-        b = g.given(g.normal((n, k) if turn_b else (k, n), k**-0.5), 0.7)
-        c = partner(g, (x.shape[turn_a], n))
-        return g.Gemm(x, b, c, transA=turn_a, transB=turn_b, alpha=g.choice([1.0, 0.5]))
+        transposes_a, transposes_b = g.randint(0, 1), g.randint(0, 1)
+        k = x.shape[1 - transposes_a]
+        b = g.given(g.normal((n, k) if transposes_b else (k, n), k**-0.5), 0.7)
+        c = partner(g, (x.shape[transposes_a], n))
+        return g.Gemm(x, b, c, transA=transposes_a, transB=transposes_b, alpha=g.choice([1.0, 0.5]))
     if x.rank > 1 and g.chance(0.25):
         other = g.choice([y for y in [x, *g.pool] if y.shape[-1] == k and y.rank > 1])
         return g.MatMul(x, transformers.turned(g, other))

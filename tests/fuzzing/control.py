@@ -44,7 +44,7 @@ def loop(g, x):
         raise Unfit
     starts, stacks = [x, *g.choices([x, *g.pool], k=g.randint(0, 2))], g.chance(0.3)
 
-    def turn(_, going, *state):
+    def iteration(_, going, *state):
         g.pool += state
         new = [changed(g, _alike(g, y)) if g.chance(0.6) else y for y in state]
         if len(state) > 1 and state[0].shapes == state[1].shapes and g.chance(0.5):
@@ -52,6 +52,6 @@ def loop(g, x):
         return [going, *new, *[_alike(g, state[0])] * stacks]
 
     counters = map(g.alike_in_all_calls, (0, True))
-    body = g.subgraph(turn, *counters, *(g.named(y.arrays) for y in starts))
+    body = g.subgraph(iteration, *counters, *(g.named(y.arrays) for y in starts))
     trips = g.constant(g.randint(1, 3)) if stacks else g.given(np.array(g.randint(0, 3)))
     return g.Loop(trips, np.array(True), *starts, body=body, results=len(starts) + stacks)

@@ -36,7 +36,7 @@ def _options(rng, case):
     """Named dimensions get buckets, or are left to the first call, or some of each."""
     cpus = [None, "x86-64-v3"] if host_cpu().architecture == "x86-64" else [None]
     has_codes = any("QuantizeLinear" in node.op_type for node in case.model.graph.node)
-    precision = rng.choice(["keep"] * 7 + ["bf16", "int8", "int4"] * (not has_codes))
+    precision = rng.choice(["keep"] * 7 + (["bf16", "int8", "int4"] if not has_codes else []))
     listed = {name: sorted({dims[name] for dims in case.dims}) for name in list(case.dims[0])[:1]}
     dims = rng.choice([None, listed, [dict(x) for x in sorted({tuple(x.items()) for x in case.dims})]])  # fmt: skip
     return {"cpu": rng.choice(cpus), "threads": rng.randint(1, 2), "precision": precision, "dims": dims}  # fmt: skip
@@ -97,8 +97,8 @@ def check_near_miss(seed):
 
 def check_graph(seed):
     """Near misses are small, so there is time for more of them."""
-    turn, phase = divmod(seed, 4)
-    return check_near_miss(3 * turn + phase - 1) if phase else check_motifs(turn)
+    cycle, phase = divmod(seed, 4)
+    return check_near_miss(3 * cycle + phase - 1) if phase else check_motifs(cycle)
 
 
 CHECKS = {"graphs": check_graph, "motifs": check_motifs, "near-misses": check_near_miss}

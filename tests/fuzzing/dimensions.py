@@ -22,7 +22,9 @@ class NamedDraft(Draft):
 
     def start(self, shape):
         shape = [8 if n in self._names else n for n in shape]
-        shape += [self.extent()] * (len(shape) == len(self._names))
+        extra = self.extent()
+        if len(shape) == len(self._names):
+            shape.append(extra)
         for size, name in self._names.items():
             shape[0 if name == "batch" else -2] = size
         self._source = super().start(shape)

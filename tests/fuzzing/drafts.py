@@ -98,7 +98,8 @@ class Draft(random.Random):
         if self.dtype.kind == "f":
             return np.asarray(self._arrays.standard_normal(shape) * scale, self.dtype)
         reach = 2 if self.dtype == bool else self.choice([2, 9, 9, 100, 2**15])
-        return self.integers(-reach * (self.dtype.kind == "i"), reach, shape).astype(self.dtype)
+        lowest = -reach if self.dtype.kind == "i" else 0
+        return self.integers(lowest, reach, shape).astype(self.dtype)
 
     def integers(self, low, high, shape):
         if np.prod(shape) > _MOST_ELEMENTS:

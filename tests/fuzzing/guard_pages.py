@@ -7,6 +7,7 @@ from unittest import mock
 
 from tegula.backends.runtime.plan import RunFrame
 from tegula.backends.runtime.threads import CpuExecutor
+from tegula.support.maths.shapes import ceil_div
 
 _MOAT = 1 << 20  # Wide enough that a whole row too far still lands in it.
 _NO_ACCESS = 0
@@ -19,12 +20,12 @@ class _Island:
 
     def __init__(self, start, end, is_written, side):
         self.start, self.size, self.is_written = start, end - start, is_written
-        pages = -(-self.size // mmap.PAGESIZE) * mmap.PAGESIZE
+        pages = ceil_div(self.size, mmap.PAGESIZE) * mmap.PAGESIZE
         self._mapping = mmap.mmap(-1, pages + 2 * _MOAT, flags=mmap.MAP_PRIVATE)
         base = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
-        self.address = base + _MOAT + (pages - self.size) * (side == "end")
+        self.address = base + _MOAT + (pages - self.size if side == "end" else 0)
         ctypes.memmove(self.address, start, self.size)
-        access = mmap.PROT_READ | mmap.PROT_WRITE * is_written
+        access = mmap.PROT_READ | (mmap.PROT_WRITE if is_written else 0)
         assert not _mprotect(base, len(self._mapping), _NO_ACCESS)
         assert not _mprotect(base + _MOAT, pages, access)
 

@@ -57,7 +57,7 @@ def select(g, x):
 
 def convert(g, x):
     """Through a float only if that holds the values: ONNX leaves its overflow undefined."""
-    floats = [np.float32, np.float64] + [np.float16] * (x.dtype.itemsize == 1)
+    floats = [np.float32, np.float64] + ([np.float16] if x.dtype.itemsize == 1 else [])
     y = g.cast(x, g.choice([*TYPES, bool, *floats]))
     if y.dtype.kind == "f" and g.chance(0.7):
         y = g.Div(y, np.array(g.choice([2, 4]), y.dtype))

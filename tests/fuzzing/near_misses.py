@@ -111,7 +111,7 @@ def another_type(g):
 
 def rounding(g):
     """Where arithmetic has few digits, a rounding to 8 bits would go either way too often."""
-    dtypes = _FLOATS + [np.float16, ml_dtypes.float8_e5m2] * (g.coarsest.itemsize > 2)
+    dtypes = _FLOATS + ([np.float16, ml_dtypes.float8_e5m2] if g.coarsest.itemsize > 2 else [])
     g.reroute(lambda x: g.cast(g.cast(x, g.choice(dtypes)), x.dtype))
 
 

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from tegula.support.devices.cpu import host_cpu
+from tegula.support.maths.shapes import ceil_div
 
 from . import basics, images, transformers
 
@@ -25,7 +26,7 @@ def _weights(g, shape, axis, dtype=None):
     """Codes, a scale and a zero point. The two may have an element for each of this axis."""
     dtype, extents = dtype or g.choice(_BYTES), shape[axis : axis + 1] * g.randint(0, 1)
     scale = (np.abs(g.normal(extents)) + 0.5) / 100 / float(np.prod(shape) / shape[axis]) ** 0.5
-    middle = np.full(extents, 128 * (dtype == np.uint8), dtype)
+    middle = np.full(extents, 128 if dtype == np.uint8 else 0, dtype)
     return _codes(g, shape, dtype), scale, _codes(g, extents, dtype) if g.chance(0.3) else middle
 
 
@@ -125,7 +126,9 @@ def qlinear(g, x):
     is_image, dtype = x.rank > 2 and g.chance(0.7), g.choice(_BYTES)
     shape, attributes = images.filters_for(g, x) if is_image else ((x.shape[-1], g.extent()), {})
     codes, _, zero = _quantized(g, x, dtype)
-    w, w_scale, w_zero = _weights(g, shape, 1 - is_image, np.int8 if dtype == np.int8 else None)
+    w, w_scale, w_zero = _weights(
+        g, shape, 0 if is_image else 1, np.int8 if dtype == np.int8 else None
+    )
     result = 2.0 ** g.randint(-6, -3), _codes(g, (), dtype)
     operands = codes, 2.0**-6, zero, w, 2 ** np.round(np.log2(w_scale)), w_zero, *result
     if not is_image:
@@ -136,7 +139,7 @@ def qlinear(g, x):
 
 def weights_only(g, x):
     k, n, size = x.shape[-1], g.extent(), g.choice([16, 32, 32, 128])
-    groups, dtype = -(-k // size), g.choice([*_BYTES, ml_dtypes.int4, ml_dtypes.uint4])
+    groups, dtype = ceil_div(k, size), g.choice([*_BYTES, ml_dtypes.int4, ml_dtypes.uint4])
     scales = g.normal((groups, n), k**-0.5 / 2 ** ml_dtypes.iinfo(dtype).bits)
     if g.chance(0.4):
         bits = g.choice([4, 4, 8])

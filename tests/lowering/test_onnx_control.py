@@ -93,7 +93,7 @@ def test_control_flow_matches_onnx_runtime(text, calls, regions):
     assert_round_trips(module)
 
 
-def test_only_the_part_after_a_count_is_compiled_again(caplog):
+def test_only_the_subgraph_after_a_graph_break_is_compiled_again(caplog):
     model = tegula.compile(model_of(FOUND))
     with caplog.at_level(logging.INFO, "tegula"):
         sizes = [len(run(model, x)[0]) for x in (X, -X, X[::-1], -X)]

@@ -68,7 +68,7 @@ CASES = {
 QUICK = ("dynamic", "4 bits")
 
 
-@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.full] * (x not in QUICK)) for x in CASES])  # fmt: skip
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.full] if x not in QUICK else []) for x in CASES])  # fmt: skip
 def test_matches_onnx_runtime(name):
     model, inputs = model_with(*CASES[name])
     assert_matches_onnx_runtime(model, *inputs)

@@ -262,7 +262,7 @@ def test_a_random_view_reads_writes_and_fails_as_numpy_does(seed):
     body = rng.choice([
         f"v = x{view}|for i in loop('i', {count}): y[0, 0, 0] = y[0, 0, 0] % 99 * 3 + v[{part}].sum()",
         f"v = y{view}|v += x{view}",
-        *[f"v = y{view}|for i in loop('i', {count}): v[{part}] = i"] * ("ravel" not in view and "reshape" not in view),
+        *([f"v = y{view}|for i in loop('i', {count}): v[{part}] = i"] if "ravel" not in view and "reshape" not in view else []),
     ])  # fmt: skip
     try:
         expected = plain_outcome(body, x, -x)

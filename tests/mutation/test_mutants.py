@@ -71,7 +71,7 @@ BLAMED = {
     "an epilogue ignores a transposition": Mutant("ccuo-to-tile", "turned", "lowering.ccuo_to_tile.compose", "contract.result_index(spec_of(arrived[0]), known[arrived[0]][0])", "known[arrived[0]][0]"),
 
     "a tail is one short": Mutant("loop-tile", "row_sums", TILING, "index - loop.trips", "index - loop.trips + 1"),
-    "the last tile is left out": Mutant("loop-tile", "row_sums", TILING, "-(-loop.trips // math.prod(sizes))", "loop.trips // math.prod(sizes)"),
+    "the last tile is left out": Mutant("loop-tile", "row_sums", TILING, "ceil_div(loop.trips, math.prod(sizes))", "loop.trips // math.prod(sizes)"),
     "a peeled tail is one short": Mutant("loop-peel", "row_sums", TILING, "-int(rest.maximum(facts)))", "-int(rest.maximum(facts)) - 1)"),
     "padding takes part in a maximum": Mutant("loop-pad", "row_maxima", PADDING, "is_shared_store and not _lands_outside(access, tails)", "False"),
     "a padded copy is not written back": Mutant("loop-pad", "accumulated", PADDING, "if any(isinstance(access, StoreOp)", "if all(isinstance(access, StoreOp)"),

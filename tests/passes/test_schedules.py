@@ -214,7 +214,7 @@ def test_a_dependence_that_a_step_keeps_is_no_obstacle(plain, step):
         (FLOATS, lambda k: k.tile({"kk": 2}), "unknown loop 'kk'; did you mean 'k'"),
         (FLOATS, lambda k: k.tile({"k": 2}).unroll("k"), "'k' has been split into k.0, k.1"),
         (FLOATS, lambda k: k.tile({"k": 0}), "sizes must be positive"),
-        (FLOATS, lambda k: k.tile({"k": 10**30}), "a tile may have 1099511627776 turns"),
+        (FLOATS, lambda k: k.tile({"k": 10**30}), "a tile may have 1099511627776 iterations"),
         (FLOATS, lambda k: k.stage("b", at="i", copies=2**64), f"cannot stage in {2**64} copies"),
         (FLOATS, lambda k: k.tile({"k": 2.5}), r"needs 'sizes' to be a list in which each item is an integer"),
         (FLOATS, lambda k: k.tile({"k": 3}, tail="peal"), "did you mean 'peel'"),

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tegula.support.maths.affine import Affine, Var, delinearize, determined, linearize
+from tegula.support.maths.shapes import ceil_div
 
 VARIABLES = [Var("i", 5), Var("j", 4), Var("k", 6)]
 POINTS = [
@@ -70,7 +71,7 @@ def test_a_reshaped_index_is_linear_again_and_still_injective():
 
 @pytest.mark.parametrize("width", [16, 20, 32, 48, 64])
 def test_a_reshaped_index_is_injective_after_its_loop_is_split(width):
-    extents = {"row": 5934, "column": 48, "tile": -(-48 // width), "lane": width}
+    extents = {"row": 5934, "column": 48, "tile": ceil_div(48, width), "lane": width}
     row, column, tile, lane = (Affine.of(Var(*each)) for each in extents.items())
     split = tile * width + lane
     index = [x.substitute({"column": split}) for x in delinearize(row * 48 + column, (86, 92, 36))]

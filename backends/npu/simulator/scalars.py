@@ -79,7 +79,8 @@ def affine_expressions(map: AffineMap, operands: Sequence[str]) -> list[str]:
         if isinstance(part, AffineBinaryOpExpr):
             return _AFFINE[part.kind].format(text(part.lhs), text(part.rhs))
         if isinstance(part, AffineDimExpr | AffineSymExpr):
-            return operands[part.position + map.num_dims * isinstance(part, AffineSymExpr)]
+            first = map.num_dims if isinstance(part, AffineSymExpr) else 0
+            return operands[first + part.position]
         assert isinstance(part, AffineConstantExpr)
         return f"({part.value})"
 

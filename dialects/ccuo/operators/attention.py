@@ -123,7 +123,7 @@ class Attending(Chain, Anchor, Composite):
         (batch, heads, queries, width), (_, _, keys, value_width) = (
             operands[n].shape for n in (0, 2)
         )
-        hidden = math.comb(min(queries, keys), 2) * self.causal
+        hidden = math.comb(min(queries, keys), 2) if self.causal else 0
         return 2 * batch * heads * (queries * keys - hidden) * (width + value_width)
 
     def _attended(self, operands: Arrays, factors: Array | float = 1) -> tuple[Array, Array]:

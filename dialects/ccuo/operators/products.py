@@ -62,10 +62,10 @@ class Gemm(Summing, Composite):
         return abs(self.alpha) * self._product(a, b) + (abs(self.beta) * c if self.beta else 0)
 
     def terms(self, shapes: Sequence[Shape]) -> int:
-        return shapes[0][not self.transpose_a] + 3
+        return shapes[0][0 if self.transpose_a else 1] + 3
 
     def operations(self, operands: Specs) -> int:
-        return 2 * operands[2].count * (operands[0].shape[not self.transpose_a] + 1)
+        return 2 * operands[2].count * (operands[0].shape[0 if self.transpose_a else 1] + 1)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         a, b, c = operands

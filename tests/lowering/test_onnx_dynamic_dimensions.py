@@ -56,7 +56,7 @@ QUICK = {("dynamo", 1), ("capped", 1), ("grouped", 1)}
 @pytest.mark.parametrize(
     ("spelling", "tokens"),
     [
-        pytest.param(*case, marks=[pytest.mark.full] * (case not in QUICK))
+        pytest.param(*case, marks=[pytest.mark.full] if case not in QUICK else [])
         for case in itertools.product(SPELLINGS, (1, 4))
     ],
 )
