@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .driver.runner import apply
     from .driver.sources import read
     from .passes.targets.declaration import Target
-    from .passes.task.packing import pack_buffers
+    from .passes.task.arena_packing import pack_buffers
     from .support.errors import DesignFault, TegulaError
 
 __all__ = [
@@ -56,7 +56,7 @@ __getattr__ = lazy_attributes(
         ".driver.runner": ["apply"],
         ".driver.npu.simulation": ["simulate"],
         ".driver.sources": ["read"],
-        ".passes.task.packing": ["pack_buffers"],
+        ".passes.task.arena_packing": ["pack_buffers"],
         ".support.errors": ["DesignFault", "TegulaError"],
     },
 )

@@ -10,7 +10,7 @@ import sys
 
 import tegula
 from tegula.dialects.program.module import entry_point
-from tegula.passes.task.packing import height_of, largest_live_total, pack_buffers
+from tegula.passes.task.arena_packing import height_of, largest_live_total, pack_buffers
 from tegula.passes.task.plan_memory import temporaries
 
 MOST_EXCESS = 0.02

@@ -14,7 +14,7 @@ from itertools import combinations
 from pathlib import Path
 
 import tegula
-from tegula.passes.task.packing import height_of, largest_live_total
+from tegula.passes.task.arena_packing import height_of, largest_live_total
 
 CAPACITY = 1_048_576
 

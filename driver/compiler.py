@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
+from ..backends.runtime.bucket_padding import Padding
 from ..backends.runtime.model import Model
-from ..backends.runtime.padding import Padding
 from ..backends.runtime.programs import Program, Specialized
 from ..backends.runtime.report import Accuracy, Report
 from ..backends.runtime.staged import CompiledSubgraph, StagedProgram

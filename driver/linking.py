@@ -118,7 +118,7 @@ def _finish_designs(sequences: Sequence[Operation]) -> None:
 def _routine(entry: func.FuncOp, steps: Sequence[Step], cluster: Cluster | None) -> Routine:
     tasks = [op for op in entry.body.ops if isinstance(op, _TaskOp)]
     if cluster and task.has_streams(entry):
-        from ..backends.cluster.streams import ClusterStreams
+        from ..backends.cluster.simulated_streams import ClusterStreams
 
         return ClusterStreams(tasks, steps, cluster)
     for op in (op for op in tasks if isinstance(op, TransferOp)):

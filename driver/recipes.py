@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from ..passes.loop.catalog import Choice, Space
 from ..passes.loop.recipes import Recipe
 from ..passes.loop.schedule import Kernel
+from ..passes.loop.schedule_catalog import Choice, Space
 from ..support.errors import TegulaError, require, unknown
 from ..support.python.arguments import checks_arguments
 from .registered_schedules import RECIPES

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from xdsl.passes import ModulePass
 
 if TYPE_CHECKING:
-    from ..passes.loop.catalog import Declaration
     from ..passes.loop.recipes import Recipe
+    from ..passes.loop.schedule_catalog import Declaration
 
 RECIPES: list[Recipe] = []
 """The latest first, since it takes precedence."""

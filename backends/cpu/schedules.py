@@ -2,9 +2,9 @@
 
 from collections.abc import Container
 
-from ...passes.loop.catalog import PARAMETERS
 from ...passes.loop.matmul_nest import labelled_matmul, matmul_nest
 from ...passes.loop.schedule import Kernel
+from ...passes.loop.schedule_catalog import PARAMETERS
 from ...passes.targets.declaration import Schedules
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError

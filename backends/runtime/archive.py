@@ -13,9 +13,9 @@ from ...support.storage.plain_data import from_plain, parse_json, to_json
 from ...support.storage.signing import KeyFile, Signer
 from ...support.storage.versions import CODE_VERSION, SCHEMA_VERSION, version
 from ...support.tensors.elements import Array, TensorSpec
+from .bucket_padding import Padding, filler
 from .container import MANIFEST, Container, write_container
 from .objects import Exports, ObjectCode
-from .padding import Padding, filler
 from .report import Accuracy
 from .table_checks import check_tables
 from .tables import Tables

@@ -15,7 +15,7 @@ from ...support.python.locks import OnDemand
 from ...support.storage.signing import KeyFile, signer
 from ...support.tensors.elements import Array
 from .archive import write_archive
-from .padding import Padding
+from .bucket_padding import Padding
 from .profile import Profile
 from .programs import Specialized
 from .report import Report, Timing

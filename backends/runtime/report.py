@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...support.maths.ordering import HOST
+from ...support.maths.stream_ordering import HOST
 
 LINK = "link"  # The `device` of a time in which bytes move in a cluster.
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
-from ...support.maths.ordering import HOST
+from ...support.maths.stream_ordering import HOST
 from .plan import Routine, RunFrame, Step
 from .report import Timing, starts_of
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...dialects.program.signature import Port
 from ...support.errors import TegulaError
-from ...support.maths import ordering
+from ...support.maths import stream_ordering
 from ...support.maths.shapes import MAX_RANK
 from ...support.tensors.elements import Array, TensorSpec
 from .plan import Slot
@@ -42,7 +42,7 @@ def check_tables(
     if len(made) != len(tables.outputs) or [x.spec for x in made] != list(map(_spec, outputs)):
         raise TegulaError("the outputs are not those of the signature")
     _check_writes(tables)
-    if streams_of(tables) != [ordering.HOST]:
+    if streams_of(tables) != [stream_ordering.HOST]:
         _check_streams([_ordered(task, slots) for task in tables.tasks])
 
 
@@ -54,11 +54,11 @@ def _check_writes(tables: Tables) -> None:
                 raise TegulaError(f"the task {_name(task)} writes {slot.kind} {slot.where}")
 
 
-def _ordered(task: Task, slots: Sequence[Slot]) -> ordering.OrderedTask[Task]:
+def _ordered(task: Task, slots: Sequence[Slot]) -> stream_ordering.OrderedTask[Task]:
     used = (slots[number] for number in task.slots)
-    extents = [ordering.ByteRange(f"{x.kind} {x.where!r}", x.offset, x.end) for x in used]
+    extents = [stream_ordering.ByteRange(f"{x.kind} {x.where!r}", x.offset, x.end) for x in used]
     reads = len(extents) - task.writes
-    return ordering.OrderedTask(
+    return stream_ordering.OrderedTask(
         task,
         task.launch.stream,
         extents[:reads],
@@ -69,11 +69,11 @@ def _ordered(task: Task, slots: Sequence[Slot]) -> ordering.OrderedTask[Task]:
     )
 
 
-def _check_streams(tasks: Sequence[ordering.OrderedTask[Task]]) -> None:
-    if early := ordering.premature_wait(tasks):
+def _check_streams(tasks: Sequence[stream_ordering.OrderedTask[Task]]) -> None:
+    if early := stream_ordering.premature_wait(tasks):
         event = f"event {early.source.kernel} of stream '{early.stream}'"
         raise TegulaError(f"{event} is not recorded once and then awaited, so the run could hang")
-    if race := ordering.first_race(ordering.moments_of(tasks)):
+    if race := stream_ordering.first_race(stream_ordering.moments_of(tasks)):
         names = _name(race.first.source), _name(race.second.source)
         raise TegulaError(race.described(*names, str(race.shared.memory)))
 
@@ -105,4 +105,4 @@ def _is_sound(task: Task, tables: Tables) -> bool:
         return len(specs) == 2 and specs[0] == specs[1] and (task.kernel, task.writes) == (0, 1)
     if task.kind in ("record", "wait"):
         return not specs
-    return [spec.count for spec in specs] == [1] and task.launch.stream == ordering.HOST
+    return [spec.count for spec in specs] == [1] and task.launch.stream == stream_ordering.HOST

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
 
-from ...support.maths import ordering
+from ...support.maths import stream_ordering
 from ...support.tensors.elements import U8, Array, TensorSpec
 from .host import COPIER, Branch, Loop
 from .objects import Exports, ObjectCode
@@ -55,7 +55,7 @@ def flattened(tasks: Sequence[Task], depth: int = 0) -> Iterator[tuple[int, Task
 
 def streams_of(tables: Tables) -> list[str]:
     named = (task.launch.stream for _, task in flattened(tables.tasks))
-    return list(dict.fromkeys([ordering.HOST, *named]))
+    return list(dict.fromkeys([stream_ordering.HOST, *named]))
 
 
 def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, ObjectCode | None]:

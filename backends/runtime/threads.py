@@ -11,9 +11,9 @@ from ...support.devices.abi import FIRST_STEP
 from .calls import LinkedCode, on_spare_stack
 from .objects import ObjectCode
 from .plan import RunFrame, Step
-from .pool import pool_of
 from .report import Launch, Timing
 from .stacks import THIS_THREAD
+from .thread_pool import pool_of
 
 
 class _Call(NamedTuple):

@@ -33,7 +33,7 @@ from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer, memref_type, spec_of
 from ...support.ir.rewriting import ops_in
-from ...support.maths.ordering import HOST, ByteRange
+from ...support.maths.stream_ordering import HOST, ByteRange
 from ...support.tensors.elements import TensorSpec
 from ..ccuo.constants import ConstantBase
 from ..program.module import functions, updated_inputs

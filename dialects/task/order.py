@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...support.ir.rewriting import free_values
-from ...support.maths.ordering import HOST, ByteRange, Moment, OrderedTask
+from ...support.maths.stream_ordering import HOST, ByteRange, Moment, OrderedTask
 from .control import IfOp, WhileOp
 from .events import RecordOp, WaitOp
 from .exchanges import Accessing

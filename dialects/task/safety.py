@@ -16,7 +16,7 @@ from xdsl.utils.hints import isa
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import error_at, source_location
 from ...support.ir.rewriting import ops_in
-from ...support.maths.ordering import HOST, ByteRange, Moment, first_race, moments_of
+from ...support.maths.stream_ordering import HOST, ByteRange, Moment, first_race, moments_of
 from ..program.module import UPDATES, functions, updated_inputs
 from ..tile.levels import first_lowered_op
 from .aliasing import why_not_in_place

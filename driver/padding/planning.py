@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.dialects import func
 
-from ...backends.runtime.padding import Padding, Trim, filler
+from ...backends.runtime.bucket_padding import Padding, Trim, filler
 from ...backends.runtime.preconditions import Precondition
 from ...dialects.program.module import outputs_of
 from ...dialects.program.signature import Port, dimension_names, listed

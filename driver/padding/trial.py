@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from xdsl.dialects import func
 
-from ...backends.runtime.padding import Padding
+from ...backends.runtime.bucket_padding import Padding
 from ...backends.runtime.preconditions import Precondition
 from ...dialects.ccuo.evaluate import evaluate
 from ...dialects.program.module import outputs_of

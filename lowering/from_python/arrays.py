@@ -20,7 +20,7 @@ from ...support.maths.affine import Affine
 from ...support.python.lazy import imported
 from ...support.tensors.elements import I64, Element, Shape, TensorSpec
 from .maps import IndexMap
-from .state import state
+from .trace_state import state
 
 Evaluation: TypeAlias = Generator[tuple["Array", Index], Scalar, Scalar]
 """The computation of an element. It yields each array and index that it needs, and gets the value.

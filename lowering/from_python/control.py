@@ -18,9 +18,9 @@ from ...support.tensors.elements import BOOL, I64
 from . import frames
 from .arrays import AffineIndex, Array
 from .elementwise import as_affine, as_array, astype
-from .snapshots import Snapshot
-from .state import BodyScope, is_proved, loop_conditions, open_loops, state
+from .python_state import Snapshot
 from .storing import checked_name, checked_shape
+from .trace_state import BodyScope, is_proved, loop_conditions, open_loops, state
 
 Item = TypeVar("Item")
 _ACCUMULATE = "to accumulate, update a kernel.buffer in place, with +="

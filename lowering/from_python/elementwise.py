@@ -21,7 +21,7 @@ from ...support.tensors.elements import (
     is_whole_number,
 )
 from .arrays import AffineIndex, Array, BufferView, Computed, ComputedScalar, Evaluation
-from .state import state
+from .trace_state import state
 from .ufuncs import MOST_MULTIPLICATIONS, UFUNCS, multiplied_out
 
 _MOST_CONSTANTS = 256  # Elements of a NumPy array that a kernel may use without an argument.

@@ -24,8 +24,8 @@ from .elementwise import (
     common_element,
     where,
 )
-from .state import state
 from .storing import assign, checked_shape, copy, filled, intermediate
+from .trace_state import state
 
 
 def _parts(subscript: Any) -> list[Any]:

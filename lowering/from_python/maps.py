@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ...dialects.tile.dsl import Index
 from ...support.maths.affine import Affine, Var, delinearize, linearize
 from ...support.tensors.elements import Shape
-from .state import state
+from .trace_state import state
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ from .elementwise import (
     where,
 )
 from .indexing import normalized_axes, reshape
-from .state import axis_names
 from .storing import copy, filled, intermediate
+from .trace_state import axis_names
 
 _COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "max", "all": "min"}
 _MOST_TERMS_IN_F32 = (

@@ -19,7 +19,7 @@ from ...support.maths.shapes import common_shape
 from ...support.tensors.elements import Shape, TensorSpec, element_for, is_whole_number
 from .arrays import Array, BufferView, Computed
 from .elementwise import as_array, broadcast_index
-from .state import axis_names, state
+from .trace_state import axis_names, state
 
 
 class Intermediate(BufferView):

@@ -25,9 +25,9 @@ from ...support.tensors.elements import TensorSpec, element_for
 from .arrays import BufferView
 from .elementwise import as_array
 from .frames import is_users, users_location
-from .state import STATE, TraceState, state
 from .storing import Intermediate, assign
 from .tidying import tidy
+from .trace_state import STATE, TraceState, state
 
 RESULTS = "tile.results"  # Of a kernel: how many of its last arguments a call may allocate.
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD

@@ -22,8 +22,8 @@ from ...dialects.aie.fifo_uses import FifoUse
 from ...dialects.aie.resources import BufferOp, LockOp, UseLockOp
 from ...support.ir.ir_types import memref_type
 from ...support.ir.rewriting import free_values, ops_in
+from .core_inputs import Coordinate, Inputs, Own, Parameter
 from .fabric import FIRST_CORE, Fabric, Place, core_at
-from .inputs import Coordinate, Inputs, Own, Parameter
 
 
 class CoreBuilder:

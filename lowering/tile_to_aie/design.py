@@ -14,13 +14,13 @@ from ...support.corrections.patterns import convert
 from ...support.devices.npu import Npu
 from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import are_equivalent
+from .core_inputs import Inputs
+from .core_programs import KernelScope, program_of
 from .cores import CoreBuilder
 from .dataflow import AXES, Dataflow
 from .fabric import Fabric
-from .inputs import Inputs
 from .multiplexing import MultiplexedChannel, multiplexed_channels
 from .outlining import Library, outline, stretches_of
-from .programs import KernelScope, program_of
 from .runtime_sequence import Transfer, runtime_sequence, transfers_of
 
 

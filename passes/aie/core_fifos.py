@@ -23,7 +23,7 @@ from ...support.devices.npu import Position
 from ...support.errors import TegulaError
 from ...support.ir.locations import error_at, naming
 from ...support.ir.rewriting import ancestors, move
-from .pools import BufferPool
+from .buffer_pools import BufferPool
 
 _COUNTER = MemRefType(IndexType(), [])
 

@@ -12,8 +12,8 @@ from ...dialects.aie.dma import DmaStartOp, NextBdOp
 from ...dialects.aie.flows import ChannelId
 from ...dialects.aie.numbers import int32
 from ...dialects.aie.resources import UseLockOp
+from .buffer_pools import BufferPool, Part
 from .fifo_analysis import End
-from .pools import BufferPool, Part
 
 
 def empty_program(tile: SSAValue) -> TileProgram:

@@ -25,9 +25,9 @@ from ...support.devices.npu import Position
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import inherit_location, naming
+from .buffer_pools import BufferPool, new_pool
 from .fifo_analysis import End, channels_in_use, depth_of, most_acquired, shared_memory, sides_of
 from .fifo_dma import add_chain, empty_program
-from .pools import BufferPool, new_pool
 
 
 class Allocation:

@@ -20,7 +20,7 @@ from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
 from ...dialects.program.module import DEVICE, functions
 from ...support.ir.rewriting import ops_in, used_by
 from ...support.ir.watching import each_rewrite, explain
-from ..loop.catalog import PARAMETERS, scheduled_by_users
+from ..loop.schedule_catalog import PARAMETERS, scheduled_by_users
 from .editing import graph_before
 from .grouping import dissolve, fusion_of, operands_first, sort_topologically
 from .nests import MAX_NEST_OPS, Nest, Nesting, fusion_class

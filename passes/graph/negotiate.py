@@ -14,7 +14,7 @@ from ...support.ir.locations import error_at
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite, explain
-from ..loop.catalog import scheduled_by_users
+from ..loop.schedule_catalog import scheduled_by_users
 from ..targets.gate import DEVICE_GATE, refuses
 from ..targets.lookup import target_named
 

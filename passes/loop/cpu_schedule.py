@@ -14,12 +14,12 @@ from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite, remark
 from ..targets.gate import HOST_GATE, refuses
 from ..targets.lookup import target_named
-from .catalog import declarations, set_declarations
 from .generic import schedule_generically, schedule_the_rest
 from .marking import drop_unsafe_marks
 from .primitive import answers_to
 from .schedule import Kernel, install, unscheduled_kernels
 from .schedule_cache import cached_schedule
+from .schedule_catalog import declarations, set_declarations
 
 
 def scheduled_for(

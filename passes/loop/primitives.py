@@ -7,14 +7,7 @@ from ...dialects.tile.instructions.catalog import instruction_named
 from ...dialects.tile.loops import ForOp, loops_around
 from ...support.errors import TegulaError, unknown
 from ...support.ir.locations import error_at
-from . import (
-    blocks,
-    marking,
-    merging,
-    padding,
-    reorder,
-    tiling,
-)
+from . import blocks, marking, merging, reorder, tail_padding, tiling
 from .body import Body
 from .editing import refusal
 from .primitive import Primitive
@@ -119,7 +112,7 @@ class Pad(Primitive):
 
     def rewrite(self, kernel: Body) -> None:
         for loop in kernel.loops(self.loop):
-            padding.pad(kernel.function, loop)
+            tail_padding.pad(kernel.function, loop)
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,16 @@ from ...support.ir.locations import blaming, error_at, inherit_location
 from ...support.ir.watching import each_rewrite
 from ...support.python.lazy import cached_property
 from .apply_schedules import is_own, schedule_op
-from .catalog import Choice, Declaration, Space, declarations, parameters_of, set_declarations
 from .primitive import answers_to
 from .schedule import Kernel, install, unscheduled_kernels
+from .schedule_catalog import (
+    Choice,
+    Declaration,
+    Space,
+    declarations,
+    parameters_of,
+    set_declarations,
+)
 
 
 @dataclass(frozen=True)

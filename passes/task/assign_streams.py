@@ -16,7 +16,7 @@ from ...dialects.task.order import tasks_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in, used_by
 from ...support.ir.watching import each_rewrite
-from ...support.maths.ordering import HOST, OrderedTask
+from ...support.maths.stream_ordering import HOST, OrderedTask
 from .list_scheduling import dependences_of, fewest_waits, list_schedule
 from .transfers import add_transfers
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from typing import TypeAlias
 
-from ...support.maths.ordering import ByteRange, Clock, OrderedTask, latest
+from ...support.maths.stream_ordering import ByteRange, Clock, OrderedTask, latest
 
 Dependences: TypeAlias = Sequence[Collection[int]]
 """For each task, earlier ones that must end before it starts."""

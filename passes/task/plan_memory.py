@@ -13,11 +13,11 @@ from ...dialects.task.order import tasks_of, uses_of
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import explain
-from ...support.maths.ordering import lifetimes, moments_of
 from ...support.maths.shapes import round_up
+from ...support.maths.stream_ordering import lifetimes, moments_of
 from ...support.tensors.arrays import ALIGNMENT
 from ...support.units import size
-from .packing import WORK, LiveBuffer, height_of, largest_live_total, packed
+from .arena_packing import WORK, LiveBuffer, height_of, largest_live_total, packed
 
 
 def temporaries(function: func.FuncOp) -> dict[str, dict[AllocOp, LiveBuffer]]:

@@ -23,7 +23,7 @@ from ...dialects.task.ops import (
     root_of,
 )
 from ...support.ir.ir_types import spec_of
-from ...support.maths.ordering import HOST, ByteRange
+from ...support.maths.stream_ordering import HOST, ByteRange
 
 
 def _homes(op: Operation) -> list[str]:

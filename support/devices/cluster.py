@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..errors import TegulaError, require, unknown
-from ..maths.ordering import HOST
+from ..maths.stream_ordering import HOST
 from ..storage.files import decode, read_bytes
 from .npu import NPUS, Host, npu_named
 

@@ -11,7 +11,7 @@ from harness import graph_module, run
 import tegula
 from tegula import kernel
 from tegula.backends.cpu.native import machine_code, object_code
-from tegula.backends.runtime.pool import ThreadPool, pool_of
+from tegula.backends.runtime.thread_pool import ThreadPool, pool_of
 from tegula.dialects.ccuo.graph import matmul
 from tegula.lowering.to_llvm.runtime import runtime_ir
 from tegula.support.devices.cpu import cpu_named
@@ -95,7 +95,7 @@ for _ in range(5):
 plan = model._latest().runnable
 routine = type(plan.routine)([*plan.routine.steps] * 20_000)
 endless = type(plan)(plan.slots, [], routine, plan.outputs)
-pool, = tegula.backends.runtime.pool._POOLS.values()
+pool, = tegula.backends.runtime.thread_pool._POOLS.values()
 def interrupted(script, table, start, status, run=pool.run):
     position = run(script, table, start, status)
     if threading.current_thread() is threading.main_thread():

@@ -29,9 +29,9 @@ RECOGNIZE, ATTENTION, SIMPLIFY = (
 )
 LAYOUTS, NARROWING = "passes.graph.channels_last", "passes.graph.narrowing"
 NORMS, VIEWS = "dialects.ccuo.operators.norms", "lowering.ccuo_to_tile.views"
-TILING, PADDING, STAGE = (f"passes.loop.{x}" for x in ("tiling", "padding", "stage"))
+TILING, PADDING, STAGE = (f"passes.loop.{x}" for x in ("tiling", "tail_padding", "stage"))
 TO_VECTOR = "lowering.tile_to_vector"
-RUNTIME, PROGRAMS = "lowering.tile_to_aie.runtime_sequence", "lowering.tile_to_aie.programs"
+RUNTIME, PROGRAMS = "lowering.tile_to_aie.runtime_sequence", "lowering.tile_to_aie.core_programs"
 
 # fmt: off
 BLAMED = {

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tegula import TegulaError, pack_buffers
-from tegula.passes.task.packing import height_of, largest_live_total, packed
+from tegula.passes.task.arena_packing import height_of, largest_live_total, packed
 
 lifetimes = st.tuples(st.integers(-3, 9), st.integers(0, 5), st.integers(0, 50))
 

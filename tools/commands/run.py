@@ -12,9 +12,9 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.runtime.archive import Archive, Contents
+from ...backends.runtime.bucket_padding import Padding
 from ...backends.runtime.container import SUFFIX
 from ...backends.runtime.model import Model
-from ...backends.runtime.padding import Padding
 from ...backends.runtime.profile import Profile
 from ...backends.runtime.programs import Program, Specialized
 from ...backends.runtime.report import Timing

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ...backends.runtime.profile import Profile
 from ...backends.runtime.report import LINK, Timing, starts_of
-from ...support.maths.ordering import HOST
+from ...support.maths.stream_ordering import HOST
 
 if TYPE_CHECKING:  # A model's run need not import the simulator.
     from ...backends.npu.simulator import Unit

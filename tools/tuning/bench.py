@@ -20,9 +20,9 @@ from ...driver.pipelines import standard_pipeline
 from ...driver.registered_schedules import RECIPES
 from ...driver.text import read_text
 from ...passes.graph.editing import graph_before
-from ...passes.loop.catalog import Choice
 from ...passes.loop.cpu_schedule import scheduled_for
 from ...passes.loop.recipes import recipes_for
+from ...passes.loop.schedule_catalog import Choice
 from ...passes.loop.tuning.store import TunedCandidate, set_parameters
 from ...passes.loop.tuning.tunables import Subject
 from ...support.devices.cpu import cpu_named

@@ -27,7 +27,7 @@ from ....support.ir.rewriting import ops_in, used_by
 from ....support.ir.watching import each_rewrite, remark
 from ....support.tensors.elements import Element
 from ..grouping import sort_topologically
-from . import routing
+from . import token_routing
 from .sharding import Parts, Ranks
 
 
@@ -96,7 +96,9 @@ class _Partition:
 
     def _topk(self, op: OperatorOp) -> None:
         ranks, (logits,) = self._ranks, self._write_before(op)
-        results = ranks.on_each("choose", partial(routing.choose, op.contract), ranks.parts(logits))
+        results = ranks.on_each(
+            "choose", partial(token_routing.choose, op.contract), ranks.parts(logits)
+        )
         Rewriter.replace_op(op, [], [ranks.whole(parts).value for parts in results])
 
     def _dispatch(self, op: OperatorOp) -> None:
@@ -107,8 +109,10 @@ class _Partition:
             self._topk(chooser)
         x, choices = map(ranks.parts, self._write_before(op))
         height = self._graph.tensor(op.results[0]).shape[1]
-        packed, offered, places = ranks.on_each("pack", partial(routing.pack, contract), x, choices)
-        route = partial(routing.route, min(contract.capacity, height), height)
+        packed, offered, places = ranks.on_each(
+            "pack", partial(token_routing.pack, contract), x, choices
+        )
+        route = partial(token_routing.route, min(contract.capacity, height), height)
         outgoing, incoming, counts, slots, places = ranks.on_each(
             "route", route, ranks.gathered(offered), ranks.numbers(), choices, places
         )
@@ -127,7 +131,7 @@ class _Partition:
             met = {rank_of[value] for value in used_by(op) if value in rank_of}
             if met and op.operands[0] in wholes and (rank := self._rank_sliced(op)) is not None:
                 self._write_before(op)
-                part = routing.with_rank_axis(wholes[op.operands[0]][rank]).value
+                part = token_routing.with_rank_axis(wholes[op.operands[0]][rank]).value
                 Rewriter.replace_op(op, [], [part])
                 rank_of[part] = rank
             elif met:
@@ -171,7 +175,7 @@ class _Partition:
             places = route.places
         else:
             back, places = ranks.gathered(ranks.parts(rows)), ranks.parts(slots)
-        (y,) = ranks.on_each("combine", routing.combine, back, places, ranks.parts(weights))
+        (y,) = ranks.on_each("combine", token_routing.combine, back, places, ranks.parts(weights))
         Rewriter.replace_op(op, [], [ranks.whole(y).value])
 
 

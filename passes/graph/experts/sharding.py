@@ -16,7 +16,7 @@ from ....dialects.program.module import symbol_names
 from ....support.ir.locations import inherit_location
 from ....support.ir.rewriting import are_equivalent, fresh_name
 from ..editing import operands_of, outlined
-from .routing import with_rank_axis, without_rank_axis
+from .token_routing import with_rank_axis, without_rank_axis
 
 Parts: TypeAlias = Sequence[Tensor]
 

@@ -25,7 +25,7 @@ from ....support.tensors.elements import BF16, F16, F32, Element
 from ...aie.costs.balance import Problem, Sizes, estimate
 from ...aie.costs.profitability import Option, worth_moving
 from ...aie.costs.tiling_search import shared_tilings
-from ...loop.catalog import scheduled_by_users
+from ...loop.schedule_catalog import scheduled_by_users
 from ...targets.gate import DEVICE_GATE, refuses
 from ..decompose import Decompose, ExpandComposite
 from ..deferring import DEFERRED, KEPT

@@ -20,7 +20,7 @@ from ....support.errors import TegulaError
 from ....support.ir.records import get_text, to_attribute
 from ....support.ir.watching import remark
 from ....support.storage.files import cache_directory, decode, read_bytes, write_to_cache
-from ..catalog import Choice, Declaration, declarations
+from ..schedule_catalog import Choice, Declaration, declarations
 from .tunables import Point, Subject, subject_of, tunable_ops
 
 FORMAT = 1

@@ -20,10 +20,10 @@ from ....support.ir.ir_types import spec_of
 from ....support.ir.labels import Labelled, read_labels
 from ....support.ir.rewriting import ops_in
 from ...targets.lookup import target_named
-from ..catalog import PARAMETERS, Choice, Declaration, Space
 from ..matmul_nest import matmul_nest
 from ..primitive import answers_to
 from ..schedule import unscheduled_kernels
+from ..schedule_catalog import PARAMETERS, Choice, Declaration, Space
 
 Point: TypeAlias = tuple[int, ...]
 """For each parameter, the position of its value. All zeros are the defaults."""

@@ -22,9 +22,9 @@ from ...support.corrections.patterns import convert
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.rewriting import free_values, move
+from .core_inputs import Coordinate, Inputs, Own, Parameter
 from .dataflow import AXES, Dataflow, refusal
 from .fabric import FIRST_CORE, Fabric
-from .inputs import Coordinate, Inputs, Own, Parameter
 from .multiplexing import MultiplexedChannel
 
 
