@@ -63,11 +63,22 @@ def _target_machine(triple: str) -> Any:
     return target.create_target_machine(baseline, opt=2, reloc="pic", codemodel="small")
 
 
-@functools.cache
-def _compiler(triple: str) -> tuple[Any, Any]:
-    """The target machine and a pass builder, which is made once because each one leaks."""
-    llvm, machine = binding(), _target_machine(triple)
-    return machine, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+_compiler = functools.cache(_target_machine)
+
+
+def _tidy_up(module: Any, machine: Any) -> None:
+    """A builder serves one run: llvmlite leaves callbacks in it that point into the run's stack."""
+    llvm = binding()
+    with (
+        llvm.create_pipeline_tuning_options() as options,
+        llvm.create_pass_builder(machine, options) as builder,
+        llvm.create_new_module_pass_manager() as passes,
+    ):
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, builder)
 
 
 @needs_large_stack
@@ -75,15 +86,10 @@ def machine_code(text: str, *, assembly: bool = False) -> bytes:
     """The schedule has already tiled, vectorised and unrolled, so LLVM only needs to tidy up."""
     llvm = binding()
     with _LLVM_LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine, builder = _compiler(module.triple)
+        machine = _compiler(module.triple)
         module.data_layout = str(machine.target_data)
         module.verify()
-        with llvm.create_new_module_pass_manager() as passes:
-            passes.add_always_inliner_pass()
-            passes.add_sroa_pass()
-            passes.add_instruction_combine_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, builder)
+        _tidy_up(module, machine)
         return machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
 
 
