@@ -15,7 +15,7 @@ from ..registry import is_built_in, own_name, passes_of
 from ..single_pass import Instrument, print_remark
 from .baseline import Baseline, Difference
 from .blame import Fault, Search, faulty_step
-from .hazards import unsafe_marks
+from .hazards import has_doubtful_marks
 from .subjects import Ways, has_small_kernels
 
 
@@ -115,8 +115,8 @@ def _search(current: ModulePass, baseline: Baseline, ways: Ways) -> Search:
 
 
 def _can_interpret_steps(module: ModuleOp) -> bool:
-    """An unsafe mark shows only once a step has carried it out, but that step is not at fault."""
-    return has_small_kernels(module) and not unsafe_marks(module)
+    """A wrong mark shows only once a step has carried it out, but that step is not at fault."""
+    return has_small_kernels(module) and not has_doubtful_marks(module)
 
 
 def _other_suspects(before: ModuleOp, after: ModuleOp) -> tuple[str, ...]:

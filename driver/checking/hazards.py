@@ -9,6 +9,7 @@ from ...backends.npu.simulator.settings import Settings
 from ...dialects.aie.array import DeviceOp
 from ...dialects.aie.sequence import SequenceOp
 from ...dialects.program.module import functions
+from ...dialects.tile.dependence import carried
 from ...dialects.tile.loops import ForOp
 from ...passes.loop import marking
 from ...support.corrections.printer import to_text
@@ -31,6 +32,13 @@ def unsafe_marks(module: ModuleOp) -> HazardMessages:
                 message = f"the loop '{loop.label.data}' cannot run on {mark}: {obstacle}"
                 found[function.sym_name.data, loop.label.data, mark] = str(error_at(loop, message))
     return found
+
+
+def has_doubtful_marks(module: ModuleOp) -> bool:
+    """Whether a mark is unsafe, or is safe only if a proof about a dependence is right."""
+    vector_loops = (loop for loop in ops_in(module, ForOp) if loop.lanes > 1)
+    dependences = (dependence for loop in vector_loops for dependence in carried(loop))
+    return bool(unsafe_marks(module)) or not all(each.is_reduction for each in dependences)
 
 
 class SimulatorHazards:
