@@ -18,7 +18,7 @@ from xdsl.ir import Operation
 from ..backends.cpu.native import emitted, object_code
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.program.module import CPU as CPU_RECORD
-from ..dialects.tile.instructions.selection import names_in
+from ..dialects.tile.instructions.selection import reported_names, uses_in
 from ..dialects.tile.interpreter import interpret
 from ..dialects.tile.levels import scratch_count
 from ..dialects.tile.loops import ForOp
@@ -153,7 +153,7 @@ class Kernel(schedule.Kernel):
     @checks_arguments
     def instructions(self, *, cpu: str = "host") -> list[str]:
         """The names of those that really run there. Other marked nests run as loops."""
-        return list(names_in(_to_compile(self.function, cpu), cpu_named(cpu)))
+        return list(reported_names(uses_in(_to_compile(self.function, cpu), cpu_named(cpu))))
 
     @checks_arguments
     def advice(self, *, cpu: str = "host") -> list[Remark]:

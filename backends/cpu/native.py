@@ -25,12 +25,14 @@ from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
 from ...support.ir.locations import source_location
 from ...support.ir.records import set_record
+from ...support.ir.snapshots import origins_of, snapshot
 from ...support.ir.watching import Watch, watched
 from ...support.storage.cache import kernel_cache, key_of
 from ..runtime.calls import LinkedCode
 from ..runtime.objects import Exports, ObjectCode, llvm_version, machine_code
 from .probes import Probe, probes_for
 
+Uses = Sequence[Sequence[Use]]
 FORMS = ("llvm", "asm", "object")
 
 # Marks are proved by whoever makes the kernel, so that `--check-each` sees what a wrong one does.
@@ -65,7 +67,7 @@ def _translated(
     return module.text, module.symbols, module.checks
 
 
-def _with_instructions(cpu: Cpu, uses: Sequence[Sequence[Use]]) -> tuple[Cpu, list[Probe]]:
+def _with_instructions(cpu: Cpu, uses: Uses) -> tuple[Cpu, list[Probe]]:
     """The CPU that code with these instructions needs, and the probes that check them there."""
     probes = probes_for(every := list(chain(*uses)), cpu.named())
     needs = [*(x.form.features for x in every), *(x.cpu.features.split() for x in probes)]
@@ -106,7 +108,8 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
         return json.dumps([symbol, rows]).encode() + b"\n" + _image(text)
 
     if all(is_own(use.instruction) for use in uses):
-        entry = _cached(compile, to_text(kernel, generic=True), pattern, cpu)
+        exact = snapshot(kernel, origins_of(kernel)) or to_text(kernel, generic=True)
+        entry = _cached(compile, exact, pattern, cpu)
     else:
         entry = compile()
     header, _, image = entry.partition(b"\n")
@@ -114,8 +117,10 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
     return _Compiled(symbol, [RuntimeCheck(locations[at], *rest) for at, *rest in rows], image)
 
 
-def _kernel_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[Exports, list[bytes]]:
-    uses = [uses_in(kernel, cpu.named()) for kernel in kernels]
+def _kernel_code(
+    kernels: Sequence[func.FuncOp], cpu: Cpu, uses: Uses = ()
+) -> tuple[Exports, list[bytes]]:
+    uses = uses or [uses_in(kernel, cpu.named()) for kernel in kernels]
     cpu, probes = _with_instructions(cpu, uses)
     checking = [_Compiled(probe.symbol, [probe.check], probe.image()) for probe in probes]
     compiled = [*(_compiled(x, cpu, own) for x, own in zip(kernels, uses, strict=True)), *checking]
@@ -128,10 +133,11 @@ def runtime_code(cpu: Cpu) -> bytes:
     return _cached(lambda: machine_code(runtime_ir(cpu)), cpu)
 
 
-def object_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> ObjectCode:
+def object_code(kernels: Sequence[func.FuncOp], cpu: Cpu, uses: Uses = ()) -> ObjectCode:
+    """`uses` are each kernel's instructions, if the caller has found them already."""
     own = cpu.named()
     baseline = cpu_named(f"{own.architecture}-{own.system}")
-    return ObjectCode(*_kernel_code(kernels, cpu), runtime_code(baseline))
+    return ObjectCode(*_kernel_code(kernels, cpu, uses), runtime_code(baseline))
 
 
 class NativeKernels(LinkedCode):

@@ -1,6 +1,6 @@
 """Which of a kernel's marked nests run as instructions on a device, and in which registers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -66,9 +66,9 @@ def uses_in(kernel: Operation, device: HasFeatures) -> list[Use]:
     return list(dict.fromkeys(uses))
 
 
-def names_in(kernel: Operation, device: HasFeatures) -> tuple[str, ...]:
+def reported_names(uses: Sequence[Use]) -> tuple[str, ...]:
     """For a report: the instructions that really run, without those that only set up."""
-    used = (use.instruction for use in uses_in(kernel, device))
+    used = (use.instruction for use in uses)
     return tuple(dict.fromkeys(name_of(each) for each in used if each.meaning is not None))
 
 
