@@ -249,7 +249,9 @@ def _read(text: str) -> Iterator[ModulePass]:
             if is_target(spec.name):
                 _check_options(spec, ["precision", "cpu"])
                 options = {key: ",".join(map(str, x)) for key, x in spec.parameters.items() if x}
-                yield from standard_pipeline(spec.name, **options)
+                yield from standard_pipeline(
+                    spec.name, options.get("precision"), options.get("cpu")
+                )
             elif passes_of(spec.name):
                 yield from _with_registered(Pipeline(tuple(_expanded(spec))))
             else:

@@ -89,7 +89,8 @@ def lower_partly(
     """Run the passes up to `--stop-before` or `--stop-after`, and link nothing."""
     narrowing, _ = _precision(options, source)
     instrumentation = Instrumentation(options)
-    instrumentation.runner(given).run(module, _pipeline(options, module, narrowing))
+    runner = instrumentation.runner(given)
+    runner.run(module, _pipeline(options, module, narrowing, runner))
     instrumentation.finish()
 
 

@@ -113,8 +113,10 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
     else:
         entry = compile()
     header, _, image = entry.partition(b"\n")
+    rows: list[tuple[int, int, str | None]]
     (symbol, rows), locations = json.loads(header), list(positions)
-    return _Compiled(symbol, [RuntimeCheck(locations[at], *rest) for at, *rest in rows], image)
+    checks = [RuntimeCheck(locations[at], extent, message) for at, extent, message in rows]
+    return _Compiled(symbol, checks, image)
 
 
 def _kernel_code(

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
     UnitAttr,
+    i1,
     i64,
 )
 from xdsl.ir import SSAValue
@@ -106,7 +107,7 @@ class CheckOp(IndexedOp):
         indices = cls.parse_indices(parser)
         parser.parse_keyword("in")
         extent = parser.parse_integer(allow_boolean=False)
-        mask = parser.parse_operand() if parser.parse_optional_keyword("if") else None
+        mask = parser.parse_operand(i1) if parser.parse_optional_keyword("if") else None
         op = cls(Affine(), extent, mask)
         op.set_expressions(indices)
         op.attributes.update(parser.parse_optional_attr_dict())

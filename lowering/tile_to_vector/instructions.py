@@ -61,13 +61,15 @@ def _set_up_registers(selection: Selection) -> None:
 
 def lower_instructions(
     kernel: Operation, device: HasFeatures, added: Sequence[RewritePattern] = ()
-) -> None:
-    if added:  # The selection is made among the nests that a user's patterns leave.
-        convert(kernel, added)
+) -> bool:
+    """Returns whether anything was rewritten."""
+    # The selection is made among the nests that a user's patterns leave.
+    has_changed = convert(kernel, added) if added else False
     selection = Selection(kernel, device)
     if selection.chosen or selection.declined:
         _set_up_registers(selection)
-        convert(kernel, [LowerNest(selection)])
+        has_changed |= convert(kernel, [LowerNest(selection)])
+    return has_changed
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,9 @@ class LowerInstructions(Conversion):
         elsewhere = (x.dialect_name() == "aie" or DEVICE in x.attributes for x in ancestors(op))
         return is_marked and not any(elsewhere)
 
-    def convert(self, root: Operation) -> None:
+    def convert(self, root: Operation) -> bool:
         module = root.parent_op()
         assert isinstance(module, ModuleOp)
         if self.added or any(map(self.lowers, root.walk())):  # Finding the host's CPU loads LLVM.
-            lower_instructions(root, target_cpu(module), self.added)
+            return lower_instructions(root, target_cpu(module), self.added)
+        return False

@@ -25,7 +25,7 @@ from .ranges import is_marked, range_of, runs_on_threads, undecided
 class _LoopPattern(RewritePattern):
     builder: OpBuilder
     indices: Indices
-    conditions: dict[ForOp, Sequence[Affine]]
+    conditions: dict[ForOp, tuple[Affine, ...]]
     """As they were before any loop was converted, when their variables had known ranges."""
 
     op_names = ("tile.for",)

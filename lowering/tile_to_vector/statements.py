@@ -45,7 +45,7 @@ class Statements:
 
     builder: OpBuilder
     indices: Indices
-    facts: dict[Operation, LoopFacts]
+    facts: dict[IndexedOp, LoopFacts]
     values: dict[SSAValue, Expr]
     """For the results of the ops that were converted."""
     lanes: int = SCALAR

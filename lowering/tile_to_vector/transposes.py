@@ -57,8 +57,9 @@ class TransposeLoad(RewritePattern):
     def match_and_rewrite(self, load: LoadOp, rewriter: PatternRewriter, /) -> None:
         across = load.parent_op()
         along = across.parent_op() if across else None
-        are_loops = isinstance(across, ForOp) and isinstance(along, ForOp)
-        if not (are_loops and _is_block(load, across, along)):
+        if not (isinstance(across, ForOp) and isinstance(along, ForOp)):
+            return
+        if not _is_block(load, across, along):
             return
         builder, indices = self.builder, self.indices
         builder.move_to(along)

@@ -84,7 +84,8 @@ class _VectorLoop:
         builder, most, width = self._builder, self._range.most, self._width
         vectors, tail = divmod(len(most), width)
         if len(most) > width:
-            self._reductions = [op for op in self._body if self._is_reduction(op)]
+            stores = (op for op in self._body if isinstance(op, StoreOp))
+            self._reductions = list(filter(self._is_reduction, stores))
         lanes = max(self._pieces(width) + self._pieces(tail))
         partials: Partials = [
             builder.constant(neutral(op), accumulator_type(spec_of(op.buffer).element), lanes)
@@ -123,9 +124,9 @@ class _VectorLoop:
         for op in reversed(self._body):
             op.erase()
 
-    def _is_reduction(self, op: Operation) -> bool:
+    def _is_reduction(self, op: StoreOp) -> bool:
         """Whether it updates one element, which may be done even if no iteration ran."""
-        if not (isinstance(op, StoreOp) and op.combiner and op.is_invariant_in(self._loop)):
+        if not (op.combiner and op.is_invariant_in(self._loop)):
             return False
         may_be_skipped = op.mask or self._range.bounding or self._range.others
         axes = zip(op.expressions, spec_of(op.buffer).shape, strict=True)

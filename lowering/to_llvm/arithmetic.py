@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from xdsl.dialects import arith
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
 
 from ...dialects.tile.scalars import predicate_of
@@ -94,7 +95,8 @@ def _c_function(name: str, frame: Frame, op: Operation) -> Value:
 
 
 def _constant(frame: Frame, op: arith.ConstantOp) -> Value | Affine:
-    numbers, (scalar, lanes) = constant_lanes(op.result) or (), type_of(op.result)
+    numbers, (scalar, lanes) = constant_lanes(op.result), type_of(op.result)
+    assert numbers is not None
     if is_index(op.result):
         return Affine.of(int(numbers[0]))
     if len(set(map(repr, numbers))) == 1:
@@ -165,7 +167,7 @@ def _floor_divide(frame: Frame, op: Operation) -> Value:
 
 
 def _fused_multiply_add(frame: Frame, op: Operation) -> Value:
-    may_round = arith.FastMathFlag.ALLOW_CONTRACT in getattr(op.properties["fastmath"], "data", ())
+    may_round = FastMathFlag.ALLOW_CONTRACT in getattr(op.properties["fastmath"], "data", ())
     return _intrinsic("fmuladd" if may_round else "fma", frame, op)
 
 

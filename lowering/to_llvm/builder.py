@@ -186,7 +186,7 @@ class Builder:
             (number,) = struct.unpack("f", struct.pack("f", number))
         return Value(self, f"0x{struct.pack('>d', number).hex().upper()}", scalar)
 
-    def vector(self, numbers: Sequence[int], scalar: str) -> Value:
+    def vector(self, numbers: Sequence[float], scalar: str) -> Value:
         lanes = [self.literal(number, scalar) for number in numbers]
         text = f"<{', '.join(map(str, lanes))}>"
         return Value(self, text, scalar, len(lanes)) if len(lanes) > 1 else lanes[0]

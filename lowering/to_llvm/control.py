@@ -1,6 +1,7 @@
 """`scf.for`, `scf.if` and `cf.assert`."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntegerAttr
@@ -13,6 +14,9 @@ from ...support.ir.locations import source_location
 from ...support.maths.affine import Affine, Var
 from .builder import Value, vector_type
 from .frame import Entry, Frame, type_of
+
+if TYPE_CHECKING:
+    from xdsl.dialects import cf
 
 
 class _Slots:
@@ -88,17 +92,14 @@ def _if(frame: Frame, branch: scf.IfOp) -> None:
     frame.values.update(zip(branch.results, slots.load(), strict=True))
 
 
-def _assert(frame: Frame, op: Operation) -> None:
+def _assert(frame: Frame, op: "cf.AssertOp") -> None:
     """The kernel returns the check's number, and above it the index that its message shows."""
     checks, extent, test = frame.unit.checks, op.attributes.get(EXTENT), op.operands[0].owner
-    shows_index = isinstance(test, Operation) and test.name == "arith.cmpi"
-    if isa(extent, IntegerAttr) and shows_index:
+    if isa(extent, IntegerAttr) and isinstance(test, Operation) and test.name == "arith.cmpi":
         check, shown = RuntimeCheck(source_location(op), extent.value.data), test.operands[0]
     else:
-        check, shown = (
-            RuntimeCheck(source_location(op), 0, op.msg.data or "an assertion failed"),
-            None,
-        )
+        message = op.msg.data or "an assertion failed"
+        check, shown = RuntimeCheck(source_location(op), 0, message), None
     checks.setdefault(op, check)
     number, limit = list(checks).index(op) + 1, 2 ** (63 - CHECK_BITS) - 1
 

@@ -84,7 +84,7 @@ def _reduction(frame: Frame, op: vector.ReductionOp) -> Value:
         in_order = FastMathFlag.REASSOC not in op.fastmath.data
         return lanes.reduced(instruction, start, in_order=in_order)
     result = lanes.reduced(instruction)
-    return result.op(instruction, *accumulator) if accumulator else result
+    return result.op(instruction, accumulator[0]) if accumulator else result
 
 
 ENTRIES: dict[str, Entry] = {

@@ -61,8 +61,10 @@ def _pass_on(frame: Frame, worker: Frame, values: Sequence[SSAValue]) -> Value:
             slot = worker.builder.emit(f"getelementptr {layout}, ptr %context, {field}", "ptr")
             theirs = worker.builder.load(slot, own.scalar, own.lanes)
         known = frame.values[value]
-        is_variable = isinstance(known, Affine) and known.terms
-        worker.values[value] = with_range_of(known, theirs) if is_variable else theirs
+        if isinstance(known, Affine) and known.terms:
+            worker.values[value] = with_range_of(known, theirs)
+        else:
+            worker.values[value] = theirs
     return context
 
 

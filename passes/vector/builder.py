@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects import arith, builtin, func, vector
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
 from ...dialects.vector.ops import op_class
@@ -27,8 +28,8 @@ from ...support.tensors.elements import BOOL, Element, convert
 
 Properties = Mapping[str, Attribute]
 _NONE: Properties = {}
-_CONTRACT = arith.FastMathFlagsAttr([arith.FastMathFlag.ALLOW_CONTRACT])
-_REASSOCIATE = arith.FastMathFlagsAttr([arith.FastMathFlag.REASSOC])
+_CONTRACT = arith.FastMathFlagsAttr([FastMathFlag.ALLOW_CONTRACT])
+_REASSOCIATE = arith.FastMathFlagsAttr([FastMathFlag.REASSOC])
 
 
 @functools.cache
