@@ -6,7 +6,7 @@ kernel that is in the cache needs none.
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -27,9 +27,9 @@ from ...support.ir.locations import source_location
 from ...support.ir.records import set_record
 from ...support.ir.snapshots import origins_of, snapshot
 from ...support.ir.watching import Watch, watched
-from ...support.storage.cache import kernel_cache, key_of
 from ..runtime.calls import LinkedCode
-from ..runtime.objects import Exports, ObjectCode, llvm_version, machine_code
+from ..runtime.objects import Exports, ObjectCode, machine_code
+from .code_cache import cached_code
 from .probes import Probe, probes_for
 
 Uses = Sequence[Sequence[Use]]
@@ -84,17 +84,9 @@ def emitted(kernels: Sequence[func.FuncOp], cpu: Cpu, form: str) -> bytes:
     return text.encode() if form == "llvm" else machine_code(text, assembly=form == "asm")
 
 
-def _cached(compile: Callable[[], bytes], *facts: object) -> bytes:
-    if (cache := kernel_cache()) is None:
-        return compile()
-    if not (entry := cache.get(key := key_of("code", llvm_version(), *facts))):
-        cache.put(key, entry := compile())
-    return entry
-
-
 def _image(text: str) -> bytes:
     """By its LLVM IR, which is the same for a kernel at each stage that `--check-each` runs."""
-    return _cached(lambda: machine_code(text), text)
+    return cached_code(lambda: machine_code(text), text)
 
 
 def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
@@ -109,7 +101,7 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
 
     if all(is_own(use.instruction) for use in uses):
         exact = snapshot(kernel, origins_of(kernel)) or to_text(kernel, generic=True)
-        entry = _cached(compile, exact, pattern, cpu)
+        entry = cached_code(compile, exact, pattern, cpu)
     else:
         entry = compile()
     header, _, image = entry.partition(b"\n")
@@ -132,7 +124,7 @@ def _kernel_code(
 
 @functools.cache
 def runtime_code(cpu: Cpu) -> bytes:
-    return _cached(lambda: machine_code(runtime_ir(cpu)), cpu)
+    return cached_code(lambda: machine_code(runtime_ir(cpu)), cpu)
 
 
 def object_code(kernels: Sequence[func.FuncOp], cpu: Cpu, uses: Uses = ()) -> ObjectCode:

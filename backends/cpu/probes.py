@@ -4,8 +4,11 @@ A probe holds seeded operands and the results that the interpreter gives for the
 saved with the kernels that use the instruction, so each machine runs it before it runs those.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
+
+import numpy as np
 
 from ...dialects.tile.copies import as_copy
 from ...dialects.tile.instructions.catalog import is_own, known_instructions
@@ -19,9 +22,10 @@ from ...support.devices.abi import PROBE_PREFIX, RuntimeCheck
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
-from ...support.storage.cache import kernel_cache, key_of
 from ...support.tensors.elements import Array
-from ..runtime.objects import llvm_version, machine_code
+from ..runtime.objects import machine_code
+from .code_cache import cached_code
+from .isolation import fatal_error
 
 _SLACK_BYTES = 256  # After each operand, so that a store that is too wide spoils nothing.
 
@@ -53,24 +57,32 @@ class Probe:
         return RuntimeCheck(None, 0, f"{problem} ({which}); {remedy}")
 
     def image(self) -> bytes:
-        """The object code. Only that of Tegula's own instructions is cached."""
-        cache = kernel_cache() if all(is_own(x.instruction) for x in self._uses) else None
-        if cache is None:
-            return self._compiled()
-        form = self._instruction.forms.index(self._use.form)
-        key = key_of("probe", llvm_version(), self.symbol, form, self._use.layouts, self.cpu)
-        if not (image := cache.get(key)):
-            cache.put(key, image := self._compiled())
-        return image
-
-    def _compiled(self) -> bytes:
+        """The object code. A user may edit a lowering, so theirs is cached by its LLVM IR."""
+        if all(is_own(x.instruction) for x in self._uses):
+            form = self._instruction.forms.index(self._use.form)
+            facts = self.symbol, form, self._use.layouts, self.cpu
+            return cached_code(lambda: machine_code(self._module()), "probe", *facts)
         text = self._module()
+        return cached_code(lambda: self._checked_code(text), "probe", text)
+
+    def _checked_code(self, text: str) -> bytes:
+        culprit = f"the lowering of '{self._instruction.name}'"
+        intrinsics = re.findall(r'^declare .*?@"?(llvm\.[\w.]+)', text, re.MULTILINE)
+        if intrinsics and (said := fatal_error(text)):
+            hardware = self._use.form.hardware
+            remedy = f"its form names '{hardware}'; add each feature that its intrinsics need"
+            raise TegulaError(
+                f"LLVM cannot compile {culprit} for {self.cpu}: {said}", notes=[remedy]
+            )
         try:
-            return machine_code(text)
+            image = machine_code(text)
         except RuntimeError as error:
             notes = [line for line in str(error).splitlines() if line.strip()][:4]
-            problem = f"the lowering of '{self._instruction.name}' gives invalid LLVM IR"
-            raise TegulaError(problem, notes=notes) from None
+            raise TegulaError(f"{culprit} gives invalid LLVM IR", notes=notes) from None
+        for name in intrinsics:
+            if f"{name}\0".encode() in image:  # LLVM has taken it for a function to link with.
+                raise TegulaError(f"{culprit} calls '{name}', which is no intrinsic of LLVM")
+        return image
 
     def _module(self) -> str:
         from .samples import samples_for  # Imports the interpreter.
@@ -83,6 +95,10 @@ class Probe:
             self._emit_use(builder, starts)
             tables = samples.masks, samples.lowest, samples.ranges
             is_wrong = _is_wrong(builder, starts[output], tables, sample)
+            for number, table in enumerate(samples.operands):
+                if number != output:
+                    is_changed = _is_wrong(builder, starts[number], _exactly(table), sample)
+                    is_wrong = is_wrong.op("or", is_changed)
             builder.return_if(is_wrong, lambda: builder.literal(1, "i64"))
         function = builder.define(f"i64 @{self.symbol}(ptr %arguments, ptr %pool)")
         features = ",".join(f"+{name}" for name in self.cpu.features.split())
@@ -182,6 +198,12 @@ def _copied(builder: Builder, table: Array, row: Value) -> Value:
         value = _element(builder, table, row, column)
         builder.store(value, builder.offset(start, value.scalar, column))
     return start
+
+
+def _exactly(table: Array) -> tuple[Array, Array, Array]:
+    """The masks, lowest values and ranges that accept only these bits."""
+    zeros = np.zeros_like(table)
+    return ~zeros, table, zeros
 
 
 def _is_wrong(builder: Builder, result: Value, tables: Sequence[Array], row: Value) -> Value:

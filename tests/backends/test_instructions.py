@@ -106,6 +106,8 @@ WRONG = "on this machine, the instruction 'sub' does not compute its meaning"
         ("i32", lambda code, a, b, c: c.store(b.load(4) - a.load(4)), WRONG),
         ("i32", lambda code, a, b, c: c.store(a.load(3) - b.load(3)), WRONG),
         ("i32", saturating, WRONG),
+        ("i32", lambda code, a, b, c: subtract(code, a, b, c) or a.store(b.load(4)), WRONG),
+        ("i32", lambda code, a, b, c: code.call("llvm.nonsense"), "'llvm.nonsense', which is no"),
         ("f32", truncated, WRONG),
         ("f32", without_nan, WRONG),
         ("i32", lambda code, a, b, c: a.load(8), "8 lanes of i32 at 0 are not within a window of 4"),
@@ -117,6 +119,15 @@ WRONG = "on this machine, the instruction 'sub' does not compute its meaning"
 def test_a_wrong_lowering_is_an_error_and_no_result(element, lowering, message):
     with pytest.raises(TegulaError, match=message):
         subtracting(subtraction(lowering, element), element).compile()
+
+
+def test_an_intrinsic_whose_feature_is_not_named_is_an_error_and_does_not_end_the_process():
+    def with_ssse3(code, a, b, c):
+        c.store(code.call("llvm.x86.ssse3.psign.d.128", a.load(4), b.load(4), returns="4xi32"))
+
+    scheduled = subtracting(Instruction("sub", subtraction().meaning, [Form("sse2", with_ssse3)]))
+    with pytest.raises(TegulaError, match="LLVM cannot compile the lowering of 'sub' for x86-64"):
+        scheduled.emit("object", cpu="x86-64")
 
 
 def test_a_record_may_declare_that_it_is_approximate():

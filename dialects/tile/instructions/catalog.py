@@ -64,4 +64,5 @@ def find_instruction(name: str) -> Instruction | None:
 def instruction_named(name: str) -> Instruction:
     if found := find_instruction(name):
         return found
-    raise unknown("instruction", name, map(name_of, known_instructions()))
+    error = unknown("instruction", name, map(name_of, known_instructions()))
+    raise TegulaError(error.message, notes=["if it is yours, load the file that registers it"])

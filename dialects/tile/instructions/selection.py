@@ -106,6 +106,9 @@ class Selection:
             has_other = form is None and instruction.form_on(self._device)
             lack = "has no form of it for these operands" if has_other else "does not have it"
             self.declined[loop] = f"{self._device} {lack}"
+            if form is None and not has_other:
+                needs = " or ".join(f"'{each.hardware}'" for each in instruction.forms)
+                self.declined[loop] += f"; it needs the features {needs}"
         elif not all(map(_is_in_bounds, ops_in(loop, AccessOp))):
             self.declined[loop] = "an index may be out of range"
         elif reason := misplacement(regions, instruction):
