@@ -194,13 +194,16 @@ def distance_in(loop: ForOp) -> Affine:
     return _at_sink(Var(loop.index, loop.trips)) - variable(loop.index)
 
 
+def at_sink(expression: Affine, scope: ForOp) -> Affine:
+    """An expression of the sink, in the unknowns of a dependence that `scope` carries."""
+    own = (var for var in expression.variables() if is_defined_in(value_of(var), scope))
+    return expression.substitute({var.key: _at_sink(var) for var in own})
+
+
 def _meeting(
     source: _Reach, sink: _Reach, directions: Mapping[ForOp, DependenceDirection], scope: ForOp
 ) -> _Meeting:
-    def later(expression: Affine) -> Affine:
-        own = (var for var in expression.variables() if is_defined_in(value_of(var), scope))
-        return expression.substitute({var.key: _at_sink(var) for var in own})
-
+    later = functools.partial(at_sink, scope=scope)
     zero = [a - later(b) for a, b in zip(source.indices[:-1], sink.indices, strict=False)]
     negative = [*source.conditions, *map(later, sink.conditions)]
     steps: dict[str, Affine] = {}

@@ -7,8 +7,9 @@ from xdsl.ir import Operation
 from ...support.ir.locations import error_at
 from ...support.maths.affine import Affine
 from .barrier import BarrierOp, barriers_of
-from .dependence import Dependence, carried, distance_in
+from .dependence import Dependence, at_sink, carried, distance_in
 from .loops import ForOp, loops_around
+from .masks import effective_conditions
 
 
 def races(loop: ForOp) -> Iterator[Dependence]:
@@ -17,10 +18,18 @@ def races(loop: ForOp) -> Iterator[Dependence]:
         yield from carried(loop)
         return
     phases = _Phases(loop, barriers)
-    for dependence in carried(loop):
+    for dependence in carried_despite_masks(loop):
         cases = (dependence.given(*case) for case in phases.overlaps(dependence))
         if race := next(filter(None, cases), None):
             yield race
+
+
+def carried_despite_masks(loop: ForOp) -> Iterator[Dependence]:
+    """Primitives may copy an element unmasked, so only a proof that follows each may use this."""
+    for dependence in carried(loop):
+        later = (at_sink(each, loop) for each in effective_conditions(dependence.sink))
+        if left := dependence.given([], [*effective_conditions(dependence.source), *later]):
+            yield left
 
 
 def require_no_race(loop: ForOp) -> None:

@@ -11,6 +11,7 @@ from ...dialects.aie.sequence import SequenceOp
 from ...dialects.program.module import functions
 from ...dialects.tile.dependence import carried
 from ...dialects.tile.loops import ForOp
+from ...dialects.tile.races import carried_despite_masks
 from ...passes.loop import marking
 from ...support.corrections.printer import to_text
 from ...support.errors import TegulaError
@@ -29,6 +30,8 @@ def unsafe_marks(module: ModuleOp) -> HazardMessages:
     for function in functions(module):
         for loop in ops_in(function, ForOp):
             for mark, obstacle in marking.unsafe_marks(loop):
+                if mark == loop.binding and not any(carried_despite_masks(loop)):
+                    continue  # Such loops are what `lower-barriers` leaves.
                 message = f"the loop '{loop.label.data}' cannot run on {mark}: {obstacle}"
                 found[function.sym_name.data, loop.label.data, mark] = str(error_at(loop, message))
     return found

@@ -37,17 +37,35 @@ def barrier_obstacle(kernel: Operation) -> str | None:
 def require_same_phases(step: str, before: func.FuncOp, after: func.FuncOp) -> None:
     if not (barriers := ops_in(before, BarrierOp)):
         return
-    if list(_outline(before)) != list(_outline(after)):
+    arguments = _arguments_used(before) & _arguments_used(after)
+    if _outlines(before, arguments) != _outlines(after, arguments):
         reason = "it would move an access across this barrier, or change a loop that holds it"
         raise error_at(barriers[0], f"cannot {step}: {reason}")
     if obstacle := barrier_obstacle(after):
         raise error_at(barriers[0], f"cannot {step}: then {obstacle}")
 
 
-def _outline(kernel: func.FuncOp) -> Iterator[Hashable]:
-    """The loops that hold barriers, and which buffers each phase between them reads and writes."""
-    outermost = dict.fromkeys(barrier.nest[0] for barrier in ops_in(kernel, BarrierOp))
-    parts = [part for loop in outermost for part in _parts(loop)]
+def _nests(kernel: func.FuncOp) -> list[ForOp]:
+    """The outermost loops that wait."""
+    return list(dict.fromkeys(barrier.nest[0] for barrier in ops_in(kernel, BarrierOp)))
+
+
+def _arguments_used(kernel: func.FuncOp) -> set[int]:
+    buffers = (access.buffer for nest in _nests(kernel) for access in ops_in(nest, AccessOp))
+    return {buffer.index for buffer in buffers if isinstance(buffer, BlockArgument)}
+
+
+def _outlines(kernel: func.FuncOp, arguments: set[int]) -> list[Hashable]:
+    """Each distinct one, since peeling an outer loop repeats a nest."""
+    return list(dict.fromkeys(tuple(_outline(nest, arguments)) for nest in _nests(kernel)))
+
+
+def _outline(nest: ForOp, arguments: set[int]) -> Iterator[Hashable]:
+    """The loops that hold barriers, and which buffers each phase between them reads and writes.
+
+    An argument that is not among `arguments` counts as any buffer, so a copy may stand for it.
+    """
+    parts = list(_parts(nest))
     phases = [part for part in parts if isinstance(part, list)]
     seen_in = defaultdict[SSAValue, list[int]](list)
     for number, accesses in enumerate(phases):
@@ -56,7 +74,9 @@ def _outline(kernel: func.FuncOp) -> Iterator[Hashable]:
 
     def identity(buffer: SSAValue) -> Hashable:
         """What it shares with its counterpart in a rewritten copy of the kernel."""
-        return buffer.index if isinstance(buffer, BlockArgument) else tuple(seen_in[buffer])
+        if isinstance(buffer, BlockArgument) and buffer.index in arguments:
+            return buffer.index
+        return tuple(seen_in[buffer])
 
     for part in parts:
         if isinstance(part, list):

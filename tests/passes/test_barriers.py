@@ -1,3 +1,4 @@
+import operator
 import random
 from collections import defaultdict
 from dataclasses import dataclass
@@ -268,3 +269,69 @@ def test_a_misplaced_barrier_is_refused():
     for function, message in cases.items():
         with pytest.raises(tegula.TegulaError, match=message):
             kernel.trace(function, "4xf32")
+
+
+def tree_sums(x, sums):
+    for row in kernel.loop("row", len(x)):
+        partial = kernel.buffer("partial", 8, "i32")
+        for t in kernel.loop("t", 8):
+            partial[t] = x[row, t]
+            for half in 4, 2, 1:
+                kernel.barrier("t")
+                with kernel.when(t < half):
+                    partial[t] += partial[t + half]
+            with kernel.when(t == 0):
+                sums[row] = partial[0]
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        lambda k: k.stage("x", at="row", level="l1"),
+        lambda k: k.tile({"row": 2}, tail="peel"),
+        lambda k: k.tile({"row": 2}, tail="pad"),
+    ],
+)
+def test_a_tree_reduction_under_a_schedule_of_its_outer_loop(schedule):
+    x = np.random.default_rng(0).integers(-99, 99, (3, 8), np.int32)
+    scheduled = schedule(kernel.trace(tree_sums, x, "3xi32"))
+    for run in scheduled.interpret, scheduled.compile(threads=2):
+        run(x, sums := np.zeros(3, np.int32))
+        np.testing.assert_array_equal(sums, x.sum(1))
+
+
+def test_lowering_a_tree_reduction_is_not_blamed_for_a_race():
+    module = parse(str(kernel.trace(tree_sums, "1x8xi32", "1xi32")))
+    tegula.apply(module, "lower-barriers", check_each=True)
+
+
+@pytest.mark.parametrize("name", ["lt", "le", "gt", "ge", "eq"])
+def test_a_mask_rules_out_just_the_races_that_it_prevents(name):
+    compare = getattr(operator, name)
+
+    def shift(x):
+        for t in kernel.loop("t", 6):
+            kernel.barrier("t")
+            with kernel.when(compare(t, limit) & (t != 9)):
+                x[t] = x[t + 2]
+
+    for limit in range(7):
+        active = {t for t in range(6) if compare(t, limit)}
+        function = kernel.trace(shift, "8xi32").function
+        loop = next(op for op in function.walk() if op.name == "tile.for")
+        assert any(races(loop)) == any(t + 2 in active for t in active)
+
+
+def test_a_load_races_if_any_store_of_its_value_is_outside_the_mask():
+    def shift(x, seen):
+        for t in kernel.loop("t", 6):
+            kernel.barrier("t")
+            following = x[t + 2]
+            with kernel.when(t < 2):
+                x[t] = following
+            with kernel.when(t == 5):
+                x[t] = 0
+            seen[t] = following
+
+    with pytest.raises(tegula.TegulaError, match="the iterations of 't' race"):
+        kernel.trace(shift, "8xi32", "6xi32").compile()

@@ -1,0 +1,69 @@
+"""What a mask says about the loops' indices, where it compares them with each other or numbers."""
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
+from xdsl.ir import Operation, SSAValue
+
+from ...support.maths.affine import Affine
+from .memory import AccessOp, StoreOp
+from .ops import ApplyOp
+
+
+def effective_conditions(access: AccessOp) -> list[Affine]:
+    """Expressions that are negative wherever the access has an effect.
+
+    A load that is in range needs no mask, but has no effect unless its value is stored.
+    """
+    own = _implied(access.mask)
+    if isinstance(access, StoreOp):
+        return own
+    first, *others = [_implied(store.mask) for store in _stores_fed_by(access)] or [[]]
+    return own + [each for each in first if all(each in other for other in others)]
+
+
+def _stores_fed_by(load: Operation) -> list[StoreOp]:
+    """None at all if its value reaches anything but arithmetic and stores."""
+    reached, waiting = dict[Operation, None](), [load]
+    while waiting:
+        for user in (use.operation for result in waiting.pop().results for use in result.uses):
+            if not isinstance(user, StoreOp) and user.dialect_name() not in ("arith", "math"):
+                return []
+            if user not in reached:
+                reached[user] = None
+                waiting.append(user)
+    return [op for op in reached if isinstance(op, StoreOp)]
+
+
+def _implied(mask: SSAValue | None) -> list[Affine]:
+    match op := mask and mask.owner:
+        case arith.AndIOp():
+            return [*_implied(op.lhs), *_implied(op.rhs)]
+        case arith.CmpiOp():
+            left, right = _expression(op.lhs), _expression(op.rhs)
+            if left is None or right is None:
+                return []
+            excess = left - right
+            conditions = {
+                "slt": [excess],
+                "sle": [excess - 1],
+                "sgt": [-excess],
+                "sge": [-excess - 1],
+                "eq": [excess - 1, -excess - 1],
+            }
+            return conditions.get(arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data], [])
+        case _:
+            return []
+
+
+def _expression(value: SSAValue) -> Affine | None:
+    if value.type not in (i64, IndexType()):  # A narrower type may have wrapped around.
+        return None
+    match op := value.owner:
+        case ApplyOp():
+            return op.expressions[0]
+        case arith.IndexCastOp():
+            return _expression(op.input)
+        case arith.ConstantOp(value=IntegerAttr(value=number)):
+            return Affine.of(number.data)
+        case _:
+            return None
