@@ -1,6 +1,7 @@
 """SSA names mean nothing, and labels only address: neither decides how a kernel is scheduled."""
 
 import itertools
+import json
 import re
 
 import numpy as np
@@ -12,6 +13,8 @@ import tegula
 from tegula import kernel
 from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.task.ops import TIER, kernels
+from tegula.passes.loop.schedule_catalog import Declaration
+from tegula.passes.loop.tuning.store import Results
 from tegula.passes.loop.tuning.tunables import subject_of
 from tegula.support.corrections.printer import to_text
 from tegula.support.ir.labels import label_of
@@ -126,3 +129,25 @@ def test_tuning_results_are_kept_by_labels_and_not_by_names():
     (plain,), (named,) = (kernels(parse(x)) for x in (text, re.sub(r"%(\d)", r"%v\1", text)))
     assert to_text(plain) != to_text(named)
     assert subject_of(plain, []).key == subject_of(named, []).key
+
+
+def test_a_tuning_result_that_the_first_release_kept_by_names_is_found(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEGULA_CACHE", str(tmp_path))
+    written = kernel.read("""
+func.func @product(%a: memref<8x8xf32>, %b: memref<8x8xf32>, %c: memref<8x8xf32>) {
+  %zero = arith.constant 0.0 : f32
+  tile.for %i to 8 {
+    %x = tile.load %a[%i, 0] : memref<8x8xf32>
+    %sum = arith.addf %x, %zero : f32
+    tile.store %sum, %c[%i, 0] : memref<8x8xf32>
+  }
+  return
+}
+""")
+    subject = subject_of(
+        written.function, [Declaration("product", "cpu", "tiled", {"rows": (2, 4)})]
+    )
+    trial = {"parameters": {"rows": 4}, "seconds": 1.0, "speedup": 2.0}
+    (folder := tmp_path / "tuning" / "machine").mkdir(parents=True)
+    (folder / "8e772d055d9e60c8.json").write_text(json.dumps({"format": 1, "trials": [trial]}))
+    assert Results(subject, "machine").load().best == (1,)

@@ -73,19 +73,18 @@ class Results:
         self._others: list[TunedCandidate] = []  # Of values that the space does not have now.
 
     def load(self) -> "Results":
-        if not self.path.exists():
+        path = self.path if self.path.exists() else self.path.with_stem(self.subject.former_key)
+        if not path.exists():
             return self
-        data = read_bytes(self.path)
+        data = read_bytes(path)
         try:
-            stored = json.loads(decode(data, str(self.path)))
+            stored = json.loads(decode(data, str(path)))
             if (version := stored["format"]) > FORMAT:
                 newer = f"these tuning results have format {version}, from a later Tegula"
-                raise TegulaError(newer, str(self.path))
+                raise TegulaError(newer, str(path))
             trials = [TunedCandidate.of(fields) for fields in stored["trials"]]
         except (KeyError, TypeError, ValueError, RecursionError) as error:
-            raise DamagedResults(
-                f"these tuning results are damaged: {error}", str(self.path)
-            ) from None
+            raise DamagedResults(f"these tuning results are damaged: {error}", str(path)) from None
         for trial in trials:
             if (point := self.subject.point(trial.parameters)) is None:
                 self._others.append(trial)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from xdsl.dialects import func
@@ -41,11 +41,20 @@ class Subject:
     attribute: str
     """Where the schedule finds its parameters."""
     space: dict[str, list[Choice]]
+    named_text: str | None = None
+    """A kernel's `text` with its SSA names, by which 0.1.0 kept results."""
 
     @property
     def key(self) -> str:
         """Results stay valid when a parameter gets other values to try."""
-        return _digest([self.text, self.weights, self.device, self.schedule, sorted(self.space)])
+        return self._key_of(self.text)
+
+    @property
+    def former_key(self) -> str:
+        return self._key_of(self.named_text or self.text)
+
+    def _key_of(self, text: str) -> str:
+        return _digest([text, self.weights, self.device, self.schedule, sorted(self.space)])
 
     def parameters(self, point: Point) -> dict[str, Choice]:
         return {
@@ -99,9 +108,9 @@ def subject_of(op: Operation, declared: Sequence[Declaration]) -> Subject | None
     if isinstance(op, func.FuncOp):
         theirs = [(x.schedule, x.space) for x in declared if answers_to(op, x.subject)]
         title = f"{op.sym_name.data} {', '.join(str(spec_of(x)) for x in op.args)}"
-        return _described(
-            title, _without_names(op), [], device, theirs, matmul_nest(op) is not None
-        )
+        is_matmul = matmul_nest(op) is not None
+        subject = _described(title, _without_names(op), [], device, theirs, is_matmul)
+        return subject and replace(subject, named_text=to_text(ModuleOp([op.clone()])))
     assert isinstance(op, OperatorOp)
     name, specs = op.CONTRACT.name, op.operand_specs
     theirs = [(each.schedule, each.space) for each in declared if each.subject == name]
