@@ -22,6 +22,7 @@ from ..support.devices.npu import NPUS
 from ..support.errors import TegulaError, suggestion, unknown
 from ..support.python.arguments import checks_arguments
 from .pipeline_text import parse_pipeline
+from .registered_schedules import JOINING, with_registered_schedules
 from .registry import (
     OWN_TARGETS,
     added_patterns,
@@ -32,6 +33,8 @@ from .registry import (
     passes_of,
     registered,
 )
+
+_Passes = tuple[ModulePass, ...]
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,8 @@ class Pipeline:
         self, passes: "PipelineLike", *, before: str | None = None, after: str | None = None
     ) -> "Pipeline":
         """With `passes` just before or just after an insertion point."""
-        at = self._position(before, after)
-        return Pipeline((*self.passes[:at], *pipeline(passes), *self.passes[at:]))
+        head, tail = self._split(before, after)
+        return Pipeline((*head, *pipeline(passes), *tail))
 
     @checks_arguments
     def skip(self, *names: str) -> "Pipeline":
@@ -73,17 +76,24 @@ class Pipeline:
     @checks_arguments
     def stop(self, *, before: str | None = None, after: str | None = None) -> "Pipeline":
         """The passes up to an insertion point."""
-        return Pipeline(self.passes[: self._position(before, after)])
+        return Pipeline(self._split(before, after)[0])
 
     @checks_arguments
     def start(self, *, before: str | None = None, after: str | None = None) -> "Pipeline":
         """The passes from an insertion point on."""
-        return Pipeline(self.passes[self._position(before, after) :])
+        return Pipeline(self._split(before, after)[1])
 
     def positions_of(self, name: str) -> list[int]:
         """That of the first pass of this name, or those of a named pipeline's passes."""
         names = [each.name for each in self.passes]
         return sorted(names.index(each) for each in passes_of(name) or [name] if each in names)
+
+    def _split(self, before: str | None, after: str | None) -> tuple[_Passes, _Passes]:
+        whole = self
+        if (before or after) in JOINING:  # Otherwise they join only as the pipeline runs.
+            whole = Pipeline(tuple(with_registered_schedules(self.passes)))
+        at = whole._position(before, after)
+        return whole.passes[:at], whole.passes[at:]
 
     def _position(self, before: str | None, after: str | None) -> int:
         if (before is None) == (after is None):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 RECIPES: list[Recipe] = []
 """The latest first, since it takes precedence."""
 
+JOINING = ("declare-schedules", "write-schedules")
 _HEEDING = ("negotiate", "npu-place", "use-tuning", "fuse")
 _SCHEDULING = ("apply-schedules", "npu-schedule", "cpu-schedule")
 

@@ -41,6 +41,13 @@ def test_the_text_carries_each_kernels_steps(last):
     assert "schedule" not in whole
 
 
+def test_the_passes_that_join_a_pipeline_are_insertion_points():
+    kernel.schedule("matmul")(lambda k, cpu: k.unroll("k"))
+    for last, text in ("declare-schedules", "tegula.schedules"), ("write-schedules", "tile.step"):
+        tegula.apply(module := products(), TO_TILE.stop(after=last))
+        assert text in to_text(module)
+
+
 def test_a_users_own_primitive_leaves_its_result_in_the_text():
     @dataclass(frozen=True)
     class Reverse(kernel.Primitive):
