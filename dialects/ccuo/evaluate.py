@@ -100,7 +100,8 @@ def _results(op: Operation, values: Values, hooks: _Hooks) -> list[Array]:
                 exchange([*map(np.ascontiguousarray, operands), *results])
             return results
         case _:
-            raise error_at(op, f"'{op.name}' cannot be part of a graph")
+            note = "only operators have a reference; replace it with those in an earlier pass"
+            raise error_at(op, f"'{op.name}' cannot be part of a graph", [note])
 
 
 def _call_kernel(call: KernelCallOp, operands: Arrays) -> list[Array]:

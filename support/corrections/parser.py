@@ -206,6 +206,11 @@ class _Parser(Parser):
         op = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
         if op is None:
             hint = suggestion(name, (known.name for known in self.ctx.loaded_ops))
+            dialect, is_qualified, _ = name.partition(".")
+            if is_qualified and not self.ctx.get_optional_dialect(dialect):
+                hint += (
+                    f"{' If' if hint else '; if'} '{dialect}' is a dialect of yours, load its file"
+                )
             position = self.lexer.input.content.find(name, self._op_start)
             self.raise_error(f"unknown operation '{name}'{hint}", max(position, self._op_start))
         return op

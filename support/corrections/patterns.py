@@ -8,7 +8,7 @@ came from. `patches.py` makes that hold for a pass written for plain xDSL too.
 import dataclasses
 import time
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
@@ -41,6 +41,11 @@ class _Escape(BaseException):
         self.error = error
 
 
+def _op_names(pattern: RewritePattern) -> Collection[str] | None:
+    names: Collection[str] | None = getattr(pattern, "op_names", None)
+    return [names] if isinstance(names, str) else names
+
+
 class _Watched(RewritePattern):
     """A pattern may have `op_names`, and is then tried on no other ops."""
 
@@ -48,7 +53,7 @@ class _Watched(RewritePattern):
         self._pattern, self._watch, self._most = pattern, watch, most
         self._name = name_of(pattern)
         self._tally = watch.tallies[self._name]
-        self._op_names: Container[str] | None = getattr(pattern, "op_names", None)
+        self._op_names = _op_names(pattern)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if (self._op_names is not None and op.name not in self._op_names) or self._watch.is_spent:
@@ -152,7 +157,7 @@ def convert(root: Operation, patterns: Sequence[RewritePattern]) -> bool:
     by_name = dict[str, list[RewritePattern]]()
     general = list[RewritePattern]()
     for pattern in patterns:
-        own, names = _Watched(pattern, watch, most), getattr(pattern, "op_names", None)
+        own, names = _Watched(pattern, watch, most), _op_names(pattern)
         for name in list(by_name) if names is None else names:
             by_name.setdefault(name, list(general)).append(own)
         general += [own] if names is None else []

@@ -1,6 +1,8 @@
 """Users' patterns in `ccuo-to-tile`, written with public names only."""
 
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -145,3 +147,24 @@ def test_a_kernel_that_does_not_fit_is_refused_at_the_op(toy, function, message)
     lower_into("toy.softsign", function)
     with pytest.raises(tegula.TegulaError, match=f"2:3: error: 'toy.softsign' {message}"):
         tegula.apply(toy, "ccuo-to-tile")
+
+
+@pytest.mark.full
+def test_a_saved_model_runs_on_random_inputs_without_the_users_dialect(toy, tmp_path):
+    lower_into("toy.softsign", softsign)
+    tegula.compile(toy).save(path := tmp_path / "toy.tgm")
+    command = [sys.executable, "-c", "from tegula.tools.cli import main; exit(main())", "run", path]
+    assert subprocess.run(command, capture_output=True).returncode == 0
+
+
+def test_op_names_may_be_one_name(toy):
+    pattern = ToKernel("", lambda x: kernel.trace(softsign, x))
+    pattern.op_names = "toy.softsign"
+    register(pattern, into="ccuo-to-tile")
+    tegula.apply(toy, "ccuo-to-tile")
+    assert "task.launch @softsign" in str(toy)
+
+
+def test_an_op_of_an_unknown_dialect_is_said_to_need_its_file():
+    with pytest.raises(tegula.TegulaError, match="'toy' is a dialect of yours, load its file"):
+        parse(TOY)

@@ -130,7 +130,10 @@ def _run_saved(options: argparse.Namespace) -> int:
     program = restored(archive, contents, threads)
     seconds, inputs = time.perf_counter() - start, given
     if missing:
-        drawn = sample_inputs(entry_point(stored_graph(archive, contents)), options.seed)
+        try:
+            drawn = sample_inputs(entry_point(stored_graph(archive, contents)), options.seed)
+        except TegulaError:  # The graph has a user's op, which the compiled code does not need.
+            drawn = plain_inputs([x.given(dims) for x in manifest.given()], options.seed)
         cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.given()}
         inputs = {name: drawn[name][cut] for name, cut in cuts.items()} | given
     reference = profiler(recompiled(archive, contents, "reference", 1)) if options.check else None
