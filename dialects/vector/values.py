@@ -72,6 +72,19 @@ def _constant_attribute(texts: tuple[str, ...], type: ValueType) -> Attribute:
     return kind(numbers[0], given)
 
 
+def is_same_constant(first: Any, second: Any) -> bool:
+    """Unlike `==` it tells 0.0 from -0.0, and it is quick to say no."""
+    if first is second:
+        return True
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, builtin.DenseIntOrFPElementsAttr):
+        has_same_numbers = first.data.data == second.data.data
+    else:
+        has_same_numbers = repr(first.value.data) == repr(second.value.data)
+    return has_same_numbers and first.get_type() == second.get_type()
+
+
 def _wrapped(number: int, element: Element) -> int:
     half = 1 << element.bits - 1
     return (number + half) % (2 * half) - half

@@ -21,6 +21,7 @@ from ...dialects.vector.values import (
     constant_attribute,
     constant_lanes,
     ir_type,
+    is_same_constant,
     value_type,
 )
 from ...support.ir.records import to_attribute
@@ -200,7 +201,8 @@ class OpBuilder:
 
     def __init__(self, kernel: func.FuncOp) -> None:
         self._entry = kernel.body.blocks[0]
-        self._constants: dict[int, SSAValue] = {}  # By the id of the attribute.
+        # By the id of the attribute, which the entry keeps alive.
+        self._constants: dict[int, tuple[SSAValue, Attribute]] = {}
         self._after_constants: Operation | None = None
         self.block, self.before, self.location = self._entry, self._entry.first_op, kernel.location
 
@@ -278,15 +280,14 @@ class OpBuilder:
     def _constant(self, numbers: Sequence[float], type: ValueType) -> Expr:
         attribute = constant_attribute(numbers, type)
         if id(attribute) not in self._constants:
-            self._constants[id(attribute)] = self._at_start(attribute, type)
-        return Expr(self, self._constants[id(attribute)], *type)
+            self._constants[id(attribute)] = self._at_start(attribute, type), attribute
+        return Expr(self, self._constants[id(attribute)][0], *type)
 
     def _at_start(self, attribute: Attribute, type: ValueType) -> SSAValue:
         for op in self._entry.ops:
             if not isinstance(op, arith.ConstantOp) or op is self.before:
                 break
-            known = op.properties["value"]  # One that was parsed is equal, but not the same.
-            if known is attribute or (type.element is INDEX and known == attribute):
+            if is_same_constant(op.properties["value"], attribute):
                 return op.result
         else:
             op = None
