@@ -15,7 +15,7 @@ _HOST = [
     *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task", "dialects/program"],
     *["passes/graph", "passes/loop", "passes/task", "passes/targets", "passes/conversion.py"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/to_llvm"],
-    *["lowering/tile_to_vector", "passes/vector"],
+    *["lowering/tile_to_vector", "passes/vector", "passes/cse.py"],
     *["backends/runtime/objects.py", "backends/runtime/calls.py", "backends/cpu"],
 ]
 _ARRAY = [

@@ -82,12 +82,11 @@ OWN_PASSES = {
     "unroll-loops": ("..passes.vector.unroll", "UnrollLoops"),
 }
 _XDSL_PASSES = {
-    "cse": ("xdsl.transforms.common_subexpression_elimination", "CommonSubexpressionElimination"),
+    "cse": ("..passes.cse", "CommonSubexpressionElimination"),
     "dce": ("xdsl.transforms.dead_code_elimination", "DeadCodeElimination"),
     "canonicalize": ("xdsl.transforms.canonicalize", "CanonicalizePass"),
 }
 XDSL_SUMMARIES = {
-    "cse": "Merge ops that compute the same thing.",
     "dce": "Erase ops that have neither a user nor an effect.",
     "canonicalize": "Apply the canonical forms of xDSL's own dialects, such as `arith` and `scf`.",
 }

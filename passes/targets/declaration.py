@@ -115,11 +115,12 @@ class Target:
             return ["recognize", *narrowing] if narrows else []
         own = {**_STAGES, "place": ["negotiate"] if self.link else [], **self.stages}
         layouts = " ".join(f"{option}={value}" for option, value in self.layouts.items())
+        cse = "cse{lowered=false}"
         passes = [
             *["recognize", *narrowing, *own["partition"], "decompose{keep=conv}"],
             f"assign-layouts{{{layouts}}}" if layouts else "assign-layouts",
-            *["decompose", "simplify", "fold-constants", "cse", "merge-siblings"],
-            *[*own["place"], "use-tuning", *own["shape"], "cse", *own["fuse"]],
+            *["decompose", "simplify", "fold-constants", cse, "merge-siblings"],
+            *[*own["place"], "use-tuning", *own["shape"], cse, *own["fuse"]],
             *["ccuo-to-tile", "apply-schedules", *own["schedule"]],
             *["cpu-schedule", "prepack-weights", "hoist-scratch", "update-in-place"],
             *[*own["streams"], "plan-memory", *own["finish"], "check-programs"],

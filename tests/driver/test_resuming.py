@@ -13,6 +13,7 @@ from harness import assert_round_trips, graph_module, passes_of, run, tegula_opt
 import tegula
 from tegula.driver.checking.comparison import compare
 from tegula.driver.text import write_text
+from tegula.support.ir.rewriting import are_equivalent
 from tegula.support.tensors.elements import BF16
 
 X = np.random.default_rng(0).standard_normal((5, 256), np.float32)
@@ -44,10 +45,11 @@ def test_every_host_stage_runs_on_the_reference(block):
     module = tegula.read(block, dims={"tokens": 5})
     (expected,) = run(tegula.compile(module, target="reference"), X)
     for step in passes_of("cpu"):
+        before = module.clone()
         tegula.apply(module, step)
-        assert (
-            compare(*run(tegula.compile(module, target="reference"), X), expected).problem is None
-        )
+        if not are_equivalent(module, before):
+            (actual,) = run(tegula.compile(module, target="reference"), X)
+            assert compare(actual, expected).problem is None
 
 
 @pytest.mark.full
