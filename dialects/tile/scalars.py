@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, i1
 from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
@@ -39,7 +39,9 @@ def identity(combiner: str, element: Element) -> float:
 
 
 def combining_op(combiner: str, element: Element) -> str:
-    """The name of the `arith` op that combines two elements."""
+    """The name of the `arith` op that combines two elements. As in NumPy, booleans add by `or`."""
+    if element == BOOL and combiner == "add":
+        return "arith.maxui"
     if combiner in ("add", "mul"):
         return f"arith.{combiner}{'f' if element.is_float else 'i'}"
     suffix = "imumf" if element.is_float else "si" if element.kind == "signed" else "ui"
@@ -71,6 +73,11 @@ def _as_signed(x: Array) -> Array:
 
 def _unsigned(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: function(*map(_as_unsigned, operands))
+
+
+def _on_bits(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `i1` is an integer that is 0 or -1 and wraps, which NumPy's booleans are not."""
+    return lambda *operands: function(*map(_as_signed, operands)) & 1
 
 
 def _same(x: Array) -> Array:
@@ -155,6 +162,7 @@ MEANINGS: dict[str, ScalarMeaning] = {
     "math.fma": ScalarMeaning(fused_multiply_add),
 }
 _SPECIALIZED = ("arith.constant", "arith.cmpi", "arith.cmpf", "arith.fptoui", "arith.bitcast")
+_BITWISE = ("arith.andi", "arith.ori", "arith.xori", "arith.select")
 _OF_SEVERAL = ("math.powf", "math.atan2", "math.copysign", "math.fma")
 
 KERNEL_OPS = frozenset([*MEANINGS, *_SPECIALIZED]) - {"arith.ceildivsi"}
@@ -221,13 +229,17 @@ def _specialized(op: Operation, result: Element) -> Callable[..., Any] | None:
             return lambda: value
         case arith.CmpiOp():
             relation = RELATIONS[predicate_of(op)[-2:]]
-            return _unsigned(relation) if predicate_of(op)[0] == "u" else relation
+            if predicate_of(op)[0] == "u":
+                return _unsigned(relation)
+            return _on_bits(relation) if lane_type(op.lhs.type) == i1 else relation
         case arith.CmpfOp():
             return _float_comparison(predicate_of(op))
+        case arith.FPToSIOp() if result == BOOL:
+            return functools.partial(np.greater_equal, -1)
+        case arith.FPToUIOp() if result == BOOL:
+            return functools.partial(np.less_equal, 1)
         case arith.FPToUIOp():
             return functools.partial(convert, to=Element.named(f"ui{result.bits}"))
-        case arith.TruncIOp() if result == BOOL:
-            return functools.partial(np.bitwise_and, 1)
         case arith.BitcastOp():
             return operator.methodcaller("view", result.dtype)
         case _:
@@ -241,7 +253,10 @@ def _converting(function: Callable[..., Any], result: Element) -> Callable[..., 
 def named_evaluator(name: str, result: Element) -> Callable[..., Array]:
     if name not in MEANINGS:
         raise TegulaError(f"'{name}' is not supported in a kernel")
-    return _converting(MEANINGS[name].on_arrays, result)
+    function = MEANINGS[name].on_arrays
+    if result == BOOL and name not in _BITWISE:
+        function = _on_bits(function)
+    return _converting(function, result)
 
 
 def evaluator(op: Operation) -> Callable[..., Array]:
@@ -249,4 +264,6 @@ def evaluator(op: Operation) -> Callable[..., Array]:
     if op.name not in MEANINGS and op.name not in _SPECIALIZED:
         raise error_at(op, f"'{op.name}' is not supported in a kernel")
     result = _result_element(op)
-    return _converting(_specialized(op, result) or MEANINGS[op.name].on_arrays, result)
+    if function := _specialized(op, result):
+        return _converting(function, result)
+    return named_evaluator(op.name, result)

@@ -223,6 +223,15 @@ def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
     return result - divided + with_range_of(divided, frame.computed(divided))
 
 
+def _extended_product(extension: str, frame: Frame, op: Operation) -> None:
+    """Both halves of it. MLIR's canonicalizer makes this op of a wide product and a shift."""
+    scalar, bits = type_of(op.results[0])[0], value_type(op.results[0]).element.bits
+    a, b = (x.cast(extension, f"i{2 * bits}") for x in frame.operands(op))
+    product = a.op("mul", b)
+    for result, half in zip(op.results, (product, product.op("lshr", bits)), strict=True):
+        frame.values[result] = half.cast("trunc", scalar)
+
+
 ENTRIES: dict[str, Entry] = {
     **{f"arith.{op}": partial(_instruction, name) for op, name in INSTRUCTIONS.items()},
     **{f"arith.{op}": partial(_intrinsic, name) for op, name in INTRINSICS.items()},
@@ -239,6 +248,8 @@ ENTRIES: dict[str, Entry] = {
     "arith.cmpf": _compare,
     "arith.andi": _and,
     "arith.floordivsi": _floor_divide,
+    "arith.mulsi_extended": partial(_extended_product, "sext"),
+    "arith.mului_extended": partial(_extended_product, "zext"),
     "math.fma": _fused_multiply_add,
     "vector.fma": partial(_intrinsic, "fmuladd"),
 }

@@ -199,3 +199,63 @@ def test_mlirs_runner_computes_the_same(name):
         assert any(op.dialect_name() == "vector" for op in lowered.walk())
         assert_close(results(lowered, arrays), expected, passes)
         assert_close(run_with_mlir(lowered, arrays), expected, passes)
+
+
+ON_BITS = {  # Of 0 and 0, 0 and 1, 1 and 0, and 1 and 1. As a signed number, 1 is -1.
+    "arith.addi %a, %b : i1": [0, 1, 1, 0],
+    "arith.subi %a, %b : i1": [0, 1, 1, 0],
+    "arith.maxsi %a, %b : i1": [0, 0, 0, 1],
+    "arith.shli %a, %b : i1": [0, 0, 1, 0],
+    "arith.shrsi %a, %b : i1": [0, 0, 1, 1],
+    "arith.cmpi slt, %a, %b : i1": [0, 0, 1, 0],
+    "arith.fptosi %x : f32 to i1": [1, 0, 0, 0],  # Of -2, -0.5, 0.5 and 2.
+    "arith.fptoui %x : f32 to i1": [0, 0, 0, 1],
+}
+
+
+def test_arithmetic_on_single_bits():
+    bits, results = "memref<4xi1>", f"memref<{len(ON_BITS)}x4xi1>"
+    lines = (
+        f"%r{n} = {op} tile.store %r{n}, %y[{n}, %i] : {results}" for n, op in enumerate(ON_BITS)
+    )
+    function = kernel.read(f"""
+      func.func @f(%as: {bits}, %bs: {bits}, %xs: memref<4xf32>, %y: {results}, %sum: {bits}) {{
+        tile.for %i to 4 vector 4 {{
+          %a = tile.load %as[%i] : {bits}
+          %b = tile.load %bs[%i] : {bits}
+          %x = tile.load %xs[%i] : memref<4xf32>
+          {" ".join(lines)}
+          tile.store add %a, %sum[%i] : {bits}
+        }}
+        return
+      }}""")
+    a, b = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], bool)
+    for way in (function, function.interpret):
+        y, total = np.zeros((len(ON_BITS), 4), bool), b.copy()
+        way(a, b, np.array([-2, -0.5, 0.5, 2], np.float32), y, total)
+        assert dict(zip(ON_BITS, y.tolist(), strict=True)) == ON_BITS
+        np.testing.assert_array_equal(total, a + b)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint32, np.int64, np.uint64])
+def test_both_halves_of_a_product(dtype):
+    limits = np.iinfo(dtype)
+    lanes, buffer = f"vector<4xi{limits.bits}>", f"memref<4xi{limits.bits}>"
+    function = kernel.read(f"""func.func @f(%low: {buffer}, %high: {buffer}) {{
+      %c0 = arith.constant 0 : index
+      %a = vector.load %low[%c0] : {buffer}, {lanes}
+      %b = vector.load %high[%c0] : {buffer}, {lanes}
+      %l, %h = arith.mul{"s" if limits.min else "u"}i_extended %a, %b : {lanes}
+      vector.store %l, %low[%c0] : {buffer}, {lanes}
+      vector.store %h, %high[%c0] : {buffer}, {lanes}
+      return
+    }}""")
+    factors = [[limits.min, limits.max, limits.max, 3], [77, limits.max, 100, 5]]
+    for way in (function, function.interpret):
+        low, high = halves = np.array(factors, dtype)
+        way(*halves.view(f"i{limits.bits // 8}"))
+        products = [
+            (int(h) << limits.bits) + int(x) % 2**limits.bits
+            for x, h in zip(low, high, strict=True)
+        ]
+        assert products == [a * b for a, b in zip(*factors, strict=True)]

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import element_of
-from ....support.tensors.elements import Array, Element
+from ....support.tensors.elements import I64, U64, Array, Element
 from ...vector.types import lane_shape, lane_type
 from ..scalars import KERNEL_OPS, constant_value, evaluator, named_evaluator
 from .batches import Batch
@@ -54,6 +54,19 @@ def _scalar_op(op: Operation, machine: Machine) -> Action:
 def _constant(op: arith.ConstantOp, machine: Machine) -> None:
     lanes_of(op.result)
     machine.values[op.result] = constant_value(op)
+
+
+def _extended_product(extension: str, wide: Element, op: Operation, machine: Machine) -> Action:
+    """Both halves of a product, which only Python's integers can hold."""
+    values, element = machine.values, _element(op.results[0])
+    extend, truncate = named_evaluator(extension, wide), named_evaluator("arith.trunci", element)
+
+    def multiply(batch: Batch) -> None:
+        a, b = (np.atleast_1d(extend(values[x])).astype(object) for x in op.operands)
+        for result, shift in zip(op.results, (0, element.bits), strict=True):
+            values[result] = truncate(((a * b >> shift) % 2**64).astype(np.uint64))
+
+    return multiply
 
 
 def _conversion_cast(op: Operation, machine: Machine) -> Action:
@@ -189,6 +202,8 @@ def _bitcast(op: vector.BitcastOp, machine: Machine) -> Action:
 ENTRIES: dict[str, Entry] = {
     **dict.fromkeys(KERNEL_OPS, _scalar_op),
     "arith.constant": _constant,
+    "arith.mulsi_extended": functools.partial(_extended_product, "arith.extsi", I64),
+    "arith.mului_extended": functools.partial(_extended_product, "arith.extui", U64),
     "builtin.unrealized_conversion_cast": _conversion_cast,
     "vector.broadcast": _broadcast,
     "vector.splat": _broadcast,
