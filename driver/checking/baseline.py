@@ -8,11 +8,12 @@ from xdsl.dialects.builtin import ModuleOp
 from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
 from ...support.ir.locations import error_at
+from ...support.ir.watching import Remark
 from ...support.tensors.elements import Array, Element
 from .hazards import HazardMessages, SimulatorHazards, unsafe_marks
 from .probes import Judge, Run, is_worth_running, probes_for
 from .sampling import Kind
-from .subjects import Ways, executors, subjects
+from .subjects import Ways, executors, has_unchecked_accesses, subjects
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Baseline:
         ways: Ways = Ways.ALL,
     ) -> None:
         module, self._rounded_to = module.clone(), rounded_to  # Bounds are found when needed.
+        self.remarks: list[Remark] = []
         self._runs = {x: self._first(module, x, given or {}, ways) for x in subjects(module)}
         if not self._runs:
             raise error_at(module, "there is nothing in this module that can be run and checked")
@@ -57,8 +59,10 @@ class Baseline:
         try:
             evaluators = list(executors(module, name, ways))
             failures: list[TegulaError] = []
+            may_crash = has_unchecked_accesses(module)
             for kind, inputs in probes_for(subject, given):
-                chosen = [way for way in evaluators if is_worth_running(way, kind)]
+                # The interpreter comes first, and keeps from native code what would crash it.
+                chosen = [way for way in evaluators if may_crash or is_worth_running(way, kind)]
                 try:
                     own = [Run(subject, way, kind, inputs, way.run(inputs)) for way in chosen]
                 except TegulaError as error:  # Such as an index that these inputs put out of range.
@@ -67,9 +71,12 @@ class Baseline:
                     failures.append(error)
                     continue
                 runs.append(own[-1])
-                pairs += [(own[-1], other) for other in own[:-1]]
+                pairs += [(own[-1], x) for x in own[:-1] if is_worth_running(x.executor, kind)]
             if not runs:
                 raise failures[0]
+            if may_crash and not any(run.kind is Kind.RANDOM for run in runs) and failures:
+                text = f"@{name} is not checked on random inputs, on which it fails before any pass"
+                self.remarks.append(Remark(f"{text}: {failures[0].message}", failures[0].place))
         except TegulaError as error:
             error.notes += (f"so @{name} cannot be checked: it fails even before any pass",)
             raise

@@ -54,6 +54,8 @@ class CheckEach(Instrument):
                 if fault := self._obstacle_in_steps(module):
                     raise fault from None
                 self._obstacle = error
+            for remark in self._baseline.remarks if self._baseline else ():
+                print_remark(remark)
             if self._given and self._baseline and not self._baseline.uses_given_inputs:
                 print_remark(
                     Remark("the given inputs do not fit, so only seeded ones are used", None)

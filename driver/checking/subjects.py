@@ -26,6 +26,7 @@ from ...dialects.task import ops as task
 from ...dialects.task.workload import scalar_ops_in
 from ...dialects.tile.instructions.op import InstructionOp
 from ...dialects.tile.interpreter import interpret
+from ...dialects.tile.levels import first_lowered_op
 from ...dialects.vector.accesses import declared_spec
 from ...passes.aie.finish import finish_design
 from ...passes.task.hoist_scratch import hoist_scratch
@@ -113,6 +114,11 @@ def has_small_kernels(module: ModuleOp) -> bool:
     launches = task.launches_by_callee(module)
     own = {kernel: launches.get(kernel, []) for kernel in task.kernels(module)}
     return bool(own) and _work_of({**launches, **own}) <= _MOST_INTERPRETED
+
+
+def has_unchecked_accesses(module: ModuleOp) -> bool:
+    """Whether a kernel is below `tile`, where native code trusts every index."""
+    return any(map(first_lowered_op, task.kernels(module)))
 
 
 def _launches_in(module: ModuleOp, subject: Operation) -> _Launches:
