@@ -32,6 +32,7 @@ from xdsl.traits import Pure
 from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer, memref_type, spec_of
+from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ...support.maths.stream_ordering import HOST, ByteRange
 from ...support.tensors.elements import TensorSpec
@@ -283,9 +284,12 @@ def has_streams(program: func.FuncOp) -> bool:
 
 def kernels(module: ModuleOp) -> list[func.FuncOp]:
     """The module's functions of `tile` IR: those with a body that return and launch nothing."""
-    return [
-        function
-        for function in functions(module)
-        if not function.function_type.outputs
-        and not any(op.dialect_name() in ("task", "ccuo") for op in function.body.ops)
-    ]
+    return list(filter(_is_kernel, functions(module)))
+
+
+def _is_kernel(function: func.FuncOp) -> bool:
+    if function.function_type.outputs:
+        return False
+    if len(function.body.blocks) > 1:
+        raise error_at(function, "a kernel must have a single block; branch with 'scf.if'")
+    return not any(op.dialect_name() in ("task", "ccuo") for op in function.body.ops)

@@ -96,12 +96,13 @@ def parse_expression(parser: Parser, variable: Callable[[UnresolvedOperand], Aff
 
 
 def parse_condition(parser: Parser, variable: Callable[[UnresolvedOperand], Affine]) -> Affine:
-    """Parse `a < b` or `a > b` as the expression that is negative where it holds."""
+    """Parse `a < b`, or `<=`, `>` or `>=`, as the expression that is negative where it holds."""
     lhs = parse_expression(parser, variable)
-    if parser.parse_optional_punctuation(">"):
-        return parse_expression(parser, variable) - lhs
-    parser.parse_punctuation("<", " or '>' in a condition")
-    return lhs - parse_expression(parser, variable)
+    if not (is_greater := parser.parse_optional_punctuation(">")):
+        parser.parse_punctuation("<", ", '<=', '>' or '>=' in a condition")
+    slack = 1 if parser.parse_optional_punctuation("=") else 0
+    rhs = parse_expression(parser, variable)
+    return (rhs - lhs if is_greater else lhs - rhs) - slack
 
 
 def resolve_index(parser: Parser, operand: UnresolvedOperand) -> SSAValue:

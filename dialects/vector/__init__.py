@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         TruncIOp,
         UIToFPOp,
     )
-    from .lanes import GatherOp, ScatterOp
+    from .lanes import GatherOp, ReductionOp, ScatterOp
     from .memory import PrefetchOp
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "GatherOp",
     "IndexCastOp",
     "PrefetchOp",
+    "ReductionOp",
     "SIToFPOp",
     "ScatterOp",
     "SelectOp",
@@ -48,7 +49,7 @@ __getattr__ = lazy_attributes(
     __name__,
     {
         ".arithmetic": ["CmpfOp", "CmpiOp", "IndexCastOp", "SelectOp", *_CASTS],
-        ".lanes": ["GatherOp", "ScatterOp"],
+        ".lanes": ["GatherOp", "ReductionOp", "ScatterOp"],
         ".memory": ["PrefetchOp"],
     },
 )

@@ -87,6 +87,46 @@ class MaskedStoreOp(vector.MaskedStoreOp):
         _verify_mask(self.mask, self.value_to_store)
 
 
+def _verify_position(position: Sequence[SSAValue | int], whole: SSAValue) -> None:
+    for index, extent in zip(position, lane_shape(whole.type), strict=False):
+        if isinstance(index, int) and not 0 <= index < extent:
+            raise VerifyException(f"the position {index} is not within {whole.type}")
+
+
+class ExtractOp(vector.ExtractOp):
+    """xDSL's takes a position outside the vector."""
+
+    def verify_(self) -> None:
+        super().verify_()
+        _verify_position(self.get_mixed_position(), self.vector)
+
+
+class InsertOp(vector.InsertOp):
+    """xDSL's takes a position outside the vector."""
+
+    def verify_(self) -> None:
+        super().verify_()
+        _verify_position(self.get_mixed_position(), self.dest)
+
+
+class ReductionOp(vector.ReductionOp):
+    """xDSL's constructor gives it a vector for a result, and any kind goes with any type."""
+
+    def __init__(self, source: SSAValue, kind: str, accumulator: SSAValue | None = None) -> None:
+        IRDLOperation.__init__(
+            self,
+            operands=[source, accumulator],
+            result_types=[lane_type(source.type)],
+            properties={"kind": vector.CombiningKindAttr(vector.CombiningKindFlag(kind))},
+        )
+
+    def verify_(self) -> None:
+        super().verify_()
+        kind, is_whole = self.kind.data.value, isinstance(self.dest.type, IntegerType | IndexType)
+        if kind not in ("add", "mul") and kind.endswith("f") == is_whole:
+            raise VerifyException(f"'{kind}' does not combine the lanes of {self.vector.type}")
+
+
 @irdl_op_definition
 class GatherOp(IRDLOperation):
     """Each lane of the mask loads the element that is its offset after `base[indices]`."""
@@ -271,7 +311,7 @@ class InsertStridedSliceOp(IRDLOperation):
 VECTOR = extended(
     vector.Vector,
     [
-        *[MaskedLoadOp, MaskedStoreOp, GatherOp, ScatterOp],
+        *[MaskedLoadOp, MaskedStoreOp, GatherOp, ScatterOp, ExtractOp, InsertOp, ReductionOp],
         *[StepOp, SplatOp, ConstantMaskOp, ExtractStridedSliceOp, InsertStridedSliceOp],
     ],
 )

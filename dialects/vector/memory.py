@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import I32, BoolAttr, IndexType, IntegerAttr, MemRefType, i32
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    I32,
+    BoolAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    i32,
+)
 from xdsl.ir import SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, var_operand_def
 from xdsl.parser import Parser
@@ -36,6 +44,33 @@ class StoreOp(memref.StoreOp):
     def verify_(self) -> None:
         self.get_irdl_definition().verify(self)
         verify_indices(self.memref, self.indices)
+
+
+class ReinterpretCastOp(memref.ReinterpretCastOp):
+    """xDSL's compares only the sizes with the result's type, by which all accesses go."""
+
+    def verify_(self) -> None:
+        super().verify_()
+        source, view = self.source.type, self.result.type
+        if isa(source, MemRefType) and source.element_type != view.element_type:
+            raise VerifyException(f"{source} and {view} differ in their elements")
+        strides = view.get_strides() or [None] * view.get_num_dims()
+        _verify_layout("offset", self.static_offsets.get_values(), [view.get_offset()], view)
+        _verify_layout("strides", self.static_strides.get_values(), strides, view)
+
+
+def _verify_layout(
+    role: str, given: Sequence[int], in_type: Sequence[int | None], view: MemRefType
+) -> None:
+    """A number that the type leaves open may be any."""
+    pairs = zip(given, in_type, strict=False)
+    if len(given) != len(in_type) or any(needed not in (own, None) for own, needed in pairs):
+        has, needs = _spelled(given), _spelled(in_type)
+        raise VerifyException(f"it has the {role} {has}, but its result {view} has {needs}")
+
+
+def _spelled(numbers: Sequence[int | None]) -> str:
+    return f"[{', '.join('?' if x in (None, DYNAMIC_INDEX) else str(x) for x in numbers)}]"
 
 
 @irdl_op_definition
@@ -120,4 +155,6 @@ def _parse_either(parser: Parser, yes: str, no: str) -> bool:
     return False
 
 
-MEMREF = extended(memref.MemRef, [CastOp, CopyOp, GlobalOp, LoadOp, StoreOp, PrefetchOp])
+MEMREF = extended(
+    memref.MemRef, [CastOp, CopyOp, GlobalOp, LoadOp, StoreOp, PrefetchOp, ReinterpretCastOp]
+)

@@ -48,6 +48,8 @@ def value_type(value: SSAValue) -> ValueType:
 
 
 def _value_type(type: Attribute) -> ValueType:
+    if isinstance(type, builtin.MemRefType):
+        raise TegulaError(f"expected a scalar or a vector, but got {type}")
     if not isa(type, builtin.VectorType):
         return ValueType(INDEX if isinstance(type, builtin.IndexType) else element_of(type))
     if type.get_num_dims() != 1 or type.get_num_scalable_dims() or not type.element_count():

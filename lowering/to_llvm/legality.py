@@ -3,7 +3,7 @@
 from collections.abc import Container
 from typing import Any
 
-from xdsl.dialects import func, memref, scf, vector
+from xdsl.dialects import arith, func, memref, scf, vector
 from xdsl.ir import Block, Operation
 
 from ...dialects.tile.loops import MAX_KERNEL_OPS
@@ -51,9 +51,11 @@ def _obstacle(op: Operation) -> str | None:
     match op:
         case scf.ForOp() if not is_index(op.lb):
             return "must count in the type index"
+        case scf.ForOp() | scf.ParallelOp() if (step := _least_step(op)) < 1:
+            return f"must have a positive step, but has {step}"
         case scf.ParallelOp() if op.results:
             return "may have no reductions"
-        case scf.ForOp() | scf.IfOp() if any(map(is_buffer, op.results)):
+        case scf.ForOp() | scf.IfOp() | arith.SelectOp() if any(map(is_buffer, op.results)):
             return "may yield no buffer"
         case memref.ReinterpretCastOp() if spec_of(op.result).count > spec_of(op.source).count:
             return "may have no more elements than its source"
@@ -61,6 +63,12 @@ def _obstacle(op: Operation) -> str | None:
             return f"has no '{kind_of(op)}' here; use maximumf or minimumf"
         case _:
             return None
+
+
+def _least_step(loop: scf.ForOp | scf.ParallelOp) -> float:
+    """Of those that are constants."""
+    steps = [loop.step] if isinstance(loop, scf.ForOp) else loop.step
+    return min((number for step in steps for number in constant_lanes(step) or ()), default=1)
 
 
 def _unrolled_size(block: Block) -> int:

@@ -9,6 +9,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from ...dialects.vector.values import constant_lanes, value_type
 from ...support.devices.cpu import Cpu
+from ...support.ir.locations import blaming
 from ...support.tensors.elements import F16, F32, Element
 from . import float_formats
 from .builder import Expr, OpBuilder
@@ -81,7 +82,8 @@ def narrow_floats_in(op: Operation) -> set[Element]:
     """Those that `op` computes with, and does not merely move."""
     if op.name == "arith.bitcast" or len(op.results) != 1 or not op.name.startswith(_COMPUTING):
         return set()
-    elements = (value_type(x).element for x in (*op.results, *op.operands))
+    with blaming(op):
+        elements = [value_type(x).element for x in (*op.results, *op.operands)]
     return set(filter(_is_narrow, elements))
 
 

@@ -12,6 +12,7 @@ from xdsl.rewriter import Rewriter
 from ...dialects.vector.accesses import ELEMENT, LOADS, STORES, data_position
 from ...dialects.vector.values import ir_type, value_type
 from ...support.ir.ir_types import is_buffer, memref_type, spec_of
+from ...support.ir.locations import blaming
 from ...support.ir.watching import explain
 from ...support.tensors.elements import BOOL, Element
 from .builder import Expr, OpBuilder, bits_of
@@ -38,6 +39,12 @@ def _new_type(value: SSAValue) -> Attribute | None:
     return None if _in_registers(element) == element else ir_type(_in_registers(element), lanes)
 
 
+def _new_types(op: Operation) -> dict[SSAValue, Attribute]:
+    arguments = (x for region in op.regions for block in region.blocks for x in block.args)
+    with blaming(op):
+        return {value: type for value in (*arguments, *op.results) if (type := _new_type(value))}
+
+
 def _resized(x: Expr, to: Element) -> Expr:
     return x.cast("extui" if to.bits > x.element.bits else "trunci", to)
 
@@ -53,12 +60,7 @@ class StoreAsBytes(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         assert isinstance(op, func.FuncOp)
         ops = list(op.walk())
-        blocks = (block for inner in ops for region in inner.regions for block in region.blocks)
-        values = [
-            *(x for block in blocks for x in block.args),
-            *(x for i in ops for x in i.results),
-        ]
-        types = {value: type for value in values if (type := _new_type(value))}
+        types = {value: type for inner in ops for value, type in _new_types(inner).items()}
         if not types:
             return
         for inner in ops:  # Such a float would become a mere integer.

@@ -5,9 +5,9 @@
 import bisect
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -41,6 +41,7 @@ MAX_LITERAL_ELEMENTS = 1 << 22  # xDSL expands even a splat in memory.
 MAX_SPLAT_ELEMENTS = 1 << 25  # Of all literals together, beyond what the text could spell out.
 MAX_ALIASED = 1 << 16  # Uses of aliases within one alias, when all are written out.
 _EXCERPT_WIDTH = 120
+_T = TypeVar("_T")
 _PACKED_MASK = re.compile(r'<"0x(?P<bytes>[0-9A-F]+)"> : vector<(?P<lanes>\d{1,4})xi1>')
 
 
@@ -131,6 +132,15 @@ class _Parser(Parser):
         self._resume_from(mask.end())
         values = [bits >> lane & 1 for lane in range(lanes)]
         return DenseIntOrFPElementsAttr.from_list(VectorType(i1, [lanes]), values)
+
+    def parse_comma_separated_list(
+        self, delimiter: Parser.Delimiter, parse: Callable[[], _T], context_msg: str = ""
+    ) -> list[_T]:
+        """One type after an arrow needs no parentheses, also in `scf.for` and `scf.if`."""
+        is_bare = delimiter is self.Delimiter.PAREN and self._current_token.text != "("
+        if is_bare and self.lexer.input.content.endswith(("->", "-> "), 0, self.pos):
+            return [parse()]
+        return super().parse_comma_separated_list(delimiter, parse, context_msg)
 
     def parse_optional_attribute(self) -> Attribute | None:
         self._attribute_depth += 1

@@ -254,3 +254,18 @@ def test_fma_rounds_once(dtype):
     with np.errstate(all="ignore"):
         edges = np.array([[np.inf, 1, 1], [0, np.inf, 1], [-0.0, 1, -0.0], [1, 1, -1]], dtype)
         assert list(map(str, fused_multiply_add(*edges.T))) == ["inf", "nan", "-0.0", "0.0"]
+
+
+def test_one_result_of_a_loop_or_a_branch_needs_no_parentheses():
+    body = f"""%yes = arith.constant true
+      %r = scf.for %i = %c0 to %c1 step %c1 iter_args(%x = %row) -> {V} {{
+        %y = scf.if %yes -> {V} {{ scf.yield %nines : {V} }} else {{ scf.yield %x : {V} }}
+        scf.yield %y : {V}
+      }}
+      vector.store %r, %a[%c0, %c0] : {A}, {V}"""
+    assert outcome(body)[0].tolist() == [9] * 4
+
+
+def test_a_condition_may_include_its_bound():
+    body = f"tile.for %i to 4 where %i >= 1, %i <= 2 {{ tile.store %nine, %a[0, %i] : {A} }}"
+    assert outcome(body)[0].tolist() == [0, 9, 9, 3]

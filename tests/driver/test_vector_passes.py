@@ -86,6 +86,7 @@ def test_the_public_classes_build_valid_vector_ops():
     built = [mask := ops.CmpfOp(x, x, "olt"), ops.CmpiOp(n, n, "eq"), ops.SelectOp(mask, x, x)]
     built += [narrow := ops.TruncIOp(n, octets), ops.ExtSIOp(narrow, words)]
     built += [ops.ExtUIOp(narrow, words), ops.UIToFPOp(n, floats), ops.FPToUIOp(x, words)]
+    built += [ops.ReductionOp(x, "add"), ops.ReductionOp(n, "maxsi")]
     for op in built:
         op.verify()
     assert all(hasattr(ops, name) for name in ops.__all__)
@@ -126,3 +127,51 @@ def test_a_kernel_is_read_from_vector_ir(function, way, tmp_path):
         )
         for each, wanted in pairs:
             np.testing.assert_array_equal(each, wanted, strict=True)
+
+
+def reading(index):
+    """A kernel that loads at `%i`, which `index` defines. Nothing checks that."""
+    return f"""func.func @f(%x: memref<8xf32>, %at: memref<i32>, %y: memref<f32>) {{
+      %number = memref.load %at[] : memref<i32>
+      {index}
+      %a = memref.load %x[%i] : memref<8xf32>
+      %b = math.exp %a : f32
+      memref.store %b, %y[] : memref<f32>
+      return
+    }}"""
+
+
+def test_check_each_refuses_vector_ir_that_is_always_out_of_bounds():
+    module = parse(reading("%i = arith.constant 8 : index"))
+    with pytest.raises(tegula.TegulaError, match=r"index 8 is out of range(?s:.*)before any pass"):
+        tegula.apply(module, "expand-math", check_each=True)
+
+
+def test_check_each_keeps_inputs_that_would_crash_from_native_code(tmp_path):
+    far = """%wide = arith.index_cast %number : i32 to index
+      %step = arith.constant 1099511627776 : index
+      %i = arith.muli %wide, %step : index"""
+    (path := tmp_path / "kernel.mlir").write_text(reading(far))
+    assert (
+        "not checked on random inputs" in tegula_opt(path, "-p", "expand-math", "--check-each").err
+    )
+
+
+REFUSED = {
+    "a vector must have one dimension": "%r = arith.constant dense<1.0> : vector<2x2xf32>",
+    "shapes must be static": "%r = memref.alloca(%i) : memref<?xf32>",
+    "expected a scalar or a vector": "%r = arith.select %yes, %x, %x : memref<8xf32>",
+    "must have a positive step": "scf.for %j = %i to %i step %i {}",
+}
+
+
+@pytest.mark.parametrize(("message", "line"), REFUSED.items())
+def test_what_has_no_translation_is_refused_at_its_own_line(message, line):
+    text = reading(f"%i = arith.constant 0 : index %yes = arith.constant true\n{line}")
+    with pytest.raises(tegula.TegulaError, match=f"<kernel>:4:1: .*{message}"):
+        kernel.read(text).lower()
+
+
+def test_a_kernel_of_several_blocks_is_refused():
+    with pytest.raises(tegula.TegulaError, match="must have a single block"):
+        kernel.read("func.func @f() { cf.br ^next ^next: return }")

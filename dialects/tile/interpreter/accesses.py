@@ -43,10 +43,8 @@ def allocate(op: Operation, machine: Machine) -> Action:
 
 def _reinterpret_cast(op: memref.ReinterpretCastOp, machine: Machine) -> Action:
     source, view = spec_of(op.source), spec_of(op.result)
-    if view.element != source.element or view.count > source.count:
+    if view.count > source.count:
         raise TegulaError(f"a buffer of {source} cannot be viewed as {view}")
-    if len(op.operands) > 1 or any(op.static_offsets.get_values()):
-        raise TegulaError("a view must have static sizes and start at offset 0")
 
     def run(batch: Batch) -> None:
         machine.buffers[op.result] = replace(machine.buffers[op.source], shape=view.shape)

@@ -109,3 +109,67 @@ func.func @f(%a: memref<4xi32>, %i: index, %v: vector<4xi32>, %m: vector<2xi1>) 
   %r = vector.extract_strided_slice %v {offsets = [3], sizes = [2], strides = [1]} : vector<4xi32> to vector<2xi32>
   func.return
 }
+
+// -----
+
+func.func @f(%a: memref<4xi32>, %i: index, %v: vector<4xi32>, %m: vector<2xi1>) {
+  // expected-error @below {{it has the offset [1], but its result memref<2xi32> has [0]}}
+  %r = memref.reinterpret_cast %a to offset: [1], sizes: [2], strides: [1] : memref<4xi32> to memref<2xi32>
+  func.return
+}
+
+// -----
+
+func.func @f(%a: memref<4xi32>, %i: index, %v: vector<4xi32>, %m: vector<2xi1>) {
+  // expected-error @below {{it has the offset [?], but its result memref<2xi32> has [0]}}
+  %r = memref.reinterpret_cast %a to offset: [%i], sizes: [2], strides: [1] : memref<4xi32> to memref<2xi32>
+  func.return
+}
+
+// -----
+
+func.func @f(%a: memref<4xi32>, %i: index, %v: vector<4xi32>, %m: vector<2xi1>) {
+  // expected-error @below {{it has the strides [2], but its result memref<2xi32> has [1]}}
+  %r = memref.reinterpret_cast %a to offset: [0], sizes: [2], strides: [2] : memref<4xi32> to memref<2xi32>
+  func.return
+}
+
+// -----
+
+func.func @f(%a: memref<4xi32>, %i: index, %v: vector<4xi32>, %m: vector<2xi1>) {
+  // expected-error @below {{memref<4xi32> and memref<2xi64> differ in their elements}}
+  %r = memref.reinterpret_cast %a to offset: [0], sizes: [2], strides: [1] : memref<4xi32> to memref<2xi64>
+  func.return
+}
+
+// -----
+
+func.func @f(%a: memref<4xi32>, %i: index, %v: vector<4xi32>, %m: vector<2xi1>) {
+  // expected-error @below {{the position 4 is not within vector<4xi32>}}
+  %r = vector.extract %v[4] : i32 from vector<4xi32>
+  func.return
+}
+
+// -----
+
+func.func @f(%a: memref<4xi32>, %i: index, %v: vector<4xi32>, %m: vector<2xi1>) {
+  // expected-error @below {{'maximumf' does not combine the lanes of vector<4xi32>}}
+  %r = vector.reduction <maximumf>, %v : vector<4xi32> into i32
+  func.return
+}
+
+// -----
+
+func.func @f(%x: f32, %v: vector<4xf32>) {
+  // expected-error @below {{the position -1 is not within vector<4xf32>}}
+  %r = vector.insert %x, %v[-1] : f32 into vector<4xf32>
+  func.return
+}
+
+// -----
+
+func.func @f(%v: vector<4xf32>) {
+  // expected-error @below {{'xor' does not combine the lanes of vector<4xf32>}}
+  %r = vector.reduction <xor>, %v : vector<4xf32> into f32
+  func.return
+}
