@@ -1,10 +1,11 @@
-"""This checkout against an earlier release: the models' speed, and their compile times.
+"""The models' run times and compile times, as multiples of those of an earlier release.
 
     git worktree add ../earlier/tegula COMMIT
-    python benchmarks/releases.py ../earlier [--only TEXT] [--seconds S] [--compiles N]
+    python benchmarks/releases.py ../earlier [--only TEXT] [--seconds S] [--threads N...]
 
-Each side runs in processes of its own, and the two take turns. A compile is timed from before
-`import tegula` in a new process: cold with an empty kernel cache, and then warm.
+Each side runs in processes of its own, and the two alternate. For each number of threads, a model
+is compiled with an empty kernel cache and then with a full one, in a new process and from before
+`import tegula`. Compiles, and runs on one thread, count CPU time.
 """
 
 import argparse
@@ -26,18 +27,19 @@ from speed import PAUSE, ROWS, Row
 # It prints its compile time, and then for each line that it reads the time of some runs.
 WORKER = """
 import ast, sys, time
-import numpy
+import numpy, onnx
 path, inputs, options = sys.argv[1], dict(numpy.load(sys.argv[2])), ast.literal_eval(sys.argv[3])
-start = time.perf_counter()
+start = time.process_time()
 import tegula
 model = tegula.compile(path, **options)
-print(time.perf_counter() - start, flush=True)
+print(time.process_time() - start, flush=True)
+clock = time.process_time if options["threads"] == 1 else time.perf_counter
 for line in sys.stdin:
     model.run(inputs)
-    start = time.perf_counter()
+    start = clock()
     for _ in range(int(line)):
         model.run(inputs)
-    print((time.perf_counter() - start) / int(line), flush=True)
+    print((clock() - start) / int(line), flush=True)
 """
 _SAMPLE_SECONDS = 0.02
 _LEAST_PAIRS = 15
@@ -73,30 +75,33 @@ def measure(row: Row, options: argparse.Namespace, folder: Path) -> list[str]:
     np.savez(inputs := folder / "inputs.npz", **case.inputs)
     dims = dims_of(peer_session(case.path), case.inputs)
 
-    def start(side: int, cache: str, threads: int) -> Worker:
+    cells, cold, warm = [], ([], []), ([], [])
+    for threads in options.threads:
         settings = {"dims": dims, "precision": row.precision, "threads": threads}
         arguments = [str(case.path), str(inputs), repr(settings)]
-        return Worker(packages[side], folder / f"{cache}.{side}", arguments)
-
-    compiles = {"cold": ([], []), "warm": ([], [])}
-    for number in range(options.compiles):
-        for times in compiles.values():
-            for side in (0, 1):
-                with start(side, f"cache{number}", 1) as worker:
-                    times[side].append(worker.compile_seconds)
-    cells = []
-    for threads in (1, 2):
+        caches = [folder / f"cache.{len(cells)}.{side}" for side in (0, 1)]
+        for package, cache, times in zip(packages, caches, cold, strict=True):
+            with Worker(package, cache, arguments) as worker:
+                times.append(worker.compile_seconds)
         with ExitStack() as stack:
-            workers = [stack.enter_context(start(side, "cache0", threads)) for side in (0, 1)]
+            sides = zip(packages, caches, strict=True)
+            workers = [stack.enter_context(Worker(*side, arguments)) for side in sides]
             cells.append(speed(workers, threads, options.seconds))
-    for ours, theirs in compiles.values():
-        ratio = statistics.median(ratios(ours, theirs))
-        cells.append(f"{ratio:.2f} ({statistics.median(ours):.1f} s)")
+        for worker, times in zip(workers, warm, strict=True):
+            times.append(worker.compile_seconds)
+    for ours, theirs in (cold, warm):
+        cells.append(f"{sum(ours) / sum(theirs):.2f} ({statistics.mean(ours):.1f} s)")
     return [row.label, row.precision, *cells]
 
 
 def table(options: argparse.Namespace) -> Rows:
-    yield ["model", "precision", "run, 1 thread", "run, 2 threads", "cold compile", "warm compile"]
+    yield [
+        "model",
+        "precision",
+        *(f"run, threads={n}" for n in options.threads),
+        "cold compile",
+        "warm compile",
+    ]
     light = [Row(name, name) for name in MODELS if name.startswith("light-")]
     for row in (*ROWS, *light):
         if options.only in f"{row.label} {row.precision}":
@@ -111,11 +116,12 @@ def main() -> None:
     parser.add_argument("earlier", type=Path, help="a folder that holds the release as tegula/")
     parser.add_argument("--only", default="", help="the rows that have this text")
     parser.add_argument("--seconds", type=float, default=5, help="for each speed")
-    parser.add_argument("--compiles", type=int, default=3, help="pairs of each kind")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     options = parser.parse_args()
     if not (options.earlier / "tegula" / "__init__.py").exists():
         parser.error(f"{options.earlier} has no checkout called tegula")
-    print_table("Our time as a multiple of the earlier release's", table(options))
+    rows = table(options)
+    print_table(next(rows), rows)
 
 
 if __name__ == "__main__":
