@@ -22,7 +22,7 @@ def _is_opaque(op: Operation) -> bool:
     """An op of another dialect, such as a user's, may do anything to a buffer that it is given."""
     if op.name.startswith(_LOWER_OPS):
         return True
-    return not op.name.startswith("tile.") and any(map(is_buffer, op.operands))
+    return not op.name.startswith(("tile.", "arith.", "math.")) and any(map(is_buffer, op.operands))
 
 
 def is_written(buffer: SSAValue) -> bool:
