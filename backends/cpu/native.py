@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from ...dialects.program.module import CPU, DEVICE
 from ...dialects.tile.instructions.catalog import is_own
 from ...dialects.tile.instructions.selection import Use, uses_in
+from ...dialects.tile.levels import PROVED
 from ...lowering.tile_to_vector import STEPS, step_named
 from ...lowering.to_llvm.runtime import runtime_ir
 from ...support.corrections.printer import to_text
@@ -35,9 +36,7 @@ from .probes import Probe, probes_for
 Uses = Sequence[Sequence[Use]]
 FORMS = ("llvm", "asm", "object")
 
-# Marks are proved by whoever makes the kernel, so that `--check-each` sees what a wrong one does.
-# The translator makes the last step's check itself.
-_STEPS = [name for name in STEPS if name not in ("prove-marks", "check-lowered")]
+_PROOF, *_STEPS, _ = STEPS  # The translator makes the last one's check itself.
 
 
 class _Compiled(NamedTuple):
@@ -46,24 +45,28 @@ class _Compiled(NamedTuple):
     image: bytes
 
 
-def _vector_ir(kernel: func.FuncOp, cpu: Cpu) -> func.FuncOp:
+def _vector_ir(kernel: func.FuncOp, cpu: Cpu, *, trusts_marks: bool) -> func.FuncOp:
     lowered = kernel.clone()
     lowered.attributes.pop(DEVICE, None)  # A simulated device runs the host's code.
     module = ModuleOp([lowered])
     module.location = (kernel.parent_op() or kernel).location
     set_record(module, CPU, cpu)
+    if trusts_marks:
+        lowered.attributes[PROVED] = UnitAttr()
     with watched(Watch()):
-        for name in _STEPS:
+        for name in _STEPS if trusts_marks else (_PROOF, *_STEPS):
             step_named(name).apply(Context(), module)
     return lowered
 
 
 def _translated(
-    kernels: Sequence[func.FuncOp], cpu: Cpu
+    kernels: Sequence[func.FuncOp], cpu: Cpu, *, trusts_marks: bool
 ) -> tuple[str, list[str], list[RuntimeCheck]]:
     from ...lowering.to_llvm.module import translate  # Imports upstream's dialects.
 
-    module = translate([_vector_ir(kernel, cpu) for kernel in kernels], cpu)
+    module = translate(
+        [_vector_ir(kernel, cpu, trusts_marks=trusts_marks) for kernel in kernels], cpu
+    )
     return module.text, module.symbols, module.checks
 
 
@@ -80,7 +83,7 @@ def emitted(kernels: Sequence[func.FuncOp], cpu: Cpu, form: str) -> bytes:
     cpu, probes = _with_instructions(cpu, [uses_in(x, cpu.named()) for x in kernels])
     for probe in probes if form != "llvm" else ():
         probe.image()  # For its message, should a user's lowering be invalid.
-    text, _, _ = _translated(kernels, cpu)
+    text, _, _ = _translated(kernels, cpu, trusts_marks=False)
     return text.encode() if form == "llvm" else machine_code(text, assembly=form == "asm")
 
 
@@ -95,7 +98,8 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
     pattern = [positions.setdefault(source_location(op), len(positions)) for op in kernel.walk()]
 
     def compile() -> bytes:
-        text, (symbol,), checks = _translated([kernel], cpu)
+        # Whoever made the kernel has proved its marks, or is `--check-each` and wants to try them.
+        text, (symbol,), checks = _translated([kernel], cpu, trusts_marks=True)
         rows = [(positions.get(check.place, 0), check.extent, check.message) for check in checks]
         return json.dumps([symbol, rows]).encode() + b"\n" + _image(text)
 

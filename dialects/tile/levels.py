@@ -10,6 +10,7 @@ from .instructions.op import InstructionOp
 from .memory import StoreOp
 
 SCRATCH = "tile.scratch"  # Of a kernel that nothing launches: how many last arguments are scratch.
+PROVED = "tile.proved"  # Of a kernel between the steps of lowering: its marks are safe.
 _LOWER_OPS = ("memref.", "vector.", "scf.", "cf.", "affine.", InstructionOp.name)
 
 

@@ -21,6 +21,7 @@ from ...support.corrections.patterns import convert
 from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import ancestors
 from ...support.ir.watching import explain
+from .marks import prove_marks_once
 
 
 @dataclass
@@ -90,5 +91,6 @@ class LowerInstructions(Conversion):
         module = root.parent_op()
         assert isinstance(module, ModuleOp)
         if self.added or any(map(self.lowers, root.walk())):  # Finding the host's CPU loads LLVM.
+            prove_marks_once(root)
             return lower_instructions(root, target_cpu(module), self.added)
         return False

@@ -14,10 +14,10 @@ from ...dialects.tile.loops import ForOp
 from ...dialects.vector.control import ParallelOp
 from ...dialects.vector.values import INDEX, ir_type
 from ...passes.vector.builder import Expr, OpBuilder
-from ...passes.vector.rewriting import KernelConversion
 from ...support.ir.rewriting import ancestors, ops_in
 from ...support.maths.affine import Affine
 from .indices import Indices
+from .marks import MarkedConversion
 from .ranges import is_marked, range_of, runs_on_threads, undecided
 
 
@@ -111,7 +111,7 @@ class LoopToFor(_LoopPattern):
 
 
 @dataclass(frozen=True)
-class TileToScf(KernelConversion):
+class TileToScf(MarkedConversion):
     """Lower loops to `scf.for`, and those on threads to `scf.parallel`. They stay rolled."""
 
     name = "tile-to-scf"

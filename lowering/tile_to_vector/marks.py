@@ -1,15 +1,25 @@
-"""Marks in IR text have no proof, and the steps that follow trust them."""
+"""Marks in IR text have no proof, and none can be found once the accesses are lowered."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
+from ...dialects.tile.levels import PROVED
+from ...dialects.tile.loops import ForOp
 from ...passes.loop.marking import drop_unsafe_marks
 from ...passes.vector.builder import OpBuilder
 from ...passes.vector.rewriting import KernelConversion
+from ...support.corrections.patterns import convert
+from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import remark
+
+
+def _has_marks(kernel: Operation) -> bool:
+    return any(loop.vector or loop.bind for loop in ops_in(kernel, ForOp))
 
 
 class DropUnsafeMarks(RewritePattern):
@@ -20,6 +30,8 @@ class DropUnsafeMarks(RewritePattern):
         for loop, message in drop_unsafe_marks(kernel):
             remark(loop, message)
             rewriter.notify_op_modified(loop)
+        if _has_marks(kernel):
+            kernel.attributes[PROVED] = UnitAttr()
 
 
 @dataclass(frozen=True)
@@ -30,3 +42,21 @@ class ProveMarks(KernelConversion):
 
     def kernel_patterns(self, kernel: func.FuncOp, builder: OpBuilder) -> Sequence[RewritePattern]:
         return [DropUnsafeMarks()]
+
+
+def prove_marks_once(kernel: Operation) -> None:
+    """For a step that lowers accesses, and may be run alone."""
+    if PROVED not in kernel.attributes and _has_marks(kernel):
+        convert(kernel, [DropUnsafeMarks()])
+
+
+@dataclass(frozen=True)
+class MarkedConversion(KernelConversion):
+    """A step that relies on the marks, or hides accesses from their proof."""
+
+    def convert(self, root: Operation) -> bool:
+        prove_marks_once(root)
+        has_changed = super().convert(root)
+        if not _has_marks(root):
+            root.attributes.pop(PROVED, None)
+        return has_changed

@@ -11,11 +11,12 @@ from ...dialects.tile.indexed import IndexedOp
 from ...dialects.tile.memory import BufferOp
 from ...dialects.vector.values import SPACE
 from ...passes.vector.builder import OpBuilder
-from ...passes.vector.rewriting import KernelConversion, replace
+from ...passes.vector.rewriting import replace
 from ...support.ir.ir_types import scalar_type, spec_of
 from ...support.ir.rewriting import ancestors
 from ...support.tensors.arrays import ALIGNMENT
 from .indices import Indices
+from .marks import MarkedConversion
 from .ranges import is_marked
 from .statements import Statements, facts_of
 
@@ -52,7 +53,7 @@ class ConvertStatement(RewritePattern):
 
 
 @dataclass(frozen=True)
-class TileToMemref(KernelConversion):
+class TileToMemref(MarkedConversion):
     """Lower buffers, loads, stores and checks to `memref` and `cf`, but in vector loops."""
 
     name = "tile-to-memref"

@@ -15,7 +15,6 @@ from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...passes.vector.builder import Expr, OpBuilder
-from ...passes.vector.rewriting import KernelConversion
 from ...support.devices.cpu import NEAR_BYTES, PIECE
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
@@ -23,6 +22,7 @@ from ...support.maths.affine import Affine
 from .accesses import Elements
 from .bounds import unchecked_indices
 from .indices import Indices, lane
+from .marks import MarkedConversion
 
 
 def _is_block(load: LoadOp, across: ForOp, along: ForOp) -> bool:
@@ -107,7 +107,7 @@ def _concatenated(vectors: list[Expr]) -> Expr:
 
 
 @dataclass(frozen=True)
-class TransposeLoads(KernelConversion):
+class TransposeLoads(MarkedConversion):
     """Replace the gathers of four neighbouring columns by loads of rows, and shuffles."""
 
     name = "transpose-loads"

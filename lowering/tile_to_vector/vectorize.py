@@ -20,7 +20,7 @@ from ...dialects.vector.memory import PrefetchOp
 from ...dialects.vector.types import lane_shape
 from ...dialects.vector.values import INDEX, SCALAR, ir_type
 from ...passes.vector.builder import Expr, OpBuilder
-from ...passes.vector.rewriting import KernelConversion, cpu_of
+from ...passes.vector.rewriting import cpu_of
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import written_name
@@ -29,6 +29,7 @@ from ...support.maths.affine import Affine, Var
 from ...support.maths.shapes import ceil_div
 from .accesses import Elements
 from .indices import LANE, Indices, lane, lanes_of
+from .marks import MarkedConversion
 from .prefetches import prefetch_lanes
 from .ranges import range_of, runs_on_threads, undecided
 from .statements import Statements, accumulator_type, facts_of, neutral, reduce_into
@@ -232,7 +233,7 @@ def _with_partial(statements: Statements, store: StoreOp, partial: Expr) -> Expr
 
 
 @dataclass(frozen=True)
-class VectorizeLoops(KernelConversion):
+class VectorizeLoops(MarkedConversion):
     """Carry out `vector N`, with vector types, masks, shuffles, gathers and reductions."""
 
     name = "vectorize-loops"

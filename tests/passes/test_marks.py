@@ -42,3 +42,21 @@ def test_the_pipeline_keeps_only_a_safe_mark(mark, distance, tmp_path):
 def test_advice_names_an_unsafe_mark(mark):
     remarks = kernel.read(SUMS.format(mark=mark, distance=1)).advice()
     assert any("'i' may give wrong results" in each.message for each in remarks)
+
+
+@marks
+@pytest.mark.parametrize("step", ["vectorize-loops", "tile-to-memref", "tile-to-scf"])
+def test_a_step_by_itself_carries_out_no_unsafe_mark(mark, step, caplog):
+    lowered = kernel.read(SUMS.format(mark=mark, distance=1)).lower(step)
+    assert "'i' runs in order" in caplog.text
+    assert not any(word in str(lowered.lower()) for word in ("vector<", "scf.parallel"))
+
+
+@marks
+def test_code_that_is_emitted_without_a_pipeline_has_no_unsafe_mark(mark, tmp_path):
+    def emitted(mark, distance):
+        (path := tmp_path / "k.mlir").write_text(SUMS.format(mark=mark, distance=distance))
+        return tegula_opt(path, "--emit", "llvm").out
+
+    assert emitted(mark, 1) == emitted("", 1)
+    assert emitted(mark, 0) != emitted("", 0)
