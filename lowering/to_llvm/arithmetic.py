@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.utils import FastMathFlag
@@ -210,7 +211,10 @@ _FOLDS: dict[str, Callable[[Affine, Affine], Affine | None]] = {
 
 
 def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
-    """A division that remains is computed here, since the op stands outside the inner loops."""
+    """A division that remains is computed as early as can be, which LLVM would not do.
+
+    In a copy of an unrolled body it may no longer depend on the loops around that.
+    """
     if not is_index(op.results[0]):
         return plain(frame, op)
     a, b = op.operands
@@ -220,7 +224,9 @@ def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
     divided = Affine({x: c for x, c in result.terms.items() if not isinstance(x, Var)})
     if not divided.terms:
         return result
-    return result - divided + with_range_of(divided, frame.computed(divided))
+    with frame.builder.hoisted(cast(Value, var.key) for var in divided.variables()):
+        value = frame.computed(divided)
+    return result - divided + with_range_of(divided, value)
 
 
 def _extended_product(extension: str, frame: Frame, op: Operation) -> None:

@@ -166,6 +166,8 @@ class Builder:
         self._allocas: list[str] = []
         self._lines: list[str] = []
         self._count = 0
+        # For each open loop, the number of values before it, and the line that it starts at.
+        self._loops: list[tuple[int, int]] = []
 
     def _name(self) -> str:
         self._count += 1
@@ -249,9 +251,11 @@ class Builder:
     def loop(self, begin: Value, end: Value) -> Generator[Value]:
         """A loop over `range(begin, end)`, which must not be empty."""
         entry, body, latch, after, following = (self._name() for _ in range(5))
+        self._loops.append((self._count, len(self._lines) + 1))
         self._lines += [f"  br label %{entry}", f"{entry}:", f"  br label %{body}", f"{body}:"]
         index = self.emit(f"phi i64 [{begin.text}, %{entry}], [%{following}, %{latch}]", "i64")
         yield index
+        self._loops.pop()
         self._lines += [
             f"  br label %{latch}",
             f"{latch}:",
@@ -266,6 +270,16 @@ class Builder:
         guard = nullcontext() if count.is_literal else self.when(count.compare("sgt", 0))
         with guard, self.loop(count.like(0), count) as index:
             yield index
+
+    @contextmanager
+    def hoisted(self, operands: Iterable[Value]) -> Generator[None]:
+        """What is written within it goes before the open loops that began after `operands`."""
+        newest = max((int(x.text[2:]) for x in operands if x.text[2:].isdigit()), default=0)
+        start = len(self._lines)
+        yield
+        if line := next((line for count, line in self._loops if count >= newest), None):
+            self._lines[line] += "".join(f"\n{x}" for x in self._lines[start:])
+            del self._lines[start:]
 
     def define(self, header: str) -> str:
         body = "\n".join([*self._allocas, *self._lines, "  ret i64 0"])

@@ -8,6 +8,7 @@ from harness import graph_module, parse, run, run_natively, spec
 from xdsl.dialects import func
 
 import tegula
+from tegula import kernel
 from tegula.dialects.ccuo.graph import matmul
 from tegula.dialects.ccuo.operators.indexing import Gather
 from tegula.dialects.ccuo.operators.linear import Matmul
@@ -165,3 +166,19 @@ def test_many_buffers_do_not_overflow_the_stack():
       {kernel}""")
     x = np.arange(16384)
     assert np.array_equal(run(tegula.compile(module), x)[0], x[::-1])
+
+
+def test_a_division_in_an_unrolled_body_leaves_the_loop_around_it():
+    strided = kernel.read("""func.func @rows(%a: memref<6x15x64xf32>, %sums: memref<8x5xf32>) {
+      tile.for %i to 8 {
+        tile.for %k to 64 {
+          tile.for %r to 5 unroll 5 {
+            %x = tile.load %a[(%i * 5 + %r) floordiv 7, ((%i * 5 + %r) mod 7) * 2, %k] : memref<6x15x64xf32>
+            tile.store add %x, %sums[%i, %r] : memref<8x5xf32>
+          }
+        }
+      }
+      return
+    }""")
+    text = strided.emit("llvm")
+    assert 0 < text.rindex("udiv") < text.rindex(" phi ")
