@@ -3,14 +3,15 @@
     git worktree add ../earlier/tegula COMMIT
     python benchmarks/releases.py ../earlier [--only TEXT] [--seconds S] [--threads N...]
 
-Each side runs in processes of its own, and the two alternate. For each number of threads, a model
-is compiled with an empty kernel cache and then with a full one, in a new process and from before
+Each side runs in processes of its own, and the two alternate. A model is compiled with an empty
+kernel cache and then, for each number of threads, with a full one: in a new process, from before
 `import tegula`. Compiles, and runs on one thread, count CPU time.
 """
 
 import argparse
 import os
-import statistics
+import select
+import signal
 import subprocess
 import sys
 import tempfile
@@ -41,7 +42,7 @@ for line in sys.stdin:
         model.run(inputs)
     print((clock() - start) / int(line), flush=True)
 """
-_SAMPLE_SECONDS = 0.02
+_SAMPLE_SECONDS, _SLICE_SECONDS = 0.02, 0.05
 _LEAST_PAIRS = 15
 
 
@@ -53,11 +54,22 @@ class Worker(subprocess.Popen):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         command = [sys.executable, "-c", WORKER, *arguments]
         super().__init__(command, cwd=cache.parent, env=os.environ | settings, **pipes)
-        self.compile_seconds = float(self.stdout.readline())
 
     def seconds(self, repeats: int) -> float:
         print(repeats, file=self.stdin, flush=True)
         return float(self.stdout.readline())
+
+
+def compile_seconds(workers: list[Worker]) -> list[float]:
+    """A shared machine changes its speed within a compile, so they run in alternate slices."""
+    waiting = list(workers)
+    while waiting:
+        for worker in waiting:
+            worker.send_signal(signal.SIGSTOP)
+        (current := waiting.pop(0)).send_signal(signal.SIGCONT)
+        if not select.select([current.stdout], [], [], _SLICE_SECONDS)[0]:
+            waiting.append(current)
+    return [float(worker.stdout.readline()) for worker in workers]
 
 
 def speed(workers: list[Worker], threads: int, budget: float) -> str:
@@ -75,22 +87,18 @@ def measure(row: Row, options: argparse.Namespace, folder: Path) -> list[str]:
     np.savez(inputs := folder / "inputs.npz", **case.inputs)
     dims = dims_of(peer_session(case.path), case.inputs)
 
-    cells, cold, warm = [], ([], []), ([], [])
-    for threads in options.threads:
+    cells, compiles = [], []
+    for threads in (1, *options.threads):
         settings = {"dims": dims, "precision": row.precision, "threads": threads}
         arguments = [str(case.path), str(inputs), repr(settings)]
-        caches = [folder / f"cache.{len(cells)}.{side}" for side in (0, 1)]
-        for package, cache, times in zip(packages, caches, cold, strict=True):
-            with Worker(package, cache, arguments) as worker:
-                times.append(worker.compile_seconds)
         with ExitStack() as stack:
-            sides = zip(packages, caches, strict=True)
+            sides = zip(packages, (folder / "ours", folder / "theirs"), strict=True)
             workers = [stack.enter_context(Worker(*side, arguments)) for side in sides]
-            cells.append(speed(workers, threads, options.seconds))
-        for worker, times in zip(workers, warm, strict=True):
-            times.append(worker.compile_seconds)
-    for ours, theirs in (cold, warm):
-        cells.append(f"{sum(ours) / sum(theirs):.2f} ({statistics.mean(ours):.1f} s)")
+            compiles.append(compile_seconds(workers))
+            if len(compiles) > 1:  # The first only fills the caches.
+                cells.append(speed(workers, threads, options.seconds))
+    for ours, theirs in (compiles[0], np.mean(compiles[1:], axis=0)):
+        cells.append(f"{ours / theirs:.2f} ({ours:.1f} s)")
     return [row.label, row.precision, *cells]
 
 
