@@ -5,6 +5,7 @@ rounding each to the integers as in Pugh's Omega test. So "no" is a proof, and "
 all but unusual systems.
 """
 
+import functools
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
@@ -12,7 +13,9 @@ from typing import TypeAlias
 from .affine import Affine, FloorDivision, FloorMod, Var
 
 _Row: TypeAlias = dict[Hashable, int]  # Coefficients by unknown; `_ONE` has the constant.
+_FrozenRows: TypeAlias = tuple[tuple[tuple[Hashable, int], ...], ...]
 _ONE = None
+_SYSTEMS_KEPT = 1024
 _MOST_ROWS = 400  # Where elimination gives up, and assumes a solution.
 
 
@@ -21,7 +24,15 @@ def is_satisfiable(zero: Iterable[Affine], negative: Iterable[Affine]) -> bool:
     system = _System()
     equations = [system.row(expression) for expression in zero]
     system.nonnegative += [system.row(-expression - 1) for expression in negative]
-    rows = _without_equations(equations, system.nonnegative)
+    return _solves(
+        *(tuple(tuple(row.items()) for row in x) for x in (equations, system.nonnegative))
+    )
+
+
+@functools.lru_cache(_SYSTEMS_KEPT)
+def _solves(equations: _FrozenRows, nonnegative: _FrozenRows) -> bool:
+    """A schedule's steps, and then the verifier, ask the same questions again."""
+    rows = _without_equations(list(map(dict, equations)), list(map(dict, nonnegative)))
     return rows is not None and _has_solution(rows)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .collector import rare_collections
 from .forking import importing
 
 T = TypeVar("T")
@@ -14,7 +15,7 @@ T = TypeVar("T")
 
 def imported(module: str, name: str, package: str | None) -> Any:
     """What `from module import name` gives, within `package`."""
-    with importing():
+    with importing(), rare_collections():  # They would take a sixth of importing the compiler.
         found = importlib.import_module(module, package)
         return vars(found).get(name) or importlib.import_module(f"{found.__name__}.{name}")
 

@@ -54,6 +54,12 @@ def _clamping(source: Element, to: Element) -> tuple[Element, float, float]:
     return source, max(low, source.limits[0]), min(high, source.limits[1])
 
 
+def _are_below(x: Array, size: float) -> bool:
+    """Without a temporary array, since it may be a large weight."""
+    with np.errstate(invalid="ignore"):
+        return not x.size or (float(x.max()) < size and float(x.min()) > -size)
+
+
 @operator
 class Cast(Pointwise):
     """Converts to the result's element type.
@@ -103,7 +109,7 @@ class Cast(Pointwise):
             exponent = np.log2(convert(x, F32).astype(np.float64))
             whole = np.ceil(exponent) if self.rounding == "up" else np.floor(exponent)
             y = np.where(np.isfinite(whole), np.exp2(whole.clip(-127)), np.nan)
-        if self.truncated_from:
+        if self.truncated_from and not _are_below(convert(x, F32), self.truncated_from):
             y = np.array(convert(x, F32))
             large = np.abs(y) >= self.truncated_from
             fraction, power = np.frexp(y[large])
