@@ -12,10 +12,10 @@ from back_ends import EXAMPLE, PRODUCT, keep, layer, made_up, places
 from harness import parse, run, tegula_command
 
 import tegula
+from tegula.backends.cpu import schedules
 from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.operators.arithmetic import Mul
 from tegula.driver import registry
-from tegula.passes.loop import cpu_schedule as schedule
 from tegula.passes.targets import lookup
 from tegula.passes.targets.certificate import FULL_RUN, Speed
 from tegula.support.corrections.printer import to_text
@@ -57,7 +57,7 @@ def test_a_spoiled_kernel_fails_and_tier_2_gives_right_answers(offer, monkeypatc
         return type(kernel)(parse(text).body.block.first_op.clone())
 
     monkeypatch.setenv("TEGULA_KERNEL_CACHE_MB", "0")
-    monkeypatch.setattr(schedule, "schedule_gemm", spoiled)
+    monkeypatch.setattr(schedules, "schedule_gemm", spoiled)
     plan = certifier.planned(registry.target_named("cpu"), None, 0)
     with monkeypatch.context() as patch:
         patch.setenv("TEGULA_UNCERTIFIED", "1")
