@@ -4,6 +4,7 @@ A probe holds seeded operands and the results that the interpreter gives for the
 saved with the kernels that use the instruction, so each machine runs it before it runs those.
 """
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -125,8 +126,13 @@ class Probe:
 
 
 def probes_for(uses: Sequence[Use], cpu: Cpu) -> list[Probe]:
+    """For each shape of a user's instruction. With ours only the machine is in doubt."""
     distinct = dict.fromkeys(_compacted(x) for x in uses if x.instruction.meaning is not None)
-    return [Probe(use, cpu) for use in distinct]
+    chosen: dict[object, Use] = {}
+    for use in sorted(distinct, key=lambda use: sum(layout.span for layout in use.layouts)):
+        key = (use.instruction, use.form) if is_own(use.instruction) else use
+        chosen.setdefault(key, use)
+    return [Probe(use, cpu) for use in chosen.values()]
 
 
 def _compacted(use: Use) -> Use:
@@ -184,8 +190,10 @@ def _emit_move(builder: Builder, move: Use, start: Value, register: int | None) 
 
 def _element(builder: Builder, table: Array, row: Value, column: Value) -> Value:
     """Of a matrix of integers, which becomes a constant of the module."""
-    name, scalar = f"@table.{len(builder.declarations)}", f"i{8 * table.itemsize}"
-    text = "\\" + table.tobytes().hex("\\")
+    scalar, data = f"i{8 * table.itemsize}", table.tobytes()
+    if table.min() == table.max():
+        return builder.literal(table.view(f"i{table.itemsize}").item(0), scalar)
+    name, text = f"@table.{hashlib.sha256(data).hexdigest()}", "\\" + data.hex("\\")
     builder.declarations[name] = f'{name} = private constant [{table.nbytes} x i8] c"{text}"'
     position = row * table.shape[1] + column
     return builder.load(builder.offset(Value(builder, name, "ptr"), scalar, position), scalar)

@@ -7,6 +7,7 @@ import numpy as np
 from ..errors import TegulaError
 from .elements import U8, Array, TensorSpec, convert
 
+_BLOCK_COLUMNS = 128
 ALIGNMENT = 64  # Bytes: a cache line, and the widest vector.
 _BYTE = np.dtype(np.uint8)
 _DATA_OFFSET = object.__basicsize__  # NumPy's C ABI has the data pointer right after the header.
@@ -56,7 +57,17 @@ def random_integers(
 
 def raw_bytes(array: Array) -> Array:
     """The bytes of `array` in row-major order; a view if it is contiguous."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return _row_major(array).reshape(-1).view(np.uint8)
+
+
+def _row_major(array: Array) -> Array:
+    """NumPy transposes a whole row at a time, and so misses the cache on each element."""
+    if array.ndim != 2 or array.flags.c_contiguous or not array.flags.f_contiguous:
+        return np.ascontiguousarray(array)
+    result = np.empty(array.shape, array.dtype)
+    for first in range(0, array.shape[1], _BLOCK_COLUMNS):
+        result[:, first : first + _BLOCK_COLUMNS] = array[:, first : first + _BLOCK_COLUMNS]
+    return result
 
 
 def from_bytes(data: Array, spec: TensorSpec) -> Array:
