@@ -13,6 +13,7 @@ from ...dialects.vector.values import INDEX, SCALAR, value_type
 from ...passes.vector.builder import Expr, OpBuilder
 from ...support.ir.ir_types import memref_type, spec_of
 from ...support.maths.affine import Affine, Atom, FloorDivision, FloorMod, Var
+from ...support.tensors.elements import I32
 
 LANE = "lane"  # The key of the variable that counts a vector's lanes.
 
@@ -95,13 +96,19 @@ class Indices:
         dividend = self.compute(atom.operand)
         divisor = dividend.like(atom.divisor)
         if atom.operand.minimum() >= 0:
-            return self._op(
-                "divui" if isinstance(atom, FloorDivision) else "remui", dividend, divisor
-            )
+            name = "divui" if isinstance(atom, FloorDivision) else "remui"
+            if dividend.lanes and max(atom.operand.maximum(), atom.divisor) <= I32.limits[1]:
+                return self._in_i32(name, dividend, atom.divisor)
+            return self._op(name, dividend, divisor)
         quotient = self._op("floordivsi", dividend, divisor)
         if isinstance(atom, FloorMod):
             return self._op("subi", dividend, self._op("muli", quotient, divisor))
         return quotient
+
+    def _in_i32(self, name: str, dividend: Expr, divisor: int) -> Expr:
+        """CPUs divide a vector of 32 bits by a constant, but take one of 64 bits apart."""
+        with self._builder.at(*self._outermost([dividend.value])):
+            return dividend.cast("index_cast", I32).op(name, divisor).cast("index_cast", INDEX)
 
     def _op(self, name: str, a: Expr, b: Expr) -> Expr:
         known = self._known.get(key := (name, a.value, b.value))

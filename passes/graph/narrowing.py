@@ -29,6 +29,7 @@ from .layers import WeightedLayer
 
 FEW_ROWS = 4  # Up to here a matmul waits for its weight, so narrow activations gain nothing.
 _INT8_STEPS, _INT4_STEPS = 127, 15
+_EXPONENT_STEP, _F32_EXPONENT = 12, 127
 _TOP_BIT = 0x80
 _CALIBRATED_STEPS = 254  # The last code stands for infinity and NaN.
 _TRUNCATED_BINADES = 3  # Masks are a type's lowest number, or a half or a quarter of it.
@@ -186,15 +187,23 @@ def quantizes_activations(layer: WeightedLayer, method: str) -> bool:
     return terms <= MAX_EXACT_TERMS
 
 
+def _exponent(number: float) -> int:
+    """That of the greatest power of two which is at most `number`."""
+    return math.frexp(number)[1] - 1
+
+
 def _times_packed(x: Tensor, bits: int, codes: Array, scales: Array, zeros: Tensor) -> Tensor:
     """The kernel scales a group's sum, which could overflow before that where f32's does not.
 
     So a power of two moves from the scales to x, which changes no bit of a normal number. It is
-    the least scale's, but no less than keeps every sum finite, lest a tiny x vanish.
+    near the least scale's, but no less than keeps every sum finite, lest a tiny x vanish. It is a
+    constant of the kernel, so it goes in coarse steps, for a model's layers to share their kernels.
     """
     greatest_sum = 2**bits * x.shape[1] // scales.shape[1]
-    _, exponent = math.frexp(min(max(float(scales.min()), 1 / greatest_sum), 1))
-    factor = 2.0 ** (exponent - 1)
+    least = _exponent(min(max(float(scales.min()), 1 / greatest_sum), 1))
+    coarse = least - (least - _exponent(1 / greatest_sum)) % _EXPONENT_STEP
+    keeps_scales_finite = _exponent(float(scales.max())) - _F32_EXPONENT
+    factor = 2.0 ** min(max(coarse, keeps_scales_finite), least)
     weight = x.graph.constant(codes), x.graph.constant(scales / np.float32(factor)), zeros
     return x.graph.apply(WeightOnlyMatmul(bits), x * factor, *weight)
 

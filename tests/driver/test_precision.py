@@ -277,3 +277,11 @@ def test_the_commands_take_the_choices_and_print_the_cost(tmp_path):
         assert "make_y: " in printed
     assert "--sample has no use" in tegula_command("run", saved, "--sample", sample).err
     assert "ccuo.weight_only_matmul" in tegula_opt(source, "--dim", "n=5", "-p", "reference{precision=int4}").out  # fmt: skip
+
+
+@pytest.mark.parametrize("way", ["int8", "int4"])
+def test_layers_whose_weights_differ_in_scale_share_a_kernel(way):
+    text = "(float[1, 256] x, float[1, 256] u) => (y, z) { y = MatMul(x, v) z = MatMul(u, w) }"
+    source = with_weights(text, v=normal(256, 256) / 16, w=normal(256, 256) / 64)
+    products = [x for x in tegula.compile(source, precision=way).report.launches if "weight_only_matmul" in x.operators]  # fmt: skip
+    assert (len(products), len({x.kernel for x in products})) == (2, 1)
