@@ -29,7 +29,7 @@ from .layers import WeightedLayer
 
 FEW_ROWS = 4  # Up to here a matmul waits for its weight, so narrow activations gain nothing.
 _INT8_STEPS, _INT4_STEPS = 127, 15
-_EXPONENT_STEP, _F32_EXPONENT = 12, 127
+_EXPONENT_STEP, _F32_EXPONENT = 8, 127
 _TOP_BIT = 0x80
 _CALIBRATED_STEPS = 254  # The last code stands for infinity and NaN.
 _TRUNCATED_BINADES = 3  # Masks are a type's lowest number, or a half or a quarter of it.
@@ -201,7 +201,10 @@ def _times_packed(x: Tensor, bits: int, codes: Array, scales: Array, zeros: Tens
     """
     greatest_sum = 2**bits * x.shape[1] // scales.shape[1]
     least = _exponent(min(max(float(scales.min()), 1 / greatest_sum), 1))
-    coarse = least - (least - _exponent(1 / greatest_sum)) % _EXPONENT_STEP
+    lowest = _exponent(1 / greatest_sum)
+    coarse = least - least % _EXPONENT_STEP
+    if coarse < min(lowest + _EXPONENT_STEP, 0):
+        coarse = lowest
     keeps_scales_finite = _exponent(float(scales.max())) - _F32_EXPONENT
     factor = 2.0 ** min(max(coarse, keeps_scales_finite), least)
     weight = x.graph.constant(codes), x.graph.constant(scales / np.float32(factor)), zeros
