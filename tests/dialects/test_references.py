@@ -144,7 +144,7 @@ def meets_contract(sample):
 
 MISTAKES = [
     ("resize", resizing.Resize, "_coordinates", "np.arange(self.size, dtype=np.float64)", "np.arange(self.size, dtype=np.float64)[::-1]"),
-    ("grid_sample", interpolation, "sampled", "period - (not corners)", "period"),
+    ("grid_sample", interpolation, "sampled", "else period - 1", "else period"),
     ("avg_pool", windows.Sweep, "_counts_at", "(0, self.padded)", "(0, self.reach)"),
     ("unfold", windows.SlidingWindow, "over", "pads[:rank], pads[rank:]", "pads[rank:], pads[:rank]"),
     ("resize", resizing.Resize, "_coordinates", "unscaled(self.size)) / 2", "unscaled(self.size))"),
@@ -156,7 +156,7 @@ MISTAKES = [
     ("resize", resizing.Resize, "_filter", "if self.exclude_outside", "if False"),
     ("resize", resizing.Resize, "_filter", "self.cubic_a", "-0.75"),
     ("grid_sample", warping.GridSample, "_coordinate", "(extent - 1)", "extent"),
-    ("grid_sample", interpolation, "sampled", "2 * extent - 2 * corners", "2 * extent"),
+    ("grid_sample", interpolation, "sampled", "extent - 1 if corners else extent", "extent"),
     ("grid_sample", interpolation, "_neighbours", "(_CUBIC_A + 3)", "(_CUBIC_A + 2)"),
     ("affine_grid", warping.AffineGrid, "_line", "+ 1) /", ") /"),
     ("deform_conv", windows.SlidingWindow, "coordinates", "- s.before", "- s.after"),
@@ -165,7 +165,7 @@ MISTAKES = [
     ("conv", windows.SlidingWindow, "over", "pads[:rank], pads[rank:]", "pads[rank:], pads[:rank]"),
     ("fold", windows.SlidingWindow, "over", "pads[:rank], pads[rank:]", "pads[rank:], pads[:rank]"),
     ("reduce_window", windows.Sweep, "at", "tap * self.dilation", "tap"),
-    ("adaptive_max_pool", resizing.AdaptivePool, "bins", "-(-edges[1:] // max(size, 1))", "edges[1:] // max(size, 1)"),
+    ("adaptive_max_pool", resizing.AdaptivePool, "bins", "(edges[1:] + divisor - 1) // divisor", "edges[1:] // divisor"),
     ("pad", shape.Pad, "_brought_in", 'self.mode == "wrap"', 'self.mode != "edge"'),
     ("trans_data", layouts, "_blocked", "(2, 4, 5, 0, 1, 3)", "(4, 5, 2, 0, 1, 3)"),
     ("einsum", einsum._Term, "of", "side, side + 1", "side, side"),
