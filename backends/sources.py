@@ -11,7 +11,12 @@ _HOST = [
         "support/maths/constraints.py",
         "support/tensors/elements.py",
     ],
-    *["support/maths/shapes.py", "support/devices/cpu.py"],
+    *[
+        "support/maths/shapes.py",
+        "support/sizes",
+        "support/ir/size_attributes.py",
+        "support/devices/cpu.py",
+    ],
     *["dialects/ccuo", "dialects/tile", "dialects/vector", "dialects/task", "dialects/program"],
     *["passes/graph", "passes/loop", "passes/task", "passes/targets", "passes/conversion.py"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/to_llvm"],

@@ -11,12 +11,13 @@ import enum
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 
 from ...support.errors import TegulaError
 from ...support.python.frozen import Frozen, frozen
+from ...support.sizes import evaluated, is_static
 from ...support.tensors.arrays import random_integers
 from ...support.tensors.elements import (
     ORDINARY,
@@ -107,6 +108,23 @@ class Contract(Frozen, ABC):
     @abstractmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         """Instances with operands, which between them cover the operator's cases."""
+
+    @property
+    def is_static(self) -> bool:
+        """Whether no attribute holds a size."""
+        fields = (x if isinstance(x, tuple) else (x,) for x in self._values().values())
+        return all(is_static(*cast(Shape, numbers)) for numbers in fields)
+
+    def at_sizes(self, values: Mapping[str, int]) -> Self:
+        """With these names replaced in its attributes."""
+
+        def replaced(field: Any) -> Any:
+            is_list = isinstance(field, tuple)
+            return tuple(map(replaced, cast(Shape, field))) if is_list else evaluated(field, values)
+
+        if self.is_static:
+            return self
+        return type(self)(**{name: replaced(field) for name, field in self._values().items()})
 
     def operations(self, operands: Specs) -> int:
         """Arithmetic operations; a multiply-add counts as two."""

@@ -27,8 +27,8 @@ def constant_source(value: SSAValue) -> ConstantOp | None:
 
 def known_array(value: SSAValue) -> Array | None:
     """The elements of a constant, or of a constant's broadcast, which stays unexpanded."""
-    source = constant_source(value)
-    return None if source is None else np.broadcast_to(source.array, spec_of(value).shape)
+    source, spec = constant_source(value), spec_of(value)
+    return np.broadcast_to(source.array, spec.shape) if source and spec.is_static else None
 
 
 def known_scalar(value: SSAValue) -> float | None:
@@ -49,6 +49,8 @@ def fold(contract: Contract, operands: Sequence[SSAValue]) -> list[Array] | None
         return None
     specs = [spec_of(operand) for operand in operands]
     results, stored = contract.results(specs), sum(spec_of(x.result).count for x in set(sources))
+    if not (contract.is_static and all(spec.is_static for spec in (*specs, *results))):
+        return None
     room = max(_SMALL_BYTES, sum(spec_of(source.result).nbytes for source in sources))
     if sum(spec.nbytes for spec in results) > room:
         return None

@@ -14,6 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.maths.shapes import common_shape
+from ...support.sizes import Size, is_static, upper_bound
 from ...support.tensors.elements import Array, Element, Shape, TensorSpec, convert, element_for
 from .constants import ConstantOp
 from .contract import Contract, Elementwise
@@ -22,6 +23,7 @@ from .operators.arithmetic import Add, Div, Mul, Pow, Sub
 from .operators.casts import Cast
 from .operators.linear import Matmul
 from .operators.shape import Broadcast, Reshape, Transpose
+from .operators.sizes import Sizes
 from .ops import build, contract_fields, contract_named, contract_of
 from .tolerance import working_type
 
@@ -54,6 +56,8 @@ class Graph:
         return self.add(op)[0]
 
     def scalar(self, number: Any, element: Element) -> Tensor:
+        if isinstance(number, Size):
+            return self.apply(Sizes((), (number,))).cast(element)
         return self.constant(convert(np.array(number), element))
 
     def apply_all(self, contract: Contract, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -134,7 +138,8 @@ class Tensor:
         """A number or an array becomes a constant of this tensor's element type."""
         if isinstance(other, Tensor):
             return other
-        if not self.element.is_float and (convert(np.array(other), self.element) != other).any():
+        is_checked = not (self.element.is_float or isinstance(other, Size))
+        if is_checked and (convert(np.array(other), self.element) != other).any():
             raise TegulaError(f"a tensor of {self.element} cannot take {other}; cast it first")
         return self.graph.scalar(other, self.element)
 
@@ -243,8 +248,10 @@ class Tensor:
     def reshape(self, shape: Iterable[int]) -> Tensor:
         """One extent may be -1, for whatever the others leave."""
         shape = tuple(shape)
-        if shape.count(-1) == 1 and (rest := -math.prod(shape)) > 0 and self.spec.count % rest == 0:
-            shape = tuple(self.spec.count // rest if extent == -1 else extent for extent in shape)
+        if shape.count(-1) == 1 and upper_bound(rest := -math.prod(shape)) > 0:
+            count = self.spec.count
+            if not is_static(count, rest) or count % rest == 0:
+                shape = tuple(count // rest if extent == -1 else extent for extent in shape)
         return self if shape == self.shape else self.apply(Reshape(shape))
 
     def broadcast(self, shape: Shape) -> Tensor:

@@ -20,7 +20,8 @@ from xdsl.traits import Pure
 
 from ...support.errors import TegulaError, unknown
 from ...support.ir import records
-from ...support.ir.ir_types import spec_of, tensor_type
+from ...support.ir.assumptions import answering_for
+from ...support.ir.ir_types import has_named_sizes, spec_of, tensor_type
 from ...support.python.frozen import frozen
 from ...support.python.lazy import import_all
 from ...support.tensors.elements import TensorSpec, element_for
@@ -75,8 +76,12 @@ class OperatorOp(IRDLOperation):
         return [spec_of(operand) for operand in self.operands]
 
     def verify_(self) -> None:
-        inferred = self.contract.results(self.operand_specs)
         declared = tuple(spec_of(result) for result in self.results)
+        if any(map(has_named_sizes, (*self.operand_types, *self.result_types))):
+            with answering_for(self):
+                inferred = self.contract.results(self.operand_specs)
+        else:
+            inferred = self.contract.results(self.operand_specs)
         if inferred != declared:
             gives, says = (", ".join(map(str, specs)) for specs in (inferred, declared))
             raise TegulaError(f"gives {gives} for these operands, but its type says {says}")
@@ -114,7 +119,7 @@ class OperatorOp(IRDLOperation):
 _OPS: dict[str, type[OperatorOp]] = {}
 _STRUCTURE = "constant", "fusion", "if", "while", "yield", "call", "exchange"
 # Users may have had these names before Tegula did, so they keep them. Ours is then `tegula.NAME`.
-_SINCE_FIRST_RELEASE = {"check"}
+_SINCE_FIRST_RELEASE = {"check", "sizes"}
 _DISPLACED = "tegula."
 
 

@@ -6,6 +6,7 @@ A kernel is a `func.func` of these ops and of scalar `arith` and `math` ops.
 from xdsl.ir import Dialect
 
 from .barrier import BarrierOp
+from .indexing import SizedMapAttr
 from .instructions.op import InstructionOp
 from .loops import ForOp
 from .memory import BufferOp, LoadOp, StoreOp
@@ -40,4 +41,5 @@ Tile = Dialect(
         ScheduleOp,
         StepOp,
     ],
+    [SizedMapAttr],
 )

@@ -17,6 +17,7 @@ from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine, Var, determined
 from ...support.maths.constraints import is_satisfiable, least
 from ...support.python.lazy import cached_property
+from ...support.sizes import larger, upper_bound
 from .barrier import waiting_around
 from .indexed import variable
 from .indexing import value_of
@@ -99,7 +100,7 @@ def named_variables(accesses: Sequence[AccessOp], scope: Operation) -> dict[SSAV
     loops = [loop for access in accesses for loop in loops_around(access, scope)]
     extents: dict[str, int] = {}
     for loop in loops:
-        extents[loop.label.data] = max(loop.trips, extents.get(loop.label.data, 0))
+        extents[loop.label.data] = larger(loop.trips, extents.get(loop.label.data, 0))
     return {loop.index: Affine.of(Var(loop.label.data, extents[loop.label.data])) for loop in loops}
 
 
@@ -113,7 +114,7 @@ def dependences(directions: Mapping[ForOp, DependenceDirection]) -> Iterator[Dep
     if not (outermost := next(iter(directions))).bind:
         directions = {**dict.fromkeys(waiting_around(outermost), "*"), **directions}
     apart = [loop for loop, direction in directions.items() if direction in "<>"]
-    if any(loop.trips <= 1 for loop in apart):
+    if any(upper_bound(loop.trips) <= 1 for loop in apart):
         return
     innermost = list(directions)[-1]
     scope = next(loop for loop, direction in directions.items() if direction != "=")

@@ -30,6 +30,7 @@ from ...support.errors import TegulaError, unknown
 from ...support.ir.ir_types import memref_type, scalar_type, spec_of
 from ...support.ir.labels import name_hint, set_label
 from ...support.maths.affine import Affine
+from ...support.sizes import Size
 from ...support.tensors.elements import (
     BOOL,
     F32,
@@ -129,7 +130,7 @@ def trace(
 def loop(name: str, extent: int, below: Affine | None = None) -> Iterator[Affine]:
     """It ends early at `below`, which may depend on outer loops and on data."""
     for (index,) in grid([name], [extent]):
-        if below is not None and below.minimum() < extent:
+        if below is not None and (below - extent).minimum() < 0:
             op = current_block().parent_op()
             assert isinstance(op, ForOp)
             op.set_expressions([index - below])
@@ -169,6 +170,8 @@ def points(shape: Shape, prefix: str = "d") -> Iterator[Index]:
 
 
 def constant(number: Any, element: Element) -> Scalar:
+    if isinstance(number, Size):
+        return Scalar.of_index(Affine.of(number)).to(element)
     value = convert(np.array(number), element)
     constants, key = _TRACE.get().constants, (element.signless, value.tobytes())
     if key not in constants:
@@ -345,7 +348,7 @@ class Scalar:
 
 
 def as_index(subscript: Subscript) -> Index:
-    parts = [subscript] if isinstance(subscript, Affine | int) else subscript
+    parts = [subscript] if isinstance(subscript, Affine | int | Size) else subscript
     return tuple(Affine.of(part) for part in parts)
 
 

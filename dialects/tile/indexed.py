@@ -1,12 +1,10 @@
 """The base of the ops that have index expressions."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import (
-    AffineMapAttr,
     IndexType,
-    IntegerAttr,
     i1,
 )
 from xdsl.ir import Block, SSAValue
@@ -19,6 +17,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
+from ...support.ir.size_attributes import ExtentAttr, size_in
 from ...support.maths.affine import Affine, Var
 from . import indexing
 
@@ -34,8 +33,7 @@ def _var(value: SSAValue) -> Var:
         if op and op.name in ("tile.for", "tile.checked_index")
         else None
     )
-    extent: int | None = bound.value.data if isinstance(bound, IntegerAttr) else None
-    return Var(value, extent)
+    return Var(value, None if bound is None else size_in(cast(ExtentAttr, bound)))
 
 
 def variable(value: SSAValue) -> Affine:
@@ -47,7 +45,7 @@ class IndexedOp(IRDLOperation):
     """An op whose last operands are the variables of its index expressions."""
 
     LEADING_OPERANDS: ClassVar[int] = 0
-    map = prop_def(AffineMapAttr)
+    map = prop_def(indexing.MapAttr)
 
     @property
     def own_variables(self) -> Sequence[SSAValue]:

@@ -1,10 +1,11 @@
-"""Index expressions in IR: stored as an affine map over operands, written inline."""
+"""Index expressions in IR: stored as a map over operands, written inline."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import cast
+from typing import Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, Data, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -13,12 +14,17 @@ from xdsl.ir.affine import (
     AffineExpr,
     AffineMap,
 )
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import MAX_ELEMENTS
+from ...support.ir.size_attributes import HoldsSizes, SizeChange, print_extent
 from ...support.maths.affine import Affine, Var
+from ...support.sizes import is_static, upper_bound
+from ...support.sizes.size import magnitude
+from ...support.sizes.text import parse_size
 
 
 def value_of(var: Var) -> SSAValue:
@@ -30,14 +36,54 @@ def values_in(expressions: Iterable[Affine]) -> list[SSAValue]:
     return list(dict.fromkeys(value_of(var) for e in expressions for var in e.variables()))
 
 
-def encode(expressions: Sequence[Affine], values: Sequence[SSAValue]) -> AffineMapAttr:
+@irdl_attr_definition
+class SizedMapAttr(Data[tuple[Affine, ...]], HoldsSizes):
+    """`#tile.map<[%0 floordiv "n", %0 mod "n"]>`: a map with sizes, which `affine_map` cannot hold.
+
+    Its variables are keyed by their operands' positions.
+    """
+
+    name = "tile.map"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Affine, ...]:
+        def positional(operand: UnresolvedOperand) -> Affine:
+            if not operand.operand_name.isdecimal():
+                parser.raise_error("expected the position of an operand", operand.span)
+            return Affine.of(Var(int(operand.operand_name), None))
+
+        with parser.in_angle_brackets():
+            parse = functools.partial(parse_expression, cast(Parser, parser), positional)
+            return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse))
+
+    def print_parameter(self, printer: Printer) -> None:
+        texts = (expression.render(lambda var: f"%{var.key}") for expression in self.data)
+        printer.print_string(f"<[{', '.join(texts)}]>")
+
+    def with_sizes(self, change: SizeChange) -> Attribute:
+        return SizedMapAttr(tuple(expression.with_numbers(change) for expression in self.data))
+
+
+MapAttr: TypeAlias = AffineMapAttr | SizedMapAttr
+
+
+def encode(expressions: Sequence[Affine], values: Sequence[SSAValue]) -> MapAttr:
+    if not all(is_static(*expression.numbers()) for expression in expressions):
+        positions = {value: Var(position, None) for position, value in enumerate(values)}
+        return SizedMapAttr(tuple(e.substitute(cast(Any, positions)) for e in expressions))
     dimensions = {value: AffineDimExpr(position) for position, value in enumerate(values)}
     results = [e.evaluate(lambda var: dimensions[value_of(var)]) for e in expressions]
     exprs = tuple(AffineConstantExpr(r) if isinstance(r, int) else r for r in results)
     return AffineMapAttr(AffineMap(len(values), 0, exprs))
 
 
-def decode(map: AffineMapAttr, variables: Sequence[Affine]) -> tuple[Affine, ...]:
+def decode(map: MapAttr, variables: Sequence[Affine]) -> tuple[Affine, ...]:
+    if isinstance(map, SizedMapAttr):
+        operands = dict(enumerate(variables))
+        if any(var.key not in operands for e in map.data for var in e.variables()):
+            raise TegulaError("has too few operands for its map")
+        return tuple(expression.substitute(operands) for expression in map.data)
+
     def convert(expr: AffineExpr) -> Affine:
         match expr:
             case AffineConstantExpr(value):
@@ -59,10 +105,10 @@ def _combine(kind: AffineBinaryOpKind, lhs: Affine, rhs: Affine) -> Affine:
         return lhs + rhs
     if kind == AffineBinaryOpKind.Mul:
         if lhs.terms and rhs.terms:
-            raise TegulaError("an index may be multiplied only by a constant")
+            raise TegulaError("an index may be multiplied only by a constant or a size")
         return lhs * rhs.constant if lhs.terms else rhs * lhs.constant
-    if rhs.terms or rhs.constant <= 0:
-        raise TegulaError("an index may be divided only by a positive constant")
+    if rhs.terms or upper_bound(rhs.constant) <= 0:
+        raise TegulaError("an index may be divided only by a positive constant or a size")
     if kind == AffineBinaryOpKind.Mod:
         return lhs % rhs.constant
     return (lhs if kind == AffineBinaryOpKind.FloorDiv else lhs + rhs.constant - 1) // rhs.constant
@@ -78,6 +124,8 @@ def parse_expression(parser: Parser, variable: Callable[[UnresolvedOperand], Aff
             return inner
         if operand := parser.parse_optional_unresolved_operand():
             return variable(operand)
+        if (text := parser.parse_optional_str_literal()) is not None:
+            return Affine.of(parse_size(text))
         return Affine.of(parser.parse_integer(allow_boolean=False, context_msg=" or an index"))
 
     def product() -> Affine:
@@ -111,7 +159,7 @@ def resolve_index(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
 
 def print_expression(printer: Printer, expression: Affine) -> None:
     # Only the printer knows a value's name, so print the text around the variables in pieces.
-    first, *pieces = expression.render(lambda _: "%").split("%")
+    first, *pieces = expression.render(lambda _: "\0").split("\0")
     printer.print_string(first)
     for var, piece in zip(expression.variables(), pieces, strict=True):
         printer.print_ssa_value(value_of(var))
@@ -119,7 +167,8 @@ def print_expression(printer: Printer, expression: Affine) -> None:
 
 
 def print_condition(printer: Printer, negative: Affine) -> None:
-    flipped = all(coefficient < 0 for coefficient in negative.terms.values())
+    flipped = all(magnitude(coefficient) < 0 for coefficient in negative.terms.values())
     side = -negative if flipped else negative
     print_expression(printer, Affine(side.terms))
-    printer.print_string(f" {'>' if flipped else '<'} {-side.constant}")
+    printer.print_string(" > " if flipped else " < ")
+    print_extent(printer, -side.constant)

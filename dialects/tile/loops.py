@@ -29,8 +29,16 @@ from xdsl.traits import (
 from ...support.errors import TegulaError
 from ...support.ir.labels import name_hint
 from ...support.ir.rewriting import ancestors
+from ...support.ir.size_attributes import (
+    SizeAttr,
+    parse_extent,
+    print_extent,
+    size_attribute,
+    size_in,
+)
 from ...support.maths.affine import Affine, Var
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import upper_bound
 from . import indexing
 from .indexed import IndexedOp, variable
 
@@ -51,7 +59,7 @@ class ForOp(IndexedOp):
     name = "tile.for"
     variables = var_operand_def(IndexType)
     label = prop_def(StringAttr)
-    extent = prop_def(IntegerAttr[I64])
+    extent = prop_def(IntegerAttr[I64] | SizeAttr)
     unroll = opt_prop_def(IntegerAttr[I64])
     vector = opt_prop_def(IntegerAttr[I64])
     bind = opt_prop_def(StringAttr)
@@ -62,7 +70,7 @@ class ForOp(IndexedOp):
     def __init__(self, label: str, extent: int, body: Region | None = None) -> None:
         super().__init__(
             operands=[[]],
-            properties={"label": StringAttr(label), "extent": IntegerAttr(extent, i64)},
+            properties={"label": StringAttr(label), "extent": size_attribute(extent)},
             regions=[body or Region(Block(arg_types=[IndexType()]))],
         )
         self.index.name_hint = label
@@ -82,11 +90,11 @@ class ForOp(IndexedOp):
 
     @property
     def trips(self) -> int:
-        return self.extent.value.data
+        return size_in(self.extent)
 
     @trips.setter
     def trips(self, extent: int) -> None:
-        self.extent = IntegerAttr(extent, i64)
+        self.extent = size_attribute(extent)
 
     @property
     def conditions(self) -> tuple[Affine, ...]:
@@ -115,7 +123,7 @@ class ForOp(IndexedOp):
             raise TegulaError(f"cannot be named '{label}': use letters, digits, '_' and '.'")
         if any(outer.properties.get("label") == self.label for outer in ancestors(self)):
             raise TegulaError(f"is named '{label}', like a loop around it")
-        if self.trips < 0:
+        if upper_bound(self.trips) < 0:
             raise TegulaError(f"has the negative extent {self.trips}")
         for mark in ("unroll", "vector"):
             if (factor := getattr(self, mark)) is not None and factor.value.data < 1:
@@ -130,7 +138,8 @@ class ForOp(IndexedOp):
         self.index.name_hint = self.label.data
         printer.print_string(" ")
         printer.print_ssa_value(self.index)
-        printer.print_string(f" to {self.trips}")
+        printer.print_string(" to ")
+        print_extent(printer, self.trips)
         if conditions := self.conditions:
             printer.print_string(" where ")
             printer.print_list(conditions, lambda c: indexing.print_condition(printer, c))
@@ -152,7 +161,7 @@ class ForOp(IndexedOp):
         argument = parser.parse_argument(expect_type=False)
         spelling = argument.name.text[1:]
         parser.parse_keyword("to")
-        extent = parser.parse_integer(allow_boolean=False)
+        extent = parse_extent(parser)
 
         def index(operand: UnresolvedOperand) -> Affine:
             if operand.operand_name == spelling:
@@ -194,6 +203,7 @@ def unrolled_size(block: Block) -> int:
     """How many ops it has with its loops unrolled as marked. An instruction's body is no ops."""
     size = len(block.ops)
     for loop in (op for op in block.ops if isinstance(op, ForOp)):
-        copies = min(loop.unroll.value.data, ceil_div(loop.trips, loop.lanes)) if loop.unroll else 1
+        steps = upper_bound(ceil_div(loop.trips, loop.lanes))
+        copies = int(min(loop.unroll.value.data, steps)) if loop.unroll else 1
         size += copies if loop.instruction else copies * unrolled_size(loop.block)
     return size

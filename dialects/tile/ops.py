@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     UnitAttr,
     i1,
-    i64,
 )
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -36,7 +35,15 @@ from xdsl.traits import (
 
 from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
+from ...support.ir.size_attributes import (
+    SizeAttr,
+    parse_extent,
+    print_extent,
+    size_attribute,
+    size_in,
+)
 from ...support.maths.affine import Affine
+from ...support.sizes import upper_bound
 from .indexed import INDEX_OR_MASK, IndexedOp
 
 
@@ -78,10 +85,10 @@ class CheckOp(IndexedOp):
 
     name = "tile.check"
     variables = var_operand_def(INDEX_OR_MASK)
-    extent = prop_def(IntegerAttr[I64])
+    extent = prop_def(IntegerAttr[I64] | SizeAttr)
 
     def __init__(self, index: Affine, extent: int, mask: SSAValue | None = None) -> None:
-        properties = {"extent": IntegerAttr(extent, i64)}
+        properties = {"extent": size_attribute(extent)}
         super().__init__(operands=[[mask] if mask else []], properties=properties)
         self.set_expressions([index])
 
@@ -90,13 +97,14 @@ class CheckOp(IndexedOp):
             raise TegulaError("may have one mask, after its indices")
         if len(self.expressions) != 1:
             raise TegulaError(f"needs one expression, but has {len(self.expressions)}")
-        if self.extent.value.data < 0:
-            raise TegulaError(f"needs an extent of at least 0, but has {self.extent.value.data}")
+        if upper_bound(extent := size_in(self.extent)) < 0:
+            raise TegulaError(f"needs an extent of at least 0, but has {extent}")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         self.print_indices(printer)
-        printer.print_string(f" in {self.extent.value.data}")
+        printer.print_string(" in ")
+        print_extent(printer, size_in(self.extent))
         if self.mask:
             printer.print_string(" if ")
             printer.print_ssa_value(self.mask)
@@ -106,7 +114,7 @@ class CheckOp(IndexedOp):
     def parse(cls, parser: Parser) -> Self:
         indices = cls.parse_indices(parser)
         parser.parse_keyword("in")
-        extent = parser.parse_integer(allow_boolean=False)
+        extent = parse_extent(parser)
         mask = parser.parse_operand(i1) if parser.parse_optional_keyword("if") else None
         op = cls(Affine(), extent, mask)
         op.set_expressions(indices)
@@ -124,21 +132,39 @@ class CheckedIndexOp(IRDLOperation):
 
     name = "tile.checked_index"
     value = operand_def(IntegerType)
-    extent = prop_def(IntegerAttr[I64])
+    extent = prop_def(IntegerAttr[I64] | SizeAttr)
     message = opt_attr_def(StringAttr)
     nonnegative = opt_attr_def(UnitAttr)
     result = result_def(IndexType)
-    assembly_format = "$value `in` $extent attr-dict `:` type($value)"
 
     def __init__(
         self, value: SSAValue, extent: int, message: str | None = None, *, nonnegative: bool = False
     ) -> None:
-        properties = {"extent": IntegerAttr(extent, i64)}
+        properties = {"extent": size_attribute(extent)}
         super().__init__(operands=[value], result_types=[IndexType()], properties=properties)
         if message is not None:
             self.message = StringAttr(message)
         if nonnegative:
             self.nonnegative = UnitAttr()
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.value)
+        printer.print_string(" in ")
+        print_extent(printer, size_in(self.extent))
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.value.type)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_unresolved_operand()
+        parser.parse_keyword("in")
+        extent, attributes = parse_extent(parser), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        op = cls(parser.resolve_operand(value, parser.parse_type()), extent)
+        op.attributes.update(attributes)
+        return op
 
 
 @irdl_op_definition

@@ -19,6 +19,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import inherit_location
 from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import fresh_name, signature_of
+from ...support.sizes import Size
 from ...support.tensors.elements import I64, TensorSpec
 from .compose import compose
 
@@ -99,7 +100,9 @@ class Kernels:
         counts = (
             x.contract.operations(x.operand_specs) for x in group.ops if isinstance(x, OperatorOp)
         )
-        kernel.attributes[OPERATIONS] = to_attribute(int(sum(counts)))
+        kernel.attributes[OPERATIONS] = to_attribute(
+            total if isinstance(total := sum(counts), Size) else int(total)
+        )
         if len(anchors) == 1:
             kernel.attributes[task.ANCHOR] = StringAttr(anchors[0].CONTRACT.name)
         kernel.attributes.update(group.annotations)

@@ -12,6 +12,7 @@ from ...dialects.tile.ops import CheckOp
 from ...passes.vector.builder import OpBuilder
 from ...passes.vector.rewriting import KernelConversion
 from ...support.ir.ir_types import spec_of
+from ...support.ir.size_attributes import size_in
 from ...support.maths.affine import Affine
 
 
@@ -24,7 +25,7 @@ def unchecked_indices(access: AccessOp) -> list[tuple[Affine, int]]:
         unchecked = [(x, extent) for x, extent in unchecked if not x.is_within(extent, facts)]
     check = access.prev_op
     while unchecked and isinstance(check, CheckOp) and check.mask is access.mask:
-        checked = check.expressions[0], check.extent.value.data
+        checked = check.expressions[0], size_in(check.extent)
         unchecked, check = [axis for axis in unchecked if axis != checked], check.prev_op
     return unchecked
 

@@ -16,6 +16,7 @@ from ...dialects.vector.values import EXTENT, INDEX, SCALAR, value_type
 from ...passes.vector.builder import Expr, OpBuilder, same_lanes
 from ...support.ir.ir_types import spec_of
 from ...support.ir.records import get_text, to_attribute
+from ...support.ir.size_attributes import size_in
 from ...support.maths.affine import Affine
 from ...support.tensors.elements import F32, F64, Element
 from .accesses import Elements, is_private
@@ -70,7 +71,7 @@ class Statements:
             case ApplyOp():
                 self.indices.bound[op.result] = self.indices.resolve(self.facts[op].expressions[0])
             case CheckOp():
-                self._check(op, self.facts[op].expressions[0], op.extent.value.data)
+                self._check(op, self.facts[op].expressions[0], size_in(op.extent))
             case CheckedIndexOp():
                 self._checked_index(op)
             case _:
@@ -130,7 +131,7 @@ class Statements:
         _require_in_range(op, value, extent, self.live_lanes(op))
 
     def _checked_index(self, op: CheckedIndexOp) -> None:
-        index, extent = self.value(op.value).cast("index_cast", INDEX), op.extent.value.data
+        index, extent = self.value(op.value).cast("index_cast", INDEX), size_in(op.extent)
         if not op.nonnegative:  # One that is out of range stays as it is, for the error to show.
             index = index.op("minui", index + extent)
         _require_in_range(op, index, extent, self.mask)

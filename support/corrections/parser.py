@@ -32,7 +32,7 @@ from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from ..errors import TegulaError, suggestion
-from ..ir.ir_types import spec_of, tensor_type
+from ..ir.ir_types import has_named_sizes, reshaped_type, spec_of, tensor_type
 from ..ir.labels import name_hint, read_labels
 from ..maths.shapes import ceil_div
 
@@ -141,6 +141,11 @@ class _Parser(Parser):
         if is_bare and self.lexer.input.content.endswith(("->", "-> "), 0, self.pos):
             return [parse()]
         return super().parse_comma_separated_list(delimiter, parse, context_msg)
+
+    def _parse_optional_builtin_parametrized_type(self) -> Any:
+        """Types are compared by their text, so `"n+1"` must become `"n + 1"`."""
+        type = super()._parse_optional_builtin_parametrized_type()
+        return reshaped_type(type, spec_of(type).shape) if type and has_named_sizes(type) else type
 
     def parse_optional_attribute(self) -> Attribute | None:
         self._attribute_depth += 1

@@ -7,6 +7,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl.dominance import DominanceInfo
 from xdsl.utils.exceptions import DiagnosticException
 
+from ..ir.assumptions import answering_for, recording_guards
 from ..ir.locations import error_at, naming
 
 MODULE_CHECKS: list[Callable[[ModuleOp], None]] = []
@@ -15,8 +16,12 @@ MODULE_CHECKS: list[Callable[[ModuleOp], None]] = []
 
 def verify(op: Operation) -> None:
     """Check `op` and all within it. Inner ops come first, so an op may rely on its body."""
-    _verify(op, set(op.operands))
-    if isinstance(op, ModuleOp):
+    if not isinstance(op, ModuleOp):
+        with answering_for(op):
+            _verify(op, set(op.operands))
+        return
+    with recording_guards(op):
+        _verify(op, set())
         for check in MODULE_CHECKS:
             check(op)
 

@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 
 from ..errors import TegulaError
+from ..sizes.guards import asking_for
 
 
 def node_location(file: str, node: str) -> LocationAttr:
@@ -79,9 +80,10 @@ def error_at(op: Operation, message: str, notes: Sequence[str] = ()) -> TegulaEr
 
 @contextmanager
 def blaming(op: Operation) -> Generator[None]:
-    """Give the location of `op` to any error that is raised without one."""
+    """Give the location of `op` to any error or guard that arises without one."""
     try:
-        yield
+        with asking_for(lambda: source_location(op)):
+            yield
     except TegulaError as error:
         raise error.at(source_location(op)) from None
 
@@ -90,7 +92,8 @@ def blaming(op: Operation) -> Generator[None]:
 def naming(op: Operation) -> Generator[None]:
     """Like `blaming`, for messages that need the op as their subject, such as "has no result"."""
     try:
-        yield
+        with asking_for(lambda: source_location(op)):
+            yield
     except TegulaError as error:
         if error.place or error.message.startswith("'"):
             raise

@@ -13,13 +13,14 @@ from xdsl.dialects.builtin import (
     StringAttr,
     f64,
     i1,
-    i64,
 )
 from xdsl.ir import Attribute, Operation
 
 from ..errors import TegulaError, suggestion
 from ..python.annotations import expectation, fields_of
+from ..sizes import Size
 from .locations import error_at
+from .size_attributes import SizeAttr, size_attribute
 
 RecordT = TypeVar("RecordT")
 
@@ -28,14 +29,16 @@ def to_attribute(value: Any) -> Attribute:
     match value:
         case bool():
             return BoolAttr.from_bool(value)
-        case int():
-            return IntegerAttr(value, i64)
+        case int() | Size():
+            return size_attribute(value)
         case float():
             return FloatAttr(value, f64)
         case str():
             return StringAttr(value)
         case _:
-            return ArrayAttr([to_attribute(x if isinstance(x, str) else int(x)) for x in value])
+            return ArrayAttr(
+                [to_attribute(x if isinstance(x, str | Size) else int(x)) for x in value]
+            )
 
 
 def plain_value(attribute: Attribute) -> Any:
@@ -46,7 +49,7 @@ def plain_value(attribute: Attribute) -> Any:
             return bool(known.value.data) if known.type == i1 else known.value.data
         case FloatAttr():
             return known.value.data
-        case StringAttr():
+        case StringAttr() | SizeAttr():
             return attribute.data
         case ArrayAttr():
             return tuple(map(plain_value, known))

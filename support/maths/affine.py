@@ -2,16 +2,22 @@
 
 An expression is a sum of atoms with integer coefficients. Variables know their ranges, so `//` and
 `%` simplify as they are built: with `j` below 16, `(16 * i + j) // 32` is `i // 2`.
+
+An extent, a coefficient, a divisor or the constant may be a `Size`. Bounds then rely on no guard,
+but only on this: where an expression is evaluated, its extents and divisors are at least 1.
 """
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from ..python.lazy import cached_property
+from ..sizes import Size, exact_quotient, lower_bound, upper_bound
+from ..sizes.size import common_factor, divided_terms, magnitude
 
 
 class Var(NamedTuple):  # Which is hashed without a call to Python.
@@ -51,9 +57,11 @@ class FloorDivision(_Division):
         return self.limits_given(())
 
     def limits_given(self, negative: Sequence[Affine]) -> tuple[float, float]:
-        low, high = self.operand.minimum(negative), self.operand.maximum(negative)
-        is_bounded = not math.isinf(high - low)
-        return (low // self.divisor, high // self.divisor) if is_bounded else (low, high)
+        low, high = -(-self.operand).greatest(negative), self.operand.greatest(negative)
+        return (
+            low if isinstance(low, float) else low // self.divisor,
+            high if isinstance(high, float) else high // self.divisor,
+        )
 
 
 class FloorMod(_Division):
@@ -78,7 +86,7 @@ class Affine:
     def __init__(self, terms: Mapping[Atom, int] | None = None, constant: int = 0) -> None:
         live = [term for term in terms.items() if term[1]] if terms else []
         if len(live) > 1:
-            live.sort(key=lambda term: -abs(term[1]))
+            live.sort(key=lambda term: -abs(magnitude(term[1])))
         self.terms: dict[Atom, int] = dict(live)
         self.constant = constant
 
@@ -93,9 +101,9 @@ class Affine:
     def of(value: Affine | Atom | int) -> Affine:
         if isinstance(value, Affine):
             return value
-        return (
-            Affine._ordered({}, value) if isinstance(value, int) else Affine._ordered({value: 1}, 0)
-        )
+        if isinstance(value, int | Size):
+            return Affine._ordered({}, value)
+        return Affine._ordered({value: 1}, 0)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Affine):
@@ -149,16 +157,21 @@ class Affine:
 
     def _split(self, divisor: int) -> tuple[Affine, Affine]:
         """`whole` and `rest` with `self == whole * divisor + rest`."""
-        whole = {atom: c // divisor for atom, c in self.terms.items() if c % divisor == 0}
-        rest = {atom: c for atom, c in self.terms.items() if c % divisor}
-        return Affine(whole, self.constant // divisor), Affine(rest, self.constant % divisor)
+        quotients = {atom: exact_quotient(c, divisor) for atom, c in self.terms.items()}
+        whole = {atom: c for atom, c in quotients.items() if c is not None}
+        rest = {atom: c for atom, c in self.terms.items() if atom not in whole}
+        constants = divided_terms(self.constant, divisor)
+        return Affine(whole, constants[0]), Affine(rest, constants[1])
 
     def _divided(self, divisor: int, negative: Sequence[Affine] = ()) -> tuple[Affine, Affine]:
         whole, rest = self._split(divisor)
+        if not rest.terms:
+            return whole + rest.constant // divisor, Affine.of(rest.constant % divisor)
         if rest.is_within(divisor, negative):
             return whole, rest
         # (g x + y) // (g d) = x // d, and the remainder is g (x % d) + y, where 0 <= y < g.
-        for common in sorted({math.gcd(c, divisor) for c in rest.terms.values()} - {1})[::-1]:
+        factors = dict.fromkeys(common_factor(c, divisor) for c in rest.terms.values())
+        for common in sorted((x for x in factors if x != 1), key=magnitude, reverse=True):
             high, low = rest._split(common)
             if low.is_within(common, negative):
                 quotient, remainder = high._divided(divisor // common, negative)
@@ -237,29 +250,96 @@ class Affine:
         """Replace the variables whose keys are in `values`."""
         return Affine.of(self.evaluate(lambda var: Affine.of(values.get(var.key, var))))
 
-    def maximum(self, negative: Sequence[Affine] = ()) -> float:
-        """An upper bound, given that the expressions in `negative` are below zero."""
-        bound: float = self.constant
+    def numbers(self) -> Iterator[int]:
+        """Its constants, coefficients and divisors."""
+        yield self.constant
+        for atom, coefficient in self.terms.items():
+            yield coefficient
+            if not isinstance(atom, Var):
+                yield atom.divisor
+                yield from atom.operand.numbers()
+
+    def with_numbers(self, change: Callable[[int], int]) -> Affine:
+        """With each of those changed. A divisor of 0 becomes 1, since nothing then runs."""
+        total = Affine.of(change(self.constant))
+        for atom, coefficient in self.terms.items():
+            if isinstance(atom, Var):
+                part = Affine.of(atom)
+            else:
+                operand, divisor = atom.operand.with_numbers(change), change(atom.divisor) or 1
+                part = operand % divisor if isinstance(atom, FloorMod) else operand // divisor
+            total += part * change(coefficient)
+        return total
+
+    def _nonnegative(self, negative: Sequence[Affine] = ()) -> Iterator[int]:
+        """Sizes that are not negative where it is evaluated."""
+        for atom in self.terms:
+            if not isinstance(atom, Var):
+                yield atom.divisor - 1
+                yield from atom.operand._nonnegative()
+            elif atom.extent is not None:
+                yield atom.extent - 1
+        for fact in negative:
+            yield from fact._nonnegative()
+            if not isinstance(room := (-fact)._at_extremes(()), float):
+                yield room - 1
+
+    def _at_extremes(self, negative: Sequence[Affine]) -> float:
+        """An upper bound, with each atom at an end of its range: an integer, a size or infinity."""
+        bound = self.constant
         for atom, c in self.terms.items():
+            if isinstance(c, Size):
+                rises = lower_bound(c, self._nonnegative()) >= 0
+                if not rises and upper_bound(c, self._nonnegative()) > 0:
+                    return math.inf
+            else:
+                rises = c > 0
             low, high = _range_of(atom, negative)
-            bound += c * (high if c > 0 else low)
+            if isinstance(end := high if rises else low, float):
+                return math.inf
+            bound += c * end
+        return bound
+
+    def _upper_bounds(self, negative: Sequence[Affine]) -> list[Any]:
+        bounds = [self._at_extremes(negative)]
         for position, fact in enumerate(negative):
             # self <= self - n (fact + 1) for any n >= 0, so cancel the first term that they share.
             shared = (self.terms[atom] // c for atom, c in fact.terms.items() if atom in self.terms)
-            if (times := next(shared, 0)) > 0:
+            if (times := next(shared, 0)) and lower_bound(times) >= 0:
                 others = [*negative[:position], *negative[position + 1 :]]
-                bound = min(bound, (self - (fact + 1) * times).maximum(others))
-        return bound
+                bounds += (self - (fact + 1) * times)._upper_bounds(others)
+        return bounds
+
+    def greatest(self, negative: Sequence[Affine] = ()) -> float:
+        """Like `maximum`, but it may be a size: the least one when all names are large."""
+        return min(self._upper_bounds(negative), key=magnitude)
+
+    def maximum(self, negative: Sequence[Affine] = ()) -> float:
+        """An upper bound at every size, given that the expressions in `negative` are below zero."""
+        least = math.inf
+        for bound in self._upper_bounds(negative):
+            if isinstance(bound, Size):
+                bound = upper_bound(bound, self._nonnegative(negative))
+            least = min(least, bound)
+        return least
 
     def minimum(self, negative: Sequence[Affine] = ()) -> float:
         return -(-self).maximum(negative)
 
     def is_within(self, extent: int, negative: Sequence[Affine] = ()) -> bool:
         """Whether the value is sure to be in `range(extent)`."""
-        return self.minimum(negative) >= 0 and self.maximum(negative) < extent
+        return self.minimum(negative) >= 0 and (self - extent).maximum(negative) < 0
 
     def render(self, name_of: Callable[[Var], str]) -> str:
-        """The expression in MLIR's affine syntax."""
+        """The expression in MLIR's affine syntax, with each size as a string."""
+
+        def term(c: int, atom: Atom | None) -> tuple[bool, str]:
+            is_negative = magnitude(c) < 0
+            number = -c if is_negative else c
+            if atom is None:
+                return is_negative, _number_text(number)
+            text = atom_text(atom, bare=c == 1)
+            return is_negative, text if number == 1 else f"{text} * {_number_text(number)}"
 
         def atom_text(atom: Atom, bare: bool) -> str:
             if isinstance(atom, Var):
@@ -268,23 +348,24 @@ class Affine:
             if not isinstance(atom.operand._lone_atom(), Var):
                 operand = f"({operand})"
             operator = "floordiv" if isinstance(atom, FloorDivision) else "mod"
-            text = f"{operand} {operator} {atom.divisor}"
+            text = f"{operand} {operator} {_number_text(atom.divisor)}"
             return text if bare else f"({text})"
 
-        parts = [
-            (c < 0, atom_text(atom, c == 1) + (f" * {abs(c)}" if abs(c) != 1 else ""))
-            for atom, c in self.terms.items()
-        ]
+        parts = [term(c, atom) for atom, c in self.terms.items()]
         if self.constant or not parts:
-            parts.append((self.constant < 0, str(abs(self.constant))))
+            parts.append(term(self.constant, None))
         first = "-" * parts[0][0] + parts[0][1]
         return first + "".join(f" {'-' if minus else '+'} {text}" for minus, text in parts[1:])
+
+
+def _number_text(number: int) -> str:
+    return json.dumps(str(number), ensure_ascii=False) if isinstance(number, Size) else str(number)
 
 
 def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
     match atom:
         case Var(_, extent):
-            return (-math.inf, math.inf) if extent is None else (0, max(extent - 1, 0))
+            return (-math.inf, math.inf) if extent is None else (0, extent - 1 if extent else 0)
         case FloorDivision():
             return atom.limits_given(negative) if negative else atom.limits
         case FloorMod(_, divisor):
@@ -292,8 +373,10 @@ def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
 
 
 def any_index(shape: Sequence[int]) -> tuple[Affine, ...]:
-    """An index with a variable for each axis that is longer than 1, keyed by its number."""
-    return tuple(Affine.of(Var(axis, n) if n > 1 else 0) for axis, n in enumerate(shape))
+    """An index with a variable for each axis that may be longer than 1, keyed by its number."""
+    return tuple(
+        Affine.of(Var(axis, n) if upper_bound(n) > 1 else 0) for axis, n in enumerate(shape)
+    )
 
 
 def linearize(index: Iterable[Affine], shape: Sequence[int]) -> Affine:
@@ -308,7 +391,7 @@ def delinearize(position: Affine, shape: Sequence[int]) -> tuple[Affine, ...]:
     """The index at `position`, which must lie within the row-major array."""
     index: list[Affine] = []
     for axis in reversed(range(len(shape))):
-        if math.prod(shape[:axis]) <= 1 or shape[axis] == 0:
+        if upper_bound(math.prod(shape[:axis])) <= 1 or shape[axis] == 0:
             return (*[Affine()] * axis, position, *index)
         index.insert(0, position % shape[axis])
         position //= shape[axis]
@@ -359,6 +442,8 @@ def _digits(terms: Mapping[Atom, int], negative: Sequence[Affine]) -> Iterator[A
     rest = dict(terms)
     for atom, coefficient in terms.items():
         del rest[atom]
-        if Affine(rest).maximum(negative) - Affine(rest).minimum(negative) >= abs(coefficient):
+        step = -coefficient if magnitude(coefficient) < 0 else coefficient
+        least = -(-Affine(rest)).greatest(negative)
+        if isinstance(least, float) or (Affine(rest) - least - step).maximum(negative) >= 0:
             return
         yield atom

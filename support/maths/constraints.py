@@ -3,6 +3,8 @@
 Equations are solved exactly, by Euclid's algorithm. Inequalities go by Fourier-Motzkin elimination,
 rounding each to the integers as in Pugh's Omega test. So "no" is a proof, and "yes" is right for
 all but unusual systems.
+
+A product that involves a size is an unknown of its own, so the system stays linear.
 """
 
 import functools
@@ -10,12 +12,16 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
-from .affine import Affine, FloorDivision, FloorMod, Var
+from ..sizes import Size
+from ..sizes.bounds import infimum
+from ..sizes.polynomial import Polynomial
+from .affine import Affine, Atom, FloorDivision, FloorMod, Var
 
 _Row: TypeAlias = dict[Hashable, int]  # Coefficients by unknown; `_ONE` has the constant.
 _FrozenRows: TypeAlias = tuple[tuple[tuple[Hashable, int], ...], ...]
 _ONE = None
 _SYSTEMS_KEPT = 1024
+_FAR = 1 << 40  # No loop has more iterations.
 _MOST_ROWS = 400  # Where elimination gives up, and assumes a solution.
 
 
@@ -37,8 +43,8 @@ def _solves(equations: _FrozenRows, nonnegative: _FrozenRows) -> bool:
 
 
 def least(value: Affine, zero: Sequence[Affine], negative: Sequence[Affine]) -> int:
-    """The least `value` in a system that is satisfiable, and in which `value` is bounded."""
-    low, high = int(value.minimum()), int(value.maximum())
+    """The least `value` in a system that is satisfiable."""
+    low, high = int(max(value.minimum(), -_FAR)), int(min(value.maximum(), _FAR))
     while low < high:
         middle = (low + high) // 2
         if is_satisfiable(zero, [*negative, value - middle - 1]):
@@ -53,32 +59,53 @@ class _System:
 
     def __init__(self) -> None:
         self.nonnegative: list[_Row] = []
-        self._numbers: dict[Var | FloorDivision, int] = {}
+        self._numbers: dict[Hashable, int] = {}
 
     def row(self, expression: Affine) -> _Row:
-        row: _Row = {_ONE: expression.constant}
+        row = self._size(expression.constant)
         for atom, coefficient in expression.terms.items():
-            part: _Row = (
-                self._remainder(atom) if isinstance(atom, FloorMod) else {self._unknown(atom): 1}
-            )
-            row = _sum(row, 1, part, coefficient)
+            if isinstance(coefficient, Size):
+                row = _sum(row, 1, self._size(coefficient, times=atom), 1)
+            else:
+                row = _sum(row, 1, self._atom(atom), coefficient)
+        return row
+
+    def _atom(self, atom: Atom) -> _Row:
+        is_linear = isinstance(atom, FloorMod) and not isinstance(atom.divisor, Size)
+        return self._remainder(atom) if is_linear else {self._unknown(atom): 1}
+
+    def _size(self, size: int, times: Atom | None = None) -> _Row:
+        if not isinstance(size, Size):
+            return {_ONE: size}
+        row: _Row = {}
+        for monomial, c in size.polynomial.terms.items():
+            if not monomial:
+                row = _sum(row, 1, self._atom(times) if times else {_ONE: 1}, c)
+                continue
+            is_new = (monomial, times) not in self._numbers
+            row[number := self._numbers.setdefault((monomial, times), len(self._numbers))] = c
+            if is_new and not times and infimum(Polynomial({monomial: 1})) >= 0:
+                self.nonnegative.append({number: 1})
         return row
 
     def _remainder(self, atom: FloorDivision | FloorMod) -> _Row:
         quotient = self._unknown(FloorDivision(atom.operand, atom.divisor))
         return _sum(self.row(atom.operand), 1, {quotient: 1}, -atom.divisor)
 
-    def _unknown(self, atom: Var | FloorDivision) -> int:
+    def _unknown(self, atom: Atom) -> int:
         if atom not in self._numbers:
             number = self._numbers[atom] = len(self._numbers)
-            if isinstance(atom, FloorDivision):
+            if isinstance(atom, Var):
+                if atom.extent is not None:
+                    self._bound({number: 1}, atom.extent)
+            elif isinstance(atom, FloorMod):
+                self._bound({number: 1}, atom.divisor)
+            elif not isinstance(atom.divisor, Size):
                 self._bound(self._remainder(atom), atom.divisor)
-            elif atom.extent is not None:
-                self._bound({number: 1}, atom.extent)
         return self._numbers[atom]
 
     def _bound(self, row: _Row, extent: int) -> None:
-        self.nonnegative += [row, _sum({_ONE: extent - 1}, 1, row, -1)]
+        self.nonnegative += [row, _sum(self._size(extent - 1), 1, row, -1)]
 
 
 def _sum(a: _Row, times_a: int, b: _Row, times_b: int) -> _Row:

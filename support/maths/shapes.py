@@ -1,9 +1,10 @@
 """Arithmetic on extents, shapes and axes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from ..errors import TegulaError
+from ..sizes import Size, upper_bound
 from ..tensors.elements import Shape
 
 MAX_RANK = 32  # The most that NumPy broadcasts and iterates over.
@@ -32,10 +33,15 @@ def interleaved(first: Sequence[int], second: Sequence[int]) -> Shape:
 def common_shape(shapes: Sequence[Shape]) -> Shape:
     """What they broadcast to, by NumPy's rules."""
     axes = [set(extents) - {1} for extents in zip_longest(*map(reversed, shapes), fillvalue=1)]
-    if any(len(extents) > 1 or min(extents, default=1) < 0 for extents in axes):
+    if any(len(extents) > 1 or _is_negative(extents) for extents in axes):
         listed = " and ".join(str(list(shape)) for shape in shapes)
         raise TegulaError(f"the shapes {listed} do not broadcast together")
-    return tuple(int(min(extents, default=1)) for extents in reversed(axes))
+    common = (min(extents, default=1) for extents in reversed(axes))
+    return tuple(extent if isinstance(extent, Size) else int(extent) for extent in common)
+
+
+def _is_negative(extents: Iterable[int]) -> bool:
+    return any(upper_bound(extent) < 0 for extent in extents)
 
 
 def normalized_axis(axis: int, rank: int) -> int:

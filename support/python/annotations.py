@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_ty
 import numpy as np
 
 from ..errors import TegulaError
+from ..sizes import Size
 from ..tensors.elements import Element
 
 
@@ -38,7 +39,7 @@ class Expectation(NamedTuple):
 def _integer(value: Any) -> int:
     if isinstance(value, bool):
         raise WrongType("an integer", value)
-    return int(value)
+    return value if isinstance(value, Size) else int(value)
 
 
 def _flag(value: Any) -> bool:
@@ -50,7 +51,7 @@ def _flag(value: Any) -> bool:
 _SCALARS: dict[Any, Expectation] = {
     str: Expectation("a string", (str,), is_scalar=True),
     bool: Expectation("True or False", (int, np.bool_), _flag, is_scalar=True),
-    int: Expectation("an integer", (int, np.integer), _integer, is_scalar=True),
+    int: Expectation("an integer", (int, np.integer, Size), _integer, is_scalar=True),
     float: Expectation("a number", (float, numbers.Real), float, is_scalar=True),
     os.PathLike: Expectation("a path", (os.PathLike,), is_scalar=True),
     NoneType: Expectation("None", (NoneType,), is_scalar=True),

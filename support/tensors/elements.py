@@ -10,6 +10,7 @@ import numpy.typing as npt
 
 from ..errors import TegulaError, unknown
 from ..python.lazy import cached_property
+from ..sizes import Size, is_static
 
 Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -148,13 +149,14 @@ _BY_NUMPY_NAME = {element.numpy_name: element for element in ELEMENTS.values()}
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """The static shape and the element type of a tensor or a buffer."""
+    """The shape and the element type of a tensor or a buffer. An extent may be a `Size`."""
 
     shape: Shape
     element: Element
 
     def __str__(self) -> str:
-        return "x".join([*map(str, self.shape), self.element.name])
+        extents = (f"[{x}]" if isinstance(x, Size) else str(x) for x in self.shape)
+        return "x".join([*extents, self.element.name])
 
     @property
     def rank(self) -> int:
@@ -167,6 +169,10 @@ class TensorSpec:
     @cached_property
     def nbytes(self) -> int:
         return self.count * self.element.size
+
+    @cached_property
+    def is_static(self) -> bool:
+        return is_static(*self.shape)
 
     def reshaped(self, shape: Iterable[int]) -> "TensorSpec":
         return TensorSpec(tuple(shape), self.element)

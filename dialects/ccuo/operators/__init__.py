@@ -60,6 +60,7 @@ _OPERATORS = {
     "selection": "compact unique",
     "sequences": "dynamic_slice embedding reverse_sequence",
     "shape": "broadcast concat pad reshape slice transpose",
+    "sizes": "sizes",
     "softmax": "hardmax log_softmax masked_softmax softmax",
     "sorting": "argmax argmin argsort sort topk",
     "statistics": (

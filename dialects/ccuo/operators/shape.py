@@ -9,6 +9,7 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.maths.affine import Affine, delinearize, linearize
 from ....support.maths.shapes import with_axis
+from ....support.sizes import require_at_most, require_equal, upper_bound
 from ....support.tensors.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
 from ...tile.dsl import Index, Scalar, constant, grid, loop
 from ..contract import (
@@ -44,8 +45,13 @@ class Reshape(View):
 
     def infer(self, operands: Specs) -> TensorSpec:
         (x,), result = operands, operands[0].reshaped(self.shape)
-        if result.count != x.count or any(extent < 0 for extent in self.shape):
-            raise TegulaError(f"cannot put the {x.count} elements of {x} in {list(self.shape)}")
+
+        def refusal() -> str:
+            return f"cannot put the {x.count} elements of {x} in {list(self.shape)}"
+
+        require_equal(result.count, x.count, refusal)
+        for extent in self.shape:
+            require_at_most(0, extent, refusal)
         return result
 
     def reference(self, operands: Arrays) -> Array:
@@ -103,7 +109,7 @@ class Broadcast(View):
         (x,) = operands
         pairs = zip(reversed(x.shape), reversed(self.shape), strict=False)
         fits = x.rank <= len(self.shape) and all(old in (1, new) for old, new in pairs)
-        if not fits or any(extent < 0 for extent in self.shape):
+        if not fits or any(upper_bound(extent) < 0 for extent in self.shape):
             raise TegulaError(f"cannot repeat {x} to fill {list(self.shape)}")
         return x.reshaped(self.shape)
 

@@ -6,6 +6,7 @@ import numpy as np
 from xdsl.ir import Block, Operation
 
 from ....support.ir.ir_types import element_of, is_buffer
+from ....support.ir.size_attributes import size_in
 from ....support.maths.affine import Var
 from ....support.tensors.elements import Array
 from ..barrier import barriers_of, holds_barrier
@@ -105,7 +106,7 @@ def _apply(op: ApplyOp, machine: Machine) -> Action:
 
 
 def _checked_index(op: CheckedIndexOp, machine: Machine) -> Action:
-    values, extent = machine.values, op.extent.value.data
+    values, extent = machine.values, size_in(op.extent)
     low = 0 if op.nonnegative else -extent
 
     def check(batch: Batch) -> None:
@@ -116,7 +117,7 @@ def _checked_index(op: CheckedIndexOp, machine: Machine) -> Action:
 
 
 def _check(op: CheckOp, machine: Machine) -> Action:
-    index_of, extent = index_evaluator(op, machine), op.extent.value.data
+    index_of, extent = index_evaluator(op, machine), size_in(op.extent)
 
     def check(batch: Batch) -> None:
         live = batch.where(machine.values[op.mask]) if op.mask else batch

@@ -1,0 +1,306 @@
+"""An integer that is known only when a program is called."""
+
+# pyright: reportIncompatibleMethodOverride=false
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import TegulaError
+from . import functions
+from .bounds import NO_FACTS, Facts, infimum, supremum
+from .guards import Assumptions, SizeCondition, ask, current_assumptions, demand
+from .polynomial import Functions, Polynomial
+
+# To a type checker a size is an `int`, as it is to most code. If it were one when it runs, then
+# `range` and NumPy would read a number out of it without a guard.
+if TYPE_CHECKING:
+    from builtins import int as _Integer
+else:
+    _Integer = object
+
+_LARGE = 1 << 24
+_WRITTEN_FOR_SIZES = frozenset({"tegula", "xdsl", *sys.stdlib_module_names})
+
+
+def polynomial_of(size: int) -> Polynomial:
+    return size.polynomial if isinstance(size, Size) else Polynomial.of(operator.index(size))
+
+
+def size_of(polynomial: Polynomial) -> int:
+    """A plain `int` if no name is left in it."""
+    if polynomial.is_constant:
+        return polynomial.constant
+    size = object.__new__(Size)
+    size.polynomial = polynomial
+    return size
+
+
+def _floor_divided(a: Polynomial, b: Polynomial) -> Polynomial:
+    if not b.terms:
+        raise ZeroDivisionError("integer division or modulo by zero")
+    return functions.floor_divided(a, b)
+
+
+def _remainder(a: Polynomial, b: Polynomial) -> Polynomial:
+    return a - b * _floor_divided(a, b)
+
+
+def _binary(
+    on_numbers: Callable[[Any, Any], Any],
+    on_sizes: Callable[[Polynomial, Polynomial], Any] | None = None,
+    *,
+    reflected: bool = False,
+) -> Callable[[Size, Any], Any]:
+    """Beside a float or an array, or without `on_sizes`, a size must take its typical value."""
+
+    def method(size: Size, other: Any) -> Any:
+        a, b = (other, size) if reflected else (size, other)
+        if on_sizes and isinstance(other, int | Size | np.integer):
+            result = on_sizes(polynomial_of(a), polynomial_of(b))
+            return size_of(result) if isinstance(result, Polynomial) else result
+        if isinstance(other, int | Size | float | np.ndarray | np.generic):
+            return on_numbers(*(int(x) if isinstance(x, Size) else x for x in (a, b)))
+        return NotImplemented
+
+    return method
+
+
+def _both_ways(
+    on_numbers: Callable[[Any, Any], Any],
+    on_sizes: Callable[[Polynomial, Polynomial], Any] | None = None,
+) -> tuple[Callable[[Size, Any], Any], Callable[[Size, Any], Any]]:
+    return _binary(on_numbers, on_sizes), _binary(on_numbers, on_sizes, reflected=True)
+
+
+class Size(_Integer):
+    """An expression in named sizes, each of which is 0 or more.
+
+    `<`, `int()` and the like record a guard where the algebra cannot decide them. So do `==` and
+    `bool()` in users' code, which may have been written for integers. In Tegula's own code `==`
+    means "equal at every size", and `bool()` "not 0 at every size". A size is hashed by its form.
+    """
+
+    __slots__ = ("polynomial",)
+    __array_priority__ = 1000  # So that NumPy's integers defer to these operators.
+
+    polynomial: Polynomial
+
+    @staticmethod
+    def named(name: str) -> int:
+        return size_of(Polynomial.named(name))
+
+    @property
+    def name(self) -> str | None:
+        """If it is just that."""
+        lone = self.polynomial.lone_factor
+        return lone.name if lone and lone.kind == "name" else None
+
+    def __repr__(self) -> str:
+        return self.polynomial.text
+
+    def __format__(self, specification: str) -> str:
+        return self.polynomial.text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return size_of, (self.polynomial,)
+
+    def __hash__(self) -> int:
+        return hash(self.polynomial)
+
+    def __eq__(self, other: object) -> bool:
+        return self._equals(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self._equals(other)
+
+    def __bool__(self) -> bool:
+        return not self._equals(0)
+
+    def _equals(self, other: Any) -> bool:
+        if isinstance(other, Size) and self.polynomial == other.polynomial:
+            return True
+        caller = sys._getframe(2).f_globals  # pyright: ignore[reportPrivateUsage]
+        package = str(caller.get("__name__")).partition(".")[0]
+        if package in _WRITTEN_FOR_SIZES or not current_assumptions():
+            return False
+        if isinstance(other, float | np.floating) and float(other).is_integer():
+            other = int(other)
+        is_integer = isinstance(other, int | Size | np.integer)
+        return is_integer and ask(SizeCondition(self.polynomial - polynomial_of(other), "=="))
+
+    def __index__(self) -> int:
+        value = typical(self)
+        if not ask(SizeCondition(self.polynomial - value, "==")):
+            raise TegulaError(f"the size {self} cannot have its typical value, {value}")
+        return value
+
+    __int__ = __index__
+
+    def __float__(self) -> float:
+        return float(int(self))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(int(self), dtype)
+
+    def __neg__(self) -> int:
+        return size_of(-self.polynomial)
+
+    def __pos__(self) -> int:
+        return self
+
+    def __abs__(self) -> int:
+        return larger(self, -self)
+
+    def __divmod__(self, other: int) -> tuple[int, int]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: int) -> tuple[int, int]:
+        return other // self, other % self
+
+    def __pow__(self, exponent: Any) -> Any:
+        if isinstance(exponent, int) and not isinstance(exponent, Size) and exponent >= 0:
+            return functools.reduce(operator.mul, [self] * exponent, 1)
+        return int(self) ** exponent
+
+    def __getattr__(self, name: str) -> Any:
+        """Such as `bit_length`."""
+        if name.startswith("_") or not hasattr(int, name):
+            raise AttributeError(f"a size has no attribute '{name}'")
+        return getattr(int(self), name)
+
+    __floor__ = __ceil__ = __trunc__ = __pos__
+    __add__, __radd__ = _both_ways(operator.add, operator.add)
+    __sub__, __rsub__ = _both_ways(operator.sub, operator.sub)
+    __mul__, __rmul__ = _both_ways(operator.mul, operator.mul)
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv, _floor_divided)
+    __mod__, __rmod__ = _both_ways(operator.mod, _remainder)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
+    __and__, __rand__ = _both_ways(operator.and_)
+    __or__, __ror__ = _both_ways(operator.or_)
+    __xor__, __rxor__ = _both_ways(operator.xor)
+    __lshift__, __rlshift__ = _both_ways(operator.lshift)
+    __rshift__, __rrshift__ = _both_ways(operator.rshift)
+    __rpow__ = _binary(operator.pow, reflected=True)
+    __le__, __ge__ = _both_ways(operator.le, lambda a, b: ask(SizeCondition(a - b, "<=")))
+    __lt__, __gt__ = _both_ways(operator.lt, lambda a, b: ask(SizeCondition(a - b + 1, "<=")))
+
+
+def is_static(*sizes: int) -> bool:
+    return not any(isinstance(size, Size) for size in sizes)
+
+
+def names_in(sizes: Iterable[int]) -> frozenset[str]:
+    return frozenset[str]().union(*(x.polynomial.names for x in sizes if isinstance(x, Size)))
+
+
+def typical(size: int) -> int:
+    """For a choice that is right at any size, and best at this one."""
+    if not isinstance(size, Size):
+        return size
+    return size.polynomial.evaluate((current_assumptions() or Assumptions()).typical_of)
+
+
+def smaller(a: int, b: int) -> int:
+    if isinstance(a, Size) or isinstance(b, Size):
+        return size_of(functions.minimum(polynomial_of(a), polynomial_of(b)))
+    return min(a, b)
+
+
+def larger(a: int, b: int) -> int:
+    if isinstance(a, Size) or isinstance(b, Size):
+        return size_of(functions.maximum(polynomial_of(a), polynomial_of(b)))
+    return max(a, b)
+
+
+_ON_SIZES: Functions = {"//": lambda a, b: a // (b or 1), "min": smaller, "max": larger}
+
+
+def evaluated(size: int, values: Mapping[str, int]) -> int:
+    """With those names replaced that `values` has, by integers or by other sizes."""
+    if not isinstance(size, Size):
+        return size
+    return size.polynomial.evaluate(
+        lambda name: values[name] if name in values else Size.named(name), _ON_SIZES
+    )
+
+
+def exact_quotient(dividend: int, divisor: int) -> int | None:
+    """None unless the division leaves nothing at every size."""
+    if not (isinstance(dividend, Size) or isinstance(divisor, Size)):
+        return dividend // divisor if divisor and dividend % divisor == 0 else None
+    if not divisor:
+        return None
+    whole, rest = divmod(polynomial_of(dividend), polynomial_of(divisor))
+    return None if rest.terms else size_of(whole)
+
+
+def divided_terms(dividend: int, divisor: int) -> tuple[int, int]:
+    """Like `divmod`, but the remainder keeps any term that does not divide, however large."""
+    if isinstance(dividend, Size) or isinstance(divisor, Size):
+        whole, rest = divmod(polynomial_of(dividend), polynomial_of(divisor))
+        return size_of(whole), size_of(rest)
+    return divmod(dividend, divisor)
+
+
+def common_factor(a: int, b: int) -> int:
+    """Like `math.gcd`, but among sizes it is not always the greatest."""
+    if not (isinstance(a, Size) or isinstance(b, Size)):
+        return math.gcd(a, b)
+    if exact_quotient(b, positive := a if magnitude(a) > 0 else -a) is not None:
+        return positive
+    terms = [term for size in (a, b) for term in polynomial_of(size).terms.items()]
+    shared = functools.reduce(operator.and_, (Counter(monomial) for monomial, _ in terms))
+    return size_of(Polynomial({tuple(sorted(shared.elements())): math.gcd(*(c for _, c in terms))}))
+
+
+def magnitude(size: float) -> float:
+    """Its value when every name is large, which orders sizes without a question."""
+    return _magnitude(size.polynomial) if isinstance(size, Size) else size
+
+
+@functools.lru_cache(4096)
+def _magnitude(polynomial: Polynomial) -> int:
+    return polynomial.evaluate(lambda _: _LARGE)
+
+
+def _facts(nonnegative: Iterable[int]) -> Facts:
+    return frozenset(x.polynomial for x in nonnegative if isinstance(x, Size)) or NO_FACTS
+
+
+def upper_bound(size: int, nonnegative: Iterable[int] = ()) -> float:
+    """An integer or infinity, given that those sizes are not negative. No guard is relied on."""
+    return supremum(size.polynomial, _facts(nonnegative)) if isinstance(size, Size) else size
+
+
+def lower_bound(size: int, nonnegative: Iterable[int] = ()) -> float:
+    return infimum(size.polynomial, _facts(nonnegative)) if isinstance(size, Size) else size
+
+
+def at_most(a: int, b: int) -> bool:
+    """Whether `a <= b` is proved for all sizes that the guards so far allow."""
+    if not isinstance(difference := a - b, Size):
+        return difference <= 0
+    assumptions = current_assumptions() or Assumptions()
+    return bool(assumptions.decide(SizeCondition(difference.polynomial, "<=")))
+
+
+def require_at_most(a: int, b: int, message: str | Callable[[], str]) -> None:
+    """Refuse sizes with `a > b`: now if all are such, and else when a call has them."""
+    if isinstance(difference := a - b, Size) or difference > 0:
+        text = message if isinstance(message, str) else message()
+        demand(SizeCondition(polynomial_of(difference), "<="), text)
+
+
+def require_equal(a: int, b: int, message: str | Callable[[], str]) -> None:
+    if isinstance(difference := a - b, Size) or difference:
+        text = message if isinstance(message, str) else message()
+        demand(SizeCondition(polynomial_of(difference), "=="), text)
