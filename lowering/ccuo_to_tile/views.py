@@ -14,6 +14,7 @@ from ...dialects.ccuo.region_ops import FusionOp
 from ...passes.graph.views import source_index
 from ...support.ir.ir_types import spec_of
 from ...support.maths.affine import any_index, linearize
+from ...support.sizes import at_most
 
 _SELECTING = (Reshape, Slice, Transpose, Broadcast)
 
@@ -43,7 +44,9 @@ def view_offset(op: Operation) -> int | None:
             return None
         index = source_index(cast(View, view.contract), spec_of(view.operands[0]), index)
     shift = linearize(index, source.shape) - linearize(any_index(result.shape), result.shape)
-    return None if shift.terms else shift.constant * source.element.size
+    start = shift.constant  # That of an empty slice may lie outside its operand.
+    is_within = at_most(0, start) and at_most(start + result.count, source.count)
+    return start * source.element.size if is_within and not shift.terms else None
 
 
 def _leaves_its_block(value: SSAValue) -> bool:

@@ -11,18 +11,26 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.ccuo.composite import Composite
-from ...dialects.ccuo.graph import Graph
+from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.corrections.patterns import apply_patterns
 from ...support.ir.ir_types import spec_of
+from ...support.sizes import is_static
 from ...support.tensors.arrays import empty
+from ...support.tensors.elements import TensorSpec
+
+
+def _nothing(spec: TensorSpec, graph: Graph) -> Tensor:
+    """A tensor with an extent of 0."""
+    stored = spec.reshaped(extent if is_static(extent) else 1 for extent in spec.shape)
+    return graph.constant(empty(stored)).broadcast(spec.shape)
 
 
 def decomposition_of(op: OperatorOp, graph: Graph) -> list[SSAValue]:
     """Write the parts of a composite to `graph`, and give what stands for its results."""
     specs = [spec_of(result) for result in op.results]
     if not any(spec.count for spec in specs):
-        return [graph.constant(empty(spec)).value for spec in specs]
+        return [_nothing(spec, graph).value for spec in specs]
     made = cast(Composite, op.contract).decompose([graph.tensor(x) for x in op.operands])
     return [result.value for result in (made if isinstance(made, tuple) else (made,))]
 

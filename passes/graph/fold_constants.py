@@ -12,6 +12,7 @@ from ...dialects.ccuo.folding import constant_source, fold
 from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.corrections.patterns import apply_patterns
+from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import explain
 
 
@@ -20,7 +21,8 @@ class FoldOperator(RewritePattern):
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
         arrays = fold(op.contract, op.operands)
         if arrays is None:
-            if op.CONTRACT is not Broadcast and all(map(constant_source, op.operands)):
+            is_known = op.CONTRACT is not Broadcast and all(map(constant_source, op.operands))
+            if is_known and not size_names(op):
                 explain(
                     op, f"this '{op.name}' is not folded: its result is larger than its operands"
                 )

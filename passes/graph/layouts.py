@@ -25,6 +25,7 @@ from ...support.errors import TegulaError, unknown
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite
+from ...support.sizes import typical
 from .channels_last import ChannelLayout, StoredForm, form_of, is_the_same_in_all
 from .editing import graph_before, operands_of
 from .min_cut import least_cut
@@ -66,7 +67,7 @@ class _Assignment:
             for use in value.uses:
                 form = self._forms.get(use.operation)
                 ends.add(use.operation if form and use.index in form.stored else _OUTSIDE)
-            yield ends, _CONVERSION + spec_of(value).nbytes
+            yield ends, _CONVERSION + typical(spec_of(value).nbytes)
 
     def rewrite(self, op: Operation) -> None:
         """Its users get a conversion back, which dies unless one of them stays plain."""
@@ -134,4 +135,4 @@ def _filters(op: OperatorOp) -> int:
     """In each group; 0 for a depthwise convolution, which has no preference."""
     conv, (filters, channels, *_) = op.contract, op.operand_specs[1].shape
     assert isinstance(conv, Conv)
-    return 0 if conv.groups > 1 and channels == 1 else filters // conv.groups
+    return 0 if conv.groups > 1 and channels == 1 else typical(filters) // conv.groups

@@ -19,6 +19,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import used_by
 from ...support.ir.watching import explain
+from ...support.sizes import Size, exact_quotient, typical
 
 MAX_NEST_OPS = 64  # Operators; bounds a kernel's size and the depth of its tracing.
 _MOST_READS = 16  # Different indices at which a nest may compute one value.
@@ -67,10 +68,14 @@ class Nest:
     def rereads(self, op: Operation) -> bool:
         """Whether it would compute an element of `op` more than once, as a norm would its scale."""
         first, users = self.own[0], _users(op)
-        is_minor = (
-            first in users and spec_of(op.results[0]).count < spec_of(first.operands[0]).count
-        )
+        is_minor = first in users and _is_smaller(op.results[0], first.operands[0])
         return is_minor or not users.isdisjoint(self.rereading)
+
+
+def _is_smaller(a: SSAValue, b: SSAValue) -> bool:
+    """At typical sizes, or by a factor that is a size, even one that is typically 1."""
+    few, many = spec_of(a).count, spec_of(b).count
+    return typical(few) < typical(many) or isinstance(exact_quotient(many, few), Size)
 
 
 def _users(op: Operation) -> set[Operation]:
@@ -202,7 +207,7 @@ class Nesting:
             taker.paths[op] = {(*path, op) for path in paths} if kind in VIEWS else paths
             taker.inlined.add(op)
         for holder in filter(None, [*takers, nest]):
-            repeats = any(spec_of(x).count < spec_of(op.results[0]).count for x in op.operands)
+            repeats = any(_is_smaller(x, op.results[0]) for x in op.operands)
             if (kind in VIEWS and repeats) or (holder in takers and holder.rereads(op)):
                 holder.rereading.add(op)
         if nest:

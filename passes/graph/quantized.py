@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 
 from xdsl.ir import Operation
 
-from ...dialects.ccuo.folding import known_array
+from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.int8 import BYTES, MAX_EXACT_TERMS, Int8Conv, Int8Matmul
@@ -19,6 +19,7 @@ from ...dialects.ccuo.operators.quantization import Dequantize
 from ...dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Transpose
 from ...dialects.ccuo.ops import OperatorOp, contract_of
+from ...support.sizes import at_most
 from ...support.tensors.elements import F32, U8, Shape
 from .decompose import ExpandComposite
 from .editing import operands_of
@@ -36,7 +37,7 @@ class _Coded:
     block: Shape
 
     def varies_along(self, *axes: int) -> bool:
-        return any(each.shape[axis] > 1 for each in (self.scale, self.zero) for axis in axes)
+        return any(each.shape[axis] != 1 for each in (self.scale, self.zero) for axis in axes)
 
     @property
     def is_bytes(self) -> bool:
@@ -72,7 +73,7 @@ def _coded(x: Tensor) -> _Coded | None:
 def _require_exact(terms: int, *, varies: bool) -> None:
     if varies:
         raise Decline("a scale or a zero point changes within a sum")
-    if terms > MAX_EXACT_TERMS:
+    if not at_most(terms, MAX_EXACT_TERMS):
         raise Decline(f"a sum of {terms} products of bytes may not fit i32")
 
 
@@ -105,7 +106,7 @@ def weight_only_matmul(x: Tensor, b: Tensor) -> Tensor | None:
     w = _coded(b)
     if not (w and w.codes.element.is_integer and w.codes.element.bits <= U8.bits):
         return None
-    if known_array(w.codes.value) is None or not b.spec.count:
+    if not (constant_source(w.codes.value) and b.spec.is_static and b.spec.count):
         return None
     (k, n), element = b.shape, w.codes.element
     group = w.block[0] if w.varies_along(0) else k

@@ -8,12 +8,12 @@ from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.positions import Rope
 from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice
-from ...support.maths.shapes import with_axis
+from ...support.maths.shapes import common_shape, with_axis
 from ...support.maths.walks import post_order
 from .editing import operands_of
 from .matching import op
 from .rules import Decline, rule
-from .views import is_constant_along, unbroadcast
+from .views import unbroadcast
 
 
 def _half_of(x: Tensor, half: Tensor) -> int | None:
@@ -60,9 +60,10 @@ def _require_halves(x: Tensor, first: Tensor, second: Tensor) -> None:
 def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """The tables have the shape of a half."""
     for order in (0, 1, 2, 3), (0, 2, 1, 3):
-        if all(is_constant_along(table, order[1]) for table in (cos, sin)):
-            tables = [unbroadcast(table).transpose(order) for table in (cos, sin)]
-            shape = max(t.shape[0] for t in tables), x.shape[order[2]], x.shape[3] // 2
+        tables = [unbroadcast(table).transpose(order) for table in (cos, sin)]
+        if all(table.shape[1] == 1 for table in tables):
+            (batch,) = common_shape([table.shape[:1] for table in tables])
+            shape = batch, x.shape[order[2]], x.shape[3] // 2
             tables = [t.reshape((t.shape[0], *t.shape[2:])).broadcast(shape) for t in tables]
             return x.graph.apply(Rope(), x.transpose(order), *tables).transpose(order)
     raise Decline("its tables differ from head to head")
@@ -70,7 +71,8 @@ def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 def _first_half(table: Tensor) -> Tensor:
     stored, shape = unbroadcast(table), with_axis(table.shape, 3, table.shape[3] // 2)
-    return stored.apply(Slice.leading(tuple(map(min, stored.shape, shape)))).broadcast(shape)
+    half = stored.shape if stored.shape[3] == 1 else with_axis(stored.shape, 3, shape[3])
+    return stored.apply(Slice.leading(half)).broadcast(shape)
 
 
 _TURNED = op("concat", op("neg", "second"), "first", axis=3)

@@ -14,6 +14,8 @@ from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.shape import Concat, Pad, Slice
 from ...support.maths.shapes import with_axis
+from ...support.sizes import at_most
+from ...support.sizes.size import magnitude
 from ...support.tensors.elements import BOOL, Element, convert
 from .control_flow import CONTROL
 from .editing import operands_of
@@ -70,8 +72,11 @@ def slice_one_part(whole: Tensor, match: Match) -> Tensor | None:
     if owner not in _STARTS:
         _STARTS[owner] = [0, *accumulate(part.shape[axis] for part in operands_of(whole))]
     starts, first = _STARTS[owner], cut.starts[axis]
-    last, number = first + (cut.shape[axis] - 1) * cut.steps[axis], bisect(starts, first) - 1
-    if not cut.shape[axis] or not starts[number] <= last < starts[number + 1]:
+    last = first + (cut.shape[axis] - 1) * cut.steps[axis]
+    low, high = (first, last) if at_most(0, cut.steps[axis]) else (last, first)
+    number = bisect(starts, magnitude(first), 1, len(starts) - 1, key=magnitude) - 1
+    is_within = at_most(starts[number], low) and at_most(high + 1, starts[number + 1])
+    if not (cut.shape[axis] and is_within):
         return None
     within = replace(cut, starts=with_axis(cut.starts, axis, first - starts[number]))
     return whole.graph.tensor(owner.operands[number]).apply(within)

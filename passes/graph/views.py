@@ -1,5 +1,6 @@
 """What a chain of views does as a whole, found by sending one symbolic index through it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import cast
@@ -10,7 +11,9 @@ from ...dialects.ccuo.operators.shape import Slice
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.tile.dsl import Index, Scalar, Subscript, as_index
 from ...support.maths.affine import Affine, Var, any_index, linearize
-from ...support.tensors.elements import TensorSpec
+from ...support.sizes import at_most
+from ...support.sizes.size import polynomial_of
+from ...support.tensors.elements import Shape, TensorSpec
 from .editing import operands_of
 
 _MOST_VIEWS = 16  # To look through, so that asking about each of a chain takes linear time.
@@ -54,17 +57,13 @@ def _sources(x: Tensor, index: Index) -> Iterator[tuple[Tensor, Affine]]:
 def repeats(x: Tensor, axis: int) -> int:
     """The length of the runs along `axis` in which views repeat one element."""
     index, extent = list(any_index(x.shape)), x.shape[axis]
-    for run in (n for n in range(extent, 1, -1) if extent % n == 0):
+    factor = math.gcd(*polynomial_of(extent).terms.values())
+    for run in (n for n in range(factor, 1, -1) if factor % n == 0):
         index[axis] = Affine.of(Var("run", extent // run)) * run + Affine.of(Var("within", run))
         *_, (_, position) = _sources(x, tuple(index))
         if not position.uses("within"):
             return run
     return 1
-
-
-def is_constant_along(x: Tensor, axis: int) -> bool:
-    *_, (_, position) = _sources(x, any_index(x.shape))
-    return not position.uses(axis)
 
 
 def every(x: Tensor, steps: Sequence[int]) -> Tensor:
@@ -74,38 +73,51 @@ def every(x: Tensor, steps: Sequence[int]) -> Tensor:
 
 
 def unbroadcast(x: Tensor) -> Tensor:
-    """With an extent of 1 on each axis along which views only repeat it."""
+    """With an extent of 1 on each axis along which views only repeat it.
+
+    An axis that may be empty has no first element, so it stays unless those views can be left out.
+    """
     *_, (_, position) = _sources(x, any_index(x.shape))
-    least = every(x, [1 if position.uses(axis) else n or 1 for axis, n in enumerate(x.shape)])
-    return shortened(least) or least
-
-
-def _order(x: Tensor, source: Tensor, position: Affine) -> list[int] | None:
-    """The axes of x that are longer than 1, in the order in which they make up all of `source`."""
-    axes = [atom.key for atom in position.terms if isinstance(atom, Var)]
-    order = cast(list[int], axes)
-    index = any_index(x.shape)
-    dense = linearize([index[axis] for axis in order], [x.shape[axis] for axis in order])
-    is_whole = source.spec.count == x.spec.count and len(order) == sum(n > 1 for n in x.shape)
-    return order if is_whole and position == dense else None
+    least = tuple(1 if n and not position.uses(axis) else n for axis, n in enumerate(x.shape))
+    if direct := _from_source(x, least):
+        return direct
+    pairs = zip(x.shape, least, strict=True)
+    return every(x, [n if kept == 1 and at_most(1, n) else 1 for n, kept in pairs])
 
 
 def shortened(x: Tensor) -> Tensor | None:
     """The same by fewer views, if it is a reshape or a transposition of what they began with."""
-    chain = list(_sources(x, any_index(x.shape)))
-    long = [axis for axis, extent in enumerate(x.shape) if extent > 1]
-    for views, (source, position) in reversed(list(enumerate(chain))[1:]):
-        if (order := _order(x, source, position)) is None:
+    return _from_source(x, x.shape)
+
+
+def _order(shape: Shape, source: Tensor, position: Affine) -> list[int] | None:
+    """The axes that are not of extent 1, in the order in which they make up all of `source`."""
+    axes = [atom.key for atom in position.terms if isinstance(atom, Var)]
+    order = cast(list[int], axes)
+    index = any_index(shape)
+    dense = linearize([index[axis] for axis in order], [shape[axis] for axis in order])
+    is_whole = source.spec.count == math.prod(shape) and len(order) == sum(n != 1 for n in shape)
+    return order if is_whole and position == dense else None
+
+
+def _from_source(x: Tensor, shape: Shape) -> Tensor | None:
+    """The first `shape` elements of x, by fewer views than x and a slice of it take."""
+    chain = list(enumerate(_sources(x, any_index(shape)), start=int(shape != x.shape)))
+    long = [axis for axis, extent in enumerate(shape) if extent != 1]
+    for views, (source, position) in reversed(chain):
+        if not views or (order := _order(shape, source, position)) is None:
             continue
-        if order == long and views > (source.shape != x.shape):
-            return source.reshape(x.shape)
+        if order == long and views > (source.shape != shape):
+            return source.reshape(shape)
         # The source's own shape serves if it has as many axes, and the same long ones.
-        is_direct = source.spec.rank == x.spec.rank
-        is_direct &= [n for n in source.shape if n > 1] == [x.shape[axis] for axis in order]
+        is_direct = source.spec.rank == len(shape)
+        is_direct &= [n for n in source.shape if n != 1] == [shape[axis] for axis in order]
         if order != long and views > (1 if is_direct else 2):
-            units = iter(axis for axis, extent in enumerate(x.shape) if extent == 1)
+            units = iter(axis for axis, extent in enumerate(shape) if extent == 1)
             longs = iter(order)
-            axes = [next(longs if n > 1 else units) for n in (source if is_direct else x).shape]
-            stored = source.reshape(x.shape[axis] for axis in axes)
+            axes = [
+                next(units if n == 1 else longs) for n in (source.shape if is_direct else shape)
+            ]
+            stored = source.reshape(shape[axis] for axis in axes)
             return stored.transpose(map(axes.index, range(len(axes))))
     return None
