@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from ...support.ir.size_attributes import SizeAttr
 from . import graph as graph  # It loads the operators that all others are written with.
+from .bindings import BindSizeOp
 from .constants import ConstantOp, WeightAttr
 from .contract import Contract
 from .devices import CallOp, ExchangeOp
@@ -23,4 +24,4 @@ def dialect(*, with_operators: bool = True) -> Dialect:
     """The dialect, with all operators that have been defined so far."""
     structure = ConstantOp, FusionOp, IfOp, WhileOp, YieldOp, CallOp, ExchangeOp, KernelCallOp
     operators = all_operators().values() if with_operators else ()
-    return Dialect("ccuo", [*structure, *operators], [WeightAttr, SizeAttr])
+    return Dialect("ccuo", [*structure, BindSizeOp, *operators], [WeightAttr, SizeAttr])

@@ -1,7 +1,7 @@
 """Runs a graph with its contracts' references."""
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,11 +9,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from ...support.errors import out_of_range
+from ...support.ir.assumptions import assumptions_of
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
-from ...support.ir.rewriting import origins, used_by
+from ...support.ir.rewriting import ancestors, origins, used_by
+from ...support.ir.size_attributes import size_names
+from ...support.sizes import evaluated
+from ...support.sizes.solving import solved
 from ...support.tensors.elements import Array
 from ..program.exchanges import exchange
+from .bindings import BindSizeOp
 from .constants import ConstantOp
 from .contract import Arrays, Contract
 from .devices import CallOp, ExchangeOp
@@ -26,7 +31,8 @@ Observer: TypeAlias = Callable[[SSAValue, Array], None]
 Values: TypeAlias = ChainMap[SSAValue, Array]
 
 
-class _Hooks(NamedTuple):
+class _Run(NamedTuple):
+    sizes: dict[str, int]
     compute: Compute = Contract.evaluate
     observe: Observer | None = None
 
@@ -37,65 +43,80 @@ class _Hooks(NamedTuple):
                 self.observe(value, array)
         return made
 
+    def zeros(self, values: Sequence[SSAValue]) -> list[Array]:
+        return [
+            np.zeros([evaluated(extent, self.sizes) for extent in spec.shape], spec.element.dtype)
+            for spec in map(spec_of, values)
+        ]
+
 
 def evaluate(
     block: Block,
     arguments: Sequence[Array],
     compute: Compute = Contract.evaluate,
     observe: Observer | None = None,
+    sizes: Mapping[str, int] | None = None,
 ) -> list[Array]:
     """The values that `block` returns or yields. Each other value is dropped after its last use.
 
-    `observe` is shown every value when it is made, also in branches and loops.
+    `observe` is shown every value when it is made, also in branches and loops. `sizes` is for
+    the names that do not follow from the arguments' shapes.
     """
-    return _run(block, arguments, ChainMap(), _Hooks(compute, observe))
+    shapes = zip(block.args, map(np.shape, arguments), strict=True)
+    extents = (pair for x, shape in shapes for pair in zip(spec_of(x).shape, shape, strict=False))
+    run = _Run({**solved(extents), **(sizes or {})}, compute, observe)
+    return _run(block, arguments, ChainMap(), run)
 
 
 def evaluate_constant(value: SSAValue) -> Array | None:
     """Its elements if it depends on no argument, even if they were too many to be folded."""
     ops, arguments = origins(value)
-    if arguments:
+    if arguments or any(map(size_names, ops)):
         return None
     values: Values = ChainMap()
     for op in ops:
-        values.update(zip(op.results, _results(op, values, _Hooks()), strict=True))
+        values.update(zip(op.results, _results(op, values, _Run({})), strict=True))
     return values[value]
 
 
-def _run(block: Block, arguments: Arrays, outer: Values, hooks: _Hooks) -> list[Array]:
-    own = hooks.shown(block.args, arguments)
+def _run(block: Block, arguments: Arrays, outer: Values, run: _Run) -> list[Array]:
+    own = run.shown(block.args, arguments)
+    run = run._replace(sizes=dict(run.sizes))  # What a region binds ends with it.
     values, used = outer.new_child(own), {op: used_by(op) for op in block.ops}
     last_user = {value: op for op, operands in used.items() for value in operands}
     for op in block.ops:
         if op.has_trait(IsTerminator):
             return [values[operand] for operand in op.operands]
-        own.update(hooks.shown(op.results, _results(op, values, hooks)))
+        own.update(run.shown(op.results, _results(op, values, run)))
         for value in used[op]:
             if last_user[value] is op:
                 own.pop(value, None)
     return []
 
 
-def _results(op: Operation, values: Values, hooks: _Hooks) -> list[Array]:
+def _results(op: Operation, values: Values, run: _Run) -> list[Array]:
     operands = [values[operand] for operand in op.operands]
     match op:
         case ConstantOp():
             return [op.array]
         case OperatorOp():
             with blaming(op):
-                return hooks.compute(op.contract, operands)
+                return run.compute(op.contract.at_sizes(run.sizes), operands)
+        case BindSizeOp():
+            _bind(op, int(operands[0]), run.sizes)
+            return []
         case FusionOp():
-            return evaluate(op.block, operands, *hooks)
+            return _run(op.block, operands, ChainMap(), run)
         case IfOp():
-            return _run((op.then if operands[0] else op.otherwise).block, [], values, hooks)
+            return _run((op.then if operands[0] else op.otherwise).block, [], values, run)
         case WhileOp():
-            return _repeat(op, operands, values, hooks)
+            return _repeat(op, operands, values, run)
         case CallOp():
-            return evaluate(op.resolve().body.block, operands, *hooks)
+            return _run(op.resolve().body.block, operands, ChainMap(), run)
         case KernelCallOp():
-            return _call_kernel(op, operands)
+            return _call_kernel(op, operands, run)
         case ExchangeOp():
-            results = [np.zeros(x.shape, x.element.dtype) for x in map(spec_of, op.results)]
+            results = run.zeros(op.results)
             with blaming(op):
                 exchange([*map(np.ascontiguousarray, operands), *results])
             return results
@@ -104,19 +125,31 @@ def _results(op: Operation, values: Values, hooks: _Hooks) -> list[Array]:
             raise error_at(op, f"'{op.name}' cannot be part of a graph", [note])
 
 
-def _call_kernel(call: KernelCallOp, operands: Arrays) -> list[Array]:
+def _bind(op: BindSizeOp, value: int, sizes: dict[str, int]) -> None:
+    name = op.size_name.data
+    if value < 0:
+        raise error_at(op, f"a size cannot be negative, but {name} is {value}")
+    sizes[name] = value
+    *_, outermost = op, *ancestors(op)
+    for guard in assumptions_of(outermost).guards:
+        names = guard.condition.difference.names
+        if name in names and names <= sizes.keys() and not guard.condition.holds(sizes.__getitem__):
+            raise guard.failure(sizes)
+
+
+def _call_kernel(call: KernelCallOp, operands: Arrays, run: _Run) -> list[Array]:
     from ..tile.interpreter import interpret  # Few graphs need it.
 
-    results = [np.zeros(x.shape, x.element.dtype) for x in map(spec_of, call.results)]
+    results = run.zeros(call.results)
     interpret(call.resolve(), [*(np.array(x, order="C") for x in operands), *results])
     return results
 
 
-def _repeat(loop: WhileOp, state: list[Array], values: Values, hooks: _Hooks) -> list[Array]:
-    stacks = [np.zeros(spec.shape, spec.element.dtype) for spec in map(spec_of, loop.stacks)]
+def _repeat(loop: WhileOp, state: list[Array], values: Values, run: _Run) -> list[Array]:
+    stacks = run.zeros(loop.stacks)
     iteration = 0
     while state[0]:
-        yielded = _run(loop.body.block, state, values, hooks)
+        yielded = _run(loop.body.block, state, values, run)
         state, rows = yielded[: len(state)], yielded[len(state) :]
         for stack, row in zip(stacks, rows, strict=True):
             if iteration >= len(stack):

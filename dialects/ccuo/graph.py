@@ -13,9 +13,11 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.rewriting import fresh_name
 from ...support.maths.shapes import common_shape
-from ...support.sizes import Size, is_static, upper_bound
-from ...support.tensors.elements import Array, Element, Shape, TensorSpec, convert, element_for
+from ...support.sizes import Size, is_static, names_in, upper_bound
+from ...support.tensors.elements import I64, Array, Element, Shape, TensorSpec, convert, element_for
+from .bindings import BindSizeOp, bound_in
 from .constants import ConstantOp
 from .contract import Contract, Elementwise
 from .folding import constant_source, fold, known_array, known_scalar
@@ -39,6 +41,7 @@ class Graph:
     """The origin of the ops that are made next."""
     open_blocks: list[Block] = field(default_factory=list[Block])
     """Those of the branches and loops that are being written, innermost last."""
+    _bindings: list[BindSizeOp] = field(default_factory=list[BindSizeOp], init=False)
 
     def add(self, op: Operation) -> tuple[Tensor, ...]:
         """Constants stay outside all branches and loops, so that any of those can use them."""
@@ -59,6 +62,33 @@ class Graph:
         if isinstance(number, Size):
             return self.apply(Sizes((), (number,))).cast(element)
         return self.constant(convert(np.array(number), element))
+
+    def bind_size(self, x: Tensor, stem: str = "size") -> int:
+        """The one integer in x as a size, under a new name unless it has one or is known."""
+        if x.spec.count != 1 or x.element.is_float:
+            raise TegulaError(f"a size must be one integer, but is {x.spec}")
+        x = x.reshape(()).cast(I64)
+        if (number := known_scalar(x.value)) is not None:
+            return int(number)
+        if isinstance(contract := x.contract, Sizes):
+            return contract.values[0]
+        for op in self._bindings:
+            if op.value is x.value and op.parent in (x.value.owner.parent, *self.open_blocks):
+                return op.size
+        op = BindSizeOp(fresh_name(stem, self._size_names(x.value)), x.value)
+        self._bindings.append(op)
+        self.add(op)
+        return op.size
+
+    def _size_names(self, near: SSAValue) -> set[str]:
+        """Those of the function that is being written."""
+        home = near.owner if isinstance(near.owner, Block) else near.owner.parent
+        names = {op.size_name.data for op in self._bindings}
+        for block in filter(None, (home, *self.open_blocks[:1])):
+            while (op := block.parent_op()) and op.dialect_name() == "ccuo" and op.parent:
+                block = op.parent
+            names.update(bound_in(block), *(names_in(spec_of(x).shape) for x in block.args))
+        return names
 
     def apply_all(self, contract: Contract, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         values = [operand.value for operand in operands]
