@@ -14,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from ...support.ir.ir_types import spec_of
 from ...support.maths.affine import Affine, Var, determined
 from ...support.maths.constraints import is_satisfiable
+from ...support.sizes import upper_bound
 from ..tile.dependence import describe_access
 from ..tile.indexed import variable
 from ..tile.levels import first_lowered_op
@@ -46,7 +47,8 @@ def why_not_in_place(
 
 def _may_see(load: AccessOp, store: AccessOp, *, is_earlier: bool) -> bool:
     around_load, around_store = loops_around(load), loops_around(store)
-    shared = [variable(x.index) for x in around_load if x in around_store and x.trips > 1]
+    common = (loop for loop in around_load if loop in around_store)
+    shared = [variable(loop.index) for loop in common if upper_bound(loop.trips) > 1]
     guards = [
         [c for loop in loops for c in loop.conditions] for loops in (around_load, around_store)
     ]

@@ -1,6 +1,6 @@
 """The box of a buffer that the accesses within a loop reach."""
 
-import math
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...support.ir.ir_types import spec_of
 from ...support.maths.affine import Affine
+from ...support.sizes import larger, lower_bound
 from .dependence import is_defined_in
 from .indexing import value_of
 from .memory import AccessOp
@@ -41,8 +42,14 @@ def _span(indices: Sequence[Affine], extent: int, scope: Operation) -> IndexSpan
     base = fixed_part(indices[0])
     if any(fixed_part(index) != base for index in indices):
         return IndexSpan(Affine(), extent)
-    low = min((index - base).minimum() for index in indices)
-    count = max((index - base).maximum() for index in indices) - low + 1
-    if math.isinf(count) or count >= extent:
+    below = _greatest([base - index for index in indices])
+    above = _greatest([index - base for index in indices])
+    if below is None or above is None or lower_bound(below + above + 1 - extent) >= 0:
         return IndexSpan(Affine(), extent)
-    return IndexSpan(base + int(low), int(count))
+    return IndexSpan(base - below, larger(below + above + 1, 0))
+
+
+def _greatest(offsets: Sequence[Affine]) -> int | None:
+    bounds = [offset.greatest() for offset in offsets]
+    finite = [bound for bound in bounds if not isinstance(bound, float)]
+    return functools.reduce(larger, finite) if len(finite) == len(bounds) else None

@@ -6,6 +6,7 @@ from xdsl.ir import Operation
 
 from ...support.ir.locations import error_at
 from ...support.maths.affine import Affine
+from ...support.sizes import lower_bound
 from .barrier import BarrierOp, barriers_of
 from .dependence import Dependence, at_sink, carried, distance_in
 from .loops import ForOp, loops_around
@@ -78,7 +79,8 @@ class _Phases:
         """The positions of the barriers that an iteration of `scope` cannot skip if these run."""
 
         def is_entered(inner: ForOp) -> bool:
-            is_sure = inner.bind is not None or (inner.trips > 0 and not inner.conditions)
+            runs = lower_bound(inner.trips) > 0 and not inner.conditions
+            is_sure = inner.bind is not None or runs
             return is_sure or any(map(inner.is_ancestor, running))
 
         return [

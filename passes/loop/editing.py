@@ -19,6 +19,7 @@ from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine
+from ...support.sizes import larger, upper_bound
 from ...support.tensors.elements import TensorSpec
 
 MARKS = ("unroll", "vector", "bind", "instruction")
@@ -37,6 +38,11 @@ def require_unmarked(loop: ForOp, action: str) -> None:
 def is_plain(op: Operation) -> bool:
     """Whether no loop in it has a mark."""
     return not any(mark in loop.properties for loop in ops_in(op, ForOp) for mark in MARKS)
+
+
+def capped(extent: int, limit: int) -> int:
+    """The largest value that `extent` can have, or `limit` if that is less. It is an integer."""
+    return int(min(upper_bound(extent), limit))
 
 
 def insert_before(anchor: Operation, *ops: Operation) -> None:
@@ -89,7 +95,7 @@ def accesses_to(buffer: SSAValue, scope: Operation) -> list[AccessOp]:
 def hoist_buffer(buffer: BufferOp, loop: ForOp) -> BufferOp:
     """Move `buffer` to just before `loop`, with a leading axis that gives each iteration a part."""
     spec = spec_of(buffer.result)
-    widened = spec.reshaped((loop.trips, *spec.shape))
+    widened = spec.reshaped((larger(loop.trips, 0), *spec.shape))
     hoisted = BufferOp(label_of(buffer.result), widened, buffer.memory, buffer.depth)
     insert_before(loop, hoisted)
     for access in accesses_to(buffer.result, loop):
@@ -137,7 +143,7 @@ def sweep(
         return body(index)
     attach(conditions(index), loops)
     loops[-1].block.add_ops(body(index))
-    loops[-1].vector = IntegerAttr(max(min(shape[-1], _SWEEP_LANES), 1), i64)
+    loops[-1].vector = IntegerAttr(max(capped(shape[-1], _SWEEP_LANES), 1), i64)
     return [loops[0]]
 
 

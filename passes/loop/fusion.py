@@ -112,7 +112,8 @@ def _sweeping_loop(access: AccessOp, axis: int, producer: Operation) -> ForOp | 
     for loop in loops_around(access, producer.parent_op()):
         offset = access.expressions[axis] - variable(loop.index)
         inside = {each.expressions[axis] for each in accesses_to(access.buffer, loop)}
-        if offset.minimum() == offset.maximum() and len(inside) == 1:
+        is_constant = not offset.terms or offset.minimum() == offset.maximum()
+        if is_constant and len(inside) == 1:
             return loop
     return None
 

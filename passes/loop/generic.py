@@ -1,6 +1,7 @@
 """The schedule that any kernel can have: threads on the outside and vectors on the inside."""
 
-import math
+import functools
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,9 +16,11 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import explain
-from ...support.maths.affine import Var
+from ...support.maths.affine import Affine, Var
+from ...support.sizes import is_static, typical, upper_bound
+from ...support.sizes.size import common_factor
 from .body import Body
-from .editing import MARKS, is_plain
+from .editing import MARKS, capped, is_plain
 from .marking import MAX_LANES, bind, vector_obstacle, vectorize
 from .merging import merge_rows
 from .primitive import Primitive
@@ -34,7 +37,7 @@ _LEAST_RUN = 8  # Elements between seams, for a vector load to beat a gather.
 
 
 def work_in(op: Operation) -> int:
-    """The number of scalar ops that one run of `op` executes, at most."""
+    """The number of scalar ops that one run of `op` executes, at most. It may be a size."""
     if not isinstance(op, ForOp):
         return 1
     return op.trips * sum(map(work_in, op.block.ops))
@@ -71,7 +74,7 @@ class Generic(Primitive):
     def _make_contiguous(self, inner: ForOp) -> None:
         """Loops side by side, like the passes of a softmax, are interchanged only if all gain."""
         outer = inner.parent_op()
-        if not isinstance(outer, ForOp) or not _is_free(outer) or outer.trips < 4:
+        if not isinstance(outer, ForOp) or not _is_free(outer) or typical(outer.trips) < 4:
             return
         held = ops_in(outer, ForOp)[1:]
         if all(
@@ -87,7 +90,7 @@ class Generic(Primitive):
         is_light = not any(op.dialect_name() == "math" for op in loop.block.ops)
         is_short = is_light and len(loop.block.ops) <= _SHORT_BODY and not is_parallel(loop)
         vectors = _ACCUMULATORS_IN_FLIGHT if is_short else _VECTORS_IN_FLIGHT
-        lanes = min(vectors * self.vector_bytes // max([4, *sizes]), loop.trips, MAX_LANES)
+        lanes = capped(loop.trips, min(vectors * self.vector_bytes // max([4, *sizes]), MAX_LANES))
         if obstacle := vector_obstacle(loop, lanes, reassociate=self.reassociate):
             explain(loop, f"the loop '{loop.label.data}' is not vectorized: {obstacle}")
         else:
@@ -111,19 +114,29 @@ def _is_free(loop: ForOp) -> bool:
 
 
 def _innermost(nest: ForOp) -> list[ForOp]:
-    loops = ops_in(nest, ForOp)
-    return [op for op in loops if op.trips > 1 and len(ops_in(op, ForOp)) == 1 and _is_free(op)]
+    loops = (op for op in ops_in(nest, ForOp) if upper_bound(op.trips) > 1)
+    return [op for op in loops if len(ops_in(op, ForOp)) == 1 and _is_free(op)]
 
 
 def _split_at_seams(loop: ForOp) -> None:
     """Behind a reshape, an index runs evenly only up to each multiple of some number."""
-    atoms = (atom for access in ops_in(loop, AccessOp) for atom in access.position.terms)
-    seams = [
-        x.divisor for x in atoms if not isinstance(x, Var) and x.operand.stride(loop.index) == 1
-    ]
-    if _LEAST_RUN <= (run := math.gcd(loop.trips, *seams)) < loop.trips and not loop.conditions:
-        with suppress(TegulaError):
-            tile(loop, [run])
+    positions = [access.position for access in ops_in(loop, AccessOp)]
+    seams = [seam for position in positions for seam in _seams(position, loop)]
+    # Dividing each lane by a symbolic size costs most, so those seams go even if others stay.
+    for removed in seams, [seam for seam in seams if not is_static(seam)]:
+        run = functools.reduce(common_factor, removed, loop.trips)
+        if upper_bound(run) >= _LEAST_RUN and run != loop.trips and not loop.conditions:
+            with suppress(TegulaError):
+                tile(loop, [run])
+            return
+
+
+def _seams(index: Affine, loop: ForOp) -> Iterator[int]:
+    for atom in (atom for atom in index.terms if not isinstance(atom, Var)):
+        if atom.operand.stride(loop.index) == 1:
+            yield atom.divisor
+        else:
+            yield from (seam for seam in _seams(atom.operand, loop) if not is_static(seam))
 
 
 def _strided(scope: ForOp, loop: ForOp) -> bool:
@@ -134,7 +147,7 @@ def _strided(scope: ForOp, loop: ForOp) -> bool:
 
 def _thread(outermost: ForOp) -> None:
     """Bind the leading parallel loops. A vector loop is bound only if it is all that there is."""
-    if (work := work_in(outermost)) < MIN_THREADED_WORK:
+    if upper_bound(work := work_in(outermost)) < MIN_THREADED_WORK:
         small = f"it has {work} operations, and threads pay from {MIN_THREADED_WORK}"
         explain(outermost, f"the loop '{outermost.label.data}' is not threaded: {small}")
         return
@@ -143,7 +156,8 @@ def _thread(outermost: ForOp) -> None:
         dependence = next(carried(loop), None)
         if dependence and iterations == 1:
             explain(loop, f"the loop '{loop.label.data}' is not threaded: {dependence}")
-        if dependence or loop.bind or ((loop.vector or loop.unroll) and iterations > 1):
+        is_inner = upper_bound(iterations) > 1
+        if dependence or loop.bind or ((loop.vector or loop.unroll) and is_inner):
             return
         bind(loop, "threads")
         iterations *= loop.trips

@@ -11,6 +11,7 @@ from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
 from ...support.ir.ir_types import element_of
 from ...support.ir.rewriting import ops_in
+from ...support.sizes import larger, lower_bound
 from ...support.tensors.elements import TensorSpec
 from .editing import (
     insert_before,
@@ -33,14 +34,14 @@ def hoist(loop: ForOp, outer: ForOp, label: str, *, pad: bool = False) -> None:
     With `pad` the buffer starts as zeros, and `outer` loses its conditions.
     """
     require_plain_scope(loop.parent_op() or loop, _ACTION)
-    if loop.conditions or not loop.trips:
+    if loop.conditions or lower_bound(loop.trips) < 1:
         raise refusal(loop, _ACTION, "it may have no iterations")
     innermost = ops_in(loop, ForOp)[-1]
     around = [*loops_around(innermost, outer.parent_op()), innermost]
     axes = [each for each in around if each is not loop]
     value, ops = _shared_value(loop, axes, innermost, outer)
 
-    spec = TensorSpec(tuple(each.trips for each in axes), element_of(value.type))
+    spec = TensorSpec(tuple(larger(each.trips, 0) for each in axes), element_of(value.type))
     buffer, copies = BufferOp(label, spec), nest((f"{label}.{x.label.data}", x.trips) for x in axes)
     own = {old.index: new.index for old, new in zip(axes, copies, strict=True)}
     for old, new in zip(axes, copies, strict=True):

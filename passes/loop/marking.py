@@ -4,6 +4,7 @@ They mark the loop and leave its body scalar; code generation carries the marks 
 kernel stays as small and as readable as a plain one, and can still be analysed and rescheduled.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
@@ -20,6 +21,7 @@ from ...dialects.tile.races import races, require_no_race
 from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import typical, upper_bound
 from .barriers import barrier_obstacle
 from .editing import refusal
 
@@ -75,12 +77,19 @@ def drop_unsafe_marks(kernel: FuncOp) -> Iterator[tuple[ForOp, str]]:
             yield loop, f"'{loop.label.data}' runs in order, and not on {mark}: {reason}"
 
 
+def _all_of(loop: ForOp, steps: int, action: str, option: str) -> int:
+    """The mark that covers all these steps at once."""
+    if math.isinf(most := upper_bound(steps)):
+        raise refusal(loop, action, f"its extent, {loop.trips}, varies by call, so give a {option}")
+    return max(int(most), 1)
+
+
 def vectorize(loop: ForOp, width: int | None = None, *, reassociate: bool = False) -> None:
     """Run `width` iterations at once, by default all. What is left over runs in a narrower vector.
 
     A reduction keeps one partial result in each lane, and combines them after the loop.
     """
-    lanes = max(loop.trips, 1) if width is None else width
+    lanes = _all_of(loop, loop.trips, "vectorize", "width") if width is None else width
     if not 1 <= lanes <= MAX_LANES:
         raise refusal(loop, "vectorize", f"the width must be 1 to {MAX_LANES}, but is {lanes}")
     if obstacle := vector_obstacle(loop, lanes, reassociate=reassociate):
@@ -90,7 +99,8 @@ def vectorize(loop: ForOp, width: int | None = None, *, reassociate: bool = Fals
 
 def unroll(loop: ForOp, factor: int | None = None) -> None:
     """Repeat the body `factor` times in each iteration; by default no loop remains."""
-    copies = max(ceil_div(loop.trips, loop.lanes), 1) if factor is None else factor
+    steps = ceil_div(loop.trips, loop.lanes)
+    copies = _all_of(loop, steps, "unroll", "factor") if factor is None else factor
     if not 1 <= copies <= MAX_UNROLL:
         raise refusal(loop, "unroll", f"the factor must be 1 to {MAX_UNROLL}, but is {copies}")
     loop.unroll = IntegerAttr(copies, i64)
@@ -139,5 +149,5 @@ def prefetch(loop: ForOp, loads: Sequence[LoadOp], distance: int, spread: bool) 
     for load, stride in zip(loads, strides, strict=True):
         if stride and spread:
             load.prefetch_next = loop.label
-        elif stride:
-            load.prefetch = IntegerAttr(stride * distance, i64)
+        elif stride:  # It is only a hint, so it may miss at other sizes.
+            load.prefetch = IntegerAttr(typical(stride) * distance, i64)

@@ -6,12 +6,24 @@ from typing import Concatenate, ParamSpec, cast
 from xdsl.context import Context
 from xdsl.dialects import func
 
+from ...support.ir.size_attributes import size_names
 from ...support.ir.snapshots import origins_of, restored, snapshot
 from ...support.ir.watching import Watch, current_watch
+from ...support.sizes.guards import current_assumptions
 from ...support.storage.cache import kernel_cache, key_of
 from .schedule import Kernel
 
 Given = ParamSpec("Given")
+
+
+def _assumed(function: func.FuncOp) -> tuple[dict[str, int], list[str]]:
+    """The typical values of its sizes and the guards on them, which a schedule may consult."""
+    assumptions = current_assumptions()
+    if not assumptions or not (assumptions.typical or assumptions.guards):
+        return {}, []
+    names = size_names(function)
+    typical = {name: assumptions.typical_of(name) for name in names}
+    return typical, sorted(str(guard.condition) for guard in assumptions.guards if names)
 
 
 def cached_schedule(
@@ -23,7 +35,7 @@ def cached_schedule(
 ) -> tuple[Kernel, int]:
     """`schedule(kernel, ...)`, which gives a kernel and its tier, and reads only its arguments.
 
-    One that has something to tell is always run.
+    One that has something to tell, or that adds a guard, is always run.
     """
     function, cache, watch = kernel.function, kernel_cache(), current_watch() or Watch()
     if cache is None or watch.explains:
@@ -31,10 +43,12 @@ def cached_schedule(
     origins, remarks = origins_of(function), len(watch.remarks)
     if (unscheduled := snapshot(function, origins)) is None:
         return schedule(kernel, *facts, **named)
-    key = key_of("schedule", unscheduled, facts, named)
+    assumed = _assumed(function)
+    key = key_of("schedule", unscheduled, facts, named, assumed)
     if (entry := cache.get(key)) and (known := restored(context, entry[1:], origins)):
         return Kernel(cast(func.FuncOp, known)), entry[0]
     result, tier = schedule(kernel, *facts, **named)
-    if len(watch.remarks) == remarks and (data := snapshot(result.function, origins)):
+    is_silent = len(watch.remarks) == remarks and _assumed(function) == assumed
+    if is_silent and (data := snapshot(result.function, origins)):
         cache.put(key, bytes([tier]) + data)
     return result, tier

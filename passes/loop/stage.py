@@ -18,6 +18,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at, inherit_location
 from ...support.maths.affine import Affine, Var, determined
+from ...support.sizes import lower_bound
 from .editing import (
     accesses_to,
     attach,
@@ -218,7 +219,7 @@ def _overwrites(first: AccessOp, scope: Operation, block: _Block) -> bool:
     """Whether the first access stores to every element of the block."""
     extents = {axis.key: axis.extent for axis in block.axes}
     loops = loops_around(first, scope)
-    whole = all(loop.trips >= (extents.get(loop.label.data) or 1) for loop in loops)
+    whole = all(lower_bound(x.trips - (extents.get(x.label.data) or 1)) >= 0 for x in loops)
     unmasked = sum(len(loop.conditions) for loop in loops) <= len(set(block.conditions))
     is_plain = isinstance(first, StoreOp) and first.combiner is None and first.mask is None
     return is_plain and whole and unmasked

@@ -1,5 +1,6 @@
 """Running a tail as a whole tile, on buffers that are made larger for it."""
 
+import functools
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, func
@@ -17,6 +18,7 @@ from ...support.ir.labels import label_of
 from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine
+from ...support.sizes import larger, upper_bound
 from .editing import accesses_to, facts_at, insert_before, is_in_range, refusal, retype, sweep
 
 
@@ -53,9 +55,10 @@ def pad(kernel: func.FuncOp, loop: ForOp) -> None:
 
 def _lands_outside(store: AccessOp, tails: Sequence[Affine]) -> bool:
     """Whether `store` is beyond its buffer in each iteration that one of `tails` rules out."""
-    axes = list(zip(store.expressions, spec_of(store.buffer).shape, strict=True))
+    axes = zip(store.expressions, spec_of(store.buffer).shape, strict=True)
+    excesses = [excess for index, extent in axes for excess in (index - extent, -index - 1)]
     return all(
-        any(index.minimum(facts) >= extent or index.maximum(facts) < 0 for index, extent in axes)
+        any(excess.minimum(facts) >= 0 for excess in excesses)
         for facts in ([*facts_at(store), -tail - 1] for tail in tails)
     )
 
@@ -106,15 +109,21 @@ def _copied(kernel: func.FuncOp, argument: SSAValue) -> BufferOp:
     return local
 
 
+def _greatest(index: Affine, facts: Sequence[Affine]) -> int:
+    bound = index.greatest(facts)
+    return int(bound) if isinstance(bound, float) else bound
+
+
 def _enlarge(kernel: func.FuncOp, buffer: BufferOp, overhanging: Sequence[AccessOp]) -> None:
     """Put zeros around `buffer` on each axis, as far as these accesses reach."""
     spec = spec_of(buffer.result)
     reaches = [[(e, facts_at(access)) for e in access.expressions] for access in overhanging]
     before, shape = list[int](), list[int]()
     for extent, indices in zip(spec.shape, zip(*reaches, strict=True), strict=True):
-        before.append(-int(min(0, *(index.minimum(facts) for index, facts in indices))))
-        end = max(extent, *(index.maximum(facts) + 1 for index, facts in indices))
-        shape.append(before[-1] + int(end))
+        starts = [_greatest(-index, facts) for index, facts in indices]
+        ends = [_greatest(index, facts) + 1 for index, facts in indices]
+        before.append(functools.reduce(larger, starts, 0))
+        shape.append(before[-1] + functools.reduce(larger, ends, extent))
     buffer = retype(buffer, spec.reshaped(shape))
     for access in accesses_to(buffer.result, kernel):
         access.set_expressions([i + n for i, n in zip(access.expressions, before, strict=True)])
@@ -128,7 +137,8 @@ def _enlarge(kernel: func.FuncOp, buffer: BufferOp, overhanging: Sequence[Access
                 return [StoreOp(zero.result, buffer.result, shifted)]
 
             slab = [*shape[:axis], end - start, *shape[axis + 1 :]]
-            fills += sweep(f"{label_of(buffer.result)}.zero", slab, store) if end > start else []
+            if upper_bound(end - start) > 0:
+                fills += sweep(f"{label_of(buffer.result)}.zero", slab, store)
     for op in fills:
         inherit_location(op, buffer.location)
     Rewriter.insert_op(fills, InsertPoint.after(buffer))

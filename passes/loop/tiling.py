@@ -1,5 +1,6 @@
 """Splitting a loop into nested ones, and taking the tails that this leaves out of the way."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -15,6 +16,8 @@ from ...support.ir.ir_types import MAX_ELEMENTS
 from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine, linearize
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import exact_quotient, lower_bound, smaller, upper_bound
+from ...support.sizes.size import common_factor, is_static
 from .editing import attach, facts_at, insert_before, nest, refusal, require_unmarked, substitute
 
 
@@ -27,9 +30,11 @@ def tile(loop: ForOp, sizes: Sequence[int]) -> None:
                                     for i.1 to 8 where i.0 * 8 + i.1 < 20
     """
     require_unmarked(loop, "tile")
-    if min(sizes, default=0) < 1:
+    # A symbolic size may be 0 only if it divides the extent, which is then 0 too.
+    bound = lower_bound if exact_quotient(loop.trips, math.prod(sizes)) is None else upper_bound
+    if min(map(bound, sizes), default=0) < 1:
         raise refusal(loop, "tile", f"sizes must be positive, but are {list(sizes)}")
-    if math.prod(sizes) > MAX_ELEMENTS:
+    if lower_bound(math.prod(sizes)) > MAX_ELEMENTS:
         reason = f"a tile may have {MAX_ELEMENTS} iterations, but its sizes are {list(sizes)}"
         raise refusal(loop, "tile", reason)
     extents = [ceil_div(loop.trips, math.prod(sizes)), *sizes]
@@ -59,6 +64,8 @@ def peel(loop: ForOp, inner: str) -> None:
           for i.1 to 8                  ->          for i.1 to 8
             where i.0 * 8 + i.1 < 20              for i.0 to 3 where i.0 > 1
                                                     for i.1 to 4
+
+    If the extent is symbolic, the second copy runs at most once and keeps its condition.
     """
     masked = [op for op in ops_in(loop, ForOp)[1:] if op.label.data == inner and op.conditions]
     if not masked:
@@ -68,7 +75,7 @@ def peel(loop: ForOp, inner: str) -> None:
     inside = {value_of(var) for var in condition.variables() if var.key is not loop.index}
     start = condition.substitute({value: 0 for value in inside if is_defined_in(value, loop)})
     offset = condition - start
-    if (start.stride(loop.index) or 0) < 0 or start.stride(loop.index) is None:
+    if (step := start.stride(loop.index)) is None or lower_bound(step) < 0:
         raise refusal(loop, "peel", f"the condition on '{inner}' does not fail last")
     if offset.minimum() < 0 or math.isinf(offset.maximum()):
         raise refusal(loop, "peel", f"the condition on '{inner}' is not the tail of a tiling")
@@ -85,8 +92,18 @@ def peel(loop: ForOp, inner: str) -> None:
 
 def _rounded(negative: Affine) -> Affine:
     """The same condition in lowest terms."""
-    step = math.gcd(*negative.terms.values()) or 1
+    step = functools.reduce(common_factor, negative.terms.values(), 0)
+    if not step or not is_static(step):
+        return negative
     return Affine({x: c // step for x, c in negative.terms.items()}, negative.constant // step)
+
+
+def _fixed_value(expression: Affine, facts: list[Affine]) -> int | None:
+    """The integer or the size that it equals wherever `facts` hold, if there is one."""
+    if not expression.terms:
+        return expression.constant
+    least = expression.minimum(facts)
+    return int(least) if least == expression.maximum(facts) else None
 
 
 def _tighten(loop: ForOp, facts: list[Affine]) -> None:
@@ -97,8 +114,8 @@ def _tighten(loop: ForOp, facts: list[Affine]) -> None:
             Rewriter.erase_op(loop)
             return
         rest = condition - variable(loop.index)
-        if not rest.uses(loop.index) and rest.minimum(facts) == rest.maximum(facts):
-            loop.trips = min(loop.trips, -int(rest.maximum(facts)))
+        if not rest.uses(loop.index) and (value := _fixed_value(rest, facts)) is not None:
+            loop.trips = smaller(loop.trips, -value)
         elif condition.maximum(facts + kept) >= 0:
             kept.append(condition)
     loop.set_expressions(kept)

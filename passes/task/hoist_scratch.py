@@ -1,5 +1,6 @@
-"""Kernels never allocate: the buffers that do not fit on the stack become arguments."""
+"""Kernels never allocate: buffers that are symbolic or too large for the stack become arguments."""
 
+import math
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -23,8 +24,13 @@ from ..loop.editing import hoist_buffer, insert_before
 
 def _too_large(kernel: func.FuncOp) -> list[BufferOp]:
     """The buffers that remain when the smallest have filled the stack."""
-    buffers = sorted(ops_in(kernel, BufferOp), key=lambda op: spec_of(op.result).nbytes)
-    totals = accumulate(spec_of(buffer.result).nbytes for buffer in buffers)
+
+    def stack_bytes(buffer: BufferOp) -> float:
+        spec = spec_of(buffer.result)
+        return spec.nbytes if spec.is_static else math.inf
+
+    buffers = sorted(ops_in(kernel, BufferOp), key=stack_bytes)
+    totals = accumulate(map(stack_bytes, buffers))
     return [op for op, total in zip(buffers, totals, strict=True) if total > MAX_STACK_BYTES]
 
 

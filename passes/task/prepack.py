@@ -31,6 +31,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of, set_label
 from ...support.ir.records import get_record, set_record
 from ...support.ir.rewriting import free_values, fresh_name, ops_in
+from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import each_rewrite
 from ...support.ir.weights import Weight
 from ...support.tensors.arrays import empty, have_same_bits, raw_bytes
@@ -43,7 +44,7 @@ _Holders: TypeAlias = Counter[Weight | None]
 
 
 class _Packing(NamedTuple):
-    """A nest that fills a local buffer from one argument, and does nothing else."""
+    """A nest that fills a local buffer from one argument, alike in every call, and does no more."""
 
     nest: ForOp
     source: SSAValue
@@ -69,7 +70,7 @@ def _packings(kernel: func.FuncOp) -> dict[int, _Packing]:
         fills = all(
             isinstance(op, StoreOp) == nest.is_ancestor(op) for op in _users(buffers[0].result)
         )
-        if packs and fills and not ops_in(nest, CheckedIndexOp):
+        if packs and fills and not ops_in(nest, CheckedIndexOp) and not size_names(nest):
             found[sources[0].index] = _Packing(nest, sources[0], buffers[0])
     return found
 
