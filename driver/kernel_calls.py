@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import IntegerAttr
 
 from ..dialects.program.signature import Port, conform
 from ..dialects.tile.levels import is_written, scratch_count
-from ..dialects.vector.accesses import declared_spec
+from ..dialects.vector.arguments import declared_spec
 from ..lowering.from_python.tracing import RESULTS
 from ..support.errors import TegulaError
 from ..support.ir.labels import label_of

@@ -23,7 +23,7 @@ from ..dialects.tile.interpreter import interpret
 from ..dialects.tile.levels import scratch_count
 from ..dialects.tile.loops import ForOp
 from ..dialects.tile.spaces import declared_in, used_in
-from ..dialects.vector.accesses import declared_spec
+from ..dialects.vector.arguments import declared_spec
 from ..lowering.from_python import tracing
 from ..lowering.from_python.elementwise import element_for
 from ..lowering.from_python.storing import checked_shape

@@ -8,7 +8,7 @@ import functools
 import json
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -28,10 +28,14 @@ from ...support.ir.locations import source_location
 from ...support.ir.records import set_record
 from ...support.ir.snapshots import origins_of, snapshot
 from ...support.ir.watching import Watch, watched
+from ...support.sizes.guards import assuming
 from ..runtime.calls import LinkedCode
 from ..runtime.objects import Exports, ObjectCode, machine_code
 from .code_cache import cached_code
 from .probes import Probe, probes_for
+
+if TYPE_CHECKING:
+    from ...lowering.to_llvm.module import LlvmModule
 
 Uses = Sequence[Sequence[Use]]
 FORMS = ("llvm", "asm", "object")
@@ -43,6 +47,7 @@ class _Compiled(NamedTuple):
     symbol: str
     checks: list[RuntimeCheck]
     image: bytes
+    sizes: Sequence[str] = ()
 
 
 def _vector_ir(kernel: func.FuncOp, cpu: Cpu, *, trusts_marks: bool) -> func.FuncOp:
@@ -53,21 +58,18 @@ def _vector_ir(kernel: func.FuncOp, cpu: Cpu, *, trusts_marks: bool) -> func.Fun
     set_record(module, CPU, cpu)
     if trusts_marks:
         lowered.attributes[PROVED] = UnitAttr()
-    with watched(Watch()):
+    with watched(Watch()), assuming(None):  # A guard would be lost where the code is cached.
         for name in _STEPS if trusts_marks else (_PROOF, *_STEPS):
             step_named(name).apply(Context(), module)
     return lowered
 
 
-def _translated(
-    kernels: Sequence[func.FuncOp], cpu: Cpu, *, trusts_marks: bool
-) -> tuple[str, list[str], list[RuntimeCheck]]:
+def _translated(kernels: Sequence[func.FuncOp], cpu: Cpu, *, trusts_marks: bool) -> "LlvmModule":
     from ...lowering.to_llvm.module import translate  # Imports upstream's dialects.
 
-    module = translate(
+    return translate(
         [_vector_ir(kernel, cpu, trusts_marks=trusts_marks) for kernel in kernels], cpu
     )
-    return module.text, module.symbols, module.checks
 
 
 def _with_instructions(cpu: Cpu, uses: Uses) -> tuple[Cpu, list[Probe]]:
@@ -83,7 +85,7 @@ def emitted(kernels: Sequence[func.FuncOp], cpu: Cpu, form: str) -> bytes:
     cpu, probes = _with_instructions(cpu, [uses_in(x, cpu.named()) for x in kernels])
     for probe in probes if form != "llvm" else ():
         probe.image()  # For its message, should a user's lowering be invalid.
-    text, _, _ = _translated(kernels, cpu, trusts_marks=False)
+    text = _translated(kernels, cpu, trusts_marks=False).text
     return text.encode() if form == "llvm" else machine_code(text, assembly=form == "asm")
 
 
@@ -99,9 +101,10 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
 
     def compile() -> bytes:
         # Whoever made the kernel has proved its marks, or is `--check-each` and wants to try them.
-        text, (symbol,), checks = _translated([kernel], cpu, trusts_marks=True)
-        rows = [(positions.get(check.place, 0), check.extent, check.message) for check in checks]
-        return json.dumps([symbol, rows]).encode() + b"\n" + _image(text)
+        module = _translated([kernel], cpu, trusts_marks=True)
+        rows = [(positions.get(x.place, 0), x.extent, x.message) for x in module.checks]
+        header = json.dumps([*module.symbols, rows, *module.sizes])
+        return header.encode() + b"\n" + _image(module.text)
 
     if all(is_own(use.instruction) for use in uses):
         exact = snapshot(kernel, origins_of(kernel)) or to_text(kernel, generic=True)
@@ -109,10 +112,10 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
     else:
         entry = compile()
     header, _, image = entry.partition(b"\n")
-    rows: list[tuple[int, int, str | None]]
-    (symbol, rows), locations = json.loads(header), list(positions)
+    rows: list[tuple[int, int | str, str | None]]
+    (symbol, rows, sizes), locations = json.loads(header), list(positions)
     checks = [RuntimeCheck(locations[at], extent, message) for at, extent, message in rows]
-    return _Compiled(symbol, checks, image)
+    return _Compiled(symbol, checks, image, sizes)
 
 
 def _kernel_code(
@@ -122,7 +125,9 @@ def _kernel_code(
     cpu, probes = _with_instructions(cpu, uses)
     checking = [_Compiled(probe.symbol, [probe.check], probe.image()) for probe in probes]
     compiled = [*(_compiled(x, cpu, own) for x, own in zip(kernels, uses, strict=True)), *checking]
-    exports = Exports(cpu, [x.symbol for x in compiled], [x.checks for x in compiled])
+    exports = Exports(
+        cpu, [x.symbol for x in compiled], [x.checks for x in compiled], [x.sizes for x in compiled]
+    )
     return exports, [x.image for x in compiled]
 
 

@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from ...support.devices.abi import CHECK_BITS
 from ...support.devices.cpu import host_cpu
 from ...support.errors import TegulaError, out_of_range
+from ...support.sizes import evaluated
+from ...support.sizes.text import parse_size
 from .objects import Exports, linked, machine_code
 from .report import Launch
 from .stacks import STACK_BYTES, THIS_THREAD
@@ -78,7 +80,7 @@ class LinkedCode:
     def __init__(self, exports: Exports, images: Sequence[bytes]) -> None:
         if reason := exports.cpu.why_not_here():
             raise TegulaError(f"code for {exports.cpu} cannot run here: {reason}")
-        count, self._checks = exports.kernel_count, exports.checks
+        count, self.exports = exports.kernel_count, exports
         for number in range(count, len(images)):
             if status := _probed(images[number], exports.symbols[number]):
                 raise self.failure(number, status)
@@ -88,11 +90,11 @@ class LinkedCode:
         self._functions = list(map(_KERNEL, self.addresses))
 
     def call(self, kernel: int, arguments: Sequence[int]) -> None:
-        """On this thread alone. `arguments` are the addresses of buffers, and scalars' bits."""
+        """On this thread alone. `arguments` are buffers' addresses, scalars' bits, and sizes."""
         native, table = self._functions[kernel], array.array("Q", arguments).tobytes()
         call = functools.partial(on_spare_stack, native) if THIS_THREAD.has_small_stack else native
         if status := call(table, None):
-            raise self.failure(kernel, status)
+            raise self.failure(kernel, status, arguments=arguments)
 
     def function(self, kernel: int, arguments: int) -> Callable[[Sequence[int]], None]:
         """The same for one kernel, a little sooner."""
@@ -104,14 +106,18 @@ class LinkedCode:
             else:
                 status = native(table_of(*addresses), None)
             if status:
-                raise self.failure(kernel, status)
+                raise self.failure(kernel, status, arguments=addresses)
 
         return call
 
-    def failure(self, kernel: int, status: int, launch: Launch | None = None) -> TegulaError:
+    def failure(
+        self, kernel: int, status: int, launch: Launch | None = None, arguments: Sequence[int] = ()
+    ) -> TegulaError:
         """A kernel is shared, and its checks have the locations of the first launch to need it."""
-        check = self._checks[kernel][status % (1 << CHECK_BITS) - 1]
-        message = check.message or out_of_range(status >> CHECK_BITS, check.extent)
+        check = self.exports.checks[kernel][status % (1 << CHECK_BITS) - 1]
+        sizes = dict(zip(self.exports.sizes_of(kernel)[::-1], arguments[::-1], strict=False))
+        extent = evaluated(parse_size(str(check.extent)), sizes)
+        message = check.message or out_of_range(status >> CHECK_BITS, extent)
         location = check.place or ""
         if launch is None or any(location == x or location.endswith(repr(x)) for x in launch.nodes):
             return TegulaError(message, check.place)

@@ -25,6 +25,11 @@ class Exports:
     cpu: Cpu
     symbols: Sequence[str]
     checks: Sequence[Sequence[RuntimeCheck]]
+    sizes: Sequence[Sequence[str]] = ()
+    """For each kernel, the names whose values it takes after its other arguments."""
+
+    def sizes_of(self, kernel: int) -> Sequence[str]:
+        return self.sizes[kernel] if kernel < len(self.sizes) else ()
 
     def __post_init__(self) -> None:
         if len(self.symbols) != len(self.checks):

@@ -39,7 +39,7 @@ from ...support.tensors.elements import TensorSpec
 from ..ccuo.constants import ConstantBase
 from ..program.module import functions, updated_inputs
 from ..tile.levels import is_written
-from ..vector.accesses import declared_spec
+from ..vector.arguments import declared_spec, given_arguments
 
 # Attributes of a kernel: the operators that it was composed of, the one that brought its loops,
 # and the tier of its schedule once it has one.
@@ -237,7 +237,8 @@ class LaunchOp(QueuedOp):
 
     def verify_(self) -> None:
         callee = self.resolve()
-        parameters = callee.regions[0].blocks[0].args
+        is_kernel = isinstance(callee, func.FuncOp)
+        parameters = given_arguments(callee) if is_kernel else callee.regions[0].blocks[0].args
         expected: list[Attribute] = [
             memref_type(declared_spec(x)) if is_buffer(x) else x.type for x in parameters
         ]

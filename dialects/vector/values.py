@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from xdsl.dialects import arith, builtin
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -17,7 +17,7 @@ INDEX = Element("index", "signed", 64, "int64")
 SCALAR = 0  # In the place of a number of lanes. A vector may have a single one.
 
 UNROLL = "tile.unroll"  # Of an `scf.for`: the copies of its body in each iteration.
-EXTENT = "tile.extent"  # Of a `cf.assert` that an index is in range.
+EXTENT = "tile.extent"  # Of a `cf.assert` that an index is in range: a number, or a size as text.
 SPACE = "tile.space"  # Of a `memref.alloca`.
 
 _KEPT = 4096  # xDSL takes tens of microseconds to make an attribute, or to hash one.
@@ -100,6 +100,15 @@ def constant_lanes(value: SSAValue) -> tuple[float, ...] | None:
     if isinstance(attribute, builtin.DenseIntOrFPElementsAttr):
         return tuple(attribute.get_values())
     return (attribute.value.data,)
+
+
+def is_positive(value: SSAValue) -> bool:
+    """Whether all its lanes plainly are, so that a division by it cannot trap."""
+    if (numbers := constant_lanes(value)) is not None:
+        return all(0 < number < 1 << 63 for number in numbers)
+    op = value.owner
+    is_transparent = isinstance(op, Operation) and op.name in ("arith.maxsi", "vector.broadcast")
+    return is_transparent and any(map(is_positive, cast(Operation, op).operands))
 
 
 def kind_of(reduction: Operation) -> str:

@@ -27,7 +27,7 @@ from ...dialects.task.workload import scalar_ops_in
 from ...dialects.tile.instructions.op import InstructionOp
 from ...dialects.tile.interpreter import interpret
 from ...dialects.tile.levels import first_lowered_op
-from ...dialects.vector.accesses import declared_spec
+from ...dialects.vector.arguments import declared_spec
 from ...passes.aie.finish import finish_design
 from ...passes.task.hoist_scratch import hoist_scratch
 from ...support.corrections.verifier import verify

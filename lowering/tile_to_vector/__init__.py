@@ -25,6 +25,7 @@ _STEPS = {
     "expand-math": ("...passes.vector.expand_math", "ExpandMath"),
     "expand-extremes": ("...passes.vector.expand_extremes", "ExpandExtremes"),
     "lower-storage-types": ("...passes.vector.storage_types", "LowerStorageTypes"),
+    "lower-sizes": ("...passes.vector.sizes", "LowerSizes"),
     "check-lowered": (".legality", "CheckLowered"),
 }
 STEPS = {name: (resolve_name(module, __package__), kind) for name, (module, kind) in _STEPS.items()}

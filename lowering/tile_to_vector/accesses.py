@@ -13,6 +13,7 @@ from ...support.devices.cpu import NEAR_BYTES
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ancestors
 from ...support.maths.affine import Affine, linearize
+from ...support.sizes import is_static, lower_bound, upper_bound
 from ...support.tensors.elements import BOOL
 from .indices import LANE, Indices, lanes_of, uniform_part
 
@@ -100,8 +101,13 @@ class Elements:
         """If no lane is live, the first element is read instead, which saves a jump."""
         if self.mask is None:
             return self._load("memref.load", self._address(position, 0), SCALAR)
-        if not spec_of(self.buffer).count:
+        if not (count := spec_of(self.buffer).count):
             return self._zero(SCALAR)
+        if lower_bound(count) < 1:  # There may be no first element.
+            zero = self._zero(1).reinterpreted(spec_of(self.buffer).element)
+            live = self.mask.reduced("or").broadcast(1)
+            operands = [*self._address(position, 0, is_flat=True), live, zero]
+            return self._load("vector.maskedload", operands, 1).lane(0)
         at = self.mask.reduced("or").select(self.indices.compute(position), 0)
         return self._load("memref.load", [self.indices.flat(self.buffer), at], SCALAR)
 
@@ -120,14 +126,16 @@ class Elements:
         if lanes_of(first):
             return None
         if (stride := position.stride(LANE)) is not None:
-            if abs(stride) * element.size > NEAR_BYTES:
+            if upper_bound(abs(stride) * element.size) > NEAR_BYTES:
                 return None
             steps = [stride * lane for lane in range(lanes)]
         else:  # Such as the lanes of `i // 2`.
             distances = [position.substitute({LANE: lane}) - first for lane in range(lanes)]
-            if any(each.terms or abs(each.constant) >= 2 * lanes for each in distances):
+            if any(x.terms or upper_bound(abs(x.constant)) >= 2 * lanes for x in distances):
                 return None
             steps = [each.constant for each in distances]
+        if not is_static(*steps):
+            return None
         lowest = min(steps)
         return [step - lowest for step in steps]
 
@@ -145,7 +153,11 @@ class Elements:
     def _address(
         self, position: Affine, lane: int, *, is_flat: bool = False
     ) -> list[Expr | SSAValue]:
-        """Of one lane: by axes, unless a flat view saves divisions or the lanes cross rows."""
+        """Of one lane: by axes, unless a flat view saves divisions or the lanes cross rows.
+
+        Strides that vary are multiplied out here too, where the products can leave the loops.
+        """
+        is_flat = is_flat or not is_static(*spec_of(self.buffer).shape[1:])
         crosses_rows = any(each.uses(LANE) for each in self.index[:-1])
         if is_flat or crosses_rows or sum(each.size for each in self.index) > position.size:
             buffer, index = self.indices.flat(self.buffer), [position]

@@ -14,6 +14,7 @@ from ...passes.vector.rewriting import KernelConversion
 from ...support.ir.ir_types import spec_of
 from ...support.ir.size_attributes import size_in
 from ...support.maths.affine import Affine
+from ...support.sizes import Size, exact_quotient, lower_bound
 
 
 def unchecked_indices(access: AccessOp) -> list[tuple[Affine, int]]:
@@ -23,11 +24,28 @@ def unchecked_indices(access: AccessOp) -> list[tuple[Affine, int]]:
     if unchecked:
         facts = [condition for loop in loops_around(access) for condition in loop.conditions]
         unchecked = [(x, extent) for x, extent in unchecked if not x.is_within(extent, facts)]
+    unchecked += [(Affine(), divisor) for divisor in _doubtful_divisors(access)]
     check = access.prev_op
     while unchecked and isinstance(check, CheckOp) and check.mask is access.mask:
         checked = check.expressions[0], size_in(check.extent)
         unchecked, check = [axis for axis in unchecked if axis != checked], check.prev_op
     return unchecked
+
+
+def _doubtful_divisors(access: AccessOp) -> list[int]:
+    """The proofs take a size that divides to be positive, as the loops around mostly show it is."""
+    divisors = [x for index in access.expressions for x in index.divisors() if isinstance(x, Size)]
+    if not divisors:
+        return []
+    loops = loops_around(access)
+    rooms = [(-condition).greatest() for loop in loops for condition in loop.conditions]
+    positive = [loop.trips for loop in loops] + [x for x in rooms if not isinstance(x, float)]
+    return [
+        divisor
+        for divisor in dict.fromkeys(divisors)
+        if lower_bound(divisor, [size - 1 for size in positive]) < 1
+        and not any(exact_quotient(size, divisor) for size in positive)
+    ]
 
 
 class CheckAccess(RewritePattern):

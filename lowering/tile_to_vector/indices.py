@@ -4,15 +4,16 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import cast
 
-from xdsl.dialects import memref
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp
 from ...dialects.vector.values import INDEX, SCALAR, value_type
 from ...passes.vector.builder import Expr, OpBuilder
-from ...support.ir.ir_types import memref_type, spec_of
+from ...support.ir.ir_types import spec_of
 from ...support.maths.affine import Affine, Atom, FloorDivision, FloorMod, Var
+from ...support.sizes import Size, is_static
+from ...support.sizes.size import magnitude
 from ...support.tensors.elements import I32
 
 LANE = "lane"  # The key of the variable that counts a vector's lanes.
@@ -55,13 +56,16 @@ class Indices:
         return expression.substitute(self.bound) if is_bound else expression
 
     def compute(self, resolved: Affine) -> Expr:
-        of_lane = {x: c for x, c in resolved.terms.items() if _is_of_lane(x)}
+        of_lane = {x: c for x, c in resolved.terms.items() if _is_of_lane(x, c)}
         terms = [(self._atom(x), c) for x, c in resolved.terms.items() if x not in of_lane]
         if len(terms) > 1:  # So that the first partial sums leave the inner loops.
             blocks = [block for block, _ in self._around()]
             terms.sort(key=lambda term: (term[0].lanes, -blocks.index(_block_of(term[0].value))))
-        parts = [x if c == 1 else self._op("muli", x, x.like(c)) for x, c in terms]
+        parts = [x if c == 1 else self._op("muli", x, self._like(x, c)) for x, c in terms]
         fixed = Affine(of_lane, resolved.constant)
+        if isinstance(fixed.constant, Size):
+            parts.insert(0, self._builder.constant(fixed.constant, INDEX))
+            fixed = Affine(of_lane)
         if lanes := lanes_of(fixed):
             numbers = [fixed.evaluate(lambda _, n=n: n) for n in range(lanes)]
             parts.append(self._builder.vector(numbers, INDEX))
@@ -71,12 +75,16 @@ class Indices:
 
     def is_negative(self, resolved: Affine) -> Expr:
         """As a comparison with a constant, which is how a condition is written."""
-        if all(coefficient < 0 for coefficient in resolved.terms.values()):
+        if all(magnitude(coefficient) < 0 for coefficient in resolved.terms.values()):
             return self.compute(-Affine(resolved.terms)).compare("sgt", resolved.constant)
         return self.compute(Affine(resolved.terms)).compare("slt", -resolved.constant)
 
     def are_negative(self, resolved: Iterable[Affine]) -> Expr:
         return functools.reduce(Expr.__and__, map(self.is_negative, resolved))
+
+    def tightest(self, name: str, fixed: Expr, bounds: Iterable[Affine]) -> Expr:
+        """`name` is `minsi` or `maxsi`."""
+        return functools.reduce(lambda a, b: b.op(name, a), map(self.compute, bounds), fixed)
 
     def flat(self, buffer: SSAValue) -> SSAValue:
         """A view of the buffer with one axis."""
@@ -84,26 +92,32 @@ class Indices:
         if spec.rank == 1:
             return buffer
         if buffer not in self._flat or not self._is_visible(self._flat[buffer]):
-            type = memref_type(spec.reshaped([spec.count]))
-            view = memref.ReinterpretCastOp.from_dynamic(buffer, [0], [spec.count], [1], type)
             with self._builder.at(*self._outermost([buffer])):
-                self._flat[buffer] = self._builder.insert(view).results[0]
+                self._flat[buffer] = self._builder.flat_view(buffer, spec.count)
         return self._flat[buffer]
 
     def _atom(self, atom: Atom) -> Expr:
         if isinstance(atom, Var):
-            return self._builder.of(value_of(atom))
+            is_lane = atom.key is LANE
+            return self.compute(Affine.of(atom)) if is_lane else self._builder.of(value_of(atom))
         dividend = self.compute(atom.operand)
-        divisor = dividend.like(atom.divisor)
+        divisor = self._like(dividend, atom.divisor)
+        if isinstance(atom.divisor, Size):  # The division may be hoisted out of an empty loop.
+            divisor = self._op("maxsi", divisor, divisor.like(1))
         if atom.operand.minimum() >= 0:
             name = "divui" if isinstance(atom, FloorDivision) else "remui"
-            if dividend.lanes and max(atom.operand.maximum(), atom.divisor) <= I32.limits[1]:
+            is_narrow = is_static(atom.divisor) and atom.operand.maximum() <= I32.limits[1]
+            if dividend.lanes and is_narrow and atom.divisor <= I32.limits[1]:
                 return self._in_i32(name, dividend, atom.divisor)
             return self._op(name, dividend, divisor)
         quotient = self._op("floordivsi", dividend, divisor)
         if isinstance(atom, FloorMod):
             return self._op("subi", dividend, self._op("muli", quotient, divisor))
         return quotient
+
+    def _like(self, x: Expr, number: int) -> Expr:
+        """A size stays a scalar, so that it is broadcast outside the loops if it can be."""
+        return self._builder.constant(number, INDEX, x.lanes if is_static(number) else SCALAR)
 
     def _in_i32(self, name: str, dividend: Expr, divisor: int) -> Expr:
         """CPUs divide a vector of 32 bits by a constant, but take one of 64 bits apart."""
@@ -139,8 +153,10 @@ class Indices:
         return chosen
 
 
-def _is_of_lane(atom: Atom) -> bool:
-    return all(var.key is LANE for var in Affine.of(atom).variables())
+def _is_of_lane(atom: Atom, coefficient: int) -> bool:
+    """Whether the term is a constant vector."""
+    term = Affine({atom: coefficient})
+    return all(var.key is LANE for var in term.variables()) and is_static(*term.numbers())
 
 
 def _block_of(value: SSAValue) -> Block:

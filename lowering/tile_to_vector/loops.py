@@ -1,6 +1,5 @@
 """Loops as `scf`. A condition becomes a bound where it can, and else an `scf.if`."""
 
-import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -13,9 +12,10 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.loops import ForOp
 from ...dialects.vector.control import ParallelOp
 from ...dialects.vector.values import INDEX, ir_type
-from ...passes.vector.builder import Expr, OpBuilder
+from ...passes.vector.builder import OpBuilder
 from ...support.ir.rewriting import ancestors, ops_in
 from ...support.maths.affine import Affine
+from ...support.sizes import is_static
 from .indices import Indices
 from .marks import MarkedConversion
 from .ranges import is_marked, range_of, runs_on_threads, undecided
@@ -87,27 +87,24 @@ class LoopToFor(_LoopPattern):
         builder, own = self.builder, range_of(loop, self.conditions_of(loop))
         builder.move_to(loop)
         unroll = loop.unroll.value.data if loop.unroll else 1
-        start, stop = (builder.constant(n, INDEX) for n in (own.most.start, own.most.stop))
+        start, stop = (builder.constant(n, INDEX) for n in (own.start, own.stop))
         conditions = [*own.bounding, *own.others]
-        if len(own.most) == 1:
+        if own.count == 1:
             loop.index.replace_all_uses_with(start.value)
-            self.indices.bound[loop.index] = Affine.of(own.most.start)
+            self.indices.bound[loop.index] = Affine.of(own.start)
             self.move_body(loop, conditions)
-        elif own.most:
-            if unroll == 1:  # An unrolled loop needs a fixed count, so it keeps its conditions.
-                start = self._tightest("maxsi", start, own.starts)
-                stop, conditions = self._tightest("minsi", stop, own.stops), own.others
+        elif own.count:
+            # An unrolled loop keeps a fixed count, and so its conditions.
+            if unroll == 1 or not is_static(own.count):
+                start = self.indices.tightest("maxsi", start, own.starts)
+                stop, conditions = self.indices.tightest("minsi", stop, own.stops), own.others
             block = Block(arg_types=[ir_type(INDEX)])
             builder.loop([start, stop], unroll, Region(block))
-            self.rebind(loop, block.args[0], own.most.stop)
+            self.rebind(loop, block.args[0], own.stop)
             with builder.at(block):
                 self.move_body(loop, conditions)
                 builder.create("scf.yield", [])
         rewriter.erase(loop)
-
-    def _tightest(self, name: str, fixed: Expr, bounds: Sequence[Affine]) -> Expr:
-        values = map(self.indices.compute, bounds)
-        return functools.reduce(lambda bound, value: value.op(name, bound), values, fixed)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from ...dialects.vector.values import SPACE
 from ...passes.vector.builder import OpBuilder
 from ...passes.vector.rewriting import replace
 from ...support.ir.ir_types import scalar_type, spec_of
+from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ancestors
 from ...support.tensors.arrays import ALIGNMENT
 from .indices import Indices
@@ -28,7 +29,9 @@ class BufferToAlloca(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, buffer: BufferOp, rewriter: PatternRewriter, /) -> None:
-        spec = spec_of(buffer.result)
+        if not (spec := spec_of(buffer.result)).is_static:
+            advice = "make it an argument, as 'hoist-scratch' does"
+            raise error_at(buffer, f"a buffer of {spec} cannot be on the stack", [advice])
         alloca = memref.AllocaOp.get(scalar_type(spec.element), ALIGNMENT, spec.shape)
         if buffer.level:
             alloca.attributes[SPACE] = buffer.level

@@ -24,6 +24,9 @@ from ...support.devices.cpu import NEAR_BYTES
 from ...support.ir.ir_types import spec_of
 from ...support.maths.affine import Affine, linearize
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import is_static, typical, upper_bound
+from ...support.sizes.guards import assuming
+from ...support.sizes.size import magnitude
 from ...support.tensors.arrays import ALIGNMENT
 from .indices import LANE, Indices, lanes_of
 
@@ -38,8 +41,9 @@ def _line(buffer: SSAValue) -> int:
 def _is_straight(loop: ForOp) -> bool:
     """Whether no loop remains of it."""
     copies = loop.unroll.value.data if loop.unroll else 1
+    is_short = is_static(loop.trips) and loop.trips <= copies * loop.lanes
     is_instruction = any(each.instruction for each in (*loops_around(loop), loop))
-    return is_instruction or (not loop.bind and loop.trips <= copies * loop.lanes)
+    return is_instruction or (not loop.bind and is_short)
 
 
 def _one_for_each_line(positions: Iterable[Affine], line: int) -> list[Affine]:
@@ -54,7 +58,7 @@ def _in_all_iterations(position: Affine, loop: ForOp, size: int) -> list[Affine]
     if not position.uses(loop.index):
         return [position]
     stride = position.stride(loop.index)
-    if loop.lanes > 1 and (stride is None or abs(stride) * size > NEAR_BYTES):
+    if loop.lanes > 1 and (stride is None or upper_bound(abs(stride)) * size > NEAR_BYTES):
         return []
     if stride is None:
         return [position.substitute({loop.index: n}) for n in range(loop.trips)]
@@ -70,12 +74,14 @@ def _sweep(load: LoadOp, label: str) -> Iterator[Affine]:
     """
     around = list(dropwhile(lambda loop: loop.label.data != label, loops_around(load)))
     size = load.position.stride(around[0].index) if around else None
-    if not size or size < 0:
+    if not size or magnitude(size) < 0:
         return
     inner = list(takewhile(lambda loop: not (_is_straight(loop) or loop.vector), around[1:]))
     start = load.position.substitute({loop.index: 0 for loop in around[1:]}) + size
     extents = [loop.trips for loop in inner]
-    pace = 1 << (ceil_div(size, max(math.prod(extents), 1)) - 1).bit_length()
+    with assuming(None):  # The code is cached by the kernel alone, whatever is typical.
+        even = ceil_div(typical(size), max(typical(math.prod(extents)), 1))
+    pace = 1 << (even - 1).bit_length()
     progress = linearize([variable(loop.index) for loop in inner], extents)
     for offset in range(0, pace if inner else 0, _line(load.buffer)):
         yield start + progress * pace + offset
@@ -134,7 +140,7 @@ def _is_made_in(loop: ForOp, value: SSAValue) -> bool:
 def _period(loop: ForOp, position: Affine, line: int) -> int:
     """How many successive copies of an unrolled loop's body stay within one cache line."""
     stride = position.stride(loop.index)
-    if not loop.unroll or loop.lanes > 1 or stride is None:
+    if not loop.unroll or loop.lanes > 1 or stride is None or not is_static(stride):
         return 1
     copies = loop.unroll.value.data
     return math.gcd(copies, max(line // abs(stride), 1)) if stride else copies

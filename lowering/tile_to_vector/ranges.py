@@ -1,5 +1,6 @@
 """Which iterations of a loop can run, by its conditions."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,13 +9,15 @@ from xdsl.ir import Operation
 from ...dialects.tile.loops import ForOp
 from ...support.ir.rewriting import ancestors
 from ...support.maths.affine import Affine
+from ...support.sizes import Size, larger, smaller
 
 
 @dataclass(frozen=True)
 class Range:
-    """No iteration outside `most` runs. Those inside must meet the conditions that are left."""
+    """No iteration outside `range(start, stop)` runs. Those in it must meet the conditions left."""
 
-    most: range
+    start: int
+    stop: int
     starts: Sequence[Affine]
     stops: Sequence[Affine]
     """Further bounds, which only the outer loops decide."""
@@ -22,23 +25,29 @@ class Range:
     """The conditions that those bounds stand for."""
     others: Sequence[Affine]
 
+    @property
+    def count(self) -> int:
+        return self.stop - self.start
+
 
 def range_of(loop: ForOp, conditions: Iterable[Affine]) -> Range:
     starts, stops, others = dict[Affine, Affine](), dict[Affine, Affine](), list[Affine]()
     for condition in conditions:
         step, rest = condition.stride(loop.index), condition.substitute({loop.index: 0})
-        if not step:
+        if not step or isinstance(step, Size):
             others.append(condition)
         elif step < 0:
             starts[condition] = rest // -step + 1
         else:
             stops[condition] = (step - 1 - rest) // step
     start = int(max([0, *(bound.minimum() for bound in starts.values())]))
-    stop = int(min([loop.trips, *(bound.maximum() for bound in stops.values())]))
+    most = min((bound.maximum() for bound in stops.values()), default=math.inf)
+    stop = loop.trips if math.isinf(most) else smaller(loop.trips, int(most))
     starts = {condition: bound for condition, bound in starts.items() if bound.maximum() > start}
-    stops = {condition: bound for condition, bound in stops.items() if bound.minimum() < stop}
-    most = range(start, max(start, stop))
-    return Range(most, [*starts.values()], [*stops.values()], [*starts, *stops], others)
+    stops = {condition: x for condition, x in stops.items() if (x - stop).minimum() < 0}
+    return Range(
+        start, larger(start, stop), [*starts.values()], [*stops.values()], [*starts, *stops], others
+    )
 
 
 def undecided(conditions: Iterable[Affine]) -> list[Affine] | None:

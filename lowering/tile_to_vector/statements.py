@@ -18,6 +18,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.records import get_text, to_attribute
 from ...support.ir.size_attributes import size_in
 from ...support.maths.affine import Affine
+from ...support.sizes import is_static, lower_bound
 from ...support.tensors.elements import F32, F64, Element
 from .accesses import Elements, is_private
 from .bounds import unchecked_indices
@@ -146,9 +147,9 @@ def _require_in_range(op: Operation, index: Expr, extent: int, mask: Expr | None
         message = {"msg": StringAttr(own or f"an index is out of range for {extent} elements")}
         check = builder.create("cf.assert", [value.compare("ult", extent)], [], message)
         if own is None:
-            check.attributes[EXTENT] = to_attribute(extent)
+            check.attributes[EXTENT] = to_attribute(extent if is_static(extent) else str(extent))
 
-    if mask and extent and not (index.lanes or mask.lanes):
+    if mask and lower_bound(extent) > 0 and not (index.lanes or mask.lanes):
         index, mask = mask.select(index, 0), None
     if mask is None and not index.lanes:
         require(index)

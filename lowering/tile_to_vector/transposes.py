@@ -19,6 +19,7 @@ from ...support.devices.cpu import NEAR_BYTES, PIECE
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine
+from ...support.sizes import is_static, upper_bound
 from .accesses import Elements
 from .bounds import unchecked_indices
 from .indices import Indices, lane
@@ -27,13 +28,15 @@ from .marks import MarkedConversion
 
 def _is_block(load: LoadOp, across: ForOp, along: ForOp) -> bool:
     copies = along.unroll.value.data if along.unroll else 1
+    if not is_static(across.trips):
+        return False
     if not (along.trips == PIECE <= copies and 0 < across.trips <= across.lanes):
         return False  # Their iterations would not be one straight run of code.
     step = (load.position.stride(across.index) or 0) * spec_of(load.buffer).element.size
     made = (x.owner for x in (load.buffer, *load.indices) if isinstance(x.owner, Operation))
     return (
         across.trips % PIECE == 0
-        and step > NEAR_BYTES
+        and upper_bound(step) > NEAR_BYTES
         and load.position.stride(along.index) == 1
         and not any(x.bind or x.instruction or x.conditions for x in (along, across))
         and not (load.mask or unchecked_indices(load) or any(map(along.is_ancestor, made)))

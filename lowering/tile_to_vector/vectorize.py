@@ -1,9 +1,12 @@
 """A loop that is marked `vector N` becomes a loop over whole vectors, and a narrower tail.
 
+If its length is a size, the tail is one more vector, under a mask.
+
 Where a condition of the loop differs among lanes, a vector in which it holds for all runs as it is,
 and any other under a mask. A reduction to one element keeps a partial result in each lane.
 """
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,12 +24,13 @@ from ...dialects.vector.types import lane_shape
 from ...dialects.vector.values import INDEX, SCALAR, ir_type
 from ...passes.vector.builder import Expr, OpBuilder
 from ...passes.vector.rewriting import cpu_of
-from ...support.ir.ir_types import spec_of
+from ...support.ir.ir_types import MAX_ELEMENTS, spec_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import written_name
 from ...support.ir.watching import remark
 from ...support.maths.affine import Affine, Var
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import is_static
 from .accesses import Elements
 from .indices import LANE, Indices, lane, lanes_of
 from .marks import MarkedConversion
@@ -80,40 +84,64 @@ class _VectorLoop:
         self._facts = {op: facts_of(op) for op in self._body if isinstance(op, IndexedOp)}
         self._range = range_of(loop, loop.conditions)
         self._reductions: list[StoreOp] = []
+        self._tail: Affine | None = None
+        """Where the loop ends, while a vector is written that reaches past that."""
 
     def in_order(self) -> None:
-        builder, most, width = self._builder, self._range.most, self._width
-        vectors, tail = divmod(len(most), width)
-        if len(most) > width:
-            stores = (op for op in self._body if isinstance(op, StoreOp))
-            self._reductions = list(filter(self._is_reduction, stores))
-        lanes = max(self._pieces(width) + self._pieces(tail))
-        partials: Partials = [
-            builder.constant(neutral(op), accumulator_type(spec_of(op.buffer).element), lanes)
-            for op in self._reductions
-        ]
+        count, width = self._range.count, self._width
+        if not is_static(count):
+            self._of_any_length()
+            return
+        (vectors, tail), start = divmod(count, width), self._range.start
+        partials = self._start_reductions(tail) if count > width else []
         if vectors > 1:
-            partials = self._whole_vectors(vectors, partials)
+            partials = self._whole_vectors(self._builder.constant(vectors, INDEX), partials)
         elif vectors:
-            partials = self._iterations(Affine.of(most.start), width, partials)
-        partials = self._iterations(Affine.of(most.start + vectors * width), tail, partials)
-        for store, partial in zip(self._reductions, partials, strict=True):
-            self._finish(store, partial)
+            partials = self._iterations(Affine.of(start), width, partials)
+        self._finish(self._iterations(Affine.of(start + vectors * width), tail, partials))
+
+    def _of_any_length(self) -> None:
+        """The conditions that end the loop early only make it shorter."""
+        builder, own, width = self._builder, self._range, self._width
+        stop = self._indices.tightest("minsi", builder.constant(own.stop, INDEX), own.stops)
+        count = stop - own.start if own.start else stop
+        self._range = dataclasses.replace(own, stops=(), bounding=own.bounding[: len(own.starts)])
+
+        def run() -> None:
+            vectors = count.op("divui", width)
+            partials = self._whole_vectors(vectors, self._start_reductions(0))
+            first = Affine.of(Var(vectors.value, MAX_ELEMENTS)) * width + own.start
+            self._tail = Affine.of(Var(stop.value, None))
+            self._finish(self._iterations(first, width, partials))
+
+        builder.branch(count.compare("sgt", 0), run)
+
+    def _start_reductions(self, tail: int) -> Partials:
+        stores = (op for op in self._body if isinstance(op, StoreOp))
+        self._reductions = list(filter(self._is_reduction, stores))
+        lanes = max(self._pieces(self._width) + self._pieces(tail))
+        elements = (accumulator_type(spec_of(op.buffer).element) for op in self._reductions)
+        return [
+            self._builder.constant(neutral(op), element, lanes)
+            for op, element in zip(self._reductions, elements, strict=True)
+        ]
 
     def on_threads(self) -> None:
         """The loop stays, as one over vectors, so that it can share a grid with those around it."""
-        builder, most, width, loop = self._builder, self._range.most, self._width, self._loop
-        vectors, tail = divmod(len(most), width)
+        builder, own, width, loop = self._builder, self._range, self._width, self._loop
+        vectors, tail = divmod(own.count, width)
         for op in self._body:
             op.detach()
-        loop.trips, loop.vector, loop.unroll = ceil_div(len(most), width), None, None
+        loop.trips, loop.vector, loop.unroll = ceil_div(own.count, width), None, None
         loop.set_expressions([])
 
         def whole() -> None:
-            self._iterations(Affine.of(Var(loop.index, vectors)) * width + most.start, width, [])
+            self._iterations(Affine.of(Var(loop.index, vectors)) * width + own.start, width, [])
 
         def last() -> None:
-            self._iterations(Affine.of(most.start + vectors * width), tail, [])
+            self._tail = None if is_static(tail) else Affine.of(own.stop)
+            lanes = tail if is_static(tail) else width
+            self._iterations(Affine.of(own.start + vectors * width), lanes, [])
 
         with builder.at(loop.block):
             if vectors and tail:
@@ -134,20 +162,22 @@ class _VectorLoop:
         is_safe = self._facts[op].is_private and all(x.is_within(extent) for x, extent in axes)
         return is_safe or not may_be_skipped
 
-    def _finish(self, store: StoreOp, partial: Expr) -> None:
-        self._builder.location = store.location
-        elements = Elements(self._builder, self._indices, store.buffer, store.expressions)
-        reduce_into(elements, store, partial)
+    def _finish(self, partials: Partials) -> None:
+        for store, partial in zip(self._reductions, partials, strict=True):
+            self._builder.location = store.location
+            elements = Elements(self._builder, self._indices, store.buffer, store.expressions)
+            reduce_into(elements, store, partial)
 
-    def _whole_vectors(self, vectors: int, initial: Partials) -> Partials:
+    def _whole_vectors(self, vectors: Expr, initial: Partials) -> Partials:
         builder, loop = self._builder, self._loop
         block = Block(arg_types=[ir_type(INDEX), *(x.value.type for x in initial)])
         index, *carried = block.args
         index.name_hint = loop.label.data
-        bounds = builder.constant(0, INDEX), builder.constant(vectors, INDEX)
+        bounds = builder.constant(0, INDEX), vectors
         unroll = loop.unroll.value.data if loop.unroll else 1
         op = builder.loop(bounds, unroll, Region(block), initial)
-        first = Affine.of(Var(index, vectors)) * self._width + self._range.most.start
+        most = self._range.count // self._width
+        first = Affine.of(Var(index, most)) * self._width + self._range.start
         with builder.at(block):
             partials = self._iterations(first, self._width, list(map(builder.of, carried)))
             builder.create("scf.yield", partials)
@@ -171,6 +201,8 @@ class _VectorLoop:
         conditions = (*self._range.bounding, *self._range.others)
         if (open := undecided(map(self._indices.resolve, conditions))) is None:
             return partials
+        if self._tail is not None:
+            open.append(self._indices.bound[self._loop.index] - self._tail)
         by_lane = [condition for condition in open if lanes_of(condition)]
         uniform = [condition for condition in open if condition not in by_lane]
         if by_lane:
@@ -188,14 +220,14 @@ class _VectorLoop:
 
         def masked() -> Partials:
             mask = indices.are_negative(conditions)
-            is_linear = len(conditions) == 1 and conditions[0].stride(LANE)
+            is_linear = len(conditions) == 1 and _lane_step(conditions[0])
             best = _at_lane(conditions[0], lanes, is_worst=False)
             is_any = indices.is_negative(best) if is_linear else mask.reduced("or")
             body = functools.partial(self._statements, lanes, mask, partials)
             return builder.branch(is_any, body, like=partials)
 
         worst = undecided(_at_lane(each, lanes, is_worst=True) for each in conditions)
-        if not worst:
+        if not worst or self._tail is not None:
             return masked()
         whole = functools.partial(self._statements, lanes, None, partials)
         return builder.branch(indices.are_negative(worst).reduced("and"), whole, masked, partials)
@@ -213,9 +245,15 @@ class _VectorLoop:
         return list(updated.values())
 
 
+def _lane_step(condition: Affine) -> int:
+    """0 unless it rises or falls evenly, by a number."""
+    step = condition.stride(LANE)
+    return step if step and is_static(step) else 0
+
+
 def _at_lane(condition: Affine, lanes: int, *, is_worst: bool) -> Affine:
     """In the lane where it is least or most likely to hold, if it rises or falls evenly."""
-    if not (step := condition.stride(LANE)):
+    if not (step := _lane_step(condition)):
         return condition
     return condition.substitute({LANE: lanes - 1 if (step > 0) == is_worst else 0})
 

@@ -10,7 +10,7 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
 
 from ...dialects.tile.scalars import predicate_of
-from ...dialects.vector.values import constant_lanes, value_type
+from ...dialects.vector.values import constant_lanes, is_positive, value_type
 from ...support.maths.affine import Affine, Var
 from ...support.tensors.elements import F16
 from .builder import Value, same_lanes
@@ -210,8 +210,11 @@ _FOLDS: dict[str, Callable[[Affine, Affine], Affine | None]] = {
 }
 
 
+_DIVISIONS = ("arith.floordivsi", "arith.divui", "arith.remui")
+
+
 def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
-    """A division that remains is computed as early as can be, which LLVM would not do.
+    """A division or a product that remains is computed as early as can be, which LLVM would not do.
 
     In a copy of an unrolled body it may no longer depend on the loops around that.
     """
@@ -219,6 +222,10 @@ def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
         return plain(frame, op)
     a, b = op.operands
     result = _FOLDS[op.name](frame.index(a), frame.index(b))
+    if result is None and (op.name == "arith.muli" or (op.name in _DIVISIONS and is_positive(b))):
+        variables = (var for x in (a, b) for var in frame.index(x).variables())
+        with frame.builder.hoisted(cast(Value, var.key) for var in variables):
+            return plain(frame, op)
     if result is None or any(abs(x) >= 1 << 62 for x in (result.constant, *result.terms.values())):
         return plain(frame, op)
     divided = Affine({x: c for x, c in result.terms.items() if not isinstance(x, Var)})

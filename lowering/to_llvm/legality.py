@@ -8,10 +8,12 @@ from xdsl.ir import Block, Operation
 
 from ...dialects.tile.loops import MAX_KERNEL_OPS
 from ...dialects.tile.memory import MAX_STACK_BYTES
+from ...dialects.vector.accesses import overruns_source
 from ...dialects.vector.values import constant_lanes, kind_of, unroll_factor, value_type
 from ...support.ir.ir_types import is_buffer, spec_of
 from ...support.ir.locations import blaming, error_at
 from ...support.ir.rewriting import written_name
+from ...support.sizes import is_static
 from .frame import is_index
 
 TERMINATORS = ("func.return", "scf.yield", "scf.reduce")
@@ -57,10 +59,15 @@ def _obstacle(op: Operation) -> str | None:
             return "may have no reductions"
         case scf.ForOp() | scf.IfOp() | arith.SelectOp() if any(map(is_buffer, op.results)):
             return "may yield no buffer"
-        case memref.ReinterpretCastOp() if spec_of(op.result).count > spec_of(op.source).count:
+        case memref.AllocaOp() if not spec_of(op.memref).is_static:
+            return "must have a static size; a buffer whose size varies must be an argument"
+        case memref.ReinterpretCastOp() if overruns_source(op):
             return "may have no more elements than its source"
         case vector.ReductionOp() if kind_of(op) in ("maxnumf", "minnumf"):
             return f"has no '{kind_of(op)}' here; use maximumf or minimumf"
+        case _ if any(is_buffer(x) and not is_static(*spec_of(x).shape[1:]) for x in op.operands):
+            is_view = isinstance(op, memref.ReinterpretCastOp)
+            return None if is_view else "has strides that vary, so 'lower-sizes' must run first"
         case _:
             return None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects import func
 
+from ...dialects.vector.arguments import size_arguments
 from ...support.devices.abi import RuntimeCheck
 from ...support.devices.cpu import Cpu
 from ...support.ir.locations import blaming
@@ -32,6 +33,8 @@ class LlvmModule:
     text: str
     symbols: list[str]
     checks: list[RuntimeCheck]
+    sizes: list[list[str]]
+    """The names whose values each kernel takes last."""
 
 
 def translate(kernels: Sequence[func.FuncOp], cpu: Cpu) -> LlvmModule:
@@ -45,7 +48,8 @@ def translate(kernels: Sequence[func.FuncOp], cpu: Cpu) -> LlvmModule:
     parts = [f'target triple = "{cpu.triple}"', *unit.definitions, *unit.declarations.values()]
     if any(PARALLEL in definition for definition in unit.definitions):
         parts.append(PARALLEL_IR)
-    return LlvmModule("\n".join([*parts, _attributes(cpu)]), symbols, list(unit.checks.values()))
+    text, sizes = "\n".join([*parts, _attributes(cpu)]), [list(size_arguments(x)) for x in kernels]
+    return LlvmModule(text, symbols, list(unit.checks.values()), sizes)
 
 
 def _attributes(cpu: Cpu) -> str:

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects import arith, builtin, func, vector
+from xdsl.dialects import arith, builtin, func, memref, vector
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
+from ...dialects.vector.arguments import size_argument
 from ...dialects.vector.ops import op_class
 from ...dialects.vector.values import (
     INDEX,
@@ -24,7 +25,10 @@ from ...dialects.vector.values import (
     is_same_constant,
     value_type,
 )
+from ...support.ir.ir_types import UNNAMED, memref_type, spec_of
 from ...support.ir.records import to_attribute
+from ...support.sizes import Size
+from ...support.sizes.polynomial import Functions
 from ...support.tensors.elements import BOOL, Element, convert
 
 Properties = Mapping[str, Attribute]
@@ -197,10 +201,11 @@ RegionBody = Callable[..., Sequence[Expr] | None]
 
 
 class OpBuilder:
-    """Inserts ops into one kernel. Its constants are made once, at the kernel's start."""
+    """Inserts ops into one kernel. Its constants and sizes are made once, at its start."""
 
     def __init__(self, kernel: func.FuncOp) -> None:
-        self._entry = kernel.body.blocks[0]
+        self._kernel, self._entry = kernel, kernel.body.blocks[0]
+        self._sizes: dict[Size, Expr] = {}
         # By the id of the attribute, which the entry keeps alive.
         self._constants: dict[int, tuple[SSAValue, Attribute]] = {}
         self._after_constants: Operation | None = None
@@ -269,6 +274,8 @@ class OpBuilder:
         return Expr(self, value, *value_type(value))
 
     def constant(self, number: float, element: Element, lanes: int = SCALAR) -> Expr:
+        if isinstance(number, Size):
+            return self._size(number).cast("index_cast", element).broadcast(lanes)
         if element.is_float and element.bits < 32:  # Not every tool reads such constants.
             code = convert(np.array(number), element).view(bits_of(element).dtype)
             return self.constant(int(code), bits_of(element), lanes).reinterpreted(element)
@@ -282,6 +289,35 @@ class OpBuilder:
         if id(attribute) not in self._constants:
             self._constants[id(attribute)] = self._at_start(attribute, type), attribute
         return Expr(self, self._constants[id(attribute)][0], *type)
+
+    def _size(self, size: Size) -> Expr:
+        def index(x: Expr | int) -> Expr:
+            return x if isinstance(x, Expr) else self.constant(x, INDEX)
+
+        def divisor(x: Expr | int) -> Expr | int:
+            return x.op("maxsi", 1) if isinstance(x, Expr) else x
+
+        functions: Functions = {
+            "//": lambda a, b: index(a).op("floordivsi", divisor(b)),
+            "min": lambda a, b: index(a).op("minsi", b),
+            "max": lambda a, b: index(a).op("maxsi", b),
+        }
+        if size not in self._sizes:
+            ops = self._entry.ops
+            first = next(op for op in ops if op is self.before or op.name != "arith.constant")
+            with self.at(self._entry, first):
+                self._sizes[size] = size.polynomial.evaluate(
+                    lambda name: self.of(size_argument(self._kernel, name)), functions
+                )
+        return self._sizes[size]
+
+    def flat_view(self, buffer: SSAValue, count: Expr | int) -> SSAValue:
+        """With one axis, of `count` elements."""
+        count = self.constant(count, INDEX) if isinstance(count, Size) else count
+        extent, size = (UNNAMED, count.value) if isinstance(count, Expr) else (count, count)
+        type = memref_type(spec_of(buffer).reshaped([extent]))
+        view = memref.ReinterpretCastOp.from_dynamic(buffer, [0], [size], [1], type)
+        return self.insert(view).results[0]
 
     def _at_start(self, attribute: Attribute, type: ValueType) -> SSAValue:
         for op in self._entry.ops:

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import RewritePattern
 
-from ...dialects.vector.values import constant_lanes, value_type
+from ...dialects.vector.values import constant_lanes, is_positive, value_type
 from ...support.tensors.elements import I32
 from .builder import Expr, OpBuilder
 from .rewriting import Expansion, VectorConversion
@@ -30,7 +30,7 @@ def _is_constant_in(x: Expr, allowed: range) -> bool:
 
 def _guard_division(op: Operation, a: Expr, b: Expr) -> Expr | None:
     """The processor traps on x / 0 and on MIN / -1, so neither reaches it."""
-    if GUARDED in op.attributes or _is_constant_in(b, range(1, 1 << 63)):
+    if GUARDED in op.attributes or is_positive(b.value):
         return None
     by_zero = b.compare("eq", 0)
     if op.name.endswith("ui"):

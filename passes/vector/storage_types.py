@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import Rewriter
 
-from ...dialects.vector.accesses import ELEMENT, LOADS, STORES, data_position
+from ...dialects.vector.accesses import LOADS, STORES, data_position
+from ...dialects.vector.arguments import ELEMENT, annotate
 from ...dialects.vector.values import ir_type, value_type
 from ...support.ir.ir_types import is_buffer, memref_type, spec_of
 from ...support.ir.locations import blaming
@@ -102,13 +103,10 @@ class StoreAsBytes(RewritePattern):
 
 def _declare_elements(kernel: func.FuncOp, changed: Sequence[bool]) -> None:
     """So that callers still know what the arguments hold."""
-    entries = [dict(each.data) for each in kernel.arg_attrs or ()] or [{} for _ in changed]
-    for entry, argument, is_changed in zip(entries, kernel.args, changed, strict=True):
+    for argument, is_changed in zip(kernel.args, changed, strict=True):
         if is_changed:
             own = spec_of(argument) if is_buffer(argument) else value_type(argument)
-            entry[ELEMENT] = StringAttr(own.element.name)
-    if any(changed):
-        kernel.arg_attrs = ArrayAttr([DictionaryAttr(entry) for entry in entries])
+            annotate(kernel, argument, {ELEMENT: StringAttr(own.element.name)})
 
 
 @dataclass(frozen=True)

@@ -28,5 +28,6 @@ class RuntimeCheck:
     """A run-time test that an index is within `extent`. An assertion has its own `message`."""
 
     place: str | None
-    extent: int
+    extent: int | str
+    """A number, or a size as text."""
     message: str | None = None

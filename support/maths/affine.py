@@ -250,6 +250,12 @@ class Affine:
         """Replace the variables whose keys are in `values`."""
         return Affine.of(self.evaluate(lambda var: Affine.of(values.get(var.key, var))))
 
+    def divisors(self) -> Iterator[int]:
+        for atom in self.terms:
+            if not isinstance(atom, Var):
+                yield atom.divisor
+                yield from atom.operand.divisors()
+
     def numbers(self) -> Iterator[int]:
         """Its constants, coefficients and divisors."""
         yield self.constant

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import keyword
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -141,14 +143,14 @@ class Polynomial:
 
     def fold(self, value_of: Callable[[Factor], Any]) -> Any:
         """The value, in whatever arithmetic `value_of` returns."""
-        total: Any = self.constant
+        total: Any = None
         for monomial, c in self.terms.items():
+            term: Any = c
             if monomial:
-                term = value_of(monomial[0])
-                for factor in monomial[1:]:
-                    term = term * value_of(factor)
-                total = (term if c == 1 else term * c) + total
-        return total
+                product = functools.reduce(operator.mul, map(value_of, monomial))
+                term = product if c == 1 else product * c
+            total = term if total is None else total + term
+        return 0 if total is None else total
 
     def evaluate(self, value_of: Callable[[str], Any], functions: Functions = ON_INTEGERS) -> Any:
         def factor_value(factor: Factor) -> Any:

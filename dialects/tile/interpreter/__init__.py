@@ -10,8 +10,12 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from ....support.ir.ir_types import spec_of
+from ....support.ir.assumptions import specialized
+from ....support.ir.ir_types import is_buffer, spec_of
+from ....support.ir.locations import error_at
+from ....support.sizes import Size
 from ....support.tensors.elements import Array
+from ...vector.arguments import declared_spec, given_arguments, size_arguments, sizes_used
 from . import accesses, control, instructions, tile_ops, values
 from .batches import Batch
 from .buffers import DenseBuffer
@@ -29,10 +33,13 @@ _ENTRIES: dict[str, Entry] = {
 def interpret_ops(
     ops: Iterable[Operation], arrays: Mapping[SSAValue, Array], *, sequential: bool = False
 ) -> None:
-    """Run `ops`, with an array for each buffer that they do not define."""
+    """Run `ops`, with an array for each buffer and each size that they do not define."""
     machine = Machine(_ENTRIES, sequential=sequential)
     dense = {value: np.asarray(array, order="C") for value, array in arrays.items()}
     for value, array in dense.items():
+        if not is_buffer(value):
+            machine.values[value] = array.reshape(1)
+            continue
         # A lowered kernel may take as plain bytes what its caller knows as `ui8` or FP8.
         machine.buffers[value] = DenseBuffer.of(value, array.view(spec_of(value).element.dtype))
     with np.errstate(all="ignore"):
@@ -42,10 +49,32 @@ def interpret_ops(
             array[...] = dense[value]
 
 
-def interpret(kernel: func.FuncOp, arrays: Sequence[Array], *, sequential: bool = False) -> None:
+def interpret(
+    kernel: func.FuncOp,
+    arrays: Sequence[Array],
+    sizes: Mapping[str, int] | None = None,
+    *,
+    sequential: bool = False,
+) -> None:
     """Run `kernel`, which writes its results into some of `arrays`.
 
+    `sizes` has the values of names that are not simply the extent of an argument.
     With `sequential` it takes one iteration at a time, which is slow and gives the same results.
     """
-    arguments = dict[SSAValue, Array](zip(kernel.args, arrays, strict=True))
+    values = _sizes_in(kernel, arrays) | dict(sizes or {})
+    names = sizes_used(kernel)
+    if missing := [name for name in names if name not in values]:
+        raise error_at(kernel, f"no argument gives the size '{missing[0]}'")
+    kernel = specialized(kernel, values) if names else kernel
+    own = (np.array(values[name], np.int64) for name in size_arguments(kernel))
+    arguments = dict[SSAValue, Array](zip(kernel.args, [*arrays, *own], strict=True))
     interpret_ops(kernel.body.block.ops, arguments, sequential=sequential)
+
+
+def _sizes_in(kernel: func.FuncOp, arrays: Sequence[Array]) -> dict[str, int]:
+    return {
+        extent.name: size
+        for argument, array in zip(given_arguments(kernel), arrays, strict=True)
+        for extent, size in zip(declared_spec(argument).shape, array.shape, strict=False)
+        if isinstance(extent, Size) and extent.name is not None
+    }

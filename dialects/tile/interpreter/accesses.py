@@ -6,6 +6,7 @@ the buffer. Under a mask only the lanes matter, so the indices themselves may be
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
@@ -16,6 +17,7 @@ from xdsl.ir import Operation, SSAValue
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.ir.locations import error_at
+from ....support.sizes import is_static
 from ....support.tensors.elements import Array
 from .batches import Batch
 from .buffers import DenseBuffer
@@ -33,7 +35,8 @@ _Locate: TypeAlias = Callable[[DenseBuffer, Batch], Array]
 
 def allocate(op: Operation, machine: Machine) -> Action:
     result = op.results[0]
-    spec_of(result)  # Refuses what is not static and dense.
+    if not (spec := spec_of(result)).is_static:
+        raise TegulaError(f"a buffer of {spec} must be an argument, since its size varies")
 
     def run(batch: Batch) -> None:
         machine.buffers[result] = DenseBuffer.private(result, batch)
@@ -42,12 +45,25 @@ def allocate(op: Operation, machine: Machine) -> Action:
 
 
 def _reinterpret_cast(op: memref.ReinterpretCastOp, machine: Machine) -> Action:
-    source, view = spec_of(op.source), spec_of(op.result)
-    if view.count > source.count:
-        raise TegulaError(f"a buffer of {source} cannot be viewed as {view}")
+    view = spec_of(op.result)
 
     def run(batch: Batch) -> None:
-        machine.buffers[op.result] = replace(machine.buffers[op.source], shape=view.shape)
+        given = (int(machine.values[size].flat[0]) for size in op.sizes)
+        shape = tuple(extent if is_static(extent) else next(given) for extent in view.shape)
+        source = machine.buffers[op.source]
+        if math.prod(shape) > source.count:
+            specs = (view.reshaped(each) for each in (source.shape, shape))
+            raise error_at(op, "a buffer of {} cannot be viewed as {}".format(*specs))
+        machine.buffers[op.result] = replace(source, shape=shape)
+
+    return run
+
+
+def _dimension(op: memref.DimOp, machine: Machine) -> Action:
+    def run(batch: Batch) -> None:
+        shape = machine.buffers[op.source].shape
+        axis = batch.checked(op, machine.values[op.index], len(shape))
+        machine.values[op.result] = np.array(shape, np.int64)[axis]
 
     return run
 
@@ -158,6 +174,7 @@ def _scatter(op: ScatterOp, machine: Machine) -> Action:
 ENTRIES: dict[str, Entry] = {
     "memref.alloca": allocate,
     "memref.reinterpret_cast": _reinterpret_cast,
+    "memref.dim": _dimension,
     "memref.prefetch": nothing,
     "memref.load": _load,
     "memref.store": _store,

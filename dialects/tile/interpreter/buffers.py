@@ -30,7 +30,8 @@ class DenseBuffer:
 
     @staticmethod
     def of(value: SSAValue, array: Array) -> "DenseBuffer":
-        return DenseBuffer(Storage(value, array.reshape(-1)), spec_of(value).shape)
+        shape = spec.shape if (spec := spec_of(value)).is_static else array.shape
+        return DenseBuffer(Storage(value, array.reshape(-1)), shape)
 
     @staticmethod
     def private(value: SSAValue, batch: Batch) -> "DenseBuffer":

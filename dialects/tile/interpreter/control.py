@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from ....support.errors import TegulaError, out_of_range
@@ -118,12 +117,14 @@ def _assert(op: cf.AssertOp, machine: Machine) -> Action:
     """With `{tile.extent = N}` it is a bounds check of the left operand of a comparison."""
     values, condition, extent = machine.values, op.arg, op.attributes.get(EXTENT)
     shown, limit = condition, None
-    if isinstance(extent, IntegerAttr) and isinstance(condition.owner, arith.CmpiOp):
-        shown, limit = condition.owner.lhs, extent.value.data
+    if extent is not None and isinstance(condition.owner, arith.CmpiOp):
+        shown, limit = condition.owner.lhs, condition.owner.rhs
 
     def check(batch: Batch) -> None:
         if (wrong := batch.first(~values[condition], values[shown])) is not None:
-            raise error_at(op, op.msg.data if limit is None else out_of_range(wrong, limit))
+            if limit is None:
+                raise error_at(op, op.msg.data)
+            raise error_at(op, out_of_range(wrong, int(values[limit].flat[0])))
 
     return check
 
