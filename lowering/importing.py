@@ -8,9 +8,13 @@ from xdsl.ir import Block, Region
 from xdsl.transforms.dead_code_elimination import region_dce
 
 from ..dialects.ccuo.graph import Tensor
+from ..dialects.ccuo.size_arithmetic import ENDLESS, greatest, least
 from ..dialects.program.module import ENTRY, named
+from ..support.maths.shapes import ceil_div
+from ..support.sizes import is_static
 
 _LOCATIONS_SHOWN = 3
+_FAR = (1 << 31) - 1  # Exporters write this, or more, for an axis's end.
 
 
 def graph_module(
@@ -32,6 +36,28 @@ def graph_module(
     module = ModuleOp([function])
     module.location = function.location = end.location = location
     return module
+
+
+def clamped_slice(extent: int, start: int, end: int, step: int) -> tuple[int, int]:
+    """The first index and the length of `[start:end:step]` on an axis.
+
+    It clamps as Python does, except that it never starts before the first element.
+    """
+    start, end = _from_front(start, extent), _from_front(end, extent)
+    if step > 0:
+        first = greatest(start, 0)
+        span = least(end, extent) - first
+    else:
+        first = least(greatest(start, 0), extent - 1)
+        span = first - greatest(end, -1)
+    return first, greatest(ceil_div(span, abs(step)), 0)
+
+
+def _from_front(index: int, extent: int) -> int:
+    is_far = is_static(index) and not is_static(extent) and abs(index) >= _FAR
+    if is_far and (abs(index) >= ENDLESS // 2 or extent <= abs(index)):
+        return extent if index > 0 else -1
+    return index + extent if index < 0 else index
 
 
 def some_locations(locations: Sequence[str]) -> str:

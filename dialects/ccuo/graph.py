@@ -27,6 +27,7 @@ from .operators.linear import Matmul
 from .operators.shape import Broadcast, Reshape, Transpose
 from .operators.sizes import Sizes
 from .ops import build, contract_fields, contract_named, contract_of
+from .size_folding import fold_sizes, ops_holding
 from .tolerance import working_type
 
 TensorLike: TypeAlias = "Tensor | Array | float"
@@ -96,7 +97,18 @@ class Graph:
         if (arrays := fold(contract, values)) is not None:
             op.erase()
             return tuple(map(self.constant, arrays))
+        if (folded := fold_sizes(contract, values)) is not None:
+            op.erase()
+            return tuple(map(self._add_all, folded))
         return self.add(op)
+
+    def sizes(self, values: Sequence[int]) -> Tensor:
+        """A vector of i64. It is a constant if they are all integers."""
+        return self._add_all(ops_holding(values, TensorSpec((len(values),), I64)))
+
+    def _add_all(self, ops: Sequence[Operation]) -> Tensor:
+        *_, (last,) = map(self.add, ops)
+        return last
 
     def apply(self, contract: Contract, *operands: Tensor) -> Tensor:
         (result,) = self.apply_all(contract, operands)

@@ -1,4 +1,4 @@
-"""Imports ONNX models as `ccuo` graphs with static shapes."""
+"""Imports ONNX models as `ccuo` graphs."""
 
 from .model import OnnxModel
 

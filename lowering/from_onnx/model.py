@@ -1,4 +1,4 @@
-"""Reads an ONNX model, and converts its graph for given sizes of its named dimensions."""
+"""Reads an ONNX model, and converts its graph. A dimension that is given no size stays a name."""
 
 import hashlib
 import re
@@ -8,10 +8,13 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from ...dialects.program.signature import Port, specialized
+from ...dialects.program.signature import Port, check_dims, dimension_names
 from ...dialects.program.state import StateLayout
 from ...support.errors import TegulaError
+from ...support.ir.assumptions import set_assumptions
 from ...support.ir.weights import digest_of
+from ...support.sizes import Size
+from ...support.sizes.guards import DEFAULT_TYPICAL, Assumptions, assuming
 from ...support.tensors.arrays import raw_bytes
 from ...support.tensors.elements import TensorSpec
 from ..graph_breaks import Subgraph
@@ -103,8 +106,18 @@ class OnnxModel:
         # An output need not declare its type.
         return Port(info.name, shape, element_of_code(tensor.elem_type or onnx.TensorProto.FLOAT))
 
-    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
-        return self._remainder(self.inputs, dims).convert()
+    def first_subgraph(
+        self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None
+    ) -> Subgraph:
+        """`typical` answers the questions about those names that `dims` leaves open."""
+        remainder = self._remainder(self.inputs, dims)
+        open_names = [name for name in dimension_names(self.inputs) if name not in dims]
+        values = {name: (typical or {}).get(name, DEFAULT_TYPICAL) for name in open_names}
+        with assuming(assumptions := Assumptions(values)):
+            subgraph = remainder.convert()
+        if subgraph.module:
+            set_assumptions(subgraph.module, assumptions)
+        return subgraph
 
     def dynamic_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Subgraph:
         from .dynamic.step import DynamicStep
@@ -114,11 +127,16 @@ class OnnxModel:
 
     def _remainder(self, inputs: Sequence[Port], dims: Mapping[str, int]) -> Remainder:
         try:
-            names, specs = [port.name for port in inputs], specialized(inputs, dims)
+            check_dims(inputs, dims)
         except TegulaError as error:
             raise error.at(self.name) from None
-        given = dict(zip(names, specs, strict=True))
+        given = {port.name: _spec(port.given(dims)) for port in inputs}
         return Remainder(self._proto, self._snapshot.stored, self.name, given)
+
+
+def _spec(port: Port) -> TensorSpec:
+    shape = (Size.named(dim) if isinstance(dim, str) else int(dim) for dim in port.shape)
+    return TensorSpec(tuple(shape), port.element)
 
 
 def _dimension(dim: onnx.TensorShapeProto.Dimension, default_name: str) -> int | str:

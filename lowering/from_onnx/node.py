@@ -6,10 +6,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
+import numpy as np
 import onnx
 
+from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.shape import Slice
+from ...dialects.ccuo.size_folding import known_sizes
 from ...support.errors import TegulaError, unknown
 from ...support.maths.shapes import normalized_axis, with_axis
 from ...support.tensors.elements import Array
@@ -150,15 +153,40 @@ class Node:
         return any(self.proto.output[position : position + 1])
 
     def known(self, position: int) -> Array:
-        """The value of an input that decides a shape. The model is specialised on it if need be."""
+        """The numbers in an input that decides a shape. The model may be specialised on them."""
+        x = self[position]
+        if known_array(x.value) is None and (sizes := known_sizes(x.value, may_guard=True)):
+            return np.array(list(map(int, sizes)), x.element.dtype).reshape(x.shape)
         subject = repr("".join(self.proto.input[position : position + 1]))
-        return self.scope.runtime_values.value_of(self[position], subject, is_setting=True)
+        return self.scope.runtime_values.value_of(x, subject, is_setting=True)
+
+    def sizes_in(self, position: int) -> list[int]:
+        """The integers or sizes in an input, in row-major order. Unlike `known`, it pins none."""
+        if (sizes := known_sizes(self[position].value, may_guard=True)) is not None:
+            return sizes
+        return [int(value) for value in self.known(position).flat]
 
     def number(self, position: int) -> float:
         """Like `known`, for an input of one element."""
+        self._require_one(position)
+        return self.known(position).item()
+
+    def size(self, position: int) -> int:
+        """Like `sizes_in`, for an input of one element."""
+        self._require_one(position)
+        return self.sizes_in(position)[0]
+
+    def size_or_number(self, position: int) -> float:
+        """Like `size`, but a float keeps its fraction."""
+        if not (x := self[position]).element.is_float:
+            return self.size(position)
+        self._require_one(position)
+        whole = known_sizes(x.value, may_guard=True)
+        return whole[0] if whole and whole[0] else self.number(position)
+
+    def _require_one(self, position: int) -> None:
         if (spec := self[position].spec).count != 1:
             raise TegulaError(f"input {position} must be one number, but is {spec}")
-        return self.known(position).item()
 
     def measured(self, tensor: Tensor) -> Array:
         """The value of a count that is found in data. Learning it takes a graph break."""
@@ -179,6 +207,12 @@ class Node:
         if self.optional(position) is None:
             return self.attribute(name, default, like=[0])
         return [int(value) for value in self.known(position).flat]
+
+    def sizes(self, name: str, position: int, default: Any = REQUIRED) -> list[int]:
+        """Like `integers`, for extents and the like, which may be sizes."""
+        if self.optional(position) is None:
+            return self.attribute(name, default, like=[0])
+        return self.sizes_in(position)
 
     def axis(self, default: Any = REQUIRED) -> int:
         """The attribute `axis`, as an axis of the first input."""

@@ -13,6 +13,7 @@ from ...dialects.ccuo.graph import Graph, Tensor
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import tensor_type
 from ...support.ir.locations import describe, node_location
+from ...support.sizes.guards import asking_for
 from .dynamic.bounded import Bounded
 from .functions import FunctionTable, instantiated
 from .node import CONVERTERS, Converter, Node, Outputs
@@ -96,7 +97,8 @@ class Scope:
         graph.location = location = node_location(self.conversion.file, name)
         self.conversion.nodes += 1
         try:
-            self._convert(node, name)
+            with asking_for(lambda: describe(location)):
+                self._convert(node, name)
         except TegulaError as error:
             if error.place:
                 raise

@@ -1,4 +1,4 @@
-"""Evaluates operators whose operands are all constants."""
+"""Evaluates operators whose operands are all constants or sizes."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.folding import constant_source, fold
 from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.size_folding import fold_sizes
 from ...support.corrections.patterns import apply_patterns
 from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import explain
@@ -19,6 +20,10 @@ from ...support.ir.watching import explain
 class FoldOperator(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
+        if (folded := fold_sizes(op.contract, op.operands)) is not None:
+            new_ops = [new for ops in folded for new in ops]
+            rewriter.replace(op, new_ops, [ops[-1].results[0] for ops in folded])
+            return
         arrays = fold(op.contract, op.operands)
         if arrays is None:
             is_known = op.CONTRACT is not Broadcast and all(map(constant_source, op.operands))

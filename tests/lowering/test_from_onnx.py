@@ -78,10 +78,6 @@ def test_shape_arithmetic_leaves_no_op():
             "m: node 'make_y': error: Softmax: axis 3 is out of range for a tensor with 1 axes",
         ),
         (
-            "(float[n] x) => (float[n] y) { y = Exp(x) }",
-            "m: error: give sizes for n: with --dim n=N, or dims= in Python",
-        ),
-        (
             "(string[2] x) => (string[2] y) { y = Identity(x) }",
             "m: error: not supported: elements of type STRING (input 'x', output 'y')",
         ),

@@ -7,8 +7,10 @@ import numpy as np
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import Arange, Eye, OneHot
 from ....dialects.ccuo.operators.rearranging import Split
+from ....dialects.ccuo.size_arithmetic import greatest
 from ....support.errors import TegulaError
-from ....support.maths.shapes import normalized_axis
+from ....support.maths.shapes import ceil_div, normalized_axis
+from ....support.sizes import Size
 from ....support.tensors.elements import BF16, BOOL, F16, I64
 from ..node import Node, converts
 from ..protos import dense_array_of, element_of_code
@@ -35,23 +37,31 @@ def constant(node: Node) -> Tensor:
 @converts("ConstantOfShape")
 def constant_of_shape(node: Node) -> Tensor:
     value = node.attribute("value", np.zeros(1, np.float32))
-    return node.graph.constant(value).reshape(()).broadcast(tuple(node.integers("shape", 0)))
+    return node.graph.constant(value).reshape(()).broadcast(tuple(node.sizes("shape", 0)))
 
 
 @converts("Range")
 def range_of(node: Node) -> Tensor:
-    start, limit, step = (node.number(position) for position in range(3))
-    if node[0].element not in (F16, BF16):
+    start, limit, step = node.size_or_number(0), node.size_or_number(1), node.number(2)
+    if (element := node[0].element) not in (F16, BF16):
         node.ignore("stash_type")  # It is for those types, which are counted in f32.
     if step == 0:
         raise TegulaError("the step is 0")
-    count = (limit - start) / step if node[0].element.is_float else -((start - limit) // step)
-    if not count < 2**62:
+    count = _range_length(start, limit, step)
+    return node.graph.apply(Arange(count), *(node.graph.scalar(x, element) for x in (start, step)))
+
+
+def _range_length(start: float, limit: float, step: float) -> int:
+    span = limit - (0 if start == 0 else start)  # A float beside a size would pin it.
+    if isinstance(span, int | Size) and step % 1 == 0:
+        count = greatest(ceil_div(span, int(step)), 0)
+    else:
+        count = max(span / step, 0)
+    if not (isinstance(count, Size) or count < 2**62):
         raise TegulaError(
             f"there is no end to the range from {start} to {limit} in steps of {step}"
         )
-    ends = (node.graph.constant(node.known(position).reshape(())) for position in (0, 2))
-    return node.graph.apply(Arange(math.ceil(max(count, 0))), *ends)
+    return math.ceil(count)
 
 
 @converts("EyeLike")
@@ -63,7 +73,7 @@ def eye_like(node: Node) -> Tensor:
 
 @converts("OneHot")
 def one_hot(node: Node) -> Tensor:
-    indices, depth = node[0].cast(I64), int(node.number(1))
+    indices, depth = node[0].cast(I64), node.size(1)
     if node.opset < 11:  # Negative indices do not count from the end yet.
         indices = (indices < 0).where(depth, indices)
     axis = normalized_axis(node.attribute("axis", -1), indices.spec.rank + 1)

@@ -1,21 +1,22 @@
 """Converters for the operators that measure and rearrange tensors.
 
-Shapes are static, so `Shape` is a constant, and the graph folds the arithmetic that follows it.
+`Shape` gives a constant or `ccuo.sizes`, and the graph folds the arithmetic that follows it.
 """
 
 import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.layouts import DepthToSpace, SpaceToDepth
 from ....dialects.ccuo.operators.rearranging import Split, Tile, Trilu
 from ....dialects.ccuo.operators.shape import Concat, Pad, Slice
+from ....dialects.ccuo.size_arithmetic import greatest, least
 from ....support.errors import TegulaError
 from ....support.maths.shapes import ceil_div, common_shape, distinct_axes, normalized_axis
+from ....support.sizes import at_most, exact_quotient, is_static
 from ....support.tensors.elements import BOOL, I64
+from ...importing import clamped_slice
 from ..node import Node, converts
 
 
@@ -27,7 +28,7 @@ def identity(node: Node) -> Tensor:
 @converts("Shape")
 def shape_of(node: Node) -> Tensor:
     extents = node[0].shape[node.attribute("start", 0) : node.attribute("end", None)]
-    return node.graph.constant(np.array(extents, np.int64))
+    return node.graph.sizes(extents)
 
 
 @converts("Size")
@@ -37,10 +38,19 @@ def size_of(node: Node) -> Tensor:
 
 @converts("Reshape")
 def reshape(node: Node) -> Tensor:
-    x, shape = node[0], node.integers("shape", 1)
+    x, shape = node[0], node.sizes("shape", 1)
     if not node.flag("allowzero"):
-        shape = [x.shape[n] if e == 0 and n < x.spec.rank else e for n, e in enumerate(shape)]
+        for axis, own in enumerate(x.shape[: len(shape)]):
+            if _means_copy(shape[axis], x):
+                shape[axis] = own
     return x.reshape(shape)
+
+
+def _means_copy(extent: int, x: Tensor) -> bool:
+    """Whether it is 0. A size that is 0 only where x is empty leaves that empty either way."""
+    if is_static(extent):
+        return extent == 0
+    return exact_quotient(x.spec.count, extent) is None and extent <= 0 <= extent
 
 
 @converts("Flatten")
@@ -73,7 +83,7 @@ def transpose(node: Node) -> Tensor:
 
 @converts("Expand")
 def expand(node: Node) -> Tensor:
-    return node[0].broadcast(common_shape([node[0].shape, tuple(node.integers("shape", 1))]))
+    return node[0].broadcast(common_shape([node[0].shape, tuple(node.sizes("shape", 1))]))
 
 
 @converts("Concat")
@@ -83,20 +93,18 @@ def concat(node: Node) -> Tensor:
 
 @converts("Slice")
 def slice_of(node: Node) -> Tensor:
-    x, starts, ends = node[0], node.integers("starts", 1), node.integers("ends", 2)
+    x, starts, ends = node[0], node.sizes("starts", 1), node.sizes("ends", 2)
     axes = node.integers("axes", 3, range(len(starts)))
     steps = node.integers("steps", 4, [1] * len(starts))
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise TegulaError("it needs one start, one end and one step other than 0 for each axis")
-    taken = [range(extent) for extent in x.shape]
-    distinct_axes(axes, x.spec.rank)
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        whole = taken[normalized_axis(axis, x.spec.rank)]
-        # Python and ONNX clamp alike, except that ONNX never starts before the first element.
-        taken[axis] = whole[max(start, -len(whole)) : end : step]
-    firsts = tuple(part.start if part else 0 for part in taken)
-    strides = tuple(part.step if len(part) > 1 else 1 for part in taken)
-    return x.apply(Slice(tuple(map(len, taken)), firsts, strides))
+    shape, firsts, strides = list(x.shape), [0] * x.spec.rank, [1] * x.spec.rank
+    named = zip(distinct_axes(axes, x.spec.rank), starts, ends, steps, strict=True)
+    for axis, start, end, step in named:
+        first, shape[axis] = clamped_slice(x.shape[axis], start, end, step)
+        firsts[axis] = first if shape[axis] else 0
+        strides[axis] = 1 if at_most(shape[axis], 1) else step
+    return x.apply(Slice(tuple(shape), tuple(firsts), tuple(strides)))
 
 
 @converts("Split")
@@ -104,8 +112,8 @@ def split(node: Node) -> tuple[Tensor, ...]:
     axis, parts = node.axis(0), len(node.proto.output)
     extent = node[0].shape[axis]
     size = ceil_div(extent, max(parts, 1))
-    even = [max(min(size, extent - part * size), 0) for part in range(parts)]
-    sizes = tuple(node.integers("split", 1, even))
+    even = [greatest(least(size, extent - part * size), 0) for part in range(parts)]
+    sizes = tuple(node.sizes("split", 1, even))
     if (asked := node.attribute("num_outputs", len(sizes))) != parts:
         raise TegulaError(f"it has {parts} outputs for {asked} parts")
     return node.graph.apply_all(Split(axis, sizes), [node[0]])
@@ -119,7 +127,7 @@ def _per_axis(x: Tensor, axes: Sequence[int], values: Sequence[int]) -> tuple[in
 
 @converts("Pad")
 def pad(node: Node) -> Tensor:
-    x, pads, mode = node[0], node.integers("pads", 1), node.text("mode", "constant")
+    x, pads, mode = node[0], node.sizes("pads", 1), node.text("mode", "constant")
     axes = node.integers("axes", 3, range(x.spec.rank))
     if len(pads) != 2 * len(axes):
         raise TegulaError(
@@ -137,19 +145,19 @@ def pad(node: Node) -> Tensor:
 
 @converts("CenterCropPad")
 def center_crop_pad(node: Node) -> Tensor:
-    x, wanted = node[0], node.integers("shape", 1)
+    x, wanted = node[0], node.sizes("shape", 1)
     axes = distinct_axes(node.attribute("axes", range(x.spec.rank)), x.spec.rank)
     if len(wanted) != len(axes):
         raise TegulaError(f"it needs {len(axes)} extents, one for each axis, but has {wanted}")
     growth = [extent - x.shape[axis] for axis, extent in zip(axes, wanted, strict=True)]
-    before = [int(each / 2) for each in growth]
+    before = [greatest(each, 0) // 2 - greatest(-each, 0) // 2 for each in growth]
     after = [each - first for each, first in zip(growth, before, strict=True)]
     return x.apply(Pad(_per_axis(x, axes, before), _per_axis(x, axes, after)))
 
 
 @converts("Tile")
 def tile(node: Node) -> Tensor:
-    return node[0].apply(Tile(tuple(node.integers("repeats", 1))))
+    return node[0].apply(Tile(tuple(node.sizes("repeats", 1))))
 
 
 @converts("Trilu")
