@@ -2,9 +2,10 @@
 
 from xdsl.ir import Dialect
 
+from ...support.corrections.verifier import MODULE_CHECKS
 from ...support.ir.size_attributes import SizeAttr
 from . import graph as graph  # It loads the operators that all others are written with.
-from .bindings import BindSizeOp
+from .bindings import BindSizeOp, verify_bindings
 from .constants import ConstantOp, WeightAttr
 from .contract import Contract
 from .devices import CallOp, ExchangeOp
@@ -13,6 +14,8 @@ from .ops import OperatorOp, all_operators
 from .region_ops import FusionOp, IfOp, WhileOp, YieldOp
 
 __all__ = ["ConstantOp", "FusionOp", "OperatorOp", "YieldOp"]
+
+MODULE_CHECKS.append(verify_bindings)
 
 
 def contracts() -> dict[str, type[Contract]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from ...dialects.ccuo.bindings import is_bound_after
 from ...dialects.ccuo.contract import View
 from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice, Transpose
 from ...dialects.ccuo.ops import OperatorOp
@@ -81,6 +82,8 @@ def _parts_of(op: Operation) -> dict[SSAValue, int]:
         maker = part.owner
         is_computed = isinstance(maker, OperatorOp | FusionOp) and view_offset(maker) is None
         if not is_computed or maker.parent is not op.parent:
+            return {}
+        if is_bound_after(cast(Operation, maker), spec_of(op.results[0]).shape):
             return {}
         if part in offsets or _leaves_its_block(part):
             return {}

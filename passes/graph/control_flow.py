@@ -6,6 +6,7 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
+from ...dialects.ccuo.bindings import Bindings
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Inlinable
 from ...dialects.ccuo.folding import known_scalar
@@ -100,10 +101,12 @@ class HoistInvariant(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: WhileOp, rewriter: PatternRewriter, /) -> None:
         invariant: dict[Operation, None] = {}
+        bindings = Bindings(op.body.ops)
         for inner in op.body.ops:
             is_safe = isinstance(inner, ConstantOp) or (
                 isinstance(inner, OperatorOp)
                 and inner.CONTRACT is not Check
+                and not bindings.needed_by(inner)
                 and not inner.contract.index_limits(inner.operand_specs)
             )
             if is_safe and all(x.owner in invariant or _is_outside(x, op) for x in inner.operands):

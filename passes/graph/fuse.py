@@ -87,7 +87,7 @@ class _Chains:
     def _is_reached(self, nest: Nest, chain: list[Nest]) -> bool:
         """Whether something outside the chain needs its results, and is needed by the nest."""
         own = {result for each in chain for result in each.results}
-        waiting, seen = list(nest.inputs - own), set[SSAValue]()
+        waiting, seen = [*nest.inputs - own, *self._sizes_of(nest.ops)], set[SSAValue]()
         while waiting:
             if (value := waiting.pop()) in own:
                 return True
@@ -95,7 +95,12 @@ class _Chains:
                 seen.add(value)
                 others = self._chain_of[self._maker[value]] if value in self._maker else []
                 waiting += [x for each in others for x in each.inputs] or used_by(op)
+                waiting += self._sizes_of([x for each in others for x in each.ops] or [op])
         return False
+
+    def _sizes_of(self, ops: Iterable[Operation]) -> list[SSAValue]:
+        """The tensors whose values they use as sizes."""
+        return [x.value for op in ops for x in self._nesting.bindings.needed_by(op)]
 
     def _consumers(self, nest: Nest) -> list[Nest | None]:
         return list({each for x in nest.results for each in self._nesting.consumers(x)} - {nest})

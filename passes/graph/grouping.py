@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...dialects.ccuo.bindings import Bindings
 from ...dialects.ccuo.contract import Anchor, Fusion
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp, YieldOp
@@ -50,10 +51,13 @@ def dissolve(fusion: FusionOp) -> list[Operation]:
 
 
 def sort_topologically(block: Block) -> None:
-    """Delay each op that stands before one of its operands."""
+    """Delay each op that stands before one of its operands, or the binding of one of its sizes."""
     ops = list(block.ops)
     position: dict[object, int] = {op: number for number, op in enumerate(ops)}
     needs = [{position[x.owner] for x in used_by(op) if x.owner in position} for op in ops]
+    bindings = Bindings(ops)
+    for op, needed in zip(ops, needs, strict=True):
+        needed.update(position[binding] for binding in bindings.needed_by(op))
     if all(max(needed, default=-1) < number for number, needed in enumerate(needs)):
         return
     needs[-1] = set(range(len(ops) - 1))  # The terminator.

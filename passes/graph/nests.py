@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from ...dialects.ccuo.bindings import Bindings
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.ops import OperatorOp
@@ -96,6 +97,7 @@ class Nesting:
     ) -> None:
         self._ops, self._escaping, self._prologues = ops, escaping, prologues
         self._position = {op: position for position, op in enumerate(ops)}
+        self.bindings = Bindings(ops)
         self._classes = {op: class_of(op) for op in ops}
         self._owner: dict[Operation, Nest] = {}
         self._holders: dict[Operation, set[Nest | None]] = {}
@@ -164,6 +166,8 @@ class Nesting:
         others = [x.owner for x in op.operands if x.owner not in group]
         if not agree or any(each in group for each in self._upstream(others, group[0])):
             return "takes two different elements of it"
+        if any(each in group for each in self._upstream(self.bindings.needed_by(op), group[0])):
+            return "has a size that is computed from it"
         return None
 
     def _upstream(self, owners: Sequence[object], first: Operation) -> Iterator[Operation]:
@@ -178,6 +182,7 @@ class Nesting:
             if self._position[together[-1]] >= self._position[first]:
                 yield from together
                 waiting += (x.owner for each in together for x in used_by(each))
+                waiting += (x for each in together for x in self.bindings.needed_by(each))
 
     def _needs_storing(self, op: Operation) -> bool:
         """Whether it is pointwise, and has a user that cannot take it into its loads."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from xdsl.context import Context
@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.transforms.dead_code_elimination import dce
 
+from ...dialects.ccuo.bindings import is_bound_after
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Elementwise
 from ...dialects.ccuo.folding import constant_source
@@ -48,6 +49,8 @@ def _tail(product: Tensor) -> list[Tensor]:
         if not is_elementwise and not isinstance(user.contract, Reshape):
             break
         if user.value.owner.parent is not product.value.owner.parent:
+            break
+        if is_bound_after(cast(Operation, product.value.owner), user.shape):
             break
         tail.append(user)
         length = len(tail) if is_elementwise else length

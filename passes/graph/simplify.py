@@ -7,8 +7,11 @@ from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from ...dialects.ccuo.bindings import drop_unused_bindings
 from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.casts import Cast
@@ -151,3 +154,8 @@ class Simplify(RuleSet):
         *(square_by_multiplying, scale_by_power_of_two, decide_select),
         *(drop_neutral_factor, drop_zero_term, drop_neutral_mask, *CONTROL),
     )
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        super().apply(ctx, op)
+        while drop_unused_bindings(op):
+            super().apply(ctx, op)
