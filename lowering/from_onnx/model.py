@@ -9,7 +9,6 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from ...dialects.program.signature import Port, check_dims, dimension_names
-from ...dialects.program.state import StateLayout
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import set_assumptions
 from ...support.ir.weights import digest_of
@@ -118,12 +117,6 @@ class OnnxModel:
         if subgraph.module:
             set_assumptions(subgraph.module, assumptions)
         return subgraph
-
-    def dynamic_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Subgraph:
-        from .dynamic.step import DynamicStep
-
-        remainder = self._remainder(layout.at_capacity(self.inputs), dims)
-        return Subgraph(DynamicStep(remainder, self.inputs, layout).convert())
 
     def _remainder(self, inputs: Sequence[Port], dims: Mapping[str, int]) -> Remainder:
         try:

@@ -14,7 +14,6 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import tensor_type
 from ...support.ir.locations import describe, node_location
 from ...support.sizes.guards import asking_for
-from .dynamic.bounded import Bounded
 from .functions import FunctionTable, instantiated
 from .node import CONVERTERS, Converter, Node, Outputs
 from .protos import array_of, domain_of, name_of, opsets_of, qualified, subgraphs
@@ -143,22 +142,14 @@ class Scope:
         except onnx.checker.ValidationError as error:
             raise TegulaError(str(error).partition("\n")[0]) from None
 
-    def inline(
-        self, proto: onnx.GraphProto, arguments: Sequence[Tensor], *, as_they_are: bool = False
-    ) -> list[Tensor]:
-        """The outputs of a graph that is an attribute of one of this scope's nodes.
-
-        They may grow with a state only if the node passes them on `as_they_are`.
-        """
+    def inline(self, proto: onnx.GraphProto, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs of a graph that is an attribute of one of this scope's nodes."""
         if len(arguments) != len(proto.input):
             raise TegulaError(f"its graph takes {len(proto.input)} inputs, not {len(arguments)}")
         weights = {tensor.name: tensor for tensor in proto.initializer}
         inner = Scope(self.conversion, self.opsets, weights, {}, self, self.caller, self.depth + 1)
         inner.tensors.update(zip((info.name for info in proto.input), arguments, strict=True))
         inner._convert_all(proto.node)
-        for info in proto.output:
-            if isinstance(inner[info.name], Bounded) and not as_they_are:
-                raise TegulaError(f"the output {info.name!r} of its graph grows with the state")
         return [inner[info.name] for info in proto.output]
 
     def call(self, node: Node) -> Outputs:

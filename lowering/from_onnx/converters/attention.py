@@ -9,11 +9,11 @@ from ....dialects.ccuo.operators.attention import Attention, grouped_product, we
 from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.positions import MAX_POSITION, Rope
 from ....dialects.ccuo.operators.rearranging import padded_to
+from ....dialects.ccuo.operators.shape import Concat
 from ....dialects.ccuo.operators.streaming import CausalConv1d, LinearAttention
 from ....dialects.ccuo.tolerance import working_type
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, F64
-from ..dynamic.bounded import joined, size_of
 from ..node import Node, Outputs, converts
 from ..protos import element_of_code
 from .indexing import table_rows
@@ -32,7 +32,7 @@ def join_heads(x: Tensor) -> Tensor:
 
 
 def after_past(past: Tensor | None, new: Tensor) -> Tensor:
-    return joined([past, new], 2) if past else new
+    return new.graph.apply(Concat(2), past, new) if past else new
 
 
 def usual_scale(q: Tensor) -> float:
@@ -58,7 +58,7 @@ def attention(node: Node) -> Outputs:
     if bool(past_keys) != bool(past_values) or (past_keys and lengths):
         raise TegulaError("takes past_key with past_value, or nonpad_kv_seqlen, or none of them")
     keys, values = after_past(past_keys, k), after_past(past_values, v)
-    offsets = lengths - q.shape[2] if lengths else size_of(past_keys, 2) if past_keys else 0
+    offsets = lengths - q.shape[2] if lengths else past_keys.shape[2] if past_keys else 0
     window = (
         min(node.attribute(f"{side}_window_size", -1), MAX_POSITION) for side in ("left", "right")
     )
@@ -71,7 +71,6 @@ def attention(node: Node) -> Outputs:
     element = F64 if F64 in (precision, v.element) else element
     mask = mask and _whole_mask(mask, q, keys.shape[2])
     same_type = (x.cast(element) for x in (q, keys, values))
-    lengths = lengths or size_of(keys, 2)
     operands = contract.completed(*same_type, mask=mask, offsets=offsets, lengths=lengths)
     y = node.graph.apply(contract, *operands).cast(q.element)
     outputs = join_heads(y) if is_packed else y, keys, values

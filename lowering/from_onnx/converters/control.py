@@ -39,15 +39,15 @@ MAX_UNROLLED_NODES = 1 << 15
 def if_else(node: Node) -> Tensors:
     graphs = {True: node.attribute("then_branch"), False: node.attribute("else_branch")}
 
-    def side(is_then: bool, *, is_taken: bool = False) -> Tensors:
-        return node.scope.inline(graphs[is_then], [], as_they_are=is_taken)
+    def side(is_then: bool) -> Tensors:
+        return node.scope.inline(graphs[is_then], [])
 
     condition = as_condition(node[0])
     if known_scalar(condition.value) is None:
         # A branch that is never taken need not be valid for these shapes.
         with contextlib.suppress(NeedsUnrolling, TegulaError):
             return branch(condition, lambda: side(True), lambda: side(False))
-    return side(bool(node.known(0).item()), is_taken=True)
+    return side(bool(node.known(0).item()))
 
 
 def _check_unrolled(node: Node, nodes_before: int) -> None:

@@ -14,8 +14,6 @@ from ....dialects.ccuo.operators.rearranging import Split, padded_to, sliced, st
 from ....dialects.ccuo.tolerance import working_type
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, I64
-from ..dynamic.bounded import Bounded, appended, checked_indices, extents_of, size_of
-from ..dynamic.extents import same
 from ..node import Node, Outputs, converts
 from .attention import after_past, join_heads, rotated, split_heads, usual_scale
 
@@ -43,7 +41,7 @@ def _attend(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    past: Tensor | int,
+    past: int,
     mask: Tensor | None,
     bias: Tensor | None,
     *,
@@ -69,7 +67,7 @@ def _attend(
     bias = mask + bias.widened() if mask and bias else mask or bias
     scale = node.attribute("scale", 0.0) or usual_scale(q)
     contract = Attention(scale, is_causal, softmax="plain", sum_type=element.name if bias else "")
-    operands = contract.completed(q, k, v, bias, past, size_of(k, 2))
+    operands = contract.completed(q, k, v, bias, past)
     y = join_heads(node.graph.apply(contract, *operands))
     return y, contract.scores(operands)[2] if node.wants(3) else None
 
@@ -121,8 +119,8 @@ def multi_head_attention(node: Node) -> Outputs:
     if (node.optional(6) or node.optional(7)) and not (node.wants(1) and node.wants(2)):
         raise TegulaError("with a past it needs both present outputs, or ONNX Runtime skips that")
     element = node[0].element
-    if node.optional(3) and not any(isinstance(x, Bounded) for x in node.inputs):
-        node = node.widened()  # The sums with the bias are not rounded, unless a state keeps them.
+    if node.optional(3):
+        node = node.widened()  # The sums with the bias are not rounded.
     parts = _unpacked(node)
     if node.optional(3):  # Keys and values that are already by head have had their bias.
         sizes = [x.shape[2] if x.spec.rank == 3 else x.shape[1] * x.shape[3] for x in parts]
@@ -131,8 +129,8 @@ def multi_head_attention(node: Node) -> Outputs:
     heads = node.attribute("num_heads", 0)
     q, k, v = (split_heads(x, heads) if x.spec.rank == 3 else x for x in parts)
     keys, values = after_past(node.optional(6), k), after_past(node.optional(7), v)
-    past = size_of(node[6], 2) if node.optional(6) else 0
-    is_square = same(extents_of(k)[2], q.shape[2])
+    past = node[6].shape[2] if node.optional(6) else 0
+    is_square = k.shape[2] == q.shape[2]
     masks = node.optional(4), node.optional(5)
     y, scores = _attend(node, q, keys, values, past, *masks, is_square=is_square)
     return [x and x.cast(element) for x in (y, keys, values, scores)]
@@ -184,11 +182,6 @@ def _positions(node: Node, offsets: Tensor, tokens: int) -> Tensor:
 
 def _present(node: Node, k: Tensor, v: Tensor, offsets: Tensor) -> tuple[Tensor, ...]:
     """The past grows to the total length, unless it is a cache that already has room for that."""
-    if isinstance(node.optional(3), Bounded):
-        start = checked_indices(
-            offsets, (extents_of(node[3])[2] + 1,)
-        )  # No gap may be left before it.
-        return tuple(appended(node.ranked(3 + n, 4), x, 2, start) for n, x in enumerate((k, v)))
     caches = [
         node.ranked(3 + n, 4) if node.optional(3) else sliced(x, 2, 0, 0)
         for n, x in enumerate((k, v))
@@ -214,7 +207,6 @@ def group_query_attention(node: Node) -> Outputs:
         q, k = (rotated(x, node[7], node[8], positions, interleaved) for x in (q, k))
     else:
         node.ignore(7, 8, 9, "rotary_interleaved")
-    node.ignore(6)  # A cache that grows in a state has no need of the total length.
     keys, values = _present(node, k, v, offsets)
 
     window = node.attribute("local_window_size", -1)  # It counts the query's own position.
