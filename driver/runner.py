@@ -16,14 +16,16 @@ from ..dialects.tile.spaces import check_module
 from ..passes.conversion import left_behind
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError, require
-from ..support.ir.assumptions import recording_guards
+from ..support.ir.assumptions import assumptions_of, recording_guards
 from ..support.ir.watching import Remark, Watch
 from ..support.python.arguments import checks_arguments
 from ..support.python.heap import compiling
+from ..support.sizes.guards import Guard
 from .pipelines import PipelineLike, pipeline
 from .registered_schedules import with_registered_schedules
 from .registry import is_built_in
 from .single_pass import Instrument, print_remark, run_pass
+from .unnamed_sizes import name_sizes
 
 CheckEachLike: TypeAlias = bool | Mapping[str, Any]
 """Whether to check each pass, or inputs by name to check it with, besides the seeded ones."""
@@ -71,6 +73,7 @@ class Runner:
                 instrument.finish(succeeded)
 
     def _run(self, module: ModuleOp, passes: Sequence[ModulePass]) -> None:
+        explained = set[Guard]()
         for number, current in enumerate(passes, start=1):
             for instrument in self.instruments:
                 instrument.before(current, module)
@@ -88,6 +91,10 @@ class Runner:
             is_trusted = is_built_in(current) and not self.verify_each
             if not is_trusted or number == len(passes):
                 _verify_after(None if is_trusted else current, module)
+            for guard in assumptions_of(module).guards if self.explains else ():
+                if guard not in explained:
+                    explained.add(guard)
+                    self.on_remark(Remark(guard.explanation, guard.origin or None))
 
 
 def _verify_after(current: ModulePass | None, module: ModuleOp) -> None:
@@ -126,5 +133,6 @@ def apply(
     """
     chosen = pipeline(passes)
     require(module, ModuleOp, "the module must be one from tegula.read")
+    name_sizes(module)
     verify(module)
     Runner.for_options(check_each=check_each, explain=explain, inputs=module).run(module, chosen)

@@ -16,6 +16,7 @@ from ..support.storage.files import decode, read_bytes
 from .hub import HubFile, is_on_hub
 from .opened import Opened, OpenedModule
 from .text import read_text
+from .unnamed_sizes import name_sizes
 
 if TYPE_CHECKING:
     import onnx
@@ -53,6 +54,7 @@ def _open_exported(path: Path) -> Opened:
 
 def open_source(source: Source) -> Opened:
     if isinstance(source, ModuleOp):
+        name_sizes(source)
         verify(source)
         return OpenedModule(source)
     if isinstance(source, str | os.PathLike):

@@ -9,10 +9,11 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from ..dialects.program.module import WEIGHTS
+from ..dialects.program.size_scopes import verify_size_names
 from ..support.corrections.parser import parse
 from ..support.corrections.patches import patch_xdsl
 from ..support.corrections.printer import to_text
-from ..support.corrections.verifier import verify
+from ..support.corrections.verifier import MODULE_CHECKS, verify
 from ..support.errors import TegulaError
 from ..support.ir.ir_types import spec_of
 from ..support.ir.locations import blaming
@@ -20,8 +21,10 @@ from ..support.ir.records import get_text
 from ..support.ir.weights import Weight
 from ..support.storage.files import cache_directory, decode, read_bytes
 from .context import new_context
+from .unnamed_sizes import name_sizes
 
 patch_xdsl()
+MODULE_CHECKS.append(verify_size_names)
 
 STORE_BESIDE_FILES = "tegula-weights"
 
@@ -34,6 +37,8 @@ def _weights(module: ModuleOp) -> list[tuple[Weight, Operation]]:
 def read_text(text: str, name: str, directory: Path, unknown_ops: bool = False) -> ModuleOp:
     """Parse and verify. A relative path to the weights starts at `directory`."""
     module = parse(new_context(allow_unregistered=unknown_ops), text, name)
+    if "?" in text:
+        name_sizes(module)
     verify(module)
     if (store := get_text(module, WEIGHTS)) is not None:
         del module.attributes[WEIGHTS]  # It describes the text, and is written anew with it.

@@ -20,6 +20,17 @@ if TYPE_CHECKING:
     from ..support.corrections.patterns import apply_patterns
     from ..support.errors import TegulaError
     from ..support.ir.watching import each_rewrite, explain, remark
+    from ..support.sizes import (
+        Size,
+        at_most,
+        exact_quotient,
+        is_static,
+        larger,
+        require_at_most,
+        require_equal,
+        smaller,
+        typical,
+    )
     from .conversion import Conversion
     from .graph.matching import constant, either, op, scalar, value
     from .graph.rules import Decline, Match, rule
@@ -36,22 +47,31 @@ __all__ = [
     "PatternRewriter",
     "Pointwise",
     "RewritePattern",
+    "Size",
     "TegulaError",
     "Tensor",
     "Tolerance",
     "apply_patterns",
+    "at_most",
     "constant",
     "dialects",
     "each_rewrite",
     "either",
+    "exact_quotient",
     "explain",
+    "is_static",
+    "larger",
     "op",
     "op_type_rewrite_pattern",
     "operator",
     "register",
     "remark",
+    "require_at_most",
+    "require_equal",
     "rule",
     "scalar",
+    "smaller",
+    "typical",
     "value",
 ]
 
@@ -69,6 +89,17 @@ __getattr__ = lazy_attributes(
         "..support.errors": ["TegulaError"],
         "..support.corrections.patterns": ["apply_patterns"],
         "..support.ir.watching": ["each_rewrite", "explain", "remark"],
+        "..support.sizes": [
+            "Size",
+            "at_most",
+            "exact_quotient",
+            "is_static",
+            "larger",
+            "require_at_most",
+            "require_equal",
+            "smaller",
+            "typical",
+        ],
         ".conversion": ["Conversion"],
         ".graph.matching": ["constant", "either", "op", "scalar", "value"],
         ".graph.rules": ["Decline", "Match", "rule"],

@@ -20,7 +20,7 @@ from ...support.tensors.elements import I64, Array, Element, Shape, TensorSpec, 
 from .bindings import BindSizeOp, bound_in
 from .constants import ConstantOp
 from .contract import Contract, Elementwise
-from .folding import constant_source, fold, known_array, known_scalar
+from .folding import constant_source, fold, known_scalar
 from .operators.arithmetic import Add, Div, Mul, Pow, Sub
 from .operators.casts import Cast
 from .operators.linear import Matmul
@@ -149,10 +149,10 @@ class Tensor:
 
     @property
     def array(self) -> Array:
-        """The elements of a constant or a weight, read-only."""
-        if (array := known_array(self.value)) is None:
+        """The elements of a constant or a weight, read-only. This pins the sizes in its shape."""
+        if (source := constant_source(self.value)) is None:
             raise TegulaError("this tensor is not a constant, so its elements are not known")
-        return array
+        return np.broadcast_to(source.array, tuple(map(int, self.shape)))
 
     @property
     def stored(self) -> Array:

@@ -98,13 +98,17 @@ def _by_name(
     return dict(zip(names, specs, strict=True))
 
 
-def inputs_of(function: func.FuncOp) -> dict[str, TensorSpec]:
+def input_names(function: func.FuncOp) -> list[str]:
     """An input is called by its `tegula.name`, else by its name in the text, else `argN`."""
     hints = [arg.name_hint for arg in function.args]
     defaults = [h if h and hints.count(h) == 1 else f"arg{n}" for n, h in enumerate(hints)]
+    return _names(function.arg_attrs, defaults)
+
+
+def inputs_of(function: func.FuncOp) -> dict[str, TensorSpec]:
     with blaming(function):
         specs = [spec_of(arg) for arg in function.args]
-    return _by_name(function, _names(function.arg_attrs, defaults), specs)
+    return _by_name(function, input_names(function), specs)
 
 
 def outputs_of(function: func.FuncOp) -> dict[str, TensorSpec]:

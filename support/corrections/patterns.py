@@ -24,6 +24,7 @@ from xdsl.traits import Pure
 from ..errors import TegulaError, crash, require
 from ..ir.locations import inherit_location, joint_location, source_location
 from ..ir.watching import Rewrite, Watch, current_watch, watched
+from ..sizes.guards import asking_for
 
 # The rewrites that one run of the driver may make: for each op that it starts with, and besides.
 BUDGET_PER_OP, BUDGET_BASE = 10, 1000
@@ -62,7 +63,8 @@ class _Watched(RewritePattern):
         rewriter.operation_insertion_handler.append(inserted.append)
         start = time.perf_counter()
         try:
-            self._pattern.match_and_rewrite(op, rewriter)
+            with asking_for(lambda: source_location(op)):
+                self._pattern.match_and_rewrite(op, rewriter)
         except TegulaError as error:
             raise _Escape(error.at(source_location(op))) from None
         except Exception as error:

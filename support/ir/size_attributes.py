@@ -95,11 +95,17 @@ def with_sizes(attribute: Attribute, change: SizeChange) -> Attribute:
             return known
 
 
-def _values_of(op: Operation) -> Iterator[SSAValue]:
+def values_of(op: Operation) -> Iterator[SSAValue]:
+    """Those that it defines."""
     yield from op.results
     for region in op.regions:
         for block in region.blocks:
             yield from block.args
+
+
+def retype(value: SSAValue, type: Attribute) -> None:
+    """In place, where xDSL would make another value."""
+    value._type = type  # pyright: ignore[reportPrivateUsage]
 
 
 def change_sizes(root: Operation, change: SizeChange) -> None:
@@ -107,8 +113,8 @@ def change_sizes(root: Operation, change: SizeChange) -> None:
     for op in root.walk():
         for table in (op.properties, op.attributes):
             table.update({key: with_sizes(value, change) for key, value in table.items()})
-        for value in _values_of(op):
-            value._type = with_sizes(value.type, change)  # pyright: ignore[reportPrivateUsage]
+        for value in values_of(op):
+            retype(value, with_sizes(value.type, change))
 
 
 def size_names(root: Operation) -> list[str]:
@@ -121,7 +127,7 @@ def size_names(root: Operation) -> list[str]:
 
     attributes: dict[int, Attribute] = {id(type): type for type in root.operand_types}
     for op in root.walk():
-        own = *op.properties.values(), *op.attributes.values(), *(x.type for x in _values_of(op))
+        own = *op.properties.values(), *op.attributes.values(), *(x.type for x in values_of(op))
         attributes.update((id(attribute), attribute) for attribute in own)
     for attribute in attributes.values():
         with_sizes(attribute, note)

@@ -71,6 +71,13 @@ class Guard:
         is_pin = self.condition.relation == "==" and len(names) == 1 and is_linear
         return min(names) if is_pin else None
 
+    @property
+    def explanation(self) -> str:
+        if self.message:
+            return f"a call is refused unless {self.condition}: {self.message}"
+        asked = f", since {self.asker} asked" if self.asker else ""
+        return f"this program is only for sizes with {self.condition}{asked}"
+
     def failure(self, values: Mapping[str, int]) -> TegulaError:
         names = sorted(self.condition.difference.names)
         given = ", ".join(f"{name} is {values[name]}" for name in names)

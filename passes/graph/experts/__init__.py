@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ....dialects.program.clusters import cluster_of
+from ....dialects.program.size_scopes import require_static
 
 
 @dataclass(frozen=True)
@@ -19,4 +20,5 @@ class PartitionExperts(ModulePass):
         if cluster := cluster_of(op):
             from .partition import partition  # Loads the operators.
 
+            require_static(op, "a cluster")
             partition(op, cluster)

@@ -24,6 +24,7 @@ from ....dialects.ccuo.ops import OperatorOp
 from ....dialects.ccuo.region_ops import FusionOp, YieldOp
 from ....dialects.program.module import DEVICE, target_npu
 from ....dialects.program.npu_tiling import TILING, Tiling, completed, instruction_for
+from ....dialects.program.size_scopes import require_static
 from ....dialects.task.workload import OPERATIONS
 from ....support.corrections.patterns import apply_patterns
 from ....support.devices.npu import MatrixInstruction, Npu
@@ -186,6 +187,7 @@ class NpuPad(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not (placed := [x for x in ops_in(op, OperatorOp) if DEVICE in x.attributes]):
             return
+        require_static(op, "an NPU")
         npu, problems = target_npu(op), list[Problem]()
         for matmul in placed:
             with blaming(matmul):

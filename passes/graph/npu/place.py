@@ -17,6 +17,7 @@ from ....dialects.ccuo.ops import OperatorOp
 from ....dialects.ccuo.region_ops import FusionOp
 from ....dialects.program.module import DEVICE, ROUNDED, target_npu
 from ....dialects.program.npu_tiling import instruction_for
+from ....dialects.program.size_scopes import require_static
 from ....support.corrections.patterns import apply_patterns
 from ....support.devices.npu import Npu
 from ....support.ir.rewriting import ops_in
@@ -132,6 +133,7 @@ class NpuPlace(ModulePass):
         return "bf16" if self.narrow else None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        require_static(op, "an NPU")
         npu, is_forced = target_npu(op), FORCE_NPU in op.attributes
         weights = Weights(op.walk())
         factors = ((x, self._factors(x, npu, op, weights)) for x in ops_in(op, OperatorOp))

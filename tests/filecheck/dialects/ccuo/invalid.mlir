@@ -56,14 +56,6 @@ func.func @f(%a: tensor<2xf32>) {
 
 // -----
 
-func.func @f(%a: tensor<?xf32>) {
-  // expected-error @+1 {{shapes must be static}}
-  %c = ccuo.exp %a : tensor<?xf32>
-  return
-}
-
-// -----
-
 func.func @f(%a: tensor<2xf32>) {
   // expected-error @+1 {{'ccuo.exp' uses operand 0 where it is not defined}}
   %b = ccuo.exp %c : tensor<2xf32>
