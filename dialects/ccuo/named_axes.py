@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ...support.errors import TegulaError
 from ...support.tensors.elements import I64, Element, TensorSpec
 from .contract import Contract, Specs
+from .requirements import require_divisible
 
 
 def extents(contract: Contract, operands: Specs, *patterns: str) -> dict[str, int]:
@@ -43,5 +44,7 @@ def _described(axis: str, known: dict[str, int]) -> str:
 
 
 def require_multiple(sizes: dict[str, int], name: str, of: str) -> None:
-    if sizes[of] < 1 or sizes[name] % sizes[of]:
-        raise TegulaError(f"needs {name} = {sizes[name]} to be a multiple of {of} = {sizes[of]}")
+    count, divisor = sizes[name], sizes[of]
+    require_divisible(
+        count, divisor, lambda: f"needs {name} = {count} to be a multiple of {of} = {divisor}"
+    )

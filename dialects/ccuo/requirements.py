@@ -4,13 +4,17 @@ Their messages have the operator as their subject, as in "'ccuo.pad' needs ...".
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeAlias
 
 from ...support.errors import TegulaError
+from ...support.sizes import require_at_most, require_equal
 from ...support.tensors.elements import I32, I64, Element, TensorSpec
 
 MAX_TABLE = 1 << 24  # Entries. Building one takes several times its size in float64.
 MAX_WRITTEN_OUT = 1024
+
+_Refusal: TypeAlias = str | Callable[[], str]
 
 
 def require_same(what: str, values: Sequence[object]) -> None:
@@ -33,8 +37,23 @@ def require_per_axis(spec: TensorSpec, **lists: Sequence[int]) -> None:
 def require_each(what: str, values: Sequence[int], count: int, least: int | None = None) -> None:
     if len(values) != count:
         raise TegulaError(f"needs {count} {what}, but has {list(values)}")
-    if least is not None and min(values, default=least) < least:
-        raise TegulaError(f"needs {what} of at least {least}, but has {list(values)}")
+    if least is None:
+        return
+    for value in values:
+        require_at_most(
+            least, value, lambda: f"needs {what} of at least {least}, but has {list(values)}"
+        )
+
+
+def require_counts(counts: Sequence[int], refusal: _Refusal) -> None:
+    """That none is negative."""
+    for count in counts:
+        require_at_most(0, count, refusal)
+
+
+def require_divisible(count: int, divisor: int, refusal: _Refusal) -> None:
+    require_at_most(1, divisor, refusal)
+    require_equal(count % divisor, 0, refusal)
 
 
 def require_known(value: str, known: Collection[str]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from ...support.errors import TegulaError
 from ...support.maths.affine import Affine
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import at_most, larger, require_at_most, smaller
 from ...support.tensors.elements import Array, Shape, TensorSpec
 from .requirements import require_each
 
@@ -45,40 +46,39 @@ class Sweep:
     def positions(self) -> int:
         room = self.padded - self.span
         if not self.ceil:
-            return max(room // self.stride + 1, 0)
+            return larger(room // self.stride + 1, 0)
         last = ceil_div(room, self.stride)
-        starts_inside = last * self.stride < self.before + self.extent
-        return max(last + 1 if starts_inside else last, 0)
+        starting_inside = ceil_div(self.before + self.extent, self.stride)
+        return larger(larger(smaller(last + 1, starting_inside), last), 0)
+
+    @property
+    def end(self) -> int:
+        """That of the last window, from the padding's start."""
+        end = (self.positions - 1) * self.stride + self.span
+        return end if self.ceil else smaller(end, self.padded)
 
     @property
     def reach(self) -> int:
         """The length, from the padding's start, that holds the elements and every window."""
-        return max((self.positions - 1) * self.stride + self.span, self.before + self.extent)
+        return larger(self.before + self.extent, self.end)
 
     def at(self, position: Coordinate, tap: Coordinate | int) -> Coordinate:
         """Counted from the padding's start."""
         return position * self.stride + tap * self.dilation
 
-    def counts(self, *, with_padding: bool) -> Array:
-        """How many taps of each window fall on elements, or also on the padding."""
-        return self._counts_at(np.arange(self.positions), with_padding)
+    def counted(self, *, with_padding: bool) -> tuple[int, int]:
+        """From where to where taps fall on elements, or also on the padding."""
+        return (0, self.padded) if with_padding else (self.before, self.before + self.extent)
 
     def is_always_full(self, *, with_padding: bool) -> bool:
-        """Whether `counts` would be `taps` for every window."""
-        ends = np.array([0, self.positions - 1])
-        return bool((self._counts_at(ends, with_padding) == self.taps).all())
-
-    def _counts_at(self, positions: Array, with_padding: bool) -> Array:
-        low, high = (0, self.padded) if with_padding else (self.before, self.before + self.extent)
-        starts = self.at(positions, 0)
-        skipped = np.maximum(-((starts - low) // self.dilation), 0)
-        reached = np.minimum(-((starts - high) // self.dilation), self.taps)
-        return np.maximum(reached - skipped, 0)
+        """Whether all taps of every window are sure to be `counted`."""
+        low, high = self.counted(with_padding=with_padding)
+        return at_most(low, 0) and at_most(self.end, high)
 
     def with_positions(self, positions: int) -> Sweep:
         """With just the padding at the end that gives at least so many windows."""
         missing = (positions - 1) * self.stride + self.span - self.before - self.extent
-        return replace(self, after=max(missing, 0), ceil=False)
+        return replace(self, after=larger(missing, 0), ceil=False)
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,10 @@ class SlidingWindow:
     def fitting(self) -> SlidingWindow:
         """This window, if it has a position on each axis that has elements."""
         for axis, sweep in enumerate(self.sweeps, 2):
-            if sweep.extent and not sweep.positions:
-                room = f"axis {axis} has {sweep.padded} with its padding"
-                raise TegulaError(f"has a window that spans {sweep.span} elements, but {room}")
+            room = f"axis {axis} has {sweep.padded} with its padding"
+            refusal = f"has a window that spans {sweep.span} elements, but {room}"
+            least, actual = (1, sweep.positions) if sweep.ceil else (sweep.span, sweep.padded)
+            require_at_most(least, actual, refusal, unless_empty=[sweep.extent])
         return self
 
     def same(self, *, extra_first: bool) -> SlidingWindow:

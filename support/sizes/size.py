@@ -9,7 +9,7 @@ import math
 import operator
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from ..errors import TegulaError
 from . import functions
 from .bounds import NO_FACTS, Facts, infimum, supremum
+from .cases import is_never_positive
 from .guards import Assumptions, SizeCondition, ask, current_assumptions, demand
 from .polynomial import Functions, Polynomial
 
@@ -293,11 +294,21 @@ def at_most(a: int, b: int) -> bool:
     return bool(assumptions.decide(SizeCondition(difference.polynomial, "<=")))
 
 
-def require_at_most(a: int, b: int, message: str | Callable[[], str]) -> None:
-    """Refuse sizes with `a > b`: now if all are such, and else when a call has them."""
-    if isinstance(difference := a - b, Size) or difference > 0:
-        text = message if isinstance(message, str) else message()
-        demand(SizeCondition(polynomial_of(difference), "<="), text)
+def require_at_most(
+    a: int, b: int, message: str | Callable[[], str], *, unless_empty: Sequence[int] = ()
+) -> None:
+    """Refuse sizes with `a > b`: now if all are such, and else when a call has them.
+
+    Nothing is required where one of the extents `unless_empty` is 0.
+    """
+    if not (isinstance(excess := a - b, Size) or excess > 0) or not all(unless_empty):
+        return
+    claim, extents = polynomial_of(excess), [x for x in unless_empty if lower_bound(x) < 1]
+    if is_never_positive(claim, _facts(extent - 1 for extent in extents)):
+        return
+    if not (at_most(a, b) or all(is_never_positive(claim, _facts([-x])) for x in extents)):
+        claim = polynomial_of(excess * math.prod(smaller(extent, 1) for extent in extents))
+    demand(SizeCondition(claim, "<="), message if isinstance(message, str) else message())
 
 
 def require_equal(a: int, b: int, message: str | Callable[[], str]) -> None:

@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ....support.maths.affine import Affine
-from ....support.tensors.elements import BOOL, I32, I64, Element, TensorSpec
+from ....support.sizes import is_static, larger, upper_bound
+from ....support.tensors.elements import BOOL, F32, I32, I64, Element, TensorSpec
 from ...tile.blocks import in_blocks, loop_over
 from ...tile.dsl import (
     Accumulator,
@@ -30,6 +31,8 @@ from ...tile.dsl import (
 from ..contract import Sink, Source, clamped, widened
 from ..tolerance import working_type
 
+_F32_EXPONENT = 0x7F800000
+
 
 class Rules(Protocol):
     """How scores are made, and which count. A side of the window that is -1 has no bound."""
@@ -46,6 +49,14 @@ class Rules(Protocol):
 
 def _repeated(source: Source, *index: Affine) -> Scalar:
     return source[[at if n != 1 else 0 for at, n in zip(index, source.spec.shape, strict=True)]]
+
+
+def _power_of_half(count: int, element: Element) -> Scalar:
+    """The greatest whose product with `count` is below 1."""
+    if is_static(count):
+        return constant(0.5 ** count.bit_length(), element)
+    leading_bit = (constant(larger(count, 1), F32).bitcast(I32) & _F32_EXPONENT).bitcast(F32)
+    return (0.5 / leading_bit).to(element)
 
 
 @dataclass(frozen=True)
@@ -155,7 +166,7 @@ class _Head:
         does not. Only then are values scaled down, for a second attempt: tiny ones would underflow.
         """
         begin, end = self._visible_keys()
-        shrunk = constant(0.5 ** self._k.spec.shape[2].bit_length(), self._element)
+        shrunk = _power_of_half(self._k.spec.shape[2], self._element)
         checksum = Accumulator("checksum", "add", self._element)
         for attempt in loop("attempt", 2):
             is_first = Scalar.of_index(attempt) == 0
@@ -211,7 +222,8 @@ class _Head:
             score = (score * (1 / cap)).math("tanh") * cap
         score = self._masked(score, (*self._head, i, key))
         left, right = self._rules.window
-        if self._rows > 1 and max(left, right) >= 0:  # A lone query is given only its own keys.
+        is_alone = upper_bound(self._rows) <= 1  # Then it is given only its own keys.
+        if max(left, right) >= 0 and not is_alone:
             position = Scalar.of_index(key).to(I32)
             score = (position >= self._first[i]).select(score, -math.inf) if left >= 0 else score
             score = (position < self._last[i]).select(score, -math.inf) if right >= 0 else score

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from ....support.maths.affine import Affine, linearize
 from ....support.maths.shapes import round_up
+from ....support.sizes import at_most, is_static, typical
 from ....support.tensors.elements import Element, Shape, TensorSpec
-from ...tile.dsl import Buffer, Index, Scalar, loop, points
+from ...tile.dsl import Buffer, Index, Scalar, grid, points
 from ...tile.scalars import identity
 from ..contract import Source
 from ..windows import SlidingWindow
@@ -21,15 +22,21 @@ class Plane:
 
     def __init__(self, shape: Shape, element: Element, fill: float) -> None:
         self._shape = shape
-        self._buffer = Buffer.local("plane", TensorSpec((math.prod(shape),), element))
-        for i in loop("fill", math.prod(shape)):
-            self._buffer[i] = fill
+        # One long loop fills it faster, but with symbolic strides no dependence could be decided.
+        self._is_flat = is_static(*shape[1:])
+        stored = (math.prod(shape),) if self._is_flat else shape
+        self._buffer = Buffer.local("plane", TensorSpec(stored, element))
+        for index in grid(["fill"], stored) if self._is_flat else points(stored, "fill"):
+            self._buffer[index] = fill
+
+    def _stored_at(self, index: Index) -> Index:
+        return (linearize(index, self._shape),) if self._is_flat else index
 
     def __getitem__(self, index: Index) -> Scalar:
-        return self._buffer[linearize(index, self._shape)]
+        return self._buffer[self._stored_at(index)]
 
     def update(self, index: Index, combiner: str | None, value: Scalar) -> None:
-        self._buffer.update(linearize(index, self._shape), combiner, value)
+        self._buffer.update(self._stored_at(index), combiner, value)
 
 
 def padded_reader(
@@ -37,7 +44,8 @@ def padded_reader(
 ) -> Callable[[Index], Scalar]:
     """Reads a channel by coordinates from the padding's start, for rows of `width` windows."""
     last = window.sweeps[-1]
-    shape = (*window.reach[:-1], last.with_positions(max(width, last.positions)).reach)
+    widest = last if at_most(width, last.positions) else last.with_positions(width)
+    shape = (*window.reach[:-1], widest.reach)
     if shape == window.extents:
         return lambda index: x[*channel, *index].to(element)
     plane = Plane(shape, element, fill)
@@ -49,7 +57,7 @@ def padded_reader(
 def row_width(window: SlidingWindow) -> int:
     """How many windows to compute for a row. A channel that needs no copy is not given one."""
     last = window.sweeps[-1]
-    is_in_place = window.reach == window.extents and last.positions > _LANES
+    is_in_place = window.reach == window.extents and typical(last.positions) > _LANES
     return (
         last.positions if is_in_place or last.positions == 1 else round_up(last.positions, _LANES)
     )
@@ -63,7 +71,7 @@ def sweep_rows(
     weights: Buffer | None = None,
 ) -> Buffer:
     """Each window's taps combined, after any `weights` have multiplied them, by position."""
-    kernel, width = window.kernel, row_width(window)
+    kernel, width = tuple(map(int, window.kernel)), row_width(window)
     looped = next(n for n in itertools.count() if math.prod(kernel[n:]) <= _MOST_UNROLLED)
     accumulators = Buffer.local("totals", TensorSpec((*window.positions[:-1], width), element))
 

@@ -10,6 +10,7 @@ from ....support.errors import TegulaError
 from ....support.ir.records import rarely_set
 from ....support.maths.affine import linearize
 from ....support.python.frozen import frozen
+from ....support.sizes import smaller
 from ....support.tensors.elements import (
     BOOL,
     F16,
@@ -123,7 +124,8 @@ class Attending(Chain, Anchor, Composite):
         (batch, heads, queries, width), (_, _, keys, value_width) = (
             operands[n].shape for n in (0, 2)
         )
-        hidden = math.comb(min(queries, keys), 2) if self.causal else 0
+        side = smaller(queries, keys)
+        hidden = side * (side - 1) // 2 if self.causal else 0
         return 2 * batch * heads * (queries * keys - hidden) * (width + value_width)
 
     def _attended(self, operands: Arrays, factors: Array | float = 1) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.errors import TegulaError
+from ....support.sizes import require_at_most
 from ....support.tensors.elements import F8E4M3FN, FLOATS, I8, Array, TensorSpec
 from ..bases import Chain
 from ..composite import Composite
@@ -49,8 +49,8 @@ class KvCacheAppend(DataMovement, Composite):
             for width in ("width", "value_width")
         )
         sizes = extents(self, operands, *rows, "batch:i64")
-        if sizes["tokens"] > sizes["capacity"]:
-            raise TegulaError(f"cannot fit {sizes['tokens']} tokens in {sizes['capacity']} rows")
+        tokens, capacity = sizes["tokens"], sizes["capacity"]
+        require_at_most(tokens, capacity, f"cannot fit {tokens} tokens in {capacity} rows")
         return operands[0], operands[1], operands[4]
 
     def reference(self, operands: Arrays) -> tuple[Array, ...]:

@@ -7,13 +7,14 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.shapes import with_axis
+from ....support.sizes import larger, upper_bound
 from ....support.tensors.elements import FLOATS, Array, Shape, TensorSpec
 from ..bases import Summing
 from ..composite import Composite
 from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..requirements import require_operand, require_written_out
+from ..requirements import require_divisible, require_operand, require_written_out
 from ..tolerance import Tolerance
 from .norms import Layernorm, moments
 from .shape import Pad, Slice
@@ -98,8 +99,8 @@ class Groupnorm(ChannelNorm):
 
     def infer(self, operands: Specs) -> TensorSpec:
         x = super().infer(operands)
-        if self.groups < 1 or x.shape[1] % self.groups:
-            raise TegulaError(f"cannot divide {x.shape[1]} channels into {self.groups} groups")
+        refusal = f"cannot divide {x.shape[1]} channels into {self.groups} groups"
+        require_divisible(x.shape[1], self.groups, refusal)
         return x
 
     def reference(self, operands: Arrays) -> Array:
@@ -153,7 +154,7 @@ class Instancenorm(ChannelNorm):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x = operands[0]
-        return x.graph.apply(Groupnorm(max(x.shape[1], 1), self.epsilon), *operands)
+        return x.graph.apply(Groupnorm(larger(x.shape[1], 1), self.epsilon), *operands)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -192,8 +193,9 @@ class Lrn(ChannelNorm):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x = operands[0].widened()
+        channels = upper_bound(x.shape[1])
         zeros, ones = (0,) * x.spec.rank, (1,) * x.spec.rank
-        before, after = (min(n // 2, x.shape[1]) for n in (self.size - 1, self.size))
+        before, after = (int(min(n // 2, channels)) for n in (self.size - 1, self.size))
         require_written_out("channels in a window", before + after + 1)
         squares = (x * x).apply(Pad(with_axis(zeros, 1, before), with_axis(zeros, 1, after)))
         starts = (with_axis(zeros, 1, start) for start in range(before + after + 1))

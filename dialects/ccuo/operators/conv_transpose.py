@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import larger, require_at_most
 from ....support.tensors.elements import Array, Shape, TensorSpec
 from ..composite import Composite
 from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references import windows
-from ..requirements import require_each
+from ..requirements import require_counts, require_each
 from ..windows import SlidingWindow, spatial
 from .convolution import Filter, require_groups
 from .linear import Matmul
@@ -43,10 +44,12 @@ class ConvTranspose(Filter, Composite):
             tuple(replace(s, extent=(s.extent - 1) * s.stride + s.span) for s in sweeps)
         )
 
-    def cuts(self, rank: int) -> Array:
-        """As [2, rank]."""
+    def cuts(self, whole: Shape) -> tuple[Shape, Shape, Shape]:
+        """The extents that are left, the pads that cut, and the zeros that the others add."""
+        rank = len(whole)
         require_each("pads", pads := self.pads or (0,) * 2 * rank, 2 * rank)
-        return np.array(pads).reshape(2, rank)
+        cut, added = (tuple(larger(sign * pad, 0) for pad in pads) for sign in (1, -1))
+        return tuple(n - sum(cut[axis::rank]) for axis, n in enumerate(whole)), cut, added
 
     def infer(self, operands: Specs) -> TensorSpec:
         x, w = operands
@@ -54,12 +57,11 @@ class ConvTranspose(Filter, Composite):
         require_groups(self.groups, input=x.shape[1])
         if w.shape[0] != x.shape[1]:
             raise TegulaError(f"needs filters for the {x.shape[1]} channels of {x}, but has {w}")
-        if 0 in spatial(x):
-            raise TegulaError(f"needs an image with elements, but has {x}")
-        cuts = self.cuts(len(whole))
-        if (np.maximum(cuts, 0).sum(0) > whole).any():
-            raise TegulaError(f"cannot cut {list(self.pads)} off a result of {list(whole)}")
-        size = (whole - cuts.sum(0)).tolist()
+        for extent in spatial(x):
+            require_at_most(1, extent, lambda: f"needs an image with elements, but has {x}")
+        left, _, added = self.cuts(whole)
+        require_counts(left, f"cannot cut {list(self.pads)} off a result of {list(whole)}")
+        size = (n + sum(added[axis :: len(left)]) for axis, n in enumerate(left))
         return TensorSpec((x.shape[0], w.shape[1] * self.groups, *size), element)
 
     def terms(self, shapes: Sequence[Shape]) -> int:
@@ -85,18 +87,15 @@ class ConvTranspose(Filter, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, w = operands
-        window, cuts = self.window(x.shape, w.shape), self.cuts(x.spec.rank - 2)
+        window, rank = self.window(x.shape, w.shape), x.spec.rank - 2
         batch, depth = (x.shape[0], self.groups), w.shape[0] // self.groups
         a = w.reshape((self.groups, depth, w.shape[1] * window.taps)).transpose((0, 2, 1))
         b = x.reshape((*batch, depth, math.prod(x.shape[2:])))
         columns = x.graph.apply(Matmul(), a.broadcast((*batch, *a.shape[1:])), b)
         shape = x.shape[0], w.shape[1] * self.groups, *window.kernel, *x.shape[2:]
-        cut, (before, after) = np.maximum(cuts, 0), np.maximum(-cuts, 0).tolist()
-        size, pads = (window.extents - cut.sum(0)).tolist(), cut.ravel().tolist()
-        y = columns.reshape(shape).apply(
-            Fold(tuple(size), self.strides, self.dilations, tuple(pads))
-        )
-        return y.apply(Pad((0, 0, *before), (0, 0, *after))) if cuts.min() < 0 else y
+        left, cut, added = self.cuts(window.extents)
+        y = columns.reshape(shape).apply(Fold(left, self.strides, self.dilations, cut))
+        return y.apply(Pad((0, 0, *added[:rank]), (0, 0, *added[rank:]))) if any(added) else y
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

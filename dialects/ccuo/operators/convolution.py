@@ -9,6 +9,7 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.shapes import with_axis
+from ....support.sizes import at_most
 from ....support.tensors.elements import FLOATS, I8, NUMBERS, U8, Array, Element, Shape, TensorSpec
 from ...tile.dsl import Buffer, grid, loop, points
 from ..bases import Summing
@@ -18,7 +19,7 @@ from ..graph import Tensor
 from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator
 from ..references import windows
-from ..requirements import require_operand, require_same
+from ..requirements import require_divisible, require_operand, require_same
 from ..windows import SlidingWindow, spatial
 from .linear import Matmul, accumulator_for
 from .patches import SlidingWindows, Unfold
@@ -56,8 +57,8 @@ class Filter(Summing):
 
 def require_groups(groups: int, **channels: int) -> None:
     for side, count in channels.items():
-        if groups < 1 or count % groups:
-            raise TegulaError(f"cannot divide {count} {side} channels into {groups} groups")
+        refusal = f"cannot divide {count} {side} channels into {groups} groups"
+        require_divisible(count, groups, refusal)
 
 
 @operator
@@ -132,7 +133,7 @@ def _columns(x: Tensor, window: SlidingWindow) -> Tensor:
     still contiguous.
     """
     first, *others = window.sweeps
-    if first.taps <= first.stride or not first.positions:
+    if not at_most(first.stride + 1, first.taps) or not first.positions:
         return _unfolded(x, window)
     shifts = (first.span - 1) // first.stride + 1
     phases = replace(first, taps=first.stride, dilation=1).with_positions(

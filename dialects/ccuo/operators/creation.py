@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import require_at_most
 from ....support.tensors.elements import (
     BOOL,
     I32,
@@ -22,7 +23,7 @@ from ..composite import Composite
 from ..contract import Arrays, Draw, Sample, Source, Specs, View
 from ..graph import Graph, Tensor
 from ..ops import operator
-from ..requirements import require_axis
+from ..requirements import require_axis, require_counts
 from ..tolerance import ROUNDED, roundoff, working_type
 
 _UNFOLDED = (83, 101)  # A shape too large for a sample to become a constant.
@@ -37,8 +38,7 @@ class Creation(View):
     element: Element
 
     def infer(self, operands: Specs) -> TensorSpec:
-        if min(self.shape, default=0) < 0:
-            raise TegulaError(f"cannot make a tensor of the shape {list(self.shape)}")
+        require_counts(self.shape, lambda: f"cannot make a tensor of the shape {list(self.shape)}")
         return TensorSpec(self.shape, self.element)
 
 
@@ -150,8 +150,7 @@ class Arange(Composite):
         start, step = operands
         if start != step or start.rank:
             raise TegulaError(f"needs two scalars of one type, but has {start} and {step}")
-        if self.count < 0:
-            raise TegulaError(f"cannot make {self.count} elements")
+        require_at_most(0, self.count, f"cannot make {self.count} elements")
         return start.reshaped((self.count,))
 
     def reference(self, operands: Arrays) -> Array:
@@ -190,8 +189,7 @@ class OneHot(Composite):
 
     def infer(self, operands: Specs) -> TensorSpec:
         shape = operands[0].shape
-        if self.depth < 0:
-            raise TegulaError(f"cannot have a depth of {self.depth}")
+        require_at_most(0, self.depth, f"cannot have a depth of {self.depth}")
         result = TensorSpec((*shape[: self.axis], self.depth, *shape[self.axis :]), self.element)
         require_axis(self.axis, result)
         return result

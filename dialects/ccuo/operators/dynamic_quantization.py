@@ -8,6 +8,7 @@ from ....support.errors import TegulaError
 from ....support.ir.records import rarely_set
 from ....support.maths.affine import Affine
 from ....support.maths.shapes import interleaved
+from ....support.sizes import upper_bound
 from ....support.tensors.elements import (
     F8E4M3FN,
     F8E5M2,
@@ -192,7 +193,7 @@ class Fp8BlockQuantize(Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         x, rank = operands[0].cast(F32), len(self.block)
-        block = tuple(map(min, self.block, x.shape))
+        block = tuple(int(min(n)) for n in zip(self.block, map(upper_bound, x.shape), strict=True))
         short = tuple(-extent % size for extent, size in zip(x.shape, block, strict=True))
         sizes = abs(x).apply(Pad((0,) * rank, short)) if any(short) else abs(x)
         blocks = sizes.reshape(interleaved(block_counts(x.spec, block), block))

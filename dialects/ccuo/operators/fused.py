@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import require_at_most
 from ....support.tensors.elements import Array, TensorSpec
 from ..bases import Chain
 from ..composite import Composite
@@ -18,7 +19,7 @@ from ..graph import Tensor, times_transposed
 from ..named_axes import extents
 from ..ops import contract_named, operator
 from ..regions import fused
-from ..requirements import require_same
+from ..requirements import require_divisible, require_same
 from .channel_norms import Batchnorm
 from .convolution import Conv
 from .norms import Layernorm, Rmsnorm
@@ -236,10 +237,9 @@ class FusedQkvRope(Fused):
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         tables = ["batch? tokens pairs"] * 2
         n = extents(self, operands, "batch tokens width", "outputs width", "outputs", *tables)
-        if min(self._counts) < 1 or n["outputs"] % sum(self._counts):
-            raise TegulaError(
-                f"cannot divide {n['outputs']} outputs among {list(self._counts)} heads"
-            )
+        refusal = f"cannot divide {n['outputs']} outputs among {list(self._counts)} heads"
+        require_at_most(1, min(self._counts), refusal)
+        require_divisible(n["outputs"], sum(self._counts), refusal)
         rest = n["tokens"], n["outputs"] // sum(self._counts)
         q, k, v = (operands[0].reshaped((n["batch"], count, *rest)) for count in self._counts)
         return Rope().infer([q, *operands[3:]]), k, v
@@ -257,7 +257,9 @@ class FusedQkvRope(Fused):
     def steps(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         (x, weights, bias, cos, sin), graph = operands, operands[0].graph
         projected = (times_transposed(x, weights) + bias.widened()).cast(x.element)
-        heads = projected.reshape((*x.shape[:2], sum(self._counts), -1)).transpose((0, 2, 1, 3))
+        count = sum(self._counts)
+        heads = projected.reshape((*x.shape[:2], count, bias.shape[0] // count))
+        heads = heads.transpose((0, 2, 1, 3))
         q, k, v = graph.apply_all(Split(1, self._counts), [heads])
         return *(graph.apply(Rope(self.interleaved), each, cos, sin) for each in (q, k)), v
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError, out_of_range
+from ....support.sizes import require_at_most, upper_bound
 from ....support.tensors.elements import I64, STORABLE, Array, Shape, TensorSpec
 from ...tile.dsl import points
 from ..composite import Composite
@@ -90,10 +91,13 @@ class Gather(DataMovement, Anchor):
 def require_elementwise_indices(x: TensorSpec, indices: TensorSpec, axis: int) -> None:
     require_axis(axis, x)
     require_indices(indices)
-    pairs = enumerate(zip(indices.shape, x.shape, strict=False))
-    if indices.rank != x.rank or any(own > most for n, (own, most) in pairs if n != axis):
-        rule = f"indices of x's rank, and no larger than x but for axis {axis}"
-        raise TegulaError(f"needs {rule}, but has {x} and {indices}")
+    rule = f"indices of x's rank, and no larger than x but for axis {axis}"
+    refusal = f"needs {rule}, but has {x} and {indices}"
+    if indices.rank != x.rank:
+        raise TegulaError(refusal)
+    for other in range(x.rank):
+        if other != axis:
+            require_at_most(indices.shape[other], x.shape[other], refusal)
 
 
 def element_index(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]:
@@ -107,7 +111,7 @@ def element_positions(shape: Shape, indices: Tensor, axis: int) -> Tensor:
     """`element_index` for decompositions, as positions in row-major order."""
     positions = resolved(indices, shape[axis]) * math.prod(shape[axis + 1 :])
     for other, extent in enumerate(indices.shape):
-        if other != axis and extent > 1:
+        if other != axis and upper_bound(extent) > 1:
             own = indices_along(indices.graph, indices.shape, other)
             positions += own * math.prod(shape[other + 1 :])
     return positions
@@ -162,7 +166,7 @@ def addressed_axes(x: TensorSpec, indices: TensorSpec, batch_axes: int = 0) -> i
     if not 0 <= batch_axes < indices.rank or indices.shape[:batch_axes] != x.shape[:batch_axes]:
         rule = f"indices with x's first {batch_axes} axes, and then at least one more"
         raise TegulaError(f"needs {rule}, but has {x} and {indices}")
-    if (count := batch_axes + indices.shape[-1]) > x.rank:
+    if (count := batch_axes + int(indices.shape[-1])) > x.rank:
         raise TegulaError(f"has tuples of {indices.shape[-1]} indices, which is too many for {x}")
     return count
 
@@ -216,7 +220,7 @@ class GatherNd(DataMovement, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, indices = operands
-        rows = as_rows(x, self.batch_axes + indices.shape[-1])
+        rows = as_rows(x, addressed_axes(x.spec, indices.spec, self.batch_axes))
         return x.graph.apply(Gather(0), rows, tuple_positions(x.shape, indices, self.batch_axes))
 
     @classmethod

@@ -8,6 +8,7 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.ir.records import rarely_set
 from ....support.maths.affine import Affine
+from ....support.sizes import is_static, larger
 from ....support.tensors.elements import FLOATS, I32, Array, Shape, TensorSpec
 from ...tile.dsl import Buffer, Scalar, grid, loop
 from ..bases import Summing
@@ -15,7 +16,8 @@ from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references.resampling import weighted
-from ..requirements import require_indices, require_same
+from ..requirements import require_counts, require_indices, require_same
+from ..tables import Table, selected
 from ..tolerance import working_type
 from ..windows import spatial
 from .indexing import checked
@@ -86,7 +88,7 @@ class WeightedGather(Summing, Anchor):
             return loop("i", inner) if inner != 1 else iter([Affine()])
 
         for b, c, o in grid("bco", y.spec.shape[:3]):
-            if 0 < terms <= _MOST_UNROLLED:
+            if is_static(terms) and 0 < terms <= _MOST_UNROLLED:
                 taps = [tap(b, t, o) for t in range(terms)]
                 for i in along_inner():
                     first, *others = (term(x[b, c, p, i], weight) for p, weight in taps)
@@ -113,11 +115,11 @@ class WeightedGather(Summing, Anchor):
             yield cls(keep_zeros=terms == 1), [x, draw.rng.integers(-5, 5, weights.shape), weights]
 
 
-def cubic_weight(distance: Array, a: float) -> Array:
+def cubic_weight(distance: Table, a: float) -> Table:
     """Keys' cubic convolution kernel."""
-    d = np.abs(distance)
-    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2
-    return np.where(d >= 2, 0, np.where(d < 1, near, far))
+    d = abs(distance)
+    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * ((d - 2) * (d - 2))
+    return selected(d >= 2, 0, selected(d < 1, near, far))
 
 
 def _neighbours(coordinate: Tensor, mode: str) -> tuple[Tensor, Tensor]:
@@ -146,7 +148,7 @@ def sampled(
     for axis, (coordinate, extent) in enumerate(zip(coordinates, image, strict=True)):
         at, weight = _neighbours(coordinate.reshape((batch, 1, count)), mode)
         if padding == "reflection":
-            period = max(2 * (extent - 1 if corners else extent), 1)
+            period = larger(2 * (extent - 1 if corners else extent), 1)
             mirror = period if corners else period - 1
             at = (at % period).op("minimum", mirror - at % period)
         inside, weight = at.op("clamp", 0, extent - 1), weight.cast(x.element)
@@ -161,5 +163,7 @@ def sampled(
 
 
 def require_pixels(x: TensorSpec) -> None:
-    if not 0 < math.prod(spatial(x)) < 2**31:
-        raise TegulaError(f"needs an image of 1 to {2**31 - 1} elements, but has {x}")
+    pixels, most = math.prod(spatial(x)), 2**31 - 1
+    require_counts(
+        (pixels - 1, most - pixels), f"needs an image of 1 to {most} elements, but has {x}"
+    )

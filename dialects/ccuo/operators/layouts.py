@@ -13,6 +13,7 @@ from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references.layouts import stored_index
+from ..requirements import require_counts, require_divisible
 from .rearranging import Rearrangement
 from .shape import Pad, Slice
 
@@ -63,8 +64,8 @@ class DepthToSpace(_BlockShuffle):
 
     def _reshaped(self, x: TensorSpec) -> Shape:
         n, c, h, w = x.shape
-        if c % self.block**2:
-            raise TegulaError(f"needs a multiple of {self.block**2} channels, but has {x}")
+        square = self.block**2
+        require_divisible(c, square, lambda: f"needs a multiple of {square} channels, but has {x}")
         return n, c // self.block**2, h * self.block, w * self.block
 
     def reference(self, operands: Arrays) -> Array:
@@ -94,8 +95,9 @@ class SpaceToDepth(_BlockShuffle):
 
     def _reshaped(self, x: TensorSpec) -> Shape:
         n, c, h, w = x.shape
-        if h % self.block or w % self.block:
-            raise TegulaError(f"needs a height and a width that {self.block} divides, but has {x}")
+        rule = f"a height and a width that {self.block} divides"
+        for extent in (h, w):
+            require_divisible(extent, self.block, lambda: f"needs {rule}, but has {x}")
         return n, c * self.block**2, h // self.block, w // self.block
 
     def reference(self, operands: Arrays) -> Array:
@@ -195,10 +197,11 @@ class TransData(Rearrangement):
 
     def infer(self, operands: Specs) -> TensorSpec:
         (x,) = operands
-        if self.block < 1 or min(self.plain, default=0) < 0:
-            raise TegulaError(
-                f"cannot cut {list(self._plain(x.shape))} into blocks of {self.block}"
-            )
+
+        def refusal() -> str:
+            return f"cannot cut {list(self._plain(x.shape))} into blocks of {self.block}"
+
+        require_counts((self.block - 1, *self.plain), refusal)
         source, target = self._layouts(x.shape)
         if source.stored != x.shape:
             stored = f"{list(self.plain)} in {self.source} is {list(source.stored)}"

@@ -24,7 +24,7 @@ from ..contract import (
 from ..kernels.planes import Plane, padded_reader
 from ..ops import operator
 from ..references import windows
-from ..requirements import require_axis, require_each
+from ..requirements import require_axis, require_counts, require_each
 from ..tolerance import working_type
 from ..windows import SlidingWindow, spatial
 
@@ -33,7 +33,8 @@ from ..windows import SlidingWindow, spatial
 class SlidingWindows(View):
     """Replaces `axis` by two: element [t, p] of those is element `p * step + t` of x.
 
-    There are `size` values of t, and as many of p as keep the window within x.
+    There are `size` values of t, and as many of p as keep the window within x. That is none
+    if x is one element too short, and a shorter one is an error.
     """
 
     name = "sliding_windows"
@@ -44,9 +45,9 @@ class SlidingWindows(View):
     def infer(self, operands: Specs) -> TensorSpec:
         (x,), axis = operands, self.axis
         require_axis(axis, x)
-        if self.step < 1 or not 1 <= self.size <= x.shape[axis]:
-            window = f"a window of {self.size} by steps of {self.step}"
-            raise TegulaError(f"cannot move {window} along axis {axis} of {x}")
+        window = f"a window of {self.size} by steps of {self.step}"
+        refusal = f"cannot move {window} along axis {axis} of {x}"
+        require_counts((self.step - 1, self.size - 1, x.shape[axis] + 1 - self.size), refusal)
         positions = (x.shape[axis] - self.size) // self.step + 1
         return x.reshaped((*x.shape[:axis], self.size, positions, *x.shape[axis + 1 :]))
 

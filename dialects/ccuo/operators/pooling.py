@@ -13,12 +13,13 @@ from ...tile.scalars import COMBINERS, identity
 from ..bases import Summing
 from ..composite import Composite
 from ..contract import Anchor, Arrays, DataMovement, Draw, Fusion, Sample, Sink, Source, Specs
-from ..graph import Tensor
+from ..graph import Graph, Tensor
 from ..kernels.planes import padded_reader, row_width, sweep_rows
 from ..ops import operator
 from ..references import windows
 from ..references.numbers import COMBINING, neutral
-from ..requirements import require_each, require_known, require_table
+from ..requirements import require_each, require_known
+from ..tables import Table, Tables, applied
 from ..tolerance import EXACT, Tolerance, working_type
 from ..windows import SlidingWindow, spatial
 from .creation import zeros
@@ -114,6 +115,22 @@ class ReduceWindow(Pool, Anchor):
         yield cls("add", (2,)), [draw((1, 2, 0))]
 
 
+def _unfolded(x: Tensor, window: SlidingWindow) -> Tensor:
+    """The reshape only restates symbolic positions as `window` has them."""
+    return x.apply(Unfold.of(window)).reshape((*x.shape[:2], *window.kernel, *window.positions))
+
+
+def _countdown(graph: Graph, window: SlidingWindow) -> Tensor:
+    """What each tap meets in an image that counts down to 1: the first wins, and padding loses."""
+    tables, count = Tables.over(graph, *window.reach, *window.extents), math.prod(window.extents)
+    for shape in (window.reach, window.kernel + window.positions):
+        tables.require_room(*shape)
+    image = (count - tables.counting(count)).reshape(window.extents)
+    if tables.graph:
+        return _unfolded(image.reshape((1, 1, *window.extents)), window)
+    return graph.constant(window.unfolded(image)[None, None])
+
+
 @operator
 class MaxPool(Pool, Composite):
     """The greatest element in each window of `reduce_window`; NaN if any is NaN.
@@ -154,17 +171,14 @@ class MaxPool(Pool, Composite):
         if not self.indices:
             return (peaks,)
         window, count = self.window(x.shape), math.prod(x.shape[2:])
-        for table in (window.reach, window.kernel + window.positions, x.shape[:2]):
-            require_table(*table)
-        # Counting down to 1, so that the first is the greatest and the padding's zeros lose.
-        countdown = np.arange(count, 0, -1).reshape(window.extents)
-        ranks = x.graph.constant(window.unfolded(countdown)[None, None])
-        taps = x.apply(Unfold.of(window))
+        ranks = _countdown(x.graph, window)
+        taps = _unfolded(x, window)
         spread = peaks.reshape((*x.shape[:2], *[1] * len(window.kernel), *window.positions))
         chosen = (taps.compare("eq", spread) | taps.compare("ne", taps)).where(ranks, 0)
         best = chosen.apply(Reduce("max", tuple(range(2, x.spec.rank))))
-        ends = np.arange(1, math.prod(x.shape[:2]) + 1) * count
-        place = ends.reshape(*x.shape[:2], *[1] * len(window.kernel)) - best
+        planes = math.prod(x.shape[:2])
+        ends = (Tables.over(x.graph, planes, count).counting(planes) + 1) * count
+        place = ends.reshape((*x.shape[:2], *[1] * len(window.kernel))) - best
         return peaks, (best > 0).where(place, -1)
 
     @classmethod
@@ -200,11 +214,24 @@ class AvgPool(Pool, Composite):
         if all(s.is_always_full(with_padding=self.count_include_pad) for s in window.sweeps):
             divisor = window.taps
         else:
-            require_table(*window.positions)
-            each = (s.counts(with_padding=self.count_include_pad) for s in window.sweeps)
-            counts = functools.reduce(np.multiply.outer, each)
-            divisor = distinct[0] if len(distinct := np.unique(counts)) == 1 else counts
-        return (self.combined("add", x.widened()) / divisor).cast(x.element)
+            divisor = self._counts(Tables.over(x.graph, *window.positions, *window.reach), window)
+            if not isinstance(divisor, Tensor) and len(distinct := np.unique(divisor)) == 1:
+                divisor = distinct[0]
+        sums = self.combined("add", x.widened())
+        divisor = divisor.cast(sums.element) if isinstance(divisor, Tensor) else divisor
+        return (sums / divisor).cast(x.element)
+
+    def _counts(self, tables: Tables, window: SlidingWindow) -> Table:
+        """How many taps of each window count."""
+        tables.require_room(*window.positions)
+        counts = tables.number(1, I64)
+        for sweep in window.sweeps:
+            low, high = sweep.counted(with_padding=self.count_include_pad)
+            starts = tables.counting(sweep.positions) * sweep.stride
+            skipped = applied("maximum", -((starts - low) // sweep.dilation), 0)
+            reached = applied("minimum", -((starts - high) // sweep.dilation), sweep.taps)
+            counts = counts.reshape((*counts.shape, 1)) * applied("maximum", reached - skipped, 0)
+        return counts
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

@@ -1,10 +1,11 @@
 """Operators that tell attention where tokens are."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.errors import TegulaError
+from ....support.sizes import require_at_most
 from ....support.tensors.elements import BOOL, FLOATS, I64, Array, TensorSpec
 from ...tile.dsl import Buffer, grid, loop
 from ..composite import Composite
@@ -22,8 +23,9 @@ MAX_POSITION = 2**31 - 1
 
 def require_positions(least: int, **values: int) -> None:
     for name, value in values.items():
-        if not least <= value <= MAX_POSITION:
-            raise TegulaError(f"needs '{name}' from {least} to {MAX_POSITION}, but has {value}")
+        refusal = f"needs '{name}' from {least} to {MAX_POSITION}, but has {value}"
+        require_at_most(least, value, refusal)
+        require_at_most(value, MAX_POSITION, refusal)
 
 
 def _distances(offsets: Tensor, queries: int, keys: int) -> Tensor:
@@ -51,8 +53,8 @@ class Rope(Anchor, Composite):
     def infer(self, operands: Specs) -> TensorSpec:
         tables = ["batch? tokens pairs"] * 2
         sizes = extents(self, operands, "batch heads tokens width", *tables)
-        if 2 * sizes["pairs"] > sizes["width"]:
-            raise TegulaError(f"cannot find {sizes['pairs']} pairs in a width of {sizes['width']}")
+        pairs, width = sizes["pairs"], sizes["width"]
+        require_at_most(2 * pairs, width, f"cannot find {pairs} pairs in a width of {width}")
         return operands[0]
 
     def reference(self, operands: Arrays) -> Array:
@@ -64,7 +66,7 @@ class Rope(Anchor, Composite):
 
     def operations(self, operands: Specs) -> int:
         x, cos, _ = operands
-        return 6 * cos.shape[2] * x.count // max(x.shape[3], 1)
+        return 6 * cos.shape[2] * math.prod(x.shape[:3])
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         x, cos, sin = (np.abs(operand.astype(np.float64)) for operand in operands)
@@ -101,7 +103,7 @@ class Rope(Anchor, Composite):
         if self.interleaved:
             joined = graph.apply(Concat(4), *(part.reshape(halves[0].shape) for part in parts))
             parts = [joined.reshape(rotated.shape)]
-        if width > 2 * pairs:
+        if width != 2 * pairs:
             parts = [*parts, rest]
         return graph.apply(Concat(3), *parts)
 

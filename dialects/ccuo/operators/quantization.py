@@ -8,6 +8,7 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.ir.records import rarely_set
 from ....support.maths.shapes import ceil_div, interleaved
+from ....support.sizes import upper_bound
 from ....support.tensors.elements import (
     BF16,
     F8E8M0FNU,
@@ -68,13 +69,15 @@ def repeated(parameter: Array, shape: Shape, block: Shape) -> Array:
 def spread(parameter: Tensor, shape: Shape, block: Shape) -> Tensor:
     """Like `repeated`, as views."""
     counts = parameter.shape
-    sizes = [size if count > 1 else 1 for size, count in zip(block, counts, strict=False)]
+    sizes = [
+        size if upper_bound(count) > 1 else 1 for size, count in zip(block, counts, strict=False)
+    ]
     if math.prod(sizes) == 1:
         return parameter
     apart = parameter.reshape(interleaved(counts, [1] * len(counts)))
     whole = apart.broadcast(interleaved(counts, sizes))
     whole = whole.reshape(count * size for count, size in zip(counts, sizes, strict=True))
-    kept = tuple(map(min, whole.shape, shape))
+    kept = tuple(n if own != 1 else 1 for own, n in zip(whole.shape, shape, strict=False))
     return whole if kept == whole.shape else whole.apply(Slice.leading(kept))
 
 

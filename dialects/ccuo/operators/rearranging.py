@@ -8,12 +8,13 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.shapes import interleaved, with_axis
+from ....support.sizes import at_most, larger, require_at_most, require_equal
 from ....support.tensors.elements import I64, STORABLE, Array, TensorSpec
 from ..composite import Composite
 from ..contract import Arrays, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..requirements import require_axis, require_per_axis
+from ..requirements import require_axis, require_counts, require_per_axis
 from .creation import indices_along
 from .shape import Concat, Pad, Slice
 
@@ -50,8 +51,9 @@ def as_rows(x: Tensor, axes: int) -> Tensor:
 
 def padded_to(x: Tensor, axis: int, extent: int, value: float = 0) -> Tensor:
     """With `value` appended along `axis`, if x is shorter than `extent`."""
-    if (missing := extent - x.shape[axis]) <= 0:
+    if at_most(missing := extent - x.shape[axis], 0):
         return x
+    missing = missing if at_most(0, missing) else larger(missing, 0)
     none = (0,) * x.spec.rank
     return x.apply(Pad(none, with_axis(none, axis, missing), value=value))
 
@@ -68,8 +70,14 @@ class Split(Rearrangement):
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         (x,) = operands
         require_axis(self.axis, x)
-        if sum(self.sizes) != x.shape[self.axis] or min(self.sizes, default=-1) < 0:
-            raise TegulaError(f"cannot cut axis {self.axis} of {x} into {list(self.sizes)}")
+
+        def refusal() -> str:
+            return f"cannot cut axis {self.axis} of {x} into {list(self.sizes)}"
+
+        if not self.sizes:
+            raise TegulaError(refusal())
+        require_equal(sum(self.sizes), x.shape[self.axis], refusal)
+        require_counts(self.sizes, refusal)
         return tuple(x.reshaped(with_axis(x.shape, self.axis, size)) for size in self.sizes)
 
     def reference(self, operands: Arrays) -> tuple[Array, ...]:
@@ -95,8 +103,8 @@ class Tile(Rearrangement):
     def infer(self, operands: Specs) -> TensorSpec:
         (x,) = operands
         require_per_axis(x, repeats=self.repeats)
-        if (least := min(self.repeats, default=0)) < 0:
-            raise TegulaError(f"cannot make {least} copies")
+        for count in self.repeats:
+            require_at_most(0, count, f"cannot make {count} copies")
         return x.reshaped(n * extent for n, extent in zip(self.repeats, x.shape, strict=True))
 
     def reference(self, operands: Arrays) -> Array:
@@ -126,8 +134,7 @@ class RepeatInterleave(Rearrangement):
     def infer(self, operands: Specs) -> TensorSpec:
         (x,) = operands
         require_axis(self.axis, x)
-        if self.repeats < 0:
-            raise TegulaError(f"cannot make {self.repeats} copies")
+        require_at_most(0, self.repeats, f"cannot make {self.repeats} copies")
         return x.reshaped(with_axis(x.shape, self.axis, x.shape[self.axis] * self.repeats))
 
     def reference(self, operands: Arrays) -> Array:
@@ -193,7 +200,7 @@ class Roll(Rearrangement):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands
         for axis, (shift, extent) in enumerate(zip(self.shifts, x.shape, strict=True)):
-            if moved := shift % extent:
+            if moved := shift % larger(extent, 1):
                 parts = sliced(x, axis, extent - moved, moved), sliced(x, axis, 0, extent - moved)
                 x = x.graph.apply(Concat(axis), *parts)
         return x

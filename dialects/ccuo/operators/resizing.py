@@ -1,16 +1,21 @@
-"""Changing the size of images. Which elements meet, and their weights, is known at compile time."""
+"""Changing the size of images. Which elements meet, and their weights, follows from sizes."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.shapes import ceil_div, with_axis
 from ....support.python.frozen import frozen
+from ....support.sizes import exact_quotient, is_static, larger, require_at_most, typical
 from ....support.tensors.elements import (
+    F32,
+    F64,
     FLOATS,
+    I32,
     NUMBERS,
     ORDINARY,
     Array,
@@ -25,7 +30,18 @@ from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references import resampling
-from ..requirements import require_axis, require_each, require_known, require_table
+from ..requirements import require_axis, require_counts, require_each, require_known
+from ..tables import (
+    Table,
+    Tables,
+    applied,
+    as_tensor,
+    clipped,
+    column_sums,
+    converted,
+    equal,
+    selected,
+)
 from ..windows import spatial
 from .indexing import Gather
 from .interpolation import NEIGHBOURS, WeightedGather, cubic_weight
@@ -41,32 +57,28 @@ _TRANSFORMS = (
     "align_corners",
     "tf_crop_and_resize",
 )
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
+_ROUNDINGS: dict[str, Callable[[Table], Table]] = {
+    "round_prefer_floor": lambda x: applied("ceil", x - 0.5),
+    "round_prefer_ceil": lambda x: applied("floor", x + 0.5),
+    "floor": lambda x: applied("floor", x),
+    "ceil": lambda x: applied("ceil", x),
 }
 
 
-def _along(table: Array, axis: int, rank: int) -> Array:
-    """A vector, shaped to broadcast along `axis`."""
-    return table.reshape(len(table), *[1] * (rank - axis - 1))
-
-
-def _blended(x: Tensor, axis: int, indices: Array, weights: Array) -> Tensor:
+def _blended(x: Tensor, axis: int, indices: Table, weights: Table) -> Tensor:
     """With `axis` replaced by weighted sums of its slices. The tables are [terms, results]."""
     flat = x.reshape((1, math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])))
-    tables = indices[None].astype(np.int32), convert(weights[None], x.element)
-    y = x.graph.apply(WeightedGather(), flat, *map(x.graph.constant, tables))
+    tables = converted(indices, I32), converted(weights, x.element)
+    stacked = (as_tensor(x.graph, table.reshape((1, *table.shape))) for table in tables)
+    y = x.graph.apply(WeightedGather(), flat, *stacked)
     return y.reshape(with_axis(x.shape, axis, indices.shape[1]))
 
 
 def _require_source(x: TensorSpec, axis: int, size: int) -> None:
-    if size < 0 or (size and not 0 < x.shape[axis] < 2**31):
-        raise TegulaError(
-            f"cannot make {size} elements of the {x.shape[axis]} on axis {axis} of {x}"
-        )
+    refusal = f"cannot make {size} elements of the {x.shape[axis]} on axis {axis} of {x}"
+    require_at_most(0, size, refusal)
+    require_at_most(1, x.shape[axis], refusal, unless_empty=[size])
+    require_at_most(x.shape[axis], 2**31 - 1, refusal, unless_empty=[size])
 
 
 @operator
@@ -115,58 +127,76 @@ class Resize(Summing, Composite):
         _require_source(x, self.axis, self.size)
         if self.mode != "nearest" and not x.element.is_float:
             raise TegulaError(f"needs floats for the mode '{self.mode}', but has {x}")
-        if self.scale and not abs(self.scale * x.shape[self.axis] - self.size) <= 1:
-            sizes = f"{x.shape[self.axis]} elements to {self.size}"
-            raise TegulaError(f"has a scale of {self.scale}, which does not take {sizes}")
+        if self.scale:
+            self._require_scale(x.shape[self.axis])
         if not math.isfinite(self.start - self.end):
             raise TegulaError(f"needs a finite region, but has {self.start} to {self.end}")
         return x.reshaped(with_axis(x.shape, self.axis, self.size))
 
-    def _coordinates(self, n: int) -> Array:
-        def unscaled(i: Array | float) -> Array:
-            return np.asarray(i / self.scale if self.scale else i * n / self.size)
+    def _require_scale(self, n: int) -> None:
+        """That it takes n to within 1 of the size."""
+        refusal = f"has a scale of {self.scale}, which does not take {n} elements to {self.size}"
+        if is_static(n, self.size) or not math.isfinite(self.scale):
+            if not abs(self.scale * typical(n) - typical(self.size)) <= 1:
+                raise TegulaError(refusal)
+            return
+        top, bottom = Fraction(self.scale).as_integer_ratio()
+        excess = top * n - bottom * self.size
+        require_counts((bottom - excess, bottom + excess), refusal)
 
-        require_table(self.size)
-        i, steps = np.arange(self.size, dtype=np.float64), max(self.size - 1, 1)
+    def _coordinates(self, tables: Tables, n: int) -> Table:
+        def unscaled(i: Table) -> Table:
+            return i / self.scale if self.scale else i * n / self.size
+
+        i, size = tables.counting(self.size, F64), tables.number(self.size, F64)
+        steps = larger(self.size - 1, 1)
         match self.transform:
             case "asymmetric":
                 return unscaled(i)
             case "tf_half_pixel_for_nn":
                 return unscaled(i + 0.5)
             case "half_pixel_symmetric":
-                return unscaled(i + 0.5) - 0.5 + (n - unscaled(self.size)) / 2
-            case "pytorch_half_pixel" if self.size == 1:
-                return i
+                return unscaled(i + 0.5) - 0.5 + (n - unscaled(size)) / 2
+            case "pytorch_half_pixel":
+                return selected(size > 1, unscaled(i + 0.5) - 0.5, i)
             case "align_corners":
                 return i * (n - 1) / steps
             case "tf_crop_and_resize":
-                fractions = i / steps if self.size > 1 else i + 0.5
+                fractions = selected(size > 1, i / steps, i + 0.5)
                 return (self.start + fractions * (self.end - self.start)) * (n - 1)
             case _:
                 return unscaled(i + 0.5) - 0.5
 
-    def _is_outside(self, n: int) -> Array:
-        at = self._coordinates(n).astype(np.float32)
-        return ((at < 0) | (at > n - 1)) & (self.transform == "tf_crop_and_resize")
+    def _nearest(self, at: Table, n: int) -> Table:
+        rounded = _ROUNDINGS[self.rounding](converted(converted(at, F32), F64))
+        return converted(clipped(rounded, 0, n - 1), I32)
 
-    def _nearest(self, n: int) -> Array:
-        at = self._coordinates(n).astype(np.float32).astype(np.float64)
-        return np.clip(_ROUNDINGS[self.rounding](at), 0, n - 1).astype(np.int32)
+    def _radius(self, n: int) -> int:
+        """The neighbours on each side of a coordinate."""
+        radius = len(NEIGHBOURS[self.mode]) // 2
+        if not self.antialias:
+            return radius
+        if self.scale:
+            return math.ceil(radius / min(self.scale, 1))
+        return larger(ceil_div(radius * n, larger(self.size, 1)), radius)
 
-    def _filter(self, n: int) -> tuple[Array, Array]:
+    def _filter(self, tables: Tables, at: Table, n: int) -> tuple[Table, Table]:
         """The neighbours and their weights, as [terms, size]."""
-        # Distances are multiplied by this, so that the filter widens.
-        squeeze = min(self.scale or self.size / n, 1) if self.antialias else 1
-        radius = math.ceil(len(NEIGHBOURS[self.mode]) / 2 / squeeze)
-        require_table(2 * radius, self.size)
-        at = np.where(self._is_outside(n), 0, self._coordinates(n))
-        near = np.floor(at).astype(np.int64) + np.arange(1 - radius, radius + 1)[:, None]
-        distance, inside = np.abs(near - at) * squeeze, np.clip(near, 0, n - 1)
-        is_linear = self.mode == "linear"
-        weights = np.maximum(1 - distance, 0) if is_linear else cubic_weight(distance, self.cubic_a)
-        weights = weights * (near == inside) if self.exclude_outside else weights
-        totals = weights.sum(0)
-        return inside, weights / np.where(totals == 0, 1, totals)
+        radius = self._radius(n)
+        tables.require_room(2 * radius, self.size)
+        steps = tables.counting(2 * radius, F64).reshape((2 * radius, 1)) + (1 - radius)
+        near = applied("floor", at) + steps
+        distance, inside = abs(near - at), clipped(near, 0, n - 1)
+        if self.antialias:  # Shorter distances widen the filter.
+            distance *= applied("minimum", self.scale or tables.number(self.size, F64) / n, 1)
+        if self.mode == "linear":
+            weights = applied("maximum", 1 - distance, 0)
+        else:
+            weights = cubic_weight(distance, self.cubic_a)
+        if self.exclude_outside:
+            weights *= converted(equal(near, inside), F64)
+        totals = column_sums(weights)
+        return inside, weights / selected(equal(totals, 0), 1, totals)
 
     def _shrinking(self, n: int) -> float:
         scale = self.scale or self.size / n
@@ -204,20 +234,35 @@ class Resize(Summing, Composite):
         return np.abs(self._reference_terms(operands[0])).sum(0)
 
     def operations(self, operands: Specs) -> int:
-        return 2 * self.infer(operands).count * max(self.terms([operands[0].shape]) - 1, 0)
+        terms = 0 if self.mode == "nearest" else self._width(operands[0].shape[self.axis])
+        return 2 * self.infer(operands).count * terms
+
+    def _width(self, n: int) -> int:
+        if is_static(n, self.size) and self.size:
+            return resampling.filter_width(self.mode, self._shrinking(n))
+        return 2 * self._radius(n)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,), n = operands, operands[0].shape[self.axis]
         if not self.size:
             return x.apply(Slice.leading(with_axis(x.shape, self.axis, 0)))
-        if self.mode == "nearest":
-            y = x.graph.apply(Gather(self.axis), x, x.graph.constant(self._nearest(n)))
-        else:
-            y = _blended(x.widened(), self.axis, *self._filter(n)).cast(x.element)
-        if not (is_outside := self._is_outside(n)).any():
+        tables = Tables.over(x.graph, n, self.size)
+        at = self._coordinates(tables, n)
+        if self.transform != "tf_crop_and_resize":
+            return self._sampled(x, tables, at)
+        is_outside = (converted(at, F32) < 0) | (converted(at, F32) > n - 1)
+        y = self._sampled(x, tables, at if self.mode == "nearest" else selected(is_outside, 0, at))
+        if not (tables.graph or is_outside.any()):
             return y
         filler = x.graph.scalar(self.extrapolation, x.element)
-        return x.graph.constant(_along(is_outside, self.axis, x.spec.rank)).where(filler, y)
+        along_axis = self.size, *[1] * (x.spec.rank - self.axis - 1)
+        return as_tensor(x.graph, is_outside.reshape(along_axis)).where(filler, y)
+
+    def _sampled(self, x: Tensor, tables: Tables, at: Table) -> Tensor:
+        n = x.shape[self.axis]
+        if self.mode == "nearest":
+            return x.graph.apply(Gather(self.axis), x, as_tensor(x.graph, self._nearest(at, n)))
+        return _blended(x.widened(), self.axis, *self._filter(tables, at, n)).cast(x.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -264,15 +309,22 @@ class AdaptivePool(Composite):
             x = np.stack([combine(x.take(each, axis), axis) for each in bins], axis)
         return x
 
-    def bins(self, x: Shape) -> Iterator[tuple[int, Array, Array]]:
-        """Each axis, its bins as [terms, size], and which terms are not there just as filling."""
+    def bins(self, tables: Tables, n: int, size: int) -> tuple[Table, Table]:
+        """Those of an axis as [terms, size], and which terms are not there just as filling."""
+        tables.require_room(n + size)  # About the terms of all bins.
+        edges, divisor = tables.counting(size) * n, larger(size, 1)
+        starts, ends = edges // divisor, (edges + (n + divisor - 1)) // divisor
+        if tables.graph:
+            terms = exact_quotient(n, divisor) or ceil_div(n, divisor) + 1
+        else:
+            terms = int((ends - starts).max(initial=1))
+        at = starts + tables.counting(terms).reshape((terms, 1))
+        return applied("minimum", at, ends - 1), at < ends
+
+    def bins_of(self, x: Tensor) -> Iterator[tuple[int, Table, Table]]:
+        """With each axis."""
         for axis, size in enumerate(self.size, 2):
-            require_table(x[axis] + size)  # About the terms of all bins.
-            edges = np.arange(size + 1) * x[axis]
-            divisor = max(size, 1)
-            starts, ends = edges[:-1] // divisor, (edges[1:] + divisor - 1) // divisor
-            at: Array = starts + np.arange(int((ends - starts).max(initial=1)))[:, None]
-            yield axis, np.minimum(at, ends - 1), at < ends
+            yield axis, *self.bins(Tables.over(x.graph, x.shape[axis], size), x.shape[axis], size)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -295,12 +347,14 @@ class AdaptiveAvgPool(AdaptivePool, Summing):
         return self.binned(operands[0], np.mean)
 
     def terms(self, shapes: Sequence[Shape]) -> int:
-        return sum(len(at) + 1 for _, at, _ in self.bins(shapes[0]))
+        axes = zip(shapes[0][2:], self.size, strict=True)
+        return sum(len(self.bins(Tables(), n, size)[0]) + 1 for n, size in axes)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x = operands[0].widened()
-        for axis, at, is_own in self.bins(x.shape):
-            x = _blended(x, axis, at, is_own / is_own.sum(0))
+        for axis, at, is_own in self.bins_of(x):
+            ones = converted(is_own, F64)
+            x = _blended(x, axis, at, ones / column_sums(ones))
         return x.cast(operands[0].element)
 
 
@@ -316,6 +370,7 @@ class AdaptiveMaxPool(AdaptivePool):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands
-        for axis, at, _ in self.bins(x.shape):
-            x = x.graph.apply(Gather(axis), x, x.graph.constant(at)).apply(Reduce("max", (axis,)))
+        for axis, at, _ in self.bins_of(x):
+            terms = x.graph.apply(Gather(axis), x, as_tensor(x.graph, at))
+            x = terms.apply(Reduce("max", (axis,)))
         return x

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.shapes import with_axis
+from ....support.sizes import lower_bound, require_at_most
 from ....support.tensors.elements import (
     BOOL,
     I64,
@@ -210,7 +211,7 @@ class ScatterNd(Scattering, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, indices, updates = operands
-        rows, positions = as_rows(x, indices.shape[-1]), tuple_positions(x.shape, indices)
+        rows, positions = as_rows(x, int(indices.shape[-1])), tuple_positions(x.shape, indices)
         return x.graph.apply(Scatter(0, self.combiner), rows, positions, updates).reshape(x.shape)
 
     @classmethod
@@ -245,9 +246,11 @@ class DynamicUpdateSlice(DataMovement, Composite):
             rule = "a scalar start, or one for each slice along axis 0 if that is not its own"
             raise TegulaError(f"needs {rule}, but has {start} for {x}")
         size = update.shape[self.axis] if update.rank == x.rank else 0
-        if update != x.reshaped(with_axis(x.shape, self.axis, size)) or size > x.shape[self.axis]:
-            rule = f"an update like {x} that is at most as long on axis {self.axis}"
-            raise TegulaError(f"needs {rule}, but has {update}")
+        rule = f"an update like {x} that is at most as long on axis {self.axis}"
+        refusal = f"needs {rule}, but has {update}"
+        if update != x.reshaped(with_axis(x.shape, self.axis, size)):
+            raise TegulaError(refusal)
+        require_at_most(size, x.shape[self.axis], refusal)
         return x
 
     def reference(self, operands: Arrays) -> Array:
@@ -270,6 +273,8 @@ class DynamicUpdateSlice(DataMovement, Composite):
             return x
         extent, shape = x.shape[axis], update.shape[: axis + 1]
         start = start.reshape((start.spec.count, *[1] * axis))
+        if lower_bound(shape[axis]) < 1:  # An update of nothing may start anywhere.
+            start = start.broadcast(with_axis(start.shape, axis, shape[axis]))
         steps = indices_along(x.graph, shape, axis)
         if self.circular:
             positions = (start.cast(I64) % extent + steps) % extent

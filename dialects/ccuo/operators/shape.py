@@ -2,14 +2,21 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.affine import Affine, delinearize, linearize
 from ....support.maths.shapes import with_axis
-from ....support.sizes import require_at_most, require_equal, upper_bound
+from ....support.sizes import (
+    at_most,
+    larger,
+    require_at_most,
+    require_equal,
+    smaller,
+    typical,
+)
 from ....support.tensors.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
 from ...tile.dsl import Index, Scalar, constant, grid, loop
 from ..contract import (
@@ -26,7 +33,13 @@ from ..contract import (
     clamped,
 )
 from ..ops import operator
-from ..requirements import require_axis, require_known, require_per_axis, require_same
+from ..requirements import (
+    require_axis,
+    require_counts,
+    require_known,
+    require_per_axis,
+    require_same,
+)
 
 _MOST_INTERLEAVED = 8
 
@@ -50,8 +63,7 @@ class Reshape(View):
             return f"cannot put the {x.count} elements of {x} in {list(self.shape)}"
 
         require_equal(result.count, x.count, refusal)
-        for extent in self.shape:
-            require_at_most(0, extent, refusal)
+        require_counts(self.shape, refusal)
         return result
 
     def reference(self, operands: Arrays) -> Array:
@@ -109,8 +121,13 @@ class Broadcast(View):
         (x,) = operands
         pairs = zip(reversed(x.shape), reversed(self.shape), strict=False)
         fits = x.rank <= len(self.shape) and all(old in (1, new) for old, new in pairs)
-        if not fits or any(upper_bound(extent) < 0 for extent in self.shape):
-            raise TegulaError(f"cannot repeat {x} to fill {list(self.shape)}")
+
+        def refusal() -> str:
+            return f"cannot repeat {x} to fill {list(self.shape)}"
+
+        if not fits:
+            raise TegulaError(refusal())
+        require_counts(self.shape, refusal)
         return x.reshaped(self.shape)
 
     def reference(self, operands: Arrays) -> Array:
@@ -139,13 +156,23 @@ class Slice(View):
     def infer(self, operands: Specs) -> TensorSpec:
         (x,) = operands
         require_per_axis(x, starts=self.starts, steps=self.steps, extents=self.shape)
-        for axis, (start, step) in enumerate(zip(self.starts, self.steps, strict=True)):
-            last = start + (self.shape[axis] - 1) * step
-            if step == 0:
-                raise TegulaError(f"has a step of 0 on axis {axis}")
-            if self.shape[axis] and not all(0 <= end < x.shape[axis] for end in (start, last)):
-                raise TegulaError(f"runs from {start} to {last} on axis {axis}, outside {x}")
+        for axis in range(x.rank):
+            self._require_within(x, axis)
         return x.reshaped(self.shape)
+
+    def _require_within(self, x: TensorSpec, axis: int) -> None:
+        start, step, count = self.starts[axis], self.steps[axis], self.shape[axis]
+        if step == 0:
+            raise TegulaError(f"has a step of 0 on axis {axis}")
+        last = start + (count - 1) * step
+
+        def refusal() -> str:
+            return f"runs from {start} to {last} on axis {axis}, outside {x}"
+
+        lowest, highest = (start, last) if step >= 0 else (last, start)
+        require_at_most(0, count, refusal)
+        require_at_most(0, lowest, refusal, unless_empty=[count])
+        require_at_most(highest + 1, x.shape[axis], refusal, unless_empty=[count])
 
     def reference(self, operands: Arrays) -> Array:
         axes = zip(self.starts, self.steps, strict=True)
@@ -192,7 +219,7 @@ class Concat(DataMovement, Anchor):
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (result,), shape = results, results[0].spec.shape
         # Parts that alternate within a cache line are written in one pass.
-        is_interleaved = math.prod(shape[self.axis :]) <= _MOST_INTERLEAVED
+        is_interleaved = typical(math.prod(shape[self.axis :])) <= _MOST_INTERLEAVED
         shared = self.axis if is_interleaved else 0
         names, offsets = [f"d{axis}" for axis in range(len(shape))], [0] * len(shape)
         for outer in grid(names[:shared], shape[:shared]):
@@ -206,6 +233,13 @@ class Concat(DataMovement, Anchor):
         yield cls(0), [draw((2, 19)), draw((0, 19)), draw((3, 19))]
         yield cls(1), [draw((2, 3)), draw((2, 17))]
         yield cls(1), [draw((19, 1)), draw((19, 2))]
+
+
+class _Run(NamedTuple):
+    """Consecutive elements of an axis."""
+
+    start: int
+    length: int
 
 
 PAD_MODES = ("constant", "edge", "reflect", "wrap")
@@ -234,17 +268,19 @@ class Pad(DataMovement, Anchor):
         require_known(self.mode, PAD_MODES)
         result = x.reshaped(map(sum, zip(self.before, x.shape, self.after, strict=True)))
         for axis, kept in enumerate(self._kept(x.shape)):
-            if result.shape[axis] < 0:
-                raise TegulaError(
-                    f"would leave {result.shape[axis]} elements on axis {axis} of {x}"
-                )
-            if self.mode != "constant" and result.count and not kept:
-                raise TegulaError(f"has no element on axis {axis} of {x} for the mode {self.mode}")
+            where, extent = f"on axis {axis} of {x}", result.shape[axis]
+            require_at_most(0, extent, f"would leave {extent} elements {where}")
+            if self.mode != "constant":
+                refusal = f"has no element {where} for the mode {self.mode}"
+                require_at_most(1, kept.length, refusal, unless_empty=result.shape)
         return result
 
-    def _kept(self, shape: Shape) -> list[range]:
-        axes = zip(self.before, shape, self.after, strict=True)
-        return [range(max(-before, 0), extent + min(after, 0)) for before, extent, after in axes]
+    def _kept(self, shape: Shape) -> list[_Run]:
+        runs: list[_Run] = []
+        for before, extent, after in zip(self.before, shape, self.after, strict=True):
+            start, end = larger(-before, 0), extent + smaller(after, 0)
+            runs.append(_Run(start, end - start if at_most(start, end) else larger(end - start, 0)))
+        return runs
 
     def reference(self, operands: Arrays) -> Array:
         (x,) = operands
@@ -268,8 +304,8 @@ class Pad(DataMovement, Anchor):
                 return constant(float(self.value), x.spec.element)
             source = list(_shifted(index, [-before for before in self.before]))
             for axis in range(inside, len(shape)):
-                if shape[axis] > len(kept[axis]):
-                    offset = self._brought_in(source[axis] - kept[axis].start, len(kept[axis]))
+                if shape[axis] != kept[axis].length:
+                    offset = self._brought_in(source[axis] - kept[axis].start, kept[axis].length)
                     source[axis] = offset + kept[axis].start
             return x[source]
 
@@ -278,17 +314,19 @@ class Pad(DataMovement, Anchor):
             if (axis := len(outer)) == len(shape):
                 result[outer] = x[_shifted(outer, [-before for before in self.before])]
                 return
-            first = min(max(self.before[axis], 0), shape[axis])
-            end = first + len(kept[axis])
+            first = smaller(larger(self.before[axis], 0), shape[axis])
+            end = first + kept[axis].length
+            write_border(outer, _Run(0, first))
+            for i in loop(f"d{axis}", end - first) if end != first else ():
+                write((*outer, i + first))
+            write_border(outer, _Run(end, shape[axis] - end))
+
+        def write_border(outer: Index, run: _Run) -> None:
+            axis = len(outer)
             names = [f"d{n}" for n in range(axis, len(shape))]
-            for part in (range(first), None, range(end, shape[axis])):
-                if part is None and end > first:
-                    for i in loop(names[0], end - first):
-                        write((*outer, i + first))
-                elif part:
-                    for i, *rest in grid(names, (len(part), *shape[axis + 1 :])):
-                        index = (*outer, i + part.start, *rest)
-                        result[index] = border(index, axis)
+            for i, *rest in grid(names, (run.length, *shape[axis + 1 :])) if run.length else ():
+                index = (*outer, i + run.start, *rest)
+                result[index] = border(index, axis)
 
         write(())
 
@@ -299,7 +337,8 @@ class Pad(DataMovement, Anchor):
             return offset % extent
         if self.mode == "edge":
             return clamped(Scalar.of_index(offset), 0, last).index_into(extent)
-        return abs(Scalar.of_index((offset + last) % (2 * last) - last)).index_into(extent)
+        period = larger(2 * last, 1)
+        return abs(Scalar.of_index((offset + last) % period - last)).index_into(extent)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

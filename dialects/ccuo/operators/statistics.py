@@ -7,6 +7,7 @@ from typing import ClassVar, cast
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import larger
 from ....support.tensors.elements import BOOL, FLOATS, NUMBERS, U8, Array, Element, TensorSpec
 from ..composite import Composite
 from ..contract import Arrays, Contract, Draw, Sample, Specs
@@ -154,7 +155,8 @@ class ReduceVar(Reduction, Composite):
         x = operands[0].widened()
         centred = x - keeping_axes(ReduceMean(self.axes), x)
         total = (centred * centred).reduce("add", self.axes)
-        return (total / max(self.length(x.shape) - self.correction, 0)).cast(operands[0].element)
+        freedom = larger(self.length(x.shape) - self.correction, 0)
+        return (total / freedom).cast(operands[0].element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
