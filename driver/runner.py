@@ -16,7 +16,7 @@ from ..dialects.tile.spaces import check_module
 from ..passes.conversion import left_behind
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError, require
-from ..support.ir.assumptions import assumptions_of, recording_guards
+from ..support.ir.assumptions import assumptions_of
 from ..support.ir.watching import Remark, Watch
 from ..support.python.arguments import checks_arguments
 from ..support.python.heap import compiling
@@ -79,8 +79,7 @@ class Runner:
                 instrument.before(current, module)
             watch, start = Watch(self.explains), time.perf_counter()
             try:
-                with recording_guards(module):
-                    run_pass(current, module, watch)
+                run_pass(current, module, watch)
             finally:
                 for remark in watch.all_remarks():
                     self.on_remark(remark)

@@ -27,9 +27,16 @@ from ..driver.single_pass import Instrument
 from ..passes.graph.editing import outlined
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError
+from ..support.ir.assumptions import assumptions_of, set_assumptions
+from ..support.ir.ir_types import spec_of
 from ..support.ir.labels import add_argument, label_of
-from ..support.ir.rewriting import ancestors, are_equivalent, used_by
+from ..support.ir.rewriting import ancestors, are_equivalent, fresh_name, used_by
+from ..support.ir.size_attributes import change_sizes, size_names
 from ..support.ir.watching import Watch
+from ..support.sizes import Size, names_in
+from ..support.sizes.guards import Assumptions
+from ..support.sizes.size import divided_terms
+from ..support.sizes.solving import solved
 from ..support.tensors.elements import Array
 
 Inputs: TypeAlias = Mapping[str, Array]
@@ -243,6 +250,7 @@ def _without(
         if len(function.body.blocks) == 1 and function not in gone:
             values, name = _values(function, inputs), function.sym_name.data
             sources = _cut_graph(function, gone)
+            _name_extents(copy, function)
             if values:
                 own = {f"{name}_{n}": values[source] for n, source in enumerate(sources)}
                 function.arg_attrs = named(list(own))
@@ -256,6 +264,27 @@ def _without(
             op.parent.erase_op(op)
     names = {port.name for port in checked_ports(copy)} if arrays else set[str]()
     return copy, {name: array for name, array in arrays.items() if name in names}
+
+
+def _name_extents(module: ModuleOp, graph: func.FuncOp) -> None:
+    """A new input of `b * s` rows tells neither name, so that product becomes a name of its own."""
+    for argument in graph.args:
+        for axis in range(spec_of(argument).rank):
+            extents = [extent for each in graph.args for extent in spec_of(each).shape]
+            extent = spec_of(argument).shape[axis]
+            if names_in([extent]) <= solved((each, 0) for each in extents).keys():
+                continue
+            name = Size.named(fresh_name("n", set(size_names(module))))
+
+            def renamed(size: int, extent: int = extent, name: int = name) -> int:
+                times, rest = divided_terms(size, extent)
+                return times * name + rest
+
+            change_sizes(graph, renamed)
+    known, old = set(size_names(module)), assumptions_of(module)
+    typical = {name: size for name, size in old.typical.items() if name in known}
+    guards = [guard for guard in old.guards if guard.condition.difference.names <= known]
+    set_assumptions(module, Assumptions(typical, guards))
 
 
 def _values(graph: func.FuncOp, inputs: Inputs) -> dict[SSAValue, Array]:

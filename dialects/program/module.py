@@ -19,6 +19,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
 from ...support.ir.records import get_record, get_text
 from ...support.tensors.elements import TensorSpec
+from ..vector.arguments import declared_spec, given_arguments
 
 ENTRY = "main"
 
@@ -100,14 +101,14 @@ def _by_name(
 
 def input_names(function: func.FuncOp) -> list[str]:
     """An input is called by its `tegula.name`, else by its name in the text, else `argN`."""
-    hints = [arg.name_hint for arg in function.args]
+    hints = [arg.name_hint for arg in given_arguments(function)]
     defaults = [h if h and hints.count(h) == 1 else f"arg{n}" for n, h in enumerate(hints)]
     return _names(function.arg_attrs, defaults)
 
 
 def inputs_of(function: func.FuncOp) -> dict[str, TensorSpec]:
     with blaming(function):
-        specs = [spec_of(arg) for arg in function.args]
+        specs = [spec_of(x).reshaped(declared_spec(x).shape) for x in given_arguments(function)]
     return _by_name(function, input_names(function), specs)
 
 

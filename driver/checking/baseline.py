@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ...dialects.program.signature import listed
 from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
+from ...support.ir.assumptions import assumptions_of
 from ...support.ir.locations import error_at
 from ...support.ir.watching import Remark
 from ...support.tensors.elements import Array, Element
 from .hazards import HazardMessages, SimulatorHazards, unsafe_marks
 from .probes import Judge, Run, is_worth_running, probes_for
 from .sampling import Kind
+from .sizes import is_allowed
 from .subjects import Ways, executors, has_unchecked_accesses, subjects
 
 
@@ -60,7 +63,7 @@ class Baseline:
             evaluators = list(executors(module, name, ways))
             failures: list[TegulaError] = []
             may_crash = has_unchecked_accesses(module)
-            for kind, inputs in probes_for(subject, given):
+            for kind, inputs in probes_for(subject, given, assumptions_of(module)):
                 # The interpreter comes first, and keeps from native code what would crash it.
                 chosen = [way for way in evaluators if may_crash or is_worth_running(way, kind)]
                 try:
@@ -101,10 +104,12 @@ class Baseline:
         except TegulaError as error:
             return Difference("invalid", "makes the IR invalid", str(error).split("\n"))
         judge, kinds = Judge(self._rounded_to, rounded_to), like.shown_by if like else Kind
+        assumptions = assumptions_of(module)  # Sizes that fail a new guard get another program.
         for name, runs in self._runs.items():
             if name not in subjects(module):
                 return Difference("invalid", f"removes @{name}")
             chosen = [run for run in runs if run.kind in kinds and judge.can_judge(run)]
+            chosen = [run for run in chosen if is_allowed(run.sizes, assumptions)]
             if chosen and (found := _compared(module, name, chosen, judge, ways)):
                 return found
         if like and like.kind != "hazard":
@@ -120,16 +125,17 @@ class Baseline:
 def _compared(
     module: ModuleOp, name: str, runs: Sequence[Run], judge: Judge, ways: Ways
 ) -> Difference | None:
-    subject, kind = subjects(module)[name], runs[0].kind
+    subject, latest = subjects(module)[name], runs[0]
     try:
         for way in executors(module, name, ways):
             pairs: list[tuple[Run, Run]] = []
             for old in (run for run in runs if is_worth_running(way, run.kind)):
-                kind = old.kind
-                pairs.append((old, Run(subject, way, kind, old.inputs, way.run(old.inputs))))
+                latest = old
+                pairs.append((old, Run(subject, way, old.kind, old.inputs, way.run(old.inputs))))
             if found := next(judge.problems(pairs), None):
                 kinds, problem = found
                 return Difference("numbers", f"changes the numbers of @{name}", [problem], kinds)
     except TegulaError as error:
-        return Difference("fails", f"makes @{name} fail", str(error).split("\n"), [kind])
+        text = f"makes @{name} fail{f' with {listed(latest.sizes)}' if latest.sizes else ''}"
+        return Difference("fails", text, str(error).split("\n"), [latest.kind])
     return None

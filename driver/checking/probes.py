@@ -16,10 +16,12 @@ from ...dialects.ccuo.region_ops import WhileOp
 from ...dialects.ccuo.sensitivity import Sensitivity, Trials, of_graph, of_program, rounds_in_steps
 from ...dialects.ccuo.tolerance import has_short_range, worst_mismatch
 from ...dialects.program.module import is_graph, outputs_of
+from ...dialects.program.signature import listed
 from ...dialects.task import control
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
+from ...support.sizes.guards import Assumptions
 from ...support.tensors.elements import Array, Element, TensorSpec
 from .bias import Errors, bias, may_be_biased
 from .comparison import whole_model_tolerance
@@ -30,7 +32,9 @@ from .sampling import (
     extreme_inputs,
     given_inputs,
     probing_inputs,
+    random_inputs,
 )
+from .sizes import WITH_TAIL, arguments_at, sample_sizes, sizes_of
 from .subjects import Evaluator
 
 _MOST_STEPS_IN_LOOPS = 5000  # Operators that run, after which a loop is taken to be endless.
@@ -39,7 +43,7 @@ _ALIKE = Kind.ZERO, Kind.CONSTANT
 _UNRELATED = Kind.RANDOM, Kind.POSITIVE  # Most results are of some size on both.
 _RARE = 1e-3  # Of the elements.
 # The interpreter is slow, and what only it shows seldom depends on the values.
-_INTERPRETED = Kind.GIVEN, Kind.RANDOM, Kind.BINARY
+_INTERPRETED = Kind.GIVEN, Kind.RANDOM, Kind.BINARY, Kind.OTHER_SIZES
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,14 @@ class Run:
     kind: Kind
     inputs: Arrays
     outputs: Arrays
+
+    @functools.cached_property
+    def sizes(self) -> dict[str, int]:
+        return sizes_of(self.subject, self.inputs)
+
+    @property
+    def description(self) -> str:
+        return f"{self.kind.value} with {listed(self.sizes)}" if self.sizes else self.kind.value
 
     @property
     def is_graph(self) -> bool:
@@ -71,9 +83,15 @@ class Run:
         return self._known[trials]
 
 
-def probes_for(subject: Operation, given: Mapping[str, Array]) -> list[SampledInputs]:
-    arguments = subject.regions[0].block.args
+def probes_for(
+    subject: Operation, given: Mapping[str, Array], assumptions: Assumptions
+) -> list[SampledInputs]:
+    first, *others = sample_sizes(subject, assumptions)
+    arguments = arguments_at(subject, first)
     seeded = [*probing_inputs(arguments), *extreme_inputs(arguments), *boundary_inputs(arguments)]
+    for sizes in others:
+        kind = Kind.TYPICAL if max(sizes.values()) > WITH_TAIL else Kind.OTHER_SIZES
+        seeded.append((kind, random_inputs(arguments_at(subject, sizes))))
     ending = [probe for probe in seeded if _is_likely_to_end(subject, *probe)]
     return [*given_inputs(subject, given), *(ending or seeded[:1])]
 
@@ -117,7 +135,7 @@ class Judge:
         """Each with the kinds of inputs that show it."""
         for old, new in pairs:
             if problem := self._mismatch(old, new):
-                yield (old.kind,), f"on {old.kind.value}, {problem}"
+                yield (old.kind,), f"on {old.description}, {problem}"
         for kinds in (_INDEPENDENT, (Kind.GIVEN,)):
             chosen = [(old, new) for old, new in pairs if old.kind in kinds]
             if chosen and (problem := self._bias(chosen)):

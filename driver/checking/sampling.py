@@ -19,8 +19,10 @@ from ...dialects.ccuo.tolerance import has_short_range
 from ...dialects.program.module import inputs_of
 from ...dialects.program.signature import Port, specialized
 from ...support.ir.ir_types import spec_of
-from ...support.tensors.arrays import random_integers
+from ...support.sizes.guards import Assumptions
+from ...support.tensors.arrays import random_integers, sizes_in
 from ...support.tensors.elements import Array, Element, TensorSpec, convert
+from .sizes import arguments_at, sample_sizes
 
 _LARGE = 40  # Times a standard normal value: enough for exp to overflow.
 _LEAST_ELEMENTS = 32  # Smaller inputs are drawn several times.
@@ -47,6 +49,8 @@ class Kind(Enum):
     POSITIVE = "positive inputs"
     FAR_BELOW = "inputs far below zero"
     BOUNDARY = "inputs on a boundary"
+    OTHER_SIZES = "further random inputs"
+    TYPICAL = "random inputs of typical sizes"
 
 
 SampledInputs: TypeAlias = tuple[Kind, list[Array]]
@@ -150,6 +154,10 @@ def probing_inputs(arguments: Sequence[SSAValue]) -> list[SampledInputs]:
     return probes
 
 
+def random_inputs(arguments: Sequence[SSAValue]) -> list[Array]:
+    return _drawn(arguments, np.random.default_rng(3), -100, 100)
+
+
 def _tiny(array: Array) -> Array:
     return array * (_TINY_OF_SHORT_RANGE if has_short_range(Element.of(array.dtype)) else _TINY)
 
@@ -212,7 +220,12 @@ def given_inputs(subject: Operation, given: Mapping[str, Array]) -> list[Sampled
     """The user's arrays, if they fit. Other arguments, such as a kernel's outputs, are random."""
     specs = input_specs(subject) if given else {}
     own = {name: array for name, array in given.items() if name in specs}
-    if not own or any(TensorSpec.of(array) != specs[name] for name, array in own.items()):
+    if not own:
         return []
-    drawn = _drawn(subject.regions[0].block.args, np.random.default_rng(0), 1, 1)
-    return [(Kind.GIVEN, [own.get(name, x) for name, x in zip(specs, drawn, strict=True)])]
+    known = sizes_in((specs[name] for name in own), own.values())
+    sizes = {**sample_sizes(subject, Assumptions())[0], **known}
+    arguments = arguments_at(subject, sizes)
+    drawn = dict(zip(specs, _drawn(arguments, np.random.default_rng(0), 1, 1), strict=True))
+    if any(TensorSpec.of(array) != TensorSpec.of(drawn[name]) for name, array in own.items()):
+        return []
+    return [(Kind.GIVEN, list((drawn | own).values()))]

@@ -23,23 +23,27 @@ from ...dialects.ccuo.contract import Arrays
 from ...dialects.ccuo.kernel_call import KernelCallOp
 from ...dialects.program.module import CPU, functions, is_graph, target_cpu
 from ...dialects.task import ops as task
-from ...dialects.task.workload import scalar_ops_in
+from ...dialects.task.workload import operations_of, scalar_ops_in
 from ...dialects.tile.instructions.op import InstructionOp
 from ...dialects.tile.interpreter import interpret
 from ...dialects.tile.levels import first_lowered_op
-from ...dialects.vector.arguments import declared_spec
+from ...dialects.vector.arguments import sizes_used
 from ...passes.aie.finish import finish_design
 from ...passes.task.hoist_scratch import hoist_scratch
 from ...support.corrections.verifier import verify
 from ...support.ir.ir_types import is_buffer
+from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
+from ...support.sizes import evaluated
 from ...support.tensors.arrays import empty
 from ...support.tensors.elements import Array
 from ..linking import link
 from ..registry import added_patterns
+from .sizes import WITH_TAIL, declared_specs, sizes_of
 
 _MOST_INTERPRETED = 2_000_000  # Scalar ops; anything larger runs only as native code.
 
+_OPS_PER_OPERATION = 4  # With its loads and its store.
 _Launches: TypeAlias = dict[Operation, list[task.LaunchOp]]
 
 
@@ -130,7 +134,16 @@ def _launches_in(module: ModuleOp, subject: Operation) -> _Launches:
 
 def _work_of(launches: _Launches) -> float:
     kernels = (callee for callee in launches if isinstance(callee, func.FuncOp))
-    return sum(scalar_ops_in(kernel) * max(len(launches[kernel]), 1) for kernel in kernels)
+    return sum(_work_in(kernel) * max(len(launches[kernel]), 1) for kernel in kernels)
+
+
+def _work_in(kernel: func.FuncOp) -> float:
+    """With sizes, at the largest that are interpreted. Lowered loops hide their counts."""
+    if not (names := sizes_used(kernel)):
+        return scalar_ops_in(kernel)
+    sizes = dict.fromkeys(names, WITH_TAIL)
+    counts = [operations_of(kernel), *(spec.count for spec in declared_specs(kernel))]
+    return _OPS_PER_OPERATION * max(evaluated(count, sizes) for count in counts)
 
 
 def _copies(inputs: Arrays) -> list[Array]:
@@ -167,11 +180,16 @@ def _kernel(kernel: func.FuncOp, native: bool) -> Callable[[Arrays], Arrays]:
 
     def run(inputs: Arrays) -> Arrays:
         arrays = _copies(inputs)
-        everything = [*arrays, *(empty(declared_spec(x)) for x in kernel.args[len(arrays) :])]
+        sizes, scratch = sizes_of(kernel, arrays), declared_specs(kernel)[len(arrays) :]
+        specs = (x.reshaped(evaluated(extent, sizes) for extent in x.shape) for x in scratch)
+        everything = [*arrays, *map(empty, specs)]
         if code:
-            code.call(0, [array.ctypes.data for array in everything])
+            if missing := [name for name in code.exports.sizes_of(0) if name not in sizes]:
+                raise error_at(kernel, f"no argument gives the size '{missing[0]}'")
+            values = (sizes[name] for name in code.exports.sizes_of(0))
+            code.call(0, [*(array.ctypes.data for array in everything), *values])
         else:
-            interpret(kernel, everything)
+            interpret(kernel, everything, sizes)
         return arrays
 
     return run

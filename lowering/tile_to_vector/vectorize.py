@@ -89,7 +89,7 @@ class _VectorLoop:
 
     def in_order(self) -> None:
         count, width = self._range.count, self._width
-        if not is_static(count):
+        if not is_static(count) or self._may_end_much_earlier():
             self._of_any_length()
             return
         (vectors, tail), start = divmod(count, width), self._range.start
@@ -99,6 +99,12 @@ class _VectorLoop:
         elif vectors:
             partials = self._iterations(Affine.of(start), width, partials)
         self._finish(self._iterations(Affine.of(start + vectors * width), tail, partials))
+
+    def _may_end_much_earlier(self) -> bool:
+        """Whether a size ends a loop that stays rolled, such as a chunk of a long one."""
+        copies = self._loop.unroll.value.data if self._loop.unroll else 1
+        is_rolled = self._range.count > copies * self._width
+        return is_rolled and not all(is_static(*stop.numbers()) for stop in self._range.stops)
 
     def _of_any_length(self) -> None:
         """The conditions that end the loop early only make it shorter."""

@@ -1,10 +1,12 @@
 """NumPy arrays as buffers: aligned allocation, filling, and their addresses and bytes."""
 
 import ctypes
+from collections.abc import Iterable
 
 import numpy as np
 
 from ..errors import TegulaError
+from ..sizes.solving import solved
 from .elements import U8, Array, TensorSpec, convert
 
 _BLOCK_COLUMNS = 128
@@ -78,3 +80,9 @@ def from_bytes(data: Array, spec: TensorSpec) -> Array:
 def have_same_bits(a: Array, b: Array) -> bool:
     bits = f"u{a.itemsize}"
     return a.dtype == b.dtype and np.array_equal(a.view(bits), b.view(bits))
+
+
+def sizes_in(specs: Iterable[TensorSpec], arrays: Iterable[Array]) -> dict[str, int]:
+    """The values of the names that follow from these arrays' having those types."""
+    pairs = zip(specs, arrays, strict=False)
+    return solved(x for spec, array in pairs for x in zip(spec.shape, array.shape, strict=False))

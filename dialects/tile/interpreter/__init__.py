@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from ....support.ir.assumptions import specialized
 from ....support.ir.ir_types import is_buffer, spec_of
 from ....support.ir.locations import error_at
-from ....support.sizes import Size
+from ....support.tensors.arrays import sizes_in
 from ....support.tensors.elements import Array
 from ...vector.arguments import declared_spec, given_arguments, size_arguments, sizes_used
 from . import accesses, control, instructions, tile_ops, values
@@ -58,10 +58,10 @@ def interpret(
 ) -> None:
     """Run `kernel`, which writes its results into some of `arrays`.
 
-    `sizes` has the values of names that are not simply the extent of an argument.
+    `sizes` has the values of names that do not follow from the arrays' shapes.
     With `sequential` it takes one iteration at a time, which is slow and gives the same results.
     """
-    values = _sizes_in(kernel, arrays) | dict(sizes or {})
+    values = sizes_in(map(declared_spec, given_arguments(kernel)), arrays) | dict(sizes or {})
     names = sizes_used(kernel)
     if missing := [name for name in names if name not in values]:
         raise error_at(kernel, f"no argument gives the size '{missing[0]}'")
@@ -69,12 +69,3 @@ def interpret(
     own = (np.array(values[name], np.int64) for name in size_arguments(kernel))
     arguments = dict[SSAValue, Array](zip(kernel.args, [*arrays, *own], strict=True))
     interpret_ops(kernel.body.block.ops, arguments, sequential=sequential)
-
-
-def _sizes_in(kernel: func.FuncOp, arrays: Sequence[Array]) -> dict[str, int]:
-    return {
-        extent.name: size
-        for argument, array in zip(given_arguments(kernel), arrays, strict=True)
-        for extent, size in zip(declared_spec(argument).shape, array.shape, strict=False)
-        if isinstance(extent, Size) and extent.name is not None
-    }
