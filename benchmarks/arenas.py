@@ -18,7 +18,7 @@ MOST_EXCESS = 0.02
 
 def arenas(module):
     """For each device: its buffers, the largest live total, and the greedy and planned arenas."""
-    for device, by_alloc in temporaries(entry_point(module)).items():
+    for (device, _), by_alloc in temporaries(entry_point(module)).items():
         buffers, offsets = list(by_alloc.values()), [x.offset.value.data for x in by_alloc]
         heights = (height_of(buffers, each) for each in (pack_buffers(buffers), offsets))
         yield device, len(buffers), largest_live_total(buffers), *heights

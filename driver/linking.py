@@ -1,19 +1,30 @@
 """Turns a lowered module into something that runs."""
 
+import dataclasses
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
-from xdsl.ir import Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
 from ..backends.reference.programs import GraphProgram, interpreting
-from ..backends.runtime.host import COPIER, EXCHANGER, UNLINKED, Branch, Loop, PythonExecutor
-from ..backends.runtime.plan import Executor, Plan, Routine, Slot, Step
+from ..backends.runtime.host import (
+    BINDER,
+    COPIER,
+    EXCHANGER,
+    UNLINKED,
+    Branch,
+    Loop,
+    PythonExecutor,
+)
+from ..backends.runtime.plan import Executor, Plan, Routine, Step
 from ..backends.runtime.programs import Runnable
 from ..backends.runtime.report import Launch
+from ..backends.runtime.slots import Slot, root_slot
 from ..backends.runtime.streams import RECORD, WAIT, routine_of
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.program.clusters import cluster_of
@@ -22,15 +33,22 @@ from ..dialects.task import ops as task
 from ..dialects.task.control import IfOp, WhileOp
 from ..dialects.task.events import RecordOp, WaitOp
 from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
+from ..dialects.task.sizes import BindSizeOp, bound_names
+from ..dialects.task.temporaries import supports_in
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
 from ..dialects.tile.instructions.selection import Use, reported_names, uses_in
 from ..passes.targets.declaration import Target
 from ..support.devices.cluster import Cluster
 from ..support.devices.cpu import Cpu
 from ..support.errors import TegulaError, crash
+from ..support.ir.assumptions import assumptions_of
 from ..support.ir.ir_types import spec_of
 from ..support.ir.locations import error_at, nodes_of, source_location
 from ..support.ir.records import get_text
+from ..support.ir.rewriting import ops_in
+from ..support.sizes import is_static
+from ..support.sizes.evaluation import last_bound
+from ..support.sizes.guards import Assumptions
 from ..support.storage.versions import SCHEMA_VERSION
 from ..support.tensors.elements import Array
 from .registry import OWN_TARGETS, added_patterns, target_named
@@ -68,7 +86,7 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
         executors.update(((sequence, stream), (npu, n)) for n, sequence in enumerate(own))
     used = {kernel: reported_names(own) for kernel, own in uses.items()}
     return _Tables(executors, "cpu" if native else "reference", used).plan(
-        entry, cluster_of(module)
+        entry, cluster_of(module), assumptions_of(module)
     )
 
 
@@ -132,42 +150,68 @@ class _Tables:
         self, executors: _Executors, host: str, instructions: Mapping[func.FuncOp, tuple[str, ...]]
     ) -> None:
         self._executors, self._host = executors, host
-        self._slots: dict[SSAValue, Slot] = {}
+        self._slots: list[Slot] = []
         self._numbers: dict[SSAValue, int] = {}
+        self._sizes: dict[str, int] = {}
         self._events: dict[SSAValue, int] = {}
         self._constants: list[Array] = []
         self._instructions = dict[Operation, tuple[str, ...]](instructions.items())
 
-    def plan(self, entry: func.FuncOp, cluster: Cluster | None) -> Plan:
-        self._slots.update((arg, Slot(spec_of(arg), "input", arg.index)) for arg in entry.args)
+    def plan(self, entry: func.FuncOp, cluster: Cluster | None, assumptions: Assumptions) -> Plan:
+        for arg in entry.args:
+            self._add(arg, Slot(spec_of(arg), "input", arg.index))
+        bound = bound_names(entry.body.block)
         for op in entry.body.walk():
             if not isinstance(op, _TaskOp | func.ReturnOp):
-                slot = self._slot(op)
-                self._slots[op.results[0]] = slot
-        self._numbers = numbers = {buffer: number for number, buffer in enumerate(self._slots)}
+                slot = self._slot(op, bound)
+                self._add(op.results[0], slot)
+        self._stack(entry.body.block)
         steps, end = self._steps(entry.body), entry.body.block.last_op
         assert end is not None
-        new = (x for n, x in enumerate(end.operands) if n not in updated_inputs(entry))
-        if any(self._slots[output].kind != "fresh" for output in new):
+        outputs, slots = [self._numbers[output] for output in end.operands], self._slots
+        new = (x for n, x in enumerate(outputs) if n not in updated_inputs(entry))
+        if any(root_slot(slots, output).kind != "fresh" for output in new):
             raise error_at(end, "an output must be a 'task.alloc' that is not in the arena")
-        outputs = [numbers[output] for output in end.operands]
         routine = _routine(entry, steps, cluster)
-        return Plan(list(self._slots.values()), self._constants, routine, outputs)
+        return Plan(slots, self._constants, routine, outputs, assumptions=assumptions)
 
-    def _slot(self, op: Operation) -> Slot:
+    def _add(self, buffer: SSAValue, slot: Slot) -> None:
+        self._numbers[buffer] = len(self._slots)
+        self._slots.append(slot)
+
+    def _size_slot(self, name: str) -> int:
+        if name not in self._sizes:
+            self._sizes[name] = len(self._slots)
+            self._slots.append(Slot.of_size(name))
+        return self._sizes[name]
+
+    def _slot(self, op: Operation, bound: Sequence[str]) -> Slot:
         match op:
-            case task.AllocOp(offset=None):
+            case task.AllocOp(start=start) if start is not None:
+                return Slot(spec_of(op.result), "arena", op.device, start)
+            case task.AllocOp(level=None):
                 return Slot(spec_of(op.result), "fresh", len(self._slots))
-            case task.AllocOp(offset=offset) if offset is not None:
-                return Slot(spec_of(op.result), "arena", op.device, offset.value.data)
+            case task.AllocOp():
+                return Slot(spec := spec_of(op.result), "stacked", last_bound(spec.shape, bound))
             case task.ConstantOp():
                 self._constants.append(op.array)
                 return Slot(spec_of(op.result), "constant", len(self._constants) - 1)
             case task.ViewOp():
-                source = self._slots[op.source]
-                return Slot(spec_of(op.result), source.kind, source.where, source.offset + op.start)
+                spec, source = spec_of(op.result), self._slots[self._numbers[op.source]]
+                if source.is_static and is_static(op.start, *spec.shape):
+                    return Slot(spec, source.kind, source.where, source.offset + op.start)
+                return Slot(spec, "view", self._numbers[op.source], op.start)
             case _:
                 raise error_at(op, f"'{op.name}' cannot be part of a task program")
+
+    def _stack(self, block: Block) -> None:
+        arenas = defaultdict[int | str, list[task.AllocOp]](list)
+        for alloc in ops_in(block, task.AllocOp):
+            if alloc.stacked is not None:
+                arenas[self._slots[self._numbers[alloc.result]].where].append(alloc)
+        for alloc, below in supports_in(block, list(arenas.values())).items() if arenas else ():
+            number, above = self._numbers[alloc.result], [self._numbers[x.result] for x in below]
+            self._slots[number] = dataclasses.replace(self._slots[number], above=tuple(above))
 
     def _steps(self, region: Region) -> list[Step]:
         return [self._step(op) for op in region.ops if isinstance(op, _TaskOp)]
@@ -183,6 +227,9 @@ class _Tables:
             executor = (Branch if isinstance(op, IfOp) else Loop)(*map(routine_of, bodies))
             launch = Launch(op.name, (), self._host, 1, source_location(op))
             return Step(executor, 0, slots, launch, tuple(chain(*bodies)))
+        if isinstance(op, BindSizeOp):
+            launch = Launch(op.name, (), self._host, 1, source_location(op))
+            return Step(BINDER, 0, slots, launch, sizes=(self._size_slot(op.size_name.data),))
         if isinstance(op, task.CopyOp):
             moved = 2 * spec_of(op.source).nbytes
             origin = source_location(op), (), nodes_of(op)
@@ -216,4 +263,7 @@ class _Tables:
             0 if design else bytes_touched(callee),
             op.stream,
         )
-        return Step(*self._executors[callee, op.stream], slots, launch, writes=len(op.writes))
+        executor, number = self._executors[callee, op.stream]
+        names = executor.code.exports.sizes_of(number) if isinstance(executor, CpuExecutor) else ()
+        sizes = tuple(map(self._size_slot, names))
+        return Step(executor, number, slots, launch, writes=len(op.writes), sizes=sizes)

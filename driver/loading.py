@@ -15,6 +15,7 @@ from ..dialects.program.signature import listed
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError
 from ..support.python.arguments import checks_arguments
+from ..support.sizes.guards import Assumptions
 from ..support.storage.signing import KeyFile
 from ..support.storage.versions import CODE_VERSION
 
@@ -78,7 +79,9 @@ def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
     if tables.exports:
         native = CpuExecutor(stored_code(contents, tables.exports), threads)
         native.linked()
-    plan = plan_of(tables, [contents.weights[digest] for digest in tables.constants], native)
+    plan = plan_of(
+        tables, [contents.weights[digest] for digest in tables.constants], native, Assumptions()
+    )
     sizes = plan.arena_bytes, plan.weight_bytes
     report = Report(
         bucket.target,

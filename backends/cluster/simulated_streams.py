@@ -22,7 +22,8 @@ from ...support.units import duration
 from ..npu.simulator import Settings
 from ..npu.simulator.deadlock import Deadlock, waits_from
 from ..npu.simulator.events import Activity, ControlProcess, Engine, Process, wake
-from ..runtime.plan import Routine, RunFrame, Step
+from ..runtime.frames import RunFrame
+from ..runtime.plan import Routine, Step
 from ..runtime.report import LINK, Launch, Timing
 from .costs import cost_of
 from .links import Awaited, LinkChannel

@@ -6,7 +6,8 @@ from ...dialects.aie.array import DeviceOp, device_of
 from ...dialects.aie.sequence import SequenceOp
 from ...support.devices.npu import Npu
 from ...support.python.locks import new_lock
-from ..runtime.plan import RunFrame, Step
+from ..runtime.frames import RunFrame
+from ..runtime.plan import Step
 from ..runtime.report import ArrayTime, Timing
 from .simulator import Simulator
 from .simulator.events import BUSY

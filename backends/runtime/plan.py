@@ -1,54 +1,26 @@
 """A `task` program as tables, and running it."""
 
+import dataclasses
 import queue
-from array import array as NativeArray
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Literal, Protocol
+from typing import Protocol
 
-import numpy as np
-
-from ...support.errors import TegulaError
-from ...support.tensors.arrays import (
-    address_of,
-    aligned_bytes,
-    allocated,
-    from_bytes,
-    poisoned,
-    raw_bytes,
-)
-from ...support.tensors.elements import Array, TensorSpec
+from ...dialects.program.signature import Port, sizes_of
+from ...support.sizes import evaluated, is_static, typical
+from ...support.sizes.evaluation import FROM_INPUTS
+from ...support.sizes.guards import DEFAULT_TYPICAL, Assumptions, assuming
+from ...support.tensors.arrays import address_of
+from ...support.tensors.elements import Array
+from .frames import PlacedFrame, RunFrame
+from .placement import placements_of
 from .report import Launch, Timing
+from .slots import Slot, root_slot
 
-MAX_ARENA_BYTES = 1 << 40
+BIND_SIZE = "task.bind_size"
 EVENTS = ("task.record", "task.wait")  # The names of the steps that only order others.
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A buffer, which starts `offset` bytes into some memory.
-
-    `where` is the device whose arena that is, or else its number among those of its kind. `fresh`
-    memory is allocated for each run, as large as the first slot in it; the outputs are among that.
-    """
-
-    spec: TensorSpec
-    kind: Literal["input", "constant", "arena", "fresh"]
-    where: int | str
-    offset: int = 0
-
-    @property
-    def end(self) -> int:
-        return self.offset + self.spec.nbytes
-
-
-def arena_sizes(slots: Sequence[Slot]) -> dict[str, int]:
-    """In bytes, by device."""
-    sizes: dict[str, int] = {}
-    for slot in (slot for slot in slots if slot.kind == "arena"):
-        sizes[str(slot.where)] = max(slot.end, sizes.get(str(slot.where), 0))
-    return sizes
 
 
 @dataclass(frozen=True)
@@ -63,20 +35,8 @@ class Step:
     """Those of a branch or a loop."""
     writes: int = 0
     """How many of the last `slots` it may write."""
-
-
-@dataclass
-class RunFrame:
-    """The buffers of one run, by slot. Native code reads `addresses` in place."""
-
-    addresses: "NativeArray[int]"
-    arrays: dict[int, Array] = field(default_factory=dict[int, Array])
-    timed: bool = False
-    """Whether timings are wanted. If not, an executor need return none."""
-
-    def place(self, number: int, slot: Slot, memory: Array) -> None:
-        self.arrays[number] = from_bytes(memory, slot.spec)
-        self.addresses[number] = memory.ctypes.data
+    sizes: tuple[int, ...] = ()
+    """The slots of the sizes that a native kernel takes after its buffers, or of one to bind."""
 
 
 class Executor(Protocol):
@@ -99,12 +59,19 @@ class Routine:
         return [t for steps in self._stages for t in steps[0].executor.run(steps, frame)]
 
 
-def _launches(steps: Sequence[Step]) -> Iterator[Launch]:
+def _leaves(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
         if step.nested:
-            yield from _launches(step.nested)
-        elif step.launch.kernel not in EVENTS:
-            yield step.launch
+            yield from _leaves(step.nested)
+        else:
+            yield step
+
+
+def _launch_at(launch: Launch, value_of: Callable[[int], int]) -> Launch:
+    if is_static(launch.operations, launch.bytes):
+        return launch
+    operations, moved = value_of(launch.operations), value_of(launch.bytes)
+    return dataclasses.replace(launch, operations=operations, bytes=moved)
 
 
 @dataclass
@@ -115,72 +82,67 @@ class Plan:
     outputs: Sequence[int]
     poisons: bool = False
     """Fill all buffers before each run, so that an element which is never written shows."""
+    assumptions: Assumptions = field(default_factory=Assumptions)
 
     def __post_init__(self) -> None:
-        if self.arena_bytes > MAX_ARENA_BYTES:
-            limit = f"a run's buffers may take {MAX_ARENA_BYTES} bytes"
-            raise TegulaError(f"{limit}, but these take {self.arena_bytes}")
-        self._idle = queue.SimpleQueue[
-            RunFrame
-        ]()  # So each concurrent run has an arena of its own.
-        self._per_run = [
-            (number, slot, int(slot.where))
-            for number, slot in enumerate(self.slots)
-            if slot.kind in ("input", "fresh")
-        ]
-        returned = (self.slots[number] for number in self.outputs)
+        slots, steps = self.slots, _leaves(self.routine.steps)
+        bound = [str(slots[x.sizes[0]].where) for x in steps if x.launch.kernel == BIND_SIZE]
+        self._placements = placements_of(slots, self.assumptions.guards, bound)
+        inputs = {x.where: x.spec for x in reversed(slots) if x.kind == "input"}
+        self._inputs = [Port(f"#{n}", x.shape, x.element) for n, x in sorted(inputs.items())]
+        self._has_names = not all(spec.is_static for spec in inputs.values())
+        if all(slot.is_static for slot in slots):
+            self._placements[FROM_INPUTS].at({})  # Refuses buffers that no run could have.
+        self._idle = queue.SimpleQueue[PlacedFrame]()  # So each concurrent run has its own arenas.
+        returned = (root_slot(slots, number) for number in self.outputs)
         self._updated = {int(slot.where) for slot in returned if slot.kind == "input"}
 
     @property
     def launches(self) -> list[Launch]:
-        return list(_launches(self.routine.steps))
+        """With their work at the typical sizes."""
+        launches = (step.launch for step in _leaves(self.routine.steps))
+        with assuming(self.assumptions):
+            return [
+                _launch_at(x, typical) for x in launches if x.kernel not in (*EVENTS, BIND_SIZE)
+            ]
 
     @property
     def arena_bytes(self) -> int:
-        return sum(arena_sizes(self.slots).values())
+        """At the typical sizes."""
+        sizes = defaultdict(lambda: DEFAULT_TYPICAL, self.assumptions.typical)
+        return sum(placement.arena_bytes(sizes) for placement in self._placements.values())
 
     @property
     def weight_bytes(self) -> int:
         return sum(constant.nbytes for constant in self.constants)
 
-    def _new_frame(self) -> RunFrame:
-        frame = RunFrame(NativeArray("Q", [0] * len(self.slots)))
-        arenas = {device: aligned_bytes(n) for device, n in arena_sizes(self.slots).items()}
-        constants = [raw_bytes(np.require(x, requirements="A")) for x in self.constants]
-        for number, slot in enumerate(self.slots):
-            if slot.kind == "arena":
-                frame.place(number, slot, arenas[str(slot.where)][slot.offset :])
-            elif slot.kind == "constant":
-                frame.place(number, slot, constants[int(slot.where)][slot.offset :])
-        return frame
+    def run(
+        self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
+    ) -> tuple[list[Array], list[Timing]]:
+        """The inputs must be contiguous. Those that an output updates are overwritten.
 
-    def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
-        """The inputs must be contiguous. Those that an output updates are overwritten."""
+        `sizes` are the values of the names in their shapes, if the caller has found those already.
+        """
+        if sizes is None:
+            sizes = sizes_of(self._inputs, inputs) if self._has_names else {}
         if self._updated:
             inputs = _safe_to_write(inputs, self._updated)
         try:
             frame = self._idle.get_nowait()
         except queue.Empty:
-            frame = self._new_frame()
-        frame.timed = timed
-        fresh: dict[int, tuple[Array, int]] = {}
-        for number, slot, where in self._per_run:
-            if slot.kind == "input":
-                array, address = inputs[where], address_of(inputs[where])
-            elif where in fresh:
-                array, address = fresh[where]
-            else:
-                array, address = fresh[where] = allocated(slot.spec)
-            if array.shape != slot.spec.shape or array.dtype != slot.spec.element.dtype:
-                array = from_bytes(raw_bytes(array)[slot.offset :], slot.spec)
-            frame.arrays[number], frame.addresses[number] = array, address + slot.offset
-        for number, slot in enumerate(self.slots) if self.poisons else ():
-            if slot.kind in ("arena", "fresh"):
-                poisoned(frame.arrays[number])
+            frame = PlacedFrame(self.slots, self.constants, self._placements)
+        frame.timed, frame.poisons = timed, self.poisons
+        try:
+            frame.begin(inputs, sizes)
+        except Exception:
+            frame.end()
+            self._idle.put(frame)
+            raise
         timings = self.routine(frame)  # If it fails, a stream may still be using the frame.
         outputs = [frame.arrays[number] for number in self.outputs]
-        for number, _, _ in self._per_run:
-            del frame.arrays[number]
+        for timing in timings if frame.sizes else ():
+            timing.launch = _launch_at(timing.launch, lambda size: evaluated(size, frame.sizes))
+        frame.end()
         self._idle.put(frame)
         return outputs, timings
 

@@ -1,6 +1,6 @@
 """A model as it is compiled for one set of input shapes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -21,7 +21,7 @@ class Runnable(Protocol):
     def weight_bytes(self) -> int: ...
 
     def run(
-        self, inputs: Sequence[Array], timed: bool = False
+        self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
     ) -> tuple[list[Array], list[Timing]]: ...
 
 

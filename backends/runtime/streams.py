@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ...support.maths.stream_ordering import HOST
-from .plan import Routine, RunFrame, Step
+from .frames import RunFrame
+from .plan import Routine, Step
 from .report import Timing, starts_of
 
 

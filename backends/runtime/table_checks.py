@@ -7,7 +7,7 @@ from ...support.errors import TegulaError
 from ...support.maths import stream_ordering
 from ...support.maths.shapes import MAX_RANK
 from ...support.tensors.elements import Array, TensorSpec
-from .plan import Slot
+from .slots import Slot
 from .tables import Tables, Task, flattened, streams_of
 
 _ADDRESSABLE = 1 << 47  # Bytes of a 64-bit process.

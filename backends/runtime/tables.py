@@ -6,15 +6,17 @@ from itertools import chain
 from typing import Any, Literal
 
 from ...support.maths import stream_ordering
-from ...support.tensors.elements import U8, Array, TensorSpec
-from .host import COPIER, Branch, Loop
+from ...support.sizes.guards import Assumptions
+from ...support.tensors.elements import Array
+from .host import BINDER, COPIER, Branch, Loop
 from .objects import Exports, ObjectCode
-from .plan import Executor, Plan, Slot, Step
+from .plan import Executor, Plan, Step
 from .report import Launch
+from .slots import Slot
 from .streams import RECORD, WAIT, routine_of
 from .threads import CpuExecutor
 
-_BUILT_IN: dict[str, Executor] = {"copy": COPIER, "record": RECORD, "wait": WAIT}
+_BUILT_IN: dict[str, Executor] = {"copy": COPIER, "record": RECORD, "wait": WAIT, "bind": BINDER}
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,13 @@ class Task:
     It may write the last `writes` of them. The `kernel` of a record or a wait is its event.
     """
 
-    kind: Literal["launch", "copy", "record", "wait", "if", "while"]
+    kind: Literal["launch", "copy", "record", "wait", "bind", "if", "while"]
     kernel: int
     slots: tuple[int, ...]
     writes: int
     launch: Launch
     bodies: Sequence[Sequence["Task"]]
+    sizes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, Ob
                 kind, routines = "launch", []
                 launchers.add(executor)
         bodies = [list(map(task_of, routine.steps)) for routine in routines]
-        return Task(kind, step.kernel, step.slots, step.writes, step.launch, bodies)
+        return Task(kind, step.kernel, step.slots, step.writes, step.launch, bodies, step.sizes)
 
     tasks, constants = list(map(task_of, plan.routine.steps)), list(map(digest_of, plan.constants))
     code = [each.code for each in launchers if isinstance(each, CpuExecutor)]
@@ -83,7 +86,9 @@ def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, Ob
     return Tables(plan.slots, constants, tasks, plan.outputs, own and own.exports, runs_alone), own
 
 
-def plan_of(tables: Tables, constants: Sequence[Array], native: Executor | None) -> Plan:
+def plan_of(
+    tables: Tables, constants: Sequence[Array], native: Executor | None, assumptions: Assumptions
+) -> Plan:
     def step_of(task: Task) -> Step:
         bodies = [list(map(step_of, body)) for body in task.bodies]
         if task.kind in ("if", "while"):
@@ -92,17 +97,14 @@ def plan_of(tables: Tables, constants: Sequence[Array], native: Executor | None)
             executor = _BUILT_IN.get(task.kind, native)
         assert executor
         return Step(
-            executor, task.kernel, task.slots, task.launch, tuple(chain(*bodies)), task.writes
+            executor,
+            task.kernel,
+            task.slots,
+            task.launch,
+            tuple(chain(*bodies)),
+            task.writes,
+            task.sizes,
         )
 
-    # Native code needs only addresses, and NumPy's narrow types take most of a second to import.
-    seen = {n for _, task in flattened(tables.tasks) if task.kind != "launch" for n in task.slots}
-    slots = [
-        _as_bytes(slot) if slot.kind in ("arena", "constant") and number not in seen else slot
-        for number, slot in enumerate(tables.slots)
-    ]
-    return Plan(slots, constants, routine_of(list(map(step_of, tables.tasks))), tables.outputs)
-
-
-def _as_bytes(slot: Slot) -> Slot:
-    return Slot(TensorSpec((slot.spec.nbytes,), U8), slot.kind, slot.where, slot.offset)
+    routine = routine_of(list(map(step_of, tables.tasks)))
+    return Plan(tables.slots, constants, routine, tables.outputs, assumptions=assumptions)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from ...support.devices.abi import FIRST_STEP
 from .calls import LinkedCode, on_spare_stack
+from .frames import RunFrame
 from .objects import ObjectCode
-from .plan import RunFrame, Step
+from .plan import Step
 from .report import Launch, Timing
 from .stacks import THIS_THREAD
 from .thread_pool import pool_of
@@ -47,7 +48,8 @@ class _Script:
         while position := run(self._address, table, position, outcome):
             if status:
                 call = self._calls[position]
-                raise self._code.failure(call.kernel, status.value, call.launch)
+                arguments = [addresses[slot] for slot in call.slots]
+                raise self._code.failure(call.kernel, status.value, call.launch, arguments)
 
 
 class CpuExecutor:
@@ -87,7 +89,7 @@ class CpuExecutor:
 
     def _script_for(self, owner: object, steps: Sequence[Step]) -> _Script:
         if id(owner) not in self._scripts:
-            calls = [_Call(step.kernel, step.slots, step.launch) for step in steps]
+            calls = [_Call(step.kernel, step.slots + step.sizes, step.launch) for step in steps]
             self._scripts[id(owner)] = self._script(calls), owner
         return self._scripts[id(owner)][0]
 

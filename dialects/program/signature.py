@@ -8,16 +8,25 @@ from typing import Any
 import numpy as np
 
 from ...support.errors import TegulaError, require, suggestion, unknown
+from ...support.python.lazy import cached_property
+from ...support.sizes import Size, evaluated, names_in
+from ...support.sizes.guards import DEFAULT_TYPICAL
+from ...support.sizes.solving import solved
+from ...support.sizes.text import SizeText, parse_size
 from ...support.tensors.elements import Array, Element, TensorSpec, convert, is_whole_number
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output. Each dimension is a size, or the name of one that may vary."""
+    """An input or an output. Each dimension is a size, a name, or an expression in names."""
 
     name: str
     shape: tuple[int | str, ...]
     element: Element
+
+    def __post_init__(self) -> None:
+        if any(isinstance(dim, Size) for dim in self.shape):
+            object.__setattr__(self, "shape", tuple(map(_spelled, self.shape)))
 
     def __str__(self) -> str:
         return f"{self.name}: {self.element}[{', '.join(map(str, self.shape))}]"
@@ -29,10 +38,31 @@ class Port:
     def dtype(self) -> np.dtype[Any]:
         return self.element.dtype
 
+    @cached_property
+    def spec(self) -> TensorSpec:
+        """With a `Size` for each name or expression."""
+        return TensorSpec(tuple(map(_size, self.shape)), self.element)
+
+    @cached_property
+    def expressions(self) -> list[tuple[int, int]]:
+        """The axes that are neither an integer nor just a name, with their sizes."""
+        return [(axis, _size(x)) for axis, x in enumerate(self.shape) if isinstance(x, SizeText)]
+
     def given(self, dims: Mapping[str, int]) -> "Port":
         """This port with the sizes that `dims` has for its named dimensions."""
-        shape = tuple(dims.get(dim, dim) if isinstance(dim, str) else dim for dim in self.shape)
-        return Port(self.name, shape, self.element)
+        return Port(self.name, tuple(evaluated(x, dims) for x in self.spec.shape), self.element)
+
+
+def _spelled(dim: int | str) -> int | str:
+    if not isinstance(dim, Size):
+        return dim
+    return SizeText(dim) if dim.name is None else dim.name
+
+
+def _size(dim: int | str) -> int:
+    if isinstance(dim, SizeText):
+        return parse_size(dim)
+    return Size.named(dim) if isinstance(dim, str) else dim
 
 
 def ports(specs: Mapping[str, TensorSpec]) -> list[Port]:
@@ -40,7 +70,8 @@ def ports(specs: Mapping[str, TensorSpec]) -> list[Port]:
 
 
 def dimension_names(inputs: Sequence[Port]) -> list[str]:
-    return list(dict.fromkeys(dim for port in inputs for dim in port.shape if isinstance(dim, str)))
+    sizes = (size for port in inputs for size in port.spec.shape)
+    return list(dict.fromkeys(name for size in sizes for name in sorted(names_in([size]))))
 
 
 def listed(values: Mapping[str, object]) -> str:
@@ -79,17 +110,65 @@ def check_names(inputs: Sequence[Port], given: Mapping[str, Any]) -> None:
 
 
 def bind_shape(port: Port, shape: Sequence[int], dims: dict[str, int]) -> None:
-    """Check `shape` against `port`, and record in `dims` the sizes that it gives to names."""
+    """Check `shape` against `port`, and record in `dims` the sizes that it gives to names.
+
+    An expression is left to `bind_expressions`.
+    """
     if shape == port.shape:
         return
-    expected = port.given(dims)
-    fits = len(shape) == len(port.shape) and all(
-        size == (dims.setdefault(dim, size) if isinstance(dim, str) else dim)
-        for size, dim in zip(shape, port.shape, strict=True)
-    )
-    if not fits:
-        wanted = ", ".join(map(str, expected.shape))
-        raise TegulaError(f"input {port.name!r} has shape {list(shape)}, but must be [{wanted}]")
+    known = len(dims)
+    if len(shape) == len(port.shape):
+        for size, dim in zip(shape, port.shape, strict=False):
+            wanted = dims.setdefault(dim, size) if type(dim) is str else dim
+            if size != wanted and not isinstance(dim, SizeText):
+                break
+        else:
+            return
+    raise _wrong_shape(port, shape, dict(list(dims.items())[:known]))
+
+
+def _wrong_shape(port: Port, shape: Sequence[int], dims: Mapping[str, int]) -> TegulaError:
+    wanted = ", ".join(map(str, port.given(dims).shape))
+    notes = _signature([port]) if port.expressions else []
+    message = f"input {port.name!r} has shape {list(shape)}, but must be [{wanted}]"
+    return TegulaError(message, notes=notes)
+
+
+def bind_expressions(
+    inputs: Sequence[Port], shapes: Sequence[Sequence[int]], dims: dict[str, int]
+) -> None:
+    """Check the dimensions that are expressions, and solve them for the names that `dims` lacks."""
+    equations = {
+        (size, shape[axis]): (port, shape)
+        for port, shape in zip(inputs[::-1], shapes[::-1], strict=True)
+        for axis, size in port.expressions
+    }
+    values = dims
+    if missing := names_in(size for size, _ in equations).difference(dims):
+        found = solved(equations, dims)  # It lacks a name that is only ever multiplied by 0.
+        values = dims | {name: max(found.get(name, 0), 0) for name in sorted(missing)}
+    for (size, extent), (port, shape) in equations.items():
+        if evaluated(size, values) != extent:
+            raise _wrong_shape(port, shape, dims)
+    dims.update(values)
+
+
+def require_solvable(inputs: Sequence[Port]) -> None:
+    """Refuses names whose values the shapes of a call's inputs would not tell."""
+    values = dict.fromkeys(dimension_names(inputs), DEFAULT_TYPICAL)
+    found = solved((size, evaluated(size, values)) for port in inputs for size in port.spec.shape)
+    if left := [name for name in values if name not in found]:
+        notes = [*_signature(inputs), "give it a size with dims=, or an axis of its own"]
+        raise TegulaError(f"the inputs' shapes do not tell the size '{left[0]}'", notes=notes)
+
+
+def sizes_of(inputs: Sequence[Port], arrays: Sequence[Array]) -> dict[str, int]:
+    """The values that the arrays' shapes give to the names."""
+    dims: dict[str, int] = {}
+    for port, array in zip(inputs, arrays, strict=True):
+        bind_shape(port, array.shape, dims)
+    bind_expressions(inputs, [array.shape for array in arrays], dims)
+    return dims
 
 
 def _is_lossless(given: Array, converted: Array) -> bool:
@@ -141,10 +220,15 @@ def bind(inputs: Sequence[Port], given: Mapping[str, Any]) -> tuple[list[Array],
         check_names(inputs, given)
     arrays: list[Array] = []
     dims: dict[str, int] = {}
+    has_expressions = False
     for port in inputs:
         if port.name not in given:
             check_names(inputs, given)
             raise TegulaError(f"input {port.name!r} is missing", notes=_signature(inputs))
         arrays.append(conform(port, given[port.name]))
         bind_shape(port, arrays[-1].shape, dims)
+        if port.expressions:
+            has_expressions = True
+    if has_expressions:
+        bind_expressions(inputs, [array.shape for array in arrays], dims)
     return arrays, dims

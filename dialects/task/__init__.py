@@ -8,14 +8,24 @@ from .events import EventType, RecordOp, WaitOp
 from .exchanges import ExchangeOp, ReceiveOp, SendOp
 from .ops import AllocOp, ConstantOp, CopyOp, LaunchOp, ViewOp
 from .safety import verify_programs
+from .sizes import BindSizeOp
 
-__all__ = ["AllocOp", "ConstantOp", "CopyOp", "LaunchOp", "RecordOp", "ViewOp", "WaitOp"]
+__all__ = [
+    "AllocOp",
+    "BindSizeOp",
+    "ConstantOp",
+    "CopyOp",
+    "LaunchOp",
+    "RecordOp",
+    "ViewOp",
+    "WaitOp",
+]
 
 Task = Dialect(
     "task",
     [
         *(AllocOp, ConstantOp, ViewOp, CopyOp, LaunchOp, RecordOp, WaitOp, IfOp, WhileOp),
-        *(ExchangeOp, SendOp, ReceiveOp),
+        *(BindSizeOp, ExchangeOp, SendOp, ReceiveOp),
     ],
     [EventType],
 )

@@ -12,6 +12,7 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ..program.exchanges import check_exchange, check_segments
 from .ops import CopyOp, LaunchOp, QueuedOp, extent_of, require_writable
+from .sizes import BindSizeOp
 
 
 def device_behind(stream: str) -> str:
@@ -115,5 +116,5 @@ class ReceiveOp(TransferOp):
         require_writable(self.rows)
 
 
-Accessing: TypeAlias = LaunchOp | CopyOp | ExchangeOp | SendOp | ReceiveOp
+Accessing: TypeAlias = LaunchOp | CopyOp | BindSizeOp | ExchangeOp | SendOp | ReceiveOp
 """The tasks that have `reads` and `writes`."""

@@ -1,7 +1,7 @@
 """The ops of `task`. A program is a `func.func` of these that returns its outputs' buffers."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
     UnitAttr,
-    i64,
 )
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.irdl import (
@@ -26,6 +25,15 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
+from xdsl.irdl.declarative_assembly_format import (
+    AttributeVariable,
+    CustomDirective,
+    ParsingState,
+    PrintingState,
+    irdl_custom_directive,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
@@ -34,7 +42,16 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer, memref_type, spec_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
+from ...support.ir.size_attributes import (
+    ExtentAttr,
+    SizeAttr,
+    parse_extent,
+    print_extent,
+    size_attribute,
+    size_in,
+)
 from ...support.maths.stream_ordering import HOST, ByteRange
+from ...support.sizes import exact_quotient, lower_bound, upper_bound
 from ...support.tensors.elements import TensorSpec
 from ..ccuo.constants import ConstantBase
 from ..program.module import functions, updated_inputs
@@ -48,15 +65,41 @@ ANCHOR = "task.anchor"
 TIER = "task.tier"
 
 
+@irdl_custom_directive
+class Offset(CustomDirective):
+    """An optional `at 64`, or `at "4 * n"`."""
+
+    offset: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        if parser.parse_optional_keyword("at"):
+            self.offset.set(state, size_attribute(parse_extent(parser)))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        if (offset := self.offset.get(op)) is not None:
+            state.print_whitespace(printer)
+            printer.print_string("at ")
+            print_extent(printer, size_in(cast(ExtentAttr, offset)))
+
+
 @irdl_op_definition
 class AllocOp(IRDLOperation):
-    """A buffer for one run, on the host or `in` a device. An `offset` is into their arena."""
+    """A buffer for one run, on the host or `in` a device. An `offset` is into their arena.
+
+    One that is `stacked` at a level gets its offset in each call: just above all those of lower
+    levels that are live at the same time.
+    """
 
     name = "task.alloc"
-    offset = opt_prop_def(IntegerAttr[I64])
+    offset = opt_prop_def(IntegerAttr[I64] | SizeAttr)
+    stacked = opt_prop_def(IntegerAttr[I64])
     memory = opt_prop_def(StringAttr)
     result = result_def(MemRefType)
-    assembly_format = "(`in` $memory^)? (`at` $offset^)? attr-dict `:` type($result)"
+    custom_directives = (Offset,)
+    assembly_format = (
+        "(`in` $memory^)? custom<Offset>($offset) (`stacked` $stacked^)?"
+        " attr-dict `:` type($result)"
+    )
 
     def __init__(self, spec: TensorSpec) -> None:
         super().__init__(result_types=[memref_type(spec)])
@@ -69,14 +112,24 @@ class AllocOp(IRDLOperation):
     def device(self, name: str) -> None:
         self.memory = None if name == HOST else StringAttr(name)
 
+    @property
+    def start(self) -> int | None:
+        return None if self.offset is None else size_in(self.offset)
+
+    @property
+    def level(self) -> int | None:
+        return None if self.stacked is None else self.stacked.value.data
+
     def verify_(self) -> None:
-        if self.offset is not None:
-            _require_aligned(self.offset.value.data, self.result)
+        if self.start is not None and self.stacked is not None:
+            raise TegulaError("is either 'at' an offset or 'stacked', but not both")
+        if self.start is not None:
+            _require_aligned(self.start, self.result)
 
 
 def _require_aligned(offset: int, buffer: SSAValue) -> None:
     size = spec_of(buffer).element.size
-    if offset < 0 or offset % size:
+    if upper_bound(offset) < 0 or exact_quotient(offset, size) is None:
         raise TegulaError(f"needs an offset of 0, {size}, {2 * size}, ..., but has {offset}")
 
 
@@ -94,24 +147,27 @@ class ViewOp(IRDLOperation):
 
     name = "task.view"
     source = operand_def(MemRefType)
-    offset = opt_prop_def(IntegerAttr[I64])
+    offset = opt_prop_def(IntegerAttr[I64] | SizeAttr)
     result = result_def(MemRefType)
     traits = traits_def(Pure())
-    assembly_format = "$source (`at` $offset^)? attr-dict `:` type($source) `->` type($result)"
+    custom_directives = (Offset,)
+    assembly_format = (
+        "$source custom<Offset>($offset) attr-dict `:` type($source) `->` type($result)"
+    )
 
     def __init__(self, source: SSAValue, spec: TensorSpec, offset: int = 0) -> None:
-        properties = {"offset": IntegerAttr(offset, i64) if offset else None}
+        properties = {"offset": size_attribute(offset) if offset else None}
         super().__init__(operands=[source], result_types=[memref_type(spec)], properties=properties)
 
     @property
     def start(self) -> int:
-        return 0 if self.offset is None else self.offset.value.data
+        return 0 if self.offset is None else size_in(self.offset)
 
     def verify_(self) -> None:
         _require_aligned(self.start, self.result)
         _require_aligned(extent_of(self.result).start, self.result)
         end, available = self.start + spec_of(self.result).nbytes, spec_of(self.source).nbytes
-        if end > available:
+        if lower_bound(end - available) > 0:  # Where it depends on the sizes, a call checks it.
             raise TegulaError(f"ends after {end} bytes, but its source has {available}")
 
 

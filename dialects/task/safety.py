@@ -24,6 +24,7 @@ from .control import IfOp, WhileOp
 from .exchanges import TransferOp, device_behind
 from .ops import AllocOp, ConstantOp, LaunchOp, device_of, is_whole, programs, root_of
 from .order import bytes_of, tasks_of, uses_of
+from .sizes import BindSizeOp, verify_bindings
 
 
 def verify_programs(module: ModuleOp) -> None:
@@ -33,6 +34,7 @@ def verify_programs(module: ModuleOp) -> None:
     for function in programs(module):
         _verify_updates(function)
         _verify_devices(function)
+        verify_bindings(function)
         for launch in ops_in(function, LaunchOp):
             for source, destination in launch.overlapping() if launch.in_place else ():
                 if obstacle := obstacle_to(launch.resolve(), source, destination):
@@ -64,7 +66,7 @@ def _verify_updates(function: func.FuncOp) -> None:
 def _verify_devices(function: func.FuncOp) -> None:
     """Only a copy or a whole exchange reaches another device's memory. All have the constants."""
     for op in function.walk():
-        if isinstance(op, LaunchOp | TransferOp | IfOp | WhileOp | func.ReturnOp):
+        if isinstance(op, LaunchOp | TransferOp | BindSizeOp | IfOp | WhileOp | func.ReturnOp):
             here = op.stream if isinstance(op, LaunchOp | TransferOp) else HOST
             here = device_behind(here) if isinstance(op, TransferOp) else here
             for position, buffer in enumerate(op.operands):
@@ -82,7 +84,8 @@ def _verify_arenas(moments: Sequence[Moment[Operation]]) -> None:
         live[:] = [entry for entry in live if entry[2].position >= uses[0].position]
         for other, theirs, last in live:
             if own.overlaps(theirs):
-                first, stop = max(own.start, theirs.start), min(own.stop, theirs.stop)
+                shared = own.shared_with(theirs)
+                first, stop = shared.start, shared.stop
                 user, later = uses[0].task.source, last.task.source
                 taking = f"{_name(user)} takes bytes {first} to {stop - 1} of {_memory(own.memory)}"
                 needing = f"{_name(later)} still needs {_memory(other.result)} there"

@@ -2,17 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from ...support.ir.ir_types import is_buffer, spec_of
+from ...support.ir.ir_types import is_buffer
 from ...support.ir.locations import error_at
 from ...support.ir.records import get_record, get_text
 from ...support.ir.rewriting import ancestors, ops_in
+from ...support.ir.size_attributes import SizeAttr, size_in
+from ...support.sizes import smaller
 from ..tile.loops import ForOp
 from ..vector.accesses import users_of
+from ..vector.arguments import declared_spec
 from ..vector.types import lane_shape
 from ..vector.values import constant_lanes
 
@@ -48,15 +52,17 @@ def products_of(launch: Operation) -> Products | None:
 
 def operations_of(callee: Operation) -> int:
     count = callee.attributes.get(OPERATIONS)
-    return count.value.data if isa(count, IntegerAttr) else 0
+    return size_in(count) if isa(count, IntegerAttr | SizeAttr) else 0
 
 
 def bytes_touched(kernel: Operation) -> int:
     """Each argument once, or as much of it as its accesses can reach, as of a gather's table."""
     total = 0
     for argument in filter(is_buffer, kernel.regions[0].blocks[0].args):
-        spec, accesses = spec_of(argument), sum(map(_elements_touched, users_of(argument)))
-        total += int(min(accesses, spec.count)) * spec.element.size
+        spec, touched = declared_spec(argument), list(map(_elements_touched, users_of(argument)))
+        is_whole = math.inf in touched
+        count = spec.count if is_whole else smaller(cast(int, sum(touched)), spec.count)
+        total += count * spec.element.size
     return total
 
 
@@ -82,7 +88,9 @@ def _elements_touched(access: Operation) -> float:
     if access.name == "tile.instruction":
         return math.inf
     trips = [count for loop in ancestors(access) for count in _trip_counts(loop)]
-    return _lanes_of(access) * math.prod(trips) if all(trips) else 0
+    if not all(trips):
+        return 0
+    return math.inf if math.inf in trips else _lanes_of(access) * math.prod(trips)
 
 
 def _trip_counts(op: Operation) -> list[float]:

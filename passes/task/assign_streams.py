@@ -17,6 +17,7 @@ from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in, used_by
 from ...support.ir.watching import each_rewrite
 from ...support.maths.stream_ordering import HOST, OrderedTask
+from ...support.sizes import typical
 from .list_scheduling import dependences_of, fewest_waits, list_schedule
 from .transfers import add_transfers
 
@@ -38,7 +39,7 @@ def _cost(task: OrderedTask[Operation]) -> int:
     """A rough guess, in bytes moved. It decides only how much overlaps."""
     extents = (x for inner in task.flattened() for x in (*inner.reads, *inner.writes))
     overhead = _DISPATCH_BYTES if _is_dispatch(task) else 0
-    return sum(x.stop - x.start for x in extents) + overhead
+    return sum(typical(x.stop - x.start) for x in extents) + overhead
 
 
 def _scheduled(tasks: Sequence[OrderedTask[Operation]]) -> list[OrderedTask[Operation]]:

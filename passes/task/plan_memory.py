@@ -1,5 +1,7 @@
 """Gives a program's temporaries offsets in the arenas, reusing the space of dead ones."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,43 +11,58 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.passes import ModulePass
 
 from ...dialects.task.ops import AllocOp, programs, root_of
-from ...dialects.task.order import tasks_of, uses_of
+from ...dialects.task.sizes import bound_names
+from ...dialects.task.temporaries import lifetimes_in
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import explain
 from ...support.maths.shapes import round_up
-from ...support.maths.stream_ordering import lifetimes, moments_of
+from ...support.sizes import is_static, typical
+from ...support.sizes.evaluation import last_bound
 from ...support.tensors.arrays import ALIGNMENT
 from ...support.units import size
 from .arena_packing import WORK, LiveBuffer, height_of, largest_live_total, packed
 
 
-def temporaries(function: func.FuncOp) -> dict[str, dict[AllocOp, LiveBuffer]]:
-    """By device. The outputs are not among them, since they belong to the caller."""
+def temporaries(function: func.FuncOp) -> dict[tuple[str, str], dict[AllocOp, LiveBuffer]]:
+    """At the typical sizes, by arena. The outputs are not among them: they are the caller's.
+
+    An arena is a device's. Buffers that wait for a size from data have one of their own, which can
+    then grow while the others hold values.
+    """
     block = function.body.block
     assert block.last_op is not None
-    outputs = {root_of(output).owner for output in block.last_op.operands}
-    allocs = [alloc for alloc in ops_in(block, AllocOp) if alloc not in outputs]
-    uses = uses_of(moments_of(tasks_of(block)))
-    found: dict[str, dict[AllocOp, LiveBuffer]] = {}
-    for device in dict.fromkeys(alloc.device for alloc in allocs):
-        own = [alloc for alloc in allocs if alloc.device == device]
-        used = [alloc for alloc in own if alloc in uses]
-        lives = dict(zip(used, lifetimes([uses[alloc] for alloc in used]), strict=True))
-        found[device] = {x: (*lives.get(x, (0, 0)), _aligned_size(x)) for x in own}
-    return found
+    outputs, bound = {root_of(x).owner for x in block.last_op.operands}, bound_names(block)
+    arenas = defaultdict[tuple[str, str], list[AllocOp]](list)
+    for alloc in ops_in(block, AllocOp):
+        if alloc not in outputs:
+            arenas[alloc.device, last_bound(spec_of(alloc.result).shape, bound)].append(alloc)
+    lives = lifetimes_in(block, list(arenas.values()))
+    return {
+        key: {x: (lives[x].start, lives[x].stop, _aligned_size(x)) for x in allocs}
+        for key, allocs in arenas.items()
+    }
 
 
 def _aligned_size(alloc: AllocOp) -> int:
-    return round_up(spec_of(alloc.result).nbytes, ALIGNMENT)
+    count = spec_of(alloc.result).nbytes
+    return round_up(count if is_static(count) else max(typical(count), 1), ALIGNMENT)
+
+
+def _place(allocs: Sequence[AllocOp], offsets: Sequence[int]) -> None:
+    """If sizes vary, only the offsets' order is kept. It gives them again, or lower ones."""
+    is_fixed = all(spec_of(alloc.result).is_static for alloc in allocs)
+    levels = {offset: level for level, offset in enumerate(sorted(set(offsets)))}
+    for alloc, offset in zip(allocs, offsets, strict=True):
+        alloc.offset = IntegerAttr(offset, i64) if is_fixed else None
+        alloc.stacked = None if is_fixed else IntegerAttr(levels[offset], i64)
 
 
 def plan_memory(function: func.FuncOp, effort: str) -> None:
-    for device, by_alloc in temporaries(function).items():
+    for (device, _), by_alloc in temporaries(function).items():
         buffers = list(by_alloc.values())
         offsets = packed(buffers, WORK[effort])
-        for alloc, offset in zip(by_alloc, offsets, strict=True):
-            alloc.offset = IntegerAttr(offset, i64)
+        _place(list(by_alloc), offsets)
         height, least = height_of(buffers, offsets), largest_live_total(buffers)
         if height > least:
             excess = f"{size(height - least)} more than the {size(least)} that are live at once"
@@ -56,6 +73,7 @@ def plan_memory(function: func.FuncOp, effort: str) -> None:
 class PlanMemory(ModulePass):
     """Assign each `task.alloc` that is not an output an offset in its device's arena.
 
+    Where sizes vary it gets a level, and each call stacks the buffers in that order.
     If a greedy placement leaves gaps, `medium` effort searches briefly, and `high` for long.
     """
 

@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from itertools import accumulate, product, takewhile
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
+from ..sizes import at_most, larger, smaller, upper_bound
+
 HOST = "host"  # The device, and the stream of the thread that calls a program.
 
 T = TypeVar("T", covariant=True)
@@ -31,11 +33,25 @@ class ByteRange(Generic[T]):
     stop: int
 
     def overlaps(self, other: "ByteRange[object]") -> bool:
-        same = self.memory == other.memory
-        return same and max(self.start, other.start) < min(self.stop, other.stop)
+        """At any sizes, for all that can be proved."""
+        if self.memory != other.memory or self.start == self.stop or other.start == other.stop:
+            return False
+        return not (self._precedes(other) or other._precedes(self))
+
+    def _precedes(self, other: "ByteRange[object]") -> bool:
+        if at_most(self.stop, other.start):
+            return True
+        known = self.start, self.stop - self.start, other.start, other.stop - other.start
+        return upper_bound(self.stop - other.start, known) <= 0
+
+    def shared_with(self, other: "ByteRange[object]") -> "ByteRange[T]":
+        return ByteRange(
+            self.memory, larger(self.start, other.start), smaller(self.stop, other.stop)
+        )
 
     def covers(self, other: "ByteRange[object]") -> bool:
-        return self.memory == other.memory and self.start <= other.start and other.stop <= self.stop
+        is_within = at_most(self.start, other.start) and at_most(other.stop, self.stop)
+        return self.memory == other.memory and is_within
 
 
 ByteRanges: TypeAlias = Sequence[ByteRange[Hashable]]
@@ -154,7 +170,7 @@ def first_race(moments: Sequence[Moment[T]]) -> Race[T] | None:
 def _conflict(a: OrderedTask[object], b: OrderedTask[object]) -> ByteRange[Hashable] | None:
     for x, y in (*product(a.writes, [*b.reads, *b.writes]), *product(a.reads, b.writes)):
         if x.overlaps(y):
-            return ByteRange(x.memory, max(x.start, y.start), min(x.stop, y.stop))
+            return x.shared_with(y)
     return None
 
 

@@ -1,23 +1,35 @@
 """Finds the values of names from those of sizes."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Mapping
 
-from .size import Size, evaluated, names_in
+from .polynomial import Polynomial
+from .size import Size
+
+_SIZES_KEPT = 1024
 
 
-def solved(equations: Iterable[tuple[int, int]]) -> dict[str, int]:
+@functools.lru_cache(_SIZES_KEPT)
+def _as_line(size: Polynomial, name: str) -> tuple[Polynomial, Polynomial] | None:
+    """The slope and the start, if neither has the name."""
+    slope, start = divmod(size, Polynomial.named(name))
+    return None if name in slope.names | start.names else (slope, start)
+
+
+def solved(
+    equations: Iterable[tuple[int, int]], known: Mapping[str, int] | None = None
+) -> dict[str, int]:
     """The names that follow from pairs of a size and its value. Contradictions are not reported."""
-    values: dict[str, int] = {}
-    waiting = [(size, value) for size, value in equations if isinstance(size, Size)]
-    waiting.sort(key=lambda equation: len(str(equation[0])))
+    values = dict(known or {})
+    waiting = [(size.polynomial, value) for size, value in equations if isinstance(size, Size)]
+    waiting.sort(key=lambda equation: len(equation[0].text))
     while True:
-        known = len(values)
+        count = len(values)
         for size, value in waiting:
-            if len(names := names_in([rest := evaluated(size, values)])) == 1:
-                (name,) = names
-                start = evaluated(rest, {name: 0})
-                slope = evaluated(rest, {name: 1}) - start
-                if slope and rest == start + slope * Size.named(name):
+            unknown = size.names.difference(values)
+            if len(unknown) == 1 and (line := _as_line(size, name := min(unknown))):
+                slope, start = (part.evaluate(values.__getitem__) for part in line)
+                if slope:
                     values[name] = (value - start) // slope
-        if len(values) == known:
+        if len(values) == count:
             return values

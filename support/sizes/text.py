@@ -22,6 +22,12 @@ _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], int]] = {
 }
 
 
+class SizeText(str):
+    """The text of a size, where a plain string would be taken for a name."""
+
+    __slots__ = ()
+
+
 def _size(node: ast.expr) -> int:
     match node:
         case ast.Constant(value=int(number)) if not isinstance(number, bool):

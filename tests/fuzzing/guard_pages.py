@@ -5,7 +5,7 @@ import mmap
 from array import array
 from unittest import mock
 
-from tegula.backends.runtime.plan import RunFrame
+from tegula.backends.runtime.frames import RunFrame
 from tegula.backends.runtime.threads import CpuExecutor
 from tegula.support.maths.shapes import ceil_div
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ...backends.runtime.archive import GRAPH, LOWERED, Archive, Contents, is_weight
-from ...backends.runtime.plan import arena_sizes
+from ...backends.runtime.slots import arena_sizes
 from ...backends.runtime.tables import Tables, Task, flattened, streams_of
 from ...dialects.program.signature import Port, listed, specialized
 from ...dialects.program.state import StateLayout

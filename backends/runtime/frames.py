@@ -1,0 +1,119 @@
+"""The memory of one run."""
+
+from array import array as NativeArray
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...support.sizes import evaluated
+from ...support.sizes.evaluation import FROM_INPUTS
+from ...support.tensors.arrays import address_of, allocated, from_bytes, poisoned, raw_bytes
+from ...support.tensors.elements import Array
+from .arenas import GrowingArena
+from .placement import ArenaKey, Placement
+from .slots import Slot, sources_of
+
+
+@dataclass
+class RunFrame:
+    """The buffers of one run, by slot. Native code reads `addresses` in place."""
+
+    addresses: "NativeArray[int]"
+    arrays: dict[int, Array] = field(default_factory=dict[int, Array])
+    timed: bool = False
+    """Whether timings are wanted. If not, an executor need return none."""
+    sizes: dict[str, int] = field(default_factory=dict[str, int])
+    """The names that have their values so far."""
+
+
+class _Arrays(dict[int, Array]):
+    """Makes a slot's array when it is asked for, since native code needs only its address."""
+
+    def __init__(self, frame: "PlacedFrame") -> None:
+        # Not the frame itself: in a cycle, the arenas would outlive their model.
+        self._slots, self._addresses, self._sizes = frame.slots, frame.addresses, frame.sizes
+        self._arenas, self._constants = frame.arenas, frame.constants
+        self._sources = sources_of(frame.slots)
+        self.lasting: dict[int, Array] = {}
+
+    def __missing__(self, number: int) -> Array:
+        if number in self.lasting:
+            return self.lasting[number]
+        slot, source = self._slots[number], self._sources[number]
+        if source is not None:
+            memory = raw_bytes(self[source])[evaluated(slot.offset, self._sizes) :]
+        elif slot.kind == "constant":
+            memory = self._constants[int(slot.where)][slot.offset :]
+        else:
+            arena = self._arenas[slot.kind, slot.where]
+            memory = arena.memory[self._addresses[number] - arena.address :]
+        spec = slot.spec
+        if not spec.is_static:
+            spec = spec.reshaped(evaluated(extent, self._sizes) for extent in spec.shape)
+        array = from_bytes(memory, spec)
+        if source is None and not self._sizes:
+            self.lasting[number] = array
+        return array
+
+
+class PlacedFrame(RunFrame):
+    """One that places its buffers by the sizes of each run, and serves one run after another."""
+
+    def __init__(
+        self, slots: Sequence[Slot], constants: Sequence[Array], placements: Mapping[str, Placement]
+    ) -> None:
+        super().__init__(NativeArray("Q", [0] * len(slots)))
+        self.slots, self._placements, self.poisons = slots, placements, False
+        self.constants = [raw_bytes(np.require(x, requirements="A")) for x in constants]
+        self.arenas = defaultdict[ArenaKey, GrowingArena](GrowingArena)
+        self.arrays = self._arrays = _Arrays(self)
+        self._filled: dict[ArenaKey, tuple[Sequence[int], int]] = {}
+        self._inputs: list[tuple[int, int]] = []
+        for number, (slot, source) in enumerate(zip(slots, sources_of(slots), strict=True)):
+            if slot.kind == "constant":
+                self.addresses[number] = address_of(self.constants[int(slot.where)]) + slot.offset
+            elif slot.kind == "input" and source is None:
+                self._inputs.append((number, int(slot.where)))
+
+    def begin(self, inputs: Sequence[Array], sizes: Mapping[str, int]) -> None:
+        arrays, addresses = self.arrays, self.addresses
+        for number, position in self._inputs:
+            array = arrays[number] = inputs[position]
+            addresses[number] = address_of(array)
+        if sizes:
+            self.sizes.update(sizes)
+        self._place(self._placements[FROM_INPUTS])
+
+    def bind(self, name: str, size: int) -> None:
+        self.sizes[name] = size
+        self._arrays.lasting.clear()
+        self._place(self._placements[name])
+
+    def _place(self, placement: Placement) -> None:
+        arenas, fresh, views, sizes = placement.at(self.sizes)
+        addresses = self.addresses
+        for key, height, members, offsets in arenas:
+            (arena := self.arenas[key]).reserve(height)
+            base, filled = arena.address, self._filled.get(key)
+            if not filled or filled[0] is not offsets or filled[1] != base:
+                for number, position in members:
+                    addresses[number] = base + offsets[position]
+                self._filled[key] = offsets, base
+        for number, spec in fresh:
+            self.arrays[number], addresses[number] = allocated(spec)
+        for number, source, offset in views:
+            addresses[number] = addresses[source] + offset
+        for number, size in sizes:
+            addresses[number] = size
+        for number in placement.own if self.poisons else ():
+            if self.slots[number].kind in ("arena", "fresh", "stacked"):
+                poisoned(self.arrays[number])
+
+    def end(self) -> None:
+        self.arrays.clear()
+        if self.sizes:  # Without any, each run needs what the last one did.
+            self.sizes.clear()
+            for arena in self.arenas.values():
+                arena.end_call()
