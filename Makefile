@@ -40,6 +40,7 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/generation.py
 	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/sizes.py
 	$(BIN)/python benchmarks/operators.py
 	$(BIN)/python benchmarks/opt_driver.py
 	$(BIN)/python benchmarks/calibrate.py --shipped

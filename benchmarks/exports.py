@@ -29,15 +29,18 @@ def cached(name: str, make: Callable[[Path], None]) -> Path:
     return folder / "model.onnx"
 
 
-def export_classifier(repository: str, path: Path) -> None:
-    """From `image`, one of 224 by 224 pixels, to `logits`."""
+def export_classifier(repository: str, path: Path, *, any_size: bool = False) -> None:
+    """From `image` to `logits`. Unless it is of `any_size`, that is one of 224 by 224 pixels."""
     import torch
     import transformers
 
     model = transformers.AutoModelForImageClassification.from_pretrained(repository).eval()
     names = {"input_names": ["image"], "output_names": ["logits"]}
-    image = torch.zeros(1, 3, 224, 224)
-    torch.onnx.export(model, (image,), path, opset_version=_OPSET, verbose=False, **names)
+    image = torch.zeros(2 if any_size else 1, 3, 224, 224)
+    sizes = ({0: "batch", 2: "height", 3: "width"},) if any_size else None
+    torch.onnx.export(
+        model, (image,), path, dynamic_shapes=sizes, opset_version=_OPSET, verbose=False, **names
+    )
 
 
 def export_decoder(repository: str, path: Path) -> None:
