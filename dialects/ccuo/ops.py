@@ -190,7 +190,8 @@ def build(contract: Contract, operands: Sequence[SSAValue]) -> OperatorOp:
     try:
         results = contract.results([spec_of(operand) for operand in operands])
     except TegulaError as error:
-        raise TegulaError(f"'ccuo.{contract.name}' {error.message}") from None
+        error.message = f"'ccuo.{contract.name}' {error.message}"  # It keeps its class.
+        raise
     displaced = _OPS.get(_DISPLACED + contract.name) if _is_own(type(contract)) else None
     return (displaced or _OPS[contract.name]).create(
         operands=operands,

@@ -13,7 +13,6 @@ from ...support.errors import TegulaError
 from ...support.ir.assumptions import set_assumptions
 from ...support.ir.weights import digest_of
 from ...support.sizes import Size
-from ...support.sizes.guards import DEFAULT_TYPICAL, Assumptions, assuming
 from ...support.tensors.arrays import raw_bytes
 from ...support.tensors.elements import TensorSpec
 from ..graph_breaks import Subgraph
@@ -23,6 +22,7 @@ from .protos import array_of, element_of_code, names_in, used_weights
 from .reading import ModelCopy, copy_model, read_model
 from .remainder import Remainder
 from .structure import sort_and_check
+from .unifying import Unifier
 
 # What exporters call a dimension that they know nothing about: two of those need not be equal.
 _PLACEHOLDER = re.compile(r"[\W_]*(-\d+|none|null|unk|unknown|undefined|dynamic)?[\W_]*", re.I)
@@ -109,22 +109,18 @@ class OnnxModel:
         self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None
     ) -> Subgraph:
         """`typical` answers the questions about those names that `dims` leaves open."""
-        remainder = self._remainder(self.inputs, dims)
-        open_names = [name for name in dimension_names(self.inputs) if name not in dims]
-        values = {name: (typical or {}).get(name, DEFAULT_TYPICAL) for name in open_names}
-        with assuming(assumptions := Assumptions(values)):
-            subgraph = remainder.convert()
+        try:
+            check_dims(self.inputs, dims)
+        except TegulaError as error:
+            raise error.at(self.name) from None
+        specs = {port.name: _spec(port.given(dims)) for port in self.inputs}
+        names = [name for name in dimension_names(self.inputs) if name not in dims]
+        unifier = Unifier(names, typical or {}, spare_nodes=len(self._graph.node))
+        remainder = Remainder(self._proto, self._snapshot.stored, self.name, specs, unifier)
+        subgraph, assumptions = unifier.run(remainder.convert)
         if subgraph.module:
             set_assumptions(subgraph.module, assumptions)
         return subgraph
-
-    def _remainder(self, inputs: Sequence[Port], dims: Mapping[str, int]) -> Remainder:
-        try:
-            check_dims(inputs, dims)
-        except TegulaError as error:
-            raise error.at(self.name) from None
-        given = {port.name: _spec(port.given(dims)) for port in inputs}
-        return Remainder(self._proto, self._snapshot.stored, self.name, given)
 
 
 def _spec(port: Port) -> TensorSpec:

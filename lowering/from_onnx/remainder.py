@@ -26,6 +26,7 @@ from .protos import name_of, names_used, opsets_of
 from .reading import Stored
 from .runtime_values import NeedsInputs, NeedsResult, NeedsValue, RuntimeValues
 from .scope import GraphImport, Scope, usual_converter
+from .unifying import Unifier
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Remainder:
     stored: Mapping[str, Stored]
     file: str
     inputs: Mapping[str, TensorSpec]
+    unifier: Unifier
     start: int = 0
     constants: Mapping[str, tuple[Array, Shape]] = field(
         default_factory=dict[str, tuple[Array, Shape]]
@@ -76,7 +78,9 @@ class Remainder:
             RuntimeValues(self.known_values),
         )
         weights = {tensor.name: tensor for tensor in self.model.graph.initializer}
-        conversion = GraphImport(self.file, functions, graph, runtime_values, converter_for)
+        conversion = GraphImport(
+            self.file, functions, graph, runtime_values, converter_for, self.unifier
+        )
         scope = Scope(conversion, opsets_of(self.model.opset_import), {**weights, **self.stored})
         for name, argument in zip(self.inputs, block.args, strict=True):
             argument.name_hint = name_hint(name)

@@ -20,6 +20,7 @@ from .protos import array_of, domain_of, name_of, opsets_of, qualified, subgraph
 from .reading import Stored
 from .runtime_values import RuntimeValues
 from .structure import check_depth
+from .unifying import Unifier
 
 # Opsets in which the checker lacks an operator, and a later one that has the same signature.
 _CHECKED_AS = {
@@ -41,6 +42,7 @@ class GraphImport:
     graph: Graph
     runtime_values: RuntimeValues
     converter_for: Callable[[Node], Converter]
+    unifier: Unifier
     nodes: int = 0
     """How many have been converted."""
 
@@ -95,9 +97,13 @@ class Scope:
         graph, name = self.conversion.graph, self.caller or name_of(node, position)
         graph.location = location = node_location(self.conversion.file, name)
         self.conversion.nodes += 1
+
+        def origin() -> str:
+            return describe(location) or ""
+
         try:
-            with asking_for(lambda: describe(location)):
-                self._convert(node, name)
+            with asking_for(origin):
+                self._convert(node, name, origin)
         except TegulaError as error:
             if error.place:
                 raise
@@ -107,13 +113,16 @@ class Scope:
             message = f"{node.op_type}: its constant inputs are not valid: {error}"
             raise TegulaError(message, describe(location)) from None
 
-    def _convert(self, proto: onnx.NodeProto, name: str) -> None:
+    def _convert(self, proto: onnx.NodeProto, name: str, origin: Callable[[], str]) -> None:
         if not self.caller:
             self._check(proto)
-        inputs = [self.find(each) for each in proto.input]
-        node = Node(proto, name, self.opsets.get(domain_of(proto), 0), inputs, self)
         is_local = self.conversion.functions.local(proto) is not None
-        made = node.expanded() if is_local else self.conversion.converter_for(node)(node)
+
+        def convert(inputs: Sequence[Tensor | None]) -> Tensor | Outputs:
+            node = Node(proto, name, self.opsets.get(domain_of(proto), 0), inputs, self)
+            return node.expanded() if is_local else self.conversion.converter_for(node)(node)
+
+        made = self.conversion.unifier.converted(convert, list(map(self.find, proto.input)), origin)
         results = (made,) if isinstance(made, Tensor) else made
         for position, output in enumerate(proto.output):
             if output:

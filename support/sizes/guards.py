@@ -100,7 +100,7 @@ class Assumptions:
         self.facts = NO_FACTS
         self._conditions: set[SizeCondition] = set()
         for guard in guards:
-            self._record(guard)
+            self.add(guard)
 
     def typical_of(self, name: str) -> int:
         return self.typical.get(name, DEFAULT_TYPICAL)
@@ -112,9 +112,9 @@ class Assumptions:
         return None
 
     def assume(self, condition: SizeCondition, message: str = "") -> None:
-        self._record(Guard(condition, message, asker=_asker()))
+        self.add(Guard(condition, message, asker=_asker()))
 
-    def _record(self, guard: Guard) -> None:
+    def add(self, guard: Guard) -> None:
         self.guards.append(guard)
         self._conditions.add(condition := guard.condition)
         difference = condition.difference
