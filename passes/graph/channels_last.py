@@ -15,9 +15,10 @@ from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.pooling import ReduceWindow
 from ...dialects.ccuo.operators.reductions import Reduce
 from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, Transpose
-from ...dialects.ccuo.windows import SlidingWindow
+from ...dialects.ccuo.windows import SlidingWindow, Sweep
 from ...dialects.tile.scalars import identity
 from ...support.maths.shapes import with_axis
+from ...support.sizes import is_static
 from ...support.tensors.elements import Shape
 
 T = TypeVar("T")
@@ -104,7 +105,7 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
 
     keeps_blocks = not storage.block or result.shape[1:2] == x.shape[1:2]
     match contract:
-        case Conv(groups=groups) if groups == 1 or operands[1].shape[1] > 1:
+        case Conv(groups=groups) if groups == 1 or operands[1].shape[1] != 1:
             window = contract.window(x.shape, operands[1].shape)
             return StoredForm([0], lambda t: _convolved(t[0], t[1], window, groups, storage))
         case Conv() | DepthwiseConv() if result.shape[1] == x.shape[1]:
@@ -145,8 +146,15 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
             return None
 
 
+def _padding_after(sweep: Sweep) -> int:
+    """As much as the windows reach into. If that varies with a size, the most that they can."""
+    reached = sweep.reach - sweep.before - sweep.extent
+    most = sweep.after + (sweep.stride - 1 if sweep.ceil else 0)
+    return reached if is_static(sweep.extent) else most
+
+
 def _padded(x: Tensor, window: SlidingWindow, fill: float, storage: ChannelLayout) -> Tensor:
-    sides = [(s.before, s.reach - s.before - s.extent) for s in window.sweeps]
+    sides = [(sweep.before, _padding_after(sweep)) for sweep in window.sweeps]
     before, after = (storage.spread((0, 0, *side), 0) for side in zip(*sides, strict=True))
     return x.apply(Pad(before, after, value=float(fill))) if any(before + after) else x
 

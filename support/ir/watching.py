@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from xdsl.ir import Operation
 
+from ..sizes.guards import asking_for
 from .locations import source_location
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -118,7 +119,8 @@ def each_rewrite(name: str, ops: Iterable[OpT]) -> Iterator[OpT]:
             return
         rewrite, start = Rewrite(name, op.name, source_location(op)), time.perf_counter()
         watch.reasons.pop(op, None)
-        yield op
+        with asking_for(lambda location=rewrite.location: location):
+            yield op
         watch.tallies[name].tried += 1
         watch.tallies[name].seconds += time.perf_counter() - start
         watch.record(rewrite)

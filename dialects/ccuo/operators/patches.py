@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import larger, require_at_most
 from ....support.tensors.elements import NUMBERS, Array, Shape, TensorSpec
 from ...tile.dsl import Index, Scalar, grid, points
 from ..bases import Summing
@@ -34,7 +35,7 @@ class SlidingWindows(View):
     """Replaces `axis` by two: element [t, p] of those is element `p * step + t` of x.
 
     There are `size` values of t, and as many of p as keep the window within x. That is none
-    if x is one element too short, and a shorter one is an error.
+    if the axis is empty or one element too short. Another that is too short is an error.
     """
 
     name = "sliding_windows"
@@ -47,8 +48,9 @@ class SlidingWindows(View):
         require_axis(axis, x)
         window = f"a window of {self.size} by steps of {self.step}"
         refusal = f"cannot move {window} along axis {axis} of {x}"
-        require_counts((self.step - 1, self.size - 1, x.shape[axis] + 1 - self.size), refusal)
-        positions = (x.shape[axis] - self.size) // self.step + 1
+        require_counts((self.step - 1, self.size - 1), refusal)
+        require_at_most(self.size - 1, x.shape[axis], refusal, unless_empty=[x.shape[axis]])
+        positions = larger((x.shape[axis] - self.size) // self.step + 1, 0)
         return x.reshaped((*x.shape[:axis], self.size, positions, *x.shape[axis + 1 :]))
 
     def reference(self, operands: Arrays) -> Array:
