@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.loops import ForOp
+from ...dialects.tile.work import WORK
 from ...dialects.vector.control import ParallelOp
 from ...dialects.vector.values import INDEX, ir_type
 from ...passes.vector.builder import OpBuilder
@@ -68,7 +69,9 @@ class ThreadsToParallel(_LoopPattern):
         block = Block(arg_types=[ir_type(INDEX)] * len(loops))
         zeros, ones = ([builder.constant(n, INDEX).value] * len(loops) for n in (0, 1))
         stops = [builder.constant(loop.trips, INDEX).value for loop in loops]
-        builder.insert(ParallelOp(zeros, stops, ones, Region(block)))
+        builder.insert(parallel := ParallelOp(zeros, stops, ones, Region(block)))
+        if work := outermost.attributes.get(WORK):
+            parallel.attributes[WORK] = work
         for loop, index in zip(loops, block.args, strict=True):
             self.rebind(loop, index, loop.trips)
         with builder.at(block):

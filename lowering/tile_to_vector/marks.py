@@ -4,22 +4,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.tile.levels import PROVED
 from ...dialects.tile.loops import ForOp
+from ...dialects.tile.work import WORK, work_in
 from ...passes.loop.marking import drop_unsafe_marks
 from ...passes.vector.builder import OpBuilder
 from ...passes.vector.rewriting import KernelConversion
 from ...support.corrections.patterns import convert
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import remark
+from ...support.sizes import is_static
+from .ranges import runs_on_threads
 
 
 def _has_marks(kernel: Operation) -> bool:
     return any(loop.vector or loop.bind for loop in ops_in(kernel, ForOp))
+
+
+def _note_work(kernel: Operation) -> None:
+    """Later steps hide it, and a call needs it to decide whether to wake the threads."""
+    for loop in filter(runs_on_threads, ops_in(kernel, ForOp)):
+        if not runs_on_threads(loop.parent_op()) and not is_static(work := work_in(loop)):
+            loop.attributes[WORK] = StringAttr(str(work))
 
 
 class DropUnsafeMarks(RewritePattern):
@@ -32,6 +42,7 @@ class DropUnsafeMarks(RewritePattern):
             rewriter.notify_op_modified(loop)
         if _has_marks(kernel):
             kernel.attributes[PROVED] = UnitAttr()
+            _note_work(kernel)
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,17 @@ import functools
 import operator
 from collections.abc import Sequence
 
-from xdsl.dialects import scf
+from xdsl.dialects import func, scf
 from xdsl.ir import SSAValue
 
-from ...support.ir.rewriting import free_values
+from ...dialects.tile.work import MIN_THREADED_WORK, WORK
+from ...dialects.vector.arguments import size_arguments
+from ...support.ir.records import get_text
+from ...support.ir.rewriting import ancestors, free_values
 from ...support.maths.affine import Affine, Var
+from ...support.sizes import Size
+from ...support.sizes.polynomial import Functions
+from ...support.sizes.text import parse_size
 from .builder import Value
 from .control import nth, trip_count
 from .frame import Entry, Frame, with_range_of
@@ -68,6 +74,30 @@ def _pass_on(frame: Frame, worker: Frame, values: Sequence[SSAValue]) -> Value:
     return context
 
 
+def _work(frame: Frame, loop: scf.ParallelOp) -> Value | None:
+    """About how many operations the loop has in this call, if that varies."""
+    work = parse_size(get_text(loop, WORK) or "0")
+    sizes = size_arguments(next(op for op in ancestors(loop) if isinstance(op, func.FuncOp)))
+    if not isinstance(work, Size) or not work.polynomial.names <= sizes.keys():
+        return None
+    like = frame.builder.literal(0, "i64").like
+    functions: Functions = {
+        "//": lambda a, b: like(a).op("sdiv", like(b).intrinsic("smax", 1)),
+        "min": lambda a, b: like(a).intrinsic("smin", b),
+        "max": lambda a, b: like(a).intrinsic("smax", b),
+    }
+    return work.polynomial.evaluate(lambda name: frame.value(sizes[name]), functions)
+
+
+def _workers(frame: Frame, loop: scf.ParallelOp, items: Value) -> Value:
+    """Null, which leaves the loop to the calling thread, if this call has little to share."""
+    workers = Value(frame.builder, frame.workers or "null", "ptr")
+    if (work := _work(frame, loop)) is None:
+        return workers
+    pays = work.compare("uge", MIN_THREADED_WORK).op("and", items.compare("sgt", 1))
+    return pays.select(workers, Value(frame.builder, "null", "ptr"))
+
+
 def _parallel(frame: Frame, loop: scf.ParallelOp) -> None:
     builder, counts = frame.builder, _counts(frame, loop)
     if any(count.text == "0" for count in counts):
@@ -87,7 +117,7 @@ def _parallel(frame: Frame, loop: scf.ParallelOp) -> None:
     header = f"internal i64 {name}(ptr %context, {begin}, {end})"
     frame.unit.definitions.append(worker.builder.define(header))
     with builder.when(items.compare("sgt", 0)):
-        arguments = f"ptr {frame.workers}, ptr {name}, {context}, {items}"
+        arguments = f"{_workers(frame, loop, items)}, ptr {name}, {context}, {items}"
         status = builder.emit(f"call i64 @{PARALLEL}({arguments})", "i64")
         builder.return_if(status.compare("ne", 0), lambda: status)
 

@@ -19,11 +19,14 @@ from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
 from ...dialects.tile.scalars import MATH_FUNCTIONS
 from ...support.devices.cpu import Cpu
+from ...support.ir.assumptions import specialized
 from ...support.ir.ir_types import element_of, spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.rewriting import ops_in
+from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import remark
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import Size, typical
 from ...support.units import size
 from .marking import unsafe_marks
 
@@ -38,12 +41,16 @@ def advice(kernel: func.FuncOp, cpu: Cpu) -> Advice:
         cure = "ask before 'tile-to-vector', as with --insert-before tile-to-vector=advise"
         yield kernel, f"advice needs the loops of 'tile', but this kernel has been lowered; {cure}"
         return
-    for loop in ops_in(kernel, ForOp):
-        for check in (_marks, _working_set, _strides, _code_size):
-            yield from check(loop, cpu)
+    # A mark must be right at every size, and the rest is best at the typical ones.
+    usual = specialized(kernel, {name: typical(Size.named(name)) for name in size_names(kernel)})
+    originals = dict(zip(usual.walk(), kernel.walk(), strict=True))
+    for loop, copy in zip(ops_in(kernel, ForOp), ops_in(usual, ForOp), strict=True):
+        yield from _marks(loop)
+        for check in (_working_set, _strides, _code_size):
+            yield from ((originals[op], message) for op, message in check(copy, cpu))
 
 
-def _marks(loop: ForOp, cpu: Cpu) -> Advice:
+def _marks(loop: ForOp) -> Advice:
     """Primitives prove their marks, but those that are written by hand may be wrong."""
     for mark, reason in unsafe_marks(loop):
         yield loop, f"'{loop.label.data}' may give wrong results on {mark}: {reason}"

@@ -1,23 +1,23 @@
 """The schedule that any kernel can have: threads on the outside and vectors on the inside."""
 
 import functools
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-
-from xdsl.ir import Operation
 
 from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import carried, is_parallel
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
+from ...dialects.tile.work import MIN_THREADED_WORK, work_in
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import explain
 from ...support.maths.affine import Affine, Var
-from ...support.sizes import is_static, typical, upper_bound
+from ...support.sizes import is_static, lower_bound, names_in, smaller, typical, upper_bound
 from ...support.sizes.size import common_factor
 from .body import Body
 from .editing import MARKS, capped, is_plain
@@ -28,19 +28,13 @@ from .reorder import sink
 from .schedule import Kernel
 from .tiling import tile
 
-# Scalar operations below which handing work to another core costs more than it saves.
-MIN_THREADED_WORK = 32_768
 _VECTORS_IN_FLIGHT = 2  # Independent chains, to hide the latency of each.
 _ACCUMULATORS_IN_FLIGHT = 4  # For a loop that does little but accumulate.
+_ENOUGH_ITEMS = 8  # Iterations of a grid, to keep a few cores busy.
+_LARGE_NEST = 8 * MIN_THREADED_WORK
+_CHUNK = 4096  # Iterations of a vector loop that a thread takes at once.
 _SHORT_BODY = 6
 _LEAST_RUN = 8  # Elements between seams, for a vector load to beat a gather.
-
-
-def work_in(op: Operation) -> int:
-    """The number of scalar ops that one run of `op` executes, at most. It may be a size."""
-    if not isinstance(op, ForOp):
-        return 1
-    return op.trips * sum(map(work_in, op.block.ops))
 
 
 @dataclass(frozen=True)
@@ -146,18 +140,65 @@ def _strided(scope: ForOp, loop: ForOp) -> bool:
 
 
 def _thread(outermost: ForOp) -> None:
-    """Bind the leading parallel loops. A vector loop is bound only if it is all that there is."""
+    """Bind the leading parallel loops. A vector loop is bound only if it is all that there is.
+
+    Work that varies by call gets threads, which a call uses only if its own work is large enough.
+    """
     if upper_bound(work := work_in(outermost)) < MIN_THREADED_WORK:
         small = f"it has {work} operations, and threads pay from {MIN_THREADED_WORK}"
         explain(outermost, f"the loop '{outermost.label.data}' is not threaded: {small}")
         return
-    iterations = 1
-    for loop in perfect_nest(outermost):
-        dependence = next(carried(loop), None)
-        if dependence and iterations == 1:
-            explain(loop, f"the loop '{loop.label.data}' is not threaded: {dependence}")
-        is_inner = upper_bound(iterations) > 1
-        if dependence or loop.bind or ((loop.vector or loop.unroll) and is_inner):
+    grid = _parallel_grid(outermost)
+    if grid and _may_leave_threads_idle(grid):
+        if nests := _large_nests(grid):
+            for inner in nests:
+                _thread(inner)
             return
+        grid += _chunks(grid[-1].only_loop)
+    for loop in grid:
         bind(loop, "threads")
-        iterations *= loop.trips
+
+
+def _parallel_grid(outermost: ForOp) -> list[ForOp]:
+    grid: list[ForOp] = []
+    for loop in perfect_nest(outermost):
+        is_inner = upper_bound(math.prod(outer.trips for outer in grid)) > 1
+        dependence = next(carried(loop), None)
+        if dependence and not is_inner:
+            explain(loop, f"the loop '{loop.label.data}' is not threaded: {dependence}")
+        if dependence or loop.bind or ((loop.vector or loop.unroll) and is_inner):
+            break
+        grid.append(loop)
+    return grid
+
+
+def _may_leave_threads_idle(grid: list[ForOp]) -> bool:
+    """Whether its symbolic extents, such as a batch, leave too few iterations if they are 1."""
+    extents = [loop.trips for loop in grid]
+    fewest = math.prod(max(lower_bound(extent), 1) for extent in extents)
+    return not is_static(*extents) and fewest < _ENOUGH_ITEMS
+
+
+def _large_nests(grid: list[ForOp]) -> list[ForOp]:
+    """Those that do most of an iteration's work, if each of them repays threads of its own."""
+    if len(names_in(loop.trips for loop in grid)) > 1:  # They are seldom all small.
+        return []
+    held = [op for op in grid[-1].block.ops if isinstance(op, ForOp)]
+    large = [op for op in held if typical(work_in(op)) >= _LARGE_NEST]
+    nests = [op for op in large if not op.vector and is_parallel(op)]
+    return nests if nests == large else []
+
+
+def _chunks(loop: ForOp | None) -> list[ForOp]:
+    """Split a long parallel vector loop. Returns the loop over its chunks, if there is one."""
+    if not (loop and loop.vector) or loop.bind or loop.unroll or not is_parallel(loop):
+        return []
+    if upper_bound(extent := loop.trips) < 2 * _CHUNK:
+        return []
+    outer, mark, loop.vector = loop.parent_op(), loop.vector, None
+    assert isinstance(outer, ForOp)
+    with suppress(TegulaError):
+        tile(loop, [_CHUNK])
+    *chunks, inner = perfect_nest(outer)[1:]
+    inner.trips, inner.vector = smaller(inner.trips, extent), mark
+    return chunks

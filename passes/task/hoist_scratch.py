@@ -13,13 +13,14 @@ from xdsl.rewriter import Rewriter
 from ...dialects.program.module import DEVICE
 from ...dialects.task.ops import AllocOp, LaunchOp, kernels, launches_by_callee
 from ...dialects.tile.levels import SCRATCH, scratch_count
-from ...dialects.tile.loops import loops_around
+from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import add_argument, label_of
 from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import ops_in
 from ..loop.editing import hoist_buffer, insert_before
+from ..loop.slots import share_slots
 
 
 def _too_large(kernel: func.FuncOp) -> list[BufferOp]:
@@ -34,7 +35,13 @@ def _too_large(kernel: func.FuncOp) -> list[BufferOp]:
     return [op for op, total in zip(buffers, totals, strict=True) if total > MAX_STACK_BYTES]
 
 
+def _threaded_around(buffer: BufferOp) -> ForOp | None:
+    return next((loop for loop in loops_around(buffer) if loop.binding == "threads"), None)
+
+
 def hoist_scratch(kernel: func.FuncOp, launches: list[LaunchOp]) -> None:
+    for grid in dict.fromkeys(filter(None, map(_threaded_around, _too_large(kernel)))):
+        share_slots(grid)  # Or else there would be a copy of the buffer for every iteration.
     for buffer in _too_large(kernel):
         for loop in reversed(loops_around(buffer)):
             if loop.binding:  # Iterations that run at the same time cannot share it.

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ..python.lazy import cached_property
 from ..sizes import Size, exact_quotient, lower_bound, upper_bound
-from ..sizes.size import common_factor, divided_terms, magnitude
+from ..sizes.size import common_factor, divided_terms, magnitude, size_of
 
 
 class Var(NamedTuple):  # Which is hashed without a call to Python.
@@ -284,7 +284,7 @@ class Affine:
                 yield atom.divisor - 1
                 yield from atom.operand._nonnegative()
             elif atom.extent is not None:
-                yield atom.extent - 1
+                yield _if_positive(atom.extent) - 1
         for fact in negative:
             yield from fact._nonnegative()
             if not isinstance(room := (-fact)._at_extremes(()), float):
@@ -318,7 +318,8 @@ class Affine:
 
     def greatest(self, negative: Sequence[Affine] = ()) -> float:
         """Like `maximum`, but it may be a size: the least one when all names are large."""
-        return min(self._upper_bounds(negative), key=magnitude)
+        # The first relies on no condition, so it may be rounded up to whole tiles. It loses a tie.
+        return min(reversed(self._upper_bounds(negative)), key=magnitude)
 
     def maximum(self, negative: Sequence[Affine] = ()) -> float:
         """An upper bound at every size, given that the expressions in `negative` are below zero."""
@@ -368,10 +369,20 @@ def _number_text(number: int) -> str:
     return json.dumps(str(number), ensure_ascii=False) if isinstance(number, Size) else str(number)
 
 
+def _if_positive(extent: int) -> int:
+    """`max(n - 1, 0)` is `n - 1` wherever a variable of that extent has a value."""
+    if isinstance(extent, Size) and (lone := extent.polynomial.lone_factor) and lone.kind == "max":
+        a, b = map(size_of, lone.operands)
+        return b if upper_bound(a) <= 0 else a if upper_bound(b) <= 0 else extent
+    return extent
+
+
 def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
     match atom:
         case Var(_, extent):
-            return (-math.inf, math.inf) if extent is None else (0, extent - 1 if extent else 0)
+            if extent is None:
+                return -math.inf, math.inf
+            return 0, _if_positive(extent) - 1 if extent else 0
         case FloorDivision():
             return atom.limits_given(negative) if negative else atom.limits
         case FloorMod(_, divisor):

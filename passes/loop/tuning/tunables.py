@@ -15,10 +15,14 @@ from ....dialects.ccuo.contract import Anchor
 from ....dialects.ccuo.ops import OperatorOp, build
 from ....dialects.program import npu_tiling as tiling
 from ....dialects.program.module import DEVICE, ENTRY
+from ....dialects.program.signature import listed
 from ....support.corrections.printer import to_text
+from ....support.ir.assumptions import answering_for, specialize
 from ....support.ir.ir_types import spec_of
 from ....support.ir.labels import Labelled, read_labels
 from ....support.ir.rewriting import ops_in
+from ....support.ir.size_attributes import size_names
+from ....support.sizes import Size, typical
 from ...targets.lookup import target_named
 from ..matmul_nest import matmul_nest
 from ..primitive import answers_to
@@ -31,7 +35,10 @@ Point: TypeAlias = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Subject:
-    """`text` is a module with just this operator or kernel. `weights` are constant operands."""
+    """`text` is a module with just this operator or kernel. `weights` are constant operands.
+
+    Sizes have their typical values there, so it is measured at those, and keyed by them.
+    """
 
     title: str
     text: str
@@ -97,12 +104,20 @@ def _described(
     if not space:
         return None
     choices = {name: list(values) for name, values in space.items()}
+    if values := {name: typical(Size.named(name)) for name in size_names(function)}:
+        specialize(function, values)
+        title += f" at {listed(values)}"
     return Subject(
         title, to_text(ModuleOp([function])), weights, device, schedule, attribute, choices
     )
 
 
 def subject_of(op: Operation, declared: Sequence[Declaration]) -> Subject | None:
+    with answering_for(op):
+        return _subject_of(op, declared)
+
+
+def _subject_of(op: Operation, declared: Sequence[Declaration]) -> Subject | None:
     device = "npu" if DEVICE in op.attributes else "cpu"
     declared = [each for each in declared if each.device == device]
     if isinstance(op, func.FuncOp):
