@@ -32,6 +32,8 @@ _PRIMITIVES = {
         *("stage", "hoist", "prefetch", "widen", "precompute", "fuse", "inline"),
         "accumulate-in-place",
     ),
+    "versioning": ("specialize", "multiversion"),
+    "rounding_up": ("round-up",),
 }
 OWN_PASSES = {
     "set-target": ("..passes.targets.set_target", "SetTarget"),

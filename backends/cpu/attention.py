@@ -7,7 +7,8 @@
         for pv.lane.0, pv.row.0         a microkernel: a few rows of the weighted sums
 
 Nothing is summed across lanes, and keys and values need no transposing. A few queries, as in
-decoding, go one at a time instead, with vectors along their width.
+decoding, go one at a time instead, with vectors along their width. If their number varies by call,
+the kernel has both schedules and a test.
 """
 
 import math
@@ -22,6 +23,7 @@ from ...dialects.tile.blocks import BLOCKS_OF
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp, StoreOp
+from ...passes.loop.editing import capped
 from ...passes.loop.generic import MIN_THREADED_WORK, schedule_generically, work_in
 from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
@@ -32,12 +34,15 @@ from ...support.ir.labels import label_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import is_static, lower_bound, typical, upper_bound
 from .transposes import transposed, transposition_in
 
 _MOST_QUERIES, _MOST_KEYS = 64, 96
 _BLOCK_BYTES = 256 * 1024  # With wide heads blocks shrink to this, to stay in L2 and on the stack.
 _FEW_QUERIES = 4  # Below this, each goes alone.
+_FEW = "few"  # The version of the kernel for those.
 _KEYS_FOR_ONE_QUERY = 256
+_MANY_QUERIES = 256  # Up to this, idle lanes in the last block cost more than small blocks do.
 _ROWS = 6  # With two vectors each, 12 accumulators and their factors fit the least 16 registers.
 _LEAST_WORK = 8 * MIN_THREADED_WORK  # That repays compiling microkernels.
 
@@ -57,6 +62,7 @@ def _products(kernel: Kernel) -> tuple[_Product, _Product] | None:
         return None
     sums = (store for store in ops_in(kernel.function, StoreOp) if store.combiner == "add")
     updates = [op for op in sums if isinstance(op.value.owner, arith.MulfOp)]
+    updates = [op for op in updates if all(x.label.data != _FEW for x in loops_around(op))]
     if len(updates) != 2 or any(len(loops_around(op)) < 3 for op in updates):
         return None
     qk, pv = updates
@@ -79,20 +85,25 @@ def _labelled(kernel: Kernel, qk: _Product, pv: _Product) -> Kernel:
 
 def _block(extent: int, most: float, unit: int) -> int:
     """The size, in whole `unit`s, of equal blocks that cover `extent` and are not above `most`."""
+    if not is_static(extent):
+        return unit * max(int(most // unit), 1)
     units = ceil_div(max(extent, 1), unit)
     return unit * math.ceil(units / math.ceil(units / max(most // unit, 1)))
 
 
 def _block_sizes(queries: int, keys: int, row_bytes: int) -> tuple[int, int]:
     """How many queries and keys to take at a time. `row_bytes` are a key's and its value's."""
-    if queries < _FEW_QUERIES:
-        return 1, _block(keys, _KEYS_FOR_ONE_QUERY, 8)
     fraction = _BLOCK_BYTES / max(row_bytes * (_MOST_QUERIES + _MOST_KEYS), _BLOCK_BYTES)
+    key_unit = 8 if is_static(keys) else _ROWS
+    if not is_static(queries):
+        most = _MOST_QUERIES if typical(queries) > _MANY_QUERIES else _MOST_QUERIES // 2
+        rows = _block(queries, min(most, fraction * _MOST_QUERIES), 16)
+        return rows, _block(keys, fraction * _MOST_KEYS, key_unit)
     unit = 16 if queries > 8 else 8
     rows, wide = (_block(queries, fraction * _MOST_QUERIES * n, unit) for n in (1, 2))
     if -queries % wide < -queries % rows:  # Fewer lanes are idle.
-        return wide, _block(keys, fraction * _MOST_KEYS * 0.6, 8)
-    return rows, _block(keys, fraction * _MOST_KEYS, 8)
+        return wide, _block(keys, fraction * _MOST_KEYS * 0.6, key_unit)
+    return rows, _block(keys, fraction * _MOST_KEYS, key_unit)
 
 
 def block_attention(kernel: Kernel) -> Kernel:
@@ -103,22 +114,28 @@ def block_attention(kernel: Kernel) -> Kernel:
     if sum(BLOCKS_OF in loop.attributes for loop in loops_around(pv.update)) != 2:
         return kernel
     row_bytes = (qk.step.trips + pv.row.trips) * spec_of(pv.update.buffer).element.size
-    queries, keys = _block_sizes(qk.lane.trips, qk.row.trips, row_bytes)
-    kernel = _labelled(kernel, qk, pv).block({"block": queries, "keys": keys})
-    if queries == 1:
-        return _without_transposed_masks(kernel)
+    kernel, queries, keys = _labelled(kernel, qk, pv), qk.lane.trips, qk.row.trips
+    if upper_bound(queries) < _FEW_QUERIES:
+        return _one_query_at_a_time(kernel, keys, "")
+    if lower_bound(queries) < _FEW_QUERIES:
+        kernel = kernel.specialize(f"{queries} < {_FEW_QUERIES}", into=_FEW)
+        kernel = _one_query_at_a_time(kernel, keys, f"{_FEW}.")
+    sizes = _block_sizes(queries, keys, typical(row_bytes))
+    kernel = kernel.block(dict(zip(("block", "keys"), sizes, strict=True)))
     with suppress(TegulaError):  # Keys that are one constant need no packing.
-        # The microkernel then runs over whole blocks of keys, with no tail.
-        kernel = kernel.hoist("qk.lane", before="qk.row", into="keys", pad=True)
+        # Blocks that are cut to fit the keys may as well run whole, with no tail.
+        kernel = kernel.hoist("qk.lane", before="qk.row", into="keys", pad=is_static(keys))
     return kernel.hoist("pv.lane", before="pv.step", into="values")
 
 
-def _without_transposed_masks(kernel: Kernel) -> Kernel:
-    """One query's vectors run along the keys, as a mask's own rows do."""
+def _one_query_at_a_time(kernel: Kernel, keys: int, prefix: str) -> Kernel:
+    """Its vectors run along the keys, as a mask's own rows do, so no mask is transposed."""
+    block = _block(keys, _KEYS_FOR_ONE_QUERY, 8)
+    kernel = kernel.block({f"{prefix}block": 1, f"{prefix}keys": block})
     masks = (op.result for op in kernel.function.body.ops if isinstance(op, BufferOp))
     for label in dict.fromkeys(filter(None, map(label_of, masks))):
         with suppress(TegulaError):
-            kernel = kernel.inline(label)
+            kernel = kernel.inline(label) if label.startswith(prefix) else kernel
     return kernel
 
 
@@ -128,7 +145,7 @@ def is_blocked_attention(kernel: Kernel) -> bool:
         return False
     qk, pv = products
     is_empty = 0 in (qk.step.trips, pv.row.trips)
-    return not is_empty and work_in(loops_around(pv.update)[0]) >= _LEAST_WORK
+    return not is_empty and upper_bound(work_in(loops_around(pv.update)[0])) >= _LEAST_WORK
 
 
 def _copies(kernel: Kernel, pv: _Product) -> list[ForOp]:
@@ -147,7 +164,7 @@ def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
     qk, pv = _products(kernel) or found
     transpositions = list(filter(None, map(transposition_in, _copies(kernel, pv))))
     lanes = cpu.vector_bytes // spec_of(pv.update.buffer).element.size
-    columns = min(cpu.vector_registers // 8 * lanes, qk.lane.trips)
+    columns = capped(qk.lane.trips, cpu.vector_registers // 8 * lanes)
     for product in ("qk", "pv"):
         row, lane, step = (f"{product}.{name}" for name in ("row", "lane", "step"))
         kernel = kernel.tile({row: _ROWS, lane: columns})
@@ -155,6 +172,9 @@ def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
         if product == "pv":
             layout = [f"{row}.1", f"{lane}.1"]
             kernel = kernel.stage("sums", at=f"{row}.0", layout=layout, into="registers")
+        elif qk.row.conditions:
+            with suppress(TegulaError):  # Unless the keys are packed, their tail stays.
+                kernel = kernel.round_up(f"keys.{row}").round_up(f"{row}.1")
         kernel = kernel.peel(f"{row}.1", at=f"{row}.0").peel(f"{lane}.1", at=f"{lane}.0")
         kernel = kernel.vectorize(f"{lane}.1").unroll(f"{row}.1")
     for transposition in transpositions:

@@ -8,12 +8,15 @@ from itertools import product
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import is_static, larger, smaller, upper_bound
 
 _FMA_LATENCY, _FMAS_PER_CYCLE, _LOADS_PER_CYCLE = 4, 2, 2  # Of most cores since 2013.
 _MOST_ROWS = 6  # Each is a stream for the hardware to prefetch, and may share a set of L1.
 _MOST_VECTORS = 8
+_EVEN_ROWS = math.lcm(*range(1, _MOST_ROWS + 1))
 _ROWS_IN_L2S = 8  # A block of A is read from L3, of which a core's share is about this many L2s.
 _ITEMS_PER_CORE = 4  # So that the threads end at about the same time.
+_OPEN_DEPTH = 1024  # At most, if K varies by call: a panel then fits on the stack.
 _UNROLL = 4
 _LARGE = 1 << 23  # Multiply-adds from which unrolling is worth its time in the compiler.
 
@@ -25,13 +28,13 @@ class Blocking:
     rows: int = 0
     vectors: int = 0
     block_rows: int = 0
-    """Rows of A that meet all of B before the next do."""
+    """Rows of A that meet all of B before the next do. If derived, it may be a size."""
     depth: int = 0
     """How much of K is added at a time."""
     unroll: int = 0
 
     def __post_init__(self) -> None:
-        if min(self.rows, self.vectors, self.block_rows, self.depth, self.unroll) < 0:
+        if any(upper_bound(size) < 0 for size in vars(self).values()):
             raise TegulaError("may have no negative size")
 
 
@@ -80,10 +83,12 @@ def _even_block(extent: int, most: int, unit: int) -> int:
     return unit * math.ceil(units / math.ceil(units / max(most // unit, 1)))
 
 
-def derived(
-    asked: Blocking, problem: BlockingProblem, cpu: Cpu, group: int, items: int
-) -> Blocking:
-    """K is cut at multiples of `group`. There are `items` such problems to share among threads."""
+def _microkernel(asked: Blocking, problem: BlockingProblem, cpu: Cpu) -> tuple[int, int]:
+    """Its rows and vectors. If M varies by call, any height suits it; if N does, a power of two."""
+    if not is_static(problem.m):
+        problem = dataclasses.replace(problem, m=_EVEN_ROWS)
+    if not is_static(problem.n):
+        problem = dataclasses.replace(problem, n=_MOST_VECTORS * problem.lanes)
     room = cpu.vector_registers - problem.spare_registers
     shapes = product(
         [asked.rows] if asked.rows else range(1, _MOST_ROWS + 1),
@@ -94,24 +99,46 @@ def derived(
         raise TegulaError(f"the tile does not fit {cpu.vector_registers} registers")
     if problem.has_weight:
         # Panels of one width for any number of rows let a model's buckets share a packed weight.
-        even = dataclasses.replace(problem, m=math.lcm(*range(1, _MOST_ROWS + 1)))
+        even = dataclasses.replace(problem, m=_EVEN_ROWS)
         _, width = min(fitting, key=lambda shape: _cycles(even, *shape))
         fitting = [shape for shape in fitting if shape[1] == width]
     rows, vectors = min(fitting, key=lambda shape: _cycles(problem, *shape))
-    rows, columns = min(rows, problem.m), vectors * problem.lanes
+    return min(rows, problem.m), vectors
 
+
+def _depth(asked: int, problem: BlockingProblem, cpu: Cpu, columns: int, group: int) -> int:
     # A panel of B stays in L2 while the rows of a block pass by, and a weight's next one comes in.
     parts_of_l2 = 3 if problem.has_weight else 2
-    most_depth = cpu.l2_bytes // parts_of_l2 // (columns * problem.bytes_per_k)
-    depth = _even_block(problem.k, asked.depth or most_depth, group)
+    most = asked or cpu.l2_bytes // parts_of_l2 // (columns * problem.bytes_per_k)
+    if not is_static(problem.k):
+        return max((asked or min(most, _OPEN_DEPTH)) // group, 1) * group
+    depth = _even_block(problem.k, most, group)
     exact = (n for n in range(depth, depth // 2 - 1, -group) if n and problem.k % n == 0)
-    depth = depth if asked.depth or depth >= problem.k else next(exact, depth)
-    panels = items * math.ceil(problem.n / columns)
-    shared = problem.m // math.ceil(_ITEMS_PER_CORE * cpu.cores / panels) + rows - 1
-    cached = _ROWS_IN_L2S * cpu.l2_bytes // (problem.k * problem.bytes_per_k)
-    block_rows = _even_block(problem.m, asked.block_rows or min(cached, shared), rows)
+    return depth if asked or depth >= problem.k else next(exact, depth)
+
+
+def _block_rows(asked: int, problem: BlockingProblem, cpu: Cpu, rows: int, panels: int) -> int:
+    """Few enough to stay in the cache, and with the panels to give each core several items."""
+    blocks = larger(ceil_div(_ITEMS_PER_CORE * cpu.cores, larger(panels, 1)), 1)
+    k = problem.k if is_static(problem.k) else _OPEN_DEPTH
+    cached = _ROWS_IN_L2S * cpu.l2_bytes // (k * problem.bytes_per_k)
+    if is_static(problem.m) and (asked or is_static(blocks)):
+        return _even_block(problem.m, asked or min(cached, problem.m // blocks + rows - 1), rows)
+    tiles = asked // rows if asked else smaller(ceil_div(problem.m, rows * blocks), cached // rows)
+    return larger(tiles, 1) * rows
+
+
+def derived(
+    asked: Blocking, problem: BlockingProblem, cpu: Cpu, group: int, items: int
+) -> Blocking:
+    """K is cut at multiples of `group`. There are `items` such problems to share among threads."""
+    rows, vectors = _microkernel(asked, problem, cpu)
+    columns = vectors * problem.lanes
+    depth = _depth(asked.depth, problem, cpu, columns, group)
+    panels = items * ceil_div(problem.n, columns)
+    block_rows = _block_rows(asked.block_rows, problem, cpu, rows, panels)
     # LLVM runs out of registers if it can regroup an unrolled sum, and on arm64.
     is_safe = not problem.spare_registers and cpu.architecture != "arm64"
-    pays = is_safe and items * problem.m * problem.k * problem.n >= _LARGE
-    unroll = asked.unroll or (_UNROLL if pays else 1)
+    is_large = upper_bound(items * problem.m * problem.k * problem.n) >= _LARGE
+    unroll = asked.unroll or (_UNROLL if is_safe and is_large and is_static(problem.k) else 1)
     return Blocking(rows, vectors, block_rows, depth, unroll)

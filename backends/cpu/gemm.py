@@ -9,6 +9,9 @@
 A is read in place, unless it must be converted. If it is a view of an image's windows, this is a
 direct convolution, and K has a loop over their rows too. B is packed into panels: each just before
 its use, or all at the start if they are used again. For a weight, that start is at compile time.
+
+If M varies by call, so does the height of a block, and the microkernel has a version for each
+number of rows. If N does, the last panel is padded with zeros. Versions share what is fused after.
 """
 
 import math
@@ -18,14 +21,17 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ...dialects.tile.instructions.record import Form, Instruction
+from ...passes.loop.editing import capped
 from ...passes.loop.flip_sign import OFFSETS, FlipSign
 from ...passes.loop.generic import MIN_THREADED_WORK, schedule_the_rest
-from ...passes.loop.matmul_nest import MatmulNest
+from ...passes.loop.matmul_nest import MatmulNest, MatmulOperand
 from ...passes.loop.schedule import Kernel
+from ...passes.loop.versioning import TAIL, WHOLE
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.watching import explain, remark
+from ...support.sizes import evaluated, is_static, lower_bound, names_in, upper_bound
 from ...support.tensors.elements import BF16, F32, I8, I16, U8, Element
 from .blocking import Blocking, BlockingProblem, derived
 from .instructions import DOT_BF16, DOT_I8, DOT_I8_UI8, DOT_I16, DOT_UI8_I8
@@ -88,9 +94,29 @@ def _copies_a(nest: MatmulNest, method: _Method) -> bool:
     if not nest.is_direct:
         return False
     (a,) = nest.a
-    is_broken = a.run < nest.k and (a.run < _LEAST_RUN or a.run % method.group != 0)
+    is_broken = a.run != nest.k and (a.run < _LEAST_RUN or a.run % method.group != 0)
     is_scattered = method.instruction is not None and not a.is_contiguous
     return a.element.bits < method.element.bits or is_broken or is_scattered
+
+
+def _least_matrices(nest: MatmulNest) -> int:
+    """With a batch of one, if that varies by call."""
+    count = math.prod(nest.batch.values())
+    return max(evaluated(count, dict.fromkeys(names_in([count]), 1)), 1)
+
+
+def _run(nest: MatmulNest, method: _Method) -> int | None:
+    """The steps of K between the seams of A, if it is read in place and has any."""
+    if _copies_a(nest, method) or not is_static(nest.k):
+        return None
+    run = math.gcd(nest.k, *(a.run for a in nest.a))
+    return run if 1 < run < nest.k and run % method.group == 0 else None
+
+
+def _is_weight(b: MatmulOperand, nest: MatmulNest, weights: Container[int | str]) -> bool:
+    """Whether it can be packed at compile time."""
+    extents = nest.k, nest.n, *(nest.batch[loop] for loop in b.batch)
+    return b.key in weights and not nest.is_guarded and is_static(*extents)
 
 
 def schedule_gemm(
@@ -105,10 +131,10 @@ def schedule_gemm(
     lanes = cpu.vector_bytes // nest.accumulator.element.size
     spare, has_weight = _spare_registers(method, cpu), any(b.key in weights for b in nest.b)
     problem = BlockingProblem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
-    run = nest.k if _copies_a(nest, method) else math.gcd(nest.k, *(a.run for a in nest.a))
-    run = run if run > 1 and run % method.group == 0 else nest.k
-    blocking = derived(asked, problem, cpu, run if run < nest.k else method.group, matrices)
-    is_threaded = matrices * nest.m * nest.k * nest.n >= MIN_THREADED_WORK * blocking.rows
+    run = _run(nest, method)
+    blocking = derived(asked, problem, cpu, run or method.group, _least_matrices(nest))
+    work = upper_bound(matrices * nest.m * nest.k * nest.n)
+    is_threaded = work >= MIN_THREADED_WORK * blocking.rows
 
     def scheduled(blocking: Blocking, *, by_panel: bool) -> Kernel:
         gemm = _Gemm(kernel, nest, method, blocking, lanes, run, is_threaded)
@@ -134,6 +160,8 @@ def _rows_fed_at_once(
     """If an earlier stage computes A by rows, and it is large: as many as stay in L2 beside B."""
     if not nest.is_direct or nest.batch or _copies_a(nest, method):
         return None
+    if not is_static(nest.m, nest.k, nest.n):  # With few rows, only panels could feed all threads.
+        return None
     (a,) = nest.a
     if isinstance(a.key, int) or spec_of(kernel.buffers(a.key)[0]).shape[-2:] != (nest.m, nest.k):
         return None
@@ -151,20 +179,20 @@ class _Gemm:
         method: _Method,
         blocking: Blocking,
         lanes: int,
-        run: int,
+        run: int | None,
         is_threaded: bool,
     ) -> None:
         self.kernel, self._nest, self._method, self._blocking = kernel, nest, method, blocking
         self._lanes, self._is_threaded = lanes, is_threaded
-        self._by_matrix = nest.is_guarded or math.prod(nest.batch.values()) >= _BATCH_FOR_THREADS
+        self._by_matrix = nest.is_guarded or _least_matrices(nest) >= _BATCH_FOR_THREADS
         self._start = list(nest.batch)[-1] if self._by_matrix else None  # Of one thread's work.
-        self._is_deep = blocking.depth < nest.k
+        self._is_deep = blocking.depth < upper_bound(nest.k)
         i, j, k = nest.loops
         self._block, self._tile, self._row = (f"{i}.{level}" for level in range(3))
         self._panel, self._column = f"{j}.0", f"{j}.1"
         # The levels of K, outermost first: blocks for the cache, runs, steps, and a dot's group.
         levels = [blocking.depth] if self._is_deep else []
-        if run < min(blocking.depth, nest.k):
+        if run and run < blocking.depth:
             levels.append(run)
         if method.instruction:
             levels.append(method.group)
@@ -173,6 +201,7 @@ class _Gemm:
         self._depths = [ks.pop(0)] if self._is_deep else []
         self._group = [ks.pop()] if method.instruction else []
         self._steps = ks
+        self._prefetched_weights: list[str] = []
 
     def _batch_of(self, operand: list[str]) -> list[str]:
         return [] if self._by_matrix else operand
@@ -204,7 +233,7 @@ class _Gemm:
         kernel = self._staged(a.key, self._start, layout, _A, around=k)
         if a.element.bits < method.element.bits:
             kernel = kernel.widen(_A, method.element.name)
-        if _LEAST_RUN <= a.run < nest.k:
+        if a.run != nest.k and a.run >= _LEAST_RUN:
             kernel, along = kernel.tile({along: a.run}), f"{along}.1"
         self.kernel = kernel.vectorize(along, 4 * self._lanes)
         self._bind_to_threads(*(f"{_A}.{name}" for name in layout[:-1] if not self._by_matrix))
@@ -212,7 +241,7 @@ class _Gemm:
     def block(self) -> None:
         (i, j, k), blocking = self._nest.loops, self._blocking
         kernel = self.kernel.tile({i: (blocking.block_rows // blocking.rows, blocking.rows)})
-        kernel = kernel.tile({j: min(blocking.vectors * self._lanes, self._nest.n)})
+        kernel = kernel.tile({j: capped(self._nest.n, blocking.vectors * self._lanes)})
         kernel = kernel.tile({k: self._sizes_of_k}) if self._sizes_of_k else kernel
         tile = self._tile, *self._steps, self._row, self._column, *self._group
         self.kernel = kernel.reorder(self._block, self._panel, *self._depths, *tile)
@@ -220,9 +249,11 @@ class _Gemm:
     def pack_b(self, weights: Container[int | str]) -> None:
         nest, blocking = self._nest, self._blocking
         depths, panel = self._depths, [*self._steps, self._column, *self._group]
+        # Where N varies by call, rows are split only if B has few panels: each block packs its own.
+        has_blocks = is_static(nest.n) and lower_bound(blocking.block_rows - nest.m) < 0
         for number, b in enumerate(nest.b):
-            name, is_weight = f"{_B}{number or ''}", b.key in weights and not nest.is_guarded
-            is_reused = blocking.block_rows < nest.m or len(b.batch) < len(nest.batch)
+            name, is_weight = f"{_B}{number or ''}", _is_weight(b, nest, weights)
+            is_reused = has_blocks or len(b.batch) < len(nest.batch)
             at, layout = [self._panel, *depths][-1], panel
             if is_weight or is_reused:
                 at, batch = (None, b.batch) if is_weight else (self._start, self._batch_of(b.batch))
@@ -231,14 +262,19 @@ class _Gemm:
             if self._method.flips_sign:
                 kernel = kernel.precompute(name)
             # A weight that only one tile reads is bound by memory, so it stays narrow if it can.
-            stays = is_weight and nest.m <= blocking.rows and not self._method.instruction
+            may_be_one_tile = lower_bound(nest.m) <= blocking.rows
+            stays = is_weight and may_be_one_tile and not self._method.instruction
             if nest.is_direct and b.element.bits < self._method.element.bits and not stays:
                 kernel = kernel.widen(name, self._method.element.name)
-            if not (is_weight or is_reused) and nest.k * nest.n * b.element.size >= _FAR_BYTES:
+            is_far = lower_bound(nest.k * nest.n) * b.element.size >= _FAR_BYTES
+            if is_far and not (is_weight or is_reused):
                 with suppress(TegulaError):  # A view of B need not advance evenly.
                     kernel = kernel.prefetch(b.key, self._panel, _PANELS_AHEAD)
-            if is_weight:
+            if is_weight and nest.k * nest.n >= _LEAST_PREFETCHED:
+                self._prefetched_weights.append(name)
                 kernel = self._prefetched(kernel, name)
+            if not is_static(nest.n):
+                kernel = kernel.round_up(f"{name}.{self._column}")
             kernel = kernel.vectorize(f"{name}.{self._column}")
             self.kernel = kernel.unroll(f"{name}.{self._group[0]}") if self._group else kernel
             if at is None:
@@ -248,30 +284,65 @@ class _Gemm:
 
     def _prefetched(self, kernel: Kernel, name: str) -> Kernel:
         """A model's weights are too many to stay in any cache from one run to the next."""
-        if self._nest.k * self._nest.n < _LEAST_PREFETCHED:
-            return kernel
-        if self._nest.m > 2 * self._blocking.rows:
+        if upper_bound(self._nest.m) > 2 * self._blocking.rows:
             return kernel.prefetch(name, [self._panel, *self._depths][-1], spread=True)
+        return self._prefetched_nearby(kernel, name, self._steps[-1])
+
+    def _prefetched_nearby(self, kernel: Kernel, name: str, loop: str) -> Kernel:
         step_bytes = self._blocking.vectors * self._lanes * 4
-        return kernel.prefetch(name, self._steps[-1], _BYTES_AHEAD // step_bytes)
+        return kernel.prefetch(name, loop, _BYTES_AHEAD // step_bytes)
 
     def fill_registers(self, *, by_panel: bool) -> None:
-        nest, method = self._nest, self._method
+        nest = self._nest
         own = [self._block, self._panel] if by_panel else [self._block]
         self._bind_to_threads(*nest.batch, *([] if self._by_matrix else own))
-        kernel = self.kernel
-        if self._is_deep or spec_of(nest.update.buffer).rank:  # Else the accumulators are the tile.
-            layout = [self._row, self._column]
-            kernel = kernel.stage(nest.accumulator.key, at=self._tile, layout=layout, into=_TILE)
-        kernel = kernel.peel(self._row, at=self._tile).peel(self._column, at=self._tile)
-        if self._is_deep and nest.k % self._blocking.depth:
-            kernel = kernel.peel(self._steps[-1], at=self._depths[0])
-        if method.instruction:
-            kernel = kernel.peel(self._group[0], at=self._steps[-1])
-            if nest.k >= method.group:
-                kernel = kernel.tensorize(self._column, method.instruction)
-            kernel = kernel.vectorize(self._column, self._lanes).unroll(self._column)
+        if is_static(nest.m, nest.n):
+            if self._is_deep or spec_of(nest.update.buffer).rank:  # Else they are the tile already.
+                self._stage_accumulators(self._tile, "")
+            self._peel()
+            self._mark("")
         else:
-            kernel = kernel.vectorize(self._column)
-        kernel, factor = kernel.unroll(self._row), self._blocking.unroll
-        self.kernel = kernel.unroll(self._steps[-1], factor) if factor > 1 else kernel
+            self._peel()
+            self._make_versions()
+
+    def _stage_accumulators(self, at: str, prefix: str) -> None:
+        key, layout = self._nest.accumulator.key, [prefix + self._row, prefix + self._column]
+        self.kernel = self.kernel.stage(key, at=at, layout=layout, into=_TILE)
+
+    def _peel(self) -> None:
+        nest, kernel = self._nest, self.kernel
+        for loop, extent in (self._row, nest.m), (self._column, nest.n):
+            kernel = kernel.peel(loop, at=self._tile) if is_static(extent) else kernel
+        if self._is_deep and is_static(nest.k) and nest.k % self._blocking.depth:
+            kernel = kernel.peel(self._steps[-1], at=self._depths[0])
+        self.kernel = kernel.peel(self._group[0], at=self._steps[-1]) if self._group else kernel
+
+    def _make_versions(self) -> None:
+        """By rows if their number varies, and else by vectors of columns."""
+        nest = self._nest
+        loop, step = (self._column, self._lanes) if is_static(nest.m) else (self._row, 1)
+        self.kernel = self.kernel.multiversion(loop, around=self._steps[0], step=step)
+        versions = [name for name in (WHOLE, TAIL) if name in self.kernel.loop_names]
+        for version in versions:
+            self._stage_accumulators(version, f"{version}.")
+        if not is_static(nest.n):
+            columns = (f"{version}.{self._column}" for version in versions)
+            self.kernel = self.kernel.round_up(self._column, *columns)
+        for name in self._prefetched_weights if TAIL in versions else ():
+            self.kernel = self._prefetched_nearby(self.kernel, name, f"{TAIL}.{self._steps[-1]}")
+        for version in versions:
+            self._mark(f"{version}.", is_hot=version == WHOLE)
+        self.kernel = self.kernel.vectorize(self._column)
+
+    def _mark(self, prefix: str, *, is_hot: bool = True) -> None:
+        """Make a microkernel of the loops whose labels have this prefix."""
+        kernel, method, factor = self.kernel, self._method, self._blocking.unroll
+        row, column, step = (prefix + loop for loop in (self._row, self._column, self._steps[-1]))
+        if method.instruction:
+            if upper_bound(self._nest.k) >= method.group:
+                kernel = kernel.tensorize(column, method.instruction)
+            kernel = kernel.vectorize(column, self._lanes).unroll(column)
+        else:
+            kernel = kernel.vectorize(column)
+        kernel = kernel.unroll(row)
+        self.kernel = kernel.unroll(step, factor) if is_hot and factor > 1 else kernel

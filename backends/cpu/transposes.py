@@ -19,6 +19,7 @@ from ...support.devices.cpu import NEAR_BYTES, PIECE
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
+from ...support.sizes import upper_bound
 from ...support.tensors.arrays import ALIGNMENT
 
 _LEAST_ELEMENTS = 16_384  # With fewer, the time saved is not worth the longer code.
@@ -48,9 +49,10 @@ def transposition_in(nest: ForOp) -> Transposition | None:
         return None
     size, step = spec_of(load.buffer).element.size, load.position.stride(along.index) or 0
     across = next((loop for loop in loops if load.position.stride(loop.index) == 1), None)
-    if across is None or step * size <= NEAR_BYTES:
+    if across is None or upper_bound(step) * size <= NEAR_BYTES:
         return None
-    if min(across.trips, along.trips) < _LANES or not all(map(is_parallel, loops)):
+    is_narrow = any(upper_bound(loop.trips) < _LANES for loop in (across, along))
+    if is_narrow or not all(map(is_parallel, loops)):
         return None
     outer = [loop.label.data for loop in loops if loop not in (across, along)]
     return Transposition(size, outer, across.label.data, along.label.data)
@@ -70,7 +72,7 @@ def transposed(kernel: Kernel, found: Transposition, *, is_threaded: bool = Fals
 def schedule_transposition(kernel: Kernel) -> Kernel | None:
     """None unless the kernel is one large transposition."""
     nests = [op for op in kernel.function.body.ops if isinstance(op, ForOp)]
-    count = math.prod(loop.trips for loop in ops_in(kernel.function, ForOp))
+    count = upper_bound(math.prod(loop.trips for loop in ops_in(kernel.function, ForOp)))
     if len(nests) == 1 and count >= _LEAST_ELEMENTS and (found := transposition_in(nests[0])):
         with suppress(TegulaError):
             return transposed(kernel, found, is_threaded=count >= MIN_THREADED_WORK)

@@ -8,7 +8,8 @@
 
 With few rows, bytes go at the speed of memory, and narrower codes at that of their unpacking. With
 many, each unpacked vector serves a tile's rows, and the panel stays in L2. Panels are as wide for
-any number of rows, so that a model's buckets share the packed weights.
+any number of rows, so that a model's buckets share the packed weights. If that number varies by
+call, the microkernel has a version for each height.
 """
 
 from collections.abc import Container
@@ -19,14 +20,17 @@ from xdsl.ir import BlockArgument
 from ...dialects.task.ops import ANCHOR
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp, StoreOp
+from ...passes.loop.editing import capped
 from ...passes.loop.generic import MIN_THREADED_WORK, work_in
 from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
+from ...passes.loop.versioning import TAIL, WHOLE
 from ...support.devices.cpu import Cpu
 from ...support.ir.ir_types import spec_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import is_static, typical, upper_bound
 from ...support.tensors.elements import U8
 
 _VECTORS = 4  # In a panel's width: a cache line of codes with AVX-512, and enough chains of adds.
@@ -74,18 +78,18 @@ def schedule_weight_only(kernel: Kernel, cpu: Cpu, weights: Container[int | str]
     labels = {loop.index: name for loop, name in zip(_product_loops(kernel), "ijgk", strict=True)}
     kernel = with_labels(kernel, labels, [_ZEROS])
     m, n = (kernel.loops(name)[0].trips for name in "ij")
-    is_threaded = work_in(kernel.loops("i")[0]) >= MIN_THREADED_WORK * _VECTORS
-    columns = min(_VECTORS * cpu.vector_bytes // 4, n)
+    is_threaded = upper_bound(work_in(kernel.loops("i")[0])) >= MIN_THREADED_WORK * _VECTORS
+    columns = capped(n, _VECTORS * cpu.vector_bytes // 4)
     # Beside the accumulators, two rows' worth of registers hold the bytes and the weights.
     most_rows = cpu.vector_registers // _VECTORS - 2
-    rows, operands = ceil_div(m, ceil_div(m, most_rows)), _by_column(kernel)
-    steps = _BYTES_AHEAD // columns
-    ahead = {"k": steps, "g": ceil_div(steps, kernel.loops("k")[0].trips)}
+    rows = ceil_div(m, ceil_div(m, most_rows)) if is_static(m) else capped(m, most_rows)
+    operands, steps = _by_column(kernel), _BYTES_AHEAD // columns
+    ahead = {"k": steps, "g": ceil_div(steps, max(typical(kernel.loops("k")[0].trips), 1))}
 
     kernel = kernel.tile({"i": rows}).tile({"j": columns})
     kernel = kernel.reorder("j.0", "i.0", "g", "k", "i.1", "j.1")
     for position, loops in operands.items():
-        name, is_weight = f"packed{position}", position in weights
+        name, is_weight = f"packed{position}", position in weights and is_static(n)
         at, layout = (None, ["j.0", *loops, "j.1"]) if is_weight else ("j.0", [*loops, "j.1"])
         kernel = kernel.stage(position, at=at, layout=layout, into=name, own_loops=True)
         kernel = kernel.vectorize(f"{name}.j.1")
@@ -96,5 +100,10 @@ def schedule_weight_only(kernel: Kernel, cpu: Cpu, weights: Container[int | str]
             kernel = kernel.stage(name, at="g", layout=["j.1"], into=_ZEROS).widen(_ZEROS, "i32")
     if is_threaded:
         kernel = kernel.bind("j.0")
-    kernel = kernel.peel("i.1", at="i.0").peel("j.1", at="j.0")
-    return kernel.vectorize("j.1").unroll("i.1")
+    if is_static(m):
+        kernel = kernel.peel("i.1", at="i.0").peel("j.1", at="j.0")
+        return kernel.vectorize("j.1").unroll("i.1")
+    kernel = kernel.peel("j.1", at="j.0").multiversion("i.1", around="g").vectorize("j.1")
+    for version in (name for name in (WHOLE, TAIL) if name in kernel.loop_names):
+        kernel = kernel.vectorize(f"{version}.j.1").unroll(f"{version}.i.1")
+    return kernel

@@ -24,8 +24,7 @@ from ...support.devices.cpu import NEAR_BYTES
 from ...support.ir.ir_types import spec_of
 from ...support.maths.affine import Affine, linearize
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import is_static, typical, upper_bound
-from ...support.sizes.guards import assuming
+from ...support.sizes import is_static, larger, smaller, upper_bound
 from ...support.sizes.size import magnitude
 from ...support.tensors.arrays import ALIGNMENT
 from .indices import LANE, Indices, lanes_of
@@ -76,14 +75,16 @@ def _sweep(load: LoadOp, label: str) -> Iterator[Affine]:
     size = load.position.stride(around[0].index) if around else None
     if not size or magnitude(size) < 0:
         return
-    inner = list(takewhile(lambda loop: not (_is_straight(loop) or loop.vector), around[1:]))
+    # A loop of one iteration further in only picks a version of the microkernel.
+    loops = [*around[1:2], *(loop for loop in around[2:] if loop.trips != 1)]
+    inner = list(takewhile(lambda loop: not (_is_straight(loop) or loop.vector), loops))
     start = load.position.substitute({loop.index: 0 for loop in around[1:]}) + size
     extents = [loop.trips for loop in inner]
-    with assuming(None):  # The code is cached by the kernel alone, whatever is typical.
-        even = ceil_div(typical(size), max(typical(math.prod(extents)), 1))
-    pace = 1 << (even - 1).bit_length()
+    even, line = ceil_div(size, larger(math.prod(extents), 1)), _line(load.buffer)
+    # The number of prefetches in a step is fixed, so a pace that varies by call has just one.
+    pace = 1 << (even - 1).bit_length() if is_static(even) else smaller(even, line)
     progress = linearize([variable(loop.index) for loop in inner], extents)
-    for offset in range(0, pace if inner else 0, _line(load.buffer)):
+    for offset in range(0, int(upper_bound(pace)) if inner else 0, line):
         yield start + progress * pace + offset
 
 

@@ -14,6 +14,8 @@ from ...support.ir.labels import label_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine, Var
+from ...support.sizes import is_static, upper_bound
+from ...support.sizes.size import magnitude
 from ...support.tensors.elements import Element
 from .relabeling import with_labels
 from .schedule import Kernel
@@ -68,7 +70,8 @@ def _run(position: Affine, k: ForOp) -> tuple[int, int | None]:
     """The longest run, and the stride within it. A view of windows has seams between its taps."""
     if (stride := position.stride(k.index)) is not None:
         return k.trips, stride
-    for run in (n for n in range(k.trips // 2, 1, -1) if k.trips % n == 0):
+    longest = k.trips // 2 if is_static(k.trips) else 1
+    for run in (n for n in range(longest, 1, -1) if k.trips % n == 0):
         split = Affine.of(Var("run", k.trips // run)) * run + Affine.of(Var("step", run))
         if (stride := position.substitute({k.index: split}).stride("step")) is not None:
             return run, stride
@@ -96,7 +99,7 @@ def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
     # Stages that are fused around an operator's matmul may sum products too, as a norm does.
     least = 2 if anchor is None else int(len(updates) > 1)
     nests = [nest for nest in map(_nest_around, updates) if nest and nest.factors >= least]
-    return max(nests, key=lambda nest: (nest.factors, nest.m * nest.n * nest.k), default=None)
+    return max(nests, key=lambda x: (x.factors, magnitude(x.m * x.n * x.k)), default=None)
 
 
 def labelled_matmul(
@@ -124,7 +127,7 @@ def _nest_around(update: StoreOp) -> MatmulNest | None:
     depths = [loop for loop in own if update.is_invariant_in(loop)]
     if len(own) < 3 or not depths or any(loop.trips == 0 for loop in loops):
         return None
-    if any(loop.conditions for loop in loops if loop in own or loop.trips > 1):
+    if any(loop.conditions for loop in loops if loop in own or upper_bound(loop.trips) > 1):
         return None
     k, owner = depths[-1], update.buffer.owner
     i, j = (loop for loop in own if loop is not k)

@@ -15,7 +15,7 @@ from ...dialects.tile.instructions.record import Instruction
 from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, require
-from . import buffer_primitives, primitives
+from . import buffer_primitives, primitives, rounding_up, versioning
 from .body import Body
 from .editing import is_plain
 from .primitive import Primitive
@@ -77,6 +77,18 @@ class Kernel(Body):
     def pad(self, loop: str) -> Self:
         """Run the tail of `loop` as a whole tile, on buffers that are padded for it."""
         return self._step(primitives.Pad, loop=loop)
+
+    def round_up(self, *loops: str) -> Self:
+        """Run whole those of these loops whose further iterations write only unread elements."""
+        return self._step(rounding_up.RoundUp, loops=loops)
+
+    def multiversion(self, loop: str, *, around: str, step: int = 1) -> Self:
+        """Give the nest `around` a version for each length that the tail of `loop` may have."""
+        return self._step(versioning.Multiversion, loop=loop, around=around, step=step)
+
+    def specialize(self, condition: str, *, into: str) -> Self:
+        """Give the sizes that meet `condition` a copy of the kernel, to be scheduled apart."""
+        return self._step(versioning.Specialize, condition=condition, into=into)
 
     def reorder(self, *loops: str, reassociate: bool = False) -> Self:
         """Interchange loops into this order, outermost first."""
