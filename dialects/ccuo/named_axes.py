@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...support.errors import TegulaError
+from ...support.maths.shapes import size_mismatch
 from ...support.tensors.elements import I64, Element, TensorSpec
 from .contract import Contract, Specs
 from .requirements import require_divisible
@@ -23,18 +24,28 @@ def extents(contract: Contract, operands: Specs, *patterns: str) -> dict[str, in
         element = {"": operands[0].element, "i64": I64, "any": spec.element}[kind]
         if not _fits(spec, axes, element, known):
             listed = ", ".join(_described(axis, known) for axis in axes)
-            raise TegulaError(f"needs '{name}' to be [{listed}] of {element}, but it is {spec}")
+            message = f"needs '{name}' to be [{listed}] of {element}, but it is {spec}"
+            for axis, extent in zip(axes, spec.shape, strict=False):
+                if not _has_extent(axis, extent, known) and len(axes) == spec.rank:
+                    wanted, may_be_one = _wanted(axis, extent, known), axis.endswith("?")
+                    raise size_mismatch(message, [extent], [wanted], may_broadcast=may_be_one)
+            raise TegulaError(message)
     return known
 
 
 def _fits(spec: TensorSpec, axes: Sequence[str], element: Element, known: dict[str, int]) -> bool:
     if spec.rank != len(axes) or spec.element != element:
         return False
-    return all(
-        (axis.endswith("?") and extent == 1)
-        or extent == (int(axis) if axis.isdigit() else known.setdefault(axis.rstrip("?"), extent))
-        for axis, extent in zip(axes, spec.shape, strict=True)
-    )
+    return all(_has_extent(*pair, known) for pair in zip(axes, spec.shape, strict=True))
+
+
+def _has_extent(axis: str, extent: int, known: dict[str, int]) -> bool:
+    return (axis.endswith("?") and extent == 1) or extent == _wanted(axis, extent, known)
+
+
+def _wanted(axis: str, extent: int, known: dict[str, int]) -> int:
+    """A name that is new takes `extent`."""
+    return int(axis) if axis.isdigit() else known.setdefault(axis.rstrip("?"), extent)
 
 
 def _described(axis: str, known: dict[str, int]) -> str:

@@ -5,11 +5,12 @@ Their messages have the operator as their subject, as in "'ccuo.pad' needs ...".
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 from ...support.errors import TegulaError
+from ...support.maths.shapes import size_mismatch
 from ...support.sizes import require_at_most, require_equal
-from ...support.tensors.elements import I32, I64, Element, TensorSpec
+from ...support.tensors.elements import I32, I64, Element, Shape, TensorSpec
 
 MAX_TABLE = 1 << 24  # Entries. Building one takes several times its size in float64.
 MAX_WRITTEN_OUT = 1024
@@ -18,9 +19,17 @@ _Refusal: TypeAlias = str | Callable[[], str]
 
 
 def require_same(what: str, values: Sequence[object]) -> None:
-    if any(value != values[0] for value in values):
-        listed = " and ".join(map(str, values))
-        raise TegulaError(f"needs operands of one {what}, but has {listed}")
+    for value in values:
+        if value != values[0]:
+            listed = " and ".join(map(str, values))
+            raise _difference(f"needs operands of one {what}, but has {listed}", values[0], value)
+
+
+def _difference(message: str, a: Any, b: Any) -> TegulaError:
+    """The error for two types, shapes or other values."""
+    if isinstance(a, TensorSpec) and a.element == b.element:
+        return size_mismatch(message, a.shape, b.shape)
+    return size_mismatch(message, cast(Shape, a), b) if type(a) is tuple else TegulaError(message)
 
 
 def require_axis(axis: int, spec: TensorSpec) -> None:
@@ -74,7 +83,7 @@ def require_indices(indices: TensorSpec, what: str = "indices") -> None:
 
 def require_operand(what: str, spec: TensorSpec, expected: TensorSpec) -> None:
     if spec != expected:
-        raise TegulaError(f"needs {what} of {expected}, but has {spec}")
+        raise _difference(f"needs {what} of {expected}, but has {spec}", spec, expected)
 
 
 def require_table(*shape: int) -> None:

@@ -22,7 +22,7 @@ from .protos import array_of, element_of_code, names_in, used_weights
 from .reading import ModelCopy, copy_model, read_model
 from .remainder import Remainder
 from .structure import sort_and_check
-from .unifying import Unifier
+from .unifying import ImportUnifier
 
 # What exporters call a dimension that they know nothing about: two of those need not be equal.
 _PLACEHOLDER = re.compile(r"[\W_]*(-\d+|none|null|unk|unknown|undefined|dynamic)?[\W_]*", re.I)
@@ -115,7 +115,7 @@ class OnnxModel:
             raise error.at(self.name) from None
         specs = {port.name: _spec(port.given(dims)) for port in self.inputs}
         names = [name for name in dimension_names(self.inputs) if name not in dims]
-        unifier = Unifier(names, typical or {}, spare_nodes=len(self._graph.node))
+        unifier = ImportUnifier(names, typical or {}, spare_nodes=len(self._graph.node))
         remainder = Remainder(self._proto, self._snapshot.stored, self.name, specs, unifier)
         subgraph, assumptions = unifier.run(remainder.convert)
         if subgraph.module:

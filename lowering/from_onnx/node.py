@@ -42,6 +42,8 @@ class Surroundings(Protocol):
 
     def call(self, node: Node) -> Outputs: ...
 
+    def are_equal(self, a: int, b: int) -> bool: ...
+
 
 @dataclass(frozen=True)
 class Node:

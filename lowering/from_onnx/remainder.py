@@ -26,7 +26,7 @@ from .protos import name_of, names_used, opsets_of
 from .reading import Stored
 from .runtime_values import NeedsInputs, NeedsResult, NeedsValue, RuntimeValues
 from .scope import GraphImport, Scope, usual_converter
-from .unifying import Unifier
+from .unifying import ImportUnifier
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Remainder:
     stored: Mapping[str, Stored]
     file: str
     inputs: Mapping[str, TensorSpec]
-    unifier: Unifier
+    unifier: ImportUnifier
     start: int = 0
     constants: Mapping[str, tuple[Array, Shape]] = field(
         default_factory=dict[str, tuple[Array, Shape]]

@@ -20,7 +20,7 @@ from .protos import array_of, domain_of, name_of, opsets_of, qualified, subgraph
 from .reading import Stored
 from .runtime_values import RuntimeValues
 from .structure import check_depth
-from .unifying import Unifier
+from .unifying import ImportUnifier
 
 # Opsets in which the checker lacks an operator, and a later one that has the same signature.
 _CHECKED_AS = {
@@ -42,7 +42,7 @@ class GraphImport:
     graph: Graph
     runtime_values: RuntimeValues
     converter_for: Callable[[Node], Converter]
-    unifier: Unifier
+    unifier: ImportUnifier
     nodes: int = 0
     """How many have been converted."""
 
@@ -71,6 +71,9 @@ class Scope:
     @property
     def converted_nodes(self) -> int:
         return self.conversion.nodes
+
+    def are_equal(self, a: int, b: int) -> bool:
+        return self.conversion.unifier.are_equal(a, b)
 
     def find(self, name: str) -> Tensor | None:
         if name not in self.tensors and name in self.initializers:

@@ -11,13 +11,14 @@ from typing import TypeAlias, TypeVar
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.shape import Slice
 from ...dialects.ccuo.size_arithmetic import greatest, least
-from ...support.maths.shapes import SizeMismatch
+from ...support.maths.shapes import SizeMismatch, size_mismatch
 from ...support.sizes import Size, at_most, is_static, names_in, typical, upper_bound
 from ...support.sizes.guards import (
     DEFAULT_TYPICAL,
     Assumptions,
     Guard,
     SizeCondition,
+    ask,
     assuming,
     current_assumptions,
 )
@@ -36,7 +37,7 @@ class _Restart(Exception):
     """The nodes so far come out plainer with what is now known."""
 
 
-class Unifier:
+class ImportUnifier:
     """`names` are the inputs' own, in order, and `given` has typical values for some.
 
     The import may start again until it has thrown away `spare_nodes` converted nodes.
@@ -81,6 +82,15 @@ class Unifier:
                 is_sure = not any(x and x.graph.open_blocks for x in inputs)  # To be run.
                 inputs = _replacing(inputs, *self._settle(mismatch, origin(), is_sure), origin)
 
+    def are_equal(self, a: int, b: int) -> bool:
+        """For a node that is valid either way. They are, unless a call says otherwise."""
+        assumptions = current_assumptions() or Assumptions()
+        if (answer := assumptions.decide(equal := _equal(a, b))) is not None:
+            return answer
+        if names_in([a, b]) <= self._given and typical(a) != typical(b):
+            return ask(equal)
+        raise size_mismatch(f"the sizes {a} and {b} differ", [a], [b], may_broadcast=True)
+
     def _plain(self, size: int) -> int:
         if not isinstance(size, Size):
             return size
@@ -101,7 +111,8 @@ class Unifier:
         is_given = names_in([a, b]) <= self._given
         if mismatch.may_broadcast and typical(a) != typical(b):
             for size in (a, b):
-                if typical(size) == 1 and (is_given or upper_bound(size) <= 1):
+                is_one = isinstance(size, Size) and typical(size) == 1
+                if is_one and (is_given or upper_bound(size) <= 1):
                     self._learn(assumptions, Guard(_equal(size, 1), origin=origin))
                     return size, 1
         if are_equal is False or (is_given and typical(a) != typical(b)):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.maths.shapes import size_mismatch
 from ....support.tensors.elements import I8, I32, NUMBERS, U8, Array, Element, TensorSpec
 from ...tile.dsl import Accumulator, grid, loop, points
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
@@ -43,7 +44,8 @@ class Matmul(Anchor):
             raise TegulaError(f"needs matrices with equal leading axes, but has {a} and {b}")
         if a.shape[-1] != b.shape[-2]:
             sizes = f"{a} has {a.shape[-1]} columns and {b} has {b.shape[-2]} rows"
-            raise TegulaError(f"needs as many columns in a as rows in b, but {sizes}")
+            message = f"needs as many columns in a as rows in b, but {sizes}"
+            raise size_mismatch(message, a.shape[-1:], b.shape[-2:-1])
         return TensorSpec((*a.shape[:-1], b.shape[-1]), accumulator_for(a.element))
 
     def reference(self, operands: Arrays) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.affine import Affine, delinearize, linearize
-from ....support.maths.shapes import with_axis
+from ....support.maths.shapes import size_mismatch, with_axis
 from ....support.sizes import (
     at_most,
     larger,
@@ -38,7 +38,6 @@ from ..requirements import (
     require_counts,
     require_known,
     require_per_axis,
-    require_same,
 )
 
 _MOST_INTERLEAVED = 8
@@ -119,14 +118,15 @@ class Broadcast(View):
 
     def infer(self, operands: Specs) -> TensorSpec:
         (x,) = operands
-        pairs = zip(reversed(x.shape), reversed(self.shape), strict=False)
-        fits = x.rank <= len(self.shape) and all(old in (1, new) for old, new in pairs)
 
         def refusal() -> str:
             return f"cannot repeat {x} to fill {list(self.shape)}"
 
-        if not fits:
+        if x.rank > len(self.shape):
             raise TegulaError(refusal())
+        for old, new in zip(reversed(x.shape), reversed(self.shape), strict=False):
+            if old not in (1, new):
+                raise size_mismatch(refusal(), [old], [new], may_broadcast=True)
         require_counts(self.shape, refusal)
         return x.reshaped(self.shape)
 
@@ -209,8 +209,10 @@ class Concat(DataMovement, Anchor):
             require_axis(self.axis, part)
         total = sum(part.shape[self.axis] for part in operands)
         joined = [part.reshaped(with_axis(part.shape, self.axis, total)) for part in operands]
-        if len(set(joined)) > 1:
-            require_same(f"type but for axis {self.axis}", operands)
+        if other := next((spec for spec in joined if spec != joined[0]), None):
+            listed = " and ".join(map(str, operands))
+            message = f"needs operands of one type but for axis {self.axis}, but has {listed}"
+            raise size_mismatch(message, joined[0].shape, other.shape)
         return joined[0]
 
     def reference(self, operands: Arrays) -> Array:

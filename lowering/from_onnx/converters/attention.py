@@ -11,8 +11,11 @@ from ....dialects.ccuo.operators.positions import MAX_POSITION, Rope
 from ....dialects.ccuo.operators.rearranging import padded_to
 from ....dialects.ccuo.operators.shape import Concat
 from ....dialects.ccuo.operators.streaming import CausalConv1d, LinearAttention
+from ....dialects.ccuo.requirements import require_divisible
 from ....dialects.ccuo.tolerance import working_type
 from ....support.errors import TegulaError
+from ....support.maths.shapes import require_shape
+from ....support.sizes import larger
 from ....support.tensors.elements import BOOL, F64
 from ..node import Node, Outputs, converts
 from ..protos import element_of_code
@@ -21,8 +24,10 @@ from .indexing import table_rows
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """[batch, tokens, heads * width] as [batch, heads, tokens, width]."""
-    if x.spec.rank != 3 or heads < 1 or x.shape[2] % heads:
-        raise TegulaError(f"cannot take {x.spec} as [batch, tokens, {heads} heads * width]")
+    refusal = f"cannot take {x.spec} as [batch, tokens, {heads} heads * width]"
+    if x.spec.rank != 3:
+        raise TegulaError(refusal)
+    require_divisible(x.shape[2], heads, refusal)
     return x.reshape((*x.shape[:2], heads, x.shape[2] // heads)).transpose((0, 2, 1, 3))
 
 
@@ -36,14 +41,16 @@ def after_past(past: Tensor | None, new: Tensor) -> Tensor:
 
 
 def usual_scale(q: Tensor) -> float:
-    return 1 / math.sqrt(q.shape[-1] or 1)
+    return 1 / math.sqrt(int(q.shape[-1]) or 1)
 
 
-def _whole_mask(mask: Tensor, like: Tensor, keys: int) -> Tensor:
+def _whole_mask(node: Node, mask: Tensor, like: Tensor, keys: int) -> Tensor:
     """One that is too short hides the last keys."""
     mask = mask if mask.element == BOOL or mask.element.is_float else mask.cast(like.element)
     hidden = 0.0 if mask.element == BOOL else -math.inf
-    return padded_to(mask, mask.spec.rank - 1, keys, hidden) if mask.shape else mask
+    if not mask.shape or node.scope.are_equal(mask.shape[-1], keys):
+        return mask
+    return padded_to(mask, mask.spec.rank - 1, keys, hidden)
 
 
 @converts("Attention")
@@ -69,7 +76,7 @@ def attention(node: Node) -> Outputs:
     precision = element_of_code(code) if (code := node.attribute("softmax_precision", 0)) else None
     element = q.element if v.element == q.element else working_type(q.element)
     element = F64 if F64 in (precision, v.element) else element
-    mask = mask and _whole_mask(mask, q, keys.shape[2])
+    mask = mask and _whole_mask(node, mask, q, keys.shape[2])
     same_type = (x.cast(element) for x in (q, keys, values))
     operands = contract.completed(*same_type, mask=mask, offsets=offsets, lengths=lengths)
     y = node.graph.apply(contract, *operands).cast(q.element)
@@ -121,10 +128,9 @@ def rotary_embedding(node: Node) -> Tensor:
     node.ignore("num_heads")  # With four axes, the shape says it.
     x = split_heads(node[0], node.attribute("num_heads")) if is_packed else node[0]
     width = node.attribute("rotary_embedding_dim", 0) or x.shape[3]
-    if node[1].shape[-1:] != (width / 2,):
-        raise TegulaError(
-            f"turning a width of {width} needs half as many cosines, not {node[1].spec}"
-        )
+    refusal = f"turning a width of {width} needs half as many cosines, not {node[1].spec}"
+    require_divisible(width, 2, refusal)
+    require_shape(node[1].shape[-1:], [width // 2], refusal)
     y = rotated(x, node[1], node[2], node.optional(3), node.attribute("interleaved", 0))
     return join_heads(y) if is_packed else y
 
@@ -169,7 +175,7 @@ def causal_convolution(node: Node) -> Outputs:
     activation = node.choice("activation", ("none", "silu", "swish"), "none")
     channels, taps = x.shape[1], weights.shape[2]
     bias = node.optional(2) or zeros(x, (channels,))
-    state = node.optional(3) or zeros(x, (*x.shape[:2], max((taps - 1) * dilation, 0)))
+    state = node.optional(3) or zeros(x, (*x.shape[:2], larger((taps - 1) * dilation, 0)))
     operands = [x, weights.reshape((channels, taps)), bias, state]
     y, state = node.graph.apply_all(CausalConv1d(dilation), operands)
     return y if activation == "none" else y.op("silu"), state

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.graph import Graph, Tensor
 from ....dialects.ccuo.operators.boxes import Nms
 from ....dialects.ccuo.operators.creation import Iota
 from ....dialects.ccuo.operators.resizing import Resize
@@ -15,8 +15,10 @@ from ....dialects.ccuo.operators.roi_pooling import MaxRoiPool, RoiAlign
 from ....dialects.ccuo.operators.selection import Compact
 from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.operators.warping import AffineGrid, GridSample
+from ....dialects.ccuo.size_folding import known_sizes
 from ....support.errors import TegulaError
-from ....support.maths.shapes import distinct_axes
+from ....support.maths.shapes import distinct_axes, require_shape
+from ....support.sizes import Size, typical
 from ....support.tensors.elements import F32, F64, I64, Array
 from ..node import Node, converts
 
@@ -34,11 +36,13 @@ def _interpolated(x: Tensor, mode: str, compute: Callable[[Tensor], Tensor]) -> 
 def _resized(x: Tensor, steps: Sequence[Resize]) -> Tensor:
     def is_idle(step: Resize) -> bool:
         is_whole = (step.start, step.end) == (0, 1) and step.scale in (0, 1)
+        if is_whole and step.transform == "tf_half_pixel_for_nn":  # It would shift the elements.
+            return step.size <= x.shape[step.axis] <= step.size
         return is_whole and step.size == x.shape[step.axis]
 
     def urgency(step: Resize) -> tuple[bool, int]:
         """The last axis is the slow one, so it is resized while the tensor is at its smallest."""
-        grows = step.size > x.shape[step.axis]
+        grows = typical(step.size) > typical(x.shape[step.axis])
         return grows, -step.axis if grows else step.axis
 
     busy = sorted((step for step in steps if not is_idle(step)), key=urgency)
@@ -58,23 +62,33 @@ def _require_count(what: str, values: Sequence[float] | Array, count: int) -> No
         raise TegulaError(f"there must be {count} {what}, but there are {len(values)}")
 
 
-def _scaled(extents: Sequence[int], scales: Sequence[float] | Array) -> list[tuple[int, float]]:
+def _scaled(
+    graph: Graph, extents: Sequence[int], scales: Sequence[float] | Array
+) -> list[tuple[int, float]]:
     """Each axis's size and scale. The product is taken in f32, in which 10 times 0.7 is 7."""
     _require_count("scales", scales, len(extents))
     if not all(0 < scale < 2**31 for scale in scales):
         raise TegulaError(
             f"the scales must be positive and finite, but are {np.asarray(scales).tolist()}"
         )
-    return [
-        (int(np.float32(s) * np.float32(n)), float(s)) for n, s in zip(extents, scales, strict=True)
-    ]
+    return [(_times(graph, n, s), float(s)) for n, s in zip(extents, scales, strict=True)]
 
 
-def _sized(node: Node, extents: Sequence[int], sizes: Array) -> list[tuple[int, float]]:
+def _times(graph: Graph, extent: int, scale: float) -> int:
+    if isinstance(extent, Size):
+        if scale == 1:
+            return extent
+        product = (graph.scalar(extent, F32) * float(scale)).cast(I64)
+        if exact := known_sizes(product.value, may_guard=True):
+            return exact[0]
+    return int(np.float32(scale) * np.float32(int(extent)))
+
+
+def _sized(node: Node, extents: Sequence[int], sizes: Sequence[int]) -> list[tuple[int, float]]:
     _require_count("sizes", sizes, len(extents))
     policy = node.choice("keep_aspect_ratio_policy", _POLICIES, "stretch")
-    if (choose := _POLICIES[policy]) is None or 0 in extents:
-        return [(int(size), 0.0) for size in sizes]
+    if (choose := _POLICIES[policy]) is None or 0 in (extents := list(map(int, extents))):
+        return [(size, 0.0) for size in sizes]
     scale = choose(int(size) / n for size, n in zip(sizes, extents, strict=True))
     return [(math.floor(n * scale + 0.5), scale) for n in extents]
 
@@ -86,7 +100,7 @@ def upsample(node: Node) -> Tensor:
     scales = node.known(1).ravel() if node.optional(1) else node.attribute("scales")
     steps = [
         Resize(axis, size, mode, "asymmetric", scale, "ceil" if scale < 1 else "floor")
-        for axis, (size, scale) in enumerate(_scaled(x.shape, scales))
+        for axis, (size, scale) in enumerate(_scaled(node.graph, x.shape, scales))
     ]
     return _resized(x, steps)
 
@@ -95,12 +109,12 @@ def upsample(node: Node) -> Tensor:
 def resize(node: Node) -> Tensor:
     if node.opset < 11:
         return upsample(node)
-    x, scales, sizes = node[0], _given(node, 2), _given(node, 3)
+    x, scales, sizes = node[0], _given(node, 2), node.sizes("sizes", 3, []) or None
     axes = distinct_axes(node.attribute("axes", range(x.spec.rank)), x.spec.rank)
     extents = [x.shape[axis] for axis in axes]
     if scales is not None and sizes is None:
         node.ignore("keep_aspect_ratio_policy")  # It is for sizes.
-        targets = _scaled(extents, scales)
+        targets = _scaled(node.graph, extents, scales)
     elif sizes is not None and scales is None:
         targets = _sized(node, extents, sizes)
     else:
@@ -138,7 +152,7 @@ def grid_sample(node: Node) -> Tensor:
 
 @converts("AffineGrid")
 def affine_grid(node: Node) -> Tensor:
-    size = node.integers("size", 1)
+    size = node.sizes("size", 1)
     return node[0].apply(AffineGrid(tuple(size[2:]), node.flag("align_corners")))
 
 
@@ -158,8 +172,8 @@ def roi_align(node: Node) -> Tensor:
 
 @converts("MaxRoiPool")
 def max_roi_pool(node: Node) -> Tensor:
-    if (rois := node[1]).shape[1:] != (5,):
-        raise TegulaError(f"the rois must be rows of 5, but are {rois.spec}")
+    rois = node[1]
+    require_shape(rois.shape[1:], [5], f"the rois must be rows of 5, but are {rois.spec}")
     boxes = rois.apply(Slice((rois.shape[0], 4), (0, 1), (1, 1))).cast(F32)
     images = rois.apply(Slice.leading((rois.shape[0], 1))).reshape(rois.shape[:1]).cast(I64)
     contract = MaxRoiPool(

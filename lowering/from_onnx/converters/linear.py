@@ -8,6 +8,7 @@ from ....dialects.ccuo.operators.indexing import resolved_lengths
 from ....dialects.ccuo.operators.products import Gemm
 from ....dialects.ccuo.operators.rearranging import as_rows
 from ....support.errors import TegulaError
+from ....support.maths.shapes import require_shape
 from ....support.tensors.elements import F64, I64
 from ..node import Node, converts
 
@@ -50,9 +51,11 @@ def grouped_matmul(node: Node) -> Tensor:
     """The rows are sorted by their group, multiplied, and put back."""
     x, weights, groups, bias = node[0], node[1], node[2], node.optional(3)
     ranks = x.spec.rank, weights.spec.rank, groups.spec.rank
-    if ranks != (2, 3, 2) or groups.shape[0] != x.shape[0]:
-        has = f"{x.spec}, {weights.spec} and {groups.spec}"
-        raise TegulaError(f"it needs [M, K], weights of three axes and [M, S], but has {has}")
+    has = f"{x.spec}, {weights.spec} and {groups.spec}"
+    refusal = f"it needs [M, K], weights of three axes and [M, S], but has {has}"
+    if ranks != (2, 3, 2):
+        raise TegulaError(refusal)
+    require_shape(groups.shape[:1], x.shape[:1], refusal)
     weights = weights.transpose((0, 2, 1)) if node.flag("transB") else weights
     (count, _, columns), zero = weights.shape, node.graph.scalar(0, I64)
     ids = resolved_lengths(as_rows(groups, 2), count - 1)

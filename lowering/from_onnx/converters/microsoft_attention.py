@@ -11,8 +11,10 @@ from ....dialects.ccuo.operators.caches import KvCacheAppend
 from ....dialects.ccuo.operators.creation import counting, zeros
 from ....dialects.ccuo.operators.positions import MAX_POSITION
 from ....dialects.ccuo.operators.rearranging import Split, padded_to, sliced, stacked, unstacked
+from ....dialects.ccuo.size_arithmetic import greatest
 from ....dialects.ccuo.tolerance import working_type
 from ....support.errors import TegulaError
+from ....support.sizes import at_most
 from ....support.tensors.elements import BOOL, I64
 from ..node import Node, Outputs, converts
 from .attention import after_past, join_heads, rotated, split_heads, usual_scale
@@ -24,11 +26,12 @@ def _cut(x: Tensor, sizes: Sequence[int]) -> tuple[Tensor, ...]:
     return x.graph.apply_all(Split(x.spec.rank - 1, tuple(sizes)), [x])
 
 
-def _unpadded(mask: Tensor, batch: int, keys: int) -> Tensor:
+def _unpadded(node: Node, mask: Tensor, batch: int, keys: int) -> Tensor:
     """From a mask of numbers, or from where the sequences end and then where they start."""
     if mask.spec.rank in (2, 3):
         return (mask > 0).reshape((mask.shape[0], 1, math.prod(mask.shape[1:-1]), mask.shape[-1]))
-    if mask.shape not in ((batch,), (2 * batch,), (3 * batch + 2,)):
+    lengths = (batch, 2 * batch, 3 * batch + 2) if mask.spec.rank == 1 else ()
+    if not any(node.scope.are_equal(mask.shape[0], length) for length in lengths):
         raise TegulaError(f"a mask of {mask.spec} is not supported for a batch of {batch}")
     count = 2 if mask.shape == (2 * batch,) else 1  # The rest of the longest form is for GPUs.
     bounds = sliced(mask, 0, 0, count * batch).cast(I64).reshape((count, batch, 1, 1, 1))
@@ -55,10 +58,10 @@ def _attend(
     queries, element = q.shape[2], working_type(q.element)
     lowering = node.attribute("mask_filter_value", -10000.0)
     if mask:
-        mask = _unpadded(mask, q.shape[0], k.shape[2]).where(
+        mask = _unpadded(node, mask, q.shape[0], k.shape[2]).where(
             0, node.graph.scalar(lowering, element)
         )
-    is_causal = node.flag("unidirectional") and queries > 1
+    is_causal = node.flag("unidirectional") and not at_most(queries, 1)
     if is_causal and (bias or (mask and lowering <= _LOWEST) or node.wants(3) or not is_square):
         # ONNX Runtime only gives later keys the lowest f32, and leaves the last query all keys.
         rows = counting(q, queries).reshape((queries, 1))
@@ -186,8 +189,8 @@ def _present(node: Node, k: Tensor, v: Tensor, offsets: Tensor) -> tuple[Tensor,
         node.ranked(3 + n, 4) if node.optional(3) else sliced(x, 2, 0, 0)
         for n, x in enumerate((k, v))
     ]
-    capacity = node[6].reshape(()).op("maximum", caches[0].shape[2])
-    caches = [padded_to(cache, 2, int(node.measured(capacity))) for cache in caches]
+    capacity = greatest(node.size(6), caches[0].shape[2])
+    caches = [padded_to(cache, 2, capacity) for cache in caches]
     return node.graph.apply_all(KvCacheAppend(), [*caches, k, v, offsets])[:2]
 
 

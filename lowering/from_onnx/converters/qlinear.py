@@ -6,6 +6,7 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.pooling import AvgPool, MaxPool
 from ....dialects.ccuo.operators.reductions import Reduce, keeping_axes
 from ....support.maths.shapes import normalized_axis
+from ....support.sizes import larger
 from ....support.tensors.elements import I32
 from ..node import Node, converts
 from .norms import along_axis
@@ -94,7 +95,7 @@ def quantized_average_pool(node: Node) -> Tensor:
             counts, contract.strides, contract.kernel_shape, x.shape[2:], before, strict=True
         )
         needed = ((n - 1) * stride + taps - size - pad for n, stride, taps, size, pad in axes)
-        contract = replace(contract, pads=(*before, *map(max, after, needed)), ceil_mode=False)
+        contract = replace(contract, pads=(*before, *map(larger, after, needed)), ceil_mode=False)
     y = x.apply(contract)
     return _channels_last(y, is_last).op("quantize", *_parameters(node, 3, node[0]))
 

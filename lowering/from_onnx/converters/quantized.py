@@ -8,7 +8,7 @@ from ....dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
 from ....dialects.ccuo.operators.int8 import Int8Conv, Int8Matmul
 from ....dialects.ccuo.operators.quantization import REALS, Dequantize, Quantize, spread
 from ....support.errors import TegulaError
-from ....support.maths.shapes import with_axis
+from ....support.maths.shapes import require_shape, with_axis
 from ....support.tensors.elements import F32, FP8, U8, Element, Shape
 from ..node import Node, converts
 from ..protos import element_of_code
@@ -20,8 +20,8 @@ def zero_point(node: Node, position: int, element: Element) -> Tensor:
 
 
 def scalar(parameter: Tensor) -> Tensor:
-    if parameter.spec.count != 1:
-        raise TegulaError(f"this scale or zero point must be one number, but is {parameter.spec}")
+    refusal = f"this scale or zero point must be one number, but is {parameter.spec}"
+    require_shape(parameter.shape, [1] * parameter.spec.rank, refusal)
     return parameter.reshape(())
 
 

@@ -14,7 +14,7 @@ from ....dialects.ccuo.operators.rearranging import sliced, stacked
 from ....dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ....dialects.ccuo.operators.shape import Pad
 from ....support.errors import TegulaError
-from ....support.maths.shapes import ceil_div, normalized_axis, with_axis
+from ....support.maths.shapes import ceil_div, normalized_axis, require_shape, with_axis
 from ....support.tensors.elements import F32, I32, U8
 from ..node import Node, Outputs, converts
 from .indexing import table_rows
@@ -156,8 +156,10 @@ def weight_only_product(node: Node) -> Tensor:
     k, n, size = (node.attribute(name, like=0) for name in ("K", "N", "block_size"))
     if node.optional(4) is not None or node.attribute("weight_prepacked", 0):
         raise TegulaError("neither g_idx nor weights that are packed for a GPU are supported")
-    if size < 1 or x.shape[-1:] != (k,):
-        raise TegulaError(f"K is {k} and the block_size is {size}, but the input is {x.spec}")
+    refusal = f"K is {k} and the block_size is {size}, but the input is {x.spec}"
+    if size < 1:
+        raise TegulaError(refusal)
+    require_shape(x.shape[-1:], [k], refusal)
     groups, rows = ceil_div(k, size), x.reshape((math.prod(x.shape[:-1]), k))
     rows = rows.apply(Pad((0, 0), (0, -k % size))) if k % size else rows
     if (zeros := node.optional(3)) is None:

@@ -11,6 +11,7 @@ from ....dialects.ccuo.operators.rearranging import Split, sliced, stacked
 from ....dialects.ccuo.operators.recurrent import ACTIVATIONS, Cell, GruCell, LstmCell, RnnCell
 from ....dialects.ccuo.regions import Tensors, repeat
 from ....support.errors import TegulaError, unknown
+from ....support.maths.shapes import require_shape
 from ....support.tensors.elements import Shape
 from ..node import Node, Outputs, converts
 
@@ -74,8 +75,8 @@ class _Layer:
         expected = (self._directions, *shape)
         if is_state and self.is_batch_first:
             expected = (shape[0], self._directions, shape[1])
-        if given.shape != expected:
-            raise TegulaError(f"input {position} must be of {list(expected)}, but is {given.spec}")
+        refusal = f"input {position} must be of {list(expected)}, but is {given.spec}"
+        require_shape(given.shape, expected, refusal)
         return (
             sliced(self._swapped(given) if is_state else given, 0, direction, 1)
             .reshape(shape)

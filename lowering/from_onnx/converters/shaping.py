@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
@@ -13,8 +14,16 @@ from ....dialects.ccuo.operators.rearranging import Split, Tile, Trilu
 from ....dialects.ccuo.operators.shape import Concat, Pad, Slice
 from ....dialects.ccuo.size_arithmetic import greatest, least
 from ....support.errors import TegulaError
-from ....support.maths.shapes import ceil_div, common_shape, distinct_axes, normalized_axis
+from ....support.maths.shapes import (
+    ceil_div,
+    common_shape,
+    distinct_axes,
+    normalized_axis,
+    require_shape,
+)
 from ....support.sizes import at_most, exact_quotient, is_static
+from ....support.sizes.guards import SizeCondition, ask
+from ....support.sizes.size import polynomial_of
 from ....support.tensors.elements import BOOL, I64
 from ...importing import clamped_slice
 from ..node import Node, converts
@@ -71,8 +80,14 @@ def unsqueeze(node: Node) -> Tensor:
 @converts("Squeeze")
 def squeeze(node: Node) -> Tensor:
     x = node[0]
-    ones = [axis for axis, extent in enumerate(x.shape) if extent == 1]
-    axes = {normalized_axis(axis, x.spec.rank) for axis in node.integers("axes", 1, ones)}
+    named = cast(list[int] | None, node.integers("axes", 1, None))
+    if named is None:  # The rank depends on which sizes are 1, so each takes a guard.
+        ones = (SizeCondition(polynomial_of(extent - 1), "==") for extent in x.shape)
+        named = [axis for axis, is_one in enumerate(ones) if ask(is_one)]
+    axes = {normalized_axis(axis, x.spec.rank) for axis in named}
+    for axis in axes:
+        if not is_static(x.shape[axis]):
+            require_shape([x.shape[axis]], [1], f"axis {axis} of {x.spec} cannot be squeezed")
     return x.reshape(extent for axis, extent in enumerate(x.shape) if axis not in axes)
 
 

@@ -9,7 +9,7 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.fourier import Dft, Stft
 from ....dialects.ccuo.requirements import require_table
 from ....support.errors import TegulaError
-from ....support.maths.shapes import normalized_axis
+from ....support.maths.shapes import normalized_axis, require_shape
 from ....support.tensors.elements import Array, convert
 from ..node import Node, converts
 from ..protos import element_of_code
@@ -25,7 +25,7 @@ def dft(node: Node) -> Tensor:
     )
     axis, onesided = normalized_axis(int(given), x.spec.rank), node.flag("onesided")
     whole = 2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis]
-    return x.apply(Dft(axis, int(node.number(1)) if node.optional(1) else whole, inverse, onesided))
+    return x.apply(Dft(axis, node.size(1) if node.optional(1) else whole, inverse, onesided))
 
 
 @converts("STFT")
@@ -34,9 +34,10 @@ def stft(node: Node) -> Tensor:
     if signal.spec.rank == 2:  # As PyTorch exports a real one.
         signal = signal.reshape((*signal.shape, 1))
     usual = window.shape if window else signal.shape[1:2]
-    shape = (int(node.number(3)),) if node.optional(3) else usual
-    if window and window.shape != shape:
-        raise TegulaError(f"the window is {window.spec}, but a frame has {shape[0]} samples")
+    shape = (node.size(3),) if node.optional(3) else usual
+    if window:
+        refusal = f"the window is {window.spec}, but a frame has {shape[0]} samples"
+        require_shape(window.shape, shape, refusal)
     window = window or node.graph.scalar(1, signal.element).broadcast(shape)
     contract = Stft(int(node.number(1)), node.flag("onesided", True))
     return node.graph.apply(contract, signal, window)

@@ -11,9 +11,10 @@ from ....dialects.ccuo.operators.global_pooling import GlobalAvgPool, GlobalLpPo
 from ....dialects.ccuo.operators.patches import Fold
 from ....dialects.ccuo.operators.pooling import AvgPool, LpPool, MaxPool, MaxUnpool
 from ....dialects.ccuo.operators.warping import DeformConv
-from ....dialects.ccuo.requirements import require_each
+from ....dialects.ccuo.requirements import require_divisible, require_each
 from ....dialects.ccuo.windows import SlidingWindow, halves, spatial
-from ....support.errors import TegulaError, unknown
+from ....support.errors import unknown
+from ....support.maths.shapes import require_shape
 from ..node import Node, converts
 
 _PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -39,8 +40,9 @@ def window_of(node: Node, extents: Sequence[int], kernel: Sequence[int]) -> Slid
 
 
 def filter_window(node: Node, x: Tensor, w: Tensor) -> SlidingWindow:
-    if (given := _listed(node, "kernel_shape")) and given != w.shape[2:]:
-        raise TegulaError(f"the kernel_shape is {list(given)}, but the filters are {w.spec}")
+    if given := _listed(node, "kernel_shape"):
+        refusal = f"the kernel_shape is {list(given)}, but the filters are {w.spec}"
+        require_shape(w.shape[2:], given, refusal)
     return window_of(node, spatial(x.spec), w.shape[2:])
 
 
@@ -54,8 +56,8 @@ def biased(sums: Tensor, bias: Tensor | None) -> Tensor:
     """With one number added to each channel."""
     if bias is None:
         return sums
-    if bias.shape != sums.shape[1:2]:
-        raise TegulaError(f"the bias is {bias.spec}, but there are {sums.shape[1]} filters")
+    refusal = f"the bias is {bias.spec}, but there are {sums.shape[1]} filters"
+    require_shape(bias.shape, sums.shape[1:2], refusal)
     return sums + bias.cast(sums.element).reshape((*bias.shape, *[1] * (sums.spec.rank - 2)))
 
 
@@ -107,11 +109,12 @@ def conv_transpose(node: Node) -> Tensor:
 
 @converts("Col2Im")
 def col2im(node: Node) -> Tensor:
-    x, size, block = node[0], node.integers("image_shape", 1), node.integers("block_shape", 2)
+    x, size, block = node[0], node.sizes("image_shape", 1), node.integers("block_shape", 2)
     window = window_of(node, size, block)
-    if x.spec.rank != 3 or x.shape[1] % window.taps or x.shape[2] != math.prod(window.positions):
-        wanted = f"[N, C * {window.taps}, {math.prod(window.positions)}]"
-        raise TegulaError(f"these blocks and this image need {wanted}, but the input is {x.spec}")
+    wanted = f"[N, C * {window.taps}, {math.prod(window.positions)}]"
+    refusal = f"these blocks and this image need {wanted}, but the input is {x.spec}"
+    require_shape(x.shape[2:], [math.prod(window.positions)], refusal)
+    require_divisible(x.shape[1], window.taps, refusal)
     windows = x.reshape((x.shape[0], x.shape[1] // window.taps, *block, *window.positions))
     return windows.apply(Fold(window.extents, window.strides, window.dilations, window.pads))
 
@@ -144,7 +147,7 @@ def max_unpool(node: Node) -> Tensor:
     x = node[0]
     sweeps = window_of(node, spatial(x.spec), node.attribute("kernel_shape")).sweeps
     size = ((s.extent - 1) * s.stride + s.span - s.before - s.after for s in sweeps)
-    shape = node.integers("output_shape", 2, [*x.shape[:2], *size])
+    shape = node.sizes("output_shape", 2, [*x.shape[:2], *size])
     return node.graph.apply(MaxUnpool(tuple(shape)), x, node[1])
 
 
