@@ -6,6 +6,7 @@ from typing import Any
 from xdsl.dialects import arith, func, memref, scf, vector
 from xdsl.ir import Block, Operation
 
+from ...dialects.tile.instructions.op import InstructionOp
 from ...dialects.tile.loops import MAX_KERNEL_OPS
 from ...dialects.tile.memory import MAX_STACK_BYTES
 from ...dialects.vector.accesses import overruns_source
@@ -66,8 +67,8 @@ def _obstacle(op: Operation) -> str | None:
         case vector.ReductionOp() if kind_of(op) in ("maxnumf", "minnumf"):
             return f"has no '{kind_of(op)}' here; use maximumf or minimumf"
         case _ if any(is_buffer(x) and not is_static(*spec_of(x).shape[1:]) for x in op.operands):
-            is_view = isinstance(op, memref.ReinterpretCastOp)
-            return None if is_view else "has strides that vary, so 'lower-sizes' must run first"
+            is_flat = isinstance(op, memref.ReinterpretCastOp | InstructionOp)
+            return None if is_flat else "has strides that vary, so 'lower-sizes' must run first"
         case _:
             return None
 

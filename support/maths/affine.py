@@ -58,6 +58,8 @@ class FloorDivision(_Division):
 
     def limits_given(self, negative: Sequence[Affine]) -> tuple[float, float]:
         low, high = -(-self.operand).greatest(negative), self.operand.greatest(negative)
+        if isinstance(low, Size) and lower_bound(low) < 0 <= self.operand.minimum(negative):
+            low = 0  # The size is the better bound only when it is large.
         return (
             low if isinstance(low, float) else low // self.divisor,
             high if isinstance(high, float) else high // self.divisor,

@@ -13,6 +13,7 @@ from ....support.ir.ir_types import spec_of
 from ....support.ir.labels import label_of
 from ....support.ir.locations import error_at
 from ....support.maths.affine import Affine
+from ....support.sizes import is_static
 from ..copies import perfect_nest
 from ..dependence import describe_access
 from ..indexed import variable
@@ -81,6 +82,8 @@ class _Matcher:
 
     def _check_extents(self) -> None:
         meaning = self._meaning
+        if varying := [loop for loop in self._loops if not is_static(loop.trips)]:
+            raise TegulaError(f"the extent of '{varying[0].label.data}' varies by call; tile it")
         is_alike = all(
             own.trips > 0 if meaning.is_open(its) else own.trips == its.trips
             for its, own in self._pairs
@@ -171,7 +174,7 @@ class _Matcher:
             if axis in strided and shape[axis] > 1:
                 along = self._meaning.loop_along(operand, axis)
                 loop = next(own for its, own in self._pairs if its is along)
-                if (stride := position.stride(loop.index) or 0) <= 0:
+                if not is_static(stride := position.stride(loop.index) or 0) or stride <= 0:
                     step = f"an even, positive stride in '{loop.label.data}'"
                     raise TegulaError(f"{describe_access(access)} needs {step}; stage it so")
             strides.insert(0, stride)
