@@ -1,24 +1,24 @@
 """A kernel as a function of NumPy arrays. Each line here is part of the time of every call."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import IntegerAttr
 
 from ..dialects.program.signature import Port, conform
-from ..dialects.tile.levels import is_written, scratch_count
-from ..dialects.vector.arguments import declared_spec
-from ..lowering.from_python.tracing import RESULTS
 from ..support.errors import TegulaError
-from ..support.ir.labels import label_of
-from ..support.ir.locations import blaming
 from ..support.tensors.arrays import address_of, allocated
-from ..support.tensors.elements import Array
+from ..support.tensors.elements import Array, Shape, TensorSpec
+from .kernel_signatures import KernelSignature
 
 Invoke: TypeAlias = Callable[[Sequence[Array], list[int]], None]
 """Takes contiguous arrays, and their addresses."""
+Prepare: TypeAlias = Callable[[Mapping[str, int], Sequence[TensorSpec]], Invoke]
+"""Takes the values of a kernel's sizes, and the scratch that it then needs."""
+
+_SHAPES_KEPT = 256
 
 
 def _destinations(out: Any) -> Sequence[Any]:
@@ -28,18 +28,11 @@ def _destinations(out: Any) -> Sequence[Any]:
 class KernelCall:
     """Checks the arrays, copies those that are not contiguous, and allocates the results."""
 
-    def __init__(self, function: func.FuncOp, run: Invoke) -> None:
-        self._run, self._name = run, function.sym_name.data
-        arguments = function.args[: len(function.args) - scratch_count(function)]
-        with blaming(function):
-            self._specs = [declared_spec(argument) for argument in arguments]
-        names = (label_of(x) or f"arg{x.index}" for x in arguments)
-        self._ports = [Port(n, s.shape, s.element) for n, s in zip(names, self._specs, strict=True)]
+    def __init__(self, signature: KernelSignature, run: Invoke) -> None:
+        self._signature, self._run, self._name = signature, run, signature.name
+        self._specs, self._ports = signature.specs, signature.ports
         self._sizes = [spec.nbytes for spec in self._specs]
-        self._written = [argument.index for argument in arguments if is_written(argument)]
-        results: Any = function.attributes.get(RESULTS)
-        count = results.value.data if isinstance(results, IntegerAttr) else 0
-        self._inputs = len(self._specs) - min(max(count, 0), len(self._specs))
+        self._written, self._inputs = signature.written, signature.inputs
         self._has_one_result = len(self._specs) == self._inputs + 1
         forms = [(port.dtype, port.shape) for port in self._ports]
         # By the number of arrays given: their forms, those that are written, and what to allocate.
@@ -49,16 +42,10 @@ class KernelCall:
         }
 
     def __call__(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
-        if named:
-            message = (
-                f"{self._name} takes its arrays by position, but has {', '.join(named)} by name"
-            )
-            raise TegulaError(message, notes=list(map(str, self._ports)))
         given: list[Any] = [*arrays] if out is None else [*arrays, *_destinations(out)]
-        if (way := self._ways.get(len(given))) is None:
-            counts = f"takes {self._inputs} arrays, but has {len(given)}"
-            raise TegulaError(f"{self._name} {counts}", notes=list(map(str, self._ports)))
-        forms, written, allocations = way
+        if named or len(given) not in self._ways:
+            self._signature.check_call(len(given), named)
+        forms, written, allocations = self._ways[len(given)]
         addresses: list[int] = []
         for x, (dtype, shape) in zip(given, forms):  # noqa: B905, since `strict` costs 0.2 us.
             if x.__class__ is not np.ndarray or x.dtype != dtype or x.shape != shape:
@@ -118,3 +105,29 @@ class KernelCall:
             if alias is not port and np.shares_memory(arrays[position], other):
                 reason = f"{self._name} writes '{port.name}' and takes them to be apart"
                 raise TegulaError(f"'{port.name}' and '{alias.name}' share memory, but {reason}")
+
+
+def callable_kernel(function: func.FuncOp, prepare: Prepare) -> Callable[..., Any]:
+    """With names among its sizes, it has a `KernelCall` for each of the last shapes given."""
+    signature = KernelSignature.of(function)
+    if not signature.names:
+        return KernelCall(signature, prepare({}, signature.scratch))
+
+    @functools.lru_cache(_SHAPES_KEPT)
+    def call_for(*shapes: Shape) -> KernelCall:
+        static = signature.at(sizes := signature.sizes_for(shapes))
+        return KernelCall(static, prepare(sizes, static.scratch))
+
+    ports = signature.ports
+
+    def call(*arrays: Any, out: Any = None, **named: Any) -> Any:
+        given: Sequence[Any] = arrays if out is None else [*arrays, *_destinations(out)]
+        signature.check_call(len(given), named)
+        return call_for(*map(_shape_of, ports, given))(*given)
+
+    return call
+
+
+def _shape_of(port: Port, given: Any) -> Shape:
+    array: Array = given if given.__class__ is np.ndarray else conform(port, given)
+    return array.shape

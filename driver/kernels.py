@@ -5,7 +5,7 @@ import functools
 import inspect
 import logging
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -20,10 +20,9 @@ from ..backends.runtime.threads import CpuExecutor
 from ..dialects.program.module import CPU as CPU_RECORD
 from ..dialects.tile.instructions.selection import reported_names, uses_in
 from ..dialects.tile.interpreter import interpret
-from ..dialects.tile.levels import scratch_count
 from ..dialects.tile.loops import ForOp
 from ..dialects.tile.spaces import declared_in, used_in
-from ..dialects.vector.arguments import declared_spec
+from ..dialects.vector.arguments import given_arguments
 from ..lowering.from_python import tracing
 from ..lowering.from_python.elementwise import element_for
 from ..lowering.from_python.storing import checked_shape
@@ -41,15 +40,18 @@ from ..passes.targets.standing import uncertified
 from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.devices.cpu import checked_threads, cpu_named
 from ..support.errors import TegulaError, require
+from ..support.ir.assumptions import assumptions_of, set_assumptions
 from ..support.ir.locations import source_location
 from ..support.ir.records import set_record
+from ..support.ir.size_attributes import size_names
 from ..support.ir.watching import Remark
 from ..support.python.arguments import checks_arguments
 from ..support.python.lazy import cached_property
+from ..support.sizes.guards import Assumptions
 from ..support.tensors.arrays import address_of, poisoned
 from ..support.tensors.arrays import empty as aligned_empty
 from ..support.tensors.elements import Array, TensorSpec
-from .kernel_calls import Invoke, KernelCall
+from .kernel_calls import Invoke, callable_kernel
 from .pipelines import PipelineLike, pipeline
 from .registered_schedules import RECIPES, registered_declarations
 from .registry import is_extended, own_name, target_named
@@ -79,32 +81,45 @@ def _to_compile(function: func.FuncOp, cpu: str) -> func.FuncOp:
     return proved
 
 
-def _scratch_of(function: func.FuncOp) -> list[TensorSpec]:
-    return list(map(declared_spec, function.args[len(function.args) - scratch_count(function) :]))
-
-
 def _runs_on_threads(op: Operation) -> bool:
     return op.name == "scf.parallel" or (isinstance(op, ForOp) and op.binding == "threads")
 
 
-def _native(function: func.FuncOp, cpu: str, threads: int) -> Invoke:
+def _native(function: func.FuncOp, cpu: str, threads: int) -> Callable[..., Any]:
     lowered = _to_compile(function, cpu)
     is_threaded = any(map(_runs_on_threads, lowered.walk()))
     executor = CpuExecutor(object_code([lowered], cpu_named(cpu)), threads if is_threaded else 1)
-    call, specs = executor.function(0, len(lowered.args)), _scratch_of(lowered)
-    idle = queue.SimpleQueue[list[Array]]()  # So each concurrent call has scratch of its own.
+    names = executor.code.exports.sizes_of(0)
+    call = executor.function(0, len(given_arguments(lowered)) + len(names))
+    # So each concurrent call has scratch of its own. It is kept with the types it was made for.
+    idle = queue.SimpleQueue[tuple[Sequence[TensorSpec], list[Array]]]()
 
-    def run(arrays: Sequence[Array], addresses: list[int]) -> None:
-        try:
-            scratch = idle.get_nowait()
-        except queue.Empty:
-            scratch = list(map(aligned_empty, specs))
-        try:
-            call([*addresses, *map(address_of, scratch)])
-        finally:
-            idle.put(scratch)
+    def prepare(sizes: Mapping[str, int], specs: Sequence[TensorSpec]) -> Invoke:
+        values = [sizes[name] for name in names]
 
-    return run if specs else lambda _, addresses: call(addresses)
+        def run(arrays: Sequence[Array], addresses: list[int]) -> None:
+            try:
+                made_for, scratch = idle.get_nowait()
+            except queue.Empty:
+                made_for, scratch = None, []
+            if made_for is not specs:
+                scratch = list(map(aligned_empty, specs))
+            try:
+                call([*addresses, *map(address_of, scratch), *values])
+            finally:
+                idle.put((specs, scratch))
+
+        return run if specs else lambda _, addresses: call(addresses + values)
+
+    return callable_kernel(lowered, prepare)
+
+
+def _interpreted(function: func.FuncOp) -> Callable[..., Any]:
+    def prepare(sizes: Mapping[str, int], specs: Sequence[TensorSpec]) -> Invoke:
+        scratch = [poisoned(aligned_empty(spec)) for spec in specs]
+        return lambda given, _: interpret(function, [*given, *scratch], sizes)
+
+    return callable_kernel(function, prepare)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,15 +142,11 @@ class Kernel(schedule.Kernel):
     @checks_arguments
     def compile(self, *, cpu: str = "host", threads: int | None = None) -> Callable[..., Any]:
         """A function that is called as the kernel is. By default it has a thread for each core."""
-        return KernelCall(self.function, _native(self.function, cpu, checked_threads(threads)))
+        return _native(self.function, cpu, checked_threads(threads))
 
     def interpret(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
         """Run with NumPy, ignoring the marks on loops."""
-        scratch = [poisoned(aligned_empty(spec)) for spec in _scratch_of(self.function)]
-        call = KernelCall(
-            self.function, lambda given, _: interpret(self.function, [*given, *scratch])
-        )
-        return call(*arrays, out=out, **named)
+        return _interpreted(self.function)(*arrays, out=out, **named)
 
     @checks_arguments
     def lower(self, passes: "PipelineLike | None" = None, *, cpu: str = "host") -> Self:
@@ -198,8 +209,9 @@ class Kernel(schedule.Kernel):
 def trace(function: Callable[..., Any], /, *examples: Any, **named: Any) -> Kernel:
     """The kernel that `function` writes when it is run on arrays like these.
 
-    An example is an array, a number, or a type such as `"64x32xf32"`. What the function returns
-    becomes further arguments, which a call allocates unless it is given `out`.
+    An example is an array, a number, or a type such as `"64x32xf32"`. In `"[n]x?xf32"` both
+    extents vary by call. What the function returns becomes further arguments, which a call
+    allocates unless it is given `out`.
     """
     traced = tracing.trace(function, examples, named)
     given = inspect.signature(function).bind(*examples, **named).arguments.values()
@@ -221,7 +233,11 @@ def read(source: str | Path, name: str = "") -> Kernel:
         names = ", ".join(each.sym_name.data for each in (first, *others))
         raise TegulaError(f"there are several kernels, so name one of: {names}")
     checked_spaces(first, declared_in(module))
-    return Kernel(first.clone())
+    kernel, names = first.clone(), set(size_names(first))
+    guards = [guard for op in (module, first) for guard in assumptions_of(op).guards]
+    own = (guard for guard in guards if guard.condition.difference.names <= names)
+    set_assumptions(kernel, Assumptions(guards=own))
+    return Kernel(kernel)
 
 
 def empty(shape: int | Sequence[int], dtype: Any) -> Array:

@@ -4,6 +4,7 @@ A program is plain Python. It runs on NumPy arrays as it stands, which owes noth
 and is traced when it is given Tegula's loops.
 """
 
+import re
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -146,10 +147,17 @@ class Case:
         return f"{self.text}\n{self.scheduled.schedule}"
 
 
-def inputs():
-    rng = np.random.default_rng(0)
-    a, c, d = rng.integers(-9, 9, (3, SIDE, SIDE), np.int32)
-    return a, rng.integers(-3, 3, SIDE, np.int32), c, d
+def inputs(p=0, q=0):
+    rng, side = np.random.default_rng(0), SIDE + p + q
+    a, c, d = rng.integers(-9, 9, (3, side, side), np.int32)
+    return a, rng.integers(-3, 3, SIDE + p, np.int32), c, d
+
+
+def _with_sizes(text):
+    """Some extents become `p` and `q`, which may be from 0 to 9. The buffers grow with them."""
+    text = text.replace(f"({SIDE}, {SIDE})", "a.shape")
+    sizes = {"5": f"g.size - {SIDE}", "7": "a.shape[0] - g.size", "9": f"g.size - {SIDE}"}
+    return re.sub(r"(?<=\", )[579](?=\):)", lambda extent: sizes[extent[0]], text)
 
 
 def function_of(text):
@@ -157,9 +165,11 @@ def function_of(text):
     return scope["f"]
 
 
-def case(rng):
-    f = function_of(text := program(rng))
-    plain = scheduled = kernel.trace(lambda a, g, c, d: f(TRACED, a, g, c, d), *inputs())
+def case(rng, *, sized=False):
+    f = function_of(text := _with_sizes(program(rng)) if sized else program(rng))
+    square = f"[p + q + {SIDE}]x" * 2 + "i32"
+    examples = (square, f"[p + {SIDE}]xi32", square, square) if sized else inputs()
+    plain = scheduled = kernel.trace(lambda a, g, c, d: f(TRACED, a, g, c, d), *examples)
     refusals = []
     for _ in range(9):
         if len(list(scheduled.function.walk())) < 150 and scheduled.loop_names:

@@ -11,8 +11,12 @@ from ...dialects.program.module import functions, symbol_names
 from ...dialects.task.ops import OPERATORS
 from ...passes.loop.schedule import Kernel
 from ...support.errors import TegulaError, require
-from ...support.ir.locations import error_at
+from ...support.ir.assumptions import assumptions_of, set_assumptions, specialize
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import blaming, error_at
 from ...support.ir.rewriting import ancestors, are_equivalent, fresh_name
+from ...support.sizes import Size
+from ...support.sizes.guards import Assumptions, demand
 from ..from_python.tracing import RESULTS
 
 
@@ -20,7 +24,8 @@ def replace_with_kernel(op: Operation, kernel: Kernel, rewriter: PatternRewriter
     """In a pattern, replace an op of a graph with a call of `kernel`, which becomes a launch.
 
     The kernel takes the op's operands and gives its results, as one from
-    `trace(function, *op.operands)` does. It may have been scheduled.
+    `trace(function, *op.operands)` does. It may have been scheduled. Its sizes may have names of
+    their own, which are solved from the op's types.
     """
     require(op, Operation, "replace_with_kernel takes an op first")
     require(kernel, Kernel, "replace_with_kernel takes a kernel, as from kernel.trace")
@@ -31,6 +36,8 @@ def replace_with_kernel(op: Operation, kernel: Kernel, rewriter: PatternRewriter
         remedy = "register the pattern with into=\"ccuo-to-tile\", or run it before 'fuse'"
         raise error_at(op, f"this '{op.name}' is in a fusion, which is one kernel", [remedy])
     function = kernel.function.clone()
+    with blaming(op):
+        _take_sizes(function, op)
     function.sym_visibility = StringAttr("private")
     function.attributes.pop(RESULTS, None)
     function.attributes[OPERATORS] = StringAttr(op.name.removeprefix("ccuo."))
@@ -41,6 +48,19 @@ def replace_with_kernel(op: Operation, kernel: Kernel, rewriter: PatternRewriter
     except TegulaError as error:
         raise error_at(op, f"'{op.name}' {error.message}") from None
     rewriter.replace(op, [], call.results)
+
+
+def _take_sizes(kernel: func.FuncOp, op: Operation) -> None:
+    """Give the kernel the graph's sizes in place of its own, and the graph the kernel's guards."""
+    values: dict[str, int] = {}
+    for argument, tensor in zip(kernel.args, (*op.operands, *op.results), strict=False):
+        for own, extent in zip(spec_of(argument).shape, spec_of(tensor).shape, strict=False):
+            if isinstance(own, Size) and own.name:
+                values.setdefault(own.name, extent)
+    specialize(kernel, values)
+    for guard in assumptions_of(kernel).guards:
+        demand(guard.condition, guard.message or "the kernel was traced for other sizes")
+    set_assumptions(kernel, Assumptions())
 
 
 def _added(module: ModuleOp, kernel: func.FuncOp) -> func.FuncOp:

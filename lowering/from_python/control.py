@@ -1,8 +1,9 @@
 """Loops, barriers and masks."""
 
+import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from xdsl.rewriter import Rewriter
 
@@ -14,6 +15,7 @@ from ...support.ir.locations import error_at
 from ...support.ir.rewriting import are_equivalent
 from ...support.maths.affine import Affine
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import is_static, larger, smaller
 from ...support.tensors.elements import BOOL, I64
 from . import frames
 from .arrays import AffineIndex, Array
@@ -40,7 +42,7 @@ def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterable
         raise TegulaError("a loop takes 1 to 3 whole numbers or indices; data needs within=")
     start, stop = (Affine(), limits[0]) if len(limits) == 1 else limits[:2]
     step = limits[2] if len(limits) == 3 else Affine.of(1)
-    if step.terms or not step.constant:
+    if step.terms or not step.constant or not is_static(step.constant):
         raise TegulaError("a loop's step must be a constant other than 0")
     length, stride = (stop - start) * (1 if step.constant > 0 else -1), abs(step.constant)
 
@@ -48,7 +50,7 @@ def loop(name: str, *bounds: int | Array, within: int | None = None) -> Iterable
         _set_conditions([index[0] * stride - length] if length.terms else [])
         return AffineIndex(start + index[0] * step.constant)
 
-    extent = max(ceil_div(int(length.maximum()), stride), 0)
+    extent = larger(ceil_div(cast(int, length.greatest()), stride), 0)
     return _Nest({name: extent}, begin, length)
 
 
@@ -98,7 +100,8 @@ def grid(**extents: int) -> Iterable[tuple[Array, ...]]:
         raise TegulaError("a grid needs a name and an extent for each loop, as in grid(i=4, j=8)")
     shape = checked_shape(list(extents.values()))
     loops = dict(zip(extents, shape, strict=True))
-    return _Nest(loops, lambda index: tuple(map(AffineIndex, index)), Affine.of(min(shape)))
+    shortest = Affine.of(functools.reduce(smaller, shape))
+    return _Nest(loops, lambda index: tuple(map(AffineIndex, index)), shortest)
 
 
 class _Nest(Generic[Item]):

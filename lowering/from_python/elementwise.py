@@ -10,10 +10,11 @@ from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Index, Scalar
 from ...support.errors import TegulaError
 from ...support.maths.affine import Affine
-from ...support.maths.shapes import common_shape
+from ...support.sizes import Size, lower_bound, require_at_most, upper_bound
 from ...support.tensors.elements import (
     BOOL,
     F32,
+    I64,
     Element,
     Shape,
     TensorSpec,
@@ -21,6 +22,7 @@ from ...support.tensors.elements import (
     is_whole_number,
 )
 from .arrays import AffineIndex, Array, BufferView, Computed, ComputedScalar, Evaluation
+from .sizes import broadcast_shape
 from .trace_state import state
 from .ufuncs import MOST_MULTIPLICATIONS, UFUNCS, multiplied_out
 
@@ -36,6 +38,10 @@ def as_array(x: Any, like: Element | None = None) -> Array:
     if isinstance(x, Array):
         x.require_usable()
         return x
+    if isinstance(x, Size):
+        if like and like.is_integer and like.bits < 64:
+            require_at_most(x, int(like.limits[1]), f"the size {x} does not fit {like}")
+        return ComputedScalar(dsl.constant(x, like or I64))
     if like and _is_number(x):
         low, high = like.limits
         if like.is_integer and not low <= x <= high:
@@ -71,7 +77,7 @@ def pointwise(
             values.append((yield x, broadcast_index(x.shape, index)))
         return function(*values)
 
-    if shape := common_shape([x.shape for x in operands]):
+    if shape := broadcast_shape([x.shape for x in operands]):
         is_cheap = is_cheap and all(x.is_cheap for x in operands)
         return Computed(shape, result, element, operands, is_cheap)
     return ComputedScalar(function(*(x.at(()) for x in operands)))
@@ -88,7 +94,7 @@ def _type_of(x: Any) -> Any:
     """A type for NumPy's rules of promotion, in which Python's own types are the weak ones."""
     if isinstance(x, Array) and x.is_weak and x.element != BOOL:
         return float if x.element.is_float else int
-    if _is_number(x):
+    if _is_number(x) or isinstance(x, Size):
         return float if isinstance(x, float) else int
     return x.dtype if isinstance(x, Array) else np.asarray(x).dtype
 
@@ -114,6 +120,8 @@ def erf(x: Any) -> Array:
 def as_affine(x: Any) -> Affine | None:
     if isinstance(x, AffineIndex):
         return x.affine
+    if isinstance(x, Size):
+        return Affine.of(x)
     return Affine.of(int(x)) if is_whole_number(x) else None
 
 
@@ -129,7 +137,7 @@ def _affine_result(name: str, operands: Sequence[Any]) -> Affine | None:
         case "multiply", Affine() as a, Affine() as b if not (a.terms and b.terms):
             return a * b.constant if a.terms else b * a.constant
         case "floor_divide" | "remainder", Affine() as a, Affine(terms=terms, constant=n):
-            if terms or n <= 0:
+            if terms or lower_bound(n) < 0 or upper_bound(n) == 0:
                 return None
             return a % n if name == "remainder" else a // n
         case _:

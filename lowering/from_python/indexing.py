@@ -13,7 +13,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ...dialects.tile.dsl import Index, Scalar
 from ...support.errors import TegulaError, unknown
 from ...support.maths.affine import Affine, delinearize, linearize
-from ...support.maths.shapes import common_shape
+from ...support.maths.shapes import ceil_div
+from ...support.sizes import is_static, larger, require_at_most, upper_bound
 from ...support.tensors.elements import BOOL, Shape, TensorSpec
 from .arrays import Array, BufferView, Computed, ComputedScalar, Evaluation
 from .elementwise import (
@@ -24,6 +25,7 @@ from .elementwise import (
     common_element,
     where,
 )
+from .sizes import broadcast_shape, require_same, reshaped, slice_of
 from .storing import assign, checked_shape, copy, filled, intermediate
 from .trace_state import state
 
@@ -49,15 +51,16 @@ def _sliced(part: slice, extent: int) -> tuple[Affine, int, int]:
     start, stop, step = bounds
     if [x is None for x in bounds] != [x is None for x in (part.start, part.stop, part.step)]:
         raise TegulaError("a slice's bounds must be whole numbers, or come from loops' indices")
-    if step is not None and (step.terms or not step.constant):
+    if step is not None and (step.terms or not step.constant or not is_static(step.constant)):
         raise TegulaError("a slice's step must be a constant other than 0")
+    stride = 1 if step is None else step.constant
     if not any(x is not None and x.terms for x in bounds):
-        steps = range(*slice(*(None if x is None else x.constant for x in bounds)).indices(extent))
-        return Affine.of(steps.start), steps.step, len(steps)
+        ends = (None if x is None else x.constant for x in (start, stop))
+        first, count = slice_of(*ends, step=stride, extent=extent)
+        return Affine.of(first), stride, count
     if start is None or stop is None or (stop - start).terms:
         raise TegulaError("a slice must have the same length in every iteration")
-    stride = 1 if step is None else step.constant
-    return start, stride, len(range(0, (stop - start).constant, stride))
+    return start, stride, larger(ceil_div((stop - start).constant, stride), 0)
 
 
 def _single(part: Any, extent: int) -> Affine | Array:
@@ -67,9 +70,12 @@ def _single(part: Any, extent: int) -> Affine | Array:
             hint = "; use np.where" if indices.element == BOOL else ""
             raise TegulaError(f"an index must be an integer, but is {indices.element}{hint}")
         return indices if indices.shape else state().as_index(indices.at(()), extent)
-    if not affine.terms and affine.constant not in range(-extent, extent):
+    if affine.terms:
+        return affine
+    index = affine + extent if affine.maximum() < 0 else affine
+    if index.maximum() < 0 or (index - extent).minimum() >= 0:
         raise TegulaError(f"index {affine.constant} is out of range for an axis of {extent}")
-    return affine if affine.terms else affine % extent
+    return index
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,7 @@ def _selection(x: Array, subscript: Any) -> _Selection:
         else:
             axes.append((_single(part, next(extents)), 0, len(kept)))
     gathers = {n: index for n, (index, _, _) in enumerate(axes) if isinstance(index, Array)}
-    inner = common_shape([gather.shape for gather in gathers.values()])
+    inner = broadcast_shape([gather.shape for gather in gathers.values()])
     places = {place for _, step, place in axes if not step}
     first = places.pop() if len(places) == 1 else 0  # NumPy puts those that are apart in front.
     shape, end = (*kept[:first], *inner, *kept[first:]), first + len(inner)
@@ -176,10 +182,7 @@ def swapaxes(x: Array, first: int, second: int) -> Array:
 
 
 def reshape(x: Array, shape: Any) -> Array:
-    try:
-        new = np.broadcast_to(0, x.shape).reshape(shape).shape
-    except (TypeError, ValueError):
-        raise TegulaError(f"cannot reshape {x.shape} to {shape}") from None
+    new = reshaped(x.shape, shape)
     # A view cannot have an axis that runs across a gap in memory.
     ends = {math.prod(new[axis:]) for axis in range(len(new))}
     if isinstance(x, BufferView) and not _gaps(x) <= ends:
@@ -191,7 +194,8 @@ def reshape(x: Array, shape: Any) -> Array:
 def _gaps(x: BufferView) -> set[int]:
     """The counts of elements after which the step from one to the next changes."""
     strides = x.places.strides(x.buffer.shape)
-    axes = [axis for axis in zip(x.shape, strides, strict=True) if x.size and axis[0] > 1][::-1]
+    pairs = zip(x.shape, strides, strict=True)
+    axes = [axis for axis in pairs if x.size and upper_bound(axis[0]) > 1][::-1]
     counts = accumulate((extent for extent, _ in axes), operator.mul)
     steps = zip(counts, pairwise(axes), strict=False)
     return {count for count, ((extent, inner), (_, outer)) in steps if outer != extent * inner}
@@ -205,7 +209,7 @@ def _as_copy(x: Array) -> Array:
 def ravel(x: Array) -> Array:
     flat = reshape(x, -1)
     is_strided = isinstance(flat, BufferView) and flat.places.strides(flat.buffer.shape) != [1]
-    return _as_copy(flat) if is_strided and flat.size > 1 else flat
+    return _as_copy(flat) if is_strided and upper_bound(flat.size) > 1 else flat
 
 
 def expand_dims(x: Array, axis: Any) -> Array:
@@ -228,8 +232,10 @@ def flip(x: Array, axis: Any = None) -> Array:
 def concatenate(arrays: Sequence[Any], axis: int = 0) -> Array:
     parts = list(map(as_array, arrays))
     (axis,), start = normalized_axes(axis, parts[0].ndim), 0
-    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in parts}) > 1:
-        raise TegulaError(f"cannot concatenate {' and '.join(str(x.shape) for x in parts)}")
+    message = f"cannot concatenate {' and '.join(str(x.shape) for x in parts)}"
+    first, *others = ((x.ndim, *x.shape[:axis], *x.shape[axis + 1 :]) for x in parts)
+    for other in others:
+        require_same(first, other, message)
     shape = (*parts[0].shape[:axis], sum(x.shape[axis] for x in parts), *parts[0].shape[axis + 1 :])
     result = intermediate("joined", TensorSpec(shape, common_element(*parts)))
     for x in parts:
@@ -243,7 +249,8 @@ def stack(arrays: Sequence[Any], axis: int = 0) -> Array:
 
 
 def broadcast_to(x: Array, shape: Any) -> Array:
-    if common_shape([x.shape, shape := checked_shape(shape)]) != shape:
+    shape = checked_shape(shape)
+    if broadcast_shape([shape, x.shape]) != shape:
         raise TegulaError(f"cannot broadcast {x.shape} to {shape}")
 
     def element(index: Index) -> Evaluation:
@@ -267,8 +274,8 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: Any =
         widths = [checked_shape(list(pair)) for pair in np.broadcast_to(pad_width, (x.ndim, 2))]
     except ValueError:
         raise TegulaError(f"{pad_width!r} is not a padding for {x.ndim} axes") from None
-    if mode != "constant" and not math.prod(x.shape):
-        raise TegulaError("an empty array has no edge")
+    for extent in x.shape if mode != "constant" else ():
+        require_at_most(1, extent, "an empty array has no edge")
     axes = list(zip(widths, x.shape, strict=True))
     if (fill := astype(constant_values, x.element)).shape:
         raise TegulaError("a kernel pads with a single value")
@@ -277,7 +284,8 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", constant_values: Any =
         if i.is_within(extent):
             return i
         if mode == "reflect" and (last := extent - 1):
-            return abs(Scalar.of_index((i + last) % (2 * last) - last)).index_into(extent)
+            mirrored = (i + last) % larger(2 * last, 1) - last
+            return abs(Scalar.of_index(mirrored)).index_into(extent)
         return Scalar.of_index(i).combine("max", 0).combine("min", extent - 1).index_into(extent)
 
     def element(index: Index) -> Evaluation:

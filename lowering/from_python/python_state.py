@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from ...support.sizes import Size
 from ...support.tensors.elements import TensorSpec
 from .arrays import Array
 from .bytecode import is_live
@@ -124,7 +125,7 @@ def _parts(value: Any) -> tuple[Hashable, Iterable[object]]:
     if isinstance(value, Array):
         spec = TensorSpec(value.shape, value.element)
         return _Traced(spec, value.identity if value.scope.is_open else None), ()
-    if kind in (bool, int, str, bytes, range, type(None)):
+    if kind in (bool, int, Size, str, bytes, range, type(None)):
         return (kind, value), ()
     if kind in (float, complex):
         return (kind, repr(value)), ()  # So NaN equals itself, and -0.0 differs from 0.0.

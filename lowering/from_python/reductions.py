@@ -12,7 +12,7 @@ from ...dialects.tile.dsl import Index, Scalar
 from ...support.errors import TegulaError
 from ...support.ir.labels import label_of
 from ...support.maths.affine import Affine
-from ...support.maths.shapes import common_shape
+from ...support.sizes import larger, require_at_most, upper_bound
 from ...support.tensors.elements import BOOL, F64, I64, Element, Shape, TensorSpec
 from .arrays import Array, Computed, Evaluation
 from .elementwise import (
@@ -25,6 +25,7 @@ from .elementwise import (
     where,
 )
 from .indexing import normalized_axes, reshape
+from .sizes import broadcast_shape, require_same
 from .storing import copy, filled, intermediate
 from .trace_state import axis_names
 
@@ -46,7 +47,7 @@ def _reduced(
     result, kept = intermediate(stem, spec), kept or (True,) * spec.rank
     name, element = label_of(result.buffer.value), working_type(spec.element)
     is_sum = combiner == "add" and (stem != "matmul" or not spec.rank)
-    if is_sum and element.is_float and math.prod(extents) > _MOST_TERMS_IN_F32:
+    if is_sum and element.is_float and upper_bound(math.prod(extents)) > _MOST_TERMS_IN_F32:
         element = F64
     names = axis_names(sum(kept) + len(extents), f"{name}.")
     outer_extents = [extent for extent, has_loop in zip(spec.shape, kept, strict=True) if has_loop]
@@ -74,8 +75,8 @@ def reduce(
     kind: str, x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False
 ) -> Array:
     axes = sorted(normalized_axes(axis, x.ndim))
-    if kind in ("max", "min") and 0 in (x.shape[n] for n in axes):
-        raise TegulaError(f"no elements have a {kind}")
+    for n in axes if kind in ("max", "min") else ():
+        require_at_most(1, x.shape[n], f"no elements have a {kind}")
     x = astype(x, _default_type(kind, x) if dtype is None else dtype)
 
     def term(outer: Index, inner: Index) -> Scalar:
@@ -101,7 +102,7 @@ def mean(x: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False) 
 def var(x: Array, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
     terms = math.prod(x.shape[n] for n in normalized_axes(axis, x.ndim))
     squares = (x - mean(x, axis, keepdims=True)) ** 2
-    return reduce("sum", squares, axis, keepdims=keepdims) / max(terms - ddof, 0)
+    return reduce("sum", squares, axis, keepdims=keepdims) / larger(terms - ddof, 0)
 
 
 def std(x: Array, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
@@ -126,9 +127,11 @@ def matmul(a: Any, b: Any) -> Array:
     element: Element = common_element(a, b)
     operands = [astype(x, element) for x in (as_array(a), as_array(b))]
     a, b = (x if x.is_cheap else copy(x) for x in operands)  # Each element is read many times.
-    if not (a.shape and b.shape) or a.shape[-1] != b.shape[max(b.ndim - 2, 0)] or element == BOOL:
-        raise TegulaError(f"cannot multiply matrices of {a.shape} and {b.shape} {element}")
-    batch, rows = common_shape([a.shape[:-2], b.shape[:-2]]), a.shape[-2:-1]
+    message = f"cannot multiply matrices of {a.shape} and {b.shape} {element}"
+    if not (a.shape and b.shape) or element == BOOL:
+        raise TegulaError(message)
+    require_same(a.shape[-1:], b.shape[-2:][:1], message)
+    batch, rows = broadcast_shape([a.shape[:-2], b.shape[:-2]]), a.shape[-2:-1]
     columns = b.shape[-1:] if b.ndim > 1 else ()
 
     def term(outer: Index, inner: Index) -> Scalar:

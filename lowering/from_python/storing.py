@@ -15,10 +15,11 @@ from ...passes.plugins import members_of
 from ...support.errors import TegulaError, require
 from ...support.ir.labels import label_of, name_hint, set_label
 from ...support.ir.rewriting import ops_in
-from ...support.maths.shapes import common_shape
+from ...support.sizes import Size, require_at_most
 from ...support.tensors.elements import Shape, TensorSpec, element_for, is_whole_number
 from .arrays import Array, BufferView, Computed
 from .elementwise import as_array, broadcast_index
+from .sizes import broadcast_shape
 from .trace_state import axis_names, state
 
 
@@ -48,9 +49,11 @@ def checked_name(name: str, what: str) -> str:
 
 def checked_shape(shape: Any) -> tuple[int, ...]:
     extents: Sequence[Any] = members_of(shape)
-    if not all(is_whole_number(extent) and extent >= 0 for extent in extents):
+    if not all(isinstance(x, Size) or (is_whole_number(x) and x >= 0) for x in extents):
         raise TegulaError(f"a shape is whole numbers that are known when tracing, not {shape!r}")
-    return tuple(map(int, extents))
+    for extent in (x for x in extents if isinstance(x, Size)):
+        require_at_most(0, extent, f"the shape {list(extents)} has a negative extent")
+    return tuple(x if isinstance(x, Size) else int(x) for x in extents)
 
 
 def buffer(name: str, shape: int | Sequence[int], dtype: Any, fill: Any = None) -> Array:
@@ -80,7 +83,7 @@ def assign(
         raise TegulaError("only an argument or a buffer can be assigned to; make one with .copy()")
     target.require_usable()
     value, shape = as_array(given, target.element), scatter[0] if scatter else target.shape
-    if common_shape([shape, value.shape]) != shape:
+    if broadcast_shape([shape, value.shape]) != shape:
         raise TegulaError(f"cannot assign an array of shape {value.shape} to {shape}")
     block, store = dsl.current_block(), None
     for index in dsl.grid(axis_names(len(shape), loop_prefix(target)), shape):

@@ -25,6 +25,7 @@ from ...support.tensors.elements import TensorSpec, element_for
 from .arrays import BufferView
 from .elementwise import as_array
 from .frames import is_users, users_location
+from .sizes import EXTENT, keep_guards, own_guards, parse_shape
 from .storing import Intermediate, assign
 from .tidying import tidy
 from .trace_state import STATE, TraceState, state
@@ -33,17 +34,17 @@ RESULTS = "tile.results"  # Of a kernel: how many of its last arguments a call m
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 
 
-def spec_for(example: Any) -> TensorSpec:
-    """From text such as `64x32xf32`, or from an array, a number or a value of the IR."""
+def spec_for(example: Any, parameter: str) -> TensorSpec:
+    """From text such as `64x32xf32` or `[n]x?xf32`, or an array, a number or an IR value."""
     if isinstance(example, SSAValue):
         return spec_of(cast(SSAValue, example))
     if isinstance(example, tuple):
         raise TegulaError("a shape is not an example; give an array, or a type such as '8x8xf32'")
     if not isinstance(example, str):
         return TensorSpec.of(np.asarray(example))
-    if not (parts := re.fullmatch(r"((?:\d+x)*)([a-z]\w*)", example)):
-        raise TegulaError(f"{example!r} is not a type such as 64x32xf32")
-    spec = TensorSpec(tuple(map(int, parts[1].split("x")[:-1])), element_for(parts[2]))
+    if not (parts := re.fullmatch(rf"(?P<shape>({EXTENT})*)(?P<element>[a-z]\w*)", example)):
+        raise TegulaError(f"{example!r} is not a type such as 64x32xf32 or [n]x?xf32")
+    spec = TensorSpec(parse_shape(parts["shape"], parameter), element_for(parts["element"]))
     return spec_of(memref_type(spec))  # Refuses one that is too large.
 
 
@@ -64,7 +65,7 @@ def trace(
                 f"cannot trace {name} with '{own}': give each array its own parameter"
             )
         try:
-            specs[parameter] = spec_for(example)
+            specs[parameter] = spec_for(example, parameter)
         except (TegulaError, ValueError) as error:
             cause = error.message if isinstance(error, TegulaError) else error
             raise TegulaError(f"cannot trace {name} with this '{parameter}': {cause}") from None
@@ -84,7 +85,8 @@ def trace(
 
     token = STATE.set(TraceState(set(specs)))
     try:
-        kernel = dsl.trace(name, body, list(specs.items()), users_location)
+        with own_guards() as guards:
+            kernel = dsl.trace(name, body, list(specs.items()), users_location)
     except TegulaError as error:
         raise error.at(_users_location(error)).with_traceback(None) from None
     except TypeError as error:  # As from a call in the function that does not fit its signature.
@@ -98,6 +100,8 @@ def trace(
     kernel.update_function_type()
     if results:
         kernel.attributes[RESULTS] = IntegerAttr(len(results), i64)
+    if guards:
+        keep_guards(kernel, guards, list(specs.values()))
     tidy(kernel)
     inherit_location(kernel, users_location())
     verify(kernel)

@@ -16,6 +16,7 @@ from ...support.ir.ir_types import MAX_ELEMENTS, spec_of
 from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine
 from ...support.maths.shapes import ceil_div
+from ...support.sizes import lower_bound
 from .editing import insert_before, refusal, require_unmarked, retype, substitute, zero_fill
 
 
@@ -67,7 +68,7 @@ def block(outer: ForOp, size: int) -> None:
 
 
 def _checked_members(outer: ForOp, size: int) -> list[ForOp]:
-    if not 0 < size <= MAX_ELEMENTS:
+    if not 0 < lower_bound(size) <= MAX_ELEMENTS:
         raise refusal(outer, "block", f"the size must be from 1 to {MAX_ELEMENTS}, not {size}")
     members = loops_over(outer)
     if not members:

@@ -11,6 +11,7 @@ from ...support.ir.ir_types import MAX_ELEMENTS
 from ...support.ir.labels import name_hint
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
+from ...support.sizes import is_static
 from ...support.tensors.elements import Element
 from . import (
     conversions,
@@ -49,7 +50,7 @@ class Stage(Primitive):
     around: str | None = None
 
     def rewrite(self, kernel: Body) -> None:
-        if not 0 < self.copies <= MAX_ELEMENTS:
+        if not (is_static(self.copies) and 0 < self.copies <= MAX_ELEMENTS):
             raise TegulaError(f"cannot stage in {self.copies} copies")
         if self.into is not None:
             _require_label(self.into)

@@ -21,7 +21,7 @@ from ...dialects.tile.races import races, require_no_race
 from ...support.errors import TegulaError
 from ...support.ir.rewriting import ops_in
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import typical, upper_bound
+from ...support.sizes import is_static, typical, upper_bound
 from .barriers import barrier_obstacle
 from .editing import refusal
 
@@ -90,7 +90,7 @@ def vectorize(loop: ForOp, width: int | None = None, *, reassociate: bool = Fals
     A reduction keeps one partial result in each lane, and combines them after the loop.
     """
     lanes = _all_of(loop, loop.trips, "vectorize", "width") if width is None else width
-    if not 1 <= lanes <= MAX_LANES:
+    if not (is_static(lanes) and 1 <= lanes <= MAX_LANES):
         raise refusal(loop, "vectorize", f"the width must be 1 to {MAX_LANES}, but is {lanes}")
     if obstacle := vector_obstacle(loop, lanes, reassociate=reassociate):
         raise refusal(loop, "vectorize", obstacle)
@@ -101,7 +101,7 @@ def unroll(loop: ForOp, factor: int | None = None) -> None:
     """Repeat the body `factor` times in each iteration; by default no loop remains."""
     steps = ceil_div(loop.trips, loop.lanes)
     copies = _all_of(loop, steps, "unroll", "factor") if factor is None else factor
-    if not 1 <= copies <= MAX_UNROLL:
+    if not (is_static(copies) and 1 <= copies <= MAX_UNROLL):
         raise refusal(loop, "unroll", f"the factor must be 1 to {MAX_UNROLL}, but is {copies}")
     loop.unroll = IntegerAttr(copies, i64)
 
@@ -142,7 +142,7 @@ def prefetch(loop: ForOp, loads: Sequence[LoadOp], distance: int, spread: bool) 
     strides = [load.position.stride(loop.index) for load in loads]
     if not any(strides):
         raise refusal(loop, "prefetch in", "no load from that buffer advances evenly with it")
-    if not 0 < distance <= MAX_DISTANCE:
+    if not (is_static(distance) and 0 < distance <= MAX_DISTANCE):
         raise refusal(loop, "prefetch in", f"the distance must be 1 to {MAX_DISTANCE}")
     if spread and distance > 1:
         raise refusal(loop, "prefetch in", "only the next iteration can be spread out")

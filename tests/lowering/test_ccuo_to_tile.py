@@ -101,6 +101,23 @@ def test_a_scheduled_kernel_takes_the_place_of_a_fused_operator():
     assert [launch.tier for launch in model.report.launches] == [2, 3, 2]
 
 
+@pytest.mark.parametrize("is_traced_before", [False, True])
+def test_a_kernel_takes_the_sizes_of_a_symbolic_graph(is_traced_before):
+    def centred(x):
+        return x - x.max(0)
+
+    known = kernel.trace(centred, "[rows]x?xf32")
+    make = (lambda x: known) if is_traced_before else (lambda x: kernel.trace(centred, x))
+    register(ToKernel("ccuo.neg", make), into="ccuo-to-tile")
+    type = 'tensor<?x8xf32, "2 * n">'
+    body = f"%y = ccuo.neg %x : {type}\nreturn %y : {type}"
+    module = parse(f"func.func @main(%x: {type}) -> {type} {{ {body} }}")
+    tegula.apply(module, "ccuo-to-tile")
+    assert '"2 * n >= 1", message = "no elements have a max"' in str(module)
+    kernel.read(str(module))(X, out := np.empty_like(X))
+    np.testing.assert_array_equal(out, centred(X))
+
+
 def test_a_pattern_that_declines_changes_nothing():
     def lowered():
         module = graph_module(lambda x: (x @ x.transpose((1, 0)) + 1).op("softmax", axis=1), X)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from harness import assert_round_trips
 from hypothesis import given, settings
-from random_kernels import PLAIN, TRACED, function_of, inputs, schedules
+from random_kernels import PLAIN, TRACED, case, function_of, inputs, schedules
 from xdsl.dialects.builtin import ModuleOp
 
 from tegula import TegulaError, kernel
@@ -40,6 +40,22 @@ def test_any_accepted_schedule_of_any_kernel_keeps_its_meaning(examples):
     check()
     assert len(accepted) >= 10 and accepted.total() > 2 * examples
     assert len(refused) > examples // 5
+
+
+@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 40), marks=pytest.mark.full)])
+def test_a_schedule_of_a_symbolic_kernel_is_right_at_every_size(seeds):
+    accepted = 0
+    for each in (case(random.Random(seed), sized=True) for seed in seeds):
+        assert not any("needs to know" in message for message in each.refusals), each
+        assert_round_trips(ModuleOp([each.scheduled.function.clone()]))
+        accepted, native = accepted + len(each.scheduled.steps), each.scheduled.compile(threads=2)
+        for sizes in (0, 0), (0, 3), (1, 1), (4, 0), (8, 6), (5, 9):
+            with np.errstate(over="ignore"):
+                function_of(each.text)(PLAIN, *(expected := inputs(*sizes)))
+            for way in each.scheduled.interpret, native:
+                way(*(arrays := inputs(*sizes)))
+                assert all(map(np.array_equal, arrays, expected)), f"{sizes}\n{each!r}"
+    assert accepted > 2 * len(seeds)
 
 
 def test_neighbouring_loops_merge_only_where_that_keeps_the_meaning():
