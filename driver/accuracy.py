@@ -109,7 +109,7 @@ def _batches(source: Opened, precision: Precision, before: Before) -> list[_Batc
         except TegulaError as error:
             raise TegulaError(f"sample {number}: {error.message}", notes=error.notes) from None
         by_sizes[frozenset(dims.items())][number] = arrays
-    batches = [_Batch(source.first_subgraph(dict(x)).whole(), each) for x, each in by_sizes.items()]
+    batches = [_Batch(source.module(dict(x)), each) for x, each in by_sizes.items()]
     for batch in batches:
         if not is_graph(entry := entry_point(batch.module)):
             raise error_at(entry, "samples need a graph, but this function is lowered already")

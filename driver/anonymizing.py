@@ -1,7 +1,8 @@
 """Cuts the paths in locations down to files' names, so that a saved model names no folder."""
 
 import io
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from pathlib import PureWindowsPath
 from typing import Any, TypeVar, cast
 
@@ -9,14 +10,23 @@ from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr
 from xdsl.ir import Attribute
 
 from ..support.corrections.printer import ExactPrinter
-from ..support.storage.plain_data import from_plain, to_plain
+from ..support.ir.assumptions import assumptions_of
+from ..support.storage.plain_data import from_plain, parse_json, to_json, to_plain
 
 T = TypeVar("T")
+_FILE = re.compile(r"(.+?):(\d+:\d+$| )")  # Before a line and a column, or before a node.
 
 
 def _name_of(path: str) -> str:
     """An address is public, and stays. Windows' syntax covers both kinds of separator."""
     return path if "://" in path else PureWindowsPath(path).name
+
+
+def _shortened(text: str, paths: Collection[str]) -> str:
+    for path in paths:
+        if text.startswith(f"{path}:"):
+            return _name_of(path) + text.removeprefix(path)
+    return text
 
 
 class _Printer(ExactPrinter):
@@ -26,6 +36,8 @@ class _Printer(ExactPrinter):
         if isinstance(attribute, FileLineColLoc):
             self.paths.add(path := attribute.filename.data)
             attribute = FileLineColLoc(StringAttr(_name_of(path)), attribute.line, attribute.column)
+        elif isinstance(attribute, StringAttr) and ":" in attribute.data:
+            attribute = StringAttr(_shortened(attribute.data, self.paths))
         super().print_attribute(attribute)
 
 
@@ -39,20 +51,20 @@ class Anonymizer:
         """With locations."""
         printer = _Printer(stream := io.StringIO(), print_debuginfo=True)
         printer.paths = self._paths
+        # The guards are printed before any location, and may be of ops that are gone.
+        origins = (_FILE.match(guard.origin) for guard in assumptions_of(module).guards)
+        self._paths.update(found[1] for found in origins if found)
         printer.print_op(module)
         return stream.getvalue() + "\n"
 
     def record(self, record: T) -> T:
         """A dataclass, some of whose strings describe locations."""
-        return from_plain(type(record), self._shortened(to_plain(record)))
+        text = to_json(self._shortened(to_plain(record)))
+        return from_plain(type(record), parse_json(text, with_sizes=True))
 
     def _shortened(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {key: self._shortened(x) for key, x in cast(Mapping[str, Any], value).items()}
         if isinstance(value, list):
             return list(map(self._shortened, cast(list[Any], value)))
-        if isinstance(value, str):
-            for path in self._paths:
-                if value.startswith(f"{path}:"):
-                    return _name_of(path) + value.removeprefix(path)
-        return value
+        return _shortened(value, self._paths) if isinstance(value, str) else value

@@ -5,28 +5,30 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.bucket_padding import Padding
+from ..backends.runtime.dispatch import Dispatcher
+from ..backends.runtime.guards import GuardText
 from ..backends.runtime.model import Model
-from ..backends.runtime.programs import Program, Specialized
+from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Accuracy, Report
-from ..backends.runtime.staged import CompiledSubgraph, StagedProgram
-from ..dialects.program.module import SUBGRAPH, TARGET, entry_point, inputs_of, is_graph, outputs_of
-from ..dialects.program.signature import check_dims, ports
-from ..lowering.graph_breaks import Subgraph
+from ..dialects import task
+from ..dialects.ccuo import bindings
+from ..dialects.program.module import TARGET, entry_point, inputs_of, is_graph, outputs_of
+from ..dialects.program.signature import check_dims, dimension_names, ports
+from ..passes.targets.set_target import chosen_target
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError, require
+from ..support.ir.assumptions import assumptions_of
 from ..support.ir.locations import error_at
 from ..support.ir.records import get_text
-from ..support.python.heap import compiling
-from ..support.tensors.elements import Array
 from .linking import link
 from .opened import Opened, OpenedModule
-from .padding.planning import padding_for, verify_bucket
+from .padding.planning import padding_for
 from .pipelines import (
     Narrowing,
     Pipeline,
@@ -36,81 +38,64 @@ from .pipelines import (
 from .precision import Precision, as_pass, reported_precision
 from .runner import Runner
 from .saving import KeepGraph, appended_by, contents_of
+from .specializing import Attempt, Lowering, SizeChoices, Specializer
 from .state import Stateful
 
 MAX_BUCKETS = 4096
+_TAKE_ANY_SIZE = "cpu", "reference"
+_BINDINGS = bindings.BindSizeOp, task.BindSizeOp
 
 Dims: TypeAlias = Mapping[str, int | Sequence[int]]
-Lowering: TypeAlias = Callable[[ModuleOp, Mapping[str, int], float], Program]
-"""Takes a module, the sizes that it was made for, and the time when that began."""
 
 
 def compile_module(module: ModuleOp) -> Model:
     """For the host, with every option at its default."""
 
-    def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-        return compiled(
-            module, standard_pipeline("cpu", for_linking=True), Runner(), sizes, None, start
-        )
+    def lowered(module: ModuleOp, attempt: Attempt) -> Program:
+        return compiled(module, standard_pipeline("cpu", for_linking=True), Runner(), attempt, None)
 
-    return model_of(OpenedModule(module), [{}], lowered)
+    return model_of(OpenedModule(module), [{}], lowered, SizeChoices())
 
 
 def model_of(
     source: Opened,
     buckets: Sequence[Mapping[str, int]],
     lower: Lowering,
+    choices: SizeChoices,
     padding: Padding | None = None,
 ) -> Model:
-    @compiling()
-    def specialize(sizes: Mapping[str, int]) -> Specialized:
-        start = time.perf_counter()
-        if padding and sizes not in buckets:
-            verify_bucket(source, padding, sizes)
-        return specialized(source, source.first_subgraph(sizes), sizes, lower, start)
-
     def overriding(names: Collection[str]) -> Model:
         own = source.overriding(names)
         try:
             own_padding = padding and padding_for(own, buckets, padding.values)
         except TegulaError:  # Calls of the buckets' own sizes are still right.
             own_padding = None
-        return model_of(own, buckets, lower, own_padding)
+        return model_of(own, buckets, lower, choices, own_padding)
 
     layout = source.layout if isinstance(source, Stateful) else None
+    specializer = Specializer(source, lower, choices, padding)
+    ahead = [program for bucket in buckets if (program := specializer.ahead(bucket))]
+    dispatcher = Dispatcher(source.inputs, buckets, ahead, specializer)
     signature = source.inputs, source.outputs
-    return Model(*signature, buckets, specialize, source.optional, overriding, padding, layout)
+    return Model(*signature, dispatcher, source.optional, overriding, padding, layout)
 
 
-def specialized(
-    source: Opened, first: Subgraph, sizes: Mapping[str, int], lower: Lowering, start: float
-) -> Specialized:
-    """Later subgraphs are compiled when a run comes to them."""
-
-    def link_of(subgraph: Subgraph, start: float) -> CompiledSubgraph:
-        inputs = list(inputs_of(entry_point(subgraph.module))) if subgraph.module else []
-        if subgraph.module and first.graph_break:
-            subgraph.module.attributes[SUBGRAPH] = StringAttr(
-                "first" if subgraph is first else "later"
-            )
-        program = lower(subgraph.module, sizes, start) if subgraph.module else None
-        if (graph_break := subgraph.graph_break) is None:
-            return CompiledSubgraph(program, inputs)
-
-        def following(values: Sequence[Array]) -> CompiledSubgraph:
-            start = time.perf_counter()
-            return link_of(graph_break.rest(values), start)
-
-        return CompiledSubgraph(program, inputs, graph_break.deciding, following)
-
-    head = link_of(first, start)
-    if not first.graph_break:
-        assert head.program
-        return head.program
-    outputs = [port.given(sizes) for port in source.outputs]
-    return StagedProgram(
-        head, [port.name for port in source.inputs], outputs, first.graph_break.obstacle
-    )
+def size_choices(
+    source: Opened,
+    typical: Mapping[str, int],
+    target: str | None,
+    *,
+    has_cluster: bool,
+    is_checked: bool,
+) -> SizeChoices:
+    """A fault that `check_each` finds in a general program is not to be hidden by a static one."""
+    check_dims(source.inputs, typical, "typical")
+    if target is None and isinstance(plain := getattr(source, "plain", source), OpenedModule):
+        target = plain.target
+    named = chosen_target(target or "cpu").name
+    reason = None if named in _TAKE_ANY_SIZE else f"'{named}' needs static sizes"
+    reason = "a cluster needs static sizes" if has_cluster else reason
+    return SizeChoices({k: int(v) for k, v in typical.items()}, reason, falls_back=not is_checked)
 
 
 def resolved(
@@ -146,28 +131,27 @@ def compiled(
     module: ModuleOp,
     passes: Pipeline,
     runner: Runner,
-    dims: Mapping[str, int],
+    attempt: Attempt,
     threads: int | None,
-    start: float,
     precision: str = "keep",
     accuracy: Accuracy | None = None,
 ) -> Program:
-    """Lower and link a module of that `precision`, in a compile that began at the time `start`."""
+    """Lower and link a module of that `precision`."""
     keeper = KeepGraph()
     if not runner.is_watched:
         passes = without_vector_steps(passes)
-    dataclasses.replace(runner, instruments=[*runner.instruments, keeper]).run(module, passes)
+    instruments = [*runner.instruments, keeper, attempt.stop]
+    dataclasses.replace(runner, instruments=instruments).run(module, passes)
     precision = reported_precision(passes, module, precision)
-    return finished(keeper.graph or module, module, precision, dims, threads, start, accuracy)
+    return finished(keeper.graph or module, module, precision, attempt, threads, accuracy)
 
 
 def finished(
     graph: ModuleOp,
     module: ModuleOp,
     precision: str,
-    dims: Mapping[str, int],
+    attempt: Attempt,
     threads: int | None,
-    start: float,
     accuracy: Accuracy | None,
 ) -> Program:
     """Link `module`, which is `graph` lowered."""
@@ -175,10 +159,22 @@ def finished(
     if target != "reference" and is_graph(entry):
         raise error_at(entry, f"the pipeline leaves a graph, which '{target}' cannot run")
     runnable = link(module, entry, native=target != "reference", threads=checked_threads(threads))
-    seconds, sizes = time.perf_counter() - start, (runnable.arena_bytes, runnable.weight_bytes)
-    report = Report(target, precision, dict(dims), seconds, runnable.launches, *sizes, accuracy)
-    outputs = ports(outputs_of(entry))
-    contents = functools.partial(contents_of, graph, module, runnable, outputs, report)
+    inputs, outputs = ports(inputs_of(entry)), ports(outputs_of(entry))
+    assumptions = assumptions_of(module)
+    bound = [op.size_name.data for op in entry.walk() if isinstance(op, _BINDINGS)]
+    report = Report(
+        target,
+        precision,
+        dict(attempt.dims),
+        time.perf_counter() - attempt.start,
+        runnable.launches,
+        runnable.arena_bytes,
+        runnable.weight_bytes,
+        accuracy,
+        {name: assumptions.typical_of(name) for name in (*dimension_names(inputs), *bound)},
+        tuple(map(GuardText.of, assumptions.guards)),
+    )
+    contents = functools.partial(contents_of, graph, module, runnable, inputs, outputs, report)
     return Program(runnable, outputs, report, contents, appended_by(module))
 
 

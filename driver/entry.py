@@ -11,7 +11,7 @@ from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError, require
 from ..support.python.arguments import checks_arguments
 from ..support.python.heap import compiling
-from .compiler import Dims, buckets_of, compiled, model_of, pipeline_for, resolved
+from .compiler import Dims, buckets_of, compiled, model_of, pipeline_for, resolved, size_choices
 from .padding.planning import padding_for
 from .pipelines import (
     PipelineLike,
@@ -19,10 +19,12 @@ from .pipelines import (
     pipeline,
     put_on_cluster,
     standard_pipeline,
+    target_of,
 )
 from .precision import Precision, narrowing_of
 from .runner import CheckEachLike, Runner
 from .sources import Source, open_source
+from .specializing import Attempt
 from .state import with_state
 
 
@@ -33,6 +35,7 @@ def compile(
     *,
     target: str | None = None,
     dims: Dims | Sequence[Dims] | None = None,
+    typical: Mapping[str, int] | None = None,
     pad: Mapping[str, float] | None = None,
     state: Mapping[str, str] | None = None,
     capacity: Mapping[str, int] | None = None,
@@ -53,7 +56,8 @@ def compile(
         target: `cpu`, `reference`, or the simulated `npu1` or `npu2`. By default the one that the
             IR names, and otherwise `cpu`.
         dims: Sizes for the model's named dimensions. A list of sizes compiles for each, and a list
-            of mappings for exactly those. A dimension left out is specialised at each new call.
+            of mappings for exactly those. A dimension that is left out may have any size.
+        typical: For dimensions that are left out, the sizes to choose the schedules for.
         pad: A value for each input, with which a call of other sizes is padded up to the next
             bucket. Its outputs are trimmed. Padding that would change the results is refused.
         state: For each output that a `State` keeps, the input that it is in the next run, as in
@@ -82,6 +86,13 @@ def compile(
     description = None if cluster is None else description_of(cluster)
     opened = with_state(open_source(source), state, capacity, has_padding=pad is not None)
     buckets = buckets_of(opened, {} if dims is None else dims)
+    choices = size_choices(
+        opened,
+        {} if typical is None else typical,
+        target_of(chosen) if chosen else target,
+        has_cluster=description is not None,
+        is_checked=bool(check_each),
+    )
     padding = (
         None
         if pad is None
@@ -89,13 +100,13 @@ def compile(
     )
     narrowing, accuracy = resolved(opened, target, precision, cpu)
 
-    def lowered(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
+    def lowered(module: ModuleOp, attempt: Attempt) -> Program:
         runner = Runner.for_options(check_each=check_each, explain=explain, inputs=opened.inputs)
         own = chosen or pipeline_for(
             module, target, narrowing, cpu, for_linking=not runner.is_watched
         )
         own = forcing_npu(own) if force_npu else own
         put_on_cluster(module, own, description)
-        return compiled(module, own, runner, sizes, threads, start, accuracy=accuracy)
+        return compiled(module, own, runner, attempt, threads, accuracy=accuracy)
 
-    return model_of(opened, buckets, lowered, padding)
+    return model_of(opened, buckets, lowered, choices, padding)

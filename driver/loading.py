@@ -2,10 +2,11 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..backends.runtime.archive import Archive, Contents, stored_code
+from ..backends.runtime.dispatch import Dispatcher
 from ..backends.runtime.model import Model
 from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Report
@@ -15,7 +16,6 @@ from ..dialects.program.signature import listed
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError
 from ..support.python.arguments import checks_arguments
-from ..support.sizes.guards import Assumptions
 from ..support.storage.signing import KeyFile
 from ..support.storage.versions import CODE_VERSION
 
@@ -46,13 +46,14 @@ def load(
     archive = Archive(
         Path(path), check_weights=check_weights, trusted_key=trusted_key, mapped=mapped
     )
-    manifest, buckets = archive.manifest, [each.bucket.dims for each in archive.programs]
+    return saved_model(archive, [restored(archive, each, count) for each in archive.programs])
 
-    def program_for(dims: Mapping[str, int]) -> Program:
-        return restored(archive, archive.programs[buckets.index(dims)], count)
 
+def saved_model(archive: Archive, programs: Sequence[Program]) -> Model:
+    manifest = archive.manifest
+    dispatcher = Dispatcher(manifest.inputs, [x.report.dims for x in programs], programs)
     signature = manifest.inputs, manifest.outputs
-    return Model(*signature, buckets, program_for, padding=manifest.padding, layout=manifest.state)
+    return Model(*signature, dispatcher, padding=manifest.padding, layout=manifest.state)
 
 
 def restored(archive: Archive, contents: Contents, threads: int) -> Program:
@@ -80,7 +81,10 @@ def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
         native = CpuExecutor(stored_code(contents, tables.exports), threads)
         native.linked()
     plan = plan_of(
-        tables, [contents.weights[digest] for digest in tables.constants], native, Assumptions()
+        tables,
+        [contents.weights[digest] for digest in tables.constants],
+        native,
+        bucket.assumptions,
     )
     sizes = plan.arena_bytes, plan.weight_bytes
     report = Report(
@@ -91,5 +95,7 @@ def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
         plan.launches,
         *sizes,
         bucket.accuracy,
+        dict(bucket.typical or {}),
+        bucket.guards,
     )
     return Program(plan, bucket.outputs, report, lambda: contents, bucket.growth)

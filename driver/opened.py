@@ -6,11 +6,17 @@ from typing import Protocol, runtime_checkable
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.program.module import entry_point, inputs_of, outputs_of
+from ..dialects.program.module import TARGET, entry_point, inputs_of, outputs_of
 from ..dialects.program.signature import Port, check_dims, ports
 from ..dialects.program.state import StateLayout
 from ..lowering.graph_breaks import Subgraph
 from ..support.corrections.printer import to_text
+from ..support.corrections.verifier import verify
+from ..support.ir.assumptions import assumptions_of, set_assumptions, specialize
+from ..support.ir.records import get_text
+from ..support.ir.size_attributes import size_names
+from ..support.sizes.guards import Assumptions
+from ..support.tensors.elements import I64
 
 
 class Opened(Protocol):
@@ -31,8 +37,8 @@ class Opened(Protocol):
         """With these optional inputs as plain ones."""
         ...
 
-    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
-        """Usually the only one: a new module, with these sizes for the named dimensions."""
+    def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
+        """A new one, with these sizes for named dimensions. The other names stay symbolic."""
         ...
 
     def digest(self) -> str:
@@ -61,12 +67,29 @@ class OpenedModule:
     def outputs(self) -> Sequence[Port]:
         return ports(outputs_of(entry_point(self._module)))
 
+    @property
+    def target(self) -> str | None:
+        return get_text(self._module, TARGET)
+
     def overriding(self, names: Collection[str]) -> Opened:
         return self
 
     def digest(self) -> str:
         return hashlib.sha256(to_text(self._module).encode()).hexdigest()
 
-    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
-        check_dims([], dims)
-        return Subgraph(self._module.clone())
+    def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
+        return with_dims(self._module.clone(), dims, typical)
+
+
+def with_dims(
+    module: ModuleOp, dims: Mapping[str, int], typical: Mapping[str, int] | None = None
+) -> ModuleOp:
+    """IR with some of its names replaced by sizes, and typical sizes for others, in place."""
+    if dims != {} or typical:
+        check_dims([Port("", tuple(size_names(module)), I64)], dims)
+        own = assumptions_of(module)
+        set_assumptions(module, Assumptions(own.typical | dict(typical or {}), own.guards))
+    if dims:
+        specialize(module, {name: int(size) for name, size in dims.items()})
+        verify(module)
+    return module

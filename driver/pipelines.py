@@ -218,6 +218,10 @@ def forcing_npu(passes: Pipeline) -> Pipeline:
     return passes.insert("force-npu", before="npu-place")
 
 
+def target_of(passes: Pipeline) -> str | None:
+    return next((each.target for each in passes if isinstance(each, SetTarget)), None)
+
+
 def put_on_cluster(module: ModuleOp, passes: Pipeline, description: Description | None) -> None:
     if description is None:
         return

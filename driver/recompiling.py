@@ -1,7 +1,6 @@
 """Makes programs of the IR in a `.tgm` file."""
 
 import dataclasses
-import time
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
@@ -15,6 +14,7 @@ from ..support.storage.files import decode
 from .compiler import compiled, finished
 from .pipelines import standard_pipeline
 from .runner import Runner
+from .specializing import Attempt
 from .text import read_text
 
 
@@ -46,22 +46,18 @@ def _with_weights(archive: Archive, contents: Contents, member: str) -> ModuleOp
 
 def relinked(archive: Archive, contents: Contents, threads: int) -> Program:
     """No pass runs."""
-    start, bucket = time.perf_counter(), contents.bucket
+    attempt, bucket = Attempt(contents.bucket.dims), contents.bucket
     module = _with_weights(archive, contents, LOWERED)
     if bucket.target != "reference" and (reason := (cpu := target_cpu(module)).why_not_here()):
         raise TegulaError(f"code for {cpu} cannot run here: {reason}")
-    program = finished(
-        module, module, bucket.precision, bucket.dims, threads, start, bucket.accuracy
-    )
+    program = finished(module, module, bucket.precision, attempt, threads, bucket.accuracy)
     return dataclasses.replace(program, contents=lambda: contents)
 
 
 def recompiled(archive: Archive, contents: Contents, target: str, threads: int) -> Program:
     """For this machine. The graph's precision has been lowered already."""
-    start, bucket = time.perf_counter(), contents.bucket
+    attempt, bucket = Attempt(contents.bucket.dims), contents.bucket
     module = _with_weights(archive, contents, GRAPH)
     module.attributes.pop(CPU, None)
     passes = standard_pipeline(target, "keep", for_linking=True)
-    return compiled(
-        module, passes, Runner(), bucket.dims, threads, start, bucket.precision, bucket.accuracy
-    )
+    return compiled(module, passes, Runner(), attempt, threads, bucket.precision, bucket.accuracy)

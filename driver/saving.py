@@ -55,7 +55,12 @@ def appended_by(module: ModuleOp) -> int:
 
 
 def contents_of(
-    graph: ModuleOp, lowered: ModuleOp, runnable: Runnable, outputs: Sequence[Port], report: Report
+    graph: ModuleOp,
+    lowered: ModuleOp,
+    runnable: Runnable,
+    inputs: Sequence[Port],
+    outputs: Sequence[Port],
+    report: Report,
 ) -> Contents:
     weights = {digest: raw_bytes(op.array) for digest, op in _weights_in(lowered)}
     anonymizer = Anonymizer()
@@ -87,6 +92,9 @@ def contents_of(
         packed,
         report.accuracy and anonymizer.record(report.accuracy),
         appended_by(lowered),
+        inputs if report.typical else None,
+        report.typical or None,
+        list(map(anonymizer.record, report.guards)),
     )
     return Contents(bucket, {name: as_member(data) for name, data in members.items()}, weights)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.container import SUFFIX
+from ..dialects.program.signature import check_dims
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError
 from ..support.storage.files import decode, read_bytes
@@ -89,6 +90,14 @@ def open_source(source: Source) -> Opened:
     raise TegulaError(f"a source must be {kinds}, but this is {type(source).__name__}", notes=notes)
 
 
-def read(source: Source, *, dims: Mapping[str, int] | None = None) -> ModuleOp:
-    """Read a model or IR as a verified module. `dims` gives each named dimension its size."""
-    return open_source(source).first_subgraph({} if dims is None else dims).whole()
+def read(
+    source: Source,
+    *,
+    dims: Mapping[str, int] | None = None,
+    typical: Mapping[str, int] | None = None,
+) -> ModuleOp:
+    """Read a model or IR as a verified module. A name that `dims` has no size for is symbolic."""
+    opened = open_source(source)
+    if typical is not None:
+        check_dims(opened.inputs, typical, "typical")
+    return opened.module({} if dims is None else dims, typical)

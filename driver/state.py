@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 
 from ..dialects.ccuo.operators.scattering import DynamicUpdateSlice, Scattering
 from ..dialects.ccuo.ops import contract_of
 from ..dialects.program.module import UPDATES, entry_point, inputs_of, outputs_of
 from ..dialects.program.signature import Port, bind, dimension_names
 from ..dialects.program.state import Pair, StateLayout
-from ..lowering.graph_breaks import Subgraph
 from ..support.errors import TegulaError, require, suggestion, unknown
 from ..support.ir.records import to_attribute
 from ..support.ir.rewriting import fresh_name
@@ -60,16 +59,15 @@ class Stateful:
                     message = f"'{name}' needs one size in dims, since it is of the state's {port}"
                     raise TegulaError(message, notes=[_if_it_grows(name)])
 
-    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
+    def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
         if self.layout.capacity:
             assert isinstance(self.plain, WithDynamicDims)  # Only such a one has named dimensions.
-            subgraph = self.plain.dynamic_step(self.layout, dims)
+            module = self.plain.dynamic_step(self.layout, dims).whole()
         else:
-            subgraph = self.plain.first_subgraph(dims)
-        if subgraph.module and not subgraph.graph_break:
-            for pair in self.layout.pairs:
-                self._connect(entry_point(subgraph.module), pair)
-        return subgraph
+            module = self.plain.module(dims, typical)
+        for pair in self.layout.pairs:
+            self._connect(entry_point(module), pair)
+        return module
 
     def _connect(self, entry: func.FuncOp, pair: Pair) -> None:
         """What is written in part is written in place."""

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from ..dialects.program.signature import Port, bind_shape, conform
+from ..dialects.program.signature import Port, bind_expressions, bind_shape, conform
 from ..support.errors import TegulaError, unknown
 from ..support.storage.files import read_bytes, write_bytes
 from ..support.storage.tensor_files import from_safetensors, to_safetensors
@@ -121,6 +121,8 @@ def read_inputs(
             given[port.name] = conform(port, given[port.name])
         except TegulaError as error:
             raise error.at(dict(files)[port.name]) from None
+    if any(port.expressions for port in declared) and len(given) == len(declared):
+        bind_expressions(declared, [given[port.name].shape for port in declared], dims)
     return given
 
 

@@ -13,6 +13,7 @@ from .options import (
     add_input_option,
     add_load_option,
     add_repeated,
+    add_typical_option,
     assignment,
     comma_separated,
     dimension,
@@ -96,6 +97,7 @@ def _add_run(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", help=f"a .tgm file, {_MODELS}")
     add_dim_option(add)
+    add_typical_option(add)
     _add_target_options(add)
     add("--threads", type=positive, metavar="N", help="default: one for each core")
     _add_array_options(add)
@@ -115,8 +117,9 @@ def _add_compile(parser: ArgumentParser) -> None:
     add("model", help=_MODELS)
     add("-o", "--output", type=Path, required=True, metavar="FILE.tgm", help="the file to write")
     add("--sign", type=Path, metavar="PEM", help=_SIGN)
-    help = "a named dimension's sizes; each combination is a bucket"
+    help = "a named dimension's sizes; each combination is a bucket; default: any size"
     add_repeated(add, "--dim", type=dimension_sizes, metavar="NAME=N,...", help=help)
+    add_typical_option(add)
     help = "pad this input of a call up to the next bucket"
     add_repeated(add, "--pad", type=assignment, metavar="INPUT=VALUE", help=help)
     help = "keep this output in a state, as that input of the next run; both may have a *"

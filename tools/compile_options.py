@@ -10,11 +10,12 @@ from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Accuracy
 from ..dialects.program.module import TARGET
 from ..dialects.program.signature import Port
-from ..driver.compiler import Lowering, compiled, pipeline_for, resolved
+from ..driver.compiler import compiled, pipeline_for, resolved, size_choices
 from ..driver.opened import Opened
 from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster
 from ..driver.precision import Precision
 from ..driver.runner import Runner
+from ..driver.specializing import Attempt, Lowering, SizeChoices
 from ..driver.state import Stateful
 from ..passes.targets.set_target import SetTarget, chosen_target
 from ..support.devices.cluster import description_of
@@ -22,11 +23,13 @@ from ..support.errors import TegulaError
 from ..support.ir.records import get_text
 from ..support.tensors.elements import Array
 from .arrays import read_array
+from .options import by_name
 from .pass_options import Instrumentation, edited, has_edits
 
 _FINER_PRECISION = ("precision_of", "activations", "group_size", "sample")
 _SHAPING_A_COMPILE = (
     *("target", "precision", "cpu", "device", "force_npu", "cluster", "skip", "check_each"),
+    "typical",
     *_FINER_PRECISION,
     *(f"{edit}_{side}" for edit in ("insert", "start", "stop") for side in ("before", "after")),
 )
@@ -73,14 +76,21 @@ def lowering(
     """`--check-each` uses the `given` inputs too."""
     narrowing, accuracy = _precision(options, source)
 
-    def lower(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
+    def lower(module: ModuleOp, attempt: Attempt) -> Program:
         instrumentation = Instrumentation(options)
         passes = _pipeline(options, module, narrowing, runner := instrumentation.runner(given))
-        program = compiled(module, passes, runner, sizes, threads, start, accuracy=accuracy)
+        program = compiled(module, passes, runner, attempt, threads, accuracy=accuracy)
         instrumentation.finish()
         return program
 
     return lower
+
+
+def asked_sizes(options: argparse.Namespace, source: Opened) -> SizeChoices:
+    typical, has_cluster = by_name("--typical", options.typical), bool(options.cluster)
+    return size_choices(
+        source, typical, options.target, has_cluster=has_cluster, is_checked=options.check_each
+    )
 
 
 def lower_partly(

@@ -9,6 +9,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.program.module import TARGET, target_cpu
+from ..driver.opened import with_dims
 from ..driver.pipelines import Pipeline, pipeline, put_on_cluster
 from ..driver.sources import is_model, read
 from ..driver.text import read_text, write_text
@@ -25,6 +26,7 @@ from .options import (
     add_dim_option,
     add_input_option,
     add_load_option,
+    add_typical_option,
     by_name,
     new_parser,
 )
@@ -49,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     add_cpu_option(add)
     add_cluster_option(add)
     add_dim_option(add)
+    add_typical_option(add)
     add_load_option(add)
     add("--list-passes", action="store_true", help="list the passes and pipelines")
     add("--help-pass", metavar="NAME", help="describe one pass and its options")
@@ -129,13 +132,18 @@ def _run(options: argparse.Namespace) -> int:
         if options.verify_diagnostics:
             errors.extend(unmet(text, name, diagnostics))
 
+    dims, typical = by_name("--dim", options.dim), by_name("--typical", options.typical)
+
+    def parsed(part: str) -> ModuleOp:
+        module = read_text(part, name, path.parent, options.allow_unregistered_dialect)
+        return with_dims(module, dims, typical)
+
     if is_model(path):
-        process("", lambda: read(path, dims=by_name("--dim", options.dim)))
+        process("", lambda: read(path, dims=dims, typical=typical))
     else:
         text = decode(sys.stdin.buffer.read() if options.file == "-" else read_bytes(path), name)
-        unknown_ops = options.allow_unregistered_dialect
         for part in _chunks(text) if options.split_input_file else [text]:
-            process(part, lambda part=part: read_text(part, name, path.parent, unknown_ops))
+            process(part, lambda part=part: parsed(part))
     instrumentation.finish()
     for error in errors:
         print(error, file=sys.stderr)

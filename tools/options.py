@@ -73,6 +73,11 @@ def add_dim_option(add: AddArgument) -> None:
     add_repeated(add, "--dim", type=dimension, metavar="NAME=N", help=help)
 
 
+def add_typical_option(add: AddArgument) -> None:
+    help = "leave this dimension symbolic, and choose the schedules for this size"
+    add_repeated(add, "--typical", type=dimension, metavar="NAME=N", help=help)
+
+
 def add_input_option(add: AddArgument, help: str) -> None:
     add_repeated(add, "--input", type=assignment, metavar="NAME=FILE", help=help)
 

@@ -9,12 +9,21 @@ from ...dialects.program.signature import Port, dimension_names
 from ...dialects.program.state import StateLayout
 from ...dialects.program.unpacking import Unpacking
 from ...support.errors import TegulaError
+from ...support.sizes import is_static
+from ...support.sizes.guards import Assumptions
 from ...support.storage.plain_data import from_plain, parse_json, to_json
 from ...support.storage.signing import KeyFile, Signer
-from ...support.storage.versions import CODE_VERSION, SCHEMA_VERSION, version
+from ...support.storage.versions import (
+    CODE_VERSION,
+    FORMAT_VERSION,
+    SCHEMA_VERSION,
+    STATIC_FORMAT_VERSION,
+    version,
+)
 from ...support.tensors.elements import Array, TensorSpec
 from .bucket_padding import Padding, filler
 from .container import MANIFEST, Container, write_container
+from .guards import GuardText
 from .objects import Exports, ObjectCode
 from .report import Accuracy
 from .table_checks import check_tables
@@ -47,6 +56,14 @@ class Bucket:
     accuracy: Accuracy | None = None
     growth: int = 0
     """How many positions a run appends to the state's dynamic dimension. A key in files."""
+    inputs: Sequence[Port] | None = None
+    """None in a file of version 1, where they are the manifest's."""
+    typical: Mapping[str, int] | None = None
+    guards: Sequence[GuardText] = ()
+
+    @property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(self.typical, (text.parsed() for text in self.guards))
 
 
 @dataclass(frozen=True)
@@ -59,6 +76,9 @@ class Manifest:
     padding: Padding | None
     state: StateLayout | None
     buckets: Sequence[Bucket]
+
+    def inputs_of(self, bucket: Bucket) -> Sequence[Port]:
+        return bucket.inputs or [port.given(bucket.dims) for port in self.inputs]
 
     def given(self) -> Sequence[Port]:
         """The inputs that a caller gives."""
@@ -95,7 +115,10 @@ def write_archive(
     buckets = [program.bucket for program in programs]
     versions = version(), SCHEMA_VERSION, CODE_VERSION
     manifest = Manifest(*versions, inputs, outputs, padding, state, buckets)
-    write_container(path, manifest, members, sign)
+    is_general = any(bucket.typical for bucket in buckets)
+    write_container(
+        path, FORMAT_VERSION if is_general else STATIC_FORMAT_VERSION, manifest, members, sign
+    )
 
 
 def _folder(bucket: int) -> str:
@@ -162,12 +185,14 @@ class Archive:
         if TABLES not in program.members or self.manifest.code_version != CODE_VERSION:
             return None
         with self.file.reading(TABLES):
-            tables = from_plain(Tables, parse_json(program.members[TABLES].tobytes()))
+            tables = from_plain(
+                Tables, parse_json(program.members[TABLES].tobytes(), with_sizes=True)
+            )
             if missing := set(tables.constants).difference(program.weights):
                 raise TegulaError(f"the weight {min(missing)} is unknown")
             if tables.exports:
                 stored_code(program, tables.exports)
-            inputs = [port.given(program.bucket.dims) for port in self.manifest.inputs]
+            inputs = self.manifest.inputs_of(program.bucket)
             constants = [program.weights[digest] for digest in tables.constants]
             check_tables(tables, inputs, program.bucket.outputs, constants)
         return tables
@@ -178,7 +203,13 @@ def _check_manifest(manifest: Manifest) -> None:
     if not buckets:
         raise TegulaError("there is no bucket")
     for bucket in buckets:
-        if set(bucket.dims) != names or len(bucket.outputs) != len(manifest.outputs):
+        typical = bucket.typical or {}
+        if not is_static(*bucket.dims.values(), *typical.values()):
+            raise TegulaError("a bucket's sizes are not numbers")
+        for text in bucket.guards:
+            text.parsed()
+        has_all = bucket.dims.keys() <= names <= {*bucket.dims, *typical}
+        if not has_all or len(bucket.outputs) != len(manifest.outputs):
             raise TegulaError("a bucket does not fit the signature")
         if any(packed.weight not in bucket.weights for packed in bucket.packed):
             raise TegulaError("a packed weight is unknown")

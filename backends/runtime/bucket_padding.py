@@ -110,6 +110,15 @@ class Padding:
         return results
 
 
+def fixed_sizes(buckets: Sequence[Mapping[str, int]], padding: Padding | None) -> dict[str, int]:
+    """Those that every call must have."""
+    padded = padding.dimensions if padding else ()
+    shared = (
+        name for name, size in buckets[0].items() if all(x.get(name) == size for x in buckets)
+    )
+    return {name: buckets[0][name] for name in shared if name not in padded}
+
+
 @functools.lru_cache(64)
 def filler(port: Port, text: str) -> Array:
     """The number that `text` spells, in the port's type. Only a float may be rounded."""

@@ -60,7 +60,11 @@ def as_member(data: bytes) -> Array:
 
 
 def write_container(
-    path: Path, manifest: Any, members: Mapping[str, Array], sign: Signer | None = None
+    path: Path,
+    version: int,
+    manifest: Any,
+    members: Mapping[str, Array],
+    sign: Signer | None = None,
 ) -> None:
     """The same arguments give the same bytes. `manifest` is a dataclass that has a `release`."""
     if path.exists() and not path.is_file():
@@ -69,7 +73,7 @@ def write_container(
         message = f"this file is not a {SUFFIX} file, so a model is not saved over it"
         raise TegulaError(message, str(path), ["name another file, or delete this one first"])
     sums = {name: Checksum(data.size, zlib.crc32(data.data)) for name, data in members.items()}
-    text = to_json({"format_version": FORMAT_VERSION, **to_plain(manifest), "members": sums})
+    text = to_json({"format_version": version, **to_plain(manifest), "members": sums})
     with replacing(path, durably=True) as stream:
         with zipfile.ZipFile(stream, "w") as archive:
             for name, data in {MANIFEST: as_member(text), **members}.items():
@@ -153,7 +157,7 @@ class Container:
         self.check(MANIFEST)
         text = self.member(MANIFEST).tobytes()
         with self.reading(MANIFEST):
-            self.manifest = parse_json(text)
+            self.manifest = parse_json(text, with_sizes=True)
             own = from_plain(_Format, self.manifest)
         self.refuse_newer("format version", own.format_version, FORMAT_VERSION, own.release)
         with self.reading(MANIFEST):

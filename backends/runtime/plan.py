@@ -9,12 +9,14 @@ from itertools import groupby
 from typing import Protocol
 
 from ...dialects.program.signature import Port, sizes_of
+from ...support.errors import TegulaError
 from ...support.sizes import evaluated, is_static, typical
 from ...support.sizes.evaluation import FROM_INPUTS
 from ...support.sizes.guards import DEFAULT_TYPICAL, Assumptions, assuming
 from ...support.tensors.arrays import address_of
 from ...support.tensors.elements import Array
 from .frames import PlacedFrame, RunFrame
+from .guards import NeedsAnotherProgram
 from .placement import placements_of
 from .report import Launch, Timing
 from .slots import Slot, root_slot
@@ -138,7 +140,12 @@ class Plan:
             frame.end()
             self._idle.put(frame)
             raise
-        timings = self.routine(frame)  # If it fails, a stream may still be using the frame.
+        try:
+            timings = self.routine(frame)  # If it fails, a stream may still be using the frame.
+        except NeedsAnotherProgram as unmet:
+            if self._updated:  # It is too late to start again.
+                raise TegulaError(unmet.message, unmet.place, unmet.notes) from None
+            raise
         outputs = [frame.arrays[number] for number in self.outputs]
         for timing in timings if frame.sizes else ():
             timing.launch = _launch_at(timing.launch, lambda size: evaluated(size, frame.sizes))

@@ -1,12 +1,15 @@
-"""A model as it is compiled for one set of input shapes."""
+"""A model as it is compiled once: for some sizes of its named dimensions, or for all."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from ...dialects.program.signature import Port
+from ...support.python.lazy import cached_property
+from ...support.sizes.guards import Guard
 from ...support.tensors.elements import Array
 from .archive import Contents
+from .guards import first_unmet
 from .report import Launch, Report, Timing
 
 
@@ -27,7 +30,7 @@ class Runnable(Protocol):
 
 @dataclass(frozen=True)
 class Program:
-    """A model compiled for one set of input shapes."""
+    """It is static in the `dims` of its report, and general in the names that are `typical`."""
 
     runnable: Runnable
     outputs: Sequence[Port]
@@ -37,25 +40,24 @@ class Program:
     appended: int = 0
     """How many positions a run appends to the model's state."""
 
-    def run(self, inputs: Sequence[Array], timed: bool = False) -> tuple[list[Array], list[Timing]]:
-        return self.runnable.run(inputs, timed)
+    @cached_property
+    def guards(self) -> list[Guard]:
+        return [text.parsed() for text in self.report.guards]
 
+    @cached_property
+    def assumed(self) -> list[Guard]:
+        """The guards for which other sizes need another program, and are no error."""
+        return [guard for guard in self.guards if not guard.message]
 
-class Specialized(Protocol):
-    """A program, or a chain of them."""
-
-    @property
-    def outputs(self) -> Sequence[Port]: ...
-
-    @property
-    def report(self) -> Report: ...
-
-    @property
-    def contents(self) -> Callable[[], Contents]: ...
-
-    @property
-    def appended(self) -> int: ...
+    def takes(self, sizes: Mapping[str, int]) -> bool:
+        """Also if it is the program to refuse them."""
+        if not self.report.dims.items() <= sizes.items():
+            return False
+        unmet = self.assumed and first_unmet(self.guards, sizes)
+        return not unmet or bool(unmet.message)
 
     def run(
-        self, inputs: Sequence[Array], timed: bool = False
-    ) -> tuple[list[Array], list[Timing]]: ...
+        self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
+    ) -> tuple[list[Array], list[Timing]]:
+        """`sizes` are those of the inputs' shapes, if the caller has found them already."""
+        return self.runnable.run(inputs, timed, sizes if self.report.typical else {})

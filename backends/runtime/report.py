@@ -1,9 +1,10 @@
 """What a compile produced, and how long each launch took."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...support.maths.stream_ordering import HOST
+from .guards import GuardText
 
 LINK = "link"  # The `device` of a time in which bytes move in a cluster.
 
@@ -109,7 +110,7 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Report:
-    """The facts of a compile, for one set of input shapes."""
+    """The facts of a compile. Bytes and operations are those at the `typical` sizes."""
 
     target: str
     precision: str
@@ -119,6 +120,11 @@ class Report:
     arena_bytes: int
     weight_bytes: int
     accuracy: Accuracy | None = None
+    typical: dict[str, int] = field(default_factory=dict[str, int])
+    """Of each name that the program takes at any size. It is static in its `dims`."""
+    guards: Sequence[GuardText] = ()
+    why_static: Sequence[str] = ()
+    """For those of its `dims` that were not asked for."""
 
     @property
     def kernels(self) -> int:

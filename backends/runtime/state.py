@@ -14,7 +14,7 @@ from ...support.errors import TegulaError, require
 from ...support.python.locks import new_lock
 from ...support.tensors.arrays import ALIGNMENT, address_of
 from ...support.tensors.elements import Array, TensorSpec, is_whole_number
-from .programs import Specialized
+from .programs import Program
 from .report import Timing
 
 
@@ -185,7 +185,7 @@ class Stepper:
         self,
         inputs: Mapping[str, Any],
         state: State | None,
-        program_for: Callable[[dict[str, int]], Specialized],
+        program_for: Callable[[dict[str, int]], Program],
         timed: bool,
     ) -> tuple[list[Array], list[Timing]]:
         if state is None:

@@ -1,17 +1,21 @@
 """Checks the tables of a file, since native code will follow them without any check of its own."""
 
+import graphlib
 from collections.abc import Sequence
 
 from ...dialects.program.signature import Port
 from ...support.errors import TegulaError
 from ...support.maths import stream_ordering
 from ...support.maths.shapes import MAX_RANK
-from ...support.tensors.elements import Array, TensorSpec
-from .slots import Slot
+from ...support.sizes import Size, at_most, exact_quotient, is_static, lower_bound, upper_bound
+from ...support.tensors.elements import I64, Array, TensorSpec
+from .plan import BIND_SIZE
+from .slots import Slot, root_slot
 from .tables import Tables, Task, flattened, streams_of
 
 _ADDRESSABLE = 1 << 47  # Bytes of a 64-bit process.
 _RETURNED = ("fresh", "input")
+_NAMED = ("arena", "stacked", "size")  # The kinds of slot whose `where` is no number.
 _BODIES = {"if": 2, "while": 1}
 
 
@@ -23,40 +27,79 @@ def check_tables(
     The streams must be free of races and cycles.
     """
     slots = tables.slots
-    sizes: dict[tuple[str, int | str], int] = {
-        **{("input", number): _spec(port).nbytes for number, port in enumerate(inputs)},
-        **{("constant", number): constant.nbytes for number, constant in enumerate(constants)},
-    }
-    for number, slot in enumerate(slots):
-        spec, memory = slot.spec, (slot.kind, slot.where)
-        fits = _is_possible(spec) and slot.offset >= 0 and not slot.offset % spec.element.size
-        if slot.kind == ("arena" if isinstance(slot.where, str) else "fresh"):
-            sizes.setdefault(memory, _ADDRESSABLE if slot.kind == "arena" else spec.nbytes)
-        if not fits or slot.end > sizes.get(memory, -1):
-            where = f"{slot.offset} of {slot.kind} {slot.where}"
-            raise TegulaError(f"buffer {number}, {spec} at {where}, is impossible")
+    _check_slots(slots, inputs, constants)
     for _, task in flattened(tables.tasks):
         if not _is_sound(task, tables):
             raise TegulaError(f"the task {_name(task)} names what does not exist")
-    made = [slots[n] for n in tables.outputs if 0 <= n < len(slots) and slots[n].kind in _RETURNED]
-    if len(made) != len(tables.outputs) or [x.spec for x in made] != list(map(_spec, outputs)):
+    exist = all(0 <= number < len(slots) for number in tables.outputs)
+    made = [
+        slots[n].spec for n in tables.outputs if exist and root_slot(slots, n).kind in _RETURNED
+    ]
+    if len(made) != len(tables.outputs) or made != [port.spec for port in outputs]:
         raise TegulaError("the outputs are not those of the signature")
     _check_writes(tables)
     if streams_of(tables) != [stream_ordering.HOST]:
         _check_streams([_ordered(task, slots) for task in tables.tasks])
 
 
+def _check_slots(slots: Sequence[Slot], inputs: Sequence[Port], constants: Sequence[Array]) -> None:
+    """What depends on sizes is checked by each call."""
+    sizes: dict[tuple[str, int | str], int] = {
+        ("constant", number): constant.nbytes for number, constant in enumerate(constants)
+    }
+    for number, slot in enumerate(slots):
+        spec, memory = slot.spec, (slot.kind, slot.where)
+        fits = _is_possible(spec) and exact_quotient(slot.offset, spec.element.size) is not None
+        fits = fits and isinstance(slot.where, str) == (slot.kind in _NAMED)
+        fits = fits and not isinstance(slot.where, Size) and upper_bound(slot.offset) >= 0
+        if fits and slot.kind == "input" and memory not in sizes:
+            position = int(slot.where)
+            fits = 0 <= position < len(inputs) and inputs[position].spec == spec
+        if not fits:
+            pass
+        elif slot.kind == "view":
+            fits = 0 <= int(slot.where) < number and slots[int(slot.where)].kind != "size"
+        elif slot.kind == "stacked":
+            fits = slot.offset == 0 and all(_is_beside(slots, n, slot) for n in slot.above)
+        elif slot.kind == "arena":
+            fits = lower_bound(slot.end) <= _ADDRESSABLE
+        elif slot.kind != "size":
+            if slot.kind != "constant":
+                sizes.setdefault(memory, spec.nbytes)
+            fits = at_most(0, slot.offset) and at_most(slot.end, sizes.get(memory, -1))
+        if not fits:
+            where = f"{slot.offset} of {slot.kind} {slot.where}"
+            raise TegulaError(f"buffer {number}, {spec} at {where}, is impossible")
+    try:
+        graphlib.TopologicalSorter({n: slot.above for n, slot in enumerate(slots)}).prepare()
+    except graphlib.CycleError:
+        raise TegulaError("a buffer is stacked on itself") from None
+
+
+def _is_beside(slots: Sequence[Slot], number: int, slot: Slot) -> bool:
+    exists = is_static(number) and 0 <= number < len(slots)
+    return exists and (slots[number].kind, slots[number].where) == (slot.kind, slot.where)
+
+
 def _check_writes(tables: Tables) -> None:
-    returned = {(tables.slots[n].kind, tables.slots[n].where) for n in tables.outputs}
+    returned = {(x.kind, x.where) for x in (root_slot(tables.slots, n) for n in tables.outputs)}
     for _, task in flattened(tables.tasks):
-        for slot in (tables.slots[n] for n in task.slots[len(task.slots) - task.writes :]):
+        for number in task.slots[len(task.slots) - task.writes :]:
+            slot = root_slot(tables.slots, number)
             if slot.kind in ("input", "constant") and (slot.kind, slot.where) not in returned:
                 raise TegulaError(f"the task {_name(task)} writes {slot.kind} {slot.where}")
 
 
+def _bytes_of(slots: Sequence[Slot], number: int) -> stream_ordering.ByteRange[str]:
+    start, size = 0, slots[number].spec.nbytes
+    while (slot := slots[number]).kind == "view":
+        start, number = start + slot.offset, int(slot.where)
+    memory = f"buffer {number}" if slot.kind == "stacked" else f"{slot.kind} {slot.where!r}"
+    return stream_ordering.ByteRange(memory, start + slot.offset, start + slot.offset + size)
+
+
 def _ordered(task: Task, slots: Sequence[Slot]) -> stream_ordering.OrderedTask[Task]:
-    used = (slots[number] for number in task.slots)
-    extents = [stream_ordering.ByteRange(f"{x.kind} {x.where!r}", x.offset, x.end) for x in used]
+    extents = [_bytes_of(slots, number) for number in task.slots]
     reads = len(extents) - task.writes
     return stream_ordering.OrderedTask(
         task,
@@ -82,25 +125,31 @@ def _name(task: Task) -> str:
     return f"'{task.launch.kernel}'"
 
 
-def _spec(port: Port) -> TensorSpec:
-    return TensorSpec(tuple(n if isinstance(n, int) else -1 for n in port.shape), port.element)
-
-
 def _is_possible(spec: TensorSpec) -> bool:
-    if spec.rank > MAX_RANK or min(spec.shape, default=0) < 0:
+    fixed = [extent for extent in spec.shape if is_static(extent)]
+    if spec.rank > MAX_RANK or min(fixed, default=0) < 0:
         return False
-    return spec.reshaped(max(n, 1) for n in spec.shape).nbytes < _ADDRESSABLE
+    return spec.reshaped(max(n, 1) for n in fixed).nbytes < _ADDRESSABLE
 
 
 def _is_sound(task: Task, tables: Tables) -> bool:
-    exist = all(0 <= number < len(tables.slots) for number in task.slots)
+    exist = all(0 <= number < len(tables.slots) for number in (*task.slots, *task.sizes))
     exist = exist and 0 <= task.writes <= len(task.slots)
     if not exist or len(task.bodies) != _BODIES.get(task.kind, 0):
         return False
+    if any((tables.slots[n].kind == "size") != (n in task.sizes) for n in task.slots + task.sizes):
+        return False
     specs = [tables.slots[number].spec for number in task.slots]
+    names = [tables.slots[number].where for number in task.sizes]
     if task.kind == "launch":
-        kernels = tables.exports.kernel_count if tables.exports else 0
-        return 0 <= task.kernel < kernels or not tables.runs_alone
+        exports = tables.exports
+        if exports and 0 <= task.kernel < exports.kernel_count:
+            return names == list(exports.sizes_of(task.kernel))
+        return not tables.runs_alone
+    if (task.kind == "bind") != (task.launch.kernel == BIND_SIZE):
+        return False
+    if task.kind == "bind":
+        return specs == [TensorSpec((), I64)] and len(names) == 1
     if task.kind == "copy":
         return len(specs) == 2 and specs[0] == specs[1] and (task.kernel, task.writes) == (0, 1)
     if task.kind in ("record", "wait"):

@@ -15,6 +15,8 @@ from ...support.sizes.solving import solved
 from ...support.sizes.text import SizeText, parse_size
 from ...support.tensors.elements import Array, Element, TensorSpec, convert, is_whole_number
 
+TYPICAL_BATCH = 2  # Too small for the threads to rely on, and not the special case of 1.
+
 
 @dataclass(frozen=True)
 class Port:
@@ -74,12 +76,28 @@ def dimension_names(inputs: Sequence[Port]) -> list[str]:
     return list(dict.fromkeys(name for size in sizes for name in sorted(names_in([size]))))
 
 
+def typical_sizes(inputs: Sequence[Port]) -> dict[str, int]:
+    """A name is taken for a batch's if it only ever comes first, and there is more than a row."""
+
+    def leads(name: str, port: Port) -> bool:
+        has_more = len(port.shape) > 2 or any(isinstance(dim, str) for dim in port.shape[1:])
+        return has_more and port.shape[0] == name
+
+    later = names_in(size for port in inputs for size in port.spec.shape[1:])
+    return {
+        name: TYPICAL_BATCH
+        if name not in later and any(leads(name, x) for x in inputs)
+        else DEFAULT_TYPICAL
+        for name in dimension_names(inputs)
+    }
+
+
 def listed(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
-def check_dims(inputs: Sequence[Port], dims: Mapping[str, Any]) -> None:
-    require(dims, Mapping, "dims must map names to sizes")
+def check_dims(inputs: Sequence[Port], dims: Mapping[str, Any], what: str = "dims") -> None:
+    require(dims, Mapping, f"{what} must map names to sizes")
     for name, size in dims.items():
         if name not in dimension_names(inputs):
             raise unknown("dimension", name, dimension_names(inputs))

@@ -7,12 +7,14 @@ from contextlib import suppress
 
 from xdsl.dialects import func
 
+from ...dialects.ccuo.bindings import BindSizeOp
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import entry_point
 from ...passes.graph.precision import LowerPrecision
 from ...passes.graph.recognize import Recognize
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
 from ..opened import Opened
 from ..pipelines import Pipeline
@@ -55,11 +57,9 @@ class Graphs:
         return True
 
     def _read_anew(self, dims: frozenset[tuple[str, int]]) -> func.FuncOp:
-        subgraph = self.source.first_subgraph(dict(dims))
-        if subgraph.graph_break:
-            cause = subgraph.graph_break.obstacle
-            raise TegulaError(f"this model cannot be padded: {cause.message}", cause.place)
-        module = subgraph.whole()
+        module = self.source.module(dict(dims))
+        for binding in ops_in(module, BindSizeOp):
+            raise error_at(binding, "this model cannot be padded: values decide one of its shapes")
         if self._narrowing and any("conv" in x.name for x in ops_in(module, OperatorOp)):
             apply(module, Pipeline((Recognize(), self._narrowing)))
             self.has_quantized = True

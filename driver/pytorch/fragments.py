@@ -10,7 +10,8 @@ import torch
 from torch import fx
 from xdsl.dialects.builtin import StringAttr
 
-from ...backends.runtime.model import MAX_ON_DEMAND, Model
+from ...backends.runtime.dispatch import MAX_ON_DEMAND
+from ...backends.runtime.model import Model
 from ...dialects.program.module import SUBGRAPH
 from ...lowering.from_torch.importer import FxImporter
 from ...lowering.from_torch.nodes import traced

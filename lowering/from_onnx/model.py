@@ -7,15 +7,15 @@ from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
+from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects.program.signature import Port, check_dims, dimension_names
+from ...dialects.program.signature import Port, check_dims, typical_sizes
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import set_assumptions
 from ...support.ir.weights import digest_of
 from ...support.sizes import Size
 from ...support.tensors.arrays import raw_bytes
 from ...support.tensors.elements import TensorSpec
-from ..graph_breaks import Subgraph
 from .coverage import refuse_unsupported
 from .external import Locator, beside
 from .protos import array_of, element_of_code, names_in, used_weights
@@ -105,22 +105,19 @@ class OnnxModel:
         # An output need not declare its type.
         return Port(info.name, shape, element_of_code(tensor.elem_type or onnx.TensorProto.FLOAT))
 
-    def first_subgraph(
-        self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None
-    ) -> Subgraph:
+    def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
         """`typical` answers the questions about those names that `dims` leaves open."""
         try:
             check_dims(self.inputs, dims)
         except TegulaError as error:
             raise error.at(self.name) from None
         specs = {port.name: _spec(port.given(dims)) for port in self.inputs}
-        names = [name for name in dimension_names(self.inputs) if name not in dims]
+        names = {name: n for name, n in typical_sizes(self.inputs).items() if name not in dims}
         unifier = ImportUnifier(names, typical or {}, spare_nodes=len(self._graph.node))
         remainder = Remainder(self._proto, self._snapshot.stored, self.name, specs, unifier)
         subgraph, assumptions = unifier.run(remainder.convert)
-        if subgraph.module:
-            set_assumptions(subgraph.module, assumptions)
-        return subgraph
+        set_assumptions(module := subgraph.whole(), assumptions)
+        return module
 
 
 def _spec(port: Port) -> TensorSpec:

@@ -38,14 +38,16 @@ class _Restart(Exception):
 
 
 class ImportUnifier:
-    """`names` are the inputs' own, in order, and `given` has typical values for some.
+    """`names` are the inputs' own, in order, with default typical values. `given` has others.
 
     The import may start again until it has thrown away `spare_nodes` converted nodes.
     """
 
-    def __init__(self, names: Sequence[str], given: Mapping[str, int], spare_nodes: int) -> None:
-        self._names, self._given = names, given.keys() & names
-        self._typical = {name: given.get(name, DEFAULT_TYPICAL) for name in names}
+    def __init__(
+        self, names: Mapping[str, int], given: Mapping[str, int], spare_nodes: int
+    ) -> None:
+        self._names, self._given = list(names), given.keys() & names
+        self._typical = {**names, **given}
         self._guards: list[Guard] = []
         self._replaced: dict[str, int] = {}
         self._spare_nodes, self._nodes = spare_nodes, 0

@@ -17,6 +17,7 @@ from torch.export.graph_signature import (
     TensorArgument,
 )
 from torch.fx.traceback import preserve_node_meta
+from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Tensor
@@ -24,7 +25,6 @@ from ...dialects.program.signature import Port, specialized
 from ...support.errors import TegulaError, crash
 from ...support.tensors.arrays import raw_bytes
 from ...support.tensors.elements import Array, TensorSpec
-from ..graph_breaks import Subgraph
 from .archive import Exported
 from .call import checked
 from .coverage import drop_type_checks, summary, unsupported
@@ -132,7 +132,7 @@ class ExportedModel:
             whole.update(raw_bytes(array).data)
         return whole.hexdigest()
 
-    def first_subgraph(self, dims: Mapping[str, int]) -> Subgraph:
+    def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
         program, conversion = self._program, FxImporter(self.name)
         try:
             sizes = self._dimensions.completed(self.inputs, dims)
@@ -145,7 +145,7 @@ class ExportedModel:
             results = zip(self.outputs, program.convert(conversion, inputs), strict=True)
         except TegulaError as error:
             raise error.at(self.name) from None
-        return Subgraph(conversion.module({port.name: x for port, x in results}))
+        return conversion.module({port.name: x for port, x in results})
 
     def _traced_at(self, specs: Sequence[TensorSpec]) -> ExportedProgram:
         """The program for just these inputs, where its decomposition has assumed other sizes."""

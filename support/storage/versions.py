@@ -3,8 +3,11 @@
 SCHEMA_VERSION = 1
 """Of the operators. Raised when a field is removed or changes its meaning, not for a new one."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of a `.tgm` file's manifest and weights. Raised when an older release would misread them."""
+
+STATIC_FORMAT_VERSION = 1
+"""That of a file without symbolic sizes, which came with version 2."""
 
 CODE_VERSION = 1
 """Of a `.tgm` file's tables, object code and lowered IR. Raised with any change to their meaning or

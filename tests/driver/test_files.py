@@ -116,7 +116,7 @@ def test_weights_are_stored_once_and_shared(compiled, saved):
     for model in (compiled, tegula.load(saved)):
         first, second = (
             {x.ctypes.data for x in program.runnable.constants if x.nbytes > 1000}
-            for program in model._ahead.values()
+            for program in model._dispatcher.ahead
         )
         assert first == second and len(first) == 2
     assert all(address % 64 == 0 for address in first)
@@ -338,10 +338,7 @@ def test_the_check_of_the_weights_can_be_left_out(saved, tmp_path):
 
 def test_what_is_compiled_at_run_time_cannot_be_saved(tmp_path):
     with pytest.raises(tegula.TegulaError, match=r'(?s)no sizes for n.*dims=\{"n": \[...\]\}'):
-        tegula.compile(embedding()).save(tmp_path / "m.tgm")
-    staged = model_of("(float[6] x, int64[2] s) => (float[a, b] y) { y = Reshape(x, s) }")
-    with pytest.raises(tegula.TegulaError, match=r"'make_y'.*cannot be saved.*decides a shape"):
-        tegula.compile(staged).save(tmp_path / "m.tgm")
+        tegula.compile(embedding(), target="npu2").save(tmp_path / "m.tgm")
     assert not list(tmp_path.iterdir())
 
 
@@ -370,7 +367,7 @@ def test_the_commands(saved, tmp_path):
     for arguments, message in (
         (["run", file, "--dim", "n=17"], "compiled for n=4 or n=16"),
         (["run", file, "--target", "npu2"], "--target has no use"),
-        (["compile", source, "-o", file], "give sizes for n"),
+        (["compile", source, "-o", file, "--target", "npu2"], "give sizes for n"),
         (["compile", source, "-o", tmp_path / "other.onnx"], "must end in .tgm"),
         (["compile", saved, "-o", file], "compiled already"),
         (["inspect", source], "not a .tgm file"),

@@ -74,7 +74,7 @@ def test_a_missing_input_is_named(model):
         model.run({"x": inputs()["x"]})
 
 
-def test_buckets_are_compiled_ahead_and_open_dimensions_on_demand(caplog):
+def test_buckets_are_compiled_ahead_and_open_dimensions_take_any_size(caplog):
     caplog.set_level(logging.INFO, "tegula")
     bucketed = tegula.compile(MODEL, dims={"n": [1, 4], "k": 3})
     assert bucketed.inputs[0].shape == ("n", 3)
@@ -82,6 +82,9 @@ def test_buckets_are_compiled_ahead_and_open_dimensions_on_demand(caplog):
     assert not caplog.messages
     partial = tegula.compile(MODEL, dims={"k": 3})
     assert [partial.run(inputs(n))["sum"].shape[0] for n in (5, 0, 5)] == [5, 0, 5]
+    assert not caplog.messages and [report.dims for report in partial.reports] == [{"k": 3}]
+    on_npu = tegula.compile(MODEL, target="npu2", dims={"k": 3})
+    assert [on_npu.run(inputs(n))["sum"].shape[0] for n in (5, 0, 5)] == [5, 0, 5]
     assert caplog.messages == ["compiling for n=5, k=3", "compiling for n=0, k=3"]
 
 

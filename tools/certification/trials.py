@@ -1,7 +1,6 @@
 """One job of a run: compile some programs as one module, and try it on several draws of inputs."""
 
 import functools
-import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from ...driver.compiler import compiled
 from ...driver.pipelines import forcing_npu, standard_pipeline
 from ...driver.registry import target_named
 from ...driver.runner import Runner
+from ...driver.specializing import Attempt
 from ...passes.targets.certificate import CaseCount, Failure
 from ...passes.targets.declaration import Target
 from ...support.errors import TegulaError, crash
@@ -44,7 +44,7 @@ def built(
     passes = forcing_npu(passes) if "npu-place" in names else passes
     module, outputs = module_of(programs)
     runner = Runner(on_remark=lambda remark: None)
-    return compiled(module, passes, runner, {}, threads, time.perf_counter()), outputs
+    return compiled(module, passes, runner, Attempt(), threads), outputs
 
 
 def _own_kernels(target: Target, program: Program) -> list[str]:

@@ -3,7 +3,7 @@
 import argparse
 
 from ...backends.runtime.container import SUFFIX
-from ...dialects.program.signature import listed, specialized
+from ...dialects.program.signature import specialized
 from ...driver.compiler import buckets_of, model_of
 from ...driver.padding.planning import padding_for
 from ...driver.precision import narrowing_of
@@ -14,9 +14,10 @@ from ...support.storage.plain_data import to_plain
 from ...support.storage.signing import signer
 from ...support.units import duration, size
 from ..arrays import read_inputs
-from ..compile_options import asked_precision, lowering
+from ..compile_options import asked_precision, asked_sizes, lowering
 from ..options import by_name, require_directories
 from ..reports.accuracy import accuracy_rows
+from ..reports.sizes import guard_rows, sizes_taken
 from ..results import finish
 
 
@@ -31,13 +32,15 @@ def main(options: argparse.Namespace) -> int:
     capacity = by_name("--capacity", options.capacity)
     source = with_state(source, pairs or None, capacity or None, has_padding=bool(pad))
     buckets = buckets_of(source, dims)
-    specialized(source.inputs, buckets[0])  # Asks for the sizes that are missing.
+    choices = asked_sizes(options, source)
+    if pad or (choices.why_static and not pairs):
+        specialized(source.inputs, buckets[0])  # Asks for the sizes that are missing.
     narrowing = narrowing_of(asked_precision(options, source.inputs)) if pad else None
     padding = padding_for(source, buckets, pad, narrowing) if pad else None
     warnings = [f"to pad {x.dimension}, {x}" for x in padding.preconditions] if padding else []
 
     given = read_inputs(options.input, source.inputs, {})
-    model = model_of(source, buckets, lowering(options, source, 1, given), padding)
+    model = model_of(source, buckets, lowering(options, source, 1, given), choices, padding)
     model.save(options.output, sign=options.sign)
     reports, total = model.reports, options.output.stat().st_size
     facts = {
@@ -51,7 +54,9 @@ def main(options: argparse.Namespace) -> int:
     for report in reports:
         plan = f"{len(report.launches)} launches and {size(report.arena_bytes)} of arena"
         text = f"{plan}, compiled in {duration(report.compile_seconds)}"
-        rows.append(("bucket", f"{listed(report.dims)}: {text}" if report.dims else text))
+        sizes = sizes_taken(report.dims, report.typical)
+        rows.append(("bucket", f"{sizes}: {text}" if sizes else text))
+        rows += guard_rows(report.guards)
     rows += [("padding", text) for text in warnings]
     rows += accuracy_rows(reports[0].accuracy)
     return finish(options, facts, [*rows, ("file", f"{options.output}, {size(total)}")])

@@ -10,15 +10,18 @@ from rich.table import Table
 from rich.text import Text
 
 from ...backends.runtime.archive import GRAPH, LOWERED, Archive, Contents, is_weight
+from ...backends.runtime.bucket_padding import fixed_sizes
 from ...backends.runtime.slots import arena_sizes
 from ...backends.runtime.tables import Tables, Task, flattened, streams_of
 from ...dialects.program.signature import Port, listed, specialized
 from ...dialects.program.state import StateLayout
+from ...support.sizes import is_static
 from ...support.storage.files import decode
 from ...support.storage.plain_data import to_plain
 from ...support.storage.versions import CODE_VERSION
 from ...support.units import size
 from ..reports.accuracy import accuracy_rows
+from ..reports.sizes import sizes_taken
 from ..results import finish, print_ir
 
 
@@ -34,7 +37,7 @@ def main(options: argparse.Namespace) -> int:
         to_plain(each.bucket) | {"tables": to_plain(tables), "loads": _loading(archive, tables)}
         for each, tables in programs
     ]
-    facts = file.manifest | {"file": file.name, "bytes": file.size, "buckets": buckets}
+    facts = to_plain(file.manifest) | {"file": file.name, "bytes": file.size, "buckets": buckets}
     rows = list(_rows(archive))
     for number, (contents, tables) in enumerate(programs):
         lines = [*_summary(contents, tables), _loading(archive, tables)]
@@ -51,12 +54,8 @@ def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
     versions = f"operator schema {manifest.schema_version}, code {manifest.code_version}"
     own = f"format {file.manifest['format_version']}, {versions}"
     yield "versions", f"Tegula {manifest.release}; {own}"
-    first, padded = manifest.buckets[0], manifest.padding.dimensions if manifest.padding else ()
-    fixed = {
-        name: extent
-        for name, extent in first.dims.items()
-        if name not in padded and all(each.dims[name] == extent for each in manifest.buckets)
-    }
+    first = manifest.buckets[0]
+    fixed = fixed_sizes([bucket.dims for bucket in manifest.buckets], manifest.padding)
     yield from (("input", str(port.given(fixed))) for port in manifest.given())
     outputs = first.outputs if fixed == first.dims else [x.given(fixed) for x in manifest.outputs]
     yield from (("output", str(port)) for port in manifest.returned(outputs))
@@ -87,16 +86,23 @@ def _state(layout: StateLayout, inputs: Sequence[Port]) -> Iterator[str]:
 
 def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
     bucket = contents.bucket
-    sizes = f"{listed(bucket.dims)}, " if bucket.dims else ""
-    yield f"{sizes}for {bucket.target} with precision {bucket.precision}"
+    sizes = sizes_taken(bucket.dims, bucket.typical or {})
+    yield f"{sizes and f'{sizes}, '}for {bucket.target} with precision {bucket.precision}"
+    yield from (f"needs {guard}" for guard in bucket.guards)
     if bucket.growth:
         yield f"a run appends {bucket.growth} to the state's length"
     if tables:
         kinds, streams = [task.kind for _, task in flattened(tables.tasks)], streams_of(tables)
         events = f", with {kinds.count('record')} events" if streams[1:] else ""
         yield f"{len(kinds)} tasks on {', '.join(streams)}{events}"
-        arenas = (f", {size(n)} of arena on {at}" for at, n in arena_sizes(tables.slots).items())
-        yield f"{len(tables.slots)} buffers{''.join(arenas)}"
+        arenas = [
+            f", {size(n) if is_static(n) else f'{n} bytes'} of arena on {at}"
+            for at, n in arena_sizes(tables.slots).items()
+        ]
+        buffers = [slot.kind for slot in tables.slots if slot.kind != "size"]
+        if stacked := buffers.count("stacked"):
+            arenas.append(f", {stacked} of them placed by each call")
+        yield f"{len(buffers)} buffers{''.join(arenas)}"
     if exports := tables and tables.exports:
         yield f"{exports.kernel_count} native kernels for {exports.cpu}: {exports.cpu.features}"
 
@@ -127,7 +133,7 @@ def _members(archive: Archive, *, weights: bool) -> Table:
 
 def _buffers(bucket: int, tables: Tables) -> Table:
     rows = (
-        (n, slot.spec, slot.kind, where, slot.offset)
+        (n, slot.spec, slot.kind, where, f"above {list(slot.above)}" if slot.above else slot.offset)
         for n, slot in enumerate(tables.slots)
         for where in [tables.constants[int(slot.where)] if slot.kind == "constant" else slot.where]
     )

@@ -14,24 +14,36 @@ from xdsl.dialects.builtin import ModuleOp
 from ...backends.runtime.archive import Archive, Contents
 from ...backends.runtime.bucket_padding import Padding
 from ...backends.runtime.container import SUFFIX
+from ...backends.runtime.dispatch import Dispatcher
+from ...backends.runtime.guards import first_unmet
 from ...backends.runtime.model import Model
 from ...backends.runtime.profile import Profile
-from ...backends.runtime.programs import Program, Specialized
+from ...backends.runtime.programs import Program
 from ...backends.runtime.report import Timing
-from ...dialects.program.module import entry_point, outputs_of
+from ...dialects.program.module import entry_point, inputs_of, outputs_of
 from ...dialects.program.precisions import element_of_precision
-from ...dialects.program.signature import Port, check_dims, listed, ports
+from ...dialects.program.signature import (
+    Port,
+    check_dims,
+    dimension_names,
+    listed,
+    ports,
+    specialized,
+)
 from ...driver.checking.sampling import plain_inputs, sample_inputs
-from ...driver.compiler import compiled, model_of, specialized
-from ...driver.loading import restored
+from ...driver.compiler import compiled, model_of
+from ...driver.loading import restored, saved_model
 from ...driver.pipelines import Pipeline
 from ...driver.recompiling import recompiled, stored_graph
 from ...driver.runner import Runner
 from ...driver.sources import open_source
+from ...driver.specializing import Attempt
 from ...driver.text import write_text
 from ...passes.targets.set_target import SetTarget
 from ...support.devices.cpu import checked_threads
 from ...support.errors import TegulaError
+from ...support.ir.assumptions import assumptions_of
+from ...support.ir.assumptions import specialized as specialized_module
 from ...support.storage.files import write_bytes
 from ...support.tensors.elements import Array
 from ..arrays import (
@@ -43,7 +55,7 @@ from ..arrays import (
     write_arrays,
 )
 from ..checks import CheckedRun, OutputCheck, check_expectations
-from ..compile_options import lower_partly, lowering, refuse_compile_options
+from ..compile_options import asked_sizes, lower_partly, lowering, refuse_compile_options
 from ..options import by_name, require_directories
 from ..reports.perfetto import model_trace
 from ..reports.run import RunReport
@@ -62,8 +74,8 @@ def _given(
     return read_inputs(options.input, inputs, dims)
 
 
-def _on_reference(module: ModuleOp, sizes: Mapping[str, int], start: float) -> Program:
-    return compiled(module, Pipeline((SetTarget("reference"),)), Runner(), sizes, 1, start)
+def _on_reference(module: ModuleOp, attempt: Attempt) -> Program:
+    return compiled(module, Pipeline((SetTarget("reference"),)), Runner(), attempt, 1)
 
 
 def _read_expected(options: argparse.Namespace, outputs: Sequence[Port]) -> dict[str, Array]:
@@ -86,23 +98,33 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     source, dims = open_source(options.model), by_name("--dim", options.dim)
     if overridden := set(source.optional).intersection(name for name, _ in options.input):
         source = source.overriding(overridden)
-    given, start = _given(options, source.inputs, dims), time.perf_counter()
+    choices, sizes = asked_sizes(options, source), dict(dims)
+    given = _given(options, source.inputs, sizes)
     missing = inputs_to_draw(options, (port.name for port in source.inputs), given)
-    first = source.first_subgraph(dims)
-    entry = first.module and entry_point(first.module)
-    outputs = ports(outputs_of(entry)) if entry and not first.graph_break else source.outputs
-    expected = _read_expected(options, outputs)
+    # It is static in the sizes of the input files too, unless one is asked to be typical.
+    dims |= {name: size for name, size in sizes.items() if name not in choices.typical}
+    if choices.why_static:
+        specialized(source.inputs, dims := {**choices.typical, **sizes})
+    attempt, module = Attempt(dims), source.module(dims, {**sizes, **choices.typical})
+    typical_of = assumptions_of(module).typical_of
+    sizes = {name: sizes.get(name, typical_of(name)) for name in dimension_names(source.inputs)}
+    outputs = ports(outputs_of(entry_point(module)))
+    expected = _read_expected(options, [port.given(sizes) for port in outputs])
     if options.stop_before or options.stop_after:
-        lower_partly(options, source, module := first.whole(), given)
+        lower_partly(options, source, module, given)
         return print_ir(options, write_text(module))
-    declared = [port.given(dims) for port in source.inputs]
-    drawn = sample_inputs(entry, options.seed) if entry else plain_inputs(declared, options.seed)
-    inputs = drawn | given
-    lower = lowering(options, source, options.threads, given)
-    program = specialized(source, first, dims, lower, start)
-    model = Model(declared, program.outputs, [{}], lambda _: program)
-    reference = model_of(source, [dims], _on_reference).profile if options.check else None
+    inputs = _drawn(module, sizes, options.seed) | given
+    program = lowering(options, source, options.threads, given)(module, attempt)
+    model = Model(source.inputs, outputs, Dispatcher(source.inputs, [dims], [program]))
+    reference = model_of(source, [sizes], _on_reference, choices).profile if options.check else None
     return _run(options, program, model.profile, reference, inputs, missing, expected)
+
+
+def _drawn(module: ModuleOp, sizes: Mapping[str, int], seed: int) -> dict[str, Array]:
+    names = dimension_names(ports(inputs_of(entry_point(module))))
+    if own := {name: sizes[name] for name in names if name in sizes}:
+        module = specialized_module(module, own)
+    return sample_inputs(entry_point(module), seed)
 
 
 def _run_saved(options: argparse.Namespace) -> int:
@@ -113,25 +135,24 @@ def _run_saved(options: argparse.Namespace) -> int:
     manifest, given = archive.manifest, _given(options, archive.manifest.given(), dims)
     missing = inputs_to_draw(options, (port.name for port in manifest.given()), given)
     contents = _bucket_for(archive, dims)
-    dims = {**contents.bucket.dims, **dims}
-    is_exact = dims == contents.bucket.dims
-    outputs = contents.bucket.outputs if is_exact else [x.given(dims) for x in manifest.outputs]
+    bucket, names = contents.bucket, dimension_names(manifest.inputs)
+    typical = {name: size for name, size in (bucket.typical or {}).items() if name in names}
+    dims = {**typical, **bucket.dims, **dims}
+    outputs = bucket.outputs if bucket.dims.items() <= dims.items() else manifest.outputs
+    outputs = [port.given(dims) for port in outputs]
     expected, layout = _read_expected(options, manifest.returned(outputs)), manifest.state
     if layout:  # Each run is the first step of a new state.
         dims |= dict.fromkeys(layout.past, 0) | dict.fromkeys(layout.total, contents.bucket.growth)
 
     def profiler(program: Program) -> Profiler:
-        buckets, padding = [contents.bucket.dims], manifest.padding
-        model = Model(
-            manifest.inputs, outputs, buckets, lambda _: program, padding=padding, layout=layout
-        )
+        model = saved_model(archive, [program])
         return lambda inputs: model.profile(inputs, state=layout and model.state())
 
     program = restored(archive, contents, threads)
     seconds, inputs = time.perf_counter() - start, given
     if missing:
         try:
-            drawn = sample_inputs(entry_point(stored_graph(archive, contents)), options.seed)
+            drawn = _drawn(stored_graph(archive, contents), dims, options.seed)
         except TegulaError:  # The graph has a user's op, which the compiled code does not need.
             drawn = plain_inputs([x.given(dims) for x in manifest.given()], options.seed)
         cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.given()}
@@ -150,7 +171,9 @@ def _bucket_for(archive: Archive, dims: Mapping[str, int]) -> Contents:
         compiled_for = " or ".join(map(listed, buckets))
         message = f"the sizes are {listed(dims)}, but the model was compiled for {compiled_for}"
         raise TegulaError(message, archive.file.name)
-    return archive.programs[buckets.index(min(fitting, key=lambda b: math.prod(b.values())))]
+    smallest = min(fitting, key=lambda b: math.prod(b.values()))
+    own = [each for each in archive.programs if each.bucket.dims == smallest]
+    return next((x for x in own if not first_unmet(x.bucket.assumptions.guards, dims)), own[0])
 
 
 def _timed(
@@ -174,7 +197,7 @@ def _timed(
 
 def _run(
     options: argparse.Namespace,
-    program: Specialized,
+    program: Program,
     profiler: Profiler,
     reference: Profiler | None,
     inputs: Mapping[str, Array],
@@ -184,7 +207,7 @@ def _run(
 ) -> int:
     """Run, save, check and report. `drawn` names the inputs that are made up."""
     profile, runs = _timed(options, inputs, lambda: profiler(inputs))
-    report = program.report  # With graph breaks there is none before a run.
+    report = program.report
     if options.output:
         write_arrays(options.output, profile.outputs)
     if options.trace:

@@ -15,6 +15,7 @@ from .accuracy import accuracy_rows
 from .cluster import cluster_facts, cluster_rows, cluster_table
 from .npu_time import array_rows, layer_table
 from .profile import details, kernel_facts, summary
+from .sizes import guard_rows, sizes_taken
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ class RunReport:
         else:
             bucket = f" for {listed(report.dims)}" if report.dims else ""
             rows.append(("loaded", f"in {duration(self.load_seconds)}, with {plan}{bucket}"))
+        if report.typical:
+            rows.append(("sizes", sizes_taken(report.dims, report.typical)))
+        rows += guard_rows(report.guards)
         memory = f"{size(report.weight_bytes)} of weights, {size(report.arena_bytes)} of arena"
         rows.append(("memory", memory))
         when = f"as each launch's median of {self.runs} runs" if self.runs else "in a first run"
