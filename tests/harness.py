@@ -40,8 +40,9 @@ def parse(text):
 
 
 def graph_module(write, *inputs):
-    """The module whose outputs are `write(*tensors)`. Inputs are arrays, or types as text."""
-    specs = [spec(x) if isinstance(x, str) else TensorSpec.of(x) for x in inputs]
+    """The module whose outputs are `write(*tensors)`. Inputs are arrays, specs or their text."""
+    inputs = [spec(x) if isinstance(x, str) else x for x in inputs]
+    specs = [x if isinstance(x, TensorSpec) else TensorSpec.of(x) for x in inputs]
     block = Block(arg_types=[tensor_type(each) for each in specs])
     graph = Graph(block.add_op)
     made = write(*map(graph.tensor, block.args))
