@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import functools
 import keyword
 import math
 import operator
@@ -26,6 +27,8 @@ class Factor(NamedTuple):
 Monomial: TypeAlias = tuple[Factor, ...]  # Sorted, with a power as repeats.
 Functions: TypeAlias = Mapping[Function, Callable[[Any, Any], Any]]
 
+_CONSTANTS_KEPT = 1024
+
 ON_INTEGERS: Functions = {"//": lambda a, b: a // (b or 1), "min": min, "max": max}
 """A size divides only what is empty when that size is 0, so any quotient will do then."""
 
@@ -38,6 +41,7 @@ class Polynomial:
         self.terms = dict(sorted(live, key=lambda term: (-len(term[0]), term[0])))
 
     @staticmethod
+    @functools.lru_cache(_CONSTANTS_KEPT, typed=True)
     def of(number: int) -> Polynomial:
         return Polynomial({(): number})
 

@@ -10,7 +10,7 @@ import operator
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 else:
     _Integer = object
 
+_OnSizes: TypeAlias = Callable[[Polynomial, Polynomial], Any]
+
 _LARGE = 1 << 24
+_RESULTS_KEPT = 4096
 _WRITTEN_FOR_SIZES = frozenset({"tegula", "xdsl", *sys.stdlib_module_names})
 
 
@@ -55,9 +58,19 @@ def _remainder(a: Polynomial, b: Polynomial) -> Polynomial:
     return a - b * _floor_divided(a, b)
 
 
+def _arithmetic(function: Callable[[Polynomial, Polynomial], Polynomial]) -> _OnSizes:
+    """A compile computes with the same few sizes over and over."""
+
+    @functools.lru_cache(_RESULTS_KEPT)
+    def computed(a: Polynomial, b: Polynomial) -> int:
+        return size_of(function(a, b))
+
+    return computed
+
+
 def _binary(
     on_numbers: Callable[[Any, Any], Any],
-    on_sizes: Callable[[Polynomial, Polynomial], Any] | None = None,
+    on_sizes: _OnSizes | None = None,
     *,
     reflected: bool = False,
 ) -> Callable[[Size, Any], Any]:
@@ -66,8 +79,7 @@ def _binary(
     def method(size: Size, other: Any) -> Any:
         a, b = (other, size) if reflected else (size, other)
         if on_sizes and isinstance(other, int | Size | np.integer):
-            result = on_sizes(polynomial_of(a), polynomial_of(b))
-            return size_of(result) if isinstance(result, Polynomial) else result
+            return on_sizes(polynomial_of(a), polynomial_of(b))
         if isinstance(other, int | Size | float | np.ndarray | np.generic):
             return on_numbers(*(int(x) if isinstance(x, Size) else x for x in (a, b)))
         return NotImplemented
@@ -77,7 +89,7 @@ def _binary(
 
 def _both_ways(
     on_numbers: Callable[[Any, Any], Any],
-    on_sizes: Callable[[Polynomial, Polynomial], Any] | None = None,
+    on_sizes: _OnSizes | None = None,
 ) -> tuple[Callable[[Size, Any], Any], Callable[[Size, Any], Any]]:
     return _binary(on_numbers, on_sizes), _binary(on_numbers, on_sizes, reflected=True)
 
@@ -179,11 +191,11 @@ class Size(_Integer):
         return getattr(int(self), name)
 
     __floor__ = __ceil__ = __trunc__ = __pos__
-    __add__, __radd__ = _both_ways(operator.add, operator.add)
-    __sub__, __rsub__ = _both_ways(operator.sub, operator.sub)
-    __mul__, __rmul__ = _both_ways(operator.mul, operator.mul)
-    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv, _floor_divided)
-    __mod__, __rmod__ = _both_ways(operator.mod, _remainder)
+    __add__, __radd__ = _both_ways(operator.add, _arithmetic(operator.add))
+    __sub__, __rsub__ = _both_ways(operator.sub, _arithmetic(operator.sub))
+    __mul__, __rmul__ = _both_ways(operator.mul, _arithmetic(operator.mul))
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv, _arithmetic(_floor_divided))
+    __mod__, __rmod__ = _both_ways(operator.mod, _arithmetic(_remainder))
     __truediv__, __rtruediv__ = _both_ways(operator.truediv)
     __and__, __rand__ = _both_ways(operator.and_)
     __or__, __ror__ = _both_ways(operator.or_)

@@ -74,8 +74,8 @@ def decoder(a, b):
 
 
 def rope(a, b):
-    x, angles = heads(a), indices_along(a.graph, (N,)).reshape((N, 1)).cast(F32) * weight(a, 2)
-    angles, turned = joined(1, angles, angles), joined(3, -cut(x, 3, 2, 2), cut(x, 3, 0, 2))
+    x, angles = heads(a), cut(b, 2, 0, 2).reshape((B, 1, N, 2))
+    angles, turned = joined(3, angles, angles), joined(3, -cut(x, 3, 2, 2), cut(x, 3, 0, 2))
     return (x * angles.op("cos") + turned * angles.op("sin")).transpose((0, 2, 1, 3)).reshape(SHAPE)
 
 
@@ -200,7 +200,7 @@ def test_a_rule_for_integers_stays_right():
 
     module = graph_module(lambda x: x.reduce("add", [1]), TensorSpec((2, N), F32))
     passes = tegula.pipeline("cpu").insert(sum_as_product, before="recognize")
-    model = tegula.compile(module, pipeline=passes, threads=1)
+    model = tegula.compile(module, passes=passes, threads=1)
     for n, anchor in ((3, "matmul"), (1, "reduce"), (4, "matmul")):
         x = np.arange(2 * n, dtype=np.float32).reshape(2, n)
         np.testing.assert_array_equal(run(model, x)[0], x.sum(1))
