@@ -1,5 +1,6 @@
 """What a chain of views does as a whole, found by sending one symbolic index through it."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from ...support.tensors.elements import Shape, TensorSpec
 from .editing import operands_of
 
 _MOST_VIEWS = 16  # To look through, so that asking about each of a chain takes linear time.
+_INDICES_KEPT = 4096  # A model's layers repeat the same views.
 
 
 def is_view(x: Tensor) -> bool:
@@ -36,6 +38,7 @@ class _Probe:
         return cast(Scalar, None)
 
 
+@functools.lru_cache(_INDICES_KEPT)
 def source_index(view: View, operand: TensorSpec, index: Index) -> Index:
     """Where the element at `index` of a view is in its operand."""
     view.element_at([probe := _Probe(operand)], index)
