@@ -208,7 +208,9 @@ def test_a_rule_for_integers_stays_right():
 
 
 def test_an_npu_refuses_sizes():
-    with pytest.raises(tegula.TegulaError, match="an NPU needs static shapes, but the size 'b' varies"):
+    with pytest.raises(
+        tegula.TegulaError, match="an NPU needs static shapes, but the size 'b' varies"
+    ):
         tegula.apply(general(encoder), "npu2")
 
 
