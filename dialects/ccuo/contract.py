@@ -97,6 +97,10 @@ class Contract(Frozen, ABC):
     floors: ClassVar[Mapping[Element, float]] = {}
     """The share of a device's peak that a back end is expected to reach, by operand type."""
 
+    static_axes: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """Operands or attributes on which it takes no symbolic sizes, each with words for which axes.
+    A size there gets a guard, and so other values get programs of their own."""
+
     @abstractmethod
     def infer(self, operands: Specs) -> TensorSpec | tuple[TensorSpec, ...]:
         """The results' types. Refuses operands and attributes that break the operator's rules."""

@@ -319,7 +319,8 @@ def require_at_most(
     if is_never_positive(claim, _facts(extent - 1 for extent in extents)):
         return
     if not (at_most(a, b) or all(is_never_positive(claim, _facts([-x])) for x in extents)):
-        claim = polynomial_of(excess * math.prod(smaller(extent, 1) for extent in extents))
+        applies = math.prod(smaller(extent, 1) for extent in extents)
+        claim = polynomial_of(a * applies - (b if lower_bound(b) >= 0 else b * applies))
     demand(SizeCondition(claim, "<="), message if isinstance(message, str) else message())
 
 

@@ -6,8 +6,10 @@ Elements are compared as integer keys. One of three methods runs, as the sizes d
 from collections.abc import Callable
 from typing import TypeAlias
 
+from ....support.ir.ir_types import MAX_ELEMENTS
 from ....support.maths.affine import Affine
 from ....support.maths.shapes import ceil_div, round_up
+from ....support.sizes import at_most, is_static, typical, upper_bound
 from ....support.tensors.elements import I32, I64, Element, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, Scalar, constant, loop, when
 from ..contract import widened
@@ -39,10 +41,10 @@ def key_of(value: Scalar, *, descending: bool = False) -> Scalar:
 
 def least_positions(keys: Keys, element: Element, length: int, count: int) -> Positions:
     """From each rank below `count` to a position. `element` is the type of the keys."""
-    if count * length <= _MOST_SCANNED or count == 1:
+    if (is_static(count) and count * typical(length) <= _MOST_SCANNED) or count == 1:
         return _selected(keys, element, length, count)
     groups = round_up(2 * count, _GROUP_MULTIPLE)
-    if 4 * groups <= length:
+    if is_static(groups) and at_most(4 * groups, length):
         return _filtered(keys, element, length, count, groups)
     entries = _Entries(element, length)
     for k in loop("k", length):
@@ -109,7 +111,7 @@ class _Entries:
     def __init__(self, element: Element, capacity: int) -> None:
         self._capacity = capacity
         self.keys = Buffer.local("keys", TensorSpec((2, capacity + 1), element))
-        counter = I32 if capacity < 2**31 else I64
+        counter = I32 if upper_bound(capacity) < 2**31 else I64
         self._positions = Buffer.local("places", TensorSpec((2, capacity + 1), counter))
 
     def put(self, at: Affine, key: Scalar, position: Scalar) -> None:
@@ -118,7 +120,8 @@ class _Entries:
     def sorted(self, count: Affine) -> tuple[Keys, Positions]:
         """A stable merge sort of the first `count`, from the bottom up, without branches."""
         keys, positions, capacity = self.keys, self._positions, self._capacity
-        size, levels = Scalar.of_index(count), (capacity - 1).bit_length()
+        size = Scalar.of_index(count)
+        levels = (int(min(upper_bound(capacity), MAX_ELEMENTS)) - 1).bit_length()
         side = Accumulator("side", "add", I64)
         for level in loop("level", levels):
             width = constant(1, I64) << Scalar.of_index(level)

@@ -7,6 +7,7 @@ import numpy as np
 from ....support.errors import TegulaError
 from ....support.maths.affine import Affine
 from ....support.maths.shapes import ceil_div
+from ....support.sizes import require_at_most
 from ....support.tensors.elements import F32, FLOATS, I32, I64, Array, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, Scalar, grid, loop, when
 from ..composite import Composite
@@ -108,8 +109,7 @@ class Nms(Anchor):
             raise TegulaError(
                 f"needs scalar thresholds, but has {thresholds[0]} and {thresholds[1]}"
             )
-        if self.limit < 0:
-            raise TegulaError(f"cannot choose {self.limit} boxes")
+        require_at_most(0, self.limit, f"cannot choose {self.limit} boxes")
         return TensorSpec((*scores.shape[:2], self.limit), I64), TensorSpec(scores.shape[:2], I64)
 
     def reference(self, operands: Arrays) -> tuple[Array, Array]:

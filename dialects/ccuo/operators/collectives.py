@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.maths.shapes import ceil_div
+from ....support.sizes import require_at_most
 from ....support.tensors.elements import NUMBERS, Array, TensorSpec
 from ...tile.dsl import points
 from ..composite import Composite
@@ -23,8 +25,10 @@ from .shape import Pad
 
 
 def _ranks(x: TensorSpec, axes: int = 1) -> int:
-    if x.rank < axes or not x.shape[0] or len(set(x.shape[:axes])) > 1:
-        raise TegulaError(f"needs [{'ranks, ' * axes}...] with at least one rank, but has {x}")
+    refusal = f"needs [{'ranks, ' * axes}...] with at least one rank, but has {x}"
+    if x.rank < axes or len(set(x.shape[:axes])) > 1:
+        raise TegulaError(refusal)
+    require_at_most(1, x.shape[0], refusal)
     return x.shape[0]
 
 
@@ -73,7 +77,7 @@ class AllGather(DataMovement, Composite):
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,), (ranks, *shape) = operands, operands[0].shape
         copies = x.reshape((ranks, 1, *shape)).broadcast((ranks, ranks, *shape))
-        return copies.apply(AllToAll()) if ranks > 1 else copies
+        return copies.apply(AllToAll()) if ranks != 1 else copies
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -137,7 +141,7 @@ class AllReduce(Composite):
         (x,) = operands
         ranks, count = x.shape[0], math.prod(x.shape[1:])
         whole = x.reshape((ranks, count)).apply(Pad((0, 0), (0, -count % ranks)))
-        shares = whole.reshape((ranks, ranks, -1)).apply(ReduceScatter())
+        shares = whole.reshape((ranks, ranks, ceil_div(count, ranks))).apply(ReduceScatter())
         return sliced(shares.apply(AllGather()).reshape(whole.shape), 1, 0, count).reshape(x.shape)
 
     @classmethod

@@ -163,6 +163,7 @@ class DepthwiseConv(Filter, Anchor, Composite):
     """
 
     name = "depthwise_conv"
+    static_axes = (("w", "the window's axes"),)
     fusion = Fusion.CONTRACTION
     strides: tuple[int, ...] = ()
     dilations: tuple[int, ...] = ()

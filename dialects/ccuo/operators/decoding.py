@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import at_most, larger, require_at_most, smaller
 from ....support.tensors.elements import BOOL, F64, FLOATS, I64, Array, TensorSpec
 from ..composite import Composite
 from ..contract import Arrays, Draw, Sample, Specs
@@ -14,7 +15,7 @@ from ..named_axes import extents
 from ..ops import operator
 from .creation import counting
 from .indexing import checked
-from .rearranging import sliced
+from .rearranging import padded_to, sliced
 from .sorting import Argsort, Topk
 
 
@@ -61,9 +62,9 @@ class TopKFilter(Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (logits,) = operands
-        if self.k >= logits.shape[1]:
+        if at_most(logits.shape[1], self.k):
             return logits
-        values, tokens = logits.graph.apply_all(Topk(1, self.k), operands)
+        values, tokens = logits.graph.apply_all(Topk(1, smaller(self.k, logits.shape[1])), operands)
         return _put_back(logits, tokens, values)
 
     @classmethod
@@ -108,9 +109,11 @@ class TopPFilter(Composite):
         if self.p == 1:
             return logits
         ordered, tokens = logits.graph.apply_all(Topk(1, size), operands)
-        weights = (ordered.cast(F64) - sliced(ordered, 1, 0, 1).cast(F64)).op("exp")
+        weights = (ordered.cast(F64) - sliced(padded_to(ordered, 1, 1), 1, 0, 1).cast(F64)).op(
+            "exp"
+        )
         before = weights.op("cumsum", axis=1, exclusive=True)
-        total = sliced(before + weights, 1, size - 1, 1)
+        total = sliced(padded_to(before + weights, 1, 1), 1, larger(size - 1, 0), 1)
         kept = (before < total * self.p) | (counting(logits, size) < 1)
         return _put_back(logits, tokens, kept.where(ordered, -math.inf))
 
@@ -170,8 +173,7 @@ class SampleCategorical(Composite):
 
 
 def _require_draws(sizes: dict[str, int], uniforms: TensorSpec) -> None:
-    if not sizes["vocabulary"]:
-        raise TegulaError("cannot choose from a vocabulary of 0")
+    require_at_most(1, sizes["vocabulary"], "cannot choose from a vocabulary of 0")
     if uniforms.element not in FLOATS:
         raise TegulaError(f"needs uniforms of floats, but has {uniforms}")
 
@@ -242,7 +244,7 @@ class SpeculativeVerify(Composite):
 
         weights = row(target, place)
         if n:
-            excess = weights - row(draft, place.op("minimum", n - 1))
+            excess = weights - row(padded_to(draft, 1, 1), place.op("minimum", larger(n - 1, 0)))
             has_excess = (excess > 0).cast("ui8").reduce("max", [1], keepdims=True).cast(BOOL)
             weights = (has_excess & (place < n)).where(excess, weights)
         extra = weights.op("sample_categorical", sliced(uniforms, 1, n, 1).reshape((batch,)))

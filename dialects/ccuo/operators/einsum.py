@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import typical
 from ....support.tensors.elements import NUMBERS, Array, Shape, TensorSpec
 from ..bases import Summing
 from ..composite import Composite
@@ -185,7 +186,7 @@ class Einsum(Summing, Composite):
 
         def size_of(pair: Sequence[int]) -> int:
             labels = needed_after(pair) & {label for n in pair for label in terms[n].labels}
-            return math.prod(equation.shape(list(labels)))
+            return typical(math.prod(equation.shape(list(labels))))
 
         while len(terms) > 1:
             pair = min(itertools.combinations(range(len(terms)), 2), key=size_of)

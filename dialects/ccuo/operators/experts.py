@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import larger, smaller, typical
 from ....support.tensors.elements import FLOATS, I8, I64, Array, Shape, TensorSpec
 from ..bases import Chain, Summing
 from ..composite import Composite
@@ -17,14 +18,14 @@ from ..contract import Arrays, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..named_axes import extents, require_multiple
 from ..ops import operator
-from ..requirements import require_written_out
+from ..requirements import require_counts, require_written_out
 from ..tolerance import Tolerance
 from .activations import Swiglu
 from .collectives import AllGather
 from .creation import counting, indices_along, zeros
 from .decoding import best_first
 from .indexing import checked, resolved
-from .rearranging import as_rows, sliced
+from .rearranging import as_rows, padded_to, sliced
 from .shape import Concat
 from .sorting import Topk
 
@@ -34,6 +35,7 @@ def _fetch(rows: Tensor, numbers: Tensor) -> Tensor:
     ranks, count, width = rows.shape
     if not count:
         return zeros(rows, (*numbers.shape, width))
+    rows, count = padded_to(rows, 1, 1), larger(count, 1)  # Zeros are fetched from row 0.
     own_copy = indices_along(rows.graph, numbers.shape) * (ranks * count)
     places = resolved(numbers.op("maximum", 0), ranks * count) + own_copy
     fetched = as_rows(rows.apply(AllGather()), 3).op("gather", places, axis=0)
@@ -56,8 +58,9 @@ class TopkSoftmax(Composite):
     renormalize: bool = False
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
-        if not 1 <= self.k <= (experts := extents(self, operands, "... experts")["experts"]):
-            raise TegulaError(f"cannot choose {self.k} of {experts} experts")
+        experts = extents(self, operands, "... experts")["experts"]
+        refusal = f"cannot choose {self.k} of {experts} experts"
+        require_counts((self.k - 1, experts - self.k), refusal)
         weights = operands[0].reshaped((*operands[0].shape[:-1], self.k))
         return weights, weights.retyped(I64)
 
@@ -69,7 +72,7 @@ class TopkSoftmax(Composite):
         return weights / (weights if self.renormalize else every).sum(-1, keepdims=True), chosen
 
     def operations(self, operands: Specs) -> int:
-        return (5 + self.k.bit_length()) * operands[0].count
+        return (5 + typical(self.k).bit_length()) * operands[0].count
 
     def decompose(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
         (logits,), axis = operands, operands[0].spec.rank - 1
@@ -109,14 +112,14 @@ class MoeDispatch(DataMovement, Composite):
     capacity: int
 
     def _rows(self, choices: Sequence[int]) -> int:
-        return min(self.experts // choices[0] * self.capacity, math.prod(choices))
+        return smaller(self.experts // choices[0] * self.capacity, math.prod(choices))
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         sizes = extents(self, operands, "ranks tokens width", "ranks tokens k:i64")
         (x, choices) = operands
-        if self.experts < 1 or self.capacity < 0:
-            rule = "an expert and a capacity of at least 0"
-            raise TegulaError(f"needs {rule}, but has {self.experts} and {self.capacity}")
+        rule = "an expert and a capacity of at least 0"
+        refusal = f"needs {rule}, but has {self.experts} and {self.capacity}"
+        require_counts((self.experts - 1, self.capacity), refusal)
         require_multiple({**sizes, "experts": self.experts}, "experts", "ranks")
         ranks, _, width = x.shape
         counts = choices.reshaped((ranks, self.experts // ranks))
@@ -145,7 +148,7 @@ class MoeDispatch(DataMovement, Composite):
         (x, choices), graph = operands, operands[0].graph
         (ranks, _, k), total, rows = choices.shape, choices.spec.count, self._rows(choices.shape)
         chosen = resolved(choices, self.experts).reshape((total, 1))
-        capacity = min(self.capacity, total)
+        capacity = smaller(self.capacity, total)
         hits = chosen.compare("eq", counting(x, self.experts)).cast(I64)
         earlier = hits.op("cumsum", axis=0, exclusive=True).op("gather_elements", chosen, axis=1)
         counts = hits.reduce("add", [0]).op("minimum", capacity).reshape((ranks, -1))
@@ -156,7 +159,9 @@ class MoeDispatch(DataMovement, Composite):
         slots = (earlier < capacity).where(places, -1)
         # One more slot, the last, takes all that are dropped.
         vacant = graph.scalar(-1, I64).broadcast((ranks * rows + 1,))
-        sources = vacant.op("scatter", slots, indices_along(graph, (total, 1)) / max(k, 1), axis=0)
+        sources = vacant.op(
+            "scatter", slots, indices_along(graph, (total, 1)) / larger(k, 1), axis=0
+        )
         received = _fetch(x, sliced(sources, 0, 0, ranks * rows).reshape((ranks, rows)))
         return received, counts, slots.reshape(choices.shape)
 
@@ -181,8 +186,8 @@ class MoeCombine(Summing, Composite):
 
     def infer(self, operands: Specs) -> TensorSpec:
         n = extents(self, operands, "ranks n width", "ranks tokens k:i64", "ranks tokens k")
-        if not n["k"] or not n["ranks"]:
-            raise TegulaError(f"needs at least one rank and one choice, but has {operands[1]}")
+        refusal = f"needs at least one rank and one choice, but has {operands[1]}"
+        require_counts((n["k"] - 1, n["ranks"] - 1), refusal)
         return operands[0].reshaped((n["ranks"], n["tokens"], n["width"]))
 
     def reference(self, operands: Arrays) -> Array:

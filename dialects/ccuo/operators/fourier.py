@@ -10,6 +10,7 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.shapes import inverse_permutation, with_axis
+from ....support.sizes import require_at_most
 from ....support.tensors.elements import F64, FLOATS, Array, TensorSpec
 from ..composite import Composite
 from ..contract import Arrays, Draw, Sample, Specs
@@ -62,7 +63,9 @@ def _transformed(x: Tensor, sign: int) -> Tensor:
         return _by_convolution(x, sign)
     rest, bins = n // radix, range(radix)
     matrix = _real_form(_roots(np.outer(bins, bins), sign * radix), parts)
-    columns = x.graph.constant(matrix.reshape(2 * radix, -1)) @ x.reshape((lines, -1, rest))
+    columns = x.graph.constant(matrix.reshape(2 * radix, -1)) @ x.reshape(
+        (lines, parts * radix, rest)
+    )
     twiddles = _roots(np.outer(bins, range(rest)), sign * n)
     turned = _times(columns.reshape((lines, radix, 2, rest)), twiddles)
     rows = _transformed(turned.reshape((lines * radix, 2, rest)), sign)
@@ -113,8 +116,7 @@ class Dft(Composite):
             raise TegulaError(f"needs a last axis of {' or '.join(map(str, parts))}, but has {x}")
         if not 0 <= self.axis < x.rank - 1:
             raise TegulaError(f"names axis {self.axis}, but those of {x} are 0 to {x.rank - 2}")
-        if self.length < 1:
-            raise TegulaError(f"needs a length of at least 1, but has {self.length}")
+        require_at_most(1, self.length, f"needs a length of at least 1, but has {self.length}")
         shape = with_axis(x.shape[:-1], self.axis, self.length if self.inverse else self._bins)
         return x.reshaped((*shape, 1 if self.inverse and self.onesided else 2))
 
@@ -139,7 +141,7 @@ class Dft(Composite):
     def operations(self, operands: Specs) -> int:
         """The customary 5 n log2 n for each line."""
         lines = math.prod(with_axis(operands[0].shape[:-1], self.axis, 1))
-        return round(5 * lines * self.length * math.log2(self.length))
+        return lines * round(5 * self.length * math.log2(self.length))
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         total = np.abs(self._lines(operands[0]).astype(np.float64)).sum(
@@ -149,12 +151,12 @@ class Dft(Composite):
         return self.tolerance.bound(expected) + _ROUNDINGS * roundoff(F64) * magnitudes
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
-        (x,), n, result = operands, self.length, self.infer([operands[0].spec])
+        (x,), n, result = operands, int(self.length), self.infer([operands[0].spec])
         last = x.spec.rank - 1
         order = (*(axis for axis in range(last) if axis != self.axis), last, self.axis)
         outer = [x.shape[axis] for axis in order[:-2]]
         x = x.transpose(order).reshape((math.prod(outer), x.shape[-1], x.shape[self.axis]))
-        x = x.cast(F64).apply(Pad((0, 0, 0), (0, 0, self._taken - x.shape[2])))
+        x = x.cast(F64).apply(Pad((0, 0, 0), (0, 0, int(self._taken) - x.shape[2])))
         x += x * 0  # Infinity becomes NaN, which every bin then gets.
         if self.inverse and self.onesided:
             require_table(2, n)
@@ -196,9 +198,11 @@ class Stft(Composite):
     def _framed(self, operands: Specs) -> TensorSpec:
         signal, window = operands
         require_same("element type", [signal.element, window.element])
-        if (signal.rank, window.rank) != (3, 1) or window.shape[0] > signal.shape[1]:
-            rule = "a signal of [batch, samples, parts] and a window that is no longer"
-            raise TegulaError(f"needs {rule}, but has {signal} and {window}")
+        rule = "a signal of [batch, samples, parts] and a window that is no longer"
+        refusal = f"needs {rule}, but has {signal} and {window}"
+        if (signal.rank, window.rank) != (3, 1):
+            raise TegulaError(refusal)
+        require_at_most(window.shape[0], signal.shape[1], refusal)
         if self.step < 1:
             raise TegulaError(f"needs a step of at least 1, but has {self.step}")
         (batch, samples, parts), (length,) = signal.shape, window.shape

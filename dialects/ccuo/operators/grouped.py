@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import require_at_most, smaller, typical
 from ....support.tensors.elements import FLOATS, I64, Array, Shape, TensorSpec
 from ...tile.dsl import Accumulator, constant, grid, loop
 from ..bases import Summing
@@ -21,14 +22,11 @@ _MOST_TILE_ROWS = 96  # With this many, packing a weight costs little beside mul
 
 
 def _weighted(x: TensorSpec, rank: int, weights: TensorSpec) -> TensorSpec:
-    if (
-        x.rank != rank
-        or weights.rank != 3
-        or weights.shape[1] != x.shape[-1]
-        or not weights.shape[0]
-    ):
-        rule = f"rows of K with {rank} axes, and weights of [G, K, N] with G at least 1"
-        raise TegulaError(f"needs {rule}, but has {x} and {weights}")
+    rule = f"rows of K with {rank} axes, and weights of [G, K, N] with G at least 1"
+    refusal = f"needs {rule}, but has {x} and {weights}"
+    if x.rank != rank or weights.rank != 3 or weights.shape[1] != x.shape[-1]:
+        raise TegulaError(refusal)
+    require_at_most(1, weights.shape[0], refusal)
     require_same("element type", [x.element, weights.element])
     return x.reshaped((*x.shape[:-1], weights.shape[2]))
 
@@ -141,8 +139,9 @@ class GroupedMatmul(Summing, Composite):
         (x, weights, sizes), graph = operands, operands[0].graph
         rows, groups = x.shape[0], weights.shape[0]
         # Half as much again as the mean, so that most small groups read their weight only once.
-        height = min(max(3 * rows // (2 * groups), 1), rows, _MOST_TILE_ROWS)
-        begun = min(rows, groups)
+        usual = typical(rows)
+        height = max(min(3 * usual // (2 * typical(groups) or 1), usual, _MOST_TILE_ROWS), 1)
+        begun = smaller(rows, groups)
         tiles = begun + (rows - begun) // height
 
         def of_group(values: Tensor, group: Tensor) -> Tensor:

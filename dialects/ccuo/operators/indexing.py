@@ -199,6 +199,7 @@ class GatherNd(DataMovement, Composite):
     """
 
     name = "gather_nd"
+    static_axes = (("indices", "the last axis"),)
     operands = ("x", "indices")
     elements = STORABLE
     typed_operand = 0

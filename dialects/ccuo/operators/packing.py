@@ -10,6 +10,7 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.shapes import ceil_div, with_axis
+from ....support.sizes import require_at_most, require_equal, upper_bound
 from ....support.tensors.elements import I64, U8, U32, Array, Element, TensorSpec
 from ...tile.dsl import Index, Scalar, constant
 from ..contract import Arrays, Draw, Fusion, Inlinable, Sample, Source, Specs
@@ -69,7 +70,7 @@ class PackBits(Inlinable):
         # The most codes that have bits in one word. They are gathered above the first one's start.
         reach = width // bits + (2 if width % bits else 0)
         window = constant(0, I64)
-        for step in range(min(reach, count)):
+        for step in range(int(min(reach, upper_bound(count)))):
             at = start // bits + step
             code = x[*index[:axis], at % count, *index[axis + 1 :]].to(I64) & (1 << bits) - 1
             window |= (Scalar.of_index(at) < count).select(code, 0) << step * bits
@@ -101,9 +102,10 @@ class UnpackBits(Inlinable):
         (x,) = operands
         require_axis(self.axis, x)
         words = _word_count(self.count, self.bits, x.element)
-        if self.count < 0 or words != x.shape[self.axis]:
-            codes = f"{self.count} codes of {self.bits} bits"
-            raise TegulaError(f"needs {words} words for {codes}, but has axis {self.axis} of {x}")
+        codes = f"{self.count} codes of {self.bits} bits"
+        refusal = f"needs {words} words for {codes}, but has axis {self.axis} of {x}"
+        require_at_most(0, self.count, refusal)
+        require_equal(words, x.shape[self.axis], refusal)
         return TensorSpec(with_axis(x.shape, self.axis, self.count), U8)
 
     def reference(self, operands: Arrays) -> Array:

@@ -26,6 +26,7 @@ from ..graph import Tensor
 from ..ops import operator
 from ..references.numbers import significand_bits
 from ..references.threefry import bits_of, kept_by_dropout, uniform
+from ..requirements import require_counts
 from ..tolerance import Tolerance, roundoff, working_type
 
 STREAM = TensorSpec((2,), I64)
@@ -75,8 +76,7 @@ def require_ratio(ratio: float) -> None:
 
 def _drawn(stream: TensorSpec, shape: Shape, element: Element) -> TensorSpec:
     require_stream(stream)
-    if min(shape, default=0) < 0:
-        raise TegulaError(f"cannot make a tensor of the shape {list(shape)}")
+    require_counts(shape, lambda: f"cannot make a tensor of the shape {list(shape)}")
     return TensorSpec(shape, element)
 
 

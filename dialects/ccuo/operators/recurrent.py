@@ -80,7 +80,7 @@ def _recurring(hidden: Tensor, weights: Tensor) -> Tensor:
 
 def _gates(x: Tensor, size: int) -> list[Tensor]:
     last = x.spec.rank - 1
-    return [sliced(x.widened(), last, start, size) for start in range(0, x.shape[-1], size)]
+    return [sliced(x.widened(), last, gate * size, size) for gate in range(x.shape[-1] // size)]
 
 
 class Cell(Composite):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import larger, require_at_most, require_equal
 from ....support.tensors.elements import F32, FP8, I32, U8, Array, Shape, TensorSpec
 from ...tile.dsl import Accumulator, grid, loop
 from ..bases import Summing
@@ -13,7 +14,7 @@ from ..composite import Composite
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor, matmul
 from ..ops import operator
-from ..requirements import require_element, require_same
+from ..requirements import require_divisible, require_element, require_same
 from .linear import Matmul
 from .packing import unpacked
 from .quantization import REALS, block_counts, draw_scales, repeated
@@ -71,10 +72,13 @@ class WeightOnlyMatmul(ScaledProduct, Anchor, Composite):
         require_element("zeros", zeros, [U8, x.element])
         require_same("shape for scales and zeros", [list(scales.shape), list(zeros.shape)])
         (m, k), (n, width), (rows, groups) = x.shape, codes.shape, scales.shape
-        if k * self.bits != width * U8.bits:
-            raise TegulaError(f"needs {k} codes of {self.bits} bits in a row, but has {codes}")
-        if rows != n or (width % groups if groups else width):
-            raise TegulaError(f"cannot divide each row of {codes} among the scales {scales}")
+        refusal = f"needs {k} codes of {self.bits} bits in a row, but has {codes}"
+        require_equal(k * self.bits, width * U8.bits, refusal)
+        refusal = f"cannot divide each row of {codes} among the scales {scales}"
+        if rows != n:
+            raise TegulaError(refusal)
+        require_at_most(1, groups, refusal, unless_empty=[width])
+        require_divisible(width, larger(groups, 1), refusal)
         return x.reshaped((m, n))
 
     def factors(self, operands: Arrays) -> tuple[Array, Array]:
@@ -86,7 +90,7 @@ class WeightOnlyMatmul(ScaledProduct, Anchor, Composite):
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x, codes, scales, zeros), (y,) = operands, results
         groups, planes = scales.spec.shape[1], U8.bits // self.bits
-        size = codes.spec.shape[1] // max(groups, 1)
+        size = codes.spec.shape[1] // larger(groups, 1)
         exact = F32 if zeros.spec.element.is_float else I32
         for i, j in grid("ij", y.spec.shape):
             accumulator = Accumulator("total", "add", F32)
@@ -105,7 +109,7 @@ class WeightOnlyMatmul(ScaledProduct, Anchor, Composite):
         """The sum takes the codes by their place in a byte, so whole vectors can be unpacked."""
         x, codes, scales, zeros = operands
         (m, k), (n, groups), planes = x.shape, scales.shape, U8.bits // self.bits
-        group = codes.shape[1] // max(groups, 1)
+        group = codes.shape[1] // larger(groups, 1)
         shifts = np.arange(0, U8.bits, self.bits).reshape(planes, 1, 1, 1)
         # As [planes, groups, bytes, N]. A weight is transposed at compile time, still packed.
         codes = codes.transpose((1, 0)).reshape((groups, group, n)).cast(I32)

@@ -6,12 +6,13 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.maths.shapes import with_axis
+from ....support.sizes import lower_bound, require_at_most
 from ....support.tensors.elements import FLOATS, STORABLE, Array, TensorSpec
 from ..composite import Composite
 from ..contract import Arrays, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
-from ..requirements import require_axis, require_indices
+from ..requirements import require_axis, require_counts, require_indices
 from ..tolerance import Tolerance
 from .creation import indices_along
 from .indexing import (
@@ -42,8 +43,10 @@ class Embedding(Composite):
     def infer(self, operands: Specs) -> TensorSpec:
         table, ids = operands
         require_indices(ids, "ids")
-        if table.rank != 2 or not table.shape[0]:
-            raise TegulaError(f"needs a table of one or more rows, but has {table}")
+        refusal = f"needs a table of one or more rows, but has {table}"
+        if table.rank != 2:
+            raise TegulaError(refusal)
+        require_at_most(1, table.shape[0], refusal)
         return table.reshaped((*ids.shape, table.shape[1]))
 
     def reference(self, operands: Arrays) -> Array:
@@ -88,8 +91,8 @@ class DynamicSlice(DataMovement, Composite):
         require_indices(start, "a start")
         if start.rank:
             raise TegulaError(f"needs a scalar as its start, but has {start}")
-        if not 0 <= self.size <= x.shape[self.axis]:
-            raise TegulaError(f"cannot take {self.size} slices from axis {self.axis} of {x}")
+        refusal = f"cannot take {self.size} slices from axis {self.axis} of {x}"
+        require_counts((self.size, x.shape[self.axis] - self.size), refusal)
         return x.reshaped(with_axis(x.shape, self.axis, self.size))
 
     def reference(self, operands: Arrays) -> Array:
@@ -101,6 +104,8 @@ class DynamicSlice(DataMovement, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x, start = operands
+        if lower_bound(self.size) < 1:  # A slice of nothing may start anywhere.
+            start = start.broadcast((self.size,))
         taken = resolved(start, x.shape[self.axis]) + indices_along(x.graph, (self.size,))
         return x.graph.apply(Gather(self.axis), x, taken)
 

@@ -15,6 +15,7 @@ from ..contract import Anchor, Arrays, Contract, Draw, Fusion, Sample, Sink, Sou
 from ..graph import Tensor
 from ..ops import operator
 from ..tolerance import Tolerance, working_type
+from .rearranging import padded_to
 from .sorting import Argmax
 
 
@@ -164,9 +165,7 @@ class Hardmax(AlongAxis, Composite):
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands
-        if not x.spec.count:
-            return x
-        winners = x.apply(Argmax(self.axis))
+        winners = padded_to(x, self.axis, 1).apply(Argmax(self.axis))
         return winners.op("one_hot", axis=self.axis, depth=x.shape[self.axis], element=x.element)
 
     @classmethod

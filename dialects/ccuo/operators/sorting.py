@@ -5,16 +5,16 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from ....support.errors import TegulaError
 from ....support.maths.affine import Affine
 from ....support.maths.shapes import with_axis
+from ....support.sizes import require_at_most, typical, upper_bound
 from ....support.tensors.elements import BOOL, I64, NUMBERS, Array, TensorSpec
 from ...tile.dsl import Accumulator, Scalar, loop
 from ..bases import AlongAxis
 from ..contract import Anchor, Arrays, Contract, Draw, Sample, Sink, Source, Specs
 from ..kernels.ranking import key_of, key_type, least_positions
 from ..ops import operator
-from ..requirements import require_axis
+from ..requirements import require_axis, require_counts
 from ..tolerance import in_float64
 
 
@@ -31,7 +31,7 @@ class Ranking(AlongAxis, Anchor):
     def operations(self, operands: Specs) -> int:
         """Comparisons."""
         kept = self.results(operands)[0].shape[self.axis]
-        return operands[0].count * max(kept.bit_length(), 1)
+        return operands[0].count * max(typical(kept).bit_length(), 1)
 
     def rank(
         self, x: Source, values: Sink | None, indices: Sink | None, count: int, *, descending: bool
@@ -117,8 +117,8 @@ class Topk(Ranking):
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         (x,) = operands
         require_axis(self.axis, x)
-        if not 0 <= self.k <= x.shape[self.axis]:
-            raise TegulaError(f"cannot take {self.k} elements from axis {self.axis} of {x}")
+        refusal = f"cannot take {self.k} elements from axis {self.axis} of {x}"
+        require_counts((self.k, x.shape[self.axis] - self.k), refusal)
         values = x.reshaped(with_axis(x.shape, self.axis, self.k))
         return values, values.retyped(I64)
 
@@ -146,8 +146,8 @@ class Locating(AlongAxis, Anchor):
         (x,) = operands
         require_axis(self.axis, x)
         result = TensorSpec(x.shape[: self.axis] + x.shape[self.axis + 1 :], I64)
-        if result.count and not x.count:
-            raise TegulaError(f"has nothing to choose from on axis {self.axis} of {x}")
+        refusal = f"has nothing to choose from on axis {self.axis} of {x}"
+        require_at_most(1, x.shape[self.axis], refusal, unless_empty=result.shape)
         return result
 
     def located(self, find: Callable[[Array, int], Array], x: Array) -> Array:
@@ -162,7 +162,7 @@ class Locating(AlongAxis, Anchor):
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), axis = operands, self.axis
         length, element = x.spec.shape[axis], x.spec.element
-        counter = key_type(element) if length < 2**31 else I64
+        counter = key_type(element) if upper_bound(length) < 2**31 else I64
 
         def key(value: Scalar) -> Scalar:
             if self.combiner == "max":

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import larger
 from ....support.tensors.elements import FLOATS, Array, Element, TensorSpec
 from ...tile.dsl import Buffer, Index, grid, loop, points
 from ..bases import Chain
@@ -13,6 +14,7 @@ from ..contract import Anchor, Arrays, Draw, Sample, Sink, Source, Specs, widene
 from ..graph import Tensor
 from ..named_axes import extents, require_multiple
 from ..ops import operator
+from ..requirements import require_counts
 from ..tolerance import ROUNDED, summation_bound, working_type
 from .rearranging import sliced
 from .shape import Concat
@@ -36,10 +38,9 @@ class CausalConv1d(Composite):
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         patterns = "batch channels tokens", "channels taps", "channels", "batch channels history"
         sizes = extents(self, operands, *patterns)
-        if min(taps := sizes["taps"], self.dilation) < 1:
-            raise TegulaError(
-                f"needs taps and a dilation from 1, but has {taps} and {self.dilation}"
-            )
+        taps = sizes["taps"]
+        refusal = f"needs taps and a dilation from 1, but has {taps} and {self.dilation}"
+        require_counts((taps - 1, self.dilation - 1), refusal)
         if sizes["history"] != (history := (taps - 1) * self.dilation):
             raise TegulaError(f"needs a state of {history} tokens, but has {operands[3]}")
         return operands[0], operands[3]
@@ -67,7 +68,11 @@ class CausalConv1d(Composite):
         if not x.spec.count:
             return x, state
         filters = weights.reshape((channels, 1, weights.shape[1]))
-        y = whole.op("depthwise_conv", filters, dilations=(self.dilation,))
+        # Without tokens no window would fit, so one of zeros stands in.
+        spare = (0, larger(1 - tokens, 0))
+        pads = spare if any(spare) else ()
+        y = whole.op("depthwise_conv", filters, dilations=(self.dilation,), pads=pads)
+        y = sliced(y, 2, 0, tokens)
         y = (y + bias.widened().reshape((channels, 1))).cast(x.element)
         return y, sliced(whole, 2, tokens, state.shape[2])
 

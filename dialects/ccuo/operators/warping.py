@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import larger
 from ....support.tensors.elements import F32, F64, FLOATS, Array, Shape, TensorSpec, convert
 from ..bases import Summing
 from ..composite import Composite
@@ -14,7 +15,9 @@ from ..contract import Arrays, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..references import resampling, windows
-from ..requirements import require_each, require_known, require_operand, require_table
+from ..requirements import require_each, require_known, require_operand
+from ..tables import Table, Tables, converted
+from ..windows import SlidingWindow
 from .convolution import Conv, Filter, filtered, require_groups
 from .interpolation import NEIGHBOURS, require_pixels, sampled
 from .rearranging import unstacked
@@ -143,11 +146,11 @@ class AffineGrid(Summing, Composite):
             )
         return theta.reshaped((theta.shape[0], *self.size, rank))
 
-    def _line(self, extent: int) -> Array:
-        require_table(extent)
+    def _line(self, tables: Tables, extent: int) -> Table:
+        i = tables.counting(extent, F64)
         if self.align_corners:
-            return np.linspace(-1, 1, extent)
-        return (2 * np.arange(extent) + 1) / max(extent, 1) - 1
+            return 2 * i / larger(extent - 1, 1) - 1
+        return (2 * i + 1) / larger(extent, 1) - 1
 
     def reference(self, operands: Arrays) -> Array:
         cells = np.moveaxis(np.indices(self.size), 0, -1)
@@ -175,7 +178,8 @@ class AffineGrid(Summing, Composite):
             for column in unstacked(theta.widened(), 2)
         )
         for n, (column, extent) in enumerate(zip(columns, reversed(self.size), strict=True)):
-            total = total + column * self._line(extent).reshape(extent, *[1] * (n + 1))
+            line = converted(self._line(Tables.over(theta.graph, extent), extent), column.element)
+            total = total + column * line.reshape((extent, *[1] * (n + 1)))
         return total.cast(theta.element)
 
     @classmethod
@@ -183,6 +187,18 @@ class AffineGrid(Summing, Composite):
         yield cls((3, 19)), [draw((2, 2, 3))]
         yield cls((2, 1, 4), True), [draw.special((2, 3, 4))]
         yield cls((0,)), [draw((1, 1, 2))]
+
+
+def _unmoved(tables: Tables, window: SlidingWindow) -> Iterator[Table]:
+    """For each axis, the element that each tap meets at each position, as [taps, positions]."""
+
+    def along(axis: int, shape: Shape) -> Table:
+        count, stride = math.prod(shape), larger(math.prod(shape[axis + 1 :]), 1)
+        return tables.counting(count) // stride % larger(shape[axis], 1)
+
+    for axis, sweep in enumerate(window.sweeps):
+        tap = along(axis, window.kernel).reshape((window.taps, 1))
+        yield converted(sweep.at(along(axis, window.positions), tap) - sweep.before, F64)
 
 
 @operator
@@ -240,8 +256,9 @@ class DeformConv(Filter, Composite):
         y = self.infer([x.spec, w.spec, offsets.spec, mask.spec])
         window, batch = self.window(x.shape, w.shape), x.shape[0] * self.offset_groups
         taps, positions = window.taps, math.prod(window.positions)
-        require_table(len(window.sweeps), taps, positions)
-        unmoved = [at.reshape(taps, positions) for at in np.broadcast_arrays(*window.coordinates())]
+        tables = Tables.over(x.graph, *window.kernel, *window.positions, *window.pads)
+        tables.require_room(len(window.sweeps), taps, positions)
+        unmoved = list(_unmoved(tables, window))
         moves = unstacked(offsets.reshape((batch, taps, len(unmoved), positions)).cast(F64), 2)
         flat = batch, taps * positions
         coordinates = [(move + at).reshape(flat) for move, at in zip(moves, unmoved, strict=True)]
