@@ -98,7 +98,7 @@ class Contract(Frozen, ABC):
     """The share of a device's peak that a back end is expected to reach, by operand type."""
 
     static_axes: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """Operands or attributes on which it takes no symbolic sizes, each with words for which axes.
+    """Operands or attributes on which it takes no symbolic sizes, each with words for where.
     A size there gets a guard, and so other values get programs of their own."""
 
     @abstractmethod

@@ -90,6 +90,7 @@ def facts_of(contract: type[Contract]) -> Facts:
         "commutative": contract.commutative,
         "fusion": contract.fusion.name.lower(),
         "layout": contract.layout.name.lower(),
+        "static_axes": dict(contract.static_axes),
         "tolerance": {
             "relative": contract.tolerance.relative,
             "absolute": contract.tolerance.absolute,

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...support.sizes import is_static
-from ...support.tensors.elements import I64, Element, convert
+from ...support.tensors.elements import I64, Element, Shape, convert
 from .graph import Graph, Tensor
 from .operators.creation import Iota
 from .requirements import require_table
@@ -35,6 +35,12 @@ class Tables:
             return self.graph.apply(Iota((count,), element))
         self.require_room(count)
         return np.arange(count, dtype=element.dtype)
+
+    def ones(self, shape: Shape, element: Element) -> Table:
+        if self.graph:
+            return self.graph.scalar(1, element).broadcast(shape)
+        self.require_room(*shape)
+        return np.ones(shape, element.dtype)
 
     def number(self, size: int, element: Element) -> Table:
         return self.graph.scalar(size, element) if self.graph else np.array(size, element.dtype)

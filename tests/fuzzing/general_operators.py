@@ -16,7 +16,7 @@ from tegula.dialects.ccuo.graph import Graph
 from tegula.support.ir.assumptions import assumptions_of, recording_guards, set_assumptions
 from tegula.support.ir.ir_types import tensor_type
 from tegula.support.sizes import Size
-from tegula.support.sizes.guards import Assumptions
+from tegula.support.sizes.guards import Assumptions, assuming
 from tegula.support.tensors.elements import I64, TensorSpec
 
 _LOWERINGS = "decompose{all=true},ccuo-to-tile", "decompose,ccuo-to-tile"
@@ -130,16 +130,20 @@ def _varies(contract, arrays, dimension):
     def extents(size):
         numbers = {slot: factor * size for slot, factor in dimension.factors.items()}
         results = results_or_none(*_replaced(contract, arrays, numbers))
-        return results and [extent for result in results for extent in result.shape]
+        return results and [0, *(extent for result in results for extent in result.shape)]
 
     size = dimension.sampled
-    steps = (1, 2) if extents(size + 1) or size < 4 else (-1, -2)
-    if not all(moved := [extents(size + step) for step in steps]):
+    tried = (x for x in (size + 37, size + 1, size - 1, 1, 0) if x >= 0 and x != size)
+    valid = list(itertools.islice(filter(extents, dict.fromkeys(tried)), 2))
+    if len(valid) < 2 or any("ax" in str(slot.owner) for slot in dimension.factors):
         return False
+    if valid[0] != size + 37:  # Another extent limits it, or it only stays within a block.
+        with assuming(Assumptions({"n": size})):
+            if not extents(Size.named("n")):
+                return False
+    growth = [a - b for a, b in zip(*map(extents, valid), strict=False)]
     attributes = [x for slot, x in dimension.factors.items() if isinstance(slot.owner, str)]
-    growth = [b - a for a, b in zip(*moved, strict=False)]
-    is_axis = any("ax" in str(slot.owner) for slot in dimension.factors)
-    return not is_axis and all(factor * steps[0] in growth for factor in attributes)
+    return all(factor * (valid[0] - valid[1]) in growth for factor in attributes)
 
 
 def general_samples(contract):

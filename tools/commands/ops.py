@@ -69,6 +69,7 @@ def _explanation(whole: Facts) -> str:
         "elements": f"{', '.join(facts['elements'])}, for {facts['typed_operand'] or 'the result'}",
         "fusion": f"{facts['fusion']}: {whole['fusion_classes'][facts['fusion']]}",
         "layout": whole["layouts"][facts["layout"]],
+        "static axes": ops_page.static_axes(facts),
         "tolerance": ops_page.tolerance(facts),
         "floors": ", ".join(floors),
         "runs as": ops_page.implementation(facts),

@@ -30,7 +30,11 @@ that `tegula ops --schema` describes.
 An entry has the operands, the attributes with their defaults, and the meaning. IR keeps the \
 attributes `shape` and `element` in the result's type. The entry's last line has the element \
 types of one operand, the tolerance, and how the operator runs. A tolerance counts roundoffs of \
-the type that a float is computed in, such as 2^-24 for f32; integers are always exact."""
+the type that a float is computed in, such as 2^-24 for f32; integers are always exact.
+
+Every operator takes [symbolic sizes](sizes.md) on every axis, and in the attributes that give a \
+result's extents, except where its last line says `static`. Each value of a size there gets a \
+program of its own. {static}"""
 
 
 def operands(facts: Facts) -> str:
@@ -60,10 +64,16 @@ def implementation(facts: Facts) -> str:
     return f"a kernel, or {decomposition}" if facts["has_kernel"] else decomposition
 
 
+def static_axes(facts: Facts) -> str:
+    return ", ".join(f"{name} ({where})" for name, where in facts["static_axes"].items())
+
+
 def page(whole: Facts) -> str:
     operators: list[Facts] = whole["operators"]
     primitives = sum(each["primitive"] for each in operators)
-    introduction = _INTRODUCTION.format(count=len(operators), primitives=primitives)
+    names = ", ".join(each["name"] for each in operators if each["static_axes"])
+    static = f"That applies to {names}." if names else ""
+    introduction = _INTRODUCTION.format(count=len(operators), primitives=primitives, static=static)
     families = {
         family: [each for each in operators if each["family"] == family]
         for family in whole["families"]
@@ -91,7 +101,8 @@ def _entry(facts: Facts) -> str:
     if len(facts["operands"]) > 1:
         types += f" for {facts['typed_operand']}"
     fusion = f"{facts['fusion']}; " * facts["has_kernel"]
-    details = f"*{types}; {tolerance(facts)}; {fusion}{implementation(facts)}*"
+    static = f"; static: {static_axes(facts)}" if facts["static_axes"] else ""
+    details = f"*{types}; {tolerance(facts)}; {fusion}{implementation(facts)}{static}*"
     paragraphs = [_paragraph(text) for text in facts["meaning"].split("\n\n")]
     meaning = "<br>\n".join([f"**`{facts['name']}`** `({signature})`", *paragraphs, details])
     return "-" + textwrap.indent(meaning, "  ")[1:]

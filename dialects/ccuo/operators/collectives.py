@@ -94,6 +94,7 @@ class ReduceScatter(Composite):
     """
 
     name = "reduce_scatter"
+    static_axes = (("x", "the ranks"),)
     elements = NUMBERS
 
     def infer(self, operands: Specs) -> TensorSpec:
@@ -125,6 +126,7 @@ class AllReduce(Composite):
     """Each rank receives the sum of all ranks' tensors, added in order as by `reduce_scatter`."""
 
     name = "all_reduce"
+    static_axes = (("x", "the ranks"),)
     elements = NUMBERS
 
     def infer(self, operands: Specs) -> TensorSpec:

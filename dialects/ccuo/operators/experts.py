@@ -181,6 +181,7 @@ class MoeCombine(Summing, Composite):
     """
 
     name = "moe_combine"
+    static_axes = (("slots", "the choices"),)
     operands = ("rows", "slots", "weights")
     elements = FLOATS
 
@@ -235,6 +236,7 @@ class MoeFfn(Chain, Composite):
     """
 
     name = "moe_ffn"
+    static_axes = (("x", "the ranks"),)
     operands = ("x", "logits", "gate", "up", "down")
     rounds_between_steps = True
     k: int

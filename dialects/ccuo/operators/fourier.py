@@ -94,6 +94,7 @@ class Dft(Composite):
     """
 
     name = "dft"
+    static_axes = (("length", "its value"),)
     elements = FLOATS
     tolerance = ROUNDED
     axis: int
@@ -186,6 +187,7 @@ class Stft(Composite):
     """
 
     name = "stft"
+    static_axes = (("window", "its length"),)
     operands = ("signal", "window")
     elements = FLOATS
     tolerance = ROUNDED

@@ -53,7 +53,8 @@ class Layernorm(Anchor, Composite):
     def infer(self, operands: Specs) -> TensorSpec:
         x, scale, bias = operands
         require_axis(self.axis, x)
-        if not scale == bias == (expected := x.reshaped(x.shape[self.axis :])):
+        expected = x.reshaped(x.shape[self.axis :])
+        if not scale == bias == expected:
             raise TegulaError(f"needs a scale and a bias of {expected}, but has {scale} and {bias}")
         return x
 

@@ -1,0 +1,118 @@
+"""Every operator's general program is compared with its static ones, under guard pages.
+
+With TEGULA_LONG_RUN=1 that is done for each of its samples, and at many more sizes.
+"""
+
+import functools
+import math
+import os
+
+import numpy as np
+import pytest
+from harness import graph_module, run
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tegula
+from fuzzing.general_operators import general_samples, module_of, results_or_none, unpinned
+from fuzzing.guard_pages import guarded
+
+_IS_LONG_RUN = bool(os.environ.get("TEGULA_LONG_RUN"))
+_SIZES = 0, 1, 2, 3, 7, 17, 67, 131, 300
+_MOST_ELEMENTS = 20_000
+_OPERATORS_AT_ONCE = 12
+# Its padding is explicit, so to its `conv` an empty image is one that the window does not fit.
+_REFUSE_EMPTY_RESULTS = {"int8_conv"}
+
+_NAMES = sorted(tegula.contracts())
+_GROUPS = [_NAMES[n : n + _OPERATORS_AT_ONCE] for n in range(0, len(_NAMES), _OPERATORS_AT_ONCE)]
+
+
+def _rank(sample):
+    return sum(array.size > 0 for array in sample.arrays), len(sample.dimensions)
+
+
+@functools.cache
+def _cases(name):
+    samples = sorted(general_samples(tegula.contracts()[name]), key=_rank, reverse=True)
+    has_more_to_show = _IS_LONG_RUN or tegula.contracts()[name].static_axes
+    return [(sample, *unpinned(sample)) for sample in samples[: None if has_more_to_show else 1]]
+
+
+def _check_declaration(name):
+    declared = dict(tegula.contracts()[name].static_axes).keys()
+    pinned = [sample.owners(size) for sample, _, _, sizes in _cases(name) for size in sizes]
+    assert all(owners & declared for owners in pinned), f"{name} needs static_axes for {pinned}"
+    assert declared <= set().union(*pinned), f"{name} is more general than it says"
+
+
+def _walk(sample, guards, wanted):
+    """From the sampled sizes towards those wanted, one at a time, while they are valid.
+
+    On the way, the guards must refuse just the sizes that the static operator does.
+    """
+    sizes = sample.sampled
+    for name, size in wanted:
+        contract, specs = sample.at(moved := sizes | {name: size})
+        results = results_or_none(contract, specs)
+        if failed := [guard for guard in guards if not guard.condition.holds(moved.__getitem__)]:
+            is_known = contract.name in _REFUSE_EMPTY_RESULTS and results and not results[0].count
+            assert is_known or not results, (contract, specs, failed[0].failure(moved))
+            continue
+        assert results, f"no guard refuses {contract} of {specs}"
+        counts = (math.prod(extent or 1 for extent in spec.shape) for spec in (*specs, *results))
+        sizes = moved if max(counts) <= _MOST_ELEMENTS else sizes
+    return sizes
+
+
+def _call(sample, guards, choose, rng):
+    """Sizes and operands. They are the sample's own if the drawn ones are an error at run time."""
+    wanted = [(name, choose()) for name in rng.permutation(list(sample.dimensions)).tolist()]
+    sizes = _walk(sample, guards, wanted)
+    operands = sample.operands_at(sizes, rng)
+    try:
+        sample.at(sizes)[0].evaluate(operands)
+    except tegula.TegulaError:
+        return sample.sampled, sample.arrays
+    return sizes, operands
+
+
+def _compare(contract, operands, results):
+    """Within the contract's tolerance, or else just what the static program gives."""
+    if violation := contract.violation(operands, results):
+        static = graph_module(lambda *x: x[0].graph.apply_all(contract, x), *operands)
+        shapes = [operand.shape for operand in operands]
+        expected = run(tegula.compile(static), *operands)
+        np.testing.assert_equal(results, expected, f"{contract} of {shapes}: {violation}")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("names", _GROUPS, ids=lambda names: f"{names[0]}-{names[-1]}")
+def test_a_general_program_gives_what_the_static_ones_do(names):
+    for name in names:
+        _check_declaration(name)
+    cases = [case[1:3] for name in names for case in _cases(name)[: None if _IS_LONG_RUN else 1]]
+    model = tegula.compile(module_of([sample for sample, _ in cases]))
+
+    def check(choose, seed):
+        rng = np.random.default_rng(seed)
+        calls = [
+            _call(sample, guards, functools.partial(choose, rng), rng) for sample, guards in cases
+        ]
+        inputs = [np.empty((size, 0), np.int64) for sizes, _ in calls for size in sizes.values()]
+        inputs += [operand for _, operands in calls for operand in operands]
+        with guarded(("end", "start")[seed % 2]):
+            outputs = iter(run(model, *inputs))
+        for (sample, _), (sizes, operands) in zip(cases, calls, strict=True):
+            contract, specs = sample.at(sizes)
+            _compare(contract, operands, [next(outputs) for _ in contract.results(specs)])
+
+    for size in (0, 1, 7, 131):
+        check(lambda _, size=size: size, 0)
+
+    @settings(max_examples=40 if _IS_LONG_RUN else 4)
+    @given(st.lists(st.sampled_from(_SIZES), min_size=2, max_size=5), st.integers(0, 2**32))
+    def at_mixed_sizes(sizes, seed):
+        check(lambda rng: int(rng.choice(sizes)), seed)
+
+    at_mixed_sizes()
