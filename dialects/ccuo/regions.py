@@ -8,6 +8,7 @@ from xdsl.ir import Block, Region
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of, tensor_type
+from ...support.sizes import larger
 from ...support.tensors.elements import BOOL, I64
 from .graph import Graph, Tensor
 from .region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp, YieldOp, yielded_by
@@ -85,7 +86,7 @@ def repeat(graph: Graph, iterations: int, state: Tensors, body: LoopBody) -> Ten
             *body(iteration, own),
         ]
 
-    start = graph.scalar(iterations > 0, BOOL), graph.scalar(0, I64)
+    start = graph.scalar(larger(iterations, 0), BOOL), graph.scalar(0, I64)
     return repeat_while([*start, *state], counted, iterations)[2:]
 
 

@@ -109,7 +109,7 @@ def _slots(contract, arrays):
 
 
 def _candidates(slots):
-    """Equal extents that become a size, then equal ones and any two that become its multiples."""
+    """Equal extents that become a size, and then sets of extents that become its multiples."""
     alike = [[slot for slot in slots if slots[slot] == x] for x in sorted(set(slots.values()))]
     equal = [
         group
@@ -119,7 +119,9 @@ def _candidates(slots):
     ]
     for group in equal:
         yield Dimension(dict.fromkeys(group, 1), slots[group[0]])
-    for group in (*equal, *itertools.combinations(slots, 2)):
+    leading = tuple(slot for slot in slots if slot.axis == 0 and isinstance(slot.owner, int))
+    with_leading = [(*leading, slot) for slot in slots if slot not in leading]
+    for group in (*equal, *with_leading, *itertools.combinations(slots, 2)):
         if any(slots[slot] > 1 for slot in group) and all(slots[slot] for slot in group):
             yield Dimension({slot: slots[slot] for slot in group}, 1)
 

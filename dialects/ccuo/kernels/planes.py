@@ -63,6 +63,10 @@ def row_width(window: SlidingWindow) -> int:
     )
 
 
+def _is_unrolled(kernel: Shape) -> bool:
+    return is_static(*kernel) and math.prod(kernel) <= _MOST_UNROLLED
+
+
 def sweep_rows(
     window: SlidingWindow,
     combiner: str,
@@ -71,8 +75,8 @@ def sweep_rows(
     weights: Buffer | None = None,
 ) -> Buffer:
     """Each window's taps combined, after any `weights` have multiplied them, by position."""
-    kernel, width = tuple(map(int, window.kernel)), row_width(window)
-    looped = next(n for n in itertools.count() if math.prod(kernel[n:]) <= _MOST_UNROLLED)
+    kernel, width = window.kernel, row_width(window)
+    looped = next(n for n in itertools.count() if _is_unrolled(kernel[n:]))
     accumulators = Buffer.local("totals", TensorSpec((*window.positions[:-1], width), element))
 
     def term(position: Index, tap: Sequence[Affine | int]) -> Scalar:

@@ -163,7 +163,6 @@ class DepthwiseConv(Filter, Anchor, Composite):
     """
 
     name = "depthwise_conv"
-    static_axes = (("w", "the window's axes"),)
     fusion = Fusion.CONTRACTION
     strides: tuple[int, ...] = ()
     dilations: tuple[int, ...] = ()

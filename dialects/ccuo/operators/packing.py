@@ -44,7 +44,6 @@ class PackBits(Inlinable):
     """
 
     name = "pack_bits"
-    static_axes = (("bits", "its value"),)
     elements = (U8,)
     fusion = Fusion.VIEW
     bits: int

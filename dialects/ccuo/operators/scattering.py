@@ -197,7 +197,6 @@ class ScatterNd(Scattering, Composite):
     """
 
     name = "scatter_nd"
-    static_axes = (("indices", "the last axis"),)
     combiner: str = "set"
 
     def updates_shape(self, x: TensorSpec, indices: TensorSpec) -> Shape:

@@ -30,7 +30,6 @@ class CausalConv1d(Composite):
     """
 
     name = "causal_conv1d"
-    static_axes = (("weights", "the taps"),)
     operands = ("x", "weights", "bias", "state")
     elements = FLOATS
     tolerance = ROUNDED
