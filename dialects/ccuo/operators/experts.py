@@ -287,7 +287,7 @@ class MoeFfn(Chain, Composite):
             return y.cast(x.element).reshape((1, *y.shape))
 
         outputs = graph.apply(Concat(0), *map(on_rank, range(x.shape[0])))
-        return graph.apply(MoeCombine(), outputs, slots, weights)
+        return graph.apply(MoeCombine(), outputs.reshape(rows.shape), slots, weights)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
