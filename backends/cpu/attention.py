@@ -23,8 +23,9 @@ from ...dialects.tile.blocks import BLOCKS_OF
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp, StoreOp
+from ...dialects.tile.work import MIN_THREADED_WORK, work_in
 from ...passes.loop.editing import capped
-from ...passes.loop.generic import MIN_THREADED_WORK, schedule_generically, work_in
+from ...passes.loop.generic import schedule_generically
 from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu

@@ -17,6 +17,7 @@ _EVEN_ROWS = math.lcm(*range(1, _MOST_ROWS + 1))
 _ROWS_IN_L2S = 8  # A block of A is read from L3, of which a core's share is about this many L2s.
 _ITEMS_PER_CORE = 4  # So that the threads end at about the same time.
 _OPEN_DEPTH = 1024  # At most, if K varies by call: a panel then fits on the stack.
+_OPEN_ROWS = 768  # At most, in a block whose height varies: its sums then fit on the stack.
 _UNROLL = 4
 _LARGE = 1 << 23  # Multiply-adds from which unrolling is worth its time in the compiler.
 
@@ -119,13 +120,16 @@ def _depth(asked: int, problem: BlockingProblem, cpu: Cpu, columns: int, group: 
 
 def _block_rows(asked: int, problem: BlockingProblem, cpu: Cpu, rows: int, panels: int) -> int:
     """Few enough to stay in the cache, and with the panels to give each core several items."""
-    blocks = larger(ceil_div(_ITEMS_PER_CORE * cpu.cores, larger(panels, 1)), 1)
+    blocks = (_ITEMS_PER_CORE * cpu.cores - 1) // larger(panels, 1) + 1
     k = problem.k if is_static(problem.k) else _OPEN_DEPTH
     cached = _ROWS_IN_L2S * cpu.l2_bytes // (k * problem.bytes_per_k)
     if is_static(problem.m) and (asked or is_static(blocks)):
         return _even_block(problem.m, asked or min(cached, problem.m // blocks + rows - 1), rows)
-    tiles = asked // rows if asked else smaller(ceil_div(problem.m, rows * blocks), cached // rows)
-    return larger(tiles, 1) * rows
+    if asked:
+        return max(asked // rows, 1) * rows
+    most = max(min(cached, _OPEN_ROWS) // rows, 1)
+    tiles = (problem.m + rows * blocks - 1) // (rows * blocks)
+    return larger(smaller(tiles, most), 1) * rows
 
 
 def derived(

@@ -21,9 +21,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ...dialects.tile.instructions.record import Form, Instruction
+from ...dialects.tile.work import MIN_THREADED_WORK
 from ...passes.loop.editing import capped
 from ...passes.loop.flip_sign import OFFSETS, FlipSign
-from ...passes.loop.generic import MIN_THREADED_WORK, schedule_the_rest
+from ...passes.loop.generic import schedule_the_rest
 from ...passes.loop.matmul_nest import MatmulNest, MatmulOperand
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.versioning import TAIL, WHOLE

@@ -13,7 +13,7 @@ from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, LoadOp, StoreOp
-from ...passes.loop.generic import MIN_THREADED_WORK
+from ...dialects.tile.work import MIN_THREADED_WORK
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import NEAR_BYTES, PIECE
 from ...support.errors import TegulaError

@@ -20,8 +20,8 @@ from xdsl.ir import BlockArgument
 from ...dialects.task.ops import ANCHOR
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp, StoreOp
+from ...dialects.tile.work import MIN_THREADED_WORK, work_in
 from ...passes.loop.editing import capped
-from ...passes.loop.generic import MIN_THREADED_WORK, work_in
 from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.versioning import TAIL, WHOLE

@@ -213,6 +213,21 @@ _FOLDS: dict[str, Callable[[Affine, Affine], Affine | None]] = {
 _DIVISIONS = ("arith.floordivsi", "arith.divui", "arith.remui")
 
 
+def _values_in(index: Affine) -> list[Value]:
+    return [cast(Value, var.key) for var in index.variables()]
+
+
+def _with_one_invariant(frame: Frame, index: Affine) -> Affine:
+    """Hoisted terms are also added early, so that each row of a microkernel takes one register."""
+    atoms = (atom for atom in index.terms if isinstance(atom, Var))
+    early = [var for var in atoms if frame.builder.is_invariant(cast(Value, var.key))]
+    if len(early) < 2:
+        return index
+    part = Affine({var: index.terms[var] for var in early})
+    value = frame.builder.invariant(part, _values_in(part), lambda: frame.computed(part))
+    return index - part + Affine.of(Var(value, None))
+
+
 def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
     """A division or a product that remains is computed as early as can be, which LLVM would not do.
 
@@ -220,18 +235,19 @@ def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
     """
     if not is_index(op.results[0]):
         return plain(frame, op)
-    a, b = op.operands
-    result = _FOLDS[op.name](frame.index(a), frame.index(b))
-    if result is None and (op.name == "arith.muli" or (op.name in _DIVISIONS and is_positive(b))):
-        variables = (var for x in (a, b) for var in frame.index(x).variables())
-        with frame.builder.hoisted(cast(Value, var.key) for var in variables):
-            return plain(frame, op)
+    a, b = map(frame.index, op.operands)
+    result = _FOLDS[op.name](a, b)
+    cannot_trap = op.name == "arith.muli" or (op.name in _DIVISIONS and is_positive(op.operands[1]))
+    if result is None and cannot_trap:
+        key, operands = (op.name, a, b), [*_values_in(a), *_values_in(b)]
+        return frame.builder.invariant(key, operands, lambda: cast(Value, plain(frame, op)))
     if result is None or any(abs(x) >= 1 << 62 for x in (result.constant, *result.terms.values())):
         return plain(frame, op)
+    result = _with_one_invariant(frame, result)
     divided = Affine({x: c for x, c in result.terms.items() if not isinstance(x, Var)})
     if not divided.terms:
         return result
-    with frame.builder.hoisted(cast(Value, var.key) for var in divided.variables()):
+    with frame.builder.hoisted(_values_in(divided)):
         value = frame.computed(divided)
     return result - divided + with_range_of(divided, value)
 

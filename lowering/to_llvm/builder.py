@@ -6,9 +6,10 @@ A value has `lanes`; where scalars and vectors meet, the scalars are repeated.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...support.devices.cpu import Cpu
 
@@ -157,6 +158,13 @@ def same_lanes(*values: Value) -> list[Value]:
     return [value.widened(lanes) for value in values]
 
 
+class _OpenLoop(NamedTuple):
+    values_before: int
+    line: int
+    invariants: dict[Hashable, Value]
+    """Those that stand just before it."""
+
+
 class Builder:
     """The body of one function that returns an i64. `declarations` is shared by a module."""
 
@@ -166,8 +174,8 @@ class Builder:
         self._allocas: list[str] = []
         self._lines: list[str] = []
         self._count = 0
-        # For each open loop, the number of values before it, and the line that it starts at.
-        self._loops: list[tuple[int, int]] = []
+        self._loops: list[_OpenLoop] = []
+        self._ages: dict[Value, int] = {}  # Of an invariant: the number of its newest operand.
 
     def _name(self) -> str:
         self._count += 1
@@ -251,7 +259,7 @@ class Builder:
     def loop(self, begin: Value, end: Value) -> Generator[Value]:
         """A loop over `range(begin, end)`, which must not be empty."""
         entry, body, latch, after, following = (self._name() for _ in range(5))
-        self._loops.append((self._count, len(self._lines) + 1))
+        self._loops.append(_OpenLoop(self._count, len(self._lines) + 1, {}))
         self._lines += [f"  br label %{entry}", f"{entry}:", f"  br label %{body}", f"{body}:"]
         index = self.emit(f"phi i64 [{begin.text}, %{entry}], [%{following}, %{latch}]", "i64")
         yield index
@@ -274,12 +282,33 @@ class Builder:
     @contextmanager
     def hoisted(self, operands: Iterable[Value]) -> Generator[None]:
         """What is written within it goes before the open loops that began after `operands`."""
-        newest = max((int(x.text[2:]) for x in operands if x.text[2:].isdigit()), default=0)
-        start = len(self._lines)
+        loop, start = self._first_loop_after(self._age(operands)), len(self._lines)
         yield
-        if line := next((line for count, line in self._loops if count >= newest), None):
-            self._lines[line] += "".join(f"\n{x}" for x in self._lines[start:])
+        if loop:
+            self._lines[loop.line] += "".join(f"\n{x}" for x in self._lines[start:])
             del self._lines[start:]
+
+    def invariant(
+        self, key: Hashable, operands: Sequence[Value], make: Callable[[], Value]
+    ) -> Value:
+        """Hoists what `make` writes, once for each `key`, so that unrolled copies share it."""
+        if (loop := self._first_loop_after(age := self._age(operands))) is None:
+            return make()
+        if key not in loop.invariants:
+            with self.hoisted(operands):
+                loop.invariants[key] = make()
+            self._ages[loop.invariants[key]] = age
+        return loop.invariants[key]
+
+    def is_invariant(self, value: Value) -> bool:
+        return value in self._ages
+
+    def _age(self, values: Iterable[Value]) -> int:
+        named = (value for value in values if value.text[2:].isdigit())
+        return max((self._ages.get(value, int(value.text[2:])) for value in named), default=0)
+
+    def _first_loop_after(self, age: int) -> _OpenLoop | None:
+        return next((loop for loop in self._loops if loop.values_before >= age), None)
 
     def define(self, header: str) -> str:
         body = "\n".join([*self._allocas, *self._lines, "  ret i64 0"])

@@ -19,7 +19,8 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import add_argument, label_of
 from ...support.ir.records import to_attribute
 from ...support.ir.rewriting import ops_in
-from ..loop.editing import hoist_buffer, insert_before
+from ...support.sizes import upper_bound
+from ..loop.editing import hoist_buffer, insert_before, retype
 from ..loop.slots import share_slots
 
 
@@ -35,11 +36,21 @@ def _too_large(kernel: func.FuncOp) -> list[BufferOp]:
     return [op for op, total in zip(buffers, totals, strict=True) if total > MAX_STACK_BYTES]
 
 
+def _fix_bounded_extents(kernel: func.FuncOp) -> None:
+    """A buffer that is small at every size can stay on the stack, at its greatest."""
+    for buffer in ops_in(kernel, BufferOp):
+        spec = spec_of(buffer.result)
+        bounds = [max(upper_bound(extent), 1) for extent in spec.shape]
+        if not spec.is_static and math.prod(bounds) * spec.element.size <= MAX_STACK_BYTES:
+            retype(buffer, spec.reshaped(map(int, bounds)))
+
+
 def _threaded_around(buffer: BufferOp) -> ForOp | None:
     return next((loop for loop in loops_around(buffer) if loop.binding == "threads"), None)
 
 
 def hoist_scratch(kernel: func.FuncOp, launches: list[LaunchOp]) -> None:
+    _fix_bounded_extents(kernel)
     for grid in dict.fromkeys(filter(None, map(_threaded_around, _too_large(kernel)))):
         share_slots(grid)  # Or else there would be a copy of the buffer for every iteration.
     for buffer in _too_large(kernel):

@@ -12,7 +12,6 @@ from typing import TypeAlias
 from .polynomial import Factor, Polynomial
 
 Facts: TypeAlias = frozenset[Polynomial]  # Each is known not to be negative.
-_Ranges: TypeAlias = Mapping[Factor, tuple[float, float]]
 
 NO_FACTS: Facts = frozenset()
 _BOUNDS_KEPT = 1 << 14
@@ -23,12 +22,11 @@ def supremum(polynomial: Polynomial, facts: Facts = NO_FACTS) -> float:
     """An integer that it never exceeds, or infinity."""
     if polynomial.is_constant:
         return polynomial.constant
-    ranges = _ranges_from(facts)
-    bound = _supremum(polynomial, ranges)
+    bound = _supremum(polynomial, facts)
     for fact in facts:  # Adding a multiple of it can only raise the value, and may cancel a term.
         for monomial, c in fact.terms.items():
             if monomial and (own := polynomial.terms.get(monomial, 0)) * c < 0:
-                raised = _supremum(polynomial * abs(c) + fact * abs(own), ranges)
+                raised = _supremum(polynomial * abs(c) + fact * abs(own), facts)
                 bound = min(bound, _floor(raised, abs(c)))
     return bound
 
@@ -42,7 +40,7 @@ def _floor(bound: float, divisor: int) -> float:
 
 
 @functools.lru_cache(_BOUNDS_KEPT)
-def _ranges_from(facts: Facts) -> _Ranges:
+def _ranges_from(facts: Facts) -> Mapping[Factor, tuple[float, float]]:
     ranges: dict[Factor, tuple[float, float]] = {}
     for fact in facts:
         for factor, low, high in _limits_in(fact):
@@ -62,17 +60,18 @@ def _limits_in(fact: Polynomial) -> Iterator[tuple[Factor, float, float]]:
                 inner = dividend - limit * d if c > 0 else -dividend + (limit + 1) * d - 1
                 yield from _limits_in(inner)
         case [(monomial, c)] if c > 0 > fact.constant:
-            if all(_range_of(factor, {})[0] >= 0 for factor in monomial):
+            if all(_range_of(factor, NO_FACTS)[0] >= 0 for factor in monomial):
                 for factor in monomial:
                     yield from _limits_in(Polynomial({(factor,): 1, (): -1}))
         case _:
             pass
 
 
-def _range_of(factor: Factor, ranges: _Ranges) -> tuple[float, float]:
+@functools.lru_cache(_BOUNDS_KEPT)
+def _range_of(factor: Factor, facts: Facts) -> tuple[float, float]:
     low, high = 0.0, math.inf
     if factor.kind != "name":
-        a, b = ((-_supremum(-x, ranges), _supremum(x, ranges)) for x in factor.operands)
+        a, b = ((-_supremum(-x, facts), _supremum(x, facts)) for x in factor.operands)
         if factor.kind != "//":
             extreme = min if factor.kind == "min" else max
             low, high = extreme(a[0], b[0]), extreme(a[1], b[1])
@@ -80,22 +79,22 @@ def _range_of(factor: Factor, ranges: _Ranges) -> tuple[float, float]:
             low, high = (_floor(end, factor.operands[1].constant) for end in a)
         else:
             low, high = min(a[0], 0), max(a[1], 0)
-    known = ranges.get(factor, (low, high))
+    known = _ranges_from(facts).get(factor, (low, high))
     return max(low, known[0]), min(high, known[1])
 
 
-def _supremum(polynomial: Polynomial, ranges: _Ranges) -> float:
-    bound = _term_by_term(polynomial, ranges)
+def _supremum(polynomial: Polynomial, facts: Facts) -> float:
+    bound = _term_by_term(polynomial, facts)
     functions = [factor for factor in polynomial.factors() if factor.kind != "name"]
     if len(polynomial.terms) - bool(polynomial.constant) < 2 or not functions:
         return bound
     outermost = max(functions, key=lambda factor: len(factor.text))
-    return min(bound, _eliminating(outermost, polynomial, ranges))
+    return min(bound, _eliminating(outermost, polynomial, facts))
 
 
-def _term_by_term(polynomial: Polynomial, ranges: _Ranges) -> float:
+def _term_by_term(polynomial: Polynomial, facts: Facts) -> float:
     """With each factor counted from its least value, no product of factors is negative."""
-    limits = {factor: _range_of(factor, ranges) for factor in polynomial.factors()}
+    limits = {factor: _range_of(factor, facts) for factor in polynomial.factors()}
     if any(math.isinf(low) for low, _ in limits.values()):
         return math.inf
     if any(low for low, _ in limits.values()):
@@ -108,14 +107,14 @@ def _term_by_term(polynomial: Polynomial, ranges: _Ranges) -> float:
     return bound
 
 
-def _eliminating(factor: Factor, polynomial: Polynomial, ranges: _Ranges) -> float:
+def _eliminating(factor: Factor, polynomial: Polynomial, facts: Facts) -> float:
     (a, b), (slope, rest) = factor.operands, polynomial.linear_in(factor)
-    rises, falls = _term_by_term(-slope, ranges) <= 0, _term_by_term(slope, ranges) <= 0
+    rises, falls = _term_by_term(-slope, facts) <= 0, _term_by_term(slope, facts) <= 0
     if factor.kind != "//":
-        either = [_supremum(slope * operand + rest, ranges) for operand in (a, b)]
+        either = [_supremum(slope * operand + rest, facts) for operand in (a, b)]
         is_below_both = rises if factor.kind == "min" else falls
         return min(either) if is_below_both else max(either)
     if not (b.is_constant and (rises or falls)):
         return math.inf
     numerator = a if rises else a - (b.constant - 1)
-    return _floor(_supremum(slope * numerator + rest * b.constant, ranges), b.constant)
+    return _floor(_supremum(slope * numerator + rest * b.constant, facts), b.constant)

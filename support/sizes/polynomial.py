@@ -72,7 +72,7 @@ class Polynomial:
     def constant(self) -> int:
         return self.terms.get((), 0)
 
-    @property
+    @cached_property
     def is_constant(self) -> bool:
         return not any(self.terms)
 
