@@ -217,6 +217,26 @@ def _values_in(index: Affine) -> list[Value]:
     return [cast(Value, var.key) for var in index.variables()]
 
 
+def _early(frame: Frame, op: Operation, plain: Entry) -> Value:
+    a, b = map(frame.index, op.operands)
+    operands = [*_values_in(a), *_values_in(b)]
+    return frame.builder.invariant((op.name, a, b), operands, lambda: cast(Value, plain(frame, op)))
+
+
+def _remainder(frame: Frame, a: Affine, b: Affine) -> Value:
+    """From the quotient, which is mostly needed too. LLVM would divide twice."""
+    builder, operands = frame.builder, [*_values_in(a), *_values_in(b)]
+
+    def quotient() -> Value:
+        return frame.computed(a).op("udiv", frame.computed(b))
+
+    def remainder() -> Value:
+        return frame.computed(a) - whole * frame.computed(b)
+
+    whole = builder.invariant(("arith.divui", a, b), operands, quotient)
+    return builder.invariant(("arith.remui", a, b), operands, remainder)
+
+
 def _with_one_invariant(frame: Frame, index: Affine) -> Affine:
     """Hoisted terms are also added early, so that each row of a microkernel takes one register."""
     atoms = (atom for atom in index.terms if isinstance(atom, Var))
@@ -239,8 +259,7 @@ def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
     result = _FOLDS[op.name](a, b)
     cannot_trap = op.name == "arith.muli" or (op.name in _DIVISIONS and is_positive(op.operands[1]))
     if result is None and cannot_trap:
-        key, operands = (op.name, a, b), [*_values_in(a), *_values_in(b)]
-        return frame.builder.invariant(key, operands, lambda: cast(Value, plain(frame, op)))
+        return _remainder(frame, a, b) if op.name == "arith.remui" else _early(frame, op, plain)
     if result is None or any(abs(x) >= 1 << 62 for x in (result.constant, *result.terms.values())):
         return plain(frame, op)
     result = _with_one_invariant(frame, result)
