@@ -24,10 +24,9 @@ class GrowingArena:
         self.memory = aligned_bytes(size)
         self.address, self._size = address_of(self.memory), size
 
-    def reserve(self, size: int) -> None:
-        """What it held is lost if it must grow."""
-        if size > self._need:
-            self._need = size
+    def reserve(self, size: int) -> int:
+        """Gives its address. What it held is lost if it must grow."""
+        self._need = size
         if size > self._size:
             headroom = size // _HEADROOM if self._size else 0
             self._allocate(0)
@@ -35,10 +34,15 @@ class GrowingArena:
                 self._allocate(size + headroom)
             except TegulaError:
                 self._allocate(size)
+        return self.address
 
-    def end_call(self) -> None:
-        need, needs, self._need = self._need, self._needs, 0
+    def trim(self) -> bool:
+        """After each call. Whether it has given its memory back."""
+        need, needs = self._need, self._needs
         is_spike = self._size > _ALWAYS_KEPT and need > _SPIKE * max(needs, default=need)
         needs.append(need)
         if is_spike or (self._size > _ALWAYS_KEPT and self._size > _SLACK * max(needs)):
+            self._need = 0
             self._allocate(0)
+            return True
+        return False

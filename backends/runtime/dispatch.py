@@ -48,6 +48,7 @@ class Dispatcher:
         is_complete = len(ahead) == len(buckets) and not any(x.assumed for x in ahead)
         # It holds on to the source, with a second copy of the weights.
         self._maker = None if is_complete else maker
+        self._only = ahead[0] if is_complete and list(buckets) == [{}] else None
         self._on_demand = OnDemand[object, tuple[object, Program]](MAX_ON_DEMAND)
 
     def _key(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
@@ -59,6 +60,8 @@ class Dispatcher:
 
     def program_for(self, sizes: Mapping[str, int]) -> Program:
         """`sizes` has all named dimensions, and may have sizes from data."""
+        if self._only:
+            return self._only
         if self._static and (program := self._static.get(self._key(sizes))):
             return program
         for program in self._general:
@@ -67,6 +70,9 @@ class Dispatcher:
         for entry in reversed(self._on_demand.values()):
             if entry[1].takes(sizes):
                 return self._on_demand.get(entry[0], lambda entry=entry: entry)[1]
+        return self._compiled_for(sizes)
+
+    def _compiled_for(self, sizes: Mapping[str, int]) -> Program:
         fitting = [bucket for bucket in self.buckets if bucket.items() <= sizes.items()]
         if not (fitting and (maker := self._maker)):
             raise self._refusal(sizes)
@@ -81,7 +87,8 @@ class Dispatcher:
 
     def running(self, sizes: Mapping[str, int], run: Callable[[Program], T]) -> T:
         """If a size from data fails a guard, the run starts again with another program."""
-        program, tried = self.program_for(sizes), list[int]()
+        program = self.program_for(sizes)
+        tried: list[int] = []
         while True:
             try:
                 return run(program)

@@ -12,7 +12,7 @@ from ...support.sizes.evaluation import FROM_INPUTS
 from ...support.tensors.arrays import address_of, allocated, from_bytes, poisoned, raw_bytes
 from ...support.tensors.elements import Array
 from .arenas import GrowingArena
-from .placement import ArenaKey, Placement
+from .placement import ArenaKey, Placed, Placement
 from .slots import Slot, sources_of
 
 
@@ -69,7 +69,7 @@ class PlacedFrame(RunFrame):
         self.constants = [raw_bytes(np.require(x, requirements="A")) for x in constants]
         self.arenas = defaultdict[ArenaKey, GrowingArena](GrowingArena)
         self.arrays = self._arrays = _Arrays(self)
-        self._filled: dict[ArenaKey, tuple[Sequence[int], int]] = {}
+        self._latest: dict[str, tuple[dict[str, int], Placed]] = {}
         self._inputs: list[tuple[int, int]] = []
         for number, (slot, source) in enumerate(zip(slots, sources_of(slots), strict=True)):
             if slot.kind == "constant":
@@ -84,36 +84,42 @@ class PlacedFrame(RunFrame):
             addresses[number] = address_of(array)
         if sizes:
             self.sizes.update(sizes)
-        self._place(self._placements[FROM_INPUTS])
+        self._place(FROM_INPUTS)
 
     def bind(self, name: str, size: int) -> None:
         self.sizes[name] = size
         self._arrays.lasting.clear()
-        self._place(self._placements[name])
+        self._place(name)
 
-    def _place(self, placement: Placement) -> None:
-        arenas, fresh, views, sizes = placement.at(self.sizes)
-        addresses = self.addresses
-        for key, height, members, offsets in arenas:
-            (arena := self.arenas[key]).reserve(height)
-            base, filled = arena.address, self._filled.get(key)
-            if not filled or filled[0] is not offsets or filled[1] != base:
-                for number, position in members:
-                    addresses[number] = base + offsets[position]
-                self._filled[key] = offsets, base
-        for number, spec in fresh:
+    def _place(self, name: str) -> None:
+        addresses, latest = self.addresses, self._latest.get(name)
+        placed = latest[1] if latest and latest[0] == self.sizes else self._rearranged(name)
+        for number, spec in placed.fresh:
             self.arrays[number], addresses[number] = allocated(spec)
-        for number, source, offset in views:
+        for number, source, offset in placed.views:
             addresses[number] = addresses[source] + offset
-        for number, size in sizes:
+        if self.poisons:
+            for number in self._placements[name].own:
+                if self.slots[number].kind in ("arena", "fresh", "stacked"):
+                    poisoned(self.arrays[number])
+
+    def _rearranged(self, name: str) -> Placed:
+        """Sets what stays as it is while the sizes do."""
+        placed, addresses = self._placements[name].at(self.sizes), self.addresses
+        self._latest.pop(name, None)
+        for key, height, members, offsets in placed.arenas:
+            base = self.arenas[key].reserve(height)
+            for number, position in members:
+                addresses[number] = base + offsets[position]
+        for number, size in placed.sizes:
             addresses[number] = size
-        for number in placement.own if self.poisons else ():
-            if self.slots[number].kind in ("arena", "fresh", "stacked"):
-                poisoned(self.arrays[number])
+        self._latest[name] = dict(self.sizes), placed
+        return placed
 
     def end(self) -> None:
         self.arrays.clear()
         if self.sizes:  # Without any, each run needs what the last one did.
             self.sizes.clear()
             for arena in self.arenas.values():
-                arena.end_call()
+                if arena.trim():
+                    self._latest.clear()

@@ -76,7 +76,6 @@ class Placement:
         self._differences = self._positions(size_of(x.condition.difference) for x in guards)
         table = tuple(self._table)
         self._evaluate = (lambda _: table) if is_static(*table) else evaluator(table)
-        self._latest: tuple[Mapping[str, int], Placed] | None = None
 
     def _position(self, size: int) -> int:
         return self._table.setdefault(size, len(self._table))
@@ -97,9 +96,7 @@ class Placement:
         self._stacked = list(layer_of.items())
 
     def at(self, sizes: Mapping[str, int]) -> Placed:
-        """Refuses sizes that the program cannot run. The same object for the same again."""
-        if (latest := self._latest) and latest[0] == sizes:
-            return latest[1]
+        """Refuses sizes that the program cannot run."""
         try:
             table = self._evaluate(sizes)
         except KeyError as missing:
@@ -109,7 +106,6 @@ class Placement:
         if (total := placed.arena_bytes) > MAX_RUN_BYTES:
             limit = f"a run's buffers may take {MAX_RUN_BYTES} bytes"
             raise TegulaError(f"{limit}, but these take {total}{_at(sizes)}")
-        self._latest = dict(sizes), placed
         return placed
 
     def arena_bytes(self, sizes: Mapping[str, int]) -> int:

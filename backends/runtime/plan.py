@@ -1,6 +1,7 @@
 """A `task` program as tables, and running it."""
 
 import dataclasses
+import functools
 import queue
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -146,9 +147,11 @@ class Plan:
             if self._updated:  # It is too late to start again.
                 raise TegulaError(unmet.message, unmet.place, unmet.notes) from None
             raise
-        outputs = [frame.arrays[number] for number in self.outputs]
-        for timing in timings if frame.sizes else ():
-            timing.launch = _launch_at(timing.launch, lambda size: evaluated(size, frame.sizes))
+        outputs = list(map(frame.arrays.__getitem__, self.outputs))
+        for timing in timings:
+            timing.launch = _launch_at(
+                timing.launch, functools.partial(evaluated, values=frame.sizes)
+            )
         frame.end()
         self._idle.put(frame)
         return outputs, timings

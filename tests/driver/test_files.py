@@ -66,8 +66,8 @@ def saved(compiled, tmp_path_factory):
 def rewritten(saved, tmp_path):
     """The file as another program would write it, with one value changed and right checksums."""
 
-    def rewrite(member, *keys, value):
-        with zipfile.ZipFile(saved) as archive:
+    def rewrite(member, *keys, value, original=saved):
+        with zipfile.ZipFile(original) as archive:
             members = {name: archive.read(name) for name in archive.namelist()}
         tree = place = json.loads(members[member])
         for key in keys[:-1]:
@@ -303,6 +303,26 @@ TABLES = "buckets/0/tables.json"
 def test_a_newer_or_inconsistent_file_is_refused(rewritten, place, value, message):
     with pytest.raises(tegula.TegulaError, match=message):
         tegula.load(rewritten(*place, value=value))
+
+
+def test_an_inconsistent_general_file_is_refused(rewritten, tmp_path):
+    text = """(float[n, 4] x) => (float[4, 4] y) {
+        a = Softmax<axis=0>(x)  t = Transpose(a)  b = Softmax<axis=0>(t)  y = MatMul(b, a) }"""
+    tegula.compile(model_of(text)).save(general := tmp_path / "general.tgm")
+    tables = json.loads(zipfile.ZipFile(general).read(TABLES))
+    stacked = next(n for n, slot in enumerate(tables["slots"]) if slot["kind"] == "stacked")
+    for place, value, message in (
+        ((TABLES, "slots", stacked, "above"), [stacked], "stacked on itself"),
+        ((TABLES, "slots", stacked, "above"), [0], "is impossible"),
+        ((TABLES, "slots", 0, "spec", "shape", 0), {"#ccuo.size": "2 * n"}, "is impossible"),
+        ((TABLES, "slots", 0, "spec", "shape", 0), {"#ccuo.size": "n +"}, "is not a size"),
+        ((TABLES, "tasks", 0, "sizes"), [], "names what does not exist"),
+        ((TABLES, "tasks", 0, "sizes"), [0], "names what does not exist"),
+        (("manifest.json", "buckets", 0, "typical"), {}, "does not fit the signature"),
+        (("manifest.json", "buckets", 0, "guards"), [{"that": "n"}], "is not a condition"),
+    ):
+        with pytest.raises(tegula.TegulaError, match=f"damaged.*{message}"):
+            tegula.load(rewritten(*place, value=value, original=general))
 
 
 def test_damage_is_refused_unless_it_is_harmless(saved, tmp_path):

@@ -160,3 +160,68 @@ func.func @main(%x: !m) -> (!m {tegula.updates = 0}) {
   // expected-error @+1 {{result 0 has 'tegula.updates', so it must be argument 0}}
   return %y : !m
 }
+
+// -----
+
+func.func @main(%x: memref<?xf32, "n">, %count: memref<i64>, %go: memref<i1>) {
+  %a = task.alloc at 0 : memref<?xf32, "n">
+  %b = task.alloc at 512 : memref<?xf32, "n">
+  // expected-error @+1 {{takes bytes}}
+  task.copy %a to %b : memref<?xf32, "n"> -> memref<?xf32, "n">
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<?xf32, "n">, %count: memref<i64>, %go: memref<i1>) {
+  // expected-error @+1 {{needs an offset of 0, 4, 8, ..., but has 2 * n}}
+  %a = task.alloc at "2 * n" : memref<?xf32, "n">
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<?xf32, "n">, %count: memref<i64>, %go: memref<i1>) {
+  // expected-error @+1 {{is either 'at' an offset or 'stacked'}}
+  %a = task.alloc at 0 stacked 0 : memref<?xf32, "n">
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<?xf32, "n">, %count: memref<i64>, %go: memref<i1>) {
+  // expected-error @+1 {{ends after 4 * n + 4 bytes, but its source has 4 * n}}
+  %a = task.view %x at 4 : memref<?xf32, "n"> -> memref<?xf32, "n">
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<?xf32, "n">, %count: memref<i64>, %go: memref<i1>) {
+  // expected-error @+1 {{the size 'n' has a value already}}
+  task.bind_size "n" = %count : memref<i64>
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<?xf32, "n">, %count: memref<i64>, %go: memref<i1>) {
+  task.bind_size "k" = %count : memref<i64>
+  // expected-error @+1 {{can only be 'stacked'}}
+  %a = task.alloc at 0 : memref<?xf32, "k">
+  return
+}
+
+// -----
+
+func.func @main(%x: memref<?xf32, "n">, %count: memref<i64>, %go: memref<i1>) {
+  task.if %go {
+    task.bind_size "k" = %count : memref<i64>
+  } else {
+  ^bb0:
+  }
+  %a = task.alloc : memref<?xf32, "k">
+  // expected-error @+1 {{'task.copy' needs the size 'k' where it is not bound}}
+  task.copy %a to %a : memref<?xf32, "k"> -> memref<?xf32, "k">
+  return
+}

@@ -34,3 +34,21 @@ func.func @streams(%x: memref<8xf32>) -> (memref<8xf32> {tegula.updates = 0}) {
 func.func private @k(%a: memref<4xf32>, %b: memref<4xf32>, %c: memref<4xf32>) {
   return
 }
+
+!n = memref<?xf32, "n">
+!k = memref<?xf32, "k">
+func.func @sizes(%x: !n, %count: memref<i64>) {
+  // CHECK: %first = task.alloc at 0 :
+  %first = task.alloc at 0 : !n
+  // CHECK: %second = task.alloc at "4 * n" :
+  %second = task.alloc at "n * 4" : !n
+  task.copy %first to %second : !n -> !n
+  // CHECK: task.bind_size "k" = %count : memref<i64>
+  task.bind_size "k" = %count : memref<i64>
+  // CHECK: %tail = task.view %x at "4 * n - 4 * k" :
+  %tail = task.view %x at "4 * (n - k)" : !n -> !k
+  // CHECK: %third = task.alloc stacked 2 :
+  %third = task.alloc stacked 2 : !k
+  task.copy %tail to %third : !k -> !k
+  return
+}

@@ -44,6 +44,23 @@ func.func private @k(%in: !m, %out: !m) {
   return
 }
 
+// Where sizes vary, only the order is fixed. What waits for a size from data is stacked apart.
+// CHECK-LABEL: @general
+// CHECK:         %small = task.alloc stacked 1
+// CHECK:         %large = task.alloc stacked 0
+// CHECK:         %later = task.alloc stacked 0
+func.func @general(%x: memref<?xi32, "n">, %count: memref<i64>) {
+  %small = task.alloc : memref<?xi32, "n">
+  task.copy %x to %small : memref<?xi32, "n"> -> memref<?xi32, "n">
+  %large = task.alloc : memref<?x8xi32, "n">
+  task.copy %large to %large : memref<?x8xi32, "n"> -> memref<?x8xi32, "n">
+  task.bind_size "k" = %count : memref<i64>
+  %later = task.alloc : memref<?xi32, "k">
+  task.copy %later to %later : memref<?xi32, "k"> -> memref<?xi32, "k">
+  task.copy %small to %small : memref<?xi32, "n"> -> memref<?xi32, "n">
+  return
+}
+
 // fires: hoist-scratch (%large)
 // declines: hoist-scratch (%small)
 // CHECK-LABEL: @with_scratch
