@@ -1,10 +1,12 @@
-"""Generation with a state: its tokens against PyTorch's, and its steps against stateless ones.
+"""Generation with a state: its tokens against PyTorch's, and its times against other engines'.
 
     pip install ".[benchmarks]"
     python benchmarks/generation.py [NAME...]
 
-The model is saved once, and `examples/generate.py` takes greedy tokens from the file. The exit
-status is 1 if the first of those are not PyTorch's. All runs on one thread, in f32.
+The model is saved once, for any length, and `examples/generate.py` takes greedy tokens from the
+file. The exit status is 1 if the first of those are not PyTorch's. The time to the first token is
+compared with ONNX Runtime's, and a later step with a static program's. All runs on one thread, in
+f32.
 """
 
 import runpy
@@ -27,12 +29,13 @@ from measuring import (
     with_quartiles,
 )
 from models import SENTENCES, tokenizer_of
+from peer import peer_session
 
 import tegula
 
 REPOSITORIES = {"smollm2": "HuggingFaceTB/SmolLM2-135M", "distilgpt2": "distilbert/distilgpt2"}
-CAPACITY, GENERATED, COMPARED = 1024, 512, 64
-TIMED_LENGTH = 64
+GENERATED, COMPARED = 512, 64
+TIMED_PROMPT, TIMED_LENGTH = 62, 64
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "generate.py"))
 
 
@@ -49,6 +52,21 @@ def pytorch_tokens(repository: str, prompt: list[int]) -> list[int]:
             ids, cache = [int(step.logits[0, -1].argmax())], step.past_key_values
             tokens += ids
     return tokens
+
+
+def first_token_ratio(model: tegula.Model, path: Path, tokens: list[int]) -> list[str]:
+    """From a prompt to the likeliest token after it, with a new state each time."""
+    prompt, session = tokens[:TIMED_PROMPT], peer_session(path)
+    inputs = {"input_ids": np.int64([prompt])} | model.state().arrays()
+
+    def ours() -> int:
+        return next(EXAMPLE["greedy"](model, prompt))
+
+    def theirs() -> int:
+        return int(session.run(None, inputs)[0][0, -1].argmax())
+
+    times = interleaved((ours, theirs), 5, clock=time.process_time)
+    return [*map(median_ms, times), with_quartiles(ratios(*times))]
 
 
 def step_ratio(model: tegula.Model, path: Path, tokens: list[int]) -> list[str]:
@@ -69,15 +87,16 @@ def step_ratio(model: tegula.Model, path: Path, tokens: list[int]) -> list[str]:
 def measure(name: str, folder: Path) -> tuple[bool, list[str]]:
     repository, file = REPOSITORIES[name], folder / f"{name}.tgm"
     path = exports.cached(name, partial(exports.export_decoder, repository))
-    options = {"state": {"present.*": "past.*"}, "capacity": {"past": CAPACITY}}
-    tegula.compile(path, dims={"tokens": [1, 32]}, **options).save(file)
+    tegula.compile(path, state={"present.*": "past.*"}).save(file)
     model = at_tier_3(tegula.load(file, threads=1))
     prompt = tokenizer_of(repository).encode(" ".join(SENTENCES[:2])).ids
     start = time.process_time()
     tokens = list(islice(EXAMPLE["greedy"](model, prompt), GENERATED))
     rate = GENERATED / (time.process_time() - start)
     equal = sum(map(int.__eq__, tokens, pytorch_tokens(repository, prompt)))
-    row = [name, f"{equal} of {COMPARED}", f"{rate:.1f}", *step_ratio(model, path, prompt + tokens)]
+    row = [name, f"{equal} of {COMPARED}", f"{rate:.1f}"]
+    row += first_token_ratio(model, path, prompt + tokens)
+    row += step_ratio(model, path, prompt + tokens)
     return equal == COMPARED, row
 
 
@@ -86,6 +105,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         results = [measure(name, Path(folder)) for name in names]
     headings = ["model", "tokens as PyTorch's", f"tokens/s over {GENERATED}"]
+    headings += [f"first after {TIMED_PROMPT}, ms", "ONNX Runtime, ms", "ratio (quartiles)"]
     headings += [f"step at {TIMED_LENGTH}, ms", "stateless, ms", "ratio (quartiles)"]
     print_table(headings, (row for _, row in results))
     return 0 if all(matches for matches, _ in results) else 1

@@ -20,6 +20,7 @@ from ..dialects import task
 from ..dialects.ccuo import bindings
 from ..dialects.program.module import TARGET, entry_point, inputs_of, is_graph, outputs_of
 from ..dialects.program.signature import check_dims, dimension_names, ports
+from ..dialects.program.state_attributes import state_access
 from ..passes.targets.set_target import chosen_target
 from ..support.devices.cpu import checked_threads
 from ..support.errors import TegulaError, require
@@ -37,7 +38,7 @@ from .pipelines import (
 )
 from .precision import Precision, as_pass, reported_precision
 from .runner import Runner
-from .saving import KeepGraph, appended_by, contents_of
+from .saving import KeepGraph, contents_of
 from .specializing import Attempt, Lowering, SizeChoices, Specializer
 from .state import Stateful
 
@@ -73,7 +74,9 @@ def model_of(
         return model_of(own, buckets, lower, choices, own_padding)
 
     layout = source.layout if isinstance(source, Stateful) else None
-    specializer = Specializer(source, lower, choices, padding)
+    # What a target cannot do at any length it leaves to the host.
+    lengths = (*layout.past, *layout.total) if layout and choices.why_static else ()
+    specializer = Specializer(source, lower, choices, padding, lengths)
     ahead = [program for bucket in buckets if (program := specializer.ahead(bucket))]
     dispatcher = Dispatcher(source.inputs, buckets, ahead, specializer)
     signature = source.inputs, source.outputs
@@ -175,14 +178,12 @@ def finished(
         tuple(map(GuardText.of, assumptions.guards)),
     )
     contents = functools.partial(contents_of, graph, module, runnable, inputs, outputs, report)
-    return Program(runnable, outputs, report, contents, appended_by(module))
+    return Program(runnable, outputs, report, contents, state_access(module))
 
 
 def buckets_of(source: Opened, dims: Dims | Sequence[Dims]) -> list[dict[str, int]]:
     """Each combination of sizes, once."""
     buckets, given = list[dict[str, int]](), _buckets(dims) or [{}]
-    if isinstance(source, Stateful):
-        source.check(given)
     for bucket in given:
         check_dims(source.inputs, bucket)
         if bucket not in buckets:

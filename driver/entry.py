@@ -62,7 +62,8 @@ def compile(
             bucket. Its outputs are trimmed. Padding that would change the results is refused.
         state: For each output that a `State` keeps, the input that it is in the next run, as in
             `{"present.*": "past.*"}`.
-        capacity: For the dimension along which the state grows, the most that it may reach.
+        capacity: For the dimension along which the state grows, the most that it may reach. By
+            default there is no limit.
         precision: `keep`, `bf16`, `int8` or `int4` for the layers with weights, or a
             `tegula.Precision`. The default is `keep`, and on an NPU `auto`: bf16 on the array only.
         cpu: A name such as `x86-64-v3`, to use only that CPU's instructions and its schedules.
@@ -84,8 +85,8 @@ def compile(
     standard_pipeline(target or "cpu", named, cpu, for_linking=True)  # Refuses wrong names.
     checked_threads(threads)
     description = None if cluster is None else description_of(cluster)
-    opened = with_state(open_source(source), state, capacity, has_padding=pad is not None)
-    buckets = buckets_of(opened, {} if dims is None else dims)
+    buckets = buckets_of(opened := open_source(source), {} if dims is None else dims)
+    opened = with_state(opened, state, capacity, buckets, has_padding=pad is not None)
     choices = size_choices(
         opened,
         {} if typical is None else typical,

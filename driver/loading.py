@@ -98,4 +98,4 @@ def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
         dict(bucket.typical or {}),
         bucket.guards,
     )
-    return Program(plan, bucket.outputs, report, lambda: contents, bucket.growth)
+    return Program(plan, bucket.outputs, report, lambda: contents, bucket.state_access)

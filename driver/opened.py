@@ -2,21 +2,24 @@
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.program.module import TARGET, entry_point, inputs_of, outputs_of
 from ..dialects.program.signature import Port, check_dims, ports
-from ..dialects.program.state import StateLayout
-from ..lowering.graph_breaks import Subgraph
 from ..support.corrections.printer import to_text
 from ..support.corrections.verifier import verify
+from ..support.errors import TegulaError
 from ..support.ir.assumptions import assumptions_of, set_assumptions, specialize
 from ..support.ir.records import get_text
 from ..support.ir.size_attributes import size_names
 from ..support.sizes.guards import Assumptions
 from ..support.tensors.elements import I64
+
+
+class WrongAtAnySize(TegulaError):
+    """From `Opened.module`, if static sizes would not help."""
 
 
 class Opened(Protocol):
@@ -44,13 +47,6 @@ class Opened(Protocol):
     def digest(self) -> str:
         """Of its graph and its weights, wherever they are stored."""
         ...
-
-
-@runtime_checkable
-class WithDynamicDims(Protocol):
-    """A source whose named dimensions can be left to run time."""
-
-    def dynamic_step(self, layout: StateLayout, dims: Mapping[str, int]) -> Subgraph: ...
 
 
 class OpenedModule:

@@ -37,6 +37,7 @@ _PRIMITIVES = {
 }
 OWN_PASSES = {
     "set-target": ("..passes.targets.set_target", "SetTarget"),
+    "keep-state-in-place": ("..passes.graph.keep_state", "KeepStateInPlace"),
     "recognize": ("..passes.graph.recognize", "Recognize"),
     "decompose": ("..passes.graph.decompose", "Decompose"),
     "simplify": ("..passes.graph.simplify", "Simplify"),

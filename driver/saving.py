@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.utils.hints import isa
 
 from ..backends.runtime.archive import (
     GRAPH,
@@ -22,7 +21,7 @@ from ..backends.runtime.report import Report
 from ..backends.runtime.tables import tables_of
 from ..dialects.ccuo.constants import ConstantBase, WeightAttr
 from ..dialects.program.signature import Port
-from ..dialects.program.state import APPENDED
+from ..dialects.program.state_attributes import state_access
 from ..dialects.program.unpacking import PACKED_FROM, Unpacking
 from ..support.ir.ir_types import spec_of
 from ..support.ir.records import get_record
@@ -47,11 +46,6 @@ class KeepGraph(Instrument):
     def before(self, current: ModulePass, module: ModuleOp) -> None:
         if self.graph is None and current.name in _FOR_A_MACHINE:
             self.graph = module.clone()
-
-
-def appended_by(module: ModuleOp) -> int:
-    """How many positions a run appends to the model's state."""
-    return count.value.data if isa(count := module.attributes.get(APPENDED), IntegerAttr) else 0
 
 
 def contents_of(
@@ -91,10 +85,10 @@ def contents_of(
         list(weights),
         packed,
         report.accuracy and anonymizer.record(report.accuracy),
-        appended_by(lowered),
-        inputs if report.typical else None,
-        report.typical or None,
-        list(map(anonymizer.record, report.guards)),
+        inputs=inputs if report.typical else None,
+        typical=report.typical or None,
+        guards=list(map(anonymizer.record, report.guards)),
+        access=state_access(lowered),
     )
     return Contents(bucket, {name: as_member(data) for name, data in members.items()}, weights)
 

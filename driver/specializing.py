@@ -17,7 +17,7 @@ from ..support.ir.assumptions import GUARDS, assumptions_of
 from ..support.ir.watching import Watch
 from ..support.python.heap import compiling
 from ..support.sizes.guards import Guard
-from .opened import Opened
+from .opened import Opened, WrongAtAnySize
 from .padding.planning import verify_bucket
 from .single_pass import Instrument
 
@@ -136,6 +136,8 @@ class Specializer:
                 self._static = self._static | {name: _pinning(name, guard)}
                 _warn(self._static[name])
             return None
+        except WrongAtAnySize:
+            raise
         except TegulaError as error:
             if not attempt.stop.names or (module is not None and not self._choices.falls_back):
                 raise

@@ -1,35 +1,42 @@
 """`state=` and `capacity=`: which outputs are the next run's inputs, and how far they may grow."""
 
 import dataclasses
+import logging
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.ccuo.operators.scattering import DynamicUpdateSlice, Scattering
-from ..dialects.ccuo.ops import contract_of
-from ..dialects.program.module import UPDATES, entry_point, inputs_of, outputs_of
+from ..dialects.program.module import entry_point, inputs_of, outputs_of
 from ..dialects.program.signature import Port, bind, dimension_names
 from ..dialects.program.state import Pair, StateLayout
+from ..dialects.program.state_attributes import FEEDS, state_access, with_entries
 from ..support.errors import TegulaError, require, suggestion, unknown
+from ..support.ir.assumptions import assumptions_of, set_assumptions
 from ..support.ir.records import to_attribute
-from ..support.ir.rewriting import fresh_name
+from ..support.sizes import evaluated, is_static
+from ..support.sizes.guards import Assumptions, Guard, SizeCondition
+from ..support.sizes.size import polynomial_of, size_of
+from ..support.sizes.text import parse_size
 from ..support.tensors.elements import is_whole_number
-from .opened import Opened, WithDynamicDims
+from .opened import Opened, WrongAtAnySize
+from .pipelines import pipeline
+from .runner import Runner
 
-_MOST_POSITIONS = 2**20  # The import keeps tables with an entry for each length.
+_MOST_POSITIONS = 2**31 - 1  # Attention counts keys in 32 bits.
+
+_log = logging.getLogger("tegula")
 
 
 class Stateful:
-    """A source whose programs take the whole of a state's buffers, and give them back."""
+    """A source whose programs return as much of a state as they can in its own memory."""
 
     def __init__(self, source: Opened, layout: StateLayout) -> None:
         self.plain, self.layout = source, layout
-        self.inputs = layout.at_capacity(source.inputs)
-        self.outputs, self.optional = source.outputs, source.optional
+        self.inputs, self.outputs, self.optional = source.inputs, source.outputs, source.optional
 
     def overriding(self, names: Collection[str]) -> Opened:
         return Stateful(self.plain.overriding(names), self.layout)
@@ -39,60 +46,73 @@ class Stateful:
 
     def completed(self, sample: Mapping[str, Any]) -> dict[str, Any]:
         """Inputs for the plain source, with a new state's arrays for those that are not given."""
-        held = {pair.input for pair in self.layout.pairs}
-        given = {name: array for name, array in sample.items() if name not in held}
-        dims = dict.fromkeys(self.layout.past, 0) | bind(self.layout.given(self.inputs), given)[1]
-        ports = (port.given(dims) for port in self.plain.inputs if port.name in held)
-        sized = (port for port in ports if not dimension_names([port]))
-        return {x.name: np.zeros(tuple(map(int, x.shape)), x.dtype) for x in sized} | dict(sample)
-
-    def check(self, buckets: Sequence[Mapping[str, Any]]) -> None:
-        """One state must suit all buckets."""
-        layout = self.layout
-        for name in (*layout.past, *layout.total):
-            if any(name in bucket for bucket in buckets):
-                raise TegulaError(f"'{name}' grows with the state, so it takes no size in dims")
-        held = {pair.input for pair in layout.pairs}
-        for port in (port for port in self.inputs if port.name in held):
-            for name in dimension_names([port]):
-                if name not in buckets[0] or any(x.get(name) != buckets[0][name] for x in buckets):
-                    message = f"'{name}' needs one size in dims, since it is of the state's {port}"
-                    raise TegulaError(message, notes=[_if_it_grows(name)])
+        held = self.layout.held(self.inputs)
+        names = {port.name for port in held}
+        given = {name: array for name, array in sample.items() if name not in names}
+        dims = dict.fromkeys(dimension_names(held), 0)
+        dims |= bind(self.layout.given(self.inputs), given)[1]
+        return {x.name: np.zeros(x.given(dims).spec.shape, x.dtype) for x in held} | dict(sample)
 
     def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
-        if self.layout.capacity:
-            assert isinstance(self.plain, WithDynamicDims)  # Only such a one has named dimensions.
-            module = self.plain.dynamic_step(self.layout, dims).whole()
-        else:
-            module = self.plain.module(dims, typical)
+        """Its signature changes here, since no pass of a pipeline may do that."""
+        entry = entry_point(module := self.plain.module(dims, typical))
         for pair in self.layout.pairs:
-            self._connect(entry_point(module), pair)
+            self._check(entry, pair)
+        inputs, outputs = list(inputs_of(entry)), list(outputs_of(entry))
+        feeds = {
+            outputs.index(pair.output): {FEEDS: to_attribute(inputs.index(pair.input))}
+            for pair in self.layout.pairs
+        }
+        entry.res_attrs = with_entries(entry.res_attrs, len(outputs), feeds)
+        runner = Runner(explains=True, on_remark=lambda remark: _log.info("%s", remark.message))
+        runner.run(module, pipeline("keep-state-in-place"))
+        self._require_totals(module)
         return module
 
-    def _connect(self, entry: func.FuncOp, pair: Pair) -> None:
-        """What is written in part is written in place."""
-        inputs, outputs = inputs_of(entry), outputs_of(entry)
-        if (new := outputs[pair.output]) != (old := inputs[pair.input]):
-            port = next(port for port in self.inputs if port.name == pair.input)
-            sizes = zip(port.shape, old.shape, new.shape, strict=False)
-            notes = [_if_it_grows(dim) for dim, m, n in sizes if isinstance(dim, str) and m < n]
+    def _require_totals(self, module: ModuleOp) -> None:
+        """A mask of another length than the state's is an error, and needs no other program."""
+        lengths = {parse_size(append.length) for append in state_access(module).appends}
+        if len(lengths) != 1 or not self.layout.total:
+            return
+        totals = dict.fromkeys(self.layout.total, lengths.pop())
+
+        def required(guard: Guard) -> Guard:
+            difference = polynomial_of(evaluated(size_of(guard.condition.difference), totals))
+            follows = Assumptions().decide(SizeCondition(difference, guard.condition.relation))
+            message = guard.message or "an input that grows must have the state's length"
+            return dataclasses.replace(guard, message=message) if follows else guard
+
+        own = assumptions_of(module)
+        set_assumptions(module, Assumptions(own.typical, map(required, own.guards)))
+
+    def _check(self, entry: func.FuncOp, pair: Pair) -> None:
+        """Extents that vary are left to each call."""
+        old, new = inputs_of(entry)[pair.input], outputs_of(entry)[pair.output]
+        port = next(port for port in self.inputs if port.name == pair.input)
+        extents = enumerate(zip(port.shape, old.shape, new.shape, strict=False))
+        off = [
+            (dim, m < n)
+            for axis, (dim, m, n) in extents
+            if axis != pair.axis and is_static(m, n) and m != n
+        ]
+        if off or (old.rank, old.element) != (new.rank, new.element):
+            notes = [_if_it_grows(dim) for dim, grows in off if grows and isinstance(dim, str)]
             message = f"output {pair.output!r} is {new}, but its input {pair.input!r} is {old}"
-            raise TegulaError(message, notes=notes)
-        end, number = entry.get_return_op(), list(outputs).index(pair.output)
-        assert end
-        if isinstance(contract_of(end.operands[number]), DynamicUpdateSlice | Scattering):
-            attributes = [dict(each.data) for each in entry.res_attrs or ()]
-            attributes += [{} for _ in range(len(attributes), len(outputs))]
-            attributes[number][UPDATES] = to_attribute(list(inputs).index(pair.input))
-            entry.res_attrs = ArrayAttr(map(DictionaryAttr, attributes))
+            raise WrongAtAnySize(message, notes=notes)
 
 
 def _if_it_grows(dimension: str) -> str:
-    options = f'capacity={{"{dimension}": N}}, or --capacity {dimension}=N'
-    return f"if {dimension} grows from step to step, give it no size but {options}"
+    return f"if {dimension} grows from step to step, give it no size in dims"
 
 
-def with_state(source: Opened, state: Any, capacity: Any, *, has_padding: bool) -> Opened:
+def with_state(
+    source: Opened,
+    state: Any,
+    capacity: Any,
+    buckets: Sequence[Mapping[str, int]],
+    *,
+    has_padding: bool,
+) -> Opened:
     """Either of `state` and `capacity` may be None."""
     if state is None:
         if capacity is not None:
@@ -101,10 +121,13 @@ def with_state(source: Opened, state: Any, capacity: Any, *, has_padding: bool) 
             )
         return source
     if has_padding:
-        notes = ["give the tokens in chunks of the buckets' sizes, with a bucket of 1 for the rest"]
+        notes = ["give the tokens no size in dims: a prompt of any length is then one call"]
         raise TegulaError("a model with a state cannot be padded: that would enter it", None, notes)
-    layout = _layout(source, _paired(source, state), _capacities(source, capacity))
-    return Stateful(source, dataclasses.replace(layout, model=source.digest()))
+    sized = {name for bucket in buckets for name in bucket}
+    layout = _layout(source, _paired(source, state), _capacities(source, capacity), sized)
+    if fixed := sized.intersection((*layout.past, *layout.total)):
+        raise TegulaError(f"'{min(fixed)}' grows with the state, so it takes no size in dims")
+    return Stateful(source, layout)
 
 
 def _paired(source: Opened, state: Any) -> dict[str, Port]:
@@ -153,26 +176,39 @@ def _capacities(source: Opened, capacity: Any) -> dict[str, int]:
     return {name: int(size) for name, size in sizes.items()}
 
 
-def _layout(source: Opened, paired: Mapping[str, Port], sizes: Mapping[str, int]) -> StateLayout:
+def _layout(
+    source: Opened, paired: Mapping[str, Port], limits: Mapping[str, int], sized: Collection[str]
+) -> StateLayout:
     """A dimension that the outputs declare for the axis that grows is the total length."""
-    pairs = [Pair(name, port.name, _growing_axis(port, sizes)) for name, port in paired.items()]
-    if not sizes:
-        return StateLayout(pairs)
-    if not (past := [name for name in dimension_names([*paired.values()]) if name in sizes]):
-        raise TegulaError(f"no input of the state has the dimension '{min(sizes)}'")
-    others = [port for port in source.inputs if port not in paired.values()]
-    shapes = {port.name: port.shape for port in source.outputs}
-    declared = {d for x in pairs if x.axis is not None for d in shapes[x.output][x.axis :][:1]}
-    total = [d for d in dimension_names(others) if d not in past and (d in sizes or d in declared)]
-    growing = [port for port in others if {*past, *total}.intersection(port.shape)]
-    length = fresh_name("length", {*(port.name for port in source.inputs), *source.optional})
-    return StateLayout(pairs, max(sizes.values()), length, past, total, growing)
+    others = dimension_names([port for port in source.inputs if port not in paired.values()])
+    declared = {port.name: port.shape for port in source.outputs}
+    if limits:
+        axes = {name: _limited_axis(port, limits) for name, port in paired.items()}
+    else:
+        known = {*others, *sized}
+        axes = {name: _open_axis(port, declared[name], known) for name, port in paired.items()}
+    growing = {name: axis for name, axis in axes.items() if axis is not None}
+    past = list(dict.fromkeys(str(paired[name].shape[axis]) for name, axis in growing.items()))
+    if limits and not past:
+        raise TegulaError(f"no input of the state has the dimension '{min(limits)}'")
+    after = {dim for name, axis in growing.items() for dim in declared[name][axis : axis + 1]}
+    total = [dim for dim in others if dim not in past and (dim in limits or dim in after)]
+    pairs = [Pair(name, port.name, axes[name]) for name, port in paired.items()]
+    capacity = max(limits.values(), default=0)
+    return StateLayout(pairs, capacity, past=past, total=total, model=source.digest())
 
 
-def _growing_axis(port: Port, sizes: Mapping[str, int]) -> int | None:
-    axes = [axis for axis, dim in enumerate(port.shape) if dim in sizes]
+def _limited_axis(port: Port, limits: Mapping[str, int]) -> int | None:
+    axes = [axis for axis, dim in enumerate(port.shape) if dim in limits]
     if len(axes) > 1:
         raise TegulaError(
             f"a state grows along one axis, but {port} has a capacity for {len(axes)}"
         )
     return axes[0] if axes else None
+
+
+def _open_axis(port: Port, output: Sequence[int | str], known: Collection[str]) -> int | None:
+    """The last whose size only the state tells, and that the output does not declare the same."""
+    names = set(dimension_names([port])).difference(known)
+    dims = reversed(list(enumerate(port.shape)))
+    return next((n for n, dim in dims if dim in names and dim not in output[n : n + 1]), None)

@@ -1,7 +1,6 @@
 """Generates text with a decoder, from one `.tgm` file whose state is its cache of keys and values.
 
-    tegula compile smollm2.onnx -o smollm2.tgm --dim tokens=1,32 \\
-        --state 'present.*=past.*' --capacity past=1024
+    tegula compile smollm2.onnx -o smollm2.tgm --state 'present.*=past.*'
     python examples/generate.py smollm2.tgm HuggingFaceTB/SmolLM2-135M "Once upon a time"
 
 The model goes from `input_ids` to `logits`, as those of `benchmarks/exports.py` do. The tokenizer
@@ -21,9 +20,9 @@ import tegula
 
 
 def feed(model: tegula.Model, state: tegula.State, tokens: Sequence[int]) -> np.ndarray:
-    """The logits after these tokens, which go in by the largest buckets that they fill."""
-    sizes = [report.dims["tokens"] for report in model.reports]
+    """The logits after these tokens: one call, or by the largest buckets if the model has any."""
     while True:
+        sizes = (report.dims.get("tokens", len(tokens)) for report in model.reports)
         size = max(size for size in sizes if size <= len(tokens))
         logits = model.run({"input_ids": np.int64([tokens[:size]])}, state=state)["logits"]
         if not (tokens := tokens[size:]):
@@ -43,7 +42,7 @@ def main() -> int:
     from tokenizers.decoders import DecodeStream
 
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("model", help="a .tgm file with a bucket of one token")
+    parser.add_argument("model", help="a .tgm file")
     parser.add_argument("tokenizer")
     parser.add_argument("prompt")
     parser.add_argument("--tokens", type=int, default=512, help="how many; default: 512")

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...dialects.program.signature import Port, dimension_names
-from ...dialects.program.state import StateLayout
+from ...dialects.program.state import StateAccess, StateLayout
 from ...dialects.program.unpacking import Unpacking
 from ...support.errors import TegulaError
-from ...support.sizes import is_static
+from ...support.sizes import is_static, names_in
 from ...support.sizes.guards import Assumptions
+from ...support.sizes.text import parse_size
 from ...support.storage.plain_data import from_plain, parse_json, to_json
 from ...support.storage.signing import KeyFile, Signer
 from ...support.storage.versions import (
@@ -55,11 +56,16 @@ class Bucket:
     packed: Sequence[Packed]
     accuracy: Accuracy | None = None
     growth: int = 0
-    """How many positions a run appends to the state's dynamic dimension. A key in files."""
+    """In a file of 0.1.0, how many positions a run appends to the state."""
     inputs: Sequence[Port] | None = None
     """None in a file of version 1, where they are the manifest's."""
     typical: Mapping[str, int] | None = None
     guards: Sequence[GuardText] = ()
+    access: StateAccess | None = None
+
+    @property
+    def state_access(self) -> StateAccess:
+        return self.access or StateAccess(growth=self.growth)
 
     @property
     def assumptions(self) -> Assumptions:
@@ -220,19 +226,28 @@ def _check_manifest(manifest: Manifest) -> None:
 
 
 def _check_state(manifest: Manifest, state: StateLayout) -> None:
-    inputs, buckets = {port.name: port for port in manifest.inputs}, manifest.buckets
+    inputs = {port.name: port for port in manifest.inputs}
     outputs = {port.name for port in manifest.outputs}
+    lengths = (state.capacity,) if state.length else state.past
     for pair in state.pairs:
-        port = inputs.get(pair.input)
-        if not port or pair.output not in outputs or len({port.given(x.dims) for x in buckets}) > 1:
+        if not (port := inputs.get(pair.input)) or pair.output not in outputs:
             raise TegulaError(f"the state's {pair.input!r} does not fit the signature")
-        if pair.axis is not None and (pair.axis, state.capacity) not in enumerate(port.shape):
-            raise TegulaError(f"the state's {pair.input!r} does not have its capacity")
-    declared = state.at_capacity(state.growing)
-    if any(inputs.get(port.name) != port for port in declared):
-        raise TegulaError("the inputs that grow with the state do not fit the signature")
-    if not all(0 <= bucket.growth <= state.capacity for bucket in buckets):
-        raise TegulaError("a bucket's step does not fit the state")
+        if pair.axis is not None and dict(enumerate(port.shape)).get(pair.axis) not in lengths:
+            raise TegulaError(f"the state's {pair.input!r} does not grow along its axis")
+    has_length = not state.length or (state.length in inputs and bool(state.past))
+    has_totals = set(state.total) <= set(dimension_names(state.given(manifest.inputs)))
+    if state.capacity < 0 or not (has_length and has_totals):
+        raise TegulaError("the state's sizes do not fit the signature")
+    ranks = {port.name: len(port.shape) for port in state.held(manifest.inputs)}
+    for access in (bucket.state_access for bucket in manifest.buckets):
+        sizes = map(parse_size, (*access.lengths, *(each.length for each in access.appends)))
+        if not (
+            all(0 <= each.axis < ranks.get(each.input, 0) for each in access.appends)
+            and ranks.keys() >= {*access.keeps, *access.overwrites}
+            and names_in(sizes) <= set(dimension_names(manifest.inputs))
+            and 0 <= access.growth <= state.capacity
+        ):
+            raise TegulaError("a bucket's step does not fit the state")
 
 
 def _check_padding(manifest: Manifest, padding: Padding) -> None:

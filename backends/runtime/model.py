@@ -19,7 +19,8 @@ from .dispatch import MAX_ON_DEMAND, Dispatcher
 from .profile import Profile
 from .programs import Program
 from .report import Report, Timing
-from .state import State, Stepper
+from .state import State
+from .stepper import stepper_for
 
 
 class Model:
@@ -50,7 +51,7 @@ class Model:
         own = [x.outputs for x in dispatcher.ahead if x.report.dims == fixed]
         self._outputs = own[0] if own else [port.given(fixed) for port in outputs]
         self._layout = layout
-        self._stepper = layout and Stepper(layout, inputs, outputs, fixed)
+        self._stepper = layout and stepper_for(layout, inputs, outputs, fixed)
         if layout:
             self._inputs = [port.given(fixed) for port in layout.given(inputs)]
             self._outputs = layout.returned(self._outputs)
@@ -135,7 +136,7 @@ class Model:
             return model._run(inputs, state, timed)
         try:
             if stepper := self._stepper:
-                results, timings = stepper.step(inputs, state, self._dispatcher.program_for, timed)
+                results, timings = stepper.step(inputs, state, self._dispatcher.running, timed)
             elif state is None:
                 results, timings = self._run_in_bucket(*bind(self._declared, inputs), timed)
             else:

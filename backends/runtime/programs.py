@@ -1,10 +1,11 @@
 """A model as it is compiled once: for some sizes of its named dimensions, or for all."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ...dialects.program.signature import Port
+from ...dialects.program.state import StateAccess
 from ...support.python.lazy import cached_property
 from ...support.sizes.guards import Guard
 from ...support.tensors.elements import Array
@@ -37,8 +38,7 @@ class Program:
     report: Report
     contents: Callable[[], Contents]
     """Gathers what a file holds of it."""
-    appended: int = 0
-    """How many positions a run appends to the model's state."""
+    access: StateAccess = field(default_factory=StateAccess)
 
     @cached_property
     def guards(self) -> list[Guard]:

@@ -2,243 +2,223 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import dataclasses
+from collections.abc import Collection, Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ...dialects.program.signature import Port, bind, dimension_names
-from ...dialects.program.state import StateLayout
-from ...support.errors import TegulaError, require
+from ...support.errors import TegulaError
+from ...support.maths.shapes import with_axis
 from ...support.python.locks import new_lock
+from ...support.sizes import evaluated, is_static, names_in
 from ...support.tensors.arrays import ALIGNMENT, address_of
-from ...support.tensors.elements import Array, TensorSpec, is_whole_number
-from .programs import Program
-from .report import Timing
+from ...support.tensors.elements import Array, Shape, TensorSpec, is_whole_number
+
+History: TypeAlias = Literal["new", "kept", "appended", "replaced"]
+"""The most that any step has done to a part."""
+
+
+def zeros(spec: TensorSpec) -> Array:
+    """The system provides their pages only once they are written."""
+    try:
+        memory = np.zeros(spec.nbytes + ALIGNMENT, np.uint8)
+    except (MemoryError, ValueError):
+        raise TegulaError(f"there is not enough memory for a state of {spec}") from None
+    start = -address_of(memory) % ALIGNMENT
+    return np.ndarray(spec.shape, spec.element.dtype, memory, start)
 
 
 @dataclass(frozen=True)
-class _Part:
-    """One buffer of a state. It grows along `axis`, or else not at all."""
+class Held:
+    """An array, and the buffer that it is the start of."""
+
+    buffer: Array
+    array: Array
+    history: History = "new"
+
+    @staticmethod
+    def within(buffer: Array, shape: Shape, history: History = "new") -> Held:
+        return Held(buffer, buffer[(*map(slice, shape), ...)], history)
+
+    def moved(self, shape: Shape) -> Held:
+        """In a new buffer of that shape."""
+        buffer = zeros(TensorSpec.of(self.buffer).reshaped(shape))
+        moved = Held.within(buffer, self.array.shape, self.history)
+        moved.array[...] = self.array
+        return moved
+
+
+@dataclass(frozen=True)
+class StatePart:
+    """One array of a state. It grows along `axis`, where `spec` has any capacity."""
 
     name: str
     spec: TensorSpec
     axis: int | None
 
-    def zeros(self) -> Array:
-        """The system provides their pages only once they are written."""
-        try:
-            memory = np.zeros(self.spec.nbytes + ALIGNMENT, np.uint8)
-        except (MemoryError, ValueError):
-            raise TegulaError(f"there is not enough memory for a state of {self.spec}") from None
-        start = -address_of(memory) % ALIGNMENT
-        return np.ndarray(self.spec.shape, self.spec.element.dtype, memory, start)
+    @property
+    def capacity(self) -> int | None:
+        extent = None if self.axis is None else self.spec.shape[self.axis]
+        return extent if extent is not None and is_static(extent) else None
 
-    def filled(self, buffer: Array, length: int) -> Array:
-        return buffer if self.axis is None else buffer[(*[slice(None)] * self.axis, slice(length))]
+    def zeros(self, shape: Shape) -> Held:
+        room = shape
+        if self.axis is not None and self.capacity:
+            room = with_axis(shape, self.axis, self.capacity)
+        return Held.within(zeros(self.spec.reshaped(room)), shape)
+
+    def empty_shape(self) -> Shape:
+        """Every size that varies is 0."""
+        sizes = dict.fromkeys(names_in(self.spec.shape), 0)
+        shape = tuple(max(evaluated(extent, sizes), 0) for extent in self.spec.shape)
+        return shape if self.axis is None else with_axis(shape, self.axis, 0)
+
+    def copy_of(self, array: Array | None, history: History = "new") -> Held:
+        if array is None:
+            return self.zeros(self.empty_shape())
+        held = self.zeros(array.shape)
+        held.array[...] = array
+        return dataclasses.replace(held, history=history)
 
 
 @dataclass(frozen=True)
-class _Kind:
+class StateKind:
     """What a state must agree on with a model. `model` is the digest of its source."""
 
     model: str
-    parts: Sequence[_Part]
+    parts: Sequence[StatePart]
     capacity: int
+
+    def difference(self, other: StateKind) -> str | None:
+        """Sizes may differ, since one compile may fix what another leaves open."""
+        own, others = ([(x.name, x.axis, x.spec.element) for x in k.parts] for k in (self, other))
+        if own != others or self.capacity != other.capacity:
+            return "arrays"
+        return "graph or weights" if self.model != other.model else None
+
+
+@dataclass
+class Store:
+    """A state's contents. Replacing `held` is the one change that a step makes to them."""
+
+    held: Sequence[Held]
+    _spares: dict[int, Array] = field(default_factory=dict[int, Array])
+
+    @contextmanager
+    def protecting(self, numbers: Collection[int]) -> Generator[None]:
+        """While the buffers of these parts may be overwritten, the store holds copies."""
+        spares, self._spares, held = self._spares, {}, list(self.held)
+        for number in numbers:
+            array, spare = held[number].array, spares.get(number)
+            if spare is None or spare.shape != array.shape:
+                spare = spares[number] = zeros(TensorSpec.of(array))
+            spare[...] = array
+            held[number] = Held(spare, spare, held[number].history)
+        self.held = held
+        yield
+        self._spares = spares
 
 
 class State:
     """The tensors that a model carries from one run to the next. `Model.state` makes one.
 
-    Those that grow have room for `capacity` positions, of which the first `length` are filled.
+    Those that grow have `length` positions, and never more than a `capacity`.
     Calls that share a state run one at a time, and one that fails does not advance it.
     """
 
-    def __init__(self, kind: _Kind, arrays: Sequence[Array] | None = None, length: int = 0) -> None:
-        """It has copies of the `arrays`, which have `length` positions, or else zeros."""
-        self._kind, self._parts, self._capacity = kind, kind.parts, kind.capacity
-        self._buffers, self._length = [part.zeros() for part in kind.parts], length
-        for part, buffer, array in zip(kind.parts, self._buffers, arrays or (), strict=False):
-            part.filled(buffer, length)[...] = array
-        self._spares: dict[int, Array] = {}
-        self._lock = new_lock()
+    def __init__(
+        self, kind: StateKind, arrays: Sequence[Array | None], histories: Sequence[History] = ()
+    ) -> None:
+        """It has copies of the `arrays`. A part for which there is none is empty, or zeros."""
+        self._kind, self._parts, self._lock = kind, kind.parts, new_lock()
+        rows = zip(kind.parts, arrays, histories or ["new"] * len(arrays), strict=True)
+        self._store = Store([part.copy_of(array, history) for part, array, history in rows])
 
     def __repr__(self) -> str:
-        filled = f", {self._length} of {self._capacity} positions filled" if self._capacity else ""
+        limit = f" of {self.capacity}" if self.capacity else ""
+        filled = f", {self.length}{limit} positions filled" if self._growing() else ""
         return f"<tegula.State of {len(self._parts)} arrays{filled}>"
 
     @property
     def length(self) -> int:
-        return self._length
+        """That of the first array that grows."""
+        return next((held.array.shape[part.axis or 0] for part, held in self._growing()), 0)
 
     @property
     def capacity(self) -> int:
-        return self._capacity
+        """0 if the model was compiled without one."""
+        return self._kind.capacity
 
     def arrays(self) -> dict[str, Array]:
         """Copies, up to the length, by the names of their inputs."""
         with self._lock:
-            pairs = zip(self._parts, self._filled(), strict=True)
-            return {part.name: array.copy() for part, array in pairs}
+            return {part.name: held.array.copy() for part, held in self._pairs()}
 
     def copy(self) -> State:
         """A state that goes on from here by itself."""
         with self._lock:
-            return State(self._kind, self._filled(), self._length)
+            held = self._store.held
+            return State(self._kind, [x.array for x in held], [x.history for x in held])
 
     __copy__ = copy
 
     def __deepcopy__(self, memo: object) -> State:
         return self.copy()
 
-    def __reduce__(self) -> tuple[type[State], tuple[_Kind, list[Array], int]]:
+    def __reduce__(self) -> tuple[type[State], tuple[StateKind, list[Array], list[History]]]:
         with self._lock:
-            return State, (self._kind, [x.copy() for x in self._filled()], self._length)
+            held = self._store.held
+            return State, (self._kind, [x.array.copy() for x in held], [x.history for x in held])
 
     def reset(self) -> None:
-        """Empty what grows, and zero the rest."""
+        """Empty what grows or has a size that varies, and zero the rest."""
         with self._lock:
-            self._length = 0
-            for part, buffer in zip(self._parts, self._buffers, strict=True):
-                if part.axis is None:
-                    buffer[...] = 0
+            self._store = Store([part.copy_of(None) for part in self._parts])
 
     def rewind(self, length: int) -> None:
         """Forget all but the first `length` positions."""
-        if fixed := [part.name for part in self._parts if part.axis is None]:
-            message = f"this state cannot be rewound: each step overwrites {fixed[0]!r}"
-            raise TegulaError(message, notes=["keep a copy() of the state to come back to"])
         with self._lock:
-            if not (is_whole_number(length) and 0 <= length <= self._length):
-                message = f"a state of length {self._length} cannot be rewound to {length!r}"
+            self._require_only_appended()
+            if not (is_whole_number(length) and 0 <= length <= self.length):
+                message = f"a state of length {self.length} cannot be rewound to {length!r}"
                 raise TegulaError(message)
-            self._length = int(length)
 
-    def _filled(self) -> list[Array]:
-        pairs = zip(self._parts, self._buffers, strict=True)
-        return [part.filled(buffer, self._length) for part, buffer in pairs]
+            def rewound(part: StatePart, held: Held) -> Held:
+                if part.axis is None or held.history == "kept":
+                    return held
+                shape = with_axis(held.array.shape, part.axis, int(length))
+                return Held.within(held.buffer, shape, held.history)
 
-    def _advance(self, run: Callable[[list[Array], int], tuple[list[Array], int]]) -> None:
-        """`run` may write into the buffers, and then fail.
+            self._store.held = [rewound(part, held) for part, held in self._pairs()]
 
-        In a buffer that grows it writes only past the length. For any other, the state holds a copy
-        until the run has succeeded.
-        """
-        with self._lock:
-            buffers, spares, self._spares = self._buffers, self._spares, {}
-            for number, part in enumerate(self._parts):
-                if part.axis is None:
-                    if number not in spares:
-                        spares[number] = part.zeros()
-                    spares[number][...] = buffers[number]
-            self._buffers = [spares.get(number, x) for number, x in enumerate(buffers)]
-            self._buffers, self._length = run(buffers, self._length)
-            self._spares = spares
+    def _require_only_appended(self) -> None:
+        notes, length = ["keep a copy() of the state to come back to"], self.length
+        for part, held in self._pairs():
+            if held.history == "kept":
+                continue
+            if part.axis is None or held.history == "replaced":
+                cause = f"each step overwrites {part.name!r}"
+            elif (own := held.array.shape[part.axis]) != length:
+                cause = f"{part.name!r} has {own} positions, and not {length}"
+            else:
+                continue
+            raise TegulaError(f"this state cannot be rewound: {cause}", notes=notes)
 
+    def _pairs(self) -> list[tuple[StatePart, Held]]:
+        return list(zip(self._parts, self._store.held, strict=True))
 
-class Stepper:
-    """Puts a call's inputs and a state's buffers together for a program, and takes them apart.
+    def _growing(self) -> list[tuple[StatePart, Held]]:
+        with_axes = ((part, held) for part, held in self._pairs() if part.axis is not None)
+        return [(part, held) for part, held in with_axes if held.history != "kept"]
 
-    `sizes` are those that all buckets agree on.
-    """
-
-    def __init__(
-        self,
-        layout: StateLayout,
-        inputs: Sequence[Port],
-        outputs: Sequence[Port],
-        sizes: Mapping[str, int],
-    ) -> None:
-        self._layout, self._given = layout, layout.given(inputs)
-        ports, names = {port.name: port for port in inputs}, [port.name for port in outputs]
-        held = [ports[pair.input] for pair in layout.pairs]
-        self._sizes = {name: sizes[name] for name in dimension_names(held)}
-        self._parts = [
-            _Part(x.name, TensorSpec(tuple(map(int, x.given(sizes).shape)), x.element), pair.axis)
-            for x, pair in zip(held, layout.pairs, strict=True)
-        ]
-        self._kind = _Kind(layout.model, self._parts, layout.capacity)
-        gathered = [*(port.name for port in (*self._given, *held)), layout.length]
-        self._order = [gathered.index(name) for name in ports]
-        self._kept = [names.index(pair.output) for pair in layout.pairs]
-        self._returned = [number for number in range(len(names)) if number not in self._kept]
-
-    def new_state(self, arrays: Mapping[str, Any] | None) -> State:
-        parts, capacity = self._parts, self._layout.capacity
-        if arrays is None:
-            return State(self._kind)
-        ports = [
-            Port(
-                part.name,
-                tuple("length" if n == part.axis else e for n, e in enumerate(part.spec.shape)),
-                part.spec.element,
-            )
-            for part in parts
-        ]
-        given, dims = bind(ports, arrays)
-        if (length := dims.get("length", 0)) > capacity:
-            raise TegulaError(f"the arrays have {length} positions, but the capacity is {capacity}")
-        return State(self._kind, given, length)
-
-    def step(
-        self,
-        inputs: Mapping[str, Any],
-        state: State | None,
-        program_for: Callable[[dict[str, int]], Program],
-        timed: bool,
-    ) -> tuple[list[Array], list[Timing]]:
-        if state is None:
-            raise TegulaError("this model has a state: make one with model.state(), and pass it")
-        require(state, State, "a state must be one from model.state()")
-        if (kind := state._kind) is not self._kind and kind != self._kind:  # pyright: ignore[reportPrivateUsage]
-            cause = "graph or weights" if kind.parts == self._parts else "arrays"
+    @contextmanager
+    def _stepping(self, kind: StateKind) -> Generator[Store]:
+        """For a model of that kind."""
+        if self._kind is not kind and (cause := self._kind.difference(kind)):
             notes = ["to carry its contents over, make a state with model.state(other.arrays())"]
             raise TegulaError(f"this state is another model's, with other {cause}", None, notes)
-        layout, (arrays, dims) = self._layout, bind(self._given, inputs)
-        grown = {name: dims.pop(name) for name in (*layout.past, *layout.total) if name in dims}
-        program = program_for(self._sizes | dims)
-        results, timings = list[Array](), list[Timing]()
-
-        def run(buffers: list[Array], length: int) -> tuple[list[Array], int]:
-            self._check(length, program.appended, grown)
-            gathered = [*self._at_capacity(arrays), *buffers, np.array(length, np.int64)]
-            results[:], timings[:] = program.run([gathered[n] for n in self._order], timed)
-            return self._next_buffers(results), length + program.appended
-
-        state._advance(run)  # pyright: ignore[reportPrivateUsage]
-        return [results[number] for number in self._returned], timings
-
-    def _check(self, length: int, appended: int, grown: Mapping[str, int]) -> None:
-        layout = self._layout
-        if length + appended > layout.capacity:
-            held = f"it holds {length} of {layout.capacity} positions"
-            notes = ["rewind or reset it, or compile the model with a larger capacity"]
-            raise TegulaError(
-                f"the state is full: {held}, and this step adds {appended}", None, notes
-            )
-        for name, size in grown.items():
-            wanted = length + appended if name in layout.total else length
-            if size != wanted:
-                port = next(port for port in layout.growing if name in port.shape)
-                why = f"the state holds {length} positions, and this step adds {appended}"
-                has = f"input {port.name!r} has {size} along {name!r}"
-                raise TegulaError(f"{has}, but must have {wanted}: {why}")
-
-    def _at_capacity(self, arrays: list[Array]) -> list[Array]:
-        layout, results = self._layout, list(arrays)
-        for port in layout.growing:
-            array = arrays[number := self._given.index(port)]
-            sizes = zip(port.shape, array.shape, strict=True)
-            shape = [layout.capacity if d in (*layout.past, *layout.total) else n for d, n in sizes]
-            results[number] = np.zeros(shape, array.dtype)
-            results[number][tuple(map(slice, array.shape))] = array
-        return results
-
-    def _next_buffers(self, results: Sequence[Array]) -> list[Array]:
-        """Where values decide a model's shapes, the compile could not check these."""
-        buffers = [results[number] for number in self._kept]
-        for part, buffer in zip(self._parts, buffers, strict=True):
-            if part.axis is None and (spec := TensorSpec.of(buffer)) != part.spec:
-                raise TegulaError(f"the state's {part.name!r} would become {spec}, not {part.spec}")
-        return buffers
+        with self._lock:
+            yield self._store

@@ -10,6 +10,7 @@ from ...support.ir.locations import error_at
 from ...support.ir.size_attributes import size_names
 from ...support.sizes import names_in
 from .module import functions
+from .state_attributes import has_varying_state
 
 _BOUND = "size_name"  # The property of an op that defines a name.
 
@@ -45,8 +46,8 @@ def _first_mention(op: Operation, name: str) -> Operation:
 
 
 def require_static(module: ModuleOp, who: str) -> None:
-    """`who` is the subject of the message."""
+    """`who` is the subject of the message. With a state that grows, it must check each op."""
     for function in functions(module):
-        if names := size_names(function):
+        if (names := size_names(function)) and not has_varying_state(function):
             message = f"{who} needs static shapes, but the size '{names[0]}' varies"
             raise error_at(function, message, ["give it a value with --dim, or dims= in Python"])

@@ -1,12 +1,9 @@
-"""Which inputs and outputs of a model are its state, and which of their axes grow."""
+"""Which inputs and outputs of a model are its state, and what a program does with them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...support.tensors.elements import I64
 from .signature import Port
-
-APPENDED = "tegula.growth"  # Of a module: how many positions a run appends to the state.
 
 
 @dataclass(frozen=True)
@@ -20,28 +17,28 @@ class Pair:
 
 @dataclass(frozen=True)
 class StateLayout:
-    """A program has the `capacity` for each dimension that grows, and one more input, `length`."""
+    """What all programs of a model agree on. A `capacity` of 0 sets no limit."""
 
     pairs: Sequence[Pair]
     capacity: int = 0
     length: str = ""
+    """In a file of 0.1.0, the input that has the length. What grows is then at the capacity."""
     past: Sequence[str] = ()
     """The dimensions whose size is the length before a step."""
     total: Sequence[str] = ()
     """Those whose size is the length after it."""
     growing: Sequence[Port] = ()
-    """The inputs that have such a dimension and are not of the state, as they are declared."""
+    """In a file of 0.1.0, the caller's inputs that have such a dimension, as they are declared."""
     model: str = ""
     """A digest of the source, which is the same for any sizes, target and precision."""
 
-    def at_capacity(self, inputs: Sequence[Port]) -> list[Port]:
-        """A program's inputs, given those that its source declares."""
-        sizes = dict.fromkeys((*self.past, *self.total), self.capacity)
-        ports = [port.given(sizes) for port in inputs]
-        return [*ports, Port(self.length, (), I64)] if sizes else ports
+    def held(self, inputs: Sequence[Port]) -> list[Port]:
+        """Those of a model's inputs that are the state's, in the order of the pairs."""
+        ports = {port.name: port for port in inputs}
+        return [ports[pair.input] for pair in self.pairs]
 
     def given(self, inputs: Sequence[Port]) -> list[Port]:
-        """Those of a program's inputs that its caller gives."""
+        """Those that its caller gives."""
         held = {self.length, *(pair.input for pair in self.pairs)}
         declared = {port.name: port for port in self.growing}
         return [declared.get(port.name, port) for port in inputs if port.name not in held]
@@ -49,3 +46,25 @@ class StateLayout:
     def returned(self, outputs: Sequence[Port]) -> list[Port]:
         held = {pair.output for pair in self.pairs}
         return [port for port in outputs if port.name not in held]
+
+
+@dataclass(frozen=True)
+class Append:
+    """A program takes this input with room along `axis`, and fills it up to the size `length`."""
+
+    input: str
+    axis: int
+    length: str
+
+
+@dataclass(frozen=True)
+class StateAccess:
+    """The parts of the state that a program returns in their own memory. It replaces the rest."""
+
+    appends: Sequence[Append] = ()
+    keeps: Sequence[str] = ()
+    overwrites: Sequence[str] = ()
+    lengths: Sequence[str] = ()
+    """After the model's inputs, it takes an empty one of [length, 0] for each of these sizes."""
+    growth: int = 0
+    """How many positions a program of 0.1.0 appends."""

@@ -21,7 +21,8 @@ from tegula.backends.runtime.archive import Archive, write_archive
 from tegula.driver.recompiling import recompiled
 
 IDS = np.random.default_rng(0).integers(0, 11, (1, 10))
-OPTIONS = {"state": PAIRS, "capacity": {"past": 10}, "dims": {"batch": 1, "tokens": [1, 4]}}
+OPTIONS = {"state": PAIRS, "capacity": {"past": 10}, "dims": {"batch": 1}}
+EMPTY = np.zeros((1, 2, 0, 8))
 RECURRENT = """(float[batch, 3] x, float[batch, 3] h) => (float[batch, 3] y, float[batch, 3] next) {
     sum = Add(h, x)  next = Tanh(sum)  y = Sub(next, h)
 }"""
@@ -31,16 +32,7 @@ RECURRENT = """(float[batch, 3] x, float[batch, 3] h) => (float[batch, 3] y, flo
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("state")
     onnx.save(decoder("optimum"), folder / "decoder.onnx")
-    flags = [
-        "--dim",
-        "batch=1",
-        "--dim",
-        "tokens=1,4",
-        "--state",
-        "present.*=past.*",
-        "--capacity",
-        "past=10",
-    ]
+    flags = ["--dim", "batch=1", "--state", "present.*=past.*", "--capacity", "past=10"]
     outcome = tegula_command("compile", folder / "decoder.onnx", "-o", folder / "m.tgm", *flags)
     assert outcome.status == 0, outcome.err
     return folder / "m.tgm"
@@ -54,8 +46,8 @@ def model(saved):
 @pytest.fixture(scope="module")
 def whole():
     """The logits of all of IDS, from one run without a state."""
-    plain, empty = tegula.compile(decoder("optimum"), target="reference"), np.zeros((1, 2, 0, 8))
-    inputs = step_inputs(plain.inputs, IDS, 0) | {"past.key": empty, "past.value": empty}
+    plain = tegula.compile(decoder("optimum"), target="reference")
+    inputs = step_inputs(plain.inputs, IDS, 0) | {"past.key": EMPTY, "past.value": EMPTY}
     return plain.run(inputs)["logits"]
 
 
@@ -78,12 +70,23 @@ def test_the_signature_is_what_a_caller_gives_and_gets(model):
     ]
 
 
-def test_all_buckets_share_the_buffers_and_never_move_them(model, whole):
-    state = model.state()
-    addresses = [buffer.ctypes.data for buffer in state._buffers]
-    assert_goes_on(model, state, whole, 4, 1, 4, 1)
-    assert [buffer.ctypes.data for buffer in state._buffers] == addresses
+def addresses(state):
+    return [held.buffer.ctypes.data for held in state._store.held]
+
+
+def test_steps_of_any_length_never_move_the_buffers(model, whole):
+    before = addresses(state := model.state())
+    assert_goes_on(model, state, whole, 5, 1, 3, 1)
+    assert addresses(state) == before
     assert repr(state) == "<tegula.State of 2 arrays, 10 of 10 positions filled>"
+
+
+def test_all_buckets_share_a_state(whole):
+    options = OPTIONS | {"dims": {"batch": [1, 2], "tokens": [1, 4]}, "target": "reference"}
+    model = tegula.compile(decoder("optimum"), **options)
+    assert_goes_on(model, model.state(), whole, 4, 1, 4)
+    with pytest.raises(tegula.TegulaError, match="compiled for batch=1, tokens=1 or"):
+        step(model, model.state(), IDS[:, :2])
 
 
 def test_a_full_state_is_an_error_and_stays_usable(model, whole):
@@ -139,7 +142,6 @@ def test_wrong_calls(model):
         "another model's": lambda: model.run(inputs, state=foreign.state()),
         "'mask' has 2 along 'total', but must have 1": lambda: model.run(inputs | {"mask": [[1, 1]]}, state=state),
         "no input 'past.key'": lambda: model.run(inputs | state.arrays(), state=state),
-        "compiled for batch=1, tokens=1 or": lambda: step(model, state, IDS[:, :2]),
         "index 99 is out of range": lambda: step(model, state, np.int64([[99]])),
         "'past.value' is missing": lambda: model.state({"past.key": np.zeros((1, 2, 0, 8))}),
         "11 positions, but the capacity is 10": lambda: model.state(long),
@@ -162,9 +164,7 @@ def test_wrong_calls(model):
         ({"state": {"present.*": "pest.*"}}, "no input 'pest.key' .*did you mean 'past.key'"),
         ({"state": {"present.*": "past.key"}}, "the same number of"),
         ({"state": {"present.key": "past.key", "present.value": "past.key"}}, "'past.key' is paired twice"),
-        ({"state": {"present.key": "past.key"}}, "'present.value' of .* grows, but is not of the state"),
-        ({"state": {"present.key": "past.value", "present.value": "past.key"}}, "it is not 'past.value' with more"),
-        ({"capacity": None}, r"'past' needs one size in dims(.|\n)*capacity=\{\"past\": N\}"),
+        ({"state": {"present.key": "ids"}, "capacity": None}, "output 'present.key' is .* but its input 'ids' is"),
         ({"capacity": None, "dims": {"batch": 1, "tokens": 1, "past": 3, "total": 4}}, r"is 1x2x4x8xf32(.|\n)*if past grows"),
         ({"capacity": 10}, "capacity must map"),
         ({"capacity": {"pest": 10}}, "unknown dimension 'pest'"),
@@ -172,9 +172,7 @@ def test_wrong_calls(model):
         ({"capacity": {"total": 10}}, "no input of the state has the dimension 'total'"),
         ({"capacity": {"past": 10, "total": 11}}, "the same capacity"),
         ({"capacity": {"past": 10, "batch": 10}}, "grows along one axis"),
-        ({"capacity": {"past": 3}, "dims": {"batch": 1, "tokens": 4}}, "4 positions, but the capacity is 3"),
         ({"dims": {"batch": 1, "tokens": 1, "past": 10}}, "'past' grows with the state"),
-        ({"dims": {"batch": [1, 2], "tokens": 1}}, "'batch' needs one size"),
         ({"pad": {"ids": 0}}, "cannot be padded"),
     ],
 )  # fmt: skip
@@ -183,10 +181,22 @@ def test_wrong_options(options, message):
         tegula.compile(decoder("optimum"), target="reference", **OPTIONS | options)
 
 
-def test_sizes_that_are_left_open_are_compiled_on_demand(whole):
-    options = OPTIONS | {"dims": {"batch": 1}, "target": "reference"}
+def test_a_state_needs_neither_sizes_nor_a_capacity(whole):
+    model = tegula.compile(decoder("optimum"), state=PAIRS, target="reference")
+    assert_goes_on(model, state := model.state(), whole, 3, 7)
+    state.reset()
+    np.testing.assert_allclose(step(model, state, IDS[[0, 0]]), whole[[0, 0]], 1e-4, 1e-5)
+    assert (len(model.reports), state.length, state.capacity) == (1, 10, 0)
+
+
+def test_the_caller_may_hold_a_part_of_the_cache(whole):
+    options = OPTIONS | {"state": {"present.key": "past.key"}, "target": "reference"}
     model = tegula.compile(decoder("optimum"), **options)
-    assert_goes_on(model, model.state(), whole, 3, 7)
+    state, values = model.state(), EMPTY
+    for start in (0, 5):
+        inputs = step_inputs(model.inputs, IDS[:, start : start + 5], start)
+        logits, values = model.run(inputs | {"past.value": values}, state=state).values()
+    np.testing.assert_allclose(logits, whole[:, 5:], 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize("target", ["reference", "cpu"])
@@ -213,11 +223,11 @@ def test_ir_may_have_a_state_and_what_it_writes_in_part_stays_in_place():
 
     module = graph_module(write, "4x3xf32", "1x3xf32", "i64")
     state = (model := tegula.compile(module, state={"out0": "arg0"})).state()
-    address = state._buffers[0].ctypes.data
+    before = addresses(state)
     sums = [
         model.run({"arg1": [[n] * 3], "arg2": n % 2}, state=state)["out1"][0] for n in (1, 2, 3)
     ]
-    assert (sums, state._buffers[0].ctypes.data) == ([1, 3, 5], address)
+    assert (sums, addresses(state)) == ([1, 3, 5], before)
 
 
 COUNTS = """(float[4] counts, int64[2] at, int64 pick) => (float y, float[4] next)
@@ -254,16 +264,15 @@ def test_a_state_suits_only_its_own_graph_and_weights():
 
 def test_a_pickled_state_goes_on_in_another_compile(model, whole):
     assert_goes_on(model, state := model.state(), whole, 4, 1)
-    other = tegula.compile(
-        decoder("optimum"), **OPTIONS | {"dims": {"batch": 1}}, target="reference"
-    )
+    other = tegula.compile(decoder("optimum"), **OPTIONS | {"dims": {}}, target="reference")
     assert_goes_on(other, pickle.loads(pickle.dumps(state)), whole, 3)
     assert_goes_on(model, state, whole, 4)
 
 
 def test_a_file_is_compiled_again_from_its_graph(saved, whole, monkeypatch, caplog):
     archive = Archive(saved)
-    assert [recompiled(archive, x, "reference", 1).appended for x in archive.programs] == [1, 4]
+    appends = recompiled(archive, archive.programs[0], "reference", 1).access.appends
+    assert [append.length for append in appends] == ["past + tokens"] * 2
     monkeypatch.setattr("tegula.driver.loading.CODE_VERSION", -1)
     model = tegula.load(saved)
     assert "compiling again" in caplog.text
@@ -283,9 +292,9 @@ def test_a_file_runs_without_the_compiler(saved):
 def test_the_commands_show_and_run_a_state(saved):
     shown = " ".join(tegula_command("inspect", saved).out.split())
     assert "input mask: i64[1, total]" in shown
-    assert "state 2 arrays, 1.2 KB; past grows up to 10" in shown
-    assert "present.key to past.key: 1x2x10x8xf32, and 1 more like it" in shown
-    assert "appends 4" in shown
+    assert "state 2 arrays; past grows up to 10" in shown
+    assert "present.key to past.key: f32[1, 2, past, 8], and 1 more like it" in shown
+    assert "a run appends in place to 2 of the state's arrays" in shown
     assert json.loads(tegula_command("inspect", saved, "--json").out)["state"]["capacity"] == 10
     outcome = tegula_command("run", saved, "--dim", "tokens=4", "--check")
     assert outcome.status == 0, outcome.err
@@ -321,7 +330,9 @@ def test_a_file_whose_state_does_not_fit_its_programs_is_refused(saved, tmp_path
     for change in (
         {"pairs": [dataclasses.replace(first, input="other")]},
         {"pairs": [dataclasses.replace(first, axis=7)]},
-        {"capacity": 11},
+        {"capacity": -1},
+        {"past": ["other"]},
+        {"total": ["other"]},
         {"length": "other"},
     ):
         layout, path = dataclasses.replace(manifest.state, **change), tmp_path / "m.tgm"

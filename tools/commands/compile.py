@@ -30,8 +30,8 @@ def main(options: argparse.Namespace) -> int:
     source, pad = open_source(options.model), by_name("--pad", options.pad)
     dims, pairs = by_name("--dim", options.dim), by_name("--state", options.state)
     capacity = by_name("--capacity", options.capacity)
-    source = with_state(source, pairs or None, capacity or None, has_padding=bool(pad))
     buckets = buckets_of(source, dims)
+    source = with_state(source, pairs or None, capacity or None, buckets, has_padding=bool(pad))
     choices = asked_sizes(options, source)
     if pad or (choices.why_static and not pairs):
         specialized(source.inputs, buckets[0])  # Asks for the sizes that are missing.

@@ -13,8 +13,8 @@ from ...backends.runtime.archive import GRAPH, LOWERED, Archive, Contents, is_we
 from ...backends.runtime.bucket_padding import fixed_sizes
 from ...backends.runtime.slots import arena_sizes
 from ...backends.runtime.tables import Tables, Task, flattened, streams_of
-from ...dialects.program.signature import Port, listed, specialized
-from ...dialects.program.state import StateLayout
+from ...dialects.program.signature import Port, listed
+from ...dialects.program.state import StateAccess, StateLayout
 from ...support.sizes import is_static
 from ...support.storage.files import decode
 from ...support.storage.plain_data import to_plain
@@ -73,15 +73,26 @@ def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
 
 
 def _state(layout: StateLayout, inputs: Sequence[Port]) -> Iterator[str]:
-    held = {pair.input for pair in layout.pairs}
-    ports = [port for port in inputs if port.name in held]
-    specs = dict(zip((port.name for port in ports), specialized(ports, {}), strict=True))
-    dynamic = f"; {', '.join(layout.past)} grows up to {layout.capacity}" if layout.capacity else ""
-    yield f"{len(specs)} arrays, {size(sum(spec.nbytes for spec in specs.values()))}{dynamic}"
-    for spec in dict.fromkeys(specs.values()):
-        first, *alike = (pair for pair in layout.pairs if specs[pair.input] == spec)
+    types = [str(port).removeprefix(f"{port.name}: ") for port in layout.held(inputs)]
+    limit = f" up to {layout.capacity}" if layout.capacity else ""
+    growth = f"; {', '.join(layout.past)} grows{limit}" if layout.past else ""
+    yield f"{len(types)} arrays{growth}"
+    for type in dict.fromkeys(types):
+        first, *alike = (pair for pair, own in zip(layout.pairs, types, strict=True) if own == type)
         more = f", and {len(alike)} more like it" if alike else ""
-        yield f"{first.output} to {first.input}: {spec}{more}"
+        yield f"{first.output} to {first.input}: {type}{more}"
+
+
+def _access(access: StateAccess) -> Iterator[str]:
+    if access.growth:
+        yield f"a run appends {access.growth} to the state's length"
+    for verb, parts in (
+        ("appends in place to", access.appends),
+        ("passes on", access.keeps),
+        ("overwrites", access.overwrites),
+    ):
+        if parts:
+            yield f"a run {verb} {len(parts)} of the state's arrays"
 
 
 def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
@@ -89,8 +100,7 @@ def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
     sizes = sizes_taken(bucket.dims, bucket.typical or {})
     yield f"{sizes and f'{sizes}, '}for {bucket.target} with precision {bucket.precision}"
     yield from (f"needs {guard}" for guard in bucket.guards)
-    if bucket.growth:
-        yield f"a run appends {bucket.growth} to the state's length"
+    yield from _access(bucket.state_access)
     if tables:
         kinds, streams = [task.kind for _, task in flattened(tables.tasks)], streams_of(tables)
         events = f", with {kinds.count('record')} events" if streams[1:] else ""

@@ -30,6 +30,7 @@ from ...dialects.program.signature import (
     ports,
     specialized,
 )
+from ...dialects.program.state import StateAccess, StateLayout
 from ...driver.checking.sampling import plain_inputs, sample_inputs
 from ...driver.compiler import compiled, model_of
 from ...driver.loading import restored, saved_model
@@ -44,6 +45,8 @@ from ...support.devices.cpu import checked_threads
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import assumptions_of
 from ...support.ir.assumptions import specialized as specialized_module
+from ...support.sizes import evaluated
+from ...support.sizes.text import parse_size
 from ...support.storage.files import write_bytes
 from ...support.tensors.elements import Array
 from ..arrays import (
@@ -139,10 +142,9 @@ def _run_saved(options: argparse.Namespace) -> int:
     typical = {name: size for name, size in (bucket.typical or {}).items() if name in names}
     dims = {**typical, **bucket.dims, **dims}
     outputs = bucket.outputs if bucket.dims.items() <= dims.items() else manifest.outputs
-    outputs = [port.given(dims) for port in outputs]
-    expected, layout = _read_expected(options, manifest.returned(outputs)), manifest.state
-    if layout:  # Each run is the first step of a new state.
-        dims |= dict.fromkeys(layout.past, 0) | dict.fromkeys(layout.total, contents.bucket.growth)
+    if layout := manifest.state:
+        dims |= _first_step(layout, bucket.state_access, dims)
+    expected = _read_expected(options, manifest.returned([port.given(dims) for port in outputs]))
 
     def profiler(program: Program) -> Profiler:
         model = saved_model(archive, [program])
@@ -152,7 +154,8 @@ def _run_saved(options: argparse.Namespace) -> int:
     seconds, inputs = time.perf_counter() - start, given
     if missing:
         try:
-            drawn = _drawn(stored_graph(archive, contents), dims, options.seed)
+            sizes = {**(bucket.typical or {}), **dims}  # A state's room is no name of the model's.
+            drawn = _drawn(stored_graph(archive, contents), sizes, options.seed)
         except TegulaError:  # The graph has a user's op, which the compiled code does not need.
             drawn = plain_inputs([x.given(dims) for x in manifest.given()], options.seed)
         cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.given()}
@@ -160,6 +163,16 @@ def _run_saved(options: argparse.Namespace) -> int:
     reference = profiler(recompiled(archive, contents, "reference", 1)) if options.check else None
     ours = profiler(program)
     return _run(options, program, ours, reference, inputs, missing, expected, seconds)
+
+
+def _first_step(
+    layout: StateLayout, access: StateAccess, dims: Mapping[str, int]
+) -> dict[str, int]:
+    """The lengths before and after a step from a new state, which is what each run is."""
+    before = dict.fromkeys(layout.past, 0)
+    lengths = (evaluated(parse_size(each.length), {**dims, **before}) for each in access.appends)
+    length = next(lengths, access.growth)
+    return before | dict.fromkeys(layout.total if length else (), length)
 
 
 def _bucket_for(archive: Archive, dims: Mapping[str, int]) -> Contents:

@@ -21,6 +21,7 @@ from ....dialects.program.size_scopes import require_static
 from ....support.corrections.patterns import apply_patterns
 from ....support.devices.npu import Npu
 from ....support.ir.rewriting import ops_in
+from ....support.ir.size_attributes import size_names
 from ....support.ir.watching import each_rewrite, explain
 from ....support.tensors.elements import BF16, F16, F32, Element
 from ...aie.costs.balance import Problem, Sizes, estimate
@@ -169,6 +170,9 @@ class NpuPlace(ModulePass):
             return None
         factors = op.operand_specs[: 3 if is_attention else 2]
         if DEVICE in op.attributes or not all(spec.count for spec in factors):
+            return None
+        if size_names(op):
+            _stays(op, f"{npu.name} needs static shapes, but it has the length of a state")
             return None
         a, b = (spec.element for spec in factors[:2])
         if a in (F32, F16, BF16) and self._may_round(op, module, weights):
