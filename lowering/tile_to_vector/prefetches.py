@@ -81,11 +81,16 @@ def _sweep(load: LoadOp, label: str) -> Iterator[Affine]:
     start = load.position.substitute({loop.index: 0 for loop in around[1:]}) + size
     extents = [loop.trips for loop in inner]
     even, line = ceil_div(size, larger(math.prod(extents), 1)), _line(load.buffer)
-    # The number of prefetches in a step is fixed, so a pace that varies by call has just one.
-    pace = 1 << (even - 1).bit_length() if is_static(even) else smaller(even, line)
     progress = linearize([variable(loop.index) for loop in inner], extents)
-    for offset in range(0, int(upper_bound(pace)) if inner else 0, line):
-        yield start + progress * pace + offset
+    if inner and is_static(even):
+        pace = 1 << (even - 1).bit_length()
+        yield from (start + progress * pace + offset for offset in range(0, pace, line))
+    elif inner:
+        # A pace that varies by call is at most a line in a step. Unrolled copies ask for the lines
+        # that follow the first copy's, so that they share the register of its address.
+        copies = inner[-1].unroll.value.data if inner[-1].unroll else 1
+        copy = variable(inner[-1].index) % copies
+        yield start + (progress - copy) * smaller(even, line) + copy * line
 
 
 @dataclass

@@ -14,7 +14,7 @@ from ...dialects.vector.values import constant_lanes, is_positive, value_type
 from ...support.maths.affine import Affine, Var
 from ...support.tensors.elements import F16
 from .builder import Value, same_lanes
-from .frame import Entry, Frame, is_index, type_of, with_range_of
+from .frame import Entry, Frame, is_index, type_of, values_of, with_range_of
 
 INSTRUCTIONS = {
     "addf": "fadd",
@@ -213,19 +213,15 @@ _FOLDS: dict[str, Callable[[Affine, Affine], Affine | None]] = {
 _DIVISIONS = ("arith.floordivsi", "arith.divui", "arith.remui")
 
 
-def _values_in(index: Affine) -> list[Value]:
-    return [cast(Value, var.key) for var in index.variables()]
-
-
 def _early(frame: Frame, op: Operation, plain: Entry) -> Value:
     a, b = map(frame.index, op.operands)
-    operands = [*_values_in(a), *_values_in(b)]
+    operands = [*values_of(a), *values_of(b)]
     return frame.builder.invariant((op.name, a, b), operands, lambda: cast(Value, plain(frame, op)))
 
 
 def _remainder(frame: Frame, a: Affine, b: Affine) -> Value:
     """From the quotient, which is mostly needed too. LLVM would divide twice."""
-    builder, operands = frame.builder, [*_values_in(a), *_values_in(b)]
+    builder, operands = frame.builder, [*values_of(a), *values_of(b)]
 
     def quotient() -> Value:
         return frame.computed(a).op("udiv", frame.computed(b))
@@ -235,17 +231,6 @@ def _remainder(frame: Frame, a: Affine, b: Affine) -> Value:
 
     whole = builder.invariant(("arith.divui", a, b), operands, quotient)
     return builder.invariant(("arith.remui", a, b), operands, remainder)
-
-
-def _with_one_invariant(frame: Frame, index: Affine) -> Affine:
-    """Hoisted terms are also added early, so that each row of a microkernel takes one register."""
-    atoms = (atom for atom in index.terms if isinstance(atom, Var))
-    early = [var for var in atoms if frame.builder.is_invariant(cast(Value, var.key))]
-    if len(early) < 2:
-        return index
-    part = Affine({var: index.terms[var] for var in early})
-    value = frame.builder.invariant(part, _values_in(part), lambda: frame.computed(part))
-    return index - part + Affine.of(Var(value, None))
 
 
 def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
@@ -262,11 +247,10 @@ def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
         return _remainder(frame, a, b) if op.name == "arith.remui" else _early(frame, op, plain)
     if result is None or any(abs(x) >= 1 << 62 for x in (result.constant, *result.terms.values())):
         return plain(frame, op)
-    result = _with_one_invariant(frame, result)
     divided = Affine({x: c for x, c in result.terms.items() if not isinstance(x, Var)})
     if not divided.terms:
         return result
-    with frame.builder.hoisted(_values_in(divided)):
+    with frame.builder.hoisted(values_of(divided)):
         value = frame.computed(divided)
     return result - divided + with_range_of(divided, value)
 

@@ -303,6 +303,9 @@ class Builder:
     def is_invariant(self, value: Value) -> bool:
         return value in self._ages
 
+    def can_hoist(self, values: Iterable[Value]) -> bool:
+        return self._first_loop_after(self._age(values)) is not None
+
     def _age(self, values: Iterable[Value]) -> int:
         named = (value for value in values if value.text[2:].isdigit())
         return max((self._ages.get(value, int(value.text[2:])) for value in named), default=0)

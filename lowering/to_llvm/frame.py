@@ -88,9 +88,36 @@ class Frame:
         return result if isinstance(result, Value) else self.builder.literal(result, "i64")
 
     def address(self, buffer: SSAValue, indices: Iterable[SSAValue]) -> Value:
-        spec = spec_of(buffer)
-        position = self.computed(linearize(map(self.index, indices), spec.shape))
-        return self.builder.offset(self.value(buffer), scalar_name(spec.element), position)
+        spec, builder = spec_of(buffer), self.builder
+        position, scalar = (
+            linearize(map(self.index, indices), spec.shape),
+            scalar_name(spec.element),
+        )
+        start = self.value(buffer)
+        if any(map(builder.is_invariant, values_of(position))):
+            start, position = self._row_start(start, scalar, position)
+        return builder.offset(start, scalar, self.computed(position))
+
+    def _row_start(self, start: Value, scalar: str, position: Affine) -> tuple[Value, Affine]:
+        """The part of an address that the innermost loop does not change, and the rest.
+
+        It is frozen, or else LLVM's strength reduction takes it apart and runs out of registers.
+        """
+        builder = self.builder
+        terms = (Affine({atom: c}) for atom, c in position.terms.items())
+        fixed = sum((term for term in terms if builder.can_hoist(values_of(term))), Affine())
+
+        def frozen() -> Value:
+            address = builder.offset(start, scalar, self.computed(fixed))
+            return builder.emit(f"freeze {address}", "ptr")
+
+        return builder.invariant(
+            (start, fixed), [start, *values_of(fixed)], frozen
+        ), position - fixed
+
+
+def values_of(index: Affine) -> list[Value]:
+    return [cast(Value, var.key) for var in index.variables()]
 
 
 def with_range_of(index: Affine, value: Value) -> Affine:
