@@ -21,14 +21,14 @@ _IN_NUMPY = {"floor": np.floor, "ceil": np.ceil, "minimum": np.minimum, "maximum
 
 
 @dataclass(frozen=True)
-class Tables:
+class TableMaker:
     """Makes the tables that formulas start from: tensors of `graph`, or without one, arrays."""
 
     graph: Graph | None = None
 
     @staticmethod
-    def over(graph: Graph, *sizes: int) -> "Tables":
-        return Tables(None if is_static(*sizes) else graph)
+    def over(graph: Graph, *sizes: int) -> "TableMaker":
+        return TableMaker(None if is_static(*sizes) else graph)
 
     def counting(self, count: int, element: Element = I64) -> Table:
         if self.graph:

@@ -35,8 +35,7 @@ def _rank(sample):
 @functools.cache
 def _cases(name):
     samples = sorted(general_samples(tegula.contracts()[name]), key=_rank, reverse=True)
-    has_more_to_show = _IS_LONG_RUN or tegula.contracts()[name].static_axes
-    return [(sample, *unpinned(sample)) for sample in samples[: None if has_more_to_show else 1]]
+    return [(sample, *unpinned(sample)) for sample in samples[: None if _IS_LONG_RUN else 1]]
 
 
 def _check_declaration(name):
@@ -91,7 +90,7 @@ def _compare(contract, operands, results):
 def test_a_general_program_gives_what_the_static_ones_do(names):
     for name in names:
         _check_declaration(name)
-    cases = [case[1:3] for name in names for case in _cases(name)[: None if _IS_LONG_RUN else 1]]
+    cases = [case[1:3] for name in names for case in _cases(name)]
     model = tegula.compile(module_of([sample for sample, _ in cases]))
 
     def check(choose, seed):

@@ -112,6 +112,18 @@ def test_a_requirement_holds_whatever_is_typical_and_decides_later_questions():
     assert guard.failure({"n": 513}).message == message
 
 
+def test_a_requirement_may_spare_what_is_empty():
+    with assuming(assumptions := Assumptions()):
+        rest = larger(n - 1, 0)
+        require_at_most(1 + rest, n, "proved by cases", unless_empty=[rest])
+        require_at_most(m, 512, "holds for 0 anyway", unless_empty=[m])
+        require_at_most(3, k, "the window must fit", unless_empty=[k])
+        require_at_most(3, 2, "is empty", unless_empty=[n, 0])
+    plain, window = (guard.condition for guard in assumptions.guards)
+    assert str(plain) == "m <= 512"
+    assert [window.holds({"k": size}.get) for size in range(4)] == [True, False, False, True]
+
+
 def test_no_guard_is_lost_outside_a_compile():
     with pytest.raises(TegulaError, match="whether n <= 3"):
         _ = n < 4

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....support.errors import TegulaError
-from ....support.maths.shapes import with_axis
+from ....support.maths.shapes import size_mismatch, with_axis
 from ....support.sizes import at_most
 from ....support.tensors.elements import FLOATS, I8, NUMBERS, U8, Array, Element, Shape, TensorSpec
 from ...tile.dsl import Buffer, grid, loop, points
@@ -82,7 +82,8 @@ class Conv(Filter, Composite):
         require_groups(self.groups, input=x.shape[1], output=w.shape[0])
         if w.shape[1] * self.groups != x.shape[1]:
             channels = f"{x.shape[1] // self.groups} channels for {x} in {self.groups} groups"
-            raise TegulaError(f"needs filters of {channels}, but has {w}")
+            message = f"needs filters of {channels}, but has {w}"
+            raise size_mismatch(message, [x.shape[1]], [w.shape[1] * self.groups])
         positions = self.window(x.shape, w.shape).positions
         return TensorSpec((x.shape[0], w.shape[0], *positions), element)
 

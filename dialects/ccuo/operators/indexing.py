@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError, out_of_range
+from ....support.maths.shapes import size_mismatch
 from ....support.sizes import require_at_most, upper_bound
 from ....support.tensors.elements import I64, STORABLE, Array, Shape, TensorSpec
 from ...tile.dsl import points
@@ -165,7 +166,8 @@ def addressed_axes(x: TensorSpec, indices: TensorSpec, batch_axes: int = 0) -> i
     require_indices(indices)
     if not 0 <= batch_axes < indices.rank or indices.shape[:batch_axes] != x.shape[:batch_axes]:
         rule = f"indices with x's first {batch_axes} axes, and then at least one more"
-        raise TegulaError(f"needs {rule}, but has {x} and {indices}")
+        message = f"needs {rule}, but has {x} and {indices}"
+        raise size_mismatch(message, indices.shape[:batch_axes], x.shape[:batch_axes])
     if (count := batch_axes + int(indices.shape[-1])) > x.rank:
         raise TegulaError(f"has tuples of {indices.shape[-1]} indices, which is too many for {x}")
     return count

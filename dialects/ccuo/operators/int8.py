@@ -20,7 +20,7 @@ from ..folding import MAX_EXPANDED, known_array
 from ..graph import Tensor, matmul
 from ..ops import operator
 from ..requirements import require_element
-from ..tables import Tables, as_tensor
+from ..tables import TableMaker, as_tensor
 from .convolution import Conv
 from .linear import Matmul
 from .quantization import is_zero, spread
@@ -164,7 +164,7 @@ class Int8Conv(Composite):
             totals = _sums(w.reshape((filters, terms)), 1).reshape(by_filter) - q.cast(I32) * terms
             corrections.append(_factor(self.by_channel(x_zero, shape), shape) * totals)
         if not is_zero(w_zero):
-            ones = Tables.over(x.graph, terms).ones((self.groups, *w.shape[1:]), I8)
+            ones = TableMaker.over(x.graph, terms).ones((self.groups, *w.shape[1:]), I8)
             windows = x.graph.apply(conv, x, as_tensor(x.graph, ones))
             block = (1, filters // self.groups, *(1,) * rank)
             corrections.append(_factor(q, shape) * spread(windows, shape, block))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ....support.errors import TegulaError
 from ....support.maths.shapes import size_mismatch
 from ....support.tensors.elements import I8, I32, NUMBERS, U8, Array, Element, TensorSpec
 from ...tile.dsl import Accumulator, grid, loop, points
@@ -41,7 +40,8 @@ class Matmul(Anchor):
         if {a.element, b.element} != {I8, U8}:
             require_same("element type", [a.element, b.element])
         if min(a.rank, b.rank) < 2 or a.shape[:-2] != b.shape[:-2]:
-            raise TegulaError(f"needs matrices with equal leading axes, but has {a} and {b}")
+            message = f"needs matrices with equal leading axes, but has {a} and {b}"
+            raise size_mismatch(message, a.shape[:-2], b.shape[:-2])
         if a.shape[-1] != b.shape[-2]:
             sizes = f"{a} has {a.shape[-1]} columns and {b} has {b.shape[-2]} rows"
             message = f"needs as many columns in a as rows in b, but {sizes}"

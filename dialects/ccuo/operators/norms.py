@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ....support.errors import TegulaError
 from ....support.maths.affine import delinearize
+from ....support.maths.shapes import size_mismatch
 from ....support.tensors.elements import FLOATS, Array, Element, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, loop, points
 from ..composite import Composite
@@ -55,7 +55,10 @@ class Layernorm(Anchor, Composite):
         require_axis(self.axis, x)
         expected = x.reshaped(x.shape[self.axis :])
         if not scale == bias == expected:
-            raise TegulaError(f"needs a scale and a bias of {expected}, but has {scale} and {bias}")
+            message = f"needs a scale and a bias of {expected}, but has {scale} and {bias}"
+            raise size_mismatch(
+                message, (bias if scale == expected else scale).shape, expected.shape
+            )
         return x
 
     def reference(self, operands: Arrays) -> Array:

@@ -19,7 +19,7 @@ from ..ops import operator
 from ..references import windows
 from ..references.numbers import COMBINING, neutral
 from ..requirements import require_each, require_known
-from ..tables import Table, Tables, applied
+from ..tables import Table, TableMaker, applied
 from ..tolerance import EXACT, Tolerance, working_type
 from ..windows import SlidingWindow, spatial
 from .creation import zeros
@@ -122,7 +122,10 @@ def _unfolded(x: Tensor, window: SlidingWindow) -> Tensor:
 
 def _countdown(graph: Graph, window: SlidingWindow) -> Tensor:
     """What each tap meets in an image that counts down to 1: the first wins, and padding loses."""
-    tables, count = Tables.over(graph, *window.reach, *window.extents), math.prod(window.extents)
+    tables, count = (
+        TableMaker.over(graph, *window.reach, *window.extents),
+        math.prod(window.extents),
+    )
     for shape in (window.reach, window.kernel + window.positions):
         tables.require_room(*shape)
     image = (count - tables.counting(count)).reshape(window.extents)
@@ -177,7 +180,7 @@ class MaxPool(Pool, Composite):
         chosen = (taps.compare("eq", spread) | taps.compare("ne", taps)).where(ranks, 0)
         best = chosen.apply(Reduce("max", tuple(range(2, x.spec.rank))))
         planes = math.prod(x.shape[:2])
-        ends = (Tables.over(x.graph, planes, count).counting(planes) + 1) * count
+        ends = (TableMaker.over(x.graph, planes, count).counting(planes) + 1) * count
         place = ends.reshape((*x.shape[:2], *[1] * len(window.kernel))) - best
         return peaks, (best > 0).where(place, -1)
 
@@ -214,14 +217,16 @@ class AvgPool(Pool, Composite):
         if all(s.is_always_full(with_padding=self.count_include_pad) for s in window.sweeps):
             divisor = window.taps
         else:
-            divisor = self._counts(Tables.over(x.graph, *window.positions, *window.reach), window)
+            divisor = self._counts(
+                TableMaker.over(x.graph, *window.positions, *window.reach), window
+            )
             if not isinstance(divisor, Tensor) and len(distinct := np.unique(divisor)) == 1:
                 divisor = distinct[0]
         sums = self.combined("add", x.widened())
         divisor = divisor.cast(sums.element) if isinstance(divisor, Tensor) else divisor
         return (sums / divisor).cast(x.element)
 
-    def _counts(self, tables: Tables, window: SlidingWindow) -> Table:
+    def _counts(self, tables: TableMaker, window: SlidingWindow) -> Table:
         """How many taps of each window count."""
         tables.require_room(*window.positions)
         counts = tables.number(1, I64)

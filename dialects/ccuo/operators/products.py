@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.maths.shapes import size_mismatch
 from ....support.tensors.elements import FLOATS, Array, Shape, TensorSpec
 from ..bases import Summing
 from ..composite import Composite
@@ -47,7 +48,7 @@ class Gemm(Summing, Composite):
         a = a.reshaped(a.shape[::-1]) if self.transpose_a else a
         b = b.reshaped(b.shape[::-1]) if self.transpose_b else b
         if c != (result := Matmul().infer([a, b]).retyped(a.element)):
-            raise TegulaError(f"needs a c of {result}, but has {c}")
+            raise size_mismatch(f"needs a c of {result}, but has {c}", c.shape, result.shape)
         return result
 
     def _product(self, a: Array, b: Array) -> Array:

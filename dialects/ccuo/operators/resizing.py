@@ -33,7 +33,7 @@ from ..references import resampling
 from ..requirements import require_axis, require_counts, require_each, require_known
 from ..tables import (
     Table,
-    Tables,
+    TableMaker,
     applied,
     as_tensor,
     clipped,
@@ -144,7 +144,7 @@ class Resize(Summing, Composite):
         excess = top * n - bottom * self.size
         require_counts((bottom - excess, bottom + excess), refusal)
 
-    def _coordinates(self, tables: Tables, n: int) -> Table:
+    def _coordinates(self, tables: TableMaker, n: int) -> Table:
         def unscaled(i: Table) -> Table:
             return i / self.scale if self.scale else i * n / self.size
 
@@ -180,7 +180,7 @@ class Resize(Summing, Composite):
             return math.ceil(radius / min(self.scale, 1))
         return larger(ceil_div(radius * n, larger(self.size, 1)), radius)
 
-    def _filter(self, tables: Tables, at: Table, n: int) -> tuple[Table, Table]:
+    def _filter(self, tables: TableMaker, at: Table, n: int) -> tuple[Table, Table]:
         """The neighbours and their weights, as [terms, size]."""
         radius = self._radius(n)
         tables.require_room(2 * radius, self.size)
@@ -246,7 +246,7 @@ class Resize(Summing, Composite):
         (x,), n = operands, operands[0].shape[self.axis]
         if not self.size:
             return x.apply(Slice.leading(with_axis(x.shape, self.axis, 0)))
-        tables = Tables.over(x.graph, n, self.size)
+        tables = TableMaker.over(x.graph, n, self.size)
         at = self._coordinates(tables, n)
         if self.transform != "tf_crop_and_resize":
             return self._sampled(x, tables, at)
@@ -258,7 +258,7 @@ class Resize(Summing, Composite):
         along_axis = self.size, *[1] * (x.spec.rank - self.axis - 1)
         return as_tensor(x.graph, is_outside.reshape(along_axis)).where(filler, y)
 
-    def _sampled(self, x: Tensor, tables: Tables, at: Table) -> Tensor:
+    def _sampled(self, x: Tensor, tables: TableMaker, at: Table) -> Tensor:
         n = x.shape[self.axis]
         if self.mode == "nearest":
             return x.graph.apply(Gather(self.axis), x, as_tensor(x.graph, self._nearest(at, n)))
@@ -309,7 +309,7 @@ class AdaptivePool(Composite):
             x = np.stack([combine(x.take(each, axis), axis) for each in bins], axis)
         return x
 
-    def bins(self, tables: Tables, n: int, size: int) -> tuple[Table, Table]:
+    def bins(self, tables: TableMaker, n: int, size: int) -> tuple[Table, Table]:
         """Those of an axis as [terms, size], and which terms are not there just as filling."""
         tables.require_room(n + size)  # About the terms of all bins.
         edges, divisor = tables.counting(size) * n, larger(size, 1)
@@ -324,7 +324,10 @@ class AdaptivePool(Composite):
     def bins_of(self, x: Tensor) -> Iterator[tuple[int, Table, Table]]:
         """With each axis."""
         for axis, size in enumerate(self.size, 2):
-            yield axis, *self.bins(Tables.over(x.graph, x.shape[axis], size), x.shape[axis], size)
+            yield (
+                axis,
+                *self.bins(TableMaker.over(x.graph, x.shape[axis], size), x.shape[axis], size),
+            )
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -348,7 +351,7 @@ class AdaptiveAvgPool(AdaptivePool, Summing):
 
     def terms(self, shapes: Sequence[Shape]) -> int:
         axes = zip(shapes[0][2:], self.size, strict=True)
-        return sum(len(self.bins(Tables(), n, size)[0]) + 1 for n, size in axes)
+        return sum(len(self.bins(TableMaker(), n, size)[0]) + 1 for n, size in axes)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         x = operands[0].widened()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....support.errors import TegulaError
-from ....support.maths.shapes import with_axis
+from ....support.maths.shapes import size_mismatch, with_axis
 from ....support.sizes import lower_bound, require_at_most
 from ....support.tensors.elements import (
     BOOL,
@@ -67,9 +67,8 @@ class Scattering(Contract):
         if self.combiner != "set" and x.element not in ORDINARY:
             raise TegulaError(f"can only set elements of {x.element}, not {self.combiner} them")
         if updates != (expected := x.reshaped(self.updates_shape(x, indices))):
-            raise TegulaError(
-                f"needs updates of {expected} for {x} and {indices}, but has {updates}"
-            )
+            message = f"needs updates of {expected} for {x} and {indices}, but has {updates}"
+            raise size_mismatch(message, updates.shape, expected.shape)
         return x
 
     def reference(self, operands: Arrays) -> Array:
@@ -248,8 +247,8 @@ class DynamicUpdateSlice(DataMovement, Composite):
         size = update.shape[self.axis] if update.rank == x.rank else 0
         rule = f"an update like {x} that is at most as long on axis {self.axis}"
         refusal = f"needs {rule}, but has {update}"
-        if update != x.reshaped(with_axis(x.shape, self.axis, size)):
-            raise TegulaError(refusal)
+        if update != (expected := x.reshaped(with_axis(x.shape, self.axis, size))):
+            raise size_mismatch(refusal, update.shape, expected.shape)
         require_at_most(size, x.shape[self.axis], refusal)
         return x
 

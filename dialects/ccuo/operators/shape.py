@@ -237,7 +237,7 @@ class Concat(DataMovement, Anchor):
         yield cls(1), [draw((19, 1)), draw((19, 2))]
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """Consecutive elements of an axis."""
 
     start: int
@@ -277,11 +277,13 @@ class Pad(DataMovement, Anchor):
                 require_at_most(1, kept.length, refusal, unless_empty=result.shape)
         return result
 
-    def _kept(self, shape: Shape) -> list[_Run]:
-        runs: list[_Run] = []
+    def _kept(self, shape: Shape) -> list[_Stretch]:
+        runs: list[_Stretch] = []
         for before, extent, after in zip(self.before, shape, self.after, strict=True):
             start, end = larger(-before, 0), extent + smaller(after, 0)
-            runs.append(_Run(start, end - start if at_most(start, end) else larger(end - start, 0)))
+            runs.append(
+                _Stretch(start, end - start if at_most(start, end) else larger(end - start, 0))
+            )
         return runs
 
     def reference(self, operands: Arrays) -> Array:
@@ -318,12 +320,12 @@ class Pad(DataMovement, Anchor):
                 return
             first = smaller(larger(self.before[axis], 0), shape[axis])
             end = first + kept[axis].length
-            write_border(outer, _Run(0, first))
+            write_border(outer, _Stretch(0, first))
             for i in loop(f"d{axis}", end - first) if end != first else ():
                 write((*outer, i + first))
-            write_border(outer, _Run(end, shape[axis] - end))
+            write_border(outer, _Stretch(end, shape[axis] - end))
 
-        def write_border(outer: Index, run: _Run) -> None:
+        def write_border(outer: Index, run: _Stretch) -> None:
             axis = len(outer)
             names = [f"d{n}" for n in range(axis, len(shape))]
             for i, *rest in grid(names, (run.length, *shape[axis + 1 :])) if run.length else ():

@@ -16,7 +16,7 @@ from ..graph import Tensor
 from ..ops import operator
 from ..references import resampling, windows
 from ..requirements import require_each, require_known, require_operand
-from ..tables import Table, Tables, converted
+from ..tables import Table, TableMaker, converted
 from ..windows import SlidingWindow
 from .convolution import Conv, Filter, filtered, require_groups
 from .interpolation import NEIGHBOURS, require_pixels, sampled
@@ -146,7 +146,7 @@ class AffineGrid(Summing, Composite):
             )
         return theta.reshaped((theta.shape[0], *self.size, rank))
 
-    def _line(self, tables: Tables, extent: int) -> Table:
+    def _line(self, tables: TableMaker, extent: int) -> Table:
         i = tables.counting(extent, F64)
         if self.align_corners:
             return 2 * i / larger(extent - 1, 1) - 1
@@ -178,7 +178,9 @@ class AffineGrid(Summing, Composite):
             for column in unstacked(theta.widened(), 2)
         )
         for n, (column, extent) in enumerate(zip(columns, reversed(self.size), strict=True)):
-            line = converted(self._line(Tables.over(theta.graph, extent), extent), column.element)
+            line = converted(
+                self._line(TableMaker.over(theta.graph, extent), extent), column.element
+            )
             total = total + column * line.reshape((extent, *[1] * (n + 1)))
         return total.cast(theta.element)
 
@@ -189,7 +191,7 @@ class AffineGrid(Summing, Composite):
         yield cls((0,)), [draw((1, 1, 2))]
 
 
-def _unmoved(tables: Tables, window: SlidingWindow) -> Iterator[Table]:
+def _unmoved(tables: TableMaker, window: SlidingWindow) -> Iterator[Table]:
     """For each axis, the element that each tap meets at each position, as [taps, positions]."""
 
     def along(axis: int, shape: Shape) -> Table:
@@ -256,7 +258,7 @@ class DeformConv(Filter, Composite):
         y = self.infer([x.spec, w.spec, offsets.spec, mask.spec])
         window, batch = self.window(x.shape, w.shape), x.shape[0] * self.offset_groups
         taps, positions = window.taps, math.prod(window.positions)
-        tables = Tables.over(x.graph, *window.kernel, *window.positions, *window.pads)
+        tables = TableMaker.over(x.graph, *window.kernel, *window.positions, *window.pads)
         tables.require_room(len(window.sweeps), taps, positions)
         unmoved = list(_unmoved(tables, window))
         moves = unstacked(offsets.reshape((batch, taps, len(unmoved), positions)).cast(F64), 2)
