@@ -1,9 +1,13 @@
 """ONNX's own node tests. As a script, it runs those whose names match and counts the passes:
 
-python tests/onnx_cases.py reference|cpu [REGEX]
+python tests/onnx_cases.py reference|cpu [--symbolic] [REGEX]
+
+With --symbolic each axis of each input is a size of its own. Cases that then need a static program
+are listed too.
 """
 
 import functools
+import logging
 import os
 import pickle
 import re
@@ -11,7 +15,7 @@ import sys
 import tempfile
 import tomllib
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +74,28 @@ def cases():
     return {fields[0]: Case(*fields) for fields in pickle.loads(path.read_bytes())}
 
 
+def _is_setting(case, position, array):
+    """Whether an input is a shape, some axes, scales or the like."""
+    is_resize = any(node.op_type in ("Resize", "Upsample") for node in case.model.graph.node)
+    return position > 0 and array.ndim <= 1 and (array.dtype == np.int64 or is_resize)
+
+
+def symbolic(case):
+    """The case's first data set, with its settings as constants and a name for every other axis."""
+    model, (inputs, expected), arrays = onnx.ModelProto(), case.data_sets[0], []
+    model.CopyFrom(case.model)
+    del model.graph.input[:]
+    pairs = zip(case.model.graph.input, map(_array, inputs), strict=True)
+    for position, (port, array) in enumerate(pairs):
+        if _is_setting(case, position, array):
+            model.graph.initializer.append(onnx.numpy_helper.from_array(array, port.name))
+            continue
+        code, shape = port.type.tensor_type.elem_type, [None] * array.ndim
+        model.graph.input.append(onnx.helper.make_tensor_value_info(port.name, code, shape))
+        arrays.append(array)
+    return replace(case, model=model, data_sets=[(arrays, expected)])
+
+
 def check(case, target):
     """With the tolerances of ONNX's own runner, which allows bf16 two of its steps."""
     prepared = backend.prepare(case.model, target=target, threads=1)
@@ -85,11 +111,12 @@ def check(case, target):
                 wide = ours.astype(np.float64), theirs.astype(np.float64)
             np.testing.assert_allclose(*wide, rtol, case.atol)
     assert all(launch.device == target for launch in prepared.model.report.launches)
+    return prepared.model.report
 
 
-def failure(case, target):
+def failure(case, target, on_report=lambda _: None):
     try:
-        check(case, target)
+        on_report(check(case, target))
     except tegula.TegulaError as error:
         return f"refused: {error.message}"
     except AssertionError as error:
@@ -99,15 +126,21 @@ def failure(case, target):
     return None
 
 
-if __name__ == "__main__":
-    target, pattern = sys.argv[1], "".join(sys.argv[2:])
+def main(target, *arguments):
+    pattern = "".join(x for x in arguments if x != "--symbolic")
     chosen = [case for name, case in cases().items() if re.search(pattern, name)]
+    logging.getLogger("tegula").disabled = True
     failed = 0
-    for case in chosen:
-        if found := failure(case, target):
+    for case in map(symbolic, chosen) if "--symbolic" in arguments else chosen:
+        reports = []
+        if found := failure(case, target, reports.append):
             failed += 1
-            print(
-                f"{case.name}{' (known)' if case.name in KNOWN_FAILURES else ''}: {found}",
-                flush=True,
-            )
+            known = " (known)" if case.name in KNOWN_FAILURES else ""
+            print(f"{case.name}{known}: {found}", flush=True)
+        elif reports[0].dims:
+            print(f"{case.name} is static: {'; '.join(reports[0].why_static)}", flush=True)
     print(f"{target}: {len(chosen) - failed} of {len(chosen)} pass")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

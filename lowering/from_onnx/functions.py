@@ -9,6 +9,7 @@ from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError
 
 from ...support.errors import TegulaError
+from ...support.sizes import is_static
 from ...support.tensors.elements import TensorSpec
 from .protos import qualified, subgraphs
 
@@ -65,7 +66,8 @@ def _type_proto(spec: TensorSpec | None) -> onnx.TypeProto:
     if spec is None:
         return onnx.TypeProto()
     code = onnx.helper.np_dtype_to_tensor_dtype(spec.element.dtype)
-    return onnx.helper.make_tensor_type_proto(code, spec.shape)
+    shape = [extent if is_static(extent) else str(extent) for extent in spec.shape]
+    return onnx.helper.make_tensor_type_proto(code, shape)
 
 
 def instantiated(function: onnx.FunctionProto, call: onnx.NodeProto) -> list[onnx.NodeProto]:

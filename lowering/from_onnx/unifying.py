@@ -12,7 +12,7 @@ from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.shape import Slice
 from ...dialects.ccuo.size_arithmetic import greatest, least
 from ...support.maths.shapes import SizeMismatch, size_mismatch
-from ...support.sizes import Size, at_most, is_static, names_in, typical, upper_bound
+from ...support.sizes import Size, at_most, evaluated, is_static, names_in, typical, upper_bound
 from ...support.sizes.guards import (
     DEFAULT_TYPICAL,
     Assumptions,
@@ -119,9 +119,10 @@ class ImportUnifier:
                     return size, 1
         if are_equal is False or (is_given and typical(a) != typical(b)):
             raise mismatch
-        for condition, reason in _unclamped(equal):
+        for condition, reason in itertools.chain(_unclamped(equal), _renamings(a, b)):
             with assuming(Assumptions(guards=[*assumptions.guards, Guard(condition)])):
-                fits = self._plain(a) == self._plain(b)
+                renamed = evaluated(a - b, _solved(condition, self._names))
+                fits = not self._plain(renamed)
             if fits and (not is_given or condition.holds(assumptions.typical_of)):
                 self._learn(assumptions, Guard(condition, reason if is_sure else "", origin))
                 return a, b
@@ -191,6 +192,14 @@ def _unclamped(equal: SizeCondition) -> Iterator[tuple[SizeCondition, str]]:
         reason = f"an operand is cut from an axis of only {b} elements" if is_limit else ""
         yield SizeCondition(a - b, "<="), reason
         yield SizeCondition(b - a, "<="), ""
+
+
+def _renamings(a: int, b: int) -> Iterator[tuple[SizeCondition, str]]:
+    """That a name in one is a name in the other, as for two images after the same layers."""
+    if not any(isinstance(size, Size) and size.name for size in (a, b)):
+        for pair in itertools.product(sorted(names_in([a])), sorted(names_in([b]))):
+            if pair[0] != pair[1]:
+                yield _equal(*map(Size.named, pair)), ""
 
 
 def _replacing(inputs: _Inputs, old: int, new: int, origin: Callable[[], str]) -> _Inputs:

@@ -3,10 +3,11 @@
 import zlib
 
 import pytest
-from onnx_cases import KNOWN_FAILURES, cases, failure
+from onnx_cases import KNOWN_FAILURES, cases, failure, symbolic
 
 SHARDS = 4
 ONE_IN = {"reference": 1, "cpu": 8}
+SYMBOLIC_ONE_IN = {"reference": 12, "cpu": 120}
 
 
 @pytest.mark.full
@@ -21,3 +22,17 @@ def test_exactly_the_listed_cases_fail(target, shard):
         len(chosen) > 2000 / (SHARDS * ONE_IN[target]) / 2
         and KNOWN_FAILURES.keys() <= cases().keys()
     )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", SYMBOLIC_ONE_IN)
+def test_cases_pass_with_a_size_for_each_axis(target):
+    names = sorted(cases().keys() - KNOWN_FAILURES.keys())
+    reports = []
+    found = {
+        name: failure(symbolic(cases()[name]), target, reports.append)
+        for name in names
+        if zlib.crc32(name.encode()) % SYMBOLIC_ONE_IN[target] == 0 and "expanded" not in name
+    }
+    assert {name: cause for name, cause in found.items() if cause} == {}
+    assert sum(not report.dims for report in reports) > 0.7 * len(reports)

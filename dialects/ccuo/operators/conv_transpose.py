@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....support.errors import TegulaError
+from ....support.maths.shapes import size_mismatch
 from ....support.sizes import larger, require_at_most
 from ....support.tensors.elements import Array, Shape, TensorSpec
 from ..composite import Composite
@@ -56,7 +56,8 @@ class ConvTranspose(Filter, Composite):
         element, whole = self.accumulator_type(x, w), self.window(x.shape, w.shape).extents
         require_groups(self.groups, input=x.shape[1])
         if w.shape[0] != x.shape[1]:
-            raise TegulaError(f"needs filters for the {x.shape[1]} channels of {x}, but has {w}")
+            message = f"needs filters for the {x.shape[1]} channels of {x}, but has {w}"
+            raise size_mismatch(message, x.shape[1:2], w.shape[:1])
         for extent in spatial(x):
             require_at_most(1, extent, lambda: f"needs an image with elements, but has {x}")
         left, _, added = self.cuts(whole)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.maths.shapes import size_mismatch
 from ....support.sizes import typical
 from ....support.tensors.elements import NUMBERS, Array, Shape, TensorSpec
 from ..bases import Summing
@@ -65,7 +66,8 @@ def _parsed(text: str, shapes: Sequence[Shape]) -> _Equation:
             if extent not in (1, known) or extent != shape[inputs[-1].index(label)]:
                 named = f"'{label}'" if label.isascii() else "an axis under '...'"
                 listed = " and ".join(str(list(each)) for each in shapes)
-                raise TegulaError(f"has different extents for {named} in {listed}")
+                message = f"has different extents for {named} in {listed}"
+                raise size_mismatch(message, [extent], [known], may_broadcast=True)
     dots = _ellipsis(sum(not label.isascii() for label in extents))
     once = (label for label, count in Counter(left).items() if count == 1 and label.isalpha())
     before, has_dots, after = _parts(right if arrow else "..." + "".join(sorted(once)))

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from ....support.errors import TegulaError, out_of_range
+from ....support.maths.shapes import size_mismatch
 from ....support.tensors.elements import FLOATS, I32, I64, Array, Element, TensorSpec, convert
 from ..composite import Composite
 from ..contract import Arrays, Contract, Draw, Sample, Specs
@@ -32,7 +33,8 @@ class Loss(Composite):
             raise TegulaError(f"needs a batch and classes, but has {x}")
         shape = x.shape[:1] + x.shape[2:]
         if targets.shape != shape or targets.element not in (I32, I64):
-            raise TegulaError(f"needs {list(shape)} targets of i32 or i64, but has {targets}")
+            message = f"needs {list(shape)} targets of i32 or i64, but has {targets}"
+            raise size_mismatch(message, targets.shape, shape)
         require_operand("weights", weights, x.reshaped(x.shape[1:2]))
         return x.reshaped(shape if self.reduction == "none" else ())
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.ir.records import rarely_set
-from ....support.maths.shapes import ceil_div, interleaved
+from ....support.maths.shapes import ceil_div, interleaved, size_mismatch
 from ....support.sizes import upper_bound
 from ....support.tensors.elements import (
     BF16,
@@ -53,9 +53,11 @@ def require_parameters(x: TensorSpec, block: Shape, **parameters: TensorSpec) ->
     counts = block_counts(x, block) if block else x.shape
     for name, spec in parameters.items():
         pairs = zip(spec.shape, counts, strict=False)
-        if spec.rank not in (0, x.rank) or any(own not in (1, count) for own, count in pairs):
+        needed = tuple(1 if own == 1 else count for own, count in pairs)
+        if spec.rank not in (0, x.rank) or spec.shape != needed:
             wanted = f"a scalar, or {list(counts)} with any of those extents 1"
-            raise TegulaError(f"needs '{name}' for {x} to be {wanted}, but it is {spec}")
+            message = f"needs '{name}' for {x} to be {wanted}, but it is {spec}"
+            raise size_mismatch(message, spec.shape, needed, may_broadcast=True)
 
 
 def repeated(parameter: Array, shape: Shape, block: Shape) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
-from ....support.maths.shapes import with_axis
+from ....support.maths.shapes import size_mismatch, with_axis
 from ....support.sizes import lower_bound, require_at_most
 from ....support.tensors.elements import FLOATS, STORABLE, Array, TensorSpec
 from ..composite import Composite
@@ -135,7 +135,8 @@ class ReverseSequence(DataMovement, Composite):
         if self.time_axis not in (0, 1) or x.rank < 2:
             raise TegulaError(f"needs time on axis 0 or 1 of two, but has {self.time_axis} and {x}")
         if lengths.shape != (batch := x.shape[1 - self.time_axis],):
-            raise TegulaError(f"needs {batch} lengths for {x}, but has {lengths}")
+            message = f"needs {batch} lengths for {x}, but has {lengths}"
+            raise size_mismatch(message, lengths.shape, [batch])
         return x
 
     def reference(self, operands: Arrays) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.maths.shapes import size_mismatch
 from ....support.sizes import larger
 from ....support.tensors.elements import F32, F64, FLOATS, Array, Shape, TensorSpec, convert
 from ..bases import Summing
@@ -60,9 +61,8 @@ class GridSample(Summing, Composite):
             or (places.shape[0], places.shape[-1]) != ends
             or places.element not in FLOATS
         ):
-            raise TegulaError(
-                f"needs a grid of floats [{ends[0]}, ..., {ends[1]}], but has {places}"
-            )
+            message = f"needs a grid of floats [{ends[0]}, ..., {ends[1]}], but has {places}"
+            raise size_mismatch(message, places.shape[:1] + places.shape[1:][-1:], ends)
         return x.reshaped((*x.shape[:2], *places.shape[1:-1]))
 
     def _coordinate(self, place: Tensor, extent: int) -> Tensor:
