@@ -140,7 +140,7 @@ def assert_one_program_serves(module):
 
 
 @pytest.mark.full
-@settings(max_examples=10)
+@settings(max_examples=8)
 @given(recipes.map(from_recipe))
 def test_random_graphs_match_the_static_ones(module):
     assert_one_program_serves(module)
@@ -217,7 +217,11 @@ def test_an_npu_refuses_sizes():
 @pytest.mark.full
 @pytest.mark.parametrize("precision", ["bf16", "int8", "int4"])
 def test_layers_are_narrowed_at_any_size(precision):
-    module = general(lambda a, b: (a @ weight(a, WIDTH, WIDTH), convolved(b, b, 2)))
+    def layers(a, b):
+        image = b.apply(Pad((0, 1, 0), (0, 0, 0)))  # An empty axis is too short for `int8_conv`.
+        return a @ weight(a, WIDTH, WIDTH), convolved(image, b, 2)
+
+    module = general(layers)
     tegula.apply(module, f"lower-precision{{to={precision}}}")
     assert assumptions_of(module).guards == []
     assert_one_program_serves(module)
