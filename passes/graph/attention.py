@@ -16,6 +16,8 @@ from ...dialects.ccuo.operators.shape import Broadcast, Reshape
 from ...dialects.ccuo.operators.softmax import Softmax
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.tolerance import working_type
+from ...support.sizes import is_static
+from ...support.sizes.size import static_factor
 from ...support.tensors.elements import BF16, F16, Element, Shape
 from .editing import operands_of, user_count
 from .matching import either, op
@@ -107,8 +109,9 @@ class _Scores:
     @staticmethod
     def after(steps: Sequence[Tensor]) -> "_Scores":
         *batch, queries, keys = steps[0].shape
-        shapes = (x.shape for x in reversed(steps) if x.spec.rank == 4)
-        scores = _Scores(next(shapes, (1, math.prod(batch), queries, keys)))
+        shapes = (x.shape for x in reversed(steps) if x.spec.rank == 4 and is_static(x.shape[1]))
+        heads = static_factor(matrices := math.prod(batch))  # Unlike the batch, they cannot be 0.
+        scores = _Scores(next(shapes, (matrices // heads, heads, queries, keys)))
         for before, x in pairwise(steps):
             scores._take(before, x)
         return scores

@@ -18,7 +18,7 @@ from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, Transp
 from ...dialects.ccuo.windows import SlidingWindow, Sweep
 from ...dialects.tile.scalars import identity
 from ...support.maths.shapes import with_axis
-from ...support.sizes import is_static
+from ...support.sizes import is_static, larger
 from ...support.tensors.elements import Shape
 
 T = TypeVar("T")
@@ -148,9 +148,11 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
 
 def _padding_after(sweep: Sweep) -> int:
     """As much as the windows reach into. If that varies with a size, the most that they can."""
-    reached = sweep.reach - sweep.before - sweep.extent
+    if is_static(sweep.extent):
+        return sweep.reach - sweep.before - sweep.extent
     most = sweep.after + (sweep.stride - 1 if sweep.ceil else 0)
-    return reached if is_static(sweep.extent) else most
+    least = sweep.span - 1 - sweep.before  # So that windows can be taken of an empty axis.
+    return larger(most, least) if sweep.before or most else 0
 
 
 def _padded(x: Tensor, window: SlidingWindow, fill: float, storage: ChannelLayout) -> Tensor:

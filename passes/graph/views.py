@@ -13,7 +13,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.tile.dsl import Index, Scalar, Subscript, as_index
 from ...support.maths.affine import Affine, Var, any_index, linearize
 from ...support.sizes import at_most
-from ...support.sizes.size import polynomial_of
+from ...support.sizes.size import static_factor
 from ...support.tensors.elements import Shape, TensorSpec
 from .editing import operands_of
 
@@ -60,7 +60,7 @@ def _sources(x: Tensor, index: Index) -> Iterator[tuple[Tensor, Affine]]:
 def repeats(x: Tensor, axis: int) -> int:
     """The length of the runs along `axis` in which views repeat one element."""
     index, extent = list(any_index(x.shape)), x.shape[axis]
-    factor = math.gcd(*polynomial_of(extent).terms.values())
+    factor = static_factor(extent)
     for run in (n for n in range(factor, 1, -1) if factor % n == 0):
         index[axis] = Affine.of(Var("run", extent // run)) * run + Affine.of(Var("within", run))
         *_, (_, position) = _sources(x, tuple(index))

@@ -275,6 +275,11 @@ def common_factor(a: int, b: int) -> int:
     return size_of(Polynomial({tuple(sorted(shared.elements())): math.gcd(*(c for _, c in terms))}))
 
 
+def static_factor(size: int) -> int:
+    """The greatest integer that divides all its terms."""
+    return math.gcd(*polynomial_of(size).terms.values())
+
+
 def magnitude(size: float) -> float:
     """Its value when every name is large, which orders sizes without a question."""
     return _magnitude(size.polynomial) if isinstance(size, Size) else size

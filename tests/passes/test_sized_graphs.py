@@ -73,26 +73,32 @@ def decoder(a, b):
     return attended(heads(a), keys, keys, lambda scores: seen.where(scores, -math.inf))
 
 
+def flat(a, b):
+    """Batch and heads are one axis, as PyTorch's `bmm` has them."""
+    q, k = (heads(x).reshape((B * 4, N, 4)) for x in (a, b))
+    return matmul(matmul(q, k.transpose((0, 2, 1))).op("softmax", axis=2), k).reshape(SHAPE)
+
+
 def rope(a, b):
     x, angles = heads(a), cut(b, 2, 0, 2).reshape((B, 1, N, 2))
     angles, turned = joined(3, angles, angles), joined(3, -cut(x, 3, 2, 2), cut(x, 3, 0, 2))
     return (x * angles.op("cos") + turned * angles.op("sin")).transpose((0, 2, 1, 3)).reshape(SHAPE)
 
 
-def convolved(a, b, stride=1):
+def convolved(a, b, stride=1, pads=(1, 1)):
     filters = weight(a, WIDTH * 3, WIDTH).reshape((WIDTH, WIDTH, 3))
-    y = a.transpose((0, 2, 1)).op("conv", filters, pads=(1, 1), strides=(stride,)).op("relu")
+    y = a.transpose((0, 2, 1)).op("conv", filters, pads=pads, strides=(stride,)).op("relu")
     return y.transpose((0, 2, 1))
 
 
 def strided(a, b):
-    y = convolved(a, b, 2)
+    y = convolved(a.apply(Pad((0, 2, 0), (0, 0, 0))), b, 2, (1, 0))
     return b + y.reduce("add", [1], keepdims=True) / (N + 1)
 
 
 # Each takes and gives tensors of SHAPE.
 STEPS = [
-    *(layernorm, encoder, decoder, rope, convolved, strided),
+    *(layernorm, encoder, decoder, flat, rope, convolved, strided),
     lambda a, b: a * b * 0.5,
     lambda a, b: a * 0.5 * ((a / math.sqrt(2)).op("erf") + 1),
     lambda a, b: a @ weight(a, WIDTH, WIDTH) + weight(a, WIDTH),
@@ -156,14 +162,15 @@ def fused(module):
 
 @pytest.mark.parametrize(
     ("step", "operator"),
-    [(layernorm, "layernorm"), (encoder, "attention"), (rope, "rope"), (convolved, "sliding_windows")],
+    [(layernorm, "layernorm"), (encoder, "attention"), (flat, "attention"), (rope, "rope"), (convolved, "sliding_windows")],
 )  # fmt: skip
 def test_sizes_change_no_recognition_and_no_fusion(step, operator):
     module = general(step)
     static = fused(specialized(module, {"b": 40, "n": 128}))
     assert fused(module) == static
     assert any(operator in group for group in static)
-    assert all(guard.message for guard in assumptions_of(module).guards)
+    for b, n in SIZES:  # No guard refuses these.
+        specialized(module, {"b": b, "n": n})
 
 
 def test_shared_keys_are_not_repeated():
