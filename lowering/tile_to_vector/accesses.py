@@ -90,12 +90,28 @@ class Elements:
         if offsets and (self.mask is None or (is_dense and self._may_touch_all(position, offsets))):
             span = self._load("vector.load", self._span(position, offsets), max(offsets) + 1)
             return span.shuffled(offsets), False
+        if offsets and self.mask and not is_dense and self._is_in_every_row(offsets):
+            return self._read_span(position, offsets, self.mask), True
         zeros = self._zero(lanes).reinterpreted(spec_of(self.buffer).element)
         if is_dense:
             operands = [*self._address(position, 0), self._live(lanes), zeros]
             return self._load("vector.maskedload", operands, lanes), True
         operands = [*self._scattered(position, lanes), self._live(lanes), zeros]
         return self._load("vector.gather", operands, lanes), True
+
+    def _is_in_every_row(self, offsets: list[int]) -> bool:
+        """Rows whose length varies all end in a masked vector, which a gather would dominate."""
+        is_close = len(set(offsets)) == len(offsets) and max(offsets) < 2 * len(offsets)
+        return is_close and not spec_of(self.buffer).is_static
+
+    def _read_span(self, position: Affine, offsets: list[int], mask: Expr) -> Expr:
+        """One masked load of all that lies between the lanes."""
+        lanes, span = len(offsets), max(offsets) + 1
+        sources = (offsets.index(at) if at in offsets else lanes for at in range(span))
+        live = mask.broadcast(lanes).shuffled(sources, self.builder.constant(0, BOOL, lanes))
+        zeros = self._zero(span).reinterpreted(spec_of(self.buffer).element)
+        address = self._address(position, offsets.index(0), is_flat=True)
+        return self._load("vector.maskedload", [*address, live, zeros], span).shuffled(offsets)
 
     def _read_one(self, position: Affine) -> Expr:
         """If no lane is live, the first element is read instead, which saves a jump."""

@@ -84,6 +84,8 @@ class Generic(Primitive):
         is_light = not any(op.dialect_name() == "math" for op in loop.block.ops)
         is_short = is_light and len(loop.block.ops) <= _SHORT_BODY and not is_parallel(loop)
         vectors = _ACCUMULATORS_IN_FLIGHT if is_short else _VECTORS_IN_FLIGHT
+        if is_light and not is_short and math.isinf(upper_bound(loop.trips)):
+            vectors = 1  # A row may be short, and its masked tail costs as much as a whole step.
         lanes = capped(loop.trips, min(vectors * self.vector_bytes // max([4, *sizes]), MAX_LANES))
         if obstacle := vector_obstacle(loop, lanes, reassociate=self.reassociate):
             explain(loop, f"the loop '{loop.label.data}' is not vectorized: {obstacle}")

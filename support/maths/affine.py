@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from ..python.lazy import cached_property
-from ..sizes import Size, exact_quotient, lower_bound, upper_bound
+from ..sizes import Size, exact_quotient, is_static, lower_bound, upper_bound
 from ..sizes.size import common_factor, divided_terms, magnitude, size_of
 
 
@@ -310,6 +310,13 @@ class Affine:
 
     def _upper_bounds(self, negative: Sequence[Affine]) -> list[Any]:
         bounds = [self._at_extremes(negative)]
+        quotient = Affine._ordered(self.terms, 0)._lone_atom() if negative else None
+        if isinstance(quotient, FloorDivision) and not is_static(*self.numbers()):
+            # The dividend's bound that is least at large sizes may not be the one that proves most.
+            own = quotient.operand._upper_bounds(negative)
+            bounds += (
+                x // quotient.divisor + self.constant for x in own if not isinstance(x, float)
+            )
         for position, fact in enumerate(negative):
             # self <= self - n (fact + 1) for any n >= 0, so cancel the first term that they share.
             shared = (self.terms[atom] // c for atom, c in fact.terms.items() if atom in self.terms)
@@ -320,8 +327,7 @@ class Affine:
 
     def greatest(self, negative: Sequence[Affine] = ()) -> float:
         """Like `maximum`, but it may be a size: the least one when all names are large."""
-        # The first relies on no condition, so it may be rounded up to whole tiles. It loses a tie.
-        return min(reversed(self._upper_bounds(negative)), key=magnitude)
+        return min(self._upper_bounds(negative), key=magnitude)
 
     def maximum(self, negative: Sequence[Affine] = ()) -> float:
         """An upper bound at every size, given that the expressions in `negative` are below zero."""
@@ -338,6 +344,15 @@ class Affine:
     def is_within(self, extent: int, negative: Sequence[Affine] = ()) -> bool:
         """Whether the value is sure to be in `range(extent)`."""
         return self.minimum(negative) >= 0 and (self - extent).maximum(negative) < 0
+
+    def varies_less_than(self, step: int, negative: Sequence[Affine] = ()) -> bool:
+        """Whether any two of its values are sure to be less than `step` apart."""
+        bounds = (-self)._upper_bounds(negative)
+        # Of bounds that are sizes, none need be the tightest at all sizes.
+        worth_trying = [x for x in bounds if isinstance(x, Size)]
+        worth_trying.append(min((x for x in bounds if not isinstance(x, Size)), default=math.inf))
+        finite = (x for x in worth_trying if not isinstance(x, float))
+        return any((self + bound - step).maximum(negative) < 0 for bound in finite)
 
     def render(self, name_of: Callable[[Var], str]) -> str:
         """The expression in MLIR's affine syntax, with each size as a string."""
@@ -462,7 +477,6 @@ def _digits(terms: Mapping[Atom, int], negative: Sequence[Affine]) -> Iterator[A
     for atom, coefficient in terms.items():
         del rest[atom]
         step = -coefficient if magnitude(coefficient) < 0 else coefficient
-        least = -(-Affine(rest)).greatest(negative)
-        if isinstance(least, float) or (Affine(rest) - least - step).maximum(negative) >= 0:
+        if not Affine(rest).varies_less_than(step, negative):
             return
         yield atom

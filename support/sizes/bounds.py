@@ -114,6 +114,8 @@ def _eliminating(factor: Factor, polynomial: Polynomial, facts: Facts) -> float:
         either = [_supremum(slope * operand + rest, facts) for operand in (a, b)]
         is_below_both = rises if factor.kind == "min" else falls
         return min(either) if is_below_both else max(either)
+    if not b.is_constant and slope == Polynomial.of(1) and _term_by_term(-b, facts) < 0:
+        return max(_supremum(a + rest * b, facts), -1)  # It is (a + rest b) // b, and b >= 1.
     if not (b.is_constant and (rises or falls)):
         return math.inf
     numerator = a if rises else a - (b.constant - 1)

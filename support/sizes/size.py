@@ -30,7 +30,7 @@ else:
 
 _OnSizes: TypeAlias = Callable[[Polynomial, Polynomial], Any]
 
-_LARGE = 1 << 24
+_LARGE = 16_777_259  # A prime, so that rounding to whole tiles changes it.
 _RESULTS_KEPT = 4096
 _WRITTEN_FOR_SIZES = frozenset({"tegula", "xdsl", *sys.stdlib_module_names})
 
