@@ -54,6 +54,16 @@ CASES = {
         copy('"m - 1" - %i floordiv "n", "n - 1" - %i mod "n"', "vector 8"),
         lambda a: a.ravel()[::-1],
     ),
+    "every second": (
+        kernel_text(
+            ROWS,
+            f"""tile.for %i to "m" {{ tile.for %j to "(n + 1) // 2" vector 8 {{
+              %x = tile.load %a[%i, "n - 1" - %j * 2] : {A}
+              tile.store add %x, %out[%i] : {ROWS}
+            }} }}""",
+        ),
+        lambda a: a[:, ::-2].sum(1),
+    ),
     "columns": (
         kernel_text(
             ROWS,

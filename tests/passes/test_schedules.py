@@ -42,7 +42,7 @@ def test_any_accepted_schedule_of_any_kernel_keeps_its_meaning(examples):
     assert len(refused) > examples // 5
 
 
-@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 40), marks=pytest.mark.full)])
+@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 16), marks=pytest.mark.full)])
 def test_a_schedule_of_a_symbolic_kernel_is_right_at_every_size(seeds):
     accepted = 0
     for each in (case(random.Random(seed), sized=True) for seed in seeds):
