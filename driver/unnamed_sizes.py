@@ -66,8 +66,9 @@ def _is_shaped(type: Attribute) -> bool:
 
 
 def _is_bare(type: Attribute) -> bool:
-    is_dynamic = isinstance(type, TensorType | MemRefType) and DYNAMIC_INDEX in type.get_shape()
-    return is_dynamic and not has_named_sizes(type)
+    if has_named_sizes(type):
+        return False
+    return isinstance(type, TensorType | MemRefType) and DYNAMIC_INDEX in type.get_shape()
 
 
 def _has_bare_size(function: func.FuncOp) -> bool:

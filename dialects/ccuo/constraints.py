@@ -20,8 +20,15 @@ from .contract import Contract, Specs
 class _WatchedSize(Size):
     __slots__ = ("compared",)
 
-    def __init__(self, size: Size, compared: list[Equation]) -> None:
-        self.polynomial, self.compared = size.polynomial, compared
+    compared: list[Equation]
+
+    @staticmethod
+    def of(size: int, compared: list[Equation]) -> int:
+        if not isinstance(size, Size):
+            return size
+        watched = object.__new__(_WatchedSize)
+        watched.polynomial, watched.compared = size.polynomial, compared
+        return watched
 
     def _equals(self, other: Any) -> bool:
         # A comparison with 0 or 1 picks a special case, and is no requirement.
@@ -42,8 +49,7 @@ def _attempt(contract: Contract, operands: Specs, results: Specs, unifier: Unifi
     compared, assumptions = list[Equation](), Assumptions()
 
     def watched(shape: Shape) -> Shape:
-        extents = map(unifier.resolved, shape)
-        return tuple(_WatchedSize(x, compared) if isinstance(x, Size) else x for x in extents)
+        return tuple(_WatchedSize.of(unifier.resolved(extent), compared) for extent in shape)
 
     if "shape" in fields_of(type(contract)):
         contract = replace(contract, shape=watched(results[0].shape))

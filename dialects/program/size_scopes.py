@@ -17,7 +17,9 @@ _BOUND = "size_name"  # The property of an op that defines a name.
 
 def verify_size_names(module: ModuleOp) -> None:
     """A kernel or a private function has its sizes from whichever function calls it."""
-    by_symbol = {SymbolRefAttr(each.sym_name): each for each in functions(module)}
+    by_symbol: dict[object, FuncOp] = {
+        SymbolRefAttr(each.sym_name): each for each in functions(module)
+    }
     for function in functions(module):
         if function.sym_visibility == StringAttr("private"):
             continue
