@@ -99,7 +99,7 @@ class Dispatcher:
                     raise
 
     def why_static(self) -> TegulaError | None:
-        return self._maker and self._maker.why_static()
+        return self._maker.why_static() if self._maker else None
 
     def to_save(self) -> list[Program]:
         """Each bucket's own programs, without those that are static in more dimensions."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from ...support.errors import TegulaError
 from ...support.maths.shapes import round_up
-from ...support.sizes import evaluated, is_static, lower_bound
+from ...support.sizes import evaluated, lower_bound
 from ...support.sizes.evaluation import FROM_INPUTS, evaluator, last_bound
 from ...support.sizes.guards import Guard
 from ...support.sizes.size import size_of
@@ -74,8 +74,7 @@ class Placement:
         self._extents = {self._positions(slot.spec.shape) for slot in varying}
         self._buffers = set(self._positions(slot.spec.nbytes for slot in varying))
         self._differences = self._positions(size_of(x.condition.difference) for x in guards)
-        table = tuple(self._table)
-        self._evaluate = (lambda _: table) if is_static(*table) else evaluator(table)
+        self._evaluate = evaluator(tuple(self._table))
 
     def _position(self, size: int) -> int:
         return self._table.setdefault(size, len(self._table))

@@ -53,7 +53,7 @@ class Program:
         """Also if it is the program to refuse them."""
         if not self.report.dims.items() <= sizes.items():
             return False
-        unmet = self.assumed and first_unmet(self.guards, sizes)
+        unmet = first_unmet(self.guards, sizes) if self.assumed else None
         return not unmet or bool(unmet.message)
 
     def run(

@@ -81,7 +81,7 @@ def typical_sizes(inputs: Sequence[Port]) -> dict[str, int]:
 
     def leads(name: str, port: Port) -> bool:
         has_more = len(port.shape) > 2 or any(isinstance(dim, str) for dim in port.shape[1:])
-        return has_more and port.shape[0] == name
+        return has_more and port.shape[:1] == (name,)
 
     later = names_in(size for port in inputs for size in port.spec.shape[1:])
     return {

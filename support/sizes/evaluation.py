@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from .polynomial import Factor, Polynomial
-from .size import names_in, polynomial_of
+from .size import is_static, names_in, polynomial_of
 
 FROM_INPUTS = ""  # In place of a name from data, for the sizes that the inputs' shapes give.
 _FORMS = {"//": "{} // ({} or 1)", "min": "min({}, {})", "max": "max({}, {})"}
@@ -17,6 +17,8 @@ def last_bound(sizes: Iterable[int], bound: Sequence[str]) -> str:
 
 def evaluator(sizes: Sequence[int]) -> Callable[[Mapping[str, int]], tuple[int, ...]]:
     """It computes each distinct factor once. No text of a size gets into its code, not a name."""
+    if is_static(*sizes):
+        return lambda _: tuple(sizes)
     variables: dict[Factor, str] = {}
     names: list[str] = []
     lines: list[str] = []
