@@ -132,14 +132,20 @@ class ImportUnifier:
 
     def _learn(self, assumptions: Assumptions, guard: Guard) -> None:
         assumptions.add(guard)
-        if not guard.condition.difference.names <= set(self._names):
-            return  # A size from data has no name yet when the import starts.
-        self._guards.append(guard)
+        if not self._is_about_inputs(guard):
+            return
+        # It may rest on earlier answers, which a call must therefore still check first.
+        kept = (x for x in assumptions.guards if not x.message or x in (*self._guards, guard))
+        self._guards = list(filter(self._is_about_inputs, kept))
         self._replaced.update(_solved(guard.condition, self._names))
         self._replaced = {name: self._plain(size) for name, size in self._replaced.items()}
         self._fit_typical(assumptions)
         if self._nodes <= self._spare_nodes:
             raise _Restart
+
+    def _is_about_inputs(self, guard: Guard) -> bool:
+        """A size from data has no name yet when the import starts."""
+        return guard.condition.difference.names <= set(self._names)
 
     def _fit_typical(self, assumptions: Assumptions) -> None:
         """Moves those that are only defaults to where the guards hold, if that can be found."""

@@ -176,6 +176,13 @@ def test_what_the_import_assumes(inputs, nodes, expected):
     assert guards(model(inputs, nodes)) == expected
 
 
+def test_a_requirement_does_not_outlive_the_answer_that_it_rests_on():
+    nodes = "is = Greater(s, two)  k = Where(is, s, two)  c = ConstantOfShape(k)  y = MatMul(c, z)"
+    source = model("float[n] x, float[m] z", _LENGTH + nodes)
+    assert guards(source) == ["n >= 3", "m == n!"]
+    assert_right(source, tegula.compile(source, target="reference"), n=1, m=2)
+
+
 def test_many_unnamed_axes_become_one():
     """More than the import starts again for."""
     inputs = ", ".join(f"float[?, 2] x{n}" for n in range(5))
