@@ -39,9 +39,9 @@ def of_number(number: float) -> Symbolic:
 
 def least(a: int, b: int) -> int:
     """Like `smaller`, but plain wherever the guards so far decide it."""
-    if at_most(a, b) or at_most(ENDLESS, b):
-        return a
-    return b if at_most(b, a) or at_most(ENDLESS, a) else smaller(a, b)
+    if at_most(a, b) or at_most(b, a):
+        return a if at_most(a, b) else b
+    return a if b == ENDLESS else b if a == ENDLESS else smaller(a, b)
 
 
 def greatest(a: int, b: int) -> int:
@@ -50,16 +50,16 @@ def greatest(a: int, b: int) -> int:
 
 
 def _floor_quotient(a: int, b: int) -> int | None:
-    if not b or (isinstance(b, Size) and not at_most(0, b)):
-        return None
-    return a // b
+    return a // b if b else None
 
 
-def truncated_quotient(a: int, b: int) -> int | None:
+def _truncated_quotient(a: int, b: int) -> int | None:
     if (whole := exact_quotient(a, b)) is not None:
         return whole
-    if not b or not at_most(0, b):
+    if not b:
         return None
+    if not isinstance(b, Size) and b < 0:
+        a, b = -a, -b
     return greatest(a, 0) // b - greatest(-a, 0) // b
 
 
@@ -80,9 +80,9 @@ _ON_INTEGERS: Mapping[str, Callable[..., int | None]] = {
     "minimum": least,
     "maximum": greatest,
     "clamp": lambda a, low, high: least(greatest(a, low), high),
-    "div": truncated_quotient,
+    "div": _truncated_quotient,
     "floor_div": _floor_quotient,
-    "rem": _remainder(truncated_quotient),
+    "rem": _remainder(_truncated_quotient),
     "mod": _remainder(_floor_quotient),
     "int_pow": _power,
 }
@@ -96,8 +96,9 @@ _ON_BOOLEANS: Mapping[str, Callable[..., int]] = {
 _ROUNDINGS: Mapping[str, Callable[[int, int], int | None]] = {
     "floor": operator.floordiv,
     "ceil": lambda a, b: (a + b - 1) // b,
-    "trunc": truncated_quotient,
+    "trunc": _truncated_quotient,
 }
+_DIVISIONS = "div", "floor_div", "rem", "mod"
 _SCALE_FREE = "add", "sub", "neg", "abs", "minimum", "maximum", "clamp"
 
 POINTWISE = frozenset({*_ON_INTEGERS, *_ON_BOOLEANS, *_ROUNDINGS, "cast", "compare", "select"})
@@ -128,6 +129,9 @@ class SizeArithmetic(NamedTuple):
             return None
         if element.is_float:
             return self._as_float(_on_floats(name, operands), element)
+        by_size = name in _DIVISIONS and isinstance(operands[1], Size)
+        if by_size and not self._holds(1 - operands[1], "<="):
+            return None
         function = (_ON_BOOLEANS if element == BOOL else _ON_INTEGERS).get(name)
         return _as_integer(function(*operands), element) if function else None
 
@@ -138,7 +142,7 @@ class SizeArithmetic(NamedTuple):
             return self._as_float(SizeRatio(value), to) if to.is_float else _as_integer(value, to)
         if to.is_float:
             return self._as_float(value, to) if value.is_exact else None
-        return _as_integer(truncated_quotient(*value), to)
+        return _as_integer(_truncated_quotient(*value), to)
 
     def _as_float(self, value: SizeRatio | None, element: Element) -> SizeRatio | None:
         if value is None or (limit := _EXACT_UP_TO.get(element)) is None:

@@ -15,6 +15,7 @@ Facts: TypeAlias = frozenset[Polynomial]  # Each is known not to be negative.
 
 NO_FACTS: Facts = frozenset()
 _BOUNDS_KEPT = 1 << 14
+_MOST_CASES = 64  # Each minimum or maximum that is eliminated doubles them.
 
 
 @functools.lru_cache(_BOUNDS_KEPT)
@@ -83,13 +84,17 @@ def _range_of(factor: Factor, facts: Facts) -> tuple[float, float]:
     return max(low, known[0]), min(high, known[1])
 
 
-def _supremum(polynomial: Polynomial, facts: Facts) -> float:
+def _supremum(polynomial: Polynomial, facts: Facts, cases: int = 1) -> float:
     bound = _term_by_term(polynomial, facts)
     functions = [factor for factor in polynomial.factors() if factor.kind != "name"]
-    if len(polynomial.terms) - bool(polynomial.constant) < 2 or not functions:
+    if (
+        len(polynomial.terms) - bool(polynomial.constant) < 2
+        or not functions
+        or cases >= _MOST_CASES
+    ):
         return bound
     outermost = max(functions, key=lambda factor: len(factor.text))
-    return min(bound, _eliminating(outermost, polynomial, facts))
+    return min(bound, _eliminating(outermost, polynomial, facts, cases))
 
 
 def _term_by_term(polynomial: Polynomial, facts: Facts) -> float:
@@ -107,16 +112,18 @@ def _term_by_term(polynomial: Polynomial, facts: Facts) -> float:
     return bound
 
 
-def _eliminating(factor: Factor, polynomial: Polynomial, facts: Facts) -> float:
+def _eliminating(factor: Factor, polynomial: Polynomial, facts: Facts, cases: int) -> float:
     (a, b), (slope, rest) = factor.operands, polynomial.linear_in(factor)
     rises, falls = _term_by_term(-slope, facts) <= 0, _term_by_term(slope, facts) <= 0
     if factor.kind != "//":
-        either = [_supremum(slope * operand + rest, facts) for operand in (a, b)]
+        either = [_supremum(slope * operand + rest, facts, 2 * cases) for operand in (a, b)]
         is_below_both = rises if factor.kind == "min" else falls
         return min(either) if is_below_both else max(either)
     if not b.is_constant and slope == Polynomial.of(1) and _term_by_term(-b, facts) < 0:
-        return max(_supremum(a + rest * b, facts), -1)  # It is (a + rest b) // b, and b >= 1.
+        return max(
+            _supremum(a + rest * b, facts, cases), -1
+        )  # It is (a + rest b) // b, and b >= 1.
     if not (b.is_constant and (rises or falls)):
         return math.inf
     numerator = a if rises else a - (b.constant - 1)
-    return _floor(_supremum(slope * numerator + rest * b.constant, facts), b.constant)
+    return _floor(_supremum(slope * numerator + rest * b.constant, facts, cases), b.constant)

@@ -89,14 +89,14 @@ def test_one_program_serves_every_size(inputs, nodes, expected, least):
 
 
 def test_a_slice_clamps_at_every_size():
-    ends = [-END, -3, -1, 0, 1, 4, END]
+    m = Size.named("m")
+    ends = [-END, -3, -1, 0, 1, 4, END, m, -m - 1]
     for start, end, step in itertools.product(ends, ends, (-2, -1, 1, 3)):
         general = clamped_slice(Size.named("n"), start, end, step)
-        for n in range(7):
-            first, length = (evaluated(size, {"n": n}) for size in general)
-            assert (
-                range(first, first + length * step, step) == range(n)[max(start, -n) : end : step]
-            )
+        for n, other in itertools.product(range(6), (0, 3)):
+            sizes = (*general, start, end)
+            first, length, low, high = (evaluated(x, {"n": n, "m": other}) for x in sizes)
+            assert range(first, first + length * step, step) == range(n)[max(low, -n) : high : step]
 
 
 def test_arithmetic_on_sizes_gives_what_it_gives_on_numbers():
@@ -125,6 +125,12 @@ def test_arithmetic_on_sizes_gives_what_it_gives_on_numbers():
                 static = chain(Graph(Block().add_op), n, seed)
                 assert [evaluated(size, {"n": n}) for size in general] == static
     assert folded > 30
+
+
+def test_a_division_by_a_size_that_may_be_0_is_not_folded():
+    n = Graph(Block().add_op).sizes([Size.named("n")])
+    assert known_sizes((n / n).value) is None
+    assert known_sizes(((n + 1) / (n + 1)).value) == [1]
 
 
 def test_a_computed_zero_copies_an_extent():
@@ -179,7 +185,7 @@ def test_what_the_import_assumes(inputs, nodes, expected):
 def test_a_requirement_does_not_outlive_the_answer_that_it_rests_on():
     nodes = "is = Greater(s, two)  k = Where(is, s, two)  c = ConstantOfShape(k)  y = MatMul(c, z)"
     source = model("float[n] x, float[m] z", _LENGTH + nodes)
-    assert guards(source) == ["n >= 3", "m == n!"]
+    assert guards(source) == ["n >= 3", "n == m!"]
     assert_right(source, tegula.compile(source, target="reference"), n=1, m=2)
 
 

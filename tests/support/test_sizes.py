@@ -176,3 +176,8 @@ def test_random_indices_with_sizes_have_the_values_and_bounds_of_integers():
                 assert evaluated(index.substitute({"i": x, "j": y}).constant, sizes) == value
                 if x * a1 + y < e1:
                     assert low <= value <= high and (not fits or 0 <= value < e1), index
+
+
+def test_many_maxima_are_bounded_without_trying_each_case():
+    clamped = [larger(Size.named(f"n{n}") - 3, 0) for n in range(40)]
+    assert upper_bound(7 - sum(clamped)) == 7
