@@ -31,6 +31,7 @@ from ...passes.loop.editing import hoist_buffer, insert_before, substitute
 from ...support.ir.ir_types import element_of, spec_of
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import ancestors, move, ops_in
+from ...support.sizes import is_static
 from ...support.tensors.elements import TensorSpec
 
 
@@ -132,8 +133,11 @@ class DistributeAtBarriers(RewritePattern):
         rewriter.notify_op_modified(op)
         for loop in sorted(waiting, key=lambda loop: -len(loops_around(loop))):
             _Distribution(loop).run()
-        if (needed := _stack_bytes(kernel)) > MAX_STACK_BYTES:
-            what = f"what lives across the barriers of '{op.label.data}'"
+        what = f"what lives across the barriers of '{op.label.data}'"
+        if not is_static(needed := _stack_bytes(kernel)):
+            message = f"{what} must be on the stack, but its size varies by call"
+            raise error_at(op, message, ["keep the values in a buffer that is outside the loop"])
+        if needed > MAX_STACK_BYTES:
             message = f"with {what}, the kernel's buffers take {needed} bytes of stack"
             notes = ["make the loop shorter, or keep the values in a buffer that is outside it"]
             raise error_at(op, f"{message}, but the limit is {MAX_STACK_BYTES}", notes)

@@ -349,7 +349,7 @@ class Affine:
         """Whether any two of its values are sure to be less than `step` apart."""
         bounds = (-self)._upper_bounds(negative)
         # Of bounds that are sizes, none need be the tightest at all sizes.
-        worth_trying = [x for x in bounds if isinstance(x, Size)]
+        worth_trying: list[float] = [x for x in bounds if isinstance(x, Size)]
         worth_trying.append(min((x for x in bounds if not isinstance(x, Size)), default=math.inf))
         finite = (x for x in worth_trying if not isinstance(x, float))
         return any((self + bound - step).maximum(negative) < 0 for bound in finite)

@@ -86,6 +86,23 @@ def test_one_long_row_is_shared_among_threads():
         np.testing.assert_array_equal(scheduled(x), x * 2)
 
 
+def test_a_barrier_orders_a_loop_of_any_length():
+    def mirrored(x, y, *, keeps_a_value):
+        shared = kernel.buffer("shared", x.shape, x.dtype)
+        for i in kernel.loop("i", x.size):
+            shared[i] = own = x[i] * 2
+            kernel.barrier("i")
+            y[i] = shared[x.size - 1 - i] + (own if keeps_a_value else 0)
+
+    def traced(**options):
+        return kernel.trace(lambda x, y: mirrored(x, y, **options), "[n]xf32", "[n]xf32")
+
+    traced(keeps_a_value=False)(x := matrix(37), y := np.empty(37, np.float32))
+    np.testing.assert_array_equal(y, x[::-1] * 2)
+    with pytest.raises(TegulaError, match=r"across the barriers of 'i' .* varies by call"):
+        traced(keeps_a_value=True).compile()
+
+
 def branching(x):
     return x * 2 if x.shape[0] > 4 else x
 
