@@ -3,6 +3,7 @@
 A result is exactly what the operator computes when it runs, or else None.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Mapping
@@ -67,6 +68,14 @@ def _remainder(quotient_of: Callable[[int, int], int | None]) -> Callable[[int, 
     return lambda a, b: None if (quotient := quotient_of(a, b)) is None else a - quotient * b
 
 
+def _magnitude(a: int) -> int:
+    return greatest(a, -a)
+
+
+def _clamped(a: int, low: int, high: int) -> int:
+    return least(greatest(a, low), high)
+
+
 def _power(base: int, exponent: int) -> int | None:
     return base**exponent if exponent in (1, 2, 3) else None
 
@@ -75,11 +84,11 @@ _ON_INTEGERS: Mapping[str, Callable[..., int | None]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
-    "neg": operator.neg,
-    "abs": lambda a: greatest(a, -a),
+    "neg": functools.partial(operator.sub, 0),
+    "abs": _magnitude,
     "minimum": least,
     "maximum": greatest,
-    "clamp": lambda a, low, high: least(greatest(a, low), high),
+    "clamp": _clamped,
     "div": _truncated_quotient,
     "floor_div": _floor_quotient,
     "rem": _remainder(_truncated_quotient),
@@ -87,14 +96,14 @@ _ON_INTEGERS: Mapping[str, Callable[..., int | None]] = {
     "int_pow": _power,
 }
 _ON_BOOLEANS: Mapping[str, Callable[..., int]] = {
-    "bit_and": operator.and_,
-    "bit_or": operator.or_,
-    "bit_xor": operator.xor,
-    "bit_not": lambda a: 1 - a,
+    "bit_and": int.__and__,
+    "bit_or": int.__or__,
+    "bit_xor": int.__xor__,
+    "bit_not": (1).__xor__,
 }
 # A quotient of exact floats is never rounded across an integer, so these may follow a division.
 _ROUNDINGS: Mapping[str, Callable[[int, int], int | None]] = {
-    "floor": operator.floordiv,
+    "floor": _floor_quotient,
     "ceil": lambda a, b: (a + b - 1) // b,
     "trunc": _truncated_quotient,
 }

@@ -112,7 +112,7 @@ class _SizeEvaluator:
         if not (isinstance(value, OpResult) and isinstance(op := value.op, OperatorOp) and depth):
             return None
         results = self.results(op.contract, op.operands, depth - 1)
-        return results and results[value.index]
+        return results[value.index] if results else None
 
     def results(
         self, contract: Contract, operands: Sequence[SSAValue], depth: int
@@ -137,9 +137,9 @@ class _SizeEvaluator:
         combiner = _REDUCTIONS.get(contract.name) or contract.combiner
         if not (x.element.is_integer and x.count and combiner in _COMBINERS):
             return None
-        terms = math.prod(x.shape[axis] for axis in contract.axes)
-        last = range(-len(contract.axes), 0)
-        rows = np.moveaxis(_positions(x.shape), contract.axes, last).reshape(-1, terms)
+        axes: Shape = contract.axes
+        moved = np.moveaxis(_positions(x.shape), axes, range(-len(axes), 0))
+        rows: list[list[int]] = moved.reshape(-1, math.prod(x.shape[n] for n in axes)).tolist()
         totals: _Elements = []
         for first, *others in rows:
             totals.append(given[first])
