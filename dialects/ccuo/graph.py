@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
+from ...support.ir.numbering import ValueNumbers
 from ...support.ir.rewriting import fresh_name
 from ...support.maths.shapes import common_shape
 from ...support.sizes import Size, is_static, names_in, upper_bound
@@ -27,7 +28,7 @@ from .operators.linear import Matmul
 from .operators.shape import Broadcast, Reshape, Transpose
 from .operators.sizes import Sizes
 from .ops import build, contract_fields, contract_named, contract_of
-from .size_folding import fold_sizes, ops_holding
+from .size_folding import fold_sizes, known_sizes, ops_holding
 from .tolerance import working_type
 
 TensorLike: TypeAlias = "Tensor | Array | float"
@@ -42,7 +43,10 @@ class Graph:
     """The origin of the ops that are made next."""
     open_blocks: list[Block] = field(default_factory=list[Block])
     """Those of the branches and loops that are being written, innermost last."""
-    _bindings: list[BindSizeOp] = field(default_factory=list[BindSizeOp], init=False)
+
+    def __post_init__(self) -> None:
+        self._bindings: dict[BindSizeOp, Block | None] = {}
+        self._numbers = ValueNumbers()
 
     def add(self, op: Operation) -> tuple[Tensor, ...]:
         """Constants stay outside all branches and loops, so that any of those can use them."""
@@ -69,17 +73,22 @@ class Graph:
         if x.spec.count != 1 or x.element.is_float:
             raise TegulaError(f"a size must be one integer, but is {x.spec}")
         x = x.reshape(()).cast(I64)
-        if (number := known_scalar(x.value)) is not None:
-            return int(number)
-        if isinstance(contract := x.contract, Sizes):
-            return contract.values[0]
-        for op in self._bindings:
-            if op.value is x.value and op.parent in (x.value.owner.parent, *self.open_blocks):
-                return op.size
+        if (size := self.bound_size(x)) is not None:
+            return size
         op = BindSizeOp(fresh_name(stem, self._size_names(x.value)), x.value)
-        self._bindings.append(op)
+        self._bindings[op] = self.open_blocks[-1] if self.open_blocks else None
         self.add(op)
         return op.size
+
+    def bound_size(self, x: Tensor) -> int | None:
+        """The size that a scalar of i64 is known to be here, if any."""
+        if known := known_sizes(x.value):
+            return known[0]
+        for op, block in self._bindings.items():
+            is_visible = block is None or block in self.open_blocks
+            if is_visible and self._numbers[op.value] == self._numbers[x.value]:
+                return op.size
+        return None
 
     def _size_names(self, near: SSAValue) -> set[str]:
         """Those of the function that is being written."""

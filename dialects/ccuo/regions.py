@@ -8,8 +8,9 @@ from xdsl.ir import Block, Region
 
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of, tensor_type
-from ...support.sizes import larger
+from ...support.sizes import larger, names_in
 from ...support.tensors.elements import BOOL, I64
+from .bindings import bound_in
 from .graph import Graph, Tensor
 from .region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp, YieldOp, yielded_by
 
@@ -40,6 +41,9 @@ def _region(graph: Graph, like: Tensors, write: Callable[[Tensors], Tensors]) ->
 def _checked(graph: Graph, op: IfOp | WhileOp) -> Tensors:
     try:
         op.verify_()
+        names = names_in(extent for result in op.results for extent in spec_of(result).shape)
+        if names := names and names.intersection(bound_in(op)):
+            raise TegulaError(f"cannot give results of {min(names)}, which it binds itself")
     except TegulaError as error:
         op.drop_all_references()
         raise ShapeChange(f"'{op.name}' {error.message}") from None

@@ -52,6 +52,25 @@ def partly_known_sizes(value: SSAValue, *, may_guard: bool = False) -> list[int 
     return [exact_quotient(*x) if isinstance(x, SizeRatio) else x for x in elements]
 
 
+def source_of(value: SSAValue, position: int) -> tuple[SSAValue, int]:
+    """Where an element of a small tensor is, before the operators that only move it."""
+    while isinstance(value, OpResult) and isinstance(op := value.op, OperatorOp):
+        specs, name = op.operand_specs, op.contract.name
+        if name not in _MOVING or not all(map(_is_small, (*specs, *map(spec_of, op.results)))):
+            break
+        given: list[Any] = [
+            [(x, n) for n in range(spec_of(x).count)]
+            if name == "concat" or not number
+            else partly_known_sizes(x)
+            for number, x in enumerate(op.operands)
+        ]
+        moved: Any = _moved(op.contract, specs, given) if op.contract.is_static else None
+        if moved is None:
+            break
+        value, position = moved[value.index][position]
+    return value, position
+
+
 def fold_sizes(contract: Contract, operands: Sequence[SSAValue]) -> list[_NewOps] | None:
     """For each result, new ops of which the last gives it, if the operands are sizes or constants.
 

@@ -14,13 +14,14 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
+from ...dialects.ccuo.bindings import BindSizeOp
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.devices import CallOp, ExchangeOp
 from ...dialects.ccuo.kernel_call import KernelCallOp
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp, IfOp, WhileOp, YieldOp
 from ...dialects.program.module import DEVICE, updated_inputs
-from ...dialects.task import control, exchanges
+from ...dialects.task import control, exchanges, sizes
 from ...dialects.task import ops as task
 from ...support.ir.ir_types import memref_type, spec_of
 from ...support.ir.rewriting import ops_in
@@ -68,6 +69,11 @@ def lower_fusion(fusion: FusionOp, tasks: Tasks) -> Buffers:
 
 def lower_kernel_call(call: KernelCallOp, tasks: Tasks) -> Buffers:
     return tasks.launch(call.resolve(), call.operands, tasks.results()).writes
+
+
+def lower_bind_size(op: BindSizeOp, tasks: Tasks) -> Buffers:
+    tasks.add(sizes.BindSizeOp(op.size_name.data, op.value))
+    return []
 
 
 def _move_body(old: Region, new: Region, arguments: Buffers, to: Yielded, tasks: Tasks) -> None:
@@ -158,6 +164,7 @@ _IN_A_GRAPH: dict[_Lower, type[Operation] | UnionType] = {
     lower_operator: OperatorOp,
     lower_fusion: FusionOp,
     lower_kernel_call: KernelCallOp,
+    lower_bind_size: BindSizeOp,
     lower_if: IfOp,
     lower_while: WhileOp,
     lower_yield: YieldOp,

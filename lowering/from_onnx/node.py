@@ -16,6 +16,7 @@ from ...dialects.ccuo.size_folding import known_sizes
 from ...support.errors import TegulaError, unknown
 from ...support.maths.shapes import normalized_axis, with_axis
 from ...support.tensors.elements import Array
+from .data_sizes import DataSizes, Entry
 from .functions import schema_of
 from .protos import array_of, qualified
 from .runtime_values import RuntimeValues
@@ -157,14 +158,22 @@ class Node:
         x = self[position]
         if known_array(x.value) is None and (sizes := known_sizes(x.value, may_guard=True)):
             return np.array(list(map(int, sizes)), x.element.dtype).reshape(x.shape)
-        subject = repr("".join(self.proto.input[position : position + 1]))
-        return self.scope.runtime_values.value_of(x, subject, is_setting=True)
+        return self.scope.runtime_values.value_of(x, self._subject(position), is_setting=True)
+
+    @property
+    def data(self) -> DataSizes:
+        return DataSizes(self.scope.runtime_values, f"{self.proto.op_type.lower()}_size")
+
+    def entries(self, position: int) -> list[Entry]:
+        """The integers in an input, in row-major order: tensors where they depend on data."""
+        return self.data.entries(self[position], self._subject(position))
 
     def sizes_in(self, position: int) -> list[int]:
-        """The integers or sizes in an input, in row-major order. Unlike `known`, it pins none."""
-        if (sizes := known_sizes(self[position].value, may_guard=True)) is not None:
-            return sizes
-        return [int(value) for value in self.known(position).flat]
+        """Like `entries`, for extents. Unlike `known`, it pins no size."""
+        return list(map(self.data.extent, self.entries(position)))
+
+    def _subject(self, position: int) -> str:
+        return repr("".join(self.proto.input[position : position + 1]))
 
     def number(self, position: int) -> float:
         """Like `known`, for an input of one element."""
@@ -184,18 +193,27 @@ class Node:
         whole = known_sizes(x.value, may_guard=True)
         return whole[0] if whole and whole[0] else self.number(position)
 
+    def scalar(self, position: int) -> Tensor:
+        """An input of one element, without its axes."""
+        self._require_one(position)
+        return self[position].reshape(())
+
+    def is_computed(self, position: int) -> bool:
+        """Whether the numbers in an input are left to run time."""
+        is_known = known_sizes((x := self[position]).value, may_guard=True) is not None
+        return not is_known and self.scope.runtime_values.is_bindable(x)
+
     def _require_one(self, position: int) -> None:
         if (spec := self[position].spec).count != 1:
             raise TegulaError(f"input {position} must be one number, but is {spec}")
 
     def measured(self, tensor: Tensor) -> Array:
-        """The value of a count that is found in data. Learning it takes a graph break."""
+        """The value of a tensor that is found in data. The model is specialised on it."""
         return self.scope.runtime_values.value_of(tensor, "its data", is_setting=False)
 
     def trimmed(self, padded: Tensor, count: Tensor, axis: int = 0) -> Tensor:
-        """The first `count` slices along `axis`. As with `measured`, this is a graph break."""
-        length, padded = self.scope.runtime_values.count(count, padded)
-        return padded.apply(Slice.leading(with_axis(padded.shape, axis, length)))
+        """The first `count` slices along `axis`."""
+        return padded.apply(Slice.leading(with_axis(padded.shape, axis, self.data.extent(count))))
 
     def expanded(self) -> Outputs:
         """By the function that defines the operator, and so says what its attributes do."""
@@ -213,6 +231,12 @@ class Node:
         if self.optional(position) is None:
             return self.attribute(name, default, like=[0])
         return self.sizes_in(position)
+
+    def listed(self, name: str, position: int, default: Any = REQUIRED) -> list[Entry]:
+        """Like `sizes`, for numbers that may be negative."""
+        if self.optional(position) is None:
+            return self.attribute(name, default, like=[0])
+        return self.entries(position)
 
     def axis(self, default: Any = REQUIRED) -> int:
         """The attribute `axis`, as an axis of the first input."""

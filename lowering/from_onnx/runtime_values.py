@@ -16,6 +16,7 @@ from ...dialects.ccuo.requirements import require_table
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in, origins
+from ...support.ir.size_attributes import size_names
 from ...support.tensors.elements import Array
 
 _MOST_SETTINGS = 16  # Elements of an input that is taken for a shape, some axes or the like.
@@ -53,6 +54,7 @@ class RuntimeValues:
     """`known_values` are the first ones that the first node asks for."""
 
     def __init__(self, known_values: Sequence[Array]) -> None:
+        self.binds = True
         self._left = list(reversed(known_values))
         self.kept: Tensor | None = None
         """What was computed along with the last known value."""
@@ -66,6 +68,11 @@ class RuntimeValues:
             need.kept = padded
             raise
         return value, self.kept if is_last and not self._left and self.kept else padded
+
+    def is_bindable(self, tensor: Tensor) -> bool:
+        """Whether its elements are to become sizes. Those of a constant are computed now."""
+        ops, arguments = origins(tensor.value)
+        return self.binds and bool(arguments or any(map(size_names, ops)))
 
     def value_of(self, tensor: Tensor, subject: str, *, is_setting: bool) -> Array:
         """A setting is a shape or the like, as opposed to a count that is found in data."""

@@ -111,6 +111,16 @@ class Assumptions:
                 return answer
         return None
 
+    def take_back(self, count: int) -> list[Guard]:
+        """Forget all guards but the first `count`, and give the others."""
+        kept, later = self.guards[:count], self.guards[count:]
+        if later:
+            self.guards.clear()
+            self.facts, self._conditions = NO_FACTS, set()
+            for guard in kept:
+                self.add(guard)
+        return later
+
     def assume(self, condition: SizeCondition, message: str = "") -> None:
         self.add(Guard(condition, message, asker=_asker()))
 
@@ -138,6 +148,18 @@ def assuming(assumptions: Assumptions | None) -> Generator[None]:
         yield
     finally:
         _CURRENT.reset(token)
+
+
+@contextmanager
+def tentatively() -> Generator[None]:
+    """If it ends in an exception, the guards that were added within it are forgotten."""
+    assumptions = _CURRENT.get() or Assumptions()
+    known = len(assumptions.guards)
+    try:
+        yield
+    except Exception:
+        assumptions.take_back(known)
+        raise
 
 
 class asking_for:  # A generator would be slow around every op.

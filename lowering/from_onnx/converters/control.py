@@ -1,7 +1,7 @@
-"""If, Loop and Scan.
+"""Loop and Scan.
 
-Each becomes a region. Where shapes differ between branches or iterations, or depend on values
-computed within, the path that a run takes is written out instead.
+Each becomes a region. Where shapes differ between iterations, or ranks depend on values computed
+within, the iterations that a run takes are written out instead.
 """
 
 import contextlib
@@ -19,13 +19,15 @@ from ....dialects.ccuo.regions import (
     ShapeChange,
     Tensors,
     as_condition,
-    branch,
     repeat,
     repeat_while,
 )
 from ....dialects.ccuo.requirements import require_written_out
+from ....dialects.ccuo.size_arithmetic import greatest
 from ....support.errors import TegulaError
 from ....support.maths.shapes import normalized_axis, with_axis
+from ....support.sizes import require_equal
+from ....support.sizes.guards import tentatively
 from ....support.tensors.elements import BOOL, I64
 from ..node import Node, converts
 from ..protos import element_of_code
@@ -33,21 +35,6 @@ from ..runtime_values import NeedsUnrolling
 
 MAX_UNROLLED_ITERATIONS = 1024
 MAX_UNROLLED_NODES = 1 << 15
-
-
-@converts("If")
-def if_else(node: Node) -> Tensors:
-    graphs = {True: node.attribute("then_branch"), False: node.attribute("else_branch")}
-
-    def side(is_then: bool) -> Tensors:
-        return node.scope.inline(graphs[is_then], [])
-
-    condition = as_condition(node[0])
-    if known_scalar(condition.value) is None:
-        # A branch that is never taken need not be valid for these shapes.
-        with contextlib.suppress(NeedsUnrolling, TegulaError):
-            return branch(condition, lambda: side(True), lambda: side(False))
-    return side(bool(node.known(0).item()))
 
 
 def _check_unrolled(node: Node, nodes_before: int) -> None:
@@ -93,8 +80,11 @@ class _Loop:
         iterations, *state = self._region(None)
         if len(self._body.output) == len(state) + 1:
             return state
-        rows = self._node.measured(iterations) if self._stops_early else self._node.known(0)
-        return self._region(max(int(rows.item()), 0))[1:]
+        if self._stops_early:
+            return self._region(self._node.data.extent(iterations))[1:]
+        (limit,) = self._node.entries(0)
+        rows = self._node.data.clamped(limit) if isinstance(limit, Tensor) else greatest(limit, 0)
+        return self._region(rows)[1:]
 
     def unrolled(self) -> Tensors:
         go, state, rows = self._go, self._state, list[Tensors]()
@@ -126,7 +116,7 @@ class _Loop:
 
 @converts("Loop")
 def loop(node: Node) -> Tensors:
-    with contextlib.suppress(NeedsUnrolling, ShapeChange):
+    with contextlib.suppress(NeedsUnrolling, ShapeChange), tentatively():
         return _Loop(node).as_region()
     return _Loop(node).unrolled()
 
@@ -163,8 +153,9 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
     named = zip(node.attribute("scan_input_axes", [0] * count), sequences, strict=True)
     axes = [normalized_axis(axis, x.spec.rank) for axis, x in named]
     iterations, *others = (x.shape[axis] for x, axis in zip(sequences, axes, strict=True))
-    if any(length != iterations for length in others):
-        raise TegulaError(f"its sequences have the different lengths {[iterations, *others]}")
+    refusal = f"its sequences have the different lengths {[iterations, *others]}"
+    for length in others:
+        require_equal(length, iterations, refusal)
 
     def body(iteration: Tensor, own: Tensors) -> Tensors:
         ways = zip(sequences, axes, backwards or [0] * count, strict=True)
@@ -175,7 +166,8 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
         return node.scope.inline(graph, [*own, *items])
 
     try:
-        results = repeat(node.graph, iterations, state, body)
+        with tentatively():
+            results = repeat(node.graph, iterations, state, body)
     except NeedsUnrolling:
         rows, before = list[Tensors](), node.scope.converted_nodes
         for iteration in range(iterations):

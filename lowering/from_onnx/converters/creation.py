@@ -14,6 +14,7 @@ from ....support.sizes import Size
 from ....support.tensors.elements import BF16, BOOL, F16, I64
 from ..node import Node, converts
 from ..protos import dense_array_of, element_of_code
+from .computed_shapes import range_length
 
 _LITERALS = {
     "value": None,
@@ -42,9 +43,12 @@ def constant_of_shape(node: Node) -> Tensor:
 
 @converts("Range")
 def range_of(node: Node) -> Tensor:
-    start, limit, step = node.size_or_number(0), node.size_or_number(1), node.number(2)
     if (element := node[0].element) not in (F16, BF16):
         node.ignore("stash_type")  # It is for those types, which are counted in f32.
+    if any(map(node.is_computed, range(3))):
+        first, end, stride = (node.scalar(position) for position in range(3))
+        return node.graph.apply(Arange(range_length(node, first, end, stride)), first, stride)
+    start, limit, step = node.size_or_number(0), node.size_or_number(1), node.number(2)
     if step == 0:
         raise TegulaError("the step is 0")
     count = _range_length(start, limit, step)

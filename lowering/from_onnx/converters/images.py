@@ -15,6 +15,7 @@ from ....dialects.ccuo.operators.roi_pooling import MaxRoiPool, RoiAlign
 from ....dialects.ccuo.operators.selection import Compact
 from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.operators.warping import AffineGrid, GridSample
+from ....dialects.ccuo.size_arithmetic import greatest, least
 from ....dialects.ccuo.size_folding import known_sizes
 from ....support.errors import TegulaError
 from ....support.maths.shapes import distinct_axes, require_shape
@@ -196,13 +197,16 @@ def non_max_suppression(node: Node) -> Tensor:
             boxes.apply(Slice((*boxes.shape[:2], 2), (0, 0, n), (1, 1, 1))) for n in (0, 2)
         )
         boxes = graph.apply(Concat(2), centres - sizes / 2, centres + sizes / 2)
-    most = _given(node, 2)
-    limit = 0 if most is None else min(max(int(most[0]), 0), boxes.shape[1])
+    most = next(iter(node.listed("", 2, [0])), 0)
+    if isinstance(most, Tensor):
+        limit = node.data.clamped(most.op("minimum", boxes.shape[1]))
+    else:
+        limit = least(greatest(most, 0), boxes.shape[1])
     chosen, _ = graph.apply_all(Nms(limit), [boxes, scores, threshold(3, 0), threshold(4, np.nan)])
     flat = chosen.reshape((chosen.spec.count,))
     # Each as one number, of which the batch, the class and the box are the digits.
-    classes, room = max(scores.shape[1], 1), max(boxes.shape[1], 1)
-    starts = graph.apply(Iota(flat.shape)) // max(limit, 1) * room
+    classes, room = greatest(scores.shape[1], 1), greatest(boxes.shape[1], 1)
+    starts = graph.apply(Iota(flat.shape)) // greatest(limit, 1) * room
     packed, count = graph.apply_all(Compact(), [starts + flat, flat >= 0])
     found = node.trimmed(packed.reshape((*packed.shape, 1)), count)
     return graph.apply(Concat(1), found // (classes * room), found // room % classes, found % room)

@@ -10,6 +10,7 @@ from ....dialects.ccuo.operators.scattering import DynamicUpdateSlice, ScatterEl
 from ....dialects.ccuo.operators.selection import Compact, Unique
 from ....dialects.ccuo.operators.sequences import ReverseSequence
 from ....dialects.ccuo.operators.shape import Concat
+from ....dialects.ccuo.size_arithmetic import least
 from ....support.errors import TegulaError
 from ....support.tensors.elements import BOOL, I64, U64
 from ..node import Node, Outputs, converts
@@ -89,7 +90,7 @@ def compress(node: Node) -> Tensor:
     (x, axis), condition = _along_axis(node), node[1]
     if condition.spec.rank != 1:
         raise TegulaError(f"the condition must be a vector, but is {condition.spec}")
-    mask = sliced(condition, 0, 0, min(condition.shape[0], x.shape[axis]))
+    mask = sliced(condition, 0, 0, least(condition.shape[0], x.shape[axis]))
     return node.graph.apply(Gather(axis), x, _positions_where(node, mask))
 
 
@@ -107,6 +108,6 @@ def unique(node: Node) -> Outputs:
     x, axis = _along_axis(node)
     contract = Unique(axis, node.flag("sorted", True))
     values, firsts, inverse, counts, found = node.graph.apply_all(contract, [x])
-    count = int(node.measured(found))
+    count = node.data.extent(found)
     firsts, counts = (sliced(each, 0, 0, count) for each in (firsts, counts))
     return [sliced(values, axis, 0, count), firsts, inverse, counts][: len(node.proto.output)]

@@ -74,7 +74,7 @@ def log_cumulative_sum(node: Node) -> Tensor:
 
 @converts("TopK")
 def top_k(node: Node) -> Outputs:
-    k = node.attribute("k") if node.opset < 10 else int(node.number(1))
+    k = node.attribute("k") if node.opset < 10 else node.size(1)
     node.ignore("sorted")  # Otherwise any order will do.
     contract = Topk(node.axis(-1), k, node.flag("largest", True))
     return node.graph.apply_all(contract, [node[0]])

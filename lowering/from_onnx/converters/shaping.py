@@ -21,12 +21,13 @@ from ....support.maths.shapes import (
     normalized_axis,
     require_shape,
 )
-from ....support.sizes import at_most, exact_quotient, is_static
+from ....support.sizes import Size, at_most, exact_quotient, is_static
 from ....support.sizes.guards import SizeCondition, ask
 from ....support.sizes.size import polynomial_of
 from ....support.tensors.elements import BOOL, I64
 from ...importing import clamped_slice
 from ..node import Node, converts
+from .computed_shapes import expanded_extents, reshaped_extents, slice_by
 
 
 @converts("Identity")
@@ -47,12 +48,11 @@ def size_of(node: Node) -> Tensor:
 
 @converts("Reshape")
 def reshape(node: Node) -> Tensor:
-    x, shape = node[0], node.sizes("shape", 1)
-    if not node.flag("allowzero"):
-        for axis, own in enumerate(x.shape[: len(shape)]):
-            if _means_copy(shape[axis], x):
-                shape[axis] = own
-    return x.reshape(shape)
+    x, shape, copies = node[0], list(node.listed("shape", 1)), not node.flag("allowzero")
+    for axis, own in enumerate(x.shape[: len(shape)] if copies else ()):
+        if not isinstance(extent := shape[axis], Tensor) and _means_copy(extent, x):
+            shape[axis] = own
+    return x.reshape(reshaped_extents(node, shape, copies=copies))
 
 
 def _means_copy(extent: int, x: Tensor) -> bool:
@@ -98,7 +98,8 @@ def transpose(node: Node) -> Tensor:
 
 @converts("Expand")
 def expand(node: Node) -> Tensor:
-    return node[0].broadcast(common_shape([node[0].shape, tuple(node.sizes("shape", 1))]))
+    x, extents = expanded_extents(node, node.listed("shape", 1))
+    return x.broadcast(common_shape([x.shape, tuple(extents)]))
 
 
 @converts("Concat")
@@ -108,14 +109,18 @@ def concat(node: Node) -> Tensor:
 
 @converts("Slice")
 def slice_of(node: Node) -> Tensor:
-    x, starts, ends = node[0], node.sizes("starts", 1), node.sizes("ends", 2)
+    x, starts, ends = node[0], node.listed("starts", 1), node.listed("ends", 2)
     axes = node.integers("axes", 3, range(len(starts)))
-    steps = node.integers("steps", 4, [1] * len(starts))
+    steps = node.listed("steps", 4, [1] * len(starts))
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise TegulaError("it needs one start, one end and one step other than 0 for each axis")
     shape, firsts, strides = list(x.shape), [0] * x.spec.rank, [1] * x.spec.rank
     named = zip(distinct_axes(axes, x.spec.rank), starts, ends, steps, strict=True)
     for axis, start, end, step in named:
+        if isinstance(start, Tensor) or isinstance(end, Tensor) or isinstance(step, Tensor | Size):
+            x = slice_by(node, x, axis, start, end, step)
+            shape[axis] = x.shape[axis]
+            continue
         first, shape[axis] = clamped_slice(x.shape[axis], start, end, step)
         firsts[axis] = first if shape[axis] else 0
         strides[axis] = 1 if at_most(shape[axis], 1) else step
@@ -142,7 +147,8 @@ def _per_axis(x: Tensor, axes: Sequence[int], values: Sequence[int]) -> tuple[in
 
 @converts("Pad")
 def pad(node: Node) -> Tensor:
-    x, pads, mode = node[0], node.sizes("pads", 1), node.text("mode", "constant")
+    x, mode = node[0], node.text("mode", "constant")
+    pads = list(map(node.data.signed, node.listed("pads", 1)))
     axes = node.integers("axes", 3, range(x.spec.rank))
     if len(pads) != 2 * len(axes):
         raise TegulaError(
