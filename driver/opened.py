@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -46,6 +46,15 @@ class Opened(Protocol):
 
     def digest(self) -> str:
         """Of its graph and its weights, wherever they are stored."""
+        ...
+
+
+@runtime_checkable
+class BindsSizes(Protocol):
+    """A source whose modules may bind sizes to data, and need not."""
+
+    def without_bindings(self) -> Opened:
+        """Its `module` raises `NeedsValues` instead."""
         ...
 
 

@@ -10,14 +10,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..backends.runtime.bucket_padding import Padding
+from ..backends.runtime.guards import check_guards
 from ..backends.runtime.programs import Program
+from ..dialects.ccuo.bindings import bound_in
 from ..dialects.program.signature import dimension_names, require_solvable
+from ..lowering.deciding_values import NeedsValues
 from ..support.errors import TegulaError
 from ..support.ir.assumptions import GUARDS, assumptions_of
 from ..support.ir.watching import Watch
 from ..support.python.heap import compiling
 from ..support.sizes.guards import Guard
-from .opened import Opened, WrongAtAnySize
+from .by_value import program_by_value
+from .opened import BindsSizes, Opened, WrongAtAnySize
 from .padding.planning import verify_bucket
 from .single_pass import Instrument
 
@@ -82,6 +86,9 @@ class Specializer:
         reason = choices.why_static or ("padding is tried at each size" if padding else None)
         self._static = dict.fromkeys(self._names, TegulaError(reason)) if reason else {}
         self._failure: TegulaError | None = None
+        self._unbound = source.without_bindings() if isinstance(source, BindsSizes) else None
+        if choices.why_static and self._unbound:
+            self._source, self._unbound = self._unbound, None
 
     def why_static(self) -> TegulaError | None:
         return next(iter(self._static.values()), self._failure)
@@ -108,7 +115,7 @@ class Specializer:
             dims = {**bucket, **{name: sizes[name] for name in static}}
             if self._padding and dims != bucket:
                 verify_bucket(self._source, self._padding, dims)
-            outcome = self._attempt(dims, {**self._choices.typical, **sizes})
+            outcome = self._attempt(dims, {**self._choices.typical, **sizes}, sizes)
             if isinstance(outcome, Program):
                 break
             failure = outcome or failure
@@ -122,16 +129,27 @@ class Specializer:
 
     @compiling()
     def _attempt(
-        self, dims: Mapping[str, int], typical: Mapping[str, int]
+        self,
+        dims: Mapping[str, int],
+        typical: Mapping[str, int],
+        sizes: Mapping[str, int] | None = None,
     ) -> Program | TegulaError | None:
         """An error is returned if it may be for want of static sizes, and None for a new pin."""
-        attempt = Attempt(dims, stop=StopAtPin([x for x in self._names if x not in dims]))
-        module = None
+        open_names, bound = [x for x in self._names if x not in dims], list[str]()
+        attempt, module = Attempt(dims), None
         try:
             module = self._source.module(dims, {k: v for k, v in typical.items() if k not in dims})
+            bound = list(bound_in(module)) if self._unbound else []
+            attempt = dataclasses.replace(attempt, stop=StopAtPin([*open_names, *bound]))
             attempt.stop.check(module)
-            return self._lower(module, attempt)
+            program = self._lower(module, attempt)
+            if sizes and not program.takes(sizes):  # As when a branch that is not taken assumes so.
+                check_guards(program.guards, sizes)
+            return program
         except _Pinned as pinned:
+            if from_data := [name for name in bound if name in pinned.guards]:
+                error = _pinning(from_data[0], pinned.guards[from_data[0]])
+                return error if open_names else self._by_value(dims, error)
             for name, guard in pinned.guards.items():
                 self._static = self._static | {name: _pinning(name, guard)}
                 _warn(self._static[name])
@@ -139,9 +157,28 @@ class Specializer:
         except WrongAtAnySize:
             raise
         except TegulaError as error:
-            if not attempt.stop.names or (module is not None and not self._choices.falls_back):
+            if module is not None and not self._choices.falls_back:
                 raise
-            return error
+            if open_names:
+                return error
+            if isinstance(error, NeedsValues) or (self._unbound and (bound or module is None)):
+                return self._by_value(dims, error)
+            raise
+
+    def _by_value(self, dims: Mapping[str, int], cause: TegulaError) -> Program:
+        """Static in the sizes that come from data too, and in any value that decides a rank."""
+
+        def lower(module: ModuleOp) -> Program:
+            return self._lower(module, Attempt(dims))
+
+        need = None if self._unbound or not isinstance(cause, NeedsValues) else cause
+        try:
+            if need is None:
+                return lower((self._unbound or self._source).module(dims))
+        except NeedsValues as error:
+            need = error
+        _warn(_because("each new value is compiled for", cause))
+        return program_by_value(self._source, dims, need, lower, cause)
 
 
 def _pinning(name: str, guard: Guard) -> TegulaError:

@@ -7,7 +7,8 @@ from typing import Protocol, TypeVar
 from ...dialects.program.signature import Port, dimension_names, listed
 from ...support.errors import TegulaError
 from ...support.python.locks import OnDemand
-from .guards import NeedsAnotherProgram, check_guards
+from ...support.sizes.guards import NeedsAnotherProgram
+from .guards import check_guards
 from .programs import Program
 
 MAX_ON_DEMAND = 16  # Programs kept that were compiled for a call.

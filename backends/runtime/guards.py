@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...support.errors import TegulaError
-from ...support.sizes.guards import Guard
+from ...support.sizes.guards import Guard, NeedsAnotherProgram
 from ...support.sizes.text import parse_condition
 
 
@@ -27,15 +26,6 @@ class GuardText:
     def __str__(self) -> str:
         cause = self.message or f"assumed by {self.asker or 'the program'}"
         return f"{self.that}: {cause}" + (f", at {self.origin}" if self.origin else "")
-
-
-class NeedsAnotherProgram(TegulaError):
-    """The sizes may well be valid, but this program assumed others."""
-
-    def __init__(self, guard: Guard, sizes: Mapping[str, int]) -> None:
-        failure = guard.failure(sizes)
-        super().__init__(failure.message, failure.place, failure.notes)
-        self.guard, self.sizes = guard, dict(sizes)
 
 
 def first_unmet(guards: Sequence[Guard], sizes: Mapping[str, int]) -> Guard | None:

@@ -76,12 +76,12 @@ class Model:
     @property
     def report(self) -> Report:
         """The facts of the latest compile."""
-        return self._latest().report
+        return self._latest().facts
 
     @property
     def reports(self) -> list[Report]:
         """One for each program."""
-        return [program.report for program in self._dispatcher.programs()]
+        return [program.facts for program in self._dispatcher.programs()]
 
     def state(self, arrays: Mapping[str, Any] | None = None) -> State:
         """A new state: empty or of zeros, or else with these arrays, as `State.arrays` gives."""

@@ -13,11 +13,10 @@ from ...dialects.program.signature import Port, sizes_of
 from ...support.errors import TegulaError
 from ...support.sizes import evaluated, is_static, typical
 from ...support.sizes.evaluation import FROM_INPUTS
-from ...support.sizes.guards import DEFAULT_TYPICAL, Assumptions, assuming
+from ...support.sizes.guards import DEFAULT_TYPICAL, Assumptions, NeedsAnotherProgram, assuming
 from ...support.tensors.arrays import address_of
 from ...support.tensors.elements import Array
 from .frames import PlacedFrame, RunFrame
-from .guards import NeedsAnotherProgram
 from .placement import placements_of
 from .report import Launch, Timing
 from .slots import Slot, root_slot

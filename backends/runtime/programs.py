@@ -39,6 +39,12 @@ class Program:
     contents: Callable[[], Contents]
     """Gathers what a file holds of it."""
     access: StateAccess = field(default_factory=StateAccess)
+    latest: Callable[[], Report] | None = None
+    """If it stands for a program for each value of some tensor: the report of the last run's."""
+
+    @property
+    def facts(self) -> Report:
+        return self.latest() if self.latest else self.report
 
     @cached_property
     def guards(self) -> list[Guard]:

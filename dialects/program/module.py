@@ -24,7 +24,7 @@ from ..vector.arguments import declared_spec, given_arguments
 ENTRY = "main"
 
 # Attributes of the module.
-SUBGRAPH = "tegula.part"  # `first` or `later`, if the model has graph breaks.
+SUBGRAPH = "tegula.part"  # `first` or `later`, if the graph is only a part of a model.
 TARGET = "tegula.target"
 CPU = "tegula.cpu"
 NPU_CHANGES = "tegula.npu"  # Also of an `aie.device`.

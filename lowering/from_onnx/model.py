@@ -1,5 +1,6 @@
 """Reads an ONNX model, and converts its graph. A dimension that is given no size stays a name."""
 
+import copy
 import hashlib
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -11,18 +12,16 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.program.signature import Port, check_dims, typical_sizes
 from ...support.errors import TegulaError
-from ...support.ir.assumptions import set_assumptions
 from ...support.ir.weights import digest_of
 from ...support.sizes import Size
 from ...support.tensors.arrays import raw_bytes
 from ...support.tensors.elements import TensorSpec
 from .coverage import refuse_unsupported
 from .external import Locator, beside
+from .main_graph import MainGraph
 from .protos import array_of, element_of_code, names_in, used_weights
 from .reading import ModelCopy, copy_model, read_model
-from .remainder import Remainder
 from .structure import sort_and_check
-from .unifying import ImportUnifier
 
 # What exporters call a dimension that they know nothing about: two of those need not be equal.
 _PLACEHOLDER = re.compile(r"[\W_]*(-\d+|none|null|unk|unknown|undefined|dynamic)?[\W_]*", re.I)
@@ -37,6 +36,7 @@ class OnnxModel:
     def __init__(self, snapshot: ModelCopy, name: str, overridden: Collection[str] = ()) -> None:
         self._snapshot, proto = snapshot, snapshot.proto
         self.name, self._proto, self._graph = name, proto, proto.graph
+        self._binds = True
         if not self._graph.output:
             raise TegulaError("this is not an ONNX model: it has no graph with outputs", name)
         self._refuse_garbled_names()
@@ -113,11 +113,14 @@ class OnnxModel:
             raise error.at(self.name) from None
         specs = {port.name: _spec(port.given(dims)) for port in self.inputs}
         names = {name: n for name, n in typical_sizes(self.inputs).items() if name not in dims}
-        unifier = ImportUnifier(names, typical or {}, spare_nodes=len(self._graph.node))
-        remainder = Remainder(self._proto, self._snapshot.stored, self.name, specs, unifier)
-        subgraph, assumptions = unifier.run(remainder.convert)
-        set_assumptions(module := subgraph.whole(), assumptions)
-        return module
+        parts = self._proto, self._snapshot.stored, self.name
+        return MainGraph(*parts, specs, names, typical or {}, self._binds).module()
+
+    def without_bindings(self) -> "OnnxModel":
+        """One that is specialised on each value that decides a shape, so that all are static."""
+        other = copy.copy(self)
+        other._binds = False
+        return other
 
 
 def _spec(port: Port) -> TensorSpec:

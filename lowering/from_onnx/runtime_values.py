@@ -1,7 +1,6 @@
-"""Values that a converter needs, since they decide a shape, and that only a run can give.
+"""Values that a converter needs as numbers, such as axes, and that only a run can give.
 
-Asking for one is a graph break. `remainder.py` then has the value computed at run time, and starts
-the node again with that value at hand.
+Asking for one ends the import. It starts again for each value that a call has.
 """
 
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in, origins
 from ...support.ir.size_attributes import size_names
+from ...support.sizes import at_most
 from ...support.tensors.elements import Array
 
 _MOST_SETTINGS = 16  # Elements of an input that is taken for a shape, some axes or the like.
@@ -38,9 +38,7 @@ class NeedsInputs(NeedsValue):
 
 
 class NeedsResult(NeedsValue):
-    """The graph so far must run to give the value. It also gives `kept`, if there is one."""
-
-    kept: Tensor | None = None
+    """The graph so far must run to give the value."""
 
     def __init__(self, subject: str, tensor: Tensor) -> None:
         self.subject, self.tensor = subject, tensor
@@ -51,23 +49,10 @@ class NeedsUnrolling(NeedsValue):
 
 
 class RuntimeValues:
-    """`known_values` are the first ones that the first node asks for."""
+    """`answers` are the first values that are asked for. If it `binds`, extents need none."""
 
-    def __init__(self, known_values: Sequence[Array]) -> None:
-        self.binds = True
-        self._left = list(reversed(known_values))
-        self.kept: Tensor | None = None
-        """What was computed along with the last known value."""
-
-    def count(self, count: Tensor, padded: Tensor) -> tuple[int, Tensor]:
-        """The count's value, and `padded` as the same run gave it, not to compute it twice."""
-        is_last = len(self._left) == 1
-        try:
-            value = int(self.value_of(count, "its data", is_setting=False).item())
-        except NeedsResult as need:
-            need.kept = padded
-            raise
-        return value, self.kept if is_last and not self._left and self.kept else padded
+    def __init__(self, answers: Sequence[Array], *, binds: bool) -> None:
+        self.binds, self._left = binds, list(reversed(answers))
 
     def is_bindable(self, tensor: Tensor) -> bool:
         """Whether its elements are to become sizes. Those of a constant are computed now."""
@@ -82,12 +67,13 @@ class RuntimeValues:
         if (array := known_array(tensor.value)) is not None:
             return array
         (ops, arguments), blocks = origins(tensor.value), tensor.graph.open_blocks
-        if not arguments:
+        if not (arguments or any(map(size_names, ops))):
             for op in (x for outer in ops for x in ops_in(outer, OperatorOp)):
                 require_table(sum(spec_of(result).count for result in op.results))
         if (array := evaluate_constant(tensor.value)) is not None:
             return array
-        if is_setting and all(_is_small(x) and x.owner not in blocks for x in arguments):
+        are_settings = all(_is_small(x) and x.owner not in blocks for x in arguments)
+        if is_setting and arguments and are_settings:
             raise NeedsInputs(subject, arguments)
         if blocks:
             raise NeedsUnrolling(subject)
@@ -97,4 +83,5 @@ class RuntimeValues:
 
 
 def _is_small(argument: SSAValue) -> bool:
-    return spec_of(argument).rank <= 1 and spec_of(argument).count <= _MOST_SETTINGS
+    spec = spec_of(argument)
+    return spec.rank <= 1 and at_most(spec.count, _MOST_SETTINGS)

@@ -15,7 +15,7 @@ from ...support.ir.ir_types import tensor_type
 from ...support.ir.locations import describe, node_location
 from ...support.sizes.guards import asking_for
 from .functions import FunctionTable, instantiated
-from .node import CONVERTERS, Converter, Node, Outputs
+from .node import CONVERTERS, Node, Outputs
 from .protos import array_of, domain_of, name_of, opsets_of, qualified, subgraphs
 from .reading import Stored
 from .runtime_values import RuntimeValues
@@ -29,10 +29,6 @@ _CHECKED_AS = {
 }
 
 
-def usual_converter(node: Node) -> Converter:
-    return Node.converted if qualified(node.proto) in CONVERTERS else Node.expanded
-
-
 @dataclass
 class GraphImport:
     """What all scopes of one graph share. `file` is what messages call the model."""
@@ -41,7 +37,6 @@ class GraphImport:
     functions: FunctionTable
     graph: Graph
     runtime_values: RuntimeValues
-    converter_for: Callable[[Node], Converter]
     unifier: ImportUnifier
     nodes: int = 0
     """How many have been converted."""
@@ -123,7 +118,11 @@ class Scope:
 
         def convert(inputs: Sequence[Tensor | None]) -> Tensor | Outputs:
             node = Node(proto, name, self.opsets.get(domain_of(proto), 0), inputs, self)
-            return node.expanded() if is_local else self.conversion.converter_for(node)(node)
+            return (
+                node.expanded()
+                if is_local or qualified(proto) not in CONVERTERS
+                else node.converted()
+            )
 
         made = self.conversion.unifier.converted(convert, list(map(self.find, proto.input)), origin)
         results = (made,) if isinstance(made, Tensor) else made

@@ -89,6 +89,15 @@ class Guard:
         return TegulaError(f"{cause}, but {given}", self.origin or None, notes)
 
 
+class NeedsAnotherProgram(TegulaError):
+    """The sizes may well be valid, but this program assumed others."""
+
+    def __init__(self, guard: Guard, sizes: Mapping[str, int]) -> None:
+        failure = guard.failure(sizes)
+        super().__init__(failure.message, failure.place, failure.notes)
+        self.guard, self.sizes = guard, dict(sizes)
+
+
 class Assumptions:
     """The typical value of each name, and the guards so far."""
 

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 import math
 import statistics
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ...backends.runtime.archive import Archive, Contents
@@ -20,6 +22,7 @@ from ...backends.runtime.model import Model
 from ...backends.runtime.profile import Profile
 from ...backends.runtime.programs import Program
 from ...backends.runtime.report import Timing
+from ...dialects.ccuo.contract import Draw
 from ...dialects.program.module import entry_point, inputs_of, outputs_of
 from ...dialects.program.precisions import element_of_precision
 from ...dialects.program.signature import (
@@ -31,15 +34,18 @@ from ...dialects.program.signature import (
     specialized,
 )
 from ...dialects.program.state import StateAccess, StateLayout
+from ...driver.by_value import module_for_call
 from ...driver.checking.sampling import plain_inputs, sample_inputs
 from ...driver.compiler import compiled, model_of
 from ...driver.loading import restored, saved_model
+from ...driver.opened import BindsSizes
 from ...driver.pipelines import Pipeline
 from ...driver.recompiling import recompiled, stored_graph
 from ...driver.runner import Runner
 from ...driver.sources import open_source
 from ...driver.specializing import Attempt
 from ...driver.text import write_text
+from ...lowering.deciding_values import NeedsValues
 from ...passes.targets.set_target import SetTarget
 from ...support.devices.cpu import checked_threads
 from ...support.errors import TegulaError
@@ -108,7 +114,15 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     dims |= {name: size for name, size in sizes.items() if name not in choices.typical}
     if choices.why_static:
         specialized(source.inputs, dims := {**choices.typical, **sizes})
-    attempt, module = Attempt(dims), source.module(dims, {**sizes, **choices.typical})
+        source = source.without_bindings() if isinstance(source, BindsSizes) else source
+    try:
+        attempt, module = Attempt(dims), source.module(dims, {**sizes, **choices.typical})
+    except NeedsValues:
+        attempt = Attempt(dims := {**choices.typical, **sizes})
+        specialized(source.inputs, dims)
+        rng = np.random.default_rng(options.seed)
+        drawn = {x.name: Draw(x.element, rng)(x.given(dims).spec.shape) for x in source.inputs}
+        module = module_for_call(functools.partial(source.module, dims), given := drawn | given)
     typical_of = assumptions_of(module).typical_of
     sizes = {name: sizes.get(name, typical_of(name)) for name in dimension_names(source.inputs)}
     outputs = ports(outputs_of(entry_point(module)))
