@@ -170,6 +170,11 @@ def _rows_fed_at_once(
     return rows if _LEAST_FED <= rows <= nest.m // (_BLOCKS_PER_CORE * cpu.cores) else None
 
 
+def _has_open_tail(extent: int, tile: int) -> bool:
+    """Whether the last tile's length varies by call."""
+    return not is_static(extent % tile)
+
+
 class _Gemm:
     """The steps of the schedule, each of which leaves its result in `kernel`."""
 
@@ -188,6 +193,9 @@ class _Gemm:
         self._by_matrix = nest.is_guarded or _least_matrices(nest) >= _BATCH_FOR_THREADS
         self._start = list(nest.batch)[-1] if self._by_matrix else None  # Of one thread's work.
         self._is_deep = blocking.depth < upper_bound(nest.k)
+        self._columns = capped(nest.n, blocking.vectors * lanes)
+        self._has_open_rows = _has_open_tail(nest.m, blocking.rows)
+        self._has_open_columns = _has_open_tail(nest.n, self._columns)
         i, j, k = nest.loops
         self._block, self._tile, self._row = (f"{i}.{level}" for level in range(3))
         self._panel, self._column = f"{j}.0", f"{j}.1"
@@ -242,7 +250,7 @@ class _Gemm:
     def block(self) -> None:
         (i, j, k), blocking = self._nest.loops, self._blocking
         kernel = self.kernel.tile({i: (blocking.block_rows // blocking.rows, blocking.rows)})
-        kernel = kernel.tile({j: capped(self._nest.n, blocking.vectors * self._lanes)})
+        kernel = kernel.tile({j: self._columns})
         kernel = kernel.tile({k: self._sizes_of_k}) if self._sizes_of_k else kernel
         tile = self._tile, *self._steps, self._row, self._column, *self._group
         self.kernel = kernel.reorder(self._block, self._panel, *self._depths, *tile)
@@ -274,7 +282,7 @@ class _Gemm:
             if is_weight and nest.k * nest.n >= _LEAST_PREFETCHED:
                 self._prefetched_weights.append(name)
                 kernel = self._prefetched(kernel, name)
-            if not is_static(nest.n):
+            if self._has_open_columns:
                 kernel = kernel.round_up(f"{name}.{self._column}")
             kernel = kernel.vectorize(f"{name}.{self._column}")
             self.kernel = kernel.unroll(f"{name}.{self._group[0]}") if self._group else kernel
@@ -297,7 +305,7 @@ class _Gemm:
         nest = self._nest
         own = [self._block, self._panel] if by_panel else [self._block]
         self._bind_to_threads(*nest.batch, *([] if self._by_matrix else own))
-        if is_static(nest.m, nest.n):
+        if not (self._has_open_rows or self._has_open_columns):
             if self._is_deep or spec_of(nest.update.buffer).rank:  # Else they are the tile already.
                 self._stage_accumulators(self._tile, "")
             self._peel()
@@ -312,21 +320,20 @@ class _Gemm:
 
     def _peel(self) -> None:
         nest, kernel = self._nest, self.kernel
-        for loop, extent in (self._row, nest.m), (self._column, nest.n):
-            kernel = kernel.peel(loop, at=self._tile) if is_static(extent) else kernel
+        kernel = kernel if self._has_open_rows else kernel.peel(self._row, at=self._tile)
+        kernel = kernel if self._has_open_columns else kernel.peel(self._column, at=self._tile)
         if self._is_deep and is_static(nest.k) and nest.k % self._blocking.depth:
             kernel = kernel.peel(self._steps[-1], at=self._depths[0])
         self.kernel = kernel.peel(self._group[0], at=self._steps[-1]) if self._group else kernel
 
     def _make_versions(self) -> None:
         """By rows if their number varies, and else by vectors of columns."""
-        nest = self._nest
-        loop, step = (self._column, self._lanes) if is_static(nest.m) else (self._row, 1)
+        loop, step = (self._row, 1) if self._has_open_rows else (self._column, self._lanes)
         self.kernel = self.kernel.multiversion(loop, around=self._steps[0], step=step)
         versions = [name for name in (WHOLE, TAIL) if name in self.kernel.loop_names]
         for version in versions:
             self._stage_accumulators(version, f"{version}.")
-        if not is_static(nest.n):
+        if self._has_open_columns:
             columns = (f"{version}.{self._column}" for version in versions)
             self.kernel = self.kernel.round_up(self._column, *columns)
         for name in self._prefetched_weights if TAIL in versions else ():

@@ -100,7 +100,7 @@ def schedule_weight_only(kernel: Kernel, cpu: Cpu, weights: Container[int | str]
             kernel = kernel.stage(name, at="g", layout=["j.1"], into=_ZEROS).widen(_ZEROS, "i32")
     if is_threaded:
         kernel = kernel.bind("j.0")
-    if is_static(m):
+    if is_static(m % rows):
         kernel = kernel.peel("i.1", at="i.0").peel("j.1", at="j.0")
         return kernel.vectorize("j.1").unroll("i.1")
     kernel = kernel.peel("j.1", at="j.0").multiversion("i.1", around="g").vectorize("j.1")

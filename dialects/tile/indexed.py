@@ -68,7 +68,7 @@ class IndexedOp(IRDLOperation):
         map, variables = self.map, [_var(x) for x in (*self.own_variables, *self.indices)]
         known = vars(self).get(_DECODED)
         if known is None or known[0] is not map or known[1] != variables:
-            decoded = indexing.decode(map, [Affine.of(each) for each in variables])
+            decoded = indexing.decode(map, variables)
             known = vars(self)[_DECODED] = map, variables, decoded
         return known[2]
 

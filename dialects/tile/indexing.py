@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, cast
+from typing import TypeAlias, cast
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType
 from xdsl.ir import Attribute, Data, SSAValue
@@ -25,6 +25,8 @@ from ...support.maths.affine import Affine, Var
 from ...support.sizes import is_static, upper_bound
 from ...support.sizes.size import magnitude
 from ...support.sizes.text import parse_size
+
+_MAPS_KEPT = 4096
 
 
 def value_of(var: Var) -> SSAValue:
@@ -70,19 +72,27 @@ MapAttr: TypeAlias = AffineMapAttr | SizedMapAttr
 def encode(expressions: Sequence[Affine], values: Sequence[SSAValue]) -> MapAttr:
     if not all(is_static(*expression.numbers()) for expression in expressions):
         positions = {value: Var(position, None) for position, value in enumerate(values)}
-        return SizedMapAttr(tuple(e.substitute(cast(Any, positions)) for e in expressions))
+        return SizedMapAttr(tuple(e.renamed(lambda x: positions[value_of(x)]) for e in expressions))
     dimensions = {value: AffineDimExpr(position) for position, value in enumerate(values)}
     results = [e.evaluate(lambda var: dimensions[value_of(var)]) for e in expressions]
     exprs = tuple(AffineConstantExpr(r) if isinstance(r, int) else r for r in results)
     return AffineMapAttr(AffineMap(len(values), 0, exprs))
 
 
-def decode(map: MapAttr, variables: Sequence[Affine]) -> tuple[Affine, ...]:
+@functools.lru_cache(_MAPS_KEPT)
+def _simplified(map: SizedMapAttr, variables: tuple[Var, ...]) -> tuple[Affine, ...]:
+    """Each step of a schedule copies the kernel, whose maps are then all decoded again."""
+    operands = {position: Affine.of(var) for position, var in enumerate(variables)}
+    if any(var.key not in operands for e in map.data for var in e.variables()):
+        raise TegulaError("has too few operands for its map")
+    return tuple(expression.substitute(operands) for expression in map.data)
+
+
+def decode(map: MapAttr, variables: Sequence[Var]) -> tuple[Affine, ...]:
     if isinstance(map, SizedMapAttr):
-        operands = dict(enumerate(variables))
-        if any(var.key not in operands for e in map.data for var in e.variables()):
-            raise TegulaError("has too few operands for its map")
-        return tuple(expression.substitute(operands) for expression in map.data)
+        numbered = tuple(Var(variables.index(var), var.extent) for var in variables)
+        simplified = _simplified(map, numbered)
+        return tuple(e.renamed(lambda var: variables[cast(int, var.key)]) for e in simplified)
 
     def convert(expr: AffineExpr) -> Affine:
         match expr:
@@ -91,7 +101,7 @@ def decode(map: MapAttr, variables: Sequence[Affine]) -> tuple[Affine, ...]:
                     raise TegulaError(f"has {value} in an index, which no buffer is as large as")
                 return Affine.of(value)
             case AffineDimExpr(position) if position < len(variables):
-                return variables[position]
+                return Affine.of(variables[position])
             case AffineBinaryOpExpr(kind, lhs, rhs):
                 return _combine(kind, convert(lhs), convert(rhs))
             case _:

@@ -1,5 +1,6 @@
 """Loop versioning: copies of some loops, of which a test at run time picks one."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,7 +20,7 @@ from ...support.ir.labels import label_of, name_hint, set_label
 from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine
 from ...support.sizes import is_static, names_in
-from ...support.sizes.size import size_of
+from ...support.sizes.size import common_factor, size_of
 from ...support.sizes.text import parse_condition
 from .body import Body
 from .editing import insert_before, refusal, require_plain_scope, require_unmarked
@@ -118,7 +119,11 @@ class Multiversion(Primitive):
             reason = f"its extent must be 1 to {_MOST_VERSIONS} steps, but is {extent}"
             raise refusal(tiles[0], "multiversion", reason)
         bounds = [*range(0, extent, self.step), extent]
+        # If all that decides a tail's length is even, say, then so is that length.
+        unit = functools.reduce(common_factor, start.numbers(), extent)
         for shorter, length in reversed(list(pairwise(bounds))):
+            if length // unit == shorter // unit:
+                continue
             label = WHOLE if length == extent else TAIL
             no_longer = [] if length == extent else [-start - length - 1]
             version = _version(label, [start + shorter, *no_longer])

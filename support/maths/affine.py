@@ -9,6 +9,7 @@ but only on this: where an expression is evaluated, its extents and divisors are
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -78,6 +79,7 @@ Atom: TypeAlias = Var | FloorDivision | FloorMod
 
 _MOST_EQUATIONS = 64  # Where `determined` gives up deriving more.
 _MOST_ATOMS = 32
+_RESULTS_KEPT = 4096
 
 
 class Affine:
@@ -166,6 +168,13 @@ class Affine:
         return Affine(whole, constants[0]), Affine(rest, constants[1])
 
     def _divided(self, divisor: int, negative: Sequence[Affine] = ()) -> tuple[Affine, Affine]:
+        if not isinstance(divisor, Size):
+            return self._divided_anew(divisor, negative)
+        original, (form, *facts) = _numbered([self, *negative])
+        quotient, remainder = _remembered(Affine._divided_anew, form, divisor, tuple(facts))
+        return quotient.renamed(original), remainder.renamed(original)
+
+    def _divided_anew(self, divisor: int, negative: Sequence[Affine]) -> tuple[Affine, Affine]:
         whole, rest = self._split(divisor)
         if not rest.terms:
             return whole + rest.constant // divisor, Affine.of(rest.constant % divisor)
@@ -258,6 +267,16 @@ class Affine:
                 yield atom.divisor
                 yield from atom.operand.divisors()
 
+    def renamed(self, new: Callable[[Var], Var]) -> Affine:
+        """With other variables. They must stay distinct, for nothing is simplified."""
+        terms: dict[Atom, int] = {}
+        for atom, coefficient in self.terms.items():
+            if isinstance(atom, Var):
+                terms[new(atom)] = coefficient
+            else:
+                terms[type(atom)(atom.operand.renamed(new), atom.divisor)] = coefficient
+        return Affine._ordered(terms, self.constant)
+
     def numbers(self) -> Iterator[int]:
         """Its constants, coefficients and divisors."""
         yield self.constant
@@ -343,6 +362,12 @@ class Affine:
 
     def is_within(self, extent: int, negative: Sequence[Affine] = ()) -> bool:
         """Whether the value is sure to be in `range(extent)`."""
+        if not isinstance(extent, Size):
+            return self._is_within(extent, negative)
+        _, (form, *facts) = _numbered([self, *negative])
+        return _remembered(Affine._is_within, form, extent, tuple(facts))
+
+    def _is_within(self, extent: int, negative: Sequence[Affine]) -> bool:
         return self.minimum(negative) >= 0 and (self - extent).maximum(negative) < 0
 
     def varies_less_than(self, step: int, negative: Sequence[Affine] = ()) -> bool:
@@ -380,6 +405,20 @@ class Affine:
             parts.append(term(self.constant, None))
         first = "-" * parts[0][0] + parts[0][1]
         return first + "".join(f" {'-' if minus else '+'} {text}" for minus, text in parts[1:])
+
+
+def _numbered(expressions: Sequence[Affine]) -> tuple[Callable[[Var], Var], list[Affine]]:
+    """The way back, and the expressions with numbers as keys, which keep no IR alive."""
+    variables = dict.fromkeys(var for each in expressions for var in each.variables())
+    numbers = {var: Var(position, var.extent) for position, var in enumerate(variables)}
+    originals = {number: var for var, number in numbers.items()}
+    return originals.__getitem__, [each.renamed(numbers.__getitem__) for each in expressions]
+
+
+@functools.lru_cache(_RESULTS_KEPT)
+def _remembered(method: Callable[..., Any], *arguments: Hashable) -> Any:
+    """Proofs about sizes are slow, and each copy of a loop asks for the same ones."""
+    return method(*arguments)
 
 
 def _number_text(number: int) -> str:
