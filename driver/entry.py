@@ -1,5 +1,6 @@
 """`tegula.compile`."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
@@ -87,12 +88,13 @@ def compile(
     description = None if cluster is None else description_of(cluster)
     buckets = buckets_of(opened := open_source(source), {} if dims is None else dims)
     opened = with_state(opened, state, capacity, buckets, has_padding=pad is not None)
+    new_runner = functools.partial(Runner.for_options, check_each=check_each, inputs=opened.inputs)
     choices = size_choices(
         opened,
         {} if typical is None else typical,
         target_of(chosen) if chosen else target,
         has_cluster=description is not None,
-        is_checked=bool(check_each),
+        is_checked=new_runner(explain=False).is_watched,
     )
     padding = (
         None
@@ -102,7 +104,7 @@ def compile(
     narrowing, accuracy = resolved(opened, target, precision, cpu)
 
     def lowered(module: ModuleOp, attempt: Attempt) -> Program:
-        runner = Runner.for_options(check_each=check_each, explain=explain, inputs=opened.inputs)
+        runner = new_runner(explain=explain)
         own = chosen or pipeline_for(
             module, target, narrowing, cpu, for_linking=not runner.is_watched
         )

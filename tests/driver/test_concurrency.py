@@ -13,6 +13,7 @@ import pytest
 from harness import model_of, run
 
 import tegula
+from tegula.dialects.program.module import entry_point, outputs_of
 from tegula.support.python.locks import OnDemand
 
 BY_SIZE = "(float[n] x) => (float[n] y) { y = Neg(x) }"
@@ -32,6 +33,7 @@ def busy(request):
     stuck, released = threading.Event(), threading.Event()
 
     def wait(module):
+        int(outputs_of(entry_point(module))["y"].shape[-1])  # So each size needs a program.
         if threading.current_thread().name.startswith("slow") and not stuck.is_set():
             stuck.set()
             assert released.wait(60)
