@@ -533,7 +533,7 @@ def assert_close(ours, theirs, tolerance):
         np.testing.assert_allclose(*wide, tolerance, tolerance * largest)
 
 
-def compare(operator, seed, target):
+def compare(operator, seed, target, symbolic=False):
     """Whether ONNX Runtime runs the case. If it does not, Tegula may give an error too."""
     draw = Draw(zlib.crc32(operator.encode()), seed)
     case = CASES[operator](draw)
@@ -542,6 +542,10 @@ def compare(operator, seed, target):
         expected = session_of(model).run(None, feed)
     except Exception:  # Its errors share no other base.
         expected = None
+    for port in model.graph.input if symbolic else ():
+        dims = port.type.tensor_type.shape.dim
+        for dim in dims[:-1] or dims:
+            dim.Clear()
     try:
         outputs = tegula.compile(model, target=target, threads=1).run(feed)
         for ours, theirs in zip(outputs.values(), expected, strict=True) if expected else ():

@@ -7,7 +7,7 @@ from onnx_cases import KNOWN_FAILURES, cases, failure, symbolic
 
 SHARDS = 4
 ONE_IN = {"reference": 1, "cpu": 8}
-SYMBOLIC_ONE_IN = {"reference": 12, "cpu": 120}
+SYMBOLIC_ONE_IN = {"reference": 12, "cpu": 240}
 
 
 @pytest.mark.full

@@ -28,6 +28,12 @@ def test_random_nodes_match_onnx_runtime(operator, target, seeds):
     assert sum(compare(operator, seed, target) for seed in seeds) >= len(seeds) // 2
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("operator", CASES)
+def test_random_nodes_match_with_symbolic_sizes(operator):
+    assert sum(compare(operator, seed, "reference", symbolic=True) for seed in (5, 6, 7))
+
+
 def result(text, *arrays, opset=18):
     return run(tegula.compile(model_of(text, opset), target="reference"), *arrays)[0]
 

@@ -15,7 +15,7 @@ from ....dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ....dialects.ccuo.operators.shape import Pad
 from ....support.errors import TegulaError
 from ....support.maths.shapes import ceil_div, normalized_axis, require_shape, with_axis
-from ....support.tensors.elements import F32, I32, U8
+from ....support.tensors.elements import F32, I32, U8, Shape
 from ..node import Node, Outputs, converts
 from .indexing import table_rows
 from .microsoft import embedded, normalized_embedding
@@ -45,31 +45,42 @@ def _plus(y: Tensor, bias: Tensor | None) -> Tensor:
     return y if bias is None else y + bias.broadcast(y.shape)
 
 
+def _numbers(x: Tensor) -> Shape:
+    """Its shape, with each size pinned."""
+    return tuple(map(int, x.shape))
+
+
 def _is_one(scale: Tensor) -> bool:
-    return scale.shape in ((), (1,))
+    return _numbers(scale) in ((), (1,))
+
+
+def _split_at_bias(b: Tensor, scales: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    """Only one number, and one for each column of b, apply before the bias is added."""
+    a_scale, b_scale = scales
+    if _is_one(a_scale):
+        is_swapped = _numbers(b_scale)[-2:-1] not in ((), (1,))
+    else:
+        is_swapped = a_scale.spec.rank == 1 or _numbers(a_scale)[-1] != 1
+    a_scale, b_scale = (b_scale, a_scale) if is_swapped else (a_scale, b_scale)
+    is_by_column = b_scale.spec.rank <= 1 or (
+        _numbers(b_scale) == (*_numbers(b)[:-2], 1, _numbers(b)[-1])
+    )
+    early, late = list[Tensor](), list[Tensor]()
+    for scale, is_early in ((a_scale, _is_one(a_scale)), (b_scale, is_by_column)):
+        (early if is_early else late).append(scale)
+    return early, late
 
 
 def _real_product(
     a: Tensor, b: Tensor, scales: Sequence[Tensor], zeros: Sequence[Tensor], bias: Tensor | None
 ) -> Tensor:
-    """The scales broadcast to the product. ONNX Runtime's optimiser writes them in either order.
-
-    Only one number, and one for each column of b, apply before the bias is added.
-    """
-    (a_scale, b_scale), element = scales, scales[1].element
-    if _is_one(a_scale):
-        is_swapped = b_scale.shape[-2:-1] not in ((), (1,))
-    else:
-        is_swapped = a_scale.spec.rank == 1 or a_scale.shape[-1] != 1
-    a_scale, b_scale = (b_scale, a_scale) if is_swapped else (a_scale, b_scale)
-    is_by_column = b_scale.spec.rank <= 1 or b_scale.shape == (*b.shape[:-2], 1, b.shape[-1])
+    """The scales broadcast to the product. ONNX Runtime's optimiser writes them in either order."""
     rows = a.reshape((1, *a.shape)) if a.spec.rank == 1 and b.spec.rank > 1 else a
     y, one = byte_product(rows, b, *zeros).cast(F32), a.graph.scalar(1, F32)
-    early, late = list[Tensor](), list[Tensor]()
-    for scale, is_early in ((a_scale, _is_one(a_scale)), (b_scale, is_by_column)):
-        (early if is_early or not bias else late).append(scale.cast(F32))
+    groups = _split_at_bias(b, scales) if bias else (scales, ())
+    early, late = ([scale.cast(F32) for scale in group] for group in groups)
     y = _plus(y * functools.reduce(Tensor.__mul__, early or [one]), bias and bias.cast(F32))
-    y = functools.reduce(Tensor.__mul__, late, y).cast(element)
+    y = functools.reduce(Tensor.__mul__, late, y).cast(scales[1].element)
     return y if rows is a else y.reshape((*y.shape[:-2], y.shape[-1]))
 
 
