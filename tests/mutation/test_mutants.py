@@ -63,9 +63,9 @@ BLAMED = {
     "int4 scales are for 16 steps": Mutant("lower-precision", "int4_layer", NARROWING, "<< 4, scales,", "<< 4, scales * np.float32(15 / 16),"),
     "int4 nibbles are swapped": Mutant("lower-precision", "int4_layer", NARROWING, "codes[:, ::2] | codes[:, 1::2] << 4", "codes[:, 1::2] | codes[:, ::2] << 4"),
 
-    "a view's offset is in elements": Mutant("ccuo-to-tile", "views", VIEWS, "shift.constant * source.element.size", "shift.constant"),
+    "a view's offset is in elements": Mutant("ccuo-to-tile", "views", VIEWS, "start * source.element.size", "start"),
     "a maximum starts at zero": Mutant("ccuo-to-tile", "peaks", "dialects.tile.dsl", "self._buffer[()] = identity(combiner, element)", 'self._buffer[()] = 1 if combiner == "mul" else 0'),
-    "a strided slice passes for a view": Mutant("ccuo-to-tile", "views", VIEWS, "None if shift.terms else shift.constant", "shift.constant"),
+    "a strided slice passes for a view": Mutant("ccuo-to-tile", "views", VIEWS, "is_within and not shift.terms", "is_within"),
     "columns are concatenated as rows": Mutant("ccuo-to-tile", "views", VIEWS, "shape[: contract.axis]) != 1", "shape[: contract.axis]) < 1"),
     "a concat's parts are swapped": Mutant("ccuo-to-tile", "stacked", VIEWS, "for part in op.operands:", "for part in op.operands[::-1]:"),
     "an epilogue ignores a transposition": Mutant("ccuo-to-tile", "turned", "lowering.ccuo_to_tile.compose", "contract.result_index(spec_of(arrived[0]), known[arrived[0]][0])", "known[arrived[0]][0]"),
