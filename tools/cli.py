@@ -124,7 +124,7 @@ def _add_compile(parser: ArgumentParser) -> None:
     add_repeated(add, "--pad", type=assignment, metavar="INPUT=VALUE", help=help)
     help = "keep this output in a state, as that input of the next run; both may have a *"
     add_repeated(add, "--state", type=assignment, metavar="OUTPUT=INPUT", help=help)
-    help = "the dimension along which the state grows, and how far"
+    help = "the dimension along which the state grows, and how far; default: no limit"
     add_repeated(add, "--capacity", type=dimension, metavar="NAME=N", help=help)
     _add_target_options(add)
     add_load_option(add)

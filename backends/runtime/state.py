@@ -134,7 +134,8 @@ class State:
     ) -> None:
         """It has copies of the `arrays`. A part for which there is none is empty, or zeros."""
         self._kind, self._parts, self._lock = kind, kind.parts, new_lock()
-        rows = zip(kind.parts, arrays, histories or ["new"] * len(arrays), strict=True)
+        new: list[History] = ["new"] * len(arrays)
+        rows = zip(kind.parts, arrays, histories or new, strict=True)
         self._store = Store([part.copy_of(array, history) for part, array, history in rows])
 
     def __repr__(self) -> str:

@@ -34,7 +34,7 @@ from ...support.corrections.verifier import verify
 from ...support.ir.ir_types import is_buffer
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
-from ...support.sizes import evaluated
+from ...support.sizes import evaluated, names_in
 from ...support.tensors.arrays import empty
 from ...support.tensors.elements import Array
 from ..linking import link
@@ -139,10 +139,10 @@ def _work_of(launches: _Launches) -> float:
 
 def _work_in(kernel: func.FuncOp) -> float:
     """With sizes, at the largest that are interpreted. Lowered loops hide their counts."""
-    if not (names := sizes_used(kernel)):
+    if not sizes_used(kernel):
         return scalar_ops_in(kernel)
-    sizes = dict.fromkeys(names, WITH_TAIL)
     counts = [operations_of(kernel), *(spec.count for spec in declared_specs(kernel))]
+    sizes = dict.fromkeys(names_in(counts), WITH_TAIL)
     return _OPS_PER_OPERATION * max(evaluated(count, sizes) for count in counts)
 
 

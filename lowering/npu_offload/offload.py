@@ -36,6 +36,7 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
+from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import each_rewrite, explain
 from ..tile_to_aie import FIFO_OWNER, Configuration, is_for_npu
 from .spreading import LoopSweep, Spread, ranked_spreads
@@ -93,6 +94,8 @@ class _HostKernel:
 
     def __init__(self, function: func.FuncOp, launch: LaunchOp, npu: Npu, is_forced: bool) -> None:
         self.function, self._npu, self._is_forced = function, npu, is_forced
+        if size_names(function):
+            raise TegulaError(f"{npu.name} needs static shapes, but it has the length of a state")
         if _only_converts(function) or not (operations := _operations(function, npu)):
             raise TegulaError("it only moves or converts data")
         self._sweep: LoopSweep = sweep_of(Kernel(function), npu)

@@ -16,9 +16,9 @@ from ...dialects.ccuo.operators.shape import Broadcast, Reshape
 from ...dialects.ccuo.operators.softmax import Softmax
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.tolerance import working_type
-from ...support.sizes import is_static
+from ...support.sizes import at_most, is_static, smaller
 from ...support.sizes.size import static_factor
-from ...support.tensors.elements import BF16, F16, Element, Shape
+from ...support.tensors.elements import BF16, F16, I64, Element, Shape
 from .editing import operands_of, user_count
 from .matching import either, op
 from .rules import Decline, Match, rule
@@ -243,6 +243,8 @@ def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
     group = math.gcd(repeats(k, 1), repeats(v, 1))
     k, v = (every(x, (1, group, 1, 1)) for x in (k, v))
     y = scores.attention(q.cast(element), k.cast(element), v.cast(element), kind)
+    if not (length or at_most(smaller(q.shape[2], 1), k.shape[2])):
+        length = y.graph.scalar(k.shape[2], I64)
     if length and kind == "plain":  # A sum over no keys at all is 0, not NaN.
         y = (length > 0).where(y, 0)
     return y.reshape(match.root.shape)

@@ -309,6 +309,35 @@ def test_attention_to_an_empty_past_gives_zeros():
     assert_steps_match(proto, model, steps_of(2, 2, 3))
 
 
+def test_each_cache_may_have_dimensions_of_its_own_without_names():
+    proto = decoder("capped")
+    for port in proto.graph.input[1:]:
+        for axis in (0, 2):
+            port.type.tensor_type.shape.dim[axis].dim_param = "?"
+    model = tegula.compile(proto, target="reference", state=PAIRS)
+    start = dict.fromkeys(["past.key", "past.value"], np.zeros((1, 2, 0, 8)))
+    state = assert_steps_match(proto, model, [{"ids": np.int64([x])} for x in ([1, 2], [3])], start)
+    state.rewind(1)
+    assert [x.shape[2] for x in state.arrays().values()] == [1, 1]
+
+
+@pytest.mark.full
+def test_ir_with_a_cache_passes_a_check_of_each_pass(tmp_path):
+    (path := tmp_path / "step.mlir").write_text("""
+    !past = tensor<?x4xf32, "n">
+    !present = tensor<?x4xf32, "n + 1">
+    func.func @main(%x: tensor<1x4xf32>, %past: !past) -> (tensor<4xf32>, !present) {
+      %present = ccuo.concat %past, %x {axis = 0} : (!past, tensor<1x4xf32>) -> !present
+      %y = ccuo.reduce %present {combiner = "add", axes = [0]} : (!present) -> tensor<4xf32>
+      return %y, %present : tensor<4xf32>, !present
+    }""")
+    model = tegula.compile(path, state={"out1": "past"}, check_each={"x": np.ones((1, 4))})
+    state = model.state()
+    assert [model.run({"x": [[x] * 4]}, state=state)["out0"][0] for x in (1, 2, 4)] == [1, 3, 7]
+    state.rewind(1)
+    assert model.run({"x": [[5] * 4]}, state=state)["out0"][0] == 6
+
+
 def test_a_length_beyond_a_table_of_the_model_is_refused():
     options = {"dims": {"batch": 1}, "state": PAIRS, "capacity": {"past": 20}}
     model = tegula.compile(decoder("sliced_table"), target="reference", **options)
