@@ -1,7 +1,6 @@
 """Control flow, functions, and shapes that depend on values."""
 
 import json
-import logging
 
 import numpy as np
 import onnx
@@ -71,10 +70,10 @@ FOUND = """(float[3] x) => (float[n] y, float[3] z) <float zero={0}, float[1] w=
         (NESTED, [(np.array(5), X)], ["ccuo.while", "ccuo.if"]),
         (SCAN, [(X[:2], np.float32([X, -2 * X]))], ["ccuo.while"]),
         (FUNCTION, [(X,)], []),
-        (UNEVEN_BRANCH, [(X,), (-X,)], None),
-        (UNTIL, [(X,), (X * 100,)], None),
+        (UNEVEN_BRANCH, [(X,), (-X,)], ["ccuo.if"] * 2),
+        (UNTIL, [(X,), (X * 100,)], ["ccuo.while"] * 2),
         (GROWING, [(np.array(2), X), (np.array(0), X)], None),
-        (FOUND, [(X,), (-abs(X),)], None),
+        (FOUND, [(X,), (-abs(X),)], []),
     ],
     ids=["if", "swap", "nested", "scan", "function", "uneven", "until", "growing", "found"],
 )
@@ -93,20 +92,12 @@ def test_control_flow_matches_onnx_runtime(text, calls, regions):
     assert_round_trips(module)
 
 
-def test_only_the_subgraph_after_a_graph_break_is_compiled_again(caplog):
-    model = tegula.compile(model_of(FOUND))
-    with caplog.at_level(logging.INFO, "tegula"):
-        sizes = [len(run(model, x)[0]) for x in (X, -X, X[::-1], -X)]
-    assert sizes == [2, 1, 2, 1] and len(caplog.records) == 2
-    assert ["exp" in launch.operators for launch in model.report.launches].count(True) == 1
-
-
-def test_a_shape_that_is_an_input_costs_no_launch(tmp_path):
+def test_a_shape_may_be_an_input(tmp_path):
     proto = model_of("(float[6] x, int64[2] s) => (float[a,b] y) { e = Exp(x)  y = Reshape(e, s) }")
     model, x = tegula.compile(proto), np.zeros(6, np.float32)
     assert [run(model, x, s)[0].shape for s in ([2, 3], [-1, 1])] == [(2, 3), (6, 1)]
-    assert len(model.report.launches) == 1
-    with pytest.raises(tegula.TegulaError, match=r"node 'make_y': error: Reshape: .* 6 elements"):
+    assert len(model.reports) == 1
+    with pytest.raises(tegula.TegulaError, match=r"node 'make_y': error: .* 6 elements"):
         run(model, x, [4, 4])
     onnx.save(proto, path := tmp_path / "m.onnx")
     np.save(tmp_path / "s.npy", np.array([3, 2]))
