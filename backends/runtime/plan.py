@@ -147,7 +147,7 @@ class Plan:
                 raise TegulaError(unmet.message, unmet.place, unmet.notes) from None
             raise
         outputs = list(map(frame.arrays.__getitem__, self.outputs))
-        for timing in timings:
+        for timing in timings if frame.sizes else ():
             timing.launch = _launch_at(
                 timing.launch, functools.partial(evaluated, values=frame.sizes)
             )

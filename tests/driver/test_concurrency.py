@@ -33,7 +33,8 @@ def busy(request):
     stuck, released = threading.Event(), threading.Event()
 
     def wait(module):
-        int(outputs_of(entry_point(module))["y"].shape[-1])  # So each size needs a program.
+        for output in outputs_of(entry_point(module)).values():
+            list(map(int, output.shape))  # So each size needs a program of its own.
         if threading.current_thread().name.startswith("slow") and not stuck.is_set():
             stuck.set()
             assert released.wait(60)
