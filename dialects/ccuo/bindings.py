@@ -16,19 +16,19 @@ from ...support.sizes import Size, names_in
 from ...support.tensors.elements import I64, TensorSpec
 
 EXTENT = TensorSpec((), I64)
-_SCOPE = "a name holds from its 'ccuo.bind_size' to the end of that block"
+_SCOPE = "a name holds from its 'ccuo.size.bind' to the end of that block"
 
 
 @irdl_op_definition
 class BindSizeOp(IRDLOperation):
     """Gives a name to a tensor's value, as a size of the ops that follow in this block.
 
-        ccuo.bind_size "n" = %count : tensor<i64>
+        ccuo.size.bind "n" = %count : tensor<i64>
 
     A negative value is an error at run time. In a loop's body, each iteration binds the name anew.
     """
 
-    name = "ccuo.bind_size"
+    name = "ccuo.size.bind"  # With a dot, so that it is no name that a user's operator can have.
     size_name = prop_def(StringAttr)
     value = operand_def(tensor_type(EXTENT))
     assembly_format = "$size_name `=` $value attr-dict `:` type($value)"

@@ -32,7 +32,7 @@ Observer: TypeAlias = Callable[[SSAValue, Array], None]
 Values: TypeAlias = ChainMap[SSAValue, Array]
 
 
-class _Run(NamedTuple):
+class _Evaluation(NamedTuple):
     sizes: dict[str, int]
     compute: Compute = Contract.evaluate
     observe: Observer | None = None
@@ -65,7 +65,7 @@ def evaluate(
     """
     shapes = zip(block.args, map(np.shape, arguments), strict=True)
     extents = (pair for x, shape in shapes for pair in zip(spec_of(x).shape, shape, strict=False))
-    run = _Run({**solved(extents), **(sizes or {})}, compute, observe)
+    run = _Evaluation({**solved(extents), **(sizes or {})}, compute, observe)
     return _run(block, arguments, ChainMap(), run)
 
 
@@ -76,11 +76,11 @@ def evaluate_constant(value: SSAValue) -> Array | None:
         return None
     values: Values = ChainMap()
     for op in ops:
-        values.update(zip(op.results, _results(op, values, _Run({})), strict=True))
+        values.update(zip(op.results, _results(op, values, _Evaluation({})), strict=True))
     return values[value]
 
 
-def _run(block: Block, arguments: Arrays, outer: Values, run: _Run) -> list[Array]:
+def _run(block: Block, arguments: Arrays, outer: Values, run: _Evaluation) -> list[Array]:
     own = run.shown(block.args, arguments)
     run = run._replace(sizes=dict(run.sizes))  # What a region binds ends with it.
     values, used = outer.new_child(own), {op: used_by(op) for op in block.ops}
@@ -95,7 +95,7 @@ def _run(block: Block, arguments: Arrays, outer: Values, run: _Run) -> list[Arra
     return []
 
 
-def _results(op: Operation, values: Values, run: _Run) -> list[Array]:
+def _results(op: Operation, values: Values, run: _Evaluation) -> list[Array]:
     operands = [values[operand] for operand in op.operands]
     match op:
         case ConstantOp():
@@ -138,7 +138,7 @@ def _bind(op: BindSizeOp, value: int, sizes: dict[str, int]) -> None:
             raise guard.failure(sizes) if guard.message else NeedsAnotherProgram(guard, sizes)
 
 
-def _call_kernel(call: KernelCallOp, operands: Arrays, run: _Run) -> list[Array]:
+def _call_kernel(call: KernelCallOp, operands: Arrays, run: _Evaluation) -> list[Array]:
     from ..tile.interpreter import interpret  # Few graphs need it.
 
     results = run.zeros(call.results)
@@ -146,7 +146,7 @@ def _call_kernel(call: KernelCallOp, operands: Arrays, run: _Run) -> list[Array]
     return results
 
 
-def _repeat(loop: WhileOp, state: list[Array], values: Values, run: _Run) -> list[Array]:
+def _repeat(loop: WhileOp, state: list[Array], values: Values, run: _Evaluation) -> list[Array]:
     stacks = run.zeros(loop.stacks)
     iteration = 0
     while state[0]:

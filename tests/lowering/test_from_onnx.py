@@ -54,8 +54,8 @@ def test_shape_arithmetic_leaves_no_op():
             "m: node 'make_y': error: Add: the shapes [2] and [3] do not broadcast together",
         ),
         (
-            "(float[2] x, int64[1] s) => (float[2] y) { y = Reshape(x, s) }",
-            "m: node 'make_y': error: Reshape: 's' decides a shape, but its value is known only at run time",
+            "(float[2] x, int64[1] s) => (float[2] y) { y = Unsqueeze(x, s) }",
+            "m: node 'make_y': error: Unsqueeze: 's' decides a shape, but its value is known only at run time",
         ),
         (
             "(float[2] x) => (float[2] y) { y = Add(x, y) }",

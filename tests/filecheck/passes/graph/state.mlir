@@ -64,7 +64,7 @@ func.func @prepended_changed_swapped_or_as_long_as_data_says(%a: !past, %b: !pas
   %prepended = ccuo.concat %x, %a {axis = 0} : (tensor<1xf32>, !past) -> !present
   %joined = ccuo.concat %b, %x {axis = 0} : (!past, tensor<1xf32>) -> !present
   %changed = ccuo.relu %joined : !present
-  ccuo.bind_size "m" = %count : tensor<i64>
+  ccuo.size.bind "m" = %count : tensor<i64>
   %more = ccuo.broadcast %x : (tensor<1xf32>) -> tensor<?xf32, "m">
   %longer = ccuo.concat %d, %more {axis = 0} : (!past, tensor<?xf32, "m">) -> tensor<?xf32, "m + n">
   return %prepended, %changed, %joined, %longer : !present, !present, !present, tensor<?xf32, "m + n">
