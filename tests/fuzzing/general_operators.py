@@ -17,7 +17,7 @@ from tegula.support.ir.assumptions import assumptions_of, recording_guards, set_
 from tegula.support.ir.ir_types import tensor_type
 from tegula.support.sizes import Size
 from tegula.support.sizes.guards import Assumptions, assuming
-from tegula.support.tensors.elements import I64, TensorSpec
+from tegula.support.tensors.elements import FLOATS, I64, TensorSpec
 
 _LOWERINGS = "decompose{all=true},ccuo-to-tile", "decompose,ccuo-to-tile"
 
@@ -77,6 +77,8 @@ class GeneralSample:
                 array = Draw(spec.element, rng)(spec.shape)
             for axis, (old, new) in enumerate(zip(array.shape, spec.shape, strict=True)):
                 array = array if old == new else array.take(rng.integers(0, old, new), axis)
+            if spec.element in FLOATS:  # Repeated terms would all round the same way.
+                array = (array * rng.uniform(0.5, 1, spec.shape)).astype(array.dtype)
             operands.append(np.array(array))
         return operands
 

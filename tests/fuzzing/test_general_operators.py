@@ -1,6 +1,7 @@
 """Every operator's general program is compared with its static ones, under guard pages.
 
-With TEGULA_LONG_RUN=1 that is done for each of its samples, and at many more sizes.
+Kernels run as native code. An operator without one is decomposed, and its parts run on `reference`.
+With TEGULA_LONG_RUN=1 all is native, for each sample of an operator, and at many more sizes.
 """
 
 import functools
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 import tegula
 from fuzzing.general_operators import general_samples, module_of, results_or_none, unpinned
 from fuzzing.guard_pages import guarded
+from tegula.dialects.ccuo.contract import Anchor, Inlinable
 
 _IS_LONG_RUN = bool(os.environ.get("TEGULA_LONG_RUN"))
 _SIZES = 0, 1, 2, 3, 7, 17, 67, 131, 300
@@ -24,8 +26,16 @@ _OPERATORS_AT_ONCE = 12
 # Its padding is explicit, so to its `conv` an empty image is one that the window does not fit.
 _REFUSE_EMPTY_RESULTS = {"int8_conv"}
 
-_NAMES = sorted(tegula.contracts())
-_GROUPS = [_NAMES[n : n + _OPERATORS_AT_ONCE] for n in range(0, len(_NAMES), _OPERATORS_AT_ONCE)]
+
+def _groups():
+    by_target = {"cpu": [], "reference": []}
+    for name, contract in sorted(tegula.contracts().items()):
+        is_native = _IS_LONG_RUN or issubclass(contract, Anchor | Inlinable)
+        by_target["cpu" if is_native else "reference"].append(name)
+    for target, names in by_target.items():
+        for start in range(0, len(names), _OPERATORS_AT_ONCE):
+            group = names[start : start + _OPERATORS_AT_ONCE]
+            yield pytest.param(group, target, id=f"{target}-{group[0]}-{group[-1]}")
 
 
 def _rank(sample):
@@ -69,8 +79,11 @@ def _call(sample, guards, choose, rng):
     wanted = [(name, choose()) for name in rng.permutation(list(sample.dimensions)).tolist()]
     sizes = _walk(sample, guards, wanted)
     operands = sample.operands_at(sizes, rng)
+    contract, specs = sample.at(sizes)
+    if any(limit < 1 and operands[n].size for n, limit in contract.index_limits(specs).items()):
+        return sample.sampled, sample.arrays
     try:
-        sample.at(sizes)[0].evaluate(operands)
+        contract.evaluate(operands)
     except tegula.TegulaError:
         return sample.sampled, sample.arrays
     return sizes, operands
@@ -86,12 +99,15 @@ def _compare(contract, operands, results):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("names", _GROUPS, ids=lambda names: f"{names[0]}-{names[-1]}")
-def test_a_general_program_gives_what_the_static_ones_do(names):
+@pytest.mark.parametrize(("names", "target"), list(_groups()))
+def test_a_general_program_gives_what_the_static_ones_do(names, target, caplog):
     for name in names:
         _check_declaration(name)
     cases = [case[1:3] for name in names for case in _cases(name)]
-    model = tegula.compile(module_of([sample for sample, _ in cases]))
+    module = module_of([sample for sample, _ in cases])
+    if target == "reference":
+        tegula.apply(module, "decompose{all=true}")
+    model = tegula.compile(module, target=target)
 
     def check(choose, seed):
         rng = np.random.default_rng(seed)
@@ -115,3 +131,4 @@ def test_a_general_program_gives_what_the_static_ones_do(names):
         check(lambda rng: int(rng.choice(sizes)), seed)
 
     at_mixed_sizes()
+    assert not caplog.messages, "static programs stood in for the general one"

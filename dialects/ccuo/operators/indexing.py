@@ -1,7 +1,8 @@
 """Operators that pick elements out by indices that are known only at run time.
 
 For all of them, a negative index counts from the end and one that is out of range is an error,
-unless the result is empty: then nothing runs, so nothing is checked.
+unless the result is empty: then nothing runs, so nothing is checked. If it is only a symbolic size
+that makes it empty, they may be checked all the same.
 """
 
 import math
