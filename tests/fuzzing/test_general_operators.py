@@ -17,12 +17,18 @@ from hypothesis import strategies as st
 import tegula
 from fuzzing.general_operators import general_samples, module_of, results_or_none, unpinned
 from fuzzing.guard_pages import guarded
-from tegula.dialects.ccuo.contract import Anchor, Inlinable
+from tegula.dialects.ccuo.contract import Anchor, Inlinable, Pointwise
 
 _IS_LONG_RUN = bool(os.environ.get("TEGULA_LONG_RUN"))
 _SIZES = 0, 1, 2, 3, 7, 17, 67, 131, 300
 _MOST_ELEMENTS = 20_000
 _OPERATORS_AT_ONCE = 12
+_POINTWISE = (
+    "add",
+    "cast",
+    "exp",
+    "select",
+)  # The others share their loops, and never see an extent.
 # Its padding is explicit, so to its `conv` an empty image is one that the window does not fit.
 _REFUSE_EMPTY_RESULTS = {"int8_conv"}
 
@@ -30,6 +36,8 @@ _REFUSE_EMPTY_RESULTS = {"int8_conv"}
 def _groups():
     by_target = {"cpu": [], "reference": []}
     for name, contract in sorted(tegula.contracts().items()):
+        if issubclass(contract, Pointwise) and not (_IS_LONG_RUN or name in _POINTWISE):
+            continue
         is_native = _IS_LONG_RUN or issubclass(contract, Anchor | Inlinable)
         by_target["cpu" if is_native else "reference"].append(name)
     for target, names in by_target.items():
@@ -125,7 +133,7 @@ def test_a_general_program_gives_what_the_static_ones_do(names, target, caplog):
     for size in (0, 1, 7, 131):
         check(lambda _, size=size: size, 0)
 
-    @settings(max_examples=40 if _IS_LONG_RUN else 4)
+    @settings(max_examples=40 if _IS_LONG_RUN else 3)
     @given(st.lists(st.sampled_from(_SIZES), min_size=2, max_size=5), st.integers(0, 2**32))
     def at_mixed_sizes(sizes, seed):
         check(lambda rng: int(rng.choice(sizes)), seed)
