@@ -43,7 +43,7 @@ from .specializing import Attempt, Lowering, SizeChoices, Specializer
 from .state import Stateful
 
 MAX_BUCKETS = 4096
-_TAKE_ANY_SIZE = "cpu", "reference"
+TAKE_ANY_SIZE = "cpu", "reference"
 _BINDINGS = bindings.BindSizeOp, task.BindSizeOp
 
 Dims: TypeAlias = Mapping[str, int | Sequence[int]]
@@ -96,7 +96,7 @@ def size_choices(
     if target is None and isinstance(plain := getattr(source, "plain", source), OpenedModule):
         target = plain.target
     named = chosen_target(target or "cpu").name
-    reason = None if named in _TAKE_ANY_SIZE else f"'{named}' needs static sizes"
+    reason = None if named in TAKE_ANY_SIZE else f"'{named}' needs static sizes"
     reason = "a cluster needs static sizes" if has_cluster else reason
     return SizeChoices({k: int(v) for k, v in typical.items()}, reason, falls_back=not is_checked)
 

@@ -18,6 +18,7 @@ _ROWS_IN_L2S = 8  # A block of A is read from L3, of which a core's share is abo
 _ITEMS_PER_CORE = 4  # So that the threads end at about the same time.
 _OPEN_DEPTH = 1024  # At most, if K varies by call: a panel then fits on the stack.
 _OPEN_ROWS = 768  # At most, in a block whose height varies: its sums then fit on the stack.
+_LEAST_PACKED_ROWS = 48  # That repay a block's own copy of a panel.
 _UNROLL = 4
 _LARGE = 1 << 23  # Multiply-adds from which unrolling is worth its time in the compiler.
 
@@ -129,7 +130,8 @@ def _block_rows(asked: int, problem: BlockingProblem, cpu: Cpu, rows: int, panel
         return max(asked // rows, 1) * rows
     most = max(min(cached, _OPEN_ROWS) // rows, 1)
     tiles = (problem.m + rows * blocks - 1) // (rows * blocks)
-    return larger(smaller(tiles, most), 1) * rows
+    least = 1 if is_static(problem.n) else _LEAST_PACKED_ROWS // rows
+    return larger(smaller(tiles, most), max(least, 1)) * rows
 
 
 def derived(

@@ -17,10 +17,9 @@ number of rows. If N does, the last panel is padded with zeros. Versions share w
 import math
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
-from ...dialects.tile.instructions.record import Form, Instruction
 from ...dialects.tile.work import MIN_THREADED_WORK
 from ...passes.loop.editing import capped
 from ...passes.loop.flip_sign import OFFSETS, FlipSign
@@ -33,9 +32,8 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.watching import explain, remark
 from ...support.sizes import evaluated, is_static, lower_bound, names_in, upper_bound
-from ...support.tensors.elements import BF16, F32, I8, I16, U8, Element
 from .blocking import Blocking, BlockingProblem, derived
-from .instructions import DOT_BF16, DOT_I8, DOT_I8_UI8, DOT_I16, DOT_UI8_I8
+from .multiplying import LEAST_RUN, ProductMethod, copies_a, method_for, run_of, spare_registers
 
 _BATCH_FOR_THREADS = 8  # From this many matrices on, each thread packs and multiplies its own.
 # A panel of so large a B comes from memory, in more streams than the hardware follows.
@@ -44,74 +42,13 @@ _LEAST_PREFETCHED = 8192  # Elements of a weight.
 _BYTES_AHEAD = 4096  # The hardware prefetches only within a page.
 _LEAST_FED = 48  # Rows that repay a pass over all of B.
 _BLOCKS_PER_CORE = 4
-_LEAST_RUN = 8  # Steps of K that repay finding their rows of A anew.
 BUFFERS = _A, _B, _TILE = "a.packed", "b.packed", "registers"
-
-
-@dataclass(frozen=True)
-class _Method:
-    """How the factors are multiplied: in which type, and by which instruction."""
-
-    element: Element
-    instruction: Instruction | None = None
-    flips_sign: bool = False
-
-    @property
-    def group(self) -> int:
-        return 4 // self.element.size if self.instruction else 1
-
-    def form_on(self, cpu: Cpu) -> Form | None:
-        return self.instruction.form_on(cpu) if self.instruction else None
-
-
-def _method(nest: MatmulNest, cpu: Cpu, reassociate: bool) -> _Method:
-    accumulator = nest.accumulator.element
-    is_dot = nest.is_direct and accumulator.bits == 32
-    factors = (nest.a[0].element, nest.b[0].element) if is_dot else ()
-    candidates: list[_Method] = []
-    if factors == (BF16, BF16) and accumulator == F32 and reassociate:
-        candidates.append(_Method(BF16, DOT_BF16))
-    if factors == (I8, I8):
-        candidates.append(_Method(I8, DOT_I8))
-    if factors and set(factors) <= {I8, U8}:
-        mixed = DOT_I8_UI8 if factors[0] == I8 else DOT_UI8_I8
-        candidates.append(_Method(I8, mixed, flips_sign=factors[0] == factors[1]))
-    if factors and set(factors) <= {I8, U8, I16}:
-        candidates.append(_Method(I16, DOT_I16))
-    forms = {each: each.form_on(cpu) for each in candidates}
-    rates = {each: form.rate_on(cpu) for each, form in forms.items() if form}
-    return max(rates, key=rates.__getitem__, default=_Method(accumulator))
-
-
-def _spare_registers(method: _Method, cpu: Cpu) -> int:
-    if form := method.form_on(cpu):
-        return form.temporaries
-    is_fused = cpu.architecture == "arm64" or (method.element.is_float and cpu.has("fma"))
-    return 0 if is_fused else 1
-
-
-def _copies_a(nest: MatmulNest, method: _Method) -> bool:
-    """Whether A cannot be read in place: for its type, or because it comes in short pieces."""
-    if not nest.is_direct:
-        return False
-    (a,) = nest.a
-    is_broken = a.run != nest.k and (a.run < _LEAST_RUN or a.run % method.group != 0)
-    is_scattered = method.instruction is not None and not a.is_contiguous
-    return a.element.bits < method.element.bits or is_broken or is_scattered
 
 
 def _least_matrices(nest: MatmulNest) -> int:
     """With a batch of one, if that varies by call."""
     count = math.prod(nest.batch.values())
     return max(evaluated(count, dict.fromkeys(names_in([count]), 1)), 1)
-
-
-def _run(nest: MatmulNest, method: _Method) -> int | None:
-    """The steps of K between the seams of A, if it is read in place and has any."""
-    if _copies_a(nest, method) or not is_static(nest.k):
-        return None
-    run = math.gcd(nest.k, *(a.run for a in nest.a))
-    return run if 1 < run < nest.k and run % method.group == 0 else None
 
 
 def _is_weight(b: MatmulOperand, nest: MatmulNest, weights: Container[int | str]) -> bool:
@@ -128,11 +65,11 @@ def schedule_gemm(
     weights: Container[int | str],
     reassociate: bool,
 ) -> Kernel:
-    method, matrices = _method(nest, cpu, reassociate), math.prod(nest.batch.values())
+    method, matrices = method_for(nest, cpu, reassociate), math.prod(nest.batch.values())
     lanes = cpu.vector_bytes // nest.accumulator.element.size
-    spare, has_weight = _spare_registers(method, cpu), any(b.key in weights for b in nest.b)
+    spare, has_weight = spare_registers(method, cpu), any(b.key in weights for b in nest.b)
     problem = BlockingProblem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
-    run = _run(nest, method)
+    run = run_of(nest, method)
     blocking = derived(asked, problem, cpu, run or method.group, _least_matrices(nest))
     work = upper_bound(matrices * nest.m * nest.k * nest.n)
     is_threaded = work >= MIN_THREADED_WORK * blocking.rows
@@ -156,10 +93,10 @@ def schedule_gemm(
 
 
 def _rows_fed_at_once(
-    kernel: Kernel, nest: MatmulNest, method: _Method, blocking: Blocking, cpu: Cpu
+    kernel: Kernel, nest: MatmulNest, method: ProductMethod, blocking: Blocking, cpu: Cpu
 ) -> int | None:
     """If an earlier stage computes A by rows, and it is large: as many as stay in L2 beside B."""
-    if not nest.is_direct or nest.batch or _copies_a(nest, method):
+    if not nest.is_direct or nest.batch or copies_a(nest, method):
         return None
     if not is_static(nest.m, nest.k, nest.n):  # With few rows, only panels could feed all threads.
         return None
@@ -182,7 +119,7 @@ class _Gemm:
         self,
         kernel: Kernel,
         nest: MatmulNest,
-        method: _Method,
+        method: ProductMethod,
         blocking: Blocking,
         lanes: int,
         run: int | None,
@@ -235,14 +172,14 @@ class _Gemm:
         if method.flips_sign:
             self.kernel = self.kernel.reorder(*nest.loops).apply(FlipSign())
             self.kernel = self.kernel.vectorize(f"{OFFSETS}.{k}", 4 * self._lanes)
-        if not _copies_a(nest, method):
+        if not copies_a(nest, method):
             return
         (a,) = nest.a
         layout, along = [*self._batch_of(a.batch), i, k], f"{_A}.{k}"
         kernel = self._staged(a.key, self._start, layout, _A, around=k)
         if a.element.bits < method.element.bits:
             kernel = kernel.widen(_A, method.element.name)
-        if a.run != nest.k and a.run >= _LEAST_RUN:
+        if a.run != nest.k and a.run >= LEAST_RUN:
             kernel, along = kernel.tile({along: a.run}), f"{along}.1"
         self.kernel = kernel.vectorize(along, 4 * self._lanes)
         self._bind_to_threads(*(f"{_A}.{name}" for name in layout[:-1] if not self._by_matrix))

@@ -24,7 +24,16 @@ from ...support.ir.watching import each_rewrite
 from ...support.storage.files import decode, read_bytes
 from .. import plugins
 from ..reserved_names import RESERVED_NAMES
-from . import bfp16, buffer_primitives, flip_sign, generic, primitives, relabeling
+from . import (
+    bfp16,
+    buffer_primitives,
+    flip_sign,
+    generic,
+    primitives,
+    relabeling,
+    rounding_up,
+    versioning,
+)
 from .primitive import PREFIX, Primitive, kernels_called
 from .schedule import Kernel, install
 
@@ -57,7 +66,8 @@ def is_own(step: Primitive) -> bool:
 def _primitives() -> dict[str, type[Primitive]]:
     """Users' and ours, by their names in a schedule. Ours gives way, unless it is reserved."""
     theirs = [entry.kind for entry in plugins.PASSES.values()]
-    modules = primitives, buffer_primitives, generic, relabeling, flip_sign, bfp16
+    modules = primitives, buffer_primitives, versioning, rounding_up
+    modules += generic, relabeling, flip_sign, bfp16
     ours = [x for module in modules for x in vars(module).values()]
     reserved = [x for x in ours if isinstance(x, type) and vars(x).get("name") in RESERVED_NAMES]
     ranked = (*ours, *theirs, *reserved)

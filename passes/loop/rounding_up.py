@@ -12,7 +12,7 @@ from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
-from ...dialects.tile.ops import CheckedIndexOp
+from ...dialects.tile.ops import CheckedIndexOp, CheckOp
 from ...dialects.tile.scalars import constant_op
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
@@ -57,6 +57,10 @@ def _lasting_stores(loop: ForOp) -> list[StoreOp]:
     return [op for op in ops_in(loop, StoreOp) if not is_defined_in(op.buffer, loop)]
 
 
+def _checks(loop: ForOp) -> list[Operation]:
+    return [op for op in loop.walk() if isinstance(op, CheckOp | CheckedIndexOp)]
+
+
 def _is_in_range_without(loop: ForOp) -> Callable[[AccessOp], bool]:
     def holds(access: AccessOp) -> bool:
         others = (each for each in loops_around(access) if each is not loop)
@@ -79,7 +83,7 @@ def _sets(loop: ForOp) -> bool:
 
 
 def _has_room(loop: ForOp) -> bool:
-    return not ops_in(loop, CheckedIndexOp) and all(
+    return not _checks(loop) and all(
         _is_in_range_without(loop)(store) and all(_is_unread(store, x) for x in loop.conditions)
         for store in _lasting_stores(loop)
     )
@@ -122,7 +126,7 @@ def _skip_empty_tiles(loop: ForOp) -> None:
             value_of(var) is tiles.index or not is_defined_in(value_of(var), tiles)
             for var in start.variables()
         )
-        effects = *_lasting_stores(tiles), *ops_in(tiles, CheckedIndexOp)
+        effects = *_lasting_stores(tiles), *_checks(tiles)
         if is_known and all(start.maximum(facts_at(op)) < 0 for op in effects):
             tiles.set_expressions([*tiles.conditions, start])
 

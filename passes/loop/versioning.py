@@ -13,7 +13,7 @@ from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
-from ...dialects.tile.ops import CheckedIndexOp
+from ...dialects.tile.ops import CheckedIndexOp, CheckOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of, name_hint, set_label
@@ -56,7 +56,7 @@ class Specialize(Primitive):
         for ops, label, condition in versions:
             # Each nest has a test of its own, and so stays one that threads can share.
             for op in ops:
-                if isinstance(op, ForOp | StoreOp):
+                if not op.results:
                     insert_before(op, version := _version(label, [condition]))
                     move([op], InsertPoint.at_end(version.block))
 
@@ -159,7 +159,8 @@ def _common_start(tiles: Sequence[ForOp], statements: Sequence[Operation]) -> Af
         raise refusal(tiles[0], "multiversion", "it has no one tail that is known before the nest")
     for op in (op for statement in statements for op in statement.walk()):
         lasts = isinstance(op, StoreOp) and not is_inside(op.buffer)
-        if (lasts or isinstance(op, CheckedIndexOp)) and set(tiles).isdisjoint(loops_around(op)):
+        may_fail = isinstance(op, CheckOp | CheckedIndexOp)
+        if (lasts or may_fail) and set(tiles).isdisjoint(loops_around(op)):
             raise refusal(tiles[0], "multiversion", "the nest has an effect outside it")
     return starts[0]
 

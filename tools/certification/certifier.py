@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from ...dialects.ccuo import contracts
 from ...dialects.ccuo.contract import Anchor, Inlinable
+from ...driver.compiler import TAKE_ANY_SIZE
 from ...driver.registry import target_named
 from ...passes.targets.certificate import FORMAT, FULL_RUN, CaseCount, Certificate, Speed
 from ...passes.targets.declaration import Target
@@ -56,7 +57,7 @@ def planned(target: Target, cases: int | None, seed: int) -> list[Trial]:
         Trial(target.name, each.suite, each.subject, element.name, place, seed)
         for place, each in enumerate(large_programs())
         for element in each.types
-        if element in types[each.needs]
+        if element in types[each.needs] and (target.name in TAKE_ANY_SIZE or not each.is_general)
     ]
     pairs = [(name, element.name) for name in types for element in types[name]]
     if cases is not None:

@@ -15,6 +15,7 @@ from ...dialects.ccuo.sensitivity import output_bounds
 from ...dialects.ccuo.tolerance import is_biased, working_type, worst_mismatch
 from ...dialects.program.module import ENTRY, entry_point
 from ...support.ir.ir_types import tensor_type
+from ...support.sizes import Size
 from ...support.tensors.elements import Array, Element, TensorSpec
 
 _LEAST_FOR_BIAS = 10_000  # Elements; with fewer, chance leans too.
@@ -22,11 +23,15 @@ _LEAST_FOR_BIAS = 10_000  # Elements; with fewer, chance leans too.
 
 @dataclass(frozen=True)
 class Specimen:
-    """`weights` are the positions of the operands that are compiled in as constants."""
+    """`weights` are the positions of the operands that are compiled in as constants.
+
+    An input's extent that is one of the `symbolic` ones is compiled as a size.
+    """
 
     computes: Contract | Callable[..., Sequence[Tensor]]
     operands: Arrays
     weights: Collection[int] = ()
+    symbolic: Collection[int] = ()
 
     @property
     def specs(self) -> list[TensorSpec]:
@@ -40,11 +45,15 @@ class Specimen:
     def shapes(self) -> str:
         return ", ".join(map(str, self.specs))
 
+    def _declared(self, operand: Array) -> TensorSpec:
+        shape = (Size.named(f"n{n}") if n in self.symbolic else n for n in operand.shape)
+        return TensorSpec.of(operand).reshaped(shape)
+
     def write(self, graph: Graph, block: Block) -> Sequence[Tensor]:
         tensors = [
             graph.constant(x)
             if n in self.weights
-            else graph.tensor(block.insert_arg(tensor_type(TensorSpec.of(x)), len(block.args)))
+            else graph.tensor(block.insert_arg(tensor_type(self._declared(x)), len(block.args)))
             for n, x in enumerate(self.operands)
         ]
         own = self.computes

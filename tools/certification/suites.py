@@ -50,6 +50,8 @@ class Large:
     needs: str
     types: Sequence[Element]
     make: _Maker
+    is_general: bool = False
+    """Whether it has symbolic sizes, which not every back end takes."""
 
 
 def plain(name: str, *shapes: Shape, weights: Sequence[int] = (), **attributes: Any) -> _Maker:
@@ -159,6 +161,28 @@ def _stress() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
             yield name, name, types, partial(_widened, contract)
 
 
+def _with_sizes(make: _Maker, *extents: int) -> _Maker:
+    return lambda draw: replace(make(draw), symbolic=extents)
+
+
+def _general() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
+    """Each schedule has other code for a tail whose length is known only at a call."""
+    product, image = plain("matmul", (67, 259), (259, 131)), (2, 19, 17, 23)
+    by_weight = plain("matmul", (131, 2051), (2051, 64), weights=[1])
+    conv = plain("conv", image, (48, 19, 3, 3), weights=[1], pads=(1, 1, 1, 1))
+    yield "matmul", "matmul", [F32, I8], _with_sizes(by_weight, 131)
+    yield "matmul", "matmul", [F32], _with_sizes(product, 131)
+    yield "matmul", "matmul", [F32], _with_sizes(product, 67, 259, 131)
+    yield "conv", "matmul", [F32], _with_sizes(conv, 2, 17, 23)
+    for queries in (3, 77):
+        make = attention("attention", (2, 4, queries, 40), (2, 2, 131, 40), causal=True)
+        yield "attention", "attention", [F32], _with_sizes(make, queries, 131)
+    packed = _with_sizes(_packed(4, 13, 96, 64, (1, 2, 3)), 13)
+    yield "weight_only_matmul", "weight_only_matmul", [F32], packed
+    transpose = plain("transpose", (259, 131), permutation=(1, 0))
+    yield "transpose", "transpose", [F32], _with_sizes(transpose, 259, 131)
+
+
 def _fusions() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
     floats, x, w, row = (F32, F16, BF16), (67, 136), (136, 75), _ROWS[1:]
     for activation in ("relu", "gelu"):
@@ -180,7 +204,11 @@ def _fusions() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
 
 
 def large_programs() -> list[Large]:
-    return [*(Large(STRESS, *x) for x in _stress()), *(Large(FUSION, *x) for x in _fusions())]
+    return [
+        *(Large(STRESS, *x) for x in _stress()),
+        *(Large(FUSION, *x) for x in _fusions()),
+        *(Large(STRESS, *x, is_general=True) for x in _general()),
+    ]
 
 
 def declared(target: Target) -> Mapping[str, Sequence[Element]]:
