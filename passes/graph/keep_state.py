@@ -21,6 +21,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.transforms.dead_code_elimination import dce
 
+from ...dialects.ccuo.bindings import bound_in
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.caches import KvCacheAppend
 from ...dialects.ccuo.operators.rearranging import sliced
@@ -44,13 +45,14 @@ from ...dialects.program.state_attributes import (
     fed_inputs,
     with_entries,
 )
+from ...support.ir.assumptions import specialize
 from ...support.ir.ir_types import spec_of, tensor_type
 from ...support.ir.records import to_attribute, to_attributes
 from ...support.ir.rewriting import fresh_name
 from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import explain
 from ...support.maths.shapes import with_axis
-from ...support.sizes import Size, at_most, names_in
+from ...support.sizes import Size, at_most, evaluated, is_static, names_in, require_equal
 from ...support.tensors.elements import I8, I64, TensorSpec
 from .editing import graph_before
 
@@ -123,6 +125,21 @@ def _fitted(part: Tensor, buffer: Tensor, axis: int) -> Tensor:
 
 def _leading(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     return x if x.shape == shape else x.apply(Slice.leading(shape))
+
+
+def _expect_total(module: ModuleOp, present: SSAValue, past: SSAValue) -> None:
+    """`GroupQueryAttention` may be told its total length as data. A call must know it ahead."""
+    chain = _chain_to(present)
+    if chain[0] is not past or not isinstance(contract_of(present), KvCacheAppend):
+        return
+    length, new = spec_of(past).shape[2], cast(OperatorOp, present.owner).operands[2]
+    total, told = length + spec_of(new).shape[2], spec_of(present).shape[2]
+    names = names_in([told]).intersection(bound_in(module))
+    if len(names) == 1 and not is_static(length):
+        (name,) = names
+        if evaluated(told, {name: total}) == total:
+            specialize(module, {name: total})
+            require_equal(Size.named(name), total, "a cache must grow by the tokens of its step")
 
 
 class _Step:
@@ -223,6 +240,8 @@ class KeepStateInPlace(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         entry = entry_point(op)
-        if is_graph(entry) and fed_inputs(entry):
+        if is_graph(entry) and (end := entry.get_return_op()) and (feeds := fed_inputs(entry)):
+            for output, position in feeds.items():
+                _expect_total(op, end.operands[output], entry.args[position])
             _Step(entry).rewrite()
             dce(op)

@@ -309,6 +309,27 @@ def test_attention_to_an_empty_past_gives_zeros():
     assert_steps_match(proto, model, steps_of(2, 2, 3))
 
 
+@pytest.mark.parametrize("target", ["reference", pytest.param("cpu", marks=pytest.mark.full)])
+def test_grouped_attention_appends_in_place_when_its_total_length_is_an_input(target):
+    proto = model_of("""(float[1,t,16] q, float[1,t,8] k, int32[1] last, int32 total,
+        float[1,1,n,8] past_k, float[1,1,n,8] past_v) => (y, present_k, present_v) {
+        y, present_k, present_v = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1>(q, k, k, past_k, past_v, last, total) }""")
+    model = tegula.compile(proto, state={"present_*": "past_*"}, target=target)
+    rng = np.random.default_rng(0)
+
+    def inputs(tokens, total):
+        q, k = (rng.random((1, tokens, width), np.float32) for width in (16, 8))
+        return {"q": q, "k": k, "last": np.int32([total - 1]), "total": np.array(total, np.int32)}
+
+    state = assert_steps_match(proto, model, [inputs(3, 3), inputs(1, 4), inputs(1, 5)])
+    state.rewind(2)
+    with pytest.raises(tegula.TegulaError, match="must grow by the tokens of its step"):
+        model.run(inputs(1, 6), state=state)
+    with pytest.raises(tegula.TegulaError, match="out of range"):
+        model.run(inputs(1, 6) | {"total": 3}, state=state)
+    assert state.length == 2
+
+
 def test_each_cache_may_have_dimensions_of_its_own_without_names():
     proto = decoder("capped")
     for port in proto.graph.input[1:]:
