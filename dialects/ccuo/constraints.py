@@ -38,14 +38,14 @@ class _WatchedSize(Size):
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _Inference:
     """The `equations` that would follow from the operands, or that might avert the `refusal`."""
 
     equations: list[Equation]
     refusal: TegulaError | None = None
 
 
-def _attempt(contract: Contract, operands: Specs, results: Specs, unifier: Unifier) -> _Attempt:
+def _attempt(contract: Contract, operands: Specs, results: Specs, unifier: Unifier) -> _Inference:
     compared, assumptions = list[Equation](), Assumptions()
 
     def watched(shape: Shape) -> Shape:
@@ -57,13 +57,13 @@ def _attempt(contract: Contract, operands: Specs, results: Specs, unifier: Unifi
         with assuming(assumptions):
             inferred = contract.results([x.reshaped(watched(x.shape)) for x in operands])
     except TegulaError as refusal:
-        return _Attempt(compared, refusal)
+        return _Inference(compared, refusal)
     required = (guard.condition for guard in assumptions.guards if guard.message)
     equations = [(size_of(each.difference), 0) for each in required if each.relation == "=="]
     for declared, spec in zip(results, inferred, strict=False):
         if declared.rank == spec.rank:
             equations += zip(declared.shape, (evaluated(x, {}) for x in spec.shape), strict=True)
-    return _Attempt(equations)
+    return _Inference(equations)
 
 
 def equations_of(
@@ -71,7 +71,7 @@ def equations_of(
 ) -> list[Equation]:
     """Those under which it takes the operands and gives the results. Raises if there are none."""
 
-    def attempt(equations: list[Equation]) -> _Attempt:
+    def attempt(equations: list[Equation]) -> _Inference:
         return _attempt(contract, operands, results, unifier.given(equations))
 
     needed = list[Equation]()

@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.contract import Pointwise
 from ...dialects.ccuo.folding import constant_source, fold
+from ...dialects.ccuo.graph import Graph
 from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.size_folding import fold_sizes
 from ...support.corrections.patterns import apply_patterns
+from ...support.ir.ir_types import spec_of
 from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import explain
 
@@ -36,6 +40,23 @@ class FoldOperator(RewritePattern):
         rewriter.replace(op, constants, [constant.result for constant in constants])
 
 
+class FoldBeforeBroadcast(RewritePattern):
+    """No constant has a symbolic shape, so a pointwise operator is folded on what is repeated."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
+        if not issubclass(op.CONTRACT, Pointwise) or (spec := spec_of(op.results[0])).is_static:
+            return
+        sources = [source for operand in op.operands if (source := constant_source(operand))]
+        if len(sources) < len(op.operands) or not op.contract.is_static:
+            return
+        arrays = np.broadcast_arrays(*(source.array for source in sources))
+        if arrays[0].size <= max(source.array.size for source in sources):
+            (array,) = op.contract.evaluate(arrays)
+            folded = Graph(rewriter.insert).constant(array).broadcast(spec.shape)
+            rewriter.replace(op, [], [folded.value])
+
+
 @dataclass(frozen=True)
 class FoldConstants(ModulePass):
     """Replace operators on constants by their results, unless those would take more room."""
@@ -43,4 +64,4 @@ class FoldConstants(ModulePass):
     name = "fold-constants"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, [FoldOperator()])
+        apply_patterns(op, [FoldOperator(), FoldBeforeBroadcast()])

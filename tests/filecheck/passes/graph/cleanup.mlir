@@ -41,6 +41,16 @@ func.func @constants() -> (tensor<3xi32>, tensor<9999x3xi32>) {
   return %small, %large : tensor<3xi32>, tensor<9999x3xi32>
 }
 
+// FOLD-LABEL: @repeated
+// FOLD:         %[[SQUARES:.*]] = ccuo.constant dense<[1, 4, 9]>
+// FOLD-NEXT:    %y = ccuo.broadcast %[[SQUARES]]
+func.func @repeated(%x: tensor<?xi32, "n">) -> tensor<?x3xi32, "n"> {
+  %c = ccuo.constant dense<[1, 2, 3]> : tensor<3xi32>
+  %wide = ccuo.broadcast %c : (tensor<3xi32>) -> tensor<?x3xi32, "n">
+  %y = ccuo.mul %wide, %wide : tensor<?x3xi32, "n">
+  return %y : tensor<?x3xi32, "n">
+}
+
 // fires: decompose (relu)
 // declines: decompose (softmax has a kernel)
 // DECOMPOSE-LABEL: @composite
