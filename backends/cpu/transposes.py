@@ -72,7 +72,9 @@ def transposed(kernel: Kernel, found: Transposition, *, is_threaded: bool = Fals
 def schedule_transposition(kernel: Kernel) -> Kernel | None:
     """None unless the kernel is one large transposition."""
     nests = [op for op in kernel.function.body.ops if isinstance(op, ForOp)]
-    count = upper_bound(math.prod(loop.trips for loop in ops_in(kernel.function, ForOp)))
+    # Each on its own: the product of many clamped sizes has exponentially many terms.
+    trips = [upper_bound(loop.trips) for loop in ops_in(kernel.function, ForOp)]
+    count = math.prod(trips) if all(trips) else 0
     if len(nests) == 1 and count >= _LEAST_ELEMENTS and (found := transposition_in(nests[0])):
         with suppress(TegulaError):
             return transposed(kernel, found, is_threaded=count >= MIN_THREADED_WORK)
