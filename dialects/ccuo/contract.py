@@ -116,8 +116,8 @@ class Contract(Frozen, ABC):
     @property
     def is_static(self) -> bool:
         """Whether no attribute holds a size."""
-        fields = (x if isinstance(x, tuple) else (x,) for x in self._values().values())
-        return all(is_static(*cast(Shape, numbers)) for numbers in fields)
+        fields = self._values().values()
+        return all(is_static(*cast(Shape, x if isinstance(x, tuple) else (x,))) for x in fields)
 
     def at_sizes(self, values: Mapping[str, int]) -> Self:
         """With these names replaced in its attributes."""

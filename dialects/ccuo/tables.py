@@ -5,7 +5,7 @@ symbolic sizes it writes a graph that computes the same values in each call.
 """
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def equal(table: Table, other: Table) -> Table:
 def selected(condition: Table, if_true: Table, if_false: Table) -> Table:
     if isinstance(condition, Tensor):
         return condition.where(if_true, if_false)
-    return np.where(condition, if_true, if_false)
+    return cast(Table, np.where(condition, if_true, if_false))
 
 
 def column_sums(table: Table) -> Table:
