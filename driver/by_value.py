@@ -26,15 +26,15 @@ _Lower: TypeAlias = Callable[[ModuleOp], Program]
 _log = logging.getLogger("tegula")
 
 
-class _Decision:
-    """Finds the values for a call, and from those a program or the next decision."""
+class _Choice:
+    """Finds the values for a call, and from those a program or the next choice."""
 
     def __init__(self, need: NeedsValues, lower: _Lower) -> None:
         self._need, self._lower = need, lower
         self._probe = need.probe and lower(_as_part(need.probe, "later"))
-        self._known = OnDemand[tuple[bytes, ...], Program | _Decision](MAX_ON_DEMAND)
+        self._known = OnDemand[tuple[bytes, ...], Program | _Choice](MAX_ON_DEMAND)
 
-    def following(self, inputs: Mapping[str, Array]) -> Program | _Decision:
+    def following(self, inputs: Mapping[str, Array]) -> Program | _Choice:
         if self._probe:
             values = self._probe.runnable.run(list(inputs.values()))[0]
         else:
@@ -43,14 +43,14 @@ class _Decision:
         return self._known.get(key, functools.partial(self._compile, values))
 
     @compiling()
-    def _compile(self, values: Sequence[Array]) -> Program | _Decision:
+    def _compile(self, values: Sequence[Array]) -> Program | _Choice:
         pairs = zip(self._need.deciding, values, strict=True)
         listed = ", ".join(f"{name}={value.tolist()}" for name, value in pairs)
         _log.info("%s: compiling for %s", self._need.place, listed)
         try:
             module = self._need.resume([value.copy() for value in values])
         except NeedsValues as need:
-            return _Decision(need, self._lower)
+            return _Choice(need, self._lower)
         return self._lower(_as_part(module, "first"))
 
 
@@ -63,7 +63,7 @@ class _ByValue:
     launches = ()
     arena_bytes = weight_bytes = 0
 
-    def __init__(self, names: Sequence[str], first: _Decision) -> None:
+    def __init__(self, names: Sequence[str], first: _Choice) -> None:
         self._names, self._first = names, first
         self._latest: Program | None = None
 
@@ -76,7 +76,7 @@ class _ByValue:
         self, inputs: Sequence[Array], timed: bool = False, sizes: Mapping[str, int] | None = None
     ) -> tuple[list[Array], list[Timing]]:
         step, named = self._first, dict(zip(self._names, inputs, strict=True))
-        while isinstance(step, _Decision):
+        while isinstance(step, _Choice):
             step = step.following(named)
         self._latest = step
         return step.run(inputs, timed)
@@ -91,7 +91,7 @@ def program_by_value(
         note = "make that value a constant of the model, or compile the model where it runs"
         raise TegulaError(f"this model cannot be saved: {cause.message}", cause.place, [note])
 
-    runnable = _ByValue([port.name for port in source.inputs], _Decision(need, lower))
+    runnable = _ByValue([port.name for port in source.inputs], _Choice(need, lower))
     outputs = [port.given(dims) for port in source.outputs]
     blank = Report("", "", dict(dims), 0, (), 0, 0)
     return Program(runnable, outputs, blank, contents, latest=runnable.report)

@@ -90,7 +90,7 @@ BLAMED = {
 
     "two columns change places": Mutant("transpose-loads", "columns", f"{TO_VECTOR}.transposes", "for x, y in pairs for half in halves]", "for half in halves for x, y in pairs]"),
     "a vector loop loses its tail": Mutant("vectorize-loops", "exponentials", f"{TO_VECTOR}.vectorize", "return [count] if count else []", "return [count] if count > 4 else []"),
-    "a condition is no bound": Mutant("tile-to-scf", "ragged_sums", f"{TO_VECTOR}.loops", 'self._tightest("minsi", stop, own.stops)', 'self._tightest("minsi", stop, own.stops) - 1'),
+    "a condition is no bound": Mutant("tile-to-scf", "ragged_sums", f"{TO_VECTOR}.loops", 'self.indices.tightest("minsi", stop, own.stops)', 'self.indices.tightest("minsi", stop, own.stops) - 1'),
     "bf16 results lose four more bits": Mutant("emulate-narrow-floats", "narrow_products", "passes.vector.float_formats", "& -0x1_0000", "& -0x10_0000"),
     "a division by zero gives the dividend": Mutant("guard-arithmetic", "quotients", "passes.vector.guard_arithmetic", "return by_zero.select(0, result)", "return result"),
     "exp's polynomial is two terms short": Mutant("expand-math", "exponentials", "passes.vector.polynomials", "_polynomial(r, _EXP), r)", "_polynomial(r, _EXP[:-2]), r)"),
