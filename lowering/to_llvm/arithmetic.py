@@ -243,7 +243,7 @@ def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
     a, b = map(frame.index, op.operands)
     result = _FOLDS[op.name](a, b)
     cannot_trap = op.name == "arith.muli" or (op.name in _DIVISIONS and is_positive(op.operands[1]))
-    if result is None and cannot_trap:
+    if result is None and cannot_trap and b.terms:
         return _remainder(frame, a, b) if op.name == "arith.remui" else _early(frame, op, plain)
     if result is None or any(abs(x) >= 1 << 62 for x in (result.constant, *result.terms.values())):
         return plain(frame, op)
