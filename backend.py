@@ -33,7 +33,7 @@ class _Prepared(base.BackendRep):
             if len(arrays) != len(names):
                 raise TegulaError(f"the model takes {len(names)} inputs, but has {len(arrays)}")
             inputs = dict(zip(names, arrays, strict=True))
-        outputs = self.model.run(cast(Mapping[str, Any], inputs))
+        outputs = self.model.run(cast(Mapping[str, Any], inputs), seed=kwargs.get("seed"))
         return base.namedtupledict("Outputs", list(outputs))(*outputs.values())
 
 

@@ -16,6 +16,7 @@ from ..dialects.ccuo.contract import Arrays
 from ..dialects.ccuo.evaluate import Observer, evaluate
 from ..dialects.ccuo.operators.indexing import Gather
 from ..dialects.program.module import entry_point, is_graph, outputs_of
+from ..dialects.program.randomness import with_stream
 from ..dialects.program.signature import bind
 from ..passes.graph.layers import exposed_layers, node_name
 from ..passes.graph.precision import LowerPrecision
@@ -105,6 +106,7 @@ def _batches(source: Opened, precision: Precision, before: Before) -> list[_Batc
     for number, sample in enumerate(precision.samples):
         require(sample, Mapping, "a sample must map names to arrays")
         try:
+            sample = with_stream(source.inputs, sample, seed=number, offset=number)
             arrays, dims = bind(source.inputs, stateful.completed(sample) if stateful else sample)
         except TegulaError as error:
             raise TegulaError(f"sample {number}: {error.message}", notes=error.notes) from None

@@ -37,7 +37,7 @@ _SIGN = "sign it with this Ed25519 private key"
 
 
 def _add_seed_option(add: AddArgument) -> None:
-    add("--seed", type=natural, default=0, metavar="N", help="of random inputs")
+    add("--seed", type=natural, default=0, metavar="N", help="of random inputs and operators")
 
 
 def _add_trust_option(add: AddArgument, *, required: bool = False) -> None:

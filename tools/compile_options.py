@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Accuracy
 from ..dialects.program.module import TARGET
+from ..dialects.program.randomness import without_stream
 from ..dialects.program.signature import Port
 from ..driver.compiler import compiled, pipeline_for, resolved, size_choices
 from ..driver.opened import Opened
@@ -44,10 +45,11 @@ def asked_precision(options: argparse.Namespace, inputs: Sequence[Port]) -> str 
     for pattern, precision in options.precision_of:
         overrides.pop(pattern, None)
         overrides[pattern] = precision
+    own = without_stream(inputs)
     return Precision(
         options.precision or chosen_target(options.target or "cpu").precision,
         overrides=overrides,
-        samples=[{x.name: read_array(Path(file), x) for x in inputs} for file in options.sample],
+        samples=[{x.name: read_array(Path(file), x) for x in own} for file in options.sample],
         **given,
     )
 

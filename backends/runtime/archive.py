@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...dialects.program.randomness import without_stream
 from ...dialects.program.signature import Port, dimension_names
 from ...dialects.program.state import StateAccess, StateLayout
 from ...dialects.program.unpacking import Unpacking
@@ -88,7 +89,7 @@ class Manifest:
 
     def given(self) -> Sequence[Port]:
         """The inputs that a caller gives."""
-        return self.state.given(self.inputs) if self.state else self.inputs
+        return without_stream(self.state.given(self.inputs) if self.state else self.inputs)
 
     def returned(self, outputs: Sequence[Port]) -> Sequence[Port]:
         return self.state.returned(outputs) if self.state else outputs

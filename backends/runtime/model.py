@@ -1,11 +1,13 @@
 """The compiled model that users hold."""
 
 import functools
+import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ...dialects.program.randomness import STREAM_PORT, checked_seed, with_stream, without_stream
 from ...dialects.program.signature import Port, bind
 from ...dialects.program.state import StateLayout
 from ...support.errors import TegulaError, require, unknown
@@ -55,9 +57,10 @@ class Model:
         if layout:
             self._inputs = [port.given(fixed) for port in layout.given(inputs)]
             self._outputs = layout.returned(self._outputs)
+        self._calls = itertools.count() if STREAM_PORT in inputs else None
 
     def __repr__(self) -> str:
-        inputs, outputs = (", ".join(map(str, side)) for side in (self._inputs, self._outputs))
+        inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self._outputs))
         return f"<tegula.Model ({inputs}) -> ({outputs})>"
 
     def __reduce__(self) -> NoReturn:
@@ -67,7 +70,7 @@ class Model:
     @property
     def inputs(self) -> list[Port]:
         """Each has a `name`, a `dtype` and a `shape`, where a dimension that varies is text."""
-        return list(self._inputs)
+        return without_stream(self._inputs)
 
     @property
     def outputs(self) -> list[Port]:
@@ -95,13 +98,15 @@ class Model:
         outputs: Sequence[str] | None = None,
         *,
         state: State | None = None,
+        seed: int | None = None,
     ) -> dict[str, Array]:
         """All outputs in the graph's order, or those named. No later call overwrites them.
 
-        A model with a state is given one, and advances it.
+        A model with a state is given one, and advances it. A model that draws random numbers draws
+        others in each call, and the same in all calls with the same `seed`.
         """
         if outputs is None:
-            return self._run(inputs, state)[0]
+            return self._run(inputs, state, seed)[0]
         if isinstance(outputs, Mapping):
             raise TegulaError("run takes the inputs first, and then the names of the outputs")
         names = [port.name for port in self._outputs]
@@ -110,12 +115,14 @@ class Model:
         for name in wanted:
             if name not in names:
                 raise unknown("output", name, names)
-        results = self._run(inputs, state)[0]
+        results = self._run(inputs, state, seed)[0]
         return {name: results[name] for name in wanted}
 
-    def profile(self, inputs: Mapping[str, Any], *, state: State | None = None) -> Profile:
+    def profile(
+        self, inputs: Mapping[str, Any], *, state: State | None = None, seed: int | None = None
+    ) -> Profile:
         """Run once, and return the outputs with the time of each launch."""
-        return Profile(*self._run(inputs, state, timed=True))
+        return Profile(*self._run(inputs, state, seed, timed=True))
 
     @checks_arguments
     def save(self, path: str | os.PathLike[str], *, sign: KeyFile | None = None) -> None:
@@ -129,11 +136,16 @@ class Model:
         write_archive(Path(path), *signature, self._padding, self._layout, programs, signing)
 
     def _run(
-        self, inputs: Mapping[str, Any], state: State | None, timed: bool = False
+        self, inputs: Mapping[str, Any], state: State | None, seed: int | None, timed: bool = False
     ) -> tuple[dict[str, Array], list[Timing]]:
         if self._optional and self._overriding and (given := self._optional.intersection(inputs)):
             model = self._overridden.get(given, functools.partial(self._overriding, given))
-            return model._run(inputs, state, timed)
+            return model._run(inputs, state, seed, timed)
+        if seed is not None:
+            inputs = with_stream(self._inputs, inputs, checked_seed(seed), offset=seed)
+        elif self._calls:  # The system's entropy differs even in a forked process.
+            fresh = int.from_bytes(os.urandom(8), "little")
+            inputs = with_stream(self._inputs, inputs, fresh, offset=next(self._calls))
         try:
             if stepper := self._stepper:
                 results, timings = stepper.step(inputs, state, self._dispatcher.running, timed)

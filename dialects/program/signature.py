@@ -16,6 +16,7 @@ from ...support.sizes.text import SizeText, parse_size
 from ...support.tensors.elements import Array, Element, TensorSpec, convert, is_whole_number
 
 TYPICAL_BATCH = 2  # Too small for the threads to rely on, and not the special case of 1.
+RANDOM_STREAM = "tegula.random"  # The name of an input that the model supplies, not its caller.
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def specialized(inputs: Sequence[Port], dims: Mapping[str, int]) -> list[TensorS
 
 
 def _signature(inputs: Sequence[Port]) -> list[str]:
-    return [f"expected {port}" for port in inputs]
+    return [f"expected {port}" for port in inputs if port.name != RANDOM_STREAM]
 
 
 def check_names(inputs: Sequence[Port], given: Mapping[str, Any]) -> None:

@@ -13,6 +13,7 @@ from xdsl.transforms.dead_code_elimination import dce
 
 from ...dialects.ccuo.bindings import drop_unused_bindings
 from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.program.signature import RANDOM_STREAM
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import set_assumptions
 from ...support.ir.ir_types import tensor_type
@@ -27,6 +28,7 @@ from .protos import name_of, opsets_of
 from .reading import Stored
 from .runtime_values import NeedsInputs, NeedsResult, RuntimeValues
 from .scope import GraphImport, Scope
+from .streams import DrawSite
 from .unifying import ImportUnifier
 
 
@@ -77,6 +79,7 @@ class MainGraph:
             argument.name_hint = name_hint(name)
             scope.tensors[name] = graph.tensor(argument)
         scope.tensors.update((name, graph.constant(array)) for name, array in self.fixed.items())
+        scope.site = DrawSite(scope.tensors.get(RANDOM_STREAM))
         return scope
 
     def _module(

@@ -10,6 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
 
+from ...dialects.program.randomness import STREAM_PORT
 from ...dialects.program.signature import Port, check_dims, typical_sizes
 from ...support.errors import TegulaError
 from ...support.ir.weights import digest_of
@@ -21,6 +22,7 @@ from .external import Locator, beside
 from .main_graph import MainGraph
 from .protos import array_of, element_of_code, names_in, used_weights
 from .reading import ModelCopy, copy_model, read_model
+from .streams import may_draw
 from .structure import sort_and_check
 
 # What exporters call a dimension that they know nothing about: two of those need not be equal.
@@ -47,6 +49,8 @@ class OnnxModel:
             raise error.at(name) from None
         weights = {tensor.name for tensor in self._graph.initializer}.difference(overridden)
         self.inputs = [self._input(info) for info in self._graph.input if info.name not in weights]
+        if may_draw(proto, weights):
+            self.inputs.append(STREAM_PORT)
         self.optional = [info.name for info in self._graph.input if info.name in weights]
         self.outputs = [self._port(info) for info in self._graph.output]
 

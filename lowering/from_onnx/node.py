@@ -20,6 +20,7 @@ from .data_sizes import DataSizes, Entry
 from .functions import schema_of
 from .protos import array_of, qualified
 from .runtime_values import RuntimeValues
+from .streams import DrawSite
 
 REQUIRED: Any = object()
 
@@ -39,7 +40,9 @@ class Surroundings(Protocol):
     @property
     def converted_nodes(self) -> int: ...
 
-    def inline(self, proto: onnx.GraphProto, arguments: Sequence[Tensor]) -> list[Tensor]: ...
+    def inline(
+        self, proto: onnx.GraphProto, arguments: Sequence[Tensor], site: DrawSite
+    ) -> list[Tensor]: ...
 
     def call(self, node: Node) -> Outputs: ...
 
@@ -55,6 +58,7 @@ class Node:
     opset: int
     inputs: Sequence[Tensor | None]
     scope: Surroundings
+    site: DrawSite
     consumed: set[int | str] = field(default_factory=set[int | str])
     """The positions of the inputs, and the names of the attributes, that have been asked for."""
 
@@ -214,6 +218,12 @@ class Node:
     def trimmed(self, padded: Tensor, count: Tensor, axis: int = 0) -> Tensor:
         """The first `count` slices along `axis`."""
         return padded.apply(Slice.leading(with_axis(padded.shape, axis, self.data.extent(count))))
+
+    def inline(
+        self, proto: onnx.GraphProto, arguments: Sequence[Tensor], iteration: Tensor | None = None
+    ) -> list[Tensor]:
+        """The outputs of a graph that is one of its attributes. A loop gives its `iteration`."""
+        return self.scope.inline(proto, arguments, self.site.during(iteration))
 
     def expanded(self) -> Outputs:
         """By the function that defines the operator, and so says what its attributes do."""

@@ -19,6 +19,7 @@ from .node import CONVERTERS, Node, Outputs
 from .protos import array_of, domain_of, name_of, opsets_of, qualified, subgraphs
 from .reading import Stored
 from .runtime_values import RuntimeValues
+from .streams import DrawSite
 from .structure import check_depth
 from .unifying import ImportUnifier
 
@@ -54,6 +55,7 @@ class Scope:
     caller: str | None = None
     """The node whose standard function this is, and which takes the blame for it."""
     depth: int = 0
+    site: DrawSite = field(default_factory=DrawSite)
 
     @property
     def graph(self) -> Graph:
@@ -117,7 +119,8 @@ class Scope:
         is_local = self.conversion.functions.local(proto) is not None
 
         def convert(inputs: Sequence[Tensor | None]) -> Tensor | Outputs:
-            node = Node(proto, name, self.opsets.get(domain_of(proto), 0), inputs, self)
+            opset = self.opsets.get(domain_of(proto), 0)
+            node = Node(proto, name, opset, inputs, self, self.site.at(proto))
             return (
                 node.expanded()
                 if is_local or qualified(proto) not in CONVERTERS
@@ -153,12 +156,15 @@ class Scope:
         except onnx.checker.ValidationError as error:
             raise TegulaError(str(error).partition("\n")[0]) from None
 
-    def inline(self, proto: onnx.GraphProto, arguments: Sequence[Tensor]) -> list[Tensor]:
+    def inline(
+        self, proto: onnx.GraphProto, arguments: Sequence[Tensor], site: DrawSite
+    ) -> list[Tensor]:
         """The outputs of a graph that is an attribute of one of this scope's nodes."""
         if len(arguments) != len(proto.input):
             raise TegulaError(f"its graph takes {len(proto.input)} inputs, not {len(arguments)}")
         weights = {tensor.name: tensor for tensor in proto.initializer}
-        inner = Scope(self.conversion, self.opsets, weights, {}, self, self.caller, self.depth + 1)
+        depth = self.depth + 1
+        inner = Scope(self.conversion, self.opsets, weights, {}, self, self.caller, depth, site)
         inner.tensors.update(zip((info.name for info in proto.input), arguments, strict=True))
         inner._convert_all(proto.node)
         return [inner[info.name] for info in proto.output]
@@ -173,7 +179,7 @@ class Scope:
             raise TegulaError(f"it takes {len(local.input)} inputs, but has {len(node.inputs)}")
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
         caller = self.caller if local else node.name
-        inner = Scope(self.conversion, opsets, {}, {}, None, caller, self.depth + 1)
+        inner = Scope(self.conversion, opsets, {}, {}, None, caller, self.depth + 1, node.site)
         inner.tensors.update((name, node.optional(n)) for n, name in enumerate(function.input))
         inner._convert_all(instantiated(function, node.proto))
         return [inner.tensors.get(name) for name in function.output]

@@ -46,8 +46,8 @@ def test_shape_arithmetic_leaves_no_op():
     ("text", "message"),
     [
         (
-            "(float[2] x) => (float[2] y) { a = RandomNormalLike(x)\n b = RandomNormalLike(a)\n y = my.Own(b) }",
-            "m: error: not supported: RandomNormalLike (node 'make_a', node 'make_b'); my.Own (node 'make_y')",
+            "(float[2] x) => (float[2] y) { a = Optional(x)\n b = Optional(a)\n y = my.Own(b) }",
+            "m: error: not supported: Optional (node 'make_a', node 'make_b'); my.Own (node 'make_y')",
         ),
         (
             "(float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }",

@@ -125,13 +125,13 @@ def test_an_initializer_that_is_an_input_can_be_overridden(tmp_path):
 
 def test_one_message_lists_what_is_missing_at_any_depth():
     text = """(bool c, seq(float) s) => (float[3] y) {
-        y = If(c) <then_branch = a () => (float[3] p) { [inner] p = RandomNormal<shape=[3]>() }, else_branch = b () => (float[3] q) { q = my.Own() }>
+        y = If(c) <then_branch = a () => (float[3] p) { [inner] p = Optional() }, else_branch = b () => (float[3] q) { q = my.Own() }>
     }
     <domain: "my", opset_import: ["": 18, "my": 1]> Own() => (b) { [deep] b = my.Other() }"""
     with pytest.raises(tegula.TegulaError) as caught:
         tegula.compile(model_of(text))
     assert caught.value.message == (
-        "not supported: RandomNormal (node 'inner'); my.Other (node 'deep' of the function 'Own');"
+        "not supported: Optional (node 'inner'); my.Other (node 'deep' of the function 'Own');"
         " values of sequence type (input 's')"
     )
     assert not backend.is_compatible(model_of(text)) and backend.is_compatible(model_of(SWAP))

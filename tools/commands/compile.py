@@ -3,6 +3,7 @@
 import argparse
 
 from ...backends.runtime.container import SUFFIX
+from ...dialects.program.randomness import without_stream
 from ...dialects.program.signature import specialized
 from ...driver.compiler import buckets_of, model_of
 from ...driver.padding.planning import padding_for
@@ -39,7 +40,7 @@ def main(options: argparse.Namespace) -> int:
     padding = padding_for(source, buckets, pad, narrowing) if pad else None
     warnings = [f"to pad {x.dimension}, {x}" for x in padding.preconditions] if padding else []
 
-    given = read_inputs(options.input, source.inputs, {})
+    given = read_inputs(options.input, without_stream(source.inputs), {})
     model = model_of(source, buckets, lowering(options, source, 1, given), choices, padding)
     model.save(options.output, sign=options.sign)
     reports, total = model.reports, options.output.stat().st_size

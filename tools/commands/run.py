@@ -25,6 +25,7 @@ from ...backends.runtime.report import Timing
 from ...dialects.ccuo.contract import Draw
 from ...dialects.program.module import entry_point, inputs_of, outputs_of
 from ...dialects.program.precisions import element_of_precision
+from ...dialects.program.randomness import with_stream, without_stream
 from ...dialects.program.signature import (
     Port,
     check_dims,
@@ -108,8 +109,8 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     if overridden := set(source.optional).intersection(name for name, _ in options.input):
         source = source.overriding(overridden)
     choices, sizes = asked_sizes(options, source), dict(dims)
-    given = _given(options, source.inputs, sizes)
-    missing = inputs_to_draw(options, (port.name for port in source.inputs), given)
+    given = _given(options, own := without_stream(source.inputs), sizes)
+    missing = inputs_to_draw(options, (port.name for port in own), given)
     # It is static in the sizes of the input files too, unless one is asked to be typical.
     dims |= {name: size for name, size in sizes.items() if name not in choices.typical}
     if choices.why_static:
@@ -122,7 +123,9 @@ def _compile_and_run(options: argparse.Namespace) -> int:
         specialized(source.inputs, dims)
         rng = np.random.default_rng(options.seed)
         drawn = {x.name: Draw(x.element, rng)(x.given(dims).spec.shape) for x in source.inputs}
-        module = module_for_call(functools.partial(source.module, dims), given := drawn | given)
+        given = {x.name: drawn[x.name] for x in own} | given
+        whole = with_stream(source.inputs, given, options.seed, offset=options.seed)
+        module = module_for_call(functools.partial(source.module, dims), whole)
     typical_of = assumptions_of(module).typical_of
     sizes = {name: sizes.get(name, typical_of(name)) for name in dimension_names(source.inputs)}
     outputs = ports(outputs_of(entry_point(module)))
@@ -130,11 +133,15 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     if options.stop_before or options.stop_after:
         lower_partly(options, source, module, given)
         return print_ir(options, write_text(module))
-    inputs = _drawn(module, sizes, options.seed) | given
+    drawn = _drawn(module, sizes, options.seed)
+    inputs = {port.name: drawn[port.name] for port in own} | given
     program = lowering(options, source, options.threads, given)(module, attempt)
     model = Model(source.inputs, outputs, Dispatcher(source.inputs, [dims], [program]))
-    reference = model_of(source, [sizes], _on_reference, choices).profile if options.check else None
-    return _run(options, program, model.profile, reference, inputs, missing, expected)
+    ours, reference = functools.partial(model.profile, seed=options.seed), None
+    if options.check:
+        on_reference = model_of(source, [sizes], _on_reference, choices)
+        reference = functools.partial(on_reference.profile, seed=options.seed)
+    return _run(options, program, ours, reference, inputs, missing, expected)
 
 
 def _drawn(module: ModuleOp, sizes: Mapping[str, int], seed: int) -> dict[str, Array]:
@@ -162,7 +169,9 @@ def _run_saved(options: argparse.Namespace) -> int:
 
     def profiler(program: Program) -> Profiler:
         model = saved_model(archive, [program])
-        return lambda inputs: model.profile(inputs, state=layout and model.state())
+        return lambda inputs: model.profile(
+            inputs, state=layout and model.state(), seed=options.seed
+        )
 
     program = restored(archive, contents, threads)
     seconds, inputs = time.perf_counter() - start, given

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
-from ....support.maths.affine import delinearize
+from ....support.maths.affine import linearize
 from ....support.tensors.elements import (
     BOOL,
     F32,
@@ -19,7 +19,7 @@ from ....support.tensors.elements import (
     Shape,
     TensorSpec,
 )
-from ...tile.dsl import Scalar, loop
+from ...tile.dsl import Scalar, grid
 from ..composite import Composite
 from ..contract import Anchor, Arrays, Draw, Sample, Sink, Source, Specs
 from ..graph import Tensor
@@ -104,9 +104,10 @@ class RandomBits(Anchor):
         return (3 * _ROUNDS + 2 * (_ROUNDS // 4 + 1)) * math.prod(self.shape)
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
-        for n in loop("n", math.prod(self.shape)):
-            low, high = (word.to(U64) for word in _threefry(operands[0], Scalar.of_index(n)))
-            results[0][delinearize(n, self.shape)] = high.binary("arith.shli", 32) | low
+        for index in grid([f"i{axis}" for axis in range(len(self.shape))], self.shape):
+            position = Scalar.of_index(linearize(index, self.shape))
+            low, high = (word.to(U64) for word in _threefry(operands[0], position))
+            results[0][index] = high.binary("arith.shli", 32) | low
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:

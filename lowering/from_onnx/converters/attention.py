@@ -104,7 +104,7 @@ def flex_attention(node: Node) -> Tensor:
     contract.results([operand.spec for operand in operands])
 
     def modified(name: str, x: Tensor) -> Tensor:
-        outputs = node.scope.inline(graphs[name], [x]) if graphs[name] else [x]
+        outputs = node.inline(graphs[name], [x]) if graphs[name] else [x]
         if [output.spec for output in outputs] != [x.spec]:
             raise TegulaError(f"its {name} must have one output, of {x.spec}")
         return outputs[0]

@@ -37,7 +37,7 @@ class _Conditional:
         self._specs: dict[bool, list[TensorSpec]] = {}
 
     def inlined(self, *, is_then: bool) -> Tensors:
-        return self._node.scope.inline(self._graphs[is_then], [])
+        return self._node.inline(self._graphs[is_then], [])
 
     def as_region(self) -> Tensors:
         """Where extents differ, a first region yields only those, and they are bound."""

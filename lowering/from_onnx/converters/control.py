@@ -58,7 +58,7 @@ class _Loop:
     def _iteration(self, iteration: Tensor, go: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         """Whether to go on, and the next state with the rows."""
         go = go.reshape(self._go.shape)
-        again, *outputs = self._node.scope.inline(self._body, [iteration, go, *state])
+        again, *outputs = self._node.inline(self._body, [iteration, go, *state], iteration)
         return (go if self._node.optional(1) is None else again), outputs
 
     def _region(self, rows: int | None) -> Tensors:
@@ -163,7 +163,7 @@ def _scan(node: Node, inputs: Tensors, backwards: Sequence[int]) -> Tensors:
             x.graph.apply(Gather(axis), x, -1 - iteration if back else iteration)
             for x, axis, back in ways
         ]
-        return node.scope.inline(graph, [*own, *items])
+        return node.inline(graph, [*own, *items], iteration)
 
     try:
         with tentatively():

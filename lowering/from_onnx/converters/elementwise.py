@@ -8,9 +8,8 @@ from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.activations import Geglu
 from ....dialects.ccuo.ops import contract_named
-from ....support.errors import TegulaError
 from ....support.maths.shapes import common_shape
-from ....support.tensors.elements import BOOL, F32, F64, I64
+from ....support.tensors.elements import F32, F64, I64
 from ..node import Node, converts
 
 _SAME_NAME = (
@@ -145,12 +144,3 @@ def shrink(node: Node) -> Tensor:
     x = node[0] if node[0].element.is_float else node[0].cast(F64)
     threshold, bias = node.attribute("lambd", 0.5), node.attribute("bias", 0.0)
     return x.op("shrink", threshold=threshold, bias=bias).cast(node[0].element)
-
-
-@converts("Dropout")
-def dropout(node: Node) -> tuple[Tensor, Tensor]:
-    x = node[0]
-    node.ignore(1, "ratio", "seed")  # They are for training.
-    if node.optional(2) and node.known(2).any() and (not node.optional(1) or node.known(1).any()):
-        raise TegulaError("is in training mode, but Tegula does inference only")
-    return x, node.graph.scalar(1, BOOL if node.opset >= 10 else x.element).broadcast(x.shape)
