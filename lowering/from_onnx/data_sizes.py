@@ -61,10 +61,6 @@ class DataSizes:
         known = _bound(entry)
         return self.extent(entry.op("maximum", 0)) if known is None else known
 
-    def signed(self, entry: Entry) -> int:
-        """The difference of two sizes, of which one is 0."""
-        return self.clamped(entry) - self.clamped(-entry) if isinstance(entry, Tensor) else entry
-
 
 def bound_if_positive(entry: Tensor) -> int | None:
     """The size that `clamped` has made of it, if any."""

@@ -68,6 +68,10 @@ CASES = {
             y = Pad(x, p, v, axes) }""",
         _with(X, [[1, 2]], [[-1, 3]], [[0, -2]]),
     ),
+    "reflect": (
+        """(float[5] x, int64[2] p) => (float[k] y) { y = Pad<mode="reflect">(x, p) }""",
+        _with(V, [[3, 2]], [[-1, 2]], [[1, -2]]),
+    ),
     "tile": (
         "(float[3,4] x, int64[2] r) => (float[a,b] y) { y = Tile(x, r) }",
         _with(X, [[2, 1]], [[0, 3]]),

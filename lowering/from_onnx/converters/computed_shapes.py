@@ -1,4 +1,4 @@
-"""Reshape, Expand, Slice and Range by numbers that only a run gives."""
+"""Reshape, Expand, Slice, Pad and Range by numbers that only a run gives."""
 
 import functools
 import math
@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.creation import counting
 from ....dialects.ccuo.operators.rearranging import sliced
+from ....dialects.ccuo.operators.shape import Concat
 from ....dialects.ccuo.size_arithmetic import greatest
+from ....support.maths.shapes import with_axis
 from ....support.sizes import exact_quotient, is_static, require_equal
 from ....support.tensors.elements import F64, I64
 from ..data_sizes import Entry, bound_if_positive
@@ -80,6 +82,29 @@ def slice_by(node: Node, x: Tensor, axis: int, start: Entry, end: Entry, step: E
     if is_leading:
         return sliced(x, axis, 0, count)
     return x.op("gather", first + counting(x, count) * step, axis=axis)
+
+
+def pad_by(node: Node, x: Tensor, axis: int, pads: Sequence[Entry], fill: Tensor | str) -> Tensor:
+    """As `ccuo.pad` does, with a scalar or in another mode.
+
+    It is a gather, since sizes for pads of either sign would make the extents long expressions.
+    """
+    before, after = (_as_tensor(node, entry) for entry in pads)
+    extent, total = x.shape[axis], before + after + x.shape[axis]
+    first = (-before).op("maximum", 0)
+    last = after.op("minimum", 0) + extent - first - 1  # Of those that are kept, from the first.
+    offset = counting(x, node.data.extent(total)) - before.op("maximum", 0)
+    if isinstance(fill, Tensor):
+        border = fill.broadcast(with_axis(x.shape, axis, 1))
+        index = ((offset >= 0) & (offset <= last)).where(first + offset, extent)
+        return x.graph.apply(Concat(axis), x, border).op("gather", index, axis=axis)
+    refusal = f"has no element on axis {axis} of {x.spec} for the mode {fill}"
+    last = last.op("check", (last >= 0) | total.compare("eq", 0), message=refusal)
+    if fill == "reflect":
+        offset = abs((offset + last) % (2 * last).op("maximum", 1) - last)
+    else:
+        offset = offset % (last + 1) if fill == "wrap" else offset.op("clamp", 0, last)
+    return x.op("gather", first + offset, axis=axis)
 
 
 def range_length(node: Node, start: Tensor, limit: Tensor, step: Tensor) -> int:

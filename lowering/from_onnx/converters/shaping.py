@@ -9,9 +9,11 @@ from typing import cast
 
 from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.layouts import DepthToSpace, SpaceToDepth
 from ....dialects.ccuo.operators.rearranging import Split, Tile, Trilu
-from ....dialects.ccuo.operators.shape import Concat, Pad, Slice
+from ....dialects.ccuo.operators.shape import PAD_MODES, Concat, Pad, Slice
+from ....dialects.ccuo.requirements import require_known
 from ....dialects.ccuo.size_arithmetic import greatest, least
 from ....support.errors import TegulaError
 from ....support.maths.shapes import (
@@ -27,7 +29,7 @@ from ....support.sizes.size import polynomial_of
 from ....support.tensors.elements import BOOL, I64
 from ...importing import clamped_slice
 from ..node import Node, converts
-from .computed_shapes import expanded_extents, reshaped_extents, slice_by
+from .computed_shapes import expanded_extents, pad_by, reshaped_extents, slice_by
 
 
 @converts("Identity")
@@ -145,16 +147,31 @@ def _per_axis(x: Tensor, axes: Sequence[int], values: Sequence[int]) -> tuple[in
     return tuple(placed.get(axis, 0) for axis in range(x.spec.rank))
 
 
+def _fill(node: Node, mode: str) -> Tensor | str:
+    require_known(mode, PAD_MODES)
+    if mode != "constant":
+        return mode
+    value = node.optional(2)
+    return value.reshape(()) if value and value.spec.count else zeros(node[0], ())
+
+
 @converts("Pad")
 def pad(node: Node) -> Tensor:
     x, mode = node[0], node.text("mode", "constant")
-    pads = list(map(node.data.signed, node.listed("pads", 1)))
+    pads = node.listed("pads", 1)
     axes = node.integers("axes", 3, range(x.spec.rank))
     if len(pads) != 2 * len(axes):
         raise TegulaError(
             f"it needs {2 * len(axes)} pads for {len(axes)} axes, but has {len(pads)}"
         )
-    before, after = _per_axis(x, axes, pads[: len(axes)]), _per_axis(x, axes, pads[len(axes) :])
+    starts, ends = [0] * len(axes), [0] * len(axes)
+    for n, axis in enumerate(distinct_axes(axes, x.spec.rank)):
+        start, end = pads[n :: len(axes)]
+        if isinstance(start, Tensor) or isinstance(end, Tensor):
+            x = pad_by(node, x, axis, (start, end), _fill(node, mode))
+        else:
+            starts[n], ends[n] = start, end
+    before, after = _per_axis(x, axes, starts), _per_axis(x, axes, ends)
     if (value := node.optional(2)) is None or mode != "constant" or not value.spec.count:
         return x.apply(Pad(before, after, mode, node.attribute("value", 0.0)))
     number = known_scalar((value := value.reshape(())).value)
@@ -166,11 +183,16 @@ def pad(node: Node) -> Tensor:
 
 @converts("CenterCropPad")
 def center_crop_pad(node: Node) -> Tensor:
-    x, wanted = node[0], node.sizes("shape", 1)
+    x, wanted = node[0], node.listed("shape", 1)
     axes = distinct_axes(node.attribute("axes", range(x.spec.rank)), x.spec.rank)
     if len(wanted) != len(axes):
         raise TegulaError(f"it needs {len(axes)} extents, one for each axis, but has {wanted}")
-    growth = [extent - x.shape[axis] for axis, extent in zip(axes, wanted, strict=True)]
+    growth: list[int] = []
+    for axis, extent in zip(axes, wanted, strict=True):
+        if isinstance(extent, Tensor):
+            half = (more := extent - x.shape[axis]) / 2
+            x = pad_by(node, x, axis, (half, more - half), zeros(x, ()))
+        growth.append(0 if isinstance(extent, Tensor) else extent - x.shape[axis])
     before = [greatest(each, 0) // 2 - greatest(-each, 0) // 2 for each in growth]
     after = [each - first for each, first in zip(growth, before, strict=True)]
     return x.apply(Pad(_per_axis(x, axes, before), _per_axis(x, axes, after)))
