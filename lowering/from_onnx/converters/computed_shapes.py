@@ -91,6 +91,8 @@ def pad_by(node: Node, x: Tensor, axis: int, pads: Sequence[Entry], fill: Tensor
     """
     before, after = (_as_tensor(node, entry) for entry in pads)
     extent, total = x.shape[axis], before + after + x.shape[axis]
+    refusal = f"would leave a negative number of elements on axis {axis} of {x.spec}"
+    total = total.op("check", total >= 0, message=refusal)
     first = (-before).op("maximum", 0)
     last = after.op("minimum", 0) + extent - first - 1  # Of those that are kept, from the first.
     offset = counting(x, node.data.extent(total)) - before.op("maximum", 0)
