@@ -15,6 +15,7 @@ import sys
 import tempfile
 import tomllib
 import warnings
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,9 +28,8 @@ from tegula.lowering.from_onnx.protos import all_nodes
 
 _LISTED = tomllib.loads((Path(__file__).parent / "onnx-known-failures.toml").read_text())
 KNOWN_FAILURES = {name: group for group in _LISTED.get("failure", []) for name in group["cases"]}
-_LEFT_OUT = re.compile(
-    r"Random.*|Bernoulli|Multinomial|ImageDecoder|Optional.*|.*Sequence(?<!ReverseSequence).*"
-)
+_LEFT_OUT = re.compile(r"Random.*|Bernoulli|Multinomial|ImageDecoder|Optional.*")
+_DRAWN_BY_NUMPY = re.compile(r"test_training_dropout(?!_zero_ratio).*")
 
 
 @dataclass
@@ -42,13 +42,13 @@ class Case:
 
 
 def _is_in_scope(case):
-    """Leaves out strings, sequences, optionals, random, training, images and ai.onnx.ml."""
+    """Leaves out ports that are not tensors of numbers, random results, images, training and ai.onnx.ml."""
     graph = case.model.graph
     types = [port.type for port in (*graph.input, *graph.output)]
     return (
         all(x.tensor_type.elem_type not in (0, onnx.TensorProto.STRING) for x in types)
         and not any(_LEFT_OUT.fullmatch(node.op_type) or node.domain.endswith((".ml", ".training")) for _, node in all_nodes(graph.node))
-        and "training" not in case.name
+        and not _DRAWN_BY_NUMPY.fullmatch(case.name)
     )  # fmt: skip
 
 
@@ -60,7 +60,10 @@ def _array(value):
 @functools.cache
 def cases():
     """By name. Making them takes ten seconds, so they are kept in a temporary file."""
-    path = Path(__file__).parent.parent / ".pytest_cache" / f"onnx-{onnx.__version__}.pickle"
+    scope = zlib.crc32(f"{_LEFT_OUT}{_DRAWN_BY_NUMPY}".encode())
+    path = (
+        Path(__file__).parent.parent / ".pytest_cache" / f"onnx-{onnx.__version__}-{scope}.pickle"
+    )
     if not path.exists():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

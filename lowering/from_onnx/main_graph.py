@@ -30,6 +30,7 @@ from .runtime_values import NeedsInputs, NeedsResult, RuntimeValues
 from .scope import GraphImport, Scope
 from .streams import DrawSite
 from .unifying import ImportUnifier
+from .values import as_tensor
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ class MainGraph:
             except (NeedsInputs, NeedsResult) as need:
                 raise self._obstacle(need, block, position, assumptions) from None
         try:
-            return block, [(output.name, scope[output.name]) for output in proto.output]
+            names = [output.name for output in proto.output]
+            return block, [(name, as_tensor(scope[name], f"output {name!r}")) for name in names]
         except TegulaError as error:
             raise error.at(self.file) from None
 
@@ -79,7 +81,8 @@ class MainGraph:
             argument.name_hint = name_hint(name)
             scope.tensors[name] = graph.tensor(argument)
         scope.tensors.update((name, graph.constant(array)) for name, array in self.fixed.items())
-        scope.site = DrawSite(scope.tensors.get(RANDOM_STREAM))
+        if RANDOM_STREAM in self.inputs:
+            scope.site = DrawSite(as_tensor(scope[RANDOM_STREAM], "the stream"))
         return scope
 
     def _module(

@@ -21,10 +21,11 @@ from .functions import schema_of
 from .protos import array_of, qualified
 from .runtime_values import RuntimeValues
 from .streams import DrawSite
+from .values import TensorSequence, Value, as_tensor
 
 REQUIRED: Any = object()
 
-Outputs: TypeAlias = Sequence[Tensor | None]
+Outputs: TypeAlias = Sequence[Value | None]
 """In the node's order. Those that the node does not name may be None, or left off the end."""
 
 
@@ -41,8 +42,8 @@ class Surroundings(Protocol):
     def converted_nodes(self) -> int: ...
 
     def inline(
-        self, proto: onnx.GraphProto, arguments: Sequence[Tensor], site: DrawSite
-    ) -> list[Tensor]: ...
+        self, proto: onnx.GraphProto, arguments: Sequence[Value], site: DrawSite
+    ) -> list[Value]: ...
 
     def call(self, node: Node) -> Outputs: ...
 
@@ -56,7 +57,7 @@ class Node:
     proto: onnx.NodeProto
     name: str
     opset: int
-    inputs: Sequence[Tensor | None]
+    inputs: Sequence[Value | None]
     scope: Surroundings
     site: DrawSite
     consumed: set[int | str] = field(default_factory=set[int | str])
@@ -67,13 +68,23 @@ class Node:
         return self.scope.graph
 
     def __getitem__(self, position: int) -> Tensor:
-        if (tensor := self.optional(position)) is None:
-            raise TegulaError(f"input {position} is missing")
-        return tensor
+        return as_tensor(self.value(position), f"input {position}")
 
     def optional(self, position: int) -> Tensor | None:
         self.consumed.add(position)
-        return self.inputs[position] if position < len(self.inputs) else None
+        return self[position] if any(self.inputs[position : position + 1]) else None
+
+    def value(self, position: int) -> Value:
+        """An input that may be a tensor or a sequence."""
+        self.consumed.add(position)
+        if position >= len(self.inputs) or (value := self.inputs[position]) is None:
+            raise TegulaError(f"input {position} is missing")
+        return value
+
+    def sequence(self, position: int) -> TensorSequence:
+        if isinstance(value := self.value(position), Tensor):
+            raise TegulaError(f"input {position} must be a sequence, but is {value.spec}")
+        return value
 
     def ranked(self, position: int, *ranks: int) -> Tensor:
         """An input that must have one of these ranks."""
@@ -126,9 +137,10 @@ class Node:
 
     def widened(self) -> Node:
         """With its floats in the type that kernels compute in."""
-        return replace(
-            self, inputs=[x and (x.widened() if x.element.is_float else x) for x in self.inputs]
-        )
+        inputs = [
+            x.widened() if isinstance(x, Tensor) and x.element.is_float else x for x in self.inputs
+        ]
+        return replace(self, inputs=inputs)
 
     def converted(self) -> Outputs:
         """By the operator's converter. What the node has and that did not ask for is refused."""
@@ -140,7 +152,7 @@ class Node:
         ]
         if left:
             raise TegulaError(f"is not supported with {' or '.join(left)}")
-        return (made,) if isinstance(made, Tensor) else made
+        return (made,) if isinstance(made, Value) else made
 
     def _is_missed(self, attribute: onnx.AttributeProto) -> bool:
         """One that has the standard's default says no more than if it were left out.
@@ -223,7 +235,8 @@ class Node:
         self, proto: onnx.GraphProto, arguments: Sequence[Tensor], iteration: Tensor | None = None
     ) -> list[Tensor]:
         """The outputs of a graph that is one of its attributes. A loop gives its `iteration`."""
-        return self.scope.inline(proto, arguments, self.site.during(iteration))
+        outputs = self.scope.inline(proto, arguments, self.site.during(iteration))
+        return [as_tensor(output, "each output of its graph") for output in outputs]
 
     def expanded(self) -> Outputs:
         """By the function that defines the operator, and so says what its attributes do."""
@@ -271,7 +284,7 @@ def _unmet_kind(value: Any, example: Any) -> str | None:
             return None
 
 
-Converter: TypeAlias = Callable[[Node], Tensor | Outputs]
+Converter: TypeAlias = Callable[[Node], Value | Outputs]
 ConverterT = TypeVar("ConverterT", bound=Converter)
 CONVERTERS: dict[str, Converter] = {}
 

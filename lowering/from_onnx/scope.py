@@ -22,6 +22,7 @@ from .runtime_values import RuntimeValues
 from .streams import DrawSite
 from .structure import check_depth
 from .unifying import ImportUnifier
+from .values import Value, flattened, regrouped
 
 # Opsets in which the checker lacks an operator, and a later one that has the same signature.
 _CHECKED_AS = {
@@ -50,7 +51,7 @@ class Scope:
     conversion: GraphImport
     opsets: Mapping[str, int]
     initializers: Mapping[str, onnx.TensorProto | Stored]
-    tensors: dict[str, Tensor | None] = field(default_factory=dict[str, Tensor | None])
+    tensors: dict[str, Value | None] = field(default_factory=dict[str, Value | None])
     outer: Scope | None = None
     caller: str | None = None
     """The node whose standard function this is, and which takes the blame for it."""
@@ -72,7 +73,7 @@ class Scope:
     def are_equal(self, a: int, b: int) -> bool:
         return self.conversion.unifier.are_equal(a, b)
 
-    def find(self, name: str) -> Tensor | None:
+    def find(self, name: str) -> Value | None:
         if name not in self.tensors and name in self.initializers:
             self.tensors[name] = self._constant(self.initializers[name])
         if name in self.tensors or not name:
@@ -88,7 +89,7 @@ class Scope:
         weight, spec = initializer
         return graph.add(ConstantOp(WeightAttr(weight), tensor_type(spec)))[0]
 
-    def __getitem__(self, name: str) -> Tensor:
+    def __getitem__(self, name: str) -> Value:
         if (tensor := self.find(name)) is None:
             raise TegulaError(f"the output {name!r} is never computed")
         return tensor
@@ -118,8 +119,10 @@ class Scope:
             self._check(proto)
         is_local = self.conversion.functions.local(proto) is not None
 
-        def convert(inputs: Sequence[Tensor | None]) -> Tensor | Outputs:
-            opset = self.opsets.get(domain_of(proto), 0)
+        values, opset = list(map(self.find, proto.input)), self.opsets.get(domain_of(proto), 0)
+
+        def convert(tensors: Sequence[Tensor | None]) -> Outputs:
+            inputs = regrouped(tensors, values)
             node = Node(proto, name, opset, inputs, self, self.site.at(proto))
             return (
                 node.expanded()
@@ -127,8 +130,7 @@ class Scope:
                 else node.converted()
             )
 
-        made = self.conversion.unifier.converted(convert, list(map(self.find, proto.input)), origin)
-        results = (made,) if isinstance(made, Tensor) else made
+        results = self.conversion.unifier.converted(convert, flattened(values), origin)
         for position, output in enumerate(proto.output):
             if output:
                 if position >= len(results) or (results[position] is None and not is_local):
@@ -157,8 +159,8 @@ class Scope:
             raise TegulaError(str(error).partition("\n")[0]) from None
 
     def inline(
-        self, proto: onnx.GraphProto, arguments: Sequence[Tensor], site: DrawSite
-    ) -> list[Tensor]:
+        self, proto: onnx.GraphProto, arguments: Sequence[Value], site: DrawSite
+    ) -> list[Value]:
         """The outputs of a graph that is an attribute of one of this scope's nodes."""
         if len(arguments) != len(proto.input):
             raise TegulaError(f"its graph takes {len(proto.input)} inputs, not {len(arguments)}")
@@ -172,7 +174,7 @@ class Scope:
     def call(self, node: Node) -> Outputs:
         """The outputs of the function that defines `node`: the model's own, or the standard's."""
         functions = self.conversion.functions
-        specs = [tensor and tensor.spec for tensor in node.inputs]
+        specs = [x.spec if isinstance(x, Tensor) else None for x in node.inputs]
         local = functions.local(node.proto)
         function = local or functions.standard(node.proto, node.opset, specs)
         if local and any(node.inputs[len(local.input) :]):
@@ -180,7 +182,8 @@ class Scope:
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
         caller = self.caller if local else node.name
         inner = Scope(self.conversion, opsets, {}, {}, None, caller, self.depth + 1, node.site)
-        inner.tensors.update((name, node.optional(n)) for n, name in enumerate(function.input))
+        given = dict(zip(function.input, node.inputs, strict=False))
+        inner.tensors.update(dict.fromkeys(function.input) | given)
         inner._convert_all(instantiated(function, node.proto))
         return [inner.tensors.get(name) for name in function.output]
 

@@ -114,5 +114,5 @@ def test_a_loaded_operator_appears_too(validator, tmp_path):
 def test_onnx_operators_are_listed_by_how_they_are_imported():
     standard = inventories()[""]
     assert "MatMul" in standard.converted
-    assert {"SequenceMap", "StringSplit"} <= set(standard.missing)
+    assert {"Optional", "StringSplit"} <= set(standard.missing)
     assert standard.expanded

@@ -1,6 +1,5 @@
 """If. It becomes a region, unless its branches differ in rank or one of them is not valid."""
 
-import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
@@ -14,19 +13,26 @@ from ....support.errors import TegulaError
 from ....support.maths.shapes import with_axis
 from ....support.sizes.guards import Assumptions, Guard, current_assumptions, tentatively
 from ....support.tensors.elements import I64, Shape, TensorSpec
-from ..node import Node, converts
+from ..node import Node, Outputs, converts
 from ..runtime_values import NeedsUnrolling
+from ..values import UnexpectedSequence
+from .sequences import known_for_sequence
 
 _Finish: TypeAlias = Callable[[Tensors], Tensors]
 
 
 @converts("If")
-def if_else(node: Node) -> Tensors:
+def if_else(node: Node) -> Outputs:
     conditional = _Conditional(node)
     if known_sizes(conditional.condition.value) is None:
-        # A branch that is never taken need not be valid for these shapes.
-        with contextlib.suppress(NeedsUnrolling, TegulaError), tentatively():
-            return conditional.as_region()
+        try:
+            with tentatively():
+                return conditional.as_region()
+        except UnexpectedSequence:
+            taken = known_for_sequence(node, conditional.condition, "the condition")
+            return conditional.inlined(is_then=bool(int(taken)))
+        except (NeedsUnrolling, TegulaError):
+            pass  # A branch that is never taken need not be valid for these shapes.
     return conditional.inlined(is_then=bool(node.known(0).item()))
 
 
@@ -36,8 +42,8 @@ class _Conditional:
         self._graphs = {True: node.attribute("then_branch"), False: node.attribute("else_branch")}
         self._specs: dict[bool, list[TensorSpec]] = {}
 
-    def inlined(self, *, is_then: bool) -> Tensors:
-        return self._node.inline(self._graphs[is_then], [])
+    def inlined(self, *, is_then: bool) -> Outputs:
+        return self._node.scope.inline(self._graphs[is_then], [], self._node.site)
 
     def as_region(self) -> Tensors:
         """Where extents differ, a first region yields only those, and they are bound."""
@@ -74,7 +80,7 @@ class _Conditional:
         assumptions, guards = current_assumptions() or Assumptions(), list[Guard]()
 
         def side(is_then: bool) -> Tensors:
-            known, results = len(assumptions.guards), self.inlined(is_then=is_then)
+            known, results = len(assumptions.guards), self._node.inline(self._graphs[is_then], [])
             self._specs[is_then], results = [x.spec for x in results], finish(results)
             own = bound_in(self._node.graph.open_blocks[-1]).keys()
             for guard in assumptions.take_back(known):

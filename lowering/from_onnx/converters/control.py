@@ -1,7 +1,7 @@
 """Loop and Scan.
 
-Each becomes a region. Where shapes differ between iterations, or ranks depend on values computed
-within, the iterations that a run takes are written out instead.
+Each becomes a region. Where shapes differ between iterations, ranks depend on values computed
+within, or the state has a sequence, the iterations that a run takes are written out instead.
 """
 
 import contextlib
@@ -29,9 +29,11 @@ from ....support.maths.shapes import normalized_axis, with_axis
 from ....support.sizes import require_equal
 from ....support.sizes.guards import tentatively
 from ....support.tensors.elements import BOOL, I64
-from ..node import Node, converts
+from ..node import Node, Outputs, converts
 from ..protos import element_of_code
 from ..runtime_values import NeedsUnrolling
+from ..values import TensorSequence, UnexpectedSequence, Value, as_tensor
+from .sequences import known_for_sequence
 
 MAX_UNROLLED_ITERATIONS = 1024
 MAX_UNROLLED_NODES = 1 << 15
@@ -42,12 +44,17 @@ def _check_unrolled(node: Node, nodes_before: int) -> None:
         raise TegulaError(f"a loop whose shapes change may unroll to {MAX_UNROLLED_NODES} nodes")
 
 
+def _tensors(values: Sequence[Value]) -> Tensors:
+    return [as_tensor(value, "what a loop stacks") for value in values]
+
+
 class _Loop:
     def __init__(self, node: Node) -> None:
         self._node, self._graph, self._body = node, node.graph, node.attribute("body")
         self._limit = (node.optional(0) or node.graph.scalar(I64.limits[1], I64)).reshape(())
         self._go = node.optional(1) or node.graph.scalar(True, BOOL)
-        self._state = [node[position] for position in range(2, len(node.inputs))]
+        self._state = [node.value(position) for position in range(2, len(node.inputs))]
+        self._has_sequence = any(isinstance(x, TensorSequence) for x in self._state)
         self._stops_early = node.optional(1) is not None and known_scalar(self._go.value) != 1
 
     def _may_run(self, iteration: Tensor, go: Tensor) -> Tensor:
@@ -55,11 +62,14 @@ class _Loop:
             "select", iteration.op("compare", self._limit, relation="lt"), False
         )
 
-    def _iteration(self, iteration: Tensor, go: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+    def _iteration(
+        self, iteration: Tensor, go: Tensor, state: Sequence[Value]
+    ) -> tuple[Tensor, Sequence[Value]]:
         """Whether to go on, and the next state with the rows."""
         go = go.reshape(self._go.shape)
-        again, *outputs = self._node.inline(self._body, [iteration, go, *state], iteration)
-        return (go if self._node.optional(1) is None else again), outputs
+        site = self._node.site.during(iteration)
+        again, *outputs = self._node.scope.inline(self._body, [iteration, go, *state], site)
+        return (as_tensor(again, "the condition") if self._node.optional(1) else go), outputs
 
     def _region(self, rows: int | None) -> Tensors:
         """The number of iterations, the state and, with a capacity, the stacks."""
@@ -68,11 +78,11 @@ class _Loop:
             _, iteration, *state = parts
             go, outputs = self._iteration(iteration, self._graph.scalar(True, BOOL), state)
             self._stops_early |= known_scalar(go.value) != 1
-            kept = outputs[: len(state)] if rows is None else outputs
+            kept = _tensors(outputs[: len(state)] if rows is None else outputs)
             return [self._may_run(following := iteration + 1, go), following, *kept]
 
         zero = self._graph.scalar(0, I64)
-        start = [self._may_run(zero, self._go), zero, *self._state]
+        start = [self._may_run(zero, self._go), zero, *_tensors(self._state)]
         return repeat_while(start, body, rows or 0)[1:]
 
     def as_region(self) -> Tensors:
@@ -86,11 +96,22 @@ class _Loop:
         rows = self._node.data.clamped(limit) if isinstance(limit, Tensor) else greatest(limit, 0)
         return self._region(rows)[1:]
 
-    def unrolled(self) -> Tensors:
+    def _known_limit(self) -> float:
+        if not self._node.optional(0):
+            return np.inf
+        if self._has_sequence:
+            return int(known_for_sequence(self._node, self._limit, "the number of iterations"))
+        return self._node.known(0).item()
+
+    def _goes_on(self, go: Tensor) -> bool:
+        if self._has_sequence:
+            return bool(int(known_for_sequence(self._node, go, "the condition")))
+        return self._node.measured(go).item()
+
+    def unrolled(self) -> Outputs:
         go, state, rows = self._go, self._state, list[Tensors]()
-        limit = self._node.known(0).item() if self._node.optional(0) else np.inf
-        before = self._node.scope.converted_nodes
-        while len(rows) < limit and self._node.measured(go).item():
+        limit, before = self._known_limit(), self._node.scope.converted_nodes
+        while len(rows) < limit and self._goes_on(go):
             if len(rows) == MAX_UNROLLED_ITERATIONS:
                 raise TegulaError(
                     f"a loop whose shapes change may have {len(rows)} iterations at most"
@@ -99,7 +120,7 @@ class _Loop:
             iteration, true = self._graph.scalar(len(rows), I64), self._graph.scalar(True, BOOL)
             go, outputs = self._iteration(iteration, true, state)
             state = outputs[: len(state)]
-            rows.append(outputs[len(state) :])
+            rows.append(_tensors(outputs[len(state) :]))
         if rows:
             return [*state, *map(stacked, zip(*rows, strict=True))]
         types = (info.type.tensor_type for info in self._body.output[len(state) + 1 :])
@@ -115,8 +136,8 @@ class _Loop:
 
 
 @converts("Loop")
-def loop(node: Node) -> Tensors:
-    with contextlib.suppress(NeedsUnrolling, ShapeChange), tentatively():
+def loop(node: Node) -> Outputs:
+    with contextlib.suppress(NeedsUnrolling, ShapeChange, UnexpectedSequence), tentatively():
         return _Loop(node).as_region()
     return _Loop(node).unrolled()
 

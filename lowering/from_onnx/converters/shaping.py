@@ -29,12 +29,13 @@ from ....support.sizes.size import polynomial_of
 from ....support.tensors.elements import BOOL, I64
 from ...importing import clamped_slice
 from ..node import Node, converts
+from ..values import Value
 from .computed_shapes import expanded_extents, pad_by, reshaped_extents, slice_by
 
 
 @converts("Identity")
-def identity(node: Node) -> Tensor:
-    return node[0]
+def identity(node: Node) -> Value:
+    return node.value(0)
 
 
 @converts("Shape")
