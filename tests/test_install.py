@@ -15,10 +15,20 @@ pytestmark = pytest.mark.full
 
 
 def call(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    unwanted = "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"
+    environment = {name: value for name, value in os.environ.items() if name not in unwanted}
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def install(*requirements, folder):
+    """Into a new environment, whose scripts it gives. Only what is imported gets bytecode."""
+    venv.create(folder / "venv")
+    scripts = folder / "venv" / "bin"
+    pip = sys.executable, "-m", "pip", "--python", scripts / "python"
+    call(*pip, "install", "--no-compile", *requirements, cwd=folder)
+    return scripts
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +51,7 @@ def test_an_installed_copy_runs_the_example(way, repository, tmp_path):
     if way == "wheel":
         call(sys.executable, "-m", "pip", "wheel", "--no-deps", repository, cwd=tmp_path)
         (requirement,) = tmp_path.glob("tegula-*.whl")
-    venv.create(tmp_path / "venv", with_pip=True)
-    scripts = tmp_path / "venv" / "bin"
-    call(scripts / "pip", "install", requirement, cwd=tmp_path)
+    scripts = install(requirement, folder=tmp_path)
     shutil.copy(ROOT / "examples" / "transformer_block.py", tmp_path)
 
     output = call(scripts / "python", "transformer_block.py", "--save", "block.onnx", cwd=tmp_path)
@@ -66,11 +74,7 @@ def test_a_sample_passes_at_the_lowest_versions(repository, tmp_path):
     requirements = [*project["dependencies"], *project["optional-dependencies"]["hub"]]
     pins = [re.sub("[>~]=", "==", each) for each in requirements]
     assert all("==" in pin for pin in pins)
-    venv.create(tmp_path / "venv", with_pip=True)
-    scripts, tools = (
-        tmp_path / "venv" / "bin",
-        ["pytest", "hypothesis", "onnxruntime", "cryptography"],
-    )
-    call(scripts / "pip", "install", repository, *pins, *tools, cwd=tmp_path)
+    tools = "pytest", "hypothesis", "onnxruntime", "cryptography"
+    scripts = install(repository, *pins, *tools, folder=tmp_path)
     files = [f"tests/{name}" for name in AT_LOWEST_VERSIONS]
     call(scripts / "pytest", "--quiet", "-m", "not full", *files, cwd=repository)

@@ -206,7 +206,8 @@ def test_every_public_name_resolves_and_is_documented():
     [
         ("tegula", ["numpy", "xdsl"]),
         ("tegula.backends.runtime.model, tegula.backends.runtime.plan", ["xdsl", "onnx"]),
-        ("tegula.tools.opt", ["onnx", "ml_dtypes", "llvmlite", "rich"]),
+        ("tegula.tools.opt", ["numpy", "xdsl"]),
+        ("tegula.tools.commands.opt", ["onnx", "ml_dtypes", "llvmlite", "rich"]),
     ],
 )
 def test_heavy_packages_are_imported_only_when_used(module, unwanted, tmp_path):

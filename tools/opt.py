@@ -1,41 +1,21 @@
-"""`tegula-opt`: read IR, run passes on it and print it."""
+"""The options of `tegula-opt`. The compiler is imported only when it runs."""
 
 import argparse
-import re
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from xdsl.dialects.builtin import ModuleOp
-
-from ..dialects.program.module import TARGET, target_cpu
-from ..driver.opened import with_dims
-from ..driver.pipelines import Pipeline, pipeline, put_on_cluster
-from ..driver.sources import is_model, read
-from ..driver.text import read_text, write_text
-from ..passes.targets.set_target import SetTarget
-from ..support.devices.cluster import description_of
-from ..support.errors import TegulaError
-from ..support.ir.records import get_text
-from ..support.ir.watching import Remark
-from ..support.storage.files import decode, read_bytes, write_bytes
-from .arrays import inputs_for_checks
 from .options import (
+    SPLIT_MARKER,
     add_cluster_option,
     add_cpu_option,
     add_dim_option,
     add_input_option,
     add_load_option,
     add_typical_option,
-    by_name,
     new_parser,
 )
-from .overwriting import refuse_overwriting
-from .pass_options import Instrumentation, add_edit_options, add_watch_options, edited
-from .shell import DONE, FAILED, guarded
-from .verify_diagnostics import unmet
-
-SPLIT_MARKER = "// -----"
+from .pass_options import add_edit_options, add_watch_options
+from .shell import guarded
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -70,95 +50,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _chunks(text: str) -> list[str]:
-    """The parts between markers, each after enough blank lines to keep its line numbers."""
-    chunks: list[str] = []
-    lines = 0
-    for part in re.split(rf"(?m)^[ \t]*{SPLIT_MARKER}[ \t]*$", text):
-        chunks.append("\n" * lines + part)
-        lines += part.count("\n")
-    return chunks
-
-
-def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | None) -> bytes:
-    if options.emit == "mlir":
-        form = {"generic": options.print_op_generic, "locations": options.print_debuginfo}
-        return write_text(module, destination, options.weights, **form).encode()
-    if options.emit in ("llvm", "asm", "object"):
-        from ..backends.cpu.native import emitted
-        from ..dialects.task.ops import kernels
-
-        if not kernels(module):
-            raise TegulaError("there are no kernels here to emit; try -p cpu")
-        return emitted(kernels(module), target_cpu(module), options.emit)
-    from .reports.graph_view import to_dot, to_svg
-
-    return (to_dot(module) if options.emit == "dot" else to_svg(module)).encode()
-
-
-def _with_target(passes: Pipeline, module: ModuleOp, options: argparse.Namespace) -> Pipeline:
-    if not (options.target or options.cpu):
-        return passes
-    target = options.target or get_text(module, TARGET) or "cpu"
-    return Pipeline((SetTarget(target, options.cpu), *passes))
-
-
-def _run(options: argparse.Namespace) -> int:
-    if options.list_passes or options.help_pass:
-        from .pass_help import help_for, list_of_passes
-
-        print(help_for(options.help_pass) if options.help_pass else list_of_passes())
-        return DONE
-    refuse_overwriting(options, writes_ir=options.emit == "mlir")
-    passes = edited(pipeline(options.passes), options)
-    cluster = description_of(options.cluster) if options.cluster else None
-    path, name = Path(options.file), "<stdin>" if options.file == "-" else options.file
-    destination = None if options.output == Path("-") else options.output
-    diagnostics: list[TegulaError | Remark] = []
-    listener = diagnostics.append if options.verify_diagnostics else None
-    instrumentation = Instrumentation(options, verify_each=True, on_remark=listener)
-    outputs: list[bytes] = []
-    errors: list[TegulaError] = []
-
-    def process(text: str, load: Callable[[], ModuleOp]) -> None:
-        diagnostics.clear()
-        try:
-            own = _with_target(passes, module := load(), options)
-            put_on_cluster(module, own, cluster)
-            instrumentation.runner(inputs_for_checks(options.input, module)).run(module, own)
-            outputs.append(_emitted(module, options, destination))
-        except TegulaError as error:
-            (diagnostics if options.verify_diagnostics else errors).append(error)
-        if options.verify_diagnostics:
-            errors.extend(unmet(text, name, diagnostics))
-
-    dims, typical = by_name("--dim", options.dim), by_name("--typical", options.typical)
-
-    def parsed(part: str) -> ModuleOp:
-        module = read_text(part, name, path.parent, options.allow_unregistered_dialect)
-        return with_dims(module, dims, typical)
-
-    if is_model(path):
-        process("", lambda: read(path, dims=dims, typical=typical))
-    else:
-        text = decode(sys.stdin.buffer.read() if options.file == "-" else read_bytes(path), name)
-        for part in _chunks(text) if options.split_input_file else [text]:
-            process(part, lambda part=part: parsed(part))
-    instrumentation.finish()
-    for error in errors:
-        print(error, file=sys.stderr)
-    result = f"{SPLIT_MARKER}\n".encode().join(outputs)
-    if destination is None:
-        sys.stdout.write(result.decode())
-    elif not errors:
-        write_bytes(destination, result)
-    return FAILED if errors else DONE
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     options = (parser := _parser()).parse_args(arguments)
     if options.emit == "object" and options.output in (None, Path("-")):
         parser.error("--emit object needs a file, given with -o")
     if options.input and not options.check_each:
         parser.error("--input needs --check-each")
-    return guarded(lambda: _run(options), options.load)
+
+    def run() -> int:
+        from .commands import opt
+
+        return opt.main(options)
+
+    return guarded(run, options.load)

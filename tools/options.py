@@ -8,6 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 from ..support.errors import TegulaError
 from ..support.storage.versions import version
 
+SPLIT_MARKER = "// -----"
+
 T = TypeVar("T")
 AddArgument: TypeAlias = Callable[..., object]
 """The `add_argument` of a parser, or of one of its groups."""

@@ -1,5 +1,6 @@
 """What both commands do around their work: errors become messages and exit statuses."""
 
+import atexit
 import errno
 import gc
 import io
@@ -20,6 +21,8 @@ _ALLOCATIONS_PER_COLLECTION = 200_000
 def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:
     """Load the user's extensions and do the work."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    if not extensions:  # Only the last collection may close a file that one has left open.
+        atexit.register(gc.freeze)  # Collecting at exit takes a fifth of a short command's time.
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")  # A pipe's encoding may lack a name's letters.
     try:
