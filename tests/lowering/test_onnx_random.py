@@ -179,6 +179,8 @@ def test_refusals():
     with pytest.raises(tegula.TegulaError, match="'x' is missing") as caught:
         model.run({})
     assert "tegula.random" not in f"{caught.value} {model}"
+    with pytest.raises(tegula.TegulaError, match="there is no class to draw"):
+        compiled("(float[2, 0] x) => (y) { y = Multinomial(x) }")
     with pytest.raises(tegula.TegulaError, match=r"RandomNormalLike: it makes .*but not i32"):
         compiled("(int32[2] x) => (y) { y = RandomNormalLike(x) }")
 

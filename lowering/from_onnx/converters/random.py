@@ -7,6 +7,7 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.random import Dropout, RandomBits, RandomUniform
 from ....dialects.ccuo.tolerance import working_type
 from ....support.errors import TegulaError
+from ....support.sizes import require_at_most
 from ....support.tensors.elements import BOOL, F32, F64, FLOATS, I32, I64, Element, Shape
 from ..node import Node, converts
 from ..protos import element_of_code
@@ -67,6 +68,7 @@ def multinomial(node: Node) -> Tensor:
     if (element := _element(node, I32)) not in (I32, I64):
         raise TegulaError(f"it makes {I32} or {I64}, but not {element}")
     batch, classes = logits.shape
+    require_at_most(1, classes, "there is no class to draw")
     weights = (logits - logits.reduce("max", [1], keepdims=True)).op("exp")
     sums = weights.op("cumsum", axis=1).reshape((batch, 1, classes))
     drawn = _stream(node).apply(RandomUniform((batch, samples, 1), F64))
