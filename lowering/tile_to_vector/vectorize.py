@@ -93,7 +93,7 @@ class _VectorLoop:
             self._of_any_length()
             return
         (vectors, tail), start = divmod(count, width), self._range.start
-        partials = self._start_reductions(tail) if count > width else []
+        partials: Partials = self._start_reductions(tail) if count > width else []
         if vectors > 1:
             partials = self._whole_vectors(self._builder.constant(vectors, INDEX), partials)
         elif vectors:

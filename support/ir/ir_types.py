@@ -76,8 +76,9 @@ def has_named_sizes(type: Attribute) -> bool:
 
 def reshaped_type(type: Attribute, shape: Shape) -> Attribute:
     """A tensor's or a buffer's."""
+    spec = spec_of(type)
     make = tensor_type if isinstance(type, builtin.TensorType) else memref_type
-    return make(spec_of(type).reshaped(shape))
+    return make(spec.reshaped(shape))
 
 
 def element_of(type: Attribute) -> Element:

@@ -71,8 +71,9 @@ class _System:
         return row
 
     def _atom(self, atom: Atom) -> _Row:
-        is_linear = isinstance(atom, FloorMod) and not isinstance(atom.divisor, Size)
-        return self._remainder(atom) if is_linear else {self._unknown(atom): 1}
+        if isinstance(atom, FloorMod) and not isinstance(atom.divisor, Size):
+            return self._remainder(atom)
+        return {self._unknown(atom): 1}
 
     def _size(self, size: int, times: Atom | None = None) -> _Row:
         if not isinstance(size, Size):

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import functools
 import math
+import numbers
 import operator
 import sys
 from collections import Counter
@@ -69,12 +70,13 @@ def _arithmetic(function: Callable[[Polynomial, Polynomial], Polynomial]) -> _On
 
 
 def _binary(
-    on_numbers: Callable[[Any, Any], Any],
+    name: str,
     on_sizes: _OnSizes | None = None,
     *,
     reflected: bool = False,
 ) -> Callable[[Size, Any], Any]:
     """Beside a float or an array, or without `on_sizes`, a size must take its typical value."""
+    on_numbers = getattr(operator, f"__{name}__")
 
     def method(size: Size, other: Any) -> Any:
         a, b = (other, size) if reflected else (size, other)
@@ -88,10 +90,10 @@ def _binary(
 
 
 def _both_ways(
-    on_numbers: Callable[[Any, Any], Any],
+    name: str,
     on_sizes: _OnSizes | None = None,
 ) -> tuple[Callable[[Size, Any], Any], Callable[[Size, Any], Any]]:
-    return _binary(on_numbers, on_sizes), _binary(on_numbers, on_sizes, reflected=True)
+    return _binary(name, on_sizes), _binary(name, on_sizes, reflected=True)
 
 
 class Size(_Integer):
@@ -145,9 +147,9 @@ class Size(_Integer):
         package = str(caller.get("__name__")).partition(".")[0]
         if package in _WRITTEN_FOR_SIZES or not current_assumptions():
             return False
-        if isinstance(other, float | np.floating) and float(other).is_integer():
-            other = int(other)
-        is_integer = isinstance(other, int | Size | np.integer)
+        if isinstance(other, numbers.Real) and float(other).is_integer():
+            other = math.floor(other)
+        is_integer = isinstance(other, int | Size)
         return is_integer and ask(SizeCondition(self.polynomial - polynomial_of(other), "=="))
 
     def __index__(self) -> int:
@@ -191,20 +193,20 @@ class Size(_Integer):
         return getattr(int(self), name)
 
     __floor__ = __ceil__ = __trunc__ = __pos__
-    __add__, __radd__ = _both_ways(operator.add, _arithmetic(operator.add))
-    __sub__, __rsub__ = _both_ways(operator.sub, _arithmetic(operator.sub))
-    __mul__, __rmul__ = _both_ways(operator.mul, _arithmetic(operator.mul))
-    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv, _arithmetic(_floor_divided))
-    __mod__, __rmod__ = _both_ways(operator.mod, _arithmetic(_remainder))
-    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
-    __and__, __rand__ = _both_ways(operator.and_)
-    __or__, __ror__ = _both_ways(operator.or_)
-    __xor__, __rxor__ = _both_ways(operator.xor)
-    __lshift__, __rlshift__ = _both_ways(operator.lshift)
-    __rshift__, __rrshift__ = _both_ways(operator.rshift)
-    __rpow__ = _binary(operator.pow, reflected=True)
-    __le__, __ge__ = _both_ways(operator.le, lambda a, b: ask(SizeCondition(a - b, "<=")))
-    __lt__, __gt__ = _both_ways(operator.lt, lambda a, b: ask(SizeCondition(a - b + 1, "<=")))
+    __add__, __radd__ = _both_ways("add", _arithmetic(operator.add))
+    __sub__, __rsub__ = _both_ways("sub", _arithmetic(operator.sub))
+    __mul__, __rmul__ = _both_ways("mul", _arithmetic(operator.mul))
+    __floordiv__, __rfloordiv__ = _both_ways("floordiv", _arithmetic(_floor_divided))
+    __mod__, __rmod__ = _both_ways("mod", _arithmetic(_remainder))
+    __truediv__, __rtruediv__ = _both_ways("truediv")
+    __and__, __rand__ = _both_ways("and")
+    __or__, __ror__ = _both_ways("or")
+    __xor__, __rxor__ = _both_ways("xor")
+    __lshift__, __rlshift__ = _both_ways("lshift")
+    __rshift__, __rrshift__ = _both_ways("rshift")
+    __rpow__: Any = _binary("pow", reflected=True)
+    __le__, __ge__ = _both_ways("le", lambda a, b: ask(SizeCondition(a - b, "<=")))
+    __lt__, __gt__ = _both_ways("lt", lambda a, b: ask(SizeCondition(a - b + 1, "<=")))
 
 
 def is_static(*sizes: int) -> bool:
@@ -271,7 +273,7 @@ def common_factor(a: int, b: int) -> int:
     if exact_quotient(b, positive := a if magnitude(a) > 0 else -a) is not None:
         return positive
     terms = [term for size in (a, b) for term in polynomial_of(size).terms.items()]
-    shared = functools.reduce(operator.and_, (Counter(monomial) for monomial, _ in terms))
+    shared = functools.reduce(lambda a, b: a & b, (Counter(monomial) for monomial, _ in terms))
     return size_of(Polynomial({tuple(sorted(shared.elements())): math.gcd(*(c for _, c in terms))}))
 
 
