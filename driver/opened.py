@@ -22,6 +22,7 @@ class WrongAtAnySize(TegulaError):
     """From `Opened.module`, if static sizes would not help."""
 
 
+@runtime_checkable
 class Opened(Protocol):
     """A source that has been read."""
 

@@ -84,6 +84,8 @@ def open_source(source: Source) -> Opened:
         from ..lowering.from_torch.exported import ExportedModel
 
         return ExportedModel(Exported.of(cast("ExportedProgram", source)), "<exported program>")
+    if isinstance(source, Opened):  # A graph of torch.compile.
+        return source
     if torch and isinstance(source, torch.nn.Module):
         notes.append("give torch.export.export(model, inputs), or use torch.compile")
     kinds = "a path, an onnx.ModelProto, an ExportedProgram or a module of IR"

@@ -97,9 +97,9 @@ def put(x, subscript, values):
 class Cases(torch.nn.Module):
     """Returns the results of each line, under its text."""
 
-    def __init__(self, group):
+    def __init__(self, text):
         super().__init__()
-        self.lines = [line.strip() for line in GROUPS[group].strip().splitlines()]
+        self.lines = [line.strip() for line in text.strip().splitlines()]
 
     def forward(self, **tensors):
         f = torch.nn.functional
@@ -111,3 +111,17 @@ class Cases(torch.nn.Module):
             **tensors,
         }
         return {line: eval(f"[{line}]", scope) for line in self.lines}
+
+
+# Of x [batch, tokens, 8] and an image [batch, 2, height, width], for every size.
+SIZED = """
+    x.view(-1, 4), x.flatten(1), x[:, 1:], x[:, -1], x[:, ::2], x[:, : x.shape[1] // 2], *x.chunk(2, -1), x.sum(1) / x.shape[1]
+    t.cat([x, x[:, :1]], 1), f.pad(x, (0, 0, 1, x.shape[0])), x.repeat(1, 2, 1), x.flip(1), x[:, None].expand(-1, 3, -1, -1), put(x, (slice(None), slice(0, None, 2)), 7)
+    t.arange(x.shape[1]) < x.shape[0], t.ones(x.shape[1], x.shape[1]).tril(), (x @ x.mT).diagonal(0, 1, 2), x.amax(1), attend(x, x, x, is_causal=True)
+    f.interpolate(f.conv2d(image, t.ones(3, 2, 3, 3), None, 2, 1).relu(), scale_factor=2), f.interpolate(image, (41, 100)), f.interpolate(image, scale_factor=1.5, mode="nearest-exact")
+    f.interpolate(image, scale_factor=1.25, mode="bilinear"), f.interpolate(image, (5, x.shape[1]), mode="bicubic", align_corners=True), f.adaptive_avg_pool2d(image, 1)
+"""
+
+
+def sized_operands(batch, tokens, height, width):
+    return {"x": torch.randn(batch, tokens, 8), "image": torch.randn(batch, 2, height, width)}

@@ -25,7 +25,8 @@ from ...support.errors import TegulaError, require, unknown
 from ...support.ir.locations import describe
 from ..pipelines import standard_pipeline
 from ..precision import Precision
-from .fragments import FILE, FragmentRunner
+from .fragment_source import FILE
+from .fragments import FragmentRunner
 from .gradients import for_inference, is_transformed, needing_autograd, refuse_gradients
 from .varying_floats import specialize_rounded_floats
 
@@ -52,7 +53,8 @@ def unsupported() -> list[Unsupported]:
 def reports() -> list[Report]:
     """The report of each program that `torch.compile` now holds, as `Model.report` gives it."""
     runners = [runner for facts in list(_graphs.values()) for runner in facts.runners]
-    return [model.report for runner in runners for model in runner.programs.values()]
+    models = [model for runner in runners for _, model in runner.models.values()]
+    return [report for model in models for report in model.reports]
 
 
 def backend(

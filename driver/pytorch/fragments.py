@@ -1,4 +1,4 @@
-"""Runs a fragment of a graph, with a program for each set of sizes and of weights."""
+"""Runs a fragment of a graph, with a model for each set of weights and of numbers but sizes."""
 
 import logging
 import weakref
@@ -8,20 +8,18 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import fx
-from xdsl.dialects.builtin import StringAttr
 
 from ...backends.runtime.dispatch import MAX_ON_DEMAND
 from ...backends.runtime.model import Model
-from ...dialects.program.module import SUBGRAPH
-from ...lowering.from_torch.importer import FxImporter
 from ...lowering.from_torch.nodes import traced
 from ...lowering.from_torch.partition import Fragment
-from ...lowering.from_torch.tensors import array_of, snapshot_of, spec_of, tensor_of
+from ...lowering.from_torch.tensors import array_of, snapshot_of, tensor_of
 from ...support.python.locks import OnDemand, new_lock
 from ...support.tensors.arrays import raw_bytes
 from ..entry import compile
+from .fragment_source import FragmentSource, constant_part
 
-FILE = "<torch.compile>"
+_Models = OnDemand[tuple[object, ...], tuple[FragmentSource, Model]]
 
 _log = logging.getLogger("tegula")
 
@@ -75,21 +73,16 @@ class FragmentRunner(torch.nn.Module):
         }
         self._layouts = [_Layout(node.meta.get("val")) for node in fragment.outputs]
         self._lock = new_lock()
-        self.programs = OnDemand[tuple[Any, ...], Model](MAX_ON_DEMAND)
+        self.models = _Models(MAX_ON_DEMAND)
 
     def forward(self, *arguments: Any) -> list[torch.Tensor]:
         given = dict(zip(self._fragment.inputs, arguments, strict=True))
         with self._lock:
             self._refresh(given)
-            programs, weights = self.programs, dict(self._weights)
-        key = tuple(x.shape if isinstance(x, torch.Tensor) else repr(x) for x in arguments)
-        model = programs.get(key, lambda: self._compiled(given, weights))
-        inputs = {
-            node.name: array_of(x)
-            for node, x in given.items()
-            if node not in weights and isinstance(x, torch.Tensor)
-        }
-        results = map(tensor_of, model.run(inputs).values())
+            models, weights = self.models, dict(self._weights)
+        key = tuple(map(constant_part, given, arguments))
+        source, model = models.get(key, lambda: self._compiled(given, weights))
+        results = map(tensor_of, model.run(source.arrays(given)).values())
         return [layout.copy(x) for x, layout in zip(results, self._layouts, strict=True)]
 
     def _refresh(self, given: Mapping[fx.Node, Any]) -> None:
@@ -98,7 +91,7 @@ class FragmentRunner(torch.nn.Module):
             tensor = given[node]
             if weight and weight.is_still(tensor, trusting=self._trusting):
                 continue
-            self.programs = OnDemand[tuple[Any, ...], Model](MAX_ON_DEMAND)
+            self.models = _Models(MAX_ON_DEMAND)
             if weight and weight.has_changed:
                 del self._weights[node]
                 restless += 1
@@ -113,24 +106,11 @@ class FragmentRunner(torch.nn.Module):
 
     def _compiled(
         self, given: Mapping[fx.Node, Any], weights: Mapping[fx.Node, _Weight | None]
-    ) -> Model:
-        conversion = FxImporter(FILE)
-        values, inputs = conversion.values, list[str]()
-        for node, value in given.items():
-            if weight := weights.get(node):
-                values[node] = conversion.graph.constant(weight.array)
-            elif isinstance(value, torch.Tensor):
-                values[node] = conversion.input(node.name, spec_of(value))
-                inputs.append(str(values[node].spec))
-            else:
-                values[node] = value
-        _log.info("compiling a graph of PyTorch for %s", ", ".join(inputs))
-        conversion.convert(self._fragment.nodes)
-        outputs = {node.name: values[node] for node in self._fragment.outputs}
-        module = conversion.module(outputs)
-        # Even a graph's only fragment may be one of many, since Dynamo breaks models into graphs.
-        module.attributes[SUBGRAPH] = StringAttr(self._subgraph)
-        return compile(module, **self._options)
+    ) -> tuple[FragmentSource, Model]:
+        arrays = {node: weight.array for node, weight in weights.items() if weight}
+        source = FragmentSource(self._fragment, given, arrays, self._subgraph)
+        _log.info("compiling a graph of PyTorch for %s", ", ".join(map(str, source.inputs)))
+        return source, compile(cast(Any, source), typical=source.typical, **self._options)
 
 
 class _Layout:

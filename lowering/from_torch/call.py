@@ -11,7 +11,8 @@ from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.assertions import Check
 from ...dialects.ccuo.tolerance import working_type
-from ...support.tensors.elements import BOOL, I32, Element, Shape, TensorSpec
+from ...support.sizes import Size
+from ...support.tensors.elements import BOOL, I32, I64, Element, Shape, TensorSpec
 from .casting import cast_as_pytorch
 
 TensorOrNumber: TypeAlias = Tensor | float
@@ -39,6 +40,8 @@ class Call:
 
     def typed(self, value: TensorOrNumber, element: Element | None = None) -> Tensor:
         """A tensor or a number in this type, which by default is the result's."""
+        if isinstance(value, Size):
+            value = self.graph.scalar(value, I64)
         tensor = value if isinstance(value, Tensor) else self.graph.constant(np.array(value))
         return cast_as_pytorch(tensor, element or self.element)
 

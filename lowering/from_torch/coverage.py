@@ -16,8 +16,18 @@ from ...support.errors import TegulaError
 from ...support.ir.locations import describe
 from ...support.tensors.elements import BOOL
 from ..importing import some_locations
-from .importer import Function, converted, has_converter, specs_of, traced_spec
-from .nodes import arguments_of, is_arithmetic, is_item, location_of, overload_of, qualified, traced
+from .importer import Function, converted, fitted, has_converter, specs_of, traced_spec
+from .nodes import (
+    arguments_of,
+    depends_on_data,
+    is_arithmetic,
+    is_item,
+    is_read_as_size,
+    location_of,
+    overload_of,
+    qualified,
+    traced,
+)
 from .tensors import spec_of
 
 
@@ -47,23 +57,43 @@ def drop_type_checks(graph: fx.Graph) -> None:
             graph.erase_node(node)
 
 
-def unsupported(graph: fx.Graph, file: str) -> dict[fx.Node, Unsupported]:
-    """Found by converting each node by itself, at the sizes that it was traced with."""
+def unsupported(
+    graph: fx.Graph, file: str, *, binds_sizes: bool = False
+) -> dict[fx.Node, Unsupported]:
+    """Found by converting each node by itself, at the sizes that it was traced with.
+
+    A size that depends on data has no such value. With `binds_sizes`, a converter is then enough.
+    """
     found: dict[fx.Node, Unsupported] = {}
     for node in graph.nodes:
         if node.op != "call_function" or is_item(node) or is_arithmetic(node):
             continue
         try:
-            _try(node)
+            if binds_sizes and any(map(depends_on_data, (node, *node.all_input_nodes))):
+                _require_bindable(node)
+            else:
+                _try(node)
         except TegulaError as error:
             location = describe(location_of(node, file)) or file
             found[node] = Unsupported(qualified(node), error.message, location)
     return found
 
 
-def _try(node: fx.Node) -> None:
+def _require_bindable(node: fx.Node) -> None:
+    if is_read_as_size(node):
+        return
+    if isinstance(node.meta.get("val"), torch.SymInt | torch.SymFloat | torch.SymBool):
+        raise TegulaError("a number from data must be a size, as after torch._check(n >= 0)")
+    _require_converter(node)
+
+
+def _require_converter(node: fx.Node) -> None:
     if not has_converter(node):
         raise TegulaError("Tegula has no such operator")
+
+
+def _try(node: fx.Node) -> None:
+    _require_converter(node)
     function = Function(UnknownLoc())
 
     def operand(source: fx.Node) -> Any:
@@ -71,7 +101,8 @@ def _try(node: fx.Node) -> None:
         is_tensor = isinstance(value, torch.Tensor)
         return function.input(source.name, traced_spec(value)) if is_tensor else traced(value)
 
-    converted(node, function.graph, operand, specs_of(node.meta.get("val")))
+    specs = specs_of(node.meta.get("val"), traced)
+    fitted(converted(node, function.graph, operand, specs), specs)
     if _has_outsize_number(node):
         _try_in_pytorch(node)
 

@@ -1,98 +1,89 @@
-"""The symbolic sizes of an exported program as named dimensions."""
+"""The symbolic sizes of an exported program as named dimensions, and the sizes that it is for."""
 
-import re
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import torch
 
-from ...dialects.program.signature import Port, check_dims, dimension_names
+from ...dialects.program.signature import Port
 from ...support.errors import TegulaError
+from ...support.sizes import Size, is_static
+from .arithmetic import computed, required
+from .symbols import Expression, Symbols, expression_of
+from .tensors import spec_of
 
 _UNCHECKED_MINIMUM = 2  # PyTorch traces as if no size were 0 or 1, but lets those through.
+_NO_LIMIT = 2**62
 
 
 class Dimensions:
-    """A symbol has the name of its `torch.export.Dim`, or else that of its first input and axis.
-
-    Any other size is an expression of those, such as `2*batch`.
-    """
+    """A symbol has the name of its `torch.export.Dim`, or else that of its first input and axis."""
 
     def __init__(self, inputs: Mapping[str, torch.Tensor], ranges: Mapping[Any, Any]) -> None:
-        self._ranges, self._symbols, self._expressions = ranges, dict[str, str](), dict[str, Any]()
         sizes = {
             f"{name}.{axis}": size
             for name, tensor in inputs.items()
             for axis, size in enumerate(cast(Sequence[Any], tensor.shape))
-            if _varies(size)
+            if expression_of(size) is not None
         }
-        for position, size in sizes.items():
-            if (expression := size.node.expr).is_symbol:
-                self._symbols.setdefault(str(expression), _given_name(size) or position)
-        self._expressions.update((str(self.name_of(x)), x.node.expr) for x in sizes.values())
+        self.symbols, self.examples = Symbols(), dict[str, int]()
+        known = self.symbols.sizes
+        for position, size in sorted(sizes.items(), key=lambda x: not x[1].node.expr.is_symbol):
+            expression, environment = size.node.expr, size.node.shape_env
+            for symbol in sorted(expression.free_symbols - known.keys(), key=str):
+                name = _given_name(environment, symbol)
+                name = name or (position if expression.is_symbol else str(symbol))
+                known[symbol] = Size.named(name)
+                self.examples[name] = int(environment.backed_var_to_val[symbol])
+            if self.symbols.exact_size(size) is None:
+                known[expression], self.examples[position] = Size.named(position), size.node.hint
+        used = dict.fromkeys([*known, *(x.node.expr for x in sizes.values())])
+        self._ranges = {x: _limits(ranges[x]) for x in used if x in ranges}
         environments = {id(x.node.shape_env): x.node.shape_env for x in sizes.values()}
-        self._assumptions = [x.expr for each in environments.values() for x in each.guards]
+        guards = (each.replace(x.expr) for each in environments.values() for x in each.guards)
+        self._assumptions = list(filter(self.symbols.knows, guards))
 
-    def name_of(self, size: Any) -> int | str:
-        if not _varies(size):
-            return int(size)
-        return re.sub(r"\w+", lambda word: self._symbols.get(word[0], word[0]), str(size.node.expr))
+    def port(self, name: str, example: torch.Tensor) -> Port:
+        """An extent that no formula gives is named after its axis."""
+        sizes = enumerate(map(self.symbols.exact_size, example.shape))
+        shape = tuple(f"{name}.{axis}" if size is None else size for axis, size in sizes)
+        return Port(name, shape, spec_of(example).element)
 
-    def completed(self, inputs: Sequence[Port], dims: Mapping[str, int]) -> dict[str, int]:
-        """With the sizes that follow from these. All must be what the program was exported for."""
-        check_dims(inputs, dims)
-        sizes = dict(dims)
-        known = self._symbol_values(sizes)
-        for name in dimension_names(inputs):
-            expression = self._expressions[name]
-            value = expression.subs(known)
-            if value.is_number and sizes.setdefault(name, int(value)) != value:
-                raise TegulaError(f"dimension '{name}' must be {value}, but is {sizes[name]}")
-            if name in sizes and (limits := self._ranges.get(expression)):
-                least = limits.lower if limits.lower > _UNCHECKED_MINIMUM else 0
-                if not least <= sizes[name] <= limits.upper:
-                    bound = (
-                        f"at least {least}" if sizes[name] < least else f"at most {limits.upper}"
-                    )
-                    message = f"dimension '{name}' was exported for {bound}, but is {sizes[name]}"
-                    raise TegulaError(message)
-        return sizes
+    def within_ranges(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        """The nearest for which the program was exported."""
+        limits = {getattr(self.symbols.value(x), "name", ""): y for x, y in self._ranges.items()}
+        ranges = {name: limits.get(name, (0, _NO_LIMIT)) for name in sizes}
+        return {name: min(max(sizes[name], low), high) for name, (low, high) in ranges.items()}
 
-    def were_assumed(self, sizes: Mapping[str, int]) -> bool:
-        """Whether all holds that PyTorch assumed of sizes, also while it decomposed the program."""
-        if 0 in sizes.values():
-            return False
-        known = self._symbol_values(sizes)
-        try:
-            outcomes = [each.subs(known) for each in self._assumptions]
-        except (ArithmeticError, AssertionError, TypeError):
-            return False
-        return all(each.free_symbols or each for each in outcomes)
+    def require_ranges(self, symbols: Symbols) -> None:
+        for expression, (low, high) in self._ranges.items():
+            size, declared = symbols.value(expression), self.symbols.value(expression)
+            subject = f"dimension '{getattr(declared, 'name', None) or declared}' was exported for"
+            found = f", but is {size}" if is_static(size) else ""
+            required(computed(operator.ge, size, low), f"{subject} at least {low}{found}")
+            if high < _NO_LIMIT:
+                required(computed(operator.le, size, high), f"{subject} at most {high}{found}")
 
-    def _symbol_values(self, sizes: Mapping[str, int]) -> dict[Any, int]:
-        """A symbol that is no size itself follows from one such as `2*half + 1`."""
-        given = {name: x for name, x in self._expressions.items() if name in sizes}
-        known = {x: sizes[name] for name, x in given.items() if x.is_symbol}
-        for name, expression in given.items():
-            if len(unknown := expression.free_symbols - known.keys()) != 1:
-                continue
-            (symbol,) = unknown
-            offset, term = expression.subs(known).as_coeff_Add()
-            factor, rest = term.as_coeff_Mul()
-            if rest == symbol:
-                known[symbol], excess = divmod(sizes[name] - int(offset), int(factor))
-                if excess or known[symbol] < 0:
-                    raise TegulaError(f"dimension '{name}' cannot be {sizes[name]}")
-        return known
+    def unmet_assumption(self, symbols: Symbols) -> Expression | None:
+        """Of those that PyTorch made, also while it decomposed the program. The others guard."""
+        for assumption in self._assumptions:
+            try:
+                if not symbols.value(assumption):
+                    return assumption
+            except (ArithmeticError, AssertionError, TypeError, TegulaError):
+                return assumption
+        return None
 
 
-def _varies(size: Any) -> bool:
-    return type(size) is not int and not size.node.expr.is_number
+def _limits(bounds: Any) -> tuple[int, int]:
+    low = int(bounds.lower) if bounds.lower > _UNCHECKED_MINIMUM else 0
+    return low, int(bounds.upper) if bounds.upper < _NO_LIMIT else _NO_LIMIT
 
 
-def _given_name(size: Any) -> str | None:
-    """A `.pt2` file does not keep these."""
-    environment = size.node.shape_env
-    sources: Sequence[Any] = environment.var_to_sources.get(size.node.expr, ())
+def _given_name(environment: Any, symbol: Expression) -> str | None:
+    """A `.pt2` file does not keep these. A `Dim` that only others derive from is its own source."""
     names: dict[str, str] = environment.source_name_to_debug_name
-    return next((names[source.name] for source in sources if source.name in names), None)
+    sources: Sequence[Any] = environment.var_to_sources.get(symbol, ())
+    found = (names.get(x.name, getattr(x, "source_name", "")) for x in sources)
+    return next(filter(str.isidentifier, found), None)

@@ -1,6 +1,5 @@
-"""Converts a program of `torch.export` for given sizes of its named dimensions."""
+"""Converts a program of `torch.export`. A dimension that is given no size stays a name."""
 
-import hashlib
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, cast
@@ -17,13 +16,16 @@ from torch.export.graph_signature import (
     TensorArgument,
 )
 from torch.fx.traceback import preserve_node_meta
+from torch.utils._sympy.numbers import int_oo
+from torch.utils._sympy.value_ranges import ValueRanges
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Tensor
-from ...dialects.program.signature import Port, specialized
+from ...dialects.program.signature import check_dims, typical_sizes
 from ...support.errors import TegulaError, crash
-from ...support.tensors.arrays import raw_bytes
+from ...support.sizes import typical as typical_size
+from ...support.sizes.guards import Assumptions, asking_for, assuming
 from ...support.tensors.elements import Array, TensorSpec
 from .archive import Exported
 from .call import checked
@@ -32,9 +34,12 @@ from .decompositions import decompositions, keeping_operators_whole
 from .dimensions import Dimensions
 from .importer import FxImporter
 from .logs import quietly
-from .nodes import is_assertion, qualified
+from .nodes import digest_of_graph, is_assertion
 from .storage import reads_outside_inputs
+from .symbols import Expression, Symbols, expression_of
 from .tensors import dtype_of, snapshot_of, spec_of, tensor_of
+
+_TRACED: Any = ValueRanges(2, int_oo)
 
 
 class _Decomposed:
@@ -44,7 +49,8 @@ class _Decomposed:
         program = _decomposed(program, name)
         self.graph, self.ranges = program.graph, cast(Any, program).range_constraints
         drop_type_checks(self.graph)
-        lacking = [*summary(unsupported(self.graph, name).values()), *_lacks(program)]
+        uses = unsupported(self.graph, name, binds_sizes=True)
+        lacking = [*summary(uses.values()), *_lacks(program)]
         if lacking:
             raise TegulaError("this program needs what is not supported", name, lacking)
         stored: dict[Any, Any] = {**program.state_dict, **program.constants}
@@ -84,10 +90,14 @@ def _keep_alive(assertions: Sequence[Tensor], results: list[Tensor]) -> None:
     """Makes the smallest result wait for the assertions, which have no user of their own."""
     if not assertions:
         return
-    sizes = {n: x.spec.nbytes for n, x in enumerate(results) if x.spec.count}
-    if not sizes:
+
+    def preference(n: int) -> tuple[bool, int]:
+        return not results[n].spec.is_static, typical_size(results[n].spec.nbytes)
+
+    candidates = sorted(range(len(results)), key=preference)
+    if (smallest := next((n for n in candidates if results[n].spec.count > 0), None)) is None:
         raise TegulaError("a program whose results are all empty cannot check its assertions")
-    smallest, (passed, *others) = min(sizes, key=sizes.__getitem__), assertions
+    passed, *others = assertions
     for other in others:
         passed &= other
     results[smallest] = checked(results[smallest], passed, "an assertion failed")
@@ -110,42 +120,63 @@ class ExportedModel:
             inputs = dict(zip(names, program.inputs, strict=True))
             examples = {name: node.meta["val"] for name, node in inputs.items()}
             self._dimensions = Dimensions(examples, program.ranges)
-            self.inputs = [self._port(name, node) for name, node in inputs.items()]
+            port = self._dimensions.port
+            self.inputs = [port(name, example) for name, example in examples.items()]
             results = enumerate(zip(exported.results.names(), program.results, strict=True))
-            self.outputs = [self._port(path or f"out{n}", x) for n, (path, x) in results if x]
+            self.outputs = [port(path or f"out{n}", x.meta["val"]) for n, (path, x) in results if x]
         except TegulaError as error:
             raise error.at(name) from None
-
-    def _port(self, name: str, node: fx.Node) -> Port:
-        spec = spec_of(node.meta["val"])
-        return Port(name, tuple(map(self._dimensions.name_of, spec.shape)), spec.element)
 
     def overriding(self, names: Collection[str]) -> "ExportedModel":
         return self
 
     def digest(self) -> str:
-        whole = hashlib.sha256()
-        for node in self._program.graph.nodes:
-            whole.update(f"{node.name} {qualified(node)} {node.args} {node.kwargs}\n".encode())
-        for name, array in self._program.weights.items():
-            whole.update(f"{name} {TensorSpec.of(array)}\n".encode())
-            whole.update(raw_bytes(array).data)
-        return whole.hexdigest()
+        return digest_of_graph(self._program.graph.nodes, self._program.weights)
 
     def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
-        program, conversion = self._program, FxImporter(self.name)
+        """`typical` answers the questions about those names that `dims` leaves open."""
         try:
-            sizes = self._dimensions.completed(self.inputs, dims)
-            specs = specialized(self.inputs, sizes)
-            shapes = {node: spec.shape for node, spec in zip(program.inputs, specs, strict=True)}
-            self._guards.check([shapes.get(node, ()) for node in program.arguments])
-            if not self._dimensions.were_assumed(sizes):
-                program = _Decomposed(self._traced_at(specs), self.name)
-            inputs = [conversion.input(x.name, y) for x, y in zip(self.inputs, specs, strict=True)]
-            results = zip(self.outputs, program.convert(conversion, inputs), strict=True)
+            check_dims(self.inputs, dims)
+            with assuming(Assumptions(self._typical(dims, typical or {}))):
+                return self._converted(dims)
         except TegulaError as error:
             raise error.at(self.name) from None
+
+    def _converted(self, dims: Mapping[str, int]) -> ModuleOp:
+        program, specs = self._program, [port.given(dims).spec for port in self.inputs]
+        unmet = self._check(dims)
+        if all(spec.is_static for spec in specs):
+            if unmet is not None or 0 in dims.values():
+                program = _Decomposed(self._traced_at(specs), self.name)
+        elif unmet is not None:
+            raise TegulaError(f"PyTorch has decomposed the program only for {unmet}")
+        is_original = program is self._program
+        symbols = self._dimensions.symbols.given(dims) if is_original else Symbols()
+        conversion = FxImporter(self.name, symbols)
+        inputs = [conversion.input(x.name, y) for x, y in zip(self.inputs, specs, strict=True)]
+        results = zip(self.outputs, program.convert(conversion, inputs), strict=True)
         return conversion.module({port.name: x for port, x in results})
+
+    def _check(self, dims: Mapping[str, int]) -> Expression | None:
+        """Refuses sizes that it was not exported for. Gives an assumption that they do not meet."""
+        program, symbols = self._program, self._dimensions.symbols.given(dims)
+        pairs = zip(program.inputs, self.inputs, strict=True)
+        shapes = {node: port.given(dims).spec.shape for node, port in pairs}
+        with asking_for(lambda: self.name):
+            self._dimensions.require_ranges(symbols)
+            self._guards.require([shapes.get(node, ()) for node in program.arguments])
+            return self._dimensions.unmet_assumption(symbols)
+
+    def _typical(self, dims: Mapping[str, int], given: Mapping[str, int]) -> dict[str, int]:
+        """An example is often tiny, so its sizes serve only where the usual ones do not suit."""
+        usual = self._dimensions.within_ranges(typical_sizes(self.inputs))
+        names = [name for name in usual if name not in dims]
+        try:
+            suits = not names or self._check({**usual, **given, **dims}) is None
+        except TegulaError:
+            suits = False
+        defaults = usual if suits else self._dimensions.examples
+        return {name: defaults[name] for name in names} | dict(given)
 
     def _traced_at(self, specs: Sequence[TensorSpec]) -> ExportedProgram:
         """The program for just these inputs, where its decomposition has assumed other sizes."""
@@ -182,7 +213,7 @@ def _decomposed(program: ExportedProgram, name: str) -> ExportedProgram:
     try:
         with warnings.catch_warnings(), torch.autocast("cpu", enabled=False):
             warnings.simplefilter("ignore", FutureWarning)  # PyTorch uses what it has deprecated.
-            _forget_derived_ranges(program)
+            _restore_ranges(program)
             with keeping_operators_whole(), quietly():
                 return cast(Any, program).run_decompositions(decompositions())
     except Exception as error:
@@ -195,12 +226,22 @@ def _decomposed(program: ExportedProgram, name: str) -> ExportedProgram:
         raise crash("PyTorch's decomposition", error).at(name) from error
 
 
-def _forget_derived_ranges(program: ExportedProgram) -> None:
-    """`torch.export.load` files those of sizes such as `2*batch` as symbols', which fails later."""
+def _restore_ranges(program: ExportedProgram) -> None:
+    """Makes those of a program from a file what they were when it was traced.
+
+    `torch.export.load` files those of sizes such as `2*batch` as symbols', which fails later. It
+    also forgets that no size was taken for 0 or 1, so that every broadcast would add a guard.
+    """
     for node in program.graph.find_nodes(op="placeholder"):
         for size in cast(list[Any], getattr(node.meta.get("val"), "shape", [])):
-            if type(size) is not int and not size.node.expr.is_symbol:
-                size.node.shape_env.var_to_range.pop(size.node.expr, None)
+            if (expression := expression_of(size)) is None:
+                continue
+            environment = size.node.shape_env
+            if not expression.is_symbol:
+                environment.var_to_range.pop(expression, None)
+            for symbol in expression.free_symbols:
+                if environment.backed_var_to_val[symbol] >= _TRACED.lower:
+                    environment.var_to_range[symbol] &= _TRACED
 
 
 def _lacks(program: ExportedProgram) -> Iterator[str]:

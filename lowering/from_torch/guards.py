@@ -4,13 +4,15 @@ The text may come from a file, so it is interpreted here and never run.
 """
 
 import ast
+import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...support.errors import TegulaError
 from ...support.tensors.elements import Shape
+from .arithmetic import SizeClaim, computed, required
 from .trees import Tree
 
 _KINDS = {
@@ -61,8 +63,8 @@ class Guards:
         children = [*(args.children or ()), *(kwargs.children or ())]
         self._arguments = Tree(children, keys if len(keys) == len(children) else None)
 
-    def check(self, shapes: Sequence[Shape]) -> None:
-        """With a shape for each leaf of the arguments."""
+    def require(self, shapes: Sequence[Shape]) -> None:
+        """With a shape for each leaf of the arguments. Symbolic ones are checked at each call."""
         for text in self._code:
             try:
                 holds = self._value(ast.parse(text, mode="eval").body, shapes)
@@ -70,10 +72,12 @@ class Guards:
                 holds = False
             except (SyntaxError, LookupError, TypeError, ValueError, RecursionError):
                 raise TegulaError(f"this guard of the program cannot be checked: {text}") from None
-            if not holds:
+            try:
+                required(holds, f"the program was exported only for {text}")
+            except TegulaError as error:
                 given = ", ".join(str(list(shape)) for shape in shapes)
                 notes = [f"the inputs have the shapes {given}", "export it for these sizes too"]
-                raise TegulaError(f"the program was exported only for {text}", notes=notes)
+                raise TegulaError(error.message, notes=notes) from None
 
     def _value(self, node: ast.expr, shapes: Sequence[Shape]) -> Any:
         def value(inner: ast.expr) -> Any:
@@ -85,19 +89,24 @@ class Guards:
             case ast.Subscript(ast.Call(ast.Attribute(tensor, "size"), []), axis):
                 return shapes[self._leaf(_path(tensor))][int(value(axis))]
             case ast.UnaryOp(op, x):
-                return _OPERATORS[type(op)](value(x))
+                return computed(_OPERATORS[type(op)], value(x))
             case ast.BinOp(a, op, b):
-                return _OPERATORS[type(op)](value(a), value(b))
+                return computed(_OPERATORS[type(op)], value(a), value(b))
             case ast.Compare(a, ops, others):
                 steps = zip(ops, (a, *others), others, strict=False)
-                return all(_OPERATORS[type(op)](value(x), value(y)) for op, x, y in steps)
+                return _all(
+                    computed(_OPERATORS[type(op)], value(x), value(y)) for op, x, y in steps
+                )
             case ast.BoolOp(op, terms):
                 outcomes = map(value, terms)
-                return all(outcomes) if isinstance(op, ast.And) else any(outcomes)
+                return _all(outcomes) if isinstance(op, ast.And) else any(outcomes)
             case ast.IfExp(condition, a, b):
                 return value(a if value(condition) else b)
+            case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as arguments, []):
+                choice = functools.partial(computed, _NAMES[name])
+                return functools.reduce(choice, map(value, arguments))
             case ast.Call(function, arguments, []):
-                return _NAMES[ast.unparse(function)](*map(value, arguments))
+                return computed(_NAMES[ast.unparse(function)], *map(value, arguments))
             case _:
                 return _NAMES[ast.unparse(node)]
 
@@ -111,6 +120,17 @@ class Guards:
             if (leaf := self._arguments.leaf_at(way)) is not None:
                 return leaf
         raise LookupError
+
+
+def _all(outcomes: Iterable[Any]) -> SizeClaim | bool:
+    """Like `all`, but it leaves what depends on sizes untested."""
+    whole: SizeClaim | bool = True
+    for outcome in outcomes:
+        if isinstance(outcome, SizeClaim):
+            whole = computed(operator.and_, whole, outcome)
+        elif not outcome:
+            return False
+    return whole
 
 
 def _path(node: ast.expr) -> list[object]:

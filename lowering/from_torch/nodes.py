@@ -1,23 +1,30 @@
 """What the nodes of an FX graph say about themselves."""
 
+import hashlib
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+from torch.utils._pytree import tree_leaves
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, NameLoc, StringAttr
 
 from ...support.errors import TegulaError
 from ...support.ir.locations import node_location
+from ...support.tensors.arrays import raw_bytes
+from ...support.tensors.elements import Array, TensorSpec
 
 # PyTorch has no public name for the type of `torch.ops.aten.relu.default`.
 Overload: TypeAlias = Any
 _OVERLOAD: type[object] = cast(Any, torch.ops.aten).relu.default.__class__
 
 _SIZES = {"aten::sym_size.int", "aten::sym_numel"}
+_ITEMS = {"aten::item", "aten::_local_scalar_dense"}
+_SYMBOLIC = torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _TORCH = Path(torch.__file__).parent
 
@@ -72,6 +79,31 @@ def location_of(node: fx.Node, file: str) -> LocationAttr:
             location = FileLineColLoc(StringAttr(source), IntAttr(int(line)), IntAttr(1))
             return NameLoc(StringAttr(name), location)
     return node_location(file, name)
+
+
+def digest_of_graph(nodes: Iterable[fx.Node], weights: Mapping[Any, Array]) -> str:
+    whole = hashlib.sha256()
+    for node in nodes:
+        whole.update(f"{node.name} {qualified(node)} {node.args} {node.kwargs}\n".encode())
+    for name, array in weights.items():
+        whole.update(f"{name} {TensorSpec.of(array)}\n".encode())
+        whole.update(raw_bytes(array).data)
+    return whole.hexdigest()
+
+
+def depends_on_data(node: fx.Node) -> bool:
+    """Whether it is a number that only a run gives, or has such a size."""
+    values: list[Any] = tree_leaves(node.meta.get("val"))
+    return any(has_free_unbacked_symbols(x) for x in values if isinstance(x, _SYMBOLIC))
+
+
+def is_read_as_size(node: fx.Node) -> bool:
+    """Whether it is the `item()` of an integer that the program requires not to be negative."""
+    number: Any = node.meta.get("val")
+    if qualified(node) not in _ITEMS or not isinstance(number, torch.SymInt):
+        return False
+    symbolic = cast(Any, number).node
+    return bool(symbolic.shape_env.bound_sympy(symbolic.expr).lower >= 0)
 
 
 def traced(value: Any) -> Any:

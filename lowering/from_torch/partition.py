@@ -11,8 +11,10 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.utils._pytree import tree_leaves
 
 from .nodes import is_arithmetic, is_assertion, is_item, is_view
+from .symbols import expression_of
 
 
 @dataclass(frozen=True)
@@ -106,4 +108,14 @@ def _fragment(
 
     body = [node for node in nodes if node in inside]
     inputs = dict.fromkeys(x for node in body for x in node.all_input_nodes if x not in inside)
+    inputs |= dict.fromkeys(_sizes_for([*inputs, *body], nodes))
     return Fragment(list(inputs), body, [x for x in own if leaves(x) or is_assertion(x)])
+
+
+def _sizes_for(users: Sequence[fx.Node], nodes: Sequence[fx.Node]) -> list[fx.Node]:
+    """The graph's integer arguments that their shapes mention. `a * b` alone tells neither."""
+    values: list[Any] = tree_leaves([node.meta.get("val") for node in users])
+    extents = (expression_of(n) for x in values if isinstance(x, torch.Tensor) for n in x.shape)
+    symbols = {symbol for x in extents if x is not None for symbol in x.free_symbols}
+    arguments = (node for node in nodes if node.op == "placeholder")
+    return [node for node in arguments if expression_of(node.meta.get("val")) in symbols]

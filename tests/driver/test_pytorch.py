@@ -103,8 +103,37 @@ def test_an_mlp_with_dynamic_shapes(torch, compiled):
     for batch in (3, 7, 3):
         x = torch.randn(batch, 2, 16)
         torch.testing.assert_close(fast(x), model(x))
-    assert len(tegula.pytorch.reports()) == 2
+    assert len(tegula.pytorch.reports()) == 1
     assert not tegula.pytorch.unsupported()
+
+
+def test_a_symbolic_graph_is_one_program(torch, compiled, caplog):
+    def function(x, y, n):
+        z = (x.t() * 2).flatten().lgamma()  # The next fragment gets only a product of sizes.
+        scaled = torch.nn.functional.interpolate(x[None], scale_factor=2, mode="linear")
+        return z.view(x.shape[1], -1) + n, torch.cat([x, y])[1:].t().exp(), torch.arange(n * n), scaled  # fmt: skip
+
+    fast = compiled(function, dynamic=True, threads=1)
+    for rows, columns, n in (3, 4, 5), (6, 19, 2), (2, 3, 7):
+        x, y = torch.rand(columns, rows).t(), torch.rand(rows + 4, 2 * columns)[:, ::2]
+        torch.testing.assert_close(fast(x, y, n), function(x, y, n), check_stride=True)
+    assert [report.dims for report in tegula.pytorch.reports()] == [{}, {}]
+    assert "each new size" not in caplog.text
+
+
+def test_integers_of_any_sign_and_a_size_that_is_pinned(torch, compiled, caplog):
+    fast, x = compiled(lambda x, n: x * n, dynamic=True, target="reference"), torch.arange(3)
+    for n in (5, -4, -9, 7, 2**53 + 1):
+        assert torch.equal(fast(x, n), x * n)
+    assert len(tegula.pytorch.reports()) == 3
+
+    def smoothed(x):
+        return torch.nn.functional.interpolate(x, (3, 3), mode="bilinear", antialias=True)
+
+    fast = compiled(smoothed, dynamic=True, target="reference")
+    for x in torch.rand(1, 1, 7, 7), torch.rand(1, 1, 9, 9):
+        torch.testing.assert_close(fast(x), smoothed(x))
+    assert caplog.text.count("each new size") == 1
 
 
 def test_a_float_that_varies_is_an_input(torch, compiled):

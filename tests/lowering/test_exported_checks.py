@@ -99,7 +99,7 @@ def test_derived_sizes_ranges_and_checks_of_sizes(tmp_path):
         model = tegula.compile(source, target="reference")
         assert run(model, 6, 4, 1) == [11]
         for sizes in (7, 4, 2), (6, 5, 2), (4, 3, 2), (20, 11, 2), (6, 4, 5):
-            with pytest.raises(TegulaError, match=r"dimension|exported only for"):
+            with pytest.raises(TegulaError, match=r"has shape|dimension|exported only for"):
                 run(model, *sizes)
 
 

@@ -7,6 +7,7 @@ import torch
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.casts import finite_limits
 from ....support.errors import TegulaError
+from ....support.sizes import Size
 from ....support.tensors.elements import BOOL, F16, U8, Element
 from ..call import Call, TensorOrNumber, checked, converts, overloads
 from ..tensors import dtype_of, element_of
@@ -166,9 +167,10 @@ def soft_shrink(call: Call, x: Tensor, limit: float) -> Tensor:
 
 def _promoted(a: Tensor, b: TensorOrNumber) -> Element:
     def example(x: Tensor) -> torch.Tensor:
-        return torch.empty(x.shape, dtype=dtype_of(x.element), device="meta")
+        return torch.empty((1,) * x.spec.rank, dtype=dtype_of(x.element), device="meta")
 
-    return element_of(torch.result_type(example(a), example(b) if isinstance(b, Tensor) else b))
+    other = example(b) if isinstance(b, Tensor) else 0 if isinstance(b, Size) else b
+    return element_of(torch.result_type(example(a), other))
 
 
 @converts(*overloads(["eq", "ne", "lt", "le", "gt", "ge"], "Tensor", "Scalar"))

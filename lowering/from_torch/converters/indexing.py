@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.tables import TableMaker, as_tensor
 from ....support.errors import TegulaError
 from ....support.maths.shapes import common_shape, inverse_permutation, with_axis
+from ....support.sizes import require_equal
 from ....support.tensors.elements import BOOL, I64, U8, Shape
 from ..call import Call, TensorOrNumber, along, checked, converts
-from .shaping import joined, moved, sliced
+from .masks import coordinates
+from .shaping import from_front, joined, moved, sliced, span_of
 
 _COMBINERS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
 
@@ -33,7 +34,7 @@ def index_select(call: Call, x: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def _cropped(x: Tensor, shape: Shape) -> Tensor:
     for axis, extent in enumerate(shape):
-        x = sliced(x, axis, range(extent))
+        x = sliced(x, axis, 0, extent)
     return x
 
 
@@ -93,18 +94,24 @@ def slice_scatter(
     call: Call, x: Tensor, source: Tensor, dim: int, start: int | None, end: int | None, step: int
 ) -> Tensor:
     (x, axis), source = along(x, dim), call.typed(source)
-    whole = range(x.shape[axis])
-    if not (span := whole[start:end:step]):
+    extent = x.shape[axis]
+    first, count = span_of(extent, start, end, step, source.shape[axis])
+    if not count:
         return x
     if step != 1:
-        return x.op("scatter", call.graph.constant(np.array(span, np.int64)), source, axis=axis)
-    before, after = sliced(x, axis, whole[: span.start]), sliced(x, axis, whole[span.stop :])
+        positions = TableMaker.over(call.graph, first, count, step).counting(count) * step + first
+        return x.op("scatter", as_tensor(call.graph, positions), source, axis=axis)
+    require_equal(count, source.shape[axis], f"cannot write {source.spec} to {count} slices")
+    before, after = (
+        sliced(x, axis, 0, first),
+        sliced(x, axis, first + count, extent - first - count),
+    )
     return joined([before, source, after], axis)
 
 
 @converts("select_scatter")
 def select_scatter(call: Call, x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
-    (x, axis), start = along(x, dim), index % x.shape[dim]
+    (x, axis), start = along(x, dim), from_front(index, x.shape[dim])
     source = source.reshape(with_axis(x.shape, axis, 1))
     return slice_scatter(call, x, source, axis, start, start + 1, 1)
 
@@ -140,7 +147,10 @@ class _Subscript:
 
 @converts("index.Tensor", "_unsafe_index.Tensor")
 def index(call: Call, x: Tensor, given: Sequence[Tensor | None]) -> Tensor:
-    at = _Subscript.of(given)
+    vectors: list[Tensor | None] = []
+    for each in given:
+        vectors += coordinates(call, each) if each and each.element in (BOOL, U8) else [each]
+    at = _Subscript.of(vectors)
     if len(at.axes) == 1:
         return x.op("gather", at.indices[0], axis=at.axes[0])
     return moved(moved(x, at.axes, 0).op("gather_nd", at.tuples()), range(at.rank), at.position)

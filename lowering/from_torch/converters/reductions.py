@@ -7,6 +7,7 @@ from typing import TypeAlias
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.sorting import Topk
 from ....support.errors import TegulaError
+from ....support.sizes import require_at_most
 from ....support.tensors.elements import BOOL
 from ..call import Call, Tensors, along, converts, overloads
 
@@ -23,7 +24,10 @@ def _axes(x: Tensor, dims: Dims) -> list[int]:
 
 @converts("sum.dim_IntList", "prod.dim_int", "amax", "amin")
 def reduce(call: Call, x: Tensor, dims: Dims, *_: object) -> Tensor:
-    return call.working(call.typed(x)).reduce(_COMBINERS[call.name], _axes(x, dims))
+    combiner, axes = _COMBINERS[call.name], _axes(x, dims)
+    for extent in (x.shape[axis] for axis in axes if combiner in ("max", "min")):
+        require_at_most(1, extent, f"there is no {combiner} of an empty axis")
+    return call.working(call.typed(x)).reduce(combiner, axes)
 
 
 @converts("sum", "prod", "max", "min")

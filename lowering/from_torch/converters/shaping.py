@@ -7,16 +7,40 @@ from torch import fx
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators import rearranging
+from ....dialects.ccuo.size_arithmetic import ENDLESS, greatest, least
 from ....support.errors import TegulaError
+from ....support.maths.shapes import ceil_div
+from ....support.sizes import at_most, is_static, require_equal
 from ....support.tensors.elements import BOOL, I64
+from ...importing import clamped_slice
+from ..arithmetic import are_equal
 from ..call import Call, Tensors, along, converts
 
 _PADDINGS = {"reflection": "reflect", "replication": "edge"}
 
 
-def sliced(x: Tensor, axis: int, span: range) -> Tensor:
-    start, step = span.start if span else 0, span.step if len(span) > 1 else 1
-    return rearranging.sliced(x, axis, start, len(span), step)
+def sliced(x: Tensor, axis: int, start: int, count: int, step: int = 1) -> Tensor:
+    return rearranging.sliced(
+        x, axis, start if count else 0, count, 1 if at_most(count, 1) else step
+    )
+
+
+def from_front(index: int, extent: int) -> int:
+    return index + extent if index < 0 else index
+
+
+def span_of(
+    extent: int, start: int | None, end: int | None, step: int, expected: int
+) -> tuple[int, int]:
+    """The first index and the length of `[start:end:step]`, which PyTorch has as `expected`."""
+    start, end = start or 0, ENDLESS if end is None else end
+    first, count = clamped_slice(extent, start, end, step)
+    if count == expected or not is_static(step):
+        return first, count
+    # PyTorch has assumed where it clamps. These comparisons add guards that say the same.
+    first = max(from_front(start, extent), 0)
+    last = extent if at_most(ENDLESS, end) else min(from_front(end, extent), extent)
+    return first, ceil_div(max(last - first, 0), step)
 
 
 def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
@@ -30,8 +54,16 @@ def moved(x: Tensor, axes: Sequence[int], to: int) -> Tensor:
     return x.transpose([*others[:to], *axes, *others[to:]])
 
 
-@converts("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
+@converts("view", "_unsafe_view", "unsqueeze")
 def reshape(call: Call, x: Tensor, *_: object) -> Tensor:
+    return x.reshape(call.shape)
+
+
+@converts("squeeze", "squeeze.dim", "squeeze.dims")
+def squeeze(call: Call, x: Tensor, dims: int | Sequence[int] | None = None) -> Tensor:
+    listed = range(x.spec.rank) if dims is None else [dims] if isinstance(dims, int) else dims
+    if x.shape and sum(are_equal(x.shape[n], 1) for n in listed) != x.spec.rank - len(call.shape):
+        raise TegulaError(f"the rank of its result depends on the sizes in {x.spec}")
     return x.reshape(call.shape)
 
 
@@ -65,18 +97,21 @@ def permute(call: Call, x: Tensor, dims: Sequence[int]) -> Tensor:
 def slice_of(
     call: Call, x: Tensor, dim: int, start: int | None, end: int | None, step: int
 ) -> Tensor:
-    return sliced(*along(x, dim), range(x.shape[dim])[start:end:step])
+    return sliced(*along(x, dim), *span_of(x.shape[dim], start, end, step, call.shape[dim]), step)
 
 
 @converts("select.int")
 def select(call: Call, x: Tensor, dim: int, index: int) -> Tensor:
-    return sliced(*along(x, dim), range(x.shape[dim])[index:][:1])
+    return sliced(*along(x, dim), from_front(index, x.shape[dim]), 1)
 
 
 @converts("split_with_sizes")
 def split(call: Call, x: Tensor, sizes: Sequence[int], dim: int) -> Tensors:
     ends = [sum(sizes[: n + 1]) for n in range(len(sizes))]
-    return [sliced(*along(x, dim), range(end - n, end)) for n, end in zip(sizes, ends, strict=True)]
+    require_equal(
+        sum(sizes), x.shape[dim], f"parts of {list(sizes)} must fill axis {dim} of {x.spec}"
+    )
+    return [sliced(*along(x, dim), end - n, n) for n, end in zip(sizes, ends, strict=True)]
 
 
 @converts("cat")
@@ -103,11 +138,12 @@ def triangle(call: Call, x: Tensor, diagonal: int) -> Tensor:
 
 @converts("diagonal")
 def diagonal(call: Call, x: Tensor, offset: int, rows: int, columns: int) -> Tensor:
-    last, width = x.spec.rank - 2, x.shape[columns]
+    last, height, width = x.spec.rank - 2, x.shape[rows], x.shape[columns]
     x = moved(x, [rows % x.spec.rank, columns % x.spec.rank], last)
     flat = x.reshape((*x.shape[:last], math.prod(x.shape[last:])))
     start = offset if offset >= 0 else -offset * width
-    return sliced(flat, last, range(start, flat.shape[last], width + 1)[: call.shape[-1]])
+    count = least(height, width - offset) if offset >= 0 else least(height + offset, width)
+    return sliced(flat, last, start, greatest(count, 0), width + 1)
 
 
 @converts("unfold")
@@ -121,7 +157,7 @@ def pad(call: Call, x: Tensor, pads: Sequence[int], value: float = 0) -> Tensor:
     """`pads` has a pair for each of the last axes, from the last one backwards."""
     whole = [*pads, *[0] * (2 * x.spec.rank - len(pads))]
     mode = _PADDINGS.get(call.name.partition("_")[0], "constant")
-    if mode != "constant" and min(pads) < 0:
+    if mode != "constant" and any(each < 0 for each in pads):
         raise TegulaError("negative padding is supported only with a constant")
     border = {"before": whole[-2::-2], "after": whole[::-2]}
     filler = call.typed(value)

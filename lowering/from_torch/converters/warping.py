@@ -75,7 +75,7 @@ def grid_sample(
     grid = grid.reshape((batch, 1, count, rank))
     places, weights, inside = call.typed(0, I32), call.typed(1, x.element), call.typed(True, BOOL)
     for n, extent in enumerate(image):
-        coordinate = sliced(grid, 3, range(rank - 1 - n, rank - n)).reshape(grid.shape[:3])
+        coordinate = sliced(grid, 3, rank - 1 - n, 1).reshape(grid.shape[:3])
         at, weight = _SampledAxis(extent, padding, aligned, rank == 2).taps(coordinate, mode)
         own = batch, *(at.shape[1] if axis == n else 1 for axis in range(rank)), count
         weights *= weight.cast(x.element).broadcast(at.shape).reshape(own)
