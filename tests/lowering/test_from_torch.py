@@ -61,7 +61,7 @@ def test_named_dimensions_weights_origins_and_files(tmp_path):
         np.testing.assert_allclose(each.run({"x": x, "y": y})["logits"], expected, 1e-5, 1e-6)
     with pytest.raises(TegulaError, match=r"'y' has shape \[5\], but must be \[10\]"):
         model.run({"x": x, "y": y[:5]})
-    with pytest.raises(TegulaError, match="'batch' was exported for at most 16.* is 17"):
+    with pytest.raises(TegulaError, match=r"'batch' was exported for at most 16.* is 17"):
         model.run({"x": torch.ones(17, 4), "y": torch.ones(34)})
 
     assert_round_trips(tegula.read(program, dims={"batch": 1}))
@@ -95,7 +95,7 @@ def test_one_program_takes_every_size():
 def test_sizes_at_which_pytorchs_formulas_are_wrong():
     import torch
 
-    for forward in (lambda self, x: x[:2] * 2, lambda self, x: x[1:] * 2):
+    for forward in (lambda self, x: x[:2] * 2, lambda self, x: x.squeeze() * 2):
         program = exported(forward, torch.ones(5), dims=({0: torch.export.Dim.AUTO},))
         model = tegula.compile(program, target="reference")
         for size in (4, 1, 0, 3):
