@@ -78,7 +78,9 @@ class FragmentSource:
             )
         ]
         numbers = [(x, x.name, x.meta.get("val"), given[x]) for x in self._numbers]
-        varying = [each for each in (*extents, *numbers) if expression_of(each[2]) is not None]
+        varying: list[tuple[fx.Node, str, Any, Any]] = [
+            each for each in (*extents, *numbers) if expression_of(each[2]) is not None
+        ]
         varying.sort(key=lambda each: not each[2].node.expr.is_Symbol)
         integers: dict[fx.Node, int] = {}
         for node, position, example, value in varying:

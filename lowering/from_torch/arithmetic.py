@@ -64,29 +64,37 @@ def as_operand(value: Any) -> Any:
     return bool(value) if isinstance(value, SizeClaim) else value
 
 
-def _dividing(function: Callable[[int, int], int]) -> Callable[[int, int], int]:
-    def divided(a: int, b: int) -> int:
-        return function(a, 0 if are_equal(b, 0) else b)  # Sizes would hide a division by zero.
+def _compared(name: str, excess: int) -> SizeClaim:
+    """`excess` is by how much the first operand is greater."""
+    claims: dict[str, tuple[int, Relation]] = {
+        "eq": (excess, "=="),
+        "ne": (excess, "!="),
+        "le": (excess, "<="),
+        "lt": (excess + 1, "<="),
+        "ge": (-excess, "<="),
+        "gt": (1 - excess, "<="),
+    }
+    return _claim(*claims[name])
 
-    return divided
 
-
-_ON_INTEGERS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "pos")},
-    **dict.fromkeys(("int", "sym_int", "trunc", "floor", "ceil"), operator.pos),
-    **dict.fromkeys(("min", "sym_min"), least),
-    **dict.fromkeys(("max", "sym_max"), greatest),
-    "abs": lambda a: greatest(a, -a),
-    "floordiv": _dividing(operator.floordiv),
-    "mod": _dividing(operator.mod),
-    "pow": lambda a, b: a**b if is_static(b) and b >= 0 else None,
-    "eq": lambda a, b: _claim(a - b, "=="),
-    "ne": lambda a, b: _claim(a - b, "!="),
-    "le": lambda a, b: _claim(a - b, "<="),
-    "lt": lambda a, b: _claim(a - b + 1, "<="),
-    "ge": lambda a, b: _claim(b - a, "<="),
-    "gt": lambda a, b: _claim(b - a + 1, "<="),
-}
+def _on_integers(name: str, operands: tuple[int, ...]) -> int | SizeClaim | None:
+    match name, operands:
+        case "add" | "sub" | "mul" | "neg" | "pos" | "pow", _:
+            return getattr(operator, name)(*operands)
+        case "floordiv" | "mod", (a, b):  # Sizes would hide a division by zero.
+            return getattr(operator, name)(a, 0 if are_equal(b, 0) else b)
+        case "min" | "sym_min", (a, b):
+            return least(a, b)
+        case "max" | "sym_max", (a, b):
+            return greatest(a, b)
+        case "abs", (a,):
+            return greatest(a, -a)
+        case "int" | "sym_int" | "trunc" | "floor" | "ceil", (a,):
+            return a
+        case "eq" | "ne" | "le" | "lt" | "ge" | "gt", (a, b):
+            return _compared(name, a - b)
+        case _:
+            return None
 
 
 def _ratio(number: Any) -> SizeRatio | None:
@@ -139,9 +147,8 @@ def computed(function: Callable[..., Any], *operands: Any) -> Any:
     """`function(*operands)`, for a function of Python's or its counterpart in PyTorch."""
     if not any(map(is_symbolic, operands)):
         return function(*operands)
-    name = function.__name__
-    if name in _ON_INTEGERS and all(isinstance(x, int | Size) for x in operands):
-        result = _ON_INTEGERS[name](*operands)
-    elif (result := _on_booleans(name, operands)) is None:
+    name, are_integers = function.__name__, all(isinstance(x, int | Size) for x in operands)
+    result = _on_integers(name, operands) if are_integers else _on_booleans(name, operands)
+    if result is None:
         result = _on_floats(name, list(map(_ratio, operands)))
     return function(*map(pinned, operands)) if result is None else result

@@ -16,7 +16,6 @@ from torch.export.graph_signature import (
     TensorArgument,
 )
 from torch.fx.traceback import preserve_node_meta
-from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges
 from xdsl.dialects.builtin import ModuleOp
 
@@ -39,7 +38,7 @@ from .storage import reads_outside_inputs
 from .symbols import Expression, Symbols, expression_of
 from .tensors import dtype_of, snapshot_of, spec_of, tensor_of
 
-_TRACED: Any = ValueRanges(2, int_oo)
+_TRACED: Any = ValueRanges(2, cast(Any, ValueRanges).unknown_int().upper)
 
 
 class _Decomposed:

@@ -127,7 +127,7 @@ def _all(outcomes: Iterable[Any]) -> SizeClaim | bool:
     whole: SizeClaim | bool = True
     for outcome in outcomes:
         if isinstance(outcome, SizeClaim):
-            whole = computed(operator.and_, whole, outcome)
+            whole = computed(_OPERATORS[ast.BitAnd], whole, outcome)
         elif not outcome:
             return False
     return whole

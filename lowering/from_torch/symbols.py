@@ -14,28 +14,31 @@ from .arithmetic import computed, pinned
 Expression: TypeAlias = Any
 
 # By the names of SymPy's and PyTorch's classes. One with more than two operands is associative.
+_OPERATORS = {
+    "Add": "add",
+    "Mul": "mul",
+    **dict.fromkeys(("Pow", "PowByNatural"), "pow"),
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), "floordiv"),
+    **dict.fromkeys(("Mod", "PythonMod"), "mod"),
+    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), "truediv"),
+    "Equality": "eq",
+    "Unequality": "ne",
+    "LessThan": "le",
+    "StrictLessThan": "lt",
+    "GreaterThan": "ge",
+    "StrictGreaterThan": "gt",
+    "And": "and_",
+    "Or": "or_",
+    "Not": "not_",
+}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "Add": operator.add,
-    "Mul": operator.mul,
-    "Min": min,
-    "Max": max,
-    "ToFloat": float,
-    "TruncToInt": math.trunc,
-    **dict.fromkeys(("Pow", "PowByNatural"), operator.pow),
-    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
-    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
-    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), operator.truediv),
+    **{kind: getattr(operator, name) for kind, name in _OPERATORS.items()},
     **dict.fromkeys(("FloorToInt", "floor"), math.floor),
     **dict.fromkeys(("CeilToInt", "ceiling"), math.ceil),
-    "Equality": operator.eq,
-    "Unequality": operator.ne,
-    "LessThan": operator.le,
-    "StrictLessThan": operator.lt,
-    "GreaterThan": operator.ge,
-    "StrictGreaterThan": operator.gt,
-    "And": operator.and_,
-    "Or": operator.or_,
-    "Not": operator.not_,
+    "TruncToInt": math.trunc,
+    "ToFloat": float,
+    "Min": min,
+    "Max": max,
 }
 
 

@@ -85,7 +85,9 @@ def test_one_program_takes_every_size():
     cases, operands = torch_cases.Cases(torch_cases.SIZED), torch_cases.sized_operands(3, 7, 9, 11)
     auto = torch.export.Dim.AUTO
     dims = {0: auto, 1: auto}, {0: auto, 2: auto, 3: auto}
-    program = exported(lambda self, x, image: cases(x=x, image=image), *operands.values(), dims=dims)
+    program = exported(
+        lambda self, x, image: cases(x=x, image=image), *operands.values(), dims=dims
+    )
     model = tegula.compile(program, target="reference")
     for sizes in (2, 6, 7, 8), (1, 19, 70, 5), (4, 5, 6, 41):
         assert_runs_like(model, cases, **torch_cases.sized_operands(*sizes))
@@ -144,7 +146,12 @@ def test_one_message_lists_all_that_is_unsupported():
 
     def forward(self, x):
         self.calls.add_(1)
-        return x.lgamma().lgamma(), torch.fft.fft(x).real, x.var(correction=0.5), x + x.long().sum().item()
+        return (
+            x.lgamma().lgamma(),
+            torch.fft.fft(x).real,
+            x.var(correction=0.5),
+            x + x.long().sum().item(),
+        )
 
     with pytest.raises(TegulaError) as caught:
         tegula.read(exported(forward, torch.ones(4), calls=torch.zeros(())))

@@ -128,11 +128,12 @@ def _axes(
 ) -> dict[int, _ResizedAxis]:
     """`scales` has one for each axis of the image, or else a list of those or None."""
     listed = cast(list[Any], scales[0]) if isinstance(scales[0], list) else [*scales] * x.spec.rank
-    sizes = x.shape[2:], call.shape[2:]
+    extents, sizes = x.shape[2:], call.shape[2:]
     if call.name.endswith("_aa"):  # The number of terms depends on them.
-        sizes = tuple(tuple(map(int, each)) for each in sizes)
-    tables = TableMaker.over(call.graph, *sizes[0], *sizes[1])
-    axes = (_ResizedAxis(tables, *each, aligned) for each in zip(*sizes, listed, strict=False))
+        extents, sizes = tuple(map(int, extents)), tuple(map(int, sizes))
+    tables = TableMaker.over(call.graph, *extents, *sizes)
+    each_axis = zip(extents, sizes, listed, strict=False)
+    axes = (_ResizedAxis(tables, extent, size, scale, aligned) for extent, size, scale in each_axis)
     return dict(enumerate(axes, start=2))
 
 
