@@ -1,7 +1,7 @@
 """A fragment of a graph as a source to compile, whose dimensions are PyTorch's symbols."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from ...dialects.program.signature import Port
 from ...lowering.from_torch.importer import FxImporter
 from ...lowering.from_torch.nodes import digest_of_graph
 from ...lowering.from_torch.partition import Fragment
-from ...lowering.from_torch.symbols import Symbols, expression_of
+from ...lowering.from_torch.symbols import SizeSymbols, expression_of
 from ...lowering.from_torch.tensors import array_of, spec_of
 from ...support.sizes import Size, evaluated
 from ...support.sizes.guards import Assumptions, SizeCondition, assuming
@@ -37,6 +37,23 @@ def constant_part(node: fx.Node, value: Any) -> object:
     return value < 0 if _is_size(node, value) else repr(value)
 
 
+class _Occurrence(NamedTuple):
+    """An extent of an argument, or an argument that is a number: as it was traced, and as it is."""
+
+    node: fx.Node
+    position: str
+    example: Any
+    value: Any
+
+
+def _occurrences(node: fx.Node, value: Any) -> Iterator[_Occurrence]:
+    if not isinstance(value, torch.Tensor):
+        yield _Occurrence(node, node.name, node.meta.get("val"), value)
+        return
+    for axis, example in enumerate(_shape(node, value)):
+        yield _Occurrence(node, f"{node.name}.{axis}", example, value.shape[axis])
+
+
 class FragmentSource:
     """For calls like the one that has `given` these arguments, whose sizes are the `typical` ones.
 
@@ -54,7 +71,7 @@ class FragmentSource:
         subgraph: str,
     ) -> None:
         self._fragment, self._weights, self._subgraph = fragment, weights, subgraph
-        self._symbols, self.typical = Symbols(), dict[str, int]()
+        self._symbols, self.typical = SizeSymbols(), dict[str, int]()
         self._minima: dict[str, int] = {}
         self._numbers = {n: x for n, x in given.items() if not isinstance(x, torch.Tensor)}
         self._tensors = [x for x in given if x not in weights and x not in self._numbers]
@@ -70,20 +87,15 @@ class FragmentSource:
 
     def _name_sizes(self, given: Mapping[fx.Node, Any]) -> dict[fx.Node, int]:
         """Gives the magnitudes of the integer arguments that have got a name of their own."""
-        extents = [
-            (node, f"{node.name}.{axis}", *pair)
-            for node in (*self._weights, *self._tensors)
-            for axis, pair in enumerate(
-                zip(_shape(node, given[node]), given[node].shape, strict=True)
-            )
+        found = [
+            each
+            for node in (*self._weights, *self._tensors, *self._numbers)
+            for each in _occurrences(node, given[node])
+            if expression_of(each.example) is not None
         ]
-        numbers = [(x, x.name, x.meta.get("val"), given[x]) for x in self._numbers]
-        varying: list[tuple[fx.Node, str, Any, Any]] = [
-            each for each in (*extents, *numbers) if expression_of(each[2]) is not None
-        ]
-        varying.sort(key=lambda each: not each[2].node.expr.is_Symbol)
+        found.sort(key=lambda each: not each.example.node.expr.is_Symbol)
         integers: dict[fx.Node, int] = {}
-        for node, position, example, value in varying:
+        for node, position, example, value in found:
             expression = example.node.expr
             if node in self._weights or not (node in self._tensors or _is_size(node, value)):
                 self._symbols.sizes.setdefault(expression, value)

@@ -10,7 +10,7 @@ from ...dialects.program.signature import Port
 from ...support.errors import TegulaError
 from ...support.sizes import Size, is_static
 from .arithmetic import computed, required
-from .symbols import Expression, Symbols, expression_of
+from .symbols import Expression, SizeSymbols, expression_of
 from .tensors import spec_of
 
 _UNCHECKED_MINIMUM = 2  # PyTorch traces as if no size were 0 or 1, but lets those through.
@@ -27,7 +27,7 @@ class Dimensions:
             for axis, size in enumerate(cast(Sequence[Any], tensor.shape))
             if expression_of(size) is not None
         }
-        self.symbols, self.examples = Symbols(), dict[str, int]()
+        self.symbols, self.examples = SizeSymbols(), dict[str, int]()
         known = self.symbols.sizes
         for position, size in sorted(sizes.items(), key=lambda x: not x[1].node.expr.is_symbol):
             expression, environment = size.node.expr, size.node.shape_env
@@ -56,7 +56,7 @@ class Dimensions:
         ranges = {name: limits.get(name, (0, _NO_LIMIT)) for name in sizes}
         return {name: min(max(sizes[name], low), high) for name, (low, high) in ranges.items()}
 
-    def require_ranges(self, symbols: Symbols) -> None:
+    def require_ranges(self, symbols: SizeSymbols) -> None:
         for expression, (low, high) in self._ranges.items():
             size, declared = symbols.value(expression), self.symbols.value(expression)
             subject = f"dimension '{getattr(declared, 'name', None) or declared}' was exported for"
@@ -65,7 +65,7 @@ class Dimensions:
             if high < _NO_LIMIT:
                 required(computed(operator.le, size, high), f"{subject} at most {high}{found}")
 
-    def unmet_assumption(self, symbols: Symbols) -> Expression | None:
+    def unmet_assumption(self, symbols: SizeSymbols) -> Expression | None:
         """Of those that PyTorch made, also while it decomposed the program. The others guard."""
         for assumption in self._assumptions:
             try:

@@ -35,7 +35,7 @@ from .importer import FxImporter
 from .logs import quietly
 from .nodes import digest_of_graph, is_assertion
 from .storage import reads_outside_inputs
-from .symbols import Expression, Symbols, expression_of
+from .symbols import Expression, SizeSymbols, expression_of
 from .tensors import dtype_of, snapshot_of, spec_of, tensor_of
 
 _TRACED: Any = ValueRanges(2, cast(Any, ValueRanges).unknown_int().upper)
@@ -150,7 +150,7 @@ class ExportedModel:
         elif unmet is not None:
             raise TegulaError(f"PyTorch has decomposed the program only for {unmet}")
         is_original = program is self._program
-        symbols = self._dimensions.symbols.given(dims) if is_original else Symbols()
+        symbols = self._dimensions.symbols.given(dims) if is_original else SizeSymbols()
         conversion = FxImporter(self.name, symbols)
         inputs = [conversion.input(x.name, y) for x, y in zip(self.inputs, specs, strict=True)]
         results = zip(self.outputs, program.convert(conversion, inputs), strict=True)

@@ -48,7 +48,7 @@ from .nodes import (
     traced,
 )
 from .schemas import NAMESPACE, instance_of, operands_of
-from .symbols import Symbols, expression_of
+from .symbols import SizeSymbols, expression_of
 from .tensors import dtype_of, spec_of
 
 Specs: TypeAlias = TensorSpec | list[TensorSpec]
@@ -81,7 +81,7 @@ class Function:
 class FxImporter(Function):
     """`values` has a tensor, a number or a list for each node. Messages call the graph `file`."""
 
-    def __init__(self, file: str, symbols: Symbols) -> None:
+    def __init__(self, file: str, symbols: SizeSymbols) -> None:
         super().__init__(node_location(file, ENTRY))
         self.values: dict[fx.Node, Any] = {}
         self._file, self._symbols, self._fakes = file, symbols, FakeTensorMode()

@@ -48,14 +48,14 @@ def expression_of(number: Any) -> Expression | None:
     return number.node.expr if is_varying else None
 
 
-class Symbols:
+class SizeSymbols:
     """`sizes` has what PyTorch's symbols stand for, and any expression that has its own name."""
 
     def __init__(self, sizes: Mapping[Expression, int] | None = None) -> None:
         self.sizes = dict(sizes or {})
 
-    def given(self, dims: Mapping[str, int]) -> "Symbols":
-        return Symbols({key: evaluated(size, dims) for key, size in self.sizes.items()})
+    def given(self, dims: Mapping[str, int]) -> "SizeSymbols":
+        return SizeSymbols({key: evaluated(size, dims) for key, size in self.sizes.items()})
 
     def knows(self, expression: Expression) -> bool:
         return expression in self.sizes or expression.free_symbols <= self.sizes.keys()
