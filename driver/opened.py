@@ -11,7 +11,7 @@ from ..dialects.program.signature import Port, check_dims, ports
 from ..support.corrections.printer import to_text
 from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError
-from ..support.ir.assumptions import assumptions_of, set_assumptions, specialize
+from ..support.ir.assumptions import assumptions_of, bindings_in, set_assumptions, specialize
 from ..support.ir.records import get_text
 from ..support.ir.size_attributes import size_names
 from ..support.sizes.guards import Assumptions
@@ -93,6 +93,8 @@ def with_dims(
     """IR with some of its names replaced by sizes, and typical sizes for others, in place."""
     if dims != {} or typical:
         check_dims([Port("", tuple(size_names(module)), I64)], dims)
+        for name in (name for name, _ in bindings_in(module) if name in dims):
+            raise TegulaError(f"the size '{name}' comes from data, so it can only be typical")
         own = assumptions_of(module)
         set_assumptions(module, Assumptions(own.typical | dict(typical or {}), own.guards))
     if dims:

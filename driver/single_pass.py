@@ -7,7 +7,7 @@ from xdsl.passes import ModulePass
 
 from ..support.corrections.patches import patch_xdsl
 from ..support.errors import TegulaError, crash
-from ..support.ir.assumptions import recording_guards
+from ..support.ir.assumptions import dropping_lost_guards, recording_guards
 from ..support.ir.watching import Remark, Watch, watched
 from .context import new_context
 
@@ -33,7 +33,7 @@ def print_remark(remark: Remark) -> None:
 
 def run_pass(current: ModulePass, module: ModuleOp, watch: Watch) -> None:
     try:
-        with watched(watch), recording_guards(module):
+        with watched(watch), dropping_lost_guards(module), recording_guards(module):
             current.apply(new_context(), module)
     except TegulaError:
         raise

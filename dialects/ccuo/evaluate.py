@@ -10,7 +10,7 @@ from xdsl.traits import IsTerminator
 
 from ...support.errors import out_of_range
 from ...support.ir.assumptions import assumptions_of
-from ...support.ir.ir_types import spec_of
+from ...support.ir.ir_types import MAX_ELEMENTS, spec_of
 from ...support.ir.locations import blaming, error_at
 from ...support.ir.rewriting import ancestors, origins, used_by
 from ...support.ir.size_attributes import size_names
@@ -130,6 +130,8 @@ def _bind(op: BindSizeOp, value: int, sizes: dict[str, int]) -> None:
     name = op.size_name.data
     if value < 0:
         raise error_at(op, f"a size cannot be negative, but {name} is {value}")
+    if value > MAX_ELEMENTS:
+        raise error_at(op, f"a size may be {MAX_ELEMENTS} at most, but {name} is {value}")
     sizes[name] = value
     *_, outermost = op, *ancestors(op)
     for guard in assumptions_of(outermost).guards:

@@ -17,6 +17,7 @@ from ...support.ir.numbering import ValueNumbers
 from ...support.ir.rewriting import fresh_name
 from ...support.maths.shapes import common_shape
 from ...support.sizes import Size, is_static, names_in, upper_bound
+from ...support.sizes.guards import current_assumptions
 from ...support.tensors.elements import I64, Array, Element, Shape, TensorSpec, convert, element_for
 from .bindings import BindSizeOp, bound_in
 from .constants import ConstantOp
@@ -77,6 +78,8 @@ class Graph:
             return size
         op = BindSizeOp(fresh_name(stem, self._size_names(x.value)), x.value)
         self._bindings[op] = self.open_blocks[-1] if self.open_blocks else None
+        if self.open_blocks and (assumptions := current_assumptions()):
+            assumptions.local_names.add(op.size_name.data)
         self.add(op)
         return op.size
 

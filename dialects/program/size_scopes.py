@@ -5,14 +5,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from ...support.errors import suggestion
+from ...support.ir.assumptions import BOUND_NAME
 from ...support.ir.ir_types import has_named_sizes, spec_of
 from ...support.ir.locations import error_at
 from ...support.ir.size_attributes import size_names
 from ...support.sizes import names_in
 from .module import functions
 from .state_attributes import has_varying_state
-
-_BOUND = "size_name"  # The property of an op that defines a name.
 
 
 def verify_size_names(module: ModuleOp) -> None:
@@ -36,7 +35,7 @@ def verify_size_names(module: ModuleOp) -> None:
 
 def _defined_in(function: FuncOp) -> list[str]:
     shapes = (spec_of(x).shape for x in function.args if has_named_sizes(x.type))
-    bound = (op.properties.get(_BOUND) for op in function.walk())
+    bound = (op.properties.get(BOUND_NAME) for op in function.walk())
     given = names_in(extent for shape in shapes for extent in shape)
     return [*sorted(given), *(name.data for name in bound if isinstance(name, StringAttr))]
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
+from ...dialects.ccuo.bindings import BindSizeOp
 from ...dialects.ccuo.contract import Arrays, Contract
 from ...dialects.ccuo.evaluate import evaluate
 from ...dialects.ccuo.ops import OperatorOp
@@ -18,6 +19,7 @@ from ...dialects.ccuo.tolerance import has_short_range, worst_mismatch
 from ...dialects.program.module import is_graph, outputs_of
 from ...dialects.program.signature import listed
 from ...dialects.task import control
+from ...dialects.task import sizes as task_sizes
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
@@ -38,6 +40,7 @@ from .sizes import WITH_TAIL, arguments_at, sample_sizes, sizes_of
 from .subjects import Evaluator
 
 _MOST_STEPS_IN_LOOPS = 5000  # Operators that run, after which a loop is taken to be endless.
+_LARGEST_BOUND = 1024  # For a size from data, unless an input has as many elements.
 _INDEPENDENT = Kind.RANDOM, Kind.LARGE, Kind.BINARY, Kind.NAN, Kind.INFINITIES
 _ALIKE = Kind.ZERO, Kind.CONSTANT
 _UNRELATED = Kind.RANDOM, Kind.POSITIVE  # Most results are of some size on both.
@@ -101,8 +104,14 @@ def is_worth_running(executor: Evaluator, kind: Kind) -> bool:
 
 
 def _is_likely_to_end(subject: Operation, kind: Kind, inputs: Arrays) -> bool:
-    """A loop may count to a large integer, or double zeros until they are large enough."""
-    if not ops_in(subject, WhileOp):
+    """A loop may count to a large integer, or double zeros until they are large enough.
+
+    A large integer may also become a size, for which there is neither the time nor the memory.
+    """
+    bound = {op.value for op in ops_in(subject, BindSizeOp)}
+    if not (bound or ops_in(subject, WhileOp)):
+        if kind is Kind.LARGE and ops_in(subject, task_sizes.BindSizeOp):
+            return False
         return kind in (Kind.RANDOM, Kind.BINARY) or not ops_in(subject, control.WhileOp)
     steps, most = itertools.count(), _MOST_STEPS_IN_LOOPS + sum(1 for _ in subject.walk())
 
@@ -111,8 +120,12 @@ def _is_likely_to_end(subject: Operation, kind: Kind, inputs: Arrays) -> bool:
             raise TegulaError("the loop goes on")
         return contract.evaluate(operands)
 
+    def limited(value: SSAValue, array: Array) -> None:
+        if value in bound and array > max([_LARGEST_BOUND, *map(np.size, inputs)]):
+            raise TegulaError("the size is too large")
+
     try:
-        evaluate(subject.regions[0].block, inputs, counted)
+        evaluate(subject.regions[0].block, inputs, counted, limited)
     except TegulaError:
         return False
     return True

@@ -1,7 +1,7 @@
 """A module's typical sizes and guards, which it keeps as attributes."""
 
 import dataclasses
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
@@ -19,6 +19,7 @@ from .size_attributes import change_sizes
 
 TYPICAL = "tegula.typical"  # {tokens = 128}
 GUARDS = "tegula.guards"  # [{that = "tokens <= 512", message = "...", origin = "..."}]
+BOUND_NAME = "size_name"  # The property of an op that defines a name.
 
 OpT = TypeVar("OpT", bound=Operation)
 _TEXTS = "message", "origin", "asker"
@@ -40,13 +41,31 @@ def _guard(attribute: Attribute) -> Guard:
     return Guard(parse_condition(texts.pop("that")), **texts)
 
 
+def _children(op: Operation) -> Iterator[Operation]:
+    return (child for region in op.regions for block in region.blocks for child in block.ops)
+
+
+def bindings_in(module: Operation) -> Iterator[tuple[str, bool]]:
+    """Each name that is bound to data, and whether that is within a branch or a loop."""
+    for op in (op for function in _children(module) for op in _children(function)):
+        for inner in op.walk() if op.dialect_name() in ("ccuo", "task") else ():
+            if isinstance(name := inner.properties.get(BOUND_NAME), StringAttr):
+                yield name.data, inner is not op
+
+
+def _local_names(module: Operation) -> set[str]:
+    return {name for name, is_local in bindings_in(module) if is_local}
+
+
 def assumptions_of(module: Operation) -> Assumptions:
     with blaming(module):
         typical = module.attributes.get(TYPICAL, DictionaryAttr({}))
         guards = module.attributes.get(GUARDS, ArrayAttr([]))
         rows = cast(ArrayAttr[Attribute], guards) if isinstance(guards, ArrayAttr) else [guards]
         values = _entries(typical, int, f"'{TYPICAL}' needs an integer for each name")
-        return Assumptions(values, map(_guard, rows))
+        for name in (name for name, size in values.items() if size < 0):
+            raise TegulaError(f"the typical size of '{name}' cannot be {values[name]}")
+        return Assumptions(values, map(_guard, rows), lambda: _local_names(module))
 
 
 def set_assumptions(module: Operation, assumptions: Assumptions) -> None:
@@ -73,6 +92,17 @@ def recording_guards(module: Operation) -> Generator[None]:
         latest = assumptions_of(module)  # It may have been edited meanwhile.
         added = [guard for guard in new if not latest.decide(guard.condition)]
         set_assumptions(module, Assumptions(latest.typical, [*latest.guards, *added]))
+
+
+@contextmanager
+def dropping_lost_guards(module: Operation) -> Generator[None]:
+    """If a branch or a loop is erased within it, so are the guards on the names that it bound."""
+    local = _local_names(module) if GUARDS in module.attributes else set[str]()
+    yield
+    if local and (lost := local - {name for name, _ in bindings_in(module)}):
+        own = assumptions_of(module)
+        kept = (guard for guard in own.guards if not lost & guard.condition.difference.names)
+        set_assumptions(module, Assumptions(own.typical, kept))
 
 
 @contextmanager

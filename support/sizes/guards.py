@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Literal, TypeAlias
 
 from ..errors import TegulaError
+from ..python.lazy import cached_property
 from .bounds import NO_FACTS, Facts, infimum, supremum
 from .polynomial import Polynomial
 
@@ -86,7 +87,7 @@ class Guard:
         else:
             cause = f"the program was compiled only for sizes with {self.condition}"
         notes = [f"{self.asker} asked for that"] if self.asker and not self.message else []
-        return TegulaError(f"{cause}, but {given}", self.origin or None, notes)
+        return TegulaError(f"{cause}, but {given}" if given else cause, self.origin or None, notes)
 
 
 class NeedsAnotherProgram(TegulaError):
@@ -102,9 +103,13 @@ class Assumptions:
     """The typical value of each name, and the guards so far."""
 
     def __init__(
-        self, typical: Mapping[str, int] | None = None, guards: Iterable[Guard] = ()
+        self,
+        typical: Mapping[str, int] | None = None,
+        guards: Iterable[Guard] = (),
+        find_local_names: Callable[[], Iterable[str]] = tuple,
     ) -> None:
         self.typical = dict(typical or {})
+        self._find_local_names = find_local_names
         self.guards: list[Guard] = []
         self.facts = NO_FACTS
         self._conditions: set[SizeCondition] = set()
@@ -114,9 +119,21 @@ class Assumptions:
     def typical_of(self, name: str) -> int:
         return self.typical.get(name, DEFAULT_TYPICAL)
 
+    @cached_property
+    def local_names(self) -> set[str]:
+        """Those that a branch or a loop binds. A call that passes it by checks no guard on them."""
+        return set(self._find_local_names())
+
+    def _facts_about(self, names: frozenset[str]) -> Facts:
+        """Those that a call has checked wherever these names have values."""
+        others = [fact for fact in self.facts if len(fact.names) > 1 and not fact.names <= names]
+        unchecked = [fact for fact in others if (fact.names - names) & self.local_names]
+        return self.facts.difference(unchecked) if unchecked else self.facts
+
     def decide(self, condition: SizeCondition) -> bool | None:
+        facts = self._facts_about(condition.difference.names)
         for answer, claim in ((True, condition), (False, condition.negated())):
-            if claim in self._conditions or claim.follows_from(self.facts):
+            if claim in self._conditions or claim.follows_from(facts):
                 return answer
         return None
 
@@ -141,7 +158,7 @@ class Assumptions:
             self.facts |= {-difference}
         elif condition.relation == "==":
             self.facts |= {difference, -difference}
-        elif infimum(difference, self.facts) >= 0:
+        elif infimum(difference, self._facts_about(difference.names)) >= 0:
             self.facts |= {difference - 1}
 
 
@@ -208,11 +225,15 @@ def demand(condition: SizeCondition, message: str) -> None:
         raise TegulaError(message)
 
 
-def _asker() -> str:
-    frame: FrameType | None = sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
-    while frame and frame.f_globals.get("__package__") == __package__:
+def first_frame_outside() -> FrameType:
+    """That of the code which has called into this package."""
+    frame = sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
-    if frame is None:
-        return ""
+    return frame
+
+
+def _asker() -> str:
+    frame = first_frame_outside()
     module = str(frame.f_globals.get("__name__")).removeprefix("tegula.")
     return f"{module}.{frame.f_code.co_qualname.partition('.<')[0]}"
