@@ -14,7 +14,7 @@ from ...dialects.tile.dsl import Index, Scalar
 from ...support.errors import TegulaError, unknown
 from ...support.maths.affine import Affine, delinearize, linearize
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import is_static, larger, require_at_most, upper_bound
+from ...support.sizes import is_static, larger, require_at_most, typical, upper_bound
 from ...support.tensors.elements import BOOL, Shape, TensorSpec
 from .arrays import Array, BufferView, Computed, ComputedScalar, Evaluation
 from .elementwise import (
@@ -72,7 +72,8 @@ def _single(part: Any, extent: int) -> Affine | Array:
         return indices if indices.shape else state().as_index(indices.at(()), extent)
     if affine.terms:
         return affine
-    index = affine + extent if affine.maximum() < 0 else affine
+    # A size that is typically no index from the end needs no guard: the access is checked.
+    index = affine + extent if typical(affine.constant) < 0 and affine.constant < 0 else affine
     if index.maximum() < 0 or (index - extent).minimum() >= 0:
         raise TegulaError(f"index {affine.constant} is out of range for an axis of {extent}")
     return index

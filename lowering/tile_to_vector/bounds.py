@@ -21,10 +21,11 @@ def unchecked_indices(access: AccessOp) -> list[tuple[Affine, int]]:
     """Each index that has neither a proof nor a check just before the access, with its extent."""
     axes = zip(access.expressions, spec_of(access.buffer).shape, strict=True)
     unchecked = [(index, extent) for index, extent in axes if not index.is_within(extent)]
+    facts: list[Affine] = []
     if unchecked:
         facts = [condition for loop in loops_around(access) for condition in loop.conditions]
         unchecked = [(x, extent) for x, extent in unchecked if not x.is_within(extent, facts)]
-    unchecked += [(Affine(), divisor) for divisor in _doubtful_divisors(access)]
+    unchecked += [(Affine(), divisor) for divisor in _doubtful_divisors(access, facts)]
     check = access.prev_op
     while unchecked and isinstance(check, CheckOp) and check.mask is access.mask:
         checked = check.expressions[0], size_in(check.extent)
@@ -32,20 +33,22 @@ def unchecked_indices(access: AccessOp) -> list[tuple[Affine, int]]:
     return unchecked
 
 
-def _doubtful_divisors(access: AccessOp) -> list[int]:
+def _doubtful_divisors(access: AccessOp, facts: Sequence[Affine]) -> list[int]:
     """The proofs take a size that divides to be positive, as the loops around mostly show it is."""
-    divisors = [x for index in access.expressions for x in index.divisors() if isinstance(x, Size)]
+    premises = *access.expressions, *facts
+    divisors = [x for each in premises for x in each.divisors() if isinstance(x, Size)]
     if not divisors:
         return []
     loops = loops_around(access)
     rooms = [(-condition).greatest() for loop in loops for condition in loop.conditions]
     positive = [loop.trips for loop in loops] + [x for x in rooms if not isinstance(x, float)]
-    return [
-        divisor
-        for divisor in dict.fromkeys(divisors)
-        if lower_bound(divisor, [size - 1 for size in positive]) < 1
-        and not any(exact_quotient(size, divisor) for size in positive)
-    ]
+    known = [*(size - 1 for size in positive), *spec_of(access.buffer).shape]
+
+    def is_positive(divisor: int) -> bool:
+        least = lower_bound(divisor, known)
+        return least > 0 or (least == 0 and any(exact_quotient(x, divisor) for x in positive))
+
+    return [divisor for divisor in dict.fromkeys(divisors) if not is_positive(divisor)]
 
 
 class CheckAccess(RewritePattern):

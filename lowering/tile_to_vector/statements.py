@@ -18,7 +18,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.records import get_text, to_attribute
 from ...support.ir.size_attributes import size_in
 from ...support.maths.affine import Affine
-from ...support.sizes import is_static, lower_bound
+from ...support.sizes import is_static, larger, lower_bound
 from ...support.tensors.elements import F32, F64, Element
 from .accesses import Elements, is_private
 from .bounds import unchecked_indices
@@ -142,6 +142,7 @@ class Statements:
 def _require_in_range(op: Operation, index: Expr, extent: int, mask: Expr | None) -> None:
     """Stop the kernel unless `index` is in `range(extent)` in each live lane."""
     builder, own = index.builder, get_text(op, "message")
+    extent = larger(extent, 0)  # The comparison is unsigned.
 
     def require(value: Expr) -> None:
         message = {"msg": StringAttr(own or f"an index is out of range for {extent} elements")}

@@ -1,5 +1,6 @@
 """Choosing where data lives while loops work on it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at, inherit_location
 from ...support.maths.affine import Affine, Var, determined
-from ...support.sizes import lower_bound
+from ...support.sizes import is_static, larger, lower_bound
 from .editing import (
     accesses_to,
     attach,
@@ -208,7 +209,20 @@ def _block_of(
     # Other conditions are not the block's concern, unless they keep it within the buffer.
     around = (c for loop in loops_around(accesses[0], scope) for c in loop.conditions)
     shared = [c for c in around if is_known_outside(c) and all(_runs_under(a, c) for a in accesses)]
-    return _Block(blocks[0].axes, blocks[0].index, (*blocks[0].conditions, *shared))
+    conditions = *blocks[0].conditions, *shared
+    axes = zip(blocks[0].index, spec_of(accesses[0].buffer).shape, strict=True)
+    # Where no access runs, the buffer may be too short for the copy, as it is empty for `x[0]`.
+    runs = sum(_runs_of(access, scope, layout) for access in accesses)
+    may_not_run = not is_static(runs) and lower_bound(runs) < 1
+    if may_not_run and not all(index.is_within(extent, conditions) for index, extent in axes):
+        conditions = *conditions, Affine.of(-runs)
+    return _Block(blocks[0].axes, blocks[0].index, conditions)
+
+
+def _runs_of(access: AccessOp, scope: Operation, layout: Sequence[str]) -> int:
+    """How often it reaches each element of the block, at most."""
+    others = (loop for loop in loops_around(access, scope) if loop.label.data not in layout)
+    return math.prod(larger(loop.trips, 0) for loop in others)
 
 
 def _runs_under(access: AccessOp, condition: Affine) -> bool:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ..python.lazy import cached_property
 from ..sizes import Size, exact_quotient, is_static, lower_bound, upper_bound
-from ..sizes.size import common_factor, divided_terms, magnitude, size_of
+from ..sizes.size import as_divisor, common_factor, divided_terms, magnitude, size_of
 
 
 class Var(NamedTuple):  # Which is hashed without a call to Python.
@@ -287,13 +287,14 @@ class Affine:
                 yield from atom.operand.numbers()
 
     def with_numbers(self, change: Callable[[int], int]) -> Affine:
-        """With each of those changed. A divisor of 0 becomes 1, since nothing then runs."""
+        """With each of those changed. A divisor below 1 becomes 1, since nothing then runs."""
         total = Affine.of(change(self.constant))
         for atom, coefficient in self.terms.items():
             if isinstance(atom, Var):
                 part = Affine.of(atom)
             else:
-                operand, divisor = atom.operand.with_numbers(change), change(atom.divisor) or 1
+                operand = atom.operand.with_numbers(change)
+                divisor = as_divisor(change(atom.divisor))
                 part = operand % divisor if isinstance(atom, FloorMod) else operand // divisor
             total += part * change(coefficient)
         return total
@@ -302,7 +303,7 @@ class Affine:
         """Sizes that are not negative where it is evaluated."""
         for atom in self.terms:
             if not isinstance(atom, Var):
-                yield atom.divisor - 1
+                yield _if_positive(atom.divisor) - 1
                 yield from atom.operand._nonnegative()
             elif atom.extent is not None:
                 yield _if_positive(atom.extent) - 1
@@ -426,7 +427,7 @@ def _number_text(number: int) -> str:
 
 
 def _if_positive(extent: int) -> int:
-    """`max(n - 1, 0)` is `n - 1` wherever a variable of that extent has a value."""
+    """`max(n - 1, 0)` is `n - 1` wherever it divides, or is the extent of a variable."""
     if isinstance(extent, Size) and (lone := extent.polynomial.lone_factor) and lone.kind == "max":
         a, b = map(size_of, lone.operands)
         return b if upper_bound(a) <= 0 else a if upper_bound(b) <= 0 else extent
@@ -442,7 +443,7 @@ def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
         case FloorDivision():
             return atom.limits_given(negative) if negative else atom.limits
         case FloorMod(_, divisor):
-            return 0, divisor - 1
+            return 0, _if_positive(divisor) - 1
 
 
 def any_index(shape: Sequence[int]) -> tuple[Affine, ...]:

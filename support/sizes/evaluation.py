@@ -6,7 +6,7 @@ from .polynomial import Factor, Polynomial
 from .size import is_static, names_in, polynomial_of
 
 FROM_INPUTS = ""  # In place of a name from data, for the sizes that the inputs' shapes give.
-_FORMS = {"//": "{} // ({} or 1)", "min": "min({}, {})", "max": "max({}, {})"}
+_FORMS = {"//": "{} // max({}, 1)", "min": "min({}, {})", "max": "max({}, {})"}
 
 
 def last_bound(sizes: Iterable[int], bound: Sequence[str]) -> str:

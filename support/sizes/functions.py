@@ -15,8 +15,8 @@ _RESULTS_KEPT = 4096
 
 @functools.lru_cache(_RESULTS_KEPT)
 def floor_divided(dividend: Polynomial, divisor: Polynomial) -> Polynomial:
-    """A divisor that is not a constant is taken to be positive."""
-    if divisor.is_constant and divisor.constant < 0:
+    """A divisor that can be positive is taken to be so."""
+    if supremum(divisor) <= 0 < supremum(-divisor):
         return floor_divided(-dividend, -divisor)
     whole, rest = divmod(dividend, divisor)
     facts = NO_FACTS if divisor.is_constant else frozenset([divisor - 1])

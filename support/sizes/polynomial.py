@@ -28,8 +28,8 @@ Functions: TypeAlias = Mapping[Function, Callable[[Any, Any], Any]]
 
 _CONSTANTS_KEPT = 1024
 
-ON_INTEGERS: Functions = {"//": lambda a, b: a // (b or 1), "min": min, "max": max}
-"""A size divides only what is empty when that size is 0, so any quotient will do then."""
+ON_INTEGERS: Functions = {"//": lambda a, b: a // max(b, 1), "min": min, "max": max}
+"""A size divides only what is empty unless that size is positive. Then 1 stands for it."""
 
 
 class Polynomial:

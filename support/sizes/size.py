@@ -11,6 +11,7 @@ import operator
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -19,7 +20,14 @@ from ..errors import TegulaError
 from . import functions
 from .bounds import NO_FACTS, Facts, infimum, supremum
 from .cases import is_never_positive
-from .guards import Assumptions, SizeCondition, ask, current_assumptions, demand
+from .guards import (
+    Assumptions,
+    SizeCondition,
+    ask,
+    current_assumptions,
+    demand,
+    first_frame_outside,
+)
 from .polynomial import Functions, Polynomial
 
 # To a type checker a size is an `int`, as it is to most code. If it were one when it runs, then
@@ -49,14 +57,16 @@ def size_of(polynomial: Polynomial) -> int:
     return size
 
 
+def _may_ask(frame: FrameType) -> bool:
+    """Whether it runs a user's code, which may have been written for integers."""
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package not in _WRITTEN_FOR_SIZES and current_assumptions() is not None
+
+
 def _floor_divided(a: Polynomial, b: Polynomial) -> Polynomial:
     if not b.terms:
         raise ZeroDivisionError("integer division or modulo by zero")
     return functions.floor_divided(a, b)
-
-
-def _remainder(a: Polynomial, b: Polynomial) -> Polynomial:
-    return a - b * _floor_divided(a, b)
 
 
 def _arithmetic(function: Callable[[Polynomial, Polynomial], Polynomial]) -> _OnSizes:
@@ -67,6 +77,21 @@ def _arithmetic(function: Callable[[Polynomial, Polynomial], Polynomial]) -> _On
         return size_of(function(a, b))
 
     return computed
+
+
+_quotient = _arithmetic(_floor_divided)
+
+
+def _divided(a: Polynomial, b: Polynomial) -> int:
+    """A size that divides is taken to be positive. In a user's code, one like `n - 3` is asked."""
+    is_doubtful = infimum(b) < 0 < supremum(b) and _may_ask(first_frame_outside())
+    if is_doubtful and not ask(SizeCondition(-b, "<=")):
+        return _quotient(-a, -b)
+    return _quotient(a, b)
+
+
+def _remainder(a: Polynomial, b: Polynomial) -> int:
+    return size_of(a) - size_of(b) * _divided(a, b)
 
 
 def _binary(
@@ -143,9 +168,7 @@ class Size(_Integer):
     def _equals(self, other: Any) -> bool:
         if isinstance(other, Size) and self.polynomial == other.polynomial:
             return True
-        caller = sys._getframe(2).f_globals  # pyright: ignore[reportPrivateUsage]
-        package = str(caller.get("__name__")).partition(".")[0]
-        if package in _WRITTEN_FOR_SIZES or not current_assumptions():
+        if not _may_ask(sys._getframe(2)):  # pyright: ignore[reportPrivateUsage]
             return False
         if isinstance(other, numbers.Real) and float(other).is_integer():
             other = math.floor(other)
@@ -196,8 +219,8 @@ class Size(_Integer):
     __add__, __radd__ = _both_ways("add", _arithmetic(operator.add))
     __sub__, __rsub__ = _both_ways("sub", _arithmetic(operator.sub))
     __mul__, __rmul__ = _both_ways("mul", _arithmetic(operator.mul))
-    __floordiv__, __rfloordiv__ = _both_ways("floordiv", _arithmetic(_floor_divided))
-    __mod__, __rmod__ = _both_ways("mod", _arithmetic(_remainder))
+    __floordiv__, __rfloordiv__ = _both_ways("floordiv", _divided)
+    __mod__, __rmod__ = _both_ways("mod", _remainder)
     __truediv__, __rtruediv__ = _both_ways("truediv")
     __and__, __rand__ = _both_ways("and")
     __or__, __ror__ = _both_ways("or")
@@ -236,7 +259,12 @@ def larger(a: int, b: int) -> int:
     return max(a, b)
 
 
-_ON_SIZES: Functions = {"//": lambda a, b: a // (b or 1), "min": smaller, "max": larger}
+def as_divisor(size: int) -> int:
+    """What stands for a size that divides, once some of its names have values."""
+    return size if upper_bound(size) > 0 else 1
+
+
+_ON_SIZES: Functions = {"//": lambda a, b: a // as_divisor(b), "min": smaller, "max": larger}
 
 
 def evaluated(size: int, values: Mapping[str, int]) -> int:

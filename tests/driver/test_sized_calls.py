@@ -141,3 +141,41 @@ def test_a_call_is_refused_with_the_reason(function, types, shapes, message):
 def test_what_needs_a_number_is_refused(attempt, message):
     with pytest.raises(TegulaError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize(
+    "count",
+    [lambda n, m: -(n // -m), lambda n, m: -(n % -m), lambda n, m: divmod(n, 3 - m)[0] + 9],
+)
+def test_a_divisor_may_be_negative(count):
+    def marks(x, y, out):
+        for i in kernel.loop("i", count(x.shape[0], y.shape[0])):
+            out[i] = 1
+
+    traced = kernel.trace(marks, "[n]xf32", "[m]xf32", "16xf32")
+    for n, m in (7, 4), (8, 4), (0, 5), (9, 7):
+        traced.interpret(matrix(n), matrix(m), out := np.zeros(16, np.float32))
+        assert out.sum() == count(n, m)
+
+
+def test_a_divisor_of_either_sign_leaves_a_guard():
+    traced = kernel.trace(lambda x: x + 8 // (x.shape[0] - 3), "[n]xf32")
+    with pytest.raises(TegulaError, match="only for sizes with n >= 3, but n is 1"):
+        traced.interpret(matrix(1))
+
+
+def test_a_negative_size_counts_from_the_end():
+    traced = kernel.trace(lambda x, y: y + x[-y.shape[0]], "[n]xf32", "[m]xf32")
+    np.testing.assert_array_equal(traced.interpret(x := matrix(5), y := matrix(2)), y + x[-2])
+
+
+@pytest.mark.parametrize("buffer", ["x", "y"])
+def test_nothing_is_staged_for_a_loop_that_does_not_run(buffer):
+    def first_rows(x, y):
+        for i, j in kernel.grid(i=x.shape[0], j=4):
+            y[0, j] += x[0, j] * i
+
+    staged = kernel.trace(first_rows, *["[n]x4xf32"] * 2).stage(buffer, layout=["j"])
+    for n in 0, 2:
+        staged.interpret(x := matrix((n, 4)), y := np.zeros((n, 4), np.float32))
+        np.testing.assert_array_equal(y[:1], x[:1])

@@ -153,3 +153,20 @@ def test_an_access_that_only_some_sizes_allow_is_checked(index, shape, message):
         run(np.ones((2, 6), np.float32), np.zeros(2, np.float32))
         with pytest.raises(TegulaError, match=message):
             run(np.ones(shape, np.float32), np.zeros(2, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("loop", "index"),
+    [('2 where %i mod "n" < 1', "0"), ('"(n - 3) * (n - 3)" where %i < 2', '%i mod "n - 3"')],
+)
+def test_no_proof_rests_on_a_divisor_that_is_not_positive(loop, index):
+    body = f"""tile.for %r to "m" {{
+      tile.for %i to {loop} {{
+        %x = tile.load %a[%r, {index}] : {A}
+        tile.store %x, %out[%r] : {ROWS}
+      }}
+    }}"""
+    for run in forms(kernel_text(ROWS, body)):
+        run(np.ones((2, 6), np.float32), np.zeros(2, np.float32))
+        with pytest.raises(TegulaError, match="index 0 is out of range"):
+            run(np.ones((2, 0), np.float32), np.zeros(2, np.float32))

@@ -181,3 +181,8 @@ def test_random_indices_with_sizes_have_the_values_and_bounds_of_integers():
 def test_many_maxima_are_bounded_without_trying_each_case():
     clamped = [larger(Size.named(f"n{n}") - 3, 0) for n in range(40)]
     assert upper_bound(7 - sum(clamped)) == 7
+
+
+def test_a_window_over_a_flattened_axis_is_within_its_input():
+    rows = larger(n - 2, 0)
+    assert (Affine.of(Var("i", m * rows)) % rows + Affine.of(Var("tap", 3))).is_within(n)
