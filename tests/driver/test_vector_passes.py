@@ -159,7 +159,7 @@ def test_check_each_keeps_inputs_that_would_crash_from_native_code(tmp_path):
 
 REFUSED = {
     "a vector must have one dimension": "%r = arith.constant dense<1.0> : vector<2x2xf32>",
-    "shapes must be static": "%r = memref.alloca(%i) : memref<?xf32>",
+    "must have a static size": "%r = memref.alloca(%i) : memref<?xf32>",
     "expected a scalar or a vector": "%r = arith.select %yes, %x, %x : memref<8xf32>",
     "must have a positive step": "scf.for %j = %i to %i step %i {}",
 }

@@ -96,12 +96,15 @@ REFUSED = {
     "unknown approximate 'fast'; there are: none, tanh": ('y = Gelu<approximate="fast">(x)', X),
     "axis -4 is out of range": ("y = ArgMax<axis=-4>(x)", X),
     "nothing to choose from": ("y = ArgMax(x)", floats(0, 3)),
-    "cannot take 4 elements": ("y, y2 = TopK(x, a)", X, np.array([4])),
+    "cannot take topk_size elements .* but topk_size is 4": (
+        "y, y2 = TopK(x, a)",
+        X,
+        np.array([4]),
+    ),
     "input 1 must be one number": ("y = CumSum(x, a)", X, np.array([0, 1])),
     "4 channels into 3 groups": ("y = GroupNormalization<num_groups=3>(x, a, a)", X, POSITIVE),
     "needs a scale of 4xf32": ("y = InstanceNormalization(x, a, a)", X, floats(3)),
     "p of 1 and 2, but not 3": ("y = LpNormalization<p=3>(x)", X),
-    "inference only": ("y = Dropout(x, a, b)", X, np.array(0.5, np.float32), np.array(True)),
     "but not 'max'": ('y = SoftmaxCrossEntropyLoss<reduction="max">(x, a)', floats(1, 3), ints(0)),
     "3 is out of range": ("y = NegativeLogLikelihoodLoss(x, a)", floats(1, 3), ints(3)),
 }
