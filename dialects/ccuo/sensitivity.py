@@ -103,10 +103,11 @@ class _Noise:
             if not element.is_float or not result.size:
                 continue
             bound = contract.error_bound(operands, result)
+            if not (bound.any() or (self._tipping and _narrows(specs, element))):
+                continue
             if self._rng:  # A bound has n errors lean one way; independent ones grow as sqrt(n).
                 bound = bound / math.sqrt(max(contract.operations(specs) / result.size, 1))
-            if (self._tipping and _narrows(specs, element)) or bound.any():
-                results[position] = self._moved(result, np.maximum(bound, ROUNDED.bound(result)))
+            results[position] = self._moved(result, np.maximum(bound, ROUNDED.bound(result)))
         return results
 
 

@@ -32,10 +32,15 @@ def in_float64(array: Array) -> Array:
     return array.astype(np.float64) if Element.of(array.dtype).is_float else array
 
 
+def _finite(array: Array) -> Array:
+    """With 0 for NaN and infinity. `np.nan_to_num` takes several times as long."""
+    is_finite = np.isfinite(array)
+    return array if is_finite.all() else np.where(is_finite, array, 0)
+
+
 def summation_bound(magnitudes: Array, terms: int, element: Element) -> Array:
     """The error of adding `terms` numbers in any order, given the sum of their magnitudes."""
-    finite = np.nan_to_num(magnitudes, posinf=0)
-    return finite * (terms + 1) * roundoff(working_type(element))
+    return _finite(magnitudes) * (terms + 1) * roundoff(working_type(element))
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,9 @@ class Tolerance:
 
     def bound(self, expected: Array) -> Array:
         element = Element.of(expected.dtype)
-        size = np.abs(np.nan_to_num(expected.astype(np.float64), posinf=0, neginf=0))
+        if not self.relative:
+            return np.full(expected.shape, self.atol(element))
+        size = np.abs(_finite(expected.astype(np.float64)))
         return self.atol(element) + self.rtol(element) * size
 
 

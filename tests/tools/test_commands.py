@@ -114,8 +114,12 @@ def test_editing_a_stride_changes_the_numbers(simulate, edit):
 
 
 @pytest.mark.parametrize("port", [pytest.param("Consume", marks=pytest.mark.full), "Produce"])
-def test_deleting_a_release_ends_in_a_deadlock_report(simulate, port):
-    result = simulate(rf"aie\.objectfifo\.release @\S+\({port}, 1\)")
+def test_deleting_a_release_ends_in_a_deadlock_report(port, tmp_path):
+    """The design has few cores, since the search for a cure runs it many times."""
+    text = tegula_command("gemm", 64, 2048, 64, "--target", "npu1", "--emit", "aie").out
+    release = rf"aie\.objectfifo\.release @\S+\({port}, 1\)"
+    (tmp_path / "design.mlir").write_text(re.sub(release, "", text, count=1))
+    result = tegula_command("sim", tmp_path / "design.mlir")
     assert result.status == 3
     assert re.match(r".*design\.mlir:\d+:\d+: error: deadlock at cycle \d+", result.err)
     assert re.search(

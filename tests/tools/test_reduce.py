@@ -33,7 +33,7 @@ class Flip(RewritePattern):
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    onnx.save(transformer_block(), "block.onnx")
+    onnx.save(transformer_block(width=32), "block.onnx")
     (tmp_path / "wrong.py").write_text(WRONG)
     return tmp_path
 
@@ -87,7 +87,7 @@ def test_a_pipeline_that_works_has_nothing_to_reduce(files):
 
 @pytest.mark.full
 def test_a_wrong_rewrite_on_minilm(files, minilm):
-    dims = "--dim", "batch_size=1", "--dim", "sequence_length=128"
+    dims = "--dim", "batch_size=1", "--dim", "sequence_length=8"
     facts, rerun = reduced(files, minilm, *dims, "-p", "simplify,distribute,cpu")
     assert facts["ops_after"] <= 10
     assert "the pass 'distribute' changes the numbers" in rerun.err
