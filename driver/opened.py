@@ -62,8 +62,8 @@ class BindsSizes(Protocol):
 class OpenedModule:
     optional = ()
 
-    def __init__(self, module: ModuleOp) -> None:
-        self._module = module
+    def __init__(self, module: ModuleOp, must_verify: bool = False) -> None:
+        self._module, self._must_verify = module, must_verify
 
     @property
     def inputs(self) -> Sequence[Port]:
@@ -84,11 +84,24 @@ class OpenedModule:
         return hashlib.sha256(to_text(self._module).encode()).hexdigest()
 
     def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
-        return with_dims(self._module.clone(), dims, typical)
+        return with_dims(self._module.clone(), dims, typical, self._must_verify)
+
+
+def verify_for_any_sizes(module: ModuleOp) -> bool:
+    """Whether a contract has asked about the sizes. If so, it must ask again once they are chosen.
+
+    Its answers are then not kept, since no other program could be compiled with those guards.
+    """
+    stated = assumptions_of(module)
+    verify(module)
+    has_asked = not all(x.message for x in assumptions_of(module).guards[len(stated.guards) :])
+    if has_asked:
+        set_assumptions(module, stated)
+    return has_asked
 
 
 def with_dims(
-    module: ModuleOp, dims: Mapping[str, int], typical: Mapping[str, int] | None = None
+    module: ModuleOp, dims: Mapping[str, int], typical: Mapping[str, int] | None, must_verify: bool
 ) -> ModuleOp:
     """IR with some of its names replaced by sizes, and typical sizes for others, in place."""
     if dims != {} or typical:
@@ -99,5 +112,6 @@ def with_dims(
         set_assumptions(module, Assumptions(own.typical | dict(typical or {}), own.guards))
     if dims:
         specialize(module, {name: int(size) for name, size in dims.items()})
+    if dims or must_verify:
         verify(module)
     return module

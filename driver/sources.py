@@ -11,12 +11,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.container import SUFFIX
 from ..dialects.program.signature import check_dims
-from ..support.corrections.verifier import verify
 from ..support.errors import TegulaError
 from ..support.storage.files import decode, read_bytes
 from .hub import HubFile, is_on_hub
-from .opened import Opened, OpenedModule
-from .text import read_text
+from .opened import Opened, OpenedModule, verify_for_any_sizes
+from .text import parse_text
 from .unnamed_sizes import name_sizes
 
 if TYPE_CHECKING:
@@ -56,8 +55,7 @@ def _open_exported(path: Path) -> Opened:
 def open_source(source: Source) -> Opened:
     if isinstance(source, ModuleOp):
         name_sizes(source)
-        verify(source)
-        return OpenedModule(source)
+        return OpenedModule(source, verify_for_any_sizes(source))
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         if path.suffix.lower() == SUFFIX:
@@ -67,7 +65,8 @@ def open_source(source: Source) -> Opened:
             return _open_exported(path)
         if not is_model(path):
             text = ir_text(read_bytes(path), str(path))
-            return OpenedModule(read_text(text, str(path), path.parent))
+            module = parse_text(text, str(path), path.parent)
+            return OpenedModule(module, verify_for_any_sizes(module))
         from ..lowering.from_onnx import OnnxModel
 
         if is_on_hub(path):

@@ -35,11 +35,15 @@ def _weights(module: ModuleOp) -> list[tuple[Weight, Operation]]:
 
 
 def read_text(text: str, name: str, directory: Path, unknown_ops: bool = False) -> ModuleOp:
-    """Parse and verify. A relative path to the weights starts at `directory`."""
+    verify(module := parse_text(text, name, directory, unknown_ops))
+    return module
+
+
+def parse_text(text: str, name: str, directory: Path, unknown_ops: bool = False) -> ModuleOp:
+    """Without verifying. A relative path to the weights starts at `directory`."""
     module = parse(new_context(allow_unregistered=unknown_ops), text, name)
     if "?" in text:
         name_sizes(module)
-    verify(module)
     if (store := get_text(module, WEIGHTS)) is not None:
         del module.attributes[WEIGHTS]  # It describes the text, and is written anew with it.
         for weight, _ in _weights(module):

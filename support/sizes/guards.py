@@ -235,5 +235,7 @@ def first_frame_outside() -> FrameType:
 
 def _asker() -> str:
     frame = first_frame_outside()
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("numpy."):
+        frame = frame.f_back
     module = str(frame.f_globals.get("__name__")).removeprefix("tegula.")
     return f"{module}.{frame.f_code.co_qualname.partition('.<')[0]}"

@@ -214,3 +214,15 @@ def test_the_commands(tmp_path):
     assert json.loads(tegula_command("inspect", file, "--json").out)["format_version"] == 2
     assert tegula_opt(source, "-o", tmp_path / "m.mlir").status == 0
     assert "tensor<6xf32>" in tegula_opt(tmp_path / "m.mlir", "--dim", "n=6").out
+
+
+def test_what_a_contract_asks_of_ir_is_asked_again_for_other_sizes(tmp_path):
+    x, z, y = "tensor<8xf32>", 'tensor<?xf32, "n">', "tensor<2xf32>"
+    (path := tmp_path / "m.mlir").write_text(f"""func.func @main(%x: {x}, %z: {z}) -> {y} {{
+      %y = ccuo.slice %x {{starts = [3], steps = [#ccuo.size<"min(n, 4) - 2">]}} : ({x}) -> {y}
+      return %y : {y}
+    }}""")
+    model = tegula.compile(path, target="reference")
+    for n in 4, 1:
+        inputs = {"x": np.arange(8, dtype=np.float32), "z": np.zeros(n, np.float32)}
+        assert model.run(inputs)["out0"].tolist() == [3, 1 + n]

@@ -9,10 +9,10 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.program.module import TARGET, target_cpu
-from ...driver.opened import with_dims
+from ...driver.opened import verify_for_any_sizes, with_dims
 from ...driver.pipelines import Pipeline, pipeline, put_on_cluster
 from ...driver.sources import is_model, read
-from ...driver.text import read_text, write_text
+from ...driver.text import parse_text, write_text
 from ...passes.targets.set_target import SetTarget
 from ...support.devices.cluster import description_of
 from ...support.errors import TegulaError
@@ -95,8 +95,8 @@ def main(options: argparse.Namespace) -> int:
     dims, typical = by_name("--dim", options.dim), by_name("--typical", options.typical)
 
     def parsed(part: str) -> ModuleOp:
-        module = read_text(part, name, path.parent, options.allow_unregistered_dialect)
-        return with_dims(module, dims, typical)
+        module = parse_text(part, name, path.parent, options.allow_unregistered_dialect)
+        return with_dims(module, dims, typical, verify_for_any_sizes(module))
 
     if is_model(path):
         process("", lambda: read(path, dims=dims, typical=typical))
