@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import runpy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,11 +87,8 @@ def assert_round_trips(module):
     assert to_text(parse(to_text(module, generic=True))) == text
 
 
-def transformer_block(width=256):
-    """The example's, or one of another width."""
-    source, example = (ROOT / "examples" / "transformer_block.py").read_text(), {"__name__": ""}
-    assert "256, 4, 1024" in source
-    exec(source.replace("256, 4, 1024", f"{width}, 4, {4 * width}"), example)
+def transformer_block():
+    example = runpy.run_path(str(ROOT / "examples" / "transformer_block.py"))
     return example["transformer_block"](np.random.default_rng(0))
 
 

@@ -33,7 +33,7 @@ class Flip(RewritePattern):
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    onnx.save(transformer_block(width=32), "block.onnx")
+    onnx.save(transformer_block(), "block.onnx")
     (tmp_path / "wrong.py").write_text(WRONG)
     return tmp_path
 
