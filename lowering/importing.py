@@ -11,10 +11,11 @@ from ..dialects.ccuo.graph import Tensor
 from ..dialects.ccuo.size_arithmetic import ENDLESS, greatest, least
 from ..dialects.program.module import ENTRY, named
 from ..support.maths.shapes import ceil_div
-from ..support.sizes import is_static
+from ..support.sizes import at_most, evaluated, is_static, names_in, typical
 
 _LOCATIONS_SHOWN = 3
 _FAR = (1 << 31) - 1  # Exporters write this, or more, for an axis's end.
+_SMALL_SIZES = 1, 2, 3
 
 
 def graph_module(
@@ -57,7 +58,17 @@ def _from_front(index: int, extent: int) -> int:
     is_far = is_static(index) and not is_static(extent) and abs(index) >= _FAR
     if is_far and (abs(index) >= ENDLESS // 2 or extent <= abs(index)):
         return extent if index > 0 else -1
+    if _changes_sign(index):
+        return index + extent * least(greatest(-index, 0), 1)
     return index + extent if index < 0 else index
+
+
+def _changes_sign(index: int) -> bool:
+    """At ordinary sizes, as `n - 4` does. For `n - 1` a guard is better: it keeps shapes plain."""
+    if is_static(index) or at_most(0, index) or at_most(index, -1):
+        return False
+    small = (evaluated(index, dict.fromkeys(names_in([index]), size)) for size in _SMALL_SIZES)
+    return any((value < 0) != (typical(index) < 0) for value in small)
 
 
 def some_locations(locations: Sequence[str]) -> str:

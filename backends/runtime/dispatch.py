@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 from ...dialects.program.signature import Port, dimension_names, listed
 from ...support.errors import TegulaError
 from ...support.python.locks import OnDemand
-from ...support.sizes.guards import NeedsAnotherProgram
+from ...support.sizes.guards import Guard, NeedsAnotherProgram
 from .guards import check_guards
 from .programs import Program
 
@@ -113,9 +113,8 @@ class Dispatcher:
             notes = [cause.message, *cause.notes] if cause else []
             notes.append(f"compile it with dims={{{example}}}, and pad= for the sizes in between")
             raise TegulaError(message, cause and cause.place, notes)
-        for guard in (program.assumed[0] for program in own if program.assumed):
-            place = guard.origin or guard.asker
-            _log.warning("%s: a saved program takes only sizes with %s", place, guard.condition)
+        for program in own:
+            _warn_of(program.assumed)
         return own
 
     def _unmet(self, sizes: Mapping[str, int]) -> TegulaError | None:
@@ -130,7 +129,8 @@ class Dispatcher:
 
     def _refusal(self, sizes: Mapping[str, int]) -> TegulaError:
         if unmet := self._unmet(sizes):
-            unmet.notes += ("a saved model compiles nothing: give such sizes as typical= or dims=",)
+            advice = "if the model takes such sizes, call it with them once before it is saved"
+            unmet.notes += (f"a saved model compiles nothing: {advice}",)
             return unmet
         buckets = self.buckets
         off = {name for bucket in buckets for name in bucket if bucket[name] != sizes[name]}
@@ -139,3 +139,16 @@ class Dispatcher:
         compiled = " or ".join(dict.fromkeys(map(listed, buckets)))
         message = f"{given}, but the model was compiled for {compiled}"
         return TegulaError(message, notes=[f"expected {port}"])
+
+
+def _warn_of(assumed: Sequence[Guard]) -> None:
+    """Of them all, since the one that a call will fail need not be the first."""
+    by_place: dict[str, list[str]] = {}
+    for guard in assumed:
+        by_place.setdefault(guard.origin or guard.asker, []).append(str(guard.condition))
+    lines = [
+        f"{place}: a saved program takes only sizes with {' and '.join(conditions)}"
+        for place, conditions in by_place.items()
+    ]
+    if lines:
+        _log.warning("%s", "\n".join(lines))

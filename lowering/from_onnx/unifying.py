@@ -30,7 +30,11 @@ _Inputs: TypeAlias = Sequence[Tensor | None]
 
 _PLAIN: Functions = {"//": lambda a, b: a // (b or 1), "min": least, "max": greatest}
 # What is tried, in this order, for names whose default typical value fails a guard.
-_OTHER_TYPICALS = *range(DEFAULT_TYPICAL - 1, 1, -1), *range(DEFAULT_TYPICAL + 1, 1025)
+_OTHER_TYPICALS = (
+    *range(DEFAULT_TYPICAL - 1, 1, -1),
+    *range(DEFAULT_TYPICAL + 1, 1024),
+    *(1 << bits for bits in range(10, 17)),
+)
 
 
 class _Restart(Exception):
@@ -162,10 +166,20 @@ class ImportUnifier:
             return (each for each in own if not each.holds(values.__getitem__))
 
         self._typical = completed({})
-        if names := {name for each in failing(self._typical) for name in each.difference.names}:
-            free = names - self._given
-            tried = (completed(dict.fromkeys(free, size)) for size in _OTHER_TYPICALS)
-            self._typical = next((x for x in tried if not any(failing(x))), self._typical)
+        while unmet := list(failing(self._typical)):
+            # A batch, whose typical size is small, moves only if nothing else helps.
+            free = sorted(unmet[0].difference.names - self._given)
+            free.sort(key=self._typical.__getitem__, reverse=True)
+            together = {name for each in unmet for name in each.difference.names} - self._given
+            tried = (
+                completed(dict.fromkeys(names, size))
+                for names in (*([name] for name in free), together)
+                for size in _OTHER_TYPICALS
+            )
+            better = next((x for x in tried if all(c in unmet[1:] for c in failing(x))), None)
+            if better is None:
+                break
+            self._typical = better
         assumptions.typical.update(self._typical)
 
 

@@ -129,6 +129,11 @@ def test_names_that_no_shape_tells_are_refused():
         tegula.compile(module)
 
 
+def test_saving_warns_of_every_guard(caplog, tmp_path):
+    asking(lambda n: n < 10**6 and n > 4).save(tmp_path / "m.tgm")
+    assert "takes only sizes with n <= 999999 and n >= 5" in caplog.text
+
+
 def test_a_guard_that_fails_gives_another_program(caplog, tmp_path):
     caplog.set_level(logging.INFO, "tegula")
     model = asking(lambda n: n > 4)

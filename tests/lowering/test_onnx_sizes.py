@@ -67,6 +67,9 @@ def assert_right(source, compiled, **sizes):
         ("float[n] x", "a, y = Split<num_outputs=2>(x)", [], 2),
         ("float[n] x", "y = Slice(x, one, minus)", [], 0),
         ("float[n] x", "y = Slice(x, minus, far, zero, minus)", [], 0),
+        ("float[n] x", _LENGTH + "k = Sub(s, two)  y = Slice(x, k, end)", [], 0),
+        ("float[n] x", _LENGTH + "k = Sub(s, one)  y = Slice(x, k, end)", ["n >= 1"], 1),
+        ("float[n] x", _LENGTH + "m = Mod(s, two)  k = Neg(m)  y = Slice(x, zero, k)", [], 0),
         ("float[n, 3] x", _LENGTH + "p = ReduceProd(s)  h = Div(p, two)  y = ConstantOfShape(h)", [], 0),
         ("float[n] x", _LENGTH + "i = Cast<to=6>(s)  j = Add(i, i)  k = Cast<to=7>(j)  y = ConstantOfShape(k)", [], 0),
         ("float[n] x", _FLOAT_LENGTH + "q = Div(f, f3)  c = Ceil(q)  k = Cast<to=7>(c)  y = ConstantOfShape(k)", [_EXACT], 0),
@@ -90,10 +93,10 @@ def test_one_program_serves_every_size(inputs, nodes, expected, least):
 
 def test_a_slice_clamps_at_every_size():
     m = Size.named("m")
-    ends = [-END, -3, -1, 0, 1, 4, END, m, -m - 1]
+    ends = [-END, -3, -1, 0, 1, 4, END, m, -m - 1, m - 4, 4 - m]
     for start, end, step in itertools.product(ends, ends, (-2, -1, 1, 3)):
         general = clamped_slice(Size.named("n"), start, end, step)
-        for n, other in itertools.product(range(6), (0, 3)):
+        for n, other in itertools.product(range(6), (0, 3, 4, 7)):
             sizes = (*general, start, end)
             first, length, low, high = (evaluated(x, {"n": n, "m": other}) for x in sizes)
             assert range(first, first + length * step, step) == range(n)[max(low, -n) : high : step]
@@ -156,6 +159,19 @@ def test_positions_from_a_table_are_a_requirement():
     assert_right(source, compiled, n=6)
     with pytest.raises(tegula.TegulaError, match=r"make_y.* only 6 elements: n <= 6 .* n is 7"):
         run(compiled, np.zeros(7, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("k = Constant<value_ints=[0, -1, 5]>()  y = Reshape(x, k)", (2, 125, 128)),
+        ("k = Constant<value_ints=[0, 14]>()  y = Reshape(x, k)  l = Constant<value_ints=[0, 9]>()  w = Reshape(z, l)", (2, 14, 9)),
+        ("k = Constant<value_ints=[2000]>()  y, w = TopK(x, k)", (2, 2048, 128)),
+    ],
+)  # fmt: skip
+def test_typical_sizes_move_one_by_one_to_where_the_model_is_valid(nodes, expected):
+    found = assumptions_of(tegula.read(model("float[b, n] x, float[b, m] z", nodes))).typical
+    assert tuple(found[name] for name in "bnm") == expected
 
 
 def test_sizes_that_broadcast_are_one_until_a_call_has_a_1():
