@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ...support.sizes import Size, at_most, exact_quotient, larger, smaller, typical
 from ...support.sizes.guards import Assumptions, SizeCondition, ask, current_assumptions
 from ...support.sizes.size import polynomial_of
-from ...support.tensors.elements import BOOL, F32, F64, Element
+from ...support.tensors.elements import BOOL, F32, F64, I64, Element
 
 ENDLESS = (1 << 63) - 1  # No size is larger. Exporters write it for "up to the end".
 _EXACT_UP_TO = {F32: 1 << 24, F64: 1 << 53}  # Every integer as far as this is a float.
@@ -96,10 +96,10 @@ _ON_INTEGERS: Mapping[str, Callable[..., int | None]] = {
     "int_pow": _power,
 }
 _ON_BOOLEANS: Mapping[str, Callable[..., int]] = {
-    "bit_and": int.__and__,
-    "bit_or": int.__or__,
-    "bit_xor": int.__xor__,
-    "bit_not": (1).__xor__,
+    "bit_and": least,
+    "bit_or": greatest,
+    "bit_xor": lambda a, b: least(greatest(a, b), 1 - least(a, b)),
+    "bit_not": functools.partial(operator.sub, 1),
 }
 # A quotient of exact floats is never rounded across an integer, so these may follow a division.
 _ROUNDINGS: Mapping[str, Callable[[int, int], int | None]] = {
@@ -117,13 +117,15 @@ class SizeArithmetic(NamedTuple):
     """`may_guard` lets it answer from the typical sizes what the algebra cannot decide."""
 
     may_guard: bool
+    indicates: bool = False
+    """Whether a comparison that is not decided gives a size that is 0 or 1, and so no guard."""
 
     def apply(self, contract: Any, result: Element, *operands: Any) -> Symbolic:
         """`contract` is one of `POINTWISE`."""
         name: str = contract.name
         if name == "select":
             condition, if_true, if_false = operands
-            return None if condition is None else if_true if condition else if_false
+            return None if condition is None else _selected(condition, if_true, if_false)
         if any(operand is None for operand in operands):
             return None
         if name == "cast":
@@ -175,13 +177,39 @@ class SizeArithmetic(NamedTuple):
             "ge": (b - a, "<="),
             "gt": (b - a + 1, "<="),
         }[relation]
+        if self.indicates and _decided(difference, kind) is None:
+            return _indicator(difference, kind)
         return None if (answer := self._holds(difference, kind)) is None else int(answer)
 
     def _holds(self, difference: int, relation: Any) -> bool | None:
-        condition = SizeCondition(polynomial_of(difference), relation)
         if self.may_guard:
-            return ask(condition)
-        return (current_assumptions() or Assumptions()).decide(condition)
+            return ask(SizeCondition(polynomial_of(difference), relation))
+        return _decided(difference, relation)
+
+
+def _decided(difference: int, relation: Any) -> bool | None:
+    condition = SizeCondition(polynomial_of(difference), relation)
+    return (current_assumptions() or Assumptions()).decide(condition)
+
+
+def _selected(condition: int, if_true: Symbolic, if_false: Symbolic) -> Symbolic:
+    if not isinstance(condition, Size):
+        return if_true if condition else if_false
+    if not (isinstance(if_true, int | Size) and isinstance(if_false, int | Size)):
+        return None
+    gain = if_true - if_false
+    for extreme, loss in ((greatest, -gain), (least, gain)):  # The algebra can bound these.
+        if condition in (_indicator(loss, "<="), _indicator(loss + 1, "<=")):
+            return extreme(if_true, if_false)
+    return _as_integer(if_false + condition * gain, I64)
+
+
+def _indicator(difference: int, relation: str) -> int:
+    """1 where it stands in this relation to 0, and 0 elsewhere."""
+    if relation == "<=":
+        return 1 - _clamped(difference, 0, 1)
+    differs = least(greatest(difference, 0) + greatest(-difference, 0), 1)
+    return differs if relation == "!=" else 1 - differs
 
 
 def _as_integer(value: int | None, element: Element) -> int | None:

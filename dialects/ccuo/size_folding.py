@@ -37,7 +37,7 @@ def known_sizes(value: SSAValue, *, may_guard: bool = False) -> list[int] | None
     """The integers or sizes in a tensor, in row-major order, unless one depends on data.
 
     What the algebra cannot decide counts as data: a comparison, or whether a float is exact. With
-    `may_guard` it is answered from the typical sizes instead.
+    `may_guard` it is answered from the typical sizes instead, unless an expression covers both answers.
     """
     elements = partly_known_sizes(value, may_guard=may_guard)
     known = [element for element in elements or () if element is not None]
@@ -48,7 +48,11 @@ def partly_known_sizes(value: SSAValue, *, may_guard: bool = False) -> list[int 
     """With None for each that depends on data, or is a fraction. None if they are too many."""
     if not _is_small(spec_of(value)):
         return None
-    elements = _SizeEvaluator(may_guard).elements(value, _DEEPEST)
+    needs_answer = spec_of(value).element == BOOL  # As the condition of a branch does.
+    arithmetic = SizeArithmetic(may_guard, indicates=may_guard and not needs_answer)
+    elements = _SizeEvaluator(arithmetic).elements(value, _DEEPEST)
+    if arithmetic.indicates and any(element is None for element in elements):
+        elements = _SizeEvaluator(SizeArithmetic(may_guard)).elements(value, _DEEPEST)
     return [exact_quotient(*x) if isinstance(x, SizeRatio) else x for x in elements]
 
 
@@ -83,7 +87,7 @@ def fold_sizes(contract: Contract, operands: Sequence[SSAValue]) -> list[_NewOps
         return None
     if isinstance(contract, Cast) and contract.element != BOOL and _is_sizes(operands[0]):
         return None  # That is how sizes of another type are written.
-    folded = _SizeEvaluator(may_guard=False).results(contract, operands, depth=3)
+    folded = _SizeEvaluator(SizeArithmetic(may_guard=False)).results(contract, operands, depth=3)
     if folded is None or any(element is None for elements in folded for element in elements):
         return None
     return [ops_holding(elements, spec) for elements, spec in zip(folded, results, strict=True)]
@@ -114,8 +118,8 @@ def _holds_sizes(value: SSAValue) -> bool:
 
 
 class _SizeEvaluator:
-    def __init__(self, may_guard: bool) -> None:
-        self._arithmetic = SizeArithmetic(may_guard)
+    def __init__(self, arithmetic: SizeArithmetic) -> None:
+        self._arithmetic = arithmetic
         self._known: dict[SSAValue, _Elements] = {}
 
     def elements(self, value: SSAValue, depth: int) -> _Elements:

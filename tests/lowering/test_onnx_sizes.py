@@ -65,6 +65,9 @@ def assert_right(source, compiled, **sizes):
         ("float[n] x", _LENGTH + "y = Tile(x, s)", [], 0),
         ("float[n] x", _LENGTH + "m = Mod(s, two)  p = Concat<axis=0>(s, m)  y = Pad(x, p)", [], 1),
         ("float[n] x", "a, y = Split<num_outputs=2>(x)", [], 2),
+        ("float[n] x", _LENGTH + "m = Mod(s, two)  is = Equal(m, zero)  k = Where(is, zero, two)  p = Concat<axis=0>(zero, k)  y = Pad(x, p)", [], 1),
+        ("float[n] x", _LENGTH + "is = Greater(s, two)  k = Where(is, s, one)  y = ConstantOfShape(k)", [], 0),
+        ("float[n] x", _LENGTH + "is = Greater(s, two)  d = Sub(s, two)  k = Where(is, d, zero)  y = Slice(x, k, end)", [], 0),
         ("float[n] x", "y = Slice(x, one, minus)", [], 0),
         ("float[n] x", "y = Slice(x, minus, far, zero, minus)", [], 0),
         ("float[n] x", _LENGTH + "k = Sub(s, two)  y = Slice(x, k, end)", [], 0),
@@ -130,6 +133,23 @@ def test_arithmetic_on_sizes_gives_what_it_gives_on_numbers():
     assert folded > 30
 
 
+@pytest.mark.parametrize("relation", ["eq", "ne", "lt", "le", "gt", "ge"])
+def test_a_choice_between_sizes_takes_no_guard(relation):
+    def chosen(n):
+        x = Graph(Block().add_op).sizes([n])
+        a, b = (each.op("compare", 2, relation=relation) for each in (x.op("mod", 4), x))
+        flags = a, a.op("bit_not"), *(a.op(name, b) for name in ("bit_and", "bit_or", "bit_xor"))
+        values = [*(flag.op("select", x, x - 7) for flag in flags), a.cast("i64")]
+        values += [b.op("select", x, x * 0 + 2), b.op("select", x * 0, x - 2)]
+        return [known_sizes(value.value, may_guard=True)[0] for value in values]
+
+    with assuming(assumptions := Assumptions()):
+        general = chosen(Size.named("n"))
+    assert not assumptions.guards
+    for n in range(12):
+        assert [evaluated(size, {"n": n}) for size in general] == chosen(n)
+
+
 def test_a_division_by_a_size_that_may_be_0_is_not_folded():
     n = Graph(Block().add_op).sizes([Size.named("n")])
     assert known_sizes((n / n).value) is None
@@ -144,7 +164,7 @@ def test_a_computed_zero_copies_an_extent():
 
 
 def test_a_comparison_takes_a_guard_only_where_a_shape_needs_it():
-    source = model("float[n] x", _LENGTH + "is = Greater(s, two)  k = Where(is, s, one)  y = ConstantOfShape(k)")  # fmt: skip
+    source = model("float[n] x", _LENGTH + "is = Greater(s, two)  f = Where(is, f3, f2)  c = Cast<to=7>(f)  k = Mul(c, s)  y = ConstantOfShape(k)")  # fmt: skip
     (guard,) = assumptions_of(tegula.read(source)).guards
     assert (str(guard.condition), guard.origin) == ("n >= 3", "m: node 'make_y'")
     compiled = tegula.compile(source, target="reference")
@@ -199,10 +219,11 @@ def test_what_the_import_assumes(inputs, nodes, expected):
 
 
 def test_a_requirement_does_not_outlive_the_answer_that_it_rests_on():
-    nodes = "is = Greater(s, two)  k = Where(is, s, two)  c = ConstantOfShape(k)  y = MatMul(c, z)"
+    nodes = "is = Greater(s, two)  e = Where(is, end, one)  a = Where(is, s, two)  k = Min(a, e)"
+    nodes += "  c = ConstantOfShape(k)  y = MatMul(c, z)"
     source = model("float[n] x, float[m] z", _LENGTH + nodes)
     assert guards(source) == ["n >= 3", "n == m!"]
-    assert_right(source, tegula.compile(source, target="reference"), n=1, m=2)
+    assert_right(source, tegula.compile(source, target="reference"), n=2, m=1)
 
 
 def test_many_unnamed_axes_become_one():
