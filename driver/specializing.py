@@ -86,6 +86,7 @@ class Specializer:
         reason = choices.why_static or ("padding is tried at each size" if padding else None)
         self._static = dict.fromkeys(self._names, TegulaError(reason)) if reason else {}
         self._failure: TegulaError | None = None
+        self._warned: set[str] = set()
         self._unbound = source.without_bindings() if isinstance(source, BindsSizes) else None
         if choices.why_static and self._unbound:
             self._source, self._unbound = self._unbound, None
@@ -103,7 +104,7 @@ class Specializer:
                 return program
             case TegulaError() as failure:
                 self._failure = _because("no program for all sizes is compiled yet", failure)
-                _warn(self._failure)
+                self._warn(self._failure)
             case None:
                 pass
         return None
@@ -122,7 +123,7 @@ class Specializer:
         if failure:  # Only now is it known that these sizes are not at fault.
             reason = _because("each new size is compiled for", failure)
             self._static = dict.fromkeys(self._names, reason) | self._static
-            _warn(reason)
+            self._warn(reason)
         causes = dict.fromkeys(_line(self._static[name]) for name in dims if name not in bucket)
         report = dataclasses.replace(outcome.report, why_static=tuple(causes))
         return dataclasses.replace(outcome, report=report)
@@ -152,7 +153,7 @@ class Specializer:
                 return error if open_names else self._by_value(dims, error)
             for name, guard in pinned.guards.items():
                 self._static = self._static | {name: _pinning(name, guard)}
-                _warn(self._static[name])
+                self._warn(self._static[name])
             return None
         except WrongAtAnySize:
             raise
@@ -177,8 +178,13 @@ class Specializer:
                 return lower((self._unbound or self._source).module(dims))
         except NeedsValues as error:
             need = error
-        _warn(_because("each new value is compiled for", cause))
+        self._warn(_because("each new value is compiled for", cause))
         return program_by_value(self._source, dims, need, lower, cause)
+
+    def _warn(self, reason: TegulaError) -> None:
+        if (line := _line(reason)) not in self._warned:
+            self._warned.add(line)
+            _log.warning("%s", line)
 
 
 def _pinning(name: str, guard: Guard) -> TegulaError:
@@ -194,7 +200,3 @@ def _because(effect: str, cause: TegulaError) -> TegulaError:
 def _line(reason: TegulaError) -> str:
     place = f"{reason.place}: " if reason.place else ""
     return "; ".join([place + reason.message, *reason.notes])
-
-
-def _warn(reason: TegulaError) -> None:
-    _log.warning("%s", _line(reason))

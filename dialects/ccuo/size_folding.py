@@ -37,7 +37,7 @@ def known_sizes(value: SSAValue, *, may_guard: bool = False) -> list[int] | None
     """The integers or sizes in a tensor, in row-major order, unless one depends on data.
 
     What the algebra cannot decide counts as data: a comparison, or whether a float is exact. With
-    `may_guard` it is answered from the typical sizes instead, unless an expression covers both answers.
+    `may_guard` it is answered from the typical sizes instead, unless one size covers both answers.
     """
     elements = partly_known_sizes(value, may_guard=may_guard)
     known = [element for element in elements or () if element is not None]

@@ -96,6 +96,32 @@ def test_a_full_state_is_an_error_and_stays_usable(model, whole):
     assert_goes_on(model, state, whole, 1, 1)
 
 
+def test_a_cache_in_f16_stays_in_place_beside_a_bias():
+    cache = "float16[1, 2, past, 4]"
+    source = model_of(f"""(float16[1, n, 8] x, float16[24] b, {cache} k, {cache} v)
+        => (float16[1, n, 8] y, float16[1, 2, total, 4] keys, float16[1, 2, total, 4] values) {{
+        y, keys, values = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x, b, "", "", k, v)
+    }}""")
+    source.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    model = tegula.compile(source, target="reference", state={"keys": "k", "values": "v"})
+    x, bias = np.ones((1, 3, 8), np.float16), np.repeat(np.arange(3, dtype=np.float16), 8)
+    model.run({"x": x, "b": bias}, state=(state := model.state()))
+    state.rewind(1)
+    assert [array.ravel().tolist() for array in state.arrays().values()] == [[2] * 8, [3] * 8]
+
+
+def test_a_model_that_is_compiled_by_value_keeps_a_state_and_warns_once(caplog):
+    source = model_of("""(float[n, 4] x, int64[1] axes, float[p, 4] past) => (float[?] y, float[t, 4] all) {
+        all = Concat<axis=0>(past, x)  y = ReduceSum<keepdims=0>(all, axes)
+    }""", opset=18)  # fmt: skip
+    model = tegula.compile(source, target="reference", state={"all": "past"})
+    state, rows = model.state(), np.arange(12, dtype=np.float32).reshape(3, 4)
+    for step, axis in enumerate((0, 1, 0)):
+        y = model.run({"x": rows[step : step + 1], "axes": [axis]}, state=state)["y"]
+        np.testing.assert_array_equal(y, rows[: step + 1].sum(axis))
+    assert caplog.text.count("each new value is compiled for") == 1
+
+
 def test_rewinding_resetting_copying_and_restoring(model, whole):
     assert_goes_on(model, state := model.state(), whole, 4)
     others = state.copy(), copy.copy(state), copy.deepcopy(state), model.state(state.arrays())

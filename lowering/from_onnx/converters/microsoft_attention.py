@@ -121,7 +121,7 @@ def multi_head_attention(node: Node) -> Outputs:
     node.refuse_options({8: "past_sequence_length", 9: "cache_indirection"})
     if (node.optional(6) or node.optional(7)) and not (node.wants(1) and node.wants(2)):
         raise TegulaError("with a past it needs both present outputs, or ONNX Runtime skips that")
-    element = node[0].element
+    element, pasts = node[0].element, (node.optional(6), node.optional(7))
     if node.optional(3):
         node = node.widened()  # The sums with the bias are not rounded.
     parts = _unpacked(node)
@@ -136,6 +136,8 @@ def multi_head_attention(node: Node) -> Outputs:
     is_square = k.shape[2] == q.shape[2]
     masks = node.optional(4), node.optional(5)
     y, scores = _attend(node, q, keys, values, past, *masks, is_square=is_square)
+    if keys.element != element:  # A state stays in place only if it is appended to in its own type.
+        keys, values = map(after_past, pasts, (k.cast(element), v.cast(element)))
     return [x and x.cast(element) for x in (y, keys, values, scores)]
 
 
