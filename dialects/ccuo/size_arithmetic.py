@@ -76,6 +76,10 @@ def _clamped(a: int, low: int, high: int) -> int:
     return least(greatest(a, low), high)
 
 
+def _exactly_one(a: int, b: int) -> int:
+    return least(greatest(a, b), 1 - least(a, b))
+
+
 def _power(base: int, exponent: int) -> int | None:
     return base**exponent if exponent in (1, 2, 3) else None
 
@@ -98,7 +102,7 @@ _ON_INTEGERS: Mapping[str, Callable[..., int | None]] = {
 _ON_BOOLEANS: Mapping[str, Callable[..., int]] = {
     "bit_and": least,
     "bit_or": greatest,
-    "bit_xor": lambda a, b: least(greatest(a, b), 1 - least(a, b)),
+    "bit_xor": _exactly_one,
     "bit_not": functools.partial(operator.sub, 1),
 }
 # A quotient of exact floats is never rounded across an integer, so these may follow a division.
