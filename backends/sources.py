@@ -9,6 +9,8 @@ _HOST = [
         "support/devices/abi.py",
         "support/maths/affine.py",
         "support/maths/constraints.py",
+        "support/maths/injectivity.py",
+        "support/maths/row_major.py",
         "support/tensors/elements.py",
     ],
     *[

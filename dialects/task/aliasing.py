@@ -12,8 +12,9 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
 from ...support.ir.ir_types import spec_of
-from ...support.maths.affine import Affine, Var, determined
+from ...support.maths.affine import Affine, Var
 from ...support.maths.constraints import is_satisfiable
+from ...support.maths.injectivity import determined
 from ...support.sizes import upper_bound
 from ..tile.dependence import describe_access
 from ..tile.indexed import variable

@@ -14,8 +14,9 @@ from xdsl.ir import Operation, SSAValue
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.rewriting import ops_in
-from ...support.maths.affine import Affine, Var, determined
+from ...support.maths.affine import Affine, Var
 from ...support.maths.constraints import is_satisfiable, least
+from ...support.maths.injectivity import determined
 from ...support.python.lazy import cached_property
 from ...support.sizes import larger, upper_bound
 from .barrier import waiting_around

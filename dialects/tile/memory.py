@@ -33,7 +33,8 @@ from xdsl.traits import (
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import memref_type, scalar_type, spec_of
 from ...support.ir.labels import Labelled, name_hint, set_label
-from ...support.maths.affine import Affine, linearize
+from ...support.maths.affine import Affine
+from ...support.maths.row_major import linearize
 from ...support.tensors.elements import TensorSpec
 from .indexed import INDEX_OR_MASK, IndexedOp
 from .loops import ForOp

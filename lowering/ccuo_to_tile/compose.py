@@ -20,7 +20,8 @@ from ...passes.graph.grouping import anchors_of
 from ...passes.graph.nests import Nest, Nesting
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
-from ...support.maths.affine import Affine, any_index
+from ...support.maths.affine import Affine
+from ...support.maths.row_major import any_index
 
 
 def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | None:

@@ -14,7 +14,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
 from ...passes.graph.views import source_index
 from ...support.ir.ir_types import spec_of
-from ...support.maths.affine import any_index, linearize
+from ...support.maths.row_major import any_index, linearize
 from ...support.sizes import at_most
 
 _SELECTING = (Reshape, Slice, Transpose, Broadcast)

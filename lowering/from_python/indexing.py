@@ -12,7 +12,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...dialects.tile.dsl import Index, Scalar
 from ...support.errors import TegulaError, unknown
-from ...support.maths.affine import Affine, delinearize, linearize
+from ...support.maths.affine import Affine
+from ...support.maths.row_major import delinearize, linearize
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, larger, require_at_most, typical, upper_bound
 from ...support.tensors.elements import BOOL, Shape, TensorSpec

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ...dialects.tile.dsl import Index
-from ...support.maths.affine import Affine, Var, delinearize, linearize
+from ...support.maths.affine import Affine, Var
+from ...support.maths.row_major import delinearize, linearize
 from ...support.tensors.elements import Shape
 from .trace_state import state
 

@@ -16,7 +16,8 @@ from ...support.devices.npu import Npu, TileLimits
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
-from ...support.maths.affine import Affine, linearize
+from ...support.maths.affine import Affine
+from ...support.maths.row_major import linearize
 from .dataflow import Dataflow, Hop, Route, level_of, refusal
 
 _ORDERS_TRIED = 720

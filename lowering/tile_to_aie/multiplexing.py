@@ -23,7 +23,8 @@ from ...support.devices.npu import WORD_BYTES
 from ...support.ir.ir_types import memref_type, spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.locations import inherit_location
-from ...support.maths.affine import Affine, Var, delinearize
+from ...support.maths.affine import Affine, Var
+from ...support.maths.row_major import delinearize
 from ...support.maths.shapes import ceil_div
 from ...support.tensors.elements import TensorSpec
 from .dataflow import Dataflow, Route, refusal

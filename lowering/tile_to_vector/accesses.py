@@ -12,7 +12,8 @@ from ...passes.vector.builder import Expr, OpBuilder, bits_of
 from ...support.devices.cpu import NEAR_BYTES
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ancestors
-from ...support.maths.affine import Affine, linearize
+from ...support.maths.affine import Affine
+from ...support.maths.row_major import linearize
 from ...support.sizes import is_static, lower_bound, upper_bound
 from ...support.tensors.elements import BOOL
 from .indices import LANE, Indices, lanes_of, uniform_part

@@ -22,7 +22,8 @@ from ...passes.vector.builder import OpBuilder
 from ...passes.vector.rewriting import KernelConversion
 from ...support.devices.cpu import NEAR_BYTES
 from ...support.ir.ir_types import spec_of
-from ...support.maths.affine import Affine, linearize
+from ...support.maths.affine import Affine
+from ...support.maths.row_major import linearize
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, larger, smaller, upper_bound
 from ...support.sizes.size import magnitude

@@ -10,7 +10,8 @@ from ...dialects.vector.values import INDEX, SCALAR, value_type
 from ...support.devices.abi import RuntimeCheck
 from ...support.devices.cpu import Cpu
 from ...support.ir.ir_types import is_buffer, spec_of
-from ...support.maths.affine import Affine, Var, linearize
+from ...support.maths.affine import Affine, Var
+from ...support.maths.row_major import linearize
 from ...support.tensors.elements import F32, F64, Element
 from .builder import Builder, Value
 

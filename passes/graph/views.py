@@ -11,7 +11,8 @@ from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.shape import Slice
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.tile.dsl import Index, Scalar, Subscript, as_index
-from ...support.maths.affine import Affine, Var, any_index, linearize
+from ...support.maths.affine import Affine, Var
+from ...support.maths.row_major import any_index, linearize
 from ...support.sizes import at_most
 from ...support.sizes.size import static_factor
 from ...support.tensors.elements import Shape, TensorSpec

@@ -12,7 +12,7 @@ from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
 from ...support.ir.rewriting import fresh_name, move, ops_in
-from ...support.maths.affine import delinearize
+from ...support.maths.row_major import delinearize
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import at_most, is_static, larger, smaller, upper_bound
 from .editing import insert_before, is_in_range, nest, substitute

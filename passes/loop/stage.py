@@ -18,7 +18,8 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at, inherit_location
-from ...support.maths.affine import Affine, Var, determined
+from ...support.maths.affine import Affine, Var
+from ...support.maths.injectivity import determined
 from ...support.sizes import is_static, larger, lower_bound
 from .editing import (
     accesses_to,

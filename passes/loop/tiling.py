@@ -14,7 +14,8 @@ from ...dialects.tile.memory import StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
 from ...support.ir.ir_types import MAX_ELEMENTS
 from ...support.ir.rewriting import move, ops_in
-from ...support.maths.affine import Affine, linearize
+from ...support.maths.affine import Affine
+from ...support.maths.row_major import linearize
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import exact_quotient, lower_bound, smaller, upper_bound
 from ...support.sizes.size import common_factor, is_static

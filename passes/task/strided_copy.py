@@ -13,7 +13,9 @@ from ...dialects.tile.memory import AccessOp, LoadOp, StoreOp
 from ...dialects.tile.scalars import evaluator
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import free_values
-from ...support.maths.affine import Affine, Var, determined, linearize
+from ...support.maths.affine import Affine, Var
+from ...support.maths.injectivity import determined
+from ...support.maths.row_major import linearize
 from ...support.tensors.elements import Array
 
 

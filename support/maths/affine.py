@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 import json
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -77,7 +77,6 @@ class FloorMod(_Division):
 
 Atom: TypeAlias = Var | FloorDivision | FloorMod
 
-_MOST_EQUATIONS = 64  # Where `determined` gives up deriving more.
 _MOST_ATOMS = 32
 _RESULTS_KEPT = 4096
 
@@ -444,79 +443,3 @@ def _range_of(atom: Atom, negative: Sequence[Affine]) -> tuple[float, float]:
             return atom.limits_given(negative) if negative else atom.limits
         case FloorMod(_, divisor):
             return 0, _if_positive(divisor) - 1
-
-
-def any_index(shape: Sequence[int]) -> tuple[Affine, ...]:
-    """An index with a variable for each axis that may be longer than 1, keyed by its number."""
-    return tuple(
-        Affine.of(Var(axis, n) if upper_bound(n) > 1 else 0) for axis, n in enumerate(shape)
-    )
-
-
-def linearize(index: Iterable[Affine], shape: Sequence[int]) -> Affine:
-    """The position of `index` in a row-major array."""
-    position = Affine()
-    for coordinate, extent in zip(index, shape, strict=True):
-        position = position * extent + coordinate
-    return position
-
-
-def delinearize(position: Affine, shape: Sequence[int]) -> tuple[Affine, ...]:
-    """The index at `position`, which must lie within the row-major array."""
-    index: list[Affine] = []
-    for axis in reversed(range(len(shape))):
-        if upper_bound(math.prod(shape[:axis])) <= 1 or shape[axis] == 0:
-            return (*[Affine()] * axis, position, *index)
-        index.insert(0, position % shape[axis])
-        position //= shape[axis]
-    return ()
-
-
-def determined(
-    known: Iterable[Affine], given: Iterable[Var] = (), negative: Sequence[Affine] = ()
-) -> set[Var]:
-    """Variables that can be recovered from the values of `known` and of `given`.
-
-    Two points that agree in those, and where all of `negative` are, agree in each one returned.
-    """
-    known = list(known)
-    still = {var.key: 0 for each in known for var in each.variables() if var.extent == 1}
-    if still:  # They would hide that two quotients are the same.
-        known, negative = ([each.substitute(still) for each in part] for part in (known, negative))
-    equations, solved = dict.fromkeys(known), set[Atom](given)
-
-    def is_solved(atom: Atom) -> bool:
-        if isinstance(atom, Var):
-            return atom in solved or atom.extent == 1
-        return atom in solved or all(map(is_solved, atom.operand.terms))
-
-    while True:
-        progress = len(solved), len(equations)
-        for equation in equations:
-            open_terms = {atom: c for atom, c in equation.terms.items() if not is_solved(atom)}
-            solved.update(_digits(open_terms, negative))
-        for atom in [atom for atom in solved if isinstance(atom, FloorMod)]:
-            # With its remainder known, a quotient can be multiplied out.
-            quotient = atom.quotient
-            # What a loop's extent once simplified may take its tail's condition now.
-            forms = quotient, atom.operand.quotient(atom.divisor, negative)
-            if any(all(map(is_solved, form.terms)) for form in forms):
-                equations[atom.operand] = None
-            for term in quotient.terms if len(quotient.terms) == 1 else ():
-                for equation in [e for e in equations if term in e.terms]:
-                    c = equation.terms[term] // quotient.terms[term]
-                    whole = (equation - quotient * c) * atom.divisor + atom.operand * c
-                    equations.update({} if term in whole.terms else {whole: None})
-        if progress == (len(solved), len(equations)) or len(equations) > _MOST_EQUATIONS:
-            return {atom for atom in solved if isinstance(atom, Var)}
-
-
-def _digits(terms: Mapping[Atom, int], negative: Sequence[Affine]) -> Iterator[Atom]:
-    """The leading atoms of a sum whose steps are too large for the other terms to make up."""
-    rest = dict(terms)
-    for atom, coefficient in terms.items():
-        del rest[atom]
-        step = -coefficient if magnitude(coefficient) < 0 else coefficient
-        if not Affine(rest).varies_less_than(step, negative):
-            return
-        yield atom

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tegula.support.maths.affine import Affine, Var, delinearize, determined, linearize
+from tegula.support.maths.affine import Affine, Var
+from tegula.support.maths.injectivity import determined
+from tegula.support.maths.row_major import delinearize, linearize
 from tegula.support.maths.shapes import ceil_div
 
 VARIABLES = [Var("i", 5), Var("j", 4), Var("k", 6)]

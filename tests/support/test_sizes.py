@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from tegula.support.errors import TegulaError
-from tegula.support.maths.affine import Affine, Var, delinearize, determined, linearize
+from tegula.support.maths.affine import Affine, Var
 from tegula.support.maths.constraints import is_satisfiable
+from tegula.support.maths.injectivity import determined
+from tegula.support.maths.row_major import delinearize, linearize
 from tegula.support.maths.shapes import ceil_div
 from tegula.support.sizes import (
     Size,

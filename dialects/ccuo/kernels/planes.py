@@ -4,7 +4,8 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from ....support.maths.affine import Affine, linearize
+from ....support.maths.affine import Affine
+from ....support.maths.row_major import linearize
 from ....support.maths.shapes import round_up
 from ....support.sizes import at_most, is_static, typical
 from ....support.tensors.elements import Element, Shape, TensorSpec

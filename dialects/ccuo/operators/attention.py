@@ -8,7 +8,7 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.ir.records import rarely_set
-from ....support.maths.affine import linearize
+from ....support.maths.row_major import linearize
 from ....support.python.frozen import frozen
 from ....support.sizes import smaller
 from ....support.tensors.elements import (

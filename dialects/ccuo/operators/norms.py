@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ....support.maths.affine import delinearize
+from ....support.maths.row_major import delinearize
 from ....support.maths.shapes import size_mismatch
 from ....support.tensors.elements import FLOATS, Array, Element, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, loop, points

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
-from ....support.maths.affine import linearize
+from ....support.maths.row_major import linearize
 from ....support.tensors.elements import (
     BOOL,
     F32,

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ....support.errors import TegulaError
-from ....support.maths.affine import Affine, delinearize, linearize
+from ....support.maths.affine import Affine
+from ....support.maths.row_major import delinearize, linearize
 from ....support.maths.shapes import size_mismatch, with_axis
 from ....support.sizes import (
     at_most,

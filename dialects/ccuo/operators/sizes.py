@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
-from ....support.maths.affine import linearize
+from ....support.maths.row_major import linearize
 from ....support.tensors.elements import I64, Array, Shape, TensorSpec
 from ...tile.dsl import Index, Scalar, constant
 from ..contract import Arrays, Draw, Sample, Source, Specs, View
