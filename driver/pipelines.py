@@ -248,9 +248,12 @@ def _check_options(spec: ArgSpec, options: Sequence[str]) -> None:
 
 def _instance(kind: type[ModulePass], spec: ArgSpec | None = None) -> ModulePass:
     spec = spec or ArgSpec(kind.name, {})
-    _check_options(spec, [field.name.replace("_", "-") for field in dataclasses.fields(kind)])
+    fields = dataclasses.fields(kind)
+    _check_options(spec, [field.name.replace("_", "-") for field in fields])
+    # xDSL evaluates a class's annotations anew for each spec.
+    is_plain = not spec.parameters and all(x.default is not dataclasses.MISSING for x in fields)
     try:
-        made = kind.from_pass_spec(ArgSpec(kind.name, spec.parameters))
+        made = kind() if is_plain else kind.from_pass_spec(ArgSpec(kind.name, spec.parameters))
     except ValueError as error:
         raise TegulaError(f"'{spec.name}': {error}") from None
     patterns = added_patterns().get(kind.name)

@@ -3,10 +3,12 @@
 Only Tegula's driver applies these. Stock `xdsl-opt` runs our dialects and passes without them.
 """
 
+# pyright: reportPrivateUsage=false
+
 from collections.abc import Iterator
 from typing import Any
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.pattern_rewriter import PatternRewriteWalker
 
@@ -15,22 +17,22 @@ from .patterns import watched_rewrite_region
 _plain_walk = Operation.walk
 
 
-def _within(block: Block) -> Iterator[Operation]:
-    """One generator for each block, where xDSL has three for each op. The op may be erased."""
-    following = block.first_op
-    while (op := following) is not None:
-        following = op.next_op
-        yield op
-        for region in op.regions:
-            for inner in region.blocks:
+def _within(region: Region) -> Iterator[Operation]:
+    """One generator for each region, where xDSL has three for each op. The op may be erased."""
+    next_block = region._first_block
+    while (block := next_block) is not None:
+        next_block, next_op = block._next_block, block._first_op
+        while (op := next_op) is not None:
+            next_op = op._next_op
+            yield op
+            for inner in op.regions:
                 yield from _within(inner)
 
 
 def _from(op: Operation) -> Iterator[Operation]:
     yield op
     for region in op.regions:
-        for block in region.blocks:
-            yield from _within(block)
+        yield from _within(region)
 
 
 def _walk(

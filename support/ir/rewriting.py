@@ -1,7 +1,8 @@
 """Small tools for rewriting IR that xDSL does not have."""
 
+import functools
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -9,10 +10,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 OpT = TypeVar("OpT", bound=Operation)
 
+_is_subclass = functools.lru_cache(4096)(issubclass)  # Ops are ABCs, for which asking is slow.
+
 
 def ops_in(root: Operation | Block, kind: type[OpT]) -> list[OpT]:
     """The ops of one kind at any depth, in program order, as a list that rewrites do not upset."""
-    return [op for op in root.walk() if isinstance(op, kind)]
+    return cast(list[OpT], [op for op in root.walk() if _is_subclass(type(op), kind)])
 
 
 def are_equivalent(first: Region | Operation, second: Region | Operation) -> bool:

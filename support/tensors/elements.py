@@ -1,5 +1,6 @@
 """Element types and tensor types as plain data, free of xDSL, and conversion between them."""
 
+import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -106,6 +107,7 @@ class Element:
         return ELEMENTS[name]
 
     @staticmethod
+    @functools.cache  # NumPy works a type's name out each time.
     def of(dtype: np.dtype[Any]) -> "Element":
         if dtype.name not in _BY_NUMPY_NAME:
             raise TegulaError(f"elements of type {dtype.name} are not supported")
