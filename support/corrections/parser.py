@@ -43,6 +43,7 @@ MAX_ALIASED = 1 << 16  # Uses of aliases within one alias, when all are written 
 _EXCERPT_WIDTH = 120
 _T = TypeVar("_T")
 _PACKED_MASK = re.compile(r'<"0x(?P<bytes>[0-9A-F]+)"> : vector<(?P<lanes>\d{1,4})xi1>')
+_PLAIN_TYPE = re.compile(r'(memref|tensor|vector)<[\w?]+(, "[^"\\]*")?>|(u?i|b?f)\d+(?![\w$.])')
 
 
 class _Scopes(dict[str, tuple[SSAValue, ...]]):
@@ -88,6 +89,7 @@ class _Parser(Parser):
         self._spare_elements = MAX_SPLAT_ELEMENTS + len(text)
         self._alias_sizes: dict[str, int] = {}
         self._op_start = 0
+        self._types: dict[str, Any] = {}
 
     @property
     def ssa_values(self) -> _Scopes:
@@ -141,6 +143,16 @@ class _Parser(Parser):
         if is_bare and self.lexer.input.content.endswith(("->", "-> "), 0, self.pos):
             return [parse()]
         return super().parse_comma_separated_list(delimiter, parse, context_msg)
+
+    def _parse_optional_builtin_type(self) -> Any:
+        """Much of a text is the same few types, so each is parsed once."""
+        if not (plain := _PLAIN_TYPE.match(self.lexer.input.content, self.pos)):
+            return super()._parse_optional_builtin_type()
+        if (type := self._types.get(plain[0])) is not None:
+            self._resume_from(plain.end())
+            return type
+        type = self._types[plain[0]] = super()._parse_optional_builtin_type()
+        return type
 
     def _parse_optional_builtin_parametrized_type(self) -> Any:
         """Types are compared by their text, so `"n+1"` must become `"n + 1"`."""
