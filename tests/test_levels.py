@@ -47,3 +47,12 @@ def test_mlir_opt_reads_our_generic_form_and_we_read_its_output(level):
         assert Baseline(module).difference(back) is None  # It rewrites affine maps its own way.
 
     for_modules(level, check)
+
+
+@pytest.mark.skipif(MLIR_OPT is None, reason="needs mlir-opt")
+def test_a_shuffle_goes_through_mlir_opt_in_generic_form():
+    shuffle = "vector.shuffle %v, %v [3, 1, 4] : vector<4xf32>, vector<4xf32>"
+    module = parse(f"func.func @k(%v: vector<4xf32>) {{ %s = {shuffle} return }}")
+    command = [MLIR_OPT, "--mlir-print-op-generic"]
+    theirs = subprocess.check_output(command, input=to_text(module, generic=True), text=True)
+    assert "[3, 1, 4] : vector<4xf32>" in to_text(parse(theirs))

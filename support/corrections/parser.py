@@ -12,11 +12,14 @@ from typing import Any, TypeVar, cast
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     AnyFloat,
+    ArrayAttr,
     ComplexType,
+    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     FileLineColLoc,
     IndexType,
     IntAttr,
+    IntegerAttr,
     IntegerType,
     LocationAttr,
     ModuleOp,
@@ -24,10 +27,12 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
     VectorType,
     i1,
+    i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import AttrParser, Parser
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
@@ -185,6 +190,9 @@ class _Parser(Parser):
         op = super().parse_operation()
         self._depth -= 1
         read_labels(op)
+        mask = op.properties.get("mask") if op.name == "vector.shuffle" else None
+        if isa(mask, ArrayAttr[IntegerAttr]):  # As MLIR 19 has it.
+            op.properties["mask"] = DenseArrayBase.from_list(i64, [x.value.data for x in mask])
         if isinstance(op.location, UnknownLoc):
             line, column = _line_and_column(self._line_starts, start)
             op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))

@@ -46,6 +46,17 @@ class ExactPrinter(Printer):
             attributes = {key: x for key, x in attributes.items() if key != ARGUMENT_LABEL}
         return super().print_op_attributes(attributes, **options)
 
+    def print_op_with_default_format(self, op: Operation) -> None:
+        """In MLIR 19 the mask of a shuffle is a plain array, and in xDSL a dense one."""
+        if op.name != "vector.shuffle":
+            return super().print_op_with_default_format(op)
+        mask: Any = op.properties["mask"]
+        self.print_operands(op.operands)
+        self.print_string(f" <{{mask = {list(mask.get_values())}}}>")
+        self.print_op_attributes(op.attributes)
+        self.print_string(" : ")
+        self.print_operation_type(op)
+
     def print_attribute(self, attribute: Attribute) -> None:
         if not isa(attribute, DenseIntOrFPElementsAttr):
             super().print_attribute(attribute)
