@@ -26,6 +26,7 @@ from measuring import (
     parser_for,
     print_table,
     ratios,
+    require_no_compiler,
     with_quartiles,
 )
 from models import SENTENCES, tokenizer_of
@@ -90,6 +91,7 @@ def measure(name: str, folder: Path) -> tuple[bool, list[str]]:
     tegula.compile(path, state={"present.*": "past.*"}).save(file)
     model = at_tier_3(tegula.load(file, threads=1))
     prompt = tokenizer_of(repository).encode(" ".join(SENTENCES[:2])).ids
+    require_no_compiler(file, {"input_ids": np.int64([prompt])}, state=True)
     start = time.process_time()
     tokens = list(islice(EXAMPLE["greedy"](model, prompt), GENERATED))
     rate = GENERATED / (time.process_time() - start)

@@ -5,10 +5,13 @@ Engines are timed in turn, so that a noisy machine treats them alike.
 
 import argparse
 import statistics
+import subprocess
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -88,6 +91,20 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*row)
     Console(width=160).print(table)
+
+
+def require_no_compiler(
+    file: Path, inputs: Mapping[str, np.ndarray], *, state: bool = False
+) -> None:
+    """Stops unless a new process runs the saved model without importing xDSL or onnx."""
+    np.savez(arrays := file.with_suffix(".npz"), **inputs)
+    call = f"model.run(dict(numpy.load(sys.argv[2])), state={'model.state()' if state else None})"
+    program = (
+        f"import sys, numpy, tegula; model = tegula.load(sys.argv[1]); {call};"
+        " sys.exit('xdsl' in sys.modules or 'onnx' in sys.modules)"
+    )
+    if subprocess.run([sys.executable, "-c", program, file, arrays]).returncode:
+        sys.exit(f"{file.name} does not run without the compiler")
 
 
 def require_certificates() -> None:

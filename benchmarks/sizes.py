@@ -29,6 +29,7 @@ from measuring import (
     parser_for,
     print_table,
     ratios,
+    require_no_compiler,
     seconds,
     with_quartiles,
 )
@@ -101,10 +102,11 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
 }
 
 
-def saved_and_loaded(path: Path, threads: int) -> tegula.Model:
+def saved_and_loaded(workload: Workload, threads: int) -> tegula.Model:
     """A loaded file has no source, so it could not compile again even if it wanted to."""
     with tempfile.TemporaryDirectory() as folder:
-        at_tier_3(tegula.compile(path)).save(file := Path(folder, "model.tgm"))
+        at_tier_3(tegula.compile(workload.path)).save(file := Path(folder, "model.tgm"))
+        require_no_compiler(file, workload.points[0])
         return tegula.load(file, threads=threads)
 
 
@@ -139,7 +141,7 @@ def rows_of(
 ) -> Iterator[tuple[list[str], float]]:
     workload, pause = WORKLOADS[name](), _PAUSE_SECONDS if threads > 1 else 0
     general, session = (
-        saved_and_loaded(workload.path, threads),
+        saved_and_loaded(workload, threads),
         peer_session(workload.path, threads),
     )
     if workload.requests:

@@ -49,7 +49,8 @@ class ExactPrinter(Printer):
     def print_op_with_default_format(self, op: Operation) -> None:
         """In MLIR 19 the mask of a shuffle is a plain array, and in xDSL a dense one."""
         if op.name != "vector.shuffle":
-            return super().print_op_with_default_format(op)
+            super().print_op_with_default_format(op)
+            return
         mask: Any = op.properties["mask"]
         self.print_operands(op.operands)
         self.print_string(f" <{{mask = {list(mask.get_values())}}}>")
