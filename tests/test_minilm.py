@@ -52,13 +52,14 @@ def test_npu_targets_keep_each_tokens_direction(minilm, target, is_forced):
 
 @pytest.mark.parametrize("target", ["cpu", "npu2"])
 def test_resuming_after_any_pass_gives_the_same_ir(minilm, target, tmp_path):
-    dims = "--dim", "batch_size=1", "--dim", "sequence_length=128"
+    dims = "--dim", "batch_size=1", "--dim", "sequence_length=32"
     direct, stage = tmp_path / "direct.mlir", tmp_path / "stage.mlir"
     assert tegula_opt(minilm, *dims, "-p", target, "-o", direct).status == 0
     assert tegula_opt(minilm, *dims, "-o", stage).status == 0
     for step in passes_of(target):  # Each resumes from the text that the one before has written.
         assert tegula_opt(stage, "-p", step, "-o", stage).status == 0, step
     assert stage.read_text() == direct.read_text()
+    assert ("aie.device" in direct.read_text()) == (target == "npu2")
 
 
 def test_the_example_pass_takes_part_in_a_checked_run(minilm, tmp_path):
