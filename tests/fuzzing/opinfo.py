@@ -109,6 +109,12 @@ def topk(x, k, dim=-1, largest=True, *_, **__):
     return values, x.gather(dim, indices)
 
 
+def listed(samples):
+    """PyTorch seeds every kind of device for each sample, and formats the whole stack for each."""
+    with mock.patch("torch.manual_seed", torch.default_generator.manual_seed):
+        return list(samples)
+
+
 def cases_of(op, count, chance):
     """About `count` of them, in as many types, or all if that is None."""
     name = f"{op.name}.{op.variant_test_name}".strip(".")
@@ -128,12 +134,12 @@ def cases_of(op, count, chance):
     dtypes = some(dtypes, count)
     for dtype in dtypes:
         for sample in some(
-            list(op.sample_inputs("cpu", dtype)), math.ceil((count or 1) / len(dtypes))
+            listed(op.sample_inputs("cpu", dtype)), math.ceil((count or 1) / len(dtypes))
         ):
             plain, edgy = case(sample, "plain"), case(sample, "edges")
             yield from some([plain, edgy], 1)
     if op.error_inputs_func:
-        for error in some(list(op.error_inputs("cpu")), math.ceil((count or 1) / 4)):
+        for error in some(listed(op.error_inputs("cpu")), math.ceil((count or 1) / 4)):
             yield case(error.sample_input, "error")
 
 
