@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 from pathlib import Path
@@ -14,7 +13,6 @@ from tegula.driver.registered_schedules import RECIPES
 from tegula.passes import plugins
 from tegula.passes.targets import lookup
 
-gc.set_threshold(200_000)  # As the commands do: the IR is large, and little of it is garbage.
 ops.all_operators()  # Before any test's tables are saved.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["TEGULA_UNCERTIFIED"] = "1"  # So that an edited schedule is tested, and not tier 2.

@@ -80,6 +80,7 @@ def test_inferences_and_compiles_do_not_grow_the_process():
         gc.collect()
         return campaign.resident_and_mapped_bytes()[0]
 
+    gc.set_threshold(700)  # As in Python. A command that ran in this process has raised it.
     x = np.ones(4, np.float32)
     warm = resident_after(range(10), 100)
     growth = resident_after(range(10, 210), 10_000) - warm
