@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -18,6 +19,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["TEGULA_UNCERTIFIED"] = "1"  # So that an edited schedule is tested, and not tier 2.
 # A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Earlier tests leave garbage. A session of ONNX Runtime that a child collects waits for ever for
+# threads that only the parent has.
+os.register_at_fork(after_in_child=gc.freeze)
 pytest.register_assert_rewrite("harness")
 
 settings.register_profile(

@@ -12,6 +12,7 @@ import warnings
 from pathlib import Path
 
 MEMORY = 2 << 30  # Bytes of address space that a child may add.
+STALL_SECONDS = 300  # Of wall time. A child that is blocked uses no CPU time.
 
 
 def resident_and_mapped_bytes():
@@ -45,6 +46,7 @@ def _work(check, seeds, seconds, pipe):
     for seed in seeds:
         start, failure = time.process_time(), None
         signal.setitimer(signal.ITIMER_PROF, seconds)
+        signal.setitimer(signal.ITIMER_REAL, STALL_SECONDS)
         try:
             check(seed)
         except Exception as error:
@@ -69,6 +71,8 @@ def outcomes(check, seeds, seconds):
             child.join()
             if child.exitcode == -signal.SIGPROF:
                 yield seed, f"took more than {seconds} s", seconds
+            elif child.exitcode == -signal.SIGALRM:
+                yield seed, f"stalled for {STALL_SECONDS} s", 0
             else:
                 yield seed, f"died of {signal.strsignal(abs(child.exitcode))}", 0
         finally:

@@ -2,9 +2,11 @@
 
 import gc
 import itertools
+import threading
 import time
 
 import numpy as np
+import onnxruntime
 import pytest
 from harness import model_of, run
 
@@ -34,6 +36,22 @@ def test_a_campaign_outlives_a_hang_and_a_glutton():
 
     found = campaign.failures(check, range(3), 0.1)
     assert list(found) == [0, 1] and "took more" in found[0] and "MemoryError" in found[1]
+
+
+def test_a_campaign_outlives_a_child_that_is_blocked(monkeypatch):
+    monkeypatch.setattr(campaign, "STALL_SECONDS", 0.5)
+    found = campaign.failures(lambda seed: seed or threading.Event().wait(), range(2), 10)
+    assert found == {0: "stalled for 0.5 s"}
+
+
+def test_a_child_leaves_the_garbage_of_earlier_tests_alone(monkeypatch):
+    monkeypatch.setattr(campaign, "STALL_SECONDS", 20)
+    model = model_of("(float[3] x) => (float[3] y) { y = Relu(x) }")
+    garbage = [onnxruntime.InferenceSession(model.SerializeToString())]
+    garbage.append(garbage)
+    time.sleep(0.2)  # Until its threads wait.
+    del garbage
+    assert campaign.failures(lambda _: gc.collect(), range(1), 10) == {}
 
 
 def test_a_seed_is_not_charged_for_shared_inputs():
