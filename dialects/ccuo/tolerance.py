@@ -43,6 +43,20 @@ def summation_bound(magnitudes: Array, terms: int, element: Element) -> Array:
     return _finite(magnitudes) * (terms + 1) * roundoff(working_type(element))
 
 
+def underflow_bound(factors: Array, axes: tuple[int, ...], element: Element) -> Array:
+    """What a product in any order loses if a partial one is subnormal. It is 0 where none can be.
+
+    That step is off by less than the least subnormal, which the factors above 1 then magnify.
+    """
+    working, magnitudes = working_type(element), np.abs(in_float64(factors))
+    with np.errstate(all="ignore"):
+        least = np.minimum(magnitudes, 1).prod(axes)
+        loss = (2 * roundoff(working) * _LEAST_NORMAL[working]) * (magnitudes < 1).sum(axes)
+        loss = loss * np.maximum(magnitudes, 1).prod(axes)
+    can_underflow = (least < _LEAST_NORMAL[working]) & magnitudes.all(axes)
+    return np.where(can_underflow, _finite(loss), 0)
+
+
 @dataclass(frozen=True)
 class Tolerance:
     """An error bound in roundoffs of the working type, beyond the result's own rounding.

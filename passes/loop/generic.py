@@ -158,7 +158,11 @@ def _thread(outermost: ForOp) -> None:
             return
         grid += _chunks(grid[-1].only_loop)
     for loop in grid:
-        bind(loop, "threads")
+        try:
+            bind(loop, "threads")
+        except TegulaError as refusal:  # Chunks can put a proof out of reach.
+            explain(loop, f"the loop '{loop.label.data}' is not threaded: {refusal.message}")
+            return
 
 
 def _parallel_grid(outermost: ForOp) -> list[ForOp]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ..sizes import is_static
 from ..sizes.size import magnitude
 from .affine import Affine, Atom, FloorMod, Var
 
@@ -50,9 +51,17 @@ def determined(
 def _digits(terms: Mapping[Atom, int], negative: Sequence[Affine]) -> Iterator[Atom]:
     """The leading atoms of a sum whose steps are too large for the other terms to make up."""
     rest = dict(terms)
-    for atom, coefficient in terms.items():
-        del rest[atom]
-        step = -coefficient if magnitude(coefficient) < 0 else coefficient
-        if not Affine(rest).varies_less_than(step, negative):
+
+    def leads(atom: Atom) -> bool:
+        step = -rest[atom] if magnitude(rest[atom]) < 0 else rest[atom]
+        others = {other: c for other, c in rest.items() if other != atom}
+        return Affine(others).varies_less_than(step, negative)
+
+    while rest:
+        # Terms come largest first, but that order is only a guess for steps that are sizes.
+        first, *later = rest
+        candidates = first, *(atom for atom in later if not is_static(rest[atom]))
+        if (atom := next(filter(leads, candidates), None)) is None:
             return
+        del rest[atom]
         yield atom

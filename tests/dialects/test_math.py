@@ -107,3 +107,19 @@ def test_the_passes_of_a_softmax_over_channels_run_along_memory():
     tegula.apply(module, "set-target,ccuo-to-tile,cpu-schedule")
     loops = [line for line in to_text(module).splitlines() if "tile.for" in line]
     assert all(("vector" in line) == ("to 64" in line) for line in loops), loops
+
+
+def test_a_product_may_lose_digits_only_where_a_partial_one_can_be_subnormal():
+    product = tegula.contracts()["reduce_prod"]((1,))
+    factors = np.float32([[1.3e-22, 1.1e-22, 1e10], [1.3e-12, 1.1e-12, 1e10]])
+    in_order = factors[:, 0] * factors[:, 1] * factors[:, 2]
+    assert abs(in_order[0] / 1.43e-34 - 1) > 0.01
+    assert not product.violation([factors], [in_order])
+    for errors in [1.5, 1], [1, 1 + 1e-6]:
+        assert product.violation([factors], [in_order * np.float32(errors)])
+
+
+def test_a_loss_over_no_classes_has_a_reference():
+    operands = np.zeros((2, 0), np.float32), np.int64([-100, -100]), np.zeros(0, np.float32)
+    (loss,) = tegula.contracts()["cross_entropy"]("sum").evaluate(operands)
+    assert loss == 0

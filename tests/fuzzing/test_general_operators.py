@@ -31,6 +31,8 @@ _POINTWISE = (
 )  # The others share their loops, and never see an extent.
 # Its padding is explicit, so to its `conv` an empty image is one that the window does not fit.
 _REFUSE_EMPTY_RESULTS = {"int8_conv"}
+# A hidden key's value, which is in their third operand, may give NaN if it is not finite.
+_ATTENTIONS = {"attention", "flash_attention", "mla_attention", "paged_attention"}
 
 
 def _groups():
@@ -97,13 +99,37 @@ def _call(sample, guards, choose, rng):
     return sizes, operands
 
 
+def _is_same(a, b):
+    return (a == b) | ((a != a) & (b != b))
+
+
+def _ignores_non_finite(contract, operands, results):
+    """For each result, the elements that are right whatever replaces values that are not finite."""
+    verdicts = []
+    for number in 0, 3:
+        finite = list(operands)
+        finite[2] = np.nan_to_num(operands[2], nan=number, posinf=number, neginf=number)
+        pairs = zip(results, contract.evaluate(finite), strict=True)
+        verdicts.append([abs(a - b) <= contract.error_bound(finite, b) for a, b in pairs])
+    return [a & b for a, b in zip(*verdicts, strict=True)]
+
+
 def _compare(contract, operands, results):
-    """Within the contract's tolerance, or else just what the static program gives."""
-    if violation := contract.violation(operands, results):
-        static = graph_module(lambda *x: x[0].graph.apply_all(contract, x), *operands)
-        shapes = [operand.shape for operand in operands]
-        expected = run(tegula.compile(static), *operands)
-        np.testing.assert_equal(results, expected, f"{contract} of {shapes}: {violation}")
+    """Each element is within the contract's tolerance, or just what the static program gives.
+
+    The static one is off, too, where partial products overflow or tiny weights are flushed to 0.
+    """
+    if not contract.violation(operands, results):
+        return
+    static = graph_module(lambda *x: x[0].graph.apply_all(contract, x), *operands)
+    settled = list(map(_is_same, results, run(tegula.compile(static), *operands)))
+    expected = contract.evaluate(operands)
+    if contract.name in _ATTENTIONS:
+        with np.errstate(invalid="ignore"):
+            ignored = _ignores_non_finite(contract, operands, results)
+        settled = [a | b & np.isnan(x) for a, b, x in zip(settled, ignored, expected, strict=True)]
+    violation = contract.violation(operands, list(map(np.where, settled, expected, results)))
+    assert not violation, f"{contract} of {[operand.shape for operand in operands]}: {violation}"
 
 
 @pytest.mark.full

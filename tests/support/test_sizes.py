@@ -153,6 +153,15 @@ def test_a_tiled_window_is_proved_in_bounds_and_free_of_conflicts():
     assert not determined(index[1:], (), tail)
 
 
+def test_a_stride_that_is_a_size_may_exceed_a_larger_looking_number():
+    width = larger(m + 1 - k, 0)
+    row, chunk, lane = Var("row", n), Var("chunk", ceil_div(width, 4096)), Var("lane", 4096)
+    column = Affine.of(chunk) * 4096 + Affine.of(lane)
+    position = [Affine.of(row) * width + column]
+    assert determined(position, (), [column - width]) == {row, chunk, lane}
+    assert not determined(position)
+
+
 def test_sizes_are_unknowns_of_the_solver():
     i, j = Affine.of(Var("i", n)), Affine.of(Var("j", m))
     assert not is_satisfiable([i - (j + n)], [])

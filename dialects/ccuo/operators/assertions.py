@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.sizes import lower_bound, smaller
 from ....support.tensors.elements import BOOL, STORABLE, Array, TensorSpec
 from ...tile.dsl import points
 from ..contract import Anchor, Arrays, DataMovement, Draw, Sample, Sink, Source, Specs
@@ -39,8 +40,11 @@ class Check(DataMovement, Anchor):
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         x, condition = operands
-        for index in points(condition.spec.shape, "c"):
-            (~condition[index]).index_into(1, self.message)
+        # An x that is empty only in some calls leaves an extent of 0 here in those.
+        shape = condition.spec.shape
+        repeats = () if lower_bound(x.spec.count) else (smaller(x.spec.count, 1),)
+        for index in points((*shape, *repeats), "c"):
+            (~condition[index[: len(shape)]]).index_into(1, self.message)
         for index in points(x.spec.shape):
             results[0][index] = x[index]
 

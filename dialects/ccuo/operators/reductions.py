@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
-from ....support.tensors.elements import FLOATS, NUMBERS, Array, Shape, TensorSpec
+from ....support.tensors.elements import FLOATS, NUMBERS, Array, Element, Shape, TensorSpec
 from ...tile.dsl import Accumulator, points
 from ...tile.scalars import COMBINERS
 from ..bases import Summing
@@ -16,7 +16,7 @@ from ..graph import Tensor
 from ..ops import operator
 from ..references.numbers import COMBINING, neutral
 from ..requirements import require_axis, require_known
-from ..tolerance import working_type
+from ..tolerance import underflow_bound, working_type
 
 
 class Reduction(Summing):
@@ -66,8 +66,12 @@ class Reduce(Reduction, Anchor):
         return ufunc.reduce(x, self.axes, x.dtype, initial=neutral(ufunc, x.dtype))
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        rounds = self.combiner in ("add", "mul")
-        return super().error_bound(operands, expected) if rounds else np.zeros(expected.shape)
+        if self.combiner not in ("add", "mul"):
+            return np.zeros(expected.shape)
+        bound, element = super().error_bound(operands, expected), Element.of(expected.dtype)
+        if self.combiner == "mul" and element.is_float:
+            return bound + underflow_bound(operands[0], self.axes, element)
+        return bound
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (result,) = operands, results

@@ -87,7 +87,10 @@ class LogSoftmax(Exponential):
     axis: int
 
     def reference(self, operands: Arrays) -> Array:
-        shifted = operands[0] - operands[0].max(self.axis, keepdims=True)
+        (x,) = operands
+        if not x.size:
+            return x
+        shifted = x - x.max(self.axis, keepdims=True)
         terms = np.exp(shifted)
         first = shifted.argmax(self.axis, keepdims=True)
         np.put_along_axis(terms, first, np.take_along_axis(terms, first, self.axis) - 1, self.axis)

@@ -15,7 +15,7 @@ from ..graph import Tensor
 from ..ops import operator
 from ..references.numbers import neutral
 from ..tolerance import EXACT, Tolerance, summation_bound
-from .reductions import ReduceMean, Reduction, keeping_axes
+from .reductions import Reduce, ReduceMean, Reduction, keeping_axes
 
 
 class Combining(Reduction, Composite):
@@ -38,8 +38,8 @@ class Combining(Reduction, Composite):
         return self.ufunc.reduce(x, self.axes, x.dtype, keepdims=self.keepdims, initial=start)
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
-        rounds = self.combiner in ("add", "mul")
-        return super().error_bound(operands, expected) if rounds else np.zeros(expected.shape)
+        plain, dropped = Reduce(self.combiner, self.axes), self.axes if self.keepdims else ()
+        return plain.error_bound(operands, expected.squeeze(dropped)).reshape(expected.shape)
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
         (x,) = operands
