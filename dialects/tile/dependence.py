@@ -176,7 +176,15 @@ def _agreeing(first: _Reach, second: _Reach, scope: ForOp) -> set[Var]:
     common = [a for a, b in zip(first.indices, second.indices, strict=True) if a == b]
     values = (var for e in common for var in e.variables() if isinstance(var.key, SSAValue))
     fixed = [var for var in values if not is_defined_in(value_of(var), scope)]
-    return determined(common, fixed, [c for c in first.conditions if c in second.conditions])
+    return determined(common, fixed, _shared_conditions(first.conditions, second.conditions))
+
+
+def _shared_conditions(first: Sequence[Affine], second: Sequence[Affine]) -> list[Affine]:
+    """Those that hold for both. A peeled tail's bound holds in the whole tiles too, unstated."""
+    shared = [each for each in first if each in second]
+    for own, others in (first, second), (second, first):
+        shared += [each for each in own if each not in others and each.maximum(others) < 0]
+    return shared
 
 
 class _Meeting(NamedTuple):
