@@ -48,7 +48,7 @@ class Fusion(enum.Enum):
     REDUCTION = "an anchor whose loops may also go before those of its user, in one kernel"
     LIGHT = "like a reduction, and its loops may also follow those of a contraction"
     CONTRACTION = "brings the loops; reads elements many times, so takes only views into its loads"
-    REVISITING = "brings the loops; comes back to its results, so nothing joins its stores"
+    REVISITING = "brings the loops; nothing joins its stores, so it may come back to its results"
     COMPOSITE = "is decomposed first"
 
 

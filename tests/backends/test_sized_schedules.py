@@ -7,6 +7,7 @@ from harness import BASELINE, graph_module, run
 
 import tegula
 from tegula.dialects.task.ops import kernels
+from tegula.dialects.tile.loops import ForOp
 from tegula.dialects.tile.memory import AccessOp
 from tegula.driver.checking.comparison import compare
 from tegula.lowering.tile_to_vector.bounds import unchecked_indices
@@ -104,3 +105,15 @@ def test_the_versions_of_a_convolution_need_no_check_and_no_guard():
     accesses = [access for kernel in kernels(module) for access in ops_in(kernel, AccessOp)]
     assert not any(map(unchecked_indices, accesses))
     assert not assumptions_of(module).guards
+
+
+def test_attention_is_threaded_although_it_stores_into_rows_of_all_batches():
+    def merged(q, k, v):
+        counts = q.graph.sizes([0]), q.graph.sizes([N])
+        y = q.op("attention", k, v, q.graph.constant(np.ones((1,) * 4, bool)), *counts, scale=1.0)
+        return y.transpose((0, 2, 1, 3)).reshape((M * N, 64))
+
+    module = graph_module(merged, *[TensorSpec((M, 2, N, 32), F32)] * 3)
+    tegula.apply(module, tegula.pipeline("cpu").stop(after="cpu-schedule"))
+    loops = (loop for kernel in kernels(module) for loop in ops_in(kernel, ForOp))
+    assert {"b", "h", "block"} <= {loop.label.data for loop in loops if loop.bind}

@@ -231,3 +231,16 @@ def test_what_a_contract_asks_of_ir_is_asked_again_for_other_sizes(tmp_path):
     for n in 4, 1:
         inputs = {"x": np.arange(8, dtype=np.float32), "z": np.zeros(n, np.float32)}
         assert model.run(inputs)["out0"].tolist() == [3, 1 + n]
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_a_check_is_skipped_just_when_its_tensor_is_empty(target):
+    x = 'tensor<?xf32, "n">'
+    module = parse(f"""func.func @main(%x: {x}, %holds: tensor<2xi1>) -> {x} {{
+      %y = ccuo.check %x, %holds : ({x}, tensor<2xi1>) -> {x}
+      return %y : {x}
+    }}""")
+    model, holds = tegula.compile(module, target=target), np.array([True, False])
+    assert run(model, np.zeros(0, np.float32), holds)[0].shape == (0,)
+    with pytest.raises(TegulaError, match="a check failed"):
+        run(model, np.zeros(1, np.float32), holds)

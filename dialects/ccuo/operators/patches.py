@@ -127,6 +127,9 @@ class Fold(Summing, Anchor):
     """
 
     name = "fold"
+    # It finishes a channel at a time, so a transposition in its store would pass over all of the
+    # result's cache lines once for each channel.
+    fusion = Fusion.REVISITING
     elements = NUMBERS
     size: tuple[int, ...]
     strides: tuple[int, ...] = ()
