@@ -15,6 +15,8 @@ from ...dialects.ccuo.bindings import drop_unused_bindings
 from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.casts import Cast
+from ...dialects.ccuo.operators.indexing import Gather
+from ...dialects.ccuo.operators.rearranging import sliced
 from ...dialects.ccuo.operators.shape import Concat, Pad, Slice
 from ...support.maths.shapes import with_axis
 from ...support.sizes import at_most
@@ -85,6 +87,20 @@ def slice_one_part(whole: Tensor, match: Match) -> Tensor | None:
     return whole.graph.tensor(owner.operands[number]).apply(within)
 
 
+@rule(op("gather", "x", scalar("index")))
+def slice_at_known_index(x: Tensor, index: Tensor, match: Match) -> Tensor | None:
+    """A slice is a view, and needs no check at run time."""
+    gather, position = match.root.contract, known_scalar(index.value)
+    assert isinstance(gather, Gather)
+    if not isinstance(position, int) or index.spec.count != 1:
+        return None
+    extent = x.shape[gather.axis]
+    start = position if position >= 0 else extent + position
+    if not (at_most(0, start) and at_most(start + 1, extent)):
+        return None
+    return sliced(x, gather.axis, start, 1).reshape(match.root.shape)
+
+
 @rule(op("pow", "x", 2))
 def square_by_multiplying(x: Tensor) -> Tensor:
     return x * x
@@ -151,7 +167,7 @@ class Simplify(RuleSet):
     rules = (
         *(drop_identity, drop_empty_border, drop_empty_parts),
         *(merge_reshapes, merge_broadcasts, merge_views, slice_one_part, merge_casts),
-        *(square_by_multiplying, scale_by_power_of_two, decide_select),
+        *(slice_at_known_index, square_by_multiplying, scale_by_power_of_two, decide_select),
         *(drop_neutral_factor, drop_zero_term, drop_neutral_mask, *CONTROL),
     )
 

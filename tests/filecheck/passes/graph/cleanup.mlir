@@ -61,3 +61,16 @@ func.func @composite(%x: tensor<4xf32>) -> tensor<4xf32> {
   %z = ccuo.softmax %y {axis = 0} : tensor<4xf32>
   return %z : tensor<4xf32>
 }
+
+// SIMPLIFY-LABEL: @known_indices
+// SIMPLIFY:         ccuo.slice %x {starts = [0 : i64, 2 : i64]
+// SIMPLIFY:         %maybe = ccuo.gather %x, %last {axis = 0
+// SIMPLIFY:         %beyond = ccuo.gather %x, %three
+func.func @known_indices(%x: tensor<?x3xf32, "n">) -> (tensor<?xf32, "n">, tensor<3xf32>, tensor<?xf32, "n">) {
+  %last = ccuo.constant dense<-1> : tensor<i64>
+  %three = ccuo.constant dense<3> : tensor<i64>
+  %within = ccuo.gather %x, %last {axis = 1} : (tensor<?x3xf32, "n">, tensor<i64>) -> tensor<?xf32, "n">
+  %maybe = ccuo.gather %x, %last {axis = 0} : (tensor<?x3xf32, "n">, tensor<i64>) -> tensor<3xf32>
+  %beyond = ccuo.gather %x, %three {axis = 1} : (tensor<?x3xf32, "n">, tensor<i64>) -> tensor<?xf32, "n">
+  return %within, %maybe, %beyond : tensor<?xf32, "n">, tensor<3xf32>, tensor<?xf32, "n">
+}
