@@ -34,6 +34,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import explain
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, lower_bound, typical, upper_bound
 from .transposes import transposed, transposition_in
@@ -61,9 +62,14 @@ def _products(kernel: Kernel) -> tuple[_Product, _Product] | None:
     """Keys times queries, and values times weights. None unless both have a loop over queries."""
     if get_text(kernel.function, ANCHOR) not in ("attention", "flash_attention"):
         return None
-    sums = (store for store in ops_in(kernel.function, StoreOp) if store.combiner == "add")
+    # The other nests are stages that are fused before or after it, such as a norm of the keys.
+    nests = (op for op in kernel.function.body.ops if isinstance(op, ForOp))
+    return next(filter(None, (_products_in(x) for x in nests if x.label.data != _FEW)), None)
+
+
+def _products_in(nest: ForOp) -> tuple[_Product, _Product] | None:
+    sums = (store for store in ops_in(nest, StoreOp) if store.combiner == "add")
     updates = [op for op in sums if isinstance(op.value.owner, arith.MulfOp)]
-    updates = [op for op in updates if all(x.label.data != _FEW for x in loops_around(op))]
     if len(updates) != 2 or any(len(loops_around(op)) < 3 for op in updates):
         return None
     qk, pv = updates
@@ -119,8 +125,11 @@ def block_attention(kernel: Kernel) -> Kernel:
     if upper_bound(queries) < _FEW_QUERIES:
         return _one_query_at_a_time(kernel, keys, "")
     if lower_bound(queries) < _FEW_QUERIES:
-        kernel = kernel.specialize(f"{queries} < {_FEW_QUERIES}", into=_FEW)
-        kernel = _one_query_at_a_time(kernel, keys, f"{_FEW}.")
+        try:
+            versions = kernel.specialize(f"{queries} < {_FEW_QUERIES}", into=_FEW)
+            kernel = _one_query_at_a_time(versions, keys, f"{_FEW}.")
+        except TegulaError as refusal:
+            explain(kernel.function, f"a few queries get no version: {refusal.message}")
     sizes = _block_sizes(queries, keys, typical(row_bytes))
     kernel = kernel.block(dict(zip(("block", "keys"), sizes, strict=True)))
     with suppress(TegulaError):  # Keys that are one constant need no packing.

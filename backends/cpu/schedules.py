@@ -28,8 +28,11 @@ def _scheduled(
 ) -> Kernel | None:
     function = kernel.function
     if is_blocked_attention(kernel):
-        return schedule_attention(kernel, cpu)
-    if is_weight_only_product(kernel):
+        try:
+            return schedule_attention(kernel, cpu)
+        except TegulaError as refusal:
+            remark(function, f"this attention gets only the generic schedule: {refusal.message}")
+    elif is_weight_only_product(kernel):
         try:
             return schedule_weight_only(kernel, cpu, weights)
         except TegulaError as refusal:

@@ -6,6 +6,7 @@ from fuzzing.guard_pages import guarded
 from harness import BASELINE, graph_module, run
 
 import tegula
+from tegula.dialects.ccuo.operators.attention import NO_MASK
 from tegula.dialects.task.ops import kernels
 from tegula.dialects.tile.loops import ForOp
 from tegula.dialects.tile.memory import AccessOp
@@ -14,7 +15,7 @@ from tegula.lowering.tile_to_vector.bounds import unchecked_indices
 from tegula.support.ir.assumptions import assumptions_of, specialized
 from tegula.support.ir.rewriting import ops_in
 from tegula.support.sizes import Size, evaluated
-from tegula.support.tensors.elements import BF16, BOOL, F32, I8, U8, TensorSpec, convert
+from tegula.support.tensors.elements import BF16, BOOL, F32, I8, I64, U8, TensorSpec, convert
 
 M, N, K = map(Size.named, "mnk")
 SIZES = [
@@ -110,10 +111,34 @@ def test_the_versions_of_a_convolution_need_no_check_and_no_guard():
 def test_attention_is_threaded_although_it_stores_into_rows_of_all_batches():
     def merged(q, k, v):
         counts = q.graph.sizes([0]), q.graph.sizes([N])
-        y = q.op("attention", k, v, q.graph.constant(np.ones((1,) * 4, bool)), *counts, scale=1.0)
+        y = q.op("attention", k, v, q.graph.constant(NO_MASK), *counts, scale=1.0)
         return y.transpose((0, 2, 1, 3)).reshape((M * N, 64))
 
     module = graph_module(merged, *[TensorSpec((M, 2, N, 32), F32)] * 3)
     tegula.apply(module, tegula.pipeline("cpu").stop(after="cpu-schedule"))
     loops = (loop for kernel in kernels(module) for loop in ops_in(kernel, ForOp))
     assert {"b", "h", "block"} <= {loop.label.data for loop in loops if loop.bind}
+
+
+BEFORE_ATTENTION = {
+    "a norm": lambda parts, x, index: x.op("rmsnorm", weight(x, 32), axis=3),
+    "a known part": lambda parts, x, index: parts.op("gather", x.graph.scalar(-2, I64), axis=0),
+    "a chosen part": lambda parts, x, index: parts.op("gather", index, axis=0),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", BEFORE_ATTENTION)
+def test_attention_keeps_its_schedule_behind_a_fused_stage(name):
+    def attended(parts, x, index):
+        k, mask = BEFORE_ATTENTION[name](parts, x, index), x.graph.constant(NO_MASK)
+        return x.op("attention", k, x, mask, x.graph.sizes([0]), x.graph.sizes([N]), scale=0.1)
+
+    specs = TensorSpec((3, M, 2, N, 32), F32), TensorSpec((M, 2, N, 32), F32), TensorSpec((), I64)
+    module = graph_module(attended, *specs)
+    model, reference = (tegula.compile(module, target=x) for x in ("cpu", "reference"))
+    for m, n in (2, 0), (1, 1), (2, 3), (2, 101):
+        arrays = drawn((3, m, 2, n, 32)), drawn((m, 2, n, 32)), np.array(1)
+        assert compare(*run(model, *arrays), *run(reference, *arrays)).problem is None, (m, n)
+    ((launch,),) = (report.launches for report in model.reports)
+    assert launch.tier == 3
