@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...support.sizes.guards import Guard, NeedsAnotherProgram
+from ...support.sizes.guards import Guard
+from ...support.sizes.refusals import refusal
 from ...support.sizes.text import parse_condition
 
 
@@ -36,4 +37,4 @@ def first_unmet(guards: Sequence[Guard], sizes: Mapping[str, int]) -> Guard | No
 
 def check_guards(guards: Sequence[Guard], sizes: Mapping[str, int]) -> None:
     if guard := first_unmet(guards, sizes):
-        raise guard.failure(sizes) if guard.message else NeedsAnotherProgram(guard, sizes)
+        raise refusal(guard, guards, sizes)

@@ -15,7 +15,7 @@ from ...support.ir.locations import blaming, error_at
 from ...support.ir.rewriting import ancestors, origins, used_by
 from ...support.ir.size_attributes import size_names
 from ...support.sizes import evaluated
-from ...support.sizes.guards import NeedsAnotherProgram
+from ...support.sizes.refusals import refusal
 from ...support.sizes.solving import solved
 from ...support.tensors.elements import Array
 from ..program.exchanges import exchange
@@ -134,10 +134,11 @@ def _bind(op: BindSizeOp, value: int, sizes: dict[str, int]) -> None:
         raise error_at(op, f"a size may be {MAX_ELEMENTS} at most, but {name} is {value}")
     sizes[name] = value
     *_, outermost = op, *ancestors(op)
-    for guard in assumptions_of(outermost).guards:
+    guards = assumptions_of(outermost).guards
+    for guard in guards:
         names = guard.condition.difference.names
         if name in names and names <= sizes.keys() and not guard.condition.holds(sizes.__getitem__):
-            raise guard.failure(sizes) if guard.message else NeedsAnotherProgram(guard, sizes)
+            raise refusal(guard, guards, sizes)
 
 
 def _call_kernel(call: KernelCallOp, operands: Arrays, run: _Evaluation) -> list[Array]:

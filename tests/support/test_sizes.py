@@ -24,7 +24,8 @@ from tegula.support.sizes import (
     smaller,
     upper_bound,
 )
-from tegula.support.sizes.guards import Assumptions, assuming
+from tegula.support.sizes.guards import Assumptions, Guard, assuming
+from tegula.support.sizes.refusals import refusal
 from tegula.support.sizes.text import parse_condition, parse_size
 
 n, m, k = map(Size.named, "nmk")
@@ -112,6 +113,33 @@ def test_a_requirement_holds_whatever_is_typical_and_decides_later_questions():
     (guard,) = assumptions.guards
     message = "there are 512 positions: n <= 512 must hold, but n is 513"
     assert guard.failure({"n": 513}).message == message
+
+
+@pytest.mark.parametrize(
+    ("conditions", "given", "nearest"),
+    [
+        (["n % 2 == 0", "n % 32 == 0", "m == 0"], 33, "32 or 64"),
+        (["n <= 500", "n % 32 == 0"], 10**6, "480"),
+        (["n // 320 >= 400"], 40, "128000"),
+        (["n == 5000"], 3, "5000"),
+        (["n != 1"], 1, "0 or 2"),
+        (["n % 2 == 0", "n % 4 == 1"], 3, None),
+    ],
+)
+def test_a_refusal_gives_the_nearest_sizes_that_would_do(conditions, given, nearest):
+    guards = [Guard(parse_condition(text), "no") for text in conditions]
+    notes = refusal(guards[0], guards, {"n": given, "m": 1}).notes
+    assert notes == ((f"the nearest n that would do is {nearest}",) if nearest else ())
+
+
+def test_a_refusal_has_numbers_for_formulas():
+    a, odd = Size.named("a"), Size.named("x.1")
+    rows = larger(n // 5 - 1, 0) // 4
+    message = f"a row of [{a}]x[{rows + 2}]xf32 has {rows}, not {[2 * (odd // 2), a]}"
+    guard = Guard(parse_condition(f"4 * min({rows}, 1) <= {rows}"), message)
+    error = refusal(guard, [guard], {"n": 40, "a": 7, "x.1": 5})
+    assert error.message == "a row of 7x3xf32 has 1, not [4, 7], when n is 40"
+    assert error.notes == ("the nearest n that would do is 24 or 85",)
 
 
 def test_a_requirement_may_spare_what_is_empty():
