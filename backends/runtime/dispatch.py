@@ -12,6 +12,8 @@ from .guards import check_guards
 from .programs import Program
 
 MAX_ON_DEMAND = 16  # Programs kept that were compiled for a call.
+_MANY_MILLIONS = 8_000_000
+_LARGE_SIZE = 4096  # Such as an image's side. A limit on a product of three is soon reached.
 
 T = TypeVar("T")
 _log = logging.getLogger("tegula")
@@ -114,7 +116,7 @@ class Dispatcher:
             notes.append(f"compile it with dims={{{example}}}, and pad= for the sizes in between")
             raise TegulaError(message, cause and cause.place, notes)
         for program in own:
-            _warn_of(program.assumed)
+            _warn_of([guard for guard in program.assumed if not _is_remote_limit(guard)])
         return own
 
     def _unmet(self, sizes: Mapping[str, int]) -> TegulaError | None:
@@ -139,6 +141,13 @@ class Dispatcher:
         compiled = " or ".join(dict.fromkeys(map(listed, buckets)))
         message = f"{given}, but the model was compiled for {compiled}"
         return TegulaError(message, notes=[f"expected {port}"])
+
+
+def _is_remote_limit(guard: Guard) -> bool:
+    """Such as that up to which floats are exact."""
+    condition = guard.condition
+    is_high = condition.relation == "<=" and -condition.difference.constant >= _MANY_MILLIONS
+    return is_high and condition.holds(lambda _: _LARGE_SIZE)
 
 
 def _warn_of(assumed: Sequence[Guard]) -> None:

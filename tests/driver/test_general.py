@@ -134,6 +134,13 @@ def test_saving_warns_of_every_guard(caplog, tmp_path):
     assert "takes only sizes with n <= 999999 and n >= 5" in caplog.text
 
 
+def test_saving_does_not_warn_of_a_limit_of_many_millions(caplog, tmp_path):
+    model = asking(lambda n: 2 * ((n + 7) // 8) <= 2**24 and n**3 <= 2**24 and n < 10**8)
+    model.save(tmp_path / "m.tgm")
+    assert caplog.messages[-1].endswith("takes only sizes with n * n * n <= 16777216")
+    assert "2 * ((n + 7) // 8) <= 16777216" in str(tegula.load(tmp_path / "m.tgm").report.guards)
+
+
 def test_a_guard_that_fails_gives_another_program(caplog, tmp_path):
     caplog.set_level(logging.INFO, "tegula")
     model = asking(lambda n: n > 4)
