@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import subprocess
 import sys
 import zipfile
@@ -207,6 +208,24 @@ def test_a_model_that_refuses_the_typical_sizes_takes_those_of_its_first_call(tm
 def test_wrong_typical_sizes_are_refused(typical, message):
     with pytest.raises(TegulaError, match=message):
         tegula.compile(model_of(NEGATION), typical=typical)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("(float[n] x) => (int64[1, k] y) { y = NonZero(x) }", []),
+        (
+            "(float[n] x, float[past] old) => (float[k] new, float[1] y) "
+            "{ new = Concat<axis=0>(old, x)  y = ReduceSum(new) }",
+            ["--state", "new=old"],
+        ),
+    ],
+)
+def test_the_commands_list_only_the_names_of_a_callers_inputs(text, options, tmp_path):
+    source, file = tmp_path / "m.onnx", tmp_path / "m.tgm"
+    source.write_bytes(model_of(text).SerializeToString())
+    for command in (["compile", source, "-o", file, *options], ["run", file], ["inspect", file]):
+        assert re.findall(r"any (\S+) \(typically", tegula_command(*command).out) == ["n"]
 
 
 def test_the_commands(tmp_path):

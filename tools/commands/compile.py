@@ -55,7 +55,7 @@ def main(options: argparse.Namespace) -> int:
     for report in reports:
         plan = f"{len(report.launches)} launches and {size(report.arena_bytes)} of arena"
         text = f"{plan}, compiled in {duration(report.compile_seconds)}"
-        sizes = sizes_taken(report.dims, report.typical)
+        sizes = sizes_taken(report.dims, report.typical, model.inputs)
         rows.append(("bucket", f"{sizes}: {text}" if sizes else text))
         rows += guard_rows(report.guards)
     rows += [("padding", text) for text in warnings]

@@ -40,7 +40,7 @@ def main(options: argparse.Namespace) -> int:
     facts = to_plain(file.manifest) | {"file": file.name, "bytes": file.size, "buckets": buckets}
     rows = list(_rows(archive))
     for number, (contents, tables) in enumerate(programs):
-        lines = [*_summary(contents, tables), _loading(archive, tables)]
+        lines = [*_summary(contents, tables, archive.manifest.given()), _loading(archive, tables)]
         rows += zip([f"bucket {number}", *[""] * len(lines)], lines, strict=False)
     details = [_members(archive, weights=options.details)]
     for number, (_, tables) in enumerate(programs) if options.details else ():
@@ -95,9 +95,9 @@ def _access(access: StateAccess) -> Iterator[str]:
             yield f"a run {verb} {len(parts)} of the state's arrays"
 
 
-def _summary(contents: Contents, tables: Tables | None) -> Iterator[str]:
+def _summary(contents: Contents, tables: Tables | None, given: Sequence[Port]) -> Iterator[str]:
     bucket = contents.bucket
-    sizes = sizes_taken(bucket.dims, bucket.typical or {})
+    sizes = sizes_taken(bucket.dims, bucket.typical or {}, given)
     yield f"{sizes and f'{sizes}, '}for {bucket.target} with precision {bucket.precision}"
     yield from (f"needs {guard}" for guard in bucket.guards)
     yield from _access(bucket.state_access)

@@ -141,7 +141,7 @@ def _compile_and_run(options: argparse.Namespace) -> int:
     if options.check:
         on_reference = model_of(source, [sizes], _on_reference, choices)
         reference = functools.partial(on_reference.profile, seed=options.seed)
-    return _run(options, program, ours, reference, inputs, missing, expected)
+    return _run(options, program, own, ours, reference, inputs, missing, expected)
 
 
 def _drawn(module: ModuleOp, sizes: Mapping[str, int], seed: int) -> dict[str, Array]:
@@ -184,8 +184,8 @@ def _run_saved(options: argparse.Namespace) -> int:
         cuts = {x.name: (*map(slice, x.given(dims).shape), ...) for x in manifest.given()}
         inputs = {name: drawn[name][cut] for name, cut in cuts.items()} | given
     reference = profiler(recompiled(archive, contents, "reference", 1)) if options.check else None
-    ours = profiler(program)
-    return _run(options, program, ours, reference, inputs, missing, expected, seconds)
+    ours, declared = profiler(program), manifest.given()
+    return _run(options, program, declared, ours, reference, inputs, missing, expected, seconds)
 
 
 def _first_step(
@@ -234,6 +234,7 @@ def _timed(
 def _run(
     options: argparse.Namespace,
     program: Program,
+    declared: Sequence[Port],
     profiler: Profiler,
     reference: Profiler | None,
     inputs: Mapping[str, Array],
@@ -260,7 +261,7 @@ def _run(
             checks.append(
                 OutputCheck(name, "reference", theirs.compare(name, ours.outputs[name], wanted))
             )
-    run = RunReport(options.model, report, profile, runs, load_seconds, options.profile)
+    run = RunReport(options.model, declared, report, profile, runs, load_seconds, options.profile)
     facts = run.facts() | {"random_inputs": drawn}
     rows = [*run.rows(), *drawn_rows(drawn, options.seed)]
     return finish(options, facts, rows, checks, run.tables())

@@ -1,6 +1,7 @@
 """What `tegula run` says of a model and its run."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from rich.console import Group, RenderableType
 
 from ...backends.runtime.profile import Profile
 from ...backends.runtime.report import Report, Timing
-from ...dialects.program.signature import listed
+from ...dialects.program.signature import Port, listed
 from ...support.units import duration, size
 from ..arrays import describe
 from .accuracy import accuracy_rows
@@ -21,6 +22,8 @@ from .sizes import guard_rows, sizes_taken
 @dataclass(frozen=True)
 class RunReport:
     model: str
+    inputs: Sequence[Port]
+    """Those that a caller gives."""
     report: Report
     profile: Profile
     runs: int
@@ -56,8 +59,8 @@ class RunReport:
         else:
             bucket = f" for {listed(report.dims)}" if report.dims else ""
             rows.append(("loaded", f"in {duration(self.load_seconds)}, with {plan}{bucket}"))
-        if report.typical:
-            rows.append(("sizes", sizes_taken(report.dims, report.typical)))
+        if report.typical and (sizes := sizes_taken(report.dims, report.typical, self.inputs)):
+            rows.append(("sizes", sizes))
         rows += guard_rows(report.guards)
         memory = f"{size(report.weight_bytes)} of weights, {size(report.arena_bytes)} of arena"
         rows.append(("memory", memory))
