@@ -29,7 +29,10 @@ class RunFrame:
 
 
 class _Arrays(dict[int, Array]):
-    """Makes a slot's array when it is asked for, since native code needs only its address."""
+    """Makes a slot's array when it is asked for, since native code needs only its address.
+
+    It keeps that until the slot is placed again, since a loop asks in each iteration.
+    """
 
     def __init__(self, frame: "PlacedFrame") -> None:
         # Not the frame itself: in a cycle, the arenas would outlive their model.
@@ -39,8 +42,12 @@ class _Arrays(dict[int, Array]):
         self.lasting: dict[int, Array] = {}
 
     def __missing__(self, number: int) -> Array:
-        if number in self.lasting:
-            return self.lasting[number]
+        array = self[number] = (
+            self.lasting[number] if number in self.lasting else self._made(number)
+        )
+        return array
+
+    def _made(self, number: int) -> Array:
         slot, source = self._slots[number], self._sources[number]
         if source is not None:
             memory = raw_bytes(self[source])[evaluated(slot.offset, self._sizes) :]
@@ -89,6 +96,8 @@ class PlacedFrame(RunFrame):
     def bind(self, name: str, size: int) -> None:
         self.sizes[name] = size
         self._arrays.lasting.clear()
+        for number in self._placements[name].own:
+            self.arrays.pop(number, None)
         self._place(name)
 
     def _place(self, name: str) -> None:

@@ -5,8 +5,13 @@ import pytest
 from harness import parse
 
 import tegula
+from tegula.backends.runtime.frames import PlacedFrame
+from tegula.backends.runtime.placement import placements_of
+from tegula.backends.runtime.slots import Slot
 from tegula.passes import op, rule
 from tegula.support.ir.assumptions import assumptions_of
+from tegula.support.sizes import Size
+from tegula.support.tensors.elements import F32, TensorSpec
 
 X, PART, SUM = 'tensor<?xf32, "n">', 'tensor<?xf32, "k + 1">', "tensor<f32>"
 TEXT = f"""func.func @main(%x: {X}, %k: tensor<i64>, %given: tensor<i1>) -> ({SUM}, {X}) {{
@@ -74,3 +79,17 @@ def test_check_each_leaves_out_inputs_that_would_be_huge_sizes():
 def test_no_size_is_typically_negative():
     with pytest.raises(tegula.TegulaError, match="typical size of 'k' cannot be -1"):
         parse(f"module attributes {{tegula.typical = {{k = -1}}}} {{ {COUNTING} }}")
+
+
+def test_a_buffers_array_is_made_once_until_its_size_is_bound_again():
+    n, k = (TensorSpec((Size.named(name),), F32) for name in "nk")
+    slots = [Slot(n, "stacked", ""), Slot(k, "stacked", "k"), Slot(k, "view", 0)]
+    frame = PlacedFrame(slots, [], placements_of(slots, [], ["k"]))
+    for length in (5, 9):
+        frame.begin([], {"n": length})
+        whole = frame.arrays[0]
+        for size in (2, 4):
+            frame.bind("k", size)
+            assert [len(frame.arrays[number]) for number in range(3)] == [length, size, size]
+            assert frame.arrays[0] is whole and frame.arrays[2] is frame.arrays[2]
+        frame.end()
