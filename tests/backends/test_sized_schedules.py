@@ -142,3 +142,22 @@ def test_attention_keeps_its_schedule_behind_a_fused_stage(name):
         assert compare(*run(model, *arrays), *run(reference, *arrays)).problem is None, (m, n)
     ((launch,),) = (report.launches for report in model.reports)
     assert launch.tier == 3
+
+
+@pytest.mark.parametrize(("taps", "stride", "dilation"), [(4, 2, 1), (5, 3, 2), (3, 1, 1)])
+def test_fold_adds_to_neighbours_at_any_width(taps, stride, dilation):
+    def folded(x):
+        size = N * stride + (taps - 1) * dilation - 1
+        return x.op("fold", size=(size,), strides=(stride,), dilations=(dilation,), pads=(1, 1))
+
+    module = graph_module(folded, TensorSpec((1, 2, taps, N + 1), F32))
+    model = tegula.compile(module)
+    for n in (0, 1, 15, 16, 40):
+        x, static = drawn((1, 2, taps, n + 1)), specialized(module, {"n": n})
+        with guarded("end"):
+            ours = run(model, x)
+        np.testing.assert_array_equal(ours, run(tegula.compile(static, target="reference"), x))
+    tegula.apply(module, tegula.pipeline("cpu").stop(after="vectorize-loops"))
+    scatters = [op for op in module.walk() if op.name == "vector.scatter"]
+    assert not any(op.operands[-1].owner.name == "arith.addf" for op in scatters)
+    assert not assumptions_of(module).guards

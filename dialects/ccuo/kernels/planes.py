@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ....support.maths.affine import Affine
 from ....support.maths.row_major import linearize
-from ....support.maths.shapes import round_up
+from ....support.maths.shapes import ceil_div, round_up
 from ....support.sizes import at_most, is_static, typical
 from ....support.tensors.elements import Element, Shape, TensorSpec
 from ...tile.dsl import Buffer, Index, Scalar, grid, points
@@ -16,13 +16,20 @@ from ..windows import SlidingWindow
 
 _LANES = 8  # Rows are computed to a multiple of this, since a part of a vector is slow to load.
 _MOST_UNROLLED = 32  # Taps that are written out; bounds a kernel's size.
+_MOST_PHASES = 16  # Each has a loop of its own.
+_WIDEST_VECTOR = 16  # Elements of f32, as of AVX-512.
 
 
 class Plane:
-    """The kernel's own padded copy of a channel, in which no tap needs a test."""
+    """The kernel's own padded copy of a channel, in which no tap needs a test.
 
-    def __init__(self, shape: Shape, element: Element, fill: float) -> None:
-        self._shape = shape
+    A row is stored as that many `phases`, so that elements which are so far apart are neighbours.
+    """
+
+    def __init__(self, shape: Shape, element: Element, fill: float, phases: int = 1) -> None:
+        if phases > 1:
+            shape = (*shape[:-1], phases, ceil_div(shape[-1], phases))
+        self._shape, self.phases = shape, phases
         # One long loop fills it faster, but with symbolic strides no dependence could be decided.
         self._is_flat = is_static(*shape[1:])
         stored = (math.prod(shape),) if self._is_flat else shape
@@ -31,6 +38,8 @@ class Plane:
             self._buffer[index] = fill
 
     def _stored_at(self, index: Index) -> Index:
+        if self.phases > 1:
+            index = (*index[:-1], index[-1] % self.phases, index[-1] // self.phases)
         return (linearize(index, self._shape),) if self._is_flat else index
 
     def __getitem__(self, index: Index) -> Scalar:
@@ -38,6 +47,17 @@ class Plane:
 
     def update(self, index: Index, combiner: str | None, value: Scalar) -> None:
         self._buffer.update(self._stored_at(index), combiner, value)
+
+
+def summing_plane(window: SlidingWindow, element: Element) -> Plane:
+    """Of zeros, and laid out so that a tap adds to a row with plain vectors, and not scatters."""
+    last = window.sweeps[-1]
+    is_known = is_static(last.taps, last.stride, last.dilation, last.before)
+    overlaps = is_known and last.stride < last.taps and last.positions != 1
+    phases = last.stride if overlaps and last.stride <= _MOST_PHASES else 1
+    # A load stalls if a masked store to the row before it reaches into its vector.
+    width = last.reach if is_static(last.reach) else round_up(last.reach, phases * _WIDEST_VECTOR)
+    return Plane((*window.reach[:-1], width), element, 0, phases)
 
 
 def padded_reader(

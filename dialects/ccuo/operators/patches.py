@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....support.errors import TegulaError
+from ....support.maths.shapes import ceil_div
 from ....support.sizes import larger, require_at_most
 from ....support.tensors.elements import NUMBERS, Array, Shape, TensorSpec
 from ...tile.dsl import Index, Scalar, grid, points
@@ -22,7 +23,7 @@ from ..contract import (
     View,
     widened,
 )
-from ..kernels.planes import Plane, padded_reader
+from ..kernels.planes import padded_reader, summing_plane
 from ..ops import operator
 from ..references import windows
 from ..requirements import require_axis, require_counts, require_each
@@ -165,17 +166,22 @@ class Fold(Summing, Anchor):
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (y,), window = operands, results, self.window(operands[0].spec.shape)
         for channel in grid("nc", x.spec.shape[:2]):
-            plane = Plane(window.reach, working_type(x.spec.element), 0)
+            plane = summing_plane(window, working_type(x.spec.element))
             for tap in points(window.kernel, "tap"):
                 for position in points(window.positions, "in"):
                     plane.update(
                         window.at(position, tap), "add", widened(x[*channel, *tap, *position])
                     )
-            for index in points(self.size, "out"):
-                y[*channel, *index] = plane[window.inside(index)].to(x.spec.element)
+            for row in points(self.size[:-1], "out"):
+                for phase in range(plane.phases):
+                    count = ceil_div(self.size[-1] - phase, plane.phases)
+                    for (step,) in grid([f"phase{phase}"], [count]):
+                        index = (*row, step * plane.phases + phase)
+                        y[*channel, *index] = plane[window.inside(index)].to(x.spec.element)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
         yield cls((5, 19), (1, 2), (2, 1), (1, 0, 2, 1)), [draw((2, 3, 2, 3, 6, 9))]
         yield cls((12,), (3,)), [draw.special((1, 2, 2, 4))]
         yield cls((3,)), [draw((0, 2, 2, 2))]
+        yield cls((2,), (3,), (2,), (4, 7)), [draw((1, 2, 4, 3))]
