@@ -20,13 +20,13 @@ from ...support.maths.affine import Affine, Var
 from ...support.sizes import is_static, lower_bound, names_in, smaller, typical, upper_bound
 from ...support.sizes.size import common_factor
 from .body import Body
-from .editing import MARKS, capped, is_plain
+from .editing import MARKS, capped, is_in_range, is_plain
 from .marking import MAX_LANES, bind, vector_obstacle, vectorize
 from .merging import merge_rows
 from .primitive import Primitive
 from .reorder import sink
 from .schedule import Kernel
-from .tiling import tile
+from .tiling import coalesce, tile
 
 _VECTORS_IN_FLIGHT = 2  # Independent chains, to hide the latency of each.
 _ACCUMULATORS_IN_FLIGHT = 4  # For a loop that does little but accumulate.
@@ -43,7 +43,8 @@ class Generic(Primitive):
 
     A nest that feeds the next is first merged with it, row by row. An innermost loop is split where
     a reshape breaks its run, and if it strides through memory it is interchanged with one that does
-    not. With `rest`, only the nests that have no mark yet are touched.
+    not. Adjacent rows of a symbolic length are coalesced. With `rest`, only the nests that have no
+    mark yet are touched.
     """
 
     name = "loop-generic"
@@ -59,7 +60,7 @@ class Generic(Primitive):
             return [op for op in block.ops if isinstance(op, ForOp) and op not in left]
 
         merge_rows(block)
-        for step in _split_at_seams, self._make_contiguous, self._vectorize:
+        for step in _split_at_seams, self._make_contiguous, _join_rows, self._vectorize:
             for loop in [loop for nest in nests() for loop in _innermost(nest)]:
                 step(loop)
         for outermost in nests():
@@ -133,6 +134,29 @@ def _seams(index: Affine, loop: ForOp) -> Iterator[int]:
             yield atom.divisor
         else:
             yield from (seam for seam in _seams(atom.operand, loop) if not is_static(seam))
+
+
+def _join_rows(inner: ForOp) -> None:
+    """A row of a symbolic length may fill only part of a vector, so make one loop of all rows."""
+    outer = inner.parent_op()
+    if is_static(inner.trips) or not isinstance(outer, ForOp) or outer.only_loop is not inner:
+        return
+    if not (loops_around(outer) and _is_free(outer) and _are_rows_adjacent(outer, inner)):
+        return
+    _join_rows(coalesce(outer, inner))
+
+
+def _are_rows_adjacent(outer: ForOp, inner: ForOp) -> bool:
+    """Whether each access goes on where the last row ended, and nothing else needs the indices."""
+    if any(loop.conditions or lower_bound(loop.trips) < 0 for loop in (outer, inner)):
+        return False
+    for user in {use.operation for loop in (outer, inner) for use in loop.index.uses}:
+        if not isinstance(user, AccessOp) or not is_in_range(user):
+            return False
+        position = user.position
+        if (position.stride(outer.index), position.stride(inner.index)) != (inner.trips, 1):
+            return False
+    return True
 
 
 def _strided(scope: ForOp, loop: ForOp) -> bool:

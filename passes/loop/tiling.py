@@ -15,7 +15,7 @@ from ...dialects.tile.ops import CheckedIndexOp
 from ...support.ir.ir_types import MAX_ELEMENTS
 from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine
-from ...support.maths.row_major import linearize
+from ...support.maths.row_major import delinearize, linearize
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import exact_quotient, lower_bound, smaller, upper_bound
 from ...support.sizes.size import common_factor, is_static
@@ -54,6 +54,21 @@ def tile(loop: ForOp, sizes: Sequence[int]) -> None:
     move(loop.block.ops, InsertPoint.at_end(loops[-1].block))
     substitute(loops[-1], {loop.index: index})
     Rewriter.erase_op(loop)
+
+
+def coalesce(outer: ForOp, inner: ForOp) -> ForOp:
+    """Make one loop of a perfect nest of two, which have no conditions and no negative extents.
+
+        for i to 3                ->      for j to 24
+          for j to 8: ... i, j              ... j // 8, j % 8
+    """
+    (loop,) = nest([(inner.label.data, outer.trips * inner.trips)])
+    row, column = delinearize(variable(loop.index), [outer.trips, inner.trips])
+    insert_before(outer, loop)
+    move(inner.block.ops, InsertPoint.at_end(loop.block))
+    substitute(loop, {outer.index: row, inner.index: column})
+    Rewriter.erase_op(outer)
+    return loop
 
 
 def peel(loop: ForOp, inner: str) -> None:

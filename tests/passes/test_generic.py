@@ -1,0 +1,48 @@
+"""Where the generic schedule puts vectors and threads, and that the numbers stay right."""
+
+import numpy as np
+from fuzzing.guard_pages import guarded
+from harness import graph_module, run
+
+import tegula
+from tegula.dialects.task.ops import kernels
+from tegula.dialects.tile.loops import ForOp
+from tegula.dialects.tile.memory import AccessOp
+from tegula.lowering.tile_to_vector.bounds import unchecked_indices
+from tegula.support.ir.assumptions import assumptions_of, specialized
+from tegula.support.ir.rewriting import ops_in
+from tegula.support.sizes import Size, evaluated
+from tegula.support.tensors.elements import F32, TensorSpec
+
+B, H, W = map(Size.named, "bhw")
+SIZES = (0, 3, 3), (2, 0, 3), (2, 3, 0), (1, 1, 1), (3, 5, 7), (37, 8, 8), (2, 70, 33)
+
+
+def scheduled_loops(write, *shapes):
+    """Those of the one kernel, whose results are compared at each of `SIZES` first."""
+    module = graph_module(write, *(TensorSpec(shape, F32) for shape in shapes))
+    model, random = tegula.compile(module, threads=2), np.random.default_rng(0)
+    for sizes in SIZES:
+        values = dict(zip("bhw", sizes, strict=True))
+        # Small whole numbers, whose sums are exact in any order.
+        drawn = (random.integers(-2, 3, [evaluated(n, values) for n in x]) for x in shapes)
+        arrays = [x.astype(np.float32) for x in drawn]
+        with guarded("end"):
+            (ours,) = run(model, *arrays)
+        (theirs,) = run(tegula.compile(specialized(module, values), target="reference"), *arrays)
+        np.testing.assert_array_equal(ours, theirs, str(sizes), strict=True)
+    tegula.apply(module, tegula.pipeline("cpu").stop(after="cpu-schedule"))
+    (kernel,) = kernels(module)
+    assert not any(map(unchecked_indices, ops_in(kernel, AccessOp)))
+    assert not assumptions_of(module).guards
+    return ops_in(kernel, ForOp)
+
+
+def test_adjacent_rows_share_their_vectors():
+    loops = scheduled_loops(lambda x, scale: x * scale, (B, 8, H, W), (8, 1, 1))
+    assert [str(loop.trips) for loop in loops if loop.vector] == ["h * w"]
+
+
+def test_rows_stay_apart_if_each_has_a_value_of_its_own():
+    loops = scheduled_loops(lambda x, scale: x * scale, (B, 8, H, W), (H, 1))
+    assert [str(loop.trips) for loop in loops if loop.vector] == ["w"]
