@@ -24,7 +24,7 @@ from .editing import MARKS, capped, is_in_range, is_plain
 from .marking import MAX_LANES, bind, vector_obstacle, vectorize
 from .merging import merge_rows
 from .primitive import Primitive
-from .reorder import sink
+from .reorder import make_innermost, sink
 from .schedule import Kernel
 from .tiling import coalesce, tile
 
@@ -68,17 +68,26 @@ class Generic(Primitive):
 
     def _make_contiguous(self, inner: ForOp) -> None:
         """Loops side by side, like the passes of a softmax, are interchanged only if all gain."""
-        outer = inner.parent_op()
-        if not isinstance(outer, ForOp) or not _is_free(outer) or typical(outer.trips) < 4:
+        if len(ops_in(inner, ForOp)) > 1 or not _strided(inner, inner):
             return
-        held = ops_in(outer, ForOp)[1:]
-        if all(
-            op.parent_op() is outer and _strided(op, op) and not _strided(op, outer) for op in held
-        ):
-            try:
+        outer = next((x for x in reversed(loops_around(inner)) if _is_better_inside(x)), None)
+        if outer is None:
+            return
+        try:
+            if all(op.parent_op() is outer for op in ops_in(outer, ForOp)[1:]):
                 sink(outer, inner, reassociate=self.reassociate)
-            except TegulaError as refusal:
-                explain(inner, f"the loop '{inner.label.data}' stays strided: {refusal.message}")
+            elif typical(outer.trips) >= self.vector_bytes // 4 and is_parallel(outer):
+                self._sink_strips(outer)
+        except TegulaError as refusal:
+            explain(inner, f"the loop '{inner.label.data}' stays strided: {refusal.message}")
+
+    def _sink_strips(self, loop: ForOp) -> None:
+        """Move it inside a deep nest a strip at a time, which leaves the strips for threads."""
+        lanes = self.vector_bytes // 4
+        widest = _ACCUMULATORS_IN_FLIGHT * lanes
+        even = math.gcd(loop.trips, widest) if is_static(loop.trips) else 1
+        strips, strip = tile(loop, [even if even >= lanes else capped(loop.trips, widest)])
+        make_innermost(strips, strip.label.data)
 
     def _vectorize(self, loop: ForOp) -> None:
         sizes = [spec_of(access.buffer).element.size for access in ops_in(loop, AccessOp)]
@@ -163,6 +172,14 @@ def _strided(scope: ForOp, loop: ForOp) -> bool:
     """Whether some access in `scope` is neither contiguous nor still in `loop`."""
     strides = (access.position.stride(loop.index) for access in ops_in(scope, AccessOp))
     return any(stride not in (0, 1) for stride in strides)
+
+
+def _is_better_inside(outer: ForOp) -> bool:
+    """Whether all the innermost loops in it stride through memory, and it would not."""
+    if not _is_free(outer) or typical(outer.trips) < 4:
+        return False
+    innermost = (op for op in ops_in(outer, ForOp)[1:] if len(ops_in(op, ForOp)) == 1)
+    return all(_strided(op, op) and not _strided(op, outer) for op in innermost)
 
 
 def _thread(outermost: ForOp) -> None:

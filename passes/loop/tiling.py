@@ -22,7 +22,7 @@ from ...support.sizes.size import common_factor, is_static
 from .editing import attach, facts_at, insert_before, nest, refusal, require_unmarked, substitute
 
 
-def tile(loop: ForOp, sizes: Sequence[int]) -> None:
+def tile(loop: ForOp, sizes: Sequence[int]) -> list[ForOp]:
     """Split `i` into `i.0`, `i.1`, ..., where the inner loops have the extents `sizes`.
 
     If they do not divide the extent, the tail is masked by a condition:
@@ -54,6 +54,7 @@ def tile(loop: ForOp, sizes: Sequence[int]) -> None:
     move(loop.block.ops, InsertPoint.at_end(loops[-1].block))
     substitute(loops[-1], {loop.index: index})
     Rewriter.erase_op(loop)
+    return loops
 
 
 def coalesce(outer: ForOp, inner: ForOp) -> ForOp:

@@ -1,6 +1,7 @@
 """Where the generic schedule puts vectors and threads, and that the numbers stay right."""
 
 import numpy as np
+import pytest
 from fuzzing.guard_pages import guarded
 from harness import graph_module, run
 
@@ -46,3 +47,18 @@ def test_adjacent_rows_share_their_vectors():
 def test_rows_stay_apart_if_each_has_a_value_of_its_own():
     loops = scheduled_loops(lambda x, scale: x * scale, (B, 8, H, W), (H, 1))
     assert [str(loop.trips) for loop in loops if loop.vector] == ["w"]
+
+
+def total(x, *axes):
+    return x.op("reduce", combiner="add", axes=axes)
+
+
+def is_contiguous(loop):
+    return all(op.position.stride(loop.index) in (0, 1) for op in ops_in(loop, AccessOp))
+
+
+@pytest.mark.parametrize("channels", [96, 70])
+def test_a_sum_over_two_loops_runs_along_the_channels(channels):
+    loops = scheduled_loops(lambda x: total(x, 1, 3), (B, H, 2, W, channels))
+    vectors = [loop for loop in loops if loop.vector]
+    assert vectors and all(map(is_contiguous, vectors))
