@@ -5,11 +5,12 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import carried, is_parallel
 from ...dialects.tile.loops import ForOp, loops_around
-from ...dialects.tile.memory import AccessOp
+from ...dialects.tile.memory import AccessOp, BufferOp
 from ...dialects.tile.work import MIN_THREADED_WORK, work_in
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
@@ -17,14 +18,15 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import explain
 from ...support.maths.affine import Affine, Var
-from ...support.sizes import is_static, lower_bound, names_in, smaller, typical, upper_bound
+from ...support.maths.shapes import ceil_div
+from ...support.sizes import is_static, larger, lower_bound, names_in, smaller, typical, upper_bound
 from ...support.sizes.size import common_factor
 from .body import Body
 from .editing import MARKS, capped, is_in_range, is_plain
 from .marking import MAX_LANES, bind, vector_obstacle, vectorize
 from .merging import merge_rows
 from .primitive import Primitive
-from .reorder import make_innermost, sink
+from .reorder import isolate, make_innermost, sink
 from .schedule import Kernel
 from .tiling import coalesce, tile
 
@@ -32,6 +34,8 @@ _VECTORS_IN_FLIGHT = 2  # Independent chains, to hide the latency of each.
 _ACCUMULATORS_IN_FLIGHT = 4  # For a loop that does little but accumulate.
 _ENOUGH_ITEMS = 8  # Iterations of a grid, to keep a few cores busy.
 _LARGE_NEST = 8 * MIN_THREADED_WORK
+_BLOCK_WORK = 2 * _LARGE_NEST  # For each nest of a block, since all threads wait for its end.
+_NEGLIGIBLE_PART = 64  # A nest with less than one such part of the work, like a border, is serial.
 _CHUNK = 4096  # Iterations of a vector loop that a thread takes at once.
 _SHORT_BODY = 6
 _LEAST_RUN = 8  # Elements between seams, for a vector load to beat a gather.
@@ -119,6 +123,11 @@ def _is_free(loop: ForOp) -> bool:
     return not any(mark in loop.properties for mark in MARKS) and not any(marked)
 
 
+def _is_whole(loop: ForOp) -> bool:
+    """Whether it runs exactly as often as its extent says."""
+    return not loop.conditions and lower_bound(loop.trips) >= 0
+
+
 def _innermost(nest: ForOp) -> list[ForOp]:
     loops = (op for op in ops_in(nest, ForOp) if upper_bound(op.trips) > 1)
     return [op for op in loops if len(ops_in(op, ForOp)) == 1 and _is_free(op)]
@@ -157,7 +166,7 @@ def _join_rows(inner: ForOp) -> None:
 
 def _are_rows_adjacent(outer: ForOp, inner: ForOp) -> bool:
     """Whether each access goes on where the last row ended, and nothing else needs the indices."""
-    if any(loop.conditions or lower_bound(loop.trips) < 0 for loop in (outer, inner)):
+    if not (_is_whole(outer) and _is_whole(inner)):
         return False
     for user in {use.operation for loop in (outer, inner) for use in loop.index.uses}:
         if not isinstance(user, AccessOp) or not is_in_range(user):
@@ -194,10 +203,11 @@ def _thread(outermost: ForOp) -> None:
     grid = _parallel_grid(outermost)
     if grid and _may_leave_threads_idle(grid):
         if nests := _large_nests(grid):
-            for inner in nests:
+            for inner in _in_blocks(grid, nests):
                 _thread(inner)
             return
-        grid += _chunks(grid[-1].only_loop)
+        if not is_static(*(loop.trips for loop in grid)):
+            grid += _chunks(grid[-1].only_loop)
     for loop in grid:
         try:
             bind(loop, "threads")
@@ -220,20 +230,51 @@ def _parallel_grid(outermost: ForOp) -> list[ForOp]:
 
 
 def _may_leave_threads_idle(grid: list[ForOp]) -> bool:
-    """Whether its symbolic extents, such as a batch, leave too few iterations if they are 1."""
-    extents = [loop.trips for loop in grid]
-    fewest = math.prod(max(lower_bound(extent), 1) for extent in extents)
-    return not is_static(*extents) and fewest < _ENOUGH_ITEMS
+    """Whether it has too few iterations if its symbolic extents, such as a batch, are 1."""
+    return math.prod(max(lower_bound(loop.trips), 1) for loop in grid) < _ENOUGH_ITEMS
 
 
-def _large_nests(grid: list[ForOp]) -> list[ForOp]:
-    """Those that do most of an iteration's work, if each of them repays threads of its own."""
+def _large_nests(grid: list[ForOp]) -> dict[ForOp, int]:
+    """Those in the grid, each with its number of parallel iterations, if most work has several."""
     if len(names_in(loop.trips for loop in grid)) > 1:  # They are seldom all small.
-        return []
-    held = [op for op in grid[-1].block.ops if isinstance(op, ForOp)]
-    large = [op for op in held if typical(work_in(op)) >= _LARGE_NEST]
-    nests = [op for op in large if not op.vector and is_parallel(op)]
-    return nests if nests == large else []
+        return {}
+    if not all(_is_free(loop) and _is_whole(loop) for loop in grid):
+        return {}
+    held = {op: work_in(op) for op in grid[-1].block.ops if isinstance(op, ForOp)}
+    if upper_bound(work := sum(held.values())) < _LARGE_NEST:
+        return {}
+    large = [op for op in held if typical(held[op]) * _NEGLIGIBLE_PART >= typical(work)]
+    items = {op: _parallel_iterations(op) for op in large}
+    parallel = sum(typical(held[op]) for op in large if items[op] > 1)
+    return items if 2 * parallel > typical(work) else {}
+
+
+def _parallel_iterations(nest: ForOp) -> int:
+    loops = takewhile(lambda loop: _is_free(loop) and is_parallel(loop), perfect_nest(nest))
+    return max(math.prod(typical(loop.trips) for loop in loops), 1)
+
+
+def _in_blocks(grid: list[ForOp], nests: dict[ForOp, int]) -> list[ForOp]:
+    """Run each nest for a block of the grid's iterations, so that threads can share both.
+
+    A block has just enough work and iterations for threads, so that its data stays in the caches:
+    one large image, or many small ones. Returns the loops that take the place of the nests.
+
+        for n to b                 for n.0
+          for h: ...       ->        for n.1: for h: ...
+          for c: ...                 for n.1: for c: ...
+    """
+    loop = functools.reduce(coalesce, grid)
+    if len(nests) == 1 and not any(isinstance(op, BufferOp) for op in loop.block.ops):
+        return [isolate(nest) for nest in nests]  # No data is used again, so one block will do.
+    work = larger(sum(map(work_in, nests)), 1)
+    for_work = ceil_div(len(nests) * _BLOCK_WORK, work)
+    for_items = ceil_div(_ENOUGH_ITEMS, min(nests.values()))
+    size = larger(smaller(loop.trips, larger(for_work, for_items)), 1)
+    if size == 1:
+        return list(nests)
+    tile(loop, [size])
+    return [isolate(nest) for nest in nests]
 
 
 def _chunks(loop: ForOp | None) -> list[ForOp]:

@@ -51,17 +51,29 @@ def _first_misplaced(kernel: Operation, rank: dict[str, int]) -> list[ForOp]:
 
 def sink(outer: ForOp, inner: ForOp, *, reassociate: bool = False) -> None:
     """Move `outer` inside `inner`, which is one of its statements."""
-    ops = list(outer.block.ops)
-    parts: list[list[Operation]] = [ops[: ops.index(inner)], [inner], ops[ops.index(inner) + 1 :]]
+    parts = _parts_around(inner, outer)
     _check_sink(outer, inner, parts, reassociate)
     fix_blocks(outer, inner)
-    if len(ops) > 1:
+    if parts[0] or parts[2]:
         _distribute(outer, parts)
     conditions = [*outer.conditions, *inner.conditions]
     move([inner], InsertPoint.before(outer))
     move(inner.block.ops, InsertPoint.at_end(outer.block))
     move([outer], InsertPoint.at_end(inner.block))
     attach(conditions, [inner, outer])
+
+
+def isolate(inner: ForOp) -> ForOp:
+    """Loop fission: give `inner` its own copy of the parallel loop around it, and return that."""
+    outer = loops_around(inner)[-1]
+    fix_blocks(outer)
+    _distribute(outer, _parts_around(inner, outer))
+    return outer
+
+
+def _parts_around(inner: ForOp, outer: ForOp) -> list[list[Operation]]:
+    ops = list(outer.block.ops)
+    return [ops[: ops.index(inner)], [inner], ops[ops.index(inner) + 1 :]]
 
 
 def make_innermost(kernel: Operation, name: str, *, reassociate: bool = False) -> None:

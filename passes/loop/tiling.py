@@ -60,8 +60,8 @@ def tile(loop: ForOp, sizes: Sequence[int]) -> list[ForOp]:
 def coalesce(outer: ForOp, inner: ForOp) -> ForOp:
     """Make one loop of a perfect nest of two, which have no conditions and no negative extents.
 
-        for i to 3                ->      for j to 24
-          for j to 8: ... i, j              ... j // 8, j % 8
+    for i to 3                ->      for j to 24
+      for j to 8: ... i, j              ... j // 8, j % 8
     """
     (loop,) = nest([(inner.label.data, outer.trips * inner.trips)])
     row, column = delinearize(variable(loop.index), [outer.trips, inner.trips])

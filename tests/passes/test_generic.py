@@ -1,5 +1,7 @@
 """Where the generic schedule puts vectors and threads, and that the numbers stay right."""
 
+import math
+
 import numpy as np
 import pytest
 from fuzzing.guard_pages import guarded
@@ -7,12 +9,13 @@ from harness import graph_module, run
 
 import tegula
 from tegula.dialects.task.ops import kernels
+from tegula.dialects.tile.copies import perfect_nest
 from tegula.dialects.tile.loops import ForOp
 from tegula.dialects.tile.memory import AccessOp
 from tegula.lowering.tile_to_vector.bounds import unchecked_indices
 from tegula.support.ir.assumptions import assumptions_of, specialized
 from tegula.support.ir.rewriting import ops_in
-from tegula.support.sizes import Size, evaluated
+from tegula.support.sizes import Size, evaluated, typical
 from tegula.support.tensors.elements import F32, TensorSpec
 
 B, H, W = map(Size.named, "bhw")
@@ -62,3 +65,25 @@ def test_a_sum_over_two_loops_runs_along_the_channels(channels):
     loops = scheduled_loops(lambda x: total(x, 1, 3), (B, H, 2, W, channels))
     vectors = [loop for loop in loops if loop.vector]
     assert vectors and all(map(is_contiguous, vectors))
+
+
+def centred(x):
+    """Two nests for each item of the batch: one along the channels, and one along time."""
+    return x - total(x, 1, 2).reshape((x.shape[0], 1, 1, x.shape[3]))
+
+
+@pytest.mark.parametrize(
+    "shape", [(B, H, W, 512), (B, H, 2, 16), (1, 300, 3, 512), (3, 99, 3, 512)]
+)
+def test_threads_share_both_a_small_batch_and_the_nests_in_it(shape):
+    loops = scheduled_loops(centred, shape)
+    nests = [loop for loop in loops if loop.bind and not loop.parent_op().bind]
+    assert len(nests) == 2
+    for nest in nests:
+        assert math.prod(typical(loop.trips) for loop in perfect_nest(nest) if loop.bind) >= 8
+
+
+def test_small_images_go_to_the_threads_in_blocks():
+    blocks = next(loop for loop in scheduled_loops(centred, (B, H, W, 512)) if loop.bind)
+    assert evaluated(blocks.trips, {"b": 32, "h": 2, "w": 2}) == 32
+    assert evaluated(blocks.trips, {"b": 32, "h": 200, "w": 200}) == 1
