@@ -7,10 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 
+from xdsl.rewriter import InsertPoint, Rewriter
+
 from ...dialects.tile.copies import perfect_nest
 from ...dialects.tile.dependence import carried, is_parallel
 from ...dialects.tile.loops import ForOp, loops_around
-from ...dialects.tile.memory import AccessOp, BufferOp
+from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
+from ...dialects.tile.scalars import constant_op
 from ...dialects.tile.work import MIN_THREADED_WORK, work_in
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
@@ -22,7 +25,7 @@ from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, larger, lower_bound, names_in, smaller, typical, upper_bound
 from ...support.sizes.size import common_factor
 from .body import Body
-from .editing import MARKS, capped, is_in_range, is_plain
+from .editing import MARKS, accesses_to, capped, insert_before, is_in_range, is_plain
 from .marking import MAX_LANES, bind, vector_obstacle, vectorize
 from .merging import merge_rows
 from .primitive import Primitive
@@ -38,6 +41,7 @@ _BLOCK_WORK = 2 * _LARGE_NEST  # For each nest of a block, since all threads wai
 _NEGLIGIBLE_PART = 64  # A nest with less than one such part of the work, like a border, is serial.
 _CHUNK = 4096  # Iterations of a vector loop that a thread takes at once.
 _SHORT_BODY = 6
+_TERMS_IN_PART = 256  # Of a partial sum: best for its square, the pixels of a typical image.
 _LEAST_RUN = 8  # Elements between seams, for a vector load to beat a gather.
 
 
@@ -91,6 +95,8 @@ class Generic(Primitive):
         widest = _ACCUMULATORS_IN_FLIGHT * lanes
         even = math.gcd(loop.trips, widest) if is_static(loop.trips) else 1
         strips, strip = tile(loop, [even if even >= lanes else capped(loop.trips, widest)])
+        for inner in _innermost(strip) if self.reassociate else ():
+            _sum_in_parts(inner, strip)
         make_innermost(strips, strip.label.data)
 
     def _vectorize(self, loop: ForOp) -> None:
@@ -189,6 +195,30 @@ def _is_better_inside(outer: ForOp) -> bool:
         return False
     innermost = (op for op in ops_in(outer, ForOp)[1:] if len(ops_in(op, ForOp)) == 1)
     return all(_strided(op, op) and not _strided(op, outer) for op in innermost)
+
+
+def _sum_in_parts(inner: ForOp, scope: ForOp) -> None:
+    """A long sum that loses its lanes gets partial sums instead, which keep its rounding small."""
+    terms = math.prod(loop.trips for loop in (*loops_around(inner, scope), inner))
+    sums = [op for op in ops_in(inner, StoreOp) if _is_float_sum(op, inner)]
+    if not sums or upper_bound(terms) <= _TERMS_IN_PART:
+        return
+    if upper_bound(extent := inner.trips) > _TERMS_IN_PART:
+        _, inner = tile(inner, [_TERMS_IN_PART])
+        inner.trips = smaller(inner.trips, extent)  # Or a short row would seem to be much work.
+    for store in sums:
+        part = BufferOp("part", spec := spec_of(store.buffer))
+        zero, summed = constant_op(-0.0, spec.element), LoadOp(part.result, [])
+        insert_before(inner, zero, part, StoreOp(zero.result, part.result, []))
+        update = StoreOp(summed.result, store.buffer, [], "add")
+        Rewriter.insert_op([summed, update], InsertPoint.after(inner))
+        store.redirect(part.result, [])
+
+
+def _is_float_sum(store: StoreOp, loop: ForOp) -> bool:
+    """Whether it adds to a scalar that nothing else in the loop touches."""
+    spec, is_alone = spec_of(store.buffer), accesses_to(store.buffer, loop) == [store]
+    return store.combiner == "add" and spec.element.is_float and not spec.rank and is_alone
 
 
 def _thread(outermost: ForOp) -> None:

@@ -73,7 +73,7 @@ def centred(x):
 
 
 @pytest.mark.parametrize(
-    "shape", [(B, H, W, 512), (B, H, 2, 16), (1, 300, 3, 512), (3, 99, 3, 512)]
+    "shape", [(B, H, W, 512), (B, H, 9, 16), (1, 300, 3, 512), (3, 99, 3, 512)]
 )
 def test_threads_share_both_a_small_batch_and_the_nests_in_it(shape):
     loops = scheduled_loops(centred, shape)
@@ -87,3 +87,10 @@ def test_small_images_go_to_the_threads_in_blocks():
     blocks = next(loop for loop in scheduled_loops(centred, (B, H, W, 512)) if loop.bind)
     assert evaluated(blocks.trips, {"b": 32, "h": 2, "w": 2}) == 32
     assert evaluated(blocks.trips, {"b": 32, "h": 200, "w": 200}) == 1
+
+
+def test_a_long_sum_along_the_channels_keeps_its_accuracy():
+    module = graph_module(lambda x: total(x, 1, 3), TensorSpec((B, H, 2, W, 16), F32))
+    x = np.full((1, 2, 2, 20_000, 16), 0.1, np.float32)
+    (ours,) = run(tegula.compile(module), x)
+    np.testing.assert_allclose(ours, 4000, rtol=1e-5)  # One accumulator is off by 4e-4.
