@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp, NameLoc
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -15,11 +16,15 @@ from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.quantization import REALS
+from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, describe
+from ...support.ir.rewriting import origins
+from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import explain
+from ...support.sizes import is_static
 from ...support.tensors.elements import Array
 from .decompose import Decompose, decomposition_of
 from .editing import graph_before
@@ -44,10 +49,25 @@ class WeightedLayer:
     @property
     def weight(self) -> Array:
         """A matrix that is broadcast over a batch is given just once."""
-        array = evaluate_constant(self.op.operands[self.weight_position])
+        operand = self.op.operands[self.weight_position]
+        array = evaluate_constant(_stored(self.op, operand))
         assert array is not None
+        array = np.broadcast_to(array, [x if is_static(x) else 1 for x in spec_of(operand).shape])
         batch = array.strides[:-2] if self.op.CONTRACT is Matmul else ()
         return array[tuple(slice(None if stride else 1) for stride in batch)]
+
+
+def _stored(op: OperatorOp, weight: SSAValue) -> SSAValue:
+    """The weight, or the matrices that it repeats over a batch of symbolic size."""
+    owner, is_batched = weight.owner, op.CONTRACT is Matmul
+    if not (is_batched and isinstance(owner, OperatorOp) and owner.CONTRACT is Broadcast):
+        return weight
+    return owner.operands[0] if is_static(*spec_of(weight).shape[-2:]) else weight
+
+
+def _varies_by_call(op: OperatorOp, weight: SSAValue) -> bool:
+    ops, _ = origins(_stored(op, weight))
+    return any(map(size_names, ops))
 
 
 def node_name(op: Operation) -> str:
@@ -111,7 +131,8 @@ class _Finder:
         if specs[0].element not in REALS or not all(spec.count for spec in specs):
             return
         if op.CONTRACT is Gather:
-            if known[0] and not outer and specs[0].rank > 1 and specs[0].count >= LEAST_TABLE:
+            is_table = known[0] and not _varies_by_call(op, op.operands[0])
+            if is_table and not outer and specs[0].rank > 1 and specs[0].count >= LEAST_TABLE:
                 yield WeightedLayer(op, kinds, 0)
         elif obstacle := _obstacle(op, known):
             explain(op, f"this {op.CONTRACT.name} keeps its precision: {obstacle}")
@@ -135,6 +156,8 @@ def _obstacle(op: OperatorOp, known: list[bool]) -> str | None:
             return "it is depthwise, which is sensitive and has few weights"
     elif not any(known):
         return "neither operand is a weight"
+    if _varies_by_call(op, op.operands[int(known[1])]):
+        return "its weight depends on the sizes of a call"
     # Such as positions times frequencies, whose angles need every bit.
     terms = math.prod(b.shape[1:]) if isinstance(contract, Conv) else a.shape[-1]
     return "it sums nothing, so nothing averages its errors out" if terms == 1 else None

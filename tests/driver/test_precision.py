@@ -285,3 +285,17 @@ def test_layers_whose_weights_differ_in_scale_share_a_kernel(way):
     source = with_weights(text, v=normal(256, 256) / 16, w=normal(256, 256) / 64)
     products = [x for x in tegula.compile(source, precision=way).report.launches if "weight_only_matmul" in x.operators]  # fmt: skip
     assert (len(products), len({x.kernel for x in products})) == (2, 1)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_general_program_narrows_a_repeated_weight_and_keeps_a_sliced_one(precision):
+    text = """(float[b, 32, n] x) => (float[b, 24, n] y, float[b, 32, 8] z) {
+      y = MatMul(w, x)
+      zero = Constant<value_ints=[0]>()  n = Shape<start=2>(x)
+      rows = Slice(table, zero, n)  z = MatMul(x, rows) }"""
+    w, table, x = normal(24, 32), normal(100, 8), normal(3, 32, 19)
+    model = tegula.compile(with_weights(text, w=w, table=table), precision=precision)
+    y, z = run(model, x)
+    assert [report.dims for report in model.reports] == [{}]
+    assert ERRORS[precision] / 3 < error(y, w @ x) < 3 * ERRORS[precision]
+    assert error(z, x @ table[:19]) < 1e-6

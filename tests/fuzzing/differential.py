@@ -68,6 +68,8 @@ def check_motifs(seed):
         compiled = tegula.compile(case.model, target="cpu", **options)
         native = list(map(compiled.run, case.calls))
     assert not re.search("generic schedule|fewer threads", remarks.getvalue()), remarks.getvalue()
+    crashes = [x for report in compiled.reports for x in report.why_static if " raised " in x]
+    assert not crashes, f"static programs hide a crash: {crashes}"
     for inputs, outputs in zip(case.calls, native, strict=True):
         if precision == "keep":
             oracle.check(inputs, outputs, rounding, f"cpu with {options}")
