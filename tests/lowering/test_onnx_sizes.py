@@ -245,5 +245,19 @@ def test_the_declared_name_of_an_output_is_not_trusted():
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_no_decoder_pins_a_size(spelling):
     found = assumptions_of(tegula.read(decoder(spelling))).guards
-    allowed = {"past + tokens == total", "tokens <= total", "tokens >= 1"}
+    allowed = {"past + tokens == total", "tokens <= total", "tokens >= 1", "past + tokens >= 1"}
     assert {str(guard.condition) for guard in found if not guard.message} <= allowed
+
+
+@pytest.mark.parametrize(
+    ("entries", "a", "b"),
+    [("minus, a", 0, 3), ("b, minus", 3, 0), ("ab, minus", 3, 0), ("ab, four", 0, 3)],
+)
+def test_a_size_of_zero_in_a_reshape_copies_an_extent(entries, a, b):
+    source = model_of(f"""(float[a, b, 4] x) => (float[?, ?] y) {{
+      a = Shape<end=1>(x)  b = Shape<start=1, end=2>(x)  ab = Mul(a, b)
+      minus = Constant<value_ints=[-1]>()  four = Constant<value_ints=[4]>()
+      s = Concat<axis=0>({entries})  y = Reshape(x, s) }}""")
+    compiled = tegula.compile(source, target="reference")
+    assert_right(source, compiled, a=2, b=5)
+    assert_right(source, compiled, a=a, b=b)

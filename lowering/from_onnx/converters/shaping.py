@@ -23,7 +23,7 @@ from ....support.maths.shapes import (
     normalized_axis,
     require_shape,
 )
-from ....support.sizes import Size, at_most, exact_quotient, is_static
+from ....support.sizes import Size, at_most, exact_quotient, is_static, lower_bound, smaller
 from ....support.sizes.guards import SizeCondition, ask
 from ....support.sizes.size import polynomial_of
 from ....support.tensors.elements import BOOL, I64
@@ -53,16 +53,23 @@ def size_of(node: Node) -> Tensor:
 def reshape(node: Node) -> Tensor:
     x, shape, copies = node[0], list(node.listed("shape", 1)), not node.flag("allowzero")
     for axis, own in enumerate(x.shape[: len(shape)] if copies else ()):
-        if not isinstance(extent := shape[axis], Tensor) and _means_copy(extent, x):
+        others = [*shape[:axis], *shape[axis + 1 :]]
+        if not isinstance(extent := shape[axis], Tensor) and _means_copy(extent, own, others, x):
             shape[axis] = own
     return x.reshape(reshaped_extents(node, shape, copies=copies))
 
 
-def _means_copy(extent: int, x: Tensor) -> bool:
-    """Whether it is 0. A size that is 0 only where x is empty leaves that empty either way."""
+def _means_copy(extent: int, own: int, others: Sequence[int | Tensor], x: Tensor) -> bool:
+    """Whether it is 0. That takes a guard only if a copy of `own` could give another result."""
     if is_static(extent):
         return extent == 0
-    return exact_quotient(x.spec.count, extent) is None and extent <= 0 <= extent
+    if exact_quotient(x.spec.count, extent) is None or lower_bound(extent) < 0:
+        return extent <= 0 <= extent
+    if all(not isinstance(other, Tensor) and lower_bound(other) > 0 for other in others):
+        return False  # x is empty where it is 0, so any other extent would be an error.
+    return exact_quotient(own, extent) is None and not ask(
+        SizeCondition(polynomial_of(smaller(own, 1) - extent), "<=")
+    )
 
 
 @converts("Flatten")
