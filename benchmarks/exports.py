@@ -13,6 +13,7 @@ from peer import peer_session
 from tegula.support.storage.files import cache_directory
 
 LIGHT_MODELS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
+MOBILENET_V2 = "timm/mobilenetv2_100.ra_in1k"
 _OPSET = 20
 _LOGIT_SPREAD = 2  # A standard deviation at which a softmax is neither flat nor all in one class.
 
@@ -29,12 +30,37 @@ def cached(name: str, make: Callable[[Path], None]) -> Path:
     return folder / "model.onnx"
 
 
+def _mobilenet_v2():
+    """timm's weights in the same architecture from transformers, which needs no torchvision."""
+    import transformers
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    weights = load_file(hf_hub_download(MOBILENET_V2, "model.safetensors"))
+    first, *blocks = sorted({name[: name.index("conv")] for name in weights if ".conv" in name})
+    layers = [("conv_stem", "bn1"), (f"{first}conv_dw", f"{first}bn1")]
+    layers.append((f"{first}conv_pw", f"{first}bn2"))
+    parts = ("conv_pw", "bn1"), ("conv_dw", "bn2"), ("conv_pwl", "bn3")
+    layers += [(block + conv, block + norm) for block in blocks for conv, norm in parts]
+    layers.append(("conv_head", "bn2"))
+
+    config = transformers.MobileNetV2Config(tf_padding=False, layer_norm_eps=1e-5, num_labels=1000)
+    model = transformers.MobileNetV2ForImageClassification(config)
+    units = [unit for unit in model.modules() if hasattr(unit, "convolution")]
+    modules = [x for unit in units for x in (unit.convolution, unit.normalization)]
+    names = [name for layer in layers for name in layer]
+    for module, name in zip([*modules, model.classifier], [*names, "classifier"], strict=True):
+        module.load_state_dict({key: weights[f"{name}.{key}"] for key in module.state_dict()})
+    return model
+
+
 def export_classifier(repository: str, path: Path, *, any_size: bool = False) -> None:
     """From `image` to `logits`. Unless it is of `any_size`, that is one of 224 by 224 pixels."""
     import torch
     import transformers
 
-    model = transformers.AutoModelForImageClassification.from_pretrained(repository).eval()
+    load = transformers.AutoModelForImageClassification.from_pretrained
+    model = (_mobilenet_v2() if repository == MOBILENET_V2 else load(repository)).eval()
     names = {"input_names": ["image"], "output_names": ["logits"]}
     image = torch.zeros(2 if any_size else 1, 3, 224, 224)
     sizes = ({0: "batch", 2: "height", 3: "width"},) if any_size else None

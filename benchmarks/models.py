@@ -120,6 +120,7 @@ MODELS: dict[str, Callable[[str], Iterator[Case]]] = {
     "minilm": partial(minilm, "onnx/model.onnx"),
     "minilm-quantised": partial(minilm, "onnx/model_quantized.onnx", is_quantised=True),
     "resnet50": partial(classifier, "microsoft/resnet-50"),
+    "mobilenetv2": partial(classifier, exports.MOBILENET_V2),
     "vit": partial(classifier, "google/vit-base-patch16-224"),
     "distilgpt2": partial(decoder, "distilbert/distilgpt2"),
     "smollm2": partial(decoder, "HuggingFaceTB/SmolLM2-135M"),
