@@ -15,23 +15,18 @@ from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.int8 import MAX_EXACT_TERMS, Int8Conv, Int8Matmul
-from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ...dialects.ccuo.operators.shape import Pad, Slice
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.windows import Sweep
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
-from ...support.ir.locations import error_at
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import at_most, typical
 from ...support.tensors.elements import BF16, F16, F32, I8, U8, Array, Element, Shape, convert
 from .layers import WeightedLayer
+from .projections import FEW_ROWS, floats_times_int8, is_projection
+from .weight_rounding import INT8_STEPS, by_channel, covering_scales, finite_weight
 
-FEW_ROWS = 4  # Up to here a matmul waits for its weight, so narrow activations gain nothing.
-_INT8_STEPS, _INT4_STEPS = 127, 15
-_EXPONENT_STEP, _F32_EXPONENT = 8, 127
-_TOP_BIT = 0x80
 _CALIBRATED_STEPS = 254  # The last code stands for infinity and NaN.
 _TRUNCATED_BINADES = 3  # Masks are a type's lowest number, or a half or a quarter of it.
 _LARGEST_WEIGHT = 2.0**96  # Any sum of i32 times the scale of such a weight is finite.
@@ -128,40 +123,7 @@ def obstacle_to_integers(layer: WeightedLayer) -> str | None:
 
 def _dwarfs_the_rest(peak: float, magnitudes: Array) -> bool:
     rest = magnitudes.max(where=magnitudes < peak / 2**_TRUNCATED_BINADES, initial=0)
-    return float(rest) < peak / _INT8_STEPS / 2
-
-
-def _finite_weight(layer: WeightedLayer) -> Array:
-    weight = convert(layer.weight, F32)
-    if not np.isfinite(weight).all():
-        message = "this weight has infinity or NaN, which no integer stands for"
-        raise error_at(layer.op, message, [f"keep it as it is with the override '{layer.name}'"])
-    return weight
-
-
-def _scales(spans: Array, steps: int) -> Array:
-    """A subnormal scale is coarse, so it is rounded up, for its steps to cover the span."""
-    scales = (spans / steps).astype(np.float32)
-    is_short = (scales < np.finfo(np.float32).tiny) & (scales * steps < spans)
-    scales = np.where(is_short, np.nextafter(scales, np.float32(1)), scales)
-    return np.where(spans == 0, np.float32(1), scales)
-
-
-def by_channel(weight: Array, axes: Shape) -> tuple[Array, Array]:
-    """Codes of i8, and a scale for each line along `axes`, which are kept."""
-    scales = _scales(np.abs(weight).max(axes, keepdims=True), _INT8_STEPS)
-    return np.rint(weight / scales).astype(np.int8), scales
-
-
-def by_group(weight: Array, size: int) -> tuple[Array, Array, Array]:
-    """Packed codes of 4 bits for [N, K], with a scale and a zero point for each `size` of a row."""
-    groups = np.pad(weight, [(0, 0), (0, -weight.shape[1] % size)]).reshape(len(weight), -1, size)
-    low, high = groups.min(2, initial=0), groups.max(2, initial=0)
-    scales = _scales(high - low, _INT4_STEPS)
-    zeros = np.rint(-low / scales)
-    codes = np.rint(groups / scales[..., None]) + zeros[..., None]
-    codes = codes.clip(0, _INT4_STEPS).astype(np.uint8).reshape(len(weight), -1)
-    return codes[:, ::2] | codes[:, 1::2] << 4, scales, zeros.astype(np.uint8)
+    return float(rest) < peak / INT8_STEPS / 2
 
 
 def _summed_axes(layer: WeightedLayer, position: int) -> Shape:
@@ -170,12 +132,6 @@ def _summed_axes(layer: WeightedLayer, position: int) -> Shape:
     if isinstance(contract, Gather):
         return tuple(axis for axis in axes if axis != contract.axis)
     return tuple(axes[1:]) if isinstance(contract, Conv) else (axes[-1 - position],)
-
-
-def is_projection(layer: WeightedLayer) -> bool:
-    """Whether it is rows times one matrix, for which weights can stay packed."""
-    is_plain = layer.op.CONTRACT is Matmul and layer.op.operand_specs[0].rank == 2
-    return is_plain and layer.weight_position == 1
 
 
 def quantizes_activations(layer: WeightedLayer, method: str) -> bool:
@@ -188,42 +144,9 @@ def quantizes_activations(layer: WeightedLayer, method: str) -> bool:
     return at_most(terms, MAX_EXACT_TERMS)
 
 
-def _exponent(number: float) -> int:
-    """That of the greatest power of two which is at most `number`."""
-    return math.frexp(number)[1] - 1
-
-
-def _times_packed(x: Tensor, bits: int, codes: Array, scales: Array, zeros: Tensor) -> Tensor:
-    """The kernel scales a group's sum, which could overflow before that where f32's does not.
-
-    So a power of two moves from the scales to x, which changes no bit of a normal number. It is
-    near the least scale's, but no less than keeps every sum finite, lest a tiny x vanish. It is a
-    constant of the kernel, so it goes in coarse steps, for a model's layers to share their kernels.
-    """
-    greatest_sum = 2**bits * x.shape[1] // scales.shape[1]
-    least = _exponent(min(max(float(scales.min()), 1 / greatest_sum), 1))
-    lowest = _exponent(1 / greatest_sum)
-    coarse = least - least % _EXPONENT_STEP
-    if coarse < min(lowest + _EXPONENT_STEP, 0):
-        coarse = lowest
-    keeps_scales_finite = _exponent(float(scales.max())) - _F32_EXPONENT
-    factor = 2.0 ** min(max(coarse, keeps_scales_finite), least)
-    weight = x.graph.constant(codes), x.graph.constant(scales / np.float32(factor)), zeros
-    return x.graph.apply(WeightOnlyMatmul(bits), x * factor, *weight)
-
-
-def in_int4(layer: WeightedLayer, graph: Graph, group_size: int) -> Tensor:
-    x, weight = graph.tensor(layer.op.operands[0]).cast(F32), _finite_weight(layer).T
-    depth = x.shape[1]
-    size = min(group_size, depth + depth % 2)
-    codes, scales, zeros = by_group(weight, size)
-    x = x.apply(Pad((0, 0), (0, -depth % size))) if depth % size else x
-    return _times_packed(x, 4, codes, scales, graph.constant(zeros))
-
-
 def in_int8(layer: WeightedLayer, graph: Graph, activations: Activations) -> Tensor:
     op, position = layer.op, layer.weight_position
-    codes, scales = by_channel(_finite_weight(layer), _summed_axes(layer, position))
+    codes, scales = by_channel(finite_weight(layer), _summed_axes(layer, position))
     x, contract = graph.tensor(op.operands[1 - position]), op.contract
     if isinstance(contract, Gather):
         entries, factors = (graph.apply(contract, graph.constant(a), x) for a in (codes, scales))
@@ -231,8 +154,7 @@ def in_int8(layer: WeightedLayer, graph: Graph, activations: Activations) -> Ten
     if quantizes_activations(layer, activations.method):
         return _product_of_codes(layer, x, codes, scales, activations)
     if is_projection(layer):
-        zeros = graph.scalar(_TOP_BIT, U8).broadcast(scales.T.shape)
-        return _times_packed(x.cast(F32), 8, codes.T.view(np.uint8) ^ _TOP_BIT, scales.T, zeros)
+        return floats_times_int8(x, codes, scales)
     weight = graph.constant(codes).cast(F32) * graph.constant(scales)
     weight = weight.broadcast(op.operand_specs[position].shape)
     return graph.apply(contract, *_in_order(x.cast(F32), weight, position))
@@ -304,7 +226,7 @@ def _quantized(x: Tensor, axes: Shape, activations: Activations) -> Sequence[Ten
     if activations.bounds is None:
         return graph.apply_all(DynamicQuantize(axes, signed=signed, covering=True), [x])
     low, high = min(activations.bounds[0], 0), max(activations.bounds[1], 0)
-    element, step = I8 if signed else U8, _scales(np.array(high - low), _CALIBRATED_STEPS)
+    element, step = I8 if signed else U8, covering_scales(np.array(high - low), _CALIBRATED_STEPS)
     first, special = element.limits
     scale, zero = graph.constant(step), graph.scalar(first + round(-low / float(step)), element)
     # Marking the codes, and not looking at x again, lets x's kernel go on storing only bytes.

@@ -34,6 +34,7 @@ from .deferring import leave_to_placement
 from .editing import graph_before
 from .layers import LAYER_KINDS, WeightedLayer, exposed_layers, node_name, outside_fusions
 from .narrowing import Activations
+from .projections import in_int4, is_projection
 
 ACTIVATIONS = ("auto", "dynamic", "calibrated", "float")
 
@@ -181,8 +182,8 @@ class LowerPrecision(ModulePass):
         if obstacle := narrowing.obstacle_to_integers(layer):
             explain(op, f"this {op.CONTRACT.name} keeps its precision: {obstacle}")
             return None
-        if precision == "int4" and narrowing.is_projection(layer):
-            write = partial(narrowing.in_int4, layer, group_size=self.group_size)
+        if precision == "int4" and is_projection(layer):
+            write = partial(in_int4, layer, group_size=self.group_size)
             return NarrowedOperator(op, precision, write)
         if precision == "int4":
             explain(op, f"this {op.CONTRACT.name} gets int8: only rows times a matrix have int4")

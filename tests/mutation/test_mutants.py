@@ -28,6 +28,7 @@ RECOGNIZE, ATTENTION, SIMPLIFY = (
     f"passes.graph.{x}" for x in ("recognize", "attention", "simplify")
 )
 LAYOUTS, NARROWING = "passes.graph.channels_last", "passes.graph.narrowing"
+ROUNDING = "passes.graph.weight_rounding"
 NORMS, VIEWS = "dialects.ccuo.operators.norms", "lowering.ccuo_to_tile.views"
 TILING, PADDING, STAGE = (f"passes.loop.{x}" for x in ("tiling", "tail_padding", "stage"))
 TO_VECTOR = "lowering.tile_to_vector"
@@ -56,12 +57,12 @@ BLAMED = {
     "a border goes on the other side": Mutant("assign-layouts", "image", LAYOUTS, "Pad(before, after, value=float(fill))", "Pad(after, before, value=float(fill))"),
     "a dilation is ignored": Mutant("assign-layouts", "image", LAYOUTS, "axis, sweep.dilation)", "axis, 1)"),
     "bf16 weights lose four more bits": Mutant("lower-precision", "bf16_layer", NARROWING, "graph.constant(weight).broadcast(plain.shape)", "graph.constant((weight.view('u2') & 0xFFF0).view(weight.dtype)).broadcast(plain.shape)"),
-    "int8 codes wrap at 128": Mutant("lower-precision", "int8_layer", NARROWING, "keepdims=True), _INT8_STEPS)", "keepdims=True), 128)"),
-    "int8 codes are rounded down": Mutant("lower-precision", "int8_layer", NARROWING, "np.rint(weight / scales)", "np.floor(weight / scales)"),
-    "int8 scales are 3% too large": Mutant("lower-precision", "int8_layer", NARROWING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(1.03)"),
-    "int4 codes are rounded down": Mutant("lower-precision", "int4_layer", NARROWING, "np.rint(groups / scales[..., None])", "np.floor(groups / scales[..., None])"),
-    "int4 scales are for 16 steps": Mutant("lower-precision", "int4_layer", NARROWING, "<< 4, scales,", "<< 4, scales * np.float32(15 / 16),"),
-    "int4 nibbles are swapped": Mutant("lower-precision", "int4_layer", NARROWING, "codes[:, ::2] | codes[:, 1::2] << 4", "codes[:, 1::2] | codes[:, ::2] << 4"),
+    "int8 codes wrap at 128": Mutant("lower-precision", "int8_layer", ROUNDING, "keepdims=True), INT8_STEPS)", "keepdims=True), 128)"),
+    "int8 codes are rounded down": Mutant("lower-precision", "int8_layer", ROUNDING, "np.rint(weight / scales)", "np.floor(weight / scales)"),
+    "int8 scales are 3% too large": Mutant("lower-precision", "int8_layer", ROUNDING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(1.03)"),
+    "int4 codes are rounded down": Mutant("lower-precision", "int4_layer", ROUNDING, "np.rint(groups / scales[..., None])", "np.floor(groups / scales[..., None])"),
+    "int4 scales are for 16 steps": Mutant("lower-precision", "int4_layer", ROUNDING, "<< 4, scales,", "<< 4, scales * np.float32(15 / 16),"),
+    "int4 nibbles are swapped": Mutant("lower-precision", "int4_layer", ROUNDING, "codes[:, ::2] | codes[:, 1::2] << 4", "codes[:, 1::2] | codes[:, ::2] << 4"),
 
     "a view's offset is in elements": Mutant("ccuo-to-tile", "views", VIEWS, "start * source.element.size", "start"),
     "a maximum starts at zero": Mutant("ccuo-to-tile", "peaks", "dialects.tile.dsl", "self._buffer[()] = identity(combiner, element)", 'self._buffer[()] = 1 if combiner == "mul" else 0'),
@@ -113,7 +114,7 @@ ESCAPING = {
     # It changes the last bit, and the contract of a division allows that.
     "a division becomes a multiplication": Mutant("simplify", "thirds", SIMPLIFY, "abs(math.frexp(divisor.number)[0]) != 0.5: return None", "divisor.number == 0:\n        return None\n    if divisor.number:\n        return x * (1 / divisor.number)"),
     # A bias of 0.8% is less than the error that int8 leaves in each element.
-    "int8 scales are for 128 steps": Mutant("lower-precision", "int8_layer", NARROWING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(127 / 128)"),
+    "int8 scales are for 128 steps": Mutant("lower-precision", "int8_layer", ROUNDING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(127 / 128)"),
     # This too changes only the last bit.
     "bf16 is cut off, not rounded": Mutant("emulate-narrow-floats", "narrow_products", "passes.vector.float_formats", '(bits.op("shrui", 16) & 1) + 0x7FFF', "0"),
 }
