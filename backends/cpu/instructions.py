@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from xdsl.dialects import func
 
 from ...dialects.tile import dsl
 from ...dialects.tile.instructions.record import Form, Instruction
+from ...support.devices.cpu import Cpu
 from ...support.tensors.elements import BF16, F32, I8, I16, I32, U8, Element, TensorSpec
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 _WORD_BYTES = 4
 _EXAMPLE_LANES = 16
+VECTOR_OPS_PER_CYCLE = 2  # Multiplications, as most cores issue them since 2013.
+_SLOW_BF16_PER_CYCLE = 0.56  # Measured on Sapphire Rapids: 0.56 of the multiply-adds of f32.
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Intrinsic:
     name: str
     factor: Element
     order: str
+    per_cycle: Callable[[Cpu], float] = lambda _: VECTOR_OPS_PER_CYCLE
 
     @property
     def group(self) -> int:
@@ -49,11 +54,21 @@ class Intrinsic:
             c.store(result.shuffle(range(count)), first)
 
     @property
+    def additions(self) -> int:
+        return 0 if "c" in self.order else 1
+
+    def rate(self, cpu: Cpu) -> float:
+        return self.per_cycle(cpu) * self.lanes * self.group / (1 + self.additions)
+
+    @property
     def form(self) -> Form:
-        """The rate assumes that one machine instruction issues in each cycle."""
-        additions = 0 if "c" in self.order else 1
-        rate = self.lanes * self.group / (1 + additions)
-        return Form(self.feature, self.lower, rate=rate, temporaries=additions)
+        return Form(self.feature, self.lower, rate=self.rate, temporaries=self.additions)
+
+
+def _bf16_per_cycle(cpu: Cpu) -> float:
+    """Only AMD's cores run it as fast as an FMA. Intel's lack VBMI, or else have FP16 too."""
+    is_fast = cpu.offers("avx512vbmi") and not cpu.offers("avx512fp16")
+    return VECTOR_OPS_PER_CYCLE if is_fast else _SLOW_BF16_PER_CYCLE
 
 
 def _vnni(mnemonic: str, factor: Element, order: str) -> list[Intrinsic]:
@@ -90,7 +105,9 @@ I16_INTRINSICS = [
     Intrinsic("sse2", 4, "llvm.x86.sse2.pmadd.wd", I16, "ab"),
 ]
 _SDOT = Intrinsic("dotprod", 4, "llvm.aarch64.neon.sdot.v4i32.v16i8", I8, "cab")
-_DPBF16 = Intrinsic("avx512bf16", 16, "llvm.x86.avx512bf16.dpbf16ps.512", BF16, "cab")
+_DPBF16 = Intrinsic(
+    "avx512bf16", 16, "llvm.x86.avx512bf16.dpbf16ps.512", BF16, "cab", _bf16_per_cycle
+)
 
 DOT_I8 = _dot("dot.i8", (I8, I8, I32), [_SDOT])
 DOT_I8_UI8 = _dot("dot.i8.ui8", (I8, U8, I32), _vnni("vpdpbusd", I8, "cba"))

@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...dialects.tile.instructions.record import Form, Instruction
 from ...passes.loop.matmul_nest import MatmulNest
 from ...support.devices.cpu import Cpu
-from ...support.sizes import is_static
-from ...support.tensors.elements import BF16, F32, I8, I16, U8, Element
-from .instructions import DOT_BF16, DOT_I8, DOT_I8_UI8, DOT_I16, DOT_UI8_I8
+from ...support.sizes import is_static, typical
+from ...support.tensors.elements import BF16, F32, I8, I16, I32, U8, Element
+from .instructions import DOT_BF16, DOT_I8, DOT_I8_UI8, DOT_I16, DOT_UI8_I8, VECTOR_OPS_PER_CYCLE
 
 LEAST_RUN = 8  # Steps of K that repay finding their rows of A anew.
+_COPIED_BYTES_PER_CYCLE = 16  # Within L2.
 
 
 @dataclass(frozen=True)
@@ -28,31 +30,71 @@ class ProductMethod:
     def form_on(self, cpu: Cpu) -> Form | None:
         return self.instruction.form_on(cpu) if self.instruction else None
 
+    def rate_on(self, cpu: Cpu) -> float:
+        """Multiply-adds in a cycle, at best."""
+        if form := self.form_on(cpu):
+            return form.rate_on(cpu)
+        # Without a fused multiply-add it takes two ops, and a product of integers takes two itself.
+        ops = 1 if _is_fused(self.element, cpu) else 2 if self.element.is_float else 3
+        return VECTOR_OPS_PER_CYCLE * (cpu.vector_bytes // self.element.size) / ops
+
+
+class ProductShape(NamedTuple):
+    m: int
+    k: int
+    n: int
+
+
+def _is_fused(element: Element, cpu: Cpu) -> bool:
+    return cpu.architecture == "arm64" or (element.is_float and cpu.has("fma"))
+
+
+def _methods(a: Element, b: Element, accumulator: Element, cpu: Cpu) -> list[ProductMethod]:
+    """Those that the CPU has. The last widens the factors to the accumulator's type."""
+    dots: list[ProductMethod] = []
+    if (a, b, accumulator) == (BF16, BF16, F32):
+        dots.append(ProductMethod(BF16, DOT_BF16))
+    if (a, b) == (I8, I8) and accumulator.bits == 32:
+        dots.append(ProductMethod(I8, DOT_I8))
+    if {a, b} <= {I8, U8} and accumulator.bits == 32:
+        dots.append(ProductMethod(I8, DOT_I8_UI8 if a == I8 else DOT_UI8_I8, flips_sign=a == b))
+    if {a, b} <= {I8, U8, I16} and accumulator.bits == 32:
+        dots.append(ProductMethod(I16, DOT_I16))
+    return [*(each for each in dots if each.form_on(cpu)), ProductMethod(accumulator)]
+
+
+def _cycles(method: ProductMethod, a: Element, shape: ProductShape, cpu: Cpu) -> float:
+    m, k, n = (max(typical(extent), 1) for extent in shape)
+    is_widened = a.bits < method.element.bits
+    copying = m * k * method.element.size / _COPIED_BYTES_PER_CYCLE if is_widened else 0
+    return m * k * n / method.rate_on(cpu) + copying
+
 
 def method_for(nest: MatmulNest, cpu: Cpu, reassociate: bool) -> ProductMethod:
     accumulator = nest.accumulator.element
-    is_dot = nest.is_direct and accumulator.bits == 32
-    factors = (nest.a[0].element, nest.b[0].element) if is_dot else ()
-    candidates: list[ProductMethod] = []
-    if factors == (BF16, BF16) and accumulator == F32 and reassociate:
-        candidates.append(ProductMethod(BF16, DOT_BF16))
-    if factors == (I8, I8):
-        candidates.append(ProductMethod(I8, DOT_I8))
-    if factors and set(factors) <= {I8, U8}:
-        mixed = DOT_I8_UI8 if factors[0] == I8 else DOT_UI8_I8
-        candidates.append(ProductMethod(I8, mixed, flips_sign=factors[0] == factors[1]))
-    if factors and set(factors) <= {I8, U8, I16}:
-        candidates.append(ProductMethod(I16, DOT_I16))
-    forms = {each: each.form_on(cpu) for each in candidates}
-    rates = {each: form.rate_on(cpu) for each, form in forms.items() if form}
-    return max(rates, key=rates.__getitem__, default=ProductMethod(accumulator))
+    if not nest.is_direct or (accumulator.is_float and not reassociate):
+        return ProductMethod(accumulator)
+    a, shape = nest.a[0].element, ProductShape(nest.m, nest.k, nest.n)
+    methods = _methods(a, nest.b[0].element, accumulator, cpu)
+    return min(methods, key=lambda method: _cycles(method, a, shape, cpu))
+
+
+def product_rate(cpu: Cpu, a: Element, b: Element, m: int, k: int, n: int) -> float:
+    """The multiply-adds in a cycle of one core, estimated for factors that are in its cache."""
+    accumulator = max(a, b, F32 if a.is_float or b.is_float else I32, key=_accumulator_rank)
+    cpu, shape = cpu.named(), ProductShape(m, k, n)
+    cycles = min(_cycles(method, a, shape, cpu) for method in _methods(a, b, accumulator, cpu))
+    return math.prod(max(typical(extent), 1) for extent in shape) / cycles
+
+
+def _accumulator_rank(element: Element) -> tuple[bool, int]:
+    return element.is_float, element.bits
 
 
 def spare_registers(method: ProductMethod, cpu: Cpu) -> int:
     if form := method.form_on(cpu):
         return form.temporaries
-    is_fused = cpu.architecture == "arm64" or (method.element.is_float and cpu.has("fma"))
-    return 0 if is_fused else 1
+    return 0 if _is_fused(method.element, cpu) else 1
 
 
 def copies_a(nest: MatmulNest, method: ProductMethod) -> bool:

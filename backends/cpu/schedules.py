@@ -13,6 +13,7 @@ from ...support.ir.watching import remark
 from .attention import block_attention, is_blocked_attention, schedule_attention
 from .blocking import SPACE, Blocking
 from .gemm import BUFFERS, schedule_gemm
+from .multiplying import product_rate
 from .transposes import schedule_transposition
 from .weight_only import is_weight_only_product, schedule_weight_only
 
@@ -48,4 +49,4 @@ def _scheduled(
     return schedule_transposition(kernel)
 
 
-SCHEDULES = Schedules(_scheduled, _covers, SPACE, block_attention)
+SCHEDULES = Schedules(_scheduled, _covers, SPACE, block_attention, product_rate)

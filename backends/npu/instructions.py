@@ -60,7 +60,7 @@ def _on_the_host(dot: Intrinsic) -> Form:
                 accumulator = dot.multiply_add(code, word, pair, accumulator)
             c.store(accumulator, i * columns)
 
-    return Form(dot.feature, lower, rate=dot.form.rate, fits=fits)
+    return Form(dot.feature, lower, rate=dot.rate, fits=fits)
 
 
 def _mac(name: str, factor: Element, accumulator: Element, *others: Form) -> Instruction:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.func import FuncOp
 
     from ...dialects.ccuo.contract import Contract
+    from ...support.devices.cpu import Cpu
     from ...support.tensors.elements import Array, Element
     from ..loop.schedule import Kernel
 
@@ -42,6 +43,8 @@ class Schedules:
     """The parameters that `tegula tune` tries for a matmul."""
     prepare: Callable[[Kernel], Kernel] = lambda kernel: kernel
     """The steps that come first on a CPU, also where the generic schedule follows."""
+    product_rate: Callable[[Cpu, Element, Element, int, int, int], float] = lambda *_: 1
+    """Multiply-adds in a cycle of that CPU's core, for factors of these types and for M, K, N."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import platform
 import subprocess
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import TegulaError, unknown
@@ -88,6 +88,8 @@ class Cpu:
     architecture: str = ""
     system: str = ""
     features: str = ""
+    extensions: str = field(default="", metadata={"rarely_set": True})
+    """The features that only instructions may use. If there are none, the name tells."""
 
     def __post_init__(self) -> None:
         sizes = [value for value in dataclasses.astuple(self)[:5] if isinstance(value, int)]
@@ -98,7 +100,8 @@ class Cpu:
             raise TegulaError(f"needs an architecture and a system: {known}")
         tables = _FEATURES, _EXTENSIONS
         allowed = [name for table in tables for name in table.get(self.architecture, "").split()]
-        if unheard := [name for name in self.features.split() if name not in allowed]:
+        listed = f"{self.features} {self.extensions}".split()
+        if unheard := [name for name in listed if name not in allowed]:
             raise TegulaError(f"has the unknown feature '{unheard[0]}'")
 
     def __str__(self) -> str:
@@ -115,9 +118,11 @@ class Cpu:
         """Whether an instruction may use the feature, which other code then may not assume."""
         if self.has(feature) or feature not in _EXTENSIONS.get(self.architecture, "").split():
             return self.has(feature)
+        if self.extensions:
+            return feature in self.extensions.split()
         host = host_cpu()
         if (self.name, self.triple) == (host.name, host.triple):
-            return _host_offers(feature)
+            return feature in host.extensions.split()
         return feature in _NAMED_EXTENSIONS.get(self.name, "").split()
 
     def using(self, features: Iterable[str]) -> "Cpu":
@@ -129,7 +134,7 @@ class Cpu:
         """With the host's instruction set, if this has none of its own."""
         if self.name:
             return self
-        names = "name", "architecture", "system", "features"
+        names = "name", "architecture", "system", "features", "extensions"
         return dataclasses.replace(self, **{key: getattr(host_cpu(), key) for key in names})
 
     def why_not_here(self) -> str | None:
@@ -141,12 +146,14 @@ class Cpu:
         return f"this CPU lacks {', '.join(missing)}" if missing else None
 
 
-def _described(name: str, architecture: str, system: str, features: str, **sizes: int) -> Cpu:
+def _described(
+    name: str, architecture: str, system: str, features: str, extensions: str, **sizes: int
+) -> Cpu:
     sets = features.split()
     width = 64 if "avx512f" in sets else 32 if "avx" in sets else 16
     registers = 32 if architecture == "arm64" or "avx512f" in sets else 16
     names = {"name": name, "architecture": architecture, "system": system, "features": features}
-    return dataclasses.replace(Cpu(width, registers), **names, **sizes)
+    return dataclasses.replace(Cpu(width, registers), **names, extensions=extensions, **sizes)
 
 
 def _system() -> str:
@@ -163,7 +170,11 @@ def cpu_named(text: str) -> Cpu:
     if name not in _NAMED:
         raise unknown("CPU", name, ["host", *_NAMED])
     architecture, features, l1, l2 = _NAMED[name]
-    return _described(name, architecture, system, features, l1_bytes=l1 << 10, l2_bytes=l2 << 10)
+    extensions, sizes = (
+        _NAMED_EXTENSIONS.get(name, ""),
+        {"l1_bytes": l1 << 10, "l2_bytes": l2 << 10},
+    )
+    return _described(name, architecture, system, features, extensions, **sizes)
 
 
 def _linux_caches() -> dict[str, int]:
@@ -200,7 +211,6 @@ def _host_features() -> dict[str, bool]:
         return {}
 
 
-@functools.cache
 def _host_offers(feature: str) -> bool:
     """Linux lets a process use AMX only after it has asked, and may refuse."""
     is_present = bool(_host_features().get(feature))
@@ -220,7 +230,9 @@ def host_cpu() -> Cpu:
     present = _host_features()
     features = " ".join(each for each in _FEATURES[architecture].split() if present.get(each))
     features = features or _NAMED["apple-m1" if name.startswith("apple") else architecture][1]
-    return _described(name, architecture, _system(), features, cores=available_cores(), **_caches())
+    extensions = " ".join(filter(_host_offers, _EXTENSIONS[architecture].split()))
+    sizes = {"cores": available_cores(), **_caches()}
+    return _described(name, architecture, _system(), features, extensions, **sizes)
 
 
 def available_cores() -> int:

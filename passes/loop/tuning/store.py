@@ -51,7 +51,9 @@ class TunedCandidate:
 
 def machine_name(cpu: Cpu) -> str:
     """The name by which measured results are kept. It is the same for machines of one kind."""
-    digest = hashlib.sha256(json.dumps(dataclasses.asdict(cpu)).encode()).hexdigest()
+    facts = dataclasses.asdict(cpu)
+    del facts["extensions"]  # Results outlive a change in what the system permits.
+    digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
     return f"{''.join(filter(str.isalnum, cpu.name))}-{digest[:8]}"
 
 
