@@ -24,6 +24,7 @@ Rows = Iterator[list[str]]  # The headings first.
 Work = Callable[[], object]
 Clock = Callable[[], float]
 
+PAUSE = 0.06  # Longer than any engine's idle threads keep spinning.
 _LEAST_ROUNDS = 15
 _SAMPLE_SECONDS = 0.01  # Shorter work is repeated until a sample takes this long.
 
@@ -90,7 +91,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*headings, box=box.MARKDOWN)
     for row in rows:
         table.add_row(*row)
-    Console(width=160).print(table)
+    Console(width=200).print(table)
 
 
 def require_no_compiler(

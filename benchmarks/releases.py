@@ -20,10 +20,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from measuring import Rows, parser_for, print_table, ratios, with_quartiles
+from cpu_models import ROWS, Row, option_for
+from measuring import PAUSE, Rows, parser_for, print_table, ratios, with_quartiles
 from models import MODELS, dims_of
 from peer import peer_session
-from speed import PAUSE, ROWS, Row
 
 # It prints its compile time, and then for each line that it reads the time of some runs.
 WORKER = """
@@ -82,14 +82,14 @@ def speed(workers: list[Worker], threads: int, budget: float) -> str:
     return with_quartiles(ratios(*times))
 
 
-def measure(row: Row, options: argparse.Namespace, folder: Path) -> list[str]:
+def measure(row: Row, precision: str, options: argparse.Namespace, folder: Path) -> list[str]:
     case, packages = row.case(), (None, options.earlier.resolve())
     np.savez(inputs := folder / "inputs.npz", **case.inputs)
     dims = dims_of(peer_session(case.path), case.inputs)
 
     cells, compiles = [], []
     for threads in (1, *options.threads):
-        settings = {"dims": dims, "precision": row.precision, "threads": threads}
+        settings = {"dims": dims, "precision": option_for(precision), "threads": threads}
         arguments = [str(case.path), str(inputs), repr(settings)]
         with ExitStack() as stack:
             sides = zip(packages, (folder / "ours", folder / "theirs"), strict=True)
@@ -99,7 +99,7 @@ def measure(row: Row, options: argparse.Namespace, folder: Path) -> list[str]:
                 cells.append(speed(workers, threads, options.seconds))
     for ours, theirs in (compiles[0], np.mean(compiles[1:], axis=0)):
         cells.append(f"{ours / theirs:.2f} ({ours:.1f} s)")
-    return [row.label, row.precision, *cells]
+    return [row.label, precision, *cells]
 
 
 def table(options: argparse.Namespace) -> Rows:
@@ -111,10 +111,11 @@ def table(options: argparse.Namespace) -> Rows:
         "warm compile",
     ]
     light = [Row(name, name) for name in MODELS if name.startswith("light-")]
-    for row in (*ROWS, *light):
-        if options.only in f"{row.label} {row.precision}":
+    cases = [(row, precision) for row in (*ROWS, *light) for precision in row.precisions]
+    for row, precision in cases:
+        if options.only in f"{row.label} {precision}":
             with tempfile.TemporaryDirectory() as folder:
-                cells = measure(row, options, Path(folder))
+                cells = measure(row, precision, options, Path(folder))
             print(*cells, file=sys.stderr)
             yield cells
 

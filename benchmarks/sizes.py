@@ -23,6 +23,7 @@ import exports
 import numpy as np
 from huggingface_hub import hf_hub_download
 from measuring import (
+    PAUSE,
     at_tier_3,
     interleaved,
     median_ms,
@@ -41,7 +42,6 @@ import tegula
 REQUESTS = 200
 MOST_ERROR = 1e-3  # A waveform's phase adds up the errors of many samples.
 PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-_PAUSE_SECONDS = 0.03  # Until the other engine's threads have stopped spinning.
 _COMPILE = (
     "import json, sys, time, tegula; start = time.perf_counter();"
     " tegula.compile(sys.argv[1], dims=json.loads(sys.argv[2])); print(time.perf_counter() - start)"
@@ -139,7 +139,7 @@ def stream(
 def rows_of(
     name: str, threads: int, budget: float, notes: list[str]
 ) -> Iterator[tuple[list[str], float]]:
-    workload, pause = WORKLOADS[name](), _PAUSE_SECONDS if threads > 1 else 0
+    workload, pause = WORKLOADS[name](), PAUSE if threads > 1 else 0
     general, session = (
         saved_and_loaded(workload, threads),
         peer_session(workload.path, threads),

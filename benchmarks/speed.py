@@ -13,14 +13,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import contention
+import cpu_models
 import footprint
+import machine
 import npu_models
 from measuring import (
+    PAUSE,
     Rows,
     at_tier_3,
     interleaved,
@@ -30,12 +32,11 @@ from measuring import (
     ratios,
     with_quartiles,
 )
-from models import SENTENCES, Case, cases_of, dims_of, encoded
+from models import SENTENCES, cases_of, encoded
 from peer import peer_session
 
 import tegula
 
-PAUSE = 0.06  # Longer than either engine's idle threads keep spinning.
 BUCKETS = [16, 32, 64, 128]
 STARTS = 9
 FIRST_RESULT = """
@@ -46,65 +47,10 @@ print(time.time())
 """
 
 
-@dataclass(frozen=True)
-class Row:
-    """`shape` is MiniLM's. A decoder's `step` 0 is its prefill, and 1 its next token."""
-
-    label: str
-    model: str
-    precision: str = "keep"
-    shape: tuple[int, int] | None = None
-    step: int = 0
-
-    def case(self) -> Case:
-        case = cases_of(self.model)[self.step]
-        if not self.shape:
-            return case
-        count, length = self.shape
-        texts = [" ".join(SENTENCES[first:]) for first in range(count)]
-        return replace(case, inputs=encoded(texts, length))
-
-
-ROWS = [
-    Row("MiniLM, 1x128", "minilm", shape=(1, 128)),
-    Row("MiniLM, 8x32", "minilm", shape=(8, 32)),
-    Row("ViT-base", "vit"),
-    Row("distilgpt2, prefill", "distilgpt2"),
-    Row("SmolLM2, prefill", "smollm2"),
-    Row("ResNet-50", "resnet50"),
-    Row("quantised MiniLM, 1x128", "minilm-quantised", shape=(1, 128)),
-    Row("distilgpt2, decode", "distilgpt2", step=1),
-    Row("SmolLM2, decode", "smollm2", step=1),
-    Row("MiniLM, 1x128", "minilm", "bf16", (1, 128)),
-    Row("MiniLM, 1x128", "minilm", "int8", (1, 128)),
-    Row("ResNet-50", "resnet50", "int8"),
-    Row("distilgpt2, decode", "distilgpt2", "int8", step=1),
-    Row("SmolLM2, decode", "smollm2", "int8", step=1),
-    Row("SmolLM2, decode", "smollm2", "int4", step=1),
-]
-
-
 def race(engines: list, threads: int, budget: float) -> list[str]:
     ours, theirs = interleaved(engines, budget, PAUSE if threads > 1 else 0)
     times = " / ".join(map(median_ms, (ours, theirs)))
     return [times, with_quartiles(ratios(theirs, ours))]
-
-
-def cpu(options: argparse.Namespace) -> Rows:
-    each = "ms, ours / theirs", "our speed as a multiple"
-    yield ["model", "precision", "launches", *(f"{x}, {n}" for n in (1, 2) for x in each)]
-    for row in (row for row in ROWS if options.only in f"{row.label} {row.precision}"):
-        case, cells = row.case(), []
-        for threads in 1, 2:
-            session = peer_session(case.path, threads)
-            dims = dims_of(session, case.inputs)
-            model = at_tier_3(
-                tegula.compile(case.path, dims=dims, precision=row.precision, threads=threads)
-            )
-            engines = [partial(model.run, case.inputs), partial(session.run, None, case.inputs)]
-            cells += race(engines, threads, options.seconds)
-        print(row.label, row.precision, *cells, file=sys.stderr)
-        yield [row.label, row.precision, str(len(model.report.launches)), *cells]
 
 
 def buckets(options: argparse.Namespace) -> Rows:
@@ -144,16 +90,19 @@ def files(options: argparse.Namespace) -> Rows:
 
 def main() -> None:
     tables = {
-        **{each.__name__: each for each in (cpu, buckets, files)},
+        "cpu": lambda options: cpu_models.rows(options.only, options.seconds),
+        "buckets": buckets,
+        "files": files,
         "busy": lambda _: contention.rows(),
         "compile": lambda _: footprint.times(),
         "memory": lambda _: footprint.memory(),
         "npu": lambda _: [npu_models.HEADINGS, *npu_models.rows()],
     }
     parser = parser_for(__doc__, "table", tables)
-    parser.add_argument("--only", default="", metavar="TEXT", help="the cpu rows that have it")
+    parser.add_argument("--only", default="", metavar="TEXT", help="in the name of a cpu model")
     parser.add_argument("--seconds", type=float, default=3, help="the least spent on each figure")
     options = parser.parse_args()
+    print(machine.description())
     for name in options.names:
         headings, *rows = tables[name](options)
         print_table(headings, rows)
