@@ -1,9 +1,10 @@
 """Composes the kernels of a group of operators into one.
 
 Pointwise operators and views are functions from an index to a value. Those before a nest's anchor
-are inlined into its loads, and those after it into its final store. A nest without an anchor gets
-a loop over its result. Nests hand their results on in buffers of the kernel's own, and all but the
-main one put their operator's name before those of their loops and buffers.
+are inlined into its loads, and those after it into its final store. If a pad is among those, the
+store goes to its interior, and further loops fill its border. A nest without an anchor gets a loop
+over its result. Nests hand their results on in buffers of the kernel's own, and all but the main
+one put their operator's name before those of their loops and buffers.
 """
 
 import itertools
@@ -17,11 +18,13 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import DEVICE
 from ...dialects.tile import dsl
 from ...passes.graph.grouping import anchors_of
-from ...passes.graph.nests import Nest, Nesting
+from ...passes.graph.nests import Nest, Nesting, frame_of
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
 from ...support.maths.affine import Affine
 from ...support.maths.row_major import any_index
+
+BORDER = "border"
 
 
 def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | None:
@@ -34,17 +37,17 @@ def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | N
     indices: dict[SSAValue, dsl.Index] = {x: any_index(spec_of(x).shape) for x in anchor.results}
     for op in ops:
         if taken := {paths[operand] for operand in op.operands if operand in paths}:
-            kind = op.CONTRACT.fusion if isinstance(op, OperatorOp) else None
-            if len(taken) > 1 or kind not in (Fusion.POINTWISE, Fusion.RELAYOUT):
+            kind, pad = op.CONTRACT.fusion if isinstance(op, OperatorOp) else None, frame_of(op)
+            if len(taken) > 1 or not (pad or kind in (Fusion.POINTWISE, Fusion.RELAYOUT)):
                 return None
-            paths[op.results[0]] = taken.pop() + ((op,) if kind == Fusion.RELAYOUT else ())
+            paths[op.results[0]] = taken.pop() + (() if kind == Fusion.POINTWISE else (op,))
             source = next(operand for operand in op.operands if operand in paths)
             index = indices[source]
             if kind == Fusion.RELAYOUT and spec_of(source).count:
                 if any(i.is_too_long for i in index):
                     return None
                 index = _inlinable(op).result_index(spec_of(source), index)
-            indices[op.results[0]] = index
+            indices[op.results[0]] = pad.interior(index) if pad else index
     return set(paths)
 
 
@@ -126,6 +129,16 @@ def _trace(
             ]
             stored.update(zip(anchor.results, sinks := kept, strict=True))
         contract.kernel(composition.sources(anchor), sinks)
+    for op in (op for op in ops if op is not anchor):
+        if pad := frame_of(op):
+            (x,), (padded,) = op.operands, op.results
+            with dsl.origin(op.location), dsl.prefixed(f"{BORDER}."):
+                if streamed:
+                    for index in pad.border(spec_of(x)):
+                        composition.write(padded, index, pad.fill(spec_of(x)))
+                else:
+                    stored[padded] = own.get(padded) or dsl.Buffer.local("whole", spec_of(padded))
+                    pad.kernel(composition.sources(op), [stored[padded]])
     done = {*(streamed or ()), *stored}
     composition.fill([(value, buffer) for value, buffer in outputs if value not in done])
 
@@ -181,6 +194,9 @@ class _Composition:
         for op in self._ops:
             arrived = [operand for operand in op.operands if operand in known]
             if not arrived:
+                continue
+            if pad := frame_of(op):
+                known[op.results[0]] = pad.interior(known[arrived[0]][0]), known[arrived[0]][1]
                 continue
             contract = _inlinable(op)
             at = contract.result_index(spec_of(arrived[0]), known[arrived[0]][0])

@@ -114,7 +114,7 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
         case ReduceWindow(combiner) if x.element.is_float or combiner in ("add", "mul"):
             window, fill = contract.window(x.shape), identity(combiner, x.element)
             return StoredForm(
-                [0], lambda t: _combined(_taps(t[0], window, fill, storage), combiner)
+                [0], lambda t: _combined(_taps(t[0], window, fill, storage), window, combiner)
             )
         case Reduce(combiner, axes) if axes == tuple(range(2, rank)):
             over = Reduce(combiner, tuple(storage.axis(axis, rank) for axis in axes))
@@ -194,17 +194,16 @@ def _convolved(
 
 
 def _taps(x: Tensor, window: SlidingWindow, fill: float, storage: ChannelLayout) -> Tensor:
-    """A view of the windows as [..., *positions, taps, C]."""
-    windows = _windows(_padded(x, window, fill, storage), window)
-    return windows.reshape((*windows.shape[: x.spec.rank - 1], window.taps, x.shape[-1]))
+    return _windows(_padded(x, window, fill, storage), window)
 
 
-def _combined(taps: Tensor, combiner: str) -> Tensor:
-    return taps.apply(Reduce(combiner, (taps.spec.rank - 2,)))
+def _combined(taps: Tensor, window: SlidingWindow, combiner: str) -> Tensor:
+    channels = taps.spec.rank - 1
+    return taps.apply(Reduce(combiner, tuple(range(channels - len(window.sweeps), channels))))
 
 
 def _depthwise(x: Tensor, w: Tensor, window: SlidingWindow, storage: ChannelLayout) -> Tensor:
     element, lanes = accumulator_for(x.element), x.shape[-1]
     weights = w.reshape((-1, lanes, window.taps)).transpose((0, 2, 1)).cast(element)
-    weights = weights.reshape((-1, *[1] * len(window.sweeps), window.taps, lanes))
-    return _combined(_taps(x, window, 0, storage).cast(element) * weights, "add")
+    weights = weights.reshape((-1, *[1] * len(window.sweeps), *window.kernel, lanes))
+    return _combined(_taps(x, window, 0, storage).cast(element) * weights, window, "add")

@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.contract import Fusion
-from ...dialects.ccuo.operators.shape import Concat
+from ...dialects.ccuo.operators.shape import Concat, Pad
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
 from ...dialects.program.module import DEVICE, functions
@@ -152,15 +152,16 @@ def _replace_by_fusion(last: Operation, members: set[Operation], results: list[S
 class FuseOperators(Switched):
     """Group operators into `ccuo.fusion` regions, as their contracts allow.
 
-    The rules are `epilogues` and `prologues`, which join an anchor's stores and loads; `chains`,
-    by which nests go before their users; and `sequels`, by which they follow a contraction.
+    The rules are `epilogues` and `prologues`, which join an anchor's stores and loads; `pads`, by
+    which a store goes to the interior of a pad; `chains`, by which nests go before their users; and
+    `sequels`, by which they follow a contraction.
     """
 
     name = "fuse"
 
     @classmethod
     def rule_names(cls) -> list[str]:
-        return ["epilogues", "prologues", "chains", "sequels"]
+        return ["epilogues", "prologues", "pads", "chains", "sequels"]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         apart = scheduled_by_users(op)
@@ -176,7 +177,8 @@ class FuseOperators(Switched):
             if isinstance(op, OperatorOp) and op.CONTRACT is Concat and _class_on_host(op):
                 _split(op)
         inlining = {rule: rule not in self.skip for rule in ("epilogues", "prologues")}
-        nesting = Nesting(list(block.ops), _class_on_host, (), **inlining)
+        pads = "pads" not in self.skip and Pad.name not in apart
+        nesting = Nesting(list(block.ops), _class_on_host, (), pads=pads, **inlining)
         joined = _Chains(nesting, apart)
         if "chains" not in self.skip:
             joined.join_users()

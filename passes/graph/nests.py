@@ -1,9 +1,10 @@
 """Divides operators into the groups that each become one loop nest. Nothing is changed.
 
 The contracts' fusion classes decide. An anchor takes the pointwise operators and one-to-one views
-after it into its final store, and whatever can be recomputed for free into its loads. The operators
-that remain form nests of their own in the same way. A value with a user outside its nest is a
-result of that nest, unless it is only a view, of which each user gets a copy.
+after it into its final store, and whatever can be recomputed for free into its loads. A pad with a
+constant counts as such a view, since the store can go to its interior. The operators that remain
+form nests of their own in the same way. A value with a user outside its nest is a result of that
+nest, unless it is only a view, of which each user gets a copy.
 """
 
 import heapq
@@ -16,6 +17,7 @@ from xdsl.traits import IsTerminator
 from ...dialects.ccuo.bindings import Bindings
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.operators.shape import Pad
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import used_by
@@ -38,6 +40,13 @@ Path = tuple[Operation, ...]
 def fusion_class(op: Operation) -> Fusion | None:
     kind = op.CONTRACT.fusion if isinstance(op, OperatorOp) else None
     return None if kind == Fusion.COMPOSITE else kind
+
+
+def frame_of(op: Operation) -> Pad | None:
+    """The contract of a pad that can be part of its operand's final store."""
+    if not isinstance(op, OperatorOp) or op.annotations:
+        return None
+    return op.contract if isinstance(op.contract, Pad) and op.contract.is_frame else None
 
 
 @dataclass(eq=False)
@@ -94,15 +103,17 @@ class Nesting:
         *,
         epilogues: bool = True,
         prologues: bool = True,
+        pads: bool = True,
     ) -> None:
         self._ops, self._escaping, self._prologues = ops, escaping, prologues
         self._position = {op: position for position, op in enumerate(ops)}
         self.bindings = Bindings(ops)
         self._classes = {op: class_of(op) for op in ops}
+        self._frames = {op for op in ops if pads and self._classes[op] and frame_of(op)}
         self._owner: dict[Operation, Nest] = {}
         self._holders: dict[Operation, set[Nest | None]] = {}
         for op, kind in self._classes.items():
-            if kind and kind not in _INLINED:
+            if kind and kind not in _INLINED and op not in self._owner:
                 grows = epilogues and kind != Fusion.REVISITING and len(op.results) == 1
                 nest = Nest(self._with_epilogue(op) if grows else [op], kind)
                 if kind == Fusion.CONTRACTION:
@@ -129,13 +140,13 @@ class Nesting:
         """
         group, best = [anchor], 1
         # The views between the anchor and a value. Operands must agree, to be at the same index.
-        frames: dict[SSAValue, tuple[Operation, ...]] = {anchor.results[0]: ()}
+        views: dict[SSAValue, Path] = {anchor.results[0]: ()}
         waiting = sorted(self._position.get(op, -1) for op in _users(anchor))
         escapes, seen = anchor.results[0] in self._escaping, set(waiting)
         while waiting and len(group) < MAX_NEST_OPS // 2:
             position = heapq.heappop(waiting)
             op = self._ops[position]
-            taken = {frames[operand] for operand in op.operands if operand in frames}
+            taken = {views[operand] for operand in op.operands if operand in views}
             obstacle = position >= 0 and self._obstacle(op, group, agree=len(taken) == 1)
             if obstacle and not escapes and (best < len(group) or not op.has_trait(IsTerminator)):
                 ending = f"the fusion of this '{anchor.name}' ends at a '{group[best - 1].name}'"
@@ -143,8 +154,8 @@ class Nesting:
             if obstacle or position < 0:
                 escapes = True
                 continue
-            is_view = self._classes[op] == Fusion.RELAYOUT
-            frames[op.results[0]] = taken.pop() + ((op,) if is_view else ())
+            is_view = self._classes[op] != Fusion.POINTWISE
+            views[op.results[0]] = taken.pop() + ((op,) if is_view else ())
             group.append(op)
             best = best if waiting or escapes else len(group)
             escapes |= op.results[0] in self._escaping
@@ -153,14 +164,16 @@ class Nesting:
                 heapq.heappush(waiting, user)
         kept = set(group[:best])
         for op in reversed(group[best:]):
-            if _users(op) & kept or self._needs_storing(op):
+            if _users(op) & kept or op in self._frames or self._needs_storing(op):
                 kept.add(op)
         return [op for op in group if op in kept]
 
     def _obstacle(self, op: Operation, group: list[Operation], *, agree: bool) -> str | None:
         """Why `op` cannot be part of an anchor's final store."""
-        if self._classes[op] not in (Fusion.POINTWISE, Fusion.RELAYOUT):
+        if self._classes[op] not in (Fusion.POINTWISE, Fusion.RELAYOUT) and op not in self._frames:
             return "is neither pointwise nor a one-to-one view"
+        if op in self._frames and not self._frames.isdisjoint(group):
+            return "would be its second pad"
         if op in self._owner:
             return "is in another fusion already"
         others = [x.owner for x in op.operands if x.owner not in group]

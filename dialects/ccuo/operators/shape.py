@@ -302,38 +302,58 @@ class Pad(DataMovement, Anchor):
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (result,) = operands, results
         shape, kept = result.spec.shape, self._kept(x.spec.shape)
-
-        def border(index: Index, inside: int) -> Scalar:
-            """`index` is known to be within x on its first `inside` axes."""
-            if self.mode == "constant":
-                return constant(float(self.value), x.spec.element)
+        for index, inside in self._sweep(kept, shape, len(shape)):
+            if inside < len(shape) and self.mode == "constant":
+                result[index] = self.fill(x.spec)
+                continue
             source = list(_shifted(index, [-before for before in self.before]))
             for axis in range(inside, len(shape)):
                 if shape[axis] != kept[axis].length:
                     offset = self._brought_in(source[axis] - kept[axis].start, kept[axis].length)
                     source[axis] = offset + kept[axis].start
-            return x[source]
+            result[index] = x[source]
 
-        def write(outer: Index) -> None:
-            """In the order of the result, so that each of its cache lines is visited once."""
-            if (axis := len(outer)) == len(shape):
-                result[outer] = x[_shifted(outer, [-before for before in self.before])]
-                return
-            first = smaller(larger(self.before[axis], 0), shape[axis])
-            end = first + kept[axis].length
-            write_border(outer, _Stretch(0, first))
-            for i in loop(f"d{axis}", end - first) if end != first else ():
-                write((*outer, i + first))
-            write_border(outer, _Stretch(end, shape[axis] - end))
+    def _sweep(
+        self, kept: Sequence[_Stretch], shape: Shape, depth: int, outer: Index = ()
+    ) -> Iterator[tuple[Index, int]]:
+        """Loops in the order of the result, so that each of its cache lines is visited once.
 
-        def write_border(outer: Index, run: _Stretch) -> None:
-            axis = len(outer)
-            names = [f"d{n}" for n in range(axis, len(shape))]
-            for i, *rest in grid(names, (run.length, *shape[axis + 1 :])) if run.length else ():
-                index = (*outer, i + run.start, *rest)
-                result[index] = border(index, axis)
+        Each index comes with the number of leading axes on which it is known to be within x, which
+        is at most `depth`.
+        """
+        if (axis := len(outer)) == len(shape):
+            yield outer, axis
+            return
+        names = [f"d{n}" for n in range(axis, len(shape))]
+        first = smaller(larger(self.before[axis], 0), shape[axis])
+        end = first + kept[axis].length
 
-        write(())
+        def side(start: int, length: int) -> Iterator[tuple[Index, int]]:
+            for i, *rest in grid(names, (length, *shape[axis + 1 :])) if length else ():
+                yield (*outer, i + start, *rest), axis
+
+        yield from side(0, first)
+        for i in loop(names[0], end - first) if end != first and axis < depth else ():
+            yield from self._sweep(kept, shape, depth, (*outer, i + first))
+        yield from side(end, shape[axis] - end)
+
+    @property
+    def is_frame(self) -> bool:
+        """Whether it only puts a constant around x, so that x can be written straight into it."""
+        return self.mode == "constant" and all(at_most(0, n) for n in (*self.before, *self.after))
+
+    def fill(self, x: TensorSpec) -> Scalar:
+        return constant(float(self.value), x.element)
+
+    def interior(self, index: Index) -> Index:
+        """Where a frame has the element of x at `index`."""
+        return _shifted(index, self.before)
+
+    def border(self, x: TensorSpec) -> Iterator[Index]:
+        """Loops over the other elements of a frame."""
+        shape = self.infer([x]).shape
+        if padded := [axis for axis, extent in enumerate(shape) if extent != x.shape[axis]]:
+            yield from (index for index, _ in self._sweep(self._kept(x.shape), shape, padded[-1]))
 
     def _brought_in(self, offset: Affine, extent: int) -> Affine:
         """The one of `extent` elements that stands at `offset` from the first."""

@@ -119,3 +119,15 @@ func.func @a_chain_of_reductions(%a: !m) -> !row {
   %sums = ccuo.reduce %shifted {combiner = "add", axes = [1]} : (!m) -> !row
   return %sums : !row
 }
+
+// CHECK-LABEL: @a_pad_joins_the_store_before_it
+// CHECK-NEXT:    %p = ccuo.fusion
+// CHECK-NEXT:      ccuo.matmul
+// CHECK-NEXT:      ccuo.pad
+// CHECK:         %y = ccuo.matmul
+func.func @a_pad_joins_the_store_before_it(%a: !m) -> tensor<6x6xf32> {
+  %c = ccuo.matmul %a, %a : !m
+  %p = ccuo.pad %c {before = [1, 1], after = [1, 1]} : (!m) -> tensor<6x6xf32>
+  %y = ccuo.matmul %p, %p : tensor<6x6xf32>
+  return %y : tensor<6x6xf32>
+}
