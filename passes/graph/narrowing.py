@@ -224,7 +224,8 @@ def _quantized(x: Tensor, axes: Shape, activations: Activations) -> Sequence[Ten
     """Codes, scale and zero point. A line along `axes` that is not all finite gives NaN."""
     graph, signed = x.graph, activations.signed
     if activations.bounds is None:
-        return graph.apply_all(DynamicQuantize(axes, signed=signed, covering=True), [x])
+        quantizer = DynamicQuantize(axes, signed=signed, covering=True, reciprocal=True)
+        return graph.apply_all(quantizer, [x])
     low, high = min(activations.bounds[0], 0), max(activations.bounds[1], 0)
     element, step = I8 if signed else U8, covering_scales(np.array(high - low), _CALIBRATED_STEPS)
     first, special = element.limits

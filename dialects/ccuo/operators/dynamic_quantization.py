@@ -1,6 +1,7 @@
 """Quantisation with scales that are found from the data."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -8,20 +9,23 @@ from ....support.errors import TegulaError
 from ....support.ir.records import rarely_set
 from ....support.maths.affine import Affine
 from ....support.maths.shapes import interleaved
-from ....support.sizes import upper_bound
+from ....support.sizes import typical, upper_bound
 from ....support.tensors.elements import (
     F8E4M3FN,
     F8E5M2,
     F32,
     FP8,
     I8,
+    I32,
     U8,
+    U32,
     Array,
     Element,
+    Shape,
     TensorSpec,
     convert,
 )
-from ...tile.dsl import Accumulator, Index, Scalar, constant, points
+from ...tile.dsl import Accumulator, Buffer, Index, Scalar, constant, points
 from ..composite import Composite
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
 from ..graph import Tensor
@@ -35,6 +39,53 @@ from .shape import Pad
 
 _TOP_BIT = 0x80
 _LEAST_F32 = 2.0**-149
+_SIGN = 1 << 31
+_ROUNDER = 1.5 * 2**23  # In a sum with this, the last bit is worth 1.
+_BOOST = 2.0**64  # Makes a tiny scale large enough to have a finite reciprocal.
+_LONG_LINE, _LEAST_PART = 1 << 15, 256  # Elements that are worth threads, and a range of their own.
+
+
+class _Range:
+    """How far some floats reach above and below 0.
+
+    Floats of one sign are ordered as their bits are, with NaN last. The greatest bits as signed
+    integers are a positive float's, and as unsigned ones a negative float's, if there is any.
+    """
+
+    def __init__(self) -> None:
+        self._high, self._low = Accumulator("high", "max", I32), Accumulator("low", "max", U32)
+
+    def include(self, x: Scalar) -> None:
+        self._high.update(bits := x.bitcast(I32))
+        self._low.update(bits.to(U32))
+
+    @property
+    def height(self) -> Scalar:
+        return self._high.value.combine("max", 0).bitcast(F32)
+
+    @property
+    def depth(self) -> Scalar:
+        return (self._low.value.combine("max", _SIGN) ^ _SIGN).bitcast(F32)
+
+
+def _range_of(read: Callable[[Index], Scalar], line: Shape, prefix: str = "k") -> _Range:
+    found = _Range()
+    for along in points(line, prefix):
+        found.include(read(along))
+    return found
+
+
+def _range_in_parts(read: Callable[[Index], Scalar], line: Shape) -> _Range:
+    """Threads can share a long line, since each of its parts has a range of its own."""
+    sizes = [typical(math.prod(line[axis:])) for axis in range(len(line))]
+    split = sum(size >= _LEAST_PART for size in sizes[1:])
+    if not split or sizes[0] < _LONG_LINE:
+        return _range_of(read, line)
+    ends = Buffer.local("ends", TensorSpec((*line[:split], 2), F32))
+    for part in points(line[:split], "p"):
+        own = _range_of(lambda along, part=part: read((*part, *along)), line[split:])
+        ends[*part, 0], ends[*part, 1] = own.height, -own.depth
+    return _range_of(ends.__getitem__, ends.shape, "e")
 
 
 @operator
@@ -48,6 +99,10 @@ class DynamicQuantize(Anchor, Composite):
 
     The scale is the range over 255, as in ONNX, which may overflow or round to too little. If
     `covering`, it is the sum of each side over 255 and of the least positive f32, and does neither.
+
+    With `reciprocal`, which needs `covering`, no element is divided. Its code is `zero` plus its
+    product with 1 / scale, rounded to nearest even, and the greatest for NaN. A scale below 2^-64
+    and its elements are first multiplied by 2^64.
     """
 
     name = "dynamic_quantize"
@@ -57,12 +112,15 @@ class DynamicQuantize(Anchor, Composite):
     symmetric: bool = False
     signed: bool = rarely_set(False)
     covering: bool = rarely_set(False)
+    reciprocal: bool = rarely_set(False)
 
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         (x,), code = operands, I8 if self.symmetric or self.signed else U8
         Reduce("max", self.axes).infer(operands)
         if self.symmetric and self.covering:
             raise TegulaError("cannot be both symmetric and covering")
+        if self.reciprocal and not self.covering:
+            raise TegulaError("takes a reciprocal only of a scale that is covering")
         kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
         return x.retyped(code), TensorSpec(kept, F32), TensorSpec(kept, code)
 
@@ -78,6 +136,11 @@ class DynamicQuantize(Anchor, Composite):
             return np.rint(x / scale), scale, np.zeros(scale.shape, np.int8)
         zero = convert(np.asarray(np.rint(-low / scale)), U8)
         codes = convert(np.asarray(np.rint(x / scale) + zero), U8)
+        if self.reciprocal:
+            boost = np.where(scale < 1 / _BOOST, np.float32(_BOOST), np.float32(1))
+            steps = x * boost * (1 / (scale * boost))
+            zero = convert(np.asarray(np.rint(-low * boost * (1 / (scale * boost)))), U8)
+            codes = np.fmin(np.rint(steps.astype(np.float64) + zero), 255).astype(np.uint8)
         shift = np.int16(128 if self.signed else 0)
         return codes - shift, scale, zero - shift
 
@@ -96,28 +159,37 @@ class DynamicQuantize(Anchor, Composite):
                     index.insert(axis, coordinate)
                 return index
 
-            low, high = Accumulator("low", "min", F32), Accumulator("high", "max", F32)
-            for along in points(line, "k"):
-                low.update(value := x[at(along)].to(F32))
-                high.update(value)
-            scale, zero = self._parameters(low.value, high.value)
+            found = _range_in_parts(lambda along, at=at: x[at(along)].to(F32), line)
+            scale = self._scale(found.height, depth := found.depth)
+            in_steps = self._measure(scale)
+            zero = constant(0, F32)
+            if not self.symmetric:
+                zero = in_steps(depth).math("roundeven").to(U8).to(F32)
             scales[at([0] * len(line))], zeros[at([0] * len(line))] = scale, self._code(zero)
             for along in points(line, "q"):
-                codes[at(along)] = self._code(
-                    (x[at(along)].to(F32) / scale).math("roundeven") + zero
-                )
+                codes[at(along)] = self._nearest_code(in_steps(x[at(along)].to(F32)), zero)
 
-    def _parameters(self, low: Scalar, high: Scalar) -> tuple[Scalar, Scalar]:
-        """The scale and the zero point, as floats."""
-        depth, height = (-low).combine("max", 0), high.combine("max", 0)
+    def _scale(self, height: Scalar, depth: Scalar) -> Scalar:
         if self.covering:
-            scale = (height + depth == 0).select(1, height / 255 + depth / 255 + _LEAST_F32)
-        else:
-            scale = height.combine("max", depth) / 127 if self.symmetric else (height + depth) / 255
-            scale = (scale == 0).select(1, scale)
-        if self.symmetric:
-            return scale, constant(0, F32)
-        return scale, (depth / scale).math("roundeven").to(U8).to(F32)
+            return (height + depth == 0).select(1, height / 255 + depth / 255 + _LEAST_F32)
+        scale = height.combine("max", depth) / 127 if self.symmetric else (height + depth) / 255
+        return (scale == 0).select(1, scale)
+
+    def _measure(self, scale: Scalar) -> Callable[[Scalar], Scalar]:
+        """From a number to how many steps of `scale` it is."""
+        if not self.reciprocal:
+            return lambda x: x / scale
+        boost = (scale < 1 / _BOOST).select(constant(_BOOST, F32), 1)
+        inverse = 1 / (scale * boost)
+        return lambda x: x * boost * inverse
+
+    def _nearest_code(self, steps: Scalar, zero: Scalar) -> Scalar:
+        if not self.reciprocal:
+            return self._code(steps.math("roundeven") + zero)
+        first = _ROUNDER - (_TOP_BIT if self.signed else 0)
+        rounded, last = steps + (zero + first), first + 255  # A covering scale leaves none below.
+        code = (rounded < last).select(rounded, last).bitcast(I32)
+        return code.to(I8 if self.signed else U8)
 
     def _code(self, steps: Scalar) -> Scalar:
         if self.symmetric:
@@ -133,16 +205,19 @@ class DynamicQuantize(Anchor, Composite):
         if self.symmetric:
             scale = _never_zero(greatest(abs(x)) / 127)
             zero = x.graph.scalar(0, I8).broadcast(scale.shape)
+            return x.op("quantize", scale, zero), scale, zero
+        height, depth = greatest(x), greatest(-x)
+        span = height + depth
+        if self.covering:
+            scale = span.compare("eq", 0).where(1, height / 255 + depth / 255 + _LEAST_F32)
         else:
-            height, depth = greatest(x), greatest(-x)
-            span = height + depth
-            if self.covering:
-                scale = span.compare("eq", 0).where(1, height / 255 + depth / 255 + _LEAST_F32)
-            else:
-                scale = _never_zero(span / 255)
+            scale = _never_zero(span / 255)
+        if self.reciprocal:
+            codes, zero = _by_reciprocal(x, scale, depth)
+        else:
             zero = (depth / scale).op("round").cast(U8)
-        codes = x.op("quantize", scale, zero)
-        if self.signed and not self.symmetric:
+            codes = x.op("quantize", scale, zero)
+        if self.signed:
             codes, zero = ((each ^ _TOP_BIT).cast(I8) for each in (codes, zero))
         return codes, scale, zero
 
@@ -156,6 +231,18 @@ class DynamicQuantize(Anchor, Composite):
         least, largest = finite_limits(draw.element)
         edges = np.array([[least / 2, largest], [0, 0], [-1e-43, 4e-43], [1, np.nan], [-1, 3]])
         yield cls((1,), covering=True), [convert(edges, draw.element)]
+        yield cls((1,), covering=True, reciprocal=True), [convert(edges, draw.element)]
+        yield cls((1,), signed=True, covering=True, reciprocal=True), [draw.special((19, 5))]
+        yield cls((0, 1), covering=True, reciprocal=True), [draw((_LONG_LINE // 300 + 1, 300))]
+
+
+def _by_reciprocal(x: Tensor, scale: Tensor, depth: Tensor) -> tuple[Tensor, Tensor]:
+    """The codes and the zero point."""
+    boost = (scale < 1 / _BOOST).where(x.graph.scalar(_BOOST, F32), 1)
+    inverse = 1 / (scale * boost)
+    zero = (depth * boost * inverse).op("round").cast(U8)
+    steps = x * boost * inverse + (zero.cast(F32) + _ROUNDER) - _ROUNDER
+    return (steps < 255).where(steps, 255).cast(U8), zero
 
 
 def _never_zero(scale: Tensor) -> Tensor:
