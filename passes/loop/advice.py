@@ -17,21 +17,19 @@ from ...dialects.tile.footprint import footprint
 from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp
-from ...dialects.tile.scalars import MATH_FUNCTIONS
 from ...support.devices.cpu import Cpu
 from ...support.ir.assumptions import specialized
-from ...support.ir.ir_types import element_of, spec_of
+from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import remark
-from ...support.maths.shapes import ceil_div
 from ...support.sizes import Size, typical
 from ...support.units import size
+from .code_size import instructions_in
 from .marking import unsafe_marks
 
 _INSTRUCTION_BYTES = 5  # About the mean in vector code, on x86-64 and on arm64.
-_POLYNOMIAL_INSTRUCTIONS = 20
 
 Advice = Iterator[tuple[Operation, str]]
 
@@ -122,29 +120,15 @@ def _strides(loop: ForOp, cpu: Cpu) -> Advice:
         yield access, f"the inner loop '{loop.label.data}' is not contiguous: {steps}; {cure}"
 
 
-def _instructions(op: Operation, cpu: Cpu, lanes: int = 1) -> int:
-    if isinstance(op, ForOp):
-        copies = min(op.unroll.value.data, ceil_div(op.trips, op.lanes)) if op.unroll else 1
-        if op.instruction:
-            return 2 * math.ceil(op.trips * 4 / cpu.vector_bytes)
-        return copies * sum(_instructions(inner, cpu, op.lanes) for inner in op.block.ops)
-    moved = (op.results or op.operands)[0].type
-    if op.name in ("tile.buffer", "arith.constant"):
-        return 0
-    is_polynomial = op.name.removeprefix("math.") in MATH_FUNCTIONS[2:]
-    registers = math.ceil(lanes * element_of(moved).size / cpu.vector_bytes)
-    return registers * (_POLYNOMIAL_INSTRUCTIONS if is_polynomial else 1)
-
-
 def _code_size(loop: ForOp, cpu: Cpu) -> Advice:
     """Said of the innermost unrolled loop that is too large."""
 
     def is_too_large(op: ForOp) -> bool:
-        return bool(op.unroll) and _instructions(op, cpu) * _INSTRUCTION_BYTES > room
+        return bool(op.unroll) and instructions_in(op, cpu) * _INSTRUCTION_BYTES > room
 
     room = cpu.instruction_cache_bytes
     if is_too_large(loop) and not any(map(is_too_large, ops_in(loop, ForOp)[1:])):
-        code = f"about {size(_instructions(loop, cpu) * _INSTRUCTION_BYTES)} of code"
+        code = f"about {size(instructions_in(loop, cpu) * _INSTRUCTION_BYTES)} of code"
         cache = f"the instruction cache has {size(room)}"
         yield loop, f"unrolling '{loop.label.data}' makes {code}, but {cache}; use a smaller factor"
 
