@@ -8,7 +8,7 @@ from itertools import product
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import is_static, larger, smaller, upper_bound
+from ...support.sizes import is_static, larger, smaller, typical, upper_bound
 
 _FMA_LATENCY, _FMAS_PER_CYCLE, _LOADS_PER_CYCLE = 4, 2, 2  # Of most cores since 2013.
 _MOST_ROWS = 6  # Each is a stream for the hardware to prefetch, and may share a set of L1.
@@ -16,6 +16,10 @@ _MOST_VECTORS = 8
 _EVEN_ROWS = math.lcm(*range(1, _MOST_ROWS + 1))
 _ROWS_IN_L2S = 8  # A block of A is read from L3, of which a core's share is about this many L2s.
 _ITEMS_PER_CORE = 4  # So that the threads end at about the same time.
+_ITEM_WORK = 1 << 17  # Multiply-adds beside which finding an item's indices costs nothing.
+_LEAST_ITEMS = 8
+_PASS_ROWS = 24  # With fewer, a pass over a B in L3 costs more than a tenth of the time.
+_NEAR_ROWS = 96  # Enough to hide the first pass over a weight, which comes from memory.
 _OPEN_DEPTH = 1024  # At most, if K varies by call: a panel then fits on the stack.
 _OPEN_ROWS = 768  # At most, in a block whose height varies: its sums then fit on the stack.
 _LEAST_PACKED_ROWS = 48  # That repay a block's own copy of a panel.
@@ -34,6 +38,8 @@ class Blocking:
     depth: int = 0
     """How much of K is added at a time."""
     unroll: int = 0
+    strip_rows: int = 0
+    """Rows of a block that a thread takes at once, for one panel. It stays 0 if they take all."""
 
     def __post_init__(self) -> None:
         if any(upper_bound(size) < 0 for size in vars(self).values()):
@@ -61,6 +67,7 @@ class BlockingProblem:
     spare_registers: int
     """Those that a multiply-add needs beyond its operands."""
     has_weight: bool = False
+    """Whether B is packed at compile time."""
 
 
 def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
@@ -119,11 +126,18 @@ def _depth(asked: int, problem: BlockingProblem, cpu: Cpu, columns: int, group: 
     return depth if asked or depth >= problem.k else next(exact, depth)
 
 
-def _block_rows(asked: int, problem: BlockingProblem, cpu: Cpu, rows: int, panels: int) -> int:
-    """Few enough to stay in the cache, and with the panels to give each core several items."""
-    blocks = (_ITEMS_PER_CORE * cpu.cores - 1) // larger(panels, 1) + 1
+def _cached_rows(problem: BlockingProblem, cpu: Cpu) -> int:
+    """The most for a block. Around a small weight, a thread keeps its rows from layer to layer."""
     k = problem.k if is_static(problem.k) else _OPEN_DEPTH
-    cached = _ROWS_IN_L2S * cpu.l2_bytes // (k * problem.bytes_per_k)
+    is_near = upper_bound(problem.n * k * problem.bytes_per_k) <= cpu.l2_bytes // 2
+    if problem.has_weight and is_near and typical(problem.m) > typical(problem.n):
+        return _NEAR_ROWS
+    return _ROWS_IN_L2S * cpu.l2_bytes // (k * problem.bytes_per_k)
+
+
+def _block_rows(asked: int, problem: BlockingProblem, cpu: Cpu, rows: int, blocks: int) -> int:
+    """Few enough to stay in the cache, and to make at least so many `blocks`."""
+    cached = _cached_rows(problem, cpu)
     if is_static(problem.m) and (asked or is_static(blocks)):
         return _even_block(problem.m, asked or min(cached, problem.m // blocks + rows - 1), rows)
     if asked:
@@ -134,6 +148,13 @@ def _block_rows(asked: int, problem: BlockingProblem, cpu: Cpu, rows: int, panel
     return larger(smaller(tiles, most), max(least, 1)) * rows
 
 
+def _blocks_for_threads(m: int, panels: int, cpu: Cpu) -> int:
+    """Enough to give each core several items, as far as each repays its pass over B."""
+    repaid = typical(panels) * ceil_div(typical(m), _PASS_ROWS)
+    items = max(min(_ITEMS_PER_CORE * cpu.cores, repaid), _LEAST_ITEMS)
+    return (items - 1) // larger(panels, 1) + 1
+
+
 def derived(
     asked: Blocking, problem: BlockingProblem, cpu: Cpu, group: int, items: int
 ) -> Blocking:
@@ -141,10 +162,17 @@ def derived(
     rows, vectors = _microkernel(asked, problem, cpu)
     columns = vectors * problem.lanes
     depth = _depth(asked.depth, problem, cpu, columns, group)
+    # Threads share a panel in strips if it is packed beforehand and used whole. That costs one
+    # thread nothing, and so suits any number. Otherwise each block is a further pass over B.
+    has_strips = problem.has_weight and depth >= upper_bound(problem.k)
     panels = items * ceil_div(problem.n, columns)
-    block_rows = _block_rows(asked.block_rows, problem, cpu, rows, panels)
+    blocks = 1 if has_strips else _blocks_for_threads(problem.m, panels, cpu)
+    block_rows = _block_rows(asked.block_rows, problem, cpu, rows, blocks)
+    strip_rows = rows * ceil_div(_ITEM_WORK, rows * depth * columns) if has_strips else 0
+    if strip_rows >= upper_bound(block_rows):
+        strip_rows = 0
     # LLVM runs out of registers if it can regroup an unrolled sum, and on arm64.
     is_safe = not problem.spare_registers and cpu.architecture != "arm64"
     is_large = upper_bound(items * problem.m * problem.k * problem.n) >= _LARGE
     unroll = asked.unroll or (_UNROLL if is_safe and is_large and is_static(problem.k) else 1)
-    return Blocking(rows, vectors, block_rows, depth, unroll)
+    return Blocking(rows, vectors, block_rows, depth, unroll, strip_rows)

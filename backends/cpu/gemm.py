@@ -10,6 +10,8 @@ A is read in place, unless it must be converted. If it is a view of an image's w
 direct convolution, and K has a loop over their rows too. B is packed into panels: each just before
 its use, or all at the start if they are used again. For a weight, that start is at compile time.
 
+Threads share the tiles of a packed weight's panel too, in strips: `i.1.0` around `i.1.1`.
+
 If M varies by call, so does the height of a block, and the microkernel has a version for each
 number of rows. If N does, the last panel is padded with zeros. Versions share what is fused after.
 """
@@ -35,7 +37,7 @@ from ...support.sizes import evaluated, is_static, lower_bound, names_in, upper_
 from .blocking import Blocking, BlockingProblem, derived
 from .multiplying import LEAST_RUN, ProductMethod, copies_a, method_for, run_of, spare_registers
 
-_BATCH_FOR_THREADS = 8  # From this many matrices on, each thread packs and multiplies its own.
+_BATCH_FOR_THREADS = 8
 # A panel of so large a B comes from memory, in more streams than the hardware follows.
 _FAR_BYTES, _PANELS_AHEAD = 16 << 20, 2
 _LEAST_PREFETCHED = 8192  # Elements of a weight.
@@ -67,15 +69,20 @@ def schedule_gemm(
 ) -> Kernel:
     method, matrices = method_for(nest, cpu, reassociate), math.prod(nest.batch.values())
     lanes = cpu.vector_bytes // nest.accumulator.element.size
-    spare, has_weight = spare_registers(method, cpu), any(b.key in weights for b in nest.b)
+    spare = spare_registers(method, cpu)
+    has_weight = bool(nest.b) and all(_is_weight(b, nest, weights) for b in nest.b)
     problem = BlockingProblem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
     run = run_of(nest, method)
     blocking = derived(asked, problem, cpu, run or method.group, _least_matrices(nest))
     work = upper_bound(matrices * nest.m * nest.k * nest.n)
     is_threaded = work >= MIN_THREADED_WORK * blocking.rows
+    # With enough matrices for all threads, each copies its own operands just before it needs them.
+    has_copies = copies_a(nest, method) or not has_weight
+    is_batched = _least_matrices(nest) >= max(_BATCH_FOR_THREADS, cpu.cores)
+    by_matrix = nest.is_guarded or (has_copies and is_batched)
 
     def scheduled(blocking: Blocking, *, by_panel: bool) -> Kernel:
-        gemm = _Gemm(kernel, nest, method, blocking, lanes, run, is_threaded)
+        gemm = _Gemm(kernel, nest, method, blocking, lanes, run, is_threaded, by_matrix)
         gemm.prepare_a()
         gemm.block()
         gemm.pack_b(weights)
@@ -84,7 +91,7 @@ def schedule_gemm(
 
     if not asked.block_rows and (rows := _rows_fed_at_once(kernel, nest, method, blocking, cpu)):
         try:
-            fed = scheduled(replace(blocking, block_rows=rows), by_panel=False)
+            fed = scheduled(replace(blocking, block_rows=rows, strip_rows=0), by_panel=False)
             fed = schedule_the_rest(fed, cpu, reassociate=reassociate)
             return fed.fuse(str(nest.a[0].key), at=f"{nest.loops[0]}.0")
         except TegulaError as refusal:
@@ -124,10 +131,10 @@ class _Gemm:
         lanes: int,
         run: int | None,
         is_threaded: bool,
+        by_matrix: bool,
     ) -> None:
         self.kernel, self._nest, self._method, self._blocking = kernel, nest, method, blocking
-        self._lanes, self._is_threaded = lanes, is_threaded
-        self._by_matrix = nest.is_guarded or _least_matrices(nest) >= _BATCH_FOR_THREADS
+        self._lanes, self._is_threaded, self._by_matrix = lanes, is_threaded, by_matrix
         self._start = list(nest.batch)[-1] if self._by_matrix else None  # Of one thread's work.
         self._is_deep = blocking.depth < upper_bound(nest.k)
         self._columns = capped(nest.n, blocking.vectors * lanes)
@@ -135,6 +142,9 @@ class _Gemm:
         self._has_open_columns = _has_open_tail(nest.n, self._columns)
         i, j, k = nest.loops
         self._block, self._tile, self._row = (f"{i}.{level}" for level in range(3))
+        self._strips: list[str] = []
+        if blocking.strip_rows:
+            self._strips, self._tile = [f"{i}.1.0"], f"{i}.1.1"
         self._panel, self._column = f"{j}.0", f"{j}.1"
         # The levels of K, outermost first: blocks for the cache, runs, steps, and a dot's group.
         levels = [blocking.depth] if self._is_deep else []
@@ -187,10 +197,12 @@ class _Gemm:
     def block(self) -> None:
         (i, j, k), blocking = self._nest.loops, self._blocking
         kernel = self.kernel.tile({i: (blocking.block_rows // blocking.rows, blocking.rows)})
+        if self._strips:
+            kernel = kernel.tile({f"{i}.1": blocking.strip_rows // blocking.rows})
         kernel = kernel.tile({j: self._columns})
         kernel = kernel.tile({k: self._sizes_of_k}) if self._sizes_of_k else kernel
         tile = self._tile, *self._steps, self._row, self._column, *self._group
-        self.kernel = kernel.reorder(self._block, self._panel, *self._depths, *tile)
+        self.kernel = kernel.reorder(self._block, self._panel, *self._strips, *self._depths, *tile)
 
     def pack_b(self, weights: Container[int | str]) -> None:
         nest, blocking = self._nest, self._blocking
@@ -240,7 +252,7 @@ class _Gemm:
 
     def fill_registers(self, *, by_panel: bool) -> None:
         nest = self._nest
-        own = [self._block, self._panel] if by_panel else [self._block]
+        own = [self._block, self._panel, *self._strips] if by_panel else [self._block]
         self._bind_to_threads(*nest.batch, *([] if self._by_matrix else own))
         if not (self._has_open_rows or self._has_open_columns):
             if self._is_deep or spec_of(nest.update.buffer).rank:  # Else they are the tile already.
