@@ -21,6 +21,7 @@ import cpu_models
 import footprint
 import machine
 import npu_models
+import partitions
 from measuring import (
     PAUSE,
     Rows,
@@ -94,6 +95,7 @@ def main() -> None:
         "buckets": buckets,
         "files": files,
         "busy": lambda _: contention.rows(),
+        "partitions": lambda _: partitions.rows(),
         "compile": lambda _: footprint.times(),
         "memory": lambda _: footprint.memory(),
         "npu": lambda _: [npu_models.HEADINGS, *npu_models.rows()],

@@ -16,7 +16,7 @@ _MOST_VECTORS = 8
 _EVEN_ROWS = math.lcm(*range(1, _MOST_ROWS + 1))
 _ROWS_IN_L2S = 8  # A block of A is read from L3, of which a core's share is about this many L2s.
 _ITEMS_PER_CORE = 4  # So that the threads end at about the same time.
-_ITEM_WORK = 1 << 17  # Multiply-adds beside which finding an item's indices costs nothing.
+_ITEM_WORK = 1 << 16  # Multiply-adds beside which finding an item's indices costs little.
 _LEAST_ITEMS = 8
 _PASS_ROWS = 24  # With fewer, a pass over a B in L3 costs more than a tenth of the time.
 _NEAR_ROWS = 96  # Enough to hide the first pass over a weight, which comes from memory.
@@ -155,6 +155,14 @@ def _blocks_for_threads(m: int, panels: int, cpu: Cpu) -> int:
     return (items - 1) // larger(panels, 1) + 1
 
 
+def _strip_rows(block_rows: int, rows: int, row_work: int) -> int:
+    """0 if a block is no more than one strip."""
+    wanted = rows * ceil_div(_ITEM_WORK, rows * row_work)
+    if wanted >= upper_bound(block_rows):
+        return 0
+    return _even_block(block_rows, wanted, rows) if is_static(block_rows) else wanted
+
+
 def derived(
     asked: Blocking, problem: BlockingProblem, cpu: Cpu, group: int, items: int
 ) -> Blocking:
@@ -168,9 +176,7 @@ def derived(
     panels = items * ceil_div(problem.n, columns)
     blocks = 1 if has_strips else _blocks_for_threads(problem.m, panels, cpu)
     block_rows = _block_rows(asked.block_rows, problem, cpu, rows, blocks)
-    strip_rows = rows * ceil_div(_ITEM_WORK, rows * depth * columns) if has_strips else 0
-    if strip_rows >= upper_bound(block_rows):
-        strip_rows = 0
+    strip_rows = _strip_rows(block_rows, rows, depth * columns) if has_strips else 0
     # LLVM runs out of registers if it can regroup an unrolled sum, and on arm64.
     is_safe = not problem.spare_registers and cpu.architecture != "arm64"
     is_large = upper_bound(items * problem.m * problem.k * problem.n) >= _LARGE

@@ -26,9 +26,12 @@ from ...support.ir.size_attributes import size_names
 from ...support.ir.watching import remark
 from ...support.sizes import Size, typical
 from ...support.units import size
+from .balance import Balance, balance_of
 from .code_size import instructions_in
 from .marking import unsafe_marks
 
+_LONG_WORK = 1 << 20  # Instructions: some hundred microseconds.
+_LEAST_EFFICIENCY = 0.6
 _INSTRUCTION_BYTES = 5  # About the mean in vector code, on x86-64 and on arm64.
 
 Advice = Iterator[tuple[Operation, str]]
@@ -46,6 +49,15 @@ def advice(kernel: func.FuncOp, cpu: Cpu) -> Advice:
         yield from _marks(loop)
         for check in (_working_set, _strides, _code_size):
             yield from ((originals[op], message) for op, message in check(copy, cpu))
+    yield from ((originals[op], message) for op, message in _threads(usual, cpu))
+
+
+def _threads(kernel: func.FuncOp, cpu: Cpu) -> Advice:
+    bound = [loop for loop in ops_in(kernel, ForOp) if loop.binding == "threads"]
+    balance = balance_of(kernel, cpu, cpu.cores) if bound else Balance()
+    if balance.work >= _LONG_WORK and balance.speedup < _LEAST_EFFICIENCY * cpu.cores:
+        limit = f"{cpu.cores} cores can be at most {balance.speedup:.1f} times as fast as one"
+        yield bound[0], f"{limit}; bind more loops to threads, or give them smaller tiles"
 
 
 def _marks(loop: ForOp) -> Advice:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 import platform
+import re
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -161,7 +162,12 @@ def _system() -> str:
 
 
 def cpu_named(text: str) -> Cpu:
-    """`host`, or a name such as `x86-64-v3`, which may end in `-linux`, `-macos` or `-windows`."""
+    """`host`, or a name such as `x86-64-v3`, which may end in `-linux`, `-macos` or `-windows`.
+
+    Either may be followed by a number of cores, as in `host-64cores`.
+    """
+    if counted := re.fullmatch(r"(.+)-([1-9][0-9]{0,3})cores", text):
+        return dataclasses.replace(cpu_named(counted[1]), cores=int(counted[2]))
     if text == "host":
         return host_cpu()
     name, _, system = text.rpartition("-")
