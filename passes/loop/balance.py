@@ -6,6 +6,7 @@ waking a thread are left out, so this is the most that a partition allows.
 
 import heapq
 import itertools
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +52,7 @@ def _indices(loop: ForOp) -> Array:
 
 def _runs(loop: ForOp) -> Array:
     """Whether an iteration passes the conditions, by their indices. Those on data all hold."""
-    indices = {each.index: each for each in (*loops_around(loop), loop)}
+    indices: dict[Hashable, ForOp] = {each.index: each for each in (*loops_around(loop), loop)}
 
     passes = np.ones((1,) * len(indices), bool)
     for condition in loop.conditions:
