@@ -1,31 +1,46 @@
 """Chooses among the CPU's own schedules."""
 
+import functools
 from collections.abc import Container
 
 from ...passes.loop.matmul_nest import labelled_matmul, matmul_nest
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.schedule_catalog import PARAMETERS
+from ...passes.loop.window_nest import window_nests
 from ...passes.targets.declaration import Schedules
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.records import get_record
 from ...support.ir.watching import remark
 from .attention import block_attention, is_blocked_attention, schedule_attention
+from .bands import schedule_in_bands
 from .blocking import SPACE, Blocking
 from .gemm import BUFFERS, schedule_gemm
 from .multiplying import product_rate
 from .transposes import schedule_transposition
 from .weight_only import is_weight_only_product, schedule_weight_only
+from .windows import schedule_windows
 
 
 def _covers(kernel: Kernel) -> bool:
     kernel = block_attention(kernel)
     kinds = is_blocked_attention, is_weight_only_product, schedule_transposition
-    return bool(matmul_nest(kernel.function)) or any(is_kind(kernel) for is_kind in kinds)
+    has_nest = matmul_nest(kernel.function) or window_nests(kernel.function)
+    return bool(has_nest) or any(is_kind(kernel) for is_kind in kinds)
 
 
 def _scheduled(
     kernel: Kernel, cpu: Cpu, *, reassociate: bool, weights: Container[int | str]
+) -> Kernel | None:
+    main = functools.partial(_with_main_stage, cpu=cpu, reassociate=reassociate, weights=weights)
+    if banded := schedule_in_bands(kernel, cpu, main, reassociate=reassociate):
+        return banded
+    result = schedule_windows(main(kernel) or kernel, cpu)
+    return None if result is kernel else result
+
+
+def _with_main_stage(
+    kernel: Kernel, *, cpu: Cpu, reassociate: bool, weights: Container[int | str]
 ) -> Kernel | None:
     function = kernel.function
     if is_blocked_attention(kernel):

@@ -108,9 +108,10 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
         case Conv(groups=groups) if groups == 1 or operands[1].shape[1] != 1:
             window = contract.window(x.shape, operands[1].shape)
             return StoredForm([0], lambda t: _convolved(t[0], t[1], window, groups, storage))
-        case Conv() | DepthwiseConv() if result.shape[1] == x.shape[1]:
+        case Conv() | DepthwiseConv() if keeps_blocks:
             window = contract.window(x.shape, operands[1].shape)
-            return StoredForm([0], lambda t: _depthwise(t[0], t[1], window, storage))
+            multiplier = result.shape[1] // x.shape[1]
+            return StoredForm([0], lambda t: _depthwise(t[0], t[1], window, multiplier, storage))
         case ReduceWindow(combiner) if x.element.is_float or combiner in ("add", "mul"):
             window, fill = contract.window(x.shape), identity(combiner, x.element)
             return StoredForm(
@@ -202,8 +203,14 @@ def _combined(taps: Tensor, window: SlidingWindow, combiner: str) -> Tensor:
     return taps.apply(Reduce(combiner, tuple(range(channels - len(window.sweeps), channels))))
 
 
-def _depthwise(x: Tensor, w: Tensor, window: SlidingWindow, storage: ChannelLayout) -> Tensor:
-    element, lanes = accumulator_for(x.element), x.shape[-1]
+def _depthwise(
+    x: Tensor, w: Tensor, window: SlidingWindow, multiplier: int, storage: ChannelLayout
+) -> Tensor:
+    element, taps = accumulator_for(x.element), _taps(x, window, 0, storage)
+    lanes = x.shape[-1] * multiplier
+    if multiplier != 1:
+        repeated = taps.reshape((*taps.shape, 1)).broadcast((*taps.shape, multiplier))
+        taps = repeated.reshape((*taps.shape[:-1], lanes))
     weights = w.reshape((-1, lanes, window.taps)).transpose((0, 2, 1)).cast(element)
     weights = weights.reshape((-1, *[1] * len(window.sweeps), *window.kernel, lanes))
-    return _combined(_taps(x, window, 0, storage).cast(element) * weights, window, "add")
+    return _combined(taps.cast(element) * weights, window, "add")

@@ -1,7 +1,7 @@
 """Groups operators into fusions, each of which becomes one kernel.
 
 A fusion is one nest, or several that hand their results on within the kernel: a chain of
-reductions, or a contraction with the norm or the padding before it and the rope after it.
+reductions, or a contraction with the norm before it and the rope or the pooling after it.
 """
 
 from collections.abc import Iterable
@@ -13,7 +13,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.contract import Contract, Fusion
+from ...dialects.ccuo.operators.linear import Matmul
+from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.shape import Concat, Pad
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
@@ -33,6 +35,10 @@ _CHAINED = Fusion.REDUCTION, Fusion.LIGHT
 
 def _class_on_host(op: Operation) -> Fusion | None:
     return None if DEVICE in op.attributes else fusion_class(op)
+
+
+def _has(ops: Iterable[Operation], contract: type[Contract]) -> bool:
+    return any(isinstance(op, OperatorOp) and op.CONTRACT is contract for op in ops)
 
 
 def _divide(fusion: FusionOp) -> None:
@@ -65,9 +71,22 @@ class _Chains:
     def chains(self) -> list[list[Nest]]:
         return [chain for nest, chain in self._chain_of.items() if nest is chain[-1]]
 
+    def join_windows(self) -> None:
+        """A reduction of windows follows the matmul whose image only it reads.
+
+        A schedule can then compute that image in bands, which stay in the cache.
+        """
+        for nest in (each for each in self._chain_of if _has(each.own, Matmul)):
+            user, *others = self._consumers(nest) or [None]
+            if others or not user or user.kind != Fusion.REDUCTION:
+                continue
+            is_free = len(self._chain_of[user]) == 1 and self._is_open([nest], user)
+            if is_free and _has(user.inlined, SlidingWindows):
+                self._join([nest], [user])
+
     def join_users(self) -> None:
         """A nest goes before its users if they are all in one chain."""
-        for nest in reversed(self._chain_of):
+        for nest in [each for each, chain in reversed(self._chain_of.items()) if len(chain) == 1]:
             first, *others = self._consumers(nest) or [None]
             if first and self._are_together(first, others) and self._may_lead(nest, first):
                 self._join([nest], self._chain_of[first])
@@ -180,6 +199,8 @@ class FuseOperators(Switched):
         pads = "pads" not in self.skip and Pad.name not in apart
         nesting = Nesting(list(block.ops), _class_on_host, (), pads=pads, **inlining)
         joined = _Chains(nesting, apart)
+        if "sequels" not in self.skip:
+            joined.join_windows()
         if "chains" not in self.skip:
             joined.join_users()
         if "sequels" not in self.skip:

@@ -37,7 +37,7 @@ def fuse(buffer: BufferOp, loops: Sequence[ForOp]) -> None:
           for i.1 to 8: ... t[i] + t[i + 1]           for i.1 to 8: ... t[i.1] + t[i.1 + 1]
 
     The buffer shrinks to that part. Where the parts overlap, elements are computed again. The
-    producer's loops get the buffer's name as a prefix.
+    producer's loops get the buffer's name as a prefix. Within a loop on threads they run in order.
     """
     block, home = buffer.parent, buffer.parent_op()
     assert block is not None and home is not None
@@ -157,8 +157,11 @@ def _compute_in(
     def copies() -> Iterator[Operation]:
         return takewhile(lambda op: op is not first, scope.block.ops)
 
+    is_threaded = any(loop.binding == "threads" for loop in (*loops_around(scope), scope))
     for loop in (loop for op in copies() for loop in ops_in(op, ForOp)):
         set_label(loop.index, _prefixed(loop, buffer))
+        if is_threaded and loop.binding == "threads":
+            loop.bind = None
     for axis in _narrowed(buffer, spans):
         sweeps = {
             _sweeping_loop(access, axis, op): access.expressions[axis].constant

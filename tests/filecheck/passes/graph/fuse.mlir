@@ -120,6 +120,20 @@ func.func @a_chain_of_reductions(%a: !m) -> !row {
   return %sums : !row
 }
 
+// CHECK-LABEL: @windows_follow_the_matmul_that_only_they_read
+// CHECK-NEXT:    %peaks = ccuo.fusion
+// CHECK-NEXT:      ccuo.matmul
+// CHECK-NEXT:      ccuo.sliding_windows
+// CHECK-NEXT:      ccuo.reduce
+// CHECK:         %y = ccuo.matmul
+func.func @windows_follow_the_matmul_that_only_they_read(%a: !m) -> tensor<3x4xf32> {
+  %c = ccuo.matmul %a, %a : !m
+  %w = ccuo.sliding_windows %c {axis = 0, size = 2} : (!m) -> tensor<2x3x4xf32>
+  %peaks = ccuo.reduce %w {combiner = "max", axes = [0]} : (tensor<2x3x4xf32>) -> tensor<3x4xf32>
+  %y = ccuo.matmul %peaks, %a : (tensor<3x4xf32>, !m) -> tensor<3x4xf32>
+  return %y : tensor<3x4xf32>
+}
+
 // CHECK-LABEL: @a_pad_joins_the_store_before_it
 // CHECK-NEXT:    %p = ccuo.fusion
 // CHECK-NEXT:      ccuo.matmul
