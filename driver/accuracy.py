@@ -16,17 +16,18 @@ from ..dialects.ccuo.contract import Arrays
 from ..dialects.ccuo.evaluate import Observer, evaluate
 from ..dialects.ccuo.operators.indexing import Gather
 from ..dialects.program.module import entry_point, is_graph, outputs_of
+from ..dialects.program.precisions import LayerPrecision
 from ..dialects.program.randomness import with_stream
 from ..dialects.program.signature import bind
 from ..passes.graph.layers import exposed_layers, node_name
-from ..passes.graph.precision import LowerPrecision
+from ..passes.graph.precision import LowerPrecision, NarrowingPlan
 from ..support.errors import TegulaError, require
 from ..support.ir.locations import error_at
 from ..support.tensors.elements import Array
 from .checking.comparison import row_cosines
 from .opened import Opened
 from .pipelines import Pipeline
-from .precision import Precision, as_pass
+from .precision import Measure, Precision, as_pass
 from .runner import Runner
 from .state import Stateful
 
@@ -83,17 +84,39 @@ class _Tally:
 
 def measured(
     source: Opened, precision: Precision, before: Before
-) -> tuple[LowerPrecision, Accuracy]:
-    """The pass with its ranges, and its cost. `before` gives the passes that it comes after."""
+) -> tuple[LowerPrecision, Measure]:
+    """The pass with its ranges, and its cost. `before` gives the passes that it comes after.
+
+    What a layer gets depends on a program's sizes, which need not be those of any sample.
+    """
     lowering, batches = as_pass(precision), _batches(source, precision, before)
     if lowering.saturates:
         lowering = dataclasses.replace(lowering, ranges=_ranges(batches))
+    # The likeliest choices are measured at once, so that a faulty sample is refused at once.
+    likely = _without_reasons(lowering.plan(batches[0].module.clone()).layers)
+    known = {likely: _accuracy(batches, lowering, likely)}
+
+    def measure(layers: Sequence[LayerPrecision]) -> Accuracy:
+        if (chosen := _without_reasons(layers)) not in known:
+            known[chosen] = _accuracy(_batches(source, precision, before), lowering, chosen)
+        return known[chosen]
+
+    return lowering, measure
+
+
+def _without_reasons(layers: Sequence[LayerPrecision]) -> tuple[LayerPrecision, ...]:
+    return tuple(dataclasses.replace(layer, reason="") for layer in layers)
+
+
+def _accuracy(
+    batches: Sequence[_Batch], lowering: LowerPrecision, chosen: Sequence[LayerPrecision]
+) -> Accuracy:
     outputs, layers = defaultdict[str, _Tally](_Tally), defaultdict[tuple[str, str], _Tally](_Tally)
     for batch in batches:
-        _compare(batch, lowering, outputs, layers)
+        _compare(batch, lowering.plan(batch.module, like=chosen), outputs, layers)
     costs = [LayerError(*key, tally.error) for key, tally in layers.items()]
-    return lowering, Accuracy(
-        len(precision.samples),
+    return Accuracy(
+        sum(len(batch.samples) for batch in batches),
         tuple(tally.of_output(name) for name, tally in outputs.items()),
         tuple(sorted(costs, key=lambda layer: -layer.error)),
     )
@@ -139,12 +162,12 @@ def _ranges(batches: Sequence[_Batch]) -> tuple[str, ...]:
 
 def _compare(
     batch: _Batch,
-    lowering: LowerPrecision,
+    plan: NarrowingPlan,
     outputs: Mapping[str, _Tally],
     layers: Mapping[tuple[str, str], _Tally],
 ) -> None:
     """At first each narrow layer runs beside the exact one, so that its error is only its own."""
-    written = [(choice, choice.written()) for choice in lowering.choices(batch.module)]
+    written = [(choice, choice.written()) for choice in plan.operators]
     twins: dict[SSAValue, tuple[SSAValue, _Tally]] = {
         choice.op.results[0]: (values[0], layers[node_name(choice.op), choice.precision])
         for choice, values in written

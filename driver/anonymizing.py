@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr
 from xdsl.ir import Attribute
 
+from ..dialects.program.layer_precisions import layer_precisions
 from ..support.corrections.printer import ExactPrinter
 from ..support.ir.assumptions import assumptions_of
 from ..support.storage.plain_data import from_plain, parse_json, to_json, to_plain
@@ -51,9 +52,10 @@ class Anonymizer:
         """With locations."""
         printer = _Printer(stream := io.StringIO(), print_debuginfo=True)
         printer.paths = self._paths
-        # The guards are printed before any location, and may be of ops that are gone.
-        origins = (_FILE.match(guard.origin) for guard in assumptions_of(module).guards)
-        self._paths.update(found[1] for found in origins if found)
+        # Guards and layers are printed before any location, and may be of ops that are gone.
+        origins = [guard.origin for guard in assumptions_of(module).guards]
+        origins += (layer.name for layer in layer_precisions(module))
+        self._paths.update(found[1] for found in map(_FILE.match, origins) if found)
         printer.print_op(module)
         return stream.getvalue() + "\n"
 

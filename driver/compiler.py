@@ -18,6 +18,7 @@ from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Accuracy, Report
 from ..dialects import task
 from ..dialects.ccuo import bindings
+from ..dialects.program.layer_precisions import layer_precisions
 from ..dialects.program.module import TARGET, entry_point, inputs_of, is_graph, outputs_of
 from ..dialects.program.signature import check_dims, dimension_names, ports
 from ..dialects.program.state_attributes import state_access
@@ -36,7 +37,7 @@ from .pipelines import (
     standard_pipeline,
     without_vector_steps,
 )
-from .precision import Precision, as_pass, reported_precision
+from .precision import Measure, Precision, as_pass, reported_precision
 from .runner import Runner
 from .saving import KeepGraph, contents_of
 from .specializing import Attempt, Lowering, SizeChoices, Specializer
@@ -103,8 +104,8 @@ def size_choices(
 
 def resolved(
     source: Opened, target: str | None, precision: str | Precision | None, cpu: str | None
-) -> tuple[Narrowing, Accuracy | None]:
-    """A precision as a pipeline takes it, and what it costs on its samples."""
+) -> tuple[Narrowing, Measure | None]:
+    """A precision as a pipeline takes it, and a way to find what it costs on its samples."""
     if not isinstance(precision, Precision):
         return precision, None
     lowering = as_pass(precision)
@@ -137,7 +138,7 @@ def compiled(
     attempt: Attempt,
     threads: int | None,
     precision: str = "keep",
-    accuracy: Accuracy | None = None,
+    measure: Measure | None = None,
 ) -> Program:
     """Lower and link a module of that `precision`."""
     keeper = KeepGraph()
@@ -146,6 +147,7 @@ def compiled(
     instruments = [*runner.instruments, keeper, attempt.stop]
     dataclasses.replace(runner, instruments=instruments).run(module, passes)
     precision = reported_precision(passes, module, precision)
+    accuracy = measure(layer_precisions(module)) if measure else None
     return finished(keeper.graph or module, module, precision, attempt, threads, accuracy)
 
 
@@ -176,6 +178,7 @@ def finished(
         accuracy,
         {name: assumptions.typical_of(name) for name in (*dimension_names(inputs), *bound)},
         tuple(map(GuardText.of, assumptions.guards)),
+        precisions=layer_precisions(module),
     )
     contents = functools.partial(contents_of, graph, module, runnable, inputs, outputs, report)
     return Program(runnable, outputs, report, contents, state_access(module))

@@ -101,7 +101,7 @@ def compile(
         if pad is None
         else padding_for(opened, buckets, pad, narrowing_of(chosen or precision))
     )
-    narrowing, accuracy = resolved(opened, target, precision, cpu)
+    narrowing, measure = resolved(opened, target, precision, cpu)
 
     def lowered(module: ModuleOp, attempt: Attempt) -> Program:
         runner = new_runner(explain=explain)
@@ -110,6 +110,6 @@ def compile(
         )
         own = forcing_npu(own) if force_npu else own
         put_on_cluster(module, own, description)
-        return compiled(module, own, runner, attempt, threads, accuracy=accuracy)
+        return compiled(module, own, runner, attempt, threads, measure=measure)
 
     return model_of(opened, buckets, lowered, choices, padding)

@@ -97,5 +97,6 @@ def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
         bucket.accuracy,
         dict(bucket.typical or {}),
         bucket.guards,
+        precisions=tuple(bucket.precisions),
     )
     return Program(plan, bucket.outputs, report, lambda: contents, bucket.state_access)

@@ -1,17 +1,21 @@
 """`tegula.Precision`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..backends.runtime.report import Accuracy
 from ..dialects.program.module import ROUNDED
-from ..dialects.program.precisions import KEEP, precision_of_element
+from ..dialects.program.precisions import KEEP, LayerPrecision, precision_of_element
 from ..passes.graph.precision import LowerPrecision
 from ..support.errors import TegulaError, require
 from ..support.ir.records import get_text
+
+Measure: TypeAlias = Callable[[Sequence[LayerPrecision]], Accuracy | None]
+"""Gives the accuracy of a program whose layers have these precisions."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,4 +60,6 @@ def recompiled(archive: Archive, contents: Contents, target: str, threads: int) 
     module = _with_weights(archive, contents, GRAPH)
     module.attributes.pop(CPU, None)
     passes = standard_pipeline(target, "keep", for_linking=True)
-    return compiled(module, passes, Runner(), attempt, threads, bucket.precision, bucket.accuracy)
+    return compiled(
+        module, passes, Runner(), attempt, threads, bucket.precision, lambda _: bucket.accuracy
+    )

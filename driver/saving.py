@@ -89,6 +89,7 @@ def contents_of(
         typical=report.typical or None,
         guards=list(map(anonymizer.record, report.guards)),
         access=state_access(lowered),
+        precisions=list(map(anonymizer.record, report.precisions)),
     )
     return Contents(bucket, {name: as_member(data) for name, data in members.items()}, weights)
 

@@ -31,7 +31,8 @@ def pooled(states, mask):
 def test_pooled_embeddings_keep_their_direction(minilm, precision, mean, least):
     sentences = (ROOT / "benchmarks" / "sentences.txt").read_text(encoding="utf-8").splitlines()
     inputs = encoded(sentences)
-    (actual,) = tegula.compile(minilm, precision=precision).run(inputs).values()
+    in_every_layer = tegula.Precision(precision, overrides={"*": precision})
+    (actual,) = tegula.compile(minilm, precision=in_every_layer).run(inputs).values()
     (expected,) = onnxruntime.InferenceSession(minilm).run(None, inputs)
     mask = inputs["attention_mask"]
     cosines = (pooled(actual, mask) * pooled(expected, mask)).sum(1)

@@ -7,14 +7,13 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from ..backends.runtime.programs import Program
-from ..backends.runtime.report import Accuracy
 from ..dialects.program.module import TARGET
 from ..dialects.program.randomness import without_stream
 from ..dialects.program.signature import Port
 from ..driver.compiler import compiled, pipeline_for, resolved, size_choices
 from ..driver.opened import Opened
 from ..driver.pipelines import Narrowing, Pipeline, forcing_npu, put_on_cluster
-from ..driver.precision import Precision
+from ..driver.precision import Measure, Precision
 from ..driver.runner import Runner
 from ..driver.specializing import Attempt, Lowering, SizeChoices
 from ..driver.state import Stateful
@@ -54,7 +53,7 @@ def asked_precision(options: argparse.Namespace, inputs: Sequence[Port]) -> str 
     )
 
 
-def _precision(options: argparse.Namespace, source: Opened) -> tuple[Narrowing, Accuracy | None]:
+def _precision(options: argparse.Namespace, source: Opened) -> tuple[Narrowing, Measure | None]:
     given = source.layout.given(source.inputs) if isinstance(source, Stateful) else source.inputs
     return resolved(source, options.target, asked_precision(options, given), options.cpu)
 
@@ -76,12 +75,12 @@ def lowering(
     options: argparse.Namespace, source: Opened, threads: int | None, given: Mapping[str, Array]
 ) -> Lowering:
     """`--check-each` uses the `given` inputs too."""
-    narrowing, accuracy = _precision(options, source)
+    narrowing, measure = _precision(options, source)
 
     def lower(module: ModuleOp, attempt: Attempt) -> Program:
         instrumentation = Instrumentation(options)
         passes = _pipeline(options, module, narrowing, runner := instrumentation.runner(given))
-        program = compiled(module, passes, runner, attempt, threads, accuracy=accuracy)
+        program = compiled(module, passes, runner, attempt, threads, measure=measure)
         instrumentation.finish()
         return program
 

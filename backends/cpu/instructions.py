@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _WORD_BYTES = 4
 _EXAMPLE_LANES = 16
 VECTOR_OPS_PER_CYCLE = 2  # Multiplications, as most cores issue them since 2013.
+_NARROW_PORTS = 3  # Up to 256 bits, a further port can add beside those.
 _SLOW_BF16_PER_CYCLE = 0.56  # Measured on Sapphire Rapids: 0.56 of the multiply-adds of f32.
 
 
@@ -101,8 +102,8 @@ def _dot(name: str, elements: tuple[Element, ...], intrinsics: list[Intrinsic]) 
 I16_INTRINSICS = [
     *_vnni("vpdpwssd", I16, "cab"),
     Intrinsic("avx512bw", 16, "llvm.x86.avx512.pmaddw.d.512", I16, "ab"),
-    Intrinsic("avx2", 8, "llvm.x86.avx2.pmadd.wd", I16, "ab"),
-    Intrinsic("sse2", 4, "llvm.x86.sse2.pmadd.wd", I16, "ab"),
+    Intrinsic("avx2", 8, "llvm.x86.avx2.pmadd.wd", I16, "ab", lambda _: _NARROW_PORTS),
+    Intrinsic("sse2", 4, "llvm.x86.sse2.pmadd.wd", I16, "ab", lambda _: _NARROW_PORTS),
 ]
 _SDOT = Intrinsic("dotprod", 4, "llvm.aarch64.neon.sdot.v4i32.v16i8", I8, "cab")
 _DPBF16 = Intrinsic(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...dialects.program.precisions import LayerPrecision
 from ...dialects.program.randomness import without_stream
 from ...dialects.program.signature import Port, dimension_names
 from ...dialects.program.state import StateAccess, StateLayout
@@ -63,6 +64,7 @@ class Bucket:
     typical: Mapping[str, int] | None = None
     guards: Sequence[GuardText] = ()
     access: StateAccess | None = None
+    precisions: Sequence[LayerPrecision] = ()
 
     @property
     def state_access(self) -> StateAccess:

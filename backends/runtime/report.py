@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ...dialects.program.precisions import LayerPrecision
 from ...support.maths.stream_ordering import HOST
 from .guards import GuardText
 
@@ -125,6 +126,8 @@ class Report:
     guards: Sequence[GuardText] = ()
     why_static: Sequence[str] = ()
     """For those of its `dims` that were not asked for."""
+    precisions: Sequence[LayerPrecision] = ()
+    """What a lower precision gave each layer, and why."""
 
     @property
     def kernels(self) -> int:

@@ -1,11 +1,29 @@
 """The names of precisions, and the types that they round to."""
 
+from dataclasses import dataclass
+
 from ...support.tensors.elements import BF16, ELEMENTS, I4, I8, Element
 
 KEEP = "keep"
 AUTO = "auto"  # bf16 for a layer that is placed on an NPU's array, and otherwise keep.
 ROUNDED_TO = {"bf16": BF16, "int8": I8, "int4": I4}
 PRECISIONS = (KEEP, *ROUNDED_TO, AUTO)
+FLOAT = "float"  # Activations that are left as they are.
+
+
+@dataclass(frozen=True)
+class LayerPrecision:
+    """That of a layer's weights. `activations` are `float`, `bf16`, `dynamic` or `calibrated`."""
+
+    name: str
+    precision: str
+    activations: str
+    reason: str = ""
+
+    @property
+    def summary(self) -> str:
+        is_plain = self.precision in (KEEP, self.activations)
+        return self.precision + ("" if is_plain else f" with {self.activations} activations")
 
 
 def element_of_precision(name: str) -> Element | None:

@@ -4,58 +4,41 @@ Only layers are narrowed: matmuls and convolutions with a weight, and large embe
 norms, softmax, activation functions and the residual stream are sensitive, and stay as they are.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.transforms.dead_code_elimination import region_dce
 
-from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.casts import finite_limits
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.program.layer_precisions import set_layer_precisions
 from ...dialects.program.module import SUBGRAPH, TARGET, target_cpu
-from ...dialects.program.precisions import AUTO, KEEP, PRECISIONS, ROUNDED_TO
+from ...dialects.program.precisions import AUTO, FLOAT, KEEP, PRECISIONS, ROUNDED_TO, LayerPrecision
 from ...support.devices.npu import NPUS
 from ...support.errors import TegulaError, suggestion, unknown
-from ...support.ir.locations import blaming, error_at
+from ...support.ir.locations import error_at
 from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite, explain, remark
 from ...support.python.lazy import cached_property
 from ...support.tensors.elements import BF16, F32
 from . import narrowing
 from .deferring import leave_to_placement
-from .editing import graph_before
+from .layer_costs import LayerCosts
 from .layers import LAYER_KINDS, WeightedLayer, exposed_layers, node_name, outside_fusions
 from .narrowing import Activations
+from .narrowing_plan import NarrowedOperator, NarrowingPlan
 from .projections import in_int4, is_projection
 
 ACTIVATIONS = ("auto", "dynamic", "calibrated", "float")
-
-
-@dataclass(frozen=True)
-class NarrowedOperator:
-    """An operator that is to be narrowed. `write` makes what replaces its results.
-
-    One that `is_deferred` is narrowed later, if it is placed on an NPU's array.
-    """
-
-    op: OperatorOp
-    precision: str
-    write: Callable[[Graph], Tensor | Sequence[Tensor]]
-    is_deferred: bool = False
-
-    def written(self) -> list[SSAValue]:
-        """Before the operator, which stays."""
-        with blaming(self.op):
-            made = self.write(graph_before(self.op))
-        return [tensor.value for tensor in ([made] if isinstance(made, Tensor) else made)]
 
 
 @dataclass(frozen=True)
@@ -66,7 +49,8 @@ class LowerPrecision(ModulePass):
     names; the last that matches decides. `activations` of int8 are `dynamic`, `calibrated` or
     `float`, and `auto` leaves them as floats only for few rows. Each of the calibrated `ranges` is
     "NODE=LOW:HIGH". Weights of int4 have a scale for each `group-size`. A layer in `auto` is left
-    for `npu-place` to round to bf16, if it goes to the array.
+    for `npu-place` to round to bf16, if it goes to the array. For the target `cpu`, a layer that
+    would be slower keeps its activations or its precision, unless an override names it.
     """
 
     name = "lower-precision"
@@ -99,7 +83,9 @@ class LowerPrecision(ModulePass):
         return self.activations == "calibrated"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        choices = {choice.op: choice for choice in self.choices(op)}
+        plan = self.plan(op)
+        choices = {choice.op: choice for choice in plan.operators}
+        set_layer_precisions(op, plan.layers)
         deferred = {old for old, choice in choices.items() if choice.is_deferred}
         for old in each_rewrite("narrow", [old for old in choices if old not in deferred]):
             Rewriter.replace_op(old, [], choices[old].written())
@@ -107,13 +93,13 @@ class LowerPrecision(ModulePass):
         if _is_for_npu(op):
             leave_to_placement(op, deferred, self._is_kept)
 
-    def choices(self, module: ModuleOp) -> list[NarrowedOperator]:
-        """This exposes the layers, and changes no result."""
+    def plan(self, module: ModuleOp, like: Sequence[LayerPrecision] = ()) -> NarrowingPlan:
+        """Exposes the layers, and changes no result. Those in `like` get what they have there."""
         operators = _operators(module)
         names = {name for op in operators for name in (op.CONTRACT.name, node_name(op))}
         layers = exposed_layers(module)
         if not operators:  # It is lowered already.
-            return []
+            return NarrowingPlan()
         others = list(self._other_operators(module))
         try:
             self._refuse_idle_overrides(names, layers, {x.op.CONTRACT.name for x in others})
@@ -122,7 +108,23 @@ class LowerPrecision(ModulePass):
                 raise
             if subgraph == "first":  # The others are not known until a run comes to them.
                 remark(module, f"in this subgraph, {error.message}")
-        return [*filter(None, (self._choice(module, layer) for layer in layers)), *others]
+        chosen = list(zip(layers, self._choices(module, layers, like), strict=True))
+        narrowed = [self._narrowed(module, *pair) for pair in chosen if pair[1].precision != KEEP]
+        return NarrowingPlan([*narrowed, *others], [x for _, x in chosen if x.precision != AUTO])
+
+    def _choices(
+        self, module: ModuleOp, layers: Sequence[WeightedLayer], like: Sequence[LayerPrecision]
+    ) -> Iterator[LayerPrecision]:
+        costs = LayerCosts(module, layers) if get_text(module, TARGET) == "cpu" else None
+        earlier = defaultdict[str, list[LayerPrecision]](list)  # The parts of a node share a name.
+        for choice in reversed(like):
+            earlier[choice.name].append(choice)
+        for layer in layers:
+            if earlier[layer.name]:
+                yield earlier[layer.name].pop()
+            else:
+                _explain(layer, choice := self._choice(layer, costs, npu=_is_for_npu(module)))
+                yield choice
 
     def _overrides(self) -> list[tuple[str, str]]:
         return [_assignment(text, "PATTERN=PRECISION") for text in self.overrides]
@@ -133,6 +135,11 @@ class LowerPrecision(ModulePass):
     def _precision_of(self, names: Sequence[str]) -> str:
         asked = [precision for pattern, precision in self._overrides() if _matches(pattern, names)]
         return [self.to, *asked][-1]
+
+    def _is_named(self, layer: WeightedLayer) -> bool:
+        return any(
+            _matches(pattern, (*layer.kinds, layer.name)) for pattern, _ in self._overrides()
+        )
 
     def _is_kept(self, op: Operation) -> bool:
         if not isinstance(op, OperatorOp):
@@ -169,41 +176,77 @@ class LowerPrecision(ModulePass):
                 )
                 raise TegulaError(message, notes=[note])
 
-    def _choice(self, module: ModuleOp, layer: WeightedLayer) -> NarrowedOperator | None:
+    def _choice(
+        self, layer: WeightedLayer, costs: LayerCosts | None, *, npu: bool
+    ) -> LayerPrecision:
+        asked = self._as_asked(layer, npu=npu)
+        if not costs or asked.precision == KEEP or layer.op.CONTRACT is Gather:
+            return asked
+        if self._is_named(layer):
+            return replace(asked, reason="an override names it")
+        saves_space = asked.activations == FLOAT or asked.precision == "int4"
+        return asked if saves_space else costs.unless_slower(layer, asked)
+
+    def _as_asked(self, layer: WeightedLayer, *, npu: bool) -> LayerPrecision:
         op, precision = layer.op, self._precision_of((*layer.kinds, layer.name))
-        may_be_placed = _is_for_npu(module) and op.CONTRACT is not Gather
-        if precision == KEEP or (precision == AUTO and not may_be_placed):
-            return None
+        is_table, chosen = op.CONTRACT is Gather, partial(LayerPrecision, layer.name)
+        if precision == KEEP or (precision == AUTO and (is_table or not npu)):
+            return chosen(KEEP, FLOAT, "an override names it" if self._is_named(layer) else "")
         if precision in ("bf16", AUTO):
-            choice = NarrowedOperator(
-                op, "bf16", partial(narrowing.in_bf16, layer), precision == AUTO
+            is_narrow = op.operand_specs[0].element == BF16
+            activations = FLOAT if is_table else "bf16"
+            return (
+                chosen(KEEP, FLOAT, "it is in bf16")
+                if is_narrow
+                else chosen(precision, activations)
             )
-            return None if op.operand_specs[0].element == BF16 else choice
         if obstacle := narrowing.obstacle_to_integers(layer):
-            explain(op, f"this {op.CONTRACT.name} keeps its precision: {obstacle}")
-            return None
+            return chosen(KEEP, FLOAT, obstacle)
         if precision == "int4" and is_projection(layer):
-            write = partial(in_int4, layer, group_size=self.group_size)
-            return NarrowedOperator(op, precision, write)
+            return chosen(precision, FLOAT)
         if precision == "int4":
             explain(op, f"this {op.CONTRACT.name} gets int8: only rows times a matrix have int4")
-        activations = self._activations(module, layer)
-        return NarrowedOperator(
-            op, "int8", partial(narrowing.in_int8, layer, activations=activations)
-        )
+        return chosen("int8", self._activations(layer, npu=npu))
 
-    def _activations(self, module: ModuleOp, layer: WeightedLayer) -> Activations:
-        """An NPU multiplies only bytes of one sign, as arm64 does, and x86 only those of two."""
-        is_on_npu = _is_for_npu(module)
-        method = "dynamic" if is_on_npu and self.activations == "auto" else self.activations
-        bounds = self._bounds.get(layer.name)
-        if self.saturates and not bounds and narrowing.quantizes_activations(layer, method):
+    def _activations(self, layer: WeightedLayer, *, npu: bool) -> str:
+        method = "dynamic" if npu and self.activations == "auto" else self.activations
+        if not narrowing.quantizes_activations(layer, method):
+            return FLOAT
+        if not self.saturates:
+            return "dynamic"
+        if layer.name not in self._bounds:
             notes = ["give samples that reach it, or an override that takes it out of int8"]
             raise error_at(layer.op, "this layer is to be calibrated, but has no range", notes)
-        if bounds == (0, 0):
-            explain(layer.op, "this layer's activations are dynamic: its range holds only 0")
-            bounds = None
-        return Activations(method, bounds, is_on_npu or target_cpu(module).architecture == "arm64")
+        if self._bounds[layer.name] != (0, 0):
+            return method
+        explain(layer.op, "this layer's activations are dynamic: its range holds only 0")
+        return "dynamic"
+
+    def _narrowed(
+        self, module: ModuleOp, layer: WeightedLayer, choice: LayerPrecision
+    ) -> NarrowedOperator:
+        op, precision = layer.op, choice.precision
+        if precision in ("bf16", AUTO):
+            return NarrowedOperator(
+                op, "bf16", partial(narrowing.in_bf16, layer), precision == AUTO
+            )
+        if precision == "int4":
+            return NarrowedOperator(
+                op, precision, partial(in_int4, layer, group_size=self.group_size)
+            )
+        # An NPU multiplies only bytes of one sign, as arm64 does, and x86 only those of two.
+        is_signed = _is_for_npu(module) or target_cpu(module).architecture == "arm64"
+        bounds = self._bounds.get(layer.name) if choice.activations == "calibrated" else None
+        activations = Activations(choice.activations, bounds, is_signed)
+        return NarrowedOperator(
+            op, precision, partial(narrowing.in_int8, layer, activations=activations)
+        )
+
+
+def _explain(layer: WeightedLayer, choice: LayerPrecision) -> None:
+    outcome = "keeps its precision" if choice.precision == KEEP else f"gets {choice.summary}"
+    if choice.reason:
+        explain(layer.op, f"this {layer.op.CONTRACT.name} {outcome}: {choice.reason}")
 
 
 def _examples(layers: Sequence[WeightedLayer]) -> list[str]:

@@ -1,5 +1,6 @@
 """Lower precisions: their numbers, the choices, and the report of what they cost."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -70,6 +71,7 @@ def test_each_kind_of_layer_errs_as_much_as_its_precision_should(way, target):
     exact = tegula.compile(module, target="reference")
     sample = {port.name: x for port, x in zip(exact.inputs, inputs, strict=True)}
     precision = WAYS.get(way) or Precision("int8", activations=way, samples=[sample])
+    precision = dataclasses.replace(precision, overrides={"*": precision.default})
     model = tegula.compile(module, target=target, precision=precision)
     assert model.report.precision == precision.default
     for name, *pair in zip(LAYERS, run(model, *inputs), run(exact, *inputs), strict=True):

@@ -17,7 +17,7 @@ from ...support.units import duration, size
 from ..arrays import read_inputs
 from ..compile_options import asked_precision, asked_sizes, lowering
 from ..options import by_name, require_directories
-from ..reports.accuracy import accuracy_rows
+from ..reports.accuracy import accuracy_rows, layer_rows
 from ..reports.sizes import guard_rows, sizes_taken
 from ..results import finish
 
@@ -57,7 +57,7 @@ def main(options: argparse.Namespace) -> int:
         text = f"{plan}, compiled in {duration(report.compile_seconds)}"
         sizes = sizes_taken(report.dims, report.typical, model.inputs)
         rows.append(("bucket", f"{sizes}: {text}" if sizes else text))
-        rows += guard_rows(report.guards)
+        rows += guard_rows(report.guards) + layer_rows(report.precisions)
     rows += [("padding", text) for text in warnings]
     rows += accuracy_rows(reports[0].accuracy)
     return finish(options, facts, [*rows, ("file", f"{options.output}, {size(total)}")])

@@ -20,7 +20,7 @@ from ...support.storage.files import decode
 from ...support.storage.plain_data import to_plain
 from ...support.storage.versions import CODE_VERSION
 from ...support.units import size
-from ..reports.accuracy import accuracy_rows
+from ..reports.accuracy import accuracy_rows, layer_rows
 from ..reports.sizes import sizes_taken
 from ..results import finish, print_ir
 
@@ -69,6 +69,7 @@ def _rows(archive: Archive) -> Iterator[tuple[str, str]]:
     weights = [checksum.size for name, checksum in file.members.items() if is_weight(name)]
     packed = {each.weight for bucket in manifest.buckets for each in bucket.packed}
     yield "weights", f"{size(sum(weights))} in {len(weights)} arrays, {len(packed)} of them packed"
+    yield from layer_rows(first.precisions)
     yield from accuracy_rows(first.accuracy)
 
 

@@ -1,8 +1,23 @@
-"""What a lower precision costs on its samples."""
+"""What a lower precision gave the layers, and what it costs on its samples."""
+
+from collections import Counter
+from collections.abc import Sequence
 
 from ...backends.runtime.report import Accuracy
+from ...dialects.program.precisions import KEEP, LayerPrecision
 
 _LAYERS_SHOWN = 5
+
+
+def layer_rows(layers: Sequence[LayerPrecision]) -> list[tuple[str, str]]:
+    if not layers:
+        return []
+    counts = Counter(x.summary for x in layers).most_common()
+    parts = (f"{count} {'kept' if kind == KEEP else f'in {kind}'}" for kind, count in counts)
+    kept = [f"{x.name}: {x.reason}" for x in layers if x.precision == KEEP and x.reason]
+    if (more := len(kept) - _LAYERS_SHOWN) > 1:
+        kept[_LAYERS_SHOWN:] = [f"and {more} more, which --json lists"]
+    return [("layers", ", ".join(parts)), *(("kept", text) for text in kept)]
 
 
 def accuracy_rows(accuracy: Accuracy | None) -> list[tuple[str, str]]:

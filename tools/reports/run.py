@@ -12,7 +12,7 @@ from ...backends.runtime.report import Report, Timing
 from ...dialects.program.signature import Port, listed
 from ...support.units import duration, size
 from ..arrays import describe
-from .accuracy import accuracy_rows
+from .accuracy import accuracy_rows, layer_rows
 from .cluster import cluster_facts, cluster_rows, cluster_table
 from .npu_time import array_rows, layer_table
 from .profile import details, kernel_facts, summary
@@ -69,7 +69,7 @@ class RunReport:
         rows += cluster_rows(profile) or [on_host]
         rows += array_rows(report.target, profile)
         rows += [("output", f"{name}: {spec}") for name, spec in describe(profile.outputs).items()]
-        return rows + accuracy_rows(report.accuracy)
+        return rows + layer_rows(report.precisions) + accuracy_rows(report.accuracy)
 
     def tables(self) -> RenderableType:
         profile = self.profile

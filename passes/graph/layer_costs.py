@@ -1,0 +1,144 @@
+"""Estimates the cycles that a layer takes on a CPU's core, in each precision that it may have.
+
+The constants were fitted to single layers on an Ice Lake Xeon, for vectors of any width.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ...dialects.ccuo.operators.convolution import Conv
+from ...dialects.program.module import functions, target_cpu
+from ...dialects.program.precisions import FLOAT, KEEP, LayerPrecision
+from ...dialects.program.state_attributes import has_varying_state
+from ...support.ir.ir_types import spec_of
+from ...support.maths.shapes import ceil_div
+from ...support.sizes import lower_bound, typical
+from ...support.tensors.elements import BF16, F32, I8, U8, Element
+from ..targets.lookup import target_named
+from .layers import WeightedLayer
+from .projections import FEW_ROWS, is_projection
+
+_NEGLIGIBLE = 3000  # Cycles, about a microsecond: far less than a call takes from Python.
+_BYTES_PER_CYCLE = 4.5  # That one core reads from beyond its L2.
+_WORD_BYTES = 4  # A dot product takes this much of each factor for one accumulator.
+_UNPACKING = 4 / 3  # How much longer a product takes if it widens its weights in registers.
+
+# Cycles for each vector of activations.
+_ROUNDING, _DYNAMIC_CODES, _CALIBRATED_CODES = 4, 5, 4
+# For each vector of results: the zero point and two scales, and a sum that ends within a word.
+_SCALING, _RAGGED_END = 4, 50
+_RANGE = 55  # For each scale that is found from the data.
+_UNFOLDING = 1.5  # For each element of a window whose rows must be copied to fill whole words.
+
+
+@dataclass(frozen=True)
+class _Work:
+    """A layer as `matrices` products of [m, k] and [k, n], at the typical sizes.
+
+    Its activations are `inputs` runs of `channels` elements, which have `lines` scales as bytes.
+    The first factor is contiguous for `run` steps of k.
+    """
+
+    matrices: int
+    m: int
+    k: int
+    n: int
+    inputs: int
+    channels: int
+    lines: int
+    run: int
+    weights: int
+
+
+def _work_of(layer: WeightedLayer, *, in_steps: bool) -> _Work:
+    """A decoder runs mostly `in_steps` of as few rows as it takes."""
+    op, weights = layer.op, layer.weight.size
+    a, b, result = (
+        tuple(max(lower_bound(x) if in_steps else typical(x), 1) for x in spec.shape)
+        for spec in (*op.operand_specs, spec_of(op.results[0]))
+    )
+    if isinstance(conv := op.contract, Conv):
+        groups, (batch, _, *image), (filters, channels, *kernel) = conv.groups, a, b
+        rows, pixels = batch * math.prod(result[2:]), batch * math.prod(image)
+        apart = (extent for extent, taps in zip(result[2:], kernel, strict=True) if taps == 1)
+        product = groups, rows, channels * math.prod(kernel), filters // groups
+        inputs = rows if math.prod(kernel) == 1 else pixels
+        run = channels * (kernel[-1] if groups == 1 else 1)
+        lines = batch * groups * math.prod(apart)
+        return _Work(*product, inputs * groups, channels, lines, run, weights)
+    matrices, (m, k), n = math.prod(a[:-2]), a[-2:], b[-1]
+    if layer.weight_position:
+        return _Work(matrices, m, k, n, matrices * m, k, matrices * m, k, weights)
+    return _Work(matrices, m, k, n, matrices * k, n, matrices * ceil_div(n, 16), k, weights)
+
+
+class LayerCosts:
+    """For the `layers` of a module, on its CPU."""
+
+    def __init__(self, module: ModuleOp, layers: Sequence[WeightedLayer]) -> None:
+        self._cpu, self._rate = target_cpu(module), target_named("cpu").schedules().product_rate
+        self._lanes = self._cpu.vector_bytes // F32.size
+        self._in_steps = any(map(has_varying_state, functions(module)))
+        weights = (spec_of(x.op.operands[x.weight_position]).nbytes for x in layers)
+        self._are_weights_cached = sum(map(typical, weights)) <= self._cpu.l2_bytes
+
+    def unless_slower(self, layer: WeightedLayer, asked: LayerPrecision) -> LayerPrecision:
+        """What was asked for, or else narrow weights only, or else the layer as it is."""
+        kept = LayerPrecision(layer.name, KEEP, FLOAT)
+        before, after = self._cycles(layer, kept), self._cycles(layer, asked)
+        ratio = f"an estimated {after / before:.2f} times as long"
+        if after <= before + _NEGLIGIBLE:
+            return replace(asked, reason=f"it takes {ratio}")
+        reason = f"in {asked.summary} it would take {ratio}"
+        weights_only = replace(asked, activations=FLOAT, reason=reason)
+        may_pack = asked.precision == "int8" and is_projection(layer)
+        if may_pack and self._cycles(layer, weights_only) <= before:
+            return weights_only
+        return replace(kept, reason=reason)
+
+    def _cycles(self, layer: WeightedLayer, choice: LayerPrecision) -> float:
+        work = _work_of(layer, in_steps=self._in_steps)
+        if choice.precision == KEEP:
+            return self._in_floats(work, layer.op.operand_specs[0].element)
+        vectors = work.inputs * ceil_div(work.channels, self._lanes)
+        if choice.precision == "bf16":
+            return self._in_floats(work, BF16) + vectors * _ROUNDING
+        if choice.activations == FLOAT:
+            return max(self._multiplying(work, F32, F32) * _UNPACKING, self._reading(work, I8))
+        if choice.activations == "dynamic":
+            return self._in_bytes(work) + vectors * _DYNAMIC_CODES + work.lines * _RANGE
+        return self._in_bytes(work) + vectors * _CALIBRATED_CODES
+
+    def _in_floats(self, work: _Work, element: Element) -> float:
+        """Without an instruction, weights for many rows are widened at compile time."""
+        plain, own = self._multiplying(work, F32, F32), self._multiplying(work, element, element)
+        if element == F32 or own < plain:
+            return max(own + self._filling_words(work, element), self._reading(work, element))
+        if work.m <= FEW_ROWS:
+            return max(own * _UNPACKING, self._reading(work, element))
+        return max(own, self._reading(work, F32))
+
+    def _in_bytes(self, work: _Work) -> float:
+        signed = I8 if self._cpu.architecture == "arm64" else U8
+        multiplying = self._multiplying(work, signed, I8) + self._filling_words(work, I8)
+        return max(multiplying + self._results(work) * _SCALING, self._reading(work, I8))
+
+    def _results(self, work: _Work) -> int:
+        """In vectors."""
+        return work.matrices * work.m * ceil_div(work.n, self._lanes)
+
+    def _multiplying(self, work: _Work, a: Element, b: Element) -> float:
+        rate = self._rate(self._cpu, a, b, work.m, work.k, work.n)
+        return self._results(work) * self._lanes * work.k / rate
+
+    def _filling_words(self, work: _Work, element: Element) -> float:
+        group = _WORD_BYTES // element.size
+        unfolded = work.matrices * work.m * work.k if work.run < work.k and work.run % group else 0
+        return unfolded * _UNFOLDING + (self._results(work) * _RAGGED_END if work.k % group else 0)
+
+    def _reading(self, work: _Work, element: Element) -> float:
+        """The weights, which arrive while earlier ones are used."""
+        return 0 if self._are_weights_cached else work.weights * element.size / _BYTES_PER_CYCLE
