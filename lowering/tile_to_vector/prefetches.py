@@ -74,7 +74,7 @@ def _sweep(load: LoadOp, label: str) -> Iterator[Affine]:
     """
     around = list(dropwhile(lambda loop: loop.label.data != label, loops_around(load)))
     size = load.position.stride(around[0].index) if around else None
-    if not size or magnitude(size) < 0:
+    if not size or magnitude(size) < 0 or size == spec_of(load.buffer).count:
         return
     # A loop of one iteration further in only picks a version of the microkernel.
     loops = [*around[1:2], *(loop for loop in around[2:] if loop.trips != 1)]

@@ -16,10 +16,16 @@ from ..errors import TegulaError
 from ..python.locks import new_lock
 from ..storage.files import make_directory, read_bytes, write_bytes, write_to_cache
 from ..storage.tensor_files import from_safetensors, to_safetensors
-from ..tensors.arrays import from_bytes, raw_bytes
+from ..tensors.arrays import ALIGNMENT, address_of, aligned_bytes, from_bytes, raw_bytes
 from ..tensors.elements import Array, TensorSpec
 
 _DIGEST_LENGTH = 32  # Hex digits of SHA-256 that make a name.
+_MOST_COPIED = 1 << 18  # Bytes. Larger weights are packed, or are read at the speed of memory.
+
+
+def _is_aligned(data: Array) -> bool:
+    """Otherwise each vector of it straddles two cache lines, and takes twice as long to load."""
+    return address_of(data) % ALIGNMENT == 0
 
 
 def digest_of(data: Array) -> str:
@@ -53,7 +59,11 @@ class Weight:
         """Take over `array`, which nobody may change afterwards."""
         data = raw_bytes(array)
         weight = cls.named(digest_of(data))
-        if weight._data is None:
+        if data.size <= _MOST_COPIED and not _is_aligned(data):
+            data, source = aligned_bytes(data.size), data
+            data[:] = source
+        # A weight that is packed into one panel has the digest of its plain form.
+        if weight._data is None or (_is_aligned(data) and not _is_aligned(weight._data)):
             weight._data = data
         return weight
 
