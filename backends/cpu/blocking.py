@@ -104,6 +104,8 @@ def _microkernel(asked: Blocking, problem: BlockingProblem, cpu: Cpu) -> tuple[i
         [asked.vectors] if asked.vectors else range(1, _MOST_VECTORS + 1),
     )
     fitting = [(r, v) for r, v in shapes if r * v + (v if r > 1 else 0) + 1 <= room]
+    # In a square of 5, LLVM loads B again for each row, which more than halves the speed.
+    fitting = [shape for shape in fitting if shape != (5, 5)] or fitting
     if not fitting:
         raise TegulaError(f"the tile does not fit {cpu.vector_registers} registers")
     if problem.has_weight:

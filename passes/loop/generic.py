@@ -42,6 +42,7 @@ _NEGLIGIBLE_PART = 64  # A nest with less than one such part of the work, like a
 _CHUNK = 4096  # Iterations of a vector loop that a thread takes at once.
 _SHORT_BODY = 6
 _TERMS_IN_PART = 256  # Of a partial sum: best for its square, the pixels of a typical image.
+_FEW_LANES = 4
 _LEAST_RUN = 8  # Elements between seams, for a vector load to beat a gather.
 
 
@@ -190,9 +191,17 @@ def _strided(scope: ForOp, loop: ForOp) -> bool:
 
 
 def _is_better_inside(outer: ForOp) -> bool:
-    """Whether all the innermost loops in it stride through memory, and it would not."""
+    """Whether all the innermost loops in it stride through memory, and it would not.
+
+    Around a loop that is too short for a vector, like one over colours, its stores may stride.
+    """
     if not _is_free(outer) or typical(outer.trips) < 4:
         return False
+    inner = outer.only_loop
+    if inner and upper_bound(inner.trips) <= _FEW_LANES and typical(outer.trips) >= _LEAST_RUN:
+        loads = (load.position.stride(outer.index) for load in ops_in(inner, LoadOp))
+        if inner in _innermost(outer) and all(stride in (0, 1) for stride in loads):
+            return True
     innermost = (op for op in ops_in(outer, ForOp)[1:] if len(ops_in(op, ForOp)) == 1)
     return all(_strided(op, op) and not _strided(op, outer) for op in innermost)
 
