@@ -20,7 +20,7 @@ from ..dialects.program.precisions import LayerPrecision
 from ..dialects.program.randomness import with_stream
 from ..dialects.program.signature import bind
 from ..passes.graph.layers import exposed_layers, node_name
-from ..passes.graph.precision import LowerPrecision, NarrowingPlan
+from ..passes.graph.precision import LowerPrecision
 from ..support.errors import TegulaError, require
 from ..support.ir.locations import error_at
 from ..support.tensors.elements import Array
@@ -113,7 +113,7 @@ def _accuracy(
 ) -> Accuracy:
     outputs, layers = defaultdict[str, _Tally](_Tally), defaultdict[tuple[str, str], _Tally](_Tally)
     for batch in batches:
-        _compare(batch, lowering.plan(batch.module, like=chosen), outputs, layers)
+        _compare(batch, lowering, chosen, outputs, layers)
     costs = [LayerError(*key, tally.error) for key, tally in layers.items()]
     return Accuracy(
         sum(len(batch.samples) for batch in batches),
@@ -162,11 +162,13 @@ def _ranges(batches: Sequence[_Batch]) -> tuple[str, ...]:
 
 def _compare(
     batch: _Batch,
-    plan: NarrowingPlan,
+    lowering: LowerPrecision,
+    chosen: Sequence[LayerPrecision],
     outputs: Mapping[str, _Tally],
     layers: Mapping[tuple[str, str], _Tally],
 ) -> None:
     """At first each narrow layer runs beside the exact one, so that its error is only its own."""
+    plan = lowering.plan(batch.module, like=chosen)
     written = [(choice, choice.written()) for choice in plan.operators]
     twins: dict[SSAValue, tuple[SSAValue, _Tally]] = {
         choice.op.results[0]: (values[0], layers[node_name(choice.op), choice.precision])
@@ -184,6 +186,7 @@ def _compare(
     expected = batch.run(observe)
     for choice, values in written:
         Rewriter.replace_op(choice.op, [], values)
+    lowering.connect_layers(batch.module)
     names = outputs_of(entry_point(batch.module))
     for actual, wanted in zip(batch.run(), expected, strict=True):
         for name, *pair in zip(names, actual, wanted, strict=True):

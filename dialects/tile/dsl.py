@@ -22,7 +22,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import LocationAttr, StringAttr, UnknownLoc
+from xdsl.dialects.builtin import LocationAttr, StringAttr, UnitAttr, UnknownLoc
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -47,7 +47,7 @@ from .indexed import variable
 from .loops import MAX_KERNEL_OPS, ForOp, loops_around
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CheckedIndexOp
-from .scalars import MATH_FUNCTIONS, combining_op, constant_op, identity
+from .scalars import MATH_FUNCTIONS, MAY_FLUSH, combining_op, constant_op, identity
 
 Index: TypeAlias = tuple[Affine, ...]
 Subscript: TypeAlias = Affine | int | Sequence[Affine | int]
@@ -312,8 +312,8 @@ class Scalar:
         sides = typed._like(if_true), typed._like(if_false)
         return _operation("arith.select", [self, *sides], typed.element)
 
-    def to(self, element: Element | str) -> Scalar:
-        """Convert by the rules of `elements.convert`."""
+    def to(self, element: Element | str, *, may_flush: bool = False) -> Scalar:
+        """Convert by the rules of `elements.convert`, except that subnormals `may_flush` to 0."""
         element = element_for(element)
         source, sign = self.element, "si" if self.element.kind == "signed" else "ui"
         if source.signless == element.signless:
@@ -330,7 +330,10 @@ class Scalar:
             name = f"{sign}tofp"
         else:
             name = f"ext{sign}" if element.bits > source.bits else "trunci"
-        return _operation(f"arith.{name}", [self], element)
+        result = _operation(f"arith.{name}", [self], element)
+        if may_flush and isinstance(op := result.value.owner, arith.TruncFOp):
+            op.attributes[MAY_FLUSH] = UnitAttr()
+        return result
 
     def bitcast(self, element: Element) -> Scalar:
         return _operation("arith.bitcast", [self], element)

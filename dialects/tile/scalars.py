@@ -24,6 +24,7 @@ from ...support.maths.fma import fused_multiply_add
 from ...support.tensors.elements import BOOL, Array, Element, convert
 from ..vector.types import lane_shape, lane_type
 
+MAY_FLUSH = "tile.may_flush"  # Of an `arith.truncf` that may take a subnormal number as 0.
 COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,
     "mul": np.multiply,

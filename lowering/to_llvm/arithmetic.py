@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 from ...dialects.tile.scalars import predicate_of
 from ...dialects.vector.values import constant_lanes, is_positive, value_type
 from ...support.maths.affine import Affine, Var
-from ...support.tensors.elements import F16
+from ...support.tensors.elements import BF16, F16
 from .builder import Value, same_lanes
 from .frame import Entry, Frame, is_index, type_of, values_of, with_range_of
 
@@ -117,8 +117,8 @@ def _extend_float(frame: Frame, op: arith.ExtFOp) -> Value:
 
 
 def _truncate_float(frame: Frame, op: arith.TruncFOp) -> Value:
-    if value_type(op.result).element == F16:
-        return frame.value(op.input).cast("fptrunc", "half").cast("bitcast", "i16")
+    if half := {F16: "half", BF16: "bfloat"}.get(value_type(op.result).element):
+        return frame.value(op.input).cast("fptrunc", half).cast("bitcast", "i16")
     return _cast("fptrunc", frame, op)
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 
 import numpy as np
+from xdsl.ir import OpResult
 
 from ...dialects.ccuo.contract import Contract
 from ...dialects.ccuo.graph import Graph, Tensor
@@ -41,9 +42,11 @@ class Activations:
     method: str
     bounds: tuple[float, float] | None = None
     signed: bool = False
+    stored_in_bf16: bool = False
+    """Whether an image waits in that type until its range is known."""
 
 
-def _to_bf16(source: Element) -> Cast:
+def to_bf16(source: Element) -> Cast:
     """The greatest numbers round toward zero, so that they and their sums stay finite."""
     _, exponent = math.frexp(finite_limits(source)[1])
     return Cast(BF16, truncated_from=2.0 ** (exponent - _TRUNCATED_BINADES))
@@ -51,13 +54,13 @@ def _to_bf16(source: Element) -> Cast:
 
 def rounded(x: Tensor) -> Tensor:
     """In bf16 if it is of f32 or f16. What is finite stays so, also back in its own type."""
-    return x.apply(_to_bf16(x.element)) if x.element in (F32, F16) else x
+    return x.apply(to_bf16(x.element)) if x.element in (F32, F16) else x
 
 
 def rounded_operands(layer: WeightedLayer, graph: Graph) -> list[Tensor]:
     operands = [graph.tensor(operand) for operand in layer.op.operands]
     plain = operands[layer.weight_position]
-    (weight,) = _to_bf16(plain.element).evaluate([layer.weight])
+    (weight,) = to_bf16(plain.element).evaluate([layer.weight])
     operands[layer.weight_position] = graph.constant(weight).broadcast(plain.shape)
     return list(map(rounded, operands))
 
@@ -88,7 +91,7 @@ def _rounded_count(op: OperatorOp) -> int:
 
 def _with_finite_numbers(contract: Contract, source: Element) -> Contract:
     """An attribute may become an element, as the value that `pad` adds does."""
-    cast, truncated = _to_bf16(source), dict[str, float]()
+    cast, truncated = to_bf16(source), dict[str, float]()
     for name in (field.name for field in fields(contract)):
         number = getattr(contract, name)
         if isinstance(number, float) and abs(number) >= cast.truncated_from:
@@ -174,6 +177,8 @@ def _product_of_codes(
     graph, contract, position = x.graph, layer.op.contract, layer.weight_position
     weight, no_zero = graph.constant(codes), graph.scalar(0, I8)
     if isinstance(contract, Conv):
+        is_computed = isinstance(x.value, OpResult) and x.element == F32
+        x = rounded(x) if activations.stored_in_bf16 and is_computed else x
         x, contract = _without_gaps(x, contract, weight.shape)
         conv = Int8Conv(**asdict(contract))
         x, scale, zero = _quantized_images(x, conv.zero_shape(x.shape, weight.shape), activations)

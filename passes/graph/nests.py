@@ -17,6 +17,7 @@ from xdsl.traits import IsTerminator
 from ...dialects.ccuo.bindings import Bindings
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.shape import Pad
 from ...dialects.ccuo.ops import OperatorOp
 from ...support.ir.ir_types import spec_of
@@ -162,11 +163,21 @@ class Nesting:
             for user in {self._position.get(user, -1) for user in _users(op)} - seen:
                 seen.add(user)
                 heapq.heappush(waiting, user)
+        # What another nest's final store reads is stored narrow, and widened there.
+        while self._is_widened_for_others(group[best - 1]) and best > 1:
+            best -= 1
         kept = set(group[:best])
         for op in reversed(group[best:]):
             if _users(op) & kept or op in self._frames or self._needs_storing(op):
                 kept.add(op)
         return [op for op in group if op in kept]
+
+    def _is_widened_for_others(self, op: Operation) -> bool:
+        if not (isinstance(op, OperatorOp) and op.CONTRACT is Cast and self._prologues):
+            return False
+        is_wider = spec_of(op.results[0]).element.size > op.operand_specs[0].element.size
+        (user, *others), stays = [*_users(op)] or [None], op.results[0] not in self._escaping
+        return is_wider and stays and not others and user in self._owner
 
     def _obstacle(self, op: Operation, group: list[Operation], *, agree: bool) -> str | None:
         """Why `op` cannot be part of an anchor's final store."""

@@ -34,6 +34,7 @@ from . import narrowing
 from .deferring import leave_to_placement
 from .layer_costs import LayerCosts
 from .layers import LAYER_KINDS, WeightedLayer, exposed_layers, node_name, outside_fusions
+from .narrow_activations import keep_activations_narrow
 from .narrowing import Activations
 from .narrowing_plan import NarrowedOperator, NarrowingPlan
 from .projections import in_int4, is_projection
@@ -89,9 +90,15 @@ class LowerPrecision(ModulePass):
         deferred = {old for old, choice in choices.items() if choice.is_deferred}
         for old in each_rewrite("narrow", [old for old in choices if old not in deferred]):
             Rewriter.replace_op(old, [], choices[old].written())
-        region_dce(op.body)
+        self.connect_layers(op)
         if _is_for_npu(op):
             leave_to_placement(op, deferred, self._is_kept)
+
+    def connect_layers(self, module: ModuleOp) -> None:
+        """The last step, once the narrow operators have replaced the others."""
+        region_dce(module.body)
+        if get_text(module, TARGET) == "cpu":
+            keep_activations_narrow(module, self._is_kept)
 
     def plan(self, module: ModuleOp, like: Sequence[LayerPrecision] = ()) -> NarrowingPlan:
         """Exposes the layers, and changes no result. Those in `like` get what they have there."""
@@ -237,7 +244,10 @@ class LowerPrecision(ModulePass):
         # An NPU multiplies only bytes of one sign, as arm64 does, and x86 only those of two.
         is_signed = _is_for_npu(module) or target_cpu(module).architecture == "arm64"
         bounds = self._bounds.get(layer.name) if choice.activations == "calibrated" else None
-        activations = Activations(choice.activations, bounds, is_signed)
+        # Without that instruction, the rounding costs as much as the smaller image saves.
+        rounds_fast = get_text(module, TARGET) == "cpu" and target_cpu(module).has("avx512bf16")
+        in_bf16 = rounds_fast and choice.activations == "dynamic"
+        activations = Activations(choice.activations, bounds, is_signed, in_bf16)
         return NarrowedOperator(
             op, precision, partial(narrowing.in_int8, layer, activations=activations)
         )

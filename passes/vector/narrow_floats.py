@@ -7,10 +7,11 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from ...dialects.tile.scalars import MAY_FLUSH
 from ...dialects.vector.values import constant_lanes, value_type
 from ...support.devices.cpu import Cpu
 from ...support.ir.locations import blaming
-from ...support.tensors.elements import F16, F32, Element
+from ...support.tensors.elements import BF16, F16, F32, Element
 from . import float_formats
 from .builder import Expr, OpBuilder
 from .rewriting import VectorConversion, cpu_of, replace
@@ -31,6 +32,7 @@ class ComputeInF32(RewritePattern):
         self.op_names, self._builder = op_names, builder
         # Otherwise LLVM would call helpers that a process need not have.
         self._converts_halves = cpu.architecture == "arm64" or cpu.has("f16c")
+        self._rounds_to_bf16 = cpu.has("avx512bf16")
         self._wide: dict[SSAValue, Expr] = {}  # So that a chain of ops never leaves f32.
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -44,9 +46,12 @@ class ComputeInF32(RewritePattern):
         replace(op, [result], rewriter)
 
     def _is_native(self, op: Operation) -> bool:
-        if op.name not in ("arith.extf", "arith.truncf") or not self._converts_halves:
+        if op.name not in ("arith.extf", "arith.truncf"):
             return False
-        return {value_type(x).element for x in (*op.operands, *op.results)} == {F16, F32}
+        elements = {value_type(x).element for x in (*op.operands, *op.results)}
+        if elements == {BF16, F32}:
+            return self._rounds_to_bf16 and MAY_FLUSH in op.attributes
+        return self._converts_halves and elements == {F16, F32}
 
     def _in_f32(self, op: Operation, element: Element, lanes: int) -> Expr:
         if numbers := constant_lanes(op.results[0]):

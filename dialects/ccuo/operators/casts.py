@@ -35,6 +35,7 @@ _ROUNDINGS = ("nearest", "up", "down")
 _F32_EXPONENT = 0x7F80_0000
 _BF16_BITS = -0x1_0000  # Of an f32.
 _BF16_DIGITS = 8
+_LEAST_NORMAL = 2.0**-126  # Of f32 and bf16.
 _LARGEST = {F16: 65504.0, BF16: 255 * 2.0**120, F32: float(np.finfo(np.float32).max)}
 _LARGEST[F64] = float(np.finfo(np.float64).max)
 
@@ -76,7 +77,8 @@ class Cast(Pointwise):
     become NaN. For this type `rounding` may be `up` or `down`, and `nearest` takes ties up.
 
     For bf16, a `truncated_from` above 0 is the magnitude from which numbers round toward zero.
-    Otherwise the greatest of f32 would round to infinity.
+    Otherwise the greatest of f32 would round to infinity. With `flushes`, a subnormal number may
+    become 0, as it does in x86's instruction.
     """
 
     name = "cast"
@@ -86,6 +88,7 @@ class Cast(Pointwise):
     saturate: bool = rarely_set(False)
     rounding: str = rarely_set("nearest")
     truncated_from: float = rarely_set(0.0)
+    flushes: bool = rarely_set(False)
 
     def infer(self, operands: Specs) -> TensorSpec:
         known = _ROUNDINGS if self.element == F8E8M0FNU else _ROUNDINGS[:1]
@@ -95,7 +98,16 @@ class Cast(Pointwise):
         if self.truncated_from and not (self.element == BF16 and self.truncated_from > 0):
             has = f"{self.truncated_from} for {self.element}"
             raise TegulaError(f"takes only a 'truncated_from' above 0 for bf16, but has {has}")
+        if self.flushes and self.element != BF16:
+            raise TegulaError(
+                f"flushes subnormal numbers only to bf16, but casts to {self.element}"
+            )
         return operands[0].retyped(self.element)
+
+    def error_bound(self, operands: Arrays, expected: Array) -> Array:
+        if not self.flushes:
+            return super().error_bound(operands, expected)
+        return np.where(np.abs(convert(operands[0], F32)) < _LEAST_NORMAL, _LEAST_NORMAL, 0.0)
 
     def _clamps(self, source: Element) -> bool:
         is_between_integers = source.is_integer and self.element.is_integer
@@ -137,7 +149,7 @@ class Cast(Pointwise):
             power = power.combine("max", self.element.limits[0])
             power = (power < x).select(power * 2, power) if self.rounding == "up" else power
             x = (x > 0).select(power, x)
-        return x.to(self.element)
+        return x.to(self.element, may_flush=self.flushes)
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
@@ -148,6 +160,7 @@ class Cast(Pointwise):
         yield cls(F8E8M0FNU, saturate=True, rounding="up"), [draw.special((21,))]
         yield cls(F8E8M0FNU, rounding="down"), [draw.special((21,))]
         yield cls(BF16, truncated_from=2.0), [draw.special((37,))]
+        yield cls(BF16, flushes=True), [draw.special((37,))]
 
 
 @operator
