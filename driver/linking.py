@@ -36,7 +36,6 @@ from ..dialects.task.exchanges import ExchangeOp, ReceiveOp, SendOp, TransferOp
 from ..dialects.task.sizes import BindSizeOp, bound_names
 from ..dialects.task.temporaries import supports_in
 from ..dialects.task.workload import INSTRUCTIONS, bytes_touched, instructions_in, operations_of
-from ..dialects.tile.instructions.selection import Use, reported_names, uses_in
 from ..passes.targets.declaration import Target
 from ..support.devices.cluster import Cluster
 from ..support.devices.cpu import Cpu
@@ -75,16 +74,17 @@ def link(module: ModuleOp, entry: func.FuncOp, *, native: bool, threads: int = 1
         theirs = _linked_by(target_named(get_text(module, TARGET) or ""), placed)
         executors.update(((k, s), (theirs, n)) for n, k in enumerate(placed) for s in streams[k])
         kernels = [kernel for kernel in kernels if kernel not in placed]
-    uses = {kernel: uses_in(kernel, target_cpu(module)) for kernel in kernels if native}
+    used: dict[func.FuncOp, tuple[str, ...]] = {}
     if kernels:
-        host = _native(uses, target_cpu(module), threads) if native else interpreting(kernels)
+        host = _native(kernels, target_cpu(module), threads) if native else interpreting(kernels)
         executors.update(((k, s), (host, n)) for n, k in enumerate(kernels) for s in streams[k])
+        if isinstance(host, CpuExecutor):
+            used = dict(zip(kernels, host.running.exports.instructions, strict=True))
     if sequences:
         _finish_designs(sequences)
     for stream in {stream for sequence in sequences for stream in streams[sequence]}:
         npu = _simulated(own := [each for each in sequences if stream in streams[each]])
         executors.update(((sequence, stream), (npu, n)) for n, sequence in enumerate(own))
-    used = {kernel: reported_names(own) for kernel, own in uses.items()}
     return _Tables(executors, "cpu" if native else "reference", used).plan(
         entry, cluster_of(module), assumptions_of(module)
     )
@@ -109,10 +109,10 @@ def _linked_by(target: Target, kernels: Sequence[func.FuncOp]) -> Executor:
         raise crash(f"the back end '{target.name}'", error) from error
 
 
-def _native(kernels: Mapping[func.FuncOp, Sequence[Use]], cpu: Cpu, threads: int) -> Executor:
+def _native(kernels: Sequence[func.FuncOp], cpu: Cpu, threads: int) -> Executor:
     from ..backends.cpu.native import object_code  # Loads LLVM.
 
-    return CpuExecutor(object_code(list(kernels), cpu, list(kernels.values())), threads)
+    return CpuExecutor(object_code(kernels, cpu), threads)
 
 
 def _simulated(sequences: Sequence[Any]) -> Executor:

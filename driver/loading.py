@@ -78,7 +78,7 @@ def restored(archive: Archive, contents: Contents, threads: int) -> Program:
 def _from_tables(tables: Tables, contents: Contents, threads: int) -> Program:
     native, bucket = None, contents.bucket
     if tables.exports:
-        native = CpuExecutor(stored_code(contents, tables.exports), threads)
+        native = CpuExecutor(stored_code(contents, tables.exports, tables.fallback), threads)
         native.linked()
     plan = plan_of(
         tables,

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
+from ..backends.cpu import amx
 from ..backends.cpu import instructions as cpu_instructions
 from ..backends.cpu.target import CPU
 from ..backends.npu import instructions as npu_instructions
@@ -34,6 +35,7 @@ _PRIMITIVES = {
     ),
     "versioning": ("specialize", "multiversion"),
     "rounding_up": ("round-up",),
+    "zero_padding": ("pad-with-zeros",),
 }
 OWN_PASSES = {
     "set-target": ("..passes.targets.set_target", "SetTarget"),
@@ -100,7 +102,7 @@ BUILT_IN = OWN_PASSES | _XDSL_PASSES
 NAMED_PIPELINES = {tile_to_vector.PIPELINE: tuple(tile_to_vector.STEPS)}
 
 OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, *NPUS.values())})
-provide([*cpu_instructions.INSTRUCTIONS, *npu_instructions.INSTRUCTIONS])
+provide([*cpu_instructions.INSTRUCTIONS, *amx.INSTRUCTIONS, *npu_instructions.INSTRUCTIONS])
 
 _DISPLACED = "tegula-"
 

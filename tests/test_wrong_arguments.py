@@ -108,6 +108,7 @@ CALLS = {
         "merge": ["t.i"],
         "multiversion": ["i"],
         "pad": ["i"],
+        "pad_with_zeros": ["i"],
         "peel": ["i"],
         "precompute": ["t"],
         "prefetch": ["t", "j"],

@@ -17,7 +17,7 @@ number of rows. If N does, the last panel is padded with zeros. Versions share w
 """
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -53,7 +53,23 @@ def _least_matrices(nest: MatmulNest) -> int:
     return max(evaluated(count, dict.fromkeys(names_in([count]), 1)), 1)
 
 
-def _is_weight(b: MatmulOperand, nest: MatmulNest, weights: Container[int | str]) -> bool:
+def is_by_matrix(nest: MatmulNest, cpu: Cpu, *, has_copies: bool) -> bool:
+    """With enough matrices for all threads, each copies its own operands as it needs them."""
+    is_batched = _least_matrices(nest) >= max(_BATCH_FOR_THREADS, cpu.cores)
+    return nest.is_guarded or (has_copies and is_batched)
+
+
+def bound_to_threads(kernel: Kernel, loops: Iterable[str]) -> Kernel:
+    """A store through views may be beyond the analysis, which must not cost the tiles too."""
+    try:
+        for loop in loops:
+            kernel = kernel.bind(loop)
+    except TegulaError as refusal:
+        remark(kernel.function, f"this matmul has fewer threads: {refusal.message}")
+    return kernel
+
+
+def can_prepack(b: MatmulOperand, nest: MatmulNest, weights: Container[int | str]) -> bool:
     """Whether it can be packed at compile time."""
     extents = nest.k, nest.n, *(nest.batch[loop] for loop in b.batch)
     return b.key in weights and not nest.is_guarded and is_static(*extents)
@@ -70,16 +86,13 @@ def schedule_gemm(
     method, matrices = method_for(nest, cpu, reassociate), math.prod(nest.batch.values())
     lanes = cpu.vector_bytes // nest.accumulator.element.size
     spare = spare_registers(method, cpu)
-    has_weight = bool(nest.b) and all(_is_weight(b, nest, weights) for b in nest.b)
+    has_weight = bool(nest.b) and all(can_prepack(b, nest, weights) for b in nest.b)
     problem = BlockingProblem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
     run = run_of(nest, method)
     blocking = derived(asked, problem, cpu, run or method.group, _least_matrices(nest))
     work = upper_bound(matrices * nest.m * nest.k * nest.n)
     is_threaded = work >= MIN_THREADED_WORK * blocking.rows
-    # With enough matrices for all threads, each copies its own operands just before it needs them.
-    has_copies = copies_a(nest, method) or not has_weight
-    is_batched = _least_matrices(nest) >= max(_BATCH_FOR_THREADS, cpu.cores)
-    by_matrix = nest.is_guarded or (has_copies and is_batched)
+    by_matrix = is_by_matrix(nest, cpu, has_copies=copies_a(nest, method) or not has_weight)
 
     def scheduled(blocking: Blocking, *, by_panel: bool) -> Kernel:
         gemm = _Gemm(kernel, nest, method, blocking, lanes, run, is_threaded, by_matrix)
@@ -92,25 +105,34 @@ def schedule_gemm(
     if not asked.block_rows and (rows := _rows_fed_at_once(kernel, nest, method, blocking, cpu)):
         try:
             fed = scheduled(replace(blocking, block_rows=rows, strip_rows=0), by_panel=False)
-            fed = schedule_the_rest(fed, cpu, reassociate=reassociate)
-            return fed.fuse(str(nest.a[0].key), at=f"{nest.loops[0]}.0")
+            return fed_by_block(fed, nest, cpu, reassociate)
         except TegulaError as refusal:
             explain(kernel.function, f"this matmul's operand is computed whole: {refusal.message}")
     return scheduled(blocking, by_panel=True)
+
+
+def has_computed_rows(kernel: Kernel, nest: MatmulNest) -> bool:
+    """Whether an earlier stage computes A as a matrix."""
+    key = nest.a[0].key
+    is_local = isinstance(key, str) and not nest.batch
+    return is_local and spec_of(kernel.buffers(key)[0]).shape[-2:] == (nest.m, nest.k)
+
+
+def fed_by_block(kernel: Kernel, nest: MatmulNest, cpu: Cpu, reassociate: bool) -> Kernel:
+    """Each block computes its own rows of A."""
+    kernel = schedule_the_rest(kernel, cpu, reassociate=reassociate)
+    return kernel.fuse(str(nest.a[0].key), at=f"{nest.loops[0]}.0")
 
 
 def _rows_fed_at_once(
     kernel: Kernel, nest: MatmulNest, method: ProductMethod, blocking: Blocking, cpu: Cpu
 ) -> int | None:
     """If an earlier stage computes A by rows, and it is large: as many as stay in L2 beside B."""
-    if not nest.is_direct or nest.batch or copies_a(nest, method):
+    if not nest.is_direct or copies_a(nest, method) or not has_computed_rows(kernel, nest):
         return None
     if not is_static(nest.m, nest.k, nest.n):  # With few rows, only panels could feed all threads.
         return None
-    (a,) = nest.a
-    if isinstance(a.key, int) or spec_of(kernel.buffers(a.key)[0]).shape[-2:] != (nest.m, nest.k):
-        return None
-    rows = cpu.l2_bytes // 3 // (nest.k * a.element.size * blocking.rows) * blocking.rows
+    rows = cpu.l2_bytes // 3 // (nest.k * nest.a[0].element.size * blocking.rows) * blocking.rows
     return rows if _LEAST_FED <= rows <= nest.m // (_BLOCKS_PER_CORE * cpu.cores) else None
 
 
@@ -163,12 +185,7 @@ class _Gemm:
         return [] if self._by_matrix else operand
 
     def _bind_to_threads(self, *loops: str) -> None:
-        """A store through views may be beyond the analysis, which must not cost the tiles too."""
-        try:
-            for loop in loops if self._is_threaded else ():
-                self.kernel = self.kernel.bind(loop)
-        except TegulaError as refusal:
-            remark(self.kernel.function, f"this matmul has fewer threads: {refusal.message}")
+        self.kernel = bound_to_threads(self.kernel, loops if self._is_threaded else ())
 
     def _staged(
         self, key: int | str, at: str | None, layout: list[str], into: str, around: str
@@ -210,7 +227,7 @@ class _Gemm:
         # Where N varies by call, rows are split only if B has few panels: each block packs its own.
         has_blocks = is_static(nest.n) and lower_bound(blocking.block_rows - nest.m) < 0
         for number, b in enumerate(nest.b):
-            name, is_weight = f"{_B}{number or ''}", _is_weight(b, nest, weights)
+            name, is_weight = f"{_B}{number or ''}", can_prepack(b, nest, weights)
             is_reused = has_blocks or len(b.batch) < len(nest.batch)
             at, layout = [self._panel, *depths][-1], panel
             if is_weight or is_reused:

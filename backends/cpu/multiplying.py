@@ -7,12 +7,18 @@ from typing import NamedTuple
 from ...dialects.tile.instructions.record import Form, Instruction
 from ...passes.loop.matmul_nest import MatmulNest
 from ...support.devices.cpu import Cpu
+from ...support.maths.shapes import round_up
 from ...support.sizes import is_static, typical
 from ...support.tensors.elements import BF16, F32, I8, I16, I32, U8, Element
+from .amx import SIDE, UNITS, TileUnit
 from .instructions import DOT_BF16, DOT_I8, DOT_I8_UI8, DOT_I16, DOT_UI8_I8, VECTOR_OPS_PER_CYCLE
 
 LEAST_RUN = 8  # Steps of K that repay finding their rows of A anew.
 _COPIED_BYTES_PER_CYCLE = 16  # Within L2.
+# A plain loop of 2 x 2 tiles on operands in L2 reached 1,150 GFLOP/s on a Sapphire Rapids core.
+_SHARE_OF_TILE_RATE = 0.5
+_TILE_ROUND_TRIP = 40  # Cycles to clear a tile of accumulators, and bring it to vector registers.
+_TILE_SETUP = 300  # Cycles to configure the tiles and release them.
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,29 @@ def _cycles(method: ProductMethod, a: Element, shape: ProductShape, cpu: Cpu) ->
     return m * k * n / method.rate_on(cpu) + copying
 
 
+def _tile_cycles(unit: TileUnit, shape: ProductShape, cpu: Cpu) -> float:
+    """Tails count as whole tiles, and A as packed."""
+    if not (form := unit.product.form_on(cpu)):
+        return math.inf
+    m, k, n = (max(typical(extent), 1) for extent in shape)
+    m, k, n = round_up(m, SIDE), round_up(k, unit.depth), round_up(n, SIDE)
+    multiplying = m * k * n / (form.rate_on(cpu) * _SHARE_OF_TILE_RATE)
+    packing = m * k * unit.factor.size / _COPIED_BYTES_PER_CYCLE
+    return multiplying + packing + m * n / SIDE**2 * _TILE_ROUND_TRIP + _TILE_SETUP
+
+
+def tile_unit_for(nest: MatmulNest, cpu: Cpu, reassociate: bool) -> TileUnit | None:
+    """If the CPU has one for these factors, and it beats the vectors at these sizes."""
+    accumulator = nest.accumulator.element
+    if not nest.is_direct or (accumulator.is_float and not reassociate):
+        return None
+    a, shape = nest.a[0].element, ProductShape(nest.m, nest.k, nest.n)
+    if not (unit := UNITS.get((a, nest.b[0].element, accumulator))):
+        return None
+    in_vectors = _cycles(method_for(nest, cpu, reassociate), a, shape, cpu)
+    return unit if _tile_cycles(unit, shape, cpu) < in_vectors else None
+
+
 def method_for(nest: MatmulNest, cpu: Cpu, reassociate: bool) -> ProductMethod:
     accumulator = nest.accumulator.element
     if not nest.is_direct or (accumulator.is_float and not reassociate):
@@ -84,6 +113,8 @@ def product_rate(cpu: Cpu, a: Element, b: Element, m: int, k: int, n: int) -> fl
     accumulator = max(a, b, F32 if a.is_float or b.is_float else I32, key=_accumulator_rank)
     cpu, shape = cpu.named(), ProductShape(m, k, n)
     cycles = min(_cycles(method, a, shape, cpu) for method in _methods(a, b, accumulator, cpu))
+    if unit := UNITS.get((a, b, accumulator)):
+        cycles = min(cycles, _tile_cycles(unit, shape, cpu))
     return math.prod(max(typical(extent), 1) for extent in shape) / cycles
 
 

@@ -16,7 +16,8 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from ...dialects.program.module import CPU, DEVICE
 from ...dialects.tile.instructions.catalog import is_own
-from ...dialects.tile.instructions.selection import Use, uses_in
+from ...dialects.tile.instructions.op import InstructionOp
+from ...dialects.tile.instructions.selection import Use, reported_names, uses_in
 from ...dialects.tile.levels import PROVED
 from ...lowering.tile_to_vector import STEPS, step_named
 from ...lowering.to_llvm.runtime import runtime_ir
@@ -26,6 +27,7 @@ from ...support.devices.cpu import Cpu, cpu_named, host_cpu
 from ...support.errors import unknown
 from ...support.ir.locations import source_location
 from ...support.ir.records import set_record
+from ...support.ir.rewriting import ops_in
 from ...support.ir.snapshots import origins_of, snapshot
 from ...support.ir.watching import Watch, watched
 from ...support.sizes.guards import assuming
@@ -118,16 +120,14 @@ def _compiled(kernel: func.FuncOp, cpu: Cpu, uses: Sequence[Use]) -> _Compiled:
     return _Compiled(symbol, checks, image, sizes)
 
 
-def _kernel_code(
-    kernels: Sequence[func.FuncOp], cpu: Cpu, uses: Uses = ()
-) -> tuple[Exports, list[bytes]]:
-    uses = uses or [uses_in(kernel, cpu.named()) for kernel in kernels]
+def _kernel_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> tuple[Exports, list[bytes]]:
+    uses = [uses_in(kernel, cpu.named()) for kernel in kernels]
     cpu, probes = _with_instructions(cpu, uses)
     checking = [_Compiled(probe.symbol, [probe.check], probe.image()) for probe in probes]
     compiled = [*(_compiled(x, cpu, own) for x, own in zip(kernels, uses, strict=True)), *checking]
-    exports = Exports(
-        cpu, [x.symbol for x in compiled], [x.checks for x in compiled], [x.sizes for x in compiled]
-    )
+    symbols, checks = [x.symbol for x in compiled], [x.checks for x in compiled]
+    sizes, names = [x.sizes for x in compiled], list(map(reported_names, uses))
+    exports = Exports(cpu, symbols, checks, sizes, names)
     return exports, [x.image for x in compiled]
 
 
@@ -136,11 +136,21 @@ def runtime_code(cpu: Cpu) -> bytes:
     return cached_code(lambda: machine_code(runtime_ir(cpu)), cpu)
 
 
-def object_code(kernels: Sequence[func.FuncOp], cpu: Cpu, uses: Uses = ()) -> ObjectCode:
-    """`uses` are each kernel's instructions, if the caller has found them already."""
+def object_code(kernels: Sequence[func.FuncOp], cpu: Cpu) -> ObjectCode:
     own = cpu.named()
     baseline = cpu_named(f"{own.architecture}-{own.system}")
-    return ObjectCode(*_kernel_code(kernels, cpu, uses), runtime_code(baseline))
+    exports, images = _kernel_code(kernels, cpu)
+    fallback = None
+    if exports.cpu.features != own.features and not any(ops_in(x, InstructionOp) for x in kernels):
+        fallback = functools.cache(lambda: _without_extensions(kernels, own))
+    return ObjectCode(exports, images, runtime_code(baseline), fallback)
+
+
+def _without_extensions(kernels: Sequence[func.FuncOp], cpu: Cpu) -> ObjectCode:
+    """The schedules are the same, and so are the packed weights. Some instructions run as loops."""
+    uses = [uses_in(kernel, cpu.plain(cpu.features.split())) for kernel in kernels]
+    needed = {feature for use in chain(*uses) for feature in use.form.features}
+    return object_code(kernels, cpu.plain(needed))
 
 
 class NativeKernels(LinkedCode):

@@ -16,7 +16,8 @@ from .attention import block_attention, is_blocked_attention, schedule_attention
 from .bands import schedule_in_bands
 from .blocking import SPACE, Blocking
 from .gemm import BUFFERS, schedule_gemm
-from .multiplying import product_rate
+from .multiplying import product_rate, tile_unit_for
+from .tile_gemm import schedule_tile_gemm
 from .transposes import schedule_transposition
 from .weight_only import is_weight_only_product, schedule_weight_only
 from .windows import schedule_windows
@@ -55,6 +56,12 @@ def _with_main_stage(
             remark(function, f"this product gets only the generic schedule: {refusal.message}")
     elif matmul := labelled_matmul(kernel, BUFFERS):
         asked = get_record(function, PARAMETERS, Blocking)
+        # Parameters are those of vectors, so a tuned matmul stays what was measured.
+        if asked in (None, Blocking()) and (unit := tile_unit_for(matmul[1], cpu, reassociate)):
+            try:
+                return schedule_tile_gemm(*matmul, unit, cpu, weights, reassociate)
+            except TegulaError as refusal:
+                remark(function, f"this matmul runs without tile registers: {refusal.message}")
         try:
             return schedule_gemm(*matmul, cpu, asked or Blocking(), weights, reassociate)
         except TegulaError as refusal:  # What is fused around it may be beyond the analysis.

@@ -34,7 +34,7 @@ from .tables import Tables
 
 # A bucket's members. A program that is still a graph has only the two forms of IR.
 GRAPH, LOWERED, TABLES, RUNTIME = "graph.mlir", "lowered.mlir", "tables.json", "runtime.o"
-_WEIGHTS = "weights/"
+_WEIGHTS, _KERNELS, _FALLBACK = "weights/", "kernels", "fallback"
 
 
 @dataclass(frozen=True)
@@ -134,16 +134,31 @@ def _folder(bucket: int) -> str:
     return f"buckets/{bucket}/"
 
 
-def _kernel(number: int) -> str:
-    return f"kernels/{number}.o"
+def _images(folder: str, exports: Exports) -> list[str]:
+    return [f"{folder}/{number}.o" for number in range(len(exports.symbols))]
 
 
 def code_members(code: ObjectCode) -> dict[str, bytes]:
-    return {RUNTIME: code.runtime} | {_kernel(n): image for n, image in enumerate(code.kernels)}
+    members = {RUNTIME: code.runtime}
+    for folder, each in (_KERNELS, code), (_FALLBACK, code.fallback and code.fallback()):
+        if each:
+            members.update(zip(_images(folder, each.exports), each.kernels, strict=True))
+    return members
 
 
-def stored_code(program: Contents, exports: Exports) -> ObjectCode:
-    names = RUNTIME, *map(_kernel, range(len(exports.symbols)))
+def stored_code(program: Contents, exports: Exports, fallback: Exports | None) -> ObjectCode:
+    code = _stored_in(_KERNELS, program, exports)
+    if fallback is None:
+        return code
+    sizes = [list(map(each.sizes_of, range(each.kernel_count))) for each in (exports, fallback)]
+    if sizes[0] != sizes[1]:
+        raise TegulaError("the fallback has other kernels than the object code")
+    other = _stored_in(_FALLBACK, program, fallback)
+    return replace(code, fallback=lambda: other)
+
+
+def _stored_in(folder: str, program: Contents, exports: Exports) -> ObjectCode:
+    names = RUNTIME, *_images(folder, exports)
     if missing := [name for name in names if name not in program.members]:
         raise TegulaError(f"the object file {missing[0]} is missing")
     runtime, *kernels = (program.members[name].tobytes() for name in names)
@@ -200,7 +215,7 @@ class Archive:
             if missing := set(tables.constants).difference(program.weights):
                 raise TegulaError(f"the weight {min(missing)} is unknown")
             if tables.exports:
-                stored_code(program, tables.exports)
+                stored_code(program, tables.exports, tables.fallback)
             inputs = self.manifest.inputs_of(program.bucket)
             constants = [program.weights[digest] for digest in tables.constants]
             check_tables(tables, inputs, program.bucket.outputs, constants)

@@ -3,7 +3,7 @@
 import functools
 import importlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,8 @@ class Exports:
     checks: Sequence[Sequence[RuntimeCheck]]
     sizes: Sequence[Sequence[str]] = ()
     """For each kernel, the names whose values it takes after its other arguments."""
+    instructions: Sequence[tuple[str, ...]] = ()
+    """For each kernel, the names of those that it uses. In a file of 0.1.0 the launches tell."""
 
     def sizes_of(self, kernel: int) -> Sequence[str]:
         return self.sizes[kernel] if kernel < len(self.sizes) else ()
@@ -48,6 +50,8 @@ class ObjectCode:
     exports: Exports
     kernels: Sequence[bytes]
     runtime: bytes
+    fallback: Callable[[], "ObjectCode"] | None = None
+    """If they use an extension of the CPU, this gives the same kernels without any."""
 
 
 def llvm_version() -> str:

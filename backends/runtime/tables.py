@@ -1,7 +1,7 @@
 """A plan as plain data, which a file can hold."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Literal
 
@@ -46,6 +46,8 @@ class Tables:
     exports: Exports | None
     runs_alone: bool
     """Whether these and the object code are enough, as they are unless a launch is simulated."""
+    fallback: Exports | None = None
+    """Of further object code, for a process that cannot use the CPU's extensions."""
 
 
 def flattened(tasks: Sequence[Task], depth: int = 0) -> Iterator[tuple[int, Task]]:
@@ -59,6 +61,11 @@ def flattened(tasks: Sequence[Task], depth: int = 0) -> Iterator[tuple[int, Task
 def streams_of(tables: Tables) -> list[str]:
     named = (task.launch.stream for _, task in flattened(tables.tasks))
     return list(dict.fromkeys([stream_ordering.HOST, *named]))
+
+
+def _running_in(code: ObjectCode, kernel: int, launch: Launch) -> Launch:
+    names = code.exports.instructions
+    return replace(launch, instructions=names[kernel]) if kernel < len(names) else launch
 
 
 def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, ObjectCode | None]:
@@ -77,13 +84,17 @@ def tables_of(plan: Plan, digest_of: Callable[[Array], str]) -> tuple[Tables, Ob
                 kind, routines = "launch", []
                 launchers.add(executor)
         bodies = [list(map(task_of, routine.steps)) for routine in routines]
-        return Task(kind, step.kernel, step.slots, step.writes, step.launch, bodies, step.sizes)
+        launch = step.launch
+        if isinstance(step.executor, CpuExecutor):
+            launch = _running_in(step.executor.code, step.kernel, launch)
+        return Task(kind, step.kernel, step.slots, step.writes, launch, bodies, step.sizes)
 
     tasks, constants = list(map(task_of, plan.routine.steps)), list(map(digest_of, plan.constants))
     code = [each.code for each in launchers if isinstance(each, CpuExecutor)]
     runs_alone = len(code) == len(launchers)
     own = code[0] if code and runs_alone else None
-    return Tables(plan.slots, constants, tasks, plan.outputs, own and own.exports, runs_alone), own
+    exports, fallback = own and own.exports, own and own.fallback and own.fallback().exports
+    return Tables(plan.slots, constants, tasks, plan.outputs, exports, runs_alone, fallback), own
 
 
 def plan_of(
@@ -96,11 +107,14 @@ def plan_of(
         else:
             executor = _BUILT_IN.get(task.kind, native)
         assert executor
+        launch = task.launch
+        if isinstance(executor, CpuExecutor):
+            launch = _running_in(executor.running, task.kernel, launch)
         return Step(
             executor,
             task.kernel,
             task.slots,
-            task.launch,
+            launch,
             tuple(chain(*bodies)),
             task.writes,
             task.sizes,

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import logging
 import time
 from array import array
 from collections.abc import Callable, Sequence
@@ -15,6 +16,8 @@ from .plan import Step
 from .report import Launch, Timing
 from .stacks import THIS_THREAD
 from .thread_pool import pool_of
+
+_log = logging.getLogger("tegula")
 
 
 class _Call(NamedTuple):
@@ -52,6 +55,17 @@ class _Script:
                 raise self._code.failure(call.kernel, status.value, call.launch, arguments)
 
 
+def _for_this_process(code: ObjectCode) -> ObjectCode:
+    """The code itself, unless only its fallback can run here."""
+    cpu = code.exports.cpu
+    if not (code.fallback and (reason := cpu.why_not_here())):
+        return code
+    if code.fallback().exports.cpu.why_not_here():
+        return code
+    _log.warning("%s, so code for %s runs more slowly than if it were compiled here", reason, cpu)
+    return code.fallback()
+
+
 class CpuExecutor:
     """Code for another machine is refused only when it is run, since it may be meant for a file."""
 
@@ -59,13 +73,14 @@ class CpuExecutor:
         self.code, self._threads = code, threads
         self._scripts: dict[int, tuple[_Script, object]] = {}  # By the id of the object it holds.
         self._linked = None
-        if not code.exports.cpu.why_not_here():
+        self.running = _for_this_process(code)
+        if not self.running.exports.cpu.why_not_here():
             self.linked()
 
     def linked(self) -> LinkedCode:
         """Raises an error if the code cannot run here."""
         if self._linked is None:
-            self._linked = LinkedCode(self.code.exports, self.code.kernels)
+            self._linked = LinkedCode(self.running.exports, self.running.kernels)
             pool_of(self.code.runtime)
         return self._linked
 

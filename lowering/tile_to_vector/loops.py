@@ -9,6 +9,7 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.tile.copies import perfect_nest
+from ...dialects.tile.instructions.op import BRACKETS
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.work import WORK
 from ...dialects.vector.control import ParallelOp
@@ -70,8 +71,8 @@ class ThreadsToParallel(_LoopPattern):
         zeros, ones = ([builder.constant(n, INDEX).value] * len(loops) for n in (0, 1))
         stops = [builder.constant(loop.trips, INDEX).value for loop in loops]
         builder.insert(parallel := ParallelOp(zeros, stops, ones, Region(block)))
-        if work := outermost.attributes.get(WORK):
-            parallel.attributes[WORK] = work
+        for key in (key for key in (WORK, *BRACKETS) if key in outermost.attributes):
+            parallel.attributes[key] = outermost.attributes[key]
         for loop, index in zip(loops, block.args, strict=True):
             self.rebind(loop, index, loop.trips)
         with builder.at(block):

@@ -2,11 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 
 from xdsl.dialects import func, scf
 from xdsl.ir import SSAValue
 
+from ...dialects.tile.instructions.op import SETUP, TEARDOWN, bracket_ops
 from ...dialects.tile.work import MIN_THREADED_WORK, WORK
 from ...dialects.vector.arguments import size_arguments
 from ...support.ir.records import get_text
@@ -18,6 +20,7 @@ from ...support.sizes.text import parse_size
 from .builder import Value
 from .control import nth, trip_count
 from .frame import Entry, Frame, with_range_of
+from .instructions import emit_instruction
 from .work_stealing import PARALLEL
 
 
@@ -98,20 +101,29 @@ def _workers(frame: Frame, loop: scf.ParallelOp, items: Value) -> Value:
     return pays.select(workers, Value(frame.builder, "null", "ptr"))
 
 
+@contextmanager
+def _bracketed(frame: Frame, loop: scf.ParallelOp) -> Generator[None]:
+    for op in bracket_ops(loop, SETUP):
+        emit_instruction(frame.builder, op, [])
+    yield
+    for op in bracket_ops(loop, TEARDOWN):
+        emit_instruction(frame.builder, op, [])
+
+
 def _parallel(frame: Frame, loop: scf.ParallelOp) -> None:
     builder, counts = frame.builder, _counts(frame, loop)
     if any(count.text == "0" for count in counts):
         return
     items = functools.reduce(operator.mul, counts)
     if frame.workers is None:
-        with builder.counting(items) as item:
+        with _bracketed(frame, loop), builder.counting(items) as item:
             _iteration(frame, loop, counts, item)
         return
     worker = Frame(frame.unit, workers=None)
     context = _pass_on(frame, worker, free_values([loop]))
     begin, end = (Value(worker.builder, name, "i64") for name in ("%begin", "%end"))
     its_counts = _counts(worker, loop)
-    with worker.builder.loop(begin, end) as item:
+    with _bracketed(worker, loop), worker.builder.loop(begin, end) as item:
         _iteration(worker, loop, its_counts, item)
     name = f"@range.{len(frame.unit.definitions)}"
     header = f"internal i64 {name}(ptr %context, {begin}, {end})"

@@ -33,6 +33,7 @@ from . import (
     relabeling,
     rounding_up,
     versioning,
+    zero_padding,
 )
 from .primitive import PREFIX, Primitive, kernels_called
 from .schedule import Kernel, install
@@ -66,7 +67,7 @@ def is_own(step: Primitive) -> bool:
 def _primitives() -> dict[str, type[Primitive]]:
     """Users' and ours, by their names in a schedule. Ours gives way, unless it is reserved."""
     theirs = [entry.kind for entry in plugins.PASSES.values()]
-    modules = primitives, buffer_primitives, versioning, rounding_up
+    modules = primitives, buffer_primitives, versioning, rounding_up, zero_padding
     modules += generic, relabeling, flip_sign, bfp16
     ours = [x for module in modules for x in vars(module).values()]
     reserved = [x for x in ours if isinstance(x, type) and vars(x).get("name") in RESERVED_NAMES]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from ...dialects.tile.loops import loops_around
+from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import MAX_ELEMENTS
@@ -36,7 +36,9 @@ class Stage(Primitive):
     `layout`. The copy has loops of those names, or with `own_loops` puts the buffer's name before
     them. The buffer is in the memory space `level`, in 1 or 2 `copies`. If several loops
     are called `at`, `around` keeps to those that hold a loop of that name. Without `at`, it keeps
-    to the nests that do, and the copy is made just before them.
+    to the nests that do, and the copy is made just before them. `only` keeps to the statements of
+    `at` that hold a loop of that name. With `fill_at`, each part of a buffer that is only read is
+    copied in that inner loop, just before its first use (Halide's `store_at` with `compute_at`).
     """
 
     name = "loop-stage"
@@ -48,6 +50,8 @@ class Stage(Primitive):
     into: str | None = None
     own_loops: bool = False
     around: str | None = None
+    only: str | None = None
+    fill_at: str | None = None
 
     def rewrite(self, kernel: Body) -> None:
         if not (is_static(self.copies) and 0 < self.copies <= MAX_ELEMENTS):
@@ -71,7 +75,21 @@ class Stage(Primitive):
         for scope, value in sites:
             layout = self.layout or None
             memory = self.level, self.copies, self.into
-            stage.stage(scope, value, layout, *memory, self.own_loops, nests)
+            if self.only is not None:
+                inner = _loops_in(scope, kernel, self.only)
+                nests = [op for op in scope.body.block.ops if any(map(op.is_ancestor, inner))]
+            fill_at = None
+            if self.fill_at is not None:
+                inner = _loops_in(scope, kernel, self.fill_at)
+                fill_at = next((loop for loop in inner if accesses_to(value, loop)), inner[0])
+            stage.stage(scope, value, layout, *memory, self.own_loops, nests, fill_at)
+
+
+def _loops_in(scope: Operation, kernel: Body, name: str) -> list[ForOp]:
+    loops = kernel.loops(name)
+    if inner := [loop for loop in loops if loop is not scope and scope.is_ancestor(loop)]:
+        return inner
+    raise refusal(loops[0], "stage by", "it is not inside the loop at which the buffer is made")
 
 
 def _require_label(label: str) -> None:

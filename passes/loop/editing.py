@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -12,7 +13,7 @@ from ...dialects.tile.indexed import IndexedOp, variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, StoreOp
 from ...dialects.tile.ops import ApplyOp
-from ...dialects.tile.scalars import constant_op
+from ...dialects.tile.scalars import constant_op, constant_value
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
@@ -155,6 +156,14 @@ def zero_fill(buffer: BufferOp) -> None:
     zero = constant_op(0, spec.element)
     loops[-1].block.add_op(StoreOp(zero.result, buffer.result, [variable(x.index) for x in loops]))
     insert_before(following, zero, loops[0])
+
+
+def stores_zero(store: StoreOp) -> bool:
+    """Whether it sets all the bits of an element to 0."""
+    constant = store.value.owner
+    if store.combiner or store.mask or not isinstance(constant, arith.ConstantOp):
+        return False
+    return not any(constant_value(constant).tobytes())
 
 
 def fix_blocks(*loops: ForOp) -> None:

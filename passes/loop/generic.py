@@ -166,12 +166,12 @@ def _join_rows(inner: ForOp) -> None:
     outer = inner.parent_op()
     if is_static(inner.trips) or not isinstance(outer, ForOp) or outer.only_loop is not inner:
         return
-    if not (loops_around(outer) and _is_free(outer) and _are_rows_adjacent(outer, inner)):
+    if not (loops_around(outer) and _is_free(outer) and are_rows_adjacent(outer, inner)):
         return
     _join_rows(coalesce(outer, inner))
 
 
-def _are_rows_adjacent(outer: ForOp, inner: ForOp) -> bool:
+def are_rows_adjacent(outer: ForOp, inner: ForOp) -> bool:
     """Whether each access goes on where the last row ended, and nothing else needs the indices."""
     if not (_is_whole(outer) and _is_whole(inner)):
         return False

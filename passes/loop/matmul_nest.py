@@ -32,6 +32,8 @@ class MatmulOperand:
     """It advances evenly in the loop over k, up to each multiple of this."""
     is_contiguous: bool
     """Within a run."""
+    has_even_rows: bool
+    """Whether it advances by a fixed number of elements in the loop over i."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,14 @@ class MatmulNest:
         return len([operand for operand in (self.a, self.b) if operand])
 
 
-def _operand(access: AccessOp, batch: list[ForOp], k: ForOp) -> MatmulOperand:
+def _operand(access: AccessOp, batch: list[ForOp], i: ForOp, k: ForOp) -> MatmulOperand:
     buffer = access.buffer
     names = [loop.label.data for loop in batch if not access.is_invariant_in(loop)]
     key = buffer.index if isinstance(buffer, BlockArgument) else label_of(buffer) or ""
     run, stride = _run(access.position, k)
-    return MatmulOperand(key, names, spec_of(buffer).element, run, stride == 1)
+    step = access.position.stride(i.index)
+    has_even_rows = step is not None and is_static(step) and step > 0
+    return MatmulOperand(key, names, spec_of(buffer).element, run, stride == 1, has_even_rows)
 
 
 def _run(position: Affine, k: ForOp) -> tuple[int, int | None]:
@@ -140,7 +144,7 @@ def _nest_around(update: StoreOp) -> MatmulNest | None:
     def operands(own: ForOp, other: ForOp) -> list[MatmulOperand]:
         reads = (op for op in ops_in(loops[-1], LoadOp) if not op.is_invariant_in(own))
         found = {read.buffer: read for read in reads if read.is_invariant_in(other)}
-        return [_operand(read, batch, k) for read in found.values()]
+        return [_operand(read, batch, i, k) for read in found.values()]
 
     a, b, product = operands(i, j), operands(j, i), update.value.owner
     assert isinstance(product, arith.MulfOp | arith.MuliOp)
@@ -148,7 +152,7 @@ def _nest_around(update: StoreOp) -> MatmulNest | None:
         {loop.label.data: loop.trips for loop in batch},
         (i.label.data, j.label.data, k.label.data),
         *(i.trips, j.trips, k.trips),
-        *(a, b, _operand(update, batch, k)),
+        *(a, b, _operand(update, batch, i, k)),
         update,
         is_direct=len(a) == len(b) == 1 and all(map(load_behind, product.operands)),
         is_guarded=is_guarded,

@@ -1,7 +1,8 @@
 """Running a tail as a whole tile where nothing reads what the further iterations write."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -53,7 +54,7 @@ class RoundUp(Primitive):
             _fill_with_zeros(loop)
 
 
-def _lasting_stores(loop: ForOp) -> list[StoreOp]:
+def lasting_stores(loop: ForOp) -> list[StoreOp]:
     return [op for op in ops_in(loop, StoreOp) if not is_defined_in(op.buffer, loop)]
 
 
@@ -85,32 +86,47 @@ def _sets(loop: ForOp) -> bool:
 def _has_room(loop: ForOp) -> bool:
     return not _checks(loop) and all(
         _is_in_range_without(loop)(store) and all(_is_unread(store, x) for x in loop.conditions)
-        for store in _lasting_stores(loop)
+        for store in lasting_stores(loop)
     )
 
 
-def _is_unread(store: StoreOp, condition: Affine) -> bool:
-    """Whether no load reaches an element that `store` would write where `condition` fails."""
-    if not isinstance(buffer := store.buffer.owner, BufferOp) or not (scope := buffer.parent_op()):
-        return False
+class Overhang(NamedTuple):
+    """The elements of a local buffer that an access reaches where a loop's condition fails."""
+
+    weights: list[int]
+    """Of each axis."""
+    offset: Affine
+    """It is fixed while the buffer lives."""
+
+    def distance(self, index: Sequence[Affine]) -> Affine:
+        """It is negative for the elements outside the overhang."""
+        terms = zip(index, self.weights, strict=True)
+        return sum((each * weight for each, weight in terms), self.offset)
+
+    def is_missed_by(self, access: AccessOp) -> bool:
+        return self.distance(access.expressions).maximum(facts_at(access)) < 0
+
+
+def overhang_of(access: AccessOp, condition: Affine) -> Overhang | None:
+    """None unless the condition can be put in terms of the element."""
+    if not isinstance(buffer := access.buffer.owner, BufferOp) or not (scope := buffer.parent_op()):
+        return None
 
     def weight(index: Affine) -> int:
         atom, coefficient = next(reversed(index.terms.items()), (None, 1))
         return condition.terms.get(atom, 0) // coefficient if atom else 0
 
-    # The condition, in terms of the element and of what is fixed while the buffer lives.
-    weights = list(map(weight, store.expressions))
+    weights = list(map(weight, access.expressions))
+    offset = condition - Overhang(weights, Affine()).distance(access.expressions)
+    is_fixed = all(is_fixed_in(value_of(var), scope) for var in offset.variables())
+    return Overhang(weights, offset) if is_fixed else None
 
-    def weighted(access: AccessOp) -> Affine:
-        terms = zip(access.expressions, weights, strict=True)
-        return sum((index * factor for index, factor in terms), Affine())
 
-    fixed = condition - weighted(store)
-    if not all(is_fixed_in(value_of(var), scope) for var in fixed.variables()):
-        return False
-    return all(
-        isinstance(user, StoreOp)
-        or (isinstance(user, LoadOp) and (weighted(user) + fixed).maximum(facts_at(user)) < 0)
+def _is_unread(store: StoreOp, condition: Affine) -> bool:
+    """Whether no load reaches an element that `store` would write where `condition` fails."""
+    overhang = overhang_of(store, condition)
+    return overhang is not None and all(
+        isinstance(user, StoreOp) or (isinstance(user, LoadOp) and overhang.is_missed_by(user))
         for user in (use.operation for use in store.buffer.uses)
     )
 
@@ -126,7 +142,7 @@ def _skip_empty_tiles(loop: ForOp) -> None:
             value_of(var) is tiles.index or not is_defined_in(value_of(var), tiles)
             for var in start.variables()
         )
-        effects = *_lasting_stores(tiles), *_checks(tiles)
+        effects = *lasting_stores(tiles), *_checks(tiles)
         if is_known and all(start.maximum(facts_at(op)) < 0 for op in effects):
             tiles.set_expressions([*tiles.conditions, start])
 

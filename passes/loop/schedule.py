@@ -15,7 +15,7 @@ from ...dialects.tile.instructions.record import Instruction
 from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, require
-from . import buffer_primitives, primitives, rounding_up, versioning
+from . import buffer_primitives, primitives, rounding_up, versioning, zero_padding
 from .body import Body
 from .editing import is_plain
 from .primitive import Primitive
@@ -82,6 +82,10 @@ class Kernel(Body):
         """Run whole those of these loops whose further iterations write only unread elements."""
         return self._step(rounding_up.RoundUp, loops=loops)
 
+    def pad_with_zeros(self, loop: str) -> Self:
+        """Run a sum of products whole, on zeros where the buffers of its factors hold nothing."""
+        return self._step(zero_padding.PadWithZeros, loop=loop)
+
     def multiversion(self, loop: str, *, around: str, step: int = 1) -> Self:
         """Give the nest `around` a version for each length that the tail of `loop` may have."""
         return self._step(versioning.Multiversion, loop=loop, around=around, step=step)
@@ -131,6 +135,8 @@ class Kernel(Body):
         into: str | None = None,
         own_loops: bool = False,
         around: str | None = None,
+        only: str | None = None,
+        fill_at: str | None = None,
     ) -> Self:
         """Copy what each iteration of `at` touches into a buffer with an axis for each loop."""
         options = {
@@ -139,6 +145,8 @@ class Kernel(Body):
             "copies": copies,
             "into": into,
             "around": around,
+            "only": only,
+            "fill_at": fill_at,
         }
         return self._step(
             buffer_primitives.Stage, buffer=buffer, at=at, own_loops=own_loops, **options

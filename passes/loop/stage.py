@@ -1,8 +1,8 @@
 """Choosing where data lives while loops work on it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
@@ -41,6 +41,8 @@ class _Block:
     axes: list[Var]
     index: tuple[Affine, ...]
     conditions: tuple[Affine, ...]
+    known: Mapping[str, Affine] = field(default_factory=dict[str, Affine])
+    """The indices of the axes whose loops are around the copy already."""
 
 
 def stage(
@@ -52,6 +54,7 @@ def stage(
     name: str | None = None,
     own_loops: bool = False,
     nests: Sequence[Operation] = (),
+    fill_at: ForOp | None = None,
 ) -> None:
     """Give the part of `buffer` that one iteration of `scope` touches a local buffer.
 
@@ -67,6 +70,7 @@ def stage(
     `buffer` is only read, reads that other loops than those of `layout` index are left alone. Reads
     at several offsets, as a stencil has, get the box around them, in the buffer's own layout.
     Given `nests` of the scope, it keeps to the statements from the first to the last of those.
+    With `fill_at`, each iteration of that inner loop copies its own part, unless an earlier has.
     """
     require_plain_scope(scope, "stage inside")
     statements = list(scope.body.block.ops)
@@ -97,7 +101,9 @@ def stage(
     local = BufferOp(name, spec, level, copies)
     before: list[Operation] = [local]
     prefix = f"{label_of(local.result)}." if own_loops else ""
-    if not _overwrites(accesses[0], scope, block):
+    if fill_at:
+        _fill_late(fill_at, scope, accesses, block, local.result, prefix)
+    elif not _overwrites(accesses[0], scope, block):
         before += _copy(block, buffer, local.result, prefix, inwards=True)
     insert_before(first, *before)
     if written:
@@ -111,6 +117,33 @@ def stage(
     for access in accesses:
         own = {loop.label.data: variable(loop.index) for loop in loops_around(access, scope)}
         access.redirect(local.result, [own[name] for name in layout])
+
+
+def _fill_late(
+    loop: ForOp,
+    scope: Operation,
+    reads: list[AccessOp],
+    block: _Block,
+    local: SSAValue,
+    prefix: str,
+) -> None:
+    """The copy runs in the first iteration of each loop around it that does not index the block."""
+    around, names = [*loops_around(loop, scope), loop], [axis.key for axis in block.axes]
+    repeating = [each for each in around if each.label.data not in names]
+    for read in reads:
+        if isinstance(read, StoreOp) or not loop.is_ancestor(read):
+            raise _refusal(read, f"is not a load inside '{loop.label.data}'")
+    for condition in (holding := [condition for each in around for condition in each.conditions]):
+        strides = (condition.stride(each.index) for each in repeating)
+        if any(stride is None or lower_bound(stride) < 0 for stride in strides):
+            raise _refusal(reads[0], "may not run in the first iteration of a loop around it")
+    known = {each.label.data: variable(each.index) for each in around if each not in repeating}
+    open = (x for x in block.conditions if x.substitute(known) not in holding)
+    part = replace(block, known=known, conditions=tuple(open))
+    first = ForOp(f"{prefix}first", 1)
+    first.set_expressions([variable(each.index) - 1 for each in repeating])
+    first.block.add_ops(_copy(part, reads[0].buffer, local, prefix, inwards=True))
+    insert_before(next(iter(loop.block.ops)), first)
 
 
 def _refusal(access: AccessOp, reason: str) -> TegulaError:
@@ -243,10 +276,13 @@ def _overwrites(first: AccessOp, scope: Operation, block: _Block) -> bool:
 def _copy(
     block: _Block, buffer: SSAValue, local: SSAValue, prefix: str, *, inwards: bool
 ) -> list[Operation]:
-    loops = nest((f"{prefix}{axis.key}", axis.extent or 0) for axis in block.axes)
+    loops = nest(
+        (f"{prefix}{x.key}", x.extent or 0) for x in block.axes if x.key not in block.known
+    )
     if not loops and block.conditions:
         loops = [ForOp("once", 1)]
     own = {loop.label.data.removeprefix(prefix): variable(loop.index) for loop in loops}
+    own |= block.known
     outside = buffer, [expression.substitute(own) for expression in block.index]
     inside = local, [own[str(axis.key)] for axis in block.axes]
     source, destination = (outside, inside) if inwards else (inside, outside)

@@ -5,10 +5,12 @@ and then reads only the copy, a launch that passes a constant can pass the copy 
 """
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 from xdsl.context import Context
@@ -36,7 +38,7 @@ from ...support.ir.watching import each_rewrite
 from ...support.ir.weights import Weight
 from ...support.tensors.arrays import empty, have_same_bits, raw_bytes
 from ...support.tensors.elements import Array, TensorSpec
-from ..loop.editing import insert_before
+from ..loop.editing import insert_before, stores_zero
 from .strided_copy import copy_strided
 
 _Holders: TypeAlias = Counter[Weight | None]
@@ -49,6 +51,8 @@ class _Packing(NamedTuple):
     nest: ForOp
     source: SSAValue
     buffer: BufferOp
+    clearings: list[ForOp]
+    """The nests before it that only store zeros to the buffer."""
 
 
 def _users(buffer: SSAValue) -> Iterator[Operation]:
@@ -67,12 +71,22 @@ def _packings(kernel: func.FuncOp) -> dict[int, _Packing]:
         if not len(sources) == len(buffers) == len(inputs) - 1 == 1:
             continue
         packs = all(isinstance(op, LoadOp) and nest.is_ancestor(op) for op in _users(sources[0]))
-        fills = all(
-            isinstance(op, StoreOp) == nest.is_ancestor(op) for op in _users(buffers[0].result)
+        earlier = takewhile(partial(operator.is_not, nest), kernel.body.block.ops)
+        clearings = [x for x in earlier if isinstance(x, ForOp) and _clears(x, buffers[0])]
+        others = (
+            x for x in _users(buffers[0].result) if not any(c.is_ancestor(x) for c in clearings)
         )
+        fills = all(isinstance(op, StoreOp) == nest.is_ancestor(op) for op in others)
         if packs and fills and not ops_in(nest, CheckedIndexOp) and not size_names(nest):
-            found[sources[0].index] = _Packing(nest, sources[0], buffers[0])
+            found[sources[0].index] = _Packing(nest, sources[0], buffers[0], clearings)
     return found
+
+
+def _clears(nest: ForOp, buffer: BufferOp) -> bool:
+    leaves = [op for op in nest.walk() if not isinstance(op, ForOp | arith.ConstantOp)]
+    return bool(leaves) and all(
+        isinstance(op, StoreOp) and op.buffer is buffer.result and stores_zero(op) for op in leaves
+    )
 
 
 def _packed(plain: Array, packing: _Packing) -> Array:
@@ -122,8 +136,9 @@ def _taking_packed(kernel: func.FuncOp, positions: tuple[int, ...], name: str) -
     variant.sym_name = StringAttr(name)
     block, packings = variant.body.block, _packings(variant)
     for position in positions:
-        nest, _, buffer = packings[position]
-        Rewriter.erase_op(nest)
+        nest, _, buffer, clearings = packings[position]
+        for op in nest, *clearings:
+            Rewriter.erase_op(op)
         block.erase_arg(block.args[position])
         set_label(packed := block.insert_arg(buffer.result.type, position), label_of(buffer.result))
         Rewriter.replace_op(buffer, [], [packed])

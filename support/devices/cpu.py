@@ -8,7 +8,7 @@ import platform
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,7 +36,8 @@ SYSTEMS = ("linux", "macos", "windows")
 _V2 = "sse2 sse3 ssse3 sse4.1 sse4.2 popcnt"
 _V3 = f"{_V2} avx avx2 fma f16c bmi bmi2 lzcnt movbe"
 _V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
-_FEATURES = {"x86-64": f"{_V4} avxvnni avx512vnni avx512bf16", "arm64": "neon dotprod"}
+_DOT_PRODUCTS = "avxvnni avx512vnni avx512bf16"
+_FEATURES = {"x86-64": f"{_V4} {_DOT_PRODUCTS}", "arm64": "neon dotprod"}
 
 # Code uses these, and so needs them, only where an instruction's record asks for them.
 _GALOIS = "aes pclmul sha gfni vaes vpclmulqdq"
@@ -131,6 +132,12 @@ class Cpu:
         added = sorted({feature for feature in features if not self.has(feature)})
         return dataclasses.replace(self, features=" ".join([*self.features.split(), *added]))
 
+    def plain(self, kept: Collection[str]) -> "Cpu":
+        """With the same vectors and caches, no extension, and only the dot products in `kept`."""
+        dropped = set(_DOT_PRODUCTS.split()).difference(kept)
+        features = " ".join(name for name in self.features.split() if name not in dropped)
+        return dataclasses.replace(self, name=self.architecture, features=features, extensions="")
+
     def named(self) -> "Cpu":
         """With the host's instruction set, if this has none of its own."""
         if self.name:
@@ -217,11 +224,19 @@ def _host_features() -> dict[str, bool]:
         return {}
 
 
+def _request_tiles() -> int:
+    """Linux lets a process use AMX only after it has asked, and may refuse. 0 is its consent.
+
+    Its answer holds for all threads, earlier ones too, and for forked children. It refuses if a
+    thread has an alternate signal stack too small for the tiles. Windows needs no request.
+    """
+    return ctypes.CDLL(None).syscall(_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA)
+
+
 def _host_offers(feature: str) -> bool:
-    """Linux lets a process use AMX only after it has asked, and may refuse."""
     is_present = bool(_host_features().get(feature))
     if is_present and feature.startswith("amx") and _system() == "linux":
-        return ctypes.CDLL(None).syscall(_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA) == 0
+        return _request_tiles() == 0
     return is_present
 
 

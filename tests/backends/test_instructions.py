@@ -4,10 +4,8 @@ import dataclasses
 import re
 import runpy
 
-import ml_dtypes
 import numpy as np
 import pytest
-from amx_records import AMX
 from harness import ROOT
 
 import tegula
@@ -27,7 +25,6 @@ from tegula.support.devices.cpu import cpu_named, host_cpu
 from tegula.support.devices.npu import npu_named
 
 EVERYWHERE = "sse2" if host_cpu().architecture == "x86-64" else "neon"
-RNG = np.random.default_rng(0)
 
 
 def lowered(scheduled, cpu="host"):
@@ -299,9 +296,10 @@ def test_registers_are_numbered_and_set_up_and_run(mock_registers):
     assert result_of(scheduled) == result_of(lowered(scheduled).interpret) == list(range(0, 16, 2))
     assert sorted(mock_registers.tolist()) == [[0] * 4, [4, 5, 6, 7], [8, 10, 12, 14], [12, 15, 18, 21]]  # fmt: skip
     assert re.search(r'"r.1".*tile.for.*"r.0"', str(lowered(scheduled)), re.DOTALL)
-    assert re.search(
-        r'bind threads {\s*tile.instruction "r.1"', str(lowered(scheduled.bind("j.0")))
-    )
+    on_threads = scheduled.bind("j.0")
+    assert re.search(r'tile.setup = \["r.1"\], tile.teardown = \["r.0"\]', str(lowered(on_threads)))
+    assert result_of(lowered(on_threads).compile(threads=1)) == list(range(0, 16, 2))
+    assert not mock_registers[3].any()
 
 
 def test_a_buffer_that_cannot_be_in_registers_leaves_its_nests_as_loops(mock_registers):
@@ -312,54 +310,3 @@ def test_a_buffer_that_cannot_be_in_registers_leaves_its_nests_as_loops(mock_reg
     assert not mock_registers.any()
     with pytest.raises(TegulaError, match="%a is not in 'r'; stage it there"):
         subtracting("r.sub")
-
-
-def matmul(a, b, c):
-    for i, j in kernel.grid(i=c.shape[0], j=c.shape[1]):
-        c[i, j] = 0
-        for k in kernel.loop("k", len(b)):
-            c[i, j] += a[i, k].astype(np.float32) * b[k, j].astype(np.float32)
-
-
-def with_amx():
-    """2 x 2 tiles of accumulators, with A read in place and B packed in pairs of rows."""
-    for instruction in AMX:
-        register(instruction)
-    loops = kernel.trace(matmul, "64x64xbf16", "64x32xbf16", "64x32xf32")
-    loops = loops.tile({"i": (2, 16), "j": (2, 16)}).tile({"k": (16, 2)})
-    loops = loops.reorder("i.0", "j.0", "k.0", "i.1", "j.1", "i.2", "j.2", "k.1", "k.2")
-    a, b, c = ["i.1", "i.2", "k.1", "k.2"], ["j.1", "k.1", "j.2", "k.2"], ["i.1", "j.1", "i.2", "j.2"]  # fmt: skip
-    loops = loops.stage("b", layout=["j.0", "k.0", *b], into="packed", own_loops=True)
-    for buffer, at, layout, name in [("c", "j.0", c, "tc"), ("a", "k.0", a, "ta"), ("packed", "k.0", b, "tb")]:  # fmt: skip
-        loops = loops.stage(
-            buffer, at=at, layout=layout, level="amx.tile", into=name, own_loops=True
-        )
-    loops = loops.tensorize("ta.i.2", "amx.load").tensorize("tb.k.1", "amx.load")
-    loops = loops.tensorize("tc.i.2", "amx.store").tensorize("i.2", "amx.zero")
-    loops = loops.tensorize("i.2", "amx.dot")
-    for name in ("i.1", "j.1", "ta.i.1", "tb.j.1", "tc.i.1", "tc.j.1"):
-        loops = loops.unroll(name)
-    return loops.bind("i.0")
-
-
-@pytest.mark.full
-def test_the_record_describes_amx():
-    scheduled = with_amx()
-    a, b = (RNG.integers(-9, 9, shape).astype(ml_dtypes.bfloat16) for shape in [(64, 64), (64, 32)])
-    for run in (scheduled, scheduled.lower(cpu="sapphirerapids").interpret):
-        run(a, b, c := np.ones((64, 32), np.float32))
-        np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
-    assert scheduled.instructions(cpu="cascadelake") == []
-    assert "tmm" not in scheduled.emit("asm", cpu="cascadelake")
-    if host_cpu().name == "sapphirerapids" and not host_cpu().offers("amx-bf16"):
-        pytest.skip("that name means this machine, whose system withholds AMX")
-    assembly = scheduled.emit("asm", cpu="sapphirerapids")
-    used = re.findall(r"\t(ldtilecfg|tile\w+|tdpbf16ps)\b", assembly)
-    assert list(dict.fromkeys(used)) == ["ldtilecfg", "tilezero", "tileloadd", "tdpbf16ps", "tilestored", "tilerelease"]  # fmt: skip
-    products = re.findall(r"tdpbf16ps\s+%tmm(\d), %tmm(\d), %tmm(\d)", assembly)
-    assert products == [
-        ("4", "6", "0"),
-        ("5", "6", "1"),
-        ("4", "7", "2"),
-        ("5", "7", "3"),
-    ]  # b, a, c

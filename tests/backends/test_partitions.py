@@ -11,7 +11,7 @@ from tegula.dialects.program.module import target_cpu
 from tegula.dialects.task.ops import launches_by_callee
 from tegula.passes.loop.balance import Balance, balance_of
 from tegula.support.devices.cpu import cpu_named
-from tegula.support.tensors.elements import F32, TensorSpec
+from tegula.support.tensors.elements import BF16, F32, TensorSpec
 
 CPU = cpu_named("x86-64-v3")
 
@@ -100,6 +100,16 @@ LAYERS = {
 def test_a_layer_keeps_many_cores_busy(name, cores):
     body, shapes, *least = LAYERS[name]
     assert speedup(body, shapes, f"cascadelake-{cores}cores", cores) >= least[cores == 64]
+
+
+@pytest.mark.parametrize(("name", "least"), [("projection", 40), ("deep projection", 40)])
+def test_tile_registers_keep_many_cores_busy(name, least):
+    _, ((m, k),), *_ = LAYERS[name]
+
+    def body(x):
+        return x.cast(BF16).op("matmul", weight(x, k, 512).cast(BF16))
+
+    assert speedup(body, [(m, k)], "sapphirerapids-64cores", 64) >= least
 
 
 def test_a_product_that_was_compiled_for_two_cores_suits_many():

@@ -116,6 +116,8 @@ def _summary(contents: Contents, tables: Tables | None, given: Sequence[Port]) -
         yield f"{len(buffers)} buffers{''.join(arenas)}"
     if exports := tables and tables.exports:
         yield f"{exports.kernel_count} native kernels for {exports.cpu}: {exports.cpu.features}"
+    if fallback := tables and tables.fallback:
+        yield f"the same again, without extensions: {fallback.cpu.features}"
 
 
 def _loading(archive: Archive, tables: Tables | None) -> str:
@@ -124,6 +126,8 @@ def _loading(archive: Archive, tables: Tables | None) -> str:
     if not (tables and tables.runs_alone):
         return "loads from its IR"
     reason = tables.exports and tables.exports.cpu.why_not_here()
+    if reason and tables.fallback and not tables.fallback.cpu.why_not_here():
+        return f"loads from its tables, with its slower kernels: {reason}"
     return f"is compiled again here: {reason}" if reason else "loads from its tables"
 
 

@@ -4,18 +4,40 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import I64, ArrayAttr, DenseArrayBase, IndexType, StringAttr, i64
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.utils.hints import isa
 
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import is_buffer, spec_of
+from ....support.ir.locations import error_at
 from .catalog import find_instruction, instruction_named
 from .meaning import WindowLayout
 from .record import Instruction, Operand
 
 _IN_MEMORY = -1
+# Of a loop on threads: the instructions that a thread runs before and after a range of iterations.
+BRACKETS = SETUP, TEARDOWN = "tile.setup", "tile.teardown"
+
+
+def bracket_names(loop: Operation, key: str) -> list[str]:
+    if (attribute := loop.attributes.get(key)) is None:
+        return []
+    if not isa(attribute, ArrayAttr[StringAttr]):
+        raise error_at(loop, f"'{key}' must list the names of instructions, but is {attribute}")
+    return [name.data for name in attribute]
+
+
+def bracket_ops(loop: Operation, key: str) -> "list[InstructionOp]":
+    """They are in no block."""
+    ops = list(map(InstructionOp, bracket_names(loop, key)))
+    for op in ops:
+        op.location = loop.location
+        if op.instruction.meaning is not None:
+            raise error_at(loop, f"'{key}' names '{op.callee.data}', which needs operands")
+    return ops
 
 
 class Argument(NamedTuple):

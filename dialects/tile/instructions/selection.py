@@ -17,7 +17,7 @@ from ..memory import AccessOp
 from .catalog import instruction_named, name_of
 from .matching import Region, marked_regions, misplacement
 from .meaning import WindowLayout
-from .op import InstructionOp
+from .op import BRACKETS, InstructionOp, bracket_ops
 from .record import Form, HasFeatures, Instruction, Registers
 
 
@@ -60,6 +60,8 @@ def uses_in(kernel: Operation, device: HasFeatures) -> list[Use]:
     """The instructions that really run, before or after `lower-instructions`."""
     selection = Selection(kernel, device)
     uses = [use_of(op, device) for op in ops_in(kernel, InstructionOp)]
+    around = (op for each in kernel.walk() for key in BRACKETS for op in bracket_ops(each, key))
+    uses += (use_of(op, device) for op in around)
     uses += (choice.use for choice in selection.chosen.values())
     brackets = (each for registers in selection.registers.values() for each in registers.brackets)
     uses += (use_of(InstructionOp(each.name), device) for each in brackets)
