@@ -43,6 +43,7 @@ OWN_PASSES = {
     "recognize": ("..passes.graph.recognize", "Recognize"),
     "decompose": ("..passes.graph.decompose", "Decompose"),
     "simplify": ("..passes.graph.simplify", "Simplify"),
+    "winograd": ("..passes.graph.winograd", "UseWinograd"),
     "assign-layouts": ("..passes.graph.layouts", "AssignLayouts"),
     "merge-siblings": ("..passes.graph.siblings", "MergeSiblings"),
     "fold-constants": ("..passes.graph.fold_constants", "FoldConstants"),

@@ -21,11 +21,12 @@ from .tile_gemm import schedule_tile_gemm
 from .transposes import schedule_transposition
 from .weight_only import is_weight_only_product, schedule_weight_only
 from .windows import schedule_windows
+from .winograd import is_winograd, schedule_winograd
 
 
 def _covers(kernel: Kernel) -> bool:
     kernel = block_attention(kernel)
-    kinds = is_blocked_attention, is_weight_only_product, schedule_transposition
+    kinds = is_blocked_attention, is_weight_only_product, is_winograd, schedule_transposition
     has_nest = matmul_nest(kernel.function) or window_nests(kernel.function)
     return bool(has_nest) or any(is_kind(kernel) for is_kind in kinds)
 
@@ -54,6 +55,11 @@ def _with_main_stage(
             return schedule_weight_only(kernel, cpu, weights)
         except TegulaError as refusal:
             remark(function, f"this product gets only the generic schedule: {refusal.message}")
+    elif is_winograd(kernel):
+        try:
+            return schedule_winograd(kernel, cpu)
+        except TegulaError as refusal:
+            remark(function, f"this convolution gets only the generic schedule: {refusal.message}")
     elif matmul := labelled_matmul(kernel, BUFFERS):
         asked = get_record(function, PARAMETERS, Blocking)
         # Parameters are those of vectors, so a tuned matmul stays what was measured.

@@ -17,7 +17,11 @@ CPU = Target(
     name="cpu",
     schema_version=SCHEMA_VERSION,
     operators=every_type,
-    stages={"partition": ["partition-experts"], "streams": ["assign-streams", "order-exchanges"]},
+    stages={
+        "partition": ["partition-experts"],
+        "algorithms": ["winograd"],
+        "streams": ["assign-streams", "order-exchanges"],
+    },
     schedules=_schedules,
     sources=CPU_SOURCES,
     certificate=Path(__file__).with_name("cpu.json"),

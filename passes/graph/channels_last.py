@@ -15,6 +15,7 @@ from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.pooling import ReduceWindow
 from ...dialects.ccuo.operators.reductions import Reduce
 from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, Transpose
+from ...dialects.ccuo.operators.winograd import WinogradConv
 from ...dialects.ccuo.windows import SlidingWindow, Sweep
 from ...dialects.tile.scalars import identity
 from ...support.maths.shapes import with_axis
@@ -112,6 +113,8 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
             window = contract.window(x.shape, operands[1].shape)
             multiplier = result.shape[1] // x.shape[1]
             return StoredForm([0], lambda t: _depthwise(t[0], t[1], window, multiplier, storage))
+        case WinogradConv(channels_last=False) if not storage.block:
+            return using(replace(contract, channels_last=True))
         case ReduceWindow(combiner) if x.element.is_float or combiner in ("add", "mul"):
             window, fill = contract.window(x.shape), identity(combiner, x.element)
             return StoredForm(

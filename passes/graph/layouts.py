@@ -19,6 +19,7 @@ from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.layouts import BLOCKED, CHANNELS_LAST, PLAIN
 from ...dialects.ccuo.operators.shape import Broadcast
+from ...dialects.ccuo.operators.winograd import WinogradConv
 from ...dialects.ccuo.ops import OperatorOp, contract_of
 from ...dialects.ccuo.region_ops import FusionOp
 from ...support.errors import TegulaError, unknown
@@ -116,7 +117,8 @@ class AssignLayouts(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         convolutions: dict[Block, list[OperatorOp]] = {}
         for each in ops_in(op, OperatorOp) if self.layout != PLAIN else ():
-            if each.CONTRACT is Conv and each.parent and not isinstance(each.parent_op(), FusionOp):
+            is_convolution = each.CONTRACT in (Conv, WinogradConv)
+            if is_convolution and each.parent and not isinstance(each.parent_op(), FusionOp):
                 convolutions.setdefault(each.parent, []).append(each)
         for block, own in convolutions.items():
             dense = {each: filters for each in own if (filters := _filters(each))}
@@ -134,5 +136,7 @@ class AssignLayouts(ModulePass):
 def _filters(op: OperatorOp) -> int:
     """In each group; 0 for a depthwise convolution, which has no preference."""
     conv, (filters, channels, *_) = op.contract, op.operand_specs[1].shape
-    assert isinstance(conv, Conv)
+    if not isinstance(conv, Conv):
+        panels, *_, width = op.operand_specs[1].shape
+        return panels * width
     return 0 if conv.groups > 1 and channels == 1 else typical(filters) // conv.groups

@@ -22,6 +22,7 @@ Operators: TypeAlias = "Mapping[str, Collection[str]] | Callable[[type[Contract]
 
 _STAGES: Mapping[str, Sequence[str]] = {
     "partition": (),
+    "algorithms": (),
     "place": (),
     "shape": (),
     "fuse": ("fuse",),
@@ -121,6 +122,7 @@ class Target:
         cse = "cse{lowered=false}"
         passes = [
             *["recognize", *narrowing, *own["partition"], "decompose{keep=conv}"],
+            *own["algorithms"],
             f"assign-layouts{{{layouts}}}" if layouts else "assign-layouts",
             *["decompose", "simplify", "fold-constants", cse, "merge-siblings"],
             *[*own["place"], "use-tuning", *own["shape"], cse, *own["fuse"]],

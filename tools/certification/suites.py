@@ -15,6 +15,7 @@ from ...dialects.ccuo import contracts
 from ...dialects.ccuo.contract import Contract, Draw, Fusion
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.fused import Fused, FusedLinearNorm
+from ...dialects.ccuo.operators.winograd import WinogradConv, planes_by_panel
 from ...dialects.ccuo.ops import contract_named
 from ...passes.targets.declaration import Target
 from ...support.tensors.elements import (
@@ -94,6 +95,15 @@ def _gated(draw: Draw) -> Specimen:
     return Specimen(contract_named("fused_gated_mlp")(), [draw((67, 136)), *weights], [1, 2, 3])
 
 
+def _winograd(shape: Shape, size: Shape, block: int) -> _Maker:
+    def make(draw: Draw) -> Specimen:
+        w = draw((2, 3, 3, shape[3], 32))
+        contract = WinogradConv(size, block, channels_last=True)
+        return Specimen(contract, [draw(shape), w, planes_by_panel(w)], [1, 2])
+
+    return make
+
+
 def _graph(
     write: Callable[..., Sequence[Tensor]], *shapes: Shape, weights: Sequence[int]
 ) -> _Maker:
@@ -144,6 +154,8 @@ def _stress() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
         ([(9, 70, 7, 7), (66, 70, 1, 1)], {}),
     ):
         yield "conv", "matmul", common, plain("conv", *shapes, weights=[1], **options)
+    for sizes in ((3, 16, 20, 70), (13, 17), 24), ((1, 16, 16, 128), (14, 14), 49):
+        yield "winograd_conv", "winograd_conv", [F32], _winograd(*sizes)
     for name in ("attention", "flash_attention"):
         yield name, name, floats, attention(name, (2, 3, 77, 40), (2, 3, 131, 40))
         yield name, name, floats, attention(name, (1, 4, 150, 64), (1, 2, 150, 64), causal=True)
@@ -174,6 +186,8 @@ def _general() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
     yield "matmul", "matmul", [F32], _with_sizes(product, 131)
     yield "matmul", "matmul", [F32], _with_sizes(product, 67, 259, 131)
     yield "conv", "matmul", [F32], _with_sizes(conv, 2, 17, 23)
+    make = _with_sizes(_winograd((3, 16, 20, 70), (13, 17), 24), 3)
+    yield "winograd_conv", "winograd_conv", [F32], make
     for queries in (3, 77):
         make = attention("attention", (2, 4, queries, 40), (2, 2, 131, 40), causal=True)
         yield "attention", "attention", [F32], _with_sizes(make, queries, 131)

@@ -70,6 +70,7 @@ _OPERATORS = {
     "streaming": "causal_conv1d linear_attention",
     "transcendental": "acos acosh asin asinh atan atan2 atanh cosh exp2 expm1 log1p log2 sinh tan",
     "warping": "affine_grid deform_conv grid_sample",
+    "winograd": "winograd_conv",
 }
 
 FAMILY_OF = {name: family for family, names in _OPERATORS.items() for name in names.split()}
