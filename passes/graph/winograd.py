@@ -49,7 +49,7 @@ _MOST_REPETITION = 0.25
 
 
 @dataclass(frozen=True)
-class _Layer:
+class _Tiling:
     """`positions` and `tiles` are those of the whole batch, and may be sizes."""
 
     positions: int
@@ -148,11 +148,13 @@ def _rewritten(op: OperatorOp, window: SlidingWindow, cpu: Cpu) -> Tensor:
     if channels < LEAST_CHANNELS:
         raise Decline(f"the tolerance needs {LEAST_CHANNELS} channels, and it has {channels}")
     tiles = x.shape[0] * math.prod(ceil_div(n, 2) for n in window.positions)
-    layer = _Layer(x.shape[0] * math.prod(window.positions), tiles, channels, filters, cpu)
-    if not typical(tiles) or layer.gain() < _LEAST_GAIN:
+    tiling = _Tiling(x.shape[0] * math.prod(window.positions), tiles, channels, filters, cpu)
+    if not typical(tiles) or tiling.gain() < _LEAST_GAIN:
         raise Decline(f"{typical(tiles)} tiles on {cpu.cores} cores do not repay the transforms")
-    operands = [graph.constant(each) for each in _weights(weights, layer.width)]
-    return graph.apply(WinogradConv(window.positions, layer.block), _covering(x, window), *operands)
+    operands = [graph.constant(each) for each in _weights(weights, tiling.width)]
+    return graph.apply(
+        WinogradConv(window.positions, tiling.block), _covering(x, window), *operands
+    )
 
 
 @dataclass(frozen=True)
