@@ -14,6 +14,7 @@ from .amx import SIDE, UNITS, TileUnit
 from .instructions import DOT_BF16, DOT_I8, DOT_I8_UI8, DOT_I16, DOT_UI8_I8, VECTOR_OPS_PER_CYCLE
 
 LEAST_RUN = 8  # Steps of K that repay finding their rows of A anew.
+_LEAST_PLAIN_RUN = 3  # Without dot products, for which a step is less work: a row of a 3x3 window.
 _COPIED_BYTES_PER_CYCLE = 16  # Within L2.
 # A plain loop of 2 x 2 tiles on operands in L2 reached 1,150 GFLOP/s on a Sapphire Rapids core.
 _SHARE_OF_TILE_RATE = 0.5
@@ -133,7 +134,8 @@ def copies_a(nest: MatmulNest, method: ProductMethod) -> bool:
     if not nest.is_direct:
         return False
     (a,) = nest.a
-    is_broken = a.run != nest.k and (a.run < LEAST_RUN or a.run % method.group != 0)
+    least = LEAST_RUN if method.instruction else _LEAST_PLAIN_RUN
+    is_broken = a.run != nest.k and (a.run < least or a.run % method.group != 0)
     is_scattered = method.instruction is not None and not a.is_contiguous
     return a.element.bits < method.element.bits or is_broken or is_scattered
 

@@ -18,7 +18,7 @@ from .blocking import SPACE, Blocking
 from .gemm import BUFFERS, schedule_gemm
 from .multiplying import product_rate, tile_unit_for
 from .tile_gemm import schedule_tile_gemm
-from .transposes import schedule_transposition
+from .transposes import has_transposition, schedule_transpositions
 from .weight_only import is_weight_only_product, schedule_weight_only
 from .windows import schedule_windows
 from .winograd import is_winograd, schedule_winograd
@@ -26,7 +26,7 @@ from .winograd import is_winograd, schedule_winograd
 
 def _covers(kernel: Kernel) -> bool:
     kernel = block_attention(kernel)
-    kinds = is_blocked_attention, is_weight_only_product, is_winograd, schedule_transposition
+    kinds = is_blocked_attention, is_weight_only_product, is_winograd, has_transposition
     has_nest = matmul_nest(kernel.function) or window_nests(kernel.function)
     return bool(has_nest) or any(is_kind(kernel) for is_kind in kinds)
 
@@ -37,7 +37,7 @@ def _scheduled(
     main = functools.partial(_with_main_stage, cpu=cpu, reassociate=reassociate, weights=weights)
     if banded := schedule_in_bands(kernel, cpu, main, reassociate=reassociate):
         return banded
-    result = schedule_windows(main(kernel) or kernel, cpu)
+    result = schedule_transpositions(schedule_windows(main(kernel) or kernel, cpu))
     return None if result is kernel else result
 
 
@@ -74,7 +74,7 @@ def _with_main_stage(
             if asked:
                 raise
             remark(function, f"this matmul gets only the generic schedule: {refusal.message}")
-    return schedule_transposition(kernel)
+    return None
 
 
 SCHEDULES = Schedules(_scheduled, _covers, SPACE, block_attention, product_rate)

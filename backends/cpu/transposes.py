@@ -1,4 +1,4 @@
-"""The CPU's schedule for a kernel that reads across the rows that it writes along.
+"""The CPU's schedule for a nest that reads across the rows that it writes along.
 
 for i.0, j.0                    a block whose cache lines are used whole, on both sides
   for i.1
@@ -6,6 +6,8 @@ for i.0, j.0                    a block whose cache lines are used whole, on bot
 """
 
 import math
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,6 +16,7 @@ from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import AccessOp, LoadOp, StoreOp
 from ...dialects.tile.work import MIN_THREADED_WORK
+from ...passes.loop.editing import is_plain
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import NEAR_BYTES, PIECE
 from ...support.errors import TegulaError
@@ -69,13 +72,29 @@ def transposed(kernel: Kernel, found: Transposition, *, is_threaded: bool = Fals
     return kernel.vectorize(f"{j}.1").unroll(f"{i}.2")
 
 
-def schedule_transposition(kernel: Kernel) -> Kernel | None:
-    """None unless the kernel is one large transposition."""
-    nests = [op for op in kernel.function.body.ops if isinstance(op, ForOp)]
+def _iterations(nest: ForOp) -> float:
     # Each on its own: the product of many clamped sizes has exponentially many terms.
-    trips = [upper_bound(loop.trips) for loop in ops_in(kernel.function, ForOp)]
-    count = math.prod(trips) if all(trips) else 0
-    if len(nests) == 1 and count >= _LEAST_ELEMENTS and (found := transposition_in(nests[0])):
+    trips = [upper_bound(loop.trips) for loop in ops_in(nest, ForOp)]
+    return math.prod(trips) if all(trips) else 0
+
+
+def _large_transpositions(kernel: Kernel) -> Iterator[tuple[Transposition, float]]:
+    """Those that have no schedule yet and share no label, each with its number of elements."""
+    labels = Counter(loop.label for loop in ops_in(kernel.function, ForOp))
+    for nest in (op for op in kernel.function.body.ops if isinstance(op, ForOp) and is_plain(op)):
+        is_apart = all(labels[loop.label] == 1 for loop in ops_in(nest, ForOp))
+        count = _iterations(nest)
+        if is_apart and count >= _LEAST_ELEMENTS and (found := transposition_in(nest)):
+            yield found, count
+
+
+def has_transposition(kernel: Kernel) -> bool:
+    return any(_large_transpositions(kernel))
+
+
+def schedule_transpositions(kernel: Kernel) -> Kernel:
+    """Other nests are left as they are."""
+    for found, count in list(_large_transpositions(kernel)):
         with suppress(TegulaError):
-            return transposed(kernel, found, is_threaded=count >= MIN_THREADED_WORK)
-    return None
+            kernel = transposed(kernel, found, is_threaded=count >= MIN_THREADED_WORK)
+    return kernel

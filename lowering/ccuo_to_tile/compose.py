@@ -24,8 +24,6 @@ from ...support.ir.locations import blaming, error_at
 from ...support.maths.affine import Affine
 from ...support.maths.row_major import any_index
 
-BORDER = "border"
-
 
 def _epilogue(anchor: OperatorOp, ops: Sequence[Operation]) -> set[SSAValue] | None:
     """The values that follow from `anchor`, if each element needs just one of the anchor's.
@@ -132,7 +130,7 @@ def _trace(
     for op in (op for op in ops if op is not anchor):
         if pad := frame_of(op):
             (x,), (padded,) = op.operands, op.results
-            with dsl.origin(op.location), dsl.prefixed(f"{BORDER}."):
+            with dsl.origin(op.location):
                 if streamed:
                     for index in pad.border(spec_of(x)):
                         composition.write(padded, index, pad.fill(spec_of(x)))

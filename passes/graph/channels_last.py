@@ -20,7 +20,7 @@ from ...dialects.ccuo.windows import SlidingWindow, Sweep
 from ...dialects.tile.scalars import identity
 from ...support.maths.shapes import with_axis
 from ...support.sizes import is_static, larger
-from ...support.tensors.elements import Shape
+from ...support.tensors.elements import Shape, TensorSpec
 
 T = TypeVar("T")
 Tensors: TypeAlias = Sequence[Tensor]
@@ -31,6 +31,8 @@ class ChannelLayout:
     """NHWC, or with a `block` NC1HWC0. Channels that the block does not divide are one block."""
 
     block: int = 0
+    thin: int = 1
+    """Groups of up to this many filters would each fill only a part of a vector."""
 
     def lanes(self, channels: int) -> int:
         return self.block if self.block and channels % self.block == 0 else channels
@@ -108,17 +110,18 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
     match contract:
         case Conv(groups=groups) if groups == 1 or operands[1].shape[1] != 1:
             window = contract.window(x.shape, operands[1].shape)
-            return StoredForm([0], lambda t: _convolved(t[0], t[1], window, groups, storage))
+            write = _weighted if _is_thin(operands[1], groups, storage) else _convolved
+            return StoredForm([0], lambda t: write(t[0], t[1], window, groups, storage))
         case Conv() | DepthwiseConv() if keeps_blocks:
             window = contract.window(x.shape, operands[1].shape)
-            multiplier = result.shape[1] // x.shape[1]
-            return StoredForm([0], lambda t: _depthwise(t[0], t[1], window, multiplier, storage))
+            return StoredForm([0], lambda t: _weighted(t[0], t[1], window, x.shape[1], storage))
         case WinogradConv(channels_last=False) if not storage.block:
             return using(replace(contract, channels_last=True))
         case ReduceWindow(combiner) if x.element.is_float or combiner in ("add", "mul"):
             window, fill = contract.window(x.shape), identity(combiner, x.element)
             return StoredForm(
-                [0], lambda t: _combined(_taps(t[0], window, fill, storage), window, combiner)
+                [0],
+                lambda t: _combined(_taps(t[0], window, fill, storage), window.kernel, combiner),
             )
         case Reduce(combiner, axes) if axes == tuple(range(2, rank)):
             over = Reduce(combiner, tuple(storage.axis(axis, rank) for axis in axes))
@@ -148,6 +151,13 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
             return using(contract, everything)
         case _:
             return None
+
+
+def _is_thin(w: TensorSpec, groups: int, storage: ChannelLayout) -> bool:
+    """Whether several groups should share a vector. Integers gain more from dot products."""
+    if groups == 1 or storage.block or not (w.element.is_float and w.is_static):
+        return False
+    return w.shape[1] <= w.shape[0] // groups <= storage.thin
 
 
 def _padding_after(sweep: Sweep) -> int:
@@ -201,19 +211,32 @@ def _taps(x: Tensor, window: SlidingWindow, fill: float, storage: ChannelLayout)
     return _windows(_padded(x, window, fill, storage), window)
 
 
-def _combined(taps: Tensor, window: SlidingWindow, combiner: str) -> Tensor:
+def _combined(taps: Tensor, kernel: Shape, combiner: str) -> Tensor:
     channels = taps.spec.rank - 1
-    return taps.apply(Reduce(combiner, tuple(range(channels - len(window.sweeps), channels))))
+    return taps.apply(Reduce(combiner, tuple(range(channels - len(kernel), channels))))
 
 
-def _depthwise(
-    x: Tensor, w: Tensor, window: SlidingWindow, multiplier: int, storage: ChannelLayout
+def _weighted(
+    x: Tensor, w: Tensor, window: SlidingWindow, groups: int, storage: ChannelLayout
 ) -> Tensor:
+    """A convolution as a sum over its windows, with the filters of all groups side by side.
+
+    The channels of a group, if it has several, are one more axis of taps. It is before the last,
+    along which neighbouring windows share their loads.
+    """
     element, taps = accumulator_for(x.element), _taps(x, window, 0, storage)
-    lanes = x.shape[-1] * multiplier
-    if multiplier != 1:
-        repeated = taps.reshape((*taps.shape, 1)).broadcast((*taps.shape, multiplier))
-        taps = repeated.reshape((*taps.shape[:-1], lanes))
-    weights = w.reshape((-1, lanes, window.taps)).transpose((0, 2, 1)).cast(element)
-    weights = weights.reshape((-1, *[1] * len(window.sweeps), *window.kernel, lanes))
-    return _combined(taps.cast(element) * weights, window, "add")
+    *outer, last = range(taps.spec.rank - 1)
+    channels = storage.whole_channels(x).shape[-1] // groups
+    filters, kernel = w.spec.count // (groups * channels * window.taps), window.kernel
+    if channels != 1:
+        split = taps.reshape((*taps.shape[:-1], groups, channels))
+        taps = split.transpose((*outer, last + 2, last, last + 1))
+        w = w.reshape((groups * filters, channels, -1, kernel[-1])).transpose((0, 2, 1, 3))
+        kernel = (*kernel[:-1], channels, kernel[-1])
+    if filters != 1:
+        repeated = taps.reshape((*taps.shape, 1)).broadcast((*taps.shape, filters))
+        taps = repeated.reshape((*taps.shape[:-1], taps.shape[-1] * filters))
+    lanes = taps.shape[-1]
+    weights = w.reshape((-1, lanes, math.prod(kernel))).transpose((0, 2, 1)).cast(element)
+    weights = weights.reshape((-1, *[1] * len(window.sweeps), *kernel, lanes))
+    return _combined(taps.cast(element) * weights, kernel, "add")

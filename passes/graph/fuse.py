@@ -13,9 +13,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ...dialects.ccuo.contract import Contract, Fusion
+from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.shape import Concat, Pad
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
@@ -25,7 +24,7 @@ from ...support.ir.watching import each_rewrite, explain
 from ..loop.schedule_catalog import PARAMETERS, scheduled_by_users
 from .editing import graph_before
 from .grouping import dissolve, fusion_of, operands_first, sort_topologically
-from .nests import MAX_NEST_OPS, Nest, Nesting, fusion_class
+from .nests import MAX_NEST_OPS, Nest, Nesting, fusion_class, reduces_windows
 from .rules import Switched
 
 _MOST_STAGES = 8
@@ -37,8 +36,8 @@ def _class_on_host(op: Operation) -> Fusion | None:
     return None if DEVICE in op.attributes else fusion_class(op)
 
 
-def _has(ops: Iterable[Operation], contract: type[Contract]) -> bool:
-    return any(isinstance(op, OperatorOp) and op.CONTRACT is contract for op in ops)
+def _is_matmul(op: Operation) -> bool:
+    return isinstance(op, OperatorOp) and op.CONTRACT is Matmul
 
 
 def _divide(fusion: FusionOp) -> None:
@@ -76,12 +75,11 @@ class _Chains:
 
         A schedule can then compute that image in bands, which stay in the cache.
         """
-        for nest in (each for each in self._chain_of if _has(each.own, Matmul)):
+        for nest in (each for each in self._chain_of if _is_matmul(each.own[0])):
             user, *others = self._consumers(nest) or [None]
-            if others or not user or user.kind != Fusion.REDUCTION:
+            if others or not user or not reduces_windows(user.own[0]):
                 continue
-            is_free = len(self._chain_of[user]) == 1 and self._is_open([nest], user)
-            if is_free and _has(user.inlined, SlidingWindows):
+            if len(self._chain_of[user]) == 1 and self._is_open([nest], user):
                 self._join([nest], [user])
 
     def join_users(self) -> None:

@@ -1,10 +1,12 @@
 """Chooses how each image is stored, with the fewest conversions.
 
 The back end names the layout that its convolutions want. Inputs and outputs are plain, and so are
-the operands of operators that have no other form. All others may take either side.
+the operands of operators that have no other form. All others may take either side, though a
+depthwise or grouped convolution has a preference.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -18,7 +20,7 @@ from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.layouts import BLOCKED, CHANNELS_LAST, PLAIN
-from ...dialects.ccuo.operators.shape import Broadcast
+from ...dialects.ccuo.operators.shape import Broadcast, Transpose
 from ...dialects.ccuo.operators.winograd import WinogradConv
 from ...dialects.ccuo.ops import OperatorOp, contract_of
 from ...dialects.ccuo.region_ops import FusionOp
@@ -33,6 +35,9 @@ from .min_cut import least_cut
 
 _CONVERSION = 1 << 64  # One weighs more than any number of bytes, which only decide ties.
 _OUTSIDE = None  # Whatever needs the plain layout.
+_INSIDE = "stored"  # Whatever needs the other.
+_LEAST_CHANNELS = 8  # To fill a vector.
+_LARGE_WINDOW = 32  # With more taps, a depthwise convolution is several times slower by planes.
 
 
 def _is_free(value: SSAValue) -> bool:
@@ -41,6 +46,9 @@ def _is_free(value: SSAValue) -> bool:
         shape = spec_of(source := value.owner.operands[0]).shape
         aligned = (1,) * (spec_of(value).rank - len(shape)) + shape
         return isinstance(source.owner, ConstantOp) or is_the_same_in_all(aligned)
+    rank = spec_of(value).rank
+    if contract_of(value) == Transpose((0, rank - 1, *range(1, rank - 1))):
+        return True  # Its conversion undoes it.
     return isinstance(value.owner, ConstantOp) or is_the_same_in_all(spec_of(value).shape)
 
 
@@ -52,9 +60,11 @@ class _Assignment:
             if form := form_of(op.contract, op.operand_specs, storage):
                 self._forms[op] = form
 
-    def chosen(self, wanting: list[Operation], refusing: list[Operation]) -> list[Operation]:
+    def chosen(self, wanting: list[Operation], gains: Mapping[Operation, int]) -> list[Operation]:
         """The operators that work on the other layout, in program order."""
-        inside = least_cut(self._groups(), {*wanting} & self._forms.keys(), {_OUTSIDE, *refusing})
+        preferences = [({op, _INSIDE}, gains[op]) for op in gains if op in self._forms]
+        groups: list[tuple[Collection[object], int]] = [*self._groups(), *preferences]
+        inside = least_cut(groups, {_INSIDE, *self._forms.keys() & wanting}, {_OUTSIDE})
         return [op for op in self._forms if op in inside]
 
     def _groups(self) -> Iterator[tuple[set[Operation | None], int]]:
@@ -101,6 +111,7 @@ class AssignLayouts(ModulePass):
 
     `layout` is NHWC, NC1HWC0 with channels in blocks of `block`, or ND. It is asked for by each
     convolution with at least `filters` filters in a group, which then is a matmul of its windows.
+    Groups of no more filters than that are instead computed side by side, as depthwise ones are.
     """
 
     name = "assign-layouts"
@@ -121,12 +132,11 @@ class AssignLayouts(ModulePass):
             if is_convolution and each.parent and not isinstance(each.parent_op(), FusionOp):
                 convolutions.setdefault(each.parent, []).append(each)
         for block, own in convolutions.items():
-            dense = {each: filters for each in own if (filters := _filters(each))}
-            wanting: list[Operation] = [x for x in dense if dense[x] >= self.filters]
-            assignment = _Assignment(
-                block, ChannelLayout(self.block if self.layout == BLOCKED else 0)
-            )
-            chosen = assignment.chosen(wanting, [x for x in dense if dense[x] < self.filters])
+            wanting: list[Operation] = [x for x in own if _filters(x) >= max(self.filters, 1)]
+            gains: dict[Operation, int] = {x: _gain(x) for x in own if x not in wanting}
+            storage = ChannelLayout(self.block if self.layout == BLOCKED else 0, self.filters)
+            assignment = _Assignment(block, storage)
+            chosen = assignment.chosen(wanting, gains)
             for each in each_rewrite("convert", chosen):
                 assignment.rewrite(each)
         if convolutions:
@@ -134,9 +144,17 @@ class AssignLayouts(ModulePass):
 
 
 def _filters(op: OperatorOp) -> int:
-    """In each group; 0 for a depthwise convolution, which has no preference."""
+    """In each group; 0 for a depthwise convolution."""
     conv, (filters, channels, *_) = op.contract, op.operand_specs[1].shape
     if not isinstance(conv, Conv):
         panels, *_, width = op.operand_specs[1].shape
         return panels * width
     return 0 if conv.groups > 1 and channels == 1 else typical(filters) // conv.groups
+
+
+def _gain(op: OperatorOp) -> int:
+    """What vectors across its groups are worth to it: a tie, or else a conversion on each side."""
+    filters, *window = map(typical, op.operand_specs[1].shape)
+    if filters < _LEAST_CHANNELS:
+        return 0
+    return _CONVERSION // 2 + (2 * _CONVERSION if math.prod(window) > _LARGE_WINDOW else 0)

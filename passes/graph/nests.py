@@ -18,8 +18,9 @@ from ...dialects.ccuo.bindings import Bindings
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.operators.casts import Cast
-from ...dialects.ccuo.operators.shape import Pad
-from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.operators.reductions import Reduce
+from ...dialects.ccuo.operators.shape import Pad, Transpose
+from ...dialects.ccuo.ops import OperatorOp, contract_of
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import used_by
 from ...support.ir.watching import explain
@@ -48,6 +49,20 @@ def frame_of(op: Operation) -> Pad | None:
     if not isinstance(op, OperatorOp) or op.annotations:
         return None
     return op.contract if isinstance(op.contract, Pad) and op.contract.is_frame else None
+
+
+def reduces_windows(op: Operation) -> bool:
+    """Whether it takes [N, *positions, *taps, C] to [N, *positions, C], as pooling does."""
+    if not isinstance(op, OperatorOp) or not isinstance(reduce := op.contract, Reduce):
+        return False
+    channels = spec_of(op.operands[0]).rank - 1
+    first = channels - len(reduce.axes)
+    return 2 <= first < channels and reduce.axes == tuple(range(first, channels))
+
+
+def _moves_last_axis(op: Operation) -> bool:
+    view = contract_of(op.results[0])
+    return isinstance(view, Transpose) and view.permutation[-1] != len(view.permutation) - 1
 
 
 @dataclass(eq=False)
@@ -185,6 +200,8 @@ class Nesting:
             return "is neither pointwise nor a one-to-one view"
         if op in self._frames and not self._frames.isdisjoint(group):
             return "would be its second pad"
+        if reduces_windows(group[0]) and _moves_last_axis(op):
+            return "would scatter the channels, which is slower than a transposition"
         if op in self._owner:
             return "is in another fusion already"
         others = [x.owner for x in op.operands if x.owner not in group]

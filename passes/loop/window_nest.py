@@ -32,7 +32,7 @@ class WindowNest:
     update: StoreOp
     image: LoadOp
     multiplier: int
-    """How many channels of the result in a row read the same one of the image."""
+    """How many channels of the result in a row read the same element: a group's filters."""
 
     @property
     def loops(self) -> list[ForOp]:
@@ -75,12 +75,12 @@ def _slides(load: LoadOp, positions: list[ForOp], taps: list[ForOp]) -> bool:
 
 
 def _multiplier(load: LoadOp, channel: ForOp) -> int | None:
-    """None unless it reads the image's channels in order, each for that many iterations."""
+    """None unless it reads close channels in order, each for that many iterations."""
     if (stride := load.position.stride(channel.index)) is not None:
         return 1 if stride == 1 else None
     for times in (n for n in range(2, _MOST_MULTIPLIER + 1) if channel.trips % n == 0):
         read, again = Affine.of(Var("read", channel.trips // times)), Affine.of(Var("again", times))
         position = load.position.substitute({channel.index: read * times + again})
-        if position.stride("read") == 1 and not position.uses("again"):
+        if position.stride("read") in range(1, 2 * times) and not position.uses("again"):
             return times
     return None

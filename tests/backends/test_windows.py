@@ -40,6 +40,10 @@ def depthwise(channels, kernel, multiplier=1, **steps):
     return write
 
 
+def grouped(channels, filters, kernel, groups, **steps):
+    return lambda x: conv(expanded(x, channels), filters, kernel, groups, **steps)
+
+
 def pooled(name, channels, **options):
     return lambda x: expanded(x, channels).op(name, **options).transpose((0, 2, 3, 1))
 
@@ -68,6 +72,8 @@ CEILING = {"kernel_shape": (3, 3), "strides": (2, 2), "pads": SAME, "ceil_mode":
         (depthwise(19, (3, 3), pads=SAME), (2, 8, 5, 11), F32),
         (pooled("max_pool", 16, **CEILING), (1, 8, 8, 10), F32),
         (depthwise(12, (3,), 3, strides=(2,), pads=(1, 1)), (1, 8, 29), U8),
+        (grouped(15, 20, (3, 2), 5, **UNEVEN), (1, 8, 6, 9), F32),
+        pytest.param(grouped(24, 24, (3,), 3, pads=(1, 1)), (2, 8, 19), BF16, marks=full),
         pytest.param(depthwise(32, (5, 4), 2, **UNEVEN), (1, 8, 9, 16), BF16, marks=full),
         pytest.param(depthwise(24, (31,), pads=(15, 15)), (2, 8, 47), F32, marks=full),
         pytest.param(depthwise(17, (2, 3, 2)), (1, 8, 3, 7, 9), I8, marks=full),
@@ -76,6 +82,14 @@ CEILING = {"kernel_shape": (3, 3), "strides": (2, 2), "pads": SAME, "ceil_mode":
 )
 def test_windows_with_tails_on_every_axis(write, shape, element, cpu):
     assert_is_right(write, TensorSpec(shape, element), [shape], "window.c.1", cpu=cpu)
+
+
+def test_a_large_window_on_plain_images_is_between_two_transpositions():
+    def write(x):
+        return conv(x, 19, (7, 5), 19, pads=(3, 2, 3, 2))
+
+    shape = 1, 19, 30, 33
+    assert_is_right(write, TensorSpec(shape, F32), [shape], "window.c.1")
 
 
 @pytest.mark.parametrize("steps", [{"pads": SAME}, pytest.param(UNEVEN, marks=full)])

@@ -19,7 +19,7 @@ from ....support.sizes import (
     typical,
 )
 from ....support.tensors.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
-from ...tile.dsl import Index, Scalar, constant, grid, loop
+from ...tile.dsl import Index, Scalar, constant, grid, loop, points, prefixed
 from ..contract import (
     Anchor,
     Arrays,
@@ -302,6 +302,12 @@ class Pad(DataMovement, Anchor):
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x,), (result,) = operands, results
         shape, kept = result.spec.shape, self._kept(x.spec.shape)
+        if self.is_frame and shape[-1:] == x.spec.shape[-1:]:  # Then both write whole rows.
+            for index in points(x.spec.shape):
+                result[self.interior(index)] = x[index]
+            for index in self.border(x.spec):
+                result[index] = self.fill(x.spec)
+            return
         for index, inside in self._sweep(kept, shape, len(shape)):
             if inside < len(shape) and self.mode == "constant":
                 result[index] = self.fill(x.spec)
@@ -353,7 +359,9 @@ class Pad(DataMovement, Anchor):
         """Loops over the other elements of a frame."""
         shape = self.infer([x]).shape
         if padded := [axis for axis, extent in enumerate(shape) if extent != x.shape[axis]]:
-            yield from (index for index, _ in self._sweep(self._kept(x.shape), shape, padded[-1]))
+            with prefixed("border."):
+                for index, _ in self._sweep(self._kept(x.shape), shape, padded[-1]):
+                    yield index
 
     def _brought_in(self, offset: Affine, extent: int) -> Affine:
         """The one of `extent` elements that stands at `offset` from the first."""

@@ -124,14 +124,16 @@ func.func @a_chain_of_reductions(%a: !m) -> !row {
 // CHECK-NEXT:    %peaks = ccuo.fusion
 // CHECK-NEXT:      ccuo.matmul
 // CHECK-NEXT:      ccuo.sliding_windows
+// CHECK-NEXT:      ccuo.transpose
 // CHECK-NEXT:      ccuo.reduce
 // CHECK:         %y = ccuo.matmul
-func.func @windows_follow_the_matmul_that_only_they_read(%a: !m) -> tensor<3x4xf32> {
-  %c = ccuo.matmul %a, %a : !m
-  %w = ccuo.sliding_windows %c {axis = 0, size = 2} : (!m) -> tensor<2x3x4xf32>
-  %peaks = ccuo.reduce %w {combiner = "max", axes = [0]} : (tensor<2x3x4xf32>) -> tensor<3x4xf32>
-  %y = ccuo.matmul %peaks, %a : (tensor<3x4xf32>, !m) -> tensor<3x4xf32>
-  return %y : tensor<3x4xf32>
+func.func @windows_follow_the_matmul_that_only_they_read(%a: tensor<1x4x4xf32>) -> tensor<1x3x4xf32> {
+  %c = ccuo.matmul %a, %a : tensor<1x4x4xf32>
+  %w = ccuo.sliding_windows %c {axis = 1, size = 2} : (tensor<1x4x4xf32>) -> tensor<1x2x3x4xf32>
+  %t = ccuo.transpose %w {permutation = [0, 2, 1, 3]} : (tensor<1x2x3x4xf32>) -> tensor<1x3x2x4xf32>
+  %peaks = ccuo.reduce %t {combiner = "max", axes = [2]} : (tensor<1x3x2x4xf32>) -> tensor<1x3x4xf32>
+  %y = ccuo.matmul %peaks, %a : (tensor<1x3x4xf32>, tensor<1x4x4xf32>) -> tensor<1x3x4xf32>
+  return %y : tensor<1x3x4xf32>
 }
 
 // CHECK-LABEL: @a_pad_joins_the_store_before_it

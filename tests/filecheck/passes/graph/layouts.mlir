@@ -20,11 +20,20 @@ func.func @dense(%x: !image, %w: tensor<2x2x1x1xf32>) -> !image {
   return %y : !image
 }
 
-// declines: assign-layouts (a depthwise convolution has no preference)
+// declines: assign-layouts (a small depthwise convolution is not worth two conversions)
 // CHECK-LABEL: @depthwise
 // CHECK-NEXT:    ccuo.conv %x, %w
 // CHECK-NEXT:    return
 func.func @depthwise(%x: !image, %w: tensor<2x1x1x1xf32>) -> !image {
   %y = ccuo.conv %x, %w {groups = 2} : (!image, tensor<2x1x1x1xf32>) -> !image
   return %y : !image
+}
+
+// CHECK-LABEL: @large_windows
+// CHECK:         ccuo.trans_data %x
+// CHECK:         ccuo.reduce
+// CHECK:         %y = ccuo.trans_data
+func.func @large_windows(%x: tensor<1x8x7x8xf32>, %w: tensor<8x1x7x7xf32>) -> tensor<1x8x1x2xf32> {
+  %y = ccuo.conv %x, %w {groups = 8} : (tensor<1x8x7x8xf32>, tensor<8x1x7x7xf32>) -> tensor<1x8x1x2xf32>
+  return %y : tensor<1x8x1x2xf32>
 }
