@@ -8,7 +8,7 @@
 
 Nothing is summed across lanes, and keys and values need no transposing. A few queries, as in
 decoding, go one at a time instead, with vectors along their width. If their number varies by call,
-the kernel has both schedules and a test.
+the kernel has both schedules and a test. Products of bf16 may run in tile registers instead.
 """
 
 import math
@@ -17,12 +17,13 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from xdsl.dialects import arith
+from xdsl.ir import SSAValue
 
 from ...dialects.task.ops import ANCHOR
 from ...dialects.tile.blocks import BLOCKS_OF
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
-from ...dialects.tile.memory import BufferOp, StoreOp
+from ...dialects.tile.memory import BufferOp, LoadOp, StoreOp
 from ...dialects.tile.work import MIN_THREADED_WORK, work_in
 from ...passes.loop.editing import capped
 from ...passes.loop.generic import schedule_generically
@@ -37,6 +38,9 @@ from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import explain
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, lower_bound, typical, upper_bound
+from ...support.tensors.elements import BF16
+from .amx import SIDE
+from .tile_attention import pays_in_tiles, product_in_tiles, tile_block_sizes
 from .transposes import transposed, transposition_in
 
 _MOST_QUERIES, _MOST_KEYS = 64, 96
@@ -46,6 +50,7 @@ _FEW = "few"  # The version of the kernel for those.
 _KEYS_FOR_ONE_QUERY = 256
 _MANY_QUERIES = 256  # Up to this, idle lanes in the last block cost more than small blocks do.
 _ROWS = 6  # With two vectors each, 12 accumulators and their factors fit the least 16 registers.
+_FACTORS = {"qk": "queries", "pv": "weights"}  # Those that have a column for each query.
 _LEAST_WORK = 8 * MIN_THREADED_WORK  # That repays compiling microkernels.
 
 
@@ -73,18 +78,33 @@ def _products_in(nest: ForOp) -> tuple[_Product, _Product] | None:
     if len(updates) != 2 or any(len(loops_around(op)) < 3 for op in updates):
         return None
     qk, pv = updates
-    step, row, lane = loops_around(pv)[-3:]
+    *outer, lane = loops_around(pv)[-3:]
+    row, step = sorted(outer, key=pv.is_invariant_in)
     if pv.expressions != (variable(row.index), variable(lane.index)):
         return None
     return _Product(qk, *loops_around(qk)[-3:]), _Product(pv, row, lane, step)
 
 
+def _narrow_factor(product: _Product) -> SSAValue | None:
+    """The buffer of the queries or of the weights, if they are in bf16."""
+    loads = (op for op in ops_in(product.lane, LoadOp) if not op.is_invariant_in(product.lane))
+    buffers = (load.buffer for load in loads if not load.is_invariant_in(product.step))
+    return next((buffer for buffer in buffers if spec_of(buffer).element == BF16), None)
+
+
 def _labelled(kernel: Kernel, qk: _Product, pv: _Product) -> Kernel:
     wanted = {pv.update.buffer: "sums"}
+    if _narrow_factor(qk):
+        stores = (op for op in qk.lane.block.ops if isinstance(op, StoreOp))
+        wanted |= {
+            op.buffer: "score" if op.buffer is qk.update.buffer else "scores" for op in stores
+        }
     for name, product in ("qk", qk), ("pv", pv):
         wanted[product.row.index] = f"{name}.row"
         wanted[product.lane.index] = f"{name}.lane"
         wanted[product.step.index] = f"{name}.step"
+        if factor := _narrow_factor(product):
+            wanted[factor] = _FACTORS[name]
     blocks = [loop.index for loop in loops_around(pv.update) if BLOCKS_OF in loop.attributes]
     wanted.update(zip(blocks, ("block", "keys"), strict=False))
     return with_labels(kernel, wanted, ["registers"])
@@ -113,7 +133,7 @@ def _block_sizes(queries: int, keys: int, row_bytes: int) -> tuple[int, int]:
     return rows, _block(keys, fraction * _MOST_KEYS, key_unit)
 
 
-def block_attention(kernel: Kernel) -> Kernel:
+def block_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
     """Take queries and keys in blocks, and pack keys and values. Other kernels stay as they are."""
     if not (products := _products(kernel)):
         return kernel
@@ -122,6 +142,12 @@ def block_attention(kernel: Kernel) -> Kernel:
         return kernel
     row_bytes = (qk.step.trips + pv.row.trips) * spec_of(pv.update.buffer).element.size
     kernel, queries, keys = _labelled(kernel, qk, pv), qk.lane.trips, qk.row.trips
+    narrow = [name for name, x in zip(_FACTORS, products, strict=True) if _narrow_factor(x)]
+    in_tiles = narrow if pays_in_tiles(cpu, queries, keys, qk.step.trips) else []
+    if not (pays_in_tiles(cpu, queries, keys, pv.row.trips) and pv.row.trips % SIDE == 0):
+        in_tiles = [name for name in in_tiles if name != "pv"]
+    for name in (name for name in narrow if name not in in_tiles):
+        kernel = kernel.widen(_FACTORS[name], "f32")
     if upper_bound(queries) < _FEW_QUERIES:
         return _one_query_at_a_time(kernel, keys, "")
     if lower_bound(queries) < _FEW_QUERIES:
@@ -130,11 +156,20 @@ def block_attention(kernel: Kernel) -> Kernel:
             kernel = _one_query_at_a_time(versions, keys, f"{_FEW}.")
         except TegulaError as refusal:
             explain(kernel.function, f"a few queries get no version: {refusal.message}")
-    sizes = _block_sizes(queries, keys, typical(row_bytes))
+    if in_tiles:
+        sizes = tile_block_sizes(queries, keys)
+    else:
+        sizes = _block_sizes(queries, keys, typical(row_bytes))
     kernel = kernel.block(dict(zip(("block", "keys"), sizes, strict=True)))
     with suppress(TegulaError):  # Keys that are one constant need no packing.
         # Blocks that are cut to fit the keys may as well run whole, with no tail.
-        kernel = kernel.hoist("qk.lane", before="qk.row", into="keys", pad=is_static(keys))
+        pads = is_static(keys) and not in_tiles
+        kernel = kernel.hoist(
+            "qk.lane", before="qk.row", into="keys", pad=pads, narrow=bool(in_tiles)
+        )
+    if "pv" in in_tiles:
+        kernel = kernel.reorder("pv.row", "pv.step")
+        return kernel.hoist("pv.lane", before="pv.row", into="values", narrow=True)
     return kernel.hoist("pv.lane", before="pv.step", into="values")
 
 
@@ -166,6 +201,21 @@ def _copies(kernel: Kernel, pv: _Product) -> list[ForOp]:
     return [op for op in (*masks, *scope.block.ops) if isinstance(op, ForOp)]
 
 
+def _product_in_vectors(kernel: Kernel, product: str, columns: int) -> Kernel:
+    row, lane, step = (f"{product}.{name}" for name in ("row", "lane", "step"))
+    has_tail = any(loop.conditions for loop in kernel.loops(row))
+    kernel = kernel.tile({row: _ROWS, lane: columns})
+    kernel = kernel.reorder(f"{lane}.0", f"{row}.0", step, f"{row}.1", f"{lane}.1")
+    if product == "pv":
+        layout = [f"{row}.1", f"{lane}.1"]
+        kernel = kernel.stage("sums", at=f"{row}.0", layout=layout, into="registers")
+    elif has_tail:
+        with suppress(TegulaError):  # Unless the keys are packed, their tail stays.
+            kernel = kernel.round_up(f"keys.{row}").round_up(f"{row}.1")
+    kernel = kernel.peel(f"{row}.1", at=f"{row}.0").peel(f"{lane}.1", at=f"{lane}.0")
+    return kernel.vectorize(f"{lane}.1").unroll(f"{row}.1")
+
+
 def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
     """For one that `is_blocked_attention`."""
     found = _products(kernel)
@@ -175,18 +225,16 @@ def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
     transpositions = list(filter(None, map(transposition_in, _copies(kernel, pv))))
     lanes = cpu.vector_bytes // spec_of(pv.update.buffer).element.size
     columns = capped(qk.lane.trips, cpu.vector_registers // 8 * lanes)
-    for product in ("qk", "pv"):
-        row, lane, step = (f"{product}.{name}" for name in ("row", "lane", "step"))
-        kernel = kernel.tile({row: _ROWS, lane: columns})
-        kernel = kernel.reorder(f"{lane}.0", f"{row}.0", step, f"{row}.1", f"{lane}.1")
-        if product == "pv":
-            layout = [f"{row}.1", f"{lane}.1"]
-            kernel = kernel.stage("sums", at=f"{row}.0", layout=layout, into="registers")
-        elif qk.row.conditions:
-            with suppress(TegulaError):  # Unless the keys are packed, their tail stays.
-                kernel = kernel.round_up(f"keys.{row}").round_up(f"{row}.1")
-        kernel = kernel.peel(f"{row}.1", at=f"{row}.0").peel(f"{lane}.1", at=f"{lane}.0")
-        kernel = kernel.vectorize(f"{lane}.1").unroll(f"{row}.1")
+    if _narrow_factor(qk):
+        kernel = kernel.accumulate_in_place("score")
+        kernel = product_in_tiles(kernel, "qk", "keys", "queries", "scores", b_at="block")
+    else:
+        kernel = _product_in_vectors(kernel, "qk", columns)
+    if _narrow_factor(pv):
+        transpositions += filter(None, map(transposition_in, kernel.loops("values.pv.row")))
+        kernel = product_in_tiles(kernel, "pv", "values", "weights", "sums", b_at="keys")
+    else:
+        kernel = _product_in_vectors(kernel, "pv", columns)
     for transposition in transpositions:
         with suppress(TegulaError):
             kernel = transposed(kernel, transposition)

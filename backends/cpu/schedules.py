@@ -25,7 +25,7 @@ from .winograd import is_winograd, schedule_winograd
 
 
 def _covers(kernel: Kernel) -> bool:
-    kernel = block_attention(kernel)
+    kernel = block_attention(kernel, Cpu())
     kinds = is_blocked_attention, is_weight_only_product, is_winograd, has_transposition
     has_nest = matmul_nest(kernel.function) or window_nests(kernel.function)
     return bool(has_nest) or any(is_kind(kernel) for is_kind in kinds)

@@ -17,13 +17,12 @@ from collections.abc import Container
 from contextlib import suppress
 
 from ...dialects.tile.work import MIN_THREADED_WORK
-from ...passes.loop.editing import capped
 from ...passes.loop.matmul_nest import MatmulNest
 from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.watching import explain
-from ...support.maths.shapes import ceil_div, round_up
+from ...support.maths.shapes import ceil_div
 from ...support.sizes import evaluated, is_static, names_in, typical, upper_bound
 from .amx import SIDE, TileUnit
 from .gemm import (
@@ -35,7 +34,7 @@ from .gemm import (
     is_by_matrix,
 )
 from .multiplying import LEAST_RUN
-from .tile_microkernel import SPAN, TileProduct, in_tiles
+from .tile_microkernel import SPAN, TileProduct, in_tiles, span_of
 
 _A, _B, _C = BUFFERS
 _MICROKERNEL = "tile"
@@ -66,13 +65,9 @@ def schedule_tile_gemm(
     return gemm.kernel
 
 
-def _span(extent: int) -> int:
-    return round_up(capped(extent, SPAN), SIDE)
-
-
 def _is_in_place(nest: MatmulNest, unit: TileUnit) -> bool:
     (a,) = nest.a
-    is_whole = is_static(nest.k) and nest.k % unit.depth == 0 and nest.m % _span(nest.m) == 0
+    is_whole = is_static(nest.k) and nest.k % unit.depth == 0 and nest.m % SIDE == 0
     return is_whole and a.run == nest.k and a.is_contiguous and a.has_even_rows
 
 
@@ -119,7 +114,7 @@ class _TileGemm:
     def block(self) -> None:
         nest, unit, (i, j, k), (a,) = self._nest, self._unit, self._nest.loops, self._nest.a
         has_odd_seams = a.run != nest.k and a.run >= LEAST_RUN and a.run % unit.depth != 0
-        kernel = self.kernel.tile({i: (self._tiles, _span(nest.m))}).tile({j: _span(nest.n)})
+        kernel = self.kernel.tile({i: (self._tiles, span_of(nest.m))}).tile({j: span_of(nest.n)})
         kernel = kernel.tile({k: nest.k if has_odd_seams else unit.depth})
         outer = self._block, self._panel, self._tile, self._piece, self._in_piece
         self.kernel = kernel.reorder(*outer, self._row, self._column)

@@ -15,10 +15,11 @@ from xdsl.ir import SSAValue
 
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import LoadOp, StoreOp
-from ...passes.loop.editing import stores_zero
+from ...passes.loop.editing import capped, stores_zero
 from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
 from ...support.ir.rewriting import ops_in
+from ...support.maths.shapes import round_up
 from .amx import SIDE, TILES, TileUnit
 
 SPAN = 2 * SIDE  # The rows, and the columns, of a microkernel.
@@ -42,6 +43,11 @@ class TileProduct(NamedTuple):
     c: int | str
     streamed: int | str | None = None
     """The one of A and B, if any, that passes through L1 while the other stays there."""
+
+
+def span_of(extent: int) -> int:
+    """How many of so many rows or columns a microkernel takes."""
+    return round_up(capped(extent, SPAN), SIDE)
 
 
 def _own_loops(kernel: Kernel, product: TileProduct, name: str) -> dict[SSAValue, str]:

@@ -101,7 +101,8 @@ def _require_label(label: str) -> None:
 class Hoist(Primitive):
     """Compute `before` an outer loop, into a buffer, the value that iterations of `loop` share.
 
-    With `pad` the buffer starts as zeros, and that outer loop runs whole.
+    With `pad` the buffer starts as zeros, and that outer loop runs whole. With `narrow` it holds a
+    float as it is before it is widened.
     """
 
     name = "loop-hoist"
@@ -109,6 +110,7 @@ class Hoist(Primitive):
     before: str
     into: str
     pad: bool = False
+    narrow: bool = False
 
     def rewrite(self, kernel: Body) -> None:
         _require_label(self.into)
@@ -116,7 +118,7 @@ class Hoist(Primitive):
         for loop in kernel.loops(self.loop):
             if not (outer := next((op for op in loops_around(loop) if op in outers), None)):
                 raise refusal(loop, "hoist out of", f"it is not inside '{self.before}'")
-            hoisting.hoist(loop, outer, self.into, pad=self.pad)
+            hoisting.hoist(loop, outer, self.into, pad=self.pad, narrow=self.narrow)
 
 
 @dataclass(frozen=True)

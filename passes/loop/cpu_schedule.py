@@ -32,7 +32,7 @@ def scheduled_for(
 ) -> tuple[Kernel, int]:
     """The kernel with its schedule, and the schedule's tier. `weights` are constant arguments."""
     own = target_named("cpu").schedules()
-    kernel = own.prepare(kernel)
+    kernel = own.prepare(kernel, cpu)
     if certified and (result := own.apply(kernel, cpu, reassociate=reassociate, weights=weights)):
         return schedule_the_rest(result, cpu, reassociate=reassociate), 3
     return schedule_generically(kernel, cpu, reassociate=reassociate), 2

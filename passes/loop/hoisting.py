@@ -1,5 +1,6 @@
 """Loop-invariant code motion into a buffer: packing an operand, however it is computed."""
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -25,13 +26,16 @@ from .editing import (
 _ACTION = "hoist out of"
 
 
-def hoist(loop: ForOp, outer: ForOp, label: str, *, pad: bool = False) -> None:
+def hoist(
+    loop: ForOp, outer: ForOp, label: str, *, pad: bool = False, narrow: bool = False
+) -> None:
     """Compute before `outer`, into a buffer, the value that all iterations of `loop` share.
 
         for j: for i: for d                     for t.j: for t.d: t[j, d] = f32(k[j, d])
           s[j, i] += f32(k[j, d]) * q[d, i]  ->   for j: for i: for d: s[j, i] += t[j, d] * q[d, i]
 
-    With `pad` the buffer starts as zeros, and `outer` loses its conditions.
+    With `pad` the buffer starts as zeros, and `outer` loses its conditions. With `narrow` it holds
+    the value as it is before a final extension.
     """
     require_plain_scope(loop.parent_op() or loop, _ACTION)
     if loop.conditions or lower_bound(loop.trips) < 1:
@@ -40,6 +44,13 @@ def hoist(loop: ForOp, outer: ForOp, label: str, *, pad: bool = False) -> None:
     around = [*loops_around(innermost, outer.parent_op()), innermost]
     axes = [each for each in around if each is not loop]
     value, ops = _shared_value(loop, axes, innermost, outer)
+    if (
+        narrow
+        and isinstance(extension := value.owner, arith.ExtFOp)
+        and extension.input.owner in ops
+    ):
+        value = extension.input
+        ops = ops[: 1 + next(n for n, op in enumerate(ops) if op is value.owner)]
 
     spec = TensorSpec(tuple(larger(each.trips, 0) for each in axes), element_of(value.type))
     buffer, copies = BufferOp(label, spec), nest((f"{label}.{x.label.data}", x.trips) for x in axes)

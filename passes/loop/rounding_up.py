@@ -18,9 +18,11 @@ from ...dialects.tile.scalars import constant_op
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
 from ...support.maths.affine import Affine
+from ...support.sizes import is_static
 from .body import Body
 from .editing import facts_at, insert_before, is_in_range, refusal, require_unmarked
 from .primitive import Primitive
+from .tiling import in_lowest_terms
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,10 @@ class RoundUp(Primitive):
     loops: tuple[str, ...]
 
     def rewrite(self, kernel: Body) -> None:
-        tails = [loop for name in self.loops for loop in kernel.loops(name) if loop.conditions]
+        loops = [loop for name in self.loops for loop in kernel.loops(name)]
+        for loop in loops:
+            _skip_absent_tiles(loop)
+        tails = [loop for loop in loops if loop.conditions]
         whole = [loop for loop in tails if _has_room(loop) and _reads_in_range(loop)]
         copies = [loop for loop in tails if loop not in whole and _has_room(loop) and _sets(loop)]
         if tails and not (whole or copies):
@@ -144,7 +149,18 @@ def _skip_empty_tiles(loop: ForOp) -> None:
         )
         effects = *lasting_stores(tiles), *_checks(tiles)
         if is_known and all(start.maximum(facts_at(op)) < 0 for op in effects):
-            tiles.set_expressions([*tiles.conditions, start])
+            tiles.set_expressions([*tiles.conditions, in_lowest_terms(start)])
+
+
+def _skip_absent_tiles(loop: ForOp) -> None:
+    """Where each tile is either whole or empty, the loop needs no condition of its own."""
+    if not (is_static(loop.trips) and loop.trips):
+        return
+    starts = {each: each - variable(loop.index) for each in loop.conditions}
+    if even := [each for each, start in starts.items() if start % loop.trips == Affine()]:
+        _skip_empty_tiles(loop)
+        taken = [each for each in even if in_lowest_terms(starts[each]) in facts_at(loop)]
+        loop.set_expressions([each for each in starts if each not in taken])
 
 
 def _fill_with_zeros(loop: ForOp) -> None:

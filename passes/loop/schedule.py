@@ -152,9 +152,13 @@ class Kernel(Body):
             buffer_primitives.Stage, buffer=buffer, at=at, own_loops=own_loops, **options
         )
 
-    def hoist(self, loop: str, *, before: str, into: str, pad: bool = False) -> Self:
+    def hoist(
+        self, loop: str, *, before: str, into: str, pad: bool = False, narrow: bool = False
+    ) -> Self:
         """Compute before an outer loop, into a buffer, what all iterations of `loop` share."""
-        return self._step(buffer_primitives.Hoist, loop=loop, before=before, into=into, pad=pad)
+        return self._step(
+            buffer_primitives.Hoist, loop=loop, before=before, into=into, pad=pad, narrow=narrow
+        )
 
     def prefetch(
         self, buffer: str | int, loop: str, distance: int = 1, *, spread: bool = False

@@ -102,13 +102,15 @@ def peel(loop: ForOp, inner: str) -> None:
         copy = loop.clone()
         insert_before(loop, copy)
         own = {loop.index: variable(copy.index)}
-        copy.set_expressions([*copy.conditions, *(_rounded(c).substitute(own) for c in part)])
+        copy.set_expressions(
+            [*copy.conditions, *(in_lowest_terms(c).substitute(own) for c in part)]
+        )
         _tighten(copy, facts_at(copy))
     Rewriter.erase_op(loop)
 
 
-def _rounded(negative: Affine) -> Affine:
-    """The same condition in lowest terms."""
+def in_lowest_terms(negative: Affine) -> Affine:
+    """The same condition, with the common factor of its terms divided out."""
     step = functools.reduce(common_factor, negative.terms.values(), 0)
     if not step or not is_static(step):
         return negative

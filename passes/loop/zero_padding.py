@@ -30,6 +30,7 @@ from .editing import (
 )
 from .primitive import Primitive
 from .rounding_up import Overhang, lasting_stores, overhang_of
+from .tiling import coalesce
 
 _EXTENSIONS = arith.ExtFOp | arith.ExtSIOp | arith.ExtUIOp
 _LANES = 32
@@ -121,6 +122,9 @@ def _fill(buffer: BufferOp, overhang: Overhang) -> None:
     loops[axis].set_expressions([-overhang.distance(furthest) - 1])
     zero = constant_op(0, spec.element)
     loops[-1].block.add_ops([zero, StoreOp(zero.result, buffer.result, index)])
-    loops[-1].vector = IntegerAttr(max(capped(spec.shape[-1], _LANES), 1), i64)
     assert buffer.next_op is not None
     insert_before(buffer.next_op, loops[0])
+    inner = loops.pop()
+    while len(loops) > axis + 1 and is_static(inner.trips, loops[-1].trips):
+        inner = coalesce(loops.pop(), inner)
+    inner.vector = IntegerAttr(max(capped(inner.trips, _LANES), 1), i64)

@@ -42,7 +42,7 @@ class Schedules:
     """Whether a kernel is of a kind that `apply` knows."""
     space: Mapping[str, Sequence[int | str | bool]] = field(default_factory=dict[str, list[int]])
     """The parameters that `tegula tune` tries for a matmul."""
-    prepare: Callable[[Kernel], Kernel] = lambda kernel: kernel
+    prepare: Callable[[Kernel, Cpu], Kernel] = lambda kernel, _: kernel
     """The steps that come first on a CPU, also where the generic schedule follows."""
     product_rate: Callable[[Cpu, Element, Element, int, int, int], float] = lambda *_: 1
     """Multiply-adds in a cycle of that CPU's core, for factors of these types and for M, K, N."""

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from ....support.maths.affine import Affine
 from ....support.sizes import is_static, larger, upper_bound
-from ....support.tensors.elements import BOOL, F32, I32, I64, Element, TensorSpec
+from ....support.tensors.elements import BF16, BOOL, F32, I32, I64, Element, TensorSpec
 from ...tile.blocks import in_blocks, loop_over
 from ...tile.dsl import (
     Accumulator,
@@ -51,6 +51,11 @@ def _repeated(source: Source, *index: Affine) -> Scalar:
     return source[[at if n != 1 else 0 for at, n in zip(index, source.spec.shape, strict=True)]]
 
 
+def _power_of_two_in(number: float) -> float:
+    """That which leaves a factor from 1 to 2."""
+    return math.ldexp(0.5, math.frexp(number)[1])
+
+
 def _power_of_half(count: int, element: Element) -> Scalar:
     """The greatest whose product with `count` is below 1."""
     if is_static(count):
@@ -63,7 +68,7 @@ def _power_of_half(count: int, element: Element) -> Scalar:
 class OnlineSoftmax:
     """`reweigh` changes a weight, given its index among the scores, after it has been counted.
 
-    `sum_type` and the `further` masks are as for `attention`.
+    `sum_type`, the `further` masks and `rounds_weights` are as for `attention`.
     """
 
     rules: Rules
@@ -71,6 +76,7 @@ class OnlineSoftmax:
     reweigh: Callable[[Scalar, Index], Scalar] | None = None
     sum_type: Element | None = None
     further: Sequence[Source] = ()
+    rounds_weights: bool = False
 
     def write(self, y: Sink, log_sum: Sink | None = None) -> None:
         operands = [*self.operands[:3], self._by_key("mask", self.operands[3]), *self.operands[4:]]
@@ -116,11 +122,16 @@ class _Head:
         self._head, self._rows = head, q.spec.shape[2]
         self._key_head = head[0], head[1] // (q.spec.shape[1] // self._k.spec.shape[1])
         self._element = working_type(q.spec.element)
+        self._weight_type = q.spec.element if kernel.rounds_weights else None
 
-        self._queries = self._local("queries", q.spec.shape[3], self._rows)
+        # Queries in bf16 stay so, for a matrix unit: they take the scale's power of two, exactly.
+        factor = BF16 if q.spec.element == BF16 else self._element
+        before = _power_of_two_in(self._rules.scale) if factor == BF16 else self._rules.scale
+        self._score_scale = self._rules.scale / before if factor == BF16 else 1
+        self._queries = self._local("queries", q.spec.shape[3], self._rows, element=factor)
         for i in self._each_query("in.lane"):
             for d in loop("in.row", q.spec.shape[3]):
-                self._queries[d, i] = widened(q[*head, i, d]) * self._rules.scale
+                self._queries[d, i] = (widened(q[*head, i, d]) * before).to(factor)
         self._peak, self._weight_sum = (
             self._local("peak", self._rows),
             self._local("total", self._rows),
@@ -186,8 +197,8 @@ class _Head:
         with in_blocks("keys", "keys"):
             scores = self._local("scores", self._k.spec.shape[2], self._rows)
             self._multiply_keys(scores, first, count)
-            self._weigh(scores, first, count, self._raise_peak(scores, first, count))
-            self._add_values(scores, first, count)
+            shift = self._raise_peak(scores, first, count)
+            self._add_values(self._weights(scores, first, count, shift), first, count)
 
     def _multiply_keys(self, scores: Buffer, first: Affine, count: Affine) -> None:
         for j in self._each_key(count, "qk.row"):
@@ -195,7 +206,7 @@ class _Head:
                 score = Accumulator("score", "add", self._element)
                 for d in loop("qk.step", self._k.spec.shape[3]):
                     key = widened(self._k[*self._key_head, first + j, d])
-                    score.update(key * self._queries[d, i])
+                    score.update(key * widened(self._queries[d, i]))
                 scores[j, i] = score.value
 
     def _raise_peak(self, scores: Buffer, first: Affine, count: Affine) -> Buffer:
@@ -218,6 +229,8 @@ class _Head:
         return shift
 
     def _finished(self, score: Scalar, i: Affine, key: Affine) -> Scalar:
+        if self._score_scale != 1:
+            score = score * self._score_scale
         if cap := self._rules.softcap:
             score = (score * (1 / cap)).math("tanh") * cap
         score = self._masked(score, (*self._head, i, key))
@@ -246,21 +259,31 @@ class _Head:
         weight = shifted.math("exp", approximate=True)
         return (weight == weight).select(weight, 0) if self._rules.softmax == "guarded" else weight
 
-    def _weigh(self, scores: Buffer, first: Affine, count: Affine, shift: Buffer) -> None:
+    def _weights(self, scores: Buffer, first: Affine, count: Affine, shift: Buffer) -> Buffer:
+        """Rounded ones take the values' scale, so that both factors are only widened."""
+        weights, scale = scores, None
+        if self._weight_type:
+            weights = self._local("weights", *scores.shape, element=self._weight_type)
+            scale = self._value_scale[()]
         for j in self._each_key(count):
             for i in self._each_query():
                 weight = self._weight(scores[j, i] - shift[i])
                 self._weight_sum.update(i, "add", weight)
                 index = *self._head, i, first + j
-                scores[j, i] = self._reweigh(weight, index) if self._reweigh else weight
+                weight = self._reweigh(weight, index) if self._reweigh else weight
+                weights[j, i] = (
+                    weight if scale is None else (weight * scale).to(weights.spec.element)
+                )
+        return weights
 
     def _add_values(self, weights: Buffer, first: Affine, count: Affine) -> None:
-        scale = self._value_scale[()]
+        scale = None if self._weight_type else self._value_scale[()]
         for j in self._each_key(count, "pv.step"):
             for d in loop("pv.row", self._v.spec.shape[3]):
                 for i in self._each_query("pv.lane"):
-                    value = widened(self._v[*self._key_head, first + j, d]) * scale
-                    self._sums.update((d, i), "add", value * weights[j, i])
+                    value = widened(self._v[*self._key_head, first + j, d])
+                    value = value if scale is None else value * scale
+                    self._sums.update((d, i), "add", value * widened(weights[j, i]))
 
     def store(self, y: Sink, log_sum: Sink | None) -> None:
         factors, is_plain = self._local("factors", self._rows), self._rules.softmax == "plain"

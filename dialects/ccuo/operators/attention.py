@@ -12,6 +12,7 @@ from ....support.maths.row_major import linearize
 from ....support.python.frozen import frozen
 from ....support.sizes import smaller
 from ....support.tensors.elements import (
+    BF16,
     BOOL,
     F16,
     F64,
@@ -33,7 +34,7 @@ from ..named_axes import extents, require_multiple
 from ..ops import operator
 from ..references.threefry import kept_by_dropout
 from ..requirements import require_known
-from ..tolerance import roundoff, working_type
+from ..tolerance import in_float64, roundoff, working_type
 from .creation import counting, indices_along
 from .linear import Matmul
 from .positions import CausalMask, require_positions
@@ -211,11 +212,15 @@ class Attention(Attending):
     number, so it hides no NaN. Further masks may then follow the six operands. Those of floats are
     added in the same way, in their order and before `mask`. Where one of booleans is false, the
     element of `mask` replaces the score.
+
+    With `rounds_weights`, which needs bf16, each weight may be rounded to that type before it meets
+    the values, as a matrix unit needs.
     """
 
     name = "attention"
     operands = ("q", "k", "v", "mask", "offsets", "lengths")
     sum_type: str = rarely_set("")
+    rounds_weights: bool = rarely_set(False)
 
     @property
     def _sum_element(self) -> Element | None:
@@ -235,6 +240,8 @@ class Attention(Attending):
 
     def infer(self, operands: Specs) -> TensorSpec:
         y = self._output(operands[:_USUAL])
+        if self.rounds_weights and y.element != BF16:
+            raise TegulaError(f"needs operands of bf16 to round its weights, but has {operands[0]}")
         if self.sum_type:
             require_known(self.sum_type, [element.name for element in FLOATS])
             if operands[3].element == BOOL:
@@ -256,6 +263,8 @@ class Attention(Attending):
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         """A rounded sum has no slope to measure, and may fall to either side of a tie."""
+        if self.rounds_weights and expected.size:
+            return self._bound_with_rounded_weights(operands, expected)
         if (element := self._sum_element) in (None, F64) or not expected.size:
             return super().error_bound(operands, expected)
         smooth = replace(self, sum_type=F64.name)
@@ -264,8 +273,17 @@ class Attention(Attending):
             return bound
         return bound + _TIES * roundoff(element) * smooth._response(operands, expected.shape)
 
+    def _bound_with_rounded_weights(self, operands: Arrays, expected: Array) -> Array:
+        """Each term of a weighted sum may be off by one rounding."""
+        q, k, v, *others = map(in_float64, operands)
+        with np.errstate(all="ignore"):
+            terms = np.nan_to_num(self.reference([q, k, np.abs(v), *others]), posinf=0)
+        exact = replace(self, rounds_weights=False)
+        return exact.error_bound(operands, expected) + roundoff(BF16) * terms
+
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
-        OnlineSoftmax(self, operands, None, self._sum_element, operands[_USUAL:]).write(*results)
+        masks = self._sum_element, operands[_USUAL:]
+        OnlineSoftmax(self, operands, None, *masks, self.rounds_weights).write(*results)
 
     def _masked(self, scores: Tensor, operands: Sequence[Tensor]) -> Tensor:
         if not (element := self._sum_element):
@@ -295,6 +313,9 @@ class Attention(Attending):
             operands = _sample(draw, (1, 2, queries, 3), 2, 3, mask)
             operands[0][0, 0, 1] = np.nan
             yield cls(1.0, softmax=softmax), operands
+        if draw.element == BF16:
+            operands = _sample(draw, (1, 2, 37, 30), 1, 125, NO_MASK)
+            yield cls(0.2, causal=True, rounds_weights=True), operands
         mask, kept = draw((1, 1, 5, 7)), np.tri(5, 7, 1, np.bool_)[None, None]
         operands = _sample(draw, (1, 2, 5, 3), 2, 7, mask)
         operands[1][0, 0, 5], mask[..., 5] = np.nan, -np.inf
