@@ -5,7 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
+import numpy as np
+
 from ...dialects.ccuo.contract import Contract, Layout, Specs
+from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.convolution import Conv, DepthwiseConv
 from ...dialects.ccuo.operators.indexing import Gather
@@ -20,7 +23,7 @@ from ...dialects.ccuo.windows import SlidingWindow, Sweep
 from ...dialects.tile.scalars import identity
 from ...support.maths.shapes import with_axis
 from ...support.sizes import is_static, larger
-from ...support.tensors.elements import Shape, TensorSpec
+from ...support.tensors.elements import Element, Shape, TensorSpec
 
 T = TypeVar("T")
 Tensors: TypeAlias = Sequence[Tensor]
@@ -33,6 +36,8 @@ class ChannelLayout:
     block: int = 0
     thin: int = 1
     """Groups of up to this many filters would each fill only a part of a vector."""
+    word: int = 1
+    """A convolution of bytes takes a multiple of so many channels, as a dot product does."""
 
     def lanes(self, channels: int) -> int:
         return self.block if self.block and channels % self.block == 0 else channels
@@ -117,7 +122,7 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
             return StoredForm([0], lambda t: _weighted(t[0], t[1], window, x.shape[1], storage))
         case WinogradConv(channels_last=False) if not storage.block:
             return using(replace(contract, channels_last=True))
-        case ReduceWindow(combiner) if x.element.is_float or combiner in ("add", "mul"):
+        case ReduceWindow(combiner) if _has_float_identity(combiner, x.element):
             window, fill = contract.window(x.shape), identity(combiner, x.element)
             return StoredForm(
                 [0],
@@ -160,6 +165,23 @@ def _is_thin(w: TensorSpec, groups: int, storage: ChannelLayout) -> bool:
     return w.shape[1] <= w.shape[0] // groups <= storage.thin
 
 
+def _has_float_identity(combiner: str, element: Element) -> bool:
+    """The value of a `pad` is a float, which need not hold the limits of a wide integer."""
+    is_short = element.is_integer and element.bits <= 16
+    return element.is_float or is_short or combiner in ("add", "mul")
+
+
+def _in_whole_words(x: Tensor, w: Tensor, word: int) -> tuple[Tensor, Tensor]:
+    """With further channels of zeros."""
+    if x.element.size > 1 or not is_static(w.shape[1]) or not (short := -w.shape[1] % word):
+        return x, w
+    none = (0,) * x.spec.rank
+    x = x.apply(Pad(none, (*none[1:], short)))
+    if (known := known_array(w.value)) is not None:  # A pad that grows a weight is not folded.
+        return x, w.graph.constant(np.pad(known, with_axis([(0, 0)] * w.spec.rank, 1, (0, short))))
+    return x, w.apply(Pad(none, with_axis(none, 1, short)))
+
+
 def _padding_after(sweep: Sweep) -> int:
     """As much as the windows reach into. If that varies with a size, the most that they can."""
     if is_static(sweep.extent):
@@ -196,6 +218,8 @@ def _convolved(
     x: Tensor, w: Tensor, window: SlidingWindow, groups: int, storage: ChannelLayout
 ) -> Tensor:
     """A matmul whose first operand is a view of the windows, with a row for each position."""
+    if groups == 1 and not storage.block:
+        x, w = _in_whole_words(x, w, storage.word)
     windows = _windows(storage.whole_channels(_padded(x, window, 0, storage)), window)
     rows, (filters, channels) = x.shape[0] * math.prod(window.positions), w.shape[:2]
     batch = (groups,) if groups > 1 else ()

@@ -13,8 +13,9 @@ from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.program.module import functions, target_cpu
 from ...dialects.program.precisions import FLOAT, KEEP, LayerPrecision
 from ...dialects.program.state_attributes import has_varying_state
+from ...support.devices.cpu import WORD_BYTES
 from ...support.ir.ir_types import spec_of
-from ...support.maths.shapes import ceil_div
+from ...support.maths.shapes import ceil_div, round_up
 from ...support.sizes import lower_bound, typical
 from ...support.tensors.elements import BF16, F32, I8, U8, Element
 from ..targets.lookup import target_named
@@ -23,15 +24,15 @@ from .projections import FEW_ROWS, is_projection
 
 _NEGLIGIBLE = 3000  # Cycles, about a microsecond: far less than a call takes from Python.
 _BYTES_PER_CYCLE = 4.5  # That one core reads from beyond its L2.
-_WORD_BYTES = 4  # A dot product takes this much of each factor for one accumulator.
 _UNPACKING = 4 / 3  # How much longer a product takes if it widens its weights in registers.
 
 # Cycles for each vector of activations.
 _ROUNDING, _DYNAMIC_CODES, _CALIBRATED_CODES = 4, 5, 4
+_FILLING = 3  # A copy that adds channels, so that they fill words.
 # For each vector of results: the zero point and two scales, and a sum that ends within a word.
 _SCALING, _RAGGED_END = 4, 50
 _RANGE = 55  # For each scale that is found from the data.
-_UNFOLDING = 1.5  # For each element of a window whose rows must be copied to fill whole words.
+_UNFOLDING = 10  # For each row of a window that must be copied, since it ends within a word.
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class _Work:
     weights: int
 
 
-def _work_of(layer: WeightedLayer, *, in_steps: bool) -> _Work:
+def _work_of(layer: WeightedLayer, *, in_steps: bool, in_bytes: bool) -> _Work:
     """A decoder runs mostly `in_steps` of as few rows as it takes."""
     op, weights = layer.op, layer.weight.size
     a, b, result = (
@@ -62,11 +63,12 @@ def _work_of(layer: WeightedLayer, *, in_steps: bool) -> _Work:
     )
     if isinstance(conv := op.contract, Conv):
         groups, (batch, _, *image), (filters, channels, *kernel) = conv.groups, a, b
+        filled = round_up(channels, WORD_BYTES) if in_bytes and groups == 1 else channels
         rows, pixels = batch * math.prod(result[2:]), batch * math.prod(image)
         apart = (extent for extent, taps in zip(result[2:], kernel, strict=True) if taps == 1)
-        product = groups, rows, channels * math.prod(kernel), filters // groups
+        product = groups, rows, filled * math.prod(kernel), filters // groups
         inputs = rows if math.prod(kernel) == 1 else pixels
-        run = channels * (kernel[-1] if groups == 1 else 1)
+        run = filled * (kernel[-1] if groups == 1 else 1)
         lines = batch * groups * math.prod(apart)
         return _Work(*product, inputs * groups, channels, lines, run, weights)
     matrices, (m, k), n = math.prod(a[:-2]), a[-2:], b[-1]
@@ -100,7 +102,8 @@ class LayerCosts:
         return replace(kept, reason=reason)
 
     def _cycles(self, layer: WeightedLayer, choice: LayerPrecision) -> float:
-        work = _work_of(layer, in_steps=self._in_steps)
+        in_bytes = choice.activations not in (FLOAT, "bf16")
+        work = _work_of(layer, in_steps=self._in_steps, in_bytes=in_bytes)
         if choice.precision == KEEP:
             return self._in_floats(work, layer.op.operand_specs[0].element)
         vectors = work.inputs * ceil_div(work.channels, self._lanes)
@@ -108,9 +111,10 @@ class LayerCosts:
             return self._in_floats(work, BF16) + vectors * _ROUNDING
         if choice.activations == FLOAT:
             return max(self._multiplying(work, F32, F32) * _UNPACKING, self._reading(work, I8))
+        filling = vectors * _FILLING if work.channels % WORD_BYTES else 0
         if choice.activations == "dynamic":
-            return self._in_bytes(work) + vectors * _DYNAMIC_CODES + work.lines * _RANGE
-        return self._in_bytes(work) + vectors * _CALIBRATED_CODES
+            return self._in_bytes(work) + filling + vectors * _DYNAMIC_CODES + work.lines * _RANGE
+        return self._in_bytes(work) + filling + vectors * _CALIBRATED_CODES
 
     def _in_floats(self, work: _Work, element: Element) -> float:
         """Without an instruction, weights for many rows are widened at compile time."""
@@ -135,9 +139,10 @@ class LayerCosts:
         return self._results(work) * self._lanes * work.k / rate
 
     def _filling_words(self, work: _Work, element: Element) -> float:
-        group = _WORD_BYTES // element.size
-        unfolded = work.matrices * work.m * work.k if work.run < work.k and work.run % group else 0
-        return unfolded * _UNFOLDING + (self._results(work) * _RAGGED_END if work.k % group else 0)
+        group, runs = WORD_BYTES // element.size, work.k // work.run
+        copied = work.matrices * work.m * runs if runs > 1 and work.run % group else 0
+        is_ragged = work.k % group and not self._cpu.offers("amx-tile")  # Tiles are padded.
+        return copied * _UNFOLDING + (self._results(work) * _RAGGED_END if is_ragged else 0)
 
     def _reading(self, work: _Work, element: Element) -> float:
         """The weights, which arrive while earlier ones are used."""

@@ -24,8 +24,11 @@ from ...dialects.ccuo.operators.shape import Broadcast, Transpose
 from ...dialects.ccuo.operators.winograd import WinogradConv
 from ...dialects.ccuo.ops import OperatorOp, contract_of
 from ...dialects.ccuo.region_ops import FusionOp
+from ...dialects.program.module import TARGET
+from ...support.devices.cpu import WORD_BYTES
 from ...support.errors import TegulaError, unknown
 from ...support.ir.ir_types import spec_of
+from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite
 from ...support.sizes import typical
@@ -131,10 +134,11 @@ class AssignLayouts(ModulePass):
             is_convolution = each.CONTRACT in (Conv, WinogradConv)
             if is_convolution and each.parent and not isinstance(each.parent_op(), FusionOp):
                 convolutions.setdefault(each.parent, []).append(each)
+        word = WORD_BYTES if get_text(op, TARGET) == "cpu" else 1
+        storage = ChannelLayout(self.block if self.layout == BLOCKED else 0, self.filters, word)
         for block, own in convolutions.items():
             wanting: list[Operation] = [x for x in own if _filters(x) >= max(self.filters, 1)]
             gains: dict[Operation, int] = {x: _gain(x) for x in own if x not in wanting}
-            storage = ChannelLayout(self.block if self.layout == BLOCKED else 0, self.filters)
             assignment = _Assignment(block, storage)
             chosen = assignment.chosen(wanting, gains)
             for each in each_rewrite("convert", chosen):

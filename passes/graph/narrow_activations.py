@@ -39,9 +39,11 @@ def _is_rounding(op: Operation) -> bool:
 
 def _only_selects(op: OperatorOp) -> bool:
     """Then it gives the same whether its operands are rounded, or its result."""
+    if op.annotations or len(op.results) > 1:
+        return False
     if isinstance(pad := op.contract, Pad):
-        return pad.value == 0 and not op.annotations
-    return op.CONTRACT in (Concat, MaxPool, Reshape, Slice, Transpose) and not op.annotations
+        return pad.value == 0
+    return op.CONTRACT in (Concat, MaxPool, Reshape, Slice, Transpose)
 
 
 def _images(ops: list[OperatorOp]) -> set[SSAValue]:

@@ -236,7 +236,9 @@ def _quantized(x: Tensor, axes: Shape, activations: Activations) -> Sequence[Ten
     first, special = element.limits
     scale, zero = graph.constant(step), graph.scalar(first + round(-low / float(step)), element)
     # Marking the codes, and not looking at x again, lets x's kernel go on storing only bytes.
-    codes = x.op("quantize", scale, zero).op("minimum", special - 1)
+    is_invertible = step >= np.finfo(np.float32).tiny  # A division takes many times as long.
+    steps = x.cast(F32) * float(1 / step) if is_invertible else x.cast(F32) / scale
+    codes = steps.op("quantize", graph.scalar(1, F32), zero).op("minimum", special - 1)
     codes = (abs(x) < math.inf).where(codes, special)
     is_spoilt = codes.reduce("max", axes, keepdims=True).compare("eq", special)
     return codes, is_spoilt.where(math.nan, scale), zero

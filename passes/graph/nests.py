@@ -17,7 +17,7 @@ from xdsl.traits import IsTerminator
 from ...dialects.ccuo.bindings import Bindings
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
-from ...dialects.ccuo.operators.casts import Cast
+from ...dialects.ccuo.folding import constant_source
 from ...dialects.ccuo.operators.reductions import Reduce
 from ...dialects.ccuo.operators.shape import Pad, Transpose
 from ...dialects.ccuo.ops import OperatorOp, contract_of
@@ -178,21 +178,33 @@ class Nesting:
             for user in {self._position.get(user, -1) for user in _users(op)} - seen:
                 seen.add(user)
                 heapq.heappush(waiting, user)
-        # What another nest's final store reads is stored narrow, and widened there.
-        while self._is_widened_for_others(group[best - 1]) and best > 1:
-            best -= 1
+        best = self._narrowest_cut(group[:best])
         kept = set(group[:best])
         for op in reversed(group[best:]):
             if _users(op) & kept or op in self._frames or self._needs_storing(op):
                 kept.add(op)
         return [op for op in group if op in kept]
 
-    def _is_widened_for_others(self, op: Operation) -> bool:
-        if not (isinstance(op, OperatorOp) and op.CONTRACT is Cast and self._prologues):
-            return False
-        is_wider = spec_of(op.results[0]).element.size > op.operand_specs[0].element.size
-        (user, *others), stays = [*_users(op)] or [None], op.results[0] not in self._escaping
-        return is_wider and stays and not others and user in self._owner
+    def _narrowest_cut(self, group: list[Operation]) -> int:
+        """How many of an epilogue's ops stay, if another nest's final store could do the last ones.
+
+        So a shortcut is stored as bf16 or as codes, and is widened where it is added.
+        """
+        last = group[-1].results[0]
+        users = list(_users(group[-1]))
+        if not self._prologues or last in self._escaping or len(users) != 1:
+            return len(group)
+        cut, narrowest = len(group), spec_of(last).element.size
+        for count in range(len(group) - 1, 0, -1) if users[0] in self._owner else ():
+            op, before = group[count], group[count - 1].results[0]
+            is_unary = all(x is before or constant_source(x) for x in op.operands)
+            if self._classes[op] != Fusion.POINTWISE or not is_unary:
+                break
+            if _users(group[count - 1]) != {op}:
+                break
+            if (size := spec_of(before).element.size) < narrowest:
+                cut, narrowest = count, size
+        return cut
 
     def _obstacle(self, op: Operation, group: list[Operation], *, agree: bool) -> str | None:
         """Why `op` cannot be part of an anchor's final store."""

@@ -6,25 +6,36 @@ applied after it instead, which leaves the sum exact.
 """
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ...dialects.ccuo.folding import constant_source
+from ...dialects.ccuo.folding import constant_source, known_scalar
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.activations import Relu
+from ...dialects.ccuo.operators.arithmetic import Add, Mul
+from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.int8 import BYTES, MAX_EXACT_TERMS, Int8Conv, Int8Matmul
 from ...dialects.ccuo.operators.packing import PackBits
+from ...dialects.ccuo.operators.pooling import MaxPool
 from ...dialects.ccuo.operators.quantization import Dequantize
 from ...dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ...dialects.ccuo.operators.shape import Broadcast, Reshape, Transpose
 from ...dialects.ccuo.ops import OperatorOp, contract_of
+from ...dialects.program.module import TARGET, target_cpu
+from ...support.ir.records import get_text
 from ...support.sizes import at_most
-from ...support.tensors.elements import F32, U8, Shape
+from ...support.tensors.elements import F32, I8, U8, Shape
 from .decompose import ExpandComposite
-from .editing import operands_of
+from .editing import operands_of, user_count
 from .matching import either, op
 from .rules import Decline, Match, rule
+
+_TOP_BIT = 0x80
+_SCALE_LIMIT = 2.0**40  # A sum of i32 times a quotient of two such numbers is finite.
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,11 @@ class _Coded:
     @property
     def is_bytes(self) -> bool:
         return self.codes.element in BYTES and math.prod(self.block) == 1
+
+    def unsigned(self) -> "_Coded":
+        """Of i8. Flipping the top bit adds 128 to the codes and to the zero point."""
+        codes, zero = (each.cast(U8) ^ _TOP_BIT for each in (self.codes, self.zero))
+        return replace(self, codes=codes, zero=zero)
 
     def through(self, view: Transpose | Reshape | Broadcast) -> "_Coded | None":
         if isinstance(view, Transpose):
@@ -77,6 +93,14 @@ def _require_exact(terms: int, *, varies: bool) -> None:
         raise Decline(f"a sum of {terms} products of bytes may not fit i32")
 
 
+def _is_for_x86(op: Operation) -> bool:
+    """Its dot products take bytes of two signs."""
+    module = op.get_toplevel_object()
+    if not isinstance(module, ModuleOp) or get_text(module, TARGET) != "cpu":
+        return False
+    return target_cpu(module).architecture == "x86-64"
+
+
 @rule(op("matmul", "a", "b", element="f32"))
 def byte_matmul(a: Tensor, b: Tensor) -> Tensor | None:
     x, y = _coded(a), _coded(b)
@@ -96,6 +120,9 @@ def byte_conv(image: Tensor, filters: Tensor, match: Match) -> Tensor | None:
     _require_exact(
         math.prod(filters.shape[1:]), varies=x.varies_along(*axes) or w.varies_along(*axes[1:])
     )
+    is_windowed = math.prod(filters.shape[2:]) != 1
+    if x.codes.element == w.codes.element == I8 and is_windowed and _is_for_x86(match.ops[0]):
+        x = x.unsigned()  # In its producer's store. Later, it would take a sum over each window.
     zeros = x.zero.reshape(()), w.zero.reshape((-1,)).broadcast(filters.shape[:1])
     sums = image.graph.apply(Int8Conv(**asdict(conv)), x.codes, w.codes, *zeros)
     return sums.cast(F32) * (x.scale.cast(F32) * w.scale.cast(F32).reshape(w.scale.shape[:-1]))
@@ -133,6 +160,81 @@ def scale_in_final_store(sums: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return sums * (a.broadcast(sums.shape) * b)
 
 
+def _is_plain_scale(scale: Tensor) -> bool:
+    """Whether it is one known number, with which no code or sum overflows or underflows."""
+    number = known_scalar(scale.value) if scale.spec.count == 1 else None
+    return scale.element == F32 and number is not None and 1 / _SCALE_LIMIT < number < _SCALE_LIMIT
+
+
+def _in_steps(x: Tensor, step: float) -> Tensor | None:
+    """x / step, if x is scaled sums with a bias or a relu, whose constants can take the divisor."""
+    if constant_source(x.value):
+        return x.graph.constant(x.stored / np.float32(step)).broadcast(x.shape)
+    if user_count(x.value) > 1 or not isinstance(x.contract, Add | Mul | Relu):
+        return None
+    first, *constants = operands_of(x)
+    if not all(_is_moderate(each) for each in constants):
+        return None
+    if isinstance(x.contract, Mul):
+        source = operands_of(first)[0].contract if isinstance(first.contract, Cast) else None
+        is_sums = isinstance(source, Int8Conv | Int8Matmul)
+        parts = [first if is_sums else None, _in_steps(constants[0], step)]
+    else:
+        parts = [_in_steps(each, step) for each in (first, *constants)]
+    return None if None in parts else x.graph.apply(x.contract, *filter(None, parts))
+
+
+def _is_moderate(x: Tensor) -> bool:
+    return bool(constant_source(x.value)) and bool((np.abs(x.stored) < _SCALE_LIMIT).all())
+
+
+@rule(
+    op(
+        "quantize",
+        either(op("add", name="x"), op("mul", name="x"), op("relu", name="x")),
+        "scale",
+        "zero",
+    )
+)
+def requantize_sums(x: Tensor, scale: Tensor, zero: Tensor, match: Match) -> Tensor | None:
+    """One multiplier then leads from a product's sums to the next codes, and nothing is divided."""
+    if not (
+        x.element == F32 and _is_plain_scale(scale) and scale.number != 1 and match.root.contract
+    ):
+        return None
+    steps = _in_steps(x, scale.number)
+    return steps and x.graph.apply(match.root.contract, steps, x.graph.scalar(1, F32), zero)
+
+
+@rule(
+    op(
+        "quantize",
+        op("max_pool", op("dequantize", "codes", "scale", "zero"), name="pooled"),
+        "new_scale",
+        "new_zero",
+    )
+)
+def pool_codes(
+    codes: Tensor, scale: Tensor, zero: Tensor, pooled: Tensor, new_scale: Tensor, new_zero: Tensor
+) -> Tensor | None:
+    """The greatest number has the greatest code."""
+    pool = pooled.contract
+    if not (codes.element in BYTES and isinstance(pool, MaxPool) and not pool.indices):
+        return None
+    if (
+        not (_is_plain_scale(scale) and _is_plain_scale(new_scale))
+        or known_scalar(zero.value) is None
+    ):
+        return None
+    old, new = (
+        (s.number, z.element, known_scalar(z.value))
+        for s, z in ((scale, zero), (new_scale, new_zero))
+    )
+    if old != new:
+        raise Decline("its result has other codes than its operand")
+    return codes.apply(pool)
+
+
 def _hides_quantized_matmul(op: Operation) -> bool:
     is_product = isinstance(op, OperatorOp) and op.CONTRACT.name in ("gemm", "linear")
     return is_product and isinstance(contract_of(op.operands[1]), Dequantize)
@@ -144,4 +246,6 @@ QUANTIZED = (
     byte_conv,
     weight_only_matmul,
     scale_in_final_store,
+    requantize_sums,
+    pool_codes,
 )

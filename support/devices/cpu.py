@@ -18,6 +18,7 @@ from .quotas import cpu_quota
 
 MAX_THREADS = 256
 NEAR_BYTES = 16  # Up to this stride, loading what lies between the lanes beats a gather.
+WORD_BYTES = 4  # A dot product takes this much of each factor for one accumulator.
 PIECE = 4  # The elements of a row that are transposed together: what a register unpacks at once.
 
 _quota = functools.cache(cpu_quota)

@@ -44,9 +44,9 @@ CHOICES = {
     "long sums": (lambda: convolution(256, 64, 14, 1), "to=int8", "cascadelake", DYNAMIC),
     "long sums in AVX2": (lambda: rows_times(128, 384, 384), "to=int8", "x86-64-v3", DYNAMIC),
     "short sums": (lambda: convolution(16, 96, 56, 1), "to=int8", "cascadelake", "keep"),
-    "a first layer": (lambda: convolution(3, 32, 112, 3), "to=int8", "cascadelake", "keep"),
+    "a first layer": (lambda: convolution(3, 16, 112, 3), "to=int8", "cascadelake", "keep"),
     "no dot product": (lambda: rows_times(128, 384, 384), "to=int8", "arm64", "keep"),
-    "only weights gain": (lambda: rows_times(5, 1024, 1024), "to=int8", "arm64", WEIGHTS),
+    "only weights gain": (lambda: rows_times(6, 14, 32768), "to=int8", "cascadelake", WEIGHTS),
     "only weights asked": (lambda: rows_times(128, 384, 384), "to=int8 activations=float", "arm64", WEIGHTS),
     "tiny": (lambda: rows_times(2, 8, 8), "to=bf16", "cascadelake", "bf16"),
 }  # fmt: skip

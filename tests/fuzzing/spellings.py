@@ -253,6 +253,24 @@ def scale_in_final_store(g):
     return [either_way(g, "Mul", g.cast(sums, g.dtype), g.Mul(_scales(g, (), 0), _scales(g, [n])))]
 
 
+@spelling("recognize.requantize_sums", only_singles=True)
+def requantize_sums(g):
+    m, k, n = _matrix_sizes(g)
+    sums = g.MatMulInteger(_codes(g, (m, k), np.uint8, 0), _codes(g, (k, n), np.int8, 0.5))
+    y = g.Mul(g.cast(sums, g.dtype), _scales(g, [n], 1))
+    y = g.Add(y, _scales(g, [n], 1)) if g.chance(0.7) else y
+    y = g.Relu(y) if g.chance(0.5) else y
+    return [g.QuantizeLinear(y, g.given(np.asarray(3.7, g.dtype), 1), _codes(g, (), np.int8, 1))]
+
+
+@spelling("recognize.pool_codes", only_singles=True)
+def pool_codes(g):
+    dtype = g.choice([np.uint8, np.int8])
+    parameters = _scales(g, (), 1), _codes(g, (), dtype, 1)
+    x = g.DequantizeLinear(_codes(g, (1, 3, 4, 5), dtype, 0), *parameters)
+    return [g.QuantizeLinear(g.MaxPool(x, kernel_shape=[2, 2], **_window(g)), *parameters)]
+
+
 @spelling("merge-siblings")
 def siblings(g):
     m, k, width = _matrix_sizes(g)

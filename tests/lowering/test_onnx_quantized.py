@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 import tegula
 from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.ops import OperatorOp
+from tegula.dialects.ccuo.region_ops import FusionOp
 from tegula.dialects.task.ops import ConstantOp
 from tegula.lowering.from_onnx.converters.gguf import FORMATS
 from tegula.support.ir.ir_types import spec_of
@@ -125,11 +126,12 @@ def test_refusals(message):
 QDQ = "a = DequantizeLinear(x, s, z) b = DequantizeLinear<axis={}>(w, ws, wz) y = {}"
 BYTES = "s=+f32 z=ui8 ws=+6xf32 wz=6xui8 w="
 BLOCKED = "b = DequantizeLinear<axis=0, block_size=16>(w, s, z) y = MatMul(x, b)"
-# The operator that the product becomes, if any, and the model. Smaller weights are folded.
+# The operator that the product becomes, if any, and the model. Smaller matrices are folded.
 QDQ_CASES = {
     "matmul": ("int8_matmul", QDQ.format(1, "MatMul(a, b)"), "x=2x3x400xui8", BYTES + "400x6xui8"),
     "gemm": ("int8_matmul", QDQ.format(0, "Gemm<transB=1>(a, b, ws)"), "x=3x400xui8", BYTES + "6x400xui8"),
     "conv": ("int8_conv", QDQ.format(0, "Conv<pads=[1, 1]>(a, b, ws)"), "x=1x120x5xui8", BYTES + "6x120x3xui8"),
+    "few filters": ("int8_conv", QDQ.format(0, "Conv<pads=[1, 1]>(a, b, ws)"), "x=1x3x5xui8", BYTES + "6x3x3xui8"),
     "scales along the sum": (None, QDQ.format(1, "Conv(a, b)"), "x=1x6x5xui8", BYTES + "120x6x3xui8"),
     "int4 weights": ("weight_only_matmul", BLOCKED, "x=2x32xf32", "w=32x70xi4 s=+2x70xf32 z=2x70xi4"),
     "int8 weights": ("weight_only_matmul", "b = DequantizeLinear(w, s) y = MatMul(x, b)", "x=2x9xf32", "w=9x250xi8 s=+f32"),
@@ -147,6 +149,29 @@ def test_products_of_dequantised_operands_use_the_codes(name):
     (expected,) = ReferenceEvaluator(model).run(None, {"x": inputs[0]})
     (y,) = run(tegula.compile(module, target="reference"), *inputs)
     np.testing.assert_allclose(y, expected, 1e-5, 1e-4, strict=True)
+
+
+def test_only_codes_pass_between_the_layers_of_a_qdq_network():
+    body = """a = DequantizeLinear(x, s, z) first = DequantizeLinear<axis=0>(v, vs)
+        c = Conv<pads=[1, 1, 1, 1]>(a, first, vs) cq = QuantizeLinear(c, wide, z)
+        d = DequantizeLinear(cq, wide, z) p = MaxPool<kernel_shape=[2, 2]>(d)
+        pq = QuantizeLinear(p, wide, z) e = DequantizeLinear(pq, wide, z)
+        second = DequantizeLinear<axis=0>(w, vs) f = Conv(e, second)
+        fq = QuantizeLinear(f, wider, z) g = DequantizeLinear(fq, wider, z)
+        third = DequantizeLinear<axis=0>(u, vs) h = Conv(e, third)
+        hq = QuantizeLinear(h, wider, z) i = DequantizeLinear(hq, wider, z)
+        both = Add(g, i) y = QuantizeLinear(both, wider, z)"""
+    scales = "wide = Constant<value_float=0.17>() wider = Constant<value_float=1.3>() "
+    weights = "s=+f32 z=i8 vs=+8xf32 v=8x3x3x3xi8 w=8x8x1x1xi8 u=8x8x1x1xi8"
+    model, inputs = model_with(scales + body, "x=1x3x6x7xi8", weights)
+    tegula.apply(module := tegula.read(model), tegula.pipeline("cpu").stop(after="fuse"))
+    stored = {spec_of(x).element.bits for op in ops_in(module, FusionOp) for x in op.results}
+    divisions = [op for op in ops_in(module, OperatorOp) if op.CONTRACT.name == "div"]
+    assert (stored, len(divisions)) == ({8}, 1)
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": inputs[0]})
+    (y,) = run(tegula.compile(model), *inputs)
+    assert len(np.unique(expected)) > 20
+    assert np.abs(np.int32(y) - expected).max() <= 1 and (y == expected).mean() > 0.98
 
 
 @pytest.mark.parametrize(("opset", "infinity"), [(19, np.nan), (24, 240)])

@@ -5,8 +5,9 @@ from dataclasses import asdict
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
-from ....dialects.ccuo.operators.int8 import Int8Conv, Int8Matmul
+from ....dialects.ccuo.operators.int8 import BYTES, Int8Conv, Int8Matmul
 from ....dialects.ccuo.operators.quantization import REALS, Dequantize, Quantize, spread
+from ....dialects.ccuo.ops import build
 from ....support.errors import TegulaError
 from ....support.maths.shapes import require_shape, with_axis
 from ....support.tensors.elements import F32, FP8, U8, Element, Shape
@@ -74,7 +75,11 @@ def dequantize(node: Node) -> Tensor:
     scale, zero, block = _granularity(node, zero_point(node, 2, node[0].element))
     element = _output_type(node, _real(scale).element)
     scale = scale if scale.element == element else scale.cast(F32)
-    return node.graph.apply(Dequantize(block), node[0], scale, zero).cast(element)
+    contract, operands = Dequantize(block), [node[0], scale, zero]
+    if node[0].element in BYTES and node[0].spec.rank > 2:
+        # Filters stay codes however few they are, so that their convolution can be one of bytes.
+        return node.graph.add(build(contract, [x.value for x in operands]))[0].cast(element)
+    return node.graph.apply(contract, *operands).cast(element)
 
 
 def dynamically_quantized(x: Tensor) -> Sequence[Tensor]:
