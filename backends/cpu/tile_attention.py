@@ -46,6 +46,7 @@ def product_in_tiles(kernel: Kernel, name: str, a: str, b: str, c: str, *, b_at:
     kernel = kernel.reorder(f"{lane}.0", f"{row}.0", *steps, f"{row}.1", f"{lane}.1")
     layout = [f"{lane}.0", *steps[:2], f"{lane}.1", steps[2]]
     kernel = kernel.stage(b, at=b_at, only=steps[0], layout=layout, into=packed, own_loops=True)
+    kernel = kernel.peel(f"{packed}.{steps[2]}", at=f"{packed}.{steps[1]}")
     kernel = kernel.vectorize(f"{packed}.{lane}.1").unroll(f"{packed}.{steps[2]}")
     loops = f"{row}.0", steps[0], steps[1], steps[2], f"{row}.1", f"{lane}.1"
     return in_tiles(kernel, _UNIT, TileProduct(*loops, a, packed, c), f"{name}.tile")

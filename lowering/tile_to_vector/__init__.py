@@ -17,6 +17,7 @@ _STEPS = {
     "lower-instructions": (".instructions", "LowerInstructions"),
     "check-bounds": (".bounds", "CheckBounds"),
     "transpose-loads": (".transposes", "TransposeLoads"),
+    "interleave-stores": (".interleaving", "InterleaveStores"),
     "vectorize-loops": (".vectorize", "VectorizeLoops"),
     "tile-to-memref": (".memrefs", "TileToMemref"),
     "tile-to-scf": (".loops", "TileToScf"),

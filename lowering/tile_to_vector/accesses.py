@@ -73,7 +73,7 @@ class Elements:
             self.builder.create("memref.store", [stored, *self._address(position, 0)])
         elif is_dense and mask is None:
             self.builder.create("vector.store", [stored, *self._address(position, 0)])
-        elif offsets and self._may_touch_all(position, offsets):
+        elif offsets and self._may_touch_all(position, offsets) and (is_dense or mask is None):
             self._update_span(position, offsets, value.broadcast(lanes))
         elif is_dense:
             operands = [*self._address(position, 0), self._live(lanes), stored]
@@ -132,8 +132,8 @@ class Elements:
         """Puts back what lies between the lanes. A masked store could not stay in registers."""
         address = self._span(position, offsets)
         kept = self._load("vector.load", address, max(offsets) + 1)
-        value = self.mask.select(value, kept.shuffled(offsets)) if self.mask else value
-        stored = kept.overlaid(value, offsets).reinterpreted(spec_of(self.buffer).element)
+        value = self.mask.select(value, kept) if self.mask else kept.overlaid(value, offsets)
+        stored = value.reinterpreted(spec_of(self.buffer).element)
         self.builder.create("vector.store", [stored, *address])
 
     def _offsets(self, position: Affine) -> list[int] | None:
