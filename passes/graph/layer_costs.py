@@ -21,6 +21,7 @@ from ...support.tensors.elements import BF16, F32, I8, U8, Element
 from ..targets.lookup import target_named
 from .layers import WeightedLayer
 from .projections import FEW_ROWS, is_projection
+from .winograd import winograd_gain
 
 _NEGLIGIBLE = 3000  # Cycles, about a microsecond: far less than a call takes from Python.
 _BYTES_PER_CYCLE = 4.5  # That one core reads from beyond its L2.
@@ -105,7 +106,8 @@ class LayerCosts:
         in_bytes = choice.activations not in (FLOAT, "bf16")
         work = _work_of(layer, in_steps=self._in_steps, in_bytes=in_bytes)
         if choice.precision == KEEP:
-            return self._in_floats(work, layer.op.operand_specs[0].element)
+            direct = self._in_floats(work, layer.op.operand_specs[0].element)
+            return direct / winograd_gain(layer.op, self._cpu)
         vectors = work.inputs * ceil_div(work.channels, self._lanes)
         if choice.precision == "bf16":
             return self._in_floats(work, BF16) + vectors * _ROUNDING

@@ -47,6 +47,11 @@ class WeightedLayer:
         return node_name(self.op)
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Those by which an override can name it."""
+        return (*self.kinds, self.name)
+
+    @property
     def weight(self) -> Array:
         """A matrix that is broadcast over a batch is given just once."""
         operand = self.op.operands[self.weight_position]

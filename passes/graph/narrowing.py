@@ -69,11 +69,15 @@ def in_bf16(layer: WeightedLayer, graph: Graph) -> Tensor:
     return _rewritten(layer.op, layer.op.contract, rounded_operands(layer, graph))[0]
 
 
-def operator_in_bf16(op: OperatorOp, graph: Graph) -> Sequence[Tensor]:
+def operator_in_bf16(
+    op: OperatorOp, graph: Graph, contract: Contract | None = None
+) -> Sequence[Tensor]:
+    """With another `contract` in place of its own, if one is given."""
     operands, count = [graph.tensor(operand) for operand in op.operands], _rounded_count(op)
     narrow = [*map(rounded, operands[:count]), *operands[count:]]
     sources = [x.element for x in operands[:count] if x.element in (F32, F16)]
-    contract = _with_finite_numbers(op.contract, sources[0]) if sources else op.contract
+    contract = contract or op.contract
+    contract = _with_finite_numbers(contract, sources[0]) if sources else contract
     return _rewritten(op, contract, narrow)
 
 

@@ -1,13 +1,12 @@
 """Chooses a precision for each layer, and lowers it to that.
 
 Only layers are narrowed: matmuls and convolutions with a weight, and large embedding tables. Sums,
-norms, softmax, activation functions and the residual stream are sensitive, and stay as they are.
+norms, softmax and activation functions are sensitive, and are computed as they were.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from functools import partial
 
 from xdsl.context import Context
@@ -24,22 +23,24 @@ from ...dialects.program.layer_precisions import set_layer_precisions
 from ...dialects.program.module import SUBGRAPH, TARGET, target_cpu
 from ...dialects.program.precisions import AUTO, FLOAT, KEEP, PRECISIONS, ROUNDED_TO, LayerPrecision
 from ...support.devices.npu import NPUS
-from ...support.errors import TegulaError, suggestion, unknown
+from ...support.errors import TegulaError, unknown
 from ...support.ir.locations import error_at
 from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite, explain, remark
 from ...support.python.lazy import cached_property
 from ...support.tensors.elements import BF16, F32
-from . import narrowing
+from . import narrow_attention, narrowing
 from .deferring import leave_to_placement
 from .layer_costs import LayerCosts
 from .layers import LAYER_KINDS, WeightedLayer, exposed_layers, node_name, outside_fusions
 from .narrow_activations import keep_activations_narrow
 from .narrowing import Activations
 from .narrowing_plan import NarrowedOperator, NarrowingPlan
+from .precision_overrides import PrecisionOverrides, assignment
 from .projections import in_int4, is_projection
 
 ACTIVATIONS = ("auto", "dynamic", "calibrated", "float")
+_Earlier = defaultdict[str, list[LayerPrecision]]  # Last first, for the parts of each node.
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,12 @@ class LowerPrecision(ModulePass):
     ranges: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for precision in self._precisions():
+        for precision in self._asked.precisions:
             if precision not in PRECISIONS:
                 raise unknown("precision", precision, PRECISIONS)
         if self.activations not in ACTIVATIONS:
             raise unknown("kind of activations", self.activations, ACTIVATIONS)
-        if self.activations in ("dynamic", "calibrated") and "int8" not in self._precisions():
+        if self.activations in ("dynamic", "calibrated") and "int8" not in self._asked.precisions:
             raise TegulaError(f"only int8 has {self.activations} activations, and nothing is int8")
         if self.group_size < 2 or self.group_size % 2:
             raise TegulaError(f"a group's size must be even and above 0, but is {self.group_size}")
@@ -76,7 +77,7 @@ class LowerPrecision(ModulePass):
 
     @property
     def lowers_precision(self) -> str | None:
-        elements = [ROUNDED_TO[name] for name in self._precisions() if name in ROUNDED_TO]
+        elements = [ROUNDED_TO[name] for name in self._asked.precisions if name in ROUNDED_TO]
         return min(elements, key=lambda element: element.bits).name if elements else None
 
     @property
@@ -109,79 +110,69 @@ class LowerPrecision(ModulePass):
             return NarrowingPlan()
         others = list(self._other_operators(module))
         try:
-            self._refuse_idle_overrides(names, layers, {x.op.CONTRACT.name for x in others})
+            self._asked.refuse_idle(names, layers, {x.op.CONTRACT.name for x in others})
         except TegulaError as error:
             if (subgraph := get_text(module, SUBGRAPH)) is None:
                 raise
             if subgraph == "first":  # The others are not known until a run comes to them.
                 remark(module, f"in this subgraph, {error.message}")
-        chosen = list(zip(layers, self._choices(module, layers, like), strict=True))
-        narrowed = [self._narrowed(module, *pair) for pair in chosen if pair[1].precision != KEEP]
-        return NarrowingPlan([*narrowed, *others], [x for _, x in chosen if x.precision != AUTO])
-
-    def _choices(
-        self, module: ModuleOp, layers: Sequence[WeightedLayer], like: Sequence[LayerPrecision]
-    ) -> Iterator[LayerPrecision]:
-        costs = LayerCosts(module, layers) if get_text(module, TARGET) == "cpu" else None
-        earlier = defaultdict[str, list[LayerPrecision]](list)  # The parts of a node share a name.
+        earlier = _Earlier(list)
         for choice in reversed(like):
             earlier[choice.name].append(choice)
+        costs = LayerCosts(module, layers) if get_text(module, TARGET) == "cpu" else None
+        narrowed, chosen = {x.op: x for x in others}, list[LayerPrecision]()
         for layer in layers:
-            if earlier[layer.name]:
-                yield earlier[layer.name].pop()
-            else:
-                _explain(layer, choice := self._choice(layer, costs, npu=_is_for_npu(module)))
-                yield choice
+            choose = partial(self._choice, layer, costs, npu=_is_for_npu(module))
+            chosen.append(choice := self._decide(layer.op, earlier, choose))
+            if choice.precision != KEEP:
+                narrowed[layer.op] = self._narrowed(module, layer, choice)
+        for op in self._attention(module):
+            choose = partial(narrow_attention.choice_for, op, module)
+            choice = self._decide(op, earlier, choose)
+            if choice.precision != KEEP:
+                narrowed[op] = NarrowedOperator(op, "bf16", partial(narrow_attention.in_tiles, op))
+            if choice.precision != KEEP or op not in narrowed:
+                chosen.append(choice)
+        return NarrowingPlan([*narrowed.values()], [x for x in chosen if x.precision != AUTO])
 
-    def _overrides(self) -> list[tuple[str, str]]:
-        return [_assignment(text, "PATTERN=PRECISION") for text in self.overrides]
+    def _attention(self, module: ModuleOp) -> list[OperatorOp]:
+        """That which a matrix unit may take in bf16, also between layers in int8."""
+        found = filter(narrow_attention.is_narrowable, _operators(module))
+        asked = [x for x in found if self._precision_of(x) in ("bf16", "int8")]
+        return asked if asked and narrow_attention.has_matrix_unit(module) else []
 
-    def _precisions(self) -> list[str]:
-        return [self.to, *(precision for _, precision in self._overrides())]
+    def _decide(
+        self, op: OperatorOp, earlier: _Earlier, choose: Callable[[], LayerPrecision]
+    ) -> LayerPrecision:
+        if same := earlier[node_name(op)]:
+            return same.pop()
+        choice = choose()
+        outcome = "keeps its precision" if choice.precision == KEEP else f"gets {choice.summary}"
+        if choice.reason:
+            explain(op, f"this {op.CONTRACT.name} {outcome}: {choice.reason}")
+        return choice
 
-    def _precision_of(self, names: Sequence[str]) -> str:
-        asked = [precision for pattern, precision in self._overrides() if _matches(pattern, names)]
-        return [self.to, *asked][-1]
-
-    def _is_named(self, layer: WeightedLayer) -> bool:
-        return any(
-            _matches(pattern, (*layer.kinds, layer.name)) for pattern, _ in self._overrides()
-        )
+    @cached_property
+    def _asked(self) -> PrecisionOverrides:
+        return PrecisionOverrides(self.to, self.overrides)
 
     def _is_kept(self, op: Operation) -> bool:
-        if not isinstance(op, OperatorOp):
-            return False
-        return self._precision_of([op.CONTRACT.name, node_name(op)]) == KEEP
+        return isinstance(op, OperatorOp) and self._precision_of(op) == KEEP
+
+    def _precision_of(self, op: OperatorOp) -> str:
+        return self._asked.precision_of([op.CONTRACT.name, node_name(op)])
 
     @cached_property
     def _bounds(self) -> dict[str, tuple[float, float]]:
-        pairs = (_assignment(text, "NODE=LOW:HIGH") for text in self.ranges)
+        pairs = (assignment(text, "NODE=LOW:HIGH") for text in self.ranges)
         return {name: _range(text) for name, text in pairs}
 
     def _other_operators(self, module: ModuleOp) -> Iterator[NarrowedOperator]:
         """Those that are not layers are narrowed only if their kind is asked for."""
-        asked = dict(self._overrides())
+        asked = dict(self._asked.pairs)
         for op in _operators(module):
             if op.CONTRACT.name not in LAYER_KINDS and asked.get(op.CONTRACT.name) == "bf16":
                 yield NarrowedOperator(op, "bf16", partial(narrowing.operator_in_bf16, op))
-
-    def _refuse_idle_overrides(
-        self, names: set[str], layers: list[WeightedLayer], others: set[str]
-    ) -> None:
-        of_layers = {name for layer in layers for name in (*layer.kinds, layer.name)}
-        for pattern, precision in self._overrides():
-            if _matches(pattern, of_layers) or pattern in others:
-                continue
-            if not _matches(pattern, names):
-                hint = suggestion(pattern, sorted(names | of_layers))
-                message = f"the override '{pattern}' matches no operator or node{hint}"
-                raise TegulaError(message, notes=_examples(layers))
-            if precision != KEEP:
-                note = "a layer is a matmul or a convolution with a weight, or a large table"
-                message = (
-                    f"the override '{pattern}' matches no layer, so nothing can be {precision}"
-                )
-                raise TegulaError(message, notes=[note])
 
     def _choice(
         self, layer: WeightedLayer, costs: LayerCosts | None, *, npu: bool
@@ -189,16 +180,18 @@ class LowerPrecision(ModulePass):
         asked = self._as_asked(layer, npu=npu)
         if not costs or asked.precision == KEEP or layer.op.CONTRACT is Gather:
             return asked
-        if self._is_named(layer):
+        if self._asked.named(layer.names):
             return replace(asked, reason="an override names it")
         saves_space = asked.activations == FLOAT or asked.precision == "int4"
         return asked if saves_space else costs.unless_slower(layer, asked)
 
     def _as_asked(self, layer: WeightedLayer, *, npu: bool) -> LayerPrecision:
-        op, precision = layer.op, self._precision_of((*layer.kinds, layer.name))
+        op, precision = layer.op, self._asked.precision_of(layer.names)
         is_table, chosen = op.CONTRACT is Gather, partial(LayerPrecision, layer.name)
         if precision == KEEP or (precision == AUTO and (is_table or not npu)):
-            return chosen(KEEP, FLOAT, "an override names it" if self._is_named(layer) else "")
+            return chosen(
+                KEEP, FLOAT, "an override names it" if self._asked.named(layer.names) else ""
+            )
         if precision in ("bf16", AUTO):
             is_narrow = op.operand_specs[0].element == BF16
             activations = FLOAT if is_table else "bf16"
@@ -253,37 +246,12 @@ class LowerPrecision(ModulePass):
         )
 
 
-def _explain(layer: WeightedLayer, choice: LayerPrecision) -> None:
-    outcome = "keeps its precision" if choice.precision == KEEP else f"gets {choice.summary}"
-    if choice.reason:
-        explain(layer.op, f"this {layer.op.CONTRACT.name} {outcome}: {choice.reason}")
-
-
-def _examples(layers: Sequence[WeightedLayer]) -> list[str]:
-    """An importer may have chosen other kinds and names than the model's author knows."""
-    if not layers:
-        return []
-    kinds = ", ".join(sorted({kind for layer in layers for kind in layer.kinds}))
-    return [f"the layers have the kinds {kinds}, and names such as '{layers[0].name}'"]
-
-
 def _is_for_npu(module: ModuleOp) -> bool:
     return get_text(module, TARGET) in NPUS
 
 
 def _operators(module: ModuleOp) -> list[OperatorOp]:
     return [op for op in outside_fusions(module) if isinstance(op, OperatorOp)]
-
-
-def _matches(pattern: str, names: Iterable[str]) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for name in names)
-
-
-def _assignment(text: str, form: str) -> tuple[str, str]:
-    name, _, value = text.rpartition("=")
-    if not name:
-        raise TegulaError(f"'{text}' is not of the form {form}")
-    return name, value
 
 
 def _range(text: str) -> tuple[float, float]:

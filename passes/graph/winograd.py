@@ -139,18 +139,31 @@ def _window_of(op: OperatorOp) -> SlidingWindow | None:
     return window if is_dense and is_static(*window.pads) and x.count and w.count else None
 
 
+def _tiling(op: OperatorOp, window: SlidingWindow, cpu: Cpu) -> _Tiling:
+    (batch, *_), (filters, channels, *_) = (spec.shape for spec in op.operand_specs)
+    if channels < LEAST_CHANNELS:
+        raise Decline(f"the tolerance needs {LEAST_CHANNELS} channels, and it has {channels}")
+    tiles = batch * math.prod(ceil_div(n, 2) for n in window.positions)
+    tiling = _Tiling(batch * math.prod(window.positions), tiles, channels, filters, cpu)
+    if not typical(tiles) or tiling.gain() < _LEAST_GAIN:
+        raise Decline(f"{typical(tiles)} tiles on {cpu.cores} cores do not repay the transforms")
+    return tiling
+
+
+def winograd_gain(op: OperatorOp, cpu: Cpu) -> float:
+    """How many times faster this pass makes an operator, if its weights allow."""
+    try:
+        return _tiling(op, window, cpu).gain() if (window := _window_of(op)) else 1
+    except Decline:
+        return 1
+
+
 def _rewritten(op: OperatorOp, window: SlidingWindow, cpu: Cpu) -> Tensor:
     graph = graph_before(op)
     x, w = map(graph.tensor, op.operands)
     if (weights := known_array(w.value)) is None:
         raise Decline("its weights are not constant")
-    filters, channels = w.shape[:2]
-    if channels < LEAST_CHANNELS:
-        raise Decline(f"the tolerance needs {LEAST_CHANNELS} channels, and it has {channels}")
-    tiles = x.shape[0] * math.prod(ceil_div(n, 2) for n in window.positions)
-    tiling = _Tiling(x.shape[0] * math.prod(window.positions), tiles, channels, filters, cpu)
-    if not typical(tiles) or tiling.gain() < _LEAST_GAIN:
-        raise Decline(f"{typical(tiles)} tiles on {cpu.cores} cores do not repay the transforms")
+    tiling = _tiling(op, window, cpu)
     operands = [graph.constant(each) for each in _weights(weights, tiling.width)]
     return graph.apply(
         WinogradConv(window.positions, tiling.block), _covering(x, window), *operands
