@@ -55,6 +55,8 @@ def translate(kernels: Sequence[func.FuncOp], cpu: Cpu) -> LlvmModule:
 def _attributes(cpu: Cpu) -> str:
     """Only the listed features are used, whatever else the CPU's name implies."""
     features = ",".join(f"+{name}" for name in cpu.features.split())
+    if cpu.has("avx512vnni") or cpu.has("avxvnni"):
+        features += ",+fast-dpwssd"  # A tuning: microkernels have accumulators to hide its latency.
     model = cpu.name
     if re.fullmatch(r"(x86-64|arm64).*|.*[^\w.-].*", model, re.DOTALL):  # Not one of LLVM's names.
         model = "skylake" if cpu.has("avx2") else "generic"  # The generic model predates FMA.

@@ -261,6 +261,8 @@ def _weighted(
         repeated = taps.reshape((*taps.shape, 1)).broadcast((*taps.shape, filters))
         taps = repeated.reshape((*taps.shape[:-1], taps.shape[-1] * filters))
     lanes = taps.shape[-1]
-    weights = w.reshape((-1, lanes, math.prod(kernel))).transpose((0, 2, 1)).cast(element)
+    weights = w.reshape((-1, lanes, math.prod(kernel))).transpose((0, 2, 1))
     weights = weights.reshape((-1, *[1] * len(window.sweeps), *kernel, lanes))
-    return _combined(taps.cast(element) * weights, kernel, "add")
+    if not element.is_float:  # Widened at each use, they are seen to fit a faster multiplication.
+        weights = weights.broadcast(taps.shape)
+    return _combined(taps.cast(element) * weights.cast(element), kernel, "add")

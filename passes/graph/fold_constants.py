@@ -41,7 +41,10 @@ class FoldOperator(RewritePattern):
 
 
 class FoldBeforeBroadcast(RewritePattern):
-    """No constant has a symbolic shape, so a pointwise operator is folded on what is repeated."""
+    """No constant has a symbolic shape, so a pointwise operator is folded on what is repeated.
+
+    Weights that it would widen stay narrow, as they do at static sizes.
+    """
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: OperatorOp, rewriter: PatternRewriter, /) -> None:
@@ -53,8 +56,9 @@ class FoldBeforeBroadcast(RewritePattern):
         arrays = np.broadcast_arrays(*(source.array for source in sources))
         if arrays[0].size <= max(source.array.size for source in sources):
             (array,) = op.contract.evaluate(arrays)
-            folded = Graph(rewriter.insert).constant(array).broadcast(spec.shape)
-            rewriter.replace(op, [], [folded.value])
+            if array.size == 1 or array.itemsize <= max(each.itemsize for each in arrays):
+                folded = Graph(rewriter.insert).constant(array).broadcast(spec.shape)
+                rewriter.replace(op, [], [folded.value])
 
 
 @dataclass(frozen=True)
