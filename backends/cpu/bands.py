@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import MAX_STACK_BYTES, BufferOp, StoreOp
-from ...passes.loop.generic import schedule_the_rest
+from ...passes.loop.editing import is_plain
 from ...passes.loop.matmul_nest import MatmulNest, matmul_nest
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.window_nest import WindowNest, window_nests
@@ -25,7 +25,7 @@ from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import explain
 from ...support.maths.affine import Affine, FloorDivision, Var
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import typical
+from ...support.sizes import is_static, typical
 from .windows import TILE_ROWS, schedule_window
 
 _LEAST_WIDTH = 24  # Positions in a row, to fill the tiles of a matmul of its own.
@@ -54,7 +54,7 @@ def band_height(problem: BandProblem, cpu: Cpu) -> int | None:
     """The one with which the busiest core computes the fewest rows, if bands gain anything."""
     room = min(cpu.l2_bytes // 2, MAX_STACK_BYTES - _OTHER_BUFFERS)
     whole = problem.images * problem.reach(problem.rows)
-    if whole * problem.row_bytes <= room:
+    if whole * problem.row_bytes <= room * max(cpu.cores // 2, 1):
         return None
 
     def rows_of_busiest(band: int) -> int:
@@ -79,7 +79,9 @@ def _problem(matmul: MatmulNest, window: WindowNest, cpu: Cpu) -> BandProblem | 
     stride, dilation = (index.stride(loop.index) for loop in (rows, window.taps[0]))
     if not stride or dilation is None or min(typical(stride), typical(dilation)) < 0:
         return None
-    width, channels = map(typical, image.shape[2:])
+    width, channels = image.shape[2:]
+    if not is_static(width, channels):  # Each band would have scratch of its own, which is cold.
+        return None
     depth, lanes = typical(matmul.k), cpu.vector_bytes // 4
     if width < _LEAST_WIDTH or depth * channels * 4 > cpu.l2_bytes // 4:  # B is read for each row.
         return None
@@ -100,11 +102,7 @@ def _period(index: Affine, loop: ForOp) -> int:
 
 
 def schedule_in_bands(
-    kernel: Kernel,
-    cpu: Cpu,
-    schedule_matmul: Callable[[Kernel], Kernel | None],
-    *,
-    reassociate: bool,
+    kernel: Kernel, cpu: Cpu, schedule_matmul: Callable[[Kernel], Kernel | None]
 ) -> Kernel | None:
     """None unless the kernel is such a pair, and bands pay."""
     windows = window_nests(kernel.function)
@@ -120,18 +118,21 @@ def schedule_in_bands(
         return None
     area, width = (_period(index, i) for index in store.expressions[:2])
     try:
-        by_rows = schedule_matmul(_by_rows(kernel, i.label.data, area, width))
-        if not by_rows:
-            return None
-        (window,) = window_nests(by_rows.function)
-        banded = schedule_window(by_rows, window, cpu, _STEM, band)
-        banded = schedule_the_rest(banded, cpu, reassociate=reassociate)
-        return banded.fuse(label_of(window.image.buffer) or "", at=f"{_STEM}.band")
+        # A batch of matmuls, one for each row of each image.
+        by_rows = kernel.tile({i.label.data: area}).tile({f"{i.label.data}.1": width})
+        scheduled = schedule_matmul(by_rows)
+        return scheduled and _computed_at_bands(scheduled, cpu, band)
     except TegulaError as refusal:
         explain(kernel.function, f"this matmul's image is computed whole: {refusal.message}")
         return None
 
 
-def _by_rows(kernel: Kernel, i: str, area: int, width: int) -> Kernel:
-    """A batch of matmuls, one for each row of each image."""
-    return kernel.tile({i: area}).tile({f"{i}.1": width})
+def _computed_at_bands(kernel: Kernel, cpu: Cpu, band: int) -> Kernel:
+    (window,) = window_nests(kernel.function)
+    image = window.image.buffer
+    stores = (op for op in ops_in(kernel.function, StoreOp) if op.buffer is image)
+    borders = {loops[-1].label.data for loops in map(loops_around, stores) if is_plain(loops[0])}
+    kernel = schedule_window(kernel, window, cpu, _STEM, band)
+    for loop in sorted(borders):
+        kernel = kernel.vectorize(loop, cpu.vector_bytes // spec_of(image).element.size)
+    return kernel.fuse(label_of(image) or "", at=f"{_STEM}.band")

@@ -35,9 +35,8 @@ def _scheduled(
     kernel: Kernel, cpu: Cpu, *, reassociate: bool, weights: Container[int | str]
 ) -> Kernel | None:
     main = functools.partial(_with_main_stage, cpu=cpu, reassociate=reassociate, weights=weights)
-    if banded := schedule_in_bands(kernel, cpu, main, reassociate=reassociate):
-        return banded
-    result = schedule_transpositions(schedule_windows(main(kernel) or kernel, cpu))
+    result = schedule_in_bands(kernel, cpu, main) or main(kernel) or kernel
+    result = schedule_transpositions(schedule_windows(result, cpu))
     return None if result is kernel else result
 
 

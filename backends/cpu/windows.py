@@ -1,9 +1,9 @@
 """The CPU's schedule for depthwise convolutions and pooling, on images with their channels last.
 
-    for n, y.0 on threads
-      for x.0: for c.0                              along memory, for the hardware to prefetch
+    for n, y.0, x.0, c.0 on threads                     in the order of memory
+      for c.1
         for ky: for kx unrolled
-          for y.1, x.1 unrolled: for c.1 as a vector    the microkernel: a tile of positions
+          for y.1, x.1 unrolled: for c.2 as a vector    the microkernel: a tile of positions
         whatever is fused after it, and the store
 
 Neighbouring windows overlap, so a tile loads an element once for several of them, and each weight
@@ -28,7 +28,7 @@ from ...support.sizes import typical, upper_bound
 TILE_ROWS = 2  # They halve what a 3x3 window reads from L2, which bounds it.
 _LEAST_COLUMNS = 4
 _UNROLLED_TAPS = 9
-_ENOUGH_ROWS = 16  # Of tiles, to share among threads. With fewer, their columns are shared too.
+_ITEM_VECTORS = 8  # Of channels, that a thread takes at once for a tile.
 
 
 @dataclass(frozen=True)
@@ -81,23 +81,23 @@ def schedule_window(kernel: Kernel, nest: WindowNest, cpu: Cpu, stem: str, band:
     labels = zip(nest.loops, [*rows, x, c, *taps], strict=True)
     kernel = with_labels(kernel, {loop.index: label for loop, label in labels})
 
-    shared, sizes = list(rows), {x: tile.columns, c: tile.lanes}
+    batch = rows[:-1]
     if band:
         kernel = kernel.tile({rows[-1]: band})
         kernel = with_labels(kernel, {kernel.loops(f"{rows[-1]}.0")[0].index: f"{stem}.band"})
-        shared[-1], rows[-1] = f"{stem}.band", f"{rows[-1]}.1"
-    if tile.rows > 1:
-        sizes = {rows[-1]: tile.rows, **sizes}
-        shared[-1] += "" if band else ".0"
+        rows[-1] += ".1"
+    sizes = {rows[-1]: tile.rows, x: tile.columns} if tile.rows > 1 else {x: tile.columns}
+    vectors = ceil_div(nest.channel.trips, tile.lanes)
+    kernel = kernel.tile({c: (ceil_div(vectors, ceil_div(vectors, _ITEM_VECTORS)), tile.lanes)})
     kernel = kernel.tile(sizes)
-    if not band and math.prod(typical(row.trips) for row in nest.rows) < _ENOUGH_ROWS * tile.rows:
-        shared.append(f"{x}.0")
-    if upper_bound(work_in(nest.loops[0])) >= MIN_THREADED_WORK:
-        kernel = functools.reduce(Kernel.bind, shared, kernel)
+    positions, lanes = [f"{loop}.1" for loop in sizes], f"{c}.2"
+    kernel = kernel.reorder(f"{c}.0", f"{c}.1", *positions)
 
-    *positions, lanes = (f"{loop}.1" for loop in sizes)
+    items = [*(row for row in rows if row not in sizes), *(f"{loop}.0" for loop in (*sizes, c))]
+    if band or upper_bound(work_in(nest.loops[0])) >= MIN_THREADED_WORK:
+        kernel = functools.reduce(Kernel.bind, [*batch, f"{stem}.band"] if band else items, kernel)
     for loop in *positions, lanes:
-        kernel = kernel.peel(loop, at=f"{c}.0")
+        kernel = kernel.peel(loop, at=f"{c}.1")
     kernel, rolled = _with_open_tails_apart(kernel, positions)
     kernel = kernel.reorder(*rolled, *taps, *positions, lanes).vectorize(lanes)
     for loop in (name for name in positions if name in kernel.loop_names):

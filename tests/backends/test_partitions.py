@@ -91,6 +91,7 @@ LAYERS = {
     "softmax": (lambda x: x.op("softmax", axis=1), [(197, 768)], 7.2, 48),
     "first layer": (lambda x: conv(x, 32, 3, 2), [(1, 3, 224, 224)], 7.2, 48),
     "bottleneck": (bottleneck, [(1, 512, 28, 28)], 7, 32),
+    "depthwise": (lambda x: conv(conv(x, 384, 1), 384, 7, groups=384), [(1, 64, 28, 28)], 7, 32),
     "inverted residual": (inverted_residual, [(1, 32, 28, 28)], 7, 32),
 }
 

@@ -81,7 +81,7 @@ CEILING = {"kernel_shape": (3, 3), "strides": (2, 2), "pads": SAME, "ceil_mode":
     ],
 )
 def test_windows_with_tails_on_every_axis(write, shape, element, cpu):
-    assert_is_right(write, TensorSpec(shape, element), [shape], "window.c.1", cpu=cpu)
+    assert_is_right(write, TensorSpec(shape, element), [shape], "window.c.2", cpu=cpu)
 
 
 def test_a_large_window_on_plain_images_is_between_two_transpositions():
@@ -89,7 +89,7 @@ def test_a_large_window_on_plain_images_is_between_two_transpositions():
         return conv(x, 19, (7, 5), 19, pads=(3, 2, 3, 2))
 
     shape = 1, 19, 30, 33
-    assert_is_right(write, TensorSpec(shape, F32), [shape], "window.c.1")
+    assert_is_right(write, TensorSpec(shape, F32), [shape], "window.c.2")
 
 
 @pytest.mark.parametrize("steps", [{"pads": SAME}, pytest.param(UNEVEN, marks=full)])
@@ -109,6 +109,13 @@ def test_one_program_takes_every_size(steps):
 )
 def test_a_large_image_is_computed_in_bands(write, shape):
     assert_is_right(write, TensorSpec(shape, F32), [shape], "window.band", cpu=BASELINE)
+
+
+@full
+def test_bands_take_any_number_of_images_of_any_height():
+    write, spec = depthwise(64, (3, 3), pads=SAME), TensorSpec((B, 8, H + 100, 28), F32)
+    shapes = (0, 8, 100, 28), (1, 8, 101, 28), (3, 8, 106, 28)
+    assert_is_right(write, spec, shapes, "window.band", cpu=BASELINE)
 
 
 def test_bands_are_only_for_what_outgrows_the_cache_and_is_cheap_to_compute_twice():

@@ -152,6 +152,8 @@ def _stress() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
         ([(2, 19, 17, 23), (37, 19, 3, 3)], {"pads": (1, 1, 1, 1)}),
         ([(1, 3, 45, 39), (24, 3, 7, 7)], {"strides": (2, 2), "pads": (3, 3, 3, 3)}),
         ([(9, 70, 7, 7), (66, 70, 1, 1)], {}),
+        ([(2, 37, 17, 23), (37, 1, 7, 5)], {"groups": 37, "pads": (3, 2, 3, 2)}),
+        ([(1, 20, 17, 23), (20, 4, 3, 3)], {"groups": 5, "strides": (2, 1)}),
     ):
         yield "conv", "matmul", common, plain("conv", *shapes, weights=[1], **options)
     for sizes in ((3, 16, 20, 70), (13, 17), 24), ((1, 16, 16, 128), (14, 14), 49):
@@ -186,6 +188,8 @@ def _general() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
     yield "matmul", "matmul", [F32], _with_sizes(product, 131)
     yield "matmul", "matmul", [F32], _with_sizes(product, 67, 259, 131)
     yield "conv", "matmul", [F32], _with_sizes(conv, 2, 17, 23)
+    depthwise = plain("conv", image, (19, 1, 7, 5), weights=[1], groups=19, pads=(3, 2, 3, 2))
+    yield "conv", "matmul", [F32], _with_sizes(depthwise, 2, 17, 23)
     make = _with_sizes(_winograd((3, 16, 20, 70), (13, 17), 24), 3)
     yield "winograd_conv", "winograd_conv", [F32], make
     for queries in (3, 77):
@@ -195,6 +199,12 @@ def _general() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
     yield "weight_only_matmul", "weight_only_matmul", [F32], packed
     transpose = plain("transpose", (259, 131), permutation=(1, 0))
     yield "transpose", "transpose", [F32], _with_sizes(transpose, 259, 131)
+
+
+def _pooled(x: Tensor, w: Tensor) -> Sequence[Tensor]:
+    """An image that is large enough to be computed in bands."""
+    window = {"kernel_shape": (3, 3), "strides": (2, 2), "pads": (1, 1, 1, 1)}
+    return [x.op("conv", w).op("max_pool", **window).transpose((0, 2, 3, 1))]
 
 
 def _fusions() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
@@ -214,6 +224,7 @@ def _fusions() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
             yield "fused_linear_norm", "matmul", floats if rows < 100 else [F32], make
     yield "shared value", "matmul", floats, _graph(_shared, x, w, (75,), weights=[1, 2])
     yield "transposed", "matmul", floats, _graph(_transposed, x[::-1], w, (75, 67), weights=[1])
+    yield "pooled", "matmul", [F32], _graph(_pooled, (1, 5, 301, 37), (40, 5, 1, 1), weights=[1])
     yield "reduced", "matmul", floats, _graph(_reduced, x, w, weights=[1])
 
 
