@@ -279,4 +279,7 @@ class Nesting:
             return False
         if self._classes[op] not in _INLINED or len(nest.paths_to(op)) > _MOST_READS:
             return False  # With each `x + view(x)`, the paths would double.
+        if reduces_windows(anchor := nest.own[0]) and _moves_last_axis(op):
+            # That of an image would make each tap gather its channels. That of windows does not.
+            return spec_of(op.results[0]).rank > spec_of(anchor.results[0]).rank
         return self._classes[op] in VIEWS or not nest.rereads(op)

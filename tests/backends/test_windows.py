@@ -84,9 +84,10 @@ def test_windows_with_tails_on_every_axis(write, shape, element, cpu):
     assert_is_right(write, TensorSpec(shape, element), [shape], "window.c.2", cpu=cpu)
 
 
-def test_a_large_window_on_plain_images_is_between_two_transpositions():
+@pytest.mark.parametrize("pads", [(3, 2, 3, 2), pytest.param((), marks=full)])
+def test_a_large_window_on_plain_images_is_between_two_transpositions(pads):
     def write(x):
-        return conv(x, 19, (7, 5), 19, pads=(3, 2, 3, 2))
+        return conv(x, 19, (7, 5), 19, pads=pads)
 
     shape = 1, 19, 30, 33
     assert_is_right(write, TensorSpec(shape, F32), [shape], "window.c.2")
