@@ -18,16 +18,16 @@ _OPSET = 20
 _LOGIT_SPREAD = 2  # A standard deviation at which a softmax is neither flat nor all in one class.
 
 
-def cached(name: str, make: Callable[[Path], None]) -> Path:
+def cached(name: str, make: Callable[[Path], None], file: str = "model.onnx") -> Path:
     """The model's folder appears only when it is whole, with any external data."""
     folder = cache_directory() / "models" / name
     if not folder.exists():
         scratch = folder.with_name(f"{name}.part")
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(parents=True)
-        make(scratch / "model.onnx")
+        make(scratch / file)
         scratch.rename(folder)
-    return folder / "model.onnx"
+    return folder / file
 
 
 def _mobilenet_v2():

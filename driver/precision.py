@@ -27,9 +27,10 @@ class Precision:
         overrides: A precision for a kind of operator, a node's name, or a glob of names. The last
             that matches decides, and one that matches nothing is refused.
         activations: For int8: `dynamic` takes the range of each row as it comes, `calibrated` one
-            for each layer from the samples, and `float` leaves them. `auto` is `float` for a matmul
-            of few rows, and otherwise `dynamic`.
-        group_size: How many int4 weights share a scale.
+            for each layer from the samples, `grouped` one for each group of a row, and `float`
+            leaves them. `auto` is `grouped` in a decoder, `float` for a matmul of few rows, and
+            otherwise `dynamic`. For int4 they are `grouped`, unless they are `float`.
+        group_size: How many int4 weights, or grouped activations and their weights, share a scale.
         samples: Inputs as for `Model.run`, of any sizes. `report.accuracy` then tells what the
             precision costs on them.
     """

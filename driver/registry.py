@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
 
-from ..backends.cpu import amx
+from ..backends.cpu import amx, weight_dots
 from ..backends.cpu import instructions as cpu_instructions
 from ..backends.cpu.target import CPU
 from ..backends.npu import instructions as npu_instructions
@@ -103,7 +103,8 @@ BUILT_IN = OWN_PASSES | _XDSL_PASSES
 NAMED_PIPELINES = {tile_to_vector.PIPELINE: tuple(tile_to_vector.STEPS)}
 
 OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, *NPUS.values())})
-provide([*cpu_instructions.INSTRUCTIONS, *amx.INSTRUCTIONS, *npu_instructions.INSTRUCTIONS])
+provide([*cpu_instructions.INSTRUCTIONS, *weight_dots.INSTRUCTIONS, *amx.INSTRUCTIONS])
+provide(npu_instructions.INSTRUCTIONS)
 
 _DISPLACED = "tegula-"
 

@@ -59,7 +59,7 @@ def _add_precision_options(parser: ArgumentParser) -> None:
     add("--precision", help=_PRECISIONS)
     help = "for a kind of operator, a node or a glob of nodes; the last that matches decides"
     add_repeated(add, "--precision-of", type=assignment, metavar="PATTERN=PRECISION", help=help)
-    add("--activations", help="of int8: auto (the default), dynamic, calibrated or float")
+    add("--activations", help="auto (the default), dynamic, calibrated, grouped or float")
     add("--group-size", type=positive, metavar="N", help="int4 weights with one scale; default: 32")
     help = "all inputs of one call, to calibrate with and to report the error on"
     add_repeated(add, "--sample", metavar="FILE", help=help)

@@ -105,13 +105,14 @@ I16_INTRINSICS = [
     Intrinsic("avx2", 8, "llvm.x86.avx2.pmadd.wd", I16, "ab", lambda _: _NARROW_PORTS),
     Intrinsic("sse2", 4, "llvm.x86.sse2.pmadd.wd", I16, "ab", lambda _: _NARROW_PORTS),
 ]
-_SDOT = Intrinsic("dotprod", 4, "llvm.aarch64.neon.sdot.v4i32.v16i8", I8, "cab")
+VPDPBUSD = _vnni("vpdpbusd", I8, "cba")  # With a signed `a`.
+SDOT = Intrinsic("dotprod", 4, "llvm.aarch64.neon.sdot.v4i32.v16i8", I8, "cab")
 _DPBF16 = Intrinsic(
     "avx512bf16", 16, "llvm.x86.avx512bf16.dpbf16ps.512", BF16, "cab", _bf16_per_cycle
 )
 
-DOT_I8 = _dot("dot.i8", (I8, I8, I32), [_SDOT])
-DOT_I8_UI8 = _dot("dot.i8.ui8", (I8, U8, I32), _vnni("vpdpbusd", I8, "cba"))
+DOT_I8 = _dot("dot.i8", (I8, I8, I32), [SDOT])
+DOT_I8_UI8 = _dot("dot.i8.ui8", (I8, U8, I32), VPDPBUSD)
 DOT_UI8_I8 = _dot("dot.ui8.i8", (U8, I8, I32), _vnni("vpdpbusd", I8, "cab"))
 DOT_I16 = _dot("dot.i16", (I16, I16, I32), I16_INTRINSICS)
 DOT_BF16 = _dot("dot.bf16", (BF16, BF16, F32), [_DPBF16])

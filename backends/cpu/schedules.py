@@ -15,6 +15,7 @@ from ...support.ir.watching import remark
 from .attention import block_attention, is_blocked_attention, schedule_attention
 from .bands import schedule_in_bands
 from .blocking import SPACE, Blocking
+from .blockwise import is_blockwise_product, schedule_blockwise
 from .gemm import BUFFERS, schedule_gemm
 from .multiplying import product_rate, tile_unit_for
 from .tile_gemm import schedule_tile_gemm
@@ -26,9 +27,9 @@ from .winograd import is_winograd, schedule_winograd
 
 def _covers(kernel: Kernel) -> bool:
     kernel = block_attention(kernel, Cpu())
-    kinds = is_blocked_attention, is_weight_only_product, is_winograd, has_transposition
+    kinds = is_blocked_attention, is_weight_only_product, is_blockwise_product, is_winograd
     has_nest = matmul_nest(kernel.function) or window_nests(kernel.function)
-    return bool(has_nest) or any(is_kind(kernel) for is_kind in kinds)
+    return bool(has_nest) or any(is_kind(kernel) for is_kind in (*kinds, has_transposition))
 
 
 def _scheduled(
@@ -49,9 +50,10 @@ def _with_main_stage(
             return schedule_attention(kernel, cpu)
         except TegulaError as refusal:
             remark(function, f"this attention gets only the generic schedule: {refusal.message}")
-    elif is_weight_only_product(kernel):
+    elif (is_blockwise := is_blockwise_product(kernel)) or is_weight_only_product(kernel):
         try:
-            return schedule_weight_only(kernel, cpu, weights)
+            schedule = schedule_blockwise if is_blockwise else schedule_weight_only
+            return schedule(kernel, cpu, weights)
         except TegulaError as refusal:
             remark(function, f"this product gets only the generic schedule: {refusal.message}")
     elif is_winograd(kernel):

@@ -9,11 +9,15 @@ AUTO = "auto"  # bf16 for a layer that is placed on an NPU's array, and otherwis
 ROUNDED_TO = {"bf16": BF16, "int8": I8, "int4": I4}
 PRECISIONS = (KEEP, *ROUNDED_TO, AUTO)
 FLOAT = "float"  # Activations that are left as they are.
+GROUPED = "grouped"  # Bytes, with a scale for each group of a row.
 
 
 @dataclass(frozen=True)
 class LayerPrecision:
-    """That of a layer's weights. `activations` are `float`, `bf16`, `dynamic` or `calibrated`."""
+    """That of a layer's weights.
+
+    `activations` are `float`, `bf16`, `dynamic`, `calibrated` or `grouped`.
+    """
 
     name: str
     precision: str

@@ -16,12 +16,21 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.transforms.dead_code_elimination import region_dce
 
+from ...dialects.ccuo.operators.blockwise_int8 import GROUP_STEP, MAX_GROUP, suits_bytes
 from ...dialects.ccuo.operators.casts import finite_limits
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.layer_precisions import set_layer_precisions
 from ...dialects.program.module import SUBGRAPH, TARGET, target_cpu
-from ...dialects.program.precisions import AUTO, FLOAT, KEEP, PRECISIONS, ROUNDED_TO, LayerPrecision
+from ...dialects.program.precisions import (
+    AUTO,
+    FLOAT,
+    GROUPED,
+    KEEP,
+    PRECISIONS,
+    ROUNDED_TO,
+    LayerPrecision,
+)
 from ...support.devices.npu import NPUS
 from ...support.errors import TegulaError, unknown
 from ...support.ir.locations import error_at
@@ -37,9 +46,9 @@ from .narrow_activations import keep_activations_narrow
 from .narrowing import Activations
 from .narrowing_plan import NarrowedOperator, NarrowingPlan
 from .precision_overrides import PrecisionOverrides, assignment
-from .projections import in_int4, is_projection
+from .projections import activations_by_precision, in_groups, is_projection
 
-ACTIVATIONS = ("auto", "dynamic", "calibrated", "float")
+ACTIVATIONS = ("auto", "dynamic", "calibrated", GROUPED, FLOAT)
 _Earlier = defaultdict[str, list[LayerPrecision]]  # Last first, for the parts of each node.
 
 
@@ -48,11 +57,12 @@ class LowerPrecision(ModulePass):
     """Give the layers operands of bf16, int8 or int4. They still add in 32 bits.
 
     Each of `overrides` is "PATTERN=PRECISION", for a kind of operator, a node's name or a glob of
-    names; the last that matches decides. `activations` of int8 are `dynamic`, `calibrated` or
-    `float`, and `auto` leaves them as floats only for few rows. Each of the calibrated `ranges` is
-    "NODE=LOW:HIGH". Weights of int4 have a scale for each `group-size`. A layer in `auto` is left
-    for `npu-place` to round to bf16, if it goes to the array. For the target `cpu`, a layer that
-    would be slower keeps its activations or its precision, unless an override names it.
+    names; the last that matches decides. `activations` of int8 are `dynamic`, `calibrated`,
+    `grouped` or `float`; `auto` groups a decoder's, and leaves floats only for few rows. Those of
+    int4 are grouped unless they are `float`. Each of the calibrated `ranges` is "NODE=LOW:HIGH".
+    What is int4 or grouped has a scale for each `group-size`. A layer in `auto` is left for
+    `npu-place` to round to bf16, if it goes to the array. For the target `cpu`, a layer that would
+    be slower keeps its activations or its precision, unless an override names it.
     """
 
     name = "lower-precision"
@@ -72,6 +82,9 @@ class LowerPrecision(ModulePass):
             raise TegulaError(f"only int8 has {self.activations} activations, and nothing is int8")
         if self.group_size < 2 or self.group_size % 2:
             raise TegulaError(f"a group's size must be even and above 0, but is {self.group_size}")
+        if self.activations == GROUPED and not suits_bytes(self.group_size):
+            rule = f"a group's size that is a multiple of {GROUP_STEP} and at most {MAX_GROUP}"
+            raise TegulaError(f"grouped activations need {rule}, but it is {self.group_size}")
         if self._bounds and not self.saturates:
             raise TegulaError("ranges are only for calibrated activations")
 
@@ -121,8 +134,9 @@ class LowerPrecision(ModulePass):
             earlier[choice.name].append(choice)
         costs = LayerCosts(module, layers) if get_text(module, TARGET) == "cpu" else None
         narrowed, chosen = {x.op: x for x in others}, list[LayerPrecision]()
+        of_rows = activations_by_precision(module, self.activations, self.group_size)
         for layer in layers:
-            choose = partial(self._choice, layer, costs, npu=_is_for_npu(module))
+            choose = partial(self._choice, layer, costs, of_rows, npu=_is_for_npu(module))
             chosen.append(choice := self._decide(layer.op, earlier, choose))
             if choice.precision != KEEP:
                 narrowed[layer.op] = self._narrowed(module, layer, choice)
@@ -175,17 +189,19 @@ class LowerPrecision(ModulePass):
                 yield NarrowedOperator(op, "bf16", partial(narrowing.operator_in_bf16, op))
 
     def _choice(
-        self, layer: WeightedLayer, costs: LayerCosts | None, *, npu: bool
+        self, layer: WeightedLayer, costs: LayerCosts | None, of_rows: dict[str, str], *, npu: bool
     ) -> LayerPrecision:
-        asked = self._as_asked(layer, npu=npu)
+        asked = self._as_asked(layer, of_rows, npu=npu)
         if not costs or asked.precision == KEEP or layer.op.CONTRACT is Gather:
             return asked
         if self._asked.named(layer.names):
             return replace(asked, reason="an override names it")
-        saves_space = asked.activations == FLOAT or asked.precision == "int4"
+        saves_space = asked.activations in (FLOAT, GROUPED) or asked.precision == "int4"
         return asked if saves_space else costs.unless_slower(layer, asked)
 
-    def _as_asked(self, layer: WeightedLayer, *, npu: bool) -> LayerPrecision:
+    def _as_asked(
+        self, layer: WeightedLayer, of_rows: dict[str, str], *, npu: bool
+    ) -> LayerPrecision:
         op, precision = layer.op, self._asked.precision_of(layer.names)
         is_table, chosen = op.CONTRACT is Gather, partial(LayerPrecision, layer.name)
         if precision == KEEP or (precision == AUTO and (is_table or not npu)):
@@ -202,8 +218,8 @@ class LowerPrecision(ModulePass):
             )
         if obstacle := narrowing.obstacle_to_integers(layer):
             return chosen(KEEP, FLOAT, obstacle)
-        if precision == "int4" and is_projection(layer):
-            return chosen(precision, FLOAT)
+        if precision in of_rows and is_projection(layer):
+            return chosen(precision, of_rows[precision])
         if precision == "int4":
             explain(op, f"this {op.CONTRACT.name} gets int8: only rows times a matrix have int4")
         return chosen("int8", self._activations(layer, npu=npu))
@@ -230,10 +246,9 @@ class LowerPrecision(ModulePass):
             return NarrowedOperator(
                 op, "bf16", partial(narrowing.in_bf16, layer), precision == AUTO
             )
-        if precision == "int4":
-            return NarrowedOperator(
-                op, precision, partial(in_int4, layer, group_size=self.group_size)
-            )
+        if precision == "int4" or choice.activations == GROUPED:
+            write = partial(in_groups, layer, choice=choice, group_size=self.group_size)
+            return NarrowedOperator(op, precision, write)
         # An NPU multiplies only bytes of one sign, as arm64 does, and x86 only those of two.
         is_signed = _is_for_npu(module) or target_cpu(module).architecture == "arm64"
         bounds = self._bounds.get(layer.name) if choice.activations == "calibrated" else None

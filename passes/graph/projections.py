@@ -3,14 +3,28 @@
 import math
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.operators.blockwise_int8 import GROUP_STEP, bytes_times, in_words, suits_bytes
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
 from ...dialects.ccuo.operators.shape import Pad
-from ...support.tensors.elements import F32, U8, Array
+from ...dialects.program.module import TARGET, target_cpu
+from ...dialects.program.precisions import FLOAT, GROUPED, ROUNDED_TO, LayerPrecision
+from ...support.devices.npu import NPUS
+from ...support.ir.records import get_text
+from ...support.tensors.elements import F32, U8, Array, convert
+from .decoders import is_decoder
+from .group_rounding import (
+    RoundedGroups,
+    balancing_factors,
+    by_group,
+    guessed_energies,
+    relative_sizes,
+)
 from .layers import WeightedLayer
-from .weight_rounding import by_group, finite_weight
+from .weight_rounding import finite_weight
 
 FEW_ROWS = 4  # Up to here a matmul waits for its weight, so narrow activations gain nothing.
 _EXPONENT_STEP, _F32_EXPONENT = 8, 127
@@ -21,6 +35,21 @@ def is_projection(layer: WeightedLayer) -> bool:
     """Whether it is rows times one matrix, for which weights can stay packed."""
     is_plain = layer.op.CONTRACT is Matmul and layer.op.operand_specs[0].rank == 2
     return is_plain and layer.weight_position == 1
+
+
+def activations_by_precision(module: ModuleOp, asked: str, group_size: int) -> dict[str, str]:
+    """What projections get in those precisions in which a row must not have just one scale.
+
+    A few of a decoder's activations are so large that their scale would round the others away.
+    """
+    if asked == GROUPED:
+        return {"int4": GROUPED, "int8": GROUPED}
+    if get_text(module, TARGET) in NPUS:
+        return {"int4": FLOAT}
+    has_instruction = any(map(target_cpu(module).has, ("ssse3", "dotprod")))
+    method = GROUPED if has_instruction and suits_bytes(group_size) and asked != FLOAT else FLOAT
+    has_outliers = asked == "auto" and is_decoder(module)
+    return dict.fromkeys(["int4", "int8"] if has_outliers else ["int4"], method)
 
 
 def _exponent(number: float) -> int:
@@ -47,13 +76,53 @@ def _times_packed(x: Tensor, bits: int, codes: Array, scales: Array, zeros: Tens
     return x.graph.apply(WeightOnlyMatmul(bits), x * factor, *weight)
 
 
-def in_int4(layer: WeightedLayer, graph: Graph, group_size: int) -> Tensor:
-    x, weight = graph.tensor(layer.op.operands[0]).cast(F32), finite_weight(layer).T
-    depth = x.shape[1]
-    size = min(group_size, depth + depth % 2)
-    codes, scales, zeros = by_group(weight, size)
-    x = x.apply(Pad((0, 0), (0, -depth % size))) if depth % size else x
-    return _times_packed(x, 4, codes, scales, graph.constant(zeros))
+def _padded(x: Tensor, size: int) -> Tensor:
+    short = -x.shape[1] % size
+    return x.apply(Pad((0, 0), (0, short))) if short else x
+
+
+def _operands_in_groups(
+    layer: WeightedLayer, graph: Graph, bits: int, size: int
+) -> tuple[Tensor, RoundedGroups]:
+    """Rows of f32 in whole groups, and the rounded weight.
+
+    With 4 bits the weight's error is all that counts, so its rows are balanced at x's expense.
+    """
+    x, weight = graph.tensor(layer.op.operands[0]).cast(F32), finite_weight(layer)
+    energies = guessed_energies(sizes := relative_sizes(weight))
+    if bits < U8.bits:
+        factors = balancing_factors(sizes)
+        x, weight, energies = x * factors, weight / factors[:, None], energies * factors**2
+    return _padded(x, size), by_group(weight, bits, size, energies)
+
+
+def _floats_times_int4(layer: WeightedLayer, graph: Graph, group_size: int) -> Tensor:
+    depth = layer.op.operand_specs[0].shape[1]
+    x, weight = _operands_in_groups(layer, graph, 4, min(group_size, depth + depth % 2))
+    codes = weight.codes[:, ::2] | weight.codes[:, 1::2] << 4
+    return _times_packed(x, 4, codes, convert(weight.scales, F32), graph.constant(weight.zeros))
+
+
+def _bytes_times_codes(layer: WeightedLayer, graph: Graph, bits: int, group_size: int) -> Tensor:
+    """Activations become bytes, with a scale for the same groups as the weight has."""
+    depth = layer.op.operand_specs[0].shape[1]
+    size = min(group_size, depth + -depth % GROUP_STEP)
+    x, weight = _operands_in_groups(layer, graph, bits, size)
+    codes, scales = graph.constant(in_words(weight.codes, bits)), graph.constant(weight.scales)
+    if bits == U8.bits:
+        zeros = graph.scalar(_TOP_BIT, U8).broadcast(scales.shape)
+    else:
+        zeros = graph.constant(weight.zeros)
+    return bytes_times(x, bits, codes, scales, zeros)
+
+
+def in_groups(
+    layer: WeightedLayer, graph: Graph, choice: LayerPrecision, group_size: int
+) -> Tensor:
+    """For a layer in int4, or one with grouped activations."""
+    if choice.activations == FLOAT:
+        return _floats_times_int4(layer, graph, group_size)
+    return _bytes_times_codes(layer, graph, ROUNDED_TO[choice.precision].bits, group_size)
 
 
 def floats_times_int8(x: Tensor, codes: Array, scales: Array) -> Tensor:

@@ -6,7 +6,7 @@ from ...support.ir.locations import error_at
 from ...support.tensors.elements import F32, Array, Shape, convert
 from .layers import WeightedLayer
 
-INT8_STEPS, _INT4_STEPS = 127, 15
+INT8_STEPS = 127
 
 
 def finite_weight(layer: WeightedLayer) -> Array:
@@ -17,7 +17,7 @@ def finite_weight(layer: WeightedLayer) -> Array:
     return weight
 
 
-def covering_scales(spans: Array, steps: int) -> Array:
+def covering_scales(spans: Array, steps: float) -> Array:
     """A subnormal scale is coarse, so it is rounded up, for its steps to cover the span."""
     scales = (spans / steps).astype(np.float32)
     is_short = (scales < np.finfo(np.float32).tiny) & (scales * steps < spans)
@@ -29,14 +29,3 @@ def by_channel(weight: Array, axes: Shape) -> tuple[Array, Array]:
     """Codes of i8, and a scale for each line along `axes`, which are kept."""
     scales = covering_scales(np.abs(weight).max(axes, keepdims=True), INT8_STEPS)
     return np.rint(weight / scales).astype(np.int8), scales
-
-
-def by_group(weight: Array, size: int) -> tuple[Array, Array, Array]:
-    """Packed codes of 4 bits for [N, K], with a scale and a zero point for each `size` of a row."""
-    groups = np.pad(weight, [(0, 0), (0, -weight.shape[1] % size)]).reshape(len(weight), -1, size)
-    low, high = groups.min(2, initial=0), groups.max(2, initial=0)
-    scales = covering_scales(high - low, _INT4_STEPS)
-    zeros = np.rint(-low / scales)
-    codes = np.rint(groups / scales[..., None]) + zeros[..., None]
-    codes = codes.clip(0, _INT4_STEPS).astype(np.uint8).reshape(len(weight), -1)
-    return codes[:, ::2] | codes[:, 1::2] << 4, scales, zeros.astype(np.uint8)

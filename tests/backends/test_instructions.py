@@ -11,6 +11,7 @@ from harness import ROOT
 import tegula
 from tegula import TegulaError, kernel
 from tegula.backends.cpu import instructions as dots
+from tegula.backends.cpu import weight_dots
 from tegula.backends.cpu.probes import probes_for
 from tegula.backends.runtime.calls import LinkedCode
 from tegula.backends.runtime.objects import Exports
@@ -23,6 +24,7 @@ from tegula.passes import register
 from tegula.passes.aie.costs.core_cycles import cycles_of
 from tegula.support.devices.cpu import cpu_named, host_cpu
 from tegula.support.devices.npu import npu_named
+from tegula.support.ir.ir_types import spec_of
 
 EVERYWHERE = "sse2" if host_cpu().architecture == "x86-64" else "neon"
 
@@ -155,10 +157,12 @@ def test_a_saved_model_checks_its_instructions_where_it_is_loaded(tmp_path, monk
     assert f"compiling again: {WRONG}" in caplog.text  # So the file's own probe has failed first.
 
 
-@pytest.mark.parametrize("instruction", dots.INSTRUCTIONS, ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    "instruction", [*dots.INSTRUCTIONS, *weight_dots.INSTRUCTIONS], ids=lambda each: each.name
+)
 def test_each_form_of_ours_compiles_and_is_right_if_this_machine_has_it(instruction):
-    group = instruction.nest.loops[1].trips
-    layouts = tuple(map(WindowLayout.dense, [(group,), (19, group), (19,)]))
+    group, a = instruction.nest.loops[1].trips, spec_of(instruction.nest.kernel.args[0])
+    layouts = tuple(map(WindowLayout.dense, [a.shape, (19, group), (19,)]))
     for form in instruction.forms:
         is_here = all(map(host_cpu().offers, form.features))
         other = cpu_named("neoverse-n1" if form.hardware == "dotprod" else "sapphirerapids")

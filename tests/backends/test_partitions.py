@@ -7,6 +7,7 @@ from harness import graph_module
 import tegula
 from tegula import kernel
 from tegula.dialects.ccuo.operators.attention import NO_MASK
+from tegula.dialects.ccuo.operators.blockwise_int8 import bytes_times
 from tegula.dialects.program.module import target_cpu
 from tegula.dialects.task.ops import launches_by_callee
 from tegula.passes.loop.balance import Balance, balance_of
@@ -32,6 +33,13 @@ def attention(q, k, v):
 
 def bottleneck(x):
     return conv(conv(conv(x, 128, 1), 128, 3), 512, 1) + x
+
+
+def packed(x, columns):
+    shapes = (columns, x.shape[1] // 2), (columns, x.shape[1] // 32)
+    rng = np.random.default_rng(0)
+    codes, zeros = (x.graph.constant(rng.integers(0, 16, shape, np.uint8)) for shape in shapes)
+    return bytes_times(x, 4, codes, weight(x, *zeros.shape), zeros)
 
 
 def inverted_residual(x):
@@ -85,6 +93,8 @@ LAYERS = {
     "projection": (lambda x: x @ weight(x, 384, 384), [(128, 384)], 7.2, 48),
     "deep projection": (lambda x: x @ weight(x, 4096, 512), [(197, 4096)], 7, 32),
     "one row": (lambda x: x @ weight(x, 256, 8192), [(1, 256)], 7.2, 48),
+    "packed": (lambda x: packed(x, 192), [(128, 576)], 7, 40),
+    "one row, packed": (lambda x: packed(x, 8192), [(1, 256)], 7.2, 40),
     "no weight": (lambda a, b: a @ b, [(512, 512), (512, 512)], 7, 48),
     "twelve matrices": (lambda a, b: a @ b, [(12, 256, 64), (12, 64, 256)], 5.9, 48),
     "attention": (attention, [(1, 12, 512, 64)] * 3, 7.2, 40),

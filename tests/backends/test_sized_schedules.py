@@ -49,6 +49,11 @@ def packed(x):
     return x.op("weight_only_matmul", codes, weight(x, 64, 2), zeros, bits=4)
 
 
+def blockwise(a, scales):
+    codes, zeros = weight(a, 70, 32, element=U8), weight(a, 70, 2, element=U8)
+    return a.op("int8_blockwise_matmul", scales, codes, weight(a, 70, 2), zeros, bits=4)
+
+
 def convolved(x):
     return x.op("conv", weight(x, 32, 16, 3, 3), pads=(1, 1, 1, 1)).op("relu")
 
@@ -68,6 +73,7 @@ CASES = {
     "conv": (convolved, (2, 16, M + 1, N + 1)),
     "attention": (attention, (1, 2, M, 16), KEYS, KEYS, TensorSpec((1, 1, M, M + N), BOOL)),
     "packed": (packed, (M, 64)),
+    "blockwise": (blockwise, TensorSpec((M, 64), I8), (M, 2)),
     "transpose": (lambda x: x.transpose((1, 0)), (M, N)),
 }
 QUICK = "rows", "columns", "attention"

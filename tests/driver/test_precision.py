@@ -134,7 +134,10 @@ def test_sensitive_operators_keep_their_precision():
         ("", 1, "weight_only_matmul weight_only_matmul"),
         ("activations=dynamic", 1, "int8_matmul int8_matmul"),
         ('overrides="gemm=keep"', 9, "matmul int8_matmul"),
-        ('overrides="make_y=int4","tanh=keep"', 9, "int8_matmul weight_only_matmul"),
+        ('overrides="make_y=int4","tanh=keep"', 9, "int8_matmul int8_blockwise_matmul"),
+        ('overrides="make_y=int4" activations=float', 9, "weight_only_matmul weight_only_matmul"),
+        ('overrides="make_y=int4" group-size=12', 9, "int8_matmul weight_only_matmul"),
+        ("activations=grouped", 1, "int8_blockwise_matmul int8_blockwise_matmul"),
         ('overrides="make_*=keep","make_u?=int8"', 9, "int8_matmul matmul"),
         ('activations=calibrated ranges="make_up=-3:3","make_y=-1:1"', 1, "int8_matmul int8_matmul"),
     ],
@@ -278,14 +281,15 @@ def test_the_commands_take_the_choices_and_print_the_cost(tmp_path):
         assert "on average" in printed
         assert "make_y: " in printed
     assert "--sample has no use" in tegula_command("run", saved, "--sample", sample).err
-    assert "ccuo.weight_only_matmul" in tegula_opt(source, "--dim", "n=5", "-p", "reference{precision=int4}").out  # fmt: skip
+    assert "ccuo.int8_blockwise_matmul" in tegula_opt(source, "--dim", "n=5", "-p", "reference{precision=int4}").out  # fmt: skip
 
 
 @pytest.mark.parametrize("way", ["int8", "int4"])
 def test_layers_whose_weights_differ_in_scale_share_a_kernel(way):
     text = "(float[1, 256] x, float[1, 256] u) => (y, z) { y = MatMul(x, v) z = MatMul(u, w) }"
     source = with_weights(text, v=normal(256, 256) / 16, w=normal(256, 256) / 64)
-    products = [x for x in tegula.compile(source, precision=way).report.launches if "weight_only_matmul" in x.operators]  # fmt: skip
+    launches = tegula.compile(source, precision=Precision(way, activations="float")).report.launches
+    products = [x for x in launches if "weight_only_matmul" in x.operators]
     assert (len(products), len({x.kernel for x in products})) == (2, 1)
 
 

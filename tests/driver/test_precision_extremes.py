@@ -13,7 +13,7 @@ from tegula.passes.graph import layers
 LOWEST = np.finfo(np.float32).min
 SLOW = pytest.mark.full
 TARGETS = ["reference", *(pytest.param(x, marks=SLOW) for x in ("cpu", "npu1", "npu2"))]
-WAYS = ["bf16", "dynamic", "calibrated", "float", "int4"]
+WAYS = ["bf16", "dynamic", "calibrated", "float", "grouped", "int4", "int4 and float"]
 
 
 def normal(*shape, seed=0):
@@ -23,7 +23,9 @@ def normal(*shape, seed=0):
 def compiled(write, inputs, way, target="reference"):
     """`way` is a precision, or a kind of activations for int8. The inputs are the sample."""
     module = graph_module(write, *inputs)
-    if way in ("dynamic", "calibrated", "float"):
+    if way == "int4 and float":
+        way = Precision("int4", activations="float")
+    if way in ("dynamic", "calibrated", "float", "grouped"):
         samples = [{f"arg{n}": x for n, x in enumerate(inputs)}] if way == "calibrated" else []
         way = Precision("int8", activations=way, samples=samples)
     return tegula.compile(module, target=target, precision=way, force_npu="npu" in target)
@@ -81,7 +83,7 @@ def assert_samples_are_apart(cases, way, target):
     model = compiled(write, inputs, way, target)
     usual = run(model, *inputs)
     for name, y, wanted in zip(cases, usual, exact(write, *inputs), strict=True):
-        assert 0 < np.linalg.norm(y - wanted) < np.linalg.norm(wanted) * (0.2 if way == "int4" else 0.03), name  # fmt: skip
+        assert 0 < np.linalg.norm(y - wanted) < np.linalg.norm(wanted) * (0.2 if "int4" in way else 0.03), name  # fmt: skip
     for odd in (1e4, np.nan, np.inf, -np.inf):
         changed = [x.copy() for x in inputs]
         for x in changed:
@@ -130,7 +132,7 @@ def test_attention_in_bf16_gives_masked_rows_as_f32_does(target):
     assert_close(*run(model, *inputs), *exact(attend, *inputs), 0.02)
 
 
-@pytest.mark.parametrize("way", ["bf16", "dynamic", "float", "int4"])
+@pytest.mark.parametrize("way", [way for way in WAYS if way != "calibrated"])
 @pytest.mark.parametrize("target", TARGETS[:2])
 def test_huge_and_tiny_numbers_are_only_rounded(way, target, monkeypatch):
     monkeypatch.setattr(layers, "LEAST_TABLE", 10)
@@ -148,7 +150,7 @@ def test_huge_and_tiny_numbers_are_only_rounded(way, target, monkeypatch):
     inputs = huge, tiny, x, np.int64([0, 20])
     outputs = run(compiled(write, inputs, way, target), *inputs)
     for n, pair in enumerate(zip(outputs, exact(write, *inputs), strict=True)):
-        assert_close(*pair, 0.3 if way == "int4" else 0.04, f"output {n}")
+        assert_close(*pair, 0.3 if "int4" in way else 0.04, f"output {n}")
 
 
 @pytest.mark.parametrize("filling", [0, np.nan, np.inf])

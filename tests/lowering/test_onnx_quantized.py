@@ -62,6 +62,8 @@ CASES = {
     "pool": ("y = com.microsoft.QLinearGlobalAveragePool<channels_last=1>(x, s, z, t, z)", "x=2x3x5x4xui8", "s=+f32 t=+f32 z=ui8"),
     "4 bits": (NBITS + '4>(x, w, s, z, "", b)', "x=1x2x40xf32", "w=5x3x8xui8 s=+15xf32 z=5x2xui8 b=5xf32"),
     "float zeros": (NBITS + "4>(x, w, s, z)", "x=9x40xf32", "w=5x3x8xui8 s=+5x3xf32 z=5x3xf32"),
+    "4 bits and bytes": (NBITS + '4, accuracy_level=4>(x, w, s, z, "", b)', "x=7x40xf32", "w=5x3x8xui8 s=+15xf32 z=5x2xui8 b=5xf32"),
+    "8 bits and bytes": (NBITS + "8, accuracy_level=4>(x, w, s)", "x=2x40xf32", "w=5x3x16xui8 s=+5x3xf32"),
     "8 bits": (NBITS + "8>(x, w, s)", "x=40xf32", "w=5x3x16xui8 s=+5x3xf32"),
     "packed rows": (GATHER + "bits=4>(w, i, s, z)", "i=#2x3xi64", "w=7x24xui8 s=+7x3xf32 z=7x2xui8"),
     "int4 columns": (GATHER + "gather_axis=1, quantize_axis=1>(w, i, s)", "i=#5xi32", "w=3x20xi4 s=+3x2xf32"),
@@ -172,6 +174,14 @@ def test_only_codes_pass_between_the_layers_of_a_qdq_network():
     (y,) = run(tegula.compile(model), *inputs)
     assert len(np.unique(expected)) > 20
     assert np.abs(np.int32(y) - expected).max() <= 1 and (y == expected).mean() > 0.98
+
+
+@pytest.mark.parametrize(("level", "operator"), [(4, "int8_blockwise_matmul"), (3, "weight_only_matmul")])  # fmt: skip
+def test_the_accuracy_level_decides_whether_an_input_becomes_bytes(level, operator):
+    node = f"y = com.microsoft.MatMulNBits<K=256, N=300, block_size=32, accuracy_level={level}>(x, w, s)"  # fmt: skip
+    model, _ = model_with(node, "x=2x256xf32", "w=300x8x16xui8 s=+300x8xf32")
+    (launch,) = tegula.compile(model).report.launches
+    assert operator in launch.operators
 
 
 @pytest.mark.parametrize(("opset", "infinity"), [(19, np.nan), (24, 240)])

@@ -28,7 +28,7 @@ RECOGNIZE, ATTENTION, SIMPLIFY = (
     f"passes.graph.{x}" for x in ("recognize", "attention", "simplify")
 )
 LAYOUTS, NARROWING = "passes.graph.channels_last", "passes.graph.narrowing"
-ROUNDING = "passes.graph.weight_rounding"
+ROUNDING, GROUPS = "passes.graph.weight_rounding", "passes.graph.group_rounding"
 NORMS, VIEWS = "dialects.ccuo.operators.norms", "lowering.ccuo_to_tile.views"
 TILING, PADDING, STAGE = (f"passes.loop.{x}" for x in ("tiling", "tail_padding", "stage"))
 TO_VECTOR = "lowering.tile_to_vector"
@@ -60,9 +60,9 @@ BLAMED = {
     "int8 codes wrap at 128": Mutant("lower-precision", "int8_layer", ROUNDING, "keepdims=True), INT8_STEPS)", "keepdims=True), 128)"),
     "int8 codes are rounded down": Mutant("lower-precision", "int8_layer", ROUNDING, "np.rint(weight / scales)", "np.floor(weight / scales)"),
     "int8 scales are 3% too large": Mutant("lower-precision", "int8_layer", ROUNDING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(1.03)"),
-    "int4 codes are rounded down": Mutant("lower-precision", "int4_layer", ROUNDING, "np.rint(groups / scales[..., None])", "np.floor(groups / scales[..., None])"),
-    "int4 scales are for 16 steps": Mutant("lower-precision", "int4_layer", ROUNDING, "<< 4, scales,", "<< 4, scales * np.float32(15 / 16),"),
-    "int4 nibbles are swapped": Mutant("lower-precision", "int4_layer", ROUNDING, "codes[:, ::2] | codes[:, 1::2] << 4", "codes[:, 1::2] | codes[:, ::2] << 4"),
+    "int4 codes are rounded down": Mutant("lower-precision", "int4_layer", GROUPS, "_nearest(groups / scale, zero, bits)", "_nearest(groups / scale - 0.5, zero, bits)"),
+    "int4 scales are for 17 steps": Mutant("lower-precision", "int4_layer", GROUPS, "= scale[:, 0].T,", "= scale[:, 0].T * np.float32(15 / 17),"),
+    "int4 nibbles are swapped": Mutant("lower-precision", "int4_layer", "dialects.ccuo.operators.blockwise_int8", "words[:, ::2] | words[:, 1::2]", "words[:, 1::2] | words[:, ::2]"),
 
     "a view's offset is in elements": Mutant("ccuo-to-tile", "views", VIEWS, "start * source.element.size", "start"),
     "a maximum starts at zero": Mutant("ccuo-to-tile", "peaks", "dialects.tile.dsl", "self._buffer[()] = identity(combiner, element)", 'self._buffer[()] = 1 if combiner == "mul" else 0'),
@@ -115,6 +115,7 @@ ESCAPING = {
     "a division becomes a multiplication": Mutant("simplify", "thirds", SIMPLIFY, "abs(math.frexp(divisor.number)[0]) != 0.5: return None", "divisor.number == 0:\n        return None\n    if divisor.number:\n        return x * (1 / divisor.number)"),
     # A bias of 0.8% is less than the error that int8 leaves in each element.
     "int8 scales are for 128 steps": Mutant("lower-precision", "int8_layer", ROUNDING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(127 / 128)"),
+    "int4 scales are for 16 steps": Mutant("lower-precision", "int4_layer", GROUPS, "= scale[:, 0].T,", "= scale[:, 0].T * np.float32(15 / 16),"),
     # This too changes only the last bit.
     "bf16 is cut off, not rounded": Mutant("emulate-narrow-floats", "narrow_products", "passes.vector.float_formats", '(bits.op("shrui", 16) & 1) + 0x7FFF', "0"),
 }

@@ -14,6 +14,7 @@ import numpy as np
 from ...dialects.ccuo import contracts
 from ...dialects.ccuo.contract import Contract, Draw, Fusion
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.blockwise_int8 import Int8BlockwiseMatmul
 from ...dialects.ccuo.operators.fused import Fused, FusedLinearNorm
 from ...dialects.ccuo.operators.winograd import WinogradConv, planes_by_panel
 from ...dialects.ccuo.ops import contract_named
@@ -79,6 +80,16 @@ def _packed(bits: int, m: int, k: int, n: int, weights: Sequence[int]) -> _Maker
         return replace(
             plain("weight_only_matmul", bits=bits)(draw), operands=operands, weights=weights
         )
+
+    return make
+
+
+def _blockwise(bits: int, m: int, k: int, n: int, weights: Sequence[int]) -> _Maker:
+    def make(draw: Draw) -> Specimen:
+        a, floats, codes = (Draw(element, draw.rng) for element in (I8, F32, U8))
+        rows, groups = (a.special((m, k)), floats((m, k // 32))), (n, k // 32)
+        weight = codes.special((n, k * bits // 8)), draw(groups), codes(groups) >> 8 - bits
+        return Specimen(Int8BlockwiseMatmul(bits), [*rows, *weight], weights)
 
     return make
 
@@ -163,6 +174,8 @@ def _stress() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
         yield name, name, floats, attention(name, (1, 4, 150, 64), (1, 2, 150, 64), causal=True)
     for sizes in (4, 1, 544, 203, (1, 2, 3)), (8, 13, 96, 75, (1, 2, 3)), (2, 7, 160, 67, ()):
         yield "weight_only_matmul", "weight_only_matmul", floats, _packed(*sizes)
+    for sizes in (4, 1, 544, 203, (2, 3, 4)), (8, 13, 96, 75, (2, 3, 4)), (4, 7, 160, 67, ()):
+        yield "int8_blockwise_matmul", "int8_blockwise_matmul", floats, _blockwise(*sizes)
     for shape, order in ((259, 131), (1, 0)), ((3, 37, 35, 19), (0, 3, 1, 2)):
         yield "transpose", "transpose", every, plain("transpose", shape, permutation=order)
     for name in ("softmax", "log_softmax"):
@@ -197,6 +210,8 @@ def _general() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
         yield "attention", "attention", [F32], _with_sizes(make, queries, 131)
     packed = _with_sizes(_packed(4, 13, 96, 64, (1, 2, 3)), 13)
     yield "weight_only_matmul", "weight_only_matmul", [F32], packed
+    blockwise = _with_sizes(_blockwise(4, 13, 96, 64, (2, 3, 4)), 13)
+    yield "int8_blockwise_matmul", "int8_blockwise_matmul", [BF16], blockwise
     transpose = plain("transpose", (259, 131), permutation=(1, 0))
     yield "transpose", "transpose", [F32], _with_sizes(transpose, 259, 131)
 

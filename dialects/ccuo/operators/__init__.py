@@ -6,6 +6,7 @@ _OPERATORS = {
     "arithmetic": "add compare cos div erf exp log maximum mul pow select sin sqrt sub tanh",
     "assertions": "check",
     "attention": "attention flash_attention merge_attention",
+    "blockwise_int8": "int8_blockwise_matmul",
     "boxes": "box_iou nms",
     "caches": "kv_cache_append kv_cache_gather mla_attention paged_attention paged_kv_append",
     "casts": "bitcast cast",

@@ -99,6 +99,7 @@ class DynamicQuantize(Anchor, Composite):
 
     The scale is the range over 255, as in ONNX, which may overflow or round to too little. If
     `covering`, it is the sum of each side over 255 and of the least positive f32, and does neither.
+    A symmetric scale that is covering has that least f32 added too.
 
     With `reciprocal`, which needs `covering`, no element is divided. Its code is `zero` plus its
     product with 1 / scale, rounded to nearest even, and the greatest for NaN. A scale below 2^-64
@@ -117,10 +118,8 @@ class DynamicQuantize(Anchor, Composite):
     def infer(self, operands: Specs) -> tuple[TensorSpec, ...]:
         (x,), code = operands, I8 if self.symmetric or self.signed else U8
         Reduce("max", self.axes).infer(operands)
-        if self.symmetric and self.covering:
-            raise TegulaError("cannot be both symmetric and covering")
-        if self.reciprocal and not self.covering:
-            raise TegulaError("takes a reciprocal only of a scale that is covering")
+        if self.reciprocal and (self.symmetric or not self.covering):
+            raise TegulaError("takes a reciprocal only of a covering scale that is not symmetric")
         kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(x.shape))
         return x.retyped(code), TensorSpec(kept, F32), TensorSpec(kept, code)
 
@@ -130,7 +129,8 @@ class DynamicQuantize(Anchor, Composite):
         scale: Array = np.maximum(high, -low) / 127 if self.symmetric else (high - low) / 255
         if self.covering:
             least = np.finfo(np.float32).smallest_subnormal
-            scale = np.where(high == low, scale, high / 255 - low / 255 + least)
+            steps = scale if self.symmetric else high / 255 - low / 255
+            scale = np.where(high == low, scale, steps + least)
         scale = np.where(scale == 0, np.float32(1), scale)
         if self.symmetric:
             return np.rint(x / scale), scale, np.zeros(scale.shape, np.int8)
@@ -171,7 +171,11 @@ class DynamicQuantize(Anchor, Composite):
 
     def _scale(self, height: Scalar, depth: Scalar) -> Scalar:
         if self.covering:
-            return (height + depth == 0).select(1, height / 255 + depth / 255 + _LEAST_F32)
+            if self.symmetric:
+                steps = height.combine("max", depth) / 127
+            else:
+                steps = height / 255 + depth / 255
+            return (height + depth == 0).select(1, steps + _LEAST_F32)
         scale = height.combine("max", depth) / 127 if self.symmetric else (height + depth) / 255
         return (scale == 0).select(1, scale)
 
@@ -203,7 +207,10 @@ class DynamicQuantize(Anchor, Composite):
             return keeping_axes(Reduce("max", self.axes), values).op("maximum", 0)
 
         if self.symmetric:
-            scale = _never_zero(greatest(abs(x)) / 127)
+            peak = greatest(abs(x))
+            scale = _never_zero(peak / 127)
+            if self.covering:
+                scale = peak.compare("eq", 0).where(1, peak / 127 + _LEAST_F32)
             zero = x.graph.scalar(0, I8).broadcast(scale.shape)
             return x.op("quantize", scale, zero), scale, zero
         height, depth = greatest(x), greatest(-x)
@@ -231,6 +238,7 @@ class DynamicQuantize(Anchor, Composite):
         least, largest = finite_limits(draw.element)
         edges = np.array([[least / 2, largest], [0, 0], [-1e-43, 4e-43], [1, np.nan], [-1, 3]])
         yield cls((1,), covering=True), [convert(edges, draw.element)]
+        yield cls((1,), symmetric=True, covering=True), [convert(edges, draw.element)]
         yield cls((1,), covering=True, reciprocal=True), [convert(edges, draw.element)]
         yield cls((1,), signed=True, covering=True, reciprocal=True), [draw.special((19, 5))]
         yield cls((0, 1), covering=True, reciprocal=True), [draw((_LONG_LINE // 300 + 1, 300))]

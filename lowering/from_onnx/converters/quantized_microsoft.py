@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.blockwise_int8 import bytes_times, suits_bytes
 from ....dialects.ccuo.operators.packing import UnpackBits
 from ....dialects.ccuo.operators.quantization import spread
 from ....dialects.ccuo.operators.rearranging import sliced, stacked
@@ -30,6 +31,7 @@ from .quantized import (
 )
 from .recurrent import recurrent_layer
 
+_BYTE_ACCURACY = 4  # The `accuracy_level` that allows an input to be rounded to int8.
 # What the 16 codes stand for, by `quant_type`: the FP4 and the NF4 of bitsandbytes.
 _FP4 = np.array([0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4])
 _CODEBOOKS = {
@@ -159,10 +161,18 @@ def _unpacked(words: Tensor, bits: int, count: int) -> Tensor:
     return words if bits == U8.bits else words.apply(UnpackBits(bits, words.spec.rank - 1, count))
 
 
+def _halves_apart(codes: Tensor) -> Tensor:
+    """From bytes of neighbouring nibbles to the words that `int8_blockwise_matmul` takes."""
+    words = codes.reshape((codes.shape[0], codes.shape[1] // 4, 4))
+    first, second = sliced(words, 2, 0, 2), sliced(words, 2, 2, 2)
+    even, odd = first & 0x0F | second << 4, first >> 4 | second & 0xF0
+    return stacked([even, odd], 3).reshape(codes.shape)
+
+
 @converts("com.microsoft.MatMulNBits")
 def weight_only_product(node: Node) -> Tensor:
     """`accuracy_level` is the least accuracy that is asked for, so f32 always meets it."""
-    node.ignore("accuracy_level")
+    may_round = node.attribute("accuracy_level", 0) == _BYTE_ACCURACY
     x, bits = node[0], _bits(node)
     k, n, size = (node.attribute(name, like=0) for name in ("K", "N", "block_size"))
     if node.optional(4) is not None or node.attribute("weight_prepacked", 0):
@@ -179,7 +189,11 @@ def weight_only_product(node: Node) -> Tensor:
         zeros = _unpacked(zeros.reshape((n, ceil_div(groups * bits, U8.bits))), bits, groups)
     codes = node[1].reshape((n, groups * size * bits // U8.bits))
     parameters = node[2].reshape((n, groups)), zeros.reshape((n, groups))
-    y = node.graph.apply(WeightOnlyMatmul(bits), rows, codes, *parameters)
+    if may_round and k and bits in (4, 8) and zeros.element == U8 and suits_bytes(size):
+        codes = _halves_apart(codes) if bits == 4 else codes
+        y = bytes_times(rows, bits, codes, *parameters).cast(x.element)
+    else:
+        y = node.graph.apply(WeightOnlyMatmul(bits), rows, codes, *parameters)
     return _plus(y.reshape((*x.shape[:-1], n)), node.optional(5))
 
 
