@@ -271,6 +271,9 @@ class _Gemm:
         nest = self._nest
         own = [self._block, self._panel, *self._strips] if by_panel else [self._block]
         self._bind_to_threads(*nest.batch, *([] if self._by_matrix else own))
+        if self._group and copies_a(nest, self._method) and is_static(nest.k):
+            with suppress(TegulaError):  # The last group is then peeled, and runs as plain loops.
+                self.kernel = self.kernel.pad_with_zeros(self._group[0])
         if not (self._has_open_rows or self._has_open_columns):
             if self._is_deep or spec_of(nest.update.buffer).rank:  # Else they are the tile already.
                 self._stage_accumulators(self._tile, "")

@@ -130,14 +130,16 @@ def spare_registers(method: ProductMethod, cpu: Cpu) -> int:
 
 
 def copies_a(nest: MatmulNest, method: ProductMethod) -> bool:
-    """Whether A cannot be read in place: for its type, or because it comes in short pieces."""
+    """Whether A cannot be read in place: for its type, its short pieces, or a part of a group."""
     if not nest.is_direct:
         return False
     (a,) = nest.a
     least = LEAST_RUN if method.instruction else _LEAST_PLAIN_RUN
     is_broken = a.run != nest.k and (a.run < least or a.run % method.group != 0)
     is_scattered = method.instruction is not None and not a.is_contiguous
-    return a.element.bits < method.element.bits or is_broken or is_scattered
+    # Unless the copy costs more, it pads the last group, which would run as plain loops.
+    has_tail = is_static(nest.k) and nest.k % method.group != 0 and nest.k < 16 * typical(nest.n)
+    return a.element.bits < method.element.bits or is_broken or is_scattered or has_tail
 
 
 def run_of(nest: MatmulNest, method: ProductMethod) -> int | None:

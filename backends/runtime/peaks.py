@@ -14,6 +14,7 @@ from .objects import linked, machine_code
 
 _SPARE_REGISTERS = 4
 _ITERATIONS = 100_000
+_TILE_CHAINS, _TILE_ITERATIONS = 6, 10_000
 _TRIES = 30  # The best counts, so neither a waking core nor another process spoils it.
 
 
@@ -68,6 +69,11 @@ _I8 = [
 ]
 _BF16 = [_dot("dpbf16ps", "avx512bf16", 16, "bfloat", "x86.avx512bf16.dpbf16ps.512")]
 _INSTRUCTIONS = {"f32": _F32, "bf16": _BF16 + _F32, "i16": _I16 + _F32, "i8": _I8 + _I16 + _F32}
+# The feature, the instruction and its multiply-adds.
+_TILES = {
+    "bf16": ("amx-bf16", "tdpbf16ps", 16 * 16 * 32),
+    "i8": ("amx-int8", "tdpbssd", 16 * 16 * 64),
+}
 
 
 def _loop(instruction: _Instruction, chains: int) -> str:
@@ -107,16 +113,48 @@ done:
 """
 
 
+def _tile_loop(feature: str, mnemonic: str) -> str:
+    """Six accumulators, as many as AMX has beside two factors. All tiles have the largest shape."""
+    table = bytes([1, *[0] * 15, *[64, 0] * 8, *[0] * 16, *[16] * 8, *[0] * 8])
+    calls = (f"call void @llvm.x86.{mnemonic}(i8 {n}, i8 6, i8 7)" for n in range(_TILE_CHAINS))
+    body, escaped = "\n".join(calls), "\\" + table.hex("\\")
+    return f"""
+target triple = "{host_cpu().triple}"
+@table = private constant [64 x i8] c"{escaped}"
+
+define void @peak(ptr %memory) "target-features"="+amx-tile,+{feature}" {{
+entry:
+  call void @llvm.x86.ldtilecfg(ptr @table)
+  br label %loop
+loop:
+  %iteration = phi i64 [0, %entry], [%following, %loop]
+  {body}
+  %following = add i64 %iteration, 1
+  %more = icmp ult i64 %following, {_TILE_ITERATIONS}
+  br i1 %more, label %loop, label %done
+done:
+  call void @llvm.x86.tilerelease()
+  ret void
+}}
+"""
+
+
 class PeakLoop:
     """Calling it does `operations` on factors of a type, where a multiply-add counts as two."""
 
-    def __init__(self, factors: str) -> None:
-        instruction = next(x for x in _INSTRUCTIONS[factors] if host_cpu().has(x.feature))
-        self.name = f"{factors} {instruction.name}"
-        # As many as fit: Zen 5 needs more than 12 to hide the latency of dpbf16ps.
-        chains = host_cpu().vector_registers - _SPARE_REGISTERS
-        self.operations = 2 * instruction.multiply_adds * chains * _ITERATIONS
-        self._library = linked(machine_code(_loop(instruction, chains)), ["peak"])
+    def __init__(self, factors: str, *, in_vectors: bool = False) -> None:
+        """It uses tile registers if the host has them, unless it is to stay `in_vectors`."""
+        if not in_vectors and factors in _TILES and host_cpu().offers(_TILES[factors][0]):
+            feature, mnemonic, multiply_adds = _TILES[factors]
+            self.name, text = f"{factors} AMX", _tile_loop(feature, mnemonic)
+            self.operations = 2 * multiply_adds * _TILE_CHAINS * _TILE_ITERATIONS
+        else:
+            instruction = next(x for x in _INSTRUCTIONS[factors] if host_cpu().has(x.feature))
+            # As many as fit: Zen 5 needs more than 12 to hide the latency of dpbf16ps.
+            chains = host_cpu().vector_registers - _SPARE_REGISTERS
+            self.name, text = f"{factors} {instruction.name}", _loop(instruction, chains)
+            self.operations = 2 * instruction.multiply_adds * chains * _ITERATIONS
+        self._library = linked(machine_code(text), ["peak"])
         self._function = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._library["peak"])
         self._memory = ctypes.create_string_buffer(64)
 
@@ -138,13 +176,14 @@ class Peak:
 
 
 @functools.cache
-def _measured(factors: str) -> tuple[str, float]:
-    loop = PeakLoop(factors)
+def _measured(factors: str, in_vectors: bool) -> tuple[str, float]:
+    loop = PeakLoop(factors, in_vectors=in_vectors)
     return loop.name, loop.operations / min(timeit.repeat(loop, number=1, repeat=_TRIES))
 
 
 def peak_for(instructions: Iterable[str], threads: int) -> Peak:
     """For a kernel with these `tile` instructions, such as `dot.ui8.i8`; without one, f32's."""
     named = {part for instruction in instructions for part in instruction.split(".")}
+    in_vectors = "dot" in named and "amx" not in named
     factors = next((each for each in ("i8", "i16", "bf16") if each in named), "f32")
-    return Peak(*_measured(factors), min(threads, host_cpu().cores))
+    return Peak(*_measured(factors, in_vectors), min(threads, host_cpu().cores))

@@ -54,7 +54,7 @@ def test_the_command_shows_it(layer):
     assert "peak" not in tegula_command("run", layer, "--profile", "--target", "reference").out.replace("of peak", "")  # fmt: skip
 
 
-@pytest.mark.parametrize("instruction", ["dot.ui8.i8", "dot.i16", "dot.bf16"])
+@pytest.mark.parametrize("instruction", ["dot.ui8.i8", "dot.i16", "dot.bf16", "amx.dot.bf16"])
 def test_each_type_of_factor_has_a_peak(instruction):
     peak = peak_for([instruction], 1)
     assert peak.name.split()[0] == instruction.rpartition(".")[2] and peak.per_core > 0
