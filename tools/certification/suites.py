@@ -172,6 +172,8 @@ def _stress() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
     for name in ("attention", "flash_attention"):
         yield name, name, floats, attention(name, (2, 3, 77, 40), (2, 3, 131, 40))
         yield name, name, floats, attention(name, (1, 4, 150, 64), (1, 2, 150, 64), causal=True)
+    rounding = attention("attention", (1, 4, 77, 48), (1, 2, 131, 48), rounds_weights=True)
+    yield "attention", "attention", [BF16], rounding
     for sizes in (4, 1, 544, 203, (1, 2, 3)), (8, 13, 96, 75, (1, 2, 3)), (2, 7, 160, 67, ()):
         yield "weight_only_matmul", "weight_only_matmul", floats, _packed(*sizes)
     for sizes in (4, 1, 544, 203, (2, 3, 4)), (8, 13, 96, 75, (2, 3, 4)), (4, 7, 160, 67, ()):
@@ -199,7 +201,7 @@ def _general() -> Iterator[tuple[str, str, Sequence[Element], _Maker]]:
     conv = plain("conv", image, (48, 19, 3, 3), weights=[1], pads=(1, 1, 1, 1))
     yield "matmul", "matmul", [F32, I8], _with_sizes(by_weight, 131)
     yield "matmul", "matmul", [F32], _with_sizes(product, 131)
-    yield "matmul", "matmul", [F32], _with_sizes(product, 67, 259, 131)
+    yield "matmul", "matmul", [F32, BF16], _with_sizes(product, 67, 259, 131)
     yield "conv", "matmul", [F32], _with_sizes(conv, 2, 17, 23)
     depthwise = plain("conv", image, (19, 1, 7, 5), weights=[1], groups=19, pads=(3, 2, 3, 2))
     yield "conv", "matmul", [F32], _with_sizes(depthwise, 2, 17, 23)

@@ -122,7 +122,7 @@ class _Head:
         self._head, self._rows = head, q.spec.shape[2]
         self._key_head = head[0], head[1] // (q.spec.shape[1] // self._k.spec.shape[1])
         self._element = working_type(q.spec.element)
-        self._weight_type = q.spec.element if kernel.rounds_weights else None
+        self._weight_type = BF16 if kernel.rounds_weights and q.spec.element == BF16 else None
 
         # Queries in bf16 stay so, for a matrix unit: they take the scale's power of two, exactly.
         factor = BF16 if q.spec.element == BF16 else self._element

@@ -213,8 +213,8 @@ class Attention(Attending):
     added in the same way, in their order and before `mask`. Where one of booleans is false, the
     element of `mask` replaces the score.
 
-    With `rounds_weights`, which needs bf16, each weight may be rounded to that type before it meets
-    the values, as a matrix unit needs.
+    With `rounds_weights` and operands of bf16, each weight may be rounded to that type before it
+    meets the values, as a matrix unit needs.
     """
 
     name = "attention"
@@ -240,8 +240,6 @@ class Attention(Attending):
 
     def infer(self, operands: Specs) -> TensorSpec:
         y = self._output(operands[:_USUAL])
-        if self.rounds_weights and y.element != BF16:
-            raise TegulaError(f"needs operands of bf16 to round its weights, but has {operands[0]}")
         if self.sum_type:
             require_known(self.sum_type, [element.name for element in FLOATS])
             if operands[3].element == BOOL:
@@ -263,7 +261,7 @@ class Attention(Attending):
 
     def error_bound(self, operands: Arrays, expected: Array) -> Array:
         """A rounded sum has no slope to measure, and may fall to either side of a tie."""
-        if self.rounds_weights and expected.size:
+        if self.rounds_weights and expected.size and operands[0].dtype == BF16.dtype:
             return self._bound_with_rounded_weights(operands, expected)
         if (element := self._sum_element) in (None, F64) or not expected.size:
             return super().error_bound(operands, expected)
@@ -313,9 +311,7 @@ class Attention(Attending):
             operands = _sample(draw, (1, 2, queries, 3), 2, 3, mask)
             operands[0][0, 0, 1] = np.nan
             yield cls(1.0, softmax=softmax), operands
-        if draw.element == BF16:
-            operands = _sample(draw, (1, 2, 37, 30), 1, 125, NO_MASK)
-            yield cls(0.2, causal=True, rounds_weights=True), operands
+        yield cls(0.2, rounds_weights=True), _sample(draw, (1, 2, 5, 3), 1, 7, NO_MASK)
         mask, kept = draw((1, 1, 5, 7)), np.tri(5, 7, 1, np.bool_)[None, None]
         operands = _sample(draw, (1, 2, 5, 3), 2, 7, mask)
         operands[1][0, 0, 5], mask[..., 5] = np.nan, -np.inf
