@@ -28,11 +28,14 @@ from ...passes.loop.relabeling import with_labels
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.versioning import TAIL, WHOLE
 from ...support.devices.cpu import Cpu
+from ...support.errors import TegulaError
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import explain
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, larger, smaller, typical, upper_bound
 from .instructions import DOT_I8_UI8
+from .tile_blockwise import BYTES, PARTIAL, ROWS, groups_in_tiles, groups_pay_in_tiles
 from .weight_dots import DOT_I8_UI4, DOT_I8_UI8_SPLIT
 
 _LOOPS = "i", "j", "g", "word", "k"
@@ -82,6 +85,17 @@ def _even_part(extent: int, most: int) -> int:
     return larger(smaller(extent, most), 1)
 
 
+def _in_tiles(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) -> Kernel:
+    loops = [kernel.loops(name)[0] for name in _LOOPS]
+    operands, (update,) = _by_column(loops), ops_in(loops[-1], StoreOp)
+    is_fixed = is_static(*(loop.trips for loop in loops[1:]))
+    rows = [load.buffer for load in ops_in(loops[-1], LoadOp) if load.is_invariant_in(loops[1])]
+    if not (is_fixed and all(position in weights for position in operands) and len(rows) == 1):
+        raise TegulaError("its codes, scales and zeros are not all weights")
+    kernel = with_labels(kernel, {rows[0]: BYTES, update.buffer: PARTIAL}, [ROWS])
+    return groups_in_tiles(kernel, cpu, operands)
+
+
 def schedule_blockwise(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) -> Kernel:
     update = _product(kernel)
     assert update is not None
@@ -90,6 +104,11 @@ def schedule_blockwise(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) 
     kernel = with_labels(kernel, labels)
     loops = [kernel.loops(name)[0] for name in _LOOPS]
     m, n, groups, words, _ = (loop.trips for loop in loops)
+    if instruction is DOT_I8_UI8 and groups_pay_in_tiles(cpu, m, words):
+        try:
+            return _in_tiles(kernel, cpu, weights)
+        except TegulaError as refusal:
+            explain(kernel.function, f"this product runs without tile registers: {refusal.message}")
     columns = capped(n, _VECTORS * cpu.vector_bytes // WORD_BYTES)
     most_rows = _MOST_ROWS if cpu.vector_registers > 16 else _MOST_ROWS_SPILLED
     rows = _even_part(m, most_rows) if is_static(m) else capped(m, most_rows)

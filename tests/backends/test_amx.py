@@ -63,6 +63,14 @@ def layer(x):
     return (times(96, 96)(x.cast(BF16)) + weight(x, 96)).op("relu") + x
 
 
+def by_group(a):
+    """Scales are powers of two, so the results are exact."""
+    codes, zeros = weight(a, 70, 256, element=U8), weight(a, 70, 2, element=U8)
+    a_scales = a.graph.scalar(0.5, F32).broadcast((a.shape[0], 2))
+    scales = a.graph.constant(2.0 ** drawn((70, 2), F32).clip(0, 1))
+    return a.op("int8_blockwise_matmul", a_scales, codes, scales, zeros, bits=8)
+
+
 def specs(element, *shapes):
     return [TensorSpec(shape, element) for shape in shapes]
 
@@ -80,6 +88,7 @@ STATIC = {
     "transposed": (lambda a, b: a.transpose((1, 0)) @ b.transpose((1, 0)), *specs(BF16, (40, 64), (48, 40))),
     "fused": (layer, *specs(F32, (50, 96))),
     "fed by rows": (layer, *specs(F32, (1000, 96))),
+    "groups": (by_group, *specs(I8, (48, 256))),
     "conv": (conv(48, 3), *specs(BF16, (1, 32, 7, 7))),
     "conv with odd seams": (conv(40, 3), *specs(I8, (2, 24, 19, 17))),
     "first conv": (conv(32, 7, 2), *specs(BF16, (1, 3, 50, 50))),
@@ -89,6 +98,7 @@ SIZED = {
     "any rows": (times(70, 37), *specs(BF16, (M, 70))),
     "any sizes": (product, *specs(BF16, (M, K), (K, N))),
     "any bytes": (product, *specs(I8, (M, K), (K, N))),
+    "any rows in groups": (by_group, *specs(I8, (M, 256))),
     "any batch": (product, *specs(BF16, (K, M, 64), (K, 64, N))),
     "any image": (conv(32, 3), *specs(BF16, (2, 16, M + 1, N + 1))),
 }
