@@ -11,7 +11,7 @@ Kullback and Leibler's from our f32, and is much less noisy than the perplexity.
 
 import statistics
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -20,7 +20,16 @@ import exports
 import machine
 import numpy as np
 from llama_peer import LlamaDecoder, quantized_file
-from measuring import at_tier_3, interleaved, parser_for, print_table, ratios, with_quartiles
+from measuring import (
+    Work,
+    at_tier_3,
+    interleaved,
+    parser_for,
+    print_table,
+    ratios,
+    seconds,
+    with_quartiles,
+)
 from models import tokenizer_of
 
 import tegula
@@ -29,6 +38,7 @@ NAME, REPOSITORY = "smollm2", "HuggingFaceTB/SmolLM2-135M"
 FILE_TYPES = {"int8": "Q8_0", "int4": "Q4_0"}
 PROMPT, STEPS, PASSAGE = 128, 8, 384  # Tokens.
 TOPICS = "objects", "naming", "exceptions", "types", "import", "try", "function", "class"
+_TRIALS = 3
 _PAUSE = 0.02  # Seconds, in which the other engine's threads stop spinning.
 
 
@@ -36,7 +46,9 @@ class TegulaDecoder:
     def __init__(self, file: Path, threads: int) -> None:
         self._model = at_tier_3(tegula.load(file, threads=threads))
         self._state = self._model.state()
-        self.weight_bytes = file.stat().st_size
+        step = self._model.profile({"input_ids": np.int64([[0]])}, state=self._state)
+        launches = (timing.launch for timing in step.timings)
+        self.weight_bytes = sum(x.bytes for x in launches if "matmul" in " ".join(x.operators))
 
     def feed(self, tokens: Sequence[int]) -> np.ndarray:
         return self._model.run({"input_ids": np.int64([tokens])}, state=self._state)["logits"][0]
@@ -88,11 +100,8 @@ def quality(decoders: Sequence[Decoder], texts: Iterable[list[int]]) -> list[lis
     return [[f"{np.exp(np.mean(a)):.3f}", f"{np.mean(b):.4f}"] for a, b in pairs]
 
 
-def timed(work: Callable[[Decoder], object], groups: list[list[Decoder]]) -> list[list[float]]:
-    """The times of the fastest decoder in each group."""
-    engines = [partial(work, decoder) for group in groups for decoder in group]
-    times = iter(interleaved(engines, 0, _PAUSE))
-    return [min((next(times) for _ in group), key=statistics.median) for group in groups]
+def fastest(works: Iterable[Work]) -> Work:
+    return min(works, key=lambda work: min(seconds(work) for _ in range(_TRIALS)))
 
 
 def speeds(file: Path, theirs: Path, threads: int, tokens: list[int]) -> Iterator[list[str]]:
@@ -100,7 +109,8 @@ def speeds(file: Path, theirs: Path, threads: int, tokens: list[int]) -> Iterato
     peers = [LlamaDecoder(theirs, threads, PASSAGE, flash_attention=x) for x in (True, False)]
     prompt, following = tokens[:PROMPT], tokens[PROMPT : PROMPT + STEPS]
     for name, work, part in ("prefill", prefill, prompt), ("decode", decode, following):
-        mine, peer = timed(partial(work, tokens=part), [[ours], peers])
+        best = fastest(partial(work, each, part) for each in peers)
+        mine, peer = interleaved([partial(work, ours, part), best], 0, _PAUSE)
         rates = [len(part) / statistics.median(times) for times in (mine, peer)]
         row = [name, *(f"{rate:.0f}" for rate in rates), with_quartiles(ratios(peer, mine))]
         for decoder, rate in zip((ours, peers[0]), rates, strict=True):

@@ -26,6 +26,7 @@ def main() -> None:
     samples, others = [encoded(SENTENCES[:_CALIBRATED_ON])], SENTENCES[_CALIBRATED_ON:]
     calibrated = tegula.Precision("int8", activations="calibrated", samples=samples)
     rows = [row(name, name, SENTENCES) for name in ("bf16", "int8", "int4")]
+    rows.append(row("int8, grouped", tegula.Precision("int8", activations="grouped"), SENTENCES))
     weights = tegula.Precision("int8", activations="float")
     rows.append(row("int8, float activations", weights, SENTENCES))
     rows.append(row("int8, calibrated", calibrated, others))

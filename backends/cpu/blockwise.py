@@ -29,6 +29,7 @@ from ...passes.loop.schedule import Kernel
 from ...passes.loop.versioning import TAIL, WHOLE
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
+from ...support.ir.labels import label_of
 from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import explain
@@ -36,11 +37,12 @@ from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, larger, smaller, typical, upper_bound
 from .instructions import DOT_I8_UI8
 from .tile_blockwise import BYTES, PARTIAL, ROWS, groups_in_tiles, groups_pay_in_tiles
-from .weight_dots import DOT_I8_UI4, DOT_I8_UI8_SPLIT
+from .weight_dots import DOT_I8_UI4, DOT_I8_UI8_FLIPPED, DOT_I16_UI8
 
+_TOTAL, _TILE, _WIDE = "total", "registers", "wide"
 _LOOPS = "i", "j", "g", "word", "k"
-# Each element of a tile has an integer and a float. With 16 registers the floats wait in memory.
-_VECTORS, _MOST_ROWS, _MOST_ROWS_SPILLED = 2, 6, 4
+# Each element of a tile has an integer and a float. In 16 registers the floats wait in memory.
+_VECTORS, _MOST_ROWS, _MOST_ROWS_IF_TIGHT = 2, 6, 4
 _BYTES_AHEAD = 8192  # The hardware prefetches only within a page, and memory is some pages away.
 
 
@@ -62,7 +64,7 @@ def is_blockwise_product(kernel: Kernel) -> bool:
 
 def _instruction(update: StoreOp, cpu: Cpu) -> Instruction | None:
     has_nibbles = isinstance(update.value.owner, arith.AddiOp)
-    candidates = [DOT_I8_UI4] if has_nibbles else [DOT_I8_UI8, DOT_I8_UI8_SPLIT]
+    candidates = [DOT_I8_UI4] if has_nibbles else [DOT_I8_UI8, DOT_I8_UI8_FLIPPED, DOT_I16_UI8]
     return next((each for each in candidates if each.form_on(cpu)), None)
 
 
@@ -101,7 +103,10 @@ def schedule_blockwise(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) 
     assert update is not None
     instruction = _instruction(update, cpu)
     labels = {loop.index: name for loop, name in zip(loops_around(update), _LOOPS, strict=True)}
-    kernel = with_labels(kernel, labels)
+    group = loops_around(update)[2]
+    (total,) = (op.buffer for op in ops_in(group, StoreOp) if op.combiner and op is not update)
+    kernel = with_labels(kernel, {**labels, total: _TOTAL}, [_TILE, _WIDE])
+    kernel = _with_wide_rows(kernel) if instruction is DOT_I16_UI8 else kernel
     loops = [kernel.loops(name)[0] for name in _LOOPS]
     m, n, groups, words, _ = (loop.trips for loop in loops)
     if instruction is DOT_I8_UI8 and groups_pay_in_tiles(cpu, m, words):
@@ -110,7 +115,9 @@ def schedule_blockwise(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) 
         except TegulaError as refusal:
             explain(kernel.function, f"this product runs without tile registers: {refusal.message}")
     columns = capped(n, _VECTORS * cpu.vector_bytes // WORD_BYTES)
-    most_rows = _MOST_ROWS if cpu.vector_registers > 16 else _MOST_ROWS_SPILLED
+    form = instruction.form_on(cpu) if instruction else None
+    has_room = cpu.vector_registers > 16 and form is not None and form.temporaries <= 1
+    most_rows = _MOST_ROWS if has_room else _MOST_ROWS_IF_TIGHT
     rows = _even_part(m, most_rows) if is_static(m) else capped(m, most_rows)
     tile_bytes = rows * max(typical(groups * words), 1) * 2 * WORD_BYTES  # At most.
     tiles = _even_part(ceil_div(m, rows), max(cpu.l2_bytes // 2 // tile_bytes, 1))
@@ -133,10 +140,22 @@ def schedule_blockwise(kernel: Kernel, cpu: Cpu, weights: Container[int | str]) 
     kernel = kernel.peel("j.1", at="i.2")
     if is_static(m % rows):
         return _microkernel(kernel.peel("i.3", at="i.2"), "", instruction)
-    kernel = kernel.multiversion("i.3", around="g").vectorize("j.1")
-    for version in (name for name in (WHOLE, TAIL) if name in kernel.loop_names):
+    kernel = kernel.multiversion("i.3", around="g")
+    for version in [name for name in (WHOLE, TAIL) if name in kernel.loop_names]:
+        layout = [f"{version}.i.3", f"{version}.j.1"]
+        kernel = kernel.stage(_TOTAL, at=version, layout=layout, into=_TILE)
         kernel = _microkernel(kernel, f"{version}.", instruction)
-    return kernel
+    return kernel.vectorize("j.1")
+
+
+def _with_wide_rows(kernel: Kernel) -> Kernel:
+    """The bytes are widened once, for all panels."""
+    (j,), (k,) = kernel.loops("j"), kernel.loops("k")
+    (rows,) = (load.buffer for load in ops_in(k, LoadOp) if load.is_invariant_in(j))
+    key = rows.index if isinstance(rows, BlockArgument) else label_of(rows) or ""
+    layout = ["i", "g", "word", "k"]
+    kernel = kernel.stage(key, layout=layout, into=_WIDE, own_loops=True, around="k")
+    return kernel.widen(_WIDE, "i16")
 
 
 def _packed(

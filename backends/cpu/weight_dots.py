@@ -15,9 +15,8 @@ from xdsl.dialects import func
 from ...dialects.ccuo.operators.blockwise_int8 import WORD_BYTES, nibble_products
 from ...dialects.tile import dsl
 from ...dialects.tile.instructions.record import Form, Instruction
-from ...support.tensors.elements import I8, I32, U8, TensorSpec
+from ...support.tensors.elements import I8, I16, I32, U8, Element, TensorSpec
 from .instructions import (
-    DOT_I8_UI8,
     I16_INTRINSICS,
     SDOT,
     VECTOR_OPS_PER_CYCLE,
@@ -43,7 +42,8 @@ _PMADDWD = [each for each in I16_INTRINSICS if each.additions]
 
 def _lower(step: _Step, lanes: int, code: Emitter, a: Window, b: Window, c: Window) -> None:
     (extent,), (depth,) = c.shape, a.shape
-    words = [a.load(at=at, element="i32").broadcast(lanes) for at in range(0, depth, WORD_BYTES)]
+    starts = range(0, depth, WORD_BYTES // Element.named(a.element).size)
+    words = [a.load(at=start, element="i32").broadcast(lanes) for start in starts]
     for first in range(0, extent, lanes):
         count = min(lanes, extent - first)
         operands = b.load(count, first * WORD_BYTES, "ui32"), c.load(count, first)
@@ -85,15 +85,19 @@ def _nibbles_by_pairs(pmaddwd: Intrinsic) -> Form:
     return _form(hardware, pmaddwd.lanes, step, operations=5, temporaries=4)
 
 
-def _bytes_by_halves(pmaddwd: Intrinsic) -> Form:
-    """The even bytes are widened to i16 where they are, and so are the odd ones."""
+def _widened_bytes(pmaddwd: Intrinsic) -> Form:
+    """Each half of a word of codes is shuffled apart, with zeros between."""
+    size = pmaddwd.lanes * WORD_BYTES
 
     def step(code: Emitter, a: list[Vector], b: Vector, c: Vector) -> Vector:
-        signed, unsigned = a[0].bitcast("i16"), b.bitcast("ui16")
-        c = pmaddwd.multiply_add(code, signed << 8 >> 8, unsigned & 0xFF, c)
-        return pmaddwd.multiply_add(code, signed >> 8, unsigned >> 8, c)
+        zeros = code.constant([0] * size, "ui8")
+        for half, word in enumerate(a):
+            firsts = range(2 * half, size, WORD_BYTES)
+            order = [lane for first in firsts for lane in (first, size, first + 1, size)]
+            c = pmaddwd.multiply_add(code, word, b.bitcast("ui8").shuffle(order, zeros), c)
+        return c
 
-    return _form(pmaddwd.feature, pmaddwd.lanes, step, operations=4, temporaries=4)
+    return _form(pmaddwd.feature, pmaddwd.lanes, step, operations=4, temporaries=3)
 
 
 def _bytes_by_signed_dot(code: Emitter, a: list[Vector], b: Vector, c: Vector) -> Vector:
@@ -103,33 +107,30 @@ def _bytes_by_signed_dot(code: Emitter, a: list[Vector], b: Vector, c: Vector) -
     return SDOT.multiply_add(code, a[0], b.bitcast("i8") ^ flip, c - excess)
 
 
-def _meaning_of_nibbles() -> func.FuncOp:
+def _meaning(a: TensorSpec) -> func.FuncOp:
+    """Two elements of `a` for each byte meet its nibbles."""
+
     def dot(a: dsl.Buffer, b: dsl.Buffer, c: dsl.Buffer) -> None:
         for j, k in dsl.grid("jk", b.shape):
-            c.update(j, "add", nibble_products(a[k], a[WORD_BYTES + k], b[j, k]))
+            if a.shape == (WORD_BYTES,):
+                c.update(j, "add", a[k].to(I32) * b[j, k].to(I32))
+            else:
+                c.update(j, "add", nibble_products(a[k], a[WORD_BYTES + k], b[j, k]))
 
-    specs = (
-        TensorSpec((2 * WORD_BYTES,), I8),
-        TensorSpec((_EXAMPLE_LANES, WORD_BYTES), U8),
-        TensorSpec((_EXAMPLE_LANES,), I32),
-    )
+    specs = a, TensorSpec((_EXAMPLE_LANES, WORD_BYTES), U8), TensorSpec((_EXAMPLE_LANES,), I32)
     return dsl.trace("dot", dot, list(zip("abc", specs, strict=True)))
 
 
-DOT_I8_UI4 = Instruction(
-    "dot.i8.ui4",
-    _meaning_of_nibbles,
-    [*map(_nibbles_by_dot, [*VPDPBUSD, SDOT]), *map(_nibbles_by_pairs, _PMADDWD)],
-    open_loops=["j"],
-)
-DOT_I8_UI8_SPLIT = Instruction(
-    "dot.i8.ui8.split",
-    DOT_I8_UI8.meaning,
-    [
-        *map(_bytes_by_halves, _PMADDWD),
-        _form(SDOT.feature, SDOT.lanes, _bytes_by_signed_dot, operations=2, temporaries=2),
-    ],
-    open_loops=["j"],
-)
+def _dot(name: str, depth: int, element: Element, forms: list[Form]) -> Instruction:
+    meaning = partial(_meaning, TensorSpec((depth,), element))
+    return Instruction(name, meaning, forms, open_loops=["j"])
 
-INSTRUCTIONS = DOT_I8_UI4, DOT_I8_UI8_SPLIT
+
+_NIBBLE_FORMS = [*map(_nibbles_by_dot, [*VPDPBUSD, SDOT]), *map(_nibbles_by_pairs, _PMADDWD)]
+_FLIPPED = _form(SDOT.feature, SDOT.lanes, _bytes_by_signed_dot, operations=2, temporaries=2)
+
+DOT_I8_UI4 = _dot("dot.i8.ui4", 2 * WORD_BYTES, I8, _NIBBLE_FORMS)
+DOT_I8_UI8_FLIPPED = _dot("dot.i8.ui8.flipped", WORD_BYTES, I8, [_FLIPPED])
+DOT_I16_UI8 = _dot("dot.i16.ui8", WORD_BYTES, I16, list(map(_widened_bytes, _PMADDWD)))
+
+INSTRUCTIONS = DOT_I8_UI4, DOT_I8_UI8_FLIPPED, DOT_I16_UI8

@@ -226,3 +226,19 @@ def test_arm64_code_runs_under_qemu(tmp_path):
             tegula.contracts()[name]().violation([x], [run_on_arm(k, cpu, [x, x], tmp_path)])
             is None
         )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("cpu", ["neoverse-n1-linux", "arm64-linux"])
+def test_packed_codes_times_bytes_run_under_qemu(cpu, bits, tmp_path):
+    rng, contract = np.random.default_rng(0), tegula.contracts()["int8_blockwise_matmul"](bits)
+    a, codes = rng.integers(-128, 128, (7, 64), np.int8), rng.integers(0, 256, (19, 8 * bits), np.uint8)  # fmt: skip
+    a_scales, scales = (rng.random((rows, 2), np.float32) for rows in (7, 19))
+    given = [a, a_scales, codes, scales, rng.integers(0, 16, (19, 2), np.uint8)]
+    module = graph_module(lambda *xs: xs[0].graph.apply(contract, *xs), *given)
+    tegula.apply(module, "ccuo-to-tile")
+    k = kernel.read(to_text(module)).auto_schedule(cpu=cpu)
+    assert bool(k.instructions(cpu=cpu)) == cpu.startswith("neoverse")
+    result = run_on_arm(k, cpu, [*given, np.zeros((7, 19), np.float32)], tmp_path)
+    assert contract.violation(given, [result]) is None

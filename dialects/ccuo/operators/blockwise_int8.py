@@ -6,7 +6,7 @@ import numpy as np
 
 from ....support.errors import TegulaError
 from ....support.sizes import larger, require_at_most, require_equal
-from ....support.tensors.elements import F32, I8, I16, I32, U8, Array, Shape, TensorSpec
+from ....support.tensors.elements import F32, I8, I32, U8, Array, Shape, TensorSpec
 from ...tile.dsl import Accumulator, Buffer, Scalar, grid, loop
 from ..bases import Summing
 from ..contract import Anchor, Arrays, Draw, Fusion, Sample, Sink, Source, Specs
@@ -18,7 +18,7 @@ from .dynamic_quantization import DynamicQuantize
 from .quantization import REALS, draw_scales
 
 WORD_BYTES = 4
-MAX_GROUP = 256  # Bytes whose sum fits i16, which x86 multiplies faster than i32.
+MAX_GROUP = 256  # Terms whose sum is exact in f32 too, whatever the codes.
 GROUP_STEP = 8  # The codes of 4 bits in a word.
 _NIBBLE_BITS, _NIBBLE = 4, 0xF
 _PATTERNS = "m k", "m groups:any", "n bytes:any", "n groups:any", "n groups:any"
@@ -105,17 +105,17 @@ class Int8BlockwiseMatmul(Summing, Anchor):
         (a, a_scales, codes, scales, zeros), (y,) = operands, results
         groups, planes = scales.spec.shape[1], U8.bits // self.bits
         width = codes.spec.shape[1] // larger(groups, 1)
-        sums = Buffer.local("sums", a_scales.spec.retyped(I16))
-        for row, g in grid(("row", "group"), sums.shape):
+        negated = Buffer.local("negated", a_scales.spec.retyped(I32))
+        for row, g in grid(("row", "group"), negated.shape):
             total = Accumulator("sum", "add", I32)
             for term in loop("term", width * planes):
                 total.update(a[row, g * width * planes + term].to(I32))
-            sums[row, g] = total.value.to(I16)
+            negated[row, g] = -total.value
         for i, j in grid("ij", y.spec.shape):
             total = Accumulator("total", "add", F32)
             for g in loop("g", groups):
                 partial = Accumulator("partial", "add", I32)
-                partial.value = -zeros[j, g].to(I32) * sums[i, g].to(I32)
+                partial.value = zeros[j, g].to(I32) * negated[i, g]
                 for word, k in grid(("word", "k"), (width // WORD_BYTES, WORD_BYTES)):
                     start = g * width + word * WORD_BYTES
                     byte, first = codes[j, start + k], a[i, start * planes + k]
