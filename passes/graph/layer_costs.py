@@ -57,7 +57,7 @@ class _Work:
 
 def _work_of(layer: WeightedLayer, *, in_steps: bool, in_bytes: bool) -> _Work:
     """A decoder runs mostly `in_steps` of as few rows as it takes."""
-    op, weights = layer.op, layer.weight.size
+    op, weights = layer.op, typical(layer.weight_count)
     a, b, result = (
         tuple(max(lower_bound(x) if in_steps else typical(x), 1) for x in spec.shape)
         for spec in (*op.operand_specs, spec_of(op.results[0]))
@@ -85,22 +85,27 @@ class LayerCosts:
         self._cpu, self._rate = target_cpu(module), target_named("cpu").schedules().product_rate
         self._lanes = self._cpu.vector_bytes // F32.size
         self._in_steps = any(map(has_varying_state, functions(module)))
-        weights = (spec_of(x.op.operands[x.weight_position]).nbytes for x in layers)
+        weights = (layer.weight_count * F32.size for layer in layers)
         self._are_weights_cached = sum(map(typical, weights)) <= self._cpu.l2_bytes
 
     def unless_slower(self, layer: WeightedLayer, asked: LayerPrecision) -> LayerPrecision:
-        """What was asked for, or else narrow weights only, or else the layer as it is."""
+        """What was asked for, or else the fastest of what is more precise than that."""
         kept = LayerPrecision(layer.name, KEEP, FLOAT)
-        before, after = self._cycles(layer, kept), self._cycles(layer, asked)
-        ratio = f"an estimated {after / before:.2f} times as long"
-        if after <= before + _NEGLIGIBLE:
-            return replace(asked, reason=f"it takes {ratio}")
-        reason = f"in {asked.summary} it would take {ratio}"
-        weights_only = replace(asked, activations=FLOAT, reason=reason)
+        others = [kept]
+        if asked.precision == "int8" and layer.op.operand_specs[0].element != BF16:
+            others.append(LayerPrecision(layer.name, "bf16", "bf16"))
+        cycles = {each: self._cycles(layer, each) for each in (asked, *others)}
+        best = min(others, key=cycles.__getitem__)
+        if cycles[asked] <= cycles[best] + _NEGLIGIBLE:
+            ratio = cycles[asked] / cycles[kept]
+            return replace(asked, reason=f"it takes an estimated {ratio:.2f} times as long")
+        ratio = cycles[asked] / cycles[best]
+        reason = f"in {asked.summary} it would take an estimated {ratio:.2f} times as long"
+        weights_only = replace(asked, activations=FLOAT)
         may_pack = asked.precision == "int8" and is_projection(layer)
-        if may_pack and self._cycles(layer, weights_only) <= before:
-            return weights_only
-        return replace(kept, reason=reason)
+        if may_pack and self._cycles(layer, weights_only) <= cycles[best]:
+            best = weights_only
+        return replace(best, reason=reason)
 
     def _cycles(self, layer: WeightedLayer, choice: LayerPrecision) -> float:
         in_bytes = choice.activations not in (FLOAT, "bf16")
@@ -112,25 +117,28 @@ class LayerCosts:
         if choice.precision == "bf16":
             return self._in_floats(work, BF16) + vectors * _ROUNDING
         if choice.activations == FLOAT:
-            return max(self._multiplying(work, F32, F32) * _UNPACKING, self._reading(work, I8))
-        filling = vectors * _FILLING if work.channels % WORD_BYTES else 0
+            multiplying = self._multiplying(work, F32, F32) * _UNPACKING
+            return max(multiplying, self._reading(work, I8, F32))
+        coding = vectors * _CALIBRATED_CODES
         if choice.activations == "dynamic":
-            return self._in_bytes(work) + filling + vectors * _DYNAMIC_CODES + work.lines * _RANGE
-        return self._in_bytes(work) + filling + vectors * _CALIBRATED_CODES
+            coding = max(vectors * _DYNAMIC_CODES + work.lines * _RANGE, self._fetching(work, F32))
+        filling = vectors * _FILLING if work.channels % WORD_BYTES else 0
+        return coding + filling + self._in_bytes(work)
 
     def _in_floats(self, work: _Work, element: Element) -> float:
         """Without an instruction, weights for many rows are widened at compile time."""
         plain, own = self._multiplying(work, F32, F32), self._multiplying(work, element, element)
         if element == F32 or own < plain:
-            return max(own + self._filling_words(work, element), self._reading(work, element))
+            own += self._filling_words(work, element)
+            return max(own, self._reading(work, element, element))
         if work.m <= FEW_ROWS:
-            return max(own * _UNPACKING, self._reading(work, element))
-        return max(own, self._reading(work, F32))
+            return max(own * _UNPACKING, self._reading(work, element, F32))
+        return max(own, self._reading(work, F32, F32))
 
     def _in_bytes(self, work: _Work) -> float:
         signed = I8 if self._cpu.architecture == "arm64" else U8
         multiplying = self._multiplying(work, signed, I8) + self._filling_words(work, I8)
-        return max(multiplying + self._results(work) * _SCALING, self._reading(work, I8))
+        return max(multiplying + self._results(work) * _SCALING, self._reading(work, I8, I8))
 
     def _results(self, work: _Work) -> int:
         """In vectors."""
@@ -146,6 +154,12 @@ class LayerCosts:
         is_ragged = work.k % group and not self._cpu.offers("amx-tile")  # Tiles are padded.
         return copied * _UNFOLDING + (self._results(work) * _RAGGED_END if is_ragged else 0)
 
-    def _reading(self, work: _Work, element: Element) -> float:
-        """The weights, which arrive while earlier ones are used."""
-        return 0 if self._are_weights_cached else work.weights * element.size / _BYTES_PER_CYCLE
+    def _reading(self, work: _Work, weights: Element, activations: Element) -> float:
+        """From beyond L2, which goes on while the core multiplies."""
+        far = 0 if self._are_weights_cached else work.weights * weights.size
+        return far / _BYTES_PER_CYCLE + self._fetching(work, activations)
+
+    def _fetching(self, work: _Work, activations: Element) -> float:
+        count = work.inputs * work.channels
+        is_near = count * F32.size <= self._cpu.l2_bytes
+        return 0 if is_near else count * activations.size / _BYTES_PER_CYCLE

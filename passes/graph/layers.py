@@ -52,6 +52,11 @@ class WeightedLayer:
         return (*self.kinds, self.name)
 
     @property
+    def weight_count(self) -> int:
+        """The elements that are stored."""
+        return spec_of(_stored(self.op, self.op.operands[self.weight_position])).count
+
+    @property
     def weight(self) -> Array:
         """A matrix that is broadcast over a batch is given just once."""
         operand = self.op.operands[self.weight_position]

@@ -9,6 +9,7 @@ from harness import BASELINE, graph_module, model_of, run, tegula_command
 
 import tegula
 from tegula import Precision
+from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.program.layer_precisions import layer_precisions
 
 
@@ -44,6 +45,8 @@ CHOICES = {
     "long sums": (lambda: convolution(256, 64, 14, 1), "to=int8", "cascadelake", DYNAMIC),
     "long sums in AVX2": (lambda: rows_times(128, 384, 384), "to=int8", "x86-64-v3", DYNAMIC),
     "short sums": (lambda: convolution(16, 96, 56, 1), "to=int8", "cascadelake", "keep"),
+    "short sums in tiles": (lambda: convolution(32, 64, 56, 1), "to=int8", "sapphirerapids", "bf16"),
+    "Winograd is faster": (lambda: convolution(128, 128, 30, 3), "to=int8", "x86-64-v3", "keep"),
     "a first layer": (lambda: convolution(3, 16, 112, 3), "to=int8", "cascadelake", "keep"),
     "no dot product": (lambda: rows_times(128, 384, 384), "to=int8", "arm64", "keep"),
     "only weights gain": (lambda: rows_times(6, 14, 32768), "to=int8", "cascadelake", WEIGHTS),
@@ -61,6 +64,33 @@ def test_the_cpu_and_the_sizes_decide(case):
 @pytest.mark.parametrize("target", ["reference", "npu2"])
 def test_other_targets_narrow_every_layer(target):
     assert chosen(rows_times(128, 384, 384), "to=bf16", "cascadelake", target) == ["bf16"]
+
+
+def attention(queries, keys):
+    def write(q, k):
+        return q.graph.apply(Attention(0.2), *Attention(0.2).completed(q, k, k))
+
+    inputs = normal(1, 2, queries, 32), normal(1, 2, keys, 32, seed=1)
+    return graph_module(write, *inputs), inputs
+
+
+@pytest.mark.parametrize(
+    ("queries", "options", "cpu", "expected"),
+    [
+        (20, "to=bf16", "sapphirerapids", ["bf16"]),
+        (20, "to=int8", "sapphirerapids", ["bf16"]),
+        (1, "to=bf16", "sapphirerapids", ["keep"]),
+        (20, 'overrides="attention=keep"', "sapphirerapids", []),
+        (20, "to=bf16", "znver4", []),
+    ],
+)
+def test_attention_is_narrowed_only_for_tiles(queries, options, cpu, expected):
+    module, inputs = attention(queries, 24)
+    (exact,) = run(tegula.compile(module, target="reference"), *inputs)
+    assert chosen(module, options, cpu) == expected
+    assert ("rounds_weights" in str(module)) == (expected == ["bf16"])
+    found = error(*run(tegula.compile(module, target="reference"), *inputs), exact)
+    assert 1e-3 < found < 1e-2 if expected == ["bf16"] else found == 0
 
 
 def projection():
