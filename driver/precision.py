@@ -25,7 +25,8 @@ class Precision:
     Args:
         default: `keep`, `bf16`, `int8`, `int4` or `auto`, for the layers that no override names.
         overrides: A precision for a kind of operator, a node's name, or a glob of names. The last
-            that matches decides, and one that matches nothing is refused.
+            that matches decides, and one that matches nothing is refused. A layer that one names
+            is narrowed even where a CPU is then slower.
         activations: For int8: `dynamic` takes the range of each row as it comes, `calibrated` one
             for each layer from the samples, `grouped` one for each group of a row, and `float`
             leaves them. `auto` is `grouped` in a decoder, `float` for a matmul of few rows, and

@@ -172,14 +172,14 @@ def _has_float_identity(combiner: str, element: Element) -> bool:
 
 
 def _in_whole_words(x: Tensor, w: Tensor, word: int) -> tuple[Tensor, Tensor]:
-    """With further channels of zeros."""
-    if x.element.size > 1 or not is_static(w.shape[1]) or not (short := -w.shape[1] % word):
+    """With further channels of zeros, if a row of a window of bytes would end within a word."""
+    if x.element.size > 1 or not w.spec.is_static or w.shape[1] * w.shape[-1] % word == 0:
         return x, w
-    none = (0,) * x.spec.rank
-    x = x.apply(Pad(none, (*none[1:], short)))
+    none, short = (0,) * x.spec.rank, -w.shape[1] % word
+    x, after = x.apply(Pad(none, (*none[1:], short))), with_axis(none, 1, short)
     if (known := known_array(w.value)) is not None:  # A pad that grows a weight is not folded.
-        return x, w.graph.constant(np.pad(known, with_axis([(0, 0)] * w.spec.rank, 1, (0, short))))
-    return x, w.apply(Pad(none, with_axis(none, 1, short)))
+        return x, w.graph.constant(np.pad(known, list(zip(none, after, strict=True))))
+    return x, w.apply(Pad(none, after))
 
 
 def _padding_after(sweep: Sweep) -> int:

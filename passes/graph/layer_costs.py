@@ -10,21 +10,22 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.ccuo.operators.convolution import Conv
-from ...dialects.program.module import functions, target_cpu
+from ...dialects.program.module import target_cpu
 from ...dialects.program.precisions import FLOAT, KEEP, LayerPrecision
-from ...dialects.program.state_attributes import has_varying_state
 from ...support.devices.cpu import WORD_BYTES
 from ...support.ir.ir_types import spec_of
 from ...support.maths.shapes import ceil_div, round_up
 from ...support.sizes import lower_bound, typical
 from ...support.tensors.elements import BF16, F32, I8, U8, Element
 from ..targets.lookup import target_named
+from .decoders import is_decoder
 from .layers import WeightedLayer
 from .projections import FEW_ROWS, is_projection
 from .winograd import winograd_gain
 
 _NEGLIGIBLE = 3000  # Cycles, about a microsecond: far less than a call takes from Python.
 _BYTES_PER_CYCLE = 4.5  # That one core reads from beyond its L2.
+_MARGIN = 1.1  # Near a tie, layers in bytes took this much longer than their parts add up to.
 _UNPACKING = 4 / 3  # How much longer a product takes if it widens its weights in registers.
 
 # Cycles for each vector of activations.
@@ -53,25 +54,27 @@ class _Work:
     lines: int
     run: int
     weights: int
+    is_filled: bool = False
 
 
 def _work_of(layer: WeightedLayer, *, in_steps: bool, in_bytes: bool) -> _Work:
     """A decoder runs mostly `in_steps` of as few rows as it takes."""
     op, weights = layer.op, typical(layer.weight_count)
     a, b, result = (
-        tuple(max(lower_bound(x) if in_steps else typical(x), 1) for x in spec.shape)
+        tuple(int(max(lower_bound(x) if in_steps else typical(x), 1)) for x in spec.shape)
         for spec in (*op.operand_specs, spec_of(op.results[0]))
     )
     if isinstance(conv := op.contract, Conv):
         groups, (batch, _, *image), (filters, channels, *kernel) = conv.groups, a, b
-        filled = round_up(channels, WORD_BYTES) if in_bytes and groups == 1 else channels
+        is_filled = in_bytes and groups == 1 and channels * kernel[-1] % WORD_BYTES != 0
+        filled = round_up(channels, WORD_BYTES) if is_filled else channels
         rows, pixels = batch * math.prod(result[2:]), batch * math.prod(image)
         apart = (extent for extent, taps in zip(result[2:], kernel, strict=True) if taps == 1)
         product = groups, rows, filled * math.prod(kernel), filters // groups
         inputs = rows if math.prod(kernel) == 1 else pixels
         run = filled * (kernel[-1] if groups == 1 else 1)
         lines = batch * groups * math.prod(apart)
-        return _Work(*product, inputs * groups, channels, lines, run, weights)
+        return _Work(*product, inputs * groups, channels, lines, run, weights, is_filled)
     matrices, (m, k), n = math.prod(a[:-2]), a[-2:], b[-1]
     if layer.weight_position:
         return _Work(matrices, m, k, n, matrices * m, k, matrices * m, k, weights)
@@ -84,7 +87,7 @@ class LayerCosts:
     def __init__(self, module: ModuleOp, layers: Sequence[WeightedLayer]) -> None:
         self._cpu, self._rate = target_cpu(module), target_named("cpu").schedules().product_rate
         self._lanes = self._cpu.vector_bytes // F32.size
-        self._in_steps = any(map(has_varying_state, functions(module)))
+        self._in_steps = is_decoder(module)
         weights = (layer.weight_count * F32.size for layer in layers)
         self._are_weights_cached = sum(map(typical, weights)) <= self._cpu.l2_bytes
 
@@ -122,8 +125,8 @@ class LayerCosts:
         coding = vectors * _CALIBRATED_CODES
         if choice.activations == "dynamic":
             coding = max(vectors * _DYNAMIC_CODES + work.lines * _RANGE, self._fetching(work, F32))
-        filling = vectors * _FILLING if work.channels % WORD_BYTES else 0
-        return coding + filling + self._in_bytes(work)
+        filling = vectors * _FILLING if work.is_filled else 0
+        return (coding + filling + self._in_bytes(work)) * _MARGIN
 
     def _in_floats(self, work: _Work, element: Element) -> float:
         """Without an instruction, weights for many rows are widened at compile time."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ...dialects.ccuo.contract import Elementwise
@@ -87,10 +87,11 @@ class _Narrower:
                 self._round_before(op, rounding)
 
     def _rounded_at_once(self, x: SSAValue) -> SSAValue:
-        following = x.op.next_op if isinstance(x, OpResult) else x.owner.first_op
+        owner = x.owner
+        following = owner.first_op if isinstance(owner, Block) else owner.next_op
         assert following is not None
         graph = graph_before(following)
-        graph.location = x.op.location if isinstance(x, OpResult) else graph.location
+        graph.location = graph.location if isinstance(owner, Block) else owner.location
         return graph.tensor(x).apply(self._cast).value
 
     def _one_rounding(self, x: SSAValue) -> SSAValue | None:

@@ -49,6 +49,7 @@ from .precision_overrides import PrecisionOverrides, assignment
 from .projections import activations_by_precision, in_groups, is_projection
 
 ACTIVATIONS = ("auto", "dynamic", "calibrated", GROUPED, FLOAT)
+_NAMED = "an override names it"
 _Earlier = defaultdict[str, list[LayerPrecision]]  # Last first, for the parts of each node.
 
 
@@ -195,7 +196,7 @@ class LowerPrecision(ModulePass):
         if not costs or asked.precision == KEEP or layer.op.CONTRACT is Gather:
             return asked
         if self._asked.named(layer.names):
-            return replace(asked, reason="an override names it")
+            return replace(asked, reason=_NAMED)
         saves_space = asked.activations in (FLOAT, GROUPED) or asked.precision == "int4"
         return asked if saves_space else costs.unless_slower(layer, asked)
 
@@ -205,17 +206,11 @@ class LowerPrecision(ModulePass):
         op, precision = layer.op, self._asked.precision_of(layer.names)
         is_table, chosen = op.CONTRACT is Gather, partial(LayerPrecision, layer.name)
         if precision == KEEP or (precision == AUTO and (is_table or not npu)):
-            return chosen(
-                KEEP, FLOAT, "an override names it" if self._asked.named(layer.names) else ""
-            )
+            return chosen(KEEP, FLOAT, _NAMED if self._asked.named(layer.names) else "")
         if precision in ("bf16", AUTO):
-            is_narrow = op.operand_specs[0].element == BF16
-            activations = FLOAT if is_table else "bf16"
-            return (
-                chosen(KEEP, FLOAT, "it is in bf16")
-                if is_narrow
-                else chosen(precision, activations)
-            )
+            if op.operand_specs[0].element == BF16:
+                return chosen(KEEP, FLOAT, "it is in bf16")
+            return chosen(precision, FLOAT if is_table else "bf16")
         if obstacle := narrowing.obstacle_to_integers(layer):
             return chosen(KEEP, FLOAT, obstacle)
         if precision in of_rows and is_projection(layer):
