@@ -47,7 +47,7 @@ def fuse(buffer: BufferOp, loops: Sequence[ForOp]) -> None:
     reads = [op for op in accesses if _statement_of(op, buffer) not in producers]
     scopes = [loop for loop in loops if any(map(loop.is_ancestor, reads))]
     _check(buffer, producers, reads, scopes, loops[0].label.data)
-    plans = [(scope, footprint(accesses_to(buffer.result, scope), scope)) for scope in scopes]
+    plans = [(scope, _part(buffer, producers, scope)) for scope in scopes]
     for scope, spans in plans:
         _check_parts(buffer, producers, scope, spans)
 
@@ -55,6 +55,17 @@ def fuse(buffer: BufferOp, loops: Sequence[ForOp]) -> None:
         _compute_in(scope, buffer, producers, spans)
     for op in (*producers, buffer):
         Rewriter.erase_op(op)
+
+
+def _part(buffer: BufferOp, producers: list[Operation], scope: ForOp) -> list[IndexSpan]:
+    """A tiled axis stays whole if all iterations read the same stretch, such as all but its end."""
+    spans = footprint(accesses_to(buffer.result, scope), scope)
+    writes = [(access, op) for op in producers for access in accesses_to(buffer.result, op)]
+    for axis in _narrowed(buffer, spans):
+        is_swept = all(_sweeping_loop(access, axis, op) for access, op in writes)
+        if not (is_swept or spans[axis].start.terms):
+            spans[axis] = IndexSpan(Affine(), spec_of(buffer.result).shape[axis])
+    return spans
 
 
 def _statement_of(op: Operation, buffer: BufferOp) -> Operation:

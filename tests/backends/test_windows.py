@@ -106,6 +106,7 @@ def test_one_program_takes_every_size(steps):
         (depthwise(64, (3, 3), strides=(2, 2), pads=SAME), (1, 8, 101, 28)),
         pytest.param(depthwise(40, (3, 3), **UNEVEN), (3, 8, 75, 31), marks=full),
         pytest.param(pooled("max_pool", 48, **CEILING), (2, 8, 90, 30), marks=full),
+        pytest.param(depthwise(48, (3, 3), strides=(2, 3)), (1, 8, 150, 31), marks=full),
     ],
 )
 def test_a_large_image_is_computed_in_bands(write, shape):
