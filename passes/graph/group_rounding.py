@@ -10,6 +10,8 @@ from .weight_rounding import covering_scales
 # Into how many steps a group's range may be divided. More than the codes have clips its ends.
 _STEPS_TRIED = {4: (15, 14, 14.5, 15.5, 16, 16.5), 8: (254, 252, 250, 248)}
 _MOST_IMBALANCE = 16
+_STEPS_TO_MEAN = 8  # With 4 bits, on either side of 0.
+_LEAST_COLUMNS = 64  # For a nearly constant row to be no accident.
 _ELEMENTS_AT_ONCE = 1 << 16  # So that the search runs in L2.
 
 
@@ -22,9 +24,26 @@ class RoundedGroups:
     zeros: Array
 
 
+def dominant_means(weight: Array) -> Array:
+    """The mean of each row that varies by less than a step of 4 bits, and 0 for the others.
+
+    Such a row adds the same to all outputs, which a softmax ignores. So its activations may be a
+    hundred times the rest, as in GPT-2's last layer, and its rounding errors would drown all else.
+    """
+    columns = weight.shape[1]
+    means = weight.mean(1, dtype=np.float64)
+    variances = _sums_of_squares(weight) / columns - means**2
+    is_dominant = (variances * _STEPS_TO_MEAN**2 < means**2) & (columns >= _LEAST_COLUMNS)
+    return np.where(is_dominant, means, 0).astype(np.float32)
+
+
+def _sums_of_squares(weight: Array) -> Array:
+    return np.einsum("kn,kn->k", weight, weight, dtype=np.float64)
+
+
 def relative_sizes(weight: Array) -> Array:
     """For each row, its root mean square over that of the median row."""
-    squares = np.einsum("kn,kn->k", weight, weight, dtype=np.float64)
+    squares = _sums_of_squares(weight)
     usual = np.median(squares[squares > 0]) if squares.any() else 1
     return np.sqrt(squares / usual).clip(1 / _MOST_IMBALANCE, _MOST_IMBALANCE).astype(np.float32)
 

@@ -20,6 +20,7 @@ from .group_rounding import (
     RoundedGroups,
     balancing_factors,
     by_group,
+    dominant_means,
     guessed_energies,
     relative_sizes,
 )
@@ -76,53 +77,42 @@ def _times_packed(x: Tensor, bits: int, codes: Array, scales: Array, zeros: Tens
     return x.graph.apply(WeightOnlyMatmul(bits), x * factor, *weight)
 
 
-def _padded(x: Tensor, size: int) -> Tensor:
-    short = -x.shape[1] % size
-    return x.apply(Pad((0, 0), (0, short))) if short else x
-
-
-def _operands_in_groups(
-    layer: WeightedLayer, graph: Graph, bits: int, size: int
-) -> tuple[Tensor, RoundedGroups]:
-    """Rows of f32 in whole groups, and the rounded weight.
-
-    With 4 bits the weight's error is all that counts, so its rows are balanced at x's expense.
-    """
-    x, weight = graph.tensor(layer.op.operands[0]).cast(F32), finite_weight(layer)
-    energies = guessed_energies(sizes := relative_sizes(weight))
-    if bits < U8.bits:
-        factors = balancing_factors(sizes)
-        x, weight, energies = x * factors, weight / factors[:, None], energies * factors**2
-    return _padded(x, size), by_group(weight, bits, size, energies)
-
-
-def _floats_times_int4(layer: WeightedLayer, graph: Graph, group_size: int) -> Tensor:
-    depth = layer.op.operand_specs[0].shape[1]
-    x, weight = _operands_in_groups(layer, graph, 4, min(group_size, depth + depth % 2))
-    codes = weight.codes[:, ::2] | weight.codes[:, 1::2] << 4
-    return _times_packed(x, 4, codes, convert(weight.scales, F32), graph.constant(weight.zeros))
-
-
-def _bytes_times_codes(layer: WeightedLayer, graph: Graph, bits: int, group_size: int) -> Tensor:
-    """Activations become bytes, with a scale for the same groups as the weight has."""
-    depth = layer.op.operand_specs[0].shape[1]
-    size = min(group_size, depth + -depth % GROUP_STEP)
-    x, weight = _operands_in_groups(layer, graph, bits, size)
-    codes, scales = graph.constant(in_words(weight.codes, bits)), graph.constant(weight.scales)
-    if bits == U8.bits:
-        zeros = graph.scalar(_TOP_BIT, U8).broadcast(scales.shape)
-    else:
-        zeros = graph.constant(weight.zeros)
-    return bytes_times(x, bits, codes, scales, zeros)
-
-
 def in_groups(
     layer: WeightedLayer, graph: Graph, choice: LayerPrecision, group_size: int
 ) -> Tensor:
-    """For a layer in int4, or one with grouped activations."""
-    if choice.activations == FLOAT:
-        return _floats_times_int4(layer, graph, group_size)
-    return _bytes_times_codes(layer, graph, ROUNDED_TO[choice.precision].bits, group_size)
+    """For a layer in int4, or one with grouped activations.
+
+    Balancing the weight's rows scales the activations, which other layers can then not share. So
+    with 8 bits it is done only to shrink those that meet a row whose mean was taken out.
+    """
+    x, weight = graph.tensor(layer.op.operands[0]).cast(F32), finite_weight(layer)
+    bits, is_float = ROUNDED_TO[choice.precision].bits, choice.activations == FLOAT
+    depth, means, common = len(weight), dominant_means(weight), None
+    if means.any():
+        weight, common = weight - means[:, None], (x * means).reduce("add", (1,), keepdims=True)
+    energies = guessed_energies(sizes := relative_sizes(weight))
+    if bits < U8.bits or means.any():
+        factors = balancing_factors(sizes)
+        x, weight, energies = x * factors, weight / factors[:, None], energies * factors**2
+    size = min(group_size, depth + -depth % (2 if is_float else GROUP_STEP))
+    x = x.apply(Pad((0, 0), (0, -depth % size))) if depth % size else x
+    rounded = by_group(weight, bits, size, energies)
+    y = _floats_times_int4(x, rounded) if is_float else _bytes_times_codes(x, bits, rounded)
+    return y if common is None else y + common
+
+
+def _floats_times_int4(x: Tensor, weight: RoundedGroups) -> Tensor:
+    codes = weight.codes[:, ::2] | weight.codes[:, 1::2] << 4
+    return _times_packed(x, 4, codes, convert(weight.scales, F32), x.graph.constant(weight.zeros))
+
+
+def _bytes_times_codes(x: Tensor, bits: int, weight: RoundedGroups) -> Tensor:
+    codes, scales = map(x.graph.constant, (in_words(weight.codes, bits), weight.scales))
+    if bits == U8.bits:
+        zeros = x.graph.scalar(_TOP_BIT, U8).broadcast(scales.shape)
+    else:
+        zeros = x.graph.constant(weight.zeros)
+    return bytes_times(x, bits, codes, scales, zeros)
 
 
 def floats_times_int8(x: Tensor, codes: Array, scales: Array) -> Tensor:

@@ -111,6 +111,15 @@ def test_small_weights_for_large_activations_keep_their_accuracy():
     assert error(y, x @ weight) < 0.09 < 0.14 < error(x @ nearest(weight, 32), x @ weight)
 
 
+@pytest.mark.parametrize(("way", "tolerance"), [("int4", 0.1), (Precision("int8", activations="grouped"), 0.015)])  # fmt: skip
+def test_a_nearly_constant_row_of_weights_does_not_drown_the_differences(way, tolerance):
+    x, weight = normal(6, 64), normal(64, 80)
+    x[:, 3], weight[3] = 100, 2 + weight[3] / 100
+    module, exact = graph_module(lambda x: x @ weight, x), x @ weight
+    (y,) = run(tegula.compile(module, target="reference", precision=way), x)
+    assert np.linalg.norm(y - exact) < tolerance * np.linalg.norm(exact.T - exact.mean(1))
+
+
 def attending(causal=False, returns_cache=False):
     def write(x):
         values = x @ normal(32, 32)
