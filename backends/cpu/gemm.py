@@ -1,4 +1,4 @@
-"""The CPU's schedule for the three-loop matmul.
+"""The CPU's schedule for the three-loop matmul in vectors. `tile_gemm.py` has that for AMX.
 
     for i.0, j.0 on threads                         a block of A's rows, and one panel of B
       for k.0                                       as much of the panel as stays in L2
@@ -17,7 +17,7 @@ number of rows. If N does, the last panel is padded with zeros. Versions share w
 """
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -25,54 +25,33 @@ from itertools import pairwise
 from ...dialects.tile.work import MIN_THREADED_WORK
 from ...passes.loop.editing import capped
 from ...passes.loop.flip_sign import OFFSETS, FlipSign
-from ...passes.loop.generic import schedule_the_rest
-from ...passes.loop.matmul_nest import MatmulNest, MatmulOperand
+from ...passes.loop.matmul_nest import MatmulNest
 from ...passes.loop.schedule import Kernel
 from ...passes.loop.versioning import TAIL, WHOLE
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
-from ...support.ir.watching import explain, remark
-from ...support.sizes import evaluated, is_static, lower_bound, names_in, upper_bound
+from ...support.ir.watching import explain
+from ...support.sizes import is_static, lower_bound, upper_bound
 from .blocking import Blocking, BlockingProblem, derived
+from .gemm_steps import (
+    BUFFERS,
+    bound_to_threads,
+    can_prepack,
+    fed_by_block,
+    has_computed_rows,
+    is_by_matrix,
+    least_matrices,
+)
 from .multiplying import LEAST_RUN, ProductMethod, copies_a, method_for, run_of, spare_registers
 
-_BATCH_FOR_THREADS = 8
 # A panel of so large a B comes from memory, in more streams than the hardware follows.
 _FAR_BYTES, _PANELS_AHEAD = 16 << 20, 2
 _LEAST_PREFETCHED = 8192  # Elements of a weight.
 _BYTES_AHEAD = 4096  # The hardware prefetches only within a page.
 _LEAST_FED = 48  # Rows that repay a pass over all of B.
 _BLOCKS_PER_CORE = 4
-BUFFERS = _A, _B, _TILE = "a.packed", "b.packed", "registers"
-
-
-def _least_matrices(nest: MatmulNest) -> int:
-    """With a batch of one, if that varies by call."""
-    count = math.prod(nest.batch.values())
-    return max(evaluated(count, dict.fromkeys(names_in([count]), 1)), 1)
-
-
-def is_by_matrix(nest: MatmulNest, cpu: Cpu, *, has_copies: bool) -> bool:
-    """With enough matrices for all threads, each copies its own operands as it needs them."""
-    is_batched = _least_matrices(nest) >= max(_BATCH_FOR_THREADS, cpu.cores)
-    return nest.is_guarded or (has_copies and is_batched)
-
-
-def bound_to_threads(kernel: Kernel, loops: Iterable[str]) -> Kernel:
-    """A store through views may be beyond the analysis, which must not cost the tiles too."""
-    try:
-        for loop in loops:
-            kernel = kernel.bind(loop)
-    except TegulaError as refusal:
-        remark(kernel.function, f"this matmul has fewer threads: {refusal.message}")
-    return kernel
-
-
-def can_prepack(b: MatmulOperand, nest: MatmulNest, weights: Container[int | str]) -> bool:
-    """Whether it can be packed at compile time."""
-    extents = nest.k, nest.n, *(nest.batch[loop] for loop in b.batch)
-    return b.key in weights and not nest.is_guarded and is_static(*extents)
+_A, _B, _TILE = BUFFERS
 
 
 def schedule_gemm(
@@ -89,7 +68,7 @@ def schedule_gemm(
     has_weight = bool(nest.b) and all(can_prepack(b, nest, weights) for b in nest.b)
     problem = BlockingProblem(nest.m, nest.k, nest.n, lanes, method.element.size, spare, has_weight)
     run = run_of(nest, method)
-    blocking = derived(asked, problem, cpu, run or method.group, _least_matrices(nest))
+    blocking = derived(asked, problem, cpu, run or method.group, least_matrices(nest))
     work = upper_bound(matrices * nest.m * nest.k * nest.n)
     is_threaded = work >= MIN_THREADED_WORK * blocking.rows
     by_matrix = is_by_matrix(nest, cpu, has_copies=copies_a(nest, method) or not has_weight)
@@ -109,19 +88,6 @@ def schedule_gemm(
         except TegulaError as refusal:
             explain(kernel.function, f"this matmul's operand is computed whole: {refusal.message}")
     return scheduled(blocking, by_panel=True)
-
-
-def has_computed_rows(kernel: Kernel, nest: MatmulNest) -> bool:
-    """Whether an earlier stage computes A as a matrix."""
-    key = nest.a[0].key
-    is_local = isinstance(key, str) and not nest.batch
-    return is_local and spec_of(kernel.buffers(key)[0]).shape[-2:] == (nest.m, nest.k)
-
-
-def fed_by_block(kernel: Kernel, nest: MatmulNest, cpu: Cpu, reassociate: bool) -> Kernel:
-    """Each block computes its own rows of A."""
-    kernel = schedule_the_rest(kernel, cpu, reassociate=reassociate)
-    return kernel.fuse(str(nest.a[0].key), at=f"{nest.loops[0]}.0")
 
 
 def _rows_fed_at_once(

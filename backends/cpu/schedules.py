@@ -16,7 +16,8 @@ from .attention import block_attention, is_blocked_attention, schedule_attention
 from .bands import schedule_in_bands
 from .blocking import SPACE, Blocking
 from .blockwise import is_blockwise_product, schedule_blockwise
-from .gemm import BUFFERS, schedule_gemm
+from .gemm import schedule_gemm
+from .gemm_steps import BUFFERS
 from .multiplying import product_rate, tile_unit_for
 from .tile_gemm import schedule_tile_gemm
 from .transposes import has_transposition, schedule_transpositions

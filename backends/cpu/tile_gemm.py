@@ -25,7 +25,7 @@ from ...support.ir.watching import explain
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import evaluated, is_static, names_in, typical, upper_bound
 from .amx import SIDE, TileUnit
-from .gemm import (
+from .gemm_steps import (
     BUFFERS,
     bound_to_threads,
     can_prepack,

@@ -84,9 +84,8 @@ def in_tiles(kernel: Kernel, unit: TileUnit, product: TileProduct, name: str) ->
     for key, copy in (product.a, f"{a}.{i}"), (product.b, f"{b}.{word}"):
         load = unit.stream_factor if key == product.streamed else unit.load_factor
         kernel = kernel.tensorize(copy, load)
-    kernel = (
-        kernel.tensorize(i, unit.zero) if is_zeroed else kernel.tensorize(f"{c}.{i}", unit.load)
-    )
+    start, instruction = (i, unit.zero) if is_zeroed else (f"{c}.{i}", unit.load)
+    kernel = kernel.tensorize(start, instruction)
     kernel = kernel.tensorize(word, unit.product).tensorize(f"{c}.{i}", unit.store)
     for loop in down, across, f"{c}.{down}", f"{c}.{across}":
         kernel = kernel.unroll(loop)
