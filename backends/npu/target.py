@@ -21,7 +21,7 @@ _SWEPT_TYPES = "f32", "bf16", "i32"
 _STAGES = {
     "place": ["npu-place{narrow=$narrows}", "simplify"],
     "shape": ["npu-pad"],
-    "fuse": ["fuse{skip=chains,sequels}"],  # The cores take one nest of loops at a time.
+    "fuse": ["fuse{skip=pads,chains,sequels}"],  # The cores take one nest of loops at a time.
     "schedule": ["npu-schedule", "npu-offload", "tile-to-aie", "legalize-dma", "allocate-bds"],
     "streams": ["assign-streams"],
     "finish": ["lower-objectfifos"],

@@ -53,7 +53,7 @@ BLAMED = {
     "a transposition passes for a reshape": Mutant("simplify", "thirds", "passes.graph.views", "if order == long and views >", "if sorted(order) == long and views >"),
     "siblings all take the first columns": Mutant("merge-siblings", "siblings", "passes.graph.siblings", "start += end.shape[-1]", "pass"),
     "siblings' weights are joined backwards": Mutant("merge-siblings", "siblings", "passes.graph.siblings", "np.concatenate(list(whole), -1)", "np.concatenate(list(whole)[::-1], -1)"),
-    "max pooling pads with zeros": Mutant("assign-layouts", "image", LAYOUTS, "identity(combiner, x.element)", "0"),
+    "max pooling pads with zeros": Mutant("assign-layouts", "image", LAYOUTS, "contract.window(x.shape), identity(combiner, x.element)", "contract.window(x.shape), 0"),
     "a border goes on the other side": Mutant("assign-layouts", "image", LAYOUTS, "Pad(before, after, value=float(fill))", "Pad(after, before, value=float(fill))"),
     "a dilation is ignored": Mutant("assign-layouts", "image", LAYOUTS, "axis, sweep.dilation)", "axis, 1)"),
     "bf16 weights lose four more bits": Mutant("lower-precision", "bf16_layer", NARROWING, "graph.constant(weight).broadcast(plain.shape)", "graph.constant((weight.view('u2') & 0xFFF0).view(weight.dtype)).broadcast(plain.shape)"),
