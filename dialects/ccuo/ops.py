@@ -119,7 +119,10 @@ class OperatorOp(IRDLOperation):
 _OPS: dict[str, type[OperatorOp]] = {}
 _STRUCTURE = "constant", "fusion", "if", "while", "yield", "call", "exchange"
 # Users may have had these names before Tegula did, so they keep them. Ours is then `tegula.NAME`.
-_SINCE_FIRST_RELEASE = {"check", "int8_blockwise_matmul", "sizes", "winograd_conv"}
+_SINCE_FIRST_RELEASE = {
+    *("check", "int8_blockwise_matmul", "merge_channels", "sizes", "split_channels"),
+    *("transposed_copy", "winograd_conv"),
+}
 _DISPLACED = "tegula."
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ...dialects.ccuo.contract import Contract, Layout, Specs
 from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.channel_views import MergeChannels, SplitChannels
 from ...dialects.ccuo.operators.convolution import Conv, DepthwiseConv
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.layouts import BLOCKED, CHANNELS_LAST, PLAIN, TransData
@@ -27,6 +28,8 @@ from ...support.tensors.elements import Element, Shape, TensorSpec
 
 T = TypeVar("T")
 Tensors: TypeAlias = Sequence[Tensor]
+
+_LEAST_CHANNELS = 16  # That fill a vector.
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,9 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
 
     keeps_blocks = not storage.block or result.shape[1:2] == x.shape[1:2]
     match contract:
+        case Conv() if has_few_filters(contract, operands[1], storage):
+            window = contract.window(x.shape, operands[1].shape)
+            return StoredForm([0], lambda t: _dotted(t[0], t[1], window, storage))
         case Conv(groups=groups) if groups == 1 or operands[1].shape[1] != 1:
             window = contract.window(x.shape, operands[1].shape)
             write = _weighted if _is_thin(operands[1], groups, storage) else _convolved
@@ -135,6 +141,16 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
             )
         case Transpose(order) if order == (0, *range(2, rank), 1):
             return StoredForm([0], lambda t: storage.whole_channels(t[0]), gives_plain=True)
+        case Transpose(order) if order[:2] == (0, 1):
+            axes = (storage.axis(axis, rank) for axis in order)
+            return using(Transpose(storage.spread(tuple(axes), 1)))
+        case SlidingWindows(axis) if axis > 1:
+            return using(replace(contract, axis=storage.axis(axis, rank)))
+        case SplitChannels(parts) if not storage.block:
+            return StoredForm([0], lambda t: _parts_first(t[0], parts))
+        case MergeChannels() if not storage.block:
+            order, shape = (0, *range(2, rank - 1), 1, rank - 1), storage.shape(result.shape)
+            return StoredForm([0], lambda t: t[0].transpose(order).reshape(shape))
         case Reshape(shape) if len(shape) > 2 and shape[:2] == x.shape[:2]:
             return using(Reshape(storage.shape(shape)))
         case Concat(1) if storage.block:
@@ -156,6 +172,12 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
             return using(contract, everything)
         case _:
             return None
+
+
+def has_few_filters(conv: Contract, w: TensorSpec, storage: ChannelLayout) -> bool:
+    """Whether its vectors should run along its channels instead."""
+    is_dense = isinstance(conv, Conv) and conv.groups == 1 and w.is_static
+    return is_dense and 2 * w.shape[0] <= storage.thin and w.shape[1] >= _LEAST_CHANNELS
 
 
 def _is_thin(w: TensorSpec, groups: int, storage: ChannelLayout) -> bool:
@@ -180,6 +202,12 @@ def _in_whole_words(x: Tensor, w: Tensor, word: int) -> tuple[Tensor, Tensor]:
     if (known := known_array(w.value)) is not None:  # A pad that grows a weight is not folded.
         return x, w.graph.constant(np.pad(known, list(zip(none, after, strict=True))))
     return x, w.apply(Pad(none, after))
+
+
+def _parts_first(x: Tensor, parts: int) -> Tensor:
+    rank = x.spec.rank
+    split = x.reshape((*x.shape[:-1], parts, x.shape[-1] // parts))
+    return split.transpose((0, rank - 1, *range(1, rank - 1), rank))
 
 
 def _padding_after(sweep: Sweep) -> int:
@@ -229,6 +257,18 @@ def _convolved(
     sums = x.graph.apply(Matmul(), a, b)
     sums = sums.transpose((1, 0, 2)) if batch else sums
     return storage.in_blocks(sums.reshape((x.shape[0], *window.positions, filters)))
+
+
+def _dotted(x: Tensor, w: Tensor, window: SlidingWindow, storage: ChannelLayout) -> Tensor:
+    """A dot product for each position and filter, along the runs of memory in its window."""
+    windows = _windows(storage.whole_channels(_padded(x, window, 0, storage)), window)
+    element, first = accumulator_for(x.element), w.spec.rank - 1
+    w = w.transpose((0, *range(2, w.spec.rank), 1))
+    runs = (*w.shape[1:-2], math.prod(w.shape[-2:])) if window.dilations[-1] == 1 else w.shape[1:]
+    windows = windows.reshape((*windows.shape[:first], 1, *runs))
+    products = windows.cast(element) * w.reshape((w.shape[0], *runs)).cast(element)
+    sums = products.apply(Reduce("add", tuple(range(first + 1, products.spec.rank))))
+    return storage.in_blocks(sums)
 
 
 def _taps(x: Tensor, window: SlidingWindow, fill: float, storage: ChannelLayout) -> Tensor:

@@ -17,7 +17,9 @@ from xdsl.rewriter import Rewriter
 from xdsl.transforms.dead_code_elimination import dce
 
 from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.channel_views import SplitChannels
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.layouts import BLOCKED, CHANNELS_LAST, PLAIN
 from ...dialects.ccuo.operators.shape import Broadcast, Transpose
@@ -32,8 +34,9 @@ from ...support.ir.records import get_text
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite
 from ...support.sizes import typical
-from .channels_last import ChannelLayout, StoredForm, form_of, is_the_same_in_all
+from .channels_last import ChannelLayout, StoredForm, form_of, has_few_filters, is_the_same_in_all
 from .editing import graph_before, operands_of
+from .layout_copies import copy_if_better
 from .min_cut import least_cut
 
 _CONVERSION = 1 << 64  # One weighs more than any number of bytes, which only decide ties.
@@ -134,17 +137,32 @@ class AssignLayouts(ModulePass):
             is_convolution = each.CONTRACT in (Conv, WinogradConv)
             if is_convolution and each.parent and not isinstance(each.parent_op(), FusionOp):
                 convolutions.setdefault(each.parent, []).append(each)
-        word = WORD_BYTES if get_text(op, TARGET) == "cpu" else 1
+        is_for_cpu = get_text(op, TARGET) == "cpu"
+        word = WORD_BYTES if is_for_cpu else 1
         storage = ChannelLayout(self.block if self.layout == BLOCKED else 0, self.filters, word)
         for block, own in convolutions.items():
             wanting: list[Operation] = [x for x in own if _filters(x) >= max(self.filters, 1)]
-            gains: dict[Operation, int] = {x: _gain(x) for x in own if x not in wanting}
+            gains: dict[Operation, int] = {x: _gain(x, storage) for x in own if x not in wanting}
+            gains |= dict.fromkeys(_interleaving(block), 1)
             assignment = _Assignment(block, storage)
             chosen = assignment.chosen(wanting, gains)
             for each in each_rewrite("convert", chosen):
                 assignment.rewrite(each)
         if convolutions:
             dce(op)
+        for block in convolutions if is_for_cpu else ():
+            for each in list(block.ops):
+                copy_if_better(each)
+
+
+def _interleaving(block: Block) -> set[Operation]:
+    """The views that spread channels over the image. In a tie, the conversion goes after them."""
+    found = set[Operation]()
+    for op in (op for op in block.ops if isinstance(op, OperatorOp)):
+        goes_on = op.CONTRACT.fusion == Fusion.RELAYOUT and op.operands[0].owner in found
+        if op.CONTRACT is SplitChannels or goes_on:
+            found.add(op)
+    return found
 
 
 def _filters(op: OperatorOp) -> int:
@@ -156,9 +174,11 @@ def _filters(op: OperatorOp) -> int:
     return 0 if conv.groups > 1 and channels == 1 else typical(filters) // conv.groups
 
 
-def _gain(op: OperatorOp) -> int:
-    """What vectors across its groups are worth to it: a tie, or else a conversion on each side."""
+def _gain(op: OperatorOp, storage: ChannelLayout) -> int:
+    """What vectors of channels are worth to it: a tie, or else a conversion on each side."""
     filters, *window = map(typical, op.operand_specs[1].shape)
+    if has_few_filters(op.contract, op.operand_specs[1], storage):  # By planes it would unfold.
+        return _CONVERSION // 2 + (2 * _CONVERSION if math.prod(window[1:]) > 1 else 0)
     if filters < _LEAST_CHANNELS:
         return 0
     return _CONVERSION // 2 + (2 * _CONVERSION if math.prod(window) > _LARGE_WINDOW else 0)

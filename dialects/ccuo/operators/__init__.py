@@ -11,6 +11,7 @@ _OPERATORS = {
     "caches": "kv_cache_append kv_cache_gather mla_attention paged_attention paged_kv_append",
     "casts": "bitcast cast",
     "channel_norms": "batchnorm groupnorm instancenorm lrn",
+    "channel_views": "merge_channels split_channels",
     "collectives": "all_gather all_reduce all_to_all reduce_scatter",
     "conv_transpose": "conv_transpose",
     "convolution": "conv depthwise_conv patch_embed",
@@ -70,6 +71,7 @@ _OPERATORS = {
     ),
     "streaming": "causal_conv1d linear_attention",
     "transcendental": "acos acosh asin asinh atan atan2 atanh cosh exp2 expm1 log1p log2 sinh tan",
+    "transposed_copy": "transposed_copy",
     "warping": "affine_grid deform_conv grid_sample",
     "winograd": "winograd_conv",
 }

@@ -7,18 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from ....support.maths.shapes import size_mismatch
-from ....support.sizes import larger, require_at_most
+from ....support.sizes import is_static, larger, require_at_most
 from ....support.tensors.elements import Array, Shape, TensorSpec
 from ..composite import Composite
 from ..contract import Arrays, Draw, Sample, Specs
+from ..folding import known_array
 from ..graph import Tensor
 from ..ops import operator
+from ..phases import Polyphase
 from ..references import windows
 from ..requirements import require_counts, require_each
 from ..windows import SlidingWindow, spatial
 from .convolution import Filter, require_groups
 from .linear import Matmul
 from .patches import Fold
+from .polyphase import PhasedConvolution
 from .shape import Pad
 
 
@@ -87,7 +90,25 @@ class ConvTranspose(Filter, Composite):
         return Pad(before, after).reference([whole])
 
     def decompose(self, operands: Sequence[Tensor]) -> Tensor:
-        x, w = operands
+        return self._by_phases(*operands) or self._by_folding(*operands)
+
+    def _by_phases(self, x: Tensor, w: Tensor) -> Tensor | None:
+        """This pads x with zeros, which only filters that are known to be finite may meet."""
+        filters, rank = known_array(w.value), x.spec.rank - 2
+        cuts = (self.pads or (0,) * rank)[:rank]
+        if filters is None or not (
+            filters.size and is_static(*cuts) and np.isfinite(filters).all()
+        ):
+            return None
+        sweeps, results = self.window(x.shape, w.shape).sweeps, self.infer([x.spec, w.spec]).shape
+        # With one element any stride will do, and the window's span needs no padding.
+        axes = tuple(
+            Polyphase(s.taps, s.span if extent == 1 else s.stride, s.dilation, cut, count)
+            for s, extent, cut, count in zip(sweeps, x.shape[2:], cuts, results[2:], strict=True)
+        )
+        return PhasedConvolution(x, filters, axes, self.groups).written()
+
+    def _by_folding(self, x: Tensor, w: Tensor) -> Tensor:
         window, rank = self.window(x.shape, w.shape), x.spec.rank - 2
         batch, depth = (x.shape[0], self.groups), w.shape[0] // self.groups
         a = w.reshape((self.groups, depth, w.shape[1] * window.taps)).transpose((0, 2, 1))
