@@ -14,7 +14,7 @@ from ...passes.vector.rewriting import KernelConversion
 from ...support.ir.ir_types import spec_of
 from ...support.ir.size_attributes import size_in
 from ...support.maths.affine import Affine
-from ...support.maths.constraints import is_satisfiable
+from ...support.maths.constraints import stays_within
 from ...support.sizes import Size, exact_quotient, lower_bound
 
 
@@ -25,21 +25,13 @@ def unchecked_indices(access: AccessOp) -> list[tuple[Affine, int]]:
     facts: list[Affine] = []
     if unchecked:
         facts = [condition for loop in loops_around(access) for condition in loop.conditions]
-        unchecked = [(x, extent) for x, extent in unchecked if not _is_proved(x, extent, facts)]
+        unchecked = [(x, extent) for x, extent in unchecked if not stays_within(x, extent, facts)]
     unchecked += [(Affine(), divisor) for divisor in _doubtful_divisors(access, facts)]
     check = access.prev_op
     while unchecked and isinstance(check, CheckOp) and check.mask is access.mask:
         checked = check.expressions[0], size_in(check.extent)
         unchecked, check = [axis for axis in unchecked if axis != checked], check.prev_op
     return unchecked
-
-
-def _is_proved(index: Affine, extent: int, facts: Sequence[Affine]) -> bool:
-    """Intervals are quick, but lose a tail's condition in a quotient, as of a row by a width."""
-    if index.is_within(extent, facts):
-        return True
-    outside = index, -index + extent - 1
-    return bool(facts) and not any(is_satisfiable((), [*facts, side]) for side in outside)
 
 
 def _doubtful_divisors(access: AccessOp, facts: Sequence[Affine]) -> list[int]:

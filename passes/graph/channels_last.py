@@ -176,7 +176,7 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
 
 def has_few_filters(conv: Contract, w: TensorSpec, storage: ChannelLayout) -> bool:
     """Whether its vectors should run along its channels instead."""
-    is_dense = isinstance(conv, Conv) and conv.groups == 1 and w.is_static
+    is_dense = isinstance(conv, Conv) and conv.groups == 1 and w.is_static and w.element.is_float
     return is_dense and 2 * w.shape[0] <= storage.thin and w.shape[1] >= _LEAST_CHANNELS
 
 

@@ -42,6 +42,14 @@ def _solves(equations: _FrozenRows, nonnegative: _FrozenRows) -> bool:
     return rows is not None and _has_solution(rows)
 
 
+def stays_within(index: Affine, extent: int, negative: Sequence[Affine]) -> bool:
+    """Like `Affine.is_within`, whose intervals lose a tail's condition in a quotient."""
+    if index.is_within(extent, negative):
+        return True
+    outside = index, -index + extent - 1
+    return bool(negative) and not any(is_satisfiable((), [*negative, side]) for side in outside)
+
+
 def least(value: Affine, zero: Sequence[Affine], negative: Sequence[Affine]) -> int:
     """The least `value` in a system that is satisfiable."""
     low, high = int(max(value.minimum(), -_FAR)), int(min(value.maximum(), _FAR))

@@ -113,7 +113,7 @@ def test_an_infinite_weight_never_meets_the_padding():
     [
         (Conv(pads=(3, 3)), (2, 19, 23), (1, 19, 7), F32),
         full(Conv((2, 1), (1, 2), (1, 0, 1, 2)), (1, 16, 7, 9), (3, 16, 3, 2), F32),
-        full(Conv(pads=(1, 1, 1, 1)), (1, 32, 5, 6), (2, 32, 3, 3), I8),
+        full(Conv(pads=(1, 1, 1, 1)), (1, 32, 5, 6), (2, 32, 3, 3), BF16),
     ],
 )
 def test_few_filters_sum_along_the_channels(conv, shape, filters, element):

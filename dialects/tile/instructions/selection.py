@@ -12,6 +12,7 @@ from ....support.ir.labels import label_of
 from ....support.ir.locations import blaming, error_at
 from ....support.ir.rewriting import ancestors, ops_in
 from ....support.maths.affine import Affine
+from ....support.maths.constraints import stays_within
 from ..loops import ForOp, loops_around
 from ..memory import AccessOp
 from .catalog import instruction_named, name_of
@@ -186,7 +187,7 @@ class Selection:
 def _is_in_bounds(access: AccessOp) -> bool:
     facts = [condition for loop in loops_around(access) for condition in loop.conditions]
     axes = zip(access.expressions, spec_of(access.buffer).shape, strict=True)
-    return all(index.is_within(extent, facts) for index, extent in axes)
+    return all(stays_within(index, extent, facts) for index, extent in axes)
 
 
 def _is_parallel(op: Operation) -> bool:
