@@ -18,11 +18,15 @@ from ...support.maths.shapes import ceil_div, round_up
 from ...support.sizes import lower_bound, typical
 from ...support.tensors.elements import BF16, F32, I8, U8, Element
 from ..targets.lookup import target_named
+from .channels_last import ChannelLayout, has_few_filters
 from .decoders import is_decoder
 from .layers import WeightedLayer
+from .layouts import AssignLayouts
 from .projections import FEW_ROWS, is_projection
 from .winograd import winograd_gain
 
+_STORAGE = ChannelLayout(thin=AssignLayouts.filters)
+_DOT_PRODUCT = 1 / 6  # For one filter, of the time of a matmul whose vectors are mostly empty.
 _NEGLIGIBLE = 3000  # Cycles, about a microsecond: far less than a call takes from Python.
 _BYTES_PER_CYCLE = 4.5  # That one core reads from beyond its L2.
 _MARGIN = 1.1  # Near a tie, layers in bytes took this much longer than their parts add up to.
@@ -115,6 +119,8 @@ class LayerCosts:
         work = _work_of(layer, in_steps=self._in_steps, in_bytes=in_bytes)
         if choice.precision == KEEP:
             direct = self._in_floats(work, layer.op.operand_specs[0].element)
+            if has_few_filters(layer.op.contract, layer.op.operand_specs[1], _STORAGE):
+                return direct * work.n * _DOT_PRODUCT
             return direct / winograd_gain(layer.op, self._cpu)
         vectors = work.inputs * ceil_div(work.channels, self._lanes)
         if choice.precision == "bf16":

@@ -84,9 +84,10 @@ class WinogradConv(Summing, Anchor):
 
     def reference(self, operands: Arrays) -> Array:
         x, w, _ = operands
-        image = x.transpose(self._plain((0, 1, 2, 3)))[:, :, : self.size[0] + 2, : self.size[1] + 2]
+        axis, (rows, columns) = -1 if self.channels_last else 1, self.size
+        image = np.moveaxis(x, axis, 1)[:, :, : rows + 2, : columns + 2]
         filters = np.concatenate(w.transpose(0, 4, 3, 1, 2))
-        return Conv().reference([image, filters]).transpose(self._stored(0, 1, 2, 3))
+        return np.moveaxis(Conv().reference([image, filters]), 1, axis)
 
     def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
         (x, w, planes), (y,) = operands, results
