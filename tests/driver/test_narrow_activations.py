@@ -7,8 +7,11 @@ from harness import graph_module, run, tegula_opt
 import tegula
 from tegula import Precision
 from tegula.dialects.ccuo.region_ops import FusionOp
+from tegula.support.ir.assumptions import assumptions_of
 from tegula.support.ir.ir_types import spec_of
 from tegula.support.ir.rewriting import ops_in
+from tegula.support.sizes.text import parse_size
+from tegula.support.tensors.elements import F32, TensorSpec
 
 
 def normal(*shape, seed=0):
@@ -68,6 +71,18 @@ def test_they_are_only_rounded(precision, most):
     (y,) = run(model, spoilt)
     assert np.isnan(y[0, :, 0, 0]).all()
     assert error(y[1], expected[1]) < most
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_symbolic_sizes_need_no_further_guard(precision):
+    def guards(precision):
+        spec = TensorSpec((parse_size("n"), 16, parse_size("h") + 2, 6), F32)
+        passes = tegula.pipeline(f"cpu{{cpu=znver4 precision={precision}}}").stop(after="fuse")
+        tegula.apply(module := graph_module(residual_blocks, spec), passes)
+        assert ("xbf16" in str(module)) == (precision != "keep")
+        return assumptions_of(module).guards
+
+    assert len(guards(precision)) == len(guards("keep"))
 
 
 @pytest.mark.full

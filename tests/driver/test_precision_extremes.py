@@ -83,7 +83,7 @@ def assert_samples_are_apart(cases, way, target):
     model = compiled(write, inputs, way, target)
     usual = run(model, *inputs)
     for name, y, wanted in zip(cases, usual, exact(write, *inputs), strict=True):
-        assert 0 < np.linalg.norm(y - wanted) < np.linalg.norm(wanted) * (0.2 if "int4" in way else 0.03), name  # fmt: skip
+        assert 0 < np.linalg.norm(y - wanted) < np.linalg.norm(wanted) * (0.2 if "int4" in str(way) else 0.03), name  # fmt: skip
     for odd in (1e4, np.nan, np.inf, -np.inf):
         changed = [x.copy() for x in inputs]
         for x in changed:
