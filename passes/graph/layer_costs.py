@@ -35,8 +35,7 @@ _UNPACKING = 4 / 3  # How much longer a product takes if it widens its weights i
 # Cycles for each vector of activations.
 _ROUNDING, _DYNAMIC_CODES, _CALIBRATED_CODES = 4, 5, 4
 _FILLING = 3  # A copy that adds channels, so that they fill words.
-# For each vector of results: the zero point and two scales, and a sum that ends within a word.
-_SCALING, _RAGGED_END = 4, 50
+_SCALING = 4  # For each vector of results: the zero point and two scales.
 _RANGE = 55  # For each scale that is found from the data.
 _UNFOLDING = 10  # For each row of a window that must be copied, since it ends within a word.
 
@@ -83,6 +82,12 @@ def _work_of(layer: WeightedLayer, *, in_steps: bool, in_bytes: bool) -> _Work:
     if layer.weight_position:
         return _Work(matrices, m, k, n, matrices * m, k, matrices * m, k, weights)
     return _Work(matrices, m, k, n, matrices * k, n, matrices * ceil_div(n, 16), k, weights)
+
+
+def _unfolding(work: _Work, element: Element) -> int:
+    runs = work.k // work.run
+    is_copied = runs > 1 and work.run * element.size % WORD_BYTES != 0
+    return work.matrices * work.m * runs * _UNFOLDING if is_copied else 0
 
 
 class LayerCosts:
@@ -138,7 +143,7 @@ class LayerCosts:
         """Without an instruction, weights for many rows are widened at compile time."""
         plain, own = self._multiplying(work, F32, F32), self._multiplying(work, element, element)
         if element == F32 or own < plain:
-            own += self._filling_words(work, element)
+            own += _unfolding(work, element)
             return max(own, self._reading(work, element, element))
         if work.m <= FEW_ROWS:
             return max(own * _UNPACKING, self._reading(work, element, F32))
@@ -146,7 +151,7 @@ class LayerCosts:
 
     def _in_bytes(self, work: _Work) -> float:
         signed = I8 if self._cpu.architecture == "arm64" else U8
-        multiplying = self._multiplying(work, signed, I8) + self._filling_words(work, I8)
+        multiplying = self._multiplying(work, signed, I8) + _unfolding(work, I8)
         return max(multiplying + self._results(work) * _SCALING, self._reading(work, I8, I8))
 
     def _results(self, work: _Work) -> int:
@@ -156,12 +161,6 @@ class LayerCosts:
     def _multiplying(self, work: _Work, a: Element, b: Element) -> float:
         rate = self._rate(self._cpu, a, b, work.m, work.k, work.n)
         return self._results(work) * self._lanes * work.k / rate
-
-    def _filling_words(self, work: _Work, element: Element) -> float:
-        group, runs = WORD_BYTES // element.size, work.k // work.run
-        copied = work.matrices * work.m * runs if runs > 1 and work.run % group else 0
-        is_ragged = work.k % group and not self._cpu.offers("amx-tile")  # Tiles are padded.
-        return copied * _UNFOLDING + (self._results(work) * _RAGGED_END if is_ragged else 0)
 
     def _reading(self, work: _Work, weights: Element, activations: Element) -> float:
         """From beyond L2, which goes on while the core multiplies."""

@@ -94,9 +94,30 @@ def merge_rows(block: Block) -> None:
     refused, feeds = set[ForOp](), functools.cache(_feeds)
     while pair := next((x for x in neighbours(block) if x[0] not in refused and feeds(*x)), None):
         try:
-            merge_rows(merge(*pair, keep_parallel=True).block)
+            merged = merge(*pair, keep_parallel=True)
         except TegulaError:
             refused.add(pair[0])
+            continue
+        for buffer in [op for op in merged.block.ops if isinstance(op, BufferOp)]:
+            _forward(buffer)
+        merge_rows(merged.block)
+
+
+def _forward(buffer: BufferOp) -> None:
+    """Store-to-load forwarding of a scalar. A loop that holds a buffer cannot be vectorized."""
+    users = [use.operation for use in buffer.result.uses]
+    plain = [op for op in users if isinstance(op, LoadOp | StoreOp) and not op.mask]
+    stores = [op for op in plain if isinstance(op, StoreOp)]
+    if spec_of(buffer.result).rank or len(plain) < len(users) or len(stores) != 1:
+        return
+    (store,), loads = stores, [op for op in plain if isinstance(op, LoadOp)]
+    if store.combiner or any(op.parent is not buffer.parent for op in plain):
+        return
+    if all(store.is_before_in_block(load) for load in loads):
+        for load in loads:
+            Rewriter.replace_op(load, [], [store.value])
+        Rewriter.erase_op(store)
+        Rewriter.erase_op(buffer)
 
 
 def _feeds(first: ForOp, second: ForOp) -> bool:

@@ -7,6 +7,7 @@ from harness import graph_module, run, tegula_opt
 import tegula
 from tegula import Precision
 from tegula.dialects.ccuo.region_ops import FusionOp
+from tegula.dialects.tile.memory import StoreOp
 from tegula.support.ir.assumptions import assumptions_of
 from tegula.support.ir.ir_types import spec_of
 from tegula.support.ir.rewriting import ops_in
@@ -83,6 +84,15 @@ def test_symbolic_sizes_need_no_further_guard(precision):
         return assumptions_of(module).guards
 
     assert len(guards(precision)) == len(guards("keep"))
+
+
+def test_codes_go_straight_into_a_padded_image_in_vectors():
+    passes = tegula.pipeline("cpu{cpu=cascadelake precision=int8}").stop(after="cpu-schedule")
+    module = graph_module(lambda x: conv(conv(x, 0).op("relu"), 1, taps=3), IMAGE[:1])
+    tegula.apply(module, passes)
+    stores = [op for op in ops_in(module, StoreOp) if spec_of(op.buffer).shape == (1, 10, 8, 16)]
+    assert stores
+    assert all(op.parent_op().vector for op in stores)
 
 
 @pytest.mark.full

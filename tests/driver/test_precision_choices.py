@@ -49,7 +49,7 @@ CHOICES = {
     "Winograd is faster": (lambda: convolution(128, 128, 30, 3), "to=int8", "x86-64-v3", "keep"),
     "a first layer": (lambda: convolution(3, 16, 112, 3), "to=int8", "cascadelake", "keep"),
     "no dot product": (lambda: rows_times(128, 384, 384), "to=int8", "arm64", "keep"),
-    "only weights gain": (lambda: rows_times(6, 14, 32768), "to=int8", "cascadelake", WEIGHTS),
+    "only weights gain": (lambda: rows_times(5, 14, 32768), "to=int8", "arm64", WEIGHTS),
     "only weights asked": (lambda: rows_times(128, 384, 384), "to=int8 activations=float", "arm64", WEIGHTS),
     "tiny": (lambda: rows_times(2, 8, 8), "to=bf16", "cascadelake", "bf16"),
 }  # fmt: skip
