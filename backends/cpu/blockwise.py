@@ -43,7 +43,7 @@ _TOTAL, _TILE, _WIDE = "total", "registers", "wide"
 _LOOPS = "i", "j", "g", "word", "k"
 # Each element of a tile has an integer and a float. In 16 registers the floats wait in memory.
 _VECTORS, _MOST_ROWS, _MOST_ROWS_IF_TIGHT = 2, 6, 4
-_BYTES_AHEAD = 8192  # The hardware prefetches only within a page, and memory is some pages away.
+_BYTES_AHEAD = 4096  # The hardware prefetches only within a page, and memory is some pages away.
 
 
 def _product(kernel: Kernel) -> StoreOp | None:

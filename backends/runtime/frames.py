@@ -77,6 +77,7 @@ class PlacedFrame(RunFrame):
         self.arenas = defaultdict[ArenaKey, GrowingArena](GrowingArena)
         self.arrays = self._arrays = _Arrays(self)
         self._latest: dict[str, tuple[dict[str, int], Placed]] = {}
+        self._laid_out: dict[tuple[str, ArenaKey], tuple[int, Sequence[int]]] = {}
         self._inputs: list[tuple[int, int]] = []
         for number, (slot, source) in enumerate(zip(slots, sources_of(slots), strict=True)):
             if slot.kind == "constant":
@@ -118,8 +119,10 @@ class PlacedFrame(RunFrame):
         self._latest.pop(name, None)
         for key, height, members, offsets in placed.arenas:
             base = self.arenas[key].reserve(height)
-            for number, position in members:
-                addresses[number] = base + offsets[position]
+            if self._laid_out.pop((name, key), None) != (base, offsets):
+                for number, position in members:
+                    addresses[number] = base + offsets[position]
+            self._laid_out[name, key] = base, offsets
         for number, size in placed.sizes:
             addresses[number] = size
         self._latest[name] = dict(self.sizes), placed

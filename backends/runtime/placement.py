@@ -93,6 +93,24 @@ class Placement:
             layer_of[number] = layers.setdefault((below, size), len(layers))
         self._layers = [(tuple(below), size) for below, size in layers]
         self._stacked = list(layer_of.items())
+        self._layer_sizes = list({size for _, size in layers})
+        self._last_stack: tuple[dict[int, int], list[int], int] = {}, [], 0
+
+    def _floors(self, table: Sequence[int]) -> tuple[list[int], int]:
+        """Each layer's offset, and the height of all. Most steps of a decoder change neither."""
+        heights = {size: round_up(table[size], ALIGNMENT) for size in self._layer_sizes}
+        if (last := self._last_stack)[0] == heights:
+            return last[1], last[2]
+        floors, tops = list[int](), list[int]()
+        for below, size in self._layers:
+            floor = 0
+            for layer in below:
+                if tops[layer] > floor:
+                    floor = tops[layer]
+            floors.append(floor)
+            tops.append(floor + heights[size])
+        self._last_stack = heights, floors, (height := max(tops))
+        return floors, height
 
     def at(self, sizes: Mapping[str, int]) -> Placed:
         """Refuses sizes that the program cannot run."""
@@ -116,16 +134,9 @@ class Placement:
             for key, (members, ends) in self._arenas.items()
         ]
         if self._stacked:
-            floors, tops = list[int](), list[int]()
-            for below, size in self._layers:
-                floor = 0
-                for layer in below:
-                    if tops[layer] > floor:
-                        floor = tops[layer]
-                floors.append(floor)
-                tops.append(floor + round_up(table[size], ALIGNMENT))
+            floors, height = self._floors(table)
             first = self._slots[self._stacked[0][0]]
-            arenas.append(((first.kind, first.where), max(tops), self._stacked, floors))
+            arenas.append(((first.kind, first.where), height, self._stacked, floors))
         fresh = [
             (number, spec.reshaped(map(table.__getitem__, shape)) if shape else spec)
             for number, spec, shape in self._fresh
