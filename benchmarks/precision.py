@@ -25,7 +25,8 @@ def row(label: str, precision: str | tegula.Precision, texts: list[str]) -> list
 def main() -> None:
     samples, others = [encoded(SENTENCES[:_CALIBRATED_ON])], SENTENCES[_CALIBRATED_ON:]
     calibrated = tegula.Precision("int8", activations="calibrated", samples=samples)
-    rows = [row(name, name, SENTENCES) for name in ("bf16", "int8", "int4")]
+    everywhere = tegula.Precision("bf16", overrides={"*": "bf16"})  # Also where it is slower.
+    rows = [row("bf16", everywhere, SENTENCES), *(row(x, x, SENTENCES) for x in ("int8", "int4"))]
     rows.append(row("int8, grouped", tegula.Precision("int8", activations="grouped"), SENTENCES))
     weights = tegula.Precision("int8", activations="float")
     rows.append(row("int8, float activations", weights, SENTENCES))

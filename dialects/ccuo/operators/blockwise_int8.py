@@ -78,7 +78,7 @@ class Int8BlockwiseMatmul(Summing, Anchor):
     def _terms(self, operands: Arrays) -> Iterator[Array]:
         """What each group adds to the result."""
         a, a_scales, packed, scales, zeros = (x.astype(np.float64) for x in operands)
-        codes = packed.reshape(len(packed), packed.shape[1] // WORD_BYTES, WORD_BYTES)
+        codes = packed.reshape(len(packed), packed.shape[1] // 4, 4)
         if self.bits == 4:
             codes = np.concatenate([codes % 16, codes // 16], 2)
         codes, size = codes.reshape(len(codes), a.shape[1]), a.shape[1] // max(scales.shape[1], 1)
