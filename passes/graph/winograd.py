@@ -75,7 +75,7 @@ class _Tiling:
         is_near = on_stack >= _NEAR_BLOCK
         least, most = (_NEAR_BLOCK, on_stack) if is_near else (_FAR_BLOCK, 2 * _FAR_BLOCK)
         if not is_static(self.tiles):
-            return least
+            return least + ROWS  # So that an image of 14x14, with its 49 tiles, is one block.
         if self.tiles < least:
             return self.tiles
         return next((n for n in range(least, most + 1) if self.tiles % n == 0), least)

@@ -106,8 +106,8 @@ class WinogradConv(Summing, Anchor):
         for block in loop("block", ceil_div(count, self.block)):
             first = block * self.block
             pixels = Buffer.local("pixels", TensorSpec((PLANES, self.block, channels), F32))
-            # The last block is filled up with other tiles, so that a microkernel can run whole.
-            for i in loop("in", self.block):
+            # Other tiles follow the last one, so that its microkernel can run whole.
+            for i in loop("in", self.block, below=count - first + ROWS - 1):
                 _transform(window_of((first + i) % count), pixels, i)
             for panel in loop("panel", panels):
                 sums = _products(pixels, planes, panel, count - first)
