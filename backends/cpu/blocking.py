@@ -9,6 +9,7 @@ from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, larger, smaller, typical, upper_bound
+from ...support.tensors.elements import F32
 
 _FMA_LATENCY, _FMAS_PER_CYCLE, _LOADS_PER_CYCLE = 4, 2, 2  # Of most cores since 2013.
 _MOST_ROWS = 6  # Each is a stream for the hardware to prefetch, and may share a set of L1.
@@ -23,6 +24,7 @@ _NEAR_ROWS = 96  # Enough to hide the first pass over a weight, which comes from
 _OPEN_DEPTH = 1024  # At most, if K varies by call: a panel then fits on the stack.
 _OPEN_ROWS = 768  # At most, in a block whose height varies: its sums then fit on the stack.
 _LEAST_PACKED_ROWS = 48  # That repay a block's own copy of a panel.
+_STARVED_ROWS = 3.5  # For each lane. With fewer, reading a weight takes half as long as using it.
 _UNROLL = 4
 _LARGE = 1 << 23  # Multiply-adds from which unrolling is worth its time in the compiler.
 
@@ -125,7 +127,24 @@ def _depth(asked: int, problem: BlockingProblem, cpu: Cpu, columns: int, group: 
         return max((asked or min(most, _OPEN_DEPTH)) // group, 1) * group
     depth = _even_block(problem.k, most, group)
     exact = (n for n in range(depth, depth // 2 - 1, -group) if n and problem.k % n == 0)
-    return depth if asked or depth >= problem.k else next(exact, depth)
+    if asked or depth >= problem.k:
+        return depth
+    return _depth_in_l1(problem, cpu, columns, group) or next(exact, depth)
+
+
+def _depth_in_l1(problem: BlockingProblem, cpu: Cpu, columns: int, group: int) -> int | None:
+    """The sums of a few rows stay in L1 beside a short block of a weight.
+
+    That leaves the way from L2 to the prefetches, which so few rows hardly cover. Dot products do
+    too little for each load and store of a sum.
+    """
+    row_bytes = columns * problem.bytes_per_k
+    has_few_rows = 2 * _MOST_ROWS < upper_bound(problem.m) <= _STARVED_ROWS * problem.lanes
+    if not (problem.has_weight and has_few_rows and problem.bytes_per_k == F32.size):
+        return None
+    most = cpu.l1_bytes * 2 // 3 // row_bytes
+    even = (n for n in range(most, most // 2, -1) if problem.k % n == 0)
+    return next((n for n in even if group % n == 0 or n % group == 0), None)
 
 
 def _cached_rows(problem: BlockingProblem, cpu: Cpu) -> int:
