@@ -11,6 +11,7 @@ _HOST = [
         "support/maths/constraints.py",
         "support/maths/injectivity.py",
         "support/maths/row_major.py",
+        "support/maths/winograd.py",
         "support/tensors/elements.py",
     ],
     *[

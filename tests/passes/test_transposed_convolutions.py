@@ -142,3 +142,12 @@ def test_large_changes_of_layout_are_copies_unless_they_are_undone():
 
     tegula.apply(module := graph_module(tokens, x), tegula.pipeline("cpu").stop(before="fuse"))
     assert "transposed_copy" not in to_text(module)
+
+
+@pytest.mark.parametrize("element", [F32, I8])
+def test_rows_that_end_within_a_strip_need_no_bounds_checks(element):
+    """Intervals cannot prove these, and a check in the microkernel costs more than its products."""
+    x, w = operands((1, 128, 33, 31), (64, 128, 2, 1), element)
+    module = module_for(Conv(pads=(0, 1, 0, 0)), x, w)
+    tegula.apply(module, tegula.pipeline("cpu{cpu=cascadelake}").stop(after="check-bounds"))
+    assert "tile.check " not in to_text(module)

@@ -241,3 +241,11 @@ def test_it_is_chosen_only_where_it_pays():
     assert not is_rewritten(w, (1, 64, 3, 3))
     assert not is_rewritten(w, shape, Conv(dilations=(2, 2)))
     assert not is_rewritten(w[:, :32], (1, 32, 28, 28))
+
+
+@pytest.mark.full
+def test_each_pass_is_checked_and_a_saved_model_agrees(tmp_path):
+    w, x = normal(64, 64, 3, 3), normal(1, 64, 12, 12)
+    model = tegula.compile(module_for(w, x.shape), cpu=CPU, check_each=True)
+    model.save(tmp_path / "model.tgm")
+    assert CONV.violation([x, w], run(tegula.load(tmp_path / "model.tgm"), x)) is None
