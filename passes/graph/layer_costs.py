@@ -4,7 +4,8 @@ The constants were fitted to single layers on an Ice Lake Xeon, for vectors of a
 """
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -90,12 +91,20 @@ def _unfolding(work: _Work, element: Element) -> int:
     return work.matrices * work.m * runs * _UNFOLDING if is_copied else 0
 
 
+def _activations_of(layer: WeightedLayer) -> Hashable:
+    """Equal for layers that share one quantisation."""
+    op = layer.op
+    window = (op.contract, op.operand_specs[1].shape[1:]) if op.CONTRACT is Conv else None
+    return op.operands[1 - layer.weight_position], layer.weight_position, window
+
+
 class LayerCosts:
     """For the `layers` of a module, on its CPU."""
 
     def __init__(self, module: ModuleOp, layers: Sequence[WeightedLayer]) -> None:
         self._cpu, self._rate = target_cpu(module), target_named("cpu").schedules().product_rate
         self._lanes = self._cpu.vector_bytes // F32.size
+        self._readers = Counter(map(_activations_of, layers))
         self._in_steps = is_decoder(module)
         weights = (layer.weight_count * F32.size for layer in layers)
         self._are_weights_cached = sum(map(typical, weights)) <= self._cpu.l2_bytes
@@ -136,6 +145,7 @@ class LayerCosts:
         coding = vectors * _CALIBRATED_CODES
         if choice.activations == "dynamic":
             coding = max(vectors * _DYNAMIC_CODES + work.lines * _RANGE, self._fetching(work, F32))
+        coding /= self._readers[_activations_of(layer)]
         filling = vectors * _FILLING if work.is_filled else 0
         return (coding + filling + self._in_bytes(work)) * _MARGIN
 

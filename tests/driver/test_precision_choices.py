@@ -61,6 +61,15 @@ def test_the_cpu_and_the_sizes_decide(case):
     assert chosen(module(), options, cpu) == [expected]
 
 
+def test_siblings_share_the_cost_of_their_codes():
+    def siblings(count):
+        weights = [normal(48, 48, seed=n) for n in range(count)]
+        return graph_module(lambda x: [x @ w for w in weights], normal(2000, 48))
+
+    assert chosen(siblings(1), "to=int8", "cascadelake") == ["keep"]
+    assert chosen(siblings(3), "to=int8", "cascadelake") == [DYNAMIC] * 3
+
+
 @pytest.mark.parametrize("target", ["reference", "npu2"])
 def test_other_targets_narrow_every_layer(target):
     assert chosen(rows_times(128, 384, 384), "to=bf16", "cascadelake", target) == ["bf16"]

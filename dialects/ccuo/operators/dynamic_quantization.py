@@ -137,7 +137,7 @@ class DynamicQuantize(Anchor, Composite):
         zero = convert(np.asarray(np.rint(-low / scale)), U8)
         codes = convert(np.asarray(np.rint(x / scale) + zero), U8)
         if self.reciprocal:
-            boost = np.where(scale < 1 / _BOOST, np.float32(_BOOST), np.float32(1))
+            boost = np.where(scale < 2.0**-64, np.float32(2.0**64), np.float32(1))
             steps = x * boost * (1 / (scale * boost))
             zero = convert(np.asarray(np.rint(-low * boost * (1 / (scale * boost)))), U8)
             codes = np.fmin(np.rint(steps.astype(np.float64) + zero), 255).astype(np.uint8)
