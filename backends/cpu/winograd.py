@@ -33,7 +33,8 @@ _COPIES_PER_CORE = 4  # Of a block's buffers, if they are too large for the stac
 def is_winograd(kernel: Kernel) -> bool:
     if get_text(kernel.function, ANCHOR) != "winograd_conv" or "k" not in kernel.loop_names:
         return False
-    return all(kernel.loops(name)[0].trips for name in ("block", "panel", "j", "k"))
+    blocks, *filters = (kernel.loops(name)[0].trips for name in ("block", "panel", "j", "run"))
+    return is_static(*filters) and all((blocks, *filters))
 
 
 def _threaded(kernel: Kernel, cpu: Cpu) -> Kernel:

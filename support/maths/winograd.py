@@ -66,7 +66,7 @@ def _exposures(points: Array) -> Array:
 
 def planes_of(w: Array) -> Array:
     """From kernels [3, 3, ...] to [PLANES, ...] in f32: their points, surplus and deficit."""
-    taps = w.reshape(9, -1)
+    taps = w.reshape(9, w.size // 9)
     points = (np.kron(_G, _G) @ taps.astype(np.float64)).astype(np.float32)
     margins = GROWTH * np.abs(taps) - _exposures(np.abs(points))
     surplus = np.maximum(margins.min((0, 1)), 0)

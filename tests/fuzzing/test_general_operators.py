@@ -18,6 +18,7 @@ import tegula
 from fuzzing.general_operators import general_samples, module_of, results_or_none, unpinned
 from fuzzing.guard_pages import guarded
 from tegula.dialects.ccuo.contract import Anchor, Inlinable, Pointwise
+from tegula.dialects.ccuo.operators.winograd import WinogradConv, planes_by_panel
 
 _IS_LONG_RUN = bool(os.environ.get("TEGULA_LONG_RUN"))
 _SIZES = 0, 1, 2, 3, 7, 17, 67, 131, 300
@@ -90,6 +91,9 @@ def _call(sample, guards, choose, rng):
     sizes = _walk(sample, guards, wanted)
     operands = sample.operands_at(sizes, rng)
     contract, specs = sample.at(sizes)
+    if isinstance(contract, WinogradConv):  # Its planes must follow from its filters.
+        with np.errstate(all="ignore"):
+            operands[2] = planes_by_panel(operands[1])
     if any(limit < 1 and operands[n].size for n, limit in contract.index_limits(specs).items()):
         return sample.sampled, sample.arrays
     try:

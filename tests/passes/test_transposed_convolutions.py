@@ -41,7 +41,7 @@ def random_case(rng):
     return contract, *operands(shape, (shape[1], int(rng.choice([1, 16])), *each(1, 4)))
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(600, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [30, pytest.param(600, marks=pytest.mark.full)])
 def test_any_decomposition_meets_the_contract(count):
     rng, by_phases = np.random.default_rng(0), 0
     for _ in range(count):
@@ -75,7 +75,7 @@ LAYERS = {
 
 
 @pytest.mark.parametrize("element", [F32, full(I8), full(BF16)])
-@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("name", [x if x == "DCGAN" else full(x) for x in LAYERS])
 def test_native_code_meets_the_contract(name, element):
     contract, shape, filters, launches = LAYERS[name]
     x, w = operands(shape, filters, element)

@@ -116,7 +116,10 @@ def images(rng, w):
         yield "large pixels at weak taps", at_weak_taps(rng, w, dense)
 
 
-@pytest.mark.parametrize("kind", WEIGHTS)
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(x, marks=[] if x == "repeated" else pytest.mark.full) for x in WEIGHTS],
+)
 @pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 25), marks=pytest.mark.full)])
 def test_no_image_leaves_the_tolerance(kind, seeds):
     w, model = layer(kind)

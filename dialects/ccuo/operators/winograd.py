@@ -141,7 +141,10 @@ def covered(positions: int) -> int:
 
 def planes_by_panel(w: Array) -> Array:
     """The operand `planes` for the operand w."""
-    return np.stack([planes_of(panel) for panel in w])
+    planes = np.empty((len(w), PLANES, *w.shape[3:]), np.float32)
+    for number, panel in enumerate(w):  # One at a time, whose intermediates stay in the cache.
+        planes[number] = planes_of(panel)
+    return planes
 
 
 def _on_both_axes(transform: Callable[[_Line], _Line], tile: Sequence[_Line]) -> list[Scalar]:
