@@ -38,6 +38,7 @@ certify: bytecode
 benchmark: $(READY)
 	$(BIN)/python benchmarks/single_kernels.py
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/decoders.py
 	$(BIN)/python benchmarks/generation.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/sizes.py

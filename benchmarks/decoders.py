@@ -1,6 +1,6 @@
 """A decoder in int8 and int4 against llama.cpp's Q8_0 and Q4_0: speed and perplexity.
 
-    pip install ".[benchmarks]" gguf llama-cpp-python
+    pip install ".[benchmarks]"
     python benchmarks/decoders.py [PRECISION...] [--threads 1 2]
 
 Tegula runs one saved program for any length, with a state. Both engines read a prompt of 128 tokens

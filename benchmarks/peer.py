@@ -1,12 +1,14 @@
 """ONNX Runtime and OpenVINO, as the benchmarks compare with them."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None  # OpenVINO then takes it as not installed.
 
 import onnxruntime
 

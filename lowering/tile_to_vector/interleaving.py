@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import func
+from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.tile.dependence import is_defined_in
@@ -27,7 +28,7 @@ from .ranges import undecided
 
 def _is_interleaved(store: StoreOp, group: ForOp, along: ForOp) -> bool:
     copies = group.unroll.value.data if group.unroll else 1
-    if not is_static(group.trips, along.trips) or group.only_loop is not along:
+    if not is_static(group.trips, along.trips):
         return False
     own = group.index, along.index
     made = (x for x in (store.buffer, *store.indices, *along.operands) if x not in own)
@@ -49,16 +50,25 @@ class InterleaveStore(RewritePattern):
     builder: OpBuilder
     indices: Indices
 
-    name, op_names = "interleave-store", ("tile.store",)
+    name, op_names = "interleave-store", ("tile.for",)
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, store: StoreOp, rewriter: PatternRewriter, /) -> None:
-        along = store.parent_op()
-        group = along.parent_op() if along else None
-        if not (isinstance(along, ForOp) and isinstance(group, ForOp)):
+    def match_and_rewrite(self, group: ForOp, rewriter: PatternRewriter, /) -> None:
+        if not (along := group.only_loop):
             return
-        if not _is_interleaved(store, group, along):
-            return
+        following = group.next_op  # So that the new stores keep their order, and can share indices.
+        for store in [op for op in along.block.ops if isinstance(op, StoreOp)]:
+            if _is_interleaved(store, group, along):
+                self._interleave(store, group, along, following, rewriter)
+
+    def _interleave(
+        self,
+        store: StoreOp,
+        group: ForOp,
+        along: ForOp,
+        following: Operation | None,
+        rewriter: PatternRewriter,
+    ) -> None:
         lanes = lane(group.trips * along.trips)
         at = {group.index: lanes % group.trips, along.index: lanes // group.trips}
         conditions = undecided(x.substitute(at) for x in (*group.conditions, *along.conditions))
@@ -69,7 +79,7 @@ class InterleaveStore(RewritePattern):
         builder.location = store.location
         spec = spec_of(store.buffer).reshaped([along.trips * group.trips])
         rows = builder.insert(BufferOp("rows", spec)).results[0]
-        with builder.at(builder.block, group.next_op):
+        with builder.at(builder.block, following):
             source = at[group.index] * along.trips + at[along.index]
             value = Elements(builder, indices, rows, [source]).read()
             mask = indices.are_negative(conditions) if conditions else None

@@ -20,8 +20,9 @@ import tegula
 from tegula.backends.cpu import native
 from tegula.backends.cpu.blocking import Blocking, BlockingProblem, derived
 from tegula.support.devices.cpu import cpu_named
+from tegula.support.sizes import Size
 from tegula.support.storage import signing
-from tegula.support.tensors.elements import BF16, F8E4M3FN, I4, convert
+from tegula.support.tensors.elements import BF16, F8E4M3FN, F32, I4, TensorSpec, convert
 
 RNG = np.random.default_rng(0)
 WEIGHT, TABLE = (RNG.standard_normal(shape, np.float32) for shape in ((67, 83), (50, 67)))
@@ -130,7 +131,16 @@ def test_on_any_cpu_buckets_pack_a_weight_alike(name):
             BlockingProblem(m, k, n, cpu.vector_bytes // 4, 4, 0, True) for m in (32, 64, 128)
         )
         blockings = [derived(Blocking(), problem, cpu, 1, 1) for problem in problems]
-        assert len({(each.vectors, each.depth) for each in blockings}) == 1
+        # Blocks of K follow each other in a panel, so only their padding shows in its bytes.
+        assert len({(each.vectors, -k % each.depth) for each in blockings}) == 1
+
+
+def test_buckets_that_cut_a_deep_weight_differently_share_it():
+    x = TensorSpec((Size.named("n"), 8192), F32)
+    weight = np.random.default_rng(0).random((8192, 64), np.float32)
+    module = graph_module(lambda x: x @ x.graph.constant(weight), x)
+    model = tegula.compile(module, dims={"n": [24, 128]})
+    assert len({x.runnable.constants[0].ctypes.data for x in model._dispatcher.ahead}) == 1
 
 
 def test_saving_again_gives_the_same_bytes(saved, tmp_path):
