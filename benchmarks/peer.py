@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-sys.modules["openvino_telemetry"] = None  # OpenVINO then takes it as not installed.
 
 import onnxruntime
+
+sys.modules["openvino_telemetry"] = None  # OpenVINO then takes it as not installed.
 
 _ERRORS_ONLY = 3
 

@@ -10,9 +10,10 @@ import tegula
 from tegula.dialects.ccuo.graph import matmul as product
 from tegula.dialects.ccuo.operators.activations import Gelu, Relu
 from tegula.dialects.ccuo.operators.arithmetic import Pow
+from tegula.dialects.ccuo.operators.borders import Pad
 from tegula.dialects.ccuo.operators.indexing import Gather
 from tegula.dialects.ccuo.operators.reductions import Reduce, ReduceMean, keeping_axes
-from tegula.dialects.ccuo.operators.shape import Concat, Pad, Slice
+from tegula.dialects.ccuo.operators.shape import Concat, Slice
 from tegula.dialects.ccuo.operators.softmax import Softmax
 from tegula.dialects.program.npu_tiling import Tiling
 from tegula.tools.gemm.design import gemm_module

@@ -10,6 +10,7 @@ import numpy as np
 from ...dialects.ccuo.contract import Contract, Layout, Specs
 from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.channel_views import MergeChannels, SplitChannels
 from ...dialects.ccuo.operators.convolution import Conv, DepthwiseConv
 from ...dialects.ccuo.operators.indexing import Gather
@@ -18,7 +19,7 @@ from ...dialects.ccuo.operators.linear import Matmul, accumulator_for
 from ...dialects.ccuo.operators.patches import SlidingWindows
 from ...dialects.ccuo.operators.pooling import ReduceWindow
 from ...dialects.ccuo.operators.reductions import Reduce
-from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, Transpose
+from ...dialects.ccuo.operators.shape import Concat, Reshape, Slice, Transpose
 from ...dialects.ccuo.operators.winograd import WinogradConv
 from ...dialects.ccuo.windows import SlidingWindow, Sweep
 from ...dialects.tile.scalars import identity

@@ -14,8 +14,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.contract import Fusion
+from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.operators.shape import Concat, Pad
+from ...dialects.ccuo.operators.shape import Concat
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp, IfOp, WhileOp
 from ...dialects.program.module import DEVICE, functions

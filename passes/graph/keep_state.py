@@ -23,10 +23,11 @@ from xdsl.transforms.dead_code_elimination import dce
 
 from ...dialects.ccuo.bindings import bound_in
 from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.caches import KvCacheAppend
 from ...dialects.ccuo.operators.rearranging import sliced
 from ...dialects.ccuo.operators.scattering import DynamicUpdateSlice, Scattering
-from ...dialects.ccuo.operators.shape import Concat, Pad, Slice
+from ...dialects.ccuo.operators.shape import Concat, Slice
 from ...dialects.ccuo.ops import OperatorOp, contract_of
 from ...dialects.program.module import (
     NAME,

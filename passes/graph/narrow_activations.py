@@ -13,6 +13,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.ccuo.contract import Elementwise
 from ...dialects.ccuo.operators.arithmetic import Add
+from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.channel_norms import Batchnorm
 from ...dialects.ccuo.operators.convolution import Conv
@@ -20,7 +21,7 @@ from ...dialects.ccuo.operators.global_pooling import GlobalPool
 from ...dialects.ccuo.operators.int8 import Int8Conv
 from ...dialects.ccuo.operators.pooling import MaxPool
 from ...dialects.ccuo.operators.reductions import Reduce
-from ...dialects.ccuo.operators.shape import Concat, Pad, Reshape, Slice, Transpose
+from ...dialects.ccuo.operators.shape import Concat, Reshape, Slice, Transpose
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import target_cpu
 from ...support.ir.ir_types import spec_of

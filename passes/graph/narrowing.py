@@ -11,12 +11,13 @@ from xdsl.ir import OpResult
 from ...dialects.ccuo.contract import Contract
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.attention import Attending
+from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.casts import Cast, finite_limits
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.int8 import MAX_EXACT_TERMS, Int8Conv, Int8Matmul
-from ...dialects.ccuo.operators.shape import Pad, Slice
+from ...dialects.ccuo.operators.shape import Slice
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.windows import Sweep
 from ...support.errors import TegulaError

@@ -18,8 +18,9 @@ from ...dialects.ccuo.bindings import Bindings
 from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.contract import Fusion
 from ...dialects.ccuo.folding import constant_source
+from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.reductions import Reduce
-from ...dialects.ccuo.operators.shape import Pad, Transpose
+from ...dialects.ccuo.operators.shape import Transpose
 from ...dialects.ccuo.ops import OperatorOp, contract_of
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import used_by

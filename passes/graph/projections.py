@@ -7,9 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.ccuo.graph import Graph, Tensor
 from ...dialects.ccuo.operators.blockwise_int8 import GROUP_STEP, bytes_times, in_words, suits_bytes
+from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.linear import Matmul
 from ...dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
-from ...dialects.ccuo.operators.shape import Pad
 from ...dialects.program.module import TARGET, target_cpu
 from ...dialects.program.precisions import FLOAT, GROUPED, ROUNDED_TO, LayerPrecision
 from ...support.devices.npu import NPUS

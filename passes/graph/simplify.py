@@ -14,10 +14,11 @@ from xdsl.ir import Operation
 from ...dialects.ccuo.bindings import drop_unused_bindings
 from ...dialects.ccuo.folding import known_scalar
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.casts import Cast
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.rearranging import sliced
-from ...dialects.ccuo.operators.shape import Concat, Pad, Slice
+from ...dialects.ccuo.operators.shape import Concat, Slice
 from ...support.maths.shapes import with_axis
 from ...support.sizes import at_most
 from ...support.sizes.size import magnitude

@@ -12,8 +12,8 @@ from xdsl.transforms.dead_code_elimination import dce
 
 from ...dialects.ccuo.folding import known_array
 from ...dialects.ccuo.graph import Tensor
+from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.convolution import Conv
-from ...dialects.ccuo.operators.shape import Pad
 from ...dialects.ccuo.operators.winograd import ROWS, WinogradConv, covered, planes_by_panel
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp

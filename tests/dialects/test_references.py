@@ -17,6 +17,7 @@ from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.operators import (
     activations,
     attention,
+    borders,
     casts,
     einsum,
     fourier,
@@ -25,7 +26,6 @@ from tegula.dialects.ccuo.operators import (
     random,
     recurrent,
     resizing,
-    shape,
     statistics,
     warping,
 )
@@ -166,7 +166,7 @@ MISTAKES = [
     ("fold", windows.SlidingWindow, "over", "pads[:rank], pads[rank:]", "pads[rank:], pads[:rank]"),
     ("reduce_window", windows.Sweep, "at", "tap * self.dilation", "tap"),
     ("adaptive_max_pool", resizing.AdaptivePool, "bins", "(n + divisor - 1)", "n"),
-    ("pad", shape.Pad, "_brought_in", 'self.mode == "wrap"', 'self.mode != "edge"'),
+    ("pad", borders.Pad, "_brought_in", 'self.mode == "wrap"', 'self.mode != "edge"'),
     ("trans_data", layouts, "_blocked", "(2, 4, 5, 0, 1, 3)", "(4, 5, 2, 0, 1, 3)"),
     ("einsum", einsum._Term, "of", "side, side + 1", "side, side"),
     ("dft", fourier, "_by_convolution", "sign * 2 * n", "2 * n"),

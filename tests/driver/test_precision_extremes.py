@@ -7,7 +7,7 @@ from harness import graph_module, run
 import tegula
 from tegula import Precision
 from tegula.dialects.ccuo.operators.attention import Attention
-from tegula.dialects.ccuo.operators.shape import Pad
+from tegula.dialects.ccuo.operators.borders import Pad
 from tegula.passes.graph import layers
 
 LOWEST = np.finfo(np.float32).min

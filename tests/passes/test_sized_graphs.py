@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import tegula
 from tegula.dialects.ccuo.graph import matmul
+from tegula.dialects.ccuo.operators.borders import Pad
 from tegula.dialects.ccuo.operators.creation import indices_along
-from tegula.dialects.ccuo.operators.shape import Concat, Pad, Slice
+from tegula.dialects.ccuo.operators.shape import Concat, Slice
 from tegula.dialects.ccuo.ops import OperatorOp
 from tegula.driver.checking.comparison import compare
 from tegula.passes import Size, larger, op, rule

@@ -16,8 +16,9 @@ from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_divisible, require_operand, require_written_out
 from ..tolerance import Tolerance
+from .borders import Pad
 from .norms import Layernorm, moments
-from .shape import Pad, Slice
+from .shape import Slice
 
 
 def per_channel(rank: int, channels: int) -> tuple[int, ...]:

@@ -20,8 +20,8 @@ from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_written_out
 from ..tolerance import working_type
+from .borders import Pad
 from .rearranging import sliced
-from .shape import Pad
 
 
 def _ranks(x: TensorSpec, axes: int = 1) -> int:

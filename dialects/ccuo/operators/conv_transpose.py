@@ -18,11 +18,11 @@ from ..phases import Polyphase
 from ..references import windows
 from ..requirements import require_counts, require_each
 from ..windows import SlidingWindow, spatial
+from .borders import Pad
 from .convolution import Filter, require_groups
 from .linear import Matmul
 from .patches import Fold
 from .polyphase import PhasedConvolution
-from .shape import Pad
 
 
 @operator

@@ -32,10 +32,10 @@ from ..graph import Tensor
 from ..ops import operator
 from ..references.numbers import finite_range
 from ..requirements import require_element
+from .borders import Pad
 from .casts import finite_limits
 from .quantization import REALS, block_counts, repeated
 from .reductions import Reduce, keeping_axes
-from .shape import Pad
 
 _TOP_BIT = 0x80
 _LEAST_F32 = 2.0**-149

@@ -18,10 +18,10 @@ from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_same, require_table
 from ..tolerance import ROUNDED, roundoff
+from .borders import Pad
 from .creation import indices_along
 from .indexing import Gather
 from .rearranging import Flip, sliced
-from .shape import Pad
 
 _MOST_RADIX = 32  # Each stage is a matrix product, whose cost for one point grows with its radix.
 _MOST_DENSE = 64

@@ -21,11 +21,11 @@ from ..graph import Tensor, matmul
 from ..ops import operator
 from ..requirements import require_element
 from ..tables import TableMaker, as_tensor
+from .borders import Pad
 from .convolution import Conv
 from .linear import Matmul
 from .quantization import is_zero, spread
 from .reductions import Reduce, keeping_axes
-from .shape import Pad
 
 BYTES = (U8, I8)
 MAX_EXACT_TERMS = 2**31 // 255**2  # The longest sum that fits i32, whatever the zero points.

@@ -14,8 +14,9 @@ from ..graph import Tensor
 from ..ops import operator
 from ..references.layouts import stored_index
 from ..requirements import require_counts, require_divisible
+from .borders import Pad
 from .rearranging import Rearrangement
-from .shape import Pad, Slice
+from .shape import Slice
 
 # The axes of [N, C, H, row, W, column], in the order that they have once blocks are channels.
 _DEPTH_ORDERS = {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)}

@@ -14,12 +14,13 @@ from ....support.sizes import larger, typical
 from ....support.tensors.elements import Array
 from ..graph import Tensor
 from ..phases import PhaseGroup, Polyphase
+from .borders import Pad
 from .channel_views import MergeChannels, SplitChannels
 from .convolution import Conv
 from .linear import accumulator_for
 from .patches import SlidingWindows
 from .rearranging import sliced
-from .shape import Concat, Pad
+from .shape import Concat
 
 _MOST_PARTS = 16  # Each may be a kernel to compile.
 _MOST_WASTE = 2  # Products with the padding and for results that are dropped, over useful ones.

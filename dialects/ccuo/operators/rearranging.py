@@ -15,8 +15,9 @@ from ..contract import Arrays, DataMovement, Draw, Sample, Specs
 from ..graph import Tensor
 from ..ops import operator
 from ..requirements import require_axis, require_counts, require_per_axis
+from .borders import Pad
 from .creation import indices_along
-from .shape import Concat, Pad, Slice
+from .shape import Concat, Slice
 
 
 class Rearrangement(DataMovement, Composite):

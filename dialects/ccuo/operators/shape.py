@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,15 +10,12 @@ from ....support.maths.affine import Affine
 from ....support.maths.row_major import delinearize, linearize
 from ....support.maths.shapes import size_mismatch, with_axis
 from ....support.sizes import (
-    at_most,
-    larger,
     require_at_most,
     require_equal,
-    smaller,
     typical,
 )
-from ....support.tensors.elements import STORABLE, Array, Element, Shape, TensorSpec, convert
-from ...tile.dsl import Index, Scalar, constant, grid, loop, points, prefixed
+from ....support.tensors.elements import STORABLE, Array, Shape, TensorSpec
+from ...tile.dsl import Index, Scalar, grid
 from ..contract import (
     Anchor,
     Arrays,
@@ -31,20 +27,18 @@ from ..contract import (
     Source,
     Specs,
     View,
-    clamped,
 )
 from ..ops import operator
 from ..requirements import (
     require_axis,
     require_counts,
-    require_known,
     require_per_axis,
 )
 
 _MOST_INTERLEAVED = 8
 
 
-def _shifted(index: Index, offsets: Sequence[int]) -> Index:
+def shifted(index: Index, offsets: Sequence[int]) -> Index:
     return tuple(coordinate + offset for coordinate, offset in zip(index, offsets, strict=True))
 
 
@@ -182,7 +176,7 @@ class Slice(View):
 
     def element_at(self, operands: Sequence[Source], index: Index) -> Scalar:
         scaled = tuple(i * step for i, step in zip(index, self.steps, strict=True))
-        return operands[0][_shifted(scaled, self.starts)]
+        return operands[0][shifted(scaled, self.starts)]
 
     @classmethod
     def leading(cls, shape: Shape) -> "Slice":
@@ -228,7 +222,7 @@ class Concat(DataMovement, Anchor):
         for outer in grid(names[:shared], shape[:shared]):
             for part in operands:
                 for inner in grid(names[shared:], part.spec.shape[shared:]):
-                    result[_shifted(outer + inner, offsets)] = part[outer + inner]
+                    result[shifted(outer + inner, offsets)] = part[outer + inner]
                 offsets[self.axis] += part.spec.shape[self.axis]
 
     @classmethod
@@ -236,148 +230,3 @@ class Concat(DataMovement, Anchor):
         yield cls(0), [draw((2, 19)), draw((0, 19)), draw((3, 19))]
         yield cls(1), [draw((2, 3)), draw((2, 17))]
         yield cls(1), [draw((19, 1)), draw((19, 2))]
-
-
-class _Stretch(NamedTuple):
-    """Consecutive elements of an axis."""
-
-    start: int
-    length: int
-
-
-PAD_MODES = ("constant", "edge", "reflect", "wrap")
-
-
-@operator
-class Pad(DataMovement, Anchor):
-    """Adds elements `before` and `after` x on each axis. Negative numbers first take some away.
-
-    What is added depends on `mode`: `value`, converted as `cast` does, for constant; the nearest
-    element for edge; x mirrored about its first and last elements for reflect; and x repeated for
-    wrap. The border may be wider than x.
-    """
-
-    name = "pad"
-    fusion = Fusion.LIGHT
-    elements = STORABLE
-    before: tuple[int, ...]
-    after: tuple[int, ...]
-    mode: str = "constant"
-    value: float = 0.0
-
-    def infer(self, operands: Specs) -> TensorSpec:
-        (x,) = operands
-        require_per_axis(x, before=self.before, after=self.after)
-        require_known(self.mode, PAD_MODES)
-        result = x.reshaped(map(sum, zip(self.before, x.shape, self.after, strict=True)))
-        for axis, kept in enumerate(self._kept(x.shape)):
-            where, extent = f"on axis {axis} of {x}", result.shape[axis]
-            require_at_most(0, extent, f"would leave {extent} elements {where}")
-            if self.mode != "constant":
-                refusal = f"has no element {where} for the mode {self.mode}"
-                require_at_most(1, kept.length, refusal, unless_empty=result.shape)
-        return result
-
-    def _kept(self, shape: Shape) -> list[_Stretch]:
-        runs: list[_Stretch] = []
-        for before, extent, after in zip(self.before, shape, self.after, strict=True):
-            start, end = larger(-before, 0), extent + smaller(after, 0)
-            runs.append(
-                _Stretch(start, end - start if at_most(start, end) else larger(end - start, 0))
-            )
-        return runs
-
-    def reference(self, operands: Arrays) -> Array:
-        (x,) = operands
-        changes = np.array([self.before, self.after], np.int64).T
-        shape, widths = changes.sum(1) + np.array(x.shape, np.int64), np.maximum(changes, 0)
-        x = x[*(slice(start, -end or None) for start, end in widths - changes), ...]
-        if self.mode != "constant":
-            return np.pad(x, widths, cast(Any, self.mode)) if x.ndim else x
-        value = convert(np.array(float(self.value)), Element.of(x.dtype))
-        padded = np.full(shape, value)
-        padded[*map(slice, widths[:, 0], widths[:, 0] + x.shape), ...] = x
-        return padded
-
-    def kernel(self, operands: Sequence[Source], results: Sequence[Sink]) -> None:
-        (x,), (result,) = operands, results
-        shape, kept = result.spec.shape, self._kept(x.spec.shape)
-        if self.is_frame and shape[-1:] == x.spec.shape[-1:]:  # Then both write whole rows.
-            for index in points(x.spec.shape):
-                result[self.interior(index)] = x[index]
-            for index in self.border(x.spec):
-                result[index] = self.fill(x.spec)
-            return
-        for index, inside in self._sweep(kept, shape, len(shape)):
-            if inside < len(shape) and self.mode == "constant":
-                result[index] = self.fill(x.spec)
-                continue
-            source = list(_shifted(index, [-before for before in self.before]))
-            for axis in range(inside, len(shape)):
-                if shape[axis] != kept[axis].length:
-                    offset = self._brought_in(source[axis] - kept[axis].start, kept[axis].length)
-                    source[axis] = offset + kept[axis].start
-            result[index] = x[source]
-
-    def _sweep(
-        self, kept: Sequence[_Stretch], shape: Shape, depth: int, outer: Index = ()
-    ) -> Iterator[tuple[Index, int]]:
-        """Loops in the order of the result, so that each of its cache lines is visited once.
-
-        Each index comes with the number of leading axes on which it is known to be within x, which
-        is at most `depth`.
-        """
-        if (axis := len(outer)) == len(shape):
-            yield outer, axis
-            return
-        names = [f"d{n}" for n in range(axis, len(shape))]
-        first = smaller(larger(self.before[axis], 0), shape[axis])
-        end = first + kept[axis].length
-
-        def side(start: int, length: int) -> Iterator[tuple[Index, int]]:
-            for i, *rest in grid(names, (length, *shape[axis + 1 :])) if length else ():
-                yield (*outer, i + start, *rest), axis
-
-        yield from side(0, first)
-        for i in loop(names[0], end - first) if end != first and axis < depth else ():
-            yield from self._sweep(kept, shape, depth, (*outer, i + first))
-        yield from side(end, shape[axis] - end)
-
-    @property
-    def is_frame(self) -> bool:
-        """Whether it only puts a constant around x, so that x can be written straight into it."""
-        return self.mode == "constant" and all(at_most(0, n) for n in (*self.before, *self.after))
-
-    def fill(self, x: TensorSpec) -> Scalar:
-        return constant(float(self.value), x.element)
-
-    def interior(self, index: Index) -> Index:
-        """Where a frame has the element of x at `index`."""
-        return _shifted(index, self.before)
-
-    def border(self, x: TensorSpec) -> Iterator[Index]:
-        """Loops over the other elements of a frame."""
-        shape = self.infer([x]).shape
-        if padded := [axis for axis, extent in enumerate(shape) if extent != x.shape[axis]]:
-            with prefixed("border."):
-                for index, _ in self._sweep(self._kept(x.shape), shape, padded[-1]):
-                    yield index
-
-    def _brought_in(self, offset: Affine, extent: int) -> Affine:
-        """The one of `extent` elements that stands at `offset` from the first."""
-        last = extent - 1
-        if self.mode == "wrap" or not last:
-            return offset % extent
-        if self.mode == "edge":
-            return clamped(Scalar.of_index(offset), 0, last).index_into(extent)
-        period = larger(2 * last, 1)
-        return abs(Scalar.of_index((offset + last) % period - last)).index_into(extent)
-
-    @classmethod
-    def samples(cls, draw: Draw) -> Iterator[Sample]:
-        yield cls((1, 0, 2), (0, 3, 9)), [draw((2, 3, 19))]
-        yield cls((1, -2), (-1, 3), value=-np.inf), [draw.special((3, 19))]
-        yield cls((1,), (1,), value=2.5), [draw((0,))]
-        yield cls((-4, 3), (2, -3), value=1.0), [draw((3, 2))]
-        for mode in PAD_MODES[1:]:
-            yield cls((7, -1), (1, 3), mode), [draw((3, 11))]

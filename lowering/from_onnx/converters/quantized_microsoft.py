@@ -9,11 +9,11 @@ import numpy as np
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.blockwise_int8 import bytes_times, suits_bytes
+from ....dialects.ccuo.operators.borders import Pad
 from ....dialects.ccuo.operators.packing import UnpackBits
 from ....dialects.ccuo.operators.quantization import spread
 from ....dialects.ccuo.operators.rearranging import sliced, stacked
 from ....dialects.ccuo.operators.scaled_products import WeightOnlyMatmul
-from ....dialects.ccuo.operators.shape import Pad
 from ....support.errors import TegulaError
 from ....support.maths.shapes import ceil_div, normalized_axis, require_shape, with_axis
 from ....support.tensors.elements import F32, I32, U8, Shape

@@ -9,10 +9,11 @@ from typing import cast
 
 from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.borders import PAD_MODES, Pad
 from ....dialects.ccuo.operators.creation import zeros
 from ....dialects.ccuo.operators.layouts import DepthToSpace, SpaceToDepth
 from ....dialects.ccuo.operators.rearranging import Split, Tile, Trilu
-from ....dialects.ccuo.operators.shape import PAD_MODES, Concat, Pad, Slice
+from ....dialects.ccuo.operators.shape import Concat, Slice
 from ....dialects.ccuo.requirements import require_known
 from ....dialects.ccuo.size_arithmetic import greatest, least
 from ....support.errors import TegulaError

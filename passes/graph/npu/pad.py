@@ -17,9 +17,10 @@ from xdsl.rewriter import InsertPoint
 from ....dialects.ccuo.constants import ConstantOp
 from ....dialects.ccuo.contract import Contract
 from ....dialects.ccuo.graph import Graph, Tensor
+from ....dialects.ccuo.operators.borders import Pad
 from ....dialects.ccuo.operators.casts import Cast
 from ....dialects.ccuo.operators.linear import Matmul
-from ....dialects.ccuo.operators.shape import Broadcast, Concat, Pad, Slice, Transpose
+from ....dialects.ccuo.operators.shape import Broadcast, Concat, Slice, Transpose
 from ....dialects.ccuo.ops import OperatorOp
 from ....dialects.ccuo.region_ops import FusionOp, YieldOp
 from ....dialects.program.module import DEVICE, target_npu
