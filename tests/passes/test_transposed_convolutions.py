@@ -69,6 +69,7 @@ LAYERS = {
     "HiFi-GAN": (ConvTranspose((8,), (), (4, 4)), (1, 16, 13), (16, 8, 16), 1),
     "one pixel": (ConvTranspose(), (2, 20, 1, 1), (20, 8, 4, 4), 1),
     "few filters": (ConvTranspose((2, 2), (), (1, 1, 1, 1)), (1, 8, 6, 7), (8, 3, 4, 4), 2),
+    "few filters apart": (ConvTranspose((2, 2)), (1, 8, 6, 7), (8, 3, 2, 2), 1),
     "uneven phases": (ConvTranspose((2,), (), (1, 0)), (1, 16, 9), (16, 16, 3), 4),
     "depthwise": (ConvTranspose((2,), (), (1, 1), 16), (1, 16, 9), (16, 1, 4), 4),
 }
@@ -82,7 +83,7 @@ def test_native_code_meets_the_contract(name, element):
     model = tegula.compile(module_for(contract, x, w))
     assert contract.violation([x, w], run(model, x)) is None
     assert len(kernels_of(model)) <= launches
-    assert not any(kernel.startswith("fold") for kernel in kernels_of(model))
+    assert any("fold" in kernel for kernel in kernels_of(model)) == (name == "few filters")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from itertools import product
 
 import numpy as np
 
+from ....support.maths.shapes import round_up
 from ....support.sizes import larger, typical
 from ....support.tensors.elements import Array
 from ..graph import Tensor
@@ -24,7 +25,7 @@ from .shape import Concat
 
 _MOST_PARTS = 16  # Each may be a kernel to compile.
 _MOST_WASTE = 2  # Products with the padding and for results that are dropped, over useful ones.
-_LEAST_FILTERS = 16  # That fill a vector.
+_LANES, _LEAST_FILL = 16, 0.75  # Filters are a convolution's lanes; `fold`'s are positions.
 
 
 def _uncut(axis: Polyphase) -> Polyphase:
@@ -43,17 +44,26 @@ class PhasedConvolution:
     groups: int
 
     def written(self) -> Tensor | None:
-        """None if it would take too many convolutions, or too many products."""
+        """None if it would take too many convolutions, too many products, or idle lanes."""
+        if self.groups == 1 and not (self._fills_lanes() or self._is_without_overlap()):
+            return None
         if self._is_one_batch():
             return self._in_one_batch() if self._is_efficient() else None
         axes = tuple(map(_uncut, self.axes)) if self.groups == 1 else self.axes
         return replace(self, axes=axes)._in_parts()
 
-    def _is_one_batch(self) -> bool:
+    def _fills_lanes(self) -> bool:
         filters = self.w.shape[1] * math.prod(len(axis.groups[0].taps) for axis in self.axes)
+        return filters >= _LEAST_FILL * round_up(filters, _LANES)
+
+    def _is_without_overlap(self) -> bool:
+        """Then the product is the one that `fold` would follow, and this saves that pass."""
+        return all([group.length for group in _uncut(axis).groups] == [1] for axis in self.axes)
+
+    def _is_one_batch(self) -> bool:
         is_sliding = all(axis.is_sliding and axis.groups[0].length for axis in self.axes)
         has_shifts = any(len(axis.groups) > 1 for axis in self.axes)
-        return self.groups == 1 and filters >= _LEAST_FILTERS and is_sliding and has_shifts
+        return self.groups == 1 and self._fills_lanes() and is_sliding and has_shifts
 
     def _is_efficient(self) -> bool:
         positions = math.prod(typical(axis.positions) for axis in self.axes)
