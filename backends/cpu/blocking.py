@@ -7,7 +7,7 @@ from itertools import product
 
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
-from ...support.maths.shapes import ceil_div
+from ...support.maths.shapes import ceil_div, round_up
 from ...support.sizes import is_static, larger, smaller, typical, upper_bound
 from ...support.tensors.elements import F32
 
@@ -198,6 +198,8 @@ def derived(
     blocks = 1 if has_strips else _blocks_for_threads(problem.m, panels, cpu)
     block_rows = _block_rows(asked.block_rows, problem, cpu, rows, blocks)
     strip_rows = _strip_rows(block_rows, rows, depth * columns) if has_strips else 0
+    if strip_rows and is_static(block_rows):  # Then only the last block has a tail.
+        block_rows = round_up(block_rows, strip_rows)
     # LLVM runs out of registers if it can regroup an unrolled sum, and on arm64.
     is_safe = not problem.spare_registers and cpu.architecture != "arm64"
     is_large = upper_bound(items * problem.m * problem.k * problem.n) >= _LARGE

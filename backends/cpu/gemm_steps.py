@@ -9,7 +9,7 @@ from ...passes.loop.schedule import Kernel
 from ...support.devices.cpu import Cpu
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
-from ...support.ir.watching import remark
+from ...support.ir.watching import explain, remark
 from ...support.sizes import evaluated, is_static, names_in
 
 _BATCH_FOR_THREADS = 8
@@ -29,12 +29,14 @@ def is_by_matrix(nest: MatmulNest, cpu: Cpu, *, has_copies: bool) -> bool:
 
 
 def bound_to_threads(kernel: Kernel, loops: Iterable[str]) -> Kernel:
-    """A store through views may be beyond the analysis, which must not cost the tiles too."""
-    try:
-        for loop in loops:
+    """A store through views may be beyond the analysis, which must cost only that loop."""
+    for loop in loops:
+        try:
             kernel = kernel.bind(loop)
-    except TegulaError as refusal:
-        remark(kernel.function, f"this matmul has fewer threads: {refusal.message}")
+        except TegulaError as refusal:
+            cause = f"the iterations of '{loop}' could not be proved independent"
+            remark(kernel.function, f"this matmul has fewer threads: {cause}")
+            explain(kernel.function, refusal.message)
     return kernel
 
 

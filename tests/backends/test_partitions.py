@@ -123,6 +123,15 @@ def test_tile_registers_keep_many_cores_busy(name, least):
     assert speedup(body, [(m, k)], "sapphirerapids-64cores", 64) >= least
 
 
+def test_a_store_through_a_pixel_shuffle_keeps_its_threads(caplog):
+    def body(x):
+        y = conv(x, 64, 3).reshape((2, 16, 2, 2, 19, 8)).transpose((0, 1, 4, 2, 5, 3))
+        return conv(y.reshape((2, 16, 38, 16)), 96, 1)
+
+    assert speedup(body, [(2, 24, 19, 8)], "x86-64-v3-8cores", 8) > 6
+    assert "fewer threads" not in caplog.text
+
+
 def test_a_product_that_was_compiled_for_two_cores_suits_many():
     body, shapes, _, least = LAYERS["projection"]
     assert speedup(body, shapes, "cascadelake-2cores", 64) >= least
