@@ -127,11 +127,14 @@ def _step_of(element: Element) -> float:
 
 
 def _is_layer(contract: Contract, specs: Sequence[TensorSpec]) -> bool:
-    """Whether it looks rows up in a table, or sums products of two arrays."""
+    """Whether it looks rows up in a table, or sums products of two arrays.
+
+    A product of codes has been rounded already, and its next operand may be their scales.
+    """
     if contract.name == "gather":
         return True
     has_matrices = sum(spec.rank > 1 for spec in specs[:2]) == 2
-    if not has_matrices or isinstance(contract, Elementwise):
+    if not has_matrices or isinstance(contract, Elementwise) or specs[0].element.is_integer:
         return False
     return contract.operations(specs) > contract.results(specs)[0].count
 

@@ -61,7 +61,7 @@ BLAMED = {
     "int8 codes are rounded down": Mutant("lower-precision", "int8_layer", ROUNDING, "np.rint(weight / scales)", "np.floor(weight / scales)"),
     "int8 scales are 3% too large": Mutant("lower-precision", "int8_layer", ROUNDING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(1.03)"),
     "int4 codes are rounded down": Mutant("lower-precision", "int4_layer", GROUPS, "_nearest(groups / scale, zero, bits)", "_nearest(groups / scale - 0.5, zero, bits)"),
-    "int4 scales are for 17 steps": Mutant("lower-precision", "int4_layer", GROUPS, "= scale[:, 0].T,", "= scale[:, 0].T * np.float32(15 / 17),"),
+    "int4 scales are for 16 steps": Mutant("lower-precision", "int4_layer", GROUPS, "= scale[:, 0].T,", "= scale[:, 0].T * np.float32(15 / 16),"),
     "int4 nibbles are swapped": Mutant("lower-precision", "int4_layer", "dialects.ccuo.operators.blockwise_int8", "words[:, ::2] | words[:, 1::2]", "words[:, 1::2] | words[:, ::2]"),
 
     "a view's offset is in elements": Mutant("ccuo-to-tile", "views", VIEWS, "start * source.element.size", "start"),
@@ -115,7 +115,6 @@ ESCAPING = {
     "a division becomes a multiplication": Mutant("simplify", "thirds", SIMPLIFY, "abs(math.frexp(divisor.number)[0]) != 0.5: return None", "divisor.number == 0:\n        return None\n    if divisor.number:\n        return x * (1 / divisor.number)"),
     # A bias of 0.8% is less than the error that int8 leaves in each element.
     "int8 scales are for 128 steps": Mutant("lower-precision", "int8_layer", ROUNDING, "astype(np.int8), scales", "astype(np.int8), scales * np.float32(127 / 128)"),
-    "int4 scales are for 16 steps": Mutant("lower-precision", "int4_layer", GROUPS, "= scale[:, 0].T,", "= scale[:, 0].T * np.float32(15 / 16),"),
     # This too changes only the last bit.
     "bf16 is cut off, not rounded": Mutant("emulate-narrow-floats", "narrow_products", "passes.vector.float_formats", '(bits.op("shrui", 16) & 1) + 0x7FFF', "0"),
 }
