@@ -12,6 +12,7 @@ _STEPS_TRIED = {4: (15, 14, 14.5, 15.5, 16, 16.5), 8: (254, 252, 250, 248)}
 _MOST_IMBALANCE = 16
 _STEPS_TO_MEAN = 8  # With 4 bits, on either side of 0.
 _LEAST_COLUMNS = 64  # For a nearly constant row to be no accident.
+_USUAL_RATIO = 8  # To the median column's size, either way.
 _ELEMENTS_AT_ONCE = 1 << 16  # So that the search runs in L2.
 
 
@@ -22,6 +23,19 @@ class RoundedGroups:
     codes: Array
     scales: Array
     zeros: Array
+
+
+def _column_sizes(weight: Array) -> Array:
+    """Root mean squares."""
+    squares = np.einsum("kn,kn->n", weight, weight, dtype=np.float64)
+    return np.sqrt(squares / len(weight))
+
+
+def usual_columns(weight: Array) -> Array:
+    """Whether each has about the size of most."""
+    sizes = _column_sizes(weight)
+    usual = np.quantile(sizes, 0.5, method="higher")
+    return (sizes <= usual * _USUAL_RATIO) & (usual <= sizes * _USUAL_RATIO)
 
 
 def dominant_means(weight: Array) -> Array:
@@ -42,8 +56,12 @@ def _sums_of_squares(weight: Array) -> Array:
 
 
 def relative_sizes(weight: Array) -> Array:
-    """For each row, its root mean square over that of the median row."""
-    squares = _sums_of_squares(weight)
+    """For each row, its root mean square over that of the median row.
+
+    A column has scales of its own, so a large one says no more about the rows than a small one.
+    """
+    columns = _column_sizes(weight).astype(np.float32)
+    squares = _sums_of_squares(weight / np.where(columns > 0, columns, 1))
     usual = np.median(squares[squares > 0]) if squares.any() else 1
     return np.sqrt(squares / usual).clip(1 / _MOST_IMBALANCE, _MOST_IMBALANCE).astype(np.float32)
 

@@ -23,6 +23,7 @@ from .group_rounding import (
     dominant_means,
     guessed_energies,
     relative_sizes,
+    usual_columns,
 )
 from .layers import WeightedLayer
 from .weight_rounding import finite_weight
@@ -87,10 +88,14 @@ def in_groups(
     """
     x, weight = graph.tensor(layer.op.operands[0]).cast(F32), finite_weight(layer)
     bits, is_float = ROUNDED_TO[choice.precision].bits, choice.activations == FLOAT
-    depth, means, common = len(weight), dominant_means(weight), None
+    depth, usual, common = len(weight), usual_columns(weight), None
+    means = dominant_means(weight if usual.all() else weight[:, usual])
     if means.any():
-        weight, common = weight - means[:, None], (x * means).reduce("add", (1,), keepdims=True)
-    energies = guessed_energies(sizes := relative_sizes(weight))
+        weight = weight - np.outer(means, usual)
+        common = (x * means).reduce("add", (1,), keepdims=True)
+        common = common if usual.all() else common * usual.astype(np.float32)
+    sizes = relative_sizes(weight[:, usual] if means.any() else weight)
+    energies = guessed_energies(sizes)
     if bits < U8.bits or means.any():
         factors = balancing_factors(sizes)
         x, weight, energies = x * factors, weight / factors[:, None], energies * factors**2

@@ -120,6 +120,20 @@ def test_a_nearly_constant_row_of_weights_does_not_drown_the_differences(way, to
     assert np.linalg.norm(y - exact) < tolerance * np.linalg.norm(exact.T - exact.mean(1))
 
 
+@pytest.mark.parametrize("has_constant_row", [False, True])
+@pytest.mark.parametrize("factor", [1e-4, 1e4])
+def test_the_size_of_one_column_costs_no_column_its_accuracy(factor, has_constant_row):
+    x, weight = normal(30, 64), normal(64, 80)
+    if has_constant_row:
+        x[:, 3], weight[3] = 100, 2 + weight[3] / 100
+    weight[:, 5] *= factor
+    module, exact = graph_module(lambda x: x @ weight, x), x @ weight
+    (y,) = run(tegula.compile(module, target="reference", precision="int4"), x)
+    assert error(y[:, 5], exact[:, 5]) < 0.15
+    y, exact = np.delete(y, 5, 1), np.delete(exact, 5, 1)
+    assert np.linalg.norm(y - exact) < 0.1 * np.linalg.norm(exact.T - exact.mean(1))
+
+
 def attending(causal=False, returns_cache=False):
     def write(x):
         values = x @ normal(32, 32)
@@ -147,6 +161,31 @@ def attending(causal=False, returns_cache=False):
 def test_a_decoder_and_int4_get_grouped_activations(model, options, target, expected):
     module = attending(**model)
     tegula.apply(module, f"set-target{{target={target}}},lower-precision{{{options}}}")
+    assert [layer.activations for layer in layer_precisions(module)] == [expected]
+
+
+BELOW = np.tri(8, dtype=bool)
+MASKS = {
+    "booleans": (lambda at: at.graph.constant(BELOW), "grouped"),
+    "floats": (lambda at: at.graph.constant(np.where(BELOW, 0, np.float32(-1e9))), "grouped"),
+    "and padding": (lambda at: at.compare("gt", 0) & at.graph.constant(BELOW), "grouped"),
+    "positions": (lambda at: at.compare("le", at.reshape((8, 1))), "grouped"),
+    "segments": (lambda at: at.compare("eq", at.reshape((8, 1))), "dynamic"),
+    "a band": (lambda at: at.graph.constant(np.tri(8, k=2, dtype=bool) & ~np.tri(8, k=-3, dtype=bool)), "dynamic"),
+    "padding": (lambda at: at.compare("gt", 0), "dynamic"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", MASKS)
+def test_a_triangular_mask_makes_a_decoder(case):
+    mask, expected = MASKS[case]
+
+    def write(x, positions):
+        heads, attention = (x @ normal(32, 32)).reshape((1, 2, 8, 32)), Attention(0.5)
+        return x.graph.apply(attention, *attention.completed(heads, heads, heads, mask(positions)))
+
+    module = graph_module(write, "16x32xf32", "8xi64")
+    tegula.apply(module, "set-target{target=reference cpu=cascadelake},lower-precision{to=int8}")
     assert [layer.activations for layer in layer_precisions(module)] == [expected]
 
 
