@@ -15,7 +15,7 @@ from ...dialects.ccuo.evaluate import evaluate_constant
 from ...dialects.ccuo.operators.convolution import Conv
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.operators.linear import Matmul
-from ...dialects.ccuo.operators.quantization import REALS
+from ...dialects.ccuo.operators.quantization import REALS, Dequantize
 from ...dialects.ccuo.operators.shape import Broadcast
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import DIVISIBLE, FusionOp
@@ -153,6 +153,8 @@ class _Finder:
         if not any(x in self._weights and spec_of(x).rank > 1 for x in op.operands):
             return False
         if isinstance(op, OperatorOp):
+            if op.CONTRACT is Dequantize:  # Its parts could fold to a weight, to be rounded again.
+                return False
             return Decompose().lowers(op) and not issubclass(op.CONTRACT, Elementwise)
         return isinstance(op, FusionOp) and DIVISIBLE in op.attributes
 

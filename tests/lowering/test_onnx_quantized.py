@@ -153,6 +153,17 @@ def test_products_of_dequantised_operands_use_the_codes(name):
     np.testing.assert_allclose(y, expected, 1e-5, 1e-4, strict=True)
 
 
+@pytest.mark.parametrize("precision", ["bf16", "int8", "int4"])
+@pytest.mark.parametrize("product", ["MatMul(x, v)", "Gemm<transB=1>(x, v)"])
+@pytest.mark.parametrize("codes", ["i8", "i16"])
+def test_a_small_quantised_weight_is_not_rounded_again(codes, product, precision):
+    body = f"v = DequantizeLinear<axis=0>(w, s) y = {product}"
+    model, inputs = model_with(body, "x=6x22xf32", f"w=22x22x{codes} s=+22xf32")
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": inputs[0]})
+    (y,) = run(tegula.compile(model, target="reference", precision=precision), *inputs)
+    np.testing.assert_allclose(y, expected, atol=1e-5 * np.abs(expected).max())
+
+
 def test_only_codes_pass_between_the_layers_of_a_qdq_network():
     body = """a = DequantizeLinear(x, s, z) first = DequantizeLinear<axis=0>(v, vs)
         c = Conv<pads=[1, 1, 1, 1]>(a, first, vs) cq = QuantizeLinear(c, wide, z)

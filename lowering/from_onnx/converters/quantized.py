@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.dynamic_quantization import DynamicQuantize
-from ....dialects.ccuo.operators.int8 import BYTES, Int8Conv, Int8Matmul
+from ....dialects.ccuo.operators.int8 import Int8Conv, Int8Matmul
 from ....dialects.ccuo.operators.quantization import REALS, Dequantize, Quantize, spread
 from ....dialects.ccuo.ops import build
 from ....support.errors import TegulaError
@@ -75,11 +75,18 @@ def dequantize(node: Node) -> Tensor:
     scale, zero, block = _granularity(node, zero_point(node, 2, node[0].element))
     element = _output_type(node, _real(scale).element)
     scale = scale if scale.element == element else scale.cast(F32)
-    contract, operands = Dequantize(block), [node[0], scale, zero]
-    if node[0].element in BYTES and node[0].spec.rank > 2:
-        # Filters stay codes however few they are, so that their convolution can be one of bytes.
-        return node.graph.add(build(contract, [x.value for x in operands]))[0].cast(element)
-    return node.graph.apply(contract, *operands).cast(element)
+    return kept_as_codes(node[0], scale, zero, block).cast(element)
+
+
+def kept_as_codes(codes: Tensor, scale: Tensor, zero: Tensor, block: Shape = ()) -> Tensor:
+    """A `dequantize` that is not folded for a layer's weight, however small that is.
+
+    So the layer can be a product of codes, and a lower precision does not round it again.
+    """
+    contract, operands = Dequantize(block), [codes, scale, zero]
+    if codes.spec.rank > 1 and codes.element.bits < F32.bits:
+        return codes.graph.add(build(contract, [x.value for x in operands]))[0]
+    return codes.graph.apply(contract, *operands)
 
 
 def dynamically_quantized(x: Tensor) -> Sequence[Tensor]:

@@ -24,6 +24,7 @@ from .microsoft_attention import self_attention
 from .quantized import (
     byte_product,
     dynamically_quantized,
+    kept_as_codes,
     product_scale,
     requantized,
     scalar,
@@ -128,7 +129,7 @@ def quantized_lstm(node: Node) -> Outputs:
     def weights(position: int, first: int) -> Tensor:
         codes = node.ranked(position, 3)
         scale, zero = (node[n].reshape((codes.shape[0], 1, -1)) for n in (first, first + 1))
-        return codes.op("dequantize", scale, zero).transpose((0, 2, 1))
+        return kept_as_codes(codes, scale, zero).transpose((0, 2, 1))
 
     def rounded(x: Tensor) -> Tensor:
         codes, scale, zero = dynamically_quantized(x)
