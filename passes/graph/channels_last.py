@@ -122,7 +122,7 @@ def form_of(contract: Contract, operands: Specs, storage: ChannelLayout) -> Stor
             return StoredForm([0], lambda t: _dotted(t[0], t[1], window, storage))
         case Conv(groups=groups) if groups == 1 or operands[1].shape[1] != 1:
             window = contract.window(x.shape, operands[1].shape)
-            write = _weighted if _is_thin(operands[1], groups, storage) else _convolved
+            write = _weighted if is_thin(operands[1], groups, storage) else _convolved
             return StoredForm([0], lambda t: write(t[0], t[1], window, groups, storage))
         case Conv() | DepthwiseConv() if keeps_blocks:
             window = contract.window(x.shape, operands[1].shape)
@@ -181,7 +181,7 @@ def has_few_filters(conv: Contract, w: TensorSpec, storage: ChannelLayout) -> bo
     return is_dense and 2 * w.shape[0] <= storage.thin and w.shape[1] >= _LEAST_CHANNELS
 
 
-def _is_thin(w: TensorSpec, groups: int, storage: ChannelLayout) -> bool:
+def is_thin(w: TensorSpec, groups: int, storage: ChannelLayout) -> bool:
     """Whether several groups should share a vector. Integers gain more from dot products."""
     if groups == 1 or storage.block or not (w.element.is_float and w.is_static):
         return False

@@ -23,7 +23,7 @@ from ...dialects.ccuo.windows import Sweep
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import at_most, typical
+from ...support.sizes import at_most, upper_bound
 from ...support.tensors.elements import BF16, F16, F32, I8, U8, Array, Element, Shape, convert
 from .layers import WeightedLayer
 from .projections import FEW_ROWS, floats_times_int8, is_projection
@@ -146,7 +146,7 @@ def quantizes_activations(layer: WeightedLayer, method: str) -> bool:
     if layer.op.CONTRACT is Gather or method == "float":
         return False
     a, weight = layer.op.operand_specs[0], layer.op.operand_specs[layer.weight_position]
-    if method == "auto" and is_projection(layer) and typical(a.shape[0]) <= FEW_ROWS:
+    if method == "auto" and is_projection(layer) and upper_bound(a.shape[0]) <= FEW_ROWS:
         return False
     terms = math.prod(weight.shape[axis] for axis in _summed_axes(layer, layer.weight_position))
     return at_most(terms, MAX_EXACT_TERMS)

@@ -25,9 +25,14 @@ def rows_times(rows, depth, columns):
     return graph_module(lambda x: x @ normal(depth, columns), normal(rows, depth))
 
 
-def convolution(channels, filters, size, taps):
-    w = normal(filters, channels, taps, taps)
-    return graph_module(lambda x: x.op("conv", w), normal(1, channels, size, size))
+def convolution(channels, filters, size, taps, groups=1):
+    """On an image with its channels last, as within a network."""
+    w, image = normal(filters, channels // groups, taps, taps), normal(1, size, size, channels)
+    return graph_module(lambda x: x.transpose((0, 3, 1, 2)).op("conv", w, groups=groups), image)
+
+
+def pointwise_on_planes():
+    return graph_module(lambda x: x.op("conv", normal(64, 256, 1, 1)), normal(1, 256, 28, 28))
 
 
 def chosen(module, options, cpu, target="cpu"):
@@ -48,6 +53,12 @@ CHOICES = {
     "short sums in tiles": (lambda: convolution(32, 64, 56, 1), "to=int8", "sapphirerapids", "bf16"),
     "Winograd is faster": (lambda: convolution(128, 128, 30, 3), "to=int8", "x86-64-v3", "keep"),
     "a first layer": (lambda: convolution(3, 16, 112, 3), "to=int8", "cascadelake", "keep"),
+    "groups of 4": (lambda: convolution(128, 128, 28, 3, 32), "to=int8", "cascadelake", "keep"),
+    "groups of 8": (lambda: convolution(256, 256, 28, 3, 32), "to=int8", "znver4", "keep"),
+    "groups of 16": (lambda: convolution(512, 512, 14, 3, 32), "to=int8", "cascadelake", DYNAMIC),
+    "three filters": (lambda: convolution(64, 3, 64, 3), "to=int8", "cascadelake", "keep"),
+    "three filters in bf16": (lambda: convolution(64, 3, 64, 3), "to=bf16", "znver4", "keep"),
+    "an input in planes": (pointwise_on_planes, "to=int8", "cascadelake", "keep"),
     "no dot product": (lambda: rows_times(128, 384, 384), "to=int8", "arm64", "keep"),
     "only weights gain": (lambda: rows_times(5, 14, 32768), "to=int8", "arm64", WEIGHTS),
     "only weights asked": (lambda: rows_times(128, 384, 384), "to=int8 activations=float", "arm64", WEIGHTS),
@@ -59,6 +70,17 @@ CHOICES = {
 def test_the_cpu_and_the_sizes_decide(case):
     module, options, cpu, expected = CHOICES[case]
     assert chosen(module(), options, cpu) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("precision", "cpu", "expected"),
+    [("int8", "cascadelake", DYNAMIC), ("bf16", "cascadelake", "keep"), ("bf16", "znver4", "bf16")],
+)
+def test_a_batch_that_is_typically_small_may_be_large(precision, cpu, expected):
+    model = model_of("(float[n, 16, 7, 7] x) => (float[n, 512] y) { f = Flatten(x) y = MatMul(f, w) }")  # fmt: skip
+    model.graph.initializer.append(onnx.numpy_helper.from_array(normal(784, 512), "w"))
+    compiled = tegula.compile(model, precision=precision, cpu=cpu)
+    assert [layer.summary for layer in compiled.report.precisions] == [expected]
 
 
 def test_siblings_share_the_cost_of_their_codes():
