@@ -16,6 +16,7 @@ from ...support.tensors.elements import Array, Element, Shape
 _LEAST_BIAS = 0.015  # Of the values. A scale that is rounded to bf16 is off by a quarter of this.
 _MARGIN = 4  # Times the lean of simulated errors.
 _MOST_NOISE = 3  # Times the root mean square of simulated errors.
+_JUMP = 0.5  # Of the value.
 _LEAST_SAMPLE = 100  # Elements, for a root mean square to be sure.
 _LEAST_LINE = 4  # Elements. The bounds have judged fewer already.
 
@@ -56,7 +57,7 @@ def bias(runs: Sequence[Errors]) -> str | None:
             ratios = np.array(errors) / bounds
             return np.where(counted & (np.abs(ratios) <= 1), ratios, 0)
 
-        values, errors = np.where(counted, values, 0), scaled([run.actual for run in runs])
+        values, errors = np.where(counted, values, 0), scaled(list(map(_without_jumps, runs)))
         trials = [scaled(each) for each in zip(*(run.simulated for run in runs), strict=False)]
         power, usual = np.square(errors).sum(), np.square(trials).sum() / len(trials)
         # Noise that passes through a norm shrinks what is left of the signal, by its own square.
@@ -75,6 +76,12 @@ def bias(runs: Sequence[Errors]) -> str | None:
         if counted.sum() >= _LEAST_SAMPLE and (ratio := np.sqrt(power / usual)) > _MOST_NOISE:
             return f"has errors {ratio:.2g} times as large as a pessimistic rounding makes"
     return None
+
+
+def _without_jumps(run: Errors) -> Array:
+    """An element that most trials leave exact, and that is far off, has crossed a step."""
+    is_steady = np.median(np.abs(np.array(run.simulated)), axis=0) == 0
+    return np.where(is_steady & (np.abs(run.actual) > _JUMP * np.abs(run.expected)), 0, run.actual)
 
 
 def _groupings(shape: Shape) -> Iterator[Shape]:

@@ -79,7 +79,7 @@ BLAMED = {
     "an updated block is not copied in": Mutant("loop-stage", "updated", STAGE, "if not _overwrites(accesses[0], scope, block):", "if not written:"),
     "a stencil's box is read backwards": Mutant("loop-stage", "stencil", STAGE, "[i - span.start for i, span in index]", "[span.extent - 1 - i + span.start for i, span in index]"),
     "vectors span a dependence": Mutant("loop-generic", "skewed", "passes.loop.marking", "dependence.distance[loop.label.data] < lanes", "dependence.distance[loop.label.data] < 1"),
-    "threads share an accumulator": Mutant("loop-generic", "column_sums", "passes.loop.generic", 'bind(loop, "threads")', 'bind(loop, "threads"); perfect_nest(loop)[1].bind = loop.bind'),
+    "threads share an accumulator": Mutant("loop-generic", "column_sums", "passes.loop.parallelizing", 'bind(loop, "threads")', 'bind(loop, "threads"); perfect_nest(loop)[1].bind = loop.bind'),
     "an interchange reverses a dependence": Mutant("loop-generic", "wavefront", "passes.loop.reorder", 'dependences({outer: "<", inner: ">"})', 'dependences({outer: "<", inner: "<"})'),
     "ops with other constants count as one": Mutant("loop-precompute", "rescaled", "passes.loop.conversions", "len(functions) == 1 and", ""),
     "unsigned bytes get a sign": Mutant("loop-widen", "widened", "passes.loop.conversions", "_EXTENSIONS[source.kind] if", '_EXTENSIONS["signed"] if'),
