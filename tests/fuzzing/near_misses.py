@@ -124,7 +124,7 @@ def another_constant(g):
         array.flat[g.randrange(array.size)] += 0.25
     else:
         array = array * g.choice([1 + 1e-4, 1 - 1e-3, 1.03, 2, -1, 0]) + g.choice([0, 0, 0, 1e-3])
-    if node.op_type == "DequantizeLinear" and not array.all():
+    if node.op_type in ("QuantizeLinear", "DequantizeLinear") and not array.all():
         raise Unfit
     _rename([node], {old.name: g.constant(np.asarray(array, old.dtype)).name})
 
@@ -223,6 +223,8 @@ def special_value(g):
     x = g.pick(x for x in g.floats(sorted(free_names(g.nodes))) if x.array.size > 1)
     if any(node.op_type == "DequantizeLinear" and x.name in node.input for node in g.nodes):
         raise Unfit
+    if any(node.op_type == "QuantizeLinear" for node in g.nodes):
+        raise Unfit  # ONNX gives NaN no code, and `onnx.reference` lets infinity wrap around.
     x.arrays = [x.array.copy()]
     x.array.flat[g.randrange(x.array.size)] = g.choice([np.nan, np.nan, np.inf, -np.inf])
     if x.name in g.constants:

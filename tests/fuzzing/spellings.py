@@ -268,7 +268,8 @@ def pool_codes(g):
     dtype = g.choice([np.uint8, np.int8])
     parameters = _scales(g, (), 1), _codes(g, (), dtype, 1)
     x = g.DequantizeLinear(_codes(g, (1, 3, 4, 5), dtype, 0), *parameters)
-    return [g.QuantizeLinear(g.MaxPool(x, kernel_shape=[2, 2], **_window(g)), *parameters)]
+    window = _window(g) | {"pads": [g.randint(0, 1)] * 4}  # `onnx.reference` mixes up the sides.
+    return [g.QuantizeLinear(g.MaxPool(x, kernel_shape=[2, 2], **window), *parameters)]
 
 
 @spelling("merge-siblings")
