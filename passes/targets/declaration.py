@@ -32,6 +32,10 @@ _STAGES: Mapping[str, Sequence[str]] = {
 }
 
 
+def _even_rate(*_: object) -> float:
+    return 1
+
+
 @dataclass(frozen=True)
 class Schedules:
     """A back end's own schedules, which `cpu-schedule` and `npu-schedule` apply for tier 3."""
@@ -44,7 +48,7 @@ class Schedules:
     """The parameters that `tegula tune` tries for a matmul."""
     prepare: Callable[[Kernel, Cpu], Kernel] = lambda kernel, _: kernel
     """The steps that come first on a CPU, also where the generic schedule follows."""
-    product_rate: Callable[[Cpu, Element, Element, int, int, int], float] = lambda *_: 1
+    product_rate: Callable[[Cpu, Element, Element, int, int, int], float] = _even_rate
     """Multiply-adds in a cycle of that CPU's core, for factors of these types and for M, K, N."""
 
 
