@@ -24,14 +24,7 @@ from ...support.devices.cpu import Cpu
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import each_rewrite, explain
 from ...support.maths.shapes import ceil_div, round_up
-from ...support.maths.winograd import (
-    DEFICIT,
-    LEAST_CHANNELS,
-    PLANES,
-    SURPLUS,
-    is_in_range,
-    repetition,
-)
+from ...support.maths.winograd import DEFICIT, LEAST_CHANNELS, PLANES, SURPLUS, is_in_range
 from ...support.sizes import is_static, larger, typical
 from ...support.tensors.arrays import empty
 from ...support.tensors.elements import F32, Array, TensorSpec
@@ -43,9 +36,8 @@ _NEAR_BLOCK, _FAR_BLOCK = 24, 48
 # Measured on an Ice Lake Xeon: a transform of one vector, and weights that come from memory.
 _TRANSFORM_CYCLES, _BYTES_PER_CYCLE = 110, 4.5
 _LEAST_GAIN = 1.15
-# Of a filter's surplus to its deficit. In ResNet-50 it is 2.2 to 6, and at 2.2 the gain is gone.
-_LEAST_MARGIN = 2
-_MOST_REPETITION = 0.25
+# Of a filter's surplus to its deficit. Below this, a third of the tiles after a ReLU are doubted.
+_LEAST_MARGIN = 0.9
 
 
 @dataclass(frozen=True)
@@ -106,8 +98,6 @@ def _aligned(array: Array) -> Array:
 def _weights(w: Array, width: int) -> tuple[Array, Array]:
     if not is_in_range(w):
         raise Decline("some weights are huge, tiny or not finite")
-    if repetition(w) > _MOST_REPETITION:
-        raise Decline("a filter repeats its kernels, whose rounding errors would add up")
     panels = _aligned(w.reshape(-1, width, *w.shape[1:]).transpose(0, 3, 4, 2, 1))
     planes = planes_by_panel(panels)
     surplus, deficit = (planes[:, n].sum(1, np.float64) for n in (SURPLUS, DEFICIT))

@@ -3,32 +3,37 @@
 A tile of 4x4 pixels d and a kernel g give 2x2 results as A (B d B' * G g G') A'. See Lavin and
 Gray, "Fast Algorithms for Convolutional Neural Networks". Each result reads only its own window,
 but a pixel is multiplied by other taps than its own too, in terms that then cancel. Call the sum of
-the magnitudes of all that a pixel is multiplied by its `exposure`. Rounding errors then scale with
+the magnitudes of all that a pixel is multiplied by its `exposure`. In roundoffs, and for C
+channels,
 
-    W = sum of |pixel| * exposure,   where those of the direct sum scale with
-    S = sum of |pixel| * |tap|.
+    the error is at most  E = sum of |pixel| * exposure * the roundings that its terms go through,
+    and the tolerance is  T = sum of |pixel| * |tap| * 9 C.
 
-The guard proves W <= GROWTH * S. A tap has the margin GROWTH * |tap| - exposure. A channel with no
-negative margin adds at least its least margin, the `surplus`, times its window's sum of magnitudes
-to GROWTH * S - W. Any other takes away at most its negative margins, the `deficit`, times its
-largest magnitude. Both sums over the channels are products like Winograd's sixteen.
+The guard proves E <= T. What a pixel of 1 adds to T - E is its tap's margin. A channel adds at
+least some level, its `surplus`, times its window's sum of magnitudes, less its `deficit`, which is
+how far its margins are below that level in all, times its largest magnitude. Both sums over the
+channels are products like Winograd's sixteen.
 """
 
 import numpy as np
 
 from ..sizes import at_most
 from ..tensors.elements import Array
+from .shapes import ceil_div
 
 POINTS = 16
 SURPLUS, DEFICIT = POINTS, POINTS + 1
 PLANES = POINTS + 2
 
-# The contract allows 9 * channels roundoffs of S, and so this leaves 6 of W for 64 channels.
-GROWTH = 96
-LEAST_CHANNELS = 64
+LEAST_CHANNELS = 128  # With 64, the guard doubts nearly all of ResNet-50's tiles.
 
-# A tile that has a nonzero product needs a surplus of at least the product of these. That is over
-# GROWTH * 2^-125, which pays for the rounding of subnormal numbers.
+# Two in the pixels' transform, one in the weights', the product's, and three in the results'. The
+# very last rounding is that of the result itself, which any tolerance allows.
+_OTHER_ROUNDINGS = 7
+_USABLE = 0.999  # Of the tolerance. The rest is for errors of errors, and the guard's own rounding.
+
+# Each channel that has a nonzero product needs a surplus of at least the product of these. That is
+# over 9 * 2^-126, which pays for the rounding of its subnormal products.
 LEAST_DEFICIT, LEAST_PEAK = 2.0**-80, 2.0**-38
 _WEIGHT_RANGE = 2.0**100  # Within it and its inverse, no plane overflows or underflows.
 
@@ -42,19 +47,20 @@ def is_in_range(w: Array) -> bool:
     return bool(((size < _WEIGHT_RANGE) & ((size > 1 / _WEIGHT_RANGE) | (size == 0))).all())
 
 
-def repetition(w: Array) -> float:
-    """Of a filter's kernels [M, C, 3, 3], the largest share that repeats another, up to signs."""
-    fingerprints = np.sort(np.abs(w).reshape(*w.shape[:2], 9) @ np.exp(np.arange(9) / 9))
-    repeats = (np.diff(fingerprints) == 0) & (fingerprints[:, 1:] > 0)
-    return float(repeats.mean(1).max())
-
-
 def run_of(channels: int) -> int:
-    """How many are added by themselves first, since the errors of a sum of like terms lean one way.
+    """How many are added by themselves first, so that no term goes through many roundings.
 
     The tolerance grows with the channels, and so more of them can have longer runs.
     """
-    return 32 if at_most(3 * LEAST_CHANNELS, channels) else 16
+    return 32 if at_most(2 * LEAST_CHANNELS, channels) else 16
+
+
+def roundings(channels: int) -> Array:
+    """For each channel, if runs are summed in order, and then their sums in order."""
+    length = run_of(channels)
+    run, position = np.divmod(np.arange(channels), length)
+    of_runs = ceil_div(channels, length) - np.maximum(run, 1)  # The first is added to 0.
+    return _OTHER_ROUNDINGS + (length - position) + of_runs
 
 
 def _exposures(points: Array) -> Array:
@@ -65,10 +71,13 @@ def _exposures(points: Array) -> Array:
 
 
 def planes_of(w: Array) -> Array:
-    """From kernels [3, 3, ...] to [PLANES, ...] in f32: their points, surplus and deficit."""
-    taps = w.reshape(9, w.size // 9)
+    """From kernels [3, 3, C, M] to [PLANES, C, M] in f32: their points, surplus and deficit."""
+    channels, filters = w.shape[2:]
+    taps = w.reshape(9, channels * filters)
     points = (np.kron(_G, _G) @ taps.astype(np.float64)).astype(np.float32)
-    margins = GROWTH * np.abs(taps) - _exposures(np.abs(points))
-    surplus = np.maximum(margins.min((0, 1)), 0)
-    deficit = np.maximum(-margins, 0).sum(1).max(0) + LEAST_DEFICIT * taps.any(0)
+    risks = _exposures(np.abs(points)) * roundings(channels).astype(np.float32).repeat(filters)
+    margins = np.float32(_USABLE * 9 * channels) * np.abs(taps) - risks
+    # Any level is sound. With this one, real activations are doubted least.
+    surplus = np.maximum(np.sort(margins.min(0), 0)[:2].mean(0), 0)
+    deficit = np.maximum(surplus - margins, 0).sum(1).max(0) + LEAST_DEFICIT * taps.any(0)
     return np.vstack([points, surplus, deficit], dtype=np.float32).reshape(PLANES, *w.shape[2:])

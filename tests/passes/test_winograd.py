@@ -10,12 +10,12 @@ import tegula
 from tegula.dialects.ccuo.operators import winograd
 from tegula.dialects.ccuo.operators.convolution import Conv
 from tegula.driver.text import to_text
-from tegula.support.maths.winograd import DEFICIT, GROWTH, SURPLUS, planes_of
+from tegula.support.maths.winograd import DEFICIT, SURPLUS, planes_of, roundings
 from tegula.support.sizes import Size
 from tegula.support.tensors.elements import F32, TensorSpec
 
 CPU = "host-1cores"  # Small images do not repay the algorithm on many cores.
-CONV, SHAPE = Conv(pads=(1, 1, 1, 1)), (4, 64, 11, 12)
+CONV, SHAPE = Conv(pads=(1, 1, 1, 1)), (4, 128, 11, 12)
 
 
 def normal(*shape, seed=0):
@@ -42,39 +42,36 @@ def is_rewritten(*arguments, cpu="x86-64-v4-2cores", skip=()):
 
 
 def of_many_scales(w):
-    scales = 10 ** (normal(64, 1, 1, 1, seed=1) * 4 + normal(64, 1, 1, seed=2) / 2 - 6)
+    scales = 10 ** (normal(64, 1, 1, 1, seed=1) * 4 + normal(128, 1, 1, seed=2) / 8 - 6)
     return w * scales * (np.arange(64) % 7 > 0)[:, None, None, None]
 
 
-def half_weak(w, tap):
-    """Taps of one size, which give the guard no slack. Half of the kernels have a hole."""
+def partly_weak(w, tap):
+    """Taps of one size, which give the guard no slack. A quarter of the kernels have a hole."""
     w = np.sign(w) * (1 + normal(*w.shape, seed=1) / 100)
     w[:, :32, *tap] = 0
     return w
 
 
 def repeated(w):
-    """The worst that is known: sums of like terms, and a tap as weak as the guard lets pass."""
-    kernels = (np.sign(w) + w / 8)[:, 0].transpose(1, 2, 0)
-    kernels[2, 2] = 0
-    for _ in range(80):
-        planes = planes_of(kernels)
-        kernels[2, 2] += (planes[SURPLUS] <= 0.1) / 512
-    return kernels.transpose(2, 0, 1)[:, None] * (1 + w / 1000)
+    """Sums of like terms, whose rounding errors lean one way, and a weak tap."""
+    kernels = np.sign(w[:, :1]) + w[:, :1] / 8
+    kernels[..., 2, 2] = 1 / 6  # About the least for which the pass chooses the algorithm.
+    return kernels * (1 + w / 1000)
 
 
 WEIGHTS = {
     "normal": lambda w: w,
     "many scales and dead filters": of_many_scales,
-    "holes in a corner": lambda w: half_weak(w, (2, 2)),
-    "holes in the centre": lambda w: half_weak(w, (1, 1)),
+    "holes in a corner": lambda w: partly_weak(w, (2, 2)),
+    "holes in the centre": lambda w: partly_weak(w, (1, 1)),
     "repeated": repeated,
 }
 
 
 @functools.cache
 def layer(kind):
-    w = np.float32(WEIGHTS[kind](normal(64, 64, 3, 3)))
+    w = np.float32(WEIGHTS[kind](normal(64, 128, 3, 3)))
     return w, compiled(w, SHAPE)
 
 
@@ -107,8 +104,8 @@ def images(rng, w):
     yield "masks", sparse(rng, 0.2, (4, 1, 11, 12)) * rng.random((4, 1, 11, 12))
     yield "dots", sparse(rng, 0.1, (4, 1, 11, 12)) * rng.random((4, 1, 11, 12)) + 1e-6
     yield "zero regions", x * sparse(rng, 0.5, (4, 1, 1, 12))
-    yield "dead channels", x * sparse(rng, 0.03, (4, 64, 1, 1))
-    yield "channels of many scales", x * 10 ** rng.uniform(-12, 12, (4, 64, 1, 1))
+    yield "dead channels", x * sparse(rng, 0.03, (4, 128, 1, 1))
+    yield "channels of many scales", x * 10 ** rng.uniform(-12, 12, (4, 128, 1, 1))
     yield "pixels of many scales", x * 10 ** rng.uniform(-4, 4, (4, 1, 11, 12))
     for value in (1e4, 1e30, np.inf, -np.inf, np.nan):
         yield f"outliers of {value}", np.where(sparse(rng, 0.0005), value, x)
@@ -129,6 +126,28 @@ def test_no_image_leaves_the_tolerance(kind, seeds):
             assert CONV.violation([x, w], run(model, x)) is None, f"{name}, seed {seed}"
 
 
+def test_terms_that_are_all_rounded_away_stay_within_the_tolerance():
+    """The worst case: a large pixel meets a tap of 0, and its points absorb the rest of their run.
+
+    The last channel alone sets the tolerance, which goes from far too little to ample.
+    """
+    w = np.ones((64, 128, 3, 3), np.float32)
+    w[:, 0, 1, 1] = 0
+    b = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]])
+    sizes = np.outer(*[[1, 1.5, 0.5, 1]] * 2)  # The points of a kernel of ones.
+    below_half_an_ulp = np.pad([[2, 1], [1, 0]], 1) * 0.99 * 2.0**-24
+    x = np.zeros((64, 128, 4, 4))
+    x[:, 0, 1, 1] = 1.01
+    x[:, 1:16] = np.linalg.inv(b) @ (below_half_an_ulp / sizes) @ np.linalg.inv(b).T
+    x[:, -1] = np.geomspace(1e-4, 1e-1, len(x))[:, None, None]
+    x, conv = np.float32(x), Conv()
+    (y,) = run(compiled(w, x.shape, conv), x)
+    assert conv.violation([x, w], [y]) is None
+    exact = (np.float64(x[..., :3, :3]) * w[0]).sum((1, 2, 3))
+    shares = np.abs(y[:, 0, 0, 0] - exact) / (exact * 9 * 128 * 2.0**-24)
+    assert shares.max() > 0.3  # So the guard could not be much more lenient.
+
+
 def test_subnormal_products_are_rounded_as_in_the_direct_sum():
     w, model = layer("repeated")
     x = np.float32(sparse(np.random.default_rng(0), 0.0005) * 1e-42)
@@ -136,7 +155,7 @@ def test_subnormal_products_are_rounded_as_in_the_direct_sum():
 
 
 def test_an_overflow_in_the_transforms_does_not_show():
-    w = normal(64, 64, 3, 3) / 4096
+    w = normal(64, 128, 3, 3) / 4096
     x = np.full(SHAPE, 3e38, np.float32)
     (y,) = run(compiled(w, SHAPE), x)
     assert np.isfinite(y).all()
@@ -146,7 +165,7 @@ def test_an_overflow_in_the_transforms_does_not_show():
 def test_those_images_need_the_guard(monkeypatch):
     original = winograd._transform_back
     monkeypatch.setattr(winograd, "_transform_back", lambda *x: (y := original(*x)) & (y != y))
-    w = normal(64, 64, 3, 3)
+    w = normal(64, 128, 3, 3)
     model, rng = compiled(w, SHAPE), np.random.default_rng(0)
     pairs = ((name, np.float32(image)) for name, image in images(rng, w))
     broken = {name for name, x in pairs if CONV.violation([x, w], run(model, x))}
@@ -165,36 +184,40 @@ def test_activations_pass_the_guard(monkeypatch):
             tile[index] = np.nan
 
     monkeypatch.setattr(winograd, "_sum_directly", marked)
-    x = np.maximum(normal(1, 64, 12, 12), 0)
-    model = tegula.compile(module_for(normal(64, 64, 3, 3), x.shape), cpu=CPU)
+    x = np.maximum(normal(1, 128, 12, 12), 0)
+    model = tegula.compile(module_for(normal(64, 128, 3, 3), x.shape), cpu=CPU)
     assert not np.isnan(run(model, x)).any()
     assert not np.isnan(run(model, x * 0)).any()
     assert np.isnan(run(model, x * (np.arange(12) == 5).astype(np.float32))).any()
 
 
 def test_the_guard_bounds_the_terms_that_cancel():
-    """W is taken here from the textbook's matrices, and not from the exposures."""
+    """E is taken here from the textbook's matrices, and not from the exposures."""
     b = np.abs([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]])
     a = np.abs([[1, 1, 1, 0], [0, 1, -1, -1]])
-    rng = np.random.default_rng(0)
-    w, d = normal(3, 3, 4000) ** 3, rng.random((4000, 4, 4)) ** 30
-    planes = planes_of(w).astype(np.float64)
+    rng, channels = np.random.default_rng(0), 200
+    w, d = (
+        normal(3, 3, channels, 20) ** 3,
+        rng.random((4000, 4, 4)) ** rng.choice([1, 30], (4000, 1, 1)),
+    )
+    planes = planes_of(w).astype(np.float64).reshape(-1, 4000)
     cancelling = a @ (np.abs(planes[:16].T.reshape(-1, 4, 4)) * (b @ d @ b.T)) @ a.T
+    errors = cancelling * roundings(channels).repeat(20)[:, None, None]
     windows = np.lib.stride_tricks.sliding_window_view(d, (3, 3), (1, 2))
-    direct = np.einsum("cabij,ijc->cab", windows, np.abs(w))
+    tolerances = np.einsum("cabij,ijc->cab", windows, np.abs(w).reshape(3, 3, -1)) * 9 * channels
     promised = planes[SURPLUS] * windows.sum((3, 4)).min((1, 2)) - planes[DEFICIT] * d.max((1, 2))
-    slack = (GROWTH * direct - cancelling).min((1, 2)) - promised
+    slack = (tolerances - errors).min((1, 2)) - promised
     assert (slack >= -1e-5 * np.abs(promised)).all()
 
 
 @pytest.mark.parametrize(
     ("shape", "filters", "pads", "cpu"),
     [
-        ((1, 64, 17, 23), 64, (0, 2, 1, 0), CPU),
+        ((1, 128, 17, 23), 64, (0, 2, 1, 0), CPU),
         pytest.param((1, 256, 14, 14), 128, (1, 1, 1, 1), CPU, marks=pytest.mark.full),
         pytest.param((3, 260, 19, 20), 96, (0, 0, 0, 0), CPU, marks=pytest.mark.full),
         pytest.param(
-            (2, 70, 13, 9), 96, (1, 1, 1, 1), f"{BASELINE}-1cores", marks=pytest.mark.full
+            (2, 134, 13, 9), 96, (1, 1, 1, 1), f"{BASELINE}-1cores", marks=pytest.mark.full
         ),
     ],
 )
@@ -205,11 +228,11 @@ def test_any_size_on_threads(shape, filters, pads, cpu):
 
 
 def test_one_program_takes_every_size():
-    w, shape = normal(64, 64, 3, 3), (Size.named("n"), 64, Size.named("h"), Size.named("w"))
+    w, shape = normal(64, 128, 3, 3), (Size.named("n"), 128, Size.named("h"), Size.named("w"))
     typical = {"n": 1, "h": 28, "w": 28}
     model = compiled(w, shape, CONV, lambda y: y + 0, typical=typical, threads=2)
     for n, height, width in (1, 1, 1), (2, 7, 10), (1, 28, 27), (0, 3, 3), (5, 2, 9), (1, 0, 4):
-        x = normal(n, 64, height, width)
+        x = normal(n, 128, height, width)
         assert CONV.violation([x, w], run(model, x)) is None
     assert not model.report.guards
 
@@ -224,31 +247,30 @@ def changed(w, index, value):
     [
         lambda w: w * (np.abs(w) > 0.5),
         lambda w: w * np.float32([[1, 0, -1], [2, 0, -2], [1, 0, -1]]),
-        lambda w: np.float32(np.eye(64)[..., None, None] * np.pad([[1]], 1)),
-        lambda w: w[:, :2].repeat(32, 1),
+        lambda w: np.float32(np.eye(64, 128)[..., None, None] * np.pad([[1]], 1)),
         lambda w: changed(w, (5, 5, 1, 1), np.nan),
         lambda w: changed(w, (5, 5, 1, 1), 1e38),
         lambda w: changed(w, (5, 5, 1, 1), 1e-40),
     ],
-    ids=["pruned", "Sobel", "identity", "repeated", "NaN", "huge", "subnormal"],
+    ids=["pruned", "Sobel", "identity", "NaN", "huge", "subnormal"],
 )
 def test_doubtful_weights_are_summed_directly(change):
-    assert not is_rewritten(change(normal(64, 64, 3, 3)), (1, 64, 28, 28))
+    assert not is_rewritten(change(normal(64, 128, 3, 3)), (1, 128, 28, 28))
 
 
 def test_it_is_chosen_only_where_it_pays():
-    w, shape = normal(64, 64, 3, 3), (1, 64, 28, 28)
+    w, shape = normal(64, 128, 3, 3), (1, 128, 28, 28)
     assert is_rewritten(w, shape)
     assert not is_rewritten(w, shape, skip=["winograd"])
     assert not is_rewritten(w, shape, cpu="x86-64-v4-64cores")
-    assert not is_rewritten(w, (1, 64, 3, 3))
+    assert not is_rewritten(w, (1, 128, 3, 3))
     assert not is_rewritten(w, shape, Conv(dilations=(2, 2)))
-    assert not is_rewritten(w[:, :32], (1, 32, 28, 28))
+    assert not is_rewritten(w[:, :96], (1, 96, 28, 28))
 
 
 @pytest.mark.full
 def test_each_pass_is_checked_and_a_saved_model_agrees(tmp_path):
-    w, x = normal(64, 64, 3, 3), normal(1, 64, 12, 12)
+    w, x = normal(64, 128, 3, 3), normal(1, 128, 12, 12)
     model = tegula.compile(module_for(w, x.shape), cpu=CPU, check_each=True)
     model.save(tmp_path / "model.tgm")
     assert CONV.violation([x, w], run(tegula.load(tmp_path / "model.tgm"), x)) is None

@@ -126,7 +126,7 @@ class WinogradConv(Summing, Anchor):
 
     @classmethod
     def samples(cls, draw: Draw) -> Iterator[Sample]:
-        x, w = draw((2, 8, 8, 64)), draw((2, 3, 3, 64, 16))
+        x, w = draw((2, 8, 8, 128)), draw((2, 3, 3, 128, 16))
         x[1, 2:, 3:, :5] = draw.special((6, 5, 5))
         yield cls((5, 6), 2 * ROWS, channels_last=True), [x, w, planes_by_panel(w)]
         w = draw((1, 3, 3, 70, 3))
@@ -188,7 +188,7 @@ def _transform(x: _Window, pixels: Buffer, i: Affine) -> None:
 
 
 def _products(pixels: Buffer, planes: Source, panel: Affine, left: Affine) -> Buffer:
-    """A matmul for each plane, of the first `left` tiles."""
+    """A matmul for each plane, of the first `left` tiles. The guard counts on this order."""
     (_, block, channels), width = pixels.shape, planes.spec.shape[3]
     sums, run = Buffer.local("sums", TensorSpec((PLANES, block, width), F32)), run_of(channels)
     for plane in loop("plane", PLANES):
