@@ -2,14 +2,13 @@
 
 import io
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import PureWindowsPath
 from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr
 from xdsl.ir import Attribute
 
-from ..dialects.program.layer_precisions import layer_precisions
 from ..support.corrections.printer import ExactPrinter
 from ..support.ir.assumptions import assumptions_of
 from ..support.storage.plain_data import from_plain, parse_json, to_json, to_plain
@@ -48,14 +47,16 @@ class Anonymizer:
     def __init__(self) -> None:
         self._paths = set[str]()
 
+    def learn(self, origins: Iterable[str]) -> None:
+        """From descriptions of locations."""
+        self._paths.update(found[1] for found in map(_FILE.match, origins) if found)
+
     def text(self, module: ModuleOp) -> str:
         """With locations."""
         printer = _Printer(stream := io.StringIO(), print_debuginfo=True)
         printer.paths = self._paths
-        # Guards and layers are printed before any location, and may be of ops that are gone.
-        origins = [guard.origin for guard in assumptions_of(module).guards]
-        origins += (layer.name for layer in layer_precisions(module))
-        self._paths.update(found[1] for found in map(_FILE.match, origins) if found)
+        # The guards are printed before any location, and may be of ops that are gone.
+        self.learn(guard.origin for guard in assumptions_of(module).guards)
         printer.print_op(module)
         return stream.getvalue() + "\n"
 

@@ -18,8 +18,8 @@ from ..backends.runtime.programs import Program
 from ..backends.runtime.report import Accuracy, Report
 from ..dialects import task
 from ..dialects.ccuo import bindings
-from ..dialects.program.layer_precisions import layer_precisions
 from ..dialects.program.module import TARGET, entry_point, inputs_of, is_graph, outputs_of
+from ..dialects.program.precisions import LayerPrecision
 from ..dialects.program.signature import check_dims, dimension_names, ports
 from ..dialects.program.state_attributes import state_access
 from ..passes.targets.set_target import chosen_target
@@ -37,7 +37,7 @@ from .pipelines import (
     standard_pipeline,
     without_vector_steps,
 )
-from .precision import Measure, Precision, as_pass, reported_precision
+from .precision import KeepPrecisions, Measure, Precision, as_pass, reported_precision
 from .runner import Runner
 from .saving import KeepGraph, contents_of
 from .specializing import Attempt, Lowering, SizeChoices, Specializer
@@ -139,16 +139,18 @@ def compiled(
     threads: int | None,
     precision: str = "keep",
     measure: Measure | None = None,
+    layers: Sequence[LayerPrecision] = (),
 ) -> Program:
-    """Lower and link a module of that `precision`."""
-    keeper = KeepGraph()
+    """Lower and link a module of that `precision`, with which it has those `layers`."""
+    keeper, chosen = KeepGraph(), KeepPrecisions(layers)
     if not runner.is_watched:
         passes = without_vector_steps(passes)
-    instruments = [*runner.instruments, keeper, attempt.stop]
+    instruments = [*runner.instruments, keeper, chosen, attempt.stop]
     dataclasses.replace(runner, instruments=instruments).run(module, passes)
     precision = reported_precision(passes, module, precision)
-    accuracy = measure(layer_precisions(module)) if measure else None
-    return finished(keeper.graph or module, module, precision, attempt, threads, accuracy)
+    accuracy = measure(chosen.layers) if measure else None
+    graph = keeper.graph or module
+    return finished(graph, module, precision, attempt, threads, accuracy, chosen.layers)
 
 
 def finished(
@@ -158,6 +160,7 @@ def finished(
     attempt: Attempt,
     threads: int | None,
     accuracy: Accuracy | None,
+    layers: Sequence[LayerPrecision],
 ) -> Program:
     """Link `module`, which is `graph` lowered."""
     target, entry = get_text(module, TARGET) or "cpu", entry_point(module)
@@ -178,7 +181,7 @@ def finished(
         accuracy,
         {name: assumptions.typical_of(name) for name in (*dimension_names(inputs), *bound)},
         tuple(map(GuardText.of, assumptions.guards)),
-        precisions=layer_precisions(module),
+        precisions=tuple(layers),
     )
     contents = functools.partial(contents_of, graph, module, runnable, inputs, outputs, report)
     return Program(runnable, outputs, report, contents, state_access(module))

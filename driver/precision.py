@@ -13,6 +13,8 @@ from ..dialects.program.precisions import KEEP, LayerPrecision, precision_of_ele
 from ..passes.graph.precision import LowerPrecision
 from ..support.errors import TegulaError, require
 from ..support.ir.records import get_text
+from ..support.ir.watching import Watch
+from .single_pass import Instrument
 
 Measure: TypeAlias = Callable[[Sequence[LayerPrecision]], Accuracy | None]
 """Gives the accuracy of a program whose layers have these precisions."""
@@ -64,6 +66,17 @@ def narrowing_of(asked: str | Precision | Iterable[ModulePass] | None) -> LowerP
     if isinstance(asked, str | Precision):
         return LowerPrecision(asked) if isinstance(asked, str) else as_pass(asked)
     return next((each for each in asked or () if isinstance(each, LowerPrecision)), None)
+
+
+class KeepPrecisions(Instrument):
+    """What the layers got, from the last pass that says so."""
+
+    def __init__(self, earlier: Sequence[LayerPrecision] = ()) -> None:
+        self.layers = tuple(earlier)
+
+    def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
+        if layers := tuple(x for x in watch.findings if isinstance(x, LayerPrecision)):
+            self.layers = layers
 
 
 def reported_precision(passes: Iterable[ModulePass], module: ModuleOp, earlier: str) -> str:

@@ -50,7 +50,9 @@ def relinked(archive: Archive, contents: Contents, threads: int) -> Program:
     module = _with_weights(archive, contents, LOWERED)
     if bucket.target != "reference" and (reason := (cpu := target_cpu(module)).why_not_here()):
         raise TegulaError(f"code for {cpu} cannot run here: {reason}")
-    program = finished(module, module, bucket.precision, attempt, threads, bucket.accuracy)
+    program = finished(
+        module, module, bucket.precision, attempt, threads, bucket.accuracy, bucket.precisions
+    )
     return dataclasses.replace(program, contents=lambda: contents)
 
 
@@ -61,5 +63,12 @@ def recompiled(archive: Archive, contents: Contents, target: str, threads: int) 
     module.attributes.pop(CPU, None)
     passes = standard_pipeline(target, "keep", for_linking=True)
     return compiled(
-        module, passes, Runner(), attempt, threads, bucket.precision, lambda _: bucket.accuracy
+        module,
+        passes,
+        Runner(),
+        attempt,
+        threads,
+        bucket.precision,
+        lambda _: bucket.accuracy,
+        bucket.precisions,
     )

@@ -58,6 +58,7 @@ def contents_of(
 ) -> Contents:
     weights = {digest: raw_bytes(op.array) for digest, op in _weights_in(lowered)}
     anonymizer = Anonymizer()
+    anonymizer.learn(layer.name for layer in report.precisions)
     members = {GRAPH: anonymizer.text(graph).encode(), LOWERED: anonymizer.text(lowered).encode()}
 
     def stored(constant: Array) -> str:

@@ -18,6 +18,8 @@ from xdsl.ir import Block, Region
 import tegula
 from tegula.backends.cpu.native import NativeKernels
 from tegula.dialects.ccuo.graph import Graph
+from tegula.driver.precision import KeepPrecisions
+from tegula.driver.runner import Runner
 from tegula.driver.text import read_text
 from tegula.support.corrections.printer import to_text
 from tegula.support.devices.cpu import host_cpu
@@ -119,6 +121,12 @@ def tegula_opt(*arguments):
 
 def passes_of(target):
     return [str(each.pipeline_pass_spec()) for each in tegula.pipeline(target)]
+
+
+def layer_precisions(module, passes):
+    """What the passes give each layer."""
+    Runner([chosen := KeepPrecisions()]).run(module, tegula.pipeline(passes))
+    return chosen.layers
 
 
 def key_pair(folder, name):

@@ -20,7 +20,6 @@ from ...dialects.ccuo.operators.blockwise_int8 import GROUP_STEP, MAX_GROUP, sui
 from ...dialects.ccuo.operators.casts import finite_limits
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.ops import OperatorOp
-from ...dialects.program.layer_precisions import set_layer_precisions
 from ...dialects.program.module import SUBGRAPH, TARGET, target_cpu
 from ...dialects.program.precisions import (
     AUTO,
@@ -35,7 +34,7 @@ from ...support.devices.npu import NPUS
 from ...support.errors import TegulaError, unknown
 from ...support.ir.locations import error_at
 from ...support.ir.records import get_text
-from ...support.ir.watching import each_rewrite, explain, remark
+from ...support.ir.watching import each_rewrite, explain, remark, report_findings
 from ...support.python.lazy import cached_property
 from ...support.tensors.elements import BF16, F32
 from . import narrow_attention, narrowing
@@ -101,7 +100,7 @@ class LowerPrecision(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         plan = self.plan(op)
         choices = {choice.op: choice for choice in plan.operators}
-        set_layer_precisions(op, plan.layers)
+        report_findings(plan.layers)
         deferred = {old for old, choice in choices.items() if choice.is_deferred}
         for old in each_rewrite("narrow", [old for old in choices if old not in deferred]):
             Rewriter.replace_op(old, [], choices[old].written())

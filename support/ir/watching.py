@@ -1,4 +1,4 @@
-"""What goes on inside a pass: its rewrites, one by one, and its remarks.
+"""What goes on inside a pass: its rewrites, one by one, its remarks and its findings.
 
 A pass reports to the watch that is current, if there is one. A watch can also cut a pass short
 after some number of rewrites, which is how a fault is traced to a single one.
@@ -56,6 +56,7 @@ class Watch:
     tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     remarks: list[Remark] = field(default_factory=list[Remark])
     reasons: dict[Operation, dict[Remark, None]] = field(default_factory=dict)
+    findings: list[object] = field(default_factory=list[object])
 
     @property
     def is_spent(self) -> bool:
@@ -100,6 +101,12 @@ def remark(op: Operation, message: str) -> None:
     """Tell the user something about `op`."""
     if watch := current_watch():
         watch.remarks.append(Remark(message, source_location(op)))
+
+
+def report_findings(findings: Iterable[object]) -> None:
+    """Records for a program's report. They stay out of the IR, since they name locations."""
+    if watch := current_watch():
+        watch.findings.extend(findings)
 
 
 def explain(op: Operation, reason: str) -> None:

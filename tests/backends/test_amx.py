@@ -201,16 +201,16 @@ def test_attention_in_tiles_keeps_its_contract(name):
 @pytest.mark.parametrize(
     ("cpu", "element", "shape", "expected"),
     [
-        (XEON, BF16, (128, 384), "amx.dot.bf16"),
-        (XEON, BF16, (1, 384), None),
-        (XEON, I8, (1, 384), "dot.i8.ui8"),
-        (XEON, I8, (128, 16), "dot.i8.ui8"),
-        ("znver4", BF16, (128, 384), "dot.bf16"),
+        (XEON, BF16, (128, 384), ["amx.dot.bf16"]),
+        (XEON, BF16, (1, 384), []),
+        (XEON, I8, (1, 384), ["dot.i8.ui8"]),
+        (XEON, I8, (128, 16), ["dot.i8.ui8"]),
+        ("znver4", BF16, (128, 384), ["dot.bf16"]),
     ],
 )
 def test_an_instruction_is_chosen_by_its_throughput_at_these_sizes(cpu, element, shape, expected):
     module = scheduled(times(shape[1], 64), *specs(element, shape), cpu=cpu)
-    assert [name for name in instructions(module) if "dot" in name] == [expected] * bool(expected)
+    assert [name for name in instructions(module) if "dot" in name] == expected
 
 
 def test_graph_passes_are_told_which_types_pay():

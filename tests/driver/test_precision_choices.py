@@ -5,12 +5,11 @@ import json
 import numpy as np
 import onnx
 import pytest
-from harness import BASELINE, graph_module, model_of, run, tegula_command
+from harness import BASELINE, graph_module, layer_precisions, model_of, run, tegula_command
 
 import tegula
 from tegula import Precision
 from tegula.dialects.ccuo.operators.attention import Attention
-from tegula.dialects.program.layer_precisions import layer_precisions
 
 
 def normal(*shape, seed=0):
@@ -37,8 +36,8 @@ def pointwise_on_planes():
 
 def chosen(module, options, cpu, target="cpu"):
     passes = f"set-target{{target={target} cpu={cpu}}},lower-precision{{{options}}}"
-    tegula.apply(module, passes)
-    return [x.summary for x in layer_precisions(module)]
+    layers = layer_precisions(module, passes)
+    return [x.summary for x in layers]
 
 
 DYNAMIC, WEIGHTS = "int8 with dynamic activations", "int8 with float activations"

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from harness import BASELINE, graph_module, run
+from harness import BASELINE, graph_module, layer_precisions, run
 
 import tegula
 from tegula import Precision
 from tegula.dialects.ccuo.contract import Draw
 from tegula.dialects.ccuo.operators.attention import Attention
 from tegula.dialects.ccuo.operators.blockwise_int8 import Int8BlockwiseMatmul
-from tegula.dialects.program.layer_precisions import layer_precisions
 from tegula.passes.graph.group_rounding import by_group
 from tegula.support.devices.cpu import cpu_named
 from tegula.support.sizes import Size
@@ -160,8 +159,8 @@ def attending(causal=False, returns_cache=False):
 )
 def test_a_decoder_and_int4_get_grouped_activations(model, options, target, expected):
     module = attending(**model)
-    tegula.apply(module, f"set-target{{target={target}}},lower-precision{{{options}}}")
-    assert [layer.activations for layer in layer_precisions(module)] == [expected]
+    layers = layer_precisions(module, f"set-target{{target={target}}},lower-precision{{{options}}}")
+    assert [layer.activations for layer in layers] == [expected]
 
 
 BELOW = np.tri(8, dtype=bool)
@@ -185,8 +184,10 @@ def test_a_triangular_mask_makes_a_decoder(case):
         return x.graph.apply(attention, *attention.completed(heads, heads, heads, mask(positions)))
 
     module = graph_module(write, "16x32xf32", "8xi64")
-    tegula.apply(module, "set-target{target=reference cpu=cascadelake},lower-precision{to=int8}")
-    assert [layer.activations for layer in layer_precisions(module)] == [expected]
+    layers = layer_precisions(
+        module, "set-target{target=reference cpu=cascadelake},lower-precision{to=int8}"
+    )
+    assert [layer.activations for layer in layers] == [expected]
 
 
 def test_an_outlier_costs_only_its_group():
