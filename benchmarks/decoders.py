@@ -39,6 +39,7 @@ FILE_TYPES = {"int8": "Q8_0", "int4": "Q4_0"}
 PROMPT, STEPS, PASSAGE = 128, 8, 384  # Tokens.
 TOPICS = "objects", "naming", "exceptions", "types", "import", "try", "function", "class"
 _TRIALS = 3
+_BUDGET = 8  # Seconds for each comparison.
 _PAUSE = 0.02  # Seconds, in which the other engine's threads stop spinning.
 
 
@@ -110,7 +111,7 @@ def speeds(file: Path, theirs: Path, threads: int, tokens: list[int]) -> Iterato
     prompt, following = tokens[:PROMPT], tokens[PROMPT : PROMPT + STEPS]
     for name, work, part in ("prefill", prefill, prompt), ("decode", decode, following):
         best = fastest(partial(work, each, part) for each in peers)
-        mine, peer = interleaved([partial(work, ours, part), best], 0, _PAUSE)
+        mine, peer = interleaved([partial(work, ours, part), best], _BUDGET, _PAUSE)
         rates = [len(part) / statistics.median(times) for times in (mine, peer)]
         row = [name, *(f"{rate:.0f}" for rate in rates), with_quartiles(ratios(peer, mine))]
         for decoder, rate in zip((ours, peers[0]), rates, strict=True):
@@ -118,6 +119,16 @@ def speeds(file: Path, theirs: Path, threads: int, tokens: list[int]) -> Iterato
             share = f"{read / 1e9:.1f} ({read / machine.bandwidth(threads):.0%})"
             row.append(share if work is decode else "")
         yield row
+
+
+def int4_over_int8(files: dict[str, Path], threads: int, tokens: list[int]) -> list[str]:
+    """Of our own speeds."""
+    decoders = [TegulaDecoder(files[precision], threads) for precision in ("int8", "int4")]
+    row = [str(threads)]
+    for work, part in (prefill, tokens[:PROMPT]), (decode, tokens[PROMPT : PROMPT + STEPS]):
+        times = interleaved([partial(work, each, part) for each in decoders], _BUDGET, _PAUSE)
+        row.append(with_quartiles(ratios(*times)))
+    return row
 
 
 def main() -> None:
@@ -128,14 +139,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         most, rows = max(options.threads), list[list[str]]()
         decoders: dict[str, Decoder] = {"f32": TegulaDecoder(saved("keep", Path(folder)), most)}
-        for precision in options.names:
-            file, kind = saved(precision, Path(folder)), FILE_TYPES[precision]
+        files = {precision: saved(precision, Path(folder)) for precision in options.names}
+        for precision, file in files.items():
+            kind = FILE_TYPES[precision]
             theirs = quantized_file(NAME, REPOSITORY, kind)
             decoders[precision] = TegulaDecoder(file, most)
             decoders[kind] = LlamaDecoder(theirs, most, PASSAGE, flash_attention=True)
             for threads in options.threads:
                 found = speeds(file, theirs, threads, texts[0])
                 rows += ([f"{precision}, {kind}", str(threads), *row] for row in found)
+        if len(files) == len(FILE_TYPES):
+            own = [int4_over_int8(files, threads, texts[0]) for threads in options.threads]
+            print_table(["threads", "int4's speed over int8's: prefill", "decode"], own)
         scores = quality(list(decoders.values()), texts)
     headings = ["weights", "threads", "work", "tokens/s", "llama.cpp's", "ratio (quartiles)"]
     print_table([*headings, "GB/s (of the limit)", "llama.cpp's"], rows)

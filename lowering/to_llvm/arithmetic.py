@@ -250,8 +250,7 @@ def _folded(plain: Entry, frame: Frame, op: Operation) -> Value | Affine | None:
     divided = Affine({x: c for x, c in result.terms.items() if not isinstance(x, Var)})
     if not divided.terms:
         return result
-    with frame.builder.hoisted(values_of(divided)):
-        value = frame.computed(divided)
+    value = frame.builder.invariant(divided, values_of(divided), lambda: frame.computed(divided))
     return result - divided + with_range_of(divided, value)
 
 

@@ -124,6 +124,22 @@ def test_the_inner_loop_has_the_cpus_instruction_and_keeps_to_registers(cpu, typ
     assert not re.search(r"mm\d+, -?\d*\(%r[sb]p\)|st[rp]\tq.*\[sp", inner), inner
 
 
+@pytest.mark.parametrize(("side", "stride"), [(56, 1), (28, 2), (15, 1)])
+def test_the_addresses_of_a_convolutions_rows_stay_in_registers(side, stride, tmp_path):
+    w = RNG.standard_normal((64, 64, 3, 3), np.float32)
+
+    def write(x):
+        planes = x.transpose((0, 3, 1, 2))
+        return planes.op("conv", w, strides=(stride, stride)).transpose((0, 2, 3, 1))
+
+    module = graph_module(write, f"1x{side + 2}x{side + 2}x64xf32")
+    (file := tmp_path / "m.mlir").write_text(to_text(module))
+    assembly = tegula_opt(file, "-p", "cpu{cpu=x86-64-v4}", "--emit", "asm").out
+    blocks = re.split(r"(?m)^\.?LBB\w+:|\tj\w+\t", assembly)
+    inner = max(blocks, key=lambda block: block.count("vfmadd"))
+    assert inner.count("vfmadd") >= 16 and "(%rsp)" not in inner, inner
+
+
 @pytest.mark.parametrize("types", [PAIRS[0], PAIRS[1], PAIRS[6]], ids=["f32", "i8", "bf16"])
 def test_a_weight_is_packed_and_converted_beforehand(types, emulated):
     a, b = operands(types, 9, 9001, 70)  # So deep that K is cut too.
