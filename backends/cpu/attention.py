@@ -17,7 +17,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from xdsl.dialects import arith
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from ...dialects.task.ops import ANCHOR
 from ...dialects.tile.blocks import BLOCKS_OF
@@ -47,7 +47,7 @@ _MOST_QUERIES, _MOST_KEYS = 64, 96
 _BLOCK_BYTES = 256 * 1024  # With wide heads blocks shrink to this, to stay in L2 and on the stack.
 _FEW_QUERIES = 4  # Below this, each goes alone.
 _FEW = "few"  # The version of the kernel for those.
-_KEYS_FOR_ONE_QUERY = 256
+_KEYS_FOR_ONE_QUERY, _KEYS_AHEAD = 256, 16
 _MANY_QUERIES = 256  # Up to this, idle lanes in the last block cost more than small blocks do.
 _ROWS = 6  # With two vectors each, 12 accumulators and their factors fit the least 16 registers.
 _FACTORS = {"qk": "queries", "pv": "weights"}  # Those that have a column for each query.
@@ -181,6 +181,15 @@ def _one_query_at_a_time(kernel: Kernel, keys: int, prefix: str) -> Kernel:
     for label in dict.fromkeys(filter(None, map(label_of, masks))):
         with suppress(TegulaError):
             kernel = kernel.inline(label) if label.startswith(prefix) else kernel
+    return _prefetched(_prefetched(kernel, f"{prefix}qk.row"), f"{prefix}pv.step")
+
+
+def _prefetched(kernel: Kernel, over_keys: str) -> Kernel:
+    """Between two steps of a decoder, its weights push its keys and values out of the caches."""
+    loads = (load for loop in kernel.loops(over_keys) for load in ops_in(loop, LoadOp))
+    for operand in {load.buffer.index for load in loads if isinstance(load.buffer, BlockArgument)}:
+        with suppress(TegulaError):  # A view need not advance evenly.
+            kernel = kernel.prefetch(operand, over_keys, _KEYS_AHEAD)
     return kernel
 
 

@@ -14,6 +14,7 @@ from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import label_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
+from ...support.maths.affine import Affine
 from .editing import accesses_to, insert_before, is_in_range, substitute
 
 
@@ -36,6 +37,9 @@ def inline(buffer: BufferOp) -> None:
         for later in (each for each in ops_in(op, StoreOp) if each.buffer in inputs):
             raise _refusal(buffer, f"{describe_access(later)} changes what it is computed from")
     for load in loads:
+        held = [condition for loop in loops_around(load) for condition in loop.conditions]
+        if any(condition not in held for loop in loops for condition in loop.conditions):
+            raise _refusal(buffer, f"{describe_access(load)} runs also when nothing was stored")
         if not isinstance(load, LoadOp) or load.mask or not is_in_range(load):
             raise _refusal(buffer, f"{describe_access(load)} is not a plain load within range")
 
@@ -44,7 +48,9 @@ def inline(buffer: BufferOp) -> None:
         insert_before(load, *(copies := [op.clone(copied) for op in body]))
         index = dict(zip(store.expressions, load.expressions, strict=True))
         for op in copies:
-            substitute(op, {loop.index: index[variable(loop.index)] for loop in loops})
+            substitute(
+                op, {loop.index: index.get(variable(loop.index), Affine()) for loop in loops}
+            )
         Rewriter.replace_op(load, [], [copied.get(store.value, store.value)])
     for op in loops[0], buffer:
         Rewriter.erase_op(op)
@@ -55,12 +61,18 @@ def _refusal(buffer: BufferOp, reason: str) -> TegulaError:
 
 
 def _sweep_of(store: StoreOp, buffer: BufferOp) -> list[ForOp]:
-    """The perfect nest in which `store` is all that happens, with a loop for each axis."""
+    """The perfect nest in which `store` is all that happens, with a loop for each axis.
+
+    Further loops of one iteration may guard it, as those of a kernel's versions do.
+    """
     loops = loops_around(store, buffer.parent_op())
     if not loops or perfect_nest(loops[0]) != loops or store is not loops[-1].block.last_op:
         return []
     effects = [op for op in loops[0].walk() if isinstance(op, StoreOp | BufferOp | CheckedIndexOp)]
-    is_plain = not (store.combiner or store.mask or any(loop.conditions for loop in loops))
+    sweeping = [loop for loop in loops if not (loop.trips == 1 and loop.conditions)]
+    is_plain = not (store.combiner or store.mask or any(loop.conditions for loop in sweeping))
     axes = list(zip(store.expressions, spec_of(buffer.result).shape, strict=True))
-    is_whole = len(axes) == len(loops) and all((variable(x.index), x.trips) in axes for x in loops)
+    is_whole = len(axes) == len(sweeping) and all(
+        (variable(x.index), x.trips) in axes for x in sweeping
+    )
     return loops if effects == [store] and is_plain and is_whole else []

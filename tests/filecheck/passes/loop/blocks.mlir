@@ -140,6 +140,56 @@ func.func @triangle(%a: memref<4xf32>, %c: memref<4x4xf32>) {
 
 // -----
 
+// A version's own buffer.
+// CHECK-LABEL: @guarded
+// CHECK-NEXT: tile.for %reader to 1
+// CHECK-NEXT:   tile.for %i to "n" {
+// CHECK-NEXT:     tile.load %a[%i]
+tile.schedule "guarded" {
+  tile.step inline(buffer = "t")
+}
+func.func @guarded(%a: memref<?xf32, "n">, %b: memref<?xf32, "n">) {
+  %t = tile.buffer : memref<?xf32, "n">
+  tile.for %short to 1 where 0 > "n - 4" {
+    tile.for %p to "n" {
+      %0 = tile.load %a[%p] : memref<?xf32, "n">
+      tile.store %0, %t[%p] : memref<?xf32, "n">
+    }
+  }
+  tile.for %reader to 1 where 0 > "n - 4" {
+    tile.for %i to "n" {
+      %1 = tile.load %t[%i] : memref<?xf32, "n">
+      tile.store %1, %b[%i] : memref<?xf32, "n">
+    }
+  }
+  return
+}
+
+// -----
+
+tile.schedule "guarded" {
+  // expected-error @below {{cannot inline %t: the load from %t[i] runs also when nothing was stored}}
+  tile.step inline(buffer = "t")
+}
+func.func @guarded(%a: memref<?xf32, "n">, %b: memref<?xf32, "n">) {
+  %t = tile.buffer : memref<?xf32, "n">
+  tile.for %short to 1 where 0 > "n - 4" {
+    tile.for %p to "n" {
+      %0 = tile.load %a[%p] : memref<?xf32, "n">
+      tile.store %0, %t[%p] : memref<?xf32, "n">
+    }
+  }
+  tile.for %reader to 1 where 0 > "n - 8" {
+    tile.for %i to "n" {
+      %1 = tile.load %t[%i] : memref<?xf32, "n">
+      tile.store %1, %b[%i] : memref<?xf32, "n">
+    }
+  }
+  return
+}
+
+// -----
+
 // declines: loop-inline
 tile.schedule "reverse" {
   // expected-error @below {{cannot inline %t: the store to %a[i] changes what it is computed from}}
