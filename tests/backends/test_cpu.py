@@ -140,6 +140,7 @@ def test_a_model_works_after_a_fork(threaded):
     ("m", "n", "shape"),
     [(12, 20, (20, 12)), (64, 100, (100, 64)), (2, 33, (22, 3)), (7, 90, (630,))],
 )
+@pytest.mark.full
 def test_a_reshape_across_a_gemms_tail_keeps_its_schedule(m, n, shape, transposed):
     def write(a, b):
         reshaped = (a @ b).reshape(shape)

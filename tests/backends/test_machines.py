@@ -78,6 +78,7 @@ def emulated(monkeypatch):
     monkeypatch.setattr(Cpu, "why_not_here", lambda cpu: None)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("cpu", [*X86[:1], *X86[2:], "neoverse-n1"])
 @pytest.mark.parametrize("types", PAIRS, ids=lambda pair: "x".join(np.dtype(x).name for x in pair))
 def test_each_cpus_gemm_meets_the_contract(cpu, types, request):

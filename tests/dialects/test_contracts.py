@@ -11,9 +11,10 @@ from tegula.dialects.ccuo.operators.linear import Matmul
 from tegula.support.tensors.elements import BF16, F8E4M3FN, I4
 
 # Two narrow types stand for the rest, which test_narrow_types.py checks code by code.
+# The quick tests take every fourth operator, in its first type.
 CASES = [
-    pytest.param(contract, element, id=f"{name}-{element}", marks=[pytest.mark.full] if element != contract.elements[0] else [])
-    for name, contract in tegula.contracts().items()
+    pytest.param(contract, element, id=f"{name}-{element}", marks=[pytest.mark.full] if number % 4 or element != contract.elements[0] else [])
+    for number, (name, contract) in enumerate(tegula.contracts().items())
     for element in contract.elements
     if not element.is_narrow or element in (contract.elements[0], F8E4M3FN, I4)
 ]  # fmt: skip

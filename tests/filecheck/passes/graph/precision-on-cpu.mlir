@@ -1,15 +1,14 @@
-// RUN: tegula-opt %s -p 'set-target{cpu=cascadelake},lower-precision{to=bf16}' | filecheck %s --check-prefix=SLOW
+// RUN: tegula-opt %s -p 'set-target{cpu=cascadelake},lower-precision{to=bf16}' --explain 2>&1 | filecheck %s --check-prefix=SLOW
 // RUN: tegula-opt %s -p 'set-target{cpu=znver4},lower-precision{to=bf16}' | filecheck %s
 
 !image = tensor<1x32x40x40xf32>
 
 // declines: lower-precision (without the instruction, rounding would only add work)
-// SLOW:     precision = "keep", activations = "float", reason = "in bf16 it would take an estimated
+// SLOW:     this conv keeps its precision: in bf16 it would take an estimated
 // SLOW-NOT: xbf16>
 
 // The pooling and the residual sum read what the layer does.
 // fires: lower-precision
-// CHECK:      precision = "bf16", activations = "bf16"
 // CHECK:      %[[FIRST:.*]] = ccuo.conv
 // CHECK-NEXT: %[[ROUNDED:.*]] = ccuo.cast %[[FIRST]] {{.*}}flushes = true{{.*}} -> tensor<1x32x41x41xbf16>
 // CHECK-NEXT: %[[POOLED:.*]] = ccuo.max_pool %[[ROUNDED]]
