@@ -79,10 +79,11 @@ def _rivals(precision: str) -> tuple[str, ...]:
 
 
 def _share_of_limit(model: tegula.Model, precision: str, threads: int, seconds: float) -> str:
-    """Of the instruction's peak, or of memory's bandwidth if the weights alone need more of it."""
+    """Of the instruction's peak, or of memory's bandwidth if the matmuls alone need more of it."""
     operations = sum(launch.operations for launch in model.report.launches)
     of_peak = operations / seconds / machine.peak(_FACTORS[precision], threads)
-    of_bandwidth = model.report.weight_bytes / seconds / machine.bandwidth(threads)
+    read = sum(x.bytes for x in model.report.launches if "matmul" in " ".join(x.operators))
+    of_bandwidth = read / seconds / machine.bandwidth(threads)
     is_streamed = of_bandwidth > 2 * of_peak
     return f"{of_bandwidth:.0%} of bandwidth" if is_streamed else f"{of_peak:.0%} of peak"
 
