@@ -14,7 +14,9 @@ from ...support.tensors.elements import F32
 _FMA_LATENCY, _FMAS_PER_CYCLE, _LOADS_PER_CYCLE = 4, 2, 2  # Of most cores since 2013.
 _MOST_ROWS = 6  # Each is a stream for the hardware to prefetch, and may share a set of L1.
 _MOST_VECTORS = 8
-_EVEN_ROWS = math.lcm(*range(1, _MOST_ROWS + 1))
+_TALL_ROWS, _TALL_VECTORS = 8, 3
+_TALL_L1_BYTES = 48 * 1024  # Its 12 ways hold that many rows even if they share a set.
+_EVEN_ROWS = math.lcm(*range(1, _TALL_ROWS + 1))
 _ROWS_IN_L2S = 8  # A block of A is read from L3, of which a core's share is about this many L2s.
 _ITEMS_PER_CORE = 4  # So that the threads end at about the same time.
 _ITEM_WORK = 1 << 16  # Multiply-adds beside which finding an item's indices costs little.
@@ -94,6 +96,18 @@ def _even_block(extent: int, most: int, unit: int) -> int:
     return unit * math.ceil(units / math.ceil(units / max(most // unit, 1)))
 
 
+def _suits_tall_tiles(problem: BlockingProblem, cpu: Cpu) -> bool:
+    """A weight of floats that streams from L2 is read a quarter less by 8x3 than by 6x4.
+
+    That gains about 5% on an Ice Lake Xeon, which a narrower last panel would lose again.
+    """
+    columns = _TALL_VECTORS * problem.lanes
+    if not problem.has_weight or problem.bytes_per_k != F32.size or problem.n % columns:
+        return False
+    panel_bytes = problem.k * columns * F32.size
+    return cpu.has("avx512f") and _TALL_L1_BYTES <= cpu.l1_bytes < panel_bytes
+
+
 def _microkernel(asked: Blocking, problem: BlockingProblem, cpu: Cpu) -> tuple[int, int]:
     """Its rows and vectors. If M varies by call, any height suits it; if N does, a power of two."""
     if not is_static(problem.m):
@@ -105,6 +119,8 @@ def _microkernel(asked: Blocking, problem: BlockingProblem, cpu: Cpu) -> tuple[i
         [asked.rows] if asked.rows else range(1, _MOST_ROWS + 1),
         [asked.vectors] if asked.vectors else range(1, _MOST_VECTORS + 1),
     )
+    if not (asked.rows or asked.vectors) and _suits_tall_tiles(problem, cpu):
+        shapes = product(range(1, _TALL_ROWS + 1), [_TALL_VECTORS])
     fitting = [(r, v) for r, v in shapes if r * v + (v if r > 1 else 0) + 1 <= room]
     # In a square of 5, LLVM loads B again for each row, which more than halves the speed.
     fitting = [shape for shape in fitting if shape != (5, 5)] or fitting

@@ -125,6 +125,15 @@ def test_the_inner_loop_has_the_cpus_instruction_and_keeps_to_registers(cpu, typ
     assert not re.search(r"mm\d+, -?\d*\(%r[sb]p\)|st[rp]\tq.*\[sp", inner), inner
 
 
+@pytest.mark.parametrize(("columns", "tile"), [(96, "8x48"), (128, "6x64")])
+def test_a_weight_that_streams_from_l2_gets_tall_tiles_if_they_fill_it(columns, tile, emulated):
+    a, b = operands(PAIRS[0], 123, 300, columns)
+    module = graph_module(lambda x: x.graph.apply(Matmul(), x, x.graph.constant(b)), a)
+    tegula.apply(module, tegula.pipeline("cpu{cpu=sapphirerapids}").stop(before="tile-to-vector"))
+    assert f"tile.buffer : memref<{tile}xf32>" in to_text(module)
+    assert Matmul().violation([a, b], run(tegula.compile(module), a)) is None
+
+
 @pytest.mark.parametrize(("side", "stride"), [(56, 1), (28, 2), (15, 1)])
 def test_the_addresses_of_a_convolutions_rows_stay_in_registers(side, stride, tmp_path):
     w = RNG.standard_normal((64, 64, 3, 3), np.float32)

@@ -123,7 +123,7 @@ def test_weights_are_stored_once_and_shared(compiled, saved):
     assert all(address % 64 == 0 for address in first)
 
 
-@pytest.mark.parametrize("name", ["x86-64", "x86-64-v3", "x86-64-v4", "apple-m1"])
+@pytest.mark.parametrize("name", ["x86-64", "x86-64-v3", "x86-64-v4", "sapphirerapids", "apple-m1"])
 def test_on_any_cpu_buckets_pack_a_weight_alike(name):
     cpu = cpu_named(name)
     for k, n in ((384, 384), (384, 1536), (1536, 384)):
