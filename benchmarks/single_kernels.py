@@ -87,7 +87,7 @@ def one_node(op: str, x: np.ndarray, result: type, *weights: np.ndarray) -> onnx
 
 def both(model: onnx.ModelProto, x: np.ndarray) -> list:
     session = peer_session(model.SerializeToString())
-    compiled = at_tier_3(tegula.compile(model, threads=1))
+    compiled = tegula.compile(model, threads=1)
     return [lambda: compiled.run({"x": x})["y"], lambda: session.run(None, {"x": x})[0]]
 
 
