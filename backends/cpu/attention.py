@@ -8,7 +8,8 @@
 
 Nothing is summed across lanes, and keys and values need no transposing. A few queries, as in
 decoding, go one at a time instead, with vectors along their width. If their number varies by call,
-the kernel has both schedules and a test. Products of bf16 may run in tile registers instead.
+the kernel has both schedules and a test. Products of bf16 run on `dot.bf16` or in tile
+registers, where those are faster.
 """
 
 import math
@@ -42,6 +43,7 @@ from ...support.tensors.elements import BF16
 from .amx import SIDE
 from .tile_attention import pays_in_tiles, product_in_tiles, tile_block_sizes
 from .transposes import transposed, transposition_in
+from .vector_attention import ROWS, pays_in_dots, product_in_dots, product_in_vectors
 
 _MOST_QUERIES, _MOST_KEYS = 64, 96
 _BLOCK_BYTES = 256 * 1024  # With wide heads blocks shrink to this, to stay in L2 and on the stack.
@@ -49,7 +51,6 @@ _FEW_QUERIES = 4  # Below this, each goes alone.
 _FEW = "few"  # The version of the kernel for those.
 _KEYS_FOR_ONE_QUERY, _KEYS_AHEAD = 256, 16
 _MANY_QUERIES = 256  # Up to this, idle lanes in the last block cost more than small blocks do.
-_ROWS = 6  # With two vectors each, 12 accumulators and their factors fit the least 16 registers.
 _FACTORS = {"qk": "queries", "pv": "weights"}  # Those that have a column for each query.
 _LEAST_WORK = 8 * MIN_THREADED_WORK  # That repays compiling microkernels.
 
@@ -121,7 +122,7 @@ def _block(extent: int, most: float, unit: int) -> int:
 def _block_sizes(queries: int, keys: int, row_bytes: int) -> tuple[int, int]:
     """How many queries and keys to take at a time. `row_bytes` are a key's and its value's."""
     fraction = _BLOCK_BYTES / max(row_bytes * (_MOST_QUERIES + _MOST_KEYS), _BLOCK_BYTES)
-    key_unit = 8 if is_static(keys) else _ROWS
+    key_unit = 2 if is_static(keys) else ROWS  # Equal blocks, of pairs for `dot.bf16`.
     if not is_static(queries):
         most = _MOST_QUERIES if typical(queries) > _MANY_QUERIES else _MOST_QUERIES // 2
         rows = _block(queries, min(most, fraction * _MOST_QUERIES), 16)
@@ -129,7 +130,7 @@ def _block_sizes(queries: int, keys: int, row_bytes: int) -> tuple[int, int]:
     unit = 16 if queries > 8 else 8
     rows, wide = (_block(queries, fraction * _MOST_QUERIES * n, unit) for n in (1, 2))
     if -queries % wide < -queries % rows:  # Fewer lanes are idle.
-        return wide, _block(keys, fraction * _MOST_KEYS * 0.6, key_unit)
+        return wide, _block(keys, fraction * _MOST_KEYS * 0.75, key_unit)
     return rows, _block(keys, fraction * _MOST_KEYS, key_unit)
 
 
@@ -146,7 +147,9 @@ def block_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
     in_tiles = narrow if pays_in_tiles(cpu, queries, keys, qk.step.trips) else []
     if not (pays_in_tiles(cpu, queries, keys, pv.row.trips) and pv.row.trips % SIDE == 0):
         in_tiles = [name for name in in_tiles if name != "pv"]
-    for name in (name for name in narrow if name not in in_tiles):
+    in_dots = upper_bound(queries) >= _FEW_QUERIES and pays_in_dots(cpu, qk.step.trips)
+    in_bf16 = narrow if in_dots else in_tiles
+    for name in (name for name in narrow if name not in in_bf16):
         kernel = kernel.widen(_FACTORS[name], "f32")
     if upper_bound(queries) < _FEW_QUERIES:
         return _one_query_at_a_time(kernel, keys, "")
@@ -165,12 +168,12 @@ def block_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
         # Blocks that are cut to fit the keys may as well run whole, with no tail.
         pads = is_static(keys) and not in_tiles
         kernel = kernel.hoist(
-            "qk.lane", before="qk.row", into="keys", pad=pads, narrow=bool(in_tiles)
+            "qk.lane", before="qk.row", into="keys", pad=pads, narrow=bool(in_bf16)
         )
     if "pv" in in_tiles:
         kernel = kernel.reorder("pv.row", "pv.step")
         return kernel.hoist("pv.lane", before="pv.row", into="values", narrow=True)
-    return kernel.hoist("pv.lane", before="pv.step", into="values")
+    return kernel.hoist("pv.lane", before="pv.step", into="values", narrow="pv" in in_bf16)
 
 
 def _one_query_at_a_time(kernel: Kernel, keys: int, prefix: str) -> Kernel:
@@ -210,21 +213,6 @@ def _copies(kernel: Kernel, pv: _Product) -> list[ForOp]:
     return [op for op in (*masks, *scope.block.ops) if isinstance(op, ForOp)]
 
 
-def _product_in_vectors(kernel: Kernel, product: str, columns: int) -> Kernel:
-    row, lane, step = (f"{product}.{name}" for name in ("row", "lane", "step"))
-    has_tail = any(loop.conditions for loop in kernel.loops(row))
-    kernel = kernel.tile({row: _ROWS, lane: columns})
-    kernel = kernel.reorder(f"{lane}.0", f"{row}.0", step, f"{row}.1", f"{lane}.1")
-    if product == "pv":
-        layout = [f"{row}.1", f"{lane}.1"]
-        kernel = kernel.stage("sums", at=f"{row}.0", layout=layout, into="registers")
-    elif has_tail:
-        with suppress(TegulaError):  # Unless the keys are packed, their tail stays.
-            kernel = kernel.round_up(f"keys.{row}").round_up(f"{row}.1")
-    kernel = kernel.peel(f"{row}.1", at=f"{row}.0").peel(f"{lane}.1", at=f"{lane}.0")
-    return kernel.vectorize(f"{lane}.1").unroll(f"{row}.1")
-
-
 def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
     """For one that `is_blocked_attention`."""
     found = _products(kernel)
@@ -234,16 +222,21 @@ def schedule_attention(kernel: Kernel, cpu: Cpu) -> Kernel:
     transpositions = list(filter(None, map(transposition_in, _copies(kernel, pv))))
     lanes = cpu.vector_bytes // spec_of(pv.update.buffer).element.size
     columns = capped(qk.lane.trips, cpu.vector_registers // 8 * lanes)
-    if _narrow_factor(qk):
+    in_dots = pays_in_dots(cpu, qk.step.trips)
+    if not _narrow_factor(qk):
+        kernel = product_in_vectors(kernel, "qk", columns)
+    elif in_dots:
+        kernel = product_in_dots(kernel, "qk", columns)
+    else:
         kernel = kernel.accumulate_in_place("score")
         kernel = product_in_tiles(kernel, "qk", "keys", "queries", "scores", b_at="block")
+    if not _narrow_factor(pv):
+        kernel = product_in_vectors(kernel, "pv", columns)
+    elif in_dots:
+        kernel = product_in_dots(kernel, "pv", columns)
     else:
-        kernel = _product_in_vectors(kernel, "qk", columns)
-    if _narrow_factor(pv):
         transpositions += filter(None, map(transposition_in, kernel.loops("values.pv.row")))
         kernel = product_in_tiles(kernel, "pv", "values", "weights", "sums", b_at="keys")
-    else:
-        kernel = _product_in_vectors(kernel, "pv", columns)
     for transposition in transpositions:
         with suppress(TegulaError):
             kernel = transposed(kernel, transposition)

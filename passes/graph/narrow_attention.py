@@ -1,4 +1,4 @@
-"""Attention has no weight to shrink, so it is narrowed only for a CPU's matrix unit."""
+"""Attention has no weight to shrink, so it is narrowed only where a CPU multiplies bf16 faster."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,12 +18,13 @@ from ..targets.lookup import target_named
 from .layers import node_name
 from .narrowing import operator_in_bf16
 
-_LEAST_GAIN = 3  # Of the products' rate, to repay rounding and packing. Only tiles reach it.
+_LEAST_GAIN = 1.5  # Of the products' rate, to repay rounding and packing.
 _EXAMPLE = 128, 128, 128
-_TILE, _WIDEST = 16, 512  # The rows and columns of a tile, and the widest head that runs in tiles.
+_LANES = 16  # Of a vector of accumulators, and the side of a tile.
+_WIDEST = 512  # Of a head that runs in tiles.
 
 
-def has_matrix_unit(module: ModuleOp) -> bool:
+def is_faster_in_bf16(module: ModuleOp) -> bool:
     if get_text(module, TARGET) != "cpu":
         return False
     cpu, rate = target_cpu(module), target_named("cpu").schedules().product_rate
@@ -35,10 +36,10 @@ def is_narrowable(op: OperatorOp) -> bool:
 
 
 def choice_for(op: OperatorOp, module: ModuleOp) -> LayerPrecision:
-    """On a CPU that `has_matrix_unit`."""
+    """On a CPU that `is_faster_in_bf16`."""
     if obstacle := _obstacle(op, module):
         return LayerPrecision(node_name(op), KEEP, FLOAT, obstacle)
-    return LayerPrecision(node_name(op), "bf16", "bf16", "its products then run in tiles")
+    return LayerPrecision(node_name(op), "bf16", "bf16", "its products are then faster")
 
 
 def _obstacle(op: OperatorOp, module: ModuleOp) -> str | None:
@@ -46,17 +47,20 @@ def _obstacle(op: OperatorOp, module: ModuleOp) -> str | None:
     (queries, width), keys, value_width = q.shape[2:], k.shape[2], v.shape[3]
     if not is_static(width, value_width):
         return "the width of its heads varies by call"
-    if min(width, value_width) < _TILE or max(width, value_width) > _WIDEST or value_width % _TILE:
-        return f"heads of {width} and values of {value_width} do not suit the tiles"
-    if min(typical(queries), typical(keys)) < _TILE:
-        return f"{typical(queries)} queries and {typical(keys)} keys do not fill a tile"
+    narrowest, widest = sorted((width, value_width))
+    if narrowest < _LANES or widest > _WIDEST or value_width % _LANES:
+        return f"heads of {width} and values of {value_width} do not suit the instructions for bf16"
+    if min(typical(queries), typical(keys)) < _LANES:
+        return (
+            f"{typical(queries)} queries and {typical(keys)} keys do not repay the rounding"
+        )
     may_have_cache = queries != keys and not is_static(queries, keys)
     if q.element != BF16 and (may_have_cache or any(map(has_varying_state, functions(module)))):
         return "each step would round a whole cache again"
     return None
 
 
-def in_tiles(op: OperatorOp, graph: Graph) -> Sequence[Tensor]:
+def in_bf16(op: OperatorOp, graph: Graph) -> Sequence[Tensor]:
     attention = op.contract
     assert isinstance(attention, Attention)
     return operator_in_bf16(op, graph, replace(attention, rounds_weights=True))

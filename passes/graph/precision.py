@@ -144,16 +144,16 @@ class LowerPrecision(ModulePass):
             choose = partial(narrow_attention.choice_for, op, module)
             choice = self._decide(op, earlier, choose)
             if choice.precision != KEEP:
-                narrowed[op] = NarrowedOperator(op, "bf16", partial(narrow_attention.in_tiles, op))
+                narrowed[op] = NarrowedOperator(op, "bf16", partial(narrow_attention.in_bf16, op))
             if choice.precision != KEEP or op not in narrowed:
                 chosen.append(choice)
         return NarrowingPlan([*narrowed.values()], [x for x in chosen if x.precision != AUTO])
 
     def _attention(self, module: ModuleOp) -> list[OperatorOp]:
-        """That which a matrix unit may take in bf16, also between layers in int8."""
+        """That which a CPU may take in bf16, also between layers in int8."""
         found = filter(narrow_attention.is_narrowable, _operators(module))
         asked = [x for x in found if self._precision_of(x) in ("bf16", "int8")]
-        return asked if asked and narrow_attention.has_matrix_unit(module) else []
+        return asked if asked and narrow_attention.is_faster_in_bf16(module) else []
 
     def _decide(
         self, op: OperatorOp, earlier: _Earlier, choose: Callable[[], LayerPrecision]

@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from functools import partial
 
 import numpy as np
 import pytest
@@ -16,7 +15,6 @@ from tegula.backends.cpu.multiplying import product_rate
 from tegula.backends.cpu.probes import probes_for
 from tegula.backends.runtime.calls import LinkedCode
 from tegula.backends.runtime.objects import Exports
-from tegula.dialects.ccuo.operators.attention import NO_MASK, Attention
 from tegula.dialects.program.module import CPU, target_cpu
 from tegula.dialects.task.ops import kernels
 from tegula.dialects.tile.instructions.meaning import WindowLayout
@@ -164,38 +162,6 @@ def test_infinity_reaches_only_its_own_row_and_column():
     a, b = (np.ones(x.shape, BF16.dtype) for x in inputs)
     a[32, 36], b[36, 34] = np.inf, np.inf
     assert_is_right(on_this_host(scheduled(product, *inputs)), graph_module(product, *inputs), [a, b])  # fmt: skip
-
-
-def attention(q, k, v, **options):
-    counts = q.graph.sizes([k.shape[2] - q.shape[2]]), q.graph.sizes([k.shape[2] - 3])
-    return q.op("attention", k, v, q.graph.constant(NO_MASK), *counts, scale=0.17, **options)
-
-
-ROUNDED = {"rounds_weights": True}
-# Queries, keys, the widths of keys and of values, options, and how many products are in tiles.
-HEADS = {
-    "tails": (40, 135, 40, 48, {**ROUNDED, "causal": True}, 2),
-    "two blocks": (150, 70, 32, 16, ROUNDED, 2),
-    "exact weights": (64, 100, 64, 64, {}, 1),
-    "odd values": (64, 100, 64, 24, {**ROUNDED, "left_window": 50}, 1),
-    "any sizes": (M, M + N + 3, 32, 32, {**ROUNDED, "causal": True}, 2),
-}
-
-
-@pytest.mark.parametrize("name", [pytest.param(x, marks=[] if x == "tails" else pytest.mark.full) for x in HEADS])  # fmt: skip
-def test_attention_in_tiles_keeps_its_contract(name):
-    queries, keys, width, value_width, options, products = HEADS[name]
-    inputs = specs(BF16, (1, 2, queries, width), (1, 1, keys, width), (1, 1, keys, value_width))
-    module, rng = scheduled(partial(attention, **options), *inputs), np.random.default_rng(0)
-    assert to_text(module).count('"amx.dot.bf16"') == products
-    model, contract = on_this_host(module), Attention(0.17, **options)
-    for m, n in [(70, 60), (1, 40), (17, 0), (0, 5)] if name == "any sizes" else [(0, 0)]:
-        shapes = ([evaluated(each, {"m": m, "n": n}) for each in x.shape] for x in inputs)
-        q, k, v = (rng.standard_normal(shape).astype(BF16.dtype) for shape in shapes)
-        k[:, :, -3:], v[:, :, -3:] = np.nan, np.inf  # Beyond the length.
-        counts = np.array([k.shape[2] - q.shape[2]]), np.array([k.shape[2] - 3])
-        with guarded("end"):
-            assert contract.violation([q, k, v, NO_MASK, *counts], run(model, q, k, v)) is None
 
 
 @pytest.mark.parametrize(

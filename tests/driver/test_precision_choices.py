@@ -111,10 +111,13 @@ def attention(queries, keys):
         (20, "to=int8", "sapphirerapids", ["bf16"]),
         (1, "to=bf16", "sapphirerapids", ["keep"]),
         (20, 'overrides="attention=keep"', "sapphirerapids", []),
-        (20, "to=bf16", "znver4", []),
+        (20, "to=bf16", "znver4", ["bf16"]),
+        (1, "to=bf16", "znver4", ["keep"]),
+        (20, "to=bf16", "cascadelake", []),
+        (20, "to=bf16", "znver3", []),
     ],
 )
-def test_attention_is_narrowed_only_for_tiles(queries, options, cpu, expected):
+def test_attention_is_narrowed_only_where_bf16_is_faster(queries, options, cpu, expected):
     module, inputs = attention(queries, 24)
     (exact,) = run(tegula.compile(module, target="reference"), *inputs)
     assert chosen(module, options, cpu) == expected

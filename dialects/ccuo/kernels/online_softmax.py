@@ -271,9 +271,9 @@ class _Head:
                 self._weight_sum.update(i, "add", weight)
                 index = *self._head, i, first + j
                 weight = self._reweigh(weight, index) if self._reweigh else weight
-                weights[j, i] = (
-                    weight if scale is None else (weight * scale).to(weights.spec.element)
-                )
+                if scale is not None:
+                    weight = (weight * scale).to(weights.spec.element, may_flush=True)
+                weights[j, i] = weight
         return weights
 
     def _add_values(self, weights: Buffer, first: Affine, count: Affine) -> None:
