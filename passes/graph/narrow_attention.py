@@ -51,9 +51,7 @@ def _obstacle(op: OperatorOp, module: ModuleOp) -> str | None:
     if narrowest < _LANES or widest > _WIDEST or value_width % _LANES:
         return f"heads of {width} and values of {value_width} do not suit the instructions for bf16"
     if min(typical(queries), typical(keys)) < _LANES:
-        return (
-            f"{typical(queries)} queries and {typical(keys)} keys do not repay the rounding"
-        )
+        return f"{typical(queries)} queries and {typical(keys)} keys do not repay the rounding"
     may_have_cache = queries != keys and not is_static(queries, keys)
     if q.element != BF16 and (may_have_cache or any(map(has_varying_state, functions(module)))):
         return "each step would round a whole cache again"
