@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StringAttr,
     TensorType,
+    UnitAttr,
 )
 from xdsl.utils.hints import isa
 
@@ -30,6 +31,7 @@ CPU = "tegula.cpu"
 NPU_CHANGES = "tegula.npu"  # Also of an `aie.device`.
 WEIGHTS = "tegula.weights"
 ROUNDED = "tegula.rounded"  # The type to which placement has rounded the factors of a product.
+MAY_FLUSH = "tegula.may_flush"  # Products of bf16 may take subnormal numbers as 0.
 # Of the entry point's arguments and results.
 NAME = "tegula.name"
 # Of a result: the position of the argument in whose memory it is returned.
@@ -59,6 +61,11 @@ def target_npu(module: ModuleOp) -> Npu:
 def target_cpu(module: ModuleOp) -> Cpu:
     """The CPU that host kernels are scheduled for."""
     return (get_record(module, CPU, Cpu) or host_cpu()).named()
+
+
+def allow_flushing(module: ModuleOp) -> None:
+    """Let the CPU's schedules use its instructions for bf16, which have no subnormal numbers."""
+    module.attributes[MAY_FLUSH] = UnitAttr()
 
 
 def symbol_names(module: ModuleOp) -> set[str]:

@@ -20,7 +20,7 @@ from ...dialects.ccuo.operators.blockwise_int8 import GROUP_STEP, MAX_GROUP, sui
 from ...dialects.ccuo.operators.casts import finite_limits
 from ...dialects.ccuo.operators.indexing import Gather
 from ...dialects.ccuo.ops import OperatorOp
-from ...dialects.program.module import SUBGRAPH, TARGET, target_cpu
+from ...dialects.program.module import SUBGRAPH, TARGET, allow_flushing, target_cpu
 from ...dialects.program.precisions import (
     AUTO,
     FLOAT,
@@ -105,6 +105,8 @@ class LowerPrecision(ModulePass):
         for old in each_rewrite("narrow", [old for old in choices if old not in deferred]):
             Rewriter.replace_op(old, [], choices[old].written())
         self.connect_layers(op)
+        if self.lowers_precision:
+            allow_flushing(op)
         if _is_for_npu(op):
             leave_to_placement(op, deferred, self._is_kept)
 

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects.program.module import DEVICE, functions, target_cpu
+from ...dialects.program.module import DEVICE, MAY_FLUSH, functions, target_cpu
 from ...dialects.task.ops import OPERATORS, ConstantOp, kernels, launches_by_callee
 from ...support.devices.cpu import Cpu
 from ...support.ir.records import get_text
@@ -74,6 +74,7 @@ class CpuSchedule(ModulePass):
                 remark(loop, message)
         on_host = [kernel for kernel in unscheduled_kernels(op) if DEVICE not in kernel.attributes]
         launches = launches_by_callee(op)
+        cpu = target_cpu(op) if MAY_FLUSH in op.attributes else target_cpu(op).without_flushing()
         for function in each_rewrite("schedule", on_host):
             passed = zip(*(each.operands for each in launches.get(function, [])), strict=True)
             constant = (all(isinstance(x.owner, ConstantOp) for x in values) for values in passed)
@@ -83,7 +84,7 @@ class CpuSchedule(ModulePass):
                 ctx,
                 scheduled_for,
                 kernel,
-                target_cpu(op),
+                cpu,
                 reassociate=True,  # The contracts allow a sum in any order.
                 weights=weights,
                 certified=_is_certified(kernel, op),

@@ -44,6 +44,7 @@ _FEATURES = {"x86-64": f"{_V4} {_DOT_PRODUCTS}", "arm64": "neon dotprod"}
 _GALOIS = "aes pclmul sha gfni vaes vpclmulqdq"
 _ICE_LAKE = f"{_GALOIS} avx512vbmi avx512vbmi2 avx512bitalg avx512vpopcntdq avx512ifma"
 _AMX = "amx-tile amx-int8 amx-bf16"
+_FLUSHING = "avx512bf16", "amx-bf16"  # Their products take subnormal numbers as 0.
 _LATER = "amx-fp16 avx512fp16 avxifma avxneconvert avxvnniint8 avxvnniint16"
 _EXTENSIONS = {
     "x86-64": f"{_ICE_LAKE} {_AMX} {_LATER}",
@@ -138,6 +139,16 @@ class Cpu:
         dropped = set(_DOT_PRODUCTS.split()).difference(kept)
         features = " ".join(name for name in self.features.split() if name not in dropped)
         return dataclasses.replace(self, name=self.architecture, features=features, extensions="")
+
+    def without_flushing(self) -> "Cpu":
+        """Without the products that lose subnormal numbers."""
+        if not any(map(self.offers, _FLUSHING)):
+            return self
+        features, extensions = (
+            " ".join(name for name in names.split() if self.offers(name) and name not in _FLUSHING)
+            for names in (self.features, _EXTENSIONS[self.architecture])
+        )
+        return dataclasses.replace(self, features=features, extensions=extensions)
 
     def named(self) -> "Cpu":
         """With the host's instruction set, if this has none of its own."""

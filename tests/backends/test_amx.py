@@ -15,7 +15,7 @@ from tegula.backends.cpu.multiplying import product_rate
 from tegula.backends.cpu.probes import probes_for
 from tegula.backends.runtime.calls import LinkedCode
 from tegula.backends.runtime.objects import Exports
-from tegula.dialects.program.module import CPU, target_cpu
+from tegula.dialects.program.module import CPU, allow_flushing, target_cpu
 from tegula.dialects.task.ops import kernels
 from tegula.dialects.tile.instructions.meaning import WindowLayout
 from tegula.dialects.tile.instructions.selection import Selection, Use, reported_names, uses_in
@@ -110,6 +110,7 @@ def cases(table):
 
 def scheduled(write, *inputs, cpu=XEON):
     module = graph_module(write, *inputs)
+    allow_flushing(module)
     tegula.apply(module, tegula.pipeline(f"cpu{{cpu={cpu}}}").stop(before="tile-to-vector"))
     return module
 

@@ -7,7 +7,7 @@ from harness import graph_module, run
 
 import tegula
 from tegula.dialects.ccuo.operators.attention import NO_MASK, Attention
-from tegula.dialects.program.module import CPU, target_cpu
+from tegula.dialects.program.module import CPU, allow_flushing, target_cpu
 from tegula.dialects.task.ops import kernels
 from tegula.dialects.tile.instructions.selection import Selection
 from tegula.support.corrections.printer import to_text
@@ -23,7 +23,7 @@ ROUNDED = {"rounds_weights": True}
 HEADS = {
     "tails": (40, 135, 40, 48, {**ROUNDED, "causal": True}, (2, 2)),
     "two blocks": (150, 70, 32, 16, ROUNDED, (2, 2)),
-    "exact weights": (64, 100, 64, 64, {}, (1, 1)),
+    "exact weights": (64, 100, 64, 64, {}, (0, 0)),
     "odd values": (64, 100, 64, 24, {**ROUNDED, "left_window": 50}, (1, 2)),
     "half a pair": (70, 99, 33, 17, ROUNDED, (1, 2)),
     "any sizes": (M, M + N + 3, 32, 32, {**ROUNDED, "causal": True}, (2, 2)),
@@ -36,6 +36,7 @@ def scheduled(contract, inputs, cpu):
         return q.graph.apply(contract, q, k, v, q.graph.constant(NO_MASK), *counts)
 
     module = graph_module(write, *inputs)
+    allow_flushing(module)
     tegula.apply(module, tegula.pipeline(f"cpu{{cpu={cpu}}}").stop(before="tile-to-vector"))
     assert not any(Selection(each, target_cpu(module)).declined for each in kernels(module))
     assert all("require_positions" in guard.asker for guard in assumptions_of(module).guards)

@@ -10,6 +10,7 @@ import numpy as np
 from ...backends.runtime.programs import Program
 from ...dialects.ccuo.contract import Arrays, Draw, Inlinable
 from ...dialects.ccuo.ops import contract_named
+from ...dialects.program.module import allow_flushing
 from ...driver.compiler import compiled
 from ...driver.pipelines import forcing_npu, standard_pipeline
 from ...driver.registry import target_named
@@ -43,6 +44,7 @@ def built(
     passes = passes.skip(*names.intersection(["use-tuning"]), *skipped)
     passes = forcing_npu(passes) if "npu-place" in names else passes
     module, outputs = module_of(programs)
+    allow_flushing(module)  # So that the instructions for bf16 are tried.
     runner = Runner(on_remark=lambda remark: None)
     return compiled(module, passes, runner, Attempt(), threads), outputs
 

@@ -11,6 +11,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from ...dialects.program.precisions import ROUNDED_TO
 from ...driver.extensions import load_extension
 from ...driver.pipelines import standard_pipeline
 from ...driver.registered_schedules import RECIPES, registered_declarations
@@ -70,7 +71,8 @@ def _setup(options: argparse.Namespace) -> Setup:
     names: list[str] = list(options.load)
     if options.source and options.source.endswith(".py"):
         names.append(options.source)
-    return Setup(options.target, options.cpu or "host", options.threads, files_of(names))
+    cpu, may_flush = options.cpu or "host", options.precision in ROUNDED_TO
+    return Setup(options.target, cpu, options.threads, files_of(names), may_flush)
 
 
 def _resumed(subject: Subject, machine: str, restart: bool) -> Results:

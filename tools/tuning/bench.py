@@ -12,6 +12,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.program.module import allow_flushing
 from ...driver.checking.comparison import compare
 from ...driver.checking.sampling import probing_inputs, sample_inputs
 from ...driver.entry import compile
@@ -43,6 +44,8 @@ class Setup:
     cpu: str
     threads: int | None
     files: Files
+    may_flush: bool
+    """As in a model whose precision is lowered."""
 
 
 class _Candidate(NamedTuple):
@@ -101,6 +104,8 @@ class Bench:
         graph = graph_before(op)
         for position in self._subject.weights:
             op.operands[position] = graph.constant(operands[position]).value
+        if setup.may_flush:
+            allow_flushing(module)
         passes = standard_pipeline(setup.target, "keep", setup.cpu).skip("use-tuning")
         passes = passes.skip("npu-place", "npu-offload") if setup.target != "cpu" else passes
         model = compile(module, passes=passes, threads=setup.threads)

@@ -124,8 +124,8 @@ class _Head:
         self._element = working_type(q.spec.element)
         self._weight_type = BF16 if kernel.rounds_weights and q.spec.element == BF16 else None
 
-        # Queries in bf16 stay so, for a matrix unit: they take the scale's power of two, exactly.
-        factor = BF16 if q.spec.element == BF16 else self._element
+        # With rounded weights, queries stay in bf16 too, and take only the scale's power of two.
+        factor = self._weight_type or self._element
         before = _power_of_two_in(self._rules.scale) if factor == BF16 else self._rules.scale
         self._score_scale = self._rules.scale / before if factor == BF16 else 1
         self._queries = self._local("queries", q.spec.shape[3], self._rows, element=factor)

@@ -214,7 +214,7 @@ class Attention(Attending):
     element of `mask` replaces the score.
 
     With `rounds_weights` and operands of bf16, each weight may be rounded to that type before it
-    meets the values, as the instructions for bf16 need. A subnormal weight may become 0.
+    meets the values, as the instructions for bf16 need. Subnormal numbers may count as 0.
     """
 
     name = "attention"
