@@ -9,6 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.ir import Dialect, Operation
 
+from ..dialects import structured
 from ..dialects.vector.ops import DIALECT_NAMES, dialect_named
 from ..passes import plugins
 from ..support.errors import TegulaError
@@ -47,7 +48,7 @@ class _Context(Context):
 def new_context(*, allow_unregistered: bool = False) -> Context:
     load_installed()
     context, stock = _Context(allow_unregistered), get_all_dialects()
-    factories = {name: stock[name] for name in _FROM_XDSL} | OWN_DIALECTS
+    factories = {name: stock[name] for name in _FROM_XDSL} | structured.DIALECTS | OWN_DIALECTS
     factories |= {name: functools.partial(dialect_named, name) for name in DIALECT_NAMES}
     factories["ccuo"] = lambda: imported("..dialects.ccuo", "dialect", __package__)(
         with_operators=False

@@ -12,9 +12,10 @@ from ..backends.npu import instructions as npu_instructions
 from ..backends.npu.target import TARGETS as NPUS
 from ..backends.reference.target import REFERENCE
 from ..dialects.tile.instructions.catalog import provide
-from ..lowering import tile_to_vector
+from ..lowering import inputs, tile_to_vector
 from ..passes import plugins
 from ..passes.conversion import Conversion
+from ..passes.loop import primitive_names
 from ..passes.reserved_names import RESERVED_NAMES
 from ..passes.targets.lookup import OWN_TARGETS as OWN_TARGETS
 from ..passes.targets.lookup import is_target as is_target
@@ -24,21 +25,9 @@ from ..support.errors import TegulaError, suggestion, unknown
 from ..support.python.lazy import imported
 from .extensions import load_installed
 
-_PRIMITIVES = {
-    "primitives": (
-        *("tile", "block", "peel", "pad", "reorder", "vectorize", "unroll", "unroll-and-jam"),
-        *("bind", "tensorize", "merge"),
-    ),
-    "buffer_primitives": (
-        *("stage", "hoist", "prefetch", "widen", "precompute", "fuse", "inline"),
-        "accumulate-in-place",
-    ),
-    "versioning": ("specialize", "multiversion"),
-    "rounding_up": ("round-up",),
-    "zero_padding": ("pad-with-zeros",),
-}
 OWN_PASSES = {
     "set-target": ("..passes.targets.set_target", "SetTarget"),
+    **inputs.STEPS,
     "keep-state-in-place": ("..passes.graph.keep_state", "KeepStateInPlace"),
     "recognize": ("..passes.graph.recognize", "Recognize"),
     "decompose": ("..passes.graph.decompose", "Decompose"),
@@ -56,15 +45,7 @@ OWN_PASSES = {
     "npu-pad": ("..passes.graph.npu.pad", "NpuPad"),
     "fuse": ("..passes.graph.fuse", "FuseOperators"),
     "ccuo-to-tile": ("..lowering.ccuo_to_tile", "CcuoToTile"),
-    **{
-        f"loop-{name}": (f"..passes.loop.{module}", name.title().replace("-", ""))
-        for module, names in _PRIMITIVES.items()
-        for name in names
-    },
-    "loop-relabel": ("..passes.loop.relabeling", "Relabel"),
-    "loop-generic": ("..passes.loop.generic", "Generic"),
-    "loop-flip-sign": ("..passes.loop.flip_sign", "FlipSign"),
-    "loop-round-to-bfp16": ("..passes.loop.bfp16", "RoundToBfp16"),
+    **primitive_names.PASSES,
     "declare-schedules": ("..passes.loop.recipes", "DeclareSchedules"),
     "write-schedules": ("..passes.loop.recipes", "WriteSchedules"),
     "apply-schedules": ("..passes.loop.apply_schedules", "ApplySchedules"),
@@ -100,7 +81,7 @@ BUILT_IN = OWN_PASSES | _XDSL_PASSES
 
 # A larger pipeline finds one of these in itself by its passes' names, so list no pass that also
 # runs earlier there, as `cse` does.
-NAMED_PIPELINES = {tile_to_vector.PIPELINE: tuple(tile_to_vector.STEPS)}
+NAMED_PIPELINES = {each.PIPELINE: tuple(each.STEPS) for each in (inputs, tile_to_vector)}
 
 OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, *NPUS.values())})
 provide([*cpu_instructions.INSTRUCTIONS, *weight_dots.INSTRUCTIONS, *amx.INSTRUCTIONS])

@@ -24,6 +24,7 @@ from ..dialects.task import ops as task
 from ..dialects.tile.levels import first_lowered_op
 from ..dialects.tile.memory import AccessOp
 from ..dialects.vector.arguments import declared_spec
+from ..support.corrections.symbols import lookup
 from ..support.errors import TegulaError
 from ..support.ir.ir_types import UNNAMED, has_named_sizes, is_buffer, reshaped_type, spec_of
 from ..support.ir.locations import blaming, error_at, naming
@@ -163,6 +164,9 @@ def _equations(op: Operation, unifier: Unifier) -> Iterator[Equation]:
                 yield from _alike([shape], _shapes(updated))
         case CallOp():
             signature = op.resolve().function_type
+            yield from _alike(operands + results, _shapes([*signature.inputs, *signature.outputs]))
+        case func.CallOp() if isinstance(callee := lookup(op, op.callee), func.FuncOp):
+            signature = callee.function_type
             yield from _alike(operands + results, _shapes([*signature.inputs, *signature.outputs]))
         case KernelCallOp() | task.LaunchOp():
             taken = filter(is_buffer, op.resolve().regions[0].blocks[0].args)

@@ -120,11 +120,12 @@ class Target:
         """What follows `set-target`. Each pass leaves alone what is already lowered."""
         narrowing = ["lower-precision"] if narrows else []
         if self.stages is None:
-            return ["recognize", *narrowing] if narrows else []
+            return ["convert-inputs", *(["recognize", *narrowing] if narrows else [])]
         own = {**_STAGES, "place": ["negotiate"] if self.link else [], **self.stages}
         layouts = " ".join(f"{option}={value}" for option, value in self.layouts.items())
         cse = "cse{lowered=false}"
         passes = [
+            "convert-inputs",
             *["recognize", *narrowing, *own["partition"], "decompose{keep=conv}"],
             *own["algorithms"],
             f"assign-layouts{{{layouts}}}" if layouts else "assign-layouts",
