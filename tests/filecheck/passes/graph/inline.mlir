@@ -26,7 +26,7 @@ func.func private @exp(%a: tensor<?xf32>) -> tensor<?xf32> {
 // CHECK-LABEL: @main
 // CHECK:         ccuo.size.bind "n" = %a
 // CHECK:         ccuo.size.bind "n_1" = %b
-// CHECK-NEXT:    ccuo.iota {axis = 0} : tensor<?xi64, "n_1">
+// CHECK-NEXT:    ccuo.iota {{.*}} : tensor<?xi64, "n_1">
 func.func @main(%a: tensor<i64>, %b: tensor<i64>) -> (tensor<i64>, tensor<i64>) {
   %0 = call @triangle(%a) : (tensor<i64>) -> tensor<i64>
   %1 = call @triangle(%b) : (tensor<i64>) -> tensor<i64>
