@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     )
     from .conversion import Conversion
     from .graph.matching import constant, either, op, scalar, value
-    from .graph.rules import Decline, Match, rule
+    from .graph.rules import Match, rule
+    from .op_rules import Decline
     from .plugins import register
 
 __all__ = [
@@ -102,7 +103,8 @@ __getattr__ = lazy_attributes(
         ],
         ".conversion": ["Conversion"],
         ".graph.matching": ["constant", "either", "op", "scalar", "value"],
-        ".graph.rules": ["Decline", "Match", "rule"],
+        ".graph.rules": ["Match", "rule"],
+        ".op_rules": ["Decline"],
         ".plugins": ["register"],
     },
 )

@@ -13,7 +13,7 @@ import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Concatenate, Self, TypeAlias, TypeVar, overload
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -29,12 +29,9 @@ from ...support.corrections.patterns import apply_patterns, name_of
 from ...support.errors import TegulaError, suggestion, unknown
 from ...support.ir.ir_types import spec_of
 from ...support.ir.watching import explain
+from ..op_rules import Decline, OpRule, Outcome
 from .grouping import fusion_of, operands_first
-from .matching import Found, Like, Misses, as_matcher
-
-
-class Decline(Exception):
-    """Raised by a rule to leave a match alone. `--explain` shows the reason."""
+from .matching import Found, Like, Matcher, Misses, as_matcher
 
 
 @dataclass(frozen=True)
@@ -60,6 +57,7 @@ class Match:
 
 
 Replacement: TypeAlias = Callable[..., Tensor | None]
+OpT = TypeVar("OpT", bound=Operation)
 
 
 class Rule(RewritePattern):
@@ -138,11 +136,37 @@ def _needed(written: Sequence[Operation], result: SSAValue) -> list[Operation]:
     return kept[::-1]
 
 
-def rule(pattern: Like) -> Callable[[Replacement], Rule]:
-    """Make a rule of a function that returns a replacement, or else None or raises `Decline`."""
+@overload
+def rule(pattern: Matcher | float) -> Callable[[Replacement], Rule]: ...
+@overload
+def rule(
+    pattern: type[OpT], *others: type[OpT]
+) -> Callable[[Callable[Concatenate[OpT, ...], Outcome]], OpRule]: ...
+@overload
+def rule(
+    pattern: str | type[Operation], *others: str | type[Operation]
+) -> Callable[[Callable[..., Outcome]], RewritePattern]: ...
+def rule(pattern: Any, *others: Any) -> Callable[[Any], RewritePattern]:
+    """Make a rewrite pattern of a function, which returns the replacement.
+
+    `pattern` is a graph pattern, whose captures the function takes. Or it is one or more op classes
+    or names such as "toy.add", and the function takes the op. To leave a match alone, the function
+    returns None or raises `Decline`.
+    """
     if inspect.isfunction(pattern):
-        raise TegulaError('a rule needs a pattern, as in @rule(op("exp", "x"))')
-    return lambda replacement: Rule(pattern, replacement)
+        raise TegulaError('a rule needs a pattern, as in @rule(op("exp", "x")) or @rule(ForOp)')
+    if not others and not isinstance(pattern, type) and not _is_op_name(pattern):
+        return lambda replacement: Rule(pattern, replacement)
+    for kind in (kinds := (pattern, *others)):
+        if not _is_op_name(kind) and not (inspect.isclass(kind) and issubclass(kind, Operation)):
+            wanted = 'op classes or names such as "toy.add", or one graph pattern'
+            raise TegulaError(f"a rule takes {wanted}, but not {kind!r}")
+    return lambda function: OpRule(kinds, function)
+
+
+def _is_op_name(kind: object) -> bool:
+    """A name without a dot is a capture."""
+    return isinstance(kind, str) and "." in kind
 
 
 @dataclass(frozen=True)
