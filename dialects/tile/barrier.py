@@ -26,6 +26,7 @@ class BarrierOp(IRDLOperation):
 
     name = "tile.barrier"
     among = prop_def(ArrayAttr[StringAttr])
+    """`bindings` as they are stored."""
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())  # No access may move across it.
 
     def __init__(self, bindings: Sequence[str]) -> None:
@@ -34,6 +35,7 @@ class BarrierOp(IRDLOperation):
 
     @property
     def bindings(self) -> Sequence[str]:
+        """The bindings whose loops wait here. They may be set."""
         return [name.data for name in self.among]
 
     @bindings.setter

@@ -34,7 +34,9 @@ class Dependence:
     """Two accesses, one of them a store, that may reach one element: `source`, and then `sink`."""
 
     source: AccessOp
+    """The access that runs first."""
     sink: AccessOp
+    """The access that runs later."""
     _meeting: "_Meeting"
 
     @cached_property
@@ -52,7 +54,7 @@ class Dependence:
         return found
 
     def given(self, zero: Sequence[Affine], negative: Sequence[Affine]) -> "Dependence | None":
-        """What is left of it where these are zero and those negative. See `distance_in`."""
+        """What is left of it where these expressions of the source are zero and those negative."""
         own = self._meeting
         meeting = _Meeting([*own.zero, *zero], [*own.negative, *negative], own.steps)
         if not is_satisfiable(meeting.zero, meeting.negative):
@@ -84,12 +86,14 @@ class Dependence:
 
 
 def describe_access(access: AccessOp) -> str:
+    """For a message, as in "the load from %a[i, j + 1]"."""
     index = (e.render(lambda var: value_of(var).name_hint or "?") for e in access.expressions)
     verb = "store to" if isinstance(access, StoreOp) else "load from"
     return f"the {verb} %{label_of(access.buffer) or '?'}[{', '.join(index)}]"
 
 
 def is_defined_in(value: SSAValue, scope: Operation) -> bool:
+    """Whether `scope` or an op in it defines `value`, as a loop does its own index."""
     return scope.is_ancestor(value.owner)
 
 
@@ -108,9 +112,10 @@ def named_variables(accesses: Sequence[AccessOp], scope: Operation) -> dict[SSAV
 def dependences(directions: Mapping[ForOp, DependenceDirection]) -> Iterator[Dependence]:
     """The dependences within a nest's innermost loop that have these directions, outermost first.
 
+    A direction compares the source's iteration with the sink's: `<`, `=`, `>`, or `*` for any.
     Loops around the nest are held still, and loops that are not named may differ in any way. So
     may outer loops that wait at a barrier in a sequential nest, since their iterations go through
-    it together. One direction must be `<` or `>`.
+    it together. If all directions are `=`, these are the loop-independent dependences.
     """
     if not (outermost := next(iter(directions))).bind:
         directions = {**dict.fromkeys(waiting_around(outermost), "*"), **directions}
@@ -118,7 +123,8 @@ def dependences(directions: Mapping[ForOp, DependenceDirection]) -> Iterator[Dep
     if any(upper_bound(loop.trips) <= 1 for loop in apart):
         return
     innermost = list(directions)[-1]
-    scope = next(loop for loop, direction in directions.items() if direction != "=")
+    scope = next((loop for loop, direction in directions.items() if direction != "="), innermost)
+    is_one_iteration = all(direction == "=" for direction in directions.values())
     by_buffer: dict[SSAValue, list[AccessOp]] = {}
     for access in ops_in(innermost, AccessOp):
         if not any(is_defined_in(access.buffer, loop) for loop in apart):
@@ -134,6 +140,8 @@ def dependences(directions: Mapping[ForOp, DependenceDirection]) -> Iterator[Dep
         for source, sink in product(accesses, repeat=2):
             if not (isinstance(source, StoreOp) or isinstance(sink, StoreOp)):
                 continue
+            if is_one_iteration and not _may_precede(source, sink, accesses, scope):
+                continue
             if differing & agreeing(by_name[source], by_name[sink], scope):
                 continue
             meeting = _meeting(reaches[source], reaches[sink], directions, scope)
@@ -141,15 +149,22 @@ def dependences(directions: Mapping[ForOp, DependenceDirection]) -> Iterator[Dep
                 yield Dependence(source, sink, meeting)
 
 
+def _may_precede(first: AccessOp, second: AccessOp, order: list[AccessOp], scope: ForOp) -> bool:
+    """Within one iteration of `scope`. An inner loop around both runs them in either order."""
+    is_repeated = any(loop.is_ancestor(second) for loop in loops_around(first, scope))
+    return is_repeated or order.index(first) < order.index(second)
+
+
 def carried(loop: ForOp) -> Iterator[Dependence]:
     """The dependences between different iterations of `loop`, within one run of it.
 
-    They include those that cross a barrier. `races` has the rest.
+    They include those that cross a barrier.
     """
     return dependences({loop: "<"})
 
 
 def is_parallel(loop: ForOp) -> bool:
+    """Whether the loop is proved to carry no dependence."""
     return next(carried(loop), None) is None
 
 

@@ -16,9 +16,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects import arith, func
@@ -27,7 +26,7 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...support.errors import TegulaError, unknown
-from ...support.ir.ir_types import memref_type, scalar_type, spec_of
+from ...support.ir.ir_types import element_of, memref_type, scalar_type, spec_of
 from ...support.ir.labels import name_hint, set_label
 from ...support.maths.affine import Affine
 from ...support.sizes import Size
@@ -43,48 +42,25 @@ from ...support.tensors.elements import (
 )
 from ..vector.ops import op_class
 from .barrier import BarrierOp
+from .builder import current_writing, emit, writing
 from .indexed import variable
-from .loops import MAX_KERNEL_OPS, ForOp, loops_around
+from .loops import ForOp, loops_around
 from .memory import BufferOp, LoadOp, StoreOp
 from .ops import ApplyOp, CheckedIndexOp
 from .scalars import MATH_FUNCTIONS, MAY_FLUSH, combining_op, constant_op, identity
 
 Index: TypeAlias = tuple[Affine, ...]
 Subscript: TypeAlias = Affine | int | Sequence[Affine | int]
-OpT = TypeVar("OpT", bound=Operation)
-
-
-@dataclass
-class _Trace:
-    blocks: list[Block]
-    locate: Callable[[], LocationAttr]
-    constants: dict[tuple[Element, bytes], arith.ConstantOp] = field(default_factory=dict)
-    prefix: str = ""
-    ops: int = 0
-
-
-_TRACE = ContextVar[_Trace]("trace")
-
-
-def _emit(op: OpT) -> OpT:
-    state = _TRACE.get()
-    state.ops += 1
-    if state.ops > MAX_KERNEL_OPS:
-        notes = ["a loop over range() is written out, and one over kernel.loop() is not"]
-        raise TegulaError(f"a kernel may have {MAX_KERNEL_OPS} ops", notes=notes)
-    op.location = state.locate()
-    current_block().add_op(op)
-    return op
 
 
 def current_block() -> Block:
-    return _TRACE.get().blocks[-1]
+    return current_writing().blocks[-1]
 
 
 @contextmanager
 def origin(location: LocationAttr) -> Generator[None]:
     """Give the ops written within it this origin."""
-    state = _TRACE.get()
+    state = current_writing()
     outer, state.locate = state.locate, lambda: location
     try:
         yield
@@ -95,7 +71,7 @@ def origin(location: LocationAttr) -> Generator[None]:
 @contextmanager
 def prefixed(prefix: str) -> Generator[None]:
     """Put this before the names of the loops and buffers that are made within it."""
-    state = _TRACE.get()
+    state = current_writing()
     outer, state.prefix = state.prefix, state.prefix + prefix
     try:
         yield
@@ -113,22 +89,17 @@ def trace(
     kernel = func.FuncOp(name, ([memref_type(spec) for _, spec in arguments], []))
     for value, (label, _) in zip(kernel.args, arguments, strict=True):
         set_label(value, name_hint(label))
-    state = _Trace([kernel.body.block], locate)
-    token = _TRACE.set(state)
-    try:
+    with writing(kernel.body.block, locate, f"kernel '{name}'"):
         body(*map(Buffer, kernel.args))
-        if len(state.blocks) > 1:
-            raise TegulaError(f"kernel '{name}' leaves a loop early, which a trace cannot record")
-        end = _emit(func.ReturnOp())
-    finally:
-        _TRACE.reset(token)
-    block = kernel.body.block
-    block.insert_ops_before(list(state.constants.values()), block.first_op or end)
+        emit(func.ReturnOp())
     return kernel
 
 
 def loop(name: str, extent: int, below: Affine | None = None) -> Iterator[Affine]:
-    """It ends early at `below`, which may depend on outer loops and on data."""
+    """Write a loop: `for i in loop("i", 8)` runs its body once, with the index as `i`.
+
+    It ends early at `below`, which may depend on outer loops and on data.
+    """
     for (index,) in grid([name], [extent]):
         if below is not None and (below - extent).minimum() < 0:
             op = current_block().parent_op()
@@ -146,10 +117,10 @@ def when(name: str, condition: Scalar) -> Generator[None]:
 
 def grid(names: Sequence[str], extents: Sequence[int]) -> Iterator[Index]:
     """A nest of loops, outermost first."""
-    blocks = _TRACE.get().blocks
+    blocks = current_writing().blocks
     index: list[Affine] = []
     for name, extent in zip(names, extents, strict=True):
-        op = _emit(ForOp(_TRACE.get().prefix + name, extent))
+        op = emit(ForOp(current_writing().prefix + name, extent))
         blocks.append(op.block)
         index.append(variable(op.index))
     yield tuple(index)
@@ -158,7 +129,7 @@ def grid(names: Sequence[str], extents: Sequence[int]) -> Iterator[Index]:
 
 def barrier(bindings: Mapping[str, str]) -> None:
     """Bind these open loops, by name, and have their iterations wait for each other here."""
-    op = _emit(BarrierOp(list(bindings.values())))
+    op = emit(BarrierOp(list(bindings.values())))
     for outer in loops_around(op):
         if outer.label.data in bindings:
             outer.bind = StringAttr(bindings[outer.label.data])
@@ -170,10 +141,11 @@ def points(shape: Shape, prefix: str = "d") -> Iterator[Index]:
 
 
 def constant(number: Any, element: Element) -> Scalar:
+    """Write a number, or a size, as a value of this type."""
     if isinstance(number, Size):
         return Scalar.of_index(Affine.of(number)).to(element)
     value = convert(np.array(number), element)
-    constants, key = _TRACE.get().constants, (element.signless, value.tobytes())
+    constants, key = current_writing().constants, (element.signless, value.tobytes())
     if key not in constants:
         constants[key] = constant_op(value, element)
     return Scalar(constants[key].result, element)
@@ -182,15 +154,17 @@ def constant(number: Any, element: Element) -> Scalar:
 def _operation(name: str, operands: Sequence[Scalar], result: Element) -> Scalar:
     values, op = [operand.value for operand in operands], op_class(name)
     built: Any = op.create(operands=values, result_types=[scalar_type(result.signless)])
-    return Scalar(_emit(built).results[0], result)
+    return Scalar(emit(built).results[0], result)
 
 
 @dataclass(frozen=True, eq=False)
 class Scalar:
-    """One value in a kernel. A Python number beside it takes its type."""
+    """One value in a kernel, on which Python's operators write ops. A number takes its type."""
 
     value: SSAValue
+    """The value in the IR."""
     element: Element
+    """Its type, which unlike the IR's may be unsigned."""
 
     def _like(self, other: Scalar | float) -> Scalar:
         if not isinstance(other, Scalar):
@@ -234,6 +208,7 @@ class Scalar:
         return self.binary(f"arith.rem{suffix}", other)
 
     def copysign(self, other: Scalar) -> Scalar:
+        """This value's magnitude with the other's sign."""
         return self.binary("math.copysign", other)
 
     def __pow__(self, other: Scalar | float) -> Scalar:
@@ -301,9 +276,10 @@ class Scalar:
         else:
             sign = "s" if self.element.kind == "signed" else "u"
             op = arith.CmpiOp(*operands, relation if relation in ("eq", "ne") else sign + relation)
-        return Scalar(_emit(op).result, BOOL)
+        return Scalar(emit(op).result, BOOL)
 
     def select(self, if_true: Scalar | float, if_false: Scalar | float) -> Scalar:
+        """One of two values, by this comparison. Both are computed."""
         typed = if_true if isinstance(if_true, Scalar) else if_false
         if self.element != BOOL or not isinstance(typed, Scalar):
             raise TegulaError(
@@ -336,6 +312,7 @@ class Scalar:
         return result
 
     def bitcast(self, element: Element) -> Scalar:
+        """The same bits as another type of the same width."""
         return _operation("arith.bitcast", [self], element)
 
     def index_into(
@@ -343,11 +320,17 @@ class Scalar:
     ) -> Affine:
         """This integer as an index, from the end if negative. Out of range, the kernel fails."""
         op = CheckedIndexOp(self.to(I64).value, extent, message, nonnegative=nonnegative)
-        return variable(_emit(op).result)
+        return variable(emit(op).result)
+
+    @staticmethod
+    def of(value: SSAValue) -> Scalar:
+        """A value that is in the IR already. An integer counts as signed."""
+        return Scalar(value, element_of(value.type))
 
     @staticmethod
     def of_index(index: Affine) -> Scalar:
-        return _operation("arith.index_cast", [Scalar(_emit(ApplyOp(index)).result, I64)], I64)
+        """The value of an index expression, as an `i64`."""
+        return _operation("arith.index_cast", [Scalar(emit(ApplyOp(index)).result, I64)], I64)
 
 
 def as_index(subscript: Subscript) -> Index:
@@ -356,7 +339,7 @@ def as_index(subscript: Subscript) -> Index:
 
 
 class Buffer:
-    """An argument of the kernel, or memory of its own."""
+    """An argument of the kernel, or memory of its own. A subscript writes a load or a store."""
 
     def __init__(self, value: SSAValue) -> None:
         self.value = value
@@ -365,10 +348,11 @@ class Buffer:
 
     @staticmethod
     def local(name: str, spec: TensorSpec) -> Buffer:
-        return Buffer(_emit(BufferOp(_TRACE.get().prefix + name, spec)).result)
+        """Write a `tile.buffer`, which is not initialised."""
+        return Buffer(emit(BufferOp(current_writing().prefix + name, spec)).result)
 
     def __getitem__(self, subscript: Subscript) -> Scalar:
-        return Scalar(_emit(LoadOp(self.value, as_index(subscript))).result, self.spec.element)
+        return Scalar(emit(LoadOp(self.value, as_index(subscript))).result, self.spec.element)
 
     def __setitem__(self, subscript: Subscript, value: Scalar | float) -> None:
         self.update(subscript, None, value)
@@ -378,7 +362,7 @@ class Buffer:
         scalar = value if isinstance(value, Scalar) else constant(value, self.spec.element)
         if scalar.element != self.spec.element:
             raise TegulaError(f"cannot store {scalar.element} in a buffer of {self.spec.element}")
-        _emit(StoreOp(scalar.value, self.value, as_index(subscript), combiner))
+        emit(StoreOp(scalar.value, self.value, as_index(subscript), combiner))
 
 
 class Accumulator:

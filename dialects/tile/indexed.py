@@ -46,6 +46,7 @@ class IndexedOp(IRDLOperation):
 
     LEADING_OPERANDS: ClassVar[int] = 0
     map = prop_def(indexing.MapAttr)
+    """Its expressions as they are stored. Use `expressions` and `set_expressions`."""
 
     @property
     def own_variables(self) -> Sequence[SSAValue]:
@@ -60,11 +61,13 @@ class IndexedOp(IRDLOperation):
 
     @property
     def indices(self) -> Sequence[SSAValue]:
+        """The values that its expressions use, less its own variables."""
         return self.operands[self.LEADING_OPERANDS : -1 if self.mask else None]
 
     @property
     def expressions(self) -> tuple[Affine, ...]:
-        """They are decoded again only if the map, a variable or its range has changed."""
+        """An access's index on each axis, a loop's conditions, or what a `tile.apply` computes."""
+        # They are decoded again only if the map, a variable or its range has changed.
         map, variables = self.map, [_var(x) for x in (*self.own_variables, *self.indices)]
         known = vars(self).get(_DECODED)
         if known is None or known[0] is not map or known[1] != variables:
@@ -73,6 +76,7 @@ class IndexedOp(IRDLOperation):
         return known[2]
 
     def set_expressions(self, expressions: Sequence[Affine]) -> None:
+        """Replace its expressions, and with them its map and its operands."""
         own = self.own_variables
         values = [value for value in indexing.values_in(expressions) if value not in own]
         self.operands = [

@@ -34,6 +34,11 @@ def value_of(var: Var) -> SSAValue:
     return cast(SSAValue, var.key)
 
 
+def less_than(left: Affine | int, right: Affine | int) -> Affine:
+    """The condition `left < right`: an expression that is negative where that holds."""
+    return Affine.of(left) - right
+
+
 def values_in(expressions: Iterable[Affine]) -> list[SSAValue]:
     return list(dict.fromkeys(value_of(var) for e in expressions for var in e.variables()))
 

@@ -59,12 +59,19 @@ class ForOp(IndexedOp):
     name = "tile.for"
     variables = var_operand_def(IndexType)
     label = prop_def(StringAttr)
+    """The name by which schedules address it."""
     extent = prop_def(IntegerAttr[I64] | SizeAttr)
+    """`trips` as it is stored."""
     unroll = opt_prop_def(IntegerAttr[I64])
+    """The mark for how many copies of the body an iteration has."""
     vector = opt_prop_def(IntegerAttr[I64])
+    """The mark for how many iterations run at once."""
     bind = opt_prop_def(StringAttr)
+    """The mark for what the iterations are spread over."""
     instruction = opt_prop_def(StringAttr)
+    """The mark for the instruction that the nest runs as."""
     body = region_def("single_block")
+    """The region, of one block."""
     traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
     def __init__(self, label: str, extent: int, body: Region | None = None) -> None:
@@ -78,10 +85,12 @@ class ForOp(IndexedOp):
 
     @property
     def block(self) -> Block:
+        """The body's block, which has no terminator."""
         return self.body.block
 
     @property
     def index(self) -> SSAValue:
+        """The induction variable. `variable` makes an expression of it."""
         return self.body.block.args[0]
 
     @property
@@ -90,6 +99,7 @@ class ForOp(IndexedOp):
 
     @property
     def trips(self) -> int:
+        """The trip count, with the iterations that are skipped. It may be a size, and be set."""
         return size_in(self.extent)
 
     @trips.setter
@@ -101,12 +111,18 @@ class ForOp(IndexedOp):
         """An iteration runs if all of these are negative."""
         return self.expressions
 
+    @conditions.setter
+    def conditions(self, conditions: Sequence[Affine]) -> None:
+        self.set_expressions(conditions)
+
     @property
     def lanes(self) -> int:
+        """The vector width, which is 1 without that mark."""
         return self.vector.value.data if self.vector else 1
 
     @property
     def binding(self) -> str | None:
+        """The name that it is bound to, such as `threads`."""
         return self.bind.data if self.bind else None
 
     @property

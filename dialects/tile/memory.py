@@ -53,9 +53,13 @@ class BufferOp(Labelled, IRDLOperation):
 
     name = "tile.buffer"
     label = opt_prop_def(StringAttr)
+    """The name by which schedules address it."""
     level = opt_prop_def(StringAttr)
+    """`memory` as it is stored."""
     copies = opt_prop_def(IntegerAttr[I64])
+    """`depth` as it is stored."""
     result = result_def(MemRefType)
+    """The buffer. `spec_of` gives its shape and element type."""
 
     def __init__(
         self, name: str | None, spec: TensorSpec, level: str | None = None, copies: int = 1
@@ -69,10 +73,12 @@ class BufferOp(Labelled, IRDLOperation):
 
     @property
     def memory(self) -> str | None:
+        """The name of its memory space, if it has one."""
         return self.level.data if self.level else None
 
     @property
     def depth(self) -> int:
+        """The number of its copies."""
         return self.copies.value.data if self.copies is not None else 1
 
     def verify_(self) -> None:
@@ -124,6 +130,7 @@ class AccessOp(IndexedOp):
 
     @property
     def buffer(self) -> SSAValue:
+        """The buffer that it touches."""
         return self.operands[self.LEADING_OPERANDS - 1]
 
     def masked(self, mask: SSAValue | None) -> Self:
@@ -133,6 +140,7 @@ class AccessOp(IndexedOp):
         return self
 
     def redirect(self, buffer: SSAValue, index: Sequence[Affine]) -> None:
+        """Have it touch this element of this buffer instead."""
         self.operands[self.LEADING_OPERANDS - 1] = buffer
         self.set_expressions(index)
 
@@ -196,10 +204,14 @@ class LoadOp(AccessOp):
     name = "tile.load"
     LEADING_OPERANDS: ClassVar[int] = 1
     source = operand_def(MemRefType)
+    """The buffer."""
     variables = var_operand_def(INDEX_OR_MASK)
     prefetch = opt_attr_def(IntegerAttr[I64])
+    """How many elements further on it asks the cache for."""
     prefetch_next = opt_attr_def(StringAttr)
+    """The loop whose next iteration it asks the cache for."""
     result = result_def()
+    """The element's value."""
     traits = traits_def(MemoryReadEffect())
 
     def __init__(self, buffer: SSAValue, index: Sequence[Affine]) -> None:
@@ -221,9 +233,12 @@ class StoreOp(AccessOp):
     name = "tile.store"
     LEADING_OPERANDS: ClassVar[int] = 2
     value = operand_def()
+    """What it stores, or combines into the element."""
     destination = operand_def(MemRefType)
+    """The buffer."""
     variables = var_operand_def(INDEX_OR_MASK)
     combine = opt_prop_def(StringAttr)
+    """`combiner` as it is stored."""
     traits = traits_def(MemoryWriteEffect(), MemoryReadEffect())
 
     def __init__(
@@ -239,6 +254,7 @@ class StoreOp(AccessOp):
 
     @property
     def combiner(self) -> str | None:
+        """`add`, `mul`, `max` or `min`; None if it overwrites the element."""
         return self.combine.data if self.combine else None
 
     def verify_(self) -> None:

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
     UnitAttr,
     i1,
 )
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -31,6 +31,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
     Pure,
+    is_side_effect_free,
+    is_speculatable,
 )
 
 from ...support.corrections.symbols import lookup
@@ -45,6 +47,7 @@ from ...support.ir.size_attributes import (
 from ...support.maths.affine import Affine
 from ...support.sizes import upper_bound
 from .indexed import INDEX_OR_MASK, IndexedOp
+from .scalars import KERNEL_OPS
 
 
 @irdl_op_definition
@@ -54,6 +57,7 @@ class ApplyOp(IndexedOp):
     name = "tile.apply"
     variables = var_operand_def(IndexType)
     result = result_def(IndexType)
+    """The value, of type `index`."""
     traits = traits_def(Pure())
 
     def __init__(self, *expressions: Affine) -> None:
@@ -86,6 +90,7 @@ class CheckOp(IndexedOp):
     name = "tile.check"
     variables = var_operand_def(INDEX_OR_MASK)
     extent = prop_def(IntegerAttr[I64] | SizeAttr)
+    """The index must be below this."""
 
     def __init__(self, index: Affine, extent: int, mask: SSAValue | None = None) -> None:
         properties = {"extent": size_attribute(extent)}
@@ -132,10 +137,15 @@ class CheckedIndexOp(IRDLOperation):
 
     name = "tile.checked_index"
     value = operand_def(IntegerType)
+    """The integer to check."""
     extent = prop_def(IntegerAttr[I64] | SizeAttr)
+    """The index must be below this."""
     message = opt_attr_def(StringAttr)
+    """The text of the error, in the place of the usual one."""
     nonnegative = opt_attr_def(UnitAttr)
+    """If it is there, a negative value is an error."""
     result = result_def(IndexType)
+    """The index, which `variable` knows to be in `range(extent)`."""
 
     def __init__(
         self, value: SSAValue, extent: int, message: str | None = None, *, nonnegative: bool = False
@@ -176,7 +186,9 @@ class CallOp(IRDLOperation):
 
     name = "tile.call"
     callee = prop_def(FlatSymbolRefAttr)
+    """The kernel's name."""
     arguments = var_operand_def()
+    """The buffers that the kernel gets."""
     assembly_format = "$callee `(` ($arguments^ `:` type($arguments))? `)` attr-dict"
 
     def __init__(self, callee: str, arguments: Sequence[SSAValue]) -> None:
@@ -188,3 +200,10 @@ class CallOp(IRDLOperation):
             raise TegulaError(f"calls {self.callee}, which is not a function")
         if kernel.function_type != (given := FunctionType.from_lists(self.operand_types, [])):
             raise TegulaError(f"calls {self.callee} as {given}, but it is {kernel.function_type}")
+
+
+def is_pure(op: Operation) -> bool:
+    """Whether it only computes values, and cannot fail. In a kernel, not even a division can."""
+    if op.name in KERNEL_OPS:
+        return True
+    return not op.regions and is_side_effect_free(op) and is_speculatable(op)

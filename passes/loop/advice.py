@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 from ...dialects.program.module import target_cpu
 from ...dialects.task.ops import kernels
 from ...dialects.tile.dependence import describe_access, is_defined_in
-from ...dialects.tile.footprint import footprint
+from ...dialects.tile.footprints import footprint
 from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp

@@ -19,14 +19,17 @@ from ...support.ir.rewriting import ops_in
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Body:
+    """A kernel as a primitive gets it, with its loops and buffers by name."""
+
     function: func.FuncOp
+    """The kernel's `func.func`."""
 
     def __str__(self) -> str:
         return to_text(self.function)
 
     @property
     def loop_names(self) -> list[str]:
-        """In the order of their first use."""
+        """The names of its loops, in the order of their first use."""
         return list(dict.fromkeys(loop.label.data for loop in ops_in(self.function, ForOp)))
 
     def loops(self, name: str) -> list[ForOp]:

@@ -1,6 +1,6 @@
 """The steps that schedule primitives are built from."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from xdsl.dialects import arith
@@ -28,12 +28,21 @@ _SWEEP_LANES = 16
 
 
 def refusal(loop: ForOp, action: str, reason: str) -> TegulaError:
+    """The error "cannot ACTION 'LOOP': REASON", at the loop's location."""
     return error_at(loop, f"cannot {action} '{loop.label.data}': {reason}")
 
 
 def require_unmarked(loop: ForOp, action: str) -> None:
+    """Refuse a loop that is marked `unroll`, `vector`, `bind` or `instruction`."""
     if marks := [mark for mark in MARKS if mark in loop.properties]:
         raise refusal(loop, action, f"it is already marked '{marks[0]}'")
+
+
+def require_free_labels(loop: ForOp, action: str, labels: Container[str]) -> None:
+    """Refuse to make loops of these names in the place of `loop`, if its nest has one already."""
+    for other in (*loops_around(loop), *ops_in(loop, ForOp)):
+        if other.label.data in labels:
+            raise refusal(loop, action, f"its nest already has a loop '{other.label.data}'")
 
 
 def is_plain(op: Operation) -> bool:
@@ -47,6 +56,7 @@ def capped(extent: int, limit: int) -> int:
 
 
 def insert_before(anchor: Operation, *ops: Operation) -> None:
+    """Insert new ops before `anchor`. Those without a location get its location."""
     for op in ops:
         inherit_location(op, anchor.location)
     Rewriter.insert_op(ops, InsertPoint.before(anchor))
@@ -64,6 +74,15 @@ def substitute(scope: Operation, values: Mapping[SSAValue, Affine]) -> None:
             if operand in values:
                 insert_before(op, computed := ApplyOp(values[operand]))
                 op.operands[position] = computed.result
+
+
+def clone(ops: Iterable[Operation], point: InsertPoint, indices: Mapping[SSAValue, Affine]) -> None:
+    """Insert copies of `ops` that use each other's results, and these expressions for indices."""
+    values: dict[SSAValue, SSAValue] = {}
+    copies = [op.clone(values) for op in ops]
+    Rewriter.insert_op(copies, point)
+    for copy in copies:
+        substitute(copy, indices)
 
 
 def nest(loops: Iterable[tuple[str, int]]) -> list[ForOp]:
@@ -90,17 +109,24 @@ def facts_at(op: Operation) -> list[Affine]:
 
 
 def accesses_to(buffer: SSAValue, scope: Operation) -> list[AccessOp]:
+    """The loads and stores of `buffer` within `scope`, in program order."""
     return [access for access in ops_in(scope, AccessOp) if access.buffer is buffer]
 
 
-def hoist_buffer(buffer: BufferOp, loop: ForOp) -> BufferOp:
-    """Move `buffer` to just before `loop`, with a leading axis that gives each iteration a part."""
-    spec = spec_of(buffer.result)
-    widened = spec.reshaped((larger(loop.trips, 0), *spec.shape))
-    hoisted = BufferOp(label_of(buffer.result), widened, buffer.memory, buffer.depth)
+def hoist_buffer(buffer: BufferOp, loop: ForOp, parts: int | None = None) -> BufferOp:
+    """Move `buffer` to just before `loop`, with a leading axis that gives each iteration a part.
+
+    This is array expansion. With a number of `parts` it is multi-buffering: the iterations take
+    those in turn, and they replace the buffer's `copies`.
+    """
+    spec, part, copies = spec_of(buffer.result), variable(loop.index), buffer.depth
+    if parts is not None:
+        part, copies = part % parts, 1
+    widened = spec.reshaped((parts or larger(loop.trips, 0), *spec.shape))
+    hoisted = BufferOp(label_of(buffer.result), widened, buffer.memory, copies)
     insert_before(loop, hoisted)
     for access in accesses_to(buffer.result, loop):
-        access.redirect(hoisted.result, [variable(loop.index), *access.expressions])
+        access.redirect(hoisted.result, [part, *access.expressions])
     Rewriter.erase_op(buffer)
     return hoisted
 
@@ -114,6 +140,7 @@ def reindex(loop: ForOp, index: Callable[[Affine], Affine]) -> None:
 
 
 def is_in_range(access: AccessOp, facts: Sequence[Affine] | None = None) -> bool:
+    """Whether its indices are proved to be in bounds, given `facts` or else `facts_at` it."""
     facts = facts_at(access) if facts is None else facts
     axes = zip(access.expressions, spec_of(access.buffer).shape, strict=True)
     return all(index.is_within(extent, facts) for index, extent in axes)
@@ -167,7 +194,7 @@ def stores_zero(store: StoreOp) -> bool:
 
 
 def fix_blocks(*loops: ForOp) -> None:
-    """The promise that a loop may take its axis in blocks holds only for the body that it had."""
+    """Rule out a later `block` of these loops, whose promise held for the bodies that they had."""
     for loop in loops:
         loop.attributes.pop(BLOCKS_OF, None)
 

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.tile.dependence import describe_access, is_defined_in
-from ...dialects.tile.footprint import IndexSpan, footprint
+from ...dialects.tile.footprints import IndexSpan, footprint
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp

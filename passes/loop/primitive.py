@@ -33,7 +33,7 @@ class Primitive(ModulePass):
     kernel: str = field(default="", kw_only=True)
     """As a pass, the name of the kernel or of its operator. By default it changes all kernels."""
     knows_barriers: ClassVar[bool] = False
-    """Otherwise it is refused if it moves an access across a barrier, or changes its loops."""
+    """If false, a rewrite is refused that moves an access across a barrier or changes its loops."""
 
     @abstractmethod
     def rewrite(self, kernel: Body) -> None:
@@ -44,6 +44,7 @@ class Primitive(ModulePass):
         return True
 
     def rewritten(self, function: func.FuncOp) -> func.FuncOp:
+        """A rewritten copy of a kernel."""
         if lowered := first_lowered_op(function):
             problem = f"a schedule needs a kernel of tile IR, but this has '{lowered.name}'"
             raise error_at(lowered, problem, ["schedule it before 'tile-to-vector'"])
@@ -55,6 +56,7 @@ class Primitive(ModulePass):
         return copy
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        """Run as a pass, on each kernel that the option `kernel` names."""
         for function in each_rewrite(self.name, kernels_called(op, self.kernel)):
             rewritten = self.rewritten(function)
             check_kernel(rewritten, op, function)
@@ -63,7 +65,7 @@ class Primitive(ModulePass):
 
     @property
     def options(self) -> dict[str, Any]:
-        """Those that differ from their defaults."""
+        """The options that differ from their defaults."""
         values = ((each, getattr(self, each.name)) for each in dataclasses.fields(self))
         return {each.name: value for each, value in values if value != each.default}
 

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.tile.dependence import is_defined_in
-from ...dialects.tile.footprint import is_fixed_in
+from ...dialects.tile.footprints import is_fixed_in
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp, loops_around

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.tile.dependence import describe_access, named_variables
-from ...dialects.tile.footprint import footprint, is_fixed_in
+from ...dialects.tile.footprints import footprint, is_fixed_in
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp, loops_around

@@ -9,7 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.tile.dependence import is_defined_in
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
-from ...dialects.tile.loops import ForOp, loops_around
+from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
 from ...support.ir.ir_types import MAX_ELEMENTS
@@ -19,7 +19,16 @@ from ...support.maths.row_major import delinearize, linearize
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import exact_quotient, lower_bound, smaller, upper_bound
 from ...support.sizes.size import common_factor, is_static
-from .editing import attach, facts_at, insert_before, nest, refusal, require_unmarked, substitute
+from .editing import (
+    attach,
+    facts_at,
+    insert_before,
+    nest,
+    refusal,
+    require_free_labels,
+    require_unmarked,
+    substitute,
+)
 
 
 def tile(loop: ForOp, sizes: Sequence[int]) -> list[ForOp]:
@@ -40,9 +49,7 @@ def tile(loop: ForOp, sizes: Sequence[int]) -> list[ForOp]:
         raise refusal(loop, "tile", reason)
     extents = [ceil_div(loop.trips, math.prod(sizes)), *sizes]
     names = [f"{loop.label.data}.{level}" for level in range(len(extents))]
-    for other in (*loops_around(loop), *ops_in(loop, ForOp)):
-        if other.label.data in names:
-            raise refusal(loop, "tile", f"its nest already has a loop '{other.label.data}'")
+    require_free_labels(loop, "tile", names)
 
     loops = nest(zip(names, extents, strict=True))
     index = linearize([variable(new.index) for new in loops], extents)

@@ -27,7 +27,8 @@ def name_hint(name: str) -> str | None:
 
 
 def label_of(value: SSAValue) -> str | None:
-    """Stock xDSL's parser makes no labels, so a value without one goes by its name."""
+    """What schedules and messages call a buffer, or else the value's name."""
+    # Stock xDSL's parser makes no labels.
     owner, label = value.owner, None
     if isinstance(owner, Operation):
         label = owner.properties.get("label")

@@ -72,6 +72,7 @@ def signature_of(op: Operation) -> Hashable:
 
 
 def move(ops: Iterable[Operation], point: InsertPoint) -> None:
+    """Take these ops from where they are, and put them at `point` in this order."""
     moved = list(ops)
     for op in moved:
         op.detach()

@@ -25,7 +25,9 @@ class Var(NamedTuple):  # Which is hashed without a call to Python.
     """An integer in `range(extent)`, or any integer if `extent` is None."""
 
     key: Hashable
+    """What it stands for. In an op's expression that is an IR value, which `value_of` gives."""
     extent: int | None
+    """The number of its values, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,11 @@ _RESULTS_KEPT = 4096
 
 
 class Affine:
-    """An immutable expression. Terms stand by falling coefficient, as an address is written."""
+    """An immutable index expression: `+` and `-` combine two, and `*`, `//` and `%` take a number.
+
+    It is its `constant` plus its `terms`, each a variable or a division with its coefficient. They
+    stand by falling coefficient, as an address is written. Any of the numbers may be a size.
+    """
 
     __slots__ = ("constant", "terms")
 
@@ -102,6 +108,7 @@ class Affine:
 
     @staticmethod
     def of(value: Affine | Atom | int) -> Affine:
+        """A number, a size or a variable as an expression."""
         if isinstance(value, Affine):
             return value
         if isinstance(value, int | Size):
@@ -218,7 +225,7 @@ class Affine:
 
     @property
     def size(self) -> int:
-        """The number of atoms when it is written out."""
+        """The number of variables and divisions when it is written out."""
         return sum(1 if isinstance(atom, Var) else atom.size for atom in self.terms)
 
     @property
@@ -227,6 +234,7 @@ class Affine:
         return self.size > _MOST_ATOMS
 
     def variables(self) -> Iterator[Var]:
+        """Each occurrence of a variable, also within a division."""
         for atom in self.terms:
             if isinstance(atom, Var):
                 yield atom
@@ -234,6 +242,7 @@ class Affine:
                 yield from atom.operand.variables()
 
     def uses(self, key: Hashable) -> bool:
+        """Whether it has the variable with this key, such as a loop's `index`."""
         return any(var.key == key for var in self.variables())
 
     def stride(self, key: Hashable) -> int | None:
@@ -261,6 +270,7 @@ class Affine:
         return Affine.of(self.evaluate(lambda var: Affine.of(values.get(var.key, var))))
 
     def divisors(self) -> Iterator[int]:
+        """The divisor of each of its divisions and remainders."""
         for atom in self.terms:
             if not isinstance(atom, Var):
                 yield atom.divisor
@@ -286,7 +296,7 @@ class Affine:
                 yield from atom.operand.numbers()
 
     def with_numbers(self, change: Callable[[int], int]) -> Affine:
-        """With each of those changed. A divisor below 1 becomes 1, since nothing then runs."""
+        """With each of its `numbers` changed. A divisor below 1 becomes 1, as nothing runs."""
         total = Affine.of(change(self.constant))
         for atom, coefficient in self.terms.items():
             if isinstance(atom, Var):
@@ -358,6 +368,7 @@ class Affine:
         return least
 
     def minimum(self, negative: Sequence[Affine] = ()) -> float:
+        """A lower bound at every size, given that the expressions in `negative` are below zero."""
         return -(-self).maximum(negative)
 
     def is_within(self, extent: int, negative: Sequence[Affine] = ()) -> bool:

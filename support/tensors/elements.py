@@ -48,10 +48,15 @@ class Element:
     """
 
     name: str
+    """Its spelling in IR, such as `f32`."""
     kind: Literal["bool", "signed", "unsigned", "float"]
+    """`bool`, `signed`, `unsigned` or `float`."""
     bits: int
+    """Its width."""
     numpy_name: str
+    """The name of its `dtype`."""
     encoding: Encoding | None = field(default=None, compare=False, repr=False)
+    """The format of a float of at most 8 bits."""
 
     def __str__(self) -> str:
         return self.name
@@ -63,10 +68,12 @@ class Element:
 
     @property
     def is_float(self) -> bool:
+        """Whether it is a floating-point type."""
         return self.kind == "float"
 
     @property
     def is_integer(self) -> bool:
+        """Whether it is a signed or unsigned integer, which a boolean is not."""
         return self.kind in ("signed", "unsigned")
 
     @property
@@ -76,6 +83,7 @@ class Element:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
+        """Its type in NumPy."""
         if self.numpy_name in np.sctypeDict:
             return np.dtype(self.numpy_name)
         import ml_dtypes  # Slow to import, so only the types that NumPy lacks pay for it.
@@ -102,6 +110,7 @@ class Element:
 
     @staticmethod
     def named(name: str) -> "Element":
+        """The type with this spelling in IR."""
         if name not in ELEMENTS:
             raise unknown("element type", name, ELEMENTS)
         return ELEMENTS[name]
@@ -109,6 +118,7 @@ class Element:
     @staticmethod
     @functools.cache  # NumPy works a type's name out each time.
     def of(dtype: np.dtype[Any]) -> "Element":
+        """The type for one of NumPy's."""
         if dtype.name not in _BY_NUMPY_NAME:
             raise TegulaError(f"elements of type {dtype.name} are not supported")
         return _BY_NUMPY_NAME[dtype.name]
@@ -154,7 +164,9 @@ class TensorSpec:
     """The shape and the element type of a tensor or a buffer. An extent may be a `Size`."""
 
     shape: Shape
+    """The extent of each axis."""
     element: Element
+    """The type of an element."""
 
     def __str__(self) -> str:
         extents = (f"[{x}]" if isinstance(x, Size) else str(x) for x in self.shape)
@@ -162,28 +174,35 @@ class TensorSpec:
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def count(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @cached_property
     def nbytes(self) -> int:
+        """Its bytes in memory."""
         return self.count * self.element.size
 
     @cached_property
     def is_static(self) -> bool:
+        """Whether no extent is a size."""
         return is_static(*self.shape)
 
     def reshaped(self, shape: Iterable[int]) -> "TensorSpec":
+        """With another shape."""
         return TensorSpec(tuple(shape), self.element)
 
     def retyped(self, element: Element) -> "TensorSpec":
+        """With another element type."""
         return TensorSpec(self.shape, element)
 
     @staticmethod
     def of(array: Array) -> "TensorSpec":
+        """That of an array."""
         return TensorSpec(tuple(array.shape), Element.of(array.dtype))
 
 

@@ -18,7 +18,9 @@ class IndexSpan(NamedTuple):
     """`extent` indices from `start` on. They may overhang the axis, as a tile's tail does."""
 
     start: Affine
+    """The first index, in terms of the loops around."""
     extent: int
+    """The number of indices."""
 
 
 def is_fixed_in(value: SSAValue, scope: Operation) -> bool:
