@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .driver.entry import compile
     from .driver.loading import load
     from .driver.npu.simulation import simulate
+    from .driver.pattern_files import read_patterns
     from .driver.pipelines import Pipeline, pipeline
     from .driver.precision import Precision
     from .driver.runner import apply
@@ -38,6 +39,7 @@ __all__ = [
     "pack_buffers",
     "pipeline",
     "read",
+    "read_patterns",
     "simulate",
 ]
 
@@ -51,6 +53,7 @@ __getattr__ = lazy_attributes(
         ".dialects.ccuo": ["contracts"],
         ".driver.entry": ["compile"],
         ".driver.loading": ["load"],
+        ".driver.pattern_files": ["read_patterns"],
         ".driver.pipelines": ["Pipeline", "pipeline"],
         ".driver.precision": ["Precision"],
         ".driver.runner": ["apply"],

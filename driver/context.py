@@ -1,4 +1,4 @@
-"""The dialects that Tegula reads. Each is loaded when it is first named."""
+"""The dialects that Tegula reads, xDSL's among them. Each is loaded when it is first named."""
 
 import functools
 import importlib
@@ -16,8 +16,6 @@ from ..support.errors import TegulaError
 from ..support.python.lazy import imported
 from .extensions import load_installed
 
-_FROM_XDSL = ("affine", "test")
-
 OWN_DIALECTS: dict[str, Callable[[], Dialect]] = {
     "ccuo": lambda: imported("..dialects.ccuo", "dialect", __package__)(),
     "tile": functools.partial(imported, "..dialects.tile", "Tile", __package__),
@@ -25,6 +23,9 @@ OWN_DIALECTS: dict[str, Callable[[], Dialect]] = {
     "aie": functools.partial(imported, "..dialects.aie", "Aie", __package__),
     "aiex": functools.partial(imported, "..dialects.aie", "Aiex", __package__),
 }
+
+# Tegula cannot do without these. Any other dialect gives way to a user's of the same name.
+_RESERVED = frozenset(["ccuo", "tile", "task", "aie", "aiex", *DIALECT_NAMES])
 
 
 def _ccuo() -> Any:
@@ -47,14 +48,14 @@ class _Context(Context):
 
 def new_context(*, allow_unregistered: bool = False) -> Context:
     load_installed()
-    context, stock = _Context(allow_unregistered), get_all_dialects()
-    factories = {name: stock[name] for name in _FROM_XDSL} | structured.DIALECTS | OWN_DIALECTS
+    context = _Context(allow_unregistered)
+    factories = get_all_dialects() | structured.DIALECTS | OWN_DIALECTS
     factories |= {name: functools.partial(dialect_named, name) for name in DIALECT_NAMES}
     factories["ccuo"] = lambda: imported("..dialects.ccuo", "dialect", __package__)(
         with_operators=False
     )
     for name, dialect in plugins.DIALECTS.items():
-        if name in factories:
+        if name in _RESERVED:
             raise TegulaError(f"there is already a dialect called '{name}'")
         factories[name] = lambda dialect=dialect: dialect
     for name, factory in factories.items():

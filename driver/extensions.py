@@ -22,6 +22,7 @@ from ..support.ir.rewriting import fresh_name
 from ..support.storage.files import read_bytes
 
 ENTRY_POINTS = "tegula.plugins"
+PATTERNS_SUFFIX = ".mlir"
 
 
 def load_extension(reference: str) -> None:
@@ -31,7 +32,7 @@ def load_extension(reference: str) -> None:
 
 
 def is_file(reference: str) -> bool:
-    return Path(reference).suffix == ".py" or len(Path(reference).parts) > 1
+    return Path(reference).suffix in (".py", PATTERNS_SUFFIX) or len(Path(reference).parts) > 1
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from xdsl.utils.arg_spec import ArgSpec, ParameterType
 from ..support.errors import TegulaError
 
 _NAME = r"[\w-]+"
-_ANCHOR = r"\s*(?:builtin\.module|func\.func)\("
+_ANCHOR = r"\s*(?:builtin\.module|func\.func|any)\("
 _COMMA = r"\s*,\s*"
 _STRING = r'"(?:\\[nfvtr"\\]|[^"\\])*"'
 _WORD = r"[\w./+-]+"
@@ -65,6 +65,9 @@ def parse_pipeline(text: str) -> Iterator[tuple[ArgSpec, str]]:
 
 def _spec(scanner: _Scanner) -> ArgSpec:
     name = scanner.expect(_NAME, "the name of a pass")
+    if anchor := re.compile(r"(\.[\w.]+)\(").match(scanner.text, scanner.position):
+        message = f"passes run on the whole module, so they cannot be nested on '{name}{anchor[1]}'"
+        raise TegulaError(message, scanner.location)
     options: dict[str, tuple[ParameterType, ...]] = {}
     if scanner.accept(r"\{\s*"):
         while not scanner.accept(r"\}"):

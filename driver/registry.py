@@ -1,9 +1,11 @@
 """The passes, pipelines and back ends, by name. A pass is imported only when it is asked for."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
+from xdsl.transforms import get_all_passes
 
 from ..backends.cpu import amx, weight_dots
 from ..backends.cpu import instructions as cpu_instructions
@@ -68,7 +70,9 @@ OWN_PASSES = {
     **tile_to_vector.STEPS,
     "unroll-loops": ("..passes.vector.unroll", "UnrollLoops"),
 }
+# Stock `xdsl-opt` has passes of these names already.
 _XDSL_PASSES = {
+    "apply-pdl": ("..passes.pdl.apply", "ApplyPdl"),
     "cse": ("..passes.cse", "CommonSubexpressionElimination"),
     "dce": ("xdsl.transforms.dead_code_elimination", "DeadCodeElimination"),
     "canonicalize": ("xdsl.transforms.canonicalize", "CanonicalizePass"),
@@ -87,7 +91,13 @@ OWN_TARGETS.update({target.name: target for target in (REFERENCE, CPU, *NPUS.val
 provide([*cpu_instructions.INSTRUCTIONS, *weight_dots.INSTRUCTIONS, *amx.INSTRUCTIONS])
 provide(npu_instructions.INSTRUCTIONS)
 
-_DISPLACED = "tegula-"
+_DISPLACED, _DISPLACED_XDSL = "tegula-", "xdsl-"
+
+
+@functools.cache
+def _stock_passes() -> dict[str, Callable[[], type[ModulePass]]]:
+    """`mlir-opt` is left out: it reads the result with xDSL's parser, which misreads floats."""
+    return {name: load for name, load in get_all_passes().items() if name != "mlir-opt"}
 
 
 def registered() -> dict[str, plugins.Registration]:
@@ -129,11 +139,18 @@ def is_built_in(current: ModulePass) -> bool:
     if isinstance(current, Conversion) and current.added:
         return False
     package = type(current).__module__.partition(".")[0]
-    return package in ("tegula", "xdsl") and _own_key(current.name) in BUILT_IN
+    key = _own_key(current.name)
+    return package in ("tegula", "xdsl") and key in BUILT_IN and key != "apply-pdl"
 
 
 def pass_names() -> list[str]:
     return [*map(own_name, BUILT_IN), *registered()]
+
+
+def xdsl_pass_names() -> list[str]:
+    """Those of xDSL's own passes. One whose name is in use has a prefix, which any may have."""
+    used = {*BUILT_IN, *NAMED_PIPELINES, *registered(), *target_names()}
+    return sorted(_DISPLACED_XDSL + name if name in used else name for name in _stock_passes())
 
 
 def pipeline_names() -> list[str]:
@@ -155,9 +172,27 @@ def is_extended(pipeline: str) -> bool:
 def pass_named(name: str) -> type[ModulePass]:
     if name in registered():
         return registered()[name].kind
-    if (key := _own_key(name)) is None or key not in BUILT_IN:
-        known = [*pass_names(), *pipeline_names(), *target_names()]
-        hint = suggestion(name, known) or "; see tegula-opt --list-passes"
-        raise TegulaError(f"unknown pass '{name}'{hint}")
-    kind: type[ModulePass] = imported(*BUILT_IN[key], __package__)
-    return plugins.as_pass(kind, own_name(key)) if _is_taken(key) else kind
+    if (key := _own_key(name)) is not None and key in BUILT_IN:
+        kind: type[ModulePass] = imported(*BUILT_IN[key], __package__)
+        return plugins.as_pass(kind, own_name(key)) if _is_taken(key) else kind
+    if load := _stock_passes().get(name.removeprefix(_DISPLACED_XDSL)):
+        from ..passes.from_xdsl import adapted
+
+        return adapted(load(), name)
+    hint = suggestion(name, all_names()) or "; see tegula-opt --list-passes"
+    raise TegulaError(f"unknown pass '{name}'{hint}")
+
+
+def all_names() -> list[str]:
+    return [*pass_names(), *pipeline_names(), *target_names(), *xdsl_pass_names()]
+
+
+def is_known(name: str) -> bool:
+    """Whether it can be in a pipeline's text."""
+    is_ours = name.removeprefix(_DISPLACED) in BUILT_IN | NAMED_PIPELINES
+    return is_ours or _is_taken(name) or is_target(name) or is_from_xdsl(name)
+
+
+def is_from_xdsl(name: str) -> bool:
+    is_free = name not in BUILT_IN | NAMED_PIPELINES and not _is_taken(name)
+    return is_free and name.removeprefix(_DISPLACED_XDSL) in _stock_passes()

@@ -33,12 +33,16 @@ CheckEachLike: TypeAlias = bool | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Runner:
-    """The module is verified after the last pass, after any user's, and with `verify_each` all."""
+    """The module is verified after the last pass, after any user's, and with `verify_each` all.
+
+    Without `verifies` it never is.
+    """
 
     instruments: Sequence[Instrument] = ()
     explains: bool = False
     verify_each: bool = False
     on_remark: Callable[[Remark], None] = print_remark
+    verifies: bool = True
 
     @property
     def is_watched(self) -> bool:
@@ -77,23 +81,31 @@ class Runner:
         for number, current in enumerate(passes, start=1):
             for instrument in self.instruments:
                 instrument.before(current, module)
-            watch, start = Watch(self.explains), time.perf_counter()
             try:
-                run_pass(current, module, watch)
-            finally:
-                for remark in watch.all_remarks():
-                    self.on_remark(remark)
-            seconds = time.perf_counter() - start
-            for instrument in self.instruments:
-                instrument.after(current, module, watch, seconds)
-            _refuse_leftovers(current, module)
-            is_trusted = is_built_in(current) and not self.verify_each
-            if not is_trusted or number == len(passes):
-                _verify_after(None if is_trusted else current, module)
+                self._run_checked(current, module, is_last=number == len(passes))
+            except TegulaError as error:
+                for instrument in self.instruments:
+                    instrument.failed(current, module, error)
+                raise
             for guard in assumptions_of(module).guards if self.explains else ():
                 if guard not in explained:
                     explained.add(guard)
                     self.on_remark(Remark(guard.explanation, guard.origin or None))
+
+    def _run_checked(self, current: ModulePass, module: ModuleOp, *, is_last: bool) -> None:
+        watch, start = Watch(self.explains), time.perf_counter()
+        try:
+            run_pass(current, module, watch)
+        finally:
+            for remark in watch.all_remarks():
+                self.on_remark(remark)
+        seconds = time.perf_counter() - start
+        for instrument in self.instruments:
+            instrument.after(current, module, watch, seconds)
+        _refuse_leftovers(current, module)
+        is_trusted = is_built_in(current) and not self.verify_each
+        if self.verifies and (not is_trusted or is_last):
+            _verify_after(None if is_trusted else current, module)
 
 
 def _verify_after(current: ModulePass | None, module: ModuleOp) -> None:
@@ -120,8 +132,8 @@ def apply(
     *,
     check_each: CheckEachLike = False,
     explain: bool = False,
-) -> None:
-    """Run passes on `module`, in place.
+) -> ModuleOp:
+    """Run passes on `module`, in place, and return it.
 
     Args:
         module: From `tegula.read`.
@@ -135,3 +147,4 @@ def apply(
     name_sizes(module)
     verify(module)
     Runner.for_options(check_each=check_each, explain=explain, inputs=module).run(module, chosen)
+    return module

@@ -23,6 +23,9 @@ class Instrument:
     def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
         pass
 
+    def failed(self, current: ModulePass, module: ModuleOp, error: TegulaError) -> None:
+        """The pass, or a check after it, has raised `error`. The module may be invalid."""
+
     def finish(self, succeeded: bool) -> None:
         """The pipeline is over for this module."""
 

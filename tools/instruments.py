@@ -11,6 +11,8 @@ from xdsl.passes import ModulePass
 
 from ..driver.single_pass import Instrument
 from ..support.corrections.printer import to_text
+from ..support.corrections.verifier import verify
+from ..support.errors import TegulaError
 from ..support.ir.diffs import Snapshots, difference
 from ..support.ir.watching import Tally, Watch
 
@@ -21,22 +23,50 @@ def _say(*lines: str) -> None:
     print(*lines, sep="\n", file=sys.stderr)
 
 
+def is_valid(module: ModuleOp) -> bool:
+    """Verifying may add guards, so a copy is verified."""
+    try:
+        verify(module.clone())
+    except Exception:  # A verifier may rely on what a faulty pass has broken.
+        return False
+    return True
+
+
+def _dump(module: ModuleOp, locations: bool) -> str:
+    """The custom form of an invalid op may hide its fault, or fail to print."""
+    return to_text(module, generic=not is_valid(module), locations=locations)
+
+
 @dataclass
 class PrintIr(Instrument):
-    before_passes: Container[str]
-    after_passes: Container[str]
-    locations: bool
+    """Prints the whole module around the passes of these names. None stands for all."""
 
-    def _print(self, when: str, current: ModulePass, module: ModuleOp) -> None:
-        _say(f"// IR {when} '{current.name}'", to_text(module, locations=self.locations))
+    before_passes: Container[str] | None
+    after_passes: Container[str] | None
+    only_changes: bool
+    locations: bool
+    _earlier: str | None = None
+
+    def _prints_after(self, current: ModulePass) -> bool:
+        return self.after_passes is None or current.name in self.after_passes
 
     def before(self, current: ModulePass, module: ModuleOp) -> None:
-        if current.name in self.before_passes:
-            self._print("before", current, module)
+        if self.before_passes is None or current.name in self.before_passes:
+            _say(f"// IR before '{current.name}'", _dump(module, self.locations))
+        if self.only_changes and self._prints_after(current):
+            self._earlier = _dump(module, self.locations)
 
     def after(self, current: ModulePass, module: ModuleOp, watch: Watch, seconds: float) -> None:
-        if current.name in self.after_passes:
-            self._print("after", current, module)
+        if self._prints_after(current) and (text := _dump(module, self.locations)) != self._earlier:
+            _say(f"// IR after '{current.name}'", text)
+
+
+@dataclass
+class PrintFailure(Instrument):
+    locations: bool
+
+    def failed(self, current: ModulePass, module: ModuleOp, error: TegulaError) -> None:
+        _say(f"// IR after '{current.name}' failed", _dump(module, self.locations))
 
 
 class PrintChanges(Instrument):

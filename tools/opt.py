@@ -1,6 +1,7 @@
 """The options of `tegula-opt`. The compiler is imported only when it runs."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,20 +12,23 @@ from .options import (
     add_dim_option,
     add_input_option,
     add_load_option,
+    add_repeated,
     add_typical_option,
     new_parser,
 )
+from .pass_flags import refuse_unknown, spelt_out
 from .pass_options import add_edit_options, add_watch_options
 from .shell import guarded
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = new_parser("tegula-opt", "Run passes on IR.")
+    description = 'Run passes on IR. Each is a flag too, as --cse or --loop-tile="loops=i sizes=8".'
+    parser = new_parser("tegula-opt", description)
     add = parser.add_argument
     help = "IR, an .onnx or .pt2 file, or hf://OWNER/REPO/FILE.onnx; by default standard input"
     add("file", nargs="?", default="-", help=help)
     help = "passes, targets or named pipelines, such as fuse,cse or npu2 or tile-to-vector"
-    add("-p", "--passes", "--pass-pipeline", default="", metavar="PASSES", help=help)
+    add_repeated(add, "-p", "--passes", "--pass-pipeline", metavar="PASSES", help=help)
     help = "by default standard output"
     add("-o", "--output", "--output-file", type=Path, metavar="FILE", help=help)
     add("--target", help="write this target into the module first")
@@ -35,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     add_load_option(add)
     add("--list-passes", action="store_true", help="list the passes and pipelines")
     add("--help-pass", metavar="NAME", help="describe one pass and its options")
+    add("--show-dialects", action="store_true", help="list the dialects")
     add("--split-input-file", action="store_true", help=f"treat parts between {SPLIT_MARKER} apart")
     help = "match expected-error and -remark comments"
     add("--verify-diagnostics", action="store_true", help=help)
@@ -47,19 +52,52 @@ def _parser() -> argparse.ArgumentParser:
     add_input_option(add, "an input for --check-each to use, besides its seeded ones")
     add_edit_options(parser)
     add_watch_options(parser)
+    _add_failure_options(parser)
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    options = (parser := _parser()).parse_args(arguments)
+def _add_failure_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("failures").add_argument
+    # As flags of their own, since an optional value would take the name of the input for itself.
+    flags = "--verify-each", "--verify-each=true", "--verify-each=1"
+    add(*flags, action="store_true", default=True, help="verify after each pass; the default")
+    flags = "--verify-each=false", "--verify-each=0"
+    add(*flags, action="store_false", dest="verify_each", help="let passes leave invalid IR")
+    flags = "--reproducer", "--mlir-pass-pipeline-crash-reproducer"
+    add(*flags, type=Path, metavar="FILE", help="if a pass fails, write the IR and the pipeline")
+    flags = "--local-reproducer", "--mlir-pass-pipeline-local-reproducer"
+    add(*flags, action="store_true", help="with only the pass that fails, and its input")
+    add("--run-reproducer", action="store_true", help="run the pipeline that the input holds")
+
+
+def _conflict(options: argparse.Namespace) -> str | None:
     if options.emit == "object" and options.output in (None, Path("-")):
-        parser.error("--emit object needs a file, given with -o")
+        return "--emit object needs a file, given with -o"
     if options.input and not options.check_each:
-        parser.error("--input needs --check-each")
+        return "--input needs --check-each"
+    if options.local_reproducer and not options.reproducer:
+        return "--local-reproducer needs --reproducer FILE"
+    if options.run_reproducer and options.passes:
+        return "--run-reproducer takes its passes from the file, so give no others"
+    if options.check_each and not options.verify_each:
+        return "--check-each runs only valid IR, so it cannot go with --verify-each=false"
+    return None
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser, given = _parser(), sys.argv[1:] if arguments is None else arguments
+    # Which flags are passes is known only once the extensions are loaded.
+    early, _ = parser.parse_known_args(list(spelt_out(parser, given, lambda _: True)))
 
     def run() -> int:
+        from ..driver.registry import all_names, is_known
         from .commands import opt
 
+        options, unknown = parser.parse_known_args(list(spelt_out(parser, given, is_known)))
+        if unknown:
+            refuse_unknown(parser, unknown, all_names())
+        if conflict := _conflict(options):
+            parser.error(conflict)
         return opt.main(options)
 
-    return guarded(run, options.load)
+    return guarded(run, early.load)

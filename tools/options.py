@@ -95,8 +95,8 @@ def add_cluster_option(add: AddArgument) -> None:
 
 
 def add_load_option(add: AddArgument) -> None:
-    help = "a Python file or module with passes, patterns, operators or dialects"
-    add_repeated(add, "--load", metavar="FILE.py", help=help)
+    help = "a Python file or module with passes, operators or dialects, or PDL patterns in .mlir"
+    add_repeated(add, "--load", metavar="FILE", help=help)
 
 
 class _Version(argparse.Action):

@@ -10,11 +10,11 @@ from pathlib import Path
 from ..support.errors import TegulaError
 
 # The arguments of all commands that name files, by their `dest`.
-WRITTEN = ("output", "trace", "report", "plot", "sweep")
+WRITTEN = ("output", "trace", "report", "plot", "sweep", "reproducer")
 SOURCES = ("model", "design", "source", "file")
 ARRAYS = ("input", "expect")
 OTHERS_READ = (
-    *("certificates", "sample", "load", "kernels"),
+    *("certificates", "sample", "load", "kernels", "pass_files"),
     *("device", "cluster", "sign", "key", "trusted_key"),
 )
 

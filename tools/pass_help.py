@@ -18,6 +18,7 @@ from ..driver.registry import (
     pass_names,
     passes_of,
     pipeline_names,
+    xdsl_pass_names,
 )
 
 _NAME_WIDTH = 20
@@ -42,7 +43,9 @@ def list_of_passes() -> str:
     summaries = ((name, _description(name).partition("\n")[0]) for name in pass_names())
     lines = [f"{name:{_NAME_WIDTH - 1}} {summary}".rstrip() for name, summary in summaries]
     pipelines = map(_pipeline_line, [*OWN_TARGETS, *pipeline_names()])
-    return "\n".join([*lines, "", "Pipelines:", *pipelines])
+    stock = textwrap.fill(", ".join(xdsl_pass_names()), 100, break_on_hyphens=False)
+    heading = "xDSL's own passes, which --help-pass describes:"
+    return "\n".join([*lines, "", "Pipelines:", *pipelines, "", heading, stock])
 
 
 def help_for(name: str) -> str:

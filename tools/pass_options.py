@@ -1,7 +1,7 @@
 """The options that edit and watch a pipeline. The compiler is imported only once they are used."""
 
 import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from .options import add_repeated, assignment
@@ -9,6 +9,7 @@ from .options import add_repeated, assignment
 if TYPE_CHECKING:
     from ..driver.pipelines import Pipeline
     from ..driver.runner import Runner
+    from ..driver.single_pass import Instrument
     from ..support.ir.watching import Remark
     from ..support.tensors.elements import Array
 
@@ -35,8 +36,14 @@ def add_watch_options(parser: argparse.ArgumentParser) -> None:
     for side in ("before", "after"):
         flags = f"--print-ir-{side}", f"--mlir-print-ir-{side}"
         add_repeated(add, *flags, metavar="PASSES", help=f"print the IR {side} these")
+    flags = "--print-ir-before-all", "--mlir-print-ir-before-all"
+    add(*flags, action="store_true", help="print the IR before each pass")
     flags = "--print-ir-after-all", "--mlir-print-ir-after-all", "--print-between-passes"
     add(*flags, action="store_true", help="print the IR, then a diff for each pass")
+    flags = "--print-ir-after-change", "--mlir-print-ir-after-change"
+    add(*flags, action="store_true", help="print the IR after each pass that changes it")
+    flags = "--print-ir-after-failure", "--mlir-print-ir-after-failure"
+    add(*flags, action="store_true", help="print the IR that a failing pass leaves")
     add("--timing", "--mlir-timing", action="store_true", help="print each pass's time")
     help = "print each pattern's work"
     add("--statistics", "--mlir-pass-statistics", action="store_true", help=help)
@@ -80,25 +87,32 @@ class Instrumentation:
         options: argparse.Namespace,
         *,
         verify_each: bool = False,
+        verifies: bool = True,
+        others: "Sequence[Instrument]" = (),
         on_remark: "Callable[[Remark], None] | None" = None,
     ) -> None:
         from ..driver.registry import passes_of
-        from ..driver.single_pass import Instrument, print_remark
-        from .instruments import PrintChanges, PrintIr, Statistics
+        from ..driver.single_pass import print_remark
+        from .instruments import PrintChanges, PrintFailure, PrintIr, Statistics
 
         self._options, self._statistics = options, Statistics()
         before = [(passes_of(name) or [name])[0] for name in _names(options.print_ir_before)]
         after = [(passes_of(name) or [name])[-1] for name in _names(options.print_ir_after)]
-        printer = PrintIr(before, after, locations=getattr(options, "print_debuginfo", False))
-        instruments: list[Instrument] = []
+        locations = getattr(options, "print_debuginfo", False)
+        before_all, only_changes = options.print_ir_before_all, options.print_ir_after_change
+        after_all = only_changes and (options.print_ir_after_all or not after)
+        instruments = list(others)
         if options.timing or options.statistics:
             instruments.append(self._statistics)
-        if before or after:
-            instruments.append(printer)
-        if options.print_ir_after_all:
+        if before or after or before_all or after_all:
+            chosen = None if before_all else before, None if after_all else after
+            instruments.append(PrintIr(*chosen, only_changes, locations))
+        if options.print_ir_after_all and not only_changes:
             instruments.append(PrintChanges())
+        if options.print_ir_after_failure:
+            instruments.append(PrintFailure(locations))
         self._instruments = instruments
-        self._settings = options.explain, verify_each, on_remark or print_remark
+        self._settings = options.explain, verify_each, on_remark or print_remark, verifies
 
     def runner(self, given: "Mapping[str, Array]") -> "Runner":
         """`--check-each` uses the `given` inputs too."""

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from ..support.errors import DesignFault, TegulaError, crash
 from .interrupts import interruptible
@@ -18,6 +19,18 @@ _DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _ALLOCATIONS_PER_COLLECTION = 200_000
 
 
+def load(reference: str) -> None:
+    """What `--load` names: Python, or a file of PDL patterns."""
+    from ..driver.extensions import PATTERNS_SUFFIX, load_extension
+
+    if Path(reference).suffix == PATTERNS_SUFFIX:
+        from ..driver.pattern_files import load_patterns
+
+        load_patterns(Path(reference))
+    else:
+        load_extension(reference)
+
+
 def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:
     """Load the user's extensions and do the work."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
@@ -26,11 +39,9 @@ def guarded(work: Callable[[], int], extensions: Sequence[str]) -> int:
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")  # A pipe's encoding may lack a name's letters.
     try:
-        from ..driver.extensions import load_extension  # Not before `--help` has had its turn.
-
         with interruptible(INTERRUPTED):
             for extension in extensions:
-                load_extension(extension)
+                load(extension)
             status = work()
             sys.stdout.flush()
     except TegulaError as error:

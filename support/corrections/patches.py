@@ -8,11 +8,14 @@ Only Tegula's driver applies these. Stock `xdsl-opt` runs our dialects and passe
 from collections.abc import Iterator
 from typing import Any
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.pattern_rewriter import PatternRewriteWalker
 
+from ..ir.highlighting import abridged, html_of
 from .patterns import watched_rewrite_region
+from .printer import to_text
 
 _plain_walk = Operation.walk
 
@@ -43,11 +46,22 @@ def _walk(
     return _from(self)
 
 
+def _repr_pretty(self: Operation, printer: Any, is_cycle: bool) -> None:
+    printer.text(abridged(to_text(self)))
+
+
+def _repr_html(self: Operation) -> str:
+    return html_of(to_text(self))
+
+
 def patch_xdsl() -> None:
     """Call this on import, before there is any IR: it changes the hashes of ops and values."""
     # For correctness: a user's pass may make its own walker, which must keep origins and must end.
     walker: Any = PatternRewriteWalker
     walker.rewrite_region = watched_rewrite_region
+    # For IPython, which would otherwise show a module's fields.
+    module: Any = ModuleOp
+    module._repr_pretty_, module._repr_html_ = _repr_pretty, _repr_html
     # For speed, with the same meaning.
     Operation.walk = _walk
     by_identity: tuple[Any, ...] = SSAValue, IRDLOperation

@@ -1,6 +1,7 @@
 """`tegula-opt`: read IR, run passes on it and print it."""
 
 import argparse
+import functools
 import re
 import sys
 from collections.abc import Callable
@@ -9,23 +10,24 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.program.module import TARGET, target_cpu
+from ...driver.context import new_context
 from ...driver.opened import verify_for_any_sizes, with_dims
 from ...driver.pipelines import Pipeline, pipeline, put_on_cluster
 from ...driver.sources import is_model, read
 from ...driver.text import parse_text, write_text
 from ...passes.targets.set_target import SetTarget
+from ...support.corrections.verifier import verify
 from ...support.devices.cluster import description_of
 from ...support.errors import TegulaError
 from ...support.ir.records import get_text
 from ...support.ir.watching import Remark
 from ...support.storage.files import decode, read_bytes, write_bytes
 from ..arrays import inputs_for_checks
-from ..options import (
-    SPLIT_MARKER,
-    by_name,
-)
+from ..instruments import is_valid
+from ..options import SPLIT_MARKER, by_name
 from ..overwriting import refuse_overwriting
 from ..pass_options import Instrumentation, edited
+from ..reproducer import WriteReproducer, stored_pipeline
 from ..shell import DONE, FAILED
 from ..verify_diagnostics import unmet
 
@@ -41,9 +43,13 @@ def _chunks(text: str) -> list[str]:
 
 
 def _emitted(module: ModuleOp, options: argparse.Namespace, destination: Path | None) -> bytes:
+    is_invalid = not options.verify_each and not is_valid(module)
     if options.emit == "mlir":
-        form = {"generic": options.print_op_generic, "locations": options.print_debuginfo}
+        generic = options.print_op_generic or is_invalid
+        form = {"generic": generic, "locations": options.print_debuginfo}
         return write_text(module, destination, options.weights, **form).encode()
+    if is_invalid:
+        verify(module)
     if options.emit in ("llvm", "asm", "object"):
         from ...backends.cpu.native import emitted
         from ...dialects.task.ops import kernels
@@ -63,20 +69,46 @@ def _with_target(passes: Pipeline, module: ModuleOp, options: argparse.Namespace
     return Pipeline((SetTarget(target, options.cpu), *passes))
 
 
+def _files_read_by(passes: Pipeline) -> list[str]:
+    """Those that options such as `file` and `pdl_file` name."""
+    options = (item for each in passes for item in vars(each).items())
+    return [x for name, x in options if name.split("_")[-1] == "file" and isinstance(x, str)]
+
+
 def main(options: argparse.Namespace) -> int:
     if options.list_passes or options.help_pass:
         from ..pass_help import help_for, list_of_passes
 
         print(help_for(options.help_pass) if options.help_pass else list_of_passes())
         return DONE
-    refuse_overwriting(options, writes_ir=options.emit == "mlir")
-    passes = edited(pipeline(options.passes), options)
-    cluster = description_of(options.cluster) if options.cluster else None
+    if options.show_dialects:
+        print("Available Dialects:", ",".join(sorted(new_context().registered_dialect_names)))
+        return DONE
     path, name = Path(options.file), "<stdin>" if options.file == "-" else options.file
+
+    @functools.cache
+    def source() -> str:
+        return decode(sys.stdin.buffer.read() if options.file == "-" else read_bytes(path), name)
+
+    if options.run_reproducer:
+        passes, verify_each = stored_pipeline("" if is_model(path) else source(), name)
+        options.verify_each &= verify_each or options.check_each
+    else:
+        passes = Pipeline(tuple(each for text in options.passes for each in pipeline(text)))
+    passes = edited(passes, options)
+    options.pass_files = _files_read_by(passes)
+    refuse_overwriting(options, writes_ir=options.emit == "mlir")
+    cluster = description_of(options.cluster) if options.cluster else None
     destination = None if options.output == Path("-") else options.output
     diagnostics: list[TegulaError | Remark] = []
     listener = diagnostics.append if options.verify_diagnostics else None
-    instrumentation = Instrumentation(options, verify_each=True, on_remark=listener)
+    instrumentation = Instrumentation(
+        options,
+        verify_each=True,
+        verifies=options.verify_each,
+        others=[WriteReproducer(options)] if options.reproducer else [],
+        on_remark=listener,
+    )
     outputs: list[bytes] = []
     errors: list[TegulaError] = []
 
@@ -101,8 +133,7 @@ def main(options: argparse.Namespace) -> int:
     if is_model(path):
         process("", lambda: read(path, dims=dims, typical=typical))
     else:
-        text = decode(sys.stdin.buffer.read() if options.file == "-" else read_bytes(path), name)
-        for part in _chunks(text) if options.split_input_file else [text]:
+        for part in _chunks(source()) if options.split_input_file else [source()]:
             process(part, lambda part=part: parsed(part))
     instrumentation.finish()
     for error in errors:

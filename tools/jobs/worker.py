@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeAlias, TypeVar
 
-from ...driver.extensions import is_file, load_extension
+from ...driver.extensions import is_file
 from ...passes.targets.standing import UNCERTIFIED
 from ...support.errors import TegulaError, crash
 from ...support.storage.cache import LIMIT
 from ...support.storage.files import read_bytes
+from ..shell import load
 
 T = TypeVar("T")
 Files: TypeAlias = Mapping[str, bytes | None]
@@ -74,5 +75,5 @@ def _load(files: Files) -> None:
             path = Path(name)
             if source is not None and not (path.is_file() and path.read_bytes() == source):
                 (path := Path(folder, path.name)).write_bytes(source)
-            load_extension(name if source is None else str(path))
+            load(name if source is None else str(path))
     _loaded.update(files)
