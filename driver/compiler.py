@@ -34,7 +34,9 @@ from .padding.planning import padding_for
 from .pipelines import (
     Narrowing,
     Pipeline,
+    proving_marks,
     standard_pipeline,
+    target_of,
     without_vector_steps,
 )
 from .precision import KeepPrecisions, Measure, Precision, as_pass, reported_precision
@@ -145,6 +147,8 @@ def compiled(
     keeper, chosen = KeepGraph(), KeepPrecisions(layers)
     if not runner.is_watched:
         passes = without_vector_steps(passes)
+    if target_of(passes) != "reference":
+        passes = proving_marks(passes)
     instruments = [*runner.instruments, keeper, chosen, attempt.stop]
     dataclasses.replace(runner, instruments=instruments).run(module, passes)
     precision = reported_precision(passes, module, precision)

@@ -23,8 +23,9 @@ from .pipelines import (
     target_of,
 )
 from .precision import Precision, narrowing_of
+from .runnable import open_to_run
 from .runner import CheckEachLike, Runner
-from .sources import Source, open_source
+from .sources import Source
 from .specializing import Attempt
 from .state import with_state
 
@@ -86,7 +87,7 @@ def compile(
     standard_pipeline(target or "cpu", named, cpu, for_linking=True)  # Refuses wrong names.
     checked_threads(threads)
     description = None if cluster is None else description_of(cluster)
-    buckets = buckets_of(opened := open_source(source), {} if dims is None else dims)
+    buckets = buckets_of(opened := open_to_run(source), {} if dims is None else dims)
     opened = with_state(opened, state, capacity, buckets, has_padding=pad is not None)
     new_runner = functools.partial(Runner.for_options, check_each=check_each, inputs=opened.inputs)
     choices = size_choices(

@@ -1,18 +1,18 @@
 """Pipelines: read from text, and edited at the insertion points that their passes' names give."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec
+from xdsl.utils.arg_spec import ArgSpec, ParameterType
 
 from ..dialects.program.clusters import set_cluster
 from ..dialects.program.precisions import KEEP, PRECISIONS
-from ..lowering import tile_to_vector
-from ..passes.conversion import Conversion
+from ..lowering import inputs, tile_to_vector
+from ..passes.conversion import with_added_patterns
 from ..passes.plugins import PassLike, as_pass, members_of, patterns_in
 from ..passes.targets.declaration import Target
 from ..passes.targets.set_target import SetTarget, chosen_target
@@ -35,6 +35,9 @@ from .registry import (
 )
 
 _Passes = tuple[ModulePass, ...]
+_FOR_REFERENCE: dict[str, dict[str, tuple[ParameterType, ...]]] = {
+    "lower-custom-ops": {"with_passes": (True,)}
+}
 
 
 @dataclass(frozen=True)
@@ -155,9 +158,21 @@ def standard_pipeline(
     for text in chosen.passes(narrows=lowering is not None):
         if lowering and text == lowering.name:
             passes.append(lowering)
+        elif text == inputs.PIPELINE and chosen.stages is None:
+            passes += reference_conversion()
         elif not (is_left_out and text == tile_to_vector.PIPELINE):
             passes += _target_step(chosen, text)
-    return _with_registered(Pipeline(tuple(passes)))
+    closed = (inputs.PIPELINE, *inputs.STEPS) if chosen.stages is None else ()
+    return _with_registered(Pipeline(tuple(passes)), list(map(own_name, closed)))
+
+
+def reference_conversion() -> Pipeline:
+    """`convert-inputs`, with only those of users' passes that custom ops cannot do without."""
+    steps = (
+        _instance(pass_named(name), ArgSpec(name, _FOR_REFERENCE.get(step, {})))
+        for step, name in zip(inputs.STEPS, passes_of(own_name(inputs.PIPELINE)), strict=True)
+    )
+    return Pipeline(tuple(steps))
 
 
 def _target_step(target: Target, text: str) -> Iterator[ModulePass]:
@@ -180,9 +195,12 @@ def _expanded(spec: ArgSpec) -> list[ModulePass]:
     return [_instance(pass_named(name)) for name in names]
 
 
-def _with_registered(passes: Pipeline) -> Pipeline:
-    """Users' passes for the same insertion point run in the order that they were registered in."""
-    entries = list(registered().values())
+def _with_registered(passes: Pipeline, closed: Collection[str] = ()) -> Pipeline:
+    """Users' passes for the same insertion point run in the order that they were registered in.
+
+    None joins at a point that is `closed`.
+    """
+    entries = [x for x in registered().values() if (x.before or x.after) not in closed]
     before = [entry for entry in entries if entry.before]
     after = [entry for entry in reversed(entries) if entry.after]
     for entry in [*before, *after]:
@@ -199,16 +217,23 @@ def _with_registered(passes: Pipeline) -> Pipeline:
 
 
 def without_vector_steps(passes: Pipeline) -> Pipeline:
-    """Linking runs a final, unchanged `tile-to-vector` itself, unless a kernel is in the cache.
-
-    The proof of marks stays if a user's pass may have made one.
-    """
+    """Linking runs a final, unchanged `tile-to-vector` itself, unless a kernel is in the cache."""
     names = passes_of(own_name(tile_to_vector.PIPELINE))
     head, tail = passes.passes[: -len(names)], passes.passes[-len(names) :]
     if [each.name for each in tail] != names or not all(map(is_built_in, tail)):
         return passes
-    is_proved = all(map(is_built_in, head)) and any(each.name == "cpu-schedule" for each in head)
-    return Pipeline(head if is_proved else (*head, tail[0]))
+    return Pipeline(head)
+
+
+def proving_marks(passes: Pipeline) -> Pipeline:
+    """Linking trusts the marks on loops, so those from the text or a user's pass need a proof."""
+    proof = own_name("prove-marks")
+    for each in reversed(passes.passes):
+        if not is_built_in(each):
+            break
+        if each.name in (proof, "cpu-schedule"):
+            return passes
+    return Pipeline((*passes, _instance(pass_named(proof))))
 
 
 def forcing_npu(passes: Pipeline) -> Pipeline:
@@ -256,8 +281,7 @@ def _instance(kind: type[ModulePass], spec: ArgSpec | None = None) -> ModulePass
         made = kind() if is_plain else kind.from_pass_spec(ArgSpec(kind.name, spec.parameters))
     except ValueError as error:
         raise TegulaError(f"'{spec.name}': {error}") from None
-    patterns = added_patterns().get(kind.name)
-    return made.extended(patterns) if patterns and isinstance(made, Conversion) else made
+    return with_added_patterns(made, added_patterns())
 
 
 def _read(text: str) -> Iterator[ModulePass]:

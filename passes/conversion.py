@@ -1,7 +1,7 @@
 """Lowering by patterns, which users can add to, with a check that nothing illegal is left."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Self, cast
 
@@ -22,6 +22,8 @@ class Conversion(ModulePass):
     """A pass that offers each op once to its patterns. Those that a user has added come first."""
 
     added: ClassVar[tuple[RewritePattern, ...]] = ()
+    borrows_from: ClassVar[tuple[str, ...]] = ()
+    """Later conversions whose added patterns it gets too, unless they are for `ccuo` alone."""
 
     def roots(self, module: ModuleOp) -> Iterable[Operation]:
         """The ops to convert one after another, each with all that is in it."""
@@ -55,6 +57,23 @@ class Conversion(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for root in list(self.roots(op)):
             self.convert(root)
+
+
+def with_added_patterns(
+    current: ModulePass, added: Mapping[str, Sequence[RewritePattern]]
+) -> ModulePass:
+    """`added` has users' patterns by the name of their conversion."""
+    if not isinstance(current, Conversion):
+        return current
+    borrowed = (pattern for name in current.borrows_from for pattern in added.get(name, ()))
+    patterns = [*added.get(current.name, ()), *(x for x in borrowed if not _is_override(x))]
+    return current.extended(patterns) if patterns else current
+
+
+def _is_override(pattern: RewritePattern) -> bool:
+    names: str | Iterable[str] | None = getattr(pattern, "op_names", None)
+    listed = [names] if isinstance(names, str) else names
+    return listed is not None and all(name.startswith("ccuo.") for name in listed)
 
 
 def left_behind(

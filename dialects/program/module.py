@@ -77,11 +77,12 @@ def entry_point(module: ModuleOp) -> func.FuncOp:
     """The function named `main`, or else the only public one."""
     public = [f for f in functions(module) if f.sym_visibility != StringAttr("private")]
     chosen = [f for f in public if f.sym_name.data == ENTRY] or public
+    for design in (op for op in module.ops if op.name == "aie.device" and not chosen):
+        note = "run it on the simulator, with `tegula sim FILE` or tegula.simulate(FILE)"
+        raise error_at(design, "this is a design for the NPU, which no function launches", [note])
     if len(chosen) != 1:
         found = f"it has {len(public)} public functions"
-        is_design = any(op.name == "aie.device" for op in module.ops)
-        notes = ["a design by itself runs with tegula sim, or tegula.simulate"] if is_design else []
-        raise error_at(module, f"the module needs a function @{ENTRY} to run, but {found}", notes)
+        raise error_at(module, f"the module needs a function @{ENTRY} to run, but {found}")
     if len(chosen[0].body.blocks) != 1:
         raise error_at(chosen[0], "the function to run must have a single block")
     return chosen[0]

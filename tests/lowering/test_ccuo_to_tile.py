@@ -80,7 +80,7 @@ def test_an_op_is_lowered_to_operators_that_need_decomposing(toy):
     expected = run(tegula.compile(spelled, target="reference"), X)
     model = tegula.compile(toy)
     np.testing.assert_allclose(run(model, X), expected, atol=1e-6)
-    assert operators_of(model)[:2] == ["mul mul erf add mul", "tanh add"]
+    assert operators_of(model) == ["mul mul erf add mul tanh add mul mul erf add mul"]
 
 
 def test_a_scheduled_kernel_takes_the_place_of_a_fused_operator():

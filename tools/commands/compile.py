@@ -8,7 +8,7 @@ from ...dialects.program.signature import specialized
 from ...driver.compiler import buckets_of, model_of
 from ...driver.padding.planning import padding_for
 from ...driver.precision import narrowing_of
-from ...driver.sources import open_source
+from ...driver.runnable import open_to_run
 from ...driver.state import with_state
 from ...support.errors import TegulaError
 from ...support.storage.plain_data import to_plain
@@ -28,7 +28,7 @@ def main(options: argparse.Namespace) -> int:
     require_directories(options.output)
     if options.sign:
         signer(options.sign)  # Refuses a bad key before the compile.
-    source, pad = open_source(options.model), by_name("--pad", options.pad)
+    source, pad = open_to_run(options.model), by_name("--pad", options.pad)
     dims, pairs = by_name("--dim", options.dim), by_name("--state", options.state)
     capacity = by_name("--capacity", options.capacity)
     buckets = buckets_of(source, dims)

@@ -38,12 +38,13 @@ from ...dialects.program.state import StateAccess, StateLayout
 from ...driver.by_value import module_for_call
 from ...driver.checking.sampling import plain_inputs, sample_inputs
 from ...driver.compiler import compiled, model_of
+from ...driver.converting import converted
 from ...driver.loading import restored, saved_model
 from ...driver.opened import BindsSizes
-from ...driver.pipelines import Pipeline
+from ...driver.pipelines import Pipeline, reference_conversion
 from ...driver.recompiling import recompiled, stored_graph
+from ...driver.runnable import open_to_run
 from ...driver.runner import Runner
-from ...driver.sources import open_source
 from ...driver.specializing import Attempt
 from ...driver.text import write_text
 from ...lowering.deciding_values import NeedsValues
@@ -85,7 +86,8 @@ def _given(
 
 
 def _on_reference(module: ModuleOp, attempt: Attempt) -> Program:
-    return compiled(module, Pipeline((SetTarget("reference"),)), Runner(), attempt, 1)
+    passes = Pipeline((SetTarget("reference"), *reference_conversion()))
+    return compiled(module, passes, Runner(), attempt, 1)
 
 
 def _read_expected(options: argparse.Namespace, outputs: Sequence[Port]) -> dict[str, Array]:
@@ -105,7 +107,7 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _compile_and_run(options: argparse.Namespace) -> int:
-    source, dims = open_source(options.model), by_name("--dim", options.dim)
+    source, dims = open_to_run(options.model), by_name("--dim", options.dim)
     if overridden := set(source.optional).intersection(name for name, _ in options.input):
         source = source.overriding(overridden)
     choices, sizes = asked_sizes(options, source), dict(dims)
@@ -148,7 +150,7 @@ def _drawn(module: ModuleOp, sizes: Mapping[str, int], seed: int) -> dict[str, A
     names = dimension_names(ports(inputs_of(entry_point(module))))
     if own := {name: sizes[name] for name in names if name in sizes}:
         module = specialized_module(module, own)
-    return sample_inputs(entry_point(module), seed)
+    return sample_inputs(entry_point(converted(module)), seed)
 
 
 def _run_saved(options: argparse.Namespace) -> int:

@@ -1,0 +1,187 @@
+"""Makes a program of a kernel that nothing launches, so that it runs as a model does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    ArrayAttr,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+)
+from xdsl.ir import Block, BlockArgument, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.utils.hints import isa
+
+from ..dialects.program.module import (
+    ENTRY,
+    entry_point,
+    functions,
+    input_names,
+    is_graph,
+    named,
+    symbol_names,
+)
+from ..dialects.task import ops as task
+from ..dialects.tile import dsl
+from ..dialects.tile.levels import SCRATCH, is_written, scratch_count
+from ..dialects.tile.memory import LoadOp
+from ..dialects.tile.overwriting import is_overwritten, is_read
+from ..dialects.vector.arguments import declared_spec, given_arguments
+from ..lowering.from_python.tracing import RESULTS
+from ..support.corrections.verifier import verify
+from ..support.ir.assumptions import assumptions_of, set_assumptions
+from ..support.ir.ir_types import is_buffer, memref_type, spec_of
+from ..support.ir.labels import label_of
+from ..support.ir.locations import blaming, error_at, inherit_location
+from ..support.ir.rewriting import fresh_name
+from ..support.sizes import names_in
+from ..support.sizes.guards import Assumptions
+from ..support.tensors.elements import TensorSpec
+from .converting import convert_inputs
+
+
+@dataclass(frozen=True)
+class KernelPort:
+    """An argument of a kernel. One that is neither input nor output is scratch."""
+
+    name: str
+    spec: TensorSpec
+    is_input: bool
+    is_output: bool
+    needs_zeros: bool = False
+    """Whether it is only an output, of which the kernel may leave elements unwritten."""
+
+    @property
+    def is_written(self) -> bool:
+        return self.is_output or not self.is_input
+
+
+def add_program(module: ModuleOp) -> None:
+    """Its signature changes here, since no pass of a pipeline may do that.
+
+    Only once `linalg` or a loop nest is a kernel is it known what it reads and writes.
+    """
+    convert_inputs(module)
+    if (kernel := entry_point(module)) not in task.kernels(module) or is_graph(kernel):
+        return
+    _take_numbers_as_buffers(kernel)
+    with blaming(kernel):
+        ports = _ports_of(kernel)
+    if not any(port.is_output for port in ports):
+        raise error_at(kernel, "this function returns nothing and writes none of its arguments")
+    _put_written_last(kernel, ports)
+    for function in functions(module):
+        function.sym_visibility = StringAttr("private")
+    for attribute in (RESULTS, SCRATCH):  # The launch says that now.
+        kernel.attributes.pop(attribute, None)
+    own, outer = assumptions_of(kernel), assumptions_of(module)
+    set_assumptions(module, Assumptions(own.typical | outer.typical, [*outer.guards, *own.guards]))
+    set_assumptions(kernel, Assumptions())
+    _add(_program(module, kernel, ports), module, kernel)
+    verify(module)
+
+
+def _take_numbers_as_buffers(kernel: func.FuncOp) -> None:
+    """A launch passes only buffers and sizes. A load at each use keeps a nest of loops perfect."""
+    for argument in [x for x in given_arguments(kernel) if not is_buffer(x)]:
+        if not isa(number := argument.type, IntegerType | AnyFloat):
+            problem = f"argument {argument.index} of this kernel has the type {number}"
+            rule = 'a kernel takes buffers, numbers, and an index that is {tegula.size = "NAME"}'
+            raise error_at(kernel, problem, [rule])
+        with blaming(kernel):
+            buffer = memref_type(spec_of(MemRefType(number, [])))
+        argument = Rewriter.replace_value_with_new_type(argument, buffer)
+        for use in list(argument.uses):
+            load = LoadOp(argument, [])
+            load.location = use.operation.location
+            Rewriter.insert_op(load, InsertPoint.before(use.operation))
+            use.operation.operands[use.index] = load.result
+    kernel.update_function_type()
+
+
+def _ports_of(kernel: func.FuncOp) -> list[KernelPort]:
+    arguments, results = given_arguments(kernel), kernel.attributes.get(RESULTS)
+    first_scratch = len(arguments) - scratch_count(kernel)
+    first_result = first_scratch - (results.value.data if isa(results, IntegerAttr) else 0)
+
+    def reads_old_contents(x: BlockArgument) -> bool:
+        if x.index >= first_result:
+            return False
+        return not is_written(x) or (is_read(x) and not is_overwritten(x))
+
+    read = [x for x in arguments if reads_old_contents(x)]
+    known = names_in(extent for x in read for extent in declared_spec(x).shape)
+    ports: list[KernelPort] = []
+    for x, name in zip(arguments, _names_of(kernel), strict=True):
+        spec, is_scratch = declared_spec(x), x.index >= first_scratch
+        # Only an array can tell a size, so an output with a size of its own must be given.
+        is_input = x in read or not (is_scratch or names_in(spec.shape) <= known)
+        is_output = not is_scratch and (is_written(x) or x not in read)
+        needs_zeros = is_output and not (is_input or is_overwritten(x))
+        ports.append(KernelPort(name, spec, is_input, is_output, needs_zeros))
+    return ports
+
+
+def _names_of(kernel: func.FuncOp) -> list[str]:
+    for argument in kernel.args:
+        argument.name_hint = label_of(argument)
+    return input_names(kernel)
+
+
+def _put_written_last(kernel: func.FuncOp, ports: Sequence[KernelPort]) -> None:
+    """As a launch passes them. Each keeps its attributes, and so its label."""
+    block, order = kernel.body.block, sorted(range(len(ports)), key=lambda n: ports[n].is_written)
+    for position, old in enumerate([kernel.args[n] for n in order]):
+        new = block.insert_arg(old.type, position)
+        new.name_hint = old.name_hint
+        old.replace_all_uses_with(new)
+        block.erase_arg(old)
+    if entries := list(kernel.arg_attrs or ()):
+        kernel.arg_attrs = ArrayAttr([*(entries[n] for n in order), *entries[len(order) :]])
+    kernel.update_function_type()
+
+
+def _program(module: ModuleOp, kernel: func.FuncOp, ports: Sequence[KernelPort]) -> func.FuncOp:
+    """The caller's arrays stay as they are, so an input that is written is copied first."""
+    block = Block()
+    buffers: list[tuple[KernelPort, SSAValue]] = []
+    for port in ports:
+        given = block.insert_arg(memref_type(port.spec), len(block.args)) if port.is_input else None
+        if given and not port.is_written:
+            buffers.append((port, given))
+            continue
+        block.add_op(alloc := task.AllocOp(port.spec))
+        buffers.append((port, alloc.result))
+        if given:
+            block.add_op(task.CopyOp(given, alloc.result))
+        elif port.needs_zeros:
+            zeroing = _add(dsl.trace("zero", _zero, [("out", port.spec)]), module, kernel)
+            zeroing.sym_visibility = StringAttr("private")
+            block.add_op(task.LaunchOp(SymbolRefAttr(zeroing.sym_name), [], [alloc.result]))
+    reads = [buffer for port, buffer in buffers if not port.is_written]
+    writes = [buffer for port, buffer in buffers if port.is_written]
+    outputs = [buffer for port, buffer in buffers if port.is_output]
+    block.add_op(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes))
+    block.add_op(func.ReturnOp(*outputs))
+    program = func.FuncOp(ENTRY, (block.arg_types, [x.type for x in outputs]), Region(block))
+    program.arg_attrs = named([port.name for port in ports if port.is_input])
+    program.res_attrs = named([port.name for port in ports if port.is_output])
+    return program
+
+
+def _zero(out: dsl.Buffer) -> None:
+    for index in dsl.points(out.shape):
+        out[index] = 0
+
+
+def _add(function: func.FuncOp, module: ModuleOp, kernel: func.FuncOp) -> func.FuncOp:
+    function.sym_name = StringAttr(fresh_name(function.sym_name.data, symbol_names(module)))
+    inherit_location(function, kernel.location)
+    module.body.block.add_op(function)
+    return function
