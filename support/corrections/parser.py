@@ -9,10 +9,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     AnyFloat,
     ArrayAttr,
+    BytesAttr,
     ComplexType,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
@@ -25,12 +27,12 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StringAttr,
     UnknownLoc,
-    VectorType,
     i1,
     i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Span
@@ -47,7 +49,8 @@ MAX_SPLAT_ELEMENTS = 1 << 25  # Of all literals together, beyond what the text c
 MAX_ALIASED = 1 << 16  # Uses of aliases within one alias, when all are written out.
 _EXCERPT_WIDTH = 120
 _T = TypeVar("_T")
-_PACKED_MASK = re.compile(r'<"0x(?P<bytes>[0-9A-F]+)"> : vector<(?P<lanes>\d{1,4})xi1>')
+_HEXADECIMAL = re.compile(r'<"0x([0-9A-Fa-f]*)">\s*:')
+_RANGE_END = re.compile(r"to +\d*:\d+")
 _PLAIN_TYPE = re.compile(r'(memref|tensor|vector)<[\w?]+(, "[^"\\]*")?>|(u?i|b?f)\d+(?![\w$.])')
 
 
@@ -109,7 +112,10 @@ class _Parser(Parser):
         """`mlir-opt` defines most aliases after their uses, so look ahead for them."""
         name = self._current_token.text
         if name not in self._aliases:
-            return super()._parse_location()
+            location = super()._parse_location()
+            if end := _RANGE_END.match(self.lexer.input.content, self.pos):  # It is dropped.
+                self._resume_from(end.end())
+            return location
         self._consume_token()
         if isinstance(location := self._aliases.pop(name), int):  # Popped, so a cycle ends.
             back = self.pos
@@ -131,14 +137,35 @@ class _Parser(Parser):
         return type
 
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
-        """MLIR prints a wide mask with a bit for each lane, where xDSL expects a byte."""
-        mask = _PACKED_MASK.match(self.lexer.input.content, self.pos)
-        if not mask or len(mask["bytes"]) != 2 * ceil_div(lanes := int(mask["lanes"]), 8):
-            return super().parse_dense_int_or_fp_elements_attr(type)
-        bits = int.from_bytes(bytes.fromhex(mask["bytes"]), "little")
-        self._resume_from(mask.end())
-        values = [bits >> lane & 1 for lane in range(lanes)]
-        return DenseIntOrFPElementsAttr.from_list(VectorType(i1, [lanes]), values)
+        """Elements in hexadecimal may be any number, since the text is longer than they are.
+
+        MLIR may write those of i1 as a bit each, or as 1 for true, where xDSL expects a byte of ones.
+        """
+        start = self.pos
+        if type is None and (digits := _HEXADECIMAL.match(self.lexer.input.content, start)):
+            self._resume_from(digits.end())
+            shaped: Any = super()._parse_dense_literal_type()
+            data, count = bytes.fromhex(digits[1]), math.prod(shaped.get_shape())
+            if shaped.element_type == i1 and len(data) in (count, ceil_div(count, 8)):
+                flags = np.frombuffer(data, np.uint8)
+                if len(data) < count:
+                    flags = np.unpackbits(flags, count=count, bitorder="little")
+                data = (flags.astype(bool) * np.uint8(0xFF)).tobytes()
+            if len(data) == count * shaped.element_type.compile_time_size:
+                return DenseIntOrFPElementsAttr(shaped, BytesAttr(data))
+            self._resume_from(start)
+        return super().parse_dense_int_or_fp_elements_attr(type)
+
+    def _parse_external_resources(self) -> None:
+        """Such as a reproducer's pipeline. They are no part of the IR, so they are skipped."""
+
+        def entry() -> None:
+            self.parse_identifier_or_str_literal()
+            self.parse_punctuation(":")
+            if self.parse_optional_comma_separated_list(self.Delimiter.BRACES, entry) is None:
+                self._consume_token()
+
+        self.parse_comma_separated_list(self.Delimiter.BRACES, entry)
 
     def parse_comma_separated_list(
         self, delimiter: Parser.Delimiter, parse: Callable[[], _T], context_msg: str = ""
@@ -300,6 +327,20 @@ def parse_defined_operand(parser: Parser) -> SSAValue | None:
     if operand.index >= len(values):
         parser.raise_error(f"%{operand.operand_name} is not defined yet", operand.span)
     return values[operand.index]
+
+
+def parse_verbatim(parser: AttrParser) -> str:
+    """The text between a pair of angle brackets."""
+    if parser._current_token.kind != MLIRTokenKind.LESS:
+        parser.raise_error("expected '<'")
+    return parser._parse_dialect_symbol_body()
+
+
+def share_names(printer: Printer, named: Sequence[SSAValue], others: Sequence[SSAValue]) -> None:
+    """For a syntax in which one list of names stands for the arguments of two regions."""
+    printer._ssa_values.update(
+        zip(others, map(printer._ssa_values.__getitem__, named), strict=True)
+    )
 
 
 def parse_dense_literal(parser: Parser, type: Attribute) -> Attribute:

@@ -1,0 +1,4 @@
+"""Exports graphs as StableHLO."""
+
+PASSES: dict[str, tuple[str, str]] = {}
+"""Each with its module and class, which are imported only when they are needed."""
