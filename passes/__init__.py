@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ..dialects.ccuo.tolerance import Tolerance
     from ..support.corrections.patterns import apply_patterns
     from ..support.errors import TegulaError
+    from ..support.ir.ir_types import memref_type, spec_of, tensor_type
+    from ..support.ir.rewriting import ancestors, ops_in
     from ..support.ir.watching import each_rewrite, explain, remark
     from ..support.sizes import (
         Size,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
         smaller,
         typical,
     )
+    from ..support.tensors.elements import Element, TensorSpec
     from .conversion import Conversion
     from .graph.matching import constant, either, op, scalar, value
     from .graph.rules import Match, rule
@@ -41,6 +44,7 @@ __all__ = [
     "Composite",
     "Conversion",
     "Decline",
+    "Element",
     "Elementwise",
     "Graph",
     "Match",
@@ -51,7 +55,9 @@ __all__ = [
     "Size",
     "TegulaError",
     "Tensor",
+    "TensorSpec",
     "Tolerance",
+    "ancestors",
     "apply_patterns",
     "at_most",
     "constant",
@@ -62,9 +68,11 @@ __all__ = [
     "explain",
     "is_static",
     "larger",
+    "memref_type",
     "op",
     "op_type_rewrite_pattern",
     "operator",
+    "ops_in",
     "register",
     "remark",
     "require_at_most",
@@ -72,6 +80,8 @@ __all__ = [
     "rule",
     "scalar",
     "smaller",
+    "spec_of",
+    "tensor_type",
     "typical",
     "value",
 ]
@@ -89,6 +99,9 @@ __getattr__ = lazy_attributes(
         "..dialects.ccuo.tolerance": ["Tolerance"],
         "..support.errors": ["TegulaError"],
         "..support.corrections.patterns": ["apply_patterns"],
+        "..support.ir.ir_types": ["memref_type", "spec_of", "tensor_type"],
+        "..support.ir.rewriting": ["ancestors", "ops_in"],
+        "..support.tensors.elements": ["Element", "TensorSpec"],
         "..support.ir.watching": ["each_rewrite", "explain", "remark"],
         "..support.sizes": [
             "Size",

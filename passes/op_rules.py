@@ -4,13 +4,15 @@
     def lower_add(op, lhs, rhs):
         return lhs + rhs
 
-The first parameter gets the op. The others go by name: `rewriter`, `graph`, or one of its operands.
+The first parameter gets the op. The others go by name: `rewriter`, `graph`, `builder`, or one
+of its operands.
 """
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, cast
+from typing import TYPE_CHECKING, Protocol, TypeAlias, cast
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import IRDLOperation
@@ -18,13 +20,29 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
-from ..dialects.ccuo.graph import Graph, Tensor
+from ..dialects.ccuo.graph import Graph
 from ..dialects.ccuo.region_ops import FusionOp
 from ..support.errors import TegulaError, suggestion
+from ..support.ir.rewriting import ancestors
 from ..support.ir.watching import explain
 from .plugins import members_of
 
-Outcome: TypeAlias = Operation | SSAValue | Tensor | Sequence[Operation | SSAValue | Tensor] | None
+if TYPE_CHECKING:
+    from .vector.builder import OpBuilder
+
+_TOOLS = ("rewriter", "graph", "builder")
+
+
+class Wrapper(Protocol):
+    """A value with Python's operators, such as a `Tensor` or an `Expr`."""
+
+    @property
+    def value(self) -> SSAValue: ...
+
+
+Outcome: TypeAlias = (
+    Operation | SSAValue | Wrapper | Sequence[Operation | SSAValue | Wrapper] | None
+)
 
 
 class Decline(Exception):
@@ -46,6 +64,18 @@ class _Draft:
                 self.add(owner)
         Rewriter.insert_op(op, InsertPoint.before(self._matched))
         self._ops.append(op)
+
+    def builder(self) -> "OpBuilder":
+        from .vector.builder import OpBuilder  # Its dialects are slow to import.
+
+        kernels = (op for op in ancestors(self._matched) if isinstance(op, func.FuncOp))
+        if (kernel := next(kernels, None)) is None:
+            raise TegulaError(
+                f"a builder writes in a 'func.func', but '{self._matched.name}' is in none"
+            )
+        builder = OpBuilder(kernel, self._ops.append)
+        builder.move_to(self._matched)
+        return builder
 
     def uses(self, values: Sequence[SSAValue]) -> bool:
         inner = (inner for op in self._ops for inner in op.walk())
@@ -84,14 +114,14 @@ class OpRule(RewritePattern):
         self.op_names = names if len(concrete) == len(self._classes) else None
         parameters = list(inspect.signature(function).parameters)
         self._parameters = parameters[1:]
-        if not parameters or parameters[0] in ("rewriter", "graph"):
+        if not parameters or parameters[0] in _TOOLS:
             raise TegulaError(f"'{self.name}' must take the op as its first parameter")
         for kind in concrete:
             self._check_parameters(kind)
 
     def _check_parameters(self, kind: type[Operation]) -> None:
         operands = kind.get_irdl_definition().operands if issubclass(kind, IRDLOperation) else []
-        known = [*(name for name, _ in operands), "rewriter", "graph"]
+        known = [*(name for name, _ in operands), *_TOOLS]
         for parameter in (name for name in self._parameters if name not in known):
             hint = suggestion(parameter, known) or f"; after the op it may take: {', '.join(known)}"
             raise TegulaError(
@@ -104,7 +134,7 @@ class OpRule(RewritePattern):
             return
         draft = _Draft(op)
         try:
-            outcome = self._function(op, **self._arguments(op, rewriter, Graph(draft.add)))
+            outcome = self._function(op, **self._arguments(op, rewriter, draft))
         except Decline as reason:
             if rewriter.has_done_action:
                 raise TegulaError(f"'{self.name}' declines after it has changed the IR") from None
@@ -122,8 +152,10 @@ class OpRule(RewritePattern):
             draft.discard()
 
     def _arguments(
-        self, op: Operation, rewriter: PatternRewriter, graph: Graph
+        self, op: Operation, rewriter: PatternRewriter, draft: _Draft
     ) -> dict[str, object]:
+        graph = Graph(draft.add)
+
         def offered(operand: object) -> object:
             if isinstance(operand, Sequence):
                 return [offered(each) for each in cast(Sequence[object], operand)]
@@ -131,7 +163,8 @@ class OpRule(RewritePattern):
             return graph.tensor(value) if value and isinstance(value.type, TensorType) else value
 
         self._check_parameters(type(op))
-        tools = {"rewriter": rewriter, "graph": graph}
+        builder = draft.builder() if "builder" in self._parameters else None
+        tools = {"rewriter": rewriter, "graph": graph, "builder": builder}
         return {name: tools.get(name) or offered(getattr(op, name)) for name in self._parameters}
 
     def _replace(
@@ -157,7 +190,8 @@ class OpRule(RewritePattern):
         """Those that were returned, or else the results of the last op. New ops join the draft."""
         values, last = list[SSAValue](), list[SSAValue]()
         for item in outcome:
-            match item.value if isinstance(item, Tensor) else item:
+            plain: object = item if isinstance(item, Operation) else getattr(item, "value", item)
+            match plain:
                 case Operation() as new if new is op:
                     advice = "insert the others with `rewriter`, and return the op alone"
                     raise TegulaError(f"'{self.name}' returns the op among others; {advice}")

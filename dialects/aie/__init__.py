@@ -2,25 +2,103 @@
 
 from xdsl.ir import Dialect, Operation
 
-from . import array, attributes, bd, dma, fifo, fifo_uses, flows, resources, sequence, tasks
+from ...support.devices.npu import Position
+from .addressing import Dim
+from .array import CoreOp, DeviceOp, EndOp, LogicalTileOp, MemOp, MemTileDmaOp, TileOp, TileProgram
+from .attributes import (
+    DimsAttr,
+    Direction,
+    DirectionAttr,
+    FifoPort,
+    FifoPortAttr,
+    FifoType,
+    IterationAttr,
+    LockAction,
+    LockActionAttr,
+    PacketAttr,
+    PadsAttr,
+    SubviewType,
+)
+from .bd import DmaBdOp
+from .dma import DmaOp, DmaStartOp, NextBdOp, ShimAllocationOp
+from .fifo import Endpoint, FifoOp, LinkOp
+from .fifo_uses import AcquireOp, FifoUse, ReleaseOp, SubviewAccessOp
+from .flows import ChannelId, FlowOp, PacketDestOp, PacketFlowOp, PacketSourceOp
 from .foreign import FOREIGN_OPS
 from .limits import WithinLimits
+from .resources import BufferOp, LockOp, UseLockOp
+from .sequence import MemcpyOp, RtpWriteOp, SequenceOp, SetLockOp, TransferOp, WaitOp
+from .tasks import AwaitTaskOp, ConfigureForOp, ConfigureOp, FreeTaskOp, StartTaskOp, SyncOp
+
+__all__ = [
+    "AcquireOp",
+    "AwaitTaskOp",
+    "BufferOp",
+    "ChannelId",
+    "ConfigureForOp",
+    "ConfigureOp",
+    "CoreOp",
+    "DeviceOp",
+    "Dim",
+    "DimsAttr",
+    "Direction",
+    "DmaBdOp",
+    "DmaOp",
+    "DmaStartOp",
+    "EndOp",
+    "Endpoint",
+    "FifoOp",
+    "FifoPort",
+    "FifoType",
+    "FifoUse",
+    "FlowOp",
+    "FreeTaskOp",
+    "IterationAttr",
+    "LinkOp",
+    "LockAction",
+    "LockOp",
+    "LogicalTileOp",
+    "MemOp",
+    "MemTileDmaOp",
+    "MemcpyOp",
+    "NextBdOp",
+    "PacketAttr",
+    "PacketDestOp",
+    "PacketFlowOp",
+    "PacketSourceOp",
+    "PadsAttr",
+    "Position",
+    "ReleaseOp",
+    "RtpWriteOp",
+    "SequenceOp",
+    "SetLockOp",
+    "ShimAllocationOp",
+    "StartTaskOp",
+    "SubviewAccessOp",
+    "SubviewType",
+    "SyncOp",
+    "TileOp",
+    "TileProgram",
+    "TransferOp",
+    "UseLockOp",
+    "WaitOp",
+]
 
 # The check needs all the ops, and those need `DeviceOp`, so it cannot name the trait itself.
-array.DeviceOp.traits.add_trait(WithinLimits())
+DeviceOp.traits.add_trait(WithinLimits())
 
 _OPS: list[type[Operation]] = [
-    *(array.DeviceOp, array.TileOp, array.LogicalTileOp, array.EndOp),
-    *(array.CoreOp, array.MemOp, array.MemTileDmaOp),
-    *(resources.BufferOp, resources.LockOp, resources.UseLockOp),
-    *(flows.FlowOp, flows.PacketFlowOp, flows.PacketSourceOp, flows.PacketDestOp),
-    *(dma.ShimAllocationOp, dma.DmaOp, dma.DmaStartOp, dma.NextBdOp, bd.DmaBdOp),
-    *(fifo.FifoOp, fifo.LinkOp),
-    *(fifo_uses.AcquireOp, fifo_uses.ReleaseOp, fifo_uses.SubviewAccessOp),
-    *(sequence.SequenceOp, sequence.MemcpyOp, sequence.TransferOp, sequence.WaitOp),
-    *(sequence.RtpWriteOp, sequence.SetLockOp),
-    *(tasks.ConfigureOp, tasks.ConfigureForOp, tasks.SyncOp),
-    *(tasks.StartTaskOp, tasks.AwaitTaskOp, tasks.FreeTaskOp),
+    *(DeviceOp, TileOp, LogicalTileOp, EndOp),
+    *(CoreOp, MemOp, MemTileDmaOp),
+    *(BufferOp, LockOp, UseLockOp),
+    *(FlowOp, PacketFlowOp, PacketSourceOp, PacketDestOp),
+    *(ShimAllocationOp, DmaOp, DmaStartOp, NextBdOp, DmaBdOp),
+    *(FifoOp, LinkOp),
+    *(AcquireOp, ReleaseOp, SubviewAccessOp),
+    *(SequenceOp, MemcpyOp, TransferOp, WaitOp),
+    *(RtpWriteOp, SetLockOp),
+    *(ConfigureOp, ConfigureForOp, SyncOp),
+    *(StartTaskOp, AwaitTaskOp, FreeTaskOp),
     *FOREIGN_OPS,
 ]
 
@@ -28,9 +106,9 @@ Aie = Dialect(
     "aie",
     [op for op in _OPS if op.name.startswith("aie.")],
     [
-        *(attributes.DirectionAttr, attributes.LockActionAttr, attributes.FifoPortAttr),
-        *(attributes.DimsAttr, attributes.PadsAttr, attributes.PacketAttr),
-        *(attributes.IterationAttr, attributes.FifoType, attributes.SubviewType),
+        *(DirectionAttr, LockActionAttr, FifoPortAttr),
+        *(DimsAttr, PadsAttr, PacketAttr),
+        *(IterationAttr, FifoType, SubviewType),
     ],
 )
 Aiex = Dialect("aiex", [op for op in _OPS if op.name.startswith("aiex.")])

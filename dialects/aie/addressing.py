@@ -16,6 +16,8 @@ from ...support.tensors.elements import Array
 
 
 class Dim(NamedTuple):
+    """One dimension of a DMA's access pattern, in elements."""
+
     size: int
     stride: int
 

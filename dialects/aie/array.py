@@ -30,9 +30,10 @@ from xdsl.traits import (
     OptionalSymbolOpInterface,
     SymbolTable,
 )
+from xdsl.utils.hints import isa
 
 from ...support.devices.npu import Npu, Position, TileKind, npu_named
-from ...support.errors import TegulaError
+from ...support.errors import TegulaError, unknown
 from ...support.ir.locations import blaming
 from ...support.ir.records import get_text
 from ..program.module import NPU_CHANGES
@@ -41,7 +42,7 @@ from .numbers import int32
 
 @irdl_op_definition
 class DeviceOp(IRDLOperation):
-    """`aie.device(npu2) @name { ... }`: one configuration of the array, with its sequences."""
+    """One configuration of the array, with the runtime sequences that use it: a design."""
 
     name = "aie.device"
     device = prop_def(StringAttr)
@@ -60,15 +61,20 @@ class DeviceOp(IRDLOperation):
 
     @property
     def block(self) -> Block:
+        """The block that holds its tiles, FIFOs, programs and sequences."""
         return self.body.block
 
     @property
     def npu(self) -> Npu:
+        """The description of the device, with its limits."""
         with blaming(self):
             return npu_named(self.device.data, get_text(self, NPU_CHANGES) or "")
 
     def change(self, changes: str) -> None:
-        """Have the design be for a device that differs so from the one of its name."""
+        """Have the design be for a device that differs so from the one of its name.
+
+        :meta private:
+        """
         if changes:
             self.attributes[NPU_CHANGES] = StringAttr(changes)
 
@@ -92,7 +98,7 @@ class DeviceOp(IRDLOperation):
 
 @irdl_op_definition
 class TileOp(IRDLOperation):
-    """`%t = aie.tile(COLUMN, ROW)`. Row 0 has the ShimTiles and row 1 the MemTiles."""
+    """The tile at a column and a row. Row 0 has the ShimTiles and row 1 the MemTiles."""
 
     name = "aie.tile"
     col = prop_def(IntegerAttr[I32])
@@ -116,7 +122,7 @@ _LOGICAL_KINDS: dict[str, TileKind] = {
 
 @irdl_op_definition
 class LogicalTileOp(IRDLOperation):
-    """`%t = aie.logical_tile<CoreTile>(COLUMN, ROW)`, with `?` for what `place-tiles` chooses."""
+    """A tile of some kind, with `?` for each coordinate that `place-tiles` is to choose."""
 
     name = "aie.logical_tile"
     tile_type = prop_def(StringAttr)
@@ -125,8 +131,20 @@ class LogicalTileOp(IRDLOperation):
     result = result_def(IndexType)
     traits = traits_def(HasParent(DeviceOp))
 
+    def __init__(self, kind: TileKind, column: int | None = None, row: int | None = None) -> None:
+        names = {own: name for name, own in _LOGICAL_KINDS.items()}
+        if kind not in names:
+            raise unknown("kind of tile", kind, names)
+        wishes = {"col": column, "row": row}
+        properties = {field: None if n is None else int32(n) for field, n in wishes.items()}
+        super().__init__(
+            properties={"tile_type": StringAttr(names[kind]), **properties},
+            result_types=[IndexType()],
+        )
+
     @property
     def wishes(self) -> list[int | None]:
+        """Its column and its row, each None if it is left open."""
         return [None if wish is None else wish.value.data for wish in (self.col, self.row)]
 
     def verify_(self) -> None:
@@ -152,15 +170,18 @@ class LogicalTileOp(IRDLOperation):
 
 
 def tile_kind(tile: SSAValue) -> TileKind:
-    """Of a tile that need not be placed yet."""
+    """`"shim"`, `"memory"` or `"compute"`. The tile need not be placed yet."""
     if isinstance(tile.owner, LogicalTileOp):
         return _LOGICAL_KINDS[tile.owner.tile_type.data]
     return position_of(tile).kind
 
 
 def position_of(tile: SSAValue) -> Position:
+    """The column and the row of the result of an `aie.tile`."""
     if not isinstance(tile.owner, TileOp):
-        raise TegulaError("needs an 'aie.tile' as its tile")
+        is_open = isinstance(tile.owner, LogicalTileOp)
+        notes = ["an 'aie.logical_tile' has no position until 'place-tiles' has run"]
+        raise TegulaError("needs an 'aie.tile' as its tile", notes=notes if is_open else [])
     return Position(tile.owner.col.value.data, tile.owner.row.value.data)
 
 
@@ -172,6 +193,7 @@ class OnTile(IRDLOperation):
 
     @property
     def position(self) -> Position:
+        """The column and the row of its tile."""
         return position_of(self.tile)
 
     def verify_(self) -> None:
@@ -179,7 +201,7 @@ class OnTile(IRDLOperation):
 
 
 class TileProgram(OnTile):
-    """`%r = NAME(%tile) { ... }`: code that one of a tile's engines runs."""
+    """The base of the ops whose body one of a tile's engines runs: its core or its DMA."""
 
     body = region_def()
     result = result_def(IndexType)
@@ -199,8 +221,16 @@ _PROGRAM_FORMAT = "`(` $tile `)` $body attr-dict"
 
 @irdl_op_definition
 class CoreOp(TileProgram):
+    """The program of a CompTile's core."""
+
     name = "aie.core"
     assembly_format = _PROGRAM_FORMAT
+
+    @property
+    def stack_bytes(self) -> int | None:
+        """Its `stack_size`, or None if it has the device's default."""
+        size = self.attributes.get("stack_size")
+        return size.value.data if isa(size, IntegerAttr) else None
 
 
 @irdl_op_definition
@@ -221,19 +251,30 @@ class MemTileDmaOp(TileProgram):
 
 @irdl_op_definition
 class EndOp(IRDLOperation):
+    """Ends a core's program, a DMA program or a chain of BDs."""
+
     name = "aie.end"
     traits = traits_def(IsTerminator())
     assembly_format = "attr-dict"
 
+    def __init__(self) -> None:
+        super().__init__()
 
-def device_of(op: Operation) -> DeviceOp:
-    parent = op.parent_op()
+
+def core_on(tile: SSAValue) -> CoreOp | None:
+    """The program of the tile's core, if it has one."""
+    return next((use.operation for use in tile.uses if isinstance(use.operation, CoreOp)), None)
+
+
+def device_of(part: Operation | SSAValue) -> DeviceOp:
+    """The `aie.device` around an op, or around a value such as a tile."""
+    parent = (part.owner if isinstance(part, SSAValue) else part).parent_op()
     if parent is None:
         raise TegulaError("must be inside an 'aie.device'")
     return parent if isinstance(parent, DeviceOp) else device_of(parent)
 
 
 def can_reach(core: Position, memory: Position) -> bool:
-    """A core reaches its own memory and that of the CompTiles north, south and west of it."""
+    """Whether a core can use a tile's memory: its own, or a CompTile's north, south or west."""
     step = memory.column - core.column, memory.row - core.row
     return memory.kind == "compute" and step in ((0, 0), (0, 1), (0, -1), (-1, 0))

@@ -21,17 +21,23 @@ from .addressing import AccessPattern, Dim
 
 
 class Direction(StrEnum):
-    S2MM = "S2MM"  # From a stream into memory.
+    """Of a DMA channel: `S2MM` is from a stream into memory, and `MM2S` the other way."""
+
+    S2MM = "S2MM"
     MM2S = "MM2S"
 
 
 class LockAction(StrEnum):
+    """What an `aie.use_lock` does."""
+
     ACQUIRE = "AcquireGreaterEqual"
     EQUAL = "Acquire"
     RELEASE = "Release"
 
 
 class FifoPort(StrEnum):
+    """Whether a core fills a FIFO's objects or empties them."""
+
     PRODUCE = "Produce"
     CONSUME = "Consume"
 
@@ -84,6 +90,7 @@ class _Fields(Data[tuple[int, ...]]):
 
     @classmethod
     def parse_bare(cls, parser: AttrParser) -> Self:
+        """:meta private:"""
         own = parser.parse_optional_attribute()
         return own if isinstance(own, cls) else cls(cls.parse_parameter(parser))
 
@@ -93,13 +100,15 @@ class _Fields(Data[tuple[int, ...]]):
 
 @irdl_attr_definition
 class PacketAttr(_Fields):
+    """The header of a packet. It is made of, and its `data` is, the pair of its type and its id."""
+
     name = "aie.packet_info"
     KEYS = ("pkt_type", "pkt_id")
 
 
 @irdl_attr_definition
 class IterationAttr(_Fields):
-    """Load k of a BD starts `(current + k) % size` strides further on."""
+    """`(size, stride, current)`: load k of a BD starts `(current + k) % size` strides on."""
 
     name = "aie.bd_iteration"
     KEYS = ("size", "stride", "current")
@@ -120,6 +129,7 @@ class _Pairs(Data[tuple[tuple[int, int], ...]], OpaqueSyntaxAttribute):
 
     @classmethod
     def parse_bare(cls, parser: AttrParser) -> Self:
+        """:meta private:"""
         return cls(cls.parse_parameter(parser))
 
     def print_parameter(self, printer: Printer) -> None:
@@ -129,27 +139,36 @@ class _Pairs(Data[tuple[tuple[int, int], ...]], OpaqueSyntaxAttribute):
 
 @irdl_attr_definition
 class DimsAttr(_Pairs):
+    """An access pattern: a `(size, stride)` for each dimension, outermost first, in elements."""
+
     name = "aie.bd_dim_layout_array"
     KEYS = ("size", "stride")
 
     @property
     def pattern(self) -> AccessPattern:
+        """The pairs as `Dim`s."""
         return tuple(Dim(*pair) for pair in self.data)
 
 
 @irdl_attr_definition
 class PadsAttr(_Pairs):
+    """The zeros that are sent before and after each dimension, as pairs."""
+
     name = "aie.bd_pad_layout_array"
     KEYS = ("const_pad_before", "const_pad_after")
 
 
 @irdl_attr_definition
 class FifoType(ParametrizedAttribute, TypeAttribute):
+    """The type of a FIFO whose objects are buffers of the type `object`."""
+
     name = "aie.objectfifo"
     object: MemRefType
 
 
 @irdl_attr_definition
 class SubviewType(ParametrizedAttribute, TypeAttribute):
+    """The objects that an acquire holds, each of the type `object`."""
+
     name = "aie.objectfifosubview"
     object: MemRefType

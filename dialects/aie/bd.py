@@ -35,7 +35,7 @@ from .sequence import Command
 
 @irdl_op_definition
 class DmaBdOp(Deferring):
-    """`aie.dma_bd(%buffer : TYPE, OFFSET, LENGTH, [DIMENSIONS], [PADDING])`, all in elements.
+    """A buffer descriptor (BD): an offset, a length, dimensions and padding, all in elements.
 
     The length includes padding. If it exceeds the pattern's, the outermost dimension goes on. In a
     task, the outermost of four dimensions is the iteration, which the length does not cover.
@@ -69,7 +69,7 @@ class DmaBdOp(Deferring):
 
     @property
     def dims(self) -> AccessPattern:
-        """As they are written, but for the iteration."""
+        """The dimensions as they are written, without the iteration."""
         return self._all_dims[1:] if self._iterates else self._all_dims
 
     @property
@@ -81,7 +81,7 @@ class DmaBdOp(Deferring):
 
     @property
     def padding(self) -> tuple[tuple[int, int], ...]:
-        """For each of `dims`, or none. Those that are written count from the innermost."""
+        """The zeros before and after each of `dims`; empty if there is no padding."""
         pads = self.pad_dimensions.data if self.pad_dimensions else ()
         return ((0, 0),) * (len(self.dims) - len(pads)) + pads if pads else ()
 

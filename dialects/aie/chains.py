@@ -16,6 +16,8 @@ from .tasks import Configure
 
 @dataclass(frozen=True)
 class ChainLink:
+    """One BD, with the uses of locks before and after it."""
+
     acquire: UseLockOp | None
     bd: DmaBdOp
     release: UseLockOp | None
@@ -33,7 +35,7 @@ class BdChain:
 
 
 def chains_of(program: TileProgram) -> list[BdChain]:
-    """The tasks that a tile's DMA program queues, in order."""
+    """The chains of BDs that a tile's DMA program queues, in order, in either style of syntax."""
     chains: list[BdChain] = []
     for op in program.body.blocks[0].ops:
         if isinstance(op, DmaOp):

@@ -1,5 +1,6 @@
 """DMA programs: the channels that a tile starts, and the order of their BDs."""
 
+from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import (
@@ -11,7 +12,7 @@ from xdsl.dialects.builtin import (
     SymbolNameConstraint,
     i1,
 )
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -64,6 +65,7 @@ class ShimAllocationOp(IRDLOperation):
 
     @property
     def channel(self) -> ChannelId:
+        """The channel that it names."""
         return ChannelId(position_of(self.tile), self.direction.data, self.number.value.data)
 
     def verify_(self) -> None:
@@ -105,24 +107,37 @@ class Start(IRDLOperation):
 
     @property
     def runs(self) -> int:
+        """How many times the chain runs."""
         repeats = self.get_attr_or_prop("repeat_count")
         return 1 + (repeats.value.data if isinstance(repeats, IntegerAttr) else 0)
 
     def channel_on(self, tile: Position) -> ChannelId:
+        """:meta private:"""
         return ChannelId(tile, self.direction.data, self.number.value.data)
 
 
 @irdl_op_definition
 class DmaOp(Start):
-    """`aie.dma(DIRECTION, CHANNEL) [{ BD }, ...]`, which goes round unless `loop` is off."""
+    """Starts a channel on a chain with one BD in each region, which loops unless `loop` is off."""
 
     name = "aie.dma"
     loop = opt_attr_def(BoolAttr)
     bodies = var_region_def("single_block")
     traits = traits_def(HasParent(MemOp, MemTileDmaOp), NoTerminator())
 
+    def __init__(
+        self, direction: Direction, number: int, bodies: Sequence[Region], *, loop: bool = True
+    ) -> None:
+        super().__init__(
+            properties={"direction": DirectionAttr(direction), "number": int32(number)},
+            attributes={"loop": None if loop else BoolAttr.from_bool(False)},
+            regions=[bodies],
+            result_types=[i1],
+        )
+
     @property
     def loops_to(self) -> int | None:
+        """:meta private:"""
         return 0 if self.bodies and (self.loop is None or self.loop.value.data) else None
 
     def print(self, printer: Printer) -> None:
@@ -148,7 +163,7 @@ class DmaOp(Start):
 
 @irdl_op_definition
 class DmaStartOp(Start):
-    """Its chain begins at `first`, and the program goes on at `following`."""
+    """Starts a channel on the chain that begins at `first`. The program goes on at `following`."""
 
     name = "aie.dma_start"
     repeat_count = opt_prop_def(IntegerAttr[I32])
@@ -167,6 +182,8 @@ class DmaStartOp(Start):
 
 @irdl_op_definition
 class NextBdOp(IRDLOperation):
+    """Ends the block of a BD, and names the block of the next."""
+
     name = "aie.next_bd"
     next = successor_def()
     traits = traits_def(IsTerminator(), HasAncestor(DeviceOp))

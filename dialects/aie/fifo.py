@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import (
     SymbolRefAttr,
     i64,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -32,6 +32,7 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, SymbolOpInterface
 from xdsl.utils.hints import isa
 
+from ...support.corrections.symbols import lookup
 from ...support.devices.npu import Position
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
@@ -39,11 +40,12 @@ from .addressing import AccessPattern
 from .array import DeviceOp, position_of, tile_kind
 from .attributes import DimsAttr, FifoPort, FifoType, PadsAttr
 from .numbers import int32
+from .resources import stored_bytes
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A FIFO's producer or one of its consumers. No pattern means the objects' own order."""
+    """A FIFO's producer or a consumer, as written. No pattern means the objects' own order."""
 
     tile: SSAValue
     depth: int
@@ -51,16 +53,18 @@ class Endpoint:
 
     @property
     def position(self) -> Position:
+        """The column and the row of its tile."""
         return position_of(self.tile)
 
 
 @irdl_op_definition
 class FifoOp(IRDLOperation):
-    """`aie.objectfifo @f(%producer, {%consumer, ...}, DEPTH) : !aie.objectfifo<TYPE>`
+    """A queue of buffers, its objects, from one tile to one or more others.
 
     The producer may have `dimensionsToStream`, and each consumer `dimensionsFromStream`. The depth
-    is one for each tile, or one number, which a core that is reached by DMA adapts to its needs.
-    An object is sent `repeat_count` times. A MemTile goes round its buffers `iter_count` times.
+    is one for each tile, or one number, which a core that is reached by DMA adapts to its needs. An
+    object is sent `repeat_count` times. A MemTile goes round its buffers `iter_count` times. The
+    constructor takes the producer and then the consumers.
     """
 
     name = "aie.objectfifo"
@@ -94,11 +98,20 @@ class FifoOp(IRDLOperation):
         return [Endpoint(tile, depth.value.data, dims.pattern) for tile, depth, dims in ends]
 
     @property
+    def object_bytes(self) -> int:
+        """The memory that one of its buffers takes."""
+        return stored_bytes(self.type.object)
+
+    @property
     def repeats(self) -> int:
+        """How many times each object is sent."""
         return 1 if self.repeat_count is None else self.repeat_count.value.data
 
     def end_at(self, tile: Position, port: FifoPort) -> int:
-        """The position among the endpoints of the one that `tile` uses through `port`."""
+        """The position among the endpoints of the one that `tile` uses through `port`.
+
+        :meta private:
+        """
         for number, end in enumerate(self.tiles):
             if position_of(end) == tile and (number == 0) == (port == FifoPort.PRODUCE):
                 return number
@@ -175,6 +188,12 @@ class FifoOp(IRDLOperation):
         return op
 
 
+def fifo_named(user: Operation, symbol: SymbolRefAttr) -> FifoOp:
+    if not isinstance(fifo := lookup(user, symbol), FifoOp):
+        raise TegulaError(f"names {symbol}, which is no '{FifoOp.name}' of this device")
+    return fifo
+
+
 def not_an_end(fifo: FifoOp, tile: Position, port: FifoPort) -> TegulaError:
     role = "the producer" if port == FifoPort.PRODUCE else "a consumer"
     return TegulaError(f"is on {tile}, which is not {role} of @{fifo.sym_name.data}")
@@ -182,10 +201,10 @@ def not_an_end(fifo: FifoOp, tile: Position, port: FifoPort) -> TegulaError:
 
 @irdl_op_definition
 class LinkOp(IRDLOperation):
-    """`aie.objectfifo.link [@in, ...] -> [@out, ...]([JOIN OFFSETS] [SPLIT OFFSETS])`
+    """Passes objects from FIFO to FIFO on the tile where they meet, whose buffers they share.
 
-    The FIFOs meet on one tile and share its buffers. Several inputs are joined into each object of
-    the output, or one input's objects are split over several outputs.
+    Several inputs are joined into each object of the output, or one input's objects are split over
+    several outputs. The two lists give the offsets of a join and of a split, in elements.
     """
 
     name = "aie.objectfifo.link"
@@ -195,7 +214,9 @@ class LinkOp(IRDLOperation):
     split_offsets = prop_def(ArrayAttr[IntegerAttr])
     traits = traits_def(HasParent(DeviceOp))
 
-    def __init__(self, inputs: Sequence[str], outputs: Sequence[str], offsets: Sequence[int]):
+    def __init__(
+        self, inputs: Sequence[str], outputs: Sequence[str], offsets: Sequence[int] = ()
+    ) -> None:
         listed = ArrayAttr([IntegerAttr(offset, i64) for offset in offsets])
         super().__init__(
             properties={
@@ -205,6 +226,16 @@ class LinkOp(IRDLOperation):
                 "split_offsets": listed if len(outputs) > 1 else ArrayAttr(()),
             }
         )
+
+    @property
+    def input_fifos(self) -> list[FifoOp]:
+        """The FIFOs that end at the link's tile."""
+        return [fifo_named(self, symbol) for symbol in self.inputs]
+
+    @property
+    def output_fifos(self) -> list[FifoOp]:
+        """The FIFOs that start there."""
+        return [fifo_named(self, symbol) for symbol in self.outputs]
 
     @property
     def offsets(self) -> list[int]:

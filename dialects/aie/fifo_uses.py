@@ -25,21 +25,30 @@ from xdsl.traits import HasAncestor
 from ...support.errors import TegulaError
 from .array import CoreOp
 from .attributes import FifoPort, FifoPortAttr, SubviewType
+from .fifo import FifoOp, fifo_named
 from .numbers import int32
 
 
+def _properties(fifo: FifoOp | str, port: FifoPort, count: int) -> dict[str, Attribute]:
+    symbol = SymbolRefAttr(fifo if isinstance(fifo, str) else fifo.sym_name)
+    return {"fifo": symbol, "port": FifoPortAttr(port), "size": int32(count)}
+
+
 class FifoUse(IRDLOperation):
+    """The base of the acquire and the release."""
+
     fifo = prop_def(FlatSymbolRefAttr)
     port = prop_def(FifoPortAttr)
     size = prop_def(IntegerAttr[I32])
     traits = traits_def(HasAncestor(CoreOp))
 
-    def __init__(self, fifo: str, port: FifoPort, count: int, results: Sequence[Attribute] = ()):
-        properties = {"fifo": SymbolRefAttr(fifo), "port": FifoPortAttr(port), "size": int32(count)}
-        super().__init__(properties=properties, result_types=[results] if results else [])
+    def resolve(self) -> FifoOp:
+        """The FIFO that it names."""
+        return fifo_named(self, self.fifo)
 
     @property
     def count(self) -> int:
+        """`size` as a number."""
         return self.size.value.data
 
     def verify_(self) -> None:
@@ -55,6 +64,16 @@ class AcquireOp(FifoUse):
     held = var_result_def(base(SubviewType) | base(MemRefType))
     """A subview of the objects, or in the later spelling the objects themselves."""
     assembly_format = "$fifo `(` $port `,` $size `)` attr-dict `:` type($held)"
+
+    def __init__(
+        self, fifo: FifoOp | str, port: FifoPort, count: int = 1, results: Sequence[Attribute] = ()
+    ) -> None:
+        """By default its results are the objects. Given a FIFO's name, it needs their types."""
+        if not results:
+            if isinstance(fifo, str):
+                raise TegulaError(f"an acquire of @{fifo} needs the FifoOp, or its results' types")
+            results = [fifo.type.object] * count
+        super().__init__(properties=_properties(fifo, port, count), result_types=[results])
 
     @property
     def objects(self) -> list[tuple[SSAValue, int]]:
@@ -77,6 +96,9 @@ class ReleaseOp(FifoUse):
 
     name = "aie.objectfifo.release"
     assembly_format = "$fifo `(` $port `,` $size `)` attr-dict"
+
+    def __init__(self, fifo: FifoOp | str, port: FifoPort, count: int = 1) -> None:
+        super().__init__(properties=_properties(fifo, port, count))
 
 
 @irdl_op_definition

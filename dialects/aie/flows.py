@@ -1,9 +1,10 @@
 """The ways that data takes between DMA channels: circuits, and routes for packets."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import I32, BoolAttr, IndexType, IntegerAttr, StringAttr
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -30,6 +31,8 @@ _CONTROL = ("TileControl", "Ctrl")
 
 
 class ChannelId(NamedTuple):
+    """One DMA channel of the array."""
+
     tile: Position
     direction: Direction
     number: int
@@ -62,6 +65,14 @@ class FlowOp(IRDLOperation):
         properties = {"source_channel": int32(sending), "dest_channel": int32(receiving)}
         super().__init__(operands=[source, dest], properties=properties)
 
+    @property
+    def channels(self) -> tuple[ChannelId, ChannelId]:
+        """The one that sends, and the one that receives."""
+        return (
+            ChannelId(position_of(self.source), Direction.MM2S, self.source_channel.value.data),
+            ChannelId(position_of(self.dest), Direction.S2MM, self.dest_channel.value.data),
+        )
+
     def verify_(self) -> None:
         tile_kind(self.source)
         tile_kind(self.dest)
@@ -89,13 +100,6 @@ class FlowOp(IRDLOperation):
         return op
 
 
-def ends_of(flow: FlowOp) -> tuple[ChannelId, ChannelId]:
-    return (
-        ChannelId(position_of(flow.source), Direction.MM2S, flow.source_channel.value.data),
-        ChannelId(position_of(flow.dest), Direction.S2MM, flow.dest_channel.value.data),
-    )
-
-
 class PacketPort(IRDLOperation):
     """`NAME<%tile, BUNDLE : NUMBER>`"""
 
@@ -104,8 +108,13 @@ class PacketPort(IRDLOperation):
     number = prop_def(IntegerAttr[I32])
     traits = lazy_traits_def(lambda: (HasParent(PacketFlowOp),))
 
+    def __init__(self, tile: SSAValue, number: int, bundle: str = DMA) -> None:
+        properties = {"bundle": StringAttr(bundle), "number": int32(number)}
+        super().__init__(operands=[tile], properties=properties)
+
     @property
     def channel(self) -> ChannelId:
+        """The DMA channel, if `bundle` is `DMA`."""
         direction = Direction.MM2S if isinstance(self, PacketSourceOp) else Direction.S2MM
         return ChannelId(position_of(self.tile), direction, self.number.value.data)
 
@@ -124,18 +133,22 @@ class PacketPort(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         with parser.in_angle_brackets():
             tile, bundle, number = _parse_port(parser)
-        properties = {"bundle": StringAttr(bundle), "number": int32(number)}
-        attributes = parser.parse_optional_attr_dict()
-        return cls.create(operands=[tile], properties=properties, attributes=attributes)
+        op = cls(tile, number, bundle)
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
 
 
 @irdl_op_definition
 class PacketSourceOp(PacketPort):
+    """A channel whose packets take the route around it."""
+
     name = "aie.packet_source"
 
 
 @irdl_op_definition
 class PacketDestOp(PacketPort):
+    """A channel that the route around it leads to."""
+
     name = "aie.packet_dest"
 
 
@@ -152,12 +165,19 @@ class PacketFlowOp(IRDLOperation):
     body = region_def("single_block")
     traits = traits_def(HasParent(DeviceOp), NoTerminator())
 
+    def __init__(self, id: int, ports: Sequence[PacketSourceOp | PacketDestOp]) -> None:
+        super().__init__(properties={"id": int32(id)}, regions=[Region(Block(ports))])
+
     def ports(self, kind: type[PacketPort]) -> list[PacketPort]:
+        """Those of a kind: `PacketSourceOp` or `PacketDestOp`."""
         return [op for op in self.body.ops if isinstance(op, kind)]
 
     @property
     def bundles(self) -> set[str]:
-        """Of the sources."""
+        """Of the sources.
+
+        :meta private:
+        """
         return {port.bundle.data for port in self.ports(PacketSourceOp)}
 
     def verify_(self) -> None:

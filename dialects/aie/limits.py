@@ -3,17 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import BlockArgument, Operation
 from xdsl.traits import OpTrait
-from xdsl.utils.hints import isa
 
 from ...support.devices.npu import WORD_BYTES, Position
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
 from ...support.ir.rewriting import ancestors
-from ...support.maths.shapes import round_up
 from . import addressing
 from .array import (
     CoreOp,
@@ -33,8 +30,8 @@ from .chains import BdChain, chain_of_task, chains_of
 from .dma import ShimAllocationOp
 from .fifo import FifoOp, LinkOp
 from .fifo_uses import FifoUse
-from .flows import DMA, ChannelId, FlowOp, PacketPort, ends_of
-from .resources import BufferOp, LockOp, Resource, UseLockOp, lock_of
+from .flows import DMA, ChannelId, FlowOp, PacketPort
+from .resources import BufferOp, LockOp, Resource, UseLockOp, lock_of, stored_bytes
 from .routing import routes_of
 from .sequence import MemcpyOp, RtpWriteOp, SetLockOp, TransferOp, WaitOp
 from .symbols import Symbols
@@ -86,7 +83,7 @@ class _Checker:
             case UseLockOp() | SetLockOp():
                 self._lock_value(op.value.value.data)
             case FlowOp():
-                source, dest = map(self._channel, ends_of(op))
+                source, dest = map(self._channel, op.channels)
                 self._take(f"{dest}", f"already receives a flow, so it cannot take {source} too")
             case PacketPort() if op.bundle.data == DMA:
                 self._channel(op.channel)
@@ -161,8 +158,8 @@ class _Checker:
                     self._static_chain(chain)
             return
         self._take(f"the core of {tile}", "already has a program")
-        if isa(stack := program.attributes.get("stack_size"), IntegerAttr):
-            self._stacks[tile] = stack.value.data
+        if isinstance(program, CoreOp) and program.stack_bytes is not None:
+            self._stacks[tile] = program.stack_bytes
         for user, resource in _resources_used_in(program):
             if not can_reach(tile, resource.position):
                 with naming(user):
@@ -244,7 +241,7 @@ class _Checker:
     def check_memories(self) -> None:
         for tile, buffers in self._buffers.items():
             limits = self._npu.limits(tile)
-            sizes = {b: round_up(spec_of(b.result).nbytes, WORD_BYTES) for b in buffers}
+            sizes = {buffer: stored_bytes(buffer.result.type) for buffer in buffers}
             stack = self._stacks.get(tile, limits.stack_bytes)
             available = limits.memory_bytes - stack
             if sum(sizes.values()) > available:

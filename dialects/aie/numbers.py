@@ -39,7 +39,10 @@ def parse_entry(parser: Parser) -> Entry:
 
 
 class Deferring(IRDLOperation):
-    """A number that is not a constant is an operand, and `deferred` names its field."""
+    """A number that is not a constant is an operand, and `deferred` names its field.
+
+    :meta private:
+    """
 
     dynamic = var_operand_def()
     deferred = opt_prop_def(ArrayAttr[StringAttr])

@@ -29,25 +29,36 @@ from xdsl.traits import (
 from xdsl.utils.hints import isa
 
 from ...support.corrections.parser import parse_dense_literal
+from ...support.devices.npu import WORD_BYTES
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.labels import name_hint
+from ...support.maths.shapes import round_up
 from .array import DeviceOp, OnTile
 from .attributes import LockAction, LockActionAttr
 from .numbers import Deferring, int32, parse_entry
+
+
+def stored_bytes(type: Attribute) -> int:
+    """What a buffer of this type takes of a tile's memory, which is given out in words."""
+    return round_up(spec_of(type).nbytes, WORD_BYTES)
 
 
 class Resource(OnTile):
     sym_name = opt_attr_def(StringAttr)
 
     def named(self, name: str) -> Self:
+        """Give it a symbol name, and return it."""
         self.sym_name = StringAttr(name)
         self.results[0].name_hint = name_hint(name)
         return self
 
     @property
     def title(self) -> str:
-        """What messages call it."""
+        """What messages call it.
+
+        :meta private:
+        """
         name = self.sym_name.data if self.sym_name else self.results[0].name_hint
         kind = self.name.removeprefix("aie.")
         return f"{kind} '{name}' of {self.position}" if name else f"a {kind} of {self.position}"
@@ -55,6 +66,8 @@ class Resource(OnTile):
 
 @irdl_op_definition
 class BufferOp(Resource):
+    """A buffer in a tile's memory, which may have a dense literal as its initial value."""
+
     name = "aie.buffer"
     initial_value = opt_prop_def(Attribute)
     result = result_def(MemRefType)
@@ -95,7 +108,7 @@ class BufferOp(Resource):
 
 @irdl_op_definition
 class LockOp(Resource):
-    """A counting semaphore."""
+    """A counting semaphore of a tile."""
 
     name = "aie.lock"
     id = opt_prop_def(IntegerAttr[I32], prop_name="lockID")
@@ -109,6 +122,7 @@ class LockOp(Resource):
 
     @property
     def initial(self) -> int:
+        """Its value when the design is loaded."""
         return self.init.value.data if self.init is not None else 0
 
 
@@ -136,8 +150,9 @@ def lock_of(value: SSAValue) -> LockOp:
 
 @irdl_op_definition
 class UseLockOp(Deferring):
-    """`AcquireGreaterEqual` waits for the lock to have `value` and takes it; `Release` adds it.
+    """Acquires or releases a lock.
 
+    `AcquireGreaterEqual` waits for the lock to have `value` and takes it, and `Release` adds it.
     `Acquire` waits for exactly that value, and leaves it.
     """
 
@@ -153,10 +168,12 @@ class UseLockOp(Deferring):
 
     @property
     def acquires(self) -> bool:
+        """False for a release."""
         return self.action.data != LockAction.RELEASE
 
     @property
     def amount(self) -> int:
+        """`value` as a number."""
         return self.value.value.data
 
     def verify_(self) -> None:

@@ -8,7 +8,7 @@ from ...support.devices.npu import Npu, Position
 from ...support.ir.locations import error_at
 from ...support.maths.routing import Routing, route
 from .array import DeviceOp
-from .flows import ChannelId, FlowOp, ends_of
+from .flows import ChannelId, FlowOp
 
 SwitchLink: TypeAlias = tuple[Position, Position]
 
@@ -36,10 +36,10 @@ def routes_of(device: DeviceOp) -> dict[ChannelId, list[SwitchLink]]:
     """The links that each source's stream takes. Refuses flows for which there is no room."""
     flows: dict[ChannelId, list[FlowOp]] = {}
     for flow in (op for op in device.block.ops if isinstance(op, FlowOp)):
-        flows.setdefault(ends_of(flow)[0], []).append(flow)
+        flows.setdefault(flow.channels[0], []).append(flow)
     capacities = _capacities(device.npu)
     nets = (
-        (source.tile, tuple(ends_of(op)[1].tile for op in ops)) for source, ops in flows.items()
+        (source.tile, tuple(op.channels[1].tile for op in ops)) for source, ops in flows.items()
     )
     trees, overfull = _routed(tuple(capacities.items()), tuple(nets))
     for start, end in overfull:

@@ -61,18 +61,20 @@ def _int64s(*values: int) -> DenseArrayBase[I64]:
 
 @irdl_op_definition
 class SequenceOp(IRDLOperation):
-    """`aie.runtime_sequence @name(%a: TYPE, ...) { ... }`, on buffers in DRAM, and on integers."""
+    """What the command processor does in one dispatch. It takes buffers in DRAM, and integers."""
 
     name = "aie.runtime_sequence"
     sym_name = opt_prop_def(StringAttr)
     body = region_def("single_block")
     traits = traits_def(HasParent(DeviceOp), OptionalSymbolOpInterface(), NoTerminator())
 
-    def __init__(self, name: StringAttr | None, body: Region) -> None:
-        super().__init__(properties={"sym_name": name}, regions=[body])
+    def __init__(self, name: StringAttr | str | None, body: Region) -> None:
+        symbol = StringAttr(name) if isinstance(name, str) else name
+        super().__init__(properties={"sym_name": symbol}, regions=[body])
 
     @property
     def block(self) -> Block:
+        """The block of its commands, which has its arguments."""
         return self.body.block
 
     def verify_(self) -> None:
@@ -111,11 +113,12 @@ class Command(IRDLOperation):
 
 @irdl_op_definition
 class MemcpyOp(Command):
-    """`aiex.npu.dma_memcpy_nd(%a[OFFSETS][SIZES][STRIDES]) {id = N, metadata = @channel} : TYPE`
+    """Writes the ShimTile's BD `id`, and queues it on the channel `metadata`.
 
-    Writes the ShimTile's BD `id` and queues it. Each list has four entries, in elements, outermost
-    first. The outermost dimension runs the BD again: with a stride of 0 on the same data.
-    A transfer to DRAM issues a token when it is done; one from DRAM only with `issue_token`.
+    The offsets, sizes and strides have four entries each, in elements, outermost first. The
+    outermost dimension runs the BD again: with a stride of 0 on the same data. A transfer to DRAM
+    issues a token when it is done; one from DRAM only with `issue_token`, which the constructor
+    sets.
     """
 
     name = "aiex.npu.dma_memcpy_nd"
@@ -127,7 +130,11 @@ class MemcpyOp(Command):
     issue_token = opt_attr_def(BoolAttr)
     packet = opt_attr_def(PacketAttr)
 
-    def __init__(self, buffer: SSAValue, start: int, pattern: AccessPattern, channel: str, bd: int):
+    def __init__(
+        self, buffer: SSAValue, start: int, pattern: AccessPattern, channel: str, bd: int
+    ) -> None:
+        """`pattern` has up to four dimensions. `channel` names a FIFO or an allocation."""
+        pattern = (Dim(1, 0),) * (TASK_DIMENSIONS - len(pattern)) + tuple(pattern)
         offsets = [0] * (TASK_DIMENSIONS - 1) + [start]
         entries = [*offsets, *(dim.size for dim in pattern), *(dim.stride for dim in pattern)]
         super().__init__(
@@ -147,10 +154,14 @@ class MemcpyOp(Command):
 
     @property
     def is_constant(self) -> bool:
+        """Whether all its offsets, sizes and strides are constants."""
         return None not in map(constant_of, self.dynamic)
 
     def settle(self) -> None:
-        """Once the operands have become constants."""
+        """Once the operands have become constants.
+
+        :meta private:
+        """
         numbers = [constant_of(entry) or 0 for part in self._lists() for entry in part]
         self.operands, self.static = [self.buffer], DenseArrayBase.from_list(i64, numbers)
 
@@ -229,7 +240,7 @@ class TransferOp(Command):
 
     def __init__(
         self, buffer: SSAValue, start: int, pattern: AccessPattern, channel: str, group: int
-    ):
+    ) -> None:
         properties = {
             "channel": _symbol(channel),
             "start": _int64(start),
@@ -241,6 +252,7 @@ class TransferOp(Command):
 
     @property
     def pattern(self) -> AccessPattern:
+        """Its dimensions, outermost first."""
         return tuple(map(Dim, self.sizes.get_values(), self.strides.get_values()))
 
     @pattern.setter
@@ -309,6 +321,8 @@ class RtpWriteOp(Command, Deferring):
 
 @irdl_op_definition
 class SetLockOp(Command, Deferring):
+    """Gives a lock in the array a value."""
+
     name = "aiex.set_lock"
     lock = operand_def(IndexType)
     value = prop_def(IntegerAttr[I32])

@@ -1,5 +1,6 @@
 """The runtime sequence's tasks: chains of BDs that it writes, starts, awaits and frees."""
 
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import (
@@ -10,7 +11,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     SymbolRefAttr,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -41,8 +42,25 @@ class Configure(Command, Deferring):
     repeat_count = opt_attr_def(IntegerAttr[I32])
     packet = opt_prop_def(PacketAttr)
 
+    def __init__(
+        self,
+        tiles: Sequence[SSAValue],
+        properties: Mapping[str, Attribute],
+        body: Region,
+        *,
+        issue_token: bool,
+    ) -> None:
+        super().__init__(
+            operands=[*tiles, []],
+            properties=properties,
+            attributes={"issue_token": BoolAttr.from_bool(True) if issue_token else None},
+            regions=[body],
+            result_types=[IndexType()],
+        )
+
     @property
     def runs(self) -> int:
+        """How many times the task runs its BDs: `repeat_count` + 1."""
         return 1 + (self.repeat_count.value.data if self.repeat_count is not None else 0)
 
     def set_number(self, field: str, number: int) -> None:
@@ -53,6 +71,7 @@ class Configure(Command, Deferring):
             raise TegulaError("needs a BD")
 
     def print_rest(self, printer: Printer) -> None:
+        """:meta private:"""
         for value in self.dynamic:
             printer.print_string(" repeat ")
             printer.print_ssa_value(value)
@@ -65,6 +84,7 @@ class Configure(Command, Deferring):
     def parse_rest(
         cls, parser: Parser, operands: list[SSAValue], properties: dict[str, Attribute]
     ) -> Self:
+        """:meta private:"""
         repeats = parse_entry(parser) if parser.parse_optional_keyword("repeat") else None
         if repeats is not None:
             parser.parse_punctuation(":")
@@ -83,15 +103,28 @@ class Configure(Command, Deferring):
 
 @irdl_op_definition
 class ConfigureOp(Configure):
-    """`%t = aiex.dma_configure_task(%tile, DIRECTION, CHANNEL) { BDs }`"""
+    """Writes the BDs of its body, as a task for a tile's channel."""
 
     name = "aiex.dma_configure_task"
     tile = operand_def(IndexType)
     direction = prop_def(DirectionAttr)
     number = prop_def(IntegerAttr[I32])
 
+    def __init__(
+        self,
+        tile: SSAValue,
+        direction: Direction,
+        number: int,
+        body: Region,
+        *,
+        issue_token: bool = False,
+    ) -> None:
+        properties = {"direction": DirectionAttr(direction), "number": int32(number)}
+        super().__init__([tile], properties, body, issue_token=issue_token)
+
     @property
     def channel(self) -> ChannelId:
+        """The channel that will run the task."""
         return ChannelId(position_of(self.tile), self.direction.data, self.number.value.data)
 
     def verify_(self) -> None:
@@ -122,10 +155,13 @@ class ConfigureOp(Configure):
 
 @irdl_op_definition
 class ConfigureForOp(Configure):
-    """`%t = aiex.dma_configure_task_for @CHANNEL { BDs }`, which may also name a FIFO."""
+    """Writes the BDs of its body, as a task for the channel of a FIFO or of an allocation."""
 
     name = "aiex.dma_configure_task_for"
     symbol = prop_def(FlatSymbolRefAttr)
+
+    def __init__(self, channel: str, body: Region, *, issue_token: bool = False) -> None:
+        super().__init__([], {"symbol": SymbolRefAttr(channel)}, body, issue_token=issue_token)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.symbol}")
@@ -139,8 +175,12 @@ class ConfigureForOp(Configure):
 class TaskCommand(Command):
     task = operand_def(IndexType)
 
+    def __init__(self, task: SSAValue) -> None:
+        super().__init__(operands=[task])
+
     @property
     def configured(self) -> Configure:
+        """The op that configures its task."""
         if not isinstance(self.task.owner, Configure):
             raise TegulaError("needs the result of an 'aiex.dma_configure_task'")
         return self.task.owner
@@ -151,6 +191,8 @@ _TASK_FORMAT = "`(` $task `)` attr-dict"
 
 @irdl_op_definition
 class StartTaskOp(TaskCommand):
+    """Queues a task on its channel."""
+
     name = "aiex.dma_start_task"
     assembly_format = _TASK_FORMAT
 
@@ -180,6 +222,12 @@ class SyncOp(Command, Deferring):
 
     name = "aiex.npu.sync"
 
+    def __init__(self, channel: ChannelId, columns: int = 1, rows: int = 1) -> None:
+        """The rectangle extends east and north from the channel's tile."""
+        sends = int(channel.direction == Direction.MM2S)
+        numbers = map(int32, (*channel.tile, sends, channel.number, columns, rows))
+        super().__init__(operands=[[]], attributes=dict(zip(_SYNC_FIELDS, numbers, strict=True)))
+
     def _number(self, field: str) -> int:
         if not isinstance(number := self.attributes.get(field), IntegerAttr):
             raise TegulaError(f"needs the integer '{field}'")
@@ -190,6 +238,7 @@ class SyncOp(Command, Deferring):
 
     @property
     def channels(self) -> list[ChannelId]:
+        """All that it waits for."""
         column, row, sends, number, width, height = map(self._number, _SYNC_FIELDS)
         if not (0 < width < 64 and 0 < height < 64):
             raise TegulaError(f"waits for {width} by {height} tiles")

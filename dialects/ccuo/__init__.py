@@ -13,7 +13,7 @@ from .kernel_call import KernelCallOp
 from .ops import OperatorOp, all_operators
 from .region_ops import FusionOp, IfOp, WhileOp, YieldOp
 
-__all__ = ["ConstantOp", "FusionOp", "OperatorOp", "YieldOp"]
+__all__ = ["ConstantOp", "FusionOp", "IfOp", "KernelCallOp", "OperatorOp", "WhileOp", "YieldOp"]
 
 MODULE_CHECKS.append(verify_bindings)
 

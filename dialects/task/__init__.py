@@ -6,7 +6,7 @@ from ...support.corrections.verifier import MODULE_CHECKS
 from .control import IfOp, WhileOp
 from .events import EventType, RecordOp, WaitOp
 from .exchanges import ExchangeOp, ReceiveOp, SendOp
-from .ops import AllocOp, ConstantOp, CopyOp, LaunchOp, ViewOp
+from .ops import AllocOp, ConstantOp, CopyOp, LaunchOp, QueuedOp, ViewOp
 from .safety import verify_programs
 from .sizes import BindSizeOp
 
@@ -15,10 +15,17 @@ __all__ = [
     "BindSizeOp",
     "ConstantOp",
     "CopyOp",
+    "EventType",
+    "ExchangeOp",
+    "IfOp",
     "LaunchOp",
+    "QueuedOp",
+    "ReceiveOp",
     "RecordOp",
+    "SendOp",
     "ViewOp",
     "WaitOp",
+    "WhileOp",
 ]
 
 Task = Dialect(

@@ -26,7 +26,10 @@ from ..tile.memory import AccessOp, LoadOp, StoreOp
 def why_not_in_place(
     kernel: Operation, source: int, destination: int, ignored: Collection[Operation] = ()
 ) -> str | None:
-    """`source` and `destination` are positions of arguments. `ignored` accesses do not count."""
+    """Why a kernel cannot get one buffer as two of its arguments, or None if it can.
+
+    `source` and `destination` are their positions. `ignored` accesses do not count.
+    """
     if not isinstance(kernel, func.FuncOp):
         return "it is not a kernel of the host's"
     read, written = kernel.args[source], kernel.args[destination]

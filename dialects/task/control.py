@@ -10,6 +10,8 @@ from ..ccuo.region_ops import CONDITION
 
 @irdl_op_definition
 class IfOp(IRDLOperation):
+    """Runs the tasks of one region, as a buffer of one `i1` decides. It is made with empty ones."""
+
     name = "task.if"
     condition = operand_def(memref_type(CONDITION))
     then = region_def("single_block")
@@ -23,7 +25,7 @@ class IfOp(IRDLOperation):
 
 @irdl_op_definition
 class WhileOp(IRDLOperation):
-    """Reads its condition anew before each iteration."""
+    """Runs its body while a buffer of one `i1` is true. It reads that before each iteration."""
 
     name = "task.while"
     condition = operand_def(memref_type(CONDITION))

@@ -9,6 +9,8 @@ from .ops import QueuedOp
 
 @irdl_attr_definition
 class EventType(ParametrizedAttribute, TypeAttribute):
+    """The type of the result of a `task.record`."""
+
     name = "task.event"
 
 

@@ -37,14 +37,17 @@ class ExchangeOp(QueuedOp):
 
     @property
     def names(self) -> list[str]:
+        """The names of its devices."""
         return [device.data for device in self.devices]
 
     @property
     def reads(self) -> Sequence[SSAValue]:
+        """The sources and the tables."""
         return self.buffers[: -len(self.devices)]
 
     @property
     def writes(self) -> Sequence[SSAValue]:
+        """The destinations."""
         return self.buffers[-len(self.devices) :]
 
     def verify_(self) -> None:
@@ -82,33 +85,40 @@ _TYPES = "(`on` $on^)? attr-dict `:` type($rows) `,` type($table)"
 
 @irdl_op_definition
 class SendOp(TransferOp):
-    """Ends when its last byte is in the link's buffer, and waits while that is full."""
+    """Sends the segments of rows that `table[entry]` lists over the link with `peer`.
+
+    It ends when its last byte is in the link's buffer, and waits while that is full.
+    """
 
     name = "task.send"
     assembly_format = f"$rows `by` $table `[` $entry `]` `to` $peer {_TYPES}"
 
     @property
     def reads(self) -> Sequence[SSAValue]:
+        """The rows and the table."""
         return self.rows, self.table
 
     @property
     def writes(self) -> Sequence[SSAValue]:
+        """Nothing."""
         return ()
 
 
 @irdl_op_definition
 class ReceiveOp(TransferOp):
-    """Takes from the link's buffer as many bytes as its own segments hold."""
+    """Fills the segments of rows that `table[entry]` lists from the link with `peer`."""
 
     name = "task.receive"
     assembly_format = f"$rows `by` $table `[` $entry `]` `from` $peer {_TYPES}"
 
     @property
     def reads(self) -> Sequence[SSAValue]:
+        """The table."""
         return (self.table,)
 
     @property
     def writes(self) -> Sequence[SSAValue]:
+        """The rows."""
         return (self.rows,)
 
     def verify_(self) -> None:

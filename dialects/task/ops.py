@@ -1,8 +1,9 @@
 """The ops of `task`. A program is a `func.func` of these that returns its outputs' buffers."""
 
 from collections.abc import Sequence
-from typing import ClassVar, cast
+from typing import ClassVar, Self, cast
 
+import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     I64,
@@ -52,8 +53,8 @@ from ...support.ir.size_attributes import (
 )
 from ...support.maths.stream_ordering import HOST, ByteRange
 from ...support.sizes import exact_quotient, lower_bound, upper_bound
-from ...support.tensors.elements import TensorSpec
-from ..ccuo.constants import ConstantBase
+from ...support.tensors.elements import Array, TensorSpec
+from ..ccuo.constants import ConstantBase, constant_attribute
 from ..program.module import functions, updated_inputs
 from ..tile.levels import is_written
 from ..vector.arguments import declared_spec, given_arguments
@@ -101,11 +102,13 @@ class AllocOp(IRDLOperation):
         " attr-dict `:` type($result)"
     )
 
-    def __init__(self, spec: TensorSpec) -> None:
+    def __init__(self, spec: TensorSpec, device: str = HOST) -> None:
         super().__init__(result_types=[memref_type(spec)])
+        self.device = device
 
     @property
     def device(self) -> str:
+        """The device whose memory it is in, by default `host`."""
         return HOST if self.memory is None else self.memory.data
 
     @device.setter
@@ -114,10 +117,12 @@ class AllocOp(IRDLOperation):
 
     @property
     def start(self) -> int | None:
+        """Its offset in the arena in bytes, if it has one."""
         return None if self.offset is None else size_in(self.offset)
 
     @property
     def level(self) -> int | None:
+        """The level at which it is stacked, if it is."""
         return None if self.stacked is None else self.stacked.value.data
 
     def verify_(self) -> None:
@@ -140,6 +145,11 @@ class ConstantOp(ConstantBase):
     name = "task.constant"
     IS_TENSOR: ClassVar[bool] = False
 
+    @classmethod
+    def of(cls, array: Array) -> Self:
+        """A buffer with a copy of these elements. A large one is kept as a weight."""
+        return cls(constant_attribute(np.array(array)), memref_type(TensorSpec.of(array)))
+
 
 @irdl_op_definition
 class ViewOp(IRDLOperation):
@@ -161,6 +171,7 @@ class ViewOp(IRDLOperation):
 
     @property
     def start(self) -> int:
+        """Its offset in the source, in bytes."""
         return 0 if self.offset is None else size_in(self.offset)
 
     def verify_(self) -> None:
@@ -179,7 +190,7 @@ def root_of(buffer: SSAValue) -> SSAValue:
 
 
 def extent_of(buffer: SSAValue) -> ByteRange[SSAValue]:
-    """Which bytes of its root it is."""
+    """Which bytes of its root a buffer is."""
     start, size = 0, spec_of(buffer).nbytes
     while isinstance(buffer.owner, ViewOp):
         start, buffer = start + buffer.owner.start, buffer.owner.source
@@ -187,16 +198,19 @@ def extent_of(buffer: SSAValue) -> ByteRange[SSAValue]:
 
 
 def device_of(buffer: SSAValue) -> str:
+    """The device whose memory a buffer is in."""
     owner = root_of(buffer).owner
     return owner.device if isinstance(owner, AllocOp) else HOST
 
 
 def is_whole(buffer: SSAValue) -> bool:
+    """Whether a buffer is all the bytes of its root."""
     root = root_of(buffer)
     return root is buffer or spec_of(root).nbytes == spec_of(buffer).nbytes
 
 
 def is_writable(root: SSAValue) -> bool:
+    """Whether a root is an allocation, or an argument that a result updates."""
     if isinstance(root, BlockArgument) and isinstance(owner := root.block.parent_op(), func.FuncOp):
         return root.index in updated_inputs(owner).values()
     return isinstance(root.owner, AllocOp)
@@ -208,12 +222,13 @@ def require_writable(buffer: SSAValue) -> None:
 
 
 class QueuedOp(IRDLOperation):
-    """A task that is `on` a stream, by default the host's. A launch's stream names its device."""
+    """The base of the tasks that are `on` a stream. A launch's stream names its device."""
 
     on = opt_prop_def(StringAttr)
 
     @property
     def stream(self) -> str:
+        """The name of its stream, by default `host`."""
         return HOST if self.on is None else self.on.data
 
     @stream.setter
@@ -223,6 +238,8 @@ class QueuedOp(IRDLOperation):
 
 @irdl_op_definition
 class CopyOp(QueuedOp):
+    """Copies between buffers of one type, which may be on two devices."""
+
     name = "task.copy"
     source = operand_def(MemRefType)
     destination = operand_def(MemRefType)
@@ -236,10 +253,12 @@ class CopyOp(QueuedOp):
 
     @property
     def reads(self) -> Sequence[SSAValue]:
+        """The source."""
         return (self.source,)
 
     @property
     def writes(self) -> Sequence[SSAValue]:
+        """The destination."""
         return (self.destination,)
 
     def verify_(self) -> None:
@@ -272,12 +291,21 @@ class LaunchOp(QueuedOp):
     )
 
     def __init__(
-        self, callee: SymbolRefAttr, reads: Sequence[SSAValue], writes: Sequence[SSAValue]
+        self,
+        callee: SymbolRefAttr | str,
+        reads: Sequence[SSAValue],
+        writes: Sequence[SSAValue],
+        stream: str = HOST,
     ) -> None:
-        super().__init__(operands=[reads, writes], properties={"callee": callee})
+        symbol = SymbolRefAttr(callee) if isinstance(callee, str) else callee
+        super().__init__(operands=[reads, writes], properties={"callee": symbol})
+        self.stream = stream
 
     def replace(self, *, writes: Sequence[SSAValue]) -> "LaunchOp":
-        """Put a launch with other destinations in this one's place."""
+        """Put a launch with other destinations in this one's place.
+
+        :meta private:
+        """
         new = LaunchOp(self.callee, self.reads, writes)
         new.location, new.attributes = self.location, self.attributes
         new.properties = self.properties | new.properties
@@ -323,6 +351,7 @@ class LaunchOp(QueuedOp):
 
 
 def launches_by_callee(module: ModuleOp) -> dict[Operation, list[LaunchOp]]:
+    """Each kernel or runtime sequence that is launched, with its launches in program order."""
     by_name: dict[SymbolRefAttr, list[LaunchOp]] = {}
     for launch in ops_in(module, LaunchOp):
         by_name.setdefault(launch.callee, []).append(launch)

@@ -32,10 +32,12 @@ class BindSizeOp(QueuedOp):
 
     @property
     def reads(self) -> Sequence[SSAValue]:
+        """The buffer with the value."""
         return (self.value,)
 
     @property
     def writes(self) -> Sequence[SSAValue]:
+        """Nothing."""
         return ()
 
     def verify_(self) -> None:

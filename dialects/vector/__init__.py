@@ -18,38 +18,60 @@ if TYPE_CHECKING:
         FPToSIOp,
         FPToUIOp,
         IndexCastOp,
+        RemfOp,
         SelectOp,
         SIToFPOp,
         TruncIOp,
         UIToFPOp,
     )
-    from .lanes import GatherOp, ReductionOp, ScatterOp
+    from .lanes import (
+        ConstantMaskOp,
+        ExtractStridedSliceOp,
+        GatherOp,
+        InsertStridedSliceOp,
+        ReductionOp,
+        ScatterOp,
+        SplatOp,
+        StepOp,
+    )
     from .memory import PrefetchOp
+    from .ops import op_class
 
 __all__ = [
     "CmpfOp",
     "CmpiOp",
+    "ConstantMaskOp",
     "ExtSIOp",
     "ExtUIOp",
+    "ExtractStridedSliceOp",
     "FPToSIOp",
     "FPToUIOp",
     "GatherOp",
     "IndexCastOp",
+    "InsertStridedSliceOp",
     "PrefetchOp",
     "ReductionOp",
+    "RemfOp",
     "SIToFPOp",
     "ScatterOp",
     "SelectOp",
+    "SplatOp",
+    "StepOp",
     "TruncIOp",
     "UIToFPOp",
+    "op_class",
 ]
 
 _CASTS = ["ExtSIOp", "ExtUIOp", "FPToSIOp", "FPToUIOp", "SIToFPOp", "TruncIOp", "UIToFPOp"]
 __getattr__ = lazy_attributes(
     __name__,
     {
-        ".arithmetic": ["CmpfOp", "CmpiOp", "IndexCastOp", "SelectOp", *_CASTS],
-        ".lanes": ["GatherOp", "ReductionOp", "ScatterOp"],
+        ".arithmetic": ["CmpfOp", "CmpiOp", "IndexCastOp", "RemfOp", "SelectOp", *_CASTS],
+        ".lanes": [
+            *("ConstantMaskOp", "ExtractStridedSliceOp", "GatherOp", "InsertStridedSliceOp"),
+            *("ReductionOp", "ScatterOp", "SplatOp", "StepOp"),
+        ],
         ".memory": ["PrefetchOp"],
+        ".ops": ["op_class"],
     },
 )

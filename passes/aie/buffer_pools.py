@@ -15,7 +15,7 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.records import to_attributes
 from ...support.ir.rewriting import fresh_name
-from .fifo_analysis import End
+from .fifo_ends import FifoEnd
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def _attribute(role: FifoRole) -> DictionaryAttr:
 
 
 def new_pool(
-    end: End,
+    end: FifoEnd,
     symbols: Symbols,
     depth: int,
     *,

@@ -18,7 +18,7 @@ from ...dialects.aie.array import CoreOp
 from ...dialects.aie.attributes import FifoPort, LockAction, SubviewType
 from ...dialects.aie.fifo_uses import AcquireOp, FifoUse, ReleaseOp, SubviewAccessOp
 from ...dialects.aie.numbers import constant_of
-from ...dialects.aie.resources import BufferOp, UseLockOp
+from ...dialects.aie.resources import BufferOp, UseLockOp, stored_bytes
 from ...support.devices.npu import Position
 from ...support.errors import TegulaError
 from ...support.ir.locations import error_at, naming
@@ -26,6 +26,7 @@ from ...support.ir.rewriting import ancestors, move
 from .buffer_pools import BufferPool
 
 _COUNTER = MemRefType(IndexType(), [])
+PORT_BYTES = 2 * stored_bytes(_COUNTER)  # The most that a core's counters for one FIFO take.
 
 
 def objects_held(

@@ -13,7 +13,7 @@ from ...dialects.aie.flows import ChannelId
 from ...dialects.aie.numbers import int32
 from ...dialects.aie.resources import UseLockOp
 from .buffer_pools import BufferPool, Part
-from .fifo_analysis import End
+from .fifo_ends import FifoEnd
 
 
 def empty_program(tile: SSAValue) -> TileProgram:
@@ -21,7 +21,7 @@ def empty_program(tile: SSAValue) -> TileProgram:
     return kind(tile, Region(Block([EndOp()])))
 
 
-def _bd(end: End, buffer: SSAValue, part: Part, weight: int) -> Block:
+def _bd(end: FifoEnd, buffer: SSAValue, part: Part, weight: int) -> Block:
     pattern = end.fifo.dimensions.data[end.number].pattern
     bd = DmaBdOp(buffer, part.offset, part.length, pattern)
     if end.is_producer:
@@ -35,7 +35,7 @@ def _bd(end: End, buffer: SSAValue, part: Part, weight: int) -> Block:
     return Block([acquire, bd, UseLockOp(gives, LockAction.RELEASE, amount)])
 
 
-def add_chain(program: TileProgram, end: End, channel: ChannelId, pool: BufferPool) -> None:
+def add_chain(program: TileProgram, end: FifoEnd, channel: ChannelId, pool: BufferPool) -> None:
     """Have `channel` go round the pool: for ever, or on a MemTile `iter_count` times."""
     fifo, last = end.fifo, program.body.blocks[-1]
     rounds = fifo.iter_count if channel.tile.kind == "memory" else None

@@ -5,6 +5,7 @@ Linked FIFOs share one pool, and so do neighbouring cores, which then need no DM
 ShimTile becomes a named channel, for which the runtime sequence writes the BDs.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.aie.array import DeviceOp, TileOp, TileProgram, position_of
-from ...dialects.aie.attributes import Direction, FifoPort
+from ...dialects.aie.attributes import FifoPort
 from ...dialects.aie.dma import ShimAllocationOp
 from ...dialects.aie.fifo import FifoOp, LinkOp, not_an_end
 from ...dialects.aie.fifo_uses import FifoUse
@@ -26,8 +27,9 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import inherit_location, naming
 from .buffer_pools import BufferPool, new_pool
-from .fifo_analysis import End, channels_in_use, depth_of, most_acquired, shared_memory, sides_of
 from .fifo_dma import add_chain, empty_program
+from .fifo_ends import FifoEnd, depth_of, most_acquired, shared_memory, sides_of
+from .tile_usage import channels_in_use
 
 
 class Allocation:
@@ -35,10 +37,11 @@ class Allocation:
 
     def __init__(self, device: DeviceOp) -> None:
         self.symbols, self._npu = Symbols(device), device.npu
-        self.linked: dict[End, BufferPool] = {}
+        self.linked: dict[FifoEnd, BufferPool] = {}
         self.for_cores: dict[tuple[FifoOp, Position, FifoPort], BufferPool | None] = {}
         """None where an end is linked."""
-        self._channels, self._acquired = set(channels_in_use(device)), most_acquired(device)
+        self._channels = set(channels_in_use(device))
+        self._acquired = functools.cache(most_acquired)
         self._programs: dict[SSAValue, TileProgram] = {}
         ops = list(device.block.ops)
         self._last_declared: Operation = [op for op in ops if isinstance(op, TileOp)][-1]
@@ -51,12 +54,12 @@ class Allocation:
         rewriter.insert(ops, InsertPoint.after(self._last_declared))
         self._last_declared = ops[-1]
 
-    def depth(self, end: End) -> int:
-        return depth_of(end, self._acquired[end.tile, end.fifo.sym_name.data])
+    def depth(self, end: FifoEnd) -> int:
+        return depth_of(end, self._acquired(end.tile)[end.fifo.sym_name.data])
 
-    def channel(self, end: End) -> ChannelId:
+    def channel(self, end: FifoEnd) -> ChannelId:
         tile = position_of(end.tile)
-        direction = Direction.MM2S if end.is_producer else Direction.S2MM
+        direction = end.direction
         candidates = (ChannelId(tile, direction, number) for number in count())
         channel = next(free for free in candidates if free not in self._channels)
         if channel.number >= (available := self._npu.limits(tile).channels):
@@ -65,7 +68,7 @@ class Allocation:
         self._channels.add(channel)
         return channel
 
-    def dma_program(self, end: End) -> TileProgram:
+    def dma_program(self, end: FifoEnd) -> TileProgram:
         if end.tile not in self._programs:
             program = self._programs[end.tile] = empty_program(end.tile)
             inherit_location(program, end.fifo.location)
@@ -92,7 +95,7 @@ class LowerLink(RewritePattern):
     def match_and_rewrite(self, op: LinkOp, rewriter: PatternRewriter, /) -> None:
         allocation, linked = self.allocation, self.allocation.linked
         with naming(op):
-            whole, parts = sides_of(op, allocation.symbols)
+            whole, parts = sides_of(op)
             ends, size = [whole, *parts], spec_of(whole.fifo.type.object).count
             if position_of(whole.tile).kind == "shim" or any(end in linked for end in ends):
                 raise TegulaError("needs FIFO ends that are in the array, and in no other link")
@@ -145,12 +148,12 @@ class LowerStreamedFifo(RewritePattern):
         with naming(op):
             if sum(position_of(tile).kind == "shim" for tile in op.tiles) > 1:
                 raise TegulaError("may have only one end on a ShimTile")
-            channels = [self._connect(End(op, n), rewriter) for n in range(len(op.tiles))]
+            channels = [self._connect(FifoEnd(op, n), rewriter) for n in range(len(op.tiles))]
         source, *destinations = zip(op.tiles, channels, strict=True)
         self.allocation.declare([FlowOp(*source, *each) for each in destinations], rewriter)
         rewriter.erase(op)
 
-    def _connect(self, end: End, rewriter: PatternRewriter) -> int:
+    def _connect(self, end: FifoEnd, rewriter: PatternRewriter) -> int:
         """Gives the number of the end's channel."""
         allocation, channel = self.allocation, self.allocation.channel(end)
         if channel.tile.kind == "shim":
@@ -162,8 +165,7 @@ class LowerStreamedFifo(RewritePattern):
             depth = allocation.depth(end)
             pool, declarations = new_pool(end, allocation.symbols, depth, produces=end.is_producer)
             allocation.declare(declarations, rewriter)
-        port = FifoPort.PRODUCE if end.is_producer else FifoPort.CONSUME
         usable = None if end in allocation.linked else pool
-        allocation.for_cores.setdefault((end.fifo, channel.tile, port), usable)
+        allocation.for_cores.setdefault((end.fifo, channel.tile, end.port), usable)
         add_chain(allocation.dma_program(end), end, channel, pool)
         return channel.number

@@ -1,1 +1,28 @@
-"""Rewrites within the vector level: upstream `scf`, `arith`, `math`, `memref` and `vector`."""
+"""Rewrites within the vector level: upstream `scf`, `arith`, `math`, `memref` and `vector`.
+
+The names here are public, and are what such a pass is written with. The modules are not.
+"""
+
+from typing import TYPE_CHECKING
+
+from ...support.python.lazy import lazy_attributes
+
+if TYPE_CHECKING:
+    from ...dialects.vector.values import INDEX, constant_lanes
+    from .builder import Expr, OpBuilder
+    from .rewriting import host_kernels
+
+__all__ = ["INDEX", "Expr", "OpBuilder", "constant_lanes", "host_kernels"]
+
+__getattr__ = lazy_attributes(
+    __name__,
+    {
+        "...dialects.vector.values": ["INDEX", "constant_lanes"],
+        ".builder": ["Expr", "OpBuilder"],
+        ".rewriting": ["host_kernels"],
+    },
+)
+
+
+def __dir__() -> list[str]:
+    return __all__

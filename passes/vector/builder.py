@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects import arith, builtin, func, memref, vector
-from xdsl.dialects.utils import FastMathFlag
+from xdsl.dialects import arith, builtin, func, memref
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
 from ...dialects.vector.arguments import size_argument
@@ -30,32 +28,16 @@ from ...support.ir.records import to_attribute
 from ...support.sizes import Size
 from ...support.sizes.polynomial import Functions
 from ...support.tensors.elements import BOOL, Element, convert
-
-Properties = Mapping[str, Attribute]
-_NONE: Properties = {}
-_CONTRACT = arith.FastMathFlagsAttr([FastMathFlag.ALLOW_CONTRACT])
-_REASSOCIATE = arith.FastMathFlagsAttr([FastMathFlag.REASSOC])
-
-
-@functools.cache
-def _predicate(name: str, is_float: bool) -> Properties:
-    names = arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
-    return {"predicate": builtin.IntegerAttr(names.index(name), 64)}
-
-
-@functools.cache
-def _combining_kind(name: str) -> Attribute:
-    return vector.CombiningKindAttr(vector.CombiningKindFlag(name))
-
-
-def bits_of(element: Element) -> Element:
-    """The signless integer that is as large in memory."""
-    return Element.named(f"i{8 * element.size}")
+from .attributes import CONTRACT, NONE, Properties, as_element, bits_of, comparison, reduction
 
 
 @dataclass(slots=True, eq=False)
 class Expr:
-    """A scalar or a vector. A Python number that meets one becomes a constant of its type."""
+    """A scalar or a vector, with `+ - * / & | ^ <<` and `abs`. `/` and `abs` are for floats.
+
+    `lanes` is 0 for a scalar, which is broadcast where it meets a vector. A Python number that
+    meets one becomes a constant of its type.
+    """
 
     builder: OpBuilder
     value: SSAValue
@@ -70,23 +52,25 @@ class Expr:
 
     @property
     def attributes(self) -> dict[str, Attribute]:
-        """Those of the op that gives it."""
+        """The attributes of the op that gives it."""
         assert isinstance(self.value, OpResult)
         return self.value.op.attributes
 
     def like(self, other: Expr | float) -> Expr:
+        """A number as a constant of this type. An `Expr` stays as it is."""
         if isinstance(other, Expr):
             return other
         return self.builder.constant(other, self.element, self.lanes)
 
     def broadcast(self, lanes: int) -> Expr:
+        """A scalar in this many lanes."""
         if lanes == self.lanes:
             return self
         if (number := self.uniform) is not None:
             return self.builder.constant(number, self.element, lanes)
         return self.builder.make("vector.broadcast", [self], self.element, lanes)
 
-    def op(self, name: str, *others: Expr | float, properties: Properties = _NONE) -> Expr:
+    def op(self, name: str, *others: Expr | float, properties: Properties = NONE) -> Expr:
         """An op whose operands and result all have one type. Without a dialect, it is `arith`'s."""
         operands = same_lanes(self, *map(self.like, others))
         name = name if "." in name else f"arith.{name}"
@@ -97,27 +81,32 @@ class Expr:
         a, b, c = same_lanes(self, self.like(factor), self.like(addend))
         if a.lanes:
             return a.op("vector.fma", b, c)
-        return a.op("math.fma", b, c, properties={"fastmath": _CONTRACT})
+        return a.op("math.fma", b, c, properties=CONTRACT)
 
     def compare(self, predicate: str, other: Expr | float) -> Expr:
+        """An `i1` for each lane. `predicate` is upstream's, such as `olt` or `sge`."""
         a, b = same_lanes(self, self.like(other))
         name = "arith.cmpf" if a.element.is_float else "arith.cmpi"
-        properties = _predicate(predicate, a.element.is_float)
+        properties = comparison(predicate, a.element.is_float)
         return self.builder.make(name, [a, b], BOOL, a.lanes, properties)
 
     def select(self, if_true: Expr | float, if_false: Expr | float) -> Expr:
+        """Choose by this condition. A number takes the type of the other side."""
         typed = if_true if isinstance(if_true, Expr) else if_false
         assert isinstance(typed, Expr)
         operands = same_lanes(self, typed.like(if_true), typed.like(if_false))
         return self.builder.make("arith.select", operands, typed.element, operands[0].lanes)
 
-    def cast(self, name: str, to: Element) -> Expr:
+    def cast(self, name: str, to: Element | str) -> Expr:
+        """By the `arith` op of this name, such as `sitofp` or `trunci`."""
+        to = as_element(to)
         if to == self.element:
             return self
         return self.builder.make(f"arith.{name}", [self], to, self.lanes)
 
-    def reinterpreted(self, to: Element) -> Expr:
+    def reinterpreted(self, to: Element | str) -> Expr:
         """The same bytes as another type. `arith` takes no unsigned type, and no other width."""
+        to = as_element(to)
         if to == self.element:
             return self
         if to.bits == self.element.bits and "unsigned" not in (to.kind, self.element.kind):
@@ -141,6 +130,7 @@ class Expr:
         return self.shuffled((theirs.get(lane, lane) for lane in range(self.lanes)), other)
 
     def lane(self, number: int) -> Expr:
+        """One lane of a vector, as a scalar."""
         position = {"static_position": builtin.DenseArrayBase.from_list(builtin.i64, [number])}
         return self.builder.make("vector.extract", [self], self.element, SCALAR, position)
 
@@ -148,9 +138,7 @@ class Expr:
         """The lanes combined in any order. `kind` is upstream's, such as `add` or `maxsi`."""
         if not self.lanes and accumulator is None:
             return self
-        properties: dict[str, Attribute] = {"kind": _combining_kind(kind)}
-        if self.element.is_float:
-            properties["fastmath"] = _REASSOCIATE
+        properties = reduction(kind, self.element.is_float)
         operands = [self, accumulator] if accumulator else [self]
         return self.builder.make("vector.reduction", operands, self.element, SCALAR, properties)
 
@@ -160,6 +148,9 @@ class Expr:
     def __add__(self, other: Expr | float) -> Expr:
         return self._arithmetic("add", other)
 
+    def __neg__(self) -> Expr:
+        return self.op("negf") if self.element.is_float else 0 - self
+
     def __sub__(self, other: Expr | float) -> Expr:
         return self._arithmetic("sub", other)
 
@@ -168,6 +159,8 @@ class Expr:
 
     def __mul__(self, other: Expr | float) -> Expr:
         return self._arithmetic("mul", other)
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __truediv__(self, other: Expr | float) -> Expr:
         return self.op("divf", other)
@@ -201,10 +194,13 @@ RegionBody = Callable[..., Sequence[Expr] | None]
 
 
 class OpBuilder:
-    """Inserts ops into one kernel. Its constants and sizes are made once, at its start."""
+    """Inserts ops of vector IR into one kernel. Constants and sizes are made once, at its start."""
 
-    def __init__(self, kernel: func.FuncOp) -> None:
-        self._kernel, self._entry = kernel, kernel.body.blocks[0]
+    def __init__(
+        self, kernel: func.FuncOp, listener: Callable[[Operation], object] | None = None
+    ) -> None:
+        """Ops go to the kernel's start until it is moved. `listener` is told of each."""
+        self._kernel, self._entry, self._listener = kernel, kernel.body.blocks[0], listener
         self._sizes: dict[Size, Expr] = {}
         # By the id of the attribute, which the entry keeps alive.
         self._constants: dict[int, tuple[SSAValue, Attribute]] = {}
@@ -225,11 +221,14 @@ class OpBuilder:
         self.block, self.before = outer
 
     def insert(self, op: Operation) -> Operation:
+        """Insert an op that is made by its class, and give it the current location."""
         op.location = self.location
         if self.before is None:
             self.block.add_op(op)
         else:
             self.block.insert_op_before(op, self.before)
+        if self._listener:
+            self._listener(op)
         return op
 
     def create(
@@ -237,9 +236,10 @@ class OpBuilder:
         name: str,
         operands: Iterable[Expr | SSAValue],
         types: Sequence[Attribute] = (),
-        properties: Properties = _NONE,
+        properties: Properties = NONE,
         regions: Sequence[Region] = (),
     ) -> Operation:
+        """Insert the op of this name, with these types as its results'."""
         values = [x.value if isinstance(x, Expr) else x for x in operands]
         op = op_class(name).create(
             operands=values,
@@ -256,9 +256,9 @@ class OpBuilder:
         operands: Iterable[Expr | SSAValue],
         element: Element,
         lanes: int,
-        properties: Properties = _NONE,
+        properties: Properties = NONE,
     ) -> Expr:
-        """The result of an op that has one."""
+        """The result of the op of this name, which has one."""
         op = self.create(name, operands, [ir_type(element, lanes)], properties)
         return Expr(self, op.results[0], element, lanes)
 
@@ -271,9 +271,12 @@ class OpBuilder:
         return result
 
     def of(self, value: SSAValue) -> Expr:
+        """A scalar or a vector of the IR as an `Expr`."""
         return Expr(self, value, *value_type(value))
 
-    def constant(self, number: float, element: Element, lanes: int = SCALAR) -> Expr:
+    def constant(self, number: float, element: Element | str, lanes: int = SCALAR) -> Expr:
+        """A number or a `Size`, in all lanes."""
+        element = as_element(element)
         if isinstance(number, Size):
             return self._size(number).cast("index_cast", element).broadcast(lanes)
         if element.is_float and element.bits < 32:  # Not every tool reads such constants.
@@ -281,8 +284,9 @@ class OpBuilder:
             return self.constant(int(code), bits_of(element), lanes).reinterpreted(element)
         return self._constant([number], ValueType(element, lanes))
 
-    def vector(self, numbers: Sequence[float], element: Element) -> Expr:
-        return self._constant(numbers, ValueType(element, len(numbers)))
+    def vector(self, numbers: Sequence[float], element: Element | str) -> Expr:
+        """A constant with one of these numbers in each lane."""
+        return self._constant(numbers, ValueType(as_element(element), len(numbers)))
 
     def _constant(self, numbers: Sequence[float], type: ValueType) -> Expr:
         attribute = constant_attribute(numbers, type)
@@ -291,16 +295,13 @@ class OpBuilder:
         return Expr(self, self._constants[id(attribute)][0], *type)
 
     def _size(self, size: Size) -> Expr:
-        def index(x: Expr | int) -> Expr:
-            return x if isinstance(x, Expr) else self.constant(x, INDEX)
-
         def divisor(x: Expr | int) -> Expr | int:
             return x.op("maxsi", 1) if isinstance(x, Expr) else x
 
         functions: Functions = {
-            "//": lambda a, b: index(a).op("floordivsi", divisor(b)),
-            "min": lambda a, b: index(a).op("minsi", b),
-            "max": lambda a, b: index(a).op("maxsi", b),
+            "//": lambda a, b: self._index(a).op("floordivsi", divisor(b)),
+            "min": lambda a, b: self._index(a).op("minsi", b),
+            "max": lambda a, b: self._index(a).op("maxsi", b),
         }
         if size not in self._sizes:
             ops = self._entry.ops
@@ -311,8 +312,21 @@ class OpBuilder:
                 )
         return self._sizes[size]
 
+    def load(self, buffer: SSAValue, indices: Sequence[Expr | int], lanes: int = SCALAR) -> Expr:
+        """One element, or a vector of those that follow along the last axis."""
+        name = "vector.load" if lanes else "memref.load"
+        return self.make(name, [buffer, *map(self._index, indices)], spec_of(buffer).element, lanes)
+
+    def store(self, value: Expr, buffer: SSAValue, indices: Sequence[Expr | int]) -> None:
+        """A scalar, or a vector along the last axis."""
+        name = "vector.store" if value.lanes else "memref.store"
+        self.create(name, [value, buffer, *map(self._index, indices)])
+
+    def _index(self, x: Expr | int) -> Expr:
+        return x if isinstance(x, Expr) else self.constant(x, INDEX)
+
     def flat_view(self, buffer: SSAValue, count: Expr | int) -> SSAValue:
-        """With one axis, of `count` elements."""
+        """A view of a buffer with one axis, of `count` elements."""
         count = self.constant(count, INDEX) if isinstance(count, Size) else count
         extent, size = (UNNAMED, count.value) if isinstance(count, Expr) else (count, count)
         type = memref_type(spec_of(buffer).reshaped([extent]))
@@ -340,7 +354,11 @@ class OpBuilder:
         otherwise: RegionBody | None = None,
         like: Sequence[Expr] = (),
     ) -> list[Expr]:
-        """An `scf.if` with results of the types of `like`, which it gives without `otherwise`."""
+        """An `scf.if`, and its results, which have the types of `like`.
+
+        `then` and `otherwise` build their ops and return what they yield. Without `otherwise`, the
+        other side yields `like`.
+        """
         regions = [Region(Block()), Region(Block()) if otherwise or like else Region()]
         op = self.create("scf.if", [condition], [x.value.type for x in like], regions=regions)
         self._fill(regions[0].block, then)
@@ -351,12 +369,27 @@ class OpBuilder:
     def loop(
         self, bounds: Sequence[Expr], unroll: int, region: Region, initial: Sequence[Expr] = ()
     ) -> Operation:
-        """An `scf.for` in steps of 1, around a region that the caller completes."""
+        """An `scf.for` in steps of 1, around a region that the caller completes.
+
+        :meta private:
+        """
         operands = [*bounds, self.constant(1, INDEX), *initial]
         op = self.create("scf.for", operands, [x.value.type for x in initial], regions=[region])
         if unroll > 1:
             op.attributes[UNROLL] = to_attribute(unroll)
         return op
+
+    def repeat(
+        self, start: Expr | int, stop: Expr | int, body: RegionBody, initial: Sequence[Expr] = ()
+    ) -> list[Expr]:
+        """An `scf.for` in steps of 1, and its results.
+
+        `body` takes the index and the `iter_args`, which start as `initial`, and returns the next.
+        """
+        block = Block(arg_types=[ir_type(INDEX), *(x.value.type for x in initial)])
+        op = self.loop([self._index(start), self._index(stop)], 1, Region(block), initial)
+        self._fill(block, lambda: body(*map(self.of, block.args)))
+        return list(map(self.of, op.results))
 
     def _fill(self, block: Block, body: RegionBody) -> None:
         with self.at(block):

@@ -84,6 +84,7 @@ class VectorConversion(KernelConversion):
 
 
 def host_kernels(module: ModuleOp) -> list[func.FuncOp]:
+    """The module's kernels that run on the CPU, at any stage of lowering."""
     return [kernel for kernel in kernels(module) if DEVICE not in kernel.attributes]
 
 

@@ -20,6 +20,8 @@ TileKind: TypeAlias = Literal["shim", "memory", "compute"]
 
 
 class Position(NamedTuple):
+    """Where a tile is in the array."""
+
     column: int
     row: int
 
@@ -28,6 +30,7 @@ class Position(NamedTuple):
 
     @property
     def kind(self) -> TileKind:
+        """`"shim"` in row 0, `"memory"` in row 1, and `"compute"` above."""
         return "shim" if self.row == 0 else "memory" if self.row == 1 else "compute"
 
 
@@ -54,6 +57,7 @@ class TileLimits:
 
     @property
     def usable_bytes(self) -> int:
+        """Its memory, less the default stack."""
         return self.memory_bytes - self.stack_bytes
 
 
@@ -121,6 +125,8 @@ class Host:
 
 @dataclass(frozen=True)
 class Npu:
+    """The description of a device, as `support/devices/*.toml` gives it."""
+
     name: str
     columns: int
     compute_rows: int
@@ -142,31 +148,43 @@ class Npu:
 
     @property
     def rows(self) -> int:
+        """All rows, with those of the ShimTiles and the MemTiles."""
         return FIRST_COMPUTE_ROW + self.compute_rows
 
     def limits(self, tile: Position) -> TileLimits:
+        """What the tile at this position has."""
         return self.tiles[tile.kind]
 
     def bd_ids(self, tile: Position, channel: int) -> range:
-        """Those that a channel of this number can use."""
+        """The ids of the BDs that a channel of this number can use."""
         limits = self.limits(tile)
         size = limits.bds // limits.bd_banks
         return range(first := channel % limits.bd_banks * size, first + size)
 
     def offers(self, feature: str) -> bool:
-        """Its features are its name, without any count of columns, and its own instructions."""
+        """Its features are its name, without any count of columns, and its own instructions.
+
+        :meta private:
+        """
         return feature in (self.name.partition("_")[0], *(x.name for x in self.instructions))
 
     def peak_operations(self, instruction: MatrixInstruction) -> float:
-        """In a second, on all cores. A multiply-add counts as two."""
+        """In a second, on all cores. A multiply-add counts as two.
+
+        :meta private:
+        """
         cores = self.columns * self.compute_rows
         return 2 * instruction.macs_per_cycle * cores * self.timing.clock_hz
 
     def output_cycles(self, instruction: MatrixInstruction, kept_in: Element) -> float:
+        """:meta private:"""
         return instruction.output_cycles + self.timing.output_byte_cycles * kept_in.size
 
     def instruction_for(self, input: Element) -> MatrixInstruction | None:
-        """The exact one."""
+        """The exact one.
+
+        :meta private:
+        """
         return next((known for known in self.instructions if known.input == input), None)
 
 

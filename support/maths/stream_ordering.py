@@ -33,7 +33,7 @@ class ByteRange(Generic[T]):
     stop: int
 
     def overlaps(self, other: "ByteRange[object]") -> bool:
-        """At any sizes, for all that can be proved."""
+        """Whether they share bytes at some sizes. True unless it can be disproved."""
         if self.memory != other.memory or self.start == self.stop or other.start == other.stop:
             return False
         return not (self._precedes(other) or other._precedes(self))
@@ -45,11 +45,13 @@ class ByteRange(Generic[T]):
         return upper_bound(self.stop - other.start, known) <= 0
 
     def shared_with(self, other: "ByteRange[object]") -> "ByteRange[T]":
+        """The bytes that both have, if they overlap."""
         return ByteRange(
             self.memory, larger(self.start, other.start), smaller(self.stop, other.stop)
         )
 
     def covers(self, other: "ByteRange[object]") -> bool:
+        """Whether `other` is proved to lie within it."""
         is_within = at_most(self.start, other.start) and at_most(other.stop, self.stop)
         return self.memory == other.memory and is_within
 

@@ -20,7 +20,6 @@ from ....dialects.aie.flows import (
     PacketFlowOp,
     PacketPort,
     PacketSourceOp,
-    ends_of,
 )
 from ....dialects.aie.foreign import TraceOp
 from ....dialects.aie.resources import BufferOp, LockOp, Resource
@@ -97,7 +96,7 @@ class NpuMachine:
 
     def _connect_circuits(self) -> None:
         destinations = defaultdict[ChannelId, list[ChannelId]](list)
-        for source, dest in map(ends_of, ops_in(self.device, FlowOp)):
+        for source, dest in (flow.channels for flow in ops_in(self.device, FlowOp)):
             destinations[source].append(dest)
         for source, others in destinations.items():
             stream = self._stream(Stream, source, *others)
