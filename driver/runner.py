@@ -15,7 +15,7 @@ from ..dialects.program.signature import Port
 from ..dialects.tile.spaces import check_module
 from ..passes.conversion import left_behind
 from ..support.corrections.verifier import verify
-from ..support.errors import TegulaError, require
+from ..support.errors import TegulaError, crash, require
 from ..support.ir.assumptions import assumptions_of
 from ..support.ir.watching import Remark, Watch
 from ..support.python.arguments import checks_arguments
@@ -116,6 +116,9 @@ def _verify_after(current: ModulePass | None, module: ModuleOp) -> None:
     except TegulaError as error:
         error.notes += (f"after the pass '{current.name}'",) if current else ()
         raise
+    except Exception as error:  # A verifier may rely on what a faulty pass has broken.
+        culprit = f"the verifier, after the pass '{current.name}'," if current else "the verifier"
+        raise crash(culprit, error) from error
 
 
 def _refuse_leftovers(current: ModulePass, module: ModuleOp) -> None:

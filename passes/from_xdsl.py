@@ -1,11 +1,16 @@
 """xDSL's own passes, which know nothing of the op classes that Tegula puts in place of xDSL's."""
 
+import warnings
+
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
+from xdsl.utils.exceptions import PassFailedException
 
+from ..support.errors import TegulaError
 from ..support.ir.locations import inherit_location
+from ..support.ir.watching import remark
 
 
 def _use_own_classes(context: Context, module: ModuleOp) -> None:
@@ -30,7 +35,15 @@ def adapted(stock: type[ModulePass], name: str) -> type[ModulePass]:
     """One of xDSL's passes, under this name."""
 
     def apply(self: ModulePass, ctx: Context, op: ModuleOp) -> None:
-        stock.apply(self, ctx, op)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            try:
+                stock.apply(self, ctx, op)
+            except PassFailedException as error:  # One has the whole module before its message.
+                cause = str(error).replace(str(op), "the module").partition("\n")[0]
+                raise TegulaError(f"the pass '{name}' fails: {cause}") from None
+        for warning in caught:
+            remark(op, f"'{name}': {warning.message}")
         _use_own_classes(ctx, op)
 
     members = {"name": name, "apply": apply, "__doc__": stock.__doc__}
