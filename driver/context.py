@@ -22,6 +22,9 @@ OWN_DIALECTS: dict[str, Callable[[], Dialect]] = {
     "task": functools.partial(imported, "..dialects.task", "Task", __package__),
     "aie": functools.partial(imported, "..dialects.aie", "Aie", __package__),
     "aiex": functools.partial(imported, "..dialects.aie", "Aiex", __package__),
+    "stablehlo": functools.partial(imported, "..dialects.stablehlo", "Stablehlo", __package__),
+    "chlo": functools.partial(imported, "..dialects.stablehlo", "Chlo", __package__),
+    "sdy": functools.partial(imported, "..dialects.stablehlo", "Shardy", __package__),
 }
 
 # Tegula cannot do without these. Any other dialect gives way to a user's of the same name.

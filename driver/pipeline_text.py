@@ -1,11 +1,11 @@
-"""Parses a pipeline's text, such as `fuse,loop-tile{loops=i,j sizes=8,8}`.
+"""Parses and prints a pipeline's text, such as `fuse,loop-tile{loops=i,j sizes=8,8}`.
 
 The grammar is xDSL's, whose parser gives no positions. It also takes spaces around commas, values
 with dots and slashes without quotes, and the anchors that mlir-opt's users wrap passes in.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from xdsl.utils.arg_spec import ArgSpec, ParameterType
@@ -61,6 +61,26 @@ def parse_pipeline(text: str) -> Iterator[tuple[ArgSpec, str]]:
             scanner.expect(_COMMA, "',' or ')'")
         else:
             scanner.expect(rf"{_COMMA}|$", "',' before the next pass")
+
+
+def print_pipeline(specs: Iterable[ArgSpec]) -> str:
+    """Text that `parse_pipeline` reads back. xDSL's printer does not escape strings."""
+    return ",".join(map(_spec_text, specs))
+
+
+def _spec_text(spec: ArgSpec) -> str:
+    options = " ".join(
+        f"{name}={','.join(map(_value_text, values))}" if values else name
+        for name, values in spec.parameters.items()
+    )
+    return f"{spec.name}{{{options}}}" if options else spec.name
+
+
+def _value_text(value: ParameterType) -> str:
+    if isinstance(value, str):
+        escaped = {ord(plain): f"\\{letter}" for letter, plain in _ESCAPES.items()}
+        return f'"{value.translate(escaped)}"'
+    return re.sub(r"^(-?\d+)e", r"\1.0e", str(value).lower())  # A float needs its point.
 
 
 def _spec(scanner: _Scanner) -> ArgSpec:

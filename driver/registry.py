@@ -14,7 +14,7 @@ from ..backends.npu import instructions as npu_instructions
 from ..backends.npu.target import TARGETS as NPUS
 from ..backends.reference.target import REFERENCE
 from ..dialects.tile.instructions.catalog import provide
-from ..lowering import inputs, tile_to_vector
+from ..lowering import inputs, tile_to_vector, to_stablehlo
 from ..passes import plugins
 from ..passes.conversion import Conversion
 from ..passes.loop import primitive_names
@@ -69,6 +69,7 @@ OWN_PASSES = {
     "lower-objectfifos": ("..passes.aie.lower_fifos", "LowerObjectFifos"),
     **tile_to_vector.STEPS,
     "unroll-loops": ("..passes.vector.unroll", "UnrollLoops"),
+    **to_stablehlo.PASSES,
 }
 # Stock `xdsl-opt` has passes of these names already.
 _XDSL_PASSES = {

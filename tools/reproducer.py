@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..driver.extensions import is_file
+from ..driver.pipeline_text import print_pipeline
 from ..driver.pipelines import Pipeline, pipeline
 from ..driver.registry import is_from_xdsl
 from ..driver.single_pass import Instrument
@@ -76,8 +77,9 @@ class WriteReproducer(Instrument):
         ir = write_text(
             self._input, path, options.weights, generic=generic, locations=options.print_debuginfo
         )
+        passes = print_pipeline(each.pipeline_pass_spec() for each in self._passes)
         resource = _RESOURCE.format(
-            pipeline=_quoted(f"builtin.module({Pipeline(tuple(self._passes))})"),
+            pipeline=_quoted(f"builtin.module({passes})"),
             verify_each=json.dumps(options.verify_each),
         )
         command = " ".join(shlex.join(_command(options)).splitlines())

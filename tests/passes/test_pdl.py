@@ -11,6 +11,7 @@ from tegula.passes import register
 from tegula.support.corrections.printer import to_text
 
 MANUAL = re.search(r"```mlir\n(.*?)```", (ROOT / "docs/pdl.md").read_text(), re.DOTALL)[1]
+MLIR_OPT = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")
 V, T = "!pdl.value", "!pdl.type"
 
 
@@ -121,13 +122,14 @@ def test_registered_patterns_run_in_a_compile():
     np.testing.assert_array_equal(run(tegula.compile(parse(EXP)), a, a)[0], abs(a))
 
 
-def test_check_each_blames_the_manuals_pattern_for_its_overflow():
+def test_check_each_passes_the_manuals_pattern_and_blames_a_wrong_one():
     lines = [f"%{y} = ccuo.exp %{x} : tensor<2x4xf32>" for x, y in ("ax", "by")]
-    module = parse(graph(*lines, "%r = ccuo.mul %x, %y : tensor<2x4xf32>"))
-    with pytest.raises(
-        tegula.TegulaError, match=r"rewrite 1 of 1: 'exp_product' on this 'ccuo\.mul'"
-    ):
-        tegula.apply(module, tegula.read_patterns(MANUAL), check_each=True)
+    text = graph(*lines, "%r = ccuo.mul %x, %y : tensor<2x4xf32>")
+    right = tegula.apply(parse(text), tegula.read_patterns(MANUAL), check_each=True)
+    assert "ccuo.add %a, %b" in to_text(right)
+    wrong = tegula.read_patterns(MANUAL.replace("ccuo.add", "ccuo.sub"))
+    with pytest.raises(tegula.TegulaError, match="rewrite 1 of 1: 'exp_product' on this"):
+        tegula.apply(parse(text), wrong, check_each=True)
 
 
 @pytest.mark.parametrize(("half", "fires"), [("low", True), ("high", False)])
@@ -154,10 +156,10 @@ def test_an_operators_numbers_match_whatever_their_type(axis, fires):
     assert ("ccuo.softmax" not in rewritten(own, text)) == fires
 
 
-def test_an_attribute_that_the_text_leaves_out_has_its_default():
-    default = str(tegula.contracts()["gelu"]().approximate).lower()
-    own = unary("ccuo.gelu", KEEP_X, '{"approximate" = %v}', f"%v = pdl.attribute = {default}")
-    assert "ccuo.gelu" not in rewritten(own, graph("%r = ccuo.gelu %a : tensor<2x4xf32>"))
+@pytest.mark.parametrize(("alpha", "fires"), [("1.0", True), ("2.0", False)])
+def test_an_attribute_that_the_text_leaves_out_has_its_default(alpha, fires):
+    own = unary("ccuo.elu", KEEP_X, '{"alpha" = %v}', f"%v = pdl.attribute = {alpha}")
+    assert ("ccuo.elu" not in rewritten(own, graph("%r = ccuo.elu %a : tensor<2x4xf32>"))) == fires
 
 
 @pytest.mark.parametrize("type", ["i32", "vector<4xi32>"])
@@ -209,12 +211,13 @@ def test_a_pattern_that_cannot_be_applied_is_refused(own, message):
 
 
 @pytest.mark.full
+@pytest.mark.skipif(MLIR_OPT is None, reason="needs mlir-opt")
 def test_mlir_takes_these_patterns_and_tegula_what_it_prints():
     lit = (ROOT / "tests/filecheck/passes/apply-pdl.mlir").read_text()
     from_lit = re.findall(r"(?ms)^( *)(pdl\.pattern.*?^\1\})", lit)
     assert len(from_lit) == 4
     command = [
-        shutil.which("mlir-opt-19") or shutil.which("mlir-opt"),
+        MLIR_OPT,
         "-allow-unregistered-dialect",
     ]
     for text in (

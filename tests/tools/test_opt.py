@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from tegula.driver.context import new_context
 from tegula.driver.text import write_text
 from tegula.passes import register
 
+MLIR_OPT = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")
 SUMS = """func.func @f(%a: i32) -> i32 {
   %x = arith.addi %a, %a : i32
   %y = arith.addi %a, %a : i32
@@ -164,19 +166,21 @@ def test_a_reproducer_runs_no_code_by_itself():
 
 
 @pytest.mark.full
+@pytest.mark.skipif(MLIR_OPT is None, reason="needs mlir-opt")
 def test_reproducers_go_to_mlir_opt_and_come_from_it():
     opt("--cse", "--boom", "--reproducer=r.mlir")
     Path("r.mlir").write_text(re.sub(r",boom.*\)", ")", Path("r.mlir").read_text()))
-    theirs = subprocess.check_output(["mlir-opt-19", "r.mlir", "--run-reproducer"], text=True)
+    theirs = subprocess.check_output([MLIR_OPT, "r.mlir", "--run-reproducer"], text=True)
     assert theirs.count("arith.addi") == 1
-    subprocess.check_output(["mlir-opt-19", "f.mlir", "--cse", "--mlir-generate-reproducer=m.mlir"])
+    subprocess.check_output([MLIR_OPT, "f.mlir", "--cse", "--mlir-generate-reproducer=m.mlir"])
     assert tegula_opt("m.mlir", "--run-reproducer").out.count("arith.addi") == 1
 
 
 def test_a_users_name_displaces_xdsls():
     ran = []
     register(lambda module: ran.append(module), name="licm")
-    assert str(passes := tegula.pipeline("licm,xdsl-licm")) == "licm,xdsl-licm"
+    passes = tegula.pipeline("licm,xdsl-licm")
+    assert str(passes) == "licm,xdsl-licm"
     tegula.apply(parse(SUMS), passes)
     assert len(ran) == 1
     assert re.search(r"xdsl-cse,\s.*xdsl-licm", tegula_opt("--list-passes").out, re.DOTALL)
