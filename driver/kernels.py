@@ -41,6 +41,7 @@ from ..passes.task.hoist_scratch import hoist_scratch
 from ..support.devices.cpu import checked_threads, cpu_named
 from ..support.errors import TegulaError, require
 from ..support.ir.assumptions import assumptions_of, set_assumptions
+from ..support.ir.highlighting import html_of
 from ..support.ir.locations import source_location
 from ..support.ir.records import set_record
 from ..support.ir.size_attributes import size_names
@@ -130,6 +131,11 @@ class Kernel(schedule.Kernel):
 
     def __repr__(self) -> str:
         return f"<the kernel {self.function.sym_name.data}, after {len(self.steps)} steps>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the IR, and then the schedule if there is one."""
+        texts = [str(self), self.schedule] if self.steps else [str(self)]
+        return "".join(map(html_of, texts))
 
     def __call__(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
         """Run as native code, which the first call compiles."""

@@ -101,7 +101,37 @@ def program(rng):
     return "\n  ".join(["def f(lib, a, g, c, d):", *lines])
 
 
-def _step(rng, k):
+def long_bodies(rng):
+    """The same, with several statements in a loop, which share values and the loop's buffers."""
+    readable = rng.choice(["a", "aac", "aacd"])
+
+    def loop(names, outside):
+        extents = outside | {names[0]: rng.choice(EXTENTS)}
+        bound = f"{rng.choice(list(outside))} + 1" if outside and rng.random() < 0.15 else extents[names[0]]  # fmt: skip
+        body, shared = [], [_value(rng, outside, readable)]
+        for number in range(rng.randint(0, 2)):
+            name, value = f"{names[0]}{number}", _value(rng, extents, readable)
+            if rng.random() < 0.5:
+                body += [f"{name} = {value} + {rng.choice(shared)}"]
+                shared += [name, name]
+            else:
+                body += [
+                    f'{name} = lib.buffer("{name}", (3,), "int32")',
+                    f'for n in lib.loop("n", 3): {name}[n] = {value} + n',
+                ]
+                shared += [f"{name}[{rng.randrange(3)}]"] * 2
+        for _ in range(rng.randint(1, 2)):
+            target = _element(rng, rng.choice("cd"), extents)
+            body += [f"{target} {rng.choice(['=', '+='])} {rng.choice(shared)} + 1"]
+            body += _statement(rng, extents, readable) if rng.random() < 0.3 else []
+        if names[1:]:
+            body += loop(names[1:], extents)
+        return [f'for {names[0]} in lib.loop("{names[0]}", {bound}):', *(f"  {x}" for x in body)]
+
+    return "\n  ".join(["def f(lib, a, g, c, d):", *loop(rng.choice(["i", "ij", "ji"]), {})])
+
+
+def any_step(rng, k):
     names = k.loop_names
     name, other = rng.choice(names), rng.choice(names)
     local = rng.choice([label_of(op.result) for op in ops_in(k.function, BufferOp)] or ["t"])
@@ -165,16 +195,16 @@ def function_of(text):
     return scope["f"]
 
 
-def case(rng, *, sized=False):
+def case(rng, *, sized=False, program=program, step=any_step, steps=9):
     f = function_of(text := _with_sizes(program(rng)) if sized else program(rng))
     square = f"[p + q + {SIDE}]x" * 2 + "i32"
     examples = (square, f"[p + {SIDE}]xi32", square, square) if sized else inputs()
     plain = scheduled = kernel.trace(lambda a, g, c, d: f(TRACED, a, g, c, d), *examples)
     refusals = []
-    for _ in range(9):
+    for _ in range(steps):
         if len(list(scheduled.function.walk())) < 150 and scheduled.loop_names:
             try:
-                scheduled = _step(rng, scheduled)
+                scheduled = step(rng, scheduled)
             except TegulaError as refusal:
                 refusals.append(refusal.message)
     return Case(text, plain, scheduled, refusals)

@@ -27,11 +27,15 @@ from ..reserved_names import RESERVED_NAMES
 from . import (
     bfp16,
     buffer_primitives,
+    code_motion,
+    distribution,
     flip_sign,
     generic,
+    pipelining,
     primitives,
     relabeling,
     rounding_up,
+    skewing,
     versioning,
     zero_padding,
 )
@@ -69,6 +73,7 @@ def _primitives() -> dict[str, type[Primitive]]:
     theirs = [entry.kind for entry in plugins.PASSES.values()]
     modules = primitives, buffer_primitives, versioning, rounding_up, zero_padding
     modules += generic, relabeling, flip_sign, bfp16
+    modules += skewing, distribution, code_motion, pipelining
     ours = [x for module in modules for x in vars(module).values()]
     reserved = [x for x in ours if isinstance(x, type) and vars(x).get("name") in RESERVED_NAMES]
     ranked = (*ours, *theirs, *reserved)

@@ -9,6 +9,9 @@ _BY_MODULE = {
         *("stage", "hoist", "prefetch", "widen", "precompute", "fuse", "inline"),
         "accumulate-in-place",
     ),
+    "skewing": ("skew",),
+    "distribution": ("distribute",),
+    "code_motion": ("licm",),
     "versioning": ("specialize", "multiversion"),
     "rounding_up": ("round-up",),
     "zero_padding": ("pad-with-zeros",),
@@ -21,5 +24,5 @@ PASSES = {
     f"loop-{name}": (f"{__package__}.{module}", name.title().replace("-", ""))
     for module, names in _BY_MODULE.items()
     for name in names
-}
+} | {"loop-pipeline": (f"{__package__}.pipelining", "SoftwarePipeline")}
 """Each primitive as a pass, with its module and class."""

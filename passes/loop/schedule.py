@@ -15,7 +15,17 @@ from ...dialects.tile.instructions.record import Instruction
 from ...dialects.tile.levels import first_lowered_op
 from ...dialects.tile.spaces import check_kernel
 from ...support.errors import TegulaError, require
-from . import buffer_primitives, primitives, rounding_up, versioning, zero_padding
+from . import (
+    buffer_primitives,
+    code_motion,
+    distribution,
+    pipelining,
+    primitives,
+    rounding_up,
+    skewing,
+    versioning,
+    zero_padding,
+)
 from .body import Body
 from .editing import is_plain
 from .primitive import Primitive
@@ -97,6 +107,28 @@ class Kernel(Body):
     def reorder(self, *loops: str, reassociate: bool = False) -> Self:
         """Interchange loops into this order, outermost first."""
         return self._step(primitives.Reorder, loops=loops, reassociate=reassociate)
+
+    def skew(self, loop: str, *, by: str, factor: int = 1) -> Self:
+        """Shift the iterations of `loop` by `factor` for each iteration of the outer loop `by`."""
+        return self._step(skewing.Skew, loop=loop, by=by, factor=factor)
+
+    def distribute(self, loop: str, *, reassociate: bool = False) -> Self:
+        """Loop fission: split `i` into `i.part0`, `i.part1`, ..., as far as dependences allow."""
+        return self._step(distribution.Distribute, loop=loop, reassociate=reassociate)
+
+    def licm(self, loop: str | None = None) -> Self:
+        """Move invariant arithmetic and loads out of the nest `loop`, or out of all loops."""
+        return self._step(code_motion.Licm, loop=loop)
+
+    def pipeline(
+        self, loop: str, stages: Sequence[int] = (), *, distance: int = 1, reassociate: bool = False
+    ) -> Self:
+        """Software pipelining: run each statement as many iterations late as its stage says.
+
+        By default the copies of `stage` run `distance` iterations ahead of the other statements.
+        """
+        options = {"stages": stages, "distance": distance, "reassociate": reassociate}
+        return self._step(pipelining.SoftwarePipeline, loop=loop, **options)
 
     def vectorize(self, loop: str, width: int | None = None, *, reassociate: bool = False) -> Self:
         """Run `width` iterations at once, by default all."""
