@@ -40,7 +40,7 @@ def adapted(stock: type[ModulePass], name: str) -> type[ModulePass]:
             try:
                 stock.apply(self, ctx, op)
             except PassFailedException as error:  # One has the whole module before its message.
-                cause = str(error).replace(repr(op), "the module").partition("\n")[0]
+                cause = str(error).replace(f"{op}", "the module").partition("\n")[0]
                 raise TegulaError(f"the pass '{name}' fails: {cause}") from None
         for warning in caught:
             remark(op, f"'{name}': {warning.message}")
