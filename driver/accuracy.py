@@ -25,6 +25,7 @@ from ..support.errors import TegulaError, require
 from ..support.ir.locations import error_at
 from ..support.tensors.elements import Array
 from .checking.comparison import row_cosines
+from .converting import converted
 from .opened import Opened
 from .pipelines import Pipeline
 from .precision import Measure, Precision, as_pass
@@ -139,6 +140,7 @@ def _batches(source: Opened, precision: Precision, before: Before) -> list[_Batc
         if not is_graph(entry := entry_point(batch.module)):
             raise error_at(entry, "samples need a graph, but this function is lowered already")
         Runner(on_remark=lambda _: None).run(batch.module, before(batch.module))
+        batch.module = converted(batch.module)  # A custom op's pass may come later.
     return batches
 
 

@@ -22,6 +22,7 @@ from ..support.sizes.guards import Assumptions, Guard, SizeCondition
 from ..support.sizes.size import polynomial_of, size_of
 from ..support.sizes.text import parse_size
 from ..support.tensors.elements import is_whole_number
+from .converting import converted
 from .opened import Opened, WrongAtAnySize
 from .pipelines import pipeline
 from .runner import Runner
@@ -55,7 +56,7 @@ class Stateful:
 
     def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
         """Its signature changes here, since no pass of a pipeline may do that."""
-        entry = entry_point(module := self.plain.module(dims, typical))
+        entry = entry_point(module := converted(self.plain.module(dims, typical)))
         for pair in self.layout.pairs:
             self._check(entry, pair)
         inputs, outputs = list(inputs_of(entry)), list(outputs_of(entry))

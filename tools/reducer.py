@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 from xdsl.traits import IsTerminator
 
 from ..dialects.ccuo.evaluate import evaluate
@@ -20,6 +21,8 @@ from ..driver.checking.baseline import Baseline
 from ..driver.checking.check_each import declared_precision, difference_after
 from ..driver.checking.given import checked_ports
 from ..driver.checking.sampling import given_inputs
+from ..driver.checking.subjects import callees
+from ..driver.converting import converted
 from ..driver.pipelines import Pipeline
 from ..driver.registered_schedules import with_registered_schedules
 from ..driver.runner import Runner
@@ -185,7 +188,10 @@ class Reducer:
             if self.is_out_of_time:
                 return
             doomed = ops[start : start + length]
-            smaller, inputs = _without(self.module, self.inputs, doomed, last=with_constants)
+            try:
+                smaller, inputs = _without(self.module, self.inputs, doomed, last=with_constants)
+            except TegulaError:  # The cut is through a value that is no tensor.
+                smaller, inputs = self.module, self.inputs
             if _count(smaller) < _count(self.module) and self._still_fails(smaller, inputs):
                 self.module, self.inputs = smaller, inputs
                 on_progress(size_of(smaller))
@@ -246,9 +252,10 @@ def _without(
     copy, arrays = module.clone(), dict(inputs)
     twins = dict(zip(module.walk(), copy.walk(), strict=True))
     gone = {twins[op] for op in doomed}
+    fixed = {*gone, *callees(copy)}  # A callee must keep its signature.
     for function in filter(is_graph, functions(copy)):
-        if len(function.body.blocks) == 1 and function not in gone:
-            values, name = _values(function, inputs), function.sym_name.data
+        if len(function.body.blocks) == 1 and function not in fixed:
+            values, name = _values(copy, function, inputs), function.sym_name.data
             sources = _cut_graph(function, gone)
             _name_extents(copy, function)
             if values:
@@ -287,12 +294,22 @@ def _name_extents(module: ModuleOp, graph: func.FuncOp) -> None:
     set_assumptions(module, Assumptions(typical, guards))
 
 
-def _values(graph: func.FuncOp, inputs: Inputs) -> dict[SSAValue, Array]:
+def _values(module: ModuleOp, graph: func.FuncOp, inputs: Inputs) -> dict[SSAValue, Array]:
     """All that a graph computes from the user's inputs, if they are for it."""
-    values: dict[SSAValue, Array] = {}
-    for _, arrays in given_inputs(graph, inputs):
-        evaluate(graph.body.block, arrays, observe=values.__setitem__)
-    return values
+    if not (given := given_inputs(graph, inputs)):
+        return {}
+    ((_, arrays),), position = given, functions(module).index(graph)
+    twin = functions(copy := module.clone())[position]
+    Rewriter.replace_op(list(twin.body.block.ops)[-1], func.ReturnOp(*_tensors_in(twin)))
+    twin.res_attrs = None
+    twin.update_function_type()
+    lowered = next(f for f in functions(converted(copy)) if f.sym_name == graph.sym_name)
+    return dict(zip(_tensors_in(graph), evaluate(lowered.body.block, arrays), strict=True))
+
+
+def _tensors_in(graph: func.FuncOp) -> list[SSAValue]:
+    values = [*graph.args, *(result for op in graph.body.ops for result in op.results)]
+    return [value for value in values if isinstance(value.type, TensorType)]
 
 
 def _cut_graph(function: func.FuncOp, gone: set[Operation]) -> list[SSAValue]:

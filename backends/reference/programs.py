@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.dialects import func
 
 from ...dialects.ccuo.constants import ConstantOp
-from ...dialects.ccuo.evaluate import evaluate
+from ...dialects.ccuo.evaluate import evaluate, require_references
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import inputs_of
 from ...dialects.program.signature import ports, sizes_of
@@ -28,6 +28,7 @@ class GraphProgram:
     arena_bytes = 0
 
     def __init__(self, graph: func.FuncOp) -> None:
+        require_references(graph)
         self._graph, self._inputs = graph, ports(inputs_of(graph))
         self._guards = assumptions_of(graph.parent_op() or graph).guards
         operators = tuple(op.CONTRACT.name for op in ops_in(graph, OperatorOp))

@@ -5,14 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from ...support.errors import out_of_range
+from ...support.corrections.symbols import lookup
+from ...support.errors import TegulaError, out_of_range
 from ...support.ir.assumptions import assumptions_of
 from ...support.ir.ir_types import MAX_ELEMENTS, spec_of
 from ...support.ir.locations import blaming, error_at
-from ...support.ir.rewriting import ancestors, origins, used_by
+from ...support.ir.rewriting import ancestors, origins, used_by, written_name
 from ...support.ir.size_attributes import size_names
 from ...support.sizes import evaluated
 from ...support.sizes.refusals import refusal
@@ -114,6 +116,8 @@ def _results(op: Operation, values: Values, run: _Evaluation) -> list[Array]:
             return _repeat(op, operands, values, run)
         case CallOp():
             return _run(op.resolve().body.block, operands, ChainMap(), run)
+        case func.CallOp() if callee := _body_of(op):
+            return _run(callee, operands, ChainMap(), run)
         case KernelCallOp():
             return _call_kernel(op, operands, run)
         case ExchangeOp():
@@ -122,8 +126,28 @@ def _results(op: Operation, values: Values, run: _Evaluation) -> list[Array]:
                 exchange([*map(np.ascontiguousarray, operands), *results])
             return results
         case _:
-            note = "only operators have a reference; replace it with those in an earlier pass"
-            raise error_at(op, f"'{op.name}' cannot be part of a graph", [note])
+            raise _without_reference(op)
+
+
+def _body_of(call: func.CallOp) -> Block | None:
+    callee = lookup(call, call.callee)
+    has_body = isinstance(callee, func.FuncOp) and len(callee.body.blocks) == 1
+    return callee.regions[0].block if callee and has_body else None
+
+
+def _without_reference(op: Operation) -> TegulaError:
+    note = 'only operators have a reference; lower it with register(rule, into="lower-custom-ops")'
+    if isinstance(op, func.CallOp):
+        note = f"{op.callee} needs a body of one block"
+    return error_at(op, f"'{written_name(op)}' cannot be part of a graph", [note])
+
+
+def require_references(graph: func.FuncOp) -> None:
+    """So that an op which cannot run is refused before any call, and in any branch."""
+    for op in graph.body.walk():
+        is_call = isinstance(op, func.CallOp) and _body_of(op)
+        if not (is_call or op.dialect_name() == "ccuo" or isinstance(op, func.ReturnOp)):
+            raise _without_reference(op)
 
 
 def _bind(op: BindSizeOp, value: int, sizes: dict[str, int]) -> None:

@@ -9,14 +9,18 @@ from ...dialects.program.signature import listed
 from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import assumptions_of
-from ...support.ir.locations import error_at
+from ...support.ir.locations import error_at, source_location
+from ...support.ir.rewriting import written_name
 from ...support.ir.watching import Remark
 from ...support.tensors.elements import Array, Element
+from ..converting import convert_inputs, converted, first_foreign_op
 from .hazards import HazardMessages, SimulatorHazards, unsafe_marks
 from .probes import Judge, Run, is_worth_running, probes_for
 from .sampling import Kind
 from .sizes import is_allowed
-from .subjects import Ways, executors, has_unchecked_accesses, subjects
+from .subjects import Ways, executors, has_unchecked_accesses, left_out, subjects
+
+_NO_SUBJECT = "only a function of one block on tensors or buffers can be run by itself"
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,12 @@ class Baseline:
         ways: Ways = Ways.ALL,
     ) -> None:
         module, self._rounded_to = module.clone(), rounded_to  # Bounds are found when needed.
-        self.remarks: list[Remark] = []
+        self.defining_passes = convert_inputs(module) if first_foreign_op(module) else []
+        """Those without which `module` does not run, so that nothing can check them."""
+        self.remarks = [
+            Remark(f"@{x.sym_name.data} is not checked: {_NO_SUBJECT}", source_location(x))
+            for x in left_out(module)
+        ]
         self._runs = {x: self._first(module, x, given or {}, ways) for x in subjects(module)}
         if not self._runs:
             raise error_at(module, "there is nothing in this module that can be run and checked")
@@ -63,7 +72,8 @@ class Baseline:
             evaluators = list(executors(module, name, ways))
             failures: list[TegulaError] = []
             may_crash = has_unchecked_accesses(module)
-            for kind, inputs in probes_for(subject, given, assumptions_of(module)):
+            inlined = subjects(converted(module))[name]  # To see its loops and indices.
+            for kind, inputs in probes_for(inlined, given, assumptions_of(module)):
                 # The interpreter comes first, and keeps from native code what would crash it.
                 chosen = [way for way in evaluators if may_crash or is_worth_running(way, kind)]
                 try:
@@ -77,7 +87,7 @@ class Baseline:
                 pairs += [(own[-1], x) for x in own[:-1] if is_worth_running(x.executor, kind)]
             if not runs:
                 raise failures[0]
-            if may_crash and not any(run.kind is Kind.RANDOM for run in runs) and failures:
+            if not any(run.kind is Kind.RANDOM for run in runs) and failures:
                 text = f"@{name} is not checked on random inputs, on which it fails before any pass"
                 self.remarks.append(Remark(f"{text}: {failures[0].message}", failures[0].place))
         except TegulaError as error:
@@ -103,6 +113,10 @@ class Baseline:
             verify(module)
         except TegulaError as error:
             return Difference("invalid", "makes the IR invalid", str(error).split("\n"))
+        try:
+            module = runnable(module)
+        except TegulaError:  # A later pass may lower what is in the way, so this is no fault.
+            return None
         judge, kinds = Judge(self._rounded_to, rounded_to), like.shown_by if like else Kind
         assumptions = assumptions_of(module)  # Sizes that fail a new guard get another program.
         for name, runs in self._runs.items():
@@ -120,6 +134,13 @@ class Baseline:
     def _new(self, text: str, hazards: HazardMessages) -> Difference | None:
         new = (message for key, message in hazards.items() if key not in self._hazards)
         return next((Difference("hazard", text, message.split("\n")) for message in new), None)
+
+
+def runnable(module: ModuleOp) -> ModuleOp:
+    """The module itself, or a converted copy if it has ops that run only so."""
+    if first_foreign_op(module) and (op := first_foreign_op(module := converted(module))):
+        raise error_at(op, f"'{written_name(op)}' cannot run, and nothing registered lowers it")
+    return module
 
 
 def _compared(

@@ -7,13 +7,16 @@ from xdsl.passes import ModulePass
 
 from ...dialects.aie.array import DeviceOp
 from ...lowering.tile_to_vector import PIPELINE as TILE_TO_VECTOR
+from ...support.corrections.verifier import verify
 from ...support.errors import TegulaError
-from ...support.ir.rewriting import are_equivalent, ops_in
+from ...support.ir.locations import source_location
+from ...support.ir.rewriting import are_equivalent, ops_in, written_name
 from ...support.ir.watching import Remark, Watch
 from ...support.tensors.elements import Array, Element
+from ..converting import first_foreign_op
 from ..registry import is_built_in, own_name, passes_of
 from ..single_pass import Instrument, print_remark
-from .baseline import Baseline, Difference
+from .baseline import Baseline, Difference, runnable
 from .blame import Fault, Search, faulty_step
 from .hazards import has_doubtful_marks
 from .subjects import Ways, has_small_kernels
@@ -44,13 +47,14 @@ class CheckEach(Instrument):
         self._given = given
         self._baseline: Baseline | None = None
         self._obstacle: TegulaError | None = None
+        self._unchecked: list[str] = []  # The passes since the last comparison.
         self._steps_in_order = 0  # Of the latest passes, how many begin `tile-to-vector`.
 
     def before(self, current: ModulePass, module: ModuleOp) -> None:
         if self._baseline is None:
             try:
                 self._baseline = Baseline(module, given=self._given)
-            except TegulaError as error:  # Such as ops of a user's dialect, yet to be lowered.
+            except TegulaError as error:  # Such as custom ops that only a later pass lowers.
                 if fault := self._obstacle_in_steps(module):
                     raise fault from None
                 self._obstacle = error
@@ -68,8 +72,11 @@ class CheckEach(Instrument):
             return
         if self._baseline is None:
             assert self._obstacle is not None
-            unchecked = f"the pass '{current.name}' is not checked: {self._obstacle.message}"
-            print_remark(Remark(unchecked, self._obstacle.place))
+            _not_checked(current, self._obstacle.message, self._obstacle.place)
+            return
+        if obstacle := _obstacle_in(module):
+            _not_checked(current, obstacle.message, obstacle.place)
+            self._unchecked.append(f"'{current.name}'")
             return
         search = _search(current, self._baseline, ways)
         if found := search(module, None):
@@ -79,16 +86,28 @@ class CheckEach(Instrument):
                     raise fault
             error = Fault(current, self._previous, module, len(watch.rewrites), search).error(found)
             error.notes += _other_suspects(self._previous, module)
+            if self._unchecked:
+                error.notes += (f"the fault may be in {' or '.join(self._unchecked)}, before it",)
             raise error
+        self._unchecked.clear()
+        self._remark_on_limits(current, self._baseline)
         if precision := declared_precision(current):
             self._baseline = Baseline(module, precision, self._given)
 
     def finish(self, succeeded: bool) -> None:
         baseline, obstacle = self._baseline, self._obstacle
         self._baseline = self._obstacle = None
-        self._steps_in_order = 0
+        self._steps_in_order, self._unchecked = 0, []
         if succeeded and baseline is None and obstacle is not None:
             raise obstacle
+
+    def _remark_on_limits(self, current: ModulePass, baseline: Baseline) -> None:
+        """Where finding no difference does not show that the numbers are kept."""
+        if current.name in baseline.defining_passes and (op := first_foreign_op(self._previous)):
+            reason = f"'{written_name(op)}' has no reference but its lowering, which this is part of"
+            _not_checked(current, reason, source_location(op))
+        elif getattr(current, "saturates", False):
+            _not_checked(current, "calibrated activations saturate on the seeded inputs", None)
 
     def _ways_after(self, current: ModulePass) -> Ways:
         """Native code runs the steps after `prove-marks` itself, so those give the same code."""
@@ -110,6 +129,25 @@ class CheckEach(Instrument):
             lambda later, like: baseline.difference(later, None, like, Ways.INTERPRETER),
             None,
         )
+
+
+def _not_checked(current: ModulePass, reason: str, location: str | None) -> None:
+    print_remark(Remark(f"the pass '{current.name}' is not checked: {reason}", location))
+
+
+def _obstacle_in(module: ModuleOp) -> TegulaError | None:
+    """Why a module cannot run, if that is for want of a lowering. An invalid one is a fault."""
+    if not first_foreign_op(module):
+        return None
+    try:
+        verify(module)
+    except TegulaError:
+        return None
+    try:
+        runnable(module)
+    except TegulaError as error:
+        return error
+    return None
 
 
 def _search(current: ModulePass, baseline: Baseline, ways: Ways) -> Search:

@@ -4,9 +4,11 @@ import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects.ccuo.bindings import BindSizeOp
@@ -16,13 +18,17 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import WhileOp
 from ...dialects.ccuo.sensitivity import Sensitivity, Trials, of_graph, of_program, rounds_in_steps
 from ...dialects.ccuo.tolerance import has_short_range, worst_mismatch
-from ...dialects.program.module import is_graph, outputs_of
+from ...dialects.program.module import functions, is_graph, outputs_of
 from ...dialects.program.signature import listed
 from ...dialects.task import control
 from ...dialects.task import sizes as task_sizes
+from ...passes.graph.decompose import ExpandComposite
+from ...support.corrections.patterns import convert
 from ...support.errors import TegulaError
+from ...support.ir.assumptions import specialize
 from ...support.ir.ir_types import spec_of
 from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import Watch, watched
 from ...support.sizes.guards import Assumptions
 from ...support.tensors.elements import Array, Element, TensorSpec
 from .bias import Errors, bias, may_be_biased
@@ -72,6 +78,25 @@ class Run:
     @functools.cached_property
     def _known(self) -> dict[Trials, Sensitivity]:
         return {}
+
+    @functools.cached_property
+    def bounds_in_parts(self) -> list[Array] | None:
+        """Those of the graph with its composites decomposed, if it has any.
+
+        A composite's tolerance is for ordinary inputs. Only its parts show a cancellation within
+        it, as when a layernorm subtracts the mean from a row of equal values.
+        """
+        if not self.is_graph or not isinstance(module := self.subject.parent_op(), ModuleOp):
+            return None
+        copy = module.clone()
+        twin = functions(copy)[functions(module).index(cast(func.FuncOp, self.subject))]
+        specialize(copy, self.sizes)
+        with watched(Watch()):
+            if not convert(copy, [ExpandComposite(lambda _: True)]):
+                return None
+        block, trials = twin.body.block, Trials(thorough=True, correlated=self.kind in _ALIKE)
+        # Around its own outputs, or a wrong decomposition would widen its own bound.
+        return of_graph(block, self.inputs, evaluate(block, self.inputs), trials).bounds
 
     def sensitivity(
         self, rounded_to: Element | None, *, thorough: bool, tipping: bool = True
@@ -173,6 +198,8 @@ class Judge:
             for thorough in (False, True) if old.is_graph else (True,):
                 for each in self._sensitivities(old, new, thorough=thorough):
                     yield (bound := np.maximum(bound, each.bounds[position]))
+        if in_parts := old.bounds_in_parts:
+            yield np.maximum(bound, in_parts[position])
 
     def _mismatch(self, old: Run, new: Run) -> str | None:
         if len(new.outputs) != len(old.outputs):

@@ -47,13 +47,30 @@ _OPS_PER_OPERATION = 4  # With its loads and its store.
 _Launches: TypeAlias = dict[Operation, list[task.LaunchOp]]
 
 
+def _is_public(function: func.FuncOp) -> bool:
+    return function.sym_visibility != StringAttr("private")
+
+
+def callees(module: ModuleOp) -> list[func.FuncOp]:
+    names = {call.callee.root_reference for call in ops_in(module, func.CallOp)}
+    return [function for function in functions(module) if function.sym_name in names]
+
+
+def left_out(module: ModuleOp) -> list[func.FuncOp]:
+    """The public functions that are no subjects, and that no subject runs."""
+    covered = {*subjects(module).values(), *task.launches_by_callee(module), *callees(module)}
+    covered.update(call.resolve() for call in ops_in(module, KernelCallOp))
+    return [f for f in functions(module) if _is_public(f) and f not in covered]
+
+
 def subjects(module: ModuleOp) -> dict[str, Operation]:
-    called = (call.resolve() for call in ops_in(module, KernelCallOp))
+    called = [call.resolve() for call in ops_in(module, KernelCallOp)]
+    called += [callee for callee in callees(module) if not _is_public(callee)]
     launched, kernels = {*task.launches_by_callee(module), *called}, task.kernels(module)
     found: dict[str, Operation] = {}
     for function in functions(module):
-        is_public = function.sym_visibility != StringAttr("private")
-        is_whole = all(map(is_buffer, function.args)) if function in kernels else is_public
+        is_kernel = function in kernels
+        is_whole = all(map(is_buffer, function.args)) if is_kernel else _is_public(function)
         if is_whole and function not in launched and len(function.body.blocks) == 1:
             found[function.sym_name.data] = function
     for number, sequence in enumerate(ops_in(module, SequenceOp)):

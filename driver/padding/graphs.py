@@ -16,6 +16,7 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ops_in
+from ..converting import converted
 from ..opened import Opened
 from ..pipelines import Pipeline
 from ..runner import apply
@@ -57,7 +58,7 @@ class Graphs:
         return True
 
     def _read_anew(self, dims: frozenset[tuple[str, int]]) -> func.FuncOp:
-        module = self.source.module(dict(dims))
+        module = converted(self.source.module(dict(dims)))
         for binding in ops_in(module, BindSizeOp):
             raise error_at(binding, "this model cannot be padded: values decide one of its shapes")
         if self._narrowing and any("conv" in x.name for x in ops_in(module, OperatorOp)):

@@ -12,6 +12,7 @@ from tegula.dialects.aie.attributes import DimsAttr
 from tegula.dialects.aie.bd import DmaBdOp
 from tegula.dialects.aie.fifo import FifoOp
 from tegula.dialects.aie.fifo_uses import ReleaseOp
+from tegula.dialects.ccuo.operators.norms import Layernorm
 from tegula.dialects.program.npu_tiling import Tiling
 from tegula.passes import (
     PatternRewriter,
@@ -488,3 +489,28 @@ def test_a_new_hazard_is_blamed_although_the_numbers_stay():
 
     with pytest.raises(tegula.TegulaError, match="the pass 'hasty' gives a design a hazard"):
         tegula.apply(design(), hasty, check_each=True)
+
+
+@pytest.mark.parametrize(("element", "precision"), [("f32", "keep"), ("f32", "bf16"), ("f16", "keep")])  # fmt: skip
+def test_cancellation_within_a_composite_is_blamed_on_no_pass(element, precision):
+    def write(x):
+        ones, weight = np.ones(384), np.random.default_rng(0).standard_normal((384, 8))
+        normal = (x.cast("f32") * 1.1).op("layernorm", ones, 0 * ones, axis=1)
+        return normal.cast(element) @ weight
+
+    asked = tegula.Precision(precision, overrides={"matmul": precision})
+    model = tegula.compile(graph_module(write, f"3x384x{element}"), precision=asked, check_each=True)  # fmt: skip
+    assert model.report.precision == precision
+
+
+def test_a_wrong_decomposition_does_not_widen_its_own_bound(monkeypatch):
+    right = Layernorm.decompose
+    monkeypatch.setattr(Layernorm, "decompose", lambda self, xs: right(self, xs) * 1.01)
+    with pytest.raises(tegula.TegulaError, match="'decompose' changes the numbers"):
+        tegula.apply(graph(), "decompose{all=true}", check_each=True)
+
+
+def test_a_function_that_cannot_be_run_is_said_to_be_unchecked(capsys):
+    text = "func.func @f(%x: tensor<f32>) -> tensor<f32> { return %x : tensor<f32> }\n"
+    tegula.apply(parse(text + "func.func @g(%n: index) { return }"), "cse", check_each=True)
+    assert "test.mlir:2:1: remark: @g is not checked" in capsys.readouterr().err

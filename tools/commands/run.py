@@ -150,7 +150,9 @@ def _drawn(module: ModuleOp, sizes: Mapping[str, int], seed: int) -> dict[str, A
     names = dimension_names(ports(inputs_of(entry_point(module))))
     if own := {name: sizes[name] for name in names if name in sizes}:
         module = specialized_module(module, own)
-    return sample_inputs(entry_point(converted(module)), seed)
+    if any(spec.element.is_integer for spec in inputs_of(entry_point(module)).values()):
+        module = converted(module)  # Only operators say which integers are indices.
+    return sample_inputs(entry_point(module), seed)
 
 
 def _run_saved(options: argparse.Namespace) -> int:
