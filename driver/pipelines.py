@@ -21,7 +21,7 @@ from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import NPUS
 from ..support.errors import TegulaError, suggestion, unknown
 from ..support.python.arguments import checks_arguments
-from .pipeline_text import parse_pipeline
+from .pipeline_text import parse_pipeline, print_pipeline
 from .registered_schedules import JOINING, with_registered_schedules
 from .registry import (
     OWN_TARGETS,
@@ -53,7 +53,7 @@ class Pipeline:
         return iter(self.passes)
 
     def __str__(self) -> str:
-        return ",".join(str(each.pipeline_pass_spec()) for each in self.passes)
+        return print_pipeline(each.pipeline_pass_spec() for each in self.passes)
 
     @checks_arguments
     def insert(

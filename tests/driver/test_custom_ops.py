@@ -207,8 +207,8 @@ def test_a_fault_is_reduced_to_the_custom_op(inputs):
 
 def test_a_fault_that_needs_the_given_inputs_is_reduced():
     WAYS["its own conversion"]()
-    register(rule(op("neg", "x"))(lambda x: (0 - x).op("maximum", -1e11)), name="clamp")
+    register(rule(op("neg", "x"))(lambda x: (x * 1e30) * -1e-30), name="detour")
     np.save("x.npy", X * 1e6)
-    done = tegula_command("reduce", "toy.mlir", "-p", "clamp", "--input", "x=x.npy", "--json")
+    done = tegula_command("reduce", "toy.mlir", "-p", "detour", "--input", "x=x.npy", "--json")
     found = json.loads(done.out)
     assert (found["ops_after"], "--input" in found["test"]) == (1, True)
