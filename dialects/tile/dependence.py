@@ -54,7 +54,10 @@ class Dependence:
         return found
 
     def given(self, zero: Sequence[Affine], negative: Sequence[Affine]) -> "Dependence | None":
-        """What is left of it where these expressions of the source are zero and those negative."""
+        """What is left of it where these are zero and those negative. See `distance_in`.
+
+        :meta private:
+        """
         own = self._meeting
         meeting = _Meeting([*own.zero, *zero], [*own.negative, *negative], own.steps)
         if not is_satisfiable(meeting.zero, meeting.negative):

@@ -50,7 +50,10 @@ class IndexedOp(IRDLOperation):
 
     @property
     def own_variables(self) -> Sequence[SSAValue]:
-        """Variables that the op defines; they come first in its map."""
+        """Variables that the op defines; they come first in its map.
+
+        :meta private:
+        """
         return ()
 
     @property
@@ -88,6 +91,8 @@ class IndexedOp(IRDLOperation):
 
     @staticmethod
     def parse_indices(parser: Parser) -> list[Affine]:
+        """:meta private:"""
+
         def outer(operand: UnresolvedOperand) -> Affine:
             return variable(indexing.resolve_index(parser, operand))
 
@@ -96,5 +101,6 @@ class IndexedOp(IRDLOperation):
         )
 
     def print_indices(self, printer: Printer) -> None:
+        """:meta private:"""
         with printer.in_square_brackets():
             printer.print_list(self.expressions, lambda e: indexing.print_expression(printer, e))

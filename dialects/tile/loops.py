@@ -95,6 +95,7 @@ class ForOp(IndexedOp):
 
     @property
     def own_variables(self) -> Sequence[SSAValue]:
+        """:meta private:"""
         return (self.index,)
 
     @property

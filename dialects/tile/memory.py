@@ -168,6 +168,7 @@ class AccessOp(IndexedOp):
 
     @classmethod
     def parse_element(cls, parser: Parser, build: Callable[[SSAValue, list[Affine]], Self]) -> Self:
+        """:meta private:"""
         buffer = parser.parse_unresolved_operand()
         index = cls.parse_indices(parser)
         mask = parser.parse_unresolved_operand() if parser.parse_optional_keyword("if") else None

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from ...dialects.program.module import DEVICE, MAY_FLUSH, functions, target_cpu
 from ...dialects.task.ops import OPERATORS, ConstantOp, kernels, launches_by_callee
 from ...support.devices.cpu import Cpu
+from ...support.errors import TegulaError
 from ...support.ir.records import get_text
 from ...support.ir.watching import each_rewrite, remark
 from ..targets.gate import HOST_GATE, refuses
@@ -20,6 +21,11 @@ from .primitive import answers_to
 from .schedule import Kernel, install, unscheduled_kernels
 from .schedule_cache import cached_schedule
 from .schedule_catalog import declarations, set_declarations
+
+_OWN_STEP = (
+    "this is a step of the CPU's own schedule; if a pass has changed the kernel's loops, "
+    "run it after 'cpu-schedule'"
+)
 
 
 def scheduled_for(
@@ -32,8 +38,12 @@ def scheduled_for(
 ) -> tuple[Kernel, int]:
     """The kernel with its schedule, and the schedule's tier. `weights` are constant arguments."""
     own = target_named("cpu").schedules()
-    kernel = own.prepare(kernel, cpu)
-    if certified and (result := own.apply(kernel, cpu, reassociate=reassociate, weights=weights)):
+    try:
+        kernel = own.prepare(kernel, cpu)
+        result = certified and own.apply(kernel, cpu, reassociate=reassociate, weights=weights)
+    except TegulaError as error:
+        raise TegulaError(error.message, error.place, [*error.notes, _OWN_STEP]) from None
+    if result:
         return schedule_the_rest(result, cpu, reassociate=reassociate), 3
     return schedule_generically(kernel, cpu, reassociate=reassociate), 2
 

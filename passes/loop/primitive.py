@@ -71,7 +71,10 @@ class Primitive(ModulePass):
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
-        """An instance, from options that a user wrote."""
+        """An instance, from options that a user wrote.
+
+        :meta private:
+        """
         step, fields = cls.name.removeprefix(PREFIX), fields_of(cls)
         values: dict[str, Any] = {}
         for name, value in options.items():
