@@ -143,6 +143,20 @@ def test_a_pipeline_has_a_part_of_a_buffer_for_each_iteration_in_flight():
         assert np.array_equal(ahead(x), x * 3)
 
 
+@pytest.mark.parametrize("distance", [1, 2, 3])
+def test_a_stage_may_run_ahead_by_less_than_a_dependences_distance(distance):
+    def feedback(a, b):
+        for i in kernel.loop("i", 9):
+            b[i] = a[i] + 1
+            a[i + distance] = b[i] * 2
+
+    plain = kernel.trace(feedback, "12xf32", "9xf32")
+    with pytest.raises(TegulaError, match=f"stage 0 would overtake stage {distance}"):
+        plain.pipeline("i", [0, distance])
+    for stage in range(1, distance):
+        assert_same(plain, plain.pipeline("i", [0, stage]), 12, 9)
+
+
 def test_a_load_that_may_fail_stays_in_a_loop_that_may_not_run():
     def scale(x, s, y):
         for i in kernel.loop("i", x.shape[0]):
