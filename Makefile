@@ -28,6 +28,7 @@ format: $(READY)
 
 docs: $(READY)
 	$(BIN)/tegula ops --markdown > docs/operators.md
+	$(BIN)/python docs/reference/generate.py
 
 # After edits to what decides the compiled code. It also measures, so run it on an idle machine.
 certify: bytecode

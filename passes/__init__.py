@@ -1,6 +1,7 @@
 """Rewrites within one level, and all that is needed to write more.
 
-The names here are public. The modules in this package are not.
+The names here are public, and so are those of the packages `loop`, `task`, `vector` and `aie`, for
+passes at those levels. The other modules are not.
 """
 
 from typing import TYPE_CHECKING

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import runpy
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,6 +118,16 @@ def tegula_command(*arguments):
 
 def tegula_opt(*arguments):
     return _call(opt.main, arguments)
+
+
+def listing_of(page, title):
+    """The names that a page's last listing of Python with this title defines."""
+    text = (ROOT / "docs" / page).read_text()
+    exec(
+        re.findall(rf"(?s)```python title={title}\n(.*?)```", text)[-1],
+        scope := {"__name__": title},
+    )
+    return scope
 
 
 def passes_of(target):

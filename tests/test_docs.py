@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 from harness import ROOT, parse, tegula_command
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_pages_ir_verifies_and_its_links_lead_somewhere(page):
     text = page.read_text()
-    for listing in re.findall(r"```mlir\n(.*?)```", text, re.DOTALL):
-        parse(listing)
+    if page.parent.name != "reference":  # Its single ops are cut from a module that verifies.
+        for listing in re.findall(r"```mlir\n(.*?)```", text, re.DOTALL):
+            parse(listing)
     for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text):
         target = page.parent / file if file else page
         assert target.exists(), file
@@ -55,8 +56,9 @@ def follow(tutorial, folder):
 
 
 @pytest.mark.full
-def test_the_tutorial_on_passes(tmp_path):
-    follow("writing-a-pass.md", tmp_path)
+@pytest.mark.parametrize("page", sorted(x.name for x in (ROOT / "docs").glob("writing-*.md")))
+def test_a_tutorial_on_passes(page, tmp_path):
+    follow(page, tmp_path)
 
 
 @pytest.mark.full

@@ -159,7 +159,8 @@ def test_xdsl_is_patched_by_our_driver_and_not_by_loading_our_passes(tmp_path):
     for_xdsl_opt, for_tegula = map(str.split, output.splitlines())
     assert for_xdsl_opt == []
     assert for_tegula == [
-        *["IRDLOperation.__eq__", "IRDLOperation.__hash__", "Operation.walk"],
+        *["IRDLOperation.__eq__", "IRDLOperation.__hash__"],
+        *["ModuleOp._repr_html_", "ModuleOp._repr_pretty_", "Operation.walk"],
         *["PatternRewriteWalker.rewrite_region", "SSAValue.__eq__", "SSAValue.__hash__"],
     ]
 
@@ -207,6 +208,7 @@ def test_every_public_name_resolves_and_is_documented():
         ("tegula", ["numpy", "xdsl"]),
         ("tegula.backends.runtime.model, tegula.backends.runtime.plan", ["xdsl", "onnx"]),
         ("tegula.tools.opt", ["numpy", "xdsl"]),
+        ("tegula.passes.task, tegula.passes.vector, tegula.passes.aie", ["numpy", "xdsl"]),
         ("tegula.tools.commands.opt", ["onnx", "ml_dtypes", "llvmlite", "rich"]),
     ],
 )

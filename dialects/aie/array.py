@@ -170,7 +170,7 @@ class LogicalTileOp(IRDLOperation):
 
 
 def tile_kind(tile: SSAValue) -> TileKind:
-    """`"shim"`, `"memory"` or `"compute"`. The tile need not be placed yet."""
+    """The kind of a tile, which need not be placed yet."""
     if isinstance(tile.owner, LogicalTileOp):
         return _LOGICAL_KINDS[tile.owner.tile_type.data]
     return position_of(tile).kind

@@ -90,7 +90,6 @@ class _Fields(Data[tuple[int, ...]]):
 
     @classmethod
     def parse_bare(cls, parser: AttrParser) -> Self:
-        """:meta private:"""
         own = parser.parse_optional_attribute()
         return own if isinstance(own, cls) else cls(cls.parse_parameter(parser))
 
@@ -100,7 +99,7 @@ class _Fields(Data[tuple[int, ...]]):
 
 @irdl_attr_definition
 class PacketAttr(_Fields):
-    """The header of a packet. It is made of, and its `data` is, the pair of its type and its id."""
+    """The header of a packet: its type and its id."""
 
     name = "aie.packet_info"
     KEYS = ("pkt_type", "pkt_id")
@@ -129,7 +128,6 @@ class _Pairs(Data[tuple[tuple[int, int], ...]], OpaqueSyntaxAttribute):
 
     @classmethod
     def parse_bare(cls, parser: AttrParser) -> Self:
-        """:meta private:"""
         return cls(cls.parse_parameter(parser))
 
     def print_parameter(self, printer: Printer) -> None:

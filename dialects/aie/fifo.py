@@ -71,6 +71,7 @@ class FifoOp(IRDLOperation):
     sym_name = prop_def(StringAttr)
     tiles = var_operand_def(IndexType)
     depths = prop_def(ArrayAttr[IntegerAttr])
+    """As written. A `FifoEnd` has the `depth` that follows, and `set_depth`."""
     dimensions = prop_def(ArrayAttr[DimsAttr])
     type = prop_def(FifoType)
     initial_values = opt_prop_def(ArrayAttr[Attribute])

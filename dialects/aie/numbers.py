@@ -45,7 +45,9 @@ class Deferring(IRDLOperation):
     """
 
     dynamic = var_operand_def()
+    """Those of its numbers that are given as values, until the sequence is unrolled."""
     deferred = opt_prop_def(ArrayAttr[StringAttr])
+    """The field that each of those stands for."""
 
     @property
     def pending(self) -> dict[str, SSAValue]:

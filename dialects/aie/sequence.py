@@ -124,7 +124,9 @@ class MemcpyOp(Command):
     name = "aiex.npu.dma_memcpy_nd"
     buffer = operand_def(MemRefType)
     dynamic = var_operand_def(i64)
+    """The entries that are given as values."""
     static = prop_def(DenseArrayBase[I64])
+    """The offsets, the sizes and the strides. Read them by `access`."""
     id = attr_def(IntegerAttr)
     metadata = attr_def(FlatSymbolRefAttr)
     issue_token = opt_attr_def(BoolAttr)

@@ -71,7 +71,6 @@ class Configure(Command, Deferring):
             raise TegulaError("needs a BD")
 
     def print_rest(self, printer: Printer) -> None:
-        """:meta private:"""
         for value in self.dynamic:
             printer.print_string(" repeat ")
             printer.print_ssa_value(value)
@@ -84,7 +83,6 @@ class Configure(Command, Deferring):
     def parse_rest(
         cls, parser: Parser, operands: list[SSAValue], properties: dict[str, Attribute]
     ) -> Self:
-        """:meta private:"""
         repeats = parse_entry(parser) if parser.parse_optional_keyword("repeat") else None
         if repeats is not None:
             parser.parse_punctuation(":")

@@ -10,7 +10,7 @@ from ..ccuo.region_ops import CONDITION
 
 @irdl_op_definition
 class IfOp(IRDLOperation):
-    """Runs the tasks of one region, as a buffer of one `i1` decides. It is made with empty ones."""
+    """Runs the tasks of one region, as a buffer of one `i1` decides. Both start empty."""
 
     name = "task.if"
     condition = operand_def(memref_type(CONDITION))

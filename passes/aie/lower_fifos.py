@@ -8,10 +8,11 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from ...dialects.aie.array import CoreOp, DeviceOp, TileOp
+from ...dialects.aie.array import CoreOp, DeviceOp, LogicalTileOp, TileOp
 from ...dialects.aie.fifo import FifoOp, LinkOp
 from ...dialects.aie.resources import BufferOp
 from ...support.corrections.patterns import convert
+from ...support.ir.locations import error_at
 from ...support.ir.rewriting import move, ops_in
 from .conversion import DesignConversion, convert_ahead, is_foreign
 from .core_fifos import LowerAcquire, LowerRelease, Ports
@@ -51,6 +52,10 @@ class LowerObjectFifos(DesignConversion):
         ops = list(root.block.ops)
         if not (fifos := [op for op in ops if isinstance(op, FifoOp)]):
             return changed
+        if unplaced := [op for op in ops if isinstance(op, LogicalTileOp)]:
+            raise error_at(
+                unplaced[0], f"'{self.name}' needs 'place-tiles' to place this tile first"
+            )
         first = next(op for op in ops if not isinstance(op, TileOp))
         move([op for op in ops if isinstance(op, TileOp)], InsertPoint.before(first))
         patterns = self.patterns(root)

@@ -39,7 +39,7 @@ class Liveness:
         return self._after[op]
 
     def is_live_after(self, buffer: SSAValue, op: Operation) -> bool:
-        """Constants and inputs that no result updates always are."""
+        """Whether its root is. Constants, and inputs that no result updates, always are."""
         return root_of(buffer) in self.live_after(op) or not is_writable(root_of(buffer))
 
     def overwrites(self, op: Operation, buffer: SSAValue) -> bool:

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 from ...support.python.lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from ...dialects.vector.values import INDEX, constant_lanes
+    from ...dialects.vector.values import constant_lanes
     from .builder import Expr, OpBuilder
     from .rewriting import host_kernels
 
-__all__ = ["INDEX", "Expr", "OpBuilder", "constant_lanes", "host_kernels"]
+__all__ = ["Expr", "OpBuilder", "constant_lanes", "host_kernels"]
 
 __getattr__ = lazy_attributes(
     __name__,
     {
-        "...dialects.vector.values": ["INDEX", "constant_lanes"],
+        "...dialects.vector.values": ["constant_lanes"],
         ".builder": ["Expr", "OpBuilder"],
         ".rewriting": ["host_kernels"],
     },

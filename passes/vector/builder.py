@@ -11,7 +11,6 @@ from xdsl.dialects import arith, builtin, func, memref
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
 from ...dialects.vector.arguments import size_argument
-from ...dialects.vector.ops import op_class
 from ...dialects.vector.values import (
     INDEX,
     SCALAR,
@@ -23,12 +22,14 @@ from ...dialects.vector.values import (
     is_same_constant,
     value_type,
 )
+from ...support.errors import TegulaError
 from ...support.ir.ir_types import UNNAMED, memref_type, spec_of
 from ...support.ir.records import to_attribute
 from ...support.sizes import Size
 from ...support.sizes.polynomial import Functions
 from ...support.tensors.elements import BOOL, Element, convert
-from .attributes import CONTRACT, NONE, Properties, as_element, bits_of, comparison, reduction
+from . import names
+from .names import CONTRACT, NONE, Properties, as_element, bits_of
 
 
 @dataclass(slots=True, eq=False)
@@ -87,13 +88,14 @@ class Expr:
         """An `i1` for each lane. `predicate` is upstream's, such as `olt` or `sge`."""
         a, b = same_lanes(self, self.like(other))
         name = "arith.cmpf" if a.element.is_float else "arith.cmpi"
-        properties = comparison(predicate, a.element.is_float)
+        properties = names.comparison(predicate, a.element.is_float)
         return self.builder.make(name, [a, b], BOOL, a.lanes, properties)
 
     def select(self, if_true: Expr | float, if_false: Expr | float) -> Expr:
         """Choose by this condition. A number takes the type of the other side."""
         typed = if_true if isinstance(if_true, Expr) else if_false
-        assert isinstance(typed, Expr)
+        if not isinstance(typed, Expr):
+            raise TegulaError("'select' needs an Expr on at least one side")
         operands = same_lanes(self, typed.like(if_true), typed.like(if_false))
         return self.builder.make("arith.select", operands, typed.element, operands[0].lanes)
 
@@ -138,7 +140,7 @@ class Expr:
         """The lanes combined in any order. `kind` is upstream's, such as `add` or `maxsi`."""
         if not self.lanes and accumulator is None:
             return self
-        properties = reduction(kind, self.element.is_float)
+        properties = names.reduction(kind, self.element.is_float)
         operands = [self, accumulator] if accumulator else [self]
         return self.builder.make("vector.reduction", operands, self.element, SCALAR, properties)
 
@@ -241,7 +243,7 @@ class OpBuilder:
     ) -> Operation:
         """Insert the op of this name, with these types as its results'."""
         values = [x.value if isinstance(x, Expr) else x for x in operands]
-        op = op_class(name).create(
+        op = names.op_named(name).create(
             operands=values,
             result_types=types,
             properties=properties,

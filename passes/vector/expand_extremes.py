@@ -10,8 +10,8 @@ from xdsl.pattern_rewriter import RewritePattern
 
 from ...dialects.vector.values import kind_of
 from ...support.maths.shapes import ceil_div
-from .attributes import bits_of
 from .builder import Expr, OpBuilder
+from .names import bits_of
 from .rewriting import Expansion, VectorConversion, cpu_of
 
 _PREDICATES = {"maximumf": "ogt", "minimumf": "olt"}

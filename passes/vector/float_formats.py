@@ -6,8 +6,8 @@ No step for a float of at most 8 bits computes with a subnormal f32, which can b
 import struct
 
 from ...support.tensors.elements import BF16, F32, I8, I16, I32, Element, Encoding
-from .attributes import bits_of
 from .builder import Expr
+from .names import bits_of
 
 _MANTISSA, _BIAS = 23, 127  # Of f32.
 _SIGN, _INFINITY, _NAN = -(1 << 31), 0x7F80_0000, 0x7FC0_0000

@@ -16,8 +16,8 @@ from ...support.ir.ir_types import is_buffer, memref_type, spec_of
 from ...support.ir.locations import blaming
 from ...support.ir.watching import explain
 from ...support.tensors.elements import BOOL, Element
-from .attributes import bits_of
 from .builder import Expr, OpBuilder
+from .names import bits_of
 from .narrow_floats import narrow_floats_in
 from .rewriting import VectorConversion
 

@@ -47,13 +47,17 @@ class TileLimits:
     channels: int
     bds: int
     bd_banks: int
+    """The equal sets into which its BDs are divided. Channels take turns among them."""
     locks: int
     dimensions: int
+    """Of a BD's access pattern."""
     max_wrap: int
+    """The greatest size of an inner dimension."""
     max_step_words: int
     max_length_words: int
     max_padding: list[int]
     neighbour_channels: int
+    """How many of its first channels also reach the memory of the tiles east and west."""
 
     @property
     def usable_bytes(self) -> int:

@@ -1,6 +1,8 @@
 """Lists the names that users can depend on, one to a line."""
 
 import dataclasses
+import functools
+import importlib
 import inspect
 import re
 
@@ -25,15 +27,19 @@ def _parameters(name, function):
             yield f"{name}({each.name} optional)"
 
 
+@functools.cache
+def _quoted():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
+
+
 def _members(name, cls):
     """Only those that the manual names are public."""
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
     fields = (
         [each.name for each in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
     )
     ours = [base for base in cls.__mro__ if base.__module__.startswith("tegula")]
-    for member in {*fields, *(member for base in ours for member in vars(base))} & quoted:
+    for member in {*fields, *(member for base in ours for member in vars(base))} & _quoted():
         if not member.startswith("_"):
             yield f"{name}.{member}"
             if inspect.isfunction(method := getattr(cls, member, None)):
@@ -41,7 +47,10 @@ def _members(name, cls):
 
 
 def _python():
-    for module in (tegula, tegula.passes, tegula.kernel, tegula.backend):
+    levels = [f"tegula.passes.{level}" for level in ("loop", "task", "vector", "aie")]
+    levels += [f"tegula.dialects.{level}" for level in tegula.passes.dialects.__all__]
+    general = tegula, tegula.passes, tegula.kernel, tegula.backend
+    for module in (*general, *map(importlib.import_module, levels)):
         for own in module.__all__:
             yield (name := f"{module.__name__}.{own}")
             if inspect.isclass(thing := getattr(module, own)):

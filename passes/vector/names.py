@@ -1,4 +1,4 @@
-"""The properties and element types of vector IR, from their names. xDSL makes them slowly."""
+"""The ops, properties and element types of vector IR, from their names. xDSL makes them slowly."""
 
 import functools
 from collections.abc import Mapping
@@ -6,10 +6,11 @@ from typing import TypeAlias
 
 from xdsl.dialects import arith, builtin, vector
 from xdsl.dialects.utils import FastMathFlag
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 
+from ...dialects.vector.ops import DIALECT_NAMES, dialect_named, op_class
 from ...dialects.vector.values import INDEX
-from ...support.errors import unknown
+from ...support.errors import TegulaError, suggestion, unknown
 from ...support.tensors.elements import Element
 
 Properties: TypeAlias = Mapping[str, Attribute]
@@ -32,6 +33,17 @@ def reduction(kind: str, is_float: bool) -> Properties:
         raise unknown("kind of reduction", kind, names)
     combining = vector.CombiningKindAttr(vector.CombiningKindFlag(kind))
     return {"kind": combining, **(_REASSOCIATE if is_float else {})}
+
+
+@functools.cache
+def op_named(name: str) -> type[Operation]:
+    dialect = name.partition(".")[0]
+    known = (
+        [op.name for op in dialect_named(dialect).operations] if dialect in DIALECT_NAMES else []
+    )
+    if name not in known:
+        raise TegulaError(f"unknown op of vector IR '{name}'{suggestion(name, known)}")
+    return op_class(name)
 
 
 def as_element(element: Element | str) -> Element:
