@@ -17,7 +17,7 @@ from tegula.passes import op, rule
 from tegula.tools import cli
 
 # Tutorials bring their own files, and the pages on kernels are one example; test_docs.py runs those.
-ELSEWHERE = "writing-a-pass", "debugging-a-design", "adding-an-operator", "scheduling-a-kernel", "kernels", "schedules"  # fmt: skip
+ELSEWHERE = "debugging-a-design", "adding-an-operator", "scheduling-a-kernel", "kernels", "schedules"  # fmt: skip
 ONLY_PARSED = "tune", "certify", "leaderboard", "reduce", "--target blas"  # Slow; they have tests.
 
 ENCODER = """(int64[batch_size, sequence_length] input_ids, int64[batch_size, sequence_length] attention_mask,
@@ -140,7 +140,8 @@ def run_command(words):
     [
         pytest.param(page, id=page.stem)
         for page in PAGES
-        if page.stem not in ELSEWHERE and any(examples(page))
+        if page.stem not in ELSEWHERE and not page.stem.startswith("writing-")
+        if any(examples(page))
     ],
 )
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
