@@ -1,0 +1,172 @@
+"""A kernel's values for many iterations at once, and its loads and stores of those."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from ...dialects.stablehlo import GatherDimensions, ScatterDimensions
+from ...dialects.tile.scalars import identity
+from ...support.sizes import is_static
+from ...support.tensors.elements import Shape
+from .builder import Builder, Value, concatenate
+
+
+class Axis(NamedTuple):
+    """A loop whose iterations run at once."""
+
+    depth: int
+    extent: int
+
+
+Axes: TypeAlias = tuple[Axis, ...]
+
+
+def shape_of(axes: Iterable[Axis]) -> Shape:
+    return tuple(axis.extent for axis in axes)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """A scalar of a kernel, as a tensor with an axis for each loop in which it may vary."""
+
+    value: Value
+    axes: Axes = ()
+
+    def spread(self, axes: Axes, builder: Builder) -> Value:
+        """With these axes, which include its own, in any order."""
+        places = [axes.index(axis) for axis in self.axes]
+        order = sorted(range(len(places)), key=places.__getitem__)
+        return self.value.within(builder).transpose(order).broadcast(shape_of(axes), sorted(places))
+
+
+def axes_of(parts: Iterable[Lanes]) -> Axes:
+    """Those that any of them has, in an order that spares the largest a transposition."""
+    largest_first = sorted(parts, key=lambda part: -len(part.axes))
+    return tuple(dict.fromkeys(axis for part in largest_first for axis in part.axes))
+
+
+Subscript: TypeAlias = Axis | Lanes
+"""For one axis of a buffer: a loop that runs along all of it, or else any index."""
+
+
+class _Access:
+    """Subscripts in StableHLO's terms: a window of whole axes, at each of a batch of indices."""
+
+    def __init__(
+        self, builder: Builder, subscripts: Sequence[Subscript], varying: Axes = ()
+    ) -> None:
+        """No loop that an index depends on is part of the window, nor is one of `varying`."""
+        taken = {*varying, *axes_of(x for x in subscripts if isinstance(x, Lanes))}
+        loops = [x for x in subscripts if isinstance(x, Axis)]
+        self._builder = builder
+        self.window: Axes = tuple(x for x in loops if x not in taken and loops.count(x) == 1)
+        self.indices = {
+            dimension: x if isinstance(x, Lanes) else Lanes(builder.iota((x.extent,), 0), (x,))
+            for dimension, x in enumerate(subscripts)
+            if x not in self.window
+        }
+
+    def axes(self, batch: Axes) -> Axes:
+        """Those of what is moved. The batch stands in the place of the first index."""
+        first = min(self.indices)
+        return self.window[:first] + batch + self.window[first:]
+
+    def index_vectors(self, batch: Axes) -> tuple[Value, int]:
+        """With the axis that has the vectors. A single index needs no such axis."""
+        parts = [index.spread(batch, self._builder) for index in self.indices.values()]
+        if len(parts) > 1:
+            parts = [x.broadcast((*x.shape, 1), range(len(batch))) for x in parts]
+        return concatenate(parts, len(batch)) if parts[1:] else parts[0], len(batch)
+
+
+def load(buffer: Value, subscripts: Sequence[Subscript]) -> Lanes:
+    """An index that is out of range is clamped."""
+    builder = buffer.builder
+    if not buffer.spec.count:  # Only iterations that do not run can get here.
+        return Lanes(builder.scalar(0, buffer.element))
+    if buffer.fill is not None:
+        return Lanes(builder.constant(buffer.fill))
+    access = _Access(builder, subscripts)
+    if not access.indices:
+        return Lanes(buffer, access.window)
+    batch, indexed = axes_of(access.indices.values()), tuple(access.indices)
+    axes, (vectors, vector_axis) = access.axes(batch), access.index_vectors(batch)
+    numbers = GatherDimensions(
+        offset_dims=tuple(map(axes.index, access.window)),
+        collapsed_slice_dims=indexed,
+        start_index_map=indexed,
+        index_vector_dim=vector_axis,
+    )
+    sizes = [1 if n in indexed else extent for n, extent in enumerate(buffer.shape)]
+    result = shape_of(axes), buffer.element, vectors
+    if is_static(*sizes):
+        made = buffer.op("gather", *result, dimension_numbers=numbers, slice_sizes=sizes)
+    else:
+        made = buffer.op(
+            "dynamic_gather", *result, builder.vector(sizes), dimension_numbers=numbers
+        )
+    return Lanes(made, axes)
+
+
+@dataclass(frozen=True)
+class Store:
+    """What all iterations of some loops write. Without a combiner, no two write one element."""
+
+    stored: Lanes
+    loops: Axes
+    combiner: str | None = None
+    mask: Lanes | None = None
+
+    def into(self, buffer: Value, subscripts: Sequence[Subscript]) -> Value:
+        """The buffer afterwards. An index that is out of range is dropped."""
+        if not buffer.spec.count:
+            return buffer
+        access = _Access(buffer.builder, subscripts)
+        if not access.indices and (self.combiner or len(access.window) == len(self.loops)):
+            return self._everywhere(buffer, access.window)
+        access = _Access(buffer.builder, subscripts, self.mask.axes if self.mask else ())
+        if access.indices:
+            return self._scattered(buffer, access)
+        first = Lanes(buffer.builder.scalar(0))  # A scatter needs an axis to index.
+        stacked = self.into(buffer.reshape((1, *buffer.shape)), [first, *subscripts])
+        return stacked.reshape(buffer.shape)
+
+    def _everywhere(self, buffer: Value, window: Axes) -> Value:
+        builder = buffer.builder
+        axes = tuple(dict.fromkeys(self.stored.axes + self.loops)) if self.combiner else window
+        new = self.stored.spread(axes, builder).bitcast(buffer.element)
+        if not self.combiner:
+            return self.mask.spread(axes, builder).select(new, buffer) if self.mask else new
+        neutral = identity(self.combiner, buffer.element)
+        if self.mask:
+            new = self.mask.spread(axes, builder).select(new, neutral)
+        reduced = [n for n, axis in enumerate(axes) if axis not in window]
+        kept = tuple(axis for axis in axes if axis in window)
+        new = Lanes(new.reduce(self.combiner, reduced), kept).spread(window, builder)
+        return new if reduced and buffer.fill == neutral else buffer.combine(self.combiner, new)
+
+    def _scattered(self, buffer: Value, access: _Access) -> Value:
+        builder, indexed = buffer.builder, tuple(access.indices)
+        batch = tuple(axis for axis in self.loops if axis not in access.window)
+        if self.mask:
+            first = access.indices[indexed[0]].spread(batch, builder)
+            access.indices[indexed[0]] = Lanes(
+                self.mask.spread(batch, builder).select(first, -1), batch
+            )
+        axes, (vectors, vector_axis) = access.axes(batch), access.index_vectors(batch)
+        numbers = ScatterDimensions(
+            update_window_dims=tuple(map(axes.index, access.window)),
+            inserted_window_dims=indexed,
+            scatter_dims_to_operand_dims=indexed,
+            index_vector_dim=vector_axis,
+        )
+        updates = self.stored.spread(axes, builder).bitcast(buffer.element)
+        return buffer.op(
+            "scatter",
+            buffer.shape,
+            buffer.element,
+            vectors,
+            updates,
+            regions=[builder.reducer(self.combiner, buffer.element)],
+            scatter_dimension_numbers=numbers,
+        )

@@ -1,0 +1,216 @@
+"""The operators for which StableHLO has an op of its own, and the kernels of all the others."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.dialects.builtin import ArrayAttr
+
+from ...dialects.ccuo.contract import Contract
+from ...dialects.ccuo.kernels.ranking import key_of, key_type
+from ...dialects.ccuo.operators.borders import Pad
+from ...dialects.ccuo.operators.convolution import Conv
+from ...dialects.ccuo.operators.linear import Matmul
+from ...dialects.ccuo.operators.pooling import ReduceWindow
+from ...dialects.ccuo.operators.scattering import Scatter
+from ...dialects.ccuo.operators.shape import Broadcast, Concat, Reshape, Slice
+from ...dialects.ccuo.operators.sizes import Sizes
+from ...dialects.ccuo.operators.sorting import Argsort, Sort, Topk
+from ...dialects.ccuo.tolerance import working_type
+from ...dialects.ccuo.windows import SlidingWindow
+from ...dialects.stablehlo import ConvDimensions, DotDimensions
+from ...dialects.stablehlo.attributes import PrecisionAttr
+from ...dialects.tile import dsl
+from ...dialects.tile.scalars import identity
+from ...support.maths.shapes import with_axis
+from ...support.sizes import at_most, is_static, larger, smaller
+from ...support.tensors.elements import I64, TensorSpec
+from .builder import Builder, Value, concatenate
+from .kernels import translate_traced
+
+Export: TypeAlias = Callable[..., Value | Sequence[Value] | None]
+"""From a builder, a contract and its operands to its results, or to None if it declines."""
+
+EXPORTS: dict[type[Contract], Export] = {}
+
+
+def _exports(*contracts: type[Contract]) -> Callable[[Export], Export]:
+    def register(export: Export) -> Export:
+        EXPORTS.update(dict.fromkeys(contracts, export))
+        return export
+
+    return register
+
+
+def _result(contract: Contract, *operands: Value) -> TensorSpec:
+    return contract.results([operand.spec for operand in operands])[0]
+
+
+@_exports(Sizes)
+def sizes(builder: Builder, contract: Sizes) -> Value:
+    return builder.vector(contract.values).reshape(contract.shape)
+
+
+@_exports(Reshape)
+def reshape(_: Builder, contract: Reshape, x: Value) -> Value:
+    return x.reshape(contract.shape)
+
+
+@_exports(Broadcast)
+def broadcast(_: Builder, contract: Broadcast, x: Value) -> Value:
+    rank = len(contract.shape)
+    return x.broadcast(contract.shape, range(rank - x.spec.rank, rank))
+
+
+@_exports(Concat)
+def concat(_: Builder, contract: Concat, *parts: Value) -> Value:
+    return concatenate([part for part in parts if part.spec.count], contract.axis)
+
+
+@_exports(Slice)
+def slice_(_: Builder, contract: Slice, x: Value) -> Value | None:
+    if not is_static(*contract.steps):
+        return None
+    if backward := [axis for axis, step in enumerate(contract.steps) if step < 0]:
+        x = x.op("reverse", x.shape, x.element, dimensions=backward)
+    starts: list[int] = []
+    for axis, (start, extent) in enumerate(zip(contract.starts, x.shape, strict=True)):
+        start = extent - 1 - start if axis in backward else start
+        may_be_empty = not at_most(1, contract.shape[axis])  # Then it may start anywhere.
+        starts.append(smaller(larger(start, 0), extent) if may_be_empty else start)
+    return x.slice(contract.shape, tuple(starts), tuple(map(abs, contract.steps)))
+
+
+@_exports(Pad)
+def pad(_: Builder, contract: Pad, x: Value) -> Value | None:
+    return (
+        x.pad(float(contract.value), contract.before, contract.after) if contract.is_frame else None
+    )
+
+
+@_exports(Scatter)
+def scatter(builder: Builder, contract: Scatter, x: Value, at: Value, new: Value) -> Value | None:
+    """StableHLO does not say which of two updates stays, so each slice looks up its last one."""
+    if contract.combiner != "set":
+        return None
+    if not new.spec.count:
+        return x
+    axis, count = contract.axis, at.spec.count
+
+    def kernel(x: dsl.Buffer, at: dsl.Buffer, new: dsl.Buffer, result: dsl.Buffer) -> None:
+        last = dsl.Buffer.local("last", TensorSpec((x.shape[axis],), I64))
+        for i in dsl.loop("i", x.shape[axis]):
+            last[i] = -1
+        for n in dsl.loop("n", count):
+            last.update(at[n].index_into(x.shape[axis]), "max", dsl.Scalar.of_index(n))
+        for index in dsl.points(x.shape):
+            n = last[index[axis]]
+            update = new[*index[:axis], n.index_into(count, nonnegative=True), *index[axis + 1 :]]
+            result[index] = (n < 0).select(x[index], update)
+
+    operands = x, at.reshape((count,)), new.reshape(with_axis(x.shape, axis, count))
+    return translate_traced(builder, kernel, operands, [x.spec])[0]
+
+
+def _product(name: str, result: TensorSpec, factors: Sequence[Value], **properties: Any) -> Value:
+    """At the default precision a GPU or a TPU would round the factors."""
+    a, b = (x if x.element.is_float else x.convert(result.element) for x in factors)
+    exact = ArrayAttr([PrecisionAttr("HIGHEST")] * 2)
+    return a.op(name, result.shape, result.element, b, precision_config=exact, **properties)
+
+
+@_exports(Matmul)
+def matmul(_: Builder, contract: Matmul, a: Value, b: Value) -> Value:
+    batch = tuple(range(a.spec.rank - 2))
+    numbers = DotDimensions(batch, batch, (len(batch) + 1,), (len(batch),))
+    return _product("dot_general", _result(contract, a, b), (a, b), dot_dimension_numbers=numbers)
+
+
+def _padded(x: Value, window: SlidingWindow, fill: float) -> tuple[Value, list[tuple[int, int]]]:
+    """The image, and the padding that is left for the op to add."""
+    rank, pads = len(window.sweeps), window.pads
+    if is_static(*pads):
+        return x, list(zip(pads[:rank], pads[rank:], strict=True))
+    return x.pad(fill, (0, 0, *pads[:rank]), (0, 0, *pads[rank:])), [(0, 0)] * rank
+
+
+def is_convolution(contract: Contract) -> bool:
+    """Whether `stablehlo.convolution` can say it. Otherwise it is decomposed."""
+    return isinstance(contract, Conv) and is_static(
+        contract.groups, *contract.strides, *contract.dilations
+    )
+
+
+@_exports(Conv)
+def conv(builder: Builder, contract: Conv, x: Value, w: Value) -> Value:
+    result, window = _result(contract, x, w), contract.window(x.shape, w.shape)
+    if not w.spec.count:
+        return builder.full(0, result)
+    (x, padding), order = _padded(x, window, 0), tuple(range(x.spec.rank))
+    return _product(
+        "convolution",
+        result,
+        (x, w),
+        dimension_numbers=ConvDimensions(order, order, order),
+        window_strides=window.strides,
+        rhs_dilation=window.dilations,
+        padding=np.array(padding, np.int64),
+        feature_group_count=contract.groups,
+        batch_group_count=1,
+    )
+
+
+@_exports(ReduceWindow)
+def reduce_window(builder: Builder, contract: ReduceWindow, x: Value) -> Value | None:
+    window, element = contract.window(x.shape), working_type(x.element)
+    if not is_static(*window.kernel, *window.strides, *window.dilations):
+        return None
+    start = identity(contract.combiner, element)
+    image, padding = _padded(x.convert(element), window, start)
+    pooled = image.op(
+        "reduce_window",
+        _result(contract, x).shape,
+        element,
+        builder.scalar(start, element),
+        regions=[builder.reducer(contract.combiner, element)],
+        window_dimensions=(1, 1, *window.kernel),
+        window_strides=(1, 1, *window.strides),
+        window_dilations=(1, 1, *window.dilations),
+        padding=np.array([(0, 0), (0, 0), *padding], np.int64),
+    )
+    return pooled.convert(x.element)
+
+
+def _sorted(x: Value, axis: int, carried: Sequence[Value], *, descending: bool) -> list[Value]:
+    """`carried` in the order of x. Integer keys put NaN last, and make -0 equal to 0."""
+
+    def kernel(x: dsl.Buffer, keys: dsl.Buffer) -> None:
+        for index in dsl.points(x.shape):
+            keys[index] = key_of(x[index], descending=descending)
+
+    def precedes(_: Builder, first: Value, second: Value, *others: Value) -> list[Value]:
+        return [first < second]
+
+    builder = x.builder
+    (keys,) = translate_traced(builder, kernel, [x], [x.spec.retyped(key_type(x.element))])
+    specs = [each.spec for each in (keys, *carried)]
+    order = builder.region((spec.reshaped(()) for spec in specs for _ in range(2)), precedes)
+    return builder.op("sort", [keys, *carried], specs, [order], dimension=axis, is_stable=True)[1:]
+
+
+@_exports(Sort)
+def sort(_: Builder, contract: Sort, x: Value) -> list[Value]:
+    return _sorted(x, contract.axis, [x], descending=contract.descending)
+
+
+@_exports(Argsort)
+def argsort(builder: Builder, contract: Argsort, x: Value) -> list[Value]:
+    positions = builder.iota(x.shape, contract.axis)
+    return _sorted(x, contract.axis, [positions], descending=contract.descending)
+
+
+@_exports(Topk)
+def topk(builder: Builder, contract: Topk, x: Value) -> list[Value]:
+    carried = x, builder.iota(x.shape, contract.axis)
+    ranked = _sorted(x, contract.axis, carried, descending=contract.largest)
+    return [each.slice(_result(contract, x).shape) for each in ranked]

@@ -1,0 +1,109 @@
+"""A pattern for each op of `ccuo`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from xdsl.ir import Operation, Region
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import Rewriter
+
+from ...dialects.ccuo.constants import ConstantOp
+from ...dialects.ccuo.kernel_call import KernelCallOp
+from ...dialects.ccuo.ops import OperatorOp
+from ...dialects.ccuo.region_ops import IfOp, WhileOp, YieldOp
+from ...dialects.tile import dsl
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import naming
+from ..ccuo_to_tile.compose import compose
+from .builder import Builder, Value
+from .kernels import translate_kernel, translate_traced
+from .operators import EXPORTS
+from .sizes import SizeSources
+
+
+@dataclass(frozen=True)
+class _Export(RewritePattern):
+    name: str
+    kind: type[Operation]
+    export: Callable[[Builder, Any], Sequence[Value]]
+    sources: SizeSources
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, self.kind):
+            with naming(op):
+                results = self.export(Builder(rewriter.insert, self.sources), op)
+            rewriter.replace(op, [], [result.ssa for result in results])
+
+
+def _constant(builder: Builder, op: ConstantOp) -> list[Value]:
+    return [builder.constant(op.array)]
+
+
+def _operator(builder: Builder, op: OperatorOp) -> Sequence[Value]:
+    operands, results = builder.values(op.operands), list(map(spec_of, op.results))
+    if not any(result.count for result in results):
+        return [builder.full(0, result) for result in results]
+    export = EXPORTS.get(op.CONTRACT)
+    if export and (made := export(builder, op.contract, *operands)):
+        return [made] if isinstance(made, Value) else made
+
+    def kernel(*buffers: dsl.Buffer) -> None:
+        inputs = dict(zip(op.operands, buffers, strict=False))
+        compose([op], inputs, list(zip(op.results, buffers[len(operands) :], strict=True)))
+
+    return translate_traced(builder, kernel, operands, results)
+
+
+def _kernel_call(builder: Builder, op: KernelCallOp) -> list[Value]:
+    return translate_kernel(builder, op.resolve(), builder.values(op.operands))
+
+
+def _yield(builder: Builder, op: YieldOp) -> list[Value]:
+    return builder.op("return", builder.values(op.operands), [])
+
+
+def _branch(builder: Builder, op: IfOp) -> list[Value]:
+    regions = list(map(Rewriter.move_region_contents_to_new_regions, op.regions))
+    return builder.op("if", builder.values(op.operands), map(spec_of, op.results), regions)
+
+
+def _loop(builder: Builder, op: WhileOp) -> list[Value]:
+    """The stacks become part of the state, with a counter for their rows."""
+    state, body = builder.values(op.state), Rewriter.move_region_contents_to_new_regions(op.body)
+    if op.stacks:
+        added = [*(builder.full(0, spec_of(stack)) for stack in op.stacks), builder.scalar(0)]
+        end = cast(YieldOp, body.block.last_op)
+        inner = replace(builder, insert=lambda new: body.block.insert_op_before(new, end))
+        arguments = (body.block.insert_arg(x.ssa.type, len(body.block.args)) for x in added)
+        *stacks, counter = inner.values(arguments)
+        rows = zip(stacks, inner.values(end.operands[len(state) :]), strict=True)
+        after = *(_with_row(stack, counter, row) for stack, row in rows), counter + 1
+        end.operands = [*end.operands[: len(state)], *(x.ssa for x in after)]
+        state += added
+    specs = [x.spec for x in state]
+    condition = builder.region(specs, _first)
+    return builder.op("while", state, specs, [condition, body])[: len(op.results)]
+
+
+def _first(_: Builder, *state: Value) -> Sequence[Value]:
+    return state[:1]
+
+
+def _with_row(stack: Value, position: Value, row: Value) -> Value:
+    if not stack.spec.count:
+        return stack
+    update = row.broadcast((1, *row.shape), range(1, stack.spec.rank))
+    starts = position, *[stack.builder.scalar(0)] * row.spec.rank
+    return stack.op("dynamic_update_slice", stack.shape, stack.element, update, *starts)
+
+
+def patterns_for(sources: SizeSources) -> list[RewritePattern]:
+    return [
+        _Export("export_constant", ConstantOp, _constant, sources),
+        _Export("export_operator", OperatorOp, _operator, sources),
+        _Export("export_kernel", KernelCallOp, _kernel_call, sources),
+        _Export("export_branch", IfOp, _branch, sources),
+        _Export("export_loop", WhileOp, _loop, sources),
+        _Export("export_yield", YieldOp, _yield, sources),
+    ]
