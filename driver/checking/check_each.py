@@ -104,7 +104,9 @@ class CheckEach(Instrument):
     def _remark_on_limits(self, current: ModulePass, baseline: Baseline) -> None:
         """Where finding no difference does not show that the numbers are kept."""
         if current.name in baseline.defining_passes and (op := first_foreign_op(self._previous)):
-            reason = f"'{written_name(op)}' has no reference but its lowering, which this is part of"
+            reason = (
+                f"'{written_name(op)}' has no reference but its lowering, which this is part of"
+            )
             _not_checked(current, reason, source_location(op))
         elif getattr(current, "saturates", False):
             _not_checked(current, "calibrated activations saturate on the seeded inputs", None)
