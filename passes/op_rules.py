@@ -22,15 +22,23 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from ..dialects.ccuo.graph import Graph
 from ..dialects.ccuo.region_ops import FusionOp
+from ..dialects.vector.ops import DIALECT_NAMES, dialect_named
 from ..support.errors import TegulaError, suggestion
 from ..support.ir.rewriting import ancestors
 from ..support.ir.watching import explain
+from ..support.python.lazy import imported
 from .plugins import members_of
 
 if TYPE_CHECKING:
     from .vector.builder import OpBuilder
 
 _TOOLS = ("rewriter", "graph", "builder")
+_CLOSED_DIALECTS = {
+    "tile": "..dialects.tile",
+    "task": "..dialects.task",
+    "aie": "..dialects.aie",
+    "aiex": "..dialects.aie",
+}
 
 
 class Wrapper(Protocol):
@@ -98,6 +106,19 @@ def _is_one_op(kind: type[Operation]) -> bool:
     return hasattr(kind, "name") and all(x.name == kind.name for x in kind.__subclasses__())
 
 
+def _check_name(name: str) -> None:
+    """Only in the dialects that are closed. A user's, or an operator, may be defined later."""
+    prefix = name.partition(".")[0]
+    if prefix in DIALECT_NAMES:
+        dialect = dialect_named(prefix)
+    elif prefix in _CLOSED_DIALECTS:
+        dialect = imported(_CLOSED_DIALECTS[prefix], prefix.capitalize(), __package__)
+    else:
+        return
+    if name not in (known := [op.name for op in dialect.operations]):
+        raise TegulaError(f"unknown op '{name}'{suggestion(name, known)}")
+
+
 class OpRule(RewritePattern):
     """Looks at the ops of some classes or names, outside fusions."""
 
@@ -108,6 +129,8 @@ class OpRule(RewritePattern):
         self.__doc__, self.__module__ = function.__doc__, function.__module__
         self._function = function
         self._names = {kind for kind in kinds if isinstance(kind, str)}
+        for name in self._names:
+            _check_name(name)
         self._classes = tuple(kind for kind in kinds if not isinstance(kind, str))
         concrete = [kind for kind in self._classes if _is_one_op(kind)]
         names = self._names.union(kind.name for kind in concrete)

@@ -64,7 +64,8 @@ LEVELS = {
     "tile": Level(
         "tile",
         ("tegula.dialects.tile", "tegula.passes.loop"),
-        "[Kernels as loops](../tile.md) describes the level.",
+        "[Kernels as loops](../tile.md) describes the level, and "
+        "[Writing a loop pass](../writing-a-loop-pass.md) is the tutorial.",
     ),
     "task": Level(
         "task",

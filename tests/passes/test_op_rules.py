@@ -151,6 +151,9 @@ def on_subf(function):
     [
         (lambda: rule(int), "op classes or names such as .*, but not <class 'int'>"),
         (lambda: rule(op("exp"), op("neg")), "or one graph pattern"),
+        (lambda: rule("tile.fro")(print), "unknown op 'tile.fro'; did you mean 'tile.for'"),
+        (lambda: rule("aiex.wait")(print), "unknown op 'aiex.wait'"),
+        (lambda: rule("arith.subf", "arith.mul")(print), "unknown op 'arith.mul'; did you mean"),
         (on_subf(lambda: None), "must take the op as its first parameter"),
         (on_subf(lambda op, lsh: None), "no operand of 'arith.subf'; did you mean 'lhs'"),
         (lambda: rule("arith.subf")(lambda op, z: None), "mlir:2:1: .*it may take: lhs, rhs, rewriter, graph"),
