@@ -4,7 +4,10 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IndexType, ModuleOp, TensorType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute
+from xdsl.utils.hints import isa
 
 from ..dialects.program.module import TARGET, entry_point, inputs_of, outputs_of
 from ..dialects.program.signature import Port, check_dims, ports
@@ -14,8 +17,11 @@ from ..support.errors import TegulaError
 from ..support.ir.assumptions import assumptions_of, bindings_in, set_assumptions, specialize
 from ..support.ir.records import get_text
 from ..support.ir.size_attributes import size_names
+from ..support.python.lazy import cached_property
 from ..support.sizes.guards import Assumptions
 from ..support.tensors.elements import I64
+from .converting import convert_inputs, converted
+from .unnamed_sizes import awaits_conversion
 
 
 class WrongAtAnySize(TegulaError):
@@ -65,13 +71,23 @@ class OpenedModule:
     def __init__(self, module: ModuleOp, must_verify: bool = False) -> None:
         self._module, self._must_verify = module, must_verify
 
+    @cached_property
+    def _entry(self) -> FuncOp:
+        """With the signature that it will run with."""
+        entry = entry_point(module := self._module)
+        types = *entry.function_type.inputs, *entry.function_type.outputs
+        is_plain = all(map(_is_static_tensor, types))
+        return (
+            entry if is_plain or not awaits_conversion(module) else entry_point(converted(module))
+        )
+
     @property
     def inputs(self) -> Sequence[Port]:
-        return ports(inputs_of(entry_point(self._module)))
+        return ports(inputs_of(self._entry))
 
     @property
     def outputs(self) -> Sequence[Port]:
-        return ports(outputs_of(entry_point(self._module)))
+        return ports(outputs_of(self._entry))
 
     @property
     def target(self) -> str | None:
@@ -85,6 +101,10 @@ class OpenedModule:
 
     def module(self, dims: Mapping[str, int], typical: Mapping[str, int] | None = None) -> ModuleOp:
         return with_dims(self._module.clone(), dims, typical, self._must_verify)
+
+
+def _is_static_tensor(type: Attribute) -> bool:
+    return isa(type, TensorType) and type.has_static_shape() and type.element_type != IndexType()
 
 
 def verify_for_any_sizes(module: ModuleOp) -> bool:
@@ -105,6 +125,8 @@ def with_dims(
 ) -> ModuleOp:
     """IR with some of its names replaced by sizes, and typical sizes for others, in place."""
     if dims != {} or typical:
+        if awaits_conversion(module):  # Only then have its sizes names.
+            convert_inputs(module)
         check_dims([Port("", tuple(size_names(module)), I64)], dims)
         for name in (name for name, _ in bindings_in(module) if name in dims):
             raise TegulaError(f"the size '{name}' comes from data, so it can only be typical")

@@ -4,9 +4,11 @@ Each `?` of an argument gets a name after the input and the axis, such as `x.0`.
 an unknown, which the ops' equations must solve. Vector IR keeps its bare `?`.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, MemRefType, ModuleOp, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -24,6 +26,8 @@ from ..dialects.task import ops as task
 from ..dialects.tile.levels import first_lowered_op
 from ..dialects.tile.memory import AccessOp
 from ..dialects.vector.arguments import declared_spec
+from ..lowering.inputs import DIALECTS as INPUT_DIALECTS
+from ..passes.graph.inline import Inline
 from ..support.corrections.symbols import lookup
 from ..support.errors import TegulaError
 from ..support.ir.ir_types import UNNAMED, has_named_sizes, is_buffer, reshaped_type, spec_of
@@ -39,12 +43,21 @@ from ..support.tensors.elements import Shape
 _SYNTAX = 'name the sizes after the element type, as in tensor<?x?x8xf32, "batch, 2 * n">'
 
 
+def awaits_conversion(module: ModuleOp) -> bool:
+    """Whether it has ops of an input dialect, whose conversion decides its sizes and signature."""
+    return any(op.dialect_name() in INPUT_DIALECTS for op in module.walk())
+
+
 def name_sizes(module: ModuleOp) -> None:
     """In place, before verification, which finds whatever else is wrong."""
     bare = [f for f in functions(module) if _has_bare_size(f) and not _is_vector_ir(f)]
     ops = [op for f in functions(module) for op in f.walk()] if bare else []
-    if not bare or not all(map(_is_well_formed, ops)):
+    if not bare or awaits_conversion(module) or not all(map(_is_well_formed, ops)):
         return
+    if _has_shared_callee(ops, bare):  # Its `?` may stand for another size in each call.
+        Inline().apply(Context(), module)
+        bare = [f for f in functions(module) if _has_bare_size(f) and not _is_vector_ir(f)]
+        ops = [op for f in functions(module) for op in f.walk()]
     unifier = Unifier()
     for function in sorted(bare, key=lambda f: (f.sym_name.data != ENTRY, _is_kernel(f))):
         _introduce_names(function, unifier)
@@ -60,6 +73,17 @@ def name_sizes(module: ModuleOp) -> None:
     for op in (*inner, *bare):
         _require_solved(op, unifier)
     change_sizes(module, unifier.resolved)
+
+
+def _has_shared_callee(ops: Sequence[Operation], bare: Sequence[func.FuncOp]) -> bool:
+    """False if any call does not fit its callee, which verification then reports."""
+    calls = [op for op in ops if isinstance(op, func.CallOp)]
+    callees = [lookup(call, call.callee) for call in calls]
+    for call, callee in zip(calls, callees, strict=True):
+        signature = FunctionType.from_lists(call.operand_types, call.result_types)
+        if not isinstance(callee, func.FuncOp) or callee.function_type != signature:
+            return False
+    return any(count > 1 and callee in bare for callee, count in Counter(callees).items())
 
 
 def _is_shaped(type: Attribute) -> bool:

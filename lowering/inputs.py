@@ -2,10 +2,13 @@
 
 from . import from_linalg, from_users
 
+DIALECTS = frozenset(["stablehlo", "chlo", "linalg", "tensor", "bufferization", "affine"])
+"""Those that Tegula converts by itself."""
 PIPELINE = "convert-inputs"
 STEPS = {
-    "inline": ("tegula.passes.graph.inline", "Inline"),
     **from_users.STEPS,
+    "stablehlo-to-ccuo": ("tegula.lowering.from_stablehlo", "StablehloToCcuo"),
+    "inline": ("tegula.passes.graph.inline", "Inline"),
     **from_linalg.STEPS,
 }
 """In order, each pass with its module and class, which are imported only when they are needed."""

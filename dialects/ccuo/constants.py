@@ -71,6 +71,7 @@ class ConstantBase(IRDLOperation):
 
     @property
     def array(self) -> Array:
+        """Its elements, read-only."""
         spec = spec_of(self.result)
         if isinstance(self.value, WeightAttr):
             with blaming(self):
@@ -116,11 +117,12 @@ class ConstantBase(IRDLOperation):
 
 @irdl_op_definition
 class ConstantOp(ConstantBase):
-    """`ccuo.constant dense<1.0> : tensor<f32>` or `ccuo.constant #ccuo.weight<"..."> : TYPE`"""
+    """A tensor that is a dense literal, or a weight: `#ccuo.weight<"DIGEST"> : TYPE`."""
 
     name = "ccuo.constant"
     IS_TENSOR: ClassVar[bool] = True
 
     @classmethod
     def of(cls, array: Array) -> Self:
+        """A literal, or a weight if it is large. Nobody may change `array` afterwards."""
         return cls(constant_attribute(array), tensor_type(TensorSpec.of(array)))

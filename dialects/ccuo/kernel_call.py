@@ -42,6 +42,7 @@ class KernelCallOp(IRDLOperation):
         super().__init__(operands=[inputs], result_types=[results], properties=properties)
 
     def resolve(self) -> func.FuncOp:
+        """The kernel that it runs."""
         callee = lookup(self, self.callee)
         is_function = isinstance(callee, func.FuncOp)
         if not is_function or callee.is_declaration or callee.function_type.outputs:

@@ -56,6 +56,7 @@ class OperatorOp(IRDLOperation):
 
     @property
     def contract(self) -> Contract:
+        """Its operator, with its attributes as fields."""
         if not self.results:
             raise TegulaError("has no result")
         result = spec_of(self.results[0])
@@ -69,10 +70,12 @@ class OperatorOp(IRDLOperation):
 
     @property
     def annotations(self) -> dict[str, Attribute]:
+        """Its attributes with a dot in their name, which are no part of its meaning."""
         return {name: value for name, value in self.attributes.items() if "." in name}
 
     @property
     def operand_specs(self) -> list[TensorSpec]:
+        """The shape and the element type of each operand."""
         return [spec_of(operand) for operand in self.operands]
 
     def verify_(self) -> None:
@@ -121,7 +124,7 @@ _STRUCTURE = "constant", "fusion", "if", "while", "yield", "call", "exchange"
 # Users may have had these names before Tegula did, so they keep them. Ours is then `tegula.NAME`.
 _SINCE_FIRST_RELEASE = {
     *("check", "int8_blockwise_matmul", "merge_channels", "sizes", "split_channels"),
-    *("transposed_copy", "winograd_conv"),
+    *("erfc", "transposed_copy", "winograd_conv"),
 }
 _DISPLACED = "tegula."
 

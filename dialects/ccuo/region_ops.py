@@ -34,6 +34,8 @@ DIVISIBLE = "ccuo.divisible"  # Of a fusion that may become several kernels if t
 
 @irdl_op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
+    """Ends the region of a fusion, a branch or a loop, with the values that it gives."""
+
     name = "ccuo.yield"
     traits = traits_def(IsTerminator(), Pure())
 
@@ -62,6 +64,7 @@ class _BindingOp(IRDLOperation):
 
     @property
     def block(self) -> Block:
+        """Its body, which has an argument for each operand."""
         return self.regions[0].block
 
     def print(self, printer: Printer) -> None:
@@ -118,6 +121,7 @@ class FusionOp(_BindingOp):
 
     @property
     def yielded(self) -> Sequence[SSAValue]:
+        """The values in its body that are its results."""
         return yielded_by(self.body)
 
     def verify_(self) -> None:
@@ -180,6 +184,7 @@ class WhileOp(_BindingOp):
 
     @property
     def stacks(self) -> Sequence[SSAValue]:
+        """The results after the state, which stack a row from each iteration."""
         return self.results[len(self.state) :]
 
     def verify_(self) -> None:

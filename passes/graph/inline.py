@@ -6,10 +6,11 @@ NPU's core runs is not called by `func.call`, so it stays.
 
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -17,11 +18,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ...dialects.ccuo.bindings import bound_in
 from ...dialects.program.module import functions
 from ...support.corrections.symbols import lookup
+from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import fresh_name, move, ops_in
 from ...support.ir.size_attributes import change_sizes
 from ...support.ir.watching import each_rewrite
-from ...support.sizes import Size, evaluated
+from ...support.sizes import Size, evaluated, names_in
 
 MAX_OPS = 500_000
 """Of a function with all its calls inlined. A few lines of nested calls can ask for billions."""
@@ -67,8 +69,8 @@ def _callees_first(callees: dict[func.FuncOp, list[func.FuncOp]]) -> list[func.F
         return list(TopologicalSorter(callees).static_order())
     except CycleError as error:
         cycle: list[func.FuncOp] = error.args[1][::-1]
-        chain = " calls ".join(f"@{function.sym_name.data}" for function in cycle)
-        raise error_at(cycle[0], f"recursion cannot be inlined: {chain}") from None
+        path = " calls ".join(f"@{function.sym_name.data}" for function in cycle)
+        raise error_at(cycle[0], f"recursion cannot be inlined: {path}") from None
 
 
 def _inline(call: func.CallOp, callee: func.FuncOp, caller: func.FuncOp) -> None:
@@ -87,7 +89,8 @@ def _rename_bound_sizes(callee: func.FuncOp, caller: func.FuncOp) -> None:
     """A name is bound once in a function, so each call needs its own."""
     if not (bindings := bound_in(callee)):
         return
-    taken = set(bound_in(caller))
+    given = (spec_of(x).shape for x in caller.args if isinstance(x.type, TensorType))
+    taken = {*bound_in(caller), *names_in(chain(*given))}
     new_sizes: dict[str, int] = {}
     for name in taken.intersection(bindings):
         new = fresh_name(name, taken.union(bindings))

@@ -71,7 +71,9 @@ _OPERATORS = {
         "reduce_var"
     ),
     "streaming": "causal_conv1d linear_attention",
-    "transcendental": "acos acosh asin asinh atan atan2 atanh cosh exp2 expm1 log1p log2 sinh tan",
+    "transcendental": (
+        "acos acosh asin asinh atan atan2 atanh cosh erfc exp2 expm1 log1p log2 sinh tan"
+    ),
     "transposed_copy": "transposed_copy",
     "warping": "affine_grid deform_conv grid_sample",
     "winograd": "winograd_conv",

@@ -1,15 +1,19 @@
 """Further exponentials and logarithms, and the inverse and hyperbolic functions of angles."""
 
+import functools
 import math
 
 import numpy as np
 
+from ....support.tensors.elements import Array
 from ...tile.dsl import Scalar, constant
 from ..bases import Formula, MathFunction, Ufunc
+from ..contract import Arrays
 from ..ops import operator
 from ..tolerance import Tolerance
 
 _HUGE = 2.0**60  # Beside this 1 is lost even in f64, and its square still fits in f32.
+_ERFC_IS_ZERO = 28  # From here on, even in f64.
 
 
 @operator
@@ -186,3 +190,42 @@ class Atanh(Ufunc, Formula):
     def formula(self, x: Scalar) -> Scalar:
         size = abs(x)
         return ((2 * size / (1 - size)).math("log1p") * 0.5).copysign(x)
+
+
+@functools.cache
+def _scaled_erfc_polynomial(degree: int) -> tuple[float, ...]:
+    """Of exp(z^2) erfc(z) / t in 2 t - 1, with t = 2 / (2 + z), which is smooth for all z >= 0."""
+
+    def exact(u: float) -> float:
+        z = 4 / (u + 1) - 2
+        if z < 1:
+            return math.exp(z * z) * (1 - math.erf(z)) * (2 + z) / 2
+        fraction = functools.reduce(lambda rest, k: z + k / 2 / rest, range(400, 0, -1), z)
+        return (2 + z) / (2 * math.sqrt(math.pi) * fraction)
+
+    series = np.polynomial.chebyshev.chebinterpolate(np.vectorize(exact), degree)
+    return tuple(np.polynomial.chebyshev.cheb2poly(series).tolist())
+
+
+@operator
+class Erfc(Formula):
+    """1 - erf(x), accurate also where that is tiny."""
+
+    name = "erfc"
+    tolerance = Tolerance(relative=32)
+
+    def reference(self, operands: Arrays) -> Array:
+        return np.vectorize(math.erfc, otypes=[np.float64])(operands[0])
+
+    def formula(self, x: Scalar) -> Scalar:
+        z = (abs(x) > _ERFC_IS_ZERO).select(_ERFC_IS_ZERO, abs(x))
+        t = 2 / (2 + z)
+        *lower, highest = _scaled_erfc_polynomial(27 if x.element.bits == 64 else 12)
+        u, total = 2 * t - 1, constant(highest, x.element)
+        for coefficient in reversed(lower):
+            total = total * u + coefficient
+        coarse = (z * 64).math("floor") / 64  # Its square is exact.
+        tail = (
+            total * t * ((coarse - z) * (coarse + z)).math("exp") * (-coarse * coarse).math("exp")
+        )
+        return (x < 0).select(2 - tail, tail)

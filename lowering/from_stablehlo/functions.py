@@ -1,0 +1,91 @@
+"""Converts a module's functions: first their calls and sizes, and then each op."""
+
+from collections.abc import Callable
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import Rewriter
+from xdsl.transforms.common_subexpression_elimination import cse
+from xdsl.transforms.dead_code_elimination import region_dce
+
+from ...dialects.ccuo.graph import Graph
+from ...dialects.program.module import functions
+from ...dialects.stablehlo import OPS, StablehloOp
+from ...passes.graph.inline import Inline
+from ...support.corrections.symbols import lookup
+from ...support.ir.ir_types import spec_of
+from ...support.ir.locations import blaming, error_at
+from ...support.ir.rewriting import ops_in
+from ...support.ir.watching import as_one_rewrite
+from ...support.python.lazy import import_all
+from . import converters
+from .node import CONVERTERS, Node, converted
+from .sizes import name_arguments, solve_equalities
+
+import_all(converters.__name__)
+
+
+class _Convert(RewritePattern):
+    def __init__(self, name: str) -> None:
+        self.name, self.op_names = name.partition(".")[2], [name]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not isinstance(op, StablehloOp):  # A user's dialect of the same name.
+            return
+        graph = Graph(rewriter.insert, op.location)
+        results = converted(Node(op, graph), list(map(graph.tensor, op.operands)))
+        if results is not None:
+            rewriter.replace(op, [], [x.value for x in results])
+
+
+def patterns() -> list[RewritePattern]:
+    return list(map(_Convert, CONVERTERS))
+
+
+def convert_functions(ctx: Context, module: ModuleOp, convert: Callable[[Operation], bool]) -> None:
+    """`convert` applies the patterns."""
+    with as_one_rewrite():  # Until all is converted, a type with `?` may meet one with sizes.
+        for op in ops_in(module, OPS["stablehlo.composite"]):
+            _open_composite(op)
+        for function in functions(module):
+            name_arguments(function)
+        Inline().apply(ctx, module)
+        for function in functions(module):
+            _require_supported_types(function)
+            convert(function)
+            end = function.get_return_op()
+            results = end.operand_types if end else function.function_type.outputs.data
+            function.function_type = FunctionType.from_lists(
+                [x.type for x in function.args], results
+            )
+            region_dce(function.body)
+        solve_equalities(module)
+        cse(module)  # JAX writes a norm's mean twice, and patterns ask for one value.
+
+
+def _open_composite(op: StablehloOp) -> None:
+    """It becomes the op of CHLO that it stands for, or else a call of its decomposition."""
+    symbol = op.properties["decomposition"]
+    if not isinstance(callee := lookup(op, symbol), func.FuncOp) or callee.is_declaration:
+        raise error_at(op, f"the decomposition {symbol} is no function of this module")
+    signature = callee.function_type
+    if (signature.inputs.data, signature.outputs.data) != (op.operand_types, op.result_types):
+        raise error_at(op, f"the decomposition {symbol} has other types: {signature}")
+    new: Operation = func.CallOp(symbol, op.operands, op.result_types)
+    if (name := op.get("name")).startswith("chlo.") and name in CONVERTERS:
+        given = op.get("composite_attributes", {})
+        if given.keys() == OPS[name].PROPERTIES.keys() - {"is_stable"}:
+            new = OPS[name](op.operands, op.result_types, **given)
+    new.location = op.location
+    Rewriter.replace_op(op, new)
+
+
+def _require_supported_types(function: func.FuncOp) -> None:
+    """So that complex numbers are refused as such, and not for the first op on them."""
+    for op in ops_in(function, StablehloOp):
+        with blaming(op):
+            for type in (*op.operand_types, *op.result_types):
+                spec_of(type)
