@@ -5,6 +5,9 @@ import pytest
 from harness import parse, run, tegula_command
 
 import tegula
+from tegula.dialects.program.state_attributes import state_access
+from tegula.driver.sources import open_source
+from tegula.driver.state import with_state
 from tegula.passes import op, rule
 from tegula.passes.graph import inline
 
@@ -126,6 +129,8 @@ def test_a_callee_appends_to_a_state_in_place():
     state, row = model.state(), np.ones((1, 4), np.float32)
     sums = [model.run({"new": row}, state=state)["out1"][0] for _ in range(3)]
     assert sums == [1, 2, 3]
+    stateful = with_state(open_source(parse(text)), {"out0": "past"}, None, [], has_padding=False)
+    assert len(state_access(stateful.module({})).appends) == 1
 
 
 def test_a_kernel_may_call_another():
