@@ -9,10 +9,10 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from ...dialects.vector.ops import DIALECT_NAMES
 from ...support.corrections.patterns import name_of
+from .. import inputs
 
 RUNNABLE_DIALECTS = frozenset(("builtin", "ccuo", "task", "tile", "aie", "aiex", *DIALECT_NAMES))
-_INPUT_DIALECTS = "linalg", "tensor", "bufferization", "affine", "stablehlo", "chlo"
-_KNOWN_DIALECTS = RUNNABLE_DIALECTS.union(_INPUT_DIALECTS)
+_KNOWN_DIALECTS = RUNNABLE_DIALECTS | inputs.DIALECTS
 _UNREGISTERED = "builtin.unregistered"
 
 

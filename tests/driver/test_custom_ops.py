@@ -11,6 +11,7 @@ from xdsl.traits import Pure
 
 import tegula
 from tegula import kernel
+from tegula.driver.context import new_context
 from tegula.passes import apply_patterns, op, register, rule
 
 ROWS = 'tensor<?x32xf32, "n">'
@@ -212,3 +213,15 @@ def test_a_fault_that_needs_the_given_inputs_is_reduced():
     done = tegula_command("reduce", "toy.mlir", "-p", "detour", "--input", "x=x.npy", "--json")
     found = json.loads(done.out)
     assert (found["ops_after"], "--input" in found["test"]) == (1, True)
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_a_rule_may_write_stablehlo(target):
+    multiply = new_context().get_op("stablehlo.multiply")
+
+    @rule(SquareOp)
+    def to_stablehlo(op):
+        return multiply.create(operands=[op.x, op.x], result_types=[op.y.type])
+
+    register(to_stablehlo, into="lower-custom-ops")
+    np.testing.assert_array_equal(run(tegula.compile("toy.mlir", target=target), X)[0], Y)
