@@ -17,7 +17,17 @@ def run_in_xla(text, *arrays):
             argument.set_type(ir.RankedTensorType.get(array.shape, argument.type.element_type))
         signature = ir.FunctionType.get([x.type for x in main.arguments], main.type.results)
         main.function_type = ir.TypeAttr.get(signature)
-        options = get_compile_options(1, 1, env_options_overrides={"xla_allow_excess_precision": False, "xla_disable_hlo_passes": "algsimp", "xla_backend_optimization_level": 0})
+        options = get_compile_options(
+            1,
+            1,
+            env_options_overrides={
+                "xla_allow_excess_precision": False,
+                "xla_disable_hlo_passes": "algsimp",
+                "xla_backend_optimization_level": 0,
+            },
+        )
         static = mlir.refine_polymorphic_shapes(module)
-        program = client.compile_and_load(mlir.module_to_bytecode(static), client.devices()[:1], options)
+        program = client.compile_and_load(
+            mlir.module_to_bytecode(static), client.devices()[:1], options
+        )
         return list(map(np.asarray, program.execute(list(map(jax.device_put, arrays)))))

@@ -38,6 +38,8 @@ _OF_SIZES: Functions = {
 class Builder:
     insert: Callable[[Operation], object]
     sources: SizeSources
+    for_iree: bool
+    """Whether to do without `dynamic_reshape`, `dynamic_gather` and `dynamic_pad`."""
 
     def op(
         self,

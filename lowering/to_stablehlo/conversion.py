@@ -36,24 +36,27 @@ from ...support.ir.size_attributes import retype, values_of
 from ...support.ir.watching import as_one_rewrite
 from .operators import is_convolution
 from .patterns import patterns_for
-from .sizes import SizeSources
 
 _LEGAL_DIALECTS = "stablehlo", "chlo", "func", "builtin"
 
 
 @dataclass(frozen=True)
 class CcuoToStablehlo(Conversion):
-    """Export each graph as StableHLO, with its weights inline and its symbolic sizes as `?`."""
+    """Export each graph as StableHLO, with its weights inline and its symbolic sizes as `?`.
+
+    With `for_iree`, the dynamic ops that IREE cannot compile become gathers and scatters.
+    """
 
     name = "ccuo-to-stablehlo"
     borrows_from: ClassVar[tuple[str, ...]] = ("ccuo-to-tile",)
+    for_iree: bool = False
 
     def roots(self, module: ModuleOp) -> list[func.FuncOp]:
         return list(filter(is_graph, functions(module)))
 
     def patterns(self, root: Operation) -> Sequence[RewritePattern]:
         assert isinstance(root, func.FuncOp)
-        return patterns_for(SizeSources(root))
+        return patterns_for(root, for_iree=self.for_iree)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with as_one_rewrite():

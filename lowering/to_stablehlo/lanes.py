@@ -89,6 +89,9 @@ def load(buffer: Value, subscripts: Sequence[Subscript]) -> Lanes:
     access = _Access(builder, subscripts)
     if not access.indices:
         return Lanes(buffer, access.window)
+    if builder.for_iree:
+        symbolic = tuple(axis for axis in access.window if not is_static(axis.extent))
+        access = _Access(builder, subscripts, symbolic)
     batch, indexed = axes_of(access.indices.values()), tuple(access.indices)
     axes, (vectors, vector_axis) = access.axes(batch), access.index_vectors(batch)
     numbers = GatherDimensions(
@@ -124,12 +127,11 @@ class Store:
         access = _Access(buffer.builder, subscripts)
         if not access.indices and (self.combiner or len(access.window) == len(self.loops)):
             return self._everywhere(buffer, access.window)
-        access = _Access(buffer.builder, subscripts, self.mask.axes if self.mask else ())
-        if access.indices:
-            return self._scattered(buffer, access)
-        first = Lanes(buffer.builder.scalar(0))  # A scatter needs an axis to index.
-        stacked = self.into(buffer.reshape((1, *buffer.shape)), [first, *subscripts])
-        return stacked.reshape(buffer.shape)
+        if not subscripts:  # A scatter needs an axis to index.
+            return self.into(buffer.reshape((1,)), [Lanes(buffer.builder.scalar(0))]).reshape(())
+        indexed = () if access.indices else access.window[:1]
+        masked = self.mask.axes if self.mask else ()
+        return self._scattered(buffer, _Access(buffer.builder, subscripts, indexed + masked))
 
     def _everywhere(self, buffer: Value, window: Axes) -> Value:
         builder = buffer.builder

@@ -1,12 +1,12 @@
 """The operators for which StableHLO has an op of its own, and the kernels of all the others."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from xdsl.dialects.builtin import ArrayAttr
 
-from ...dialects.ccuo.contract import Contract
+from ...dialects.ccuo.contract import Anchor, Contract, Inlinable
 from ...dialects.ccuo.kernels.ranking import key_of, key_type
 from ...dialects.ccuo.operators.borders import Pad
 from ...dialects.ccuo.operators.convolution import Conv
@@ -28,18 +28,41 @@ from ...support.tensors.elements import I64, TensorSpec
 from .builder import Builder, Value, concatenate
 from .kernels import translate_traced
 
-Export: TypeAlias = Callable[..., Value | Sequence[Value] | None]
+_Export: TypeAlias = Callable[..., Value | Sequence[Value] | None]
 """From a builder, a contract and its operands to its results, or to None if it declines."""
 
-EXPORTS: dict[type[Contract], Export] = {}
+_EXPORTS: dict[type[Contract], _Export] = {}
 
 
-def _exports(*contracts: type[Contract]) -> Callable[[Export], Export]:
-    def register(export: Export) -> Export:
-        EXPORTS.update(dict.fromkeys(contracts, export))
+def _exports(*contracts: type[Contract]) -> Callable[[_Export], _Export]:
+    def register(export: _Export) -> _Export:
+        _EXPORTS.update(dict.fromkeys(contracts, export))
         return export
 
     return register
+
+
+def export_primitive(builder: Builder, contract: Contract, *operands: Value) -> Sequence[Value]:
+    results = contract.results([operand.spec for operand in operands])
+    if not any(result.count for result in results):
+        return [builder.full(0, result) for result in results]
+    export = _EXPORTS.get(type(contract))
+    if export and (made := export(builder, contract, *operands)):
+        return [made] if isinstance(made, Value) else made
+
+    def kernel(*buffers: dsl.Buffer) -> None:
+        sources, sinks = buffers[: len(operands)], buffers[len(operands) :]
+        if isinstance(contract, Anchor):
+            contract.kernel(sources, sinks)
+            return
+        for index in dsl.points(sinks[0].shape):
+            sinks[0][index] = cast(Inlinable, contract).element_at(sources, index)
+
+    return translate_traced(builder, kernel, operands, results)
+
+
+def _applied(contract: Contract, x: Value) -> Value:
+    return export_primitive(x.builder, contract, x)[0]
 
 
 def _result(contract: Contract, *operands: Value) -> TensorSpec:
@@ -52,8 +75,9 @@ def sizes(builder: Builder, contract: Sizes) -> Value:
 
 
 @_exports(Reshape)
-def reshape(_: Builder, contract: Reshape, x: Value) -> Value:
-    return x.reshape(contract.shape)
+def reshape(builder: Builder, contract: Reshape, x: Value) -> Value | None:
+    is_lacking = builder.for_iree and not is_static(*x.shape, *contract.shape)
+    return None if is_lacking else x.reshape(contract.shape)
 
 
 @_exports(Broadcast)
@@ -82,10 +106,10 @@ def slice_(_: Builder, contract: Slice, x: Value) -> Value | None:
 
 
 @_exports(Pad)
-def pad(_: Builder, contract: Pad, x: Value) -> Value | None:
-    return (
-        x.pad(float(contract.value), contract.before, contract.after) if contract.is_frame else None
-    )
+def pad(builder: Builder, contract: Pad, x: Value) -> Value | None:
+    if not contract.is_frame or (builder.for_iree and not contract.is_static):
+        return None
+    return x.pad(contract.value, contract.before, contract.after)
 
 
 @_exports(Scatter)
@@ -108,7 +132,8 @@ def scatter(builder: Builder, contract: Scatter, x: Value, at: Value, new: Value
             update = new[*index[:axis], n.index_into(count, nonnegative=True), *index[axis + 1 :]]
             result[index] = (n < 0).select(x[index], update)
 
-    operands = x, at.reshape((count,)), new.reshape(with_axis(x.shape, axis, count))
+    flat = Reshape((count,)), Reshape(with_axis(x.shape, axis, count))
+    operands = x, *map(_applied, flat, (at, new))
     return translate_traced(builder, kernel, operands, [x.spec])[0]
 
 
@@ -131,7 +156,8 @@ def _padded(x: Value, window: SlidingWindow, fill: float) -> tuple[Value, list[t
     rank, pads = len(window.sweeps), window.pads
     if is_static(*pads):
         return x, list(zip(pads[:rank], pads[rank:], strict=True))
-    return x.pad(fill, (0, 0, *pads[:rank]), (0, 0, *pads[rank:])), [(0, 0)] * rank
+    frame = Pad((0, 0, *pads[:rank]), (0, 0, *pads[rank:]), value=fill)
+    return _applied(frame, x), [(0, 0)] * rank
 
 
 def is_convolution(contract: Contract) -> bool:

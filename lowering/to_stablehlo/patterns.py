@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
-from xdsl.ir import Operation, Region
+from xdsl.dialects import func
+from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import Rewriter
 
@@ -12,13 +14,11 @@ from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.kernel_call import KernelCallOp
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import IfOp, WhileOp, YieldOp
-from ...dialects.tile import dsl
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
-from ..ccuo_to_tile.compose import compose
 from .builder import Builder, Value
-from .kernels import translate_kernel, translate_traced
-from .operators import EXPORTS
+from .kernels import translate_kernel
+from .operators import export_primitive
 from .sizes import SizeSources
 
 
@@ -27,12 +27,12 @@ class _Export(RewritePattern):
     name: str
     kind: type[Operation]
     export: Callable[[Builder, Any], Sequence[Value]]
-    sources: SizeSources
+    builder_for: Callable[[Callable[[Operation], object]], Builder]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, self.kind):
             with naming(op):
-                results = self.export(Builder(rewriter.insert, self.sources), op)
+                results = self.export(self.builder_for(rewriter.insert), op)
             rewriter.replace(op, [], [result.ssa for result in results])
 
 
@@ -41,18 +41,7 @@ def _constant(builder: Builder, op: ConstantOp) -> list[Value]:
 
 
 def _operator(builder: Builder, op: OperatorOp) -> Sequence[Value]:
-    operands, results = builder.values(op.operands), list(map(spec_of, op.results))
-    if not any(result.count for result in results):
-        return [builder.full(0, result) for result in results]
-    export = EXPORTS.get(op.CONTRACT)
-    if export and (made := export(builder, op.contract, *operands)):
-        return [made] if isinstance(made, Value) else made
-
-    def kernel(*buffers: dsl.Buffer) -> None:
-        inputs = dict(zip(op.operands, buffers, strict=False))
-        compose([op], inputs, list(zip(op.results, buffers[len(operands) :], strict=True)))
-
-    return translate_traced(builder, kernel, operands, results)
+    return export_primitive(builder, op.contract, *builder.values(op.operands))
 
 
 def _kernel_call(builder: Builder, op: KernelCallOp) -> list[Value]:
@@ -98,12 +87,13 @@ def _with_row(stack: Value, position: Value, row: Value) -> Value:
     return stack.op("dynamic_update_slice", stack.shape, stack.element, update, *starts)
 
 
-def patterns_for(sources: SizeSources) -> list[RewritePattern]:
+def patterns_for(graph: func.FuncOp, *, for_iree: bool) -> list[RewritePattern]:
+    builder_for = partial(Builder, sources=SizeSources(graph), for_iree=for_iree)
     return [
-        _Export("export_constant", ConstantOp, _constant, sources),
-        _Export("export_operator", OperatorOp, _operator, sources),
-        _Export("export_kernel", KernelCallOp, _kernel_call, sources),
-        _Export("export_branch", IfOp, _branch, sources),
-        _Export("export_loop", WhileOp, _loop, sources),
-        _Export("export_yield", YieldOp, _yield, sources),
+        _Export("export_constant", ConstantOp, _constant, builder_for),
+        _Export("export_operator", OperatorOp, _operator, builder_for),
+        _Export("export_kernel", KernelCallOp, _kernel_call, builder_for),
+        _Export("export_branch", IfOp, _branch, builder_for),
+        _Export("export_loop", WhileOp, _loop, builder_for),
+        _Export("export_yield", YieldOp, _yield, builder_for),
     ]
