@@ -17,8 +17,9 @@ from ...dialects.tile.scalars import identity
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of, tensor_type
 from ...support.maths.shapes import with_axis
-from ...support.sizes import Size, is_static, smaller
-from ...support.sizes.polynomial import Functions
+from ...support.sizes import Size, is_static, larger, smaller
+from ...support.sizes.polynomial import Factor
+from ...support.sizes.size import size_of
 from ...support.tensors.elements import BOOL, I32, I64, Array, Element, Shape, TensorSpec, convert
 from .sizes import SizeSources
 
@@ -27,11 +28,6 @@ Operand: TypeAlias = "Value | float"
 
 _COMBINERS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
 _ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
-_OF_SIZES: Functions = {
-    "//": lambda a, b: a.floor_divide(b if isinstance(b, int) else b.combine("max", 1)),
-    "min": lambda a, b: a.combine("min", b),
-    "max": lambda a, b: a.combine("max", b),
-}
 
 
 @dataclass(frozen=True)
@@ -85,8 +81,16 @@ class Builder:
     def scalar(self, number: Any, element: Element = I64) -> Value:
         """Of a number or a size."""
         if isinstance(number, Size):
-            return number.polynomial.evaluate(self._named_size, _OF_SIZES).convert(element)
+            return number.polynomial.fold(self._factor).convert(element)
         return self.constant(convert(np.array(number), element))
+
+    def _factor(self, factor: Factor) -> Value:
+        if factor.kind == "name":
+            return self._named_size(factor.name)
+        a, b = map(size_of, factor.operands)
+        if factor.kind == "//":
+            return self.scalar(a).floor_divide(larger(b, 1))
+        return self.scalar(a).combine(factor.kind, b)
 
     def _named_size(self, name: str) -> Value:
         if name in self.sources.bindings:

@@ -30,7 +30,7 @@ from ...support.corrections.patterns import convert
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import assumptions_of, recording_guards
 from ...support.ir.ir_types import has_named_sizes
-from ...support.ir.locations import error_at
+from ...support.ir.locations import error_at, source_location
 from ...support.ir.rewriting import ops_in
 from ...support.ir.size_attributes import retype, values_of
 from ...support.ir.watching import as_one_rewrite
@@ -115,7 +115,8 @@ def _require_every_size(module: ModuleOp) -> None:
     for guard in (guard for guard in assumptions_of(module).guards if not guard.message):
         names = " ".join(f"--dim {name}=N" for name in sorted(guard.condition.difference.names))
         cause = f"this is right only if {guard.condition}, which StableHLO cannot check"
-        raise TegulaError(cause, guard.origin or None, [f"export it for fixed sizes, with {names}"])
+        place = guard.origin or source_location(module)
+        raise TegulaError(cause, place, [f"export it for fixed sizes, with {names}"])
 
 
 def _plain(type: Attribute) -> Attribute:
