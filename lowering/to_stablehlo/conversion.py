@@ -37,7 +37,7 @@ from ...support.ir.watching import as_one_rewrite
 from .operators import is_convolution
 from .patterns import patterns_for
 
-_LEGAL_DIALECTS = "stablehlo", "chlo", "func", "builtin"
+_LEGAL_DIALECTS = "stablehlo", "chlo", "func"
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class CcuoToStablehlo(Conversion):
         _drop_own_attributes(op)
 
     def lowers(self, op: Operation) -> bool:
-        return op.dialect_name() not in _LEGAL_DIALECTS
+        return not (isinstance(op, ModuleOp) or op.dialect_name() in _LEGAL_DIALECTS)
 
     def how_to_lower(self, op: Operation) -> str:
         if op.name in ("ccuo.call", "ccuo.exchange"):
