@@ -6,6 +6,10 @@ The programs are stablehlo/testdata/*.mlir, less those with a complex type. Each
 computes, and gives a `check.*` call its result and the expected one. Here the inputs become
 arguments, so that nothing is computed at compile time, and the checks' operands become results.
 They are then compared by the rules of StableHLO's interpreter.
+
+Those allow 3 ULPs for each element, which a sum in another order misses where it cancels. A program
+that fails is therefore run again in f64. It has "rounded otherwise" if both our result and the
+stored one are within 4 ULPs of the greatest element of that. It does not count as passed.
 """
 
 import argparse
@@ -16,13 +20,18 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 from measuring import print_table
 from xdsl.dialects import func
 from xdsl.rewriter import Rewriter
 
 import tegula
+from tegula.dialects.stablehlo.base import dense_literal
+from tegula.driver.text import read_module
+from tegula.support.corrections.printer import to_text
 
+OUTCOMES = "passed", "rounded otherwise", "refused", "wrong"
 MOST_ULPS, ABSOLUTE_TOLERANCE = 3, 1e-3
 
 
@@ -79,20 +88,53 @@ def altered(expected):
     return changed
 
 
+def results_of(module, inputs, target):
+    model = tegula.compile(module, target=target, threads=1)
+    names = [port.name for port in model.inputs]
+    return list(model.run(dict(zip(names, inputs, strict=True))).values())
+
+
+def in_f64(module, inputs):
+    """The results of the same program, with all its floats widened."""
+
+    def wide(array):
+        return array.astype(np.float64) if "float" in array.dtype.name else array
+
+    for op in list(module.walk()):
+        if op.name == "stablehlo.constant":
+            op.properties["value"] = dense_literal(wide(op.get("value")))
+    text = re.sub(r"(?<=[x<])b?f(16|32)>", "f64>", to_text(module))
+    return results_of(read_module(text, "widened"), list(map(wide, inputs)), "reference")
+
+
+def error_in_ulps(array, exact):
+    """The greatest, in units of the last place of the greatest finite element."""
+    finite = np.isfinite(exact)
+    if mismatches("check.expect_eq", array[~finite].astype(float), exact[~finite]):
+        return np.inf
+    unit = ml_dtypes.finfo(array.dtype).eps.astype(float) * np.abs(exact[finite]).max()
+    return np.abs(array[finite].astype(float) - exact[finite]).max() / unit
+
+
 def outcome(path, target, alter):
-    """`passed`, `refused` or `failed`, and why."""
+    """One of OUTCOMES, and why."""
     try:
-        module = tegula.read(path)
-        inputs, checks = with_open_ends(module)
-        model = tegula.compile(module, target=target, threads=1)
+        inputs, checks = with_open_ends(module := tegula.read(path))
+        results = results_of(module, inputs, target)
     except tegula.TegulaError as error:
         return "refused", error.message
-    names = [port.name for port in model.inputs]
-    results = list(model.run(dict(zip(names, inputs, strict=True))).values())
-    for check, actual, expected in zip(checks, results[::2], results[1::2], strict=True):
-        if count := mismatches(check, actual, altered(expected) if alter else expected):
-            return "failed", f"{count} of {actual.size} elements fail {check}"
-    return ("passed", "") if checks else ("failed", "it checks nothing")
+    for position, check in enumerate(checks):
+        actual, expected = results[2 * position : 2 * position + 2]
+        expected = altered(expected) if alter else expected
+        if count := mismatches(check, actual, expected):
+            why = f"{count} of {actual.size} elements fail {check}"
+            if check == "check.expect_eq":
+                return "wrong", why
+            exact = in_f64(module, inputs)[2 * position]
+            ours, theirs = error_in_ulps(actual, exact), error_in_ulps(expected, exact)
+            why += f"; from f64, ours is {ours:.2f} ULPs off and the stored result {theirs:.2f}"
+            return ("rounded otherwise" if max(ours, theirs) <= MOST_ULPS + 1 else "wrong"), why
+    return ("passed", "") if checks else ("wrong", "it checks nothing")
 
 
 def main():
@@ -116,12 +158,9 @@ def main():
             counts[kind] += 1
             if kind != "passed":
                 print(f"{kind} {path.name}: {why}", flush=True)
-    rows = [
-        [kind, str(counts[kind]), f"{counts[kind] / len(paths):.1%}"]
-        for kind in ("passed", "refused", "failed")
-    ]
+    rows = [[kind, str(counts[kind]), f"{counts[kind] / len(paths):.1%}"] for kind in OUTCOMES]
     print_table([options.target, "programs", "share"], rows)
-    sys.exit(bool(counts["failed"]))
+    sys.exit(bool(counts["wrong"]))
 
 
 if __name__ == "__main__":

@@ -56,6 +56,9 @@ def open_source(source: Source) -> Opened:
     if isinstance(source, ModuleOp):
         name_sizes(source)
         return OpenedModule(source, verify_for_any_sizes(source))
+    if isinstance(source, str) and "\n" in source and "{" in source:  # No path, but IR itself.
+        module = parse_text(source.removeprefix("\ufeff"), "<text>", Path())
+        return OpenedModule(module, verify_for_any_sizes(module))
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         if path.suffix.lower() == SUFFIX:
@@ -87,7 +90,7 @@ def open_source(source: Source) -> Opened:
         return source
     if torch and isinstance(source, torch.nn.Module):
         notes.append("give torch.export.export(model, inputs), or use torch.compile")
-    kinds = "a path, an onnx.ModelProto, an ExportedProgram or a module of IR"
+    kinds = "a path, an onnx.ModelProto, an ExportedProgram, or IR as text or a module"
     raise TegulaError(f"a source must be {kinds}, but this is {type(source).__name__}", notes=notes)
 
 

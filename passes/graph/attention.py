@@ -61,7 +61,8 @@ def _earlier_scores(x: Tensor, element: Element) -> list[Tensor]:
     if isinstance(contract, Add | Select) and operands[-2] != operands[-1]:
         return sorted(operands[-2:], key=lambda each: isinstance(each.contract, Broadcast | None))
     is_tail = contract == MaskTail(x.spec.rank - 1, -math.inf)
-    if is_tail or isinstance(contract, Tanh) or _keeps_matrices(x, element):
+    keeps_rows = isinstance(contract, Reshape) and operands[0].shape[-1:] == x.shape[-1:]
+    if is_tail or keeps_rows or isinstance(contract, Tanh) or _keeps_matrices(x, element):
         return operands[:1]
     source, _ = _unscaled(x)
     return [] if source == x else [source]
@@ -109,7 +110,8 @@ class _Scores:
     @staticmethod
     def after(steps: Sequence[Tensor]) -> "_Scores":
         *batch, queries, keys = steps[0].shape
-        shapes = (x.shape for x in reversed(steps) if x.spec.rank == 4 and is_static(x.shape[1]))
+        alike = (x.shape for x in reversed(steps) if x.shape[2:] == (queries, keys))
+        shapes = (shape for shape in alike if is_static(shape[1]))
         heads = static_factor(matrices := math.prod(batch))  # Unlike the batch, they cannot be 0.
         scores = _Scores(next(shapes, (matrices // heads, heads, queries, keys)))
         for before, x in pairwise(steps):
@@ -226,6 +228,8 @@ def attention(weights: Tensor, v: Tensor, match: Match) -> Tensor | None:
         raise Decline("its weights have another user")
     v = _before_widening(v)  # PyTorch exports attention on 16 bits in f32 from its mask on.
     steps = _steps_to(operands_of(softmax)[0], v.element)
+    if steps[0].shape[-2:] != softmax.shape[-2:]:
+        raise Decline("the rows of its scores are grouped anew before the softmax")
     products = steps[0].value.owner, *match.ops
     if any(isinstance(each, OperatorOp) and each.annotations for each in products):
         raise Decline("one of its matmuls has annotations, which would be lost")

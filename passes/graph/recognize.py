@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from ...dialects.ccuo.graph import Tensor
-from ...dialects.ccuo.operators.activations import Gelu, GeluTanh, Silu, Swiglu
+from ...dialects.ccuo.operators.activations import Gelu, GeluTanh, Sigmoid, Silu, Swiglu
 from ...dialects.ccuo.operators.norms import Layernorm, Rmsnorm
 from ...dialects.ccuo.operators.reductions import Reduce, ReduceMean
 from ...dialects.ccuo.operators.softmax import LogSoftmax, Softmax
 from ...dialects.ccuo.ops import OperatorOp
+from ...support.sizes import is_static
+from ...support.tensors.elements import F32, F64
 from .attention import attention
 from .decompose import ExpandComposite
 from .matching import Found, Like, Matcher, Misses, either, op, scalar
@@ -33,7 +35,10 @@ def _halved_gate(step: Matcher) -> Matcher:
     )
 
 
-@rule(_halved_gate(_ERF))
+_ERFC = op("erfc", op("mul", op("neg", "x"), math.sqrt(0.5)))
+
+
+@rule(either(_halved_gate(_ERF), op("mul", op("mul", "x", 0.5), _ERFC)))
 def gelu(x: Tensor) -> Tensor:
     return x.apply(Gelu())
 
@@ -41,6 +46,11 @@ def gelu(x: Tensor) -> Tensor:
 @rule(_halved_gate(_TANH))
 def gelu_tanh(x: Tensor) -> Tensor:
     return x.apply(GeluTanh())
+
+
+@rule(op("div", 1, op("add", op("exp", op("neg", "x"), one_use=True), 1, one_use=True)))
+def sigmoid(x: Tensor) -> Tensor:
+    return x.apply(Sigmoid())
 
 
 @rule(op("mul", "x", op("sigmoid", either("x", op("mul", "x", scalar("alpha"))), one_use=True)))
@@ -54,18 +64,46 @@ def swiglu(gate: Tensor, opened: Tensor, value: Tensor) -> Tensor | None:
     return None if value == opened else gate.graph.apply(Swiglu(opened.contract.alpha), gate, value)
 
 
+_SUM = op("reduce", "x", combiner="add", name="total", one_use=True)
+
+
+@rule(op("div", either(_SUM, op("reshape", _SUM, one_use=True)), scalar("count")))
+def mean(x: Tensor, total: Tensor, count: Tensor) -> Tensor | None:
+    assert isinstance(total.contract, Reduce)
+    terms = math.prod(x.shape[axis] for axis in total.contract.axes)
+    if x.element not in (F32, F64) or not is_static(terms) or not 0 < terms == count.number:
+        return None
+    return x.apply(ReduceMean(total.contract.axes)).reshape(count.shape)
+
+
 def _mean(of: Like, name: str) -> Matcher:
     """A mean that keeps its axes."""
     return op("reshape", op("reduce_mean", of, name=name), name=f"kept_{name}")
 
 
-def _normalized(x: Like, name: str) -> Matcher:
-    """x, which is captured as `name`, over the root of its mean square."""
-    square = either(op("pow", name, 2), op("mul", name, name))
-    shifted = op("add", _mean(square, "variance"), scalar("epsilon"))
-    root = op("sqrt", shifted)
-    inverse = either(op("rsqrt", shifted), op("reciprocal", root), op("div", 1, root))
-    return either(op("div", x, op("broadcast", root)), op("mul", x, op("broadcast", inverse)))
+def _square(name: str) -> Matcher:
+    return either(op("pow", name, 2), op("mul", name, name))
+
+
+def _root(variance: Matcher) -> Matcher:
+    return op("sqrt", op("add", variance, scalar("epsilon")))
+
+
+def _inverse_root(variance: Matcher) -> Matcher:
+    root, shifted = _root(variance), op("add", variance, scalar("epsilon"))
+    return op("broadcast", either(op("rsqrt", shifted), op("reciprocal", root), op("div", 1, root)))
+
+
+def _normalized(x: Like, variance: Matcher) -> Matcher:
+    return either(
+        op("div", x, op("broadcast", _root(variance))), op("mul", x, _inverse_root(variance))
+    )
+
+
+def _scaled_at_once(x: Like, variance: Matcher, *, one_use: bool = False) -> Matcher:
+    """As Flax has it: the scale is first joined to the inverse of the root."""
+    factor = op("mul", _inverse_root(variance), op("broadcast", "scale"), one_use=True)
+    return op("mul", x, factor, one_use=one_use)
 
 
 def _first_axis(x: Tensor, *statistics: tuple[Tensor, Tensor]) -> int:
@@ -80,7 +118,15 @@ def _first_axis(x: Tensor, *statistics: tuple[Tensor, Tensor]) -> int:
 
 
 _CENTRED = op("sub", "x", op("broadcast", _mean("x", "mean")), name="centred")
-_SCALED = op("mul", _normalized(_CENTRED, "centred"), op("broadcast", "scale"), one_use=True)
+_MOMENTS = op("sub", op("reduce_mean", _square("x"), name="variance"), _square("mean"))
+_VARIANCE = either(
+    _mean(_square("centred"), "variance"),
+    op("reshape", op("maximum", _MOMENTS, 0), name="kept_variance"),
+)
+_SCALED = either(
+    op("mul", _normalized(_CENTRED, _VARIANCE), op("broadcast", "scale"), one_use=True),
+    _scaled_at_once(_CENTRED, _VARIANCE, one_use=True),
+)
 
 
 @rule(op("add", _SCALED, op("broadcast", "bias")))
@@ -100,13 +146,20 @@ def layernorm(
     return x.graph.apply(Layernorm(axis, epsilon.number), x, scale, bias)
 
 
-@rule(_normalized("x", "x"))
-def rmsnorm(x: Tensor, variance: Tensor, kept_variance: Tensor, epsilon: Tensor) -> Tensor | None:
+_MEAN_SQUARE = _mean(_square("x"), "variance")
+
+
+@rule(either(_normalized("x", _MEAN_SQUARE), _scaled_at_once("x", _MEAN_SQUARE)))
+def rmsnorm(
+    x: Tensor, variance: Tensor, kept_variance: Tensor, epsilon: Tensor, scale: Tensor | None
+) -> Tensor | None:
     axis = _first_axis(x, (variance, kept_variance))
     if _is_centred(x):
         return None  # It may be part of a layer norm.
-    ones = x.graph.scalar(1, x.element).broadcast(x.shape[axis:])
-    return x.graph.apply(Rmsnorm(axis, epsilon.number), x, ones)
+    if scale and scale.shape != x.shape[axis:]:
+        raise Decline(f"its scale is not of the shape {list(x.shape[axis:])}")
+    scale = scale or x.graph.scalar(1, x.element).broadcast(x.shape[axis:])
+    return x.graph.apply(Rmsnorm(axis, epsilon.number), x, scale)
 
 
 def _is_centred(x: Tensor) -> bool:
@@ -165,6 +218,7 @@ class Recognize(RuleSet):
 
     name = "recognize"
     rules = (
-        *(gelu, gelu_tanh, silu, swiglu, layernorm, rmsnorm, rmsnorm_scale, softmax, log_softmax),
+        *(gelu, gelu_tanh, sigmoid, silu, swiglu, mean, layernorm, rmsnorm, rmsnorm_scale),
+        *(softmax, log_softmax),
         *(ExpandComposite(_is_split), rope, rope_by_halves, attention, *QUANTIZED),
     )

@@ -50,6 +50,11 @@ def gelu_tanh(g):
     return _halved_gate(g, x, g.Tanh(either_way(g, "Mul", inner, math.sqrt(2 / math.pi))))
 
 
+@spelling("recognize.sigmoid")
+def sigmoid(g):
+    return [g.Div(1.0, either_way(g, "Add", g.Exp(g.Neg(_rows(g))), 1.0))]
+
+
 @spelling("recognize.silu")
 def silu(g):
     x = _rows(g)
@@ -78,16 +83,35 @@ def _with_row(g, operator, x, axes):
     return either_way(g, operator, x, g.given(g.normal(x.shape[axes[0] :])))
 
 
+def _scaled_at_once(g, x, variance, axes):
+    inverse = g.Reciprocal(g.Sqrt(either_way(g, "Add", variance, 0.01)))
+    return either_way(g, "Mul", x, _with_row(g, "Mul", inverse, axes))
+
+
+@spelling("recognize.mean", only_singles=True)
+def mean(g):
+    axes = _last_axes(g, x := _rows(g))
+    total = g.ReduceSum(x, axes, keepdims=g.randint(0, 1))
+    return [g.Div(total, float(math.prod(x.shape[axes[0] :])))]
+
+
 @spelling("recognize.layernorm")
 def layernorm(g):
     axes = _last_axes(g, x := _rows(g))
-    normalized = _normalized(g, g.Sub(x, g.ReduceMean(x, axes)), axes)
-    return [_with_row(g, "Add", _with_row(g, "Mul", normalized, axes), axes)]
+    centred = g.Sub(x, g.ReduceMean(x, axes))
+    if g.chance(0.7):
+        scaled = _with_row(g, "Mul", _normalized(g, centred, axes), axes)
+    else:
+        scaled = _scaled_at_once(g, centred, g.ReduceMean(g.Mul(centred, centred), axes), axes)
+    return [_with_row(g, "Add", scaled, axes)]
 
 
 @spelling("recognize.rmsnorm")
 def rmsnorm(g):
-    return [_normalized(g, x := _rows(g), _last_axes(g, x))]
+    axes = _last_axes(g, x := _rows(g))
+    if g.chance(0.7):
+        return [_normalized(g, x, axes)]
+    return [_scaled_at_once(g, x, g.ReduceMean(g.Mul(x, x), axes), axes)]
 
 
 @spelling("recognize.rmsnorm_scale")

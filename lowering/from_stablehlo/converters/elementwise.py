@@ -18,7 +18,7 @@ _SAME_MEANING = {
     **{x: x for x in ("abs", "atan2", "ceil", "floor", "log", "rsqrt", "sqrt", "tan", "tanh")},
     **{f"chlo.{x}": x for x in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh")},
     **{f"chlo.{x}": x for x in ("erf", "erfc", "sinh", "tan")},
-    "add": "add", "subtract": "sub", "multiply": "mul", "negate": "neg", "minimum": "minimum",
+    "add": "add", "multiply": "mul", "negate": "neg", "minimum": "minimum",
     "and": "bit_and", "or": "bit_or", "xor": "bit_xor", "not": "bit_not",
     "exponential": "exp", "exponential_minus_one": "expm1", "log_plus_one": "log1p",
     "sine": "sin", "cosine": "cos", "logistic": "sigmoid", "round_nearest_even": "round",
@@ -78,6 +78,13 @@ def maximum(node: Node, a: Tensor, b: Tensor) -> Tensor:
         if kept.element == other.element and known_scalar(other.value) == kept.element.limits[0]:
             return _with_shape_of(kept, other)
     return apply("maximum", a, b)
+
+
+@converts("subtract", elementwise=True)
+def subtract(node: Node, a: Tensor, b: Tensor) -> Tensor:
+    """Flax's RMS norm is its layer norm with a mean of 0."""
+    is_zero = (number := known_scalar(b.value)) == 0 and not np.signbit(number)
+    return _with_shape_of(a, b) if is_zero and a.element == b.element else apply("sub", a, b)
 
 
 @converts("clamp", elementwise=True)

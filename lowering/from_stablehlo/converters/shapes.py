@@ -1,5 +1,6 @@
 """Ops that only move elements, to places that follow from shapes."""
 
+import math
 from collections.abc import Sequence
 
 from ....dialects.ccuo.folding import known_scalar
@@ -56,7 +57,17 @@ def convert_iota(node: Node, shape: Tensor | None = None) -> Tensor:
 
 @converts("reshape", "dynamic_reshape")
 def reshape(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
-    return x.reshape(node.sizes(shape, node.result.shape) if shape else _static(node))
+    return _reshaped(x, node.sizes(shape, node.result.shape) if shape else _static(node))
+
+
+def _reshaped(x: Tensor, shape: Shape) -> Tensor:
+    """What only repeats one number, or only gains leading axes, is a broadcast."""
+    if isinstance(x.contract, Broadcast) and not (source := operands_of(x)[0]).shape:
+        require_equal(x.spec.count, math.prod(shape), f"cannot reshape {x.spec} to {list(shape)}")
+        return source.broadcast(shape)
+    gained = len(shape) - x.spec.rank
+    is_alike = gained > 0 and all(map(at_most, x.shape + shape[gained:], shape[gained:] + x.shape))
+    return x.broadcast(shape) if is_alike and all(map(is_one, shape[:gained])) else x.reshape(shape)
 
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
@@ -82,7 +93,8 @@ def broadcast_to_axes(x: Tensor, shape: Shape, axes: Sequence[int]) -> Tensor:
     for axis, extent in extents.items():
         if not is_one(extent):
             require_equal(extent, shape[axis], f"cannot broadcast {x.spec} to {list(shape)}")
-    x = x.reshape(extents.get(axis, 1) for axis in range(min(axes, default=len(shape)), len(shape)))
+    first = min(axes, default=len(shape))
+    x = _reshaped(x, tuple(extents.get(axis, 1) for axis in range(first, len(shape))))
     return (operands_of(x)[0] if isinstance(x.contract, Broadcast) else x).broadcast(shape)
 
 
