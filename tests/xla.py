@@ -3,14 +3,10 @@
 import numpy as np
 
 # By default XLA changes results: it multiplies by reciprocals, and drops roundings to 16 bits.
-_LITERALLY = {
-    "xla_allow_excess_precision": False,
-    "xla_disable_hlo_passes": "algsimp",
-    "xla_backend_optimization_level": 0,
-}
+_LITERALLY = {"xla_allow_excess_precision": False, "xla_disable_hlo_passes": "algsimp"}
 
 
-def run_in_xla(text, *arrays, literally=True):
+def run_in_xla(text, *arrays, literally=False):
     import jax
     from jax._src.interpreters import mlir
     from jax.extend.backend import get_backend, get_compile_options

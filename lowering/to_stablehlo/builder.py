@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...dialects.stablehlo import OPS
+from ...dialects.stablehlo import OPS, StablehloOp
 from ...dialects.tile.scalars import identity
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of, tensor_type
@@ -75,8 +75,7 @@ class Builder:
         return self.region([TensorSpec((), element)] * 2, body)
 
     def constant(self, array: Array) -> Value:
-        (made,) = self.op("constant", [], [TensorSpec.of(array)], value=array)
-        return made if array.ndim else replace(made, fill=array)
+        return self.op("constant", [], [TensorSpec.of(array)], value=array)[0]
 
     def scalar(self, number: Any, element: Element = I64) -> Value:
         """Of a number or a size."""
@@ -129,8 +128,6 @@ class Value:
 
     builder: Builder
     ssa: SSAValue
-    fill: Array | None = None
-    """The one number that all its elements are known to be."""
 
     @property
     def spec(self) -> TensorSpec:
@@ -143,6 +140,15 @@ class Value:
     @property
     def element(self) -> Element:
         return self.spec.element
+
+    @property
+    def fill(self) -> Array | None:
+        """The one number that all its elements are known to be."""
+        if not isinstance(op := self.ssa.owner, StablehloOp):
+            return None
+        if op.name.endswith("broadcast_in_dim"):
+            return self.builder.value(op.operands[0]).fill
+        return op.get("value") if op.name == "stablehlo.constant" and not self.shape else None
 
     def within(self, builder: Builder) -> Value:
         """For use in that builder's region."""
@@ -234,31 +240,30 @@ class Value:
         if shape == self.shape:
             return self
         if is_static(*shape):
-            made = self.op("broadcast_in_dim", shape, self.element, broadcast_dimensions=axes)
-        else:
-            kept = [n for n, axis in enumerate(axes) if self.shape[n] == shape[axis]]
-            made = self.op(
-                "dynamic_broadcast_in_dim",
-                shape,
-                self.element,
-                self.builder.vector(shape),
-                broadcast_dimensions=axes,
-                known_expanding_dimensions=[n for n in range(len(axes)) if n not in kept],
-                known_nonexpanding_dimensions=kept,
-            )
-        return replace(made, fill=self.fill)
+            return self.op("broadcast_in_dim", shape, self.element, broadcast_dimensions=axes)
+        kept = [n for n, axis in enumerate(axes) if self.shape[n] == shape[axis]]
+        return self.op(
+            "dynamic_broadcast_in_dim",
+            shape,
+            self.element,
+            self.builder.vector(shape),
+            broadcast_dimensions=axes,
+            known_expanding_dimensions=[n for n in range(len(axes)) if n not in kept],
+            known_nonexpanding_dimensions=kept,
+        )
 
     def slice(self, shape: Shape, starts: Shape = (), strides: Shape = ()) -> Value:
         """By default from the start, by steps of 1."""
-        starts, strides = starts or (0,) * len(shape), strides or (1,) * len(shape)
         if shape == self.shape:
             return self
+        starts, strides = starts or (0,) * len(shape), strides or (1,) * len(shape)
         axes = zip(starts, shape, strides, self.shape, strict=True)
-        bounds = starts, [smaller(at + n * step, extent) for at, n, step, extent in axes], strides
-        if is_static(*self.shape, *shape, *starts, *strides):
-            named = zip(("start_indices", "limit_indices", "strides"), bounds, strict=True)
-            return self.op("slice", shape, self.element, **dict(named))
-        return self.op("real_dynamic_slice", shape, self.element, *map(self.builder.vector, bounds))
+        limits = [at + n if by == 1 else smaller(at + n * by, end) for at, n, by, end in axes]
+        if is_static(*self.shape, *shape, *starts):
+            bounds = {"start_indices": starts, "limit_indices": limits, "strides": strides}
+            return self.op("slice", shape, self.element, **bounds)
+        vectors = map(self.builder.vector, (starts, limits, strides))
+        return self.op("real_dynamic_slice", shape, self.element, *vectors)
 
     def pad(self, number: float, before: Shape, after: Shape) -> Value:
         """A negative amount takes elements away."""

@@ -4,13 +4,14 @@ Users' patterns and the contracts' decompositions go first, while each graph can
 left then is primitives, which Tegula's own patterns export.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, TensorType
 from xdsl.ir import Attribute, Operation
 from xdsl.pattern_rewriter import RewritePattern
 from xdsl.rewriter import Rewriter
@@ -21,7 +22,7 @@ from ...dialects.ccuo.bindings import BindSizeOp
 from ...dialects.ccuo.kernel_call import KernelCallOp
 from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import FusionOp
-from ...dialects.program.module import functions, inputs_of, is_graph, named, outputs_of
+from ...dialects.program.module import NAME, functions, inputs_of, is_graph, outputs_of
 from ...passes.conversion import Conversion, left_behind
 from ...passes.graph.decompose import ExpandComposite
 from ...passes.graph.grouping import dissolve
@@ -82,7 +83,7 @@ class CcuoToStablehlo(Conversion):
             _erase_dead_ops(graph)
             cse(graph)
             _make_portable(graph)
-        _drop_own_attributes(op)
+        op.attributes = _foreign(op.attributes)
 
     def lowers(self, op: Operation) -> bool:
         return not (isinstance(op, ModuleOp) or op.dialect_name() in _LEGAL_DIALECTS)
@@ -125,15 +126,25 @@ def _plain(type: Attribute) -> Attribute:
 
 
 def _make_portable(graph: func.FuncOp) -> None:
-    """Only the names of its inputs and outputs stay. Other tools take them as annotations."""
-    graph.arg_attrs, graph.res_attrs = named([*inputs_of(graph)]), named([*outputs_of(graph)])
+    """Only the names of its inputs and outputs stay, which other tools take as annotations."""
+    graph.arg_attrs = _with_names(graph.arg_attrs, inputs_of(graph))
+    graph.res_attrs = _with_names(graph.res_attrs, outputs_of(graph))
     for op in graph.walk():
-        _drop_own_attributes(op)
+        op.attributes = _foreign(op.attributes)
         for value in values_of(op):
             if has_named_sizes(value.type):
                 retype(value, _plain(value.type))
     graph.update_function_type()
 
 
-def _drop_own_attributes(op: Operation) -> None:
-    op.attributes = {name: x for name, x in op.attributes.items() if not name.startswith("tegula.")}
+def _with_names(
+    ports: ArrayAttr[DictionaryAttr] | None, names: Iterable[str]
+) -> ArrayAttr[DictionaryAttr]:
+    return ArrayAttr(
+        DictionaryAttr(_foreign(port.data if port else {}) | {NAME: StringAttr(name)})
+        for port, name in zip_longest(ports or (), names)
+    )
+
+
+def _foreign(attributes: Mapping[str, Attribute]) -> dict[str, Attribute]:
+    return {name: x for name, x in attributes.items() if not name.startswith("tegula.")}

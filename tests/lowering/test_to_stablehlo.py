@@ -3,6 +3,7 @@
 With TEGULA_LONG_RUN=1 the importer takes every operator, in every type.
 """
 
+import functools
 import os
 import random
 
@@ -12,7 +13,7 @@ import onnxruntime
 import pytest
 import random_kernels
 from fuzzing.general_operators import general_samples, module_of, unpinned
-from harness import graph_module, model_of, parse, run, tegula_opt, to_text
+from harness import graph_module, parse, run, tegula_opt, to_text
 from random_kernels import PLAIN, TRACED
 from xdsl.dialects import test
 from xla import run_in_xla
@@ -38,6 +39,7 @@ EDGES = [
     for name in names.split()
     for element in elements.split()
 ]
+DIVIDE_EXACTLY = "dynamic_quantize", "fp8_block_quantize"
 FIRST_TYPES = [(name, contract.elements[0]) for name, contract in CONTRACTS.items()]
 ALL_TYPES = [(name, x) for name, contract in CONTRACTS.items() for x in contract.elements]
 
@@ -97,7 +99,8 @@ def suits_xla(sample, operands):
 @pytest.mark.parametrize(("name", "element"), FIRST_TYPES + EDGES, ids=str)
 def test_an_export_meets_the_contract_in_xla(name, element):
     samples = samples_of(name, element)
-    for runner, suits in (run_in_xla, True), (run_on_reference, False):
+    xla = functools.partial(run_in_xla, literally=name in DIVIDE_EXACTLY)
+    for runner, suits in (xla, True), (run_on_reference, False):
         own = [sample for sample in samples if suits_xla(*sample) == suits]
         for sample, operands, results in results_of(own, runner) if own else ():
             assert sample.violation(operands, results) is None, sample
@@ -133,9 +136,13 @@ def test_a_size_is_solved_from_an_inputs_extent(runner):
 
 
 def test_a_size_may_come_from_data():
-    model = model_of("(float[4] x) => (int64[1,n] y) { y = NonZero(x) }")
-    (found,) = run_on_reference(exported(tegula.read(model)), np.float32([0, 3, 0, -1]))
-    assert found.tolist() == [[1, 3]]
+    module = parse("""
+        func.func @main(%count: tensor<i64>) -> tensor<?xi64, "2 * n"> {
+          ccuo.size.bind "n" = %count : tensor<i64>
+          %y = ccuo.iota {axis = 0} : tensor<?xi64, "2 * n">
+          return %y : tensor<?xi64, "2 * n">
+        }""")
+    assert run_on_reference(exported(module), np.array(2))[0].tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
@@ -222,5 +229,5 @@ def test_minilm_gives_the_embeddings_of_onnx_runtime(minilm, tmp_path):
     mask = (np.arange(37) < np.array([[37], [5], [20]])).astype(np.int64)
     inputs = {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": ids % 2 * mask}
     (expected,) = onnxruntime.InferenceSession(minilm).run(None, inputs)
-    (actual,) = run_in_xla(written.read_text(), *inputs.values(), literally=False)
+    (actual,) = run_in_xla(written.read_text(), *inputs.values())
     assert np.abs(actual - expected).max() < 1e-4
