@@ -27,7 +27,7 @@ from ..dialects.tile.levels import first_lowered_op
 from ..dialects.tile.memory import AccessOp
 from ..dialects.vector.arguments import declared_spec
 from ..lowering.inputs import DIALECTS as INPUT_DIALECTS
-from ..passes.graph.inline import Inline
+from ..passes.graph.inline import InlineCalls
 from ..support.corrections.symbols import lookup
 from ..support.errors import TegulaError
 from ..support.ir.ir_types import UNNAMED, has_named_sizes, is_buffer, reshaped_type, spec_of
@@ -55,7 +55,7 @@ def name_sizes(module: ModuleOp) -> None:
     if not bare or awaits_conversion(module) or not all(map(_is_well_formed, ops)):
         return
     if _has_shared_callee(ops, bare):  # Its `?` may stand for another size in each call.
-        Inline().apply(Context(), module)
+        InlineCalls().apply(Context(), module)
         bare = [f for f in functions(module) if _has_bare_size(f) and not _is_vector_ir(f)]
         ops = [op for f in functions(module) for op in f.walk()]
     unifier = Unifier()

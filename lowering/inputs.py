@@ -8,7 +8,7 @@ PIPELINE = "convert-inputs"
 STEPS = {
     **from_users.STEPS,
     "stablehlo-to-ccuo": ("tegula.lowering.from_stablehlo", "StablehloToCcuo"),
-    "inline": ("tegula.passes.graph.inline", "Inline"),
+    "inline": ("tegula.passes.graph.inline", "InlineCalls"),
     **from_linalg.STEPS,
 }
 """In order, each pass with its module and class, which are imported only when they are needed."""

@@ -90,6 +90,7 @@ _ON_INTEGERS: Mapping[str, Callable[..., int | None]] = {
     "mul": operator.mul,
     "neg": functools.partial(operator.sub, 0),
     "abs": _magnitude,
+    "sign": lambda a: _clamped(a, -1, 1),
     "minimum": least,
     "maximum": greatest,
     "clamp": _clamped,

@@ -1,10 +1,11 @@
 """Converts a module's functions: first their calls and sizes, and then each op."""
 
 from collections.abc import Callable
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.dialects.builtin import FunctionType, ModuleOp, SymbolRefAttr
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import Rewriter
@@ -14,31 +15,50 @@ from xdsl.transforms.dead_code_elimination import region_dce
 from ...dialects.ccuo.graph import Graph
 from ...dialects.program.module import functions
 from ...dialects.stablehlo import OPS, StablehloOp
-from ...passes.graph.inline import Inline
+from ...passes.graph.inline import InlineCalls
 from ...support.corrections.symbols import lookup
+from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
-from ...support.ir.rewriting import ops_in
+from ...support.ir.rewriting import ancestors, ops_in
 from ...support.ir.watching import as_one_rewrite
 from ...support.python.lazy import import_all
+from ...support.sizes.guards import current_assumptions
 from . import converters
-from .node import CONVERTERS, Node, converted
+from .node import CONVERTERS, Node, converted, kind_of
 from .sizes import name_arguments, solve_equalities
 
 import_all(converters.__name__)
 
 
 class _Convert(RewritePattern):
-    def __init__(self, name: str) -> None:
-        self.name, self.op_names = name.partition(".")[2], [name]
+    def __init__(self, kind: str) -> None:
+        self.name = kind.removeprefix("stablehlo.")
+        self.op_names = ["stablehlo.custom_call" if kind.startswith("@") else kind]
+        self._kind = kind
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, StablehloOp):  # A user's dialect of the same name.
+        if not isinstance(op, StablehloOp) or kind_of(op) != self._kind:
             return
-        graph = Graph(rewriter.insert, op.location)
-        results = converted(Node(op, graph), list(map(graph.tensor, op.operands)))
-        if results is not None:
+        graph, guards = Graph(rewriter.insert, op.location), _count_guards()
+
+        def unifies_sizes() -> bool:
+            *_, module = ancestors(op)
+            return _count_guards() > guards and solve_equalities(cast(ModuleOp, module))
+
+        try:
+            results = converted(Node(op, graph), list(map(graph.tensor, op.operands))) or ()
+        except TegulaError:
+            if not unifies_sizes():  # An operator may have taken two names for different sizes.
+                raise
+            self.match_and_rewrite(op, rewriter)
+        else:
+            unifies_sizes()
             rewriter.replace(op, [], [x.value for x in results])
+
+
+def _count_guards() -> int:
+    return len(assumptions.guards) if (assumptions := current_assumptions()) else 0
 
 
 def patterns() -> list[RewritePattern]:
@@ -52,7 +72,8 @@ def convert_functions(ctx: Context, module: ModuleOp, convert: Callable[[Operati
             _open_composite(op)
         for function in functions(module):
             name_arguments(function)
-        Inline().apply(ctx, module)
+        InlineCalls().apply(ctx, module)
+        _take_in_reducers(module)
         for function in functions(module):
             _require_supported_types(function)
             convert(function)
@@ -62,7 +83,6 @@ def convert_functions(ctx: Context, module: ModuleOp, convert: Callable[[Operati
                 [x.type for x in function.args], results
             )
             region_dce(function.body)
-        solve_equalities(module)
         cse(module)  # JAX writes a norm's mean twice, and patterns ask for one value.
 
 
@@ -81,6 +101,30 @@ def _open_composite(op: StablehloOp) -> None:
             new = OPS[name](op.operands, op.result_types, **given)
     new.location = op.location
     Rewriter.replace_op(op, new)
+
+
+def _take_in_reducers(module: ModuleOp) -> None:
+    """JAX writes a `reduce_window` of symbolic sizes as a custom call, and its body as a function."""
+    reducers = set[func.FuncOp]()
+    for op in ops_in(module, StablehloOp):
+        if kind_of(op) == "@stablehlo.dynamic_reduce_window":
+            named = [
+                lookup(op, x)
+                for x in op.get("called_computations", ())
+                if isinstance(x, SymbolRefAttr)
+            ]
+            if (
+                len(named) != 1
+                or not isinstance(named[0], func.FuncOp)
+                or len(named[0].body.blocks) != 1
+            ):
+                raise error_at(
+                    op, "a 'dynamic_reduce_window' must name the function that is its body"
+                )
+            op.add_region(named[0].body.clone())
+            reducers.add(named[0])
+    for function in reducers:
+        Rewriter.erase_op(function)
 
 
 def _require_supported_types(function: func.FuncOp) -> None:

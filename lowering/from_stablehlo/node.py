@@ -15,12 +15,12 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import UNNAMED, spec_of
 from ...support.ir.locations import error_at
 from ...support.maths.shapes import common_shape
-from ...support.sizes import Size, require_equal
+from ...support.sizes import Size, at_most, require_equal
 from ...support.tensors.elements import Element, Shape, TensorSpec
 
 Tensors: TypeAlias = Sequence[Tensor]
-Converter: TypeAlias = Callable[..., Tensor | Tensors | None]
-"""Takes a `Node` and the operands. It gives None to leave the op to a user's pattern."""
+Converter: TypeAlias = Callable[..., Tensor | Tensors]
+"""Takes a `Node` and the operands."""
 _ConverterT = TypeVar("_ConverterT", bound=Converter)
 
 CONVERTERS: dict[str, Converter] = {}
@@ -29,7 +29,12 @@ ELEMENTWISE = {"stablehlo.constant"}
 
 
 def _whole(name: str) -> str:
-    return name if "." in name else f"stablehlo.{name}"
+    return name if "." in name or name.startswith("@") else f"stablehlo.{name}"
+
+
+def kind_of(op: StablehloOp) -> str:
+    """Its key among the converters: its name, or for a custom call `@` and its target."""
+    return f"@{target}" if (target := op.get("call_target_name")) is not None else op.name
 
 
 def converts(*names: str, elementwise: bool = False) -> Callable[[_ConverterT], _ConverterT]:
@@ -46,6 +51,12 @@ def converts(*names: str, elementwise: bool = False) -> Callable[[_ConverterT], 
 def is_named(size: int) -> bool:
     """Whether it is not a bare `?`."""
     return not (isinstance(size, Size) and size.name == UNNAMED.name)
+
+
+def are_equal(first: Sequence[int], second: Sequence[int]) -> bool:
+    """At all sizes. It adds no guard."""
+    pairs = zip(first, second, strict=False)
+    return len(first) == len(second) and all(at_most(a, b) and at_most(b, a) for a, b in pairs)
 
 
 def require_same(a: Shape, b: Shape, what: str) -> None:
@@ -161,23 +172,21 @@ def _mapped(op: Operation, node: Node, operands: Tensors, owner: Operation) -> T
     return _as_list(CONVERTERS[op.name](node, *operands))
 
 
-def _as_list(results: Tensor | Tensors | None) -> Tensors | None:
+def _as_list(results: Tensor | Tensors) -> Tensors:
     return [results] if isinstance(results, Tensor) else results
 
 
 def converted(node: Node, operands: Tensors) -> Tensors | None:
     """The results of an op, or None if Tegula has no operator for it."""
     op = node.op
-    if (converter := CONVERTERS.get(op.name)) is None:
+    if (converter := CONVERTERS.get(kind_of(op))) is None:
         return None
     try:
         if op.name in ELEMENTWISE:
             shapes = [x.shape for x in operands if x.shape]
             for shape in shapes[1:]:
                 require_same(shapes[0], shape, "the operands")
-        results = _as_list(converter(node, *operands))
-        if results is not None:
-            _require_declared(op, results)
+        _require_declared(op, results := _as_list(converter(node, *operands)))
     except TegulaError as error:
         raise error if error.place else error_at(op, f"'{op.name}': {error.message}") from None
     return results

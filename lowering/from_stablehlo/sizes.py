@@ -1,66 +1,105 @@
 """Names the `?` of a function's arguments, and takes in what JAX asserts of them."""
 
 import re
+from collections.abc import Mapping
+from typing import cast
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr, TensorType
-from xdsl.ir import BlockArgument
+from xdsl.ir import Operation
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.ccuo.graph import Tensor
 from ...dialects.ccuo.operators.arithmetic import Compare
 from ...dialects.ccuo.size_folding import known_sizes
 from ...dialects.program.module import functions, input_names
-from ...dialects.stablehlo import StablehloOp
+from ...dialects.stablehlo import OPS
 from ...passes.graph.editing import operands_of
 from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import assumptions_of, set_assumptions, specialize
 from ...support.ir.ir_types import reshaped_type, spec_of
 from ...support.ir.locations import blaming
-from ...support.ir.rewriting import ops_in
-from ...support.ir.size_attributes import retype
-from ...support.sizes import Size, names_in, require_at_most, require_equal
-from ...support.sizes.guards import current_assumptions
-from ...support.sizes.size import size_of
+from ...support.ir.rewriting import ancestors, ops_in
+from ...support.ir.size_attributes import retype, size_names
+from ...support.sizes import Size, evaluated, names_in, require_at_most, require_equal
+from ...support.sizes.guards import Assumptions, current_assumptions
+from ...support.sizes.size import polynomial_of, size_of
 from ...support.sizes.unification import Unifier
 from .node import Node, Tensors, converts, is_named
 
 _JAX_NAME = "jax.global_constant"  # Of an argument that is given the value of a named size.
+_MARK = "tegula.size_name"
+_LARGE = 1 << 12  # A size from which on no bound that JAX writes changes an expression.
 
 
 def name_arguments(function: func.FuncOp) -> None:
-    """As JAX calls them, or else after the input and the axis. A callee keeps its `?`."""
+    """After the input and the axis, until JAX's names for them are met. A callee keeps its `?`."""
     if function.sym_visibility == StringAttr("private"):
         return
-    known = _names_in_jax(function)
     for argument, stem in zip(function.args, input_names(function), strict=True):
         if isinstance(argument.type, TensorType):
             with blaming(function):
-                shape = spec_of(argument).shape
-            names = (known.get((argument, axis), f"{stem}.{axis}") for axis in range(len(shape)))
-            sizes = (n if is_named(n) else Size.named(x) for n, x in zip(shape, names, strict=True))
+                axes = enumerate(spec_of(argument).shape)
+            sizes = (n if is_named(n) else Size.named(f"{stem}.{axis}") for axis, n in axes)
             retype(argument, reshaped_type(argument.type, tuple(sizes)))
-
-
-def _names_in_jax(function: func.FuncOp) -> dict[tuple[BlockArgument, int], str]:
-    """JAX reads the sizes off the arguments, and passes them on under their names."""
-    names: dict[tuple[BlockArgument, int], str] = {}
     for call in ops_in(function, func.CallOp):
-        callee = lookup(call, call.callee)
-        attributes = callee.arg_attrs if isinstance(callee, func.FuncOp) else None
-        for operand, entry in zip(call.operands, attributes or (), strict=False):
-            op, name = operand.owner, entry.data.get(_JAX_NAME)
-            while isinstance(op, StablehloOp) and op.name == "stablehlo.convert":
-                op = op.operands[0].owner
-            is_size = isinstance(op, StablehloOp) and op.name == "stablehlo.get_dimension_size"
-            if is_size and isinstance(name, StringAttr) and name.data.isidentifier():
-                names[op.operands[0], op.get("dimension")] = name.data
-    return names
+        _mark_names(call)
 
 
-def solve_equalities(module: ModuleOp) -> None:
-    """Where the inputs' sizes must be equal, write the later by the earlier, with no guard."""
-    unifier, assumptions = Unifier(), current_assumptions() or assumptions_of(module)
+def _mark_names(call: func.CallOp) -> None:
+    """JAX computes its sizes from the inputs' shapes, and names them as arguments of a call."""
+    callee = lookup(call, call.callee)
+    attributes = callee.arg_attrs if isinstance(callee, func.FuncOp) else None
+    for operand, entry in zip(call.operands, attributes or (), strict=False):
+        if isinstance(name := entry.data.get(_JAX_NAME), StringAttr) and name.data.isidentifier():
+            mark = OPS["stablehlo.custom_call"]([operand], [], call_target_name=_MARK)
+            mark.attributes[_JAX_NAME], mark.location = name, call.location
+            Rewriter.insert_op(mark, InsertPoint.before(call))
+
+
+@converts(f"@{_MARK}")
+def take_name(node: Node, value: Tensor) -> Tensors:
+    """JAX has solved an input's extent `k * name + c` for the name. Its assertions tell the c."""
+    *_, module = ancestors(node.op)
+    name = cast(StringAttr, node.op.attributes[_JAX_NAME]).data
+    size, *_ = known_sizes(value.value, may_guard=True) or [0]
+    if len(names := names_in([size])) != 1 or "." not in (old := min(names)):
+        return []
+    divisors = (x.operands[1] for x in polynomial_of(size).factors() if x.kind == "//")
+    k = max((each.constant for each in divisors if each.is_constant), default=1)
+    guards = [
+        x.condition for x in _assumptions(module).guards if x.condition.difference.names == names
+    ]
+    allowed = (
+        n for n in range(_LARGE, _LARGE + k) if all(x.holds(lambda _, n=n: n) for x in guards)
+    )
+    if (extent := next(allowed, None)) and name not in size_names(module):
+        c = extent - k * evaluated(size, {old: extent})
+        _substitute(module, {old: k * Size.named(name) + c})
+    return []
+
+
+def _assumptions(module: Operation) -> Assumptions:
+    return current_assumptions() or assumptions_of(module)
+
+
+def _substitute(module: Operation, sizes: Mapping[str, int]) -> None:
+    """Also in the guards that the running pass has yet to write into the module."""
+    assumptions = _assumptions(module)
+    set_assumptions(module, assumptions)
+    specialize(module, sizes)
+    assumptions.take_back(0)
+    for guard in assumptions_of(module).guards:
+        assumptions.add(guard)
+
+
+def solve_equalities(module: ModuleOp) -> bool:
+    """Where the inputs' sizes must be equal, write the later by the earlier, with no guard.
+
+    Returns whether there were any.
+    """
+    unifier, assumptions = Unifier(), _assumptions(module)
     shapes = (
         spec_of(x).shape
         for f in functions(module)
@@ -75,23 +114,16 @@ def solve_equalities(module: ModuleOp) -> None:
         if guard.message and guard.condition.relation == "==" and difference.names <= names.keys():
             unifier.unify(size_of(difference), 0)
     if unifier.solved:
-        set_assumptions(module, assumptions)
-        specialize(module, {name: unifier.resolved(Size.named(name)) for name in unifier.solved})
-        assumptions.take_back(0)
-        for guard in assumptions_of(module).guards:
-            assumptions.add(guard)
+        _substitute(module, {name: unifier.resolved(Size.named(name)) for name in unifier.solved})
+    return bool(unifier.solved)
 
 
-@converts("custom_call")
-def custom_call(node: Node, *operands: Tensor) -> Tensors | None:
-    match node.get("call_target_name"), operands:
-        case "shape_assertion", (condition, *values):
-            _require(condition, _message(node, values))
-            return []
-        case "Sharding" | "LayoutConstraint" | "annotate_device_placement", (x,):
-            return [x]
-        case _:
-            return None
+@converts("@shape_assertion")
+def shape_assertion(node: Node, *operands: Tensor) -> Tensors:
+    if not operands:
+        raise TegulaError("a shape assertion needs a condition")
+    _require(operands[0], _message(node, operands[1:]))
+    return []
 
 
 def _message(node: Node, values: Tensors) -> str:

@@ -26,7 +26,7 @@ from ...dialects.program.module import NAME, functions, inputs_of, is_graph, out
 from ...passes.conversion import Conversion, left_behind
 from ...passes.graph.decompose import ExpandComposite
 from ...passes.graph.grouping import dissolve
-from ...passes.graph.inline import Inline
+from ...passes.graph.inline import InlineCalls
 from ...support.corrections.patterns import convert
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import assumptions_of, recording_guards
@@ -61,7 +61,7 @@ class CcuoToStablehlo(Conversion):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with as_one_rewrite():
-            Inline().apply(ctx, op)
+            InlineCalls().apply(ctx, op)
             _open_fusions(op)
         with recording_guards(op):  # Here, so that none is written into the finished module.
             for graph in self.roots(op):

@@ -10,7 +10,7 @@ from itertools import chain
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, TensorType
+from xdsl.dialects.builtin import ModuleOp, NameLoc, NoneAttr, StringAttr, SymbolRefAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -30,7 +30,7 @@ MAX_OPS = 500_000
 
 
 @dataclass(frozen=True)
-class Inline(ModulePass):
+class InlineCalls(ModulePass):
     """Replace each `func.call` with its callee's body, and erase the private callees."""
 
     name = "inline"
@@ -80,6 +80,9 @@ def _inline(call: func.CallOp, callee: func.FuncOp, caller: func.FuncOp) -> None
         argument.replace_all_uses_with(operand)
     *body, end = copy.body.block.ops
     results: list[SSAValue] = list(end.operands)
+    for op in copy.body.walk():  # JAX only names the ops of a callee, and gives the call a line.
+        if isinstance(op.location, NameLoc) and isinstance(op.location.location, NoneAttr):
+            op.location = NameLoc(op.location.desc, call.location)
     move(body, InsertPoint.before(call))
     Rewriter.replace_op(call, [], results)
     copy.erase()

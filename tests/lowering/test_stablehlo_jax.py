@@ -83,7 +83,8 @@ SIZED = {
     "scan": (recurrent, ["t, b, _"], lambda n: (weights(rng, n, 2, 5), weights(rng, 5, 8), weights(rng, 8, 8))),
     "gradient": (jax.grad(lambda x, y: jnp.tanh(x @ y).mean()), ["m, k", "k, m"], lambda n: (weights(rng, n, 3), weights(rng, 3, n))),
     "views": (lambda x, y: (jnp.concatenate([x, y])[1:], x.reshape(2, -1).T, jnp.pad(y, ((0, y.shape[0]), (1, 0))), x[::-2], x[::2] + y), ["2 * n, _", "n, _"], lambda n: (weights(rng, 2 * n, 3), weights(rng, n, 3))),
-    "indices": (lambda x: (x.argmax(0), jnp.sort(x, 0), x[x.argmin(0)], x.at[0].set(1), x[-1], jnp.arange(x.shape[0]) / x.shape[0], lax.top_k(x, 2), x.cumsum(0)), ["n, _"], lambda n: (weights(rng, n, 3),)),
+    "odd sizes": (lambda x, y: (x[1::2] + y[:-3], x + 1), ["2 * n + 1, _", "n + 3, _"], lambda n: (weights(rng, 2 * n + 1, 3), weights(rng, n + 3, 3))),
+    "indices": (lambda x: (x.argmax(0), jnp.sort(x, 0), x[x.argmin(0)], x.at[0].set(1), x[-1], jnp.arange(x.shape[0]) / x.shape[0], lax.top_k(x.T, x.shape[0]), x.cumsum(0), _window_max(x)), ["n, _"], lambda n: (weights(rng, n, 3),)),
 }
 # fmt: on
 

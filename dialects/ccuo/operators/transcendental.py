@@ -1,6 +1,5 @@
 """Further exponentials and logarithms, and the inverse and hyperbolic functions of angles."""
 
-import functools
 import math
 
 import numpy as np
@@ -192,19 +191,21 @@ class Atanh(Ufunc, Formula):
         return ((2 * size / (1 - size)).math("log1p") * 0.5).copysign(x)
 
 
-@functools.cache
-def _scaled_erfc_polynomial(degree: int) -> tuple[float, ...]:
-    """Of exp(z^2) erfc(z) / t in 2 t - 1, with t = 2 / (2 + z), which is smooth for all z >= 0."""
-
-    def exact(u: float) -> float:
-        z = 4 / (u + 1) - 2
-        if z < 1:
-            return math.exp(z * z) * (1 - math.erf(z)) * (2 + z) / 2
-        fraction = functools.reduce(lambda rest, k: z + k / 2 / rest, range(400, 0, -1), z)
-        return (2 + z) / (2 * math.sqrt(math.pi) * fraction)
-
-    series = np.polynomial.chebyshev.chebinterpolate(np.vectorize(exact), degree)
-    return tuple(np.polynomial.chebyshev.cheb2poly(series).tolist())
+# Of exp(z^2) erfc(z) / t in powers of 2 t - 1, with t = 2 / (2 + z). They interpolate it at
+# Chebyshev's nodes for z from 0 to 28.
+_SCALED_ERFC_F32 = (
+    0.510791356, 0.343580307, 0.139735801, 0.0182218493, -0.0107522498, -0.00324421221,
+    0.00153114668, 0.000431839543, -0.000301946983, -3.71910086e-05, 4.33058682e-05,
+)  # fmt: skip
+_SCALED_ERFC_F64 = (
+    0.5107913526210115, 0.34358034220690536, 0.1397360462780236, 0.018221115753430276,
+    -0.01075533094452084, -0.003239592533521941, 0.0015453060244376253, 0.0004186480252833648,
+    -0.00033153669034060673, -1.718566173749668e-05, 7.223492391389934e-05, -1.707477121455408e-05,
+    -1.0845998080139768e-05, 8.061626648497283e-06, -5.695328911356867e-07, -1.8245577755819384e-06,
+    1.016029076484496e-06, 2.5756567964739325e-09, -3.090483385124264e-07, 1.6000721639294473e-07,
+    2.3120013934296395e-08, -5.604123098681145e-08, 1.2053848057593199e-08, 7.483386373386363e-09,
+    -2.9492003898066746e-09,
+)  # fmt: skip
 
 
 @operator
@@ -212,7 +213,7 @@ class Erfc(Formula):
     """1 - erf(x), accurate also where that is tiny."""
 
     name = "erfc"
-    tolerance = Tolerance(relative=32)
+    tolerance = Tolerance(relative=16)
 
     def reference(self, operands: Arrays) -> Array:
         return np.vectorize(math.erfc, otypes=[np.float64])(operands[0])
@@ -220,7 +221,7 @@ class Erfc(Formula):
     def formula(self, x: Scalar) -> Scalar:
         z = (abs(x) > _ERFC_IS_ZERO).select(_ERFC_IS_ZERO, abs(x))
         t = 2 / (2 + z)
-        *lower, highest = _scaled_erfc_polynomial(27 if x.element.bits == 64 else 12)
+        *lower, highest = _SCALED_ERFC_F64 if x.element.bits == 64 else _SCALED_ERFC_F32
         u, total = 2 * t - 1, constant(highest, x.element)
         for coefficient in reversed(lower):
             total = total * u + coefficient

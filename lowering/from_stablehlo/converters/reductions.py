@@ -145,10 +145,8 @@ def _counts_along(positions: Tensor, axis: int) -> bool:
         return False
     if (array := known_array(line.value)) is not None:
         return np.array_equal(array.ravel(), np.arange(positions.shape[axis]))
-    while (
-        (line.contract
-        and line.contract.name == "reshape")
-        or (line.contract == Cast(positions.element))
+    while (line.contract and line.contract.name == "reshape") or (
+        line.contract == Cast(positions.element)
     ):
         (line,) = operands_of(line)
     return line.contract == Iota((positions.shape[axis],))

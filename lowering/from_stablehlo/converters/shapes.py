@@ -13,7 +13,7 @@ from ....support.errors import TegulaError
 from ....support.maths.shapes import ceil_div, with_axis
 from ....support.sizes import at_most, is_static, larger, require_at_most, require_equal
 from ....support.tensors.elements import BOOL, I64, Element, Shape
-from ..node import Node, Tensors, converts, is_named, require_axes, require_same
+from ..node import Node, Tensors, are_equal, converts, is_named, require_axes, require_same
 
 
 def is_one(extent: int) -> bool:
@@ -32,8 +32,8 @@ def _require_entries(rank: int, *lists: Sequence[int]) -> None:
         raise TegulaError(f"each of its lists needs an entry for each of {rank} axes")
 
 
-@converts("optimization_barrier")
-def barrier(node: Node, *operands: Tensor) -> Tensors:
+@converts("optimization_barrier", "@Sharding", "@LayoutConstraint", "@annotate_device_placement")
+def annotation(node: Node, *operands: Tensor) -> Tensors:
     return operands
 
 
@@ -66,8 +66,7 @@ def _reshaped(x: Tensor, shape: Shape) -> Tensor:
         require_equal(x.spec.count, math.prod(shape), f"cannot reshape {x.spec} to {list(shape)}")
         return source.broadcast(shape)
     gained = len(shape) - x.spec.rank
-    is_alike = gained > 0 and all(map(at_most, x.shape + shape[gained:], shape[gained:] + x.shape))
-    return x.broadcast(shape) if is_alike and all(map(is_one, shape[:gained])) else x.reshape(shape)
+    return x.broadcast(shape) if are_equal(shape, (1,) * gained + x.shape) else x.reshape(shape)
 
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:

@@ -98,8 +98,12 @@ def sort(node: Node, *inputs: Tensor) -> Tensors:
     return list(map(ordered, inputs))
 
 
-@converts("chlo.top_k")
-def top_k(node: Node, x: Tensor) -> Tensors:
+@converts("chlo.top_k", "@stablehlo.dynamic_top_k")
+def top_k(node: Node, *operands: Tensor) -> Tensors:
+    if len(operands) != 1 + (node.get("k") is None):
+        raise TegulaError("it needs a tensor and a count")
+    x, *count = operands
     axis = normalized_axis(-1, x.spec.rank)
-    _, positions = node.graph.apply_all(Topk(axis, node.get("k")), [comparable(x, "TOTALORDER")])
+    k = node.sizes(count[0].reshape((1,)))[0] if count else node.get("k")
+    _, positions = node.graph.apply_all(Topk(axis, k), [comparable(x, "TOTALORDER")])
     return [x.op("gather_elements", positions, axis=axis), positions.cast(I32)]

@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ....dialects.ccuo.graph import Tensor
 from ....support.errors import TegulaError
 from ....support.maths.shapes import inverse_permutation
-from ....support.sizes import at_most, is_static, larger
+from ....support.sizes import at_most, larger, require_at_most
 from ....support.tensors.elements import Shape
-from ..node import Node, Tensors, converts, require_same
+from ..node import Node, Tensors, are_equal, converts, require_same
 from .indexing import scattered
 from .reductions import by_body, combined, combiner_of, inputs_and_inits, is_identity, reduced_last
-from .shapes import cut, flipped, iota, padded
+from .shapes import cut, flipped, iota, is_one, padded
 
 
-@dataclass(frozen=True)
-class _Sweep:
+class _Sweep(NamedTuple):
     """How the windows move along one axis, whose elements are first put `spread` apart."""
 
     taps: int
@@ -32,20 +31,26 @@ class _Sweep:
 
     @property
     def is_trivial(self) -> bool:
-        return self == _Sweep(1, 1, self.dilation, 1, 0, 0)
+        return are_equal(self, (1, 1, self.dilation, 1, 0, 0))
 
     def positions(self, extent: int) -> int:
         length = larger((extent - 1) * self.spread + 1, 0) + self.low + self.high
         return larger((length - self.reach) // self.stride + 1, 0)
 
 
-def _sweeps(node: Node, rank: int) -> list[_Sweep]:
+def _sweeps(steps: Sequence[Sequence[int]], padding: Sequence[Sequence[int]]) -> list[_Sweep]:
+    """From a list for each of the first fields, and a pair of widths for each axis."""
+    for step in (step for each in steps for step in each):
+        require_at_most(1, step, "the sizes, strides and dilations of windows must be at least 1")
+    if any(len(widths) != 2 for widths in padding):
+        raise TegulaError("its padding needs two widths for each axis")
+    return [_Sweep(*axis, *widths) for *axis, widths in zip(*steps, padding, strict=True)]
+
+
+def _stated_sweeps(node: Node, rank: int) -> list[_Sweep]:
     names = "window_dimensions", "window_strides", "window_dilations", "base_dilations"
     steps = [node.per_axis(name, rank, 1) for name in names]
-    if any(step < 1 for each in steps for step in each):
-        raise TegulaError("the sizes, strides and dilations of its windows must be at least 1")
-    padding = node.per_axis("padding", rank, (0, 0))
-    return [_Sweep(*axis, *widths) for *axis, widths in zip(*steps, padding, strict=True)]
+    return _sweeps(steps, node.per_axis("padding", rank, (0, 0)))
 
 
 def _result_shape(x: Tensor, sweeps: Sequence[_Sweep]) -> Shape:
@@ -93,27 +98,44 @@ def _pooled(x: Tensor, combiner: str, sweeps: Sequence[_Sweep]) -> Tensor:
 def _scan(x: Tensor, combiner: str, sweeps: Sequence[_Sweep]) -> Tensor | None:
     """If each window holds all the elements up to its own, or from it on, as for JAX's `cumsum`."""
     moving = [axis for axis, sweep in enumerate(sweeps) if not sweep.is_trivial]
-    if len(moving) != 1 or not is_static(n := x.shape[axis := moving[0]]):
+    if len(moving) != 1:
         return None
-    if sweeps[axis] == _Sweep(n, 1, 1, 1, n - 1, 0):
+    n = x.shape[axis := moving[0]]
+    if are_equal(sweeps[axis], (n, 1, 1, 1, n - 1, 0)):
         return x.op("scan", combiner=combiner, axis=axis)
-    if sweeps[axis] == _Sweep(n, 1, 1, 1, 0, n - 1):
+    if are_equal(sweeps[axis], (n, 1, 1, 1, 0, n - 1)):
         return flipped(flipped(x, [axis]).op("scan", combiner=combiner, axis=axis), [axis])
     return None
 
 
 @converts("reduce_window")
 def reduce_window(node: Node, *operands: Tensor) -> Tensors:
+    return _reduced(node, operands, _stated_sweeps(node, operands[0].spec.rank))
+
+
+@converts("@stablehlo.dynamic_reduce_window")
+def dynamic_reduce_window(node: Node, *operands: Tensor) -> Tensors:
+    rank = operands[0].spec.rank if len(operands) >= 7 else -1
+    if [x.shape for x in operands[-5:]] != [*[(rank,)] * 4, (rank, 2)]:
+        raise TegulaError("it needs inputs, initial values, and five lists for the windows")
+    *tensors, taps, strides, spreads, dilations, padding = operands
+    widths = node.sizes(padding.reshape((2 * rank,)))
+    steps = list(map(node.sizes, (taps, strides, dilations, spreads)))
+    return _reduced(
+        node, tensors, _sweeps(steps, list(zip(widths[::2], widths[1::2], strict=True)))
+    )
+
+
+def _reduced(node: Node, operands: Tensors, sweeps: Sequence[_Sweep]) -> Tensors:
     inputs, inits = inputs_and_inits(operands, body := node.op.regions[0])
     (x, *_), (init, *_) = inputs, inits
-    sweeps = _sweeps(node, x.spec.rank)
     shape = _result_shape(x, sweeps)
     if any(at_most(extent, 0) for extent in shape):
         return [each.broadcast(shape) for each in inits]
     if not (combiner := combiner_of(body)):
         windows = [_windows(*pair, sweeps) for pair in zip(inputs, inits, strict=True)]
         return reduced_last(windows, inits, by_body(node, body))
-    is_plain = all(sweep.spread == 1 and min(sweep.low, sweep.high) >= 0 for sweep in sweeps)
+    is_plain = all(is_one(x.spread) and at_most(0, x.low) and at_most(0, x.high) for x in sweeps)
     if not (is_plain and is_identity(init, combiner)):
         x = _filled(x, init, sweeps)
         sweeps = [_Sweep(sweep.taps, sweep.stride, sweep.dilation, 1, 0, 0) for sweep in sweeps]
@@ -128,7 +150,7 @@ def reduce_window(node: Node, *operands: Tensor) -> Tensors:
 def select_and_scatter(node: Node, x: Tensor, source: Tensor, init: Tensor) -> Tensor:
     """Each window's element of `source` goes to the element of x that it selects, never padding."""
     select, scatter = node.op.regions
-    sweeps = _sweeps(node, x.spec.rank)
+    sweeps = _stated_sweeps(node, x.spec.rank)
     require_same(source.shape, _result_shape(x, sweeps), "the source and the windows")
     if any(at_most(extent, 0) for extent in source.shape):
         return init.broadcast(x.shape)
