@@ -1,4 +1,12 @@
-"""Lowers `linalg`, and loop nests in `affine` or `scf`, to `ccuo` and `tile`."""
+"""Lowers `linalg`, and loop nests in `affine` or `scf`, to `ccuo` and `tile`.
 
-STEPS: dict[str, tuple[str, str]] = {}
+There is one way down. An op on tensors is outlined into a kernel of its own and bufferized there,
+a structured op on buffers becomes loops, and loops become `tile`. Later, `raise-kernels` finds the
+operators of `ccuo` in those kernels, however they were written.
+"""
+
+STEPS: dict[str, tuple[str, str]] = {
+    "tensors-to-ccuo": ("tegula.lowering.from_linalg.steps", "TensorsToCcuo"),
+    "loops-to-tile": ("tegula.lowering.from_linalg.steps", "LoopsToTile"),
+}
 """In order, each pass with its module and class, which are imported only when they are needed."""

@@ -1,0 +1,69 @@
+"""Names for the `?` of arguments, and the equations between them that ops imply."""
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    MemRefType,
+    NoneAttr,
+    StridedLayoutAttr,
+    TensorType,
+)
+from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
+
+from ...dialects.program.module import input_names
+from ...support.errors import TegulaError
+from ...support.ir.assumptions import bindings_in, recording_guards, specialize
+from ...support.ir.ir_types import element_of, has_named_sizes, spec_of
+from ...support.ir.rewriting import fresh_name
+from ...support.ir.size_attributes import size_names
+from ...support.maths.row_major import strides_of
+from ...support.sizes import Size, is_static, names_in, require_equal
+from ...support.sizes.unification import Unifier
+from ...support.tensors.elements import TensorSpec
+
+
+def argument_specs(function: func.FuncOp) -> list[TensorSpec]:
+    """A number is an array without axes, and a bare `?` is named after its input and its axis."""
+    types = function.body.block.arg_types
+    is_bare = any(isa(x, TensorType | MemRefType) and not x.has_static_shape() for x in types)
+    taken = set(size_names(function.get_toplevel_object()) if is_bare else ())
+
+    def spec(type: Attribute, stem: str) -> TensorSpec:
+        if not isa(type, TensorType | MemRefType):
+            return TensorSpec((), element_of(type))
+        if has_named_sizes(type):
+            return spec_of(type)
+        shape = (
+            Size.named(fresh_name(f"{stem}.{axis}", taken)) if n == DYNAMIC_INDEX else n
+            for axis, n in enumerate(type.get_shape())
+        )
+        dense = TensorSpec(tuple(shape), element_of(type.element_type))
+        if isa(type, MemRefType) and not _may_be_dense(type, dense):
+            raise TegulaError(f"an argument must be dense and row-major, but one is {type}")
+        return dense
+
+    return list(map(spec, types, input_names(function)))
+
+
+def _may_be_dense(type: MemRefType, dense: TensorSpec) -> bool:
+    """Bufferization gives arguments a layout that is all `?`, which any buffer fits."""
+    if not isinstance(type.layout, StridedLayoutAttr):
+        return isinstance(type.layout, NoneAttr)
+    pairs = zip(type.layout.get_strides(), strides_of(dense.shape), strict=False)
+    return not type.layout.get_offset() and all(own in (None, needed) for own, needed in pairs)
+
+
+def equate(op: Operation, a: int, b: int, what: str) -> None:
+    """`op` needs equal sizes. If a name can say so it does, in the whole module; else a guard."""
+    if a == b:
+        return
+    module = op.get_toplevel_object()
+    assert isinstance(module, Operation)
+    names = sorted(names_in([a, b]) - {name for name, _ in bindings_in(module)})
+    unifier = Unifier({name: position for position, name in enumerate(names)})
+    if not is_static(a - b) and (solution := unifier.solution(a, b)):
+        specialize(module, solution)
+        return
+    with recording_guards(module):
+        require_equal(a, b, f"'{op.name}' needs equal extents for {what}, but has {a} and {b}")

@@ -1,0 +1,122 @@
+"""The passes. They run in every compile, so they import their patterns only if there is work."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, TensorType, VectorType
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from ...dialects.program.module import functions, is_graph
+from ...passes.conversion import Conversion
+
+IMPORTED = "tile.imported"  # Of a kernel that these passes made, and that nobody has scheduled.
+
+_STRUCTURED = ("affine.", "linalg.", "tensor.")
+_LOWERED = ("aie", "cf.", "task.", "vector.", "memref.prefetch", "tile.instruction")
+_IN_BOTH = {  # Of `scf` and `memref`, the ops that a source and vector IR may both have.
+    *("scf.for", "scf.if", "scf.parallel", "scf.reduce", "scf.yield"),
+    *("memref.alloca", "memref.dim", "memref.load", "memref.store", "memref.reinterpret_cast"),
+}
+_OUR_MARKS = ("task.", "tegula.", "tile.")
+_NAMES = ("tegula.name", "tile.label")
+
+
+def _is_structured(op: Operation) -> bool:
+    if op.name.startswith(("arith.", "math.")):
+        return any(isinstance(type, TensorType) for type in op.result_types)
+    if op.name.startswith(("memref.", "scf.")):
+        return op.name not in _IN_BOTH
+    return op.name.startswith(_STRUCTURED)
+
+
+def _shows_our_work(function: func.FuncOp, ops: list[Operation]) -> bool:
+    """Whether it has passed through `tile`, or was written for the level below."""
+    tables = [*(op.attributes for op in ops), *(entry.data for entry in function.arg_attrs or ())]
+    keys = (key for table in tables for key in table if key not in _NAMES)
+    marks = (*keys, *(op.name for op in ops))
+    return any(mark.startswith(_OUR_MARKS) for mark in marks)
+
+
+def is_source(function: func.FuncOp) -> bool:
+    """Whether it is for these passes. Vector IR is not, though it too has `scf` and `memref`."""
+    if len(function.body.blocks) != 1:
+        return False
+    ops = list(function.walk())
+    foreign = [op for op in ops if not op.name.startswith(("ccuo.", "tile.", "func."))]
+    if not foreign or any(op.name.startswith(_LOWERED) for op in foreign):
+        return False
+    if any(isinstance(type, VectorType) for op in foreign for type in op.result_types):
+        return False
+    if any(map(_is_structured, foreign)):
+        return True
+    has_nest = any(op.name in _IN_BOTH for op in foreign)
+    return has_nest and (is_graph(function) or not _shows_our_work(function, ops))
+
+
+def _sources(module: ModuleOp) -> list[func.FuncOp]:
+    """What a task launches or a core calls has been lowered already, or is to run as it is."""
+    sources = list(filter(is_source, functions(module)))
+    called = {op.properties.get("callee") for op in module.walk()} if sources else ()
+    names = {str(callee) for callee in called}
+    return [function for function in sources if f"@{function.sym_name.data}" not in names]
+
+
+@dataclass(frozen=True)
+class TensorsToCcuo(Conversion):
+    """Replace `linalg`, `tensor` and loops on tensors with views and with calls of kernels."""
+
+    name = "tensors-to-ccuo"
+
+    def roots(self, module: ModuleOp) -> Iterable[Operation]:
+        return _sources(module) if any(map(is_graph, functions(module))) else ()
+
+    def convert(self, root: Operation) -> bool:
+        assert isinstance(root, func.FuncOp)
+        if not is_graph(root):
+            return False
+        from .graphs import convert_graph
+
+        convert_graph(root, self.added)
+        return True
+
+
+@dataclass(frozen=True)
+class LoopsToTile(Conversion):
+    """Make a `tile` kernel of each function on buffers that has `linalg`, `affine` or `scf`."""
+
+    name = "loops-to-tile"
+
+    def roots(self, module: ModuleOp) -> Iterable[Operation]:
+        return [function for function in _sources(module) if not is_graph(function)]
+
+    def convert(self, root: Operation) -> bool:
+        from .kernels import convert_kernel
+
+        assert isinstance(root, func.FuncOp)
+        convert_kernel(root, self.added)
+        return True
+
+
+@dataclass(frozen=True)
+class RaiseKernels(ModulePass):
+    """Replace each call of a kernel from `linalg` or a loop nest with the operators that it is."""
+
+    name = "raise-kernels"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if any(IMPORTED in function.attributes for function in functions(op)):
+            from .raising.calls import raise_calls
+
+            raise_calls(op)
+
+
+def import_loops(module: ModuleOp) -> None:
+    """Convert its functions on buffers, for whoever will schedule them by hand."""
+    conversion = LoopsToTile()
+    for function in conversion.roots(module):
+        conversion.convert(function)
+    for function in functions(module):
+        function.attributes.pop(IMPORTED, None)

@@ -1,0 +1,178 @@
+"""Bufferization within a kernel: each tensor gets a buffer, which no other tensor shares.
+
+An op that updates a tensor does so in place if it is the last to use it, and else in a copy.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.dialects import arith, func, tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.ir import Operation, Region, SSAValue
+from xdsl.utils.hints import isa
+
+from ...dialects.structured.linalg_syntax import element_type
+from ...dialects.structured.tensor import GenerateOp
+from ...support.errors import TegulaError
+from ...support.ir.ir_types import is_buffer
+from ...support.maths.affine import Affine
+from .builder import Builder, Patterns
+from .indices import Index, index_of, mixed
+from .memory import allocate_result, declared_element, table
+from .views import RESHAPES, View, declared_shape, reshaped, sliced, view_of
+
+PATTERNS = Patterns()
+
+
+def last_uses(kernel: func.FuncOp) -> set[tuple[Operation, int]]:
+    """Operands that are tensors of their op's own block, and that nothing reads then or later."""
+    order = {op: position for position, op in enumerate(kernel.walk())}
+
+    def is_last(op: Operation, value: SSAValue) -> bool:
+        home = value.owner.parent if isinstance(value.owner, Operation) else value.owner
+        if not isa(value.type, TensorType) or home is not op.parent or value in kernel.args:
+            return False
+        return sum(order[use.operation] >= order[op] for use in value.uses) == 1
+
+    return {(op, n) for op in order for n, value in enumerate(op.operands) if is_last(op, value)}
+
+
+def _fill(builder: Builder, buffer: SSAValue, element: Callable[[Builder, Index], SSAValue]) -> None:
+    inside, index = builder.points("fill", (view := view_of(buffer)).shape)
+    inside.store(element(inside, index), view, index)
+
+
+def _generated(builder: Builder, body: Region, index: Index) -> SSAValue:
+    end = builder.inline(body.block, [builder.value(position) for position in index])
+    (value,) = end.operands
+    builder.rewriter.erase(end)
+    return value
+
+
+def _shifted(view: View, offsets: Index) -> View:
+    return view.through(view.shape, lambda x: [a + b for a, b in zip(x, offsets, strict=True)])
+
+
+@PATTERNS.of("arith.constant")
+def tensor_constant(op: arith.ConstantOp, builder: Builder) -> None:
+    if isa(op.result.type, TensorType):
+        builder.replace(table(builder, op.value))
+
+
+@PATTERNS.of("tensor.cast")
+def tensor_cast(op: Operation, builder: Builder) -> None:
+    equate_cast(op, builder)
+    builder.replace(builder.writable(0))
+
+
+def equate_cast(op: Operation, builder: Builder) -> None:
+    if not all(isa(type, TensorType) for type in (*op.operand_types, *op.result_types)):
+        raise TegulaError("needs tensors of a known rank")
+    for axis, extent in enumerate(declared_shape(op.results[0])):
+        if extent != DYNAMIC_INDEX:
+            builder.equate(view_of(op.operands[0]).shape[axis], Affine.of(extent), f"axis {axis}")
+
+
+@PATTERNS.of("tensor.insert")
+def insert(op: tensor.InsertOp, builder: Builder) -> None:
+    buffer = builder.writable(1)
+    builder.store(op.scalar, view_of(buffer), [index_of(x) for x in op.indices])
+    builder.replace(buffer)
+
+
+@PATTERNS.of("tensor.extract_slice")
+def extract_slice(op: tensor.ExtractSliceOp, builder: Builder) -> None:
+    part = sliced(view_of(op.source), op, declared_shape(op.result))
+    builder.replace(builder.duplicate("slice", part))
+
+
+@PATTERNS.of("tensor.insert_slice")
+def insert_slice(op: tensor.InsertSliceOp, builder: Builder) -> None:
+    def part(whole: SSAValue) -> View:
+        return sliced(view_of(whole), op, declared_shape(op.source))
+
+    for axis in range(len(view_of(op.source).shape)):
+        builder.equate(view_of(op.source).shape[axis], part(op.dest).shape[axis], f"axis {axis}")
+    buffer = builder.writable(1)
+    builder.copy(view_of(op.source), part(buffer))
+    builder.replace(buffer)
+
+
+@PATTERNS.of(*(f"tensor.{name}" for name in RESHAPES))
+def reshape(op: Operation, builder: Builder) -> None:
+    builder.replace(builder.duplicate("reshaped", reshaped(view_of(op.operands[0]), op)))
+
+
+@PATTERNS.of("tensor.pad")
+def pad(op: tensor.PadOp, builder: Builder) -> None:
+    source, before = view_of(op.source), mixed(op.static_low.get_values(), op.low)
+    after = mixed(op.static_high.get_values(), op.high)
+    shape = [sum(parts, Affine()) for parts in zip(before, source.shape, after, strict=True)]
+    buffer = builder.allocate("padded", shape, source.element)
+    _fill(builder, buffer, lambda inside, index: _generated(inside, op.region, index))
+    builder.copy(source, _shifted(view_of(buffer), before))
+    builder.replace(buffer)
+
+
+def equate_parts(op: tensor.ConcatOp, builder: Builder) -> None:
+    axes = [n for n in range(op.result.type.get_num_dims()) if n != op.dim.value.data]
+    for part, axis in itertools.product(op.inputs[1:], axes):
+        builder.equate(view_of(op.inputs[0]).shape[axis], view_of(part).shape[axis], f"axis {axis}")
+
+
+@PATTERNS.of("tensor.concat")
+def concat(op: tensor.ConcatOp, builder: Builder) -> None:
+    equate_parts(op, builder)
+    parts, axis = [view_of(part) for part in op.inputs], op.dim.value.data
+    *starts, length = itertools.accumulate((x.shape[axis] for x in parts), initial=Affine())
+    shape = [length if n == axis else extent for n, extent in enumerate(parts[0].shape)]
+    buffer = builder.allocate("joined", shape, parts[0].element)
+    for part, start in zip(parts, starts, strict=True):
+        offsets = [start if n == axis else Affine() for n in range(len(shape))]
+        builder.copy(part, _shifted(view_of(buffer), offsets))
+    builder.replace(buffer)
+
+
+@PATTERNS.of("tensor.generate")
+def generate(op: GenerateOp, builder: Builder) -> None:
+    buffer = allocate_result(builder, op.extents)
+    _fill(builder, buffer, lambda inside, index: _generated(inside, op.body, index))
+    builder.replace(buffer)
+
+
+@PATTERNS.of("tensor.splat")
+def splat(op: tensor.SplatOp, builder: Builder) -> None:
+    _fill(builder, buffer := allocate_result(builder, op.dynamicSizes), lambda *_: op.input)
+    builder.replace(buffer)
+
+
+@PATTERNS.of("tensor.from_elements")
+def from_elements(op: tensor.FromElementsOp, builder: Builder) -> None:
+    buffer = allocate_result(builder, ())
+    positions = list(itertools.product(*map(range, declared_shape(op.result))))
+    if len(positions) != len(op.operands):
+        raise TegulaError(f"needs {len(positions)} elements, but has {len(op.operands)}")
+    for value, position in zip(op.operands, positions, strict=True):
+        builder.store(value, view_of(buffer), [Affine.of(n) for n in position])
+    builder.replace(buffer)
+
+
+@PATTERNS.of()
+def elementwise(op: Operation, builder: Builder) -> None:
+    """An op of `arith` or `math` on tensors."""
+    tensors = [operand for operand in op.operands if is_buffer(operand)]
+    if op.dialect_name() not in ("arith", "math") or not tensors or len(op.results) != 1:
+        return
+    for other, axis in itertools.product(tensors[1:], range(len(view_of(tensors[0]).shape))):
+        builder.equate(view_of(tensors[0]).shape[axis], view_of(other).shape[axis], f"axis {axis}")
+
+    def element(inside: Builder, index: Index) -> SSAValue:
+        operands = [inside.load(view_of(x), index) if is_buffer(x) else x for x in op.operands]
+        type = element_type(op.results[0].type)
+        scalar = op.create(operands=operands, result_types=[type], properties=op.properties)
+        return inside.add(scalar).results[0]
+
+    shape = view_of(tensors[0]).shape
+    _fill(builder, buffer := builder.allocate("each", shape, declared_element(op.results[0])), element)
+    builder.replace(buffer)
