@@ -7,6 +7,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     AnyFloat,
     ArrayAttr,
+    DictionaryAttr,
     IntegerAttr,
     IntegerType,
     MemRefType,
@@ -18,6 +19,7 @@ from xdsl.ir import Block, BlockArgument, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.hints import isa
 
+from ..dialects.ccuo.kernel_call import KernelCallOp
 from ..dialects.program.module import (
     ENTRY,
     entry_point,
@@ -33,13 +35,16 @@ from ..dialects.tile.levels import SCRATCH, is_written, scratch_count
 from ..dialects.tile.memory import LoadOp
 from ..dialects.tile.overwriting import is_overwritten, is_read
 from ..dialects.vector.arguments import declared_spec, given_arguments
+from ..lowering.from_linalg.steps import IMPORTED
 from ..lowering.from_python.tracing import RESULTS
+from ..passes.loop.primitive import answers_to
+from ..passes.loop.schedule_catalog import scheduled_by_users
 from ..support.corrections.verifier import verify
 from ..support.ir.assumptions import assumptions_of, set_assumptions
-from ..support.ir.ir_types import is_buffer, memref_type, spec_of
-from ..support.ir.labels import label_of
+from ..support.ir.ir_types import is_buffer, memref_type, spec_of, tensor_type
+from ..support.ir.labels import label_of, set_label
 from ..support.ir.locations import blaming, error_at, inherit_location
-from ..support.ir.rewriting import fresh_name
+from ..support.ir.rewriting import fresh_name, move
 from ..support.sizes import names_in
 from ..support.sizes.guards import Assumptions
 from ..support.tensors.elements import TensorSpec
@@ -83,7 +88,12 @@ def add_program(module: ModuleOp) -> None:
     own, outer = assumptions_of(kernel), assumptions_of(module)
     set_assumptions(module, Assumptions(own.typical | outer.typical, [*outer.guards, *own.guards]))
     set_assumptions(kernel, Assumptions())
-    _add(_program(module, kernel, ports), module, kernel)
+    is_scheduled = any(answers_to(kernel, subject) for subject in scheduled_by_users(module))
+    may_be_raised = IMPORTED in kernel.attributes and not is_scheduled
+    caller = _graph(kernel, ports) if may_be_raised else _program(module, kernel, ports)
+    caller.arg_attrs = named([port.name for port in ports if port.is_input])
+    caller.res_attrs = named([port.name for port in ports if port.is_output])
+    _add(caller, module, kernel)
     verify(module)
 
 
@@ -169,10 +179,42 @@ def _program(module: ModuleOp, kernel: func.FuncOp, ports: Sequence[KernelPort])
     outputs = [buffer for port, buffer in buffers if port.is_output]
     block.add_op(task.LaunchOp(SymbolRefAttr(kernel.sym_name), reads, writes))
     block.add_op(func.ReturnOp(*outputs))
-    program = func.FuncOp(ENTRY, (block.arg_types, [x.type for x in outputs]), Region(block))
-    program.arg_attrs = named([port.name for port in ports if port.is_input])
-    program.res_attrs = named([port.name for port in ports if port.is_output])
-    return program
+    return func.FuncOp(ENTRY, (block.arg_types, [x.type for x in outputs]), Region(block))
+
+
+def _graph(kernel: func.FuncOp, ports: Sequence[KernelPort]) -> func.FuncOp:
+    """In a graph, `raise-kernels` can replace the kernel with operators.
+
+    A call updates no operand, so the kernel first copies each such input to its result.
+    """
+    written = [port for port in ports if port.is_written]
+    first, body = len(ports) - len(written), kernel.body.block
+    results, entries = kernel.args[first:], list(kernel.arg_attrs or ())
+    initial: dict[SSAValue, SSAValue] = {}
+    for port, result in zip(written, results, strict=True):
+        if port.is_input:
+            entries.insert(first + len(initial), DictionaryAttr({}))
+            initial[result] = body.insert_arg(result.type, first + len(initial))
+    kernel.arg_attrs = ArrayAttr(entries)
+    kernel.update_function_type()
+
+    def initialize() -> None:
+        for port, result in zip(written, results, strict=True):
+            if port.is_input:
+                set_label(initial[result], f"{label_of(result)}.initial")
+            if port.is_input or port.needs_zeros:
+                for index in dsl.points(port.spec.shape, f"{label_of(result)}.d"):
+                    old = dsl.Buffer(initial[result])[index] if port.is_input else 0
+                    dsl.Buffer(result)[index] = old
+
+    *prologue, _ = dsl.trace("prologue", initialize, [], lambda: kernel.location).body.ops
+    move(prologue, InsertPoint.at_start(body))
+    inputs = [port for port in ports if port.is_input]
+    block = Block(arg_types=[tensor_type(port.spec) for port in inputs])
+    operands = sorted(block.args, key=lambda argument: inputs[argument.index].is_written)
+    call = KernelCallOp(kernel, operands, [tensor_type(port.spec) for port in written])
+    block.add_ops([call, func.ReturnOp(*call.results)])
+    return func.FuncOp(ENTRY, (block.arg_types, call.result_types), Region(block))
 
 
 def _zero(out: dsl.Buffer) -> None:

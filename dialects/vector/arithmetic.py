@@ -9,7 +9,14 @@ from typing import ClassVar, Self
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerAttr, IntegerType, i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, VerificationContext, irdl_op_definition, traits_def
+from xdsl.irdl import (
+    IRDLOperation,
+    VerificationContext,
+    irdl_op_definition,
+    operand_def,
+    result_def,
+    traits_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
@@ -74,6 +81,7 @@ class _Comparison(IRDLOperation):
 
     @classmethod
     def predicates(cls) -> list[str]:
+        """The names of the comparisons that it can make."""
         integer = issubclass(cls, arith.CmpiOp)
         return arith.CMPI_COMPARISON_OPERATIONS if integer else arith.CMPF_COMPARISON_OPERATIONS
 
@@ -124,10 +132,14 @@ class _Comparison(IRDLOperation):
 
 
 class CmpiOp(_Comparison, arith.CmpiOp):
+    """Compares integers or indices, and gives an `i1` for each lane."""
+
     traits = traits_def(Pure())  # xDSL's canonical form of `%a == %a` is always a scalar.
 
 
 class CmpfOp(_Comparison, arith.CmpfOp):
+    """Compares floats, and gives an `i1` for each lane."""
+
     pass
 
 
@@ -172,6 +184,9 @@ class _Cast(IRDLOperation):
     TARGET: ClassVar[type | UnionType] = IntegerType
     traits = traits_def(Pure())
 
+    def __init__(self, op: SSAValue | Operation, target_type: Attribute) -> None:
+        IRDLOperation.__init__(self, operands=[op], result_types=[target_type])
+
     def verify_(self) -> None:
         _expect_form(self, operands=1)
         source, target = self.operands[0].type, self.results[0].type
@@ -202,37 +217,53 @@ def _expect_wider(wide: Attribute, narrow: Attribute) -> None:
 
 
 class ExtSIOp(_Cast, arith.ExtSIOp):
+    """Widens each integer, with its sign."""
+
     def verify_lanes(self, source: Attribute, target: Attribute) -> None:
         _expect_wider(target, source)
 
 
 class ExtUIOp(_Cast, arith.ExtUIOp):
+    """Widens each integer, with zeros."""
+
     def verify_lanes(self, source: Attribute, target: Attribute) -> None:
         _expect_wider(target, source)
 
 
 class TruncIOp(_Cast, arith.TruncIOp):
+    """Keeps the low bits of each integer."""
+
     def verify_lanes(self, source: Attribute, target: Attribute) -> None:
         _expect_wider(source, target)
 
 
 class SIToFPOp(_Cast, arith.SIToFPOp):
+    """Converts each signed integer to a float."""
+
     TARGET = AnyFloat
 
 
 class UIToFPOp(_Cast, arith.UIToFPOp):
+    """Converts each unsigned integer to a float."""
+
     TARGET = AnyFloat
 
 
 class FPToSIOp(_Cast, arith.FPToSIOp):
+    """Converts each float to a signed integer, rounding toward zero."""
+
     SOURCE = AnyFloat
 
 
 class FPToUIOp(_Cast, arith.FPToUIOp):
+    """Converts each float to an unsigned integer, rounding toward zero."""
+
     SOURCE = AnyFloat
 
 
 class IndexCastOp(_Cast, arith.IndexCastOp):
+    """Converts each lane between an integer and `index`."""
+
     SOURCE = TARGET = IntegerType | IndexType
 
     def verify_lanes(self, source: Attribute, target: Attribute) -> None:
@@ -240,8 +271,19 @@ class IndexCastOp(_Cast, arith.IndexCastOp):
             raise VerifyException(f"exactly one of {source} and {target} must be index")
 
 
+@irdl_op_definition
+class IndexCastUIOp(IRDLOperation):
+    """Like `index_cast`, but it extends with zeros. It occurs only in sources."""
+
+    name = "arith.index_castui"
+    input = operand_def(IntegerType | IndexType)
+    result = result_def(IntegerType | IndexType)
+    traits = traits_def(Pure())
+    assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
+
+
 _OWN: list[type[Operation]] = [
-    *[RemfOp, CmpiOp, CmpfOp, SelectOp, IndexCastOp],
+    *[RemfOp, CmpiOp, CmpfOp, SelectOp, IndexCastOp, IndexCastUIOp],
     *[ExtSIOp, ExtUIOp, TruncIOp, SIToFPOp, UIToFPOp, FPToSIOp, FPToUIOp],
 ]
 ARITH = extended(arith.Arith, _OWN, arith.ArithConstantMaterializationInterface())

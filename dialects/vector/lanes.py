@@ -110,7 +110,10 @@ class InsertOp(vector.InsertOp):
 
 
 class ReductionOp(vector.ReductionOp):
-    """xDSL's constructor gives it a vector for a result, and any kind goes with any type."""
+    """Combines the lanes of a vector, and an accumulator if it has one, into a scalar.
+
+    xDSL's constructor gives it a vector for a result, and lets any kind go with any type.
+    """
 
     def __init__(self, source: SSAValue, kind: str, accumulator: SSAValue | None = None) -> None:
         IRDLOperation.__init__(
@@ -237,6 +240,7 @@ class ConstantMaskOp(IRDLOperation):
 
     @property
     def count(self) -> int:
+        """How many of the first lanes are set."""
         return _only(self.mask_dim_sizes)
 
     def verify_(self) -> None:
@@ -274,6 +278,7 @@ class ExtractStridedSliceOp(IRDLOperation):
 
     @property
     def offset(self) -> int:
+        """The first lane that it takes."""
         return _only(self.offsets)
 
     def verify_(self) -> None:
@@ -302,6 +307,7 @@ class InsertStridedSliceOp(IRDLOperation):
 
     @property
     def offset(self) -> int:
+        """The first lane that it replaces."""
         return _only(self.offsets)
 
     def verify_(self) -> None:

@@ -46,7 +46,7 @@ class Scope:
 
     labels: set[str] = field(default_factory=set[str])
     has_several_nests: bool = False
-    destinations: dict[Operation, Sequence[SSAValue]] = field(default_factory=lambda: {})
+    destinations: dict[Operation, Sequence[SSAValue]] = field(default_factory=dict)
     """For a terminator, the buffers that take its operands."""
     last_uses: set[tuple[Operation, int]] = field(default_factory=lambda: set())
     """The operands, each a tensor, whose buffers their ops may overwrite."""

@@ -11,10 +11,10 @@ from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ArrayAttr,
-    SymbolRefAttr,
     MemRefType,
     ModuleOp,
     StringAttr,
+    SymbolRefAttr,
     TensorType,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -32,12 +32,17 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer, spec_of, tensor_type
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import are_equivalent, fresh_name, ops_in, used_by
-from ...support.maths.affine import Affine
 from ..from_python.tracing import RESULTS
 from . import arithmetic
 from .builder import Builder, Pattern, Patterns, Scope, sharing
 from .indices import mixed, size_of
-from .kernels import SOURCE_DIALECTS, convert_arguments, convert_kernel, extracted, require_converted
+from .kernels import (
+    SOURCE_DIALECTS,
+    convert_arguments,
+    convert_kernel,
+    extracted,
+    require_converted,
+)
 from .memory import array_of, declared_element
 from .tensors import equate_cast, equate_parts
 from .tidying import WITHOUT_EFFECT, erase_dead
@@ -141,7 +146,9 @@ def _without_unread(kernel: func.FuncOp, inputs: Sequence[SSAValue]) -> list[SSA
 
 def _outlining(added: Sequence[RewritePattern]) -> Pattern:
     def outline(op: Operation, builder: Builder) -> None:
-        if op.dialect_name() not in _DIALECTS or not (op.regions or any(map(_is_tensor, op.results))):
+        if op.dialect_name() not in _DIALECTS or not (
+            op.regions or any(map(_is_tensor, op.results))
+        ):
             return
         module = op.get_toplevel_object()
         assert isinstance(module, ModuleOp)
@@ -154,10 +161,12 @@ def _outlining(added: Sequence[RewritePattern]) -> Pattern:
         inputs = _without_unread(kernel, inputs)
         types = [tensor_type(spec_of(argument)) for argument in kernel.args[len(inputs) :]]
         call = builder.add(KernelCallOp(kernel, inputs, types))
-        builder.replace(*(
-            new if _is_tensor(old) else builder.add(extracted(new, old.type)).results[0]
-            for old, new in zip(op.results, call.results, strict=True)
-        ))
+        builder.replace(
+            *(
+                new if _is_tensor(old) else builder.add(extracted(new, old.type)).results[0]
+                for old, new in zip(op.results, call.results, strict=True)
+            )
+        )
 
     return Pattern(outline, None)
 

@@ -87,7 +87,9 @@ def table(builder: Builder, literal: Attribute | None) -> SSAValue:
     array, buffer = array_of(literal), allocate_result(builder, ())
     view = view_of(buffer)
     if array.size > MAX_TABLE_ELEMENTS:
-        limit = f"has {array.size} elements, but a constant in a kernel may have {MAX_TABLE_ELEMENTS}"
+        limit = (
+            f"has {array.size} elements, but a constant in a kernel may have {MAX_TABLE_ELEMENTS}"
+        )
         raise TegulaError(limit, notes=["pass it as an argument, or keep the function on tensors"])
     type = scalar_type(view.element)
     if not array.ndim:

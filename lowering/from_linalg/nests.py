@@ -69,7 +69,9 @@ def _cell(builder: Builder, value: SSAValue, label: str) -> SSAValue:
     return builder.allocate(label, view_of(value).shape, spec_of(value).element)
 
 
-def _contents(builder: Builder, cells: Sequence[SSAValue], like: Sequence[SSAValue]) -> list[SSAValue]:
+def _contents(
+    builder: Builder, cells: Sequence[SSAValue], like: Sequence[SSAValue]
+) -> list[SSAValue]:
     """A tensor is its buffer by now."""
     return [
         cell if isa(x.type, TensorType) else builder.load(view_of(cell), (), x.type)
@@ -130,9 +132,7 @@ def yielded(op: Operation, builder: Builder) -> None:
     builder.replace()
 
 
-def _nest(
-    builder: Builder, body: Block, *bounds: Sequence[Affine]
-) -> tuple[Builder, Operation]:
+def _nest(builder: Builder, body: Block, *bounds: Sequence[Affine]) -> tuple[Builder, Operation]:
     """Parallel loops may run in order. Schedules find out for themselves that they need not."""
     indices: list[SSAValue] = []
     for variable, start, stop, step in zip(body.args, *bounds, strict=True):

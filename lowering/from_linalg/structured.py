@@ -62,7 +62,9 @@ def structured_op(op: Any, builder: Builder) -> None:
     extents, first = _extents(op, builder, maps), len(op.operands) - len(op.outputs)
     operands: list[SSAValue] = list(op.operands)
     for n in range(first, first + len(op.results)):
-        operands[n] = builder.writable(n, keeps_contents=not _is_overwritten(op, n, maps[n], extents))
+        operands[n] = builder.writable(
+            n, keeps_contents=not _is_overwritten(op, n, maps[n], extents)
+        )
     inside, point = builder.grid(_labels(op, builder, len(extents)), extents)
     indices = [evaluate(map, map.results, point) for map in maps]
     for inner in [x for x in op.body.walk() if x.name == "linalg.index"]:

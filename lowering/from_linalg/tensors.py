@@ -4,8 +4,7 @@ An op that updates a tensor does so in place if it is the last to use it, and el
 """
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
@@ -38,7 +37,9 @@ def last_uses(kernel: func.FuncOp) -> set[tuple[Operation, int]]:
     return {(op, n) for op in order for n, value in enumerate(op.operands) if is_last(op, value)}
 
 
-def _fill(builder: Builder, buffer: SSAValue, element: Callable[[Builder, Index], SSAValue]) -> None:
+def _fill(
+    builder: Builder, buffer: SSAValue, element: Callable[[Builder, Index], SSAValue]
+) -> None:
     inside, index = builder.points("fill", (view := view_of(buffer)).shape)
     inside.store(element(inside, index), view, index)
 
@@ -174,5 +175,7 @@ def elementwise(op: Operation, builder: Builder) -> None:
         return inside.add(scalar).results[0]
 
     shape = view_of(tensors[0]).shape
-    _fill(builder, buffer := builder.allocate("each", shape, declared_element(op.results[0])), element)
+    _fill(
+        builder, buffer := builder.allocate("each", shape, declared_element(op.results[0])), element
+    )
     builder.replace(buffer)

@@ -86,7 +86,9 @@ def _bound(loop: ForOp) -> None:
     inner = (x for each in ops_in(loop, ForOp)[1:] for x in each.conditions)
     is_plain = len(ends) == len(loop.conditions) and not any(x.uses(loop.index) for x in inner)
     rooms = [_room_in(access, loop) for access in ops_in(loop, AccessOp)] if is_plain else []
-    loop.trips = functools.reduce(larger, known) if (known := [x for x in rooms if x]) else UNBOUNDED
+    loop.trips = (
+        functools.reduce(larger, known) if (known := [x for x in rooms if x]) else UNBOUNDED
+    )
     # The iteration after the last would run if all its conditions were negative.
     ops: list[Operation] = [ApplyOp(x.substitute({loop.index: loop.trips})) for x in ends]
 
@@ -113,7 +115,9 @@ def _accumulate(store: StoreOp) -> None:
     Sums of floats narrower than f32 stay as they are, since their order matters far more.
     """
     op, element = store.value.owner, spec_of(store.buffer).element
-    combiner = next((x for x in COMBINERS if combining_op(x, element) == getattr(op, "name", "")), None)
+    combiner = next(
+        (x for x in COMBINERS if combining_op(x, element) == getattr(op, "name", "")), None
+    )
     if store.combiner or not combiner or not isinstance(op, Operation) or element.bits == 1:
         return
     is_narrow = element.is_float and element.bits < 32 and combiner in ("add", "mul")

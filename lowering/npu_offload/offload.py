@@ -62,7 +62,8 @@ def _operations(kernel: func.FuncOp, npu: Npu) -> float:
 
 
 def _operators(kernel: func.FuncOp) -> list[str]:
-    return (get_text(kernel, OPERATORS) or "").split()
+    """Those of `ccuo`. The name of an op of another dialect has a dot."""
+    return [name for name in (get_text(kernel, OPERATORS) or "").split() if "." not in name]
 
 
 def _only_converts(kernel: func.FuncOp) -> bool:

@@ -57,7 +57,9 @@ def _require_distributable(accesses: Sequence[AccessOp]) -> None:
     for first, second in itertools.combinations(accesses, 2):
         if isinstance(first, StoreOp) or isinstance(second, StoreOp):
             pairs = zip(_index(first), _index(second), strict=True)
-            apart = {Affine.of(x) for a, b in pairs if a == b and len(a.terms) == 1 for x in a.terms}
+            apart = {
+                Affine.of(x) for a, b in pairs if a == b and len(a.terms) == 1 for x in a.terms
+            }
             if not set(_loops(first)) & set(_loops(second)) <= apart:
                 raise NoOperator("one iteration depends on another")
 
@@ -75,7 +77,9 @@ def _ranges(access: AccessOp, shape: Sequence[int]) -> list[_Range]:
     ranges: list[_Range] = []
     for index, extent in zip(_index(access), shape, strict=True):
         is_linear = all(isinstance(x, Var) and is_static(c) for x, c in index.terms.items())
-        if not is_linear or not all(isinstance(value_of(x).owner, Block) for x in index.variables()):
+        if not is_linear or not all(
+            isinstance(value_of(x).owner, Block) for x in index.variables()
+        ):
             raise NoOperator("an index depends on data, or has a division")
         if not index.is_within(extent):
             raise NoOperator("an index may be out of range")
@@ -237,7 +241,9 @@ class Evaluation:
         """Before they are widened, if that is just how `matmul` widens them."""
         element, casts = element_of(product.results[0].type), [x.owner for x in product.operands]
         wide = [self._term(operand, product) for operand in product.operands]
-        widenings = [x for x in casts if isinstance(x, arith.ExtFOp | arith.ExtSIOp | arith.ExtUIOp)]
+        widenings = [
+            x for x in casts if isinstance(x, arith.ExtFOp | arith.ExtSIOp | arith.ExtUIOp)
+        ]
         narrow = [self._term(cast.input, cast) for cast in widenings]
         elements = {term.tensor.element for term in narrow}
         if len(narrow) < 2 or len(elements) > 1 or not elements <= _WIDENED:
