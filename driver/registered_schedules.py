@@ -15,7 +15,7 @@ RECIPES: list[Recipe] = []
 """The latest first, since it takes precedence."""
 
 JOINING = ("declare-schedules", "write-schedules")
-_HEEDING = ("negotiate", "npu-place", "use-tuning", "fuse")
+_HEEDING = ("raise-kernels", "negotiate", "npu-place", "use-tuning", "fuse")
 _SCHEDULING = ("apply-schedules", "npu-schedule", "cpu-schedule")
 
 

@@ -1,5 +1,7 @@
 """Names for the `?` of arguments, and the equations between them that ops imply."""
 
+import math
+
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -17,7 +19,6 @@ from ...support.ir.assumptions import bindings_in, recording_guards, specialize
 from ...support.ir.ir_types import element_of, has_named_sizes, spec_of
 from ...support.ir.rewriting import fresh_name
 from ...support.ir.size_attributes import size_names
-from ...support.maths.row_major import strides_of
 from ...support.sizes import Size, is_static, names_in, require_equal
 from ...support.sizes.unification import Unifier
 from ...support.tensors.elements import TensorSpec
@@ -50,7 +51,8 @@ def _may_be_dense(type: MemRefType, dense: TensorSpec) -> bool:
     """Bufferization gives arguments a layout that is all `?`, which any buffer fits."""
     if not isinstance(type.layout, StridedLayoutAttr):
         return isinstance(type.layout, NoneAttr)
-    pairs = zip(type.layout.get_strides(), strides_of(dense.shape), strict=False)
+    strides = (math.prod(dense.shape[axis + 1 :]) for axis in range(dense.rank))
+    pairs = zip(type.layout.get_strides(), strides, strict=False)
     return not type.layout.get_offset() and all(own in (None, needed) for own, needed in pairs)
 
 

@@ -46,7 +46,13 @@ def tidy(kernel: func.FuncOp) -> None:
 
 def _clear_the_way(kernel: func.FuncOp) -> None:
     """Constants go to the top and indices to their users, so that neither stands between loops."""
-    move(ops_in(kernel, arith.ConstantOp), InsertPoint.at_start(kernel.body.block))
+    constants: dict[Attribute, arith.ConstantOp] = {}
+    for constant in ops_in(kernel, arith.ConstantOp):
+        if (first := constants.setdefault(constant.value, constant)) is constant:
+            constant.detach()
+        else:
+            Rewriter.replace_op(constant, [], first.results)
+    Rewriter.insert_op(list(constants.values()), InsertPoint.at_start(kernel.body.block))
     for op in reversed(ops_in(kernel, ApplyOp)):
         for use in [use for use in op.result.uses if use.operation.parent is not op.parent]:
             Rewriter.insert_op(copy := op.clone(), InsertPoint.before(use.operation))
