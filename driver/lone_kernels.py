@@ -35,7 +35,7 @@ from ..dialects.tile.levels import SCRATCH, is_written, scratch_count
 from ..dialects.tile.memory import LoadOp
 from ..dialects.tile.overwriting import is_overwritten, is_read
 from ..dialects.vector.arguments import declared_spec, given_arguments
-from ..lowering.from_linalg.steps import IMPORTED
+from ..lowering.from_linalg import IMPORTED
 from ..lowering.from_python.tracing import RESULTS
 from ..passes.loop.primitive import answers_to
 from ..passes.loop.schedule_catalog import scheduled_by_users
@@ -123,7 +123,8 @@ def _ports_of(kernel: func.FuncOp) -> list[KernelPort]:
     def reads_old_contents(x: BlockArgument) -> bool:
         if x.index >= first_result:
             return False
-        return not is_written(x) or (is_read(x) and not is_overwritten(x))
+        may_keep = is_read(x) or IMPORTED in kernel.attributes  # MLIR leaves the rest as it was.
+        return not is_written(x) or (may_keep and not is_overwritten(x))
 
     read = [x for x in arguments if reads_old_contents(x)]
     known = names_in(extent for x in read for extent in declared_spec(x).shape)

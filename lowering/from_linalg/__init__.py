@@ -5,6 +5,8 @@ a structured op on buffers becomes loops, and loops become `tile`. Later, `raise
 operators of `ccuo` in those kernels, however they were written.
 """
 
+IMPORTED = "tile.imported"  # Of a kernel that these passes made, and that nobody has scheduled.
+
 STEPS: dict[str, tuple[str, str]] = {
     "tensors-to-ccuo": ("tegula.lowering.from_linalg.steps", "TensorsToCcuo"),
     "loops-to-tile": ("tegula.lowering.from_linalg.steps", "LoopsToTile"),

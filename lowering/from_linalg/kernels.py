@@ -20,11 +20,10 @@ from ...support.ir.locations import blaming, inherit_location
 from ...support.ir.size_attributes import retype
 from ...support.tensors.elements import TensorSpec
 from ..from_python.tracing import RESULTS
-from . import arithmetic, memory, nests, scalars, structured, tensors
+from . import IMPORTED, arithmetic, memory, nests, scalars, structured, tensors
 from .builder import Builder, Patterns, Scope, sharing
 from .indices import size_of
 from .sizes import argument_specs
-from .steps import IMPORTED
 from .tidying import tidy
 from .views import VIEWS, view_of
 

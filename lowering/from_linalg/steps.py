@@ -11,8 +11,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects.program.module import functions, is_graph
 from ...passes.conversion import Conversion
-
-IMPORTED = "tile.imported"  # Of a kernel that these passes made, and that nobody has scheduled.
+from . import IMPORTED
 
 _STRUCTURED = ("affine.", "linalg.", "tensor.")
 _LOWERED = ("aie", "cf.", "task.", "vector.", "memref.prefetch", "tile.instruction")

@@ -13,7 +13,7 @@ from ....support.errors import TegulaError
 from ....support.ir.rewriting import ops_in
 from ....support.ir.watching import each_rewrite, explain
 from ....support.sizes.guards import tentatively
-from ..steps import IMPORTED
+from .. import IMPORTED
 from .statements import Evaluation
 from .terms import NoOperator
 
