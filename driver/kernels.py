@@ -23,6 +23,7 @@ from ..dialects.tile.interpreter import interpret
 from ..dialects.tile.loops import ForOp
 from ..dialects.tile.spaces import declared_in, used_in
 from ..dialects.vector.arguments import given_arguments
+from ..lowering.from_linalg.steps import import_loops
 from ..lowering.from_python import tracing
 from ..lowering.from_python.elementwise import element_for
 from ..lowering.from_python.storing import checked_shape
@@ -234,7 +235,8 @@ def examples_of(kernel: schedule.Kernel) -> dict[int, Array]:
 def read(source: str | Path, name: str = "") -> Kernel:
     """A kernel from IR, as text or in a file. If there are several, give its name."""
     require(source, str | Path, "read takes IR text or a path")
-    first, *others = kernels_called(module := read_module(source, "kernel"), name)
+    import_loops(module := read_module(source, "kernel"))
+    first, *others = kernels_called(module, name)
     if others:
         names = ", ".join(each.sym_name.data for each in (first, *others))
         raise TegulaError(f"there are several kernels, so name one of: {names}")

@@ -23,7 +23,7 @@ TO_LLVM = [
 ]
 
 
-def _output(command, text):
+def output_of(command, text):
     done = subprocess.run(command, input=text.encode(), capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[:4000]
     return done.stdout
@@ -31,7 +31,7 @@ def _output(command, text):
 
 def mlir_opt(text, *options):
     """It refuses any op that is not upstream's."""
-    return _output([OPT, *options], text).decode()
+    return output_of([OPT, *options], text).decode()
 
 
 def _program(kernel, arrays):
@@ -68,7 +68,7 @@ def _program(kernel, arrays):
 def run_with_mlir(kernel, arrays):
     """What `arrays` would hold after `kernel`, as MLIR lowers it and its runner computes it."""
     lowered = mlir_opt(_program(kernel, arrays), *TO_LLVM)
-    output = _output([RUNNER, "-e", "harness", "--entry-point-result=void"], lowered)
+    output = output_of([RUNNER, "-e", "harness", "--entry-point-result=void"], lowered)
     ends = np.cumsum([array.nbytes for array in arrays])
     assert len(output) == ends[-1]
     return [

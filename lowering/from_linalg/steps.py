@@ -15,19 +15,14 @@ from . import IMPORTED
 
 _STRUCTURED = ("affine.", "linalg.", "tensor.")
 _LOWERED = ("aie", "cf.", "task.", "vector.", "memref.prefetch", "tile.instruction")
-_IN_BOTH = {  # Of `scf` and `memref`, the ops that a source and vector IR may both have.
-    *("scf.for", "scf.if", "scf.parallel", "scf.reduce", "scf.yield"),
-    *("memref.alloca", "memref.dim", "memref.load", "memref.store", "memref.reinterpret_cast"),
-}
+_OF_NESTS = ("scf.for", "scf.parallel", "memref.alloc", "memref.copy", "memref.subview")
 _OUR_MARKS = ("task.", "tegula.", "tile.")
 _NAMES = ("tegula.name", "tile.label")
 
 
 def _is_structured(op: Operation) -> bool:
-    if op.name.startswith(("arith.", "math.")):
+    if op.name.startswith(("arith.", "math.", "scf.")):
         return any(isinstance(type, TensorType) for type in op.result_types)
-    if op.name.startswith(("memref.", "scf.")):
-        return op.name not in _IN_BOTH
     return op.name.startswith(_STRUCTURED)
 
 
@@ -51,8 +46,7 @@ def is_source(function: func.FuncOp) -> bool:
         return False
     if any(map(_is_structured, foreign)):
         return True
-    has_nest = any(op.name in _IN_BOTH for op in foreign)
-    return has_nest and (is_graph(function) or not _shows_our_work(function, ops))
+    return any(op.name in _OF_NESTS for op in foreign) and not _shows_our_work(function, ops)
 
 
 def _sources(module: ModuleOp) -> list[func.FuncOp]:

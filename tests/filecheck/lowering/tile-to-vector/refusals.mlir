@@ -3,20 +3,8 @@
 
 // The standard pipeline fails on a kernel that it could not compile.
 
-// CHECK: refusals.mlir:10:3: error: 'affine.for' is not supported in a kernel
+// CHECK: refusals.mlir:10:3: error: 'scf.while' is not supported in a kernel
 // CHECK-NEXT: to lower it, add a pattern with register(pattern, before="tile-to-vector")
-func.func @main(%y: memref<8xf32>, %v: f32) {
-  // expected-error @+1 {{'affine.for' is not supported in a kernel}}
-  "affine.for"() <{lowerBoundMap = affine_map<() -> (0)>, upperBoundMap = affine_map<() -> (8)>, step = 1 : index, operandSegmentSizes = array<i32: 0, 0, 0>}> ({
-  ^bb0(%i: index):
-    memref.store %v, %y[%i] : memref<8xf32>
-    "affine.yield"() : () -> ()
-  }) : () -> ()
-  return
-}
-
-// -----
-
 func.func @main(%y: memref<i1>) {
   // expected-error @+1 {{'scf.while' is not supported in a kernel}}
   scf.while () : () -> () {
