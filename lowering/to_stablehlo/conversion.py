@@ -17,6 +17,7 @@ from xdsl.pattern_rewriter import RewritePattern
 from xdsl.rewriter import Rewriter
 from xdsl.transforms.common_subexpression_elimination import cse
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
+from xdsl.utils.hints import isa
 
 from ...dialects.ccuo.bindings import BindSizeOp
 from ...dialects.ccuo.kernel_call import KernelCallOp
@@ -121,7 +122,7 @@ def _require_every_size(module: ModuleOp) -> None:
 
 
 def _plain(type: Attribute) -> Attribute:
-    assert isinstance(type, TensorType)
+    assert isa(type, TensorType)
     return TensorType(type.element_type, type.shape)
 
 

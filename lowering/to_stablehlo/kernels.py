@@ -7,6 +7,7 @@ within loops has their axes too.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 
 from xdsl.dialects import arith, func
 from xdsl.ir import Block, Operation, SSAValue
@@ -105,8 +106,8 @@ class _Scope:
             case arith.ConstantOp():
                 return Lanes(self.builder.constant(constant_value(op)))
             case LoadOp(mask=SSAValue() as mask):
-                loaded = load(*self._accessed(op))
-                return self._map(lambda x, y: x.select(y, 0), self._scalar(mask), loaded)
+                parts = self._scalar(mask), load(*self._accessed(op))
+                return self._combined(lambda both: both[0].select(both[1], 0), parts)
             case LoadOp():
                 return load(*self._accessed(op))
             case ApplyOp():
@@ -114,7 +115,7 @@ class _Scope:
             case CheckedIndexOp():
                 return self._map(lambda x: _from_the_start(x, op), self._scalar(op.value))
             case _ if op.name in KERNEL_OPS:
-                return self._map(lambda *xs: on_tensors(op, xs), *map(self._scalar, op.operands))
+                return self._combined(partial(on_tensors, op), list(map(self._scalar, op.operands)))
             case _:
                 raise TegulaError(f"its kernel has '{op.name}', which StableHLO lacks")
 
@@ -123,15 +124,18 @@ class _Scope:
             return Lanes(self.builder.iota((axis.extent,), 0), (axis,))
         return self.scalars[value]
 
-    def _map(self, function: Callable[..., Value], *operands: Lanes) -> Lanes:
-        axes = axes_of(operands)
-        return Lanes(function(*(x.spread(axes, self.builder) for x in operands)), axes)
+    def _map(self, function: Callable[[Value], Value], operand: Lanes) -> Lanes:
+        return Lanes(function(operand.value.within(self.builder)), operand.axes)
+
+    def _combined(self, function: Callable[[list[Value]], Value], parts: Sequence[Lanes]) -> Lanes:
+        axes = axes_of(parts)
+        return Lanes(function([part.spread(axes, self.builder) for part in parts]), axes)
 
     def _index(self, expression: Affine) -> Lanes:
         terms = [self._term(atom, factor) for atom, factor in expression.terms.items()]
         if expression.constant or not terms:
             terms.append(Lanes(self.builder.scalar(expression.constant)))
-        return self._map(lambda first, *others: sum(others, first), *terms)
+        return self._combined(lambda values: reduce(Value.__add__, values), terms)
 
     def _term(self, atom: Atom, factor: int) -> Lanes:
         if isinstance(atom, Var):
@@ -148,10 +152,10 @@ class _Scope:
         return self.contents[access.buffer].within(self.builder), subscripts
 
     def _masked(self, masks: Sequence[Lanes]) -> "_Scope":
-        mask = self.mask
-        for each in masks:
-            mask = self._map(Value.__and__, mask, each) if mask else each
-        return replace(self, mask=mask)
+        if not masks:
+            return self
+        parts = [self.mask, *masks] if self.mask else masks
+        return replace(self, mask=self._combined(lambda each: reduce(Value.__and__, each), parts))
 
     def _where(self, conditions: Sequence[Affine]) -> "_Scope":
         return self._masked([self._map(lambda x: x < 0, self._index(x)) for x in conditions])

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from ...dialects.stablehlo import GatherDimensions, ScatterDimensions
 from ...dialects.tile.scalars import identity
-from ...support.sizes import is_static
+from ...support.sizes import is_static, smaller
 from ...support.tensors.elements import Shape
 from .builder import Builder, Value, concatenate
 
@@ -100,7 +100,11 @@ def load(buffer: Value, subscripts: Sequence[Subscript]) -> Lanes:
         start_index_map=indexed,
         index_vector_dim=vector_axis,
     )
-    sizes = [1 if n in indexed else extent for n, extent in enumerate(buffer.shape)]
+    # An axis that turns out to be empty has no slice of 1.
+    sizes = [
+        extent if n not in indexed else 1 if builder.for_iree else smaller(extent, 1)
+        for n, extent in enumerate(buffer.shape)
+    ]
     result = shape_of(axes), buffer.element, vectors
     if is_static(*sizes):
         made = buffer.op("gather", *result, dimension_numbers=numbers, slice_sizes=sizes)

@@ -63,7 +63,7 @@ def _loop(builder: Builder, op: WhileOp) -> list[Value]:
     if op.stacks:
         added = [*(builder.full(0, spec_of(stack)) for stack in op.stacks), builder.scalar(0)]
         end = cast(YieldOp, body.block.last_op)
-        inner = replace(builder, insert=lambda new: body.block.insert_op_before(new, end))
+        inner = replace(builder, insert=partial(body.block.insert_op_before, existing_op=end))
         arguments = (body.block.insert_arg(x.ssa.type, len(body.block.args)) for x in added)
         *stacks, counter = inner.values(arguments)
         rows = zip(stacks, inner.values(end.operands[len(state) :]), strict=True)

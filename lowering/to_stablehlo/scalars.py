@@ -113,9 +113,16 @@ def _copysign(magnitude: Value, sign: Value) -> Value:
     return is_negative.select(positive.map("negate"), positive)
 
 
-def _widening(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
-    """For one of several steps, so that 16 bits are rounded once."""
-    return lambda x: function(x.convert(working_type(x.element))).convert(x.element)
+def _truncated(x: Value) -> Value:
+    return (x < 0).select(x.map("ceil"), x.map("floor"))
+
+
+def _exp2(x: Value) -> Value:
+    return x.like(2).map("power", x)
+
+
+def _log2(x: Value) -> Value:
+    return (x.convert(working_type(x.element)).map("log") * math.log2(math.e)).convert(x.element)
 
 
 _SPELLED_OUT: dict[str, Callable[..., Value]] = {
@@ -126,9 +133,9 @@ _SPELLED_OUT: dict[str, Callable[..., Value]] = {
     "arith.shrui": _shifting("shift_right_logical"),
     "arith.shrsi": _shifting("shift_right_arithmetic"),
     "math.copysign": _copysign,
-    "math.trunc": lambda x: (x < 0).select(x.map("ceil"), x.map("floor")),
-    "math.exp2": lambda x: x.like(2).map("power", x),
-    "math.log2": _widening(lambda x: x.map("log") * math.log2(math.e)),
+    "math.trunc": _truncated,
+    "math.exp2": _exp2,
+    "math.log2": _log2,
 }
 
 
