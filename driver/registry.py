@@ -74,6 +74,7 @@ OWN_PASSES = {
 # Stock `xdsl-opt` has passes of these names already.
 _XDSL_PASSES = {
     "apply-pdl": ("..passes.pdl.apply", "ApplyPdl"),
+    "lower-affine": ("..lowering.lower_affine", "LowerAffine"),
     "cse": ("..passes.cse", "CommonSubexpressionElimination"),
     "dce": ("xdsl.transforms.dead_code_elimination", "DeadCodeElimination"),
     "canonicalize": ("xdsl.transforms.canonicalize", "CanonicalizePass"),

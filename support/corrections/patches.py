@@ -13,7 +13,6 @@ from xdsl.ir import Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.pattern_rewriter import PatternRewriteWalker
 
-from ..ir.highlighting import abridged, html_of
 from .patterns import watched_rewrite_region
 from .printer import to_text
 
@@ -47,10 +46,14 @@ def _walk(
 
 
 def _repr_pretty(self: Operation, printer: Any, is_cycle: bool) -> None:
+    from ..ir.highlighting import abridged
+
     printer.text(abridged(to_text(self)))
 
 
 def _repr_html(self: Operation) -> str:
+    from ..ir.highlighting import html_of
+
     return html_of(to_text(self))
 
 
