@@ -52,6 +52,10 @@ def _import(name: str) -> ModuleType:
 
 @functools.cache
 def _run_file(path: Path) -> ModuleType:
+    """Not if another file has imported it, since its op classes would then be there twice."""
+    spec = getattr(known := sys.modules.get(path.stem), "__spec__", None)
+    if known and spec and spec.origin and Path(spec.origin).resolve() == path.resolve():
+        return known
     module = ModuleType(fresh_name(path.stem, {*sys.modules, *sys.stdlib_module_names}))
     module.__file__ = str(path)
     code = compile(read_bytes(path), path, "exec")

@@ -140,7 +140,7 @@ def is_built_in(current: ModulePass) -> bool:
     """Whether all that this pass does is Tegula's own work, so that it need not be verified."""
     if isinstance(current, Conversion) and current.added:
         return False
-    package = type(current).__module__.partition(".")[0]
+    package = (type(current).__module__ or "").partition(".")[0]  # `exec` may give it none.
     key = _own_key(current.name)
     return package in ("tegula", "xdsl") and key in BUILT_IN and key != "apply-pdl"
 

@@ -134,7 +134,10 @@ class _LowerParallel(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, ParallelOp) and not op.results:
             starts, stops = (
-                [_Expander(rewriter, map, operands).extreme(x, is_greatest=is_start) for x in groups]
+                [
+                    _Expander(rewriter, map, operands).extreme(x, is_greatest=is_start)
+                    for x in groups
+                ]
                 for (map, operands, groups), is_start in zip(op.bounds, (True, False), strict=True)
             )
             steps = [_index(rewriter, step) for step in op.steps]
@@ -150,8 +153,8 @@ class _LowerIf(RewritePattern):
                 lhs, rhs = write.value(each.lhs), write.value(each.rhs)
                 also = write.insert(arithmetic.CmpiOp(lhs, rhs, _PREDICATES[each.kind]))
                 holds = write.insert(arith.AndIOp(holds, also))
-            regions = [op.detach_region(region) for region in op.regions]
-            rewriter.replace(op, scf.IfOp(holds, op.result_types, *regions))
+            then, otherwise = [op.detach_region(region) for region in op.regions]
+            rewriter.replace(op, scf.IfOp(holds, op.result_types, then, otherwise))
 
 
 class _LowerYield(RewritePattern):

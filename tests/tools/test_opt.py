@@ -217,3 +217,11 @@ def test_xdsls_passes_keep_the_numbers_of_vector_ir():
     module = graph_module(lambda a, b: (a @ b).op("softmax", axis=1), "9x13xf32", "13x21xf32")
     before = str(tegula.apply(module, "cpu"))
     assert str(tegula.apply(module, "licm", check_each=True)) != before
+
+
+def test_a_file_that_another_has_imported_does_not_run_again(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("counted_runs.py").write_text("with open('runs', 'a') as file:\n    file.write('x')")
+    Path("importer.py").write_text("import counted_runs")
+    assert opt("--load", "importer.py", "--load", "counted_runs.py").status == 0
+    assert Path("runs").read_text() == "x"

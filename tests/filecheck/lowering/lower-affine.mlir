@@ -1,4 +1,4 @@
-// RUN: tegula-opt %s --lower-affine --split-input-file --verify-diagnostics | filecheck %s
+// RUN: tegula-opt %s -p lower-affine --split-input-file --verify-diagnostics | filecheck %s
 
 // fires: lower-affine
 // CHECK-LABEL: @triangle

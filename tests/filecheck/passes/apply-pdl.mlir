@@ -1,4 +1,4 @@
-// RUN: tegula-opt %s --split-input-file --apply-pdl --check-each | filecheck %s
+// RUN: tegula-opt %s --split-input-file -p apply-pdl --check-each | filecheck %s
 
 // fires: apply-pdl
 // Result types are inferred, and attributes that are left out take their defaults.
