@@ -75,6 +75,7 @@ OWN_PASSES = {
 _XDSL_PASSES = {
     "apply-pdl": ("..passes.pdl.apply", "ApplyPdl"),
     "lower-affine": ("..lowering.lower_affine", "LowerAffine"),
+    "linalg-generalize-named-ops": ("..lowering.from_linalg.generalize", "GeneralizeNamedOps"),
     "cse": ("..passes.cse", "CommonSubexpressionElimination"),
     "dce": ("xdsl.transforms.dead_code_elimination", "DeadCodeElimination"),
     "canonicalize": ("xdsl.transforms.canonicalize", "CanonicalizePass"),
