@@ -10,7 +10,6 @@ import sys
 from functools import partial
 from pathlib import Path
 
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # XLA sizes its thread pool by this.
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import jax
@@ -71,4 +70,5 @@ def row(name):
 
 if __name__ == "__main__":
     names = parser_for(__doc__, "program", PROGRAMS).parse_args().names
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # XLA sizes its thread pool by this.
     print_table(["program", "Tegula, ms", "jax.jit, ms", "times as fast"], map(row, names))

@@ -5,9 +5,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import aie, ccuo, task, tile, vector
+    from . import aie, ccuo, stablehlo, task, tile, vector
 
-__all__ = ["aie", "ccuo", "task", "tile", "vector"]
+__all__ = ["aie", "ccuo", "stablehlo", "task", "tile", "vector"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -56,7 +56,11 @@ def _layernorm(x, scale, bias):
 def block_weights(rng, width):
     square = {name: weights(rng, width, width) for name in "qkvo"}
     norms = {name: weights(rng, 2, width) for name in ("norm1", "norm2")}
-    return square | norms | {"up": weights(rng, width, 4 * width), "down": weights(rng, 4 * width, width)}
+    return (
+        square
+        | norms
+        | {"up": weights(rng, width, 4 * width), "down": weights(rng, 4 * width, width)}
+    )
 
 
 def block(x, p, heads=4):
@@ -72,7 +76,12 @@ def block(x, p, heads=4):
 
 
 def cnn_weights(rng):
-    shapes = {"first": (3, 3, 3, 16), "depthwise": (3, 3, 1, 16), "second": (3, 3, 16, 8), "head": (8, 10)}
+    shapes = {
+        "first": (3, 3, 3, 16),
+        "depthwise": (3, 3, 1, 16),
+        "second": (3, 3, 16, 8),
+        "head": (8, 10),
+    }
     return {name: weights(rng, *shape) for name, shape in shapes.items()}
 
 

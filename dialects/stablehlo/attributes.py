@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
-from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute
+from xdsl.ir import Attribute, Data, SpacedOpaqueSyntaxAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -202,7 +202,7 @@ class ConvAttr(Data[ConvDimensions]):
         printer.print_string(f"<{self.data}>")
 
 
-ATTRIBUTES = [
+ATTRIBUTES: list[type[Attribute]] = [
     *[ComparisonDirectionAttr, ComparisonTypeAttr, FftTypeAttr, PrecisionAttr, TransposeAttr],
     *[RngAlgorithmAttr, RngDistributionAttr, DotAttr, GatherAttr, ScatterAttr, ConvAttr],
     *[DotAlgorithmAttr, OutputOperandAliasAttr, ResultAccuracyAttr, ChannelHandleAttr],

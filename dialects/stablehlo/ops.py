@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -61,9 +61,8 @@ def _define(
         if keywords:
             members["KEYWORDS"] = dict(zip(keywords.split(), members["PROPERTIES"], strict=False))
         members["__annotations__"] = dict.fromkeys(filter(str.isupper, members), ClassVar[Any])
-        OPS[whole] = irdl_op_definition(
-            type(f"{name.title().replace('_', '')}Op", (base,), members)
-        )
+        kind = type(f"{name.title().replace('_', '')}Op", (base,), members)
+        OPS[whole] = irdl_op_definition(cast(type[StablehloOp], kind))
 
 
 _ANY, _SOME = _at_least(0), _at_least(1)
@@ -79,23 +78,23 @@ _define("atan2 divide power remainder subtract", SameTypeOp, 2)
 _define("shift_left shift_right_arithmetic shift_right_logical", SameTypeOp, 2)
 _define("clamp", SameTypeOp, 3)
 _define("bitcast_convert is_finite", PrettyOp)
-_define("complex", syntax.Complex, 2)
-_define("select", syntax.Select, 3)
+_define("complex", syntax.ComplexSyntax, 2)
+_define("select", syntax.SelectSyntax, 3)
 _define(
     "compare",
-    syntax.Compare,
+    syntax.CompareSyntax,
     2,
     {"comparison_direction": attr.ComparisonDirectionAttr},
     {"compare_type": attr.ComparisonTypeAttr},
 )
 _FORMAT = {"exponent_bits": _NUMBER, "mantissa_bits": _NUMBER}
-_define("reduce_precision", syntax.ReducePrecision, 1, _FORMAT)
+_define("reduce_precision", syntax.ReducePrecisionSyntax, 1, _FORMAT)
 _define("acos acosh asin asinh atan atanh cosh sinh square tan conj", ChloOp)
 _define("bessel_i1e digamma erf erf_inv erfc lgamma is_inf is_neg_inf is_pos_inf", ChloOp)
 _define("next_after polygamma zeta", ChloOp, 2)
 
 # Constants and shapes.
-_define("constant", syntax.Constant, 0, {"value": _DENSE})
+_define("constant", syntax.ConstantSyntax, 0, {"value": _DENSE})
 _define("iota", SameTypeOp, 0, {"iota_dimension": _NUMBER}, keywords="dim")
 _define("dynamic_iota", PrettyOp, 1, {"iota_dimension": _NUMBER}, keywords="dim")
 _define("get_dimension_size", PrettyOp, 1, {"dimension": _NUMBER}, keywords="dim")
@@ -119,7 +118,7 @@ _define("pad", PrettyOp, 2, _PADDING, keywords="low high interior")
 _define("dynamic_pad", PrettyOp, 5)
 
 # Slices, gathers and scatters.
-_define("slice", syntax.Slice, 1, dict.fromkeys(syntax.Slice.IN_HEAD, _LIST))
+_define("slice", syntax.SliceSyntax, 1, dict.fromkeys(syntax.SliceSyntax.IN_HEAD, _LIST))
 _define("real_dynamic_slice", PrettyOp, 4)
 _define("dynamic_slice", PrettyOp, _SOME, {"slice_sizes": _LIST}, keywords="sizes")
 _define("dynamic_update_slice", PrettyOp, _at_least(2))
@@ -138,10 +137,10 @@ _define(
 
 # Products.
 _PRECISION = {"precision_config": ArrayAttr[attr.PrecisionAttr]}
-_define("dot", syntax.Dot, 2, optional=_PRECISION)
+_define("dot", syntax.DotSyntax, 2, optional=_PRECISION)
 _define(
     "dot_general",
-    syntax.Dot,
+    syntax.DotSyntax,
     2,
     {"dot_dimension_numbers": attr.DotAttr},
     {**_PRECISION, "algorithm": attr.DotAlgorithmAttr},
@@ -149,12 +148,19 @@ _define(
 _GROUPS = {"feature_group_count": _NUMBER, "batch_group_count": _NUMBER}
 _CONV = {"dimension_numbers": attr.ConvAttr, **_GROUPS}
 _STEPS = dict.fromkeys(("window_strides", "lhs_dilation", "rhs_dilation", "window_reversal"), _LIST)
-_define("convolution", syntax.Convolution, 2, _CONV, {**_STEPS, "padding": _DENSE, **_PRECISION})
+_define(
+    "convolution", syntax.ConvolutionSyntax, 2, _CONV, {**_STEPS, "padding": _DENSE, **_PRECISION}
+)
 _define("dynamic_conv", StablehloOp, 3, _CONV, {**_STEPS, **_PRECISION})
 
 # Ops with a scalar body.
 _define(
-    "reduce", region_syntax.Reduce, _at_least(2), {"dimensions": _LIST}, results=_SOME, regions=1
+    "reduce",
+    region_syntax.ReduceSyntax,
+    _at_least(2),
+    {"dimensions": _LIST},
+    results=_SOME,
+    regions=1,
 )
 _WINDOW = {"window_strides": _LIST, "padding": _DENSE}
 _define(
@@ -170,17 +176,17 @@ _define("select_and_scatter", StablehloOp, 3, {"window_dimensions": _LIST}, _WIN
 _define("map", StablehloOp, _SOME, {"dimensions": _LIST}, regions=1)
 _SORTING = {"dimension": _NUMBER, "is_stable": _NUMBER}
 _define("sort", StablehloOp, _SOME, optional=_SORTING, results=_SOME, regions=1)
-_define("top_k", syntax.TopK, 1, {"k": _NUMBER}, {"is_stable": _NUMBER}, results=2)
+_define("top_k", syntax.TopKSyntax, 1, {"k": _NUMBER}, {"is_stable": _NUMBER}, results=2)
 
 # Control and calls.
-_define("return", syntax.Return, _ANY, results=0, traits=[IsTerminator(), Pure()])
+_define("return", syntax.ReturnSyntax, _ANY, results=0, traits=[IsTerminator(), Pure()])
 _define("if", StablehloOp, results=_ANY, regions=2)
 _define("case", StablehloOp, results=_ANY, regions=_SOME)
-_define("while", region_syntax.While, _ANY, results=_ANY, regions=2)
-_define("optimization_barrier", syntax.Barrier, _SOME, results=_SOME)
+_define("while", region_syntax.WhileSyntax, _ANY, results=_ANY, regions=2)
+_define("optimization_barrier", syntax.BarrierSyntax, _SOME, results=_SOME)
 _define(
     "composite",
-    syntax.Composite,
+    syntax.CompositeSyntax,
     _ANY,
     {"name": StringAttr, "decomposition": SymbolRefAttr},
     {"composite_attributes": DictionaryAttr, "version": _NUMBER},
@@ -189,7 +195,7 @@ _define(
 )
 _define(
     "custom_call",
-    syntax.CustomCall,
+    syntax.CustomCallSyntax,
     _ANY,
     {"call_target_name": StringAttr},
     {"has_side_effect": _NUMBER, "backend_config": Attribute, "api_version": _NUMBER}

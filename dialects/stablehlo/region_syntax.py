@@ -11,10 +11,10 @@ from ...support.corrections.parser import share_names
 from ...support.errors import TegulaError
 from .attributes import parse_integers
 from .base import Operands, PrettyOp, StablehloOp
-from .syntax import Return, parse_words
+from .syntax import ReturnSyntax, parse_words
 
 
-class While(StablehloOp):
+class WhileSyntax(StablehloOp):
     """`(%state = %start) : TYPE cond { ... } do { ... }`"""
 
     @classmethod
@@ -28,7 +28,7 @@ class While(StablehloOp):
             parser.parse_comma_separated_list(parser.Delimiter.PAREN, binding),
             parser.pos,
         )
-        types = Return.parse_types(parser, len(bindings))[0]
+        types = ReturnSyntax.parse_types(parser, len(bindings))[0]
         operands = parser.resolve_operands([operand for _, operand in bindings], types, start)
         attributes = parser.parse_optional_attr_dict_with_keyword()
         arguments = [x.resolve(type) for (x, _), type in zip(bindings, types, strict=True)]
@@ -63,7 +63,7 @@ class While(StablehloOp):
             raise TegulaError("needs a result, and an argument of each region, for each operand")
 
 
-class Reduce(StablehloOp):
+class ReduceSyntax(StablehloOp):
     """`(%x init: %zero) applies stablehlo.add across dimensions = [1] : TYPES`
 
     In place of `applies`, a body may follow: `reducer(%a: TYPE, %b: TYPE) { ... }`, with a pair of

@@ -58,7 +58,7 @@ def parse_words(parser: Parser, text: str) -> None:
         parser.parse_characters(word)
 
 
-class Constant(StablehloOp):
+class ConstantSyntax(StablehloOp):
     """`dense<1.0> : tensor<f32>`"""
 
     @classmethod
@@ -90,7 +90,7 @@ class Constant(StablehloOp):
             raise TegulaError(f"gives {self.result_types[0]}, but its literal is {value.type}")
 
 
-class Return(PrettyOp):
+class ReturnSyntax(PrettyOp):
     """`%a, %b : TYPE, TYPE`"""
 
     @classmethod
@@ -106,7 +106,7 @@ class Return(PrettyOp):
         printer.print_list(self.operand_types, printer.print_attribute)
 
 
-class Barrier(PrettyOp):
+class BarrierSyntax(PrettyOp):
     """`%a, %b : TYPE, TYPE`, which are the results' types too."""
 
     @classmethod
@@ -114,7 +114,7 @@ class Barrier(PrettyOp):
         return types, types
 
 
-class Select(PrettyOp):
+class SelectSyntax(PrettyOp):
     """`%condition, %a, %b : CONDITION TYPE, TYPE`"""
 
     @classmethod
@@ -122,7 +122,7 @@ class Select(PrettyOp):
         return ([*types, types[1]], [types[1]]) if len(types) == 2 else None
 
 
-class Complex(PrettyOp):
+class ComplexSyntax(PrettyOp):
     """`%real, %imaginary : COMPLEX TYPE`"""
 
     @classmethod
@@ -135,7 +135,7 @@ class Complex(PrettyOp):
         return [], types
 
 
-class Compare(PrettyOp):
+class CompareSyntax(PrettyOp):
     """`LT, %a, %b, FLOAT`"""
 
     IN_HEAD: ClassVar[Sequence[str]] = "comparison_direction", "compare_type"
@@ -156,7 +156,7 @@ class Compare(PrettyOp):
         printer.print_string(f", {kind}" if (kind := self.get("compare_type")) else "")
 
 
-class Slice(PrettyOp):
+class SliceSyntax(PrettyOp):
     """`%x [0:4, 1:8:2]`"""
 
     IN_HEAD: ClassVar[Sequence[str]] = "start_indices", "limit_indices", "strides"
@@ -191,7 +191,7 @@ class Slice(PrettyOp):
             raise TegulaError("needs as many starts as limits and strides")
 
 
-class ReducePrecision(SameTypeOp):
+class ReducePrecisionSyntax(SameTypeOp):
     """`%x, format = e5m10`"""
 
     KEYWORDS: ClassVar[Mapping[str, str]] = {"format": "exponent_bits"}
@@ -209,8 +209,8 @@ class ReducePrecision(SameTypeOp):
         return "e{}m{}".format(*map(self.get, self.IN_HEAD))
 
 
-class Dot(PrettyOp):
-    """`%a, %b, batching_dims = [0] x [0], contracting_dims = [2] x [1], precision = [HIGH, HIGH]`"""
+class DotSyntax(PrettyOp):
+    """`%a, %b, batching_dims = [0] x [0], contracting_dims = [2] x [1]`, and its precision"""
 
     KEYWORDS: ClassVar[Mapping[str, str]] = {
         "batching_dims": "dot_dimension_numbers",
@@ -258,7 +258,7 @@ _WINDOW = {
 }
 
 
-class Convolution(PrettyOp):
+class ConvolutionSyntax(PrettyOp):
     """`(%x, %w) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {stride = [2]}`"""
 
     IN_HEAD: ClassVar[Sequence[str]] = "dimension_numbers", *_WINDOW.values()
@@ -295,7 +295,7 @@ class Convolution(PrettyOp):
         )
 
 
-class CustomCall(PrettyOp):
+class CustomCallSyntax(PrettyOp):
     """`@target(%a, %b)`"""
 
     IN_HEAD: ClassVar[Sequence[str]] = ("call_target_name",)
@@ -311,7 +311,7 @@ class CustomCall(PrettyOp):
         printer.print_operands(self.operands)
 
 
-class Composite(PrettyOp):
+class CompositeSyntax(PrettyOp):
     """`"name" %a, %b`"""
 
     IN_HEAD: ClassVar[Sequence[str]] = ("name",)
@@ -326,7 +326,7 @@ class Composite(PrettyOp):
         super().print_head(printer)
 
 
-class TopK(ChloOp):
+class TopKSyntax(ChloOp):
     """`(%x, k = 2)`"""
 
     KEYWORDS: ClassVar[Mapping[str, str]] = {"k": "k", "is_stable": "is_stable"}

@@ -140,8 +140,6 @@ class CmpiOp(_Comparison, arith.CmpiOp):
 class CmpfOp(_Comparison, arith.CmpfOp):
     """Compares floats, and gives an `i1` for each lane."""
 
-    pass
-
 
 class SelectOp(arith.SelectOp):
     """With a vector as its condition it chooses lane by lane, and names that type first."""

@@ -17,7 +17,6 @@ from ...dialects.program.module import functions
 from ...dialects.stablehlo import OPS, StablehloOp
 from ...passes.graph.inline import InlineCalls
 from ...support.corrections.symbols import lookup
-from ...support.errors import TegulaError
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import blaming, error_at
 from ...support.ir.rewriting import ancestors, ops_in
@@ -41,20 +40,11 @@ class _Convert(RewritePattern):
         if not isinstance(op, StablehloOp) or kind_of(op) != self._kind:
             return
         graph, guards = Graph(rewriter.insert, op.location), _count_guards()
-
-        def unifies_sizes() -> bool:
-            *_, module = ancestors(op)
-            return _count_guards() > guards and solve_equalities(cast(ModuleOp, module))
-
-        try:
-            results = converted(Node(op, graph), list(map(graph.tensor, op.operands))) or ()
-        except TegulaError:
-            if not unifies_sizes():  # An operator may have taken two names for different sizes.
-                raise
-            self.match_and_rewrite(op, rewriter)
-        else:
-            unifies_sizes()
-            rewriter.replace(op, [], [x.value for x in results])
+        results = converted(Node(op, graph), list(map(graph.tensor, op.operands))) or ()
+        *_, module = ancestors(op)
+        rewriter.replace(op, [], [x.value for x in results])
+        if _count_guards() > guards:
+            solve_equalities(cast(ModuleOp, module))
 
 
 def _count_guards() -> int:
@@ -88,7 +78,7 @@ def convert_functions(ctx: Context, module: ModuleOp, convert: Callable[[Operati
 
 def _open_composite(op: StablehloOp) -> None:
     """It becomes the op of CHLO that it stands for, or else a call of its decomposition."""
-    symbol = op.properties["decomposition"]
+    symbol = cast(SymbolRefAttr, op.properties["decomposition"])
     if not isinstance(callee := lookup(op, symbol), func.FuncOp) or callee.is_declaration:
         raise error_at(op, f"the decomposition {symbol} is no function of this module")
     signature = callee.function_type
@@ -104,7 +94,7 @@ def _open_composite(op: StablehloOp) -> None:
 
 
 def _take_in_reducers(module: ModuleOp) -> None:
-    """JAX writes a `reduce_window` of symbolic sizes as a custom call, and its body as a function."""
+    """JAX writes a `reduce_window` of symbolic sizes as a custom call that names its body."""
     reducers = set[func.FuncOp]()
     for op in ops_in(module, StablehloOp):
         if kind_of(op) == "@stablehlo.dynamic_reduce_window":

@@ -1,21 +1,22 @@
 """An op as its converter sees it, and the table of converters."""
 
-from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 from xdsl.ir import Operation, Region, SSAValue
 
-from ...dialects.ccuo.constants import ConstantOp
 from ...dialects.ccuo.graph import Graph, Tensor
+from ...dialects.ccuo.operators.shape import Reshape
 from ...dialects.ccuo.size_folding import partly_known_sizes
 from ...dialects.stablehlo import StablehloOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import UNNAMED, spec_of
 from ...support.ir.locations import error_at
+from ...support.ir.rewriting import free_values
 from ...support.maths.shapes import common_shape
-from ...support.sizes import Size, at_most, require_equal
+from ...support.sizes import at_most, is_static, names_in, require_equal
 from ...support.tensors.elements import Element, Shape, TensorSpec
 
 Tensors: TypeAlias = Sequence[Tensor]
@@ -50,7 +51,7 @@ def converts(*names: str, elementwise: bool = False) -> Callable[[_ConverterT], 
 
 def is_named(size: int) -> bool:
     """Whether it is not a bare `?`."""
-    return not (isinstance(size, Size) and size.name == UNNAMED.name)
+    return names_in([size]) != names_in([UNNAMED])
 
 
 def are_equal(first: Sequence[int], second: Sequence[int]) -> bool:
@@ -66,6 +67,13 @@ def require_same(a: Shape, b: Shape, what: str) -> None:
         raise TegulaError(problem)
     for first, second in zip(a, b, strict=True):
         require_equal(first, second, problem)
+
+
+def conformed(x: Tensor, shape: Shape, what: str) -> Tensor:
+    """x, which must have this shape, with its sizes written as they are there."""
+    require_same(shape, x.shape, what)
+    is_so = all(is_static(a - b) for a, b in zip(shape, x.shape, strict=True))
+    return x if is_so else x.apply(Reshape(shape))
 
 
 def require_axes(axes: Sequence[int], rank: int, what: str) -> None:
@@ -93,7 +101,7 @@ class Node:
         given = self.get(name, [default] * rank)
         if len(given) != rank:
             raise TegulaError(f"'{name}' needs {rank} entries, but has {len(given)}")
-        return given if isinstance(given, list | tuple) else given.tolist()
+        return np.asarray(given).tolist()
 
     @property
     def result(self) -> TensorSpec:
@@ -142,27 +150,28 @@ class Node:
         if [spec_of(x).element for x in block.args] != [x.element for x in given]:
             types = ", ".join(x.element.name for x in given)
             raise TegulaError(f"a region of this '{self.op.name}' must take ({types})")
-        values = ChainMap(dict(zip(block.args, given, strict=True)), dict(self.values))
+        values: dict[SSAValue, Tensor] = {
+            **self.values,
+            **dict(zip(block.args, given, strict=True)),
+        }
         *ops, _ = block.ops
         for op in ops:
             operands = [values.get(x) or graph.tensor(x) for x in op.operands]
             graph.location = op.location
+            node = Node(op, graph, values) if isinstance(op, StablehloOp) else None
             if is_mapped:
-                results = _mapped(op, Node(op, graph, values), operands, self.op)
+                results = _mapped(op, node, operands, self.op)
             else:
-                is_ours = isinstance(op, StablehloOp)
-                results = converted(Node(op, graph, values), operands) if is_ours else None
+                results = node and converted(node, operands)
             if results is None:
-                mapping = {old: new.value for old, new in values.items()}
+                mapping = {old: values[old].value for old in free_values([op]) if old in values}
                 results = graph.add(op.clone(value_mapper=mapping))
             values.update(zip(op.results, results, strict=True))
         graph.location = location
         return values
 
 
-def _mapped(op: Operation, node: Node, operands: Tensors, owner: Operation) -> Tensors | None:
-    if isinstance(op, ConstantOp):
-        return None
+def _mapped(op: Operation, node: Node | None, operands: Tensors, owner: Operation) -> Tensors:
     is_scalar = all(spec_of(x).rank == 0 for x in (*op.operands, *op.results))
     if is_scalar and op.name in ("stablehlo.reshape", "stablehlo.broadcast_in_dim"):
         return operands
@@ -183,9 +192,8 @@ def converted(node: Node, operands: Tensors) -> Tensors | None:
         return None
     try:
         if op.name in ELEMENTWISE:
-            shapes = [x.shape for x in operands if x.shape]
-            for shape in shapes[1:]:
-                require_same(shapes[0], shape, "the operands")
+            shape = next((x.shape for x in operands if x.shape), ())
+            operands = [conformed(x, shape, "the operands") if x.shape else x for x in operands]
         _require_declared(op, results := _as_list(converter(node, *operands)))
     except TegulaError as error:
         raise error if error.place else error_at(op, f"'{op.name}': {error.message}") from None

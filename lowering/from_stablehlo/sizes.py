@@ -18,7 +18,7 @@ from ...passes.graph.editing import operands_of
 from ...support.corrections.symbols import lookup
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import assumptions_of, set_assumptions, specialize
-from ...support.ir.ir_types import reshaped_type, spec_of
+from ...support.ir.ir_types import spec_of, tensor_type
 from ...support.ir.locations import blaming
 from ...support.ir.rewriting import ancestors, ops_in
 from ...support.ir.size_attributes import retype, size_names
@@ -42,7 +42,7 @@ def name_arguments(function: func.FuncOp) -> None:
             with blaming(function):
                 axes = enumerate(spec_of(argument).shape)
             sizes = (n if is_named(n) else Size.named(f"{stem}.{axis}") for axis, n in axes)
-            retype(argument, reshaped_type(argument.type, tuple(sizes)))
+            retype(argument, tensor_type(spec_of(argument).reshaped(tuple(sizes))))
     for call in ops_in(function, func.CallOp):
         _mark_names(call)
 
@@ -94,11 +94,8 @@ def _substitute(module: Operation, sizes: Mapping[str, int]) -> None:
         assumptions.add(guard)
 
 
-def solve_equalities(module: ModuleOp) -> bool:
-    """Where the inputs' sizes must be equal, write the later by the earlier, with no guard.
-
-    Returns whether there were any.
-    """
+def solve_equalities(module: ModuleOp) -> None:
+    """Where the inputs' sizes must be equal, write the later by the earlier, with no guard."""
     unifier, assumptions = Unifier(), _assumptions(module)
     shapes = (
         spec_of(x).shape
@@ -115,7 +112,6 @@ def solve_equalities(module: ModuleOp) -> bool:
             unifier.unify(size_of(difference), 0)
     if unifier.solved:
         _substitute(module, {name: unifier.resolved(Size.named(name)) for name in unifier.solved})
-    return bool(unifier.solved)
 
 
 @converts("@shape_assertion")

@@ -139,7 +139,7 @@ class _Parser(Parser):
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
         """Elements in hexadecimal may be any number, since the text is longer than they are.
 
-        MLIR may write those of i1 as a bit each, or as 1 for true, where xDSL expects a byte of ones.
+        MLIR writes those of i1 as a bit each, or true as 1, where xDSL expects a byte of ones.
         """
         start = self.pos
         if type is None and (digits := _HEXADECIMAL.match(self.lexer.input.content, start)):

@@ -42,7 +42,11 @@ def _window_max(x):
 
 
 def _conv(x, w, **options):
-    settings = {"window_strides": (1, 1), "padding": "SAME", "dimension_numbers": ("NHWC", "HWIO", "NHWC")}
+    settings = {
+        "window_strides": (1, 1),
+        "padding": "SAME",
+        "dimension_numbers": ("NHWC", "HWIO", "NHWC"),
+    }
     return lax.conv_general_dilated(x, w, **settings | options)
 
 
@@ -93,7 +97,9 @@ SIZED = {
 @pytest.mark.parametrize("name", CASES)
 def test_it_matches_jax(name, target):
     function, *arguments = CASES[name]
-    assert_matches_jax(tegula.compile(text_of(function, *arguments), target=target), function, *arguments)
+    assert_matches_jax(
+        tegula.compile(text_of(function, *arguments), target=target), function, *arguments
+    )
 
 
 @pytest.mark.parametrize("name", SIZED)
@@ -135,7 +141,12 @@ Q = weights(rng, 2, 7, 4, 8) * 8
 RECOGNISED = [
     ("layernorm attention layernorm gelu_tanh", *CASES["block"]),
     ("layernorm", _flax_norm, X, X[0], X[1]),
-    ("rmsnorm", lambda x, g: x * lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + 1e-6) * g, X, X[0]),
+    (
+        "rmsnorm",
+        lambda x, g: x * lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + 1e-6) * g,
+        X,
+        X[0],
+    ),
     ("attention", lambda *x: jax.nn.dot_product_attention(*x, is_causal=True), Q, -Q, Q[::-1]),
     ("silu gelu", lambda x: jax.nn.gelu(jax.nn.silu(x), approximate=False), X),
 ]
@@ -159,10 +170,16 @@ def test_what_we_print_is_what_jax_printed():
     sized = (text_for_any_sizes(f, shapes, *given(2)) for f, shapes, given in SIZED.values())
     for text in itertools.chain(static, sized):
         module = parse(text)
-        assert canonical(to_text(module)) == canonical(to_text(module, generic=True)) == canonical(text)
+        assert (
+            canonical(to_text(module))
+            == canonical(to_text(module, generic=True))
+            == canonical(text)
+        )
 
 
 def test_errors_point_at_the_line_of_python():
     text = jax.jit(jnp.linalg.cholesky).lower(X[:, :5]).as_text(debug_info=True)
-    with pytest.raises(tegula.TegulaError, match=r'(?s)test_stablehlo_jax.py:\d+.*custom call "lapack'):
+    with pytest.raises(
+        tegula.TegulaError, match=r'(?s)test_stablehlo_jax.py:\d+.*custom call "lapack'
+    ):
         tegula.compile(text)

@@ -1,9 +1,11 @@
 """Ops on the bits of integers and floats."""
 
-import ml_dtypes
+import math
+
 import numpy as np
 
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.tolerance import roundoff
 from ....support.errors import TegulaError
 from ....support.tensors.elements import I8, U8, Element
 from ..node import Node, converts
@@ -104,7 +106,7 @@ def count_leading_zeros(node: Node, x: Tensor) -> Tensor:
 def _mantissa_bits(element: Element) -> int:
     if not element.is_float or element.is_narrow:
         raise TegulaError(f"it takes floats of 16 bits or more, and not {element}")
-    return int(ml_dtypes.finfo(element.dtype).nmant)
+    return round(-math.log2(roundoff(element))) - 1
 
 
 @converts("reduce_precision", elementwise=True)

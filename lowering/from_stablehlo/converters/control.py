@@ -7,7 +7,7 @@ from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.regions import as_condition, branch, repeat_while
 from ....support.errors import TegulaError
-from ..node import Node, Tensors, converts, require_same
+from ..node import Node, Tensors, conformed, converts
 
 
 def _either(
@@ -60,9 +60,8 @@ def convert_while(node: Node, *start: Tensor) -> Tensors:
         return [as_condition(answers[0]), *(values[n] for n in changing)]
 
     def iteration(state: Tensors) -> Tensors:
-        following = node.call(body, whole(state[1:]))
-        for old, new in zip(start, following, strict=True):
-            require_same(old.shape, new.shape, "a value before and after an iteration")
-        return with_condition(following)
+        pairs = zip(node.call(body, whole(state[1:])), start, strict=True)
+        what = "a value before and after an iteration"
+        return with_condition([conformed(new, old.shape, what) for new, old in pairs])
 
     return whole(repeat_while(with_condition(start), iteration, 0)[1:])

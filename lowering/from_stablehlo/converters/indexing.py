@@ -108,8 +108,8 @@ class _Addressing:
         require_equal(indices.shape[vector], len(mapped), f"each index needs {len(mapped)} parts")
         require_axes(mapped + batching, x.spec.rank, "the indexed dimensions")
         require_axes((*index_batching, vector), indices.spec.rank, "the dimensions of the indices")
-        shapes = ((x.shape, batching), (indices.shape, index_batching))
-        require_same(*(tuple(shape[n] for n in axes) for shape, axes in shapes), "the batches")
+        batches = tuple(x.shape[axis] for axis in batching)
+        require_same(batches, tuple(indices.shape[axis] for axis in index_batching), "the batches")
         batch = indices.shape[:vector] + indices.shape[vector + 1 :]
         kept = other_axes(collapsed + batching, x.spec.rank, "the collapsed dimensions")
         require_axes(window_axes, len(batch) + len(kept), "the dimensions of a window")

@@ -23,9 +23,9 @@ def _factors(a: Tensor, b: Tensor, result: Element) -> tuple[Tensor, Tensor]:
     elements = {a.element, b.element}
     is_float = {each.is_float for each in (*elements, result)}
     are_bytes = elements <= {I8, Element.named("ui8")}
-    if (len(elements) == 1 or are_bytes) and len(is_float) == 1:
-        if result.bits <= max(a.element.bits, F32.bits):
-            return a, b
+    is_wide_enough = len(is_float) == 1 and result.bits <= max(a.element.bits, F32.bits)
+    if (len(elements) == 1 or are_bytes) and is_wide_enough:
+        return a, b
     if elements == {F16, BF16}:
         elements = {F32}
     common = max([result, *elements], key=lambda each: (each.is_float, each.bits))
@@ -59,7 +59,7 @@ def _product(a: Tensor, b: Tensor, axes: DotDimensions, result: Element) -> Tens
 
 @converts("dot_general", "dot")
 def dot(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    """Its `precision` and `algorithm` allow less precision than the types have. None is given up."""
+    """`precision` and `algorithm` allow less than the types have, which is not made use of."""
     plain = DotDimensions((), (), (a.spec.rank - 1,), (0,))
     return _product(a, b, node.get("dot_dimension_numbers", plain), node.element)
 

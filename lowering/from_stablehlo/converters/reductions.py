@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -21,15 +22,18 @@ from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.sizes import at_most, is_static
 from ....support.tensors.elements import BOOL, U8, convert
-from ..node import Node, Tensors, converts, other_axes, require_same
+from ..node import Node, Tensors, conformed, converts, other_axes
 from .elementwise import apply, computable
 from .shapes import cut, is_one
 
 Combine: TypeAlias = Callable[[Tensors, Tensors], Tensors]
 
 _COMBINERS = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}
-_ON_BOOLEANS = {"or": "max", "add": "max", "maximum": "max"}
-_ON_BOOLEANS |= {"and": "min", "multiply": "min", "minimum": "min"}
+_ON_BOOLEANS = {"or": "max", "add": "max", "maximum": "max"} | {
+    "and": "min",
+    "multiply": "min",
+    "minimum": "min",
+}
 _OPERATORS = {"add": "add", "mul": "mul", "max": "maximum", "min": "minimum"}
 
 
@@ -59,10 +63,8 @@ def inputs_and_inits(operands: Tensors, body: Region) -> tuple[Tensors, Tensors]
     count, odd = divmod(len(operands), 2)
     if odd or len(body.block.args) != len(operands) or any(x.shape for x in operands[count:]):
         raise TegulaError("it needs a scalar initial value and two body arguments for each input")
-    for x in operands[1:count]:
-        require_same(operands[0].shape, x.shape, "the inputs")
     cast = [x.cast(spec_of(arg).element) for x, arg in zip(operands, body.block.args, strict=True)]
-    return cast[:count], cast[count:]
+    return [conformed(x, cast[0].shape, "the inputs") for x in cast[:count]], cast[count:]
 
 
 def reduced_last(inputs: Tensors, inits: Tensors | None, combine: Combine) -> Tensors:
@@ -109,7 +111,11 @@ def reduce(node: Node, *operands: Tensor) -> Tensors:
     shape = inputs[0].shape
     kept = other_axes(axes, len(shape))
     if combiner := combiner_of(body):
-        return [combined(inputs[0], inits[0], combiner, lambda x: x.reduce(combiner, axes))]
+        return [
+            combined(
+                inputs[0], inits[0], combiner, partial(Tensor.reduce, combiner=combiner, axes=axes)
+            )
+        ]
     if results := _extreme_and_position(node, inputs, inits, axes):
         return results
     flat = *(shape[axis] for axis in kept), math.prod(shape[axis] for axis in axes)
@@ -129,7 +135,9 @@ def _extreme_and_position(
         return None
     for combiner in ("max", "min"):
         if is_identity(inits[0], combiner) and _chooses_first_extreme(node, inputs, combiner):
-            extreme = combined(x, inits[0], combiner, lambda x, by=combiner: x.reduce(by, axes))
+            extreme = combined(
+                x, inits[0], combiner, partial(Tensor.reduce, combiner=combiner, axes=axes)
+            )
             return [extreme, x.op(f"arg{combiner}", axis=axis).cast(positions.element)]
     return None
 
@@ -153,12 +161,12 @@ def _counts_along(positions: Tensor, axis: int) -> bool:
 
 
 def _only_chooses(body: Block) -> bool:
-    """Whether all that matters to it is how its two values compare, and how its two positions do."""
+    """Whether all that matters to it is how its two values compare, and its two positions."""
     for op in body.ops:
         if not isinstance(op, StablehloOp):
             return False
         if op.name == "stablehlo.compare":
-            kinds = {x.index % 2 if x in body.args else None for x in op.operands}
+            kinds = {body.args.index(x) % 2 if x in body.args else None for x in op.operands}
             if kinds not in ({0}, {1}) or op.get("compare_type") == "TOTALORDER":
                 return False
         elif op.name.removeprefix("stablehlo.") not in ("select", "and", "or", "not", "return") or (
@@ -187,4 +195,6 @@ def _chooses_first_extreme(node: Node, inputs: Tensors, combiner: str) -> bool:
 
 @converts("map")
 def convert_map(node: Node, *inputs: Tensor) -> Tensors:
-    return node.map(node.op.regions[0], inputs)
+    return node.map(
+        node.op.regions[0], [conformed(x, inputs[0].shape, "the inputs") for x in inputs]
+    )

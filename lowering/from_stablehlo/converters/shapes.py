@@ -13,7 +13,7 @@ from ....support.errors import TegulaError
 from ....support.maths.shapes import ceil_div, with_axis
 from ....support.sizes import at_most, is_static, larger, require_at_most, require_equal
 from ....support.tensors.elements import BOOL, I64, Element, Shape
-from ..node import Node, Tensors, are_equal, converts, is_named, require_axes, require_same
+from ..node import Node, Tensors, are_equal, conformed, converts, is_named, require_axes
 
 
 def is_one(extent: int) -> bool:
@@ -92,6 +92,7 @@ def broadcast_to_axes(x: Tensor, shape: Shape, axes: Sequence[int]) -> Tensor:
     for axis, extent in extents.items():
         if not is_one(extent):
             require_equal(extent, shape[axis], f"cannot broadcast {x.spec} to {list(shape)}")
+            shape = with_axis(shape, axis, extent)
     first = min(axes, default=len(shape))
     x = _reshaped(x, tuple(extents.get(axis, 1) for axis in range(first, len(shape))))
     return (operands_of(x)[0] if isinstance(x.contract, Broadcast) else x).broadcast(shape)
@@ -122,10 +123,11 @@ def reverse(node: Node, x: Tensor) -> Tensor:
 @converts("concatenate")
 def concatenate(node: Node, first: Tensor, *others: Tensor) -> Tensor:
     require_axes([axis := node.get("dimension")], first.spec.rank, "the dimensions")
-    for other in others:
-        rest = (x.shape[:axis] + x.shape[axis + 1 :] for x in (first, other))
-        require_same(*rest, "the operands, but for that dimension,")
-    return node.graph.apply(Concat(axis), first, *others) if others else first
+    parts = [first]
+    for x in others:
+        shape = first.shape[:axis] + x.shape[axis : axis + 1] + first.shape[axis + 1 :]
+        parts.append(conformed(x, shape, "the operands, but for that dimension,"))
+    return node.graph.apply(Concat(axis), *parts) if others else first
 
 
 def sliced(

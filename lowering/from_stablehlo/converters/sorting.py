@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Block, OpResult, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.operators.sorting import Topk
@@ -36,7 +36,7 @@ class _Comparator:
         arguments = self._body.args
         if a in arguments or b in arguments:
             pairs = zip(arguments[sides[0] :: 2], arguments[sides[1] :: 2], strict=True)
-            return (a, b) in pairs
+            return any(a is first and b is second for first, second in pairs)
         if not all(isinstance(x, OpResult) and x.op.parent is self._body for x in (a, b)):
             return a is b
         assert isinstance(a, OpResult) and isinstance(b, OpResult)
@@ -69,8 +69,8 @@ class _Comparator:
 
 
 def _either_way(value: SSAValue, name: str) -> list[Sequence[SSAValue]]:
-    is_match = isinstance(value, OpResult) and value.op.name == name
-    return [value.op.operands, value.op.operands[::-1]] if is_match else []
+    op = value.owner
+    return [op.operands, op.operands[::-1]] if isinstance(op, Operation) and op.name == name else []
 
 
 @converts("sort")

@@ -118,7 +118,7 @@ def dynamic_reduce_window(node: Node, *operands: Tensor) -> Tensors:
     rank = operands[0].spec.rank if len(operands) >= 7 else -1
     if [x.shape for x in operands[-5:]] != [*[(rank,)] * 4, (rank, 2)]:
         raise TegulaError("it needs inputs, initial values, and five lists for the windows")
-    *tensors, taps, strides, spreads, dilations, padding = operands
+    tensors, (taps, strides, spreads, dilations, padding) = operands[:-5], list(operands[-5:])
     widths = node.sizes(padding.reshape((2 * rank,)))
     steps = list(map(node.sizes, (taps, strides, dilations, spreads)))
     return _reduced(
