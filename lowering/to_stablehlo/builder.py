@@ -31,7 +31,7 @@ _ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
 
 
 @dataclass(frozen=True)
-class Builder:
+class HloBuilder:
     insert: Callable[[Operation], object]
     sources: SizeSources
     for_iree: bool
@@ -69,7 +69,7 @@ class Builder:
     def reducer(self, combiner: str | None, element: Element) -> Region:
         """The body of a reduction or a scatter. Without a combiner the new element wins."""
 
-        def body(_: Builder, old: Value, new: Value) -> list[Value]:
+        def body(_: HloBuilder, old: Value, new: Value) -> list[Value]:
             return [old.combine(combiner, new) if combiner else new]
 
         return self.region([TensorSpec((), element)] * 2, body)
@@ -126,7 +126,7 @@ class Builder:
 class Value:
     """A tensor, whose methods write ops with StableHLO's meaning, or none if nothing changes."""
 
-    builder: Builder
+    builder: HloBuilder
     ssa: SSAValue
 
     @property
@@ -150,7 +150,7 @@ class Value:
             return self.builder.value(op.operands[0]).fill
         return op.get("value") if op.name == "stablehlo.constant" and not self.shape else None
 
-    def within(self, builder: Builder) -> Value:
+    def within(self, builder: HloBuilder) -> Value:
         """For use in that builder's region."""
         return replace(self, builder=builder)
 

@@ -27,13 +27,13 @@ from ...support.ir.size_attributes import size_in
 from ...support.maths.affine import Affine, Atom, FloorDivision, FloorMod, Var
 from ...support.sizes import larger
 from ...support.tensors.elements import I64, TensorSpec
-from .builder import Builder, Value
-from .lanes import Axes, Axis, Lanes, Store, Subscript, axes_of, load, shape_of
+from .builder import HloBuilder, Value
+from .lanes import Axes, Lanes, LoopAxis, Store, Subscript, axes_of, load, shape_of
 from .scalars import on_tensors
 
 
 def translate_kernel(
-    builder: Builder, kernel: func.FuncOp, operands: Sequence[Value]
+    builder: HloBuilder, kernel: func.FuncOp, operands: Sequence[Value]
 ) -> list[Value]:
     """The results, which are the kernel's arguments after the operands."""
     results = kernel.args[len(operands) :]
@@ -44,7 +44,7 @@ def translate_kernel(
 
 
 def translate_traced(
-    builder: Builder,
+    builder: HloBuilder,
     body: Callable[..., None],
     operands: Sequence[Value],
     results: Sequence[TensorSpec],
@@ -67,13 +67,13 @@ def _is_vectorised(loop: ForOp) -> bool:
 class _Scope:
     """Where a block of the kernel is translated."""
 
-    builder: Builder
+    builder: HloBuilder
     contents: dict[SSAValue, Value]
     """What each buffer holds so far."""
     private: dict[SSAValue, Axes] = field(default_factory=dict[SSAValue, Axes])
     """The leading axes of the contents of the kernel's own buffers."""
     scalars: dict[SSAValue, Lanes] = field(default_factory=dict[SSAValue, Lanes])
-    loops: dict[SSAValue, Axis] = field(default_factory=dict[SSAValue, Axis])
+    loops: dict[SSAValue, LoopAxis] = field(default_factory=dict[SSAValue, LoopAxis])
     """The vectorised loops around it, by their indices."""
     mask: Lanes | None = None
     """Which of their iterations run, if not all do."""
@@ -167,7 +167,7 @@ class _Scope:
             self.scalars[loop.index] = Lanes(self.builder.scalar(0))
             self._where(loop.conditions).run(loop.block)
         elif _is_vectorised(loop):
-            loops = {**self.loops, loop.index: Axis(len(self.loops), loop.trips)}
+            loops = {**self.loops, loop.index: LoopAxis(len(self.loops), loop.trips)}
             replace(self, loops=loops)._where(loop.conditions).run(loop.block)
         else:
             self._iterate(loop)
@@ -176,19 +176,19 @@ class _Scope:
         written = dict.fromkeys(store.buffer for store in ops_in(loop, StoreOp))
         buffers = [buffer for buffer in written if not loop.is_ancestor(buffer.owner)]
 
-        def entered(builder: Builder, index: Value, contents: Sequence[Value]) -> _Scope:
+        def entered(builder: HloBuilder, index: Value, contents: Sequence[Value]) -> _Scope:
             self.scalars[loop.index] = Lanes(index)
             carried_in = dict(zip(buffers, contents, strict=True))
             return replace(self, builder=builder, contents=self.contents | carried_in)
 
-        def goes_on(builder: Builder, index: Value, *contents: Value) -> list[Value]:
+        def goes_on(builder: HloBuilder, index: Value, *contents: Value) -> list[Value]:
             final = [x for x in loop.conditions if x.stride(loop.index) in (0, 1)]  # Once false.
             is_within = index < loop.trips
             if mask := entered(builder, index, contents)._where(final).mask:
                 is_within &= mask.value.within(builder).reduce("max", range(len(mask.axes)))
             return [is_within]
 
-        def body(builder: Builder, index: Value, *contents: Value) -> list[Value]:
+        def body(builder: HloBuilder, index: Value, *contents: Value) -> list[Value]:
             scope = entered(builder, index, contents)
             scope._where(loop.conditions).run(loop.block)
             return [index + 1, *(scope.contents[buffer] for buffer in buffers)]

@@ -8,20 +8,20 @@ from ...dialects.stablehlo import GatherDimensions, ScatterDimensions
 from ...dialects.tile.scalars import identity
 from ...support.sizes import is_static, smaller
 from ...support.tensors.elements import Shape
-from .builder import Builder, Value, concatenate
+from .builder import HloBuilder, Value, concatenate
 
 
-class Axis(NamedTuple):
+class LoopAxis(NamedTuple):
     """A loop whose iterations run at once."""
 
     depth: int
     extent: int
 
 
-Axes: TypeAlias = tuple[Axis, ...]
+Axes: TypeAlias = tuple[LoopAxis, ...]
 
 
-def shape_of(axes: Iterable[Axis]) -> Shape:
+def shape_of(axes: Iterable[LoopAxis]) -> Shape:
     return tuple(axis.extent for axis in axes)
 
 
@@ -32,7 +32,7 @@ class Lanes:
     value: Value
     axes: Axes = ()
 
-    def spread(self, axes: Axes, builder: Builder) -> Value:
+    def spread(self, axes: Axes, builder: HloBuilder) -> Value:
         """With these axes, which include its own, in any order."""
         places = [axes.index(axis) for axis in self.axes]
         order = sorted(range(len(places)), key=places.__getitem__)
@@ -45,7 +45,7 @@ def axes_of(parts: Iterable[Lanes]) -> Axes:
     return tuple(dict.fromkeys(axis for part in largest_first for axis in part.axes))
 
 
-Subscript: TypeAlias = Axis | Lanes
+Subscript: TypeAlias = LoopAxis | Lanes
 """For one axis of a buffer: a loop that runs along all of it, or else any index."""
 
 
@@ -53,11 +53,11 @@ class _Access:
     """Subscripts in StableHLO's terms: a window of whole axes, at each of a batch of indices."""
 
     def __init__(
-        self, builder: Builder, subscripts: Sequence[Subscript], varying: Axes = ()
+        self, builder: HloBuilder, subscripts: Sequence[Subscript], varying: Axes = ()
     ) -> None:
         """No loop that an index depends on is part of the window, nor is one of `varying`."""
         taken = {*varying, *axes_of(x for x in subscripts if isinstance(x, Lanes))}
-        loops = [x for x in subscripts if isinstance(x, Axis)]
+        loops = [x for x in subscripts if isinstance(x, LoopAxis)]
         self._builder = builder
         self.window: Axes = tuple(x for x in loops if x not in taken and loops.count(x) == 1)
         self.indices = {

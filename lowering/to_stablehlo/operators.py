@@ -25,7 +25,7 @@ from ...dialects.tile.scalars import identity
 from ...support.maths.shapes import with_axis
 from ...support.sizes import at_most, is_static, larger, smaller
 from ...support.tensors.elements import I64, TensorSpec
-from .builder import Builder, Value, concatenate
+from .builder import HloBuilder, Value, concatenate
 from .kernels import translate_traced
 
 _Export: TypeAlias = Callable[..., Value | Sequence[Value] | None]
@@ -42,7 +42,7 @@ def _exports(*contracts: type[Contract]) -> Callable[[_Export], _Export]:
     return register
 
 
-def export_primitive(builder: Builder, contract: Contract, *operands: Value) -> Sequence[Value]:
+def export_primitive(builder: HloBuilder, contract: Contract, *operands: Value) -> Sequence[Value]:
     results = contract.results([operand.spec for operand in operands])
     if not any(result.count for result in results):
         return [builder.full(0, result) for result in results]
@@ -70,29 +70,29 @@ def _result(contract: Contract, *operands: Value) -> TensorSpec:
 
 
 @_exports(Sizes)
-def sizes(builder: Builder, contract: Sizes) -> Value:
+def sizes(builder: HloBuilder, contract: Sizes) -> Value:
     return builder.vector(contract.values).reshape(contract.shape)
 
 
 @_exports(Reshape)
-def reshape(builder: Builder, contract: Reshape, x: Value) -> Value | None:
+def reshape(builder: HloBuilder, contract: Reshape, x: Value) -> Value | None:
     is_lacking = builder.for_iree and not is_static(*x.shape, *contract.shape)
     return None if is_lacking else x.reshape(contract.shape)
 
 
 @_exports(Broadcast)
-def broadcast(_: Builder, contract: Broadcast, x: Value) -> Value:
+def broadcast(_: HloBuilder, contract: Broadcast, x: Value) -> Value:
     rank = len(contract.shape)
     return x.broadcast(contract.shape, range(rank - x.spec.rank, rank))
 
 
 @_exports(Concat)
-def concat(_: Builder, contract: Concat, *parts: Value) -> Value:
+def concat(_: HloBuilder, contract: Concat, *parts: Value) -> Value:
     return concatenate([part for part in parts if part.spec.count], contract.axis)
 
 
 @_exports(Slice)
-def slice_(_: Builder, contract: Slice, x: Value) -> Value | None:
+def slice_(_: HloBuilder, contract: Slice, x: Value) -> Value | None:
     if not is_static(*contract.steps):
         return None
     if backward := [axis for axis, step in enumerate(contract.steps) if step < 0]:
@@ -106,14 +106,16 @@ def slice_(_: Builder, contract: Slice, x: Value) -> Value | None:
 
 
 @_exports(Pad)
-def pad(builder: Builder, contract: Pad, x: Value) -> Value | None:
+def pad(builder: HloBuilder, contract: Pad, x: Value) -> Value | None:
     if not contract.is_frame or (builder.for_iree and not contract.is_static):
         return None
     return x.pad(contract.value, contract.before, contract.after)
 
 
 @_exports(Scatter)
-def scatter(builder: Builder, contract: Scatter, x: Value, at: Value, new: Value) -> Value | None:
+def scatter(
+    builder: HloBuilder, contract: Scatter, x: Value, at: Value, new: Value
+) -> Value | None:
     """StableHLO does not say which of two updates stays, so each slice looks up its last one."""
     if contract.combiner != "set":
         return None
@@ -145,7 +147,7 @@ def _product(name: str, result: TensorSpec, factors: Sequence[Value], **properti
 
 
 @_exports(Matmul)
-def matmul(_: Builder, contract: Matmul, a: Value, b: Value) -> Value:
+def matmul(_: HloBuilder, contract: Matmul, a: Value, b: Value) -> Value:
     batch = tuple(range(a.spec.rank - 2))
     numbers = DotDimensions(batch, batch, (len(batch) + 1,), (len(batch),))
     return _product("dot_general", _result(contract, a, b), (a, b), dot_dimension_numbers=numbers)
@@ -168,7 +170,7 @@ def is_convolution(contract: Contract) -> bool:
 
 
 @_exports(Conv)
-def conv(builder: Builder, contract: Conv, x: Value, w: Value) -> Value:
+def conv(builder: HloBuilder, contract: Conv, x: Value, w: Value) -> Value:
     result, window = _result(contract, x, w), contract.window(x.shape, w.shape)
     if not w.spec.count:
         return builder.full(0, result)
@@ -187,7 +189,7 @@ def conv(builder: Builder, contract: Conv, x: Value, w: Value) -> Value:
 
 
 @_exports(ReduceWindow)
-def reduce_window(builder: Builder, contract: ReduceWindow, x: Value) -> Value | None:
+def reduce_window(builder: HloBuilder, contract: ReduceWindow, x: Value) -> Value | None:
     window, element = contract.window(x.shape), working_type(x.element)
     if not is_static(*window.kernel, *window.strides, *window.dilations):
         return None
@@ -214,7 +216,7 @@ def _sorted(x: Value, axis: int, carried: Sequence[Value], *, descending: bool) 
         for index in dsl.points(x.shape):
             keys[index] = key_of(x[index], descending=descending)
 
-    def precedes(_: Builder, first: Value, second: Value, *others: Value) -> list[Value]:
+    def precedes(_: HloBuilder, first: Value, second: Value, *others: Value) -> list[Value]:
         return [first < second]
 
     builder = x.builder
@@ -225,18 +227,18 @@ def _sorted(x: Value, axis: int, carried: Sequence[Value], *, descending: bool) 
 
 
 @_exports(Sort)
-def sort(_: Builder, contract: Sort, x: Value) -> list[Value]:
+def sort(_: HloBuilder, contract: Sort, x: Value) -> list[Value]:
     return _sorted(x, contract.axis, [x], descending=contract.descending)
 
 
 @_exports(Argsort)
-def argsort(builder: Builder, contract: Argsort, x: Value) -> list[Value]:
+def argsort(builder: HloBuilder, contract: Argsort, x: Value) -> list[Value]:
     positions = builder.iota(x.shape, contract.axis)
     return _sorted(x, contract.axis, [positions], descending=contract.descending)
 
 
 @_exports(Topk)
-def topk(builder: Builder, contract: Topk, x: Value) -> list[Value]:
+def topk(builder: HloBuilder, contract: Topk, x: Value) -> list[Value]:
     carried = x, builder.iota(x.shape, contract.axis)
     ranked = _sorted(x, contract.axis, carried, descending=contract.largest)
     return [each.slice(_result(contract, x).shape) for each in ranked]

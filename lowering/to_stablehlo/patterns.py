@@ -16,7 +16,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import IfOp, WhileOp, YieldOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
-from .builder import Builder, Value
+from .builder import HloBuilder, Value
 from .kernels import translate_kernel
 from .operators import export_primitive
 from .sizes import SizeSources
@@ -26,8 +26,8 @@ from .sizes import SizeSources
 class _Export(RewritePattern):
     name: str
     kind: type[Operation]
-    export: Callable[[Builder, Any], Sequence[Value]]
-    builder_for: Callable[[Callable[[Operation], object]], Builder]
+    export: Callable[[HloBuilder, Any], Sequence[Value]]
+    builder_for: Callable[[Callable[[Operation], object]], HloBuilder]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if isinstance(op, self.kind):
@@ -36,28 +36,28 @@ class _Export(RewritePattern):
             rewriter.replace(op, [], [result.ssa for result in results])
 
 
-def _constant(builder: Builder, op: ConstantOp) -> list[Value]:
+def _constant(builder: HloBuilder, op: ConstantOp) -> list[Value]:
     return [builder.constant(op.array)]
 
 
-def _operator(builder: Builder, op: OperatorOp) -> Sequence[Value]:
+def _operator(builder: HloBuilder, op: OperatorOp) -> Sequence[Value]:
     return export_primitive(builder, op.contract, *builder.values(op.operands))
 
 
-def _kernel_call(builder: Builder, op: KernelCallOp) -> list[Value]:
+def _kernel_call(builder: HloBuilder, op: KernelCallOp) -> list[Value]:
     return translate_kernel(builder, op.resolve(), builder.values(op.operands))
 
 
-def _yield(builder: Builder, op: YieldOp) -> list[Value]:
+def _yield(builder: HloBuilder, op: YieldOp) -> list[Value]:
     return builder.op("return", builder.values(op.operands), [])
 
 
-def _branch(builder: Builder, op: IfOp) -> list[Value]:
+def _branch(builder: HloBuilder, op: IfOp) -> list[Value]:
     regions = list(map(Rewriter.move_region_contents_to_new_regions, op.regions))
     return builder.op("if", builder.values(op.operands), map(spec_of, op.results), regions)
 
 
-def _loop(builder: Builder, op: WhileOp) -> list[Value]:
+def _loop(builder: HloBuilder, op: WhileOp) -> list[Value]:
     """The stacks become part of the state, with a counter for their rows."""
     state, body = builder.values(op.state), Rewriter.move_region_contents_to_new_regions(op.body)
     if op.stacks:
@@ -75,7 +75,7 @@ def _loop(builder: Builder, op: WhileOp) -> list[Value]:
     return builder.op("while", state, specs, [condition, body])[: len(op.results)]
 
 
-def _first(_: Builder, *state: Value) -> Sequence[Value]:
+def _first(_: HloBuilder, *state: Value) -> Sequence[Value]:
     return state[:1]
 
 
@@ -88,7 +88,7 @@ def _with_row(stack: Value, position: Value, row: Value) -> Value:
 
 
 def patterns_for(graph: func.FuncOp, *, for_iree: bool) -> list[RewritePattern]:
-    builder_for = partial(Builder, sources=SizeSources(graph), for_iree=for_iree)
+    builder_for = partial(HloBuilder, sources=SizeSources(graph), for_iree=for_iree)
     return [
         _Export("export_constant", ConstantOp, _constant, builder_for),
         _Export("export_operator", OperatorOp, _operator, builder_for),

@@ -3,6 +3,7 @@
 With TEGULA_LONG_RUN=1 the importer takes every operator, in every type.
 """
 
+import contextlib
 import functools
 import os
 import random
@@ -171,9 +172,10 @@ def test_a_loop_stacks_what_a_branch_chooses(runner, limit, rows):
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-@pytest.mark.parametrize("seed", range(200 if _IS_LONG_RUN else 8))
+@pytest.mark.parametrize("seed", range(100 if _IS_LONG_RUN else 6))
 def test_a_users_kernel_keeps_its_dependences(runner, seed):
-    nest = random_kernels.function_of(random_kernels.program(random.Random(seed)))
+    rng = random.Random(seed)
+    nest = random_kernels.function_of(random_kernels.program(rng))
 
     def function(library, a, g, c, d):
         c, d = c.copy(), d.copy()
@@ -183,6 +185,9 @@ def test_a_users_kernel_keeps_its_dependences(runner, seed):
     @rule(test.TestOp)
     def to_kernel(op, rewriter):
         traced = kernel.trace(lambda a, g, c, d: function(TRACED, a, g, c, d), *op.operands)
+        for _ in range(seed % 6 if traced.loop_names else 0):
+            with contextlib.suppress(tegula.TegulaError):  # Many random steps are refused.
+                traced = random_kernels.any_step(rng, traced)
         kernel.replace_with_kernel(op, traced, rewriter)
 
     def write(*tensors):
