@@ -98,7 +98,9 @@ class HloBuilder:
             return self.scalar(self.sources.formulas[name])
         if name not in self.sources.axes:
             note = f"give it a value, with --dim {name}=N"
-            raise TegulaError(f"the size '{name}' follows from no input's shape", notes=[note])
+            raise TegulaError(
+                f"needs the size '{name}', which no input's shape gives", notes=[note]
+            )
         argument, axis = self.sources.axes[name]
         extent = self.value(argument).op("get_dimension_size", (), I32, dimension=axis)
         return extent.convert(I64)

@@ -117,7 +117,7 @@ class _Scope:
             case _ if op.name in KERNEL_OPS:
                 return self._combined(partial(on_tensors, op), list(map(self._scalar, op.operands)))
             case _:
-                raise TegulaError(f"its kernel has '{op.name}', which StableHLO lacks")
+                raise TegulaError(f"has '{op.name}' in its kernel, which StableHLO lacks")
 
     def _scalar(self, value: SSAValue) -> Lanes:
         if axis := self.loops.get(value):

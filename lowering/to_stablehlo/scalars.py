@@ -219,4 +219,4 @@ def on_tensors(op: Operation, operands: Sequence[Value]) -> Value:
         return x.map(name, *others)
     if op.name in _SPELLED_OUT and result != BOOL:
         return _SPELLED_OUT[op.name](x, *others)
-    raise TegulaError(f"its kernel has '{op.name}' on {result}, which StableHLO lacks")
+    raise TegulaError(f"has '{op.name}' on {result} in its kernel, which StableHLO lacks")

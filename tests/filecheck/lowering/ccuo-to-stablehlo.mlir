@@ -66,7 +66,7 @@ module attributes {tegula.typical = {n = 8}, tegula.guards = [{that = "n <= 16"}
 // -----
 
 func.func @hidden_size(%x: tensor<?xf32, "n * m">, %y: tensor<?xf32, "n * m">) -> tensor<?x?xf32, "n, m"> {
-  // expected-error @below {{follows from no input's shape}}
+  // expected-error @below {{which no input's shape gives}}
   %z = ccuo.reshape %x : (tensor<?xf32, "n * m">) -> tensor<?x?xf32, "n, m">
   return %z : tensor<?x?xf32, "n, m">
 }
