@@ -54,7 +54,8 @@ def compile(
 
     Args:
         source: The path of an `.onnx`, `.pt2` or `.mlir` file, an `onnx.ModelProto`,
-            `hf://OWNER/REPO[@REVISION]/FILE.onnx`, a `torch.export.ExportedProgram`, or a module.
+            `hf://OWNER/REPO[@REVISION]/FILE.onnx`, a `torch.export.ExportedProgram`, or IR as
+            text or a module.
         target: `cpu`, `reference`, or the simulated `npu1` or `npu2`. By default the one that the
             IR names, and otherwise `cpu`.
         dims: Sizes for the model's named dimensions. A list of sizes compiles for each, and a list

@@ -30,6 +30,7 @@ from .extensions import load_installed
 OWN_PASSES = {
     "set-target": ("..passes.targets.set_target", "SetTarget"),
     **inputs.STEPS,
+    "raise-kernels": ("..lowering.from_linalg.steps", "RaiseKernels"),
     "keep-state-in-place": ("..passes.graph.keep_state", "KeepStateInPlace"),
     "recognize": ("..passes.graph.recognize", "Recognize"),
     "decompose": ("..passes.graph.decompose", "Decompose"),

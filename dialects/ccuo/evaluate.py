@@ -169,7 +169,7 @@ def _call_kernel(call: KernelCallOp, operands: Arrays, run: _Evaluation) -> list
     from ..tile.interpreter import interpret  # Few graphs need it.
 
     results = run.zeros(call.results)
-    interpret(call.resolve(), [*(np.array(x, order="C") for x in operands), *results])
+    interpret(call.resolve(), [*(np.array(x, order="C") for x in operands), *results], run.sizes)
     return results
 
 

@@ -126,6 +126,7 @@ class Target:
         cse = "cse{lowered=false}"
         passes = [
             "convert-inputs",
+            "raise-kernels",
             *["recognize", *narrowing, *own["partition"], "decompose{keep=conv}"],
             *own["algorithms"],
             f"assign-layouts{{{layouts}}}" if layouts else "assign-layouts",

@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation
 from ....support.ir.ir_types import element_of, is_buffer
 from ....support.ir.size_attributes import size_in
 from ....support.maths.affine import Var
+from ....support.maths.shapes import ceil_div
 from ....support.tensors.elements import Array
 from ..barrier import barriers_of, holds_barrier
 from ..dependence import is_parallel
@@ -63,7 +64,17 @@ def _for(loop: ForOp, machine: Machine) -> Action:
         require_no_race(loop)
         return lambda batch: iterate(batch.axis(0, trips), batch.widened(trips))
     iterations = Iterations(index, analysis)
-    return lambda batch: iterations.run(trips, iterate, batch)
+    if not any(strides := [condition.stride(index) or 0 for condition in loop.conditions]):
+        return lambda batch: iterations.run(trips, iterate, batch)
+
+    def run(batch: Batch) -> None:
+        """A loop that data bound may have a vast extent, so stop where its conditions do."""
+        values[index] = np.array(0)
+        pairs = zip(conditions(), strides, strict=True)
+        ends = [ceil_div(-int(first.min()), stride) for first, stride in pairs if stride > 0]
+        iterations.run(max(min([trips, *ends]), 0), iterate, batch)
+
+    return run
 
 
 def _load(op: LoadOp, machine: Machine) -> Action:

@@ -17,10 +17,10 @@ from ....dialects.ccuo.size_folding import known_sizes
 from ....dialects.stablehlo import GatherDimensions, ScatterDimensions
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
-from ....support.maths.shapes import inverse_permutation
+from ....support.maths.shapes import inverse_permutation, with_axis
 from ....support.sizes import at_most, larger, require_at_most, require_equal, smaller
 from ....support.tensors.elements import BOOL, I64, U64, Shape
-from ..node import Node, Tensors, converts, other_axes, require_axes, require_same
+from ..node import Node, Tensors, are_equal, converts, other_axes, require_axes, require_same
 from .reductions import by_body, combiner_of
 from .shapes import cut, iota, is_one, padded, sliced, transposed
 
@@ -183,6 +183,11 @@ def gather(node: Node, x: Tensor, indices: Tensor, sizes: Tensor | None = None) 
     numbers: GatherDimensions = node.get("dimension_numbers")
     extents = node.sizes(sizes) if sizes else node.get("slice_sizes")
     _require_fit(extents, x)
+    for (
+        axis
+    ) in numbers.collapsed_slice_dims:  # One that may be empty has a slice of min(extent, 1).
+        if 0 <= axis < x.spec.rank and are_equal([extents[axis]], [smaller(x.shape[axis], 1)]):
+            extents = with_axis(extents, axis, 1)
     at = _Addressing.of(x, indices, extents, numbers)
     if any(at_most(extent, 0) for extent in at.slices_shape):
         slices = node.graph.scalar(0, x.element).broadcast(at.slices_shape)

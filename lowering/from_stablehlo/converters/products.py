@@ -86,6 +86,7 @@ def convolution(node: Node, x: Tensor, w: Tensor, padding: Tensor | None = None)
             (1, 0, *range(2, rank + 3))
         )
         x, groups = x.reshape((count // batches, batches * channels, *image)), batches
+    require_equal(x.shape[1], groups * w.shape[1], f"the filters {w.spec} do not fit {x.spec}")
     if padding:
         widths = node.sizes(padding.reshape((padding.spec.count,)))
     else:
