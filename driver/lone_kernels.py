@@ -32,7 +32,8 @@ from ..dialects.program.module import (
 from ..dialects.task import ops as task
 from ..dialects.tile import dsl
 from ..dialects.tile.levels import SCRATCH, is_written, scratch_count
-from ..dialects.tile.memory import LoadOp
+from ..dialects.tile.memory import AccessOp, LoadOp
+from ..dialects.tile.ops import CheckedIndexOp
 from ..dialects.tile.overwriting import is_overwritten, is_read
 from ..dialects.vector.arguments import declared_spec, given_arguments
 from ..lowering.from_linalg import IMPORTED
@@ -43,7 +44,7 @@ from ..support.corrections.verifier import verify
 from ..support.ir.assumptions import assumptions_of, set_assumptions
 from ..support.ir.ir_types import is_buffer, memref_type, spec_of, tensor_type
 from ..support.ir.labels import label_of, set_label
-from ..support.ir.locations import blaming, error_at, inherit_location
+from ..support.ir.locations import blaming, error_at, inherit_location, joint_location
 from ..support.ir.rewriting import fresh_name, move
 from ..support.sizes import names_in
 from ..support.sizes.guards import Assumptions
@@ -93,6 +94,9 @@ def add_program(module: ModuleOp) -> None:
     caller = _graph(kernel, ports) if may_be_raised else _program(module, kernel, ports)
     caller.arg_attrs = named([port.name for port in ports if port.is_input])
     caller.res_attrs = named([port.name for port in ports if port.is_output])
+    checks = [op for op in kernel.walk() if isinstance(op, AccessOp | CheckedIndexOp)]
+    *_, call, _ = caller.body.ops
+    call.location = joint_location([kernel, *checks])  # So that a failed check shows its own line.
     _add(caller, module, kernel)
     verify(module)
 

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import numpy as np
-from mlir import RUNNER, TO_LLVM, mlir_opt, output_of
+import pytest
+from mlir import RUNNER, TO_LLVM, mlir_opt, needs_mlir, output_of
 
 import tegula
 from tegula.driver.text import read_text
@@ -19,11 +20,12 @@ _TO_LOOPS = [
     "--convert-linalg-to-loops",
     "--expand-strided-metadata",
     "--lower-affine",
-    "--convert-math-to-funcs",
-    "--convert-math-to-libm",
-    "--finalize-memref-to-llvm",
 ]
 _TYPE = r"(?:tensor|memref)<\w*(?:\?\w*)*(?:, strided<[^>]*>)?>|\w+"
+
+
+def with_mlir(test):
+    return pytest.mark.full(needs_mlir(test))
 
 
 def module_of(text):
@@ -135,7 +137,8 @@ def by_mlir(text, arrays, like):
     for type, blank in zip(results, blanks, strict=True):
         assert blank.dtype == element_of(type).dtype
     name, arrays = re.findall(r"func\.func @(\w+)", text)[-1], [*arrays, *blanks]
-    program = text + "\n" + _harness(name, arguments, results, arrays)
+    functions = re.sub(r"(?s)\bmodule \{(.*)\}", r"\1", text)
+    program = functions + "\n" + _harness(name, arguments, results, arrays)
     # A strided `memref.copy` would call a library that Debian does not ship.
     copy = r"memref\.copy (%\S+), (%\S+) : (.*) to (.*)", r"linalg.copy ins(\1 : \3) outs(\2 : \4)"
     program = re.sub(*copy, mlir_opt(program, *_TO_BUFFERS))

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     IndexType,
     IntegerAttr,
+    IntegerType,
     MemRefType,
     TensorType,
     i32,
@@ -183,9 +184,9 @@ class ParallelOp(IRDLOperation):
     @property
     def bounds(self) -> tuple[Bounds, Bounds]:
         def grouped(map: AffineMap, operands: Sequence[SSAValue], groups: Attribute) -> Bounds:
-            assert isa(groups, DenseIntOrFPElementsAttr)
+            assert isa(groups, DenseIntOrFPElementsAttr[IntegerType])
             results = iter(map.results)
-            parts = (tuple(itertools.islice(results, int(n))) for n in groups.get_values())
+            parts = (tuple(itertools.islice(results, n)) for n in groups.get_values())
             return map, operands, list(parts)
 
         lower, upper = self.lower_map.data, self.upper_map.data
@@ -338,11 +339,11 @@ class _Access(IRDLOperation):
         )
 
 
-class LoadOp(_Access, affine.LoadOp):
+class LoadOp(_Access, affine.LoadOp):  # pyright: ignore[reportIncompatibleMethodOverride]
     pass
 
 
-class StoreOp(_Access, affine.StoreOp):
+class StoreOp(_Access, affine.StoreOp):  # pyright: ignore[reportIncompatibleMethodOverride]
     pass
 
 

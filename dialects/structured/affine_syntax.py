@@ -1,6 +1,5 @@
 """Affine expressions that name their operands inline, as in `%a[%i + 1, symbol(%n) floordiv 2]`."""
 
-import operator
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import AffineMapAttr, IndexType
@@ -17,10 +16,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 _PRODUCTS: dict[str, Callable[[AffineExpr, AffineExpr], AffineExpr]] = {
-    "*": operator.mul,
-    "floordiv": operator.floordiv,
+    "*": AffineExpr.__mul__,
+    "floordiv": AffineExpr.__floordiv__,
     "ceildiv": AffineExpr.ceil_div,
-    "mod": operator.mod,
+    "mod": AffineExpr.__mod__,
 }
 
 

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     DictionaryAttr,
     IntegerAttr,
+    IntegerType,
     ShapedType,
     StringAttr,
     TensorType,
@@ -229,8 +230,8 @@ class _AlongAxes(_Structured, ABC):
     def _loops(self, operand: int) -> tuple[list[AffineExpr], list[int]]:
         """One for each axis of this operand, and the axes that the op names."""
         rank, attribute = rank_of(self.operands[operand].type), self.properties[self.AXES]
-        assert isa(attribute, DenseArrayBase)
-        axes = [int(axis) for axis in attribute.get_values()]
+        assert isa(attribute, DenseArrayBase[IntegerType])
+        axes = list(attribute.get_values())
         if len(set(axes)) != len(axes) or not set(axes) <= set(range(rank)):
             raise TegulaError(f"needs distinct axes below {rank} as '{self.AXES}', but has {axes}")
         return [AffineDimExpr(axis) for axis in range(rank)], axes

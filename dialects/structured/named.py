@@ -46,9 +46,8 @@ def _copy(payload: Payload, elements: Sequence[SSAValue]) -> SSAValue:
 def _multiply_add(payload: Payload, elements: Sequence[SSAValue]) -> SSAValue:
     """A quantized op has the zero points of its factors as further inputs."""
     *inputs, accumulator = elements
-    factors = [payload.cast(x) for x in inputs[:2]]
-    for position, zero in enumerate(inputs[2:]):
-        factors[position] = payload.apply("sub", factors[position], payload.cast(zero))
+    pairs = ([payload.cast(x) for x in inputs[first::2]] for first in (0, 1))
+    factors = [payload.apply("sub", x, *zero) if zero else x for x, *zero in pairs]
     return payload.apply("add", accumulator, payload.apply("mul", *factors))
 
 

@@ -4,6 +4,7 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import IndexType, TensorType
 from xdsl.ir import Region
 from xdsl.irdl import IRDLOperation, irdl_op_definition, region_def, result_def, var_operand_def
+from xdsl.utils.hints import isa
 
 from ...support.errors import TegulaError
 from ..vector.extending import extended
@@ -43,6 +44,7 @@ class ReshapeOp(tensor.ReshapeOp):
     """xDSL's multiplies by `?` as if it were a number. The conversion counts the elements."""
 
     def verify_(self) -> None:
+        assert isa(self.shape.type, TensorType)
         if self.shape.type.get_shape() != (rank := self.result.type.get_num_dims(),):
             raise TegulaError(f"needs a shape of {rank} numbers, but has {self.shape.type}")
 

@@ -38,7 +38,7 @@ def _ceiling_quotient(a: Scalar, b: Scalar) -> Scalar:
 
 def _population(x: Scalar) -> Scalar:
     """Sums of neighbouring bits, then pairs, then nibbles; a product adds up the bytes."""
-    bits = _unsigned(x).to(I64).to("ui64")
+    bits = _zero_extended(x).to("ui64")
     bits -= bits >> 1 & 0x5555_5555_5555_5555
     bits = (bits & 0x3333_3333_3333_3333) + (bits >> 2 & 0x3333_3333_3333_3333)
     bits = bits + (bits >> 4) & 0x0F0F_0F0F_0F0F_0F0F
@@ -58,9 +58,25 @@ def _rounded(x: Scalar) -> Scalar:
     return (abs(x - whole) >= 0.5).select(whole + dsl.constant(1, x.element).copysign(x), whole)
 
 
-def _in_f64(function: Callable[..., Scalar]) -> Expansion:
+def _in_f64(function: Callable[..., Scalar], x: Scalar, *others: Scalar) -> Scalar:
     """For a formula whose steps would together lose more than the last bit."""
-    return lambda x, *others: function(x.to(F64), *(y.to(F64) for y in others)).to(x.element)
+    return function(x.to(F64), *(other.to(F64) for other in others)).to(x.element)
+
+
+def _without_sign(function: Expansion, *operands: Scalar) -> Scalar | Sequence[Scalar]:
+    return function(*map(_unsigned, operands))
+
+
+def _trailing_zeros(x: Scalar) -> Scalar:
+    return _population(~x & x - 1)
+
+
+def _common_logarithm(x: Scalar) -> Scalar:
+    return x.math("log") / math.log(10)
+
+
+def _zero_extended(x: Scalar) -> Scalar:
+    return _unsigned(x).to(I64)
 
 
 def _cube_root(x: Scalar) -> Scalar:
@@ -96,18 +112,18 @@ _EXPANSIONS: dict[str, Expansion] = {
     "arith.maxnumf": functools.partial(_ignoring_nan, "max"),
     "arith.minnumf": functools.partial(_ignoring_nan, "min"),
     "arith.ceildivsi": _ceiling_quotient,
-    "arith.ceildivui": lambda a, b: _ceiling_quotient(_unsigned(a), _unsigned(b)),
+    "arith.ceildivui": functools.partial(_without_sign, _ceiling_quotient),
     "arith.addui_extended": _sum_and_carry,
     "arith.mulsi_extended": _full_product,
-    "arith.mului_extended": lambda a, b: _full_product(_unsigned(a), _unsigned(b)),
-    "math.absi": abs,
+    "arith.mului_extended": functools.partial(_without_sign, _full_product),
+    "math.absi": Scalar.__abs__,
     "math.ctpop": _population,
     "math.ctlz": _leading_zeros,
-    "math.cttz": lambda x: _population(~x & x - 1),
+    "math.cttz": _trailing_zeros,
     "math.round": _rounded,
-    "math.log10": _in_f64(lambda x: x.math("log") / math.log(10)),
-    "math.cbrt": _in_f64(_cube_root),
-    "math.fpowi": _in_f64(lambda x, n: x**n),
+    "math.log10": functools.partial(_in_f64, _common_logarithm),
+    "math.cbrt": functools.partial(_in_f64, _cube_root),
+    "math.fpowi": functools.partial(_in_f64, Scalar.__pow__),
     "math.ipowi": functools.partial(_as_operator, "int_pow"),
     **{f"math.{name}": functools.partial(_as_operator, name) for name in _OPERATORS},
 }
@@ -140,7 +156,7 @@ def unsigned_index_cast(op: Operation, builder: Builder) -> None:
     if isinstance(op.operands[0].type, IndexType):
         builder.replace(builder.cast(op.operands[0], op.results[0].type))
     else:
-        _expand(op, builder, lambda x: _unsigned(x).to(I64))
+        _expand(op, builder, _zero_extended)
 
 
 @PATTERNS.of("builtin.unrealized_conversion_cast")

@@ -28,7 +28,7 @@ def argument_specs(function: func.FuncOp) -> list[TensorSpec]:
     """A number is an array without axes, and a bare `?` is named after its input and its axis."""
     types = function.body.block.arg_types
     is_bare = any(isa(x, TensorType | MemRefType) and not x.has_static_shape() for x in types)
-    taken = set(size_names(function.get_toplevel_object()) if is_bare else ())
+    taken = set(size_names(function.parent_op() or function) if is_bare else ())
 
     def spec(type: Attribute, stem: str) -> TensorSpec:
         if not isa(type, TensorType | MemRefType):

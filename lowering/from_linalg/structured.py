@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
@@ -12,7 +13,7 @@ from ...dialects.structured.linalg import LINALG, NamedOp, SoftmaxOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer, scalar_type
 from ...support.ir.locations import error_at
-from ...support.ir.rewriting import ancestors
+from ...support.ir.rewriting import ancestors, ops_in
 from ...support.maths.affine import Affine
 from .builder import Builder, Patterns, letters
 from .indices import Index, evaluate
@@ -41,8 +42,9 @@ def _extents(op: Operation, builder: Builder, maps: Sequence[AffineMap]) -> list
 
 
 def _labels(op: Operation, builder: Builder, count: int) -> list[str]:
-    is_lettered = isinstance(op, NamedOp) and "*" not in op.ROW.axes
-    labels = op.ROW.loops if is_lettered else list(itertools.islice(letters(), count))
+    labels = list(itertools.islice(letters(), count))
+    if isinstance(op, NamedOp) and "*" not in op.ROW.axes:
+        labels = op.ROW.loops
     if not builder.scope.has_several_nests:
         return labels
     prefix = builder.scope.label(op.name.removeprefix("linalg."))
@@ -66,8 +68,8 @@ def structured_op(op: Any, builder: Builder) -> None:
             n, keeps_contents=not _is_overwritten(op, n, maps[n], extents)
         )
     inside, point = builder.grid(_labels(op, builder, len(extents)), extents)
-    indices = [evaluate(map, map.results, point) for map in maps]
-    for inner in [x for x in op.body.walk() if x.name == "linalg.index"]:
+    indices: list[Index] = [evaluate(map, map.results, point) for map in maps]
+    for inner in ops_in(op, IndexOp):
         if next(x for x in ancestors(inner) if x.name in STRUCTURED) is op:
             if not 0 <= (loop := inner.dim.value.data) < len(point):
                 raise error_at(inner, f"there is no loop {loop}, of {len(point)}")

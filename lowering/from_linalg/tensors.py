@@ -144,7 +144,9 @@ def generate(op: GenerateOp, builder: Builder) -> None:
 
 @PATTERNS.of("tensor.splat")
 def splat(op: tensor.SplatOp, builder: Builder) -> None:
-    _fill(builder, buffer := allocate_result(builder, op.dynamicSizes), lambda *_: op.input)
+    _fill(
+        builder, buffer := allocate_result(builder, op.dynamicSizes), lambda inside, index: op.input
+    )
     builder.replace(buffer)
 
 

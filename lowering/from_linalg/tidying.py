@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import IndexType, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
@@ -18,7 +19,7 @@ from ...support.ir.locations import inherit_location
 from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine
 from ...support.maths.shapes import ceil_div
-from ...support.sizes import is_static, larger, lower_bound
+from ...support.sizes import is_static, larger, lower_bound, smaller
 from .builder import UNBOUNDED
 from .views import VIEWS
 
@@ -82,7 +83,11 @@ def _room_in(access: AccessOp, loop: ForOp) -> int | None:
         is_data = any(isinstance(x.owner, Operation) and loop.is_ancestor(x.owner) for x in values)
         stride = index.stride(loop.index)
         if stride and is_static(stride) and not is_data:
-            return ceil_div(extent, abs(stride))
+            rest = index - variable(loop.index) * stride
+            if not isinstance(
+                space := (extent - rest if stride > 0 else rest + 1).greatest(), float
+            ):
+                return larger(ceil_div(space, abs(stride)), 0)
     return None
 
 
@@ -93,7 +98,9 @@ def _bound(loop: ForOp) -> None:
     is_plain = len(ends) == len(loop.conditions) and not any(x.uses(loop.index) for x in inner)
     rooms = [_room_in(access, loop) for access in ops_in(loop, AccessOp)] if is_plain else []
     loop.trips = (
-        functools.reduce(larger, known) if (known := [x for x in rooms if x]) else UNBOUNDED
+        functools.reduce(smaller, known)
+        if (known := [x for x in rooms if x is not None])
+        else UNBOUNDED
     )
     # The iteration after the last would run if all its conditions were negative.
     ops: list[Operation] = [ApplyOp(x.substitute({loop.index: loop.trips})) for x in ends]

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
@@ -18,7 +19,8 @@ RESHAPES = ("collapse_shape", "expand_shape")
 VIEWS = tuple(f"memref.{name}" for name in ("subview", "cast", "reinterpret_cast", *RESHAPES))
 
 
-class View(NamedTuple):
+@dataclass(frozen=True)
+class View:
     buffer: SSAValue
     shape: Index
     locate: Callable[[Index], Index]
@@ -88,7 +90,7 @@ def sliced(source: View, op: Any, declared: Sequence[int]) -> View:
 
 def reshaped(source: View, op: Any) -> View:
     """By a `collapse_shape` or an `expand_shape`."""
-    groups = [[axis.value.data for axis in group] for group in op.reassociation]
+    groups: list[list[int]] = [[axis.value.data for axis in group] for group in op.reassociation]
     is_expansion = op.name.endswith("expand_shape")
     wide = source.shape
     if is_expansion:

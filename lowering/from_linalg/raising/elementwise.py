@@ -1,9 +1,5 @@
 """The operator that each scalar op is. Where their meanings differ in any case, there is none."""
 
-import functools
-from collections.abc import Callable
-from typing import TypeAlias
-
 from xdsl.dialects import arith
 from xdsl.ir import Operation
 
@@ -12,8 +8,6 @@ from ....dialects.tile.scalars import predicate_of
 from ....support.ir.ir_types import element_of
 from ....support.tensors.elements import BOOL, Element
 from .terms import NoOperator
-
-Function: TypeAlias = Callable[..., Tensor]
 
 _SAME_NAME = ("sqrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "tanh", "sin", "cos", "erf")
 _OPERATORS = {
@@ -65,26 +59,26 @@ def _compare_integers(predicate: str, a: Tensor, b: Tensor) -> Tensor:
     return a.compare(predicate[-2:], b)
 
 
-def function_of(op: Operation) -> Function:
-    result = element_of(op.results[0].type)
-    elements = [element_of(type) for type in op.operand_types]
-    kind = op.name.removeprefix("arith.")
+def as_operator(op: Operation, x: Tensor, *others: Tensor) -> Tensor:
+    """`op`, applied to each element of operands that have one shape."""
+    result, kind = element_of(op.results[0].type), op.name.removeprefix("arith.")
+    has_truths = BOOL in {operand.element for operand in (x, *others)}
     if name := _OF_TRUTHS_TOO.get(op.name):
-        return lambda x, *others: x.op(name, *others)
+        return x.op(name, *others)
     if kind in ("extui", "uitofp"):
-        return lambda x: unsigned(x).cast(result)
+        return unsigned(x).cast(result)
     if isinstance(op, arith.CmpfOp):
-        return functools.partial(_compare_floats, predicate_of(op))
-    if isinstance(op, arith.CmpiOp) and BOOL not in elements:
-        return functools.partial(_compare_integers, predicate_of(op))
-    if BOOL in (result, *elements):  # As a number, it is 0 or -1.
+        return _compare_floats(predicate_of(op), x, *others)
+    if isinstance(op, arith.CmpiOp) and not has_truths:
+        return _compare_integers(predicate_of(op), x, *others)
+    if has_truths or result == BOOL:  # As a number, it is 0 or -1.
         raise NoOperator(f"no operator is '{op.name}' on i1")
     if kind in _SIGNED_CASTS:
-        return lambda x: x.cast(result)
+        return x.cast(result)
     if kind == "bitcast":
-        return lambda x: x.op("bitcast", element=result)
+        return x.op("bitcast", element=result)
     if (name := _OPERATORS.get(op.name)) is None:
         raise NoOperator(f"no operator is '{op.name}'")
     if kind.endswith("ui"):
-        return lambda x, y: unsigned(x).op(name, unsigned(y)).cast(result)
-    return lambda x, *others: x.op(name, *others)
+        return unsigned(x).op(name, *map(unsigned, others)).cast(result)
+    return x.op(name, *others)

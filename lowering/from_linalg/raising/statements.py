@@ -4,6 +4,7 @@ That is loop distribution. It is right if two accesses to a buffer, of which one
 only within one iteration of the loops around both.
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,7 +29,7 @@ from ....support.ir.rewriting import ops_in
 from ....support.maths.affine import Affine, Var
 from ....support.sizes import is_static, upper_bound
 from ....support.tensors.elements import BF16, BOOL, F16, I8, I64, TensorSpec
-from .elementwise import function_of, unsigned
+from .elementwise import as_operator, unsigned
 from .reductions import contracted, is_contraction, reduced
 from .terms import Axes, NoOperator, Term, extent_of, pointwise
 
@@ -179,7 +180,7 @@ class Evaluation:
 
     def _computed(self, op: Operation) -> Term:
         operands = [self._term(operand, op) for operand in op.operands]
-        return pointwise(function_of(op), operands, _loops(op))
+        return pointwise(functools.partial(as_operator, op), operands, _loops(op))
 
     def _counted(self, index: Affine, user: Operation) -> Term:
         """The value of an index expression."""
