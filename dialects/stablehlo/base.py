@@ -15,8 +15,8 @@ from xdsl.dialects.builtin import (
     i1,
     i64,
 )
-from xdsl.ir import Attribute, Region, SSAValue
-from xdsl.irdl import IRDLOperation, var_operand_def, var_region_def, var_result_def
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation, var_region_def, var_result_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.hints import isa
@@ -60,17 +60,15 @@ def _attribute(kind: type[Attribute], value: Any) -> Attribute:
 
 
 class StablehloOp(IRDLOperation):
-    """Its verifier counts operands and results, and checks the kinds of its properties.
+    """Its verifier counts operands, results and regions, and checks the kinds of its properties.
 
     Types and axes are checked as it is lowered, by the operators that it becomes.
     """
 
-    OPERANDS: ClassVar[range] = range(1, 2)
     RESULTS: ClassVar[range] = range(1, 2)
     REGIONS: ClassVar[range] = range(1)
     PROPERTIES: ClassVar[Mapping[str, type[Attribute]]] = {}
 
-    inputs = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
     bodies = var_region_def("single_block")
 
@@ -82,10 +80,11 @@ class StablehloOp(IRDLOperation):
         **properties: Any,
     ) -> None:
         """A property is an attribute, or the plain value that `get` would give."""
-        super().__init__(
-            operands=[operands],
-            result_types=[result_types],
-            regions=[regions],
+        Operation.__init__(
+            self,
+            operands=operands,
+            result_types=result_types,
+            regions=regions,
             properties={key: _attribute(self.PROPERTIES[key], x) for key, x in properties.items()},
         )
 
@@ -102,13 +101,14 @@ class StablehloOp(IRDLOperation):
 
     def verify_(self) -> None:
         for what, given, allowed in (
-            ("operands", self.operands, self.OPERANDS),
             ("results", self.results, self.RESULTS),
             ("regions", self.regions, self.REGIONS),
         ):
             if len(given) not in allowed:
                 wanted = f"{'at least ' if len(allowed) > 1 else ''}{allowed.start}"
                 raise TegulaError(f"has {len(given)} {what}, but needs {wanted}")
+        if self.RESULTS.start and hasattr(self, "inputs") and not self.operands:
+            raise TegulaError("needs an operand")
         for region in self.regions:
             if (end := region.block.last_op) is None or end.name != "stablehlo.return":
                 raise TegulaError("must end each of its regions with 'stablehlo.return'")

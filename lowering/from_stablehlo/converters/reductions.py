@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -111,16 +110,19 @@ def reduce(node: Node, *operands: Tensor) -> Tensors:
     shape = inputs[0].shape
     kept = other_axes(axes, len(shape))
     if combiner := combiner_of(body):
-        return [
-            combined(
-                inputs[0], inits[0], combiner, partial(Tensor.reduce, combiner=combiner, axes=axes)
-            )
-        ]
+        return [_by_combiner(inputs[0], inits[0], combiner, axes)]
     if results := _extreme_and_position(node, inputs, inits, axes):
         return results
     flat = *(shape[axis] for axis in kept), math.prod(shape[axis] for axis in axes)
     lines = [x.transpose([*kept, *axes]).reshape(flat) for x in inputs]
     return reduced_last(lines, inits, by_body(node, body))
+
+
+def _by_combiner(x: Tensor, init: Tensor, combiner: str, axes: Sequence[int]) -> Tensor:
+    def reduce(x: Tensor) -> Tensor:
+        return x.reduce(combiner, axes)
+
+    return combined(x, init, combiner, reduce)
 
 
 def _extreme_and_position(
@@ -135,9 +137,7 @@ def _extreme_and_position(
         return None
     for combiner in ("max", "min"):
         if is_identity(inits[0], combiner) and _chooses_first_extreme(node, inputs, combiner):
-            extreme = combined(
-                x, inits[0], combiner, partial(Tensor.reduce, combiner=combiner, axes=axes)
-            )
+            extreme = _by_combiner(x, inits[0], combiner, axes)
             return [extreme, x.op(f"arg{combiner}", axis=axis).cast(positions.element)]
     return None
 
