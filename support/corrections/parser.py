@@ -62,6 +62,9 @@ class _Scopes(dict[str, tuple[SSAValue, ...]]):
 
 
 class _Lexer(MLIRLexer):
+    # Possessive, since xDSL's own takes exponential time on a string that never ends.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
     def _lex_string_literal(self, start_pos: int) -> MLIRToken:
         """Printers escape all that is not ASCII, which xDSL would then read as bytes."""
         token = super()._lex_string_literal(start_pos)

@@ -146,3 +146,8 @@ def test_the_runner_of_upstreams_programs_fails_on_another_value(tmp_path, root,
     done = subprocess.run(command, capture_output=True, text=True)
     assert f"| {outcome} | 1 |" in " ".join(done.stdout.split()), done.stderr
     assert done.returncode == (outcome == "wrong")
+
+
+def test_a_file_that_ends_within_a_literal_is_refused_at_once():
+    with pytest.raises(tegula.TegulaError, match=r"2:31: .* before closing string"):
+        tegula.read('func.func @main() {\n%c = stablehlo.constant dense<"0x' + "AB" * 1000)
