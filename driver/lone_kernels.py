@@ -43,7 +43,7 @@ from ..passes.loop.schedule_catalog import scheduled_by_users
 from ..support.corrections.verifier import verify
 from ..support.ir.assumptions import assumptions_of, set_assumptions
 from ..support.ir.ir_types import is_buffer, memref_type, spec_of, tensor_type
-from ..support.ir.labels import label_of, set_label
+from ..support.ir.labels import label_of, name_hint, set_label
 from ..support.ir.locations import blaming, error_at, inherit_location, joint_location
 from ..support.ir.rewriting import fresh_name, move
 from ..support.sizes import names_in
@@ -216,6 +216,8 @@ def _graph(kernel: func.FuncOp, ports: Sequence[KernelPort]) -> func.FuncOp:
     move(prologue, InsertPoint.at_start(body))
     inputs = [port for port in ports if port.is_input]
     block = Block(arg_types=[tensor_type(port.spec) for port in inputs])
+    for argument, port in zip(block.args, inputs, strict=True):
+        argument.name_hint = name_hint(port.name)
     operands = sorted(block.args, key=lambda argument: inputs[argument.index].is_written)
     call = KernelCallOp(kernel, operands, [tensor_type(port.spec) for port in written])
     block.add_ops([call, func.ReturnOp(*call.results)])

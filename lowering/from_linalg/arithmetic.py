@@ -11,7 +11,7 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import MAX_ELEMENTS
 from ...support.maths.affine import Affine
 from ...support.sizes import is_static, lower_bound
-from .builder import Builder, Patterns
+from .builder import NestBuilder, Patterns
 from .indices import applied, index_of, product
 from .views import view_of
 
@@ -41,23 +41,24 @@ def _is_moderate(index: Affine) -> bool:
 
 
 @PATTERNS.of(*(f"arith.{kind}" for kind in ("addi", "subi", "muli", *_DIVISIONS)))
-def index_arithmetic(op: Operation, builder: Builder) -> None:
+def index_arithmetic(op: Operation, builder: NestBuilder) -> None:
     if isinstance(op.results[0].type, IndexType):
         result = _combined(op.name.removeprefix("arith."), *map(index_of, op.operands))
         if result is not None and _is_moderate(result):
             builder.replace(builder.value(result))
 
 
-@PATTERNS.of("arith.minsi", "arith.maxsi")
-def extreme_of_sizes(op: Operation, builder: Builder) -> None:
+@PATTERNS.of("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
+def extreme_of_sizes(op: Operation, builder: NestBuilder) -> None:
     if isinstance(op.results[0].type, IndexType):
         indices = [index_of(operand) for operand in op.operands]
-        if not any(index.terms for index in indices):
-            builder.replace(builder.value(builder.extreme(op.name, indices)))
+        is_signed = op.name.endswith("si") or all(index.minimum() >= 0 for index in indices)
+        if is_signed and not any(index.terms for index in indices):
+            builder.replace(builder.value(builder.extreme(op.name.replace("ui", "si"), indices)))
 
 
 @PATTERNS.of("arith.index_cast")
-def cast_to_index(op: arith.IndexCastOp, builder: Builder) -> None:
+def cast_to_index(op: arith.IndexCastOp, builder: NestBuilder) -> None:
     """C's loops count in i32, and their indices come back through such casts."""
     if not (isinstance(op.result.type, IndexType) and isa(op.input.type, IntegerType)):
         return
@@ -73,7 +74,7 @@ def cast_to_index(op: arith.IndexCastOp, builder: Builder) -> None:
 
 
 @PATTERNS.of("affine.apply", "affine.min", "affine.max")
-def affine_map(op: affine.ApplyOp, builder: Builder) -> None:
+def affine_map(op: affine.ApplyOp, builder: NestBuilder) -> None:
     results: Sequence[Affine] = applied(op.map.data, op.operands)
     if not results:
         raise TegulaError("needs a map with a result")
@@ -82,7 +83,7 @@ def affine_map(op: affine.ApplyOp, builder: Builder) -> None:
 
 
 @PATTERNS.of("memref.dim", "tensor.dim")
-def extent(op: Operation, builder: Builder) -> None:
+def extent(op: Operation, builder: NestBuilder) -> None:
     shape, axis = view_of(op.operands[0]).shape, index_of(op.operands[1])
     if axis.terms or not is_static(axis.constant) or not 0 <= axis.constant < len(shape):
         raise TegulaError(f"needs a constant axis below {len(shape)}")

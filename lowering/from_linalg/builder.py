@@ -31,7 +31,7 @@ from ...support.sizes.size import magnitude
 from ...support.tensors.elements import Element, TensorSpec
 from .indices import Index, index_of, least_of
 from .sizes import equate
-from .views import View, view_of
+from .views import MemrefView, view_of
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -41,7 +41,7 @@ _LETTERS = "ijklmnpqrs"
 
 
 @dataclass
-class Scope:
+class FunctionScope:
     """What the patterns of one function share."""
 
     labels: set[str] = field(default_factory=set[str])
@@ -71,10 +71,10 @@ def _greatest(expressions: Iterable[Affine]) -> int | None:
 
 
 @dataclass(frozen=True)
-class Builder:
+class NestBuilder:
     """Inserts ops at one point, on behalf of the op `matched`."""
 
-    scope: Scope
+    scope: FunctionScope
     rewriter: PatternRewriter
     matched: Operation
     point: InsertPoint
@@ -128,13 +128,13 @@ class Builder:
         if not (a.terms or b.terms) and (is_certain or is_static(a.constant, b.constant)):
             equate(self.matched, a.constant, b.constant, what)
 
-    def _inside(self, label: str, extent: int) -> tuple["Builder", ForOp]:
+    def _inside(self, label: str, extent: int) -> tuple["NestBuilder", ForOp]:
         loop = self.add(ForOp(self.scope.label(label), extent))
         return replace(self, point=InsertPoint.at_end(loop.block)), loop
 
     def loop(
         self, label: str, start: Affine, stop: Affine, step: int = 1
-    ) -> tuple["Builder", Affine]:
+    ) -> tuple["NestBuilder", Affine]:
         """A builder for its body, and its induction variable."""
         starts, stops = [-x for x in least_of(-start)], least_of(stop)
         base = _origin(starts, stops) if step == 1 else start
@@ -148,18 +148,18 @@ class Builder:
         loop.set_expressions([x for x in conditions if x.maximum() >= 0])
         return inside, index
 
-    def grid(self, labels: Iterable[str], extents: Index) -> tuple["Builder", Index]:
+    def grid(self, labels: Iterable[str], extents: Index) -> tuple["NestBuilder", Index]:
         inside, index = self, list[Affine]()
         for label, extent in zip(labels, extents, strict=False):
             inside, position = inside.loop(label, Affine(), extent)
             index.append(position)
         return inside, index
 
-    def points(self, prefix: str, shape: Index) -> tuple["Builder", Index]:
+    def points(self, prefix: str, shape: Index) -> tuple["NestBuilder", Index]:
         prefix = self.scope.label(prefix)
         return self.grid((f"{prefix}.{letter}" for letter in letters()), shape)
 
-    def when(self, label: str, conditions: Index) -> "Builder":
+    def when(self, label: str, conditions: Index) -> "NestBuilder":
         """A loop of one iteration, which runs if all of these are negative."""
         inside, loop = self._inside(label, 1)
         loop.set_expressions([x for x in conditions if x.maximum() >= 0])
@@ -179,18 +179,20 @@ class Builder:
         view = memref.SubviewOp(buffer, [], sizes, [], [0] * rank, unknown, [1] * rank, type)
         return self.add(view).result
 
-    def load(self, view: View, index: Index, type: Attribute = i64) -> SSAValue:
+    def load(self, view: MemrefView, index: Index, type: Attribute = i64) -> SSAValue:
         """Buffers hold an `index` as an i64, so say if that is the `type` wanted."""
         return self.cast(self.add(LoadOp(view.buffer, _located(view, index))).result, type)
 
-    def store(self, value: SSAValue, view: View, index: Index, combiner: str | None = None) -> None:
+    def store(
+        self, value: SSAValue, view: MemrefView, index: Index, combiner: str | None = None
+    ) -> None:
         self.add(StoreOp(self.cast(value, i64), view.buffer, _located(view, index), combiner))
 
-    def copy(self, source: View, target: View) -> None:
+    def copy(self, source: MemrefView, target: MemrefView) -> None:
         inside, index = self.points("copy", source.shape)
         inside.store(inside.load(source, index), target, index)
 
-    def duplicate(self, label: str, source: View) -> SSAValue:
+    def duplicate(self, label: str, source: MemrefView) -> SSAValue:
         buffer = self.allocate(label, source.shape, source.element)
         self.copy(source, view_of(buffer))
         return buffer
@@ -205,7 +207,7 @@ class Builder:
         return self.allocate("updated", old.shape, old.element)
 
 
-def _located(view: View, index: Index) -> Index:
+def _located(view: MemrefView, index: Index) -> Index:
     if len(index) != len(view.shape):
         raise TegulaError(f"needs an index for each of {len(view.shape)} axes, not {len(index)}")
     return view.locate(index)
@@ -227,7 +229,7 @@ def _origin(starts: Index, stops: Index) -> Affine:
     return min([*constants, *starts], key=length)
 
 
-Lower: TypeAlias = Callable[[Any, Builder], None]
+Lower: TypeAlias = Callable[[Any, NestBuilder], None]
 
 
 @dataclass
@@ -236,7 +238,7 @@ class Pattern(RewritePattern):
 
     lower: Lower
     op_names: Sequence[str] | None
-    scope: Scope = field(default_factory=Scope)
+    scope: FunctionScope = field(default_factory=FunctionScope)
 
     def __post_init__(self) -> None:
         self.name = self.lower.__name__.strip("_").replace("_", "-")
@@ -244,7 +246,7 @@ class Pattern(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if op.parent and op.name != "func.func":
             with naming(op):
-                self.lower(op, Builder(self.scope, rewriter, op, InsertPoint.before(op)))
+                self.lower(op, NestBuilder(self.scope, rewriter, op, InsertPoint.before(op)))
 
 
 class Patterns(list[Pattern]):
@@ -258,5 +260,5 @@ class Patterns(list[Pattern]):
         return add
 
 
-def sharing(scope: Scope, *tables: Patterns) -> list[Pattern]:
+def sharing(scope: FunctionScope, *tables: Patterns) -> list[Pattern]:
     return [replace(pattern, scope=scope) for table in tables for pattern in table]

@@ -34,7 +34,7 @@ from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import are_equivalent, fresh_name, ops_in, used_by
 from ..from_python.tracing import RESULTS
 from . import arithmetic
-from .builder import Builder, Pattern, Patterns, Scope, sharing
+from .builder import FunctionScope, NestBuilder, Pattern, Patterns, sharing
 from .indices import mixed, size_of
 from .kernels import (
     SOURCE_DIALECTS,
@@ -58,14 +58,14 @@ def _is_tensor(value: SSAValue) -> bool:
 
 
 @_PATTERNS.of("arith.constant")
-def constant(op: arith.ConstantOp, builder: Builder) -> None:
+def constant(op: arith.ConstantOp, builder: NestBuilder) -> None:
     if _is_tensor(op.result):
         elements = Graph(builder.add).constant(array_of(op.value))
         builder.replace(elements.broadcast(spec_of(op.result).shape).value)
 
 
 @_PATTERNS.of("tensor.empty")
-def empty(op: tensor.EmptyOp, builder: Builder) -> None:
+def empty(op: tensor.EmptyOp, builder: NestBuilder) -> None:
     """Its elements may be anything. Those that are left as they are, are 0."""
     shape = tuple(map(size_of, mixed(declared_shape(op.tensor), op.operands)))
     zero = Graph(builder.add).constant(np.zeros((), declared_element(op.tensor).dtype))
@@ -73,7 +73,7 @@ def empty(op: tensor.EmptyOp, builder: Builder) -> None:
 
 
 @_PATTERNS.of("tensor.cast")
-def cast(op: Operation, builder: Builder) -> None:
+def cast(op: Operation, builder: NestBuilder) -> None:
     equate_cast(op, builder)
     builder.replace(op.operands[0])
 
@@ -89,12 +89,12 @@ def _new_shape(op: Operation) -> list[int]:
 
 
 @_PATTERNS.of(*(f"tensor.{name}" for name in (*RESHAPES, "reshape")))
-def reshape(op: Operation, builder: Builder) -> None:
+def reshape(op: Operation, builder: NestBuilder) -> None:
     builder.replace(Graph(builder.add).tensor(op.operands[0]).reshape(_new_shape(op)).value)
 
 
 @_PATTERNS.of("tensor.concat")
-def concat(op: tensor.ConcatOp, builder: Builder) -> None:
+def concat(op: tensor.ConcatOp, builder: NestBuilder) -> None:
     equate_parts(op, builder)
     graph = Graph(builder.add)
     builder.replace(graph.apply(Concat(op.dim.value.data), *map(graph.tensor, op.inputs)).value)
@@ -145,7 +145,7 @@ def _without_unread(kernel: func.FuncOp, inputs: Sequence[SSAValue]) -> list[SSA
 
 
 def _outlining(added: Sequence[RewritePattern]) -> Pattern:
-    def outline(op: Operation, builder: Builder) -> None:
+    def outline(op: Operation, builder: NestBuilder) -> None:
         if op.dialect_name() not in _DIALECTS or not (
             op.regions or any(map(_is_tensor, op.results))
         ):
@@ -190,7 +190,7 @@ def convert_graph(function: func.FuncOp, added: Sequence[RewritePattern]) -> Non
     convert_arguments(function, to_buffers=False)
     _return_tensors(end)
     known = set(module.ops)
-    own = sharing(Scope(), arithmetic.PATTERNS, _PATTERNS)
+    own = sharing(FunctionScope(), arithmetic.PATTERNS, _PATTERNS)
     convert(function, [*added, *own, _outlining(added)])
     function.update_function_type()
     erase_dead(function, (*WITHOUT_EFFECT, "ccuo.broadcast", "ccuo.constant", KernelCallOp.name))

@@ -21,7 +21,7 @@ from ...support.ir.size_attributes import retype
 from ...support.tensors.elements import TensorSpec
 from ..from_python.tracing import RESULTS
 from . import IMPORTED, arithmetic, memory, nests, scalars, structured, tensors
-from .builder import Builder, Patterns, Scope, sharing
+from .builder import FunctionScope, NestBuilder, Patterns, sharing
 from .indices import size_of
 from .sizes import argument_specs
 from .tidying import tidy
@@ -53,7 +53,7 @@ def convert_arguments(function: func.FuncOp, *, to_buffers: bool) -> None:
 
 
 @_PATTERNS.of("func.return")
-def results(op: func.ReturnOp, builder: Builder) -> None:
+def results(op: func.ReturnOp, builder: NestBuilder) -> None:
     """Each becomes a further argument. A buffer of the kernel's own simply is that argument."""
     kernel, values = op.parent_op(), list(op.operands)
     assert isinstance(kernel, func.FuncOp)
@@ -100,7 +100,7 @@ def convert_kernel(
 ) -> None:
     """In place. `added` are a user's patterns for the pass `culprit`."""
     names = [name_hint(name) or "arg" for name in input_names(function)]
-    scope = Scope(set(), _has_several_nests(function), last_uses=tensors.last_uses(function))
+    scope = FunctionScope(set(), _has_several_nests(function), last_uses=tensors.last_uses(function))
     convert_arguments(function, to_buffers=True)
     for argument, name in zip(function.args, names, strict=True):
         set_label(argument, scope.label(name))

@@ -14,7 +14,7 @@ from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of, scalar_type
 from ...support.maths.affine import Affine
 from ...support.tensors.elements import Array, Element
-from .builder import Builder, Patterns
+from .builder import NestBuilder, Patterns
 from .indices import Index, applied, index_of, mixed
 from .nests import label_for
 from .views import declared_shape, view_of
@@ -35,19 +35,19 @@ def _index(op: Operation, operands: Any) -> Index:
 
 
 @PATTERNS.of("affine.load", "memref.load", "tensor.extract")
-def load(op: Operation, builder: Builder) -> None:
+def load(op: Operation, builder: NestBuilder) -> None:
     buffer, *indices = op.operands
     builder.replace(builder.load(view_of(buffer), _index(op, indices), op.results[0].type))
 
 
 @PATTERNS.of("affine.store", "memref.store")
-def store(op: Operation, builder: Builder) -> None:
+def store(op: Operation, builder: NestBuilder) -> None:
     value, buffer, *indices = op.operands
     builder.store(value, view_of(buffer), _index(op, indices))
     builder.replace()
 
 
-def allocate_result(builder: Builder, extents: Any) -> SSAValue:
+def allocate_result(builder: NestBuilder, extents: Any) -> SSAValue:
     """A buffer for the matched op's result, given the values of its `?`."""
     (result,) = builder.matched.results
     shape = mixed(declared_shape(result), extents)
@@ -55,17 +55,17 @@ def allocate_result(builder: Builder, extents: Any) -> SSAValue:
 
 
 @PATTERNS.of("memref.alloc", "memref.alloca", "tensor.empty")
-def allocation(op: Operation, builder: Builder) -> None:
+def allocation(op: Operation, builder: NestBuilder) -> None:
     builder.replace(allocate_result(builder, op.operands))
 
 
 @PATTERNS.of("memref.dealloc", "memref.assume_alignment")
-def without_effect(op: Operation, builder: Builder) -> None:
+def without_effect(op: Operation, builder: NestBuilder) -> None:
     builder.replace()
 
 
 @PATTERNS.of("memref.copy")
-def copy(op: Operation, builder: Builder) -> None:
+def copy(op: Operation, builder: NestBuilder) -> None:
     for axis in range(len(view_of(op.operands[0]).shape)):
         source, target = (view_of(operand).shape[axis] for operand in op.operands)
         builder.equate(source, target, f"axis {axis}")
@@ -82,7 +82,7 @@ def array_of(literal: Attribute | None) -> Array:
     return array.reshape(-1)[:1].reshape(()) if array.size and (bits == bits[0]).all() else array
 
 
-def table(builder: Builder, literal: Attribute | None) -> SSAValue:
+def table(builder: NestBuilder, literal: Attribute | None) -> SSAValue:
     """A buffer for the matched op's result, with these elements."""
     array, buffer = array_of(literal), allocate_result(builder, ())
     view = view_of(buffer)
@@ -102,7 +102,7 @@ def table(builder: Builder, literal: Attribute | None) -> SSAValue:
 
 
 @PATTERNS.of("memref.get_global")
-def global_constant(op: memref.GetGlobalOp, builder: Builder) -> None:
+def global_constant(op: memref.GetGlobalOp, builder: NestBuilder) -> None:
     declared = lookup(op, op.name_)
     if not isinstance(declared, memref.GlobalOp) or "constant" not in declared.properties:
         raise TegulaError(f"needs {op.name_} to be a constant: a kernel keeps no state")

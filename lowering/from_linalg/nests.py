@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects import affine, arith, scf
 from xdsl.dialects.builtin import IndexType, MemRefType, TensorType, i1
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineConstraintKind
 from xdsl.utils.hints import isa
 
@@ -16,12 +16,13 @@ from ...dialects.structured.affine import Bounds, ParallelOp
 from ...dialects.tile.loops import loops_around
 from ...dialects.vector.arithmetic import CmpiOp
 from ...support.errors import TegulaError
-from ...support.ir.ir_types import element_of, is_buffer, spec_of
+from ...support.ir.ir_types import element_of, is_buffer
 from ...support.maths.affine import Affine
 from ...support.sizes import is_static, lower_bound
 from ...support.tensors.elements import Element
-from .builder import Builder, Patterns, letters
-from .indices import applied, conditions_of, evaluate, index_of
+from .builder import NestBuilder, Patterns, letters
+from .indices import applied, conditions_of, evaluate, index_of, size_of
+from .sizes import equate
 from .views import view_of
 
 PATTERNS = Patterns()
@@ -41,13 +42,13 @@ def label_for(value: SSAValue, default: str) -> str:
 
 
 def _loop(
-    builder: Builder, variable: SSAValue, start: Affine, stop: Affine, step: Affine
-) -> tuple[Builder, SSAValue]:
+    builder: NestBuilder, variable: SSAValue, start: Affine, stop: Affine, step: Affine
+) -> tuple[NestBuilder, SSAValue]:
     around = builder.point.block.parent_op()
     depth = len(loops_around(around)) + (around.name == "tile.for") if around else 0
     label = label_for(variable, next(itertools.islice(letters(), depth, None)))
     if not step.terms and is_static(step.constant) and step.constant < 1:
-        raise TegulaError(f"needs a positive step, but has {step.constant}")
+        raise TegulaError(f"must have a positive step, but has {step.constant}")
     if not step.terms and lower_bound(step.constant) >= 1:
         inside, index = builder.loop(label, start, stop, step.constant)
     else:
@@ -58,19 +59,29 @@ def _loop(
     return inside, inside.cast(inside.value(index), variable.type)
 
 
-def _cell(builder: Builder, value: SSAValue, label: str) -> SSAValue:
-    """A buffer for a result or a carried value."""
+def _cell(builder: NestBuilder, value: SSAValue, label: str) -> SSAValue:
+    """A buffer for a scalar that a body yields."""
     if isa(value.type, MemRefType):
         raise TegulaError("cannot yield a buffer")
-    if not isa(value.type, TensorType):
-        return builder.allocate(label_for(value, label), (), element_of(value.type))
-    if not value.type.has_static_shape():
-        raise TegulaError(f"cannot yield {value.type}, whose shape may differ between its branches")
-    return builder.allocate(label, view_of(value).shape, spec_of(value).element)
+    return builder.allocate(label_for(value, label), (), element_of(value.type))
+
+
+def _chosen(builder: NestBuilder, result: OpResult) -> SSAValue:
+    """A buffer for a branch's result. A `?` must be known from a tensor that one side passes on."""
+    if not isa(result.type, TensorType):
+        return _cell(builder, result, "chosen")
+    ends = (region.block.last_op for region in result.op.regions)
+    known = [x for end in ends if end and is_buffer(x := end.operands[result.index])]
+    if not (known or result.type.has_static_shape()):
+        raise TegulaError(
+            f"cannot yield {result.type}, whose shape may differ between its branches"
+        )
+    like = view_of(known[0] if known else result)
+    return builder.allocate("chosen", like.shape, like.element)
 
 
 def _contents(
-    builder: Builder, cells: Sequence[SSAValue], like: Sequence[SSAValue]
+    builder: NestBuilder, cells: Sequence[SSAValue], like: Sequence[SSAValue]
 ) -> list[SSAValue]:
     """A tensor is its buffer by now."""
     return [
@@ -79,13 +90,15 @@ def _contents(
     ]
 
 
-def _initialized(builder: Builder, initial: SSAValue, carried: SSAValue) -> SSAValue:
+def _initialized(builder: NestBuilder, initial: SSAValue, carried: SSAValue) -> SSAValue:
     cell = _cell(builder, carried, "total")
     builder.store(initial, view_of(cell), ())
     return cell
 
 
-def _sequential(op: Operation, builder: Builder, start: Affine, stop: Affine, step: Affine) -> None:
+def _sequential(
+    op: Operation, builder: NestBuilder, start: Affine, stop: Affine, step: Affine
+) -> None:
     body, first = op.regions[0].block, len(op.operands) - len(op.results)
     variable, *carried = body.args
     cells = [
@@ -99,14 +112,14 @@ def _sequential(op: Operation, builder: Builder, start: Affine, stop: Affine, st
 
 
 @PATTERNS.of("affine.for")
-def affine_for(op: affine.ForOp, builder: Builder) -> None:
+def affine_for(op: affine.ForOp, builder: NestBuilder) -> None:
     start = builder.extreme("arith.maxsi", applied(op.lowerBoundMap.data, op.lowerBoundOperands))
     stop = builder.extreme("arith.minsi", applied(op.upperBoundMap.data, op.upperBoundOperands))
     _sequential(op, builder, start, stop, Affine.of(op.step.value.data))
 
 
 @PATTERNS.of("scf.for")
-def scf_for(op: scf.ForOp, builder: Builder) -> None:
+def scf_for(op: scf.ForOp, builder: NestBuilder) -> None:
     def bound(value: SSAValue) -> Affine:
         is_constant = isinstance(value.owner, arith.ConstantOp)
         return index_of(value if is_constant else builder.cast(value, _INDEX))
@@ -114,10 +127,20 @@ def scf_for(op: scf.ForOp, builder: Builder) -> None:
     _sequential(op, builder, bound(op.lb), bound(op.ub), bound(op.step))
 
 
+def _require_same_shape(end: Operation, value: SSAValue, cell: SSAValue) -> None:
+    """One buffer holds what every branch or iteration yields."""
+    for axis in range(len(view_of(cell).shape)):
+        new, old = (view_of(x).shape[axis] for x in (value, cell))
+        if new != old:
+            equate(end, size_of(new), size_of(old), f"axis {axis} in all branches and iterations")
+
+
 @PATTERNS.of("affine.yield", "scf.yield")
-def yielded(op: Operation, builder: Builder) -> None:
+def yielded(op: Operation, builder: NestBuilder) -> None:
     if (cells := builder.scope.destinations.get(op)) is None:
         return
+    for value, cell in zip(op.operands, cells, strict=True):
+        _require_same_shape(op, value, cell)
     # A tensor that moves to another position must be read before any buffer is overwritten.
     moves = [
         (builder.duplicate("moved", view_of(value)) if value in cells else value, view_of(cell))
@@ -132,7 +155,9 @@ def yielded(op: Operation, builder: Builder) -> None:
     builder.replace()
 
 
-def _nest(builder: Builder, body: Block, *bounds: Sequence[Affine]) -> tuple[Builder, Operation]:
+def _nest(
+    builder: NestBuilder, body: Block, *bounds: Sequence[Affine]
+) -> tuple[NestBuilder, Operation]:
     """Parallel loops may run in order. Schedules find out for themselves that they need not."""
     indices: list[SSAValue] = []
     for variable, start, stop, step in zip(body.args, *bounds, strict=True):
@@ -142,7 +167,7 @@ def _nest(builder: Builder, body: Block, *bounds: Sequence[Affine]) -> tuple[Bui
 
 
 @PATTERNS.of("scf.parallel")
-def scf_parallel(op: scf.ParallelOp, builder: Builder) -> None:
+def scf_parallel(op: scf.ParallelOp, builder: NestBuilder) -> None:
     cells = [_initialized(builder, *pair) for pair in zip(op.initVals, op.results, strict=True)]
     bounds = ([index_of(x) for x in each] for each in (op.lowerBound, op.upperBound, op.step))
     inside, end = _nest(builder, op.body.block, *bounds)
@@ -162,7 +187,7 @@ def _identity(kind: str, element: Element) -> float:
 
 
 @PATTERNS.of("affine.parallel")
-def affine_parallel(op: ParallelOp, builder: Builder) -> None:
+def affine_parallel(op: ParallelOp, builder: NestBuilder) -> None:
     if "assign" in op.kinds:
         raise TegulaError("reduces by 'assign', which leaves its result open")
     cells = [
@@ -185,8 +210,8 @@ def affine_parallel(op: ParallelOp, builder: Builder) -> None:
     builder.replace(*_contents(builder, cells, op.results))
 
 
-def _branches(op: Operation, builder: Builder, truth: SSAValue) -> None:
-    cells, holds = [_cell(builder, result, "chosen") for result in op.results], conditions_of(truth)
+def _branches(op: Operation, builder: NestBuilder, truth: SSAValue) -> None:
+    cells, holds = [_chosen(builder, result) for result in op.results], conditions_of(truth)
     if holds and len(holds) == 1:
         fails = [-holds[0] - 1]
     else:
@@ -200,12 +225,12 @@ def _branches(op: Operation, builder: Builder, truth: SSAValue) -> None:
 
 
 @PATTERNS.of("scf.if")
-def scf_if(op: scf.IfOp, builder: Builder) -> None:
+def scf_if(op: scf.IfOp, builder: NestBuilder) -> None:
     _branches(op, builder, op.cond)
 
 
 @PATTERNS.of("affine.if")
-def affine_if(op: affine.IfOp, builder: Builder) -> None:
+def affine_if(op: affine.IfOp, builder: NestBuilder) -> None:
     space, zero = op.condition.data, builder.number(0, _INDEX)
     differences = (constraint.lhs - constraint.rhs for constraint in space.constraints)
     sides = evaluate(space, differences, [index_of(operand) for operand in op.operands])

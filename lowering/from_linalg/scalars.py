@@ -15,7 +15,7 @@ from ...dialects.tile.dsl import Scalar
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of
 from ...support.tensors.elements import BOOL, F64, I64, Element
-from .builder import Builder, Patterns
+from .builder import NestBuilder, Patterns
 
 PATTERNS = Patterns()
 Expansion: TypeAlias = Callable[..., Scalar | Sequence[Scalar]]
@@ -129,7 +129,7 @@ _EXPANSIONS: dict[str, Expansion] = {
 }
 
 
-def _expand(op: Operation, builder: Builder, expansion: Expansion) -> None:
+def _expand(op: Operation, builder: NestBuilder, expansion: Expansion) -> None:
     """The kernel language writes into a kernel of its own, from which the ops are taken."""
     values = (builder.cast(operand, i64) for operand in op.operands)
     operands, results = [Scalar(x, element_of(x.type)) for x in values], list[Scalar]()
@@ -147,12 +147,12 @@ def _expand(op: Operation, builder: Builder, expansion: Expansion) -> None:
 
 
 @PATTERNS.of(*_EXPANSIONS)
-def expand_scalar(op: Operation, builder: Builder) -> None:
+def expand_scalar(op: Operation, builder: NestBuilder) -> None:
     _expand(op, builder, _EXPANSIONS[op.name])
 
 
 @PATTERNS.of("arith.index_castui")
-def unsigned_index_cast(op: Operation, builder: Builder) -> None:
+def unsigned_index_cast(op: Operation, builder: NestBuilder) -> None:
     if isinstance(op.operands[0].type, IndexType):
         builder.replace(builder.cast(op.operands[0], op.results[0].type))
     else:
@@ -160,7 +160,7 @@ def unsigned_index_cast(op: Operation, builder: Builder) -> None:
 
 
 @PATTERNS.of("builtin.unrealized_conversion_cast")
-def change_of_sign(op: Operation, builder: Builder) -> None:
+def change_of_sign(op: Operation, builder: NestBuilder) -> None:
     """TOSA goes between `ui8` and `i8` so. In a kernel only buffers are unsigned."""
     elements = {element_of(type).signless for type in (*op.operand_types, *op.result_types)}
     if len(elements) != 1 or not len(op.operands) == len(op.results) == 1:

@@ -15,7 +15,7 @@ from ...support.ir.ir_types import is_buffer, scalar_type
 from ...support.ir.locations import error_at
 from ...support.ir.rewriting import ancestors, ops_in
 from ...support.maths.affine import Affine
-from .builder import Builder, Patterns, letters
+from .builder import NestBuilder, Patterns, letters
 from .indices import Index, evaluate
 from .views import view_of
 
@@ -23,7 +23,7 @@ PATTERNS = Patterns()
 STRUCTURED = {op.name for op in LINALG.operations if hasattr(op, "get_indexing_maps")}
 
 
-def _extents(op: Operation, builder: Builder, maps: Sequence[AffineMap]) -> list[Affine]:
+def _extents(op: Operation, builder: NestBuilder, maps: Sequence[AffineMap]) -> list[Affine]:
     """Each loop is as long as every axis that it alone indexes."""
     axes: dict[int, list[tuple[int, int]]] = {loop: [] for loop in range(maps[0].num_dims)}
     for operand, map in reversed(list(enumerate(maps))):
@@ -41,7 +41,7 @@ def _extents(op: Operation, builder: Builder, maps: Sequence[AffineMap]) -> list
     return [extent(*first) for first, *_ in axes.values()]
 
 
-def _labels(op: Operation, builder: Builder, count: int) -> list[str]:
+def _labels(op: Operation, builder: NestBuilder, count: int) -> list[str]:
     labels = list(itertools.islice(letters(), count))
     if isinstance(op, NamedOp) and "*" not in op.ROW.axes:
         labels = op.ROW.loops
@@ -59,7 +59,7 @@ def _is_overwritten(op: Any, operand: int, map: AffineMap, extents: Index) -> bo
 
 
 @PATTERNS.of(*STRUCTURED)
-def structured_op(op: Any, builder: Builder) -> None:
+def structured_op(op: Any, builder: NestBuilder) -> None:
     maps: list[AffineMap] = [attribute.data for attribute in op.get_indexing_maps()]
     extents, first = _extents(op, builder, maps), len(op.operands) - len(op.outputs)
     operands: list[SSAValue] = list(op.operands)
@@ -87,7 +87,7 @@ def structured_op(op: Any, builder: Builder) -> None:
 
 
 @PATTERNS.of("linalg.softmax")
-def softmax(op: SoftmaxOp, builder: Builder) -> None:
+def softmax(op: SoftmaxOp, builder: NestBuilder) -> None:
     for axis in range(len(view_of(op.input).shape)):
         builder.equate(*(view_of(x).shape[axis] for x in op.operands), what=f"axis {axis}")
     output = builder.writable(1, keeps_contents=False) if op.results else op.output
@@ -97,7 +97,7 @@ def softmax(op: SoftmaxOp, builder: Builder) -> None:
     row, others = builder.points("softmax", [*x.shape[:axis], *x.shape[axis + 1 :]])
     largest, total = (view_of(row.allocate(name, (), x.element)) for name in ("largest", "total"))
 
-    def along(prefix: str) -> tuple[Builder, Index]:
+    def along(prefix: str) -> tuple[NestBuilder, Index]:
         inside, (position,) = row.points(prefix, [x.shape[axis]])
         return inside, [*others[:axis], position, *others[axis:]]
 

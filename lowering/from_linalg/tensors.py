@@ -16,10 +16,10 @@ from ...dialects.structured.tensor import GenerateOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import is_buffer
 from ...support.maths.affine import Affine
-from .builder import Builder, Patterns
+from .builder import NestBuilder, Patterns
 from .indices import Index, index_of, mixed
 from .memory import allocate_result, declared_element, table
-from .views import RESHAPES, View, declared_shape, reshaped, sliced, view_of
+from .views import RESHAPES, MemrefView, declared_shape, reshaped, sliced, view_of
 
 PATTERNS = Patterns()
 
@@ -38,36 +38,36 @@ def last_uses(kernel: func.FuncOp) -> set[tuple[Operation, int]]:
 
 
 def _fill(
-    builder: Builder, buffer: SSAValue, element: Callable[[Builder, Index], SSAValue]
+    builder: NestBuilder, buffer: SSAValue, element: Callable[[NestBuilder, Index], SSAValue]
 ) -> None:
     inside, index = builder.points("fill", (view := view_of(buffer)).shape)
     inside.store(element(inside, index), view, index)
 
 
-def _generated(builder: Builder, body: Region, index: Index) -> SSAValue:
+def _generated(builder: NestBuilder, body: Region, index: Index) -> SSAValue:
     end = builder.inline(body.block, [builder.value(position) for position in index])
     (value,) = end.operands
     builder.rewriter.erase(end)
     return value
 
 
-def _shifted(view: View, offsets: Index) -> View:
+def _shifted(view: MemrefView, offsets: Index) -> MemrefView:
     return view.through(view.shape, lambda x: [a + b for a, b in zip(x, offsets, strict=True)])
 
 
 @PATTERNS.of("arith.constant")
-def tensor_constant(op: arith.ConstantOp, builder: Builder) -> None:
+def tensor_constant(op: arith.ConstantOp, builder: NestBuilder) -> None:
     if isa(op.result.type, TensorType):
         builder.replace(table(builder, op.value))
 
 
 @PATTERNS.of("tensor.cast")
-def tensor_cast(op: Operation, builder: Builder) -> None:
+def tensor_cast(op: Operation, builder: NestBuilder) -> None:
     equate_cast(op, builder)
     builder.replace(builder.writable(0))
 
 
-def equate_cast(op: Operation, builder: Builder) -> None:
+def equate_cast(op: Operation, builder: NestBuilder) -> None:
     if not all(isa(type, TensorType) for type in (*op.operand_types, *op.result_types)):
         raise TegulaError("needs tensors of a known rank")
     for axis, extent in enumerate(declared_shape(op.results[0])):
@@ -76,21 +76,21 @@ def equate_cast(op: Operation, builder: Builder) -> None:
 
 
 @PATTERNS.of("tensor.insert")
-def insert(op: tensor.InsertOp, builder: Builder) -> None:
+def insert(op: tensor.InsertOp, builder: NestBuilder) -> None:
     buffer = builder.writable(1)
     builder.store(op.scalar, view_of(buffer), [index_of(x) for x in op.indices])
     builder.replace(buffer)
 
 
 @PATTERNS.of("tensor.extract_slice")
-def extract_slice(op: tensor.ExtractSliceOp, builder: Builder) -> None:
+def extract_slice(op: tensor.ExtractSliceOp, builder: NestBuilder) -> None:
     part = sliced(view_of(op.source), op, declared_shape(op.result))
     builder.replace(builder.duplicate("slice", part))
 
 
 @PATTERNS.of("tensor.insert_slice")
-def insert_slice(op: tensor.InsertSliceOp, builder: Builder) -> None:
-    def part(whole: SSAValue) -> View:
+def insert_slice(op: tensor.InsertSliceOp, builder: NestBuilder) -> None:
+    def part(whole: SSAValue) -> MemrefView:
         return sliced(view_of(whole), op, declared_shape(op.source))
 
     for axis in range(len(view_of(op.source).shape)):
@@ -101,12 +101,12 @@ def insert_slice(op: tensor.InsertSliceOp, builder: Builder) -> None:
 
 
 @PATTERNS.of(*(f"tensor.{name}" for name in RESHAPES))
-def reshape(op: Operation, builder: Builder) -> None:
+def reshape(op: Operation, builder: NestBuilder) -> None:
     builder.replace(builder.duplicate("reshaped", reshaped(view_of(op.operands[0]), op)))
 
 
 @PATTERNS.of("tensor.pad")
-def pad(op: tensor.PadOp, builder: Builder) -> None:
+def pad(op: tensor.PadOp, builder: NestBuilder) -> None:
     source, before = view_of(op.source), mixed(op.static_low.get_values(), op.low)
     after = mixed(op.static_high.get_values(), op.high)
     shape = [sum(parts, Affine()) for parts in zip(before, source.shape, after, strict=True)]
@@ -116,14 +116,14 @@ def pad(op: tensor.PadOp, builder: Builder) -> None:
     builder.replace(buffer)
 
 
-def equate_parts(op: tensor.ConcatOp, builder: Builder) -> None:
+def equate_parts(op: tensor.ConcatOp, builder: NestBuilder) -> None:
     axes = [n for n in range(op.result.type.get_num_dims()) if n != op.dim.value.data]
     for part, axis in itertools.product(op.inputs[1:], axes):
         builder.equate(view_of(op.inputs[0]).shape[axis], view_of(part).shape[axis], f"axis {axis}")
 
 
 @PATTERNS.of("tensor.concat")
-def concat(op: tensor.ConcatOp, builder: Builder) -> None:
+def concat(op: tensor.ConcatOp, builder: NestBuilder) -> None:
     equate_parts(op, builder)
     parts, axis = [view_of(part) for part in op.inputs], op.dim.value.data
     *starts, length = itertools.accumulate((x.shape[axis] for x in parts), initial=Affine())
@@ -136,14 +136,14 @@ def concat(op: tensor.ConcatOp, builder: Builder) -> None:
 
 
 @PATTERNS.of("tensor.generate")
-def generate(op: GenerateOp, builder: Builder) -> None:
+def generate(op: GenerateOp, builder: NestBuilder) -> None:
     buffer = allocate_result(builder, op.extents)
     _fill(builder, buffer, lambda inside, index: _generated(inside, op.body, index))
     builder.replace(buffer)
 
 
 @PATTERNS.of("tensor.splat")
-def splat(op: tensor.SplatOp, builder: Builder) -> None:
+def splat(op: tensor.SplatOp, builder: NestBuilder) -> None:
     _fill(
         builder, buffer := allocate_result(builder, op.dynamicSizes), lambda inside, index: op.input
     )
@@ -151,7 +151,7 @@ def splat(op: tensor.SplatOp, builder: Builder) -> None:
 
 
 @PATTERNS.of("tensor.from_elements")
-def from_elements(op: tensor.FromElementsOp, builder: Builder) -> None:
+def from_elements(op: tensor.FromElementsOp, builder: NestBuilder) -> None:
     buffer = allocate_result(builder, ())
     positions = list(itertools.product(*map(range, declared_shape(op.result))))
     if len(positions) != len(op.operands):
@@ -162,7 +162,7 @@ def from_elements(op: tensor.FromElementsOp, builder: Builder) -> None:
 
 
 @PATTERNS.of()
-def elementwise(op: Operation, builder: Builder) -> None:
+def elementwise(op: Operation, builder: NestBuilder) -> None:
     """An op of `arith` or `math` on tensors."""
     tensors = [operand for operand in op.operands if is_buffer(operand)]
     if op.dialect_name() not in ("arith", "math") or not tensors or len(op.results) != 1:
@@ -170,7 +170,7 @@ def elementwise(op: Operation, builder: Builder) -> None:
     for other, axis in itertools.product(tensors[1:], range(len(view_of(tensors[0]).shape))):
         builder.equate(view_of(tensors[0]).shape[axis], view_of(other).shape[axis], f"axis {axis}")
 
-    def element(inside: Builder, index: Index) -> SSAValue:
+    def element(inside: NestBuilder, index: Index) -> SSAValue:
         operands = [inside.load(view_of(x), index) if is_buffer(x) else x for x in op.operands]
         type = element_type(op.results[0].type)
         scalar = op.create(operands=operands, result_types=[type], properties=op.properties)

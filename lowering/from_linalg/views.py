@@ -20,7 +20,7 @@ VIEWS = tuple(f"memref.{name}" for name in ("subview", "cast", "reinterpret_cast
 
 
 @dataclass(frozen=True)
-class View:
+class MemrefView:
     buffer: SSAValue
     shape: Index
     locate: Callable[[Index], Index]
@@ -30,14 +30,16 @@ class View:
     def element(self) -> Element:
         return spec_of(self.buffer).element
 
-    def through(self, shape: Index, locate: Callable[[Index], Index]) -> "View":
-        return View(self.buffer, shape, lambda index: self.locate(locate(index)))
+    def through(self, shape: Index, locate: Callable[[Index], Index]) -> "MemrefView":
+        return MemrefView(self.buffer, shape, lambda index: self.locate(locate(index)))
 
 
-def view_of(value: SSAValue) -> View:
+def view_of(value: SSAValue) -> MemrefView:
     op = value.owner
     if not (isinstance(op, Operation) and op.name in VIEWS):
-        return View(value, [Affine.of(extent) for extent in spec_of(value).shape], lambda x: x)
+        return MemrefView(
+            value, [Affine.of(extent) for extent in spec_of(value).shape], lambda x: x
+        )
     source = view_of(op.operands[0])
     match op.name:
         case "memref.subview":
@@ -67,7 +69,7 @@ def _scaled(index: Affine, stride: Affine) -> Affine:
     return scaled
 
 
-def sliced(source: View, op: Any, declared: Sequence[int]) -> View:
+def sliced(source: MemrefView, op: Any, declared: Sequence[int]) -> MemrefView:
     """`op` has offsets, sizes and strides. The `declared` shape may leave out axes of extent 1."""
     offsets, sizes, strides = _layout(op)
     if not len(offsets) == len(sizes) == len(strides) == len(source.shape):
@@ -88,7 +90,7 @@ def sliced(source: View, op: Any, declared: Sequence[int]) -> View:
     return source.through([sizes[axis] for axis in kept], locate)
 
 
-def reshaped(source: View, op: Any) -> View:
+def reshaped(source: MemrefView, op: Any) -> MemrefView:
     """By a `collapse_shape` or an `expand_shape`."""
     groups: list[list[int]] = [[axis.value.data for axis in group] for group in op.reassociation]
     is_expansion = op.name.endswith("expand_shape")
@@ -120,7 +122,7 @@ def _digits(position: Affine, inner: Sequence[int]) -> Index:
     return [position // count, *delinearize(position % count, tuple(n or 1 for n in inner))]
 
 
-def _reinterpreted(whole: View, op: Operation) -> View:
+def _reinterpreted(whole: MemrefView, op: Operation) -> MemrefView:
     (offset,), sizes, strides = _layout(op)
     inner = [size_of(extent) for extent in whole.shape[1:]]
 

@@ -357,11 +357,38 @@ def tosa_network(rng):
     }}"""
 
 
+MANUAL = ROOT / "docs/linalg.md"
+
+
+def from_tosa(text):
+    option = re.search(r"--pass-pipeline='(.*?)'", MANUAL.read_text(), re.S)[1]
+    return mlir_opt(text, f"--pass-pipeline={option}")
+
+
+def test_the_examples_in_the_manual_run():
+    scope = {}
+    for listing in re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.S):
+        exec(listing, scope)
+    assert "vector 16" in str(scope["product"])
+
+
+@with_mlir
+def test_tosa_adds_rows_of_any_number_but_does_not_broadcast_them():
+    text = from_tosa("""
+    func.func @main(%a: tensor<?x9xf32>, %b: tensor<?x9xf32>) -> tensor<?x9xf32> {
+      %r = tosa.add %a, %b : (tensor<?x9xf32>, tensor<?x9xf32>) -> tensor<?x9xf32>
+      return %r : tensor<?x9xf32>
+    }""")
+    a, b = np.random.default_rng(0).random((2, 5, 9), np.float32)
+    for rows in 1, 5:
+        assert_alike(by_tegula(text, [a[:rows], b[:rows]]), [(a + b)[:rows]])
+    with pytest.raises(tegula.TegulaError, match=r"needs equal extents.*arg1.0 is 1"):
+        by_tegula(text, [a, b[:1]])
+
+
 @with_mlir
 def test_tosa_by_the_command_in_the_manual():
-    manual = (ROOT / "docs/linalg.md").read_text()
-    option = re.search(r"--pass-pipeline='(.*?)'", manual, re.S)[1]
-    text = mlir_opt(tosa_network(np.random.default_rng(0)), f"--pass-pipeline={option}")
+    text = from_tosa(tosa_network(np.random.default_rng(0)))
     assert "tosa." not in text
     operators = operators_of(text)
     assert {"conv", "matmul", "reduce_window"} <= operators and "kernel.call" not in operators

@@ -17,6 +17,7 @@ from random_nests import random_nest
 
 import tegula
 from tegula import kernel
+from tegula.driver.runnable import open_to_run
 from tegula.support.corrections.printer import to_text
 
 TARGETS = ("reference", "cpu")
@@ -66,6 +67,14 @@ def test_a_product_in_any_form_is_the_gemm(form):
     model = tegula.compile(text)
     assert launches_of(model) == [("matmul_add", "cpu", 3)]
     assert_alike([model.run({"a": a, "b": b, "c": c})["c"]], [c + a @ b])
+
+
+@pytest.mark.parametrize("form", ["iter_args", "jki"])
+def test_the_order_of_the_loops_transposes_nothing(form):
+    pipeline = tegula.pipeline("cpu").stop(after="raise-kernels")
+    module = open_to_run(product(form)).module({})
+    assert "ccuo.matmul %a, %b" in (text := to_text(tegula.apply(module, pipeline))), text
+    assert "transpose" not in text
 
 
 @pytest.mark.parametrize(

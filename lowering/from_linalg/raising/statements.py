@@ -47,10 +47,20 @@ def _simplified(expression: Affine) -> Affine:
     return expression.substitute({x.key: 0 for x in expression.variables() if x.extent == 1})
 
 
+def _private_axes(buffer: BufferOp) -> list[Affine]:
+    """The loops around a buffer, in which it is another in each iteration.
+
+    They are in the order of the axes to which its contents go, so that nothing is transposed.
+    """
+    loops, stores = _loops(buffer), ops_in(buffer.parent or buffer, StoreOp)
+    indices = (index for store in reversed(stores) for index in store.expressions)
+    order = (Affine.of(var) for index in indices for var in index.variables())
+    return [axis for axis in dict.fromkeys([*order, *loops]) if axis in loops] if loops else []
+
+
 def _index(access: AccessOp) -> list[Affine]:
-    """A buffer within loops is another in each iteration, so those loops come first."""
     owner = access.buffer.owner
-    private = _loops(owner) if isinstance(owner, Operation) else []
+    private = _private_axes(owner) if isinstance(owner, BufferOp) else []
     return [*private, *map(_simplified, access.expressions)]
 
 
@@ -151,7 +161,7 @@ class Evaluation:
                     raise NoOperator(f"the loop '{op.label.data}' is not rectangular")
             case BufferOp():
                 spec = spec_of(op.result)
-                shape = (*map(extent_of, _loops(op)), *spec.shape)
+                shape = (*map(extent_of, _private_axes(op)), *spec.shape)
                 self._buffers[op.result] = self._blank(spec.reshaped(shape))
             case AccessOp() if op.mask:
                 raise NoOperator("an access has a mask")
@@ -214,7 +224,11 @@ class Evaluation:
             new = self._term(op.value, op)
         if new.is_outer and isinstance(op.buffer.owner, BufferOp) and _loops(op.buffer.owner):
             raise NoOperator("it has a temporary that would be far larger than its operands")
-        part = new.over(kept).reshape(extent_of(each.axis) for each in ranges).cast(whole.element)
+        shape, new = (
+            tuple(extent_of(x.axis) for x in ranges),
+            new.changed(lambda x: x.cast(whole.element)),
+        )
+        part = new.over(kept).reshape(shape) if new.axes else new.tensor.broadcast(shape)
         self._partial_stores += part.shape != whole.shape
         if self._partial_stores > _MOST_PARTIAL_STORES:
             raise NoOperator("it writes its buffers piece by piece")
