@@ -1,9 +1,9 @@
-"""Scalars and vectors alike."""
+"""Scalars and vectors alike. A source may also apply `arith` to tensors."""
 
 import functools
 from typing import cast
 
-from xdsl.dialects.builtin import VectorType, i1
+from xdsl.dialects.builtin import TensorType, VectorType, i1
 from xdsl.ir import Attribute
 
 from ...support.tensors.elements import Shape
@@ -11,12 +11,13 @@ from ...support.tensors.elements import Shape
 
 def lane_type(type: Attribute) -> Attribute:
     """The type of one lane of a vector. A scalar is its own."""
-    return cast(VectorType, type).element_type if isinstance(type, VectorType) else type
+    has_lanes = isinstance(type, VectorType | TensorType)
+    return cast(VectorType, type).element_type if has_lanes else type
 
 
 def lane_shape(type: Attribute) -> Shape:
     """The shape of a vector, and `()` for a scalar."""
-    return type.get_shape() if isinstance(type, VectorType) else ()
+    return type.get_shape() if isinstance(type, VectorType | TensorType) else ()
 
 
 @functools.cache
@@ -26,4 +27,6 @@ def _mask_of_shape(shape: Shape) -> VectorType:
 
 def mask_type(type: Attribute) -> Attribute:
     """The type that has an `i1` for each lane of `type`."""
+    if isinstance(type, TensorType):
+        return TensorType(i1, type.get_shape(), type.encoding)
     return _mask_of_shape(type.get_shape()) if isinstance(type, VectorType) else i1

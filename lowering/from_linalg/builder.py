@@ -8,10 +8,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar, cast
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerAttr, MemRefType, i64
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    TensorType,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
+from xdsl.utils.hints import isa
 
 from ...dialects.tile.indexed import variable
 from ...dialects.tile.indexing import value_of
@@ -23,7 +32,7 @@ from ...dialects.vector.ops import op_class
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of, scalar_type
 from ...support.ir.locations import naming
-from ...support.ir.rewriting import move
+from ...support.ir.rewriting import ancestors, move
 from ...support.maths.affine import Affine
 from ...support.maths.shapes import ceil_div
 from ...support.sizes import is_static, larger, smaller
@@ -79,14 +88,29 @@ class NestBuilder:
     matched: Operation
     point: InsertPoint
 
+    @property
+    def module(self) -> ModuleOp:
+        return next(op for op in ancestors(self.matched) if isinstance(op, ModuleOp))
+
     def add(self, op: OpT) -> OpT:
         return self.rewriter.insert(op, self.point)
 
     def replace(self, *values: SSAValue) -> None:
-        """Erase the matched op, whose results these become."""
+        """Erase the matched op, whose results these become. They must fit the declared types."""
+        for old, new in zip(self.matched.results, values, strict=True):
+            if isa(old.type, TensorType | MemRefType):
+                self._fit(new, old.type.get_shape())
         for old, new in zip(self.matched.results, values, strict=True):
             old.replace_all_uses_with(new)
         self.rewriter.erase(self.matched)
+
+    def _fit(self, value: SSAValue, declared: Sequence[int]) -> None:
+        if (rank := len(view_of(value).shape)) != len(declared):
+            raise TegulaError(f"has a result of {rank} axes, but its type has {len(declared)}")
+        for axis, extent in enumerate(declared):
+            if extent != DYNAMIC_INDEX:
+                what = f"axis {axis} of its result and of that one's type"
+                self.equate(view_of(value).shape[axis], Affine.of(extent), what)
 
     def inline(self, block: Block, arguments: Sequence[SSAValue]) -> Operation:
         """Move a block's ops here. Returns its terminator, which comes along."""

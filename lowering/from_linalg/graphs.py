@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from xdsl.dialects import arith, func, tensor
+from xdsl.dialects import arith, cf, func, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ArrayAttr,
@@ -29,13 +29,15 @@ from ...dialects.program.module import symbol_names
 from ...dialects.task.ops import OPERATORS
 from ...support.corrections.patterns import convert
 from ...support.errors import TegulaError
+from ...support.ir.assumptions import recording_guards
 from ...support.ir.ir_types import is_buffer, spec_of, tensor_type
 from ...support.ir.locations import error_at, inherit_location
 from ...support.ir.rewriting import are_equivalent, fresh_name, ops_in, used_by
+from ...support.sizes import require_at_most
 from ..from_python.tracing import RESULTS
 from . import arithmetic
 from .builder import FunctionScope, NestBuilder, Pattern, Patterns, sharing
-from .indices import mixed, size_of
+from .indices import conditions_of, mixed, size_of
 from .kernels import (
     SOURCE_DIALECTS,
     convert_arguments,
@@ -44,7 +46,7 @@ from .kernels import (
     require_converted,
 )
 from .memory import array_of, declared_element
-from .tensors import equate_cast, equate_parts
+from .tensors import equate_parts
 from .tidying import WITHOUT_EFFECT, erase_dead
 from .views import RESHAPES, declared_shape, reshaped, view_of
 
@@ -74,8 +76,19 @@ def empty(op: tensor.EmptyOp, builder: NestBuilder) -> None:
 
 @_PATTERNS.of("tensor.cast")
 def cast(op: Operation, builder: NestBuilder) -> None:
-    equate_cast(op, builder)
     builder.replace(op.operands[0])
+
+
+@_PATTERNS.of("cf.assert")
+def assertion(op: cf.AssertOp, builder: NestBuilder) -> None:
+    """One on sizes becomes a guard."""
+    conditions = conditions_of(op.arg)
+    if conditions is None or any(condition.terms for condition in conditions):
+        raise TegulaError("may compare only sizes in a function on tensors")
+    for condition in conditions:
+        with recording_guards(builder.module):
+            require_at_most(condition.constant, -1, op.msg.data)
+    builder.replace()
 
 
 def _new_shape(op: Operation) -> list[int]:
@@ -150,9 +163,7 @@ def _outlining(added: Sequence[RewritePattern]) -> Pattern:
             op.regions or any(map(_is_tensor, op.results))
         ):
             return
-        module = op.get_toplevel_object()
-        assert isinstance(module, ModuleOp)
-        kernel, inputs = _outlined(op)
+        module, (kernel, inputs) = builder.module, _outlined(op)
         kernel.sym_name = StringAttr(fresh_name(kernel.sym_name.data, symbol_names(module)))
         module.body.block.add_op(kernel)  # So that its equations of sizes reach the graph.
         convert_kernel(kernel, added, _PASS)

@@ -17,13 +17,13 @@ from ...support.corrections.patterns import convert
 from ...support.ir.ir_types import element_of, is_buffer, memref_type, tensor_type
 from ...support.ir.labels import add_argument, name_hint, set_label
 from ...support.ir.locations import blaming, inherit_location
-from ...support.ir.size_attributes import retype
+from ...support.ir.size_attributes import retype, size_names
 from ...support.tensors.elements import TensorSpec
 from ..from_python.tracing import RESULTS
 from . import IMPORTED, arithmetic, memory, nests, scalars, structured, tensors
 from .builder import FunctionScope, NestBuilder, Patterns, sharing
 from .indices import size_of
-from .sizes import argument_specs
+from .sizes import argument_specs, equate_factors
 from .tidying import tidy
 from .views import VIEWS, view_of
 
@@ -100,7 +100,10 @@ def convert_kernel(
 ) -> None:
     """In place. `added` are a user's patterns for the pass `culprit`."""
     names = [name_hint(name) or "arg" for name in input_names(function)]
-    scope = FunctionScope(set(), _has_several_nests(function), last_uses=tensors.last_uses(function))
+    scope = FunctionScope(
+        set(), _has_several_nests(function), last_uses=tensors.last_uses(function)
+    )
+    named = set(size_names(function))
     convert_arguments(function, to_buffers=True)
     for argument, name in zip(function.args, names, strict=True):
         set_label(argument, scope.label(name))
@@ -108,5 +111,6 @@ def convert_kernel(
     convert(function, [*added, *sharing(scope, *tables, _PATTERNS)])
     function.update_function_type()
     tidy(function)
+    equate_factors(function, set(size_names(function)) - named)
     require_converted(function, culprit, SOURCE_DIALECTS)
     function.attributes[IMPORTED] = UnitAttr()

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from xdsl.dialects import cf
 from xdsl.dialects.builtin import IndexType, i64
 from xdsl.ir import Operation
 
@@ -12,6 +13,7 @@ from ...dialects.ccuo.contract import Pointwise
 from ...dialects.ccuo.ops import contract_named
 from ...dialects.tile import dsl
 from ...dialects.tile.dsl import Scalar
+from ...dialects.tile.ops import CheckedIndexOp
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of
 from ...support.tensors.elements import BOOL, F64, I64, Element
@@ -157,6 +159,14 @@ def unsigned_index_cast(op: Operation, builder: NestBuilder) -> None:
         builder.replace(builder.cast(op.operands[0], op.results[0].type))
     else:
         _expand(op, builder, _zero_extended)
+
+
+@PATTERNS.of("cf.assert")
+def assertion(op: cf.AssertOp, builder: NestBuilder) -> None:
+    """As an index into one thing, which is out of range where the condition fails."""
+    index = builder.op("arith.select", op.arg, builder.number(0, i64), builder.number(1, i64))
+    builder.add(CheckedIndexOp(index, 1, op.msg.data))
+    builder.replace()
 
 
 @PATTERNS.of("builtin.unrealized_conversion_cast")

@@ -1,8 +1,9 @@
 """Names for the `?` of arguments, and the equations between them that ops imply."""
 
+import itertools
 import math
 
-from xdsl.dialects import func
+from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     MemRefType,
@@ -14,10 +15,13 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 
 from ...dialects.program.module import input_names
+from ...dialects.tile.indexed import variable
+from ...dialects.tile.loops import loops_around
+from ...dialects.tile.memory import AccessOp, StoreOp
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import bindings_in, recording_guards, specialize
 from ...support.ir.ir_types import element_of, has_named_sizes, spec_of
-from ...support.ir.rewriting import fresh_name
+from ...support.ir.rewriting import fresh_name, ops_in
 from ...support.ir.size_attributes import size_names
 from ...support.sizes import Size, is_static, names_in, require_equal
 from ...support.sizes.unification import Unifier
@@ -69,3 +73,21 @@ def equate(op: Operation, a: int, b: int, what: str) -> None:
         return
     with recording_guards(module):
         require_equal(a, b, f"'{op.name}' needs equal extents for {what}, but has {a} and {b}")
+
+
+def equate_factors(kernel: func.FuncOp, bare: set[str]) -> None:
+    """In a sum of products, an axis that was a `bare` `?` is as long as the loop that indexes it.
+
+    Loops do not say that the depth of A is that of B, and without that every access is checked.
+    """
+    for update in ops_in(kernel, StoreOp):
+        product, loops = update.value.owner, loops_around(update)
+        is_product = update.combiner == "add" and isinstance(product, arith.MulfOp | arith.MuliOp)
+        if not is_product or len(loops) < 3 or any(loop.conditions for loop in loops):
+            continue
+        for access, loop in itertools.product(ops_in(loops[0], AccessOp), loops):
+            for axis in range(len(access.expressions)):
+                extents = spec_of(access.buffer).shape[axis], loop.trips
+                is_bare = all(isinstance(x, Size) and x.name in bare for x in extents)
+                if is_bare and access.expressions[axis] == variable(loop.index):
+                    equate(access, *extents, f"axis {axis} and the loop '{loop.label.data}'")

@@ -14,9 +14,9 @@ from ...passes.conversion import Conversion
 from . import IMPORTED
 
 _STRUCTURED = ("affine.", "linalg.", "tensor.")
-_LOWERED = ("aie", "cf.", "task.", "vector.", "memref.prefetch", "tile.instruction")
+_LOWERED = ("aie", "task.", "vector.", "memref.prefetch", "tile.instruction")
 _OF_NESTS = ("scf.for", "scf.parallel", "memref.alloc", "memref.copy", "memref.subview")
-_OUR_MARKS = ("task.", "tegula.", "tile.")
+_OUR_MARKS = ("cf.assert", "task.", "tegula.", "tile.")
 _NAMES = ("tegula.name", "tile.label")
 
 

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable
 
 from xdsl.dialects import arith, func, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.dialects.builtin import IndexType, TensorType, i64
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
@@ -63,16 +63,7 @@ def tensor_constant(op: arith.ConstantOp, builder: NestBuilder) -> None:
 
 @PATTERNS.of("tensor.cast")
 def tensor_cast(op: Operation, builder: NestBuilder) -> None:
-    equate_cast(op, builder)
     builder.replace(builder.writable(0))
-
-
-def equate_cast(op: Operation, builder: NestBuilder) -> None:
-    if not all(isa(type, TensorType) for type in (*op.operand_types, *op.result_types)):
-        raise TegulaError("needs tensors of a known rank")
-    for axis, extent in enumerate(declared_shape(op.results[0])):
-        if extent != DYNAMIC_INDEX:
-            builder.equate(view_of(op.operands[0]).shape[axis], Affine.of(extent), f"axis {axis}")
 
 
 @PATTERNS.of("tensor.insert")
@@ -171,8 +162,10 @@ def elementwise(op: Operation, builder: NestBuilder) -> None:
         builder.equate(view_of(tensors[0]).shape[axis], view_of(other).shape[axis], f"axis {axis}")
 
     def element(inside: NestBuilder, index: Index) -> SSAValue:
-        operands = [inside.load(view_of(x), index) if is_buffer(x) else x for x in op.operands]
         type = element_type(op.results[0].type)
+        operands = [inside.load(view_of(x), index) if is_buffer(x) else x for x in op.operands]
+        if isinstance(type, IndexType) != op.name.startswith("arith.index_cast"):
+            operands = [inside.cast(x, IndexType()) if x.type == i64 else x for x in operands]
         scalar = op.create(operands=operands, result_types=[type], properties=op.properties)
         return inside.add(scalar).results[0]
 

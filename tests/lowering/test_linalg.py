@@ -187,6 +187,27 @@ def test_one_program_takes_every_size(target):
         model.run({"a": np.ones((2, 3), "f4"), "b": np.ones((4, 2), "f4"), "scale": np.float32(0)})
 
 
+def test_arith_on_tensors_and_an_assertion_on_their_sizes():
+    text = """
+    func.func @main(%a: tensor<?xf32>, %at: tensor<?xindex>) -> tensor<?xf32> {
+      %c0 = arith.constant 0 : index
+      %c9 = arith.constant 9 : index
+      %n = tensor.dim %a, %c0 : tensor<?xf32>
+      %is_short = arith.cmpi sle, %n, %c9 : index
+      cf.assert %is_short, "a is too long"
+      %twice = arith.addi %at, %at : tensor<?xindex>
+      %narrow = arith.index_cast %twice : tensor<?xindex> to tensor<?xi32>
+      %b = arith.sitofp %narrow : tensor<?xi32> to tensor<?xf32>
+      %is_less = arith.cmpf olt, %a, %b : tensor<?xf32>
+      %r = arith.select %is_less, %a, %b : tensor<?xi1>, tensor<?xf32>
+      return %r : tensor<?xf32>
+    }"""
+    a, at = np.linspace(-3, 30, 10, dtype="f4"), np.arange(10)
+    assert_alike(by_tegula(text, [a[:9], at[:9]]), [np.minimum(a, 2 * at)[:9]])
+    with pytest.raises(tegula.TegulaError, match="a is too long"):
+        by_tegula(text, [a, at])
+
+
 VIEWS = """
 func.func @main(%x: tensor<4x6xf32>, %y: tensor<3xf32>, %at: tensor<5xi8>, %s: f32)
     -> (tensor<2x3x4xf32>, tensor<4x6xf32>, tensor<4x6xf32>, tensor<5xf32>, tensor<7x6xf32>, f32) {

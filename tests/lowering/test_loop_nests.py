@@ -1,6 +1,7 @@
 """Functions on buffers in `affine`, `scf` and `linalg`, against MLIR's own lowering and NumPy."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -271,3 +272,33 @@ def test_an_access_out_of_bounds_is_an_error_with_its_line(target):
     }"""
     with pytest.raises(tegula.TegulaError, match=r"test.mlir:4:.*-1"):
         by_tegula(text, np.zeros((2, 8), "f4"), target)
+
+
+def test_a_product_of_any_size_is_the_gemm():
+    text = re.sub(r"\d+x\d+x", "?x?x", product("kji"))
+    extents = "%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index\n"
+    for number, buffer, axis in (32, "%c", 0), (24, "%b", 1), (16, "%a", 1):
+        text = text.replace(f"to {number} ", f"to %n{number} ")
+        extents += f"%n{number} = memref.dim {buffer}, %c{axis} : memref<?x?xf32>\n"
+    model = tegula.compile(text.replace("{\n", "{\n" + extents, 1))
+    a, b, c = random_arrays(product("kji"), np.random.default_rng(0))
+    assert_alike([model.run({"a": a, "b": b, "c": c})["c"]], [c + a @ b])
+    assert launches_of(model) == [("matmul_add", "cpu", 3)]
+
+
+def test_an_assertion_in_a_nest():
+    text = """
+    func.func @main(%x: memref<8xi32>, %y: memref<8xi32>) {
+      %zero = arith.constant 0 : i32
+      affine.for %i = 0 to 8 {
+        %v = affine.load %x[%i] : memref<8xi32>
+        %is_positive = arith.cmpi sgt, %v, %zero : i32
+        cf.assert %is_positive, "x must be positive"
+        affine.store %v, %y[%i] : memref<8xi32>
+      }
+      return
+    }"""
+    model, x = tegula.compile(text), np.arange(1, 9, dtype=np.int32)
+    assert_alike([model.run({"x": x})["y"]], [x])
+    with pytest.raises(tegula.TegulaError, match="x must be positive"):
+        model.run({"x": x - 1})

@@ -59,3 +59,11 @@ func.func @main(%x: tensor<4xcomplex<f32>>) -> tensor<4xcomplex<f32>> {
   %0 = linalg.copy ins(%x : tensor<4xcomplex<f32>>) outs(%x : tensor<4xcomplex<f32>>) -> tensor<4xcomplex<f32>>
   return %0 : tensor<4xcomplex<f32>>
 }
+
+// -----
+
+func.func @main(%x: tensor<4x3xf32>) -> tensor<11xf32> {
+  // expected-error @+1 {{'tensor.collapse_shape' needs equal extents for axis 0 of its result and of that one's type, but has 12 and 11}}
+  %0 = tensor.collapse_shape %x [[0, 1]] : tensor<4x3xf32> into tensor<11xf32>
+  return %0 : tensor<11xf32>
+}
