@@ -32,6 +32,13 @@ def module_of(text):
     return read_text(text, "test.mlir", Path())
 
 
+def operators_of(text):
+    """The ops of the graph once its kernels are raised, other than views and constants."""
+    module = tegula.apply(module_of(text), "convert-inputs,raise-kernels")
+    names = {op.name.removeprefix("ccuo.") for op in module.walk() if "ccuo." in op.name}
+    return names - {"broadcast", "constant", "reshape", "slice", "transpose"}
+
+
 def signature(text):
     """The types of the arguments and of the results of the last function."""
     header = re.findall(r"func\.func @\w+\((.*?)\)\s*(?:->\s*(.*?))?\s*\{", text, re.S)[-1]

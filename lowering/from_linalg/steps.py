@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, TensorType, VectorType
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, TensorType, VectorType
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
@@ -34,7 +34,7 @@ def _shows_our_work(function: func.FuncOp, ops: list[Operation]) -> bool:
     return any(mark.startswith(_OUR_MARKS) for mark in marks)
 
 
-def is_source(function: func.FuncOp) -> bool:
+def _is_source(function: func.FuncOp) -> bool:
     """Whether it is for these passes. Vector IR is not, though it too has `scf` and `memref`."""
     if len(function.body.blocks) != 1:
         return False
@@ -51,10 +51,16 @@ def is_source(function: func.FuncOp) -> bool:
 
 def _sources(module: ModuleOp) -> list[func.FuncOp]:
     """What a task launches or a core calls has been lowered already, or is to run as it is."""
-    sources = list(filter(is_source, functions(module)))
-    called = {op.properties.get("callee") for op in module.walk()} if sources else ()
-    names = {str(callee) for callee in called}
-    return [function for function in sources if f"@{function.sym_name.data}" not in names]
+    sources = list(filter(_is_source, functions(module)))
+    calls = [op for op in module.walk() if "callee" in op.properties] if sources else []
+
+    def stays(function: func.FuncOp) -> bool:
+        name = SymbolRefAttr(function.sym_name)
+        callers = {call.name for call in calls if call.properties["callee"] == name}
+        is_clear = any(map(_is_structured, function.walk()))
+        return bool(callers - {"ccuo.kernel.call"} if is_clear else callers)
+
+    return [function for function in sources if not stays(function)]
 
 
 @dataclass(frozen=True)

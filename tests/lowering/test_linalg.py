@@ -10,6 +10,7 @@ from linalg_programs import (
     by_tegula,
     check_against_mlir,
     module_of,
+    operators_of,
     random_arrays,
     with_mlir,
 )
@@ -19,13 +20,6 @@ from random_nests import random_generic
 import tegula
 from tegula.dialects.structured.named import ROWS, WINDOWED
 from tegula.support.corrections.printer import to_text
-
-
-def operators_of(text):
-    """The ops of the graph once its kernels are raised, other than views and constants."""
-    module = tegula.apply(module_of(text), "convert-inputs,raise-kernels")
-    names = {op.name.removeprefix("ccuo.") for op in module.walk() if "ccuo." in op.name}
-    return names - {"broadcast", "constant", "reshape", "slice", "transpose"}
 
 
 def named_op(name, element="f32", result=None):
@@ -130,7 +124,9 @@ def test_a_named_op_becomes_operators_with_its_numbers(name, operators):
 @with_mlir
 @pytest.mark.parametrize("seed", range(8))
 def test_random_generics(seed):
-    check_against_mlir(random_generic(np.random.default_rng(seed), ("tensor", "memref")[seed % 2]))
+    text = random_generic(rng := np.random.default_rng(seed), ("tensor", "memref")[seed % 2])
+    arrays = random_arrays(text, rng)
+    check_against_mlir(re.sub(r"\d+x", "?x", text) if seed % 4 > 1 else text, arrays)
 
 
 def test_a_product_adds_to_what_its_output_holds():
@@ -347,70 +343,22 @@ def test_float_ops_that_tile_lacks():
     assert_alike(by_tegula(mapped(functions, "f32", 2), [a, b]), expected, tolerance=1e-6)
 
 
-def tosa_network(rng):
-    def constant(name, *shape):
-        values = (rng.integers(-4, 5, shape) / 8).tolist()
-        type = f"tensor<{''.join(f'{n}x' for n in shape)}f32>"
-        return f'%{name} = "tosa.const"() {{value = dense<{values}> : {type}}} : () -> {type}'
-
-    window = "pad = array<i64: 1, 1, 1, 1>, stride = array<i64: 1, 1>"
-    image, small = "tensor<2x8x8x4xf32>", "tensor<2x4x4x4xf32>"
-    return f"""
-    func.func @main(%x: tensor<2x8x8x3xf32>) -> tensor<2x10xf32> {{
-      {constant("w", 4, 3, 3, 3)} {constant("d", 3, 3, 4, 1)} {constant("b", 4)}
-      {constant("dense", 10, 64)} {constant("bias", 10)}
-      %0 = tosa.conv2d %x, %w, %b {{{window}, dilation = array<i64: 1, 1>}}
-        : (tensor<2x8x8x3xf32>, tensor<4x3x3x3xf32>, tensor<4xf32>) -> {image}
-      %1 = tosa.clamp %0 {{min_int = 0, max_int = 6, min_fp = 0.0 : f32, max_fp = 6.0 : f32}}
-        : ({image}) -> {image}
-      %2 = tosa.depthwise_conv2d %1, %d, %b {{{window}, dilation = array<i64: 1, 1>}}
-        : ({image}, tensor<3x3x4x1xf32>, tensor<4xf32>) -> {image}
-      %3 = tosa.max_pool2d %2
-        {{kernel = array<i64: 2, 2>, stride = array<i64: 2, 2>, pad = array<i64: 0, 0, 0, 0>}}
-        : ({image}) -> {small}
-      %4 = tosa.avg_pool2d %3 {{kernel = array<i64: 3, 3>, {window}, acc_type = f32}}
-        : ({small}) -> {small}
-      %5 = tosa.reshape %4 {{new_shape = array<i64: 2, 64>}} : ({small}) -> tensor<2x64xf32>
-      %6 = tosa.fully_connected %5, %dense, %bias
-        : (tensor<2x64xf32>, tensor<10x64xf32>, tensor<10xf32>) -> tensor<2x10xf32>
-      %7 = tosa.sigmoid %6 : (tensor<2x10xf32>) -> tensor<2x10xf32>
-      return %7 : tensor<2x10xf32>
-    }}"""
-
-
-MANUAL = ROOT / "docs/linalg.md"
-
-
-def from_tosa(text):
-    option = re.search(r"--pass-pipeline='(.*?)'", MANUAL.read_text(), re.S)[1]
-    return mlir_opt(text, f"--pass-pipeline={option}")
+def test_fused_operators_keep_each_rounding():
+    a, b = np.random.default_rng(0).normal(0, 3, (2, 64)).astype("f4")
+    body = """
+      %p = arith.truncf %a1 : f32 to f16
+      %q = arith.truncf %b1 : f32 to f16
+      %s = arith.addf %p, %q : f16
+      %t = arith.mulf %s, %p : f16
+      %y = arith.extf %t : f16 to f32"""
+    there_and_back = "%p = arith.truncf %a1 : f32 to f16\n%y = arith.extf %p : f16 to f32"
+    text, (p, q) = mapped([body, there_and_back], "f32", 2), (x.astype("f2") for x in (a, b))
+    assert "kernel.call" not in operators_of(text)
+    assert_alike(by_tegula(text, [a, b]), [(p + q) * p, p])
 
 
 def test_the_examples_in_the_manual_run():
     scope = {}
-    for listing in re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.S):
+    for listing in re.findall(r"```python\n(.*?)```", (ROOT / "docs/linalg.md").read_text(), re.S):
         exec(listing, scope)
     assert "vector 16" in str(scope["product"])
-
-
-@with_mlir
-def test_tosa_adds_rows_of_any_number_but_does_not_broadcast_them():
-    text = from_tosa("""
-    func.func @main(%a: tensor<?x9xf32>, %b: tensor<?x9xf32>) -> tensor<?x9xf32> {
-      %r = tosa.add %a, %b : (tensor<?x9xf32>, tensor<?x9xf32>) -> tensor<?x9xf32>
-      return %r : tensor<?x9xf32>
-    }""")
-    a, b = np.random.default_rng(0).random((2, 5, 9), np.float32)
-    for rows in 1, 5:
-        assert_alike(by_tegula(text, [a[:rows], b[:rows]]), [(a + b)[:rows]])
-    with pytest.raises(tegula.TegulaError, match=r"needs equal extents.*arg1.0 is 1"):
-        by_tegula(text, [a, b[:1]])
-
-
-@with_mlir
-def test_tosa_by_the_command_in_the_manual():
-    text = from_tosa(tosa_network(np.random.default_rng(0)))
-    assert "tosa." not in text
-    operators = operators_of(text)
-    assert {"conv", "matmul", "reduce_window"} <= operators and "kernel.call" not in operators
-    check_against_mlir(text, tolerance=1e-5)

@@ -112,6 +112,19 @@ def test_a_stored_schedule_keeps_the_loops():
     assert_alike([model.run({"a": a, "b": b, "c": c})["c"]], [c + a @ b])
 
 
+def test_a_registered_schedule_keeps_the_loops():
+    @kernel.schedule("product")
+    def interchanged(plain, cpu):
+        return plain.reorder("i", "k", "j").vectorize("j")
+
+    assert launches_of(tegula.compile(product("kji"))) == [("product", "cpu", 3)]
+
+
+@pytest.mark.full
+def test_check_each_allows_a_raised_sum_its_order():
+    tegula.compile(product("iter_args"), check_each=True)
+
+
 def test_vector_ir_stays_as_it_is():
     for lowered in (
         kernel.trace(lambda x: x * x, "20xf32").lower(),
@@ -302,3 +315,38 @@ def test_an_assertion_in_a_nest():
     assert_alike([model.run({"x": x})["y"]], [x])
     with pytest.raises(tegula.TegulaError, match="x must be positive"):
         model.run({"x": x - 1})
+
+
+def test_a_graph_calls_a_kernel_in_linalg():
+    text = """
+    func.func private @twice(%x: memref<8xf32>, %y: memref<8xf32>) {
+      linalg.add ins(%x, %x : memref<8xf32>, memref<8xf32>) outs(%y : memref<8xf32>)
+      return
+    }
+    func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+      %0 = ccuo.kernel.call @twice(%x) : (tensor<8xf32>) -> tensor<8xf32>
+      %1 = ccuo.neg %0 : tensor<8xf32>
+      return %1 : tensor<8xf32>
+    }"""
+    assert_alike(by_tegula(text, [x := np.arange(8, dtype="f4")]), [-2 * x])
+
+
+def test_a_stencil_at_sizes_that_leave_it_no_iteration():
+    model = tegula.compile("""
+    func.func @main(%x: memref<?xf32>) {
+      %c0 = arith.constant 0 : index
+      %n = memref.dim %x, %c0 : memref<?xf32>
+      %old = memref.alloc(%n) : memref<?xf32>
+      memref.copy %x, %old : memref<?xf32> to memref<?xf32>
+      affine.for %i = 1 to affine_map<()[n] -> (n - 1)>()[%n] {
+        %left = affine.load %old[%i - 1] : memref<?xf32>
+        %right = affine.load %old[%i + 1] : memref<?xf32>
+        %sum = arith.addf %left, %right : f32
+        affine.store %sum, %x[%i] : memref<?xf32>
+      }
+      return
+    }""")
+    for n in 40, 3, 2, 1, 0:
+        expected = (x := np.arange(n, dtype="f4")).copy()
+        expected[1:-1] = x[:-2] + x[2:]
+        assert_alike([model.run({"x": x})["x"]], [expected])
