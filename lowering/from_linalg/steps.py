@@ -34,7 +34,7 @@ def _shows_our_work(function: func.FuncOp, ops: list[Operation]) -> bool:
     return any(mark.startswith(_OUR_MARKS) for mark in marks)
 
 
-def _is_source(function: func.FuncOp) -> bool:
+def is_source(function: func.FuncOp) -> bool:
     """Whether it is for these passes. Vector IR is not, though it too has `scf` and `memref`."""
     if len(function.body.blocks) != 1:
         return False
@@ -51,7 +51,7 @@ def _is_source(function: func.FuncOp) -> bool:
 
 def _sources(module: ModuleOp) -> list[func.FuncOp]:
     """What a task launches or a core calls has been lowered already, or is to run as it is."""
-    sources = list(filter(_is_source, functions(module)))
+    sources = list(filter(is_source, functions(module)))
     calls = [op for op in module.walk() if "callee" in op.properties] if sources else []
 
     def stays(function: func.FuncOp) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from xdsl.dialects import func, scf
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects.tile.copies import perfect_nest
@@ -18,9 +19,12 @@ from ...passes.vector.builder import OpBuilder
 from ...support.ir.rewriting import ancestors, ops_in
 from ...support.maths.affine import Affine
 from ...support.sizes import is_static
+from ..from_linalg.steps import is_source
 from .indices import Indices
 from .marks import MarkedConversion
 from .ranges import is_marked, range_of, runs_on_threads, undecided
+
+LOWERED = "tile.lowered"  # Of a kernel in which nothing else shows that it is vector IR.
 
 
 @dataclass
@@ -122,3 +126,10 @@ class TileToScf(MarkedConversion):
         conditions = {loop: loop.conditions for loop in ops_in(kernel, ForOp)}
         shared = builder, Indices(builder), conditions
         return [ThreadsToParallel(*shared), LoopToFor(*shared)]
+
+    def convert(self, root: Operation) -> bool:
+        """Scalar loops would look like a source, which a resumed pipeline would schedule anew."""
+        has_changed = super().convert(root)
+        if has_changed and isinstance(root, func.FuncOp) and is_source(root):
+            root.attributes[LOWERED] = UnitAttr()
+        return has_changed

@@ -129,7 +129,7 @@ def test_vector_ir_stays_as_it_is():
     for lowered in (
         kernel.trace(lambda x: x * x, "20xf32").lower(),
         kernel.read(product("ijk")).vectorize("k", 4, reassociate=True).lower(),
-        kernel.read(product("ijk")).unroll("k", 2).lower(),
+        kernel.read(product("ijk")).lower(),
     ):
         module = module_of(str(lowered))
         assert to_text(tegula.apply(module.clone(), "convert-inputs")) == to_text(module)
