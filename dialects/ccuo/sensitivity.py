@@ -20,6 +20,7 @@ from ...support.errors import TegulaError
 from ...support.tensors.elements import F64, Array, Element, Shape, TensorSpec, convert
 from .contract import Arrays, Contract, Elementwise
 from .evaluate import evaluate
+from .kernel_call import KernelCallOp
 from .magnitudes import magnitudes
 from .tolerance import ROUNDED, roundoff
 
@@ -140,8 +141,14 @@ def _is_layer(contract: Contract, specs: Sequence[TensorSpec]) -> bool:
 
 
 def of_graph(block: Block, inputs: Arrays, expected: Arrays, trials: Trials) -> Sensitivity:
-    strength = _THOROUGH_STRENGTH if trials.thorough else 1
-    return _measured(lambda x: evaluate(block, inputs, x.on_operator), expected, trials, strength)
+    """A kernel has no error bound, so if there is one the inputs move too, as for a program."""
+    has_kernel = any(isinstance(op, KernelCallOp) for op in block.walk())
+
+    def trial(noise: _Noise) -> Arrays:
+        moved = [noise.on_input(x) for x in inputs] if has_kernel else inputs
+        return evaluate(block, moved, noise.on_operator)
+
+    return _measured(trial, expected, trials, _THOROUGH_STRENGTH if trials.thorough else 1)
 
 
 def of_program(
