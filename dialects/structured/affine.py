@@ -293,7 +293,7 @@ def _print_bounds(printer: Printer, before: str, keyword: str, bounds: Bounds) -
         printer.print_list(groups, group)
 
 
-class _Access(IRDLOperation):
+class _AffineAccess(IRDLOperation):
     """`affine.load %a[%i + 1] : TYPE`, or `affine.store %x, %a[%i + 1] : TYPE`."""
 
     def _parts(self) -> tuple[Sequence[SSAValue], AffineMap, Sequence[SSAValue]]:
@@ -339,11 +339,11 @@ class _Access(IRDLOperation):
         )
 
 
-class LoadOp(_Access, affine.LoadOp):  # pyright: ignore[reportIncompatibleMethodOverride]
+class LoadOp(_AffineAccess, affine.LoadOp):  # pyright: ignore[reportIncompatibleMethodOverride]
     pass
 
 
-class StoreOp(_Access, affine.StoreOp):  # pyright: ignore[reportIncompatibleMethodOverride]
+class StoreOp(_AffineAccess, affine.StoreOp):  # pyright: ignore[reportIncompatibleMethodOverride]
     pass
 
 

@@ -61,7 +61,7 @@ _SEGMENTS = "operandSegmentSizes"
 _MEMOIZED = "linalg.memoized_indexing_maps"  # MLIR's cache, which its custom syntax leaves out.
 
 
-class _Choice(Data[str], ABC):
+class _FunctionName(Data[str], ABC):
     """`#linalg.binary_fn<add>`"""
 
     @classmethod
@@ -74,7 +74,7 @@ class _Choice(Data[str], ABC):
 
 
 _CHOICES = [
-    irdl_attr_definition(type("ChoiceAttr", (_Choice,), {"name": f"linalg.{kind}_fn"}))
+    irdl_attr_definition(type("ChoiceAttr", (_FunctionName,), {"name": f"linalg.{kind}_fn"}))
     for kind in ("unary", "binary", "type")
 ]
 
@@ -158,8 +158,8 @@ class NamedOp(_Structured, ABC):
     ROW: ClassVar[Row]
     strides = opt_prop_def(DenseIntOrFPElementsAttr)
     dilations = opt_prop_def(DenseIntOrFPElementsAttr)
-    cast = opt_prop_def(_Choice)
-    fun = opt_prop_def(_Choice)
+    cast = opt_prop_def(_FunctionName)
+    fun = opt_prop_def(_FunctionName)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     def _per_window(self, name: str) -> dict[str, int]:

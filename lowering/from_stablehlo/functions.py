@@ -24,7 +24,7 @@ from ...support.ir.watching import as_one_rewrite
 from ...support.python.lazy import import_all
 from ...support.sizes.guards import current_assumptions
 from . import converters
-from .node import CONVERTERS, Node, converted, kind_of
+from .node import CONVERTERS, HloNode, converted, kind_of
 from .sizes import name_arguments, solve_equalities
 
 import_all(converters.__name__)
@@ -40,7 +40,7 @@ class _Convert(RewritePattern):
         if not isinstance(op, StablehloOp) or kind_of(op) != self._kind:
             return
         graph, guards = Graph(rewriter.insert, op.location), _count_guards()
-        results = converted(Node(op, graph), list(map(graph.tensor, op.operands))) or ()
+        results = converted(HloNode(op, graph), list(map(graph.tensor, op.operands))) or ()
         *_, module = ancestors(op)
         rewriter.replace(op, [], [x.value for x in results])
         if _count_guards() > guards:

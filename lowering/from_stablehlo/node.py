@@ -21,7 +21,7 @@ from ...support.tensors.elements import Element, Shape, TensorSpec
 
 Tensors: TypeAlias = Sequence[Tensor]
 Converter: TypeAlias = Callable[..., Tensor | Tensors]
-"""Takes a `Node` and the operands."""
+"""Takes a `HloNode` and the operands."""
 _ConverterT = TypeVar("_ConverterT", bound=Converter)
 
 CONVERTERS: dict[str, Converter] = {}
@@ -87,7 +87,7 @@ def other_axes(axes: Sequence[int], rank: int, what: str = "the dimensions") -> 
 
 
 @dataclass(frozen=True)
-class Node:
+class HloNode:
     op: StablehloOp
     graph: Graph
     values: Mapping[SSAValue, Tensor] = field(default_factory=dict[SSAValue, Tensor])
@@ -158,7 +158,7 @@ class Node:
         for op in ops:
             operands = [values.get(x) or graph.tensor(x) for x in op.operands]
             graph.location = op.location
-            node = Node(op, graph, values) if isinstance(op, StablehloOp) else None
+            node = HloNode(op, graph, values) if isinstance(op, StablehloOp) else None
             if is_mapped:
                 results = _mapped(op, node, operands, self.op)
             else:
@@ -171,7 +171,7 @@ class Node:
         return values
 
 
-def _mapped(op: Operation, node: Node | None, operands: Tensors, owner: Operation) -> Tensors:
+def _mapped(op: Operation, node: HloNode | None, operands: Tensors, owner: Operation) -> Tensors:
     is_scalar = all(spec_of(x).rank == 0 for x in (*op.operands, *op.results))
     if is_scalar and op.name in ("stablehlo.reshape", "stablehlo.broadcast_in_dim"):
         return operands
@@ -185,7 +185,7 @@ def _as_list(results: Tensor | Tensors) -> Tensors:
     return [results] if isinstance(results, Tensor) else results
 
 
-def converted(node: Node, operands: Tensors) -> Tensors | None:
+def converted(node: HloNode, operands: Tensors) -> Tensors | None:
     """The results of an op, or None if Tegula has no operator for it."""
     op = node.op
     if (converter := CONVERTERS.get(kind_of(op))) is None:

@@ -26,7 +26,7 @@ from ...support.sizes import Size, evaluated, names_in, require_at_most, require
 from ...support.sizes.guards import Assumptions, current_assumptions
 from ...support.sizes.size import polynomial_of, size_of
 from ...support.sizes.unification import Unifier
-from .node import Node, Tensors, converts, is_named
+from .node import HloNode, Tensors, converts, is_named
 
 _JAX_NAME = "jax.global_constant"  # Of an argument that is given the value of a named size.
 _MARK = "tegula.size_name"
@@ -59,7 +59,7 @@ def _mark_names(call: func.CallOp) -> None:
 
 
 @converts(f"@{_MARK}")
-def take_name(node: Node, value: Tensor) -> Tensors:
+def take_name(node: HloNode, value: Tensor) -> Tensors:
     """JAX has solved an input's extent `k * name + c` for the name. Its assertions tell the c."""
     *_, module = ancestors(node.op)
     name = cast(StringAttr, node.op.attributes[_JAX_NAME]).data
@@ -115,14 +115,14 @@ def solve_equalities(module: ModuleOp) -> None:
 
 
 @converts("@shape_assertion")
-def shape_assertion(node: Node, *operands: Tensor) -> Tensors:
+def shape_assertion(node: HloNode, *operands: Tensor) -> Tensors:
     if not operands:
         raise TegulaError("a shape assertion needs a condition")
     _require(operands[0], _message(node, operands[1:]))
     return []
 
 
-def _message(node: Node, values: Tensors) -> str:
+def _message(node: HloNode, values: Tensors) -> str:
     """JAX's own, with the sizes in its gaps."""
     given = node.op.attributes.get("error_message")
     text = given.data if isinstance(given, StringAttr) else "a shape assertion fails"

@@ -23,7 +23,7 @@ from ...support.sizes.size import size_of
 from ...support.tensors.elements import BOOL, I32, I64, Array, Element, Shape, TensorSpec, convert
 from .sizes import SizeSources
 
-Operand: TypeAlias = "Value | float"
+Operand: TypeAlias = "HloValue | float"
 """A number or a size takes the type of the value that it meets."""
 
 _COMBINERS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
@@ -40,25 +40,25 @@ class HloBuilder:
     def op(
         self,
         name: str,
-        operands: Iterable[Value],
+        operands: Iterable[HloValue],
         results: Iterable[TensorSpec],
         regions: Sequence[Region] = (),
         **properties: Any,
-    ) -> list[Value]:
+    ) -> list[HloValue]:
         """The name is that of an op of `stablehlo`, unless it says its dialect."""
         kind = OPS[name if "." in name else f"stablehlo.{name}"]
         types = list(map(tensor_type, results))
         self.insert(op := kind([x.ssa for x in operands], types, regions, **properties))
         return self.values(op.results)
 
-    def value(self, ssa: SSAValue) -> Value:
-        return Value(self, ssa)
+    def value(self, ssa: SSAValue) -> HloValue:
+        return HloValue(self, ssa)
 
-    def values(self, ssas: Iterable[SSAValue]) -> list[Value]:
+    def values(self, ssas: Iterable[SSAValue]) -> list[HloValue]:
         return list(map(self.value, ssas))
 
     def region(
-        self, arguments: Iterable[TensorSpec], body: Callable[..., Iterable[Value]]
+        self, arguments: Iterable[TensorSpec], body: Callable[..., Iterable[HloValue]]
     ) -> Region:
         """`body` is given the region's builder and its arguments, and gives what it returns."""
         block = Block(arg_types=map(tensor_type, arguments))
@@ -69,21 +69,21 @@ class HloBuilder:
     def reducer(self, combiner: str | None, element: Element) -> Region:
         """The body of a reduction or a scatter. Without a combiner the new element wins."""
 
-        def body(_: HloBuilder, old: Value, new: Value) -> list[Value]:
+        def body(_: HloBuilder, old: HloValue, new: HloValue) -> list[HloValue]:
             return [old.combine(combiner, new) if combiner else new]
 
         return self.region([TensorSpec((), element)] * 2, body)
 
-    def constant(self, array: Array) -> Value:
+    def constant(self, array: Array) -> HloValue:
         return self.op("constant", [], [TensorSpec.of(array)], value=array)[0]
 
-    def scalar(self, number: Any, element: Element = I64) -> Value:
+    def scalar(self, number: Any, element: Element = I64) -> HloValue:
         """Of a number or a size."""
         if isinstance(number, Size):
             return number.polynomial.fold(self._factor).convert(element)
         return self.constant(convert(np.array(number), element))
 
-    def _factor(self, factor: Factor) -> Value:
+    def _factor(self, factor: Factor) -> HloValue:
         if factor.kind == "name":
             return self._named_size(factor.name)
         a, b = map(size_of, factor.operands)
@@ -91,7 +91,7 @@ class HloBuilder:
             return self.scalar(a).floor_divide(larger(b, 1))
         return self.scalar(a).combine(factor.kind, b)
 
-    def _named_size(self, name: str) -> Value:
+    def _named_size(self, name: str) -> HloValue:
         if name in self.sources.bindings:
             return self.value(self.sources.bindings[name].value)
         if name in self.sources.formulas:
@@ -105,7 +105,7 @@ class HloBuilder:
         extent = self.value(argument).op("get_dimension_size", (), I32, dimension=axis)
         return extent.convert(I64)
 
-    def vector(self, sizes: Iterable[int]) -> Value:
+    def vector(self, sizes: Iterable[int]) -> HloValue:
         """Of i64, as the dynamic ops take their shapes."""
         if is_static(*(sizes := tuple(sizes))):
             return self.constant(np.array(sizes, np.int64))
@@ -115,17 +115,17 @@ class HloBuilder:
         ]
         return concatenate(parts, 0)
 
-    def full(self, number: Any, spec: TensorSpec) -> Value:
+    def full(self, number: Any, spec: TensorSpec) -> HloValue:
         return self.scalar(number, spec.element).broadcast(spec.shape, ())
 
-    def iota(self, shape: Shape, axis: int) -> Value:
+    def iota(self, shape: Shape, axis: int) -> HloValue:
         name, extents = ("iota", []) if is_static(*shape) else ("dynamic_iota", [shape])
         result = TensorSpec(shape, I64)
         return self.op(name, map(self.vector, extents), [result], iota_dimension=axis)[0]
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class HloValue:
     """A tensor, whose methods write ops with StableHLO's meaning, or none if nothing changes."""
 
     builder: HloBuilder
@@ -152,70 +152,70 @@ class Value:
             return self.builder.value(op.operands[0]).fill
         return op.get("value") if op.name == "stablehlo.constant" and not self.shape else None
 
-    def within(self, builder: HloBuilder) -> Value:
+    def within(self, builder: HloBuilder) -> HloValue:
         """For use in that builder's region."""
         return replace(self, builder=builder)
 
     def op(
-        self, name: str, shape: Shape, element: Element, *others: Value, **properties: Any
-    ) -> Value:
+        self, name: str, shape: Shape, element: Element, *others: HloValue, **properties: Any
+    ) -> HloValue:
         """An op with one result, and this as its first operand."""
         (made,) = self.builder.op(name, [self, *others], [TensorSpec(shape, element)], **properties)
         return made
 
     # Elementwise.
 
-    def like(self, other: Operand) -> Value:
-        return other if isinstance(other, Value) else self.builder.full(other, self.spec)
+    def like(self, other: Operand) -> HloValue:
+        return other if isinstance(other, HloValue) else self.builder.full(other, self.spec)
 
-    def map(self, name: str, *others: Operand) -> Value:
+    def map(self, name: str, *others: Operand) -> HloValue:
         return self.op(name, self.shape, self.element, *map(self.like, others))
 
-    def combine(self, combiner: str, other: Operand) -> Value:
+    def combine(self, combiner: str, other: Operand) -> HloValue:
         return self.map((_ON_BOOLEANS if self.element == BOOL else _COMBINERS)[combiner], other)
 
-    def __add__(self, other: Operand) -> Value:
+    def __add__(self, other: Operand) -> HloValue:
         return self.map("add", other)
 
-    def __sub__(self, other: Operand) -> Value:
+    def __sub__(self, other: Operand) -> HloValue:
         return self.map("subtract", other)
 
-    def __mul__(self, other: Operand) -> Value:
+    def __mul__(self, other: Operand) -> HloValue:
         return self.map("multiply", other)
 
-    def __and__(self, other: Operand) -> Value:
+    def __and__(self, other: Operand) -> HloValue:
         return self.map("and", other)
 
-    def __or__(self, other: Operand) -> Value:
+    def __or__(self, other: Operand) -> HloValue:
         return self.map("or", other)
 
-    def __lt__(self, other: Operand) -> Value:
+    def __lt__(self, other: Operand) -> HloValue:
         return self.compare("lt", other)
 
-    def __ge__(self, other: Operand) -> Value:
+    def __ge__(self, other: Operand) -> HloValue:
         return self.compare("ge", other)
 
-    def compare(self, relation: str, other: Operand) -> Value:
+    def compare(self, relation: str, other: Operand) -> HloValue:
         """With a NaN only `ne` holds."""
         direction = relation.upper()
         return self.op(
             "compare", self.shape, BOOL, self.like(other), comparison_direction=direction
         )
 
-    def select(self, if_true: Operand, if_false: Operand) -> Value:
-        typed = if_true if isinstance(if_true, Value) else if_false
-        assert isinstance(typed, Value)
+    def select(self, if_true: Operand, if_false: Operand) -> HloValue:
+        typed = if_true if isinstance(if_true, HloValue) else if_false
+        assert isinstance(typed, HloValue)
         sides = typed.like(if_true), typed.like(if_false)
         return self.op("select", typed.shape, typed.element, *sides)
 
-    def floor_divide(self, positive: Operand) -> Value:
+    def floor_divide(self, positive: Operand) -> HloValue:
         divisor = self.like(positive)
         return (self < 0).select(self - divisor + 1, self).map("divide", divisor)
 
-    def convert(self, element: Element) -> Value:
+    def convert(self, element: Element) -> HloValue:
         return self if element == self.element else self.op("convert", self.shape, element)
 
-    def bitcast(self, element: Element) -> Value:
+    def bitcast(self, element: Element) -> HloValue:
         if element == self.element:
             return self
         if self.fill is not None:
@@ -224,20 +224,20 @@ class Value:
 
     # Shapes.
 
-    def reshape(self, shape: Shape) -> Value:
+    def reshape(self, shape: Shape) -> HloValue:
         if shape == self.shape:
             return self
         if is_static(*shape, *self.shape):
             return self.op("reshape", shape, self.element)
         return self.op("dynamic_reshape", shape, self.element, self.builder.vector(shape))
 
-    def transpose(self, permutation: Sequence[int]) -> Value:
+    def transpose(self, permutation: Sequence[int]) -> HloValue:
         if list(permutation) == sorted(permutation):
             return self
         shape = tuple(self.shape[axis] for axis in permutation)
         return self.op("transpose", shape, self.element, permutation=permutation)
 
-    def broadcast(self, shape: Shape, axes: Sequence[int]) -> Value:
+    def broadcast(self, shape: Shape, axes: Sequence[int]) -> HloValue:
         """Its own axes become `axes` of the result, which must rise."""
         if shape == self.shape:
             return self
@@ -254,7 +254,7 @@ class Value:
             known_nonexpanding_dimensions=kept,
         )
 
-    def slice(self, shape: Shape, starts: Shape = (), strides: Shape = ()) -> Value:
+    def slice(self, shape: Shape, starts: Shape = (), strides: Shape = ()) -> HloValue:
         """By default from the start, by steps of 1."""
         if shape == self.shape:
             return self
@@ -267,7 +267,7 @@ class Value:
         vectors = map(self.builder.vector, (starts, limits, strides))
         return self.op("real_dynamic_slice", shape, self.element, *vectors)
 
-    def pad(self, number: float, before: Shape, after: Shape) -> Value:
+    def pad(self, number: float, before: Shape, after: Shape) -> HloValue:
         """A negative amount takes elements away."""
         if not any((*before, *after)):
             return self
@@ -280,7 +280,7 @@ class Value:
             )
         return self.op("dynamic_pad", shape, self.element, fill, *map(self.builder.vector, amounts))
 
-    def reduce(self, combiner: str, axes: Sequence[int]) -> Value:
+    def reduce(self, combiner: str, axes: Sequence[int]) -> HloValue:
         if not axes:
             return self
         shape = tuple(extent for axis, extent in enumerate(self.shape) if axis not in axes)
@@ -289,7 +289,7 @@ class Value:
         return self.op("reduce", shape, self.element, start, regions=[body], dimensions=axes)
 
 
-def concatenate(parts: Sequence[Value], axis: int) -> Value:
+def concatenate(parts: Sequence[HloValue], axis: int) -> HloValue:
     first, *others = parts
     shape = with_axis(first.shape, axis, sum(part.shape[axis] for part in parts))
     return (

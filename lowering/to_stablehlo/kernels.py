@@ -27,14 +27,14 @@ from ...support.ir.size_attributes import size_in
 from ...support.maths.affine import Affine, Atom, FloorDivision, FloorMod, Var
 from ...support.sizes import larger
 from ...support.tensors.elements import I64, TensorSpec
-from .builder import HloBuilder, Value
-from .lanes import Axes, Lanes, LoopAxis, Store, Subscript, axes_of, load, shape_of
+from .builder import HloBuilder, HloValue
+from .lanes import Axes, Lanes, LaneStore, LoopAxis, Subscript, axes_of, load, shape_of
 from .scalars import on_tensors
 
 
 def translate_kernel(
-    builder: HloBuilder, kernel: func.FuncOp, operands: Sequence[Value]
-) -> list[Value]:
+    builder: HloBuilder, kernel: func.FuncOp, operands: Sequence[HloValue]
+) -> list[HloValue]:
     """The results, which are the kernel's arguments after the operands."""
     results = kernel.args[len(operands) :]
     contents = [*operands, *(builder.full(0, spec_of(result)) for result in results)]
@@ -46,9 +46,9 @@ def translate_kernel(
 def translate_traced(
     builder: HloBuilder,
     body: Callable[..., None],
-    operands: Sequence[Value],
+    operands: Sequence[HloValue],
     results: Sequence[TensorSpec],
-) -> list[Value]:
+) -> list[HloValue]:
     """Of a function in the kernel language, which takes a buffer for each operand and result."""
     specs = *(operand.spec for operand in operands), *results
     kernel = dsl.trace("exported", body, [("buffer", spec) for spec in specs])
@@ -68,7 +68,7 @@ class _Scope:
     """Where a block of the kernel is translated."""
 
     builder: HloBuilder
-    contents: dict[SSAValue, Value]
+    contents: dict[SSAValue, HloValue]
     """What each buffer holds so far."""
     private: dict[SSAValue, Axes] = field(default_factory=dict[SSAValue, Axes])
     """The leading axes of the contents of the kernel's own buffers."""
@@ -94,7 +94,7 @@ class _Scope:
                     self.contents[op.result] = self.builder.full(0, whole)
                 case StoreOp():
                     mask = self._masked([self._scalar(op.mask)] if op.mask else []).mask
-                    store = Store(self._scalar(op.value), self.axes, op.combiner, mask)
+                    store = LaneStore(self._scalar(op.value), self.axes, op.combiner, mask)
                     self.contents[op.buffer] = store.into(*self._accessed(op))
                 case func.ReturnOp() | CheckOp():
                     pass
@@ -124,10 +124,12 @@ class _Scope:
             return Lanes(self.builder.iota((axis.extent,), 0), (axis,))
         return self.scalars[value]
 
-    def _map(self, function: Callable[[Value], Value], operand: Lanes) -> Lanes:
+    def _map(self, function: Callable[[HloValue], HloValue], operand: Lanes) -> Lanes:
         return Lanes(function(operand.value.within(self.builder)), operand.axes)
 
-    def _combined(self, function: Callable[[list[Value]], Value], parts: Sequence[Lanes]) -> Lanes:
+    def _combined(
+        self, function: Callable[[list[HloValue]], HloValue], parts: Sequence[Lanes]
+    ) -> Lanes:
         axes = axes_of(parts)
         return Lanes(function([part.spread(axes, self.builder) for part in parts]), axes)
 
@@ -135,7 +137,7 @@ class _Scope:
         terms = [self._term(atom, factor) for atom, factor in expression.terms.items()]
         if expression.constant or not terms:
             terms.append(Lanes(self.builder.scalar(expression.constant)))
-        return self._combined(lambda values: reduce(Value.__add__, values), terms)
+        return self._combined(lambda values: reduce(HloValue.__add__, values), terms)
 
     def _term(self, atom: Atom, factor: int) -> Lanes:
         if isinstance(atom, Var):
@@ -144,7 +146,7 @@ class _Scope:
             lanes = self._map(lambda x: _divided(x, atom), self._index(atom.operand))
         return lanes if factor == 1 else self._map(lambda x: x * factor, lanes)
 
-    def _accessed(self, access: AccessOp) -> tuple[Value, list[Subscript]]:
+    def _accessed(self, access: AccessOp) -> tuple[HloValue, list[Subscript]]:
         subscripts: list[Subscript] = list(self.private.get(access.buffer, ()))
         loops = {(variable(index), axis.extent): axis for index, axis in self.loops.items()}
         for index, extent in zip(access.expressions, spec_of(access.buffer).shape, strict=True):
@@ -155,7 +157,9 @@ class _Scope:
         if not masks:
             return self
         parts = [self.mask, *masks] if self.mask else masks
-        return replace(self, mask=self._combined(lambda each: reduce(Value.__and__, each), parts))
+        return replace(
+            self, mask=self._combined(lambda each: reduce(HloValue.__and__, each), parts)
+        )
 
     def _where(self, conditions: Sequence[Affine]) -> "_Scope":
         return self._masked([self._map(lambda x: x < 0, self._index(x)) for x in conditions])
@@ -176,19 +180,19 @@ class _Scope:
         written = dict.fromkeys(store.buffer for store in ops_in(loop, StoreOp))
         buffers = [buffer for buffer in written if not loop.is_ancestor(buffer.owner)]
 
-        def entered(builder: HloBuilder, index: Value, contents: Sequence[Value]) -> _Scope:
+        def entered(builder: HloBuilder, index: HloValue, contents: Sequence[HloValue]) -> _Scope:
             self.scalars[loop.index] = Lanes(index)
             carried_in = dict(zip(buffers, contents, strict=True))
             return replace(self, builder=builder, contents=self.contents | carried_in)
 
-        def goes_on(builder: HloBuilder, index: Value, *contents: Value) -> list[Value]:
+        def goes_on(builder: HloBuilder, index: HloValue, *contents: HloValue) -> list[HloValue]:
             final = [x for x in loop.conditions if x.stride(loop.index) in (0, 1)]  # Once false.
             is_within = index < loop.trips
             if mask := entered(builder, index, contents)._where(final).mask:
                 is_within &= mask.value.within(builder).reduce("max", range(len(mask.axes)))
             return [is_within]
 
-        def body(builder: HloBuilder, index: Value, *contents: Value) -> list[Value]:
+        def body(builder: HloBuilder, index: HloValue, *contents: HloValue) -> list[HloValue]:
             scope = entered(builder, index, contents)
             scope._where(loop.conditions).run(loop.block)
             return [index + 1, *(scope.contents[buffer] for buffer in buffers)]
@@ -200,12 +204,12 @@ class _Scope:
         self.contents.update(zip(buffers, after, strict=True))
 
 
-def _from_the_start(index: Value, op: CheckedIndexOp) -> Value:
+def _from_the_start(index: HloValue, op: CheckedIndexOp) -> HloValue:
     index = index.bitcast(index.element.signless).convert(I64)
     return index if op.nonnegative else (index < 0).select(index + size_in(op.extent), index)
 
 
-def _divided(x: Value, atom: FloorDivision | FloorMod) -> Value:
+def _divided(x: HloValue, atom: FloorDivision | FloorMod) -> HloValue:
     divisor, is_quotient = larger(atom.divisor, 1), isinstance(atom, FloorDivision)
     if atom.operand.minimum() >= 0:
         return x.map("divide" if is_quotient else "remainder", divisor)

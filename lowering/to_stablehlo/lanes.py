@@ -8,7 +8,7 @@ from ...dialects.stablehlo import GatherDimensions, ScatterDimensions
 from ...dialects.tile.scalars import identity
 from ...support.sizes import is_static, smaller
 from ...support.tensors.elements import Shape
-from .builder import HloBuilder, Value, concatenate
+from .builder import HloBuilder, HloValue, concatenate
 
 
 class LoopAxis(NamedTuple):
@@ -29,10 +29,10 @@ def shape_of(axes: Iterable[LoopAxis]) -> Shape:
 class Lanes:
     """A scalar of a kernel, as a tensor with an axis for each loop in which it may vary."""
 
-    value: Value
+    value: HloValue
     axes: Axes = ()
 
-    def spread(self, axes: Axes, builder: HloBuilder) -> Value:
+    def spread(self, axes: Axes, builder: HloBuilder) -> HloValue:
         """With these axes, which include its own, in any order."""
         places = [axes.index(axis) for axis in self.axes]
         order = sorted(range(len(places)), key=places.__getitem__)
@@ -71,7 +71,7 @@ class _Access:
         first = min(self.indices)
         return self.window[:first] + batch + self.window[first:]
 
-    def index_vectors(self, batch: Axes) -> tuple[Value, int]:
+    def index_vectors(self, batch: Axes) -> tuple[HloValue, int]:
         """With the axis that has the vectors. A single index needs no such axis."""
         parts = [index.spread(batch, self._builder) for index in self.indices.values()]
         if len(parts) > 1:
@@ -79,7 +79,7 @@ class _Access:
         return concatenate(parts, len(batch)) if parts[1:] else parts[0], len(batch)
 
 
-def load(buffer: Value, subscripts: Sequence[Subscript]) -> Lanes:
+def load(buffer: HloValue, subscripts: Sequence[Subscript]) -> Lanes:
     """An index that is out of range is clamped."""
     builder = buffer.builder
     if not buffer.spec.count:  # Only iterations that do not run can get here.
@@ -116,7 +116,7 @@ def load(buffer: Value, subscripts: Sequence[Subscript]) -> Lanes:
 
 
 @dataclass(frozen=True)
-class Store:
+class LaneStore:
     """What all iterations of some loops write. Without a combiner, no two write one element."""
 
     stored: Lanes
@@ -124,7 +124,7 @@ class Store:
     combiner: str | None = None
     mask: Lanes | None = None
 
-    def into(self, buffer: Value, subscripts: Sequence[Subscript]) -> Value:
+    def into(self, buffer: HloValue, subscripts: Sequence[Subscript]) -> HloValue:
         """The buffer afterwards. An index that is out of range is dropped."""
         if not buffer.spec.count:
             return buffer
@@ -137,7 +137,7 @@ class Store:
         masked = self.mask.axes if self.mask else ()
         return self._scattered(buffer, _Access(buffer.builder, subscripts, indexed + masked))
 
-    def _everywhere(self, buffer: Value, window: Axes) -> Value:
+    def _everywhere(self, buffer: HloValue, window: Axes) -> HloValue:
         builder = buffer.builder
         axes = tuple(dict.fromkeys(self.stored.axes + self.loops)) if self.combiner else window
         new = self.stored.spread(axes, builder).bitcast(buffer.element)
@@ -151,7 +151,7 @@ class Store:
         new = Lanes(new.reduce(self.combiner, reduced), kept).spread(window, builder)
         return new if reduced and buffer.fill == neutral else buffer.combine(self.combiner, new)
 
-    def _scattered(self, buffer: Value, access: _Access) -> Value:
+    def _scattered(self, buffer: HloValue, access: _Access) -> HloValue:
         builder, indexed = buffer.builder, tuple(access.indices)
         batch = tuple(axis for axis in self.loops if axis not in access.window)
         if self.mask:

@@ -25,10 +25,10 @@ from ...dialects.tile.scalars import identity
 from ...support.maths.shapes import with_axis
 from ...support.sizes import at_most, is_static, larger, smaller
 from ...support.tensors.elements import I64, TensorSpec
-from .builder import HloBuilder, Value, concatenate
+from .builder import HloBuilder, HloValue, concatenate
 from .kernels import translate_traced
 
-_Export: TypeAlias = Callable[..., Value | Sequence[Value] | None]
+_Export: TypeAlias = Callable[..., HloValue | Sequence[HloValue] | None]
 """From a builder, a contract and its operands to its results, or to None if it declines."""
 
 _EXPORTS: dict[type[Contract], _Export] = {}
@@ -42,13 +42,15 @@ def _exports(*contracts: type[Contract]) -> Callable[[_Export], _Export]:
     return register
 
 
-def export_primitive(builder: HloBuilder, contract: Contract, *operands: Value) -> Sequence[Value]:
+def export_primitive(
+    builder: HloBuilder, contract: Contract, *operands: HloValue
+) -> Sequence[HloValue]:
     results = contract.results([operand.spec for operand in operands])
     if not any(result.count for result in results):
         return [builder.full(0, result) for result in results]
     export = _EXPORTS.get(type(contract))
     if export and (made := export(builder, contract, *operands)):
-        return [made] if isinstance(made, Value) else made
+        return [made] if isinstance(made, HloValue) else made
 
     def kernel(*buffers: dsl.Buffer) -> None:
         sources, sinks = buffers[: len(operands)], buffers[len(operands) :]
@@ -61,38 +63,38 @@ def export_primitive(builder: HloBuilder, contract: Contract, *operands: Value) 
     return translate_traced(builder, kernel, operands, results)
 
 
-def _applied(contract: Contract, x: Value) -> Value:
+def _applied(contract: Contract, x: HloValue) -> HloValue:
     return export_primitive(x.builder, contract, x)[0]
 
 
-def _result(contract: Contract, *operands: Value) -> TensorSpec:
+def _result(contract: Contract, *operands: HloValue) -> TensorSpec:
     return contract.results([operand.spec for operand in operands])[0]
 
 
 @_exports(Sizes)
-def sizes(builder: HloBuilder, contract: Sizes) -> Value:
+def sizes(builder: HloBuilder, contract: Sizes) -> HloValue:
     return builder.vector(contract.values).reshape(contract.shape)
 
 
 @_exports(Reshape)
-def reshape(builder: HloBuilder, contract: Reshape, x: Value) -> Value | None:
+def reshape(builder: HloBuilder, contract: Reshape, x: HloValue) -> HloValue | None:
     is_lacking = builder.for_iree and not is_static(*x.shape, *contract.shape)
     return None if is_lacking else x.reshape(contract.shape)
 
 
 @_exports(Broadcast)
-def broadcast(_: HloBuilder, contract: Broadcast, x: Value) -> Value:
+def broadcast(_: HloBuilder, contract: Broadcast, x: HloValue) -> HloValue:
     rank = len(contract.shape)
     return x.broadcast(contract.shape, range(rank - x.spec.rank, rank))
 
 
 @_exports(Concat)
-def concat(_: HloBuilder, contract: Concat, *parts: Value) -> Value:
+def concat(_: HloBuilder, contract: Concat, *parts: HloValue) -> HloValue:
     return concatenate([part for part in parts if part.spec.count], contract.axis)
 
 
 @_exports(Slice)
-def slice_(_: HloBuilder, contract: Slice, x: Value) -> Value | None:
+def slice_(_: HloBuilder, contract: Slice, x: HloValue) -> HloValue | None:
     if not is_static(*contract.steps):
         return None
     if backward := [axis for axis, step in enumerate(contract.steps) if step < 0]:
@@ -106,7 +108,7 @@ def slice_(_: HloBuilder, contract: Slice, x: Value) -> Value | None:
 
 
 @_exports(Pad)
-def pad(builder: HloBuilder, contract: Pad, x: Value) -> Value | None:
+def pad(builder: HloBuilder, contract: Pad, x: HloValue) -> HloValue | None:
     if not contract.is_frame or (builder.for_iree and not contract.is_static):
         return None
     return x.pad(contract.value, contract.before, contract.after)
@@ -114,8 +116,8 @@ def pad(builder: HloBuilder, contract: Pad, x: Value) -> Value | None:
 
 @_exports(Scatter)
 def scatter(
-    builder: HloBuilder, contract: Scatter, x: Value, at: Value, new: Value
-) -> Value | None:
+    builder: HloBuilder, contract: Scatter, x: HloValue, at: HloValue, new: HloValue
+) -> HloValue | None:
     """StableHLO does not say which of two updates stays, so each slice looks up its last one."""
     if contract.combiner != "set":
         return None
@@ -139,7 +141,9 @@ def scatter(
     return translate_traced(builder, kernel, operands, [x.spec])[0]
 
 
-def _product(name: str, result: TensorSpec, factors: Sequence[Value], **properties: Any) -> Value:
+def _product(
+    name: str, result: TensorSpec, factors: Sequence[HloValue], **properties: Any
+) -> HloValue:
     """At the default precision a GPU or a TPU would round the factors."""
     a, b = (x if x.element.is_float else x.convert(result.element) for x in factors)
     exact = ArrayAttr([PrecisionAttr("HIGHEST")] * 2)
@@ -147,13 +151,15 @@ def _product(name: str, result: TensorSpec, factors: Sequence[Value], **properti
 
 
 @_exports(Matmul)
-def matmul(_: HloBuilder, contract: Matmul, a: Value, b: Value) -> Value:
+def matmul(_: HloBuilder, contract: Matmul, a: HloValue, b: HloValue) -> HloValue:
     batch = tuple(range(a.spec.rank - 2))
     numbers = DotDimensions(batch, batch, (len(batch) + 1,), (len(batch),))
     return _product("dot_general", _result(contract, a, b), (a, b), dot_dimension_numbers=numbers)
 
 
-def _padded(x: Value, window: SlidingWindow, fill: float) -> tuple[Value, list[tuple[int, int]]]:
+def _padded(
+    x: HloValue, window: SlidingWindow, fill: float
+) -> tuple[HloValue, list[tuple[int, int]]]:
     """The image, and the padding that is left for the op to add."""
     rank, pads = len(window.sweeps), window.pads
     if is_static(*pads):
@@ -170,7 +176,7 @@ def is_convolution(contract: Contract) -> bool:
 
 
 @_exports(Conv)
-def conv(builder: HloBuilder, contract: Conv, x: Value, w: Value) -> Value:
+def conv(builder: HloBuilder, contract: Conv, x: HloValue, w: HloValue) -> HloValue:
     result, window = _result(contract, x, w), contract.window(x.shape, w.shape)
     if not w.spec.count:
         return builder.full(0, result)
@@ -189,7 +195,7 @@ def conv(builder: HloBuilder, contract: Conv, x: Value, w: Value) -> Value:
 
 
 @_exports(ReduceWindow)
-def reduce_window(builder: HloBuilder, contract: ReduceWindow, x: Value) -> Value | None:
+def reduce_window(builder: HloBuilder, contract: ReduceWindow, x: HloValue) -> HloValue | None:
     window, element = contract.window(x.shape), working_type(x.element)
     if not is_static(*window.kernel, *window.strides, *window.dilations):
         return None
@@ -209,14 +215,18 @@ def reduce_window(builder: HloBuilder, contract: ReduceWindow, x: Value) -> Valu
     return pooled.convert(x.element)
 
 
-def _sorted(x: Value, axis: int, carried: Sequence[Value], *, descending: bool) -> list[Value]:
+def _sorted(
+    x: HloValue, axis: int, carried: Sequence[HloValue], *, descending: bool
+) -> list[HloValue]:
     """`carried` in the order of x. Integer keys put NaN last, and make -0 equal to 0."""
 
     def kernel(x: dsl.Buffer, keys: dsl.Buffer) -> None:
         for index in dsl.points(x.shape):
             keys[index] = key_of(x[index], descending=descending)
 
-    def precedes(_: HloBuilder, first: Value, second: Value, *others: Value) -> list[Value]:
+    def precedes(
+        _: HloBuilder, first: HloValue, second: HloValue, *others: HloValue
+    ) -> list[HloValue]:
         return [first < second]
 
     builder = x.builder
@@ -227,18 +237,18 @@ def _sorted(x: Value, axis: int, carried: Sequence[Value], *, descending: bool) 
 
 
 @_exports(Sort)
-def sort(_: HloBuilder, contract: Sort, x: Value) -> list[Value]:
+def sort(_: HloBuilder, contract: Sort, x: HloValue) -> list[HloValue]:
     return _sorted(x, contract.axis, [x], descending=contract.descending)
 
 
 @_exports(Argsort)
-def argsort(builder: HloBuilder, contract: Argsort, x: Value) -> list[Value]:
+def argsort(builder: HloBuilder, contract: Argsort, x: HloValue) -> list[HloValue]:
     positions = builder.iota(x.shape, contract.axis)
     return _sorted(x, contract.axis, [positions], descending=contract.descending)
 
 
 @_exports(Topk)
-def topk(builder: HloBuilder, contract: Topk, x: Value) -> list[Value]:
+def topk(builder: HloBuilder, contract: Topk, x: HloValue) -> list[HloValue]:
     carried = x, builder.iota(x.shape, contract.axis)
     ranked = _sorted(x, contract.axis, carried, descending=contract.largest)
     return [each.slice(_result(contract, x).shape) for each in ranked]

@@ -16,7 +16,7 @@ from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.ccuo.region_ops import IfOp, WhileOp, YieldOp
 from ...support.ir.ir_types import spec_of
 from ...support.ir.locations import naming
-from .builder import HloBuilder, Value
+from .builder import HloBuilder, HloValue
 from .kernels import translate_kernel
 from .operators import export_primitive
 from .sizes import SizeSources
@@ -26,7 +26,7 @@ from .sizes import SizeSources
 class _Export(RewritePattern):
     name: str
     kind: type[Operation]
-    export: Callable[[HloBuilder, Any], Sequence[Value]]
+    export: Callable[[HloBuilder, Any], Sequence[HloValue]]
     builder_for: Callable[[Callable[[Operation], object]], HloBuilder]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
@@ -36,28 +36,28 @@ class _Export(RewritePattern):
             rewriter.replace(op, [], [result.ssa for result in results])
 
 
-def _constant(builder: HloBuilder, op: ConstantOp) -> list[Value]:
+def _constant(builder: HloBuilder, op: ConstantOp) -> list[HloValue]:
     return [builder.constant(op.array)]
 
 
-def _operator(builder: HloBuilder, op: OperatorOp) -> Sequence[Value]:
+def _operator(builder: HloBuilder, op: OperatorOp) -> Sequence[HloValue]:
     return export_primitive(builder, op.contract, *builder.values(op.operands))
 
 
-def _kernel_call(builder: HloBuilder, op: KernelCallOp) -> list[Value]:
+def _kernel_call(builder: HloBuilder, op: KernelCallOp) -> list[HloValue]:
     return translate_kernel(builder, op.resolve(), builder.values(op.operands))
 
 
-def _yield(builder: HloBuilder, op: YieldOp) -> list[Value]:
+def _yield(builder: HloBuilder, op: YieldOp) -> list[HloValue]:
     return builder.op("return", builder.values(op.operands), [])
 
 
-def _branch(builder: HloBuilder, op: IfOp) -> list[Value]:
+def _branch(builder: HloBuilder, op: IfOp) -> list[HloValue]:
     regions = list(map(Rewriter.move_region_contents_to_new_regions, op.regions))
     return builder.op("if", builder.values(op.operands), map(spec_of, op.results), regions)
 
 
-def _loop(builder: HloBuilder, op: WhileOp) -> list[Value]:
+def _loop(builder: HloBuilder, op: WhileOp) -> list[HloValue]:
     """The stacks become part of the state, with a counter for their rows."""
     state, body = builder.values(op.state), Rewriter.move_region_contents_to_new_regions(op.body)
     if op.stacks:
@@ -75,11 +75,11 @@ def _loop(builder: HloBuilder, op: WhileOp) -> list[Value]:
     return builder.op("while", state, specs, [condition, body])[: len(op.results)]
 
 
-def _first(_: HloBuilder, *state: Value) -> Sequence[Value]:
+def _first(_: HloBuilder, *state: HloValue) -> Sequence[HloValue]:
     return state[:1]
 
 
-def _with_row(stack: Value, position: Value, row: Value) -> Value:
+def _with_row(stack: HloValue, position: HloValue, row: HloValue) -> HloValue:
     if not stack.spec.count:
         return stack
     update = row.broadcast((1, *row.shape), range(1, stack.spec.rank))

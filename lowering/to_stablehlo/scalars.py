@@ -15,7 +15,7 @@ from ...dialects.tile.scalars import RELATIONS, predicate_of
 from ...support.errors import TegulaError
 from ...support.ir.ir_types import element_of
 from ...support.tensors.elements import BOOL, F32, I8, Element
-from .builder import Value
+from .builder import HloValue
 
 _SAME_MEANING = {
     "arith.addf": "add",
@@ -54,25 +54,25 @@ def _unsigned(element: Element) -> Element:
     return element if element == BOOL else Element.named(f"ui{element.bits}")
 
 
-def _as_signed(x: Value) -> Value:
+def _as_signed(x: HloValue) -> HloValue:
     """To `arith`, true is then -1."""
     return x.convert(I8).map("negate") if x.element == BOOL else x.bitcast(x.element.signless)
 
 
-def _as_unsigned(x: Value) -> Value:
+def _as_unsigned(x: HloValue) -> HloValue:
     return x.bitcast(_unsigned(x.element))
 
 
-def _alike(operands: Sequence[Value]) -> list[Value]:
+def _alike(operands: Sequence[HloValue]) -> list[HloValue]:
     """In one signedness, for an op to which that makes no difference. Constants give way."""
     element = min(operands, key=lambda x: x.fill is not None).element
     return [x.bitcast(element) for x in operands]
 
 
-def _dividing(name: str) -> Callable[[Value, Value], Value]:
+def _dividing(name: str) -> Callable[[HloValue, HloValue], HloValue]:
     """By 0 it gives 0, and the least integer divided by -1 wraps."""
 
-    def divided(a: Value, b: Value) -> Value:
+    def divided(a: HloValue, b: HloValue) -> HloValue:
         if b.fill is not None and b.fill > 0:
             return a.map(name, b)
         is_unsafe = is_zero = b.compare("eq", 0)
@@ -87,16 +87,16 @@ def _dividing(name: str) -> Callable[[Value, Value], Value]:
 _quotient, _remainder = _dividing("divide"), _dividing("remainder")
 
 
-def _floored_quotient(a: Value, b: Value) -> Value:
+def _floored_quotient(a: HloValue, b: HloValue) -> HloValue:
     rest = _remainder(a, b)
     is_rounded_up = rest.compare("ne", 0) & (rest.map("xor", b) < 0)
     return _quotient(a, b) - is_rounded_up.convert(a.element)
 
 
-def _shifting(name: str) -> Callable[[Value, Value], Value]:
+def _shifting(name: str) -> Callable[[HloValue, HloValue], HloValue]:
     """A count of the full width or more, or a negative one, shifts every bit out."""
 
-    def shifted(x: Value, count: Value) -> Value:
+    def shifted(x: HloValue, count: HloValue) -> HloValue:
         bits = x.element.bits
         if count.fill is not None and 0 <= count.fill < bits:
             return x.map(name, count)
@@ -107,25 +107,25 @@ def _shifting(name: str) -> Callable[[Value, Value], Value]:
     return shifted
 
 
-def _copysign(magnitude: Value, sign: Value) -> Value:
+def _copysign(magnitude: HloValue, sign: HloValue) -> HloValue:
     is_negative = sign.bitcast(Element.named(f"i{sign.element.bits}")) < 0
     positive = magnitude.map("abs")
     return is_negative.select(positive.map("negate"), positive)
 
 
-def _truncated(x: Value) -> Value:
+def _truncated(x: HloValue) -> HloValue:
     return (x < 0).select(x.map("ceil"), x.map("floor"))
 
 
-def _exp2(x: Value) -> Value:
+def _exp2(x: HloValue) -> HloValue:
     return x.like(2).map("power", x)
 
 
-def _log2(x: Value) -> Value:
+def _log2(x: HloValue) -> HloValue:
     return (x.convert(working_type(x.element)).map("log") * math.log2(math.e)).convert(x.element)
 
 
-_SPELLED_OUT: dict[str, Callable[..., Value]] = {
+_SPELLED_OUT: dict[str, Callable[..., HloValue]] = {
     **dict.fromkeys(("arith.divsi", "arith.divui"), _quotient),
     **dict.fromkeys(("arith.remsi", "arith.remui"), _remainder),
     "arith.floordivsi": _floored_quotient,
@@ -139,7 +139,7 @@ _SPELLED_OUT: dict[str, Callable[..., Value]] = {
 }
 
 
-def _to_float(x: Value, element: Element) -> Value:
+def _to_float(x: HloValue, element: Element) -> HloValue:
     """To 16 bits or fewer by way of f32."""
     if element.bits >= F32.bits:
         return x.convert(element)
@@ -150,7 +150,7 @@ def _to_float(x: Value, element: Element) -> Value:
     return x.convert(element)
 
 
-def _saturated(x: Value, element: Element) -> Value:
+def _saturated(x: HloValue, element: Element) -> HloValue:
     """NaN becomes 0."""
     x = x.convert(working_type(x.element))
     low, high = element.limits
@@ -159,14 +159,14 @@ def _saturated(x: Value, element: Element) -> Value:
     return (x >= float(high)).select(high, x.compare("le", float(low)).select(low, inside))
 
 
-def _wrapped(x: Value, element: Element) -> Value:
+def _wrapped(x: HloValue, element: Element) -> HloValue:
     """StableHLO defines a conversion only where the value fits."""
     x = _as_unsigned(x) & (1 << element.bits) - 1
     return x.convert(_unsigned(element))
 
 
-_CASTS: dict[str, Callable[[Value, Element], Value]] = {
-    "arith.extf": Value.convert,
+_CASTS: dict[str, Callable[[HloValue, Element], HloValue]] = {
+    "arith.extf": HloValue.convert,
     "arith.truncf": _to_float,
     "arith.extsi": lambda x, element: _as_signed(x).convert(element),
     "arith.extui": lambda x, element: _as_unsigned(x).convert(element),
@@ -175,20 +175,20 @@ _CASTS: dict[str, Callable[[Value, Element], Value]] = {
     "arith.uitofp": lambda x, element: _to_float(_as_unsigned(x), element),
     "arith.fptosi": _saturated,
     "arith.fptoui": lambda x, element: _saturated(x, _unsigned(element)),
-    "arith.bitcast": Value.bitcast,
+    "arith.bitcast": HloValue.bitcast,
     "arith.index_cast": lambda x, element: (
         _wrapped(x, element) if element.bits < x.element.bits else _as_signed(x).convert(element)
     ),
 }
 
 
-def _compare_integers(predicate: str, a: Value, b: Value) -> Value:
+def _compare_integers(predicate: str, a: HloValue, b: HloValue) -> HloValue:
     if predicate not in RELATIONS:
         a, b = map(_as_signed if predicate[0] == "s" else _as_unsigned, (a, b))
     return a.compare(predicate[-2:], b)
 
 
-def _compare_floats(predicate: str, a: Value, b: Value) -> Value:
+def _compare_floats(predicate: str, a: HloValue, b: HloValue) -> HloValue:
     if predicate in ("oeq", "olt", "ole", "ogt", "oge", "une"):
         return a.compare(predicate[1:], b)
     is_ordered = a.compare("eq", a) & b.compare("eq", b)
@@ -199,7 +199,7 @@ def _compare_floats(predicate: str, a: Value, b: Value) -> Value:
     )
 
 
-def on_tensors(op: Operation, operands: Sequence[Value]) -> Value:
+def on_tensors(op: Operation, operands: Sequence[HloValue]) -> HloValue:
     """The result of a scalar op for each element of operands of one shape."""
     result = element_of(op.results[0].type)
     if op.name in _CASTS:

@@ -75,7 +75,7 @@ def _require_distributable(accesses: Sequence[AccessOp]) -> None:
                 raise NoOperator("one iteration depends on another")
 
 
-class _Range(NamedTuple):
+class _AxisRange(NamedTuple):
     """What an access touches of one axis."""
 
     start: int
@@ -84,8 +84,8 @@ class _Range(NamedTuple):
     """It has no terms if the index is a constant."""
 
 
-def _ranges(access: AccessOp, shape: Sequence[int]) -> list[_Range]:
-    ranges: list[_Range] = []
+def _ranges(access: AccessOp, shape: Sequence[int]) -> list[_AxisRange]:
+    ranges: list[_AxisRange] = []
     for index, extent in zip(_index(access), shape, strict=True):
         is_linear = all(isinstance(x, Var) and is_static(c) for x, c in index.terms.items())
         if not is_linear or not all(
@@ -96,9 +96,9 @@ def _ranges(access: AccessOp, shape: Sequence[int]) -> list[_Range]:
             raise NoOperator("an index may be out of range")
         match list(index.terms.items()):
             case [(var, step)]:
-                ranges.append(_Range(index.constant, step, Affine.of(var)))
+                ranges.append(_AxisRange(index.constant, step, Affine.of(var)))
             case terms if len(terms) <= 2 and all(step > 0 for _, step in terms):
-                ranges.append(_Range(index.constant, 1, index - index.constant))
+                ranges.append(_AxisRange(index.constant, 1, index - index.constant))
             case _:
                 raise NoOperator("one of its indices is a sum of loops, but no sliding window")
     variables = [var for each in ranges for var in each.axis.variables()]
@@ -107,7 +107,7 @@ def _ranges(access: AccessOp, shape: Sequence[int]) -> list[_Range]:
     return ranges
 
 
-def _part(whole: Tensor, ranges: Sequence[_Range]) -> Term:
+def _part(whole: Tensor, ranges: Sequence[_AxisRange]) -> Term:
     shape = tuple(extent_of(each.axis) for each in ranges)
     starts, steps = tuple(x.start for x in ranges), tuple(x.step for x in ranges)
     if shape != whole.shape or any(step != 1 for step in steps):
@@ -116,7 +116,7 @@ def _part(whole: Tensor, ranges: Sequence[_Range]) -> Term:
     return Term(whole.reshape(map(extent_of, axes)).cast(whole.element.signless), axes)
 
 
-def _with_part(whole: Tensor, ranges: Sequence[_Range], part: Tensor) -> Tensor:
+def _with_part(whole: Tensor, ranges: Sequence[_AxisRange], part: Tensor) -> Tensor:
     if part.shape == whole.shape:
         return part
     before = tuple(each.start for each in ranges)

@@ -8,7 +8,7 @@ from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.tolerance import roundoff
 from ....support.errors import TegulaError
 from ....support.tensors.elements import I8, U8, Element
-from ..node import Node, converts
+from ..node import HloNode, converts
 
 
 def _signed(bits: int) -> Element:
@@ -46,7 +46,7 @@ def in_total_order(x: Tensor) -> Tensor:
 
 
 @converts("bitcast_convert", elementwise=True)
-def bitcast(node: Node, x: Tensor) -> Tensor:
+def bitcast(node: HloNode, x: Tensor) -> Tensor:
     """Between widths, the narrower type has a last axis for the parts, least significant first."""
     old, new = x.element.bits, node.element.bits
     if old == new:
@@ -64,17 +64,17 @@ def bitcast(node: Node, x: Tensor) -> Tensor:
 
 
 @converts("shift_left", elementwise=True)
-def shift_left(node: Node, x: Tensor, count: Tensor) -> Tensor:
+def shift_left(node: HloNode, x: Tensor, count: Tensor) -> Tensor:
     return _of_bits(_integer(x) << _integer(count), x.element)
 
 
 @converts("shift_right_logical", elementwise=True)
-def shift_right_logical(node: Node, x: Tensor, count: Tensor) -> Tensor:
+def shift_right_logical(node: HloNode, x: Tensor, count: Tensor) -> Tensor:
     return _of_bits(_integer(x) >> _integer(count), x.element)
 
 
 @converts("shift_right_arithmetic", elementwise=True)
-def shift_right_arithmetic(node: Node, x: Tensor, count: Tensor) -> Tensor:
+def shift_right_arithmetic(node: HloNode, x: Tensor, count: Tensor) -> Tensor:
     count, signed = _integer(count), _read_as(x, _signed(x.element.bits))
     signed = signed.cast(I8) if signed.element.is_narrow else signed
     return (signed >> count.cast(signed.element)).cast(x.element)
@@ -91,12 +91,12 @@ def _count_ones(bits: Tensor) -> Tensor:
 
 
 @converts("popcnt", elementwise=True)
-def population_count(node: Node, x: Tensor) -> Tensor:
+def population_count(node: HloNode, x: Tensor) -> Tensor:
     return _count_ones(_integer(x)).cast(x.element)
 
 
 @converts("count_leading_zeros", elementwise=True)
-def count_leading_zeros(node: Node, x: Tensor) -> Tensor:
+def count_leading_zeros(node: HloNode, x: Tensor) -> Tensor:
     bits, width = _integer(x), 1
     while width < x.element.bits:  # Sets all bits below the highest.
         bits, width = bits | (bits >> width), 2 * width
@@ -110,7 +110,7 @@ def _mantissa_bits(element: Element) -> int:
 
 
 @converts("reduce_precision", elementwise=True)
-def reduce_precision(node: Node, x: Tensor) -> Tensor:
+def reduce_precision(node: HloNode, x: Tensor) -> Tensor:
     """Rounds to nearest even. Beyond the new range is infinity, and below its normal numbers 0."""
     exponent, dropped = (
         node.get("exponent_bits"),
@@ -131,7 +131,7 @@ def reduce_precision(node: Node, x: Tensor) -> Tensor:
 
 
 @converts("chlo.next_after", elementwise=True)
-def next_after(node: Node, x: Tensor, goal: Tensor) -> Tensor:
+def next_after(node: HloNode, x: Tensor, goal: Tensor) -> Tensor:
     _mantissa_bits(x.element)
     bits = _bits(x)
     stepped = ((x < goal) ^ (x < 0)).where(bits + 1, bits - 1)

@@ -7,7 +7,7 @@ from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
 from ....dialects.ccuo.regions import as_condition, branch, repeat_while
 from ....support.errors import TegulaError
-from ..node import Node, Tensors, conformed, converts
+from ..node import HloNode, Tensors, conformed, converts
 
 
 def _either(
@@ -19,12 +19,12 @@ def _either(
 
 
 @converts("if")
-def convert_if(node: Node, condition: Tensor) -> Tensors:
+def convert_if(node: HloNode, condition: Tensor) -> Tensors:
     return _either(condition, *(partial(node.call, region, []) for region in node.op.regions))
 
 
 @converts("case")
-def case(node: Node, index: Tensor) -> Tensors:
+def case(node: HloNode, index: Tensor) -> Tensors:
     """By bisection. An index that is out of range takes the last branch."""
     last = len(node.op.regions) - 1
     index = (index < 0).where(last, index)
@@ -41,7 +41,7 @@ def case(node: Node, index: Tensor) -> Tensors:
 
 
 @converts("while")
-def convert_while(node: Node, *start: Tensor) -> Tensors:
+def convert_while(node: HloNode, *start: Tensor) -> Tensors:
     """What the body passes on unchanged stays out of the state, so sizes are still known in it."""
     condition, body = node.op.regions
     end = body.block.last_op

@@ -11,7 +11,7 @@ from ....support.errors import TegulaError
 from ....support.maths.shapes import common_shape
 from ....support.sizes import at_most
 from ....support.tensors.elements import BOOL, F32, F64, I8, Element
-from ..node import Node, converts
+from ..node import HloNode, converts
 from .bits import in_total_order
 
 _SAME_MEANING = {
@@ -54,7 +54,7 @@ def apply(operator: str, x: Tensor, *others: Tensor) -> Tensor:
 
 
 def _by_operator(operator: str) -> Callable[..., Tensor]:
-    def converter(node: Node, *operands: Tensor) -> Tensor:
+    def converter(node: HloNode, *operands: Tensor) -> Tensor:
         return apply(operator, *operands)
 
     return converter
@@ -69,7 +69,7 @@ def _with_shape_of(x: Tensor, *others: Tensor) -> Tensor:
 
 
 @converts("constant", elementwise=True)
-def constant(node: Node) -> Tensor:
+def constant(node: HloNode) -> Tensor:
     """One that is filled with a number stays small."""
     array = node.get("value")
     codes = array.reshape(-1).view(f"u{array.itemsize}")
@@ -79,12 +79,12 @@ def constant(node: Node) -> Tensor:
 
 
 @converts("convert", elementwise=True)
-def convert(node: Node, x: Tensor) -> Tensor:
+def convert(node: HloNode, x: Tensor) -> Tensor:
     return x.cast(node.element)
 
 
 @converts("maximum", elementwise=True)
-def maximum(node: Node, a: Tensor, b: Tensor) -> Tensor:
+def maximum(node: HloNode, a: Tensor, b: Tensor) -> Tensor:
     """JAX gives a softmax's maximum a second bound of -infinity."""
     for kept, other in (a, b), (b, a):
         if kept.element == other.element and known_scalar(other.value) == kept.element.limits[0]:
@@ -93,19 +93,19 @@ def maximum(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 
 @converts("subtract", elementwise=True)
-def subtract(node: Node, a: Tensor, b: Tensor) -> Tensor:
+def subtract(node: HloNode, a: Tensor, b: Tensor) -> Tensor:
     """Flax's RMS norm is its layer norm with a mean of 0."""
     is_zero = (number := known_scalar(b.value)) == 0 and not np.signbit(number)
     return _with_shape_of(a, b) if is_zero and a.element == b.element else apply("sub", a, b)
 
 
 @converts("clamp", elementwise=True)
-def clamp(node: Node, low: Tensor, x: Tensor, high: Tensor) -> Tensor:
+def clamp(node: HloNode, low: Tensor, x: Tensor, high: Tensor) -> Tensor:
     return apply("minimum", apply("maximum", x, low), high)
 
 
 @converts("select", elementwise=True)
-def select(node: Node, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+def select(node: HloNode, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     holds = known_scalar(condition.value)
     if holds is None or (condition.element, a.element) != (BOOL, b.element):
         return condition.where(a, b)
@@ -113,7 +113,7 @@ def select(node: Node, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 
 @converts("compare", elementwise=True)
-def compare(node: Node, a: Tensor, b: Tensor) -> Tensor:
+def compare(node: HloNode, a: Tensor, b: Tensor) -> Tensor:
     a, b = (comparable(x, node.get("compare_type")) for x in (a, b))
     return a.compare(node.get("comparison_direction").lower(), b)
 
@@ -132,7 +132,7 @@ def _is_never_zero(x: Tensor) -> bool:
 
 
 @converts("divide", elementwise=True)
-def divide(node: Node, a: Tensor, b: Tensor) -> Tensor:
+def divide(node: HloNode, a: Tensor, b: Tensor) -> Tensor:
     """The specification leaves an integer's division by zero open. In XLA all its bits are set."""
     quotient = apply("div", a, b)
     if a.element.is_float or _is_never_zero(b):
@@ -141,7 +141,7 @@ def divide(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 
 @converts("remainder", elementwise=True)
-def remainder(node: Node, a: Tensor, b: Tensor) -> Tensor:
+def remainder(node: HloNode, a: Tensor, b: Tensor) -> Tensor:
     """As in XLA, a division of integers by zero leaves all of the dividend."""
     rest = apply("rem", a, b)
     if a.element.is_float or _is_never_zero(b):
@@ -150,38 +150,38 @@ def remainder(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 
 @converts("power", elementwise=True)
-def power(node: Node, a: Tensor, b: Tensor) -> Tensor:
+def power(node: HloNode, a: Tensor, b: Tensor) -> Tensor:
     return apply("pow" if a.element.is_float else "int_pow", a, b)
 
 
 @converts("chlo.square", elementwise=True)
-def square(node: Node, x: Tensor) -> Tensor:
+def square(node: HloNode, x: Tensor) -> Tensor:
     return apply("mul", x, x)
 
 
 @converts("chlo.is_pos_inf", "chlo.is_neg_inf", elementwise=True)
-def is_infinite(node: Node, x: Tensor) -> Tensor:
+def is_infinite(node: HloNode, x: Tensor) -> Tensor:
     return computable(x).compare("eq", np.inf if "pos" in node.op.name else -np.inf)
 
 
 @converts("sign", elementwise=True)
-def sign(node: Node, x: Tensor) -> Tensor:
+def sign(node: HloNode, x: Tensor) -> Tensor:
     """A zero keeps its sign."""
     signs = apply("sign", x)
     return computable(x).compare("eq", 0).where(x, signs) if x.element.is_float else signs
 
 
 @converts("round_nearest_afz", elementwise=True)
-def round_away_from_zero(node: Node, x: Tensor) -> Tensor:
+def round_away_from_zero(node: HloNode, x: Tensor) -> Tensor:
     wide = computable(x).widened()
     whole = wide.op("trunc")
     return (abs(wide - whole) >= 0.5).where(whole + wide.op("sign"), whole).cast(x.element)
 
 
-def in_f64(function: Callable[[Tensor], Tensor]) -> Callable[[Node, Tensor], Tensor]:
+def in_f64(function: Callable[[Tensor], Tensor]) -> Callable[[HloNode, Tensor], Tensor]:
     """The converter for a function of many steps, which then rounds to a narrower type once."""
 
-    def converter(node: Node, x: Tensor) -> Tensor:
+    def converter(node: HloNode, x: Tensor) -> Tensor:
         require_float(x.element)
         return function(x.cast(F64)).cast(x.element)
 

@@ -20,7 +20,7 @@ from ....support.ir.ir_types import spec_of
 from ....support.maths.shapes import inverse_permutation, with_axis
 from ....support.sizes import at_most, larger, require_at_most, require_equal, smaller
 from ....support.tensors.elements import BOOL, I64, U64, Shape
-from ..node import Node, Tensors, are_equal, converts, other_axes, require_axes, require_same
+from ..node import HloNode, Tensors, are_equal, converts, other_axes, require_axes, require_same
 from .reductions import by_body, combiner_of
 from .shapes import cut, iota, is_one, padded, sliced, transposed
 
@@ -59,14 +59,14 @@ def _window(x: Tensor, axis: int, start: Tensor, size: int) -> Tensor:
 
 
 @converts("dynamic_slice")
-def dynamic_slice(node: Node, x: Tensor, *starts: Tensor) -> Tensor:
+def dynamic_slice(node: HloNode, x: Tensor, *starts: Tensor) -> Tensor:
     for axis in _partial_axes(x, sizes := node.get("slice_sizes"), starts):
         x = _window(x, axis, starts[axis], sizes[axis])
     return x
 
 
 @converts("dynamic_update_slice")
-def dynamic_update_slice(node: Node, x: Tensor, update: Tensor, *starts: Tensor) -> Tensor:
+def dynamic_update_slice(node: HloNode, x: Tensor, update: Tensor, *starts: Tensor) -> Tensor:
     def updated(x: Tensor, axes: Sequence[int]) -> Tensor:
         if not axes:
             return update
@@ -179,7 +179,7 @@ class _Addressing:
 
 
 @converts("gather", "dynamic_gather")
-def gather(node: Node, x: Tensor, indices: Tensor, sizes: Tensor | None = None) -> Tensor:
+def gather(node: HloNode, x: Tensor, indices: Tensor, sizes: Tensor | None = None) -> Tensor:
     numbers: GatherDimensions = node.get("dimension_numbers")
     extents = node.sizes(sizes) if sizes else node.get("slice_sizes")
     _require_fit(extents, x)
@@ -199,7 +199,7 @@ def gather(node: Node, x: Tensor, indices: Tensor, sizes: Tensor | None = None) 
 
 
 @converts("scatter")
-def scatter(node: Node, *operands: Tensor) -> Tensors:
+def scatter(node: HloNode, *operands: Tensor) -> Tensors:
     count, (body,) = len(operands) // 2, node.op.regions
     if len(operands) % 2 == 0 or len(body.block.args) != 2 * count:
         raise TegulaError("it needs updates, and two arguments of its body, for each input")
@@ -231,7 +231,7 @@ def scatter(node: Node, *operands: Tensor) -> Tensors:
 
 
 def scattered(
-    node: Node, body: Region, tables: Tensors, rows: Tensor, is_kept: Tensor, updates: Tensors
+    node: HloNode, body: Region, tables: Tensors, rows: Tensor, is_kept: Tensor, updates: Tensors
 ) -> Tensors:
     """Combine each update into the row that it names, by a scalar body, unless it is not kept."""
     count, *row = tables[0].shape

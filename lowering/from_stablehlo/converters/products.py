@@ -12,7 +12,7 @@ from ....support.errors import TegulaError
 from ....support.maths.shapes import inverse_permutation
 from ....support.sizes import at_most, is_static, larger, require_equal
 from ....support.tensors.elements import BF16, BOOL, F16, F32, I8, I32, Element
-from ..node import Node, converts, other_axes, require_same
+from ..node import HloNode, converts, other_axes, require_same
 from .elementwise import computable
 from .shapes import flipped, padded, transposed
 
@@ -58,14 +58,14 @@ def _product(a: Tensor, b: Tensor, axes: DotDimensions, result: Element) -> Tens
 
 
 @converts("dot_general", "dot")
-def dot(node: Node, a: Tensor, b: Tensor) -> Tensor:
+def dot(node: HloNode, a: Tensor, b: Tensor) -> Tensor:
     """`precision` and `algorithm` allow less than the types have, which is not made use of."""
     plain = DotDimensions((), (), (a.spec.rank - 1,), (0,))
     return _product(a, b, node.get("dot_dimension_numbers", plain), node.element)
 
 
 @converts("convolution", "dynamic_conv")
-def convolution(node: Node, x: Tensor, w: Tensor, padding: Tensor | None = None) -> Tensor:
+def convolution(node: HloNode, x: Tensor, w: Tensor, padding: Tensor | None = None) -> Tensor:
     orders: ConvDimensions = node.get("dimension_numbers")
     if any(len(order) != x.spec.rank for order in orders) or w.spec.rank != x.spec.rank:
         raise TegulaError(f"the dimensions {orders} do not fit {x.spec} and {w.spec}")

@@ -21,7 +21,7 @@ from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.sizes import at_most, is_static
 from ....support.tensors.elements import BOOL, U8, convert
-from ..node import Node, Tensors, conformed, converts, other_axes
+from ..node import HloNode, Tensors, conformed, converts, other_axes
 from .elementwise import apply, computable
 from .shapes import cut, is_one
 
@@ -93,7 +93,7 @@ def reduced_last(inputs: Tensors, inits: Tensors | None, combine: Combine) -> Te
     return combine(inits, totals) if inits else totals
 
 
-def by_body(node: Node, body: Region) -> Combine:
+def by_body(node: HloNode, body: Region) -> Combine:
     def combine(firsts: Tensors, seconds: Tensors) -> Tensors:
         results = node.map(body, [*firsts, *seconds])
         if [x.element for x in results] != [x.element for x in firsts]:
@@ -104,7 +104,7 @@ def by_body(node: Node, body: Region) -> Combine:
 
 
 @converts("reduce")
-def reduce(node: Node, *operands: Tensor) -> Tensors:
+def reduce(node: HloNode, *operands: Tensor) -> Tensors:
     body, axes = node.op.regions[0], sorted(node.get("dimensions"))
     inputs, inits = inputs_and_inits(operands, body)
     shape = inputs[0].shape
@@ -126,7 +126,7 @@ def _by_combiner(x: Tensor, init: Tensor, combiner: str, axes: Sequence[int]) ->
 
 
 def _extreme_and_position(
-    node: Node, inputs: Tensors, inits: Tensors, axes: Sequence[int]
+    node: HloNode, inputs: Tensors, inits: Tensors, axes: Sequence[int]
 ) -> Tensors | None:
     """If the op is an argmax or an argmin, which is how JAX writes those."""
     if len(inputs) != 2 or len(axes) != 1 or not _only_chooses(node.op.regions[0].block):
@@ -176,7 +176,7 @@ def _only_chooses(body: Block) -> bool:
     return all(x.owner.parent is body or x in body.args for op in body.ops for x in op.operands)
 
 
-def _chooses_first_extreme(node: Node, inputs: Tensors, combiner: str) -> bool:
+def _chooses_first_extreme(node: HloNode, inputs: Tensors, combiner: str) -> bool:
     """Tries the body on each way in which two values can compare. Operators on constants fold."""
     element, index = (x.element for x in inputs)
     pairs = np.array(list(itertools.product([0, 1, math.nan][: 2 + element.is_float], repeat=2)))
@@ -184,7 +184,9 @@ def _chooses_first_extreme(node: Node, inputs: Tensors, combiner: str) -> bool:
     graph = Graph((scratch := Block()).add_op)
     a, b = (graph.constant(convert(column, element)) for column in pairs.T)
     arguments = [a, graph.scalar(0, index), b, graph.scalar(1, index)]
-    chosen = [known_array(x.value) for x in Node(node.op, graph).map(node.op.regions[0], arguments)]
+    chosen = [
+        known_array(x.value) for x in HloNode(node.op, graph).map(node.op.regions[0], arguments)
+    ]
     scratch.drop_all_references()
     expected = pairs[np.arange(len(pairs)), winners], winners
     return all(
@@ -194,7 +196,7 @@ def _chooses_first_extreme(node: Node, inputs: Tensors, combiner: str) -> bool:
 
 
 @converts("map")
-def convert_map(node: Node, *inputs: Tensor) -> Tensors:
+def convert_map(node: HloNode, *inputs: Tensor) -> Tensors:
     return node.map(
         node.op.regions[0], [conformed(x, inputs[0].shape, "the inputs") for x in inputs]
     )

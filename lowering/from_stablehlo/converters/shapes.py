@@ -13,7 +13,7 @@ from ....support.errors import TegulaError
 from ....support.maths.shapes import ceil_div, with_axis
 from ....support.sizes import at_most, is_static, larger, require_at_most, require_equal
 from ....support.tensors.elements import BOOL, I64, Element, Shape
-from ..node import Node, Tensors, are_equal, conformed, converts, is_named, require_axes
+from ..node import HloNode, Tensors, are_equal, conformed, converts, is_named, require_axes
 
 
 def is_one(extent: int) -> bool:
@@ -21,7 +21,7 @@ def is_one(extent: int) -> bool:
     return is_static(extent) and extent == 1
 
 
-def _static(node: Node) -> Shape:
+def _static(node: HloNode) -> Shape:
     if not all(map(is_named, node.result.shape)):
         raise TegulaError("its result needs a static shape")
     return node.result.shape
@@ -33,12 +33,12 @@ def _require_entries(rank: int, *lists: Sequence[int]) -> None:
 
 
 @converts("optimization_barrier", "@Sharding", "@LayoutConstraint", "@annotate_device_placement")
-def annotation(node: Node, *operands: Tensor) -> Tensors:
+def annotation(node: HloNode, *operands: Tensor) -> Tensors:
     return operands
 
 
 @converts("get_dimension_size")
-def dimension_size(node: Node, x: Tensor) -> Tensor:
+def dimension_size(node: HloNode, x: Tensor) -> Tensor:
     require_axes([axis := node.get("dimension")], x.spec.rank, "the dimensions")
     return node.graph.scalar(x.shape[axis], node.element)
 
@@ -50,13 +50,13 @@ def iota(graph: Graph, shape: Shape, axis: int, element: Element = I64) -> Tenso
 
 
 @converts("iota", "dynamic_iota")
-def convert_iota(node: Node, shape: Tensor | None = None) -> Tensor:
+def convert_iota(node: HloNode, shape: Tensor | None = None) -> Tensor:
     sizes = node.sizes(shape, node.result.shape) if shape else _static(node)
     return iota(node.graph, sizes, node.get("iota_dimension"), node.element)
 
 
 @converts("reshape", "dynamic_reshape")
-def reshape(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
+def reshape(node: HloNode, x: Tensor, shape: Tensor | None = None) -> Tensor:
     return _reshaped(x, node.sizes(shape, node.result.shape) if shape else _static(node))
 
 
@@ -79,7 +79,7 @@ def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
 
 
 @converts("transpose")
-def transpose(node: Node, x: Tensor) -> Tensor:
+def transpose(node: HloNode, x: Tensor) -> Tensor:
     return transposed(x, node.get("permutation"))
 
 
@@ -99,13 +99,13 @@ def broadcast_to_axes(x: Tensor, shape: Shape, axes: Sequence[int]) -> Tensor:
 
 
 @converts("broadcast_in_dim", "dynamic_broadcast_in_dim")
-def broadcast_in_dim(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
+def broadcast_in_dim(node: HloNode, x: Tensor, shape: Tensor | None = None) -> Tensor:
     sizes = node.sizes(shape, node.result.shape) if shape else _static(node)
     return broadcast_to_axes(x, sizes, node.get("broadcast_dimensions"))
 
 
 @converts("broadcast")
-def broadcast(node: Node, x: Tensor) -> Tensor:
+def broadcast(node: HloNode, x: Tensor) -> Tensor:
     return x.broadcast(node.get("broadcast_sizes") + x.shape)
 
 
@@ -116,12 +116,12 @@ def flipped(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 @converts("reverse")
-def reverse(node: Node, x: Tensor) -> Tensor:
+def reverse(node: HloNode, x: Tensor) -> Tensor:
     return flipped(x, node.get("dimensions"))
 
 
 @converts("concatenate")
-def concatenate(node: Node, first: Tensor, *others: Tensor) -> Tensor:
+def concatenate(node: HloNode, first: Tensor, *others: Tensor) -> Tensor:
     require_axes([axis := node.get("dimension")], first.spec.rank, "the dimensions")
     parts = [first]
     for x in others:
@@ -148,7 +148,7 @@ def cut(x: Tensor, axis: int, start: int, length: int, step: int = 1) -> Tensor:
 
 
 @converts("slice", "real_dynamic_slice")
-def convert_slice(node: Node, x: Tensor, *bounds: Tensor) -> Tensor:
+def convert_slice(node: HloNode, x: Tensor, *bounds: Tensor) -> Tensor:
     given = (
         map(node.sizes, bounds)
         if bounds
@@ -205,7 +205,7 @@ def padded(
 
 
 @converts("pad", "dynamic_pad")
-def pad(node: Node, x: Tensor, fill: Tensor, *widths: Tensor) -> Tensor:
+def pad(node: HloNode, x: Tensor, fill: Tensor, *widths: Tensor) -> Tensor:
     if fill.shape or fill.element != x.element:
         raise TegulaError(f"it pads with a scalar of {x.element}, and not with {fill.spec}")
     names = "edge_padding_low", "edge_padding_high", "interior_padding"

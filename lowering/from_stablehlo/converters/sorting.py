@@ -13,7 +13,7 @@ from ....support.errors import TegulaError
 from ....support.ir.rewriting import signature_of
 from ....support.maths.shapes import normalized_axis
 from ....support.tensors.elements import I32
-from ..node import Node, Tensors, converts, require_same
+from ..node import HloNode, Tensors, converts, require_same
 from .elementwise import comparable
 
 
@@ -74,7 +74,7 @@ def _either_way(value: SSAValue, name: str) -> list[Sequence[SSAValue]]:
 
 
 @converts("sort")
-def sort(node: Node, *inputs: Tensor) -> Tensors:
+def sort(node: HloNode, *inputs: Tensor) -> Tensors:
     """A stable sort by each key, from the last to the first."""
     body, end = node.op.regions[0], node.op.regions[0].block.last_op
     axis = normalized_axis(node.get("dimension", -1), inputs[0].spec.rank)
@@ -99,7 +99,7 @@ def sort(node: Node, *inputs: Tensor) -> Tensors:
 
 
 @converts("chlo.top_k", "@stablehlo.dynamic_top_k")
-def top_k(node: Node, *operands: Tensor) -> Tensors:
+def top_k(node: HloNode, *operands: Tensor) -> Tensors:
     if len(operands) != 1 + (node.get("k") is None):
         raise TegulaError("it needs a tensor and a count")
     x, *count = operands

@@ -9,7 +9,7 @@ from ....support.errors import TegulaError
 from ....support.maths.shapes import inverse_permutation
 from ....support.sizes import at_most, larger, require_at_most
 from ....support.tensors.elements import Shape
-from ..node import Node, Tensors, are_equal, converts, require_same
+from ..node import HloNode, Tensors, are_equal, converts, require_same
 from .indexing import scattered
 from .reductions import by_body, combined, combiner_of, inputs_and_inits, is_identity, reduced_last
 from .shapes import cut, flipped, iota, is_one, padded
@@ -47,7 +47,7 @@ def _sweeps(steps: Sequence[Sequence[int]], padding: Sequence[Sequence[int]]) ->
     return [_Sweep(*axis, *widths) for *axis, widths in zip(*steps, padding, strict=True)]
 
 
-def _stated_sweeps(node: Node, rank: int) -> list[_Sweep]:
+def _stated_sweeps(node: HloNode, rank: int) -> list[_Sweep]:
     names = "window_dimensions", "window_strides", "window_dilations", "base_dilations"
     steps = [node.per_axis(name, rank, 1) for name in names]
     return _sweeps(steps, node.per_axis("padding", rank, (0, 0)))
@@ -109,12 +109,12 @@ def _scan(x: Tensor, combiner: str, sweeps: Sequence[_Sweep]) -> Tensor | None:
 
 
 @converts("reduce_window")
-def reduce_window(node: Node, *operands: Tensor) -> Tensors:
+def reduce_window(node: HloNode, *operands: Tensor) -> Tensors:
     return _reduced(node, operands, _stated_sweeps(node, operands[0].spec.rank))
 
 
 @converts("@stablehlo.dynamic_reduce_window")
-def dynamic_reduce_window(node: Node, *operands: Tensor) -> Tensors:
+def dynamic_reduce_window(node: HloNode, *operands: Tensor) -> Tensors:
     rank = operands[0].spec.rank if len(operands) >= 7 else -1
     if [x.shape for x in operands[-5:]] != [*[(rank,)] * 4, (rank, 2)]:
         raise TegulaError("it needs inputs, initial values, and five lists for the windows")
@@ -126,7 +126,7 @@ def dynamic_reduce_window(node: Node, *operands: Tensor) -> Tensors:
     )
 
 
-def _reduced(node: Node, operands: Tensors, sweeps: Sequence[_Sweep]) -> Tensors:
+def _reduced(node: HloNode, operands: Tensors, sweeps: Sequence[_Sweep]) -> Tensors:
     inputs, inits = inputs_and_inits(operands, body := node.op.regions[0])
     (x, *_), (init, *_) = inputs, inits
     shape = _result_shape(x, sweeps)
@@ -147,7 +147,7 @@ def _reduced(node: Node, operands: Tensors, sweeps: Sequence[_Sweep]) -> Tensors
 
 
 @converts("select_and_scatter")
-def select_and_scatter(node: Node, x: Tensor, source: Tensor, init: Tensor) -> Tensor:
+def select_and_scatter(node: HloNode, x: Tensor, source: Tensor, init: Tensor) -> Tensor:
     """Each window's element of `source` goes to the element of x that it selects, never padding."""
     select, scatter = node.op.regions
     sweeps = _stated_sweeps(node, x.spec.rank)
