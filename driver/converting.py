@@ -1,12 +1,15 @@
 """Brings a module in any input dialect to ours, for what reads or runs it outside a pipeline."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.builtin import IndexType, ModuleOp, TensorType
 from xdsl.ir import Operation
+from xdsl.traits import IsTerminator
 
 from ..dialects.program.module import functions
+from ..lowering.from_linalg.steps import LoopsToTile
 from ..lowering.from_users.conversion import NeededPass
 from ..lowering.from_users.custom_ops import RUNNABLE_DIALECTS, is_custom
 from ..support.corrections.verifier import verify
@@ -28,14 +31,27 @@ def _ops_of(module: ModuleOp) -> Iterator[Operation]:
     return (op for function in functions(module) for op in function.walk())
 
 
+def _beyond_vector_ir(module: ModuleOp) -> Iterator[Operation]:
+    """A loop nest in `scf` and `memref` runs as it is, unless it has one of these ops."""
+    for nest in LoopsToTile().roots(module):
+        assert isinstance(nest, func.FuncOp)
+        from ..lowering.to_llvm.module import ENTRIES  # Imports llvmlite.
+
+        ops = (op for op in nest.body.walk() if op.dialect_name() in ("memref", "scf"))
+        yield from (op for op in ops if op.name not in ENTRIES and not op.has_trait(IsTerminator))
+        if nest.function_type.outputs or IndexType() in nest.function_type.inputs:
+            yield nest
+
+
 def first_foreign_op(module: ModuleOp) -> Operation | None:
     """One that cannot run until it is converted."""
-    return next(filter(_is_foreign, _ops_of(module)), None)
+    return next(chain(filter(_is_foreign, _ops_of(module)), _beyond_vector_ir(module)), None)
 
 
 def needs_conversion(module: ModuleOp) -> bool:
     """Analyses do not look into a callee, so a call counts too."""
-    return any(isinstance(op, func.CallOp) or _is_foreign(op) for op in _ops_of(module))
+    has_calls = any(isinstance(op, func.CallOp) for op in _ops_of(module))
+    return has_calls or first_foreign_op(module) is not None
 
 
 def convert_inputs(module: ModuleOp) -> list[str]:

@@ -5,18 +5,15 @@ from dataclasses import dataclass
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
-    AnyFloat,
     ArrayAttr,
     DictionaryAttr,
     IntegerAttr,
-    IntegerType,
-    MemRefType,
     ModuleOp,
     StringAttr,
     SymbolRefAttr,
 )
 from xdsl.ir import Block, BlockArgument, Region, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
 from ..dialects.ccuo.kernel_call import KernelCallOp
@@ -32,7 +29,7 @@ from ..dialects.program.module import (
 from ..dialects.task import ops as task
 from ..dialects.tile import dsl
 from ..dialects.tile.levels import SCRATCH, is_written, scratch_count
-from ..dialects.tile.memory import AccessOp, LoadOp
+from ..dialects.tile.memory import AccessOp
 from ..dialects.tile.ops import CheckedIndexOp
 from ..dialects.tile.overwriting import is_overwritten, is_read
 from ..dialects.vector.arguments import declared_spec, given_arguments
@@ -42,7 +39,7 @@ from ..passes.loop.primitive import answers_to
 from ..passes.loop.schedule_catalog import scheduled_by_users
 from ..support.corrections.verifier import verify
 from ..support.ir.assumptions import assumptions_of, set_assumptions
-from ..support.ir.ir_types import is_buffer, memref_type, spec_of, tensor_type
+from ..support.ir.ir_types import is_buffer, memref_type, tensor_type
 from ..support.ir.labels import label_of, name_hint, set_label
 from ..support.ir.locations import blaming, error_at, inherit_location, joint_location
 from ..support.ir.rewriting import fresh_name, move
@@ -50,6 +47,7 @@ from ..support.sizes import names_in
 from ..support.sizes.guards import Assumptions
 from ..support.tensors.elements import TensorSpec
 from .converting import convert_inputs
+from .number_arguments import take_numbers_as_buffers
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,8 @@ def add_program(module: ModuleOp) -> None:
     convert_inputs(module)
     if (kernel := entry_point(module)) not in task.kernels(module) or is_graph(kernel):
         return
-    _take_numbers_as_buffers(kernel)
+    take_numbers_as_buffers(kernel)
+    _require_buffers(kernel)
     with blaming(kernel):
         ports = _ports_of(kernel)
     if not any(port.is_output for port in ports):
@@ -101,22 +100,11 @@ def add_program(module: ModuleOp) -> None:
     verify(module)
 
 
-def _take_numbers_as_buffers(kernel: func.FuncOp) -> None:
-    """A launch passes only buffers and sizes. A load at each use keeps a nest of loops perfect."""
-    for argument in [x for x in given_arguments(kernel) if not is_buffer(x)]:
-        if not isa(number := argument.type, IntegerType | AnyFloat):
-            problem = f"argument {argument.index} of this kernel has the type {number}"
-            rule = 'a kernel takes buffers, numbers, and an index that is {tegula.size = "NAME"}'
-            raise error_at(kernel, problem, [rule])
-        with blaming(kernel):
-            buffer = memref_type(spec_of(MemRefType(number, [])))
-        argument = Rewriter.replace_value_with_new_type(argument, buffer)
-        for use in list(argument.uses):
-            load = LoadOp(argument, [])
-            load.location = use.operation.location
-            Rewriter.insert_op(load, InsertPoint.before(use.operation))
-            use.operation.operands[use.index] = load.result
-    kernel.update_function_type()
+def _require_buffers(kernel: func.FuncOp) -> None:
+    for argument in (x for x in given_arguments(kernel) if not is_buffer(x)):
+        problem = f"argument {argument.index} of this kernel has the type {argument.type}"
+        rule = 'a kernel takes buffers, numbers, and an index that is {tegula.size = "NAME"}'
+        raise error_at(kernel, problem, [rule])
 
 
 def _ports_of(kernel: func.FuncOp) -> list[KernelPort]:

@@ -20,6 +20,7 @@ from ..support.devices.cluster import Description
 from ..support.devices.cpu import cpu_named
 from ..support.devices.npu import NPUS
 from ..support.errors import TegulaError, suggestion, unknown
+from ..support.python.annotations import expectation, fields_of
 from ..support.python.arguments import checks_arguments
 from .pipeline_text import parse_pipeline, print_pipeline
 from .registered_schedules import JOINING, with_registered_schedules
@@ -271,6 +272,19 @@ def _check_options(spec: ArgSpec, options: Sequence[str]) -> None:
             raise TegulaError(f"'{spec.name}' has no option '{option}'{hint}")
 
 
+def _check_types(kind: type[ModulePass], spec: ArgSpec) -> None:
+    """xDSL's message does not say which option is wrong."""
+    for option, values in spec.parameters.items():
+        expected = expectation(fields_of(kind)[option.replace("-", "_")][0])
+        is_lone = len(values) == 1 and tuple not in expected.classes
+        try:
+            if values:
+                expected.read(values[0] if is_lone else values)
+        except TegulaError:
+            needs = f"'{spec.name}' needs '{option}' to be {expected.name}"
+            raise TegulaError(f"{needs}, but it is {','.join(map(str, values))}") from None
+
+
 def _instance(kind: type[ModulePass], spec: ArgSpec | None = None) -> ModulePass:
     spec = spec or ArgSpec(kind.name, {})
     fields = dataclasses.fields(kind)
@@ -280,6 +294,7 @@ def _instance(kind: type[ModulePass], spec: ArgSpec | None = None) -> ModulePass
     try:
         made = kind() if is_plain else kind.from_pass_spec(ArgSpec(kind.name, spec.parameters))
     except ValueError as error:
+        _check_types(kind, spec)
         raise TegulaError(f"'{spec.name}': {error}") from None
     return with_added_patterns(made, added_patterns())
 

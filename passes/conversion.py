@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import ClassVar, Self, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnregisteredOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import RewritePattern
@@ -14,7 +14,10 @@ from xdsl.pattern_rewriter import RewritePattern
 from ..support.corrections.patterns import convert
 from ..support.errors import TegulaError
 from ..support.ir.locations import error_at, source_location
+from ..support.ir.rewriting import written_name
 from .plugins import declared_precision
+
+_LOAD = "an op of an unknown dialect cannot be lowered: load the dialect and its rules"
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,12 @@ def left_behind(
     culprit: str, ops: Sequence[Operation], how_to_lower: Callable[[Operation], str] | None
 ) -> TegulaError:
     """The error that names each kind of illegal op, with its first location and how to lower it."""
-    counts = Counter(op.name for op in ops)
-    firsts = [next(op for op in ops if op.name == name) for name in counts]
+    counts = Counter(map(written_name, ops))
+    firsts = [next(op for op in ops if written_name(op) == name) for name in counts]
     listed = ", ".join(f"{count} '{name}'" for name, count in counts.items())
-    notes = [f"{source_location(op) or 'unknown'}: the first '{op.name}'" for op in firsts[1:]]
+    others = ((source_location(op) or "unknown", written_name(op)) for op in firsts[1:])
+    notes = [f"{location}: the first '{name}'" for location, name in others]
     if how_to_lower:
-        notes += dict.fromkeys(map(how_to_lower, firsts))
+        advice = (_LOAD if isinstance(op, UnregisteredOp) else how_to_lower(op) for op in firsts)
+        notes += dict.fromkeys(advice)
     return error_at(ops[0], f"{culprit} has left behind {listed}", notes)

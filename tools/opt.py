@@ -50,6 +50,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--emit", choices=forms, default="mlir", help="IR, its graph, or its kernels' code")
     add("--weights", type=Path, metavar="DIR", help="where to store the weights of the output")
     add_input_option(add, "an input for --check-each to use, besides its seeded ones")
+    flags = "--mlir-disable-threading", "--mlir-print-ir-module-scope"
+    add(*flags, action="store_true", help="no effect: passes run in turn, on the whole module")
     add_edit_options(parser)
     add_watch_options(parser)
     _add_failure_options(parser)

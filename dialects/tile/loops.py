@@ -118,13 +118,21 @@ class ForOp(IndexedOp):
 
     @property
     def lanes(self) -> int:
-        """The vector width, which is 1 without that mark."""
+        """The vector width, which is 1 without that mark. It can be set."""
         return self.vector.value.data if self.vector else 1
+
+    @lanes.setter
+    def lanes(self, width: int) -> None:
+        self.vector = None if width == 1 else IntegerAttr(width, i64)
 
     @property
     def binding(self) -> str | None:
-        """The name that it is bound to, such as `threads`."""
+        """The name that it is bound to, such as `threads`. It can be set."""
         return self.bind.data if self.bind else None
+
+    @binding.setter
+    def binding(self, name: str | None) -> None:
+        self.bind = None if name is None else StringAttr(name)
 
     @property
     def only_loop(self) -> "ForOp | None":

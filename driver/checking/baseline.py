@@ -18,14 +18,24 @@ from .hazards import HazardMessages, SimulatorHazards, unsafe_marks
 from .probes import Judge, Run, is_worth_running, probes_for
 from .sampling import Kind
 from .sizes import is_allowed
-from .subjects import Ways, executors, has_unchecked_accesses, left_out, subjects
+from .subjects import (
+    Ways,
+    executors,
+    has_unchecked_accesses,
+    left_out,
+    subjects,
+    with_numbers_as_buffers,
+)
 
 _NO_SUBJECT = "only a function of one block on tensors or buffers can be run by itself"
 
 
 @dataclass(frozen=True)
 class Difference:
-    """`kind` is `invalid`, `fails`, `numbers` or `hazard`. `text` ends a sentence about a pass."""
+    """`kind` is `invalid`, `removed`, `fails`, `numbers` or `hazard`.
+
+    `text` ends a sentence about a pass.
+    """
 
     kind: str
     text: str
@@ -50,6 +60,7 @@ class Baseline:
         module, self._rounded_to = module.clone(), rounded_to  # Bounds are found when needed.
         self.defining_passes = convert_inputs(module) if first_foreign_op(module) else []
         """Those without which `module` does not run, so that nothing can check them."""
+        module = with_numbers_as_buffers(module)
         self.remarks = [
             Remark(f"@{x.sym_name.data} is not checked: {_NO_SUBJECT}", source_location(x))
             for x in left_out(module)
@@ -88,10 +99,10 @@ class Baseline:
             if not runs:
                 raise failures[0]
             if not any(run.kind is Kind.RANDOM for run in runs) and failures:
-                text = f"@{name} is not checked on random inputs, on which it fails before any pass"
+                text = f"{name} is not checked on random inputs, on which it fails before any pass"
                 self.remarks.append(Remark(f"{text}: {failures[0].message}", failures[0].place))
         except TegulaError as error:
-            error.notes += (f"so @{name} cannot be checked: it fails even before any pass",)
+            error.notes += (f"so {name} cannot be checked: it fails even before any pass",)
             raise
         if found := next(Judge(self._rounded_to, None).problems(pairs), None):
             problem = "native code and the interpreter disagree about it even before any pass"
@@ -121,7 +132,7 @@ class Baseline:
         assumptions = assumptions_of(module)  # Sizes that fail a new guard get another program.
         for name, runs in self._runs.items():
             if name not in subjects(module):
-                return Difference("invalid", f"removes @{name}")
+                return Difference("removed", f"removes {name}")
             chosen = [run for run in runs if run.kind in kinds and judge.can_judge(run)]
             chosen = [run for run in chosen if is_allowed(run.sizes, assumptions)]
             if chosen and (found := _compared(module, name, chosen, judge, ways)):
@@ -140,7 +151,7 @@ def runnable(module: ModuleOp) -> ModuleOp:
     """The module itself, or a converted copy if it has ops that run only so."""
     if first_foreign_op(module) and (op := first_foreign_op(module := converted(module))):
         raise error_at(op, f"'{written_name(op)}' cannot run, and nothing registered lowers it")
-    return module
+    return with_numbers_as_buffers(module)
 
 
 def _compared(
@@ -155,8 +166,8 @@ def _compared(
                 pairs.append((old, Run(subject, way, old.kind, old.inputs, way.run(old.inputs))))
             if found := next(judge.problems(pairs), None):
                 kinds, problem = found
-                return Difference("numbers", f"changes the numbers of @{name}", [problem], kinds)
+                return Difference("numbers", f"changes the numbers of {name}", [problem], kinds)
     except TegulaError as error:
-        text = f"makes @{name} fail{f' with {listed(latest.sizes)}' if latest.sizes else ''}"
+        text = f"makes {name} fail{f' with {listed(latest.sizes)}' if latest.sizes else ''}"
         return Difference("fails", text, str(error).split("\n"), [latest.kind])
     return None

@@ -8,13 +8,13 @@ from xdsl.dialects.builtin import ModuleOp
 from ...dialects.program.signature import Port, bind_shape, check_names, conform, ports
 from ...support.tensors.elements import Array
 from .sampling import input_specs
-from .subjects import subjects
+from .subjects import subjects, with_numbers_as_buffers
 
 
 def checked_ports(module: ModuleOp) -> list[Port]:
     """The inputs of all that a check runs. Of several with one name, the first counts."""
     found: dict[str, Port] = {}
-    for subject in subjects(module).values():
+    for subject in subjects(with_numbers_as_buffers(module)).values():
         for port in ports(input_specs(subject)):
             found.setdefault(port.name, port)
     return list(found.values())

@@ -27,6 +27,7 @@ from ...support.corrections.patterns import convert
 from ...support.errors import TegulaError
 from ...support.ir.assumptions import specialize
 from ...support.ir.ir_types import spec_of
+from ...support.ir.labels import label_of
 from ...support.ir.rewriting import ops_in
 from ...support.ir.watching import Watch, watched
 from ...support.sizes.guards import Assumptions
@@ -285,5 +286,6 @@ def _are_undefined(kind: Kind, actual: Array, expected: Array) -> Array:
 
 def _output_names(subject: Operation) -> list[str]:
     outputs = outputs_of(subject) if isinstance(subject, func.FuncOp) else {}
-    arguments = [f"argument {n}" for n in range(len(subject.regions[0].block.args))]
+    labels = ((x.index, label_of(x)) for x in subject.regions[0].block.args)
+    arguments = [f"argument {n} ('{label}')" if label else f"argument {n}" for n, label in labels]
     return [f"output {output!r}" for output in outputs] or arguments

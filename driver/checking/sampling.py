@@ -18,15 +18,20 @@ from ...dialects.ccuo.region_ops import FusionOp
 from ...dialects.ccuo.tolerance import has_short_range
 from ...dialects.program.module import inputs_of
 from ...dialects.program.signature import Port, specialized
+from ...dialects.tile.memory import LoadOp
+from ...dialects.tile.ops import CheckedIndexOp
 from ...support.ir.ir_types import spec_of
+from ...support.ir.records import plain_value
+from ...support.sizes import is_static
 from ...support.sizes.guards import Assumptions
 from ...support.tensors.arrays import random_integers, sizes_in
 from ...support.tensors.elements import Array, Element, TensorSpec, convert
-from .sizes import arguments_at, sample_sizes
+from .sizes import arguments_at, checked_arguments, sample_sizes
 
 _LARGE = 40  # Times a standard normal value: enough for exp to overflow.
 _LEAST_ELEMENTS = 32  # Smaller inputs are drawn several times.
 _CHECKED = "check", 0  # The operator, and the operand that it passes on.
+_WIDENINGS = "arith.extsi", "arith.extui"
 _FAR_BELOW = -110  # From here down, exp gives 0 in f32.
 _HALVES = -1.5, -0.5, 0.5, 1.5, 2.5
 _TINY = 1e-4  # Its square is below the epsilon of a norm.
@@ -83,12 +88,24 @@ def index_limits(value: SSAValue) -> Iterator[int]:
             yield limits[position]
 
 
+def _index_checks(value: SSAValue) -> Iterator[CheckedIndexOp]:
+    """Where a kernel makes indices of the elements of a buffer."""
+    for user in (use.operation for use in value.uses):
+        if isinstance(user, CheckedIndexOp):
+            yield user
+        elif user.name in _WIDENINGS or (isinstance(user, LoadOp) and user.buffer is value):
+            yield from _index_checks(user.results[0])
+
+
 def _integers(argument: SSAValue, low: int, high: int, rng: np.random.Generator) -> Array:
     """Valid indices if the argument is used as such, and otherwise from `low` to `high`."""
     spec = spec_of(argument)
     if limit := min(index_limits(argument), default=0):
         low, high = 0, limit - 1
     least, most = map(int, spec.element.limits)
+    for check in _index_checks(argument):
+        if is_static(extent := plain_value(check.extent)) and extent > 0:
+            least, most = max(least, 0 if check.nonnegative else -extent), min(most, extent - 1)
     return random_integers(rng, spec, (min(max(low, least), most), max(min(high, most), least)))
 
 
@@ -212,7 +229,7 @@ def boundary_inputs(arguments: Sequence[SSAValue]) -> list[SampledInputs]:
 def input_specs(subject: Operation) -> dict[str, TensorSpec]:
     """Of a function, or of a runtime sequence, whose arguments are `arg0`, `arg1`, ..."""
     if isinstance(subject, func.FuncOp):
-        return inputs_of(subject)
+        return dict(list(inputs_of(subject).items())[: len(checked_arguments(subject))])
     return {f"arg{x.index}": spec_of(x) for x in subject.regions[0].block.args}
 
 

@@ -6,10 +6,10 @@ from typing import TypeAlias
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects.program.module import is_graph
+from ...dialects.tile.levels import scratch_count
 from ...dialects.vector.arguments import declared_spec, given_arguments
 from ...support.ir.assumptions import specialized
-from ...support.ir.ir_types import memref_type, spec_of
+from ...support.ir.ir_types import UNNAMED, memref_type, spec_of
 from ...support.sizes import evaluated, names_in
 from ...support.sizes.guards import Assumptions
 from ...support.tensors.arrays import sizes_in
@@ -26,6 +26,14 @@ def declared_specs(subject: Operation) -> list[TensorSpec]:
     is_function = isinstance(subject, func.FuncOp)
     arguments = given_arguments(subject) if is_function else subject.regions[0].block.args
     return list(map(declared_spec, arguments))
+
+
+def checked_arguments(subject: Operation) -> Sequence[SSAValue]:
+    """All but a kernel's sizes, and its scratch, whose contents mean nothing."""
+    if not isinstance(subject, func.FuncOp):
+        return subject.regions[0].block.args
+    given = given_arguments(subject)
+    return given[: len(given) - scratch_count(subject)]
 
 
 def sizes_of(subject: Operation, inputs: Sequence[Array]) -> dict[str, int]:
@@ -65,12 +73,13 @@ def sample_sizes(subject: Operation, assumptions: Assumptions) -> list[SizeValue
 
 
 def arguments_at(subject: Operation, sizes: SizeValues) -> Sequence[SSAValue]:
-    """Arguments like the subject's, of these sizes. Those of a graph have their users."""
-    arguments = subject.regions[0].block.args
+    """Like those that a check gives it, at these sizes. Above vector IR they have their users."""
+    arguments = checked_arguments(subject)
     if not sizes:
         return arguments
-    if isinstance(subject, func.FuncOp) and is_graph(subject):
-        return specialized(subject, sizes).args
+    is_typed = all(UNNAMED not in spec_of(argument).shape for argument in arguments)
+    if isinstance(subject, func.FuncOp) and is_typed:
+        return specialized(subject, sizes).args[: len(arguments)]
     specs = (
         spec_of(argument).reshaped(evaluated(extent, sizes) for extent in declared.shape)
         for argument, declared in zip(arguments, declared_specs(subject), strict=False)

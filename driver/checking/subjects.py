@@ -27,7 +27,7 @@ from ...dialects.task.workload import operations_of, scalar_ops_in
 from ...dialects.tile.instructions.op import InstructionOp
 from ...dialects.tile.interpreter import interpret
 from ...dialects.tile.levels import first_lowered_op
-from ...dialects.vector.arguments import sizes_used
+from ...dialects.vector.arguments import given_arguments, sizes_used
 from ...passes.aie.finish import finish_design
 from ...passes.task.hoist_scratch import hoist_scratch
 from ...support.corrections.verifier import verify
@@ -38,6 +38,7 @@ from ...support.sizes import evaluated, names_in
 from ...support.tensors.arrays import empty
 from ...support.tensors.elements import Array
 from ..linking import link
+from ..number_arguments import number_arguments, take_numbers_as_buffers
 from ..registry import added_patterns
 from .sizes import WITH_TAIL, declared_specs, sizes_of
 
@@ -63,19 +64,40 @@ def left_out(module: ModuleOp) -> list[func.FuncOp]:
     return [f for f in functions(module) if _is_public(f) and f not in covered]
 
 
+def _run_by_others(module: ModuleOp) -> set[Operation]:
+    called = (call.resolve() for call in ops_in(module, KernelCallOp))
+    private = (callee for callee in callees(module) if not _is_public(callee))
+    return {*task.launches_by_callee(module), *called, *private}
+
+
+def with_numbers_as_buffers(module: ModuleOp) -> ModuleOp:
+    """The module itself, or a copy in which the kernels that take numbers are subjects too."""
+
+    def taking_numbers(module: ModuleOp) -> list[func.FuncOp]:
+        kernels = filter(number_arguments, task.kernels(module))
+        return [kernel for kernel in kernels if kernel not in _run_by_others(module)]
+
+    if taking_numbers(module):
+        for kernel in taking_numbers(module := module.clone()):
+            take_numbers_as_buffers(kernel)
+    return module
+
+
 def subjects(module: ModuleOp) -> dict[str, Operation]:
-    called = [call.resolve() for call in ops_in(module, KernelCallOp)]
-    called += [callee for callee in callees(module) if not _is_public(callee)]
-    launched, kernels = {*task.launches_by_callee(module), *called}, task.kernels(module)
+    """By what messages call them, such as `@main`."""
+    launched, kernels = _run_by_others(module), task.kernels(module)
     found: dict[str, Operation] = {}
     for function in functions(module):
         is_kernel = function in kernels
-        is_whole = all(map(is_buffer, function.args)) if is_kernel else _is_public(function)
+        is_whole = (
+            all(map(is_buffer, given_arguments(function))) if is_kernel else _is_public(function)
+        )
         if is_whole and function not in launched and len(function.body.blocks) == 1:
-            found[function.sym_name.data] = function
-    for number, sequence in enumerate(ops_in(module, SequenceOp)):
-        if sequence not in launched:
-            found[sequence.sym_name.data if sequence.sym_name else f"#{number}"] = sequence
+            found[f"@{function.sym_name.data}"] = function
+    sequences = [x for x in ops_in(module, SequenceOp) if x not in launched]
+    for number, sequence in enumerate(sequences, start=1):
+        name = f"@{sequence.sym_name.data}" if sequence.sym_name else "the runtime sequence"
+        found[f"{name} (number {number} in the module)" if name in found else name] = sequence
     return found
 
 

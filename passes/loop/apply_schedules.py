@@ -84,7 +84,9 @@ def _primitives() -> dict[str, type[Primitive]]:
 def _primitive(op: StepOp) -> Primitive:
     kinds = _primitives()
     if (kind := kinds.get(op.primitive.data)) is None:
-        raise unknown("primitive", op.primitive.data, kinds)
+        error = unknown("primitive", op.primitive.data, kinds)
+        error.notes += ("if it is one of yours, load its file or register it",)
+        raise error
     return kind.of({name: plain_value(value) for name, value in op.options.data.items()})
 
 

@@ -94,7 +94,7 @@ class SoftwarePipeline(Primitive):
             reason = "it needs a statement that only fills a buffer of its body, and another"
             raise refusal(loop, _ACTION, f"{reason}; use 'stage' first, or give stages: {listed}")
         if len(stages) != len(body):
-            raise refusal(loop, _ACTION, f"{len(stages)} stages are given, but {listed}")
+            raise refusal(loop, _ACTION, f"the stages are {list(stages)}, but {listed}")
         if not (is_static(*stages) and min(stages) == 0 and 0 < max(stages) <= _MAX_STAGE):
             reason = f"the least stage must be 0 and the greatest 1 to {_MAX_STAGE}, not {stages}"
             raise refusal(loop, _ACTION, reason)

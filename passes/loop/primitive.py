@@ -24,6 +24,7 @@ from .barriers import require_same_phases
 from .body import Body
 
 PREFIX = "loop-"  # Of our primitives' names as passes. A schedule leaves it out.
+_WHEN = "schedule it before 'tile-to-vector', and a nest of MLIR's loops after 'convert-inputs'"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Primitive(ModulePass):
         """A rewritten copy of a kernel."""
         if lowered := first_lowered_op(function):
             problem = f"a schedule needs a kernel of tile IR, but this has '{lowered.name}'"
-            raise error_at(lowered, problem, ["schedule it before 'tile-to-vector'"])
+            raise error_at(lowered, problem, [_WHEN])
         with blaming(function):
             copy = function.clone() if self._changes(Body(function)) else function
             self.rewrite(Body(copy))

@@ -197,7 +197,9 @@ def _op_class(context: Context, wanted: pdl.OperationOp, name: str) -> type[Oper
     """A name that is misspelt would otherwise just never match."""
     if (kind := context.get_optional_op(name)) is None:
         hint = suggestion(name, (known.name for known in context.loaded_ops))
-        raise error_at(wanted, f"unknown operation '{name}'{hint}")
+        is_known = context.get_optional_dialect(dialect := name.partition(".")[0]) is not None
+        notes = [] if is_known else [f"if '{dialect}' is a dialect of yours, load its file first"]
+        raise error_at(wanted, f"unknown operation '{name}'{hint}", notes)
     if issubclass(kind, OperatorOp):
         known = fields_of(kind.CONTRACT).keys() - IN_RESULT_TYPE
         for key in (x for x in named_attributes(wanted) if "." not in x and x not in known):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl.dominance import DominanceInfo
 from xdsl.utils.exceptions import DiagnosticException
 
@@ -37,6 +37,18 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
             op.verify(verify_nested_ops=False)
     except DiagnosticException as error:
         raise error_at(op, f"'{op.name}' is invalid: {' '.join(str(error).split())}") from None
+    except AttributeError:
+        _require_attributes(op)
+        raise
+
+
+def _require_attributes(op: Operation) -> None:
+    """A pass may have put a value of Python's in the place of one, as in `loop.unroll = 4`."""
+    stored: dict[str, object] = {**op.properties, **op.attributes}
+    for name, value in stored.items():
+        if not isinstance(value, Attribute):
+            needed = "an attribute of xDSL's, such as an IntegerAttr or a StringAttr"
+            raise error_at(op, f"'{op.name}' has {value!r:.40} for '{name}', but needs {needed}")
 
 
 def _verify_region(region: Region, visible: set[SSAValue]) -> None:

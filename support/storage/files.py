@@ -16,6 +16,7 @@ from ..errors import TegulaError
 from ..python.lazy import imported
 
 MAX_TEXT_BYTES = 1 << 28
+_MLIR_BYTECODE = b"ML\xefR"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _ADDRESS = re.compile(r"([a-z][a-z0-9]+):/(.*)")  # `pathlib` drops the second slash.
 
@@ -56,6 +57,8 @@ def require_text_size(data: bytes, name: str) -> None:
 def decode(data: bytes, name: str) -> str:
     """Text from UTF-8, or from UTF-16 with a byte-order mark, with `\\n` ending its lines."""
     require_text_size(data, name)
+    if data.startswith(_MLIR_BYTECODE):
+        raise TegulaError("this is MLIR bytecode; print it as text, as mlir-opt does", name)
     try:
         text: str = imported("webencodings", "decode", None)(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:

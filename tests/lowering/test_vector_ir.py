@@ -66,7 +66,7 @@ def sampled(contract, element):
 
 
 def interpreted(module, arrays):
-    plan = link(module, subjects(module)["main"], native=False)
+    plan = link(module, subjects(module)["@main"], native=False)
     plan.poisons = True
     return plan.run([np.array(array, order="C") for array in arrays])[0]
 

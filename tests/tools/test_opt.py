@@ -225,3 +225,45 @@ def test_a_file_that_another_has_imported_does_not_run_again(monkeypatch):
     Path("importer.py").write_text("import counted_runs")
     assert opt("--load", "importer.py", "--load", "counted_runs.py").status == 0
     assert Path("runs").read_text() == "x"
+
+
+NEST = "func.func @f(%a: memref<8xf32>) {\n  affine.for %i = 0 to 8 {}\n  return\n}"
+KERNEL = "func.func @f(%a: memref<8xf32>) {\n  tile.for %i to 8 {}\n  return\n}"
+UNKNOWN = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = "toy.twice"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}"""
+PATTERN = (
+    'pdl.pattern : benefit(1) {\n%op = pdl.operation "toy.x"\npdl.rewrite %op { pdl.erase %op }\n}'
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "message"),
+    [
+        (KERNEL, ["--loop-unroll=loop=i factor=x"], "needs 'factor' to be an integer or None, but it is x"),
+        (KERNEL, ["--loop-tile=loops=i sizes=2,b"], "needs 'sizes' to be a list .* but it is 2,b"),
+        (KERNEL, ["--loop-pipeline=loop=i stages=1"], r"the stages are \[1\], but its statements are none"),
+        (KERNEL + 'tile.schedule "f" { tile.step mine() }', ["--apply-schedules"], "load its file"),
+        (NEST, ["--loop-licm"], "after 'convert-inputs'"),
+        (UNKNOWN, ["--allow-unregistered-dialect", "-pcpu"], "behind 1 'toy.twice'\n.*load the dialect"),
+        (PATTERN, ["--apply-pdl"], "if 'toy' is a dialect of yours, load its file first"),
+        ("ML\xefR\x0dMLIR19", [], "this is MLIR bytecode"),
+    ],
+)  # fmt: skip
+def test_an_error_says_what_to_do(text, arguments, message):
+    Path("f.mlir").write_text(text, "latin-1")
+    outcome = opt(*arguments)
+    assert outcome.status == 1 and re.search(message, outcome.err)
+
+
+def test_flags_that_ask_for_what_always_happens():
+    assert opt("--mlir-disable-threading", "-mlir-print-ir-module-scope").out == opt().out != ""
+
+
+def test_a_python_value_in_the_place_of_an_attribute_is_named():
+    def unroll(module):
+        next(op for op in module.walk() if op.name == "tile.for").unroll = 4
+
+    with pytest.raises(tegula.TegulaError, match="has 4 for 'unroll', but needs an attribute"):
+        tegula.apply(parse(KERNEL), unroll)

@@ -53,7 +53,9 @@ class RunReport:
     def rows(self) -> list[tuple[str, str]]:
         report, profile = self.report, self.profile
         rows = [("model", f"{self.model}, for {report.target} with precision {report.precision}")]
-        plan = f"{len(report.launches)} launches of {report.kernels} kernels"
+        launches, kernels = len(report.launches), report.kernels
+        plan = f"{launches} {'launch' if launches == 1 else 'launches'} of "
+        plan += f"{kernels} {'kernel' if kernels == 1 else 'kernels'}"
         if self.load_seconds is None:
             rows.append(("compiled", f"in {duration(report.compile_seconds)}, to {plan}"))
         else:
