@@ -153,3 +153,18 @@ def test_a_pipeline_without_a_schedule_still_proves_marks(folder, capsys, passes
     model = tegula.compile(parse(running_sum), passes=passes)
     assert model.run({"a": np.ones(16, np.float32)})["a"].tolist() == list(range(1, 17))
     assert "'i' runs in order" in capsys.readouterr().err
+
+
+def test_a_stored_schedule_gets_the_kernel_as_it_is_written(folder):
+    text = """func.func @f(%s: memref<f32>, %a: memref<8xf32>, %b: memref<8xf32>) {
+      %x = tile.load %s[] : memref<f32>
+      %square = arith.mulf %x, %x : f32
+      tile.store %square, %a[0] : memref<8xf32>
+      tile.for %i to 8 {
+        %again = arith.mulf %x, %x : f32
+        tile.store %again, %b[%i] : memref<8xf32>
+      }
+      return
+    }"""
+    (folder / "f.mlir").write_text(text + kernel.read(text).licm("i").schedule)
+    assert tegula.compile("f.mlir").run({"s": np.float32(3)})["b"].tolist() == [9] * 8
