@@ -191,7 +191,10 @@ def test_run_refuses_bad_arrays(square, arguments, status, message):
             "set-target{traget=cpu}",
             "<pipeline>:1:1: error: 'set-target' has no option 'traget'; did you mean 'target'?\n",
         ),
-        ("set-target{target=3}", "<pipeline>:1:1: error: 'set-target': "),
+        (
+            "set-target{target=3}",
+            "<pipeline>:1:1: error: 'set-target' needs 'target' to be a string",
+        ),
         ("fuse{", "<pipeline>:1:6: error: "),
         ("npu-place", "error: this needs one of the targets npu1, npu2, but the module names none"),
     ],
