@@ -24,6 +24,11 @@ _HOST = [
     *["passes/graph", "passes/loop", "passes/task", "passes/targets", "passes/conversion.py"],
     *["lowering/from_python", "lowering/ccuo_to_tile", "lowering/to_llvm"],
     *["lowering/tile_to_vector", "passes/vector", "passes/cse.py"],
+    *[
+        "lowering/from_users",
+        "lowering/from_linalg/steps.py",
+        "lowering/from_stablehlo/__init__.py",
+    ],
     *["backends/runtime/objects.py", "backends/runtime/calls.py", "backends/cpu"],
 ]
 _ARRAY = [

@@ -2,10 +2,11 @@
 
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -20,11 +21,17 @@ from .unnamed_sizes import name_sizes
 
 if TYPE_CHECKING:
     import onnx
+    from jax.export import Exported as JaxExported
+    from jax.stages import Lowered
     from torch.export import ExportedProgram
 
-Source: TypeAlias = "str | os.PathLike[str] | onnx.ModelProto | ExportedProgram | ModuleOp"
+Source: TypeAlias = (
+    "str | os.PathLike[str] | onnx.ModelProto | ExportedProgram | ModuleOp | Lowered | JaxExported"
+)
 
 _EXPORTED = ".pt2"
+_IS_TEXT = re.compile(r"(?s)(\n|func\.func ).*\{|\{.*\n")  # IR itself, and no path.
+_BYTECODE = b"ML\xefR"
 
 
 def is_model(path: Path) -> bool:
@@ -34,6 +41,9 @@ def is_model(path: Path) -> bool:
 
 def ir_text(data: bytes, name: str) -> str:
     """Of a source that is taken for IR only because its name says nothing else."""
+    if data.startswith(_BYTECODE):
+        remedy = "give its text: in JAX `exported.mlir_module()`, or what `mlir-opt` prints"
+        raise TegulaError("this is MLIR's bytecode", name, [remedy])
     try:
         return decode(data, name)
     except TegulaError as error:
@@ -52,11 +62,20 @@ def _open_exported(path: Path) -> Opened:
     return ExportedModel(load(path), str(path))
 
 
+def _text_of_jax(source: Any) -> str | None:
+    """Of what `jax.jit(f).lower(...)` or `jax.export.export` gives."""
+    jax = sys.modules.get("jax")
+    if jax and isinstance(source, jax.stages.Lowered):
+        return source.as_text(debug_info=True)
+    return source.mlir_module() if jax and isinstance(source, jax.export.Exported) else None
+
+
 def open_source(source: Source) -> Opened:
     if isinstance(source, ModuleOp):
         name_sizes(source)
         return OpenedModule(source, verify_for_any_sizes(source))
-    if isinstance(source, str) and "\n" in source and "{" in source:  # No path, but IR itself.
+    source = _text_of_jax(source) or source
+    if isinstance(source, str) and _IS_TEXT.search(source):
         module = parse_text(source.removeprefix("\ufeff"), "<text>", Path())
         return OpenedModule(module, verify_for_any_sizes(module))
     if isinstance(source, str | os.PathLike):
@@ -90,7 +109,7 @@ def open_source(source: Source) -> Opened:
         return source
     if torch and isinstance(source, torch.nn.Module):
         notes.append("give torch.export.export(model, inputs), or use torch.compile")
-    kinds = "a path, an onnx.ModelProto, an ExportedProgram, or IR as text or a module"
+    kinds = "a path, a model of ONNX, PyTorch's or JAX's export, or IR as text or a module"
     raise TegulaError(f"a source must be {kinds}, but this is {type(source).__name__}", notes=notes)
 
 

@@ -2,7 +2,7 @@
 
 from . import from_linalg, from_users
 
-DIALECTS = frozenset(["stablehlo", "chlo", "linalg", "tensor", "bufferization", "affine"])
+DIALECTS = frozenset(["stablehlo", "chlo", "sdy", "linalg", "tensor", "bufferization", "affine"])
 """Those that Tegula converts by itself."""
 PIPELINE = "convert-inputs"
 STEPS = {

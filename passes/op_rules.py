@@ -13,12 +13,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias, cast
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
+from xdsl.utils.hints import isa
 
 from ..dialects.ccuo.graph import Graph
 from ..dialects.ccuo.region_ops import FusionOp
@@ -99,6 +100,16 @@ class _Draft:
                 Rewriter.erase_op(op)
         for op in (op for op in self._ops if op.parent):
             rewriter.handle_operation_insertion(op)
+
+
+def _may_replace(old: Attribute, new: Attribute) -> bool:
+    """A conversion from an input dialect gives sizes to each bare `?`."""
+    if isa(old, TensorType) and isa(new, TensorType) and isinstance(old.encoding, NoneAttr):
+        fits = all(
+            a in (b, DYNAMIC_INDEX) for a, b in zip(old.get_shape(), new.get_shape(), strict=False)
+        )
+        return fits and (len(old.shape), old.element_type) == (len(new.shape), new.element_type)
+    return old == new
 
 
 def _is_one_op(kind: type[Operation]) -> bool:
@@ -202,7 +213,7 @@ class OpRule(RewritePattern):
             counts = f"{len(op.results)} results of '{op.name}' by {len(values)} values"
             raise TegulaError(f"'{self.name}' replaces the {counts}")
         for old, new in zip(op.results, values, strict=True):
-            if old.type != new.type:
+            if not _may_replace(old.type, new.type):
                 raise TegulaError(
                     f"'{self.name}' replaces a value of {old.type} by one of {new.type}",
                     notes=["to change a type, take `rewriter` and call rewriter.replace"],

@@ -12,10 +12,10 @@ from .attributes import (
     DotDimensions,
     GatherDimensions,
     ScatterDimensions,
-    ShardingRuleAttr,
 )
 from .base import StablehloOp
 from .ops import OPS
+from .shardy import Shardy as Shardy
 
 __all__ = [
     "OPS",
@@ -30,6 +30,3 @@ Stablehlo = Dialect(
     "stablehlo", [x for x in OPS.values() if x.dialect_name() != "chlo"], ATTRIBUTES
 )
 Chlo = Dialect("chlo", [x for x in OPS.values() if x.dialect_name() == "chlo"])
-Shardy = Dialect(
-    "sdy", [], [ShardingRuleAttr]
-)  # JAX leaves this on custom calls, even with no mesh.

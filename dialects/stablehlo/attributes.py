@@ -56,15 +56,14 @@ class VerbatimAttr(Data[str]):
         printer.print_string(f"<{self.data}>")
 
 
-def _verbatim(name: str) -> type[VerbatimAttr]:
+def verbatim(name: str) -> type[VerbatimAttr]:
     return irdl_attr_definition(type("VerbatimAttr", (VerbatimAttr,), {"name": name}))
 
 
-DotAlgorithmAttr = _verbatim("stablehlo.dot_algorithm")
-OutputOperandAliasAttr = _verbatim("stablehlo.output_operand_alias")
-ResultAccuracyAttr = _verbatim("stablehlo.result_accuracy")
-ChannelHandleAttr = _verbatim("stablehlo.channel_handle")
-ShardingRuleAttr = _verbatim("sdy.op_sharding_rule")
+DotAlgorithmAttr = verbatim("stablehlo.dot_algorithm")
+OutputOperandAliasAttr = verbatim("stablehlo.output_operand_alias")
+ResultAccuracyAttr = verbatim("stablehlo.result_accuracy")
+ChannelHandleAttr = verbatim("stablehlo.channel_handle")
 
 
 class DotDimensions(NamedTuple):

@@ -100,7 +100,7 @@ _FORMAT = {"exponent_bits": _NUMBER, "mantissa_bits": _NUMBER}
 _define("reduce_precision", syntax.ReducePrecisionSyntax, "operand", _FORMAT)
 _define("acos acosh asin asinh atan atanh cosh sinh square tan conj", ChloOp)
 _define("bessel_i1e digamma erf erf_inv erfc lgamma is_inf is_neg_inf is_pos_inf", ChloOp)
-_define("next_after polygamma zeta", ChloOp, "lhs rhs")
+_define("mulhi next_after polygamma zeta", ChloOp, "lhs rhs")
 
 # Constants and shapes.
 _define("constant", syntax.ConstantSyntax, "", {"value": _DENSE})

@@ -34,7 +34,8 @@ class StablehloToCcuo(Conversion):
             convert_functions(ctx, op, self.convert)
 
     def lowers(self, op: Operation) -> bool:
-        return op.dialect_name() in ("stablehlo", "chlo")
+        """A terminator is left behind only with the op around it, which is the one to name."""
+        return op.dialect_name() in ("stablehlo", "chlo", "sdy") and op.name != "stablehlo.return"
 
     def how_to_lower(self, op: Operation) -> str:
         if op.name == "stablehlo.custom_call":

@@ -5,8 +5,8 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import FunctionType, ModuleOp, SymbolRefAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import Rewriter
 from xdsl.transforms.common_subexpression_elimination import cse
@@ -31,15 +31,17 @@ import_all(converters.__name__)
 
 
 class _Convert(RewritePattern):
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, graph: Graph) -> None:
         self.name = kind.removeprefix("stablehlo.")
         self.op_names = ["stablehlo.custom_call" if kind.startswith("@") else kind]
-        self._kind = kind
+        self._kind, self._graph = kind, graph
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, StablehloOp) or kind_of(op) != self._kind:
             return
-        graph, guards = Graph(rewriter.insert, op.location), _count_guards()
+        is_nested, guards = not isinstance(op.parent_op(), func.FuncOp), _count_guards()
+        graph = Graph(rewriter.insert) if is_nested else self._graph
+        graph.insert, graph.location = rewriter.insert, op.location
         results = converted(HloNode(op, graph), list(map(graph.tensor, op.operands))) or ()
         *_, module = ancestors(op)
         rewriter.replace(op, [], [x.value for x in results])
@@ -52,7 +54,9 @@ def _count_guards() -> int:
 
 
 def patterns() -> list[RewritePattern]:
-    return list(map(_Convert, CONVERTERS))
+    """For one function. They share a graph, which knows the sizes that it has bound to data."""
+    graph = Graph(Block().add_op)
+    return [_Convert(kind, graph) for kind in CONVERTERS]
 
 
 def convert_functions(ctx: Context, module: ModuleOp, convert: Callable[[Operation], bool]) -> None:
@@ -64,6 +68,7 @@ def convert_functions(ctx: Context, module: ModuleOp, convert: Callable[[Operati
             name_arguments(function)
         InlineCalls().apply(ctx, module)
         _take_in_reducers(module)
+        _erase_unused(module)
         for function in functions(module):
             _require_supported_types(function)
             convert(function)
@@ -115,6 +120,22 @@ def _take_in_reducers(module: ModuleOp) -> None:
             reducers.add(named[0])
     for function in reducers:
         Rewriter.erase_op(function)
+
+
+def _erase_unused(module: ModuleOp) -> None:
+    """Meshes mean nothing on one device, and a private function's `?` has no size of its own."""
+    used = {op.properties.get("callee") for op in module.walk()}
+    for op in list(module.ops):
+        if op.name == "sdy.mesh":
+            Rewriter.erase_op(op)
+    for function in functions(module):
+        is_private = function.sym_visibility == StringAttr("private")
+        if (
+            is_private
+            and ops_in(function, StablehloOp)
+            and SymbolRefAttr(function.sym_name) not in used
+        ):
+            Rewriter.erase_op(function)
 
 
 def _require_supported_types(function: func.FuncOp) -> None:

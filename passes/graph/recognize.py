@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from ...dialects.ccuo.graph import Tensor
-from ...dialects.ccuo.operators.activations import Gelu, GeluTanh, Sigmoid, Silu, Swiglu
+from ...dialects.ccuo.operators.activations import Gelu, GeluTanh, Silu, Swiglu
 from ...dialects.ccuo.operators.norms import Layernorm, Rmsnorm
 from ...dialects.ccuo.operators.reductions import Reduce, ReduceMean
 from ...dialects.ccuo.operators.softmax import LogSoftmax, Softmax
@@ -46,11 +46,6 @@ def gelu(x: Tensor) -> Tensor:
 @rule(_halved_gate(_TANH))
 def gelu_tanh(x: Tensor) -> Tensor:
     return x.apply(GeluTanh())
-
-
-@rule(op("div", 1, op("add", op("exp", op("neg", "x"), one_use=True), 1, one_use=True)))
-def sigmoid(x: Tensor) -> Tensor:
-    return x.apply(Sigmoid())
 
 
 @rule(op("mul", "x", op("sigmoid", either("x", op("mul", "x", scalar("alpha"))), one_use=True)))
@@ -218,7 +213,7 @@ class Recognize(RuleSet):
 
     name = "recognize"
     rules = (
-        *(gelu, gelu_tanh, sigmoid, silu, swiglu, mean, layernorm, rmsnorm, rmsnorm_scale),
+        *(gelu, gelu_tanh, silu, swiglu, mean, layernorm, rmsnorm, rmsnorm_scale),
         *(softmax, log_softmax),
         *(ExpandComposite(_is_split), rope, rope_by_halves, attention, *QUANTIZED),
     )

@@ -8,7 +8,6 @@ from harness import model_of, parse, run, tegula_command
 import tegula
 from tegula import kernel
 from tegula.dialects.ccuo import folding
-from tegula.dialects.tile import dsl
 from tegula.lowering.from_onnx.converters import control
 from tegula.support.corrections import parser
 from tegula.support.storage import files
@@ -181,7 +180,7 @@ def test_a_python_loop_in_a_kernel_has_a_budget(monkeypatch):
         for i in range(len(a)):
             b[i] = a[i]
 
-    monkeypatch.setattr(dsl, "MAX_KERNEL_OPS", 50)
+    monkeypatch.setattr("tegula.dialects.tile.builder.MAX_KERNEL_OPS", 50)
     with pytest.raises(tegula.TegulaError, match=r"test_limits\.py:\d+:\d+: .*may have 50 ops"):
         kernel.trace(copy, *[np.zeros(1000, np.float32)] * 2)
 

@@ -50,11 +50,6 @@ def gelu_tanh(g):
     return _halved_gate(g, x, g.Tanh(either_way(g, "Mul", inner, math.sqrt(2 / math.pi))))
 
 
-@spelling("recognize.sigmoid")
-def sigmoid(g):
-    return [g.Div(1.0, either_way(g, "Add", g.Exp(g.Neg(_rows(g))), 1.0))]
-
-
 @spelling("recognize.silu")
 def silu(g):
     x = _rows(g)

@@ -151,3 +151,37 @@ def test_the_runner_of_upstreams_programs_fails_on_another_value(tmp_path, root,
 def test_a_file_that_ends_within_a_literal_is_refused_at_once():
     with pytest.raises(tegula.TegulaError, match=r"2:31: .* before closing string"):
         tegula.read('func.func @main() {\n%c = stablehlo.constant dense<"0x' + "AB" * 1000)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_whether_a_broadcast_repeats_may_vary_by_call(rows):
+    body = "%y = stablehlo.dynamic_broadcast_in_dim %x, %shape, dims = [0, 1] : (tensor<?x7xi32>, tensor<2xi32>) -> tensor<?x7xi32>"
+    text = main("%x: tensor<?x7xi32>, %shape: tensor<2xi32>", "tensor<?x7xi32>", body)
+    assert_gives(text, np.broadcast_to(X[:rows], (3, 7)), X[:rows], np.array([3, 7], np.int32))
+    with pytest.raises(tegula.TegulaError, match="cannot broadcast"):
+        run(tegula.compile(text), X[:2], np.array([3, 7], np.int32))
+
+
+def test_a_rule_may_replace_a_value_whose_sizes_have_no_names_yet():
+    @rule("stablehlo.custom_call")
+    def lower_double(op, inputs):
+        return inputs[0] * 2
+
+    body = "%y = stablehlo.custom_call @double(%x) : (tensor<?xi32>) -> tensor<?xi32>"
+    module = tegula.read(main("%x: tensor<?xi32>", "tensor<?xi32>", body).replace("\n", " "))
+    model = tegula.compile(tegula.apply(module, StablehloToCcuo().extended([lower_double])))
+    np.testing.assert_array_equal(run(model, X[0])[0], 2 * X[0])
+
+
+def test_a_comparator_may_select_the_next_key():
+    body = f"""
+      %keys, %y = "stablehlo.sort"(%x, %z) ({{
+      ^bb0(%a: {SCALAR}, %b: {SCALAR}, %c: {SCALAR}, %d: {SCALAR}):
+        %less = stablehlo.compare LT, %a, %b : ({SCALAR}, {SCALAR}) -> tensor<i1>
+        %tie = stablehlo.compare EQ, %a, %b : ({SCALAR}, {SCALAR}) -> tensor<i1>
+        %next = stablehlo.compare LT, %d, %c : ({SCALAR}, {SCALAR}) -> tensor<i1>
+        %first = stablehlo.select %tie, %next, %less : tensor<i1>, tensor<i1>
+        stablehlo.return %first : tensor<i1>
+      }}) : (tensor<7xi32>, tensor<7xi32>) -> (tensor<7xi32>, tensor<7xi32>)"""
+    text = main("%x: tensor<7xi32>, %z: tensor<7xi32>", "tensor<7xi32>", body)
+    assert_gives(text, X[1][np.lexsort((-X[1], X[0] % 2))], X[0] % 2, X[1])

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from harness import ROOT, parse
+from harness import ROOT, parse, tegula_command
 from jax import lax
 from jax.interpreters.mlir import ir, make_ir_context
 from jax.scipy import special
@@ -74,6 +74,7 @@ CASES = {
     "convolutions": (lambda x, w: (_conv(x, w, lhs_dilation=(2, 3), padding=((2, 0), (-1, 3))), _conv(x, w, window_strides=(2, 1), lhs_dilation=(2, 2), rhs_dilation=(1, 2), padding=((1, 1), (0, 0))), jax.grad(lambda w: _conv(x, w, feature_group_count=3).sum())(w[:, :, :1])), IMAGES, weights(rng, 3, 2, 3, 6)),
     "control": (lambda x, i: ([lax.switch(n, [jnp.sin, jnp.cos, jnp.exp], x) for n in i[:4]], lax.while_loop(lambda y: y.sum() < 99, lambda y: abs(y) * 2, x), lax.fori_loop(0, i[3], lambda n, y: y + n, x)), X, WILD),
     "random": (lambda i: (jax.random.normal(key := jax.random.key(i[0]), (3, 4)), jax.random.randint(key, (5,), 0, 99), jax.random.permutation(key, 9)), WILD),
+    "sharding": (lambda x: lax.with_sharding_constraint(x * 2, jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:1], "d"), jax.P("d"))), X),
     "composite": (lambda x: lax.optimization_barrier(lax.composite(lambda y: y * 2 + 1, name="my.affine")(x)), X),
     "empty": (lambda x: (x[:0].sum(0), x[:, :0] @ x[:0], jnp.concatenate([x[:0], x]), jnp.sort(x[:0])), X),
     "cnn": (cnn, IMAGES, cnn_weights(rng)),
@@ -90,6 +91,8 @@ SIZED = {
     "scan": (recurrent, ["t, b, _"], lambda n: (weights(rng, n, 2, 5), weights(rng, 5, 8), weights(rng, 8, 8))),
     "gradient": (jax.grad(lambda x, y: jnp.tanh(x @ y).mean()), ["m, k", "k, m"], lambda n: (weights(rng, n, 3), weights(rng, 3, n))),
     "views": (lambda x, y: (jnp.concatenate([x, y])[1:], x.reshape(2, -1).T, jnp.pad(y, ((0, y.shape[0]), (1, 0))), x[::-2], x[::2] + y), ["2 * n, _", "n, _"], lambda n: (weights(rng, 2 * n, 3), weights(rng, n, 3))),
+    "scan gradient": (jax.grad(lambda *x: recurrent(*x)[1].sum(), (0, 2)), ["_, b, _"], lambda n: (weights(rng, 4, n, 5), weights(rng, 5, 8), weights(rng, 8, 8))),
+    "top k": (lambda x: lax.top_k(x, 2), ["b, _"], lambda n: (weights(rng, n, 4),)),
     "odd sizes": (lambda x, y: (x[1::2] + y[:-3], x + 1), ["2 * n + 1, _", "n + 3, _"], lambda n: (weights(rng, 2 * n + 1, 3), weights(rng, n + 3, 3))),
     "indices": (lambda x: (x.argmax(0), jnp.sort(x, 0), x[x.argmin(0)], x.at[0].set(1), x[-1], jnp.arange(x.shape[0]) / x.shape[0], lax.top_k(x.T, x.shape[0]), x.cumsum(0), _window_max(x)), ["n, _"], lambda n: (weights(rng, n, 3),)),
 }
@@ -126,6 +129,11 @@ def test_sizes_have_the_names_that_jax_gave_them():
     assert_matches_jax(tegula.compile(text, dims={"m": 5, "k": 6}), function, X, X.T)
 
 
+def test_the_command_runs_a_file_at_its_typical_sizes(tmp_path):
+    (path := tmp_path / "m.mlir").write_text(text_for_any_sizes(jnp.tanh, ["b, _"], X))
+    assert "out0: 128x6xf32" in tegula_command("run", path, "--check").out
+
+
 def test_a_block_runs_on_the_npu():
     arguments = weights(rng, 1, 128, 128) * 10, block_weights(rng, 128)
     model = tegula.compile(text_of(block, *arguments), target="npu2", force_npu=True)
@@ -151,7 +159,7 @@ RECOGNISED = [
         X[0],
     ),
     ("attention", lambda *x: jax.nn.dot_product_attention(*x, is_causal=True), Q, -Q, Q[::-1]),
-    ("silu gelu", lambda x: jax.nn.gelu(jax.nn.silu(x), approximate=False), X),
+    ("gelu", lambda x: jax.nn.gelu(jax.nn.silu(x) * 9, approximate=False), X),
 ]
 
 
@@ -161,7 +169,7 @@ def test_layers_are_recognised(case):
     found = operators_after_recognition(text := text_of(function, *arguments))
     assert [name for name in found if name in wanted.split()] == wanted.split()
     assert "reduce" not in found
-    assert_matches_jax(tegula.compile(text), function, *arguments)
+    assert_matches_jax(tegula.compile(text, check_each=True), function, *arguments)
 
 
 def test_what_we_print_is_what_jax_printed():

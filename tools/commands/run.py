@@ -38,7 +38,7 @@ from ...dialects.program.state import StateAccess, StateLayout
 from ...driver.by_value import module_for_call
 from ...driver.checking.sampling import plain_inputs, sample_inputs
 from ...driver.compiler import compiled, model_of
-from ...driver.converting import converted
+from ...driver.converting import convert_inputs, converted
 from ...driver.loading import restored, saved_model
 from ...driver.opened import BindsSizes
 from ...driver.pipelines import Pipeline, reference_conversion
@@ -47,6 +47,7 @@ from ...driver.runnable import open_to_run
 from ...driver.runner import Runner
 from ...driver.specializing import Attempt
 from ...driver.text import write_text
+from ...driver.unnamed_sizes import awaits_conversion
 from ...lowering.deciding_values import NeedsValues
 from ...passes.targets.set_target import SetTarget
 from ...support.devices.cpu import checked_threads
@@ -128,6 +129,8 @@ def _compile_and_run(options: argparse.Namespace) -> int:
         given = {x.name: drawn[x.name] for x in own} | given
         whole = with_stream(source.inputs, given, options.seed, offset=options.seed)
         module = module_for_call(functools.partial(source.module, dims), whole)
+    if dimension_names(source.inputs) and awaits_conversion(module):  # Which names its sizes.
+        convert_inputs(module)
     typical_of = assumptions_of(module).typical_of
     sizes = {name: sizes.get(name, typical_of(name)) for name in dimension_names(source.inputs)}
     outputs = ports(outputs_of(entry_point(module)))

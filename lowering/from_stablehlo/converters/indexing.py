@@ -12,9 +12,11 @@ from xdsl.ir import Region
 
 from ....dialects.ccuo.folding import known_scalar
 from ....dialects.ccuo.graph import Tensor
+from ....dialects.ccuo.operators.arithmetic import Add
 from ....dialects.ccuo.regions import repeat
 from ....dialects.ccuo.size_folding import known_sizes
 from ....dialects.stablehlo import GatherDimensions, ScatterDimensions
+from ....passes.graph.editing import operands_of
 from ....support.errors import TegulaError
 from ....support.ir.ir_types import spec_of
 from ....support.maths.shapes import inverse_permutation, with_axis
@@ -22,7 +24,7 @@ from ....support.sizes import at_most, larger, require_at_most, require_equal, s
 from ....support.tensors.elements import BOOL, I64, U64, Shape
 from ..node import HloNode, Tensors, are_equal, converts, other_axes, require_axes, require_same
 from .reductions import by_body, combiner_of
-from .shapes import cut, iota, is_one, padded, sliced, transposed
+from .shapes import between, cut, iota, is_one, padded, sliced, transposed
 
 
 def _as_index(x: Tensor) -> Tensor:
@@ -58,11 +60,27 @@ def _window(x: Tensor, axis: int, start: Tensor, size: int) -> Tensor:
     return x.op("dynamic_slice", _clamped(start, last), axis=axis, size=size)
 
 
-@converts("dynamic_slice")
-def dynamic_slice(node: HloNode, x: Tensor, *starts: Tensor) -> Tensor:
-    for axis in _partial_axes(x, sizes := node.get("slice_sizes"), starts):
+def _windows(x: Tensor, starts: Tensors, sizes: Sequence[int]) -> Tensor:
+    for axis in _partial_axes(x, sizes, starts):
         x = _window(x, axis, starts[axis], sizes[axis])
     return x
+
+
+@converts("dynamic_slice")
+def dynamic_slice(node: HloNode, x: Tensor, *starts: Tensor) -> Tensor:
+    return _windows(x, starts, node.get("slice_sizes"))
+
+
+@converts("real_dynamic_slice")
+def real_dynamic_slice(node: HloNode, x: Tensor, *bounds: Tensor) -> Tensor:
+    """JAX's `dynamic_slice` of symbolic sizes is one from data, up to that plus known lengths."""
+    starts, limits, steps = bounds
+    terms = operands_of(limits) if isinstance(limits.contract, Add) else []
+    lengths = starts in terms and known_sizes(terms[terms[0] == starts].value, may_guard=True)
+    if not lengths or known_sizes(steps.value) != [1] * x.spec.rank:
+        return between(x, *map(node.sizes, bounds))
+    firsts = [cut(starts, 0, axis, 1).reshape(()) for axis in range(len(lengths))]
+    return _windows(x, firsts, lengths)
 
 
 @converts("dynamic_update_slice")

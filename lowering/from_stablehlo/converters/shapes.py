@@ -32,7 +32,13 @@ def _require_entries(rank: int, *lists: Sequence[int]) -> None:
         raise TegulaError(f"each of its lists needs an entry for each of {rank} axes")
 
 
-@converts("optimization_barrier", "@Sharding", "@LayoutConstraint", "@annotate_device_placement")
+@converts(
+    "optimization_barrier",
+    "sdy.sharding_constraint",
+    "@Sharding",
+    "@LayoutConstraint",
+    "@annotate_device_placement",
+)
 def annotation(node: HloNode, *operands: Tensor) -> Tensors:
     return operands
 
@@ -90,9 +96,13 @@ def broadcast_to_axes(x: Tensor, shape: Shape, axes: Sequence[int]) -> Tensor:
     x = transposed(x, sorted(range(len(axes)), key=axes.__getitem__))
     extents = dict(zip(sorted(axes), x.shape, strict=True))
     for axis, extent in extents.items():
-        if not is_one(extent):
-            require_equal(extent, shape[axis], f"cannot broadcast {x.spec} to {list(shape)}")
+        if are_equal([extent], [shape[axis]]):
             shape = with_axis(shape, axis, extent)
+        elif not is_one(extent):  # Whether it repeats may then vary by call.
+            problem = f"cannot broadcast {x.spec} to {list(shape)}"
+            require_equal((extent - 1) * (extent - shape[axis]), 0, problem)
+            positions = iota(x.graph, (shape[axis],), 0).op("minimum", extent - 1)
+            x, extents[axis] = x.op("gather", positions, axis=sorted(axes).index(axis)), shape[axis]
     first = min(axes, default=len(shape))
     x = _reshaped(x, tuple(extents.get(axis, 1) for axis in range(first, len(shape))))
     return (operands_of(x)[0] if isinstance(x.contract, Broadcast) else x).broadcast(shape)
@@ -147,14 +157,12 @@ def cut(x: Tensor, axis: int, start: int, length: int, step: int = 1) -> Tensor:
     return sliced(x, starts, with_axis(x.shape, axis, length), steps)
 
 
-@converts("slice", "real_dynamic_slice")
-def convert_slice(node: HloNode, x: Tensor, *bounds: Tensor) -> Tensor:
-    given = (
-        map(node.sizes, bounds)
-        if bounds
-        else map(node.get, ("start_indices", "limit_indices", "strides"))
-    )
-    starts, limits, steps = given
+@converts("slice")
+def convert_slice(node: HloNode, x: Tensor) -> Tensor:
+    return between(x, *map(node.get, ("start_indices", "limit_indices", "strides")))
+
+
+def between(x: Tensor, starts: Shape, limits: Shape, steps: Shape) -> Tensor:
     _require_entries(x.spec.rank, starts, limits, steps)
     for extent, start, limit, step in zip(x.shape, starts, limits, steps, strict=True):
         problem = f"cannot take [{start}:{limit}:{step}] of {extent} elements"

@@ -55,16 +55,20 @@ class _Comparator:
         return None
 
     def keys(self, result: SSAValue) -> list[_Key] | None:
-        """Of `a < b`, or of `a < b or (a == b and REST)`."""
+        """Of `a < b`, `a < b or (a == b and REST)`, or `REST if a == b else a < b`."""
         if key := self._compared(result, ("LT", "GT")):
             return [key]
-        for first, other in _either_way(result, "stablehlo.or"):
-            for tie, rest in _either_way(other, "stablehlo.and"):
-                key, tied = self._compared(first, ("LT", "GT")), self._compared(tie, ("EQ",))
-                is_tie = key and tied and key.compare_type == tied.compare_type
-                if key and tied and is_tie and self._are_alike(key.value, tied.value, (0, 0)):
-                    later = self.keys(rest)
-                    return later and [key, *later]
+        ways = [
+            (tie, rest, first)
+            for first, other in _either_way(result, "stablehlo.or")
+            for tie, rest in _either_way(other, "stablehlo.and")
+        ]
+        for tie, rest, first in [*ways, *_either_way(result, "stablehlo.select")[:1]]:
+            key, tied = self._compared(first, ("LT", "GT")), self._compared(tie, ("EQ",))
+            is_tie = key and tied and key.compare_type == tied.compare_type
+            if key and tied and is_tie and self._are_alike(key.value, tied.value, (0, 0)):
+                later = self.keys(rest)
+                return later and [key, *later]
         return None
 
 
