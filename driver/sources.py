@@ -31,7 +31,6 @@ Source: TypeAlias = (
 
 _EXPORTED = ".pt2"
 _IS_TEXT = re.compile(r"(?s)(\n|func\.func ).*\{|\{.*\n")  # IR itself, and no path.
-_BYTECODE = b"ML\xefR"
 
 
 def is_model(path: Path) -> bool:
@@ -41,9 +40,6 @@ def is_model(path: Path) -> bool:
 
 def ir_text(data: bytes, name: str) -> str:
     """Of a source that is taken for IR only because its name says nothing else."""
-    if data.startswith(_BYTECODE):
-        remedy = "give its text: in JAX `exported.mlir_module()`, or what `mlir-opt` prints"
-        raise TegulaError("this is MLIR's bytecode", name, [remedy])
     try:
         return decode(data, name)
     except TegulaError as error:

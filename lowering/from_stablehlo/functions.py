@@ -13,6 +13,8 @@ from xdsl.transforms.common_subexpression_elimination import cse
 from xdsl.transforms.dead_code_elimination import region_dce
 
 from ...dialects.ccuo.graph import Graph
+from ...dialects.ccuo.operators.shape import Reshape
+from ...dialects.ccuo.ops import OperatorOp
 from ...dialects.program.module import functions
 from ...dialects.stablehlo import OPS, StablehloOp
 from ...passes.graph.inline import InlineCalls
@@ -72,6 +74,7 @@ def convert_functions(ctx: Context, module: ModuleOp, convert: Callable[[Operati
         for function in functions(module):
             _require_supported_types(function)
             convert(function)
+            _drop_renamings(function)
             end = function.get_return_op()
             results = end.operand_types if end else function.function_type.outputs.data
             function.function_type = FunctionType.from_lists(
@@ -120,6 +123,13 @@ def _take_in_reducers(module: ModuleOp) -> None:
             reducers.add(named[0])
     for function in reducers:
         Rewriter.erase_op(function)
+
+
+def _drop_renamings(function: func.FuncOp) -> None:
+    """The reshapes between sizes that have since been given one name."""
+    for op in ops_in(function, OperatorOp):
+        if op.CONTRACT is Reshape and op.operand_types == op.result_types:
+            Rewriter.replace_op(op, [], op.operands)
 
 
 def _erase_unused(module: ModuleOp) -> None:

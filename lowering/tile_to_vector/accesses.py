@@ -63,7 +63,7 @@ class Elements:
     def write(self, value: Expr) -> None:
         position, mask = self.position, self.mask
         lanes = max(lanes_of(position), value.lanes)
-        if not lanes and mask:
+        if not lanes and mask is not None:
             self.builder.branch(mask.reduced("or"), lambda: replace(self, mask=None).write(value))
             return
         stored = value.broadcast(lanes).reinterpreted(spec_of(self.buffer).element)
@@ -91,7 +91,7 @@ class Elements:
         if offsets and (self.mask is None or (is_dense and self._may_touch_all(position, offsets))):
             span = self._load("vector.load", self._span(position, offsets), max(offsets) + 1)
             return span.shuffled(offsets), False
-        if offsets and self.mask and not is_dense and self._is_in_every_row(offsets):
+        if offsets and self.mask is not None and not is_dense and self._is_in_every_row(offsets):
             return self._read_span(position, offsets, self.mask), True
         zeros = self._zero(lanes).reinterpreted(spec_of(self.buffer).element)
         if is_dense:
@@ -132,7 +132,9 @@ class Elements:
         """Puts back what lies between the lanes. A masked store could not stay in registers."""
         address = self._span(position, offsets)
         kept = self._load("vector.load", address, max(offsets) + 1)
-        value = self.mask.select(value, kept) if self.mask else kept.overlaid(value, offsets)
+        value = (
+            kept.overlaid(value, offsets) if self.mask is None else self.mask.select(value, kept)
+        )
         stored = value.reinterpreted(spec_of(self.buffer).element)
         self.builder.create("vector.store", [stored, *address])
 
@@ -193,7 +195,9 @@ class Elements:
         return self.builder.make(name, operands, element, lanes).reinterpreted(element.signless)
 
     def _live(self, lanes: int) -> Expr:
-        return self.mask.broadcast(lanes) if self.mask else self.builder.constant(1, BOOL, lanes)
+        if self.mask is None:
+            return self.builder.constant(1, BOOL, lanes)
+        return self.mask.broadcast(lanes)
 
     def _zero(self, lanes: int) -> Expr:
         """All bits are 0, also in a float that has no zero."""

@@ -57,7 +57,7 @@ class Statements:
     def value(self, value: SSAValue) -> Expr:
         if value in self.indices.bound:
             return self.indices.compute(self.indices.bound[value])
-        return self.values.get(value) or self.builder.of(value)
+        return self.values[value] if value in self.values else self.builder.of(value)
 
     def convert(self, op: Operation) -> None:
         self.builder.location = op.location
@@ -92,7 +92,7 @@ class Statements:
     def live_lanes(self, op: IndexedOp) -> Expr | None:
         if op.mask is None:
             return self.mask
-        return self.value(op.mask) & self.mask if self.mask else self.value(op.mask)
+        return self.value(op.mask) if self.mask is None else self.value(op.mask) & self.mask
 
     def check(self, access: AccessOp) -> None:
         """Whatever `check-bounds` would have, if it has not run."""
@@ -115,7 +115,8 @@ class Statements:
             elements.write(self.combined(store, elements.read()))
             return
         value = in_accumulator(self.value(store.value)).broadcast(self.lanes)
-        if mask := elements.mask or self.mask:
+        mask = self.mask if elements.mask is None else elements.mask
+        if mask is not None:
             value = mask.select(value, neutral(store))
         reduce_into(elements, store, value)
 
@@ -150,12 +151,12 @@ def _require_in_range(op: Operation, index: Expr, extent: int, mask: Expr | None
         if own is None:
             check.attributes[EXTENT] = to_attribute(extent if is_static(extent) else str(extent))
 
-    if mask and lower_bound(extent) > 0 and not (index.lanes or mask.lanes):
+    if mask is not None and lower_bound(extent) > 0 and not (index.lanes or mask.lanes):
         index, mask = mask.select(index, 0), None
     if mask is None and not index.lanes:
         require(index)
         return
-    outside = index.compare("uge", extent) & mask if mask else index.compare("uge", extent)
+    outside = index.compare("uge", extent) if mask is None else index.compare("uge", extent) & mask
     builder.branch(
         outside.reduced("or"), lambda: require(outside.select(index, -(2**63)).reduced("maxsi"))
     )

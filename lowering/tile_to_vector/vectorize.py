@@ -271,7 +271,7 @@ def _with_partial(statements: Statements, store: StoreOp, partial: Expr) -> Expr
     lanes = range(statements.lanes or 1)
     accumulator = partial.shuffled(lanes) if statements.lanes else partial.lane(0)
     updated = statements.combined(store, accumulator)
-    if mask := statements.live_lanes(store):
+    if (mask := statements.live_lanes(store)) is not None:
         updated = mask.select(updated, accumulator)
     return partial.overlaid(updated.broadcast(len(lanes)), lanes)
 

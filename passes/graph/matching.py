@@ -64,14 +64,17 @@ class Matcher(ABC):
     element: str | None = None
     rank: int | None = None
     one_use: bool = False
+    size: int = field(init=False, repr=False, compare=False)
+    """The score of a whole match."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", self._count())  # Now, so that no recursion is needed.
 
     @property
     def parts(self) -> Sequence["Matcher"]:
         return ()
 
-    @property
-    def size(self) -> int:
-        """The score of a whole match."""
+    def _count(self) -> int:
         return 1
 
     @property
@@ -113,8 +116,7 @@ class Matcher(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class _Value(Matcher):
-    @property
-    def size(self) -> int:
+    def _count(self) -> int:
         return 0
 
     def _ways(self, value: SSAValue, role: str, found: Found, misses: Misses) -> Iterator[Found]:
@@ -162,8 +164,7 @@ class _Operator(Matcher):
     def parts(self) -> Sequence[Matcher]:
         return self.operands
 
-    @property
-    def size(self) -> int:
+    def _count(self) -> int:
         return 1 + sum(operand.size for operand in self.operands)
 
     @property
@@ -214,8 +215,7 @@ class _Either(Matcher):
     def parts(self) -> Sequence[Matcher]:
         return self.choices
 
-    @property
-    def size(self) -> int:
+    def _count(self) -> int:
         return min(choice.size for choice in self.choices)
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 from xdsl.dialects import arith, builtin, func, memref
@@ -44,6 +45,9 @@ class Expr:
     value: SSAValue
     element: Element
     lanes: int
+
+    def __bool__(self) -> NoReturn:
+        raise TegulaError("an Expr has no value until the kernel runs; use 'select' or 'branch'")
 
     @property
     def uniform(self) -> float | None:
@@ -121,7 +125,7 @@ class Expr:
         if lanes == list(range(self.lanes)):
             return self
         mask = {"mask": builtin.DenseArrayBase.from_list(builtin.i64, lanes)}
-        operands = [self, other or self]
+        operands = [self, self if other is None else other]
         return self.builder.make("vector.shuffle", operands, self.element, len(lanes), mask)
 
     def overlaid(self, other: Expr, positions: Sequence[int]) -> Expr:
@@ -141,7 +145,7 @@ class Expr:
         if not self.lanes and accumulator is None:
             return self
         properties = names.reduction(kind, self.element.is_float)
-        operands = [self, accumulator] if accumulator else [self]
+        operands = [self] if accumulator is None else [self, accumulator]
         return self.builder.make("vector.reduction", operands, self.element, SCALAR, properties)
 
     def _arithmetic(self, stem: str, other: Expr | float) -> Expr:

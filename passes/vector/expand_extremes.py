@@ -40,7 +40,7 @@ def _extreme_lane(op: Operation, vector: Expr, accumulator: Expr | None = None) 
         a, b = map(vector.shuffled, (range(half), range(vector.lanes - half, vector.lanes)))
         vector = a.compare(predicate, b).select(a, b)
     extreme = vector.lane(0)
-    if accumulator:  # It is also chosen if it is NaN.
+    if accumulator is not None:  # It is also chosen if it is NaN.
         extreme = extreme.compare(predicate, accumulator).select(extreme, accumulator)
     return has_nan.select(math.nan, extreme)
 

@@ -37,7 +37,7 @@ class Expansion(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         self.builder.move_to(op)
-        if result := self.expand(op, *map(self.builder.of, op.operands)):
+        if (result := self.expand(op, *map(self.builder.of, op.operands))) is not None:
             replace(op, [result], rewriter)
 
 

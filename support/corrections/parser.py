@@ -128,6 +128,13 @@ class _Parser(Parser):
         self._aliases[name] = location
         return location
 
+    def parse_optional_argument(self, expect_type: bool = True) -> Any:
+        """`mlir-opt` prints a location after the index of an `affine.for`. It is dropped."""
+        argument = super().parse_optional_argument(expect_type)
+        if argument is not None and not expect_type:
+            self.parse_optional_location()
+        return argument
+
     def _parse_dense_literal_type(self) -> Any:
         type = super()._parse_dense_literal_type()
         if (count := math.prod(type.get_shape())) > MAX_LITERAL_ELEMENTS:

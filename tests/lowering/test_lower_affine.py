@@ -33,3 +33,8 @@ def test_divisions_round_as_affine_says_and_bounds_and_conditions_hold():
     x = np.arange(20) - 10
     sums = [sum(j for j in range(max(i - 3, 0), i, 2) if i >= 5 and j % 3 == 0) for i in range(20)]
     np.testing.assert_array_equal(out, [x % 3, x // 3, -(-x // 3), np.maximum(x, -6 - x), sums])
+
+
+def test_the_index_of_a_loop_may_have_a_location():
+    text = 'func.func @f() {\n  affine.for %i loc("a.mlir":2:14) = 0 to 8 {}\n  return\n}'
+    assert "affine.for %i = 0 to 8" in str(parse(text))

@@ -81,3 +81,13 @@ def test_a_mistake_gets_one_message(build, message):
 def test_a_builder_needs_a_function_around_the_op():
     with pytest.raises(TegulaError, match=r"a builder writes in a 'func.func'"):
         tegula.apply(lowered(abs), rule(func.FuncOp)(lambda op, builder: None))
+
+
+def test_python_cannot_branch_on_a_value_of_the_kernel():
+    @rule("math.exp")
+    def magnitude(op, builder):
+        x = builder.of(op.operand)
+        return -x if x.compare("olt", 0) else x
+
+    with pytest.raises(tegula.TegulaError, match="an Expr has no value until the kernel runs"):
+        kernel.trace(lambda x: np.exp(x), "8xf32").lower(magnitude)
