@@ -76,6 +76,10 @@ def _clamped(a: int, low: int, high: int) -> int:
     return least(greatest(a, low), high)
 
 
+def _sign(a: int) -> int:
+    return _clamped(a, -1, 1)
+
+
 def _exactly_one(a: int, b: int) -> int:
     return least(greatest(a, b), 1 - least(a, b))
 
@@ -90,7 +94,7 @@ _ON_INTEGERS: Mapping[str, Callable[..., int | None]] = {
     "mul": operator.mul,
     "neg": functools.partial(operator.sub, 0),
     "abs": _magnitude,
-    "sign": lambda a: _clamped(a, -1, 1),
+    "sign": _sign,
     "minimum": least,
     "maximum": greatest,
     "clamp": _clamped,

@@ -105,7 +105,7 @@ def by_body(node: HloNode, body: Region) -> Combine:
 
 @converts("reduce")
 def reduce(node: HloNode, *operands: Tensor) -> Tensors:
-    body, axes = node.op.regions[0], sorted(node.get("dimensions"))
+    body, axes = node.op.regions[0], sorted(map(int, node.get("dimensions")))
     inputs, inits = inputs_and_inits(operands, body)
     shape = inputs[0].shape
     kept = other_axes(axes, len(shape))
