@@ -18,12 +18,13 @@ from xdsl.ir import Operation
 from ..backends.cpu.native import emitted, object_code
 from ..backends.runtime.threads import CpuExecutor
 from ..dialects.program.module import CPU as CPU_RECORD
+from ..dialects.task import ops as task
 from ..dialects.tile.instructions.selection import reported_names, uses_in
 from ..dialects.tile.interpreter import interpret
 from ..dialects.tile.loops import ForOp
 from ..dialects.tile.spaces import declared_in, used_in
 from ..dialects.vector.arguments import given_arguments
-from ..lowering.from_linalg.steps import import_loops
+from ..lowering.from_linalg.steps import import_loops, sources_in
 from ..lowering.from_python import tracing
 from ..lowering.from_python.elementwise import element_for
 from ..lowering.from_python.storing import checked_shape
@@ -43,7 +44,7 @@ from ..support.devices.cpu import checked_threads, cpu_named
 from ..support.errors import TegulaError, require
 from ..support.ir.assumptions import assumptions_of, set_assumptions
 from ..support.ir.highlighting import html_of
-from ..support.ir.locations import source_location
+from ..support.ir.locations import error_at, source_location
 from ..support.ir.records import set_record
 from ..support.ir.size_attributes import size_names
 from ..support.ir.watching import Remark
@@ -236,6 +237,9 @@ def read(source: str | Path, name: str = "") -> Kernel:
     """A kernel from IR, as text or in a file. If there are several, give its name."""
     require(source, str | Path, "read takes IR text or a path")
     import_loops(module := read_module(source, "kernel"))
+    if (graphs := sources_in(module)) and not task.kernels(module):
+        advice = "bufferize it with mlir-opt, or give it to tegula.compile"
+        raise error_at(graphs[0], "a kernel is on buffers, but this is on tensors", [advice])
     first, *others = kernels_called(module, name)
     if others:
         names = ", ".join(each.sym_name.data for each in (first, *others))

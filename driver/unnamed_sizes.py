@@ -26,6 +26,7 @@ from ..dialects.task import ops as task
 from ..dialects.tile.levels import first_lowered_op
 from ..dialects.tile.memory import AccessOp
 from ..dialects.vector.arguments import declared_spec
+from ..lowering.from_linalg.steps import sources_in
 from ..lowering.inputs import DIALECTS as INPUT_DIALECTS
 from ..passes.graph.inline import InlineCalls
 from ..support.corrections.symbols import lookup
@@ -45,7 +46,8 @@ _SYNTAX = 'name the sizes after the element type, as in tensor<?x?x8xf32, "batch
 
 def awaits_conversion(module: ModuleOp) -> bool:
     """Whether it has ops of an input dialect, whose conversion decides its sizes and signature."""
-    return any(op.dialect_name() in INPUT_DIALECTS for op in module.walk())
+    has_inputs = any(op.dialect_name() in INPUT_DIALECTS for op in module.walk())
+    return has_inputs or bool(sources_in(module))
 
 
 def name_sizes(module: ModuleOp) -> None:

@@ -268,14 +268,17 @@ class _Gemm:
         versions = [name for name in (WHOLE, TAIL) if name in self.kernel.loop_names]
         for version in versions:
             self._stage_accumulators(version, f"{version}.")
+        # A sum into an argument has no loop over columns but those of its versions.
+        shared = [self._column] if self._column in self.kernel.loop_names else []
         if self._has_open_columns:
             columns = (f"{version}.{self._column}" for version in versions)
-            self.kernel = self.kernel.round_up(self._column, *columns)
+            self.kernel = self.kernel.round_up(*shared, *columns)
         for name in self._prefetched_weights if TAIL in versions else ():
             self.kernel = self._prefetched_nearby(self.kernel, name, f"{TAIL}.{self._steps[-1]}")
         for version in versions:
             self._mark(f"{version}.", is_hot=version == WHOLE)
-        self.kernel = self.kernel.vectorize(self._column)
+        for column in shared:
+            self.kernel = self.kernel.vectorize(column)
 
     def _mark(self, prefix: str, *, is_hot: bool = True) -> None:
         """Make a microkernel of the loops whose labels have this prefix."""

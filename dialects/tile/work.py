@@ -6,6 +6,8 @@ from .loops import ForOp
 
 # Scalar operations below which handing work to another core costs more than it saves.
 MIN_THREADED_WORK = 32_768
+# Iterations at a loop's end that may be tested one by one, so that its count stays fixed.
+MAX_SKIPPED = 4096
 # Of a threaded loop that is being lowered, if its work varies by call: that size, as text.
 WORK = "tegula.work"
 

@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects import affine, arith
+from xdsl.dialects import affine, arith, func
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
 from ...support.errors import TegulaError
+from ...support.ir.assumptions import recording_guards
 from ...support.ir.ir_types import MAX_ELEMENTS
 from ...support.maths.affine import Affine
-from ...support.sizes import is_static, lower_bound
+from ...support.sizes import is_static, lower_bound, require_at_most
 from .builder import NestBuilder, Patterns
 from .indices import applied, index_of, product
 from .views import view_of
 
 PATTERNS = Patterns()
 _DIVISIONS = ("floordivsi", "ceildivsi", "ceildivui", "divsi", "divui", "remsi", "remui")
+_ALLOCATIONS = ("tensor.empty", "bufferization.alloc_tensor", "memref.alloc", "memref.alloca")
 
 
 def _divided(kind: str, a: Affine, divisor: int) -> Affine | None:
@@ -34,6 +36,18 @@ def _combined(kind: str, a: Affine, b: Affine) -> Affine | None:
     return {"addi": a + b, "subi": a - b, "muli": product(a, b)}[kind]
 
 
+def _is_extent(division: Operation, a: Affine, b: Affine) -> bool:
+    """Whether every call divides these sizes to allocate, as for a window that must fit."""
+
+    def allocates(op: Operation) -> bool:
+        if op.name in ("arith.addi", "arith.subi", "arith.muli"):
+            return any(allocates(use.operation) for use in op.results[0].uses)
+        return op.name in _ALLOCATIONS and isinstance(op.parent_op(), func.FuncOp)
+
+    is_of_sizes = not (a.terms or b.terms) and lower_bound(b.constant) >= 1
+    return is_of_sizes and any(allocates(use.operation) for use in division.results[0].uses)
+
+
 def _is_moderate(index: Affine) -> bool:
     """Beyond this an expression is slow to analyse, or may wrap round."""
     numbers = (number for number in index.numbers() if is_static(number))
@@ -43,7 +57,13 @@ def _is_moderate(index: Affine) -> bool:
 @PATTERNS.of(*(f"arith.{kind}" for kind in ("addi", "subi", "muli", *_DIVISIONS)))
 def index_arithmetic(op: Operation, builder: NestBuilder) -> None:
     if isinstance(op.results[0].type, IndexType):
-        result = _combined(op.name.removeprefix("arith."), *map(index_of, op.operands))
+        kind, (a, b) = op.name.removeprefix("arith."), map(index_of, op.operands)
+        result = _combined(kind, a, b)
+        if result is None and kind in ("divsi", "divui") and _is_extent(op, a, b):
+            message = f"'{op.name}' computes an extent from {a.constant}, which may not be negative"
+            with recording_guards(builder.module):
+                require_at_most(0, a.constant, message)
+            result = a // b.constant
         if result is not None and _is_moderate(result):
             builder.replace(builder.value(result))
 

@@ -46,7 +46,7 @@ from .kernels import (
     require_converted,
 )
 from .memory import array_of, declared_element
-from .tensors import equate_parts
+from .tensors import HINTS, equate_parts, hinted_tensor
 from .tidying import WITHOUT_EFFECT, erase_dead
 from .views import RESHAPES, declared_shape, reshaped, view_of
 
@@ -67,16 +67,22 @@ def constant(op: arith.ConstantOp, builder: NestBuilder) -> None:
 
 
 @_PATTERNS.of("tensor.empty")
-def empty(op: tensor.EmptyOp, builder: NestBuilder) -> None:
+def empty(op: Operation, builder: NestBuilder) -> None:
     """Its elements may be anything. Those that are left as they are, are 0."""
-    shape = tuple(map(size_of, mixed(declared_shape(op.tensor), op.operands)))
-    zero = Graph(builder.add).constant(np.zeros((), declared_element(op.tensor).dtype))
+    (result,) = op.results
+    shape = tuple(map(size_of, mixed(declared_shape(result), op.operands)))
+    zero = Graph(builder.add).constant(np.zeros((), declared_element(result).dtype))
     builder.replace(zero.broadcast(shape).value)
 
 
 @_PATTERNS.of("tensor.cast")
 def cast(op: Operation, builder: NestBuilder) -> None:
     builder.replace(op.operands[0])
+
+
+@_PATTERNS.of(*HINTS)
+def bufferization_hint(op: Operation, builder: NestBuilder) -> None:
+    (empty if hinted_tensor(op) is None else cast)(op, builder)
 
 
 @_PATTERNS.of("cf.assert")

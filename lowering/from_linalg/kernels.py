@@ -29,7 +29,7 @@ from .views import VIEWS, view_of
 
 _PATTERNS = Patterns()
 _TABLES = tensors, arithmetic, scalars, memory, nests, structured
-SOURCE_DIALECTS = ("affine", "builtin", "linalg", "memref", "scf", "tensor")
+SOURCE_DIALECTS = ("affine", "bufferization", "builtin", "linalg", "memref", "scf", "tensor")
 
 
 def extracted(array: SSAValue, type: Attribute) -> Operation:

@@ -21,6 +21,7 @@ from .views import declared_shape, view_of
 
 PATTERNS = Patterns()
 MAX_TABLE_ELEMENTS = 1024  # A kernel has no constant data, so it writes each of these itself.
+_OF_A_BASE = "memref.reinterpret_cast", "memref.dealloc"
 
 
 def declared_element(value: SSAValue) -> Element:
@@ -61,7 +62,20 @@ def allocation(op: Operation, builder: NestBuilder) -> None:
 
 @PATTERNS.of("memref.dealloc", "memref.assume_alignment")
 def without_effect(op: Operation, builder: NestBuilder) -> None:
-    builder.replace()
+    builder.replace(*op.operands[: len(op.results)])
+
+
+@PATTERNS.of("memref.extract_strided_metadata")
+def strided_metadata(op: memref.ExtractStridedMetaDataOp, builder: NestBuilder) -> None:
+    """The base is the whole buffer, which only a `reinterpret_cast` can make use of."""
+    view = view_of(op.source)
+    if any(use.operation.name not in _OF_A_BASE for use in op.base_buffer.uses):
+        raise TegulaError("has a base that may go only to 'memref.reinterpret_cast'")
+    offset, strides = view.layout()
+    numbers = map(builder.value, (offset, *view.shape, *strides))
+    for old, new in zip(op.results, (view.buffer, *numbers), strict=True):
+        old.replace_all_uses_with(new)
+    builder.rewriter.erase(op)
 
 
 @PATTERNS.of("memref.copy")

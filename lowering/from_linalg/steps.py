@@ -49,7 +49,7 @@ def is_source(function: func.FuncOp) -> bool:
     return any(op.name in _OF_NESTS for op in foreign) and not _shows_our_work(function, ops)
 
 
-def _sources(module: ModuleOp) -> list[func.FuncOp]:
+def sources_in(module: ModuleOp) -> list[func.FuncOp]:
     """What a task launches or a core calls has been lowered already, or is to run as it is."""
     sources = list(filter(is_source, functions(module)))
     calls = [op for op in module.walk() if "callee" in op.properties] if sources else []
@@ -70,7 +70,7 @@ class TensorsToCcuo(Conversion):
     name = "tensors-to-ccuo"
 
     def roots(self, module: ModuleOp) -> Iterable[Operation]:
-        return _sources(module) if any(map(is_graph, functions(module))) else ()
+        return sources_in(module) if any(map(is_graph, functions(module))) else ()
 
     def convert(self, root: Operation) -> bool:
         assert isinstance(root, func.FuncOp)
@@ -89,7 +89,7 @@ class LoopsToTile(Conversion):
     name = "loops-to-tile"
 
     def roots(self, module: ModuleOp) -> Iterable[Operation]:
-        return [function for function in _sources(module) if not is_graph(function)]
+        return [function for function in sources_in(module) if not is_graph(function)]
 
     def convert(self, root: Operation) -> bool:
         from .kernels import convert_kernel

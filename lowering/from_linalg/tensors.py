@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable
 
 from xdsl.dialects import arith, func, tensor
-from xdsl.dialects.builtin import IndexType, TensorType, i64
+from xdsl.dialects.builtin import IndexType, MemRefType, TensorType, i64
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.utils.hints import isa
 
@@ -22,6 +22,15 @@ from .memory import allocate_result, declared_element, table
 from .views import RESHAPES, MemrefView, declared_shape, reshaped, sliced, view_of
 
 PATTERNS = Patterns()
+HINTS = "bufferization.alloc_tensor", "bufferization.materialize_in_destination"
+
+
+def hinted_tensor(op: Operation) -> SSAValue | None:
+    """The first operand, if the result of this one of the `HINTS` has its elements."""
+    if not op.results:
+        raise TegulaError("needs a tensor as its destination")
+    is_empty = not op.operands or isinstance(op.operands[0].type, IndexType)
+    return None if is_empty else op.operands[0]
 
 
 def last_uses(kernel: func.FuncOp) -> set[tuple[Operation, int]]:
@@ -64,6 +73,12 @@ def tensor_constant(op: arith.ConstantOp, builder: NestBuilder) -> None:
 @PATTERNS.of("tensor.cast")
 def tensor_cast(op: Operation, builder: NestBuilder) -> None:
     builder.replace(builder.writable(0))
+
+
+@PATTERNS.of(*HINTS)
+def bufferization_hint(op: Operation, builder: NestBuilder) -> None:
+    is_copy = hinted_tensor(op) is not None
+    builder.replace(builder.writable(0) if is_copy else allocate_result(builder, op.operands))
 
 
 @PATTERNS.of("tensor.insert")
@@ -158,6 +173,8 @@ def elementwise(op: Operation, builder: NestBuilder) -> None:
     tensors = [operand for operand in op.operands if is_buffer(operand)]
     if op.dialect_name() not in ("arith", "math") or not tensors or len(op.results) != 1:
         return
+    if isa(op.results[0].type, MemRefType):  # A copy would not alias the one that is chosen.
+        raise TegulaError("cannot choose between buffers; put their accesses in an 'scf.if'")
     for other, axis in itertools.product(tensors[1:], range(len(view_of(tensors[0]).shape))):
         builder.equate(view_of(tensors[0]).shape[axis], view_of(other).shape[axis], f"axis {axis}")
 

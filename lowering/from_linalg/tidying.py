@@ -1,6 +1,7 @@
 """Brings a converted kernel into the form that analyses and schedules expect."""
 
 import functools
+import itertools
 
 from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import IndexType, i64
@@ -39,8 +40,9 @@ def tidy(kernel: func.FuncOp) -> None:
     for loop in reversed(ops_in(kernel, ForOp)):
         _absorb_branch(loop)
     for loop in ops_in(kernel, ForOp):
-        if loop.trips == UNBOUNDED:
-            _bound(loop)
+        for step in (_shorten, _bound, _inherit_ends):
+            if _is_vast(loop.trips) and loop.conditions:
+                step(loop)
     for store in ops_in(kernel, StoreOp):
         _accumulate(store)
 
@@ -72,12 +74,20 @@ def _absorb_branch(loop: ForOp) -> None:
         Rewriter.erase_op(branch)
 
 
+def _sign_of_step(condition: Affine, loop: ForOp) -> int | None:
+    """1 if it ends the loop, -1 if it starts it, 0 if it is invariant, and else None."""
+    if not (step := condition.stride(loop.index)):
+        return step
+    return 1 if lower_bound(step) > 0 else -1 if lower_bound(-step) > 0 else None
+
+
 def _room_in(access: AccessOp, loop: ForOp) -> int | None:
     """How many iterations of `loop` can make this access and stay within the buffer."""
     inner = loops_around(access, within=loop)
     conditions = [condition for each in inner for condition in each.conditions]
-    if any(each.trips == 1 and each.conditions for each in inner):
-        return None
+    is_branch = any(each.trips == 1 and each.conditions for each in inner)
+    if is_branch or not all(_sign_of_step(x, loop) in (-1, 0) for x in conditions):
+        return None  # Later iterations may skip it.
     for index, extent in zip(access.expressions, spec_of(access.buffer).shape, strict=True):
         values = (value_of(var) for x in (index, *conditions) for var in x.variables())
         is_data = any(isinstance(x.owner, Operation) and loop.is_ancestor(x.owner) for x in values)
@@ -91,17 +101,39 @@ def _room_in(access: AccessOp, loop: ForOp) -> int | None:
     return None
 
 
+def _is_vast(extent: int) -> bool:
+    """Whether it stems from a loop that nothing has bounded."""
+    return lower_bound(extent) > UNBOUNDED // 2
+
+
+def _shorten(loop: ForOp) -> None:
+    """An outer loop that ends this one, as in a triangle, may have been bounded since."""
+    ends = (x for x in loop.conditions if x.stride(loop.index) == 1)
+    stops = ((variable(loop.index) - end).greatest() for end in ends)
+    if known := [stop for stop in stops if not isinstance(stop, float)]:
+        loop.trips = larger(functools.reduce(smaller, known), 0)
+
+
+def _inherit_ends(loop: ForOp) -> None:
+    """`j < i` and `i < n` give `j < n - 1`, which still ends this loop after an interchange."""
+    implied = [
+        end + fact + 1
+        for outer in loops_around(loop)
+        for end, fact in itertools.product(loop.conditions, outer.conditions)
+        if (end.stride(loop.index), end.stride(outer.index), fact.stride(outer.index)) == (1, -1, 1)
+    ]
+    loop.set_expressions(list(dict.fromkeys([*loop.conditions, *implied])))
+
+
 def _bound(loop: ForOp) -> None:
     """Data end this loop. Its extent is what its accesses allow, and a check says if they lie."""
-    ends = [x for x in loop.conditions if (step := x.stride(loop.index)) and lower_bound(step) > 0]
-    inner = (x for each in ops_in(loop, ForOp)[1:] for x in each.conditions)
-    is_plain = len(ends) == len(loop.conditions) and not any(x.uses(loop.index) for x in inner)
+    ends = [x for x in loop.conditions if _sign_of_step(x, loop) == 1]
+    if not ends:
+        return
+    is_plain = all(_sign_of_step(x, loop) for x in loop.conditions)
     rooms = [_room_in(access, loop) for access in ops_in(loop, AccessOp)] if is_plain else []
-    loop.trips = (
-        functools.reduce(smaller, known)
-        if (known := [x for x in rooms if x is not None])
-        else UNBOUNDED
-    )
+    known = [room for room in rooms if room is not None and not _is_vast(room)]
+    loop.trips = functools.reduce(smaller, known) if known else UNBOUNDED
     # The iteration after the last would run if all its conditions were negative.
     ops: list[Operation] = [ApplyOp(x.substitute({loop.index: loop.trips})) for x in ends]
 

@@ -30,6 +30,13 @@ class MemrefView:
     def element(self) -> Element:
         return spec_of(self.buffer).element
 
+    def layout(self) -> tuple[Affine, Index]:
+        """Its offset and its strides in the buffer."""
+        rank, whole = len(self.shape), spec_of(self.buffer).shape
+        units = ([Affine.of(int(n == axis)) for n in range(rank)] for axis in range(-1, rank))
+        offset, *next_ones = (linearize(self.locate(index), whole) for index in units)
+        return offset, [position - offset for position in next_ones]
+
     def through(self, shape: Index, locate: Callable[[Index], Index]) -> "MemrefView":
         return MemrefView(self.buffer, shape, lambda index: self.locate(locate(index)))
 

@@ -74,6 +74,9 @@ class ThreadsToParallel(_LoopPattern):
         block = Block(arg_types=[ir_type(INDEX)] * len(loops))
         zeros, ones = ([builder.constant(n, INDEX).value] * len(loops) for n in (0, 1))
         stops = [builder.constant(loop.trips, INDEX).value for loop in loops]
+        if (own := range_of(outermost, self.conditions_of(outermost))).may_end_far_short:
+            stop = self.indices.tightest("minsi", builder.of(stops[0]), own.stops)
+            stops[0] = stop.op("maxsi", 0).value
         builder.insert(parallel := ParallelOp(zeros, stops, ones, Region(block)))
         for key in (key for key in (WORK, *BRACKETS) if key in outermost.attributes):
             parallel.attributes[key] = outermost.attributes[key]
@@ -103,7 +106,7 @@ class LoopToFor(_LoopPattern):
             self.move_body(loop, conditions)
         elif own.count:
             # An unrolled loop keeps a fixed count, and so its conditions.
-            if unroll == 1 or not is_static(own.count):
+            if unroll == 1 or not is_static(own.count) or own.may_end_far_short:
                 start = self.indices.tightest("maxsi", start, own.starts)
                 stop, conditions = self.indices.tightest("minsi", stop, own.stops), own.others
             block = Block(arg_types=[ir_type(INDEX)])

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from ...dialects.tile.loops import ForOp
+from ...dialects.tile.work import MAX_SKIPPED
 from ...support.ir.rewriting import ancestors
 from ...support.maths.affine import Affine
-from ...support.sizes import Size, larger, smaller
+from ...support.sizes import Size, is_static, larger, smaller
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class Range:
     @property
     def count(self) -> int:
         return self.stop - self.start
+
+    @property
+    def may_end_far_short(self) -> bool:
+        """As one does that data end, whose own extent may be as much as 2^31."""
+        least = min((stop.minimum() for stop in self.stops), default=math.inf)
+        return is_static(self.stop) and self.stop - max(least, 0) > MAX_SKIPPED
 
 
 def range_of(loop: ForOp, conditions: Iterable[Affine]) -> Range:
@@ -62,7 +69,7 @@ def runs_on_threads(loop: Operation | None) -> bool:
         return False
     outer = loop.parent_op()
     if isinstance(outer, ForOp) and outer.only_loop is loop and runs_on_threads(outer):
-        return True
+        return not range_of(loop, loop.conditions).may_end_far_short  # A grid is a whole box.
     return not any(
         op.name == "scf.parallel" or (isinstance(op, ForOp) and op.binding == "threads")
         for op in ancestors(loop)

@@ -15,7 +15,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, Region
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
-from ...dialects.tile.indexed import IndexedOp
+from ...dialects.tile.indexed import IndexedOp, variable
 from ...dialects.tile.loops import MAX_KERNEL_OPS, ForOp, unrolled_size
 from ...dialects.tile.memory import AccessOp, StoreOp
 from ...dialects.tile.ops import ApplyOp, CheckedIndexOp, CheckOp
@@ -101,10 +101,11 @@ class _VectorLoop:
         self._finish(self._iterations(Affine.of(start + vectors * width), tail, partials))
 
     def _may_end_much_earlier(self) -> bool:
-        """Whether a size ends a loop that stays rolled, such as a chunk of a long one."""
+        """Whether a size or data end a loop that stays rolled, such as a chunk of a long one."""
         copies = self._loop.unroll.value.data if self._loop.unroll else 1
         is_rolled = self._range.count > copies * self._width
-        return is_rolled and not all(is_static(*stop.numbers()) for stop in self._range.stops)
+        has_size = not all(is_static(*stop.numbers()) for stop in self._range.stops)
+        return is_rolled and (has_size or self._range.may_end_far_short)
 
     def _of_any_length(self) -> None:
         """The conditions that end the loop early only make it shorter."""
@@ -139,7 +140,8 @@ class _VectorLoop:
         for op in self._body:
             op.detach()
         loop.trips, loop.vector, loop.unroll = ceil_div(own.count, width), None, None
-        loop.set_expressions([])
+        first = variable(loop.index) * width + own.start
+        loop.set_expressions([first - stop for stop in own.stops if own.may_end_far_short])
 
         def whole() -> None:
             self._iterations(Affine.of(Var(loop.index, vectors)) * width + own.start, width, [])

@@ -7,6 +7,7 @@ from xdsl.dialects import arith, func
 from xdsl.ir import BlockArgument, SSAValue
 
 from ...dialects.task.ops import ANCHOR
+from ...dialects.tile.dependence import is_parallel
 from ...dialects.tile.loops import ForOp, loops_around
 from ...dialects.tile.memory import AccessOp, BufferOp, LoadOp, StoreOp
 from ...support.ir.ir_types import spec_of
@@ -103,7 +104,14 @@ def matmul_nest(kernel: func.FuncOp) -> MatmulNest | None:
     # Stages that are fused around an operator's matmul may sum products too, as a norm does.
     least = 2 if anchor is None else int(len(updates) > 1)
     nests = [nest for nest in map(_nest_around, updates) if nest and nest.factors >= least]
+    nests = [nest for nest in nests if anchor or _has_independent_results(nest)]
     return max(nests, key=lambda x: (x.factors, magnitude(x.m * x.n * x.k)), default=None)
+
+
+def _has_independent_results(nest: MatmulNest) -> bool:
+    """A nest that reads its own results, or shares them among rows, only looks like a matmul."""
+    own = (x for x in loops_around(nest.update)[-3:] if x.label.data in nest.loops[:2])
+    return all(map(is_parallel, own))
 
 
 def labelled_matmul(

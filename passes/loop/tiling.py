@@ -12,6 +12,7 @@ from ...dialects.tile.indexing import value_of
 from ...dialects.tile.loops import ForOp
 from ...dialects.tile.memory import StoreOp
 from ...dialects.tile.ops import CheckedIndexOp
+from ...dialects.tile.work import MAX_SKIPPED
 from ...support.ir.ir_types import MAX_ELEMENTS
 from ...support.ir.rewriting import move, ops_in
 from ...support.maths.affine import Affine
@@ -56,12 +57,22 @@ def tile(loop: ForOp, sizes: Sequence[int]) -> list[ForOp]:
     conditions = [condition.substitute({loop.index: index}) for condition in loop.conditions]
     if math.prod(extents) != loop.trips:
         conditions.append(index - loop.trips)
+    first = variable(loops[0].index) * math.prod(sizes)
+    conditions += [end.substitute({loop.index: first}) for end in _open_ends(loop)]
     attach(conditions, loops)
     insert_before(loop, loops[0])
     move(loop.block.ops, InsertPoint.at_end(loops[-1].block))
     substitute(loops[-1], {loop.index: index})
     Rewriter.erase_op(loop)
     return loops
+
+
+def _open_ends(loop: ForOp) -> list[Affine]:
+    """The conditions that may end a long loop anywhere, and so must end that over its tiles."""
+    if not is_static(loop.trips) or loop.trips <= MAX_SKIPPED:
+        return []
+    ends = (x for x in loop.conditions if lower_bound(x.stride(loop.index) or 0) > 0)
+    return [end for end in ends if end.substitute({loop.index: 0}).terms]
 
 
 def coalesce(outer: ForOp, inner: ForOp) -> ForOp:

@@ -42,6 +42,7 @@ from ..errors import TegulaError, suggestion
 from ..ir.ir_types import has_named_sizes, reshaped_type, spec_of, tensor_type
 from ..ir.labels import name_hint, read_labels
 from ..maths.shapes import ceil_div
+from .upstream import UNSUPPORTED
 
 MAX_NESTING = 64  # Of ops, and of attributes. xDSL overflows Python's stack at about 150.
 MAX_LITERAL_ELEMENTS = 1 << 22  # xDSL expands even a splat in memory.
@@ -265,6 +266,8 @@ class _Parser(Parser):
         except MemoryError:
             self.raise_error("there is not enough memory to read this", self._op_start)
         except Exception as error:
+            if isinstance(error, NotImplementedError) and "semi-affine" in str(error):
+                self.raise_error("an affine expression may multiply and divide only by constants")
             # Constructors of attributes and ops refuse bad text with exceptions of every kind.
             self.raise_error(str(error) or "this operation is malformed", self._op_start)
 
@@ -277,14 +280,16 @@ class _Parser(Parser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         op = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
         if op is None:
+            position = max(self.lexer.input.content.find(name, self._op_start), self._op_start)
+            if advice := UNSUPPORTED.get(name):
+                self.raise_error(f"'{name}' is not supported; {advice}", position)
             hint = suggestion(name, (known.name for known in self.ctx.loaded_ops))
             dialect, is_qualified, _ = name.partition(".")
             if is_qualified and not self.ctx.get_optional_dialect(dialect):
                 hint += (
                     f"{' If' if hint else '; if'} '{dialect}' is a dialect of yours, load its file"
                 )
-            position = self.lexer.input.content.find(name, self._op_start)
-            self.raise_error(f"unknown operation '{name}'{hint}", max(position, self._op_start))
+            self.raise_error(f"unknown operation '{name}'{hint}", position)
         return op
 
     def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:

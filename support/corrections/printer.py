@@ -47,14 +47,18 @@ class ExactPrinter(Printer):
         return super().print_op_attributes(attributes, **options)
 
     def print_op_with_default_format(self, op: Operation) -> None:
-        """In MLIR 19 the mask of a shuffle is a plain array, and in xDSL a dense one."""
-        if op.name != "vector.shuffle":
+        """In MLIR 19 a shuffle's mask is a plain array, and an `affine.if` has no properties."""
+        if op.name not in ("affine.if", "vector.shuffle"):
             super().print_op_with_default_format(op)
             return
-        mask: Any = op.properties["mask"]
         self.print_operands(op.operands)
-        self.print_string(f" <{{mask = {list(mask.get_values())}}}>")
-        self.print_op_attributes(op.attributes)
+        if op.name == "affine.if":
+            self.print_regions(op.regions)
+            self.print_op_attributes(op.properties | op.attributes)
+        else:
+            mask: Any = op.properties["mask"]
+            self.print_string(f" <{{mask = {list(mask.get_values())}}}>")
+            self.print_op_attributes(op.attributes)
         self.print_string(" : ")
         self.print_operation_type(op)
 

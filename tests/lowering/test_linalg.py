@@ -362,3 +362,59 @@ def test_the_examples_in_the_manual_run():
     for listing in re.findall(r"```python\n(.*?)```", (ROOT / "docs/linalg.md").read_text(), re.S):
         exec(listing, scope)
     assert "vector 16" in str(scope["product"])
+
+
+@with_mlir
+def test_mlir_opt_reads_the_generic_form():
+    text = (ROOT / "tests/filecheck/dialects/structured.mlir").read_text()
+    assert "affine.if" in text
+    printed = mlir_opt(to_text(module_of(text), generic=True))
+    assert re.sub(r' \{tile.label = "\w+"\}', "", printed) == mlir_opt(text)
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_an_extent_that_is_a_quotient_as_tosa_writes_it(target):
+    text = """
+    func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
+      %c3 = arith.constant 3 : index
+      %n = tensor.dim %x, %c0 : tensor<?xf32>
+      %rest = arith.subi %n, %c3 : index
+      %steps = arith.divui %rest, %c2 : index
+      %count = arith.addi %steps, %c1 : index
+      %empty = tensor.empty(%count) : tensor<?xf32>
+      %r = linalg.generic {
+        indexing_maps = [affine_map<(i) -> (2 * i + 2)>, affine_map<(i) -> (i)>],
+        iterator_types = ["parallel"]
+      } ins(%x : tensor<?xf32>) outs(%empty : tensor<?xf32>) {
+      ^bb0(%in: f32, %out: f32):
+        linalg.yield %in : f32
+      } -> tensor<?xf32>
+      return %r : tensor<?xf32>
+    }"""
+    model = tegula.compile(text, target=target)
+    for x in (np.arange(n, dtype="f4") for n in (3, 8, 41)):
+        assert_alike(list(model.run({"x": x}).values()), [x[2::2]])
+    with pytest.raises(tegula.TegulaError, match="may not be negative"):
+        model.run({"x": np.ones(2, "f4")})
+
+
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_hints_for_bufferization_change_no_value(in_loop):
+    body = """
+      %copy = bufferization.alloc_tensor() copy(%p) : T
+      %new = bufferization.alloc_tensor() : T
+      %negated = linalg.negf ins(%copy : T) outs(%new : T) -> T
+      %placed = bufferization.materialize_in_destination %negated in %copy : (T, T) -> T
+      %r = linalg.sub ins(%placed, %p : T, T) outs(%placed : T) -> T"""
+    if in_loop:
+        body = (
+            f"%s = affine.for %i = 0 to 3 iter_args(%p = %x) -> T {{{body}\naffine.yield %r : T }}"
+        )
+    else:
+        body = body.replace("%p)", "%x)").replace("%p :", "%x :").replace("%r =", "%s =")
+    text = f"func.func @main(%x: T) -> T {{\n{body}\nreturn %s : T }}".replace("T", "tensor<5xf32>")
+    x = np.arange(5, dtype="f4")
+    assert_alike(by_tegula(text, [x]), [x * (-8 if in_loop else -2)])

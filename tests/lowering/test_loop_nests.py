@@ -19,6 +19,7 @@ from random_nests import random_nest
 import tegula
 from tegula import kernel
 from tegula.driver.runnable import open_to_run
+from tegula.passes.loop.matmul_nest import matmul_nest
 from tegula.support.corrections.printer import to_text
 
 TARGETS = ("reference", "cpu")
@@ -350,3 +351,158 @@ def test_a_stencil_at_sizes_that_leave_it_no_iteration():
         expected = (x := np.arange(n, dtype="f4")).copy()
         expected[1:-1] = x[:-2] + x[2:]
         assert_alike([model.run({"x": x})["x"]], [expected])
+
+
+LU = """
+#same = affine_map<(i) -> (i)>
+func.func @main(%n: index, %a: memref<20x20xf32>) {
+  affine.for %i = 0 to %n {
+    affine.for %j = #same(%i) to %n {
+      affine.for %k = 0 to #same(%i) {
+        %x = affine.load %a[%i, %k] : memref<20x20xf32>
+        %y = affine.load %a[%k, %j] : memref<20x20xf32>
+        %old = affine.load %a[%i, %j] : memref<20x20xf32>
+        %term = arith.mulf %x, %y : f32
+        %new = arith.subf %old, %term : f32
+        affine.store %new, %a[%i, %j] : memref<20x20xf32>
+      }
+    }
+  }
+  return
+}"""
+
+
+def test_a_triangle_that_data_bound_gets_the_extents_of_its_buffer():
+    text = LU.replace("%j = #same(%i) to %n", "%j = 0 to #same(%i)")
+    assert re.findall(r"tile.for %\w+ to (\d+)", str(kernel.read(text))) == ["20", "19", "19"]
+    a = np.random.default_rng(0).uniform(-0.3, 0.3, (20, 20)).astype("f4")
+    expected = a.copy()
+    for i in range(17):
+        expected[i, i:17] -= expected[i, :i] @ expected[:i, i:17]
+    assert_alike(by_tegula(LU, [np.int64(17), a])[:1], [expected], 1e-5)
+    with pytest.raises(tegula.TegulaError, match="more iterations than its buffers have room"):
+        by_tegula(text, [np.int64(21), a])
+
+
+FLAT = """
+func.func @main(%a: memref<?xf32>, %b: memref<?xf32>, %m: index, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant 0.0 : f32
+  scf.for %i = %c0 to %m step %c1 {
+    %row = arith.muli %i, %n : index
+    %sum = scf.for %j = %c0 to %n step %c1 iter_args(%old = %zero) -> f32 {
+      %at = arith.addi %row, %j : index
+      %x = memref.load %a[%at] : memref<?xf32>
+      %new = arith.addf %old, %x : f32
+      scf.yield %new : f32
+    }
+    %is_positive = arith.cmpf ogt, %sum, %zero : f32
+    scf.if %is_positive {
+      memref.store %sum, %b[%i] : memref<?xf32>
+    }
+  }
+  return
+}"""
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        lambda k: k.auto_schedule(reassociate=True),
+        lambda k: k.tile({"i": 4}).bind("i.0").tile({"j": 16}),
+        lambda k: k.bind("i").unroll("j", 4),
+    ],
+)
+def test_a_scheduled_loop_ends_where_its_data_end_it(schedule):
+    scheduled = schedule(kernel.read(FLAT))
+    lowered = str(scheduled.lower())
+    stops = re.findall(r"scf\.(?:for|parallel) .*? to \(?(%\w+)", lowered)
+    assert stops and not [stop for stop in stops if re.fullmatch(r"%c\d{5,}", stop)]
+    for m, n in (5, 70), (-2, 3), (3, 0):
+        a, b = np.arange(350, dtype="f4"), np.zeros(5, "f4")
+        scheduled(a, b, m, n)
+        assert b.tolist() == (a.reshape(5, 70).sum(1) * (n == 70)).tolist()
+
+
+def test_a_triangle_that_nothing_bounds_still_ends_after_an_interchange():
+    text = FLAT.replace("%j = %c0 to %n", "%j = %c0 to %i")
+    assert re.search(r"%j to \d+ where %j - %i < 0, %j - %\d+ < -1", str(kernel.read(text)))
+    a, b = np.arange(25, dtype="f4"), np.zeros(5, "f4")
+    kernel.read(text)(a, b, 5, 5)
+    assert_alike([b], [np.tril(a.reshape(5, 5), -1).sum(1)])
+
+
+def test_a_choice_of_buffers_is_refused():
+    text = """
+    func.func @main(%a: memref<8xf32>, %b: memref<8xf32>, %c: memref<8xf32>, %p: i1) {
+      %chosen = arith.select %p, %a, %b : memref<8xf32>
+      linalg.negf ins(%c : memref<8xf32>) outs(%chosen : memref<8xf32>)
+      linalg.exp ins(%a : memref<8xf32>) outs(%c : memref<8xf32>)
+      return
+    }"""
+    with pytest.raises(tegula.TegulaError, match=r"3:\d+: .* cannot choose between buffers"):
+        tegula.compile(text)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_views_as_expand_strided_metadata_leaves_them(target):
+    part, whole = "memref<?x2xf32, strided<[?, 2], offset: ?>>", "memref<?x?xf32>"
+    text = f"""
+    func.func @main(%a: {whole}) {{
+      memref.assume_alignment %a, 4 : {whole}
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %m = memref.dim %a, %c0 : {whole}
+      %part = memref.subview %a[0, 1] [%m, 2] [1, 2] : {whole} to {part}
+      %base, %offset, %sizes:2, %strides:2 = memref.extract_strided_metadata %part
+        : {part} -> memref<f32>, index, index, index, index, index
+      %same = memref.reinterpret_cast %base to offset: [%offset], sizes: [%sizes#0, 2],
+        strides: [%strides#0, 2] : memref<f32> to {part}
+      scf.for %i = %c0 to %sizes#0 step %c1 {{
+        %x = memref.load %same[%i, %c0] : {part}
+        memref.store %x, %same[%i, %c1] : {part}
+      }}
+      return
+    }}"""
+    a = np.arange(15, dtype="f4").reshape(3, 5)
+    assert_alike(by_tegula(text, [a], target), [a[:, [0, 1, 2, 1, 4]]])
+
+
+def test_a_product_in_place_of_any_size_gets_the_gemm_schedule():
+    scheduled = kernel.read(re.sub(r"\d+x", "?x", product("linalg"))).auto_schedule()
+    assert "b.packed.j.1" in scheduled.loop_names
+    rng = np.random.default_rng(0)
+    for m, k, n in (33, 70, 91), (1, 5, 3), (7, 0, 9):
+        a, b, c = (rng.integers(-4, 5, x).astype("f4") for x in ((m, k), (k, n), (m, n)))
+        expected = c + a @ b
+        scheduled(a, b, c)
+        assert_alike([c], [expected])
+
+
+@pytest.mark.parametrize("change", [("%a[%i, %k]", "%c[%i, %k]"), ("%c[%i, %j]", "%c[%i, %i]")])
+def test_a_near_miss_is_not_taken_for_a_matmul(change):
+    text = product("ijk", m=8, k=8, n=8)
+    assert matmul_nest(kernel.read(text).function)
+    assert not matmul_nest(kernel.read(text.replace(*change)).function)
+
+
+def test_a_function_on_tensors_is_no_kernel():
+    text = """func.func @main(%a: tensor<4xf32>) -> tensor<4xf32> {
+      %r = math.exp %a : tensor<4xf32>
+      return %r : tensor<4xf32>
+    }"""
+    with pytest.raises(tegula.TegulaError, match="on buffers, but this is on tensors"):
+        kernel.read(text)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("scf.forall (%i) in (4) {}", "'scf.forall' is not supported; run mlir-opt"),
+        ("#map = affine_map<(i)[n] -> (i mod n)>", "multiply and divide only by constants"),
+    ],
+)
+def test_what_is_not_read_is_named_with_its_line(line, message):
+    with pytest.raises(tegula.TegulaError, match=rf"test.mlir:2:\d+: .*{message}"):
+        module_of(f"#first = affine_map<(i) -> (i)>\n{line}")
